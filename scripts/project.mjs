@@ -1,0 +1,42 @@
+// What the scripts share. They run from the project's root, perhaps before anything is installed.
+import { spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join, sep } from 'node:path';
+
+export const BUILD_STAMP = 'dist/.sources';
+
+/** From the top down. A folder may import only from the rows below its own. */
+export const LAYERS = [
+  ['cli'],
+  ['simulations'],
+  ['server', 'client'],
+  ['methods'],
+  ['models', 'datasets'],
+  ['kernels'],
+  ['shared'],
+  ['protos'],
+];
+
+export function sourceFiles() {
+  return LAYERS.flat()
+    .flatMap((folder) =>
+      readdirSync(folder, { recursive: true }).map((name) => join(folder, name).replaceAll(sep, '/')),
+    )
+    .filter((path) => /\.(ts|proto)$/.test(path) && !path.startsWith('protos/generated/'))
+    .sort();
+}
+
+export function sourceDigest() {
+  const hash = createHash('sha256');
+  for (const path of [...sourceFiles(), 'scripts/build.mjs', 'tsconfig.json'])
+    hash.update(path).update(readFileSync(path));
+  return hash.digest('hex');
+}
+
+/** Runs a command, and ends this script if it fails. Its output goes to standard error, which `npm pack` leaves free. */
+export function run(command, args, options = {}) {
+  const { status, error } = spawnSync(command, args, { stdio: ['inherit', 2, 2], ...options });
+  if (error) console.error(error.message);
+  if (status !== 0) process.exit(status ?? 1);
+}
