@@ -1,0 +1,36 @@
+/**
+ * - `input`: a file, flag or setting is wrong, and the user can correct it. The command exits with 2.
+ * - `payload`: a message between a client and the server breaks its schema.
+ * - `failed`: anything else that Covey can explain.
+ */
+export type ErrorCode = 'input' | 'payload' | 'failed';
+
+/** An error whose message is written for the user: what went wrong, where, and what to do. */
+export class CoveyError extends Error {
+  override name = 'CoveyError';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+export const inputError = (message: string) => new CoveyError('input', message);
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** An error as it crosses to another thread or process. */
+export interface PackedError {
+  code: ErrorCode;
+  message: string;
+}
+
+export const packError = (error: unknown): PackedError => ({
+  code: error instanceof CoveyError ? error.code : 'failed',
+  message: messageOf(error),
+});
+
+export const unpackError = ({ code, message }: PackedError) => new CoveyError(code, message);

@@ -1,0 +1,86 @@
+import type { z } from 'zod';
+import { CoveyError } from './errors.js';
+import { isRecord, mapValues, pickBy, total } from './records.js';
+import {
+  allFinite,
+  countOf,
+  describeSpec,
+  isTensor,
+  sameSpec,
+  type TensorSpecs,
+  type Tensors,
+  withData,
+} from './tensor.js';
+
+/** One named part of a request or a reply. */
+export interface Field<Value> {
+  /** What it carries. Only tensors and numbers can be summed. */
+  readonly kind: 'tensors' | 'number' | 'text' | 'records';
+  /** An upper bound on its encoded size. */
+  readonly maxBytes: number;
+  /** Returns the value, or throws a `payload` error that says what is wrong without quoting any data. */
+  check(value: unknown, name: string): Value;
+}
+
+/** For a reply, this is the complete list of what may leave the client, beside the reply's weight. */
+export type Fields = Readonly<Record<string, Field<unknown>>>;
+export type SummableFields = Readonly<Record<string, Field<Tensors> | Field<number>>>;
+
+export type Values<F extends Fields> = {
+  readonly [Name in keyof F]: F[Name] extends Field<infer Value> ? Value : never;
+};
+
+export const refuse = (problem: string) => new CoveyError('payload', problem);
+
+const HEADER_BYTES_PER_TENSOR = 1024;
+
+/** Tensors of exactly these names, types and shapes, all finite. With `partial`, a sender may leave some out. */
+export function tensors(specs: TensorSpecs, { partial = false } = {}): Field<Tensors> {
+  return {
+    kind: 'tensors',
+    maxBytes: total(Object.values(specs).map(({ shape }) => 4 * countOf(shape) + HEADER_BYTES_PER_TENSOR)),
+    check(value, field) {
+      if (!isRecord(value)) throw refuse(`"${field}" must hold tensors`);
+      for (const name of Object.keys(value))
+        if (!Object.hasOwn(specs, name)) throw refuse(`tensor "${field}/${name}" is not expected`);
+      return mapValues(
+        pickBy(specs, (_, name) => !partial || name in value),
+        (spec, name) => {
+          const [tensor, label] = [value[name], `tensor "${field}/${name}"`];
+          if (!isTensor(tensor)) throw refuse(`${label} is missing`);
+          if (tensor.role === 'private' || spec.role === 'private') throw refuse(`${label} is private`);
+          if (!sameSpec(tensor, spec)) throw refuse(`${label} is ${describeSpec(tensor)}, not ${describeSpec(spec)}`);
+          if (!allFinite(tensor)) throw refuse(`${label} holds NaN or infinity`);
+          return withData(spec, tensor.data);
+        },
+      );
+    },
+  };
+}
+
+export const number = ({ min = -Infinity, max = Infinity } = {}): Field<number> => ({
+  kind: 'number',
+  maxBytes: 256,
+  check(value, field) {
+    if (typeof value !== 'number' || !Number.isFinite(value)) throw refuse(`"${field}" is not a finite number`);
+    if (value < min || value > max) throw refuse(`"${field}" is outside ${min}..${max}`);
+    return value;
+  },
+});
+
+/** JSON that fits a schema: rollouts, reasoning paths, ids. Say `kind: 'text'` if any of it is free text. */
+export function records<Schema extends z.ZodType>(
+  schema: Schema,
+  { kind = 'records', maxBytes = 2 ** 24 }: { kind?: 'text' | 'records'; maxBytes?: number } = {},
+): Field<z.output<Schema>> {
+  return {
+    kind,
+    maxBytes,
+    check(value, field) {
+      const result = schema.safeParse(value);
+      if (result.success) return result.data;
+      const [{ path, code }] = result.error.issues;
+      throw refuse(`"${[field, ...path].join('/')}" does not fit its schema (${code})`);
+    },
+  };
+}

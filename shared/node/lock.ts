@@ -1,0 +1,24 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import Database from 'libsql';
+import { inputError } from '../errors.js';
+import { codeOf, fileProblem } from './files.js';
+
+/**
+ * Claims a folder, and returns the function that lets it go; nothing if another process has it. The lock is SQLite's,
+ * so the system drops it when its holder dies and it can never be stale.
+ */
+export function tryLock(folder: string, waitMs = 1000): (() => void) | undefined {
+  let lock: Database.Database | undefined;
+  try {
+    mkdirSync(folder, { recursive: true });
+    lock = new Database(join(folder, 'covey.lock'));
+    lock.exec(`PRAGMA busy_timeout = ${waitMs}; PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE`);
+    const held = lock;
+    return () => void held.close();
+  } catch (error) {
+    lock?.close();
+    if (codeOf(error) === 'SQLITE_BUSY') return undefined;
+    throw inputError(`Cannot use ${folder} as a folder: ${fileProblem(error)}.`);
+  }
+}

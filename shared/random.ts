@@ -1,0 +1,94 @@
+import { range, total } from './records.js';
+
+/** Murmur3's finaliser: every input bit affects every output bit. */
+export function mix32(value: number): number {
+  let x = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
+  x = Math.imul(x ^ (x >>> 13), 0xc2b2ae35);
+  return (x ^ (x >>> 16)) >>> 0;
+}
+
+/** FNV-1a over code units, then mixed. For seeds and hashed features, never for secrets. */
+export function hashText(text: string, salt = 0): number {
+  let hash = 0x811c9dc5 ^ mix32(salt);
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  return mix32(hash);
+}
+
+/**
+ * A repeatable stream (sfc32) named by a key such as (seed, round, client, purpose). No stream depends on how much was
+ * drawn from another, which is why results do not depend on scheduling. Anyone can predict it: never use it for secrets.
+ */
+export class SeededRandom {
+  readonly #key: readonly (string | number)[];
+  readonly #state: Int32Array;
+
+  constructor(...key: (string | number)[]) {
+    this.#key = key;
+    const text = JSON.stringify(key);
+    this.#state = Int32Array.from(range(4), (lane) => hashText(text, lane));
+    for (let i = 0; i < 12; i++) this.uint32();
+  }
+
+  /** An independent stream whose key extends this one's. */
+  fork(...purpose: (string | number)[]): SeededRandom {
+    return new SeededRandom(...this.#key, ...purpose);
+  }
+
+  uint32(): number {
+    const s = this.#state;
+    const result = (s[0] + s[1] + s[3]++) | 0;
+    s[0] = s[1] ^ (s[1] >>> 9);
+    s[1] = s[2] + (s[2] << 3);
+    s[2] = ((s[2] << 21) | (s[2] >>> 11)) + result;
+    return result >>> 0;
+  }
+
+  /** In (0, 1), so that its logarithm is finite. */
+  uniform(): number {
+    return (this.uint32() + 0.5) / 2 ** 32;
+  }
+
+  /** An integer in [0, limit). */
+  below(limit: number): number {
+    return Math.floor(this.uniform() * limit);
+  }
+
+  normal(): number {
+    return Math.sqrt(-2 * Math.log(this.uniform())) * Math.cos(2 * Math.PI * this.uniform());
+  }
+
+  /** `count` different items, in random order. */
+  sample<T>(items: readonly T[], count: number): T[] {
+    const pool = [...items];
+    const taken = Math.min(count, pool.length);
+    for (let i = 0; i < taken; i++) {
+      const j = i + this.below(pool.length - i);
+      [pool[i], pool[j]] = [pool[j], pool[i]];
+    }
+    return pool.slice(0, taken);
+  }
+
+  shuffled<T>(items: readonly T[]): T[] {
+    return this.sample(items, items.length);
+  }
+
+  /** Shares that add up to 1. Drawn in log space, since a small `alpha` underflows every gamma variate. */
+  dirichlet(alpha: number, count: number): number[] {
+    const logs = range(count).map(() => this.#logGamma(alpha));
+    const largest = logs.reduce((a, b) => Math.max(a, b));
+    const shares = logs.map((value) => Math.exp(value - largest));
+    const sum = total(shares);
+    return shares.map((share) => share / sum);
+  }
+
+  /** The logarithm of a gamma variate, by Marsaglia and Tsang's method. */
+  #logGamma(shape: number): number {
+    if (shape < 1) return this.#logGamma(shape + 1) + Math.log(this.uniform()) / shape;
+    const d = shape - 1 / 3;
+    for (;;) {
+      const x = this.normal();
+      const v = (1 + x / Math.sqrt(9 * d)) ** 3;
+      if (v > 0 && Math.log(this.uniform()) < (x * x) / 2 + d - d * v + d * Math.log(v)) return Math.log(d * v);
+    }
+  }
+}

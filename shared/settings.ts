@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { CoveyError } from './errors.js';
+import { isRecord } from './records.js';
+import { suggest } from './suggest.js';
+
+export type KeyPath = readonly PropertyKey[];
+
+/** A setting that is wrong. Whoever knows where it was written can add the file and line. */
+export class SettingError extends CoveyError {
+  constructor(
+    readonly path: KeyPath,
+    problem: string,
+  ) {
+    super('input', path.length ? `${path.join('.')}: ${problem}` : problem);
+  }
+}
+
+/** A choice with options, written `{ name: x, ... }`. A bare name works too, and with no name it is `fallback`. */
+export function named<Schema extends z.ZodType>(schema: Schema, fallback: string) {
+  const spellOut = (value: unknown) =>
+    typeof value === 'string' ? { name: value } : isRecord(value) ? { name: fallback, ...value } : value;
+  return z.preprocess(spellOut, schema).prefault(fallback);
+}
+
+const typeNames: Record<string, string> = {
+  int: 'a whole number',
+  object: 'a set of keys',
+  array: 'a list',
+  tuple: 'a list',
+  boolean: 'true or false',
+  string: 'text',
+};
+
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  const given = typeof issue.input === 'number' ? issue.input : JSON.stringify(issue.input);
+  switch (issue.code) {
+    case 'unrecognized_keys':
+      return `unknown key. ${suggest(issue.keys[0], Object.keys((issue.inst as z.ZodObject).shape))}`;
+    case 'invalid_union': {
+      if (!(issue.inst instanceof z.ZodDiscriminatedUnion) || !isRecord(issue.input)) return undefined;
+      const names = issue.inst.options.map(
+        (option) => (option as z.ZodObject<{ name: z.ZodLiteral<string> }>).shape.name.value,
+      );
+      return `"${issue.input.name}" is not known. ${suggest(String(issue.input.name), names)}`;
+    }
+    case 'invalid_value':
+      return `${given} is not known. ${suggest(String(issue.input), issue.values.map(String))}`;
+    case 'invalid_type':
+      return issue.input === undefined
+        ? 'it must be given.'
+        : `it must be ${typeNames[issue.expected] ?? `a ${issue.expected}`}, not ${given}.`;
+    case 'too_small':
+      if (typeof issue.input !== 'number') return `it must have a length of at least ${issue.minimum}.`;
+      return `it must be ${issue.inclusive ? 'at least' : 'above'} ${issue.minimum}, not ${given}.`;
+    case 'too_big':
+      return typeof issue.input === 'number'
+        ? `it must be ${issue.inclusive ? 'at most' : 'below'} ${issue.maximum}, not ${given}.`
+        : undefined;
+    default:
+      return undefined;
+  }
+}
+
+/** Parses what a user wrote. An unknown key is reported before all else, since a typo is often the cause of the rest. */
+export function parseSettings<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+  prefix: KeyPath = [],
+): z.output<Schema> {
+  const result = schema.safeParse(value, { error: explain });
+  if (result.success) return result.data;
+  const issue = result.error.issues.find(({ code }) => code === 'unrecognized_keys') ?? result.error.issues[0];
+  throw new SettingError(
+    [...prefix, ...issue.path, ...(issue.code === 'unrecognized_keys' ? [issue.keys[0]] : [])],
+    issue.message,
+  );
+}

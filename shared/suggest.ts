@@ -1,0 +1,12 @@
+import { closest, distance } from 'fastest-levenshtein';
+
+/** The end of a message about an unknown name: the nearest known one, or all of them if none is near. */
+export function suggest(name: string, known: readonly string[]): string {
+  if (known.length === 0) return 'None is expected here.';
+  const lower = known.map((candidate) => candidate.toLowerCase());
+  const nearest = closest(name.toLowerCase(), lower);
+  if (distance(name.toLowerCase(), nearest) <= Math.max(2, name.length / 2)) {
+    return `Did you mean "${known[lower.indexOf(nearest)]}"?`;
+  }
+  return `Choose from: ${known.slice(0, 20).join(', ')}${known.length > 20 ? ', ...' : '.'}`;
+}

@@ -1,0 +1,76 @@
+export const arrayTypes = { float32: Float32Array, int32: Int32Array } as const;
+
+export type DType = keyof typeof arrayTypes;
+export type TensorData = Float32Array | Int32Array;
+
+/**
+ * What a tensor is for, which decides what may be done with it.
+ * - `trainable`: follows gradients.
+ * - `statistic`: a running estimate, such as BatchNorm's mean. Averaged, never stepped by an optimiser.
+ * - `counter`: an integer. Stays one through every stage.
+ * - `frozen`: never changes.
+ * - `private`: trains, and never leaves its client. The wire codec refuses it.
+ */
+export const roles = ['trainable', 'statistic', 'counter', 'frozen', 'private'] as const;
+export type Role = (typeof roles)[number];
+
+export interface TensorSpec {
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  readonly role?: Role;
+}
+
+/** A row-major array in ordinary memory. Treat it as immutable: tensors are shared, not copied. */
+export interface HostTensor extends TensorSpec {
+  readonly data: TensorData;
+}
+
+export type TensorSpecs = Readonly<Record<string, TensorSpec>>;
+export type Tensors = Readonly<Record<string, HostTensor>>;
+
+export const countOf = (shape: readonly number[]): number => shape.reduce((product, size) => product * size, 1);
+
+export function withData({ dtype, shape, role }: TensorSpec, data: TensorData): HostTensor {
+  return role ? { dtype, shape, role, data } : { dtype, shape, data };
+}
+
+export const zeros = (spec: TensorSpec): HostTensor => withData(spec, new arrayTypes[spec.dtype](countOf(spec.shape)));
+
+function fromValues(dtype: DType, values: ArrayLike<number>, shape: readonly number[]): HostTensor {
+  if (values.length !== countOf(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
+  const type = arrayTypes[dtype];
+  return { dtype, shape, data: values instanceof type ? values : type.from(values) };
+}
+
+export const float32 = (values: ArrayLike<number>, shape: readonly number[] = [values.length]) =>
+  fromValues('float32', values, shape);
+
+export const int32 = (values: ArrayLike<number>, shape: readonly number[] = [values.length]) =>
+  fromValues('int32', values, shape);
+
+export function isTensor(value: unknown): value is HostTensor {
+  return (
+    typeof value === 'object' && value !== null && 'shape' in value && 'data' in value && ArrayBuffer.isView(value.data)
+  );
+}
+
+export const bytesOf = (data: ArrayBufferView) =>
+  new Uint8Array(data.buffer as ArrayBuffer, data.byteOffset, data.byteLength);
+
+export const describeSpec = ({ dtype, shape }: TensorSpec) => `${dtype}[${shape.join(', ')}]`;
+
+export const sameSpec = (a: TensorSpec, b: TensorSpec) => describeSpec(a) === describeSpec(b);
+
+export function allFinite({ data }: HostTensor): boolean {
+  for (let i = 0; i < data.length; i++) if (!Number.isFinite(data[i])) return false;
+  return true;
+}
+
+/** Applies `f` to the tensors' values, position by position. The result takes the type and role of the first. */
+export function combine(a: HostTensor, b: HostTensor, f: (a: number, b: number) => number): HostTensor {
+  if (!sameSpec(a, b)) throw new RangeError(`Cannot combine ${describeSpec(a)} with ${describeSpec(b)}`);
+  const result = zeros(a);
+  const [out, left, right] = [result.data, a.data, b.data];
+  for (let i = 0; i < out.length; i++) out[i] = f(left[i], right[i]);
+  return result;
+}

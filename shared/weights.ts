@@ -1,0 +1,17 @@
+import { mapValues, pickBy } from './records.js';
+import { combine, type Role, type TensorSpec, type TensorSpecs, type Tensors, zeros } from './tensor.js';
+
+/** Applies `f` to tensors of the same name. A tensor that `b` lacks is returned as it is in `a`. */
+export const zipWith = (a: Tensors, b: Tensors, f: (a: number, b: number) => number): Tensors =>
+  mapValues(a, (tensor, name) => (name in b ? combine(tensor, b[name], f) : tensor));
+
+export const add = (a: Tensors, b: Tensors): Tensors => zipWith(a, b, (x, y) => x + y);
+
+export const subtract = (a: Tensors, b: Tensors): Tensors => zipWith(a, b, (x, y) => x - y);
+
+export const scale = (a: Tensors, factor: number): Tensors => zipWith(a, a, (x) => x * factor);
+
+export const zerosLike = (specs: TensorSpecs): Tensors => mapValues(specs, zeros);
+
+export const withRole = <T extends TensorSpec>(tensors: Readonly<Record<string, T>>, ...wanted: Role[]) =>
+  pickBy(tensors, ({ role }) => role !== undefined && wanted.includes(role));
