@@ -1,0 +1,37 @@
+import type { Tensors } from '../shared/tensor.js';
+import type { Graph } from './graph/ir.js';
+
+export const backendChoices = ['auto', 'cpu', 'webgpu'] as const;
+export type BackendChoice = (typeof backendChoices)[number];
+export type BackendName = Exclude<BackendChoice, 'auto'>;
+
+export interface BackendInfo {
+  readonly name: BackendName | 'reference';
+  /** The runtime or the adapter, in words. */
+  readonly device: string;
+  /** Set when the user could have a faster back end, and says how. */
+  readonly advice?: string;
+}
+
+/**
+ * Compiles graphs and holds variables. Programs and stores are named by numbers that the caller picks, so every call
+ * is a plain message and a back end can sit on another thread. The caller awaits each call before it makes the next.
+ */
+export interface Backend {
+  readonly info: BackendInfo;
+  compile(program: number, graph: Graph): Promise<void>;
+  /** Sets variables in a store, making the store and the variables as needed. A variable keeps its type and shape. */
+  write(store: number, tensors: Tensors): Promise<void>;
+  /** May return before the work is done if the graph has no outputs. A failure then surfaces in a later call. */
+  run(program: number, store: number, inputs: Tensors): Promise<Tensors>;
+  read(store: number, names: readonly string[]): Promise<Tensors>;
+  /** Frees a program or a store. */
+  release(handle: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+export function lookUp<K, V>(table: ReadonlyMap<K, V>, key: K): V {
+  const value = table.get(key);
+  if (value === undefined) throw new RangeError(`The back end holds nothing under ${JSON.stringify(key)}`);
+  return value;
+}

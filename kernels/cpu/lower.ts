@@ -1,0 +1,206 @@
+import { mix32 } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import { type BinaryOp, type Graph, HASH, type Node, readersOf, type UnaryOp } from '../graph/ir.js';
+import { fixed, invertPermutation, padRank, product, type Shape } from '../graph/shape.js';
+import { OnnxModel } from './onnx.js';
+import { Windows } from './windows.js';
+
+/** The graph as ONNX. Its inputs are `input:<name>`, `variable:<name>` and `size:<name>`; its outputs `node:<position>`. */
+export function lowerToOnnx(graph: Graph): OnnxModel {
+  return new Lowering(graph).model;
+}
+
+const unaryTypes: Record<UnaryOp, string> = {
+  neg: 'Neg',
+  exp: 'Exp',
+  log: 'Log',
+  sqrt: 'Sqrt',
+  tanh: 'Tanh',
+  sigmoid: 'Sigmoid',
+  relu: 'Relu',
+  abs: 'Abs',
+  sign: 'Sign',
+  floor: 'Floor',
+};
+
+const binaryTypes: Record<BinaryOp, string> = {
+  add: 'Add',
+  sub: 'Sub',
+  mul: 'Mul',
+  div: 'Div',
+  maximum: 'Max',
+  minimum: 'Min',
+  greater: 'Greater',
+  equal: 'Equal',
+};
+
+/** Where the axes of an image go in the batch-last layout that `Windows` works in. */
+const BATCH_LAST = [1, 2, 3, 0];
+const makesBatchLast = new Set(['conv', 'convImageGradient', 'pool', 'poolGradient']);
+/** These work in either layout, so an image stays batch-last from one window op to the next. */
+const keepsLayout = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient', 'broadcast', 'reduce']);
+
+class Lowering {
+  readonly model = new OnnxModel();
+  readonly #nodes: readonly Node[];
+  readonly #readers: number[][];
+  readonly #values: { name: string; batchLast: boolean }[] = [];
+
+  constructor(graph: Graph) {
+    this.#nodes = graph.nodes;
+    this.#readers = readersOf(graph);
+    for (const node of graph.nodes) {
+      const { kind } = node.op;
+      const batchLast =
+        makesBatchLast.has(kind) || (keepsLayout.has(kind) && node.args.some((arg) => this.#values[arg].batchLast));
+      this.#values.push({ name: this.#gemmWithAddend(node) ?? this.#lower(node, batchLast), batchLast });
+    }
+    for (const [id, { dtype, shape }] of graph.nodes.entries()) {
+      if (this.#readers[id].includes(-1)) this.model.output(`node:${id}`, this.#value(id), dtype, shape);
+    }
+  }
+
+  #value(id: number, batchLast = false): string {
+    const value = this.#values[id];
+    const { shape } = this.#nodes[id];
+    if (value.batchLast === batchLast || shape.length === 0) return value.name;
+    const image = shape.length === 4 ? value.name : this.model.reshape(value.name, padRank(shape, 4));
+    return this.model.node('Transpose', [image], { perm: batchLast ? BATCH_LAST : invertPermutation(BATCH_LAST) });
+  }
+
+  #lower({ op, args, dtype, shape }: Node, batchLast: boolean): string {
+    const { model } = this;
+    const operands = args.map((arg) => this.#value(arg, batchLast));
+    const [a, b, c] = operands;
+    const shapeOf = (position: number) => this.#nodes[args[position]].shape;
+    const integers = (...values: number[]) => model.constant('int64', values);
+    switch (op.kind) {
+      case 'input':
+      case 'variable':
+        return model.input(`${op.kind}:${op.name}`, dtype, shape);
+      case 'constant':
+        return model.constant(dtype, op.value);
+      case 'length':
+        return model.cast(model.reshape(model.shape([op.dim]), []), dtype);
+      case 'iota':
+        return this.#iota(shape);
+      case 'uniform':
+        return this.#uniform(a, op.stream, shape);
+      case 'unary':
+        return model.node(unaryTypes[op.f], operands);
+      case 'binary': {
+        const result = model.node(binaryTypes[op.f], operands);
+        return op.f === 'greater' || op.f === 'equal' ? model.cast(result, dtype) : result;
+      }
+      case 'where':
+        return model.node('Where', [model.cast(a, 'bool'), b, c]);
+      case 'cast':
+        return model.cast(a, dtype);
+      case 'stopGradient':
+        return a;
+      case 'reshape':
+        return model.reshape(a, shape);
+      case 'broadcast':
+        return model.node('Expand', [a, model.shape(batchLast ? BATCH_LAST.map((axis) => shape[axis]) : shape)]);
+      case 'transpose':
+        return model.node('Transpose', operands, { perm: op.order });
+      case 'slice':
+        return model.node('Slice', [
+          a,
+          integers(op.start),
+          integers(op.start + fixed(shape[op.axis], 'axis')),
+          integers(op.axis),
+        ]);
+      case 'concat':
+        return model.node('Concat', operands, { axis: op.axis });
+      case 'reduce': {
+        const axes = op.axes.map((axis) => (batchLast ? BATCH_LAST.indexOf(axis) : axis)).sort((x, y) => x - y);
+        if (op.f === 'argmax') return model.cast(model.node('ArgMax', operands, { axis: axes[0] }), dtype);
+        return model.node(op.f === 'sum' ? 'ReduceSum' : 'ReduceMax', [a, integers(...axes)]);
+      }
+      case 'logSoftmax':
+        return model.node('LogSoftmax', operands, { axis: -1 });
+      case 'matmul': {
+        if (shape.length === 2) return model.node('Gemm', operands, { transA: +op.transposeA, transB: +op.transposeB });
+        const perm = [...range(shape.length - 2), shape.length - 1, shape.length - 2];
+        const side = (value: string, transposed: boolean) =>
+          transposed ? model.node('Transpose', [value], { perm }) : value;
+        return model.node('MatMul', [side(a, op.transposeA), side(b, op.transposeB)]);
+      }
+      case 'gather':
+        return model.node('Gather', operands);
+      case 'scatterAdd': {
+        // Not ScatterND: in ONNX Runtime 1.31 its reduction loses updates on two threads.
+        const rows = model.node('Expand', [model.reshape(b, [shapeOf(1)[0], 1]), model.shape(shapeOf(0))]);
+        const zeros = model.node('Expand', [model.constant(dtype, 0), model.shape(shape)]);
+        return model.node('ScatterElements', [zeros, rows, a], { reduction: 'add' });
+      }
+      case 'conv':
+        return new Windows(model, op.window, shapeOf(0), shape).conv(a, this.#value(args[1]), shape[1]);
+      case 'convImageGradient':
+        return new Windows(model, op.window, shape, shapeOf(0)).convImageGradient(
+          a,
+          this.#value(args[1]),
+          shapeOf(0)[1],
+        );
+      case 'convFilterGradient': {
+        const [gradient, image] = args.map((arg) => this.#value(arg, true));
+        return new Windows(model, op.window, shapeOf(1), shapeOf(0)).convFilterGradient(gradient, image, shape);
+      }
+      case 'pool':
+        return new Windows(model, op.window, shapeOf(0), shape).pool(op.f, a);
+      case 'poolGradient':
+        return new Windows(model, op.window, shape, shapeOf(0)).poolGradient(op.f, a, b);
+    }
+  }
+
+  /** `alpha A B + beta C` as one Gemm. This folds a bias into its layer, and an SGD update into its gradient. */
+  #gemmWithAddend({ op, args, shape }: Node): string | undefined {
+    if (op.kind !== 'binary' || (op.f !== 'add' && op.f !== 'sub') || shape.length !== 2) return undefined;
+    const terms = args.map((arg, side) => this.#scaled(arg, op.f === 'sub' && side === 1 ? -1 : 1));
+    for (const [term, addend] of [terms, terms.toReversed()]) {
+      const { op: inner, args: factors, shape: innerShape } = this.#nodes[term.id];
+      if (inner.kind !== 'matmul' || this.#readers[term.id].length > 1 || innerShape.includes(1)) continue;
+      return this.model.node(
+        'Gemm',
+        [...factors, addend.id].map((id) => this.#value(id)),
+        {
+          transA: +inner.transposeA,
+          transB: +inner.transposeB,
+          alpha: { float: term.scale },
+          beta: { float: addend.scale },
+        },
+      );
+    }
+    return undefined;
+  }
+
+  /** Sees through a multiplication by a constant whose result nothing else reads. */
+  #scaled(id: number, scale: number): { id: number; scale: number } {
+    const { op, args } = this.#nodes[id];
+    if (op.kind !== 'binary' || op.f !== 'mul' || this.#readers[id].length > 1) return { id, scale };
+    const factor = this.#nodes[args[1]].op;
+    return factor.kind === 'constant' && factor.value !== 0
+      ? { id: args[0], scale: scale * factor.value }
+      : { id, scale };
+  }
+
+  #iota(shape: Shape): string {
+    const { model } = this;
+    const count = model.cast(model.reshape(model.shape([product(shape)]), []), 'int32');
+    return model.reshape(model.node('Range', [model.constant('int32', 0), count, model.constant('int32', 1)]), shape);
+  }
+
+  #uniform(seed: string, stream: number, shape: Shape): string {
+    const { model } = this;
+    const word = (value: number) => model.constant('uint32', value);
+    const xor = (x: string, y: string) => model.node('BitwiseXor', [x, y]);
+    const shift = (x: string, bits: number) => model.node('BitShift', [x, word(bits)], { direction: 'RIGHT' });
+    const times = (x: string, factor: number) => model.node('Mul', [x, word(factor)]);
+    const stir = (x: string, bits: number) => xor(x, shift(x, bits));
+    const mix = (x: string) => stir(times(stir(times(stir(x, 16), HASH.first), 13), HASH.second), 16);
+    const key = mix(xor(model.cast(seed, 'uint32'), word(mix32(stream))));
+    const bits = mix(xor(times(model.cast(this.#iota(shape), 'uint32'), HASH.golden), key));
+    return model.node('Mul', [model.cast(shift(bits, 8), 'float32'), model.constant('float32', 2 ** -24)]);
+  }
+}

@@ -1,0 +1,178 @@
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import { bytesOf } from '../../shared/tensor.js';
+import { type Dim, type Shape, showDim } from '../graph/shape.js';
+
+export const elementTypes = { float32: 1, int32: 6, int64: 7, bool: 9, uint32: 12 } as const;
+export type ElementType = keyof typeof elementTypes;
+
+/** A bare number is an integer attribute. */
+export type Attribute = number | string | readonly number[] | { float: number };
+
+interface OnnxNode {
+  type: string;
+  inputs: readonly string[];
+  output: string;
+  attributes: Readonly<Record<string, Attribute>>;
+}
+
+interface Port {
+  type: ElementType;
+  shape: Shape;
+}
+
+const IR_VERSION = 9;
+const OPSET = 18;
+
+/** Builds an ONNX model. Repeated nodes are shared, and nodes that no output needs are left out. */
+export class OnnxModel {
+  readonly #nodes = new Map<string, OnnxNode>();
+  readonly #constants = new Map<
+    string,
+    { name: string; type: ElementType; shape: readonly number[]; bytes: Uint8Array }
+  >();
+  readonly #inputs = new Map<string, Port>();
+  readonly #outputs = new Map<string, Port>();
+
+  input(name: string, type: ElementType, shape: Shape): string {
+    this.#inputs.set(name, { type, shape });
+    return name;
+  }
+
+  output(name: string, value: string, type: ElementType, shape: Shape): void {
+    this.#nodes.set(name, { type: 'Identity', inputs: [value], output: name, attributes: {} });
+    this.#outputs.set(name, { type, shape });
+  }
+
+  node(type: string, inputs: readonly string[], attributes: OnnxNode['attributes'] = {}): string {
+    const key = JSON.stringify([type, inputs, attributes]);
+    const node = this.#nodes.get(key) ?? { type, inputs, attributes, output: `${type}${this.#nodes.size}` };
+    this.#nodes.set(key, node);
+    return node.output;
+  }
+
+  /** A scalar, or a vector. */
+  constant(type: Exclude<ElementType, 'bool'>, value: number | readonly number[]): string {
+    const key = `${type} ${typeof value} ${value}`;
+    const known = this.#constants.get(key);
+    if (known) return known.name;
+    const values = [value].flat();
+    const arrays = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array };
+    const bytes = bytesOf(type === 'int64' ? BigInt64Array.from(values, BigInt) : new arrays[type](values));
+    const name = `constant${this.#constants.size}`;
+    this.#constants.set(key, { name, type, shape: typeof value === 'number' ? [] : [values.length], bytes });
+    return name;
+  }
+
+  cast(value: string, type: ElementType): string {
+    return this.node('Cast', [value], { to: elementTypes[type] });
+  }
+
+  /** An int64 vector. Each named size becomes an input of the model, `size:<name>`. */
+  shape(shape: Shape): string {
+    if (shape.every((dim) => typeof dim === 'number')) return this.constant('int64', shape);
+    const vector = (dim: Dim) =>
+      typeof dim === 'number'
+        ? this.constant('int64', [dim])
+        : dim.names.reduce(
+            (length, name) => this.node('Mul', [length, this.input(`size:${name}`, 'int64', [1])]),
+            this.constant('int64', [dim.factor]),
+          );
+    return this.node('Concat', shape.map(vector), { axis: 0 });
+  }
+
+  reshape(value: string, shape: Shape): string {
+    const inferable = shape.filter((dim) => typeof dim !== 'number').length === 1;
+    return this.node('Reshape', [
+      value,
+      this.shape(inferable ? shape.map((dim) => (typeof dim === 'number' ? dim : -1)) : shape),
+    ]);
+  }
+
+  /** The model as a ModelProto, and the names of the inputs that it reads. Field numbers are those of onnx.proto. */
+  encode(): { bytes: Uint8Array; inputs: string[] } {
+    const needed = new Set(this.#outputs.keys());
+    const nodes = [...this.#nodes.values()];
+    for (const { output, inputs } of nodes.toReversed())
+      if (needed.has(output)) for (const input of inputs) needed.add(input);
+    const inputs = [...this.#inputs].filter(([name]) => needed.has(name));
+
+    const graph: Field[] = [
+      [2, 'step'],
+      ...nodes.filter(({ output }) => needed.has(output)).map((node): Field => [1, nodeFields(node)]),
+      ...[...this.#constants.values()]
+        .filter(({ name }) => needed.has(name))
+        .map(
+          ({ name, type, shape, bytes }): Field => [
+            5,
+            [...repeated(1, shape), [2, elementTypes[type]], [8, name], [9, bytes]],
+          ],
+        ),
+      ...inputs.map(([name, port]): Field => [11, portFields(name, port)]),
+      ...[...this.#outputs].map(([name, port]): Field => [12, portFields(name, port)]),
+    ];
+    const model: Field[] = [
+      [1, IR_VERSION],
+      [2, 'covey'],
+      [7, graph],
+      [8, [[2, OPSET]]],
+    ];
+    return { bytes: write(new BinaryWriter(), model).finish(), inputs: inputs.map(([name]) => name) };
+  }
+}
+
+type Field = readonly [number, number | string | Uint8Array | { float: number } | Field[]];
+
+const repeated = (tag: number, values: readonly (number | string)[]) => values.map((value): Field => [tag, value]);
+
+function nodeFields({ type, inputs, output, attributes }: OnnxNode): Field[] {
+  const valueFields = (value: Attribute): Field[] => {
+    if (typeof value === 'number')
+      return [
+        [3, value],
+        [20, 2],
+      ];
+    if (typeof value === 'string')
+      return [
+        [4, value],
+        [20, 3],
+      ];
+    return 'float' in value
+      ? [
+          [2, value],
+          [20, 1],
+        ]
+      : [...repeated(8, value), [20, 7]];
+  };
+  const named = Object.entries(attributes).map(([name, value]): Field => [5, [[1, name], ...valueFields(value)]]);
+  return [...repeated(1, inputs), [2, output], [3, output], [4, type], ...named];
+}
+
+function portFields(name: string, { type, shape }: Port): Field[] {
+  const dims = shape.map((dim): Field => [1, [typeof dim === 'number' ? [1, dim] : [2, showDim(dim)]]]);
+  return [
+    [1, name],
+    [
+      2,
+      [
+        [
+          1,
+          [
+            [1, elementTypes[type]],
+            [2, dims],
+          ],
+        ],
+      ],
+    ],
+  ];
+}
+
+function write(writer: BinaryWriter, fields: Field[]): BinaryWriter {
+  for (const [tag, value] of fields) {
+    if (typeof value === 'number') writer.tag(tag, WireType.Varint).int64(value);
+    else if (typeof value === 'string') writer.tag(tag, WireType.LengthDelimited).string(value);
+    else if (value instanceof Uint8Array) writer.tag(tag, WireType.LengthDelimited).bytes(value);
+    else if ('float' in value) writer.tag(tag, WireType.Bit32).float(value.float);
+    else write(writer.tag(tag, WireType.LengthDelimited).fork(), value).join();
+  }
+  return writer;
+}

@@ -1,0 +1,125 @@
+import { mapValues, range } from '../../shared/records.js';
+import { concat } from './functions.js';
+import type { BinaryOp, Op, UnaryOp } from './ir.js';
+import { fixed, invertPermutation, padRank, type Shape } from './shape.js';
+import type { Tensor } from './tensor.js';
+import { ancestors, type Traced } from './trace.js';
+
+/** The gradient of a scalar `loss` by each of `sources`, as more nodes of the same graph. */
+export function gradients(loss: Tensor, sources: Traced): Traced {
+  if (loss.rank !== 0 || loss.dtype !== 'float32') throw new RangeError('A loss must be a float32 scalar');
+  const order = ancestors([loss]);
+
+  // Only paths that start at a source get gradient work, so frozen weights and inputs cost nothing.
+  const affected = new Set(Object.values(sources));
+  for (const tensor of order) {
+    const passes = tensor.dtype === 'float32' && tensor.op.kind !== 'stopGradient';
+    if (passes && tensor.args.some((arg) => affected.has(arg))) affected.add(tensor);
+  }
+
+  const found = new Map([[loss, loss.trace.constant(1)]]);
+  for (const tensor of order.reverse()) {
+    const incoming = found.get(tensor);
+    if (!incoming) continue;
+    for (const [position, arg] of tensor.args.entries()) {
+      const part = affected.has(arg) && backward(tensor, incoming, position);
+      if (part) found.set(arg, found.get(arg)?.add(part) ?? part);
+    }
+  }
+  return mapValues(sources, (source) => found.get(source) ?? loss.trace.constant(0).broadcastTo(source.shape));
+}
+
+/** Given `g`, the gradient by `y`, gives the gradient by one argument of `y`; nothing if it is zero. */
+function backward(y: Tensor, g: Tensor, position: number): Tensor | undefined {
+  const { op, args, trace } = y;
+  const x = args[position];
+  const primitive = (gradient: Op, ...operands: Tensor[]) => trace.node(gradient, operands, x);
+  switch (op.kind) {
+    case 'unary':
+      return unary[op.f]?.(g, x, y);
+    case 'binary': {
+      const stretched = binary[op.f]?.(g, x, args[1 - position], y, position === 0);
+      return stretched && sumTo(stretched, x.shape);
+    }
+    case 'where':
+      if (position === 0) return undefined;
+      return sumTo(position === 1 ? g.where(args[0], 0) : trace.constant(0).where(args[0], g), x.shape);
+    case 'reshape':
+      return g.reshape(x.shape);
+    case 'broadcast':
+      return sumTo(g, x.shape);
+    case 'transpose':
+      return g.transpose(invertPermutation(op.order));
+    case 'slice': {
+      const after = fixed(x.shape[op.axis], 'axis') - op.start - fixed(y.shape[op.axis], 'axis');
+      const gap = (length: number) => (length ? [trace.constant(0).broadcastTo(x.shape.with(op.axis, length))] : []);
+      return concat([...gap(op.start), g, ...gap(after)], op.axis);
+    }
+    case 'concat': {
+      const start = position === 0 ? 0 : fixed(args[0].shape[op.axis], 'axis');
+      return g.slice(op.axis, start, start + fixed(x.shape[op.axis], 'axis'));
+    }
+    case 'reduce': {
+      if (op.f === 'sum') return g.broadcastTo(x.shape);
+      // Equal maxima share the gradient, as in PyTorch's amax.
+      const winners = x.equal(y);
+      return winners.mul(g.div(winners.sum({ axis: op.axes, keepDims: true })));
+    }
+    case 'logSoftmax':
+      return g.sub(y.exp().mul(g.sum({ axis: -1, keepDims: true })));
+    case 'matmul': {
+      const { transposeA, transposeB } = op;
+      const [a, b] = args;
+      if (position === 0) {
+        return transposeA
+          ? b.matmul(g, { transposeA: transposeB, transposeB: true })
+          : g.matmul(b, { transposeB: !transposeB });
+      }
+      return transposeB
+        ? g.matmul(a, { transposeA: true, transposeB: transposeA })
+        : a.matmul(g, { transposeA: !transposeA });
+    }
+    case 'gather':
+      return primitive({ kind: 'scatterAdd' }, g, args[1]);
+    case 'conv':
+      return primitive(
+        { ...op, kind: position === 0 ? 'convImageGradient' : 'convFilterGradient' },
+        g,
+        args[1 - position],
+      );
+    case 'pool':
+      return primitive({ ...op, kind: 'poolGradient' }, g, x);
+    case 'stopGradient':
+      return undefined;
+    default:
+      throw new RangeError(`"${op.kind}" has no gradient: second derivatives through it are not supported`);
+  }
+}
+
+const unary: Partial<Record<UnaryOp, (g: Tensor, x: Tensor, y: Tensor) => Tensor>> = {
+  neg: (g) => g.neg(),
+  exp: (g, _x, y) => g.mul(y),
+  log: (g, x) => g.div(x),
+  sqrt: (g, _x, y) => g.div(y.mul(2)),
+  tanh: (g, _x, y) => g.sub(g.mul(y.square())),
+  sigmoid: (g, _x, y) => g.mul(y.sub(y.square())),
+  relu: (g, _x, y) => g.mul(y.greater(0)),
+  abs: (g, x) => g.mul(x.sign()),
+};
+
+/** `x` is the operand whose gradient is wanted, and `left` says on which side it stands. */
+const binary: Partial<Record<BinaryOp, (g: Tensor, x: Tensor, other: Tensor, y: Tensor, left: boolean) => Tensor>> = {
+  add: (g) => g,
+  sub: (g, _x, _other, _y, left) => (left ? g : g.neg()),
+  mul: (g, _x, other) => g.mul(other),
+  div: (g, x, other, y, left) => (left ? g.div(other) : g.mul(y).div(x).neg()),
+  maximum: (g, x, other) => g.mul(x.greater(other).add(x.equal(other).mul(0.5))),
+  minimum: (g, x, other) => g.mul(other.greater(x).add(x.equal(other).mul(0.5))),
+};
+
+/** Undoes broadcasting: adds up the axes along which `shape` was stretched. */
+function sumTo(g: Tensor, shape: Shape): Tensor {
+  const padded = padRank(shape, g.rank);
+  const axis = range(g.rank).filter((each) => padded[each] === 1 && g.shape[each] !== 1);
+  return g.sum({ axis, keepDims: true }).reshape(shape);
+}

@@ -1,0 +1,89 @@
+import { total } from '../../shared/records.js';
+import type { Window } from './ir.js';
+import { type Dim, fixed, type Shape, sameDim, sameShape, showShape } from './shape.js';
+import type { Tensor } from './tensor.js';
+
+export function concat(parts: readonly Tensor[], along: number): Tensor {
+  const [first] = parts;
+  if (parts.length === 1) return first;
+  const axis = first.axis(along);
+  const fits = ({ dtype, shape }: Tensor) =>
+    dtype === first.dtype && sameShape(shape.with(axis, 1), first.shape.with(axis, 1));
+  if (!parts.every(fits))
+    throw new RangeError(`Cannot join ${parts.map((part) => showShape(part.shape)).join(' and ')}`);
+  // Pairs keep the primitive within a kernel's limit on bound buffers.
+  const halves = [parts.slice(0, parts.length >> 1), parts.slice(parts.length >> 1)].map((half) => concat(half, axis));
+  const length = total(halves.map((half) => fixed(half.shape[axis], 'A joined axis')));
+  return first.trace.node({ kind: 'concat', axis }, halves, {
+    dtype: first.dtype,
+    shape: first.shape.with(axis, length),
+  });
+}
+
+function slide(image: Tensor, channels: Dim, { size, stride, padding }: Window): Shape {
+  const sides = image.shape
+    .slice(2)
+    .map((side) => Math.floor((fixed(side, 'An image side') + 2 * padding - size) / stride) + 1);
+  if (image.dtype !== 'float32' || image.rank !== 4 || sides.some((side) => side < 1)) {
+    throw new RangeError(`A ${size} x ${size} window does not fit ${image.dtype}${showShape(image.shape)}`);
+  }
+  return [image.shape[0], channels, ...sides];
+}
+
+/** `image` is [batch, in, height, width] and `filters` is [out, in, size, size]. */
+export function conv2d(image: Tensor, filters: Tensor, { stride = 1, padding = 0 } = {}): Tensor {
+  const [outChannels, inChannels, size, width] = filters.shape;
+  if (filters.rank !== 4 || size !== width || !sameDim(inChannels, image.shape[1])) {
+    throw new RangeError(`Cannot convolve ${showShape(image.shape)} with ${showShape(filters.shape)}`);
+  }
+  const window = { size: fixed(size, 'A filter'), stride, padding };
+  return image.trace.node({ kind: 'conv', window }, [image, filters], {
+    dtype: 'float32',
+    shape: slide(image, outChannels, window),
+  });
+}
+
+const pool =
+  (f: 'max' | 'mean') =>
+  (image: Tensor, size: number, { stride = size, padding = 0 } = {}): Tensor => {
+    if (padding * 2 > size) throw new RangeError('Padding may be half the window at most');
+    const window = { size, stride, padding };
+    return image.trace.node({ kind: 'pool', f, window }, [image], {
+      dtype: 'float32',
+      shape: slide(image, image.shape[1], window),
+    });
+  };
+
+export const maxPool2d = pool('max');
+export const avgPool2d = pool('mean');
+
+export function oneHot(indices: Tensor, classes: Dim): Tensor {
+  return indices
+    .reshape([...indices.shape, 1])
+    .equal(indices.trace.iota(classes))
+    .cast('float32');
+}
+
+/** One loss for each row: `logits` is [..., classes] and `labels` is [...]. */
+export function crossEntropy(logits: Tensor, labels: Tensor): Tensor {
+  return logits
+    .logSoftmax()
+    .mul(oneHot(labels, logits.shape[logits.rank - 1]))
+    .sum({ axis: -1 })
+    .neg();
+}
+
+export const silu = (x: Tensor): Tensor => x.mul(x.sigmoid());
+
+export const leakyRelu = (x: Tensor, slope = 0.01): Tensor => x.where(x.greater(0), x.mul(slope));
+
+/** Zeroes a share `rate` of the values, and scales the rest so that the expectation is unchanged. */
+export function dropout(x: Tensor, rate: number, seed: Tensor): Tensor {
+  if (rate === 0) return x;
+  return x.mul(
+    x.trace
+      .uniform(x.shape, seed)
+      .greater(rate)
+      .mul(1 / (1 - rate)),
+  );
+}

@@ -1,0 +1,107 @@
+import { type DType, describeSpec, type Tensors } from '../../shared/tensor.js';
+import { type Dim, resolveDim, type Shape, type Sizes, showShape } from './shape.js';
+
+export type UnaryOp = 'neg' | 'exp' | 'log' | 'sqrt' | 'tanh' | 'sigmoid' | 'relu' | 'abs' | 'sign' | 'floor';
+
+/** Comparisons give 0 or 1 in the type of their operands: there is no boolean type. */
+export type BinaryOp = 'add' | 'sub' | 'mul' | 'div' | 'maximum' | 'minimum' | 'greater' | 'equal';
+
+/** A square window that slides over the last two axes of `[batch, channels, height, width]`. */
+export interface Window {
+  readonly size: number;
+  readonly stride: number;
+  readonly padding: number;
+}
+
+/** The primitives. A back end implements exactly these; everything else is composed from them. */
+export type Op =
+  | { kind: 'input'; name: string }
+  | { kind: 'variable'; name: string }
+  | { kind: 'constant'; value: number }
+  /** A length, as a scalar. */
+  | { kind: 'length'; dim: Dim }
+  /** 0, 1, 2, ... in row-major order. */
+  | { kind: 'iota' }
+  /** (seed) to values in [0, 1): a hash of seed, stream and position, so that every back end draws the same. */
+  | { kind: 'uniform'; stream: number }
+  | { kind: 'unary'; f: UnaryOp }
+  | { kind: 'binary'; f: BinaryOp }
+  /** (condition, ifNonZero, ifZero) */
+  | { kind: 'where' }
+  | { kind: 'cast' }
+  | { kind: 'stopGradient' }
+  | { kind: 'reshape' }
+  | { kind: 'broadcast' }
+  | { kind: 'transpose'; order: readonly number[] }
+  | { kind: 'slice'; axis: number; start: number }
+  | { kind: 'concat'; axis: number }
+  /** Reduced axes keep a length of 1. `argmax` has one axis and takes the first of equals. */
+  | { kind: 'reduce'; f: 'sum' | 'max' | 'argmax'; axes: readonly number[] }
+  /** Along the last axis. */
+  | { kind: 'logSoftmax' }
+  /** Both operands have the same leading axes. */
+  | { kind: 'matmul'; transposeA: boolean; transposeB: boolean }
+  /** (table [rows, width], indices [n]) to [n, width] */
+  | { kind: 'gather' }
+  /** (values [n, width], indices [n]) to [rows, width], added in the order of the indices. */
+  | { kind: 'scatterAdd' }
+  /** (image, filters [out, in, size, size]) */
+  | { kind: 'conv'; window: Window }
+  /** (output gradient, filters) */
+  | { kind: 'convImageGradient'; window: Window }
+  /** (output gradient, image) */
+  | { kind: 'convFilterGradient'; window: Window }
+  /** (image). Padding counts as zeros in a mean, and never wins a maximum. */
+  | { kind: 'pool'; f: 'max' | 'mean'; window: Window }
+  /** (output gradient, image). Of equal maxima the first takes the gradient, as in PyTorch. */
+  | { kind: 'poolGradient'; f: 'max' | 'mean'; window: Window };
+
+export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
+
+export interface ValueType {
+  readonly dtype: DType;
+  readonly shape: Shape;
+}
+
+export interface Node extends ValueType {
+  readonly op: Op;
+  /** Positions of earlier nodes. */
+  readonly args: readonly number[];
+}
+
+/** A traced step, as plain data. Every node reads variables as they were before the step. */
+export interface Graph {
+  readonly nodes: readonly Node[];
+  readonly inputs: Readonly<Record<string, ValueType>>;
+  readonly outputs: Readonly<Record<string, number>>;
+  /** The node that each assigned variable becomes. */
+  readonly updates: Readonly<Record<string, number>>;
+}
+
+/** Multipliers of the `uniform` hash: Murmur3's finaliser, then the golden ratio that spreads positions. */
+export const HASH = { first: 0x85ebca6b, second: 0xc2b2ae35, golden: 0x9e3779b9 } as const;
+
+/** For each node, the nodes that read it. An output or an update counts as a reader, -1. */
+export function readersOf(graph: Graph): number[][] {
+  const readers = graph.nodes.map((): number[] => []);
+  for (const [id, node] of graph.nodes.entries()) for (const arg of node.args) readers[arg].push(id);
+  for (const id of [...Object.values(graph.outputs), ...Object.values(graph.updates)]) readers[id].push(-1);
+  return readers;
+}
+
+/** Checks a run's inputs against the graph, and reads the named sizes off them. */
+export function bindSizes(graph: Graph, inputs: Tensors): Sizes {
+  const sizes: Record<string, number> = {};
+  for (const [name, { dtype, shape }] of Object.entries(graph.inputs)) {
+    const given = inputs[name];
+    const fits = (dim: Dim, axis: number) => {
+      if (typeof dim !== 'number' && dim.factor === 1 && dim.names.length === 1)
+        sizes[dim.names[0]] ??= given.shape[axis];
+      return given.shape[axis] > 0 && resolveDim(dim, sizes) === given.shape[axis];
+    };
+    if (given?.dtype !== dtype || given.shape.length !== shape.length || !shape.every(fits)) {
+      throw new RangeError(`Input "${name}" must be ${dtype}${showShape(shape)}, not ${given && describeSpec(given)}`);
+    }
+  }
+  return sizes;
+}

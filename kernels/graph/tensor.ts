@@ -1,0 +1,281 @@
+import { range } from '../../shared/records.js';
+import type { DType } from '../../shared/tensor.js';
+import type { BinaryOp, Op, OpOf, UnaryOp, ValueType } from './ir.js';
+import {
+  broadcastShapes,
+  type Dim,
+  fixed,
+  product,
+  quotient,
+  type Shape,
+  sameDim,
+  sameShape,
+  showShape,
+} from './shape.js';
+import type { Trace } from './trace.js';
+
+export type Operand = Tensor | number;
+
+export interface Reduction {
+  /** All axes if left out. Negative axes count from the end. */
+  axis?: number | readonly number[];
+  keepDims?: boolean;
+}
+
+/** A value in a step that is being traced. It has a type and a shape but no numbers: its methods add to the graph. */
+export class Tensor implements ValueType {
+  constructor(
+    readonly trace: Trace,
+    readonly id: number,
+    readonly op: Op,
+    readonly args: readonly Tensor[],
+    readonly dtype: DType,
+    readonly shape: Shape,
+  ) {}
+
+  get rank(): number {
+    return this.shape.length;
+  }
+
+  neg(): Tensor {
+    return this.#unary('neg');
+  }
+
+  exp(): Tensor {
+    return this.#unary('exp');
+  }
+
+  log(): Tensor {
+    return this.#unary('log');
+  }
+
+  sqrt(): Tensor {
+    return this.#unary('sqrt');
+  }
+
+  tanh(): Tensor {
+    return this.#unary('tanh');
+  }
+
+  sigmoid(): Tensor {
+    return this.#unary('sigmoid');
+  }
+
+  relu(): Tensor {
+    return this.#unary('relu');
+  }
+
+  abs(): Tensor {
+    return this.#unary('abs');
+  }
+
+  sign(): Tensor {
+    return this.#unary('sign');
+  }
+
+  floor(): Tensor {
+    return this.#unary('floor');
+  }
+
+  square(): Tensor {
+    return this.mul(this);
+  }
+
+  add(other: Operand): Tensor {
+    return this.#binary('add', other);
+  }
+
+  sub(other: Operand): Tensor {
+    return this.#binary('sub', other);
+  }
+
+  mul(other: Operand): Tensor {
+    return other === 1 ? this : this.#binary('mul', other);
+  }
+
+  div(other: Operand): Tensor {
+    return this.#binary('div', other);
+  }
+
+  maximum(other: Operand): Tensor {
+    return this.#binary('maximum', other);
+  }
+
+  minimum(other: Operand): Tensor {
+    return this.#binary('minimum', other);
+  }
+
+  /** 1 where this is greater, else 0. */
+  greater(other: Operand): Tensor {
+    return this.#binary('greater', other);
+  }
+
+  /** 1 where they are equal, else 0. */
+  equal(other: Operand): Tensor {
+    return this.#binary('equal', other);
+  }
+
+  /** This tensor where `condition` is not zero, and `otherwise` where it is. */
+  where(condition: Tensor, otherwise: Operand): Tensor {
+    const args = [condition, this, this.#operand(otherwise)];
+    return this.#derive({ kind: 'where' }, broadcastShapes(...args.map((arg) => arg.shape)), args);
+  }
+
+  /** To `int32` it rounds toward zero. */
+  cast(dtype: DType): Tensor {
+    return dtype === this.dtype ? this : this.trace.node({ kind: 'cast' }, [this], { dtype, shape: this.shape });
+  }
+
+  stopGradient(): Tensor {
+    return this.#derive({ kind: 'stopGradient' }, this.shape);
+  }
+
+  /** One length may be -1, and is then worked out from the rest. */
+  reshape(target: Shape): Tensor {
+    const rest = quotient(product(this.shape), product(target.filter((dim) => dim !== -1)));
+    const shape = target.map((dim) => (dim === -1 && rest !== undefined ? rest : dim));
+    if (!sameDim(product(shape), product(this.shape))) {
+      throw new RangeError(`Cannot reshape ${showShape(this.shape)} to ${showShape(target)}`);
+    }
+    if (this.op.kind === 'reshape') return this.args[0].reshape(shape);
+    return sameShape(shape, this.shape) ? this : this.#derive({ kind: 'reshape' }, shape);
+  }
+
+  broadcastTo(shape: Shape): Tensor {
+    if (!sameShape(broadcastShapes(this.shape, shape), shape)) {
+      throw new RangeError(`Cannot broadcast ${showShape(this.shape)} to ${showShape(shape)}`);
+    }
+    return sameShape(shape, this.shape) ? this : this.#derive({ kind: 'broadcast' }, shape);
+  }
+
+  /** Reorders the axes; by default swaps the last two. */
+  transpose(axes: readonly number[] = [...range(this.rank - 2), -1, -2]): Tensor {
+    const order = axes.map((axis) => this.axis(axis));
+    if (order.length !== this.rank || new Set(order).size !== this.rank) {
+      throw new RangeError(`[${axes}] does not reorder the axes of ${showShape(this.shape)}`);
+    }
+    return this.#derive(
+      { kind: 'transpose', order },
+      order.map((axis) => this.shape[axis]),
+    );
+  }
+
+  slice(along: number, start: number, end: number): Tensor {
+    const axis = this.axis(along);
+    if (start < 0 || start >= end || end > fixed(this.shape[axis], 'A sliced axis')) {
+      throw new RangeError(`Cannot take ${start}..${end} of axis ${axis} of ${showShape(this.shape)}`);
+    }
+    return this.#derive({ kind: 'slice', axis, start }, this.shape.with(axis, end - start));
+  }
+
+  sum(options?: Reduction): Tensor {
+    return this.#reduce('sum', options);
+  }
+
+  max(options?: Reduction): Tensor {
+    return this.#reduce('max', options);
+  }
+
+  min(options?: Reduction): Tensor {
+    return this.neg().max(options).neg();
+  }
+
+  /** The position of the first largest value. */
+  argmax(axis = -1): Tensor {
+    return this.#reduce('argmax', { axis });
+  }
+
+  mean(options?: Reduction): Tensor {
+    const count = product(this.#axes(options).map((axis) => this.shape[axis]));
+    return this.sum(options).div(this.trace.length(count));
+  }
+
+  /** The population variance. */
+  variance(options?: Reduction): Tensor {
+    const centred = this.sub(this.mean({ ...options, keepDims: true }));
+    return centred.square().mean(options);
+  }
+
+  /** Along the last axis. */
+  logSoftmax(): Tensor {
+    return this.#float('logSoftmax').#derive({ kind: 'logSoftmax' }, this.shape);
+  }
+
+  softmax(): Tensor {
+    return this.logSoftmax().exp();
+  }
+
+  /** Multiplies the last two axes. The leading axes must agree, unless `other` is a single matrix. */
+  matmul(other: Tensor, { transposeA = false, transposeB = false } = {}): Tensor {
+    const sides = ({ shape }: Tensor, transposed: boolean): Dim[] =>
+      transposed ? shape.slice(-2).reverse() : shape.slice(-2);
+    const [rows, inner] = sides(this.#float('matmul'), transposeA);
+    const [otherInner, columns] = sides(other.#float('matmul'), transposeB);
+    const leading = this.shape.slice(0, -2);
+    const flatten = this.rank > 2 && other.rank === 2 && !transposeA;
+    if (
+      this.rank < 2 ||
+      other.rank < 2 ||
+      !sameDim(inner, otherInner) ||
+      !(flatten || sameShape(leading, other.shape.slice(0, -2)))
+    ) {
+      throw new RangeError(`Cannot multiply ${showShape(this.shape)} by ${showShape(other.shape)}`);
+    }
+    const shape = [...leading, rows, columns];
+    if (flatten) return this.reshape([-1, inner]).matmul(other, { transposeB }).reshape(shape);
+    return this.#derive({ kind: 'matmul', transposeA, transposeB }, shape, [this, other]);
+  }
+
+  /** The rows at `indices`, each of which must lie in [0, rows). */
+  gather(indices: Tensor): Tensor {
+    if (indices.dtype !== 'int32') throw new TypeError('Indices must be int32');
+    const [table, flat] = [this.reshape([this.shape[0], -1]), indices.reshape([-1])];
+    const rows = this.#derive({ kind: 'gather' }, [flat.shape[0], table.shape[1]], [table, flat]);
+    return rows.reshape([...indices.shape, ...this.shape.slice(1)]);
+  }
+
+  /** Counts a negative axis from the end, and checks that it exists. */
+  axis(axis: number): number {
+    if (axis < -this.rank || axis >= this.rank) throw new RangeError(`${showShape(this.shape)} has no axis ${axis}`);
+    return (axis + this.rank) % this.rank;
+  }
+
+  #derive(op: Op, shape: Shape, args: readonly Tensor[] = [this]): Tensor {
+    return this.trace.node(op, args, { dtype: this.dtype, shape });
+  }
+
+  #float(what: string): Tensor {
+    if (this.dtype !== 'float32') throw new TypeError(`${what} needs float32: cast the ${this.dtype} tensor first`);
+    return this;
+  }
+
+  #operand(value: Operand): Tensor {
+    if (typeof value === 'number') return this.trace.constant(value, this.dtype);
+    if (value.dtype !== this.dtype)
+      throw new TypeError(`Cannot mix ${this.dtype} with ${value.dtype}: cast one of them`);
+    return value;
+  }
+
+  #unary(f: UnaryOp): Tensor {
+    return this.#float(f).#derive({ kind: 'unary', f }, this.shape);
+  }
+
+  #binary(f: BinaryOp, value: Operand): Tensor {
+    if (f === 'div') this.#float(f);
+    const other = this.#operand(value);
+    return this.#derive({ kind: 'binary', f }, broadcastShapes(this.shape, other.shape), [this, other]);
+  }
+
+  #axes({ axis = range(this.rank) }: Reduction = {}): number[] {
+    return [...new Set([axis].flat().map((each) => this.axis(each)))].sort((a, b) => a - b);
+  }
+
+  #reduce(f: OpOf<'reduce'>['f'], options?: Reduction): Tensor {
+    const axes = this.#axes(options);
+    if (axes.length === 0) return this;
+    const shape = this.shape.map((dim, axis) => (axes.includes(axis) ? 1 : dim));
+    const dtype = f === 'argmax' ? 'int32' : 'float32';
+    const reduced = this.trace.node({ kind: 'reduce', f, axes }, [this.#float(f)], { dtype, shape });
+    return options?.keepDims ? reduced : reduced.reshape(shape.filter((_, axis) => !axes.includes(axis)));
+  }
+}

@@ -1,0 +1,101 @@
+import { mapValues } from '../../shared/records.js';
+import type { DType, TensorSpecs } from '../../shared/tensor.js';
+import type { Graph, Node, Op, ValueType } from './ir.js';
+import { type Dim, type Shape, sameShape, showShape } from './shape.js';
+import { Tensor } from './tensor.js';
+
+export type InputTypes = Readonly<Record<string, ValueType>>;
+export type Traced<Names extends PropertyKey = string> = Readonly<Record<Names, Tensor>>;
+
+/** The body of a step. What it returns is read back after each run; a step that returns nothing never waits. */
+export type StepBody<Inputs extends InputTypes, Output extends string = never> = (
+  inputs: Traced<keyof Inputs>,
+  trace: Trace,
+  // biome-ignore lint/suspicious/noConfusingVoidType: a body that has no return statement must fit.
+) => Traced<Output> | void;
+
+/** The graph under construction. Asking twice for the same computation gives the same tensor. */
+export class Trace {
+  readonly #tensors = new Map<string, Tensor>();
+  readonly #updates = new Map<string, Tensor>();
+  #streams = 0;
+
+  constructor(readonly variables: TensorSpecs) {}
+
+  /** A variable, with the value that it had before this step. */
+  variable(name: string): Tensor {
+    if (!(name in this.variables)) throw new RangeError(`There is no variable "${name}"`);
+    return this.node({ kind: 'variable', name }, [], this.variables[name]);
+  }
+
+  /** Gives a variable a new value when the step ends. */
+  assign(name: string, value: Tensor): void {
+    const { dtype, shape } = this.variable(name);
+    if (value.dtype !== dtype || !sameShape(value.shape, shape)) {
+      throw new RangeError(`"${name}" is ${dtype}${showShape(shape)}, not ${value.dtype}${showShape(value.shape)}`);
+    }
+    this.#updates.set(name, value);
+  }
+
+  constant(value: number, dtype: DType = 'float32'): Tensor {
+    if (!Number.isFinite(Math.fround(value)) || (dtype === 'int32' && value !== (value | 0))) {
+      throw new RangeError(`${value} is not a finite ${dtype}`);
+    }
+    return this.node({ kind: 'constant', value }, [], { dtype, shape: [] });
+  }
+
+  /** A length as a float scalar, such as the number of rows in this run's batch. */
+  length(dim: Dim): Tensor {
+    return typeof dim === 'number'
+      ? this.constant(dim)
+      : this.node({ kind: 'length', dim }, [], { dtype: 'float32', shape: [] });
+  }
+
+  iota(length: Dim): Tensor {
+    return this.node({ kind: 'iota' }, [], { dtype: 'int32', shape: [length] });
+  }
+
+  /** Values in [0, 1) that depend on `seed`, an int32 scalar. Each call draws from a stream of its own. */
+  uniform(shape: Shape, seed: Tensor): Tensor {
+    if (seed.dtype !== 'int32' || seed.rank !== 0) throw new TypeError('A seed must be an int32 scalar');
+    return this.node({ kind: 'uniform', stream: this.#streams++ }, [seed], { dtype: 'float32', shape });
+  }
+
+  /** Adds a primitive. The caller has checked the arguments and worked out the type. */
+  node(op: Op, args: readonly Tensor[], { dtype, shape }: ValueType): Tensor {
+    if (args.some((arg) => arg.trace !== this))
+      throw new RangeError('A tensor cannot be used outside the step that made it');
+    const key = JSON.stringify([op, args.map((arg) => arg.id), dtype, shape]);
+    const tensor = this.#tensors.get(key) ?? new Tensor(this, this.#tensors.size, op, args, dtype, shape);
+    this.#tensors.set(key, tensor);
+    return tensor;
+  }
+
+  /** The graph of what the outputs and updates need, and nothing else. */
+  finish(inputs: InputTypes, outputs: Traced): Graph {
+    const updates = Object.fromEntries(this.#updates);
+    const live = ancestors([...Object.values(outputs), ...Object.values(updates)]);
+    const positions = new Map(live.map((tensor, position) => [tensor, position]));
+    const at = (tensor: Tensor) => positions.get(tensor) as number;
+    const nodes = live.map(({ op, args, dtype, shape }): Node => ({ op, args: args.map(at), dtype, shape }));
+    return { nodes, inputs, outputs: mapValues(outputs, at), updates: mapValues(updates, at) };
+  }
+}
+
+/** `roots` and all that they are computed from, each after its arguments. */
+export function ancestors(roots: readonly Tensor[]): Tensor[] {
+  const found = new Set(roots);
+  for (const tensor of found) for (const arg of tensor.args) found.add(arg);
+  return [...found].sort((a, b) => a.id - b.id);
+}
+
+export function traceStep<Inputs extends InputTypes, Output extends string>(
+  variables: TensorSpecs,
+  inputs: Inputs,
+  body: StepBody<Inputs, Output>,
+): Graph {
+  const trace = new Trace(variables);
+  const types = mapValues(inputs, ({ dtype, shape }) => ({ dtype, shape }));
+  const symbols = mapValues(types, (type, name) => trace.node({ kind: 'input', name }, [], type));
+  return trace.finish(types, body(symbols as Traced<keyof Inputs>, trace) ?? {});
+}

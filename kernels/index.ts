@@ -1,0 +1,17 @@
+export type { BackendChoice, BackendInfo, BackendName } from './backend.js';
+export type { Compute, Step, Workspace } from './engine.js';
+export { gradients } from './graph/autodiff.js';
+export {
+  avgPool2d,
+  concat,
+  conv2d,
+  crossEntropy,
+  dropout,
+  leakyRelu,
+  maxPool2d,
+  oneHot,
+  silu,
+} from './graph/functions.js';
+export { type Dim, type Shape, symbolic } from './graph/shape.js';
+export type { Operand, Tensor } from './graph/tensor.js';
+export type { Trace, Traced } from './graph/trace.js';

@@ -1,0 +1,50 @@
+import { inputError, messageOf } from '../../shared/errors.js';
+import type { Backend, BackendName } from '../backend.js';
+import { cpuBackend } from '../cpu/backend.js';
+import { webgpuBackend } from '../webgpu/backend.js';
+
+/** Must be called on the main thread, before the first session: a worker's environment does not reach native code. */
+export function disableTelemetry(): void {
+  process.env.ORT_DISABLE_TELEMETRY = '1';
+}
+
+/** Imports an optional dependency. The name is not a literal, so that the build works without it. */
+async function importOptional<Module>(name: string): Promise<Module> {
+  return await import(name);
+}
+
+const NATIVE_ADVICE =
+  'The native ONNX Runtime is not installed, so the CPU back end runs on WebAssembly, several times slower. ' +
+  'To fix that, install Covey again with ONNXRUNTIME_NODE_INSTALL=skip in the environment.';
+
+/** The native runtime is optional because its install script fails where it cannot download CUDA, which Covey never uses. */
+export async function openCpu(): Promise<Backend> {
+  disableTelemetry();
+  const native = await importOptional<typeof import('onnxruntime-web')>('onnxruntime-node').catch(() => undefined);
+  if (native) return cpuBackend(native, { device: `ONNX Runtime ${native.env.versions.node}` });
+  const wasm = await import('onnxruntime-web');
+  wasm.env.wasm.numThreads = 1;
+  return cpuBackend(wasm, { device: `ONNX Runtime ${wasm.env.versions.web} on WebAssembly`, advice: NATIVE_ADVICE });
+}
+
+/** Dawn's instance must outlive every device, and a process should have just one. */
+let dawn: GPU | undefined;
+
+export async function requestAdapter(): Promise<GPUAdapter> {
+  try {
+    dawn ??= (await importOptional<{ create(flags: string[]): GPU }>('webgpu')).create([]);
+  } catch (error) {
+    throw inputError(
+      `The "webgpu" package could not be loaded (${messageOf(error).split('\n')[0]}). Use --backend cpu.`,
+    );
+  }
+  const adapter = await dawn.requestAdapter({ powerPreference: 'high-performance' });
+  if (!adapter)
+    throw inputError('WebGPU found no adapter. Install a Vulkan, Metal or Direct3D 12 driver, or use --backend cpu.');
+  return adapter;
+}
+
+/** Opens a back end on the calling thread. `webgpu` never falls back. */
+export async function openBackend(name: BackendName): Promise<Backend> {
+  return name === 'webgpu' ? webgpuBackend(await requestAdapter()) : openCpu();
+}

@@ -1,0 +1,13 @@
+import { inputError } from '../../shared/errors.js';
+import type { BackendChoice } from '../backend.js';
+import { Engine } from '../engine.js';
+import { probeWebGpu } from './probe.js';
+import { threadBackend } from './thread.js';
+
+/** An engine that computes on its own thread. `auto` takes a hardware GPU if there is one; `webgpu` never falls back. */
+export async function openEngine(choice: BackendChoice = 'auto'): Promise<Engine> {
+  if (choice === 'cpu') return new Engine(await threadBackend('cpu'));
+  const probe = await probeWebGpu();
+  if (choice === 'webgpu' && !probe.found) throw inputError(probe.why);
+  return new Engine(await threadBackend(choice === 'webgpu' || (probe.found && !probe.software) ? 'webgpu' : 'cpu'));
+}

@@ -1,0 +1,226 @@
+import { mix32 } from '../../shared/random.js';
+import { countOf } from '../../shared/tensor.js';
+import { type BinaryOp, type Graph, HASH, type Op, type OpOf, type UnaryOp, type Window } from '../graph/ir.js';
+import { resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
+
+export interface Value {
+  readonly shape: readonly number[];
+  readonly data: ArrayLike<number>;
+}
+
+type Position = readonly number[];
+
+/** Computes every node in float64, by the plainest loops. The oracle that the fast back ends are tested against. */
+export function interpret(graph: Graph, leaf: (op: OpOf<'input' | 'variable'>) => Value, sizes: Sizes): Value[] {
+  const values: Value[] = [];
+  for (const { op, args, shape } of graph.nodes) {
+    const operands = args.map((arg) => values[arg]);
+    values.push(
+      op.kind === 'input' || op.kind === 'variable'
+        ? leaf(op)
+        : compute(op, operands, resolveShape(shape, sizes), sizes),
+    );
+  }
+  return values;
+}
+
+function* positions(shape: readonly number[]): Generator<Position> {
+  const position = shape.map(() => 0);
+  for (let left = countOf(shape); left > 0; left--) {
+    yield position;
+    for (let axis = shape.length - 1; axis >= 0 && ++position[axis] === shape[axis]; axis--) position[axis] = 0;
+  }
+}
+
+/** Broadcasts: `shape` aligns with `position` on the right, and an axis of length 1 stays at 0. */
+function offset(shape: readonly number[], position: Position): number {
+  const skipped = position.length - shape.length;
+  return shape.reduce((sum, length, axis) => sum * length + (length === 1 ? 0 : position[skipped + axis]), 0);
+}
+
+const at = ({ shape, data }: Value, position: Position) => data[offset(shape, position)];
+
+const unary: Record<UnaryOp, (x: number) => number> = {
+  neg: (x) => -x,
+  exp: Math.exp,
+  log: Math.log,
+  sqrt: Math.sqrt,
+  tanh: Math.tanh,
+  sigmoid: (x) => 1 / (1 + Math.exp(-x)),
+  relu: (x) => Math.max(x, 0),
+  abs: Math.abs,
+  sign: Math.sign,
+  floor: Math.floor,
+};
+
+const binary: Record<BinaryOp, (a: number, b: number) => number> = {
+  add: (a, b) => a + b,
+  sub: (a, b) => a - b,
+  mul: (a, b) => a * b,
+  div: (a, b) => a / b,
+  maximum: Math.max,
+  minimum: Math.min,
+  greater: (a, b) => Number(a > b),
+  equal: (a, b) => Number(a === b),
+};
+
+function compute(
+  op: Exclude<Op, OpOf<'input' | 'variable'>>,
+  [a, b, c]: Value[],
+  shape: number[],
+  sizes: Sizes,
+): Value {
+  const data = new Float64Array(countOf(shape));
+  const fill = (f: (position: Position, index: number) => number) => {
+    let index = 0;
+    for (const position of positions(shape)) data[index] = f(position, index++);
+  };
+  const add = (position: Position, amount: number) => {
+    data[offset(shape, position)] += amount;
+  };
+
+  switch (op.kind) {
+    case 'constant':
+      fill(() => op.value);
+      break;
+    case 'length':
+      fill(() => resolveDim(op.dim, sizes));
+      break;
+    case 'iota':
+      fill((_, index) => index);
+      break;
+    case 'uniform': {
+      const key = mix32(a.data[0] ^ mix32(op.stream));
+      fill((_, index) => (mix32(Math.imul(index, HASH.golden) ^ key) >>> 8) / 2 ** 24);
+      break;
+    }
+    case 'unary':
+      fill((p) => unary[op.f](at(a, p)));
+      break;
+    case 'binary':
+      fill((p) => binary[op.f](at(a, p), at(b, p)));
+      break;
+    case 'where':
+      fill((p) => at(at(a, p) !== 0 ? b : c, p));
+      break;
+    case 'cast':
+      fill((p) => Math.trunc(at(a, p)));
+      break;
+    case 'stopGradient':
+    case 'reshape':
+      data.set(a.data);
+      break;
+    case 'broadcast':
+      fill((p) => at(a, p));
+      break;
+    case 'transpose':
+      fill((p) =>
+        at(
+          a,
+          p.map((_, axis) => p[op.order.indexOf(axis)]),
+        ),
+      );
+      break;
+    case 'slice':
+      fill((p) => at(a, p.with(op.axis, p[op.axis] + op.start)));
+      break;
+    case 'concat':
+      fill((p) => (p[op.axis] < a.shape[op.axis] ? at(a, p) : at(b, p.with(op.axis, p[op.axis] - a.shape[op.axis]))));
+      break;
+    case 'reduce': {
+      const span = a.shape.map((length, axis) => (op.axes.includes(axis) ? length : 1));
+      fill((p) =>
+        reduce[op.f](
+          Array.from(positions(span), (q) =>
+            at(
+              a,
+              p.map((start, axis) => start + q[axis]),
+            ),
+          ),
+        ),
+      );
+      break;
+    }
+    case 'logSoftmax':
+      fill((p) => {
+        const row = Array.from({ length: shape[shape.length - 1] }, (_, column) => at(a, p.with(-1, column)));
+        const largest = reduce.max(row);
+        return at(a, p) - largest - Math.log(reduce.sum(row.map((value) => Math.exp(value - largest))));
+      });
+      break;
+    case 'matmul': {
+      const inner = a.shape[a.shape.length - (op.transposeA ? 2 : 1)];
+      for (const p of positions([...shape, inner])) {
+        const leading = p.slice(0, -3);
+        const [i, j, k] = p.slice(-3);
+        const left = at(a, [...leading, ...(op.transposeA ? [k, i] : [i, k])]);
+        add([...leading, i, j], left * at(b, [...leading, ...(op.transposeB ? [j, k] : [k, j])]));
+      }
+      break;
+    }
+    case 'gather':
+      fill(([row, column]) => at(a, [b.data[row], column]));
+      break;
+    case 'scatterAdd':
+      for (const [row, column] of positions(a.shape)) add([b.data[row], column], at(a, [row, column]));
+      break;
+    case 'conv':
+      convolve(op.window, shape, a.shape, (out, image, filter) => add(out, at(a, image) * at(b, filter)));
+      break;
+    case 'convImageGradient':
+      convolve(op.window, a.shape, shape, (out, image, filter) => add(image, at(a, out) * at(b, filter)));
+      break;
+    case 'convFilterGradient':
+      convolve(op.window, a.shape, b.shape, (out, image, filter) => add(filter, at(a, out) * at(b, image)));
+      break;
+    case 'pool':
+      fill((out) => reduce.sum(poolShares(op, out, a).map(([pixel, share]) => share * at(a, pixel))));
+      break;
+    case 'poolGradient':
+      for (const out of positions(a.shape))
+        for (const [pixel, share] of poolShares(op, out, b)) add(pixel, share * at(a, out));
+      break;
+    default:
+      op satisfies never;
+  }
+  return { shape, data };
+}
+
+const reduce = {
+  sum: (values: number[]) => values.reduce((sum, value) => sum + value),
+  max: (values: number[]) => values.reduce((best, value) => Math.max(best, value)),
+  argmax: (values: number[]): number => values.indexOf(reduce.max(values)),
+};
+
+/** The image pixels under the window at (y, x), each with its place in the window. */
+function* taps({ size, stride, padding }: Window, y: number, x: number, [, , height, width]: readonly number[]) {
+  for (const [dy, dx] of positions([size, size])) {
+    const [row, column] = [y * stride - padding + dy, x * stride - padding + dx];
+    if (row >= 0 && row < height && column >= 0 && column < width) yield { row, column, dy, dx };
+  }
+}
+
+/** Visits each product in a convolution. */
+function convolve(
+  window: Window,
+  outShape: readonly number[],
+  imageShape: readonly number[],
+  visit: (out: Position, image: Position, filter: Position) => void,
+): void {
+  for (const [n, outChannel, y, x, channel] of positions([...outShape, imageShape[1]])) {
+    for (const { row, column, dy, dx } of taps(window, y, x, imageShape)) {
+      visit([n, outChannel, y, x], [n, channel, row, column], [outChannel, channel, dy, dx]);
+    }
+  }
+}
+
+/** The pixels that make up one pooled value, each with its share of it. */
+function poolShares(
+  { f, window }: OpOf<'pool' | 'poolGradient'>,
+  [n, channel, y, x]: Position,
+  image: Value,
+): [Position, number][] {
+  const pixels = Array.from(taps(window, y, x, image.shape), ({ row, column }) => [n, channel, row, column]);
+  if (f === 'mean') return pixels.map((pixel) => [pixel, 1 / window.size ** 2]);
+  return [[pixels[Math.max(0, reduce.argmax(pixels.map((pixel) => at(image, pixel))))], 1]];
+}

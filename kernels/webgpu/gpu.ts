@@ -1,0 +1,119 @@
+import { CoveyError, messageOf } from '../../shared/errors.js';
+import { range } from '../../shared/records.js';
+import { arrayTypes, bytesOf, countOf, type HostTensor, type TensorSpec, withData } from '../../shared/tensor.js';
+
+/** GPUBufferUsage, GPUShaderStage and GPUMapMode, which are not globals under Node. */
+const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE, COMPUTE] = [0x1, 0x4, 0x8, 0x40, 0x80, 0x4];
+const usages = { storage: STORAGE | COPY_SRC | COPY_DST, uniform: UNIFORM | COPY_DST, staging: MAP_READ | COPY_DST };
+
+const MAX_CACHED_PIPELINES = 1024;
+/** Submissions that may be queued ahead of the device. Bounds memory, and the wait when a task is cancelled. */
+const MAX_IN_FLIGHT = 8;
+
+/** Counts that hold on any adapter, for tests and benchmarks. */
+export interface GpuCounters {
+  dispatches: number;
+  submissions: number;
+  readBacks: number;
+  allocations: number;
+  liveBuffers: number;
+}
+
+/** A device, with its errors turned into exceptions and its work counted. */
+export class Gpu {
+  readonly counters: GpuCounters = { dispatches: 0, submissions: 0, readBacks: 0, allocations: 0, liveBuffers: 0 };
+  readonly #pipelines = new Map<string, Promise<GPUComputePipeline>>();
+  #failure: string | undefined;
+  #inFlight = 0;
+
+  constructor(readonly device: GPUDevice) {
+    device.addEventListener('uncapturederror', (event) => {
+      this.#failure ??= (event as GPUUncapturedErrorEvent).error.message;
+    });
+    void device.lost.then(({ message }) => {
+      this.#failure ??= `the device was lost: ${message}`;
+    });
+  }
+
+  allocate(elements: number, usage: keyof typeof usages = 'storage'): GPUBuffer {
+    const size = Math.ceil(Math.max(elements, 1) / 4) * 16;
+    const limit = this.device.limits.maxStorageBufferBindingSize;
+    if (usage === 'storage' && size > limit) {
+      const mib = (bytes: number) => `${Math.round(bytes / 2 ** 20)} MiB`;
+      throw new CoveyError(
+        'failed',
+        `A tensor of ${mib(size)} is over this GPU's limit of ${mib(limit)}. Use a smaller batch, or the cpu back end.`,
+      );
+    }
+    this.counters.allocations++;
+    this.counters.liveBuffers++;
+    return this.device.createBuffer({ size, usage: usages[usage] });
+  }
+
+  free(buffer: GPUBuffer): void {
+    this.counters.liveBuffers--;
+    buffer.destroy();
+  }
+
+  upload(buffer: GPUBuffer, data: ArrayBufferView): void {
+    this.device.queue.writeBuffer(buffer, 0, bytesOf(data));
+  }
+
+  /** A pipeline that binds a uniform, a buffer to write, and `reads` buffers to read. */
+  pipeline(code: string, reads: number): Promise<GPUComputePipeline> {
+    const known = this.#pipelines.get(code);
+    if (known) return known;
+    const { device } = this;
+    const types: GPUBufferBindingType[] = [
+      'uniform',
+      'storage',
+      ...range(reads).map(() => 'read-only-storage' as const),
+    ];
+    const entries = types.map((type, binding) => ({ binding, visibility: COMPUTE, buffer: { type } }));
+    const layout = device.createPipelineLayout({ bindGroupLayouts: [device.createBindGroupLayout({ entries })] });
+    const pipeline = device
+      .createComputePipelineAsync({ layout, compute: { module: device.createShaderModule({ code }) } })
+      .catch((error) => {
+        throw new CoveyError('failed', `WebGPU could not compile a kernel: ${this.#failure ?? messageOf(error)}`);
+      });
+    if (this.#pipelines.size >= MAX_CACHED_PIPELINES) this.#pipelines.clear();
+    this.#pipelines.set(code, pipeline);
+    return pipeline;
+  }
+
+  async submit(encoder: GPUCommandEncoder): Promise<void> {
+    this.counters.submissions++;
+    this.device.queue.submit([encoder.finish()]);
+    if (++this.#inFlight >= MAX_IN_FLIGHT) await this.settle();
+  }
+
+  /** Waits for all submitted work, and throws if any of it failed. */
+  async settle(): Promise<void> {
+    await this.device.queue.onSubmittedWorkDone();
+    this.#inFlight = 0;
+    if (this.#failure) throw new CoveyError('failed', `WebGPU failed: ${this.#failure}`);
+  }
+
+  /** Copies tensors to the host, all in one transfer. */
+  async download(sources: readonly { buffer: GPUBuffer; spec: TensorSpec }[]): Promise<HostTensor[]> {
+    if (sources.length === 0) return [];
+    const ends = [0];
+    for (const { spec } of sources) ends.push(ends[ends.length - 1] + countOf(spec.shape) * 4);
+    const staging = this.allocate(ends[sources.length] / 4, 'staging');
+    try {
+      const encoder = this.device.createCommandEncoder();
+      for (const [i, { buffer }] of sources.entries())
+        encoder.copyBufferToBuffer(buffer, 0, staging, ends[i], ends[i + 1] - ends[i]);
+      await this.submit(encoder);
+      await this.settle();
+      await staging.mapAsync(MAP_READ);
+      this.counters.readBacks++;
+      const mapped = staging.getMappedRange();
+      return sources.map(({ spec }, i) =>
+        withData(spec, new arrayTypes[spec.dtype](mapped.slice(ends[i], ends[i + 1]))),
+      );
+    } finally {
+      this.free(staging);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+import type { OpOf, Window } from '../graph/ir.js';
+import { product, type Shape } from '../graph/shape.js';
+import { type KernelBody, LOWEST, perElement, type Read, u32, unravel } from './wgsl.js';
+
+const planes = (shape: Shape): Shape => [product(shape.slice(0, 2)), ...shape.slice(2)];
+
+/** Runs `statements` for each `pixel` of `plane` under the window at (y, x). */
+function eachPixel({ size, stride, padding }: Window, [, , height, width]: Shape, statements: string): string {
+  return `
+  for (var tap = 0u; tap < ${size * size}u; tap++) {
+    let row = y * ${stride}u + tap / ${size}u - ${padding}u;
+    let column = x * ${stride}u + tap % ${size}u - ${padding}u;
+    let pixel = (plane * ${u32(height)} + row) * ${u32(width)} + column;
+    if (row < ${u32(height)} && column < ${u32(width)}) { ${statements} }
+  }`;
+}
+
+export function pool({ f, window }: OpOf<'pool'>, image: Shape, out: Shape, read: Read): KernelBody {
+  const [plane, y, x] = unravel('i', planes(out));
+  const take =
+    f === 'max' ? `result = max(result, ${read('pixel')});` : `result += ${read('pixel')} / ${window.size ** 2}.0;`;
+  return perElement(
+    product(out),
+    `
+  let plane = ${plane}; let y = ${y}; let x = ${x};
+  var result = ${f === 'max' ? LOWEST : '0.0'};
+  ${eachPixel(window, image, take)}
+  out[i] = result;`,
+  );
+}
+
+/** Each pixel visits the windows that cover it and takes its share of their gradients, so no two threads add to one place. */
+export function poolGradient(
+  { f, window }: OpOf<'poolGradient'>,
+  image: Shape,
+  out: Shape,
+  [gradient, read]: readonly Read[],
+): KernelBody {
+  const { size, stride, padding } = window;
+  const [plane, row, column] = unravel('i', planes(image));
+  const covering = (name: string, place: string, axis: number) =>
+    `for (var ${name} = (max(${place} + ${padding + stride}u, ${size}u) - ${size}u) / ${stride}u; ` +
+    `${name} < min((${place} + ${padding}u) / ${stride}u + 1u, ${u32(out[axis])}); ${name}++)`;
+  const incoming = gradient(`(plane * ${u32(out[2])} + y) * ${u32(out[3])} + x`);
+  const ifWinner = `
+    var best = ${LOWEST};
+    var winner = 0u;
+    ${eachPixel(window, image, `let value = ${read('pixel')}; if (value > best) { best = value; winner = pixel; }`)}
+    if (winner == i) { sum += ${incoming}; }`;
+  return perElement(
+    product(image),
+    `
+  let plane = ${plane};
+  var sum = 0.0;
+  ${covering('y', row, 2)} {
+    ${covering('x', column, 3)} { ${f === 'max' ? ifWinner : `sum += ${incoming} / ${size ** 2}.0;`} }
+  }
+  out[i] = sum;`,
+  );
+}

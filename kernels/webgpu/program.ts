@@ -1,0 +1,125 @@
+import { mapValues } from '../../shared/records.js';
+import { countOf, type TensorSpec, type Tensors } from '../../shared/tensor.js';
+import { lookUp } from '../backend.js';
+import { bindSizes, type Graph } from '../graph/ir.js';
+import { product, resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
+import type { Gpu } from './gpu.js';
+import { assignBuffers, type Plan, planKernels } from './plan.js';
+
+export type GpuStore = Map<string, { buffer: GPUBuffer; spec: TensorSpec }>;
+
+/** The buffers of a program, large enough for any sizes up to `capacity`. */
+interface Memory {
+  capacity: Sizes;
+  buffers: GPUBuffer[];
+  uniform: GPUBuffer;
+  slots: Map<number, GPUBuffer>;
+  bindGroups: WeakMap<GpuStore, GPUBindGroup[]>;
+}
+
+const MAX_GROUPS_PER_AXIS = 65535;
+
+/** A compiled graph. After its first run, a run is one submission, with no allocation and no read-back but its outputs. */
+export class GpuProgram {
+  #memory: Memory | undefined;
+
+  private constructor(
+    private readonly gpu: Gpu,
+    private readonly graph: Graph,
+    private readonly plan: Plan,
+    private readonly pipelines: GPUComputePipeline[],
+  ) {}
+
+  static async compile(gpu: Gpu, graph: Graph): Promise<GpuProgram> {
+    const plan = planKernels(graph);
+    const pipelines = await Promise.all(plan.kernels.map(({ source, reads }) => gpu.pipeline(source, reads.length)));
+    return new GpuProgram(gpu, graph, plan, pipelines);
+  }
+
+  async run(store: GpuStore, inputs: Tensors): Promise<Tensors> {
+    const { gpu, graph, plan } = this;
+    const sizes = bindSizes(graph, inputs);
+    const memory = this.#reserve(sizes);
+    const resultOf = (node: number) => lookUp(memory.slots, lookUp(plan.results, node));
+
+    gpu.upload(memory.uniform, Uint32Array.from([...plan.sizeNames.map((name) => sizes[name]), 0]));
+    for (const [id, { op }] of graph.nodes.entries())
+      if (op.kind === 'input') gpu.upload(lookUp(memory.slots, id), inputs[op.name].data);
+
+    const encoder = gpu.device.createCommandEncoder();
+    const pass = encoder.beginComputePass();
+    for (const [turn, bindGroup] of this.#bind(memory, store).entries()) {
+      const groups = plan.kernels[turn].groups((dim) => resolveDim(dim, sizes));
+      const layers = Math.ceil(groups / MAX_GROUPS_PER_AXIS);
+      pass.setPipeline(this.pipelines[turn]);
+      pass.setBindGroup(0, bindGroup);
+      pass.dispatchWorkgroups(Math.ceil(groups / layers), layers);
+      gpu.counters.dispatches++;
+    }
+    pass.end();
+    for (const [name, node] of Object.entries(graph.updates)) {
+      const { buffer, spec } = lookUp(store, name);
+      encoder.copyBufferToBuffer(resultOf(node), 0, buffer, 0, countOf(spec.shape) * 4);
+    }
+    await gpu.submit(encoder);
+
+    const outputs = Object.entries(graph.outputs);
+    const tensors = await gpu.download(
+      outputs.map(([, node]) => ({
+        buffer: resultOf(node),
+        spec: { dtype: graph.nodes[node].dtype, shape: resolveShape(graph.nodes[node].shape, sizes) },
+      })),
+    );
+    return Object.fromEntries(outputs.map(([name], i) => [name, tensors[i]]));
+  }
+
+  release(): void {
+    for (const buffer of this.#memory?.buffers ?? []) this.gpu.free(buffer);
+    this.#memory = undefined;
+  }
+
+  /** Buffers only grow, so a short last batch reuses those of the full ones. */
+  #reserve(sizes: Sizes): Memory {
+    const old = this.#memory;
+    if (old && Object.keys(sizes).every((name) => sizes[name] <= old.capacity[name])) return old;
+    const capacity = mapValues(sizes, (size, name) => Math.max(size, old?.capacity[name] ?? 0));
+    this.release();
+
+    const buffers: GPUBuffer[] = [];
+    const allocate: Gpu['allocate'] = (...args) => buffers[buffers.push(this.gpu.allocate(...args)) - 1];
+    try {
+      const { bufferOf, lengths } = assignBuffers(this.plan, (dim) => resolveDim(dim, capacity));
+      const pool = lengths.map((length) => allocate(length));
+      const slots = new Map([...bufferOf].map(([slot, buffer]) => [slot, pool[buffer]]));
+      for (const [id, { op, shape }] of this.graph.nodes.entries()) {
+        if (op.kind === 'input') slots.set(id, allocate(resolveDim(product(shape), capacity)));
+      }
+      const uniform = allocate(this.plan.sizeNames.length + 1, 'uniform');
+      this.#memory = { capacity, buffers, uniform, slots, bindGroups: new WeakMap() };
+      return this.#memory;
+    } catch (error) {
+      for (const buffer of buffers) this.gpu.free(buffer);
+      throw error;
+    }
+  }
+
+  #bind(memory: Memory, store: GpuStore): GPUBindGroup[] {
+    const known = memory.bindGroups.get(store);
+    if (known) return known;
+    const bufferOf = (slot: number) => {
+      const op = this.graph.nodes.at(slot)?.op;
+      return op?.kind === 'variable' ? lookUp(store, op.name).buffer : lookUp(memory.slots, slot);
+    };
+    const bindGroups = this.plan.kernels.map(({ writes, reads }, turn) =>
+      this.gpu.device.createBindGroup({
+        layout: this.pipelines[turn].getBindGroupLayout(0),
+        entries: [memory.uniform, ...[writes, ...reads].map(bufferOf)].map((buffer, binding) => ({
+          binding,
+          resource: { buffer },
+        })),
+      }),
+    );
+    memory.bindGroups.set(store, bindGroups);
+    return bindGroups;
+  }
+}
