@@ -1,0 +1,39 @@
+import { symbolic } from '../kernels/graph/shape.js';
+import type { SeededRandom } from '../shared/random.js';
+import { range } from '../shared/records.js';
+import { countOf, float32, type HostTensor, int32 } from '../shared/tensor.js';
+import type { Examples } from './schema.js';
+
+/** The number of rows in a batch, which may differ from one step to the next. */
+export const BATCH = symbolic('batch');
+
+/** The inputs of a step that takes a batch of these examples. */
+export const batchInputs = ({ shape }: Pick<Examples, 'shape'>) =>
+  ({ x: { dtype: 'float32', shape: [BATCH, ...shape] }, y: { dtype: 'int32', shape: [BATCH] } }) as const;
+
+export function batchOf(examples: Examples, rows: readonly number[]): { x: HostTensor; y: HostTensor } {
+  const width = countOf(examples.shape);
+  const features = new Float32Array(rows.length * width);
+  for (let i = 0; i < rows.length; i++) examples.write(rows[i], features, i * width);
+  return { x: float32(features, [rows.length, ...examples.shape]), y: int32(rows.map((row) => examples.labels[row])) };
+}
+
+/** One pass over the row numbers, in order. The last batch may be short. */
+export function* inOrder(size: number, batchSize: number): Generator<number[]> {
+  for (let start = 0; start < size; start += batchSize)
+    yield range(Math.min(batchSize, size - start)).map((row) => start + row);
+}
+
+/** `steps` batches of row numbers, from as many freshly shuffled passes as that takes. */
+export function* shuffledBatches(
+  size: number,
+  batchSize: number,
+  steps: number,
+  random: SeededRandom,
+): Generator<number[]> {
+  for (let step = 0; step < steps && size > 0; ) {
+    const order = random.shuffled(range(size));
+    for (let start = 0; start < size && step < steps; start += batchSize, step++)
+      yield order.slice(start, start + batchSize);
+  }
+}

@@ -1,0 +1,40 @@
+import { hashText } from '../shared/random.js';
+import type { Rows } from './rows.js';
+
+const FEATURES = 4096;
+
+/** The hash buckets of the words in a text, in increasing order. */
+export function hashWords(text: string): number[] {
+  const words = text.toLowerCase().match(/[a-z0-9$']{2,}/g) ?? [];
+  return [...new Set(words.map((word) => hashText(word) % FEATURES))].sort((a, b) => a - b);
+}
+
+/** For each message, 16-bit words: 1 if it is spam, the number of its buckets, then the gaps between them. */
+export function packMail(messages: readonly { spam: boolean; text: string }[]): Uint16Array {
+  return Uint16Array.from(
+    messages.flatMap(({ spam, text }) => {
+      const buckets = hashWords(text);
+      return [Number(spam), buckets.length, ...buckets.map((bucket, i) => bucket - (buckets[i - 1] ?? 0))];
+    }),
+  );
+}
+
+/** Each message is a vector of length 1 that marks the buckets of its words. */
+export function unpackMail(packed: Uint16Array): Rows {
+  const starts: number[] = [];
+  for (let start = 0; start < packed.length; start += 2 + packed[start + 1]) starts.push(start);
+  return {
+    source: 'The embedded e-mail corpus',
+    kind: 'text',
+    shape: [FEATURES],
+    labels: starts.map((start) => (packed[start] ? 'spam' : 'ham')),
+    write(row, target, offset) {
+      const count = packed[starts[row] + 1];
+      const value = 1 / Math.sqrt(count);
+      for (let i = 0, place = offset; i < count; i++) {
+        place += packed[starts[row] + 2 + i];
+        target[place] = value;
+      }
+    },
+  };
+}

@@ -1,0 +1,123 @@
+import { z } from 'zod';
+import { gradients } from '../kernels/graph/autodiff.js';
+import type { Tensor } from '../kernels/graph/tensor.js';
+import type { Traced } from '../kernels/graph/trace.js';
+import { mapValues, withPrefix } from '../shared/records.js';
+import { type TensorSpecs, type Tensors, zeros } from '../shared/tensor.js';
+import { trainable, variablesOf } from './layer.js';
+
+const rate = z.number().positive().max(1e6);
+const decay = z.number().min(0).lt(1);
+const weightDecay = z.number().min(0).max(1e6);
+const adamKeys = {
+  lr: rate.default(0.001),
+  betas: z.tuple([decay, decay]).default([0.9, 0.999]),
+  epsilon: rate.default(1e-8),
+};
+
+/** The rules and defaults are PyTorch's, except that SGD has momentum unless told otherwise. */
+export const optimizerSchema = z.discriminatedUnion('name', [
+  z.strictObject({
+    name: z.literal('sgd'),
+    lr: rate.default(0.01),
+    momentum: decay.default(0.9),
+    weightDecay: weightDecay.default(0),
+  }),
+  z.strictObject({ name: z.literal('adam'), ...adamKeys, weightDecay: weightDecay.default(0) }),
+  z.strictObject({ name: z.literal('adamw'), ...adamKeys, weightDecay: weightDecay.default(0.01) }),
+]);
+
+export type OptimizerOptions = z.input<typeof optimizerSchema>;
+
+export interface Optimizer {
+  /** Its variables at the start, all named `optimizer.<...>`. Load them beside the weights. */
+  readonly state: Tensors;
+  /** The next value of each trainable tensor after one step down `loss`. Also advances the optimiser's own state. */
+  descend(loss: Tensor): Traced;
+  /** Takes that step. */
+  minimize(loss: Tensor): void;
+}
+
+/** An optimiser for the trainable tensors among `specs`. `clipNorm` bounds the norm of all their gradients together. */
+export function createOptimizer(options: OptimizerOptions, specs: TensorSpecs, clipNorm?: number): Optimizer {
+  const settings = optimizerSchema.parse(options);
+  const parameters = trainable(specs);
+  const rule = settings.name === 'sgd' ? sgd(settings) : adam(settings);
+  const slots = rule.slots.map((slot) =>
+    withPrefix(
+      `${slot}.`,
+      mapValues(parameters, ({ dtype, shape }) => zeros({ dtype, shape })),
+    ),
+  );
+  const counter = settings.name === 'sgd' ? {} : { step: zeros({ dtype: 'int32', shape: [], role: 'counter' }) };
+
+  const descend = (loss: Tensor): Traced => {
+    const { trace } = loss;
+    const weights = variablesOf(trace, parameters);
+    const raw = gradients(loss, weights);
+    const slopes = clipNorm === undefined ? raw : clipByNorm(raw, clipNorm);
+    return mapValues(weights, (weight, name) =>
+      rule.next(weight, slopes[name], (slot, update) => {
+        const variable = slot === 'step' ? 'optimizer.step' : `optimizer.${slot}.${name}`;
+        const value = update(trace.variable(variable));
+        trace.assign(variable, value);
+        return value;
+      }),
+    );
+  };
+  return {
+    state: withPrefix('optimizer.', Object.assign(counter, ...slots)),
+    descend,
+    minimize(loss) {
+      for (const [name, value] of Object.entries(descend(loss))) loss.trace.assign(name, value);
+    },
+  };
+}
+
+/** Scales all tensors alike so that their joint norm is at most `limit`. */
+export function clipByNorm(tensors: Traced, limit: number): Traced {
+  const norm = Object.values(tensors)
+    .map((tensor) => tensor.square().sum())
+    .reduce((a, b) => a.add(b))
+    .sqrt();
+  const factor = norm.trace.constant(limit).div(norm.add(1e-6)).minimum(1);
+  return mapValues(tensors, (tensor) => tensor.mul(factor));
+}
+
+type Settings = z.output<typeof optimizerSchema>;
+
+interface Rule {
+  /** What it remembers for each tensor. */
+  slots: string[];
+  /** `advance` replaces what a slot, or the shared `step`, holds, and returns the new value. */
+  next(weight: Tensor, gradient: Tensor, advance: (slot: string, update: (old: Tensor) => Tensor) => Tensor): Tensor;
+}
+
+const withDecay = (gradient: Tensor, weight: Tensor, strength: number) =>
+  strength ? gradient.add(weight.mul(strength)) : gradient;
+
+const sgd = ({ lr, momentum, weightDecay }: Extract<Settings, { name: 'sgd' }>): Rule => ({
+  slots: momentum ? ['velocity'] : [],
+  next(weight, gradient, advance) {
+    const g = withDecay(gradient, weight, weightDecay);
+    const direction = momentum ? advance('velocity', (velocity) => velocity.mul(momentum).add(g)) : g;
+    return weight.sub(direction.mul(lr));
+  },
+});
+
+const adam = ({ name, lr, betas: [beta1, beta2], epsilon, weightDecay }: Exclude<Settings, { name: 'sgd' }>): Rule => ({
+  slots: ['mean', 'square'],
+  next(weight, gradient, advance) {
+    const decoupled = name === 'adamw';
+    const g = decoupled ? gradient : withDecay(gradient, weight, weightDecay);
+    const step = advance('step', (count) => count.add(1)).cast('float32');
+    const mean = advance('mean', (old) => old.mul(beta1).add(g.mul(1 - beta1)));
+    const square = advance('square', (old) => old.mul(beta2).add(g.square().mul(1 - beta2)));
+    // 1 - beta^step, with both corrections folded into scalars so that they cost no pass over the tensor.
+    const correction = (beta: number) =>
+      beta ? step.mul(Math.log(beta)).exp().neg().add(1) : weight.trace.constant(1);
+    const root = correction(beta2).sqrt();
+    const change = mean.div(square.sqrt().add(root.mul(epsilon))).mul(root.mul(lr).div(correction(beta1)));
+    return (decoupled ? weight.mul(1 - lr * weightDecay) : weight).sub(change);
+  },
+});

@@ -1,0 +1,95 @@
+import { z } from 'zod';
+import { batchInputs, batchOf, inOrder, shuffledBatches } from '../datasets/batches.js';
+import type { Examples } from '../datasets/schema.js';
+import type { Compute } from '../kernels/engine.js';
+import { crossEntropy } from '../kernels/graph/functions.js';
+import type { Tensor } from '../kernels/graph/tensor.js';
+import type { Trace } from '../kernels/graph/trace.js';
+import type { SeededRandom } from '../shared/random.js';
+import { pickBy } from '../shared/records.js';
+import { named } from '../shared/settings.js';
+import { float32, int32, type Tensors } from '../shared/tensor.js';
+import { type Layer, Pass } from './layer.js';
+import { createOptimizer, optimizerSchema } from './optimizers.js';
+
+export const trainSchema = z.strictObject({
+  epochs: z.int().positive().default(1),
+  /** A fixed number of batches, in place of `epochs`. */
+  steps: z.int().positive().optional(),
+  batchSize: z.int().positive().default(64),
+  optimizer: named(optimizerSchema, 'sgd'),
+  clipNorm: z.number().positive().max(1e30).optional(),
+});
+
+export type TrainSettings = z.output<typeof trainSchema>;
+
+export interface Fit {
+  model: Layer;
+  weights: Tensors;
+  data: Examples;
+  settings: TrainSettings;
+  random: SeededRandom;
+  /** From an earlier fit, to carry on. By default the optimiser starts afresh. */
+  optimizerState?: Tensors;
+  /** More variables for `penalty` and `adjust` to read. */
+  constants?: Tensors;
+  /** Is added to the loss. */
+  penalty?(trace: Trace): Tensor;
+  /** Changes a trainable tensor after the optimiser has stepped it. */
+  adjust?(stepped: Tensor, name: string): Tensor;
+}
+
+export interface Fitted {
+  weights: Tensors;
+  optimizerState: Tensors;
+  /** The mean cross-entropy of the batches, each as it was before its step. */
+  loss: number;
+  steps: number;
+}
+
+export const SEED_INPUT = { dtype: 'int32', shape: [] } as const;
+export const nextSeed = (random: SeededRandom) => int32([random.uint32() | 0], []);
+
+/** Trains a classifier on cross-entropy. Nothing is read back from the device until the end. */
+export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
+  const { model, weights, data, settings, random, penalty, adjust } = job;
+  const optimizer = createOptimizer(settings.optimizer, model.tensors, settings.clipNorm);
+  const changing = { ...weights, ...optimizer.state, ...job.optimizerState, 'fit.loss': float32([0], []) };
+  const workspace = await compute.load({ ...changing, ...job.constants });
+  const step = workspace.step({ ...batchInputs(data), seed: SEED_INPUT }, ({ x, y, seed }, trace) => {
+    const loss = crossEntropy(model.forward(x, new Pass(trace, seed)), y).mean();
+    const stepped = optimizer.descend(penalty ? loss.add(penalty(trace)) : loss);
+    for (const [name, value] of Object.entries(stepped)) trace.assign(name, adjust?.(value, name) ?? value);
+    trace.assign('fit.loss', trace.variable('fit.loss').add(loss));
+  });
+
+  const steps = settings.steps ?? settings.epochs * Math.ceil(data.size / settings.batchSize);
+  const seeds = random.fork('dropout');
+  for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
+    await step({ ...batchOf(data, rows), seed: nextSeed(seeds) });
+  }
+  const result = await workspace.read(Object.keys(changing));
+  return {
+    weights: pickBy(result, (_, name) => name in weights),
+    optimizerState: pickBy(result, (_, name) => name in optimizer.state),
+    loss: result['fit.loss'].data[0] / steps,
+    steps,
+  };
+}
+
+export type Score = { accuracy: number; loss: number };
+
+const SCORING_BATCH = 128;
+
+export async function score(compute: Compute, model: Layer, weights: Tensors, data: Examples): Promise<Score> {
+  const workspace = await compute.load({ ...weights, 'score.correct': int32([0], []), 'score.loss': float32([0], []) });
+  const step = workspace.step(batchInputs(data), ({ x, y }, trace) => {
+    const logits = model.forward(x, new Pass(trace));
+    const count = (name: string, amount: Tensor) => trace.assign(name, trace.variable(name).add(amount));
+    count('score.correct', logits.argmax().equal(y).cast('float32').sum().cast('int32'));
+    count('score.loss', crossEntropy(logits, y).sum());
+  });
+  for (const rows of inOrder(data.size, SCORING_BATCH)) await step(batchOf(data, rows));
+  const sums = await workspace.read(['score.correct', 'score.loss']);
+  return { accuracy: sums['score.correct'].data[0] / data.size, loss: sums['score.loss'].data[0] / data.size };
+}

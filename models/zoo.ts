@@ -1,0 +1,121 @@
+import { z } from 'zod';
+import type { DataSchema } from '../datasets/schema.js';
+import { inputError } from '../shared/errors.js';
+import { countOf } from '../shared/tensor.js';
+import { type Layer, sequential } from './layer.js';
+import { batchNorm, conv2d, dropout, flatten, linear, maxPool, relu } from './layers.js';
+
+const widths = z.array(z.int().min(1).max(65536)).min(1);
+const rate = z.number().min(0).lt(1);
+const from = z.string().min(1).optional();
+
+export const modelSchema = z.discriminatedUnion('name', [
+  z.strictObject({ name: z.literal('auto'), from }),
+  z.strictObject({ name: z.literal('linear'), from, bias: z.boolean().default(true) }),
+  z.strictObject({
+    name: z.literal('mlp'),
+    from,
+    hidden: widths.default([200, 200]),
+    batchNorm: z.boolean().default(false),
+    dropout: rate.default(0),
+  }),
+  z.strictObject({ name: z.literal('lenet'), from }),
+  z.strictObject({ name: z.literal('cnn'), from, channels: widths.default([16, 32]), dropout: rate.default(0.25) }),
+]);
+
+export type ModelOptions = z.output<typeof modelSchema>;
+
+/** A network from examples to logits. */
+export interface Classifier extends Layer {
+  /** What was built, with `auto` decided. */
+  readonly options: ModelOptions;
+  /** The network cut in two, for methods that share only one half: it computes `head(relu(extractor(x)))`. */
+  readonly halves?: { readonly extractor: Layer; readonly head: Layer; readonly width: number };
+}
+
+type Parts = Parameters<typeof sequential>[0];
+type Network = Omit<Classifier, 'options'>;
+
+function inHalves(first: Parts, width: number, second: Parts): Network {
+  const [extractor, head] = [sequential(first), sequential(second)];
+  return { ...sequential({ ...first, features: relu, ...second }), halves: { extractor, head, width } };
+}
+
+/** The sides of an image after `shrink` has been applied `times` times. */
+function sidesAfter(
+  name: string,
+  { kind, shape }: DataSchema,
+  times: number,
+  shrink: (side: number) => number,
+): number[] {
+  if (kind !== 'image')
+    throw inputError(`model.name: "${name}" needs images, and this is ${kind} data. Use "mlp" or "linear".`);
+  let sides = shape.slice(1);
+  for (let i = 0; i < times; i++) sides = sides.map((side) => Math.floor(shrink(side)));
+  if (sides.some((side) => side < 1))
+    throw inputError(`model.name: images of ${shape.slice(1).join(' x ')} are too small for "${name}". Use "mlp".`);
+  return sides;
+}
+
+function build(options: Exclude<ModelOptions, { name: 'auto' }>, schema: DataSchema): Network {
+  const [inputs, classes] = [countOf(schema.shape), schema.classes.length];
+  switch (options.name) {
+    case 'linear': {
+      const layer = linear(inputs, classes, options);
+      return { tensors: layer.tensors, forward: (x, pass) => layer.forward(flatten(x), pass) };
+    }
+    case 'mlp': {
+      const sizes = [inputs, ...options.hidden, classes];
+      const [first, ...rest] = sizes.slice(1).map(
+        (width, i): Parts => ({
+          ...(i > 1 && { [`relu${i}`]: relu }),
+          ...(i > 0 && { [`dropout${i}`]: dropout(options.dropout) }),
+          [`fc${i + 1}`]: linear(sizes[i], width),
+          ...(options.batchNorm && i < options.hidden.length && { [`bn${i + 1}`]: batchNorm(width) }),
+        }),
+      );
+      return inHalves({ flatten, ...first }, sizes[1], Object.assign({}, ...rest));
+    }
+    case 'lenet': {
+      const width = 16 * countOf(sidesAfter('lenet', schema, 2, (side) => (side - 4) / 2));
+      // The second ReLU comes after its pooling, which is the same function.
+      return inHalves(
+        {
+          conv1: conv2d(schema.shape[0], 6, 5),
+          relu1: relu,
+          pool1: maxPool(2),
+          conv2: conv2d(6, 16, 5),
+          pool2: maxPool(2),
+          flatten,
+        },
+        width,
+        { fc1: linear(width, 120), relu3: relu, fc2: linear(120, 84), relu4: relu, fc3: linear(84, classes) },
+      );
+    }
+    case 'cnn': {
+      const depths = [schema.shape[0], ...options.channels];
+      const blocks = options.channels.map(
+        (depth, i): Parts => ({
+          ...(i > 0 && { [`relu${i}`]: relu }),
+          [`conv${i + 1}`]: conv2d(depths[i], depth, 3, { padding: 1, bias: false }),
+          [`bn${i + 1}`]: batchNorm(depth),
+          [`pool${i + 1}`]: maxPool(2),
+        }),
+      );
+      const width = depths[blocks.length] * countOf(sidesAfter('cnn', schema, blocks.length, (side) => side / 2));
+      return inHalves(Object.assign({}, ...blocks, { flatten }), width, {
+        dropout: dropout(options.dropout),
+        fc: linear(width, classes),
+      });
+    }
+  }
+}
+
+const MIN_LENET_SIDE = 16;
+
+export function buildModel(given: z.input<typeof modelSchema>, schema: DataSchema): Classifier {
+  const options = modelSchema.parse(given);
+  if (options.name !== 'auto') return { ...build(options, schema), options };
+  const large = schema.kind === 'image' && schema.shape.slice(1).every((side) => side >= MIN_LENET_SIDE);
+  return buildModel({ ...options, name: large ? 'lenet' : schema.kind === 'text' ? 'linear' : 'mlp' }, schema);
+}
