@@ -1,0 +1,45 @@
+import { z } from 'zod';
+import { number, tensors } from '../../shared/fields.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { sharedEvaluation } from '../common/evaluation.js';
+import { trainLocally } from '../common/local-training.js';
+import { type Client, defineMethod, task } from '../contract.js';
+
+/** Ordinary training, cut into rounds: the one client keeps its optimiser from each to the next. */
+export default defineMethod({
+  name: 'central',
+  version: 1,
+  summary: 'The upper bound: one client trains on all the data.',
+  options: z.strictObject({}),
+  pooled: true,
+
+  create(setup) {
+    const model = tensors(setup.model.tensors);
+    const evaluation = sharedEvaluation(setup.model);
+
+    const train = task({
+      name: 'train',
+      request: { weights: model },
+      reply: { weights: model, loss: number() },
+      async run(sent, client: Client<Tensors>) {
+        const { weights, optimizerState, loss } = await trainLocally(setup, client, {
+          ...sent,
+          optimizerState: client.state,
+        });
+        return { reply: { weights, loss }, weight: client.data.train.size, state: optimizerState };
+      },
+    });
+
+    return {
+      tasks: [train, evaluation.task],
+      initial: ({ weights }) => ({ weights }),
+      async round(state, federation) {
+        const { weights, loss } = await federation.mean(train, state);
+        federation.report({ trainLoss: loss });
+        return { weights };
+      },
+      evaluate: evaluation.report,
+      model: ({ weights }) => weights,
+    };
+  },
+});

@@ -1,0 +1,62 @@
+import type { Layer } from '../../models/layer.js';
+import { type Score, score } from '../../models/training.js';
+import { type Fields, number, tensors, type Values } from '../../shared/fields.js';
+import { total } from '../../shared/records.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { type Federation, task } from '../contract.js';
+
+const mean = (values: number[]) => total(values) / values.length;
+
+/** Every client counts alike, so that a large site cannot hide a small one's bad result. */
+function summarise(scores: Score[]) {
+  const accuracies = scores.map(({ accuracy }) => accuracy);
+  const accuracy = mean(accuracies);
+  return {
+    accuracy,
+    loss: mean(scores.map(({ loss }) => loss)),
+    accuracyWorst: accuracies.reduce((a, b) => Math.min(a, b)),
+    accuracySpread: Math.sqrt(mean(accuracies.map((own) => (own - accuracy) ** 2))),
+  };
+}
+
+/** Has each client score a model on its own test data. `weightsOf` puts the model together from what is sent and kept. */
+export function clientEvaluation<Request extends Fields, Kept>(
+  model: Layer,
+  request: Request,
+  weightsOf: (sent: Values<Request>, kept: Kept) => Tensors,
+) {
+  const evaluate = task({
+    name: 'evaluate',
+    request,
+    reply: { accuracy: number({ min: 0, max: 1 }), loss: number(), examples: number({ min: 0 }) },
+    async run(sent, { compute, data: { test }, state }) {
+      if (!test) return { reply: { accuracy: 0, loss: 0, examples: 0 } };
+      return { reply: { ...(await score(compute, model, weightsOf(sent, state as Kept), test)), examples: test.size } };
+    },
+  });
+  return {
+    task: evaluate,
+    async report(federation: Federation, sent: Values<Request>): Promise<void> {
+      const scores: Score[] = [];
+      for await (const { client, values } of await federation.collect(evaluate, sent)) {
+        if (values.examples === 0) continue;
+        scores.push(values);
+        federation.report(values, client);
+      }
+      if (scores.length) federation.report(summarise(scores));
+    },
+  };
+}
+
+/** Scores a shared model: on the server's test data if it has any, and otherwise on the clients'. */
+export function sharedEvaluation(model: Layer) {
+  const onClients = clientEvaluation(model, { weights: tensors(model.tensors) }, ({ weights }) => weights);
+  return {
+    task: onClients.task,
+    async report({ weights }: { weights: Tensors }, federation: Federation): Promise<void> {
+      const { compute, test } = federation;
+      if (test) federation.report(await score(compute, model, weights, test));
+      else await onClients.report(federation, { weights });
+    },
+  };
+}

@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import { number, tensors } from '../../shared/fields.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { clientEvaluation } from '../common/evaluation.js';
+import { trainLocally } from '../common/local-training.js';
+import { type Client, defineMethod, task } from '../contract.js';
+
+interface Kept {
+  weights: Tensors;
+  optimizerState: Tensors;
+}
+
+export default defineMethod({
+  name: 'local',
+  version: 1,
+  summary: 'The lower bound: each client trains alone, and only its scores leave it.',
+  options: z.strictObject({}),
+
+  create(setup) {
+    const evaluation = clientEvaluation(setup.model, {}, (_, kept: Kept) => kept.weights);
+
+    // The request is the same in every round, so a client downloads it once.
+    const train = task({
+      name: 'train',
+      request: { start: tensors(setup.model.tensors) },
+      reply: { loss: number() },
+      async run({ start }, client: Client<Kept>) {
+        const { weights, optimizerState, loss } = await trainLocally(setup, client, client.state ?? { weights: start });
+        return { reply: { loss }, weight: client.data.train.size, state: { weights, optimizerState } };
+      },
+    });
+
+    return {
+      tasks: [train, evaluation.task],
+      initial: ({ weights }) => ({ start: weights }),
+      async round(state, federation) {
+        federation.report({ trainLoss: (await federation.mean(train, state)).loss });
+        return state;
+      },
+      evaluate: (_, federation) => evaluation.report(federation, {}),
+      personalModel: (kept: Kept) => kept.weights,
+    };
+  },
+});
