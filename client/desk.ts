@@ -1,0 +1,115 @@
+import type { Engine } from '../kernels/engine.js';
+import type { Instance } from '../methods/registry.js';
+import type { Assignment, Payload, Settlement } from '../protos/messages.js';
+import { CoveyError, messageOf } from '../shared/errors.js';
+import { Turns } from '../shared/turns.js';
+import type { Participant } from './participant.js';
+import { type Answer, Transfers } from './transfers.js';
+import { Gone, type Transport } from './transport.js';
+
+export type TaskEvent = { client: string; round: number; task: string } & (
+  | { event: 'accepted' | 'late'; seconds: number }
+  | { event: 'refused'; reason: string }
+);
+
+export interface DeskOptions {
+  readonly engine: Engine;
+  /** Sends a handler's error to the server. By default it stays here, since it may quote data. */
+  readonly shareErrors?: boolean;
+  onEvent?(event: TaskEvent): void;
+}
+
+/** A connection, and whether it has been given up. */
+export interface Link {
+  readonly transport: Transport;
+  readonly lost: () => boolean;
+  /** Gives it up, because of this error. */
+  drop(error: unknown): void;
+}
+
+/**
+ * Works through assignments one at a time, for all the clients of a process. It outlives connections: training goes on
+ * when one is lost, and when the server repeats the assignment on the next, the reply is ready.
+ */
+export class Desk {
+  readonly transfers = new Transfers();
+  readonly #turns = new Turns();
+  readonly #jobs = new Set<{ assignment: Assignment; cancel: AbortController }>();
+
+  constructor(private readonly options: DeskOptions) {}
+
+  assign(link: Link, instance: Instance, participant: Participant, assignment: Assignment): void {
+    const job = { assignment, cancel: new AbortController() };
+    const { signal } = job.cancel;
+    this.#jobs.add(job);
+    void this.#turns.take(async () => {
+      try {
+        if (!link.lost() && !signal.aborted)
+          await this.#work(link.transport, instance, participant, assignment, signal);
+      } catch (error) {
+        if (!signal.aborted && !(error instanceof Gone)) link.drop(error);
+      } finally {
+        this.#jobs.delete(job);
+      }
+    });
+  }
+
+  /** Stops work on the assignments that `which` picks, at their next step. */
+  cancel(which: (assignment: Assignment) => boolean): void {
+    for (const { assignment, cancel } of this.#jobs) if (which(assignment)) cancel.abort();
+  }
+
+  settle(link: Link, participants: ReadonlyMap<string, Participant>, { round, stateIds }: Settlement): void {
+    this.cancel((assignment) => assignment.round <= round);
+    const forget = async () => {
+      for (const [id, stateId] of Object.entries(stateIds)) {
+        const participant = participants.get(id);
+        if (!participant) continue;
+        participant.stateId = stateId;
+        await participant.ledger.settle(round, stateId);
+      }
+    };
+    this.#turns.take(forget).catch(link.drop);
+  }
+
+  /** Cancels all work, and waits until it has stopped. */
+  clear(): Promise<void> {
+    this.cancel(() => true);
+    return this.#turns.idle();
+  }
+
+  async #work(
+    transport: Transport,
+    instance: Instance,
+    participant: Participant,
+    assignment: Assignment,
+    signal: AbortSignal,
+  ) {
+    const { engine, shareErrors, onEvent } = this.options;
+    const started = performance.now();
+    let answer: Answer | undefined = await participant.ledger.answer(assignment.id);
+    let ownReason: string | undefined;
+    if (!answer) {
+      const request = await this.transfers.fetch(transport, assignment.request as Payload, signal);
+      answer = await participant.perform(instance, engine, assignment, request, signal).catch((error) => {
+        signal.throwIfAborted();
+        ownReason = messageOf(error);
+        // A payload error names fields and tensors only.
+        const harmless = error instanceof CoveyError && error.code === 'payload';
+        return {
+          failure: shareErrors || harmless ? ownReason : 'the task failed on the client, whose own output says why',
+        };
+      });
+    }
+    const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
+    const about = { client: participant.id, round: assignment.round, task: assignment.task };
+    if (ownReason || verdict === 'VERDICT_REFUSED')
+      onEvent?.({ ...about, event: 'refused', reason: ownReason ?? reason });
+    else
+      onEvent?.({
+        ...about,
+        event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late',
+        seconds: (performance.now() - started) / 1000,
+      });
+  }
+}

@@ -1,0 +1,82 @@
+import { homedir } from 'node:os';
+import { basename, join, resolve } from 'node:path';
+import { loadDataset } from '../../datasets/node/load.js';
+import { holdOut } from '../../datasets/rows.js';
+import { describe } from '../../datasets/schema.js';
+import type { Engine } from '../../kernels/engine.js';
+import { tableOptions } from '../../methods/job.js';
+import { encodeModel, MODEL_FILE } from '../../models/model-file.js';
+import { parseLoopback, showAddress } from '../../shared/address.js';
+import { inputError } from '../../shared/errors.js';
+import { statInput, writeAtomically } from '../../shared/node/files.js';
+import { digestOf } from '../../shared/node/hash.js';
+import { tryLock } from '../../shared/node/lock.js';
+import { SeededRandom } from '../../shared/random.js';
+import { type HostOptions, hostClients } from '../host.js';
+import { Participant } from '../participant.js';
+import { grpcTransport } from './grpc-transport.js';
+import { folderShelf, loadKey } from './state-folder.js';
+
+export interface SiteOptions extends Pick<HostOptions, 'methods' | 'signal' | 'onEvent'> {
+  readonly address: string;
+  /** A CSV file, or a folder of CSV or IDX files. */
+  readonly data: string;
+  /** How the server knows this client. By default it is made from the client's key. */
+  readonly name?: string;
+  /** The folder for the key, private state and models. By default there is one for each data path and name. */
+  readonly state?: string;
+  readonly engine: Engine;
+}
+
+export interface SiteResult {
+  readonly name: string;
+  readonly rounds: number;
+  /** The client's personal model if the method gives it one, and otherwise the shared one. */
+  readonly modelPath?: string;
+}
+
+function defaultStateFolder({ data, name }: SiteOptions): string {
+  const home = process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state');
+  return join(
+    home,
+    'covey',
+    `${basename(resolve(data))}-${digestOf(JSON.stringify([resolve(data), name])).slice(0, 8)}`,
+  );
+}
+
+/** Takes part in a server's run with one site's data, until the run ends. */
+export async function runSite(options: SiteOptions): Promise<SiteResult> {
+  const address = showAddress(parseLoopback(options.address));
+  await statInput(options.data);
+  const folder = options.state ?? defaultStateFolder(options);
+  const unlock = tryLock(folder);
+  if (!unlock) throw inputError(`Another client is using ${folder}. Give this one its own --name or --state.`);
+  try {
+    const key = await loadKey(folder);
+    const name = options.name ?? `site-${digestOf(`name ${key}`).slice(0, 8)}`;
+    let run = '';
+    const { instance, participants, model } = await hostClients({
+      ...options,
+      wantsModel: true,
+      dial: () => grpcTransport(address, key),
+      async prepare(job, runId) {
+        run = runId;
+        const loaded = await loadDataset(options.data, tableOptions(job));
+        const dataset = holdOut(loaded, job.data.testFraction, new SeededRandom(job.seed, name, 'holdout'));
+        return {
+          participants: [new Participant(name, dataset, folderShelf(folder, runId))],
+          description: describe(dataset),
+        };
+      },
+    });
+
+    const { ledger, stateId } = participants.get(name) as Participant;
+    const personal = stateId ? instance.method.personalModel?.(await ledger.state(stateId)) : undefined;
+    const file = personal ? encodeModel(personal, instance) : model;
+    const modelPath = file && join(folder, 'runs', run, MODEL_FILE);
+    if (modelPath) await writeAtomically(modelPath, file);
+    return { name, rounds: instance.job.rounds, modelPath };
+  } finally {
+    unlock();
+  }
+}

@@ -1,0 +1,79 @@
+import type { Assignment, Payload, SubmitResponse } from '../protos/messages.js';
+import { sha256 } from '../shared/digest.js';
+import { CHUNK_BYTES, INLINE_REPLY_BYTES } from '../shared/wire.js';
+import { Disconnected, type Transport, within } from './transport.js';
+
+export type Answer = { reply: Uint8Array; keptState: boolean } | { failure: string };
+
+const FIRST_PATIENCE_MS = 120_000;
+const CACHED_DOWNLOADS = 2;
+
+/**
+ * Moves payloads, and remembers how far it got across connections. A transfer has no time limit. A single chunk has
+ * one, to notice a connection that died silently; it doubles each time that it is hit, so even a crawl gets through.
+ */
+export class Transfers {
+  /** Least recently used first. */
+  readonly #downloads = new Map<string, { bytes: Uint8Array; received: number; verified: boolean }>();
+  #patienceMs = FIRST_PATIENCE_MS;
+
+  async fetch(transport: Transport, { digest, size, content }: Payload, signal?: AbortSignal): Promise<Uint8Array> {
+    if (content.length > 0) return content;
+    const download = this.#downloads.get(digest) ?? { bytes: new Uint8Array(size), received: 0, verified: false };
+    this.#downloads.delete(digest);
+    this.#downloads.set(digest, download);
+    for (const old of [...this.#downloads.keys()].slice(0, -CACHED_DOWNLOADS)) this.#downloads.delete(old);
+    if (download.verified) return download.bytes;
+
+    const chunks = transport.download({ digest, offset: download.received })[Symbol.asyncIterator]();
+    try {
+      for (
+        let next = await this.#step(transport, chunks.next());
+        !next.done;
+        next = await this.#step(transport, chunks.next())
+      ) {
+        download.bytes.set(next.value.chunk, download.received);
+        download.received += next.value.chunk.length;
+        signal?.throwIfAborted();
+      }
+    } finally {
+      await chunks.return?.();
+    }
+    if (download.received < size) throw new Disconnected('a download ended early');
+    download.verified = (await sha256(download.bytes)) === digest;
+    if (download.verified) return download.bytes;
+    this.#downloads.delete(digest);
+    throw new Disconnected('a download did not match its digest');
+  }
+
+  async deliver(
+    transport: Transport,
+    { id: assignmentId, clientId }: Assignment,
+    answer: Answer,
+    signal: AbortSignal,
+  ): Promise<SubmitResponse> {
+    const to = { clientId, assignmentId };
+    if ('failure' in answer) return this.#step(transport, transport.submit({ ...to, ...answer }));
+
+    const { reply: bytes, keptState } = answer;
+    const payload = { digest: await sha256(bytes), size: bytes.length };
+    const inline = bytes.length <= INLINE_REPLY_BYTES;
+    // The first chunk is empty, and only asks how much the server has.
+    for (let offset = 0, length = 0; !inline && offset < bytes.length; length = CHUNK_BYTES) {
+      signal.throwIfAborted();
+      const chunk = bytes.subarray(offset, offset + length);
+      const { received, closed } = await this.#step(transport, transport.upload({ ...to, ...payload, offset, chunk }));
+      offset = closed ? bytes.length : received;
+    }
+    return this.#step(
+      transport,
+      transport.submit({ ...to, keptState, reply: inline ? { ...payload, content: bytes } : payload }),
+    );
+  }
+
+  #step<T>(transport: Transport, work: Promise<T>): Promise<T> {
+    return within(transport, this.#patienceMs, work, () => {
+      this.#patienceMs *= 2;
+    });
+  }
+}

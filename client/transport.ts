@@ -1,0 +1,40 @@
+import type * as wire from '../protos/messages.js';
+
+/** The connection failed, or the server asked for a fresh start. Joining again is the remedy. */
+export class Disconnected extends Error {}
+
+/** What was asked for is no longer there. */
+export class Gone extends Disconnected {}
+
+/**
+ * One connection to a server. No call has a deadline. A call throws `Disconnected` if trying again may help, and a
+ * `CoveyError` if the server has refused this client.
+ */
+export interface Transport {
+  getJob(request: wire.GetJobRequest): Promise<wire.GetJobResponse>;
+  join(request: wire.JoinRequest): AsyncIterable<wire.JoinResponse>;
+  heartbeat(request: wire.HeartbeatRequest): Promise<unknown>;
+  download(request: wire.DownloadRequest): AsyncIterable<{ chunk: Uint8Array }>;
+  upload(request: wire.Sent<wire.UploadRequest>): Promise<wire.UploadResponse>;
+  submit(request: wire.Sent<wire.SubmitRequest>): Promise<wire.SubmitResponse>;
+  /** Makes every call, open or future, throw `Disconnected` with this reason. */
+  close(reason: string): void;
+}
+
+/** Closes the transport if `work` takes longer than `ms`. */
+export async function within<T>(
+  transport: Transport,
+  ms: number,
+  work: Promise<T>,
+  onSilence?: () => void,
+): Promise<T> {
+  const timer = setTimeout(() => {
+    onSilence?.();
+    transport.close(`the server did not answer for ${ms / 1000} s`);
+  }, ms);
+  try {
+    return await work;
+  } finally {
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,20 @@
+import type { Metrics } from '../methods/contract.js';
+
+export interface RoundSummary {
+  readonly round: number;
+  /** How many replies to the round's first task were accepted. */
+  readonly clients: number;
+  readonly metrics: Metrics;
+  /** For the clients that the method reported on. */
+  readonly clientMetrics: Readonly<Record<string, Metrics>>;
+  readonly seconds: number;
+}
+
+export type ServerEvent =
+  | { event: 'joined' | 'left'; clients: readonly string[]; present: number }
+  /** The round cannot open or close yet. `missing` names the clients that are known and awaited. */
+  | { event: 'waiting'; round: number; needed: number; missing: readonly string[] }
+  | { event: 'answered'; round: number; task: string; answered: number; asked: number }
+  | { event: 'refused'; round: number; task: string; client: string; reason: string }
+  /** Sent once the round is durable. */
+  | ({ event: 'round' } & RoundSummary);

@@ -1,0 +1,93 @@
+import { CoveyError } from '../shared/errors.js';
+
+export interface ExchangeRules {
+  readonly members: readonly string[];
+  readonly quorum: number;
+  readonly deadlineMs?: number;
+  /** The deadline has passed below quorum. */
+  onOverdue(missing: string[]): void;
+}
+
+/**
+ * Decides when one task of one round closes. This is the whole rule:
+ *
+ * 1. Its members are fixed when it opens. Joining and leaving change nothing.
+ * 2. A member's first answer is final, whether accepted or refused.
+ * 3. It closes when every member has answered, or when the deadline has passed, provided that a quorum was accepted.
+ * 4. It fails as soon as so many were refused that no quorum can be reached.
+ */
+export class Exchange {
+  /** The members whose replies were accepted, in their original order. */
+  readonly closed: Promise<string[]>;
+  readonly #pending: Set<string>;
+  readonly #accepted = new Set<string>();
+  readonly #timer: ReturnType<typeof setTimeout> | undefined;
+  #overdue = false;
+  #open = true;
+  #resolve!: (accepted: string[]) => void;
+  #reject!: (error: unknown) => void;
+
+  constructor(readonly rules: ExchangeRules) {
+    this.#pending = new Set(rules.members);
+    this.closed = new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+    if (rules.deadlineMs !== undefined) this.#timer = setTimeout(() => this.#passDeadline(), rules.deadlineMs);
+  }
+
+  /** The members that have not answered. */
+  get pending(): ReadonlySet<string> {
+    return this.#pending;
+  }
+
+  awaits(client: string): boolean {
+    return this.#open && this.#pending.has(client);
+  }
+
+  accept(client: string): void {
+    if (!this.awaits(client)) return;
+    this.#pending.delete(client);
+    this.#accepted.add(client);
+    this.#closeIfDone();
+  }
+
+  refuse(client: string, reason: string): void {
+    if (!this.awaits(client)) return;
+    this.#pending.delete(client);
+    const { members, quorum } = this.rules;
+    const possible = this.#accepted.size + this.#pending.size;
+    if (possible >= quorum) this.#closeIfDone();
+    else {
+      const refused = `${members.length - possible} of ${members.length} replies were refused`;
+      this.abort(
+        new CoveyError(
+          'failed',
+          `${refused}, so the quorum of ${quorum} cannot be met. The last was from ${client}: ${reason}`,
+        ),
+      );
+    }
+  }
+
+  abort(error: unknown): void {
+    this.#shut();
+    this.#reject(error);
+  }
+
+  #passDeadline(): void {
+    this.#overdue = true;
+    this.#closeIfDone();
+    if (this.#open) this.rules.onOverdue([...this.#pending]);
+  }
+
+  #closeIfDone(): void {
+    if (this.#accepted.size < this.rules.quorum || (this.#pending.size > 0 && !this.#overdue)) return;
+    this.#shut();
+    this.#resolve(this.rules.members.filter((member) => this.#accepted.has(member)));
+  }
+
+  #shut(): void {
+    this.#open = false;
+    clearTimeout(this.#timer);
+  }
+}

@@ -1,0 +1,149 @@
+import type { Description } from '../datasets/schema.js';
+import type { JoinResponse, Sent } from '../protos/messages.js';
+import { byName } from '../shared/records.js';
+import { onAbort } from '../shared/turns.js';
+import type { ServerEvent } from './events.js';
+import { Rejection } from './rejection.js';
+import type { Member } from './storage/storage.js';
+
+/** The open Join stream of one process. */
+export interface Session {
+  readonly id: string;
+  readonly clients: readonly string[];
+  readonly keyDigest: string;
+  readonly description?: Description;
+  send(event: Sent<JoinResponse>): void;
+  close(): void;
+}
+
+/** Counted in the server's own ticks, so that a pause of the server does not expire every client. */
+const MAX_MISSED_HEARTBEATS = 4;
+
+/** Who belongs to the run, and who is here now. A name belongs to a key, never to a connection. */
+export class Roster {
+  readonly #members: Map<string, Member>;
+  readonly #unsaved = new Set<string>();
+  readonly #sessions = new Map<string, { session: Session; missed: number }>();
+  readonly #present = new Map<string, Session>();
+  readonly #watchers = new Set<() => void>();
+  #sorted: string[] | undefined;
+
+  constructor(
+    members: readonly Member[],
+    private readonly emit: (event: ServerEvent) => void,
+  ) {
+    this.#members = new Map(members.map((member) => [member.id, member]));
+  }
+
+  /** The clients that were present when some round opened. */
+  get members(): ReadonlyMap<string, Member> {
+    return this.#members;
+  }
+
+  /** In id order. */
+  get present(): readonly string[] {
+    this.#sorted ??= [...this.#present.keys()].sort(byName);
+    return this.#sorted;
+  }
+
+  get absent(): string[] {
+    return [...this.#members.keys()].filter((id) => !this.#present.has(id)).sort(byName);
+  }
+
+  /** In the order of their clients' ids. */
+  get sessions(): Session[] {
+    return [...this.#sessions.values()]
+      .map(({ session }) => session)
+      .sort((a, b) => byName(a.clients[0], b.clients[0]));
+  }
+
+  sessionOf(client: string): Session | undefined {
+    return this.#present.get(client);
+  }
+
+  keyOf(client: string): string | undefined {
+    return (this.#members.get(client) ?? this.#present.get(client))?.keyDigest;
+  }
+
+  stateIdOf(client: string): string {
+    return this.#members.get(client)?.stateId ?? '';
+  }
+
+  /** Replaces any earlier session of the same clients, whose connection may be dead without anyone knowing. */
+  attach(session: Session): void {
+    const taken = session.clients.find((client) => (this.keyOf(client) ?? session.keyDigest) !== session.keyDigest);
+    if (taken)
+      throw new Rejection(
+        'PERMISSION_DENIED',
+        `The name "${taken}" belongs to another key. Use that client's --state folder, or another --name.`,
+      );
+    for (const client of session.clients) {
+      const earlier = this.#present.get(client);
+      if (earlier) this.detach(earlier);
+      this.#present.set(client, session);
+    }
+    this.#sessions.set(session.id, { session, missed: 0 });
+    this.#changed('joined', session);
+  }
+
+  detach(session: Session): void {
+    if (!this.#sessions.delete(session.id)) return;
+    for (const client of session.clients) this.#present.delete(client);
+    session.close();
+    this.#changed('left', session);
+  }
+
+  /** Returns whether the session is still known. */
+  heartbeat(sessionId: string): boolean {
+    const entry = this.#sessions.get(sessionId);
+    if (entry) entry.missed = 0;
+    return entry !== undefined;
+  }
+
+  /** Call once in every heartbeat interval. */
+  tick(): void {
+    for (const entry of this.#sessions.values()) if (++entry.missed > MAX_MISSED_HEARTBEATS) this.detach(entry.session);
+  }
+
+  /** Makes members of all who are present. */
+  enrol(): void {
+    for (const [id, { keyDigest }] of this.#present) {
+      if (this.#members.has(id)) continue;
+      this.#members.set(id, { id, keyDigest, stateId: '' });
+      this.#unsaved.add(id);
+    }
+  }
+
+  /** Has `save` store the members that are new or have a new state, and takes the new states on only if it succeeds. */
+  async commit(stateIds: ReadonlyMap<string, string>, save: (changed: Member[]) => Promise<void>): Promise<void> {
+    const changed = [...new Set([...this.#unsaved, ...stateIds.keys()])].map((id) => ({
+      ...(this.#members.get(id) as Member),
+      stateId: stateIds.get(id) ?? this.stateIdOf(id),
+    }));
+    await save(changed);
+    for (const member of changed) this.#members.set(member.id, member);
+    this.#unsaved.clear();
+  }
+
+  /** Resolves when someone joins or leaves, after `ms`, or when `signal` aborts. */
+  nextChange(signal: AbortSignal, ms: number): Promise<void> {
+    return new Promise((resolve) => {
+      let stopListening = () => {};
+      const wake = () => {
+        clearTimeout(timer);
+        stopListening();
+        this.#watchers.delete(wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, ms);
+      this.#watchers.add(wake);
+      stopListening = onAbort(signal, wake);
+    });
+  }
+
+  #changed(event: 'joined' | 'left', { clients }: Session): void {
+    this.#sorted = undefined;
+    this.emit({ event, clients, present: this.#present.size });
+    for (const wake of this.#watchers) wake();
+  }
+}

@@ -1,0 +1,194 @@
+import type { Examples } from '../datasets/schema.js';
+import type { Compute } from '../kernels/engine.js';
+import type { Ask, AskOptions, Collected, Federation, Metrics, Task } from '../methods/contract.js';
+import { CoveyError } from '../shared/errors.js';
+import type { Fields, SummableFields, Values } from '../shared/fields.js';
+import { digestOf } from '../shared/node/hash.js';
+import type { SeededRandom } from '../shared/random.js';
+import { pickBy } from '../shared/records.js';
+import { onAbort } from '../shared/turns.js';
+import { decodeReply, encodeRequest, maxReplyBytes, type Reply } from '../shared/wire.js';
+import type { ServerEvent } from './events.js';
+import { Exchange } from './exchange.js';
+import type { Inbox, Issued } from './inbox.js';
+import type { Roster } from './roster.js';
+import type { Spool } from './spool.js';
+import { Sum } from './sum.js';
+
+export interface RoundContext {
+  readonly roster: Roster;
+  readonly inbox: Inbox;
+  readonly spool: Spool;
+  readonly quorum: number;
+  readonly deadlineMs?: number;
+  /** Covers what every reply depends on: the run, its job and its schema. */
+  readonly setupDigest: string;
+  readonly tasks: readonly Task[];
+  readonly test?: Examples;
+  readonly signal: AbortSignal;
+  emit(event: ServerEvent): void;
+}
+
+/** One attempt at one round: what a method sees as the federation, and what the run then commits. */
+export class Round implements Federation {
+  readonly population: number;
+  readonly test?: Examples;
+  readonly metrics: Record<string, number> = {};
+  readonly clientMetrics = new Map<string, Metrics>();
+  /** The private states that become final if this round commits. */
+  readonly stateIds = new Map<string, string>();
+  /** Accepted replies to the first task. */
+  contributors: number | undefined;
+  readonly #context: RoundContext;
+  #asked = 0;
+
+  constructor(
+    context: RoundContext,
+    readonly round: number,
+    public cohort: readonly string[],
+    readonly random: SeededRandom,
+    readonly compute: Compute,
+  ) {
+    this.#context = context;
+    this.population = context.roster.members.size;
+    this.test = context.test;
+  }
+
+  mean<Q extends Fields, R extends SummableFields, S>(task: Task<Q, R, S>, request: Ask<Q>, options?: AskOptions) {
+    return this.#add('mean', task, request, options);
+  }
+
+  sum<Q extends Fields, R extends SummableFields, S>(task: Task<Q, R, S>, request: Ask<Q>, options?: AskOptions) {
+    return this.#add('sum', task, request, options);
+  }
+
+  async collect<Q extends Fields, R extends Fields, S>(
+    task: Task<Q, R, S>,
+    request: Ask<Q>,
+    options?: AskOptions,
+  ): Promise<Collected<R>> {
+    const accepted = await this.#ask(task, request, options);
+    const { spool } = this.#context;
+    return {
+      clients: [...accepted.keys()],
+      async *[Symbol.asyncIterator]() {
+        for (const [client, assignmentId] of accepted)
+          yield { client, ...decodeReply(task.reply, await spool.read(assignmentId)) };
+      },
+    };
+  }
+
+  /** JSON cannot hold NaN or infinity, so such a metric is left out. */
+  report(metrics: Metrics, client?: string): void {
+    const finite = pickBy(metrics, Number.isFinite);
+    if (client === undefined) Object.assign(this.metrics, finite);
+    else this.clientMetrics.set(client, { ...this.clientMetrics.get(client), ...finite });
+  }
+
+  async #add<Q extends Fields, R extends SummableFields, S>(
+    how: 'sum' | 'mean',
+    task: Task<Q, R, S>,
+    request: Ask<Q>,
+    options?: AskOptions,
+  ) {
+    const sum = new Sum(task.reply);
+    await this.#ask(task, request, options, (reply) => sum.add(reply));
+    return sum.result(how);
+  }
+
+  /** Returns the accepted assignments by client. With no `fold`, their replies stay in the spool. */
+  async #ask<Q extends Fields, R extends Fields, S>(
+    task: Task<Q, R, S>,
+    request: Ask<Q>,
+    { among }: AskOptions = {},
+    fold?: (reply: Reply<R>) => void,
+  ) {
+    const { roster, inbox, quorum, deadlineMs, tasks, signal, emit } = this.#context;
+    const { round } = this;
+    if (!tasks.some(({ name }) => name === task.name))
+      throw new RangeError(`The method does not list "${task.name}" among its tasks`);
+    if (inbox.task) throw new RangeError(`"${task.name}" was asked while another task was open: await each in turn`);
+    const chosen = new Set(among ?? this.cohort);
+    const members = this.cohort.filter((client) => chosen.has(client));
+    if (members.length === 0) throw new RangeError(`"${task.name}" was asked of no member of the cohort`);
+
+    const assignments = this.#assign(task, request, members);
+    const needed = Math.min(quorum, members.length);
+    const exchange: Exchange = new Exchange({
+      members,
+      quorum: needed,
+      deadlineMs,
+      onOverdue: (missing) => emit({ event: 'waiting', round, needed: needed - accepted.size, missing }),
+    });
+    const accepted = new Set<string>();
+    const idOf = (client: string) => (assignments.get(client) as Issued).id;
+    inbox.task = {
+      exchange,
+      assignments,
+      maxBytes: maxReplyBytes(task.reply),
+      keepsReplies: !fold,
+      take(bytes) {
+        const reply = decodeReply(task.reply, bytes);
+        fold?.(reply);
+      },
+      onAnswer: (client, outcome) => {
+        if ('refusal' in outcome) emit({ event: 'refused', round, task: task.name, client, reason: outcome.refusal });
+        else {
+          accepted.add(client);
+          if (outcome.keptState) this.stateIds.set(client, idOf(client));
+        }
+        emit({
+          event: 'answered',
+          round,
+          task: task.name,
+          answered: members.length - exchange.pending.size + 1,
+          asked: members.length,
+        });
+      },
+    };
+    const stopListening = onAbort(signal, () => exchange.abort(signal.reason));
+    for (const [client, assignment] of assignments) roster.sessionOf(client)?.send({ assignment });
+
+    try {
+      const contributors = await exchange.closed;
+      this.contributors ??= contributors.length;
+      this.cohort = this.cohort.filter((client) => accepted.has(client) || !assignments.has(client));
+      return new Map(contributors.map((client) => [client, idOf(client)]));
+    } finally {
+      stopListening();
+      inbox.task = undefined;
+      for (const client of exchange.pending)
+        roster.sessionOf(client)?.send({ withdrawal: { assignmentId: idOf(client) } });
+    }
+  }
+
+  #assign<Q extends Fields>(
+    task: Pick<Task<Q>, 'name' | 'request'>,
+    ask: Ask<Q>,
+    members: readonly string[],
+  ): Map<string, Issued> {
+    const { roster, spool, setupDigest } = this.#context;
+    const offer = (values: Values<Q>) => {
+      try {
+        return spool.offer(encodeRequest(task.request, values));
+      } catch (error) {
+        throw error instanceof CoveyError
+          ? new CoveyError('failed', `the request for "${task.name}" cannot be sent: ${error.message}`)
+          : error;
+      }
+    };
+    const common = typeof ask === 'function' ? undefined : offer(ask);
+    const [round, turn] = [this.round, this.#asked++];
+    return new Map(
+      members.map((clientId) => {
+        const request = common ?? offer((ask as (client: string) => Values<Q>)(clientId));
+        const stateId = this.stateIds.get(clientId) ?? roster.stateIdOf(clientId);
+        const hash = digestOf(JSON.stringify([setupDigest, round, turn, task.name, clientId, request.digest, stateId]));
+        return [
+          clientId,
+          { id: `${round}-${hash.slice(0, 32)}`, clientId, round, turn, task: task.name, request, stateId },
+        ];
+      }),
+    );
+  }
+}

@@ -1,0 +1,71 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { jobSchema } from '../../methods/job.js';
+import { MODEL_FILE } from '../../models/model-file.js';
+import { inputError } from '../../shared/errors.js';
+import { tryLock } from '../../shared/node/lock.js';
+import type { RoundSummary } from '../events.js';
+import { blobFolder } from './blob-folder.js';
+import { openSqliteStore } from './sqlite.js';
+import type { BlobStore, RunStore } from './storage.js';
+
+const DATABASE = 'run.sqlite';
+/** What a run writes, and so might overwrite or delete. */
+const OWN_NAMES = ['blobs', 'spool', 'clients', MODEL_FILE];
+
+export interface RunFolder {
+  readonly store: RunStore;
+  readonly blobs: BlobStore;
+  /** For files that need not survive a restart. */
+  readonly spoolPath: string;
+  close(): Promise<void>;
+}
+
+export function openRunFolder(folder: string): RunFolder {
+  const foreign = !existsSync(join(folder, DATABASE)) && OWN_NAMES.find((name) => existsSync(join(folder, name)));
+  if (foreign)
+    throw inputError(
+      `${folder} is not a run folder, and a run would overwrite its "${foreign}". Choose another --out.`,
+    );
+  const unlock = tryLock(folder);
+  if (!unlock) throw inputError(`Another Covey is running in ${folder}. Stop it, or choose another --out.`);
+  try {
+    const store = openSqliteStore(join(folder, DATABASE));
+    return {
+      store,
+      blobs: blobFolder(join(folder, 'blobs')),
+      spoolPath: join(folder, 'spool'),
+      close: () => store.close().finally(unlock),
+    };
+  } catch (error) {
+    unlock();
+    throw error;
+  }
+}
+
+export interface RunStatus {
+  /** A run that is `interrupted` or `failed` goes on from its last round when its command is repeated. */
+  readonly state: 'running' | 'finished' | 'interrupted' | 'failed';
+  readonly failure?: string;
+  readonly method: string;
+  readonly rounds: number;
+  readonly history: readonly RoundSummary[];
+}
+
+/** "Running" is never stored. It is read from the folder's lock, so a dead server cannot appear to run. */
+export async function readStatus(folder: string): Promise<RunStatus> {
+  const none = inputError(`${folder} holds no run. Give the folder that was passed as --out.`);
+  if (!existsSync(join(folder, DATABASE))) throw none;
+  const unlock = tryLock(folder, 0);
+  unlock?.();
+  const store = openSqliteStore(join(folder, DATABASE));
+  try {
+    const [run, history] = [await store.run(), await store.history()];
+    if (!run) throw none;
+    const { rounds, method } = jobSchema.parse(run.job);
+    const state = run.failure ? 'failed' : history.length >= rounds ? 'finished' : unlock ? 'interrupted' : 'running';
+    return { state, failure: run.failure, method: method.name, rounds, history };
+  } finally {
+    await store.close();
+  }
+}
