@@ -1,0 +1,51 @@
+import type { ClientEvent } from '../../client/host.js';
+import { runSite } from '../../client/node/site.js';
+import { openEngine } from '../../kernels/node/open.js';
+import { loadPlugins } from '../../simulations/plugins.js';
+import type { CommonFlags } from '../flags.js';
+import { counted, duration } from '../format.js';
+import type { Output } from '../output.js';
+import { showBackend } from '../progress.js';
+
+function show(output: Output, event: ClientEvent): void {
+  output.record(event);
+  switch (event.event) {
+    case 'connected':
+      output.say(`Joined a run of ${event.job.method.name}, ${counted(event.job.rounds, 'round')}.`);
+      break;
+    case 'disconnected':
+      output.note(`No connection: ${event.reason}. Trying again until there is one.`);
+      break;
+    case 'refused':
+      output.note(`round ${event.round}  ${event.task}  refused: ${event.reason}`);
+      break;
+    default:
+      output.say(`round ${event.round}  ${event.task}  ${event.event}  ${duration(event.seconds)}`);
+  }
+}
+
+export async function run(
+  output: Output,
+  address: string,
+  flags: CommonFlags & { data: string; name?: string; state?: string },
+) {
+  const { data, name, state } = flags;
+  const methods = await loadPlugins(flags.plugin);
+  const engine = await openEngine(flags.backend);
+  try {
+    showBackend(output, engine.info);
+    const result = await runSite({
+      address,
+      data,
+      name,
+      state,
+      methods,
+      engine,
+      onEvent: (event) => show(output, event),
+    });
+    output.record({ event: 'done', ...result, backend: engine.info.name });
+    output.say(`The run has finished.${result.modelPath ? ` Model: ${result.modelPath}` : ''}`);
+  } finally {
+    await engine.close();
+  }
+}

@@ -1,0 +1,76 @@
+import { basename, extname, join } from 'node:path';
+import { checkJob } from '../../methods/registry.js';
+import { digestOf } from '../../shared/node/hash.js';
+import { total } from '../../shared/records.js';
+import { readJobFile } from '../../simulations/job-file.js';
+import { loadPlugins } from '../../simulations/plugins.js';
+import { type Started, simulate } from '../../simulations/simulate.js';
+import type { JobFlags } from '../flags.js';
+import { counted, duration } from '../format.js';
+import type { Output } from '../output.js';
+import { Progress, recordDone, showBackend } from '../progress.js';
+import { closingTables } from '../summary.js';
+
+interface Flags extends JobFlags {
+  workers?: number;
+  baseline?: string;
+}
+
+function introduce(output: Output, { job, schema, clients, backend, workers }: Started): void {
+  const rows = `${counted(total([...clients.values()]), 'row')} of ${job.data.path ?? 'the embedded e-mail corpus'}`;
+  output.say(
+    `Training with ${job.method.name} for ${counted(job.rounds, 'round')}, on ${rows} (${schema.classes.length} classes)`,
+  );
+  output.say(`Clients: ${clients.size}, split by ${job.data.partition.name}`);
+  showBackend(output, backend, `, ${counted(workers, 'worker')}`);
+}
+
+export async function run(output: Output, path: string | undefined, flags: Flags): Promise<void> {
+  const { written, locate } = await readJobFile(path, flags.set ?? [], 'simulation');
+  try {
+    const methods = await loadPlugins(flags.plugin);
+    const { job } = await checkJob(written, methods);
+    const baseline = flags.baseline && (await checkJob({ ...written, method: flags.baseline }, methods)).job;
+    // Each job gets a folder of its own, so that editing one starts a new run and repeating one resumes.
+    const fingerprint = digestOf(JSON.stringify({ ...job, rounds: 0 })).slice(0, 8);
+    const out = flags.out ?? join('runs', `${path ? basename(path, extname(path)) : 'spam'}-${fingerprint}`);
+
+    let sizes: Started['clients'] | undefined;
+    const play = async (each: typeof job, folder: string, progress: Progress) => {
+      const { backend, workers, plugin: plugins } = flags;
+      const result = await simulate({
+        job: each,
+        out: folder,
+        backend,
+        workers,
+        plugins,
+        onEvent(event) {
+          if (event.event !== 'started') return progress.show(event);
+          if (!sizes) introduce(output, event);
+          sizes ??= event.clients;
+          progress.begin(each.rounds, event.resumedAfter);
+        },
+      }).finally(() => progress.end());
+      return { ...result, method: each.method.name };
+    };
+    const result = await play(job, out, new Progress(output));
+    const results = [result];
+    if (baseline) {
+      const { name } = baseline.method;
+      const unscored = { ...baseline, evaluate: { ...baseline.evaluate, every: Number.MAX_SAFE_INTEGER } };
+      results.push(await play(unscored, join(out, 'baselines', name), new Progress(output.aside(), `${name}: `)));
+    }
+
+    recordDone(output, {
+      ...result,
+      metrics: baseline ? { ...result.metrics, baselineAccuracy: results[1].metrics.accuracy } : result.metrics,
+    });
+    output.say(closingTables(results, sizes));
+    if (result.modelPath) output.say(`Model: ${result.modelPath}`);
+    if (Object.keys(result.personalModelPaths).length)
+      output.say(`Personal models: ${join(out, 'clients', '<id>', 'model.safetensors')}`);
+    output.say(`Done in ${duration(performance.now() / 1000)}. modelSha256 ${result.modelSha256}`);
+  } catch (error) {
+    throw locate(error);
+  }
+}

@@ -1,0 +1,42 @@
+import type { Metrics } from '../methods/contract.js';
+
+export function duration(seconds: number): string {
+  if (seconds < 59.5) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  const whole = Math.round(seconds);
+  return whole < 3600
+    ? `${Math.floor(whole / 60)} min ${whole % 60} s`
+    : `${Math.floor(whole / 3600)} h ${Math.floor(whole / 60) % 60} min`;
+}
+
+export const counted = (count: number, noun: string) =>
+  `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+
+export function metric(name: string, value: number | undefined): string {
+  if (value === undefined) return '-';
+  return name.startsWith('accuracy')
+    ? `${(100 * value).toFixed(1)}%`
+    : String(Number.isInteger(value) ? value : value.toFixed(4));
+}
+
+/** Accuracy first, then the rest as the method reported them. */
+export const metricNames = (...rows: Metrics[]): string[] =>
+  [...new Set(rows.flatMap(Object.keys))].sort(
+    (a, b) => Number(b.startsWith('accuracy')) - Number(a.startsWith('accuracy')),
+  );
+
+export const metricsLine = (metrics: Metrics) =>
+  metricNames(metrics)
+    .map((name) => `${name} ${metric(name, metrics[name])}`)
+    .join('  ');
+
+const MAX_NAMES = 8;
+export const someNames = (names: readonly string[]) =>
+  names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '');
+
+/** The first row is the header. The first column is set left and the others right, unless `align` says left. */
+export function table(rows: readonly (readonly string[])[], align: 'left' | 'right' = 'right'): string {
+  const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
+  const line = (row: readonly string[]) =>
+    `  ${row.map((cell, i) => (i === 0 || align === 'left' ? cell.padEnd(widths[i]) : cell.padStart(widths[i]))).join('   ')}`.trimEnd();
+  return [rows[0], widths.map((width) => '─'.repeat(width)), ...rows.slice(1)].map(line).join('\n');
+}

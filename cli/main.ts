@@ -1,0 +1,106 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { DEFAULT_ADDRESS } from '../shared/address.js';
+import { CoveyError, messageOf } from '../shared/errors.js';
+import { codeOf, packagePath } from '../shared/node/files.js';
+import { backendFlag, jsonFlag, pluginFlag, positiveInteger, setFlag } from './flags.js';
+import { Output } from './output.js';
+
+let output = new Output();
+
+/** A command's code is loaded when it runs, so that `--help` is quick and `doctor` starts whatever else is broken. */
+const lazily =
+  <Args extends unknown[]>(load: () => Promise<{ run(output: Output, ...args: Args): Promise<void> }>) =>
+  async (...args: Args) => {
+    output = new Output((args.at(-1) as Command).opts().json);
+    await (await load()).run(output, ...args);
+  };
+
+const program = new Command('covey')
+  .description('Federated learning: train models on data that stays where it is.')
+  .version(JSON.parse(readFileSync(packagePath('package.json'), 'utf8')).version)
+  .exitOverride();
+
+program
+  .command('simulate')
+  .description('run a job on this machine, with a real server and simulated clients')
+  .argument('[job]', 'a job file; without one, a spam filter is trained on the embedded e-mails')
+  .option('--out <dir>', 'the run folder; the same command with the same folder resumes (default: under ./runs)')
+  .addOption(backendFlag())
+  .option('--workers <n>', 'processes that host the clients (default: one for each core)', positiveInteger)
+  .addOption(setFlag())
+  .option('--baseline <method>', 'also run this method on the same job, and show both')
+  .addOption(pluginFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/simulate.js')));
+
+program
+  .command('server')
+  .description('coordinate a job among clients that join')
+  .argument('<job>', 'a job file')
+  .requiredOption('--out <dir>', 'the run folder; the same command with the same folder resumes')
+  .option('--listen <host:port>', 'a loopback address', DEFAULT_ADDRESS)
+  .addOption(backendFlag())
+  .addOption(setFlag())
+  .addOption(pluginFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/server.js')));
+
+program
+  .command('client')
+  .description("take part in a server's run with your own data")
+  .argument('<invite>', "the server's loopback address, as HOST:PORT")
+  .requiredOption('--data <path>', 'a CSV file, or a folder of CSV or IDX files')
+  .option('--name <name>', 'how the server knows this client (default: made from its key)')
+  .option('--state <dir>', 'where its key, private state and models are kept (default: under ~/.local/state/covey)')
+  .addOption(backendFlag())
+  .addOption(pluginFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/client.js')));
+
+program
+  .command('status')
+  .description('say how a run stands')
+  .argument('<dir>', 'a run folder')
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/status.js')));
+
+program
+  .command('methods')
+  .description('list the methods')
+  .addOption(pluginFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/methods.js')));
+
+program
+  .command('doctor')
+  .description('check that this machine can run Covey')
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/doctor.js')));
+
+// Every write is atomic, so an interrupt needs no tidying. Dying by the signal also skips the exit handlers of native code.
+for (const signal of ['SIGINT', 'SIGTERM'] as const) {
+  process.once(signal, () => {
+    output.status('');
+    output.note('Interrupted. Repeat the command to go on from the last finished round.');
+    process.kill(process.pid, signal);
+  });
+}
+
+// A run goes on when the reader of its output, such as `head`, has left.
+process.stdout.on('error', (error) => {
+  if (codeOf(error) !== 'EPIPE') throw error;
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+  else {
+    output.status('');
+    output.note(`covey: ${messageOf(error)}`);
+    if (process.env.COVEY_DEBUG) console.error(error);
+    process.exitCode = error instanceof CoveyError && error.code === 'input' ? 2 : 1;
+  }
+}

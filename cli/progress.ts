@@ -1,0 +1,102 @@
+import type { BackendInfo } from '../kernels/backend.js';
+import type { Metrics } from '../methods/contract.js';
+import type { ServerEvent } from '../server/events.js';
+import { counted, duration, metric, metricsLine, someNames } from './format.js';
+import type { Output } from './output.js';
+
+const BAR_WIDTH = 24;
+
+/** Shows a run as it goes: a bar on a terminal, a line for each round in a log, or JSON. */
+export class Progress {
+  #rounds = 0;
+  #resumedAfter = 0;
+  /** In rounds, with the open one's share. */
+  #done = 0;
+  /** When, and how far along, the first reply came. The pace is measured from there, to leave out start-up and waiting. */
+  #origin: { ms: number; done: number } | undefined;
+  #metrics: Metrics = {};
+
+  constructor(
+    private readonly output: Output,
+    private readonly label = '',
+  ) {}
+
+  begin(rounds: number, resumedAfter: number): void {
+    [this.#rounds, this.#resumedAfter, this.#done] = [rounds, resumedAfter, resumedAfter];
+    if (resumedAfter >= rounds)
+      this.output.say(`${this.label}All ${counted(rounds, 'round')} were already done. Raise rounds to go on.`);
+    else if (resumedAfter > 0) this.output.say(`${this.label}Resuming after round ${resumedAfter}.`);
+    this.#draw();
+  }
+
+  show(event: ServerEvent): void {
+    const { output } = this;
+    switch (event.event) {
+      case 'waiting': {
+        const names = event.missing.length ? ` Missing: ${someNames(event.missing)}.` : '';
+        output.note(`Round ${event.round} is waiting for ${counted(event.needed, 'more client')}.${names}`);
+        break;
+      }
+      case 'refused':
+        output.note(`Round ${event.round}: refused the "${event.task}" reply of ${event.client}: ${event.reason}`);
+        break;
+      case 'answered':
+        this.#done = Math.max(this.#done, event.round - 1 + event.answered / (event.asked + 1));
+        this.#origin ??= { ms: performance.now(), done: this.#done };
+        break;
+      case 'round': {
+        const { round, clients, metrics, seconds } = event;
+        this.#done = round;
+        this.#metrics = { ...this.#metrics, ...metrics };
+        output.record({ event: 'round', round, clients, metrics, seconds });
+        if (!output.live)
+          output.say(
+            `${this.label}round ${round}/${this.#rounds}  ${counted(clients, 'client')}  ${metricsLine(metrics)}  ${duration(seconds)}`,
+          );
+        break;
+      }
+    }
+    this.#draw();
+  }
+
+  end(): void {
+    this.#rounds = 0;
+    this.output.status('');
+  }
+
+  #draw(): void {
+    if (this.#rounds <= this.#resumedAfter) return;
+    const filled = Math.round((BAR_WIDTH * this.#done) / this.#rounds);
+    const parts = [
+      `${this.label}${'█'.repeat(filled)}${'░'.repeat(BAR_WIDTH - filled)}`,
+      `round ${Math.min(Math.floor(this.#done) + 1, this.#rounds)}/${this.#rounds}`,
+    ];
+    if (this.#origin && this.#done - this.#origin.done >= 0.25) {
+      const secondsPerRound = (performance.now() - this.#origin.ms) / 1000 / (this.#done - this.#origin.done);
+      parts.push(`${duration(secondsPerRound * (this.#rounds - this.#done))} left`);
+    }
+    const headline = ['accuracy', 'trainLoss'].find((name) => name in this.#metrics);
+    if (headline) parts.push(`${headline} ${metric(headline, this.#metrics[headline])}`);
+    this.output.status(parts.join('  '));
+  }
+}
+
+export function showBackend(output: Output, { name, device, advice }: BackendInfo, more = ''): void {
+  output.say(`Back end: ${name} (${device})${more}`);
+  if (advice) output.note(advice);
+}
+
+/** The last line of JSON output. */
+export function recordDone(
+  output: Output,
+  { rounds, metrics, backend, modelSha256 }: { rounds: number; metrics: Metrics; backend: string; modelSha256: string },
+): void {
+  output.record({
+    event: 'done',
+    rounds,
+    metrics,
+    backend,
+    modelSha256,
+    seconds: Math.round(performance.now()) / 1000,
+  });
+}

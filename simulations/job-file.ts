@@ -1,0 +1,114 @@
+import { dirname, isAbsolute, join } from 'node:path';
+import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
+import { inputError, messageOf } from '../shared/errors.js';
+import { readInput } from '../shared/node/files.js';
+import { isRecord } from '../shared/records.js';
+import { type KeyPath, SettingError } from '../shared/settings.js';
+import { DEFAULT_JOB } from './default-job.js';
+
+export interface JobFile {
+  /** Not yet checked. Paths are relative to the working directory. */
+  readonly written: Record<string, unknown>;
+  /** Adds where the setting was written to an error about it. Other errors pass unchanged. */
+  locate(error: unknown): unknown;
+}
+
+type Keys = Record<string, unknown>;
+
+/** The keys that name files, and so are relative to the job file. */
+const PATH_KEYS = [
+  ['data', 'path'],
+  ['model', 'from'],
+  ['server', 'data'],
+  ['server', 'data', 'path'],
+];
+
+const getIn = (root: unknown, path: readonly string[]) =>
+  path.reduce((value, key) => (isRecord(value) ? value[key] : undefined), root);
+
+/** A bare name grows into `{ name }` when a key is set under it. */
+function setIn(root: unknown, [key, ...rest]: readonly string[], value: unknown): Keys {
+  const keys = isRecord(root) ? root : typeof root === 'string' ? { name: root } : {};
+  return { ...keys, [key]: rest.length ? setIn(keys[key], rest, value) : value };
+}
+
+/** A key with nothing after it, as when its contents are commented out, counts as left out. */
+const withoutNulls = (keys: Keys): Keys =>
+  Object.fromEntries(
+    Object.entries(keys).flatMap(([key, value]) =>
+      value === null ? [] : [[key, isRecord(value) ? withoutNulls(value) : value]],
+    ),
+  );
+
+function parseYaml(
+  text: string,
+  where: (line: number) => string,
+): { value: unknown; lineOf(path: KeyPath): number | undefined } {
+  const lineCounter = new LineCounter();
+  const document: Document = parseDocument(text, { lineCounter, prettyErrors: false });
+  const [error] = document.errors;
+  if (error)
+    throw inputError(`${where(lineCounter.linePos(error.pos[0]).line)}: this is not valid YAML. ${error.message}.`);
+  const lineOf = (path: KeyPath): number | undefined => {
+    if (path.length === 0) return undefined;
+    const parent = document.getIn(path.slice(0, -1), true);
+    const key =
+      isMap(parent) && parent.items.find((pair) => isScalar(pair.key) && String(pair.key.value) === path.at(-1))?.key;
+    return isNode(key) && key.range ? lineCounter.linePos(key.range[0]).line : lineOf(path.slice(0, -1));
+  };
+  try {
+    return {
+      value: JSON.parse(
+        JSON.stringify(document.toJS(), (_, value) =>
+          typeof value === 'number' && !Number.isFinite(value) ? String(value) : value,
+        ),
+      ),
+      lineOf,
+    };
+  } catch (error) {
+    throw inputError(`${where(1)}: this is not valid YAML. ${messageOf(error).split('\n')[0]}.`);
+  }
+}
+
+function parseOverride(text: string) {
+  const [, key, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (!key) throw inputError(`--set ${text}: write KEY=VALUE, such as --set train.epochs=2.`);
+  return { text, path: key.split('.'), value: parseYaml(value, () => `--set ${text}`).value };
+}
+
+/**
+ * Reads a job file, and applies `KEY=VALUE` overrides. A simulation that names no data runs on the embedded e-mails,
+ * and then takes the default job's value for each top-level key that the file leaves out.
+ */
+export async function readJobFile(
+  path: string | undefined,
+  sets: readonly string[],
+  purpose: 'simulation' | 'deployment',
+): Promise<JobFile> {
+  const text = path === undefined ? '' : new TextDecoder().decode(await readInput(path));
+  const { value, lineOf } = parseYaml(text, (line) => `${path}, line ${line}`);
+  if (value !== null && !isRecord(value)) throw inputError(`${path}: a job is a set of keys, such as "rounds: 10".`);
+  let written = withoutNulls(value ?? {});
+  for (const keys of PATH_KEYS) {
+    const file = getIn(written, keys);
+    if (path && typeof file === 'string' && file && !isAbsolute(file))
+      written = setIn(written, keys, join(dirname(path), file));
+  }
+
+  const overrides = sets.map(parseOverride);
+  const override = (base: Keys) =>
+    withoutNulls(overrides.reduce((job, each) => setIn(job, each.path, each.value), base));
+  const embedded = purpose === 'simulation' && getIn(override(written), ['data', 'path']) === undefined;
+  return {
+    written: override(embedded ? { ...DEFAULT_JOB, ...written } : written),
+    locate(error) {
+      if (!(error instanceof SettingError)) return error;
+      const flag = overrides.findLast((each) =>
+        each.path.every((key, i) => i >= error.path.length || key === error.path[i]),
+      );
+      const line = lineOf(error.path);
+      const where = flag ? `--set ${flag.text}` : line ? `${path}, line ${line}` : path;
+      return where ? inputError(`${where}: ${error.message}`) : error;
+    },
+  };
+}

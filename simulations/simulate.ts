@@ -1,0 +1,129 @@
+import { availableParallelism } from 'node:os';
+import { join, resolve } from 'node:path';
+import { Ledger } from '../client/ledger.js';
+import { folderShelf, loadKey } from '../client/node/state-folder.js';
+import { agree, conform, type DataSchema, describe } from '../datasets/schema.js';
+import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
+import type { Metrics } from '../methods/contract.js';
+import { cohortRules, type Job } from '../methods/job.js';
+import { checkJob } from '../methods/registry.js';
+import { encodeModel, MODEL_FILE } from '../models/model-file.js';
+import type { ServerEvent } from '../server/events.js';
+import { type Finished, type ServerOptions, startServer } from '../server/start.js';
+import { writeAtomically } from '../shared/node/files.js';
+import { TensorHash } from '../shared/node/hash.js';
+import { byName } from '../shared/records.js';
+import { tensorsIn } from '../shared/tree.js';
+import { onAbort } from '../shared/turns.js';
+import { loadPlugins } from './plugins.js';
+import { loadPopulation } from './population.js';
+import { balance, superviseWorker } from './workers.js';
+
+export interface Started {
+  readonly event: 'started';
+  readonly job: Job;
+  readonly schema: DataSchema;
+  readonly backend: BackendInfo;
+  readonly workers: number;
+  /** Each client's number of training rows. */
+  readonly clients: ReadonlyMap<string, number>;
+  readonly resumedAfter: number;
+}
+
+export interface SimulateOptions extends Pick<ServerOptions, 'openEngine'> {
+  /** The job as it would be written in a file. Its paths are relative to the working directory. */
+  readonly job: unknown;
+  readonly out: string;
+  readonly backend?: BackendChoice;
+  /** By default, one for each core on the CPU, and one on a GPU. */
+  readonly workers?: number;
+  /** Modules with methods of the user's own. */
+  readonly plugins?: readonly string[];
+  readonly signal?: AbortSignal;
+  onEvent?(event: Started | ServerEvent): void;
+}
+
+export interface Simulated {
+  readonly rounds: number;
+  readonly metrics: Metrics;
+  readonly clientMetrics: Readonly<Record<string, Metrics>>;
+  readonly backend: BackendName;
+  readonly modelSha256: string;
+  readonly modelPath?: string;
+  /** By client. */
+  readonly personalModelPaths: Readonly<Record<string, string>>;
+}
+
+/** Runs a job with the real server in this process, and its clients in worker processes. */
+export async function simulate(options: SimulateOptions): Promise<Simulated> {
+  const { out, plugins = [], onEvent } = options;
+  const { job: written, definition } = await checkJob(options.job, await loadPlugins(plugins));
+  const { pooled = false } = definition;
+  const { whole, clients, digest } = await loadPopulation(written, pooled);
+  const job = { ...written, clients: pooled ? { count: 1 } : { ...written.clients, count: clients.size } };
+  const { perRound } = cohortRules(job);
+  const schema = agree([describe(whole)]);
+  if (whole.test) conform(whole.test, schema);
+
+  const simulation = { clients: new Set(clients.keys()), schema, test: whole.test, dataDigest: digest };
+  const server = await startServer({ ...options, job: { job, definition }, listen: '127.0.0.1:0', simulation });
+  const stopListening = onAbort(options.signal, () => void server.close());
+  let workers: (() => Promise<void>)[] = [];
+  try {
+    const backend = server.backend.name as BackendName;
+    const stateFolder = resolve(out, 'clients');
+    const sizes = new Map([...clients].map(([id, { train }]) => [id, train.labels.length]));
+    const hands = balance(
+      sizes,
+      options.workers ?? (backend === 'cpu' ? Math.min(availableParallelism(), perRound) : 1),
+    );
+    onEvent?.({
+      event: 'started',
+      job,
+      schema,
+      backend: server.backend,
+      workers: hands.length,
+      clients: sizes,
+      resumedAfter: server.resumedAfter,
+    });
+
+    if (server.resumedAfter < job.rounds) {
+      const orders = { address: server.address, key: await loadKey(out), job, pooled, stateFolder, backend, plugins };
+      workers = hands.map((hand) => superviseWorker({ ...orders, clients: hand }, server.fail));
+    }
+    const finished = await server.finished;
+    await Promise.all(workers.map((stop) => stop()));
+    const { round: rounds, metrics, clientMetrics } = finished.last;
+    return {
+      rounds,
+      metrics,
+      clientMetrics,
+      backend,
+      modelPath: finished.modelPath,
+      ...(await collectClients(finished, out, server.runId)),
+    };
+  } finally {
+    stopListening();
+    await Promise.all(workers.map((stop) => stop()));
+    await server.close();
+  }
+}
+
+/** Hashes what the clients keep along with the server's model, and writes their personal models. */
+async function collectClients({ instance, model, members, last }: Finished, out: string, runId: string) {
+  const hash = new TensorHash().add(model ?? {});
+  const personalModelPaths: Record<string, string> = {};
+  for (const { id, stateId } of [...members.values()].sort((a, b) => byName(a.id, b.id))) {
+    const folder = join(out, 'clients', id);
+    const ledger = new Ledger(folderShelf(folder, runId));
+    await ledger.settle(last.round, stateId);
+    if (!stateId) continue;
+    const kept = await ledger.state(stateId);
+    hash.add(tensorsIn(kept));
+    const personal = instance.method.personalModel?.(kept);
+    if (!personal) continue;
+    personalModelPaths[id] = join(folder, MODEL_FILE);
+    await writeAtomically(personalModelPaths[id], encodeModel(personal, instance));
+  }
+  return { modelSha256: hash.hex(), personalModelPaths };
+}

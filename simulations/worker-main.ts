@@ -1,0 +1,42 @@
+import { once } from 'node:events';
+import { join } from 'node:path';
+import { hostClients } from '../client/host.js';
+import { grpcTransport } from '../client/node/grpc-transport.js';
+import { folderShelf } from '../client/node/state-folder.js';
+import { Participant } from '../client/participant.js';
+import type { Dataset } from '../datasets/rows.js';
+import { Engine } from '../kernels/engine.js';
+import { threadBackend } from '../kernels/node/thread.js';
+import { packError } from '../shared/errors.js';
+import { loadPlugins } from './plugins.js';
+import { loadPopulation } from './population.js';
+import type { WorkerOrders } from './workers.js';
+
+// All that a worker writes is atomic, so when the simulation is gone it need not finish its step.
+process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
+
+const [orders] = (await once(process, 'message')) as [WorkerOrders];
+try {
+  const [backend, population, methods] = await Promise.all([
+    threadBackend(orders.backend),
+    loadPopulation(orders.job, orders.pooled),
+    loadPlugins(orders.plugins),
+  ]);
+  const engine = new Engine(backend);
+  await hostClients({
+    engine,
+    methods,
+    shareErrors: true,
+    dial: () => grpcTransport(orders.address, orders.key),
+    prepare: async (_job, runId) => ({
+      participants: orders.clients.map(
+        (id) =>
+          new Participant(id, population.clients.get(id) as Dataset, folderShelf(join(orders.stateFolder, id), runId)),
+      ),
+    }),
+  });
+  await engine.close();
+  process.exit(0);
+} catch (error) {
+  process.send?.(packError(error), () => process.exit(1));
+}

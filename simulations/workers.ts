@@ -1,0 +1,72 @@
+import { type ChildProcess, fork } from 'node:child_process';
+import type { BackendName } from '../kernels/backend.js';
+import type { Job } from '../methods/job.js';
+import { CoveyError, type PackedError, unpackError } from '../shared/errors.js';
+import { packagePath } from '../shared/node/files.js';
+import { range } from '../shared/records.js';
+
+/** All that a worker process is told. */
+export interface WorkerOrders {
+  readonly address: string;
+  readonly key: string;
+  readonly job: Job;
+  readonly pooled: boolean;
+  readonly clients: readonly string[];
+  readonly stateFolder: string;
+  readonly backend: BackendName;
+  readonly plugins: readonly string[];
+}
+
+const MAX_RESTARTS = 3;
+const KEPT_OUTPUT = 2000;
+
+/** Deals clients to workers, largest first, so that each worker gets about as many rows. */
+export function balance(sizes: ReadonlyMap<string, number>, workers: number): string[][] {
+  const hands = range(Math.min(workers, sizes.size)).map(() => ({ clients: [] as string[], rows: 0 }));
+  for (const [client, rows] of [...sizes].sort((a, b) => b[1] - a[1])) {
+    const lightest = hands.reduce((a, b) => (b.rows < a.rows ? b : a));
+    lightest.clients.push(client);
+    lightest.rows += rows;
+  }
+  return hands.map(({ clients }) => clients);
+}
+
+/** Keeps a worker process going until its run ends. Returns the function that ends it sooner. */
+export function superviseWorker(orders: WorkerOrders, onFailure: (error: Error) => void): () => Promise<void> {
+  let child: ChildProcess;
+  let stopping = false;
+  const runOnce = () =>
+    new Promise<{ crash?: string }>((resolve) => {
+      // Native libraries print warnings of their own, so a worker's errors are shown only if it dies.
+      child = fork(packagePath('dist', 'simulations', 'worker-main.js'), {
+        stdio: ['ignore', 2, 'pipe', 'ipc'],
+        execArgv: [],
+      });
+      let output = '';
+      child.stderr?.on('data', (text) => {
+        output = (output + text).slice(-KEPT_OUTPUT);
+      });
+      child.on('message', (error: PackedError) => {
+        stopping = true;
+        onFailure(unpackError(error));
+      });
+      child.on('error', (error) => resolve({ crash: error.message }));
+      child.on('close', (code, signal) =>
+        resolve(code === 0 ? {} : { crash: `${signal ?? `status ${code}`}\n${output}`.trim() }),
+      );
+      child.send(orders, () => {});
+    });
+  const ended = (async () => {
+    for (let restarts = 0; ; restarts++) {
+      const { crash } = await runOnce();
+      if (!crash || stopping) return;
+      if (restarts === MAX_RESTARTS)
+        return onFailure(new CoveyError('failed', `A worker process died ${restarts + 1} times, last with ${crash}`));
+    }
+  })();
+  return async () => {
+    stopping = true;
+    child.kill('SIGKILL');
+    await ended;
+  };
+}
