@@ -15,3 +15,10 @@ export const zerosLike = (specs: TensorSpecs): Tensors => mapValues(specs, zeros
 
 export const withRole = <T extends TensorSpec>(tensors: Readonly<Record<string, T>>, ...wanted: Role[]) =>
   pickBy(tensors, ({ role }) => role !== undefined && wanted.includes(role));
+
+/** The Euclidean norm of all the tensors together. */
+export function norm(tensors: Tensors): number {
+  let squares = 0;
+  for (const { data } of Object.values(tensors)) for (let i = 0; i < data.length; i++) squares += data[i] ** 2;
+  return Math.sqrt(squares);
+}
