@@ -86,30 +86,26 @@ export class Desk {
     signal: AbortSignal,
   ) {
     const { engine, shareErrors, onEvent } = this.options;
+    const about = { client: participant.id, round: assignment.round, task: assignment.task };
     const started = performance.now();
     let answer: Answer | undefined = await participant.ledger.answer(assignment.id);
-    let ownReason: string | undefined;
     if (!answer) {
       const request = await this.transfers.fetch(transport, assignment.request as Payload, signal);
       answer = await participant.perform(instance, engine, assignment, request, signal).catch((error) => {
         signal.throwIfAborted();
-        ownReason = messageOf(error);
+        onEvent?.({ ...about, event: 'refused', reason: messageOf(error) });
         // A payload error names fields and tensors only.
         const harmless = error instanceof CoveyError && error.code === 'payload';
         return {
-          failure: shareErrors || harmless ? ownReason : 'the task failed on the client, whose own output says why',
+          failure:
+            shareErrors || harmless ? messageOf(error) : 'the task failed on the client, whose own output says why',
         };
       });
     }
     const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
-    const about = { client: participant.id, round: assignment.round, task: assignment.task };
-    if (ownReason || verdict === 'VERDICT_REFUSED')
-      onEvent?.({ ...about, event: 'refused', reason: ownReason ?? reason });
-    else
-      onEvent?.({
-        ...about,
-        event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late',
-        seconds: (performance.now() - started) / 1000,
-      });
+    if ('failure' in answer) return;
+    const seconds = (performance.now() - started) / 1000;
+    if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...about, event: 'refused', reason });
+    else onEvent?.({ ...about, event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late', seconds });
   }
 }

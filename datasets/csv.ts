@@ -59,7 +59,12 @@ function eachRecord(file: NamedBytes, visit: (cells: string[], line: number) => 
 
 function readHeader(names: string[], options: TableOptions, where: string) {
   const fail = (problem: string) => inputError(`${where}: ${problem}`);
-  if (names.every((name) => NUMBER.test(name)))
+  // Columns may be named 0, 1, 2 or after years, but not after fractions.
+  if (
+    names.every((name) => NUMBER.test(name)) ||
+    (names.slice(0, -1).every((name) => NUMBER.test(name)) &&
+      names.some((name) => NUMBER.test(name) && name.includes('.')))
+  )
     throw fail('this row holds numbers, but the first row must name the columns.');
   if (names.length < 2)
     throw fail('the first row must name at least two columns, separated by commas, semicolons or tabs.');

@@ -38,13 +38,15 @@ export function hostBackend(info: BackendInfo, compile: (graph: Graph) => Promis
       const variables = lookUp(stores, store);
       const resultOf = await program.run(variables, inputs, bindSizes(graph, inputs));
       const kept = [...Object.values(graph.updates), ...Object.values(graph.outputs)];
+      const outputs = mapValues(graph.outputs, resultOf);
+      const results = mapValues(graph.updates, resultOf);
       for (const [name, node] of Object.entries(graph.updates)) {
-        const [old, result] = [lookUp(variables, name), resultOf(node)];
+        const [old, result] = [lookUp(variables, name), results[name]];
         if (unshared.has(old)) free(old);
         if (kept.indexOf(node) === kept.lastIndexOf(node)) unshared.add(result);
         variables.set(name, result);
       }
-      return mapValues(graph.outputs, resultOf);
+      return outputs;
     },
     async read(store, names) {
       const entries = names.map((name) => [name, lookUp(lookUp(stores, store), name)] as const);

@@ -6,7 +6,7 @@ export type { SeededRandom } from '../shared/random.js';
 export { float32, type HostTensor, int32, type Role, type Tensors } from '../shared/tensor.js';
 export { add, scale, subtract, zerosLike } from '../shared/weights.js';
 export { clientEvaluation, sharedEvaluation } from './common/evaluation.js';
-export { trainLocally } from './common/local-training.js';
+export { type Fit, type Fitted, type Score, score, trainLocally } from './common/training.js';
 export {
   type Client,
   type Collected,

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { TableOptions } from '../datasets/csv.js';
 import { partitionSchema } from '../datasets/partition.js';
-import { trainSchema } from '../models/training.js';
+import { optimizerSchema } from '../models/optimizers.js';
 import { modelSchema } from '../models/zoo.js';
 import { named, SettingError } from '../shared/settings.js';
 
@@ -38,7 +38,16 @@ export const jobSchema = z.strictObject({
       groups: unsupported,
     })
     .prefault({}),
-  train: trainSchema.prefault({}),
+  train: z
+    .strictObject({
+      epochs: count.default(1),
+      /** A fixed number of batches, in place of `epochs`. */
+      steps: count.optional(),
+      batchSize: count.default(64),
+      optimizer: named(optimizerSchema, 'sgd'),
+      clipNorm: z.number().positive().max(1e30).optional(),
+    })
+    .prefault({}),
   evaluate: z.strictObject({ every: count.default(1), on: z.enum(['shared', 'own']).default('shared') }).prefault({}),
   server: z
     .strictObject({

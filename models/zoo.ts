@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { DataSchema } from '../datasets/schema.js';
 import { inputError } from '../shared/errors.js';
 import { countOf } from '../shared/tensor.js';
 import { type Layer, sequential } from './layer.js';
@@ -33,6 +32,13 @@ export interface Classifier extends Layer {
   readonly halves?: { readonly extractor: Layer; readonly head: Layer; readonly width: number };
 }
 
+/** What a model is built for. */
+interface Problem {
+  readonly kind: string;
+  readonly shape: readonly number[];
+  readonly classes: readonly string[];
+}
+
 type Parts = Parameters<typeof sequential>[0];
 type Network = Omit<Classifier, 'options'>;
 
@@ -42,12 +48,7 @@ function inHalves(first: Parts, width: number, second: Parts): Network {
 }
 
 /** The sides of an image after `shrink` has been applied `times` times. */
-function sidesAfter(
-  name: string,
-  { kind, shape }: DataSchema,
-  times: number,
-  shrink: (side: number) => number,
-): number[] {
+function sidesAfter(name: string, { kind, shape }: Problem, times: number, shrink: (side: number) => number): number[] {
   if (kind !== 'image')
     throw inputError(`model.name: "${name}" needs images, and this is ${kind} data. Use "mlp" or "linear".`);
   let sides = shape.slice(1);
@@ -57,7 +58,7 @@ function sidesAfter(
   return sides;
 }
 
-function build(options: Exclude<ModelOptions, { name: 'auto' }>, schema: DataSchema): Network {
+function build(options: Exclude<ModelOptions, { name: 'auto' }>, schema: Problem): Network {
   const [inputs, classes] = [countOf(schema.shape), schema.classes.length];
   switch (options.name) {
     case 'linear': {
@@ -113,7 +114,7 @@ function build(options: Exclude<ModelOptions, { name: 'auto' }>, schema: DataSch
 
 const MIN_LENET_SIDE = 16;
 
-export function buildModel(given: z.input<typeof modelSchema>, schema: DataSchema): Classifier {
+export function buildModel(given: z.input<typeof modelSchema>, schema: Problem): Classifier {
   const options = modelSchema.parse(given);
   if (options.name !== 'auto') return { ...build(options, schema), options };
   const large = schema.kind === 'image' && schema.shape.slice(1).every((side) => side >= MIN_LENET_SIDE);

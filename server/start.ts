@@ -6,9 +6,9 @@ import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend
 import type { Engine } from '../kernels/engine.js';
 import { openEngine } from '../kernels/node/open.js';
 import { cohortRules, tableOptions, withoutPaths } from '../methods/job.js';
+import { decodeWeights, encodeModel, MODEL_FILE } from '../methods/model-file.js';
 import { type CheckedJob, type Instance, instantiate } from '../methods/registry.js';
 import { initialWeights } from '../models/layer.js';
-import { decodeWeights, encodeModel, MODEL_FILE } from '../models/model-file.js';
 import { DEFAULT_ADDRESS, parseLoopback, showAddress } from '../shared/address.js';
 import { secretHex } from '../shared/digest.js';
 import { CoveyError, inputError, messageOf } from '../shared/errors.js';

@@ -14,10 +14,17 @@ interface Placeholder {
   role?: Role;
 }
 
+/** As in a JSON pointer, so that no two paths are alike; and safetensors reserves one name. */
+const escapeKey = (key: string) =>
+  key
+    .replaceAll('~', '~0')
+    .replaceAll('/', '~1')
+    .replace(/^__metadata__$/, '~$&');
+
 function takeApart(root: unknown): { skeleton: unknown; tensors: Tensors } {
   const tensors = new Map<string, HostTensor>();
   const visit = (value: unknown, keys: string[]): unknown => {
-    const path = () => keys.map((key) => key.replaceAll('~', '~0').replaceAll('/', '~1')).join('/');
+    const path = () => keys.map(escapeKey).join('/');
     if (isTensor(value)) {
       tensors.set(path(), value);
       return { $tensor: path(), role: value.role } satisfies Placeholder;

@@ -6,8 +6,8 @@ import { agree, conform, type DataSchema, describe } from '../datasets/schema.js
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Metrics } from '../methods/contract.js';
 import { cohortRules, type Job } from '../methods/job.js';
+import { encodeModel, MODEL_FILE } from '../methods/model-file.js';
 import { checkJob } from '../methods/registry.js';
-import { encodeModel, MODEL_FILE } from '../models/model-file.js';
 import type { ServerEvent } from '../server/events.js';
 import { type Finished, type ServerOptions, startServer } from '../server/start.js';
 import { writeAtomically } from '../shared/node/files.js';

@@ -5,7 +5,7 @@ import { holdOut } from '../../datasets/rows.js';
 import { describe } from '../../datasets/schema.js';
 import type { Engine } from '../../kernels/engine.js';
 import { tableOptions } from '../../methods/job.js';
-import { encodeModel, MODEL_FILE } from '../../models/model-file.js';
+import { encodeModel, MODEL_FILE } from '../../methods/model-file.js';
 import { parseLoopback, showAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
 import { statInput, writeAtomically } from '../../shared/node/files.js';

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
-import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { packagePath } from '../../shared/node/files.js';
 
 export type Probe =
   { found: false; why: string } | { found: true; adapter: string; software: boolean; maxBindingBytes: number };
@@ -9,7 +9,7 @@ const PROBE_TIMEOUT_MS = 20_000;
 
 /** Looks for a WebGPU adapter from another process, because Dawn prints warnings and a bad driver can crash. */
 export async function probeWebGpu(): Promise<Probe> {
-  const script = fileURLToPath(new URL('./probe-main.js', import.meta.url));
+  const script = packagePath('dist', 'kernels', 'node', 'probe-main.js');
   try {
     const { stdout } = await promisify(execFile)(process.execPath, [script], { timeout: PROBE_TIMEOUT_MS });
     return JSON.parse(stdout.trim().split('\n').at(-1) ?? '');

@@ -1,5 +1,6 @@
 import { Worker } from 'node:worker_threads';
 import { type PackedError, unpackError } from '../../shared/errors.js';
+import { packagePath } from '../../shared/node/files.js';
 import { mapValues } from '../../shared/records.js';
 import { type Tensors, withData } from '../../shared/tensor.js';
 import type { Backend, BackendInfo, BackendName } from '../backend.js';
@@ -28,7 +29,7 @@ const compact = (tensors: Tensors): Tensors =>
 export async function threadBackend(name: BackendName): Promise<Backend> {
   disableTelemetry();
   const closed = new Int32Array(new SharedArrayBuffer(4));
-  const worker = new Worker(new URL('./thread-main.js', import.meta.url), {
+  const worker = new Worker(packagePath('dist', 'kernels', 'node', 'thread-main.js'), {
     workerData: { name, closed } satisfies ThreadData,
     execArgv: [],
   });

@@ -1,3 +1,4 @@
+import { mapValues } from '../../shared/records.js';
 import { type Graph, type Node, readersOf } from '../graph/ir.js';
 import { type Dim, product } from '../graph/shape.js';
 import { expression, HELPERS, isExpression, isView } from './expressions.js';
@@ -74,7 +75,10 @@ function chooseStored(graph: Graph): Set<number> {
 
 export function planKernels(graph: Graph): Plan {
   const { nodes } = graph;
-  const stored = chooseStored(graph);
+  // A result that is only reshaped has the same bytes as its source.
+  const sourceOf = (id: number) => (nodes[id].op.kind === 'reshape' ? nodes[id].args[0] : id);
+  const [outputs, updates] = [graph.outputs, graph.updates].map((ids) => mapValues(ids, sourceOf));
+  const stored = chooseStored({ ...graph, outputs, updates });
   const dims = Object.values(graph.inputs).flatMap(({ shape }) => shape);
   const sizeNames = [...new Set(dims.flatMap((dim) => (typeof dim === 'number' ? [] : dim.names)))];
   const plan: Plan = { kernels: [], temporaries: new Map(), results: new Map(), sizeNames };
@@ -158,12 +162,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   };
 
   for (const [id, node] of nodes.entries()) if (stored.has(id) && !isLeaf(node)) lower(id, node);
-  for (const id of new Set([...Object.values(graph.outputs), ...Object.values(graph.updates)])) {
+  for (const result of new Set([...Object.values(graph.outputs), ...Object.values(graph.updates)])) {
+    const id = sourceOf(result);
     // A variable may be overwritten before it is copied, so one that is itself a result goes through a temporary.
     const slot = isLeaf(nodes[id]) ? spareSlot++ : id;
     const count = product(nodes[id].shape);
     if (slot !== id) emit(slot, nodes[id], count, (reader) => perElement(count, `out[i] = ${reader(id)('i')};`));
-    plan.results.set(id, slot);
+    plan.results.set(result, slot);
   }
   return plan;
 }

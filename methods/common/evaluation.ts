@@ -1,9 +1,9 @@
 import type { Layer } from '../../models/layer.js';
-import { type Score, score } from '../../models/training.js';
 import { type Fields, number, tensors, type Values } from '../../shared/fields.js';
 import { total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { type Federation, task } from '../contract.js';
+import { type Score, score } from './training.js';
 
 const mean = (values: number[]) => total(values) / values.length;
 

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { number, tensors } from '../../shared/fields.js';
 import { add, subtract } from '../../shared/weights.js';
 import { sharedEvaluation } from '../common/evaluation.js';
-import { trainLocally } from '../common/local-training.js';
+import { trainLocally } from '../common/training.js';
 import { defineMethod, task } from '../contract.js';
 
 /** McMahan et al., "Communication-Efficient Learning of Deep Networks from Decentralized Data", 2017. */

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { number, tensors } from '../../shared/fields.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { clientEvaluation } from '../common/evaluation.js';
-import { trainLocally } from '../common/local-training.js';
+import { trainLocally } from '../common/training.js';
 import { type Client, defineMethod, task } from '../contract.js';
 
 interface Kept {

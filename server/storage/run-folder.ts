@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { jobSchema } from '../../methods/job.js';
-import { MODEL_FILE } from '../../models/model-file.js';
+import { MODEL_FILE } from '../../methods/model-file.js';
 import { inputError } from '../../shared/errors.js';
 import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';

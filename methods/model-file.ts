@@ -1,18 +1,15 @@
-import type { DataSchema } from '../datasets/schema.js';
+import type { Classifier } from '../models/zoo.js';
 import { inputError, messageOf } from '../shared/errors.js';
 import { mapValues } from '../shared/records.js';
 import { decodeSafetensors, encodeSafetensors } from '../shared/safetensors.js';
 import { allFinite, describeSpec, sameSpec, type Tensors, withData } from '../shared/tensor.js';
-import type { Classifier } from './zoo.js';
+import type { Setup } from './contract.js';
 
 export const MODEL_FILE = 'model.safetensors';
 const MODEL_FORMAT = '1';
 
 /** Weights under PyTorch's names, with what is needed to use them in the metadata: the network, the labels, the scaling. */
-export function encodeModel(
-  weights: Tensors,
-  about: { job: { method: object }; model: Classifier; schema: DataSchema },
-): Uint8Array {
+export function encodeModel(weights: Tensors, about: Setup): Uint8Array {
   return encodeSafetensors(weights, {
     format: 'pt',
     covey: MODEL_FORMAT,

@@ -1,33 +1,22 @@
-import { z } from 'zod';
-import { batchInputs, batchOf, inOrder, shuffledBatches } from '../datasets/batches.js';
-import type { Examples } from '../datasets/schema.js';
-import type { Compute } from '../kernels/engine.js';
-import { crossEntropy } from '../kernels/graph/functions.js';
-import type { Tensor } from '../kernels/graph/tensor.js';
-import type { Trace } from '../kernels/graph/trace.js';
-import type { SeededRandom } from '../shared/random.js';
-import { pickBy } from '../shared/records.js';
-import { named } from '../shared/settings.js';
-import { float32, int32, type Tensors } from '../shared/tensor.js';
-import { type Layer, Pass } from './layer.js';
-import { createOptimizer, optimizerSchema } from './optimizers.js';
-
-export const trainSchema = z.strictObject({
-  epochs: z.int().positive().default(1),
-  /** A fixed number of batches, in place of `epochs`. */
-  steps: z.int().positive().optional(),
-  batchSize: z.int().positive().default(64),
-  optimizer: named(optimizerSchema, 'sgd'),
-  clipNorm: z.number().positive().max(1e30).optional(),
-});
-
-export type TrainSettings = z.output<typeof trainSchema>;
+import { batchInputs, batchOf, inOrder, shuffledBatches } from '../../datasets/batches.js';
+import type { Examples } from '../../datasets/schema.js';
+import type { Compute } from '../../kernels/engine.js';
+import { crossEntropy } from '../../kernels/graph/functions.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { Trace } from '../../kernels/graph/trace.js';
+import { type Layer, Pass } from '../../models/layer.js';
+import { createOptimizer } from '../../models/optimizers.js';
+import type { SeededRandom } from '../../shared/random.js';
+import { pickBy } from '../../shared/records.js';
+import { float32, int32, type Tensors } from '../../shared/tensor.js';
+import type { Client, Setup } from '../contract.js';
+import type { Job } from '../job.js';
 
 export interface Fit {
   model: Layer;
   weights: Tensors;
   data: Examples;
-  settings: TrainSettings;
+  settings: Job['train'];
   random: SeededRandom;
   /** From an earlier fit, to carry on. By default the optimiser starts afresh. */
   optimizerState?: Tensors;
@@ -75,6 +64,15 @@ export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
     loss: result['fit.loss'].data[0] / steps,
     steps,
   };
+}
+
+/** One round of the job's `train` settings on a client's own data. */
+export function trainLocally(
+  { job, model }: Setup,
+  { compute, data, random }: Client<unknown>,
+  start: Pick<Fit, 'weights'> & Partial<Fit>,
+): Promise<Fitted> {
+  return fitModel(compute, { model, data: data.train, settings: job.train, random, ...start });
 }
 
 export type Score = { accuracy: number; loss: number };

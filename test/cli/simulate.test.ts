@@ -1,0 +1,199 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Database from 'libsql';
+import { describe, expect, test } from 'vitest';
+import { decodeSafetensors } from '../../shared/safetensors.js';
+import { covey, sets, simulated, start } from '../support/cli.js';
+import { hasWebGpu } from '../support/engines.js';
+import { bandImages, fruitCsv, scratch, snapshot } from '../support/files.js';
+
+test('with no job, a spam filter passes 97%, far above the mailboxes alone', async () => {
+  const cwd = scratch();
+  const { status, stdout } = await covey(['simulate', '--baseline', 'local'], { cwd });
+  const [together, alone] = /^ {2}accuracy +([\d.]+)% +([\d.]+)%$/m.exec(stdout).slice(1).map(Number);
+  expect([status, together >= 97, alone < 90]).toEqual([0, true, true]);
+  expect(stdout.match(/^ {2}client-\d .*% +.*%$/gm)).toHaveLength(8);
+  expect(existsSync(join(cwd, /^Model: (.*)$/m.exec(stdout)[1]))).toBe(true);
+});
+
+describe('an image job', () => {
+  const job =
+    'rounds: 2\nmodel: { name: lenet }\ndata: { path: . }\nclients: { count: 2 }\ntrain: { epochs: 3, batchSize: 16, optimizer: { name: adam, lr: 0.003 } }';
+  const folder = scratch({ ...bandImages(200, 'train'), ...bandImages(100, 't10k'), 'job.yaml': job });
+  // From elsewhere, since its path is relative to the job file.
+  const run = (out, ...more) => simulated(scratch(), join(folder, 'job.yaml'), '--out', join(folder, out), ...more);
+
+  test("prints JSON Lines only, and writes a model under PyTorch's names", async () => {
+    const { events } = await run('cpu');
+    const metrics = { accuracy: expect.any(Number), loss: expect.any(Number), trainLoss: expect.any(Number) };
+    expect(events).toEqual([
+      ...[1, 2].map((round) => ({ event: 'round', round, clients: 2, metrics, seconds: expect.any(Number) })),
+      {
+        event: 'done',
+        rounds: 2,
+        metrics: events[1].metrics,
+        backend: 'cpu',
+        modelSha256: expect.stringMatching(/^[0-9a-f]{64}$/),
+        seconds: expect.any(Number),
+      },
+    ]);
+    expect(events[1].metrics.accuracy).toBeGreaterThan(0.95);
+    const { tensors } = decodeSafetensors(readFileSync(join(folder, 'cpu', 'model.safetensors')));
+    expect(Object.keys(tensors)).toEqual(
+      ['conv1', 'conv2', 'fc1', 'fc2', 'fc3'].flatMap((layer) => [`${layer}.bias`, `${layer}.weight`]),
+    );
+  });
+
+  test('can start from the weights of an earlier run', async () => {
+    const { done } = await run('cpu');
+    const still = sets({
+      rounds: 1,
+      'model.from': join(folder, 'cpu', 'model.safetensors'),
+      'train.optimizer.lr': 1e-12,
+    });
+    expect((await run('continued', ...still)).done.metrics.loss).toBeCloseTo(done.metrics.loss, 5);
+  });
+
+  test.runIf(hasWebGpu)('runs on WebGPU, and a resumed run keeps its back end', async () => {
+    await run('gpu', '--backend', 'webgpu', ...sets({ rounds: 1 }));
+    const { done } = await run('gpu', '--backend', 'auto');
+    expect([done.backend, done.metrics.accuracy > 0.95]).toEqual(['webgpu', true]);
+  });
+});
+
+test('a split by column names its clients, and each gets a model under local', async () => {
+  const folder = scratch({ 'fruit.csv': fruitCsv(90, 1, { columns: ['farm', 'grams', 'acid', 'fruit'] }) });
+  await simulated(
+    folder,
+    '--out',
+    'run',
+    ...sets({ method: 'local', rounds: 1, data: { path: 'fruit.csv', partition: { name: 'column', column: 'farm' } } }),
+  );
+  for (const farm of ['north', 'south', 'west']) {
+    expect(
+      decodeSafetensors(readFileSync(join(folder, 'run', 'clients', farm, 'model.safetensors'))).tensors['fc1.weight']
+        .shape,
+    ).toEqual([200, 2]);
+  }
+});
+
+describe('bad input exits with 2, says where, and damages nothing', () => {
+  const good = 'rounds: 2\ndata:\n  path: fruit.csv\nclients: { count: 3 }\n';
+  const folder = scratch({
+    'good.yaml': good,
+    'fruit.csv': fruitCsv(60, 1),
+    'other.csv': fruitCsv(60, 2),
+    'bad.csv': fruitCsv(60, 1).replace(/\n.*?,/, '\nheavy,'),
+  });
+
+  test.each([
+    ['round: 2', [], 'job.yaml, line 1: round: unknown key. Did you mean "rounds"?'],
+    [
+      `${good}train:\n  optimizer:\n    momentun: 0.5`,
+      [],
+      'line 7: train.optimizer.momentun: unknown key. Did you mean "momentum"?',
+    ],
+    [`${good}method: fedavgg`, [], 'line 5: method.name: "fedavgg" is not known. Did you mean "fedavg"?'],
+    [`${good}method: { name: fedavg, mu: 1 }`, [], 'line 5: method.mu: unknown key'],
+    [`${good}model: lenett`, [], 'Did you mean "lenet"?'],
+    [`${good}model: lenet`, [], '"lenet" needs images'],
+    [`${good}model: { from: fruit.csv }`, [], 'fruit.csv is not valid safetensors'],
+    [`${good}privacy: { secureAggregation: true }`, [], 'line 5: privacy: this version of Covey does not support it'],
+    [`${good}train: { epochs: [1 }`, [], 'line 5: this is not valid YAML'],
+    ['- a list', [], 'a job is a set of keys'],
+    [good, ['--set', 'rounds=0'], '--set rounds=0: rounds: it must be above 0, not 0'],
+    [good, ['--set', 'train.epochs=many'], 'train.epochs: it must be a number, not "many"'],
+    [good, ['--set', 'clients.quorum=4'], 'clients.quorum: 4 is more than the 3 clients in a round'],
+    [good, ['--set', 'data.path=bad.csv'], 'bad.csv, line 2, column "grams": "heavy" is not a number'],
+    [good, ['--set', 'data.path=gone.csv'], 'Cannot read gone.csv: it does not exist'],
+    [good, ['--workers', '0'], '--workers'],
+    [good, ['--set', 'seed=2'], 'holds a different run: seed is 1 there, and 2 here'],
+    [good, ['--set', 'data.path=other.csv'], 'what it read from data.path'],
+    [good, ['--set', 'rounds=1'], 'already holds 2 rounds'],
+  ])('%j %j', async (job, flags, message) => {
+    if (!existsSync(join(folder, 'run'))) await simulated(folder, 'good.yaml', '--out', 'run');
+    const before = snapshot(join(folder, 'run'));
+    writeFileSync(join(folder, 'job.yaml'), job);
+    const { status, stdout, stderr } = await covey(['simulate', 'job.yaml', '--out', 'run', '--json', ...flags], {
+      cwd: folder,
+    });
+    expect({ status, stdout }).toEqual({ status: 2, stdout: '' });
+    expect(stderr).toContain(message);
+    expect(stderr.trim().split('\n')).toHaveLength(1);
+    expect(snapshot(join(folder, 'run'))).toEqual(before);
+  });
+
+  test.each([
+    ['holds files of the user', (out) => mkdirSync(join(out, 'blobs')), 'is not a run folder'],
+    ['is damaged', (out) => writeFileSync(join(out, 'run.sqlite'), 'x'.repeat(5000)), 'is damaged'],
+    [
+      'is from a newer Covey',
+      (out) => new Database(join(out, 'run.sqlite')).exec('PRAGMA user_version = 99'),
+      'has format 99',
+    ],
+  ])('a folder that %s', async (_, prepare, message) => {
+    const out = scratch();
+    prepare(out);
+    const before = snapshot(out);
+    expect(await covey(['simulate', 'good.yaml', '--out', out], { cwd: folder })).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining(message),
+    });
+    expect(snapshot(out)).toMatchObject(before);
+  });
+});
+
+test('a run that diverges exits with 1, its status gives the cause, and the next run can start', async () => {
+  const cwd = scratch({
+    'job.yaml': 'rounds: 2\ndata: { path: fruit.csv }\ntrain: { epochs: 20 }',
+    'fruit.csv': fruitCsv(100, 1),
+  });
+  const cause = expect.stringContaining('holds NaN or infinity');
+  expect(
+    await covey(['simulate', 'job.yaml', '--out', 'run', ...sets({ 'train.optimizer.lr': 1e6 })], { cwd }),
+  ).toMatchObject({ status: 1, stderr: cause });
+  expect((await covey(['status', 'run', '--json'], { cwd })).events).toMatchObject([
+    { state: 'failed', failure: cause },
+  ]);
+  await simulated(cwd, 'job.yaml', '--out', 'run');
+  expect((await covey(['status', 'run', '--json'], { cwd })).events).toMatchObject([{ state: 'finished', round: 2 }]);
+});
+
+test('a folder in use is refused, and Ctrl-C in mid-step leaves it ready to resume', async () => {
+  const cwd = scratch();
+  const args = ['simulate', '--out', 'run', '--json', ...sets({ rounds: 100_000 })];
+  const state = async () => (await covey(['status', 'run', '--json'], { cwd })).events[0].state;
+  const run = start(args, { cwd });
+  await run.sees(/"round":1,/);
+  expect(await covey(args, { cwd })).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('Another Covey is running'),
+  });
+  expect(await state()).toBe('running');
+  run.signalAll('SIGINT');
+  expect(await run.exited).toMatchObject({
+    signal: 'SIGINT',
+    stderr: 'Interrupted. Repeat the command to go on from the last finished round.\n',
+  });
+  expect(await state()).toBe('interrupted');
+});
+
+test.runIf(process.platform === 'linux')('webgpu never falls back', async () => {
+  const none = { VK_ICD_FILENAMES: '/dev/null', VK_DRIVER_FILES: '/dev/null' };
+  expect(await covey(['simulate', '--backend', 'webgpu'], { cwd: scratch(), env: none })).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('no adapter'),
+  });
+});
+
+test('methods and doctor answer', async () => {
+  expect((await covey(['methods', '--json'])).events.map(({ name }) => name)).toEqual(
+    expect.arrayContaining(['fedavg', 'local', 'central']),
+  );
+  const { status, events } = await covey(['doctor', '--json']);
+  expect(status).toBe(0);
+  expect(events.slice(-2)).toMatchObject([
+    { check: 'cpu', status: 'ok' },
+    { check: 'webgpu', status: hasWebGpu ? 'ok' : 'note' },
+  ]);
+});

@@ -1,0 +1,103 @@
+import { expect, test } from 'vitest';
+import { Disconnected } from '../../client/transport.js';
+import { Engine } from '../../kernels/engine.js';
+import { threadBackend } from '../../kernels/node/thread.js';
+import { range } from '../../shared/records.js';
+import { zeros } from '../../shared/tensor.js';
+import { gate, serve, tally, totalOf } from '../support/federation.js';
+import { proxy } from '../support/proxy.js';
+
+const once = { rounds: 1, clients: { count: 1 } };
+const MIB = 2 ** 20;
+
+test.each(['up', 'down'])('a transfer %s that is cut at 90% resumes there', async (direction) => {
+  const size = 20 * MIB;
+  const server = await serve(once, { method: tally({ length: size / 4 }) });
+  let cuts = 0;
+  const link = await proxy(server.address, {
+    bytesPerMs: 30_000,
+    onTraffic: (traffic) => traffic[direction] > 0.9 * size && cuts++ === 0 && traffic.cut(),
+  });
+  const client = server.client('a', { address: link.address });
+  expect(await totalOf(server)).toBe(1);
+  expect(client.matching({ event: 'connected' })).toHaveLength(2);
+  expect(link[direction]).toBeLessThan(size + 3 * MIB);
+});
+
+test('a transfer that outlasts every timer of the connection is not timed out', async () => {
+  // Each direction takes 3 s, and a heartbeat may go unanswered for 2.
+  const server = await serve(once, { method: tally({ length: 150_000 }), heartbeatMs: 500 });
+  const client = server.client('a', { address: (await proxy(server.address, { bytesPerMs: 200 })).address });
+  expect(await totalOf(server)).toBe(1);
+  expect(client.matching({ event: 'disconnected' })).toEqual([]);
+});
+
+test('a reply whose acknowledgement is lost counts once', async () => {
+  const finish = gate();
+  const server = await serve(
+    { rounds: 1, clients: { count: 2 } },
+    { method: tally({ length: 400_000, during: ({ id }) => id === 'b' && finish.opened }) },
+  );
+  const verdicts = [];
+  const deaf = (transport) => ({
+    ...transport,
+    async submit(request) {
+      for (const { verdict } of await Promise.all([transport.submit(request), transport.submit(request)]))
+        verdicts.push(verdict);
+      throw new Disconnected('the acknowledgement was lost');
+    },
+  });
+  const client = server.client('a', { wrap: deaf });
+  server.client('b');
+  await client.sees({ event: 'connected' }, 2);
+  finish.open();
+  expect(await totalOf(server)).toBe(11);
+  expect(verdicts).toEqual(['VERDICT_ACCEPTED', 'VERDICT_ACCEPTED']);
+});
+
+test('a long step behind a proxy that drops idle connections is computed once, and accepted', async () => {
+  const [dropped, training] = [gate(), gate()];
+  let runs = 0;
+  const method = tally({
+    during() {
+      runs++;
+      training.open();
+      return dropped.opened;
+    },
+  });
+  // The heartbeat is too slow for this proxy, so the connection really is lost.
+  const server = await serve(once, { method, heartbeatMs: 60_000 });
+  const link = await proxy(server.address, { idleMs: 300 });
+  const client = server.client('a', { address: link.address });
+  await training.opened;
+  await client.sees({ event: 'connected' }, 3);
+  dropped.open();
+  expect([await totalOf(server), runs, link.droppedIdle >= 2]).toEqual([1, 1, true]);
+});
+
+test('heartbeats go on while one step is computed', async () => {
+  const engine = new Engine(await threadBackend('cpu'));
+  let [beats, beatsDuringStep] = [0, 0];
+  const method = tally({
+    async during({ compute }) {
+      const workspace = await compute.load({ w: zeros({ dtype: 'float32', shape: [1536, 1536] }) });
+      const step = workspace.step({}, (_, trace) => ({
+        sum: range(20)
+          .reduce((w) => w.matmul(w), trace.variable('w'))
+          .sum(),
+      }));
+      await step({});
+      const before = beats;
+      await step({});
+      beatsDuringStep = beats - before;
+    },
+  });
+  const server = await serve(once, { method, heartbeatMs: 50 });
+  const counting = (transport) => ({
+    ...transport,
+    heartbeat: (request) => transport.heartbeat(request).then(() => beats++),
+  });
+  await server.client('a', { engine, wrap: counting }).done;
+  await engine.close();
+  expect(beatsDuringStep).toBeGreaterThanOrEqual(3);
+});

@@ -1,0 +1,35 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { packagePath } from '../../shared/node/files.js';
+import { torchPython } from '../../simulations/bench/python.js';
+import { sets, simulated } from '../support/cli.js';
+import { hasWebGpu } from '../support/engines.js';
+import { scratch } from '../support/files.js';
+
+const data = process.env.FASHION_MNIST ?? '/usr/share/datasets/fashion-mnist';
+const folder = scratch();
+
+async function accuracyOf(out, settings, ...flags) {
+  const job = packagePath('examples', 'fashion-mnist.yaml');
+  return (await simulated(folder, job, '--out', out, ...sets({ 'data.path': data, ...settings }), ...flags)).done
+    .metrics.accuracy;
+}
+
+test('the example passes 74% over three seeds, and its model scores the same in PyTorch', async () => {
+  let sum = 0;
+  for (const seed of [1, 2, 3]) sum += await accuracyOf(`seed-${seed}`, { seed });
+  expect(sum / 3).toBeGreaterThanOrEqual(0.74);
+
+  const args = [packagePath('test', 'slow', 'score_lenet.py'), join(folder, 'seed-1', 'model.safetensors'), data];
+  const inTorch = Number(execFileSync(torchPython(), args, { encoding: 'utf8' }));
+  expect(Math.abs(inTorch - (await accuracyOf('seed-1', { seed: 1 })))).toBeLessThanOrEqual(2e-4);
+});
+
+test.runIf(hasWebGpu)('WebGPU is within a point of the CPU after two rounds', async () => {
+  const [cpu, gpu] = [
+    await accuracyOf('cpu', { rounds: 2 }),
+    await accuracyOf('gpu', { rounds: 2 }, '--backend', 'webgpu'),
+  ];
+  expect(Math.abs(cpu - gpu)).toBeLessThanOrEqual(0.01);
+});

@@ -1,0 +1,63 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { packagePath } from '../../shared/node/files.js';
+import { scratch } from '../support/files.js';
+
+/** A user's environment: none of npm's settings from this run, no test driver, and a compiler that always fails. */
+const env = {
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^(npm_|ONNXRUNTIME_|VK_|LD_LIBRARY_PATH|NODE_ENV)/.test(name)),
+  ),
+  CC: 'false',
+  CXX: 'false',
+};
+
+function run(cwd, command, ...args) {
+  const { status, stdout, stderr } = spawnSync(command, args, { cwd, env, encoding: 'utf8' });
+  expect(status, `${command} ${args.join(' ')}\n${stdout}${stderr}`).toBe(0);
+  return { stdout, stderr };
+}
+
+/** With loopback as the only network, where the system lets us make such a namespace. */
+const isolation = ['unshare', '--map-root-user', '--net', 'sh', '-c', 'ip link set lo up && exec "$@"', 'sh'];
+const canIsolate = spawnSync(isolation[0], [...isolation.slice(1), 'true']).status === 0;
+const offline = (cwd, ...command) => run(cwd, ...(canIsolate ? isolation : []), ...command);
+
+function expectDefaultJobToRun(app) {
+  const { stdout, stderr } = offline(app, join(app, 'node_modules', '.bin', 'covey'), 'simulate', '--json');
+  expect(JSON.parse(stdout.trim().split('\n').at(-1)).metrics.accuracy).toBeGreaterThanOrEqual(0.97);
+  return stderr;
+}
+
+const newApp = () => scratch({ 'package.json': '{"private": true, "type": "module"}' });
+
+const packed = scratch();
+run(packagePath(), 'npm', 'pack', '--ignore-scripts', '--pack-destination', packed);
+const tarball = join(packed, readdirSync(packed)[0]);
+
+test('the packed release installs with scripts off and no compiler, and runs its first command offline', () => {
+  expect(statSync(tarball).size).toBeLessThan(5e6);
+  const app = newApp();
+  run(app, 'npm', 'install', '--ignore-scripts', tarball);
+  expect(expectDefaultJobToRun(app)).toBe('');
+  const entries = ['kernels', 'models', 'methods'].map((name) => `await import('covey-fl/${name}');`);
+  run(app, process.execPath, '--input-type=module', '--eval', entries.join(''));
+});
+
+test('a plain install that cannot download CUDA still works, and says so if it is slower', () => {
+  // The first install fills npm's cache, so that the second needs no network.
+  const app = newApp();
+  run(app, 'npm', 'install', '--ignore-scripts', tarball);
+  rmSync(join(app, 'node_modules'), { recursive: true });
+  offline(app, 'npm', 'install', '--offline');
+  const native = existsSync(join(app, 'node_modules', 'onnxruntime-node'));
+  expect(expectDefaultJobToRun(app).includes('ONNXRUNTIME_NODE_INSTALL=skip')).toBe(!native);
+});
+
+test('it installs from a git URL', () => {
+  const app = newApp();
+  run(app, 'env', 'ONNXRUNTIME_NODE_INSTALL=skip', 'npm', 'install', `git+file://${packagePath()}`);
+  expectDefaultJobToRun(app);
+});

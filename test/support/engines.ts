@@ -1,0 +1,31 @@
+import { afterAll } from 'vitest';
+import { Engine } from '../../kernels/engine.js';
+import { openBackend } from '../../kernels/node/backends.js';
+import { referenceBackend } from '../../kernels/reference/backend.js';
+
+/** `npm test` sets this, and says so loudly, when it can get no adapter. Under CI it fails instead. */
+export const hasWebGpu = !process.env.COVEY_TEST_WITHOUT_WEBGPU;
+export const fastBackends = hasWebGpu ? ['cpu', 'webgpu'] : ['cpu'];
+
+const backends = new Map();
+const engines = new Map();
+
+export function backendOf(name) {
+  if (!backends.has(name))
+    backends.set(name, name === 'reference' ? Promise.resolve(referenceBackend()) : openBackend(name));
+  return backends.get(name);
+}
+
+/** One engine for each back end, shared by the tests of a file. */
+export function engineOf(name) {
+  if (!engines.has(name))
+    engines.set(
+      name,
+      backendOf(name).then((backend) => new Engine(backend)),
+    );
+  return engines.get(name);
+}
+
+afterAll(async () => {
+  for (const backend of backends.values()) await (await backend).close();
+});

@@ -1,0 +1,161 @@
+import { EventEmitter, once } from 'node:events';
+import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
+import { hostClients } from '../../client/host.js';
+import { grpcTransport } from '../../client/node/grpc-transport.js';
+import { folderShelf } from '../../client/node/state-folder.js';
+import { Participant } from '../../client/participant.js';
+import { readCsv } from '../../datasets/csv.js';
+import { holdOut } from '../../datasets/rows.js';
+import { describe } from '../../datasets/schema.js';
+import { add, defineMethod, float32, task, tensors, z } from '../../methods/index.js';
+import { checkJob } from '../../methods/registry.js';
+import { startServer } from '../../server/start.js';
+import { SeededRandom } from '../../shared/random.js';
+import { PROTOCOL_VERSION } from '../../shared/wire.js';
+import { engineOf } from './engines.js';
+import { fruitCsv, scratch } from './files.js';
+
+/** Keeps events, and lets a test wait for one. */
+export function recorder() {
+  const events = [];
+  const changes = new EventEmitter().setMaxListeners(0);
+  const matching = (wanted) =>
+    events.filter((event) => Object.entries(wanted).every(([key, value]) => String(event[key]) === String(value)));
+  return {
+    events,
+    matching,
+    onEvent(event) {
+      events.push(event);
+      changes.emit('event');
+    },
+    async sees(wanted, times = 1) {
+      while (matching(wanted).length < times) await once(changes, 'event');
+      return matching(wanted)[times - 1];
+    },
+  };
+}
+
+export function gate() {
+  let open = () => {};
+  const opened = new Promise((resolve) => {
+    open = resolve;
+  });
+  return { open, opened };
+}
+
+export const fruitData = (id, rows = 60) =>
+  holdOut({ train: readCsv({ name: id, bytes: Buffer.from(fruitCsv(rows, id)) }) }, 0.2, new SeededRandom(id));
+
+const keyOf = (id) => id.padEnd(32, '-');
+
+/** The real server in this process, and ways to join it over real gRPC. Everything ends with the test. */
+export async function serve(
+  job,
+  { method, backend = 'cpu', out = join(scratch(), 'run'), homes = scratch(), onEvent, ...options } = {},
+) {
+  const methods = method ? [method] : [];
+  const checked = await checkJob({ method: method?.name ?? 'fedavg', ...job }, methods);
+  const log = recorder();
+  const engine = await engineOf(backend);
+  const openEngine = async () => ({ info: engine.info, scope: engine.scope.bind(engine), close: async () => {} });
+  const server = await startServer({
+    job: checked,
+    out,
+    listen: '127.0.0.1:0',
+    openEngine,
+    onEvent: onEvent ?? log.onEvent,
+    ...options,
+  });
+  onTestFinished(() => server.close());
+
+  /** A real client. `wrap` can come between it and its transport. */
+  const client = (
+    id,
+    { address = server.address, data = fruitData(id), wrap = (transport) => transport, ...rest } = {},
+  ) => {
+    const [own, stop] = [recorder(), new AbortController()];
+    const done = hostClients({
+      engine,
+      methods,
+      signal: stop.signal,
+      onEvent: own.onEvent,
+      dial: () => wrap(grpcTransport(address, keyOf(id))),
+      prepare: async (_job, runId) => ({
+        participants: [new Participant(id, data, folderShelf(join(homes, id), runId))],
+        description: describe(data),
+      }),
+      ...rest,
+    });
+    done.catch(() => {});
+    onTestFinished(() => stop.abort());
+    return { ...own, done, kill: () => stop.abort() };
+  };
+
+  /** A client that a test steers call by call. */
+  const puppet = (id, { key = keyOf(id), ...request } = {}) => {
+    const transport = grpcTransport(server.address, key);
+    onTestFinished(() => transport.close('the test is over'));
+    const stream = transport.join({
+      protocolVersion: PROTOCOL_VERSION,
+      runId: server.runId,
+      methodVersion: checked.definition.version,
+      clientIds: [id],
+      descriptionJson: JSON.stringify(describe(fruitData(id))),
+      ...request,
+    });
+    const first = stream.next();
+    first.catch(() => {});
+    const next = async (kind) => {
+      for (let step = await first; ; ) {
+        step = await stream.next();
+        if (step.value[kind]) return step.value[kind];
+      }
+    };
+    return { transport, welcomed: first, next };
+  };
+  return { ...server, ...log, out, homes, client, puppet };
+}
+
+/**
+ * A method whose result shows who was counted: each client sends a vector filled with `worth(id)`, and the server adds
+ * the sum to its total. Each client also counts, in its private state, the rounds that accepted it.
+ */
+export function tally({ length = 2, during = async () => {} } = {}) {
+  const spec = { total: { dtype: 'float32', shape: [length] } };
+  const filled = (value) => ({ total: float32(new Float32Array(length).fill(value)) });
+  const count = task({
+    name: 'count',
+    request: { sums: tensors(spec) },
+    reply: { sums: tensors(spec) },
+    async run(_, client) {
+      await during(client);
+      return {
+        reply: { sums: filled(worth(client.id)) },
+        state: { rounds: [...(client.state?.rounds ?? []), client.round] },
+      };
+    },
+  });
+  return defineMethod({
+    name: 'tally',
+    version: 1,
+    summary: 'Counts.',
+    options: z.strictObject({}),
+    create: () => ({
+      tasks: [count],
+      initial: () => ({ sums: filled(0) }),
+      round: async (state, federation) => ({ sums: add(state.sums, (await federation.sum(count, state)).sums) }),
+      model: ({ sums }) => sums,
+    }),
+  });
+}
+
+/** a is 1, b is 10, c is 100: the digits of a total say how often each was counted. */
+export const worth = (id) => 10 ** (id.charCodeAt(0) - 'a'.charCodeAt(0));
+
+export const totalOf = async (server) => (await server.finished).model.total.data.at(-1);
+
+export async function keptBy(client) {
+  const [{ ledger, stateId }] = (await client.done).participants.values();
+  return ledger.state(stateId);
+}

@@ -1,0 +1,54 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { setTimeout as delay } from 'node:timers/promises';
+import { onTestFinished } from 'vitest';
+
+/** A TCP proxy on loopback that can be slow, drop idle connections, cut all of them, or freeze them. */
+export async function proxy(address, { idleMs, bytesPerMs, onTraffic = () => {} } = {}) {
+  const [host, port] = address.split(':');
+  const sockets = new Set();
+  const frozen = new Set();
+  const state = {
+    up: 0,
+    down: 0,
+    droppedIdle: 0,
+    cut() {
+      for (const socket of sockets) socket.destroy();
+    },
+    /** The open connections stay open, and carry nothing more: not even their closing. */
+    freeze() {
+      for (const socket of sockets) frozen.add(socket);
+    },
+  };
+  const forward = (from, to, direction) => {
+    sockets.add(from);
+    from.on('error', () => {}).on('close', () => frozen.has(from) || to.destroy());
+    from.on('data', async (bytes) => {
+      if (frozen.has(from)) return;
+      state[direction] += bytes.length;
+      to.write(bytes);
+      onTraffic(state);
+      if (!bytesPerMs) return;
+      from.pause();
+      await delay(bytes.length / bytesPerMs);
+      from.resume();
+    });
+  };
+  const server = createServer((near) => {
+    const far = connect(Number(port), host);
+    forward(near, far, 'up');
+    forward(far, near, 'down');
+    if (idleMs) {
+      near.setTimeout(idleMs, () => {
+        state.droppedIdle++;
+        near.destroy();
+      });
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => {
+    server.close();
+    state.cut();
+  });
+  return Object.assign(state, { address: `127.0.0.1:${server.address().port}` });
+}

@@ -1,0 +1,26 @@
+import { expect } from 'vitest';
+import { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import { countOf, float32 } from '../../shared/tensor.js';
+
+export function randomTensor(shape, ...key) {
+  const random = new SeededRandom(...key);
+  return float32(
+    range(countOf(shape)).map(() => random.normal()),
+    shape,
+  );
+}
+
+/** Same names, types and shapes, and no value further off than `tolerance` times the larger of 1 and its tensor's largest. */
+export function expectClose(actual, expected, tolerance) {
+  expect(Object.keys(actual).sort()).toEqual(Object.keys(expected).sort());
+  for (const [name, { dtype, shape, data }] of Object.entries(expected)) {
+    expect({ name, dtype: actual[name].dtype, shape: actual[name].shape }).toEqual({ name, dtype, shape });
+    const scale = data.reduce((largest, value) => Math.max(largest, Math.abs(value)), 1);
+    const gap = Array.from(data).reduce(
+      (largest, value, i) => Math.max(largest, Math.abs(value - actual[name].data[i])),
+      0,
+    );
+    expect(gap / scale, name).toBeLessThanOrEqual(tolerance);
+  }
+}

@@ -1,0 +1,20 @@
+import { defineConfig } from 'vitest/config';
+
+// The timeouts only catch hangs: no test asserts a speed.
+export default defineConfig({
+  test: {
+    maxWorkers: 2,
+    projects: [
+      {
+        test: {
+          name: 'main',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/slow/**'],
+          testTimeout: 240_000,
+          hookTimeout: 60_000,
+        },
+      },
+      { test: { name: 'slow', include: ['test/slow/*.test.ts'], testTimeout: 1_200_000, hookTimeout: 1_200_000 } },
+    ],
+  },
+});
