@@ -71,7 +71,8 @@ function readHeader(names: string[], options: TableOptions, where: string) {
   const repeated = names.find((name, i) => name && names.indexOf(name) !== i);
   if (repeated) throw fail(`two columns are named "${repeated}". Rename one.`);
   const find = (name: string, key: string) => {
-    if (!names.includes(name)) throw fail(`${key} is "${name}", but no column has that name. ${suggest(name, names)}`);
+    if (!names.includes(name))
+      throw fail(`${key} is "${name}", but no column has that name. ${suggest(name, names.filter(Boolean))}`);
     return names.indexOf(name);
   };
   const group = options.groupBy === undefined ? undefined : find(options.groupBy, 'data.partition.column');

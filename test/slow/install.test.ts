@@ -1,9 +1,16 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { once } from 'node:events';
+import { existsSync, readdirSync, statSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
 import { scratch } from '../support/files.js';
+
+const closed = createServer().listen(0, '127.0.0.1');
+await once(closed, 'listening');
+const { port } = closed.address();
+closed.close();
 
 /** A user's environment: none of npm's settings from this run, no test driver, and a compiler that always fails. */
 const env = {
@@ -12,6 +19,8 @@ const env = {
   ),
   CC: 'false',
   CXX: 'false',
+  // ONNX Runtime's install script downloads through this proxy, which is not there. npm itself ignores it.
+  GLOBAL_AGENT_HTTP_PROXY: `http://127.0.0.1:${port}`,
 };
 
 function run(cwd, command, ...args) {
@@ -46,18 +55,12 @@ test('the packed release installs with scripts off and no compiler, and runs its
   run(app, process.execPath, '--input-type=module', '--eval', entries.join(''));
 });
 
-test('a plain install that cannot download CUDA still works, and says so if it is slower', () => {
-  // The first install fills npm's cache, so that the second needs no network.
+test.each([
+  ['the pack', tarball],
+  ['a git URL', `git+file://${packagePath()}`],
+])('a plain install from %s works where CUDA cannot be downloaded, and says so if it is slower', (_, source) => {
   const app = newApp();
-  run(app, 'npm', 'install', '--ignore-scripts', tarball);
-  rmSync(join(app, 'node_modules'), { recursive: true });
-  offline(app, 'npm', 'install', '--offline');
+  run(app, 'npm', 'install', source);
   const native = existsSync(join(app, 'node_modules', 'onnxruntime-node'));
   expect(expectDefaultJobToRun(app).includes('ONNXRUNTIME_NODE_INSTALL=skip')).toBe(!native);
-});
-
-test('it installs from a git URL', () => {
-  const app = newApp();
-  run(app, 'env', 'ONNXRUNTIME_NODE_INSTALL=skip', 'npm', 'install', `git+file://${packagePath()}`);
-  expectDefaultJobToRun(app);
 });
