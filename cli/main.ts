@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
-import { Command, CommanderError } from 'commander';
+import { Command } from 'commander';
 import { DEFAULT_ADDRESS } from '../shared/address.js';
-import { CoveyError, messageOf } from '../shared/errors.js';
 import { codeOf, packagePath } from '../shared/node/files.js';
+import { runProgram } from './exit.js';
 import { backendFlag, jsonFlag, pluginFlag, positiveInteger, setFlag } from './flags.js';
 import { Output } from './output.js';
 
@@ -30,6 +30,7 @@ program
   .addOption(backendFlag())
   .option('--workers <n>', 'processes that host the clients (default: one for each core)', positiveInteger)
   .addOption(setFlag())
+  .option('--leakage', "after a fedpdm run, measure what the largest client's upload gives away")
   .option('--baseline <method>', 'also run this method on the same job, and show both')
   .addOption(pluginFlag())
   .addOption(jsonFlag())
@@ -53,11 +54,21 @@ program
   .argument('<invite>', "the server's loopback address, as HOST:PORT")
   .requiredOption('--data <path>', 'a CSV file, or a folder of CSV or IDX files')
   .option('--name <name>', 'how the server knows this client (default: made from its key)')
+  .option('--group <name>', "which of the job's groups this client belongs to")
   .option('--state <dir>', 'where its key, private state and models are kept (default: under ~/.local/state/covey)')
   .addOption(backendFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/client.js')));
+
+program
+  .command('predict')
+  .description('label new rows or images with a trained model')
+  .argument('<model>', 'a model.safetensors file that Covey wrote')
+  .requiredOption('--data <path>', 'a CSV file or an IDX image file; it needs no labels')
+  .addOption(backendFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/predict.js')));
 
 program
   .command('status')
@@ -93,14 +104,7 @@ process.stdout.on('error', (error) => {
   if (codeOf(error) !== 'EPIPE') throw error;
 });
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-  else {
-    output.status('');
-    output.note(`covey: ${messageOf(error)}`);
-    if (process.env.COVEY_DEBUG) console.error(error);
-    process.exitCode = error instanceof CoveyError && error.code === 'input' ? 2 : 1;
-  }
-}
+await runProgram(program, (line) => {
+  output.status('');
+  output.note(line);
+});

@@ -20,12 +20,13 @@ export class Participant {
     readonly id: string,
     readonly dataset: Dataset,
     shelf: Shelf,
+    readonly group?: string,
   ) {
     this.ledger = new Ledger(shelf);
   }
 
   async perform(
-    { job, method, schema }: Instance,
+    { job, method, schema, model, groups }: Instance,
     engine: Engine,
     assignment: Assignment,
     request: Uint8Array,
@@ -37,6 +38,7 @@ export class Participant {
     const client = {
       id: this.id,
       round,
+      model: groups.get(this.group ?? '') ?? model,
       data: this.#dataFor(schema),
       state: await this.ledger.state(assignment.stateId),
       random: new SeededRandom(job.seed, round, this.id, task.name, turn),

@@ -12,6 +12,8 @@ export interface TableOptions {
   readonly ignore?: readonly string[];
   /** A column to keep aside as each row's group. */
   readonly groupBy?: string;
+  /** For prediction: read these columns and no label. Every row's label is then empty. */
+  readonly unlabelled?: readonly string[];
 }
 
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
@@ -66,7 +68,7 @@ function readHeader(names: string[], options: TableOptions, where: string) {
       names.some((name) => NUMBER.test(name) && name.includes('.')))
   )
     throw fail('this row holds numbers, but the first row must name the columns.');
-  if (names.length < 2)
+  if (names.length < 2 && !options.unlabelled)
     throw fail('the first row must name at least two columns, separated by commas, semicolons or tabs.');
   const repeated = names.find((name, i) => name && names.indexOf(name) !== i);
   if (repeated) throw fail(`two columns are named "${repeated}". Rename one.`);
@@ -75,6 +77,14 @@ function readHeader(names: string[], options: TableOptions, where: string) {
       throw fail(`${key} is "${name}", but no column has that name. ${suggest(name, names.filter(Boolean))}`);
     return names.indexOf(name);
   };
+  if (options.unlabelled) {
+    return {
+      names,
+      label: undefined,
+      group: undefined,
+      features: options.unlabelled.map((name) => find(name, 'an input of the model')),
+    };
+  }
   const group = options.groupBy === undefined ? undefined : find(options.groupBy, 'data.partition.column');
   // A column with no name is a spreadsheet's padding or pandas' row number.
   const usable = names.filter((name, i) => name && i !== group && !options.ignore?.includes(name));
@@ -124,7 +134,8 @@ export function readCsv(file: NamedBytes, options: TableOptions = {}): Rows {
       }
     }
     // "1" at one site and "1.0" at another are the same class.
-    labels.push(NUMBER.test(cell(label)) ? String(Number(cells[label])) : cells[label]);
+    const name = label === undefined ? '' : cell(label);
+    labels.push(NUMBER.test(name) ? String(Number(name)) : name);
     if (group !== undefined) groups.push(cell(group));
   });
 
@@ -136,7 +147,7 @@ export function readCsv(file: NamedBytes, options: TableOptions = {}): Rows {
     classes.filter((name) => NUMBER.test(name) && name.includes('.')).length > MAX_FRACTIONAL_CLASSES
   ) {
     throw inputError(
-      `${file.name}: column "${names[label]}" has ${classes.length} different values, too many for classes. Set data.label to the column to predict.`,
+      `${file.name}: column "${names[label ?? 0]}" has ${classes.length} different values, too many for classes. Set data.label to the column to predict.`,
     );
   }
   const width = features.length;

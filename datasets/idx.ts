@@ -31,20 +31,20 @@ function parse({ name, bytes }: NamedBytes, rank: number): { shape: number[]; va
 const shades = Float32Array.from(range(256), (byte) => byte / 255);
 
 /** MNIST's format. Pixels are scaled to 0..1. */
-export function readIdx(imageFile: NamedBytes, labelFile: NamedBytes): Rows {
+export function readIdx(imageFile: NamedBytes, labelFile?: NamedBytes): Rows {
   const {
     shape: [count, ...sides],
     values: pixels,
   } = parse(imageFile, 3);
-  const labels = parse(labelFile, 1).values;
+  const labels = labelFile ? Array.from(parse(labelFile, 1).values, String) : range(count).map(() => '');
   if (labels.length !== count)
-    throw inputError(`${imageFile.name} has ${count} images, but ${labelFile.name} has ${labels.length} labels.`);
+    throw inputError(`${imageFile.name} has ${count} images, but ${labelFile?.name} has ${labels.length} labels.`);
   const width = countOf(sides);
   return {
     source: imageFile.name,
     kind: 'image',
     shape: [1, ...sides],
-    labels: Array.from(labels, String),
+    labels,
     write(row, target, offset) {
       for (let i = 0, from = row * width; i < width; i++) target[offset + i] = shades[pixels[from + i]];
     },

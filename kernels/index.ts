@@ -9,7 +9,9 @@ export {
   dropout,
   leakyRelu,
   maxPool2d,
+  normal,
   oneHot,
+  randomIndices,
   silu,
 } from './graph/functions.js';
 export { type Dim, type Shape, symbolic } from './graph/shape.js';

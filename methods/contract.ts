@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import type { DataSchema, Examples } from '../datasets/schema.js';
 import type { Compute } from '../kernels/engine.js';
-import type { Classifier } from '../models/zoo.js';
+import type { Classifier, ModelOptions } from '../models/zoo.js';
 import type { Fields, SummableFields, Values } from '../shared/fields.js';
 import type { SeededRandom } from '../shared/random.js';
 import type { Tensors } from '../shared/tensor.js';
@@ -16,6 +16,8 @@ export interface Client<State> {
   readonly id: string;
   /** Numbered from 1. */
   readonly round: number;
+  /** The job's model, or that of this client's group. */
+  readonly model: Classifier;
   readonly data: { readonly train: Examples; readonly test?: Examples };
   /** What this client kept from its last accepted reply; nothing before its first. */
   readonly state: State | undefined;
@@ -105,8 +107,8 @@ export interface Method<State = unknown, Kept = unknown> {
   evaluate?(state: State, federation: Federation): Promise<void>;
   /** The shared model, if there is one. */
   model?(state: State): Tensors;
-  /** The model that one client ends with, if it has its own. */
-  personalModel?(kept: Kept): Tensors;
+  /** The model that one client ends with, if it has its own. `model` is needed only if it is not the job's. */
+  personalModel?(kept: Kept): { weights: Tensors; model?: ModelOptions };
 }
 
 /** The server and every client build the method from the same setup. */
@@ -115,6 +117,8 @@ export interface Setup<Options = unknown> {
   readonly options: Options;
   readonly schema: DataSchema;
   readonly model: Classifier;
+  /** The model of each group of clients, by the group's name. */
+  readonly groups: ReadonlyMap<string, Classifier>;
 }
 
 export interface MethodDefinition<Options extends z.ZodObject = z.ZodObject, State = unknown, Kept = unknown> {
@@ -126,6 +130,8 @@ export interface MethodDefinition<Options extends z.ZodObject = z.ZodObject, Sta
   readonly options: Options;
   /** It trains on all the data in one place, so a simulation gives it a single client. */
   readonly pooled?: boolean;
+  /** Its clients may have different models. Other methods refuse a job with groups. */
+  readonly mixesModels?: boolean;
   create(setup: Setup<z.output<Options>>): Method<State, Kept>;
 }
 

@@ -3,6 +3,7 @@ import type { TableOptions } from '../datasets/csv.js';
 import { partitionSchema } from '../datasets/partition.js';
 import { optimizerSchema } from '../models/optimizers.js';
 import { modelSchema } from '../models/zoo.js';
+import { total } from '../shared/records.js';
 import { named, SettingError } from '../shared/settings.js';
 
 const count = z.int().positive();
@@ -26,6 +27,8 @@ export const jobSchema = z.strictObject({
       label: column.optional(),
       ignore: z.array(column).default([]),
       testFraction: z.number().min(0).lt(1).default(0.2),
+      trainRows: count.optional(),
+      testRows: count.optional(),
       partition: named(partitionSchema, 'iid'),
     })
     .prefault({}),
@@ -35,7 +38,10 @@ export const jobSchema = z.strictObject({
       perRound: count.optional(),
       quorum: count.optional(),
       deadlineSeconds: z.number().positive().max(MAX_DEADLINE_SECONDS).optional(),
-      groups: unsupported,
+      groups: z
+        .array(z.strictObject({ name: z.string().min(1), count: count.default(1), model: named(modelSchema, 'auto') }))
+        .min(1)
+        .optional(),
     })
     .prefault({}),
   train: z
@@ -48,7 +54,9 @@ export const jobSchema = z.strictObject({
       clipNorm: z.number().positive().max(1e30).optional(),
     })
     .prefault({}),
-  evaluate: z.strictObject({ every: count.default(1), on: z.enum(['shared', 'own']).default('shared') }).prefault({}),
+  evaluate: z
+    .strictObject({ every: count.default(1), on: z.enum(['shared', 'own', 'validation']).default('shared') })
+    .prefault({}),
   server: z
     .strictObject({
       data: z
@@ -71,10 +79,13 @@ export interface CohortRules {
   readonly quorum: number;
 }
 
-export const DEFAULT_CLIENTS = 10;
+const DEFAULT_CLIENTS = 10;
 
 export function cohortRules({ clients }: Pick<Job, 'clients'>): CohortRules {
-  const count = clients.count ?? DEFAULT_CLIENTS;
+  const grouped = clients.groups && total(clients.groups.map((group) => group.count));
+  const count = clients.count ?? grouped ?? DEFAULT_CLIENTS;
+  if (grouped && grouped !== count)
+    throw new SettingError(['clients', 'count'], `it is ${count}, but the groups add up to ${grouped}.`);
   const perRound = clients.perRound ?? count;
   const quorum = clients.quorum ?? Math.floor(perRound / 2) + 1;
   if (perRound > count)

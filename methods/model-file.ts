@@ -1,4 +1,5 @@
-import type { Classifier } from '../models/zoo.js';
+import { type DataSchema, dataSchema } from '../datasets/schema.js';
+import { buildModel, type Classifier, type ModelOptions } from '../models/zoo.js';
 import { inputError, messageOf } from '../shared/errors.js';
 import { mapValues } from '../shared/records.js';
 import { decodeSafetensors, encodeSafetensors } from '../shared/safetensors.js';
@@ -9,12 +10,12 @@ export const MODEL_FILE = 'model.safetensors';
 const MODEL_FORMAT = '1';
 
 /** Weights under PyTorch's names, with what is needed to use them in the metadata: the network, the labels, the scaling. */
-export function encodeModel(weights: Tensors, about: Setup): Uint8Array {
+export function encodeModel({ weights, model }: { weights: Tensors; model?: ModelOptions }, about: Setup): Uint8Array {
   return encodeSafetensors(weights, {
     format: 'pt',
     covey: MODEL_FORMAT,
     method: JSON.stringify(about.job.method),
-    model: JSON.stringify({ ...about.model.options, from: undefined }),
+    model: JSON.stringify({ ...(model ?? about.model.options), from: undefined }),
     data: JSON.stringify(about.schema),
   });
 }
@@ -22,12 +23,7 @@ export function encodeModel(weights: Tensors, about: Setup): Uint8Array {
 /** Reads weights that Covey or PyTorch saved, and checks that they are this model's. */
 export function decodeWeights(bytes: Uint8Array, model: Classifier, source: string): Tensors {
   const fail = (problem: string) => inputError(`${source} does not fit the model "${model.options.name}": ${problem}.`);
-  let tensors: Tensors;
-  try {
-    ({ tensors } = decodeSafetensors(bytes));
-  } catch (error) {
-    throw inputError(`${source} is ${messageOf(error)}.`);
-  }
+  const { tensors } = decode(bytes, source);
   const weights = mapValues(model.tensors, (spec, name) => {
     if (!(name in tensors)) throw fail(`it has no tensor "${name}"`);
     if (!sameSpec(tensors[name], spec))
@@ -37,4 +33,33 @@ export function decodeWeights(bytes: Uint8Array, model: Classifier, source: stri
   });
   for (const name of Object.keys(tensors)) if (!(name in weights)) throw fail(`the model has no tensor "${name}"`);
   return weights;
+}
+
+/** Reads a model that Covey saved, with its network and the schema of its data. */
+export function decodeModel(
+  bytes: Uint8Array,
+  source: string,
+): { model: Classifier; weights: Tensors; schema: DataSchema } {
+  const { metadata } = decode(bytes, source);
+  if (metadata.covey !== MODEL_FORMAT) {
+    throw inputError(
+      `${source} ${metadata.covey ? `has format ${metadata.covey}, from a newer Covey` : 'was not written by Covey'}.`,
+    );
+  }
+  let described: { model: Classifier; schema: DataSchema };
+  try {
+    const schema = dataSchema.parse(JSON.parse(metadata.data));
+    described = { schema, model: buildModel(JSON.parse(metadata.model), schema) };
+  } catch {
+    throw inputError(`${source} does not describe a model that this Covey knows.`);
+  }
+  return { ...described, weights: decodeWeights(bytes, described.model, source) };
+}
+
+function decode(bytes: Uint8Array, source: string) {
+  try {
+    return decodeSafetensors(bytes);
+  } catch (error) {
+    throw inputError(`${source} is ${messageOf(error)}.`);
+  }
 }

@@ -8,6 +8,16 @@ import { cohortRules, type Job, jobSchema } from './job.js';
 /** Each is loaded when a job names it, so an app carries only what it runs. */
 const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['fedavg', () => import('./fedavg/index.js')],
+  ['fedprox', () => import('./fedprox/index.js')],
+  ['fedavgm', () => import('./fedavgm/index.js')],
+  ['fedadam', () => import('./fedadam/index.js')],
+  ['fedyogi', () => import('./fedyogi/index.js')],
+  ['scaffold', () => import('./scaffold/index.js')],
+  ['fedper', () => import('./fedper/index.js')],
+  ['lg-fedavg', () => import('./lg-fedavg/index.js')],
+  ['fedbn', () => import('./fedbn/index.js')],
+  ['fedcg', () => import('./fedcg/index.js')],
+  ['fedpdm', () => import('./fedpdm/index.js')],
   ['local', () => import('./local/index.js')],
   ['central', () => import('./central/index.js')],
 ]);
@@ -34,6 +44,13 @@ export async function checkJob(written: unknown, own?: readonly MethodDefinition
   const job = parseSettings(jobSchema, written);
   const { name, ...options } = job.method;
   const definition = await findMethod(name, own);
+  for (const [i, group] of job.clients.groups?.entries() ?? []) {
+    const refuse = (problem: string) => new SettingError(['clients', 'groups', i], problem);
+    if (!definition.mixesModels) throw refuse(`"${name}" needs every client to have the same model.`);
+    if (group.model.from) throw refuse("a group's model cannot start from a file.");
+    if (job.clients.groups?.findIndex((other) => other.name === group.name) !== i)
+      throw refuse(`two groups are named "${group.name}".`);
+  }
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) cohortRules(job);
   return { definition, job: { ...job, method: { name, ...parseSettings(definition.options, options, ['method']) } } };
@@ -45,6 +62,7 @@ export interface Instance extends Setup {
 
 export function instantiate({ job, definition }: CheckedJob, schema: DataSchema): Instance {
   const { name: _, ...options } = job.method;
-  const setup = { job, options, schema, model: buildModel(job.model, schema) };
+  const groups = new Map(job.clients.groups?.map((group) => [group.name, buildModel(group.model, schema)]));
+  const setup = { job, options, schema, groups, model: buildModel(job.model, schema) };
   return { ...setup, method: definition.create(setup) };
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { inputError } from '../shared/errors.js';
+import { named } from '../shared/settings.js';
 import { countOf } from '../shared/tensor.js';
 import { type Layer, sequential } from './layer.js';
 import { batchNorm, conv2d, dropout, flatten, linear, maxPool, relu } from './layers.js';
@@ -8,13 +9,14 @@ const widths = z.array(z.int().min(1).max(65536)).min(1);
 const rate = z.number().min(0).lt(1);
 const from = z.string().min(1).optional();
 
-export const modelSchema = z.discriminatedUnion('name', [
+const plainSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('auto'), from }),
   z.strictObject({ name: z.literal('linear'), from, bias: z.boolean().default(true) }),
   z.strictObject({
     name: z.literal('mlp'),
     from,
     hidden: widths.default([200, 200]),
+    cut: z.int().positive().default(1),
     batchNorm: z.boolean().default(false),
     dropout: rate.default(0),
   }),
@@ -22,14 +24,31 @@ export const modelSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('cnn'), from, channels: widths.default([16, 32]), dropout: rate.default(0.25) }),
 ]);
 
+export const modelSchema = z.discriminatedUnion('name', [
+  ...plainSchema.options,
+  z.strictObject({
+    name: z.literal('split'),
+    from,
+    extractor: named(plainSchema, 'auto'),
+    classifier: named(plainSchema, 'auto'),
+  }),
+]);
+
 export type ModelOptions = z.output<typeof modelSchema>;
+
+/** A network cut in two, for methods that share only one half. An activation stands between them. */
+export interface Halves {
+  readonly extractor: Layer;
+  readonly head: Layer;
+  /** The number of features that the extractor gives. */
+  readonly width: number;
+}
 
 /** A network from examples to logits. */
 export interface Classifier extends Layer {
   /** What was built, with `auto` decided. */
   readonly options: ModelOptions;
-  /** The network cut in two, for methods that share only one half: it computes `head(relu(extractor(x)))`. */
-  readonly halves?: { readonly extractor: Layer; readonly head: Layer; readonly width: number };
+  readonly halves?: Halves;
 }
 
 /** What a model is built for. */
@@ -66,16 +85,21 @@ function build(options: Exclude<ModelOptions, { name: 'auto' }>, schema: Problem
       return { tensors: layer.tensors, forward: (x, pass) => layer.forward(flatten(x), pass) };
     }
     case 'mlp': {
+      const cut = Math.min(options.cut, options.hidden.length);
       const sizes = [inputs, ...options.hidden, classes];
-      const [first, ...rest] = sizes.slice(1).map(
+      const layers = sizes.slice(1).map(
         (width, i): Parts => ({
-          ...(i > 1 && { [`relu${i}`]: relu }),
+          ...(i > 0 && i !== cut && { [`relu${i}`]: relu }),
           ...(i > 0 && { [`dropout${i}`]: dropout(options.dropout) }),
           [`fc${i + 1}`]: linear(sizes[i], width),
           ...(options.batchNorm && i < options.hidden.length && { [`bn${i + 1}`]: batchNorm(width) }),
         }),
       );
-      return inHalves({ flatten, ...first }, sizes[1], Object.assign({}, ...rest));
+      return inHalves(
+        Object.assign({ flatten }, ...layers.slice(0, cut)),
+        sizes[cut],
+        Object.assign({}, ...layers.slice(cut)),
+      );
     }
     case 'lenet': {
       const width = 16 * countOf(sidesAfter('lenet', schema, 2, (side) => (side - 4) / 2));
@@ -92,6 +116,22 @@ function build(options: Exclude<ModelOptions, { name: 'auto' }>, schema: Problem
         width,
         { fc1: linear(width, 120), relu3: relu, fc2: linear(120, 84), relu4: relu, fc3: linear(84, classes) },
       );
+    }
+    case 'split': {
+      const [first, second] = [options.extractor, options.classifier].map((half) => halvesOf(buildModel(half, schema)));
+      if (first.width !== second.width) {
+        throw inputError(
+          `model: the extractor gives ${first.width} features, but the classifier takes ${second.width}.`,
+        );
+      }
+      // Pixels are centred, or else their common brightness would push every feature the same way.
+      const inner: Parts = {
+        ...(schema.kind === 'image' && { centre: (x) => x.mul(2).sub(1) }),
+        extractor: first.extractor,
+      };
+      const [extractor, head] = [sequential(inner), sequential({ classifier: second.head })];
+      const whole = sequential({ ...inner, features: (x) => x.tanh(), classifier: second.head });
+      return { ...whole, halves: { extractor, head, width: first.width } };
     }
     case 'cnn': {
       const depths = [schema.shape[0], ...options.channels];
@@ -119,4 +159,12 @@ export function buildModel(given: z.input<typeof modelSchema>, schema: Problem):
   if (options.name !== 'auto') return { ...build(options, schema), options };
   const large = schema.kind === 'image' && schema.shape.slice(1).every((side) => side >= MIN_LENET_SIDE);
   return buildModel({ ...options, name: large ? 'lenet' : schema.kind === 'text' ? 'linear' : 'mlp' }, schema);
+}
+
+export function halvesOf({ halves, options }: Classifier): Halves {
+  if (!halves)
+    throw inputError(
+      `model: "${options.name}" cannot be cut into an extractor and a head. Use a model with a hidden layer.`,
+    );
+  return halves;
 }

@@ -5,16 +5,15 @@ import { conform } from '../datasets/schema.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Engine } from '../kernels/engine.js';
 import { openEngine } from '../kernels/node/open.js';
+import { seededWeights } from '../methods/common/training.js';
 import { cohortRules, tableOptions, withoutPaths } from '../methods/job.js';
 import { decodeWeights, encodeModel, MODEL_FILE } from '../methods/model-file.js';
 import { type CheckedJob, type Instance, instantiate } from '../methods/registry.js';
-import { initialWeights } from '../models/layer.js';
 import { DEFAULT_ADDRESS, parseLoopback, showAddress } from '../shared/address.js';
 import { secretHex } from '../shared/digest.js';
 import { CoveyError, inputError, messageOf } from '../shared/errors.js';
 import { readInput, writeAtomically } from '../shared/node/files.js';
 import { digestOf, TensorHash } from '../shared/node/hash.js';
-import { SeededRandom } from '../shared/random.js';
 import type { Tensors } from '../shared/tensor.js';
 import type { RoundSummary, ServerEvent } from './events.js';
 import { listen } from './grpc.js';
@@ -55,6 +54,7 @@ export interface Server {
   readonly address: string;
   readonly runId: string;
   readonly backend: BackendInfo;
+  readonly engine: Engine;
   /** Rounds that the folder already held. */
   readonly resumedAfter: number;
   /** Resolves once the last round is durable and the model is written. */
@@ -79,9 +79,7 @@ async function readInputs({ job: checked, simulation }: ServerOptions) {
   const test = own ? (own.test ?? own.train) : simulation?.test;
   const from = job.model.from && { path: job.model.from, bytes: await readInput(job.model.from) };
   const startingWeights = ({ model }: Instance) =>
-    from
-      ? decodeWeights(from.bytes, model, from.path)
-      : initialWeights(model.tensors, new SeededRandom(job.seed, 'weights'));
+    from ? decodeWeights(from.bytes, model, from.path) : seededWeights(job, model);
   if (simulation) {
     const instance = instantiate(checked, simulation.schema);
     if (from) startingWeights(instance);
@@ -100,7 +98,7 @@ async function finish(run: Run, out: string): Promise<Finished> {
   try {
     const { instance, state, checkpoint } = await run.train();
     const model = instance.method.model?.(state);
-    const file = model && { path: join(out, MODEL_FILE), bytes: encodeModel(model, instance) };
+    const file = model && { path: join(out, MODEL_FILE), bytes: encodeModel({ weights: model }, instance) };
     if (file) await writeAtomically(file.path, file.bytes);
     await folder.blobs.keepOnly([checkpoint.stateDigest]);
     run.announce({ model: file && run.spool.offer(file.bytes) });
@@ -189,6 +187,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
       address: showAddress(listener.address),
       runId: record.id,
       backend: engine.info,
+      engine,
       resumedAfter: checkpoint?.round ?? 0,
       finished,
       fail: (cause) => stop.abort(cause),

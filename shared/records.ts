@@ -31,3 +31,8 @@ export const byName = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 
 export const range = (length: number): number[] => Array.from({ length }, (_, i) => i);
 
 export const total = (values: readonly number[]): number => values.reduce((sum, value) => sum + value, 0);
+
+export const mean = (values: readonly number[]): number => total(values) / values.length;
+
+/** Of an even number of values, the upper of the middle two. */
+export const median = (values: ArrayLike<number>): number => Float64Array.from(values).sort()[values.length >> 1];

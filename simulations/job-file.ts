@@ -27,7 +27,7 @@ const getIn = (root: unknown, path: readonly string[]) =>
   path.reduce((value, key) => (isRecord(value) ? value[key] : undefined), root);
 
 /** A bare name grows into `{ name }` when a key is set under it. */
-function setIn(root: unknown, [key, ...rest]: readonly string[], value: unknown): Keys {
+export function setIn(root: unknown, [key, ...rest]: readonly string[], value: unknown): Keys {
   const keys = isRecord(root) ? root : typeof root === 'string' ? { name: root } : {};
   return { ...keys, [key]: rest.length ? setIn(keys[key], rest, value) : value };
 }

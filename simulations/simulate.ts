@@ -39,6 +39,8 @@ export interface SimulateOptions extends Pick<ServerOptions, 'openEngine'> {
   readonly workers?: number;
   /** Modules with methods of the user's own. */
   readonly plugins?: readonly string[];
+  /** Measures what FedPDM's uploads give away, and leaves a report in the run folder. */
+  readonly leakage?: boolean;
   readonly signal?: AbortSignal;
   onEvent?(event: Started | ServerEvent): void;
 }
@@ -59,7 +61,9 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const { out, plugins = [], onEvent } = options;
   const { job: written, definition } = await checkJob(options.job, await loadPlugins(plugins));
   const { pooled = false } = definition;
-  const { whole, clients, digest } = await loadPopulation(written, pooled);
+  const population = await loadPopulation(written, pooled);
+  const { whole, clients, digest } = population;
+  const audit = options.leakage ? (await import('./leakage/report.js')).prepareAudit(written, population) : undefined;
   const job = { ...written, clients: pooled ? { count: 1 } : { ...written.clients, count: clients.size } };
   const { perRound } = cohortRules(job);
   const schema = agree([describe(whole)]);
@@ -93,7 +97,11 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     }
     const finished = await server.finished;
     await Promise.all(workers.map((stop) => stop()));
-    const { round: rounds, metrics, clientMetrics } = finished.last;
+    const { round: rounds, clientMetrics } = finished.last;
+    const keptBy = (id: string) =>
+      new Ledger(folderShelf(join(stateFolder, id), server.runId)).state(finished.members.get(id)?.stateId ?? '');
+    const leakage = await audit?.({ instance: finished.instance, keptBy, engine: server.engine, out });
+    const metrics = { ...finished.last.metrics, ...leakage };
     return {
       rounds,
       metrics,

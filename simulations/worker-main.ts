@@ -31,7 +31,12 @@ try {
     prepare: async (_job, runId) => ({
       participants: orders.clients.map(
         (id) =>
-          new Participant(id, population.clients.get(id) as Dataset, folderShelf(join(orders.stateFolder, id), runId)),
+          new Participant(
+            id,
+            population.clients.get(id) as Dataset,
+            folderShelf(join(orders.stateFolder, id), runId),
+            population.groups.get(id),
+          ),
       ),
     }),
   });

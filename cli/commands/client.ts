@@ -27,9 +27,9 @@ function show(output: Output, event: ClientEvent): void {
 export async function run(
   output: Output,
   address: string,
-  flags: CommonFlags & { data: string; name?: string; state?: string },
+  flags: CommonFlags & { data: string; name?: string; state?: string; group?: string },
 ) {
-  const { data, name, state } = flags;
+  const { data, name, state, group } = flags;
   const methods = await loadPlugins(flags.plugin);
   const engine = await openEngine(flags.backend);
   try {
@@ -39,6 +39,7 @@ export async function run(
       data,
       name,
       state,
+      group,
       methods,
       engine,
       onEvent: (event) => show(output, event),

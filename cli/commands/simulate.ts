@@ -14,6 +14,7 @@ import { closingTables } from '../summary.js';
 interface Flags extends JobFlags {
   workers?: number;
   baseline?: string;
+  leakage?: boolean;
 }
 
 function introduce(output: Output, { job, schema, clients, backend, workers }: Started): void {
@@ -44,6 +45,7 @@ export async function run(output: Output, path: string | undefined, flags: Flags
         backend,
         workers,
         plugins,
+        leakage: flags.leakage && each === job,
         onEvent(event) {
           if (event.event !== 'started') return progress.show(event);
           if (!sizes) introduce(output, event);
@@ -69,6 +71,7 @@ export async function run(output: Output, path: string | undefined, flags: Flags
     if (result.modelPath) output.say(`Model: ${result.modelPath}`);
     if (Object.keys(result.personalModelPaths).length)
       output.say(`Personal models: ${join(out, 'clients', '<id>', 'model.safetensors')}`);
+    if (flags.leakage) output.say(`Leakage report: ${join(out, 'leakage.md')}`);
     output.say(`Done in ${duration(performance.now() / 1000)}. modelSha256 ${result.modelSha256}`);
   } catch (error) {
     throw locate(error);

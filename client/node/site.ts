@@ -12,6 +12,7 @@ import { statInput, writeAtomically } from '../../shared/node/files.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { tryLock } from '../../shared/node/lock.js';
 import { SeededRandom } from '../../shared/random.js';
+import { suggest } from '../../shared/suggest.js';
 import { type HostOptions, hostClients } from '../host.js';
 import { Participant } from '../participant.js';
 import { grpcTransport } from './grpc-transport.js';
@@ -25,6 +26,8 @@ export interface SiteOptions extends Pick<HostOptions, 'methods' | 'signal' | 'o
   readonly name?: string;
   /** The folder for the key, private state and models. By default there is one for each data path and name. */
   readonly state?: string;
+  /** One of the job's `clients.groups`. */
+  readonly group?: string;
   readonly engine: Engine;
 }
 
@@ -61,10 +64,15 @@ export async function runSite(options: SiteOptions): Promise<SiteResult> {
       dial: () => grpcTransport(address, key),
       async prepare(job, runId) {
         run = runId;
+        const { group } = options;
+        const groups = job.clients.groups?.map((each) => each.name) ?? [];
+        if (group === undefined ? groups.length > 0 : !groups.includes(group)) {
+          throw inputError(`--group must name one of the job's groups. ${suggest(group ?? '', groups)}`);
+        }
         const loaded = await loadDataset(options.data, tableOptions(job));
         const dataset = holdOut(loaded, job.data.testFraction, new SeededRandom(job.seed, name, 'holdout'));
         return {
-          participants: [new Participant(name, dataset, folderShelf(folder, runId))],
+          participants: [new Participant(name, dataset, folderShelf(folder, runId), group)],
           description: describe(dataset),
         };
       },

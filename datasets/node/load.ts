@@ -20,7 +20,7 @@ const IDX_IMAGES = /images[-._]idx3[-._]ubyte(\.gz)?$/;
 const TABLE = /\.[ct]sv(\.gz)?$/i;
 const TEST_SPLIT = /(^|[^a-z])(test|t10k)([^a-z]|$)/i;
 
-async function readMaybeGzipped(name: string): Promise<NamedBytes> {
+export async function readMaybeGzipped(name: string): Promise<NamedBytes> {
   const bytes = await readInput(name);
   try {
     return { name, bytes: bytes[0] === 0x1f && bytes[1] === 0x8b ? gunzipSync(bytes, { chunkSize: 2 ** 20 }) : bytes };
@@ -72,7 +72,7 @@ export async function loadDataset(path: string | undefined, options: TableOption
   };
   const readRows = async (name: string, table: TableOptions): Promise<Rows> =>
     IDX_IMAGES.test(name)
-      ? readIdx(await read(name), await read(await findLabels(name)))
+      ? readIdx(await read(name), table.unlabelled ? undefined : await read(await findLabels(name)))
       : readCsv(await read(name), table);
 
   if (path === undefined) {
@@ -81,7 +81,7 @@ export async function loadDataset(path: string | undefined, options: TableOption
   }
   const splits = await findSplits(path);
   const train = await readRows(splits.train, options);
-  const testOptions = { label: options.label, ignore: [...(options.ignore ?? []), options.groupBy ?? ''] };
+  const testOptions = { ...options, groupBy: undefined, ignore: [...(options.ignore ?? []), options.groupBy ?? ''] };
   const test = splits.test ? await readRows(splits.test, testOptions) : undefined;
   return { train, test, digest: hash.digest('hex') };
 }

@@ -15,6 +15,8 @@ const unaryTypes: Record<UnaryOp, string> = {
   exp: 'Exp',
   log: 'Log',
   sqrt: 'Sqrt',
+  sin: 'Sin',
+  cos: 'Cos',
   tanh: 'Tanh',
   sigmoid: 'Sigmoid',
   relu: 'Relu',
@@ -39,6 +41,8 @@ const BATCH_LAST = [1, 2, 3, 0];
 const makesBatchLast = new Set(['conv', 'convImageGradient', 'pool', 'poolGradient']);
 /** These work in either layout, so an image stays batch-last from one window op to the next. */
 const keepsLayout = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient', 'broadcast', 'reduce']);
+
+const MAX_ONE_HOT_ROWS = 64;
 
 class Lowering {
   readonly model = new OnnxModel();
@@ -130,6 +134,14 @@ class Lowering {
       case 'gather':
         return model.node('Gather', operands);
       case 'scatterAdd': {
+        // ScatterElements works one value at a time, so for a small table a product with a one-hot matrix is faster.
+        if (typeof shape[0] === 'number' && shape[0] <= MAX_ONE_HOT_ROWS) {
+          const hits = model.node('Equal', [
+            model.reshape(b, [shapeOf(1)[0], 1]),
+            model.constant('int32', range(shape[0])),
+          ]);
+          return model.node('Gemm', [model.cast(hits, dtype), a], { transA: 1 });
+        }
         // Not ScatterND: in ONNX Runtime 1.31 its reduction loses updates on two threads.
         const rows = model.node('Expand', [model.reshape(b, [shapeOf(1)[0], 1]), model.shape(shapeOf(0))]);
         const zeros = model.node('Expand', [model.constant(dtype, 0), model.shape(shape)]);

@@ -96,9 +96,21 @@ export class OnnxModel {
       if (needed.has(output)) for (const input of inputs) needed.add(input);
     const inputs = [...this.#inputs].filter(([name]) => needed.has(name));
 
+    // An Identity copies, so where it can, a node writes straight to its output's name.
+    const computed = new Set(nodes.map(({ output }) => output));
+    const direct = new Map(
+      nodes.flatMap(({ type, inputs, output }) =>
+        type === 'Identity' && computed.has(inputs[0]) ? [[inputs[0], output] as const] : [],
+      ),
+    );
+    const rename = (name: string) => direct.get(name) ?? name;
+    const kept = nodes
+      .filter(({ output, inputs }) => needed.has(output) && direct.get(inputs[0]) !== output)
+      .map((node) => ({ ...node, inputs: node.inputs.map(rename), output: rename(node.output) }));
+
     const graph: Field[] = [
       [2, 'step'],
-      ...nodes.filter(({ output }) => needed.has(output)).map((node): Field => [1, nodeFields(node)]),
+      ...kept.map((node): Field => [1, nodeFields(node)]),
       ...[...this.#constants.values()]
         .filter(({ name }) => needed.has(name))
         .map(

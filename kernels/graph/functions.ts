@@ -87,3 +87,40 @@ export function dropout(x: Tensor, rate: number, seed: Tensor): Tensor {
       .mul(1 / (1 - rate)),
   );
 }
+
+/** Standard normal values, by the Box-Muller transform. */
+export function normal(shape: Shape, seed: Tensor): Tensor {
+  const [u, v] = [seed.trace.uniform(shape, seed), seed.trace.uniform(shape, seed)];
+  // The angle stays within ±pi, where WGSL bounds the error of a cosine; and a driver's log(1) may be a little above 0.
+  return u
+    .neg()
+    .add(1)
+    .log()
+    .mul(-2)
+    .relu()
+    .sqrt()
+    .mul(
+      v
+        .sub(0.5)
+        .mul(2 * Math.PI)
+        .cos(),
+    );
+}
+
+/** Integers in [0, limit), for a limit of up to 2^24. */
+export const randomIndices = (shape: Shape, limit: number, seed: Tensor): Tensor =>
+  seed.trace
+    .uniform(shape, seed)
+    .mul(limit)
+    .minimum(limit - 1)
+    .cast('int32');
+
+/** log(1 + e^x), without overflow. */
+export const softplus = (x: Tensor): Tensor => x.maximum(0).add(x.abs().neg().exp().add(1).log());
+
+/** For each row, the Kullback-Leibler divergence from the distribution of the `student` logits to the `teacher`'s. */
+export function klDivergence(teacher: Tensor, student: Tensor): Tensor {
+  return teacher.softmax().mul(teacher.logSoftmax().sub(student.logSoftmax())).sum({ axis: -1 });
+}
+
+export const meanSquaredError = (a: Tensor, b: Tensor): Tensor => a.sub(b).square().mean();

@@ -1,7 +1,8 @@
 import { type DType, describeSpec, type Tensors } from '../../shared/tensor.js';
 import { type Dim, resolveDim, type Shape, type Sizes, showShape } from './shape.js';
 
-export type UnaryOp = 'neg' | 'exp' | 'log' | 'sqrt' | 'tanh' | 'sigmoid' | 'relu' | 'abs' | 'sign' | 'floor';
+export type UnaryOp =
+  'neg' | 'exp' | 'log' | 'sqrt' | 'sin' | 'cos' | 'tanh' | 'sigmoid' | 'relu' | 'abs' | 'sign' | 'floor';
 
 /** Comparisons give 0 or 1 in the type of their operands: there is no boolean type. */
 export type BinaryOp = 'add' | 'sub' | 'mul' | 'div' | 'maximum' | 'minimum' | 'greater' | 'equal';

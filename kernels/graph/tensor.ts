@@ -53,6 +53,14 @@ export class Tensor implements ValueType {
     return this.#unary('sqrt');
   }
 
+  sin(): Tensor {
+    return this.#unary('sin');
+  }
+
+  cos(): Tensor {
+    return this.#unary('cos');
+  }
+
   tanh(): Tensor {
     return this.#unary('tanh');
   }

@@ -33,6 +33,8 @@ const unary: Record<UnaryOp, (x: string) => string> = {
   exp: (x) => `exp(${x})`,
   log: (x) => `log(${x})`,
   sqrt: (x) => `sqrt(${x})`,
+  sin: (x) => `sin(${x})`,
+  cos: (x) => `cos(${x})`,
   // Some drivers compute tanh from exponentials, which overflow. It is 1 to within f32 well before 15.
   tanh: (x) => `tanh(clamp(${x}, -15.0, 15.0))`,
   sigmoid: (x) => `1.0 / (1.0 + exp(min(-${x}, 87.0)))`,

@@ -1,11 +1,9 @@
 import type { Layer } from '../../models/layer.js';
 import { type Fields, number, tensors, type Values } from '../../shared/fields.js';
-import { total } from '../../shared/records.js';
+import { mean } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { type Federation, task } from '../contract.js';
 import { type Score, score } from './training.js';
-
-const mean = (values: number[]) => total(values) / values.length;
 
 /** Every client counts alike, so that a large site cannot hide a small one's bad result. */
 function summarise(scores: Score[]) {
@@ -19,11 +17,10 @@ function summarise(scores: Score[]) {
   };
 }
 
-/** Has each client score a model on its own test data. `weightsOf` puts the model together from what is sent and kept. */
+/** Has each client score a model on its own test data. `assemble` puts the model together from what is sent and kept. */
 export function clientEvaluation<Request extends Fields, Kept>(
-  model: Layer,
   request: Request,
-  weightsOf: (sent: Values<Request>, kept: Kept) => Tensors,
+  assemble: (sent: Values<Request>, kept: Kept) => { model: Layer; weights: Tensors },
 ) {
   const evaluate = task({
     name: 'evaluate',
@@ -31,7 +28,8 @@ export function clientEvaluation<Request extends Fields, Kept>(
     reply: { accuracy: number({ min: 0, max: 1 }), loss: number(), examples: number({ min: 0 }) },
     async run(sent, { compute, data: { test }, state }) {
       if (!test) return { reply: { accuracy: 0, loss: 0, examples: 0 } };
-      return { reply: { ...(await score(compute, model, weightsOf(sent, state as Kept), test)), examples: test.size } };
+      const { model, weights } = assemble(sent, state as Kept);
+      return { reply: { ...(await score(compute, model, weights, test)), examples: test.size } };
     },
   });
   return {
@@ -50,7 +48,7 @@ export function clientEvaluation<Request extends Fields, Kept>(
 
 /** Scores a shared model: on the server's test data if it has any, and otherwise on the clients'. */
 export function sharedEvaluation(model: Layer) {
-  const onClients = clientEvaluation(model, { weights: tensors(model.tensors) }, ({ weights }) => weights);
+  const onClients = clientEvaluation({ weights: tensors(model.tensors) }, ({ weights }) => ({ model, weights }));
   return {
     task: onClients.task,
     async report({ weights }: { weights: Tensors }, federation: Federation): Promise<void> {

@@ -4,9 +4,9 @@ import type { Compute } from '../../kernels/engine.js';
 import { crossEntropy } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Trace } from '../../kernels/graph/trace.js';
-import { type Layer, Pass } from '../../models/layer.js';
+import { initialWeights, type Layer, Pass } from '../../models/layer.js';
 import { createOptimizer } from '../../models/optimizers.js';
-import type { SeededRandom } from '../../shared/random.js';
+import { SeededRandom } from '../../shared/random.js';
 import { pickBy } from '../../shared/records.js';
 import { float32, int32, type Tensors } from '../../shared/tensor.js';
 import type { Client, Setup } from '../contract.js';
@@ -23,7 +23,7 @@ export interface Fit {
   /** More variables for `penalty` and `adjust` to read. */
   constants?: Tensors;
   /** Is added to the loss. */
-  penalty?(trace: Trace): Tensor;
+  penalty?(batch: { x: Tensor; y: Tensor; seed: Tensor; trace: Trace }): Tensor;
   /** Changes a trainable tensor after the optimiser has stepped it. */
   adjust?(stepped: Tensor, name: string): Tensor;
 }
@@ -36,7 +36,11 @@ export interface Fitted {
   steps: number;
 }
 
-export const SEED_INPUT = { dtype: 'int32', shape: [] } as const;
+/** The starting weights that the job's seed gives, the same on the server and on every client. */
+export const seededWeights = ({ seed }: Job, { tensors }: Pick<Layer, 'tensors'>): Tensors =>
+  initialWeights(tensors, new SeededRandom(seed, 'weights'));
+
+const SEED_INPUT = { dtype: 'int32', shape: [] } as const;
 export const nextSeed = (random: SeededRandom) => int32([random.uint32() | 0], []);
 
 /** Trains a classifier on cross-entropy. Nothing is read back from the device until the end. */
@@ -47,7 +51,7 @@ export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
   const workspace = await compute.load({ ...changing, ...job.constants });
   const step = workspace.step({ ...batchInputs(data), seed: SEED_INPUT }, ({ x, y, seed }, trace) => {
     const loss = crossEntropy(model.forward(x, new Pass(trace, seed)), y).mean();
-    const stepped = optimizer.descend(penalty ? loss.add(penalty(trace)) : loss);
+    const stepped = optimizer.descend(penalty ? loss.add(penalty({ x, y, seed, trace })) : loss);
     for (const [name, value] of Object.entries(stepped)) trace.assign(name, adjust?.(value, name) ?? value);
     trace.assign('fit.loss', trace.variable('fit.loss').add(loss));
   });
@@ -68,8 +72,8 @@ export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
 
 /** One round of the job's `train` settings on a client's own data. */
 export function trainLocally(
-  { job, model }: Setup,
-  { compute, data, random }: Client<unknown>,
+  { job }: Setup,
+  { compute, data, random, model }: Client<unknown>,
   start: Pick<Fit, 'weights'> & Partial<Fit>,
 ): Promise<Fitted> {
   return fitModel(compute, { model, data: data.train, settings: job.train, random, ...start });

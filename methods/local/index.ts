@@ -17,7 +17,7 @@ export default defineMethod({
   options: z.strictObject({}),
 
   create(setup) {
-    const evaluation = clientEvaluation(setup.model, {}, (_, kept: Kept) => kept.weights);
+    const evaluation = clientEvaluation({}, (_, kept: Kept) => ({ model: setup.model, weights: kept.weights }));
 
     // The request is the same in every round, so a client downloads it once.
     const train = task({
@@ -38,7 +38,7 @@ export default defineMethod({
         return state;
       },
       evaluate: (_, federation) => evaluation.report(federation, {}),
-      personalModel: (kept: Kept) => kept.weights,
+      personalModel: (kept: Kept) => ({ weights: kept.weights }),
     };
   },
 });

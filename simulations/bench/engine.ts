@@ -13,7 +13,7 @@ import { buildModel } from '../../models/zoo.js';
 import { CoveyError } from '../../shared/errors.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
+import { median, range } from '../../shared/records.js';
 import { decodeSafetensors, encodeSafetensors } from '../../shared/safetensors.js';
 import { countOf, float32, int32, type Tensors } from '../../shared/tensor.js';
 import { norm, subtract } from '../../shared/weights.js';
@@ -33,8 +33,6 @@ const LR = 0.01;
 const BLOCKS = 21;
 /** Rounding flips the odd ReLU, so the two sides drift apart; they are compared after a few steps. */
 const CHECK = { steps: 3, tolerance: 1e-3 };
-
-const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
  * Training steps beside PyTorch eager, one thread each. The sides take turns, a block of steps at a time, so that both

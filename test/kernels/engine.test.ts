@@ -65,14 +65,14 @@ describe.each(['reference', ...fastBackends])('on %s', (backend) => {
 });
 
 test.each(fastBackends)('a large embedding gradient loses no update and repeats on %s', async (backend) => {
-  const indices = int32(range(4096).map((i) => (i * 7) % 16));
+  const indices = int32(range(4096).map((i) => (i * 7) % 128));
   await (await engineOf(backend)).scope(async (compute) => {
-    const workspace = await compute.load({ table: randomTensor([16, 256]) });
+    const workspace = await compute.load({ table: randomTensor([128, 256]) });
     const step = workspace.step({ indices }, (inputs, trace) => {
       const table = trace.variable('table');
       return gradients(table.gather(inputs.indices).sum(), { table });
     });
-    for (const _ of range(2)) expect(new Set((await step({ indices })).table.data)).toEqual(new Set([256]));
+    for (const _ of range(2)) expect(new Set((await step({ indices })).table.data)).toEqual(new Set([32]));
   });
 });
 

@@ -24,6 +24,18 @@ const seed = (x) => x.trace.constant(-12345, 'int32');
 /** Each case is the shapes of its inputs and a function of them. */
 const cases = {
   'exp, log and sqrt': [[[N, 5]], (x) => x.exp().add(positive(x).log()).sub(positive(x).sqrt())],
+  'sin and cos': [[[N, 5]], (x) => x.sin().add(x.cos().mul(2))],
+  'random draws': [
+    [[N, 5]],
+    (x) => x.mul(f.normal(x.shape, seed(x))).add(f.randomIndices([5], 9, seed(x)).cast('float32')),
+  ],
+  'softplus and KL': [
+    [
+      [N, 5],
+      [N, 5],
+    ],
+    (a, b) => f.klDivergence(a, f.softplus(b.mul(50))),
+  ],
   'tanh and sigmoid': [[[N, 5]], (x) => x.tanh().mul(x.sigmoid())],
   'saturated tanh and sigmoid': [
     [[N, 5]],
@@ -102,6 +114,13 @@ const cases = {
       [N, T],
     ],
     (table, x) => table.gather(ids(x, 4)),
+  ],
+  'gather from a larger table': [
+    [
+      [70, 2],
+      [N, T],
+    ],
+    (table, x) => table.gather(ids(x, 3).mul(30)),
   ],
   dropout: [[[N, T, 7]], (x) => f.dropout(f.dropout(x, 0.3, seed(x)), 0.3, seed(x))],
   conv: [

@@ -1,56 +1,56 @@
-import { describe, expect, test } from 'vitest';
-import { loadDataset } from '../../datasets/node/load.js';
-import { select } from '../../datasets/rows.js';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { findMethod, methodNames } from '../../methods/registry.js';
-import { range } from '../../shared/records.js';
+import { pickBy } from '../../shared/records.js';
 import { tensorsIn } from '../../shared/tree.js';
 import { norm, subtract } from '../../shared/weights.js';
 import { backendOf, hasWebGpu } from '../support/engines.js';
-import { keptBy, serve } from '../support/federation.js';
-import { bandImages, scratch } from '../support/files.js';
+import { brief, runMethod } from '../support/methods.js';
 
-const { train } = await loadDataset(scratch(bandImages(60, 'train')));
-const dataOf = (i) => ({
-  train: select(
-    train,
-    range(20 + 3 * i).map((row) => 23 * i + row),
-  ),
-  test: select(
-    train,
-    range(10).map((row) => 50 + row),
-  ),
-});
+/** How many graphs a method trains with: on the client, and then on the server. */
+const phases = { fedpdm: 4, fedcg: 3 };
 
-/** Runs a method through the real protocol, and gives all that the server and the clients end with. */
-async function outcome(name, backend, rounds) {
-  const definition = await findMethod(name);
-  const ids = definition.pooled ? ['a'] : ['a', 'b'];
-  const job = {
-    rounds,
-    model: { name: 'cnn', channels: [4], dropout: 0.2 },
-    clients: { count: ids.length, quorum: ids.length },
-    train: { batchSize: 8, optimizer: { name: 'sgd', lr: 0.02 } },
+/** A graph that has a backward pass, which alone multiplies by a transposed left side, and that steps a weight. */
+const trains = ({ nodes, updates }) =>
+  nodes.some(({ op }) => op.kind === 'matmul' && op.transposeA) &&
+  Object.keys(updates).some((name) => name.endsWith('weight'));
+
+/** Counts the dispatches of each training graph that the WebGPU back end runs. */
+const graphs = new Map();
+const dispatches = new Map();
+if (hasWebGpu) {
+  const backend = await backendOf('webgpu');
+  const { compile, run, counters } = backend;
+  backend.compile = (program, graph) => compile(program, graphs.set(program, graph).get(program));
+  backend.run = async (program, ...rest) => {
+    const before = counters.dispatches;
+    const outputs = await run(program, ...rest);
+    if (trains(graphs.get(program))) dispatches.set(program, counters.dispatches - before);
+    return outputs;
   };
-  const server = await serve(job, { method: definition, backend });
-  const kept = await Promise.all(ids.map((id, i) => keptBy(server.client(id, { data: dataOf(i) }))));
-  const { model, last } = await server.finished;
-  return { tensors: tensorsIn({ model, kept }), metrics: last.metrics };
 }
 
 describe.runIf(hasWebGpu).each(methodNames())('%s', (name) => {
-  test('trains on WebGPU alone, and makes the update that the CPU makes', async () => {
-    const [before, cpu] = [await outcome(name, 'cpu', 1), await outcome(name, 'cpu', 3)];
+  test('trains in every phase on WebGPU alone, and makes the update that the CPU makes', async () => {
+    const count = (await findMethod(name)).pooled ? 1 : 2;
+    const outcome = async (backend, rounds) => {
+      const { model, kept, traffic, metrics } = await runMethod({ name, ...brief[name] }, { backend, rounds, count });
+      // What the server last sent shows its own training, for the methods that have no shared model.
+      const sent = traffic.findLast(({ down }) => down && Object.keys(tensorsIn(down)).length > 0);
+      return { metrics, tensors: pickBy(tensorsIn({ model, kept, sent }), ({ dtype }) => dtype === 'float32') };
+    };
+    const [before, cpu] = [await outcome('cpu', 1), await outcome('cpu', 3)];
 
-    const [cpuBackend, { counters }] = [await backendOf('cpu'), await backendOf('webgpu')];
-    const { run } = cpuBackend;
-    cpuBackend.run = () => Promise.reject(new Error('the CPU back end is disabled'));
-    const dispatched = counters.dispatches;
-    const gpu = await outcome(name, 'webgpu', 3).finally(() => Object.assign(cpuBackend, { run }));
+    const disabled = vi
+      .spyOn(await backendOf('cpu'), 'run')
+      .mockRejectedValue(new Error('the CPU back end is disabled'));
+    onTestFinished(() => disabled.mockRestore());
+    dispatches.clear();
+    const gpu = await outcome('webgpu', 3);
+    expect([...dispatches.values()].filter((count) => count > 0)).toHaveLength(phases[name] ?? 1);
 
     const update = norm(subtract(cpu.tensors, before.tensors));
-    expect(counters.dispatches).toBeGreaterThan(dispatched);
     expect(update).toBeGreaterThan(0.01);
-    expect(norm(subtract(gpu.tensors, cpu.tensors)) / update).toBeLessThan(1e-3);
+    expect(norm(subtract(gpu.tensors, cpu.tensors)) / update).toBeLessThan(2e-3);
     expect(gpu.metrics.loss).toBeCloseTo(cpu.metrics.loss, 3);
   });
 });

@@ -1,0 +1,30 @@
+import { z } from 'zod';
+import type { Tensors } from '../../shared/tensor.js';
+import { zerosLike, zipWith } from '../../shared/weights.js';
+import type { Setup } from '../contract.js';
+import { averaging } from './averaging.js';
+
+export const adaptiveOptions = z.strictObject({
+  lr: z.number().positive().default(0.01),
+  beta1: z.number().min(0).lt(1).default(0.9),
+  beta2: z.number().min(0).lt(1).default(0.99),
+  tau: z.number().positive().default(1e-3),
+});
+
+/**
+ * Reddi et al., "Adaptive Federated Optimization", 2021, with no bias correction. Its optimisers differ only in how the
+ * second moment `v` follows the squared change.
+ */
+export function adaptive(
+  setup: Setup<z.output<typeof adaptiveOptions>>,
+  follow: (v: number, squared: number, beta2: number) => number,
+) {
+  const { lr, beta1, beta2, tau } = setup.options;
+  return averaging<{ m: Tensors; v: Tensors }>(setup, {
+    server(delta, previous = { m: zerosLike(delta), v: zipWith(delta, delta, () => tau ** 2) }) {
+      const m = zipWith(previous.m, delta, (old, change) => beta1 * old + (1 - beta1) * change);
+      const v = zipWith(previous.v, delta, (old, change) => follow(old, change ** 2, beta2));
+      return { step: zipWith(m, v, (first, second) => (lr * first) / (Math.sqrt(second) + tau)), memory: { m, v } };
+    },
+  });
+}

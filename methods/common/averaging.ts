@@ -1,0 +1,52 @@
+import { trainable } from '../../models/layer.js';
+import { number, tensors } from '../../shared/fields.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { add, subtract } from '../../shared/weights.js';
+import { type Method, type Setup, task } from '../contract.js';
+import { sharedEvaluation } from './evaluation.js';
+import { type Fit, trainLocally } from './training.js';
+
+export interface Variation<Memory> {
+  /** Changes how a client trains, given the weights that it starts from. */
+  local?(weights: Tensors): Partial<Fit>;
+  /**
+   * Turns the mean change into the server's step; `memory` is what it returned last time. It is given the trainable
+   * tensors only. Statistics and counters are always plainly averaged: stepping a variance can make it negative.
+   */
+  server?(delta: Tensors, memory: Memory | undefined): { step: Tensors; memory: Memory };
+}
+
+/** Federated averaging, with the two places at which its relatives depart from it. */
+export function averaging<Memory>(
+  setup: Setup,
+  variation: Variation<Memory> = {},
+): Method<{ weights: Tensors; memory?: Memory }> {
+  const model = tensors(setup.model.tensors);
+  const evaluation = sharedEvaluation(setup.model);
+
+  const train = task({
+    name: 'train',
+    request: { weights: model },
+    reply: { delta: model, loss: number() },
+    async run({ weights }, client) {
+      const trained = await trainLocally(setup, client, { weights, ...variation.local?.(weights) });
+      return {
+        reply: { delta: subtract(trained.weights, weights), loss: trained.loss },
+        weight: client.data.train.size,
+      };
+    },
+  });
+
+  return {
+    tasks: [train, evaluation.task],
+    initial: ({ weights }) => ({ weights }),
+    async round({ weights, memory }, federation) {
+      const { delta, loss } = await federation.mean(train, { weights });
+      federation.report({ trainLoss: loss });
+      const server = variation.server?.(trainable(delta), memory);
+      return { weights: add(weights, { ...delta, ...server?.step }), memory: server?.memory };
+    },
+    evaluate: evaluation.report,
+    model: ({ weights }) => weights,
+  };
+}

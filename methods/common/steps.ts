@@ -1,0 +1,89 @@
+import { BATCH, batchInputs, batchOf, inOrder } from '../../datasets/batches.js';
+import type { Examples } from '../../datasets/schema.js';
+import type { Compute } from '../../kernels/engine.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { Trace, Traced } from '../../kernels/graph/trace.js';
+import { Pass } from '../../models/layer.js';
+import { createOptimizer } from '../../models/optimizers.js';
+import type { SeededRandom } from '../../shared/random.js';
+import { mapValues, range } from '../../shared/records.js';
+import { countOf, float32, type HostTensor, type Tensors } from '../../shared/tensor.js';
+import { joinRows, takeRows } from '../../shared/tensor-rows.js';
+import { nextSeed } from './training.js';
+
+const ROWS_AT_ONCE = 256;
+
+/** Applies `f` to every example. */
+export async function mapExamples(
+  compute: Compute,
+  weights: Tensors,
+  data: Examples,
+  f: (x: Tensor, pass: Pass) => Tensor,
+): Promise<HostTensor> {
+  const step = (await compute.load(weights)).step(batchInputs(data), ({ x }, trace) => ({
+    result: f(x, new Pass(trace)),
+  }));
+  const parts: HostTensor[] = [];
+  for (const rows of inOrder(data.size, ROWS_AT_ONCE)) parts.push((await step(batchOf(data, rows))).result);
+  return joinRows(parts);
+}
+
+/** Applies `f` to every row of `columns`, which are tensors with equally many rows. */
+export async function mapRows<In extends string, Out extends string>(
+  compute: Compute,
+  weights: Tensors,
+  columns: Readonly<Record<In, HostTensor>>,
+  f: (rows: Traced<In>, pass: Pass) => Traced<Out>,
+): Promise<Record<Out, HostTensor>> {
+  const types = mapValues<HostTensor, object>(columns, ({ dtype, shape }) => ({
+    dtype,
+    shape: [BATCH, ...shape.slice(1)],
+  }));
+  const step = (await compute.load(weights)).step(types as Record<In, HostTensor>, (rows, trace) =>
+    f(rows, new Pass(trace)),
+  );
+  const parts: Tensors[] = [];
+  for (const rows of inOrder(Object.values<HostTensor>(columns)[0].shape[0], ROWS_AT_ONCE))
+    parts.push(await step(rowsOf(columns, rows)));
+  return mapValues(parts[0], (_, name) => joinRows(parts.map((part) => part[name]))) as Record<Out, HostTensor>;
+}
+
+export const rowsOf = <Name extends string>(columns: Readonly<Record<Name, HostTensor>>, rows: readonly number[]) =>
+  mapValues<HostTensor, HostTensor>(columns, (column) => takeRows(column, rows)) as Record<Name, HostTensor>;
+
+/** `count` row numbers below `size`, drawn with replacement. */
+export const drawRows = (size: number, count: number, random: SeededRandom) =>
+  range(count).map(() => random.below(size));
+
+export function normalNoise(shape: number[], random: SeededRandom): HostTensor {
+  return float32(
+    new Float32Array(countOf(shape)).map(() => random.normal()),
+    shape,
+  );
+}
+
+export interface Descent<In extends string> {
+  weights: Tensors;
+  constants?: Tensors;
+  steps: number;
+  lr: number;
+  random: SeededRandom;
+  /** The inputs of one step. They have the same shapes each time. */
+  batch(random: SeededRandom): Record<In, HostTensor>;
+  loss(batch: Traced<In>, seed: Tensor, trace: Trace): Tensor;
+}
+
+/** Takes steps of a fresh Adam down a loss, and returns the weights. */
+export async function descend<In extends string>(
+  compute: Compute,
+  { weights, constants, steps, lr, random, batch, loss }: Descent<In>,
+): Promise<Tensors> {
+  if (steps === 0) return weights;
+  const optimizer = createOptimizer({ name: 'adam', lr }, weights);
+  const workspace = await compute.load({ ...weights, ...optimizer.state, ...constants });
+  const next = () => ({ ...batch(random), seed: nextSeed(random) });
+  const first = next();
+  const step = workspace.step(first, (inputs, trace) => optimizer.minimize(loss(inputs, inputs.seed, trace)));
+  for (let i = 0; i < steps; i++) await step(i === 0 ? first : next());
+  return workspace.read(Object.keys(weights));
+}

@@ -1,0 +1,10 @@
+import { adaptive, adaptiveOptions } from '../common/adaptive.js';
+import { defineMethod } from '../contract.js';
+
+export default defineMethod({
+  name: 'fedadam',
+  version: 1,
+  summary: 'FedAvg, with Adam on the server.',
+  options: adaptiveOptions,
+  create: (setup) => adaptive(setup, (v, squared, beta2) => beta2 * v + (1 - beta2) * squared),
+});

@@ -1,0 +1,20 @@
+import { z } from 'zod';
+import type { Tensors } from '../../shared/tensor.js';
+import { add, scale } from '../../shared/weights.js';
+import { averaging } from '../common/averaging.js';
+import { defineMethod } from '../contract.js';
+
+/** Hsu et al., "Measuring the Effects of Non-Identical Data Distribution for Federated Visual Classification", 2019. */
+export default defineMethod({
+  name: 'fedavgm',
+  version: 1,
+  summary: 'FedAvg, with momentum on the server.',
+  options: z.strictObject({ lr: z.number().positive().default(1), momentum: z.number().min(0).lt(1).default(0.9) }),
+  create: (setup) =>
+    averaging<Tensors>(setup, {
+      server(delta, previous) {
+        const velocity = add(delta, scale(previous ?? {}, setup.options.momentum));
+        return { step: scale(velocity, setup.options.lr), memory: velocity };
+      },
+    }),
+});

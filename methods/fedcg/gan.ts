@@ -1,0 +1,68 @@
+import type { Compute } from '../../kernels/engine.js';
+import { concat, leakyRelu, normal, oneHot, softplus } from '../../kernels/graph/functions.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import { Pass, sequential } from '../../models/layer.js';
+import { linear } from '../../models/layers.js';
+import { createOptimizer } from '../../models/optimizers.js';
+import type { SeededRandom } from '../../shared/random.js';
+import { pickBy } from '../../shared/records.js';
+import type { HostTensor, Tensors } from '../../shared/tensor.js';
+import { drawRows, rowsOf } from '../common/steps.js';
+import { nextSeed } from '../common/training.js';
+
+export const NOISE = 100;
+
+/** A conditional GAN over features. Two small MLPs stand in for FedCG's convolutional pair, so that tables work too. */
+export function createGan(width: number, classes: number, hidden: number) {
+  const mlp = (inputs: number, outputs: number) =>
+    sequential({
+      fc1: linear(inputs + classes, hidden),
+      activation: (x) => leakyRelu(x, 0.2),
+      fc2: linear(hidden, outputs),
+    });
+  const generator = sequential({ generator: mlp(NOISE, width), bound: (x) => x.tanh() });
+  const discriminator = sequential({ discriminator: mlp(width, 1) });
+  // A one-hot label as long as the vector beside it, so that neither network can overlook the class.
+  const labelled = (x: Tensor, labels: Tensor, size: number) =>
+    concat([x, oneHot(labels, classes).mul(Math.sqrt(size))], 1);
+  const generate = (noise: Tensor, labels: Tensor, pass: Pass) =>
+    generator.forward(labelled(noise, labels, NOISE), pass);
+
+  /** Trains both networks against each other, with the non-saturating loss. */
+  async function train(
+    compute: Compute,
+    weights: Tensors,
+    real: Record<'features' | 'labels', HostTensor>,
+    { steps, batchSize, lr }: { steps: number; batchSize: number; lr: number },
+    random: SeededRandom,
+  ): Promise<Tensors> {
+    const [forger, judge] = [generator, discriminator].map(({ tensors }) =>
+      createOptimizer({ name: 'adam', lr, betas: [0.5, 0.999] }, tensors),
+    );
+    const workspace = await compute.load({ ...weights, ...forger.state, ...judge.state });
+    const next = () => ({ ...rowsOf(real, drawRows(real.labels.shape[0], batchSize, random)), seed: nextSeed(random) });
+    const step = workspace.step(next(), ({ features, labels, seed }, trace) => {
+      const pass = new Pass(trace);
+      const belief = (x: Tensor) => discriminator.forward(labelled(x, labels, width), pass);
+      const fake = generate(normal([batchSize, NOISE], seed), labels, pass);
+      judge.minimize(
+        softplus(belief(features).neg())
+          .add(softplus(belief(fake)))
+          .mean(),
+      );
+      forger.minimize(softplus(belief(fake).neg()).mean());
+    });
+    for (let i = 0; i < steps; i++) await step(next());
+    return workspace.read(Object.keys(weights));
+  }
+
+  const part = (of: typeof generator) => (weights: Tensors) => pickBy(weights, (_, name) => name in of.tensors);
+  return {
+    generator,
+    discriminator,
+    generate,
+    train,
+    generatorOf: part(generator),
+    discriminatorOf: part(discriminator),
+  };
+}

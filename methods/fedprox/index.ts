@@ -1,0 +1,30 @@
+import { z } from 'zod';
+import { trainable } from '../../models/layer.js';
+import { withPrefix } from '../../shared/records.js';
+import { averaging } from '../common/averaging.js';
+import { defineMethod } from '../contract.js';
+
+/** Li et al., "Federated Optimization in Heterogeneous Networks", 2020. */
+export default defineMethod({
+  name: 'fedprox',
+  version: 1,
+  summary: 'FedAvg, with a pull toward the shared model while clients train.',
+  options: z.strictObject({ mu: z.number().min(0).max(1e6).default(0.01) }),
+  create: (setup) =>
+    averaging(setup, {
+      local: (weights) => ({
+        constants: withPrefix('shared.', trainable(weights)),
+        penalty: ({ trace }) =>
+          Object.keys(trainable(weights))
+            .map((name) =>
+              trace
+                .variable(name)
+                .sub(trace.variable(`shared.${name}`))
+                .square()
+                .sum(),
+            )
+            .reduce((a, b) => a.add(b))
+            .mul(setup.options.mu / 2),
+      }),
+    }),
+});

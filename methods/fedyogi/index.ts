@@ -1,0 +1,10 @@
+import { adaptive, adaptiveOptions } from '../common/adaptive.js';
+import { defineMethod } from '../contract.js';
+
+export default defineMethod({
+  name: 'fedyogi',
+  version: 1,
+  summary: 'FedAvg, with Yogi on the server: Adam whose step size changes more slowly.',
+  options: adaptiveOptions,
+  create: (setup) => adaptive(setup, (v, squared, beta2) => v - (1 - beta2) * squared * Math.sign(v - squared)),
+});

@@ -1,0 +1,13 @@
+import { z } from 'zod';
+import { halvesOf } from '../../models/zoo.js';
+import { partlyPersonal } from '../common/personal.js';
+import { defineMethod } from '../contract.js';
+
+/** Liang et al., "Think Locally, Act Globally: Federated Learning with Local and Global Representations", 2020. */
+export default defineMethod({
+  name: 'lg-fedavg',
+  version: 1,
+  summary: 'Averages the head; each client keeps its own feature extractor.',
+  options: z.strictObject({}),
+  create: (setup) => partlyPersonal(setup, (name) => name in halvesOf(setup.model).extractor.tensors),
+});

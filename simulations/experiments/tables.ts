@@ -1,0 +1,30 @@
+import { mean, total } from '../../shared/records.js';
+import type { Experiment } from './plan.js';
+import type { Result } from './run.js';
+
+/** The mean, and the sample standard deviation. Accuracies are in percent. */
+function meanAndSpread(metric: string, values: number[]): string {
+  if (values.length === 0) return '';
+  const [scale, digits] = metric.startsWith('accuracy') ? [100, 1] : [1, 2];
+  const centre = mean(values);
+  const spread = Math.sqrt(total(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
+  return (values.length > 1 ? [centre, spread] : [centre]).map((value) => (scale * value).toFixed(digits)).join(' ± ');
+}
+
+/** Markdown, with a row for each arm, and a column for each metric in each cell. */
+export function resultsTable({ cells, arms, metrics }: Experiment, results: readonly Result[]): string {
+  const columns = Object.keys(cells).flatMap((cell) => metrics.map((metric) => ({ cell, metric })));
+  const title = ({ cell, metric }: (typeof columns)[number]) =>
+    Object.keys(cells).length === 1 ? metric : metrics.length === 1 ? cell : `${cell}: ${metric}`;
+  const rows = Object.keys(arms).map((arm) => [
+    arm,
+    ...columns.map(({ cell, metric }) =>
+      meanAndSpread(
+        metric,
+        results.filter((each) => each.arm === arm && each.cell === cell).flatMap((each) => each.metrics[metric] ?? []),
+      ),
+    ),
+  ]);
+  const header = ['', ...columns.map(title)];
+  return [header, header.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
+}

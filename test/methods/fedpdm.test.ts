@@ -1,0 +1,218 @@
+import { describe, expect, test } from 'vitest';
+import { conform } from '../../datasets/schema.js';
+import { gradients } from '../../kernels/graph/autodiff.js';
+import { trainTask } from '../../methods/fedpdm/client.js';
+import { alphaBar, denoisingLoss, sample } from '../../methods/fedpdm/diffusion.js';
+import fedpdm from '../../methods/fedpdm/index.js';
+import { partsOf } from '../../methods/fedpdm/parts.js';
+import { leakagePenalty, typicalSpacing } from '../../methods/fedpdm/penalty.js';
+import { drawTeachers, gaussianConstraint } from '../../methods/fedpdm/server.js';
+import { checkJob, instantiate } from '../../methods/registry.js';
+import { SeededRandom } from '../../shared/random.js';
+import { range, total, underPrefix } from '../../shared/records.js';
+import { countOf, float32, int32 } from '../../shared/tensor.js';
+import { tensorsIn } from '../../shared/tree.js';
+import { add, norm, scale, subtract } from '../../shared/weights.js';
+import { engineOf } from '../support/engines.js';
+import { keptBy, serve } from '../support/federation.js';
+import { brief, imagesOf, runMethod } from '../support/methods.js';
+import { expectClose, randomTensor } from '../support/tensors.js';
+
+const scope = async (work) => (await engineOf('cpu')).scope(work);
+const once = (inputs, body) => scope(async (compute) => (await compute.load({})).step(inputs, body)(inputs));
+const method = (options = {}) => ({ name: 'fedpdm', ...brief.fedpdm, ...options });
+
+describe('the penalty', () => {
+  const real = float32([0, 0, 1, 1], [2, 2]);
+  const penaltyAt = (restored) =>
+    once({ restored, real }, (inputs, trace) => {
+      const value = leakagePenalty(inputs.restored, inputs.real, trace.constant(0.3));
+      return { value, slope: gradients(value, inputs).restored };
+    });
+
+  test('is zero, with no gradient, beyond the margin', async () => {
+    const { value, slope } = await penaltyAt(float32([0.5, 0.5, -1, 0], [2, 2]));
+    expect([value.data[0], norm({ slope })]).toEqual([0, 0]);
+  });
+
+  test('is (m - 1e-4)^2, with a finite gradient, on a real feature', async () => {
+    const { value, slope } = await penaltyAt(real);
+    expect([value.data[0], norm({ slope })]).toEqual([expect.closeTo((0.3 - 1e-4) ** 2, 7), 0]);
+  });
+
+  test('pushes away from the nearest real feature', async () => {
+    const { value, slope } = await penaltyAt(float32([0.9, 0.9], [1, 2]));
+    expect([...value.data, ...slope.data]).toEqual([0.04, 0.2, 0.2].map((each) => expect.closeTo(each, 5)));
+  });
+
+  test('is measured in the median distance between real neighbours', async () => {
+    const spacing = (values) =>
+      scope((compute) => typicalSpacing(compute, float32(values, [values.length, 1]), new SeededRandom(1)));
+    expect([await spacing([0, 1, 3, 7, 15]), await spacing([4])]).toEqual([2, 0]);
+  });
+});
+
+test('the Gaussian constraint is 0 for equal moments, and 0.443147 for N(0, 1) against N(1, 4)', async () => {
+  const { same, apart } = await once({}, (_, trace) => {
+    const moments = (mean, variance) => ({ mean: trace.constant(mean), variance: trace.constant(variance) });
+    return {
+      same: gaussianConstraint(moments(1, 4), moments(1, 4)),
+      apart: gaussianConstraint(moments(0, 1), moments(1, 4)),
+    };
+  });
+  expect([same.data[0], apart.data[0]]).toEqual([0, expect.closeTo(0.443147, 6)]);
+});
+
+test('a denoiser that always returns f makes the sampler return f, along the path that the schedule gives', async () => {
+  const [f, noise] = [randomTensor([3, 4], 'f'), randomTensor([3, 4], 'z')];
+  const { result, last } = await once({ f, noise, labels: int32([0, 1, 2]) }, (inputs) => {
+    const seen = [];
+    return { result: sample((z) => seen.push(z) && inputs.f, inputs.noise, inputs.labels), last: seen[3] };
+  });
+  expect(result).toEqual(f);
+  const implied = scale(
+    subtract({ last: noise }, scale({ last: f }, Math.sqrt(alphaBar(50)))),
+    1 / Math.sqrt(1 - alphaBar(50)),
+  );
+  expectClose(
+    { last },
+    add(scale({ last: f }, Math.sqrt(alphaBar(12))), scale(implied, Math.sqrt(1 - alphaBar(12)))),
+    1e-5,
+  );
+});
+
+test('training noises features by the same schedule, at times 1 to 50', async () => {
+  const { z, t } = await once(
+    {
+      features: float32(
+        range(600 * 400).map(() => 3),
+        [600, 400],
+      ),
+      labels: int32(range(600)),
+    },
+    ({ features, labels }, trace) => {
+      const seen = {};
+      denoisingLoss((z, t) => Object.assign(seen, { z, t }).z, features, labels, trace.constant(1, 'int32'));
+      return { z: seen.z.mean({ axis: 1 }), t: seen.t, spread: seen.z.variance() };
+    },
+  );
+  expect([Math.min(...t.data), Math.max(...t.data)]).toEqual([1, 50]);
+  expect(
+    Math.max(...range(600).map((row) => Math.abs(z.data[row] - 3 * Math.sqrt(alphaBar(t.data[row]))))),
+  ).toBeLessThan(0.2);
+});
+
+test('a client never teaches a class that it lacks, and a class that nobody holds is skipped', () => {
+  const draws = drawTeachers(
+    [
+      [30, 0, 0, 5],
+      [10, 7, 0, 0],
+    ],
+    new SeededRandom(1),
+  );
+  const taught = (label, teacher) => draws.filter((draw) => draw.label === label && draw.teacher === teacher).length;
+  expect([1, 2, 3].map((label) => [taught(label, 0), taught(label, 1)])).toEqual([
+    [0, 128],
+    [0, 0],
+    [128, 0],
+  ]);
+  // Within three standard deviations of its share, and so well clear of a half.
+  expect(Math.abs(taught(0, 0) / 128 - 0.75)).toBeLessThan(0.115);
+});
+
+test("on Fashion-MNIST's shapes the denoiser has 212,992 parameters", async () => {
+  const { denoiser } = partsOf(
+    instantiate(await checkJob({ method: 'fedpdm' }), {
+      kind: 'image',
+      shape: [1, 28, 28],
+      classes: range(10).map(String),
+    }),
+  );
+  expect(total(Object.values(denoiser.tensors).map(({ shape }) => countOf(shape)))).toBe(212_992);
+});
+
+test.each([
+  [{ correction: { steps: 0 }, distillation: { steps: 0 } }, []],
+  [{ distillation: { steps: 0 } }, ['denoiser']],
+  [{ correction: { steps: 0 } }, ['denoiser', 'classifier']],
+])('with %j the server departs from the exact weighted average in %j', async (options, moved) => {
+  const { traffic } = await runMethod(method(options));
+  const [a, b] = traffic.flatMap(({ up }) => (up?.values?.denoiser ? [up] : []));
+  const merged = traffic.findLast(({ down }) => down?.denoiser).down;
+  for (const part of ['denoiser', 'classifier']) {
+    const average = add(...[a, b].map(({ values, weight }) => scale(values[part], weight / 43)));
+    expect(norm(subtract(merged[part], average)) > 1e-5, part).toBe(moved.includes(part));
+  }
+});
+
+test('fitting the denoiser leaves the extractor bit for bit as it was', async () => {
+  const after = async (steps) => (await runMethod(method({ denoiser: { hidden: 16, steps } }), { rounds: 1 })).kept[0];
+  const [without, fitted] = [await after(0), await after(5)];
+  expect(fitted.weights).toEqual(without.weights);
+  expect(fitted.denoiser).not.toEqual(without.denoiser);
+});
+
+describe('recorded traffic', () => {
+  /** Names the secrets of which four values in a row occur in any payload, under any name and in any shape. */
+  async function secretsIn({ traffic, kept, instance }) {
+    const runsOf = ({ data }) => range(Math.max(0, data.length - 3)).map((i) => data.subarray(i, i + 4).join());
+    const seen = new Set(Object.values(tensorsIn(traffic)).flatMap(runsOf));
+    const json = JSON.stringify(traffic, (_, value) => (ArrayBuffer.isView(value) ? undefined : value));
+    const found = [];
+    for (const [i, own] of kept.entries()) {
+      const features = await scope((compute) =>
+        partsOf(instance).sharing.features(compute, own, conform(imagesOf(i).train, instance.schema)),
+      );
+      for (const [name, secret] of Object.entries({ ...underPrefix('extractor.', own.weights), features })) {
+        if (runsOf(secret).some((run) => seen.has(run) || json.includes(run)) || json.includes(`extractor.${name}`))
+          found.push(name);
+      }
+    }
+    return [...new Set(found)];
+  }
+
+  test('holds no extractor tensor and no real feature', async () => {
+    const run = await runMethod(method());
+    expect(run.traffic.filter(({ up }) => up?.values?.denoiser)).toHaveLength(4);
+    expect(await secretsIn(run)).toEqual([]);
+  });
+
+  test('would show both if a client hid them in its upload', async () => {
+    const create = (setup) => {
+      const [inner, parts] = [fedpdm.create(setup), partsOf(setup)];
+      inner.tasks[0].run = async (request, client) => {
+        const outcome = await trainTask(parts).run(request, client);
+        const features = await parts.sharing.features(client.compute, outcome.state, client.data.train);
+        outcome.reply.denoiser['denoiser.time.weight'].data.set([
+          ...outcome.state.weights['extractor.conv1.weight'].data,
+          ...features.data.subarray(0, 9),
+        ]);
+        return outcome;
+      };
+      return inner;
+    };
+    expect(await secretsIn(await runMethod(method(), { definition: { ...fedpdm, create } }))).toEqual([
+      'conv1.weight',
+      'features',
+    ]);
+  });
+
+  test('can hide the label mix', async () => {
+    const { traffic } = await runMethod(method({ classCounts: 'presence' }), { rounds: 1, count: 1 });
+    expect(traffic.find(({ up }) => up?.values?.classes).up.values.classes).toEqual([20 / 3, 20 / 3, 20 / 3]);
+  });
+});
+
+test('a restarted client keeps its extractor', async () => {
+  const extractorAfter = async (restart) => {
+    const server = await serve({ rounds: 3, method: method(), model: 'lenet', clients: { count: 1 } });
+    if (restart) {
+      const first = server.client('a', { data: imagesOf(0) });
+      await server.sees({ event: 'round', round: 1 });
+      first.kill();
+      await expect(first.done).rejects.toThrow();
+    }
+    return (await keptBy(server.client('a', { data: imagesOf(0) }))).weights;
+  };
+  expect(await extractorAfter(true)).toEqual(await extractorAfter(false));
+});

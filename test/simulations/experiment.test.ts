@@ -1,0 +1,54 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { checkJob } from '../../methods/registry.js';
+import { packagePath } from '../../shared/node/files.js';
+import { loadExperiment, trialsOf } from '../../simulations/experiments/plan.js';
+import { loadPopulation } from '../../simulations/population.js';
+import { covey, sets, simulated } from '../support/cli.js';
+import { filesUnder, fruitCsv, scratch, snapshot } from '../support/files.js';
+
+test('an experiment prints the mean and spread of its runs, draws their curves, and does not run them twice', async () => {
+  const plan =
+    'title: Fruit\nseeds: [1, 2]\njob: { dataset: fruit.csv, rounds: 2, model: linear, clients.count: 2 }\narms: { a: { method: fedavg }, b <c>: { method: local } }';
+  const cwd = scratch({ 'fruit.csv': fruitCsv(200, 1), 'plan.yaml': plan });
+  const run = () => covey(['plan.yaml', '--out', 'out'], { cwd, main: packagePath('dist', 'cli', 'experiment.js') });
+  const { stdout } = await run();
+
+  const alone = async (seed) =>
+    100 *
+    (await simulated(cwd, ...sets({ seed, rounds: 2, model: 'linear', 'clients.count': 2, 'data.path': 'fruit.csv' })))
+      .done.metrics.accuracy;
+  const [one, two] = [await alone(1), await alone(2)];
+  expect(stdout).toContain(
+    `| a | ${((one + two) / 2).toFixed(1)} ± ${(Math.abs(one - two) / Math.SQRT2).toFixed(1)} |`,
+  );
+  const svg = readFileSync(join(cwd, 'out', 'plan.svg'), 'utf8');
+  expect([svg.match(/stroke-width="2"/g).length, svg.includes('b &lt;c>')]).toEqual([4, true]);
+
+  const before = snapshot(join(cwd, 'out'));
+  expect((await run()).stdout).toBe(stdout);
+  expect(snapshot(join(cwd, 'out'))).toEqual(before);
+});
+
+test.each(filesUnder(packagePath('experiments')))('every job of %s is valid', async (file) => {
+  for (const { job } of trialsOf(await loadExperiment(file.replace('.yaml', ''))))
+    await expect(checkJob(job)).resolves.toBeDefined();
+});
+
+test('validation rows are neither training rows nor test rows, and clients can hold out their own', async () => {
+  const path = join(
+    scratch({ 'rows.csv': `x,y\n${Array.from({ length: 100 }, (_, i) => `${i},row${i}\n`).join('')}` }),
+    'rows.csv',
+  );
+  const load = async (on) =>
+    loadPopulation((await checkJob({ data: { path, trainRows: 50 }, clients: { count: 2 }, evaluate: { on } })).job);
+  const [{ whole, spare }, tested, own] = [await load('validation'), await load('shared'), await load('own')];
+  const parts = [whole.train, spare, whole.test, tested.whole.test].map(({ labels }) => labels);
+  expect([parts.map(({ length }) => length), new Set(parts.flat()).size]).toEqual([[50, 14, 16, 20], 100]);
+  expect(own.whole.test).toBeUndefined();
+  expect([...own.clients.values()].map(({ train, test }) => [train.labels.length, test.labels.length])).toEqual([
+    [20, 5],
+    [20, 5],
+  ]);
+});

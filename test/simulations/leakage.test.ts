@@ -1,0 +1,31 @@
+import { expect, test } from 'vitest';
+import { range } from '../../shared/records.js';
+import { float32 } from '../../shared/tensor.js';
+import { bestPsnr, fitDecoder, membershipAuc } from '../../simulations/leakage/measure.js';
+import { engineOf } from '../support/engines.js';
+import { randomTensor } from '../support/tensors.js';
+
+test('the decoder recovers an affine map, and clips to the range of pixels', async () => {
+  const features = randomTensor([2000, 2]);
+  const pixels = float32(
+    range(2000).map((row) => 0.5 + 0.1 * features.data[2 * row] - 0.05 * features.data[2 * row + 1]),
+    [2000, 1],
+  );
+  const { data } = await (await engineOf('cpu')).scope(async (compute) =>
+    (await fitDecoder(compute, features, pixels))(float32([1, 1, 50, 0], [2, 2])),
+  );
+  expect([...data]).toEqual([expect.closeTo(0.55, 2), 1]);
+});
+
+test('an image that is off by a tenth from its nearest original has 20 dB', async () => {
+  const psnr = await (await engineOf('cpu')).scope((compute) =>
+    bestPsnr(compute, float32([0.1, 0.9], [1, 2]), float32([1, 1, 0, 1], [2, 2])),
+  );
+  expect(psnr).toBeCloseTo(20, 3);
+});
+
+test('AUC counts the pairs in which the member is nearer', () => {
+  expect([membershipAuc([1, 2], [3, 4]), membershipAuc([1, 3], [2, 3]), membershipAuc([5], [5])]).toEqual([
+    1, 0.625, 0.5,
+  ]);
+});

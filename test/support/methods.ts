@@ -1,0 +1,83 @@
+import { loadDataset } from '../../datasets/node/load.js';
+import { select } from '../../datasets/rows.js';
+import { range } from '../../shared/records.js';
+import { decodeTree } from '../../shared/tree.js';
+import { keptBy, serve } from './federation.js';
+import { bandImages, scratch } from './files.js';
+
+const { train } = await loadDataset(scratch(bandImages(60, 'train')));
+
+/** Client i's images. The sizes differ, and leave a short last batch. */
+export const imagesOf = (i) => ({
+  train: select(
+    train,
+    range(20 + 3 * i).map((row) => 23 * i + row),
+  ),
+  test: select(
+    train,
+    range(10).map((row) => 50 + row),
+  ),
+});
+
+/** Few steps of each phase, for the methods whose defaults are many. */
+export const brief = {
+  fedpdm: { denoiser: { hidden: 16, steps: 4, batchSize: 8 }, correction: { steps: 3 }, distillation: { steps: 3 } },
+  fedcg: { gan: { hidden: 16, steps: 4, batchSize: 8 }, distillation: { steps: 3 } },
+};
+
+/** Keeps every payload that a client is sent or sends, decoded. */
+const wiretap = (traffic) => (transport) => {
+  let uploaded = [];
+  return {
+    ...transport,
+    async *join(request) {
+      traffic.push({ up: JSON.parse(request.descriptionJson) });
+      for await (const event of transport.join(request)) {
+        if (event.assignment?.request.content.length)
+          traffic.push({ down: decodeTree(event.assignment.request.content) });
+        yield event;
+      }
+    },
+    async *download(request) {
+      const chunks = [];
+      for await (const message of transport.download(request)) {
+        chunks.push(message.chunk);
+        yield message;
+      }
+      traffic.push({ down: decodeTree(Buffer.concat(chunks)) });
+    },
+    upload(request) {
+      uploaded.push(request.chunk);
+      return transport.upload(request);
+    },
+    submit(request) {
+      traffic.push({
+        up: request.reply ? decodeTree(request.reply.content ?? Buffer.concat(uploaded)) : request.failure,
+      });
+      uploaded = [];
+      return transport.submit(request);
+    },
+  };
+};
+
+/** Runs a method on images through the real protocol, and gives what the server and the clients end with. */
+export async function runMethod(method, { count = 2, backend = 'cpu', definition, ...job } = {}) {
+  const ids = [...'ab'].slice(0, count);
+  const server = await serve(
+    {
+      rounds: 2,
+      method,
+      model: { name: 'cnn', channels: [4], dropout: 0.2 },
+      clients: { count, quorum: count },
+      train: { batchSize: 8, optimizer: { name: 'sgd', lr: 0.02 } },
+      ...job,
+    },
+    { backend, method: definition },
+  );
+  const traffic = [];
+  const kept = await Promise.all(
+    ids.map((id, i) => keptBy(server.client(id, { data: imagesOf(i), wrap: wiretap(traffic) }))),
+  );
+  const { model, last, instance } = await server.finished;
+  return { model, kept, traffic, instance, metrics: last.metrics };
+}
