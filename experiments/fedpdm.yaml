@@ -16,7 +16,7 @@ cells:
   Adult: { dataset: adult, model: *mlp }
 arms:
   fedpdm: { method: fedpdm }
-  fedcg: { method: fedcg }
+  fedcg: { method: { name: fedcg, align: 0.1, distillation: { steps: 200 } } }
   lg-fedavg: { method: lg-fedavg }
   local: { method: local }
   fedavg: { method: fedavg }
@@ -26,4 +26,4 @@ arms:
   fedpdm, no correction: { method: { name: fedpdm, correction: { steps: 0 } } }
   fedpdm, no Gaussian constraint: { method: { name: fedpdm, distillation: { gaussian: 0 } } }
   fedpdm, plain averaging: { method: { name: fedpdm, correction: { steps: 0 }, distillation: { steps: 0 } } }
-  fedpdm, no guidance: { method: { name: fedpdm, guidance: { align: 0, replay: 0 } } }
+  fedpdm, no guidance: { method: { name: fedpdm, guidance: { replay: 0 } } }

@@ -46,7 +46,8 @@ export default defineMethod({
 
         let denoiser = await averageOf(uploads, ({ values }) => values.denoiser);
         const classifier = await averageOf(uploads, ({ values }) => values.classifier);
-        if (setup.options.correction.steps + setup.options.distillation.steps === 0)
+        const { correction, distillation } = setup.options;
+        if (correction.steps + distillation.steps === 0 || !counts.flat().some(Boolean))
           return { denoiser, classifier, classes };
 
         const pool = await teacherPool(parts, compute, uploads, counts, random.fork('pool'));

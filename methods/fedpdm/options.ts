@@ -7,7 +7,7 @@ const rate = z.number().positive().max(1e6);
 export const options = z.strictObject({
   guidance: z
     .strictObject({
-      align: strength.default(1),
+      align: strength.default(0),
       replay: strength.default(1),
     })
     .prefault({}),
