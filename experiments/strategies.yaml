@@ -2,11 +2,11 @@ title: The standard strategies at their defaults. 10 clients, Dirichlet 0.3, 6,0
 seeds: [1, 2, 3]
 job:
   dataset: fashion-mnist
-  rounds: 20
+  rounds: 10
   model: { name: mlp, hidden: [64], batchNorm: true }
   data: { trainRows: 6000, testRows: 2000, partition: { name: dirichlet, alpha: 0.3 } }
   train: { epochs: 1, batchSize: 32, optimizer: { name: sgd, lr: 0.01, momentum: 0.9 } }
-  evaluate: { every: 4 }
+  evaluate: { every: 5 }
 cells:
   all classes: {}
   own rows: { evaluate.on: own }

@@ -69,7 +69,8 @@ test('the leakage report has its figures and its picture, and real features show
   const job = sets({
     rounds: 2,
     method: small,
-    train,
+    // A gentle rate, so that tanh does not saturate and the features still hold the images' noise.
+    train: { ...train, optimizer: { name: 'adam', lr: 1e-4 } },
     model: { name: 'mlp', hidden: [128] },
     data: { path: '.', trainRows: 100 },
     'clients.count': 2,
