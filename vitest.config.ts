@@ -10,6 +10,7 @@ export default defineConfig({
           name: 'main',
           include: ['test/**/*.test.ts'],
           exclude: ['test/slow/**'],
+          setupFiles: ['test/support/own-cache.ts'],
           testTimeout: 240_000,
           hookTimeout: 60_000,
         },

@@ -11,18 +11,16 @@ export function duration(seconds: number): string {
 export const counted = (count: number, noun: string) =>
   `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
+/** The figures that a run is judged by. They are shown first, in percent. */
+const isHeadline = (name: string) => /^(accuracy|passAt1)/.test(name);
+
 export function metric(name: string, value: number | undefined): string {
   if (value === undefined) return '-';
-  return name.startsWith('accuracy')
-    ? `${(100 * value).toFixed(1)}%`
-    : String(Number.isInteger(value) ? value : value.toFixed(4));
+  return isHeadline(name) ? `${(100 * value).toFixed(1)}%` : String(Number.isInteger(value) ? value : value.toFixed(4));
 }
 
-/** Accuracy first, then the rest as the method reported them. */
 export const metricNames = (...rows: Metrics[]): string[] =>
-  [...new Set(rows.flatMap(Object.keys))].sort(
-    (a, b) => Number(b.startsWith('accuracy')) - Number(a.startsWith('accuracy')),
-  );
+  [...new Set(rows.flatMap(Object.keys))].sort((a, b) => Number(isHeadline(b)) - Number(isHeadline(a)));
 
 export const metricsLine = (metrics: Metrics) =>
   metricNames(metrics)

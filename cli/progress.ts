@@ -1,10 +1,26 @@
 import type { BackendInfo } from '../kernels/backend.js';
 import type { Metrics } from '../methods/contract.js';
 import type { ServerEvent } from '../server/events.js';
+import type { Transfer } from '../shared/assets.js';
 import { counted, duration, metric, metricsLine, someNames } from './format.js';
 import type { Output } from './output.js';
 
 const BAR_WIDTH = 24;
+
+const bar = (share: number) => '█'.repeat(Math.round(BAR_WIDTH * share)).padEnd(BAR_WIDTH, '░');
+
+/** A smaller transfer is over before anyone could read about it. */
+const SHOWN_BYTES = 1e7;
+const announced = new Set<string>();
+
+/** A bar on a terminal, and otherwise one line when it starts. */
+export function showTransfer(output: Output, { what, doneBytes, totalBytes }: Transfer): void {
+  if (totalBytes < SHOWN_BYTES) return;
+  const [done, all] = [doneBytes, totalBytes].map((bytes) => Math.round(bytes / 1e6));
+  if (!announced.has(what)) output.note(`${what} (${all} MB)`);
+  announced.add(what);
+  output.status(doneBytes < totalBytes ? `${bar(doneBytes / totalBytes)}  ${done} of ${all} MB` : '');
+}
 
 /** Shows a run as it goes: a bar on a terminal, a line for each round in a log, or JSON. */
 export class Progress {
@@ -32,6 +48,12 @@ export class Progress {
   show(event: ServerEvent): void {
     const { output } = this;
     switch (event.event) {
+      case 'transfer':
+        showTransfer(output, event);
+        return;
+      case 'warning':
+        output.note(`Round ${event.round}: ${event.message}`);
+        break;
       case 'waiting': {
         const names = event.missing.length ? ` Missing: ${someNames(event.missing)}.` : '';
         output.note(`Round ${event.round} is waiting for ${counted(event.needed, 'more client')}.${names}`);
@@ -66,16 +88,15 @@ export class Progress {
 
   #draw(): void {
     if (this.#rounds <= this.#resumedAfter) return;
-    const filled = Math.round((BAR_WIDTH * this.#done) / this.#rounds);
     const parts = [
-      `${this.label}${'█'.repeat(filled)}${'░'.repeat(BAR_WIDTH - filled)}`,
+      this.label + bar(this.#done / this.#rounds),
       `round ${Math.min(Math.floor(this.#done) + 1, this.#rounds)}/${this.#rounds}`,
     ];
     if (this.#origin && this.#done - this.#origin.done >= 0.25) {
       const secondsPerRound = (performance.now() - this.#origin.ms) / 1000 / (this.#done - this.#origin.done);
       parts.push(`${duration(secondsPerRound * (this.#rounds - this.#done))} left`);
     }
-    const headline = ['accuracy', 'trainLoss'].find((name) => name in this.#metrics);
+    const headline = ['passAt1', 'accuracy', 'reward', 'trainLoss'].find((name) => name in this.#metrics);
     if (headline) parts.push(`${headline} ${metric(headline, this.#metrics[headline])}`);
     this.output.status(parts.join('  '));
   }

@@ -1,4 +1,5 @@
 import type { Metrics } from '../methods/contract.js';
+import { pickBy } from '../shared/records.js';
 import { metric, metricNames, table } from './format.js';
 
 export interface Result {
@@ -20,7 +21,9 @@ export function metricsTable(results: readonly Result[]): string {
 
 /** Each client's accuracy under each method, if any method scored clients and they are few. A shared model scores the same for all. */
 export function clientsTable(results: readonly Result[], sizes?: ReadonlyMap<string, number>): string | undefined {
-  const clients = [...new Set(results.flatMap(({ clientMetrics }) => Object.keys(clientMetrics)))].sort();
+  const clients = [
+    ...new Set(results.flatMap(({ clientMetrics }) => Object.keys(pickBy(clientMetrics, (own) => 'accuracy' in own)))),
+  ].sort();
   if (clients.length === 0 || clients.length > MAX_CLIENT_ROWS) return undefined;
   const accuracy = ({ metrics, clientMetrics }: Result, client: string) =>
     metric('accuracy', (Object.keys(clientMetrics).length ? clientMetrics[client] : metrics)?.accuracy);

@@ -1,5 +1,5 @@
 import type { Engine } from '../kernels/engine.js';
-import type { Instance } from '../methods/registry.js';
+import type { Instance } from '../methods/instance.js';
 import type { Assignment, Payload, Settlement } from '../protos/messages.js';
 import { CoveyError, messageOf } from '../shared/errors.js';
 import { Turns } from '../shared/turns.js';
@@ -10,6 +10,7 @@ import { Gone, type Transport } from './transport.js';
 export type TaskEvent = { client: string; round: number; task: string } & (
   | { event: 'accepted' | 'late'; seconds: number }
   | { event: 'refused'; reason: string }
+  | { event: 'warning'; message: string }
 );
 
 export interface DeskOptions {
@@ -91,7 +92,8 @@ export class Desk {
     let answer: Answer | undefined = await participant.ledger.answer(assignment.id);
     if (!answer) {
       const request = await this.transfers.fetch(transport, assignment.request as Payload, signal);
-      answer = await participant.perform(instance, engine, assignment, request, signal).catch((error) => {
+      const warn = (message: string) => onEvent?.({ ...about, event: 'warning', message });
+      answer = await participant.perform(instance, engine, assignment, request, { signal, warn }).catch((error) => {
         signal.throwIfAborted();
         onEvent?.({ ...about, event: 'refused', reason: messageOf(error) });
         // A payload error names fields and tensors only.

@@ -1,22 +1,28 @@
 import { type Description, dataSchema } from '../datasets/schema.js';
-import type { MethodDefinition } from '../methods/contract.js';
-import type { Job } from '../methods/job.js';
-import { type CheckedJob, checkJob, type Instance, instantiate } from '../methods/registry.js';
+import type { Plugin } from '../methods/contract.js';
+import { type Instance, instantiate } from '../methods/instance.js';
+import { type Job, trainsLanguage } from '../methods/job.js';
+import { type CheckedJob, checkJob } from '../methods/registry.js';
 import type { End, Welcome } from '../protos/messages.js';
+import type { Assets, Transfer } from '../shared/assets.js';
 import { CoveyError, inputError, messageOf } from '../shared/errors.js';
 import { onAbort, pause } from '../shared/turns.js';
 import { PROTOCOL_VERSION, RUN_ID } from '../shared/wire.js';
+import { fetchCheckpoints } from './checkpoints.js';
 import { Desk, type DeskOptions, type Link, type TaskEvent } from './desk.js';
 import type { Participant } from './participant.js';
 import { Disconnected, type Transport, within } from './transport.js';
 
-export type ClientEvent = TaskEvent | { event: 'connected'; job: Job } | { event: 'disconnected'; reason: string };
+export type ClientEvent =
+  TaskEvent | Transfer | { event: 'connected'; job: Job } | { event: 'disconnected'; reason: string };
 
 export interface HostOptions extends Omit<DeskOptions, 'onEvent'> {
   dial(): Transport;
   /** Reads the data as the job asks. Called again only if the server's job changes. */
   prepare(job: Job, runId: string): Promise<{ participants: readonly Participant[]; description?: Description }>;
-  readonly methods?: readonly MethodDefinition[];
+  readonly plugins?: readonly Plugin[];
+  /** Needed for a job that starts from a checkpoint. */
+  readonly assets?: Assets;
   /** Whether to fetch the shared model at the end. */
   readonly wantsModel?: boolean;
   readonly signal?: AbortSignal;
@@ -35,6 +41,8 @@ interface Known {
   readonly runId: string;
   readonly jobJson: string;
   readonly checked: CheckedJob;
+  /** If it does not wait on the sites' schema. */
+  readonly instance?: Instance;
   readonly participants: ReadonlyMap<string, Participant>;
   readonly description?: Description;
 }
@@ -57,7 +65,7 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
       const transport = options.dial();
       const stopListening = onAbort(signal, () => transport.close('the client was stopped'));
       try {
-        known = await learnJob(transport, options, known);
+        known = await learnJob(transport, desk, options, known);
         const { job } = known.checked;
         return await attend(transport, desk, known, options, () => {
           failures = 0;
@@ -79,21 +87,40 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
   }
 }
 
-async function learnJob(transport: Transport, options: HostOptions, known?: Known): Promise<Known> {
-  const { runId, jobJson } = await within(
+async function learnJob(transport: Transport, desk: Desk, options: HostOptions, known?: Known): Promise<Known> {
+  const { runId, jobJson, manifests } = await within(
     transport,
     FIRST_CONTACT_MS,
     transport.getJob({ protocolVersion: PROTOCOL_VERSION }),
   );
   if (known?.runId === runId && known.jobJson === jobJson) return known;
   if (!RUN_ID.test(runId)) throw new CoveyError('failed', 'The server sent a malformed run id.');
-  const checked = await checkJob(JSON.parse(jobJson), options.methods).catch((error) => {
+  const checked = await checkJob(JSON.parse(jobJson), options.plugins).catch((error) => {
     throw inputError(
       `This client cannot run the server's job. It may need an upgrade or a --plugin. ${messageOf(error)}`,
     );
   });
   const { participants, description } = await options.prepare(checked.job, runId);
-  return { runId, jobJson, checked, description, participants: new Map(participants.map((each) => [each.id, each])) };
+  const checkpoints = await fetchCheckpoints(
+    checked.job,
+    manifests,
+    participants.map(({ group }) => group),
+    {
+      ...options,
+      chunks: (digest, offset) => desk.transfers.chunks(transport, digest, offset),
+    },
+  );
+  // Text needs no agreed schema, so a record that does not fit is found before the server counts on this client.
+  const instance = trainsLanguage(checked.job) && instantiate(checked, { kind: 'language' }, checkpoints);
+  for (const participant of participants) if (instance) participant.dataFor(instance);
+  return {
+    runId,
+    jobJson,
+    checked,
+    instance: instance || undefined,
+    description,
+    participants: new Map(participants.map((each) => [each.id, each])),
+  };
 }
 
 /** Follows one Join stream to the end of the run, or throws when the connection is lost. */
@@ -115,13 +142,14 @@ async function attend(
     },
   };
   const unwelcomed = setTimeout(() => link.drop(new Disconnected('the server did not answer')), FIRST_CONTACT_MS);
-  let instance: Instance | undefined;
+  let { instance } = known;
   try {
     for await (const event of transport.join({
       protocolVersion: PROTOCOL_VERSION,
       runId,
       methodVersion: checked.definition.version,
       clientIds: [...participants.keys()],
+      groups: Object.fromEntries([...participants.values()].flatMap(({ id, group }) => (group ? [[id, group]] : []))),
       descriptionJson: description ? JSON.stringify(description) : '',
     })) {
       // An event that this version does not know is passed over.
@@ -131,7 +159,7 @@ async function attend(
         keepAlive(transport, welcome, over.signal).catch(link.drop);
         onWelcome();
       }
-      if (event.dataSchema) instance = instantiate(checked, dataSchema.parse(JSON.parse(event.dataSchema.json)));
+      if (event.dataSchema) instance ??= instantiate(checked, dataSchema.parse(JSON.parse(event.dataSchema.json)));
       const participant = assignment && participants.get(assignment.clientId);
       if (participant && instance) desk.assign(link, instance, participant, assignment);
       if (withdrawal) desk.cancel(({ id }) => id === withdrawal.assignmentId);

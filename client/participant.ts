@@ -1,8 +1,7 @@
-import type { Dataset } from '../datasets/rows.js';
-import { conform, type DataSchema } from '../datasets/schema.js';
+import type { AnyRows, Dataset } from '../datasets/rows.js';
 import type { Engine } from '../kernels/engine.js';
-import type { Client } from '../methods/contract.js';
-import type { Instance } from '../methods/registry.js';
+import type { Client, Domain } from '../methods/contract.js';
+import { examplesOf, type Instance, modelOf } from '../methods/instance.js';
 import type { Assignment } from '../protos/messages.js';
 import { CoveyError } from '../shared/errors.js';
 import { SeededRandom } from '../shared/random.js';
@@ -14,11 +13,11 @@ export class Participant {
   readonly ledger: Ledger;
   /** The private state that the last committed round left it with. */
   stateId = '';
-  #conformed: { schema: DataSchema; data: Client<unknown>['data'] } | undefined;
+  #conformed: { instance: Instance; data: Client<unknown, Domain>['data'] } | undefined;
 
   constructor(
     readonly id: string,
-    readonly dataset: Dataset,
+    readonly dataset: Dataset<AnyRows>,
     shelf: Shelf,
     readonly group?: string,
   ) {
@@ -26,20 +25,23 @@ export class Participant {
   }
 
   async perform(
-    { job, method, schema, model, groups }: Instance,
+    instance: Instance,
     engine: Engine,
     assignment: Assignment,
     request: Uint8Array,
-    signal: AbortSignal,
+    { signal, warn }: { signal: AbortSignal; warn(message: string): void },
   ) {
+    const { job, method } = instance;
     const { round, turn } = assignment;
     const task = method.tasks.find(({ name }) => name === assignment.task);
     if (!task) throw new CoveyError('payload', `the method has no task "${assignment.task}"`);
     const client = {
       id: this.id,
       round,
-      model: groups.get(this.group ?? '') ?? model,
-      data: this.#dataFor(schema),
+      group: this.group,
+      model: modelOf(instance, this.group),
+      data: this.dataFor(instance),
+      warn,
       state: await this.ledger.state(assignment.stateId),
       random: new SeededRandom(job.seed, round, this.id, task.name, turn),
     };
@@ -50,10 +52,12 @@ export class Participant {
     return { reply, keptState: outcome.state !== undefined };
   }
 
-  #dataFor(schema: DataSchema) {
-    if (this.#conformed?.schema !== schema) {
+  /** Throws if the data does not fit the run. */
+  dataFor(instance: Instance): Client<unknown, Domain>['data'] {
+    if (this.#conformed?.instance !== instance) {
       const { train, test } = this.dataset;
-      this.#conformed = { schema, data: { train: conform(train, schema), test: test && conform(test, schema) } };
+      const examples = (rows: AnyRows) => examplesOf(instance, rows, [modelOf(instance, this.group)]);
+      this.#conformed = { instance, data: { train: examples(train), test: test && examples(test) } };
     }
     return this.#conformed.data;
   }

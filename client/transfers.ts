@@ -25,25 +25,29 @@ export class Transfers {
     for (const old of [...this.#downloads.keys()].slice(0, -CACHED_DOWNLOADS)) this.#downloads.delete(old);
     if (download.verified) return download.bytes;
 
-    const chunks = transport.download({ digest, offset: download.received })[Symbol.asyncIterator]();
-    try {
-      for (
-        let next = await this.#step(transport, chunks.next());
-        !next.done;
-        next = await this.#step(transport, chunks.next())
-      ) {
-        download.bytes.set(next.value.chunk, download.received);
-        download.received += next.value.chunk.length;
-        signal?.throwIfAborted();
-      }
-    } finally {
-      await chunks.return?.();
+    for await (const chunk of this.chunks(transport, digest, download.received)) {
+      download.bytes.set(chunk, download.received);
+      download.received += chunk.length;
+      signal?.throwIfAborted();
     }
     if (download.received < size) throw new Disconnected('a download ended early');
     download.verified = (await sha256(download.bytes)) === digest;
     if (download.verified) return download.bytes;
     this.#downloads.delete(digest);
     throw new Disconnected('a download did not match its digest');
+  }
+
+  async *chunks(transport: Transport, digest: string, offset: number): AsyncGenerator<Uint8Array> {
+    const messages = transport.download({ digest, offset })[Symbol.asyncIterator]();
+    try {
+      for (;;) {
+        const next = await this.#step(transport, messages.next());
+        if (next.done) return;
+        yield next.value.chunk;
+      }
+    } finally {
+      await messages.return?.();
+    }
   }
 
   async deliver(

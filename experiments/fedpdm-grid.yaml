@@ -2,12 +2,12 @@ title: FedPDM's two stages on optdigits, by skew and number of clients.
 seeds: [11, 12, 13]
 job:
   dataset: optdigits
-  rounds: 5
+  rounds: 10
   model: { name: split, extractor: { name: mlp, hidden: [64, 64] }, classifier: { name: mlp, hidden: [64, 64] } }
   data: { partition: { name: dirichlet, alpha: 0.3 } }
   clients: { count: 4 }
   train: { steps: 60, batchSize: 32, optimizer: { name: adam, lr: 0.001 } }
-  evaluate: { every: 5 }
+  evaluate: { every: 10 }
 cells:
   4 clients, alpha 0.05: { data.partition.alpha: 0.05 }
   4 clients, alpha 0.3: {}

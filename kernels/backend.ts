@@ -1,4 +1,4 @@
-import type { Tensors } from '../shared/tensor.js';
+import type { HostTensor, MappedTensor, TensorSpecs, Tensors } from '../shared/tensor.js';
 import type { Graph } from './graph/ir.js';
 
 export const backendChoices = ['auto', 'cpu', 'webgpu'] as const;
@@ -13,6 +13,9 @@ export interface BackendInfo {
   readonly advice?: string;
 }
 
+/** Gives the values of a tensor that lies in a file. */
+export type ReadMapped = (tensor: MappedTensor) => Promise<HostTensor>;
+
 /**
  * Compiles graphs and holds variables. Programs and stores are named by numbers that the caller picks, so every call
  * is a plain message and a back end can sit on another thread. The caller awaits each call before it makes the next.
@@ -22,6 +25,10 @@ export interface Backend {
   compile(program: number, graph: Graph): Promise<void>;
   /** Sets variables in a store, making the store and the variables as needed. A variable keeps its type and shape. */
   write(store: number, tensors: Tensors): Promise<void>;
+  /** Makes variables of zeros, in place of any that have these names. */
+  allocate(store: number, specs: TensorSpecs): Promise<void>;
+  /** Makes each variable hold these of its rows, in this order. */
+  selectRows(store: number, names: readonly string[], rows: readonly number[]): Promise<void>;
   /** May return before the work is done if the graph has no outputs. A failure then surfaces in a later call. */
   run(program: number, store: number, inputs: Tensors): Promise<Tensors>;
   read(store: number, names: readonly string[]): Promise<Tensors>;

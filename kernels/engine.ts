@@ -1,14 +1,26 @@
-import { mapValues } from '../shared/records.js';
-import { describeSpec, type HostTensor, sameSpec, type TensorSpec, type Tensors, withData } from '../shared/tensor.js';
+import { mapValues, pickBy } from '../shared/records.js';
+import {
+  describeSpec,
+  type HostTensor,
+  isTensor,
+  type MappedTensor,
+  sameSpec,
+  type TensorSpec,
+  type Tensors,
+  withData,
+} from '../shared/tensor.js';
 import { Turns } from '../shared/turns.js';
 import type { Backend, BackendInfo } from './backend.js';
-import type { Graph } from './graph/ir.js';
+import { bindSizes, type Graph, type ValueType } from './graph/ir.js';
+import { resolveShape, type Sizes } from './graph/shape.js';
 import { type InputTypes, type StepBody, traceStep } from './graph/trace.js';
 
 /** A compiled step. */
 export type Step<Inputs extends InputTypes, Output extends string = never> = (
   inputs: Readonly<Record<keyof Inputs, HostTensor>>,
 ) => Promise<Readonly<Record<Output, HostTensor>>>;
+
+export type Variables = Readonly<Record<string, HostTensor | MappedTensor>>;
 
 /** Named variables on the device, and the steps that read and change them. */
 export interface Workspace {
@@ -18,14 +30,21 @@ export interface Workspace {
     body: StepBody<Inputs, Output>,
   ): Step<Inputs, Output>;
   /** Adds variables, or sets those that exist. */
-  write(tensors: Tensors): Promise<void>;
+  write(variables: Variables): Promise<void>;
+  /**
+   * Adds variables of zeros without sending any, or replaces them. Their shapes may name sizes that a step's inputs also
+   * have, so that one compiled step serves caches of any size.
+   */
+  allocate(types: InputTypes, sizes: Sizes): Promise<void>;
+  /** Copies, reorders or drops rows of variables from `allocate`, on the device: row i becomes what row `rows[i]` was. */
+  selectRows(names: readonly string[], rows: readonly number[]): Promise<void>;
   /** The current values, each with the role that it was written with. All of them, unless `names` says which. */
   read(names?: readonly string[]): Promise<Tensors>;
 }
 
 /** What a method computes with. The runtime frees everything that was loaded when the task ends. */
 export interface Compute {
-  load(variables: Tensors): Promise<Workspace>;
+  load(variables: Variables): Promise<Workspace>;
 }
 
 const MAX_CACHED_PROGRAMS = 32;
@@ -50,7 +69,7 @@ export class Engine {
   /** Runs `work`, then frees all that it loaded. Once `signal` aborts, its next step throws. */
   async scope<T>(work: (compute: Compute) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const stores: number[] = [];
-    const load = async (variables: Tensors) => {
+    const load = async (variables: Variables) => {
       const store = this.#handles++;
       stores.push(store);
       const workspace = this.#workspace(store, signal);
@@ -70,25 +89,55 @@ export class Engine {
 
   #workspace(store: number, signal?: AbortSignal): Workspace {
     const backend = this.#backend;
+    /** What the back end holds, and how steps see it and the mapped tensors. */
     const specs: Record<string, TensorSpec> = {};
+    const types: Record<string, ValueType | MappedTensor> = {};
     return {
       step: <Inputs extends InputTypes, Output extends string>(inputs: Inputs, body: StepBody<Inputs, Output>) => {
-        const graph = traceStep(specs, inputs, body);
+        const graph = traceStep(types, inputs, body);
         const key = JSON.stringify(graph);
+        const resizable = graph.nodes.flatMap(({ op, shape }) =>
+          op.kind === 'variable' && shape.some((dim) => typeof dim !== 'number') ? [{ name: op.name, shape }] : [],
+        );
         return (values) =>
           this.#turns.take(async () => {
             signal?.throwIfAborted();
+            const sizes = resizable.length ? bindSizes(graph, values) : {};
+            for (const { name, shape } of resizable) {
+              if (String(resolveShape(shape, sizes)) !== String(specs[name].shape))
+                throw new RangeError(`"${name}" is ${describeSpec(specs[name])}, which does not fit the step's inputs`);
+            }
             return backend.run(await this.#program(key, graph), store, values);
           });
       },
-      write: async (tensors) => {
+      write: async (variables) => {
+        const tensors = pickBy(variables, isTensor) as Tensors;
         for (const [name, { dtype, shape, role }] of Object.entries(tensors)) {
           if (name in specs && !sameSpec(specs[name], { dtype, shape })) {
             throw new RangeError(`"${name}" is ${describeSpec(specs[name])}, not ${describeSpec({ dtype, shape })}`);
           }
           specs[name] ??= { dtype, shape, role };
         }
+        Object.assign(
+          types,
+          mapValues(variables, (variable, name) => (name in tensors ? specs[name] : variable)),
+        );
         await this.#turns.take(() => backend.write(store, tensors));
+      },
+      allocate: (wanted, sizes) => {
+        const sized = mapValues(wanted, ({ dtype, shape }) => ({ dtype, shape: resolveShape(shape, sizes) }));
+        Object.assign(types, wanted);
+        Object.assign(specs, sized);
+        return this.#turns.take(() => backend.allocate(store, sized));
+      },
+      selectRows: async (names, rows) => {
+        for (const name of names) {
+          if (typeof types[name].shape[0] === 'number') throw new RangeError(`"${name}" has a fixed number of rows`);
+          if (rows.length === 0 || !rows.every((row) => row >= 0 && row < specs[name].shape[0]))
+            throw new RangeError(`Cannot take the rows [${rows}] of ${describeSpec(specs[name])}`);
+        }
+        for (const name of names) specs[name] = { ...specs[name], shape: specs[name].shape.with(0, rows.length) };
+        await this.#turns.take(() => backend.selectRows(store, names, rows));
       },
       read: async (names = Object.keys(specs)) => {
         const tensors = await this.#turns.take(() => backend.read(store, names));

@@ -3,11 +3,14 @@ export type { Compute, Step, Workspace } from './engine.js';
 export { gradients } from './graph/autodiff.js';
 export {
   avgPool2d,
+  clamp,
   concat,
   conv2d,
   crossEntropy,
   dropout,
+  gelu,
   leakyRelu,
+  logSumExp,
   maxPool2d,
   normal,
   oneHot,

@@ -1,6 +1,9 @@
 import type { z } from 'zod';
 import type { DataSchema, Examples } from '../datasets/schema.js';
+import type { TextExamples, TextSchema } from '../datasets/texts.js';
+import type { Verifier } from '../datasets/verifiers.js';
 import type { Compute } from '../kernels/engine.js';
+import type { LanguageModel } from '../models/language/model.js';
 import type { Classifier, ModelOptions } from '../models/zoo.js';
 import type { Fields, SummableFields, Values } from '../shared/fields.js';
 import type { SeededRandom } from '../shared/random.js';
@@ -11,19 +14,44 @@ import type { Job } from './job.js';
 /** Flat numbers. Shares lie in 0..1. */
 export type Metrics = Readonly<Record<string, number>>;
 
+export interface Classification {
+  readonly model: Classifier;
+  readonly data: Examples;
+  readonly schema: DataSchema;
+}
+
+export interface Language {
+  readonly model: LanguageModel;
+  readonly data: TextExamples;
+  readonly schema: TextSchema;
+}
+
+/** A kind of model, with the data that it takes. All of a job's models are of one kind. */
+export type Domain = Classification | Language;
+
+interface Domains {
+  classifier: Classification;
+  language: Language;
+  any: Domain;
+}
+
 /** What a task's handler has to work with. */
-export interface Client<State> {
+export interface Client<State, D extends Domain = Classification> {
   readonly id: string;
+  /** If the job has groups. */
+  readonly group?: string;
   /** Numbered from 1. */
   readonly round: number;
   /** The job's model, or that of this client's group. */
-  readonly model: Classifier;
-  readonly data: { readonly train: Examples; readonly test?: Examples };
+  readonly model: D['model'];
+  readonly data: { readonly train: D['data']; readonly test?: D['data'] };
   /** What this client kept from its last accepted reply; nothing before its first. */
   readonly state: State | undefined;
   /** Keyed by seed, round, client and task. */
   readonly random: SeededRandom;
   readonly compute: Compute;
+  /** Tells the client's operator, and nobody else. */
+  warn(message: string): void;
 }
 
 export interface Outcome<F extends Fields, State> {
@@ -34,25 +62,41 @@ export interface Outcome<F extends Fields, State> {
   readonly state?: State;
 }
 
-/** Something that the server can ask of a client. */
-export interface Task<Request extends Fields = Fields, Response extends Fields = Fields, State = unknown> {
+/** A task as the server sees it. */
+export interface Question<Request extends Fields = Fields, Response extends Fields = Fields> {
   readonly name: string;
   readonly request: Request;
   readonly reply: Response;
-  run(request: Values<Request>, client: Client<State>): Promise<Outcome<Response, State>>;
+}
+
+/** Something that the server can ask of a client. */
+export interface Task<
+  Request extends Fields = Fields,
+  Response extends Fields = Fields,
+  State = unknown,
+  D extends Domain = Domain,
+> extends Question<Request, Response> {
+  run(request: Values<Request>, client: Client<State, D>): Promise<Outcome<Response, State>>;
 }
 
 /** Declares a task. To type the client's state, annotate the handler's second parameter: `client: Client<Kept>`. */
-export const task = <Request extends Fields, Response extends Fields, State = unknown>(
-  declaration: Task<Request, Response, State>,
+export const task = <
+  Request extends Fields,
+  Response extends Fields,
+  State = unknown,
+  D extends Domain = Classification,
+>(
+  declaration: Task<Request, Response, State, D>,
 ) => declaration;
 
 /** The same request for everyone, or one for each client. */
 export type Ask<F extends Fields> = Values<F> | ((client: string) => Values<F>);
 
-export interface AskOptions {
+export interface AskOptions<F extends Fields = Fields> {
   /** Only these members of the cohort. */
   readonly among?: readonly string[];
+  /** For what the reply's fields cannot say. To refuse a reply, throw `refuse(why)`. */
+  check?(reply: Values<F>, client: string): void;
 }
 
 /** Replies in the order of their clients' ids. They wait on disk, and each pass over them holds one in memory at a time. */
@@ -61,7 +105,7 @@ export interface Collected<F extends Fields> extends AsyncIterable<Reply<F> & { 
 }
 
 /** The server's side of one round. Await each question before asking the next. */
-export interface Federation {
+export interface Federation<D extends Domain = Classification> {
   /** Numbered from 1. */
   readonly round: number;
   /** The round's members in id order, less those that missed one of its tasks or were refused. */
@@ -69,72 +113,95 @@ export interface Federation {
   /** How many clients have ever joined the run. */
   readonly population: number;
   /** The server's own test data, if it has any. */
-  readonly test?: Examples;
+  readonly test?: D['data'];
+  /** The job's pool of records that everyone may see. */
+  readonly public?: TextExamples;
   /** Keyed by seed and round. */
   readonly random: SeededRandom;
   readonly compute: Compute;
 
   /** The weighted mean of the replies, folded as they arrive. A tensor that some left out is averaged over the rest. */
-  mean<Q extends Fields, R extends SummableFields, S>(
-    task: Task<Q, R, S>,
+  mean<Q extends Fields, R extends SummableFields>(
+    task: Question<Q, R>,
     request: Ask<Q>,
-    options?: AskOptions,
+    options?: AskOptions<R>,
   ): Promise<Values<R>>;
   /** The sum of the replies, each times its weight. */
-  sum<Q extends Fields, R extends SummableFields, S>(
-    task: Task<Q, R, S>,
+  sum<Q extends Fields, R extends SummableFields>(
+    task: Question<Q, R>,
     request: Ask<Q>,
-    options?: AskOptions,
+    options?: AskOptions<R>,
   ): Promise<Values<R>>;
   /** Each reply on its own. They can be read until the round ends. */
-  collect<Q extends Fields, R extends Fields, S>(
-    task: Task<Q, R, S>,
+  collect<Q extends Fields, R extends Fields>(
+    task: Question<Q, R>,
     request: Ask<Q>,
-    options?: AskOptions,
+    options?: AskOptions<R>,
   ): Promise<Collected<R>>;
 
+  /** The group of a member of the cohort, if the job has groups. */
+  groupOf(client: string): string | undefined;
+  /** Tells the server's operator. */
+  warn(message: string): void;
   /** Adds to the round's metrics, or to those of one client. */
   report(metrics: Metrics, client?: string): void;
 }
 
 /** Both halves of a method. It keeps nothing in variables: state goes in and comes out, so that any run can resume. */
-export interface Method<State = unknown, Kept = unknown> {
+export interface Method<State = unknown, Kept = unknown, D extends Domain = Classification> {
   readonly tasks: readonly Task[];
+  /** Throws if a model cannot be trained or scored on this data. It sees each client's, and the server's, before round 1. */
+  checkData?(data: D['data'], model: D['model']): void;
   /** `weights` are the model's starting weights: from the job's file, or else drawn from its seed. */
-  initial(start: { weights: Tensors; random: SeededRandom }): State;
-  round(state: State, federation: Federation): Promise<State>;
+  initial(start: { weights: Tensors; random: SeededRandom }): State | Promise<State>;
+  round(state: State, federation: Federation<D>): Promise<State>;
   /** Reports on the state that a round ended with. It must change nothing, since the job decides how often it runs. */
-  evaluate?(state: State, federation: Federation): Promise<void>;
-  /** The shared model, if there is one. */
+  evaluate?(state: State, federation: Federation<D>): Promise<void>;
+  /** The shared model, if there is one. Where each group has its own, their tensors' names start with `groupPrefix`. */
   model?(state: State): Tensors;
   /** The model that one client ends with, if it has its own. `model` is needed only if it is not the job's. */
   personalModel?(kept: Kept): { weights: Tensors; model?: ModelOptions };
 }
 
+export const groupPrefix = (group: string | undefined) => (group === undefined ? '' : `${group}/`);
+
 /** The server and every client build the method from the same setup. */
-export interface Setup<Options = unknown> {
+export interface Setup<Options = unknown, D extends Domain = Classification> {
   readonly job: Job;
   readonly options: Options;
-  readonly schema: DataSchema;
-  readonly model: Classifier;
+  readonly schema: D['schema'];
+  readonly model: D['model'];
   /** The model of each group of clients, by the group's name. */
-  readonly groups: ReadonlyMap<string, Classifier>;
+  readonly groups: ReadonlyMap<string, D['model']>;
+  readonly verifier: Verifier;
 }
 
-export interface MethodDefinition<Options extends z.ZodObject = z.ZodObject, State = unknown, Kept = unknown> {
+export interface MethodDefinition<
+  Options extends z.ZodObject = z.ZodObject,
+  State = unknown,
+  Kept = unknown,
+  Kind extends keyof Domains = keyof Domains,
+> {
   readonly name: string;
   /** Raise it when tasks or state change in a way that older clients or checkpoints cannot follow. */
   readonly version: number;
   readonly summary: string;
+  /** The kind of model. By default, classifiers. */
+  readonly trains?: Kind;
   /** The keys that a job may give beside the name. Use a strict object with defaults. */
   readonly options: Options;
   /** It trains on all the data in one place, so a simulation gives it a single client. */
   readonly pooled?: boolean;
   /** Its clients may have different models. Other methods refuse a job with groups. */
   readonly mixesModels?: boolean;
-  create(setup: Setup<z.output<Options>>): Method<State, Kept>;
+  /** Defaults of its own for the job's `train` keys. */
+  training?(options: z.output<Options>): Readonly<Record<string, unknown>>;
+  create(setup: Setup<z.output<Options>, Domains[Kind]>): Method<State, Kept, Domains[Kind]>;
 }
 
-export const defineMethod = <Options extends z.ZodObject, State, Kept>(
-  definition: MethodDefinition<Options, State, Kept>,
+export const defineMethod = <Options extends z.ZodObject, State, Kept, Kind extends keyof Domains = 'classifier'>(
+  definition: MethodDefinition<Options, State, Kept, Kind>,
 ) => definition;
+
+/** What a user's own module may bring. */
+export type Plugin = MethodDefinition | Verifier;

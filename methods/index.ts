@@ -1,17 +1,23 @@
 export { z } from 'zod';
 export { batchInputs, batchOf } from '../datasets/batches.js';
 export type { DataSchema, Examples } from '../datasets/schema.js';
-export { type Field, number, records, tensors } from '../shared/fields.js';
+export type { TextExamples, TextRecord } from '../datasets/texts.js';
+export { defineVerifier, type Verifier } from '../datasets/verifiers.js';
+export { type Field, number, records, refuse, tally, tensors } from '../shared/fields.js';
 export type { SeededRandom } from '../shared/random.js';
 export { float32, type HostTensor, int32, type Role, type Tensors } from '../shared/tensor.js';
 export { add, scale, subtract, zerosLike } from '../shared/weights.js';
 export { clientEvaluation, sharedEvaluation } from './common/evaluation.js';
-export { type Fit, type Fitted, type Score, score, trainLocally } from './common/training.js';
+export { learnLocally, score } from './common/supervised.js';
+export { type Fit, type Fitted, type Score, trainLocally } from './common/training.js';
 export {
+  type Classification,
   type Client,
   type Collected,
+  type Domain,
   defineMethod,
   type Federation,
+  type Language,
   type Method,
   type MethodDefinition,
   type Metrics,

@@ -1,10 +1,13 @@
 import { z } from 'zod';
+import { cipherSchema } from '../datasets/cipher.js';
 import type { TableOptions } from '../datasets/csv.js';
 import { partitionSchema } from '../datasets/partition.js';
+import { isLanguage, languageSchemas } from '../models/language/options.js';
 import { optimizerSchema } from '../models/optimizers.js';
 import { modelSchema } from '../models/zoo.js';
-import { total } from '../shared/records.js';
+import { isRecord, total } from '../shared/records.js';
 import { named, SettingError } from '../shared/settings.js';
+import { CLIENT_ID } from '../shared/wire.js';
 
 const count = z.int().positive();
 const path = z.string().min(1);
@@ -15,15 +18,31 @@ const unsupported = z.undefined({ error: 'this version of Covey does not support
 /** The longest delay that a timer can hold. */
 const MAX_DEADLINE_SECONDS = 2_000_000;
 
+/** A name with a slash in it is short for a pretrained model from there. */
+function spellOutModel(value: unknown): unknown {
+  const keys = typeof value === 'string' ? { name: value } : value;
+  return isRecord(keys) && String(keys.name).includes('/') ? { from: keys.name, ...keys, name: 'pretrained' } : value;
+}
+
+const model = z.preprocess(
+  spellOutModel,
+  named(z.discriminatedUnion('name', [...modelSchema.options, ...languageSchemas]), 'auto'),
+);
+const sourceKeys = { path: path.optional(), generate: named(cipherSchema, 'cipher').unwrap().optional() };
+/** A bare path will do. */
+const withPath = <Schema extends z.ZodType>(schema: Schema) =>
+  z.preprocess((value) => (typeof value === 'string' ? { path: value } : value), schema).optional();
+const source = withPath(z.strictObject(sourceKeys));
+
 export const jobSchema = z.strictObject({
   seed: z.int().default(1),
   rounds: count.default(10),
   /** The method checks the rest of these keys itself. */
   method: named(z.looseObject({ name: z.string() }), 'fedavg'),
-  model: named(modelSchema, 'auto'),
+  model: model.prefault('auto'),
   data: z
     .strictObject({
-      path: path.optional(),
+      ...sourceKeys,
       label: column.optional(),
       ignore: z.array(column).default([]),
       testFraction: z.number().min(0).lt(1).default(0.2),
@@ -39,7 +58,14 @@ export const jobSchema = z.strictObject({
       quorum: count.optional(),
       deadlineSeconds: z.number().positive().max(MAX_DEADLINE_SECONDS).optional(),
       groups: z
-        .array(z.strictObject({ name: z.string().min(1), count: count.default(1), model: named(modelSchema, 'auto') }))
+        .array(
+          z.strictObject({
+            name: z.string().max(56).regex(CLIENT_ID, 'use letters, digits, dots, dashes and underscores.'),
+            count: count.default(1),
+            model: model.optional(),
+            data: source,
+          }),
+        )
         .min(1)
         .optional(),
     })
@@ -52,24 +78,43 @@ export const jobSchema = z.strictObject({
       batchSize: count.default(64),
       optimizer: named(optimizerSchema, 'sgd'),
       clipNorm: z.number().positive().max(1e30).optional(),
+      /** Supervised steps before reinforcement learning. */
+      warmStart: z
+        .strictObject({ steps: count, batchSize: count.default(64), lr: z.number().positive().max(1e6).default(1e-3) })
+        .optional(),
     })
     .prefault({}),
   evaluate: z
-    .strictObject({ every: count.default(1), on: z.enum(['shared', 'own', 'validation']).default('shared') })
+    .strictObject({
+      every: count.default(1),
+      on: z.enum(['shared', 'own', 'validation']).default('shared'),
+      responses: z.enum(['sampled', 'greedy', 'exact']).default('sampled'),
+      samples: count.max(1024).default(4),
+    })
     .prefault({}),
+  sampling: z.strictObject({ maxTokens: count.max(2 ** 20).default(64) }).prefault({}),
+  verifier: z.string().default('exact'),
   server: z
     .strictObject({
-      data: z
-        .preprocess((value) => (typeof value === 'string' ? { path: value } : value), z.strictObject({ path }))
-        .optional(),
+      data: withPath(z.strictObject({ path })),
       model: unsupported,
     })
     .prefault({}),
   privacy: unsupported,
-  public: unsupported,
+  public: source,
 });
 
 export type Job = z.output<typeof jobSchema>;
+
+/** The options of each model that a job writes out, by its group's name. The job's own is under ''. */
+export function modelsOf({ model, clients }: Job): Map<string, Job['model']> {
+  const own = clients.groups?.flatMap((group) => (group.model ? [[group.name, group.model] as const] : [])) ?? [];
+  // With a language model for every group, the job's own is not needed.
+  const unused = model.name === 'auto' && own.length === clients.groups?.length && isLanguage(own[0][1]);
+  return new Map([...(unused ? [] : [['', model] as const]), ...own]);
+}
+
+export const trainsLanguage = (job: Job) => [...modelsOf(job).values()].some(isLanguage);
 
 export interface CohortRules {
   /** Clients that must be there before round 1. */
@@ -100,6 +145,15 @@ export const withoutPaths = (job: Job): Job => ({
   ...job,
   model: { ...job.model, from: undefined },
   data: { ...job.data, path: undefined },
+  clients: {
+    ...job.clients,
+    groups: job.clients.groups?.map((group) => ({
+      ...group,
+      model: group.model && { ...group.model, from: undefined },
+      data: group.data && { ...group.data, path: undefined },
+    })),
+  },
+  public: job.public && { ...job.public, path: undefined },
   server: {},
 });
 

@@ -1,23 +1,59 @@
 import { type DataSchema, dataSchema } from '../datasets/schema.js';
+import { languageFiles } from '../models/language/saving.js';
 import { buildModel, type Classifier, type ModelOptions } from '../models/zoo.js';
 import { inputError, messageOf } from '../shared/errors.js';
-import { mapValues } from '../shared/records.js';
+import { mapValues, underPrefix, withPrefix } from '../shared/records.js';
 import { decodeSafetensors, encodeSafetensors } from '../shared/safetensors.js';
 import { allFinite, describeSpec, sameSpec, type Tensors, withData } from '../shared/tensor.js';
-import type { Setup } from './contract.js';
+import { type Domain, groupPrefix, type Setup } from './contract.js';
+import { modelOf } from './instance.js';
 
-export const MODEL_FILE = 'model.safetensors';
+const MODEL_FILE = 'model.safetensors';
 const MODEL_FORMAT = '1';
 
+/** By path within a folder. The first holds the weights. */
+export type ModelFiles = Readonly<Record<string, Uint8Array>>;
+
+type AnySetup = Setup<unknown, Domain>;
+
+const stamp = ({ job }: AnySetup) => ({ format: 'pt', covey: MODEL_FORMAT, method: JSON.stringify(job.method) });
+
 /** Weights under PyTorch's names, with what is needed to use them in the metadata: the network, the labels, the scaling. */
-export function encodeModel({ weights, model }: { weights: Tensors; model?: ModelOptions }, about: Setup): Uint8Array {
+export function encodeModel(
+  { weights, model }: { weights: Tensors; model?: ModelOptions },
+  about: AnySetup,
+): Uint8Array {
   return encodeSafetensors(weights, {
-    format: 'pt',
-    covey: MODEL_FORMAT,
-    method: JSON.stringify(about.job.method),
+    ...stamp(about),
     model: JSON.stringify({ ...(model ?? about.model.options), from: undefined }),
     data: JSON.stringify(about.schema),
   });
+}
+
+/** The model of a client in `group`. A classifier is one file, and a language model is a folder as Hugging Face has them. */
+export function modelFiles(saved: Parameters<typeof encodeModel>[0], about: AnySetup, group?: string): ModelFiles {
+  const model = modelOf(about, group);
+  return model.kind === 'language'
+    ? languageFiles(model, saved.weights, stamp(about))
+    : { [MODEL_FILE]: encodeModel(saved, about) };
+}
+
+/** A group's part of the shared model, or all of it if groups have no parts of their own. */
+export function partFor(shared: Tensors, group?: string): Tensors {
+  const own = underPrefix(groupPrefix(group), shared);
+  return Object.keys(own).length ? own : shared;
+}
+
+/** The shared model, or else each group's under `groups/`. */
+export function sharedFiles(shared: Tensors, about: AnySetup): ModelFiles {
+  const groups = [...about.groups.keys()].filter((group) => partFor(shared, group) !== shared);
+  if (groups.length === 0) return modelFiles({ weights: shared }, about);
+  return Object.assign(
+    {},
+    ...groups.map((group) =>
+      withPrefix(`groups/${group}/`, modelFiles({ weights: partFor(shared, group) }, about, group)),
+    ),
+  );
 }
 
 /** Reads weights that Covey or PyTorch saved, and checks that they are this model's. */

@@ -1,9 +1,11 @@
-import type { DataSchema } from '../datasets/schema.js';
-import { buildModel } from '../models/zoo.js';
+import { z } from 'zod';
+import { builtInVerifiers, type Verifier } from '../datasets/verifiers.js';
+import { isLanguage } from '../models/language/options.js';
+import { isRecord } from '../shared/records.js';
 import { parseSettings, SettingError } from '../shared/settings.js';
 import { suggest } from '../shared/suggest.js';
-import type { Method, MethodDefinition, Setup } from './contract.js';
-import { cohortRules, type Job, jobSchema } from './job.js';
+import type { MethodDefinition, Plugin } from './contract.js';
+import { cohortRules, type Job, jobSchema, modelsOf, trainsLanguage } from './job.js';
 
 /** Each is loaded when a job names it, so an app carries only what it runs. */
 const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
@@ -18,51 +20,103 @@ const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['fedbn', () => import('./fedbn/index.js')],
   ['fedcg', () => import('./fedcg/index.js')],
   ['fedpdm', () => import('./fedpdm/index.js')],
+  ['grpo', () => import('./grpo/index.js')],
+  ['gspo', () => import('./gspo/index.js')],
+  ['dapo', () => import('./dapo/index.js')],
+  ['rloo', () => import('./rloo/index.js')],
+  ['hacpo', () => import('./hacpo/index.js')],
   ['local', () => import('./local/index.js')],
   ['central', () => import('./central/index.js')],
 ]);
 
-/** `own` holds the user's methods, which take precedence. A job only ever names a method; it never carries code. */
-export const methodNames = (own: readonly MethodDefinition[] = []) => [
-  ...new Set([...builtIn.keys(), ...own.map(({ name }) => name)]),
+const methodsAmong = (plugins: readonly Plugin[]) => plugins.filter((plugin) => 'create' in plugin);
+
+/** `own` holds the user's plugins, which take precedence. A job only ever names one; it never carries code. */
+export const methodNames = (own: readonly Plugin[] = []) => [
+  ...new Set([...builtIn.keys(), ...methodsAmong(own).map(({ name }) => name)]),
 ];
 
-export async function findMethod(name: string, own: readonly MethodDefinition[] = []): Promise<MethodDefinition> {
-  const definition = own.find((method) => method.name === name) ?? (await builtIn.get(name)?.())?.default;
+export async function findMethod(name: string, own: readonly Plugin[] = []): Promise<MethodDefinition> {
+  const definition = methodsAmong(own).find((method) => method.name === name) ?? (await builtIn.get(name)?.())?.default;
   if (!definition)
     throw new SettingError(['method', 'name'], `"${name}" is not known. ${suggest(name, methodNames(own))}`);
   return definition;
 }
 
-/** A job with every default filled in, and the method that it names. */
+function findVerifier(name: string, own: readonly Plugin[]): Verifier {
+  const known = [...own.filter((plugin) => 'verify' in plugin), ...builtInVerifiers];
+  const verifier = known.find((each) => each.name === name);
+  if (!verifier)
+    throw new SettingError(
+      ['verifier'],
+      `"${name}" is not known. ${suggest(
+        name,
+        known.map((each) => each.name),
+      )}`,
+    );
+  return verifier;
+}
+
+/** A job with every default filled in, and what it names. */
 export interface CheckedJob {
   readonly job: Job;
   readonly definition: MethodDefinition;
+  readonly verifier: Verifier;
 }
 
-export async function checkJob(written: unknown, own?: readonly MethodDefinition[]): Promise<CheckedJob> {
-  const job = parseSettings(jobSchema, written);
-  const { name, ...options } = job.method;
-  const definition = await findMethod(name, own);
+function checkGroups(job: Job, { name, mixesModels }: MethodDefinition): void {
   for (const [i, group] of job.clients.groups?.entries() ?? []) {
     const refuse = (problem: string) => new SettingError(['clients', 'groups', i], problem);
-    if (!definition.mixesModels) throw refuse(`"${name}" needs every client to have the same model.`);
-    if (group.model.from) throw refuse("a group's model cannot start from a file.");
-    if (job.clients.groups?.findIndex((other) => other.name === group.name) !== i)
+    if (!mixesModels) throw refuse(`"${name}" needs every client to have the same model.`);
+    if (isLanguage(group.model ?? job.model) !== trainsLanguage(job))
+      throw refuse('a job cannot mix language models with classifiers.');
+    if (group.model?.from && !isLanguage(group.model)) throw refuse("a group's classifier cannot start from a file.");
+    if (job.clients.groups?.findIndex((other) => other.name.toLowerCase() === group.name.toLowerCase()) !== i)
       throw refuse(`two groups are named "${group.name}".`);
   }
+}
+
+function checkDomain(job: Job, { name, trains = 'classifier' }: MethodDefinition): void {
+  const language = trainsLanguage(job);
+  if (trains === (language ? 'classifier' : 'language')) {
+    const needs = language ? 'a classifier, not a language model' : 'a language model: gpt, llama or pretrained';
+    throw new SettingError(['model'], `"${name}" needs ${needs}.`);
+  }
+  if (language && ![...modelsOf(job).values()].every(isLanguage))
+    throw new SettingError(['model'], 'a job cannot mix language models with classifiers.');
+  const textOnly = {
+    public: job.public,
+    'data.generate': job.data.generate,
+    'clients.groups': job.clients.groups?.some(({ data }) => data),
+  };
+  for (const [key, value] of Object.entries(language ? {} : textOnly))
+    if (value) throw new SettingError(key.split('.'), 'only a language model can use this data.');
+  if (job.evaluate.responses === 'exact' && job.verifier !== 'exact')
+    throw new SettingError(
+      ['evaluate', 'responses'],
+      'it can be "exact" only with the verifier "exact", which has one right answer.',
+    );
+}
+
+/** What the job writes under `train` wins, key by key. An optimiser of another name takes nothing from the method's. */
+function withTraining(written: unknown, defaults: Readonly<Record<string, unknown>>): unknown {
+  const { train = {}, ...rest } = written as { train?: Record<string, unknown> };
+  const [own, usual] = [
+    typeof train.optimizer === 'string' ? { name: train.optimizer } : train.optimizer,
+    defaults.optimizer,
+  ];
+  const merges = isRecord(own) && isRecord(usual) && (own.name ?? usual.name) === usual.name;
+  return { ...rest, train: { ...defaults, ...train, ...(merges && { optimizer: { ...usual, ...own } }) } };
+}
+
+export async function checkJob(written: unknown, own: readonly Plugin[] = []): Promise<CheckedJob> {
+  const { name, ...given } = parseSettings(jobSchema.extend({ train: z.looseObject({}).optional() }), written).method;
+  const definition = await findMethod(name, own);
+  const options = parseSettings(definition.options, given, ['method']);
+  const job = parseSettings(jobSchema, withTraining(written, definition.training?.(options) ?? {}));
+  checkGroups(job, definition);
+  checkDomain(job, definition);
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) cohortRules(job);
-  return { definition, job: { ...job, method: { name, ...parseSettings(definition.options, options, ['method']) } } };
-}
-
-export interface Instance extends Setup {
-  readonly method: Method;
-}
-
-export function instantiate({ job, definition }: CheckedJob, schema: DataSchema): Instance {
-  const { name: _, ...options } = job.method;
-  const groups = new Map(job.clients.groups?.map((group) => [group.name, buildModel(group.model, schema)]));
-  const setup = { job, options, schema, groups, model: buildModel(job.model, schema) };
-  return { ...setup, method: definition.create(setup) };
+  return { definition, verifier: findVerifier(job.verifier, own), job: { ...job, method: { name, ...options } } };
 }

@@ -5,7 +5,7 @@ import { range } from '../shared/records.js';
 import type { Role } from '../shared/tensor.js';
 import type { Layer, ParameterSpec, ParameterSpecs } from './layer.js';
 
-const filled = (shape: number[], value: number, role: Role): ParameterSpec => ({
+export const filled = (shape: number[], value: number, role: Role): ParameterSpec => ({
   dtype: 'float32',
   shape,
   role,

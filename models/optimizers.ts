@@ -36,6 +36,8 @@ export interface Optimizer {
   descend(loss: Tensor): Traced;
   /** Takes that step. */
   minimize(loss: Tensor): void;
+  /** The same, from gradients that were worked out elsewhere. */
+  follow(gradients: Traced): void;
 }
 
 /** An optimiser for the trainable tensors among `specs`. `clipNorm` bounds the norm of all their gradients together. */
@@ -51,10 +53,10 @@ export function createOptimizer(options: OptimizerOptions, specs: TensorSpecs, c
   );
   const counter = settings.name === 'sgd' ? {} : { step: zeros({ dtype: 'int32', shape: [], role: 'counter' }) };
 
-  const descend = (loss: Tensor): Traced => {
-    const { trace } = loss;
+  const slopesOf = (loss: Tensor) => gradients(loss, variablesOf(loss.trace, parameters));
+  const stepped = (raw: Traced): Traced => {
+    const [{ trace }] = Object.values(raw);
     const weights = variablesOf(trace, parameters);
-    const raw = gradients(loss, weights);
     const slopes = clipNorm === undefined ? raw : clipByNorm(raw, clipNorm);
     return mapValues(weights, (weight, name) =>
       rule.next(weight, slopes[name], (slot, update) => {
@@ -65,12 +67,14 @@ export function createOptimizer(options: OptimizerOptions, specs: TensorSpecs, c
       }),
     );
   };
+  const follow = (slopes: Traced) => {
+    for (const [name, value] of Object.entries(stepped(slopes))) value.trace.assign(name, value);
+  };
   return {
     state: withPrefix('optimizer.', Object.assign(counter, ...slots)),
-    descend,
-    minimize(loss) {
-      for (const [name, value] of Object.entries(descend(loss))) loss.trace.assign(name, value);
-    },
+    descend: (loss) => stepped(slopesOf(loss)),
+    minimize: (loss) => follow(slopesOf(loss)),
+    follow,
   };
 }
 

@@ -46,6 +46,7 @@ export interface Halves {
 
 /** A network from examples to logits. */
 export interface Classifier extends Layer {
+  readonly kind: 'classifier';
   /** What was built, with `auto` decided. */
   readonly options: ModelOptions;
   readonly halves?: Halves;
@@ -59,7 +60,7 @@ interface Problem {
 }
 
 type Parts = Parameters<typeof sequential>[0];
-type Network = Omit<Classifier, 'options'>;
+type Network = Omit<Classifier, 'kind' | 'options'>;
 
 function inHalves(first: Parts, width: number, second: Parts): Network {
   const [extractor, head] = [sequential(first), sequential(second)];
@@ -156,7 +157,7 @@ const MIN_LENET_SIDE = 16;
 
 export function buildModel(given: z.input<typeof modelSchema>, schema: Problem): Classifier {
   const options = modelSchema.parse(given);
-  if (options.name !== 'auto') return { ...build(options, schema), options };
+  if (options.name !== 'auto') return { ...build(options, schema), kind: 'classifier', options };
   const large = schema.kind === 'image' && schema.shape.slice(1).every((side) => side >= MIN_LENET_SIDE);
   return buildModel({ ...options, name: large ? 'lenet' : schema.kind === 'text' ? 'linear' : 'mlp' }, schema);
 }

@@ -1,4 +1,5 @@
 import type { Metrics } from '../methods/contract.js';
+import type { Transfer } from '../shared/assets.js';
 
 export interface RoundSummary {
   readonly round: number;
@@ -11,6 +12,8 @@ export interface RoundSummary {
 }
 
 export type ServerEvent =
+  | Transfer
+  | { event: 'warning'; round: number; message: string }
   | { event: 'joined' | 'left'; clients: readonly string[]; present: number }
   /** The round cannot open or close yet. `missing` names the clients that are known and awaited. */
   | { event: 'waiting'; round: number; needed: number; missing: readonly string[] }

@@ -1,9 +1,10 @@
+import { createReadStream } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { type Description, describe, descriptionSchema, featureMismatch, mismatch } from '../datasets/schema.js';
 import type * as wire from '../protos/messages.js';
 import { secretHex } from '../shared/digest.js';
 import { digestOf } from '../shared/node/hash.js';
-import { CLIENT_ID, PROTOCOL_VERSION } from '../shared/wire.js';
+import { CHUNK_BYTES, CLIENT_ID, PROTOCOL_VERSION } from '../shared/wire.js';
 import { Rejection } from './rejection.js';
 import type { Session } from './roster.js';
 import type { Run } from './run.js';
@@ -43,13 +44,17 @@ export class Handlers {
   constructor(run: Run) {
     this.#run = run;
     const { test } = run.options;
-    this.#testDescription = test && !run.schema ? describe({ train: test }) : undefined;
+    this.#testDescription = test && test.kind !== 'language' && !run.schema ? describe({ train: test }) : undefined;
   }
 
   getJob({ protocolVersion }: wire.GetJobRequest): wire.GetJobResponse {
     checkProtocol(protocolVersion);
     const { id, job } = this.#run.options.record;
-    return { runId: id, jobJson: JSON.stringify(job) };
+    const manifests = [...this.#run.options.checkpoints].map(([name, { manifest }]) => [
+      name,
+      JSON.stringify(manifest),
+    ]);
+    return { runId: id, jobJson: JSON.stringify(job), manifests: Object.fromEntries(manifests) };
   }
 
   /** Returns the function to call when the stream has ended. */
@@ -79,6 +84,7 @@ export class Handlers {
       ...stream,
       id: secretHex(16),
       clients,
+      groups: this.#checkGroups(request, clients),
       keyDigest: digestKey(key),
       description: this.#checkData(request, clients),
     };
@@ -96,7 +102,10 @@ export class Handlers {
   download({ digest, offset }: wire.DownloadRequest, key: string | undefined): Readable {
     digestKey(key);
     if (!Number.isSafeInteger(offset)) throw new Rejection('INVALID_ARGUMENT', 'The offset is out of range.');
-    const chunks = this.#run.spool.download(digest, offset);
+    const asset = this.#run.options.assetPaths.get(digest);
+    const chunks = asset
+      ? createReadStream(asset, { start: offset, highWaterMark: CHUNK_BYTES })
+      : this.#run.spool.download(digest, offset);
     if (!chunks) throw new Rejection('NOT_FOUND', 'The round that needed this payload is over.');
     return chunks;
   }
@@ -117,10 +126,17 @@ export class Handlers {
     if (owner !== digestKey(key)) throw new Rejection('PERMISSION_DENIED', 'That client belongs to another key.');
   }
 
+  #checkGroups({ groups }: wire.JoinRequest, clients: string[]): Map<string, string> {
+    const names = this.#run.options.checked.job.clients.groups?.map(({ name }) => name);
+    if (names && !clients.every((client) => names.includes(groups[client])))
+      throw new Rejection('INVALID_ARGUMENT', `A client must name one of the job's groups: ${names.join(', ')}.`);
+    return new Map(names && clients.map((client) => [client, groups[client]]));
+  }
+
   /** Until the schema is agreed, a site's features must match those of the sites that are already here. */
   #checkData({ descriptionJson }: wire.JoinRequest, clients: string[]): Description | undefined {
     const { schema, roster } = this.#run;
-    if (schema && !descriptionJson) return undefined;
+    if (schema?.kind === 'language' || (schema && !descriptionJson)) return undefined;
     const own = parseDescription(descriptionJson);
     if (own.rows === 0) throw new Rejection('INVALID_ARGUMENT', 'The data has no rows.');
     const other =

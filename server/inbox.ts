@@ -25,7 +25,7 @@ export interface OpenTask {
   /** Whether accepted replies stay in the spool. */
   readonly keepsReplies: boolean;
   /** Takes a reply whole, or throws a `payload` error and takes none of it. */
-  take(bytes: Uint8Array): void;
+  take(bytes: Uint8Array, client: string): void;
   /** Called just before the exchange hears of an answer. */
   onAnswer(client: string, outcome: { keptState: boolean } | { refusal: string }): void;
 }
@@ -107,13 +107,17 @@ export class Inbox {
     });
   }
 
-  #refusal(task: OpenTask, { assignmentId, reply, failure }: SubmitRequest, bytes?: Uint8Array): string | undefined {
+  #refusal(
+    task: OpenTask,
+    { clientId, assignmentId, reply, failure }: SubmitRequest,
+    bytes?: Uint8Array,
+  ): string | undefined {
     try {
       if (!reply) throw refuse(failure || 'it sent no reply');
       if (!bytes || bytes.length > task.maxBytes)
         throw refuse(`it is larger than the ${task.maxBytes} bytes that this task's reply can have`);
       if (bytes.length !== reply.size || digestOf(bytes) !== reply.digest) throw refuse('it does not match its digest');
-      task.take(bytes);
+      task.take(bytes, clientId);
       if (task.keepsReplies && reply.content.length > 0) {
         // A digest of its own sets aside whatever the client may have uploaded under this one.
         this.spool.receive({ assignmentId, digest: `inline ${reply.digest}`, offset: 0, chunk: bytes });

@@ -23,16 +23,17 @@ export async function checkSameJob(
 ) {
   const refuse = (why: string) =>
     inputError(`${folder} holds a different run: ${why}. Choose another --out, or delete that folder.`);
-  const { job, definition } = given;
-  const otherMethod = firstDifference((run.job as typeof job).method.name, definition.name, ['method']);
-  if (otherMethod) throw refuse(otherMethod);
+  const { job, definition, verifier } = given;
+  const codeOf = ({ method, verifier }: typeof job) => ({ method: method.name, verifier });
+  const otherCode = firstDifference(codeOf(run.job as typeof job), codeOf(job));
+  if (otherCode) throw refuse(otherCode);
   if (run.methodVersion !== definition.version) {
     throw refuse(
       `it used version ${run.methodVersion} of "${definition.name}", and this is version ${definition.version}`,
     );
   }
   // Checking the stored job again gives it the defaults of keys that were added since it was stored.
-  const stored = (await checkJob(run.job, [definition])).job;
+  const stored = (await checkJob(run.job, [definition, verifier])).job;
   const difference = firstDifference({ ...stored, rounds: job.rounds }, withoutPaths(job));
   if (difference) throw refuse(difference);
   const changed = Object.keys({ ...run.inputs, ...inputs }).find((key) => run.inputs[key] !== inputs[key]);

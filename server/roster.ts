@@ -10,6 +10,8 @@ import type { Member } from './storage/storage.js';
 export interface Session {
   readonly id: string;
   readonly clients: readonly string[];
+  /** By client. */
+  readonly groups: ReadonlyMap<string, string>;
   readonly keyDigest: string;
   readonly description?: Description;
   send(event: Sent<JoinResponse>): void;

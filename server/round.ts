@@ -1,6 +1,6 @@
-import type { Examples } from '../datasets/schema.js';
+import type { TextExamples } from '../datasets/texts.js';
 import type { Compute } from '../kernels/engine.js';
-import type { Ask, AskOptions, Collected, Federation, Metrics, Task } from '../methods/contract.js';
+import type { Ask, AskOptions, Collected, Domain, Federation, Metrics, Question } from '../methods/contract.js';
 import { CoveyError } from '../shared/errors.js';
 import type { Fields, SummableFields, Values } from '../shared/fields.js';
 import { digestOf } from '../shared/node/hash.js';
@@ -23,16 +23,18 @@ export interface RoundContext {
   readonly deadlineMs?: number;
   /** Covers what every reply depends on: the run, its job and its schema. */
   readonly setupDigest: string;
-  readonly tasks: readonly Task[];
-  readonly test?: Examples;
+  readonly tasks: readonly Question[];
+  readonly test?: Domain['data'];
+  readonly public?: TextExamples;
   readonly signal: AbortSignal;
   emit(event: ServerEvent): void;
 }
 
 /** One attempt at one round: what a method sees as the federation, and what the run then commits. */
-export class Round implements Federation {
+export class Round implements Federation<Domain> {
   readonly population: number;
-  readonly test?: Examples;
+  readonly test?: Domain['data'];
+  readonly public?: TextExamples;
   readonly metrics: Record<string, number> = {};
   readonly clientMetrics = new Map<string, Metrics>();
   /** The private states that become final if this round commits. */
@@ -40,6 +42,8 @@ export class Round implements Federation {
   /** Accepted replies to the first task. */
   contributors: number | undefined;
   readonly #context: RoundContext;
+  /** As they were when the round opened. */
+  readonly #groups: ReadonlyMap<string, string | undefined>;
   #asked = 0;
 
   constructor(
@@ -52,20 +56,26 @@ export class Round implements Federation {
     this.#context = context;
     this.population = context.roster.members.size;
     this.test = context.test;
+    this.public = context.public;
+    this.#groups = new Map(cohort.map((client) => [client, context.roster.sessionOf(client)?.groups.get(client)]));
   }
 
-  mean<Q extends Fields, R extends SummableFields, S>(task: Task<Q, R, S>, request: Ask<Q>, options?: AskOptions) {
+  readonly groupOf = (client: string) => this.#groups.get(client);
+
+  readonly warn = (message: string) => this.#context.emit({ event: 'warning', round: this.round, message });
+
+  mean<Q extends Fields, R extends SummableFields>(task: Question<Q, R>, request: Ask<Q>, options?: AskOptions<R>) {
     return this.#add('mean', task, request, options);
   }
 
-  sum<Q extends Fields, R extends SummableFields, S>(task: Task<Q, R, S>, request: Ask<Q>, options?: AskOptions) {
+  sum<Q extends Fields, R extends SummableFields>(task: Question<Q, R>, request: Ask<Q>, options?: AskOptions<R>) {
     return this.#add('sum', task, request, options);
   }
 
-  async collect<Q extends Fields, R extends Fields, S>(
-    task: Task<Q, R, S>,
+  async collect<Q extends Fields, R extends Fields>(
+    task: Question<Q, R>,
     request: Ask<Q>,
-    options?: AskOptions,
+    options?: AskOptions<R>,
   ): Promise<Collected<R>> {
     const accepted = await this.#ask(task, request, options);
     const { spool } = this.#context;
@@ -85,11 +95,11 @@ export class Round implements Federation {
     else this.clientMetrics.set(client, { ...this.clientMetrics.get(client), ...finite });
   }
 
-  async #add<Q extends Fields, R extends SummableFields, S>(
+  async #add<Q extends Fields, R extends SummableFields>(
     how: 'sum' | 'mean',
-    task: Task<Q, R, S>,
+    task: Question<Q, R>,
     request: Ask<Q>,
-    options?: AskOptions,
+    options?: AskOptions<R>,
   ) {
     const sum = new Sum(task.reply);
     await this.#ask(task, request, options, (reply) => sum.add(reply));
@@ -97,10 +107,10 @@ export class Round implements Federation {
   }
 
   /** Returns the accepted assignments by client. With no `fold`, their replies stay in the spool. */
-  async #ask<Q extends Fields, R extends Fields, S>(
-    task: Task<Q, R, S>,
+  async #ask<Q extends Fields, R extends Fields>(
+    task: Question<Q, R>,
     request: Ask<Q>,
-    { among }: AskOptions = {},
+    { among, check }: AskOptions<R> = {},
     fold?: (reply: Reply<R>) => void,
   ) {
     const { roster, inbox, quorum, deadlineMs, tasks, signal, emit } = this.#context;
@@ -127,8 +137,9 @@ export class Round implements Federation {
       assignments,
       maxBytes: maxReplyBytes(task.reply),
       keepsReplies: !fold,
-      take(bytes) {
+      take(bytes, client) {
         const reply = decodeReply(task.reply, bytes);
+        check?.(reply.values, client);
         fold?.(reply);
       },
       onAnswer: (client, outcome) => {
@@ -162,11 +173,7 @@ export class Round implements Federation {
     }
   }
 
-  #assign<Q extends Fields>(
-    task: Pick<Task<Q>, 'name' | 'request'>,
-    ask: Ask<Q>,
-    members: readonly string[],
-  ): Map<string, Issued> {
+  #assign<Q extends Fields>(task: Question<Q>, ask: Ask<Q>, members: readonly string[]): Map<string, Issued> {
     const { roster, spool, setupDigest } = this.#context;
     const offer = (values: Values<Q>) => {
       try {

@@ -1,36 +1,37 @@
 import type { Rows } from '../datasets/rows.js';
-import { agree, conform, type DataSchema, describe } from '../datasets/schema.js';
+import { agree, type DataSchema, describe } from '../datasets/schema.js';
 import type { Engine } from '../kernels/engine.js';
+import type { Domain } from '../methods/contract.js';
+import type { Instance } from '../methods/instance.js';
 import { type CohortRules, cohortRules, withoutPaths } from '../methods/job.js';
-import { type CheckedJob, type Instance, instantiate } from '../methods/registry.js';
+import type { CheckedJob } from '../methods/registry.js';
 import type { End, JoinResponse, Sent } from '../protos/messages.js';
 import { CoveyError, messageOf, packError } from '../shared/errors.js';
 import { digestOf } from '../shared/node/hash.js';
 import { SeededRandom } from '../shared/random.js';
 import { byName } from '../shared/records.js';
-import { allFinite, type Tensors } from '../shared/tensor.js';
+import { allFinite } from '../shared/tensor.js';
 import { decodeTree, encodeTree, tensorsIn } from '../shared/tree.js';
 import type { ServerEvent } from './events.js';
 import { Inbox } from './inbox.js';
+import type { Inputs } from './inputs.js';
 import { Roster, type Session } from './roster.js';
 import { Round, type RoundContext } from './round.js';
 import { Spool } from './spool.js';
 import type { RunFolder } from './storage/run-folder.js';
 import type { Checkpoint, Member, RunRecord } from './storage/storage.js';
 
-export interface RunOptions {
+export interface RunOptions extends Inputs {
   readonly checked: CheckedJob;
   readonly record: RunRecord;
   readonly folder: RunFolder;
   readonly checkpoint?: Checkpoint;
   readonly members: readonly Member[];
   readonly engine: Engine;
-  readonly test?: Rows;
-  /** A simulation knows its clients and their schema beforehand. */
-  readonly population?: { readonly clients: ReadonlySet<string>; readonly schema: DataSchema };
+  /** A simulation knows its clients beforehand. */
+  readonly population?: { readonly clients: ReadonlySet<string> };
   readonly heartbeatMs: number;
   readonly signal: AbortSignal;
-  startingWeights(instance: Instance): Tensors;
   emit(event: ServerEvent): void;
 }
 
@@ -44,7 +45,7 @@ export class Run {
   readonly roster: Roster;
   readonly spool: Spool;
   readonly inbox: Inbox;
-  schema: DataSchema | undefined;
+  schema: Domain['schema'] | undefined;
   #checkpoint: Checkpoint | undefined;
   #end: Sent<End> | undefined;
   /** Clients that have been sent the end. */
@@ -58,7 +59,7 @@ export class Run {
     this.inbox = new Inbox(this.spool);
     this.#rules = cohortRules(options.checked.job);
     this.#checkpoint = options.checkpoint;
-    this.schema = options.checkpoint?.schema ?? options.population?.schema;
+    this.schema = options.checkpoint?.schema ?? options.schema;
   }
 
   /** Tells a new session all that still holds. */
@@ -74,10 +75,10 @@ export class Run {
   }
 
   async train(): Promise<{ instance: Instance; state: unknown; checkpoint: Checkpoint }> {
-    const { checked, record, folder, population, test, signal, emit } = this.options;
+    const { checked, record, folder, population, signal, emit } = this.options;
     const { job } = checked;
     const schema = this.schema ?? (await this.#agreeOnSchema());
-    const instance = instantiate(checked, schema);
+    const { instance, startingWeights, ...data } = this.options.build(schema);
     const deadlineSeconds = job.clients.deadlineSeconds ?? (population ? undefined : DEFAULT_DEADLINE_SECONDS);
     const context: RoundContext = {
       roster: this.roster,
@@ -87,7 +88,7 @@ export class Run {
       deadlineMs: deadlineSeconds && deadlineSeconds * 1000,
       setupDigest: digestOf(JSON.stringify([record.id, withoutPaths(job), schema])),
       tasks: instance.method.tasks,
-      test: test && conform(test, schema),
+      ...data,
       signal,
       emit,
     };
@@ -96,8 +97,8 @@ export class Run {
     let bytes = this.#checkpoint
       ? await folder.blobs.get(this.#checkpoint.stateDigest)
       : encodeTree(
-          instance.method.initial({
-            weights: this.options.startingWeights(instance),
+          await instance.method.initial({
+            weights: await startingWeights(),
             random: new SeededRandom(job.seed, 'initial'),
           }),
         );
@@ -211,11 +212,12 @@ export class Run {
 
   async #agreeOnSchema(): Promise<DataSchema> {
     await this.#gather(1);
-    const { test } = this.options;
+    const test = this.options.test as Rows | undefined;
     const sites = this.roster.sessions.flatMap(({ description }) => description ?? []);
-    this.schema = agree(test ? [...sites, { ...describe({ train: test }), rows: 0 }] : sites);
+    const schema = agree(test ? [...sites, { ...describe({ train: test }), rows: 0 }] : sites);
+    this.schema = schema;
     for (const session of this.roster.sessions) session.send({ dataSchema: { json: JSON.stringify(this.schema) } });
-    return this.schema;
+    return schema;
   }
 
   #settlement(clients: readonly string[]): Sent<JoinResponse> {

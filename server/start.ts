@@ -1,25 +1,22 @@
-import { join } from 'node:path';
-import { loadDataset } from '../datasets/node/load.js';
-import type { Rows } from '../datasets/rows.js';
-import { conform } from '../datasets/schema.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Engine } from '../kernels/engine.js';
 import { openEngine } from '../kernels/node/open.js';
-import { seededWeights } from '../methods/common/training.js';
-import { cohortRules, tableOptions, withoutPaths } from '../methods/job.js';
-import { decodeWeights, encodeModel, MODEL_FILE } from '../methods/model-file.js';
-import { type CheckedJob, type Instance, instantiate } from '../methods/registry.js';
+import type { Instance } from '../methods/instance.js';
+import { withoutPaths } from '../methods/job.js';
+import { encodeModel, sharedFiles } from '../methods/model-file.js';
+import type { CheckedJob } from '../methods/registry.js';
 import { DEFAULT_ADDRESS, parseLoopback, showAddress } from '../shared/address.js';
 import { secretHex } from '../shared/digest.js';
-import { CoveyError, inputError, messageOf } from '../shared/errors.js';
-import { readInput, writeAtomically } from '../shared/node/files.js';
-import { digestOf, TensorHash } from '../shared/node/hash.js';
+import { CoveyError, messageOf } from '../shared/errors.js';
+import { writeAll } from '../shared/node/files.js';
+import { TensorHash } from '../shared/node/hash.js';
 import type { Tensors } from '../shared/tensor.js';
 import type { RoundSummary, ServerEvent } from './events.js';
 import { listen } from './grpc.js';
 import { Handlers } from './handlers.js';
+import { readInputs, type Simulation } from './inputs.js';
 import { checkSameJob } from './resume.js';
-import { Run, type RunOptions } from './run.js';
+import { Run } from './run.js';
 import { openRunFolder } from './storage/run-folder.js';
 import type { Member } from './storage/storage.js';
 
@@ -34,7 +31,7 @@ export interface ServerOptions {
   readonly listen?: string;
   readonly backend?: BackendChoice;
   readonly heartbeatMs?: number;
-  readonly simulation?: NonNullable<RunOptions['population']> & { readonly test?: Rows; readonly dataDigest: string };
+  readonly simulation?: Simulation;
   /** Replaces the engine on its own thread. */
   openEngine?(choice: BackendChoice): Promise<Engine>;
   onEvent?(event: ServerEvent): void;
@@ -67,43 +64,16 @@ export interface Server {
   close(): Promise<void>;
 }
 
-/** Reads every file that the job names, so that a bad one is found before the run folder is touched. */
-async function readInputs({ job: checked, simulation }: ServerOptions) {
-  const { job, definition } = checked;
-  if (definition.pooled && cohortRules(job).count > 1) {
-    throw inputError(
-      `method: "${definition.name}" needs all the data in one place. Simulate it, or set clients.count to 1.`,
-    );
-  }
-  const own = job.server.data && (await loadDataset(job.server.data.path, tableOptions(job)));
-  const test = own ? (own.test ?? own.train) : simulation?.test;
-  const from = job.model.from && { path: job.model.from, bytes: await readInput(job.model.from) };
-  const startingWeights = ({ model }: Instance) =>
-    from ? decodeWeights(from.bytes, model, from.path) : seededWeights(job, model);
-  if (simulation) {
-    const instance = instantiate(checked, simulation.schema);
-    if (from) startingWeights(instance);
-    if (test) conform(test, simulation.schema);
-  }
-  const digests = {
-    ...(simulation && { 'data.path': simulation.dataDigest }),
-    ...(own && { 'server.data': own.digest }),
-    ...(from && { 'model.from': digestOf(from.bytes) }),
-  };
-  return { test, startingWeights, digests };
-}
-
 async function finish(run: Run, out: string): Promise<Finished> {
   const { folder, record, signal } = run.options;
   try {
     const { instance, state, checkpoint } = await run.train();
     const model = instance.method.model?.(state);
-    const file = model && { path: join(out, MODEL_FILE), bytes: encodeModel({ weights: model }, instance) };
-    if (file) await writeAtomically(file.path, file.bytes);
+    const modelPath = model && (await writeAll(out, sharedFiles(model, instance)));
     await folder.blobs.keepOnly([checkpoint.stateDigest]);
-    run.announce({ model: file && run.spool.offer(file.bytes) });
+    run.announce({ model: model && run.spool.offer(encodeModel({ weights: model }, instance)) });
     const modelSha256 = new TensorHash().add(model ?? {}).hex();
-    return { instance, last: checkpoint, model, modelPath: file?.path, modelSha256, members: run.roster.members };
+    return { instance, last: checkpoint, model, modelPath, modelSha256, members: run.roster.members };
   } catch (error) {
     if (signal.reason instanceof Stopped) throw signal.reason;
     const failure = messageOf(error);
@@ -123,7 +93,8 @@ class Stopped extends CoveyError {
 export async function startServer(options: ServerOptions): Promise<Server> {
   const { job: checked, out, backend = 'auto', heartbeatMs = HEARTBEAT_MS } = options;
   const address = parseLoopback(options.listen ?? DEFAULT_ADDRESS);
-  const { test, startingWeights, digests } = await readInputs(options);
+  const inputs = await readInputs(checked, options.simulation, options.onEvent);
+  const { digests } = inputs;
 
   const folder = openRunFolder(out);
   const cleanUps: (() => unknown)[] = [() => folder.close()];
@@ -153,16 +124,15 @@ export async function startServer(options: ServerOptions): Promise<Server> {
     const emit = options.onEvent ?? (() => {});
     const population = options.simulation;
     const run = new Run({
+      ...inputs,
       checked,
       record,
       folder,
       checkpoint,
       members,
       engine,
-      test,
       population,
       heartbeatMs,
-      startingWeights,
       emit,
       signal: stop.signal,
     });

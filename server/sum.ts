@@ -71,8 +71,9 @@ export class Sum<F extends SummableFields> {
         data: data ?? [value as number],
       }));
     });
-    const limit = MAX_TERM / weight;
+    const weightOf = (field: string) => (this.fields[field].unweighted ? 1 : weight);
     for (const { field, name, data } of terms) {
+      const limit = MAX_TERM / weightOf(field);
       for (let i = 0; i < data.length; i++) {
         if (Math.abs(data[i]) > limit) throw refuse(`"${name ? `${field}/${name}` : field}" is too large to add`);
       }
@@ -84,15 +85,15 @@ export class Sum<F extends SummableFields> {
         weight: new Accumulator(1),
       };
       this.#totals[field].set(name, total);
-      total.values.add(data, weight);
+      total.values.add(data, weightOf(field));
       total.weight.add([1], weight);
     }
   }
 
   /** Counters are rounded, and stay integers. */
   result(how: 'sum' | 'mean'): Values<F> {
-    const finish = ({ spec, values, weight }: Total): number | HostTensor => {
-      const divisor = how === 'mean' ? weight.at(0) : 1;
+    const finish = ({ spec, values, weight }: Total, field: string): number | HostTensor => {
+      const divisor = how === 'mean' && !this.fields[field].unweighted ? weight.at(0) : 1;
       if (!spec) return values.at(0) / divisor;
       const tensor = zeros(spec);
       const { data, dtype } = tensor;
@@ -101,7 +102,9 @@ export class Sum<F extends SummableFields> {
       return tensor;
     };
     return mapValues(this.#totals, (totals, field) => {
-      const parts = mapValues(Object.fromEntries([...totals].sort(([a], [b]) => (a < b ? -1 : 1))), finish);
+      const parts = mapValues(Object.fromEntries([...totals].sort(([a], [b]) => (a < b ? -1 : 1))), (total) =>
+        finish(total, field),
+      );
       return this.fields[field].kind === 'number' ? parts[''] : parts;
     }) as Values<F>;
   }

@@ -16,6 +16,8 @@ import {
 export interface Field<Value> {
   /** What it carries. Only tensors and numbers can be summed. */
   readonly kind: 'tensors' | 'number' | 'text' | 'records';
+  /** It is added up as it stands, whatever a reply's weight, and even in a mean. */
+  readonly unweighted?: boolean;
   /** An upper bound on its encoded size. */
   readonly maxBytes: number;
   /** Returns the value, or throws a `payload` error that says what is wrong without quoting any data. */
@@ -67,6 +69,9 @@ export const number = ({ min = -Infinity, max = Infinity } = {}): Field<number> 
     return value;
   },
 });
+
+/** A count or a sum, such as the number of rollouts. The server gets the total over clients. */
+export const tally = (): Field<number> => ({ ...number({ min: 0 }), unweighted: true });
 
 /** JSON that fits a schema: rollouts, reasoning paths, ids. Say `kind: 'text'` if any of it is free text. */
 export function records<Schema extends z.ZodType>(

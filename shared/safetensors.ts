@@ -1,7 +1,15 @@
 import { z } from 'zod';
 import { CoveyError } from './errors.js';
 import { byName, isRecord } from './records.js';
-import { arrayTypes, bytesOf, countOf, type HostTensor, type TensorData, type Tensors } from './tensor.js';
+import {
+  arrayTypes,
+  bytesOf,
+  countOf,
+  type HostTensor,
+  type TensorData,
+  type TensorSpecs,
+  type Tensors,
+} from './tensor.js';
 
 export interface Safetensors {
   tensors: Tensors;
@@ -16,26 +24,34 @@ const metadataSchema = z.record(z.string(), z.string()).default({});
 /** I64 is read because PyTorch stores BatchNorm's counter in it. */
 const elementBytes = new Map([
   ['F32', 4],
+  ['F16', 2],
+  ['BF16', 2],
   ['I32', 4],
   ['I64', 8],
 ]);
 
-/** Tensors are written in name order, so equal content gives equal bytes. */
-export function encodeSafetensors(tensors: Tensors, metadata: Safetensors['metadata'] = {}): Uint8Array {
-  const names = Object.keys(tensors).sort(byName);
+/** All that comes before the values, and the order in which they must follow: by name, so equal content gives equal bytes. */
+export function encodeHeader(specs: TensorSpecs, metadata: Safetensors['metadata'], alignment = 8) {
+  const names = Object.keys(specs).sort(byName);
   let dataBytes = 0;
   const entries = names.map((name) => {
-    const { dtype, shape, data } = tensors[name];
+    const { dtype, shape } = specs[name];
     const start = dataBytes;
-    dataBytes += data.byteLength;
+    dataBytes += 4 * countOf(shape);
     return [name, { dtype: dtype === 'float32' ? 'F32' : 'I32', shape, data_offsets: [start, dataBytes] }];
   });
-  const header = new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', metadata], ...entries])));
-  const headerBytes = Math.ceil(header.length / 8) * 8;
-  let offset = LENGTH_BYTES + headerBytes;
-  const bytes = new Uint8Array(offset + dataBytes);
-  new DataView(bytes.buffer).setBigUint64(0, BigInt(headerBytes), true);
-  bytes.fill(0x20, LENGTH_BYTES, offset).set(header, LENGTH_BYTES);
+  const json = new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', metadata], ...entries])));
+  const header = new Uint8Array(Math.ceil((LENGTH_BYTES + json.length) / alignment) * alignment).fill(0x20);
+  new DataView(header.buffer).setBigUint64(0, BigInt(header.length - LENGTH_BYTES), true);
+  header.set(json, LENGTH_BYTES);
+  return { header, names, dataBytes };
+}
+
+export function encodeSafetensors(tensors: Tensors, metadata: Safetensors['metadata'] = {}): Uint8Array {
+  const { header, names, dataBytes } = encodeHeader(tensors, metadata);
+  const bytes = new Uint8Array(header.length + dataBytes);
+  bytes.set(header);
+  let offset = header.length;
   for (const name of names) {
     bytes.set(bytesOf(tensors[name].data), offset);
     offset += tensors[name].data.byteLength;
@@ -45,38 +61,64 @@ export function encodeSafetensors(tensors: Tensors, metadata: Safetensors['metad
 
 const malformed = (why: string) => new CoveyError('payload', `not valid safetensors: ${why}`);
 
-/** The tensors are views of `bytes` where alignment allows. */
-export function decodeSafetensors(bytes: Uint8Array): Safetensors {
-  if (bytes.length < LENGTH_BYTES) throw malformed('it is too short to have a header');
-  const dataStart = LENGTH_BYTES + Number(new DataView(bytes.buffer, bytes.byteOffset).getBigUint64(0, true));
-  if (dataStart > bytes.length) throw malformed('its header claims more bytes than there are');
-  const { __metadata__, ...entries } = parseHeader(bytes.subarray(LENGTH_BYTES, dataStart));
+/** Where a tensor lies in a file, and its type as the format names it. */
+export interface Entry {
+  readonly name: string;
+  readonly dtype: string;
+  readonly shape: readonly number[];
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Where the values begin, given the first bytes of a file and its size. */
+export function dataStartOf(first: Uint8Array, fileBytes: number): number {
+  if (first.length < LENGTH_BYTES) throw malformed('it is too short to have a header');
+  const dataStart = LENGTH_BYTES + Number(new DataView(first.buffer, first.byteOffset).getBigUint64(0, true));
+  if (dataStart > fileBytes) throw malformed('its header claims more bytes than there are');
+  return dataStart;
+}
+
+/** The tensors of a file in the order in which they lie. `first` must reach to where their values begin. */
+export function decodeHeader(
+  first: Uint8Array,
+  fileBytes: number,
+): { entries: Entry[]; metadata: Safetensors['metadata'] } {
+  const dataStart = dataStartOf(first, fileBytes);
+  const { __metadata__, ...described } = parseHeader(first.subarray(LENGTH_BYTES, dataStart));
   const metadata = metadataSchema.safeParse(__metadata__);
   if (!metadata.success) throw malformed('its metadata is not a map of strings');
 
-  const layout = Object.entries(entries).map(([name, value]) => {
+  const entries = Object.entries(described).map(([name, value]) => {
     const entry = entrySchema.safeParse(value);
     if (!entry.success) throw malformed(`the entry for "${name}" is malformed`);
     const { dtype, shape, data_offsets } = entry.data;
     return { name, dtype, shape, start: dataStart + data_offsets[0], end: dataStart + data_offsets[1] };
   });
-  layout.sort((a, b) => a.start - b.start || a.end - b.end);
+  entries.sort((a, b) => a.start - b.start || a.end - b.end);
 
   let covered = dataStart;
-  const tensors = layout.map(({ name, dtype, shape, start, end }): [string, HostTensor] => {
+  for (const { name, dtype, shape, start, end } of entries) {
     const width = elementBytes.get(dtype);
-    if (!width) throw malformed(`"${name}" has type ${dtype}, and only F32, I32 and I64 can be read`);
-    if (start !== covered || end - start !== countOf(shape) * width)
+    if (start !== covered || end < start || (width && end - start !== countOf(shape) * width))
       throw malformed(`the offsets of "${name}" are wrong`);
-    if (end > bytes.length) throw malformed(`it ends in the middle of "${name}"`);
+    if (end > fileBytes) throw malformed(`it ends in the middle of "${name}"`);
     covered = end;
-    return [
-      name,
-      { dtype: dtype === 'F32' ? 'float32' : 'int32', shape, data: view(name, dtype, bytes.subarray(start, end)) },
-    ];
-  });
-  if (covered !== bytes.length) throw malformed('it has bytes that belong to no tensor');
-  return { tensors: Object.fromEntries(tensors), metadata: metadata.data };
+  }
+  if (covered !== fileBytes) throw malformed('it has bytes that belong to no tensor');
+  return { entries, metadata: metadata.data };
+}
+
+/** A view of `bytes`, where its type and alignment allow. Half precision is widened. */
+export function decodeTensor({ name, dtype, shape }: Entry, bytes: Uint8Array): HostTensor {
+  if (!elementBytes.has(dtype))
+    throw malformed(`"${name}" has type ${dtype}, and only ${[...elementBytes.keys()].join(', ')} can be read`);
+  return { dtype: dtype.includes('F') ? 'float32' : 'int32', shape, data: view(name, dtype, bytes) };
+}
+
+export function decodeSafetensors(bytes: Uint8Array): Safetensors {
+  const { entries, metadata } = decodeHeader(bytes, bytes.length);
+  const tensors = entries.map((entry) => [entry.name, decodeTensor(entry, bytes.subarray(entry.start, entry.end))]);
+  return { tensors: Object.fromEntries(tensors), metadata };
 }
 
 function parseHeader(bytes: Uint8Array): Record<string, unknown> {
@@ -95,6 +137,31 @@ function view(name: string, dtype: string, bytes: Uint8Array): TensorData {
     });
   }
   const aligned = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
+  if (dtype.endsWith('F16')) {
+    const halves = new Uint16Array(aligned.buffer, aligned.byteOffset, aligned.length / 2);
+    const [table, values] = [widened(dtype), new Float32Array(halves.length)];
+    for (let i = 0; i < values.length; i++) values[i] = table[halves[i]];
+    return values;
+  }
   const type = arrayTypes[dtype === 'F32' ? 'float32' : 'int32'];
   return new type(aligned.buffer as ArrayBuffer, aligned.byteOffset, aligned.length / 4);
+}
+
+const tables = new Map<string, Float32Array>();
+
+/** The value of each 16-bit pattern. A bfloat16 is the top half of a float32. */
+function widened(dtype: string): Float32Array {
+  const fromHalf = (bits: number) => {
+    const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
+    const special = fraction ? Number.NaN : Infinity;
+    const size = exponent === 31 ? special : exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14;
+    return bits >> 15 ? -size : size;
+  };
+  const table =
+    tables.get(dtype) ??
+    (dtype === 'F16'
+      ? new Float32Array(2 ** 16).map((_, bits) => fromHalf(bits))
+      : new Float32Array(new Uint32Array(2 ** 16).map((_, bits) => bits << 16).buffer));
+  tables.set(dtype, table);
+  return table;
 }

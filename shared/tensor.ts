@@ -25,6 +25,14 @@ export interface HostTensor extends TensorSpec {
   readonly data: TensorData;
 }
 
+/** A frozen tensor that stays in its file. A back end maps it, or uploads it once, and it can never be sent. */
+export interface MappedTensor extends TensorSpec {
+  readonly file: string;
+  /** In bytes. */
+  readonly offset: number;
+}
+
+export type MappedTensors = Readonly<Record<string, MappedTensor>>;
 export type TensorSpecs = Readonly<Record<string, TensorSpec>>;
 export type Tensors = Readonly<Record<string, HostTensor>>;
 

@@ -1,8 +1,9 @@
-import { dirname, isAbsolute, join } from 'node:path';
+import { existsSync } from 'node:fs';
+import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
 import { inputError, messageOf } from '../shared/errors.js';
 import { readInput } from '../shared/node/files.js';
-import { isRecord } from '../shared/records.js';
+import { isRecord, mapValues } from '../shared/records.js';
 import { type KeyPath, SettingError } from '../shared/settings.js';
 import { DEFAULT_JOB } from './default-job.js';
 
@@ -15,21 +16,44 @@ export interface JobFile {
 
 type Keys = Record<string, unknown>;
 
-/** The keys that name files, and so are relative to the job file. */
-const PATH_KEYS = [
-  ['data', 'path'],
-  ['model', 'from'],
-  ['server', 'data'],
-  ['server', 'data', 'path'],
-];
-
 const getIn = (root: unknown, path: readonly string[]) =>
   path.reduce((value, key) => (isRecord(value) ? value[key] : undefined), root);
 
-/** A bare name grows into `{ name }` when a key is set under it. */
+/** A bare name grows into `{ name }` when a key is set under it. A number picks an item of a list. */
 export function setIn(root: unknown, [key, ...rest]: readonly string[], value: unknown): Keys {
   const keys = isRecord(root) ? root : typeof root === 'string' ? { name: root } : {};
-  return { ...keys, [key]: rest.length ? setIn(keys[key], rest, value) : value };
+  const [old, [index, ...below]] = [keys[key], rest];
+  if (Array.isArray(old) && Object.hasOwn(old, index ?? '') && index !== 'length')
+    return { ...keys, [key]: old.with(Number(index), below.length ? setIn(old[Number(index)], below, value) : value) };
+  return { ...keys, [key]: rest.length ? setIn(old, rest, value) : value };
+}
+
+/** Makes the paths in a job relative to the working directory, given the folder of its file. */
+function resolvePaths(job: Keys, folder: string): Keys {
+  const file = (value: unknown) =>
+    typeof value === 'string' && value && !isAbsolute(value) ? join(folder, value) : value;
+  const within = (value: unknown, changes: Record<string, (value: unknown) => unknown>) =>
+    isRecord(value)
+      ? mapValues(value, (each, key) => (Object.hasOwn(changes, key) ? changes[key](each) : each))
+      : value;
+  const source = (value: unknown) => within(file(value), { path: file });
+  // What is neither there nor written as a path is a name on the Hugging Face Hub.
+  const checkpoint = (value: unknown) =>
+    typeof value === 'string' && (value.startsWith('.') || existsSync(join(folder, value)))
+      ? resolve(folder, value)
+      : value;
+  const name = (value: unknown) => (String(value).includes('/') ? checkpoint(value) : value);
+  const model = (value: unknown) =>
+    isRecord(value) ? within(value, { name, from: value.name === 'pretrained' ? checkpoint : file }) : name(value);
+  const groups = (value: unknown) =>
+    Array.isArray(value) ? value.map((group) => within(group, { model, data: source })) : value;
+  return within(job, {
+    model,
+    data: (value) => within(value, { path: file }),
+    public: source,
+    server: (value) => within(value, { data: source }),
+    clients: (value) => within(value, { groups }),
+  }) as Keys;
 }
 
 /** A key with nothing after it, as when its contents are commented out, counts as left out. */
@@ -88,17 +112,14 @@ export async function readJobFile(
   const text = path === undefined ? '' : new TextDecoder().decode(await readInput(path));
   const { value, lineOf } = parseYaml(text, (line) => `${path}, line ${line}`);
   if (value !== null && !isRecord(value)) throw inputError(`${path}: a job is a set of keys, such as "rounds: 10".`);
-  let written = withoutNulls(value ?? {});
-  for (const keys of PATH_KEYS) {
-    const file = getIn(written, keys);
-    if (path && typeof file === 'string' && file && !isAbsolute(file))
-      written = setIn(written, keys, join(dirname(path), file));
-  }
+  const written = resolvePaths(withoutNulls(value ?? {}), dirname(path ?? '.'));
 
   const overrides = sets.map(parseOverride);
   const override = (base: Keys) =>
     withoutNulls(overrides.reduce((job, each) => setIn(job, each.path, each.value), base));
-  const embedded = purpose === 'simulation' && getIn(override(written), ['data', 'path']) === undefined;
+  const embedded =
+    purpose === 'simulation' &&
+    ['path', 'generate'].every((key) => getIn(override(written), ['data', key]) === undefined);
   return {
     written: override(embedded ? { ...DEFAULT_JOB, ...written } : written),
     locate(error) {

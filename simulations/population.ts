@@ -1,27 +1,28 @@
-import { loadDataset } from '../datasets/node/load.js';
+import { type LoadedDataset, loadDataset } from '../datasets/node/load.js';
+import { loadTexts } from '../datasets/node/load-texts.js';
 import { partition, rowsByValue } from '../datasets/partition.js';
-import { type Dataset, holdOut, type Rows, select } from '../datasets/rows.js';
-import { cohortRules, type Job } from '../methods/job.js';
+import { type AnyRows, type Dataset, holdOut, select } from '../datasets/rows.js';
+import { cohortRules, type Job, trainsLanguage } from '../methods/job.js';
 import { inputError } from '../shared/errors.js';
 import { SeededRandom } from '../shared/random.js';
 import { range } from '../shared/records.js';
 import { SettingError } from '../shared/settings.js';
 import { CLIENT_ID } from '../shared/wire.js';
 
-export interface Population {
+export interface Population<R extends AnyRows = AnyRows> {
   /** All the rows, with the test rows that everyone shares. */
-  readonly whole: Dataset;
-  readonly clients: ReadonlyMap<string, Dataset>;
+  readonly whole: Dataset<R>;
+  readonly clients: ReadonlyMap<string, Dataset<R>>;
   /** The group of each client that has one. */
   readonly groups: ReadonlyMap<string, string>;
   /** Training rows that `data.trainRows` left to no client. */
-  readonly spare: Rows;
+  readonly spare: R;
   readonly digest: string;
 }
 
 /** Padded, so that name order is number order. */
-const numbered = (count: number) =>
-  range(count).map((i) => `client-${String(i + 1).padStart(String(count).length, '0')}`);
+const numbered = (count: number, stem = 'client') =>
+  range(count).map((i) => `${stem}-${String(i + 1).padStart(String(count).length, '0')}`);
 
 /** Clients take the names of their groups, if those can be folder names on any system. */
 function namedAfter(groups: string[]): string[] {
@@ -32,8 +33,8 @@ function namedAfter(groups: string[]): string[] {
 }
 
 /** Which rows train, which test, and which are left over. */
-function chooseRows({ seed, data, evaluate }: Job, loaded: Dataset): Dataset & { spare: Rows } {
-  const setAside = (dataset: Dataset, purpose: string) =>
+function chooseRows({ seed, data, evaluate }: Job, loaded: Dataset<AnyRows>): Dataset<AnyRows> & { spare: AnyRows } {
+  const setAside = (dataset: Dataset<AnyRows>, purpose: string) =>
     holdOut(dataset, data.testFraction, new SeededRandom(seed, purpose));
   const tested = evaluate.on === 'own' ? { train: loaded.train } : setAside(loaded, 'holdout');
   // Validation rows come out of the training rows, so tuning never sees the test rows.
@@ -48,42 +49,76 @@ function chooseRows({ seed, data, evaluate }: Job, loaded: Dataset): Dataset & {
   };
 }
 
-/** Splits the job's data among its clients. The server and every worker run this, and get the same. */
-export async function loadPopulation(job: Job, pooled = false): Promise<Population> {
-  const { path, label, ignore, testFraction, partition: how } = job.data;
-  const loaded = await loadDataset(path, { label, ignore, groupBy: how.name === 'column' ? how.column : undefined });
+/** A group's only client has its name. Several are numbered. */
+const seatsOf = ({ clients }: Job) =>
+  (clients.groups ?? []).flatMap(({ name, count }) =>
+    (count === 1 ? [name] : numbered(count, name)).map((id) => ({ id, group: name })),
+  );
+
+async function load(
+  job: Job,
+  source: Pick<Job['data'], 'path' | 'generate'>,
+  purpose: string,
+): Promise<LoadedDataset<AnyRows>> {
+  const { label, ignore, partition: how } = job.data;
+  const fields = { label, ignore, groupBy: how.name === 'column' ? how.column : undefined };
+  const loaded = trainsLanguage(job)
+    ? await loadTexts(source, new SeededRandom(job.seed, purpose), fields)
+    : await loadDataset(source.path, fields);
   if (how.name === 'column' && !loaded.train.groups)
     throw inputError(`data.partition: ${loaded.train.source} is not a table, so it has no column to split by.`);
+  return loaded;
+}
 
-  const shared = job.evaluate.on !== 'own';
-  const { spare, ...whole } = chooseRows(job, loaded);
-  const values = how.name === 'column' ? namedAfter([...rowsByValue(whole.train.groups ?? []).keys()]) : undefined;
-  if (values && !pooled && values.length !== (job.clients.count ?? values.length)) {
+/** The clients among which the job's own data is split, with their rows. */
+function deal(job: Job, train: AnyRows, named: readonly string[] | undefined): Map<string, AnyRows> {
+  const how = job.data.partition;
+  const values = how.name === 'column' ? namedAfter([...rowsByValue(train.groups ?? []).keys()]) : undefined;
+  const wanted = named?.length ?? job.clients.count;
+  if (values && values.length !== (wanted ?? values.length)) {
     throw new SettingError(
       ['clients', 'count'],
-      `it is ${job.clients.count}, but the column to split by has ${values.length} values. Leave it out.`,
+      `it is ${wanted}, but the column to split by has ${values.length} values. Leave it out.`,
     );
   }
-  const count = values?.length ?? cohortRules(job).count;
-  const parts = pooled
-    ? [range(whole.train.labels.length)]
-    : partition(whole.train, how, count, new SeededRandom(job.seed, 'partition'));
-  const ids = (!pooled && values) || numbered(parts.length);
-  const clients = ids.map((id, i): [string, Dataset] => {
-    const train = select(whole.train, parts[i]);
-    return [
-      id,
-      shared
-        ? { train, test: whole.test }
-        : holdOut({ train }, testFraction, new SeededRandom(job.seed, id, 'holdout')),
-    ];
-  });
-  const seats = job.clients.groups?.flatMap((group) => range(group.count).map(() => group.name)) ?? [];
+  const ids = named ?? values ?? numbered(cohortRules(job).count);
+  const parts = ids.length ? partition(train, how, ids.length, new SeededRandom(job.seed, 'partition')) : [];
+  return new Map(ids.map((id, i) => [id, select(train, parts[i])]));
+}
+
+/** Splits the job's data among its clients. The server and every worker run this, and get the same. */
+export async function loadPopulation(job: Job, pooled = false): Promise<Population> {
+  const loaded = await load(job, job.data, 'data');
+  const { spare, ...whole } = chooseRows(job, loaded);
+  const seats = seatsOf(job);
+  if (new Set(seats.map(({ id }) => id)).size < seats.length)
+    throw new SettingError(['clients', 'groups'], 'one has the name of a client of another. Rename it.');
+  const idsOf = (wanted: (group: string) => boolean) => seats.filter(({ group }) => wanted(group)).map(({ id }) => id);
+  const supplied = job.clients.groups?.flatMap(({ name, data }) => (data ? [{ name, data }] : [])) ?? [];
+
+  const others = job.clients.groups && idsOf((group) => !supplied.some(({ name }) => name === group));
+  const shares = pooled ? new Map([[numbered(1)[0], whole.train]]) : deal(job, whole.train, others);
+  let { digest } = loaded;
+  for (const { name, data } of supplied) {
+    const own = await load(job, data, `data of ${name}`);
+    for (const [id, rows] of deal(
+      job,
+      own.train,
+      idsOf((group) => group === name),
+    ))
+      shares.set(id, rows);
+    digest += own.digest;
+  }
+
+  const withTest = (id: string, train: AnyRows) =>
+    job.evaluate.on === 'own'
+      ? holdOut({ train }, job.data.testFraction, new SeededRandom(job.seed, id, 'holdout'))
+      : { train, test: whole.test };
   return {
     whole,
     spare,
-    groups: new Map(seats.map((name, i) => [ids[i], name])),
-    clients: new Map(clients),
-    digest: loaded.digest,
+    groups: new Map(seats.map(({ id, group }) => [id, group])),
+    clients: new Map([...shares].map(([id, train]) => [id, withTest(id, train)])),
+    digest,
   };
 }

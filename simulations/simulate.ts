@@ -2,15 +2,16 @@ import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
 import { Ledger } from '../client/ledger.js';
 import { folderShelf, loadKey } from '../client/node/state-folder.js';
-import { agree, conform, type DataSchema, describe } from '../datasets/schema.js';
+import type { Dataset } from '../datasets/rows.js';
+import { agree, conform, describe } from '../datasets/schema.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
-import type { Metrics } from '../methods/contract.js';
-import { cohortRules, type Job } from '../methods/job.js';
-import { encodeModel, MODEL_FILE } from '../methods/model-file.js';
+import type { Domain, Metrics } from '../methods/contract.js';
+import { cohortRules, type Job, trainsLanguage } from '../methods/job.js';
+import { modelFiles } from '../methods/model-file.js';
 import { checkJob } from '../methods/registry.js';
 import type { ServerEvent } from '../server/events.js';
 import { type Finished, type ServerOptions, startServer } from '../server/start.js';
-import { writeAtomically } from '../shared/node/files.js';
+import { writeAll } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
 import { byName } from '../shared/records.js';
 import { tensorsIn } from '../shared/tree.js';
@@ -22,7 +23,7 @@ import { balance, superviseWorker } from './workers.js';
 export interface Started {
   readonly event: 'started';
   readonly job: Job;
-  readonly schema: DataSchema;
+  readonly schema: Domain['schema'];
   readonly backend: BackendInfo;
   readonly workers: number;
   /** Each client's number of training rows. */
@@ -37,7 +38,7 @@ export interface SimulateOptions extends Pick<ServerOptions, 'openEngine'> {
   readonly backend?: BackendChoice;
   /** By default, one for each core on the CPU, and one on a GPU. */
   readonly workers?: number;
-  /** Modules with methods of the user's own. */
+  /** Modules with methods or verifiers of the user's own. */
   readonly plugins?: readonly string[];
   /** Measures what FedPDM's uploads give away, and leaves a report in the run folder. */
   readonly leakage?: boolean;
@@ -56,21 +57,29 @@ export interface Simulated {
   readonly personalModelPaths: Readonly<Record<string, string>>;
 }
 
+function schemaOf(data: Dataset) {
+  const schema = agree([describe(data)]);
+  if (data.test) conform(data.test, schema);
+  return schema;
+}
+
 /** Runs a job with the real server in this process, and its clients in worker processes. */
 export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const { out, plugins = [], onEvent } = options;
-  const { job: written, definition } = await checkJob(options.job, await loadPlugins(plugins));
-  const { pooled = false } = definition;
+  const checked = await checkJob(options.job, await loadPlugins(plugins));
+  const {
+    job: written,
+    definition: { pooled = false },
+  } = checked;
   const population = await loadPopulation(written, pooled);
   const { whole, clients, digest } = population;
   const audit = options.leakage ? (await import('./leakage/report.js')).prepareAudit(written, population) : undefined;
   const job = { ...written, clients: pooled ? { count: 1 } : { ...written.clients, count: clients.size } };
   const { perRound } = cohortRules(job);
-  const schema = agree([describe(whole)]);
-  if (whole.test) conform(whole.test, schema);
+  const schema = trainsLanguage(job) ? ({ kind: 'language' } as const) : schemaOf(whole as Dataset);
 
   const simulation = { clients: new Set(clients.keys()), schema, test: whole.test, dataDigest: digest };
-  const server = await startServer({ ...options, job: { job, definition }, listen: '127.0.0.1:0', simulation });
+  const server = await startServer({ ...options, job: { ...checked, job }, listen: '127.0.0.1:0', simulation });
   const stopListening = onAbort(options.signal, () => void server.close());
   let workers: (() => Promise<void>)[] = [];
   try {
@@ -108,7 +117,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       clientMetrics,
       backend,
       modelPath: finished.modelPath,
-      ...(await collectClients(finished, out, server.runId)),
+      ...(await collectClients(finished, population.groups, out, server.runId)),
     };
   } finally {
     stopListening();
@@ -118,7 +127,12 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
 }
 
 /** Hashes what the clients keep along with the server's model, and writes their personal models. */
-async function collectClients({ instance, model, members, last }: Finished, out: string, runId: string) {
+async function collectClients(
+  { instance, model, members, last }: Finished,
+  groups: ReadonlyMap<string, string>,
+  out: string,
+  runId: string,
+) {
   const hash = new TensorHash().add(model ?? {});
   const personalModelPaths: Record<string, string> = {};
   for (const { id, stateId } of [...members.values()].sort((a, b) => byName(a.id, b.id))) {
@@ -130,8 +144,7 @@ async function collectClients({ instance, model, members, last }: Finished, out:
     hash.add(tensorsIn(kept));
     const personal = instance.method.personalModel?.(kept);
     if (!personal) continue;
-    personalModelPaths[id] = join(folder, MODEL_FILE);
-    await writeAtomically(personalModelPaths[id], encodeModel(personal, instance));
+    personalModelPaths[id] = await writeAll(folder, modelFiles(personal, instance, groups.get(id)));
   }
   return { modelSha256: hash.hex(), personalModelPaths };
 }

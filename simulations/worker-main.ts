@@ -4,10 +4,11 @@ import { hostClients } from '../client/host.js';
 import { grpcTransport } from '../client/node/grpc-transport.js';
 import { folderShelf } from '../client/node/state-folder.js';
 import { Participant } from '../client/participant.js';
-import type { Dataset } from '../datasets/rows.js';
+import type { AnyRows, Dataset } from '../datasets/rows.js';
 import { Engine } from '../kernels/engine.js';
 import { threadBackend } from '../kernels/node/thread.js';
 import { packError } from '../shared/errors.js';
+import { AssetFolder } from '../shared/node/asset-folder.js';
 import { loadPlugins } from './plugins.js';
 import { loadPopulation } from './population.js';
 import type { WorkerOrders } from './workers.js';
@@ -17,7 +18,7 @@ process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
 
 const [orders] = (await once(process, 'message')) as [WorkerOrders];
 try {
-  const [backend, population, methods] = await Promise.all([
+  const [backend, population, plugins] = await Promise.all([
     threadBackend(orders.backend),
     loadPopulation(orders.job, orders.pooled),
     loadPlugins(orders.plugins),
@@ -25,7 +26,12 @@ try {
   const engine = new Engine(backend);
   await hostClients({
     engine,
-    methods,
+    plugins,
+    assets: new AssetFolder(),
+    onEvent(event) {
+      // A worker's standard output is the simulation's standard error.
+      if (event.event === 'warning') console.log(`Round ${event.round}, ${event.client}: ${event.message}`);
+    },
     shareErrors: true,
     dial: () => grpcTransport(orders.address, orders.key),
     prepare: async (_job, runId) => ({
@@ -33,7 +39,7 @@ try {
         (id) =>
           new Participant(
             id,
-            population.clients.get(id) as Dataset,
+            population.clients.get(id) as Dataset<AnyRows>,
             folderShelf(join(orders.stateFolder, id), runId),
             population.groups.get(id),
           ),

@@ -5,11 +5,14 @@ import { loadPlugins } from '../../simulations/plugins.js';
 import type { CommonFlags } from '../flags.js';
 import { counted, duration } from '../format.js';
 import type { Output } from '../output.js';
-import { showBackend } from '../progress.js';
+import { showBackend, showTransfer } from '../progress.js';
 
 function show(output: Output, event: ClientEvent): void {
-  output.record(event);
+  if (event.event !== 'transfer') output.record(event);
   switch (event.event) {
+    case 'transfer':
+      showTransfer(output, event);
+      break;
     case 'connected':
       output.say(`Joined a run of ${event.job.method.name}, ${counted(event.job.rounds, 'round')}.`);
       break;
@@ -18,6 +21,9 @@ function show(output: Output, event: ClientEvent): void {
       break;
     case 'refused':
       output.note(`round ${event.round}  ${event.task}  refused: ${event.reason}`);
+      break;
+    case 'warning':
+      output.note(`round ${event.round}  ${event.task}  ${event.message}`);
       break;
     default:
       output.say(`round ${event.round}  ${event.task}  ${event.event}  ${duration(event.seconds)}`);
@@ -30,7 +36,7 @@ export async function run(
   flags: CommonFlags & { data: string; name?: string; state?: string; group?: string },
 ) {
   const { data, name, state, group } = flags;
-  const methods = await loadPlugins(flags.plugin);
+  const plugins = await loadPlugins(flags.plugin);
   const engine = await openEngine(flags.backend);
   try {
     showBackend(output, engine.info);
@@ -40,7 +46,7 @@ export async function run(
       name,
       state,
       group,
-      methods,
+      plugins,
       engine,
       onEvent: (event) => show(output, event),
     });

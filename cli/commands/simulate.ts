@@ -18,10 +18,9 @@ interface Flags extends JobFlags {
 }
 
 function introduce(output: Output, { job, schema, clients, backend, workers }: Started): void {
-  const rows = `${counted(total([...clients.values()]), 'row')} of ${job.data.path ?? 'the embedded e-mail corpus'}`;
-  output.say(
-    `Training with ${job.method.name} for ${counted(job.rounds, 'round')}, on ${rows} (${schema.classes.length} classes)`,
-  );
+  const rows = `${counted(total([...clients.values()]), 'row')} of ${job.data.path ?? (job.data.generate ? `the ${job.data.generate.name}` : 'the embedded e-mail corpus')}`;
+  const classes = schema.kind === 'language' ? '' : ` (${schema.classes.length} classes)`;
+  output.say(`Training with ${job.method.name} for ${counted(job.rounds, 'round')}, on ${rows}${classes}`);
   output.say(`Clients: ${clients.size}, split by ${job.data.partition.name}`);
   showBackend(output, backend, `, ${counted(workers, 'worker')}`);
 }
@@ -29,9 +28,9 @@ function introduce(output: Output, { job, schema, clients, backend, workers }: S
 export async function run(output: Output, path: string | undefined, flags: Flags): Promise<void> {
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'simulation');
   try {
-    const methods = await loadPlugins(flags.plugin);
-    const { job } = await checkJob(written, methods);
-    const baseline = flags.baseline && (await checkJob({ ...written, method: flags.baseline }, methods)).job;
+    const own = await loadPlugins(flags.plugin);
+    const { job } = await checkJob(written, own);
+    const baseline = flags.baseline && (await checkJob({ ...written, method: flags.baseline }, own)).job;
     // Each job gets a folder of its own, so that editing one starts a new run and repeating one resumes.
     const fingerprint = digestOf(JSON.stringify({ ...job, rounds: 0 })).slice(0, 8);
     const out = flags.out ?? join('runs', `${path ? basename(path, extname(path)) : 'spam'}-${fingerprint}`);
@@ -63,14 +62,12 @@ export async function run(output: Output, path: string | undefined, flags: Flags
       results.push(await play(unscored, join(out, 'baselines', name), new Progress(output.aside(), `${name}: `)));
     }
 
-    recordDone(output, {
-      ...result,
-      metrics: baseline ? { ...result.metrics, baselineAccuracy: results[1].metrics.accuracy } : result.metrics,
-    });
+    const { accuracy: baselineAccuracy, passAt1: baselinePassAt1 } = results[1]?.metrics ?? {};
+    recordDone(output, { ...result, metrics: { ...result.metrics, baselineAccuracy, baselinePassAt1 } });
     output.say(closingTables(results, sizes));
     if (result.modelPath) output.say(`Model: ${result.modelPath}`);
-    if (Object.keys(result.personalModelPaths).length)
-      output.say(`Personal models: ${join(out, 'clients', '<id>', 'model.safetensors')}`);
+    const [personal] = Object.values(result.personalModelPaths);
+    if (personal) output.say(`Personal models: ${join(out, 'clients', '<id>', basename(personal))}`);
     if (flags.leakage) output.say(`Leakage report: ${join(out, 'leakage.md')}`);
     output.say(`Done in ${duration(performance.now() / 1000)}. modelSha256 ${result.modelSha256}`);
   } catch (error) {

@@ -1,26 +1,28 @@
 import { homedir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
-import { loadDataset } from '../../datasets/node/load.js';
-import { holdOut } from '../../datasets/rows.js';
+import { type Dataset, holdOut } from '../../datasets/rows.js';
 import { describe } from '../../datasets/schema.js';
 import type { Engine } from '../../kernels/engine.js';
-import { tableOptions } from '../../methods/job.js';
-import { encodeModel, MODEL_FILE } from '../../methods/model-file.js';
+import { trainsLanguage } from '../../methods/job.js';
+import { modelFiles, partFor } from '../../methods/model-file.js';
+import { loadOwnData } from '../../methods/node/inputs.js';
 import { parseLoopback, showAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
-import { statInput, writeAtomically } from '../../shared/node/files.js';
+import { AssetFolder } from '../../shared/node/asset-folder.js';
+import { statInput, writeAll } from '../../shared/node/files.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { tryLock } from '../../shared/node/lock.js';
 import { SeededRandom } from '../../shared/random.js';
+import { decodeSafetensors } from '../../shared/safetensors.js';
 import { suggest } from '../../shared/suggest.js';
 import { type HostOptions, hostClients } from '../host.js';
 import { Participant } from '../participant.js';
 import { grpcTransport } from './grpc-transport.js';
 import { folderShelf, loadKey } from './state-folder.js';
 
-export interface SiteOptions extends Pick<HostOptions, 'methods' | 'signal' | 'onEvent'> {
+export interface SiteOptions extends Pick<HostOptions, 'plugins' | 'signal' | 'onEvent'> {
   readonly address: string;
-  /** A CSV file, or a folder of CSV or IDX files. */
+  /** A CSV or JSONL file, or a folder of those or of IDX files. */
   readonly data: string;
   /** How the server knows this client. By default it is made from the client's key. */
   readonly name?: string;
@@ -61,6 +63,7 @@ export async function runSite(options: SiteOptions): Promise<SiteResult> {
     const { instance, participants, model } = await hostClients({
       ...options,
       wantsModel: true,
+      assets: new AssetFolder(),
       dial: () => grpcTransport(address, key),
       async prepare(job, runId) {
         run = runId;
@@ -69,20 +72,19 @@ export async function runSite(options: SiteOptions): Promise<SiteResult> {
         if (group === undefined ? groups.length > 0 : !groups.includes(group)) {
           throw inputError(`--group must name one of the job's groups. ${suggest(group ?? '', groups)}`);
         }
-        const loaded = await loadDataset(options.data, tableOptions(job));
+        const loaded = await loadOwnData(job, options.data);
         const dataset = holdOut(loaded, job.data.testFraction, new SeededRandom(job.seed, name, 'holdout'));
         return {
           participants: [new Participant(name, dataset, folderShelf(folder, runId), group)],
-          description: describe(dataset),
+          description: trainsLanguage(job) ? undefined : describe(dataset as Dataset),
         };
       },
     });
 
     const { ledger, stateId } = participants.get(name) as Participant;
     const personal = stateId ? instance.method.personalModel?.(await ledger.state(stateId)) : undefined;
-    const file = personal ? encodeModel(personal, instance) : model;
-    const modelPath = file && join(folder, 'runs', run, MODEL_FILE);
-    if (modelPath) await writeAtomically(modelPath, file);
+    const saved = personal ?? (model && { weights: partFor(decodeSafetensors(model).tensors, options.group) });
+    const modelPath = saved && (await writeAll(join(folder, 'runs', run), modelFiles(saved, instance, options.group)));
     return { name, rounds: instance.job.rounds, modelPath };
   } finally {
     unlock();

@@ -7,9 +7,9 @@ import { packagePath, readInput, statInput } from '../../shared/node/files.js';
 import { readCsv, type TableOptions } from '../csv.js';
 import { type NamedBytes, readIdx } from '../idx.js';
 import { unpackMail } from '../mail.js';
-import type { Dataset, Rows } from '../rows.js';
+import type { AnyRows, Dataset, Rows } from '../rows.js';
 
-export interface LoadedDataset extends Dataset {
+export interface LoadedDataset<R extends AnyRows = Rows> extends Dataset<R> {
   /** Of the content that was read, so that a run can tell when its data has changed, and not when it has only moved. */
   readonly digest: string;
 }
@@ -18,6 +18,7 @@ export const MAIL_FILE = packagePath('dist', 'datasets', 'mail.bin.gz');
 
 const IDX_IMAGES = /images[-._]idx3[-._]ubyte(\.gz)?$/;
 const TABLE = /\.[ct]sv(\.gz)?$/i;
+export const JSON_FILE = /\.(jsonl?|ndjson)(\.gz)?$/i;
 const TEST_SPLIT = /(^|[^a-z])(test|t10k)([^a-z]|$)/i;
 
 export async function readMaybeGzipped(name: string): Promise<NamedBytes> {
@@ -37,17 +38,20 @@ async function listFolder(folder: string): Promise<string[]> {
     .sort();
 }
 
-async function findSplits(path: string): Promise<{ train: string; test?: string }> {
+/** Of a folder, the files of the first of `kinds` that it has any of. */
+export async function findSplits(
+  path: string,
+  kinds: readonly RegExp[],
+  example: string,
+): Promise<{ train: string; test?: string }> {
   if (!(await statInput(path)).isDirectory()) return { train: path };
   const names = await listFolder(path);
-  const candidates = names.filter((name) =>
-    (names.some((each) => IDX_IMAGES.test(each)) ? IDX_IMAGES : TABLE).test(name),
-  );
+  const candidates = kinds.map((kind) => names.filter((name) => kind.test(name))).find(({ length }) => length) ?? [];
   const [tests, trains] = [true, false].map((isTest) => candidates.filter((name) => TEST_SPLIT.test(name) === isTest));
   if (trains.length !== 1 || tests.length > 1) {
     throw inputError(
-      `${path} must hold one training file and at most one test file, such as train-images-idx3-ubyte.gz or train.csv. ` +
-        `It holds ${candidates.join(', ') || 'neither IDX nor CSV files'}.`,
+      `${path} must hold one training file and at most one test file, such as ${example}. ` +
+        `It holds ${candidates.join(', ') || 'no file of that kind'}.`,
     );
   }
   return { train: join(path, trains[0]), test: tests[0] && join(path, tests[0]) };
@@ -79,7 +83,11 @@ export async function loadDataset(path: string | undefined, options: TableOption
     const { bytes } = await read(MAIL_FILE);
     return { train: unpackMail(new Uint16Array(new Uint8Array(bytes).buffer)), digest: hash.digest('hex') };
   }
-  const splits = await findSplits(path);
+  if (JSON_FILE.test(path))
+    throw inputError(
+      `${path} holds JSON records, which are for language models. Set model to gpt, llama or pretrained.`,
+    );
+  const splits = await findSplits(path, [IDX_IMAGES, TABLE], 'train-images-idx3-ubyte.gz or train.csv');
   const train = await readRows(splits.train, options);
   const testOptions = { ...options, groupBy: undefined, ignore: [...(options.ignore ?? []), options.groupBy ?? ''] };
   const test = splits.test ? await readRows(splits.test, testOptions) : undefined;

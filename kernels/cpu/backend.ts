@@ -1,7 +1,9 @@
 import type * as Ort from 'onnxruntime-web';
 import type { TensorData } from '../../shared/tensor.js';
-import { type Backend, type BackendInfo, lookUp } from '../backend.js';
+import { type Backend, type BackendInfo, lookUp, type ReadMapped } from '../backend.js';
+import type { Graph, OpOf } from '../graph/ir.js';
 import { hostBackend } from '../host-backend.js';
+import { MappedCopies, mappedIn } from '../mapped.js';
 import { lowerToOnnx } from './lower.js';
 
 /** The part of ONNX Runtime that its native and Wasm builds share. */
@@ -16,11 +18,48 @@ const sessionOptions: Ort.InferenceSession.SessionOptions = {
   logSeverityLevel: 4,
 };
 
-/** Runs each step as an ONNX model. Gradients are already part of the graph, so the inference runtime is enough. */
-export function cpuBackend(ort: OnnxRuntime, about: Omit<BackendInfo, 'name'>): Backend {
+/**
+ * How a session reads mapped tensors straight from their files. Packing them for the matrix product takes a copy, and
+ * pays only when few rows meet each weight. So only a step that fills a cache, which is to say a sampler, packs them.
+ */
+function mappingOptions(graph: Graph, files: readonly string[]): Ort.InferenceSession.SessionOptions {
+  const folders = new Set(files.map((file) => file.replace(/[^\\/]*$/, '')));
+  if (folders.size > 1) throw new RangeError('The mapped tensors of a step must lie in one folder');
+  const session = {
+    model_external_initializers_file_folder_path: [...folders][0],
+    disable_prepacking: graph.splices.length > 0 ? '0' : '1',
+  };
+  // A memory pattern is kept for every combination of sizes, and text has thousands.
+  return { enableMemPattern: false, extra: { session } };
+}
+
+/**
+ * Runs each step as an ONNX model. Gradients are already part of the graph, so the inference runtime is enough. A runtime
+ * that cannot open files is given `readMapped`, and is then fed mapped tensors like any others.
+ */
+export function cpuBackend(ort: OnnxRuntime, about: Omit<BackendInfo, 'name'>, readMapped?: ReadMapped): Backend {
+  const mapped = readMapped && new MappedCopies(readMapped);
+  /** By file, what closes the one session that holds a packed copy of it. */
+  const packed = new Map<string, () => Promise<void>>();
+
   return hostBackend({ name: 'cpu', ...about }, async (graph) => {
-    const model = lowerToOnnx(graph).encode();
-    const session = await ort.InferenceSession.create(model.bytes, sessionOptions);
+    const files = mapped ? [] : [...new Set([...mappedIn(graph).values()].map(({ file }) => file))];
+    const model = lowerToOnnx(graph, { external: !mapped }).encode();
+    let session: Ort.InferenceSession | undefined;
+    const close = async () => {
+      await session?.release();
+      session = undefined;
+    };
+    const open = async () => {
+      for (const file of graph.splices.length > 0 ? files : []) {
+        await packed.get(file)?.();
+        packed.set(file, close);
+      }
+      const options = { ...sessionOptions, ...(files.length > 0 && mappingOptions(graph, files)) };
+      return ort.InferenceSession.create(model.bytes, options);
+    };
+    session = await open();
+    const held = await mapped?.acquire(graph);
     const ports = model.inputs.map((port) => ({
       port,
       kind: port.split(':', 1)[0],
@@ -28,21 +67,31 @@ export function cpuBackend(ort: OnnxRuntime, about: Omit<BackendInfo, 'name'>): 
     }));
     return {
       async run(variables, inputs, sizes) {
+        const tensorAt = (kind: string, name: string) =>
+          held && kind === 'mapped'
+            ? lookUp(held.copies, graph.nodes[Number(name)].op as OpOf<'mapped'>)
+            : kind === 'input'
+              ? inputs[name]
+              : lookUp(variables, name);
         const feeds: Record<string, Ort.Tensor> = {};
         for (const { port, kind, name } of ports) {
           if (kind === 'size') feeds[port] = new ort.Tensor('int64', BigInt64Array.of(BigInt(sizes[name])), [1]);
           else {
-            const { dtype, data, shape } = kind === 'input' ? inputs[name] : lookUp(variables, name);
+            const { dtype, data, shape } = tensorAt(kind, name);
             feeds[port] = new ort.Tensor(dtype, data, shape);
           }
         }
+        session ??= await open();
         const results = await session.run(feeds);
         return (node) => {
           const { dims, data } = results[`node:${node}`];
           return { dtype: graph.nodes[node].dtype, shape: dims, data: data as TensorData };
         };
       },
-      release: () => session.release(),
+      release() {
+        held?.release();
+        return close();
+      },
     };
   });
 }

@@ -1,13 +1,16 @@
 import { mix32 } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { type BinaryOp, type Graph, HASH, type Node, readersOf, type UnaryOp } from '../graph/ir.js';
-import { fixed, invertPermutation, padRank, product, type Shape } from '../graph/shape.js';
+import { fixed, invertPermutation, padRank, product, resolveShape, type Shape } from '../graph/shape.js';
 import { OnnxModel } from './onnx.js';
 import { Windows } from './windows.js';
 
-/** The graph as ONNX. Its inputs are `input:<name>`, `variable:<name>` and `size:<name>`; its outputs `node:<position>`. */
-export function lowerToOnnx(graph: Graph): OnnxModel {
-  return new Lowering(graph).model;
+/**
+ * The graph as ONNX. Its inputs are `input:<name>`, `variable:<name>` and `size:<name>`; its outputs `node:<position>`.
+ * Mapped tensors are external data, or else inputs too: `mapped:<position>`.
+ */
+export function lowerToOnnx(graph: Graph, { external = true } = {}): OnnxModel {
+  return new Lowering(graph, external).model;
 }
 
 const unaryTypes: Record<UnaryOp, string> = {
@@ -50,7 +53,10 @@ class Lowering {
   readonly #readers: number[][];
   readonly #values: { name: string; batchLast: boolean }[] = [];
 
-  constructor(graph: Graph) {
+  constructor(
+    graph: Graph,
+    private readonly external: boolean,
+  ) {
     this.#nodes = graph.nodes;
     this.#readers = readersOf(graph);
     for (const node of graph.nodes) {
@@ -82,6 +88,11 @@ class Lowering {
       case 'input':
       case 'variable':
         return model.input(`${op.kind}:${op.name}`, dtype, shape);
+      case 'mapped': {
+        const name = `mapped:${this.#values.length}`;
+        if (!this.external) return model.input(name, dtype, shape);
+        return model.external(name, dtype, resolveShape(shape, {}), op.file.replace(/^.*[\\/]/, ''), op.offset);
+      }
       case 'constant':
         return model.constant(dtype, op.value);
       case 'length':
@@ -126,10 +137,8 @@ class Lowering {
         return model.node('LogSoftmax', operands, { axis: -1 });
       case 'matmul': {
         if (shape.length === 2) return model.node('Gemm', operands, { transA: +op.transposeA, transB: +op.transposeB });
-        const perm = [...range(shape.length - 2), shape.length - 1, shape.length - 2];
-        const side = (value: string, transposed: boolean) =>
-          transposed ? model.node('Transpose', [value], { perm }) : value;
-        return model.node('MatMul', [side(a, op.transposeA), side(b, op.transposeB)]);
+        // The standard MatMul takes no transposes, and would copy a whole key cache at every step.
+        return model.node('com.microsoft.FusedMatMul', operands, { transA: +op.transposeA, transB: +op.transposeB });
       }
       case 'gather':
         return model.node('Gather', operands);

@@ -1,5 +1,5 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { bytesOf } from '../../shared/tensor.js';
+import { bytesOf, countOf, type DType } from '../../shared/tensor.js';
 import { type Dim, type Shape, showDim } from '../graph/shape.js';
 
 export const elementTypes = { float32: 1, int32: 6, int64: 7, bool: 9, uint32: 12 } as const;
@@ -9,6 +9,7 @@ export type ElementType = keyof typeof elementTypes;
 export type Attribute = number | string | readonly number[] | { float: number };
 
 interface OnnxNode {
+  /** An operator's name, after its domain if that is not the standard one. */
   type: string;
   inputs: readonly string[];
   output: string;
@@ -22,13 +23,14 @@ interface Port {
 
 const IR_VERSION = 9;
 const OPSET = 18;
+const EXTERNAL = 1;
 
 /** Builds an ONNX model. Repeated nodes are shared, and nodes that no output needs are left out. */
 export class OnnxModel {
   readonly #nodes = new Map<string, OnnxNode>();
   readonly #constants = new Map<
     string,
-    { name: string; type: ElementType; shape: readonly number[]; bytes: Uint8Array }
+    { name: string; type: ElementType; shape: readonly number[]; content: Field[] }
   >();
   readonly #inputs = new Map<string, Port>();
   readonly #outputs = new Map<string, Port>();
@@ -59,7 +61,28 @@ export class OnnxModel {
     const arrays = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array };
     const bytes = bytesOf(type === 'int64' ? BigInt64Array.from(values, BigInt) : new arrays[type](values));
     const name = `constant${this.#constants.size}`;
-    this.#constants.set(key, { name, type, shape: typeof value === 'number' ? [] : [values.length], bytes });
+    this.#constants.set(key, {
+      name,
+      type,
+      shape: typeof value === 'number' ? [] : [values.length],
+      content: [[9, bytes]],
+    });
+    return name;
+  }
+
+  /** A constant whose values lie in the file `location`, from `offset` bytes on. */
+  external(name: string, type: DType, shape: readonly number[], location: string, offset: number): string {
+    const entries = Object.entries({ location, offset, length: 4 * countOf(shape) });
+    const content = entries.map(
+      ([key, value]): Field => [
+        13,
+        [
+          [1, key],
+          [2, String(value)],
+        ],
+      ],
+    );
+    this.#constants.set(name, { name, type, shape, content: [...content, [14, EXTERNAL]] });
     return name;
   }
 
@@ -114,9 +137,9 @@ export class OnnxModel {
       ...[...this.#constants.values()]
         .filter(({ name }) => needed.has(name))
         .map(
-          ({ name, type, shape, bytes }): Field => [
+          ({ name, type, shape, content }): Field => [
             5,
-            [...repeated(1, shape), [2, elementTypes[type]], [8, name], [9, bytes]],
+            [...repeated(1, shape), [2, elementTypes[type]], [8, name], ...content],
           ],
         ),
       ...inputs.map(([name, port]): Field => [11, portFields(name, port)]),
@@ -127,6 +150,13 @@ export class OnnxModel {
       [2, 'covey'],
       [7, graph],
       [8, [[2, OPSET]]],
+      [
+        8,
+        [
+          [1, 'com.microsoft'],
+          [2, 1],
+        ],
+      ],
     ];
     return { bytes: write(new BinaryWriter(), model).finish(), inputs: inputs.map(([name]) => name) };
   }
@@ -156,7 +186,15 @@ function nodeFields({ type, inputs, output, attributes }: OnnxNode): Field[] {
       : [...repeated(8, value), [20, 7]];
   };
   const named = Object.entries(attributes).map(([name, value]): Field => [5, [[1, name], ...valueFields(value)]]);
-  return [...repeated(1, inputs), [2, output], [3, output], [4, type], ...named];
+  const dot = type.lastIndexOf('.');
+  return [
+    ...repeated(1, inputs),
+    [2, output],
+    [3, output],
+    [4, type.slice(dot + 1)],
+    [7, type.slice(0, Math.max(dot, 0))],
+    ...named,
+  ];
 }
 
 function portFields(name: string, { type, shape }: Port): Field[] {

@@ -1,7 +1,7 @@
 import { total } from '../../shared/records.js';
 import type { Window } from './ir.js';
 import { type Dim, fixed, type Shape, sameDim, sameShape, showShape } from './shape.js';
-import type { Tensor } from './tensor.js';
+import type { Operand, Tensor } from './tensor.js';
 
 export function concat(parts: readonly Tensor[], along: number): Tensor {
   const [first] = parts;
@@ -124,3 +124,28 @@ export function klDivergence(teacher: Tensor, student: Tensor): Tensor {
 }
 
 export const meanSquaredError = (a: Tensor, b: Tensor): Tensor => a.sub(b).square().mean();
+
+/** GELU in its tanh form, which is GPT-2's. Written with a sigmoid, it takes fewer passes. */
+export function gelu(x: Tensor): Tensor {
+  const slope = 2 * Math.sqrt(2 / Math.PI);
+  return x.mul(
+    x
+      .square()
+      .mul(0.044715 * slope)
+      .add(slope)
+      .mul(x)
+      .sigmoid(),
+  );
+}
+
+/** Along the last axis, which keeps a length of 1. */
+export function logSumExp(x: Tensor): Tensor {
+  const largest = x.max({ axis: -1, keepDims: true }).stopGradient();
+  return x.sub(largest).exp().sum({ axis: -1, keepDims: true }).log().add(largest);
+}
+
+/** The gradient passes wherever the value does, the bounds included, as in PyTorch. */
+export function clamp(x: Tensor, low: Operand, high: Operand): Tensor {
+  const held = x.maximum(low).minimum(high).stopGradient();
+  return x.where(held.equal(x), held);
+}

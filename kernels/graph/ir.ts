@@ -18,6 +18,8 @@ export interface Window {
 export type Op =
   | { kind: 'input'; name: string }
   | { kind: 'variable'; name: string }
+  /** Frozen values that lie in a file, from `offset` bytes on. */
+  | { kind: 'mapped'; file: string; offset: number }
   | { kind: 'constant'; value: number }
   /** A length, as a scalar. */
   | { kind: 'length'; dim: Dim }
@@ -59,6 +61,11 @@ export type Op =
 
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
 
+/** Ops whose values come from outside the graph. */
+export type Leaf = OpOf<'input' | 'variable' | 'mapped'>;
+
+export const isLeaf = (op: Op): op is Leaf => op.kind === 'input' || op.kind === 'variable' || op.kind === 'mapped';
+
 export interface ValueType {
   readonly dtype: DType;
   readonly shape: Shape;
@@ -77,16 +84,32 @@ export interface Graph {
   readonly outputs: Readonly<Record<string, number>>;
   /** The node that each assigned variable becomes. */
   readonly updates: Readonly<Record<string, number>>;
+  /** Variables of which a part is overwritten in place: `values`, from `start` on along the last axis but one. */
+  readonly splices: readonly Splice[];
 }
+
+/** Positions of nodes. */
+export interface Splice {
+  readonly variable: number;
+  readonly values: number;
+  readonly start: number;
+}
+
+/** The nodes whose values outlive a run. */
+export const resultsOf = ({ outputs, updates, splices }: Graph): number[] => [
+  ...Object.values(outputs),
+  ...Object.values(updates),
+  ...splices.flatMap(({ values, start }) => [values, start]),
+];
 
 /** Multipliers of the `uniform` hash: Murmur3's finaliser, then the golden ratio that spreads positions. */
 export const HASH = { first: 0x85ebca6b, second: 0xc2b2ae35, golden: 0x9e3779b9 } as const;
 
-/** For each node, the nodes that read it. An output or an update counts as a reader, -1. */
+/** For each node, the nodes that read it. Being a result counts as a reader, -1. */
 export function readersOf(graph: Graph): number[][] {
   const readers = graph.nodes.map((): number[] => []);
   for (const [id, node] of graph.nodes.entries()) for (const arg of node.args) readers[arg].push(id);
-  for (const id of [...Object.values(graph.outputs), ...Object.values(graph.updates)]) readers[id].push(-1);
+  for (const id of resultsOf(graph)) readers[id].push(-1);
   return readers;
 }
 

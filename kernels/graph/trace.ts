@@ -1,10 +1,11 @@
 import { mapValues } from '../../shared/records.js';
-import type { DType, TensorSpecs } from '../../shared/tensor.js';
+import type { DType, MappedTensor } from '../../shared/tensor.js';
 import type { Graph, Node, Op, ValueType } from './ir.js';
 import { type Dim, type Shape, sameShape, showShape } from './shape.js';
 import { Tensor } from './tensor.js';
 
 export type InputTypes = Readonly<Record<string, ValueType>>;
+export type VariableTypes = Readonly<Record<string, ValueType | MappedTensor>>;
 export type Traced<Names extends PropertyKey = string> = Readonly<Record<Names, Tensor>>;
 
 /** The body of a step. What it returns is read back after each run; a step that returns nothing never waits. */
@@ -18,23 +19,41 @@ export type StepBody<Inputs extends InputTypes, Output extends string = never> =
 export class Trace {
   readonly #tensors = new Map<string, Tensor>();
   readonly #updates = new Map<string, Tensor>();
+  readonly #splices: { variable: Tensor; values: Tensor; start: Tensor }[] = [];
   #streams = 0;
 
-  constructor(readonly variables: TensorSpecs) {}
+  constructor(readonly variables: VariableTypes) {}
 
   /** A variable, with the value that it had before this step. */
   variable(name: string): Tensor {
     if (!(name in this.variables)) throw new RangeError(`There is no variable "${name}"`);
-    return this.node({ kind: 'variable', name }, [], this.variables[name]);
+    const type = this.variables[name];
+    const op: Op =
+      'file' in type ? { kind: 'mapped', file: type.file, offset: type.offset } : { kind: 'variable', name };
+    return this.node(op, [], type);
   }
 
   /** Gives a variable a new value when the step ends. */
   assign(name: string, value: Tensor): void {
-    const { dtype, shape } = this.variable(name);
+    const { dtype, shape } = this.#writable(name);
     if (value.dtype !== dtype || !sameShape(value.shape, shape)) {
       throw new RangeError(`"${name}" is ${dtype}${showShape(shape)}, not ${value.dtype}${showShape(value.shape)}`);
     }
     this.#updates.set(name, value);
+  }
+
+  /**
+   * Overwrites part of a variable when the step ends, in place: `values` go from `start` on along its last axis but one.
+   * That costs only as much as `values`, which is what a key-value cache needs.
+   */
+  splice(name: string, start: Tensor, values: Tensor): void {
+    const variable = this.#writable(name);
+    const fits = values.dtype === variable.dtype && sameShape(values.shape.with(-2, 1), variable.shape.with(-2, 1));
+    if (!fits || start.dtype !== 'int32' || start.rank !== 0)
+      throw new RangeError(
+        `${showShape(values.shape)} cannot go into "${name}", which is ${showShape(variable.shape)}`,
+      );
+    this.#splices.push({ variable, values, start });
   }
 
   constant(value: number, dtype: DType = 'float32'): Tensor {
@@ -74,11 +93,22 @@ export class Trace {
   /** The graph of what the outputs and updates need, and nothing else. */
   finish(inputs: InputTypes, outputs: Traced): Graph {
     const updates = Object.fromEntries(this.#updates);
-    const live = ancestors([...Object.values(outputs), ...Object.values(updates)]);
+    const live = ancestors([outputs, updates, ...this.#splices].flatMap((each): Tensor[] => Object.values(each)));
     const positions = new Map(live.map((tensor, position) => [tensor, position]));
     const at = (tensor: Tensor) => positions.get(tensor) as number;
     const nodes = live.map(({ op, args, dtype, shape }): Node => ({ op, args: args.map(at), dtype, shape }));
-    return { nodes, inputs, outputs: mapValues(outputs, at), updates: mapValues(updates, at) };
+    const splices = this.#splices.map((each) => ({
+      variable: at(each.variable),
+      values: at(each.values),
+      start: at(each.start),
+    }));
+    return { nodes, inputs, outputs: mapValues(outputs, at), updates: mapValues(updates, at), splices };
+  }
+
+  #writable(name: string): Tensor {
+    const variable = this.variable(name);
+    if (variable.op.kind === 'mapped') throw new RangeError(`"${name}" is frozen`);
+    return variable;
   }
 }
 
@@ -90,7 +120,7 @@ export function ancestors(roots: readonly Tensor[]): Tensor[] {
 }
 
 export function traceStep<Inputs extends InputTypes, Output extends string>(
-  variables: TensorSpecs,
+  variables: VariableTypes,
   inputs: Inputs,
   body: StepBody<Inputs, Output>,
 ): Graph {

@@ -1,4 +1,5 @@
 import { inputError, messageOf } from '../../shared/errors.js';
+import { readMapped } from '../../shared/node/tensor-files.js';
 import type { Backend, BackendName } from '../backend.js';
 import { cpuBackend } from '../cpu/backend.js';
 import { webgpuBackend } from '../webgpu/backend.js';
@@ -24,7 +25,11 @@ export async function openCpu(): Promise<Backend> {
   if (native) return cpuBackend(native, { device: `ONNX Runtime ${native.env.versions.node}` });
   const wasm = await import('onnxruntime-web');
   wasm.env.wasm.numThreads = 1;
-  return cpuBackend(wasm, { device: `ONNX Runtime ${wasm.env.versions.web} on WebAssembly`, advice: NATIVE_ADVICE });
+  return cpuBackend(
+    wasm,
+    { device: `ONNX Runtime ${wasm.env.versions.web} on WebAssembly`, advice: NATIVE_ADVICE },
+    readMapped,
+  );
 }
 
 /** Dawn's instance must outlive every device, and a process should have just one. */
@@ -46,5 +51,5 @@ export async function requestAdapter(): Promise<GPUAdapter> {
 
 /** Opens a back end on the calling thread. `webgpu` never falls back. */
 export async function openBackend(name: BackendName): Promise<Backend> {
-  return name === 'webgpu' ? webgpuBackend(await requestAdapter()) : openCpu();
+  return name === 'webgpu' ? webgpuBackend(await requestAdapter(), readMapped) : openCpu();
 }

@@ -78,6 +78,8 @@ export async function threadBackend(name: BackendName): Promise<Backend> {
       return unwrap(send('compile', program, graph));
     },
     write: (store, tensors) => unwrap(send('write', store, compact(tensors))),
+    allocate: (store, specs) => unwrap(send('allocate', store, specs)),
+    selectRows: (store, names, rows) => unwrap(send('selectRows', store, names, rows)),
     async run(program, store, inputs) {
       await catchUp(store, silent.has(program) ? MAX_AHEAD : 0);
       const answer = send('run', program, store, compact(inputs));

@@ -1,6 +1,16 @@
 import { mix32 } from '../../shared/random.js';
 import { countOf } from '../../shared/tensor.js';
-import { type BinaryOp, type Graph, HASH, type Op, type OpOf, type UnaryOp, type Window } from '../graph/ir.js';
+import {
+  type BinaryOp,
+  type Graph,
+  HASH,
+  isLeaf,
+  type Leaf,
+  type Op,
+  type OpOf,
+  type UnaryOp,
+  type Window,
+} from '../graph/ir.js';
 import { resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
 
 export interface Value {
@@ -11,15 +21,11 @@ export interface Value {
 type Position = readonly number[];
 
 /** Computes every node in float64, by the plainest loops. The oracle that the fast back ends are tested against. */
-export function interpret(graph: Graph, leaf: (op: OpOf<'input' | 'variable'>) => Value, sizes: Sizes): Value[] {
+export function interpret(graph: Graph, leaf: (op: Leaf) => Value, sizes: Sizes): Value[] {
   const values: Value[] = [];
   for (const { op, args, shape } of graph.nodes) {
     const operands = args.map((arg) => values[arg]);
-    values.push(
-      op.kind === 'input' || op.kind === 'variable'
-        ? leaf(op)
-        : compute(op, operands, resolveShape(shape, sizes), sizes),
-    );
+    values.push(isLeaf(op) ? leaf(op) : compute(op, operands, resolveShape(shape, sizes), sizes));
   }
   return values;
 }
@@ -66,12 +72,7 @@ const binary: Record<BinaryOp, (a: number, b: number) => number> = {
   equal: (a, b) => Number(a === b),
 };
 
-function compute(
-  op: Exclude<Op, OpOf<'input' | 'variable'>>,
-  [a, b, c]: Value[],
-  shape: number[],
-  sizes: Sizes,
-): Value {
+function compute(op: Exclude<Op, Leaf>, [a, b, c]: Value[], shape: number[], sizes: Sizes): Value {
   const data = new Float64Array(countOf(shape));
   const fill = (f: (position: Position, index: number) => number) => {
     let index = 0;

@@ -1,7 +1,9 @@
-import { countOf } from '../../shared/tensor.js';
-import { type Backend, lookUp } from '../backend.js';
+import { countOf, type TensorSpec } from '../../shared/tensor.js';
+import { type Backend, lookUp, type ReadMapped } from '../backend.js';
+import { MappedCopies } from '../mapped.js';
 import { Gpu, type GpuCounters } from './gpu.js';
 import { GpuProgram, type GpuStore } from './program.js';
+import { splitTables } from './tables.js';
 
 export interface WebGpuBackend extends Backend {
   readonly counters: Readonly<GpuCounters>;
@@ -14,24 +16,61 @@ export const describeAdapter = ({ info }: GPUAdapter): string =>
 export const isSoftware = (adapter: GPUAdapter): boolean =>
   adapter.info.isFallbackAdapter || /llvmpipe|lavapipe|swiftshader|basic.render/i.test(describeAdapter(adapter));
 
-export async function webgpuBackend(adapter: GPUAdapter): Promise<WebGpuBackend> {
+export async function webgpuBackend(adapter: GPUAdapter, readMapped: ReadMapped): Promise<WebGpuBackend> {
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
   const gpu = new Gpu(await adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } }));
   const programs = new Map<number, GpuProgram>();
   const stores = new Map<number, GpuStore>();
+  const mapped = new MappedCopies(
+    async (tensor) => {
+      const { data } = await readMapped(tensor);
+      const buffer = gpu.allocate(data.length);
+      gpu.upload(buffer, data);
+      // Until it has landed, an upload holds a second copy.
+      await gpu.settle();
+      return buffer;
+    },
+    (buffer) => gpu.free(buffer),
+  );
+  /** Gives variables new buffers. The store is a new one too, so that no program keeps bindings to the old. */
+  const replace = (handle: number, variables: GpuStore) => {
+    const old = lookUp(stores, handle);
+    for (const [name, { buffer }] of old) if (variables.has(name)) gpu.free(buffer);
+    stores.set(handle, new Map([...old, ...variables]));
+  };
+  const zeros = (spec: TensorSpec) => ({ buffer: gpu.allocate(countOf(spec.shape)), spec });
   return {
     info: { name: 'webgpu', device: describeAdapter(adapter) + (isSoftware(adapter) ? ' (software)' : '') },
     counters: gpu.counters,
     async compile(handle, graph) {
-      programs.set(handle, await GpuProgram.compile(gpu, graph));
+      programs.set(handle, await GpuProgram.compile(gpu, splitTables(graph, maxStorageBufferBindingSize), mapped));
     },
     async write(handle, tensors) {
       const store: GpuStore = stores.get(handle) ?? new Map();
       stores.set(handle, store);
       for (const [name, { dtype, shape, data }] of Object.entries(tensors)) {
-        if (!store.has(name)) store.set(name, { buffer: gpu.allocate(countOf(shape)), spec: { dtype, shape } });
+        if (!store.has(name)) store.set(name, zeros({ dtype, shape }));
         gpu.upload(lookUp(store, name).buffer, data);
       }
+    },
+    async allocate(handle, specs) {
+      replace(handle, new Map(Object.entries(specs).map(([name, spec]) => [name, zeros(spec)])));
+    },
+    async selectRows(handle, names, rows) {
+      const encoder = gpu.device.createCommandEncoder();
+      const selected: GpuStore = new Map();
+      for (const name of names) {
+        const { buffer, spec } = lookUp(lookUp(stores, handle), name);
+        const [copy, bytes] = [
+          zeros({ ...spec, shape: spec.shape.with(0, rows.length) }),
+          4 * countOf(spec.shape.slice(1)),
+        ];
+        for (const [to, from] of rows.entries())
+          encoder.copyBufferToBuffer(buffer, from * bytes, copy.buffer, to * bytes, bytes);
+        selected.set(name, copy);
+      }
+      await gpu.submit(encoder);
+      replace(handle, selected);
     },
     run: (program, store, inputs) => lookUp(programs, program).run(lookUp(stores, store), inputs),
     async read(store, names) {

@@ -1,10 +1,10 @@
 import { mapValues } from '../../shared/records.js';
-import { type Graph, type Node, readersOf } from '../graph/ir.js';
+import { type Graph, isLeaf, type Node, readersOf } from '../graph/ir.js';
 import { type Dim, product } from '../graph/shape.js';
 import { expression, HELPERS, isExpression, isView } from './expressions.js';
 import { asProduct, splitsFor, tiledProduct } from './matmul.js';
 import { pool, poolGradient } from './pooling.js';
-import { logSoftmax, reduce, scatterAdd } from './reductions.js';
+import { logSoftmax, reduce, scatterAdd, splice } from './reductions.js';
 import { type KernelBody, perElement, type Read, scalarType, THREADS, u32 } from './wgsl.js';
 
 /** One dispatch. It binds the sizes at 0, the slot that it writes at 1, and then the slots that it reads. */
@@ -17,7 +17,7 @@ export interface Kernel extends Pick<KernelBody, 'groups'> {
 /** A graph as a list of kernels over slots. A slot is a value that lives in a buffer; most are numbered as their node. */
 export interface Plan {
   kernels: Kernel[];
-  /** The number of elements in each slot that is neither an input nor a variable. */
+  /** The number of elements in each slot that is not a leaf of the graph. */
   temporaries: Map<number, Dim>;
   /** The slot in which each output and update ends up, by node. It is always a temporary. */
   results: Map<number, number>;
@@ -32,7 +32,6 @@ const MAX_FUSED = 48;
 
 /** These read each operand once, so arithmetic fused into them is not repeated. */
 const readsOnce = ({ op }: Node) => op.kind === 'reduce';
-const isLeaf = ({ op }: Node) => op.kind === 'input' || op.kind === 'variable';
 
 /** Decides which nodes get a buffer. Every other node is computed inside the kernels that read it. */
 function chooseStored(graph: Graph): Set<number> {
@@ -122,7 +121,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
   let group = id.y * grid.x + id.x;${main}
 }`;
     plan.kernels.push({ source, writes, reads, groups });
-    plan.temporaries.set(writes, count);
+    if (nodes[writes]?.op.kind !== 'variable') plan.temporaries.set(writes, count);
   };
 
   const lower = (id: number, node: Node) => {
@@ -161,14 +160,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
     }
   };
 
-  for (const [id, node] of nodes.entries()) if (stored.has(id) && !isLeaf(node)) lower(id, node);
+  for (const [id, node] of nodes.entries()) if (stored.has(id) && !isLeaf(node.op)) lower(id, node);
   for (const result of new Set([...Object.values(graph.outputs), ...Object.values(graph.updates)])) {
     const id = sourceOf(result);
     // A variable may be overwritten before it is copied, so one that is itself a result goes through a temporary.
-    const slot = isLeaf(nodes[id]) ? spareSlot++ : id;
+    const slot = isLeaf(nodes[id].op) ? spareSlot++ : id;
     const count = product(nodes[id].shape);
     if (slot !== id) emit(slot, nodes[id], count, (reader) => perElement(count, `out[i] = ${reader(id)('i')};`));
     plan.results.set(result, slot);
+  }
+  // Last, so that every other kernel has read the variables as they were.
+  for (const { variable, values, start } of graph.splices) {
+    emit(variable, nodes[variable], 0, (reader) =>
+      splice(nodes[variable].shape, nodes[values].shape, reader(values), reader(start)),
+    );
   }
   return plan;
 }
@@ -184,7 +189,9 @@ export function assignBuffers(
   const lengths: number[] = [];
   const free = new Set<number>();
   for (const [turn, { writes, reads }] of plan.kernels.entries()) {
-    const length = lengthOf(plan.temporaries.get(writes) as Dim);
+    const count = plan.temporaries.get(writes);
+    if (count === undefined) continue;
+    const length = lengthOf(count);
     const [tightest] = [...free].filter((buffer) => lengths[buffer] >= length).sort((a, b) => lengths[a] - lengths[b]);
     free.delete(tightest);
     bufferOf.set(writes, tightest ?? lengths.push(length) - 1);

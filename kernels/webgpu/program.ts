@@ -1,16 +1,17 @@
-import { mapValues } from '../../shared/records.js';
 import { countOf, type TensorSpec, type Tensors } from '../../shared/tensor.js';
 import { lookUp } from '../backend.js';
 import { bindSizes, type Graph } from '../graph/ir.js';
-import { product, resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
+import { type Dim, product, resolveDim, resolveShape, type Sizes, showDim } from '../graph/shape.js';
+import type { MappedCopies } from '../mapped.js';
 import type { Gpu } from './gpu.js';
 import { assignBuffers, type Plan, planKernels } from './plan.js';
 
 export type GpuStore = Map<string, { buffer: GPUBuffer; spec: TensorSpec }>;
 
-/** The buffers of a program, large enough for any sizes up to `capacity`. */
+/** The buffers of a program. */
 interface Memory {
-  capacity: Sizes;
+  /** How many elements there is room for, for each of the program's `#counts`. */
+  capacity: number[];
   buffers: GPUBuffer[];
   uniform: GPUBuffer;
   slots: Map<number, GPUBuffer>;
@@ -22,18 +23,24 @@ const MAX_GROUPS_PER_AXIS = 65535;
 /** A compiled graph. After its first run, a run is one submission, with no allocation and no read-back but its outputs. */
 export class GpuProgram {
   #memory: Memory | undefined;
+  /** The different numbers of elements among inputs and temporaries, by their text. */
+  readonly #counts: Map<string, Dim>;
 
   private constructor(
     private readonly gpu: Gpu,
     private readonly graph: Graph,
     private readonly plan: Plan,
     private readonly pipelines: GPUComputePipeline[],
-  ) {}
+    private readonly mapped: Awaited<ReturnType<MappedCopies<GPUBuffer>['acquire']>>,
+  ) {
+    const counts = [...plan.temporaries.values(), ...Object.values(graph.inputs).map(({ shape }) => product(shape))];
+    this.#counts = new Map(counts.map((count) => [showDim(count), count]));
+  }
 
-  static async compile(gpu: Gpu, graph: Graph): Promise<GpuProgram> {
+  static async compile(gpu: Gpu, graph: Graph, mapped: MappedCopies<GPUBuffer>): Promise<GpuProgram> {
     const plan = planKernels(graph);
     const pipelines = await Promise.all(plan.kernels.map(({ source, reads }) => gpu.pipeline(source, reads.length)));
-    return new GpuProgram(gpu, graph, plan, pipelines);
+    return new GpuProgram(gpu, graph, plan, pipelines, await mapped.acquire(graph));
   }
 
   async run(store: GpuStore, inputs: Tensors): Promise<Tensors> {
@@ -74,6 +81,11 @@ export class GpuProgram {
   }
 
   release(): void {
+    this.#free();
+    this.mapped.release();
+  }
+
+  #free(): void {
     for (const buffer of this.#memory?.buffers ?? []) this.gpu.free(buffer);
     this.#memory = undefined;
   }
@@ -81,18 +93,23 @@ export class GpuProgram {
   /** Buffers only grow, so a short last batch reuses those of the full ones. */
   #reserve(sizes: Sizes): Memory {
     const old = this.#memory;
-    if (old && Object.keys(sizes).every((name) => sizes[name] <= old.capacity[name])) return old;
-    const capacity = mapValues(sizes, (size, name) => Math.max(size, old?.capacity[name] ?? 0));
-    this.release();
+    const capacity = [...this.#counts.values()].map((count, i) =>
+      Math.max(resolveDim(count, sizes), old?.capacity[i] ?? 0),
+    );
+    if (old && capacity.every((elements, i) => elements === old.capacity[i])) return old;
+    this.#free();
+    const room = new Map([...this.#counts.keys()].map((text, i) => [text, capacity[i]]));
+    const roomFor = (count: Dim) => lookUp(room, showDim(count));
 
     const buffers: GPUBuffer[] = [];
     const allocate: Gpu['allocate'] = (...args) => buffers[buffers.push(this.gpu.allocate(...args)) - 1];
     try {
-      const { bufferOf, lengths } = assignBuffers(this.plan, (dim) => resolveDim(dim, capacity));
+      const { bufferOf, lengths } = assignBuffers(this.plan, roomFor);
       const pool = lengths.map((length) => allocate(length));
       const slots = new Map([...bufferOf].map(([slot, buffer]) => [slot, pool[buffer]]));
       for (const [id, { op, shape }] of this.graph.nodes.entries()) {
-        if (op.kind === 'input') slots.set(id, allocate(resolveDim(product(shape), capacity)));
+        if (op.kind === 'input') slots.set(id, allocate(roomFor(product(shape))));
+        if (op.kind === 'mapped') slots.set(id, lookUp(this.mapped.copies, op));
       }
       const uniform = allocate(this.plan.sizeNames.length + 1, 'uniform');
       this.#memory = { capacity, buffers, uniform, slots, bindGroups: new WeakMap() };

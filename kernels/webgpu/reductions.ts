@@ -82,3 +82,14 @@ export function scatterAdd(shape: Shape, count: Dim, [values, indices]: readonly
   out[i] = sum;`,
   );
 }
+
+/** Writes into part of a variable, from `start` on along its last axis but one. */
+export function splice(target: Shape, shape: Shape, values: Read, start: Read): KernelBody {
+  const position = unravel('i', shape);
+  return perElement(
+    product(shape),
+    `
+  let place = ${position[shape.length - 2]} + u32(${start('0u')});
+  if (place < ${u32(target[shape.length - 2])}) { out[${ravel(position.with(-2, 'place'), target)}] = ${values('i')}; }`,
+  );
+}

@@ -2,14 +2,15 @@ import { z } from 'zod';
 import { number, tensors } from '../../shared/fields.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { sharedEvaluation } from '../common/evaluation.js';
-import { trainLocally } from '../common/training.js';
-import { type Client, defineMethod, task } from '../contract.js';
+import { checkSupervised, learnLocally } from '../common/supervised.js';
+import { type Client, type Domain, defineMethod, task } from '../contract.js';
 
 /** Ordinary training, cut into rounds: the one client keeps its optimiser from each to the next. */
 export default defineMethod({
   name: 'central',
   version: 1,
   summary: 'The upper bound: one client trains on all the data.',
+  trains: 'any',
   options: z.strictObject({}),
   pooled: true,
 
@@ -21,8 +22,8 @@ export default defineMethod({
       name: 'train',
       request: { weights: model },
       reply: { weights: model, loss: number() },
-      async run(sent, client: Client<Tensors>) {
-        const { weights, optimizerState, loss } = await trainLocally(setup, client, {
+      async run(sent, client: Client<Tensors, Domain>) {
+        const { weights, optimizerState, loss } = await learnLocally(setup, client, {
           ...sent,
           optimizerState: client.state,
         });
@@ -32,6 +33,7 @@ export default defineMethod({
 
     return {
       tasks: [train, evaluation.task],
+      checkData: checkSupervised,
       initial: ({ weights }) => ({ weights }),
       async round(state, federation) {
         const { weights, loss } = await federation.mean(train, state);

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Tensors } from '../../shared/tensor.js';
 import { zerosLike, zipWith } from '../../shared/weights.js';
-import type { Setup } from '../contract.js';
+import type { Domain, Setup } from '../contract.js';
 import { averaging } from './averaging.js';
 
 export const adaptiveOptions = z.strictObject({
@@ -16,7 +16,7 @@ export const adaptiveOptions = z.strictObject({
  * second moment `v` follows the squared change.
  */
 export function adaptive(
-  setup: Setup<z.output<typeof adaptiveOptions>>,
+  setup: Setup<z.output<typeof adaptiveOptions>, Domain>,
   follow: (v: number, squared: number, beta2: number) => number,
 ) {
   const { lr, beta1, beta2, tau } = setup.options;

@@ -2,13 +2,14 @@ import { trainable } from '../../models/layer.js';
 import { number, tensors } from '../../shared/fields.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { add, subtract } from '../../shared/weights.js';
-import { type Method, type Setup, task } from '../contract.js';
+import { type Client, type Domain, type Method, type Setup, task } from '../contract.js';
 import { sharedEvaluation } from './evaluation.js';
-import { type Fit, trainLocally } from './training.js';
+import { checkSupervised, learnLocally } from './supervised.js';
+import type { Start, WeightPenalty } from './training.js';
 
 export interface Variation<Memory> {
   /** Changes how a client trains, given the weights that it starts from. */
-  local?(weights: Tensors): Partial<Fit>;
+  local?(weights: Tensors): Partial<Start> & WeightPenalty;
   /**
    * Turns the mean change into the server's step; `memory` is what it returned last time. It is given the trainable
    * tensors only. Statistics and counters are always plainly averaged: stepping a variance can make it negative.
@@ -18,9 +19,9 @@ export interface Variation<Memory> {
 
 /** Federated averaging, with the two places at which its relatives depart from it. */
 export function averaging<Memory>(
-  setup: Setup,
+  setup: Setup<unknown, Domain>,
   variation: Variation<Memory> = {},
-): Method<{ weights: Tensors; memory?: Memory }> {
+): Method<{ weights: Tensors; memory?: Memory }, unknown, Domain> {
   const model = tensors(setup.model.tensors);
   const evaluation = sharedEvaluation(setup.model);
 
@@ -28,8 +29,8 @@ export function averaging<Memory>(
     name: 'train',
     request: { weights: model },
     reply: { delta: model, loss: number() },
-    async run({ weights }, client) {
-      const trained = await trainLocally(setup, client, { weights, ...variation.local?.(weights) });
+    async run({ weights }, client: Client<unknown, Domain>) {
+      const trained = await learnLocally(setup, client, { weights, ...variation.local?.(weights) });
       return {
         reply: { delta: subtract(trained.weights, weights), loss: trained.loss },
         weight: client.data.train.size,
@@ -39,6 +40,7 @@ export function averaging<Memory>(
 
   return {
     tasks: [train, evaluation.task],
+    checkData: checkSupervised,
     initial: ({ weights }) => ({ weights }),
     async round({ weights, memory }, federation) {
       const { delta, loss } = await federation.mean(train, { weights });

@@ -1,9 +1,11 @@
+import type { LanguageModel } from '../../models/language/model.js';
 import type { Layer } from '../../models/layer.js';
 import { type Fields, number, tensors, type Values } from '../../shared/fields.js';
 import { mean } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { type Federation, task } from '../contract.js';
-import { type Score, score } from './training.js';
+import { type Client, type Domain, type Federation, task } from '../contract.js';
+import { score } from './supervised.js';
+import type { Score } from './training.js';
 
 /** Every client counts alike, so that a large site cannot hide a small one's bad result. */
 function summarise(scores: Score[]) {
@@ -20,13 +22,13 @@ function summarise(scores: Score[]) {
 /** Has each client score a model on its own test data. `assemble` puts the model together from what is sent and kept. */
 export function clientEvaluation<Request extends Fields, Kept>(
   request: Request,
-  assemble: (sent: Values<Request>, kept: Kept) => { model: Layer; weights: Tensors },
+  assemble: (sent: Values<Request>, kept: Kept) => { model: Layer | LanguageModel; weights: Tensors },
 ) {
   const evaluate = task({
     name: 'evaluate',
     request,
     reply: { accuracy: number({ min: 0, max: 1 }), loss: number(), examples: number({ min: 0 }) },
-    async run(sent, { compute, data: { test }, state }) {
+    async run(sent, { compute, data: { test }, state }: Client<unknown, Domain>) {
       if (!test) return { reply: { accuracy: 0, loss: 0, examples: 0 } };
       const { model, weights } = assemble(sent, state as Kept);
       return { reply: { ...(await score(compute, model, weights, test)), examples: test.size } };
@@ -34,7 +36,7 @@ export function clientEvaluation<Request extends Fields, Kept>(
   });
   return {
     task: evaluate,
-    async report(federation: Federation, sent: Values<Request>): Promise<void> {
+    async report(federation: Federation<Domain>, sent: Values<Request>): Promise<void> {
       const scores: Score[] = [];
       for await (const { client, values } of await federation.collect(evaluate, sent)) {
         if (values.examples === 0) continue;
@@ -47,11 +49,11 @@ export function clientEvaluation<Request extends Fields, Kept>(
 }
 
 /** Scores a shared model: on the server's test data if it has any, and otherwise on the clients'. */
-export function sharedEvaluation(model: Layer) {
+export function sharedEvaluation(model: Layer | LanguageModel) {
   const onClients = clientEvaluation({ weights: tensors(model.tensors) }, ({ weights }) => ({ model, weights }));
   return {
     task: onClients.task,
-    async report({ weights }: { weights: Tensors }, federation: Federation): Promise<void> {
+    async report({ weights }: { weights: Tensors }, federation: Federation<Domain>): Promise<void> {
       const { compute, test } = federation;
       if (test) federation.report(await score(compute, model, weights, test));
       else await onClients.report(federation, { weights });

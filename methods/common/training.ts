@@ -12,16 +12,23 @@ import { float32, int32, type Tensors } from '../../shared/tensor.js';
 import type { Client, Setup } from '../contract.js';
 import type { Job } from '../job.js';
 
-export interface Fit {
-  model: Layer;
+/** What a fit of any kind of model takes. */
+export interface Start {
   weights: Tensors;
-  data: Examples;
   settings: Job['train'];
   random: SeededRandom;
   /** From an earlier fit, to carry on. By default the optimiser starts afresh. */
   optimizerState?: Tensors;
   /** More variables for `penalty` and `adjust` to read. */
   constants?: Tensors;
+}
+
+/** Is added to the loss of any kind of model. */
+export type WeightPenalty = { penalty?(step: { trace: Trace }): Tensor };
+
+export interface Fit extends Start {
+  model: Layer;
+  data: Examples;
   /** Is added to the loss. */
   penalty?(batch: { x: Tensor; y: Tensor; seed: Tensor; trace: Trace }): Tensor;
   /** Changes a trainable tensor after the optimiser has stepped it. */
@@ -70,7 +77,7 @@ export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
   };
 }
 
-/** One round of the job's `train` settings on a client's own data. */
+/** One round of the job's `train` settings on a client's own data, with a classifier. */
 export function trainLocally(
   { job }: Setup,
   { compute, data, random, model }: Client<unknown>,
@@ -83,7 +90,12 @@ export type Score = { accuracy: number; loss: number };
 
 const SCORING_BATCH = 128;
 
-export async function score(compute: Compute, model: Layer, weights: Tensors, data: Examples): Promise<Score> {
+export async function scoreClassifier(
+  compute: Compute,
+  model: Layer,
+  weights: Tensors,
+  data: Examples,
+): Promise<Score> {
   const workspace = await compute.load({ ...weights, 'score.correct': int32([0], []), 'score.loss': float32([0], []) });
   const step = workspace.step(batchInputs(data), ({ x, y }, trace) => {
     const logits = model.forward(x, new Pass(trace));

@@ -5,6 +5,7 @@ export default defineMethod({
   name: 'fedadam',
   version: 1,
   summary: 'FedAvg, with Adam on the server.',
+  trains: 'any',
   options: adaptiveOptions,
   create: (setup) => adaptive(setup, (v, squared, beta2) => beta2 * v + (1 - beta2) * squared),
 });

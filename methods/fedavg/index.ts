@@ -7,6 +7,7 @@ export default defineMethod({
   name: 'fedavg',
   version: 1,
   summary: 'Clients train the shared model; the server averages their changes by data size.',
+  trains: 'any',
   options: z.strictObject({}),
   create: (setup) => averaging(setup),
 });

@@ -9,6 +9,7 @@ export default defineMethod({
   name: 'fedavgm',
   version: 1,
   summary: 'FedAvg, with momentum on the server.',
+  trains: 'any',
   options: z.strictObject({ lr: z.number().positive().default(1), momentum: z.number().min(0).lt(1).default(0.9) }),
   create: (setup) =>
     averaging<Tensors>(setup, {

@@ -9,6 +9,7 @@ export default defineMethod({
   name: 'fedprox',
   version: 1,
   summary: 'FedAvg, with a pull toward the shared model while clients train.',
+  trains: 'any',
   options: z.strictObject({ mu: z.number().min(0).max(1e6).default(0.01) }),
   create: (setup) =>
     averaging(setup, {

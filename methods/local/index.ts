@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { number, tensors } from '../../shared/fields.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { clientEvaluation } from '../common/evaluation.js';
-import { trainLocally } from '../common/training.js';
-import { type Client, defineMethod, task } from '../contract.js';
+import { checkSupervised, learnLocally } from '../common/supervised.js';
+import { type Client, type Domain, defineMethod, task } from '../contract.js';
 
 interface Kept {
   weights: Tensors;
@@ -14,6 +14,7 @@ export default defineMethod({
   name: 'local',
   version: 1,
   summary: 'The lower bound: each client trains alone, and only its scores leave it.',
+  trains: 'any',
   options: z.strictObject({}),
 
   create(setup) {
@@ -24,14 +25,15 @@ export default defineMethod({
       name: 'train',
       request: { start: tensors(setup.model.tensors) },
       reply: { loss: number() },
-      async run({ start }, client: Client<Kept>) {
-        const { weights, optimizerState, loss } = await trainLocally(setup, client, client.state ?? { weights: start });
+      async run({ start }, client: Client<Kept, Domain>) {
+        const { weights, optimizerState, loss } = await learnLocally(setup, client, client.state ?? { weights: start });
         return { reply: { loss }, weight: client.data.train.size, state: { weights, optimizerState } };
       },
     });
 
     return {
       tasks: [train, evaluation.task],
+      checkData: checkSupervised,
       initial: ({ weights }) => ({ start: weights }),
       async round(state, federation) {
         federation.report({ trainLoss: (await federation.mean(train, state)).loss });

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { jobSchema } from '../../methods/job.js';
-import { MODEL_FILE } from '../../methods/model-file.js';
+import { FILES } from '../../models/language/saving.js';
 import { inputError } from '../../shared/errors.js';
 import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';
@@ -11,7 +11,7 @@ import type { BlobStore, RunStore } from './storage.js';
 
 const DATABASE = 'run.sqlite';
 /** What a run writes, and so might overwrite or delete. */
-const OWN_NAMES = ['blobs', 'spool', 'clients', MODEL_FILE];
+const OWN_NAMES = ['blobs', 'spool', 'clients', 'groups', ...Object.values(FILES)];
 
 export interface RunFolder {
   readonly store: RunStore;

@@ -1,5 +1,5 @@
-import type { DataSchema } from '../../datasets/schema.js';
 import type { BackendName } from '../../kernels/backend.js';
+import type { Domain } from '../../methods/contract.js';
 import type { RoundSummary } from '../events.js';
 
 export interface RunRecord {
@@ -23,7 +23,7 @@ export interface Member {
 
 /** The last committed round. */
 export interface Checkpoint extends RoundSummary {
-  readonly schema: DataSchema;
+  readonly schema: Domain['schema'];
   /** Of the blob that holds the method's state. */
   readonly stateDigest: string;
 }

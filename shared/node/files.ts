@@ -64,6 +64,12 @@ export async function writeAtomically(
   }
 }
 
+/** Writes each file, and returns the path of the first. */
+export async function writeAll(folder: string, files: Readonly<Record<string, Uint8Array>>): Promise<string> {
+  for (const [name, bytes] of Object.entries(files)) await writeAtomically(join(folder, name), bytes);
+  return join(folder, Object.keys(files)[0]);
+}
+
 /** A path inside the installed package. It is found by searching, since built code lies one level deeper than source. */
 export function packagePath(...parts: string[]): string {
   let root = dirname(fileURLToPath(import.meta.url));

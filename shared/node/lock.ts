@@ -2,6 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
 import { inputError } from '../errors.js';
+import { pause } from '../turns.js';
 import { codeOf, fileProblem } from './files.js';
 
 /**
@@ -21,4 +22,13 @@ export function tryLock(folder: string, waitMs = 1000): (() => void) | undefined
     if (codeOf(error) === 'SQLITE_BUSY') return undefined;
     throw inputError(`Cannot use ${folder} as a folder: ${fileProblem(error)}.`);
   }
+}
+
+const RETRY_MS = 200;
+
+/** Waits for a folder's lock, however long that takes, and holds it during `work`. */
+export async function withLock<T>(folder: string, work: () => Promise<T>): Promise<T> {
+  let unlock = tryLock(folder, 0);
+  for (; !unlock; unlock = tryLock(folder, 0)) await pause(RETRY_MS * (0.5 + Math.random()));
+  return work().finally(unlock);
 }

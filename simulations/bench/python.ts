@@ -1,20 +1,17 @@
 import { spawnSync } from 'node:child_process';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { CoveyError } from '../../shared/errors.js';
+import { cachePath } from '../../shared/node/asset-folder.js';
 
-/** A Python that has PyTorch, in a cache folder. Peers are never dependencies of the package. */
-export function torchPython(): string {
-  const folder = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'covey', 'torch');
+/** A Python that has PyTorch and `more`, in a cache folder. Peers are never dependencies of the package. */
+export function torchPython(more: readonly string[] = []): string {
+  const [folder, packages] = [cachePath('torch'), ['numpy', 'safetensors', 'torch', ...more]];
   const python = process.platform === 'win32' ? join(folder, 'Scripts', 'python.exe') : join(folder, 'bin', 'python');
   const succeeds = (command: string, args: string[], output: 2 | 'ignore' = 2) =>
     spawnSync(command, args, { stdio: ['ignore', output, output] }).status === 0;
-  if (succeeds(python, ['-c', 'import numpy, safetensors, torch'], 'ignore')) return python;
-  process.stderr.write(`Installing PyTorch into ${folder}\n`);
-  if (
-    succeeds('python3', ['-m', 'venv', folder]) &&
-    succeeds(python, ['-m', 'pip', 'install', '--quiet', 'numpy', 'safetensors', 'torch'])
-  )
+  if (succeeds(python, ['-c', `import ${packages}`], 'ignore')) return python;
+  process.stderr.write(`Installing ${packages.join(', ')} into ${folder}\n`);
+  if (succeeds('python3', ['-m', 'venv', folder]) && succeeds(python, ['-m', 'pip', 'install', '--quiet', ...packages]))
     return python;
   throw new CoveyError(
     'failed',

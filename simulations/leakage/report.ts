@@ -4,7 +4,7 @@ import { type Rows, select } from '../../datasets/rows.js';
 import { conform } from '../../datasets/schema.js';
 import type { Engine } from '../../kernels/engine.js';
 import { drawRows, mapExamples, mapRows, normalNoise } from '../../methods/common/steps.js';
-import type { Metrics, Setup } from '../../methods/contract.js';
+import type { Domain, Metrics, Setup } from '../../methods/contract.js';
 import type { Kept } from '../../methods/fedpdm/client.js';
 import type { Options } from '../../methods/fedpdm/options.js';
 import { partsOf } from '../../methods/fedpdm/parts.js';
@@ -66,9 +66,10 @@ function matchRows(own: Rows, outside: Rows) {
  * Checks before a run that its leakage can be measured, and returns the function that measures it afterwards. The
  * auditor is given the largest client's extractor, which is more than a real server has.
  */
-export function prepareAudit(job: Job, { clients, spare, whole }: Population) {
+export function prepareAudit(job: Job, population: Population) {
   if (job.method.name !== 'fedpdm')
     throw inputError(`--leakage measures fedpdm, and this job's method is ${job.method.name}.`);
+  const { clients, spare, whole } = population as Population<Rows>;
   const [id, { train }] = [...clients].reduce((a, b) => (b[1].train.labels.length > a[1].train.labels.length ? b : a));
   const outside = whole.test && whole.test.labels.length > spare.labels.length ? whole.test : spare;
   const { members, strangers, rest } = matchRows(train, outside);
@@ -78,7 +79,7 @@ export function prepareAudit(job: Job, { clients, spare, whole }: Population) {
     );
 
   return (run: {
-    instance: Setup;
+    instance: Setup<unknown, Domain>;
     engine: Engine;
     out: string;
     keptBy(id: string): Promise<unknown>;

@@ -77,7 +77,7 @@ export async function serve(
     const [own, stop] = [recorder(), new AbortController()];
     const done = hostClients({
       engine,
-      methods,
+      plugins: methods,
       signal: stop.signal,
       onEvent: own.onEvent,
       dial: () => wrap(grpcTransport(address, keyOf(id))),

@@ -1,0 +1,51 @@
+import type { Checkpoints } from '../methods/instance.js';
+import { type Job, modelsOf } from '../methods/job.js';
+import { assetsOf, type Checkpoint, manifestSchema, openCheckpoint } from '../models/language/checkpoint.js';
+import type { Asset, Assets, Transfer } from '../shared/assets.js';
+import { CoveyError, inputError } from '../shared/errors.js';
+import { Disconnected } from './transport.js';
+
+export interface AssetSource {
+  readonly assets?: Assets;
+  chunks(digest: string, offset: number): AsyncIterable<Uint8Array>;
+  onEvent?(event: Transfer): void;
+}
+
+async function obtain(assets: Assets, asset: Asset, what: string, { chunks, onEvent }: AssetSource): Promise<void> {
+  if (await assets.has(asset)) return;
+  try {
+    await assets.receive(asset, async function* (offset) {
+      let doneBytes = offset;
+      for await (const chunk of chunks(asset.digest, offset)) {
+        doneBytes += chunk.length;
+        if (doneBytes > asset.size)
+          throw new CoveyError('failed', `The server sent more of ${what} than it announced.`);
+        onEvent?.({ event: 'transfer', what: `Fetching ${what}`, doneBytes, totalBytes: asset.size });
+        yield chunk;
+      }
+    });
+  } catch (error) {
+    throw error instanceof CoveyError && error.code === 'payload' ? new Disconnected(error.message) : error;
+  }
+}
+
+/** Fetches what this process lacks of the job's checkpoints. It takes weights only for the models of its own `groups`. */
+export async function fetchCheckpoints(
+  job: Job,
+  manifests: Readonly<Record<string, string>>,
+  groups: readonly (string | undefined)[],
+  source: AssetSource,
+): Promise<Checkpoints> {
+  const models = modelsOf(job);
+  const used = new Set(groups.map((group) => (group !== undefined && models.has(group) ? group : '')));
+  const checkpoints = new Map<string, Checkpoint>();
+  for (const [name, json] of Object.entries(manifests)) {
+    const [{ assets }, { data: manifest }] = [source, manifestSchema.safeParse(JSON.parse(json))];
+    if (!manifest) throw inputError("This client cannot read the server's checkpoints. It may need an upgrade.");
+    if (!assets) throw inputError('The job starts from a checkpoint, and this client has nowhere to keep one.');
+    for (const asset of used.has(name) ? assetsOf(manifest) : [manifest.tokenizer])
+      await obtain(assets, asset, manifest.name, source);
+    checkpoints.set(name, await openCheckpoint(manifest, assets));
+  }
+  return checkpoints;
+}

@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { SeededRandom } from '../shared/random.js';
+import { range } from '../shared/records.js';
+import type { Texts } from './texts.js';
+
+const share = z.number().min(0).max(1);
+
+export const cipherSchema = z.strictObject({
+  name: z.literal('cipher'),
+  /** The sets that a prompt's two special letters may come from. Its other six come from set 0. */
+  sets: z
+    .array(z.literal([0, 1, 2]))
+    .min(1)
+    .default([0, 1, 2]),
+  /** For each set, how often a written answer has a letter's symbol right. The reference always has. */
+  reliability: z.tuple([share, share, share]).default([1, 1, 1]),
+  /** How many symbols are right for each letter. Above 1, a reference is a pattern. */
+  synonyms: z.int().min(1).max(8).default(1),
+  /** Spells each symbol with two characters, so that tokenizers can differ in how they cut an answer. */
+  syllables: z.boolean().default(false),
+  rows: z.int().min(1).max(1e6).default(20_000),
+});
+
+const SETS = ['abcdefghijklmnop', 'qrstuvwx', 'yz012345'];
+const [PROMPT_LETTERS, SPECIAL_LETTERS, TEST_ROWS] = [8, 2, 256];
+
+/**
+ * A generated task on which a model's skill can be set letter by letter. A fixed table maps 32 letters to 16 symbols. The
+ * prompt is 8 letters and "=", and a right answer is their symbols.
+ */
+export function generateCipher(
+  options: z.output<typeof cipherSchema>,
+  random: SeededRandom,
+): { train: Texts; test: Texts } {
+  const { sets, reliability, synonyms, syllables, rows } = options;
+  const symbols = syllables
+    ? [...'KLMN'].flatMap((first) => [...'AEIO'].map((second) => first + second))
+    : [...'ABCDEFGHIJKLMNOP'];
+  /** A letter's right symbols come first. */
+  const table = new Map(
+    [...SETS.join('')].map((letter) => [letter, new SeededRandom('cipher', letter).shuffled(symbols)]),
+  );
+
+  const draw = (count: number, stream: SeededRandom): Texts => {
+    const pick = <T>(items: ArrayLike<T>) => items[stream.below(items.length)];
+    const labels = range(count).map(() => pick(sets));
+    const records = labels.map((special, row) => {
+      const letters = stream
+        .shuffled(range(PROMPT_LETTERS).map((i) => (i < SPECIAL_LETTERS ? special : 0)))
+        .map((set) => {
+          const letter = pick(SETS[set]);
+          const order = table.get(letter) as string[];
+          const [right, wrong] = [order.slice(0, synonyms), order.slice(synonyms)];
+          const written = pick(stream.uniform() < reliability[set] ? right : wrong);
+          return { letter, written, reference: synonyms === 1 ? right[0] : `(${right.join('|')})` };
+        });
+      const joined = (part: keyof (typeof letters)[number]) => letters.map((each) => each[part]).join('');
+      return {
+        where: `the cipher, record ${row + 1}`,
+        prompt: `${joined('letter')}=`,
+        answer: joined('written'),
+        reference: joined('reference'),
+      };
+    });
+    return { kind: 'language', source: 'the cipher', records, labels: labels.map(String) };
+  };
+  return { train: draw(rows, random.fork('train')), test: draw(TEST_ROWS, random.fork('test')) };
+}

@@ -1,0 +1,116 @@
+import { shuffledBatches } from '../../datasets/batches.js';
+import type { TextExamples, TextRecord } from '../../datasets/texts.js';
+import type { Compute } from '../../kernels/engine.js';
+import { LoadedModel } from '../../models/language/loaded.js';
+import type { LanguageModel } from '../../models/language/model.js';
+import type { Sequence } from '../../models/language/packing.js';
+import { type Objective, Trainer } from '../../models/language/trainer.js';
+import { inputError, messageOf } from '../../shared/errors.js';
+import { range, total } from '../../shared/records.js';
+import type { Tensors } from '../../shared/tensor.js';
+import type { Fitted, Score, Start, WeightPenalty } from './training.js';
+
+/** Running text is cut into windows of this many tokens, or of the context if that is less. */
+const WINDOW = 512;
+
+function explained<T>(record: TextRecord, model: LanguageModel, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw inputError(`${record.where}: ${model.name} cannot take this record: ${messageOf(error)}.`);
+  }
+}
+
+/** A record's prompt in a model's tokens, with room left for at least one more. */
+export function promptOf(model: LanguageModel, record: TextRecord): number[] {
+  return explained(record, model, () => {
+    const [tokens, { context }] = [model.tokenizer.prompt(record.prompt ?? ''), model.decoder.architecture];
+    if (tokens.length < context) return tokens;
+    throw new Error(
+      `its prompt has ${tokens.length} tokens, and the context holds ${context} with the answer. Shorten it`,
+    );
+  });
+}
+
+/** What supervised training makes of a record: each assistant's turn, or each window. An answer is cut at the context's end. */
+export function sequencesOf(model: LanguageModel, record: TextRecord): Sequence[] {
+  const { tokenizer } = model;
+  const { context } = model.decoder.architecture;
+  const ended = (text: string) => [...explained(record, model, () => tokenizer.encode(text)), tokenizer.end];
+  if (record.prompt === undefined) {
+    const [tokens, size] = [[tokenizer.start, ...ended(record.answer ?? '')], Math.min(WINDOW, context) - 1];
+    return range(Math.ceil((tokens.length - 1) / size)).map((i) => ({
+      prompt: [tokens[i * size]],
+      answer: tokens.slice(i * size + 1, (i + 1) * size + 1),
+    }));
+  }
+  const messages = typeof record.prompt === 'string' ? [] : record.prompt;
+  const earlier = messages.flatMap(({ role, content }, i) =>
+    role === 'assistant' && i > 0 ? [{ ...record, prompt: messages.slice(0, i), answer: content }] : [],
+  );
+  return [...earlier, record].map((turn) => {
+    const prompt = promptOf(model, turn);
+    return { prompt, answer: ended(turn.answer ?? '').slice(0, context - prompt.length) };
+  });
+}
+
+/** Throws for the first record that lacks a field, or that the model cannot take, so that it cannot stop a run halfway. */
+export function checkRecords(
+  model: LanguageModel,
+  { records }: TextExamples,
+  needed: readonly (keyof TextRecord)[],
+): void {
+  const characters = new Set<string>();
+  const framing = promptOf(model, { where: 'An empty prompt' }).length;
+  for (const record of records) {
+    const { where, prompt = '', answer = '' } = record;
+    const missing = needed.find((field) => record[field] === undefined);
+    if (missing)
+      throw inputError(
+        `${where}: this method needs every record to have ${missing === 'prompt' ? 'a prompt' : 'an answer'}.`,
+      );
+    // Tokenizing is slow, so a text that has no new character, and that would fit even at a token a byte, is let through.
+    const known = characters.size;
+    for (const character of `${prompt}${answer}`) characters.add(character);
+    const surelyFits =
+      typeof prompt === 'string' &&
+      framing + new TextEncoder().encode(prompt).length + 1 < model.decoder.architecture.context;
+    if (!surelyFits || characters.size > known) sequencesOf(model, record);
+  }
+}
+
+/** The mean negative log-likelihood of an update's tokens. */
+const likelihood: Objective = ({ logProbs }, { share }) => ({ loss: logProbs.sum({ axis: 1 }).mul(share).sum().neg() });
+
+export async function fitTexts(
+  compute: Compute,
+  model: LanguageModel,
+  data: TextExamples,
+  start: Start & WeightPenalty,
+): Promise<Fitted> {
+  const { weights, settings, random } = start;
+  const loaded = await LoadedModel.load(compute, model, weights);
+  const trainer = await Trainer.create(loaded, { ...settings, ...start, objective: likelihood });
+  const steps = settings.steps ?? settings.epochs * Math.ceil(data.size / settings.batchSize);
+  let loss = 0;
+  for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
+    const sequences = rows.flatMap((row) => sequencesOf(model, data.records[row]));
+    const columns = { share: 1 / total(sequences.map(({ answer }) => answer.length)) };
+    loss += (await trainer.update(sequences.map((sequence) => ({ ...sequence, columns })))).loss;
+  }
+  return { weights: await loaded.weights(), optimizerState: await trainer.optimizerState(), loss: loss / steps, steps };
+}
+
+/** For each token of the answers: its negative log-likelihood, and whether it was the model's first choice. */
+export async function scoreTexts(
+  compute: Compute,
+  model: LanguageModel,
+  weights: Tensors,
+  data: TextExamples,
+): Promise<Score> {
+  const loaded = await LoadedModel.load(compute, model, weights);
+  const scored = await loaded.score(data.records.flatMap((record) => sequencesOf(model, record)));
+  const perToken = (f: (each: (typeof scored)[number]) => number) =>
+    total(scored.map(f)) / total(scored.map(({ logProbs }) => logProbs.length));
+  return { accuracy: perToken(({ hits }) => hits), loss: perToken(({ logProbs }) => -total(logProbs)) };
+}

@@ -1,0 +1,48 @@
+import type { LanguageModel } from '../../models/language/model.js';
+import { mean } from '../../shared/records.js';
+import { standardiser } from '../rl/advantages.js';
+import type { Drawn, Experience } from '../rl/parts.js';
+import type { Agent, Standing } from './exchange.js';
+import { capabilityBaseline, OWN, peerColumns } from './mechanisms.js';
+import type { Options } from './options.js';
+
+/** A peer's text in the learner's tokens. Nothing if it cannot spell it, or fit it after the prompt. */
+function respell(
+  model: LanguageModel,
+  prompt: readonly number[],
+  { text, finished }: Agent['rollouts'][number][number],
+) {
+  const tokens = model.tokenizer.spell(text);
+  const answer = tokens && finished ? [...tokens, model.tokenizer.end] : tokens;
+  return answer?.length && prompt.length + answer.length <= model.decoder.architecture.context ? answer : undefined;
+}
+
+/** What the learner makes of everyone's responses to the round's prompt number `index`. */
+export function pooledExperiences(
+  options: Options,
+  model: LanguageModel,
+  { rollouts }: Pick<Drawn, 'rollouts'>,
+  index: number,
+  own: Standing,
+  peers: readonly Agent[],
+): Experience[] {
+  const [mine, ...theirs] = [own, ...peers].map(({ capability, rewards }) => ({ capability, rewards: rewards[index] }));
+  const all = [mine, ...theirs].flatMap(({ rewards }) => rewards);
+  // A response that is skipped below still counts here.
+  const advantageOf = standardiser(all, options.baseline === 'pooled' ? mean(all) : capabilityBaseline(mine, theirs));
+  const [{ prompt }] = rollouts;
+  const borrowed = peers.flatMap((peer) =>
+    peer.rollouts[index].flatMap((written, i) => {
+      const answer = respell(model, prompt, written);
+      if (!answer) return [];
+      const columns = peerColumns(options, written, answer.length, { own: own.capability, peer: peer.capability });
+      return [
+        { prompt, answer, logProbs: answer.map(() => 0), advantage: advantageOf(peer.rewards[index][i]), columns },
+      ];
+    }),
+  );
+  return [
+    ...rollouts.map((rollout, i) => ({ ...rollout, advantage: advantageOf(mine.rewards[i]), columns: OWN })),
+    ...borrowed,
+  ];
+}

@@ -1,0 +1,34 @@
+import { z } from 'zod';
+import { sequenceClips } from '../rl/losses.js';
+import { clipSchema, loopOptions, withPreset } from '../rl/options.js';
+
+export const options = loopOptions.extend({
+  /** For an agent's own responses. */
+  clip: clipSchema.optional(),
+  /** The rounds over which an agent's capability is averaged. */
+  window: z.int().min(1).max(1000).default(5),
+  /** Mechanism 1. */
+  baseline: z.enum(['capability', 'pooled']).default('capability'),
+  /** Mechanism 2. */
+  coefficient: z.boolean().default(true),
+  /** Mechanism 3. */
+  alpha: z.number().min(0).max(16).default(1),
+  /** Mechanism 4. */
+  band: z.boolean().default(true),
+  floor: z.number().min(0).max(1).optional(),
+  floorStep: z.number().min(0).max(1).default(0.025),
+  /** Shares rollouts with none of the four: a pooled baseline, and GSPO's term for every response. */
+  naive: z.boolean().default(false),
+  lengthUnit: z.enum(['tokens', 'bytes']).default('tokens'),
+});
+
+export function resolveOptions(given: z.output<typeof options>) {
+  const resolved = withPreset(given, {
+    // A short response that teaches anything new has a ratio below the paper's floor.
+    tiny: { ...sequenceClips.tiny, floor: 0.5, kl: 0 },
+    paper: { ...sequenceClips.paper, floor: 0.8, kl: 0.001 },
+  });
+  return given.naive ? { ...resolved, baseline: 'pooled' as const } : resolved;
+}
+
+export type Options = ReturnType<typeof resolveOptions>;

@@ -1,0 +1,51 @@
+import type { AnyRows } from '../datasets/rows.js';
+import { conform, type DataSchema } from '../datasets/schema.js';
+import type { Checkpoint } from '../models/language/checkpoint.js';
+import { buildLanguageModel } from '../models/language/model.js';
+import { isLanguage } from '../models/language/options.js';
+import { buildModel } from '../models/zoo.js';
+import type { Domain, Method, Setup } from './contract.js';
+import { modelsOf } from './job.js';
+import type { CheckedJob } from './registry.js';
+
+/** A method, built for one run. */
+export interface Instance extends Setup<unknown, Domain> {
+  readonly method: Method<unknown, unknown, Domain>;
+}
+
+/** For the language models that start from one, under the names that `modelsOf` gives. */
+export type Checkpoints = ReadonlyMap<string, Checkpoint>;
+
+export function instantiate(
+  { job, definition, verifier }: CheckedJob,
+  schema: Domain['schema'],
+  checkpoints?: Checkpoints,
+): Instance {
+  const { name: _, ...options } = job.method;
+  const models = new Map(
+    [...modelsOf(job)].map(([name, each]) => [
+      name,
+      isLanguage(each) ? buildLanguageModel(each, checkpoints?.get(name)) : buildModel(each, schema as DataSchema),
+    ]),
+  );
+  const [model] = models.values();
+  const groups = new Map(job.clients.groups?.map(({ name }) => [name, models.get(name) ?? model]));
+  const setup = { job, options, schema, groups, model, verifier };
+  return { ...setup, method: definition.create(setup) };
+}
+
+export const modelOf = ({ groups, model }: Setup<unknown, Domain>, group?: string) => groups.get(group ?? '') ?? model;
+
+/** Rows in the run's terms. Throws unless each of `models` can take them. */
+export function examplesOf(
+  { schema, method }: Instance,
+  rows: AnyRows,
+  models: Iterable<Domain['model']>,
+): Domain['data'] {
+  const examples =
+    rows.kind === 'language'
+      ? { size: rows.records.length, records: rows.records }
+      : conform(rows, schema as DataSchema);
+  for (const model of models) method.checkData?.(examples, model);
+  return examples;
+}

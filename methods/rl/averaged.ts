@@ -1,0 +1,109 @@
+import { z } from 'zod';
+import { LoadedModel } from '../../models/language/loaded.js';
+import { records, refuse, tensors } from '../../shared/fields.js';
+import { promptSchema } from '../../shared/prompt.js';
+import { SeededRandom } from '../../shared/random.js';
+import { underPrefix, withPrefix } from '../../shared/records.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { add, subtract } from '../../shared/weights.js';
+import { checkRecords } from '../common/texts.js';
+import { type Client, type Federation, groupPrefix, type Language, type Method, task } from '../contract.js';
+import { Loop, type LoopSetup, type LoopState, sizeOf } from './loop.js';
+import type { Parts, Totals } from './parts.js';
+import { agentEvaluation, metricsOf, passAt1, totalsOf } from './reporting.js';
+
+export const drawPublic = ({ public: pool, random }: Federation<Language>, count: number) =>
+  random.fork('prompts').sample(pool?.records ?? [], count);
+
+export const checkProblems: Method<unknown, unknown, Language>['checkData'] = (data, model) =>
+  checkRecords(model, data, ['prompt', 'reference']);
+
+/** A public record as a client sees it. The pool's path stays on the server. */
+export const asOffered = <T>(problems: readonly T[]) =>
+  problems.map((problem) => ({ ...problem, where: 'a public prompt' }));
+
+/** The loop's plain federated form: each client learns from its own rollouts, and weights are averaged within each group. */
+export function averagedLoop(
+  setup: LoopSetup,
+  chosen: Pick<Parts, 'loss'> & Partial<Parts>,
+): Method<{ weights: Tensors; notes: Totals }, LoopState, Language> {
+  const { job, options } = setup;
+  const loop = new Loop(setup, chosen);
+  const { parts } = loop;
+  const totals = totalsOf(parts);
+
+  // One mean serves every group at once, since each client holds only its own group's tensors.
+  const models = setup.groups.size ? [...setup.groups] : [[undefined, setup.model] as const];
+  const specs = Object.assign({}, ...models.map(([group, model]) => withPrefix(groupPrefix(group), model.tensors)));
+  const weightsField = tensors(specs, { partial: true });
+  const ownPart = (all: Tensors, group?: string) =>
+    withPrefix(groupPrefix(group), underPrefix(groupPrefix(group), all));
+  const evaluation = agentEvaluation(setup, { weights: weightsField }, ({ weights }, { group }) =>
+    underPrefix(groupPrefix(group), weights),
+  );
+
+  const train = task({
+    name: 'train',
+    request: {
+      weights: weightsField,
+      problems: records(z.array(z.object({ prompt: promptSchema, reference: z.string() })), { kind: 'text' }),
+      notes: records(z.record(z.string(), z.number())),
+    },
+    reply: { ...totals.fields, delta: weightsField },
+    async run({ weights, problems, notes }, client: Client<LoopState, Language>) {
+      const prefix = groupPrefix(client.group);
+      const sent = underPrefix(prefix, weights);
+      const stages = await loop.begin(client, client.round === 1 ? await loop.warmStart(client, sent) : sent, {
+        offered: asOffered(problems),
+        notes,
+      });
+      const groups = await stages.gather();
+      const experiences = groups.flatMap((group) => parts.advantages(group, stages.turn));
+      const trained = await stages.learn(experiences);
+      return {
+        reply: { ...totals.fill(stages.totals), delta: withPrefix(prefix, subtract(trained, sent)) },
+        weight: Math.max(1, parts.loss.per === 'rollout' ? groups.length : sizeOf(parts.loss, experiences)),
+        state: stages.state,
+      };
+    },
+  });
+
+  return {
+    tasks: [train, evaluation.task],
+    checkData: checkProblems,
+    async initial() {
+      const weights: Tensors = {};
+      for (const [group, model] of models)
+        Object.assign(
+          weights,
+          withPrefix(groupPrefix(group), await model.start(new SeededRandom(job.seed, 'weights'))),
+        );
+      return { weights, notes: {} };
+    },
+
+    async round({ weights, notes }, federation) {
+      const problems = drawPublic(federation, options.prompts * (1 + parts.refills)).map(
+        ({ prompt = '', reference = '' }) => ({ prompt, reference }),
+      );
+      const own = (client: string) => ownPart(weights, federation.groupOf(client));
+      const { delta, ...sums } = await federation.mean(train, (client) => ({ weights: own(client), problems, notes }), {
+        check(reply, client) {
+          if (String(Object.keys(reply.delta).sort()) !== String(Object.keys(own(client)).sort()))
+            throw refuse("its tensors are not those of its group's model");
+        },
+      });
+      federation.report(metricsOf(sums));
+      return { weights: add(weights, delta), notes: parts.remember(notes, sums) };
+    },
+
+    async evaluate({ weights }, federation) {
+      const { test, compute, warn } = federation;
+      if (!test || setup.groups.size)
+        return evaluation.report(federation, (client) => ({ weights: ownPart(weights, federation.groupOf(client)) }));
+      federation.report({
+        passAt1: await passAt1(setup, await LoadedModel.load(compute, setup.model, weights), test, warn),
+      });
+    },
+    model: ({ weights }) => weights,
+  };
+}

@@ -1,0 +1,60 @@
+import type { Dim } from '../../kernels/graph/shape.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+
+/**
+ * Decides what each token sees. Queries are [batch, heads, time, width] and already scaled; keys and values are
+ * [batch, keyValueHeads, time, width]. The result has the queries' shape.
+ */
+export type Attend = (layer: number, queries: Tensor, keys: Tensor, values: Tensor) => Tensor;
+
+/** Finite, so that no NaN can arise. */
+const HIDDEN = -1e30;
+
+const biasOf = (visible: Tensor) => visible.cast('float32').neg().add(1).mul(HIDDEN);
+
+/**
+ * A row of tokens is a tree, written parents first, and a token sees its ancestors: token j is seen by the tokens from j
+ * up to `ends[j]`. A plain text is a chain, and answers to one prompt are branches that share it. [batch, 1, time, time]
+ */
+function treeBias(ends: Tensor): Tensor {
+  const [batch, time] = ends.shape;
+  const [seer, seen] = [ends.trace.iota(time).reshape([time, 1]), ends.trace.iota(time)];
+  return biasOf(ends.reshape([batch, 1, 1, time]).greater(seer).mul(seer.add(1).greater(seen)));
+}
+
+/** Heads that share a key-value head are stacked along time, so that keys and values are never repeated. */
+function sharedProduct(perHead: Tensor, shared: Tensor, transposeB: boolean): Tensor {
+  const [batch, heads, time, inner] = perHead.shape;
+  return perHead
+    .reshape([batch, shared.shape[1], -1, inner])
+    .matmul(shared, { transposeB })
+    .reshape([batch, heads, time, -1]);
+}
+
+export function treeAttention(ends: Tensor): Attend {
+  const bias = treeBias(ends);
+  return (_layer, queries, keys, values) =>
+    sharedProduct(sharedProduct(queries, keys, true).add(bias).softmax(), values, false);
+}
+
+export const cacheNames = (layer: number) => [`cache.${layer}.keys`, `cache.${layer}.values`] as const;
+
+/** Each of `time` new tokens sees those before it, and the cache's slots that `filled` [batch, slots] marks. They go in at `start`. */
+export function cachedAttention(time: Dim, filled: Tensor, start: Tensor): Attend {
+  const { trace } = start;
+  const chain = trace.length(time).cast('int32').broadcastTo([1, time]);
+  const biases = [biasOf(filled).reshape([filled.shape[0], 1, 1, -1]), treeBias(chain)];
+  return (layer, queries, keys, values) => {
+    const [keyCache, valueCache] = cacheNames(layer);
+    trace.splice(keyCache, start, keys);
+    trace.splice(valueCache, start, values);
+    // One softmax over old and new together, done in two halves because joining them would copy the cache.
+    const last = { axis: -1, keepDims: true };
+    const scores = [trace.variable(keyCache), keys].map((each, i) => sharedProduct(queries, each, true).add(biases[i]));
+    const largest = scores[0].max(last).maximum(scores[1].max(last));
+    const [old, fresh] = scores.map((each) => each.sub(largest).exp());
+    return sharedProduct(old, trace.variable(valueCache), false)
+      .add(sharedProduct(fresh, values, false))
+      .div(old.sum(last).add(fresh.sum(last)));
+  };
+}

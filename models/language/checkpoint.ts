@@ -1,0 +1,42 @@
+import { z } from 'zod';
+import { type Asset, type Assets, assetSchema } from '../../shared/assets.js';
+import { loraSchema } from './options.js';
+import type { TokenizerFiles } from './tokenizer.js';
+
+export const MANIFEST_FORMAT = 1;
+
+/** A checkpoint as the server describes it to clients. It names no path. */
+export const manifestSchema = z.object({
+  format: z.literal(MANIFEST_FORMAT),
+  /** On the Hugging Face Hub, or else the last part of its folder's name. */
+  name: z.string(),
+  config: z.record(z.string(), z.unknown()),
+  /** `TokenizerFiles` as JSON. */
+  tokenizer: assetSchema,
+  /** In float32, under the decoder's names. */
+  weights: assetSchema,
+  /** An adapter to go on from. */
+  adapter: z.object({ lora: loraSchema, weights: assetSchema }).optional(),
+});
+
+export type Manifest = z.output<typeof manifestSchema>;
+
+export interface Checkpoint {
+  readonly manifest: Manifest;
+  readonly tokenizer: TokenizerFiles;
+  /** They need hold the weights only where the model computes. */
+  readonly assets: Assets;
+  /** What `transformers` can load the base model by, if this machine knows better than the manifest's name. */
+  readonly origin?: string;
+}
+
+export const assetsOf = ({ tokenizer, weights, adapter }: Manifest): Asset[] => [
+  tokenizer,
+  weights,
+  ...(adapter ? [adapter.weights] : []),
+];
+
+export async function openCheckpoint(manifest: Manifest, assets: Assets, origin?: string): Promise<Checkpoint> {
+  const tokenizer = JSON.parse(new TextDecoder().decode(await assets.read(manifest.tokenizer)));
+  return { manifest, tokenizer, assets, origin };
+}

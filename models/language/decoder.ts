@@ -1,0 +1,155 @@
+import { gelu, silu } from '../../kernels/graph/functions.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import { inputError } from '../../shared/errors.js';
+import { range, withPrefix } from '../../shared/records.js';
+import { suggest } from '../../shared/suggest.js';
+import { float32, type Tensors } from '../../shared/tensor.js';
+import { type Layer, type ParameterSpecs, type Pass, tensorsOf } from '../layer.js';
+import { embedding } from '../layers.js';
+import type { Architecture } from './architecture.js';
+import type { Attend } from './attention.js';
+import type { LoraOptions } from './options.js';
+import { DEVIATION, layerNorm, type Projection, projection, rmsNorm, rotation, withLora } from './parts.js';
+
+/** A decoder-only transformer, with the tensor names of `transformers`. */
+export interface Decoder {
+  readonly architecture: Architecture;
+  readonly tensors: ParameterSpecs;
+  /** Variables that it reads, and that are no part of a checkpoint. */
+  readonly constants: Tensors;
+  /** Token ids of any shape to vectors. */
+  embed(tokens: Tensor, pass: Pass): Tensor;
+  /** Vectors [batch, time, width] at `positions` [batch, time] to last-layer states [batch * time, width]. */
+  states(vectors: Tensor, positions: Tensor, attend: Attend, pass: Pass): Tensor;
+  /** [vocabulary, width]. A state's logits are its products with the rows. */
+  unembedding(pass: Pass): Tensor;
+}
+
+/** Applies a layer of one block to [rows, width]. */
+type Apply = (name: string, x: Tensor) => Tensor;
+
+/** What tells the families apart. Both have pre-norm blocks of attention, then a feed-forward network. */
+interface Family {
+  readonly names: Record<
+    'tokens' | 'blocks' | 'finalNorm' | 'attentionNorm' | 'attentionOut' | 'feedForwardNorm',
+    string
+  > & { positions?: string };
+  readonly norm: Layer;
+  readonly projections: Readonly<Record<string, Projection>>;
+  queriesKeysValues(apply: Apply, x: Tensor): Tensor[];
+  feedForward(apply: Apply, x: Tensor): Tensor;
+}
+
+function gpt2({ width, inner, epsilon }: Architecture): Family {
+  const layout = { bias: true, inputsFirst: true };
+  return {
+    names: {
+      tokens: 'transformer.wte',
+      positions: 'transformer.wpe',
+      blocks: 'transformer.h',
+      finalNorm: 'transformer.ln_f',
+      attentionNorm: 'ln_1',
+      attentionOut: 'attn.c_proj',
+      feedForwardNorm: 'ln_2',
+    },
+    norm: layerNorm(width, epsilon),
+    projections: {
+      'attn.c_attn': projection(width, 3 * width, layout),
+      'attn.c_proj': projection(width, width, layout),
+      'mlp.c_fc': projection(width, inner, layout),
+      'mlp.c_proj': projection(inner, width, layout),
+    },
+    queriesKeysValues: (apply, x) => range(3).map((i) => apply('attn.c_attn', x).slice(1, i * width, (i + 1) * width)),
+    feedForward: (apply, x) => apply('mlp.c_proj', gelu(apply('mlp.c_fc', x))),
+  };
+}
+
+function llama({ width, inner, heads, keyValueHeads, headWidth, epsilon, biases }: Architecture): Family {
+  const [attention, feedForward] = [{ bias: biases.attention }, { bias: biases.feedForward }];
+  return {
+    names: {
+      tokens: 'model.embed_tokens',
+      blocks: 'model.layers',
+      finalNorm: 'model.norm',
+      attentionNorm: 'input_layernorm',
+      attentionOut: 'self_attn.o_proj',
+      feedForwardNorm: 'post_attention_layernorm',
+    },
+    norm: rmsNorm(width, epsilon),
+    projections: {
+      'self_attn.q_proj': projection(width, heads * headWidth, attention),
+      'self_attn.k_proj': projection(width, keyValueHeads * headWidth, attention),
+      'self_attn.v_proj': projection(width, keyValueHeads * headWidth, attention),
+      'self_attn.o_proj': projection(heads * headWidth, width, attention),
+      'mlp.gate_proj': projection(width, inner, feedForward),
+      'mlp.up_proj': projection(width, inner, feedForward),
+      'mlp.down_proj': projection(inner, width, feedForward),
+    },
+    queriesKeysValues: (apply, x) => [...'qkv'].map((letter) => apply(`self_attn.${letter}_proj`, x)),
+    feedForward: (apply, x) => apply('mlp.down_proj', silu(apply('mlp.gate_proj', x)).mul(apply('mlp.up_proj', x))),
+  };
+}
+
+const DEFAULT_TARGETS = { gpt2: ['c_attn'], llama: ['q_proj', 'v_proj'] };
+const FREQUENCIES = 'rotation.frequencies';
+
+export const targetsOf = ({ family }: Architecture, { targets }: LoraOptions) => targets ?? DEFAULT_TARGETS[family];
+
+function adapted(projections: Family['projections'], targets: string[], { rank, alpha }: LoraOptions) {
+  const layers = { ...projections };
+  for (const target of targets) {
+    const names = Object.keys(projections).filter((name) => `.${name}`.endsWith(`.${target}`));
+    const known = Object.keys(projections).map((name) => name.split('.')[1]);
+    if (names.length === 0)
+      throw inputError(`lora.targets: the model has no layer "${target}". ${suggest(target, [...new Set(known)])}`);
+    for (const name of names) layers[name] = withLora(projections[name], rank, alpha / rank);
+  }
+  return layers;
+}
+
+export function createDecoder(architecture: Architecture, lora?: LoraOptions): Decoder {
+  const { vocabulary, context, layers, width, headWidth, tied, frequencies } = architecture;
+  const family = { gpt2, llama }[architecture.family](architecture);
+  const { names, norm } = family;
+  const block: Record<string, Layer> = {
+    [names.attentionNorm]: norm,
+    [names.feedForwardNorm]: norm,
+    ...(lora ? adapted(family.projections, targetsOf(architecture, lora), lora) : family.projections),
+  };
+  const table = (rows: number) => embedding(rows, width, { deviation: DEVIATION });
+  const parts: Record<string, Layer> = {
+    [names.tokens]: table(vocabulary),
+    ...(names.positions && { [names.positions]: table(context) }),
+    ...Object.assign({}, ...range(layers).map((layer) => withPrefix(`${names.blocks}.${layer}.`, block))),
+    [names.finalNorm]: norm,
+    ...(!tied && { lm_head: table(vocabulary) }),
+  };
+  const run = (name: string, x: Tensor, pass: Pass) => parts[name].forward(x, pass.within(name));
+
+  return {
+    architecture,
+    tensors: tensorsOf(parts),
+    constants: frequencies ? { [FREQUENCIES]: float32(frequencies) } : {},
+    embed: (tokens, pass) => run(names.tokens, tokens, pass),
+    unembedding: (pass) => pass.get(`${tied ? names.tokens : 'lm_head'}.weight`),
+
+    states(vectors, positions, attend, pass) {
+      const [batch, time] = positions.shape;
+      const rotate = frequencies ? rotation(positions, pass.get(FREQUENCIES)) : (x: Tensor) => x;
+      const byHead = (x: Tensor) => x.reshape([x.shape[0], -1, headWidth]);
+      const headsFirst = (x: Tensor) => x.reshape([batch, time, -1, headWidth]).transpose([0, 2, 1, 3]);
+
+      let x = vectors.reshape([-1, width]);
+      if (names.positions) x = x.add(run(names.positions, positions.reshape([-1]), pass));
+      for (const layer of range(layers)) {
+        const apply: Apply = (name, input) => run(`${names.blocks}.${layer}.${name}`, input, pass);
+        const [queries, keys, values] = family.queriesKeysValues(apply, apply(names.attentionNorm, x)).map(byHead);
+        const scaled = rotate(queries).mul(headWidth ** -0.5);
+        const mixed = attend(layer, headsFirst(scaled), headsFirst(rotate(keys)), headsFirst(values));
+        x = x.add(apply(names.attentionOut, mixed.transpose([0, 2, 1, 3]).reshape([x.shape[0], -1])));
+        x = x.add(family.feedForward(apply, apply(names.feedForwardNorm, x)));
+      }
+      return run(names.finalNorm, x, pass);
+    },
+  };
+}

@@ -1,0 +1,87 @@
+import type { Variables } from '../../kernels/engine.js';
+import { inputError } from '../../shared/errors.js';
+import type { SeededRandom } from '../../shared/random.js';
+import { mapValues, pickBy } from '../../shared/records.js';
+import { decodeSafetensors } from '../../shared/safetensors.js';
+import { type Tensors, withData } from '../../shared/tensor.js';
+import { initialWeights, type ParameterSpecs } from '../layer.js';
+import { architectureOf, type Config, configOf } from './architecture.js';
+import type { Checkpoint } from './checkpoint.js';
+import { createDecoder, type Decoder } from './decoder.js';
+import { type LanguageOptions, type LoraOptions, loraSchema, type ScratchOptions } from './options.js';
+import { Tokenizer, tokenizerFilesOf } from './tokenizer.js';
+
+export interface LanguageModel {
+  readonly kind: 'language';
+  readonly options: LanguageOptions;
+  /** For messages. */
+  readonly name: string;
+  readonly config: Config;
+  readonly checkpoint?: Checkpoint;
+  readonly lora?: LoraOptions;
+  readonly decoder: Decoder;
+  readonly tokenizer: Tokenizer;
+  /** What trains and travels: the adapter if there is one, and otherwise every weight. */
+  readonly tensors: ParameterSpecs;
+  /** Their first values: the checkpoint's, or else drawn from `random`. */
+  start(random: SeededRandom): Promise<Tensors>;
+  /** All else that a pass reads. */
+  frozen(): Promise<Variables>;
+}
+
+export const isAdapterTensor = (name: string) => name.includes('.lora_');
+
+export function describeScratch(options: ScratchOptions) {
+  const { vocabulary, ...tokenizer } = tokenizerFilesOf(options.tokenizer);
+  return { config: configOf(options, vocabulary), tokenizer };
+}
+
+function loraOf(options: LanguageOptions, checkpoint?: Checkpoint): LoraOptions | undefined {
+  if (options.name !== 'pretrained') return undefined;
+  const saved = checkpoint?.manifest.adapter?.lora;
+  if (saved && options.lora !== undefined)
+    throw inputError('model.lora: an adapter brings its own settings. Leave it out.');
+  return options.lora === false ? undefined : (saved ?? options.lora ?? loraSchema.parse({}));
+}
+
+/** A `pretrained` model needs its checkpoint. Another has one only if it starts from a file. */
+export function buildLanguageModel(options: LanguageOptions, checkpoint?: Checkpoint): LanguageModel {
+  if (options.name === 'pretrained' && !checkpoint)
+    throw inputError('model.from: give a name on the Hugging Face Hub, or a folder.');
+  const { config, tokenizer: files } = checkpoint
+    ? { config: checkpoint.manifest.config, tokenizer: checkpoint.tokenizer }
+    : describeScratch(options as ScratchOptions);
+  const name = options.name === 'pretrained' && checkpoint ? checkpoint.manifest.name : `the model "${options.name}"`;
+  const lora = loraOf(options, checkpoint);
+  const decoder = createDecoder(architectureOf(config, name), lora);
+  const tensors = pickBy(decoder.tensors, (_, tensor) => !lora || isAdapterTensor(tensor));
+  const stored = lora ? checkpoint?.manifest.adapter?.weights : checkpoint?.manifest.weights;
+  let tokenizer: Tokenizer | undefined;
+  return {
+    kind: 'language',
+    options,
+    name,
+    config,
+    checkpoint,
+    lora,
+    decoder,
+    tensors,
+    // A large vocabulary takes a while to index, and a client needs only its own model's.
+    get tokenizer() {
+      const chat = options.name === 'pretrained' && options.chat;
+      tokenizer ??= new Tokenizer(files, { stops: decoder.architecture.stops, chat });
+      return tokenizer;
+    },
+    async start(random) {
+      if (!checkpoint || !stored) return initialWeights(tensors, random);
+      const saved = decodeSafetensors(await checkpoint.assets.read(stored)).tensors;
+      return mapValues(tensors, (spec, tensor) => withData(spec, saved[tensor].data));
+    },
+    async frozen() {
+      return {
+        ...decoder.constants,
+        ...(lora && checkpoint && (await checkpoint.assets.map(checkpoint.manifest.weights))),
+      };
+    },
+  };
+}

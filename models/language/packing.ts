@@ -1,0 +1,148 @@
+import { symbolic } from '../../kernels/graph/shape.js';
+import { range, total } from '../../shared/records.js';
+import { float32, type HostTensor, int32 } from '../../shared/tensor.js';
+import type { Architecture } from './architecture.js';
+
+/** Token ids. Only the answer is scored. Neither may be empty. */
+export interface Sequence {
+  readonly prompt: readonly number[];
+  readonly answer: readonly number[];
+}
+
+export const [ROWS, TIME, SEQUENCES, ANSWER] = ['rows', 'time', 'sequences', 'answer'].map(symbolic);
+
+export const packedInputs = {
+  tokens: { dtype: 'int32', shape: [ROWS, TIME] },
+  positions: { dtype: 'int32', shape: [ROWS, TIME] },
+  /** See `treeAttention`. */
+  ends: { dtype: 'int32', shape: [ROWS, TIME] },
+  /** The places, counted through all rows, from which an answer's token is predicted. */
+  scored: { dtype: 'int32', shape: [symbolic('scored')] },
+  /** For each token of each answer, its index in `scored`; the token itself; and 1, or 0 past the answer's end. */
+  at: { dtype: 'int32', shape: [SEQUENCES, ANSWER] },
+  targets: { dtype: 'int32', shape: [SEQUENCES, ANSWER] },
+  mask: { dtype: 'float32', shape: [SEQUENCES, ANSWER] },
+} as const;
+
+export type Packed = Record<keyof typeof packedInputs, HostTensor>;
+
+/** The elements in the 128 MiB that WebGPU lets a buffer have. Both back ends keep to it, so that they batch alike. */
+export const MAX_ELEMENTS = 2 ** 25;
+
+/** How many tokens one pass may take. The second bound keeps a backward pass to a few gigabytes. */
+export const maxTokensOf = ({ width, inner, layers }: Architecture) =>
+  Math.floor(Math.min(MAX_ELEMENTS / Math.max(inner, 3 * width), 2 ** 24 / (width * layers)));
+
+/** Attention costs the square of a row's length, so sequences share one only for a prompt this long, and up to this size. */
+const SHARING = { minPrompt: 4, maxRow: 384 };
+
+function commonLength(a: readonly number[], b: readonly number[]): number {
+  let length = 0;
+  while (length < a.length && a[length] === b[length]) length++;
+  return length;
+}
+
+/** Row-major values, with short rows filled up. */
+export function padded(rows: readonly (readonly number[])[], fill: (column: number) => number = () => 0) {
+  const width = Math.max(...rows.map(({ length }) => length));
+  const values = new Array<number>(rows.length * width);
+  for (const [i, row] of rows.entries()) for (let j = 0; j < width; j++) values[i * width + j] = row[j] ?? fill(j);
+  return [values, [rows.length, width]] as const;
+}
+
+/** Sequences as one tree, in which a prefix that several share stands once. `paths` gives each sequence's nodes. */
+function treeOf(sequences: readonly Sequence[]) {
+  const texts = sequences.map(({ prompt, answer }) => [...prompt, ...answer.slice(0, -1)]);
+  const order = range(texts.length).sort((a, b) => {
+    const fork = commonLength(texts[a], texts[b]);
+    return (texts[a][fork] ?? -1) - (texts[b][fork] ?? -1);
+  });
+  const [tokens, positions, ends, paths]: [number[], number[], number[], number[][]] = [[], [], [], []];
+  for (const [turn, i] of order.entries()) {
+    const path = turn ? paths[order[turn - 1]].slice(0, commonLength(texts[i], texts[order[turn - 1]])) : [];
+    while (path.length < texts[i].length) {
+      positions.push(path.length);
+      path.push(tokens.push(texts[i][path.length]) - 1);
+    }
+    for (const node of path) ends[node] = tokens.length;
+    paths[i] = path;
+  }
+  return { tokens, positions, ends, paths };
+}
+
+function pack(rows: readonly (readonly Sequence[])[]): Packed {
+  const trees = rows.map(treeOf);
+  const time = Math.max(...trees.map(({ tokens }) => tokens.length));
+  const scored = new Map<number, number>();
+  const indexOf = (place: number) => scored.get(place) ?? scored.set(place, scored.size).size - 1;
+  const at = trees.flatMap(({ paths }, row) =>
+    paths.map((path, i) => path.slice(rows[row][i].prompt.length - 1).map((node) => indexOf(row * time + node))),
+  );
+  const answers = rows.flat().map(({ answer }) => answer);
+  return {
+    tokens: int32(...padded(trees.map(({ tokens }) => tokens))),
+    positions: int32(...padded(trees.map(({ positions }) => positions))),
+    ends: int32(
+      ...padded(
+        trees.map(({ ends }) => ends),
+        (column) => column + 1,
+      ),
+    ),
+    scored: int32([...scored.keys()]),
+    at: int32(...padded(at)),
+    targets: int32(...padded(answers)),
+    mask: float32(...padded(answers.map((answer) => answer.map(() => 1)))),
+  };
+}
+
+/**
+ * Cuts sequences into batches that fit one pass, in order. Neighbours whose prompts agree share a row, so a group of
+ * answers pays for its prompt once.
+ */
+export function* packedBatches<S extends Sequence>(
+  sequences: readonly S[],
+  architecture: Architecture,
+): Generator<{ members: S[]; packed: Packed }> {
+  const maxScored = MAX_ELEMENTS / architecture.vocabulary;
+  const rows: { members: S[]; length: number; scored: number }[] = [];
+  for (const sequence of sequences) {
+    const { prompt, answer } = sequence;
+    const row = rows.at(-1);
+    const before = row?.members[row.members.length - 1].prompt ?? [];
+    const length = (row?.length ?? 0) + prompt.length - before.length + answer.length;
+    const shares = before.length >= SHARING.minPrompt && commonLength(before, prompt) === before.length;
+    if (row && shares && length <= SHARING.maxRow && row.scored + answer.length <= maxScored)
+      Object.assign(row, { members: [...row.members, sequence], length, scored: row.scored + answer.length });
+    else rows.push({ members: [sequence], length: prompt.length + answer.length, scored: answer.length });
+  }
+
+  const fits = (batch: typeof rows) => {
+    const time = Math.max(...batch.map(({ length }) => length));
+    const members = batch.flatMap((row) => row.members);
+    return (
+      batch.length * time <= maxTokensOf(architecture) &&
+      batch.length * architecture.heads * time ** 2 <= MAX_ELEMENTS &&
+      total(batch.map(({ scored }) => scored)) <= maxScored &&
+      members.length * Math.max(...members.map(({ answer }) => answer.length)) * architecture.width <= MAX_ELEMENTS
+    );
+  };
+  for (const batch of batchesThatFit(rows, fits))
+    yield { members: batch.flatMap((row) => row.members), packed: pack(batch.map((row) => row.members)) };
+}
+
+/** Bounds the search for a batch's end, and the size of a batch of very short rows. */
+const MAX_BATCH = 256;
+
+/** The longest runs of items that fit, in order. An item that does not fit alone is still a batch. */
+export function* batchesThatFit<T>(items: readonly T[], fits: (batch: T[]) => boolean): Generator<T[]> {
+  for (let start = 0; start < items.length; ) {
+    let [low, high] = [1, Math.min(MAX_BATCH, items.length - start)];
+    while (low < high) {
+      const middle = Math.ceil((low + high) / 2);
+      if (fits(items.slice(start, start + middle))) low = middle;
+      else high = middle - 1;
+    }
+    yield items.slice(start, start + low);
+    start += low;
+  }
+}

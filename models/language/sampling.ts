@@ -1,0 +1,102 @@
+import type { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import type { Architecture } from './architecture.js';
+import type { Decoding } from './decoding.js';
+import { batchesThatFit, MAX_ELEMENTS, maxTokensOf } from './packing.js';
+
+export interface Sampling {
+  /** Answers to each prompt. */
+  readonly count: number;
+  readonly maxTokens: number;
+  /** 0 takes the likeliest token. There is no top-k or top-p. */
+  readonly temperature?: number;
+  readonly random: SeededRandom;
+}
+
+export interface Sample {
+  /** With the token that ended it, if one did. */
+  readonly answer: number[];
+  /** Of each token, as it was drawn. */
+  readonly logProbs: number[];
+  /** In nats, summed over the tokens. */
+  entropy: number;
+  /** Whether it ended by itself, before `maxTokens` or the end of the context. */
+  finished: boolean;
+}
+
+/** The whole cache of one batch. */
+const MAX_CACHE_ELEMENTS = 2 ** 27;
+
+function likeliest(logProbs: ArrayLike<number>): number {
+  let best = 0;
+  for (let token = 1; token < logProbs.length; token++) if (logProbs[token] > logProbs[best]) best = token;
+  return best;
+}
+
+/** By the inverse of the distribution function, so that back ends which agree on the probabilities draw alike. */
+function draw(logProbs: ArrayLike<number>, uniform: number): number {
+  let left = uniform;
+  for (let token = 0; token < logProbs.length; token++) {
+    left -= Math.exp(logProbs[token]);
+    if (left <= 0) return token;
+  }
+  return likeliest(logProbs);
+}
+
+/** Draws `count` answers to each prompt. Each has a random stream of its own, so batching does not change it. */
+export async function sampleAnswers(
+  decoding: Decoding,
+  architecture: Architecture,
+  prompts: readonly (readonly number[])[],
+  { count, maxTokens, temperature = 1, random }: Sampling,
+): Promise<Sample[][]> {
+  const { vocabulary, context, layers, heads, keyValueHeads, headWidth, stops } = architecture;
+  const drafts = prompts.map((prompt, i) =>
+    range(count).map((j) => ({
+      sample: { answer: [], logProbs: [], entropy: 0, finished: false } as Sample,
+      room: Math.min(maxTokens, context - prompt.length),
+      stream: random.fork(i, j),
+    })),
+  );
+  const longest = (batch: number[]) => Math.max(...batch.map((i) => prompts[i].length));
+  const slotsFor = (batch: number[]) => longest(batch) + Math.max(...batch.map((i) => drafts[i][0].room));
+  const fits = (batch: number[]) => {
+    const perTensor = batch.length * count * keyValueHeads * slotsFor(batch) * headWidth;
+    const scores = batch.length * heads * longest(batch) * slotsFor(batch);
+    return (
+      batch.length * longest(batch) <= maxTokensOf(architecture) &&
+      Math.max(perTensor, scores, batch.length * count * vocabulary) <= MAX_ELEMENTS &&
+      2 * layers * perTensor <= MAX_CACHE_ELEMENTS
+    );
+  };
+
+  for (const batch of batchesThatFit(range(prompts.length), fits)) {
+    await decoding.reset(batch.length, slotsFor(batch));
+    // Answers share a row of the cache for as long as they agree. A row is copied when they part, and dropped when they end.
+    let rows = batch.map((i) => ({ pieces: prompts[i], members: drafts[i] }));
+    while (rows.length > 0) {
+      const next = await decoding.feed(
+        rows.map(({ pieces }) => pieces),
+        temperature || 1,
+      );
+      const branches = rows.flatMap(({ members }, parent) => {
+        const logProbs = next.logProbs.data.subarray(parent * vocabulary, (parent + 1) * vocabulary);
+        const byToken = new Map<number, typeof members>();
+        for (const draft of members) {
+          const { sample, room, stream } = draft;
+          const token = temperature ? draw(logProbs, stream.uniform()) : likeliest(logProbs);
+          sample.answer.push(token);
+          sample.logProbs.push(logProbs[token]);
+          sample.entropy += next.entropy.data[parent];
+          sample.finished = stops.includes(token);
+          if (!sample.finished && sample.answer.length < room)
+            byToken.set(token, [...(byToken.get(token) ?? []), draft]);
+        }
+        return [...byToken].map(([token, sharers]) => ({ parent, pieces: [token], members: sharers }));
+      });
+      if (branches.length > 0) await decoding.select(branches.map(({ parent }) => parent));
+      rows = branches;
+    }
+  }
+  return drafts.map((group) => group.map(({ sample }) => sample));
+}

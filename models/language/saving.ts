@@ -1,0 +1,56 @@
+import { withPrefix } from '../../shared/records.js';
+import { encodeSafetensors } from '../../shared/safetensors.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { targetsOf } from './decoder.js';
+import type { LanguageModel } from './model.js';
+
+export const FILES = {
+  config: 'config.json',
+  weights: 'model.safetensors',
+  tokenizer: 'tokenizer.json',
+  tokenizerSettings: 'tokenizer_config.json',
+  chatTemplate: 'chat_template.jinja',
+  shards: 'model.safetensors.index.json',
+  adapterConfig: 'adapter_config.json',
+  adapterWeights: 'adapter_model.safetensors',
+} as const;
+
+/** What PEFT puts before the name of each tensor. */
+export const PEFT_PREFIX = 'base_model.model.';
+
+const json = (value: unknown) => new TextEncoder().encode(`${JSON.stringify(value, undefined, 2)}\n`);
+
+/** A folder for PEFT if the model has an adapter, and otherwise one for `transformers`. The weights come first. */
+export function languageFiles(
+  model: LanguageModel,
+  weights: Tensors,
+  about: Record<string, string>,
+): Record<string, Uint8Array> {
+  const { lora, checkpoint, config, decoder, options } = model;
+  const metadata = { ...about, model: JSON.stringify({ ...options, from: undefined }) };
+  if (lora && checkpoint) {
+    // With the manifest, Covey finds the base model in its cache even where the name means nothing.
+    const base = JSON.stringify({ ...checkpoint.manifest, adapter: undefined });
+    return {
+      [FILES.adapterWeights]: encodeSafetensors(withPrefix(PEFT_PREFIX, weights), { ...metadata, base }),
+      [FILES.adapterConfig]: json({
+        peft_type: 'LORA',
+        task_type: 'CAUSAL_LM',
+        base_model_name_or_path: checkpoint.origin ?? checkpoint.manifest.name,
+        r: lora.rank,
+        lora_alpha: lora.alpha,
+        lora_dropout: 0,
+        bias: 'none',
+        target_modules: targetsOf(decoder.architecture, lora),
+        fan_in_fan_out: decoder.architecture.family === 'gpt2',
+      }),
+    };
+  }
+  const { tokenizer, settings } = model.tokenizer.files;
+  return {
+    [FILES.weights]: encodeSafetensors(weights, metadata),
+    [FILES.config]: json({ ...config, torch_dtype: undefined, dtype: 'float32' }),
+    [FILES.tokenizer]: json(tokenizer),
+    [FILES.tokenizerSettings]: json(settings),
+  };
+}

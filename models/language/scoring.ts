@@ -1,0 +1,29 @@
+import { logSumExp } from '../../kernels/graph/functions.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { Traced } from '../../kernels/graph/trace.js';
+import type { Pass } from '../layer.js';
+import { treeAttention } from './attention.js';
+import type { Decoder } from './decoder.js';
+import type { Packed } from './packing.js';
+
+/** What a model makes of given answers. A step computes only the parts that it uses. */
+export interface Scores {
+  /** Of each answer's tokens, and 0 past its end. [sequences, answer] */
+  readonly logProbs: Tensor;
+  /** 1 on an answer's tokens. [sequences, answer] */
+  readonly mask: Tensor;
+  /** The last-layer state from which each token is predicted. [sequences, answer, width] */
+  readonly states: Tensor;
+  /** At each scored place. `gather(batch.at)` arranges anything that is computed from them by sequence. [scored, vocabulary] */
+  readonly logits: Tensor;
+}
+
+export function scoresOf(decoder: Decoder, batch: Traced<keyof Packed>, pass: Pass): Scores {
+  const { tokens, positions, ends, scored, at, targets, mask } = batch;
+  const distinct = decoder.states(decoder.embed(tokens, pass), positions, treeAttention(ends), pass).gather(scored);
+  const [states, table] = [distinct.gather(at), decoder.unembedding(pass)];
+  const logits = distinct.matmul(table, { transposeB: true });
+  // A target's logit is worked out again from its row, since picking it out would make a gradient as large as `logits`.
+  const chosen = states.mul(table.gather(targets)).sum({ axis: -1 });
+  return { logProbs: chosen.sub(logSumExp(logits).reshape([-1]).gather(at)).mul(mask), mask, states, logits };
+}

@@ -1,0 +1,144 @@
+import { Template } from '@huggingface/jinja';
+import { Tokenizer as Library } from '@huggingface/tokenizers';
+import { inputError, messageOf } from '../../shared/errors.js';
+import type { Message, Prompt } from '../../shared/prompt.js';
+import { isRecord, range } from '../../shared/records.js';
+import type { TokenizerOptions } from './options.js';
+
+/** The contents of `tokenizer.json` and of `tokenizer_config.json`. */
+export interface TokenizerFiles {
+  readonly tokenizer: Readonly<Record<string, unknown>>;
+  readonly settings: Readonly<Record<string, unknown>>;
+}
+
+const contentOf = (token: unknown) => String(isRecord(token) ? token.content : (token ?? ''));
+
+function templateOf({ chat_template: given }: TokenizerFiles['settings']): Template | undefined {
+  const text = Array.isArray(given) ? given.find(({ name }) => name === 'default')?.template : given;
+  return typeof text === 'string' ? new Template(text) : undefined;
+}
+
+/** For a model that has no chat template. */
+const transcript = (messages: readonly Message[]) =>
+  `${messages.map(({ role, content }) => `${role}: ${content}\n`).join('')}assistant:\n`;
+
+export class Tokenizer {
+  /** Ends an answer. */
+  readonly end: number;
+  /** Stands before a text that has no prompt. */
+  readonly start: number;
+  readonly #library: Library;
+  readonly #template: Template | undefined;
+
+  /** `stops` are the end tokens that the model's config names. */
+  constructor(
+    readonly files: TokenizerFiles,
+    { stops = [], chat = true }: { stops?: readonly number[]; chat?: boolean } = {},
+  ) {
+    const { tokenizer, settings } = files;
+    try {
+      this.#library = new Library(tokenizer, settings);
+      this.#template = chat ? templateOf(settings) : undefined;
+    } catch (error) {
+      throw inputError(`The tokenizer cannot be read: ${messageOf(error)}`);
+    }
+    const idOf = (token: unknown) => (token ? this.#library.token_to_id(contentOf(token)) : undefined);
+    this.end = idOf(settings.eos_token) ?? stops[0];
+    if (this.end === undefined) throw inputError('Neither the tokenizer nor config.json names an end-of-text token.');
+    this.start = idOf(settings.bos_token) ?? this.end;
+  }
+
+  /** With no special tokens added. */
+  encode(text: string): number[] {
+    return this.#encode(text, false);
+  }
+
+  decode(tokens: readonly number[]): string {
+    // A model's table may have more rows than the tokenizer has tokens.
+    const known = tokens.filter((token) => this.#library.id_to_token(token) !== undefined);
+    return known.length ? this.#library.decode(known, { clean_up_tokenization_spaces: false }) : '';
+  }
+
+  /** The tokens of `text`, if they spell exactly that text. */
+  spell(text: string): number[] | undefined {
+    const { ids } = this.#library.encode(text, { add_special_tokens: false });
+    return ids.every(Number.isInteger) && this.decode(ids) === text ? ids : undefined;
+  }
+
+  /** A prompt in this model's format, ready for the answer to follow. Never empty. */
+  prompt(prompt: Prompt): number[] {
+    const messages = typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt;
+    const tokens = this.#template
+      ? this.#encode(this.#render(this.#template, messages), false)
+      : this.#encode(typeof prompt === 'string' ? prompt : transcript(prompt), true);
+    return tokens.length ? tokens : [this.start];
+  }
+
+  #render(template: Template, messages: readonly Message[]): string {
+    const { bos_token, eos_token } = this.files.settings;
+    const tokens = { bos_token: contentOf(bos_token), eos_token: contentOf(eos_token) };
+    try {
+      return template.render({ messages, add_generation_prompt: true, ...tokens });
+    } catch (error) {
+      throw inputError(`the model's chat template refuses it (${messageOf(error)})`);
+    }
+  }
+
+  #encode(text: string, addSpecialTokens: boolean): number[] {
+    const { ids } = this.#library.encode(text, { add_special_tokens: addSpecialTokens });
+    const lost =
+      !ids.every(Number.isInteger) || (!this.#library.pre_tokenizer && !this.#library.normalizer && !this.spell(text));
+    if (lost) throw inputError("it has a character that is not in the model's alphabet");
+    return ids;
+  }
+}
+
+const END_OF_TEXT = '<|endoftext|>';
+
+/** GPT-2's spelling of bytes: a printable one stands for itself, and the rest count up from U+0100. */
+function byteAlphabet(): string[] {
+  let spare = 256;
+  const printable = (byte: number) => (byte > 32 && byte < 127) || (byte > 160 && byte !== 173);
+  return range(256).map((byte) => String.fromCodePoint(printable(byte) ? byte : spare++));
+}
+
+/** A byte-pair tokenizer for a model that is trained from scratch, in the files that `transformers` reads. */
+export function tokenizerFilesOf({
+  alphabet,
+  merges: written,
+}: TokenizerOptions): TokenizerFiles & { vocabulary: number } {
+  const bytes = byteAlphabet();
+  const spelled = (text: string) =>
+    alphabet ? text : Array.from(new TextEncoder().encode(text), (byte) => bytes[byte]).join('');
+  const merges = written.map((pair) => pair.map(spelled));
+  const tokens = new Set(alphabet ?? bytes);
+  for (const [i, pair] of merges.entries()) {
+    if (!pair.every((half) => tokens.has(half)))
+      throw inputError(`tokenizer.merges: [${written[i].join(', ')}] joins something that is not a token yet.`);
+    tokens.add(pair.join(''));
+  }
+  const vocab = Object.fromEntries([...tokens, END_OF_TEXT].map((token, id) => [token, id]));
+  const byteLevel = { type: 'ByteLevel', add_prefix_space: false, trim_offsets: false, use_regex: false };
+  const end = {
+    id: tokens.size,
+    content: END_OF_TEXT,
+    special: true,
+    single_word: false,
+    lstrip: false,
+    rstrip: false,
+    normalized: false,
+  };
+  return {
+    vocabulary: tokens.size + 1,
+    tokenizer: {
+      version: '1.0',
+      added_tokens: [end],
+      normalizer: null,
+      pre_tokenizer: alphabet ? null : byteLevel,
+      post_processor: null,
+      decoder: alphabet ? { type: 'Fuse' } : byteLevel,
+      model: { type: 'BPE', vocab, merges },
+    },
+    settings: { tokenizer_class: 'PreTrainedTokenizerFast', bos_token: END_OF_TEXT, eos_token: END_OF_TEXT },
+  };
+}

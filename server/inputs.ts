@@ -1,0 +1,120 @@
+import { loadTexts } from '../datasets/node/load-texts.js';
+import { type AnyRows, select } from '../datasets/rows.js';
+import type { TextExamples, Texts } from '../datasets/texts.js';
+import { seededWeights } from '../methods/common/training.js';
+import type { Domain } from '../methods/contract.js';
+import { type Checkpoints, examplesOf, type Instance, instantiate } from '../methods/instance.js';
+import { cohortRules, type Job, trainsLanguage } from '../methods/job.js';
+import { decodeWeights } from '../methods/model-file.js';
+import { importCheckpoints, loadOwnData } from '../methods/node/inputs.js';
+import type { CheckedJob } from '../methods/registry.js';
+import { assetsOf } from '../models/language/checkpoint.js';
+import type { Transfer } from '../shared/assets.js';
+import { inputError } from '../shared/errors.js';
+import { AssetFolder } from '../shared/node/asset-folder.js';
+import { readInput } from '../shared/node/files.js';
+import { digestOf } from '../shared/node/hash.js';
+import { SeededRandom } from '../shared/random.js';
+import { range } from '../shared/records.js';
+import { SettingError } from '../shared/settings.js';
+import type { Tensors } from '../shared/tensor.js';
+
+/** What a simulation knows of its data beforehand. */
+export interface Simulation {
+  readonly clients: ReadonlySet<string>;
+  readonly schema: Domain['schema'];
+  readonly test?: AnyRows;
+  readonly dataDigest: string;
+}
+
+/** A method with the server's data in its terms. */
+interface Built {
+  readonly instance: Instance;
+  readonly test?: Domain['data'];
+  readonly public?: TextExamples;
+  startingWeights(): Promise<Tensors>;
+}
+
+/** All that the server has read for a job. */
+export interface Inputs {
+  /** If it is known before any client has joined. */
+  readonly schema?: Domain['schema'];
+  readonly test?: AnyRows;
+  readonly checkpoints: Checkpoints;
+  /** The assets that clients may fetch, by digest. */
+  readonly assetPaths: ReadonlyMap<string, string>;
+  /** Of each file, by the job's key. */
+  readonly digests: Readonly<Record<string, string>>;
+  build(schema: Domain['schema']): Built;
+}
+
+/** The public pool, less any prompt that the server knows to be held out for testing. */
+async function loadPool(job: Job, test?: AnyRows): Promise<{ pool: Texts; digest: string } | undefined> {
+  if (!job.public) return undefined;
+  if (!job.public.path && !job.public.generate) throw new SettingError(['public', 'path'], 'it must be given.');
+  const { train, digest } = await loadTexts(job.public, new SeededRandom(job.seed, 'public'));
+  const heldOut = new Set(test?.kind === 'language' ? test.records.map(({ prompt }) => JSON.stringify(prompt)) : []);
+  const kept = range(train.records.length).filter((row) => !heldOut.has(JSON.stringify(train.records[row].prompt)));
+  if (kept.length === 0) throw new SettingError(['public'], 'every one of its prompts is in the test data.');
+  return { pool: select(train, kept), digest };
+}
+
+/** Reads every file that the job names, so that a bad one is found before the run folder is touched. */
+export async function readInputs(
+  checked: CheckedJob,
+  simulation?: Simulation,
+  onTransfer?: (event: Transfer) => void,
+): Promise<Inputs> {
+  const { job, definition } = checked;
+  if (definition.pooled && cohortRules(job).count > 1) {
+    throw inputError(
+      `method: "${definition.name}" needs all the data in one place. Simulate it, or set clients.count to 1.`,
+    );
+  }
+  const language = trainsLanguage(job);
+  const own = job.server.data && (await loadOwnData(job, job.server.data.path));
+  const test = own ? (own.test ?? own.train) : simulation?.test;
+  const shared = await loadPool(job, test);
+  const from =
+    !language && job.model.from ? { path: job.model.from, bytes: await readInput(job.model.from) } : undefined;
+  const checkpoints = await importCheckpoints(job, onTransfer);
+
+  const build = (schema: Domain['schema']): Built => {
+    const instance = instantiate(checked, schema, checkpoints);
+    const { model, groups } = instance;
+    const models = new Set(groups.size ? groups.values() : [model]);
+    const given = from && model.kind === 'classifier' ? decodeWeights(from.bytes, model, from.path) : undefined;
+    return {
+      instance,
+      test: test && examplesOf(instance, test, models),
+      public: shared && (examplesOf(instance, shared.pool, models) as TextExamples),
+      startingWeights: async () =>
+        model.kind === 'language'
+          ? model.start(new SeededRandom(job.seed, 'weights'))
+          : (given ?? seededWeights(job, model)),
+    };
+  };
+  const schema = language ? ({ kind: 'language' } as const) : simulation?.schema;
+  const early = schema && build(schema);
+
+  const folder = new AssetFolder();
+  const assets = [...checkpoints.values()].flatMap(({ manifest }) => assetsOf(manifest));
+  const fingerprints = [...checkpoints].map(([group, { manifest }]) => [
+    group ? `model.from of the group "${group}"` : 'model.from',
+    digestOf(JSON.stringify({ ...manifest, name: undefined })),
+  ]);
+  return {
+    schema,
+    test,
+    checkpoints,
+    assetPaths: new Map(assets.map((asset) => [asset.digest, folder.pathOf(asset)])),
+    digests: {
+      ...(simulation && { 'data.path': simulation.dataDigest }),
+      ...(own && { 'server.data': own.digest }),
+      ...(shared && { public: shared.digest }),
+      ...(from && { 'model.from': digestOf(from.bytes) }),
+      ...Object.fromEntries(fingerprints),
+    },
+    build: (agreed) => early ?? build(agreed),
+  };
+}

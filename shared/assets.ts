@@ -1,0 +1,25 @@
+import { z } from 'zod';
+import type { MappedTensors } from './tensor.js';
+
+/** A file that never changes, named by its SHA-256. A client fetches it once, and no round sends it again. */
+export const assetSchema = z.object({ digest: z.string().regex(/^[0-9a-f]{64}$/), size: z.int().nonnegative() });
+
+export type Asset = z.output<typeof assetSchema>;
+
+/** Where a process keeps assets. */
+export interface Assets {
+  has(asset: Asset): Promise<boolean>;
+  read(asset: Asset): Promise<Uint8Array>;
+  /** The tensors of a safetensors asset, left where they lie. */
+  map(asset: Asset): Promise<MappedTensors>;
+  /** Takes in an asset, going on from wherever an earlier try stopped. Throws unless it then matches its digest. */
+  receive(asset: Asset, from: (offset: number) => AsyncIterable<Uint8Array>): Promise<void>;
+}
+
+/** How far a long download or conversion has got. */
+export interface Transfer {
+  readonly event: 'transfer';
+  readonly what: string;
+  readonly doneBytes: number;
+  readonly totalBytes: number;
+}
