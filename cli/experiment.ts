@@ -19,11 +19,12 @@ const program = new Command('npm run experiment --')
   .option('--parallel <n>', 'trials at a time', positiveInteger, availableParallelism())
   .action(async (name: string, flags: ExperimentOptions) => {
     const experiment = await loadExperiment(name);
+    const [headline] = experiment.metrics;
     const results = await runExperiment(experiment, {
       ...flags,
       onResult({ cell, arm, seed, metrics }, folder, done, all) {
         console.error(
-          `${done}/${all}  ${cell}, ${arm}, seed ${seed}: ${metric('accuracy', metrics.accuracy)}  ${folder}`,
+          `${done}/${all}  ${cell}, ${arm}, seed ${seed}: ${metric(headline, metrics[headline])}  ${folder}`,
         );
       },
     });

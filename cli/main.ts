@@ -4,7 +4,7 @@ import { Command } from 'commander';
 import { DEFAULT_ADDRESS } from '../shared/address.js';
 import { codeOf, packagePath } from '../shared/node/files.js';
 import { runProgram } from './exit.js';
-import { backendFlag, jsonFlag, pluginFlag, positiveInteger, setFlag } from './flags.js';
+import { backendFlag, jsonFlag, nonNegative, pluginFlag, positiveInteger, setFlag } from './flags.js';
 import { Output } from './output.js';
 
 let output = new Output();
@@ -52,7 +52,7 @@ program
   .command('client')
   .description("take part in a server's run with your own data")
   .argument('<invite>', "the server's loopback address, as HOST:PORT")
-  .requiredOption('--data <path>', 'a CSV file, or a folder of CSV or IDX files')
+  .requiredOption('--data <path>', 'a CSV or JSONL file, or a folder of those or of IDX files')
   .option('--name <name>', 'how the server knows this client (default: made from its key)')
   .option('--group <name>', "which of the job's groups this client belongs to")
   .option('--state <dir>', 'where its key, private state and models are kept (default: under ~/.local/state/covey)')
@@ -63,9 +63,13 @@ program
 
 program
   .command('predict')
-  .description('label new rows or images with a trained model')
-  .argument('<model>', 'a model.safetensors file that Covey wrote')
-  .requiredOption('--data <path>', 'a CSV file or an IDX image file; it needs no labels')
+  .description('label new rows or images with a trained model, or answer prompts with a language model')
+  .argument('<model>', "a model.safetensors that Covey wrote, or a language model's folder or Hugging Face name")
+  .option('--data <path>', 'a CSV, IDX image or JSONL file; it needs no labels or answers')
+  .option('--prompt <text>', 'one prompt, in place of --data')
+  .option('--max-tokens <n>', 'the longest answer', positiveInteger, 64)
+  .option('--temperature <t>', 'above 0, answers are drawn at random', nonNegative, 0)
+  .option('--seed <n>', 'for those draws', positiveInteger, 1)
   .addOption(backendFlag())
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/predict.js')));

@@ -1,3 +1,10 @@
+export type { Decoding, Next, Piece } from './language/decoding.js';
+export { LoadedModel } from './language/loaded.js';
+export type { LanguageModel } from './language/model.js';
+export type { Sequence } from './language/packing.js';
+export type { Sample, Sampling } from './language/sampling.js';
+export type { Scores } from './language/scoring.js';
+export { type Lesson, type Objective, Trainer } from './language/trainer.js';
 export { initialWeights, type Layer, Pass, sequential } from './layer.js';
 export { batchNorm, conv2d, dropout, embedding, flatten, linear, maxPool, relu } from './layers.js';
 export { createOptimizer, type Optimizer, type OptimizerOptions } from './optimizers.js';

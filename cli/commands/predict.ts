@@ -1,18 +1,47 @@
+import { readMaybeGzipped } from '../../datasets/node/load.js';
+import { readTexts } from '../../datasets/texts.js';
+import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open.js';
+import { inputError } from '../../shared/errors.js';
+import { type CompleteOptions, complete, namesLanguageModel } from '../../simulations/complete.js';
 import { predict } from '../../simulations/predict.js';
 import type { CommonFlags } from '../flags.js';
 import type { Output } from '../output.js';
+import { showTransfer } from '../progress.js';
 
-const csvField = (text: string) => (/[",\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
+interface Flags extends CommonFlags, CompleteOptions {
+  data?: string;
+  prompt?: string;
+}
 
-export async function run(output: Output, model: string, flags: CommonFlags & { data: string }): Promise<void> {
-  const engine = await openEngine(flags.backend);
-  const predictions = await predict(engine, model, flags.data).finally(() => engine.close());
+const csvField = (text: string) => (/[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
+
+async function classify(output: Output, engine: Engine, model: string, { data }: Flags): Promise<void> {
+  if (data === undefined) throw inputError(`--prompt needs a language model, and ${model} is not one. Give --data.`);
+  const predictions = await predict(engine, model, data);
   for (const prediction of predictions) output.record({ event: 'prediction', ...prediction });
-  output.say(
-    [
-      'label,probability',
-      ...predictions.map(({ label, probability }) => `${csvField(label)},${probability.toFixed(4)}`),
-    ].join('\n'),
-  );
+  const rows = predictions.map(({ label, probability }) => `${csvField(label)},${probability.toFixed(4)}`);
+  output.say(['label,probability', ...rows].join('\n'));
+}
+
+async function write(output: Output, engine: Engine, model: string, flags: Flags): Promise<void> {
+  const { data, prompt, maxTokens, temperature, seed } = flags;
+  const records =
+    data === undefined ? [{ where: '--prompt', prompt }] : readTexts(await readMaybeGzipped(data)).records;
+  const completions = await complete(engine, model, records, {
+    maxTokens,
+    temperature,
+    seed,
+    onTransfer: (event) => showTransfer(output, event),
+  });
+  for (const completion of completions) output.record({ event: 'prediction', ...completion });
+  const rows = completions.map(({ text, finished }) => `${csvField(text)},${finished}`);
+  output.say(data === undefined ? completions[0].text : ['text,finished', ...rows].join('\n'));
+}
+
+export async function run(output: Output, model: string, flags: Flags): Promise<void> {
+  if ((flags.data === undefined) === (flags.prompt === undefined)) throw inputError('Give either --data or --prompt.');
+  const work = (await namesLanguageModel(model)) ? write : classify;
+  const engine = await openEngine(flags.backend);
+  await work(output, engine, model, flags).finally(() => engine.close());
 }

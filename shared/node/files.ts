@@ -65,7 +65,7 @@ export async function writeAtomically(
 }
 
 /** Writes each file, and returns the path of the first. */
-export async function writeAll(folder: string, files: Readonly<Record<string, Uint8Array>>): Promise<string> {
+export async function writeAll(folder: string, files: Readonly<Record<string, Uint8Array | string>>): Promise<string> {
   for (const [name, bytes] of Object.entries(files)) await writeAtomically(join(folder, name), bytes);
   return join(folder, Object.keys(files)[0]);
 }

@@ -18,9 +18,9 @@ const styleOf = (arm: number) =>
 function panel(title: string, curves: number[][][]): string {
   const points = curves.flat();
   const rounds = Math.max(1, ...points.map(([round]) => round));
-  const low = Math.floor(Math.min(0.9, ...points.map(([, accuracy]) => accuracy)) * 10);
-  const high = Math.max(low + 1, ...points.map(([, accuracy]) => Math.ceil(accuracy * 10)));
-  const y = (accuracy: number) => (HEIGHT * (high - 10 * accuracy)) / (high - low);
+  const low = Math.floor(Math.min(0.9, ...points.map(([, share]) => share)) * 10);
+  const high = Math.max(low + 1, ...points.map(([, share]) => Math.ceil(share * 10)));
+  const y = (share: number) => (HEIGHT * (high - 10 * share)) / (high - low);
   const grid = range(high - low + 1).map((i) => (low + i) / 10);
   return [
     text(WIDTH / 2, -12, title, 'middle'),
@@ -37,24 +37,26 @@ function panel(title: string, curves: number[][][]): string {
     text(0, HEIGHT + 16, 0) + text(WIDTH / 2, HEIGHT + 16, 'round', 'middle') + text(WIDTH, HEIGHT + 16, rounds, 'end'),
     ...curves.map((curve, arm) =>
       line(
-        curve.map(([round, accuracy]) => [(WIDTH * round) / rounds, y(accuracy)]),
+        curve.map(([round, share]) => [(WIDTH * round) / rounds, y(share)]),
         styleOf(arm),
       ),
     ),
   ].join('\n');
 }
 
-/** SVG of accuracy by round, averaged over seeds: a panel for each cell, and a line for each arm. */
+/** SVG of the first metric by round, averaged over seeds: a panel for each cell, and a line for each arm. */
 export function drawCurves(experiment: Experiment, results: readonly Result[]): string {
-  const [cells, arms] = [Object.keys(experiment.cells), Object.keys(experiment.arms)];
+  const [cells, arms, [metric]] = [Object.keys(experiment.cells), Object.keys(experiment.arms), experiment.metrics];
+  const curveOf = ({ history }: Result) =>
+    history.flatMap(({ round, metrics }) => (metric in metrics ? [[round, metrics[metric]]] : []));
   const [stepX, stepY] = [WIDTH + 1.5 * MARGIN, HEIGHT + 1.5 * MARGIN];
   const panels = cells.map((cell, i) => {
     const curves = arms.map((arm) => {
-      const runs = results.filter((each) => each.cell === cell && each.arm === arm).map(({ curve }) => curve);
+      const runs = results.filter((each) => each.cell === cell && each.arm === arm).map(curveOf);
       return runs[0].map(([round], point) => [round, mean(runs.map((curve) => curve[point][1]))]);
     });
     const [left, top] = [MARGIN + (i % ACROSS) * stepX, MARGIN + Math.floor(i / ACROSS) * stepY];
-    return `<g transform="translate(${left} ${top})">\n${panel(cells.length > 1 ? cell : 'accuracy', curves)}\n</g>`;
+    return `<g transform="translate(${left} ${top})">\n${panel(cells.length > 1 ? cell : metric, curves)}\n</g>`;
   });
   const left = Math.min(cells.length, ACROSS) * stepX;
   const legend = arms.map(

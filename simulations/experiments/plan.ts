@@ -7,14 +7,20 @@ import { parseSettings } from '../../shared/settings.js';
 import { suggest } from '../../shared/suggest.js';
 import { setIn } from '../job-file.js';
 
-/** Dotted job keys and their values, as for `--set`. `dataset` names one of the experiments' data sets. */
+/**
+ * Dotted job keys and their values, as for `--set`. `dataset` names one of the experiments' data sets. A value that
+ * begins with `$data` stands for that data set's folder, and `$name` for the run folder of one of `starts`.
+ */
 const overrides = z.record(z.string(), z.unknown());
 
 const experimentSchema = z.strictObject({
   title: z.string(),
   seeds: z.array(z.int()).min(1),
+  /** The first is drawn. */
   metrics: z.array(z.string()).min(1).default(['accuracy']),
   leakage: z.boolean().default(false),
+  /** Jobs that run once for each seed, to make the models that trials start from. They take nothing from `job`. */
+  starts: z.record(z.string().regex(/^[\w-]+$/), overrides).default({}),
   job: overrides,
   /** Settings in which the arms are compared. */
   cells: z.record(z.string(), overrides).default({ all: {} }),
@@ -23,12 +29,15 @@ const experimentSchema = z.strictObject({
 
 export type Experiment = z.output<typeof experimentSchema>;
 
-export interface Trial {
+export interface Plan {
+  readonly dataset?: string;
+  readonly job: Record<string, unknown>;
+}
+
+export interface Trial extends Plan {
   readonly cell: string;
   readonly arm: string;
   readonly seed: number;
-  readonly dataset: string;
-  readonly job: Record<string, unknown>;
 }
 
 /** A name from the experiments folder, or the path of a YAML file. */
@@ -40,18 +49,25 @@ export async function loadExperiment(name: string): Promise<Experiment> {
   return parseSettings(experimentSchema, parse(text, { merge: true }));
 }
 
+/** Later settings win. */
+export function planOf(...settings: z.output<typeof overrides>[]): Plan {
+  const { dataset, ...job } = settings
+    .flatMap(Object.entries)
+    .reduce((keys, [key, value]) => setIn(keys, key.split('.'), value), {} as Plan['job']);
+  return { dataset: dataset === undefined ? undefined : String(dataset), job };
+}
+
 /** Seed by seed, so that an experiment which is stopped early has whole comparisons. */
-export function trialsOf({ seeds, job: base, cells, arms }: Experiment): Trial[] {
+export function trialsOf({ seeds, job, cells, arms }: Experiment): Trial[] {
   return seeds.flatMap((seed) =>
     Object.keys(cells).flatMap((cell) =>
-      Object.keys(arms).map((arm) => {
-        const settings = [base, cells[cell], arms[arm], { seed }].flatMap(Object.entries);
-        const { dataset, ...job } = settings.reduce(
-          (keys, [key, value]) => setIn(keys, key.split('.'), value),
-          {} as Trial['job'],
-        );
-        return { cell, arm, seed, dataset: String(dataset), job };
-      }),
+      Object.keys(arms).map((arm) => ({ cell, arm, seed, ...planOf(job, cells[cell], arms[arm], { seed }) })),
     ),
   );
 }
+
+/** The job with each `$name` replaced. */
+export const withFolders = (job: Plan['job'], folderOf: (name: string) => string): Plan['job'] =>
+  JSON.parse(JSON.stringify(job), (_, value) =>
+    typeof value === 'string' ? value.replace(/^\$([\w-]+)/, (_all, name) => folderOf(name)) : value,
+  );

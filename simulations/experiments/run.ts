@@ -1,23 +1,23 @@
 import { readFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import type { Metrics } from '../../methods/contract.js';
 import { checkJob } from '../../methods/registry.js';
 import { readStatus } from '../../server/storage/run-folder.js';
+import { inputError } from '../../shared/errors.js';
 import { ifAbsent, writeAtomically } from '../../shared/node/files.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { range } from '../../shared/records.js';
 import { setIn } from '../job-file.js';
 import { simulate } from '../simulate.js';
 import { prepareDataset } from './data.js';
-import { type Experiment, type Trial, trialsOf } from './plan.js';
+import { type Experiment, type Plan, planOf, type Trial, trialsOf, withFolders } from './plan.js';
 
 interface Outcome {
   readonly metrics: Metrics;
-  /** [round, accuracy], for the rounds that were scored. */
-  readonly curve: readonly (readonly [number, number])[];
+  readonly history: readonly { readonly round: number; readonly metrics: Metrics }[];
 }
 
-export type Result = Omit<Trial, 'job' | 'dataset'> & Outcome;
+export type Result = Omit<Trial, keyof Plan> & Outcome;
 
 export interface ExperimentOptions {
   readonly out: string;
@@ -28,55 +28,74 @@ export interface ExperimentOptions {
   onResult?(result: Result, folder: string, done: number, all: number): void;
 }
 
-/**
- * Runs every arm in every cell on every seed. A trial's folder is named by its job, so a repeated command resumes, and
- * experiments that have a trial in common run it once.
- */
-export async function runExperiment(
-  experiment: Experiment,
-  { out, data, parallel, onResult }: ExperimentOptions,
-): Promise<Result[]> {
+/** A job that is ready to run, once those that it starts from have. */
+interface Run {
+  readonly name: string;
+  readonly folder: string;
+  readonly job: Plan['job'];
+  readonly after: readonly Run[];
+}
+
+/** A run is named by its job, so a repeated command resumes, and experiments that have a job in common run it once. */
+async function prepare(
+  { dataset, job }: Plan,
+  starts: ReadonlyMap<string, Run>,
+  options: ExperimentOptions,
+): Promise<Run> {
+  const path = dataset && (await prepareDataset(dataset, options.data, join(options.out, 'data')));
+  const after: Run[] = [];
+  const located = withFolders(job, (wanted) => {
+    const start = starts.get(wanted);
+    if (start) after.push(start);
+    const folder = wanted === 'data' ? path : start?.folder;
+    if (!folder) throw inputError(`$${wanted} is neither one of the experiment's starts nor its data set.`);
+    return resolve(folder);
+  });
+  const checked = (await checkJob(job)).job;
+  const name = digestOf(JSON.stringify([dataset, checked, ...after.map((each) => each.name)])).slice(0, 16);
+  const complete = path && !checked.data.path ? setIn(located, ['data', 'path'], path) : located;
+  return { name, after, folder: join(options.out, 'trials', name), job: complete };
+}
+
+/** Runs every arm in every cell on every seed. */
+export async function runExperiment(experiment: Experiment, options: ExperimentOptions): Promise<Result[]> {
+  const { parallel, onResult } = options;
   const trials = [];
-  for (const { job: written, dataset, ...trial } of trialsOf(experiment)) {
-    const name = digestOf(JSON.stringify([dataset, (await checkJob(written)).job])).slice(0, 16);
-    const job = setIn(written, ['data', 'path'], await prepareDataset(dataset, data, join(out, 'data')));
-    trials.push({ trial, job, folder: join(out, 'trials', name) });
+  for (const { job, dataset, ...trial } of trialsOf(experiment)) {
+    const starts = new Map<string, Run>();
+    for (const [name, keys] of Object.entries(experiment.starts))
+      starts.set(name, await prepare(planOf(keys, { seed: trial.seed }), starts, options));
+    trials.push({ trial, run: await prepare({ job, dataset }, starts, options) });
   }
 
-  const outcomes = new Map<string, Promise<Outcome>>();
+  const begun = new Map<string, Promise<Outcome>>();
+  const finish = (run: Run): Promise<Outcome> => {
+    const outcome =
+      begun.get(run.name) ??
+      Promise.all(run.after.map(finish)).then(() => outcomeOf(run, experiment.leakage, parallel > 1));
+    begun.set(run.name, outcome);
+    return outcome;
+  };
   const results: Result[] = [];
   const queue = trials.values();
   const work = async () => {
-    for (const { trial, job, folder } of queue) {
-      const outcome = outcomes.get(folder) ?? outcomeOf(job, folder, experiment.leakage, parallel > 1);
-      outcomes.set(folder, outcome);
-      const result = { ...trial, ...(await outcome) };
+    for (const { trial, run } of queue) {
+      const result = { ...trial, ...(await finish(run)) };
       results.push(result);
-      onResult?.(result, folder, results.length, trials.length);
+      onResult?.(result, run.folder, results.length, trials.length);
     }
   };
   await Promise.all(range(Math.min(parallel, trials.length)).map(work));
   return results;
 }
 
-async function outcomeOf(
-  job: Record<string, unknown>,
-  out: string,
-  wantsLeakage: boolean,
-  sharesMachine: boolean,
-): Promise<Outcome> {
+async function outcomeOf({ job, folder: out }: Run, wantsLeakage: boolean, sharesMachine: boolean): Promise<Outcome> {
   const leakage = wantsLeakage && (await checkJob(job)).definition.name === 'fedpdm';
   const path = join(out, leakage ? 'outcome-with-leakage.json' : 'outcome.json');
   const saved = await readFile(path, 'utf8').catch(ifAbsent);
   if (saved) return JSON.parse(saved);
   const { metrics } = await simulate({ job, out, leakage, backend: 'cpu', workers: sharesMachine ? 1 : undefined });
-  const { history } = await readStatus(out);
-  const outcome: Outcome = {
-    metrics,
-    curve: history.flatMap((each) =>
-      'accuracy' in each.metrics ? [[each.round, each.metrics.accuracy] as const] : [],
-    ),
-  };
-  await writeAtomically(path, JSON.stringify(outcome));
-  return outcome;
+  const history = (await readStatus(out)).history.map((each) => ({ round: each.round, metrics: each.metrics }));
+  await writeAtomically(path, JSON.stringify({ metrics, history }));
+  return { metrics, history };
 }

@@ -2,13 +2,21 @@ import { mean, total } from '../../shared/records.js';
 import type { Experiment } from './plan.js';
 import type { Result } from './run.js';
 
-/** The mean, and the sample standard deviation. Accuracies are in percent. */
+/** The mean, and the sample standard deviation. Shares are in percent. */
 function meanAndSpread(metric: string, values: number[]): string {
   if (values.length === 0) return '';
-  const [scale, digits] = metric.startsWith('accuracy') ? [100, 1] : [1, 2];
+  const [scale, digits] = /^(accuracy|passAt1|peers|clipped)/.test(metric) ? [100, 1] : [1, 2];
   const centre = mean(values);
   const spread = Math.sqrt(total(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
   return (values.length > 1 ? [centre, spread] : [centre]).map((value) => (scale * value).toFixed(digits)).join(' ± ');
+}
+
+/** A metric's last value, or for `name.mean` its mean over the rounds. */
+function figureOf({ metrics, history }: Result, metric: string): number | undefined {
+  const [, averaged] = /^(.*)\.mean$/.exec(metric) ?? [];
+  if (!averaged) return metrics[metric];
+  const values = history.flatMap((round) => round.metrics[averaged] ?? []);
+  return values.length ? mean(values) : undefined;
 }
 
 /** Markdown, with a row for each arm, and a column for each metric in each cell. */
@@ -21,7 +29,9 @@ export function resultsTable({ cells, arms, metrics }: Experiment, results: read
     ...columns.map(({ cell, metric }) =>
       meanAndSpread(
         metric,
-        results.filter((each) => each.arm === arm && each.cell === cell).flatMap((each) => each.metrics[metric] ?? []),
+        results
+          .filter((each) => each.arm === arm && each.cell === cell)
+          .flatMap((each) => figureOf(each, metric) ?? []),
       ),
     ),
   ]);

@@ -1,10 +1,12 @@
 import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { downloadFile, fileDownloadInfo, HubApiError } from '@huggingface/hub';
 import type { Transfer } from '../../../shared/assets.js';
 import { CoveyError, inputError, messageOf } from '../../../shared/errors.js';
 import { receiveFile } from '../../../shared/node/asset-folder.js';
+
+// This makes the two requests that the Python client makes, which every mirror answers. @huggingface/hub wants an ETag
+// on a ranged GET, and some mirrors give one only for HEAD.
 
 /** `owner/name`, or one of the old names that have no owner, and perhaps `@revision`. */
 export const HUB_NAME = /^(\w[\w.-]*(?:\/\w[\w.-]*)?)(?:@([\w./-]+))?$/;
@@ -12,24 +14,56 @@ export const HUB_NAME = /^(\w[\w.-]*(?:\/\w[\w.-]*)?)(?:@([\w./-]+))?$/;
 /** The path of one of a checkpoint's files; nothing if it has no such file. */
 export type Locate = (file: string) => Promise<string | undefined>;
 
-/** Downloads a repository's files into `folder` as they are asked for.  */
+const MAX_REDIRECTS = 5;
+
+/** Stops short of a redirect to the file store, since only the Hub itself knows a large file's SHA-256. */
+async function describeFile(url: URL, headers: Record<string, string>, redirects = 0): Promise<Response> {
+  const response = await fetch(url, { method: 'HEAD', headers, redirect: 'manual' });
+  const location = response.headers.get('location');
+  if (!location || response.headers.has('x-linked-size') || redirects === MAX_REDIRECTS) return response;
+  const next = new URL(location, url);
+  const { authorization: _, ...anonymous } = headers;
+  return describeFile(next, next.origin === url.origin ? headers : anonymous, redirects + 1);
+}
+
+async function* bytesFrom(url: URL, headers: Record<string, string>, offset: number): AsyncIterable<Uint8Array> {
+  const response = await fetch(url, { headers: offset ? { ...headers, range: `bytes=${offset}-` } : headers });
+  if (!response.ok) throw new Error(`status ${response.status}`);
+  // A server may ignore the range.
+  let unwanted = response.status === 206 ? 0 : offset;
+  for await (const chunk of response.body as unknown as AsyncIterable<Uint8Array>) {
+    if (chunk.length > unwanted) yield chunk.subarray(unwanted);
+    unwanted = Math.max(0, unwanted - chunk.length);
+  }
+}
+
+/** Downloads a repository's files into `folder` as they are asked for. */
 export function hubFiles(name: string, folder: string, onTransfer?: (event: Transfer) => void): Locate {
-  const [, repo, revision] = HUB_NAME.exec(name) ?? [];
-  const { HF_ENDPOINT: hubUrl, HF_TOKEN: accessToken, HF_HUB_OFFLINE: offline = '' } = process.env;
+  const [, repo, revision = 'main'] = HUB_NAME.exec(name) ?? [];
+  const { HF_ENDPOINT: endpoint, HF_TOKEN: token, HF_HUB_OFFLINE: offline = '' } = process.env;
   if (/^(1|on|yes|true)$/i.test(offline))
     throw inputError(`${name} is not a folder, nor in the cache, and HF_HUB_OFFLINE is set.`);
-  const source = { repo, revision, hubUrl: hubUrl || undefined, ...(accessToken && { accessToken }) };
+  const base = `${(endpoint || 'https://huggingface.co').replace(/\/$/, '')}/${repo}/resolve/${encodeURIComponent(revision)}`;
+  const headers = { 'accept-encoding': 'identity', ...(token && { authorization: `Bearer ${token}` }) };
 
   const fetchInto = async (path: string, file: string) => {
-    const downloadInfo = await fileDownloadInfo({ ...source, path: file });
-    const blob = downloadInfo && (await downloadFile({ ...source, path: file, downloadInfo, xet: false }));
-    if (!downloadInfo || !blob) return undefined;
-    const { size, etag } = downloadInfo;
-    await mkdir(folder, { recursive: true });
+    const url = new URL(`${base}/${encodeURIComponent(file)}`);
+    const { status, headers: about } = await describeFile(url, headers);
+    if (status === 404) return undefined;
+    if (status === 401 || status === 403)
+      throw inputError(
+        `${name} is not a folder, nor a model that the Hugging Face Hub will give. Check the name, or set HF_TOKEN.`,
+      );
+    const size = Number(
+      about.get('x-linked-size') ?? (status === 200 ? about.get('content-length') : null) ?? Number.NaN,
+    );
+    if (!Number.isInteger(size)) throw new Error(status === 200 ? 'the Hub gave no size' : `status ${status}`);
     // A large file's tag is its SHA-256.
-    await receiveFile(path, { size, digest: /[0-9a-f]{64}/.exec(etag)?.[0] }, async function* (offset) {
+    const digest = /[0-9a-f]{64}/.exec(about.get('x-linked-etag') ?? about.get('etag') ?? '')?.[0];
+    await mkdir(folder, { recursive: true });
+    await receiveFile(path, { size, digest }, async function* (offset) {
       let doneBytes = offset;
-      for await (const chunk of blob.slice(offset).stream() as unknown as AsyncIterable<Uint8Array>) {
+      for await (const chunk of bytesFrom(url, headers, offset)) {
         doneBytes += chunk.length;
         onTransfer?.({ event: 'transfer', what: `Downloading ${file} of ${name}`, doneBytes, totalBytes: size });
         yield chunk;
@@ -43,12 +77,7 @@ export function hubFiles(name: string, folder: string, onTransfer?: (event: Tran
     try {
       return existsSync(path) ? path : await fetchInto(path, file);
     } catch (error) {
-      const status = error instanceof HubApiError ? error.statusCode : undefined;
-      if (status === 404) return undefined;
-      if (status === 401 || status === 403)
-        throw inputError(
-          `${name} is not a folder, nor a model that the Hugging Face Hub will give. Check the name, or set HF_TOKEN.`,
-        );
+      if (error instanceof CoveyError && error.code === 'input') throw error;
       const cause = messageOf((error as Error).cause ?? error);
       throw new CoveyError(
         'failed',

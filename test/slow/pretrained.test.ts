@@ -1,0 +1,66 @@
+import { execFileSync } from 'node:child_process';
+import { describe, expect, test } from 'vitest';
+import { packagePath } from '../../shared/node/files.js';
+import { torchPython } from '../../simulations/bench/python.js';
+import { covey, sets, simulated } from '../support/cli.js';
+import { fastBackends, hasWebGpu } from '../support/engines.js';
+import { scratch } from '../support/files.js';
+import { expectLikeTransformers, pretrained, withLoaded } from '../support/language.js';
+
+const python = torchPython(['transformers', 'peft']);
+const example = packagePath('examples', 'lora.yaml');
+const brief = { rounds: 1, 'train.steps': 2, 'data.testRows': 2 };
+
+/** Has transformers and PEFT load the checkpoint, and returns the folder with what they computed. */
+function oracle(...checkpoint) {
+  const out = scratch();
+  execFileSync(python, [packagePath('test', 'fixtures', 'language_oracle.py'), ...checkpoint, out], { stdio: 'pipe' });
+  return out;
+}
+
+describe.each(['distilbert/distilgpt2', 'HuggingFaceTB/SmolLM2-135M-Instruct'])('%s', (name) => {
+  const run = scratch();
+  let expected = '';
+
+  test('trains an adapter that PEFT loads', async () => {
+    await simulated(run, example, '--out', '.', ...sets({ ...brief, 'model.name': name }));
+    expected = oracle(name, run);
+    expect(Object.keys((await pretrained(run)).tensors).length).toBeGreaterThan(0);
+  });
+
+  test.each(fastBackends)('with it, has the logits, gradients and greedy text of PEFT on %s', async (backend) => {
+    const greedyTokens = backend === 'cpu' ? 12 : 3;
+    const gap = await withLoaded(backend, await pretrained(run), (loaded) =>
+      expectLikeTransformers(loaded, expected, { greedyTokens }),
+    );
+    console.log(`${name} on ${backend}: logits within ${gap.toExponential(1)}`);
+  });
+});
+
+test('the LoRA example learns to route a ticket about something new', async () => {
+  const run = scratch();
+  const { done } = await simulated(run, example, '--out', '.');
+  expect(done.metrics.accuracy).toBeGreaterThan(0.9);
+  const { stdout } = await covey(['predict', run, '--prompt', 'My heater broke after a week.\n', '--backend', 'cpu']);
+  expect(stdout).toBe('desk: repair, item: heater\n');
+});
+
+test.runIf(hasWebGpu)(
+  'distilgpt2, whose embeddings are over the binding limit, trains on WebGPU as on the CPU',
+  async () => {
+    const job = sets({ ...brief, 'data.partition': 'iid', 'clients.count': 1, 'train.batchSize': 1 });
+    const metricsOn = async (backend) =>
+      (await simulated(scratch(), example, ...job, '--backend', backend)).done.metrics;
+    const [cpu, gpu] = [await metricsOn('cpu'), await metricsOn('webgpu')];
+    expect(gpu.trainLoss).toBeCloseTo(cpu.trainLoss, 3);
+    expect(gpu.loss).toBeCloseTo(cpu.loss, 2);
+  },
+);
+
+test.each(['gpt', 'llama'])('a %s model that Covey trained from scratch loads in transformers', async (name) => {
+  const run = scratch();
+  await simulated(run, example, '--out', '.', ...sets({ ...brief, model: { name, layers: 2, width: 32 } }));
+  await withLoaded('cpu', await pretrained(run, { lora: false }), (loaded) =>
+    expectLikeTransformers(loaded, oracle(run)),
+  );
+});
