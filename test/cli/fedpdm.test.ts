@@ -52,8 +52,8 @@ test('clients with different extractors train on a table, and each predicts with
 
   await simulated(cwd, '--out', 'run', ...job(8));
   for (const [client, tensors] of [
-    ['client-1', 6],
-    ['client-2', 8],
+    ['shallow', 6],
+    ['deep', 8],
   ]) {
     const model = join(cwd, 'run', 'clients', client, 'model.safetensors');
     expect(Object.keys(decodeSafetensors(readFileSync(model)).tensors)).toHaveLength(tensors);

@@ -5,9 +5,13 @@ import { tensorsIn } from '../../shared/tree.js';
 import { norm, subtract } from '../../shared/weights.js';
 import { backendOf, hasWebGpu } from '../support/engines.js';
 import { brief, runMethod } from '../support/methods.js';
+import { riddleTraining, runOnRiddles } from '../support/riddles.js';
 
 /** How many graphs a method trains with: on the client, and then on the server. */
-const phases = { fedpdm: 4, fedcg: 3 };
+const phases = { fedpdm: 4, fedcg: 3, hacpo: 2 };
+
+/** Agents that start alike have ratios of 1, the very edge of HACPO's band, where rounding would decide. */
+const jobs = { hacpo: { train: { ...riddleTraining, warmStart: { steps: 1, batchSize: 2, lr: 0.01 } } } };
 
 /** A graph that has a backward pass, which alone multiplies by a transposed left side, and that steps a weight. */
 const trains = ({ nodes, updates }) =>
@@ -29,11 +33,21 @@ if (hasWebGpu) {
   };
 }
 
-describe.runIf(hasWebGpu).each(methodNames())('%s', (name) => {
+const runners = { classifier: runMethod, language: runOnRiddles };
+const cases = [];
+for (const name of methodNames()) {
+  const { trains: kind = 'classifier' } = await findMethod(name);
+  cases.push(...(kind === 'any' ? Object.keys(runners) : [kind]).map((each) => [name, each]));
+}
+
+describe.runIf(hasWebGpu).each(cases)('%s on a %s model', (name, kind) => {
   test('trains in every phase on WebGPU alone, and makes the update that the CPU makes', async () => {
     const count = (await findMethod(name)).pooled ? 1 : 2;
     const outcome = async (backend, rounds) => {
-      const { model, kept, traffic, metrics } = await runMethod({ name, ...brief[name] }, { backend, rounds, count });
+      const { model, kept, traffic, metrics } = await runners[kind](
+        { name, ...brief[name] },
+        { backend, rounds, count, ...jobs[name] },
+      );
       // What the server last sent shows its own training, for the methods that have no shared model.
       const sent = traffic.findLast(({ down }) => down && Object.keys(tensorsIn(down)).length > 0);
       return { metrics, tensors: pickBy(tensorsIn({ model, kept, sent }), ({ dtype }) => dtype === 'float32') };
@@ -51,6 +65,7 @@ describe.runIf(hasWebGpu).each(methodNames())('%s', (name) => {
     const update = norm(subtract(cpu.tensors, before.tensors));
     expect(update).toBeGreaterThan(0.01);
     expect(norm(subtract(gpu.tensors, cpu.tensors)) / update).toBeLessThan(2e-3);
-    expect(gpu.metrics.loss).toBeCloseTo(cpu.metrics.loss, 3);
+    const figure = ({ metrics }) => metrics.loss ?? metrics.entropy;
+    expect(figure(gpu)).toBeCloseTo(figure(cpu), 3);
   });
 });

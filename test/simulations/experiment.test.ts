@@ -1,9 +1,9 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { checkJob } from '../../methods/registry.js';
 import { packagePath } from '../../shared/node/files.js';
-import { loadExperiment, trialsOf } from '../../simulations/experiments/plan.js';
+import { loadExperiment, planOf, trialsOf } from '../../simulations/experiments/plan.js';
 import { loadPopulation } from '../../simulations/population.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { filesUnder, fruitCsv, scratch, snapshot } from '../support/files.js';
@@ -32,8 +32,28 @@ test('an experiment prints the mean and spread of its runs, draws their curves, 
 });
 
 test.each(filesUnder(packagePath('experiments')))('every job of %s is valid', async (file) => {
-  for (const { job } of trialsOf(await loadExperiment(file.replace('.yaml', ''))))
+  const experiment = await loadExperiment(file.replace('.yaml', ''));
+  for (const { job } of [...trialsOf(experiment), ...Object.values(experiment.starts).map((keys) => planOf(keys))])
     await expect(checkJob(job)).resolves.toBeDefined();
+});
+
+test('trials begin from the model that a start made for their seed', async () => {
+  const job = { dataset: 'fruit.csv', rounds: 1, model: 'linear', 'clients.count': 2 };
+  const still = { 'model.from': '$taught/model.safetensors', 'train.optimizer.lr': 1e-12 };
+  const taught = { 'train.epochs': 20 };
+  const plan = {
+    title: '',
+    seeds: [1, 2],
+    metrics: ['loss'],
+    starts: { taught: { ...job, ...taught } },
+    job,
+    arms: { still, taught },
+  };
+  const cwd = scratch({ 'fruit.csv': fruitCsv(200, 1), 'plan.yaml': JSON.stringify(plan) });
+  const { stdout } = await covey(['plan.yaml'], { cwd, main: packagePath('dist', 'cli', 'experiment.js') });
+  const [, figure] = /\| still \| (\d.*)/.exec(stdout);
+  expect(stdout).toContain(`| taught | ${figure}`);
+  expect(readdirSync(join(cwd, 'runs', 'experiments', 'trials'))).toHaveLength(4);
 });
 
 test('validation rows are neither training rows nor test rows, and clients can hold out their own', async () => {

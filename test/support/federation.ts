@@ -11,6 +11,7 @@ import { describe } from '../../datasets/schema.js';
 import { add, defineMethod, float32, task, tensors, z } from '../../methods/index.js';
 import { checkJob } from '../../methods/registry.js';
 import { startServer } from '../../server/start.js';
+import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { SeededRandom } from '../../shared/random.js';
 import { PROTOCOL_VERSION } from '../../shared/wire.js';
 import { engineOf } from './engines.js';
@@ -52,10 +53,10 @@ const keyOf = (id) => id.padEnd(32, '-');
 /** The real server in this process, and ways to join it over real gRPC. Everything ends with the test. */
 export async function serve(
   job,
-  { method, backend = 'cpu', out = join(scratch(), 'run'), homes = scratch(), onEvent, ...options } = {},
+  { method, verifier, backend = 'cpu', out = join(scratch(), 'run'), homes = scratch(), onEvent, ...options } = {},
 ) {
-  const methods = method ? [method] : [];
-  const checked = await checkJob({ method: method?.name ?? 'fedavg', ...job }, methods);
+  const plugins = [method, verifier].filter(Boolean);
+  const checked = await checkJob({ method: method?.name ?? 'fedavg', ...job }, plugins);
   const log = recorder();
   const engine = await engineOf(backend);
   const openEngine = async () => ({ info: engine.info, scope: engine.scope.bind(engine), close: async () => {} });
@@ -72,18 +73,19 @@ export async function serve(
   /** A real client. `wrap` can come between it and its transport. */
   const client = (
     id,
-    { address = server.address, data = fruitData(id), wrap = (transport) => transport, ...rest } = {},
+    { address = server.address, data = fruitData(id), group, wrap = (transport) => transport, ...rest } = {},
   ) => {
     const [own, stop] = [recorder(), new AbortController()];
     const done = hostClients({
       engine,
-      plugins: methods,
+      plugins,
+      assets: new AssetFolder(),
       signal: stop.signal,
       onEvent: own.onEvent,
       dial: () => wrap(grpcTransport(address, keyOf(id))),
       prepare: async (_job, runId) => ({
-        participants: [new Participant(id, data, folderShelf(join(homes, id), runId))],
-        description: describe(data),
+        participants: [new Participant(id, data, folderShelf(join(homes, id), runId), group)],
+        description: data.train.kind === 'language' ? undefined : describe(data),
       }),
       ...rest,
     });

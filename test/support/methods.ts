@@ -26,12 +26,12 @@ export const brief = {
 };
 
 /** Keeps every payload that a client is sent or sends, decoded. */
-const wiretap = (traffic) => (transport) => {
+export const wiretap = (traffic) => (transport) => {
   let uploaded = [];
   return {
     ...transport,
     async *join(request) {
-      traffic.push({ up: JSON.parse(request.descriptionJson) });
+      traffic.push({ up: JSON.parse(request.descriptionJson || 'null') });
       for await (const event of transport.join(request)) {
         if (event.assignment?.request.content.length)
           traffic.push({ down: decodeTree(event.assignment.request.content) });
@@ -60,9 +60,18 @@ const wiretap = (traffic) => (transport) => {
   };
 };
 
-/** Runs a method on images through the real protocol, and gives what the server and the clients end with. */
+/** Joins a client for each data set, and gives what the server and the clients end with. */
+export async function finish(server, clients) {
+  const traffic = [];
+  const kept = await Promise.all(
+    Object.entries(clients).map(([id, client]) => keptBy(server.client(id, { ...client, wrap: wiretap(traffic) }))),
+  );
+  const { model, last, instance } = await server.finished;
+  return { model, kept, traffic, instance, metrics: last.metrics };
+}
+
+/** Runs a method on images through the real protocol. */
 export async function runMethod(method, { count = 2, backend = 'cpu', definition, ...job } = {}) {
-  const ids = [...'ab'].slice(0, count);
   const server = await serve(
     {
       rounds: 2,
@@ -74,10 +83,5 @@ export async function runMethod(method, { count = 2, backend = 'cpu', definition
     },
     { backend, method: definition },
   );
-  const traffic = [];
-  const kept = await Promise.all(
-    ids.map((id, i) => keptBy(server.client(id, { data: imagesOf(i), wrap: wiretap(traffic) }))),
-  );
-  const { model, last, instance } = await server.finished;
-  return { model, kept, traffic, instance, metrics: last.metrics };
+  return finish(server, Object.fromEntries([...'ab'].slice(0, count).map((id, i) => [id, { data: imagesOf(i) }])));
 }

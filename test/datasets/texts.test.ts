@@ -1,0 +1,101 @@
+import { describe, expect, test } from 'vitest';
+import { evaluateArithmetic } from '../../datasets/arithmetic.js';
+import { cipherSchema, generateCipher } from '../../datasets/cipher.js';
+import { readTexts } from '../../datasets/texts.js';
+import { builtInVerifiers } from '../../datasets/verifiers.js';
+import { SeededRandom } from '../../shared/random.js';
+import { mean } from '../../shared/records.js';
+
+const read = (text) => readTexts({ name: 'a.jsonl', bytes: Buffer.from(text) }).records;
+const verify = (name, response, reference) =>
+  builtInVerifiers.find((each) => each.name === name).verify(response, { reference });
+const [user, assistant] = [
+  { role: 'user', content: 'Hi' },
+  { role: 'assistant', content: 'Ho' },
+];
+
+describe('records', () => {
+  test.each([
+    [{ text: 'Once' }, { answer: 'Once' }],
+    [
+      { prompt: '1+1=', completion: 2 },
+      { prompt: '1+1=', answer: '2', reference: '2' },
+    ],
+    [
+      { instruction: 'Add', input: '1, 1', output: '2' },
+      { prompt: 'Add\n1, 1\n', answer: '2' },
+    ],
+    [{ messages: [user, assistant] }, { prompt: [user], answer: 'Ho' }],
+    [
+      { prompt: [user], completion: [assistant] },
+      { prompt: [user], answer: 'Ho' },
+    ],
+    [
+      { question: 'How many?', answer: '3*4=<<3*4=12>>12\n#### 12' },
+      { prompt: 'How many?\n', reference: expect.stringContaining('#### 12') },
+    ],
+    [
+      { Body: 'Ann has 9.', Question: 'And then?', Equation: '( ( 9.0 - 2.0 ) * 3.0 )', Answer: 21 },
+      { prompt: 'Ann has 9. And then?\n', answer: '(9-2)*3 = 21', reference: '21' },
+    ],
+    [
+      { sQuestion: ' How many? ', lEquations: ['X=(1.05+2.0)*(3.0+10.0)'], lSolutions: [39.65] },
+      { prompt: 'How many?\n', answer: '(1.05+2)*(3+10) = 39.65', reference: '39.65' },
+    ],
+  ])('%j', (written, record) => {
+    for (const json of [JSON.stringify(written), JSON.stringify([written], undefined, 2)])
+      expect(read(json)).toMatchObject([record]);
+  });
+
+  test('a byte-order mark, UTF-16, CRLF and blank lines change nothing', () => {
+    const saved = '\ufeff{"text":"é"}\r\n\r\n{"text":"b"}\r\n';
+    const expected = [
+      { answer: 'é', where: 'a.jsonl, line 1' },
+      { answer: 'b', where: 'a.jsonl, line 3' },
+    ];
+    for (const bytes of [Buffer.from(saved), Buffer.from(saved, 'utf16le')])
+      expect(read(bytes)).toMatchObject(expected);
+  });
+
+  test.each([
+    ['{"text":"a"}\n{"text":', 'a.jsonl, line 2: this is not valid JSON'],
+    ['{"title":"a"}', 'line 1: a record needs "text", "prompt" and "answer", or "messages", and this one has title'],
+    ['{"prompt":{}}', '"prompt" must be text'],
+    ['{"messages":[{"role":"user"}]}', '"messages" must be a list'],
+    ['[3]', 'a.jsonl, record 1: a record must be a JSON object'],
+    ['\n', 'a.jsonl has no records'],
+    [Buffer.from('{"text":"é"}', 'latin1'), 'not text in UTF-8'],
+  ])('%s is refused', (text, message) => expect(() => read(text)).toThrow(message));
+});
+
+test.each([
+  ['exact', ' AB\n', 'AB', true],
+  ['exact', 'ab', 'AB', false],
+  ['number', 'So she pays $1,250.00.', 'Step <<2*625=1250>>\n#### 1,250', true],
+  ['number', '#### 7 apples in 2 bags', '7', true],
+  ['number', 'It is 9-4', '-4', false],
+  ['number', 'It falls to -4', '-4', true],
+  ['number', 'No idea', '0', false],
+  ['expression', ' (9 - 2) * 3 = 20', '21', true],
+  ['expression', '9 - 2 * 3 = 21', '21', false],
+  ['pattern', 'AC', '(A|B)C', true],
+  ['pattern', 'AB', 'A|C', false],
+])('the verifier %s judges %j against %j', (name, response, reference, right) =>
+  expect(verify(name, response, reference)).toBe(right),
+);
+
+test('arithmetic follows precedence, and anything else is NaN', () => {
+  expect(['8-3-2', '8/4/2', '2+3*4', '-(1.5+.5)*-2'].map(evaluateArithmetic)).toEqual([3, 1, 14, 4]);
+  for (const text of ['', '1+', '(1', '1)', '1 2', '2**3', 'process.exit()', `${'('.repeat(9999)}1`])
+    expect(evaluateArithmetic(text)).toBeNaN();
+});
+
+test("the cipher's written answers are as reliable as asked, letter by letter", () => {
+  const options = cipherSchema.parse({ name: 'cipher', sets: [1], reliability: [0.9, 0.2, 1], rows: 2000 });
+  const letters = generateCipher(options, new SeededRandom(1)).train.records.flatMap(({ prompt, answer, reference }) =>
+    [...answer].map((symbol, i) => ({ common: /[a-p]/.test(prompt[i]), right: Number(symbol === reference[i]) })),
+  );
+  const shareRight = (wanted) => mean(letters.filter(({ common }) => common === wanted).map(({ right }) => right));
+  expect([shareRight(true), shareRight(false)]).toEqual([expect.closeTo(0.9, 1.5), expect.closeTo(0.2, 1.4)]);
+  expect(letters.filter(({ common }) => !common)).toHaveLength(4000);
+});

@@ -1,0 +1,89 @@
+import { once } from 'node:events';
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { basename, join } from 'node:path';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { digestOf } from '../../shared/node/hash.js';
+import { scratch } from '../support/files.js';
+import { fixture, pretrained } from '../support/language.js';
+
+const weightsOf = async (from) => (await pretrained(from)).checkpoint.manifest.weights;
+
+/** A stand-in for the Hub, on loopback. Like the real one, it sends the weights from another address. */
+async function hub(send = (response, bytes) => response.end(bytes)) {
+  const requests = [];
+  const listen = async (handler) => {
+    const server = createServer(handler).listen(0, '127.0.0.1');
+    onTestFinished(() => server.close().closeAllConnections());
+    await once(server, 'listening');
+    return `http://127.0.0.1:${server.address().port}`;
+  };
+  const weights = readFileSync(join(fixture('gpt2'), 'model.safetensors'));
+  const store = await listen(({ headers: { range, authorization } }, response) => {
+    requests.push({ range, authorization });
+    const rest = weights.subarray(Number(/\d+/.exec(range) ?? 0));
+    send(response.writeHead(range ? 206 : 200, { 'content-length': rest.length }), rest, requests.length);
+  });
+  const address = await listen(({ url, headers }, response) => {
+    const path = join(fixture('gpt2'), basename(url));
+    if (headers.authorization !== 'Bearer secret' || url.includes('private')) return response.writeHead(401).end();
+    if (!existsSync(path)) return response.writeHead(404).end();
+    const linked = { location: store, 'x-linked-size': weights.length, 'x-linked-etag': `"${digestOf(weights)}"` };
+    if (url.endsWith('.safetensors')) return response.writeHead(302, linked).end();
+    if (!url.startsWith('/moved')) return response.writeHead(307, { location: `/moved${url}` }).end();
+    response.writeHead(200, { 'content-length': readFileSync(path).length }).end(readFileSync(path));
+  });
+  for (const [name, value] of Object.entries({ HF_ENDPOINT: address, HF_HUB_OFFLINE: '0', HF_TOKEN: 'secret' }))
+    vi.stubEnv(name, value);
+  onTestFinished(() => vi.unstubAllEnvs());
+  return requests;
+}
+
+describe('from the Hub', () => {
+  test('a checkpoint is the same as from its folder, is then cached, and the token goes to the Hub alone', async () => {
+    const requests = await hub();
+    expect(await weightsOf('owner/once')).toEqual(await weightsOf(fixture('gpt2')));
+    vi.stubEnv('HF_HUB_OFFLINE', '1');
+    await weightsOf('owner/once');
+    expect(requests).toEqual([{ range: undefined, authorization: undefined }]);
+    await expect(weightsOf('owner/other')).rejects.toThrow('HF_HUB_OFFLINE is set');
+  });
+
+  test('a download that is cut goes on from where it stopped', async () => {
+    const requests = await hub((response, bytes, turn) =>
+      turn > 1 ? response.end(bytes) : response.write(bytes.subarray(0, 1000), () => response.socket.end()),
+    );
+    await expect(weightsOf('owner/cut')).rejects.toThrow('Repeat the command to go on');
+    expect(await weightsOf('owner/cut')).toEqual(await weightsOf(fixture('gpt2')));
+    expect(requests[1].range).toBe('bytes=1000-');
+  });
+
+  test('damaged weights and a model that is not given are errors', async () => {
+    await hub((response, bytes) => response.end(Buffer.from(bytes).reverse()));
+    await expect(weightsOf('owner/damaged')).rejects.toThrow('did not match its digest');
+    await expect(weightsOf('owner/private')).rejects.toThrow('Check the name, or set HF_TOKEN');
+  });
+});
+
+const editing = (change) => (folder) => {
+  const path = join(folder, 'config.json');
+  writeFileSync(path, JSON.stringify({ ...JSON.parse(readFileSync(path, 'utf8')), ...change }));
+};
+
+test.each([
+  ['another architecture', editing({ model_type: 'mamba' }), 'mamba'],
+  ['a switch that changes the function', editing({ activation_function: 'relu' }), 'activation_function'],
+  ['weights of another size', editing({ n_embd: 32 }), 'do not fit its settings'],
+  ['no tokenizer', (folder) => rmSync(join(folder, 'tokenizer.json')), 'has no tokenizer.json'],
+  ['no safetensors', (folder) => rmSync(join(folder, 'model.safetensors')), 'Covey reads safetensors only'],
+  [
+    'a pointer in place of the weights',
+    (folder) => writeFileSync(join(folder, 'model.safetensors'), 'version 1\noid sha256:0\n'),
+    'not valid safetensors',
+  ],
+])('a folder with %s is refused as bad input', async (_, spoil, message) => {
+  const folder = scratch();
+  cpSync(fixture('gpt2'), folder, { recursive: true });
+  spoil(folder);
+  await expect(pretrained(folder)).rejects.toMatchObject({ code: 'input', message: expect.stringContaining(message) });
+});

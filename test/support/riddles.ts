@@ -1,0 +1,45 @@
+import { join } from 'node:path';
+import { readTexts } from '../../datasets/texts.js';
+import { range } from '../../shared/records.js';
+import { serve } from './federation.js';
+import { scratch } from './files.js';
+import { finish } from './methods.js';
+
+// A task so easy that an untrained model is often rewarded: any answer that has an "x" in it is right.
+
+export const jsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
+
+/** Each prompt begins with `mark`, by which a test can tell whose it is. */
+export const riddles = (mark, count = 6) =>
+  range(count).map((i) => ({
+    prompt: `${mark}${i.toString(2).replaceAll('0', 'x').replaceAll('1', 'y')}?`,
+    answer: 'xy',
+    reference: '.*x.*',
+  }));
+
+export function riddlesOf(mark) {
+  const train = readTexts({ name: 'riddles.jsonl', bytes: Buffer.from(jsonLines(riddles(mark))) });
+  return { train, test: train };
+}
+
+export const tinyModel = { name: 'gpt', layers: 1, width: 8, heads: 2, context: 24, tokenizer: { alphabet: 'xy?' } };
+
+export const riddleTraining = { batchSize: 16, optimizer: { name: 'sgd', lr: 0.05 } };
+
+export const riddleJob = (method, count) => ({
+  rounds: 2,
+  method,
+  model: tinyModel,
+  clients: { count, quorum: count },
+  public: join(scratch({ 'public.jsonl': jsonLines(riddles('?')) }), 'public.jsonl'),
+  verifier: 'pattern',
+  sampling: { maxTokens: 5 },
+  train: riddleTraining,
+});
+
+/** Runs a method on a tiny language model through the real protocol. */
+export async function runOnRiddles(method, { count = 2, backend = 'cpu', ...job } = {}) {
+  const server = await serve({ ...riddleJob(method, count), ...job }, { backend });
+  const clients = [...'ab'].slice(0, count).map((id, i) => [id, { data: riddlesOf('xy'[i]) }]);
+  return finish(server, Object.fromEntries(clients));
+}
