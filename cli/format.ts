@@ -12,7 +12,7 @@ export const counted = (count: number, noun: string) =>
   `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
 /** The figures that a run is judged by. They are shown first, in percent. */
-const isHeadline = (name: string) => /^(accuracy|passAt1)/.test(name);
+const isHeadline = (name: string) => /^(accuracy|passAt1|serverPassAt1)/.test(name);
 
 export function metric(name: string, value: number | undefined): string {
   if (value === undefined) return '-';

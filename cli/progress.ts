@@ -51,6 +51,9 @@ export class Progress {
       case 'transfer':
         showTransfer(output, event);
         return;
+      case 'pretraining':
+        output.note(`Pretraining ${event.model}. It is kept for later runs.`);
+        return;
       case 'warning':
         output.note(`Round ${event.round}: ${event.message}`);
         break;

@@ -8,7 +8,7 @@ import type { Assets, Transfer } from '../shared/assets.js';
 import { CoveyError, inputError, messageOf } from '../shared/errors.js';
 import { onAbort, pause } from '../shared/turns.js';
 import { PROTOCOL_VERSION, RUN_ID } from '../shared/wire.js';
-import { fetchCheckpoints } from './checkpoints.js';
+import { type AssetSource, fetchCheckpoints, fetchPool } from './assets.js';
 import { Desk, type DeskOptions, type Link, type TaskEvent } from './desk.js';
 import type { Participant } from './participant.js';
 import { Disconnected, type Transport, within } from './transport.js';
@@ -88,7 +88,7 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
 }
 
 async function learnJob(transport: Transport, desk: Desk, options: HostOptions, known?: Known): Promise<Known> {
-  const { runId, jobJson, manifests } = await within(
+  const { runId, jobJson, manifests, poolJson } = await within(
     transport,
     FIRST_CONTACT_MS,
     transport.getJob({ protocolVersion: PROTOCOL_VERSION }),
@@ -101,17 +101,15 @@ async function learnJob(transport: Transport, desk: Desk, options: HostOptions, 
     );
   });
   const { participants, description } = await options.prepare(checked.job, runId);
-  const checkpoints = await fetchCheckpoints(
-    checked.job,
-    manifests,
-    participants.map(({ group }) => group),
-    {
-      ...options,
-      chunks: (digest, offset) => desk.transfers.chunks(transport, digest, offset),
-    },
-  );
+  const source: AssetSource = {
+    ...options,
+    chunks: (digest, offset) => desk.transfers.chunks(transport, digest, offset),
+  };
+  const groups = participants.map(({ group }) => group);
+  const checkpoints = await fetchCheckpoints(checked.job, manifests, groups, source);
+  const pool = poolJson ? await fetchPool(poolJson, source) : undefined;
   // Text needs no agreed schema, so a record that does not fit is found before the server counts on this client.
-  const instance = trainsLanguage(checked.job) && instantiate(checked, { kind: 'language' }, checkpoints);
+  const instance = trainsLanguage(checked.job) && instantiate(checked, { kind: 'language' }, { checkpoints, pool });
   for (const participant of participants) if (instance) participant.dataFor(instance);
   return {
     runId,

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import type { DataSchema, Examples } from '../datasets/schema.js';
-import type { TextExamples, TextSchema } from '../datasets/texts.js';
+import type { TextExamples, TextRecord, TextSchema } from '../datasets/texts.js';
 import type { Verifier } from '../datasets/verifiers.js';
 import type { Compute } from '../kernels/engine.js';
 import type { LanguageModel } from '../models/language/model.js';
@@ -119,6 +119,8 @@ export interface Federation<D extends Domain = Classification> {
   /** Keyed by seed and round. */
   readonly random: SeededRandom;
   readonly compute: Compute;
+  /** The sizes of the round's requests and accepted replies so far. */
+  readonly traffic: { readonly bytesDown: number; readonly bytesUp: number };
 
   /** The weighted mean of the replies, folded as they arrive. A tensor that some left out is averaged over the rest. */
   mean<Q extends Fields, R extends SummableFields>(
@@ -159,6 +161,8 @@ export interface Method<State = unknown, Kept = unknown, D extends Domain = Clas
   evaluate?(state: State, federation: Federation<D>): Promise<void>;
   /** The shared model, if there is one. Where each group has its own, their tensors' names start with `groupPrefix`. */
   model?(state: State): Tensors;
+  /** The weights of the job's `server.model`. They are saved on the server, and never sent. */
+  serverModel?(state: State): Tensors;
   /** The model that one client ends with, if it has its own. `model` is needed only if it is not the job's. */
   personalModel?(kept: Kept): { weights: Tensors; model?: ModelOptions };
 }
@@ -174,6 +178,19 @@ export interface Setup<Options = unknown, D extends Domain = Classification> {
   /** The model of each group of clients, by the group's name. */
   readonly groups: ReadonlyMap<string, D['model']>;
   readonly verifier: Verifier;
+  /** What the method `needs`. A client has only the tokenizer and the shape of the server's model. */
+  readonly serverModel?: LanguageModel;
+  readonly models: Readonly<Record<string, LanguageModel>>;
+  readonly pool?: readonly TextRecord[];
+}
+
+/** What a job must name for a method of language models. Any of it that the method does not need is left unread. */
+export interface Needs {
+  readonly serverModel?: boolean;
+  /** Keys of the job's `models`. */
+  readonly models?: readonly string[];
+  /** The whole `public` pool on every client, answers included. It is fetched once. */
+  readonly pool?: boolean;
 }
 
 export interface MethodDefinition<
@@ -194,6 +211,7 @@ export interface MethodDefinition<
   readonly pooled?: boolean;
   /** Its clients may have different models. Other methods refuse a job with groups. */
   readonly mixesModels?: boolean;
+  readonly needs?: Needs;
   /** Defaults of its own for the job's `train` keys. */
   training?(options: z.output<Options>): Readonly<Record<string, unknown>>;
   create(setup: Setup<z.output<Options>, Domains[Kind]>): Method<State, Kept, Domains[Kind]>;

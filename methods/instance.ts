@@ -1,11 +1,12 @@
 import type { AnyRows } from '../datasets/rows.js';
 import { conform, type DataSchema } from '../datasets/schema.js';
 import type { Checkpoint } from '../models/language/checkpoint.js';
-import { buildLanguageModel } from '../models/language/model.js';
+import { buildLanguageModel, type LanguageModel } from '../models/language/model.js';
 import { isLanguage } from '../models/language/options.js';
 import { buildModel } from '../models/zoo.js';
+import { mapValues } from '../shared/records.js';
 import type { Domain, Method, Setup } from './contract.js';
-import { modelsOf } from './job.js';
+import { modelsOf, NAMED, SERVERS } from './job.js';
 import type { CheckedJob } from './registry.js';
 
 /** A method, built for one run. */
@@ -19,7 +20,7 @@ export type Checkpoints = ReadonlyMap<string, Checkpoint>;
 export function instantiate(
   { job, definition, verifier }: CheckedJob,
   schema: Domain['schema'],
-  checkpoints?: Checkpoints,
+  { checkpoints, pool }: { checkpoints?: Checkpoints; pool?: Setup['pool'] } = {},
 ): Instance {
   const { name: _, ...options } = job.method;
   const models = new Map(
@@ -30,11 +31,17 @@ export function instantiate(
   );
   const [model] = models.values();
   const groups = new Map(job.clients.groups?.map(({ name }) => [name, models.get(name) ?? model]));
-  const setup = { job, options, schema, groups, model, verifier };
+  const further = {
+    serverModel: models.get(SERVERS) as LanguageModel | undefined,
+    models: mapValues(job.models ?? {}, (_, name) => models.get(NAMED + name) as LanguageModel),
+    pool: definition.needs?.pool ? pool : undefined,
+  };
+  const setup = { job, options, schema, groups, model, verifier, ...further };
   return { ...setup, method: definition.create(setup) };
 }
 
-export const modelOf = ({ groups, model }: Setup<unknown, Domain>, group?: string) => groups.get(group ?? '') ?? model;
+export const modelOf = <D extends Domain>({ groups, model }: Setup<unknown, D>, group?: string): D['model'] =>
+  groups.get(group ?? '') ?? model;
 
 /** Rows in the run's terms. Throws unless each of `models` can take them. */
 export function examplesOf(

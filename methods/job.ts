@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { cipherSchema } from '../datasets/cipher.js';
 import type { TableOptions } from '../datasets/csv.js';
+import { generatedSchema } from '../datasets/generated.js';
 import { partitionSchema } from '../datasets/partition.js';
 import { isLanguage, languageSchemas } from '../models/language/options.js';
 import { optimizerSchema } from '../models/optimizers.js';
 import { modelSchema } from '../models/zoo.js';
-import { isRecord, total } from '../shared/records.js';
+import { isRecord, mapValues, total, withPrefix } from '../shared/records.js';
 import { named, SettingError } from '../shared/settings.js';
 import { CLIENT_ID } from '../shared/wire.js';
 
@@ -24,15 +24,28 @@ function spellOutModel(value: unknown): unknown {
   return isRecord(keys) && String(keys.name).includes('/') ? { from: keys.name, ...keys, name: 'pretrained' } : value;
 }
 
-const model = z.preprocess(
-  spellOutModel,
-  named(z.discriminatedUnion('name', [...modelSchema.options, ...languageSchemas]), 'auto'),
-);
-const sourceKeys = { path: path.optional(), generate: named(cipherSchema, 'cipher').unwrap().optional() };
+const sourceKeys = { path: path.optional(), generate: named(generatedSchema, 'cipher').unwrap().optional() };
 /** A bare path will do. */
 const withPath = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (typeof value === 'string' ? { path: value } : value), schema).optional();
 const source = withPath(z.strictObject(sourceKeys));
+
+const supervisedKeys = { steps: count, batchSize: count.default(64), lr: z.number().positive().max(1e6).default(1e-3) };
+/** Training that the server does once, before the run, to make a checkpoint. It has a seed of its own so that runs can share it. */
+const pretrain = z.strictObject({ ...sourceKeys, ...supervisedKeys, seed: z.int().default(1) }).optional();
+const [gpt, llama, pretrained] = languageSchemas;
+const model = z.preprocess(
+  spellOutModel,
+  named(
+    z.discriminatedUnion('name', [
+      ...modelSchema.options,
+      gpt.extend({ pretrain }),
+      llama.extend({ pretrain }),
+      pretrained,
+    ]),
+    'auto',
+  ),
+);
 
 export const jobSchema = z.strictObject({
   seed: z.int().default(1),
@@ -40,6 +53,8 @@ export const jobSchema = z.strictObject({
   /** The method checks the rest of these keys itself. */
   method: named(z.looseObject({ name: z.string() }), 'fedavg'),
   model: model.prefault('auto'),
+  /** Further models that the method asks for by name, such as a teacher. Every client gets them. */
+  models: z.record(z.string(), model).optional(),
   data: z
     .strictObject({
       ...sourceKeys,
@@ -79,9 +94,7 @@ export const jobSchema = z.strictObject({
       optimizer: named(optimizerSchema, 'sgd'),
       clipNorm: z.number().positive().max(1e30).optional(),
       /** Supervised steps before reinforcement learning. */
-      warmStart: z
-        .strictObject({ steps: count, batchSize: count.default(64), lr: z.number().positive().max(1e6).default(1e-3) })
-        .optional(),
+      warmStart: z.strictObject(supervisedKeys).optional(),
     })
     .prefault({}),
   evaluate: z
@@ -96,8 +109,8 @@ export const jobSchema = z.strictObject({
   verifier: z.string().default('exact'),
   server: z
     .strictObject({
-      data: withPath(z.strictObject({ path })),
-      model: unsupported,
+      data: source,
+      model: model.optional(),
     })
     .prefault({}),
   privacy: unsupported,
@@ -106,12 +119,30 @@ export const jobSchema = z.strictObject({
 
 export type Job = z.output<typeof jobSchema>;
 
-/** The options of each model that a job writes out, by its group's name. The job's own is under ''. */
-export function modelsOf({ model, clients }: Job): Map<string, Job['model']> {
+/** No group's name can begin with this. */
+export const NAMED = '@';
+export const SERVERS = NAMED;
+
+/** Whose model each key of `modelsOf` is, for messages. */
+export const modelKey = (name: string) =>
+  name === SERVERS
+    ? 'server.model'
+    : name.startsWith(NAMED)
+      ? `models.${name.slice(1)}`
+      : name
+        ? `the model of the group "${name}"`
+        : 'model';
+
+/**
+ * The options of each model that a job writes out. The job's own is under '', a group's under its name, the server's under
+ * `SERVERS`, and one of `models` under `NAMED` and its name.
+ */
+export function modelsOf({ model, models = {}, clients, server }: Job): Map<string, Job['model']> {
   const own = clients.groups?.flatMap((group) => (group.model ? [[group.name, group.model] as const] : [])) ?? [];
   // With a language model for every group, the job's own is not needed.
   const unused = model.name === 'auto' && own.length === clients.groups?.length && isLanguage(own[0][1]);
-  return new Map([...(unused ? [] : [['', model] as const]), ...own]);
+  const others = Object.entries({ ...withPrefix(NAMED, models), ...(server.model && { [SERVERS]: server.model }) });
+  return new Map([...(unused ? [] : [['', model] as const]), ...own, ...others]);
 }
 
 export const trainsLanguage = (job: Job) => [...modelsOf(job).values()].some(isLanguage);
@@ -140,21 +171,31 @@ export function cohortRules({ clients }: Pick<Job, 'clients'>): CohortRules {
   return { count, perRound, quorum };
 }
 
+export const pretrainingOf = (model: Job['model']) => ('pretrain' in model ? model.pretrain : undefined);
+
+/** A model's options with no word of where its weights came from. */
+export const withoutOrigin = <Options extends object>(model: Options): Options => ({
+  ...model,
+  from: undefined,
+  pretrain: undefined,
+});
+
 /** The job as clients see it, and as a run remembers it: nothing in it names a file. */
 export const withoutPaths = (job: Job): Job => ({
   ...job,
-  model: { ...job.model, from: undefined },
+  model: withoutOrigin(job.model),
+  models: job.models && mapValues(job.models, withoutOrigin),
   data: { ...job.data, path: undefined },
   clients: {
     ...job.clients,
     groups: job.clients.groups?.map((group) => ({
       ...group,
-      model: group.model && { ...group.model, from: undefined },
+      model: group.model && withoutOrigin(group.model),
       data: group.data && { ...group.data, path: undefined },
     })),
   },
   public: job.public && { ...job.public, path: undefined },
-  server: {},
+  server: { model: job.server.model && withoutOrigin(job.server.model) },
 });
 
 /** How a site reads its own table. The column that a simulation splits by is no feature here either. */

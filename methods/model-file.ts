@@ -1,4 +1,5 @@
 import { type DataSchema, dataSchema } from '../datasets/schema.js';
+import type { LanguageModel } from '../models/language/model.js';
 import { languageFiles } from '../models/language/saving.js';
 import { buildModel, type Classifier, type ModelOptions } from '../models/zoo.js';
 import { inputError, messageOf } from '../shared/errors.js';
@@ -7,6 +8,7 @@ import { decodeSafetensors, encodeSafetensors } from '../shared/safetensors.js';
 import { allFinite, describeSpec, sameSpec, type Tensors, withData } from '../shared/tensor.js';
 import { type Domain, groupPrefix, type Setup } from './contract.js';
 import { modelOf } from './instance.js';
+import { withoutOrigin } from './job.js';
 
 const MODEL_FILE = 'model.safetensors';
 const MODEL_FORMAT = '1';
@@ -25,7 +27,7 @@ export function encodeModel(
 ): Uint8Array {
   return encodeSafetensors(weights, {
     ...stamp(about),
-    model: JSON.stringify({ ...(model ?? about.model.options), from: undefined }),
+    model: JSON.stringify(withoutOrigin(model ?? about.model.options)),
     data: JSON.stringify(about.schema),
   });
 }
@@ -55,6 +57,10 @@ export function sharedFiles(shared: Tensors, about: AnySetup): ModelFiles {
     ),
   );
 }
+
+/** The server's own model, under `server/`. */
+export const serverFiles = (weights: Tensors, about: AnySetup): ModelFiles =>
+  withPrefix('server/', languageFiles(about.serverModel as LanguageModel, weights, stamp(about)));
 
 /** Reads weights that Covey or PyTorch saved, and checks that they are this model's. */
 export function decodeWeights(bytes: Uint8Array, model: Classifier, source: string): Tensors {

@@ -25,6 +25,11 @@ const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['dapo', () => import('./dapo/index.js')],
   ['rloo', () => import('./rloo/index.js')],
   ['hacpo', () => import('./hacpo/index.js')],
+  ['opd', () => import('./opd/index.js')],
+  ['wdl-opd', () => import('./wdl-opd/index.js')],
+  ['fedmkt', () => import('./fedmkt/index.js')],
+  ['fedcollm', () => import('./fedcollm/index.js')],
+  ['lada', () => import('./lada/index.js')],
   ['local', () => import('./local/index.js')],
   ['central', () => import('./central/index.js')],
 ]);
@@ -85,17 +90,35 @@ function checkDomain(job: Job, { name, trains = 'classifier' }: MethodDefinition
   if (language && ![...modelsOf(job).values()].every(isLanguage))
     throw new SettingError(['model'], 'a job cannot mix language models with classifiers.');
   const textOnly = {
+    models: job.models,
+    'server.model': job.server.model,
     public: job.public,
+    'server.data.generate': job.server.data?.generate,
     'data.generate': job.data.generate,
     'clients.groups': job.clients.groups?.some(({ data }) => data),
   };
   for (const [key, value] of Object.entries(language ? {} : textOnly))
-    if (value) throw new SettingError(key.split('.'), 'only a language model can use this data.');
+    if (value) throw new SettingError(key.split('.'), 'only a job of language models can use this.');
   if (job.evaluate.responses === 'exact' && job.verifier !== 'exact')
     throw new SettingError(
       ['evaluate', 'responses'],
       'it can be "exact" only with the verifier "exact", which has one right answer.',
     );
+}
+
+/** The job with just those of its further models that the method needs, so that one file serves a method and its baselines. */
+function withNeeds(job: Job, { name, needs = {} }: MethodDefinition): Job {
+  const needed = <T>(value: T | undefined, ...path: string[]): T => {
+    if (value) return value;
+    throw new SettingError(path, `"${name}" needs it.`);
+  };
+  if (needs.pool) needed(job.public, 'public');
+  return {
+    ...job,
+    models:
+      needs.models && Object.fromEntries(needs.models.map((key) => [key, needed(job.models?.[key], 'models', key)])),
+    server: { ...job.server, model: needs.serverModel ? needed(job.server.model, 'server', 'model') : undefined },
+  };
 }
 
 /** What the job writes under `train` wins, key by key. An optimiser of another name takes nothing from the method's. */
@@ -113,9 +136,10 @@ export async function checkJob(written: unknown, own: readonly Plugin[] = []): P
   const { name, ...given } = parseSettings(jobSchema.extend({ train: z.looseObject({}).optional() }), written).method;
   const definition = await findMethod(name, own);
   const options = parseSettings(definition.options, given, ['method']);
-  const job = parseSettings(jobSchema, withTraining(written, definition.training?.(options) ?? {}));
-  checkGroups(job, definition);
-  checkDomain(job, definition);
+  const whole = parseSettings(jobSchema, withTraining(written, definition.training?.(options) ?? {}));
+  checkGroups(whole, definition);
+  checkDomain(whole, definition);
+  const job = withNeeds(whole, definition);
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) cohortRules(job);
   return { definition, verifier: findVerifier(job.verifier, own), job: { ...job, method: { name, ...options } } };

@@ -13,6 +13,7 @@ export interface RoundSummary {
 
 export type ServerEvent =
   | Transfer
+  | { event: 'pretraining'; model: string }
   | { event: 'warning'; round: number; message: string }
   | { event: 'joined' | 'left'; clients: readonly string[]; present: number }
   /** The round cannot open or close yet. `missing` names the clients that are known and awaited. */

@@ -49,12 +49,18 @@ export class Handlers {
 
   getJob({ protocolVersion }: wire.GetJobRequest): wire.GetJobResponse {
     checkProtocol(protocolVersion);
-    const { id, job } = this.#run.options.record;
-    const manifests = [...this.#run.options.checkpoints].map(([name, { manifest }]) => [
-      name,
-      JSON.stringify(manifest),
-    ]);
-    return { runId: id, jobJson: JSON.stringify(job), manifests: Object.fromEntries(manifests) };
+    const {
+      record: { id, job },
+      checkpoints,
+      pool,
+    } = this.#run.options;
+    const manifests = [...checkpoints].map(([name, { manifest }]) => [name, JSON.stringify(manifest)]);
+    return {
+      runId: id,
+      jobJson: JSON.stringify(job),
+      manifests: Object.fromEntries(manifests),
+      poolJson: pool ? JSON.stringify(pool) : '',
+    };
   }
 
   /** Returns the function to call when the stream has ended. */

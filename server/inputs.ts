@@ -1,15 +1,17 @@
 import { loadTexts } from '../datasets/node/load-texts.js';
 import { type AnyRows, select } from '../datasets/rows.js';
 import type { TextExamples, Texts } from '../datasets/texts.js';
+import { startOf } from '../methods/common/texts.js';
 import { seededWeights } from '../methods/common/training.js';
 import type { Domain } from '../methods/contract.js';
 import { type Checkpoints, examplesOf, type Instance, instantiate } from '../methods/instance.js';
-import { cohortRules, type Job, trainsLanguage } from '../methods/job.js';
+import { cohortRules, type Job, modelKey, SERVERS, trainsLanguage } from '../methods/job.js';
 import { decodeWeights } from '../methods/model-file.js';
-import { importCheckpoints, loadOwnData } from '../methods/node/inputs.js';
+import { type ImportOptions, importCheckpoints, loadOwnData } from '../methods/node/inputs.js';
+import { encodePool } from '../methods/pool.js';
 import type { CheckedJob } from '../methods/registry.js';
 import { assetsOf } from '../models/language/checkpoint.js';
-import type { Transfer } from '../shared/assets.js';
+import type { Asset } from '../shared/assets.js';
 import { inputError } from '../shared/errors.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { readInput } from '../shared/node/files.js';
@@ -41,6 +43,8 @@ export interface Inputs {
   readonly schema?: Domain['schema'];
   readonly test?: AnyRows;
   readonly checkpoints: Checkpoints;
+  /** The public pool, if clients need all of it. */
+  readonly pool?: Asset;
   /** The assets that clients may fetch, by digest. */
   readonly assetPaths: ReadonlyMap<string, string>;
   /** Of each file, by the job's key. */
@@ -62,8 +66,8 @@ async function loadPool(job: Job, test?: AnyRows): Promise<{ pool: Texts; digest
 /** Reads every file that the job names, so that a bad one is found before the run folder is touched. */
 export async function readInputs(
   checked: CheckedJob,
-  simulation?: Simulation,
-  onTransfer?: (event: Transfer) => void,
+  simulation: Simulation | undefined,
+  importing: ImportOptions,
 ): Promise<Inputs> {
   const { job, definition } = checked;
   if (definition.pooled && cohortRules(job).count > 1) {
@@ -72,42 +76,45 @@ export async function readInputs(
     );
   }
   const language = trainsLanguage(job);
-  const own = job.server.data && (await loadOwnData(job, job.server.data.path));
+  const own = job.server.data && (await loadOwnData(job, job.server.data));
   const test = own ? (own.test ?? own.train) : simulation?.test;
   const shared = await loadPool(job, test);
   const from =
     !language && job.model.from ? { path: job.model.from, bytes: await readInput(job.model.from) } : undefined;
-  const checkpoints = await importCheckpoints(job, onTransfer);
+  const checkpoints = await importCheckpoints(job, importing);
 
   const build = (schema: Domain['schema']): Built => {
-    const instance = instantiate(checked, schema, checkpoints);
-    const { model, groups } = instance;
-    const models = new Set(groups.size ? groups.values() : [model]);
+    const instance = instantiate(checked, schema, { checkpoints, pool: shared?.pool.records });
+    const { model, groups, serverModel } = instance;
+    const models = new Set([...(groups.size ? groups.values() : [model]), ...(serverModel ? [serverModel] : [])]);
     const given = from && model.kind === 'classifier' ? decodeWeights(from.bytes, model, from.path) : undefined;
     return {
       instance,
       test: test && examplesOf(instance, test, models),
       public: shared && (examplesOf(instance, shared.pool, models) as TextExamples),
       startingWeights: async () =>
-        model.kind === 'language'
-          ? model.start(new SeededRandom(job.seed, 'weights'))
-          : (given ?? seededWeights(job, model)),
+        model.kind === 'language' ? startOf(job, model) : (given ?? seededWeights(job, model)),
     };
   };
   const schema = language ? ({ kind: 'language' } as const) : simulation?.schema;
   const early = schema && build(schema);
 
   const folder = new AssetFolder();
-  const assets = [...checkpoints.values()].flatMap(({ manifest }) => assetsOf(manifest));
-  const fingerprints = [...checkpoints].map(([group, { manifest }]) => [
-    group ? `model.from of the group "${group}"` : 'model.from',
+  const pool = definition.needs?.pool && shared ? await folder.add([encodePool(shared.pool.records)]) : undefined;
+  // The server's own weights are not to be had.
+  const assets = [...checkpoints].flatMap(([name, { manifest }]) =>
+    name === SERVERS ? [manifest.tokenizer] : assetsOf(manifest),
+  );
+  const fingerprints = [...checkpoints].map(([name, { manifest }]) => [
+    `the checkpoint of ${modelKey(name)}`,
     digestOf(JSON.stringify({ ...manifest, name: undefined })),
   ]);
   return {
     schema,
     test,
     checkpoints,
-    assetPaths: new Map(assets.map((asset) => [asset.digest, folder.pathOf(asset)])),
+    pool,
+    assetPaths: new Map([...assets, ...(pool ? [pool] : [])].map((asset) => [asset.digest, folder.pathOf(asset)])),
     digests: {
       ...(simulation && { 'data.path': simulation.dataDigest }),
       ...(own && { 'server.data': own.digest }),

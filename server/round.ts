@@ -35,6 +35,7 @@ export class Round implements Federation<Domain> {
   readonly population: number;
   readonly test?: Domain['data'];
   readonly public?: TextExamples;
+  readonly traffic = { bytesDown: 0, bytesUp: 0 };
   readonly metrics: Record<string, number> = {};
   readonly clientMetrics = new Map<string, Metrics>();
   /** The private states that become final if this round commits. */
@@ -137,10 +138,11 @@ export class Round implements Federation<Domain> {
       assignments,
       maxBytes: maxReplyBytes(task.reply),
       keepsReplies: !fold,
-      take(bytes, client) {
+      take: (bytes, client) => {
         const reply = decodeReply(task.reply, bytes);
         check?.(reply.values, client);
         fold?.(reply);
+        this.traffic.bytesUp += bytes.length;
       },
       onAnswer: (client, outcome) => {
         if ('refusal' in outcome) emit({ event: 'refused', round, task: task.name, client, reason: outcome.refusal });
@@ -189,6 +191,7 @@ export class Round implements Federation<Domain> {
     return new Map(
       members.map((clientId) => {
         const request = common ?? offer((ask as (client: string) => Values<Q>)(clientId));
+        this.traffic.bytesDown += request.size ?? 0;
         const stateId = this.stateIds.get(clientId) ?? roster.stateIdOf(clientId);
         const hash = digestOf(JSON.stringify([setupDigest, round, turn, task.name, clientId, request.digest, stateId]));
         return [

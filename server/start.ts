@@ -3,7 +3,7 @@ import type { Engine } from '../kernels/engine.js';
 import { openEngine } from '../kernels/node/open.js';
 import type { Instance } from '../methods/instance.js';
 import { withoutPaths } from '../methods/job.js';
-import { encodeModel, sharedFiles } from '../methods/model-file.js';
+import { encodeModel, serverFiles, sharedFiles } from '../methods/model-file.js';
 import type { CheckedJob } from '../methods/registry.js';
 import { DEFAULT_ADDRESS, parseLoopback, showAddress } from '../shared/address.js';
 import { secretHex } from '../shared/digest.js';
@@ -42,7 +42,9 @@ export interface Finished {
   readonly last: RoundSummary;
   readonly model?: Tensors;
   readonly modelPath?: string;
-  /** Of the shared model. */
+  readonly serverModel?: Tensors;
+  readonly serverModelPath?: string;
+  /** Of the shared model, and then the server's own. */
   readonly modelSha256: string;
   readonly members: ReadonlyMap<string, Member>;
 }
@@ -70,10 +72,24 @@ async function finish(run: Run, out: string): Promise<Finished> {
     const { instance, state, checkpoint } = await run.train();
     const model = instance.method.model?.(state);
     const modelPath = model && (await writeAll(out, sharedFiles(model, instance)));
+    const serverModel = instance.method.serverModel?.(state);
+    const serverModelPath = serverModel && (await writeAll(out, serverFiles(serverModel, instance)));
     await folder.blobs.keepOnly([checkpoint.stateDigest]);
     run.announce({ model: model && run.spool.offer(encodeModel({ weights: model }, instance)) });
-    const modelSha256 = new TensorHash().add(model ?? {}).hex();
-    return { instance, last: checkpoint, model, modelPath, modelSha256, members: run.roster.members };
+    const modelSha256 = new TensorHash()
+      .add(model ?? {})
+      .add(serverModel ?? {})
+      .hex();
+    return {
+      instance,
+      last: checkpoint,
+      model,
+      modelPath,
+      serverModel,
+      serverModelPath,
+      modelSha256,
+      members: run.roster.members,
+    };
   } catch (error) {
     if (signal.reason instanceof Stopped) throw signal.reason;
     const failure = messageOf(error);
@@ -93,7 +109,14 @@ class Stopped extends CoveyError {
 export async function startServer(options: ServerOptions): Promise<Server> {
   const { job: checked, out, backend = 'auto', heartbeatMs = HEARTBEAT_MS } = options;
   const address = parseLoopback(options.listen ?? DEFAULT_ADDRESS);
-  const inputs = await readInputs(checked, options.simulation, options.onEvent);
+  const open = options.openEngine ?? openEngine;
+  const inputs = await readInputs(checked, options.simulation, {
+    onTransfer: options.onEvent,
+    openEngine(model) {
+      options.onEvent?.({ event: 'pretraining', model });
+      return open(backend);
+    },
+  });
   const { digests } = inputs;
 
   const folder = openRunFolder(out);
@@ -111,7 +134,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
     const resumed = checkpoint && stored;
     if (resumed) await checkSameJob(out, resumed, checkpoint.round, checked, digests);
 
-    const engine = await (options.openEngine ?? openEngine)(backend === 'auto' && resumed ? resumed.backend : backend);
+    const engine = await open(backend === 'auto' && resumed ? resumed.backend : backend);
     cleanUps.push(() => engine.close());
     const record = {
       id: resumed?.id ?? secretHex(16),

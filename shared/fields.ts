@@ -73,6 +73,12 @@ export const number = ({ min = -Infinity, max = Infinity } = {}): Field<number> 
 /** A count or a sum, such as the number of rollouts. The server gets the total over clients. */
 export const tally = (): Field<number> => ({ ...number({ min: 0 }), unweighted: true });
 
+/** The field, or `null`. */
+export const nullable = <Value>(field: Field<Value>): Field<Value | null> => ({
+  ...field,
+  check: (value, name) => (value === null ? null : field.check(value, name)),
+});
+
 /** JSON that fits a schema: rollouts, reasoning paths, ids. Say `kind: 'text'` if any of it is free text. */
 export function records<Schema extends z.ZodType>(
   schema: Schema,

@@ -2,7 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { TextRecord } from '../datasets/texts.js';
 import type { Engine } from '../kernels/engine.js';
-import { respond } from '../methods/rl/loop.js';
+import { respond } from '../methods/common/texts.js';
 import { LoadedModel } from '../models/language/loaded.js';
 import { buildLanguageModel } from '../models/language/model.js';
 import { HUB_NAME } from '../models/language/node/hub.js';

@@ -44,14 +44,17 @@ function resolvePaths(job: Keys, folder: string): Keys {
       : value;
   const name = (value: unknown) => (String(value).includes('/') ? checkpoint(value) : value);
   const model = (value: unknown) =>
-    isRecord(value) ? within(value, { name, from: value.name === 'pretrained' ? checkpoint : file }) : name(value);
+    isRecord(value)
+      ? within(value, { name, from: value.name === 'pretrained' ? checkpoint : file, pretrain: source })
+      : name(value);
   const groups = (value: unknown) =>
     Array.isArray(value) ? value.map((group) => within(group, { model, data: source })) : value;
   return within(job, {
     model,
+    models: (value) => (isRecord(value) ? mapValues(value, model) : value),
     data: (value) => within(value, { path: file }),
     public: source,
-    server: (value) => within(value, { data: source }),
+    server: (value) => within(value, { model, data: source }),
     clients: (value) => within(value, { groups }),
   }) as Keys;
 }

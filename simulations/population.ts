@@ -98,21 +98,19 @@ export async function loadPopulation(job: Job, pooled = false): Promise<Populati
 
   const others = job.clients.groups && idsOf((group) => !supplied.some(({ name }) => name === group));
   const shares = pooled ? new Map([[numbered(1)[0], whole.train]]) : deal(job, whole.train, others);
+  const tests = new Map<string, AnyRows | undefined>();
   let { digest } = loaded;
   for (const { name, data } of supplied) {
     const own = await load(job, data, `data of ${name}`);
-    for (const [id, rows] of deal(
-      job,
-      own.train,
-      idsOf((group) => group === name),
-    ))
-      shares.set(id, rows);
+    const ids = idsOf((group) => group === name);
+    for (const [id, rows] of deal(job, own.train, ids)) shares.set(id, rows);
+    for (const id of ids) tests.set(id, own.test);
     digest += own.digest;
   }
 
   const withTest = (id: string, train: AnyRows) =>
     job.evaluate.on === 'own'
-      ? holdOut({ train }, job.data.testFraction, new SeededRandom(job.seed, id, 'holdout'))
+      ? holdOut({ train, test: tests.get(id) }, job.data.testFraction, new SeededRandom(job.seed, id, 'holdout'))
       : { train, test: whole.test };
   return {
     whole,

@@ -53,6 +53,7 @@ export interface Simulated {
   readonly backend: BackendName;
   readonly modelSha256: string;
   readonly modelPath?: string;
+  readonly serverModelPath?: string;
   /** By client. */
   readonly personalModelPaths: Readonly<Record<string, string>>;
 }
@@ -117,6 +118,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       clientMetrics,
       backend,
       modelPath: finished.modelPath,
+      serverModelPath: finished.serverModelPath,
       ...(await collectClients(finished, population.groups, out, server.runId)),
     };
   } finally {
@@ -128,12 +130,12 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
 
 /** Hashes what the clients keep along with the server's model, and writes their personal models. */
 async function collectClients(
-  { instance, model, members, last }: Finished,
+  { instance, model, serverModel, members, last }: Finished,
   groups: ReadonlyMap<string, string>,
   out: string,
   runId: string,
 ) {
-  const hash = new TensorHash().add(model ?? {});
+  const hash = new TensorHash().add(model ?? {}).add(serverModel ?? {});
   const personalModelPaths: Record<string, string> = {};
   for (const { id, stateId } of [...members.values()].sort((a, b) => byName(a.id, b.id))) {
     const folder = join(out, 'clients', id);

@@ -33,13 +33,15 @@ export async function run(
     output.note(`Listening on ${server.address}. Join with: covey client ${server.address} --data PATH`);
     progress.begin(rounds, server.resumedAfter);
     try {
-      const { last, modelPath, modelSha256 } = await server.finished.finally(() => {
+      const { last, modelPath, serverModelPath, modelSha256 } = await server.finished.finally(() => {
         over = true;
         progress.end();
       });
       recordDone(output, { rounds, metrics: last.metrics, backend: server.backend.name, modelSha256 });
       output.say(closingTables([{ ...last, method: method.name }]));
-      if (modelPath) output.say(`Model: ${modelPath}\nmodelSha256 ${modelSha256}`);
+      if (modelPath) output.say(`Model: ${modelPath}`);
+      if (serverModelPath) output.say(`The server's model: ${serverModelPath}`);
+      if (modelPath || serverModelPath) output.say(`modelSha256 ${modelSha256}`);
     } finally {
       await server.drain();
     }

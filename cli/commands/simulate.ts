@@ -66,6 +66,7 @@ export async function run(output: Output, path: string | undefined, flags: Flags
     recordDone(output, { ...result, metrics: { ...result.metrics, baselineAccuracy, baselinePassAt1 } });
     output.say(closingTables(results, sizes));
     if (result.modelPath) output.say(`Model: ${result.modelPath}`);
+    if (result.serverModelPath) output.say(`The server's model: ${result.serverModelPath}`);
     const [personal] = Object.values(result.personalModelPaths);
     if (personal) output.say(`Personal models: ${join(out, 'clients', '<id>', basename(personal))}`);
     if (flags.leakage) output.say(`Leakage report: ${join(out, 'leakage.md')}`);

@@ -72,7 +72,7 @@ export async function runSite(options: SiteOptions): Promise<SiteResult> {
         if (group === undefined ? groups.length > 0 : !groups.includes(group)) {
           throw inputError(`--group must name one of the job's groups. ${suggest(group ?? '', groups)}`);
         }
-        const loaded = await loadOwnData(job, options.data);
+        const loaded = await loadOwnData(job, { path: options.data });
         const dataset = holdOut(loaded, job.data.testFraction, new SeededRandom(job.seed, name, 'holdout'));
         return {
           participants: [new Participant(name, dataset, folderShelf(folder, runId), group)],

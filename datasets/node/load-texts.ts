@@ -1,14 +1,13 @@
 import { createHash } from 'node:crypto';
-import type { z } from 'zod';
 import { inputError } from '../../shared/errors.js';
 import type { SeededRandom } from '../../shared/random.js';
-import { type cipherSchema, generateCipher } from '../cipher.js';
+import { type Generated, generateTexts } from '../generated.js';
 import { readTexts, type Texts } from '../texts.js';
 import { findSplits, JSON_FILE, type LoadedDataset, readMaybeGzipped } from './load.js';
 
 export interface TextSource {
   readonly path?: string;
-  readonly generate?: z.output<typeof cipherSchema>;
+  readonly generate?: Generated;
 }
 
 /** Reads a file of JSON records, or a folder of them with its test split; or generates them from `random`. */
@@ -18,7 +17,7 @@ export async function loadTexts(
   options: Parameters<typeof readTexts>[1] = {},
 ): Promise<LoadedDataset<Texts>> {
   // The job says all that generated data depends on.
-  if (generate) return { ...generateCipher(generate, random), digest: '' };
+  if (generate) return { ...generateTexts(generate, random), digest: '' };
   if (path === undefined) throw inputError('data.path: a language model needs data. Name a JSONL file.');
   const hash = createHash('sha256');
   const read = async (name: string, fields = {}) => {

@@ -5,13 +5,22 @@ import { LoadedModel } from '../../models/language/loaded.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
 import { type Objective, Trainer } from '../../models/language/trainer.js';
+import { optimizerSchema } from '../../models/optimizers.js';
 import { inputError, messageOf } from '../../shared/errors.js';
+import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import type { Fitted, Score, Start, WeightPenalty } from './training.js';
 
 /** Running text is cut into windows of this many tokens, or of the context if that is less. */
 const WINDOW = 512;
+
+/** No token of any tokenizer comes near this. */
+export const MAX_CHARACTERS_PER_TOKEN = 1024;
+
+/** The weights that a model starts a job with, wherever it is. */
+export const startOf = ({ seed }: { seed: number }, model: LanguageModel) =>
+  model.start(new SeededRandom(seed, 'weights'));
 
 function explained<T>(record: TextRecord, model: LanguageModel, work: () => T): T {
   try {
@@ -52,6 +61,35 @@ export function sequencesOf(model: LanguageModel, record: TextRecord): Sequence[
     const prompt = promptOf(model, turn);
     return { prompt, answer: ended(turn.answer ?? '').slice(0, context - prompt.length) };
   });
+}
+
+/** Another model's text in this one's tokens. Nothing if it cannot spell it, or fit it after the prompt. */
+export function respell(
+  model: LanguageModel,
+  prompt: readonly number[],
+  { text, finished }: { text: string; finished: boolean },
+) {
+  const tokens = model.tokenizer.spell(text);
+  const answer = tokens && finished ? [...tokens, model.tokenizer.end] : tokens;
+  return answer?.length && prompt.length + answer.length <= model.decoder.architecture.context ? answer : undefined;
+}
+
+/** A model's responses to some records, with their text. */
+export async function respond(
+  policy: LoadedModel,
+  records: readonly TextRecord[],
+  sampling: Parameters<LoadedModel['sample']>[1],
+) {
+  const { model } = policy;
+  const prompts = records.map((record) => promptOf(model, record));
+  return (await policy.sample(prompts, sampling)).map((samples, i) => ({
+    record: records[i],
+    rollouts: samples.map((sample) => ({
+      ...sample,
+      prompt: prompts[i],
+      text: model.tokenizer.decode(sample.finished ? sample.answer.slice(0, -1) : sample.answer),
+    })),
+  }));
 }
 
 /** Throws for the first record that lacks a field, or that the model cannot take, so that it cannot stop a run halfway. */
@@ -99,6 +137,20 @@ export async function fitTexts(
     loss += (await trainer.update(sequences.map((sequence) => ({ ...sequence, columns })))).loss;
   }
   return { weights: await loaded.weights(), optimizerState: await trainer.optimizerState(), loss: loss / steps, steps };
+}
+
+/** So many steps of Adam on the answers, whatever the job's `train` settings are. */
+export async function warmUp(
+  {
+    compute,
+    model,
+    data,
+    ...start
+  }: { compute: Compute; model: LanguageModel; data: TextExamples } & Pick<Start, 'weights' | 'random'>,
+  { steps, batchSize, lr }: { steps: number; batchSize: number; lr: number },
+): Promise<Tensors> {
+  const settings = { epochs: 1, steps, batchSize, clipNorm: 1, optimizer: optimizerSchema.parse({ name: 'adam', lr }) };
+  return (await fitTexts(compute, model, data, { ...start, settings })).weights;
 }
 
 /** For each token of the answers: its negative log-likelihood, and whether it was the model's first choice. */

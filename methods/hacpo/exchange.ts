@@ -4,10 +4,8 @@ import type { Verifier } from '../../datasets/verifiers.js';
 import { records, refuse } from '../../shared/fields.js';
 import { promptSchema } from '../../shared/prompt.js';
 import { mean, pickBy } from '../../shared/records.js';
-import { judge } from '../rl/judging.js';
-
-/** No token of any tokenizer comes near this. */
-const MAX_CHARACTERS_PER_TOKEN = 1024;
+import { judge } from '../common/judging.js';
+import { MAX_CHARACTERS_PER_TOKEN } from '../common/texts.js';
 
 /** All that crosses the wire. Rollouts come as a list for each of the round's prompts, in their order. */
 export function exchangeFields(maxTokens: number) {

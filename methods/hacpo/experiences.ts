@@ -1,21 +1,11 @@
 import type { LanguageModel } from '../../models/language/model.js';
 import { mean } from '../../shared/records.js';
+import { respell } from '../common/texts.js';
 import { standardiser } from '../rl/advantages.js';
 import type { Drawn, Experience } from '../rl/parts.js';
 import type { Agent, Standing } from './exchange.js';
 import { capabilityBaseline, OWN, peerColumns } from './mechanisms.js';
 import type { Options } from './options.js';
-
-/** A peer's text in the learner's tokens. Nothing if it cannot spell it, or fit it after the prompt. */
-function respell(
-  model: LanguageModel,
-  prompt: readonly number[],
-  { text, finished }: Agent['rollouts'][number][number],
-) {
-  const tokens = model.tokenizer.spell(text);
-  const answer = tokens && finished ? [...tokens, model.tokenizer.end] : tokens;
-  return answer?.length && prompt.length + answer.length <= model.decoder.architecture.context ? answer : undefined;
-}
 
 /** What the learner makes of everyone's responses to the round's prompt number `index`. */
 export function pooledExperiences(

@@ -1,13 +1,15 @@
-import { SeededRandom } from '../../shared/random.js';
 import { total } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor.js';
+import { agentEvaluation } from '../common/assessment.js';
+import { startOf } from '../common/texts.js';
 import { type Client, defineMethod, type Language, type Method, task } from '../contract.js';
-import { asOffered, checkProblems, drawPublic } from '../rl/averaged.js';
+import { asOffered } from '../pool.js';
+import { checkProblems, drawPublic } from '../rl/averaged.js';
 import { Loop, type LoopState } from '../rl/loop.js';
 import { presetTraining } from '../rl/options.js';
 import type { Drawn, Totals } from '../rl/parts.js';
-import { agentEvaluation, metricsOf, totalsOf } from '../rl/reporting.js';
+import { metricsOf, totalsOf } from '../rl/reporting.js';
 import { type Agent, checkRollouts, exchangeFields, type History, verifyAll } from './exchange.js';
 import { pooledExperiences } from './experiences.js';
 import { BAND_TOTALS, bandShares, hacpoLoss, OWN } from './mechanisms.js';
@@ -43,9 +45,7 @@ export default defineMethod({
       request: { prompts: fields.prompts },
       reply: { rollouts: fields.rollouts },
       async run({ prompts }, client: Client<Kept, Language>) {
-        const weights =
-          client.state?.weights ??
-          (await loop.warmStart(client, await client.model.start(new SeededRandom(job.seed, 'weights'))));
+        const weights = client.state?.weights ?? (await loop.warmStart(client, await startOf(job, client.model)));
         const stages = await loop.begin(client, weights, { offered: asOffered(prompts.map((prompt) => ({ prompt }))) });
         const drawn = await stages.sample(loop.parts.choosePrompts(stages.turn, 0));
         const rollouts = drawn.slice(0, prompts.length).map((group) =>

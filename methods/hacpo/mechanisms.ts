@@ -77,7 +77,7 @@ export function hacpoLoss({ clip, kl, alpha, band, floor, floorStep, naive }: Op
         ? surrogate(ratio, advantage, clip).value
         : held.mul(damping).mul(coefficient).mul(advantage);
 
-      const { terms, clipped, ratios } = gspo.terms(scores, columns);
+      const { terms, clipped, ratios } = gspo.terms(scores, columns, {});
       const [own, below, above] = [peer.equal(0), lowest.greater(ratio).mul(peer), ratio.greater(1).mul(peer)];
       return {
         terms: theirs.where(peer, terms),

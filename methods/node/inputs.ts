@@ -1,25 +1,40 @@
 import { type LoadedDataset, loadDataset } from '../../datasets/node/load.js';
-import { loadTexts } from '../../datasets/node/load-texts.js';
+import { loadTexts, type TextSource } from '../../datasets/node/load-texts.js';
 import type { AnyRows } from '../../datasets/rows.js';
+import type { Engine } from '../../kernels/engine.js';
 import type { Checkpoint } from '../../models/language/checkpoint.js';
 import { isLanguage } from '../../models/language/options.js';
 import type { Transfer } from '../../shared/assets.js';
+import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import type { Checkpoints } from '../instance.js';
-import { type Job, modelsOf, tableOptions, trainsLanguage } from '../job.js';
+import { type Job, modelKey, modelsOf, pretrainingOf, tableOptions, trainsLanguage } from '../job.js';
+import { pretrain } from './pretraining.js';
 
 /** One site's data, or the server's, read as the job's models need it. */
-export function loadOwnData(job: Job, path: string): Promise<LoadedDataset<AnyRows>> {
-  return trainsLanguage(job) ? loadTexts({ path }, new SeededRandom(job.seed)) : loadDataset(path, tableOptions(job));
+export function loadOwnData(job: Job, source: TextSource): Promise<LoadedDataset<AnyRows>> {
+  if (!source.path && !source.generate) throw inputError('server.data: give a path.');
+  return trainsLanguage(job)
+    ? loadTexts(source, new SeededRandom(job.seed))
+    : loadDataset(source.path, tableOptions(job));
 }
 
-/** Brings every checkpoint that the job names into the cache, from the Hugging Face Hub or from a folder. */
-export async function importCheckpoints(job: Job, onTransfer?: (event: Transfer) => void): Promise<Checkpoints> {
+export interface ImportOptions {
+  /** Is called only if a model has to be pretrained, with its key in the job. */
+  openEngine(model: string): Promise<Engine>;
+  onTransfer?(event: Transfer): void;
+}
+
+/** Brings every checkpoint that the job names into the cache: from the Hugging Face Hub, from a folder, or by training it. */
+export async function importCheckpoints(job: Job, { openEngine, onTransfer }: ImportOptions): Promise<Checkpoints> {
   const checkpoints = new Map<string, Checkpoint>();
   for (const [name, options] of modelsOf(job)) {
-    if (!isLanguage(options) || options.from === undefined) continue;
+    if (!isLanguage(options)) continue;
+    const recipe = pretrainingOf(options);
+    const from = recipe ? await pretrain(options, recipe, () => openEngine(modelKey(name))) : options.from;
+    if (from === undefined) continue;
     const { importCheckpoint } = await import('../../models/language/node/import.js');
-    checkpoints.set(name, await importCheckpoint(options, options.from, onTransfer));
+    checkpoints.set(name, await importCheckpoint(options, from, onTransfer));
   }
   return checkpoints;
 }

@@ -2,25 +2,22 @@ import { z } from 'zod';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { records, refuse, tensors } from '../../shared/fields.js';
 import { promptSchema } from '../../shared/prompt.js';
-import { SeededRandom } from '../../shared/random.js';
-import { underPrefix, withPrefix } from '../../shared/records.js';
-import type { Tensors } from '../../shared/tensor.js';
+import { pickBy, underPrefix, withPrefix } from '../../shared/records.js';
+import type { TensorSpecs, Tensors } from '../../shared/tensor.js';
 import { add, subtract } from '../../shared/weights.js';
-import { checkRecords } from '../common/texts.js';
+import { agentEvaluation, assess } from '../common/assessment.js';
+import { checkRecords, startOf } from '../common/texts.js';
 import { type Client, type Federation, groupPrefix, type Language, type Method, task } from '../contract.js';
+import { asOffered } from '../pool.js';
 import { Loop, type LoopSetup, type LoopState, sizeOf } from './loop.js';
 import type { Parts, Totals } from './parts.js';
-import { agentEvaluation, metricsOf, passAt1, totalsOf } from './reporting.js';
+import { metricsOf, totalsOf } from './reporting.js';
 
 export const drawPublic = ({ public: pool, random }: Federation<Language>, count: number) =>
   random.fork('prompts').sample(pool?.records ?? [], count);
 
 export const checkProblems: Method<unknown, unknown, Language>['checkData'] = (data, model) =>
   checkRecords(model, data, ['prompt', 'reference']);
-
-/** A public record as a client sees it. The pool's path stays on the server. */
-export const asOffered = <T>(problems: readonly T[]) =>
-  problems.map((problem) => ({ ...problem, where: 'a public prompt' }));
 
 /** The loop's plain federated form: each client learns from its own rollouts, and weights are averaged within each group. */
 export function averagedLoop(
@@ -33,9 +30,20 @@ export function averagedLoop(
   const totals = totalsOf(parts);
 
   // One mean serves every group at once, since each client holds only its own group's tensors.
-  const models = setup.groups.size ? [...setup.groups] : [[undefined, setup.model] as const];
-  const specs = Object.assign({}, ...models.map(([group, model]) => withPrefix(groupPrefix(group), model.tensors)));
-  const weightsField = tensors(specs, { partial: true });
+  const groups = setup.groups.size ? [...setup.groups] : [[undefined, setup.model] as const];
+  const policies = groups.map(([group, model]) => ({ prefix: groupPrefix(group), model }));
+  const companions = policies.flatMap(({ prefix }) =>
+    Object.entries(parts.companions).flatMap(([name, { model, role }]) =>
+      role === 'shared' ? [{ prefix: `${prefix}${name}.`, model }] : [],
+    ),
+  );
+  const specsOf = (models: typeof policies): TensorSpecs =>
+    Object.assign({}, ...models.map(({ prefix, model }) => withPrefix(prefix, model.tensors)));
+  const [weightsField, policySpecs] = [
+    tensors(specsOf([...policies, ...companions]), { partial: true }),
+    specsOf(policies),
+  ];
+  const policiesIn = (weights: Tensors) => pickBy(weights, (_, name) => name in policySpecs);
   const ownPart = (all: Tensors, group?: string) =>
     withPrefix(groupPrefix(group), underPrefix(groupPrefix(group), all));
   const evaluation = agentEvaluation(setup, { weights: weightsField }, ({ weights }, { group }) =>
@@ -73,11 +81,8 @@ export function averagedLoop(
     checkData: checkProblems,
     async initial() {
       const weights: Tensors = {};
-      for (const [group, model] of models)
-        Object.assign(
-          weights,
-          withPrefix(groupPrefix(group), await model.start(new SeededRandom(job.seed, 'weights'))),
-        );
+      for (const { prefix, model } of [...policies, ...companions])
+        Object.assign(weights, withPrefix(prefix, await startOf(job, model)));
       return { weights, notes: {} };
     },
 
@@ -92,18 +97,16 @@ export function averagedLoop(
             throw refuse("its tensors are not those of its group's model");
         },
       });
-      federation.report(metricsOf(sums));
+      federation.report({ ...metricsOf(sums), ...parts.review(sums, federation) });
       return { weights: add(weights, delta), notes: parts.remember(notes, sums) };
     },
 
-    async evaluate({ weights }, federation) {
-      const { test, compute, warn } = federation;
+    async evaluate(state, federation) {
+      const [{ test, compute, warn }, weights] = [federation, policiesIn(state.weights)];
       if (!test || setup.groups.size)
         return evaluation.report(federation, (client) => ({ weights: ownPart(weights, federation.groupOf(client)) }));
-      federation.report({
-        passAt1: await passAt1(setup, await LoadedModel.load(compute, setup.model, weights), test, warn),
-      });
+      federation.report(await assess(setup, await LoadedModel.load(compute, setup.model, weights), test, warn));
     },
-    model: ({ weights }) => weights,
+    model: ({ weights }) => policiesIn(weights),
   };
 }

@@ -1,15 +1,14 @@
 import { inOrder } from '../../datasets/batches.js';
 import type { TextRecord } from '../../datasets/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
-import { type Objective, Trainer } from '../../models/language/trainer.js';
-import { optimizerSchema } from '../../models/optimizers.js';
+import { type Companion, type Objective, Trainer } from '../../models/language/trainer.js';
 import { SeededRandom } from '../../shared/random.js';
-import { mapValues, range, total } from '../../shared/records.js';
+import { mapValues, pickBy, range, total, underPrefix } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { fitTexts, promptOf } from '../common/texts.js';
+import { judge } from '../common/judging.js';
+import { respond, startOf, warmUp } from '../common/texts.js';
 import type { Client, Language, Setup } from '../contract.js';
 import { groupRelative } from './advantages.js';
-import { judge } from './judging.js';
 import type { LoopOptions } from './options.js';
 import type { Drawn, Experience, Group, Loss, Memory, Parts, Totals, Turn } from './parts.js';
 
@@ -20,6 +19,8 @@ export interface LoopState {
   readonly optimizerState?: Tensors;
   /** The weights that it began with, if the loss has a use for them. */
   readonly reference?: Tensors;
+  /** The weights of the companions that stay here. */
+  readonly local?: Tensors;
   readonly memory?: Memory;
 }
 
@@ -43,33 +44,17 @@ function defaultParts({ job, options, verifier }: LoopSetup): Omit<Parts, 'loss'
         Array.from(inOrder(experiences.length, job.train.batchSize), (rows) => rows.map((row) => experiences[row])),
       ),
     async afterUpdate() {},
+    companions: {},
     totals: [],
+    review: () => ({}),
     remember: (notes) => notes,
   };
 }
 
-/** A model's responses to some records, with their text. */
-export async function respond(
-  policy: LoadedModel,
-  records: readonly TextRecord[],
-  sampling: Parameters<LoadedModel['sample']>[1],
-) {
-  const { model } = policy;
-  const prompts = records.map((record) => promptOf(model, record));
-  return (await policy.sample(prompts, sampling)).map((samples, i) => ({
-    record: records[i],
-    rollouts: samples.map((sample) => ({
-      ...sample,
-      prompt: prompts[i],
-      text: model.tokenizer.decode(sample.finished ? sample.answer.slice(0, -1) : sample.answer),
-    })),
-  }));
-}
-
 const objectiveOf =
   (loss: Loss): Objective =>
-  (scores, columns) => {
-    const { terms, ...amounts } = loss.terms(scores, columns);
+  (scores, columns, companions) => {
+    const { terms, ...amounts } = loss.terms(scores, columns, companions);
     return { ...mapValues(amounts, (each) => each.sum()), loss: terms.mul(columns.share).sum().neg() };
   };
 
@@ -88,21 +73,8 @@ export class Loop {
   async warmStart({ compute, model, data, id }: Client<unknown, Language>, weights: Tensors): Promise<Tensors> {
     const { seed, train } = this.setup.job;
     if (!train.warmStart) return weights;
-    const { steps, batchSize, lr } = train.warmStart;
-    const settings = {
-      epochs: 1,
-      steps,
-      batchSize,
-      clipNorm: 1,
-      optimizer: optimizerSchema.parse({ name: 'adam', lr }),
-    };
-    return (
-      await fitTexts(compute, model, data.train, {
-        weights,
-        settings,
-        random: new SeededRandom(seed, id, 'warm start'),
-      })
-    ).weights;
+    const random = new SeededRandom(seed, id, 'warm start');
+    return { ...weights, ...(await warmUp({ compute, model, data: data.train, weights, random }, train.warmStart)) };
   }
 
   async begin(
@@ -125,7 +97,7 @@ export class Loop {
       ...given,
     };
     const reference = options.kl > 0 ? (client.state?.reference ?? weights) : undefined;
-    return new Stages(this, turn, totals, { ...client.state, reference });
+    return new Stages(this, turn, totals, weights, { ...client.state, reference });
   }
 }
 
@@ -135,12 +107,13 @@ export class Stages {
     private readonly loop: Loop,
     readonly turn: Turn,
     readonly totals: Totals,
+    private readonly given: Tensors,
     private kept: LoopState,
   ) {}
 
   get state(): LoopState {
-    const { optimizerState, reference } = this.kept;
-    return { optimizerState, reference, memory: this.turn.memory };
+    const { optimizerState, reference, local } = this.kept;
+    return { optimizerState, reference, local, memory: this.turn.memory };
   }
 
   /** Chooses prompts, samples and scores, until the batch is full. */
@@ -181,7 +154,18 @@ export class Stages {
     return groups;
   }
 
-  /** Takes the round's steps, and returns the weights. */
+  async #companions(): Promise<Record<string, Companion>> {
+    const { parts, setup } = this.loop;
+    const companions: Record<string, Companion> = {};
+    for (const [name, { model, role }] of Object.entries(parts.companions)) {
+      const held = { shared: this.given, local: this.kept.local, frozen: undefined }[role];
+      const weights = held ? underPrefix(`${name}.`, held) : await startOf(setup.job, model);
+      companions[name] = { model, weights, trains: role !== 'frozen' };
+    }
+    return companions;
+  }
+
+  /** Takes the round's steps, and returns the weights of the policy and of its shared companions. */
   async learn(experiences: readonly Experience[]): Promise<Tensors> {
     const {
       turn,
@@ -191,6 +175,7 @@ export class Stages {
       ...setup.job.train,
       ...this.kept,
       objective: objectiveOf(parts.loss),
+      companions: await this.#companions(),
     });
     for (const [update, batch] of parts.select(turn, experiences).entries()) {
       const share = 1 / sizeOf(parts.loss, batch);
@@ -206,8 +191,14 @@ export class Stages {
       for (const [name, amount] of Object.entries(amounts)) turn.count(name, amount);
     }
     await parts.afterUpdate(turn, experiences);
-    this.kept = { ...this.kept, optimizerState: await trainer.optimizerState() };
-    return turn.policy.weights();
+    const trained = await trainer.weights();
+    const local = pickBy(trained, (_, name) => !(name in this.given));
+    this.kept = {
+      ...this.kept,
+      optimizerState: await trainer.optimizerState(),
+      local: Object.keys(local).length ? local : undefined,
+    };
+    return pickBy(trained, (_, name) => name in this.given);
   }
 }
 

@@ -2,12 +2,13 @@ import type { TextRecord } from '../../datasets/texts.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
 import type { LoadedModel } from '../../models/language/loaded.js';
+import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
 import type { Sample } from '../../models/language/sampling.js';
 import type { Scores } from '../../models/language/scoring.js';
 import type { Columns } from '../../models/language/trainer.js';
 import type { SeededRandom } from '../../shared/random.js';
-import type { Client, Language } from '../contract.js';
+import type { Client, Federation, Language, Metrics } from '../contract.js';
 
 /** One response to one prompt. */
 export interface Rollout extends Sequence, Readonly<Omit<Sample, 'answer'>> {
@@ -61,7 +62,11 @@ export interface Loss {
    * A term for each response, and any amounts to count, all [sequences]. Beside an experience's own, the columns are
    * `advantage`, `old` (the log-probabilities at sampling), `reference`, and `update` (the steps so far in this round).
    */
-  terms(scores: Scores, columns: Traced): Traced & { readonly terms: Tensor };
+  terms(
+    scores: Scores,
+    columns: Traced,
+    companions: Readonly<Record<string, Scores>>,
+  ): Traced & { readonly terms: Tensor };
 }
 
 /** The replaceable parts of the loop, in the order in which they run. An exchange of rollouts stands before `advantages`. */
@@ -77,9 +82,15 @@ export interface Parts {
   /** The mini-batches, each of which makes one update. */
   select(turn: Turn, experiences: readonly Experience[]): (readonly Experience[])[];
   readonly loss: Loss;
+  /** Models that read the policy's responses, for the loss. One that learns is averaged like the policy, or stays on its client. */
+  readonly companions: Readonly<
+    Record<string, { readonly model: LanguageModel; readonly role: 'frozen' | 'shared' | 'local' }>
+  >;
   afterUpdate(turn: Turn, experiences: readonly Experience[]): Promise<void>;
   /** Names that parts count, beside the loop's own. */
   readonly totals: readonly string[];
+  /** On the server, after a round: metrics from those totals. */
+  review(totals: Totals, federation: Pick<Federation, 'round' | 'warn'>): Metrics;
   /** On the server, after a round: the notes for the next. */
   remember(notes: Totals, totals: Totals): Totals;
 }

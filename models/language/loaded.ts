@@ -1,10 +1,11 @@
 import type { Compute, Step, Workspace } from '../../kernels/engine.js';
+import { total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { Pass } from '../layer.js';
 import { Decoding } from './decoding.js';
 import type { LanguageModel } from './model.js';
 import { packedBatches, packedInputs, type Sequence } from './packing.js';
-import { type Sample, type Sampling, sampleAnswers } from './sampling.js';
+import { type Choices, likeliest, type Sample, type Sampling, sampleAnswers } from './sampling.js';
 import { scoresOf } from './scoring.js';
 
 /** A language model on the device, for the length of a task. It always answers with the weights as training has left them. */
@@ -53,5 +54,53 @@ export class LoadedModel {
       }
     }
     return scores;
+  }
+
+  /** For each token of each answer, the `count` that the model finds likeliest in its place, with the answer's log-probability. */
+  async alternatives(sequences: readonly Sequence[], count: number): Promise<{ logProb: number; places: Choices[] }[]> {
+    const { decoder } = this.model;
+    const { vocabulary } = decoder.architecture;
+    const step = this.workspace.step(packedInputs, (batch, trace) => ({
+      all: scoresOf(decoder, batch, new Pass(trace)).logits.logSoftmax(),
+    }));
+    const results = [];
+    for (const { members, packed } of packedBatches(sequences, decoder.architecture)) {
+      const { all } = await step(packed);
+      for (const [i, { answer }] of members.entries()) {
+        const rows = answer.map((_, t) => {
+          const start = packed.at.data[i * packed.at.shape[1] + t] * vocabulary;
+          return all.data.subarray(start, start + vocabulary);
+        });
+        results.push({
+          logProb: total(rows.map((row, t) => row[answer[t]])),
+          places: rows.map((row) => likeliest(row, count)),
+        });
+      }
+    }
+    return results;
+  }
+
+  /** The mean of the last-layer states of each text. */
+  async meanStates(texts: readonly (readonly number[])[]): Promise<Float32Array[]> {
+    const { decoder } = this.model;
+    const { width } = decoder.architecture;
+    const step = this.workspace.step(packedInputs, (batch, trace) => {
+      const { states, mask } = scoresOf(decoder, batch, new Pass(trace));
+      const counted = mask.reshape([...mask.shape, 1]);
+      return {
+        means: states
+          .mul(counted)
+          .sum({ axis: 1 })
+          .div(counted.sum({ axis: 1 })),
+      };
+    });
+    // An answer's states are those of the tokens before its own, so it is given one more.
+    const sequences = texts.map(([first, ...rest]) => ({ prompt: [first], answer: [...rest, first] }));
+    const results = [];
+    for (const { members, packed } of packedBatches(sequences, decoder.architecture)) {
+      const { means } = await step(packed);
+      results.push(...members.map((_, i) => means.data.slice(i * width, (i + 1) * width) as Float32Array));
+    }
+    return results;
   }
 }

@@ -97,13 +97,14 @@ function pack(rows: readonly (readonly Sequence[])[]): Packed {
 
 /**
  * Cuts sequences into batches that fit one pass, in order. Neighbours whose prompts agree share a row, so a group of
- * answers pays for its prompt once.
+ * answers pays for its prompt once. `choices` is how many tokens are scored at each place.
  */
 export function* packedBatches<S extends Sequence>(
   sequences: readonly S[],
   architecture: Architecture,
+  choices = 1,
 ): Generator<{ members: S[]; packed: Packed }> {
-  const maxScored = MAX_ELEMENTS / architecture.vocabulary;
+  const maxScored = MAX_ELEMENTS / Math.max(architecture.vocabulary, choices * architecture.width);
   const rows: { members: S[]; length: number; scored: number }[] = [];
   for (const sequence of sequences) {
     const { prompt, answer } = sequence;
@@ -123,7 +124,8 @@ export function* packedBatches<S extends Sequence>(
       batch.length * time <= maxTokensOf(architecture) &&
       batch.length * architecture.heads * time ** 2 <= MAX_ELEMENTS &&
       total(batch.map(({ scored }) => scored)) <= maxScored &&
-      members.length * Math.max(...members.map(({ answer }) => answer.length)) * architecture.width <= MAX_ELEMENTS
+      members.length * Math.max(...members.map(({ answer }) => answer.length)) * choices * architecture.width <=
+        MAX_ELEMENTS
     );
   };
   for (const batch of batchesThatFit(rows, fits))

@@ -27,10 +27,22 @@ export interface Sample {
 /** The whole cache of one batch. */
 const MAX_CACHE_ELEMENTS = 2 ** 27;
 
-function likeliest(logProbs: ArrayLike<number>): number {
-  let best = 0;
-  for (let token = 1; token < logProbs.length; token++) if (logProbs[token] > logProbs[best]) best = token;
-  return best;
+/** Some tokens, and the probability of each. */
+export interface Choices {
+  readonly tokens: readonly number[];
+  readonly chances: readonly number[];
+}
+
+/** The `count` likeliest tokens, best first. Of equals, the lower id comes first. */
+export function likeliest(logProbs: ArrayLike<number>, count = 1): Choices {
+  const tokens: number[] = [];
+  for (let token = 0, least = -Infinity; token < logProbs.length; token++) {
+    if (tokens.length === count && !(logProbs[token] > least)) continue;
+    tokens.splice(tokens.findLastIndex((other) => logProbs[other] >= logProbs[token]) + 1, 0, token);
+    tokens.length = Math.min(tokens.length, count);
+    least = logProbs[tokens[tokens.length - 1]];
+  }
+  return { tokens, chances: tokens.map((token) => Math.exp(logProbs[token])) };
 }
 
 /** By the inverse of the distribution function, so that back ends which agree on the probabilities draw alike. */
@@ -40,7 +52,7 @@ function draw(logProbs: ArrayLike<number>, uniform: number): number {
     left -= Math.exp(logProbs[token]);
     if (left <= 0) return token;
   }
-  return likeliest(logProbs);
+  return likeliest(logProbs).tokens[0];
 }
 
 /** Draws `count` answers to each prompt. Each has a random stream of its own, so batching does not change it. */
@@ -84,7 +96,7 @@ export async function sampleAnswers(
         const byToken = new Map<number, typeof members>();
         for (const draft of members) {
           const { sample, room, stream } = draft;
-          const token = temperature ? draw(logProbs, stream.uniform()) : likeliest(logProbs);
+          const token = temperature ? draw(logProbs, stream.uniform()) : likeliest(logProbs).tokens[0];
           sample.answer.push(token);
           sample.logProbs.push(logProbs[token]);
           sample.entropy += next.entropy.data[parent];

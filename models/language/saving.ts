@@ -27,7 +27,7 @@ export function languageFiles(
   about: Record<string, string>,
 ): Record<string, Uint8Array> {
   const { lora, checkpoint, config, decoder, options } = model;
-  const metadata = { ...about, model: JSON.stringify({ ...options, from: undefined }) };
+  const metadata = { ...about, model: JSON.stringify({ ...options, from: undefined, pretrain: undefined }) };
   if (lora && checkpoint) {
     // With the manifest, Covey finds the base model in its cache even where the name means nothing.
     const base = JSON.stringify({ ...checkpoint.manifest, adapter: undefined });

@@ -14,8 +14,12 @@ export interface Scores {
   readonly mask: Tensor;
   /** The last-layer state from which each token is predicted. [sequences, answer, width] */
   readonly states: Tensor;
-  /** At each scored place. `gather(batch.at)` arranges anything that is computed from them by sequence. [scored, vocabulary] */
+  /** At each place that is scored. Answers that begin alike share theirs. [scored, vocabulary] */
   readonly logits: Tensor;
+  /** Arranges a figure for each place [scored] by sequence, with 0 past an answer's end. [sequences, answer] */
+  byToken(figures: Tensor): Tensor;
+  /** Of any tokens [sequences, answer, choices] that might have stood at each place. */
+  logProbsOf(choices: Tensor): Tensor;
 }
 
 export function scoresOf(decoder: Decoder, batch: Traced<keyof Packed>, pass: Pass): Scores {
@@ -25,5 +29,18 @@ export function scoresOf(decoder: Decoder, batch: Traced<keyof Packed>, pass: Pa
   const logits = distinct.matmul(table, { transposeB: true });
   // A target's logit is worked out again from its row, since picking it out would make a gradient as large as `logits`.
   const chosen = states.mul(table.gather(targets)).sum({ axis: -1 });
-  return { logProbs: chosen.sub(logSumExp(logits).reshape([-1]).gather(at)).mul(mask), mask, states, logits };
+  const normaliser = logSumExp(logits).reshape([-1]).gather(at);
+  return {
+    logProbs: chosen.sub(normaliser).mul(mask),
+    mask,
+    states,
+    logits,
+    byToken: (figures) => figures.gather(at).mul(mask),
+    logProbsOf: (choices) =>
+      states
+        .reshape([...at.shape, 1, -1])
+        .mul(table.gather(choices))
+        .sum({ axis: -1 })
+        .sub(normaliser.reshape([...at.shape, 1])),
+  };
 }

@@ -29,6 +29,7 @@ export class Tokenizer {
   readonly start: number;
   readonly #library: Library;
   readonly #template: Template | undefined;
+  #meanings: string | undefined;
 
   /** `stops` are the end tokens that the model's config names. */
   constructor(
@@ -46,6 +47,19 @@ export class Tokenizer {
     this.end = idOf(settings.eos_token) ?? stops[0];
     if (this.end === undefined) throw inputError('Neither the tokenizer nor config.json names an end-of-text token.');
     this.start = idOf(settings.bos_token) ?? this.end;
+  }
+
+  /** Whether each id means the same to both. */
+  agreesWith(other: Tokenizer): boolean {
+    const meanings = (of: Tokenizer) => {
+      const { model, added_tokens } = of.files.tokenizer as {
+        model: { vocab: unknown };
+        added_tokens?: { id: number; content: string }[];
+      };
+      of.#meanings ??= JSON.stringify([model.vocab, added_tokens?.map(({ id, content }) => [id, content])]);
+      return of.#meanings;
+    };
+    return meanings(this) === meanings(other);
   }
 
   /** With no special tokens added. */

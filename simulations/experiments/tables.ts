@@ -2,10 +2,14 @@ import { mean, total } from '../../shared/records.js';
 import type { Experiment } from './plan.js';
 import type { Result } from './run.js';
 
-/** The mean, and the sample standard deviation. Shares are in percent. */
+/** The mean, and the sample standard deviation. Shares are in percent, and bytes in megabytes. */
 function meanAndSpread(metric: string, values: number[]): string {
   if (values.length === 0) return '';
-  const [scale, digits] = /^(accuracy|passAt1|peers|clipped)/.test(metric) ? [100, 1] : [1, 2];
+  const [scale, digits] = /^(accuracy|passAt1|serverPassAt1|tokenProbability|peers|clipped)/.test(metric)
+    ? [100, 1]
+    : metric.startsWith('bytes')
+      ? [1e-6, 2]
+      : [1, 2];
   const centre = mean(values);
   const spread = Math.sqrt(total(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
   return (values.length > 1 ? [centre, spread] : [centre]).map((value) => (scale * value).toFixed(digits)).join(' ± ');

@@ -8,7 +8,7 @@ import { brief, runMethod } from '../support/methods.js';
 import { riddleTraining, runOnRiddles } from '../support/riddles.js';
 
 /** How many graphs a method trains with: on the client, and then on the server. */
-const phases = { fedpdm: 4, fedcg: 3, hacpo: 2 };
+const phases = { fedpdm: 4, fedcg: 3, hacpo: 2, fedmkt: 3, fedcollm: 3, lada: 4 };
 
 /** Agents that start alike have ratios of 1, the very edge of HACPO's band, where rounding would decide. */
 const jobs = { hacpo: { train: { ...riddleTraining, warmStart: { steps: 1, batchSize: 2, lr: 0.01 } } } };
@@ -44,13 +44,16 @@ describe.runIf(hasWebGpu).each(cases)('%s on a %s model', (name, kind) => {
   test('trains in every phase on WebGPU alone, and makes the update that the CPU makes', async () => {
     const count = (await findMethod(name)).pooled ? 1 : 2;
     const outcome = async (backend, rounds) => {
-      const { model, kept, traffic, metrics } = await runners[kind](
+      const { model, serverModel, kept, traffic, metrics } = await runners[kind](
         { name, ...brief[name] },
         { backend, rounds, count, ...jobs[name] },
       );
       // What the server last sent shows its own training, for the methods that have no shared model.
       const sent = traffic.findLast(({ down }) => down && Object.keys(tensorsIn(down)).length > 0);
-      return { metrics, tensors: pickBy(tensorsIn({ model, kept, sent }), ({ dtype }) => dtype === 'float32') };
+      return {
+        metrics,
+        tensors: pickBy(tensorsIn({ model, serverModel, kept, sent }), ({ dtype }) => dtype === 'float32'),
+      };
     };
     const [before, cpu] = [await outcome('cpu', 1), await outcome('cpu', 3)];
 
@@ -65,7 +68,7 @@ describe.runIf(hasWebGpu).each(cases)('%s on a %s model', (name, kind) => {
     const update = norm(subtract(cpu.tensors, before.tensors));
     expect(update).toBeGreaterThan(0.01);
     expect(norm(subtract(gpu.tensors, cpu.tensors)) / update).toBeLessThan(2e-3);
-    const figure = ({ metrics }) => metrics.loss ?? metrics.entropy;
+    const figure = ({ metrics }) => metrics.loss ?? metrics.entropy ?? metrics.trainLoss;
     expect(figure(gpu)).toBeCloseTo(figure(cpu), 3);
   });
 });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { judge } from '../../methods/common/judging.js';
 import { defineVerifier } from '../../methods/index.js';
 import { groupRelative } from '../../methods/rl/advantages.js';
-import { judge } from '../../methods/rl/judging.js';
 import { sequenceLoss, tokenLoss } from '../../methods/rl/losses.js';
 import { leaveOneOut, reinforce } from '../../methods/rloo/index.js';
 import { mean, range, total, underPrefix } from '../../shared/records.js';

@@ -17,6 +17,22 @@ export async function termOf(loss, logProbs, columns) {
   return { ...mapValues(outputs, ({ data }) => data[0] + 0), slopes: Array.from(outputs.slopes.data, (x) => x + 0) };
 }
 
+/** A distillation loss on one token, given each model's logits, and its slope by those. */
+export async function lossOnLogits(loss, logits) {
+  const inputs = mapValues(logits, (values) => float32(values, [1, values.length]));
+  const outputs = await (await engineOf('reference')).scope(async (compute) =>
+    (await compute.load({})).step(inputs, (given) => {
+      const { student, ...others } = mapValues(given, (each) => ({
+        logits: each,
+        byToken: (figures) => figures.reshape([1, 1]),
+      }));
+      const value = loss.terms(student, {}, others).terms.sum().neg();
+      return { value, ...gradients(value, given) };
+    })(inputs),
+  );
+  return mapValues(outputs, ({ data }) => Array.from(data));
+}
+
 /** Every way that `count` draws can fall among outcomes of these `chances`, with its probability. */
 export function* everyDraw(chances, count) {
   if (count === 0) return yield { outcomes: [], chance: 1 };

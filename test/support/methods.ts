@@ -22,6 +22,7 @@ export const imagesOf = (i) => ({
 /** Few steps of each phase, for the methods whose defaults are many. */
 export const brief = {
   fedpdm: { denoiser: { hidden: 16, steps: 4, batchSize: 8 }, correction: { steps: 3 }, distillation: { steps: 3 } },
+  lada: { guard: false, probe: 2 },
   fedcg: { gan: { hidden: 16, steps: 4, batchSize: 8 }, distillation: { steps: 3 } },
 };
 
@@ -44,7 +45,9 @@ export const wiretap = (traffic) => (transport) => {
         chunks.push(message.chunk);
         yield message;
       }
-      traffic.push({ down: decodeTree(Buffer.concat(chunks)) });
+      // An asset, such as the public pool, is no tree.
+      const bytes = Buffer.concat(chunks);
+      traffic.push(bytes.includes('"tree"') ? { down: decodeTree(bytes) } : { asset: request.digest });
     },
     upload(request) {
       uploaded.push(request.chunk);
@@ -66,8 +69,8 @@ export async function finish(server, clients) {
   const kept = await Promise.all(
     Object.entries(clients).map(([id, client]) => keptBy(server.client(id, { ...client, wrap: wiretap(traffic) }))),
   );
-  const { model, last, instance } = await server.finished;
-  return { model, kept, traffic, instance, metrics: last.metrics };
+  const { model, serverModel, last, instance } = await server.finished;
+  return { model, serverModel, kept, traffic, instance, metrics: last.metrics };
 }
 
 /** Runs a method on images through the real protocol. */

@@ -33,6 +33,8 @@ export const riddleJob = (method, count) => ({
   clients: { count, quorum: count },
   public: join(scratch({ 'public.jsonl': jsonLines(riddles('?')) }), 'public.jsonl'),
   verifier: 'pattern',
+  server: { model: { ...tinyModel, width: 16 } },
+  models: { teacher: { ...tinyModel, width: 16 }, auxiliary: { ...tinyModel, width: 12 } },
   sampling: { maxTokens: 5 },
   train: riddleTraining,
 });

@@ -1,7 +1,8 @@
 import type { Checkpoints } from '../methods/instance.js';
-import { type Job, modelsOf } from '../methods/job.js';
+import { type Job, modelsOf, NAMED, SERVERS } from '../methods/job.js';
+import { decodePool } from '../methods/pool.js';
 import { assetsOf, type Checkpoint, manifestSchema, openCheckpoint } from '../models/language/checkpoint.js';
-import type { Asset, Assets, Transfer } from '../shared/assets.js';
+import { type Asset, type Assets, assetSchema, type Transfer } from '../shared/assets.js';
 import { CoveyError, inputError } from '../shared/errors.js';
 import { Disconnected } from './transport.js';
 
@@ -29,7 +30,7 @@ async function obtain(assets: Assets, asset: Asset, what: string, { chunks, onEv
   }
 }
 
-/** Fetches what this process lacks of the job's checkpoints. It takes weights only for the models of its own `groups`. */
+/** Fetches what this process lacks of the job's checkpoints. Of the groups' models, it takes the weights only of its own. */
 export async function fetchCheckpoints(
   job: Job,
   manifests: Readonly<Record<string, string>>,
@@ -43,9 +44,17 @@ export async function fetchCheckpoints(
     const [{ assets }, { data: manifest }] = [source, manifestSchema.safeParse(JSON.parse(json))];
     if (!manifest) throw inputError("This client cannot read the server's checkpoints. It may need an upgrade.");
     if (!assets) throw inputError('The job starts from a checkpoint, and this client has nowhere to keep one.');
-    for (const asset of used.has(name) ? assetsOf(manifest) : [manifest.tokenizer])
+    const computes = used.has(name) || (name.startsWith(NAMED) && name !== SERVERS);
+    for (const asset of computes ? assetsOf(manifest) : [manifest.tokenizer])
       await obtain(assets, asset, manifest.name, source);
     checkpoints.set(name, await openCheckpoint(manifest, assets));
   }
   return checkpoints;
+}
+
+export async function fetchPool(assetJson: string, source: AssetSource) {
+  if (!source.assets) throw inputError('The job has a public pool, and this client has nowhere to keep one.');
+  const asset = assetSchema.parse(JSON.parse(assetJson));
+  await obtain(source.assets, asset, 'the public pool', source);
+  return decodePool(await source.assets.read(asset));
 }

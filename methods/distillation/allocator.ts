@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import { inOrder } from '../../datasets/batches.js';
+import type { TextRecord } from '../../datasets/texts.js';
+import type { Compute } from '../../kernels/engine.js';
+import type { LoadedModel } from '../../models/language/loaded.js';
+import type { Sequence } from '../../models/language/packing.js';
+import { type Field, records } from '../../shared/fields.js';
+import type { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+
+/** A model that teaches or learns, where it lives. */
+export interface Side {
+  readonly loaded: LoadedModel;
+  readonly compute: Compute;
+  readonly random: SeededRandom;
+  /** The client's own records. The server has none. */
+  readonly own?: readonly TextRecord[];
+  warn(message: string): void;
+}
+
+/** A teacher as a plug-in sees it. */
+export interface Peer<Offer> {
+  readonly id: string;
+  /** Its negative log-likelihood of each sample's answer. */
+  readonly losses: ArrayLike<number>;
+  readonly offer: Offer;
+}
+
+/** A sample of the pool, and the peer to learn it from, by their numbers. */
+export interface Item {
+  readonly sample: number;
+  readonly peer: number;
+}
+
+/** The loss falls by `weight` times the answer's log-probability. */
+export interface Weighted extends Sequence {
+  readonly weight: number;
+}
+
+/** What one learner studies in one round. */
+export interface Curriculum<Memory> {
+  readonly items: readonly Item[];
+  batches(random: SeededRandom): Item[][];
+  /** Further terms for a batch's loss, for each of its items. */
+  extraLoss?(batch: readonly Item[]): Promise<Weighted[][]>;
+  afterBatch?(batch: readonly Item[], epoch: number): Promise<void>;
+  /** What the learner keeps for the next round. It never travels. */
+  finish?(): Promise<Memory>;
+}
+
+/** The place at which a plug-in wraps a host: it chooses the samples, and may add to the loss. */
+export interface Allocator<Offer = unknown, Memory = unknown> {
+  /** Travels from a teacher to a learner, beside the host's knowledge. */
+  readonly field: Field<Offer>;
+  /** Those of a client's records that the host may train on. */
+  trainable(own: readonly TextRecord[]): readonly TextRecord[];
+  offer(teacher: Side): Promise<Offer>;
+  plan(learner: Side, peers: readonly Peer<Offer>[], memory: Memory | undefined): Promise<Curriculum<Memory>>;
+}
+
+/** Each sample that any peer is `chosen` for, from the one of those that has the lowest loss on it. */
+export function fromBestPeer(peers: readonly Peer<unknown>[], chosen: (item: Item) => boolean = () => true): Item[] {
+  return range(peers[0].losses.length).flatMap((sample) =>
+    range(peers.length)
+      .map((peer) => ({ sample, peer }))
+      .filter(chosen)
+      .sort((a, b) => peers[a.peer].losses[sample] - peers[b.peer].losses[sample])
+      .slice(0, 1),
+  );
+}
+
+export function inBatches(items: readonly Item[], batchSize: number, random: SeededRandom): Item[][] {
+  const order = random.shuffled(items);
+  return Array.from(inOrder(order.length, batchSize), (rows) => rows.map((row) => order[row]));
+}
+
+/** A host on its own: the whole pool, and nothing added. */
+export const wholePool = (batchSize: number): Allocator<null, undefined> => ({
+  field: records(z.null(), { maxBytes: 16 }),
+  trainable: (own) => own,
+  offer: async () => null,
+  async plan(_, peers) {
+    const items = fromBestPeer(peers);
+    return { items, batches: (random) => inBatches(items, batchSize, random) };
+  },
+});

@@ -1,0 +1,24 @@
+import { z } from 'zod';
+
+const weight = z.number().min(0).max(1e6);
+
+/** What both hosts take. They differ in their defaults for the loss. */
+export const hostOptions = (gold: number, soft: number) =>
+  z.strictObject({
+    /** The weights of the pool's answers, and of the teacher's probabilities on them. */
+    gold: weight.default(gold),
+    soft: weight.default(soft),
+    /** How many of those probabilities are kept for each token. */
+    topK: z.int().min(1).max(1024).default(128),
+    /** Passes over the pool in each round. */
+    epochs: z.int().min(1).max(1000).default(1),
+    batchSize: z.int().min(1).max(4096).default(8),
+    /** In place of the job's optimiser's, while the server's model learns. */
+    serverLr: z.number().positive().max(1e6).optional(),
+    toServer: z.boolean().default(true),
+    toClients: z.boolean().default(true),
+  });
+
+export type HostOptions = z.output<ReturnType<typeof hostOptions>>;
+
+export const hostTraining = () => ({ batchSize: 8, clipNorm: 1, optimizer: { name: 'adamw', lr: 3e-4 } });

@@ -1,0 +1,98 @@
+import type { TextRecord } from '../../datasets/texts.js';
+import type { Sequence } from '../../models/language/packing.js';
+import { SeededRandom } from '../../shared/random.js';
+import { mean, range, total } from '../../shared/records.js';
+import { judge } from '../common/judging.js';
+import { respell, respond } from '../common/texts.js';
+import type { Language, Setup } from '../contract.js';
+import type { Side } from '../distillation/allocator.js';
+import type { Options } from './options.js';
+import type { Path, Paths } from './paths.js';
+
+const PROJECTED = 32;
+export const CONTEXT_WIDTH = PROJECTED + 5;
+
+/** A sample that a learner could take from a peer. */
+export interface Candidate {
+  readonly sample: number;
+  /** The peer's path and the learner's own, both in the learner's tokens. */
+  readonly preferred: Sequence;
+  readonly rejected: Sequence;
+  /** How much likelier the learner found the first than the second before it trained, in nats. */
+  readonly lead: number;
+  /** How much harder the first is for the learner, in nats for each token. */
+  readonly gap: number;
+  /** What the filter goes by, standardised over the peer's candidates. */
+  readonly context: readonly number[];
+}
+
+/** Step 2: a model's greedy path on each sample. */
+export async function decodePaths({ loaded, random }: Side, pool: readonly TextRecord[], maxTokens: number) {
+  return (await respond(loaded, pool, { count: 1, temperature: 0, maxTokens, random })).map(
+    ({ rollouts: [path] }) => path,
+  );
+}
+
+function standardised(rows: readonly number[][]): number[][] {
+  const centres = range(CONTEXT_WIDTH).map((i) => mean(rows.map((row) => row[i])));
+  const spreads = centres.map((centre, i) => Math.sqrt(mean(rows.map((row) => (row[i] - centre) ** 2))) + 1e-6);
+  return rows.map((row) => row.map((value, i) => (value - centres[i]) / spreads[i]));
+}
+
+/** Steps 3 and 4, for each peer. `barred` samples are never candidates. */
+export async function candidatesOf(
+  { job, options, verifier, pool = [] }: Setup<Options, Language>,
+  learner: Side,
+  offers: readonly Paths[],
+  barred: ReadonlySet<number>,
+): Promise<Candidate[][]> {
+  const { loaded, warn } = learner;
+  const areRight = async (paths: readonly (Path | null)[]) =>
+    (
+      await judge(
+        verifier,
+        paths.map((path, i) => ({ record: pool[i], rollouts: path ? [path] : [] })),
+        warn,
+      )
+    ).map(([reward]) => reward > 0.5);
+  const own = await decodePaths(learner, pool, job.sampling.maxTokens);
+  const ownRight = await areRight(own);
+
+  const random = new SeededRandom(job.seed, 'projection');
+  const directions = range(PROJECTED).map(() =>
+    range(loaded.model.decoder.architecture.width).map(() => random.normal()),
+  );
+  const states = await loaded.meanStates(own.map(({ prompt }) => prompt));
+  const projected = states.map((state) =>
+    directions.map((direction) => direction.reduce((sum, weight, i) => sum + weight * state[i], 0)),
+  );
+
+  const all: Candidate[][] = [];
+  for (const paths of offers) {
+    const right = await areRight(paths);
+    const usable = paths.flatMap((path, sample) => {
+      const { prompt } = own[sample];
+      const answer =
+        path && !barred.has(sample) && (right[sample] || !options.guard) && respell(loaded.model, prompt, path);
+      return answer
+        ? [
+            {
+              sample,
+              preferred: { prompt, answer },
+              agree: path.text === own[sample].text || (right[sample] && ownRight[sample]),
+            },
+          ]
+        : [];
+    });
+    const scores = await loaded.score(usable.map(({ preferred }) => preferred));
+    const found = usable.map(({ sample, preferred, agree }, i) => {
+      const [theirs, ours] = [scores[i].logProbs, own[sample].logProbs];
+      const gap = mean(ours) - mean(theirs);
+      const context = [...projected[sample], -mean(theirs), -mean(ours), gap, Number(agree), Math.log(theirs.length)];
+      return { sample, preferred, rejected: own[sample], lead: total(theirs) - total(ours), gap, context };
+    });
+    const contexts = standardised(found.map(({ context }) => context));
+    all.push(found.map((candidate, i) => ({ ...candidate, context: contexts[i] })));
+  }
+  return all;
+}

@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import { named } from '../../shared/settings.js';
+import { fedCoLlmOptions } from '../fedcollm/index.js';
+import { fedMktOptions } from '../fedmkt/index.js';
+
+const [strength, share] = [z.number().min(0).max(1e6), z.number().min(0).max(1)];
+
+export const options = z.strictObject({
+  host: named(
+    z.discriminatedUnion('name', [
+      fedMktOptions.extend({ name: z.literal('fedmkt') }),
+      fedCoLlmOptions.extend({ name: z.literal('fedcollm') }),
+    ]),
+    'fedmkt',
+  ),
+  /** `random` and `gap` keep as many samples as the learned filter would: at random, or those with the largest gap. */
+  filter: z.enum(['learned', 'random', 'gap', 'all']).default('learned'),
+  /** The least and the most of the pool that a filter keeps. */
+  keep: z
+    .tuple([share, share])
+    .refine(([least, most]) => least <= most, 'the least comes first.')
+    .default([0.1, 0.5]),
+  /** The weight of the exploration net. */
+  exploration: strength.default(1),
+  /** Drops a sample on which the peer's path is wrong. */
+  guard: z.boolean().default(true),
+  /** The weight of the contrast, its sharpness, and the weight of the likelihood of the peer's path. */
+  alpha: strength.default(1),
+  beta: strength.default(0.1),
+  eta: strength.default(0.5),
+  /** Samples that are held out, to judge each batch by. */
+  probe: z.int().min(1).max(4096).default(16),
+  /** A path that has this many characters in a row in common with the client's own records is not sent. */
+  overlap: z
+    .int()
+    .min(4)
+    .max(2 ** 20)
+    .default(32),
+});
+
+export type Options = z.output<typeof options>;

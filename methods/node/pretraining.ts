@@ -1,0 +1,41 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { loadTexts } from '../../datasets/node/load-texts.js';
+import type { Engine } from '../../kernels/engine.js';
+import { buildLanguageModel } from '../../models/language/model.js';
+import type { LanguageOptions } from '../../models/language/options.js';
+import { inputError } from '../../shared/errors.js';
+import { cachePath } from '../../shared/node/asset-folder.js';
+import { writeAtomically } from '../../shared/node/files.js';
+import { digestOf } from '../../shared/node/hash.js';
+import { withLock } from '../../shared/node/lock.js';
+import { SeededRandom } from '../../shared/random.js';
+import { encodeSafetensors } from '../../shared/safetensors.js';
+import { checkRecords, warmUp } from '../common/texts.js';
+import { type pretrainingOf, withoutOrigin } from '../job.js';
+
+/** Trains a model from scratch as its `pretrain` key says, unless the cache has it. Returns the path of its weights. */
+export async function pretrain(
+  options: LanguageOptions,
+  recipe: NonNullable<ReturnType<typeof pretrainingOf>>,
+  openEngine: () => Promise<Engine>,
+): Promise<string> {
+  if (options.from) throw inputError('A model can have "from" or "pretrain", but not both.');
+  if (!recipe.path && !recipe.generate) throw inputError('pretrain: give a path, or something to generate.');
+  const random = new SeededRandom(recipe.seed, 'pretrain');
+  const { train, digest } = await loadTexts(recipe, random.fork('data'));
+  const key = digestOf(JSON.stringify([withoutOrigin(options), { ...recipe, path: digest }]));
+  const folder = cachePath('pretrained', key);
+  const path = join(folder, 'model.safetensors');
+  await withLock(folder, async () => {
+    if (existsSync(path)) return;
+    const [model, data] = [buildLanguageModel(options), { size: train.records.length, records: train.records }];
+    checkRecords(model, data, ['answer']);
+    const [engine, weights] = [await openEngine(), await model.start(random.fork('weights'))];
+    const trained = await engine
+      .scope((compute) => warmUp({ compute, model, data, weights, random }, recipe))
+      .finally(() => engine.close());
+    await writeAtomically(path, encodeSafetensors(trained));
+  });
+  return path;
+}

@@ -1,0 +1,221 @@
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { readTexts } from '../../datasets/texts.js';
+import { Aligner } from '../../methods/distillation/alignment.js';
+import { jobSchema } from '../../methods/job.js';
+import { CONTEXT_WIDTH } from '../../methods/lada/candidates.js';
+import { contrast, contrastiveTerms, marginsOf } from '../../methods/lada/contrast.js';
+import { newFilter, trainFilter } from '../../methods/lada/filter.js';
+import { withoutOverlaps } from '../../methods/lada/paths.js';
+import { Probe } from '../../methods/lada/probe.js';
+import { select } from '../../methods/lada/selection.js';
+import { buildLanguageModel } from '../../models/language/model.js';
+import { Tokenizer, tokenizerFilesOf } from '../../models/language/tokenizer.js';
+import { Trainer } from '../../models/language/trainer.js';
+import { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import { tensorsIn } from '../../shared/tree.js';
+import { engineOf } from '../support/engines.js';
+import { serve } from '../support/federation.js';
+import { scratch } from '../support/files.js';
+import { withLoaded } from '../support/language.js';
+import { finish } from '../support/methods.js';
+import { jsonLines, riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
+
+const random = new SeededRandom('lada');
+const model = buildLanguageModel(jobSchema.parse({ model: tinyModel }).model);
+
+async function step(loaded, terms) {
+  const objective = ({ logProbs }, { weight }) => ({ loss: logProbs.sum({ axis: 1 }).mul(weight).sum().neg() });
+  const trainer = await Trainer.create(loaded, { optimizer: { name: 'sgd', lr: 0.05, momentum: 0 }, objective });
+  await trainer.update(terms.map(({ weight, ...sequence }) => ({ ...sequence, columns: { weight } })));
+}
+
+describe('the contrast', () => {
+  test('is ln 2 at first, and its slope is its derivative', () => {
+    expect([contrast(0, 0.1).loss, contrast(2, 0.1).loss]).toEqual([
+      expect.closeTo(Math.LN2, 9),
+      expect.closeTo(0.598139, 6),
+    ]);
+    expect(contrast(2, 0.1).slope).toBeCloseTo((contrast(1.999, 0.1).loss - contrast(2.001, 0.1).loss) / 0.002, 7);
+  });
+
+  test('raises the margin in one step, whatever else is in the batch, and leaves equal paths alone', () =>
+    withLoaded('cpu', model, async (loaded) => {
+      const bare = {
+        preferred: { prompt: [2, 2], answer: [0, 3] },
+        rejected: { prompt: [2, 2], answer: [1, 1, 3] },
+        lead: 0,
+      };
+      const pair = { ...bare, lead: (await marginsOf(loaded, [bare]))[0] };
+      const long = { prompt: range(9).map(() => 1), answer: range(9).map(() => 0) };
+      const same = { preferred: long, rejected: long, lead: 0 };
+      expect(await marginsOf(loaded, [pair, same])).toEqual([expect.closeTo(0, 5), 0]);
+      const [terms, none] = await contrastiveTerms(loaded, [pair, same], { alpha: 1, beta: 0.1, eta: 0 });
+      expect([terms.map(({ weight }) => weight), none]).toEqual([
+        [expect.closeTo(0.025, 6), expect.closeTo(-0.025, 6)],
+        [],
+      ]);
+      await step(loaded, terms);
+      expect((await marginsOf(loaded, [pair]))[0]).toBeGreaterThan(1e-3);
+    }));
+});
+
+test('a reward is above one half exactly when the probe improved', () =>
+  withLoaded('cpu', model, async (loaded) => {
+    const probe = await Probe.open(loaded, [{ prompt: '?', answer: 'x' }]);
+    const signs = [];
+    for (const weight of [1, -1, 0]) {
+      await step(loaded, [{ prompt: [2], answer: [0, 3], weight }]);
+      signs.push(Math.sign((await probe.reward()) - 0.5));
+    }
+    expect(signs).toEqual([1, -1, 0]);
+  }));
+
+describe('a filter, given two separable groups of samples', () => {
+  const candidates = range(200).map((i) => ({
+    gap: i,
+    context: range(CONTEXT_WIDTH).map(() => (i < 80 ? 1 : -1) + 0.5 * random.normal()),
+  }));
+  const keptAfter = async (rewardOf, settings = {}) =>
+    (await engineOf('cpu')).scope(async (compute) => {
+      const earned = rewardOf ? candidates.map(({ context }, i) => ({ context, reward: rewardOf(i) })) : [];
+      const filter = await trainFilter(compute, newFilter(random), earned, random.fork('training'));
+      const chosen = { filter: 'learned', keep: [0.1, 0.9], exploration: 1, poolSize: 200, ...settings };
+      return (await select({ compute, random }, filter, candidates, chosen)).flat().sort((a, b) => a - b);
+    });
+  const first = (i) => (i < 80 ? 0.9 : 0.1);
+
+  test('keeps the one that was rewarded', async () => {
+    expect(await keptAfter(first)).toEqual(range(80));
+    expect(await keptAfter((i) => 1 - first(i))).toEqual(range(200).slice(80));
+  });
+
+  test('keeps within its bounds, and half of each group before any reward', async () => {
+    expect([(await keptAfter(() => 0.1)).length, (await keptAfter(() => 0.9)).length]).toEqual([20, 180]);
+    const typical = await keptAfter(undefined, { keep: [0.1, 0.5] });
+    expect([typical.length, typical.filter((i) => i < 80).length]).toEqual([100, expect.closeTo(40, -0.7)]);
+  });
+
+  test('has controls that keep as many', async () => {
+    expect(await keptAfter(first, { filter: 'gap' })).toEqual(range(200).slice(120));
+    const drawn = await keptAfter(first, { filter: 'random' });
+    expect([drawn.length, drawn.filter((i) => i < 80).length]).toEqual([80, expect.closeTo(32, -1.3)]);
+  });
+});
+
+test('probabilities carry over between tokenizers where the same text has gone before', () => {
+  const tokenizerOf = (alphabet, merges) => new Tokenizer(tokenizerFilesOf({ alphabet, merges }));
+  const [pairs, letters] = [
+    tokenizerOf('abcz', [
+      ['a', 'b'],
+      ['c', 'a'],
+    ]),
+    tokenizerOf('cba', []),
+  ];
+  const idsOf = (tokenizer, ...texts) => texts.map((text) => (text ? tokenizer.encode(text)[0] : tokenizer.end));
+  const places = [
+    { tokens: idsOf(pairs, 'ab', 'ca', 'c', 'z'), chances: [0.5, 0.25, 0.125, 0.125] },
+    { tokens: idsOf(pairs, 'c', ''), chances: [0.75, 0.25] },
+    { tokens: idsOf(pairs, '', 'b'), chances: [0.5, 0.5] },
+  ];
+  expect(
+    new Aligner(pairs, letters).align(idsOf(pairs, 'ab', 'c', ''), places, idsOf(letters, 'a', 'b', 'c', '')),
+  ).toEqual([
+    { tokens: idsOf(letters, 'a', 'c'), chances: [0.5, 0.375] },
+    { tokens: idsOf(letters, 'b'), chances: [1] },
+    { tokens: idsOf(letters, 'c', ''), chances: [0.75, 0.25] },
+    { tokens: idsOf(letters, '', 'b'), chances: [0.5, 0.5] },
+  ]);
+});
+
+describe.each(['fedmkt', 'fedcollm'])('on %s', (host) => {
+  const weightsOf = ({ model, serverModel, kept }) => tensorsIn({ model, serverModel, kept });
+
+  test('with every sample and no extra loss, LaDa is its host bit for bit, and otherwise it is not', async () => {
+    const bare = weightsOf(await runOnRiddles(host));
+    const plain = { name: 'lada', host, filter: 'all', guard: false, alpha: 0, eta: 0 };
+    expect(weightsOf(await runOnRiddles(plain))).toEqual(bare);
+    expect(weightsOf(await runOnRiddles({ ...plain, eta: 0.5 }))).not.toEqual(bare);
+  });
+
+  test('both sides learn, samples are counted, and a run that is stopped and resumed keeps its filters', async () => {
+    const job = riddleJob({ name: 'lada', host, guard: false, probe: 2 }, 2);
+    const clients = { a: { data: riddlesOf('x') }, b: { data: riddlesOf('y') } };
+    const first = await serve({ ...job, rounds: 1 });
+    const early = await finish(first, clients);
+    await first.close();
+    const resumed = await finish(await serve({ ...job, rounds: 3 }, { out: first.out, homes: first.homes }), clients);
+    expect(weightsOf(resumed)).toEqual(weightsOf(await finish(await serve({ ...job, rounds: 3 }), clients)));
+    expect(resumed.serverModel).not.toEqual(early.serverModel);
+    expect(early.metrics.toClients).toBe(host === 'fedmkt' ? 6 : 3);
+    expect(early.metrics.toServer).toBeGreaterThanOrEqual(3);
+  });
+});
+
+test("with soft targets alone, a client of another tokenizer learns what only the server's model knew", async () => {
+  const folder = scratch({
+    'lore.jsonl': jsonLines(range(8).map(() => ({ prompt: '??', answer: 'yy' }))),
+    'pool.jsonl': jsonLines(range(8).map(() => ({ prompt: '??', answer: 'yx' }))),
+  });
+  const pretrain = { path: join(folder, 'lore.jsonl'), steps: 60, batchSize: 2, lr: 0.02 };
+  const job = (method) => ({
+    ...riddleJob(method, 1),
+    rounds: 1,
+    verifier: 'exact',
+    public: join(folder, 'pool.jsonl'),
+    server: { model: { ...tinyModel, tokenizer: { alphabet: 'y?x', merges: [['?', '?']] }, pretrain } },
+    train: { steps: 1, optimizer: { name: 'adam', lr: 0.02 } },
+    evaluate: { responses: 'exact' },
+  });
+  const test = readTexts({ name: 'test', bytes: Buffer.from(jsonLines([{ prompt: '??', answer: 'yy' }])) });
+  // FedCoLLM always follows the teacher. Under FedMKT the client would keep to itself here, since its own loss is lower.
+  const chance = async (toClients) => {
+    const server = await serve(job({ name: 'fedcollm', gold: 0, epochs: 40, toServer: false, toClients }));
+    return (await finish(server, { a: { data: { ...riddlesOf('x'), test } } })).metrics.tokenProbability;
+  };
+  expect(await chance(false)).toBeLessThan(0.4);
+  expect(await chance(true)).toBeGreaterThan(0.6);
+});
+
+describe('private text', () => {
+  test('is found whatever its case and spacing, unless the public sample has it too', () => {
+    const [own, pool] = [
+      [{ prompt: 'The code is', answer: ' Blue  Heron 42' }],
+      [{ prompt: 'a' }, { prompt: 'b' }, { prompt: 'Is blue heron 42?' }],
+    ];
+    const paths = ['say BLUE HERON\n42', 'blue sky', 'blue heron 42'].map((text) => ({ text, finished: true }));
+    expect(withoutOverlaps(paths, pool, own, 12)).toEqual([null, paths[1], paths[2]]);
+  });
+
+  test('that a model has memorised is never sent, and nor are weights, rewards or kept ids', async () => {
+    const canary = 'canary-7f3a9c1e5b2d8046-do-not-share';
+    const train = readTexts({
+      name: 'own',
+      bytes: Buffer.from(jsonLines(range(8).map((i) => ({ prompt: `${i}?`, answer: canary })))),
+    });
+    const small = { name: 'gpt', layers: 1, width: 32, heads: 2, context: 48 };
+    const pool = join(
+      scratch({ 'pool.jsonl': jsonLines(range(6).map((i) => ({ prompt: `${i}?`, answer: 'no' }))) }),
+      'pool.jsonl',
+    );
+    const sentWith = async (settings) => {
+      const server = await serve({
+        rounds: 1,
+        method: { name: 'lada', guard: false, probe: 2, ...settings },
+        model: small,
+        server: { model: small },
+        public: pool,
+        clients: { count: 1 },
+        train: { steps: 100, batchSize: 2, optimizer: { lr: 0.01 } },
+      });
+      const { traffic } = await finish(server, { a: { data: { train } } });
+      return traffic.flatMap(({ up }) => up?.values ?? []);
+    };
+    expect(JSON.stringify(await sentWith({ overlap: 1000 }))).toContain(canary);
+    const sent = await sentWith({});
+    expect(JSON.stringify(sent)).not.toContain(canary.slice(0, 12));
+    expect(sent.flatMap(Object.keys)).toEqual(['knowledge', 'offer', 'loss', 'taken', 'figures']);
+    expect(Object.keys(tensorsIn(sent)).map((name) => name.split('/').at(-1))).toEqual(['losses', 'tokens', 'chances']);
+  });
+});

@@ -1,0 +1,102 @@
+import { expect, test } from 'vitest';
+import { opdLoss } from '../../methods/opd/index.js';
+import { mixtureLoss } from '../../methods/wdl-opd/index.js';
+import { range, total } from '../../shared/records.js';
+import { tensorsIn } from '../../shared/tree.js';
+import { serve } from '../support/federation.js';
+import { lossOnLogits } from '../support/losses.js';
+import { finish } from '../support/methods.js';
+import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
+import { expectClose } from '../support/tensors.js';
+
+const near = (values, digits = 5) => values.map((value) => expect.closeTo(value, digits));
+const softmax = (logits) => logits.map((logit) => Math.exp(logit) / total(logits.map(Math.exp)));
+const [student, auxiliary, teacher] = [
+  [0.5, 0.3, 0.2],
+  [0.4, 0.4, 0.2],
+  [0.7, 0.2, 0.1],
+].map((chances) => chances.map(Math.log));
+
+test('the loss and gradient of OPD, which WDL-OPD has when the anchor is the whole mixture', async () => {
+  const expected = { value: near([0.092033]), student: near([-0.214253, 0.09403, 0.120223]) };
+  expect(await lossOnLogits(opdLoss, { student, teacher })).toMatchObject(expected);
+  expect(await lossOnLogits(mixtureLoss(1), { student, auxiliary, teacher })).toMatchObject({
+    ...expected,
+    auxiliary: near([0, 0, 0], 9),
+  });
+});
+
+test('an even mixture gives both students the same gradient', async () => {
+  const slopes = near([-0.129942, 0.073202, 0.05674]);
+  expect(await lossOnLogits(mixtureLoss(0.5), { student, auxiliary, teacher })).toMatchObject({
+    value: near([0.135765]),
+    student: slopes,
+    auxiliary: slopes,
+  });
+});
+
+test.each([
+  [['student', 'auxiliary'], { student: [0.741241, 0.164047, 0.094712], auxiliary: [0.654204, 0.241307, 0.104489] }],
+  [['student'], { student: [0.890909, 0.072727, 0.036364] }],
+])('descent on the logits of %j ends beyond the teacher', async (learners, expected) => {
+  const logits = { student, auxiliary, teacher };
+  for (const _ of range(120)) {
+    const slopes = await lossOnLogits(mixtureLoss(0.5), logits);
+    for (const name of learners)
+      logits[name] = logits[name].map((logit, i) => logit - (8 / learners.length) * slopes[name][i]);
+  }
+  for (const name of learners) expect(softmax(logits[name])).toEqual(near(expected[name]));
+});
+
+const hasAuxiliary = (tree) => Object.keys(tensorsIn(tree)).some((name) => name.includes('auxiliary.'));
+
+test('with lambda 1 it trains as OPD does, and the auxiliary never changes what is sampled', async () => {
+  const [plain, whole] = [await runOnRiddles('opd'), await runOnRiddles({ name: 'wdl-opd', lambda: 1 })];
+  expectClose(whole.model, plain.model, 1e-6);
+  const [first, mixed] = [await runOnRiddles('opd', { rounds: 1 }), await runOnRiddles('wdl-opd', { rounds: 1 })];
+  const sampled = ({ metrics: { entropy, responseTokens, truncated } }) => ({ entropy, responseTokens, truncated });
+  expect(sampled(mixed)).toEqual(sampled(first));
+});
+
+test.each([
+  ['shared', true, false],
+  ['local', false, true],
+  ['frozen', false, false],
+])(
+  'a %s auxiliary: the divergence falls, and neither teacher nor prompts travel in a round',
+  async (role, travels, stays) => {
+    const job = { public: undefined, train: { optimizer: { name: 'adam', lr: 0.003 } } };
+    const run = (rounds) => runOnRiddles({ name: 'wdl-opd', auxiliary: role, groupSize: 8 }, { ...job, rounds });
+    const [before, { metrics, traffic, kept, model }] = [await run(1), await run(25)];
+    expect(metrics.divergenceMixture).toBeLessThan(before.metrics.divergenceMixture / 2);
+    expect([hasAuxiliary(traffic), hasAuxiliary(kept.map(({ local }) => local ?? {})), hasAuxiliary(model)]).toEqual([
+      travels,
+      stays,
+      false,
+    ]);
+    expect(Object.keys(tensorsIn({ traffic, kept })).filter((name) => name.includes('teacher'))).toEqual([]);
+    expect(JSON.stringify(traffic)).not.toContain('?');
+  },
+);
+
+test('an auxiliary that is the anchor, or the teacher, draws a warning', async () => {
+  const { models } = riddleJob();
+  for (const [auxiliary, warning] of [
+    [tinyModel, 'the same as the anchor'],
+    [models.teacher, 'closer to the teacher'],
+  ]) {
+    const server = await serve({ ...riddleJob('wdl-opd', 1), models: { ...models, auxiliary } });
+    await finish(server, { a: { data: riddlesOf('x') } });
+    expect(server.matching({ event: 'warning' })).toMatchObject([
+      { round: 1, message: expect.stringContaining(warning) },
+    ]);
+  }
+});
+
+test('a missing teacher, or one with another vocabulary, is refused before round 1', async () => {
+  await expect(serve({ ...riddleJob('opd', 1), models: {} })).rejects.toThrow('models.teacher: "opd" needs it');
+  const other = { ...tinyModel, tokenizer: { alphabet: 'yx?' } };
+  await expect(serve({ ...riddleJob('opd', 1), models: { teacher: other } })).rejects.toThrow(
+    'it must have the vocabulary',
+  );
+});
