@@ -5,7 +5,7 @@ import type { Texts } from './texts.js';
 
 const OPERATIONS: Record<string, (x: number, y: number) => number> = {
   '+': (x, y) => x + y,
-  '-': (x, y) => x + 10 - y,
+  '-': (x, y) => Math.abs(x - y),
   '*': (x, y) => x * y,
   '>': Math.max,
   '<': Math.min,
@@ -29,7 +29,7 @@ export const chainsSchema = z.strictObject({
 
 const [USUAL_STEPS, HARD_STEPS, PROMPT_WIDTH, TEST_ROWS] = [[2, 3, 4], 6, 9, 200];
 
-/** A generated reasoning task: sums modulo 10, with each step written out. `3+9+4....?` has the answer `3+9=2,2+4=6`. */
+/** A generated reasoning task: sums modulo 10, with each step written out. `3+9+4....?` has the answer `3+9=2,2+4=6`. A difference has no sign. */
 export function generateChains(
   { operators, noisy, hard, rows }: z.output<typeof chainsSchema>,
   random: SeededRandom,

@@ -17,7 +17,7 @@ starts:
     train.epochs: 2
 job:
   dataset: word-problems
-  rounds: 250
+  rounds: 125
   verifier: expression
   public: $data
   clients.groups:

@@ -4,7 +4,7 @@ import type { Compute } from '../../kernels/engine.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
-import { type Objective, Trainer } from '../../models/language/trainer.js';
+import { type Lesson, type Objective, Trainer } from '../../models/language/trainer.js';
 import { optimizerSchema } from '../../models/optimizers.js';
 import { inputError, messageOf } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
@@ -118,7 +118,15 @@ export function checkRecords(
 }
 
 /** The mean negative log-likelihood of an update's tokens. */
-const likelihood: Objective = ({ logProbs }, { share }) => ({ loss: logProbs.sum({ axis: 1 }).mul(share).sum().neg() });
+export const likelihood: Objective = ({ logProbs }, { share }) => ({
+  loss: logProbs.sum({ axis: 1 }).mul(share).sum().neg(),
+});
+
+/** Lessons for that objective. */
+export function evenly(sequences: readonly Sequence[]): Lesson[] {
+  const columns = { share: 1 / total(sequences.map(({ answer }) => answer.length)) };
+  return sequences.map((sequence) => ({ ...sequence, columns }));
+}
 
 export async function fitTexts(
   compute: Compute,
@@ -133,8 +141,7 @@ export async function fitTexts(
   let loss = 0;
   for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
     const sequences = rows.flatMap((row) => sequencesOf(model, data.records[row]));
-    const columns = { share: 1 / total(sequences.map(({ answer }) => answer.length)) };
-    loss += (await trainer.update(sequences.map((sequence) => ({ ...sequence, columns })))).loss;
+    loss += (await trainer.update(evenly(sequences))).loss;
   }
   return { weights: await loaded.weights(), optimizerState: await trainer.optimizerState(), loss: loss / steps, steps };
 }

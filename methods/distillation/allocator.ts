@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { inOrder } from '../../datasets/batches.js';
 import type { TextRecord } from '../../datasets/texts.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { LoadedModel } from '../../models/language/loaded.js';
@@ -40,12 +39,10 @@ export interface Weighted extends Sequence {
 /** What one learner studies in one round. */
 export interface Curriculum<Memory> {
   readonly items: readonly Item[];
-  batches(random: SeededRandom): Item[][];
   /** Further terms for a batch's loss, for each of its items. */
   extraLoss?(batch: readonly Item[]): Promise<Weighted[][]>;
-  afterBatch?(batch: readonly Item[], epoch: number): Promise<void>;
   /** What the learner keeps for the next round. It never travels. */
-  finish?(): Promise<Memory>;
+  readonly memory?: Memory;
 }
 
 /** The place at which a plug-in wraps a host: it chooses the samples, and may add to the loss. */
@@ -69,18 +66,10 @@ export function fromBestPeer(peers: readonly Peer<unknown>[], chosen: (item: Ite
   );
 }
 
-export function inBatches(items: readonly Item[], batchSize: number, random: SeededRandom): Item[][] {
-  const order = random.shuffled(items);
-  return Array.from(inOrder(order.length, batchSize), (rows) => rows.map((row) => order[row]));
-}
-
 /** A host on its own: the whole pool, and nothing added. */
-export const wholePool = (batchSize: number): Allocator<null, undefined> => ({
+export const wholePool: Allocator<null, undefined> = {
   field: records(z.null(), { maxBytes: 16 }),
   trainable: (own) => own,
   offer: async () => null,
-  async plan(_, peers) {
-    const items = fromBestPeer(peers);
-    return { items, batches: (random) => inBatches(items, batchSize, random) };
-  },
-});
+  plan: async (_, peers) => ({ items: fromBestPeer(peers) }),
+};

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Job } from '../job.js';
 
 const weight = z.number().min(0).max(1e6);
 
@@ -13,8 +14,8 @@ export const hostOptions = (gold: number, soft: number) =>
     /** Passes over the pool in each round. */
     epochs: z.int().min(1).max(1000).default(1),
     batchSize: z.int().min(1).max(4096).default(8),
-    /** In place of the job's optimiser's, while the server's model learns. */
-    serverLr: z.number().positive().max(1e6).optional(),
+    /** In place of the job's optimiser's, while any model learns from the pool. */
+    lr: z.number().positive().max(1e6).optional(),
     toServer: z.boolean().default(true),
     toClients: z.boolean().default(true),
   });
@@ -22,3 +23,9 @@ export const hostOptions = (gold: number, soft: number) =>
 export type HostOptions = z.output<ReturnType<typeof hostOptions>>;
 
 export const hostTraining = () => ({ batchSize: 8, clipNorm: 1, optimizer: { name: 'adamw', lr: 3e-4 } });
+
+/** The job's `train` settings, as they apply on the pool. */
+export const onPool = ({ train }: Job, { lr = train.optimizer.lr }: HostOptions): Job['train'] => ({
+  ...train,
+  optimizer: { ...train.optimizer, lr },
+});

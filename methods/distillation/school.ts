@@ -1,3 +1,4 @@
+import { shuffledBatches } from '../../datasets/batches.js';
 import type { TextRecord } from '../../datasets/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import type { LanguageModel } from '../../models/language/model.js';
@@ -11,7 +12,7 @@ import type { Client, Federation, Language, Setup } from '../contract.js';
 import { Aligner } from './alignment.js';
 import type { Allocator, Item, Side, Weighted } from './allocator.js';
 import { type Knowledge, Spelling } from './knowledge.js';
-import type { HostOptions } from './options.js';
+import { type HostOptions, onPool } from './options.js';
 
 /** All that a teacher gives a learner. */
 export interface Teaching<Offer> {
@@ -107,20 +108,19 @@ export class School<Offer, Memory> {
     const own = selective ? await this.spelling(loaded.model).knowledgeOf(loaded) : undefined;
     const lessonsOf = this.#lessons(loaded.model, teachers, own);
 
-    const lr = (loaded.model === this.serverModel && options.serverLr) || job.train.optimizer.lr;
     const trainer = await Trainer.create(loaded, {
-      ...job.train,
-      optimizer: { ...job.train.optimizer, lr },
+      ...onPool(job, options),
       objective,
     });
-    for (const epoch of range(options.epochs))
-      for (const batch of curriculum.batches(random.fork('batches', epoch))) {
-        await trainer.update(lessonsOf(batch, await curriculum.extraLoss?.(batch)));
-        await curriculum.afterBatch?.(batch, epoch);
-      }
+    const { items } = curriculum;
+    const steps = options.epochs * Math.ceil(items.length / options.batchSize);
+    for (const rows of shuffledBatches(items.length, options.batchSize, steps, random.fork('distillation'))) {
+      const batch = rows.map((row) => items[row]);
+      await trainer.update(lessonsOf(batch, await curriculum.extraLoss?.(batch)));
+    }
     return {
-      pupil: { weights: await loaded.weights(), memory: await curriculum.finish?.() },
-      taken: teachers.map((_, i) => curriculum.items.filter(({ peer }) => peer === i).length),
+      pupil: { weights: await loaded.weights(), memory: curriculum.memory },
+      taken: teachers.map((_, i) => items.filter(({ peer }) => peer === i).length),
     };
   }
 

@@ -84,5 +84,5 @@ export default defineMethod({
   mixesModels: true,
   needs: { serverModel: true, pool: true },
   training: hostTraining,
-  create: (setup) => fedCoLlm(setup, wholePool(setup.options.batchSize)),
+  create: (setup) => fedCoLlm(setup, wholePool),
 });

@@ -110,5 +110,5 @@ export default defineMethod({
   mixesModels: true,
   needs: { serverModel: true, pool: true },
   training: hostTraining,
-  create: (setup) => fedMkt(setup, wholePool(setup.options.batchSize)),
+  create: (setup) => fedMkt(setup, wholePool),
 });

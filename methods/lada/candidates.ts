@@ -5,22 +5,27 @@ import { mean, range, total } from '../../shared/records.js';
 import { judge } from '../common/judging.js';
 import { respell, respond } from '../common/texts.js';
 import type { Language, Setup } from '../contract.js';
-import type { Side } from '../distillation/allocator.js';
+import type { Peer, Side } from '../distillation/allocator.js';
 import type { Options } from './options.js';
 import type { Path, Paths } from './paths.js';
 
 const PROJECTED = 32;
-export const CONTEXT_WIDTH = PROJECTED + 5;
+export const CONTEXT_WIDTH = PROJECTED + 7;
 
-/** A sample that a learner could take from a peer. */
-export interface Candidate {
-  readonly sample: number;
-  /** The peer's path and the learner's own, both in the learner's tokens. */
+/** The peer's path and the learner's own, both in the learner's tokens. */
+export interface Pair {
   readonly preferred: Sequence;
   readonly rejected: Sequence;
   /** How much likelier the learner found the first than the second before it trained, in nats. */
   readonly lead: number;
-  /** How much harder the first is for the learner, in nats for each token. */
+}
+
+/** A sample that a learner could take from a peer. */
+export interface Candidate {
+  readonly sample: number;
+  /** Unless the guard has dropped the peer's path. */
+  readonly pair?: Pair;
+  /** How much harder the peer's path is for the learner than its own, in nats for each token. */
   readonly gap: number;
   /** What the filter goes by, standardised over the peer's candidates. */
   readonly context: readonly number[];
@@ -33,17 +38,20 @@ export async function decodePaths({ loaded, random }: Side, pool: readonly TextR
   );
 }
 
+/** The projection's numbers together count as much as one of the others, which they would otherwise drown. */
 function standardised(rows: readonly number[][]): number[][] {
   const centres = range(CONTEXT_WIDTH).map((i) => mean(rows.map((row) => row[i])));
   const spreads = centres.map((centre, i) => Math.sqrt(mean(rows.map((row) => (row[i] - centre) ** 2))) + 1e-6);
-  return rows.map((row) => row.map((value, i) => (value - centres[i]) / spreads[i]));
+  return rows.map((row) =>
+    row.map((value, i) => ((value - centres[i]) / spreads[i]) * (i < PROJECTED ? PROJECTED ** -0.5 : 1)),
+  );
 }
 
 /** Steps 3 and 4, for each peer. `barred` samples are never candidates. */
 export async function candidatesOf(
   { job, options, verifier, pool = [] }: Setup<Options, Language>,
   learner: Side,
-  offers: readonly Paths[],
+  peers: readonly Peer<Paths>[],
   barred: ReadonlySet<number>,
 ): Promise<Candidate[][]> {
   const { loaded, warn } = learner;
@@ -68,28 +76,30 @@ export async function candidatesOf(
   );
 
   const all: Candidate[][] = [];
-  for (const paths of offers) {
+  for (const { offer: paths, losses } of peers) {
     const right = await areRight(paths);
     const usable = paths.flatMap((path, sample) => {
       const { prompt } = own[sample];
-      const answer =
-        path && !barred.has(sample) && (right[sample] || !options.guard) && respell(loaded.model, prompt, path);
-      return answer
-        ? [
-            {
-              sample,
-              preferred: { prompt, answer },
-              agree: path.text === own[sample].text || (right[sample] && ownRight[sample]),
-            },
-          ]
-        : [];
+      const allowed = !barred.has(sample) && (right[sample] || options.guard !== 'sample');
+      const answer = path && allowed && respell(loaded.model, prompt, path);
+      return answer ? [{ sample, preferred: { prompt, answer }, same: path.text === own[sample].text }] : [];
     });
     const scores = await loaded.score(usable.map(({ preferred }) => preferred));
-    const found = usable.map(({ sample, preferred, agree }, i) => {
+    const found = usable.map(({ sample, preferred, same }, i) => {
       const [theirs, ours] = [scores[i].logProbs, own[sample].logProbs];
       const gap = mean(ours) - mean(theirs);
-      const context = [...projected[sample], -mean(theirs), -mean(ours), gap, Number(agree), Math.log(theirs.length)];
-      return { sample, preferred, rejected: own[sample], lead: total(theirs) - total(ours), gap, context };
+      const agree = same || (right[sample] && ownRight[sample]);
+      const ofPaths = [-mean(theirs), -mean(ours), gap, Number(agree), Math.log(theirs.length)];
+      // An answer that the peer does not reach, and finds unlikely, may well be wrong.
+      const ofAnswer = [Number(right[sample]), Math.log1p(losses[sample])];
+      const pair = { preferred, rejected: own[sample], lead: total(theirs) - total(ours) };
+      const trusted = right[sample] || options.guard === 'none';
+      return {
+        sample,
+        pair: trusted ? pair : undefined,
+        gap,
+        context: [...projected[sample], ...ofPaths, ...ofAnswer],
+      };
     });
     const contexts = standardised(found.map(({ context }) => context));
     all.push(found.map((candidate, i) => ({ ...candidate, context: contexts[i] })));

@@ -1,12 +1,10 @@
 import type { LoadedModel } from '../../models/language/loaded.js';
 import { total } from '../../shared/records.js';
 import type { Weighted } from '../distillation/allocator.js';
-import type { Candidate } from './candidates.js';
+import type { Pair } from './candidates.js';
 import type { Options } from './options.js';
 
 export const sigmoid = (x: number) => 1 / (1 + Math.exp(-x));
-
-type Pair = Pick<Candidate, 'preferred' | 'rejected' | 'lead'>;
 
 /** How much each preferred path has gained on the rejected one since the round began, in nats. */
 export async function marginsOf(loaded: LoadedModel, pairs: readonly Pair[]): Promise<number[]> {
@@ -21,7 +19,7 @@ export const contrast = (margin: number, beta: number) => ({
 });
 
 /**
- * Step 6, as weights on the paths' log-probabilities that give the same gradient. Taking the margins first costs a forward
+ * Step 8, as weights on the paths' log-probabilities that give the same gradient. Taking the margins first costs a forward
  * pass, and frees the two paths of a pair from having to fit into one. A sample that has no usable path gets no terms.
  */
 export async function contrastiveTerms(

@@ -46,7 +46,7 @@ const stacked = (contexts: readonly (readonly number[])[]) =>
 export const predict = (compute: Compute, { weights }: Filter, contexts: readonly (readonly number[])[]) =>
   mapRows(compute, weights, { contexts: stacked(contexts) }, (rows, pass) => nets(rows.contexts, pass));
 
-/** Step 8: adds these rewards to the filter's history, and trains both nets on all of it. */
+/** Step 6: adds these rewards to the filter's history, and trains both nets on all of it. */
 export async function trainFilter(
   compute: Compute,
   filter: Filter,

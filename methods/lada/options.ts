@@ -22,14 +22,18 @@ export const options = z.strictObject({
     .default([0.1, 0.5]),
   /** The weight of the exploration net. */
   exploration: strength.default(1),
-  /** Drops a sample on which the peer's path is wrong. */
-  guard: z.boolean().default(true),
+  /** What is dropped where the peer's path is wrong: that path, the whole sample, or nothing. */
+  guard: z.enum(['path', 'sample', 'none']).default('path'),
   /** The weight of the contrast, its sharpness, and the weight of the likelihood of the peer's path. */
   alpha: strength.default(1),
   beta: strength.default(0.1),
   eta: strength.default(0.5),
   /** Samples that are held out, to judge each batch by. */
   probe: z.int().min(1).max(4096).default(16),
+  /** How many batches are tried for each peer in each round, and for how many steps. */
+  trials: z
+    .strictObject({ clusters: z.int().min(2).max(256).default(12), steps: z.int().min(1).max(256).default(4) })
+    .prefault({}),
   /** A path that has this many characters in a row in common with the client's own records is not sent. */
   overlap: z
     .int()

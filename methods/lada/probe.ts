@@ -1,49 +1,45 @@
 import type { TextRecord } from '../../datasets/texts.js';
-import type { LoadedModel } from '../../models/language/loaded.js';
+import { LoadedModel } from '../../models/language/loaded.js';
+import { Trainer } from '../../models/language/trainer.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, range } from '../../shared/records.js';
-import { sequencesOf } from '../common/texts.js';
+import { evenly, likelihood, sequencesOf } from '../common/texts.js';
+import type { Side } from '../distillation/allocator.js';
+import type { Job } from '../job.js';
 import { sigmoid } from './contrast.js';
 
 /** The rows that are held out as a probe: the same in every round, and never more than half. */
 export const probeRows = (seed: number, rows: number, wanted: number) =>
   new Set(new SeededRandom(seed, 'probe').sample(range(rows), Math.min(wanted, rows >> 1)));
 
-/** Of all the changes that a learner's probe has shown. */
-export interface Changes {
-  readonly count: number;
-  readonly squares: number;
-}
+/**
+ * Step 5: tries each batch on a copy of the learner, and rewards it by how the copy then does on the probe. Above 0.5 is better
+ * than the other batches.
+ *
+ * Every trial starts from the same weights, because along the real training a batch's effect is lost in the optimiser's own
+ * drift. The measure is the mean probability of the probe's tokens. Its loss would not do: a model that is too sure of itself
+ * improves that most on samples that merely confuse it.
+ */
+export async function rewardsOf(
+  { loaded, compute }: Pick<Side, 'loaded' | 'compute'>,
+  settings: Job['train'] & { steps: number },
+  probe: readonly TextRecord[],
+  batches: readonly (readonly TextRecord[])[],
+): Promise<number[]> {
+  const { model } = loaded;
+  const spelt = (records: readonly TextRecord[]) => records.flatMap((record) => sequencesOf(model, record).slice(-1));
+  const [weights, sequences] = [await loaded.weights(), spelt(probe)];
+  const copy = await LoadedModel.load(compute, model, weights);
+  const trainer = await Trainer.create(copy, { ...settings, objective: likelihood });
+  const fresh = { ...weights, ...(await trainer.optimizerState()) };
 
-/** Step 7: rewards each batch by what it did to the learner's loss on the probe. */
-export class Probe {
-  #level = 0;
-
-  private constructor(
-    private readonly measure: () => Promise<number>,
-    public changes: Changes,
-  ) {}
-
-  static async open(
-    loaded: LoadedModel,
-    records: readonly TextRecord[],
-    changes: Changes = { count: 0, squares: 0 },
-  ): Promise<Probe> {
-    const sequences = records.flatMap((record) => sequencesOf(loaded.model, record).slice(-1));
-    const probe = new Probe(async () => {
-      const perplexities = (await loaded.score(sequences)).map(({ logProbs }) => Math.exp(-mean(logProbs)));
-      return sequences.length ? Math.log(mean(perplexities)) : 0;
-    }, changes);
-    probe.#level = await probe.measure();
-    return probe;
+  const levels: number[] = [];
+  for (const batch of batches) {
+    await copy.workspace.write(fresh);
+    for (let step = 0; step < settings.steps; step++) await trainer.update(evenly(spelt(batch)));
+    levels.push(mean((await copy.score(sequences)).flatMap(({ logProbs }) => logProbs.map(Math.exp))) || 0);
   }
-
-  /** Above 0.5 exactly when the probe has improved since it was last measured. */
-  async reward(): Promise<number> {
-    const before = this.#level;
-    this.#level = await this.measure();
-    const change = before - this.#level;
-    this.changes = { count: this.changes.count + 1, squares: this.changes.squares + change ** 2 };
-    return sigmoid(change / (Math.sqrt(this.changes.squares / this.changes.count) + 1e-8));
-  }
+  const centre = mean(levels);
+  const spread = Math.sqrt(mean(levels.map((level) => (level - centre) ** 2))) + 1e-8;
+  return levels.map((level) => sigmoid((2 * (level - centre)) / spread));
 }

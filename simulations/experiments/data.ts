@@ -3,10 +3,9 @@ import { readdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { readMaybeGzipped } from '../../datasets/node/load.js';
-import { readTexts } from '../../datasets/texts.js';
 import { writeAll } from '../../shared/node/files.js';
-import { SeededRandom } from '../../shared/random.js';
 import { byName, range } from '../../shared/records.js';
+import { wordDomains, wordProblems } from './word-problems.js';
 
 type Files = Record<string, Uint8Array | string>;
 
@@ -36,20 +35,6 @@ async function uciTables(trainPath: string, testPath: string): Promise<Files> {
   return { 'train.csv': csv(train), 'test.csv': csv(test) };
 }
 
-/**
- * SVAMP and MultiArith, shuffled together and cut once for all seeds. An answer is the bare expression. Two sites get
- * worked answers to warm up on, and the rest serve only as prompts.
- */
-async function wordProblems(source: string): Promise<Files> {
-  const files = [join(source, 'svamp', 'SVAMP.json'), join(source, 'multiarith', 'MultiArith.json')];
-  const records = (await Promise.all(files.map(readMaybeGzipped))).flatMap((file) => readTexts(file).records);
-  const lines = new SeededRandom('word problems')
-    .shuffled(records)
-    .map(({ prompt, answer, reference }) => JSON.stringify({ prompt, answer: answer?.split(' = ')[0], reference }));
-  const cut = (rows?: number) => lines.splice(0, rows ?? lines.length).join('\n');
-  return { 'test.jsonl': cut(320), 'sites/a.jsonl': cut(200), 'sites/b.jsonl': cut(200), 'train.jsonl': cut() };
-}
-
 /** Each takes the folder that holds the published data sets. */
 const datasets: Record<string, (source: string) => Promise<Files>> = {
   // Unpacked once, since every trial reads it.
@@ -66,6 +51,7 @@ const datasets: Record<string, (source: string) => Promise<Files>> = {
     uciTables(join(source, 'optdigits', 'optdigits.tra'), join(source, 'optdigits', 'optdigits.tes')),
   adult: (source) => uciTables(join(source, 'adult', 'adult-train.csv.gz'), join(source, 'adult', 'adult-test.csv.gz')),
   'word-problems': wordProblems,
+  'word-domains': wordDomains,
 };
 
 /** The path of a data set, converted into `cache` on first use. Any other name is taken as a path. */

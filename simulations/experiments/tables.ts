@@ -9,7 +9,9 @@ function meanAndSpread(metric: string, values: number[]): string {
     ? [100, 1]
     : metric.startsWith('bytes')
       ? [1e-6, 2]
-      : [1, 2];
+      : metric.startsWith('divergence')
+        ? [1, 3]
+        : [1, 2];
   const centre = mean(values);
   const spread = Math.sqrt(total(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
   return (values.length > 1 ? [centre, spread] : [centre]).map((value) => (scale * value).toFixed(digits)).join(' ± ');
@@ -23,22 +25,25 @@ function figureOf({ metrics, history }: Result, metric: string): number | undefi
   return values.length ? mean(values) : undefined;
 }
 
-/** Markdown, with a row for each arm, and a column for each metric in each cell. */
+/** Markdown, with a row for each arm. One metric gets a column for each cell, and several get rows for each cell. */
 export function resultsTable({ cells, arms, metrics }: Experiment, results: readonly Result[]): string {
-  const columns = Object.keys(cells).flatMap((cell) => metrics.map((metric) => ({ cell, metric })));
-  const title = ({ cell, metric }: (typeof columns)[number]) =>
-    Object.keys(cells).length === 1 ? metric : metrics.length === 1 ? cell : `${cell}: ${metric}`;
-  const rows = Object.keys(arms).map((arm) => [
-    arm,
-    ...columns.map(({ cell, metric }) =>
-      meanAndSpread(
-        metric,
-        results
-          .filter((each) => each.arm === arm && each.cell === cell)
-          .flatMap((each) => figureOf(each, metric) ?? []),
-      ),
-    ),
-  ]);
-  const header = ['', ...columns.map(title)];
+  const entry = (arm: string, cell: string, metric: string) =>
+    meanAndSpread(
+      metric,
+      results.filter((each) => each.arm === arm && each.cell === cell).flatMap((each) => figureOf(each, metric) ?? []),
+    );
+  const [names, settings] = [Object.keys(arms), Object.keys(cells)];
+  const [header, ...rows] =
+    metrics.length === 1 && settings.length > 1
+      ? [['', ...settings], ...names.map((arm) => [arm, ...settings.map((cell) => entry(arm, cell, metrics[0]))])]
+      : [
+          ['', ...metrics],
+          ...settings.flatMap((cell) =>
+            names.map((arm) => [
+              settings.length > 1 ? `${cell}: ${arm}` : arm,
+              ...metrics.map((metric) => entry(arm, cell, metric)),
+            ]),
+          ),
+        ];
   return [header, header.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
 }

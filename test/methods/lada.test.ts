@@ -7,8 +7,9 @@ import { CONTEXT_WIDTH } from '../../methods/lada/candidates.js';
 import { contrast, contrastiveTerms, marginsOf } from '../../methods/lada/contrast.js';
 import { newFilter, trainFilter } from '../../methods/lada/filter.js';
 import { withoutOverlaps } from '../../methods/lada/paths.js';
-import { Probe } from '../../methods/lada/probe.js';
+import { rewardsOf } from '../../methods/lada/probe.js';
 import { select } from '../../methods/lada/selection.js';
+import { LoadedModel } from '../../models/language/loaded.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { Tokenizer, tokenizerFilesOf } from '../../models/language/tokenizer.js';
 import { Trainer } from '../../models/language/trainer.js';
@@ -61,16 +62,21 @@ describe('the contrast', () => {
     }));
 });
 
-test('a reward is above one half exactly when the probe improved', () =>
-  withLoaded('cpu', model, async (loaded) => {
-    const probe = await Probe.open(loaded, [{ prompt: '?', answer: 'x' }]);
-    const signs = [];
-    for (const weight of [1, -1, 0]) {
-      await step(loaded, [{ prompt: [2], answer: [0, 3], weight }]);
-      signs.push(Math.sign((await probe.reward()) - 0.5));
-    }
-    expect(signs).toEqual([1, -1, 0]);
-  }));
+test('a batch is rewarded for agreeing with the probe, wherever it stands, and the learner is left as it was', async () => {
+  const weights = await model.start(random);
+  const batches = ['xx', 'xy', 'yy', 'xx'].map((answer) => [{ prompt: '?', answer }]);
+  await (await engineOf('cpu')).scope(async (compute) => {
+    const loaded = await LoadedModel.load(compute, model, weights);
+    const [same, near, far, again] = await rewardsOf(
+      { compute, loaded },
+      { steps: 4, optimizer: { name: 'adam', lr: 0.01 } },
+      batches[0],
+      batches,
+    );
+    expect([same > 0.5, same > near, near > far, far < 0.5, again]).toEqual([true, true, true, true, same]);
+    expect(await loaded.weights()).toEqual(weights);
+  });
+});
 
 describe('a filter, given two separable groups of samples', () => {
   const candidates = range(200).map((i) => ({
@@ -79,10 +85,12 @@ describe('a filter, given two separable groups of samples', () => {
   }));
   const keptAfter = async (rewardOf, settings = {}) =>
     (await engineOf('cpu')).scope(async (compute) => {
-      const earned = rewardOf ? candidates.map(({ context }, i) => ({ context, reward: rewardOf(i) })) : [];
+      const earned = candidates.map(({ context }, i) => ({ context, reward: rewardOf(i) }));
       const filter = await trainFilter(compute, newFilter(random), earned, random.fork('training'));
       const chosen = { filter: 'learned', keep: [0.1, 0.9], exploration: 1, poolSize: 200, ...settings };
-      return (await select({ compute, random }, filter, candidates, chosen)).flat().sort((a, b) => a - b);
+      return (await select({ compute, random }, filter, candidates, chosen))
+        .map(({ gap }) => gap)
+        .sort((a, b) => a - b);
     });
   const first = (i) => (i < 80 ? 0.9 : 0.1);
 
@@ -91,10 +99,8 @@ describe('a filter, given two separable groups of samples', () => {
     expect(await keptAfter((i) => 1 - first(i))).toEqual(range(200).slice(80));
   });
 
-  test('keeps within its bounds, and half of each group before any reward', async () => {
+  test('keeps within its bounds', async () => {
     expect([(await keptAfter(() => 0.1)).length, (await keptAfter(() => 0.9)).length]).toEqual([20, 180]);
-    const typical = await keptAfter(undefined, { keep: [0.1, 0.5] });
-    expect([typical.length, typical.filter((i) => i < 80).length]).toEqual([100, expect.closeTo(40, -0.7)]);
   });
 
   test('has controls that keep as many', async () => {
@@ -134,13 +140,13 @@ describe.each(['fedmkt', 'fedcollm'])('on %s', (host) => {
 
   test('with every sample and no extra loss, LaDa is its host bit for bit, and otherwise it is not', async () => {
     const bare = weightsOf(await runOnRiddles(host));
-    const plain = { name: 'lada', host, filter: 'all', guard: false, alpha: 0, eta: 0 };
+    const plain = { name: 'lada', host, filter: 'all', guard: 'none', alpha: 0, eta: 0 };
     expect(weightsOf(await runOnRiddles(plain))).toEqual(bare);
     expect(weightsOf(await runOnRiddles({ ...plain, eta: 0.5 }))).not.toEqual(bare);
   });
 
   test('both sides learn, samples are counted, and a run that is stopped and resumed keeps its filters', async () => {
-    const job = riddleJob({ name: 'lada', host, guard: false, probe: 2 }, 2);
+    const job = riddleJob({ name: 'lada', host, guard: 'none', probe: 2, keep: [0.5, 0.5] }, 2);
     const clients = { a: { data: riddlesOf('x') }, b: { data: riddlesOf('y') } };
     const first = await serve({ ...job, rounds: 1 });
     const early = await finish(first, clients);
@@ -202,7 +208,7 @@ describe('private text', () => {
     const sentWith = async (settings) => {
       const server = await serve({
         rounds: 1,
-        method: { name: 'lada', guard: false, probe: 2, ...settings },
+        method: { name: 'lada', guard: 'none', probe: 2, ...settings },
         model: small,
         server: { model: small },
         public: pool,

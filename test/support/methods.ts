@@ -22,7 +22,7 @@ export const imagesOf = (i) => ({
 /** Few steps of each phase, for the methods whose defaults are many. */
 export const brief = {
   fedpdm: { denoiser: { hidden: 16, steps: 4, batchSize: 8 }, correction: { steps: 3 }, distillation: { steps: 3 } },
-  lada: { guard: false, probe: 2 },
+  lada: { guard: 'none', probe: 2 },
   fedcg: { gan: { hidden: 16, steps: 4, batchSize: 8 }, distillation: { steps: 3 } },
 };
 
