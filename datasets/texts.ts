@@ -56,10 +56,12 @@ function tidyEquation(equation: string): string {
   return bare.startsWith('(') && closesAt === bare.length - 1 ? bare.slice(1, -1) : bare;
 }
 
-function wordProblem(question: string | undefined, equation: unknown, solution: unknown): Content {
-  if (typeof solution !== 'number') throw new Error('its solution must be a number');
+function wordProblem(parts: (string | undefined)[], equation: unknown, given: unknown): Content {
+  const solution = typeof given === 'string' && given.trim() ? Number(given) : given;
+  if (!Number.isFinite(solution)) throw new Error('its solution must be a number');
+  if (parts.includes(undefined)) throw new Error('its text is missing');
   const steps = typeof equation === 'string' ? `${tidyEquation(equation)} = ` : '';
-  return { prompt: `${question?.trim()}\n`, answer: `${steps}${solution}`, reference: String(solution) };
+  return { prompt: `${parts.join(' ').trim()}\n`, answer: `${steps}${solution}`, reference: String(solution) };
 }
 
 function chat(messages: unknown): Content {
@@ -73,9 +75,9 @@ function contentOf(fields: Fields): Content {
   const text = (...names: string[]) => textAt(fields, ...names);
   if ('messages' in fields) return chat(fields.messages);
   if ('Body' in fields && 'Question' in fields)
-    return wordProblem(`${text('Body')} ${text('Question')}`, fields.Equation, fields.Answer);
+    return wordProblem([text('Body'), text('Question')], fields.Equation, fields.Answer);
   if ('sQuestion' in fields)
-    return wordProblem(text('sQuestion'), [fields.lEquations].flat()[0], [fields.lSolutions].flat()[0]);
+    return wordProblem([text('sQuestion')], [fields.lEquations].flat()[0], [fields.lSolutions].flat()[0]);
   if (Array.isArray(fields.prompt))
     return chat([...fields.prompt, ...(Array.isArray(fields.completion) ? fields.completion : [])]);
 
@@ -84,7 +86,11 @@ function contentOf(fields: Fields): Content {
   const prompt = text('prompt') ?? (asked && `${[asked, text('input')].filter(Boolean).join('\n')}\n`);
   if (prompt !== undefined) return { prompt, answer: text('answer', 'completion', 'response', 'output') };
   if (text('text') !== undefined) return { answer: text('text') };
-  const keys = Object.keys(fields).slice(0, 8).join(', ') || 'no fields';
+  const keys =
+    Object.keys(fields)
+      .filter((key) => fields[key] !== null)
+      .slice(0, 8)
+      .join(', ') || 'no fields';
   throw new Error(`a record needs "text", "prompt" and "answer", or "messages", and this one has ${keys}`);
 }
 

@@ -105,3 +105,36 @@ test('an unsupported architecture and a prompt past the context exit with 2, and
     });
   expect(snapshot(join(cwd, 'run'))).toEqual(before);
 });
+
+test('while the server trains its own model, it keeps its clients and lets others join', async () => {
+  const job = {
+    ...riddleJob({ name: 'lada', host: { epochs: 1000, batchSize: 1 } }, 1),
+    server: { model: { ...tinyModel, layers: 8, width: 128 } },
+  };
+  const cwd = scratch({ 'job.yaml': JSON.stringify(job), 'own.jsonl': jsonLines(riddles('x')) });
+  const flags = ['--backend', 'cpu', '--json'];
+  const server = start(['server', 'job.yaml', '--out', 'run', '--listen', '127.0.0.1:0', ...flags], { cwd });
+  const [, address] = await server.sees(/Listening on (\S+)\. /);
+  const client = (name) =>
+    start(['client', address, '--data', 'own.jsonl', '--name', name, '--state', name, ...flags], { cwd });
+  await client('first').sees(/"task":"train","event":"accepted"/);
+  client('second');
+  await server.sees(/second joined; 2 here/);
+  server.signalAll('SIGKILL');
+  expect((await server.exited).events).toEqual([]);
+});
+
+test.each(['lada', 'wdl-opd'])('the %s example runs, and leaves models that predict', async (name) => {
+  const cwd = scratch({
+    'job.yaml': readFileSync(packagePath('examples', `${name}.yaml`), 'utf8')
+      .replace(/steps: \d+/g, 'steps: 1')
+      .replace(/epochs: \d+/g, 'epochs: 1'),
+  });
+  const small = { rounds: 1, 'sampling.maxTokens': 4, ...(name === 'lada' && { 'public.generate.rows': 12 }) };
+  const { done } = await simulated(cwd, 'job.yaml', '--out', 'run', ...sets(small));
+  expect(done.metrics).toHaveProperty(name === 'lada' ? 'serverPassAt1' : 'divergenceMixture');
+  const { events } = await covey(['predict', name === 'lada' ? 'run/server' : 'run', '--prompt', '1=', '--json'], {
+    cwd,
+  });
+  expect(events).toMatchObject([{ event: 'prediction', text: expect.any(String) }]);
+});

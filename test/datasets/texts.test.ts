@@ -62,6 +62,7 @@ describe('records', () => {
     ['{"title":"a"}', 'line 1: a record needs "text", "prompt" and "answer", or "messages", and this one has title'],
     ['{"prompt":{}}', '"prompt" must be text'],
     ['{"messages":[{"role":"user"}]}', '"messages" must be a list'],
+    ['{"Body":null,"Question":"Why?","Answer":1}', 'its text is missing'],
     ['[3]', 'a.jsonl, record 1: a record must be a JSON object'],
     ['\n', 'a.jsonl has no records'],
     [Buffer.from('{"text":"é"}', 'latin1'), 'not text in UTF-8'],

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { grpcTransport } from '../../client/node/grpc-transport.js';
 import { readTexts } from '../../datasets/texts.js';
 import { Aligner } from '../../methods/distillation/alignment.js';
 import { jobSchema } from '../../methods/job.js';
@@ -19,7 +20,7 @@ import { tensorsIn } from '../../shared/tree.js';
 import { engineOf } from '../support/engines.js';
 import { serve } from '../support/federation.js';
 import { scratch } from '../support/files.js';
-import { withLoaded } from '../support/language.js';
+import { fixture, withLoaded } from '../support/language.js';
 import { finish } from '../support/methods.js';
 import { jsonLines, riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
 
@@ -224,4 +225,18 @@ describe('private text', () => {
     expect(sent.flatMap(Object.keys)).toEqual(['knowledge', 'offer', 'loss', 'taken', 'figures']);
     expect(Object.keys(tensorsIn(sent)).map((name) => name.split('/').at(-1))).toEqual(['losses', 'tokens', 'chances']);
   });
+});
+
+test("a client can fetch the tokenizer of the server's model, but not its weights", async () => {
+  const server = await serve({
+    ...riddleJob('fedmkt', 1),
+    server: { model: { name: 'pretrained', from: fixture('gpt2') } },
+  });
+  const transport = grpcTransport(server.address, 'k'.repeat(32));
+  onTestFinished(() => transport.close('the test is over'));
+  const manifest = JSON.parse((await transport.getJob({ protocolVersion: 1 })).manifests['@']);
+  const fetch = ({ digest }) => transport.download({ digest, offset: 0 })[Symbol.asyncIterator]().next();
+  expect((await fetch(manifest.tokenizer)).value.chunk.length).toBeGreaterThan(0);
+  await expect(fetch(manifest.weights)).rejects.toThrow();
+  expect((await finish(server, { a: { data: riddlesOf('x') } })).metrics.toClients).toBe(6);
 });
