@@ -19,6 +19,7 @@ export const MAIL_FILE = packagePath('dist', 'datasets', 'mail.bin.gz');
 const IDX_IMAGES = /images[-._]idx3[-._]ubyte(\.gz)?$/;
 const TABLE = /\.[ct]sv(\.gz)?$/i;
 export const JSON_FILE = /\.(jsonl?|ndjson)(\.gz)?$/i;
+const TRAIN_SPLIT = /(^|[^a-z])train([^a-z]|$)/i;
 const TEST_SPLIT = /(^|[^a-z])(test|t10k)([^a-z]|$)/i;
 
 export async function readMaybeGzipped(name: string): Promise<NamedBytes> {
@@ -47,7 +48,8 @@ export async function findSplits(
   if (!(await statInput(path)).isDirectory()) return { train: path };
   const names = await listFolder(path);
   const candidates = kinds.map((kind) => names.filter((name) => kind.test(name))).find(({ length }) => length) ?? [];
-  const [tests, trains] = [true, false].map((isTest) => candidates.filter((name) => TEST_SPLIT.test(name) === isTest));
+  const [tests, others] = [true, false].map((isTest) => candidates.filter((name) => TEST_SPLIT.test(name) === isTest));
+  const trains = others.length > 1 ? others.filter((name) => TRAIN_SPLIT.test(name)) : others;
   if (trains.length !== 1 || tests.length > 1) {
     throw inputError(
       `${path} must hold one training file and at most one test file, such as ${example}. ` +

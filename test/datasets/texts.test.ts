@@ -1,10 +1,12 @@
 import { describe, expect, test } from 'vitest';
 import { evaluateArithmetic } from '../../datasets/arithmetic.js';
 import { cipherSchema, generateCipher } from '../../datasets/cipher.js';
+import { loadTexts } from '../../datasets/node/load-texts.js';
 import { readTexts } from '../../datasets/texts.js';
 import { builtInVerifiers } from '../../datasets/verifiers.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean } from '../../shared/records.js';
+import { scratch } from '../support/files.js';
 
 const read = (text) => readTexts({ name: 'a.jsonl', bytes: Buffer.from(text) }).records;
 const verify = (name, response, reference) =>
@@ -99,4 +101,12 @@ test("the cipher's written answers are as reliable as asked, letter by letter", 
   const shareRight = (wanted) => mean(letters.filter(({ common }) => common === wanted).map(({ right }) => right));
   expect([shareRight(true), shareRight(false)]).toEqual([expect.closeTo(0.9, 1.5), expect.closeTo(0.2, 1.4)]);
   expect(letters.filter(({ common }) => !common)).toHaveLength(4000);
+});
+
+test('a folder that holds more than its two splits is read by their names', async () => {
+  const folder = scratch({ 'train.jsonl': '{"text":"a"}', 'notes.jsonl': '{}', 'test.jsonl': '{"text":"b"}' });
+  expect(await loadTexts({ path: folder })).toMatchObject({
+    train: { records: [{ answer: 'a' }] },
+    test: { records: [{ answer: 'b' }] },
+  });
 });
