@@ -144,7 +144,7 @@ export function logSumExp(x: Tensor): Tensor {
   return x.sub(largest).exp().sum({ axis: -1, keepDims: true }).log().add(largest);
 }
 
-/** The gradient passes wherever the value does, the bounds included, as in PyTorch. */
+/** The gradient passes wherever the value does, the bounds included, as in PyTorch. None goes to the bounds themselves. */
 export function clamp(x: Tensor, low: Operand, high: Operand): Tensor {
   const held = x.maximum(low).minimum(high).stopGradient();
   return x.where(held.equal(x), held);

@@ -93,7 +93,7 @@ describe('IDX', () => {
     [{ 'train-labels-idx1-ubyte': idxFile([1], [3]) }, 'has 2 images'],
     [{ 'train-labels-idx1-ubyte': 'hello, world' }, 'is not an IDX file'],
     [{ 'train-images-idx3-ubyte.gz': files['train-images-idx3-ubyte.gz'].subarray(0, 20) }, 'is a damaged gzip file'],
-    [{ 'more-images-idx3-ubyte': '' }, 'must hold one training file'],
+    [{ 'train-2-images-idx3-ubyte': '' }, 'must hold one training file'],
   ])('a damaged folder is refused: %#', (change, problem) =>
     expect(loadDataset(scratch({ ...files, ...change }))).rejects.toThrow(problem),
   );

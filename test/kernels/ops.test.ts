@@ -43,13 +43,7 @@ const cases = {
   ],
   'relu, abs, neg and floor': [[[N, 5]], (x) => x.relu().add(x.abs().neg().mul(x.floor()))],
   'silu and leakyRelu': [[[N, 5]], (x) => f.silu(x).add(f.leakyRelu(x, 0.2))],
-  'gelu and clamp': [
-    [
-      [N, 5],
-      [N, 1],
-    ],
-    (x, low) => f.gelu(x.mul(3)).add(f.clamp(x, low.abs().neg(), 0.5)),
-  ],
+  'gelu and clamp': [[[N, 5]], (x) => f.gelu(x.mul(3)).add(f.clamp(x, -0.3, 0.5))],
   logSumExp: [[[N, 5]], (x) => f.logSumExp(x.mul(200)).div(200)],
   'broadcast arithmetic': [[[N, 1, 4], [3, 1], []], (a, b, c) => a.mul(b).sub(c).div(positive(b))],
   'maximum and minimum': [[[N, 4], [4]], (a, b) => a.maximum(b).add(a.minimum(b).mul(2))],

@@ -33,6 +33,9 @@ if (hasWebGpu) {
   };
 }
 
+/** LaDa's history of rewards grows from round to round, and so has no update. */
+const isLearnt = ({ dtype }, name) => dtype === 'float32' && !name.includes('history');
+
 const runners = { classifier: runMethod, language: runOnRiddles };
 const cases = [];
 for (const name of methodNames()) {
@@ -52,7 +55,7 @@ describe.runIf(hasWebGpu).each(cases)('%s on a %s model', (name, kind) => {
       const sent = traffic.findLast(({ down }) => down && Object.keys(tensorsIn(down)).length > 0);
       return {
         metrics,
-        tensors: pickBy(tensorsIn({ model, serverModel, kept, sent }), ({ dtype }) => dtype === 'float32'),
+        tensors: pickBy(tensorsIn({ model, serverModel, kept, sent }), isLearnt),
       };
     };
     const [before, cpu] = [await outcome('cpu', 1), await outcome('cpu', 3)];

@@ -22,7 +22,7 @@ async function hub(send = (response, bytes) => response.end(bytes)) {
   const store = await listen(({ headers: { range, authorization } }, response) => {
     requests.push({ range, authorization });
     const rest = weights.subarray(Number(/\d+/.exec(range) ?? 0));
-    send(response.writeHead(range ? 206 : 200, { 'content-length': rest.length }), rest, requests.length);
+    send(response.writeHead(range ? 206 : 200), rest, requests.length);
   });
   const address = await listen(({ url, headers }, response) => {
     const path = join(fixture('gpt2'), basename(url));
@@ -50,9 +50,7 @@ describe('from the Hub', () => {
   });
 
   test('a download that is cut goes on from where it stopped', async () => {
-    const requests = await hub((response, bytes, turn) =>
-      turn > 1 ? response.end(bytes) : response.write(bytes.subarray(0, 1000), () => response.socket.end()),
-    );
+    const requests = await hub((response, bytes, turn) => response.end(turn > 1 ? bytes : bytes.subarray(0, 1000)));
     await expect(weightsOf('owner/cut')).rejects.toThrow('Repeat the command to go on');
     expect(await weightsOf('owner/cut')).toEqual(await weightsOf(fixture('gpt2')));
     expect(requests[1].range).toBe('bytes=1000-');
