@@ -1,5 +1,5 @@
 title: LaDa on chains of arithmetic. The server has never seen multiplication, which one of three clients owns.
-seeds: [1, 2, 3, 4, 5]
+seeds: [1, 2, 3]
 metrics: [passAt1, passAt1.plus, passAt1.minus, passAt1.times, serverPassAt1, toServer.mean, toClients.mean, bytesUp]
 job:
   rounds: 3

@@ -6,8 +6,10 @@ const [WIDTH, HEIGHT, MARGIN, LEGEND, ACROSS] = [300, 200, 45, 230, 3];
 /** Okabe and Ito's palette, which colour-blind readers can tell apart. Later arms repeat it dashed. */
 const COLOURS = ['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#000000'];
 
+const escaped = (content: string | number) => String(content).replaceAll('&', '&amp;').replaceAll('<', '&lt;');
+
 const text = (x: number, y: number, content: string | number, anchor = 'start') =>
-  `<text x="${x}" y="${y}" text-anchor="${anchor}">${String(content).replaceAll('&', '&amp;').replaceAll('<', '&lt;')}</text>`;
+  `<text x="${x}" y="${y}" text-anchor="${anchor}">${escaped(content)}</text>`;
 
 const line = (points: number[][], style: string) =>
   `<polyline fill="none" ${style} points="${points.map((point) => point.map((value) => value.toFixed(1))).join(' ')}"/>`;
@@ -71,5 +73,12 @@ export function drawCurves(experiment: Experiment, results: readonly Result[]): 
   );
   const height = Math.max(Math.ceil(cells.length / ACROSS) * stepY + MARGIN / 2, MARGIN + 18 * arms.length);
   const opening = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${left + LEGEND} ${height}" font-family="sans-serif" font-size="12">`;
-  return [opening, '<rect width="100%" height="100%" fill="white"/>', ...panels, ...legend, '</svg>\n'].join('\n');
+  return [
+    opening,
+    `<title>${escaped(experiment.title)}</title>`,
+    '<rect width="100%" height="100%" fill="white"/>',
+    ...panels,
+    ...legend,
+    '</svg>\n',
+  ].join('\n');
 }
