@@ -26,7 +26,8 @@ test('the example passes 74% over three seeds, and its model scores the same in 
   expect(Math.abs(inTorch - (await accuracyOf('seed-1', { seed: 1 })))).toBeLessThanOrEqual(2e-4);
 });
 
-test.runIf(hasWebGpu)('WebGPU is within a point of the CPU after two rounds', async () => {
+// This takes minutes on a software driver. In CI, the registry's test holds the two back ends together.
+test.runIf(hasWebGpu && !process.env.CI)('WebGPU is within a point of the CPU after two rounds', async () => {
   const [cpu, gpu] = [
     await accuracyOf('cpu', { rounds: 2 }),
     await accuracyOf('gpu', { rounds: 2 }, '--backend', 'webgpu'),
