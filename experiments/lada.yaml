@@ -46,3 +46,4 @@ arms:
   fedmkt: { method: &host { name: fedmkt, epochs: 4, batchSize: 12, lr: 0.0007 } }
   lada, random filter: { method: { name: lada, host: *host, filter: random } }
   lada: { method: { name: lada, host: *host } }
+  lada, guard on samples: { method: { name: lada, host: *host, guard: sample } }
