@@ -40,7 +40,6 @@ job:
   evaluate.every: 3
 cells:
   noisy pool: { public.generate: { name: chains, noisy: 0.3, hard: 0.2 } }
-  clean pool: {}
 arms:
   alone: { method: { name: fedmkt, toServer: false, toClients: false }, public.generate: chains }
   fedmkt: { method: &host { name: fedmkt, epochs: 4, batchSize: 12, lr: 0.0007 } }
