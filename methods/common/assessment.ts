@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { TextExamples, TextRecord } from '../../datasets/texts.js';
+import type { TextExamples } from '../../datasets/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { type Fields, records, type Values } from '../../shared/fields.js';
 import { SeededRandom } from '../../shared/random.js';
@@ -7,7 +7,7 @@ import { mean, total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { type Ask, type Client, type Federation, type Language, type Setup, task } from '../contract.js';
 import { judge } from './judging.js';
-import { respond, sequencesOf } from './texts.js';
+import { finalTurns, respond } from './texts.js';
 
 const share = z.number().min(0).max(1);
 const assessmentSchema = z
@@ -25,8 +25,8 @@ export async function assess(
   const problems = test.records.filter(({ prompt, reference }) => prompt !== undefined && reference !== undefined);
   if (problems.length === 0) return {};
   if (responses === 'exact') {
-    const right = (record: TextRecord) => sequencesOf(policy.model, { ...record, answer: record.reference }).slice(-1);
-    const scores = (await policy.score(problems.flatMap(right))).map(({ logProbs }) =>
+    const right = problems.map((record) => ({ ...record, answer: record.reference }));
+    const scores = (await policy.score(finalTurns(policy.model, right))).map(({ logProbs }) =>
       logProbs.map((each) => Math.min(0, each)),
     );
     return {

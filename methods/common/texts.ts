@@ -63,6 +63,10 @@ export function sequencesOf(model: LanguageModel, record: TextRecord): Sequence[
   });
 }
 
+/** Each record's own prompt and answer, without a chat's earlier turns. */
+export const finalTurns = (model: LanguageModel, records: readonly TextRecord[]) =>
+  records.flatMap((record) => sequencesOf(model, record).slice(-1));
+
 /** Another model's text in this one's tokens. Nothing if it cannot spell it, or fit it after the prompt. */
 export function respell(
   model: LanguageModel,

@@ -6,7 +6,7 @@ import type { Choices } from '../../models/language/sampling.js';
 import { type Field, refuse, tensors } from '../../shared/fields.js';
 import { isRecord, total } from '../../shared/records.js';
 import { float32, type HostTensor, int32, isTensor } from '../../shared/tensor.js';
-import { sequencesOf } from '../common/texts.js';
+import { finalTurns } from '../common/texts.js';
 
 /**
  * What a model makes of the pool's answers: the negative log-likelihood of each, and its likeliest `tokens` in the place of
@@ -26,7 +26,7 @@ export class Spelling {
     pool: readonly TextRecord[],
     topK: number,
   ) {
-    this.sequences = pool.flatMap((record) => sequencesOf(model, record).slice(-1));
+    this.sequences = finalTurns(model, pool);
     this.choices = Math.min(topK, model.decoder.architecture.vocabulary);
     for (const [i, { answer }] of this.sequences.entries())
       this.#starts.push(this.#starts[i] + answer.length * this.choices);

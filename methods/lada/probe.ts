@@ -3,7 +3,7 @@ import { LoadedModel } from '../../models/language/loaded.js';
 import { Trainer } from '../../models/language/trainer.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, range } from '../../shared/records.js';
-import { evenly, likelihood, sequencesOf } from '../common/texts.js';
+import { evenly, finalTurns, likelihood } from '../common/texts.js';
 import type { Side } from '../distillation/allocator.js';
 import type { Job } from '../job.js';
 import { sigmoid } from './contrast.js';
@@ -27,16 +27,16 @@ export async function rewardsOf(
   batches: readonly (readonly TextRecord[])[],
 ): Promise<number[]> {
   const { model } = loaded;
-  const spelt = (records: readonly TextRecord[]) => records.flatMap((record) => sequencesOf(model, record).slice(-1));
-  const [weights, sequences] = [await loaded.weights(), spelt(probe)];
+  const [weights, sequences] = [await loaded.weights(), finalTurns(model, probe)];
   const copy = await LoadedModel.load(compute, model, weights);
   const trainer = await Trainer.create(copy, { ...settings, objective: likelihood });
   const fresh = { ...weights, ...(await trainer.optimizerState()) };
 
   const levels: number[] = [];
   for (const batch of batches) {
+    const lessons = evenly(finalTurns(model, batch));
     await copy.workspace.write(fresh);
-    for (let step = 0; step < settings.steps; step++) await trainer.update(evenly(spelt(batch)));
+    for (let step = 0; step < settings.steps; step++) await trainer.update(lessons);
     levels.push(mean((await copy.score(sequences)).flatMap(({ logProbs }) => logProbs.map(Math.exp))) || 0);
   }
   const centre = mean(levels);
