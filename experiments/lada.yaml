@@ -1,5 +1,5 @@
 title: LaDa on chains of arithmetic. The server has never seen multiplication, which one of three clients owns.
-seeds: [1, 2, 3]
+seeds: [11, 12, 13, 14, 15]
 metrics: [passAt1, passAt1.plus, passAt1.minus, passAt1.times, serverPassAt1, toServer.mean, toClients.mean, bytesUp]
 job:
   rounds: 3
@@ -39,10 +39,10 @@ job:
   evaluate: { on: own, responses: greedy }
   evaluate.every: 3
 cells:
+  clean pool: {}
   noisy pool: { public.generate: { name: chains, noisy: 0.3, hard: 0.2 } }
 arms:
   alone: { method: { name: fedmkt, toServer: false, toClients: false }, public.generate: chains }
   fedmkt: { method: &host { name: fedmkt, epochs: 4, batchSize: 12, lr: 0.0007 } }
   lada, random filter: { method: { name: lada, host: *host, filter: random } }
   lada: { method: { name: lada, host: *host } }
-  lada, guard on samples: { method: { name: lada, host: *host, guard: sample } }

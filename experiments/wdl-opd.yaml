@@ -33,6 +33,7 @@ cells:
   lr 0.0003: {}
   lr 0.001: { train.optimizer.lr: 0.001 }
   lr 0.003: { train.optimizer.lr: 0.003 }
+  lr 0.01: { train.optimizer.lr: 0.01 }
 arms:
   before: { method: wdl-opd, rounds: 1, train.optimizer.lr: 1e-12 }
   opd: { method: opd }

@@ -49,8 +49,6 @@ export interface Curriculum<Memory> {
 export interface Allocator<Offer = unknown, Memory = unknown> {
   /** Travels from a teacher to a learner, beside the host's knowledge. */
   readonly field: Field<Offer>;
-  /** Those of a client's records that the host may train on. */
-  trainable(own: readonly TextRecord[]): readonly TextRecord[];
   offer(teacher: Side): Promise<Offer>;
   plan(learner: Side, peers: readonly Peer<Offer>[], memory: Memory | undefined): Promise<Curriculum<Memory>>;
 }
@@ -69,7 +67,6 @@ export function fromBestPeer(peers: readonly Peer<unknown>[], chosen: (item: Ite
 /** A host on its own: the whole pool, and nothing added. */
 export const wholePool: Allocator<null, undefined> = {
   field: records(z.null(), { maxBytes: 16 }),
-  trainable: (own) => own,
   offer: async () => null,
   plan: async (_, peers) => ({ items: fromBestPeer(peers) }),
 };

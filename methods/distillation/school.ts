@@ -66,13 +66,7 @@ export class School<Offer, Memory> {
 
   /** A round of the job's `train` settings on a client's own records. */
   trainPrivately({ compute, model, data, random }: Client<unknown, Language>, weights: Tensors) {
-    const records = this.allocator.trainable(data.train.records);
-    return fitTexts(
-      compute,
-      model,
-      { size: records.length, records },
-      { weights, settings: this.setup.job.train, random },
-    );
+    return fitTexts(compute, model, data.train, { weights, settings: this.setup.job.train, random });
   }
 
   async sideOf(

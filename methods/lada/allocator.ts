@@ -9,6 +9,7 @@ import { type Filter, newFilter, trainFilter } from './filter.js';
 import type { Options } from './options.js';
 import { type Paths, pathsField, withoutOverlaps } from './paths.js';
 import { probeRows, rewardsOf } from './probe.js';
+import { rehearsal } from './rehearsal.js';
 import { select } from './selection.js';
 
 /** One for each peer that a learner has ever had. */
@@ -17,16 +18,9 @@ export type Filters = readonly (Filter & { readonly peer: string })[];
 /** LaDa as a plug-in for a host. The numbered steps are those of docs/methods/lada.md. */
 export function ladaAllocator(setup: Setup<Options, Language>): Allocator<Paths, Filters> {
   const { job, options, pool = [] } = setup;
-  const heldOut = ({ length }: readonly unknown[]) =>
-    probeRows(job.seed, length, options.filter === 'all' ? 0 : options.probe);
 
   return {
     field: pathsField(pool.length, job.sampling.maxTokens),
-
-    trainable(own) {
-      const probe = heldOut(own);
-      return own.filter((_, row) => !probe.has(row));
-    },
 
     async offer(teacher) {
       const paths = (await decodePaths(teacher, pool, job.sampling.maxTokens)).map(({ text, finished }) => ({
@@ -42,16 +36,19 @@ export function ladaAllocator(setup: Setup<Options, Language>): Allocator<Paths,
 
     async plan(learner, peers, memory = []) {
       const { loaded, compute, own } = learner;
-      // A client's probe is its own, which ties its choice to its domain. The server's comes out of the pool.
-      const probed = heldOut(own ?? pool);
+      // A client's probe is its own, which ties its choice to its domain. The server's is held out of the pool.
+      const probed = probeRows(job.seed, (own ?? pool).length, options.filter === 'all' ? 0 : options.probe);
       const candidates = await candidatesOf(setup, learner, peers, own ? new Set() : probed);
       const bySample = candidates.map((all) => new Map(all.map((candidate) => [candidate.sample, candidate])));
-      const extraLoss = (batch: readonly Item[]) =>
-        contrastiveTerms(
-          loaded,
-          batch.map(({ peer, sample }) => bySample[peer].get(sample)?.pair),
-          options,
-        );
+      const rehearse = rehearsal(learner, options.rehearsal);
+      const extraLoss = async (batch: readonly Item[]) => {
+        const pairs = batch.map(({ peer, sample }) => bySample[peer].get(sample)?.pair);
+        const rehearsed = rehearse(batch.length);
+        return (await contrastiveTerms(loaded, pairs, options)).map((terms, i) => [
+          ...terms,
+          ...rehearsed.slice(i, i + 1),
+        ]);
+      };
       if (options.filter === 'all') {
         const items = fromBestPeer(
           peers,

@@ -3,14 +3,20 @@ import type { Sequence } from '../../models/language/packing.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, range, total } from '../../shared/records.js';
 import { judge } from '../common/judging.js';
-import { respell, respond } from '../common/texts.js';
+import { finalTurns, respell, respond } from '../common/texts.js';
 import type { Language, Setup } from '../contract.js';
 import type { Peer, Side } from '../distillation/allocator.js';
 import type { Options } from './options.js';
 import type { Path, Paths } from './paths.js';
 
 const PROJECTED = 32;
-export const CONTEXT_WIDTH = PROJECTED + 7;
+/** How much each number of a context counts: those of the projection, of the two paths, and of the pool's answer. */
+const EMPHASIS = [
+  ...range(PROJECTED).map(() => PROJECTED ** -0.5),
+  ...range(5).map(() => 0.5),
+  ...range(5).map(() => 1),
+];
+export const CONTEXT_WIDTH = EMPHASIS.length;
 
 /** The peer's path and the learner's own, both in the learner's tokens. */
 export interface Pair {
@@ -38,13 +44,11 @@ export async function decodePaths({ loaded, random }: Side, pool: readonly TextR
   );
 }
 
-/** The projection's numbers together count as much as one of the others, which they would otherwise drown. */
+/** The projection's many numbers would otherwise drown the rest. */
 function standardised(rows: readonly number[][]): number[][] {
   const centres = range(CONTEXT_WIDTH).map((i) => mean(rows.map((row) => row[i])));
   const spreads = centres.map((centre, i) => Math.sqrt(mean(rows.map((row) => (row[i] - centre) ** 2))) + 1e-6);
-  return rows.map((row) =>
-    row.map((value, i) => ((value - centres[i]) / spreads[i]) * (i < PROJECTED ? PROJECTED ** -0.5 : 1)),
-  );
+  return rows.map((row) => row.map((value, i) => ((value - centres[i]) / spreads[i]) * EMPHASIS[i]));
 }
 
 /** Steps 3 and 4, for each peer. `barred` samples are never candidates. */
@@ -65,6 +69,7 @@ export async function candidatesOf(
     ).map(([reward]) => reward > 0.5);
   const own = await decodePaths(learner, pool, job.sampling.maxTokens);
   const ownRight = await areRight(own);
+  const onAnswers = (await loaded.score(finalTurns(loaded.model, pool))).map(({ logProbs }) => logProbs);
 
   const random = new SeededRandom(job.seed, 'projection');
   const directions = range(PROJECTED).map(() =>
@@ -90,8 +95,13 @@ export async function candidatesOf(
       const gap = mean(ours) - mean(theirs);
       const agree = same || (right[sample] && ownRight[sample]);
       const ofPaths = [-mean(theirs), -mean(ours), gap, Number(agree), Math.log(theirs.length)];
-      // An answer that the peer does not reach, and finds unlikely, may well be wrong.
-      const ofAnswer = [Number(right[sample]), Math.log1p(losses[sample])];
+      // An answer that neither model reaches, and both find unlikely, may well be wrong.
+      const doubts = [losses[sample], -total(onAnswers[sample])].map((loss) => loss / onAnswers[sample].length);
+      const ofAnswer = [
+        Number(right[sample]),
+        Number(ownRight[sample]),
+        ...[...doubts, Math.min(...doubts)].map(Math.log1p),
+      ];
       const pair = { preferred, rejected: own[sample], lead: total(theirs) - total(ours) };
       const trusted = right[sample] || options.guard === 'none';
       return {

@@ -28,7 +28,9 @@ export const options = z.strictObject({
   alpha: strength.default(1),
   beta: strength.default(0.1),
   eta: strength.default(0.5),
-  /** Samples that are held out, to judge each batch by. */
+  /** The weight of a client's own records, as many of which join each batch. */
+  rehearsal: strength.default(1),
+  /** Samples to judge each batch by. */
   probe: z.int().min(1).max(4096).default(16),
   /** How many batches are tried for each peer in each round, and for how many steps. */
   trials: z

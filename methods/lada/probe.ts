@@ -8,7 +8,7 @@ import type { Side } from '../distillation/allocator.js';
 import type { Job } from '../job.js';
 import { sigmoid } from './contrast.js';
 
-/** The rows that are held out as a probe: the same in every round, and never more than half. */
+/** The rows of a probe: the same in every round, and never more than half. */
 export const probeRows = (seed: number, rows: number, wanted: number) =>
   new Set(new SeededRandom(seed, 'probe').sample(range(rows), Math.min(wanted, rows >> 1)));
 
