@@ -10,6 +10,11 @@ export interface CommonFlags {
 export interface JobFlags extends CommonFlags {
   set?: string[];
   out?: string;
+  maxSpoolMib?: number;
+}
+
+export interface AdminFlags {
+  server?: string;
 }
 
 const repeatable = (flags: string, description: string) =>
@@ -22,8 +27,28 @@ export const setFlag = () => repeatable('--set <key=value>', 'override a key of 
 export const pluginFlag = () =>
   repeatable('--plugin <file>', 'load a module that exports a method or verifier of your own');
 
+export const serverFlag = () =>
+  new Option('--server <path>', "the server's folder or its admin.json (default: the one in the working directory)");
+export const spoolFlag = () =>
+  new Option('--max-spool-mib <n>', "the most disk that a round's payloads may take (default: 65536)").argParser(
+    positiveInteger,
+  );
+
+export const spoolBytes = ({ maxSpoolMib }: JobFlags) => maxSpoolMib && maxSpoolMib * 2 ** 20;
+
+/** The protocol's counts are of 32 bits. */
+const MAX_COUNT = 2 ** 32 - 1;
+const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
+
+export function seconds(text: string): number {
+  const [, count, unit] = /^([1-9]\d*)([smhd])$/.exec(text) ?? [];
+  if (!unit) throw new InvalidArgumentError('Write a whole number and s, m, h or d, such as 12h.');
+  return Math.min(MAX_COUNT, Number(count) * UNIT_SECONDS[unit]);
+}
+
 export function positiveInteger(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('It must be a whole number above 0.');
+  if (Number(text) > MAX_COUNT) throw new InvalidArgumentError(`It must be at most ${MAX_COUNT}.`);
   return Number(text);
 }
 

@@ -1,10 +1,20 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { DEFAULT_ADDRESS } from '../shared/address.js';
 import { codeOf, packagePath } from '../shared/node/files.js';
 import { runProgram } from './exit.js';
-import { backendFlag, jsonFlag, nonNegative, pluginFlag, positiveInteger, setFlag } from './flags.js';
+import {
+  backendFlag,
+  jsonFlag,
+  nonNegative,
+  pluginFlag,
+  positiveInteger,
+  seconds,
+  serverFlag,
+  setFlag,
+  spoolFlag,
+} from './flags.js';
 import { Output } from './output.js';
 
 let output = new Output();
@@ -30,6 +40,7 @@ program
   .addOption(backendFlag())
   .option('--workers <n>', 'processes that host the clients (default: one for each core)', positiveInteger)
   .addOption(setFlag())
+  .addOption(spoolFlag())
   .option('--leakage', "after a fedpdm run, measure what the largest client's upload gives away")
   .option('--baseline <method>', 'also run this method on the same job, and show both')
   .addOption(pluginFlag())
@@ -38,10 +49,15 @@ program
 
 program
   .command('server')
-  .description('coordinate a job among clients that join')
-  .argument('<job>', 'a job file')
-  .requiredOption('--out <dir>', 'the run folder; the same command with the same folder resumes')
-  .option('--listen <host:port>', 'a loopback address', DEFAULT_ADDRESS)
+  .description('coordinate a job among sites that join, or with no job, whichever jobs are submitted')
+  .argument('[job]', 'a job file')
+  .requiredOption('--out <dir>', "the server's folder; the same command with the same folder resumes")
+  .option('--listen <host:port>', 'for sites on other machines, 0.0.0.0:PORT', DEFAULT_ADDRESS)
+  .option('--tls-cert <file>', 'your own certificate chain, in PEM (default: one that the server makes)')
+  .option('--tls-key <file>', 'its key')
+  .option('--plaintext', 'no TLS, for a server behind a proxy that provides it')
+  .option('--invite-only', 'on loopback too, take invited sites only')
+  .addOption(spoolFlag())
   .addOption(backendFlag())
   .addOption(setFlag())
   .addOption(pluginFlag())
@@ -49,17 +65,84 @@ program
   .action(lazily(() => import('./commands/server.js')));
 
 program
+  .command('invite')
+  .description('print an invitation for a site to join with')
+  .addOption(serverFlag())
+  .option('--name <name>', 'the name of the one site that it is for')
+  .option('--group <name>', "which of a job's groups its sites belong to")
+  .option('--uses <n>', 'how many sites may enrol with it', positiveInteger, 1)
+  .addOption(
+    new Option('--expires <time>', 'how long it can be used for, such as 30m, 12h or 7d')
+      .argParser(seconds)
+      .default(86_400, '24h'),
+  )
+  .option('--address <host:port>', "where sites reach the server (default: the server's guess)")
+  .option('--no-pin', "have sites trust the certificate by their system's authorities, not by its fingerprint")
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/invite.js')));
+
+program
   .command('client')
-  .description("take part in a server's run with your own data")
-  .argument('<invite>', "the server's loopback address, as HOST:PORT")
+  .description("take part in a server's jobs with your own data")
+  .argument('<invite>', 'an invitation, a file that holds one, or a loopback HOST:PORT')
   .requiredOption('--data <path>', 'a CSV or JSONL file, or a folder of those or of IDX files')
   .option('--name <name>', 'how the server knows this client (default: made from its key)')
   .option('--group <name>', "which of the job's groups this client belongs to")
   .option('--state <dir>', 'where its key, private state and models are kept (default: under ~/.local/state/covey)')
+  .option('--policy <file>', 'which jobs this site takes part in')
+  .option('--once', 'leave after one job, even if the server has more')
   .addOption(backendFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/client.js')));
+
+program
+  .command('explain')
+  .description('say what a job would have a client send, how large it is, and what protects it')
+  .argument('<job>', 'a job file')
+  .option('--data <path>', "a site's data, which sets the model's size (default: the data that the job names)")
+  .option('--policy <file>', 'also say whether this policy allows the job')
+  .addOption(setFlag())
+  .addOption(pluginFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/explain.js')));
+
+program
+  .command('submit')
+  .description('queue a job on a server that was started with none')
+  .argument('<job>', 'a job file')
+  .addOption(serverFlag())
+  .option('--name <name>', 'the same name resumes (default: made from the file and its content)')
+  .option('--wait', 'follow the job, and fail if it does')
+  .addOption(setFlag())
+  .addOption(pluginFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/submit.js')));
+
+program
+  .command('cancel')
+  .description('stop a job, and keep its finished rounds')
+  .argument('[name]', 'by default, the job that is running')
+  .addOption(serverFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/cancel.js')));
+
+program
+  .command('sites')
+  .description("list a server's sites and open invitations")
+  .addOption(serverFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/sites.js')));
+
+program
+  .command('revoke')
+  .description('shut a site out, or close an invitation')
+  .argument('[site]', 'its name')
+  .option('--invitation <id>', 'in place of a site')
+  .option('--with-sites', 'also shut out the sites that enrolled with that invitation')
+  .addOption(serverFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/revoke.js')));
 
 program
   .command('predict')
@@ -76,8 +159,9 @@ program
 
 program
   .command('status')
-  .description('say how a run stands')
-  .argument('<dir>', 'a run folder')
+  .description("say how a run stands, or a server's jobs")
+  .argument('[dir]', "a run folder or a server's")
+  .addOption(serverFlag())
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/status.js')));
 

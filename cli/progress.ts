@@ -65,6 +65,9 @@ export class Progress {
       case 'refused':
         output.note(`Round ${event.round}: refused the "${event.task}" reply of ${event.client}: ${event.reason}`);
         break;
+      case 'declined':
+        output.note(`${event.client ?? 'A client'} declined the job: ${event.reason}.`);
+        break;
       case 'answered':
         this.#done = Math.max(this.#done, event.round - 1 + event.answered / (event.asked + 1));
         this.#origin ??= { ms: performance.now(), done: this.#done };

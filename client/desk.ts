@@ -1,7 +1,8 @@
 import type { Engine } from '../kernels/engine.js';
 import type { Instance } from '../methods/instance.js';
 import type { Assignment, Payload, Settlement } from '../protos/messages.js';
-import { CoveyError, messageOf } from '../shared/errors.js';
+import { CoveyError, isDiskFull, messageOf } from '../shared/errors.js';
+import { printable } from '../shared/printable.js';
 import { Turns } from '../shared/turns.js';
 import type { Participant } from './participant.js';
 import { type Answer, Transfers } from './transfers.js';
@@ -60,14 +61,21 @@ export class Desk {
     for (const { assignment, cancel } of this.#jobs) if (which(assignment)) cancel.abort();
   }
 
-  settle(link: Link, participants: ReadonlyMap<string, Participant>, { round, stateIds }: Settlement): void {
-    this.cancel((assignment) => assignment.round <= round);
+  settle(
+    link: Link,
+    participants: ReadonlyMap<string, Participant>,
+    { round, stateIds, openAssignmentIds: open }: Settlement,
+  ): void {
+    this.cancel(
+      (assignment) =>
+        assignment.round <= round && Object.hasOwn(stateIds, assignment.clientId) && !open.includes(assignment.id),
+    );
     const forget = async () => {
       for (const [id, stateId] of Object.entries(stateIds)) {
         const participant = participants.get(id);
         if (!participant) continue;
         participant.stateId = stateId;
-        await participant.ledger.settle(round, stateId);
+        await participant.ledger.settle(round, stateId, open);
       }
     };
     this.#turns.take(forget).catch(link.drop);
@@ -87,7 +95,7 @@ export class Desk {
     signal: AbortSignal,
   ) {
     const { engine, shareErrors, onEvent } = this.options;
-    const about = { client: participant.id, round: assignment.round, task: assignment.task };
+    const about = { client: participant.id, round: assignment.round, task: printable(assignment.task) };
     const started = performance.now();
     let answer: Answer | undefined = await participant.ledger.answer(assignment.id);
     if (!answer) {
@@ -95,6 +103,8 @@ export class Desk {
       const warn = (message: string) => onEvent?.({ ...about, event: 'warning', message });
       answer = await participant.perform(instance, engine, assignment, request, { signal, warn }).catch((error) => {
         signal.throwIfAborted();
+        // An answer is final, and this one can be given once there is room.
+        if (isDiskFull(error)) throw error;
         onEvent?.({ ...about, event: 'refused', reason: messageOf(error) });
         // A payload error names fields and tensors only.
         const harmless = error instanceof CoveyError && error.code === 'payload';
@@ -107,7 +117,8 @@ export class Desk {
     const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
     if ('failure' in answer) return;
     const seconds = (performance.now() - started) / 1000;
-    if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...about, event: 'refused', reason });
-    else onEvent?.({ ...about, event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late', seconds });
+    if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...about, event: 'refused', reason: printable(reason) });
+    else if (!assignment.stage)
+      onEvent?.({ ...about, event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late', seconds });
   }
 }

@@ -1,50 +1,49 @@
-import { type Description, dataSchema } from '../datasets/schema.js';
-import type { Plugin } from '../methods/contract.js';
+import { dataSchema } from '../datasets/schema.js';
 import { type Instance, instantiate } from '../methods/instance.js';
-import { type Job, trainsLanguage } from '../methods/job.js';
-import { type CheckedJob, checkJob } from '../methods/registry.js';
-import type { End, Welcome } from '../protos/messages.js';
+import type { Job } from '../methods/job.js';
+import type { End, GetJobResponse, Welcome } from '../protos/messages.js';
 import type { Assets, Transfer } from '../shared/assets.js';
 import { CoveyError, inputError, messageOf } from '../shared/errors.js';
+import { printable } from '../shared/printable.js';
 import { onAbort, pause } from '../shared/turns.js';
-import { PROTOCOL_VERSION, RUN_ID } from '../shared/wire.js';
-import { type AssetSource, fetchCheckpoints, fetchPool } from './assets.js';
+import { PROTOCOL_VERSION } from '../shared/wire.js';
 import { Desk, type DeskOptions, type Link, type TaskEvent } from './desk.js';
+import { checkFit, type Known, type OfferOptions, takeUp } from './offer.js';
 import type { Participant } from './participant.js';
-import { Disconnected, type Transport, within } from './transport.js';
+import { Declined } from './policy.js';
+import { Disconnected, type Transport, Untrusted, within } from './transport.js';
 
 export type ClientEvent =
-  TaskEvent | Transfer | { event: 'connected'; job: Job } | { event: 'disconnected'; reason: string };
+  | TaskEvent
+  | Transfer
+  | { event: 'connected'; job: Job }
+  /** Connected to a server that has no job for this client yet. */
+  | { event: 'idle' }
+  | { event: 'disconnected'; reason: string };
 
-export interface HostOptions extends Omit<DeskOptions, 'onEvent'> {
+export type Offer = Pick<GetJobResponse, 'offerId' | 'moreJobs'>;
+
+export interface HostOptions extends Omit<DeskOptions, 'onEvent'>, OfferOptions {
   dial(): Transport;
-  /** Reads the data as the job asks. Called again only if the server's job changes. */
-  prepare(job: Job, runId: string): Promise<{ participants: readonly Participant[]; description?: Description }>;
-  readonly plugins?: readonly Plugin[];
+  /** Is called first on each connection. */
+  signIn?(transport: Transport): Promise<void>;
+  /** An offer that this client is done with. It waits for another. */
+  readonly after?: string;
   /** Needed for a job that starts from a checkpoint. */
   readonly assets?: Assets;
   /** Whether to fetch the shared model at the end. */
   readonly wantsModel?: boolean;
   readonly signal?: AbortSignal;
+  onOffer?(offer: Offer): void;
   onEvent?(event: ClientEvent): void;
 }
 
 export interface HostResult {
+  readonly runId: string;
   readonly instance: Instance;
   readonly participants: ReadonlyMap<string, Participant>;
   /** The shared model's file. */
   readonly model?: Uint8Array;
-}
-
-/** What the host knows of the server's run. It survives reconnecting. */
-interface Known {
-  readonly runId: string;
-  readonly jobJson: string;
-  readonly checked: CheckedJob;
-  /** If it does not wait on the sites' schema. */
-  readonly instance?: Instance;
-  readonly participants: ReadonlyMap<string, Participant>;
-  readonly description?: Description;
 }
 
 const FIRST_CONTACT_MS = 20_000;
@@ -60,19 +59,32 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
   const desk = new Desk(options);
   let known: Known | undefined;
   let failures = 0;
+  let everReached = options.after !== undefined;
+  const reached = (event: ClientEvent) => {
+    [failures, everReached] = [0, true];
+    onEvent?.(event);
+  };
   try {
     for (;;) {
       const transport = options.dial();
       const stopListening = onAbort(signal, () => transport.close('the client was stopped'));
+      let offer: GetJobResponse | undefined;
       try {
-        known = await learnJob(transport, desk, options, known);
+        offer = await awaitOffer(transport, options, () => reached({ event: 'idle' }));
+        options.onOffer?.(offer);
+        if (known?.runId !== offer.runId || known.jobJson !== offer.jobJson)
+          known = await takeUp(offer, options, {
+            ...options,
+            chunks: (digest, offset) => desk.transfers.chunks(transport, digest, offset),
+          });
         const { job } = known.checked;
-        return await attend(transport, desk, known, options, () => {
-          failures = 0;
-          onEvent?.({ event: 'connected', job });
-        });
+        return await attend(transport, desk, known, options, () => reached({ event: 'connected', job }));
       } catch (error) {
         signal?.throwIfAborted();
+        // A stranger at the address of a server that this client knows, such as a captive portal, may well go away.
+        if (error instanceof Untrusted && !everReached)
+          throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
+        if (offer && error instanceof CoveyError && error.code === 'input') await decline(transport, offer, error);
         if (!(error instanceof Disconnected)) throw error;
         if (failures++ === 0) onEvent?.({ event: 'disconnected', reason: error.message });
       } finally {
@@ -87,38 +99,31 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
   }
 }
 
-async function learnJob(transport: Transport, desk: Desk, options: HostOptions, known?: Known): Promise<Known> {
-  const { runId, jobJson, manifests, poolJson } = await within(
-    transport,
-    FIRST_CONTACT_MS,
-    transport.getJob({ protocolVersion: PROTOCOL_VERSION }),
-  );
-  if (known?.runId === runId && known.jobJson === jobJson) return known;
-  if (!RUN_ID.test(runId)) throw new CoveyError('failed', 'The server sent a malformed run id.');
-  const checked = await checkJob(JSON.parse(jobJson), options.plugins).catch((error) => {
-    throw inputError(
-      `This client cannot run the server's job. It may need an upgrade or a --plugin. ${messageOf(error)}`,
+async function awaitOffer(
+  transport: Transport,
+  { signIn, after }: HostOptions,
+  onIdle: () => void,
+): Promise<GetJobResponse> {
+  if (signIn) await within(transport, FIRST_CONTACT_MS, signIn(transport));
+  for (let first = true; ; first = false) {
+    // The first call does not wait, so that the client can say at once how things stand.
+    const offer = await within(
+      transport,
+      FIRST_CONTACT_MS,
+      transport.getJob({ protocolVersion: PROTOCOL_VERSION, after, wait: !first }),
     );
-  });
-  const { participants, description } = await options.prepare(checked.job, runId);
-  const source: AssetSource = {
-    ...options,
-    chunks: (digest, offset) => desk.transfers.chunks(transport, digest, offset),
-  };
-  const groups = participants.map(({ group }) => group);
-  const checkpoints = await fetchCheckpoints(checked.job, manifests, groups, source);
-  const pool = poolJson ? await fetchPool(poolJson, source) : undefined;
-  // Text needs no agreed schema, so a record that does not fit is found before the server counts on this client.
-  const instance = trainsLanguage(checked.job) && instantiate(checked, { kind: 'language' }, { checkpoints, pool });
-  for (const participant of participants) if (instance) participant.dataFor(instance);
-  return {
-    runId,
-    jobJson,
-    checked,
-    instance: instance || undefined,
-    description,
-    participants: new Map(participants.map((each) => [each.id, each])),
-  };
+    if (offer.runId) return offer;
+    if (first) onIdle();
+  }
+}
+
+/** Any other reason might quote data, and stays here. If the server cannot be told, it finds out by the deadline. */
+async function decline(transport: Transport, { runId }: GetJobResponse, error: CoveyError): Promise<void> {
+  const reason =
+    error instanceof Declined
+      ? `its policy does not allow it: ${error.reason}`
+      : 'it cannot run it, and its own output says why';
+  await within(transport, FIRST_CONTACT_MS, transport.decline({ runId, reason })).catch(() => {});
 }
 
 /** Follows one Join stream to the end of the run, or throws when the connection is lost. */
@@ -141,6 +146,7 @@ async function attend(
   };
   const unwelcomed = setTimeout(() => link.drop(new Disconnected('the server did not answer')), FIRST_CONTACT_MS);
   let { instance } = known;
+  let charged: Promise<void> | undefined;
   try {
     for await (const event of transport.join({
       protocolVersion: PROTOCOL_VERSION,
@@ -157,13 +163,27 @@ async function attend(
         keepAlive(transport, welcome, over.signal).catch(link.drop);
         onWelcome();
       }
-      if (event.dataSchema) instance ??= instantiate(checked, dataSchema.parse(JSON.parse(event.dataSchema.json)));
+      if (event.dataSchema)
+        instance ??= await checkFit(
+          instantiate(checked, dataSchema.parse(JSON.parse(event.dataSchema.json))),
+          known,
+          options.policy,
+        );
       const participant = assignment && participants.get(assignment.clientId);
-      if (participant && instance) desk.assign(link, instance, participant, assignment);
+      if (participant && instance) {
+        charged ??= options.policy?.charge(instance, runId);
+        await charged;
+        desk.assign(link, instance, participant, assignment);
+      }
       if (withdrawal) desk.cancel(({ id }) => id === withdrawal.assignmentId);
       if (settlement) desk.settle(link, participants, settlement);
       if (end)
-        return { model: await conclude(transport, desk, end, options), instance: instance as Instance, participants };
+        return {
+          model: await conclude(transport, desk, end, options),
+          instance: instance as Instance,
+          participants,
+          runId,
+        };
     }
     throw new Disconnected('the server ended the session');
   } catch (error) {
@@ -181,7 +201,7 @@ async function keepAlive(transport: Transport, { sessionId, heartbeatMs }: Welco
 }
 
 async function conclude(transport: Transport, desk: Desk, { failure, model }: End, { wantsModel }: HostOptions) {
-  if (failure) throw new CoveyError('failed', `The run failed on the server. ${failure}`);
+  if (failure) throw new CoveyError('failed', `The run failed on the server. ${printable(failure)}`);
   await desk.clear();
   // The server leaves once it has told everyone, so there may be nothing to come back to.
   return wantsModel && model ? desk.transfers.fetch(transport, model).catch(() => undefined) : undefined;

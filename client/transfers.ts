@@ -1,6 +1,7 @@
 import type { Assignment, Payload, SubmitResponse } from '../protos/messages.js';
 import { sha256 } from '../shared/digest.js';
-import { CHUNK_BYTES, INLINE_REPLY_BYTES } from '../shared/wire.js';
+import { CoveyError } from '../shared/errors.js';
+import { CHUNK_BYTES, INLINE_REPLY_BYTES, MAX_PAYLOAD_BYTES } from '../shared/wire.js';
 import { Disconnected, type Transport, within } from './transport.js';
 
 export type Answer = { reply: Uint8Array; keptState: boolean } | { failure: string };
@@ -19,6 +20,11 @@ export class Transfers {
 
   async fetch(transport: Transport, { digest, size, content }: Payload, signal?: AbortSignal): Promise<Uint8Array> {
     if (content.length > 0) return content;
+    if (size > MAX_PAYLOAD_BYTES)
+      throw new CoveyError(
+        'failed',
+        `The server offers a payload of ${size} bytes, and the limit is ${MAX_PAYLOAD_BYTES}.`,
+      );
     const download = this.#downloads.get(digest) ?? { bytes: new Uint8Array(size), received: 0, verified: false };
     this.#downloads.delete(digest);
     this.#downloads.set(digest, download);

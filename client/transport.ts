@@ -3,6 +3,9 @@ import type * as wire from '../protos/messages.js';
 /** The connection failed, or the server asked for a fresh start. Joining again is the remedy. */
 export class Disconnected extends Error {}
 
+/** Something answered that cannot prove to be the server. Nothing was sent to it. */
+export class Untrusted extends Disconnected {}
+
 /** What was asked for is no longer there. */
 export class Gone extends Disconnected {}
 
@@ -11,7 +14,12 @@ export class Gone extends Disconnected {}
  * `CoveyError` if the server has refused this client.
  */
 export interface Transport {
-  getJob(request: wire.GetJobRequest): Promise<wire.GetJobResponse>;
+  challenge(request: wire.ChallengeRequest): Promise<wire.ChallengeResponse>;
+  signIn(request: wire.SignInRequest): Promise<wire.SignInResponse>;
+  /** Has every later call carry this. */
+  authorise(bearer: string): void;
+  getJob(request: wire.Sent<wire.GetJobRequest>): Promise<wire.GetJobResponse>;
+  decline(request: wire.DeclineRequest): Promise<unknown>;
   join(request: wire.JoinRequest): AsyncIterable<wire.JoinResponse>;
   heartbeat(request: wire.HeartbeatRequest): Promise<unknown>;
   download(request: wire.DownloadRequest): AsyncIterable<{ chunk: Uint8Array }>;

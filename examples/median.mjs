@@ -20,6 +20,7 @@ export default defineMethod({
     // The client's half. Only the fields under `reply` can leave it.
     const train = task({
       name: 'train',
+      release: 'each',
       request: { weights: model },
       reply: { weights: model },
       async run({ weights }, client) {

@@ -67,6 +67,14 @@ export interface Question<Request extends Fields = Fields, Response extends Fiel
   readonly name: string;
   readonly request: Request;
   readonly reply: Response;
+  /**
+   * How the server may come by the replies, which decides what can protect them. By default it is `sum` if they can be summed.
+   * - `sum`: only through `sum` or `mean`. Secure aggregation, differential privacy, robust rules and compression all apply.
+   * - `each`: through `collect`.
+   * - `buffer`: through `buffer`. Compression applies.
+   * - `scores`: numbers that only get reported. Secure aggregation allows only their sum, and differential privacy nothing.
+   */
+  readonly release?: 'sum' | 'each' | 'buffer' | 'scores';
 }
 
 /** Something that the server can ask of a client. */
@@ -104,6 +112,18 @@ export interface Collected<F extends Fields> extends AsyncIterable<Reply<F> & { 
   readonly clients: readonly string[];
 }
 
+export interface BufferOptions {
+  /** How many replies to wait for. */
+  readonly size: number;
+  /** An assignment that is older than this many rounds is withdrawn. */
+  readonly maxStaleness: number;
+}
+
+/** `staleness` is the number of rounds since the client was asked. */
+export type Buffered<F extends Fields> = AsyncIterable<
+  Reply<F> & { readonly client: string; readonly staleness: number }
+>;
+
 /** The server's side of one round. Await each question before asking the next. */
 export interface Federation<D extends Domain = Classification> {
   /** Numbered from 1. */
@@ -119,6 +139,8 @@ export interface Federation<D extends Domain = Classification> {
   /** Keyed by seed and round. */
   readonly random: SeededRandom;
   readonly compute: Compute;
+  /** What the job's privacy lets the server learn of a task that releases `scores`. */
+  readonly scores: 'each' | 'sum' | 'none';
   /** The sizes of the round's requests and accepted replies so far. */
   readonly traffic: { readonly bytesDown: number; readonly bytesUp: number };
 
@@ -140,6 +162,15 @@ export interface Federation<D extends Domain = Classification> {
     request: Ask<Q>,
     options?: AskOptions<R>,
   ): Promise<Collected<R>>;
+  /**
+   * Sends the request to clients that are idle, and gives the next replies, whichever round asked for them. Slower clients work on
+   * into later rounds. Those that replied become the cohort.
+   */
+  buffer<Q extends Fields, R extends Fields>(
+    task: Question<Q, R>,
+    request: Values<Q>,
+    options: BufferOptions,
+  ): Promise<Buffered<R>>;
 
   /** The group of a member of the cohort, if the job has groups. */
   groupOf(client: string): string | undefined;

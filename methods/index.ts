@@ -3,7 +3,7 @@ export { batchInputs, batchOf } from '../datasets/batches.js';
 export type { DataSchema, Examples } from '../datasets/schema.js';
 export type { TextExamples, TextRecord } from '../datasets/texts.js';
 export { defineVerifier, type Verifier } from '../datasets/verifiers.js';
-export { type Field, number, records, refuse, tally, tensors } from '../shared/fields.js';
+export { type Field, metric, number, records, refuse, tally, tensors } from '../shared/fields.js';
 export type { SeededRandom } from '../shared/random.js';
 export { float32, type HostTensor, int32, type Role, type Tensors } from '../shared/tensor.js';
 export { add, scale, subtract, zerosLike } from '../shared/weights.js';
@@ -11,6 +11,7 @@ export { clientEvaluation, sharedEvaluation } from './common/evaluation.js';
 export { learnLocally, score } from './common/supervised.js';
 export { type Fit, type Fitted, type Score, trainLocally } from './common/training.js';
 export {
+  type Buffered,
   type Classification,
   type Client,
   type Collected,

@@ -5,6 +5,9 @@ import { buildLanguageModel, type LanguageModel } from '../models/language/model
 import { isLanguage } from '../models/language/options.js';
 import { buildModel } from '../models/zoo.js';
 import { mapValues } from '../shared/records.js';
+import { Budget } from './aggregation/budget.js';
+import { checkProtections, checkRoutes } from './aggregation/checks.js';
+import { Route } from './aggregation/route.js';
 import type { Domain, Method, Setup } from './contract.js';
 import { modelsOf, NAMED, SERVERS } from './job.js';
 import type { CheckedJob } from './registry.js';
@@ -12,6 +15,10 @@ import type { CheckedJob } from './registry.js';
 /** A method, built for one run. */
 export interface Instance extends Setup<unknown, Domain> {
   readonly method: Method<unknown, unknown, Domain>;
+  /** By task. */
+  readonly routes: ReadonlyMap<string, Route>;
+  /** If the job has differential privacy. */
+  readonly budget?: Budget;
 }
 
 /** For the language models that start from one, under the names that `modelsOf` gives. */
@@ -37,7 +44,12 @@ export function instantiate(
     pool: definition.needs?.pool ? pool : undefined,
   };
   const setup = { job, options, schema, groups, model, verifier, ...further };
-  return { ...setup, method: definition.create(setup) };
+  const method = definition.create(setup);
+  const routes = method.tasks.map((task) => new Route(job, task));
+  checkProtections(job);
+  checkRoutes(job, routes);
+  const budget = job.privacy.dp && new Budget(job, job.privacy.dp, routes.filter(({ mechanism }) => mechanism).length);
+  return { ...setup, method, budget, routes: new Map(routes.map((route) => [route.task.name, route])) };
 }
 
 export const modelOf = <D extends Domain>({ groups, model }: Setup<unknown, D>, group?: string): D['model'] =>

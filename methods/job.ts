@@ -5,16 +5,15 @@ import { partitionSchema } from '../datasets/partition.js';
 import { isLanguage, languageSchemas } from '../models/language/options.js';
 import { optimizerSchema } from '../models/optimizers.js';
 import { modelSchema } from '../models/zoo.js';
-import { isRecord, mapValues, total, withPrefix } from '../shared/records.js';
+import { isRecord, mapValues, pickBy, total, withPrefix } from '../shared/records.js';
 import { named, SettingError } from '../shared/settings.js';
 import { CLIENT_ID } from '../shared/wire.js';
+import { aggregationSchema, compressionSchema, fewestFor, privacySchema } from './aggregation/options.js';
 
 const count = z.int().positive();
 const path = z.string().min(1);
 /** YAML reads a column named 2024 as a number. */
 const column = z.preprocess((value) => (typeof value === 'number' ? String(value) : value), z.string().min(1));
-/** Refused by name, so that nobody believes that a setting such as privacy is in force. */
-const unsupported = z.undefined({ error: 'this version of Covey does not support it.' }).optional();
 /** The longest delay that a timer can hold. */
 const MAX_DEADLINE_SECONDS = 2_000_000;
 
@@ -72,6 +71,8 @@ export const jobSchema = z.strictObject({
       perRound: count.optional(),
       quorum: count.optional(),
       deadlineSeconds: z.number().positive().max(MAX_DEADLINE_SECONDS).optional(),
+      /** In a simulation, the first `count` clients multiply the tensors of their replies by `scale`. */
+      faulty: z.strictObject({ count, scale: z.number().min(-1e6).max(1e6).default(-10) }).optional(),
       groups: z
         .array(
           z.strictObject({
@@ -113,7 +114,9 @@ export const jobSchema = z.strictObject({
       model: model.optional(),
     })
     .prefault({}),
-  privacy: unsupported,
+  privacy: privacySchema.prefault({}),
+  aggregation: aggregationSchema,
+  compression: compressionSchema,
   public: source,
 });
 
@@ -147,6 +150,9 @@ export function modelsOf({ model, models = {}, clients, server }: Job): Map<stri
 
 export const trainsLanguage = (job: Job) => [...modelsOf(job).values()].some(isLanguage);
 
+/** Whether a site tells the server its labels and column statistics on joining. */
+export const describesData = (job: Job) => !trainsLanguage(job) && !job.privacy.dp;
+
 export interface CohortRules {
   /** Clients that must be there before round 1. */
   readonly count: number;
@@ -157,13 +163,19 @@ export interface CohortRules {
 
 const DEFAULT_CLIENTS = 10;
 
-export function cohortRules({ clients }: Pick<Job, 'clients'>): CohortRules {
+export function cohortRules({ clients, aggregation }: Pick<Job, 'clients' | 'aggregation'>): CohortRules {
   const grouped = clients.groups && total(clients.groups.map((group) => group.count));
   const count = clients.count ?? grouped ?? DEFAULT_CLIENTS;
   if (grouped && grouped !== count)
     throw new SettingError(['clients', 'count'], `it is ${count}, but the groups add up to ${grouped}.`);
   const perRound = clients.perRound ?? count;
-  const quorum = clients.quorum ?? Math.floor(perRound / 2) + 1;
+  const fewest = fewestFor(aggregation);
+  const quorum = clients.quorum ?? Math.max(Math.floor(perRound / 2) + 1, fewest);
+  if (Math.min(perRound, quorum) < fewest)
+    throw new SettingError(
+      ['aggregation'],
+      `it needs ${fewest} replies, and a round may close with ${Math.min(perRound, quorum)}.`,
+    );
   if (perRound > count)
     throw new SettingError(['clients', 'perRound'], `${perRound} is more than the ${count} clients of this job.`);
   if (quorum > perRound)
@@ -174,11 +186,8 @@ export function cohortRules({ clients }: Pick<Job, 'clients'>): CohortRules {
 export const pretrainingOf = (model: Job['model']) => ('pretrain' in model ? model.pretrain : undefined);
 
 /** A model's options with no word of where its weights came from. */
-export const withoutOrigin = <Options extends object>(model: Options): Options => ({
-  ...model,
-  from: undefined,
-  pretrain: undefined,
-});
+export const withoutOrigin = <Options extends object>(model: Options): Options =>
+  pickBy(model as Record<string, unknown>, (_, key) => key !== 'from' && key !== 'pretrain') as Options;
 
 /** The job as clients see it, and as a run remembers it: nothing in it names a file. */
 export const withoutPaths = (job: Job): Job => ({

@@ -4,8 +4,9 @@ import { isLanguage } from '../models/language/options.js';
 import { isRecord } from '../shared/records.js';
 import { parseSettings, SettingError } from '../shared/settings.js';
 import { suggest } from '../shared/suggest.js';
+import { checkProtections } from './aggregation/checks.js';
 import type { MethodDefinition, Plugin } from './contract.js';
-import { cohortRules, type Job, jobSchema, modelsOf, trainsLanguage } from './job.js';
+import { type Job, jobSchema, modelsOf, trainsLanguage } from './job.js';
 
 /** Each is loaded when a job names it, so an app carries only what it runs. */
 const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
@@ -15,6 +16,7 @@ const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['fedadam', () => import('./fedadam/index.js')],
   ['fedyogi', () => import('./fedyogi/index.js')],
   ['scaffold', () => import('./scaffold/index.js')],
+  ['fedbuff', () => import('./fedbuff/index.js')],
   ['fedper', () => import('./fedper/index.js')],
   ['lg-fedavg', () => import('./lg-fedavg/index.js')],
   ['fedbn', () => import('./fedbn/index.js')],
@@ -141,6 +143,6 @@ export async function checkJob(written: unknown, own: readonly Plugin[] = []): P
   checkDomain(whole, definition);
   const job = withNeeds(whole, definition);
   // A split by column has as many clients as the data says.
-  if (job.data.partition.name !== 'column' || job.clients.count) cohortRules(job);
+  if (job.data.partition.name !== 'column' || job.clients.count) checkProtections(job);
   return { definition, verifier: findVerifier(job.verifier, own), job: { ...job, method: { name, ...options } } };
 }

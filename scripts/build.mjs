@@ -8,7 +8,12 @@ for (const folder of ['dist', 'protos/generated']) rmSync(folder, { recursive: t
 run(process.execPath, [
   'node_modules/@grpc/proto-loader/build/bin/proto-loader-gen-types.js',
   ...['--longs=Number', '--enums=String', '--defaults', '--oneofs', '--importFileExtension=.js'],
-  ...['--grpcLib=@grpc/grpc-js', '--outDir=protos/generated', 'protos/covey/v1/federation.proto'],
+  ...[
+    '--grpcLib=@grpc/grpc-js',
+    '--outDir=protos/generated',
+    'protos/covey/v1/federation.proto',
+    'protos/covey/v1/admin.proto',
+  ],
 ]);
 run(process.execPath, ['node_modules/typescript/bin/tsc']);
 cpSync('protos/covey', 'dist/protos/covey', { recursive: true });

@@ -18,6 +18,8 @@ export type ServerEvent =
   | { event: 'joined' | 'left'; clients: readonly string[]; present: number }
   /** The round cannot open or close yet. `missing` names the clients that are known and awaited. */
   | { event: 'waiting'; round: number; needed: number; missing: readonly string[] }
+  /** An uninvited client may have no name yet. */
+  | { event: 'declined'; client?: string; reason: string }
   | { event: 'answered'; round: number; task: string; answered: number; asked: number }
   | { event: 'refused'; round: number; task: string; client: string; reason: string }
   /** Sent once the round is durable. */

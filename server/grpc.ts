@@ -1,30 +1,35 @@
-import { once } from 'node:events';
-import { type AddressInfo, createServer, type Socket } from 'node:net';
 import * as grpc from '@grpc/grpc-js';
 import { ReflectionService } from '@grpc/reflection';
 import { HealthImplementation } from 'grpc-health-check';
+import type { AdminServiceHandlers } from '../protos/generated/covey/v1/AdminService.js';
 import type { FederationServiceHandlers } from '../protos/generated/covey/v1/FederationService.js';
-import { channelOptions, federationService, packageDefinition, SERVICE_NAME } from '../protos/load.js';
-import { type Address, showAddress } from '../shared/address.js';
-import { inputError, messageOf } from '../shared/errors.js';
-import { codeOf } from '../shared/node/files.js';
-import type { Handlers } from './handlers.js';
+import { adminService, channelOptions, federationService, packageDefinition, SERVICE_NAME } from '../protos/load.js';
+import { CoveyError, isDiskFull } from '../shared/errors.js';
+import type { Credentials, Gate } from './access/gate.js';
+import type { Admin } from './admin.js';
+import { checkProtocol } from './handlers.js';
+import type { Reception } from './reception.js';
 import { Rejection } from './rejection.js';
 
-const keyOf = ({ metadata }: { metadata: grpc.Metadata }) =>
-  /^Bearer (.+)$/.exec(String(metadata.get('authorization')[0]))?.[1];
+/** A client has one call of each kind open at a time. */
+const MAX_CALLS_PER_CONNECTION = 64;
+
+const credentialsOf = (call: { metadata: grpc.Metadata; getPeer(): string }): Credentials => ({
+  bearer: /^Bearer (.+)$/.exec(String(call.metadata.get('authorization')[0]))?.[1],
+  from: call.getPeer().replace(/:\d+$/, ''),
+});
 
 const toStatus = (error: unknown) =>
   error instanceof Rejection
     ? { code: grpc.status[error.code], details: error.message }
-    : { code: grpc.status.INTERNAL, details: 'The server failed.' };
+    : { code: grpc.status.INTERNAL, details: isDiskFull(error) ? "The server's disk is full." : 'The server failed.' };
 
 function unary<Request, Response>(
-  handle: (request: Request, key?: string) => Response | Promise<Response>,
+  handle: (request: Request, credentials: Credentials) => Response | Promise<Response>,
 ): grpc.handleUnaryCall<Request, Response> {
   return async (call, respond) => {
     try {
-      respond(null, await handle(call.request, keyOf(call)));
+      respond(null, await handle(call.request, credentialsOf(call)));
     } catch (error) {
       respond(toStatus(error));
     }
@@ -43,57 +48,67 @@ function streaming<Request, Response>(
   };
 }
 
-const implement = (handlers: Handlers): FederationServiceHandlers => ({
-  GetJob: unary((request) => handlers.getJob(request)),
-  Heartbeat: unary((request) => handlers.heartbeat(request)),
-  Upload: unary((request, key) => handlers.upload(request, key)),
-  Submit: unary((request, key) => handlers.submit(request, key)),
-  Join: streaming((call) => {
-    const leave = handlers.join(call.request, keyOf(call), {
-      send: (event) => void call.write(event as object),
-      close: () => void call.end(),
-    });
-    call.on('close', leave);
-  }),
-  Download: streaming(async (call) => {
-    const chunks = handlers.download(call.request, keyOf(call));
-    call.on('close', () => chunks.destroy());
-    for await (const chunk of chunks) await new Promise((sent) => call.write({ chunk }, sent));
-    call.end();
-  }),
-});
-
-export interface Listener {
-  readonly address: Address;
-  close(): void;
+function federation(gate: Gate, reception: Reception): FederationServiceHandlers {
+  // The caller is known before anything is said of the run.
+  const handlersFor = (credentials: Credentials) => reception.handlersFor(gate.caller(credentials));
+  return {
+    Challenge: unary(({ protocolVersion }, credentials) => {
+      checkProtocol(protocolVersion);
+      return { challenge: gate.challenge(credentials) };
+    }),
+    SignIn: unary((request, credentials) => gate.signIn(request, credentials)),
+    GetJob: unary(async (request, credentials) => {
+      gate.caller(credentials);
+      await reception.nextOffer(request);
+      return reception.offerAfter(request.after, gate.caller(credentials));
+    }),
+    Decline: unary((request, credentials) => handlersFor(credentials).decline(request)),
+    Heartbeat: unary((request, credentials) => handlersFor(credentials).heartbeat(request)),
+    Upload: unary((request, credentials) => handlersFor(credentials).upload(request)),
+    Submit: unary((request, credentials) => handlersFor(credentials).submit(request)),
+    Join: streaming((call) => {
+      const leave = handlersFor(credentialsOf(call)).join(call.request, {
+        send: (event) => void call.write(event as object),
+        close: () => void call.end(),
+      });
+      call.on('close', leave);
+    }),
+    Download: streaming(async (call) => {
+      const chunks = handlersFor(credentialsOf(call)).download(call.request);
+      call.on('close', () => chunks.destroy());
+      for await (const chunk of chunks) await new Promise((sent) => call.write({ chunk }, sent));
+      call.end();
+    }),
+  };
 }
 
-/** Serves the federation, with the standard health and reflection services. */
-export async function listen(handlers: Handlers, { host, port }: Address): Promise<Listener> {
-  const server = new grpc.Server({ ...channelOptions, 'grpc.enable_channelz': 0 });
-  server.addService(federationService, implement(handlers));
+function administration(gate: Gate, admin: Admin): AdminServiceHandlers {
+  const guarded = <Request, Response>(handle: (request: Request) => Promise<Response>) =>
+    unary((request: Request, credentials) => {
+      gate.checkAdmin(credentials);
+      // An admin may know what is wrong with a job.
+      return handle(request).catch((error) => {
+        throw error instanceof CoveyError && error.code === 'input'
+          ? new Rejection('INVALID_ARGUMENT', error.message)
+          : error;
+      });
+    });
+  return {
+    Invite: guarded((request) => admin.invite(request)),
+    Revoke: guarded((request) => admin.revoke(request)),
+    ListSites: guarded(() => admin.listSites()),
+    SubmitJob: guarded((request) => admin.jobs.submit(request)),
+    CancelJob: guarded((request) => admin.jobs.cancel(request)),
+    ListJobs: guarded(() => admin.jobs.list()),
+  };
+}
+
+/** The federation and its administration, with the standard health and reflection services. */
+export function grpcServer(gate: Gate, reception: Reception, admin?: Admin): grpc.Server {
+  const server = new grpc.Server({ ...channelOptions, 'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION });
+  server.addService(federationService, federation(gate, reception));
+  if (admin) server.addService(adminService, administration(gate, admin));
   new HealthImplementation({ '': 'SERVING', [SERVICE_NAME]: 'SERVING' }).addToServer(server);
   new ReflectionService(packageDefinition).addToServer(server);
-
-  // With a socket of our own, a failure to listen is an error to explain rather than a line that gRPC logs.
-  const injector = server.createConnectionInjector(grpc.ServerCredentials.createInsecure());
-  const sockets = new Set<Socket>();
-  const socketServer = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
-    sockets.add(socket.on('close', () => sockets.delete(socket)));
-    injector.injectConnection(socket);
-  });
-  try {
-    await once(socketServer.listen(port, host.replace(/[[\]]/g, '')), 'listening');
-  } catch (error) {
-    const why = codeOf(error) === 'EADDRINUSE' ? 'the port is in use' : messageOf(error);
-    throw inputError(`Cannot listen on ${showAddress({ host, port })}: ${why}. Choose another with --listen.`);
-  }
-  return {
-    address: { host, port: (socketServer.address() as AddressInfo).port },
-    close() {
-      socketServer.close();
-      server.forceShutdown();
-      for (const socket of sockets) socket.destroy();
-    },
-  };
+  return server;
 }

@@ -1,30 +1,23 @@
 import { createReadStream } from 'node:fs';
 import type { Readable } from 'node:stream';
-import { type Description, describe, descriptionSchema, featureMismatch, mismatch } from '../datasets/schema.js';
+import { type Description, descriptionSchema, featureMismatch, mismatch } from '../datasets/schema.js';
 import type * as wire from '../protos/messages.js';
 import { secretHex } from '../shared/digest.js';
-import { digestOf } from '../shared/node/hash.js';
-import { CHUNK_BYTES, CLIENT_ID, PROTOCOL_VERSION } from '../shared/wire.js';
+import { printable } from '../shared/printable.js';
+import { CHUNK_BYTES, CLIENT_ID, NAME_RULE, PROTOCOL_VERSION } from '../shared/wire.js';
+import type { AuditLog } from './access/audit.js';
+import type { Directory } from './access/directory.js';
+import type { Caller } from './access/gate.js';
 import { Rejection } from './rejection.js';
 import type { Session } from './roster.js';
 import type { Run } from './run.js';
 
-const MIN_KEY_LENGTH = 32;
-
-function checkProtocol(version: number): void {
+export function checkProtocol(version: number): void {
   if (version === PROTOCOL_VERSION) return;
   const older = version < PROTOCOL_VERSION ? 'client' : 'server';
   throw new Rejection(
     'FAILED_PRECONDITION',
     `The server speaks protocol ${PROTOCOL_VERSION} and the client ${version}. Upgrade the ${older}.`,
-  );
-}
-
-function digestKey(key: string | undefined): string {
-  if (key && key.length >= MIN_KEY_LENGTH) return digestOf(key);
-  throw new Rejection(
-    'UNAUTHENTICATED',
-    `Send a key of at least ${MIN_KEY_LENGTH} characters as "authorization: Bearer <key>".`,
   );
 }
 
@@ -36,19 +29,25 @@ function parseDescription(json: string): Description {
   }
 }
 
-/** What each call means, whatever carries it. `key` is the caller's bearer key. */
+/** What a run shares with the rest of its server. A simulation has neither. */
+export interface Neighbours {
+  readonly directory?: Directory;
+  readonly audit?: AuditLog;
+}
+
+/** What each of one caller's calls means for a run, whatever carries it. */
 export class Handlers {
   readonly #run: Run;
-  readonly #testDescription: Description | undefined;
 
-  constructor(run: Run) {
+  constructor(
+    run: Run,
+    private readonly caller: Caller,
+    private readonly neighbours: Neighbours,
+  ) {
     this.#run = run;
-    const { test } = run.options;
-    this.#testDescription = test && test.kind !== 'language' && !run.schema ? describe({ train: test }) : undefined;
   }
 
-  getJob({ protocolVersion }: wire.GetJobRequest): wire.GetJobResponse {
-    checkProtocol(protocolVersion);
+  job(): Omit<wire.GetJobResponse, 'offerId' | 'moreJobs'> {
     const {
       record: { id, job },
       checkpoints,
@@ -63,8 +62,17 @@ export class Handlers {
     };
   }
 
+  /** It is no answer to an assignment: the site may yet mend what is wrong, and come back in time. */
+  decline({ runId, reason: said }: wire.DeclineRequest): object {
+    const [{ record, emit }, client, reason] = [this.#run.options, this.caller.site?.name, printable(said)];
+    if (runId !== record.id) return {};
+    this.neighbours.audit?.record('declined', { site: client, run: runId, reason });
+    emit({ event: 'declined', client, reason });
+    return {};
+  }
+
   /** Returns the function to call when the stream has ended. */
-  join(request: wire.JoinRequest, key: string | undefined, stream: Pick<Session, 'send' | 'close'>): () => void {
+  join(request: wire.JoinRequest, stream: Pick<Session, 'send' | 'close'>): () => void {
     const { roster, options } = this.#run;
     const { name, version } = options.checked.definition;
     checkProtocol(request.protocolVersion);
@@ -77,21 +85,13 @@ export class Handlers {
       );
     }
     const clients = [...new Set(request.clientIds)];
-    if (clients.length === 0 || !clients.every((client) => CLIENT_ID.test(client))) {
-      throw new Rejection(
-        'INVALID_ARGUMENT',
-        'A name has 1 to 64 letters, digits, dots, dashes or underscores, and starts with a letter or digit.',
-      );
-    }
-    if (options.population && !clients.every((client) => options.population?.clients.has(client))) {
-      throw new Rejection('PERMISSION_DENIED', 'This server belongs to a simulation, which takes no other clients.');
-    }
+    this.#checkNames(clients);
     const session = {
       ...stream,
       id: secretHex(16),
       clients,
       groups: this.#checkGroups(request, clients),
-      keyDigest: digestKey(key),
+      keyDigest: this.caller.owner,
       description: this.#checkData(request, clients),
     };
     roster.attach(session);
@@ -104,38 +104,51 @@ export class Handlers {
     return {};
   }
 
-  /** Only a client that was sent a payload's digest can name it. */
-  download({ digest, offset }: wire.DownloadRequest, key: string | undefined): Readable {
-    digestKey(key);
+  /** A payload that is another client's looks like one that is not there. */
+  download({ digest, offset }: wire.DownloadRequest): Readable {
     if (!Number.isSafeInteger(offset)) throw new Rejection('INVALID_ARGUMENT', 'The offset is out of range.');
     const asset = this.#run.options.assetPaths.get(digest);
     const chunks = asset
       ? createReadStream(asset, { start: offset, highWaterMark: CHUNK_BYTES })
-      : this.#run.spool.download(digest, offset);
+      : this.#run.isOffered(digest, this.caller.owner) && this.#run.spool.download(digest, offset);
     if (!chunks) throw new Rejection('NOT_FOUND', 'The round that needed this payload is over.');
     return chunks;
   }
 
-  upload(request: wire.UploadRequest, key: string | undefined): wire.UploadResponse {
-    this.#authorise(request.clientId, key);
+  upload(request: wire.UploadRequest): wire.UploadResponse {
+    this.#authorise(request.clientId);
     return this.#run.inbox.upload(request);
   }
 
-  submit(request: wire.SubmitRequest, key: string | undefined): Promise<wire.SubmitResponse> {
-    this.#authorise(request.clientId, key);
+  submit(request: wire.SubmitRequest): Promise<wire.SubmitResponse> {
+    this.#authorise(request.clientId);
     return this.#run.inbox.submit(request);
   }
 
-  #authorise(client: string, key: string | undefined): void {
+  #authorise(client: string): void {
     const owner = this.#run.roster.keyOf(client);
     if (owner === undefined) throw new Rejection('ABORTED', 'Join before answering.');
-    if (owner !== digestKey(key)) throw new Rejection('PERMISSION_DENIED', 'That client belongs to another key.');
+    if (owner !== this.caller.owner) throw new Rejection('PERMISSION_DENIED', 'That client belongs to another key.');
+  }
+
+  /** An enrolled site speaks for itself alone, and nobody else speaks for it. */
+  #checkNames(clients: string[]): void {
+    const [{ site }, { population }] = [this.caller, this.#run.options];
+    if (clients.length === 0 || !clients.every((client) => CLIENT_ID.test(client)))
+      throw new Rejection('INVALID_ARGUMENT', NAME_RULE);
+    if (population && !clients.every((client) => population.clients.has(client)))
+      throw new Rejection('PERMISSION_DENIED', 'This server belongs to a simulation, which takes no other clients.');
+    const other = clients.find((client) => (site ? client !== site.name : this.neighbours.directory?.named(client)));
+    if (other) throw new Rejection('PERMISSION_DENIED', `This key is not enrolled as "${other}".`);
   }
 
   #checkGroups({ groups }: wire.JoinRequest, clients: string[]): Map<string, string> {
     const names = this.#run.options.checked.job.clients.groups?.map(({ name }) => name);
     if (names && !clients.every((client) => names.includes(groups[client])))
       throw new Rejection('INVALID_ARGUMENT', `A client must name one of the job's groups: ${names.join(', ')}.`);
+    const { site } = this.caller;
+    if (names && site?.group && groups[site.name] !== site.group)
+      throw new Rejection('PERMISSION_DENIED', `This site was invited to the group "${site.group}".`);
     return new Map(names && clients.map((client) => [client, groups[client]]));
   }
 
@@ -146,7 +159,8 @@ export class Handlers {
     const own = parseDescription(descriptionJson);
     if (own.rows === 0) throw new Rejection('INVALID_ARGUMENT', 'The data has no rows.');
     const other =
-      this.#testDescription ?? roster.sessions.find((session) => !clients.includes(session.clients[0]))?.description;
+      this.#run.testDescription ??
+      roster.sessions.find((session) => !clients.includes(session.clients[0]))?.description;
     const problem = schema ? mismatch(own, schema) : other && featureMismatch(own, other);
     if (problem) throw new Rejection('INVALID_ARGUMENT', `This client's data does not fit the run: ${problem}.`);
     return own;

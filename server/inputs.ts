@@ -1,5 +1,6 @@
 import { loadTexts } from '../datasets/node/load-texts.js';
-import { type AnyRows, select } from '../datasets/rows.js';
+import { type AnyRows, type Dataset, select } from '../datasets/rows.js';
+import { agree, type DataSchema, describe } from '../datasets/schema.js';
 import type { TextExamples, Texts } from '../datasets/texts.js';
 import { startOf } from '../methods/common/texts.js';
 import { seededWeights } from '../methods/common/training.js';
@@ -63,6 +64,16 @@ async function loadPool(job: Job, test?: AnyRows): Promise<{ pool: Texts; digest
   return { pool: select(train, kept), digest };
 }
 
+/** Under differential privacy sites tell nothing about their data, so labels and scaling must come from the server's own. */
+function publicSchema({ privacy }: Job, own?: Dataset<AnyRows>): DataSchema | undefined {
+  if (!privacy.dp) return undefined;
+  if (own) return agree([describe(own as Dataset)]);
+  throw new SettingError(
+    ['privacy', 'dp'],
+    'sites then withhold their labels and column statistics, so the server needs data to take them from. Set server.data.',
+  );
+}
+
 /** Reads every file that the job names, so that a bad one is found before the run folder is touched. */
 export async function readInputs(
   checked: CheckedJob,
@@ -96,8 +107,9 @@ export async function readInputs(
         model.kind === 'language' ? startOf(job, model) : (given ?? seededWeights(job, model)),
     };
   };
-  const schema = language ? ({ kind: 'language' } as const) : simulation?.schema;
+  const schema = language ? ({ kind: 'language' } as const) : (simulation?.schema ?? publicSchema(job, own));
   const early = schema && build(schema);
+  early?.instance.budget?.open();
 
   const folder = new AssetFolder();
   const pool = definition.needs?.pool && shared ? await folder.add([encodePool(shared.pool.records)]) : undefined;

@@ -7,6 +7,7 @@ export class Rejection extends Error {
       | 'UNAUTHENTICATED'
       | 'PERMISSION_DENIED'
       | 'NOT_FOUND'
+      | 'RESOURCE_EXHAUSTED'
       | 'ABORTED',
     message: string,
   ) {

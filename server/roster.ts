@@ -12,6 +12,7 @@ export interface Session {
   readonly clients: readonly string[];
   /** By client. */
   readonly groups: ReadonlyMap<string, string>;
+  /** Says whose the session is: see `Caller.owner`. */
   readonly keyDigest: string;
   readonly description?: Description;
   send(event: Sent<JoinResponse>): void;
@@ -23,10 +24,13 @@ const MAX_MISSED_HEARTBEATS = 4;
 
 /** Who belongs to the run, and who is here now. A name belongs to a key, never to a connection. */
 export class Roster {
+  /** Clients that will not answer again, with why. */
+  readonly barred = new Map<string, string>();
   readonly #members: Map<string, Member>;
   readonly #unsaved = new Set<string>();
   readonly #sessions = new Map<string, { session: Session; missed: number }>();
   readonly #present = new Map<string, Session>();
+  readonly #byOwner = new Map<string, Set<Session>>();
   readonly #watchers = new Set<() => void>();
   #sorted: string[] | undefined;
 
@@ -63,6 +67,25 @@ export class Roster {
     return this.#present.get(client);
   }
 
+  /** Those that are present. */
+  clientsOf(keyDigest: string): string[] {
+    return [...(this.#byOwner.get(keyDigest) ?? [])].flatMap(({ clients }) => clients);
+  }
+
+  /** Those of the clients that are present, by their sessions. */
+  bySession(clients: Iterable<string>): Map<Session, string[]> {
+    const grouped = new Map<Session, string[]>();
+    for (const client of clients) {
+      const session = this.#present.get(client);
+      if (session && !grouped.get(session)?.push(client)) grouped.set(session, [client]);
+    }
+    return grouped;
+  }
+
+  groupOf(client: string): string | undefined {
+    return this.#present.get(client)?.groups.get(client);
+  }
+
   keyOf(client: string): string | undefined {
     return (this.#members.get(client) ?? this.#present.get(client))?.keyDigest;
   }
@@ -83,14 +106,18 @@ export class Roster {
       const earlier = this.#present.get(client);
       if (earlier) this.detach(earlier);
       this.#present.set(client, session);
+      this.barred.delete(client);
     }
     this.#sessions.set(session.id, { session, missed: 0 });
+    this.#byOwner.set(session.keyDigest, new Set(this.#byOwner.get(session.keyDigest)).add(session));
     this.#changed('joined', session);
   }
 
   detach(session: Session): void {
     if (!this.#sessions.delete(session.id)) return;
     for (const client of session.clients) this.#present.delete(client);
+    const owned = this.#byOwner.get(session.keyDigest);
+    if (owned?.delete(session) && owned.size === 0) this.#byOwner.delete(session.keyDigest);
     session.close();
     this.#changed('left', session);
   }
@@ -143,9 +170,14 @@ export class Roster {
     });
   }
 
+  /** Has `nextChange` resolve now. */
+  wake(): void {
+    for (const wake of this.#watchers) wake();
+  }
+
   #changed(event: 'joined' | 'left', { clients }: Session): void {
     this.#sorted = undefined;
     this.emit({ event, clients, present: this.#present.size });
-    for (const wake of this.#watchers) wake();
+    this.wake();
   }
 }

@@ -20,7 +20,14 @@ export class CoveyError extends Error {
 
 export const inputError = (message: string) => new CoveyError('input', message);
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+export const isDiskFull = (error: unknown) =>
+  ['ENOSPC', 'EDQUOT', 'SQLITE_FULL'].includes((error as { code?: string })?.code ?? '');
+
+export function messageOf(error: unknown): string {
+  if (isDiskFull(error))
+    return 'The disk is full. Free some space and repeat the command: it goes on from the last finished round.';
+  return error instanceof Error ? error.message : String(error);
+}
 
 /** An error as it crosses to another thread or process. */
 export interface PackedError {

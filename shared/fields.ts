@@ -18,6 +18,11 @@ export interface Field<Value> {
   readonly kind: 'tensors' | 'number' | 'text' | 'records';
   /** It is added up as it stands, whatever a reply's weight, and even in a mean. */
   readonly unweighted?: boolean;
+  /** It is only reported, so differential privacy withholds it and spends nothing on it. */
+  readonly metric?: boolean;
+  /** Of a field of tensors: which they are, and whether a sender may leave some out. */
+  readonly specs?: TensorSpecs;
+  readonly partial?: boolean;
   /** An upper bound on its encoded size. */
   readonly maxBytes: number;
   /** Returns the value, or throws a `payload` error that says what is wrong without quoting any data. */
@@ -32,6 +37,8 @@ export type Values<F extends Fields> = {
   readonly [Name in keyof F]: F[Name] extends Field<infer Value> ? Value : never;
 };
 
+export const isSummable = ({ kind, specs }: Field<unknown>) => kind === 'number' || specs !== undefined;
+
 export const refuse = (problem: string) => new CoveyError('payload', problem);
 
 const HEADER_BYTES_PER_TENSOR = 1024;
@@ -40,6 +47,8 @@ const HEADER_BYTES_PER_TENSOR = 1024;
 export function tensors(specs: TensorSpecs, { partial = false } = {}): Field<Tensors> {
   return {
     kind: 'tensors',
+    specs,
+    partial,
     maxBytes: total(Object.values(specs).map(({ shape }) => 4 * countOf(shape) + HEADER_BYTES_PER_TENSOR)),
     check(value, field) {
       if (!isRecord(value)) throw refuse(`"${field}" must hold tensors`);
@@ -70,12 +79,16 @@ export const number = ({ min = -Infinity, max = Infinity } = {}): Field<number> 
   },
 });
 
-/** A count or a sum, such as the number of rollouts. The server gets the total over clients. */
-export const tally = (): Field<number> => ({ ...number({ min: 0 }), unweighted: true });
+/** A number that the method only reports, such as a loss. */
+export const metric = (range?: { min?: number; max?: number }): Field<number> => ({ ...number(range), metric: true });
+
+/** A metric that is a count or a sum, such as the number of rollouts. The server gets the total over clients. */
+export const tally = (): Field<number> => ({ ...metric({ min: 0 }), unweighted: true });
 
 /** The field, or `null`. */
 export const nullable = <Value>(field: Field<Value>): Field<Value | null> => ({
   ...field,
+  specs: undefined,
   check: (value, name) => (value === null ? null : field.check(value, name)),
 });
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { CoveyError } from './errors.js';
+import { fromHalf } from './half.js';
 import { byName, isRecord } from './records.js';
 import {
   arrayTypes,
@@ -151,12 +152,6 @@ const tables = new Map<string, Float32Array>();
 
 /** The value of each 16-bit pattern. A bfloat16 is the top half of a float32. */
 function widened(dtype: string): Float32Array {
-  const fromHalf = (bits: number) => {
-    const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
-    const special = fraction ? Number.NaN : Infinity;
-    const size = exponent === 31 ? special : exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14;
-    return bits >> 15 ? -size : size;
-  };
   const table =
     tables.get(dtype) ??
     (dtype === 'F16'

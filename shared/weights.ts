@@ -7,6 +7,16 @@ export const zipWith = (a: Tensors, b: Tensors, f: (a: number, b: number) => num
 
 export const add = (a: Tensors, b: Tensors): Tensors => zipWith(a, b, (x, y) => x + y);
 
+/** A model after a change. A running variance that noise would take to zero or below keeps its value. */
+export const moved = (weights: Tensors, delta: Tensors): Tensors => ({
+  ...add(weights, delta),
+  ...zipWith(
+    pickBy(weights, (_, name) => name.endsWith('running_var')),
+    delta,
+    (x, y) => (x + y > 0 ? x + y : x),
+  ),
+});
+
 export const subtract = (a: Tensors, b: Tensors): Tensors => zipWith(a, b, (x, y) => x - y);
 
 export const scale = (a: Tensors, factor: number): Tensors => zipWith(a, a, (x) => x * factor);

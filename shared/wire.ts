@@ -5,11 +5,15 @@ import { decodeTree, encodeTree, tensorsIn } from './tree.js';
 /** Raised when old clients can no longer talk to new servers. */
 export const PROTOCOL_VERSION = 1;
 export const CHUNK_BYTES = 2 ** 20;
+/** The longest array that Node 20 can hold. */
+export const MAX_PAYLOAD_BYTES = 2 ** 32 - 1;
 /** A reply up to this size rides in the call that submits it. */
 export const INLINE_REPLY_BYTES = 2 ** 18;
 
 /** These names become file names, so their form is part of the protocol. */
 export const CLIENT_ID = /^[A-Za-z0-9][\w.-]{0,63}$/;
+export const NAME_RULE =
+  'A name has 1 to 64 letters, digits, dots, dashes or underscores, and starts with a letter or digit.';
 export const ASSIGNMENT_ID = /^\d+-[0-9a-f]{32}$/;
 export const RUN_ID = /^[0-9a-f]{32}$/;
 
@@ -32,7 +36,7 @@ function check<F extends Fields>(fields: F, values: unknown): Values<F> {
   return checked as Values<F>;
 }
 
-function checkReply<F extends Fields>(fields: F, reply: unknown): Reply<F> {
+export function checkReply<F extends Fields>(fields: F, reply: unknown): Reply<F> {
   const { values, weight } = isRecord(reply) ? reply : ({} as Record<string, unknown>);
   if (typeof weight !== 'number' || !Number.isFinite(weight) || weight <= 0)
     throw refuse('its weight is not a number above 0');
@@ -50,5 +54,5 @@ export const decodeReply = <F extends Fields>(fields: F, bytes: Uint8Array): Rep
   checkReply(fields, decodeTree(bytes));
 
 const ENVELOPE_BYTES = 4096;
-export const maxReplyBytes = (fields: Fields): number =>
+export const maxBytesOf = (fields: Fields): number =>
   ENVELOPE_BYTES + total(Object.values(fields).map((field) => field.maxBytes));

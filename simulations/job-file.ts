@@ -1,10 +1,12 @@
 import { existsSync } from 'node:fs';
-import { dirname, isAbsolute, join, resolve } from 'node:path';
-import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
-import { inputError, messageOf } from '../shared/errors.js';
+import { basename, dirname, extname, isAbsolute, join, resolve } from 'node:path';
+import type { Job } from '../methods/job.js';
+import { inputError } from '../shared/errors.js';
 import { readInput } from '../shared/node/files.js';
+import { digestOf } from '../shared/node/hash.js';
 import { isRecord, mapValues } from '../shared/records.js';
-import { type KeyPath, SettingError } from '../shared/settings.js';
+import { SettingError } from '../shared/settings.js';
+import { type Keys, parseYaml, withoutNulls } from '../shared/yaml.js';
 import { DEFAULT_JOB } from './default-job.js';
 
 export interface JobFile {
@@ -13,8 +15,6 @@ export interface JobFile {
   /** Adds where the setting was written to an error about it. Other errors pass unchanged. */
   locate(error: unknown): unknown;
 }
-
-type Keys = Record<string, unknown>;
 
 const getIn = (root: unknown, path: readonly string[]) =>
   path.reduce((value, key) => (isRecord(value) ? value[key] : undefined), root);
@@ -29,7 +29,7 @@ export function setIn(root: unknown, [key, ...rest]: readonly string[], value: u
 }
 
 /** Makes the paths in a job relative to the working directory, given the folder of its file. */
-function resolvePaths(job: Keys, folder: string): Keys {
+export function resolvePaths(job: Keys, folder: string): Keys {
   const file = (value: unknown) =>
     typeof value === 'string' && value && !isAbsolute(value) ? join(folder, value) : value;
   const within = (value: unknown, changes: Record<string, (value: unknown) => unknown>) =>
@@ -59,42 +59,13 @@ function resolvePaths(job: Keys, folder: string): Keys {
   }) as Keys;
 }
 
-/** A key with nothing after it, as when its contents are commented out, counts as left out. */
-const withoutNulls = (keys: Keys): Keys =>
-  Object.fromEntries(
-    Object.entries(keys).flatMap(([key, value]) =>
-      value === null ? [] : [[key, isRecord(value) ? withoutNulls(value) : value]],
-    ),
-  );
-
-function parseYaml(
-  text: string,
-  where: (line: number) => string,
-): { value: unknown; lineOf(path: KeyPath): number | undefined } {
-  const lineCounter = new LineCounter();
-  const document: Document = parseDocument(text, { lineCounter, prettyErrors: false });
-  const [error] = document.errors;
-  if (error)
-    throw inputError(`${where(lineCounter.linePos(error.pos[0]).line)}: this is not valid YAML. ${error.message}.`);
-  const lineOf = (path: KeyPath): number | undefined => {
-    if (path.length === 0) return undefined;
-    const parent = document.getIn(path.slice(0, -1), true);
-    const key =
-      isMap(parent) && parent.items.find((pair) => isScalar(pair.key) && String(pair.key.value) === path.at(-1))?.key;
-    return isNode(key) && key.range ? lineCounter.linePos(key.range[0]).line : lineOf(path.slice(0, -1));
-  };
-  try {
-    return {
-      value: JSON.parse(
-        JSON.stringify(document.toJS(), (_, value) =>
-          typeof value === 'number' && !Number.isFinite(value) ? String(value) : value,
-        ),
-      ),
-      lineOf,
-    };
-  } catch (error) {
-    throw inputError(`${where(1)}: this is not valid YAML. ${messageOf(error).split('\n')[0]}.`);
-  }
+/** Each job gets a name of its own, so that editing one starts a new run and repeating one resumes. */
+export function runName(path: string, job: Job): string {
+  const stem = basename(path, extname(path))
+    .replace(/[^\w.-]+/g, '-')
+    .replace(/^[_.-]+/, '')
+    .slice(0, 48);
+  return `${stem || 'job'}-${digestOf(JSON.stringify({ ...job, rounds: 0 })).slice(0, 8)}`;
 }
 
 function parseOverride(text: string) {

@@ -10,12 +10,14 @@ import { cohortRules, type Job, trainsLanguage } from '../methods/job.js';
 import { modelFiles } from '../methods/model-file.js';
 import { checkJob } from '../methods/registry.js';
 import type { ServerEvent } from '../server/events.js';
-import { type Finished, type ServerOptions, startServer } from '../server/start.js';
+import type { Finished } from '../server/sitting.js';
+import { type ServerOptions, startServer } from '../server/start.js';
 import { writeAll } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
 import { byName } from '../shared/records.js';
 import { tensorsIn } from '../shared/tree.js';
 import { onAbort } from '../shared/turns.js';
+import { faultyClients } from './faulty.js';
 import { loadPlugins } from './plugins.js';
 import { loadPopulation } from './population.js';
 import { balance, superviseWorker } from './workers.js';
@@ -31,7 +33,7 @@ export interface Started {
   readonly resumedAfter: number;
 }
 
-export interface SimulateOptions extends Pick<ServerOptions, 'openEngine'> {
+export interface SimulateOptions extends Pick<ServerOptions, 'openEngine' | 'maxSpoolBytes'> {
   /** The job as it would be written in a file. Its paths are relative to the working directory. */
   readonly job: unknown;
   readonly out: string;
@@ -77,10 +79,11 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const audit = options.leakage ? (await import('./leakage/report.js')).prepareAudit(written, population) : undefined;
   const job = { ...written, clients: pooled ? { count: 1 } : { ...written.clients, count: clients.size } };
   const { perRound } = cohortRules(job);
+  faultyClients(job, [...clients.keys()]);
   const schema = trainsLanguage(job) ? ({ kind: 'language' } as const) : schemaOf(whole as Dataset);
 
   const simulation = { clients: new Set(clients.keys()), schema, test: whole.test, dataDigest: digest };
-  const server = await startServer({ ...options, job: { ...checked, job }, listen: '127.0.0.1:0', simulation });
+  const server = await startServer({ ...options, job: { ...checked, job }, simulation });
   const stopListening = onAbort(options.signal, () => void server.close());
   let workers: (() => Promise<void>)[] = [];
   try {
@@ -141,8 +144,8 @@ async function collectClients(
     const folder = join(out, 'clients', id);
     const ledger = new Ledger(folderShelf(folder, runId));
     await ledger.settle(last.round, stateId);
-    if (!stateId) continue;
     const kept = await ledger.state(stateId);
+    if (kept === undefined) continue;
     hash.add(tensorsIn(kept));
     const personal = instance.method.personalModel?.(kept);
     if (!personal) continue;

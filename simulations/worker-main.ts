@@ -8,7 +8,9 @@ import type { AnyRows, Dataset } from '../datasets/rows.js';
 import { Engine } from '../kernels/engine.js';
 import { threadBackend } from '../kernels/node/thread.js';
 import { packError } from '../shared/errors.js';
+import { parseInvitation } from '../shared/invitation.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
+import { faultyClients } from './faulty.js';
 import { loadPlugins } from './plugins.js';
 import { loadPopulation } from './population.js';
 import type { WorkerOrders } from './workers.js';
@@ -24,6 +26,7 @@ try {
     loadPlugins(orders.plugins),
   ]);
   const engine = new Engine(backend);
+  const faulty = faultyClients(orders.job, [...population.clients.keys()]);
   await hostClients({
     engine,
     plugins,
@@ -33,7 +36,7 @@ try {
       if (event.event === 'warning') console.log(`Round ${event.round}, ${event.client}: ${event.message}`);
     },
     shareErrors: true,
-    dial: () => grpcTransport(orders.address, orders.key),
+    dial: () => grpcTransport(parseInvitation(orders.address), orders.key),
     prepare: async (_job, runId) => ({
       participants: orders.clients.map(
         (id) =>
@@ -42,6 +45,7 @@ try {
             population.clients.get(id) as Dataset<AnyRows>,
             folderShelf(join(orders.stateFolder, id), runId),
             population.groups.get(id),
+            faulty.get(id),
           ),
       ),
     }),

@@ -1,20 +1,32 @@
-import type { ClientEvent } from '../../client/host.js';
-import { runSite } from '../../client/node/site.js';
+import { stat } from 'node:fs/promises';
+import { readPolicyFile } from '../../client/node/policy-file.js';
+import { runSite, type SiteEvent, type SiteOptions } from '../../client/node/site.js';
 import { openEngine } from '../../kernels/node/open.js';
+import { parseInvitation } from '../../shared/invitation.js';
+import { readInput } from '../../shared/node/files.js';
 import { loadPlugins } from '../../simulations/plugins.js';
 import type { CommonFlags } from '../flags.js';
 import { counted, duration } from '../format.js';
 import type { Output } from '../output.js';
 import { showBackend, showTransfer } from '../progress.js';
 
-function show(output: Output, event: ClientEvent): void {
-  if (event.event !== 'transfer') output.record(event);
+function show(output: Output, event: SiteEvent, backend: string): void {
+  if (event.event !== 'transfer') output.record(event.event === 'done' ? { ...event, backend } : event);
   switch (event.event) {
     case 'transfer':
       showTransfer(output, event);
       break;
     case 'connected':
       output.say(`Joined a run of ${event.job.method.name}, ${counted(event.job.rounds, 'round')}.`);
+      break;
+    case 'idle':
+      output.note('Connected. Waiting for a job.');
+      break;
+    case 'done':
+      output.say(`The run has finished.${event.modelPath ? ` Model: ${event.modelPath}` : ''}`);
+      break;
+    case 'skipped':
+      output.note(event.reason);
       break;
     case 'disconnected':
       output.note(`No connection: ${event.reason}. Trying again until there is one.`);
@@ -30,28 +42,31 @@ function show(output: Output, event: ClientEvent): void {
   }
 }
 
+/** In a file, an invitation stays out of the shell's history and the list of processes. */
+async function invitationIn(text: string) {
+  const inFile = !text.includes('://') && (await stat(text).catch(() => undefined))?.isDirectory() === false;
+  return parseInvitation(inFile ? new TextDecoder().decode(await readInput(text)) : text);
+}
+
 export async function run(
   output: Output,
-  address: string,
-  flags: CommonFlags & { data: string; name?: string; state?: string; group?: string },
+  invite: string,
+  flags: CommonFlags & Pick<SiteOptions, 'data' | 'name' | 'state' | 'group' | 'once'> & { policy?: string },
 ) {
-  const { data, name, state, group } = flags;
+  const invitation = await invitationIn(invite);
+  const policy = flags.policy === undefined ? undefined : await readPolicyFile(flags.policy);
   const plugins = await loadPlugins(flags.plugin);
   const engine = await openEngine(flags.backend);
   try {
     showBackend(output, engine.info);
-    const result = await runSite({
-      address,
-      data,
-      name,
-      state,
-      group,
+    await runSite({
+      ...flags,
+      invitation,
+      policy,
       plugins,
       engine,
-      onEvent: (event) => show(output, event),
+      onEvent: (event) => show(output, event, engine.info.name),
     });
-    output.record({ event: 'done', ...result, backend: engine.info.name });
-    output.say(`The run has finished.${result.modelPath ? ` Model: ${result.modelPath}` : ''}`);
   } finally {
     await engine.close();
   }

@@ -1,47 +1,97 @@
 import { checkJob } from '../../methods/registry.js';
+import type { ServerEvent } from '../../server/events.js';
+import { startService } from '../../server/service.js';
+import type { Finished, Sitting } from '../../server/sitting.js';
 import { startServer } from '../../server/start.js';
+import { inputError } from '../../shared/errors.js';
 import { readJobFile } from '../../simulations/job-file.js';
 import { loadPlugins } from '../../simulations/plugins.js';
-import type { JobFlags } from '../flags.js';
+import { type JobFlags, spoolBytes } from '../flags.js';
 import { someNames } from '../format.js';
 import type { Output } from '../output.js';
 import { Progress, recordDone, showBackend } from '../progress.js';
 import { closingTables } from '../summary.js';
 
-export async function run(
+interface Flags extends JobFlags {
+  out: string;
+  listen: string;
+  tlsCert?: string;
+  tlsKey?: string;
+  plaintext?: boolean;
+  inviteOnly?: boolean;
+}
+
+function optionsOf(flags: Flags) {
+  const { out, listen, backend, plaintext, inviteOnly, tlsCert: cert, tlsKey: key } = flags;
+  if (!cert !== !key) throw inputError('--tls-cert and --tls-key go together.');
+  return {
+    out,
+    listen,
+    backend,
+    plaintext,
+    inviteOnly,
+    tls: cert && key ? { cert, key } : undefined,
+    maxSpoolBytes: spoolBytes(flags),
+  };
+}
+
+function sayWhere(
   output: Output,
-  path: string,
-  flags: JobFlags & { out: string; listen: string },
-): Promise<void> {
+  { address, open }: { address: string; open: boolean },
+  { out, plaintext }: Flags,
+): void {
+  const how = open
+    ? `Join from this machine with: covey client ${address} --data PATH`
+    : `Invite a site with: covey invite --server ${out}`;
+  output.note(`Listening on ${address}. ${how}`);
+  if (plaintext) output.note('TLS is off: anyone on the path can read and change all traffic, credentials included.');
+}
+
+/** Shows one run after another. */
+class Display {
+  #progress: Progress;
+  #over = false;
+
+  constructor(private readonly output: Output) {
+    this.#progress = new Progress(output);
+  }
+
+  readonly show = (event: ServerEvent) => {
+    if (event.event !== 'joined' && event.event !== 'left') this.#progress.show(event);
+    else if (!this.#over) this.output.note(`${someNames(event.clients)} ${event.event}; ${event.present} here.`);
+  };
+
+  begin(rounds: number, { backend, resumedAfter }: Sitting): void {
+    [this.#progress, this.#over] = [new Progress(this.output), false];
+    showBackend(this.output, backend);
+    this.#progress.begin(rounds, resumedAfter);
+  }
+
+  end(): void {
+    this.#over = true;
+    this.#progress.end();
+  }
+
+  conclude({ instance, last, modelPath, serverModelPath, modelSha256 }: Finished, { backend }: Sitting): void {
+    const { output } = this;
+    recordDone(output, { rounds: last.round, metrics: last.metrics, backend: backend.name, modelSha256 });
+    output.say(closingTables([{ ...last, method: instance.job.method.name }]));
+    if (modelPath) output.say(`Model: ${modelPath}`);
+    if (serverModelPath) output.say(`The server's model: ${serverModelPath}`);
+    if (modelPath || serverModelPath) output.say(`modelSha256 ${modelSha256}`);
+  }
+}
+
+async function serveOne(output: Output, path: string, flags: Flags): Promise<void> {
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');
-  const progress = new Progress(output);
-  let over = false;
+  const display = new Display(output);
   try {
-    const checked = await checkJob(written, await loadPlugins(flags.plugin));
-    const { rounds, method } = checked.job;
-    const server = await startServer({
-      job: checked,
-      out: flags.out,
-      listen: flags.listen,
-      backend: flags.backend,
-      onEvent(event) {
-        if (event.event !== 'joined' && event.event !== 'left') progress.show(event);
-        else if (!over) output.note(`${someNames(event.clients)} ${event.event}; ${event.present} here.`);
-      },
-    });
-    showBackend(output, server.backend);
-    output.note(`Listening on ${server.address}. Join with: covey client ${server.address} --data PATH`);
-    progress.begin(rounds, server.resumedAfter);
+    const job = await checkJob(written, await loadPlugins(flags.plugin));
+    const server = await startServer({ ...optionsOf(flags), job, onEvent: display.show });
+    sayWhere(output, server, flags);
+    display.begin(job.job.rounds, server);
     try {
-      const { last, modelPath, serverModelPath, modelSha256 } = await server.finished.finally(() => {
-        over = true;
-        progress.end();
-      });
-      recordDone(output, { rounds, metrics: last.metrics, backend: server.backend.name, modelSha256 });
-      output.say(closingTables([{ ...last, method: method.name }]));
-      if (modelPath) output.say(`Model: ${modelPath}`);
-      if (serverModelPath) output.say(`The server's model: ${serverModelPath}`);
-      if (modelPath || serverModelPath) output.say(`modelSha256 ${modelSha256}`);
+      display.conclude(await server.finished.finally(() => display.end()), server);
     } finally {
       await server.drain();
     }
@@ -49,3 +99,35 @@ export async function run(
     throw locate(error);
   }
 }
+
+async function serveQueue(output: Output, flags: Flags): Promise<void> {
+  if (flags.set) throw inputError('--set needs a job. Give it to "covey submit".');
+  const display = new Display(output);
+  let sitting: Sitting;
+  const service = await startService({
+    ...optionsOf(flags),
+    plugins: await loadPlugins(flags.plugin),
+    onEvent(event) {
+      if (!('job' in event)) return display.show(event);
+      const reason = 'reason' in event ? event.reason : undefined;
+      display.end();
+      output.record({
+        event: 'job',
+        name: event.job,
+        state: event.event === 'began' ? 'running' : event.event,
+        reason,
+      });
+      output.say(`Job ${event.job} ${event.event}.${event.event === 'failed' ? ` ${reason}` : ''}`);
+      if (event.event === 'finished') display.conclude(event.finished, sitting);
+      if (event.event !== 'began') return;
+      ({ sitting } = event);
+      display.begin(event.rounds, sitting);
+    },
+  });
+  sayWhere(output, service, flags);
+  output.note(`Queue a job with: covey submit JOB --server ${flags.out}`);
+  await service.stopped;
+}
+
+export const run = (output: Output, path: string | undefined, flags: Flags) =>
+  path === undefined ? serveQueue(output, flags) : serveOne(output, path, flags);

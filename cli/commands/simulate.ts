@@ -1,11 +1,10 @@
-import { basename, extname, join } from 'node:path';
+import { basename, join } from 'node:path';
 import { checkJob } from '../../methods/registry.js';
-import { digestOf } from '../../shared/node/hash.js';
 import { total } from '../../shared/records.js';
-import { readJobFile } from '../../simulations/job-file.js';
+import { readJobFile, runName } from '../../simulations/job-file.js';
 import { loadPlugins } from '../../simulations/plugins.js';
 import { type Started, simulate } from '../../simulations/simulate.js';
-import type { JobFlags } from '../flags.js';
+import { type JobFlags, spoolBytes } from '../flags.js';
 import { counted, duration } from '../format.js';
 import type { Output } from '../output.js';
 import { Progress, recordDone, showBackend } from '../progress.js';
@@ -15,6 +14,12 @@ interface Flags extends JobFlags {
   workers?: number;
   baseline?: string;
   leakage?: boolean;
+}
+
+/** The two bounds combine no updates, so there is nothing in them to protect or compress. */
+function asBaseline(written: Record<string, unknown>, method: string) {
+  const { privacy: _privacy, aggregation: _aggregation, compression: _compression, ...plain } = written;
+  return { ...(['local', 'central'].includes(method) ? plain : written), method };
 }
 
 function introduce(output: Output, { job, schema, clients, backend, workers }: Started): void {
@@ -30,10 +35,8 @@ export async function run(output: Output, path: string | undefined, flags: Flags
   try {
     const own = await loadPlugins(flags.plugin);
     const { job } = await checkJob(written, own);
-    const baseline = flags.baseline && (await checkJob({ ...written, method: flags.baseline }, own)).job;
-    // Each job gets a folder of its own, so that editing one starts a new run and repeating one resumes.
-    const fingerprint = digestOf(JSON.stringify({ ...job, rounds: 0 })).slice(0, 8);
-    const out = flags.out ?? join('runs', `${path ? basename(path, extname(path)) : 'spam'}-${fingerprint}`);
+    const baseline = flags.baseline && (await checkJob(asBaseline(written, flags.baseline), own)).job;
+    const out = flags.out ?? join('runs', runName(path ?? 'spam', job));
 
     let sizes: Started['clients'] | undefined;
     const play = async (each: typeof job, folder: string, progress: Progress) => {
@@ -44,6 +47,7 @@ export async function run(output: Output, path: string | undefined, flags: Flags
         backend,
         workers,
         plugins,
+        maxSpoolBytes: spoolBytes(flags),
         leakage: flags.leakage && each === job,
         onEvent(event) {
           if (event.event !== 'started') return progress.show(event);

@@ -1,13 +1,43 @@
-import { readStatus } from '../../server/storage/run-folder.js';
-import { counted, metricsLine } from '../format.js';
+import { existsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { ADMIN_FILE } from '../../server/access/admin-file.js';
+import { callAdmin } from '../../server/admin-client.js';
+import { holdsRun, readStatus } from '../../server/storage/run-folder.js';
+import type { AdminFlags } from '../flags.js';
+import { counted, metricsLine, table } from '../format.js';
 import type { Output } from '../output.js';
 
-export async function run(output: Output, folder: string): Promise<void> {
-  const { state, failure, method, rounds, history } = await readStatus(folder);
+async function showRun(output: Output, folder: string): Promise<void> {
+  const { state, failure, endedEarly, method, rounds, history } = await readStatus(folder);
   const metrics = history.at(-1)?.metrics ?? {};
-  output.record({ event: 'status', state, failure, method, round: history.length, rounds, metrics });
+  output.record({ event: 'status', state, failure, endedEarly, method, round: history.length, rounds, metrics });
   output.say(`${state}: ${method}, ${history.length} of ${counted(rounds, 'round')} done`);
   if (history.length) output.say(metricsLine(metrics));
-  if (failure) output.say(failure);
+  const why = failure ?? endedEarly;
+  if (why) output.say(why);
   if (state === 'interrupted') output.say('Repeat its command to go on.');
+}
+
+async function showJobs(output: Output, server: string | undefined): Promise<void> {
+  const { jobs } = await callAdmin(server, 'ListJobs', {});
+  for (const job of jobs) output.record({ event: 'status', ...job });
+  const rows = jobs.map(({ name, state, method, round, rounds, metrics, note }) => [
+    name,
+    state,
+    method,
+    `${round}/${rounds}`,
+    note || metricsLine(metrics),
+  ]);
+  output.say(
+    jobs.length ? table([['job', 'state', 'method', 'rounds', ''], ...rows], 'left') : 'No job has been submitted.',
+  );
+}
+
+/** A run folder is read as it lies, so that works with no server. */
+export function run(output: Output, folder: string | undefined, { server }: AdminFlags): Promise<void> {
+  const isServer = (path: string) =>
+    existsSync(join(path, ADMIN_FILE)) || statSync(path, { throwIfNoEntry: false })?.isFile();
+  return folder !== undefined && (holdsRun(folder) || !isServer(folder))
+    ? showRun(output, folder)
+    : showJobs(output, folder ?? server);
 }

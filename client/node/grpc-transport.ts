@@ -1,7 +1,11 @@
 import * as grpc from '@grpc/grpc-js';
-import { channelOptions, federationService } from '../../protos/load.js';
+import { channelOptions, federationService, MAX_MESSAGE_BYTES } from '../../protos/load.js';
+import { showAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
-import { Disconnected, Gone, type Transport } from '../transport.js';
+import type { Endpoint } from '../../shared/invitation.js';
+import { openChannel } from '../../shared/node/tls.js';
+import { printable } from '../../shared/printable.js';
+import { Disconnected, Gone, type Transport, Untrusted } from '../transport.js';
 
 const {
   INVALID_ARGUMENT,
@@ -10,6 +14,7 @@ const {
   PERMISSION_DENIED,
   UNIMPLEMENTED,
   NOT_FOUND,
+  RESOURCE_EXHAUSTED,
   UNAVAILABLE,
 } = grpc.status;
 
@@ -22,23 +27,27 @@ type Rpc<Request, Response> = Pick<
 const IDLE_MS = 10_000;
 
 /** Two connections, so that a heartbeat never queues behind a slow transfer. */
-export function grpcTransport(address: string, key: string): Transport {
-  const options = {
-    ...channelOptions,
-    'grpc.use_local_subchannel_pool': 1,
-    'grpc.client_idle_timeout_ms': IDLE_MS,
-    'grpc.enable_http_proxy': 0,
-    'grpc.enable_retries': 0,
-    'grpc.enable_channelz': 0,
-  };
-  const [control, bulk] = [0, 1].map(() => new grpc.Client(address, grpc.credentials.createInsecure(), options));
+export function grpcTransport(endpoint: Endpoint, key?: string): Transport {
+  const address = showAddress(endpoint.address);
+  let distrust: string | undefined;
+  const [control, bulk] = [0, 1].map(() =>
+    openChannel(endpoint, { ...channelOptions, 'grpc.client_idle_timeout_ms': IDLE_MS }, (why) => {
+      distrust = why;
+    }),
+  );
   const metadata = new grpc.Metadata();
-  metadata.set('authorization', `Bearer ${key}`);
+  const authorise = (bearer: string) => metadata.set('authorization', `Bearer ${bearer}`);
+  if (key) authorise(key);
   const calls = new Set<{ cancel(): void }>();
   let closed: Disconnected | undefined;
 
-  const translate = ({ code, details }: grpc.ServiceError): Error => {
+  const translate = ({ code, details: said }: grpc.ServiceError): Error => {
+    const details = printable(said ?? '');
     if (closed) return closed;
+    if (distrust) return new Untrusted(distrust);
+    // Only a limit on calls passes with time.
+    if (code === RESOURCE_EXHAUSTED && details.includes('larger than max'))
+      return inputError(`A message is over the limit of ${MAX_MESSAGE_BYTES} bytes. ${details}.`);
     if ([INVALID_ARGUMENT, FAILED_PRECONDITION, UNAUTHENTICATED, PERMISSION_DENIED].includes(code))
       return inputError(details);
     if (code === UNIMPLEMENTED) return inputError(`${address} is not a Covey server.`);
@@ -86,7 +95,11 @@ export function grpcTransport(address: string, key: string): Transport {
     };
 
   return {
+    challenge: unary(control, federationService.Challenge),
+    signIn: unary(control, federationService.SignIn),
+    authorise,
     getJob: unary(control, federationService.GetJob),
+    decline: unary(control, federationService.Decline),
     join: streaming(control, federationService.Join),
     heartbeat: unary(control, federationService.Heartbeat),
     download: streaming(bulk, federationService.Download),

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { number, tensors } from '../../shared/fields.js';
+import { metric, tensors } from '../../shared/fields.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { sharedEvaluation } from '../common/evaluation.js';
 import { checkSupervised, learnLocally } from '../common/supervised.js';
@@ -21,7 +21,7 @@ export default defineMethod({
     const train = task({
       name: 'train',
       request: { weights: model },
-      reply: { weights: model, loss: number() },
+      reply: { weights: model, loss: metric() },
       async run(sent, client: Client<Tensors, Domain>) {
         const { weights, optimizerState, loss } = await learnLocally(setup, client, {
           ...sent,

@@ -1,18 +1,13 @@
-import { z } from 'zod';
 import type { TextExamples } from '../../datasets/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
-import { type Fields, records, type Values } from '../../shared/fields.js';
+import { type Fields, metric, tally, type Values } from '../../shared/fields.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { type Ask, type Client, type Federation, type Language, type Setup, task } from '../contract.js';
 import { judge } from './judging.js';
+import { gatherScores } from './scores.js';
 import { finalTurns, respond } from './texts.js';
-
-const share = z.number().min(0).max(1);
-const assessmentSchema = z
-  .strictObject({ passAt1: share, tokenProbability: share, examples: z.int().min(0) })
-  .partial();
 
 /** The chance that one response to a held-out prompt is right. Nothing, if no record has both a prompt and a reference. */
 export async function assess(
@@ -20,7 +15,7 @@ export async function assess(
   policy: LoadedModel,
   test: TextExamples,
   warn: (message: string) => void,
-): Promise<Omit<z.output<typeof assessmentSchema>, 'examples'>> {
+): Promise<{ passAt1?: number; tokenProbability?: number }> {
   const { responses, samples } = job.evaluate;
   const problems = test.records.filter(({ prompt, reference }) => prompt !== undefined && reference !== undefined);
   if (problems.length === 0) return {};
@@ -50,35 +45,39 @@ export function agentEvaluation<Request extends Fields, Kept>(
   request: Request,
   weightsOf: (sent: Values<Request>, client: Client<Kept, Language>) => Tensors,
 ) {
+  const share = metric({ min: 0, max: 1 });
   const evaluate = task({
     name: 'evaluate',
+    release: 'scores',
     request,
-    reply: { figures: records(assessmentSchema, { maxBytes: 256 }) },
+    reply: { passAt1: share, tokenProbability: share, examples: tally(), scored: share },
     async run(sent, client: Client<Kept, Language>) {
       const { test } = client.data;
-      if (!test) return { reply: { figures: {} } };
-      const policy = await LoadedModel.load(client.compute, client.model, weightsOf(sent, client));
-      return { reply: { figures: { ...(await assess(setup, policy, test, client.warn)), examples: test.size } } };
+      const policy = test && (await LoadedModel.load(client.compute, client.model, weightsOf(sent, client)));
+      const { passAt1, tokenProbability = 0 } = policy ? await assess(setup, policy, test, client.warn) : {};
+      return {
+        reply: {
+          passAt1: passAt1 ?? 0,
+          tokenProbability,
+          examples: test?.size ?? 0,
+          scored: Number(passAt1 !== undefined),
+        },
+      };
     },
+  });
+  const figuresOf = ({ passAt1, tokenProbability }: Values<typeof evaluate.reply>) => ({
+    passAt1,
+    ...(setup.job.evaluate.responses === 'exact' && { tokenProbability }),
   });
   return {
     task: evaluate,
     async report(federation: Federation<Language>, sent: Ask<Request>): Promise<void> {
-      const [scores, chances] = [new Map<string, number>(), [] as number[]];
-      for await (const {
-        client,
-        values: { figures },
-      } of await federation.collect(evaluate, sent)) {
-        if (figures.passAt1 === undefined) continue;
-        scores.set(`passAt1.${client}`, figures.passAt1);
-        if (figures.tokenProbability !== undefined) chances.push(figures.tokenProbability);
-        federation.report(figures, client);
+      const { byClient, means } = await gatherScores(federation, evaluate, sent);
+      if (means) federation.report(figuresOf(means));
+      for (const [client, own] of byClient) {
+        federation.report({ ...figuresOf(own), examples: own.examples }, client);
+        if (byClient.size <= MAX_NAMED) federation.report({ [`passAt1.${client}`]: own.passAt1 });
       }
-      federation.report({
-        passAt1: mean([...scores.values()]),
-        tokenProbability: mean(chances),
-        ...(scores.size <= MAX_NAMED && Object.fromEntries(scores)),
-      });
     },
   };
 }

@@ -1,49 +1,42 @@
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Layer } from '../../models/layer.js';
-import { type Fields, number, tensors, type Values } from '../../shared/fields.js';
-import { mean } from '../../shared/records.js';
+import { type Fields, metric, tally, tensors, type Values } from '../../shared/fields.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { type Client, type Domain, type Federation, task } from '../contract.js';
+import { gatherScores } from './scores.js';
 import { score } from './supervised.js';
-import type { Score } from './training.js';
-
-/** Every client counts alike, so that a large site cannot hide a small one's bad result. */
-function summarise(scores: Score[]) {
-  const accuracies = scores.map(({ accuracy }) => accuracy);
-  const accuracy = mean(accuracies);
-  return {
-    accuracy,
-    loss: mean(scores.map(({ loss }) => loss)),
-    accuracyWorst: accuracies.reduce((a, b) => Math.min(a, b)),
-    accuracySpread: Math.sqrt(mean(accuracies.map((own) => (own - accuracy) ** 2))),
-  };
-}
 
 /** Has each client score a model on its own test data. `assemble` puts the model together from what is sent and kept. */
 export function clientEvaluation<Request extends Fields, Kept>(
   request: Request,
   assemble: (sent: Values<Request>, kept: Kept) => { model: Layer | LanguageModel; weights: Tensors },
 ) {
+  const share = metric({ min: 0, max: 1 });
   const evaluate = task({
     name: 'evaluate',
+    release: 'scores',
     request,
-    reply: { accuracy: number({ min: 0, max: 1 }), loss: number(), examples: number({ min: 0 }) },
+    reply: { accuracy: share, squared: share, loss: metric(), examples: tally(), scored: share },
     async run(sent, { compute, data: { test }, state }: Client<unknown, Domain>) {
-      if (!test) return { reply: { accuracy: 0, loss: 0, examples: 0 } };
+      if (!test) return { reply: { accuracy: 0, squared: 0, loss: 0, examples: 0, scored: 0 } };
       const { model, weights } = assemble(sent, state as Kept);
-      return { reply: { ...(await score(compute, model, weights, test)), examples: test.size } };
+      const { accuracy, loss } = await score(compute, model, weights, test);
+      return { reply: { accuracy, squared: accuracy ** 2, loss, examples: test.size, scored: 1 } };
     },
   });
   return {
     task: evaluate,
     async report(federation: Federation<Domain>, sent: Values<Request>): Promise<void> {
-      const scores: Score[] = [];
-      for await (const { client, values } of await federation.collect(evaluate, sent)) {
-        if (values.examples === 0) continue;
-        scores.push(values);
-        federation.report(values, client);
-      }
-      if (scores.length) federation.report(summarise(scores));
+      const { byClient, means } = await gatherScores(federation, evaluate, sent);
+      if (!means) return;
+      for (const [client, { accuracy, loss, examples }] of byClient)
+        federation.report({ accuracy, loss, examples }, client);
+      federation.report({
+        accuracy: means.accuracy,
+        loss: means.loss,
+        accuracyWorst: [...byClient.values()].reduce((worst, { accuracy }) => Math.min(worst, accuracy), Infinity),
+        accuracySpread: Math.sqrt(Math.max(0, means.squared - means.accuracy ** 2)),
+      });
     },
   };
 }

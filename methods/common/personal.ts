@@ -1,7 +1,7 @@
-import { number, tensors } from '../../shared/fields.js';
+import { metric, tensors } from '../../shared/fields.js';
 import { mapValues, pickBy } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { add, subtract } from '../../shared/weights.js';
+import { moved, subtract } from '../../shared/weights.js';
 import { type Client, type Method, type Setup, task } from '../contract.js';
 import { clientEvaluation } from './evaluation.js';
 import { seededWeights, trainLocally } from './training.js';
@@ -26,7 +26,7 @@ export function partlyPersonal(
     name: 'train',
     // A client draws its own part from the seed, so `start` is empty unless the job starts from a file.
     request: { shared: tensors(sharedPart(model.tensors)), start: tensors(ownPart(model.tensors), { partial: true }) },
-    reply: { delta: tensors(sharedPart(model.tensors)), loss: number() },
+    reply: { delta: tensors(sharedPart(model.tensors)), loss: metric() },
     async run({ shared, start }, client: Client<Tensors>) {
       const own = asPrivate(ownPart(client.state ?? { ...seededWeights(job, model), ...start }));
       const { weights, loss } = await trainLocally(setup, client, { weights: { ...own, ...shared } });
@@ -44,7 +44,7 @@ export function partlyPersonal(
     async round(state, federation) {
       const { delta, loss } = await federation.mean(train, state);
       federation.report({ trainLoss: loss });
-      return { ...state, shared: add(state.shared, delta) };
+      return { ...state, shared: moved(state.shared, delta) };
     },
     evaluate: (_, federation) => evaluation.report(federation, {}),
     personalModel: (weights) => ({ weights }),

@@ -78,5 +78,9 @@ export function knowledgeField(pool: readonly TextRecord[], topK: number): Field
       chances: { dtype: 'float32', shape: [length] },
     }) as Field<Knowledge>;
   const lengthOf = (value: unknown) => (isRecord(value) && isTensor(value.tokens) ? value.tokens.data.length : 0);
-  return { ...ofLength(most), check: (value, name) => ofLength(Math.min(lengthOf(value), most)).check(value, name) };
+  return {
+    ...ofLength(most),
+    specs: undefined,
+    check: (value, name) => ofLength(Math.min(lengthOf(value), most)).check(value, name),
+  };
 }

@@ -49,6 +49,7 @@ export default defineMethod({
 
     const train = task({
       name: 'train',
+      release: 'each',
       request: models,
       reply: { ...models, loss: number() },
       async run({ generator, classifier }, client: Client<Kept>) {

@@ -1,4 +1,4 @@
-import { number, tensors } from '../../shared/fields.js';
+import { metric, tensors } from '../../shared/fields.js';
 import { SettingError } from '../../shared/settings.js';
 import { add, subtract } from '../../shared/weights.js';
 import { agentEvaluation } from '../common/assessment.js';
@@ -21,15 +21,14 @@ export function fedCoLlm<Offer, Memory>(
       ['clients', 'groups', odd, 'model'],
       '"fedcollm" needs every client to have the job\'s model.',
     );
-  // All distillation happens on the server, so the clients have no records to set aside for it.
-  const school = new School(setup, { ...allocator, trainable: (own) => own });
+  const school = new School(setup, allocator);
   const weights = tensors(model.tensors);
   const evaluation = agentEvaluation(setup, { weights }, (sent) => sent.weights);
 
   const train = task({
     name: 'train',
     request: { weights },
-    reply: { delta: weights, loss: number() },
+    reply: { delta: weights, loss: metric() },
     async run(sent, client: Client<unknown, Language>) {
       const trained = await school.trainPrivately(client, sent.weights);
       return {

@@ -41,6 +41,7 @@ export function fedMkt<Offer, Memory>(
 
   const learn = task({
     name: 'learn',
+    release: 'each',
     request: { knowledge, offer: allocator.field },
     reply: { taken: number({ min: 0, max: school.pool.length }) },
     async run(teaching, client: Site) {

@@ -23,6 +23,7 @@ export function trainTask(parts: Parts) {
   const { job, options, sharing, fields } = parts;
   return task({
     name: 'train',
+    release: 'each',
     request: fields,
     reply: { ...fields, loss: number() },
     async run(merged, client: Client<Kept>) {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { number, tensors } from '../../shared/fields.js';
+import { metric, tensors } from '../../shared/fields.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { clientEvaluation } from '../common/evaluation.js';
 import { checkSupervised, learnLocally } from '../common/supervised.js';
@@ -24,7 +24,7 @@ export default defineMethod({
     const train = task({
       name: 'train',
       request: { start: tensors(setup.model.tensors) },
-      reply: { loss: number() },
+      reply: { loss: metric() },
       async run({ start }, client: Client<Kept, Domain>) {
         const { weights, optimizerState, loss } = await learnLocally(setup, client, client.state ?? { weights: start });
         return { reply: { loss }, weight: client.data.train.size, state: { weights, optimizerState } };

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { trainable } from '../../models/layer.js';
-import { number, tensors } from '../../shared/fields.js';
+import { metric, tensors } from '../../shared/fields.js';
 import { withPrefix } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { add, scale, subtract, zerosLike } from '../../shared/weights.js';
+import { add, moved, scale, subtract, zerosLike } from '../../shared/weights.js';
 import { sharedEvaluation } from '../common/evaluation.js';
 import { trainLocally } from '../common/training.js';
 import { type Client, defineMethod, task } from '../contract.js';
@@ -12,7 +12,7 @@ import { type Client, defineMethod, task } from '../contract.js';
 /** Karimireddy et al., "SCAFFOLD: Stochastic Controlled Averaging for Federated Learning", 2020, with its option II. */
 export default defineMethod({
   name: 'scaffold',
-  version: 1,
+  version: 2,
   summary: "FedAvg, with control variates that cancel each client's drift.",
   options: z.strictObject({}),
 
@@ -27,8 +27,8 @@ export default defineMethod({
     const train = task({
       name: 'train',
       request: { weights: model, control: controls },
-      // Models are averaged by rows but controls by clients, so a client divides its control's change by its rows.
-      reply: { delta: model, changePerRow: controls, inverseRows: number({ min: 0, max: 1 }), loss: number() },
+      // Models are averaged by rows, but controls are added up by clients.
+      reply: { delta: model, change: { ...controls, unweighted: true }, loss: metric() },
       async run({ weights, control }, client: Client<Tensors>) {
         const own = client.state ?? noControl;
         const trained = await trainLocally(setup, client, {
@@ -38,9 +38,11 @@ export default defineMethod({
         });
         const delta = subtract(trained.weights, weights);
         const change = subtract(scale(trainable(delta), -1 / (trained.steps * lr)), control);
-        const rows = client.data.train.size;
-        const reply = { delta, changePerRow: scale(change, 1 / rows), inverseRows: 1 / rows, loss: trained.loss };
-        return { reply, weight: rows, state: add(own, change) };
+        return {
+          reply: { delta, change, loss: trained.loss },
+          weight: client.data.train.size,
+          state: add(own, change),
+        };
       },
     });
 
@@ -48,10 +50,9 @@ export default defineMethod({
       tasks: [train, evaluation.task],
       initial: ({ weights }) => ({ weights, control: noControl }),
       async round({ weights, control }, federation) {
-        const { delta, changePerRow, inverseRows, loss } = await federation.mean(train, { weights, control });
+        const { delta, change, loss } = await federation.mean(train, { weights, control });
         federation.report({ trainLoss: loss });
-        const share = federation.cohort.length / federation.population;
-        return { weights: add(weights, delta), control: add(control, scale(changePerRow, share / inverseRows)) };
+        return { weights: moved(weights, delta), control: add(control, scale(change, 1 / federation.population)) };
       },
       evaluate: evaluation.report,
       model: ({ weights }) => weights,

@@ -21,8 +21,10 @@ export interface RunFolder {
   close(): Promise<void>;
 }
 
+export const holdsRun = (folder: string) => existsSync(join(folder, DATABASE));
+
 export function openRunFolder(folder: string): RunFolder {
-  const foreign = !existsSync(join(folder, DATABASE)) && OWN_NAMES.find((name) => existsSync(join(folder, name)));
+  const foreign = !holdsRun(folder) && OWN_NAMES.find((name) => existsSync(join(folder, name)));
   if (foreign)
     throw inputError(
       `${folder} is not a run folder, and a run would overwrite its "${foreign}". Choose another --out.`,
@@ -47,6 +49,7 @@ export interface RunStatus {
   /** A run that is `interrupted` or `failed` goes on from its last round when its command is repeated. */
   readonly state: 'running' | 'finished' | 'interrupted' | 'failed';
   readonly failure?: string;
+  readonly endedEarly?: string;
   readonly method: string;
   readonly rounds: number;
   readonly history: readonly RoundSummary[];
@@ -55,7 +58,7 @@ export interface RunStatus {
 /** "Running" is never stored. It is read from the folder's lock, so a dead server cannot appear to run. */
 export async function readStatus(folder: string): Promise<RunStatus> {
   const none = inputError(`${folder} holds no run. Give the folder that was passed as --out.`);
-  if (!existsSync(join(folder, DATABASE))) throw none;
+  if (!holdsRun(folder)) throw none;
   const unlock = tryLock(folder, 0);
   unlock?.();
   const store = openSqliteStore(join(folder, DATABASE));
@@ -63,8 +66,14 @@ export async function readStatus(folder: string): Promise<RunStatus> {
     const [run, history] = [await store.run(), await store.history()];
     if (!run) throw none;
     const { rounds, method } = jobSchema.parse(run.job);
-    const state = run.failure ? 'failed' : history.length >= rounds ? 'finished' : unlock ? 'interrupted' : 'running';
-    return { state, failure: run.failure, method: method.name, rounds, history };
+    const state = run.failure
+      ? 'failed'
+      : history.length >= rounds || run.endedEarly
+        ? 'finished'
+        : unlock
+          ? 'interrupted'
+          : 'running';
+    return { state, failure: run.failure, endedEarly: run.endedEarly, method: method.name, rounds, history };
   } finally {
     await store.close();
   }

@@ -1,4 +1,5 @@
 import type { BackendName } from '../../kernels/backend.js';
+import type { Account } from '../../methods/aggregation/budget.js';
 import type { Domain } from '../../methods/contract.js';
 import type { RoundSummary } from '../events.js';
 
@@ -12,6 +13,8 @@ export interface RunRecord {
   readonly backend: BackendName;
   /** Why the run last stopped, if that was a failure. */
   readonly failure?: string;
+  /** Why it finished before its last round, if it did. */
+  readonly endedEarly?: string;
 }
 
 export interface Member {
@@ -26,6 +29,16 @@ export interface Checkpoint extends RoundSummary {
   readonly schema: Domain['schema'];
   /** Of the blob that holds the method's state. */
   readonly stateDigest: string;
+  readonly account?: Account;
+}
+
+/** The round after that, once it has a sum that must not be done over. */
+export interface OpenRound extends Pick<Checkpoint, 'round' | 'schema' | 'account'> {
+  readonly cohort: readonly string[];
+  /** By turn, the digest of the blob that holds the sum. */
+  readonly entries: Readonly<Record<number, string>>;
+  /** How many of the sums the account includes. */
+  readonly charges: number;
 }
 
 /** The records of one run. Each write is one transaction. */
@@ -35,7 +48,10 @@ export interface RunStore {
   checkpoint(): Promise<Checkpoint | undefined>;
   members(): Promise<Member[]>;
   history(): Promise<RoundSummary[]>;
+  openRound(): Promise<OpenRound | undefined>;
   /** `members` are those that are new or have changed. */
+  saveOpenRound(open: OpenRound, members: readonly Member[]): Promise<void>;
+  /** Ends the open round. */
   commit(checkpoint: Checkpoint, members: readonly Member[]): Promise<void>;
   close(): Promise<void>;
 }
@@ -46,4 +62,47 @@ export interface BlobStore {
   get(digest: string): Promise<Uint8Array>;
   /** Deletes all others. */
   keepOnly(digests: readonly string[]): Promise<void>;
+}
+
+export interface InvitationRecord {
+  readonly id: string;
+  readonly tokenDigest: string;
+  /** What a site that uses it signs: see `audienceOf`. */
+  readonly audience: string;
+  readonly name?: string;
+  readonly group?: string;
+  readonly usesLeft: number;
+  /** Since 1970. */
+  readonly expiresMs: number;
+  readonly revoked: boolean;
+}
+
+export interface SiteRecord extends Pick<InvitationRecord, 'audience' | 'group' | 'revoked'> {
+  readonly name: string;
+  readonly publicKey: string;
+  readonly invitationId: string;
+}
+
+export interface JobRecord {
+  readonly name: string;
+  /** As it was submitted, with its paths. */
+  readonly job: unknown;
+  /** Its place in the queue. */
+  readonly order: number;
+  /** The first that is `queued` is the one that runs. */
+  readonly state: 'queued' | 'finished' | 'failed' | 'cancelled';
+  /** Its last committed round, as of when it ended. */
+  readonly last?: Pick<RoundSummary, 'round' | 'metrics'>;
+  readonly note?: string;
+}
+
+/** The records of a server, which outlive any run. Each write is one transaction. */
+export interface ServerStore {
+  invitations(): Promise<InvitationRecord[]>;
+  /** In the order in which they were last saved. */
+  sites(): Promise<SiteRecord[]>;
+  saveAccess(invitations: readonly InvitationRecord[], sites: readonly SiteRecord[]): Promise<void>;
+  jobs(): Promise<JobRecord[]>;
+  saveJob(job: JobRecord): Promise<void>;
+  close(): Promise<void>;
 }

@@ -22,8 +22,36 @@ const unreadable = (path: string) => (error: unknown) => {
   throw inputError(`Cannot read ${path}: ${fileProblem(error)}.`);
 };
 
+/** Node reads, writes and hashes less than 2 GiB at a time. */
+const PIECE_BYTES = 2 ** 30;
+
+export function* piecesOf(bytes: Uint8Array): Generator<Uint8Array> {
+  for (let start = 0; start < bytes.length; start += PIECE_BYTES) yield bytes.subarray(start, start + PIECE_BYTES);
+}
+
+export async function readRange(path: string, start: number, end: number): Promise<Uint8Array<ArrayBuffer>> {
+  const bytes = new Uint8Array(end - start);
+  const file = await open(path);
+  try {
+    for (let done = 0; done < bytes.length; ) {
+      const { bytesRead } = await file.read(bytes, done, Math.min(bytes.length - done, PIECE_BYTES), start + done);
+      if (bytesRead === 0) throw inputError(`${path} ends too soon.`);
+      done += bytesRead;
+    }
+  } finally {
+    await file.close();
+  }
+  return bytes;
+}
+
+export const readWhole = (path: string): Promise<Uint8Array> =>
+  readFile(path).catch(async (error) => {
+    if (codeOf(error) !== 'ERR_FS_FILE_TOO_LARGE') throw error;
+    return readRange(path, 0, (await stat(path)).size);
+  });
+
 /** Reads a file that the user named. */
-export const readInput = (path: string): Promise<Uint8Array> => readFile(path).catch(unreadable(path));
+export const readInput = (path: string): Promise<Uint8Array> => readWhole(path).catch(unreadable(path));
 
 export const statInput = (path: string) => stat(path).catch(unreadable(path));
 
@@ -31,6 +59,9 @@ export const statInput = (path: string) => stat(path).catch(unreadable(path));
 export function ifAbsent(error: unknown): undefined {
   if (codeOf(error) !== 'ENOENT') throw error;
 }
+
+/** The mode of a file that holds a secret, or anything that comes of a client's data. */
+export const OWNER_ONLY = 0o600;
 
 /**
  * A reader finds the old content or the new, never a part. With `durable` that holds across a power cut too; without,

@@ -1,8 +1,13 @@
 import { createHash } from 'node:crypto';
 import { byName } from '../records.js';
 import { bytesOf, type Tensors } from '../tensor.js';
+import { piecesOf } from './files.js';
 
-export const digestOf = (content: Uint8Array | string): string => createHash('sha256').update(content).digest('hex');
+export function digestOf(content: Uint8Array | string): string {
+  const hash = createHash('sha256');
+  for (const piece of typeof content === 'string' ? [content] : piecesOf(content)) hash.update(piece);
+  return hash.digest('hex');
+}
 
 /** A SHA-256 over tensors' names, shapes and bytes, and nothing else. */
 export class TensorHash {
@@ -10,7 +15,8 @@ export class TensorHash {
 
   add(tensors: Tensors): this {
     for (const name of Object.keys(tensors).sort(byName)) {
-      this.#hash.update(JSON.stringify([name, tensors[name].shape])).update(bytesOf(tensors[name].data));
+      this.#hash.update(JSON.stringify([name, tensors[name].shape]));
+      for (const piece of piecesOf(bytesOf(tensors[name].data))) this.#hash.update(piece);
     }
     return this;
   }

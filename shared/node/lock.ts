@@ -1,7 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
-import { inputError } from '../errors.js';
+import { inputError, isDiskFull } from '../errors.js';
 import { pause } from '../turns.js';
 import { codeOf, fileProblem } from './files.js';
 
@@ -20,6 +20,7 @@ export function tryLock(folder: string, waitMs = 1000): (() => void) | undefined
   } catch (error) {
     lock?.close();
     if (codeOf(error) === 'SQLITE_BUSY') return undefined;
+    if (isDiskFull(error)) throw error;
     throw inputError(`Cannot use ${folder} as a folder: ${fileProblem(error)}.`);
   }
 }

@@ -74,12 +74,9 @@ test('a frozen client is left out at the deadline, and trains again when it wake
   expect(await server.sees(/"clients":2.*\n.*"clients":3/)).toBeTruthy();
 });
 
-test('the server keeps to loopback, and explains a port in use', async () => {
+test('the server explains a bad address, and a port in use', async () => {
   const { cwd, address } = await deployment();
   const listen = (where) => covey(['server', 'job.yaml', '--out', 'other', '--listen', where], { cwd });
-  expect(await listen('0.0.0.0:7433')).toMatchObject({
-    status: 2,
-    stderr: expect.stringContaining('not a loopback address'),
-  });
+  expect(await listen('nowhere')).toMatchObject({ status: 2, stderr: expect.stringContaining('is not an address') });
   expect(await listen(address)).toMatchObject({ status: 2, stderr: expect.stringContaining('the port is in use') });
 });

@@ -98,7 +98,11 @@ describe('bad input exits with 2, says where, and damages nothing', () => {
     [`${good}model: lenett`, [], 'Did you mean "lenet"?'],
     [`${good}model: lenet`, [], '"lenet" needs images'],
     [`${good}model: { from: fruit.csv }`, [], 'fruit.csv is not valid safetensors'],
-    [`${good}privacy: { secureAggregation: true }`, [], 'line 5: privacy: this version of Covey does not support it'],
+    [
+      `${good}privacy: { secureAggregation: true }\naggregation: median`,
+      [],
+      'line 6: aggregation: "median" must see each update',
+    ],
     [`${good}train: { epochs: [1 }`, [], 'line 5: this is not valid YAML'],
     ['- a list', [], 'a job is a set of keys'],
     [good, ['--set', 'rounds=0'], '--set rounds=0: rounds: it must be above 0, not 0'],

@@ -14,6 +14,7 @@ import { LoadedModel } from '../../models/language/loaded.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { Tokenizer, tokenizerFilesOf } from '../../models/language/tokenizer.js';
 import { Trainer } from '../../models/language/trainer.js';
+import { parseInvitation } from '../../shared/invitation.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { tensorsIn } from '../../shared/tree.js';
@@ -141,7 +142,7 @@ describe.each(['fedmkt', 'fedcollm'])('on %s', (host) => {
 
   test('with every sample and no extra loss, LaDa is its host bit for bit, and otherwise it is not', async () => {
     const bare = weightsOf(await runOnRiddles(host));
-    const plain = { name: 'lada', host, filter: 'all', guard: 'none', alpha: 0, eta: 0 };
+    const plain = { name: 'lada', host, filter: 'all', guard: 'none', alpha: 0, eta: 0, rehearsal: 0 };
     expect(weightsOf(await runOnRiddles(plain))).toEqual(bare);
     expect(weightsOf(await runOnRiddles({ ...plain, eta: 0.5 }))).not.toEqual(bare);
   });
@@ -222,7 +223,7 @@ describe('private text', () => {
     expect(JSON.stringify(await sentWith({ overlap: 1000 }))).toContain(canary);
     const sent = await sentWith({});
     expect(JSON.stringify(sent)).not.toContain(canary.slice(0, 12));
-    expect(sent.flatMap(Object.keys)).toEqual(['knowledge', 'offer', 'loss', 'taken', 'figures']);
+    expect(sent.flatMap(Object.keys)).toEqual(['knowledge', 'offer', 'loss', 'taken', 'passAt1', 'tokenProbability', 'examples', 'scored']);
     expect(Object.keys(tensorsIn(sent)).map((name) => name.split('/').at(-1))).toEqual(['losses', 'tokens', 'chances']);
   });
 });
@@ -232,7 +233,7 @@ test("a client can fetch the tokenizer of the server's model, but not its weight
     ...riddleJob('fedmkt', 1),
     server: { model: { name: 'pretrained', from: fixture('gpt2') } },
   });
-  const transport = grpcTransport(server.address, 'k'.repeat(32));
+  const transport = grpcTransport(parseInvitation(server.address), 'k'.repeat(32));
   onTestFinished(() => transport.close('the test is over'));
   const manifest = JSON.parse((await transport.getJob({ protocolVersion: 1 })).manifests['@']);
   const fetch = ({ digest }) => transport.download({ digest, offset: 0 })[Symbol.asyncIterator]().next();

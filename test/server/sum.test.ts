@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { MAX_TERM, Sum } from '../../server/sum.js';
+import { valuesOf } from '../../methods/aggregation/totals.js';
+import { MAX_TERM, Sum } from '../../server/rounds/sum.js';
 import { number, tensors } from '../../shared/fields.js';
 import { SeededRandom } from '../../shared/random.js';
 import { float32, int32 } from '../../shared/tensor.js';
@@ -8,7 +9,7 @@ import { float32, int32 } from '../../shared/tensor.js';
 function fold(fields, replies, how = 'mean') {
   const sum = new Sum(fields);
   for (const reply of replies) sum.add(reply);
-  return sum.result(how);
+  return valuesOf(fields, sum.totals, how);
 }
 
 test('a sum is the exact sum of its rounded terms, in any order', () => {
@@ -39,5 +40,8 @@ test('a reply with one value too large leaves no trace', () => {
   const sum = new Sum({ a: number(), b: number() });
   sum.add({ weight: 1, values: { a: 1, b: 1 } });
   expect(() => sum.add({ weight: 2, values: { a: 5, b: MAX_TERM } })).toThrow('"b" is too large to add');
-  expect(sum.result('mean')).toEqual({ a: 1, b: 1 });
+  expect(sum.totals.map(({ at, weight }) => [at(0), weight])).toEqual([
+    [1, 1],
+    [1, 1],
+  ]);
 });

@@ -11,6 +11,7 @@ import { describe } from '../../datasets/schema.js';
 import { add, defineMethod, float32, task, tensors, z } from '../../methods/index.js';
 import { checkJob } from '../../methods/registry.js';
 import { startServer } from '../../server/start.js';
+import { parseInvitation } from '../../shared/invitation.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { SeededRandom } from '../../shared/random.js';
 import { PROTOCOL_VERSION } from '../../shared/wire.js';
@@ -82,7 +83,7 @@ export async function serve(
       assets: new AssetFolder(),
       signal: stop.signal,
       onEvent: own.onEvent,
-      dial: () => wrap(grpcTransport(address, keyOf(id))),
+      dial: () => wrap(grpcTransport(parseInvitation(address), keyOf(id))),
       prepare: async (_job, runId) => ({
         participants: [new Participant(id, data, folderShelf(join(homes, id), runId), group)],
         description: data.train.kind === 'language' ? undefined : describe(data),
@@ -96,7 +97,7 @@ export async function serve(
 
   /** A client that a test steers call by call. */
   const puppet = (id, { key = keyOf(id), ...request } = {}) => {
-    const transport = grpcTransport(server.address, key);
+    const transport = grpcTransport(parseInvitation(server.address), key);
     onTestFinished(() => transport.close('the test is over'));
     const stream = transport.join({
       protocolVersion: PROTOCOL_VERSION,

@@ -1,7 +1,8 @@
 import type { Asset } from '../../../shared/assets.js';
 import { inputError } from '../../../shared/errors.js';
 import type { AssetFolder } from '../../../shared/node/asset-folder.js';
-import { readHeader, readRange } from '../../../shared/node/tensor-files.js';
+import { readRange } from '../../../shared/node/files.js';
+import { readHeader } from '../../../shared/node/tensor-files.js';
 import { decodeTensor, type Entry, encodeHeader } from '../../../shared/safetensors.js';
 import { allFinite, bytesOf, type TensorSpecs } from '../../../shared/tensor.js';
 

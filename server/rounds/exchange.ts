@@ -1,11 +1,15 @@
-import { CoveyError } from '../shared/errors.js';
+import { CoveyError } from '../../shared/errors.js';
 
 export interface ExchangeRules {
   readonly members: readonly string[];
   readonly quorum: number;
+  /** A further condition on who was accepted. If it holds for some members, it must hold for any more. */
+  suffices?(accepted: ReadonlySet<string>): boolean;
   readonly deadlineMs?: number;
   /** The deadline has passed below quorum. */
   onOverdue(missing: string[]): void;
+  /** It has closed or failed, and takes no more answers. */
+  onShut?(): void;
 }
 
 /**
@@ -55,17 +59,13 @@ export class Exchange {
   refuse(client: string, reason: string): void {
     if (!this.awaits(client)) return;
     this.#pending.delete(client);
-    const { members, quorum } = this.rules;
+    const { members, quorum, suffices } = this.rules;
     const possible = this.#accepted.size + this.#pending.size;
-    if (possible >= quorum) this.#closeIfDone();
+    if (possible >= quorum && (suffices?.(new Set([...this.#accepted, ...this.#pending])) ?? true)) this.#closeIfDone();
     else {
       const refused = `${members.length - possible} of ${members.length} replies were refused`;
-      this.abort(
-        new CoveyError(
-          'failed',
-          `${refused}, so the quorum of ${quorum} cannot be met. The last was from ${client}: ${reason}`,
-        ),
-      );
+      const lost = possible < quorum ? `the quorum of ${quorum} cannot be met` : 'the secure sum cannot be opened';
+      this.abort(new CoveyError('failed', `${refused}, so ${lost}. The last was from ${client}: ${reason}`));
     }
   }
 
@@ -82,11 +82,17 @@ export class Exchange {
 
   #closeIfDone(): void {
     if (this.#accepted.size < this.rules.quorum || (this.#pending.size > 0 && !this.#overdue)) return;
+    if (this.rules.suffices?.(this.#accepted) === false) {
+      if (this.#pending.size === 0)
+        this.abort(new CoveyError('failed', 'too few clients are left for the secure sum to be opened.'));
+      return;
+    }
     this.#shut();
     this.#resolve(this.rules.members.filter((member) => this.#accepted.has(member)));
   }
 
   #shut(): void {
+    if (this.#open) this.rules.onShut?.();
     this.#open = false;
     clearTimeout(this.#timer);
   }

@@ -1,0 +1,18 @@
+import { inputError } from '../../shared/errors.js';
+import { readInput } from '../../shared/node/files.js';
+import { isRecord } from '../../shared/records.js';
+import { parseSettings, SettingError } from '../../shared/settings.js';
+import { parseYaml } from '../../shared/yaml.js';
+import { policySchema, type Rules } from '../policy.js';
+
+/** A key with nothing after it is an error here, since to pass over it would allow more than the site meant. */
+export async function readPolicyFile(path: string): Promise<Rules> {
+  const where = (line?: number) => (line ? `${path}, line ${line}` : path);
+  const { value, lineOf } = parseYaml(new TextDecoder().decode(await readInput(path)), where);
+  if (!isRecord(value)) throw inputError(`${path}: a policy is a set of keys, such as "forbid: [text]".`);
+  try {
+    return parseSettings(policySchema, value);
+  } catch (error) {
+    throw error instanceof SettingError ? inputError(`${where(lineOf(error.path))}: ${error.message}`) : error;
+  }
+}

@@ -1,0 +1,83 @@
+import type { Description } from '../datasets/schema.js';
+import type { Plugin } from '../methods/contract.js';
+import { type Instance, instantiate } from '../methods/instance.js';
+import { describesData, type Job, trainsLanguage, withoutPaths } from '../methods/job.js';
+import { type CheckedJob, checkJob } from '../methods/registry.js';
+import type { GetJobResponse } from '../protos/messages.js';
+import { CoveyError, inputError, messageOf } from '../shared/errors.js';
+import { RUN_ID } from '../shared/wire.js';
+import { type AssetSource, fetchCheckpoints, fetchPool } from './assets.js';
+import type { Participant } from './participant.js';
+import type { Policy } from './policy.js';
+
+export interface OfferOptions {
+  /** Reads the data as the job asks. Called again only if the server's job changes. */
+  prepare(job: Job, runId: string): Promise<{ participants: readonly Participant[]; description?: Description }>;
+  readonly plugins?: readonly Plugin[];
+  readonly policy?: Policy;
+}
+
+/** What a host knows of the server's run. It survives reconnecting. */
+export interface Known {
+  readonly runId: string;
+  readonly jobJson: string;
+  readonly checked: CheckedJob;
+  /** If it does not wait on the sites' schema. */
+  readonly instance?: Instance;
+  readonly participants: ReadonlyMap<string, Participant>;
+  readonly description?: Description;
+}
+
+/** Throws unless these clients can take part, and may. */
+export async function checkFit(
+  instance: Instance,
+  { runId, participants }: Pick<Known, 'runId' | 'participants'>,
+  policy?: Policy,
+) {
+  await policy?.checkInstance(instance, runId);
+  for (const participant of participants.values()) participant.check(instance);
+  return instance;
+}
+
+/** Gets ready for the job that a server offers. Whatever paths it has are dropped, and it can name only code that this process has. */
+export async function takeUp(
+  { runId, jobJson, manifests, poolJson }: GetJobResponse,
+  options: OfferOptions,
+  source: AssetSource,
+): Promise<Known> {
+  if (!RUN_ID.test(runId)) throw new CoveyError('failed', 'The server sent a malformed run id.');
+  const offered = await checkJob(JSON.parse(jobJson), options.plugins).catch((error) => {
+    throw inputError(
+      `This client cannot run the server's job. It may need an upgrade or a --plugin. ${messageOf(error)}`,
+    );
+  });
+  const job = withoutPaths(offered.job);
+  const checked = { ...offered, job };
+  options.policy?.checkJob(job);
+
+  const prepared = await options.prepare(job, runId);
+  const participants = new Map(prepared.participants.map((each) => [each.id, each]));
+  const checkpoints = await fetchCheckpoints(
+    job,
+    manifests,
+    prepared.participants.map(({ group }) => group),
+    source,
+  );
+  const pool = poolJson ? await fetchPool(poolJson, source) : undefined;
+  // Text needs no agreed schema, so a record that does not fit is found before the server counts on this client.
+  const instance = trainsLanguage(job)
+    ? await checkFit(
+        instantiate(checked, { kind: 'language' }, { checkpoints, pool }),
+        { runId, participants },
+        options.policy,
+      )
+    : undefined;
+  return {
+    runId,
+    jobJson,
+    checked,
+    instance,
+    participants,
+    description: describesData(job) ? prepared.description : undefined,
+  };
+}

@@ -1,0 +1,70 @@
+import { z } from 'zod';
+import { named } from '../../shared/settings.js';
+import { GRID } from './totals.js';
+
+const minority = z.number().min(0).lt(0.5);
+const positive = z.number().positive().max(1e12);
+
+/** `true` takes every default, and `false` is the same as leaving the key out. */
+const switched = <Schema extends z.ZodType>(schema: Schema) =>
+  z.preprocess((value) => (value === true ? {} : value === false ? undefined : value), schema.optional());
+
+const secureSchema = z.strictObject({
+  dropout: minority.default(0.3),
+  collusion: minority.default(0.1),
+  /** A value times its reply's weight may reach `range` times `maxWeight`, and is rounded to a multiple of `resolution`. */
+  range: positive.min(1).default(64),
+  maxWeight: positive.min(1).default(2 ** 20),
+  resolution: z.number().positive().max(1).default(GRID),
+});
+
+const dpSchema = z
+  .strictObject({
+    /** With `adaptive`, its value in round 1. */
+    clipNorm: positive.default(1),
+    noiseMultiplier: z.number().min(0.01).max(1e6).optional(),
+    /** Alone, it sets the noise. Beside `noiseMultiplier`, it is a budget that ends the run. */
+    epsilon: z.number().positive().max(1e4).optional(),
+    delta: z.number().positive().lt(1).default(1e-5),
+    adaptive: switched(
+      z.strictObject({ quantile: z.number().gt(0).lt(1).default(0.5), lr: z.number().positive().max(1).default(0.2) }),
+    ),
+  })
+  .transform((dp) => (dp.epsilon ? dp : { ...dp, noiseMultiplier: dp.noiseMultiplier ?? 1 }));
+
+export const privacySchema = z.strictObject({ secureAggregation: switched(secureSchema), dp: switched(dpSchema) });
+
+const faulty = z.int().min(0).default(1);
+
+export const aggregationSchema = named(
+  z.discriminatedUnion('name', [
+    z.strictObject({ name: z.literal('mean') }),
+    z.strictObject({ name: z.literal('median') }),
+    z.strictObject({ name: z.literal('trimmed-mean'), faulty }),
+    z.strictObject({ name: z.literal('multi-krum'), faulty, keep: z.int().min(1).optional() }),
+  ]),
+  'mean',
+);
+
+const feedback = z.boolean().default(true);
+
+export const compressionSchema = named(
+  z.discriminatedUnion('name', [
+    z.strictObject({ name: z.literal('none') }),
+    z.strictObject({ name: z.literal('fp16'), feedback }),
+    z.strictObject({ name: z.literal('int8'), feedback }),
+    z.strictObject({ name: z.literal('top-k'), feedback, share: z.number().gt(0).max(1).default(0.05) }),
+  ]),
+  'none',
+);
+
+export type SecureOptions = z.output<typeof secureSchema>;
+export type DpOptions = z.output<typeof dpSchema>;
+export type Rule = Exclude<z.output<typeof aggregationSchema>, { name: 'mean' }>;
+export type Compression = Exclude<z.output<typeof compressionSchema>, { name: 'none' }>;
+
+/** The fewest replies that a rule works on. */
+export function fewestFor(rule: z.output<typeof aggregationSchema>): number {
+  if (rule.name === 'multi-krum') return Math.max(2 * rule.faulty + 3, rule.keep ?? 0);
+  return rule.name === 'trimmed-mean' ? 2 * rule.faulty + 1 : 1;
+}

@@ -1,0 +1,27 @@
+import type { Field, Fields, Values } from '../../shared/fields.js';
+import { mapValues, total } from '../../shared/records.js';
+import type { Ask, Domain, Federation, Question } from '../contract.js';
+
+/** `scored` is 1 from a client that has test data. One that has none sends 0 for everything. */
+type Scores = Readonly<Record<string, Field<number>>> & { readonly scored: Field<number> };
+
+/**
+ * As much of the clients' scores as the job's privacy allows: each one's, only their means, or nothing. Every client counts alike, so that
+ * a large site cannot hide a small one's bad result.
+ */
+export async function gatherScores<Q extends Fields, R extends Scores>(
+  federation: Federation<Domain>,
+  task: Question<Q, R>,
+  request: Ask<Q>,
+): Promise<{ byClient: Map<string, Values<R>>; means?: Values<R> }> {
+  const byClient = new Map<string, Values<R>>();
+  if (federation.scores === 'none') return { byClient };
+  if (federation.scores === 'each')
+    for await (const { client, values } of await federation.collect(task, request))
+      if (values.scored) byClient.set(client, values);
+  const rows = (
+    federation.scores === 'each' ? [...byClient.values()] : [await federation.sum(task, request)]
+  ) as Record<string, number>[];
+  const sums = mapValues(task.reply, (_, name) => total(rows.map((row) => row[name])));
+  return { byClient, means: sums.scored ? (mapValues(sums, (sum) => sum / sums.scored) as Values<R>) : undefined };
+}

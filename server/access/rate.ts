@@ -1,0 +1,31 @@
+export interface Rate {
+  readonly perSecond: number;
+  readonly burst: number;
+}
+
+const SWEEP_MS = 60_000;
+
+/** A token bucket for each caller. */
+export class RateLimit {
+  /** When each bucket will be full again. One that is full is forgotten. */
+  readonly #fullAt = new Map<string, number>();
+  #sweptAt = 0;
+
+  constructor(
+    readonly rate: Rate,
+    private readonly nowMs = () => performance.now(),
+  ) {}
+
+  /** Whether the caller may go on. */
+  take(caller: string): boolean {
+    const [now, costMs] = [this.nowMs(), 1000 / this.rate.perSecond];
+    if (now - this.#sweptAt > SWEEP_MS) {
+      for (const [each, at] of this.#fullAt) if (at <= now) this.#fullAt.delete(each);
+      this.#sweptAt = now;
+    }
+    const owedMs = Math.max(0, (this.#fullAt.get(caller) ?? 0) - now) + costMs;
+    if (owedMs > this.rate.burst * costMs) return false;
+    this.#fullAt.set(caller, now + owedMs);
+    return true;
+  }
+}

@@ -1,0 +1,84 @@
+import { networkInterfaces } from 'node:os';
+import type * as wire from '../protos/messages.js';
+import { type Address, parseAddress } from '../shared/address.js';
+import { inputError } from '../shared/errors.js';
+import { audienceOf, type Endpoint, showInvitation } from '../shared/invitation.js';
+import { CLIENT_ID, NAME_RULE } from '../shared/wire.js';
+import type { Directory } from './access/directory.js';
+import type { Reception } from './reception.js';
+
+/** The admin's calls about jobs. A server with one job and a server with a queue each have their own. */
+export interface Jobs {
+  submit(request: wire.SubmitJobRequest): Promise<wire.SubmitJobResponse>;
+  cancel(request: wire.CancelJobRequest): Promise<wire.CancelJobResponse>;
+  list(): Promise<wire.ListJobsResponse>;
+}
+
+export const isWildcard = ({ host }: Address) => ['0.0.0.0', '[::]'].includes(host);
+
+/** For a server that listens everywhere, the first address that leads off this machine. */
+function likeliest(address: Address): Address {
+  if (!isWildcard(address)) return address;
+  const outward = Object.values(networkInterfaces())
+    .flat()
+    .find((each) => each?.family === 'IPv4' && !each.internal);
+  return { ...address, host: outward?.address ?? '127.0.0.1' };
+}
+
+/** What each admin call means, whatever carries it. */
+export class Admin {
+  constructor(
+    private readonly directory: Directory,
+    private readonly reception: Reception,
+    readonly jobs: Jobs,
+    private readonly endpoint: () => Endpoint,
+  ) {}
+
+  async invite({
+    uses,
+    validSeconds,
+    name,
+    group,
+    address,
+    byAuthority,
+  }: wire.InviteRequest): Promise<wire.InviteResponse> {
+    if (uses === 0 || validSeconds === 0)
+      throw inputError('An invitation needs at least one use, and some time to be used in.');
+    if ([name, group].some((each) => each && !CLIENT_ID.test(each))) throw inputError(NAME_RULE);
+    if (name && uses > 1) throw inputError('An invitation that names its site can be used only once.');
+    if (name && this.directory.named(name)?.revoked === false)
+      throw inputError(`"${name}" is enrolled. Revoke it first, to give its name to a new key.`);
+    const own = this.endpoint();
+    const endpoint = {
+      address: address ? parseAddress(address) : likeliest(own.address),
+      trust: byAuthority ? 'ca' : own.trust,
+    };
+    const { id, token, expiresMs } = await this.directory.invite({
+      name: name || undefined,
+      group: group || undefined,
+      audience: audienceOf(endpoint),
+      usesLeft: uses,
+      expiresMs: Date.now() + 1000 * validSeconds,
+    });
+    return { id, invitation: showInvitation({ ...endpoint, token }), expires: new Date(expiresMs).toISOString() };
+  }
+
+  async revoke(request: wire.RevokeRequest): Promise<wire.RevokeResponse> {
+    const sites = await this.directory.revoke(request);
+    for (const name of sites) this.reception.run?.bar(name, 'its credential was revoked');
+    return { sites };
+  }
+
+  async listSites(): Promise<wire.ListSitesResponse> {
+    return {
+      sites: this.directory.sites.map(({ name, group = '', invitationId, revoked }) => ({
+        ...{ name, group, invitationId, revoked },
+        present: this.reception.run?.roster.sessionOf(name) !== undefined,
+      })),
+      invitations: this.directory.openInvitations.map(({ id, name = '', group = '', usesLeft, expiresMs }) => ({
+        ...{ id, name, group, usesLeft },
+        expires: new Date(expiresMs).toISOString(),
+      })),
+    };
+  }
+}

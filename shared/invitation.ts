@@ -1,0 +1,52 @@
+import { type Address, isLoopback, showAddress, tryAddress } from './address.js';
+import { inputError } from './errors.js';
+
+/** Where a server is, and how to know that it is the one. */
+export interface Endpoint {
+  readonly address: Address;
+  /**
+   * The SHA-256 of the public key in its certificate, in base64url. Or `ca`, for a certificate that the system's authorities vouch for. Or
+   * `plain`, for no TLS.
+   */
+  readonly trust: string;
+}
+
+/** With no token, it is a bare address on this machine. */
+export interface Invitation extends Endpoint {
+  readonly token?: string;
+}
+
+export const TRUST = /^([\w-]{43}|ca|plain)$/;
+export const TOKEN_BYTES = 24;
+const TOKEN = new RegExp(`^[0-9a-f]{${2 * TOKEN_BYTES}}$`);
+const SCHEME = 'covey://';
+
+/** One word, in which nothing but an IPv6 address means anything to a shell. */
+export const showInvitation = ({ address, trust, token }: Required<Invitation>) =>
+  `${SCHEME}${showAddress(address)}/${trust}/${token}`;
+
+/** No error quotes the text, which may be most of a secret. */
+export function parseInvitation(text: string): Invitation {
+  const word = text.trim();
+  const bare = tryAddress(word);
+  if (bare && isLoopback(bare.host)) return { address: bare, trust: 'plain' };
+  if (bare)
+    throw inputError(
+      `${showAddress(bare)} is not on this machine, so joining takes an invitation. The server's operator makes one with "covey invite".`,
+    );
+  if (!word.startsWith(SCHEME))
+    throw inputError(
+      `That is neither an invitation, which starts with ${SCHEME}, nor a loopback address such as 127.0.0.1:7433.`,
+    );
+  const [where, trust = '', token = '', ...rest] = word.slice(SCHEME.length).split('/');
+  const address = tryAddress(where);
+  if (!address || !TRUST.test(trust) || !TOKEN.test(token) || rest.length > 0)
+    throw inputError('The invitation is damaged or cut short. Copy it again, as one word.');
+  return { address, trust, token };
+}
+
+/** What a site's signature is bound to, so that one server cannot pass it on to another. */
+export const audienceOf = ({ address, trust }: Endpoint) =>
+  ['ca', 'plain'].includes(trust) ? showAddress(address) : trust;
+
+export const signInText = (audience: string, challenge: string) => `covey sign-in\n${audience}\n${challenge}`;

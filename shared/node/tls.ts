@@ -1,0 +1,81 @@
+import { createHash, type X509Certificate } from 'node:crypto';
+import { isIP, type Socket } from 'node:net';
+import { connect } from 'node:tls';
+import * as grpc from '@grpc/grpc-js';
+import { bareHost, showAddress } from '../address.js';
+import type { Endpoint } from '../invitation.js';
+
+/** Of the key alone, so that it outlasts a renewal. */
+export const fingerprintOf = ({ publicKey }: X509Certificate) =>
+  createHash('sha256')
+    .update(publicKey.export({ type: 'spki', format: 'der' }))
+    .digest('base64url');
+
+/** gRPC's own credentials cannot pin: Node calls their check only for a certificate that an authority has already vouched for. */
+class Checked extends grpc.ChannelCredentials {
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly onDistrust: (why: string) => void,
+  ) {
+    super();
+  }
+
+  _isSecure = () => true;
+
+  _equals = (other: grpc.ChannelCredentials): boolean => other === this;
+
+  _createSecureConnector(): grpc.experimental.SecureConnector {
+    return {
+      connect: (socket) => this.#connect(socket),
+      waitForReady: async () => {},
+      getCallCredentials: () => grpc.CallCredentials.createEmpty(),
+      destroy() {},
+    };
+  }
+
+  /** Nothing is sent before the check has passed. */
+  #connect(socket: Socket): Promise<grpc.experimental.SecureConnectResult> {
+    const { address, trust } = this.endpoint;
+    const host = address.host === 'localhost' ? address.host : bareHost(address);
+    return new Promise((resolve, reject) => {
+      const servername = isIP(host) ? undefined : host;
+      const secure = connect({
+        socket,
+        host,
+        servername,
+        ALPNProtocols: ['h2'],
+        minVersion: 'TLSv1.3',
+        rejectUnauthorized: false,
+      });
+      secure.on('error', reject).on('close', () => reject(new Error('closed during the handshake')));
+      secure.once('secureConnect', () => {
+        const certificate = secure.getPeerX509Certificate();
+        if (trust === 'ca' ? secure.authorized : certificate && fingerprintOf(certificate) === trust)
+          return resolve({ socket: secure, secure: true });
+        this.onDistrust(
+          trust === 'ca'
+            ? `The certificate at ${showAddress(address)} is not trusted (${secure.authorizationError}).`
+            : `The server at ${showAddress(address)} is not the one expected: its certificate has another fingerprint.`,
+        );
+        secure.destroy();
+      });
+    });
+  }
+}
+
+/** A channel of its own to an endpoint, through no proxy. */
+export function openChannel(
+  endpoint: Endpoint,
+  options: grpc.ChannelOptions,
+  onDistrust: (why: string) => void,
+): grpc.Client {
+  const { address, trust } = endpoint;
+  const credentials = trust === 'plain' ? grpc.credentials.createInsecure() : new Checked(endpoint, onDistrust);
+  return new grpc.Client(`dns:${showAddress(address)}`, credentials, {
+    'grpc.use_local_subchannel_pool': 1,
+    'grpc.enable_http_proxy': 0,
+    'grpc.enable_retries': 0,
+    'grpc.service_config_disable_resolution': 1,
+    ...options,
+  });
+}

@@ -1,0 +1,44 @@
+import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
+import { inputError, messageOf } from './errors.js';
+import { isRecord } from './records.js';
+import type { KeyPath } from './settings.js';
+
+export type Keys = Record<string, unknown>;
+
+/** A key with nothing after it, as when its contents are commented out, counts as left out. */
+export const withoutNulls = (keys: Keys): Keys =>
+  Object.fromEntries(
+    Object.entries(keys).flatMap(([key, value]) =>
+      value === null ? [] : [[key, isRecord(value) ? withoutNulls(value) : value]],
+    ),
+  );
+
+export function parseYaml(
+  text: string,
+  where: (line: number) => string,
+): { value: unknown; lineOf(path: KeyPath): number | undefined } {
+  const lineCounter = new LineCounter();
+  const document: Document = parseDocument(text, { lineCounter, prettyErrors: false });
+  const [error] = document.errors;
+  if (error)
+    throw inputError(`${where(lineCounter.linePos(error.pos[0]).line)}: this is not valid YAML. ${error.message}.`);
+  const lineOf = (path: KeyPath): number | undefined => {
+    if (path.length === 0) return undefined;
+    const parent = document.getIn(path.slice(0, -1), true);
+    const key =
+      isMap(parent) && parent.items.find((pair) => isScalar(pair.key) && String(pair.key.value) === path.at(-1))?.key;
+    return isNode(key) && key.range ? lineCounter.linePos(key.range[0]).line : lineOf(path.slice(0, -1));
+  };
+  try {
+    return {
+      value: JSON.parse(
+        JSON.stringify(document.toJS(), (_, value) =>
+          typeof value === 'number' && !Number.isFinite(value) ? String(value) : value,
+        ),
+      ),
+      lineOf,
+    };
+  } catch (error) {
+    throw inputError(`${where(1)}: this is not valid YAML. ${messageOf(error).split('\n')[0]}.`);
+  }
+}
