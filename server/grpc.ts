@@ -58,9 +58,9 @@ function federation(gate: Gate, reception: Reception): FederationServiceHandlers
     }),
     SignIn: unary((request, credentials) => gate.signIn(request, credentials)),
     GetJob: unary(async (request, credentials) => {
-      gate.caller(credentials);
-      await reception.nextOffer(request);
-      return reception.offerAfter(request.after, gate.caller(credentials));
+      const caller = gate.caller(credentials);
+      // The site may have been revoked while it waited.
+      return reception.offerAfter(request.after, (await reception.waited(request)) ? gate.caller(credentials) : caller);
     }),
     Decline: unary((request, credentials) => handlersFor(credentials).decline(request)),
     Heartbeat: unary((request, credentials) => handlersFor(credentials).heartbeat(request)),

@@ -30,14 +30,15 @@ export class Reception {
     for (const call of this.#waiting) call.abort();
   }
 
-  /** Resolves when there may be a job that the client has not had. */
-  async nextOffer({ protocolVersion, after, wait }: wire.GetJobRequest): Promise<void> {
+  /** Resolves when there may be a job that the client has not had, with whether that took any waiting. */
+  async waited({ protocolVersion, after, wait }: wire.GetJobRequest): Promise<boolean> {
     checkProtocol(protocolVersion);
-    if (!wait || (this.#offer && this.#offer.id !== after)) return;
+    if (!wait || (this.#offer && this.#offer.id !== after)) return false;
     const call = new AbortController();
     this.#waiting.add(call);
     await pause(WAIT_MS, call.signal);
     this.#waiting.delete(call);
+    return true;
   }
 
   offerAfter(after: string, caller: Caller): Partial<wire.GetJobResponse> {

@@ -18,7 +18,7 @@ export function parseYaml(
   where: (line: number) => string,
 ): { value: unknown; lineOf(path: KeyPath): number | undefined } {
   const lineCounter = new LineCounter();
-  const document: Document = parseDocument(text, { lineCounter, prettyErrors: false });
+  const document: Document = parseDocument(text, { lineCounter, prettyErrors: false, logLevel: 'error' });
   const [error] = document.errors;
   if (error)
     throw inputError(`${where(lineCounter.linePos(error.pos[0]).line)}: this is not valid YAML. ${error.message}.`);

@@ -57,7 +57,7 @@ export class Budget {
 
   allows(account: Account, more = 0): boolean {
     const { epsilon } = this.options;
-    return epsilon === undefined || this.epsilonAfter(account, more) <= epsilon * (1 + 1e-12);
+    return epsilon === undefined || this.epsilonAfter(account, more) <= epsilon;
   }
 
   /** All of these follow from the job and from noised sums, so they cost nothing to report. */

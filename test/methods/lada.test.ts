@@ -223,7 +223,16 @@ describe('private text', () => {
     expect(JSON.stringify(await sentWith({ overlap: 1000 }))).toContain(canary);
     const sent = await sentWith({});
     expect(JSON.stringify(sent)).not.toContain(canary.slice(0, 12));
-    expect(sent.flatMap(Object.keys)).toEqual(['knowledge', 'offer', 'loss', 'taken', 'passAt1', 'tokenProbability', 'examples', 'scored']);
+    expect(sent.flatMap(Object.keys)).toEqual([
+      'knowledge',
+      'offer',
+      'loss',
+      'taken',
+      'passAt1',
+      'tokenProbability',
+      'examples',
+      'scored',
+    ]);
     expect(Object.keys(tensorsIn(sent)).map((name) => name.split('/').at(-1))).toEqual(['losses', 'tokens', 'chances']);
   });
 });

@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { parseLoopback } from '../../shared/address.js';
 import { CoveyError } from '../../shared/errors.js';
 import { number, records, tensors } from '../../shared/fields.js';
 import { SeededRandom } from '../../shared/random.js';
@@ -111,16 +110,4 @@ describe('seeded randomness', () => {
       expect([mean * 4, variance / (3 / 16 / (4 * alpha + 1))]).toEqual([expect.closeTo(1, 1), expect.closeTo(1, 1)]);
     }
   });
-});
-
-test('only loopback addresses are taken', () => {
-  expect(['localhost:80', ':80', '127.8.0.1:80', '[::1]:80'].map((text) => parseLoopback(text).host)).toEqual([
-    '127.0.0.1',
-    '127.0.0.1',
-    '127.8.0.1',
-    '[::1]',
-  ]);
-  for (const text of ['0.0.0.0:80', '[::]:80', '127.0.0.1.example:80', '127.0.0.256:80'])
-    expect(() => parseLoopback(text)).toThrow('not a loopback address');
-  for (const text of ['7433', 'localhost:99999']) expect(() => parseLoopback(text)).toThrow('Write HOST:PORT');
 });

@@ -26,6 +26,12 @@ test('the example passes 74% over three seeds, and its model scores the same in 
   expect(Math.abs(inTorch - (await accuracyOf('seed-1', { seed: 1 })))).toBeLessThanOrEqual(2e-4);
 });
 
+test('the private example passes 70% with 1,000 clients, at an epsilon of at most 8', async () => {
+  const { done } = await simulated(folder, packagePath('examples', 'private.yaml'), ...sets({ 'data.path': data }));
+  expect(done.metrics.epsilon).toBeLessThanOrEqual(8);
+  expect(done.metrics.accuracy).toBeGreaterThan(0.7);
+});
+
 // This takes minutes on a software driver. In CI, the registry's test holds the two back ends together.
 test.runIf(hasWebGpu && !process.env.CI)('WebGPU is within a point of the CPU after two rounds', async () => {
   const [cpu, gpu] = [

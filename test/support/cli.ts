@@ -7,9 +7,13 @@ import { packagePath } from '../../shared/node/files.js';
 /** For plugins that tests write to scratch folders, where the package's name does not resolve. */
 export const METHODS_URL = pathToFileURL(packagePath('dist', 'methods', 'index.js')).href;
 
-/** Starts the built command in a process group of its own, which ends with the test. */
-export function start(args, { cwd, env = {}, nodeFlags = [], main = packagePath('dist', 'cli', 'main.js') } = {}) {
-  const child = spawn(process.execPath, [...nodeFlags, main, ...args], {
+/** Starts the built command in a process group of its own, which ends with the test. `inside` is a command to run it under. */
+export function start(
+  args,
+  { cwd, env = {}, nodeFlags = [], inside = [], main = packagePath('dist', 'cli', 'main.js') } = {},
+) {
+  const [program, ...rest] = [...inside, process.execPath, ...nodeFlags, main, ...args];
+  const child = spawn(program, rest, {
     cwd,
     env: { ...process.env, ...env },
     detached: true,
@@ -42,6 +46,7 @@ export function start(args, { cwd, env = {}, nodeFlags = [], main = packagePath(
   });
   return {
     pid: child.pid,
+    output,
     exited,
     signalAll,
     /** Waits for output that matches, on either stream. */

@@ -5,6 +5,7 @@ import { hostClients } from '../../client/host.js';
 import { grpcTransport } from '../../client/node/grpc-transport.js';
 import { folderShelf } from '../../client/node/state-folder.js';
 import { Participant } from '../../client/participant.js';
+import { signIn } from '../../client/sign-in.js';
 import { readCsv } from '../../datasets/csv.js';
 import { holdOut } from '../../datasets/rows.js';
 import { describe } from '../../datasets/schema.js';
@@ -13,6 +14,7 @@ import { checkJob } from '../../methods/registry.js';
 import { startServer } from '../../server/start.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
+import { digestOf } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random.js';
 import { PROTOCOL_VERSION } from '../../shared/wire.js';
 import { engineOf } from './engines.js';
@@ -49,6 +51,9 @@ export function gate() {
 export const fruitData = (id, rows = 60) =>
   holdOut({ train: readCsv({ name: id, bytes: Buffer.from(fruitCsv(rows, id)) }) }, 0.2, new SeededRandom(id));
 
+export const signInAs = (id, transport, invitation, seed = id) =>
+  signIn(transport, parseInvitation(invitation), digestOf(seed), id);
+
 const keyOf = (id) => id.padEnd(32, '-');
 
 /** The real server in this process, and ways to join it over real gRPC. Everything ends with the test. */
@@ -71,7 +76,7 @@ export async function serve(
   });
   onTestFinished(() => server.close());
 
-  /** A real client. `wrap` can come between it and its transport. */
+  /** A real client. `address` may be an invitation, and `wrap` can come between it and its transport. */
   const client = (
     id,
     { address = server.address, data = fruitData(id), group, wrap = (transport) => transport, ...rest } = {},
@@ -84,6 +89,7 @@ export async function serve(
       signal: stop.signal,
       onEvent: own.onEvent,
       dial: () => wrap(grpcTransport(parseInvitation(address), keyOf(id))),
+      signIn: address.includes('://') ? (transport) => signInAs(id, transport, address) : undefined,
       prepare: async (_job, runId) => ({
         participants: [new Participant(id, data, folderShelf(join(homes, id), runId), group)],
         description: data.train.kind === 'language' ? undefined : describe(data),
@@ -162,3 +168,30 @@ export async function keptBy(client) {
   const [{ ledger, stateId }] = (await client.done).participants.values();
   return ledger.state(stateId);
 }
+
+/** A `wrap` for a client that does not hear of one stage of a secure sum. It reports each answer that the server has taken in. */
+export const upTo =
+  (missed, onEvent = () => {}) =>
+  (transport) => {
+    const stages = new Map();
+    return {
+      ...transport,
+      async *join(request) {
+        for await (const event of transport.join(request)) {
+          stages.set(event.assignment?.id, event.assignment?.stage);
+          if (event.assignment?.stage !== missed) yield event;
+        }
+      },
+      async submit(request) {
+        const response = await transport.submit(request);
+        onEvent({ event: 'said', stage: stages.get(request.assignmentId), digest: request.reply?.digest });
+        return response;
+      },
+    };
+  };
+
+/** A `wrap` for a client that joins, and has nothing to answer with. */
+export const failing = (transport) => ({
+  ...transport,
+  submit: ({ clientId, assignmentId }) => transport.submit({ clientId, assignmentId, failure: 'it is gone' }),
+});

@@ -11,7 +11,7 @@ const { train } = await loadDataset(scratch(bandImages(60, 'train')));
 export const imagesOf = (i) => ({
   train: select(
     train,
-    range(20 + 3 * i).map((row) => 23 * i + row),
+    range(20 + 3 * i).map((row) => (23 * i + row) % 50),
   ),
   test: select(
     train,
@@ -86,5 +86,5 @@ export async function runMethod(method, { count = 2, backend = 'cpu', definition
     },
     { backend, method: definition },
   );
-  return finish(server, Object.fromEntries([...'ab'].slice(0, count).map((id, i) => [id, { data: imagesOf(i) }])));
+  return finish(server, Object.fromEntries([...'abc'].slice(0, count).map((id, i) => [id, { data: imagesOf(i) }])));
 }

@@ -27,7 +27,7 @@ export async function proxy(address, { idleMs, bytesPerMs, onTraffic = () => {} 
       if (frozen.has(from)) return;
       state[direction] += bytes.length;
       to.write(bytes);
-      onTraffic(state);
+      onTraffic(state, bytes);
       if (!bytesPerMs) return;
       from.pause();
       await delay(bytes.length / bytesPerMs);
