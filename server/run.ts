@@ -235,6 +235,7 @@ export class Run {
       if (number % job.evaluate.every === 0 || last) await method.evaluate?.(next, round);
       return { round, next };
     }, signal);
+    if (job.compression.name !== 'none') round.report({ bytesUp: round.traffic.bytesUp });
     if (budget && journal.account) round.report(budget.metricsOf(journal.account));
 
     const bytes = encodeTree(next);

@@ -20,8 +20,10 @@ export class CoveyError extends Error {
 
 export const inputError = (message: string) => new CoveyError('input', message);
 
-export const isDiskFull = (error: unknown) =>
-  ['ENOSPC', 'EDQUOT', 'SQLITE_FULL'].includes((error as { code?: string })?.code ?? '');
+/** The last is what SQLite says when it has no room for the index of its log. */
+const NO_ROOM = ['ENOSPC', 'EDQUOT', 'SQLITE_FULL', 'SQLITE_IOERR_SHMSIZE'];
+
+export const isDiskFull = (error: unknown) => NO_ROOM.includes((error as { code?: string })?.code ?? '');
 
 export function messageOf(error: unknown): string {
   if (isDiskFull(error))

@@ -2,6 +2,7 @@ import { cpus } from 'node:os';
 import { inputError, messageOf } from '../../shared/errors.js';
 import { suggest } from '../../shared/suggest.js';
 import { benchEngine } from './engine.js';
+import { benchLargeModel } from './large-model.js';
 
 export interface Measurement {
   readonly row: string;
@@ -11,7 +12,10 @@ export interface Measurement {
   readonly peer: string;
 }
 
-const benchmarks = new Map([['engine', benchEngine]]);
+const benchmarks = new Map<string, () => AsyncIterable<Measurement>>([
+  ['engine', benchEngine],
+  ['large-model', benchLargeModel],
+]);
 
 const json = process.argv.includes('--json');
 const name = process.argv.slice(2).find((argument) => !argument.startsWith('-')) ?? '';

@@ -1,0 +1,56 @@
+import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { type AddressInfo, connect, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { packagePath } from '../../shared/node/files.js';
+import { range } from '../../shared/records.js';
+import { CHUNK_BYTES } from '../../shared/wire.js';
+import { simulate } from '../simulate.js';
+import { BALLAST_BYTES } from './ballast.js';
+import type { Measurement } from './main.js';
+
+/** The same bytes there and back over a bare socket, with nothing checked or stored. */
+async function echoMs(): Promise<number> {
+  const server = createServer((socket) => socket.pipe(socket));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const [chunk, started] = [new Uint8Array(CHUNK_BYTES), performance.now()];
+  const socket = connect((server.address() as AddressInfo).port, '127.0.0.1').resume();
+  await Promise.all([
+    pipeline(
+      range(BALLAST_BYTES / CHUNK_BYTES).map(() => chunk),
+      socket,
+    ),
+    once(socket, 'end'),
+  ]);
+  server.close();
+  return performance.now() - started;
+}
+
+/** One round with a model of over 2 GiB, on default settings. Both sides refuse any message of over 4 MiB. */
+export async function* benchLargeModel(): AsyncGenerator<Measurement> {
+  const out = await mkdtemp(join(tmpdir(), 'covey-bench-'));
+  let ourMs = 0;
+  try {
+    await simulate({
+      job: { method: 'ballast', rounds: 1, clients: { count: 1 } },
+      plugins: [packagePath('dist', 'simulations', 'bench', 'ballast.js')],
+      backend: 'cpu',
+      out,
+      onEvent(event) {
+        if (event.event === 'round') ourMs = 1000 * event.seconds;
+      },
+    });
+  } finally {
+    await rm(out, { recursive: true, force: true });
+  }
+  const us = `gRPC, with a server peak of ${(process.resourceUsage().maxRSS / 2 ** 20).toFixed(1)} GiB,`;
+  yield {
+    row: `${(BALLAST_BYTES / 2 ** 30).toFixed(2)} GiB round`,
+    us,
+    ourMs,
+    peer: 'bare TCP',
+    peerMs: await echoMs(),
+  };
+}
