@@ -2,6 +2,7 @@
 # weaker auxiliary. The first run pretrains all three. For the baseline: --set method=opd
 rounds: 60
 method: wdl-opd
+train: { optimizer: { lr: 0.001 } }
 model:
   name: gpt
   layers: 2
