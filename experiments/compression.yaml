@@ -9,4 +9,4 @@ job:
 arms:
   none: {}
   int8: { compression: int8 }
-  top-k: { compression: { name: top-k, share: 0.09 } }
+  top-k: { compression: top-k }

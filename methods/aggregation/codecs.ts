@@ -1,8 +1,10 @@
+import { BitReader, BitWriter } from '../../shared/bits.js';
 import { refuse } from '../../shared/fields.js';
 import { fromHalf, toHalf } from '../../shared/half.js';
+import { range } from '../../shared/records.js';
 import type { Compression } from './options.js';
 
-/** A vector in few bits. Each value was first divided by a scale, so that it lies in -1..1. */
+/** A vector in few bits, with the sizes that they are relative to. */
 export interface Packed {
   readonly words: Int32Array;
   readonly scales: Float32Array;
@@ -51,37 +53,47 @@ function dense(
   };
 }
 
-const MAX_GAP = 2 ** 16 - 1;
+const [VALUE_BITS, TOP_LEVEL] = [6, 31];
+/** The largest value over the least that is sent. It keeps neighbouring levels within a third of each other. */
+const MAX_SPAN = 4096;
 
-/** The largest values, a word each: how many were passed over since the last, and the value in half precision. */
+/** The largest values. Each is its distance from the last, its sign, and one of 32 sizes that rise by a constant factor. */
 function sparse(share: number): Codec {
   const kept = (length: number) => Math.ceil(share * length);
-  const sizeOf = (length: number) => ({ words: kept(length) + Math.floor(length / MAX_GAP), scales: 1 });
+  // Distances take the most bits when they are all equal.
+  const sizeOf = (length: number) => ({
+    words: Math.ceil((kept(length) * (2 * Math.log2(length / kept(length) || 1) + 1 + VALUE_BITS)) / 32) + 1,
+    scales: 2,
+  });
   return {
     sizeOf,
     pack(vector) {
-      const sizes = vector.map(Math.abs).sort();
-      const top = sizes.subarray(vector.length - kept(vector.length));
-      const [least, scale] = [top[0], top.at(-1) ?? 0];
-      const words = new Int32Array(sizeOf(vector.length).words);
-      let [ties, count, gap] = [top.lastIndexOf(least) + 1, 0, 0];
-      for (let i = 0; i < vector.length; i++) {
+      const top = vector
+        .map(Math.abs)
+        .sort()
+        .subarray(vector.length - kept(vector.length));
+      const largest = top.at(-1) ?? 0;
+      const least = Math.max(top[0] ?? 0, Math.fround(largest / MAX_SPAN));
+      const [bits, levelsPerLog] = [new BitWriter(sizeOf(vector.length).words), TOP_LEVEL / Math.log(largest / least)];
+      let [ties, last] = [top.filter((size) => size === least).length, -1];
+      for (let i = 0; least > 0 && i < vector.length; i++) {
         const size = Math.abs(vector[i]);
-        // A gap that is about to overflow is ended with whatever value stands there.
-        if (gap === MAX_GAP || size > least || (size === least && size > 0 && ties-- > 0)) {
-          words[count++] = (gap << 16) | toHalf(vector[i] / (scale || 1));
-          gap = 0;
-        } else gap++;
+        if (size < least || (size === least && ties-- <= 0)) continue;
+        bits.writeGamma(i - last);
+        bits.write(2 * (Math.round(Math.log(size / least) * levelsPerLog) || 0) + Number(vector[i] < 0), VALUE_BITS);
+        last = i;
       }
-      return { words: words.subarray(0, count), scales: Float32Array.of(scale) };
+      return { words: bits.words, scales: Float32Array.of(least, largest) };
     },
-    unpack({ words, scales: [scale] }, length) {
-      const vector = new Float32Array(length);
-      let place = -1;
-      for (const word of words) {
-        place += (word >>> 16) + 1;
+    unpack({ words, scales: [least, largest] }, length) {
+      const [vector, bits] = [new Float32Array(length), new BitReader(words)];
+      const values = range(2 ** VALUE_BITS).map(
+        (code) => (code % 2 ? -least : least) * (largest / least) ** ((code >> 1) / TOP_LEVEL),
+      );
+      for (let place = -1, gap = bits.readGamma(); gap; gap = bits.readGamma()) {
+        place += gap;
         if (place >= length) throw refuse('its compressed values run past the end of its tensors');
-        vector[place] = fromHalf(word & 0xffff) * scale;
+        vector[place] = values[bits.read(VALUE_BITS)];
       }
       return vector;
     },

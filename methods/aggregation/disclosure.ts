@@ -36,7 +36,10 @@ function disclosure({ task, fields, withheld, masking, mechanism, compressor }: 
     ...about,
     values,
     bytes: compressed ?? (values === undefined ? sent.maxBytes : width * values),
-    atMost: values === undefined || Boolean(sent.partial && !masking),
+    atMost:
+      values === undefined ||
+      (compressed !== undefined && compressor?.options.name === 'top-k') ||
+      Boolean(sent.partial && !masking),
     seen: masking ? 'sum' : 'own',
     noised: mechanism !== undefined,
     compression: compressed === undefined ? undefined : compressor?.options.name,

@@ -53,7 +53,7 @@ export const compressionSchema = named(
     z.strictObject({ name: z.literal('none') }),
     z.strictObject({ name: z.literal('fp16'), feedback }),
     z.strictObject({ name: z.literal('int8'), feedback }),
-    z.strictObject({ name: z.literal('top-k'), feedback, share: z.number().gt(0).max(1).default(0.05) }),
+    z.strictObject({ name: z.literal('top-k'), feedback, share: z.number().gt(0).max(1).default(0.3) }),
   ]),
   'none',
 );

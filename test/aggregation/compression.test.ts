@@ -50,6 +50,31 @@ test('top-k keeps the largest, as many as it may among ties, and across long gap
   ]);
 });
 
+test('top-k fits its stated size at any share, and what it keeps is within a seventh', () => {
+  const holds = (vector, share) => {
+    const codec = codecFor({ name: 'top-k', share });
+    const back = codec.unpack(codec.pack(vector), vector.length);
+    const largest = Math.max(...vector.map(Math.abs));
+    const wanted = vector.filter((value) => Math.abs(value) > largest / 4095);
+    expect(back.filter(Boolean).length).toBeGreaterThanOrEqual(
+      Math.min(wanted.length, Math.ceil(share * vector.length)),
+    );
+    expect(back.filter(Boolean).length).toBeLessThanOrEqual(Math.ceil(share * vector.length));
+    expect(back.every((value, i) => value === 0 || Math.abs(value / vector[i] - 1) < 0.145)).toBe(true);
+  };
+  const evenlySpaced = fc
+    .integer({ min: 1, max: 40 })
+    .map((gap) => new Float32Array(320).map((_, i) => Number((i + 1) % gap === 0)));
+  const normal = fc
+    .nat()
+    .map((seed) => new SeededRandom(seed))
+    .map((draws) => new Float32Array(300).map(() => draws.normal()));
+  fc.assert(
+    fc.property(fc.oneof(evenlySpaced, normal), fc.constantFrom(0.01, 1 / 32, 0.125, 0.3, 0.5, 1), holds),
+    seeded,
+  );
+});
+
 const random = new SeededRandom('update');
 const update = {
   weight: {
@@ -69,7 +94,7 @@ const routeOf = async (compression) =>
 test.each([
   ['fp16', 1.9],
   ['int8', 3.8],
-  ['top-k', 17],
+  ['top-k', 10],
 ])('%s makes a reply %d times smaller, and leaves statistics and counters exact', async (name, factor) => {
   const [route, plain] = [await routeOf(name), await routeOf('none')];
   const { bytes } = route.send(reply, {});
@@ -90,7 +115,7 @@ test('with error feedback, all that was left out is sent in the end', async () =
     }
     return norm(subtract(received, update)) / norm(update);
   };
-  expect(await gapAfter(true)).toBeLessThan(1e-3);
+  expect(await gapAfter(true)).toBeLessThan(5e-3);
   expect(await gapAfter(false)).toBeGreaterThan(0.4);
 });
 

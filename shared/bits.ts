@@ -1,0 +1,47 @@
+/** Packs fields of up to 32 bits into words, lowest bit first. */
+export class BitWriter {
+  readonly #words: Int32Array;
+  #at = 0;
+
+  constructor(maxWords: number) {
+    this.#words = new Int32Array(maxWords);
+  }
+
+  get words(): Int32Array {
+    return this.#words.subarray(0, Math.ceil(this.#at / 32));
+  }
+
+  write(value: number, bits: number): void {
+    const [word, shift] = [Math.floor(this.#at / 32), this.#at % 32];
+    this.#words[word] |= value << shift;
+    if (shift + bits > 32) this.#words[word + 1] |= value >>> (32 - shift);
+    this.#at += bits;
+  }
+
+  /** Elias's gamma code of a whole number from 1: short for a small one, and twice its logarithm for any. */
+  writeGamma(value: number): void {
+    const width = 31 - Math.clz32(value);
+    this.write(2 ** width, width + 1);
+    this.write(value - 2 ** width, width);
+  }
+}
+
+/** Past the end it reads zeros. */
+export class BitReader {
+  #at = 0;
+
+  constructor(private readonly words: Int32Array) {}
+
+  read(bits: number): number {
+    const [word, shift] = [Math.floor(this.#at / 32), this.#at % 32];
+    this.#at += bits;
+    return (((this.words[word] >>> shift) | (shift && this.words[word + 1] << (32 - shift))) >>> 0) % 2 ** bits;
+  }
+
+  /** Nothing, where only zeros follow. */
+  readGamma(): number | undefined {
+    let width = 0;
+    while (this.read(1) === 0) if (++width === 32) return undefined;
+    return 2 ** width + this.read(width);
+  }
+}
