@@ -2,13 +2,13 @@ import { availableParallelism } from 'node:os';
 import { basename, join } from 'node:path';
 import { Command } from 'commander';
 import { writeAtomically } from '../shared/node/files.js';
+import { metric } from '../shared/words.js';
 import { drawCurves } from '../simulations/experiments/curves.js';
 import { loadExperiment } from '../simulations/experiments/plan.js';
 import { type ExperimentOptions, runExperiment } from '../simulations/experiments/run.js';
 import { resultsTable } from '../simulations/experiments/tables.js';
 import { runProgram } from './exit.js';
 import { positiveInteger } from './flags.js';
-import { metric } from './format.js';
 
 const program = new Command('npm run experiment --')
   .description('Compare arms over seeds. The same command resumes.')

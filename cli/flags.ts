@@ -17,7 +17,7 @@ export interface AdminFlags {
   server?: string;
 }
 
-const repeatable = (flags: string, description: string) =>
+export const repeatable = (flags: string, description: string) =>
   new Option(flags, `${description} (repeatable)`).argParser((value, earlier: string[] = []) => [...earlier, value]);
 
 export const backendFlag = () =>

@@ -10,6 +10,7 @@ import {
   nonNegative,
   pluginFlag,
   positiveInteger,
+  repeatable,
   seconds,
   serverFlag,
   setFlag,
@@ -57,6 +58,8 @@ program
   .option('--tls-key <file>', 'its key')
   .option('--plaintext', 'no TLS, for a server behind a proxy that provides it')
   .option('--invite-only', 'on loopback too, take invited sites only')
+  .addOption(repeatable('--allow-origin <origin>', 'let pages from there use the SDK with this server'))
+  .option('--log <file>', 'append every event to this file, as JSON Lines')
   .addOption(spoolFlag())
   .addOption(backendFlag())
   .addOption(setFlag())
@@ -77,6 +80,7 @@ program
       .default(86_400, '24h'),
   )
   .option('--address <host:port>', "where sites reach the server (default: the server's guess)")
+  .option('--browser', 'make it a link to the join page')
   .option('--no-pin', "have sites trust the certificate by their system's authorities, not by its fingerprint")
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/invite.js')));
@@ -126,6 +130,13 @@ program
   .addOption(serverFlag())
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/cancel.js')));
+
+program
+  .command('dashboard')
+  .description("print the link to a server's dashboard")
+  .addOption(serverFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/dashboard.js')));
 
 program
   .command('sites')

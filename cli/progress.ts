@@ -2,7 +2,8 @@ import type { BackendInfo } from '../kernels/backend.js';
 import type { Metrics } from '../methods/contract.js';
 import type { ServerEvent } from '../server/events.js';
 import type { Transfer } from '../shared/assets.js';
-import { counted, duration, metric, metricsLine, someNames } from './format.js';
+import { counted, duration, metric } from '../shared/words.js';
+import { metricsLine, someNames } from './format.js';
 import type { Output } from './output.js';
 
 const BAR_WIDTH = 24;

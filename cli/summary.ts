@@ -1,6 +1,7 @@
 import type { Metrics } from '../methods/contract.js';
 import { pickBy } from '../shared/records.js';
-import { metric, metricNames, table } from './format.js';
+import { metric } from '../shared/words.js';
+import { metricNames, table } from './format.js';
 
 export interface Result {
   readonly method: string;

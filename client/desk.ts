@@ -1,7 +1,7 @@
 import type { Engine } from '../kernels/engine.js';
 import type { Instance } from '../methods/instance.js';
 import type { Assignment, Payload, Settlement } from '../protos/messages.js';
-import { CoveyError, isDiskFull, messageOf } from '../shared/errors.js';
+import { CoveyError, isMachineFault, messageOf } from '../shared/errors.js';
 import { printable } from '../shared/printable.js';
 import { Turns } from '../shared/turns.js';
 import type { Participant } from './participant.js';
@@ -9,6 +9,7 @@ import { type Answer, Transfers } from './transfers.js';
 import { Gone, type Transport } from './transport.js';
 
 export type TaskEvent = { client: string; round: number; task: string } & (
+  | { event: 'started' }
   | { event: 'accepted' | 'late'; seconds: number }
   | { event: 'refused'; reason: string }
   | { event: 'warning'; message: string }
@@ -63,6 +64,7 @@ export class Desk {
 
   settle(
     link: Link,
+    instance: Instance | undefined,
     participants: ReadonlyMap<string, Participant>,
     { round, stateIds, openAssignmentIds: open }: Settlement,
   ): void {
@@ -71,12 +73,8 @@ export class Desk {
         assignment.round <= round && Object.hasOwn(stateIds, assignment.clientId) && !open.includes(assignment.id),
     );
     const forget = async () => {
-      for (const [id, stateId] of Object.entries(stateIds)) {
-        const participant = participants.get(id);
-        if (!participant) continue;
-        participant.stateId = stateId;
-        await participant.ledger.settle(round, stateId, open);
-      }
+      for (const [id, stateId] of Object.entries(stateIds))
+        await participants.get(id)?.settle(instance, round, stateId, open);
     };
     this.#turns.take(forget).catch(link.drop);
   }
@@ -99,12 +97,13 @@ export class Desk {
     const started = performance.now();
     let answer: Answer | undefined = await participant.ledger.answer(assignment.id);
     if (!answer) {
+      if (!assignment.stage) onEvent?.({ ...about, event: 'started' });
       const request = await this.transfers.fetch(transport, assignment.request as Payload, signal);
       const warn = (message: string) => onEvent?.({ ...about, event: 'warning', message });
       answer = await participant.perform(instance, engine, assignment, request, { signal, warn }).catch((error) => {
         signal.throwIfAborted();
-        // An answer is final, and this one can be given once there is room.
-        if (isDiskFull(error)) throw error;
+        // An answer is final, and this one can be given once the machine is well.
+        if (isMachineFault(error)) throw error;
         onEvent?.({ ...about, event: 'refused', reason: messageOf(error) });
         // A payload error names fields and tensors only.
         const harmless = error instanceof CoveyError && error.code === 'payload';

@@ -176,7 +176,7 @@ async function attend(
         desk.assign(link, instance, participant, assignment);
       }
       if (withdrawal) desk.cancel(({ id }) => id === withdrawal.assignmentId);
-      if (settlement) desk.settle(link, participants, settlement);
+      if (settlement) desk.settle(link, instance, participants, settlement);
       if (end)
         return {
           model: await conclude(transport, desk, end, options),

@@ -1,4 +1,6 @@
-import type { Description } from '../datasets/schema.js';
+import type { Dataset } from '../datasets/rows.js';
+import { agree, type DataSchema, type Description, describe } from '../datasets/schema.js';
+import { type Explanation, explain } from '../methods/aggregation/disclosure.js';
 import type { Plugin } from '../methods/contract.js';
 import { type Instance, instantiate } from '../methods/instance.js';
 import { describesData, type Job, trainsLanguage, withoutPaths } from '../methods/job.js';
@@ -8,13 +10,15 @@ import { CoveyError, inputError, messageOf } from '../shared/errors.js';
 import { RUN_ID } from '../shared/wire.js';
 import { type AssetSource, fetchCheckpoints, fetchPool } from './assets.js';
 import type { Participant } from './participant.js';
-import type { Policy } from './policy.js';
+import { Declined, type Policy } from './policy.js';
 
 export interface OfferOptions {
   /** Reads the data as the job asks. Called again only if the server's job changes. */
   prepare(job: Job, runId: string): Promise<{ participants: readonly Participant[]; description?: Description }>;
   readonly plugins?: readonly Plugin[];
   readonly policy?: Policy;
+  /** Has the last word on a job, before anything about the data is sent. */
+  approve?(proposal: Explanation & { runId: string; examples: number }): Promise<boolean>;
 }
 
 /** What a host knows of the server's run. It survives reconnecting. */
@@ -37,6 +41,12 @@ export async function checkFit(
   await policy?.checkInstance(instance, runId);
   for (const participant of participants.values()) participant.check(instance);
   return instance;
+}
+
+/** Until the run has its schema, a model can be sized only by the site's own. */
+function likelySchema(dataset: Dataset): DataSchema {
+  const own = describe(dataset);
+  return own.classes.length > 1 ? agree([own]) : { ...own, classes: [...own.classes, ''] };
 }
 
 /** Gets ready for the job that a server offers. Whatever paths it has are dropped, and it can name only code that this process has. */
@@ -72,6 +82,12 @@ export async function takeUp(
         options.policy,
       )
     : undefined;
+  if (options.approve) {
+    const [{ dataset }] = prepared.participants;
+    const explanation = explain(instance ?? instantiate(checked, likelySchema(dataset as Dataset)));
+    if (!(await options.approve({ ...explanation, runId, examples: dataset.train.labels.length })))
+      throw new Declined('it was not approved');
+  }
   return {
     runId,
     jobJson,

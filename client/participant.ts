@@ -1,31 +1,55 @@
 import type { AnyRows, Dataset } from '../datasets/rows.js';
 import type { Engine } from '../kernels/engine.js';
-import type { Client, Domain } from '../methods/contract.js';
+import type { Client, Domain, Question } from '../methods/contract.js';
 import { examplesOf, type Instance, modelOf } from '../methods/instance.js';
+import { partFor } from '../methods/model-file.js';
+import type { ModelOptions } from '../models/zoo.js';
 import type { Assignment } from '../protos/messages.js';
 import { inputError } from '../shared/errors.js';
 import { type Fields, refuse, type Values } from '../shared/fields.js';
 import { SeededRandom } from '../shared/random.js';
+import { pickBy } from '../shared/records.js';
+import type { Tensors } from '../shared/tensor.js';
 import { decodeRequest } from '../shared/wire.js';
 import { Ledger, type Shelf } from './ledger.js';
 import { answerStage } from './secure-stages.js';
 
+/** Data that stays as it is, or a function that gives it. Called with the run's instance, that takes in whatever is new and fits the run. */
+export type Supply = Dataset<AnyRows> | ((instance?: Instance) => Dataset<AnyRows>);
+
+export interface ParticipantOptions {
+  readonly group?: string;
+  /** Makes a simulated client faulty. */
+  tamper?(reply: Values<Fields>): Values<Fields>;
+  /** Hears of each shared model that the client is sent, and of each of its own that a round commits. */
+  watcher?(
+    kind: 'shared' | 'personal',
+    instance: Instance,
+    group: string | undefined,
+    model: { weights: Tensors; model?: ModelOptions },
+  ): Promise<void>;
+}
+
 /** One client in one run: its data, its memory, and the running of a task's handler. */
 export class Participant {
   readonly ledger: Ledger;
+  readonly group: string | undefined;
   /** The private state that the last committed round left it with. */
   stateId = '';
-  #conformed: { instance: Instance; data: Client<unknown, Domain>['data'] } | undefined;
+  /** As of the round of the latest task, so that a round's tasks all see the same. */
+  dataset: Dataset<AnyRows>;
+  #round = 0;
+  #conformed: { instance: Instance; dataset: Dataset<AnyRows>; data: Client<unknown, Domain>['data'] } | undefined;
 
   constructor(
     readonly id: string,
-    readonly dataset: Dataset<AnyRows>,
+    private readonly supply: Supply,
     shelf: Shelf,
-    readonly group?: string,
-    /** Makes a simulated client faulty. */
-    private readonly tamper?: (reply: Values<Fields>) => Values<Fields>,
+    private readonly options: ParticipantOptions = {},
   ) {
     this.ledger = new Ledger(shelf);
+    this.group = options.group;
+    this.dataset = typeof supply === 'function' ? supply() : supply;
   }
 
   async perform(
@@ -47,6 +71,8 @@ export class Participant {
       return { reply: await answerStage(this.ledger, { masking, threats }, assignment, request), keptState: false };
     }
 
+    if (round !== this.#round && typeof this.supply === 'function') this.dataset = this.supply(instance);
+    this.#round = round;
     const [state, residuals] = [await this.ledger.state(stateId), await this.ledger.residuals(stateId)];
     const client = {
       id: this.id,
@@ -59,13 +85,14 @@ export class Participant {
       random: new SeededRandom(job.seed, round, this.id, task.name, turn),
     };
     const values = decodeRequest(task.request, request);
+    await this.#noticeModel(instance, task, values);
     const outcome = await engine.scope((compute) => task.run(values, { ...client, compute }), signal);
     const {
       bytes: reply,
       held,
       residuals: left,
     } = route.send(
-      { values: this.tamper?.(outcome.reply) ?? outcome.reply, weight: outcome.weight ?? 1 },
+      { values: this.options.tamper?.(outcome.reply) ?? outcome.reply, weight: outcome.weight ?? 1 },
       { clipNorm: assignment.clipNorm, residuals: residuals?.[task.name] },
     );
     // One id names all that a client keeps, so when either part changes, the other is carried along.
@@ -78,6 +105,20 @@ export class Participant {
     return { reply, keptState };
   }
 
+  /** Takes on the state that the committed rounds ended with, and forgets the rest of them. */
+  async settle(instance: Instance | undefined, round: number, stateId: string, open: readonly string[]): Promise<void> {
+    const changed = stateId !== this.stateId;
+    this.stateId = stateId;
+    await this.ledger.settle(round, stateId, open);
+    const personal = changed && instance && this.options.watcher && (await this.personalModel(instance));
+    if (personal) await this.options.watcher?.('personal', instance, this.group, personal);
+  }
+
+  async personalModel({ method }: Instance) {
+    const kept = method.personalModel && (await this.ledger.state(this.stateId));
+    return kept === undefined ? undefined : method.personalModel?.(kept);
+  }
+
   /** Throws if the data does not fit the run. */
   check(instance: Instance): void {
     const [{ train }, { secureAggregation, dp }] = [this.#dataFor(instance), instance.job.privacy];
@@ -87,11 +128,20 @@ export class Participant {
       );
   }
 
+  /** A request's field named `weights` is the shared model, if it holds all of one. */
+  async #noticeModel(instance: Instance, { request }: Question, values: Values<Fields>): Promise<void> {
+    if (!this.options.watcher || !request.weights?.specs) return;
+    const [sent, specs] = [partFor(values.weights as Tensors, this.group), modelOf(instance, this.group).tensors];
+    if (!Object.keys(specs).every((name) => name in sent)) return;
+    await this.options.watcher('shared', instance, this.group, { weights: pickBy(sent, (_, name) => name in specs) });
+  }
+
   #dataFor(instance: Instance): Client<unknown, Domain>['data'] {
-    if (this.#conformed?.instance !== instance) {
-      const { train, test } = this.dataset;
+    const { dataset } = this;
+    if (this.#conformed?.instance !== instance || this.#conformed.dataset !== dataset) {
+      const { train, test } = dataset;
       const examples = (rows: AnyRows) => examplesOf(instance, rows, [modelOf(instance, this.group)]);
-      this.#conformed = { instance, data: { train: examples(train), test: test && examples(test) } };
+      this.#conformed = { instance, dataset, data: { train: examples(train), test: test && examples(test) } };
     }
     return this.#conformed.data;
   }

@@ -1,4 +1,7 @@
+import { MAX_MESSAGE_BYTES } from '../protos/limits.js';
 import type * as wire from '../protos/messages.js';
+import { inputError } from '../shared/errors.js';
+import { printable } from '../shared/printable.js';
 
 /** The connection failed, or the server asked for a fresh start. Joining again is the remedy. */
 export class Disconnected extends Error {}
@@ -8,6 +11,23 @@ export class Untrusted extends Disconnected {}
 
 /** What was asked for is no longer there. */
 export class Gone extends Disconnected {}
+
+/** gRPC's status codes. */
+const [INVALID_ARGUMENT, NOT_FOUND, PERMISSION_DENIED, RESOURCE_EXHAUSTED, FAILED_PRECONDITION] = [3, 5, 7, 8, 9];
+const [UNIMPLEMENTED, UNAVAILABLE, UNAUTHENTICATED] = [12, 14, 16];
+
+/** What a call's status means to a client. */
+export function errorFor(code: number, said: string, address: string): Error {
+  const details = printable(said);
+  // Only a limit on calls passes with time.
+  if (code === RESOURCE_EXHAUSTED && details.includes('larger than'))
+    return inputError(`A message is over the limit of ${MAX_MESSAGE_BYTES} bytes. ${details}.`);
+  if ([INVALID_ARGUMENT, FAILED_PRECONDITION, UNAUTHENTICATED, PERMISSION_DENIED].includes(code))
+    return inputError(details);
+  if (code === UNIMPLEMENTED) return inputError(`${address} is not a Covey server.`);
+  if (code === NOT_FOUND) return new Gone(details);
+  return new Disconnected(code === UNAVAILABLE ? `${address} cannot be reached` : details);
+}
 
 /**
  * One connection to a server. No call has a deadline. A call throws `Disconnected` if trying again may help, and a

@@ -1,4 +1,4 @@
-import { CsvError, parse } from 'csv-parse/sync';
+import { CsvError, parse } from '#csv';
 import { inputError } from '../shared/errors.js';
 import { suggest } from '../shared/suggest.js';
 import type { NamedBytes } from './idx.js';

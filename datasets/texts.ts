@@ -122,28 +122,32 @@ function valuesOf(file: NamedBytes): { where: string; value: unknown }[] {
   });
 }
 
+type Splitting = { label?: string; groupBy?: string };
+
+export function textRecordOf(value: unknown, where: string, { label, groupBy }: Splitting = {}) {
+  try {
+    if (!isRecord(value)) throw new Error('a record must be a JSON object');
+    const field = (name?: string) => {
+      if (name !== undefined && textAt(value, name) === undefined) throw new Error(`it has no field "${name}"`);
+      return name === undefined ? '' : (textAt(value, name) as string);
+    };
+    const content = contentOf(value);
+    const reference = textAt(value, 'reference') ?? content.reference ?? content.answer;
+    return { record: { where, ...content, reference }, label: field(label), group: field(groupBy) };
+  } catch (error) {
+    throw inputError(`${where}: ${messageOf(error)}.`);
+  }
+}
+
 /** Reads running text, prompts with answers, or chats; and GSM8K, SVAMP and MultiArith as they are published. */
-export function readTexts(file: NamedBytes, { label, groupBy }: { label?: string; groupBy?: string } = {}): Texts {
-  const rows = valuesOf(file).map(({ where, value }) => {
-    try {
-      if (!isRecord(value)) throw new Error('a record must be a JSON object');
-      const field = (name?: string) => {
-        if (name !== undefined && textAt(value, name) === undefined) throw new Error(`it has no field "${name}"`);
-        return name === undefined ? '' : (textAt(value, name) as string);
-      };
-      const content = contentOf(value);
-      const reference = textAt(value, 'reference') ?? content.reference ?? content.answer;
-      return { record: { where, ...content, reference }, label: field(label), group: field(groupBy) };
-    } catch (error) {
-      throw inputError(`${where}: ${messageOf(error)}.`);
-    }
-  });
+export function readTexts(file: NamedBytes, options: Splitting = {}): Texts {
+  const rows = valuesOf(file).map(({ where, value }) => textRecordOf(value, where, options));
   if (rows.length === 0) throw inputError(`${file.name} has no records.`);
   return {
     kind: 'language',
     source: file.name,
     records: rows.map((row) => row.record),
     labels: rows.map((row) => row.label),
-    groups: groupBy === undefined ? undefined : rows.map((row) => row.group),
+    groups: options.groupBy === undefined ? undefined : rows.map((row) => row.group),
   };
 }

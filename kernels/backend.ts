@@ -34,6 +34,8 @@ export interface Backend {
   read(store: number, names: readonly string[]): Promise<Tensors>;
   /** Frees a program or a store. */
   release(handle: number): Promise<void>;
+  /** After a call has failed, whether that is because the device is gone. */
+  isLost?(): Promise<boolean>;
   close(): Promise<void>;
 }
 

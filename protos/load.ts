@@ -2,6 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { loadSync } from '@grpc/proto-loader';
 import type { AdminServiceDefinition } from './generated/covey/v1/AdminService.js';
 import type { FederationServiceDefinition } from './generated/covey/v1/FederationService.js';
+import { MAX_MESSAGE_BYTES } from './limits.js';
 
 const files = ['federation', 'admin'].map((name) =>
   fileURLToPath(new URL(`./covey/v1/${name}.proto`, import.meta.url)),
@@ -13,8 +14,6 @@ export const packageDefinition = loadSync(files, { longs: Number, enums: String,
 export const SERVICE_NAME = 'covey.v1.FederationService';
 export const federationService = packageDefinition[SERVICE_NAME] as unknown as FederationServiceDefinition;
 export const adminService = packageDefinition['covey.v1.AdminService'] as unknown as AdminServiceDefinition;
-
-export const MAX_MESSAGE_BYTES = 2 ** 22;
 
 export const channelOptions = {
   // With HTTP/2's default window of 64 KiB, a download runs at a third of the speed.

@@ -1,7 +1,8 @@
-// Builds dist/: the protocol's types, the JavaScript, and the embedded e-mail corpus.
+// Builds dist/: the protocol's types, the JavaScript, the server's pages, and the embedded e-mail corpus.
 import { chmodSync, cpSync, rmSync, writeFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
-import { BUILD_STAMP, run, sourceDigest } from './project.mjs';
+import { buildWeb } from './build-web.mjs';
+import { BUILD_STAMP, describeProtocol, run, sourceDigest } from './project.mjs';
 
 for (const folder of ['dist', 'protos/generated']) rmSync(folder, { recursive: true, force: true });
 
@@ -15,7 +16,10 @@ run(process.execPath, [
     'protos/covey/v1/admin.proto',
   ],
 ]);
+const descriptors = describeProtocol().toString('base64');
+writeFileSync('protos/generated/descriptors.ts', `export const DESCRIPTORS: string = '${descriptors}';\n`);
 run(process.execPath, ['node_modules/typescript/bin/tsc']);
+await buildWeb();
 cpSync('protos/covey', 'dist/protos/covey', { recursive: true });
 chmodSync('dist/cli/main.js', 0o755);
 

@@ -1,5 +1,5 @@
 // What the scripts share. They run from the project's root, perhaps before anything is installed.
-import { spawnSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, sep } from 'node:path';
@@ -9,7 +9,7 @@ export const BUILD_STAMP = 'dist/.sources';
 /** From the top down. A folder may import only from the rows below its own. */
 export const LAYERS = [
   ['cli'],
-  ['simulations'],
+  ['simulations', 'web'],
   ['server', 'client'],
   ['methods'],
   ['models', 'datasets'],
@@ -23,16 +23,23 @@ export function sourceFiles() {
     .flatMap((folder) =>
       readdirSync(folder, { recursive: true }).map((name) => join(folder, name).replaceAll(sep, '/')),
     )
-    .filter((path) => /\.(ts|proto)$/.test(path) && !path.startsWith('protos/generated/'))
+    .filter((path) => /\.(ts|proto|css|html)$/.test(path) && !path.startsWith('protos/generated/'))
     .sort();
 }
 
 export function sourceDigest() {
   const hash = createHash('sha256');
-  for (const path of [...sourceFiles(), 'scripts/build.mjs', 'tsconfig.json'])
+  for (const path of [...sourceFiles(), 'scripts/build.mjs', 'scripts/build-web.mjs', 'tsconfig.json'])
     hash.update(path).update(readFileSync(path));
   return hash.digest('hex');
 }
+
+/** The clients' half of the protocol, compiled, for those that cannot read a .proto file. */
+export const describeProtocol = () =>
+  execFileSync(process.execPath, [
+    ...['node_modules/@bufbuild/buf/bin/buf', 'build', 'protos', '--path', 'protos/covey/v1/federation.proto'],
+    ...['--as-file-descriptor-set', '--exclude-source-info', '--output', '-'],
+  ]);
 
 /** Runs a command, and ends this script if it fails. Its output goes to standard error, which `npm pack` leaves free. */
 export function run(command, args, options = {}) {

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
 import type { AdminServiceDefinition } from '../protos/generated/covey/v1/AdminService.js';
 import { adminService, channelOptions } from '../protos/load.js';
-import { showAddress } from '../shared/address.js';
+import { isLoopback, showAddress } from '../shared/address.js';
 import { CoveyError, inputError } from '../shared/errors.js';
 import { openChannel } from '../shared/node/tls.js';
-import { ADMIN_FILE, readAdminFile } from './access/admin-file.js';
+import { ADMIN_FILE, readAdminFile, watchTokenOf } from './access/admin-file.js';
 
 const DEADLINE_MS = 30_000;
 
@@ -23,6 +23,25 @@ function findAdminFile(server?: string): string {
   throw inputError(`${seen} Name one with --server: the --out of "covey server".`);
 }
 
+async function credentialOf(server: string | undefined) {
+  const path = findAdminFile(server);
+  const credential = await readAdminFile(path);
+  if (!credential) throw inputError(`There is no ${path}. Give the folder that "covey server" has as --out.`);
+  return { path, ...credential };
+}
+
+/** The token is in the link's fragment, which a browser does not send. */
+export async function dashboardOf(
+  server: string | undefined,
+): Promise<{ url: string; metricsUrl: string; token: string }> {
+  const { address, trust, token: adminToken } = await credentialOf(server);
+  const [origin, token] = [
+    `${trust === 'plain' || isLoopback(address.host) ? 'http' : 'https'}://${showAddress(address)}`,
+    watchTokenOf(adminToken),
+  ];
+  return { url: `${origin}/dashboard#${token}`, metricsUrl: `${origin}/metrics`, token };
+}
+
 type Call<Name extends keyof AdminServiceDefinition> = AdminServiceDefinition[Name];
 type RequestOf<Name extends keyof AdminServiceDefinition> = Parameters<Call<Name>['requestSerialize']>[0];
 type ResponseOf<Name extends keyof AdminServiceDefinition> = ReturnType<Call<Name>['responseDeserialize']>;
@@ -33,10 +52,7 @@ export async function callAdmin<Name extends Extract<keyof AdminServiceDefinitio
   name: Name,
   request: RequestOf<Name>,
 ): Promise<ResponseOf<Name>> {
-  const path = findAdminFile(server);
-  const credential = await readAdminFile(path);
-  if (!credential) throw inputError(`There is no ${path}. Give the folder that "covey server" has as --out.`);
-
+  const { path, ...credential } = await credentialOf(server);
   let distrust: string | undefined;
   const channel = openChannel(credential, channelOptions, (why) => {
     distrust = why;

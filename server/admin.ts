@@ -1,8 +1,8 @@
 import { networkInterfaces } from 'node:os';
 import type * as wire from '../protos/messages.js';
-import { type Address, parseAddress } from '../shared/address.js';
+import { type Address, isLoopback, parseAddress } from '../shared/address.js';
 import { inputError } from '../shared/errors.js';
-import { audienceOf, type Endpoint, showInvitation } from '../shared/invitation.js';
+import { audienceOf, type Endpoint, showInvitation, showLink } from '../shared/invitation.js';
 import { CLIENT_ID, NAME_RULE } from '../shared/wire.js';
 import type { Directory } from './access/directory.js';
 import type { Reception } from './reception.js';
@@ -25,13 +25,27 @@ function likeliest(address: Address): Address {
   return { ...address, host: outward?.address ?? '127.0.0.1' };
 }
 
+export interface OwnEndpoint extends Endpoint {
+  /** Whether its certificate is one that the server made. */
+  readonly selfSigned: boolean;
+}
+
+function trustOfBrowsers({ selfSigned }: OwnEndpoint, reached: Address): string {
+  if (isLoopback(reached.host)) return 'plain';
+  if (!selfSigned) return 'ca';
+  throw inputError(
+    'A browser cannot pin a fingerprint, and trains only on a secure page. Away from localhost, start the server with a certificate that browsers trust ' +
+      '(--tls-cert and --tls-key, or --plaintext behind a proxy that has one), and give the name in it as --address.',
+  );
+}
+
 /** What each admin call means, whatever carries it. */
 export class Admin {
   constructor(
     private readonly directory: Directory,
     private readonly reception: Reception,
     readonly jobs: Jobs,
-    private readonly endpoint: () => Endpoint,
+    private readonly endpoint: () => OwnEndpoint,
   ) {}
 
   async invite({
@@ -41,6 +55,7 @@ export class Admin {
     group,
     address,
     byAuthority,
+    forBrowser,
   }: wire.InviteRequest): Promise<wire.InviteResponse> {
     if (uses === 0 || validSeconds === 0)
       throw inputError('An invitation needs at least one use, and some time to be used in.');
@@ -49,9 +64,10 @@ export class Admin {
     if (name && this.directory.named(name)?.revoked === false)
       throw inputError(`"${name}" is enrolled. Revoke it first, to give its name to a new key.`);
     const own = this.endpoint();
+    const reached = address ? parseAddress(address) : likeliest(own.address);
     const endpoint = {
-      address: address ? parseAddress(address) : likeliest(own.address),
-      trust: byAuthority ? 'ca' : own.trust,
+      address: reached,
+      trust: forBrowser ? trustOfBrowsers(own, reached) : byAuthority ? 'ca' : own.trust,
     };
     const { id, token, expiresMs } = await this.directory.invite({
       name: name || undefined,
@@ -60,7 +76,11 @@ export class Admin {
       usesLeft: uses,
       expiresMs: Date.now() + 1000 * validSeconds,
     });
-    return { id, invitation: showInvitation({ ...endpoint, token }), expires: new Date(expiresMs).toISOString() };
+    return {
+      id,
+      invitation: (forBrowser ? showLink : showInvitation)({ ...endpoint, token }),
+      expires: new Date(expiresMs).toISOString(),
+    };
   }
 
   async revoke(request: wire.RevokeRequest): Promise<wire.RevokeResponse> {

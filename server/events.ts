@@ -1,15 +1,7 @@
-import type { Metrics } from '../methods/contract.js';
 import type { Transfer } from '../shared/assets.js';
+import type { RoundSummary } from '../shared/report.js';
 
-export interface RoundSummary {
-  readonly round: number;
-  /** How many replies to the round's first task were accepted. */
-  readonly clients: number;
-  readonly metrics: Metrics;
-  /** For the clients that the method reported on. */
-  readonly clientMetrics: Readonly<Record<string, Metrics>>;
-  readonly seconds: number;
-}
+export type { RoundSummary };
 
 export type ServerEvent =
   | Transfer

@@ -1,5 +1,7 @@
 import { once } from 'node:events';
+import { createServer as createHttpServer, type RequestListener } from 'node:http';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
+import { createServer as createTlsServer } from 'node:tls';
 import * as grpc from '@grpc/grpc-js';
 import { type Address, bareHost, isLoopback, showAddress } from '../shared/address.js';
 import { inputError, messageOf } from '../shared/errors.js';
@@ -11,48 +13,79 @@ export interface Listener {
   close(): void;
 }
 
-/** The first byte of every TLS connection. */
-const HANDSHAKE = 0x16;
-/** How long a connection may take to say anything. */
-const FIRST_BYTE_MS = 30_000;
+/** The first byte of every TLS connection, and the first two of every one that speaks HTTP/2 in plain text. */
+const [HANDSHAKE, PREFACE] = [0x16, 'PR'];
+/** How long a connection may take to say what it speaks. */
+const FIRST_BYTES_MS = 30_000;
 
-/** With a certificate it speaks TLS, and plain text only to this machine. With none it speaks plain text to anyone. */
-export async function listen(server: grpc.Server, address: Address, certificate?: Certificate): Promise<Listener> {
-  const plain = server.createConnectionInjector(grpc.ServerCredentials.createInsecure());
-  const secure =
+/** Calls `then` with a connection's first two bytes, and leaves them to be read. */
+function peek(socket: Socket, then: (first: Buffer) => void): void {
+  const silent = setTimeout(() => socket.destroy(), FIRST_BYTES_MS).unref();
+  const look = () => {
+    const first: Buffer | null = socket.read(PREFACE.length);
+    if (!first) return void socket.once('readable', look);
+    clearTimeout(silent);
+    if (first.length < PREFACE.length) return void socket.destroy();
+    socket.unshift(first);
+    then(first);
+  };
+  socket.once('readable', look);
+}
+
+/**
+ * One port for gRPC, over HTTP/2, and for browsers, over HTTP/1.1. With a certificate it speaks TLS, and plain text only to this machine.
+ * With none it speaks plain text to anyone.
+ */
+export async function listen(
+  servers: { grpc: grpc.Server; web?: RequestListener },
+  address: Address,
+  certificate?: Certificate,
+): Promise<Listener> {
+  const injector = servers.grpc.createConnectionInjector(grpc.ServerCredentials.createInsecure());
+  const http = servers.web && createHttpServer(servers.web);
+  // Node enforces its limits on slow requests only for a server that has listened.
+  http?.emit('listening');
+  const hand = (socket: Socket, isGrpc: boolean) =>
+    isGrpc || !http ? injector.injectConnection(socket) : http.emit('connection', socket);
+  // A browser offers both protocols, and gets the first. gRPC offers only the second.
+  const tls =
     certificate &&
-    server.createConnectionInjector(
-      grpc.ServerCredentials.createSsl(null, [{ cert_chain: certificate.cert, private_key: certificate.key }]),
-    );
+    createTlsServer(
+      {
+        cert: certificate.cert,
+        key: certificate.key,
+        ALPNProtocols: ['http/1.1', 'h2'],
+        handshakeTimeout: FIRST_BYTES_MS,
+      },
+      (socket) =>
+        hand(
+          socket.on('error', () => {}),
+          socket.alpnProtocol === 'h2',
+        ),
+    ).on('tlsClientError', (_, socket) => socket.destroy());
 
-  // With a socket of our own, one port serves both, and a failure to listen is an error to explain rather than a line that gRPC logs.
   const sockets = new Set<Socket>();
   const socketServer = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
     sockets.add(socket.on('close', () => sockets.delete(socket)).on('error', () => {}));
-    if (!secure) return plain.injectConnection(socket);
-    const silent = setTimeout(() => socket.destroy(), FIRST_BYTE_MS).unref();
-    socket.once('readable', () => {
-      clearTimeout(silent);
-      const first: Buffer | null = socket.read();
-      if (first) socket.unshift(first);
-      if (first?.[0] === HANDSHAKE) secure.injectConnection(socket);
-      else if (first && isLoopback(socket.remoteAddress ?? '')) plain.injectConnection(socket);
+    peek(socket, (first) => {
+      if (tls && first[0] === HANDSHAKE) tls.emit('connection', socket);
+      else if (!tls || isLoopback(socket.remoteAddress ?? '')) hand(socket, String(first) === PREFACE);
       else socket.destroy();
     });
   });
+  const close = () => {
+    socketServer.close();
+    http?.close();
+    servers.grpc.forceShutdown();
+    for (const socket of sockets) socket.destroy();
+  };
   try {
     await once(socketServer.listen(address.port, bareHost(address)), 'listening');
   } catch (error) {
+    close();
     const why = codeOf(error) === 'EADDRINUSE' ? 'the port is in use' : messageOf(error);
     throw inputError(`Cannot listen on ${showAddress(address)}: ${why}. Choose another with --listen.`);
   }
   const { address: bound, port } = socketServer.address() as AddressInfo;
-  return {
-    address: { host: address.host === 'localhost' ? bound : address.host, port },
-    close() {
-      socketServer.close();
-      server.forceShutdown();
-      for (const socket of sockets) socket.destroy();
-    },
-  };
+  return { address: { host: address.host === 'localhost' ? bound : address.host, port }, close };
 }

@@ -72,6 +72,7 @@ export class JobQueue implements Jobs {
       await this.#save({ ...this.#upToDate(record), state: 'cancelled' });
       this.records.audit.record('cancelled', { job: record.name });
       if (this.#current?.record === record) this.#current.cancel.abort(new Cancelled());
+      else this.options.onEvent?.({ event: 'cancelled', job: record.name, reason: new Cancelled().message });
       return { name: record.name };
     });
   }
@@ -145,7 +146,8 @@ export class JobQueue implements Jobs {
   }
 
   #upToDate(record: JobRecord): JobRecord {
-    return { ...record, last: (this.#current?.record === record && this.reception.run?.last) || record.last };
+    const last = this.#current?.record === record && this.reception.run?.last;
+    return last ? { ...record, last: { round: last.round, metrics: last.metrics } } : record;
   }
 
   async #save(record: JobRecord): Promise<void> {

@@ -1,3 +1,5 @@
+import { isDiskFull } from '../shared/errors.js';
+
 /** A call that the server turns down. The code is the gRPC status that the caller gets. */
 export class Rejection extends Error {
   constructor(
@@ -8,9 +10,16 @@ export class Rejection extends Error {
       | 'PERMISSION_DENIED'
       | 'NOT_FOUND'
       | 'RESOURCE_EXHAUSTED'
-      | 'ABORTED',
+      | 'ABORTED'
+      | 'INTERNAL',
     message: string,
   ) {
     super(message);
   }
 }
+
+/** A caller learns nothing of the server's own errors. */
+export const asRejection = (error: unknown): Rejection =>
+  error instanceof Rejection
+    ? error
+    : new Rejection('INTERNAL', isDiskFull(error) ? "The server's disk is full." : 'The server failed.');

@@ -1,3 +1,4 @@
+import { basename, resolve } from 'node:path';
 import type { Rows } from '../datasets/rows.js';
 import { agree, type DataSchema, type Description, describe } from '../datasets/schema.js';
 import type { Engine } from '../kernels/engine.js';
@@ -28,6 +29,8 @@ import type { Checkpoint, Member, OpenRound, RunRecord } from './storage/storage
 export interface RunOptions extends Inputs {
   readonly checked: CheckedJob;
   readonly record: RunRecord;
+  /** The folder's path. */
+  readonly out: string;
   readonly folder: RunFolder;
   readonly checkpoint?: Checkpoint;
   readonly openRound?: OpenRound;
@@ -82,9 +85,13 @@ export class Run {
     this.testDescription = options.test && !this.schema ? describe({ train: options.test as Rows }) : undefined;
   }
 
+  get name(): string {
+    return basename(resolve(this.options.out));
+  }
+
   /** The last committed round. */
-  get last(): Pick<Checkpoint, 'round' | 'metrics'> | undefined {
-    return this.#checkpoint && { round: this.#checkpoint.round, metrics: this.#checkpoint.metrics };
+  get last(): Checkpoint | undefined {
+    return this.#checkpoint;
   }
 
   /** Once the run is over. */
@@ -98,7 +105,7 @@ export class Run {
     if (this.schema) session.send({ dataSchema: { json: JSON.stringify(this.schema) } });
     session.send(this.#settlement(session.clients));
     for (const client of session.clients) {
-      const assignment = this.inbox.awaited.get(client)?.assignment;
+      const assignment = this.inbox.assignmentOf(client);
       if (assignment) session.send({ assignment });
     }
     if (this.#end) this.#tellEnd(session);
@@ -115,7 +122,7 @@ export class Run {
   /** Whether a payload is for every client, or in an assignment that one of this owner's has yet to answer. */
   isOffered(digest: string, owner: string): boolean {
     if (digest === this.#end?.model?.digest) return true;
-    const asks = (client: string) => this.inbox.awaited.get(client)?.assignment.request?.digest === digest;
+    const asks = (client: string) => this.inbox.assignmentOf(client)?.request?.digest === digest;
     return this.roster.clientsOf(owner).some(asks);
   }
 
@@ -204,6 +211,7 @@ export class Run {
     await this.#gather(number);
     const started = performance.now();
     this.roster.enrol();
+    this.inbox.timeline.open(number);
     const idle = this.roster.present.filter((client) => !this.#buffer.assignmentOf(client));
     const open: OpenRound =
       openRound?.round === number
@@ -246,8 +254,16 @@ export class Run {
       metrics: round.metrics,
       clientMetrics: Object.fromEntries(round.clientMetrics),
       seconds: Math.round(performance.now() - started) / 1000,
+      ...round.traffic,
+      refusals: this.inbox.timeline.refusals,
     };
-    const checkpoint = { ...summary, schema, stateDigest, account: journal.account };
+    const checkpoint = {
+      ...summary,
+      schema,
+      stateDigest,
+      account: journal.account,
+      timeline: this.inbox.timeline.close(),
+    };
     await this.roster.commit(round.stateIds, (changed) => folder.store.commit(checkpoint, changed));
     this.#checkpoint = checkpoint;
     emit({ event: 'round', ...summary });

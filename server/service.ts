@@ -4,6 +4,7 @@ import { tryLock } from '../shared/node/lock.js';
 import { JobQueue, type QueueOptions } from './queue.js';
 import { openStation, type Station, type StationOptions } from './station.js';
 import { holdsRun } from './storage/run-folder.js';
+import { logging } from './watch/log.js';
 
 export interface ServiceOptions extends QueueOptions, StationOptions {}
 
@@ -24,13 +25,14 @@ export function startService(options: ServiceOptions): Promise<Service> {
     if (!unlock) throw inputError(`Another Covey is running in ${out}. Stop it, or choose another --out.`);
     cleanUps.add(unlock);
 
+    const onEvent = await logging(options.log, options.onEvent);
     let queue!: JobQueue;
     const station = await openStation(
       {
         folder: out,
         moreJobs: true,
         async jobs(records, reception) {
-          queue = new JobQueue(options, records, reception, await records.store.jobs());
+          queue = new JobQueue({ ...options, onEvent }, records, reception, await records.store.jobs());
           return queue;
         },
       },

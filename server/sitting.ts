@@ -17,6 +17,7 @@ import { checkSameJob } from './resume.js';
 import { Run } from './run.js';
 import { openRunFolder } from './storage/run-folder.js';
 import type { Member } from './storage/storage.js';
+import { appendMetrics, rewriteMetrics, writeReport } from './watch/files.js';
 
 const HEARTBEAT_MS = 5000;
 
@@ -43,6 +44,7 @@ export interface Finished {
   readonly modelPath?: string;
   readonly serverModel?: Tensors;
   readonly serverModelPath?: string;
+  readonly reportPath: string;
   /** Of the shared model, and then the server's own. */
   readonly modelSha256: string;
   readonly members: ReadonlyMap<string, Member>;
@@ -66,8 +68,8 @@ export interface Sitting {
   close(): Promise<void>;
 }
 
-async function finish(run: Run, out: string): Promise<Finished> {
-  const { folder, record, signal } = run.options;
+async function finish(run: Run): Promise<Finished> {
+  const { folder, out, record, signal } = run.options;
   try {
     const { instance, state, checkpoint, endedEarly } = await run.train();
     if (endedEarly) await folder.store.saveRun({ ...record, endedEarly });
@@ -76,6 +78,7 @@ async function finish(run: Run, out: string): Promise<Finished> {
     const serverModel = instance.method.serverModel?.(state);
     const serverModelPath = serverModel && (await writeAll(out, serverFiles(serverModel, instance)));
     await folder.blobs.keepOnly([checkpoint.stateDigest]);
+    const reportPath = await writeReport(run, { state: 'finished', note: endedEarly });
     run.announce({ model: model && run.spool.offer(encodeModel({ weights: model }, instance)) });
     const modelSha256 = new TensorHash()
       .add(model ?? {})
@@ -89,6 +92,7 @@ async function finish(run: Run, out: string): Promise<Finished> {
       modelPath,
       serverModel,
       serverModelPath,
+      reportPath,
       modelSha256,
       members: run.roster.members,
     };
@@ -97,6 +101,7 @@ async function finish(run: Run, out: string): Promise<Finished> {
     const failure = messageOf(error);
     // If the disk is what failed, the cause still reaches the caller and the clients.
     await folder.store.saveRun({ ...record, failure }).catch(() => {});
+    await writeReport(run, { state: 'failed', note: failure }).catch(() => {});
     run.announce({ failure });
     throw error;
   }
@@ -121,7 +126,11 @@ export async function openSitting(
     simulation: population,
     maxSpoolBytes,
   } = options;
-  const [open, emit] = [options.openEngine ?? openEngine, options.onEvent ?? (() => {})];
+  const open = options.openEngine ?? openEngine;
+  const emit = (event: ServerEvent) => {
+    if (event.event === 'round') appendMetrics(out, event);
+    options.onEvent?.(event);
+  };
   const inputs = await readInputs(checked, population, {
     onTransfer: emit,
     openEngine(model) {
@@ -154,7 +163,7 @@ export async function openSitting(
       backend: engine.info.name as BackendName,
     };
     const [stop, closed] = [new AbortController(), new AbortController()];
-    const standing = { record, folder, checkpoint, openRound, members };
+    const standing = { record, out, folder, checkpoint, openRound, members };
     const run = new Run({
       ...inputs,
       ...standing,
@@ -171,8 +180,9 @@ export async function openSitting(
     const ticker = setInterval(() => run.roster.tick(), heartbeatMs);
     cleanUps.add(() => clearInterval(ticker));
     await store.saveRun(record);
+    await rewriteMetrics(out, await store.history());
 
-    const finished = finish(run, out);
+    const finished = finish(run);
     const ended = finished.catch(() => {});
     let closing: Promise<void> | undefined;
     const close = () => {

@@ -4,6 +4,7 @@ import type { Jobs } from './admin.js';
 import { Cancelled, statusOf, Waiting } from './job-status.js';
 import { openSitting, type Sitting, type SittingOptions } from './sitting.js';
 import { openLocalStation, openStation, type Records, type Station, type StationOptions } from './station.js';
+import { logging } from './watch/log.js';
 
 export interface ServerOptions extends SittingOptions, StationOptions {}
 
@@ -12,7 +13,7 @@ export interface Server extends Sitting, Pick<Station, 'address' | 'open'> {}
 /** A server with one job, which closes when that is done. */
 export async function startServer(options: ServerOptions): Promise<Server> {
   const { out, simulation, job } = options;
-  const [name, waiting] = [basename(resolve(out)), new Waiting(options.onEvent)];
+  const [name, waiting] = [basename(resolve(out)), new Waiting(await logging(options.log, options.onEvent))];
   const jobs = ({ audit }: Records): Jobs => ({
     async submit() {
       throw inputError('This server was started with its one job. For a queue, start "covey server" with none.');

@@ -10,11 +10,13 @@ import { ownCertificate, readCertificate } from './access/certificate.js';
 import { Directory } from './access/directory.js';
 import { Gate, type GateOptions } from './access/gate.js';
 import { Admin, isWildcard, type Jobs } from './admin.js';
+import { federationCalls } from './calls.js';
 import { grpcServer } from './grpc.js';
 import { listen } from './listener.js';
 import { Reception } from './reception.js';
 import { openServerStore } from './storage/server-sqlite.js';
 import type { ServerStore } from './storage/storage.js';
+import { parseOrigin, webHandler } from './web/routes.js';
 
 export interface StationOptions extends Pick<GateOptions, 'callRate'> {
   /** HOST:PORT. Port 0 takes any free one. */
@@ -25,6 +27,10 @@ export interface StationOptions extends Pick<GateOptions, 'callRate'> {
   readonly plaintext?: boolean;
   /** A server on loopback otherwise lets any process on the machine join. */
   readonly inviteOnly?: boolean;
+  /** Of pages, other than the server's own, that may use the SDK with it. */
+  readonly allowOrigins?: readonly string[];
+  /** A file to append every event to. */
+  readonly log?: string;
 }
 
 /** A server's standing parts: its port, and all that says who may call it. */
@@ -52,13 +58,18 @@ export interface Deployment {
 /** For a simulation: on loopback, with no invitations and no admin. */
 export async function openLocalStation(): Promise<Station> {
   const reception = new Reception(false, {});
-  const listener = await listen(grpcServer(new Gate({ open: true }), reception), parseAddress('127.0.0.1:0'));
+  const gate = new Gate({ open: true });
+  const listener = await listen(
+    { grpc: grpcServer(gate, federationCalls(gate, reception)) },
+    parseAddress('127.0.0.1:0'),
+  );
   return { address: showAddress(listener.address), open: true, reception, close: async () => listener.close() };
 }
 
 export async function openStation({ folder, moreJobs, jobs }: Deployment, options: StationOptions): Promise<Station> {
   const { tls, plaintext, inviteOnly, callRate } = options;
   const wanted = parseAddress(options.listen ?? DEFAULT_ADDRESS);
+  const origins = (options.allowOrigins ?? []).map(parseOrigin);
   if (tls && plaintext) throw inputError('--plaintext turns TLS off, so it cannot go with a certificate.');
   const [home, adminPath] = [join(folder, 'access'), join(folder, ADMIN_FILE)];
   await mkdir(home, { recursive: true, mode: 0o700 });
@@ -81,11 +92,11 @@ export async function openStation({ folder, moreJobs, jobs }: Deployment, option
       new Reception(moreJobs, { directory, audit }),
     ];
     const trust = certificate?.fingerprint ?? 'plain';
-    const admin: Admin = new Admin(directory, reception, await jobs({ store, audit }, reception), () => ({
-      address: listener.address,
-      trust,
-    }));
-    const listener = await listen(grpcServer(gate, reception, admin), wanted, certificate);
+    const endpoint = () => ({ address: listener.address, trust, selfSigned: !tls && !plaintext });
+    const admin: Admin = new Admin(directory, reception, await jobs({ store, audit }, reception), endpoint);
+    const calls = federationCalls(gate, reception);
+    const web = webHandler({ gate, calls, origins, jobs: admin.jobs, reception });
+    const listener = await listen({ grpc: grpcServer(gate, calls, admin), web }, wanted, certificate);
     cleanUps.add(() => {
       reception.serve(undefined);
       listener.close();

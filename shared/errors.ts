@@ -1,9 +1,10 @@
 /**
  * - `input`: a file, flag or setting is wrong, and the user can correct it. The command exits with 2.
  * - `payload`: a message between a client and the server breaks its schema.
+ * - `lost`: the engine has lost its GPU or its thread. A new engine may do.
  * - `failed`: anything else that Covey can explain.
  */
-export type ErrorCode = 'input' | 'payload' | 'failed';
+export type ErrorCode = 'input' | 'payload' | 'lost' | 'failed';
 
 /** An error whose message is written for the user: what went wrong, where, and what to do. */
 export class CoveyError extends Error {
@@ -24,6 +25,10 @@ export const inputError = (message: string) => new CoveyError('input', message);
 const NO_ROOM = ['ENOSPC', 'EDQUOT', 'SQLITE_FULL', 'SQLITE_IOERR_SHMSIZE'];
 
 export const isDiskFull = (error: unknown) => NO_ROOM.includes((error as { code?: string })?.code ?? '');
+
+/** It says nothing of the job or the data, so the same work can be done once the machine is well. */
+export const isMachineFault = (error: unknown) =>
+  isDiskFull(error) || (error instanceof CoveyError && error.code === 'lost');
 
 export function messageOf(error: unknown): string {
   if (isDiskFull(error))

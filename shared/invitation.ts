@@ -25,9 +25,19 @@ const SCHEME = 'covey://';
 export const showInvitation = ({ address, trust, token }: Required<Invitation>) =>
   `${SCHEME}${showAddress(address)}/${trust}/${token}`;
 
+/** The same, as a link to the server's join page. The token is in the fragment, which a browser does not send. */
+export const showLink = ({ address, trust, token }: Required<Invitation>) =>
+  `${trust === 'ca' ? 'https' : 'http'}://${showAddress(address)}/join#${token}`;
+
+/** A browser leaves the usual port out. */
+function unlinked(word: string): string {
+  const [, secure, host, port, token] = /^http(s?):\/\/([^/]+?)(:\d+)?\/join(?:\?[^#]*)?(?:#(.*))?$/.exec(word) ?? [];
+  return host ? `${SCHEME}${host}${port ?? (secure ? ':443' : ':80')}/${secure ? 'ca' : 'plain'}/${token ?? ''}` : word;
+}
+
 /** No error quotes the text, which may be most of a secret. */
 export function parseInvitation(text: string): Invitation {
-  const word = text.trim();
+  const word = unlinked(text.trim());
   const bare = tryAddress(word);
   if (bare && isLoopback(bare.host)) return { address: bare, trust: 'plain' };
   if (bare)

@@ -7,6 +7,7 @@ import {
   bytesOf,
   countOf,
   type HostTensor,
+  type MappedTensors,
   type TensorData,
   type TensorSpecs,
   type Tensors,
@@ -108,6 +109,14 @@ export function decodeHeader(
   if (covered !== fileBytes) throw malformed('it has bytes that belong to no tensor');
   return { entries, metadata: metadata.data };
 }
+
+/** The float32 tensors of a file, left where they lie. */
+export const mappedEntries = (file: string, entries: readonly Entry[]): MappedTensors =>
+  Object.fromEntries(
+    entries
+      .filter(({ dtype }) => dtype === 'F32')
+      .map(({ name, shape, start }) => [name, { dtype: 'float32', shape, role: 'frozen', file, offset: start }]),
+  );
 
 /** A view of `bytes`, where its type and alignment allow. Half precision is widened. */
 export function decodeTensor({ name, dtype, shape }: Entry, bytes: Uint8Array): HostTensor {

@@ -2,27 +2,15 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { TextRecord } from '../datasets/texts.js';
 import type { Engine } from '../kernels/engine.js';
-import { respond } from '../methods/common/texts.js';
-import { LoadedModel } from '../models/language/loaded.js';
+import { answer, type Completion, type Decoding } from '../methods/prediction.js';
 import { buildLanguageModel } from '../models/language/model.js';
 import { HUB_NAME } from '../models/language/node/hub.js';
 import { importCheckpoint } from '../models/language/node/import.js';
 import { FILES } from '../models/language/saving.js';
 import type { Transfer } from '../shared/assets.js';
-import { inputError } from '../shared/errors.js';
 import { readHeader } from '../shared/node/tensor-files.js';
-import { SeededRandom } from '../shared/random.js';
 
-export interface Completion {
-  readonly text: string;
-  /** Whether it ended by itself, before `maxTokens` or the end of the context. */
-  readonly finished: boolean;
-}
-
-export interface CompleteOptions {
-  readonly maxTokens: number;
-  readonly temperature: number;
-  readonly seed: number;
+export interface CompleteOptions extends Decoding {
   onTransfer?(event: Transfer): void;
 }
 
@@ -49,16 +37,10 @@ export async function complete(
   engine: Engine,
   from: string,
   records: readonly TextRecord[],
-  { seed, onTransfer, ...sampling }: CompleteOptions,
+  { onTransfer, ...decoding }: CompleteOptions,
 ): Promise<Completion[]> {
-  for (const { where, prompt } of records) if (prompt === undefined) throw inputError(`${where}: it has no prompt.`);
   const options = { name: 'pretrained', chat: await usesChat(from) } as const;
   // A model that has no adapter gets a new one, which changes nothing and lets its weights be mapped.
   const model = buildLanguageModel(options, await importCheckpoint(options, from, onTransfer));
-  const random = new SeededRandom(seed);
-  const drawn = await engine.scope(async (compute) => {
-    const loaded = await LoadedModel.load(compute, model, await model.start(random.fork('adapter')));
-    return respond(loaded, records, { ...sampling, count: 1, random });
-  });
-  return drawn.map(({ rollouts: [{ text, finished }] }) => ({ text, finished }));
+  return answer(engine, { model }, records, decoding);
 }

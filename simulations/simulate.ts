@@ -1,13 +1,15 @@
 import { availableParallelism } from 'node:os';
 import { join, resolve } from 'node:path';
+import { loadKey, runShelf } from '../client/home.js';
 import { Ledger } from '../client/ledger.js';
-import { folderShelf, loadKey } from '../client/node/state-folder.js';
+import { folderHome } from '../client/node/state-folder.js';
 import type { Dataset } from '../datasets/rows.js';
 import { agree, conform, describe } from '../datasets/schema.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Domain, Metrics } from '../methods/contract.js';
 import { cohortRules, type Job, trainsLanguage } from '../methods/job.js';
 import { modelFiles } from '../methods/model-file.js';
+import { loadPlugins } from '../methods/node/plugins.js';
 import { checkJob } from '../methods/registry.js';
 import type { ServerEvent } from '../server/events.js';
 import type { Finished } from '../server/sitting.js';
@@ -18,7 +20,6 @@ import { byName } from '../shared/records.js';
 import { tensorsIn } from '../shared/tree.js';
 import { onAbort } from '../shared/turns.js';
 import { faultyClients } from './faulty.js';
-import { loadPlugins } from './plugins.js';
 import { loadPopulation } from './population.js';
 import { balance, superviseWorker } from './workers.js';
 
@@ -56,6 +57,7 @@ export interface Simulated {
   readonly modelSha256: string;
   readonly modelPath?: string;
   readonly serverModelPath?: string;
+  readonly reportPath: string;
   /** By client. */
   readonly personalModelPaths: Readonly<Record<string, string>>;
 }
@@ -105,14 +107,24 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     });
 
     if (server.resumedAfter < job.rounds) {
-      const orders = { address: server.address, key: await loadKey(out), job, pooled, stateFolder, backend, plugins };
+      const orders = {
+        address: server.address,
+        key: await loadKey(folderHome(out)),
+        job,
+        pooled,
+        stateFolder,
+        backend,
+        plugins,
+      };
       workers = hands.map((hand) => superviseWorker({ ...orders, clients: hand }, server.fail));
     }
     const finished = await server.finished;
     await Promise.all(workers.map((stop) => stop()));
     const { round: rounds, clientMetrics } = finished.last;
     const keptBy = (id: string) =>
-      new Ledger(folderShelf(join(stateFolder, id), server.runId)).state(finished.members.get(id)?.stateId ?? '');
+      new Ledger(runShelf(folderHome(join(stateFolder, id)), server.runId)).state(
+        finished.members.get(id)?.stateId ?? '',
+      );
     const leakage = await audit?.({ instance: finished.instance, keptBy, engine: server.engine, out });
     const metrics = { ...finished.last.metrics, ...leakage };
     return {
@@ -122,6 +134,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       backend,
       modelPath: finished.modelPath,
       serverModelPath: finished.serverModelPath,
+      reportPath: finished.reportPath,
       ...(await collectClients(finished, population.groups, out, server.runId)),
     };
   } finally {
@@ -142,7 +155,7 @@ async function collectClients(
   const personalModelPaths: Record<string, string> = {};
   for (const { id, stateId } of [...members.values()].sort((a, b) => byName(a.id, b.id))) {
     const folder = join(out, 'clients', id);
-    const ledger = new Ledger(folderShelf(folder, runId));
+    const ledger = new Ledger(runShelf(folderHome(folder), runId));
     await ledger.settle(last.round, stateId);
     const kept = await ledger.state(stateId);
     if (kept === undefined) continue;

@@ -1,17 +1,18 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
+import { runShelf } from '../client/home.js';
 import { hostClients } from '../client/host.js';
 import { grpcTransport } from '../client/node/grpc-transport.js';
-import { folderShelf } from '../client/node/state-folder.js';
+import { folderHome } from '../client/node/state-folder.js';
 import { Participant } from '../client/participant.js';
 import type { AnyRows, Dataset } from '../datasets/rows.js';
 import { Engine } from '../kernels/engine.js';
 import { threadBackend } from '../kernels/node/thread.js';
+import { loadPlugins } from '../methods/node/plugins.js';
 import { packError } from '../shared/errors.js';
 import { parseInvitation } from '../shared/invitation.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { faultyClients } from './faulty.js';
-import { loadPlugins } from './plugins.js';
 import { loadPopulation } from './population.js';
 import type { WorkerOrders } from './workers.js';
 
@@ -43,9 +44,8 @@ try {
           new Participant(
             id,
             population.clients.get(id) as Dataset<AnyRows>,
-            folderShelf(join(orders.stateFolder, id), runId),
-            population.groups.get(id),
-            faulty.get(id),
+            runShelf(folderHome(join(orders.stateFolder, id)), runId),
+            { group: population.groups.get(id), tamper: faulty.get(id) },
           ),
       ),
     }),

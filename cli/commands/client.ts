@@ -1,17 +1,18 @@
 import { stat } from 'node:fs/promises';
 import { readPolicyFile } from '../../client/node/policy-file.js';
-import { runSite, type SiteEvent, type SiteOptions } from '../../client/node/site.js';
+import { type FileSiteEvent, type FileSiteOptions, runSite } from '../../client/node/site.js';
 import { openEngine } from '../../kernels/node/open.js';
+import { loadPlugins } from '../../methods/node/plugins.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { readInput } from '../../shared/node/files.js';
-import { loadPlugins } from '../../simulations/plugins.js';
+import { counted, duration } from '../../shared/words.js';
 import type { CommonFlags } from '../flags.js';
-import { counted, duration } from '../format.js';
 import type { Output } from '../output.js';
 import { showBackend, showTransfer } from '../progress.js';
 
-function show(output: Output, event: SiteEvent, backend: string): void {
-  if (event.event !== 'transfer') output.record(event.event === 'done' ? { ...event, backend } : event);
+function show(output: Output, event: FileSiteEvent, backend: string): void {
+  if (event.event !== 'transfer' && event.event !== 'started')
+    output.record(event.event === 'done' ? { ...event, backend } : event);
   switch (event.event) {
     case 'transfer':
       showTransfer(output, event);
@@ -37,7 +38,8 @@ function show(output: Output, event: SiteEvent, backend: string): void {
     case 'warning':
       output.note(`round ${event.round}  ${event.task}  ${event.message}`);
       break;
-    default:
+    case 'accepted':
+    case 'late':
       output.say(`round ${event.round}  ${event.task}  ${event.event}  ${duration(event.seconds)}`);
   }
 }
@@ -51,7 +53,7 @@ async function invitationIn(text: string) {
 export async function run(
   output: Output,
   invite: string,
-  flags: CommonFlags & Pick<SiteOptions, 'data' | 'name' | 'state' | 'group' | 'once'> & { policy?: string },
+  flags: CommonFlags & Pick<FileSiteOptions, 'data' | 'name' | 'state' | 'group' | 'once'> & { policy?: string },
 ) {
   const invitation = await invitationIn(invite);
   const policy = flags.policy === undefined ? undefined : await readPolicyFile(flags.policy);

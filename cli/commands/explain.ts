@@ -1,16 +1,14 @@
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { Policy } from '../../client/policy.js';
 import { cautionsAbout } from '../../methods/aggregation/checks.js';
-import { type Disclosure, disclosuresOf } from '../../methods/aggregation/disclosure.js';
-import type { Instance } from '../../methods/instance.js';
-import { cohortRules, describesData } from '../../methods/job.js';
+import { type Disclosure, type Explanation, explain } from '../../methods/aggregation/disclosure.js';
+import { loadPlugins } from '../../methods/node/plugins.js';
 import { checkJob } from '../../methods/registry.js';
-import { planFor } from '../../shared/secure/plan.js';
+import { counted, size } from '../../shared/words.js';
 import { readJobFile } from '../../simulations/job-file.js';
 import { outline } from '../../simulations/outline.js';
-import { loadPlugins } from '../../simulations/plugins.js';
 import type { JobFlags } from '../flags.js';
-import { counted, size, table } from '../format.js';
+import { table } from '../format.js';
 import type { Output } from '../output.js';
 import { showTransfer } from '../progress.js';
 
@@ -25,21 +23,9 @@ function rowOf({ task, field, kind, values, bytes, atMost, seen, noised, compres
   ];
 }
 
-function protectionsOf({ job, budget }: Instance) {
-  const secure = job.privacy.secureAggregation;
-  return {
-    secureAggregation: secure && planFor(cohortRules(job).perRound, secure),
-    dp: budget && {
-      epsilon: budget.planned,
-      delta: budget.options.delta,
-      noiseMultiplier: budget.open().noiseMultiplier,
-    },
-  };
-}
-
-function inWords({ job }: Instance, { secureAggregation: plan, dp }: ReturnType<typeof protectionsOf>): string[] {
+function inWords({ statistics, secureAggregation: plan, dp }: Explanation): string[] {
   return [
-    describesData(job)
+    statistics
       ? "On joining: its name, number of rows and labels, and each column's name, mean and deviation. The server sees these."
       : 'On joining: its name, and nothing about its data.',
     ...(dp
@@ -72,31 +58,18 @@ export async function run(
       onTransfer: (event) => showTransfer(output, event),
     });
     const { job, routes, budget } = instance;
-    const [fields, protections, cautions] = [
-      disclosuresOf(instance),
-      protectionsOf(instance),
-      cautionsAbout(job, [...routes.values()], budget),
-    ];
-    output.record({
-      event: 'explanation',
-      method: job.method.name,
-      rounds: job.rounds,
-      standIn,
-      statistics: describesData(job),
-      fields,
-      ...protections,
-      cautions,
-    });
+    const [explanation, cautions] = [explain(instance), cautionsAbout(job, [...routes.values()], budget)];
+    output.record({ event: 'explanation', ...explanation, standIn, cautions });
 
     output.say(
       `In each of ${counted(job.rounds, 'round')} of ${job.method.name} that it is drawn for, a client may send this and nothing else:\n`,
     );
-    output.say(`${table([['field', 'kind', 'size', 'the server sees'], ...fields.map(rowOf)], 'left')}\n`);
+    output.say(`${table([['field', 'kind', 'size', 'the server sees'], ...explanation.fields.map(rowOf)], 'left')}\n`);
     if (standIn)
       output.say(
         'No data is at hand, so sizes are for a stand-in: 28 x 28 images of 10 classes. Give your own with --data.',
       );
-    for (const line of [...inWords(instance, protections), ...cautions]) output.say(line);
+    for (const line of [...inWords(explanation), ...cautions]) output.say(line);
     if (!rules) return;
     const policy = new Policy(rules, { read: async () => ({}), write: async () => {} });
     policy.checkJob(job);

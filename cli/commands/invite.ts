@@ -1,8 +1,8 @@
 import { callAdmin } from '../../server/admin-client.js';
 import { isLoopback, showAddress } from '../../shared/address.js';
 import { parseInvitation } from '../../shared/invitation.js';
+import { counted } from '../../shared/words.js';
 import type { AdminFlags } from '../flags.js';
-import { counted } from '../format.js';
 import type { Output } from '../output.js';
 
 interface Flags extends AdminFlags {
@@ -12,10 +12,14 @@ interface Flags extends AdminFlags {
   expires: number;
   address?: string;
   pin: boolean;
+  browser?: boolean;
 }
 
 /** Standard output takes the invitation alone, so that a script can pass it on. */
-export async function run(output: Output, { server, name, group, uses, expires, address, pin }: Flags): Promise<void> {
+export async function run(
+  output: Output,
+  { server, name, group, uses, expires, address, pin, browser }: Flags,
+): Promise<void> {
   const made = await callAdmin(server, 'Invite', {
     name,
     group,
@@ -23,12 +27,13 @@ export async function run(output: Output, { server, name, group, uses, expires, 
     address,
     validSeconds: expires,
     byAuthority: !pin,
+    forBrowser: browser,
   });
   const { address: reached } = parseInvitation(made.invitation);
   output.record({ event: 'invitation', ...made, uses });
   output.say(made.invitation);
   output.note(
-    `Invitation ${made.id} is good for ${name ?? counted(uses, 'site')} until ${made.expires}. Hand it over in private, to be used as: covey client INVITE --data PATH`,
+    `Invitation ${made.id} is good for ${name ?? counted(uses, 'site')} until ${made.expires}. Hand it over in private, to be ${browser ? 'opened in a browser.' : 'used as: covey client INVITE --data PATH'}`,
   );
   if (address) return;
   output.note(

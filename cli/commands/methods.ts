@@ -1,5 +1,5 @@
+import { loadPlugins } from '../../methods/node/plugins.js';
 import { findMethod, methodNames } from '../../methods/registry.js';
-import { loadPlugins } from '../../simulations/plugins.js';
 import { table } from '../format.js';
 import type { Output } from '../output.js';
 

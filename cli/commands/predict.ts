@@ -2,6 +2,7 @@ import { readMaybeGzipped } from '../../datasets/node/load.js';
 import { readTexts } from '../../datasets/texts.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open.js';
+import { csvCell, inertCell } from '../../shared/csv-cell.js';
 import { inputError } from '../../shared/errors.js';
 import { type CompleteOptions, complete, namesLanguageModel } from '../../simulations/complete.js';
 import { predict } from '../../simulations/predict.js';
@@ -14,13 +15,11 @@ interface Flags extends CommonFlags, CompleteOptions {
   prompt?: string;
 }
 
-const csvField = (text: string) => (/[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
-
 async function classify(output: Output, engine: Engine, model: string, { data }: Flags): Promise<void> {
   if (data === undefined) throw inputError(`--prompt needs a language model, and ${model} is not one. Give --data.`);
   const predictions = await predict(engine, model, data);
   for (const prediction of predictions) output.record({ event: 'prediction', ...prediction });
-  const rows = predictions.map(({ label, probability }) => `${csvField(label)},${probability.toFixed(4)}`);
+  const rows = predictions.map(({ label, probability }) => `${inertCell(label)},${probability.toFixed(4)}`);
   output.say(['label,probability', ...rows].join('\n'));
 }
 
@@ -35,7 +34,7 @@ async function write(output: Output, engine: Engine, model: string, flags: Flags
     onTransfer: (event) => showTransfer(output, event),
   });
   for (const completion of completions) output.record({ event: 'prediction', ...completion });
-  const rows = completions.map(({ text, finished }) => `${csvField(text)},${finished}`);
+  const rows = completions.map(({ text, finished }) => `${csvCell(text)},${finished}`);
   output.say(data === undefined ? completions[0].text : ['text,finished', ...rows].join('\n'));
 }
 

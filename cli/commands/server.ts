@@ -1,3 +1,4 @@
+import { loadPlugins } from '../../methods/node/plugins.js';
 import { checkJob } from '../../methods/registry.js';
 import type { ServerEvent } from '../../server/events.js';
 import { startService } from '../../server/service.js';
@@ -5,7 +6,6 @@ import type { Finished, Sitting } from '../../server/sitting.js';
 import { startServer } from '../../server/start.js';
 import { inputError } from '../../shared/errors.js';
 import { readJobFile } from '../../simulations/job-file.js';
-import { loadPlugins } from '../../simulations/plugins.js';
 import { type JobFlags, spoolBytes } from '../flags.js';
 import { someNames } from '../format.js';
 import type { Output } from '../output.js';
@@ -19,6 +19,8 @@ interface Flags extends JobFlags {
   tlsKey?: string;
   plaintext?: boolean;
   inviteOnly?: boolean;
+  allowOrigin?: string[];
+  log?: string;
 }
 
 function optionsOf(flags: Flags) {
@@ -30,6 +32,8 @@ function optionsOf(flags: Flags) {
     backend,
     plaintext,
     inviteOnly,
+    allowOrigins: flags.allowOrigin,
+    log: flags.log,
     tls: cert && key ? { cert, key } : undefined,
     maxSpoolBytes: spoolBytes(flags),
   };
@@ -44,6 +48,7 @@ function sayWhere(
     ? `Join from this machine with: covey client ${address} --data PATH`
     : `Invite a site with: covey invite --server ${out}`;
   output.note(`Listening on ${address}. ${how}`);
+  output.note(`To watch in a browser: covey dashboard --server ${out}`);
   if (plaintext) output.note('TLS is off: anyone on the path can read and change all traffic, credentials included.');
 }
 
@@ -72,12 +77,16 @@ class Display {
     this.#progress.end();
   }
 
-  conclude({ instance, last, modelPath, serverModelPath, modelSha256 }: Finished, { backend }: Sitting): void {
+  conclude(
+    { instance, last, modelPath, serverModelPath, reportPath, modelSha256 }: Finished,
+    { backend }: Sitting,
+  ): void {
     const { output } = this;
     recordDone(output, { rounds: last.round, metrics: last.metrics, backend: backend.name, modelSha256 });
     output.say(closingTables([{ ...last, method: instance.job.method.name }]));
     if (modelPath) output.say(`Model: ${modelPath}`);
     if (serverModelPath) output.say(`The server's model: ${serverModelPath}`);
+    output.say(`Report: ${reportPath}`);
     if (modelPath || serverModelPath) output.say(`modelSha256 ${modelSha256}`);
   }
 }
@@ -104,13 +113,14 @@ async function serveQueue(output: Output, flags: Flags): Promise<void> {
   if (flags.set) throw inputError('--set needs a job. Give it to "covey submit".');
   const display = new Display(output);
   let sitting: Sitting;
+  let running = '';
   const service = await startService({
     ...optionsOf(flags),
     plugins: await loadPlugins(flags.plugin),
     onEvent(event) {
       if (!('job' in event)) return display.show(event);
       const reason = 'reason' in event ? event.reason : undefined;
-      display.end();
+      if (event.event === 'began' || event.job === running) display.end();
       output.record({
         event: 'job',
         name: event.job,
@@ -120,7 +130,7 @@ async function serveQueue(output: Output, flags: Flags): Promise<void> {
       output.say(`Job ${event.job} ${event.event}.${event.event === 'failed' ? ` ${reason}` : ''}`);
       if (event.event === 'finished') display.conclude(event.finished, sitting);
       if (event.event !== 'began') return;
-      ({ sitting } = event);
+      ({ sitting, job: running } = event);
       display.begin(event.rounds, sitting);
     },
   });

@@ -1,11 +1,11 @@
 import { basename, join } from 'node:path';
+import { loadPlugins } from '../../methods/node/plugins.js';
 import { checkJob } from '../../methods/registry.js';
 import { total } from '../../shared/records.js';
+import { counted, duration } from '../../shared/words.js';
 import { readJobFile, runName } from '../../simulations/job-file.js';
-import { loadPlugins } from '../../simulations/plugins.js';
 import { type Started, simulate } from '../../simulations/simulate.js';
 import { type JobFlags, spoolBytes } from '../flags.js';
-import { counted, duration } from '../format.js';
 import type { Output } from '../output.js';
 import { Progress, recordDone, showBackend } from '../progress.js';
 import { closingTables } from '../summary.js';
@@ -73,6 +73,7 @@ export async function run(output: Output, path: string | undefined, flags: Flags
     if (result.serverModelPath) output.say(`The server's model: ${result.serverModelPath}`);
     const [personal] = Object.values(result.personalModelPaths);
     if (personal) output.say(`Personal models: ${join(out, 'clients', '<id>', basename(personal))}`);
+    output.say(`Report: ${result.reportPath}`);
     if (flags.leakage) output.say(`Leakage report: ${join(out, 'leakage.md')}`);
     output.say(`Done in ${duration(performance.now() / 1000)}. modelSha256 ${result.modelSha256}`);
   } catch (error) {

@@ -3,8 +3,9 @@ import { join } from 'node:path';
 import { ADMIN_FILE } from '../../server/access/admin-file.js';
 import { callAdmin } from '../../server/admin-client.js';
 import { holdsRun, readStatus } from '../../server/storage/run-folder.js';
+import { counted } from '../../shared/words.js';
 import type { AdminFlags } from '../flags.js';
-import { counted, metricsLine, table } from '../format.js';
+import { metricsLine, table } from '../format.js';
 import type { Output } from '../output.js';
 
 async function showRun(output: Output, folder: string): Promise<void> {

@@ -1,11 +1,12 @@
+import { loadPlugins } from '../../methods/node/plugins.js';
 import { checkJob } from '../../methods/registry.js';
 import { callAdmin, Unreachable } from '../../server/admin-client.js';
 import { CoveyError } from '../../shared/errors.js';
 import { pause } from '../../shared/turns.js';
+import { counted } from '../../shared/words.js';
 import { readJobFile, resolvePaths, runName } from '../../simulations/job-file.js';
-import { loadPlugins } from '../../simulations/plugins.js';
 import type { AdminFlags, JobFlags } from '../flags.js';
-import { counted, metricsLine } from '../format.js';
+import { metricsLine } from '../format.js';
 import type { Output } from '../output.js';
 
 const POLL_MS = 500;

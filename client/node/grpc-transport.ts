@@ -1,22 +1,9 @@
 import * as grpc from '@grpc/grpc-js';
-import { channelOptions, federationService, MAX_MESSAGE_BYTES } from '../../protos/load.js';
+import { channelOptions, federationService } from '../../protos/load.js';
 import { showAddress } from '../../shared/address.js';
-import { inputError } from '../../shared/errors.js';
 import type { Endpoint } from '../../shared/invitation.js';
 import { openChannel } from '../../shared/node/tls.js';
-import { printable } from '../../shared/printable.js';
-import { Disconnected, Gone, type Transport, Untrusted } from '../transport.js';
-
-const {
-  INVALID_ARGUMENT,
-  FAILED_PRECONDITION,
-  UNAUTHENTICATED,
-  PERMISSION_DENIED,
-  UNIMPLEMENTED,
-  NOT_FOUND,
-  RESOURCE_EXHAUSTED,
-  UNAVAILABLE,
-} = grpc.status;
+import { Disconnected, errorFor, type Transport, Untrusted } from '../transport.js';
 
 type Rpc<Request, Response> = Pick<
   grpc.MethodDefinition<Request, Response>,
@@ -41,19 +28,8 @@ export function grpcTransport(endpoint: Endpoint, key?: string): Transport {
   const calls = new Set<{ cancel(): void }>();
   let closed: Disconnected | undefined;
 
-  const translate = ({ code, details: said }: grpc.ServiceError): Error => {
-    const details = printable(said ?? '');
-    if (closed) return closed;
-    if (distrust) return new Untrusted(distrust);
-    // Only a limit on calls passes with time.
-    if (code === RESOURCE_EXHAUSTED && details.includes('larger than max'))
-      return inputError(`A message is over the limit of ${MAX_MESSAGE_BYTES} bytes. ${details}.`);
-    if ([INVALID_ARGUMENT, FAILED_PRECONDITION, UNAUTHENTICATED, PERMISSION_DENIED].includes(code))
-      return inputError(details);
-    if (code === UNIMPLEMENTED) return inputError(`${address} is not a Covey server.`);
-    if (code === NOT_FOUND) return new Gone(details);
-    return new Disconnected(code === UNAVAILABLE ? `${address} cannot be reached` : details);
-  };
+  const translate = ({ code, details }: grpc.ServiceError): Error =>
+    closed ?? (distrust ? new Untrusted(distrust) : errorFor(code, details ?? '', address));
 
   const unary =
     <Request, Response>(client: grpc.Client, { path, requestSerialize, responseDeserialize }: Rpc<Request, Response>) =>

@@ -10,8 +10,6 @@ import { lowerToOnnx } from './lower.js';
 export type OnnxRuntime = Pick<typeof Ort, 'InferenceSession' | 'Tensor'>;
 
 const sessionOptions: Ort.InferenceSession.SessionOptions = {
-  // Results depend on the number of threads, so it is fixed. Parallelism comes from running a worker on each core.
-  intraOpNumThreads: 1,
   interOpNumThreads: 1,
   // The lowering has shared and fused what it can; further passes only lengthen compilation.
   graphOptimizationLevel: 'disabled',
@@ -35,9 +33,14 @@ function mappingOptions(graph: Graph, files: readonly string[]): Ort.InferenceSe
 
 /**
  * Runs each step as an ONNX model. Gradients are already part of the graph, so the inference runtime is enough. A runtime
- * that cannot open files is given `readMapped`, and is then fed mapped tensors like any others.
+ * that cannot open files is given `readMapped`, and is then fed mapped tensors like any others. Results depend on the
+ * number of `threads`, so it is never left to the runtime.
  */
-export function cpuBackend(ort: OnnxRuntime, about: Omit<BackendInfo, 'name'>, readMapped?: ReadMapped): Backend {
+export function cpuBackend(
+  ort: OnnxRuntime,
+  about: Omit<BackendInfo, 'name'>,
+  { readMapped, threads = 1 }: { readMapped?: ReadMapped; threads?: number },
+): Backend {
   const mapped = readMapped && new MappedCopies(readMapped);
   /** By file, what closes the one session that holds a packed copy of it. */
   const packed = new Map<string, () => Promise<void>>();
@@ -55,7 +58,13 @@ export function cpuBackend(ort: OnnxRuntime, about: Omit<BackendInfo, 'name'>, r
         await packed.get(file)?.();
         packed.set(file, close);
       }
-      const options = { ...sessionOptions, ...(files.length > 0 && mappingOptions(graph, files)) };
+      const mapping = files.length > 0 ? mappingOptions(graph, files) : {};
+      // Threads that spin between steps would halve the speed of whatever else shares their cores.
+      const session = {
+        ...(mapping.extra?.session as object),
+        ...(threads > 1 && { intra_op: { allow_spinning: '0' } }),
+      };
+      const options = { ...sessionOptions, ...mapping, intraOpNumThreads: threads, extra: { session } };
       return ort.InferenceSession.create(model.bytes, options);
     };
     session = await open();

@@ -19,16 +19,16 @@ const NATIVE_ADVICE =
   'To fix that, install Covey again with ONNXRUNTIME_NODE_INSTALL=skip in the environment.';
 
 /** The native runtime is optional because its install script fails where it cannot download CUDA, which Covey never uses. */
-export async function openCpu(): Promise<Backend> {
+export async function openCpu(threads = 1): Promise<Backend> {
   disableTelemetry();
   const native = await importOptional<typeof import('onnxruntime-web')>('onnxruntime-node').catch(() => undefined);
-  if (native) return cpuBackend(native, { device: `ONNX Runtime ${native.env.versions.node}` });
+  if (native) return cpuBackend(native, { device: `ONNX Runtime ${native.env.versions.node}` }, { threads });
   const wasm = await import('onnxruntime-web');
   wasm.env.wasm.numThreads = 1;
   return cpuBackend(
     wasm,
     { device: `ONNX Runtime ${wasm.env.versions.web} on WebAssembly`, advice: NATIVE_ADVICE },
-    readMapped,
+    { readMapped },
   );
 }
 
@@ -50,6 +50,6 @@ export async function requestAdapter(): Promise<GPUAdapter> {
 }
 
 /** Opens a back end on the calling thread. `webgpu` never falls back. */
-export async function openBackend(name: BackendName): Promise<Backend> {
-  return name === 'webgpu' ? webgpuBackend(await requestAdapter(), readMapped) : openCpu();
+export async function openBackend(name: BackendName, threads = 1): Promise<Backend> {
+  return name === 'webgpu' ? webgpuBackend(await requestAdapter(), readMapped) : openCpu(threads);
 }

@@ -5,9 +5,11 @@ import { probeWebGpu } from './probe.js';
 import { threadBackend } from './thread.js';
 
 /** An engine that computes on its own thread. `auto` takes a hardware GPU if there is one; `webgpu` never falls back. */
-export async function openEngine(choice: BackendChoice = 'auto'): Promise<Engine> {
-  if (choice === 'cpu') return new Engine(await threadBackend('cpu'));
+export async function openEngine(choice: BackendChoice = 'auto', threads = 1): Promise<Engine> {
+  if (choice === 'cpu') return new Engine(await threadBackend('cpu', threads));
   const probe = await probeWebGpu();
   if (choice === 'webgpu' && !probe.found) throw inputError(probe.why);
-  return new Engine(await threadBackend(choice === 'webgpu' || (probe.found && !probe.software) ? 'webgpu' : 'cpu'));
+  return new Engine(
+    await threadBackend(choice === 'webgpu' || (probe.found && !probe.software) ? 'webgpu' : 'cpu', threads),
+  );
 }

@@ -1,9 +1,13 @@
 import { countOf, type TensorSpec } from '../../shared/tensor.js';
+import { pause } from '../../shared/turns.js';
 import { type Backend, lookUp, type ReadMapped } from '../backend.js';
 import { MappedCopies } from '../mapped.js';
 import { Gpu, type GpuCounters } from './gpu.js';
 import { GpuProgram, type GpuStore } from './program.js';
 import { splitTables } from './tables.js';
+
+/** A call may fail a moment before the device says that it is lost. */
+const LOSS_NOTICE_MS = 250;
 
 export interface WebGpuBackend extends Backend {
   readonly counters: Readonly<GpuCounters>;
@@ -83,6 +87,7 @@ export async function webgpuBackend(adapter: GPUAdapter, readMapped: ReadMapped)
       for (const { buffer } of stores.get(handle)?.values() ?? []) gpu.free(buffer);
       stores.delete(handle);
     },
+    isLost: () => Promise.race([gpu.device.lost.then(() => true), pause(LOSS_NOTICE_MS).then(() => false)]),
     async close() {
       await gpu.device.queue.onSubmittedWorkDone();
       gpu.device.destroy();

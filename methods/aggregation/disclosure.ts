@@ -1,7 +1,9 @@
 import type { Field } from '../../shared/fields.js';
 import { total } from '../../shared/records.js';
+import { planFor } from '../../shared/secure/plan.js';
 import { countOf } from '../../shared/tensor.js';
 import type { Instance } from '../instance.js';
+import { cohortRules, describesData } from '../job.js';
 import type { Route } from './route.js';
 
 /** What becomes of one field of a reply. */
@@ -46,6 +48,23 @@ function disclosure({ task, fields, withheld, masking, mechanism, compressor }: 
   };
 }
 
-/** Every field that a client can send, from the same routes that the client sends by. */
-export const disclosuresOf = ({ routes }: Instance): Disclosure[] =>
-  [...routes.values()].flatMap((route) => Object.keys(route.task.reply).map((field) => disclosure(route, field)));
+/** Every field that a client can send, from the same routes that it sends by, and what protects them. */
+export function explain({ job, routes, budget }: Instance) {
+  const secure = job.privacy.secureAggregation;
+  return {
+    method: job.method.name,
+    rounds: job.rounds,
+    statistics: describesData(job),
+    fields: [...routes.values()].flatMap((route) =>
+      Object.keys(route.task.reply).map((field) => disclosure(route, field)),
+    ),
+    secureAggregation: secure && planFor(cohortRules(job).perRound, secure),
+    dp: budget && {
+      epsilon: budget.planned,
+      delta: budget.options.delta,
+      noiseMultiplier: budget.open().noiseMultiplier,
+    },
+  };
+}
+
+export type Explanation = ReturnType<typeof explain>;

@@ -4,11 +4,15 @@ import { parseAddress, showAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
 import { type Invitation, TRUST } from '../../shared/invitation.js';
 import { ifAbsent, OWNER_ONLY, writeAtomically } from '../../shared/node/files.js';
+import { digestOf } from '../../shared/node/hash.js';
 
 export const ADMIN_FILE = 'admin.json';
 
 /** Where the server last listened, and the token that its admin calls take. */
 export type AdminCredential = Required<Invitation>;
+
+/** Opens the dashboard and the metrics, and nothing else. */
+export const watchTokenOf = (adminToken: string) => digestOf(`watch ${adminToken}`);
 
 const schema = z.object({
   format: z.literal(1),

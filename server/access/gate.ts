@@ -6,6 +6,7 @@ import { digestOf } from '../../shared/node/hash.js';
 import { loadSodium } from '../../shared/sodium.js';
 import { Rejection } from '../rejection.js';
 import type { SiteRecord } from '../storage/storage.js';
+import { watchTokenOf } from './admin-file.js';
 import type { AuditLog } from './audit.js';
 import { type Directory, revoked } from './directory.js';
 import { type Rate, RateLimit } from './rate.js';
@@ -15,6 +16,8 @@ export interface Credentials {
   readonly bearer?: string;
   /** The remote address. */
   readonly from: string;
+  /** Any page that the operator's browser opens can reach a port on loopback, so such a call always needs an invitation. */
+  readonly fromWeb?: boolean;
 }
 
 export interface Caller {
@@ -30,6 +33,8 @@ export interface GateOptions {
   readonly open: boolean;
   readonly callRate?: Rate;
 }
+
+export const bearerIn = (header: string | null | undefined) => /^Bearer (.+)$/.exec(header ?? '')?.[1];
 
 export const CALL_RATE: Rate = { perSecond: 1000, burst: 2000 };
 const LIFETIMES_MS = { challenge: 600_000, ticket: 86_400_000 };
@@ -47,7 +52,7 @@ export class Gate {
   }
 
   challenge({ from }: Credentials): string {
-    this.#count(from);
+    this.count(from);
     return this.#stamp('challenge', secretHex(16));
   }
 
@@ -55,7 +60,7 @@ export class Gate {
     { challenge, signature, ...applicant }: wire.SignInRequest,
     { from }: Credentials,
   ): Promise<wire.SignInResponse> {
-    this.#count(from);
+    this.count(from);
     if (!this.#read('challenge', challenge)) throw new Rejection('ABORTED', 'The challenge has expired.');
     const { access } = this.options;
     try {
@@ -71,11 +76,11 @@ export class Gate {
   }
 
   /** Revocation is looked up on every call. */
-  caller({ bearer = '', from }: Credentials): Caller {
-    const { access, open } = this.options;
+  caller({ bearer = '', from, fromWeb }: Credentials): Caller {
+    const [{ access }, open] = [this.options, this.options.open && !fromWeb];
     const site = access?.directory.siteOf(this.#read('ticket', bearer) ?? '');
     // A simulation's workers each speak for many clients.
-    if (access) this.#count(site?.publicKey ?? (open ? digestOf(bearer) : from));
+    if (access) this.count(site?.publicKey ?? (open ? digestOf(bearer) : from));
     if (site?.revoked) throw this.#logged(revoked(), from, site.name);
     if (site) return { owner: `site ${site.name}`, site };
     if (bearer.startsWith('ticket.')) throw new Rejection('ABORTED', 'The ticket has expired.');
@@ -95,14 +100,16 @@ export class Gate {
     return { owner: digestOf(bearer) };
   }
 
-  checkAdmin({ bearer = '', from }: Credentials): void {
-    const { access } = this.options;
-    if (access && same(bearer, access.adminToken)) return;
-    this.#count(from);
+  /** To `watch`, the token that only shows will do as well. */
+  checkAdmin({ bearer = '', from }: Credentials, purpose: 'change' | 'watch' = 'change'): void {
+    const token = this.options.access?.adminToken;
+    if (token && (same(bearer, token) || (purpose === 'watch' && same(bearer, watchTokenOf(token))))) return;
+    this.count(from);
     throw this.#logged(new Rejection('UNAUTHENTICATED', "That is not this server's admin credential."), from);
   }
 
-  #count(caller: string): void {
+  /** Throws if the caller is past its rate. */
+  count(caller: string): void {
     if (!this.#calls.take(caller))
       throw new Rejection('RESOURCE_EXHAUSTED', `The limit is ${this.#calls.rate.perSecond} calls a second.`);
   }

@@ -84,14 +84,14 @@ export class Asker {
       onOverdue: (missing) => emit({ event: 'waiting', round, needed: Math.max(1, quorum - accepted.size), missing }),
       onShut() {
         for (const client of exchange.pending) {
-          inbox.awaited.delete(client);
+          inbox.withdraw(client);
           roster.sessionOf(client)?.send({ withdrawal: { assignmentId: assignments.get(client)?.id } });
         }
       },
     });
     const maxBytes = maxBytesOf(poll.reply);
     for (const [client, assignment] of assignments) {
-      inbox.awaited.set(client, {
+      inbox.expect({
         assignment,
         maxBytes,
         keepsReply: keepsReplies,

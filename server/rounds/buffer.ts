@@ -85,7 +85,7 @@ export class ReplyBuffer {
         );
       if (performance.now() < overdueAt) continue;
       overdueAt = Infinity;
-      const missing = new Set([...roster.absent, ...context.inbox.awaited.keys()]);
+      const missing = new Set([...roster.absent, ...context.inbox.pending]);
       emit({ event: 'waiting', round, needed: size - answered.length, missing: [...missing] });
     }
   }
@@ -95,7 +95,7 @@ export class ReplyBuffer {
     const outstanding: Outstanding = { assignment };
     let bytes = 0;
     this.#outstanding.set(client, outstanding);
-    inbox.awaited.set(client, {
+    inbox.expect({
       assignment,
       maxBytes: maxBytesOf(route.sent),
       keepsReply: true,
@@ -121,7 +121,7 @@ export class ReplyBuffer {
 
   #withdraw({ roster, inbox }: RoundContext, { id, clientId }: Issued): void {
     this.#outstanding.delete(clientId);
-    inbox.awaited.delete(clientId);
+    inbox.withdraw(clientId);
     roster.sessionOf(clientId)?.send({ withdrawal: { assignmentId: id } });
   }
 }

@@ -13,6 +13,7 @@ import { printable } from '../../shared/printable.js';
 import { Turns } from '../../shared/turns.js';
 import { Rejection } from '../rejection.js';
 import type { Spool } from './spool.js';
+import { Timeline } from './timeline.js';
 
 export type Issued = Sent<Assignment> & { id: string; clientId: string; round: number };
 
@@ -34,12 +35,32 @@ export interface Awaited {
 /** Receives replies. They are checked one at a time, so only one is ever in memory. */
 export class Inbox {
   /** By client. */
-  readonly awaited = new Map<string, Awaited>();
+  readonly #awaited = new Map<string, Awaited>();
+  readonly timeline = new Timeline();
   readonly #turns = new Turns();
   /** Each client's last verdict, for when the acknowledgement was lost and it asks again. */
   readonly #verdicts = new Map<string, { assignmentId: string; response: SubmitResponse }>();
 
   constructor(private readonly spool: Spool) {}
+
+  /** The clients that have yet to answer. */
+  get pending(): string[] {
+    return [...this.#awaited.keys()];
+  }
+
+  assignmentOf(client: string): Issued | undefined {
+    return this.#awaited.get(client)?.assignment;
+  }
+
+  expect(awaited: Awaited): void {
+    const { clientId, task = '', stage } = awaited.assignment;
+    this.#awaited.set(clientId, awaited);
+    this.timeline.begin(clientId, stage ? 'secure sum' : task);
+  }
+
+  withdraw(client: string): void {
+    if (this.#awaited.delete(client)) this.timeline.end(client, 'missed');
+  }
 
   upload(request: UploadRequest): UploadResponse {
     const awaited = this.#awaiting(request);
@@ -71,12 +92,12 @@ export class Inbox {
 
   /** Stops waiting for a client that will never answer. */
   dismiss(client: string, refusal: string): void {
-    const awaited = this.awaited.get(client);
+    const awaited = this.#awaited.get(client);
     if (awaited) this.#settle(awaited, { refusal });
   }
 
   #awaiting({ clientId, assignmentId }: { clientId: string; assignmentId: string }): Awaited | undefined {
-    const awaited = this.awaited.get(clientId);
+    const awaited = this.#awaited.get(clientId);
     return awaited?.assignment.id === assignmentId ? awaited : undefined;
   }
 
@@ -94,7 +115,8 @@ export class Inbox {
       ? { verdict: 'VERDICT_REFUSED', reason: outcome.refusal }
       : { verdict: 'VERDICT_ACCEPTED', reason: '' };
     this.#verdicts.set(clientId, { assignmentId: id, response });
-    this.awaited.delete(clientId);
+    this.#awaited.delete(clientId);
+    this.timeline.end(clientId, refused ? 'refused' : 'accepted', response.reason);
     if (refused || !keepsReply) this.spool.discard(id);
     settle(outcome);
   }

@@ -10,8 +10,9 @@ import { openSqliteStore } from './sqlite.js';
 import type { BlobStore, RunStore } from './storage.js';
 
 const DATABASE = 'run.sqlite';
+export const [REPORT_FILE, METRICS_FILE] = ['report.html', 'metrics.jsonl'];
 /** What a run writes, and so might overwrite or delete. */
-const OWN_NAMES = ['blobs', 'spool', 'clients', 'groups', ...Object.values(FILES)];
+const OWN_NAMES = ['blobs', 'spool', 'clients', 'groups', REPORT_FILE, METRICS_FILE, ...Object.values(FILES)];
 
 export interface RunFolder {
   readonly store: RunStore;

@@ -16,7 +16,7 @@ export function openSqliteStore(path: string): RunStore {
     deleteDocument: database.prepare('DELETE FROM documents WHERE name = ?'),
     readMembers: database.prepare('SELECT id, key_digest AS keyDigest, state_id AS stateId FROM members'),
     writeMember: database.prepare('INSERT OR REPLACE INTO members VALUES (?, ?, ?)'),
-    readRounds: database.prepare('SELECT json FROM rounds ORDER BY round'),
+    readRounds: database.prepare('SELECT json FROM rounds WHERE round > ? ORDER BY round'),
     writeRound: database.prepare('INSERT INTO rounds VALUES (?, ?)'),
   };
   const writeMembers = (members: readonly Member[]) => {
@@ -27,7 +27,7 @@ export function openSqliteStore(path: string): RunStore {
     saveRun: (run) => transaction(database, () => void statements.writeDocument.run('run', JSON.stringify(run))),
     checkpoint: async () => parsed<Checkpoint>(statements.readDocument.all('checkpoint'))[0],
     members: async () => statements.readMembers.all() as Member[],
-    history: async () => parsed<RoundSummary>(statements.readRounds.all()),
+    history: async (after = 0) => parsed<RoundSummary>(statements.readRounds.all(after)),
     openRound: async () => parsed<OpenRound>(statements.readDocument.all('open round'))[0],
     saveOpenRound: (open, members) =>
       transaction(database, () => {
@@ -36,7 +36,13 @@ export function openSqliteStore(path: string): RunStore {
       }),
     commit: (checkpoint, members) =>
       transaction(database, () => {
-        const { schema: _schema, stateDigest: _stateDigest, account: _account, ...summary } = checkpoint;
+        const {
+          schema: _schema,
+          stateDigest: _stateDigest,
+          account: _account,
+          timeline: _timeline,
+          ...summary
+        } = checkpoint;
         statements.writeRound.run(summary.round, JSON.stringify(summary));
         statements.writeDocument.run('checkpoint', JSON.stringify(checkpoint));
         statements.deleteDocument.run('open round');

@@ -1,6 +1,7 @@
 import type { BackendName } from '../../kernels/backend.js';
 import type { Account } from '../../methods/aggregation/budget.js';
 import type { Domain } from '../../methods/contract.js';
+import type { RoundTimeline } from '../../shared/report.js';
 import type { RoundSummary } from '../events.js';
 
 export interface RunRecord {
@@ -30,6 +31,7 @@ export interface Checkpoint extends RoundSummary {
   /** Of the blob that holds the method's state. */
   readonly stateDigest: string;
   readonly account?: Account;
+  readonly timeline?: RoundTimeline;
 }
 
 /** The round after that, once it has a sum that must not be done over. */
@@ -47,7 +49,8 @@ export interface RunStore {
   saveRun(run: RunRecord): Promise<void>;
   checkpoint(): Promise<Checkpoint | undefined>;
   members(): Promise<Member[]>;
-  history(): Promise<RoundSummary[]>;
+  /** The rounds after this one, or all. */
+  history(after?: number): Promise<RoundSummary[]>;
   openRound(): Promise<OpenRound | undefined>;
   /** `members` are those that are new or have changed. */
   saveOpenRound(open: OpenRound, members: readonly Member[]): Promise<void>;

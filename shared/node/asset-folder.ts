@@ -6,6 +6,7 @@ import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { Asset, Assets } from '../assets.js';
 import { CoveyError } from '../errors.js';
+import { mappedEntries } from '../safetensors.js';
 import type { MappedTensors } from '../tensor.js';
 import { ifAbsent } from './files.js';
 import { withLock } from './lock.js';
@@ -57,10 +58,7 @@ export class AssetFolder implements Assets {
 
   async map(asset: Asset): Promise<MappedTensors> {
     const file = this.pathOf(asset);
-    const floats = (await readHeader(file)).entries.filter(({ dtype }) => dtype === 'F32');
-    return Object.fromEntries(
-      floats.map(({ name, shape, start }) => [name, { dtype: 'float32', shape, role: 'frozen', file, offset: start }]),
-    );
+    return mappedEntries(file, (await readHeader(file)).entries);
   }
 
   receive(asset: Asset, from: (offset: number) => AsyncIterable<Uint8Array>): Promise<void> {

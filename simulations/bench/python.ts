@@ -3,13 +3,15 @@ import { join } from 'node:path';
 import { CoveyError } from '../../shared/errors.js';
 import { cachePath } from '../../shared/node/asset-folder.js';
 
-/** A Python that has PyTorch and `more`, in a cache folder. Peers are never dependencies of the package. */
+const MODULES: Record<string, string> = { grpcio: 'grpc', protobuf: 'google.protobuf' };
+
+/** A Python that has PyTorch and `more`, in a cache folder. A package's name must be that of its module, or be in `MODULES`. Peers are never dependencies of the package. */
 export function torchPython(more: readonly string[] = []): string {
   const [folder, packages] = [cachePath('torch'), ['numpy', 'safetensors', 'torch', ...more]];
   const python = process.platform === 'win32' ? join(folder, 'Scripts', 'python.exe') : join(folder, 'bin', 'python');
   const succeeds = (command: string, args: string[], output: 2 | 'ignore' = 2) =>
     spawnSync(command, args, { stdio: ['ignore', output, output] }).status === 0;
-  if (succeeds(python, ['-c', `import ${packages}`], 'ignore')) return python;
+  if (succeeds(python, ['-c', `import ${packages.map((name) => MODULES[name] ?? name)}`], 'ignore')) return python;
   process.stderr.write(`Installing ${packages.join(', ')} into ${folder}\n`);
   if (succeeds('python3', ['-m', 'venv', folder]) && succeeds(python, ['-m', 'pip', 'install', '--quiet', ...packages]))
     return python;

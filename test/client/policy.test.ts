@@ -1,14 +1,15 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { spendingIn } from '../../client/home.js';
 import { readPolicyFile } from '../../client/node/policy-file.js';
-import { folderSpending } from '../../client/node/state-folder.js';
+import { folderHome } from '../../client/node/state-folder.js';
 import { Policy, policySchema } from '../../client/policy.js';
 import { serve, tally } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { wiretap } from '../support/methods.js';
 import { riddleJob, riddlesOf } from '../support/riddles.js';
 
-const policyOf = (rules, folder = scratch()) => new Policy(policySchema.parse(rules), folderSpending(folder));
+const policyOf = (rules, folder = scratch()) => new Policy(policySchema.parse(rules), spendingIn(folderHome(folder)));
 const server = { data: join(scratch({ 'public.csv': fruitCsv(30, 9) }), 'public.csv') };
 const three = { clients: { count: 3 }, privacy: { secureAggregation: true } };
 

@@ -1,9 +1,10 @@
 import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { runShelf } from '../../client/home.js';
 import { hostClients } from '../../client/host.js';
 import { grpcTransport } from '../../client/node/grpc-transport.js';
-import { folderShelf } from '../../client/node/state-folder.js';
+import { folderHome } from '../../client/node/state-folder.js';
 import { Participant } from '../../client/participant.js';
 import { signIn } from '../../client/sign-in.js';
 import { readCsv } from '../../datasets/csv.js';
@@ -91,7 +92,7 @@ export async function serve(
       dial: () => wrap(grpcTransport(parseInvitation(address), keyOf(id))),
       signIn: address.includes('://') ? (transport) => signInAs(id, transport, address) : undefined,
       prepare: async (_job, runId) => ({
-        participants: [new Participant(id, data, folderShelf(join(homes, id), runId), group)],
+        participants: [new Participant(id, data, runShelf(folderHome(join(homes, id)), runId), { group })],
         description: data.train.kind === 'language' ? undefined : describe(data),
       }),
       ...rest,

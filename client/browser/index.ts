@@ -1,0 +1,24 @@
+import { Facade } from '../sdk/facade.js';
+import type { StartWorker } from '../sdk/messages.js';
+import type { Client, ClientOptions } from '../sdk/types.js';
+
+export { CoveyError } from '../../shared/errors.js';
+export type * from '../sdk/types.js';
+
+const startWorker: StartWorker = ({ workerUrl }, onMessage, onStop) => {
+  // Bundlers find the worker by exactly this form.
+  const worker = workerUrl
+    ? new Worker(workerUrl, { type: 'module' })
+    : new Worker(new URL('./worker.js', import.meta.url), { type: 'module' });
+  worker.addEventListener('message', ({ data }) => onMessage(data));
+  worker.addEventListener('error', (event) => {
+    event.preventDefault();
+    onStop(
+      `Covey's worker ${event.message ? `failed: ${event.message}` : 'could not be loaded. Bundle "covey-fl/client/worker", and give its URL as workerUrl.'}`,
+    );
+  });
+  return { post: (message) => worker.postMessage(message), terminate: () => worker.terminate() };
+};
+
+/** Starts nothing until the client is used. */
+export const createClient = (options: ClientOptions): Client => new Facade(options, startWorker);

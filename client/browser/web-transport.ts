@@ -1,0 +1,75 @@
+import type { DescMethodStreaming, DescMethodUnary } from '@bufbuild/protobuf';
+import { ConnectError } from '@connectrpc/connect';
+import { createGrpcWebTransport } from '@connectrpc/connect-web';
+import { describeFederation, fromConnect, toConnect } from '../../protos/shapes.js';
+import { showAddress } from '../../shared/address.js';
+import { inputError } from '../../shared/errors.js';
+import type { Endpoint } from '../../shared/invitation.js';
+import { Disconnected, errorFor, type Transport } from '../transport.js';
+
+/** gRPC-Web over `fetch`. */
+export function webTransport({ address, trust }: Endpoint, key?: string): Transport {
+  if (key || !['ca', 'plain'].includes(trust))
+    throw inputError('A browser cannot use this invitation. Make one with "covey invite --browser".');
+  const connect = createGrpcWebTransport({ baseUrl: `${trust === 'ca' ? 'https' : 'http'}://${showAddress(address)}` });
+  const [{ method }, headers, closed] = [describeFederation(), new Headers(), new AbortController()];
+
+  const translate = (error: unknown): Error => {
+    if (closed.signal.aborted) return closed.signal.reason;
+    const { code, rawMessage, cause } = ConnectError.from(error);
+    // A browser does not say why a request could not be made.
+    if (cause instanceof TypeError)
+      return new Disconnected(
+        `${showAddress(address)} cannot be reached, has a certificate that this browser does not trust, or does not allow this page's origin`,
+      );
+    return errorFor(code, rawMessage, showAddress(address));
+  };
+
+  const unary =
+    <Response>(name: string) =>
+    async (request: object) => {
+      const rpc = method[name] as DescMethodUnary;
+      try {
+        const { message } = await connect.unary(rpc, closed.signal, undefined, headers, toConnect(rpc.input, request));
+        return fromConnect<Response>(rpc.output, message);
+      } catch (error) {
+        throw translate(error);
+      }
+    };
+
+  const streaming = <Response>(name: string) =>
+    async function* (request: object): AsyncGenerator<Response> {
+      const [rpc, left] = [method[name] as DescMethodStreaming, new AbortController()];
+      const only = (async function* () {
+        yield toConnect(rpc.input, request);
+      })();
+      try {
+        const { message } = await connect.stream(
+          rpc,
+          AbortSignal.any([closed.signal, left.signal]),
+          undefined,
+          headers,
+          only,
+        );
+        for await (const each of message) yield fromConnect<Response>(rpc.output, each);
+      } catch (error) {
+        throw translate(error);
+      } finally {
+        left.abort();
+      }
+    };
+
+  return {
+    challenge: unary('challenge'),
+    signIn: unary('signIn'),
+    authorise: (bearer) => headers.set('authorization', `Bearer ${bearer}`),
+    getJob: unary('getJob'),
+    decline: unary('decline'),
+    join: streaming('join'),
+    heartbeat: unary('heartbeat'),
+    download: streaming('download'),
+    upload: unary('upload'),
+    submit: unary('submit'),
+    close: (reason) => closed.abort(new Disconnected(reason)),
+  };
+}

@@ -1,0 +1,36 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import { Facade } from '../sdk/facade.js';
+import type { StartWorker } from '../sdk/messages.js';
+import type { Client, ClientOptions } from '../sdk/types.js';
+
+export { CoveyError } from '../../shared/errors.js';
+export type * from '../sdk/types.js';
+
+/** A process, not a thread: native engines print, can crash, and abort a process that exits while they are at work. */
+const startProcess: StartWorker = (_options, onMessage, onStop) => {
+  const child = fork(new URL('./worker-main.js', import.meta.url), {
+    serialization: 'advanced',
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    execArgv: [],
+  });
+  const exited = once(child, 'exit').catch(() => {});
+  child.on('message', onMessage);
+  child.on('error', (error) => onStop(`Covey's worker could not run: ${error.message}`));
+  child.on('exit', (status, signal) => onStop(`Covey's worker ended with ${signal ?? `status ${status}`}.`));
+  const setBusy = (busy: boolean) => {
+    for (const handle of [child, child.channel]) handle?.[busy ? 'ref' : 'unref']();
+  };
+  return {
+    post: (message) => void child.send(message, () => {}),
+    setBusy,
+    async terminate() {
+      setBusy(true);
+      child.kill('SIGKILL');
+      await exited;
+    },
+  };
+};
+
+/** Starts nothing until the client is used. */
+export const createClient = (options: ClientOptions): Client => new Facade(options, startProcess);

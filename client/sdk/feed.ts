@@ -1,0 +1,92 @@
+import { inputError } from '../../shared/errors.js';
+import type { Line } from './line.js';
+import type { Arrays, ClientOptions, Example } from './types.js';
+
+/** Examples in one message. Copying it is all that the app's thread does. */
+const BATCH = 256;
+const MIN_STREAMED = 100;
+
+export function* examplesIn(data: Iterable<Example> | Arrays): Generator<Example> {
+  if (Symbol.iterator in data) return yield* data;
+  const { features, labels } = data;
+  if (!features || features.length !== labels?.length)
+    throw inputError('Data must be examples, a file, or { features, labels } with a label for each row of features.');
+  for (let row = 0; row < features.length; row++) yield { features: features[row], label: labels[row] };
+}
+
+/** Hands the app's data to the worker, a little at a time. */
+export class Feed {
+  /** What is wrong with the data, once that is known. */
+  failure: unknown;
+  #count = 0;
+  #ended = false;
+  #queued: Promise<void> = Promise.resolve();
+  #source: AsyncIterator<Example> | undefined;
+
+  constructor(
+    private readonly options: ClientOptions,
+    private readonly line: Line,
+    private readonly onChange: () => void,
+  ) {}
+
+  /** Whether there is enough to join with. */
+  get ready(): boolean {
+    const { minExamples = this.#source ? MIN_STREAMED : 1 } = this.options;
+    return this.#ended || this.#count >= minExamples;
+  }
+
+  async begin(): Promise<void> {
+    const { data } = this.options;
+    if (data === undefined) return;
+    try {
+      if (typeof data === 'string') await this.line.call('useFile', data);
+      else if ('arrayBuffer' in data)
+        await this.line.call('useFile', {
+          name: data.name ?? 'the file',
+          bytes: new Uint8Array(await data.arrayBuffer()),
+        });
+      else if (Symbol.asyncIterator in data) await this.#follow(data);
+      else await this.add(examplesIn(data));
+      // Arrays that are too few may yet be added to.
+      this.#ended =
+        typeof data === 'string' ||
+        'arrayBuffer' in data ||
+        Symbol.asyncIterator in data ||
+        this.options.minExamples === undefined;
+    } catch (error) {
+      this.failure ??= error;
+    }
+    this.onChange();
+  }
+
+  /** They count together, once all have arrived. */
+  add(examples: Iterable<Example>): Promise<void> {
+    this.#queued = this.#queued
+      .then(async () => {
+        let [batch, count]: [Example[], number] = [[], 0];
+        for (const example of examples) {
+          count++;
+          if (batch.push(example) < BATCH) continue;
+          await this.line.call('add', batch);
+          batch = [];
+        }
+        await this.line.call('add', batch);
+        this.#count += count;
+      })
+      .catch((error) => {
+        this.failure ??= error;
+      })
+      .then(this.onChange);
+    return this.#queued;
+  }
+
+  close(): void {
+    void this.#source?.return?.().catch(() => {});
+  }
+
+  async #follow(data: AsyncIterable<Example>): Promise<void> {
+    this.#source = data[Symbol.asyncIterator]();
+    for (let next = await this.#source.next(); !next.done && !this.failure; next = await this.#source.next())
+      await this.add([next.value]);
+  }
+}

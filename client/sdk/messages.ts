@@ -1,0 +1,60 @@
+import type { PackedError } from '../../shared/errors.js';
+import type {
+  ClientEvents,
+  ClientOptions,
+  CompleteOptions,
+  Example,
+  JoinOptions,
+  ModelChoice,
+  Proposal,
+} from './types.js';
+
+export type Settings = Pick<ClientOptions, 'state' | 'shape' | 'columns' | 'labels' | 'backend' | 'threads'> & {
+  readonly plugins: readonly string[];
+};
+
+/** A path, or what was read from a file. */
+export type Source = string | { readonly name: string; readonly bytes: Uint8Array };
+
+/** What the app's thread can ask of the worker. */
+export interface Calls {
+  configure(settings: Settings): void;
+  useFile(source: Source): void;
+  add(examples: readonly Example[]): void;
+  /** With `asks`, each job is proposed, and waits for `decide`. */
+  join(
+    invitation: string,
+    options: Pick<JoinOptions, 'name' | 'group' | 'policy' | 'once'>,
+    asks: boolean,
+  ): Promise<void>;
+  decide(runId: string, approved: boolean): void;
+  /** Has `join` reject. */
+  leave(): void;
+  predict(examples: readonly Example[], options: ModelChoice): Promise<{ label: string; probability: number }[]>;
+  complete(prompts: readonly string[], options: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
+}
+
+export type ToWorker = { readonly id: number; readonly call: keyof Calls; readonly args: unknown[] };
+
+export type Emitted = {
+  [Name in keyof ClientEvents]: { readonly event: Name } & ClientEvents[Name];
+}[keyof ClientEvents];
+
+export type FromWorker =
+  | { readonly id: number; readonly value?: unknown; readonly error?: PackedError }
+  | { readonly emitted: Emitted }
+  | { readonly proposal: Proposal };
+
+/** A child process, or a browser's worker. */
+export interface Worker {
+  post(message: ToWorker): void;
+  /** Whether it should keep the app's process alive. */
+  setBusy?(busy: boolean): void;
+  terminate(): void | Promise<void>;
+}
+
+export type StartWorker = (
+  options: ClientOptions,
+  onMessage: (message: FromWorker) => void,
+  onStop: (why: string) => void,
+) => Worker;

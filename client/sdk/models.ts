@@ -1,0 +1,93 @@
+import { ExampleRows } from '../../datasets/examples.js';
+import type { DataSchema } from '../../datasets/schema.js';
+import type { Engine } from '../../kernels/engine.js';
+import { type Instance, modelOf } from '../../methods/instance.js';
+import { type Manifest, openCheckpoint } from '../../models/language/checkpoint.js';
+import { buildLanguageModel } from '../../models/language/model.js';
+import type { LanguageOptions } from '../../models/language/options.js';
+import { buildModel, type ModelOptions } from '../../models/zoo.js';
+import type { Assets } from '../../shared/assets.js';
+import { inputError } from '../../shared/errors.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { decodeTree, encodeTree } from '../../shared/tree.js';
+import type { Shelf } from '../ledger.js';
+import type { Settings } from './messages.js';
+import type { CompleteOptions, Example, ModelChoice } from './types.js';
+
+type Kind = NonNullable<ModelChoice['model']>;
+
+/** All that it takes to use a model with no server. */
+type Saved = { readonly weights: Tensors } & (
+  | { readonly options: ModelOptions; readonly schema: DataSchema }
+  | { readonly options: LanguageOptions; readonly manifest?: Manifest }
+);
+
+/** The latest shared model that a client has seen, and its own. */
+export class Models {
+  /** The instance that the shelf's models come from, once this process has saved any. */
+  #from: Instance | undefined;
+
+  constructor(
+    private readonly shelf: Shelf,
+    private readonly assets: Assets,
+    private readonly settings: Settings,
+  ) {}
+
+  async save(
+    kind: Kind,
+    instance: Instance,
+    group: string | undefined,
+    { weights, model: own }: { weights: Tensors; model?: ModelOptions },
+  ) {
+    const model = modelOf(instance, group);
+    const saved: Saved =
+      model.kind === 'language'
+        ? { weights, options: model.options, manifest: model.checkpoint?.manifest }
+        : { weights, options: own ?? model.options, schema: instance.schema as DataSchema };
+    await this.shelf.put(kind, encodeTree(saved), true);
+    // An earlier job's model must not stand in for one that this job does not make.
+    const { method } = instance;
+    if (this.#from !== instance && !(kind === 'shared' ? method.personalModel : method.model))
+      await this.shelf.delete(kind === 'shared' ? 'personal' : 'shared');
+    this.#from = instance;
+  }
+
+  async predict(engine: () => Promise<Engine>, examples: readonly Example[], choice: ModelChoice) {
+    const saved = await this.#load(choice);
+    if (!('schema' in saved)) throw inputError('The model is a language model. Use complete().');
+    if (examples.length === 0) return [];
+    const { schema, weights, options } = saved;
+    const layout = schema.columns
+      ? { columns: this.settings.columns, unlabelled: schema.columns.map(({ name }) => name) }
+      : { shape: schema.shape, unlabelled: [] };
+    const table = new ExampleRows(layout);
+    for (const [row, example] of examples.entries()) table.add(example, `Example ${row + 1}`);
+    const { classify } = await import('../../methods/prediction.js');
+    return classify(await engine(), { model: buildModel(options, schema), weights, schema }, table.rows('The input'));
+  }
+
+  async complete(
+    engine: () => Promise<Engine>,
+    prompts: readonly string[],
+    { maxTokens = 64, temperature = 0, seed = 1, ...choice }: CompleteOptions,
+  ) {
+    const saved = await this.#load(choice);
+    if ('schema' in saved) throw inputError('The model is a classifier. Use predict().');
+    const model = buildLanguageModel(
+      saved.options,
+      saved.manifest && (await openCheckpoint(saved.manifest, this.assets)),
+    );
+    const records = prompts.map((prompt, i) => ({ where: `Prompt ${i + 1}`, prompt }));
+    const { answer } = await import('../../methods/prediction.js');
+    return answer(await engine(), { model, weights: saved.weights }, records, { maxTokens, temperature, seed });
+  }
+
+  async #load({ model }: ModelChoice): Promise<Saved> {
+    const bytes = (await this.shelf.get(model ?? 'personal')) ?? (model ? undefined : await this.shelf.get('shared'));
+    if (!bytes)
+      throw inputError(
+        `This client has no ${model ? `${model} ` : ''}model yet. It gets one by taking part in a round.`,
+      );
+    return decodeTree(bytes) as Saved;
+  }
+}

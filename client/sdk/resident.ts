@@ -1,0 +1,203 @@
+import { z } from 'zod';
+import type { AnyRows, Dataset } from '../../datasets/rows.js';
+import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';
+import type { Engine } from '../../kernels/engine.js';
+import type { Plugin } from '../../methods/contract.js';
+import type { Job } from '../../methods/job.js';
+import type { Assets } from '../../shared/assets.js';
+import { packError } from '../../shared/errors.js';
+import { parseInvitation } from '../../shared/invitation.js';
+import { parseSettings } from '../../shared/settings.js';
+import { onAbort, Turns } from '../../shared/turns.js';
+import type { Home } from '../home.js';
+import { policySchema } from '../policy.js';
+import { type SiteEvent, type SiteOptions, serveSite } from '../site.js';
+import { fixedSupply } from '../supply.js';
+import { growingSupply } from './growing.js';
+import type { Calls, Emitted, FromWorker, Settings, Source, ToWorker } from './messages.js';
+import { Models } from './models.js';
+import type { CompleteOptions, Example, ModelChoice } from './types.js';
+
+/** All that differs between Node and a browser. */
+export interface Platform extends Pick<SiteOptions, 'dial'> {
+  readonly assets: Assets;
+  home(state: string): Home;
+  /** Holds the state during `work`, or throws if another client has it. */
+  claim(state: string, work: () => Promise<void>): Promise<void>;
+  openEngine(choice: BackendChoice, threads: number): Promise<Engine>;
+  readFile(source: Source, job: Job): Promise<Dataset<AnyRows>>;
+  loadPlugins(locations: readonly string[]): Promise<Plugin[]>;
+}
+
+const size = z.int().positive();
+const settingsSchema = z.object({
+  shape: z.tuple([size, size, size]).optional(),
+  columns: z.array(z.string()).min(1).optional(),
+  backend: z.enum(backendChoices).default('auto'),
+  threads: size.max(256).default(1),
+});
+
+/** Engines in a row that may be lost with no reply accepted between them. */
+const MAX_LOSSES = 3;
+
+/** The part of a client that lives in its worker. */
+class Resident implements Calls {
+  #settings!: Settings;
+  #models!: Models;
+  #file: Source | undefined;
+  readonly #examples: Example[] = [];
+  #engine: Promise<Engine> | undefined;
+  #losses = 0;
+  #visit = new AbortController();
+  /** A visit begins when the one before has stopped. */
+  readonly #visits = new Turns();
+  readonly #deciding = new Map<string, (approved: boolean) => void>();
+
+  constructor(
+    private readonly platform: Platform,
+    private readonly post: (message: FromWorker) => void,
+  ) {}
+
+  configure(settings: Settings): void {
+    this.#settings = settings;
+    this.#models = new Models(this.platform.home(settings.state).shelf('models'), this.platform.assets, settings);
+  }
+
+  useFile(source: Source): void {
+    this.#file = source;
+  }
+
+  add(examples: readonly Example[]): void {
+    this.#examples.push(...examples);
+  }
+
+  join(...[invitation, options, asks]: Parameters<Calls['join']>): Promise<void> {
+    this.#visit = new AbortController();
+    const [{ signal }, { state }] = [this.#visit, this.#settings];
+    const terms = {
+      ...options,
+      invitation: parseInvitation(String(invitation)),
+      policy: parseSettings(policySchema, options.policy ?? {}, ['policy']),
+    };
+    return this.#visits.take(() =>
+      this.platform.claim(state, async () => {
+        for (this.#losses = 0; ; this.#losses++) {
+          try {
+            return await this.#withEngine(async (engine) =>
+              this.#serve({ ...terms, signal, engine: await engine() }, asks),
+            );
+          } catch (error) {
+            if (packError(error).code !== 'lost' || this.#losses === MAX_LOSSES) throw error;
+            this.#emit({ event: 'warning', message: `${packError(error).message} The engine is started again.` });
+          }
+        }
+      }),
+    );
+  }
+
+  decide(runId: string, approved: boolean): void {
+    this.#deciding.get(runId)?.(approved);
+  }
+
+  leave(): void {
+    this.#visit.abort();
+  }
+
+  predict(examples: readonly Example[], options: ModelChoice) {
+    return this.#withEngine((engine) => this.#models.predict(engine, examples, options));
+  }
+
+  complete(prompts: readonly string[], options: CompleteOptions) {
+    return this.#withEngine((engine) => this.#models.complete(engine, prompts, options));
+  }
+
+  async #serve(
+    terms: Pick<SiteOptions, 'invitation' | 'engine' | 'name' | 'group' | 'policy' | 'once'> & { signal: AbortSignal },
+    asks: boolean,
+  ) {
+    const [{ platform }, settings] = [this, this.#settings];
+    const warn = (message: string) => this.#emit({ event: 'warning', message });
+    const watcher: SiteOptions['watcher'] = async (kind, ...model) => {
+      await this.#models.save(kind, ...model);
+      this.#emit({ event: 'model', kind });
+    };
+    await serveSite({
+      ...terms,
+      home: platform.home(settings.state),
+      assets: platform.assets,
+      plugins: await platform.loadPlugins(settings.plugins),
+      dial: platform.dial,
+      watcher,
+      read: async (job, name) =>
+        this.#file
+          ? fixedSupply(await platform.readFile(this.#file, job), job, name)
+          : growingSupply(this.#examples, settings, job, name, warn),
+      approve: asks
+        ? (proposal) =>
+            new Promise<boolean>((resolve, reject) => {
+              this.#deciding.set(proposal.runId, resolve);
+              onAbort(terms.signal, () => reject(terms.signal.reason));
+              this.post({ proposal });
+            })
+        : undefined,
+      onEvent: (event) => this.#pass(event),
+      onEnd: async ({ instance, participant, shared }) => {
+        if (shared) await watcher('shared', instance, participant.group, shared);
+        this.#emit({ event: 'finished', method: instance.job.method.name, rounds: instance.job.rounds });
+      },
+    });
+  }
+
+  /** An engine that is lost, or could not open, is not used again. */
+  async #withEngine<T>(work: (engine: () => Promise<Engine>) => Promise<T>): Promise<T> {
+    const { backend, threads } = parseSettings(settingsSchema, this.#settings);
+    let used: Promise<Engine> | undefined;
+    const open = async () => {
+      const engine = await this.platform.openEngine(backend, threads);
+      this.#emit({ event: 'engine', backend: engine.info.name as BackendName, device: engine.info.device });
+      return engine;
+    };
+    try {
+      return await work(() => {
+        this.#engine ??= open();
+        used = this.#engine;
+        return used;
+      });
+    } catch (error) {
+      const engine = await used?.catch(() => undefined);
+      if (used && used === this.#engine && (!engine || packError(error).code === 'lost')) {
+        this.#engine = undefined;
+        await engine?.close();
+      }
+      throw error;
+    }
+  }
+
+  #pass(event: SiteEvent): void {
+    if (event.event === 'accepted') this.#losses = 0;
+    this.#emit(
+      event.event === 'connected'
+        ? { event: 'connected', method: event.job.method.name, rounds: event.job.rounds }
+        : event,
+    );
+  }
+
+  #emit(emitted: Emitted): void {
+    this.post({ emitted });
+  }
+}
+
+/** Returns the function to hand each of the app's messages to. */
+export function serveApp(
+  platform: Platform,
+  post: (message: FromWorker) => void,
+): (message: ToWorker) => Promise<void> {
+  const resident = new Resident(platform, post);
+  return async ({ id, call, args }) => {
+    try {
+      post({ id, value: await Reflect.apply(resident[call], resident, args) });
+    } catch (error) {
+      post({ id, error: packError(error) });
+    }
+  };
+}

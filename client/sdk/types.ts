@@ -1,0 +1,153 @@
+// The SDK's public types. They import nothing, so that an app's type checker reads no more than this.
+
+/**
+ * One row of a table, as an object with a key for each column. Or `{ features, label }`, with the features in an array. Or, for a language
+ * model, `{ prompt, answer }`, `{ text }` or `{ messages }`.
+ */
+export type Example = object;
+
+export interface Arrays {
+  readonly features: readonly ArrayLike<number>[];
+  readonly labels: ArrayLike<string | number>;
+}
+
+/** A CSV or JSONL file, such as a browser's `File`. */
+export interface FileLike {
+  readonly name?: string;
+  arrayBuffer(): Promise<ArrayBuffer>;
+}
+
+/** A string is a path, in Node. */
+export type Data = Arrays | Iterable<Example> | AsyncIterable<Example> | FileLike | string;
+
+export interface ClientOptions {
+  /** Where the key, private state and models are kept: a folder in Node, and the name of a database in a browser. */
+  readonly state: string;
+  readonly data?: Data;
+  /** With `features`: `[channels, height, width]` for images, or else the names of a table's columns. */
+  readonly shape?: readonly number[];
+  readonly columns?: readonly string[];
+  /** Labels that the data may come to have. A run's labels are fixed when it begins. */
+  readonly labels?: readonly (string | number)[];
+  /** Joining waits for this many examples, or for the end of `data`. By default 100 from an async iterable, and otherwise 1. */
+  readonly minExamples?: number;
+  readonly backend?: 'auto' | 'cpu' | 'webgpu';
+  /** For the CPU back end. By default 1. */
+  readonly threads?: number;
+  /** The URLs, or in Node the paths, of modules that export a method or a verifier. */
+  readonly plugins?: readonly (string | URL)[];
+  /** In a browser, where the app serves `covey-fl/client/worker`, if its bundler does not find that by itself. */
+  readonly workerUrl?: string | URL;
+}
+
+export interface SitePolicy {
+  readonly methods?: readonly string[];
+  readonly forbid?: readonly ('tensors' | 'number' | 'records' | 'text' | 'statistics')[];
+  readonly requireSecureAggregation?: boolean;
+  readonly budget?: { readonly epsilon: number; readonly delta?: number };
+}
+
+/** One field that a job would have the client send. */
+export interface Leaving {
+  readonly task: string;
+  readonly field: string;
+  readonly kind: 'tensors' | 'number' | 'text' | 'records';
+  readonly values?: number;
+  readonly bytes: number;
+  /** The size depends on the data, and `bytes` is its limit. */
+  readonly atMost: boolean;
+  /** What the server gets to see: nothing, only a sum over clients, or this client's own. */
+  readonly seen: 'nothing' | 'sum' | 'own';
+  readonly noised: boolean;
+  readonly compression?: string;
+}
+
+export interface Proposal {
+  readonly runId: string;
+  readonly method: string;
+  readonly rounds: number;
+  /** How many the client would train on. */
+  readonly examples: number;
+  /** Whether joining tells the server the labels, the number of rows, and each column's mean and deviation. */
+  readonly statistics: boolean;
+  /** Sized for the client's own labels. The run may have more. */
+  readonly fields: readonly Leaving[];
+  readonly secureAggregation?: { readonly neighbours: number; readonly threshold: number; readonly survivors: number };
+  readonly dp?: { readonly epsilon: number; readonly delta: number; readonly noiseMultiplier: number };
+}
+
+export interface JoinOptions {
+  readonly signal?: AbortSignal;
+  readonly name?: string;
+  readonly group?: string;
+  readonly policy?: SitePolicy;
+  /** Leaves after one job, even if the server has more. */
+  readonly once?: boolean;
+  /** Whether the device may train now: charging, say, or idle. While it says no, the client is as if paused. */
+  eligible?(): boolean | Promise<boolean>;
+  /** How often that is asked. By default every 5 s. */
+  readonly eligibleEveryMs?: number;
+  /** Is asked once for each job, before anything about the data is sent. */
+  approve?(proposal: Proposal): boolean | Promise<boolean>;
+}
+
+interface AboutTask {
+  readonly round: number;
+  readonly task: string;
+}
+
+export interface ClientEvents {
+  /** The engine has started, or has started again after its GPU was lost. */
+  engine: { readonly backend: 'cpu' | 'webgpu'; readonly device: string };
+  connected: { readonly method: string; readonly rounds: number };
+  /** The server has no job for this client yet. */
+  idle: object;
+  /** The client keeps trying. */
+  disconnected: { readonly reason: string };
+  /** A download of a checkpoint. */
+  transfer: { readonly what: string; readonly doneBytes: number; readonly totalBytes: number };
+  started: AboutTask;
+  accepted: AboutTask & { readonly seconds: number };
+  late: AboutTask & { readonly seconds: number };
+  refused: AboutTask & { readonly reason: string };
+  warning: { readonly message: string };
+  /** `predict` has a newer model. */
+  model: { readonly kind: 'shared' | 'personal' };
+  paused: object;
+  resumed: object;
+  /** A job that this client could not or would not finish, on a server that has more. */
+  skipped: { readonly reason: string };
+  finished: { readonly method: string; readonly rounds: number };
+}
+
+export interface ModelChoice {
+  /** By default the personal model, if the latest job gave this client one, and otherwise the latest shared one. */
+  readonly model?: 'shared' | 'personal';
+}
+
+export interface CompleteOptions extends ModelChoice {
+  readonly maxTokens?: number;
+  readonly temperature?: number;
+  readonly seed?: number;
+}
+
+export interface Client {
+  /** Trains until the server has no more jobs, through any loss of the connection. Rejects with the signal's reason if that aborts. */
+  join(invitation: string, options?: JoinOptions): Promise<void>;
+  /** Returns the function that stops listening. */
+  on<Name extends keyof ClientEvents>(name: Name, listener: (event: ClientEvents[Name]) => void): () => void;
+  /** They count from the client's next round. */
+  add(examples: Iterable<Example> | Arrays): void;
+  /** Stops training at once, and leaves the server until `resume`. Only the task in hand is lost. */
+  pause(): void;
+  resume(): void;
+  /** Needs no server. */
+  predict(
+    examples: readonly (Example | ArrayLike<number>)[],
+    options?: ModelChoice,
+  ): Promise<{ label: string; probability: number }[]>;
+  /** The same, for a language model. */
+  complete(prompts: readonly string[], options?: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
+  /** Ends the client's worker. Whatever is under way rejects. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,24 @@
+import { inputError } from '../../shared/errors.js';
+import type { Backend, BackendChoice, ReadMapped } from '../backend.js';
+
+async function openWasm(threads: number, readMapped: ReadMapped): Promise<Backend> {
+  const [ort, { cpuBackend }] = await Promise.all([import('onnxruntime-web/wasm'), import('../cpu/backend.js')]);
+  // Threads share memory, which a browser allows only to a page that is isolated.
+  ort.env.wasm.numThreads = crossOriginIsolated ? threads : 1;
+  ort.env.logLevel = 'fatal';
+  return cpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly` }, { readMapped });
+}
+
+/** Opens a back end on the calling thread. `auto` takes a hardware GPU if there is one; `webgpu` never falls back. */
+export async function openBrowserBackend(
+  choice: BackendChoice,
+  threads: number,
+  readMapped: ReadMapped,
+): Promise<Backend> {
+  const adapter =
+    choice === 'cpu' ? undefined : await navigator.gpu?.requestAdapter({ powerPreference: 'high-performance' });
+  if (!adapter && choice === 'webgpu') throw inputError('This browser has no WebGPU adapter. Use the cpu back end.');
+  if (!adapter) return openWasm(threads, readMapped);
+  const { isSoftware, webgpuBackend } = await import('../webgpu/backend.js');
+  return choice === 'auto' && isSoftware(adapter) ? openWasm(threads, readMapped) : webgpuBackend(adapter, readMapped);
+}

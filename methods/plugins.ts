@@ -1,0 +1,20 @@
+import { inputError, messageOf } from '../shared/errors.js';
+import type { Plugin } from './contract.js';
+
+/** Loads modules that the operator or the app named. Each has a method or a verifier as its default export. */
+export function pluginsFrom(
+  locations: readonly string[],
+  load: (location: string) => Promise<{ default?: Record<string, unknown> }>,
+): Promise<Plugin[]> {
+  return Promise.all(
+    locations.map(async (location) => {
+      const module = await load(location).catch((error) => {
+        throw inputError(`Cannot load the plugin ${location}: ${messageOf(error)}`);
+      });
+      const { name, version, options, create, verify } = module.default ?? {};
+      if (!name || !(typeof verify === 'function' || (version && options && create)))
+        throw inputError(`The default export of ${location} must come from defineMethod() or defineVerifier().`);
+      return module.default as unknown as Plugin;
+    }),
+  );
+}

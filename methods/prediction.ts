@@ -1,0 +1,63 @@
+import type { Rows } from '../datasets/rows.js';
+import { conform, type DataSchema } from '../datasets/schema.js';
+import type { TextRecord } from '../datasets/texts.js';
+import type { Engine } from '../kernels/engine.js';
+import { LoadedModel } from '../models/language/loaded.js';
+import type { LanguageModel } from '../models/language/model.js';
+import type { Classifier } from '../models/zoo.js';
+import { inputError } from '../shared/errors.js';
+import { SeededRandom } from '../shared/random.js';
+import type { Tensors } from '../shared/tensor.js';
+import { mapExamples } from './common/steps.js';
+import { respond } from './common/texts.js';
+
+export interface Prediction {
+  readonly label: string;
+  readonly probability: number;
+}
+
+export interface Completion {
+  readonly text: string;
+  /** Whether it ended by itself, before `maxTokens` or the end of the context. */
+  readonly finished: boolean;
+}
+
+export interface Decoding {
+  readonly maxTokens: number;
+  readonly temperature: number;
+  readonly seed: number;
+}
+
+/** The likeliest label of each row or image. */
+export async function classify(
+  engine: Engine,
+  { model, weights, schema }: { model: Classifier; weights: Tensors; schema: DataSchema },
+  rows: Rows,
+): Promise<Prediction[]> {
+  const { classes } = schema;
+  const examples = conform({ ...rows, labels: rows.labels.map(() => classes[0]) }, schema);
+  const { data } = await engine.scope((compute) =>
+    mapExamples(compute, weights, examples, (x, pass) => model.forward(x, pass).softmax()),
+  );
+  return rows.labels.map((_, row) => {
+    const chances = Array.from(data.subarray(row * classes.length, (row + 1) * classes.length));
+    const probability = Math.max(...chances);
+    return { label: classes[chances.indexOf(probability)], probability };
+  });
+}
+
+/** One response to each record's prompt. With no weights, the model's own first ones. */
+export async function answer(
+  engine: Engine,
+  { model, weights }: { model: LanguageModel; weights?: Tensors },
+  records: readonly TextRecord[],
+  { seed, maxTokens, temperature }: Decoding,
+): Promise<Completion[]> {
+  for (const { where, prompt } of records) if (prompt === undefined) throw inputError(`${where}: it has no prompt.`);
+  const random = new SeededRandom(seed);
+  const drawn = await engine.scope(async (compute) => {
+    const loaded = await LoadedModel.load(compute, model, weights ?? (await model.start(random.fork('adapter'))));
+    return respond(loaded, records, { maxTokens, temperature, count: 1, random });
+  });
+  return drawn.map(({ rollouts: [{ text, finished }] }) => ({ text, finished }));
+}

@@ -1,0 +1,8 @@
+"""Join a Covey federation with your own training loop."""
+
+from .data import Data
+from .errors import CoveyError, Unsupported
+from .site import join
+from .tasks import Score, Task, Trained
+
+__all__ = ["CoveyError", "Data", "Score", "Task", "Trained", "Unsupported", "join"]

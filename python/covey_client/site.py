@@ -1,0 +1,154 @@
+import contextlib
+import json
+import logging
+import os
+import queue
+import random
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import load
+
+from . import tree
+from .channel import Untrusted
+from .connection import PROTOCOL_VERSION, Connection
+from .data import Data
+from .errors import CoveyError, Disconnected, Gone, Unsupported
+from .identity import Identity
+from .invitation import parse
+from .tasks import METHOD_VERSIONS, Score, Task, Trained, Weights, answer, check_supported
+
+log = logging.getLogger("covey_client")
+log.addHandler(logging.NullHandler())
+
+_HEARTBEATS_OF_PATIENCE = 4
+
+
+class _Events:
+    """Reads the Join stream and keeps the session alive, on threads of their own, while the caller's thread trains."""
+
+    def __init__(self, connection: Connection, request: dict[str, object]) -> None:
+        self._connection = connection
+        self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.withdrawn: set[str] = set()
+        self.over = threading.Event()
+        threading.Thread(target=self._read, args=(request,), daemon=True).start()
+
+    def next(self) -> Any:
+        event = self._queue.get()
+        if isinstance(event, Exception):
+            raise event
+        return event
+
+    def _read(self, request: dict[str, object]) -> None:
+        try:
+            for event in self._connection.stream("Join", **request):
+                if event.HasField("welcome"):
+                    threading.Thread(target=self._beat, args=(event.welcome,), daemon=True).start()
+                elif event.HasField("withdrawal"):
+                    self.withdrawn.add(event.withdrawal.assignment_id)
+                else:
+                    self._queue.put(event)
+            raise Disconnected("the server ended the session")
+        except Exception as error:
+            self._queue.put(error)
+
+    def _beat(self, welcome: Any) -> None:
+        seconds = welcome.heartbeat_ms / 1000
+        try:
+            while not self.over.wait(seconds):
+                self._connection.call("Heartbeat", _HEARTBEATS_OF_PATIENCE * seconds, session_id=welcome.session_id)
+        except (CoveyError, Disconnected) as error:
+            self._queue.put(error)
+            self._connection.close()
+
+
+class _Site:
+    """What outlasts a connection: the last reply, and as much of a download as has come."""
+
+    def __init__(self, data: Data, train: Callable[[Task], Trained], evaluate: Callable[[Task], Score] | None) -> None:
+        self._data, self._train, self._evaluate = data, train, evaluate
+        self._reply = ("", b"")
+        self._download = ("", bytearray())
+
+    def attend(self, connection: Connection, name: str, offer: Any) -> Weights | None:
+        job = json.loads(offer.job_json)
+        try:
+            check_supported(job)
+        except Unsupported as error:
+            with contextlib.suppress(Disconnected):
+                connection.call("Decline", run_id=offer.run_id, reason=str(error))
+            raise
+        request: dict[str, object] = {
+            "protocol_version": PROTOCOL_VERSION,
+            "run_id": offer.run_id,
+            "method_version": METHOD_VERSIONS[job["method"]["name"]],
+            "client_ids": [name],
+            "description_json": json.dumps(self._data.description),
+        }
+        events, schema = _Events(connection, request), {}
+        try:
+            while not (event := events.next()).HasField("end"):
+                if event.HasField("data_schema"):
+                    schema = json.loads(event.data_schema.json)
+                elif event.HasField("assignment") and event.assignment.id not in events.withdrawn:
+                    with contextlib.suppress(Gone):
+                        self._work(connection, event.assignment, job, schema)
+            if event.end.failure:
+                raise CoveyError(f"The run failed on the server. {event.end.failure}")
+            # The server leaves once it has told everyone, so there may be nothing to come back to.
+            with contextlib.suppress(Disconnected):
+                return load(self._fetch(connection, event.end.model))
+            return None
+        finally:
+            events.over.set()
+
+    def _fetch(self, connection: Connection, payload: Any) -> bytes:
+        if self._download[0] != payload.digest:
+            self._download = (payload.digest, bytearray())
+        return connection.fetch(payload, self._download[1])
+
+    def _work(self, connection: Connection, assignment: Any, job: dict[str, Any], schema: dict[str, Any]) -> None:
+        if self._reply[0] != assignment.id:
+            weights = tree.decode(self._fetch(connection, assignment.request))["weights"]
+            task = Task(assignment.round, weights, job, schema)
+            self._reply = (assignment.id, tree.encode(answer(assignment.task, task, self._train, self._evaluate)))
+        if reason := connection.deliver(assignment, self._reply[1]).reason:
+            log.warning("Round %d refused the reply to %s: %s", assignment.round, assignment.task, reason)
+
+
+def join(
+    invitation: str,
+    *,
+    data: Data,
+    train: Callable[[Task], Trained],
+    evaluate: Callable[[Task], Score] | None = None,
+    state: str | os.PathLike[str],
+    name: str | None = None,
+) -> Weights | None:
+    """Takes part in one job, through any loss of the connection. Returns its final weights, if they can be had.
+
+    `state` is a folder for the site's key. `train` and `evaluate` run on the calling thread, and what they raise
+    passes through.
+    """
+    endpoint, identity, site = parse(invitation), Identity.load(Path(state)), _Site(data, train, evaluate)
+    failures, ever_reached = 0, False
+    while True:
+        try:
+            with contextlib.closing(Connection(endpoint)) as connection:
+                known = connection.sign_in(identity, name or f"site-{identity.derived('name')[:8]}")
+                while not (offer := connection.call("GetJob", protocol_version=PROTOCOL_VERSION, wait=True)).run_id:
+                    log.debug("The server has no job yet.")
+                failures, ever_reached = 0, True
+                return site.attend(connection, known, offer)
+        except (Disconnected, Untrusted) as error:
+            # A stranger at the address of a server that this site knows may well go away.
+            if isinstance(error, Untrusted) and not ever_reached:
+                raise
+            if failures == 0:
+                log.warning("No connection: %s. Trying again until there is one.", error)
+        failures += 1
+        time.sleep(min(0.05 * 2 ** min(failures, 6), 2) * random.uniform(0.5, 1))

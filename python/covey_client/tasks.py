@@ -1,0 +1,91 @@
+"""The two tasks of federated averaging, around the site's own functions."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .errors import CoveyError, Unsupported
+
+METHOD_VERSIONS = {"fedavg": 1, "fedavgm": 1, "fedadam": 1, "fedyogi": 1, "fedbuff": 1}
+"""These differ only on the server."""
+
+Weights = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Task:
+    round: int
+    weights: Weights
+    """Under PyTorch's names and in its layouts."""
+    job: dict[str, Any]
+    """With its defaults filled in. `job["train"]` is how the other sites train."""
+    schema: dict[str, Any]
+    """`classes` gives the label of each output. A table's `columns` give the order of the inputs, and
+    each one's `mean` and `deviation`."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: Mapping[str, Any]
+    """Arrays or tensors, such as a `state_dict()`."""
+    rows: int
+    loss: float
+
+
+@dataclass(frozen=True)
+class Score:
+    accuracy: float
+    loss: float
+    rows: int
+
+
+def check_supported(job: dict[str, Any]) -> None:
+    method, privacy, compression = job["method"]["name"], job["privacy"], job["compression"]["name"]
+    needs = {
+        f'the method "{method}" (it has {", ".join(METHOD_VERSIONS)})': method not in METHOD_VERSIONS,
+        "secure aggregation": "secureAggregation" in privacy,
+        "differential privacy": "dp" in privacy,
+        f'"{compression}" compression': compression != "none",
+        "language models": job["model"]["name"] in ("gpt", "llama", "pretrained"),
+    }
+    if missing := [what for what, needed in needs.items() if needed]:
+        raise Unsupported(f"the Python client does not support {' or '.join(missing)}")
+
+
+def _change(before: Weights, after: Mapping[str, Any]) -> Weights:
+    if odd := set(before) ^ set(after):
+        raise CoveyError(f"The trained weights and the job's model differ in these tensors: {', '.join(sorted(odd))}.")
+    change = {}
+    for name, old in before.items():
+        new = np.asarray(after[name].detach().cpu() if hasattr(after[name], "detach") else after[name])
+        if new.shape != old.shape:
+            raise CoveyError(f'"{name}" has the shape {new.shape}, and the job\'s model has {old.shape}.')
+        change[name] = np.asarray(new.astype(old.dtype) - old)
+    return change
+
+
+def answer(
+    name: str, task: Task, train: Callable[[Task], Trained], evaluate: Callable[[Task], Score] | None
+) -> dict[str, Any]:
+    """The reply's tree. A loss that is not finite is sent as nothing, which the server refuses."""
+
+    def finite(loss: float) -> float | None:
+        return float(loss) if math.isfinite(loss) else None
+
+    if name == "train":
+        # The site's function may well train the arrays in place.
+        before = {key: value.copy() for key, value in task.weights.items()}
+        trained = train(task)
+        return {
+            "values": {"delta": _change(before, trained.weights), "loss": finite(trained.loss)},
+            "weight": int(trained.rows),
+        }
+    if name != "evaluate":
+        raise Unsupported(f'the Python client does not support the task "{name}"')
+    score = evaluate(task) if evaluate else Score(0, 0, 0)
+    accuracy = float(score.accuracy)
+    values = {"accuracy": accuracy, "squared": accuracy**2, "loss": finite(score.loss), "examples": int(score.rows)}
+    return {"values": {**values, "scored": int(score.rows > 0)}, "weight": 1}

@@ -1,0 +1,83 @@
+// Writes what the Python client shares with this package: the compiled protocol, and the test vectors of the wire format.
+// Run it after a build, with a Python that has ./python installed: node scripts/write-vectors.mjs PYTHON
+import { execFileSync } from 'node:child_process';
+import { X509Certificate } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { generate } from 'selfsigned';
+import { signIn } from '../dist/client/sign-in.js';
+import { showAddress } from '../dist/shared/address.js';
+import { audienceOf, parseInvitation } from '../dist/shared/invitation.js';
+import { fingerprintOf } from '../dist/shared/node/tls.js';
+import { float32, int32 } from '../dist/shared/tensor.js';
+import { encodeTree } from '../dist/shared/tree.js';
+import { describeProtocol } from './project.mjs';
+
+writeFileSync('python/covey_client/protocol.binpb', describeProtocol());
+
+const RECODE =
+  'import sys; from covey_client import tree; print(tree.encode(tree.decode(bytes.fromhex(sys.argv[1]))).hex())';
+const trees = [
+  { weights: { 'fc.weight': float32([0.5, -1.25, 3, 2 ** -20, 0, 1024], [2, 3]), 'bn.count': int32([-7], []) } },
+  { values: { loss: 0.125, notes: ['é', null, true] }, weight: 48 },
+  { 'a/b': float32([1]), a: { b: float32([2]), '~': [float32([], [0])] }, __metadata__: int32([3]) },
+].map((tree) => {
+  const fromTypeScript = Buffer.from(encodeTree(tree)).toString('hex');
+  const fromPython = execFileSync(process.argv[2], ['-c', RECODE, fromTypeScript], {
+    cwd: 'python',
+    encoding: 'utf8',
+  }).trim();
+  return { tree, fromTypeScript, fromPython };
+});
+
+const [pin, token] = ['A-_'.padEnd(43, 'z'), '0f'.repeat(24)];
+const good = [
+  `covey://example.org:7433/${pin}/${token}`,
+  ` covey://[2001:db8::1]:443/ca/${token}\n`,
+  `https://example.org/join#${token}`,
+  `http://127.0.0.1:7433/join#${token}`,
+  'localhost:7433',
+];
+const bad = [
+  'example.org:7433',
+  `covey://example.org:7433/${pin}/${token.slice(1)}`,
+  `covey://example.org/ca/${token}`,
+  'https://example.org/join',
+];
+const invitations = good.map((text) => {
+  const parsed = parseInvitation(text);
+  return {
+    text,
+    address: showAddress(parsed.address),
+    trust: parsed.trust,
+    token: parsed.token ?? null,
+    audience: audienceOf(parsed),
+  };
+});
+
+// The seed is that of RFC 8032's first test.
+const seed = '9d61b19deffd5a60ba844af492ec2cc44449c5697b326919703bac031cae7f60';
+let signed;
+const recording = {
+  challenge: async () => ({ challenge: 'a challenge' }),
+  async signIn({ audience, challenge, publicKey, signature }) {
+    signed = { seed, audience, challenge, publicKey, signature };
+    return {};
+  },
+  authorise() {},
+};
+await signIn(recording, parseInvitation(good[0]), seed, '');
+
+const { cert: pem } = await generate([{ name: 'commonName', value: 'example.org' }], {
+  keyType: 'ec',
+  algorithm: 'sha256',
+});
+const vectors = {
+  trees,
+  invitations: [...invitations, ...bad.map((text) => ({ text }))],
+  signIn: signed,
+  certificate: { pem, fingerprint: fingerprintOf(new X509Certificate(pem)) },
+};
+writeFileSync(
+  'protos/vectors.json',
+  `${JSON.stringify(vectors, (_, value) => (ArrayBuffer.isView(value) ? [...value] : value), 2)}\n`,
+);

@@ -1,0 +1,135 @@
+import type { BackendChoice } from '../kernels/backend.js';
+import type { Metrics, Plugin } from '../methods/contract.js';
+import { checkJob } from '../methods/registry.js';
+import { CoveyError, inputError } from '../shared/errors.js';
+import { onAbort } from '../shared/turns.js';
+import { callAdmin, dashboardOf } from './admin-client.js';
+import type { ServerEvent } from './events.js';
+import { startService } from './service.js';
+import { type Finished, Stopped } from './sitting.js';
+import { startServer } from './start.js';
+import type { StationOptions } from './station.js';
+
+export type { ServerEvent };
+export { CoveyError };
+
+export interface ServeOptions extends Omit<StationOptions, 'callRate'> {
+  /** The server's folder. Starting again in it resumes. */
+  readonly out: string;
+  readonly backend?: BackendChoice;
+  readonly plugins?: readonly Plugin[];
+  readonly maxSpoolBytes?: number;
+  /** Closes the server. */
+  readonly signal?: AbortSignal;
+  onEvent?(event: ServerEvent): void;
+}
+
+export interface InviteOptions {
+  readonly uses?: number;
+  readonly validSeconds?: number;
+  readonly name?: string;
+  readonly group?: string;
+  readonly address?: string;
+  /** False has sites trust the certificate by their system's authorities. */
+  readonly pin?: boolean;
+  readonly browser?: boolean;
+}
+
+export interface RunResult {
+  readonly rounds: number;
+  readonly metrics: Metrics;
+  readonly modelSha256: string;
+  readonly modelPath?: string;
+  readonly serverModelPath?: string;
+  readonly reportPath: string;
+}
+
+export interface Server {
+  readonly address: string;
+  readonly dashboardUrl: string;
+  invite(options?: InviteOptions): Promise<string>;
+  revoke(site: string): Promise<void>;
+  sites(): Promise<{ name: string; group: string; revoked: boolean; present: boolean }[]>;
+  /** Stops now. What was unfinished resumes at the next start, and clients keep trying to reach it. */
+  close(): Promise<void>;
+}
+
+export interface JobServer extends Server {
+  /** Settles once the run has ended, its clients have been seen off and the server has closed. */
+  readonly finished: Promise<RunResult>;
+}
+
+export interface QueueServer extends Server {
+  /** Resolves when the job has finished, and rejects if it fails or is cancelled, or if the server closes first. */
+  run(name: string, job: unknown): Promise<RunResult>;
+  cancel(name: string): Promise<void>;
+}
+
+const resultOf = ({ last, modelSha256, modelPath, serverModelPath, reportPath }: Finished): RunResult => ({
+  rounds: last.round,
+  metrics: last.metrics,
+  modelSha256,
+  modelPath,
+  serverModelPath,
+  reportPath,
+});
+
+async function controls(
+  { out, signal }: ServeOptions,
+  { address, close }: Pick<Server, 'address' | 'close'>,
+): Promise<Server> {
+  const dashboardUrl = (await dashboardOf(out)).url;
+  onAbort(signal, () => void close().catch(() => {}));
+  return {
+    address,
+    dashboardUrl,
+    invite: async ({ uses = 1, validSeconds = 86_400, pin = true, browser, ...rest } = {}) =>
+      (await callAdmin(out, 'Invite', { ...rest, uses, validSeconds, byAuthority: !pin, forBrowser: browser }))
+        .invitation,
+    revoke: async (site) => void (await callAdmin(out, 'Revoke', { site })),
+    sites: async () => (await callAdmin(out, 'ListSites', {})).sites,
+    close,
+  };
+}
+
+/** As `covey server JOB`. The job is what a job file holds, with its paths relative to the working directory. */
+export async function serve(job: unknown, options: ServeOptions): Promise<JobServer> {
+  const server = await startServer({ ...options, job: await checkJob(job, options.plugins) });
+  const finished = server.finished.finally(() => server.drain()).then(resultOf);
+  finished.catch(() => {});
+  return { ...(await controls(options, server)), finished };
+}
+
+/** As `covey server` with no job. */
+export async function serveQueue(options: ServeOptions): Promise<QueueServer> {
+  const waiting = new Map<string, { resolve(result: RunResult): void; reject(error: unknown): void }>();
+  const take = (name: string) => {
+    const waiter = waiting.get(name);
+    waiting.delete(name);
+    return waiter;
+  };
+  const service = await startService({
+    ...options,
+    onEvent(event) {
+      if (!('job' in event)) options.onEvent?.(event);
+      else if (event.event === 'finished') take(event.job)?.resolve(resultOf(event.finished));
+      else if (event.event !== 'began') take(event.job)?.reject(new CoveyError('failed', event.reason));
+    },
+  });
+  const abandon = (error: unknown = new Stopped()) => {
+    for (const name of waiting.keys()) take(name)?.reject(error);
+  };
+  service.stopped.then(() => abandon(), abandon);
+  return {
+    ...(await controls(options, service)),
+    run: (name, job) =>
+      new Promise((resolve, reject) => {
+        if (waiting.has(name)) throw inputError(`"${name}" has been submitted and has not ended.`);
+        waiting.set(name, { resolve, reject });
+        callAdmin(options.out, 'SubmitJob', { name, jobJson: JSON.stringify(job) }).catch((error) =>
+          take(name)?.reject(error),
+        );
+      }),
+    cancel: async (name) => void (await callAdmin(options.out, 'CancelJob', { name })),
+  };
+}

@@ -1,0 +1,81 @@
+// What the server says of a run: to its own records, to the dashboard, and in report.html.
+
+type Metrics = Readonly<Record<string, number>>;
+
+export interface Refusal {
+  readonly client: string;
+  readonly task: string;
+  readonly reason: string;
+}
+
+export interface RoundSummary {
+  readonly round: number;
+  /** How many replies to the round's first task were accepted. */
+  readonly clients: number;
+  readonly metrics: Metrics;
+  /** For the clients that the method reported on. */
+  readonly clientMetrics: Readonly<Record<string, Metrics>>;
+  readonly seconds: number;
+  /** Of all the round's requests and accepted replies. */
+  readonly bytesDown: number;
+  readonly bytesUp: number;
+  /** The first few, if there were any. */
+  readonly refusals?: readonly Refusal[];
+}
+
+/** One assignment, in seconds from the opening of its round. */
+export interface Span {
+  readonly task: string;
+  readonly start: number;
+  readonly end: number;
+  readonly outcome: 'open' | 'accepted' | 'refused' | 'missed';
+}
+
+export interface RoundTimeline {
+  readonly round: number;
+  readonly seconds: number;
+  /** Of a large cohort, only the slowest. */
+  readonly lanes: readonly { readonly client: string; readonly straggler: boolean; readonly spans: readonly Span[] }[];
+  readonly cohort: number;
+}
+
+export interface ClientState {
+  readonly name: string;
+  readonly state: 'working' | 'ready' | 'away' | 'revoked' | 'took part';
+  readonly metrics: Metrics;
+}
+
+export interface Report {
+  readonly runId: string;
+  readonly name: string;
+  readonly method: string;
+  readonly rounds: number;
+  readonly state: string;
+  /** Why it failed or ended early, or whom it is waiting for. */
+  readonly note?: string;
+  readonly secureAggregation: boolean;
+  readonly dp?: { readonly delta: number; readonly epsilon?: number };
+  readonly history: readonly RoundSummary[];
+  /** Those of the round that is open, or that failed. */
+  readonly refusals?: readonly Refusal[];
+  readonly timeline?: RoundTimeline;
+  /** Of a large population, only some. */
+  readonly clients: readonly ClientState[];
+  readonly population: number;
+  readonly present?: number;
+}
+
+export interface JobLine {
+  readonly name: string;
+  readonly state: string;
+  readonly method: string;
+  readonly round: number;
+  readonly rounds: number;
+  readonly note: string;
+}
+
+export interface Overview {
+  /** Of the job that is running. */
+  readonly report?: Report;
+  readonly jobs: readonly JobLine[];
+}

@@ -1,0 +1,16 @@
+import type { ServerEvent } from '../server/events.js';
+import { type SimulateOptions as AllOptions, simulate as run, type Simulated } from './simulate.js';
+
+export { CoveyError } from '../shared/errors.js';
+export type { Simulated };
+
+export type SimulateOptions = Pick<
+  AllOptions,
+  'out' | 'backend' | 'workers' | 'plugins' | 'maxSpoolBytes' | 'signal'
+> & {
+  onEvent?(event: ServerEvent): void;
+};
+
+/** As `covey simulate`. The job is what a job file holds, with its paths relative to the working directory. */
+export const simulate = (job: unknown, { onEvent, ...options }: SimulateOptions): Promise<Simulated> =>
+  run({ ...options, job, onEvent: (event) => event.event !== 'started' && onEvent?.(event) });

@@ -1,0 +1,252 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { expect, onTestFinished, test } from 'vitest';
+import { createClient } from '../../dist/client/node/index.js';
+import { findMethod } from '../../methods/registry.js';
+import { packagePath } from '../../shared/node/files.js';
+import { range } from '../../shared/records.js';
+import { covey, start } from '../support/cli.js';
+import { gate, recorder, serve } from '../support/federation.js';
+import { fruitCsv, scratch } from '../support/files.js';
+import { riddleJob, riddles } from '../support/riddles.js';
+
+const EVENTS = [
+  'engine',
+  'connected',
+  'started',
+  'accepted',
+  'refused',
+  'warning',
+  'model',
+  'paused',
+  'resumed',
+  'finished',
+];
+
+function clientOf(options) {
+  const [client, log] = [createClient({ state: scratch(), backend: 'cpu', ...options }), recorder()];
+  for (const event of EVENTS) client.on(event, (details) => log.onEvent({ event, ...details }));
+  onTestFinished(() => client.close());
+  return Object.assign(client, log);
+}
+
+function fruit(rows, seed, options) {
+  const [header, ...lines] = fruitCsv(rows, seed, options).trim().split('\n');
+  return lines.map((line) =>
+    Object.fromEntries(line.split(',').map((cell, i) => [header.split(',')[i], i < 3 ? Number(cell) : cell])),
+  );
+}
+
+const train = { epochs: 3, batchSize: 8, optimizer: { lr: 0.05 } };
+const [apple, lime] = [
+  { noise: 0, grams: 180, acid: 0.004 },
+  { grams: 60, acid: 0.05, noise: 0 },
+];
+const labelsOf = async (client, ...rest) => (await client.predict(...rest)).map(({ label }) => label);
+
+test('objects, arrays, a stream and files train one model, which each client then has offline', async () => {
+  const server = await serve({ rounds: 2, model: 'linear', train, clients: { count: 5 } });
+  const rows = fruit(120, 1);
+  const state = scratch();
+  const arrays = {
+    features: rows.map(({ grams, acid, noise }) => Float32Array.of(acid, grams, noise)),
+    labels: rows.map((row) => row.fruit),
+  };
+  const clients = [
+    clientOf({ data: rows, state, threads: 2 }),
+    clientOf({ data: arrays, columns: ['acid', 'grams', 'noise'] }),
+    clientOf({ data: ReadableStream.from(rows.slice(0, 50)) }),
+    clientOf({ data: join(scratch({ 'fruit.csv': fruitCsv(60, 2) }), 'fruit.csv') }),
+    clientOf({ data: new File([fruitCsv(60, 3)], 'fruit.csv') }),
+  ];
+  await Promise.all(clients.map((client) => client.join(server.address)));
+  expect((await server.finished).last).toMatchObject({ clients: 5, metrics: { accuracy: expect.closeTo(1, 0.7) } });
+  await server.close();
+  expect(clients[0].events.map(({ event }) => event).join(' ')).toMatch(
+    /^engine connected started model accepted .* finished$/,
+  );
+  expect(
+    await labelsOf(clients[1], [
+      [0.004, 180, 0],
+      [0.05, 60, 0],
+    ]),
+  ).toEqual(['apple', 'lime']);
+
+  await clients[0].close();
+  const later = clientOf({ state });
+  expect(await later.predict([apple, lime])).toEqual(await clients[3].predict([apple, lime]));
+  await expect(later.predict([{ grams: 1 }])).rejects.toThrow('Example 1: "acid" is not a finite number');
+  await expect(later.predict([apple], { model: 'personal' })).rejects.toThrow('no personal model yet');
+});
+
+/** FedPer, whose server stops before each round until the test lets it go on, and notes how many rows the client trained on. */
+async function stepped(rounds) {
+  const [base, gates, weights] = [await findMethod('fedper'), range(rounds + 1).map(gate), []];
+  const create = (setup) => {
+    const method = base.create(setup);
+    return {
+      ...method,
+      async round(state, federation) {
+        await gates[federation.round].opened;
+        for await (const { weight } of await federation.collect(method.tasks[0], state)) weights.push(weight);
+        return state;
+      },
+    };
+  };
+  const server = await serve(
+    { rounds, train, clients: { count: 1 }, data: { testFraction: 0 } },
+    { method: { ...base, create } },
+  );
+  // This runs before the server's closing, which waits for its round.
+  onTestFinished(() => gates.map(({ open }) => open()));
+  return { ...server, weights, allow: (round) => gates[round].open() };
+}
+
+test('data grows between rounds, a bad example is left out by name, and the personal model is there in mid-run', async () => {
+  const server = await stepped(2);
+  const client = clientOf({ data: fruit(30, 1, { kinds: ['apple', 'lime'] }), labels: ['plum'] });
+  const joined = client.join(server.address);
+  server.allow(1);
+  await client.sees({ event: 'model', kind: 'personal' });
+  client.add([{ ...apple, fruit: 'kiwi' }, { ...apple, grams: 'heavy', fruit: 'apple' }, ...fruit(12, 2)]);
+  expect(await labelsOf(client, [apple, lime])).toEqual(['apple', 'lime']);
+  // The examples went to the worker before that second call did.
+  await client.predict([apple]);
+  server.allow(2);
+  await joined;
+  expect(server.weights).toEqual([30, 42]);
+  expect(client.matching({ event: 'warning' }).map(({ message }) => message)).toEqual([
+    'Example 31: the run has no label "kiwi". It is left out.',
+    'Example 32: "grams" is not a finite number. It is left out.',
+  ]);
+});
+
+test('a client is away while it is paused or not eligible, and comes back with its state', async () => {
+  const server = await stepped(3);
+  const client = clientOf({ data: fruit(30, 1) });
+  let charging = true;
+  const joined = client.join(server.address, { eligible: () => charging, eligibleEveryMs: 10 });
+  const setCharging = (value) => () => {
+    charging = value;
+  };
+  for (const [round, stop, go] of [
+    [1, () => client.pause(), () => client.resume()],
+    [2, setCharging(false), setCharging(true)],
+  ]) {
+    await server.sees({ event: 'joined' }, round);
+    server.allow(round);
+    await server.sees({ event: 'round', round });
+    stop();
+    await server.sees({ event: 'left' }, round);
+    go();
+  }
+  server.allow(3);
+  await joined;
+  expect([
+    server.weights.length,
+    client.matching({ event: 'paused' }).length,
+    client.matching({ event: 'resumed' }).length,
+  ]).toEqual([3, 2, 2]);
+});
+
+test('aborting stops a task that would never end, and the client can join again', async () => {
+  const endless = await serve({ clients: { count: 1 }, train: { steps: 2 ** 40 } });
+  const [client, stop] = [clientOf({ data: fruit(30, 1) }), new AbortController()];
+  const joined = client.join(endless.address, { signal: stop.signal });
+  await client.sees({ event: 'started' });
+  stop.abort(new Error('the user left'));
+  await expect(joined).rejects.toThrow('the user left');
+  await endless.sees({ event: 'left' });
+  await client.join((await serve({ rounds: 1, clients: { count: 1 } })).address);
+  expect(client.matching({ event: 'finished' })).toHaveLength(1);
+});
+
+test('a job is proposed before anything is sent, and a language model then answers prompts', async () => {
+  const server = await serve({ ...riddleJob('hacpo', 1), rounds: 1 });
+  const [client, proposals] = [clientOf({ data: riddles('x') }), []];
+  const approve = (proposal) => proposals.push(proposal) > 1;
+  await expect(client.join(server.address, { approve })).rejects.toThrow('not approved');
+  expect([server.matching({ event: 'joined' }), proposals[0].fields[0]]).toMatchObject([
+    [],
+    { field: 'rollouts', kind: 'text', seen: 'own' },
+  ]);
+  await client.join(server.address, { approve });
+  expect(await client.complete(['xy?'], { maxTokens: 3 })).toEqual([
+    { text: expect.stringMatching(/^[xy?]{0,3}$/), finished: expect.any(Boolean) },
+  ]);
+});
+
+test('bad input is an error that the app can catch', async () => {
+  const { address } = await serve({ clients: { count: 1 } });
+  const failure = (options, invitation = address) =>
+    clientOf(options)
+      .join(invitation)
+      .catch(({ code, message }) => `${code}: ${message}`);
+  expect(
+    await Promise.all([
+      failure({ data: { features: [[1]], labels: [] } }),
+      failure({
+        data: [
+          { ...apple, fruit: 'apple' },
+          { ...apple, acid: null, fruit: 'lime' },
+        ],
+      }),
+      failure({ data: fruit(9, 1), threads: 0 }),
+      failure({ data: fruit(9, 1) }, 'covey://cut'),
+    ]),
+  ).toEqual(
+    ['a label for each row', 'Example 2: "acid"', 'threads: it must be above 0', 'damaged'].map((part) =>
+      expect.stringMatching(new RegExp(`^input: .*${part}`)),
+    ),
+  );
+});
+
+test('importing it changes nothing, it prints nothing, and an app that is done exits by itself', async () => {
+  const server = await serve({ rounds: 1, clients: { count: 1 } });
+  const app = `
+    const snapshot = () => JSON.stringify([Object.getOwnPropertyNames(globalThis), process.eventNames(), process.env]);
+    const before = snapshot();
+    const { createClient } = await import('${pathToFileURL(packagePath('dist', 'client', 'node', 'index.js'))}');
+    const client = createClient({ state: 'state', data: 'fruit.csv' });
+    const idle = process.getActiveResourcesInfo().filter((name) => /Process|Timeout|TCP/.test(name));
+    await client.join('${server.address}');
+    process.exitCode = snapshot() === before && idle.length === 0 ? 42 : 1;`;
+  const cwd = scratch({ 'app.mjs': app, 'fruit.csv': fruitCsv(30, 1) });
+  expect(await covey([], { main: 'app.mjs', cwd })).toMatchObject({ status: 42, stdout: '', stderr: '' });
+});
+
+test("the edge example learns from readings as they arrive, with the server's and the simulator's APIs beside it", async () => {
+  const [{ serve: serveJob }, { simulate }] = await Promise.all([
+    import('../../dist/server/index.js'),
+    import('../../dist/simulations/index.js'),
+  ]);
+  const { parse } = await import('yaml');
+  const [cwd, job] = [
+    scratch({ 'fruit.csv': fruitCsv(60, 1) }),
+    parse(readFileSync(packagePath('examples', 'edge.yaml'), 'utf8')),
+  ];
+  const server = await serveJob(job, {
+    out: join(cwd, 'run'),
+    listen: '127.0.0.1:0',
+    backend: 'cpu',
+    inviteOnly: true,
+  });
+  onTestFinished(() => server.close());
+  const invitation = await server.invite({ uses: 2 });
+  const apps = ['pump-1', 'pump-2'].map(
+    (name) => start([invitation, name], { main: packagePath('examples', 'edge-app.mjs'), cwd }).exited,
+  );
+  for (const { status, stdout } of await Promise.all(apps))
+    expect([status, stdout]).toEqual([0, expect.stringContaining('the machine is worn')]);
+  expect((await server.finished).metrics.accuracy).toBeGreaterThan(0.9);
+
+  const [out, rounds] = [join(cwd, 'trial'), []];
+  const onEvent = ({ event, round }) => event === 'round' && rounds.push(round);
+  const result = await simulate(
+    { ...job, rounds: 2, data: { path: join(cwd, 'fruit.csv') } },
+    { out, backend: 'cpu', workers: 1, onEvent },
+  );
+  expect([rounds, result.rounds]).toEqual([[1, 2], 2]);
+  expect(readdirSync(out)).toEqual(expect.arrayContaining(['model.safetensors', 'metrics.jsonl', 'report.html']));
+});

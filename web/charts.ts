@@ -1,0 +1,83 @@
+import uPlot from 'uplot';
+import type { Curves } from './curves.js';
+import { card, element } from './dom.js';
+
+/** They can be told apart with the common kinds of colour blindness, on light and on dark. */
+const COLOURS = ['#2f7de1', '#e8833a', '#1fa187', '#c560a8', '#b8a11f', '#56b4e9', '#d1495b', '#8a8f98'];
+const [HEIGHT, MAX_DOTS] = [190, 40];
+
+const styleOf = (name: string) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
+
+function plot({ lines, show, fromZero }: Curves, holder: HTMLElement): uPlot {
+  const axis = { stroke: styleOf('--muted'), font: '12px system-ui, sans-serif', ticks: { show: false } };
+  const series = lines.map(
+    ({ label }, i): uPlot.Series => ({
+      label,
+      stroke: COLOURS[i % COLOURS.length],
+      dash: i < COLOURS.length ? undefined : [5, 4],
+      width: 2,
+      spanGaps: true,
+      points: {
+        show: ({ data }, index) => [...data[index]].filter((value) => value !== null).length <= MAX_DOTS,
+        size: 5,
+        fill: COLOURS[i % COLOURS.length],
+      },
+      // With the pointer elsewhere, the legend gives the latest.
+      value({ data }, value, index, at) {
+        const shown = at === null ? (data[index] as (number | null)[]).findLast((each) => each !== null) : value;
+        return typeof shown === 'number' ? show(shown) : '–';
+      },
+    }),
+  );
+  const options: uPlot.Options = {
+    width: holder.clientWidth,
+    height: HEIGHT,
+    cursor: { y: false, drag: { x: false } },
+    scales: {
+      x: { time: false, range: (_, least, most) => [least, Math.max(most, least + 1)] },
+      y: fromZero ? { range: (_, __, most) => [0, 1.1 * most || 1] } : {},
+    },
+    axes: [
+      {
+        ...axis,
+        size: 30,
+        grid: { show: false },
+        incrs: [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]),
+      },
+      { ...axis, size: 58, grid: { stroke: styleOf('--line'), width: 1 }, values: (_, ticks) => ticks.map(show) },
+    ],
+    series: [
+      {
+        label: 'round',
+        value: ({ data }, value, _, at) => (at === null ? (data[0][data[0].length - 1] ?? '') : value),
+      },
+      ...series,
+    ],
+  };
+  return new uPlot(options, [[], ...lines.map(() => [])], holder);
+}
+
+/** Keeps its charts from one update to the next, so that a reader's pointer is not disturbed. */
+export class Charts {
+  readonly element = element('div', 'charts');
+  #layout = '';
+  #plots: uPlot[] = [];
+  readonly #sizes = new ResizeObserver(() => {
+    for (const each of this.#plots)
+      each.setSize({ width: (each.root.parentElement as HTMLElement).clientWidth, height: HEIGHT });
+  });
+
+  /** Its element must be in the page. */
+  show(rounds: readonly number[], all: readonly Curves[]): void {
+    const layout = JSON.stringify(all.map(({ title, lines }) => [title, ...lines.map(({ label }) => label)]));
+    if (layout !== this.#layout) {
+      for (const each of this.#plots) each.destroy();
+      const holders = all.map(() => element('div', 'plot'));
+      this.element.replaceChildren(...all.map(({ title }, i) => card(title, undefined, holders[i])));
+      [this.#layout, this.#plots] = [layout, all.map((curves, i) => plot(curves, holders[i]))];
+      this.#sizes.observe(this.element);
+    }
+    for (const [i, { lines }] of all.entries())
+      this.#plots[i].setData([[...rounds], ...lines.map(({ values }) => [...values])]);
+  }
+}

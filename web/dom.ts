@@ -1,0 +1,61 @@
+export type Child = Node | string | false | undefined;
+
+/** Strings only ever become text, so nothing that a client says can become markup. */
+export function element<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  className = '',
+  ...children: Child[]
+): HTMLElementTagNameMap[Tag] {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  return fill(made, ...children);
+}
+
+export function fill<Parent extends Element>(parent: Parent, ...children: Child[]): Parent {
+  parent.replaceChildren(...children.filter((child): child is Node | string => Boolean(child)));
+  return parent;
+}
+
+export const byId = <Found extends HTMLElement>(id: string) => document.getElementById(id) as Found;
+
+export const card = (title: string, aside: Child, ...body: Child[]) =>
+  element(
+    'section',
+    'card',
+    element('header', '', element('h2', '', title), aside && element('div', 'aside', aside)),
+    ...body,
+  );
+
+const TONES: Record<string, string> = {
+  running: 'busy',
+  working: 'busy',
+  finished: 'good',
+  ready: 'good',
+  away: 'warn',
+  straggler: 'warn',
+  failed: 'bad',
+  revoked: 'bad',
+};
+
+export const pill = (state: string) => element('span', `pill ${TONES[state] ?? ''}`, state);
+
+export function table(head: readonly string[], rows: readonly (readonly Child[])[]): HTMLElement {
+  const row = (tag: 'th' | 'td', cells: readonly Child[]) =>
+    element('tr', '', ...cells.map((cell) => element(tag, '', cell)));
+  return element(
+    'div',
+    'scrolls',
+    element(
+      'table',
+      '',
+      element('thead', '', row('th', head)),
+      element('tbody', '', ...rows.map((cells) => row('td', cells))),
+    ),
+  );
+}
+
+export function bar(share: number): HTMLElement {
+  const done = element('div');
+  done.style.width = `${100 * Math.min(1, share)}%`;
+  return element('div', 'bar', done);
+}
