@@ -9,7 +9,7 @@ const files = ['federation', 'admin'].map((name) =>
 );
 
 /** The options must match those that the types were generated with, in scripts/build.mjs. */
-export const packageDefinition = loadSync(files, { longs: Number, enums: String, defaults: true, oneofs: true });
+const packageDefinition = loadSync(files, { longs: Number, enums: String, defaults: true, oneofs: true });
 
 export const SERVICE_NAME = 'covey.v1.FederationService';
 export const federationService = packageDefinition[SERVICE_NAME] as unknown as FederationServiceDefinition;

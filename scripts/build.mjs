@@ -2,7 +2,7 @@
 import { chmodSync, cpSync, rmSync, writeFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { buildWeb } from './build-web.mjs';
-import { BUILD_STAMP, describeProtocol, run, sourceDigest } from './project.mjs';
+import { BUILD_STAMP, compileProtos, describeProtocol, run, sourceDigest } from './project.mjs';
 
 for (const folder of ['dist', 'protos/generated']) rmSync(folder, { recursive: true, force: true });
 
@@ -21,6 +21,8 @@ writeFileSync('protos/generated/descriptors.ts', `export const DESCRIPTORS: stri
 run(process.execPath, ['node_modules/typescript/bin/tsc']);
 await buildWeb();
 cpSync('protos/covey', 'dist/protos/covey', { recursive: true });
+const reflected = ['protos', 'node_modules/grpc-health-check/proto'].map((folder) => compileProtos(folder));
+writeFileSync('dist/protos/services.binpb', Buffer.concat(reflected));
 chmodSync('dist/cli/main.js', 0o755);
 
 /** Other headers are left out: they tell which mailbox the collectors took a message from, and so give its label away. */

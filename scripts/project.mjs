@@ -34,12 +34,20 @@ export function sourceDigest() {
   return hash.digest('hex');
 }
 
-/** The clients' half of the protocol, compiled, for those that cannot read a .proto file. */
-export const describeProtocol = () =>
+/** A set of compiled .proto files. Two sets, one after the other, are a set too. */
+export const compileProtos = (...input) =>
   execFileSync(process.execPath, [
-    ...['node_modules/@bufbuild/buf/bin/buf', 'build', 'protos', '--path', 'protos/covey/v1/federation.proto'],
-    ...['--as-file-descriptor-set', '--exclude-source-info', '--output', '-'],
+    'node_modules/@bufbuild/buf/bin/buf',
+    'build',
+    ...input,
+    '--as-file-descriptor-set',
+    '--exclude-source-info',
+    '--output',
+    '-',
   ]);
+
+/** The clients' half of the protocol, for those that cannot read a .proto file. */
+export const describeProtocol = () => compileProtos('protos', '--path', 'protos/covey/v1/federation.proto');
 
 /** Runs a command, and ends this script if it fails. Its output goes to standard error, which `npm pack` leaves free. */
 export function run(command, args, options = {}) {

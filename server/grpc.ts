@@ -1,9 +1,14 @@
+import { readFileSync } from 'node:fs';
+import { fromBinary, toBinary } from '@bufbuild/protobuf';
+import { FileDescriptorProtoSchema, FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import * as grpc from '@grpc/grpc-js';
+import type { PackageDefinition } from '@grpc/proto-loader';
 import { ReflectionService } from '@grpc/reflection';
 import { HealthImplementation } from 'grpc-health-check';
 import type { AdminServiceHandlers } from '../protos/generated/covey/v1/AdminService.js';
-import { adminService, channelOptions, federationService, packageDefinition, SERVICE_NAME } from '../protos/load.js';
+import { adminService, channelOptions, federationService, SERVICE_NAME } from '../protos/load.js';
 import { CoveyError } from '../shared/errors.js';
+import { packagePath } from '../shared/node/files.js';
 import { mapValues } from '../shared/records.js';
 import { bearerIn, type Credentials, type Gate } from './access/gate.js';
 import type { Admin } from './admin.js';
@@ -69,6 +74,13 @@ function administration(gate: Gate, admin: Admin): AdminServiceHandlers {
   };
 }
 
+/** As buf compiled them. The descriptors that proto-loader makes name their map entries wrongly, and grpcurl refuses those. */
+function described(): PackageDefinition {
+  const { file } = fromBinary(FileDescriptorSetSchema, readFileSync(packagePath('dist', 'protos', 'services.binpb')));
+  const fileDescriptorProtos = file.map((each) => Buffer.from(toBinary(FileDescriptorProtoSchema, each)));
+  return { all: { fileDescriptorProtos } } as unknown as PackageDefinition;
+}
+
 /** The federation and its administration, with the standard health and reflection services. */
 export function grpcServer(gate: Gate, calls: Calls, admin?: Admin): grpc.Server {
   const server = new grpc.Server({ ...channelOptions, 'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION });
@@ -78,6 +90,6 @@ export function grpcServer(gate: Gate, calls: Calls, admin?: Admin): grpc.Server
   } as grpc.UntypedServiceImplementation);
   if (admin) server.addService(adminService, administration(gate, admin));
   new HealthImplementation({ '': 'SERVING', [SERVICE_NAME]: 'SERVING' }).addToServer(server);
-  new ReflectionService(packageDefinition).addToServer(server);
+  new ReflectionService(described()).addToServer(server);
   return server;
 }

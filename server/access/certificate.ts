@@ -17,7 +17,7 @@ const VALID_DAYS = 36_500;
 
 async function selfSigned(): Promise<string> {
   const { generate } = await import('selfsigned');
-  const made = await generate([{ name: 'commonName', value: 'Covey server' }], {
+  const made = await generate([{ name: 'commonName', value: 'covey-server' }], {
     keyType: 'ec',
     algorithm: 'sha256',
     notAfterDate: new Date(Date.now() + VALID_DAYS * 86_400_000),

@@ -51,7 +51,9 @@ test('the packed release installs with scripts off and no compiler, and runs its
   const app = newApp();
   run(app, 'npm', 'install', '--ignore-scripts', tarball);
   expect(expectDefaultJobToRun(app)).toBe('');
-  const entries = ['kernels', 'models', 'methods'].map((name) => `await import('covey-fl/${name}');`);
+  const entries = ['kernels', 'models', 'methods', 'client', 'server', 'simulate'].map(
+    (name) => `await import('covey-fl/${name}');`,
+  );
   run(app, process.execPath, '--input-type=module', '--eval', entries.join(''));
 });
 

@@ -1,0 +1,163 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { expect, test } from 'vitest';
+import { callAdmin, dashboardOf } from '../../server/admin-client.js';
+import { packagePath } from '../../shared/node/files.js';
+import { joinWith, launch, SERVER_NAME, seeFinish, testAuthority } from '../support/browser.js';
+import { start } from '../support/cli.js';
+import { serve, tally } from '../support/federation.js';
+import { fruitCsv, scratch } from '../support/files.js';
+import { brief } from '../support/methods.js';
+import { jsonLines, riddleJob, riddles, riddlesOf } from '../support/riddles.js';
+
+const invite = async ({ out }, terms) =>
+  (await callAdmin(out, 'Invite', { uses: 1, validSeconds: 600, forBrowser: true, ...terms })).invitation;
+const small = { model: { name: 'mlp', hidden: [16] }, train: { batchSize: 16, optimizer: { lr: 0.05 } } };
+
+test.each(['plain text on loopback', 'TLS under a test authority'])(
+  'a WebGPU tab, a CPU-only tab and a Node client finish a securely aggregated run, over %s',
+  async (how) => {
+    const tls = how.startsWith('TLS') ? await testAuthority() : undefined;
+    const server = await serve(
+      { ...small, rounds: 3, clients: { count: 3 }, privacy: { secureAggregation: true } },
+      { tls, inviteOnly: true },
+    );
+    const address = tls && server.address.replace('127.0.0.1', SERVER_NAME);
+    const link = await invite(server, { uses: 2, address });
+    expect(link).toMatch(tls ? /^https:\/\/covey\.test:/ : /^http:\/\/127/);
+
+    const [fast, plain] = [
+      await (await launch({ gpu: true, ...tls })).open(link),
+      await (await launch(tls)).open(link),
+    ];
+    await joinWith(fast, 'north.csv', fruitCsv(80, 1), 'webgpu');
+    await joinWith(plain, 'south.csv', fruitCsv(80, 2));
+    const invitation = await invite(server, { forBrowser: false, byAuthority: Boolean(tls) });
+    const node = start(['client', invitation, '--data', 'west.csv', '--state', 'state', '--backend', 'cpu'], {
+      cwd: scratch({ 'west.csv': fruitCsv(80, 3) }),
+      env: { NODE_EXTRA_CA_CERTS: tls?.ca },
+    });
+
+    await Promise.all([fast, plain].map(seeFinish));
+    expect([await fast.textContent('#device'), await plain.textContent('#device')]).toEqual([
+      expect.stringMatching(/^GPU/),
+      expect.stringContaining('WebAssembly'),
+    ]);
+    expect([(await node.exited).status, fast.errors, plain.errors]).toEqual([0, [], []]);
+    expect(server.matching({ event: 'round', clients: 3 })).toHaveLength(3);
+    expect((await server.finished).last.metrics.accuracy).toBeGreaterThan(0.85);
+    if (tls) await expect((await launch()).open(link)).rejects.toThrow('ERR_CERT_AUTHORITY_INVALID');
+  },
+);
+
+test('a tab stays responsive in an endless task, and stops at once when it is paused or left', async () => {
+  const server = await serve({ ...small, clients: { count: 1 }, train: { steps: 2 ** 40 } });
+  const page = await (await launch()).open(await invite(server));
+  await joinWith(page, 'rows.csv', fruitCsv(80, 1));
+  await page.getByText('working on "train"').waitFor();
+  // The task never ends, so the page could answer none of this if it ran there or had to be waited for.
+  await expect.poll(() => page.workers().length, { timeout: 60_000 }).toBe(2);
+  await page.click('#pause');
+  await server.sees({ event: 'left' });
+  await page.click('#pause');
+  await server.sees({ event: 'joined' }, 2);
+  await page.click('#leave');
+  await server.sees({ event: 'left' }, 2);
+  await expect.poll(() => page.workers().length, { timeout: 60_000 }).toBe(0);
+  expect(await page.isEnabled('#file')).toBe(true);
+});
+
+test('a reload and a lost GPU each end in a rejoin, under the same name and with the same private state', async () => {
+  const job = { ...small, method: 'scaffold', rounds: 40, clients: { count: 1 }, evaluate: { every: 40 } };
+  const browser = await launch({ gpu: true });
+  const hashOf = async (disturb) => {
+    const server = await serve(job);
+    const page = await browser.open(await invite(server, { name: 'tab' }));
+    await joinWith(page, 'rows.csv', fruitCsv(60, 1), 'webgpu');
+    await disturb(server, page);
+    await seeFinish(page);
+    expect(server.matching({ event: 'refused' })).toEqual([]);
+    return [(await server.finished).modelSha256, server.matching({ event: 'joined', clients: 'tab' }).length];
+  };
+  const [calm] = await hashOf(async () => {});
+  const disturbed = await hashOf(async (server, page) => {
+    await server.sees({ event: 'round', round: 2 });
+    await page.reload();
+    await server.sees({ event: 'joined' }, 2);
+    await server.sees({ event: 'round' }, server.matching({ event: 'round' }).length + 2);
+    await (await browser.newBrowserCDPSession()).send('Browser.crashGpuProcess');
+  });
+  expect(disturbed).toEqual([calm, 3]);
+});
+
+test('FedPDM finishes with one client in a tab', async () => {
+  const server = await serve({
+    ...small,
+    rounds: 2,
+    method: { name: 'fedpdm', ...brief.fedpdm },
+    clients: { count: 2 },
+  });
+  const page = await (await launch({ gpu: true })).open(await invite(server));
+  server.client('a');
+  await joinWith(page, 'rows.csv', fruitCsv(60, 1), 'webgpu');
+  await seeFinish(page);
+  expect(server.matching({ event: 'round', clients: 2 })).toHaveLength(2);
+});
+
+test('HACPO finishes with one client in a tab, on a checkpoint that the tab fetches', async () => {
+  const from = packagePath('test', 'fixtures', 'language', 'gpt2');
+  const server = await serve({ ...riddleJob('hacpo', 2), model: { name: 'pretrained', from } });
+  const page = await (await launch()).open(await invite(server));
+  server.client('a', { data: riddlesOf('x') });
+  await joinWith(page, 'riddles.jsonl', jsonLines(riddles('y')));
+  expect(await page.textContent('#proposal')).toContain('text that your model writes');
+  await seeFinish(page);
+  expect(server.matching({ event: 'round', clients: 2 })).toHaveLength(2);
+});
+
+test("a client's name or words stay text on the dashboard, in the report and in their exports", async () => {
+  const [markup, formula] = [
+    '</script><script>window.ran = true</script><img src=x onerror="window.ran = true">',
+    '=1+1',
+  ];
+  const saying = (failure) => (transport) => ({
+    ...transport,
+    submit: ({ clientId, assignmentId }) => transport.submit({ clientId, assignmentId, failure }),
+  });
+  const honest = tally();
+  // No such name can enrol, so the method reports on clients that have them.
+  const create = () => {
+    const method = honest.create();
+    const evaluate = async (_, federation) => {
+      for (const name of ['<script>', formula])
+        federation.report({ capability: 0.5, [name]: 1 }, name === formula ? 'a' : name);
+    };
+    return { ...method, evaluate };
+  };
+  const server = await serve({ rounds: 1, clients: { count: 3, quorum: 1 } }, { method: { ...honest, create } });
+  for (const name of ['<script>', formula])
+    await expect(server.client(name, { address: await invite(server) }).done).rejects.toThrow('A name has');
+  server.client('a');
+  server.client('b', { wrap: saying(markup) });
+  server.client('c', { wrap: saying(formula) });
+  const { reportPath } = await server.finished;
+
+  const browser = await launch();
+  for (const url of [(await dashboardOf(server.out)).url, pathToFileURL(reportPath).href]) {
+    const page = await browser.open(url, { offline: url.startsWith('file') });
+    await page.getByRole('cell', { name: markup }).waitFor();
+    expect(await page.locator('.u-legend').first().textContent()).toContain('<script>');
+    const exported = [];
+    for (const button of await page.getByRole('button', { name: 'CSV' }).all()) {
+      const [download] = await Promise.all([page.waitForEvent('download'), button.click()]);
+      exported.push(readFileSync(await download.path(), 'utf8'));
+    }
+    expect(exported).toEqual([
+      expect.stringContaining("capability,'=1+1\n"),
+      expect.stringContaining("c,count,'=1+1\n"),
+    ]);
+    expect([await page.evaluate('window.ran'), page.errors]).toEqual([undefined, []]);
+  }
+  expect(readFileSync(join(server.out, 'report.html'), 'utf8')).not.toMatch(/(src|href)="(?!data:)/);
+});

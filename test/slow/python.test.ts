@@ -1,0 +1,128 @@
+import { execFile } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { gunzipSync } from 'node:zlib';
+import { expect, onTestFinished, test } from 'vitest';
+import { callAdmin } from '../../server/admin-client.js';
+import { packagePath } from '../../shared/node/files.js';
+import { torchPython } from '../../simulations/bench/python.js';
+import { testAuthority } from '../support/browser.js';
+import { start } from '../support/cli.js';
+import { serve } from '../support/federation.js';
+import { idxFile, scratch } from '../support/files.js';
+import { proxy } from '../support/proxy.js';
+
+const python = torchPython(['cryptography', 'grpcio', 'protobuf', 'pytest']);
+
+function run(program, args, { env, ...options } = {}) {
+  const running = promisify(execFile)(program, args, {
+    ...options,
+    env: { ...process.env, PYTHONPATH: packagePath('python'), PYTHONDONTWRITEBYTECODE: '1', ...env },
+  });
+  onTestFinished(() => running.child.kill('SIGKILL'));
+  return running;
+}
+
+const invite = async ({ out }, terms) =>
+  (await callAdmin(out, 'Invite', { uses: 1, validSeconds: 600, ...terms })).invitation;
+
+test("the package's own tests pass", async () => {
+  expect((await run(python, ['-m', 'pytest', '-q', '-p', 'no:cacheprovider', packagePath('python')])).stdout).toMatch(
+    /\d+ passed/,
+  );
+});
+
+const ROWS = 2000;
+
+/** A folder with one site's share of Fashion-MNIST's test images. */
+function share(index) {
+  const read = (kind, header, width) =>
+    gunzipSync(
+      readFileSync(join(process.env.FASHION_MNIST ?? '/usr/share/datasets/fashion-mnist', `t10k-${kind}-ubyte.gz`)),
+    )
+      .subarray(header + index * ROWS * width)
+      .subarray(0, ROWS * width);
+  return scratch({
+    'train-images-idx3-ubyte': idxFile([ROWS, 28, 28], read('images-idx3', 16, 784)),
+    'train-labels-idx1-ubyte': idxFile([ROWS], read('labels-idx1', 8, 1)),
+  });
+}
+
+test('a PyTorch site and two Node clients train one LeNet over pinned TLS, through a cut connection', async () => {
+  const train = { batchSize: 16, optimizer: { lr: 0.02 } };
+  const server = await serve(
+    { rounds: 8, model: 'lenet', train, clients: { count: 3, quorum: 3 } },
+    { inviteOnly: true },
+  );
+  const [wire, cwd] = [await proxy(server.address), share(0)];
+  const args = [
+    await invite(server, { name: 'torch', address: wire.address }),
+    'train-images-idx3-ubyte',
+    'train-labels-idx1-ubyte',
+  ];
+  const site = run(python, [packagePath('examples', 'pytorch_site.py'), ...args], {
+    cwd,
+    env: { OMP_NUM_THREADS: '1' },
+  });
+  const invitation = await invite(server, { uses: 2 });
+  for (const index of [1, 2])
+    start(['client', invitation, '--data', '.', '--state', 'state', '--backend', 'cpu'], { cwd: share(index) });
+
+  await Promise.race([server.sees({ event: 'round', round: 2 }), site]);
+  wire.cut();
+  const [{ stdout }, { last }] = await Promise.all([site, server.finished]);
+  expect([
+    server.matching({ event: 'round', clients: 3 }).length,
+    server.matching({ event: 'joined', clients: 'torch' }).length,
+  ]).toEqual([8, 2]);
+  // Its score is of the shared model, in PyTorch, on its own images.
+  expect(Math.min(last.clientMetrics.torch.accuracy, last.metrics.accuracyWorst)).toBeGreaterThan(0.65);
+  expect([stdout.match(/^round/gm).length, existsSync(join(cwd, 'lenet.pt'))]).toEqual([8, true]);
+});
+
+/** A site with no PyTorch, which adds 1 to every weight. */
+const ADDER = `
+import sys
+from covey_client import CoveyError, Data, Trained, join
+data = Data.table(["a", "b"], [[0, 1], [1, 0]], ["x", "y"])
+try:
+    train = lambda task: Trained({name: values + 1 for name, values in task.weights.items()}, rows=2, loss=0)
+    print(round(float(join(sys.argv[1], data=data, train=train, state="state")["fc2.weight"].mean())))
+except CoveyError as error:
+    print(type(error).__name__, error)`;
+
+const adder = async (invitation, env) =>
+  (await run(python, ['-c', ADDER, invitation], { cwd: scratch(), env })).stdout.trim();
+
+test("a site moves a model of many chunks under an authority's certificate, and refuses what it cannot do or trust", async () => {
+  const tls = await testAuthority();
+  const server = await serve({ rounds: 3, model: { name: 'mlp', hidden: [900, 900] }, clients: { count: 1 } }, { tls });
+  const vouched = await invite(server, { byAuthority: true });
+  expect(await adder(vouched)).toContain('is not trusted');
+  expect(await adder(await invite(server))).toContain('--no-pin');
+  expect(await adder(vouched, { SSL_CERT_FILE: tls.ca })).toBe('3');
+  expect(await adder(vouched, { SSL_CERT_FILE: tls.ca })).toContain('already been used');
+
+  const secure = await serve({ clients: { count: 3 }, privacy: { secureAggregation: true } });
+  expect(await adder(await invite(secure, { address: server.address }))).toContain('another fingerprint');
+  expect(await adder(await invite(secure))).toBe('Unsupported the Python client does not support secure aggregation');
+  expect(secure.matching({ event: 'declined' })).toMatchObject([
+    { reason: expect.stringContaining('secure aggregation') },
+  ]);
+});
+
+test('grpcurl lists the services and checks health, in plain text and over TLS', async () => {
+  const tls = await testAuthority();
+  const { address } = await serve({}, { tls });
+  for (const flags of [['-plaintext'], ['-cacert', tls.ca]]) {
+    const grpcurl = async (...args) => (await run('grpcurl', [...flags, address, ...args])).stdout;
+    expect((await grpcurl('list')).trim().split('\n')).toEqual([
+      'covey.v1.AdminService',
+      'covey.v1.FederationService',
+      'grpc.health.v1.Health',
+    ]);
+    expect(JSON.parse(await grpcurl('grpc.health.v1.Health/Check'))).toEqual({ status: 'SERVING' });
+    expect(await grpcurl('describe', 'covey.v1.FederationService')).toContain('rpc Join');
+  }
+});
