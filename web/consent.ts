@@ -3,7 +3,7 @@ import { total } from '../shared/records.js';
 import { counted, size } from '../shared/words.js';
 import { element, table } from './dom.js';
 
-const SEEN = { sum: 'only the sum over all devices', own: "this device's own" };
+const SEEN = { sum: 'only a sum', own: "this device's own" };
 
 /** Numbers are small and many, so a task's stand in one row. */
 function rowsOf(fields: readonly Leaving[]): string[][] {

@@ -1,5 +1,6 @@
 import { createStore, del, get, set } from 'idb-keyval';
 import { type Client, type ClientOptions, createClient, type Proposal } from '../client/browser/index.js';
+import { termsOf } from '../client/sdk/facade.js';
 import { messageOf } from '../shared/errors.js';
 import { parseInvitation } from '../shared/invitation.js';
 import { size } from '../shared/words.js';
@@ -12,7 +13,7 @@ interface Visit {
   readonly invitation: string;
   readonly file: File;
   readonly backend: ClientOptions['backend'];
-  readonly approvedRun?: string;
+  readonly approvedTerms?: string;
 }
 
 const visits = createStore('covey join page', 'visits');
@@ -61,12 +62,12 @@ function follow(client: Client): void {
 async function agreeTo(proposal: Proposal, visit: Visit): Promise<boolean> {
   notice();
   fill(byId('proposal'), ...describeProposal(proposal));
-  if (proposal.runId !== visit.approvedRun) {
+  if (termsOf(proposal) !== visit.approvedTerms) {
     showStep('agree');
     await new Promise((clicked) => {
       train.onclick = clicked;
     });
-    await set('visit', { ...visit, approvedRun: proposal.runId }, visits).catch(() =>
+    await set('visit', { ...visit, approvedTerms: termsOf(proposal) }, visits).catch(() =>
       notice('The browser has no room for the file, so a reload will ask for it again.', 'warn'),
     );
   }

@@ -17,6 +17,9 @@ import type {
 
 const ELIGIBLE_EVERY_MS = 5000;
 
+/** All of a proposal that the server decides. If any of it changes, an approval no longer holds. */
+export const termsOf = (proposal: Proposal) => JSON.stringify({ ...proposal, examples: undefined });
+
 /** One stretch with the server, from joining or resuming to the end or a pause. */
 interface Visit {
   ended?: { error?: Error };
@@ -31,7 +34,7 @@ export class Facade implements Client {
   #joining: JoinOptions | undefined;
   /** Has `join` look again at how things stand. */
   #changed = () => {};
-  /** By run, so that a pause does not ask again. */
+  /** So that a pause does not ask again. */
   readonly #approvals = new Map<string, Promise<boolean>>();
 
   constructor(
@@ -61,6 +64,8 @@ export class Facade implements Client {
       visit = undefined;
     };
     this.#joining = options;
+    if (feed.isEmpty)
+      this.#emit({ event: 'warning', message: 'The client has no data, and joins once add() has given it some.' });
     if (eligible) {
       void this.#poll(options, over.signal, (answer) => {
         allowed = answer;
@@ -168,9 +173,9 @@ export class Facade implements Client {
   }
 
   async #consider(proposal: Proposal): Promise<void> {
-    const approved =
-      this.#approvals.get(proposal.runId) ?? this.#askApp('approve', () => this.#joining?.approve?.(proposal));
-    this.#approvals.set(proposal.runId, approved);
+    const terms = termsOf(proposal);
+    const approved = this.#approvals.get(terms) ?? this.#askApp('approve', () => this.#joining?.approve?.(proposal));
+    this.#approvals.set(terms, approved);
     await this.#started?.line.call('decide', proposal.runId, await approved).catch(() => {});
   }
 

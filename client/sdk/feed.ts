@@ -18,6 +18,8 @@ export function* examplesIn(data: Iterable<Example> | Arrays): Generator<Example
 export class Feed {
   /** What is wrong with the data, once that is known. */
   failure: unknown;
+  /** Whether the app has given nothing so far. */
+  isEmpty = true;
   #count = 0;
   #ended = false;
   #queued: Promise<void> = Promise.resolve();
@@ -38,6 +40,7 @@ export class Feed {
   async begin(): Promise<void> {
     const { data } = this.options;
     if (data === undefined) return;
+    this.isEmpty = false;
     try {
       if (typeof data === 'string') await this.line.call('useFile', data);
       else if ('arrayBuffer' in data)
@@ -61,6 +64,7 @@ export class Feed {
 
   /** They count together, once all have arrived. */
   add(examples: Iterable<Example>): Promise<void> {
+    this.isEmpty = false;
     this.#queued = this.#queued
       .then(async () => {
         let [batch, count]: [Example[], number] = [[], 0];
