@@ -30,5 +30,11 @@ job:
   sampling.maxTokens: 16
   evaluate: { every: 2, on: own, responses: greedy }
 arms:
+  before:
+    {
+      method: { name: fedmkt, toServer: false, toClients: false },
+      rounds: 1,
+      train: { steps: 1, optimizer: { lr: 1e-12 } },
+    }
   alone: { method: { name: fedmkt, toServer: false, toClients: false } }
   lada: { method: { name: lada, host: { topK: 16, epochs: 2 }, probe: 8, trials: { clusters: 4, steps: 2 } } }

@@ -17,6 +17,7 @@ import { checkSameJob } from './resume.js';
 import { Run } from './run.js';
 import { openRunFolder } from './storage/run-folder.js';
 import type { Member } from './storage/storage.js';
+import { train } from './training.js';
 import { appendMetrics, rewriteMetrics, writeReport } from './watch/files.js';
 
 const HEARTBEAT_MS = 5000;
@@ -71,13 +72,15 @@ export interface Sitting {
 async function finish(run: Run): Promise<Finished> {
   const { folder, out, record, signal } = run.options;
   try {
-    const { instance, state, checkpoint, endedEarly } = await run.train();
+    const { instance, state, checkpoint, endedEarly } = await train(run);
     if (endedEarly) await folder.store.saveRun({ ...record, endedEarly });
     const model = instance.method.model?.(state);
     const modelPath = model && (await writeAll(out, sharedFiles(model, instance)));
     const serverModel = instance.method.serverModel?.(state);
     const serverModelPath = serverModel && (await writeAll(out, serverFiles(serverModel, instance)));
-    await folder.blobs.keepOnly([checkpoint.stateDigest]);
+    // If `rounds` was lowered past an open round, raising it again must find that round's sums.
+    const { entries = {} } = (await folder.store.openRound()) ?? {};
+    await folder.blobs.keepOnly([checkpoint.stateDigest, ...Object.values(entries)]);
     const reportPath = await writeReport(run, { state: 'finished', note: endedEarly });
     run.announce({ model: model && run.spool.offer(encodeModel({ weights: model }, instance)) });
     const modelSha256 = new TensorHash()

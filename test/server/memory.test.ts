@@ -56,9 +56,10 @@ test('over 1,000 rounds, memory, GPU buffers, listeners, open files and disk sta
   expect(late.gpuBuffers).toBe(warm.gpuBuffers);
   for (const count of ['handles', 'openFiles', 'files'])
     expect(late[count], count).toBeLessThanOrEqual(warm[count] + 3);
-  // One copy of the model is 7 kB, so keeping one a round would add 5.6 MB to either. The disk gains a line of history a round.
+  // One copy of the model is 7 kB, so keeping one a round would add 5.6 MB to either. The disk gains a line a round, in the
+  // database and in metrics.jsonl.
   expect(late.bytes - warm.bytes).toBeLessThan(2e6);
-  expect(late.diskBytes - warm.diskBytes).toBeLessThan(800 * 300);
+  expect(late.diskBytes - warm.diskBytes).toBeLessThan(800 * 600);
 });
 
 test("for a mean, the server's memory is the same with 10 clients and 1,000", async () => {

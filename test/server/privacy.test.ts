@@ -152,6 +152,10 @@ test('the account survives restarts, a retry draws no second noise, and the run 
   await expect(first.finished).rejects.toThrow('a crash after the sum');
   await first.close();
 
+  const shorter = await serve({ ...job, rounds: 1 }, { method, out: first.out });
+  await shorter.finished;
+  await shorter.close();
+
   const second = await serve(job, { method, out: first.out, homes: first.homes });
   second.client('a');
   const { last, endedEarly } = await second.finished;

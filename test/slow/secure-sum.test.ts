@@ -3,7 +3,8 @@ import { defineMethod, float32, task, tensors, z } from '../../methods/index.js'
 import { range } from '../../shared/records.js';
 import { serve } from '../support/federation.js';
 
-const LENGTH = 1_000_000;
+/** A million takes minutes, since all the clients share this process. */
+const LENGTH = process.env.CI ? 50_000 : 1_000_000;
 
 /** Small whole numbers of sixteenths, whose sums float32 holds exactly. */
 const valueAt = (client, i) => (((i + 1) * (client + 3)) % 257) / 16 - 8;
@@ -44,7 +45,7 @@ const droppingOut = (transport) => ({
   },
 });
 
-test('100 clients with a million parameters, of whom 20 drop out, give the exact sum', async () => {
+test(`100 clients with ${LENGTH} parameters, of whom 20 drop out, give the exact sum`, async () => {
   const job = { rounds: 1, clients: { count: 100 }, privacy: { secureAggregation: true } };
   const server = await serve(job, { method, heartbeatMs: 60_000 });
   const survivors = range(100).filter((client) => client % 5);

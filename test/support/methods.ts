@@ -22,6 +22,8 @@ export const imagesOf = (i) => ({
 /** Few steps of each phase, for the methods whose defaults are many. */
 export const brief = {
   fedpdm: { denoiser: { hidden: 16, steps: 4, batchSize: 8 }, correction: { steps: 3 }, distillation: { steps: 3 } },
+  // With everyone in the buffer, the result does not depend on timing.
+  fedbuff: { buffer: 2 },
   lada: { guard: 'none', probe: 2 },
   fedcg: { gan: { hidden: 16, steps: 4, batchSize: 8 }, distillation: { steps: 3 } },
 };
