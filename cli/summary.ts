@@ -20,7 +20,10 @@ export function metricsTable(results: readonly Result[]): string {
   ]);
 }
 
-/** Each client's accuracy under each method, if any method scored clients and they are few. A shared model scores the same for all. */
+/**
+ * Each client's accuracy under each method, if any method scored clients and they are few. A shared model scores the
+ * same for all.
+ */
 export function clientsTable(results: readonly Result[], sizes?: ReadonlyMap<string, number>): string | undefined {
   const clients = [
     ...new Set(results.flatMap(({ clientMetrics }) => Object.keys(pickBy(clientMetrics, (own) => 'accuracy' in own)))),

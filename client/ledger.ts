@@ -57,7 +57,10 @@ export class Ledger {
     return { reply, keptState: (await this.shelf.list()).includes(fileName(assignmentId, 'state')) };
   }
 
-  /** What a reply stands for must be safe before the server can hear of it. A reply that a power cut tears can be computed again. */
+  /**
+   * What a reply stands for must be safe before the server can hear of it. A reply that a power cut tears can be
+   * computed again.
+   */
   async record(
     assignmentId: string,
     reply: Uint8Array,
@@ -86,7 +89,10 @@ export class Ledger {
     return this.shelf.put(`${round}-${turn}.sum`, encodeTree(place), true);
   }
 
-  /** Forgets all from the committed rounds but the one state that they ended with, and the assignments that are still open. */
+  /**
+   * Forgets all from the committed rounds but the one state that they ended with, and the assignments that are still
+   * open.
+   */
   async settle(round: number, stateId: string, open: readonly string[] = []): Promise<void> {
     for (const name of await this.shelf.list()) {
       const needed =

@@ -49,7 +49,10 @@ function likelySchema(dataset: Dataset): DataSchema {
   return own.classes.length > 1 ? agree([own]) : { ...own, classes: [...own.classes, ''] };
 }
 
-/** Gets ready for the job that a server offers. Whatever paths it has are dropped, and it can name only code that this process has. */
+/**
+ * Gets ready for the job that a server offers. Whatever paths it has are dropped, and it can name only code that this
+ * process has.
+ */
 export async function takeUp(
   { runId, jobJson, manifests, poolJson }: GetJobResponse,
   options: OfferOptions,

@@ -14,7 +14,10 @@ import { decodeRequest } from '../shared/wire.js';
 import { Ledger, type Shelf } from './ledger.js';
 import { answerStage } from './secure-stages.js';
 
-/** Data that stays as it is, or a function that gives it. Called with the run's instance, that takes in whatever is new and fits the run. */
+/**
+ * Data that stays as it is, or a function that gives it. Called with the run's instance, that takes in whatever is new
+ * and fits the run.
+ */
 export type Supply = Dataset<AnyRows> | ((instance?: Instance) => Dataset<AnyRows>);
 
 export interface ParticipantOptions {

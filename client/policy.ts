@@ -39,7 +39,10 @@ export class Declined extends CoveyError {
 const costOf = ({ budget }: Instance): Cost | undefined =>
   budget && { epsilon: budget.planned, delta: budget.options.delta };
 
-/** What a site will take part in. It goes by the job and the method's own code, and by nothing that the server says about them. */
+/**
+ * What a site will take part in. It goes by the job and the method's own code, and by nothing that the server says
+ * about them.
+ */
 export class Policy {
   constructor(
     private readonly rules: Rules,
@@ -80,7 +83,10 @@ export class Policy {
     }
   }
 
-  /** Charges the whole job, before the site's first reply to it. The rounds that leave a client out are part of what protects it. */
+  /**
+   * Charges the whole job, before the site's first reply to it. The rounds that leave a client out are part of what
+   * protects it.
+   */
   async charge(instance: Instance, runId: string): Promise<void> {
     const cost = costOf(instance);
     if (!cost) return;

@@ -8,7 +8,10 @@ import { loadSodium } from '../shared/sodium.js';
 import { decodeRequest, encodeReply } from '../shared/wire.js';
 import type { Ledger } from './ledger.js';
 
-/** Answers one stage of a secure sum. Where the client stands is on disk before the answer exists, so a restart changes nothing. */
+/**
+ * Answers one stage of a secure sum. Where the client stands is on disk before the answer exists, so a restart changes
+ * nothing.
+ */
 export async function answerStage(
   ledger: Ledger,
   { masking: shape, threats }: { masking: FixedPoint; threats: Threats },

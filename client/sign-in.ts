@@ -10,8 +10,8 @@ export interface Enrolment {
 }
 
 /**
- * Proves that this site holds its key, and has the transport carry the ticket from then on. `seed` is the 32 secret bytes of the key, in
- * hex. The token counts only the first time, so the same invitation serves after every restart.
+ * Proves that this site holds its key, and has the transport carry the ticket from then on. `seed` is the 32 secret
+ * bytes of the key, in hex. The token counts only the first time, so the same invitation serves after every restart.
  */
 export async function signIn(
   transport: Transport,

@@ -14,7 +14,10 @@ export interface Layout {
 
 const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || ArrayBuffer.isView(value);
 
-/** Rows made of an app's own objects, one at a time. Each has either a value for each column, or `features` and a `label`. */
+/**
+ * Rows made of an app's own objects, one at a time. Each has either a value for each column, or `features` and a
+ * `label`.
+ */
 export class ExampleRows {
   readonly #features: Float32Array[] = [];
   readonly #labels: string[] = [];

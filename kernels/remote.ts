@@ -86,7 +86,10 @@ export async function remoteBackend(thread: Thread): Promise<Backend> {
   };
 }
 
-/** The thread's side. Returns the function to hand each call to. `onEnd` is called when the back end has closed, or could not open. */
+/**
+ * The thread's side. Returns the function to hand each call to. `onEnd` is called when the back end has closed, or
+ * could not open.
+ */
 export function serveBackend(
   open: () => Promise<Backend>,
   answer: (answer: Answer) => void,

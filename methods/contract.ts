@@ -68,7 +68,8 @@ export interface Question<Request extends Fields = Fields, Response extends Fiel
   readonly request: Request;
   readonly reply: Response;
   /**
-   * How the server may come by the replies, which decides what can protect them. By default it is `sum` if they can be summed.
+   * How the server may come by the replies, which decides what can protect them. By default it is `sum` if they can be
+   * summed.
    * - `sum`: only through `sum` or `mean`. Secure aggregation, differential privacy, robust rules and compression all apply.
    * - `each`: through `collect`.
    * - `buffer`: through `buffer`. Compression applies.
@@ -163,8 +164,8 @@ export interface Federation<D extends Domain = Classification> {
     options?: AskOptions<R>,
   ): Promise<Collected<R>>;
   /**
-   * Sends the request to clients that are idle, and gives the next replies, whichever round asked for them. Slower clients work on
-   * into later rounds. Those that replied become the cohort.
+   * Sends the request to clients that are idle, and gives the next replies, whichever round asked for them. Slower
+   * clients work on into later rounds. Those that replied become the cohort.
    */
   buffer<Q extends Fields, R extends Fields>(
     task: Question<Q, R>,
@@ -183,7 +184,10 @@ export interface Federation<D extends Domain = Classification> {
 /** Both halves of a method. It keeps nothing in variables: state goes in and comes out, so that any run can resume. */
 export interface Method<State = unknown, Kept = unknown, D extends Domain = Classification> {
   readonly tasks: readonly Task[];
-  /** Throws if a model cannot be trained or scored on this data. It sees each client's, and the server's, before round 1. */
+  /**
+   * Throws if a model cannot be trained or scored on this data. It sees each client's, and the server's, before round
+   * 1.
+   */
   checkData?(data: D['data'], model: D['model']): void;
   /** `weights` are the model's starting weights: from the job's file, or else drawn from its seed. */
   initial(start: { weights: Tensors; random: SeededRandom }): State | Promise<State>;

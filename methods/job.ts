@@ -30,7 +30,10 @@ const withPath = <Schema extends z.ZodType>(schema: Schema) =>
 const source = withPath(z.strictObject(sourceKeys));
 
 const supervisedKeys = { steps: count, batchSize: count.default(64), lr: z.number().positive().max(1e6).default(1e-3) };
-/** Training that the server does once, before the run, to make a checkpoint. It has a seed of its own so that runs can share it. */
+/**
+ * Training that the server does once, before the run, to make a checkpoint. It has a seed of its own so that runs can
+ * share it.
+ */
 const pretrain = z.strictObject({ ...sourceKeys, ...supervisedKeys, seed: z.int().default(1) }).optional();
 const [gpt, llama, pretrained] = languageSchemas;
 const model = z.preprocess(

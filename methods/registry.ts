@@ -108,7 +108,10 @@ function checkDomain(job: Job, { name, trains = 'classifier' }: MethodDefinition
     );
 }
 
-/** The job with just those of its further models that the method needs, so that one file serves a method and its baselines. */
+/**
+ * The job with just those of its further models that the method needs, so that one file serves a method and its
+ * baselines.
+ */
 function withNeeds(job: Job, { name, needs = {} }: MethodDefinition): Job {
   const needed = <T>(value: T | undefined, ...path: string[]): T => {
     if (value) return value;

@@ -10,8 +10,8 @@ import { base64Decode } from '@bufbuild/protobuf/wire';
 import { FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import { DESCRIPTORS } from './generated/descriptors.js';
 
-// gRPC-Web is carried by Connect, whose messages differ from those of the rest of Covey in three ways: they have bigints for 64-bit
-// numbers, numbers for enums, and a wrapper around each oneof.
+// gRPC-Web is carried by Connect, whose messages differ from those of the rest of Covey in three ways: they have
+// bigints for 64-bit numbers, numbers for enums, and a wrapper around each oneof.
 
 export const describeFederation = () =>
   createFileRegistry(fromBinary(FileDescriptorSetSchema, base64Decode(DESCRIPTORS))).getService(

@@ -12,7 +12,10 @@ const DEADLINE_MS = 30_000;
 
 export class Unreachable extends CoveyError {}
 
-/** `server` is a server's folder or its admin file. With none, it is the one server whose folder is the working directory or in it. */
+/**
+ * `server` is a server's folder or its admin file. With none, it is the one server whose folder is the working
+ * directory or in it.
+ */
 function findAdminFile(server?: string): string {
   if (server !== undefined) return existsSync(server) && statSync(server).isFile() ? server : join(server, ADMIN_FILE);
   const found = ['.', ...readdirSync('.')].filter((folder) => existsSync(join(folder, ADMIN_FILE)));

@@ -74,7 +74,10 @@ function administration(gate: Gate, admin: Admin): AdminServiceHandlers {
   };
 }
 
-/** As buf compiled them. The descriptors that proto-loader makes name their map entries wrongly, and grpcurl refuses those. */
+/**
+ * As buf compiled them. The descriptors that proto-loader makes name their map entries wrongly, and grpcurl refuses
+ * those.
+ */
 function described(): PackageDefinition {
   const { file } = fromBinary(FileDescriptorSetSchema, readFileSync(packagePath('dist', 'protos', 'services.binpb')));
   const fileDescriptorProtos = file.map((each) => Buffer.from(toBinary(FileDescriptorProtoSchema, each)));

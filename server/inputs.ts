@@ -64,7 +64,10 @@ async function loadPool(job: Job, test?: AnyRows): Promise<{ pool: Texts; digest
   return { pool: select(train, kept), digest };
 }
 
-/** Under differential privacy sites tell nothing about their data, so labels and scaling must come from the server's own. */
+/**
+ * Under differential privacy sites tell nothing about their data, so labels and scaling must come from the server's
+ * own.
+ */
 function publicSchema({ privacy }: Job, own?: Dataset<AnyRows>): DataSchema | undefined {
   if (!privacy.dp) return undefined;
   if (own) return agree([describe(own as Dataset)]);

@@ -33,8 +33,8 @@ function peek(socket: Socket, then: (first: Buffer) => void): void {
 }
 
 /**
- * One port for gRPC, over HTTP/2, and for browsers, over HTTP/1.1. With a certificate it speaks TLS, and plain text only to this machine.
- * With none it speaks plain text to anyone.
+ * One port for gRPC, over HTTP/2, and for browsers, over HTTP/1.1. With a certificate it speaks TLS, and plain text
+ * only to this machine. With none it speaks plain text to anyone.
  */
 export async function listen(
   servers: { grpc: grpc.Server; web?: RequestListener },

@@ -25,7 +25,10 @@ export interface QueueOptions extends Omit<SittingOptions, 'job' | 'simulation' 
   onEvent?(event: QueueEvent): void;
 }
 
-/** Runs the jobs that are submitted, one at a time, each in a folder of its own. After a restart it goes on with the one it had. */
+/**
+ * Runs the jobs that are submitted, one at a time, each in a folder of its own. After a restart it goes on with the one
+ * it had.
+ */
 export class JobQueue implements Jobs {
   /** By name. */
   readonly #jobs: Map<string, JobRecord>;
@@ -88,7 +91,10 @@ export class JobQueue implements Jobs {
     };
   }
 
-  /** Resolves once `closing` has aborted. Rejects if a job's end cannot be stored, since the job would otherwise run again and again. */
+  /**
+   * Resolves once `closing` has aborted. Rejects if a job's end cannot be stored, since the job would otherwise run
+   * again and again.
+   */
   async work(closing: AbortSignal): Promise<void> {
     const stopListening = onAbort(closing, () => this.#wake());
     while (!closing.aborted) {

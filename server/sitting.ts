@@ -116,7 +116,10 @@ export class Stopped extends CoveyError {
   }
 }
 
-/** `prepare` is called with the folder claimed, and before anything in it has changed. What it opens is closed with the sitting. */
+/**
+ * `prepare` is called with the folder claimed, and before anything in it has changed. What it opens is closed with the
+ * sitting.
+ */
 export async function openSitting(
   options: SittingOptions,
   prepare?: (run: Run, cleanUps: CleanUps) => Promise<void>,

@@ -5,8 +5,8 @@ import { inputError } from './errors.js';
 export interface Endpoint {
   readonly address: Address;
   /**
-   * The SHA-256 of the public key in its certificate, in base64url. Or `ca`, for a certificate that the system's authorities vouch for. Or
-   * `plain`, for no TLS.
+   * The SHA-256 of the public key in its certificate, in base64url. Or `ca`, for a certificate that the system's
+   * authorities vouch for. Or `plain`, for no TLS.
    */
   readonly trust: string;
 }

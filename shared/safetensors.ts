@@ -32,7 +32,10 @@ const elementBytes = new Map([
   ['I64', 8],
 ]);
 
-/** All that comes before the values, and the order in which they must follow: by name, so equal content gives equal bytes. */
+/**
+ * All that comes before the values, and the order in which they must follow: by name, so equal content gives equal
+ * bytes.
+ */
 export function encodeHeader(specs: TensorSpecs, metadata: Safetensors['metadata'], alignment = 8) {
   const names = Object.keys(specs).sort(byName);
   let dataBytes = 0;

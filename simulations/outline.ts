@@ -15,7 +15,10 @@ import { range } from '../shared/records.js';
 
 const STAND_IN: DataSchema = { kind: 'image', shape: [1, 28, 28], classes: range(10).map(String) };
 
-/** A job's method, built only to be looked at: nothing is trained. With no data at hand, a classifier is sized for a stand-in. */
+/**
+ * A job's method, built only to be looked at: nothing is trained. With no data at hand, a classifier is sized for a
+ * stand-in.
+ */
 export async function outline(
   checked: CheckedJob,
   { data, onTransfer }: { data?: string; onTransfer?(event: Transfer): void },

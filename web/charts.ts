@@ -35,7 +35,10 @@ function plot({ lines, show, fromZero }: Curves, holder: HTMLElement): uPlot {
     cursor: { y: false, drag: { x: false } },
     scales: {
       x: { time: false, range: (_, least, most) => [least, Math.max(most, least + 1)] },
-      y: fromZero ? { range: (_, __, most) => [0, 1.1 * most || 1] } : {},
+      y: {
+        range: (_, least, most) =>
+          fromZero || (!least && !most) ? [0, 1.1 * most || 1] : uPlot.rangeNum(least, most, 0.1, true),
+      },
     },
     axes: [
       {

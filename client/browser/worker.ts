@@ -7,7 +7,8 @@ import { type Platform, serveApp } from '../sdk/resident.js';
 import { claiming, DatabaseAssets, databaseHome } from './storage.js';
 import { webTransport } from './web-transport.js';
 
-// This script runs twice: as the worker that keeps up with the server, and as that worker's own, which computes. A worker's name says which.
+// This script runs twice: as the worker that keeps up with the server, and as that worker's own, which computes. A
+// worker's name says which.
 
 const COMPUTE = 'covey compute ';
 const assets = new DatabaseAssets();

@@ -25,7 +25,10 @@ interface Visit {
   ended?: { error?: Error };
 }
 
-/** The part of a client that lives on the app's thread. It only passes messages, and decides when the worker may be with the server. */
+/**
+ * The part of a client that lives on the app's thread. It only passes messages, and decides when the worker may be with
+ * the server.
+ */
 export class Facade implements Client {
   readonly #listeners = new Set<{ name: string; listener(event: never): void }>();
   #started: { line: Line; feed: Feed } | undefined;

@@ -12,7 +12,10 @@ import type { Example } from './types.js';
 
 const SOURCE = "the app's data";
 
-/** An app's examples, as one job needs them. A bad one among the first is an error. A later one is left out with a warning. */
+/**
+ * An app's examples, as one job needs them. A bad one among the first is an error. A later one is left out with a
+ * warning.
+ */
 export function growingSupply(
   examples: readonly Example[],
   settings: Settings,

@@ -1,8 +1,8 @@
 // The SDK's public types. They import nothing, so that an app's type checker reads no more than this.
 
 /**
- * One row of a table, as an object with a key for each column. Or `{ features, label }`, with the features in an array. Or, for a language
- * model, `{ prompt, answer }`, `{ text }` or `{ messages }`.
+ * One row of a table, as an object with a key for each column. Or `{ features, label }`, with the features in an array.
+ * Or, for a language model, `{ prompt, answer }`, `{ text }` or `{ messages }`.
  */
 export type Example = object;
 
@@ -29,7 +29,10 @@ export interface ClientOptions {
   readonly columns?: readonly string[];
   /** Labels that the data may come to have. A run's labels are fixed when it begins. */
   readonly labels?: readonly (string | number)[];
-  /** Joining waits for this many examples, or for the end of `data`. By default 100 from an async iterable, and otherwise 1. */
+  /**
+   * Joining waits for this many examples, or for the end of `data`. By default 100 from an async iterable, and
+   * otherwise 1.
+   */
   readonly minExamples?: number;
   readonly backend?: 'auto' | 'cpu' | 'webgpu';
   /** For the CPU back end. By default 1. */
@@ -132,7 +135,10 @@ export interface CompleteOptions extends ModelChoice {
 }
 
 export interface Client {
-  /** Trains until the server has no more jobs, through any loss of the connection. Rejects with the signal's reason if that aborts. */
+  /**
+   * Trains until the server has no more jobs, through any loss of the connection. Rejects with the signal's reason if
+   * that aborts.
+   */
   join(invitation: string, options?: JoinOptions): Promise<void>;
   /** Returns the function that stops listening. */
   on<Name extends keyof ClientEvents>(name: Name, listener: (event: ClientEvents[Name]) => void): () => void;

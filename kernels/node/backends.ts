@@ -18,7 +18,10 @@ const NATIVE_ADVICE =
   'The native ONNX Runtime is not installed, so the CPU back end runs on WebAssembly, several times slower. ' +
   'To fix that, install Covey again with ONNXRUNTIME_NODE_INSTALL=skip in the environment.';
 
-/** The native runtime is optional because its install script fails where it cannot download CUDA, which Covey never uses. */
+/**
+ * The native runtime is optional because its install script fails where it cannot download CUDA, which Covey never
+ * uses.
+ */
 export async function openCpu(threads = 1): Promise<Backend> {
   disableTelemetry();
   const native = await importOptional<typeof import('onnxruntime-web')>('onnxruntime-node').catch(() => undefined);

@@ -1,6 +1,9 @@
 import { range } from '../../shared/records.js';
 
-/** Rounds that are alike: each client takes part with the chance `q`, and the noise is `noiseMultiplier` times what one can add. */
+/**
+ * Rounds that are alike: each client takes part with the chance `q`, and the noise is `noiseMultiplier` times what one
+ * can add.
+ */
 export interface Releases {
   readonly q: number;
   readonly noiseMultiplier: number;
@@ -9,7 +12,10 @@ export interface Releases {
 
 const ORDERS = range(255).map((i) => i + 2);
 
-/** The Rényi divergence of one round at a whole order: Mironov et al., "Rényi Differential Privacy of the Sampled Gaussian Mechanism", 2019. */
+/**
+ * The Rényi divergence of one round at a whole order: Mironov et al., "Rényi Differential Privacy of the Sampled
+ * Gaussian Mechanism", 2019.
+ */
 function divergence(order: number, { q, noiseMultiplier }: Releases): number {
   const variance = 2 * noiseMultiplier ** 2;
   if (q === 1) return order / variance;

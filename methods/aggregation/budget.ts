@@ -42,7 +42,10 @@ export class Budget {
     throw new SettingError(['privacy', 'dp', 'epsilon'], `${why}. Raise it.`);
   }
 
-  /** What has been spent, with `more` rounds to come. The sums of one round share a cohort, so they count as one with less noise. */
+  /**
+   * What has been spent, with `more` rounds to come. The sums of one round share a cohort, so they count as one with
+   * less noise.
+   */
   epsilonAfter({ noiseMultiplier, rounds }: Account, more = 0): number {
     const alike = (count: number, sums: number) => ({
       q: this.q,

@@ -99,7 +99,10 @@ class FieldCompressor {
   }
 }
 
-/** Compresses the tensors of one task's replies, with the error feedback of Stich et al., "Sparsified SGD with Memory", 2018. */
+/**
+ * Compresses the tensors of one task's replies, with the error feedback of Stich et al., "Sparsified SGD with Memory",
+ * 2018.
+ */
 export class Compressor {
   /** The reply as it travels. */
   readonly fields: Fields;

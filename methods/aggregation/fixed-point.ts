@@ -18,8 +18,9 @@ export function largestCohort(limits: Limits, words: Shape['words'] = 2): number
 const WORD = 2 ** 32;
 
 /**
- * A reply as a vector of whole numbers, wide enough that a cohort's sum cannot wrap. It has the number of values that were
- * clipped, and then for each part its weight and its weighted values. At the default resolution it rounds as a plain sum does.
+ * A reply as a vector of whole numbers, wide enough that a cohort's sum cannot wrap. It has the number of values that
+ * were clipped, and then for each part its weight and its weighted values. At the default resolution it rounds as a
+ * plain sum does.
  */
 export class FixedPoint implements Shape {
   readonly length: number;

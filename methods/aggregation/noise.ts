@@ -23,8 +23,9 @@ export interface Dose {
 }
 
 /**
- * The Gaussian mechanism on one task's replies. All that a reply holds is either clipped together and noised, or never sent: metrics
- * and counters stay on the client. Adaptive clipping is that of Andrew et al., "Differentially Private Learning with Adaptive Clipping", 2021.
+ * The Gaussian mechanism on one task's replies. All that a reply holds is either clipped together and noised, or never
+ * sent: metrics and counters stay on the client. Adaptive clipping is that of Andrew et al., "Differentially Private
+ * Learning with Adaptive Clipping", 2021.
  */
 export class Mechanism {
   /** What is left of the reply. */
@@ -100,7 +101,10 @@ export class Mechanism {
     };
   }
 
-  /** The fields that the method declared. A withheld metric is NaN, which no report shows, and a withheld tensor is zero. */
+  /**
+   * The fields that the method declared. A withheld metric is NaN, which no report shows, and a withheld tensor is
+   * zero.
+   */
   restore(released: Values<Fields>): Values<Fields> {
     return mapValues(this.declared, ({ specs }, field) =>
       specs

@@ -39,7 +39,10 @@ function krum(fields: Fields, replies: readonly Values<Fields>[], faulty: number
     .map((i) => replies[i]);
 }
 
-/** The totals that replies would have if each were the rule's estimate. Weights are not used, since a faulty client could claim any. */
+/**
+ * The totals that replies would have if each were the rule's estimate. Weights are not used, since a faulty client
+ * could claim any.
+ */
 export function robustTotals(rule: Rule, fields: Fields, replies: readonly Values<Fields>[]): Total[] {
   const chosen =
     rule.name === 'multi-krum'

@@ -19,8 +19,8 @@ export const limitsOf = ({ privacy: { secureAggregation, dp } }: Job) =>
   secureAggregation && { ...secureAggregation, ...(dp && { maxWeight: 1 }) };
 
 /**
- * What happens to a task's replies between its handler and the method. The server and each client work this out from the job, each for
- * itself, so nothing that a server asks can make a client skip a step.
+ * What happens to a task's replies between its handler and the method. The server and each client work this out from
+ * the job, each for itself, so nothing that a server asks can make a client skip a step.
  */
 export class Route {
   readonly release: NonNullable<Question['release']>;

@@ -6,8 +6,8 @@ import type { Ask, Domain, Federation, Question } from '../contract.js';
 type Scores = Readonly<Record<string, Field<number>>> & { readonly scored: Field<number> };
 
 /**
- * As much of the clients' scores as the job's privacy allows: each one's, only their means, or nothing. Every client counts alike, so that
- * a large site cannot hide a small one's bad result.
+ * As much of the clients' scores as the job's privacy allows: each one's, only their means, or nothing. Every client
+ * counts alike, so that a large site cannot hide a small one's bad result.
  */
 export async function gatherScores<Q extends Fields, R extends Scores>(
   federation: Federation<Domain>,

@@ -87,8 +87,8 @@ export class School<Offer, Memory> {
   }
 
   /**
-   * Trains the learner in place. Returns it, and how many samples it took from each teacher. With `selective`, it keeps to its
-   * own probabilities on a sample where its loss is no higher than the teacher's.
+   * Trains the learner in place. Returns it, and how many samples it took from each teacher. With `selective`, it keeps
+   * to its own probabilities on a sample where its loss is no higher than the teacher's.
    */
   async learn(
     learner: Side,

@@ -13,12 +13,12 @@ export const probeRows = (seed: number, rows: number, wanted: number) =>
   new Set(new SeededRandom(seed, 'probe').sample(range(rows), Math.min(wanted, rows >> 1)));
 
 /**
- * Step 5: tries each batch on a copy of the learner, and rewards it by how the copy then does on the probe. Above 0.5 is better
- * than the other batches.
+ * Step 5: tries each batch on a copy of the learner, and rewards it by how the copy then does on the probe. Above 0.5
+ * is better than the other batches.
  *
- * Every trial starts from the same weights, because along the real training a batch's effect is lost in the optimiser's own
- * drift. The measure is the mean probability of the probe's tokens. Its loss would not do: a model that is too sure of itself
- * improves that most on samples that merely confuse it.
+ * Every trial starts from the same weights, because along the real training a batch's effect is lost in the optimiser's
+ * own drift. The measure is the mean probability of the probe's tokens. Its loss would not do: a model that is too sure
+ * of itself improves that most on samples that merely confuse it.
  */
 export async function rewardsOf(
   { loaded, compute }: Pick<Side, 'loaded' | 'compute'>,

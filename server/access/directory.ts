@@ -17,7 +17,10 @@ export interface Applicant extends Pick<SiteRecord, 'publicKey' | 'audience' | '
 const turnedAway = (why: string) => new Rejection('UNAUTHENTICATED', `${why} Ask the server's operator for a new one.`);
 export const revoked = () => new Rejection('UNAUTHENTICATED', "This site's credential has been revoked.");
 
-/** The invitations that were issued and the sites that used them. It answers from memory, and stores each change before it shows. */
+/**
+ * The invitations that were issued and the sites that used them. It answers from memory, and stores each change before
+ * it shows.
+ */
 export class Directory {
   readonly #turns = new Turns();
   /** By their tokens' digests. */
@@ -65,7 +68,10 @@ export class Directory {
     return { ...invitation, token };
   }
 
-  /** The site that a key belongs to. A new key uses up one use of an invitation, and so does one that now reaches the server another way. */
+  /**
+   * The site that a key belongs to. A new key uses up one use of an invitation, and so does one that now reaches the
+   * server another way.
+   */
   admit({ token, ...applicant }: Applicant, from: string): Promise<SiteRecord> {
     return this.#turns.take(async () => {
       const known = this.#sites.get(applicant.publicKey);

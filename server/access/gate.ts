@@ -42,7 +42,10 @@ const MIN_KEY_LENGTH = 32;
 
 const same = (a: string, b: string) => timingSafeEqual(Buffer.from(digestOf(a)), Buffer.from(digestOf(b)));
 
-/** Decides who a caller is. Challenges and tickets are stamped with a key that lasts as long as the process, so none is stored. */
+/**
+ * Decides who a caller is. Challenges and tickets are stamped with a key that lasts as long as the process, so none is
+ * stored.
+ */
 export class Gate {
   readonly #key = randomBytes(32);
   readonly #calls: RateLimit;

@@ -34,7 +34,10 @@ export class ReplyBuffer {
     return this.#outstanding.get(client)?.assignment;
   }
 
-  /** Keeps `clients.perRound` clients at work, and resolves with the first replies to have come, in the order of their clients. */
+  /**
+   * Keeps `clients.perRound` clients at work, and resolves with the first replies to have come, in the order of their
+   * clients.
+   */
   async next(
     asker: Asker,
     route: Route,

@@ -16,8 +16,8 @@ export interface Entry {
 }
 
 /**
- * What a repeat of the open round must do the same. A second secure sum over other clients would give away the difference, and a second
- * draw of noise would spend privacy twice. Nothing is stored for a round that has neither.
+ * What a repeat of the open round must do the same. A second secure sum over other clients would give away the
+ * difference, and a second draw of noise would spend privacy twice. Nothing is stored for a round that has neither.
  */
 export class Journal {
   constructor(

@@ -126,7 +126,10 @@ async function release(summing: Summing, earlier?: Entry): Promise<Entry & Requi
   return entry;
 }
 
-/** Adds up a task's replies by its route. A sum that an earlier attempt at the round got too far with is taken up from there. */
+/**
+ * Adds up a task's replies by its route. A sum that an earlier attempt at the round got too far with is taken up from
+ * there.
+ */
 export async function sumOf(summing: Summing) {
   const { route, poll, journal } = summing;
   const earlier = await journal.read(poll.turn);

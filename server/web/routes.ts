@@ -42,7 +42,10 @@ export function webHandler({ gate, calls, origins, jobs, reception }: WebOptions
   let grpcWeb: Promise<RequestListener> | undefined;
   let prometheus: Promise<() => Promise<{ type: string; text: string }>> | undefined;
 
-  /** The origin is checked here as well as by the browser, which would still send a call that it only hides the answer to. */
+  /**
+   * The origin is checked here as well as by the browser, which would still send a call that it only hides the answer
+   * to.
+   */
   async function call(request: IncomingMessage, response: ServerResponse) {
     const { origin, host } = request.headers;
     if (origin && ![...origins, `http://${host}`, `https://${host}`].includes(origin))

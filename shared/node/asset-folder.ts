@@ -22,7 +22,10 @@ async function digestOfFile(path: string): Promise<string> {
   return hash.digest('hex');
 }
 
-/** Fills `path` from a source that can start at any offset. It appears only when whole, and a second try goes on from the first. */
+/**
+ * Fills `path` from a source that can start at any offset. It appears only when whole, and a second try goes on from
+ * the first.
+ */
 export async function receiveFile(
   path: string,
   { size, digest }: { size: number; digest?: string },

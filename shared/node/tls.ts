@@ -11,7 +11,10 @@ export const fingerprintOf = ({ publicKey }: X509Certificate) =>
     .update(publicKey.export({ type: 'spki', format: 'der' }))
     .digest('base64url');
 
-/** gRPC's own credentials cannot pin: Node calls their check only for a certificate that an authority has already vouched for. */
+/**
+ * gRPC's own credentials cannot pin: Node calls their check only for a certificate that an authority has already
+ * vouched for.
+ */
 class Checked extends grpc.ChannelCredentials {
   constructor(
     private readonly endpoint: Endpoint,

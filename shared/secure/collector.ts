@@ -51,8 +51,8 @@ interface Keyed {
 }
 
 /**
- * The server's place in one secure sum, named by the stage that comes next. At `unmask` the survivors are fixed: that state is plain
- * data, and must be stored before it is advanced.
+ * The server's place in one secure sum, named by the stage that comes next. At `unmask` the survivors are fixed: that
+ * state is plain data, and must be stored before it is advanced.
  */
 export type Collector =
   | { readonly stage: 'keys'; readonly held: ByClient<string> }

@@ -21,7 +21,10 @@ export function accumulate(sum: Uint32Array, terms: Uint32Array, words: Shape['w
 const CHUNK_WORDS = 2 ** 16;
 const WORDS_PER_BLOCK = 4;
 
-/** Adds or takes the key stream of AES-256 in counter mode, which the platform computes several times faster than libsodium's. */
+/**
+ * Adds or takes the key stream of AES-256 in counter mode, which the platform computes several times faster than
+ * libsodium's.
+ */
 export async function applyMask(vector: Uint32Array, key: Uint8Array, words: Shape['words'], sign: 1 | -1) {
   const cipher = await crypto.subtle.importKey('raw', new Uint8Array(key), 'AES-CTR', false, ['encrypt']);
   const zeros = new Uint32Array(Math.min(CHUNK_WORDS, vector.length));

@@ -109,8 +109,9 @@ function checkSurvivors({ id }: MemberContext, { plan, holding }: Masked, { surv
 }
 
 /**
- * The client's half of SecAgg+, as one transition. A message that was heard before leaves the state as it is. Once shares have
- * been revealed, that is the only message that is taken: a second sum, or another set of survivors, would give a client away.
+ * The client's half of SecAgg+, as one transition. A message that was heard before leaves the state as it is. Once
+ * shares have been revealed, that is the only message that is taken: a second sum, or another set of survivors, would
+ * give a client away.
  */
 export async function advance(context: MemberContext, state: Member | undefined, message: Message): Promise<Member> {
   const { sodium } = context;

@@ -12,7 +12,10 @@ const specs = Object.fromEntries(
 );
 const valueAt = (name: string, i: number) => ((i + Number(name.slice(5))) % 251) / 16;
 
-/** A stand-in for a model of over 2 GiB. It trains nothing: clients send it back, and the server checks every value of the mean. */
+/**
+ * A stand-in for a model of over 2 GiB. It trains nothing: clients send it back, and the server checks every value of
+ * the mean.
+ */
 export default defineMethod({
   name: 'ballast',
   version: 1,

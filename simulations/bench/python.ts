@@ -5,7 +5,10 @@ import { cachePath } from '../../shared/node/asset-folder.js';
 
 const MODULES: Record<string, string> = { grpcio: 'grpc', protobuf: 'google.protobuf' };
 
-/** A Python that has PyTorch and `more`, in a cache folder. A package's name must be that of its module, or be in `MODULES`. Peers are never dependencies of the package. */
+/**
+ * A Python that has PyTorch and `more`, in a cache folder. A package's name must be that of its module, or be in
+ * `MODULES`. Peers are never dependencies of the package.
+ */
 export function torchPython(more: readonly string[] = []): string {
   const [folder, packages] = [cachePath('torch'), ['numpy', 'safetensors', 'torch', ...more]];
   const python = process.platform === 'win32' ? join(folder, 'Scripts', 'python.exe') : join(folder, 'bin', 'python');

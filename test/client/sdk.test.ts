@@ -80,7 +80,10 @@ test('objects, arrays, a stream and files train one model, which each client the
   await expect(later.predict([apple], { model: 'personal' })).rejects.toThrow('no personal model yet');
 });
 
-/** FedPer, whose server stops before each round until the test lets it go on, and notes how many rows the client trained on. */
+/**
+ * FedPer, whose server stops before each round until the test lets it go on, and notes how many rows the client trained
+ * on.
+ */
 async function stepped(rounds) {
   const [base, gates, weights] = [await findMethod('fedper'), range(rounds + 1).map(gate), []];
   const create = (setup) => {

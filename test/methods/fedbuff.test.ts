@@ -33,7 +33,10 @@ test('with everyone in the buffer and equal data, it is FedAvg', async () => {
   expect(norm(subtract(buffered, averaged)) / norm(subtract(averaged, await modelOf('fedavg', 1)))).toBeLessThan(1e-5);
 });
 
-/** Client a adds 1 to the first bias in each round. Client b, asked in round 1, adds 100 once round 4 has been asked for. */
+/**
+ * Client a adds 1 to the first bias in each round. Client b, asked in round 1, adds 100 once round 4 has been asked
+ * for.
+ */
 async function withStraggler(options, job) {
   const [late, never] = [gate(), gate()];
   const method = await watched('fedbuff', async ({ id, round }, _, { weights }) => {
@@ -90,8 +93,8 @@ test('it fails with the reason if too many replies are refused', async () => {
 });
 
 /**
- * The virtual time at which a method first reaches the target, when site d takes 10 for a task and the others 1. The clock moves on only
- * when the server is waiting and every site is either at work or has answered.
+ * The virtual time at which a method first reaches the target, when site d takes 10 for a task and the others 1. The
+ * clock moves on only when the server is waiting and every site is either at work or has answered.
  */
 async function timeToTarget(method, replies, target) {
   const [log, sleepers, ids] = [recorder(), [], [...'abcd']];

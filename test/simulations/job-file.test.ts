@@ -25,7 +25,10 @@ const keysIn = (value) =>
     ? Object.entries(value).flatMap(([key, each]) => [[key], ...keysIn(each).map((rest) => [key, ...rest])])
     : [];
 
-/** A job that is taken must mean the same after the trip to a client or a run folder. One that is not must get our own error. */
+/**
+ * A job that is taken must mean the same after the trip to a client or a run folder. One that is not must get our own
+ * error.
+ */
 function judged(counts) {
   return async (text) => {
     writeFileSync(path, text);

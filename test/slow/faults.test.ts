@@ -27,7 +27,10 @@ const jobs = {
   hacpo: riddleJob('hacpo', 3),
 };
 
-/** Runs a job as four processes, with a proxy between them. Gives the hash of all their models, and the faults that it caused. */
+/**
+ * Runs a job as four processes, with a proxy between them. Gives the hash of all their models, and the faults that it
+ * caused.
+ */
 async function deploy(job, most = 0, random = undefined) {
   const data = job.public ? texts : tables;
   const cwd = scratch({

@@ -43,7 +43,10 @@ export async function testAuthority() {
   return { ca: join(folder, 'ca'), cert: join(folder, 'cert'), key: join(folder, 'key') };
 }
 
-/** Real Chromium, from `$CHROMIUM` or the path, with a home of its own that trusts `ca`. With `gpu` it has WebGPU, on SwiftShader. */
+/**
+ * Real Chromium, from `$CHROMIUM` or the path, with a home of its own that trusts `ca`. With `gpu` it has WebGPU, on
+ * SwiftShader.
+ */
 export async function launch({ gpu = false, ca } = {}) {
   const HOME = scratch();
   if (ca) {

@@ -7,7 +7,10 @@ import { packagePath } from '../../shared/node/files.js';
 /** For plugins that tests write to scratch folders, where the package's name does not resolve. */
 export const METHODS_URL = pathToFileURL(packagePath('dist', 'methods', 'index.js')).href;
 
-/** Starts the built command in a process group of its own, which ends with the test. `inside` is a command to run it under. */
+/**
+ * Starts the built command in a process group of its own, which ends with the test. `inside` is a command to run it
+ * under.
+ */
 export function start(
   args,
   { cwd, env = {}, nodeFlags = [], inside = [], main = packagePath('dist', 'cli', 'main.js') } = {},

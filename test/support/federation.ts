@@ -170,7 +170,10 @@ export async function keptBy(client) {
   return ledger.state(stateId);
 }
 
-/** A `wrap` for a client that does not hear of one stage of a secure sum. It reports each answer that the server has taken in. */
+/**
+ * A `wrap` for a client that does not hear of one stage of a secure sum. It reports each answer that the server has
+ * taken in.
+ */
 export const upTo =
   (missed, onEvent = () => {}) =>
   (transport) => {

@@ -9,8 +9,8 @@ export const STAGES = ['keys', 'shares', 'masked', 'unmask'];
 const stored = (state) => decodeTree(encodeTree(state));
 
 /**
- * Both halves of a secure sum of `vectors`, with no network. `drops` names the stage at which a client falls silent, and `until` the one
- * before which the server stops. Every state passes through the bytes that it is stored as.
+ * Both halves of a secure sum of `vectors`, with no network. `drops` names the stage at which a client falls silent,
+ * and `until` the one before which the server stops. Every state passes through the bytes that it is stored as.
  */
 export async function secureSum(vectors, { shape, threats, drops = {}, until = 'done', meddle = (answer) => answer }) {
   const states = new Map();
