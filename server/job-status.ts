@@ -1,6 +1,7 @@
 import { jobSchema } from '../methods/job.js';
 import type { JobStatus } from '../protos/messages.js';
 import { CoveyError } from '../shared/errors.js';
+import { counted } from '../shared/words.js';
 import type { ServerEvent } from './events.js';
 import type { JobRecord } from './storage/storage.js';
 
@@ -26,9 +27,9 @@ export class Waiting {
   readonly onEvent = (event: ServerEvent) => {
     if (event.event === 'waiting') {
       const missing = event.missing.length ? ` Missing: ${event.missing.slice(0, MAX_NAMES).join(', ')}.` : '';
-      this.#waiting = `Round ${event.round} is waiting for ${event.needed} more.${missing}`;
+      this.#waiting = `Round ${event.round} is waiting for ${counted(event.needed, 'more client')}.${missing}`;
     } else if (event.event === 'declined') this.#declined = ` ${event.client ?? 'A client'} declined: ${event.reason}.`;
-    else if (event.event === 'answered' || event.event === 'round') this.#waiting = '';
+    else if (['joined', 'answered', 'round'].includes(event.event)) this.#waiting = '';
     this.next?.(event);
   };
 }
