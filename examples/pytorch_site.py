@@ -36,6 +36,7 @@ invitation, images_path, labels_path = sys.argv[1:]
 images, labels = read_idx(images_path, 16).reshape(-1, 1, 28, 28) / 255, read_idx(labels_path, 8).long()
 tested = torch.arange(len(labels)) % 5 == 0
 model = LeNet()
+torch.manual_seed(1)
 
 
 def load(task: Task) -> None:

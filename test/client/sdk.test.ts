@@ -60,7 +60,7 @@ test('objects, arrays, a stream and files train one model, which each client the
     clientOf({ data: join(scratch({ 'fruit.csv': fruitCsv(60, 2) }), 'fruit.csv') }),
     clientOf({ data: new File([fruitCsv(60, 3)], 'fruit.csv') }),
   ];
-  await Promise.all(clients.map((client) => client.join(server.address)));
+  await Promise.all(clients.map((client, i) => client.join(server.address, { name: `site-${i}` })));
   expect((await server.finished).last).toMatchObject({ clients: 5, metrics: { accuracy: expect.closeTo(1, 0.7) } });
   await server.close();
   expect(clients[0].events.map(({ event }) => event).join(' ')).toMatch(
@@ -109,7 +109,7 @@ async function stepped(rounds) {
 test('data grows between rounds, a bad example is left out by name, and the personal model is there in mid-run', async () => {
   const server = await stepped(2);
   const client = clientOf({ data: fruit(30, 1, { kinds: ['apple', 'lime'] }), labels: ['plum'] });
-  const joined = client.join(server.address);
+  const joined = client.join(server.address, { name: 'a' });
   server.allow(1);
   await client.sees({ event: 'model', kind: 'personal' });
   client.add([{ ...apple, fruit: 'kiwi' }, { ...apple, grams: 'heavy', fruit: 'apple' }, ...fruit(12, 2)]);

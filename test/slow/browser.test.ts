@@ -20,20 +20,21 @@ test.each(['plain text on loopback', 'TLS under a test authority'])(
   async (how) => {
     const tls = how.startsWith('TLS') ? await testAuthority() : undefined;
     const server = await serve(
-      { ...small, rounds: 3, clients: { count: 3 }, privacy: { secureAggregation: true } },
+      { ...small, rounds: 5, clients: { count: 3 }, privacy: { secureAggregation: true } },
       { tls, inviteOnly: true },
     );
     const address = tls && server.address.replace('127.0.0.1', SERVER_NAME);
-    const link = await invite(server, { uses: 2, address });
+    // Names seed the sites' random streams, and by default come from their keys.
+    const [link, second] = await Promise.all(['north', 'south'].map((name) => invite(server, { name, address })));
     expect(link).toMatch(tls ? /^https:\/\/covey\.test:/ : /^http:\/\/127/);
 
     const [fast, plain] = [
       await (await launch({ gpu: true, ...tls })).open(link),
-      await (await launch(tls)).open(link),
+      await (await launch(tls)).open(second),
     ];
     await joinWith(fast, 'north.csv', fruitCsv(80, 1), 'webgpu');
     await joinWith(plain, 'south.csv', fruitCsv(80, 2));
-    const invitation = await invite(server, { forBrowser: false, byAuthority: Boolean(tls) });
+    const invitation = await invite(server, { name: 'west', forBrowser: false, byAuthority: Boolean(tls) });
     const node = start(['client', invitation, '--data', 'west.csv', '--state', 'state', '--backend', 'cpu'], {
       cwd: scratch({ 'west.csv': fruitCsv(80, 3) }),
       env: { NODE_EXTRA_CA_CERTS: tls?.ca },
@@ -45,7 +46,7 @@ test.each(['plain text on loopback', 'TLS under a test authority'])(
       expect.stringContaining('WebAssembly'),
     ]);
     expect([(await node.exited).status, fast.errors, plain.errors]).toEqual([0, [], []]);
-    expect(server.matching({ event: 'round', clients: 3 })).toHaveLength(3);
+    expect(server.matching({ event: 'round', clients: 3 })).toHaveLength(5);
     expect((await server.finished).last.metrics.accuracy).toBeGreaterThan(0.85);
     if (tls) await expect((await launch()).open(link)).rejects.toThrow('ERR_CERT_AUTHORITY_INVALID');
   },

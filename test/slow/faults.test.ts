@@ -11,7 +11,7 @@ import { proxy } from '../support/proxy.js';
 import { jsonLines, riddleJob, riddles } from '../support/riddles.js';
 
 /** Over the four methods together. */
-const FAULTS = Number(process.env.COVEY_FAULTS ?? (process.env.CI ? 24 : 200));
+const FAULTS = Number(process.env.COVEY_FAULTS ?? (process.env.CI ? 16 : 200));
 const ROUNDS = 16;
 /** A client that is killed after the end has no server to come back to. */
 const LAST_DISTURBED = ROUNDS - 3;

@@ -67,7 +67,9 @@ test('a PyTorch site and two Node clients train one LeNet over pinned TLS, throu
   });
   const invitation = await invite(server, { uses: 2 });
   for (const index of [1, 2])
-    start(['client', invitation, '--data', '.', '--state', 'state', '--backend', 'cpu'], { cwd: share(index) });
+    start(['client', invitation, '--data', '.', '--name', `node-${index}`, '--state', 'state', '--backend', 'cpu'], {
+      cwd: share(index),
+    });
 
   await Promise.race([server.sees({ event: 'round', round: 2 }), site]);
   wire.cut();
