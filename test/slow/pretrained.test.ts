@@ -28,7 +28,10 @@ describe.each(['distilbert/distilgpt2', 'HuggingFaceTB/SmolLM2-135M-Instruct'])(
     expect(Object.keys((await pretrained(run)).tensors).length).toBeGreaterThan(0);
   });
 
-  test.each(fastBackends)('with it, has the logits, gradients and greedy text of PEFT on %s', async (backend) => {
+  // On a software driver the larger model takes minutes. In CI, a small Llama stands for it there.
+  const backends = process.env.CI && name.includes('SmolLM2') ? ['cpu'] : fastBackends;
+
+  test.each(backends)('with it, has the logits, gradients and greedy text of PEFT on %s', async (backend) => {
     const greedyTokens = backend === 'cpu' ? 12 : 3;
     const gap = await withLoaded(backend, await pretrained(run), (loaded) =>
       expectLikeTransformers(loaded, expected, { greedyTokens }),
