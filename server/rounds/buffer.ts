@@ -3,6 +3,7 @@ import type { BufferOptions } from '../../methods/contract.js';
 import { cohortRules } from '../../methods/job.js';
 import { CoveyError } from '../../shared/errors.js';
 import type { SeededRandom } from '../../shared/random.js';
+import { byName } from '../../shared/records.js';
 import { maxBytesOf } from '../../shared/wire.js';
 import type { Accepted, Asker, Request } from './asker.js';
 import type { RoundContext } from './context.js';
@@ -78,7 +79,7 @@ export class ReplyBuffer {
             keptState,
             staleness: round - asked,
           }))
-          .sort((a, b) => (a.client < b.client ? -1 : 1));
+          .sort((a, b) => byName(a.client, b.client));
       }
       const last = [...this.#refused].at(-1);
       if (last && roster.members.size - this.#refused.size < size)

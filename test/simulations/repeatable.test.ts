@@ -1,13 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { covey, METHODS_URL, sets, simulated } from '../support/cli.js';
-import { fruitCsv, scratch } from '../support/files.js';
-
-const job = `
-rounds: 4
-model: { name: mlp, hidden: [16], batchNorm: true, dropout: 0.1 }
-data: { path: fruit.csv, partition: { name: dirichlet, alpha: 1 } }
-clients: { count: 8, perRound: 6 }
-train: { batchSize: 8 }`;
+import { fruitCsv, SEEDED_FRUIT_JOB as job, scratch } from '../support/files.js';
 
 /** A built-in method under another name, in which one client takes one step at a rate that is a little off. */
 const nudged = (method) => `

@@ -5,14 +5,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { SeededRandom } from '../../shared/random.js';
 import { covey, sets, simulated, start } from '../support/cli.js';
-import { fruitCsv, scratch } from '../support/files.js';
-
-const job = `
-rounds: 4
-model: { name: mlp, hidden: [16], batchNorm: true, dropout: 0.1 }
-data: { path: fruit.csv, partition: { name: dirichlet, alpha: 1 } }
-clients: { count: 8, perRound: 6 }
-train: { batchSize: 8 }`;
+import { fruitCsv, SEEDED_FRUIT_JOB as job, scratch } from '../support/files.js';
 
 // SCAFFOLD has state on the server and on each client.
 describe('under scaffold', () => {

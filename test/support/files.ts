@@ -74,3 +74,11 @@ export function bandImages(count, split) {
     [`${split}-labels-idx1-ubyte`]: idxFile([count], labels),
   };
 }
+
+/** A job on `fruit.csv` that draws on the seed everywhere: partition, cohort, batches and dropout. */
+export const SEEDED_FRUIT_JOB = `
+rounds: 4
+model: { name: mlp, hidden: [16], batchNorm: true, dropout: 0.1 }
+data: { path: fruit.csv, partition: { name: dirichlet, alpha: 1 } }
+clients: { count: 8, perRound: 6 }
+train: { batchSize: 8 }`;
