@@ -6,5 +6,5 @@ export type { Sample, Sampling } from './language/sampling.js';
 export type { Scores } from './language/scoring.js';
 export { type Lesson, type Objective, Trainer } from './language/trainer.js';
 export { initialWeights, type Layer, Pass, sequential } from './layer.js';
-export { batchNorm, conv2d, dropout, embedding, flatten, linear, maxPool, relu } from './layers.js';
+export { avgPool, batchNorm, conv2d, dropout, embedding, flatten, layerNorm, linear, maxPool, relu } from './layers.js';
 export { createOptimizer, type Optimizer, type OptimizerOptions } from './optimizers.js';

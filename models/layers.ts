@@ -96,6 +96,12 @@ export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } =
   },
 });
 
+/** Normalises the last axis, as PyTorch's LayerNorm does. */
+export const layerNorm = (width: number, { epsilon = 1e-5 } = {}): Layer => ({
+  tensors: { weight: filled([width], 1, 'trainable'), bias: filled([width], 0, 'trainable') },
+  forward: (x, pass) => ops.standardize(x, -1, epsilon).mul(pass.get('weight')).add(pass.get('bias')),
+});
+
 export const dropout = (rate: number): Layer => ({
   tensors: {},
   forward: (x, { seed }) => (seed ? ops.dropout(x, rate, seed) : x),
@@ -104,6 +110,8 @@ export const dropout = (rate: number): Layer => ({
 export const relu = (x: Tensor): Tensor => x.relu();
 
 export const maxPool = (size: number) => (x: Tensor) => ops.maxPool2d(x, size);
+
+export const avgPool = (size: number) => (x: Tensor) => ops.avgPool2d(x, size);
 
 /** [batch, ...] to [batch, rest] */
 export const flatten = (x: Tensor): Tensor => x.reshape([x.shape[0], -1]);

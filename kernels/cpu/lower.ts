@@ -1,8 +1,9 @@
 import { mix32 } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
-import { type BinaryOp, type Graph, HASH, type Node, readersOf, type UnaryOp } from '../graph/ir.js';
-import { fixed, invertPermutation, padRank, product, resolveShape, type Shape } from '../graph/shape.js';
+import { type Graph, HASH, type Node, readersOf } from '../graph/ir.js';
+import { invertPermutation, padRank, resolveShape, type Shape } from '../graph/shape.js';
 import { OnnxModel } from './onnx.js';
+import { iota, standardNode } from './standard.js';
 import { Windows } from './windows.js';
 
 /**
@@ -12,32 +13,6 @@ import { Windows } from './windows.js';
 export function lowerToOnnx(graph: Graph, { external = true } = {}): OnnxModel {
   return new Lowering(graph, external).model;
 }
-
-const unaryTypes: Record<UnaryOp, string> = {
-  neg: 'Neg',
-  exp: 'Exp',
-  log: 'Log',
-  sqrt: 'Sqrt',
-  sin: 'Sin',
-  cos: 'Cos',
-  tanh: 'Tanh',
-  sigmoid: 'Sigmoid',
-  relu: 'Relu',
-  abs: 'Abs',
-  sign: 'Sign',
-  floor: 'Floor',
-};
-
-const binaryTypes: Record<BinaryOp, string> = {
-  add: 'Add',
-  sub: 'Sub',
-  mul: 'Mul',
-  div: 'Div',
-  maximum: 'Max',
-  minimum: 'Min',
-  greater: 'Greater',
-  equal: 'Equal',
-};
 
 /** Where the axes of an image go in the batch-last layout that `Windows` works in. */
 const BATCH_LAST = [1, 2, 3, 0];
@@ -78,12 +53,12 @@ class Lowering {
     return this.model.node('Transpose', [image], { perm: batchLast ? BATCH_LAST : invertPermutation(BATCH_LAST) });
   }
 
-  #lower({ op, args, dtype, shape }: Node, batchLast: boolean): string {
+  #lower(node: Node, batchLast: boolean): string {
+    const { op, args, dtype, shape } = node;
     const { model } = this;
     const operands = args.map((arg) => this.#value(arg, batchLast));
-    const [a, b, c] = operands;
+    const [a, b] = operands;
     const shapeOf = (position: number) => this.#nodes[args[position]].shape;
-    const integers = (...values: number[]) => model.constant('int64', values);
     switch (op.kind) {
       case 'input':
       case 'variable':
@@ -93,55 +68,23 @@ class Lowering {
         if (!this.external) return model.input(name, dtype, shape);
         return model.external(name, dtype, resolveShape(shape, {}), op.file.replace(/^.*[\\/]/, ''), op.offset);
       }
-      case 'constant':
-        return model.constant(dtype, op.value);
-      case 'length':
-        return model.cast(model.reshape(model.shape([op.dim]), []), dtype);
-      case 'iota':
-        return this.#iota(shape);
       case 'uniform':
         return this.#uniform(a, op.stream, shape);
-      case 'unary':
-        return model.node(unaryTypes[op.f], operands);
-      case 'binary': {
-        const result = model.node(binaryTypes[op.f], operands);
-        return op.f === 'greater' || op.f === 'equal' ? model.cast(result, dtype) : result;
-      }
-      case 'where':
-        return model.node('Where', [model.cast(a, 'bool'), b, c]);
-      case 'cast':
-        return model.cast(a, dtype);
-      case 'stopGradient':
-        return a;
-      case 'reshape':
-        return model.reshape(a, shape);
       case 'broadcast':
-        return model.node('Expand', [a, model.shape(batchLast ? BATCH_LAST.map((axis) => shape[axis]) : shape)]);
-      case 'transpose':
-        return model.node('Transpose', operands, { perm: op.order });
-      case 'slice':
-        return model.node('Slice', [
-          a,
-          integers(op.start),
-          integers(op.start + fixed(shape[op.axis], 'axis')),
-          integers(op.axis),
-        ]);
-      case 'concat':
-        return model.node('Concat', operands, { axis: op.axis });
+        return standardNode(
+          model,
+          { ...node, shape: batchLast ? BATCH_LAST.map((axis) => shape[axis]) : shape },
+          operands,
+        );
       case 'reduce': {
         const axes = op.axes.map((axis) => (batchLast ? BATCH_LAST.indexOf(axis) : axis)).sort((x, y) => x - y);
-        if (op.f === 'argmax') return model.cast(model.node('ArgMax', operands, { axis: axes[0] }), dtype);
-        return model.node(op.f === 'sum' ? 'ReduceSum' : 'ReduceMax', [a, integers(...axes)]);
+        return standardNode(model, { ...node, op: { ...op, axes } }, operands);
       }
-      case 'logSoftmax':
-        return model.node('LogSoftmax', operands, { axis: -1 });
       case 'matmul': {
-        if (shape.length === 2) return model.node('Gemm', operands, { transA: +op.transposeA, transB: +op.transposeB });
+        if (shape.length === 2) return standardNode(model, node, operands);
         // The standard MatMul takes no transposes, and would copy a whole key cache at every step.
         return model.node('com.microsoft.FusedMatMul', operands, { transA: +op.transposeA, transB: +op.transposeB });
       }
-      case 'gather':
-        return model.node('Gather', operands);
       case 'scatterAdd': {
         // ScatterElements works one value at a time, so for a small table a product with a one-hot matrix is faster.
         if (typeof shape[0] === 'number' && shape[0] <= MAX_ONE_HOT_ROWS) {
@@ -172,6 +115,8 @@ class Lowering {
         return new Windows(model, op.window, shapeOf(0), shape).pool(op.f, a);
       case 'poolGradient':
         return new Windows(model, op.window, shape, shapeOf(0)).poolGradient(op.f, a, b);
+      default:
+        return standardNode(model, node, operands);
     }
   }
 
@@ -206,12 +151,6 @@ class Lowering {
       : { id, scale };
   }
 
-  #iota(shape: Shape): string {
-    const { model } = this;
-    const count = model.cast(model.reshape(model.shape([product(shape)]), []), 'int32');
-    return model.reshape(model.node('Range', [model.constant('int32', 0), count, model.constant('int32', 1)]), shape);
-  }
-
   #uniform(seed: string, stream: number, shape: Shape): string {
     const { model } = this;
     const word = (value: number) => model.constant('uint32', value);
@@ -221,7 +160,7 @@ class Lowering {
     const stir = (x: string, bits: number) => xor(x, shift(x, bits));
     const mix = (x: string) => stir(times(stir(times(stir(x, 16), HASH.first), 13), HASH.second), 16);
     const key = mix(xor(model.cast(seed, 'uint32'), word(mix32(stream))));
-    const bits = mix(xor(times(model.cast(this.#iota(shape), 'uint32'), HASH.golden), key));
+    const bits = mix(xor(times(model.cast(iota(model, shape), 'uint32'), HASH.golden), key));
     return model.node('Mul', [model.cast(shift(bits, 8), 'float32'), model.constant('float32', 2 ** -24)]);
   }
 }

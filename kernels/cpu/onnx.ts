@@ -2,11 +2,23 @@ import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import { bytesOf, countOf, type DType } from '../../shared/tensor.js';
 import { type Dim, type Shape, showDim } from '../graph/shape.js';
 
-export const elementTypes = { float32: 1, int32: 6, int64: 7, bool: 9, uint32: 12 } as const;
+export const elementTypes = { float32: 1, int32: 6, int64: 7, string: 8, bool: 9, uint32: 12 } as const;
 export type ElementType = keyof typeof elementTypes;
 
-/** A bare number is an integer attribute. */
-export type Attribute = number | string | readonly number[] | { float: number };
+/** A bare number is an integer attribute, and an empty list is one of integers. */
+export type Attribute =
+  number | string | readonly number[] | readonly string[] | { float: number } | { floats: readonly number[] };
+
+type Values = ArrayLike<number> | readonly string[];
+
+export interface OnnxOptions {
+  /** The graph's name. */
+  name?: string;
+  /** The model's `metadata_props`. */
+  metadata?: Readonly<Record<string, string>>;
+  /** The version of the standard operators: 18 to 20. */
+  opset?: number;
+}
 
 interface OnnxNode {
   /** An operator's name, after its domain if that is not the standard one. */
@@ -23,6 +35,7 @@ interface Port {
 
 const IR_VERSION = 9;
 const OPSET = 18;
+const DOMAIN_OPSETS: Readonly<Record<string, number>> = { 'ai.onnx.ml': 3, 'com.microsoft': 1 };
 const EXTERNAL = 1;
 
 /** Builds an ONNX model. Repeated nodes are shared, and nodes that no output needs are left out. */
@@ -34,6 +47,11 @@ export class OnnxModel {
   >();
   readonly #inputs = new Map<string, Port>();
   readonly #outputs = new Map<string, Port>();
+  /** The names of constants, by their text. */
+  readonly #shared = new Map<string, string>();
+  readonly #sizes = new Map<string, string>();
+
+  constructor(private readonly options: OnnxOptions = {}) {}
 
   input(name: string, type: ElementType, shape: Shape): string {
     this.#inputs.set(name, { type, shape });
@@ -53,20 +71,25 @@ export class OnnxModel {
   }
 
   /** A scalar, or a vector. */
-  constant(type: Exclude<ElementType, 'bool'>, value: number | readonly number[]): string {
-    const key = `${type} ${typeof value} ${value}`;
-    const known = this.#constants.get(key);
-    if (known) return known.name;
-    const values = [value].flat();
-    const arrays = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array };
-    const bytes = bytesOf(type === 'int64' ? BigInt64Array.from(values, BigInt) : new arrays[type](values));
-    const name = `constant${this.#constants.size}`;
-    this.#constants.set(key, {
-      name,
-      type,
-      shape: typeof value === 'number' ? [] : [values.length],
-      content: [[9, bytes]],
-    });
+  constant(type: ElementType, value: number | string | Values): string {
+    const scalar = typeof value !== 'object';
+    const key = `${type} ${type === 'string' ? JSON.stringify(value) : `${scalar} ${value}`}`;
+    const name =
+      this.#shared.get(key) ?? this.tensor(type, scalar ? [] : [value.length], scalar ? ([value] as Values) : value);
+    this.#shared.set(key, name);
+    return name;
+  }
+
+  /** A constant of any shape. */
+  tensor(
+    type: ElementType,
+    shape: readonly number[],
+    values: Values,
+    name = `constant${this.#constants.size}`,
+  ): string {
+    if (values.length !== countOf(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
+    if (this.#constants.has(name) || this.#inputs.has(name)) throw new RangeError(`The name "${name}" is taken`);
+    this.#constants.set(name, { name, type, shape, content: contentFields(type, values) });
     return name;
   }
 
@@ -90,14 +113,20 @@ export class OnnxModel {
     return this.node('Cast', [value], { to: elementTypes[type] });
   }
 
-  /** An int64 vector. Each named size becomes an input of the model, `size:<name>`. */
+  /** From here on, the named size is read off an axis of `value`. */
+  measure(name: string, value: string, axis: number): void {
+    this.#sizes.set(name, this.node('Shape', [value], { start: axis, end: axis + 1 }));
+  }
+
+  /** An int64 vector. Each named size that is not measured becomes an input of the model, `size:<name>`. */
   shape(shape: Shape): string {
     if (shape.every((dim) => typeof dim === 'number')) return this.constant('int64', shape);
     const vector = (dim: Dim) =>
       typeof dim === 'number'
         ? this.constant('int64', [dim])
         : dim.names.reduce(
-            (length, name) => this.node('Mul', [length, this.input(`size:${name}`, 'int64', [1])]),
+            (length, name) =>
+              this.node('Mul', [length, this.#sizes.get(name) ?? this.input(`size:${name}`, 'int64', [1])]),
             this.constant('int64', [dim.factor]),
           );
     return this.node('Concat', shape.map(vector), { axis: 0 });
@@ -131,8 +160,10 @@ export class OnnxModel {
       .filter(({ output, inputs }) => needed.has(output) && direct.get(inputs[0]) !== output)
       .map((node) => ({ ...node, inputs: node.inputs.map(rename), output: rename(node.output) }));
 
+    const { name = 'step', metadata = {}, opset = OPSET } = this.options;
+    const domains = new Set(['', ...kept.map(({ type }) => domainOf(type))]);
     const graph: Field[] = [
-      [2, 'step'],
+      [2, name],
       ...kept.map((node): Field => [1, nodeFields(node)]),
       ...[...this.#constants.values()]
         .filter(({ name }) => needed.has(name))
@@ -149,14 +180,24 @@ export class OnnxModel {
       [1, IR_VERSION],
       [2, 'covey'],
       [7, graph],
-      [8, [[2, OPSET]]],
-      [
-        8,
-        [
-          [1, 'com.microsoft'],
-          [2, 1],
+      ...[...domains].map(
+        (domain): Field => [
+          8,
+          [
+            [1, domain],
+            [2, domain ? DOMAIN_OPSETS[domain] : opset],
+          ],
         ],
-      ],
+      ),
+      ...Object.entries(metadata).map(
+        ([key, value]): Field => [
+          14,
+          [
+            [1, key],
+            [2, value],
+          ],
+        ],
+      ),
     ];
     return { bytes: write(new BinaryWriter(), model).finish(), inputs: inputs.map(([name]) => name) };
   }
@@ -166,33 +207,36 @@ type Field = readonly [number, number | string | Uint8Array | { float: number } 
 
 const repeated = (tag: number, values: readonly (number | string)[]) => values.map((value): Field => [tag, value]);
 
+const domainOf = (type: string) => type.slice(0, Math.max(type.lastIndexOf('.'), 0));
+
+function contentFields(type: ElementType, values: Values): Field[] {
+  if (type === 'string') return repeated(6, values as readonly string[]);
+  const numbers = values as ArrayLike<number>;
+  const arrays = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array, bool: Uint8Array };
+  return [[9, bytesOf(type === 'int64' ? BigInt64Array.from(numbers, BigInt) : new arrays[type](numbers))]];
+}
+
+function valueFields(value: Attribute): Field[] {
+  const typed = (type: number, fields: Field[]): Field[] => [...fields, [20, type]];
+  if (typeof value === 'number') return typed(2, [[3, value]]);
+  if (typeof value === 'string') return typed(3, [[4, value]]);
+  if ('float' in value) return typed(1, [[2, value]]);
+  if ('floats' in value)
+    return typed(
+      6,
+      value.floats.map((float): Field => [7, { float }]),
+    );
+  return typeof value[0] === 'string' ? typed(8, repeated(9, value)) : typed(7, repeated(8, value));
+}
+
 function nodeFields({ type, inputs, output, attributes }: OnnxNode): Field[] {
-  const valueFields = (value: Attribute): Field[] => {
-    if (typeof value === 'number')
-      return [
-        [3, value],
-        [20, 2],
-      ];
-    if (typeof value === 'string')
-      return [
-        [4, value],
-        [20, 3],
-      ];
-    return 'float' in value
-      ? [
-          [2, value],
-          [20, 1],
-        ]
-      : [...repeated(8, value), [20, 7]];
-  };
   const named = Object.entries(attributes).map(([name, value]): Field => [5, [[1, name], ...valueFields(value)]]);
-  const dot = type.lastIndexOf('.');
   return [
     ...repeated(1, inputs),
     [2, output],
     [3, output],
-    [4, type.slice(dot + 1)],
-    [7, type.slice(0, Math.max(dot, 0))],
+    [4, type.slice(type.lastIndexOf('.') + 1)],
+    [7, domainOf(type)],
     ...named,
   ];
 }

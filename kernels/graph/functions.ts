@@ -138,6 +138,24 @@ export function gelu(x: Tensor): Tensor {
   );
 }
 
+/** The error function, to within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun. */
+export function erf(x: Tensor): Tensor {
+  // Not sign(x), which would make the gradient 0 at 0.
+  const side = x.greater(0).mul(2).sub(1);
+  const t = x.trace.constant(1).div(x.mul(side).mul(0.3275911).add(1));
+  const tail = [-1.453152027, 1.421413741, -0.284496736, 0.254829592].reduce(
+    (sum, coefficient) => sum.add(coefficient).mul(t),
+    t.mul(1.061405429),
+  );
+  return side.sub(side.mul(tail).mul(x.square().neg().exp()));
+}
+
+/** To a mean of 0 and a variance of 1 along `axis`. */
+export function standardize(x: Tensor, axis: number | readonly number[], epsilon: number): Tensor {
+  const over = { axis, keepDims: true };
+  return x.sub(x.mean(over)).div(x.variance(over).add(epsilon).sqrt());
+}
+
 /** Along the last axis, which keeps a length of 1. */
 export function logSumExp(x: Tensor): Tensor {
   const largest = x.max({ axis: -1, keepDims: true }).stopGradient();

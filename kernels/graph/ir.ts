@@ -21,6 +21,8 @@ export type Op =
   /** Frozen values that lie in a file, from `offset` bytes on. */
   | { kind: 'mapped'; file: string; offset: number }
   | { kind: 'constant'; value: number }
+  /** A table of constants in row-major order, such as a mask. It is part of the graph, so keep it small. */
+  | { kind: 'literal'; values: readonly number[] }
   /** A length, as a scalar. */
   | { kind: 'length'; dim: Dim }
   /** 0, 1, 2, ... in row-major order. */

@@ -1,5 +1,5 @@
 import { mapValues } from '../../shared/records.js';
-import type { DType, MappedTensor } from '../../shared/tensor.js';
+import { countOf, type DType, type MappedTensor } from '../../shared/tensor.js';
 import type { Graph, Node, Op, ValueType } from './ir.js';
 import { type Dim, type Shape, sameShape, showShape } from './shape.js';
 import { Tensor } from './tensor.js';
@@ -57,10 +57,16 @@ export class Trace {
   }
 
   constant(value: number, dtype: DType = 'float32'): Tensor {
-    if (!Number.isFinite(Math.fround(value)) || (dtype === 'int32' && value !== (value | 0))) {
-      throw new RangeError(`${value} is not a finite ${dtype}`);
-    }
+    checkValue(value, dtype);
     return this.node({ kind: 'constant', value }, [], { dtype, shape: [] });
+  }
+
+  /** A table of constants. If they are all equal it takes no memory. */
+  literal(values: readonly number[], shape: readonly number[], dtype: DType = 'float32'): Tensor {
+    if (values.length !== countOf(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
+    if (values.every((value) => value === values[0])) return this.constant(values[0] ?? 0, dtype).broadcastTo(shape);
+    for (const value of values) checkValue(value, dtype);
+    return this.node({ kind: 'literal', values }, [], { dtype, shape });
   }
 
   /** A length as a float scalar, such as the number of rows in this run's batch. */
@@ -109,6 +115,12 @@ export class Trace {
     const variable = this.variable(name);
     if (variable.op.kind === 'mapped') throw new RangeError(`"${name}" is frozen`);
     return variable;
+  }
+}
+
+function checkValue(value: number, dtype: DType): void {
+  if (!Number.isFinite(Math.fround(value)) || (dtype === 'int32' && value !== (value | 0))) {
+    throw new RangeError(`${value} is not a finite ${dtype}`);
   }
 }
 

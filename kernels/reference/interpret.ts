@@ -86,6 +86,9 @@ function compute(op: Exclude<Op, Leaf>, [a, b, c]: Value[], shape: number[], siz
     case 'constant':
       fill(() => op.value);
       break;
+    case 'literal':
+      data.set(op.values);
+      break;
     case 'length':
       fill(() => resolveDim(op.dim, sizes));
       break;

@@ -33,6 +33,8 @@ const MAX_FUSED = 48;
 /** These read each operand once, so arithmetic fused into them is not repeated. */
 const readsOnce = ({ op }: Node) => op.kind === 'reduce';
 
+const isUploaded = ({ op }: Node) => isLeaf(op) || op.kind === 'literal';
+
 /** Decides which nodes get a buffer. Every other node is computed inside the kernels that read it. */
 function chooseStored(graph: Graph): Set<number> {
   const { nodes } = graph;
@@ -160,11 +162,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, 
     }
   };
 
-  for (const [id, node] of nodes.entries()) if (stored.has(id) && !isLeaf(node.op)) lower(id, node);
+  for (const [id, node] of nodes.entries()) if (stored.has(id) && !isUploaded(node)) lower(id, node);
   for (const result of new Set([...Object.values(graph.outputs), ...Object.values(graph.updates)])) {
     const id = sourceOf(result);
     // A variable may be overwritten before it is copied, so one that is itself a result goes through a temporary.
-    const slot = isLeaf(nodes[id].op) ? spareSlot++ : id;
+    const slot = isUploaded(nodes[id]) ? spareSlot++ : id;
     const count = product(nodes[id].shape);
     if (slot !== id) emit(slot, nodes[id], count, (reader) => perElement(count, `out[i] = ${reader(id)('i')};`));
     plan.results.set(result, slot);

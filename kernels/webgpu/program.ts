@@ -1,4 +1,4 @@
-import { countOf, type TensorSpec, type Tensors } from '../../shared/tensor.js';
+import { arrayTypes, countOf, type TensorSpec, type Tensors } from '../../shared/tensor.js';
 import { lookUp } from '../backend.js';
 import { bindSizes, type Graph } from '../graph/ir.js';
 import { type Dim, product, resolveDim, resolveShape, type Sizes, showDim } from '../graph/shape.js';
@@ -107,9 +107,13 @@ export class GpuProgram {
       const { bufferOf, lengths } = assignBuffers(this.plan, roomFor);
       const pool = lengths.map((length) => allocate(length));
       const slots = new Map([...bufferOf].map(([slot, buffer]) => [slot, pool[buffer]]));
-      for (const [id, { op, shape }] of this.graph.nodes.entries()) {
+      for (const [id, { op, dtype, shape }] of this.graph.nodes.entries()) {
         if (op.kind === 'input') slots.set(id, allocate(roomFor(product(shape))));
         if (op.kind === 'mapped') slots.set(id, lookUp(this.mapped.copies, op));
+        if (op.kind === 'literal') {
+          slots.set(id, allocate(op.values.length));
+          this.gpu.upload(lookUp(slots, id), new arrayTypes[dtype](op.values));
+        }
       }
       const uniform = allocate(this.plan.sizeNames.length + 1, 'uniform');
       this.#memory = { capacity, buffers, uniform, slots, bindGroups: new WeakMap() };

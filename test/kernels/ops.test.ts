@@ -44,6 +44,15 @@ const cases = {
   'relu, abs, neg and floor': [[[N, 5]], (x) => x.relu().add(x.abs().neg().mul(x.floor()))],
   'silu and leakyRelu': [[[N, 5]], (x) => f.silu(x).add(f.leakyRelu(x, 0.2))],
   'gelu and clamp': [[[N, 5]], (x) => f.gelu(x.mul(3)).add(f.clamp(x, -0.3, 0.5))],
+  'erf and standardize': [[[N, 5]], (x) => f.erf(x.mul(2)).add(f.standardize(x, -1, 1e-5))],
+  literals: [
+    [
+      [N, 3],
+      [4, 3],
+    ],
+    (x, table) =>
+      x.mul(x.trace.literal([0.5, -2, 3], [3])).matmul(table.gather(x.trace.literal([3, 0, 3], [3], 'int32'))),
+  ],
   logSumExp: [[[N, 5]], (x) => f.logSumExp(x.mul(200)).div(200)],
   'broadcast arithmetic': [[[N, 1, 4], [3, 1], []], (a, b, c) => a.mul(b).sub(c).div(positive(b))],
   'maximum and minimum': [[[N, 4], [4]], (a, b) => a.maximum(b).add(a.minimum(b).mul(2))],
