@@ -1,0 +1,64 @@
+import type { Tensor } from '../../../kernels/graph/tensor.js';
+import { isTensor } from '../../../shared/tensor.js';
+import type { Pass } from '../../layer.js';
+import type { Attribute, OnnxNode } from '../file.js';
+import { oneCopy } from '../fixed-batch.js';
+import { numbersOf } from '../known.js';
+
+/** What the nodes of one pass share. */
+export interface Scope {
+  readonly pass: Pass;
+  readonly opset: number;
+  /** The batch size that the file was written for, unless it is dynamic. */
+  readonly batch: number | undefined;
+  /** The new values of running statistics. A layer that is called twice updates them twice. */
+  readonly updates: Map<string, Tensor>;
+}
+
+/** An optional input that is left out is undefined. */
+export type Operator = (inputs: Tensor[], call: Call) => Tensor | Tensor[];
+export type Operators = Readonly<Record<string, Operator>>;
+
+/** A node as it is being traced. */
+export class Call {
+  constructor(
+    readonly node: OnnxNode,
+    readonly scope: Scope,
+  ) {}
+
+  number(name: string, fallback?: number): number {
+    return this.#attribute(name, fallback, (value) => typeof value === 'number');
+  }
+
+  text(name: string, fallback: string): string {
+    return this.#attribute(name, fallback, (value) => typeof value === 'string');
+  }
+
+  numbers(name: string, fallback?: readonly number[]): readonly number[] {
+    return this.#attribute(name, fallback, Array.isArray);
+  }
+
+  tensor(name: string) {
+    return this.#attribute(name, undefined, isTensor);
+  }
+
+  has(name: string): boolean {
+    return this.node.attributes.has(name);
+  }
+
+  /** A list that is an input in later opsets, and an attribute in earlier ones. */
+  list(name: string, input: Tensor | undefined): readonly number[] {
+    return input ? numbersOf(input) : this.numbers(name, []);
+  }
+
+  /** The operands of an element-wise op, ready to broadcast at any batch size. */
+  aligned(operands: Tensor[]): Tensor[] {
+    return operands.map((x) => operands.reduce((each, other) => oneCopy(each, other.shape, this.scope.batch), x));
+  }
+
+  #attribute<T extends Attribute>(name: string, fallback: T | undefined, is: (value: unknown) => value is T): T {
+    const value = this.node.attributes.get(name) ?? fallback;
+    if (!is(value)) throw new RangeError(`its attribute "${name}" is missing, or of the wrong type`);
+    return value;
+  }
+}

@@ -1,0 +1,173 @@
+import { concat } from '../../../kernels/graph/functions.js';
+import { broadcastShapes, type Dim, fixed, product, type Shape, showShape } from '../../../kernels/graph/shape.js';
+import type { Tensor } from '../../../kernels/graph/tensor.js';
+import { range, total } from '../../../shared/records.js';
+import { float32 } from '../../../shared/tensor.js';
+import { freeTarget, isBatched, oneCopy } from '../fixed-batch.js';
+import { constantOf, dimsOf, knownNumbers, numbersOf } from '../known.js';
+import type { Operators } from './call.js';
+
+export const lengthAt = (x: Tensor, axis: number): number =>
+  fixed(x.shape[x.axis(axis)], 'An axis that is cut or padded');
+
+/** Shape arithmetic may make tensors of no values. They never reach a back end. */
+const filled = (x: Tensor, shape: Shape, value = 0) => x.trace.constant(value, x.dtype).broadcastTo(shape);
+
+export function pad(x: Tensor, axis: number, before: number, after: number, value = 0): Tensor {
+  const margin = (length: number) => (length > 0 ? [filled(x, x.shape.with(axis, length), value)] : []);
+  const kept =
+    before < 0 || after < 0 ? x.slice(axis, Math.max(-before, 0), lengthAt(x, axis) + Math.min(after, 0)) : x;
+  return concat([...margin(before), kept, ...margin(after)], axis);
+}
+
+/** `count` positions of an axis, `step` apart. */
+export function every(x: Tensor, axis: number, start: number, step: number, count: number): Tensor {
+  const length = lengthAt(x, axis);
+  if (count <= 0) return filled(x, x.shape.with(axis, 0));
+  if (count === length && step === 1) return x;
+  if (step === 1 || count === 1) return x.slice(axis, start, start + count);
+  if (step < 0) return take(x, axis, x.trace.iota(count).mul(step).add(start));
+  const end = start + count * step;
+  const rows = pad(x, axis, -start, end - length).reshape(x.shape.toSpliced(axis, 1, count, step));
+  return rows.slice(axis + 1, 0, 1).reshape(x.shape.with(axis, count));
+}
+
+function take(x: Tensor, axis: number, indices: Tensor): Tensor {
+  if (axis === 0) return x.gather(indices);
+  const rows = x.transpose([axis, ...range(x.rank).toSpliced(axis, 1)]).gather(indices);
+  const others = range(x.rank - 1).map((each) => each + indices.rank);
+  return rows.transpose(others.toSpliced(axis, 0, ...range(indices.rank)));
+}
+
+function reshape(x: Tensor, target: Shape): Tensor {
+  if (target.some((dim) => typeof dim === 'number' && dim < -1) || target.filter((dim) => dim === -1).length > 1)
+    throw new RangeError(`${showShape(target)} is not a shape`);
+  return x.reshape(target);
+}
+
+export const shapes: Operators = {
+  Concat: (inputs, call) => {
+    const axis = inputs[0].axis(call.number('axis'));
+    const parts = inputs.filter(({ shape }) => shape[axis] !== 0);
+    const like = parts.find(({ shape }) => shape.some(isBatched))?.shape ?? [];
+    const stretch = (part: Tensor) => {
+      const one = oneCopy(part, like, call.scope.batch);
+      return one.broadcastTo(
+        one.shape.map((dim, each) => (dim === 1 && each !== axis && isBatched(like[each]) ? like[each] : dim)),
+      );
+    };
+    return parts.length > 0 ? concat(parts.map(stretch), axis) : inputs[0];
+  },
+  Constant: (_, call) => {
+    const { trace } = call.scope.pass;
+    for (const [kind, dtype] of [
+      ['int', 'int32'],
+      ['float', 'float32'],
+    ] as const) {
+      if (call.has(`value_${kind}`)) return constantOf(trace, [call.number(`value_${kind}`)], [], dtype);
+      const values = call.has(`value_${kind}s`) && call.numbers(`value_${kind}s`);
+      if (values) return constantOf(trace, values, [values.length], dtype);
+    }
+    const { data, shape, dtype } = call.tensor('value');
+    return constantOf(trace, data, shape, dtype);
+  },
+  ConstantOfShape: ([shape], call) => {
+    const { data, dtype } = call.has('value') ? call.tensor('value') : float32([0]);
+    return constantOf(shape.trace, data, [], dtype).broadcastTo(dimsOf(shape));
+  },
+  Expand: ([x, shape], call) => {
+    const [source, target] = call.aligned([x, filled(x, dimsOf(shape))]);
+    return source.broadcastTo(broadcastShapes(source.shape, target.shape));
+  },
+  Flatten: ([x], call) => {
+    const axis = call.number('axis', 1);
+    return x.reshape([product(x.shape.slice(0, axis)), product(x.shape.slice(axis))]);
+  },
+  Gather: ([x, indices], call) => {
+    const axis = x.axis(call.number('axis', 0));
+    const length = lengthAt(x, axis);
+    const known = knownNumbers(indices)?.map((index) => (index < 0 ? index + length : index));
+    if (known?.some((index) => index < 0 || index >= length))
+      throw new RangeError(`an index lies outside ${showShape(x.shape)}`);
+    if (known?.length === 1)
+      return x.slice(axis, known[0], known[0] + 1).reshape(x.shape.toSpliced(axis, 1, ...indices.shape));
+    const rows = take(
+      x,
+      axis,
+      known ? constantOf(x.trace, known, [known.length], 'int32').reshape(indices.shape) : indices,
+    );
+    if (!call.has('padding_idx')) return rows;
+    return rows.stopGradient().where(indices.equal(call.number('padding_idx')).reshape([...indices.shape, 1]), rows);
+  },
+  Pad: ([x, pads, value, axes], call) => {
+    const mode = call.text('mode', 'constant');
+    if (mode !== 'constant') throw new RangeError(`padding in the mode "${mode}" is not supported`);
+    const [margins, along] = [numbersOf(pads), axes ? numbersOf(axes) : range(x.rank)];
+    const [filler] = value ? numbersOf(value) : [0];
+    return along.reduce((y, axis, i) => pad(y, x.axis(axis), margins[i], margins[i + along.length], filler), x);
+  },
+  Range: ([start, limit, delta]) => {
+    const [[from], [to], [step]] = [numbersOf(start), dimsOf(limit), numbersOf(delta)];
+    const count =
+      from === 0 && step === 1 && isBatched(to) ? to : Math.max(0, Math.ceil((fixed(to, 'A range') - from) / step));
+    return start.trace.iota(count).cast(start.dtype).mul(step).add(from);
+  },
+  Reshape: ([x, shape], call) => {
+    const { batch } = call.scope;
+    const target = dimsOf(shape).map((dim, axis) =>
+      dim === 0 && !call.number('allowzero', 0) ? (x.shape[axis] ?? 0) : dim,
+    );
+    return reshape(x, batch === undefined ? target : freeTarget(x, target, batch));
+  },
+  Shape: ([x], call) => {
+    const dims = x.shape.slice(call.number('start', 0), call.number('end', x.rank));
+    const entry = (dim: Dim) => x.trace.length(dim).cast('int32').reshape([1]);
+    return dims.length > 0 ? concat(dims.map(entry), 0) : x.trace.literal([], [0], 'int32');
+  },
+  Size: ([x]) => x.trace.length(product(x.shape)).cast('int32'),
+  Slice: ([x, starts, ends, axes, steps], call) => {
+    const [from, to] = [numbersOf(starts), dimsOf(ends)];
+    const [along, strides] = [axes ? numbersOf(axes) : range(from.length), call.list('steps', steps)];
+    return along.reduce((y, given, i) => {
+      const [axis, step, stop] = [x.axis(given), strides[i] ?? 1, to[i]];
+      const toEnd = typeof stop === 'number' ? stop >= 2 ** 31 - 1 : showShape([stop]) === showShape([y.shape[axis]]);
+      if (from[i] === 0 && step === 1 && toEnd) return y;
+      const length = lengthAt(y, axis);
+      const bound = (position: number) => {
+        const counted = position < 0 ? position + length : position;
+        return step > 0 ? Math.max(0, Math.min(counted, length)) : Math.max(-1, Math.min(counted, length - 1));
+      };
+      const [start, end] = [bound(from[i]), bound(fixed(stop, 'A slice'))];
+      return every(y, axis, start, step, Math.ceil((end - start) / step));
+    }, x);
+  },
+  Split: ([x, split], call) => {
+    const axis = x.axis(call.number('axis', 0));
+    const [length, parts, given] = [lengthAt(x, axis), call.node.outputs.length, call.list('split', split)];
+    const even = Math.ceil(length / parts);
+    const lengths = given.length > 0 ? given : range(parts).map((part) => Math.min(even, length - part * even));
+    return lengths.map((count, part) => every(x, axis, total(lengths.slice(0, part)), 1, count));
+  },
+  Squeeze: ([x, axes], call) => {
+    const along = call.list('axes', axes).map((axis) => x.axis(axis));
+    return x.reshape(x.shape.filter((dim, axis) => (along.length > 0 ? !along.includes(axis) : dim !== 1)));
+  },
+  Tile: ([x, repeats]) => {
+    const counts = dimsOf(repeats);
+    const spread = x
+      .reshape(x.shape.flatMap((dim) => [1, dim]))
+      .broadcastTo(x.shape.flatMap((dim, axis) => [counts[axis], dim]));
+    return spread.reshape(x.shape.map((dim, axis) => product([counts[axis], dim])));
+  },
+  Transpose: ([x], call) => x.transpose(call.numbers('perm', range(x.rank).reverse())),
+  Trilu: ([x, offset], call) => {
+    const [rows, columns] = [-2, -1].map((axis) => x.trace.iota(lengthAt(x, axis)));
+    const diagonal = rows.reshape([-1, 1]).add(offset ? numbersOf(offset)[0] : 0);
+    return x.where((call.number('upper', 1) ? diagonal.greater(columns) : columns.greater(diagonal)).equal(0), 0);
+  },
+  Unsqueeze: ([x, axes], call) => {
+    const given = call.list('axes', axes);
+    const along = given.map((axis) => (axis < 0 ? axis + x.rank + given.length : axis)).sort((a, b) => a - b);
+    return x.reshape(along.reduce((shape, axis) => shape.toSpliced(axis, 0, 1), x.shape));
+  },
+};
