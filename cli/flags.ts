@@ -25,7 +25,7 @@ export const backendFlag = () =>
 export const jsonFlag = () => new Option('--json', 'print JSON Lines, and nothing else, on standard output');
 export const setFlag = () => repeatable('--set <key=value>', 'override a key of the job, such as train.epochs=2');
 export const pluginFlag = () =>
-  repeatable('--plugin <file>', 'load a module that exports a method or verifier of your own');
+  repeatable('--plugin <file>', 'load a module that exports a method, model or verifier of your own');
 
 export const serverFlag = () =>
   new Option('--server <path>', "the server's folder or its admin.json (default: the one in the working directory)");

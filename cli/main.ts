@@ -34,6 +34,16 @@ const program = new Command('covey')
   .exitOverride();
 
 program
+  .command('init')
+  .description('look at your data, and write a job that suits it')
+  .argument('<data>', 'a file or a folder')
+  .option('--label <column>', 'the column to predict (default: the one named "label", or else the last)')
+  .option('--out <file>', 'where the job goes', 'job.yaml')
+  .addOption(setFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/init.js')));
+
+program
   .command('simulate')
   .description('run a job on this machine, with a real server and simulated clients')
   .argument('[job]', 'a job file; without one, a spam filter is trained on the embedded e-mails')
@@ -89,7 +99,7 @@ program
   .command('client')
   .description("take part in a server's jobs with your own data")
   .argument('<invite>', 'an invitation, a file that holds one, or a loopback HOST:PORT')
-  .requiredOption('--data <path>', 'a CSV or JSONL file, or a folder of those or of IDX files')
+  .requiredOption('--data <path>', 'a table, arrays, images or text: a file or a folder')
   .option('--name <name>', 'how the server knows this client (default: made from its key)')
   .option('--group <name>', "which of the job's groups this client belongs to")
   .option('--state <dir>', 'where its key, private state and models are kept (default: under ~/.local/state/covey)')
@@ -158,8 +168,11 @@ program
 program
   .command('predict')
   .description('label new rows or images with a trained model, or answer prompts with a language model')
-  .argument('<model>', "a model.safetensors that Covey wrote, or a language model's folder or Hugging Face name")
-  .option('--data <path>', 'a CSV, IDX image or JSONL file; it needs no labels or answers')
+  .argument(
+    '<model>',
+    "a run folder, a model.safetensors that Covey wrote, or a language model's folder or Hugging Face name",
+  )
+  .option('--data <path>', 'a file or a folder, which needs no labels or answers')
   .option('--prompt <text>', 'one prompt, in place of --data')
   .option('--max-tokens <n>', 'the longest answer', positiveInteger, 64)
   .option('--temperature <t>', 'above 0, answers are drawn at random', nonNegative, 0)
@@ -167,6 +180,25 @@ program
   .addOption(backendFlag())
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/predict.js')));
+
+program
+  .command('export')
+  .description('write a trained model as ONNX, with its preprocessing and labels')
+  .argument('<model>', 'a run folder, or a model.safetensors that Covey wrote')
+  .option('--out <file>', 'where it goes (default: model.onnx beside the model)')
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/export.js')));
+
+program
+  .command('stats')
+  .description('show the statistics that sites pool, with no training')
+  .argument('<source>', 'data, a job file or a run folder')
+  .option('--listen <host:port>', "ask a job's real sites, which join as for training")
+  .option('--out <dir>', "with --listen, the server's folder")
+  .addOption(setFlag())
+  .addOption(pluginFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/stats.js')));
 
 program
   .command('status')

@@ -103,7 +103,7 @@ export class Progress {
       const secondsPerRound = (performance.now() - this.#origin.ms) / 1000 / (this.#done - this.#origin.done);
       parts.push(`${duration(secondsPerRound * (this.#rounds - this.#done))} left`);
     }
-    const headline = ['passAt1', 'accuracy', 'reward', 'trainLoss'].find((name) => name in this.#metrics);
+    const headline = ['passAt1', 'accuracy', 'rmse', 'reward', 'trainLoss'].find((name) => name in this.#metrics);
     if (headline) parts.push(`${headline} ${metric(headline, this.#metrics[headline])}`);
     this.output.status(parts.join('  '));
   }

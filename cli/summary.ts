@@ -1,3 +1,4 @@
+import type { DataSchema } from '../datasets/schema.js';
 import type { Metrics } from '../methods/contract.js';
 import { pickBy } from '../shared/records.js';
 import { metric } from '../shared/words.js';
@@ -10,6 +11,11 @@ export interface Result {
 }
 
 const MAX_CLIENT_ROWS = 20;
+
+export function taskOf({ classes, target, reading }: DataSchema): string {
+  const of = reading?.label ? ` of ${reading.label}` : '';
+  return target ? `regression${of}` : `${classes.length} classes${of}`;
+}
 
 /** The final metrics, with a column for each method. */
 export function metricsTable(results: readonly Result[]): string {

@@ -4,7 +4,7 @@ import type { Assignment, Payload, Settlement } from '../protos/messages.js';
 import { CoveyError, isMachineFault, messageOf } from '../shared/errors.js';
 import { printable } from '../shared/printable.js';
 import { Turns } from '../shared/turns.js';
-import type { Participant } from './participant.js';
+import type { Means, Participant } from './participant.js';
 import { type Answer, Transfers } from './transfers.js';
 import { Gone, type Transport } from './transport.js';
 
@@ -21,6 +21,9 @@ export interface DeskOptions {
   readonly shareErrors?: boolean;
   onEvent?(event: TaskEvent): void;
 }
+
+/** Works out the answer to one assignment. */
+export type Perform = (request: Uint8Array, means: Means) => Promise<Answer>;
 
 /** A connection, and whether it has been given up. */
 export interface Link {
@@ -41,14 +44,13 @@ export class Desk {
 
   constructor(private readonly options: DeskOptions) {}
 
-  assign(link: Link, instance: Instance, participant: Participant, assignment: Assignment): void {
+  assign(link: Link, participant: Participant, assignment: Assignment, perform: Perform): void {
     const job = { assignment, cancel: new AbortController() };
     const { signal } = job.cancel;
     this.#jobs.add(job);
     void this.#turns.take(async () => {
       try {
-        if (!link.lost() && !signal.aborted)
-          await this.#work(link.transport, instance, participant, assignment, signal);
+        if (!link.lost() && !signal.aborted) await this.#work(link.transport, participant, assignment, perform, signal);
       } catch (error) {
         if (!signal.aborted && !(error instanceof Gone)) link.drop(error);
       } finally {
@@ -87,9 +89,9 @@ export class Desk {
 
   async #work(
     transport: Transport,
-    instance: Instance,
     participant: Participant,
     assignment: Assignment,
+    perform: Perform,
     signal: AbortSignal,
   ) {
     const { engine, shareErrors, onEvent } = this.options;
@@ -100,7 +102,7 @@ export class Desk {
       if (!assignment.stage) onEvent?.({ ...about, event: 'started' });
       const request = await this.transfers.fetch(transport, assignment.request as Payload, signal);
       const warn = (message: string) => onEvent?.({ ...about, event: 'warning', message });
-      answer = await participant.perform(instance, engine, assignment, request, { signal, warn }).catch((error) => {
+      answer = await perform(request, { engine, signal, warn }).catch((error) => {
         signal.throwIfAborted();
         // An answer is final, and this one can be given once the machine is well.
         if (isMachineFault(error)) throw error;

@@ -135,6 +135,7 @@ async function attend(
   onWelcome: () => void,
 ): Promise<HostResult> {
   const { runId, checked, participants, description } = known;
+  const secretly = checked.job.privacy.secureAggregation && description;
   const over = new AbortController();
   const link: Link = {
     transport,
@@ -154,7 +155,9 @@ async function attend(
       methodVersion: checked.definition.version,
       clientIds: [...participants.keys()],
       groups: Object.fromEntries([...participants.values()].flatMap(({ id, group }) => (group ? [[id, group]] : []))),
-      descriptionJson: description ? JSON.stringify(description) : '',
+      descriptionJson: description
+        ? JSON.stringify({ ...description, ...(secretly && { statistics: undefined }) })
+        : '',
     })) {
       // An event that this version does not know is passed over.
       const { welcome, assignment, withdrawal, settlement, end } = event;
@@ -173,8 +176,11 @@ async function attend(
       if (participant && instance) {
         charged ??= options.policy?.charge(instance, runId);
         await charged;
-        desk.assign(link, instance, participant, assignment);
-      }
+        desk.assign(link, participant, assignment, participant.perform.bind(participant, instance, assignment));
+      } else if (participant && secretly)
+        desk.assign(link, participant, assignment, (request) =>
+          participant.describe(checked.job, secretly, assignment, request),
+        );
       if (withdrawal) desk.cancel(({ id }) => id === withdrawal.assignmentId);
       if (settlement) desk.settle(link, instance, participants, settlement);
       if (end)

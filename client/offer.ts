@@ -1,9 +1,10 @@
 import type { Dataset } from '../datasets/rows.js';
-import { agree, type DataSchema, type Description, describe } from '../datasets/schema.js';
+import { agree, type DataSchema } from '../datasets/schema.js';
+import { type Described, describe } from '../datasets/statistics.js';
 import { type Explanation, explain } from '../methods/aggregation/disclosure.js';
 import type { Plugin } from '../methods/contract.js';
 import { type Instance, instantiate } from '../methods/instance.js';
-import { describesData, type Job, trainsLanguage, withoutPaths } from '../methods/job.js';
+import { describesData, type Job, readingOf, trainsLanguage, withoutPaths } from '../methods/job.js';
 import { type CheckedJob, checkJob } from '../methods/registry.js';
 import type { GetJobResponse } from '../protos/messages.js';
 import { CoveyError, inputError, messageOf } from '../shared/errors.js';
@@ -14,7 +15,7 @@ import { Declined, type Policy } from './policy.js';
 
 export interface OfferOptions {
   /** Reads the data as the job asks. Called again only if the server's job changes. */
-  prepare(job: Job, runId: string): Promise<{ participants: readonly Participant[]; description?: Description }>;
+  prepare(job: Job, runId: string): Promise<{ participants: readonly Participant[]; description?: Described }>;
   readonly plugins?: readonly Plugin[];
   readonly policy?: Policy;
   /** Has the last word on a job, before anything about the data is sent. */
@@ -29,7 +30,7 @@ export interface Known {
   /** If it does not wait on the sites' schema. */
   readonly instance?: Instance;
   readonly participants: ReadonlyMap<string, Participant>;
-  readonly description?: Description;
+  readonly description?: Described;
 }
 
 /** Throws unless these clients can take part, and may. */
@@ -44,9 +45,12 @@ export async function checkFit(
 }
 
 /** Until the run has its schema, a model can be sized only by the site's own. */
-function likelySchema(dataset: Dataset): DataSchema {
-  const own = describe(dataset);
-  return own.classes.length > 1 ? agree([own]) : { ...own, classes: [...own.classes, ''] };
+function likelySchema(job: Job, dataset: Dataset): DataSchema {
+  const own = describe(dataset, { ...job.data, minCount: 1 });
+  const { values } = own.statistics.labels;
+  if (values.length === 1) values.push([values[0][0] === '0' ? '1' : '0', 0]);
+  const [schema, network] = [agree(own, readingOf(job)), 'network' in job.model && job.model.network];
+  return network ? { ...schema, shape: network.input } : schema;
 }
 
 /**
@@ -87,7 +91,7 @@ export async function takeUp(
     : undefined;
   if (options.approve) {
     const [{ dataset }] = prepared.participants;
-    const explanation = explain(instance ?? instantiate(checked, likelySchema(dataset as Dataset)));
+    const explanation = explain(instance ?? instantiate(checked, likelySchema(job, dataset as Dataset)));
     if (!(await options.approve({ ...explanation, runId, examples: dataset.train.labels.length })))
       throw new Declined('it was not approved');
   }

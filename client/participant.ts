@@ -1,7 +1,10 @@
 import type { AnyRows, Dataset } from '../datasets/rows.js';
+import type { Described } from '../datasets/statistics.js';
 import type { Engine } from '../kernels/engine.js';
+import type { Route } from '../methods/aggregation/route.js';
 import type { Client, Domain, Question } from '../methods/contract.js';
 import { examplesOf, type Instance, modelOf } from '../methods/instance.js';
+import type { Job } from '../methods/job.js';
 import { partFor } from '../methods/model-file.js';
 import type { ModelOptions } from '../models/zoo.js';
 import type { Assignment } from '../protos/messages.js';
@@ -19,6 +22,13 @@ import { answerStage } from './secure-stages.js';
  * and fits the run.
  */
 export type Supply = Dataset<AnyRows> | ((instance?: Instance) => Dataset<AnyRows>);
+
+/** What a task is done with. */
+export interface Means {
+  readonly engine: Engine;
+  readonly signal: AbortSignal;
+  warn(message: string): void;
+}
 
 export interface ParticipantOptions {
   readonly group?: string;
@@ -55,24 +65,14 @@ export class Participant {
     this.dataset = typeof supply === 'function' ? supply() : supply;
   }
 
-  async perform(
-    instance: Instance,
-    engine: Engine,
-    assignment: Assignment,
-    request: Uint8Array,
-    { signal, warn }: { signal: AbortSignal; warn(message: string): void },
-  ) {
+  async perform(instance: Instance, assignment: Assignment, request: Uint8Array, { engine, signal, warn }: Means) {
     const { job, method, routes } = instance;
     const { round, turn, stateId } = assignment;
     const [task, route] = [method.tasks.find(({ name }) => name === assignment.task), routes.get(assignment.task)];
     if (!task || !route) throw refuse(`the method has no task "${assignment.task}"`);
     if (route.withheld) throw refuse(`"${task.name}" is withheld under differential privacy`);
     if (round > job.rounds) throw refuse(`the job has no round ${round}`);
-    if (assignment.stage) {
-      const [{ masking }, threats] = [route, job.privacy.secureAggregation];
-      if (!masking || !threats) throw refuse(`"${task.name}" has no secure sum`);
-      return { reply: await answerStage(this.ledger, { masking, threats }, assignment, request), keptState: false };
-    }
+    if (assignment.stage) return this.#answerStage(job, route, assignment, request);
 
     if (round !== this.#round && typeof this.supply === 'function') this.dataset = this.supply(instance);
     this.#round = round;
@@ -108,6 +108,19 @@ export class Participant {
     return { reply, keptState };
   }
 
+  /** Takes part in the secure sum of the sites' statistics. */
+  async describe(job: Job, own: Described, assignment: Assignment, request: Uint8Array) {
+    const { SURVEY, Survey } = await import('../methods/survey/index.js');
+    const { task, round, turn, stage } = assignment;
+    if (task !== SURVEY.task || round !== SURVEY.round || turn !== SURVEY.turn)
+      throw refuse(`"${task}" was asked before the run had a schema`);
+    const survey = new Survey(job, own);
+    if (stage) return this.#answerStage(job, survey.route, assignment, request);
+    const { bytes: reply, held } = survey.route.send({ values: survey.encode(own), weight: 1 }, { clipNorm: 0 });
+    await this.ledger.record(assignment.id, reply, { held });
+    return { reply, keptState: false };
+  }
+
   /** Takes on the state that the committed rounds ended with, and forgets the rest of them. */
   async settle(instance: Instance | undefined, round: number, stateId: string, open: readonly string[]): Promise<void> {
     const changed = stateId !== this.stateId;
@@ -129,6 +142,12 @@ export class Participant {
       throw inputError(
         `${this.id} has ${train.size} rows, and privacy.secureAggregation.maxWeight allows ${secureAggregation.maxWeight}.`,
       );
+  }
+
+  async #answerStage({ privacy }: Job, { task, masking }: Route, assignment: Assignment, request: Uint8Array) {
+    const threats = privacy.secureAggregation;
+    if (!masking || !threats) throw refuse(`"${task.name}" has no secure sum`);
+    return { reply: await answerStage(this.ledger, { masking, threats }, assignment, request), keptState: false };
   }
 
   /** A request's field named `weights` is the shared model, if it holds all of one. */

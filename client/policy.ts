@@ -7,7 +7,7 @@ import { pickBy, total } from '../shared/records.js';
 export const policySchema = z.strictObject({
   /** By default, any that this client has. */
   methods: z.array(z.string()).optional(),
-  /** Kinds of field. `statistics` is what a site says of its data on joining. */
+  /** Kinds of field. `statistics` is what a site says of its data before round 1. */
   forbid: z.array(z.enum(['tensors', 'number', 'records', 'text', 'statistics'])).default([]),
   requireSecureAggregation: z.boolean().default(false),
   /** For all jobs together. With it, a job must have differential privacy. */
@@ -58,7 +58,7 @@ export class Policy {
       throw new Declined('it requires secure aggregation');
     if (budget && !job.privacy.dp) throw new Declined('it requires differential privacy');
     if (forbid.includes('statistics') && describesData(job))
-      throw new Declined('it forbids statistics, which the job asks for on joining');
+      throw new Declined('it forbids statistics, which the job asks for before round 1');
   }
 
   /** Before any task is run. */

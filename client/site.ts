@@ -1,4 +1,4 @@
-import type { Description } from '../datasets/schema.js';
+import type { Described } from '../datasets/statistics.js';
 import { describesData, type Job } from '../methods/job.js';
 import { partFor } from '../methods/model-file.js';
 import type { ModelOptions } from '../models/zoo.js';
@@ -39,7 +39,7 @@ export interface SiteOptions
   readonly once?: boolean;
   dial(endpoint: Endpoint, key?: string): Transport;
   /** The site's data as a job needs it. `describe` is called only if the job lets the server know. */
-  read(job: Job, name: string): Promise<{ data: Supply; describe(): Description }>;
+  read(job: Job, name: string): Promise<{ data: Supply; describe(): Described }>;
   onEnd(ended: Ended): Promise<void>;
   onEvent?(event: SiteEvent): void;
 }

@@ -2,20 +2,24 @@ import { symbolic } from '../kernels/graph/shape.js';
 import type { SeededRandom } from '../shared/random.js';
 import { range } from '../shared/records.js';
 import { countOf, float32, type HostTensor, int32 } from '../shared/tensor.js';
-import type { Examples } from './schema.js';
+import type { Examples } from './encoding.js';
 
 /** The number of rows in a batch, which may differ from one step to the next. */
 export const BATCH = symbolic('batch');
 
 /** The inputs of a step that takes a batch of these examples. */
-export const batchInputs = ({ shape }: Pick<Examples, 'shape'>) =>
-  ({ x: { dtype: 'float32', shape: [BATCH, ...shape] }, y: { dtype: 'int32', shape: [BATCH] } }) as const;
+export const batchInputs = ({ shape, unit }: Pick<Examples, 'shape' | 'unit'>) =>
+  ({
+    x: { dtype: 'float32', shape: [BATCH, ...shape] },
+    y: { dtype: unit ? 'float32' : 'int32', shape: [BATCH] },
+  }) as const;
 
 export function batchOf(examples: Examples, rows: readonly number[]): { x: HostTensor; y: HostTensor } {
   const width = countOf(examples.shape);
   const features = new Float32Array(rows.length * width);
   for (let i = 0; i < rows.length; i++) examples.write(rows[i], features, i * width);
-  return { x: float32(features, [rows.length, ...examples.shape]), y: int32(rows.map((row) => examples.labels[row])) };
+  const y = (examples.unit ? float32 : int32)(rows.map((row) => examples.labels[row]));
+  return { x: float32(features, [rows.length, ...examples.shape]), y };
 }
 
 /** One pass over the row numbers, in order. The last batch may be short. */

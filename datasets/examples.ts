@@ -1,81 +1,96 @@
 import { inputError } from '../shared/errors.js';
-import { isRecord, range } from '../shared/records.js';
+import { isRecord } from '../shared/records.js';
 import { countOf } from '../shared/tensor.js';
-import type { TableOptions } from './csv.js';
+import type { Reading } from './options.js';
 import type { Rows } from './rows.js';
+import { TableBuilder } from './tables/builder.js';
+import { nameKey } from './tables/cells.js';
+import { cellsOf, isList } from './tables/records.js';
+import { numbered } from './tables/roles.js';
 
 /** What an app says of examples that come as `features`. */
-export interface Layout {
+export interface Arrangement {
   /** `[channels, height, width]`, for images. */
   readonly shape?: readonly number[];
   /** For a table. By default `x1`, `x2` and so on. */
   readonly columns?: readonly string[];
 }
 
-const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || ArrayBuffer.isView(value);
+type Example = Record<string, unknown>;
+type Fail = (problem: string) => Error;
+type Check = (label: string) => void;
+
+const placeOf = (place: number) => `Example ${place}`;
 
 /**
  * Rows made of an app's own objects, one at a time. Each has either a value for each column, or `features` and a
- * `label`.
+ * `label`. A missing value is `null`: a field that is not there at all is more likely a mistake.
  */
 export class ExampleRows {
-  readonly #features: Float32Array[] = [];
+  readonly #images: Float32Array[] = [];
   readonly #labels: string[] = [];
-  /** The first example fixes these. */
-  #form: (Pick<Rows, 'kind' | 'shape' | 'columns'> & { label: string }) | undefined;
+  /** The first example fixes a table's columns. */
+  #table: { builder: TableBuilder; names: string[]; array: boolean } | undefined;
 
-  constructor(private readonly options: TableOptions & Layout) {}
+  constructor(
+    private readonly source: string,
+    private readonly options: Reading,
+    private readonly arrangement: Arrangement,
+  ) {}
 
-  /** Takes an example, or throws and takes none of it. `known` are the labels that it may have, if they are settled. */
-  add(example: unknown, where: string, known?: readonly string[]): void {
-    const fail = (problem: string) => inputError(`${where}: ${problem}.`);
+  /** Takes an example, or throws and takes none of it. `check` may refuse its label. */
+  add(example: unknown, place: number, check?: Check): void {
+    const fail = (problem: string) => inputError(`${placeOf(place)}: ${problem}.`);
     if (!isRecord(example)) throw fail('it must be an object');
-    const form = this.#form ?? this.#formOf(example);
-    const values = isList(example.features)
-      ? Array.from(example.features)
-      : (form.columns ?? []).map((name) => example[name]);
-    if (values.length === 0 || values.length !== countOf(form.shape))
-      throw fail(`it has ${values.length} features, and needs ${countOf(form.shape) || 'some'}`);
-    const odd = values.findIndex(
-      (value) => !['number', 'boolean'].includes(typeof value) || !Number.isFinite(Math.fround(Number(value))),
-    );
-    if (odd >= 0)
-      throw fail(`${form.columns ? `"${form.columns[odd]}"` : `feature ${odd + 1}`} is not a finite number`);
-
-    const label = this.options.unlabelled ? '' : example[form.label];
-    if (
-      !this.options.unlabelled &&
-      (label === '' || Number.isNaN(label) || !['string', 'number', 'boolean'].includes(typeof label))
-    )
-      throw fail(`it has no "${form.label}"`);
-    if (known && !known.includes(String(label))) throw fail(`the run has no label "${label}"`);
-    this.#form = form;
-    this.#features.push(Float32Array.from(values, Number));
-    this.#labels.push(String(label));
+    const [{ features }, { shape }] = [example, this.arrangement];
+    if (shape && isList(features)) this.#addImage(features, example.label, countOf(shape), fail, check);
+    else this.#addRow(example, place, fail, check);
   }
 
   /** As they stand now. Later examples do not change what this returns. */
-  rows(source: string): Rows {
-    if (!this.#form) throw inputError(`${source} has no examples.`);
-    const { label: _, ...form } = this.#form;
-    return {
-      ...form,
-      source,
-      labels: [...this.#labels],
-      write: (row, target, offset) => target.set(this.#features[row], offset),
-    };
+  get rows(): Rows {
+    const [{ source }, { shape }] = [this, this.arrangement];
+    if (this.#table) return { ...this.#table.builder.finish(), array: this.#table.array };
+    if (!shape) throw inputError(`${source} has no examples.`);
+    const write = (row: number, target: Float32Array, offset: number) => target.set(this.#images[row], offset);
+    return { source, kind: 'image', shape, labels: [...this.#labels], write };
   }
 
-  #formOf(example: Record<string, unknown>) {
-    const { shape, columns, ignore = [], unlabelled } = this.options;
-    if (isList(example.features)) {
-      if (shape) return { kind: 'image', shape, label: 'label' } as const;
-      const names = columns ?? unlabelled ?? range(example.features.length).map((i) => `x${i + 1}`);
-      return { kind: 'table', shape: [names.length], columns: names, label: 'label' } as const;
-    }
-    const names = Object.keys(example).filter((name) => !ignore.includes(name));
-    const label = this.options.label ?? names.find((name) => name.toLowerCase() === 'label') ?? names.at(-1) ?? 'label';
-    const features = unlabelled ?? names.filter((name) => name !== label);
-    return { kind: 'table', shape: [features.length], columns: features, label } as const;
+  #addImage(features: ArrayLike<unknown>, given: unknown, size: number, fail: Fail, check?: Check): void {
+    if (features.length !== size) throw fail(`it has ${features.length} features, and needs ${size}`);
+    const pixels = Float32Array.from(features, (value) => (typeof value === 'number' ? value : Number.NaN));
+    const odd = pixels.findIndex((value) => !Number.isFinite(value));
+    if (odd >= 0) throw fail(`feature ${odd + 1} is not a finite number`);
+    const label = this.options.unlabelled ? '' : String(given ?? '');
+    if (!this.options.unlabelled && ['', 'NaN'].includes(label)) throw fail('it has no "label"');
+    check?.(label);
+    this.#images.push(pixels);
+    this.#labels.push(label);
+  }
+
+  #addRow(example: Example, place: number, fail: Fail, check?: Check): void {
+    const [cells, array] = [this.#cellsOf(example, fail), isList(example.features)];
+    const { source, options } = this;
+    const names = this.#table?.names ?? [...(options.only ?? cells.keys())];
+    const form = { source, names, where: placeOf(place), mark: options.decimal ?? '.', settled: true, placeOf };
+    const builder = this.#table?.builder ?? new TableBuilder(form, array ? { ...options, label: 'label' } : options);
+    const byKey = new Map([...cells].map(([name, cell]) => [nameKey(name), cell]));
+    const absent = names.find((name) => byKey.get(nameKey(name)) === undefined && !options.ignore.includes(name));
+    if (absent) throw fail(`it has no "${absent}"`);
+    builder.add(
+      names.map((name) => byKey.get(nameKey(name))),
+      place,
+      check,
+    );
+    this.#table ??= { builder, names, array };
+  }
+
+  #cellsOf(example: Example, fail: Fail): Map<string, unknown> {
+    const [{ features, label }, { only, ignore }] = [example, this.options];
+    if (!isList(features)) return cellsOf(example, (name) => ignore.includes(name));
+    const names = this.arrangement.columns ?? only ?? this.#table?.names.slice(0, -1) ?? numbered('x', features.length);
+    if (features.length !== names.length || names.length === 0)
+      throw fail(`it has ${features.length} features, and needs ${names.length || 'some'}`);
+    return new Map(names.map((name, i) => [name, features[i]])).set('label', label);
   }
 }

@@ -1,5 +1,5 @@
 import { hashText } from '../shared/random.js';
-import type { Rows } from './rows.js';
+import type { Dense } from './rows.js';
 
 const FEATURES = 4096;
 
@@ -20,7 +20,7 @@ export function packMail(messages: readonly { spam: boolean; text: string }[]): 
 }
 
 /** Each message is a vector of length 1 that marks the buckets of its words. */
-export function unpackMail(packed: Uint16Array): Rows {
+export function unpackMail(packed: Uint16Array): Dense {
   const starts: number[] = [];
   for (let start = 0; start < packed.length; start += 2 + packed[start + 1]) starts.push(start);
   return {

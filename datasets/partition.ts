@@ -24,6 +24,13 @@ export function rowsByValue(values: readonly string[]): Map<string, number[]> {
   return rows;
 }
 
+/** Measurements have no classes to skew clients by, so each gets the number of the tenth of all that it lies in. */
+export function tenthsOf(labels: readonly string[]): string[] {
+  const sorted = Float64Array.from(labels, Number).sort();
+  const bounds = range(9).map((tenth) => sorted[Math.floor(((tenth + 1) * sorted.length) / 10)]);
+  return labels.map((label) => String(bounds.filter((bound) => bound <= Number(label)).length));
+}
+
 /** Deals every row to exactly one of `count` clients, and at least one row to each. */
 export function partition(
   rows: Pick<Rows, 'labels' | 'groups'>,

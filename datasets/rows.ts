@@ -13,16 +13,47 @@ export interface Labelled {
   readonly groups?: readonly string[];
 }
 
-/** Labelled examples as a reader found them, before the sites have agreed on a schema. */
-export interface Rows extends Labelled {
-  readonly kind: (typeof dataKinds)[number];
+/** Examples that are ready for a model as they are. */
+export interface Dense extends Labelled {
+  readonly kind: 'image' | 'text';
   /** The shape of one example. */
   readonly shape: readonly number[];
-  /** A table's feature columns, in the order in which `write` gives them. */
-  readonly columns?: readonly string[];
+  /** Of each row, if it is a file of its own and is to be predicted. */
+  readonly files?: readonly string[];
   /** Writes one example's features into `target`, which is zeroed, from `offset` on. */
   write(row: number, target: Float32Array, offset: number): void;
 }
+
+/** A feature of a table. An origin is the number of a row as it was read. */
+export interface Column {
+  readonly name: string;
+  /** Whether every cell is a number or missing. */
+  readonly numeric: boolean;
+  /** NaN for any other cell. */
+  numberAt(origin: number): number;
+  /** Nothing if the cell is missing. */
+  textAt(origin: number): string | undefined;
+}
+
+export interface Table extends Labelled {
+  readonly kind: 'table';
+  /** The name of every column in the file, in order. */
+  readonly header: readonly string[];
+  readonly label?: string;
+  readonly columns: readonly Column[];
+  /** Of each row. */
+  readonly origins: readonly number[];
+  /** It came as an array, and its columns have no names of their own. */
+  readonly array?: boolean;
+  /** The file and line, for error messages. Never sent. */
+  placeOf(origin: number): string;
+}
+
+/** Labelled examples as a reader found them, before the sites have agreed on a schema. */
+export type Rows = Dense | Table;
+
+/** Up to this many different numbers may well be classes. */
+export const FEW_CLASSES = 20;
 
 export type AnyRows = Rows | Texts;
 
@@ -40,7 +71,9 @@ export function select<R extends AnyRows>(rows: R, indices: readonly number[]): 
     groups: groups && indices.map((row) => groups[row]),
     ...(rows.kind === 'language'
       ? { records: indices.map((row) => rows.records[row]) }
-      : { write: (row: number, target: Float32Array, offset: number) => rows.write(indices[row], target, offset) }),
+      : rows.kind === 'table'
+        ? { origins: indices.map((row) => rows.origins[row]) }
+        : { write: (row: number, target: Float32Array, offset: number) => rows.write(indices[row], target, offset) }),
   };
 }
 

@@ -2,7 +2,9 @@ import { z } from 'zod';
 import { inputError, messageOf } from '../shared/errors.js';
 import { messageSchema, type Prompt } from '../shared/prompt.js';
 import { isRecord } from '../shared/records.js';
-import type { NamedBytes } from './idx.js';
+import type { NamedBytes } from './file.js';
+import { parseJson } from './formats/json.js';
+import { encodingOf } from './formats/text.js';
 import type { Labelled } from './rows.js';
 
 export interface TextRecord {
@@ -95,10 +97,8 @@ function contentOf(fields: Fields): Content {
 }
 
 function decodeText({ name, bytes }: NamedBytes): string {
-  const encoding =
-    bytes[0] === 0xff && bytes[1] === 0xfe ? 'utf-16le' : bytes[0] === 0xfe && bytes[1] === 0xff ? 'utf-16be' : 'utf-8';
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
   } catch {
     throw inputError(`${name} is not text in UTF-8 or UTF-16. Save it as UTF-8.`);
   }
@@ -107,18 +107,14 @@ function decodeText({ name, bytes }: NamedBytes): string {
 /** Each value of a JSON array or of JSON Lines, with its place. */
 function valuesOf(file: NamedBytes): { where: string; value: unknown }[] {
   const text = decodeText(file);
-  const parse = (json: string, where: string) => {
-    try {
-      return JSON.parse(json);
-    } catch (error) {
-      throw inputError(`${where}: this is not valid JSON (${messageOf(error).replace(/\s+/g, ' ')}).`);
-    }
-  };
   if (/^\s*\[/.test(text))
-    return (parse(text, file.name) as unknown[]).map((value, i) => ({ where: `${file.name}, record ${i + 1}`, value }));
+    return (parseJson(text, file.name) as unknown[]).map((value, i) => ({
+      where: `${file.name}, record ${i + 1}`,
+      value,
+    }));
   return text.split(/\r\n?|\n/).flatMap((line, i) => {
     const where = `${file.name}, line ${i + 1}`;
-    return line.trim() ? [{ where, value: parse(line, where) }] : [];
+    return line.trim() ? [{ where, value: parseJson(line, where) }] : [];
   });
 }
 

@@ -1,9 +1,11 @@
 import type { z } from 'zod';
-import type { DataSchema, Examples } from '../datasets/schema.js';
+import type { Examples } from '../datasets/encoding.js';
+import type { DataSchema } from '../datasets/schema.js';
 import type { TextExamples, TextRecord, TextSchema } from '../datasets/texts.js';
 import type { Verifier } from '../datasets/verifiers.js';
 import type { Compute } from '../kernels/engine.js';
 import type { LanguageModel } from '../models/language/model.js';
+import type { ModelDefinition } from '../models/own.js';
 import type { Classifier, ModelOptions } from '../models/zoo.js';
 import type { Fields, SummableFields, Values } from '../shared/fields.js';
 import type { SeededRandom } from '../shared/random.js';
@@ -246,6 +248,8 @@ export interface MethodDefinition<
   readonly pooled?: boolean;
   /** Its clients may have different models. Other methods refuse a job with groups. */
   readonly mixesModels?: boolean;
+  /** It trains nothing, and so runs for one round. */
+  readonly analytic?: boolean;
   readonly needs?: Needs;
   /** Defaults of its own for the job's `train` keys. */
   training?(options: z.output<Options>): Readonly<Record<string, unknown>>;
@@ -257,4 +261,4 @@ export const defineMethod = <Options extends z.ZodObject, State, Kept, Kind exte
 ) => definition;
 
 /** What a user's own module may bring. */
-export type Plugin = MethodDefinition | Verifier;
+export type Plugin = MethodDefinition | ModelDefinition | Verifier;

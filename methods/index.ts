@@ -1,6 +1,8 @@
 export { z } from 'zod';
 export { batchInputs, batchOf } from '../datasets/batches.js';
-export type { DataSchema, Examples } from '../datasets/schema.js';
+export type { Examples } from '../datasets/encoding.js';
+export type { Score } from '../datasets/metrics.js';
+export type { DataSchema } from '../datasets/schema.js';
 export type { TextExamples, TextRecord } from '../datasets/texts.js';
 export { defineVerifier, type Verifier } from '../datasets/verifiers.js';
 export { type Field, metric, number, records, refuse, tally, tensors } from '../shared/fields.js';
@@ -9,7 +11,7 @@ export { float32, type HostTensor, int32, type Role, type Tensors } from '../sha
 export { add, scale, subtract, zerosLike } from '../shared/weights.js';
 export { clientEvaluation, sharedEvaluation } from './common/evaluation.js';
 export { learnLocally, score } from './common/supervised.js';
-export { type Fit, type Fitted, type Score, trainLocally } from './common/training.js';
+export { type Fit, type Fitted, trainLocally } from './common/training.js';
 export {
   type Buffered,
   type Classification,

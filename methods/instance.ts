@@ -1,10 +1,12 @@
+import { conform } from '../datasets/encoding.js';
 import type { AnyRows } from '../datasets/rows.js';
-import { conform, type DataSchema } from '../datasets/schema.js';
+import type { DataSchema } from '../datasets/schema.js';
 import type { Checkpoint } from '../models/language/checkpoint.js';
 import { buildLanguageModel, type LanguageModel } from '../models/language/model.js';
 import { isLanguage } from '../models/language/options.js';
 import { buildModel } from '../models/zoo.js';
 import { mapValues } from '../shared/records.js';
+import { SettingError } from '../shared/settings.js';
 import { Budget } from './aggregation/budget.js';
 import { checkProtections, checkRoutes } from './aggregation/checks.js';
 import { Route } from './aggregation/route.js';
@@ -25,15 +27,19 @@ export interface Instance extends Setup<unknown, Domain> {
 export type Checkpoints = ReadonlyMap<string, Checkpoint>;
 
 export function instantiate(
-  { job, definition, verifier }: CheckedJob,
+  { job, definition, verifier, ownModels }: CheckedJob,
   schema: Domain['schema'],
   { checkpoints, pool }: { checkpoints?: Checkpoints; pool?: Setup['pool'] } = {},
 ): Instance {
   const { name: _, ...options } = job.method;
+  if ('classes' in schema && schema.classes.length === 0 && !schema.target && !definition.analytic)
+    throw new SettingError(['data', 'label'], 'a job needs one to train on.');
   const models = new Map(
     [...modelsOf(job)].map(([name, each]) => [
       name,
-      isLanguage(each) ? buildLanguageModel(each, checkpoints?.get(name)) : buildModel(each, schema as DataSchema),
+      isLanguage(each)
+        ? buildLanguageModel(each, checkpoints?.get(name))
+        : buildModel(each, schema as DataSchema, ownModels),
     ]),
   );
   const [model] = models.values();
@@ -47,7 +53,7 @@ export function instantiate(
   const method = definition.create(setup);
   const routes = method.tasks.map((task) => new Route(job, task));
   checkProtections(job);
-  checkRoutes(job, routes);
+  if (!definition.analytic) checkRoutes(job, routes);
   const budget = job.privacy.dp && new Budget(job, job.privacy.dp, routes.filter(({ mechanism }) => mechanism).length);
   return { ...setup, method, budget, routes: new Map(routes.map((route) => [route.task.name, route])) };
 }

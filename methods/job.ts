@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { TableOptions } from '../datasets/csv.js';
 import { generatedSchema } from '../datasets/generated.js';
+import { type Reading, readingSchema } from '../datasets/options.js';
 import { partitionSchema } from '../datasets/partition.js';
 import { isLanguage, languageSchemas } from '../models/language/options.js';
 import { optimizerSchema } from '../models/optimizers.js';
@@ -12,15 +12,21 @@ import { aggregationSchema, compressionSchema, fewestFor, privacySchema } from '
 
 const count = z.int().positive();
 const path = z.string().min(1);
-/** YAML reads a column named 2024 as a number. */
-const column = z.preprocess((value) => (typeof value === 'number' ? String(value) : value), z.string().min(1));
 /** The longest delay that a timer can hold. */
 const MAX_DEADLINE_SECONDS = 2_000_000;
 
-/** A name with a slash in it is short for a pretrained model from there. */
+export const BUILT_IN_MODELS = [...modelSchema.options, ...languageSchemas].map(
+  ({ shape }) => shape.name.value as string,
+);
+
+/** A name may be short for an ONNX file, for a pretrained model if it has a slash in it, or for a plugin's model. */
 function spellOutModel(value: unknown): unknown {
   const keys = typeof value === 'string' ? { name: value } : value;
-  return isRecord(keys) && String(keys.name).includes('/') ? { from: keys.name, ...keys, name: 'pretrained' } : value;
+  if (!isRecord(keys) || typeof keys.name !== 'string' || BUILT_IN_MODELS.includes(keys.name)) return value;
+  if (/\.onnx$/i.test(keys.name)) return { from: keys.name, ...keys, name: 'onnx' };
+  if (keys.name.includes('/')) return { from: keys.name, ...keys, name: 'pretrained' };
+  const { name, from, ...options } = keys;
+  return { name: 'own', plugin: name, from, options };
 }
 
 const sourceKeys = { path: path.optional(), generate: named(generatedSchema, 'cipher').unwrap().optional() };
@@ -60,8 +66,7 @@ export const jobSchema = z.strictObject({
   data: z
     .strictObject({
       ...sourceKeys,
-      label: column.optional(),
-      ignore: z.array(column).default([]),
+      ...readingSchema.shape,
       testFraction: z.number().min(0).lt(1).default(0.2),
       trainRows: count.optional(),
       testRows: count.optional(),
@@ -153,7 +158,7 @@ export function modelsOf({ model, models = {}, clients, server }: Job): Map<stri
 
 export const trainsLanguage = (job: Job) => [...modelsOf(job).values()].some(isLanguage);
 
-/** Whether a site tells the server its labels and column statistics on joining. */
+/** Whether the sites pool their labels and column statistics before round 1. */
 export const describesData = (job: Job) => !trainsLanguage(job) && !job.privacy.dp;
 
 export interface CohortRules {
@@ -210,7 +215,12 @@ export const withoutPaths = (job: Job): Job => ({
   server: { model: job.server.model && withoutOrigin(job.server.model) },
 });
 
-/** How a site reads its own table. The column that a simulation splits by is no feature here either. */
-export function tableOptions({ data: { label, ignore, partition } }: Job): TableOptions {
-  return { label, ignore: partition.name === 'column' ? [...ignore, partition.column] : ignore };
+/** How a site reads its own data. The column that a simulation splits by is no feature here either. */
+export function readingOf({ data, model }: Job): Reading {
+  const { ignore, partition } = data;
+  return {
+    ...readingSchema.parse(data),
+    ignore: partition.name === 'column' ? [...ignore, partition.column] : ignore,
+    asGiven: ['onnx', 'own'].includes(model.name) || model.from !== undefined,
+  };
 }

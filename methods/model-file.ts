@@ -10,7 +10,7 @@ import { type Domain, groupPrefix, type Setup } from './contract.js';
 import { modelOf } from './instance.js';
 import { withoutOrigin } from './job.js';
 
-const MODEL_FILE = 'model.safetensors';
+export const MODEL_FILE = 'model.safetensors';
 const MODEL_FORMAT = '1';
 
 /** By path within a folder. The first holds the weights. */
@@ -75,6 +75,12 @@ export function decodeWeights(bytes: Uint8Array, model: Classifier, source: stri
   });
   for (const name of Object.keys(tensors)) if (!(name in weights)) throw fail(`the model has no tensor "${name}"`);
   return weights;
+}
+
+/** The schema of the table that a file's model was trained on, if Covey did that. */
+export function schemaIn(bytes: Uint8Array, source: string): DataSchema | undefined {
+  const schema = decode(bytes, source).metadata.data ? decodeModel(bytes, source).schema : undefined;
+  return schema?.columns && schema;
 }
 
 /** Reads a model that Covey saved, with its network and the schema of its data. */

@@ -1,7 +1,7 @@
 import { inputError, messageOf } from '../shared/errors.js';
 import type { Plugin } from './contract.js';
 
-/** Loads modules that the operator or the app named. Each has a method or a verifier as its default export. */
+/** Loads modules that the operator or the app named. Each has a method, a model or a verifier as its default export. */
 export function pluginsFrom(
   locations: readonly string[],
   load: (location: string) => Promise<{ default?: Record<string, unknown> }>,
@@ -11,9 +11,11 @@ export function pluginsFrom(
       const module = await load(location).catch((error) => {
         throw inputError(`Cannot load the plugin ${location}: ${messageOf(error)}`);
       });
-      const { name, version, options, create, verify } = module.default ?? {};
-      if (!name || !(typeof verify === 'function' || (version && options && create)))
-        throw inputError(`The default export of ${location} must come from defineMethod() or defineVerifier().`);
+      const { name, version, options, create, verify, build } = module.default ?? {};
+      if (!name || !(typeof (verify ?? build) === 'function' || (version && options && create)))
+        throw inputError(
+          `The default export of ${location} must come from defineMethod(), defineModel() or defineVerifier().`,
+        );
       return module.default as unknown as Plugin;
     }),
   );

@@ -1,20 +1,18 @@
+import { conform } from '../datasets/encoding.js';
 import type { Rows } from '../datasets/rows.js';
-import { conform, type DataSchema } from '../datasets/schema.js';
+import type { DataSchema } from '../datasets/schema.js';
 import type { TextRecord } from '../datasets/texts.js';
 import type { Engine } from '../kernels/engine.js';
 import { LoadedModel } from '../models/language/loaded.js';
 import type { LanguageModel } from '../models/language/model.js';
-import type { Classifier } from '../models/zoo.js';
+import type { Layer } from '../models/layer.js';
 import { inputError } from '../shared/errors.js';
 import { SeededRandom } from '../shared/random.js';
 import type { Tensors } from '../shared/tensor.js';
 import { mapExamples } from './common/steps.js';
 import { respond } from './common/texts.js';
 
-export interface Prediction {
-  readonly label: string;
-  readonly probability: number;
-}
+export type Prediction = { readonly label: string; readonly probability: number } | { readonly value: number };
 
 export interface Completion {
   readonly text: string;
@@ -28,18 +26,29 @@ export interface Decoding {
   readonly seed: number;
 }
 
-/** The likeliest label of each row or image. */
-export async function classify(
+/** The model with its outputs as chances of the classes, or in regression as values of the label. */
+export const predictor = (model: Layer, { classes, target }: DataSchema): Layer => ({
+  tensors: model.tensors,
+  forward(x, pass) {
+    const outputs = model.forward(x, pass);
+    if (target) return outputs.mul(target.deviation).add(target.mean);
+    return (outputs.shape[1] === classes.length ? outputs : outputs.slice(1, 0, classes.length)).softmax();
+  },
+});
+
+/** The likeliest label of each row or image, or its value. */
+export async function predictRows(
   engine: Engine,
-  { model, weights, schema }: { model: Classifier; weights: Tensors; schema: DataSchema },
+  { model, weights, schema }: { model: Layer; weights: Tensors; schema: DataSchema },
   rows: Rows,
 ): Promise<Prediction[]> {
-  const { classes } = schema;
-  const examples = conform({ ...rows, labels: rows.labels.map(() => classes[0]) }, schema);
+  const { classes, target } = schema;
+  const examples = conform({ ...rows, labels: rows.labels.map(() => '') }, schema);
   const { data } = await engine.scope((compute) =>
-    mapExamples(compute, weights, examples, (x, pass) => model.forward(x, pass).softmax()),
+    mapExamples(compute, weights, examples, predictor(model, schema).forward),
   );
   return rows.labels.map((_, row) => {
+    if (target) return { value: Number(data[row].toPrecision(7)) };
     const chances = Array.from(data.subarray(row * classes.length, (row + 1) * classes.length));
     const probability = Math.max(...chances);
     return { label: classes[chances.indexOf(probability)], probability };

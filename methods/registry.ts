@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import { builtInVerifiers, type Verifier } from '../datasets/verifiers.js';
 import { isLanguage } from '../models/language/options.js';
+import type { ModelDefinition } from '../models/own.js';
 import { isRecord } from '../shared/records.js';
 import { parseSettings, SettingError } from '../shared/settings.js';
 import { suggest } from '../shared/suggest.js';
 import { checkProtections } from './aggregation/checks.js';
 import type { MethodDefinition, Plugin } from './contract.js';
-import { type Job, jobSchema, modelsOf, trainsLanguage } from './job.js';
+import { BUILT_IN_MODELS, type Job, jobSchema, modelKey, modelsOf, trainsLanguage } from './job.js';
 
 /** Each is loaded when a job names it, so an app carries only what it runs. */
 const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
@@ -34,6 +35,7 @@ const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['lada', () => import('./lada/index.js')],
   ['local', () => import('./local/index.js')],
   ['central', () => import('./central/index.js')],
+  ['stats', () => import('./stats/index.js')],
 ]);
 
 const methodsAmong = (plugins: readonly Plugin[]) => plugins.filter((plugin) => 'create' in plugin);
@@ -64,11 +66,26 @@ function findVerifier(name: string, own: readonly Plugin[]): Verifier {
   return verifier;
 }
 
+/** The plugins' models that the job names. */
+function findModels(job: Job, own: readonly Plugin[]): ModelDefinition[] {
+  const known = own.filter((plugin) => 'build' in plugin);
+  return [...modelsOf(job)].flatMap(([key, model]) => {
+    if (model.name !== 'own') return [];
+    const found = known.find(({ name }) => name === model.plugin);
+    if (found) return [found];
+    const names = [...BUILT_IN_MODELS.filter((name) => name !== 'own'), ...known.map(({ name }) => name)];
+    const group = job.clients.groups?.findIndex(({ name }) => name === key) ?? -1;
+    const path = group < 0 ? modelKey(key).split('.') : ['clients', 'groups', group, 'model'];
+    throw new SettingError([...path, 'name'], `"${model.plugin}" is not known. ${suggest(model.plugin, names)}`);
+  });
+}
+
 /** A job with every default filled in, and what it names. */
 export interface CheckedJob {
   readonly job: Job;
   readonly definition: MethodDefinition;
   readonly verifier: Verifier;
+  readonly ownModels: readonly ModelDefinition[];
 }
 
 function checkGroups(job: Job, { name, mixesModels }: MethodDefinition): void {
@@ -142,10 +159,21 @@ export async function checkJob(written: unknown, own: readonly Plugin[] = []): P
   const definition = await findMethod(name, own);
   const options = parseSettings(definition.options, given, ['method']);
   const whole = parseSettings(jobSchema, withTraining(written, definition.training?.(options) ?? {}));
+  const ownModels = findModels(whole, own);
   checkGroups(whole, definition);
   checkDomain(whole, definition);
-  const job = withNeeds(whole, definition);
+  if (definition.analytic && whole.privacy.dp)
+    throw new SettingError(
+      ['privacy', 'dp'],
+      'sites then withhold their statistics, which is all that this job asks for.',
+    );
+  const job = { ...withNeeds(whole, definition), ...(definition.analytic && { rounds: 1 }) };
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) checkProtections(job);
-  return { definition, verifier: findVerifier(job.verifier, own), job: { ...job, method: { name, ...options } } };
+  return {
+    definition,
+    ownModels,
+    verifier: findVerifier(job.verifier, own),
+    job: { ...job, method: { name, ...options } },
+  };
 }

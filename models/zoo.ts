@@ -1,9 +1,11 @@
 import { z } from 'zod';
-import { inputError } from '../shared/errors.js';
+import { inputError, messageOf } from '../shared/errors.js';
 import { named } from '../shared/settings.js';
 import { countOf } from '../shared/tensor.js';
 import { type Layer, sequential } from './layer.js';
 import { batchNorm, conv2d, dropout, flatten, linear, maxPool, relu } from './layers.js';
+import { fitted, type ModelDefinition, type Problem } from './own.js';
+import { layerOf, networkSchema, traceNetwork } from './traced.js';
 
 const widths = z.array(z.int().min(1).max(65536)).min(1);
 const rate = z.number().min(0).lt(1);
@@ -32,6 +34,15 @@ export const modelSchema = z.discriminatedUnion('name', [
     extractor: named(plainSchema, 'auto'),
     classifier: named(plainSchema, 'auto'),
   }),
+  // A job gets the `network` of an ONNX file when the server reads that, and a saved model that of its plugin.
+  z.strictObject({ name: z.literal('onnx'), from, network: networkSchema.optional() }),
+  z.strictObject({
+    name: z.literal('own'),
+    from,
+    plugin: z.string(),
+    options: z.record(z.string(), z.unknown()).default({}),
+    network: networkSchema.optional(),
+  }),
 ]);
 
 export type ModelOptions = z.output<typeof modelSchema>;
@@ -44,19 +55,12 @@ export interface Halves {
   readonly width: number;
 }
 
-/** A network from examples to logits. */
+/** A network from examples to logits, or in regression to one scaled value. */
 export interface Classifier extends Layer {
   readonly kind: 'classifier';
   /** What was built, with `auto` decided. */
   readonly options: ModelOptions;
   readonly halves?: Halves;
-}
-
-/** What a model is built for. */
-interface Problem {
-  readonly kind: string;
-  readonly shape: readonly number[];
-  readonly classes: readonly string[];
 }
 
 type Parts = Parameters<typeof sequential>[0];
@@ -78,8 +82,8 @@ function sidesAfter(name: string, { kind, shape }: Problem, times: number, shrin
   return sides;
 }
 
-function build(options: Exclude<ModelOptions, { name: 'auto' }>, schema: Problem): Network {
-  const [inputs, classes] = [countOf(schema.shape), schema.classes.length];
+function build(options: Exclude<ModelOptions, { name: 'auto' | 'onnx' | 'own' }>, schema: Problem): Network {
+  const [inputs, classes] = [countOf(schema.shape), schema.classes.length || 1];
   switch (options.name) {
     case 'linear': {
       const layer = linear(inputs, classes, options);
@@ -155,11 +159,42 @@ function build(options: Exclude<ModelOptions, { name: 'auto' }>, schema: Problem
 
 const MIN_LENET_SIDE = 16;
 
-export function buildModel(given: z.input<typeof modelSchema>, schema: Problem): Classifier {
+function buildOwn(
+  options: Extract<ModelOptions, { name: 'onnx' | 'own' }>,
+  schema: Problem,
+  own: readonly ModelDefinition[],
+): Classifier {
+  const { network } = options;
+  if (network) return { ...fitted(layerOf(network), network, schema), kind: 'classifier', options };
+  const definition = own.find(({ name }) => options.name === 'own' && name === options.plugin);
+  if (options.name !== 'own' || !definition)
+    throw inputError('model: an ONNX file can be the model of a whole job only.');
+  try {
+    const layer = definition.build({
+      shape: schema.shape,
+      outputs: schema.classes.length || 1,
+      options: options.options,
+    });
+    const traced = traceNetwork(layer, schema.shape);
+    return { ...fitted(layer, traced, schema), kind: 'classifier', options: { ...options, network: traced } };
+  } catch (error) {
+    throw inputError(
+      `The model "${definition.name}" cannot be built for inputs of shape [${schema.shape}]: ${messageOf(error)}`,
+    );
+  }
+}
+
+export function buildModel(
+  given: z.input<typeof modelSchema>,
+  schema: Problem,
+  own: readonly ModelDefinition[] = [],
+): Classifier {
   const options = modelSchema.parse(given);
+  if (options.name === 'onnx' || options.name === 'own') return buildOwn(options, schema, own);
   if (options.name !== 'auto') return { ...build(options, schema), kind: 'classifier', options };
   const large = schema.kind === 'image' && schema.shape.slice(1).every((side) => side >= MIN_LENET_SIDE);
-  return buildModel({ ...options, name: large ? 'lenet' : schema.kind === 'text' ? 'linear' : 'mlp' }, schema);
+  const text = schema.kind === 'text' || schema.columns?.some(({ type }) => type === 'text');
+  return buildModel({ ...options, name: large ? 'lenet' : text ? 'linear' : 'mlp' }, schema);
 }
 
 export function halvesOf({ halves, options }: Classifier): Halves {

@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import type { Readable } from 'node:stream';
-import { type Description, descriptionSchema, featureMismatch, mismatch } from '../datasets/schema.js';
+import { layoutMismatch, mismatch } from '../datasets/schema.js';
+import { type Description, descriptionSchema } from '../datasets/statistics.js';
 import type * as wire from '../protos/messages.js';
 import { secretHex } from '../shared/digest.js';
 import { printable } from '../shared/printable.js';
@@ -154,14 +155,16 @@ export class Handlers {
 
   /** Until the schema is agreed, a site's features must match those of the sites that are already here. */
   #checkData({ descriptionJson }: wire.JoinRequest, clients: string[]): Description | undefined {
-    const { schema, roster } = this.#run;
+    const { schema, roster, options } = this.#run;
     if (schema?.kind === 'language' || (schema && !descriptionJson)) return undefined;
     const own = parseDescription(descriptionJson);
-    if (own.rows === 0) throw new Rejection('INVALID_ARGUMENT', 'The data has no rows.');
+    const needsStatistics = !schema && !options.checked.job.privacy.secureAggregation;
+    if (own.statistics ? own.statistics.rows === 0 : needsStatistics)
+      throw new Rejection('INVALID_ARGUMENT', 'The data has no rows.');
     const other =
       this.#run.testDescription ??
       roster.sessions.find((session) => !clients.includes(session.clients[0]))?.description;
-    const problem = schema ? mismatch(own, schema) : other && featureMismatch(own, other);
+    const problem = schema ? mismatch(own, schema) : other && layoutMismatch(own, other);
     if (problem) throw new Rejection('INVALID_ARGUMENT', `This client's data does not fit the run: ${problem}.`);
     return own;
   }

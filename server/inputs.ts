@@ -1,14 +1,15 @@
 import { loadTexts } from '../datasets/node/load-texts.js';
 import { type AnyRows, type Dataset, select } from '../datasets/rows.js';
-import { agree, type DataSchema, describe } from '../datasets/schema.js';
+import { agree, type DataSchema } from '../datasets/schema.js';
+import { type Described, describe } from '../datasets/statistics.js';
 import type { TextExamples, Texts } from '../datasets/texts.js';
 import { startOf } from '../methods/common/texts.js';
 import { seededWeights } from '../methods/common/training.js';
 import type { Domain } from '../methods/contract.js';
 import { type Checkpoints, examplesOf, type Instance, instantiate } from '../methods/instance.js';
-import { cohortRules, type Job, modelKey, SERVERS, trainsLanguage } from '../methods/job.js';
-import { decodeWeights } from '../methods/model-file.js';
-import { type ImportOptions, importCheckpoints, loadOwnData } from '../methods/node/inputs.js';
+import { cohortRules, type Job, modelKey, readingOf, SERVERS, trainsLanguage } from '../methods/job.js';
+import { decodeWeights, schemaIn } from '../methods/model-file.js';
+import { type ImportOptions, importCheckpoints, importNetwork, loadOwnData } from '../methods/node/inputs.js';
 import { encodePool } from '../methods/pool.js';
 import type { CheckedJob } from '../methods/registry.js';
 import { assetsOf } from '../models/language/checkpoint.js';
@@ -25,7 +26,8 @@ import type { Tensors } from '../shared/tensor.js';
 /** What a simulation knows of its data beforehand. */
 export interface Simulation {
   readonly clients: ReadonlySet<string>;
-  readonly schema: Domain['schema'];
+  /** Its clients' statistics, unless they hold text for a language model. */
+  readonly pooled?: Described;
   readonly test?: AnyRows;
   readonly dataDigest: string;
 }
@@ -40,6 +42,10 @@ interface Built {
 
 /** All that the server has read for a job. */
 export interface Inputs {
+  /** With the graph of an ONNX model filled in. */
+  readonly checked: CheckedJob;
+  /** For the operator. */
+  readonly notes: readonly string[];
   /** If it is known before any client has joined. */
   readonly schema?: Domain['schema'];
   readonly test?: AnyRows;
@@ -68,9 +74,9 @@ async function loadPool(job: Job, test?: AnyRows): Promise<{ pool: Texts; digest
  * Under differential privacy sites tell nothing about their data, so labels and scaling must come from the server's
  * own.
  */
-function publicSchema({ privacy }: Job, own?: Dataset<AnyRows>): DataSchema | undefined {
-  if (!privacy.dp) return undefined;
-  if (own) return agree([describe(own as Dataset)]);
+function publicSchema(job: Job, own?: Dataset<AnyRows>): DataSchema | undefined {
+  if (!job.privacy.dp) return undefined;
+  if (own) return agree(describe(own as Dataset, job.data), readingOf(job));
   throw new SettingError(
     ['privacy', 'dp'],
     'sites then withhold their labels and column statistics, so the server needs data to take them from. Set server.data.',
@@ -79,10 +85,11 @@ function publicSchema({ privacy }: Job, own?: Dataset<AnyRows>): DataSchema | un
 
 /** Reads every file that the job names, so that a bad one is found before the run folder is touched. */
 export async function readInputs(
-  checked: CheckedJob,
+  written: CheckedJob,
   simulation: Simulation | undefined,
   importing: ImportOptions,
 ): Promise<Inputs> {
+  const { checked, imported } = await importNetwork(written);
   const { job, definition } = checked;
   if (definition.pooled && cohortRules(job).count > 1) {
     throw inputError(
@@ -94,7 +101,9 @@ export async function readInputs(
   const test = own ? (own.test ?? own.train) : simulation?.test;
   const shared = await loadPool(job, test);
   const from =
-    !language && job.model.from ? { path: job.model.from, bytes: await readInput(job.model.from) } : undefined;
+    !language && !imported && job.model.from
+      ? { path: job.model.from, bytes: await readInput(job.model.from) }
+      : undefined;
   const checkpoints = await importCheckpoints(job, importing);
 
   const build = (schema: Domain['schema']): Built => {
@@ -107,10 +116,14 @@ export async function readInputs(
       test: test && examplesOf(instance, test, models),
       public: shared && (examplesOf(instance, shared.pool, models) as TextExamples),
       startingWeights: async () =>
-        model.kind === 'language' ? startOf(job, model) : (given ?? seededWeights(job, model)),
+        model.kind === 'language' ? startOf(job, model) : (imported?.weights ?? given ?? seededWeights(job, model)),
     };
   };
-  const schema = language ? ({ kind: 'language' } as const) : (simulation?.schema ?? publicSchema(job, own));
+  // A table's model that Covey trained before keeps its inputs, which new statistics would shift.
+  const schema = language
+    ? ({ kind: 'language' } as const)
+    : ((from && schemaIn(from.bytes, from.path)) ??
+      (simulation?.pooled ? agree(simulation.pooled, readingOf(job)) : publicSchema(job, own)));
   const early = schema && build(schema);
   early?.instance.budget?.open();
 
@@ -125,6 +138,8 @@ export async function readInputs(
     digestOf(JSON.stringify({ ...manifest, name: undefined })),
   ]);
   return {
+    checked,
+    notes: imported?.notes ?? [],
     schema,
     test,
     checkpoints,
@@ -135,6 +150,7 @@ export async function readInputs(
       ...(own && { 'server.data': own.digest }),
       ...(shared && { public: shared.digest }),
       ...(from && { 'model.from': digestOf(from.bytes) }),
+      ...(imported && { 'model.from': imported.digest }),
       ...Object.fromEntries(fingerprints),
     },
     build: (agreed) => early ?? build(agreed),

@@ -10,7 +10,8 @@ function firstDifference(stored: unknown, given: unknown, path: string[] = []): 
     return [...keys].map((key) => firstDifference(stored[key], given[key], [...path, key])).find(Boolean);
   }
   const [there, here] = [stored, given].map((value) => JSON.stringify(value) ?? 'not set');
-  return there === here ? undefined : `${path.join('.')} is ${there} there, and ${here} here`;
+  if (there === here) return undefined;
+  return `${path.join('.')} ${there.length + here.length > 400 ? 'differs' : `is ${there} there, and ${here} here`}`;
 }
 
 /** Throws unless `given` is the job that a folder's `done` rounds belong to. Only `rounds` may differ. */
@@ -23,7 +24,7 @@ export async function checkSameJob(
 ) {
   const refuse = (why: string) =>
     inputError(`${folder} holds a different run: ${why}. Choose another --out, or delete that folder.`);
-  const { job, definition, verifier } = given;
+  const { job, definition, verifier, ownModels } = given;
   const codeOf = ({ method, verifier }: typeof job) => ({ method: method.name, verifier });
   const otherCode = firstDifference(codeOf(run.job as typeof job), codeOf(job));
   if (otherCode) throw refuse(otherCode);
@@ -33,7 +34,7 @@ export async function checkSameJob(
     );
   }
   // Checking the stored job again gives it the defaults of keys that were added since it was stored.
-  const stored = (await checkJob(run.job, [definition, verifier])).job;
+  const stored = (await checkJob(run.job, [definition, verifier, ...ownModels])).job;
   const difference = firstDifference({ ...stored, rounds: job.rounds }, withoutPaths(job));
   if (difference) throw refuse(difference);
   const changed = Object.keys({ ...run.inputs, ...inputs }).find((key) => run.inputs[key] !== inputs[key]);

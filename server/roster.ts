@@ -1,4 +1,4 @@
-import type { Description } from '../datasets/schema.js';
+import type { Description } from '../datasets/statistics.js';
 import type { JoinResponse, Sent } from '../protos/messages.js';
 import { byName } from '../shared/records.js';
 import { onAbort } from '../shared/turns.js';

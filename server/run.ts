@@ -1,22 +1,23 @@
 import { basename, resolve } from 'node:path';
 import type { Rows } from '../datasets/rows.js';
-import { agree, type DataSchema, type Description, describe } from '../datasets/schema.js';
+import type { DataSchema } from '../datasets/schema.js';
+import { type Described, describe } from '../datasets/statistics.js';
 import type { Engine } from '../kernels/engine.js';
 import type { Domain } from '../methods/contract.js';
-import { type CohortRules, cohortRules } from '../methods/job.js';
-import type { CheckedJob } from '../methods/registry.js';
+import { type CohortRules, cohortRules, withoutPaths } from '../methods/job.js';
 import type { End, JoinResponse, Sent } from '../protos/messages.js';
+import { digestOf } from '../shared/node/hash.js';
 import type { ServerEvent } from './events.js';
 import type { Inputs } from './inputs.js';
 import { Roster, type Session } from './roster.js';
 import { ReplyBuffer } from './rounds/buffer.js';
+import type { Channel } from './rounds/context.js';
 import { Inbox } from './rounds/inbox.js';
 import { Spool } from './rounds/spool.js';
 import type { RunFolder } from './storage/run-folder.js';
 import type { Checkpoint, Member, OpenRound, RunRecord } from './storage/storage.js';
 
 export interface RunOptions extends Inputs {
-  readonly checked: CheckedJob;
   readonly record: RunRecord;
   /** The folder's path. */
   readonly out: string;
@@ -34,7 +35,7 @@ export interface RunOptions extends Inputs {
 }
 
 /** A deployed round does not wait for ever. A simulated one does, so that a slow machine cannot change its result. */
-export const DEFAULT_DEADLINE_SECONDS = 600;
+const DEFAULT_DEADLINE_SECONDS = 600;
 /** How many heartbeats a starting server gives its clients to come back. */
 const GRACE_HEARTBEATS = 2;
 
@@ -45,7 +46,7 @@ export class Run {
   readonly inbox: Inbox;
   schema: Domain['schema'] | undefined;
   /** Of the server's own data, while there is no schema to hold sites to. */
-  readonly testDescription: Description | undefined;
+  readonly testDescription: Described | undefined;
   #checkpoint: Checkpoint | undefined;
   #end: Sent<End> | undefined;
   /** Clients that have been sent the end. */
@@ -61,7 +62,8 @@ export class Run {
     this.#rules = cohortRules(options.checked.job);
     this.#checkpoint = options.checkpoint;
     this.schema = (options.checkpoint ?? options.openRound)?.schema ?? options.schema;
-    this.testDescription = options.test && !this.schema ? describe({ train: options.test as Rows }) : undefined;
+    this.testDescription =
+      options.test && !this.schema ? describe({ train: options.test as Rows }, options.checked.job.data) : undefined;
   }
 
   get name(): string {
@@ -158,14 +160,28 @@ export class Run {
     }
   }
 
-  async agreeOnSchema(): Promise<DataSchema> {
-    await this.gather(1);
-    const test = this.testDescription;
-    const sites = this.roster.sessions.flatMap(({ description }) => description ?? []);
-    const schema = agree(test ? [...sites, { ...test, rows: 0 }] : sites);
+  /** Fixes the schema, and tells the sites. */
+  adopt(schema: DataSchema): void {
     this.schema = schema;
-    for (const session of this.roster.sessions) session.send({ dataSchema: { json: JSON.stringify(this.schema) } });
-    return schema;
+    for (const session of this.roster.sessions) session.send({ dataSchema: { json: JSON.stringify(schema) } });
+  }
+
+  /** As of the schema that the run has now. */
+  channel(): Channel {
+    const [{ roster, inbox, spool }, { checked, record, population, signal, emit }] = [this, this.options];
+    const { job } = checked;
+    const deadlineSeconds = job.clients.deadlineSeconds ?? (population ? undefined : DEFAULT_DEADLINE_SECONDS);
+    const setupDigest = digestOf(JSON.stringify([record.id, withoutPaths(job), this.schema]));
+    return {
+      job,
+      roster,
+      inbox,
+      spool,
+      setupDigest,
+      signal,
+      emit,
+      deadlineMs: deadlineSeconds && deadlineSeconds * 1000,
+    };
   }
 
   #settlement(clients: readonly string[]): Sent<JoinResponse> {

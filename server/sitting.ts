@@ -1,3 +1,5 @@
+import type { DataSchema } from '../datasets/schema.js';
+import { summarise } from '../datasets/summary.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Engine } from '../kernels/engine.js';
 import { openEngine } from '../kernels/node/open.js';
@@ -16,6 +18,7 @@ import { readInputs, type Simulation } from './inputs.js';
 import { checkSameJob } from './resume.js';
 import { Run } from './run.js';
 import { openRunFolder } from './storage/run-folder.js';
+import { writeStatistics } from './storage/statistics-file.js';
 import type { Member } from './storage/storage.js';
 import { train } from './training.js';
 import { appendMetrics, rewriteMetrics, writeReport } from './watch/files.js';
@@ -124,26 +127,21 @@ export async function openSitting(
   options: SittingOptions,
   prepare?: (run: Run, cleanUps: CleanUps) => Promise<void>,
 ): Promise<Sitting> {
-  const {
-    job: checked,
-    out,
-    backend = 'auto',
-    heartbeatMs = HEARTBEAT_MS,
-    simulation: population,
-    maxSpoolBytes,
-  } = options;
+  const { out, backend = 'auto', heartbeatMs = HEARTBEAT_MS, simulation: population, maxSpoolBytes } = options;
   const open = options.openEngine ?? openEngine;
   const emit = (event: ServerEvent) => {
     if (event.event === 'round') appendMetrics(out, event);
     options.onEvent?.(event);
   };
-  const inputs = await readInputs(checked, population, {
+  const inputs = await readInputs(options.job, population, {
     onTransfer: emit,
     openEngine(model) {
       emit({ event: 'pretraining', model });
       return open(backend);
     },
   });
+
+  const { checked } = inputs;
 
   return CleanUps.onFailure(async (cleanUps) => {
     const folder = openRunFolder(out);
@@ -173,7 +171,6 @@ export async function openSitting(
     const run = new Run({
       ...inputs,
       ...standing,
-      checked,
       engine,
       population,
       heartbeatMs,
@@ -186,6 +183,7 @@ export async function openSitting(
     const ticker = setInterval(() => run.roster.tick(), heartbeatMs);
     cleanUps.add(() => clearInterval(ticker));
     await store.saveRun(record);
+    if (population?.pooled) await writeStatistics(out, summarise(population.pooled, run.schema as DataSchema));
     await rewriteMetrics(out, await store.history());
 
     const finished = finish(run);

@@ -1,8 +1,7 @@
 import { cautionsAbout } from '../methods/aggregation/checks.js';
 import type { Instance } from '../methods/instance.js';
-import { cohortRules, withoutPaths } from '../methods/job.js';
+import { cohortRules } from '../methods/job.js';
 import { CoveyError, messageOf, packError } from '../shared/errors.js';
-import { digestOf } from '../shared/node/hash.js';
 import { SeededRandom } from '../shared/random.js';
 import { allFinite } from '../shared/tensor.js';
 import { decodeTree, encodeTree, tensorsIn } from '../shared/tree.js';
@@ -10,8 +9,9 @@ import { drawCohort } from './rounds/cohort.js';
 import type { RoundContext } from './rounds/context.js';
 import { Journal } from './rounds/journal.js';
 import { Round } from './rounds/round.js';
-import { DEFAULT_DEADLINE_SECONDS, type Run } from './run.js';
+import type { Run } from './run.js';
 import type { Checkpoint, OpenRound } from './storage/storage.js';
+import { agreeOnSchema } from './survey.js';
 
 function checkFinite(state: unknown): void {
   for (const [name, tensor] of Object.entries(tensorsIn(state))) {
@@ -22,6 +22,12 @@ function checkFinite(state: unknown): void {
       );
   }
 }
+
+const unusedIn = ({ schema, method }: Instance) =>
+  ('unused' in schema && method.tasks.length > 0 ? (schema.unused ?? []) : []).map(
+    (name) =>
+      `The column "${name}" is left out, since no value recurs in enough rows of a site. See data.minCount and data.types.`,
+  );
 
 /** Why the run must end before this round, if it must. */
 function overBudget(run: Run, { budget }: Instance, round: number): string | undefined {
@@ -39,7 +45,7 @@ async function playRound(run: Run, context: RoundContext, number: number, state:
   run.inbox.timeline.open(number);
   const idle = run.roster.present.filter((client) => !run.buffer.assignmentOf(client));
   const open: OpenRound =
-    openRound?.round === number
+    openRound?.round === number && openRound.schema
       ? openRound
       : {
           round: number,
@@ -99,23 +105,11 @@ async function playRound(run: Run, context: RoundContext, number: number, state:
 export async function train(
   run: Run,
 ): Promise<{ instance: Instance; state: unknown; checkpoint: Checkpoint; endedEarly?: string }> {
-  const { checked, record, folder, population, signal, emit } = run.options;
+  const { checked, folder, notes, signal, emit } = run.options;
   const { job } = checked;
-  const schema = run.schema ?? (await run.agreeOnSchema());
+  const schema = run.schema ?? (await agreeOnSchema(run));
   const { instance, startingWeights, ...data } = run.options.build(schema);
-  const deadlineSeconds = job.clients.deadlineSeconds ?? (population ? undefined : DEFAULT_DEADLINE_SECONDS);
-  const context: RoundContext = {
-    instance,
-    roster: run.roster,
-    inbox: run.inbox,
-    spool: run.spool,
-    quorum: cohortRules(job).quorum,
-    deadlineMs: deadlineSeconds && deadlineSeconds * 1000,
-    setupDigest: digestOf(JSON.stringify([record.id, withoutPaths(job), schema])),
-    ...data,
-    signal,
-    emit,
-  };
+  const context: RoundContext = { ...run.channel(), instance, quorum: cohortRules(job).quorum, ...data };
 
   // A round always starts from decoded bytes, so a run that was resumed cannot differ from one that was not.
   let bytes = run.last
@@ -127,7 +121,8 @@ export async function train(
         }),
       );
   const first = (run.last?.round ?? 0) + 1;
-  for (const message of cautionsAbout(job, [...instance.routes.values()], instance.budget))
+  const cautions = cautionsAbout(job, [...instance.routes.values()], instance.budget);
+  for (const message of [...notes, ...unusedIn(instance), ...cautions])
     emit({ event: 'warning', round: first, message });
   let endedEarly: string | undefined;
   for (let round = first; round <= job.rounds; round++) {

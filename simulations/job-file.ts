@@ -42,7 +42,8 @@ export function resolvePaths(job: Keys, folder: string): Keys {
     typeof value === 'string' && (value.startsWith('.') || existsSync(join(folder, value)))
       ? resolve(folder, value)
       : value;
-  const name = (value: unknown) => (String(value).includes('/') ? checkpoint(value) : value);
+  const name = (value: unknown) =>
+    /\.onnx$/i.test(String(value)) ? file(value) : String(value).includes('/') ? checkpoint(value) : value;
   const model = (value: unknown) =>
     isRecord(value)
       ? within(value, { name, from: value.name === 'pretrained' ? checkpoint : file, pretrain: source })
@@ -74,6 +75,9 @@ function parseOverride(text: string) {
   return { text, path: key.split('.'), value: parseYaml(value, () => `--set ${text}`).value };
 }
 
+export const withOverrides = (job: Keys, sets: readonly string[]): Keys =>
+  withoutNulls(sets.map(parseOverride).reduce((keys, each) => setIn(keys, each.path, each.value), job));
+
 /**
  * Reads a job file, and applies `KEY=VALUE` overrides. A simulation that names no data runs on the embedded e-mails,
  * and then takes the default job's value for each top-level key that the file leaves out.
@@ -89,8 +93,7 @@ export async function readJobFile(
   const written = resolvePaths(withoutNulls(value ?? {}), dirname(path ?? '.'));
 
   const overrides = sets.map(parseOverride);
-  const override = (base: Keys) =>
-    withoutNulls(overrides.reduce((job, each) => setIn(job, each.path, each.value), base));
+  const override = (base: Keys) => withOverrides(base, sets);
   const embedded =
     purpose === 'simulation' &&
     ['path', 'generate'].every((key) => getIn(override(written), ['data', key]) === undefined);

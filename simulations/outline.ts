@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
 import { loadTexts } from '../datasets/node/load-texts.js';
 import type { Dataset } from '../datasets/rows.js';
-import { agree, type DataSchema, describe } from '../datasets/schema.js';
+import { agree, type DataSchema } from '../datasets/schema.js';
+import { describe } from '../datasets/statistics.js';
 import { type Instance, instantiate } from '../methods/instance.js';
-import { modelsOf, trainsLanguage } from '../methods/job.js';
-import { loadOwnData } from '../methods/node/inputs.js';
+import { modelsOf, readingOf, trainsLanguage } from '../methods/job.js';
+import { importNetwork, loadOwnData } from '../methods/node/inputs.js';
 import type { CheckedJob } from '../methods/registry.js';
 import type { Checkpoint } from '../models/language/checkpoint.js';
 import { importCheckpoint } from '../models/language/node/import.js';
@@ -26,8 +27,11 @@ export async function outline(
   const { job, definition } = checked;
   if (!trainsLanguage(job)) {
     const path = data ?? [job.server.data?.path, job.data.path].find((each) => each && existsSync(each));
-    const schema = path ? agree([describe((await loadOwnData(job, { path })) as Dataset)]) : STAND_IN;
-    return { instance: instantiate(checked, schema), standIn: !path };
+    const { checked: whole } = await importNetwork(checked);
+    const network = 'network' in whole.job.model ? whole.job.model.network : undefined;
+    const own = path && describe((await loadOwnData(job, { path })) as Dataset, job.data);
+    const standIn = network ? { ...STAND_IN, shape: network.input, classes: ['0', '1'] } : STAND_IN;
+    return { instance: instantiate(whole, own ? agree(own, readingOf(job)) : standIn), standIn: !path && !network };
   }
   const checkpoints = new Map<string, Checkpoint>();
   for (const [name, options] of modelsOf(job))

@@ -1,8 +1,9 @@
 import { type LoadedDataset, loadDataset } from '../datasets/node/load.js';
 import { loadTexts } from '../datasets/node/load-texts.js';
-import { partition, rowsByValue } from '../datasets/partition.js';
-import { type AnyRows, type Dataset, holdOut, select } from '../datasets/rows.js';
-import { cohortRules, type Job, trainsLanguage } from '../methods/job.js';
+import { partition, rowsByValue, tenthsOf } from '../datasets/partition.js';
+import { type AnyRows, type Dataset, holdOut, type Rows, select } from '../datasets/rows.js';
+import { areMeasurements, classesOnly, type Described, describe, pool } from '../datasets/statistics.js';
+import { cohortRules, type Job, readingOf, trainsLanguage } from '../methods/job.js';
 import { inputError } from '../shared/errors.js';
 import { SeededRandom } from '../shared/random.js';
 import { range } from '../shared/records.js';
@@ -60,11 +61,11 @@ async function load(
   source: Pick<Job['data'], 'path' | 'generate'>,
   purpose: string,
 ): Promise<LoadedDataset<AnyRows>> {
-  const { label, ignore, partition: how } = job.data;
-  const fields = { label, ignore, groupBy: how.name === 'column' ? how.column : undefined };
+  const { label, partition: how } = job.data;
+  const groupBy = how.name === 'column' ? how.column : undefined;
   const loaded = trainsLanguage(job)
-    ? await loadTexts(source, new SeededRandom(job.seed, purpose), fields)
-    : await loadDataset(source.path, fields);
+    ? await loadTexts(source, new SeededRandom(job.seed, purpose), { label: label || undefined, groupBy })
+    : await loadDataset(source.path, { ...readingOf(job), groupBy });
   if (how.name === 'column' && !loaded.train.groups)
     throw inputError(`data.partition: ${loaded.train.source} is not a table, so it has no column to split by.`);
   return loaded;
@@ -82,7 +83,9 @@ function deal(job: Job, train: AnyRows, named: readonly string[] | undefined): M
     );
   }
   const ids = named ?? values ?? numbered(cohortRules(job).count);
-  const parts = ids.length ? partition(train, how, ids.length, new SeededRandom(job.seed, 'partition')) : [];
+  const measured = train.kind !== 'language' && areMeasurements(train.labels, job.data.task);
+  const strata = { groups: train.groups, labels: measured ? tenthsOf(train.labels) : train.labels };
+  const parts = ids.length ? partition(strata, how, ids.length, new SeededRandom(job.seed, 'partition')) : [];
   return new Map(ids.map((id, i) => [id, select(train, parts[i])]));
 }
 
@@ -119,4 +122,13 @@ export async function loadPopulation(job: Job, pooled = false): Promise<Populati
     clients: new Map([...shares].map(([id, train]) => [id, withTest(id, train)])),
     digest,
   };
+}
+
+/** The statistics that the clients would pool if they were deployed, with the classes of the rows that none of them has. */
+export function pooledStatistics({ data }: Job, { clients, whole }: Population<Rows>): Described {
+  // The whole says whether labels are classes, which a small client might get wrong.
+  const task = areMeasurements(whole.train.labels, data.task) ? 'regression' : data.task;
+  const others = classesOnly(describe(whole, { ...data, task }));
+  const asSeen = task === 'auto' ? 'classification' : task;
+  return pool([...[...clients.values()].map(({ train }) => describe({ train }, { ...data, task: asSeen })), others]);
 }

@@ -1,14 +1,25 @@
+import { join } from 'node:path';
 import { loadDataset } from '../datasets/node/load.js';
+import { readingFor } from '../datasets/schema.js';
 import type { Engine } from '../kernels/engine.js';
-import { decodeModel } from '../methods/model-file.js';
-import { classify, type Prediction } from '../methods/prediction.js';
-import { readInput } from '../shared/node/files.js';
+import { decodeModel, MODEL_FILE } from '../methods/model-file.js';
+import { type Prediction, predictRows } from '../methods/prediction.js';
+import { readInput, statInput } from '../shared/node/files.js';
 
-/** The likeliest label of each row or image. Of a folder with a test split, that split. */
-export async function predict(engine: Engine, modelPath: string, dataPath: string): Promise<Prediction[]> {
-  const saved = decodeModel(await readInput(modelPath), modelPath);
-  const { train, test = train } = await loadDataset(dataPath, {
-    unlabelled: saved.schema.columns?.map(({ name }) => name) ?? [],
-  });
-  return classify(engine, saved, test);
+/** From its file, or from the folder that holds that. */
+export async function readModel(given: string) {
+  const path = (await statInput(given)).isDirectory() ? join(given, MODEL_FILE) : given;
+  return { ...decodeModel(await readInput(path), path), path };
+}
+
+/** One for each row or image. Of a folder with a test split, for that split. */
+export async function predict(
+  engine: Engine,
+  modelPath: string,
+  dataPath: string,
+): Promise<(Prediction & { file?: string })[]> {
+  const saved = await readModel(modelPath);
+  const { train, test = train } = await loadDataset(dataPath, readingFor(saved.schema));
+  const files = test.kind === 'table' ? undefined : test.files;
+  return (await predictRows(engine, saved, test)).map((each, row) => (files ? { file: files[row], ...each } : each));
 }

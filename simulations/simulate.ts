@@ -3,8 +3,7 @@ import { join, resolve } from 'node:path';
 import { loadKey, runShelf } from '../client/home.js';
 import { Ledger } from '../client/ledger.js';
 import { folderHome } from '../client/node/state-folder.js';
-import type { Dataset } from '../datasets/rows.js';
-import { agree, conform, describe } from '../datasets/schema.js';
+import type { Rows } from '../datasets/rows.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Domain, Metrics } from '../methods/contract.js';
 import { cohortRules, type Job, trainsLanguage } from '../methods/job.js';
@@ -20,7 +19,7 @@ import { byName } from '../shared/records.js';
 import { tensorsIn } from '../shared/tree.js';
 import { onAbort } from '../shared/turns.js';
 import { faultyClients } from './faulty.js';
-import { loadPopulation } from './population.js';
+import { loadPopulation, type Population, pooledStatistics } from './population.js';
 import { balance, superviseWorker } from './workers.js';
 
 export interface Started {
@@ -62,12 +61,6 @@ export interface Simulated {
   readonly personalModelPaths: Readonly<Record<string, string>>;
 }
 
-function schemaOf(data: Dataset) {
-  const schema = agree([describe(data)]);
-  if (data.test) conform(data.test, schema);
-  return schema;
-}
-
 /** Runs a job with the real server in this process, and its clients in worker processes. */
 export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const { out, plugins = [], onEvent } = options;
@@ -82,9 +75,9 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const job = { ...written, clients: pooled ? { count: 1 } : { ...written.clients, count: clients.size } };
   const { perRound } = cohortRules(job);
   faultyClients(job, [...clients.keys()]);
-  const schema = trainsLanguage(job) ? ({ kind: 'language' } as const) : schemaOf(whole as Dataset);
+  const statistics = trainsLanguage(job) ? undefined : pooledStatistics(job, population as Population<Rows>);
 
-  const simulation = { clients: new Set(clients.keys()), schema, test: whole.test, dataDigest: digest };
+  const simulation = { clients: new Set(clients.keys()), pooled: statistics, test: whole.test, dataDigest: digest };
   const server = await startServer({ ...options, job: { ...checked, job }, simulation });
   const stopListening = onAbort(options.signal, () => void server.close());
   let workers: (() => Promise<void>)[] = [];
@@ -99,7 +92,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     onEvent?.({
       event: 'started',
       job,
-      schema,
+      schema: server.run.schema as Domain['schema'],
       backend: server.backend,
       workers: hands.length,
       clients: sizes,

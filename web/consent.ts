@@ -67,7 +67,7 @@ export function describeProposal({
       point(
         !statistics,
         'Joining says nothing about your data.',
-        "Joining tells the server your labels, your number of rows, and each column's name, mean and spread.",
+        `Joining tells the server your columns' names and${secureAggregation ? ', summed with those of others,' : ''} your labels, your number of rows, and each column's mean and spread or its common values.`,
       ),
     ),
   ];

@@ -23,7 +23,7 @@ export function heading({ name, method, state, note, rounds, history, secureAggr
 export function tiles({ history, present, population, dp }: Report): HTMLElement {
   const latest: Record<string, number> = Object.assign({}, ...history.map(({ metrics }) => metrics));
   const headline =
-    Object.keys(latest).find(isHeadline) ?? ['reward', 'loss', 'trainLoss'].find((name) => name in latest);
+    Object.keys(latest).find(isHeadline) ?? ['rmse', 'reward', 'loss', 'trainLoss'].find((name) => name in latest);
   const sum = (key: 'seconds' | 'bytesUp' | 'bytesDown') => total(history.map((round) => round[key]));
   const tile = (label: string, value: string, under: string) =>
     element(

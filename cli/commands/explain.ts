@@ -26,7 +26,7 @@ function rowOf({ task, field, kind, values, bytes, atMost, seen, noised, compres
 function inWords({ statistics, secureAggregation: plan, dp }: Explanation): string[] {
   return [
     statistics
-      ? "On joining: its name, number of rows and labels, and each column's name, mean and deviation. The server sees these."
+      ? `On joining: its name and its columns' names. Before round 1: its number of rows and its labels, and each column's mean and deviation or its common values. The server sees ${plan ? 'only their sum over clients' : 'these'}.`
       : 'On joining: its name, and nothing about its data.',
     ...(dp
       ? []

@@ -1,4 +1,4 @@
-import { readMaybeGzipped } from '../../datasets/node/load.js';
+import { readMaybeGzipped } from '../../datasets/node/files.js';
 import { readTexts } from '../../datasets/texts.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open.js';
@@ -18,9 +18,11 @@ interface Flags extends CommonFlags, CompleteOptions {
 async function classify(output: Output, engine: Engine, model: string, { data }: Flags): Promise<void> {
   if (data === undefined) throw inputError(`--prompt needs a language model, and ${model} is not one. Give --data.`);
   const predictions = await predict(engine, model, data);
+  const cellOf = ([name, value]: [string, string | number]) =>
+    typeof value === 'string' ? inertCell(value) : name === 'probability' ? value.toFixed(4) : value;
   for (const prediction of predictions) output.record({ event: 'prediction', ...prediction });
-  const rows = predictions.map(({ label, probability }) => `${inertCell(label)},${probability.toFixed(4)}`);
-  output.say(['label,probability', ...rows].join('\n'));
+  const rows = predictions.map((prediction) => Object.entries(prediction).map(cellOf).join());
+  output.say([Object.keys(predictions[0]).join(), ...rows].join('\n'));
 }
 
 async function write(output: Output, engine: Engine, model: string, flags: Flags): Promise<void> {

@@ -8,7 +8,7 @@ import { type Started, simulate } from '../../simulations/simulate.js';
 import { type JobFlags, spoolBytes } from '../flags.js';
 import type { Output } from '../output.js';
 import { Progress, recordDone, showBackend } from '../progress.js';
-import { closingTables } from '../summary.js';
+import { closingTables, taskOf } from '../summary.js';
 
 interface Flags extends JobFlags {
   workers?: number;
@@ -24,7 +24,7 @@ function asBaseline(written: Record<string, unknown>, method: string) {
 
 function introduce(output: Output, { job, schema, clients, backend, workers }: Started): void {
   const rows = `${counted(total([...clients.values()]), 'row')} of ${job.data.path ?? (job.data.generate ? `the ${job.data.generate.name}` : 'the embedded e-mail corpus')}`;
-  const classes = schema.kind === 'language' ? '' : ` (${schema.classes.length} classes)`;
+  const classes = schema.kind === 'language' ? '' : ` (${taskOf(schema)})`;
   output.say(`Training with ${job.method.name} for ${counted(job.rounds, 'round')}, on ${rows}${classes}`);
   output.say(`Clients: ${clients.size}, split by ${job.data.partition.name}`);
   showBackend(output, backend, `, ${counted(workers, 'worker')}`);
@@ -66,8 +66,8 @@ export async function run(output: Output, path: string | undefined, flags: Flags
       results.push(await play(unscored, join(out, 'baselines', name), new Progress(output.aside(), `${name}: `)));
     }
 
-    const { accuracy: baselineAccuracy, passAt1: baselinePassAt1 } = results[1]?.metrics ?? {};
-    recordDone(output, { ...result, metrics: { ...result.metrics, baselineAccuracy, baselinePassAt1 } });
+    const { accuracy: baselineAccuracy, passAt1: baselinePassAt1, rmse: baselineRmse } = results[1]?.metrics ?? {};
+    recordDone(output, { ...result, metrics: { ...result.metrics, baselineAccuracy, baselinePassAt1, baselineRmse } });
     output.say(closingTables(results, sizes));
     if (result.modelPath) output.say(`Model: ${result.modelPath}`);
     if (result.serverModelPath) output.say(`The server's model: ${result.serverModelPath}`);

@@ -14,7 +14,7 @@ export type FileSiteEvent = SiteEvent | { event: 'done'; name: string; rounds: n
 
 export interface FileSiteOptions
   extends Pick<SiteOptions, 'invitation' | 'engine' | 'plugins' | 'name' | 'group' | 'policy' | 'once'> {
-  /** A CSV or JSONL file, or a folder of those or of IDX files. */
+  /** A file or a folder. */
   readonly data: string;
   /** The folder for the key, private state and models. By default there is one for each data path and name. */
   readonly state?: string;

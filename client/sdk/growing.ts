@@ -1,12 +1,13 @@
+import { labelEncoder } from '../../datasets/encoding.js';
 import { ExampleRows } from '../../datasets/examples.js';
 import { type AnyRows, type Dataset, select } from '../../datasets/rows.js';
-import { describe } from '../../datasets/schema.js';
+import { describe } from '../../datasets/statistics.js';
 import { type TextRecord, textRecordOf } from '../../datasets/texts.js';
 import type { Instance } from '../../methods/instance.js';
-import { type Job, tableOptions, trainsLanguage } from '../../methods/job.js';
+import { type Job, readingOf, trainsLanguage } from '../../methods/job.js';
 import { inputError, messageOf } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
-import { byName, range } from '../../shared/records.js';
+import { range } from '../../shared/records.js';
 import type { Settings } from './messages.js';
 import type { Example } from './types.js';
 
@@ -23,18 +24,11 @@ export function growingSupply(
   name: string,
   warn: (message: string) => void,
 ) {
-  const [table, records] = [
-    new ExampleRows({ ...tableOptions(job), shape: settings.shape, columns: settings.columns }),
-    [] as TextRecord[],
-  ];
+  const [table, records] = [new ExampleRows(SOURCE, readingOf(job), settings), [] as TextRecord[]];
   const take = (row: number, instance?: Instance) => {
     const where = `Example ${row + 1}`;
-    if (!trainsLanguage(job))
-      return table.add(
-        examples[row],
-        where,
-        instance && 'classes' in instance.schema ? instance.schema.classes : undefined,
-      );
+    const encode = instance && 'classes' in instance.schema ? labelEncoder(instance.schema) : undefined;
+    if (!trainsLanguage(job)) return table.add(examples[row], row + 1, (label) => encode?.(label, () => where));
     const { record } = textRecordOf(examples[row], where);
     for (const model of instance ? [instance.model] : [])
       instance?.method.checkData?.({ size: 1, records: [record] }, model);
@@ -46,7 +40,7 @@ export function growingSupply(
   const split = (): Dataset<AnyRows> => {
     const rows: AnyRows = trainsLanguage(job)
       ? { kind: 'language', source: SOURCE, records, labels: records.map(() => '') }
-      : table.rows(SOURCE);
+      : table.rows;
     while (tested.length < rows.labels.length) tested.push(random.uniform() < job.data.testFraction);
     const [train, test] = [false, true].map((wanted) =>
       range(rows.labels.length).filter((row) => tested[row] === wanted),
@@ -72,8 +66,11 @@ export function growingSupply(
       return current;
     },
     describe() {
-      const own = describe(current as Dataset);
-      return { ...own, classes: [...new Set([...own.classes, ...(settings.labels ?? []).map(String)])].sort(byName) };
+      const own = describe(current as Dataset, job.data);
+      const { values } = own.statistics.labels;
+      for (const label of values.length > 0 ? (settings.labels ?? []).map(String) : [])
+        if (!values.some(([known]) => known === label)) values.push([label, 0]);
+      return own;
     },
   };
 }

@@ -6,6 +6,7 @@ import type {
   Example,
   JoinOptions,
   ModelChoice,
+  Prediction,
   Proposal,
 } from './types.js';
 
@@ -30,7 +31,7 @@ export interface Calls {
   decide(runId: string, approved: boolean): void;
   /** Has `join` reject. */
   leave(): void;
-  predict(examples: readonly Example[], options: ModelChoice): Promise<{ label: string; probability: number }[]>;
+  predict(examples: readonly Example[], options: ModelChoice): Promise<Prediction[]>;
   complete(prompts: readonly string[], options: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
 }
 

@@ -1,5 +1,5 @@
 import { ExampleRows } from '../../datasets/examples.js';
-import type { DataSchema } from '../../datasets/schema.js';
+import { type DataSchema, readingFor } from '../../datasets/schema.js';
 import type { Engine } from '../../kernels/engine.js';
 import { type Instance, modelOf } from '../../methods/instance.js';
 import { type Manifest, openCheckpoint } from '../../models/language/checkpoint.js';
@@ -57,13 +57,11 @@ export class Models {
     if (!('schema' in saved)) throw inputError('The model is a language model. Use complete().');
     if (examples.length === 0) return [];
     const { schema, weights, options } = saved;
-    const layout = schema.columns
-      ? { columns: this.settings.columns, unlabelled: schema.columns.map(({ name }) => name) }
-      : { shape: schema.shape, unlabelled: [] };
-    const table = new ExampleRows(layout);
-    for (const [row, example] of examples.entries()) table.add(example, `Example ${row + 1}`);
-    const { classify } = await import('../../methods/prediction.js');
-    return classify(await engine(), { model: buildModel(options, schema), weights, schema }, table.rows('The input'));
+    const arrangement = schema.columns ? { columns: this.settings.columns } : { shape: schema.shape };
+    const table = new ExampleRows('The input', readingFor(schema), arrangement);
+    for (const [row, example] of examples.entries()) table.add(example, row + 1);
+    const { predictRows } = await import('../../methods/prediction.js');
+    return predictRows(await engine(), { model: buildModel(options, schema), weights, schema }, table.rows);
   }
 
   async complete(

@@ -1,7 +1,7 @@
 // The SDK's public types. They import nothing, so that an app's type checker reads no more than this.
 
 /**
- * One row of a table, as an object with a key for each column. Or `{ features, label }`, with the features in an array.
+ * One row of a table, as an object with a key for each column and `null` for a missing value. Or `{ features, label }`, with the features in an array.
  * Or, for a language model, `{ prompt, answer }`, `{ text }` or `{ messages }`.
  */
 export type Example = object;
@@ -11,7 +11,7 @@ export interface Arrays {
   readonly labels: ArrayLike<string | number>;
 }
 
-/** A CSV or JSONL file, such as a browser's `File`. */
+/** A CSV or JSON file, such as a browser's `File`. */
 export interface FileLike {
   readonly name?: string;
   arrayBuffer(): Promise<ArrayBuffer>;
@@ -37,7 +37,7 @@ export interface ClientOptions {
   readonly backend?: 'auto' | 'cpu' | 'webgpu';
   /** For the CPU back end. By default 1. */
   readonly threads?: number;
-  /** The URLs, or in Node the paths, of modules that export a method or a verifier. */
+  /** The URLs, or in Node the paths, of modules that export a method, a model or a verifier. */
   readonly plugins?: readonly (string | URL)[];
   /** In a browser, where the app serves `covey-fl/client/worker`, if its bundler does not find that by itself. */
   readonly workerUrl?: string | URL;
@@ -71,7 +71,10 @@ export interface Proposal {
   readonly rounds: number;
   /** How many the client would train on. */
   readonly examples: number;
-  /** Whether joining tells the server the labels, the number of rows, and each column's mean and deviation. */
+  /**
+   * Whether the client gives its labels, its number of rows, and each column's mean and deviation or common values.
+   * Under secure aggregation the server sees only their sum over clients.
+   */
   readonly statistics: boolean;
   /** Sized for the client's own labels. The run may have more. */
   readonly fields: readonly Leaving[];
@@ -128,6 +131,11 @@ export interface ModelChoice {
   readonly model?: 'shared' | 'personal';
 }
 
+/** The likeliest label, or in regression a value. */
+export type Prediction =
+  | { label: string; probability: number; value?: undefined }
+  | { value: number; label?: undefined; probability?: undefined };
+
 export interface CompleteOptions extends ModelChoice {
   readonly maxTokens?: number;
   readonly temperature?: number;
@@ -148,10 +156,7 @@ export interface Client {
   pause(): void;
   resume(): void;
   /** Needs no server. */
-  predict(
-    examples: readonly (Example | ArrayLike<number>)[],
-    options?: ModelChoice,
-  ): Promise<{ label: string; probability: number }[]>;
+  predict(examples: readonly (Example | ArrayLike<number>)[], options?: ModelChoice): Promise<Prediction[]>;
   /** The same, for a language model. */
   complete(prompts: readonly string[], options?: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
   /** Ends the client's worker. Whatever is under way rejects. */

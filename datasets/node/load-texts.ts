@@ -1,13 +1,23 @@
-import { createHash } from 'node:crypto';
+import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
+import { statInput } from '../../shared/node/files.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { type Generated, generateTexts } from '../generated.js';
 import { readTexts, type Texts } from '../texts.js';
-import { findSplits, JSON_FILE, type LoadedDataset, readMaybeGzipped } from './load.js';
+import { listFolder, Opener, wholeOf } from './files.js';
+import { JSON_FILE, type LoadedDataset } from './load.js';
+import { chooseSplits, type Splits } from './splits.js';
 
 export interface TextSource {
   readonly path?: string;
   readonly generate?: Generated;
+}
+
+async function splitsOf(path: string): Promise<Splits> {
+  if (!(await statInput(path)).isDirectory()) return { train: path };
+  const candidates = (await listFolder(path)).files.filter((name) => JSON_FILE.test(name));
+  const { train, test } = chooseSplits(path, candidates, 'train.jsonl');
+  return { train: join(path, train), test: test && join(path, test) };
 }
 
 /** Reads a file of JSON records, or a folder of them with its test split; or generates them from `random`. */
@@ -19,13 +29,8 @@ export async function loadTexts(
   // The job says all that generated data depends on.
   if (generate) return { ...generateTexts(generate, random), digest: '' };
   if (path === undefined) throw inputError('data.path: a language model needs data. Name a JSONL file.');
-  const hash = createHash('sha256');
-  const read = async (name: string, fields = {}) => {
-    const file = await readMaybeGzipped(name);
-    hash.update(file.bytes);
-    return readTexts(file, fields);
-  };
-  const splits = await findSplits(path, [JSON_FILE], 'train.jsonl');
+  const [opener, splits] = [new Opener(), await splitsOf(path)];
+  const read = async (name: string, fields = {}) => readTexts(await wholeOf(await opener.open(name)), fields);
   const train = await read(splits.train, options);
-  return { train, test: splits.test ? await read(splits.test) : undefined, digest: hash.digest('hex') };
+  return { train, test: splits.test ? await read(splits.test) : undefined, digest: opener.digest };
 }

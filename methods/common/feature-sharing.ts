@@ -1,4 +1,4 @@
-import type { Examples } from '../../datasets/schema.js';
+import type { Examples } from '../../datasets/encoding.js';
 import type { Compute } from '../../kernels/engine.js';
 import { crossEntropy, meanSquaredError, randomIndices } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
@@ -44,8 +44,14 @@ export class FeatureSharing {
   readonly evaluation;
 
   constructor(private readonly setup: Setup) {
+    if (setup.schema.target)
+      throw new SettingError(
+        ['method'],
+        `"${setup.job.method.name}" shares features by class, and this is regression.`,
+      );
     if (setup.job.model.from)
       throw new SettingError(['model', 'from'], `"${setup.job.method.name}" cannot start from a file.`);
+    for (const model of [setup.model, ...setup.groups.values()]) halvesOf(model);
     // Building each group's network now refuses one of the wrong width before round 1.
     for (const model of setup.groups.values()) this.#networkOf(model);
     ({ head: this.head, width: this.width } = halvesOf(this.#networkOf(setup.model)));

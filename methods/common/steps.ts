@@ -1,5 +1,5 @@
 import { BATCH, batchInputs, batchOf, inOrder } from '../../datasets/batches.js';
-import type { Examples } from '../../datasets/schema.js';
+import type { Examples } from '../../datasets/encoding.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Trace, Traced } from '../../kernels/graph/trace.js';
@@ -11,7 +11,7 @@ import { countOf, float32, type HostTensor, type Tensors } from '../../shared/te
 import { joinRows, takeRows } from '../../shared/tensor-rows.js';
 import { nextSeed } from './training.js';
 
-const ROWS_AT_ONCE = 256;
+const ROWS_AT_ONCE = 128;
 
 /** Applies `f` to every example. */
 export async function mapExamples(

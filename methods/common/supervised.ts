@@ -1,10 +1,12 @@
+import { type Score, scoreOutputs } from '../../datasets/metrics.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Layer } from '../../models/layer.js';
 import type { Tensors } from '../../shared/tensor.js';
 import type { Classification, Client, Domain, Language, Setup } from '../contract.js';
+import { mapExamples } from './steps.js';
 import { checkRecords, fitTexts, scoreTexts } from './texts.js';
-import { type Fitted, fitModel, type Score, type Start, scoreClassifier, type WeightPenalty } from './training.js';
+import { type Fitted, fitModel, type Start, type WeightPenalty } from './training.js';
 
 // Supervised learning for a model of either kind. A run gives a model only data of its own kind.
 
@@ -21,15 +23,15 @@ export function learnLocally(
 }
 
 /** For a language model, both figures are for each token. */
-export function score(
+export async function score(
   compute: Compute,
   model: Layer | LanguageModel,
   weights: Tensors,
   data: Domain['data'],
 ): Promise<Score> {
-  return 'forward' in model
-    ? scoreClassifier(compute, model, weights, data as Classification['data'])
-    : scoreTexts(compute, model, weights, data as Language['data']);
+  if (!('forward' in model)) return scoreTexts(compute, model, weights, data as Language['data']);
+  const examples = data as Classification['data'];
+  return scoreOutputs(await mapExamples(compute, weights, examples, (x, pass) => model.forward(x, pass)), examples);
 }
 
 export function checkSupervised(data: Domain['data'], model: Domain['model']): void {

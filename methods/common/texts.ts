@@ -1,4 +1,5 @@
 import { shuffledBatches } from '../../datasets/batches.js';
+import type { Score } from '../../datasets/metrics.js';
 import type { TextExamples, TextRecord } from '../../datasets/texts.js';
 import type { Compute } from '../../kernels/engine.js';
 import { LoadedModel } from '../../models/language/loaded.js';
@@ -10,7 +11,7 @@ import { inputError, messageOf } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import type { Fitted, Score, Start, WeightPenalty } from './training.js';
+import type { Fitted, Start, WeightPenalty } from './training.js';
 
 /** Running text is cut into windows of this many tokens, or of the context if that is less. */
 const WINDOW = 512;

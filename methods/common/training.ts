@@ -1,7 +1,7 @@
-import { batchInputs, batchOf, inOrder, shuffledBatches } from '../../datasets/batches.js';
-import type { Examples } from '../../datasets/schema.js';
+import { batchInputs, batchOf, shuffledBatches } from '../../datasets/batches.js';
+import type { Examples } from '../../datasets/encoding.js';
 import type { Compute } from '../../kernels/engine.js';
-import { crossEntropy } from '../../kernels/graph/functions.js';
+import { crossEntropy, meanSquaredError } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Trace } from '../../kernels/graph/trace.js';
 import { initialWeights, type Layer, Pass } from '../../models/layer.js';
@@ -38,7 +38,7 @@ export interface Fit extends Start {
 export interface Fitted {
   weights: Tensors;
   optimizerState: Tensors;
-  /** The mean cross-entropy of the batches, each as it was before its step. */
+  /** The mean loss of the batches, each as it was before its step. */
   loss: number;
   steps: number;
 }
@@ -50,14 +50,15 @@ export const seededWeights = ({ seed }: Job, { tensors }: Pick<Layer, 'tensors'>
 const SEED_INPUT = { dtype: 'int32', shape: [] } as const;
 export const nextSeed = (random: SeededRandom) => int32([random.uint32() | 0], []);
 
-/** Trains a classifier on cross-entropy. Nothing is read back from the device until the end. */
+/** Trains on cross-entropy, or in regression on the squared error. Nothing is read back from the device until the end. */
 export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
   const { model, weights, data, settings, random, penalty, adjust } = job;
   const optimizer = createOptimizer(settings.optimizer, model.tensors, settings.clipNorm);
   const changing = { ...weights, ...optimizer.state, ...job.optimizerState, 'fit.loss': float32([0], []) };
   const workspace = await compute.load({ ...changing, ...job.constants });
   const step = workspace.step({ ...batchInputs(data), seed: SEED_INPUT }, ({ x, y, seed }, trace) => {
-    const loss = crossEntropy(model.forward(x, new Pass(trace, seed)), y).mean();
+    const outputs = model.forward(x, new Pass(trace, seed));
+    const loss = data.unit ? meanSquaredError(outputs.reshape(y.shape), y) : crossEntropy(outputs, y).mean();
     const stepped = optimizer.descend(penalty ? loss.add(penalty({ x, y, seed, trace })) : loss);
     for (const [name, value] of Object.entries(stepped)) trace.assign(name, adjust?.(value, name) ?? value);
     trace.assign('fit.loss', trace.variable('fit.loss').add(loss));
@@ -84,26 +85,4 @@ export function trainLocally(
   start: Pick<Fit, 'weights'> & Partial<Fit>,
 ): Promise<Fitted> {
   return fitModel(compute, { model, data: data.train, settings: job.train, random, ...start });
-}
-
-export type Score = { accuracy: number; loss: number };
-
-const SCORING_BATCH = 128;
-
-export async function scoreClassifier(
-  compute: Compute,
-  model: Layer,
-  weights: Tensors,
-  data: Examples,
-): Promise<Score> {
-  const workspace = await compute.load({ ...weights, 'score.correct': int32([0], []), 'score.loss': float32([0], []) });
-  const step = workspace.step(batchInputs(data), ({ x, y }, trace) => {
-    const logits = model.forward(x, new Pass(trace));
-    const count = (name: string, amount: Tensor) => trace.assign(name, trace.variable(name).add(amount));
-    count('score.correct', logits.argmax().equal(y).cast('float32').sum().cast('int32'));
-    count('score.loss', crossEntropy(logits, y).sum());
-  });
-  for (const rows of inOrder(data.size, SCORING_BATCH)) await step(batchOf(data, rows));
-  const sums = await workspace.read(['score.correct', 'score.loss']);
-  return { accuracy: sums['score.correct'].data[0] / data.size, loss: sums['score.loss'].data[0] / data.size };
 }

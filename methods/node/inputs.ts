@@ -7,16 +7,26 @@ import { isLanguage } from '../../models/language/options.js';
 import type { Transfer } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
+import { SettingError } from '../../shared/settings.js';
 import type { Checkpoints } from '../instance.js';
-import { type Job, modelKey, modelsOf, pretrainingOf, tableOptions, trainsLanguage } from '../job.js';
+import { type Job, modelKey, modelsOf, pretrainingOf, readingOf, trainsLanguage } from '../job.js';
+import type { CheckedJob } from '../registry.js';
 import { pretrain } from './pretraining.js';
 
 /** One site's data, or the server's, read as the job's models need it. */
 export function loadOwnData(job: Job, source: TextSource): Promise<LoadedDataset<AnyRows>> {
   if (!source.path && !source.generate) throw inputError('server.data: give a path.');
-  return trainsLanguage(job)
-    ? loadTexts(source, new SeededRandom(job.seed))
-    : loadDataset(source.path, tableOptions(job));
+  return trainsLanguage(job) ? loadTexts(source, new SeededRandom(job.seed)) : loadDataset(source.path, readingOf(job));
+}
+
+/** The job with the graph of the ONNX file that it names, if it names one, and that file's weights. */
+export async function importNetwork(checked: CheckedJob) {
+  const { job } = checked;
+  if (job.model.name !== 'onnx') return { checked };
+  if (!job.model.from) throw new SettingError(['model', 'from'], 'it must name the ONNX file.');
+  const { loadOnnx } = await import('../../models/onnx/node/load.js');
+  const { network, ...imported } = await loadOnnx(job.model.from);
+  return { imported, checked: { ...checked, job: { ...job, model: { ...job.model, network } } } };
 }
 
 export interface ImportOptions {

@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,29 @@ from numpy.typing import ArrayLike
 from .errors import CoveyError
 
 
-def _classes(labels: Iterable[object]) -> tuple[list[str], int]:
+def _labels(labels: Iterable[object]) -> dict[str, Any]:
     # A tensor's or an array's elements print with their type.
-    names = [str(label.item() if hasattr(label, "item") else label) for label in labels]
-    return sorted(set(names)), len(names)
+    plain = [label.item() if hasattr(label, "item") else label for label in labels]
+    counts = Counter(str(int(label) if isinstance(label, float) and label.is_integer() else label) for label in plain)
+    return {"rows": len(plain), "labels": {"strings": len(plain), "values": sorted(counts.items())}}
+
+
+def _key(name: str) -> str:
+    return " ".join(name.split()).lower()
+
+
+def scaled(schema: dict[str, Any], columns: Sequence[str], features: ArrayLike) -> np.ndarray:
+    """A table of numbers as the run's model takes it: in the schema's order and scale, with NaN filled and flagged."""
+    given = dict(zip(map(_key, columns), np.asarray(features, dtype=np.float64).T, strict=True))
+    inputs = []
+    for column in schema["columns"]:
+        if column["type"] != "number":
+            raise CoveyError(f'The run takes "{column["name"]}" as {column["type"]}, and this handles numbers only.')
+        values = given[_key(column["name"])]
+        inputs.append(np.nan_to_num((values - column["mean"]) / column["deviation"]))
+        if column["flagged"]:
+            inputs.append(np.isnan(values))
+    return np.stack(inputs, axis=1).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -25,22 +45,23 @@ class Data:
         """`shape` is one image's channels, height and width. There is a label for each image."""
         if len(shape) != 3:
             raise CoveyError(f"An image's shape is (channels, height, width), not {tuple(shape)}.")
-        classes, rows = _classes(labels)
-        return cls({"kind": "image", "shape": [int(size) for size in shape], "classes": classes, "rows": rows})
+        return cls({"kind": "image", "shape": [int(size) for size in shape], "statistics": _labels(labels)})
 
     @classmethod
     def table(cls, columns: Sequence[str], features: ArrayLike, labels: Iterable[object]) -> "Data":
-        """Of the features, only each column's mean and deviation are sent."""
+        """Of the features, only each column's mean and deviation are sent. NaN is a missing value."""
         values = np.asarray(features, dtype=np.float64)
-        classes, rows = _classes(labels)
+        statistics = _labels(labels)
+        rows = statistics["rows"]
         if values.shape != (rows, len(columns)):
             raise CoveyError(
                 f"The features have the shape {values.shape}, for {rows} labels and {len(columns)} columns."
             )
-        if not np.isfinite(values).all():
-            raise CoveyError("The features hold NaN or infinity.")
-        described = [
-            {"name": name, "mean": float(column.mean()), "deviation": float(column.std())}
-            for name, column in zip(columns, values.T, strict=True)
+        if np.isinf(values).any():
+            raise CoveyError("The features hold infinity.")
+        present = [column[~np.isnan(column)] for column in values.T]
+        tallies = [
+            {"numbers": len(each), "mean": float(each.mean()), "deviation": float(each.std())} if len(each) else {}
+            for each in present
         ]
-        return cls({"kind": "table", "shape": [len(columns)], "classes": classes, "rows": rows, "columns": described})
+        return cls({"kind": "table", "columns": list(columns), "statistics": {**statistics, "columns": tallies}})

@@ -101,7 +101,7 @@ class _Site:
                 raise CoveyError(f"The run failed on the server. {event.end.failure}")
             # The server leaves once it has told everyone, so there may be nothing to come back to.
             with contextlib.suppress(Disconnected):
-                return load(self._fetch(connection, event.end.model))
+                return load(self._fetch(connection, event.end.model)) if event.end.HasField("model") else None
             return None
         finally:
             events.over.set()

@@ -9,7 +9,7 @@ import numpy as np
 
 from .errors import CoveyError, Unsupported
 
-METHOD_VERSIONS = {"fedavg": 1, "fedavgm": 1, "fedadam": 1, "fedyogi": 1, "fedbuff": 1}
+METHOD_VERSIONS = {"fedavg": 1, "fedavgm": 1, "fedadam": 1, "fedyogi": 1, "fedbuff": 1, "stats": 1}
 """These differ only on the server."""
 
 Weights = dict[str, np.ndarray]
@@ -23,8 +23,7 @@ class Task:
     job: dict[str, Any]
     """With its defaults filled in. `job["train"]` is how the other sites train."""
     schema: dict[str, Any]
-    """`classes` gives the label of each output. A table's `columns` give the order of the inputs, and
-    each one's `mean` and `deviation`."""
+    """`classes` gives the label of each output. For a table, `scaled` gives the inputs."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,7 @@ def check_supported(job: dict[str, Any]) -> None:
         "secure aggregation": "secureAggregation" in privacy,
         "differential privacy": "dp" in privacy,
         f'"{compression}" compression': compression != "none",
+        "regression": job["data"]["task"] == "regression",
         "language models": job["model"]["name"] in ("gpt", "llama", "pretrained"),
     }
     if missing := [what for what, needed in needs.items() if needed]:

@@ -4,7 +4,7 @@ import type { Fields, Values } from '../../shared/fields.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { onAbort } from '../../shared/turns.js';
 import { encodeRequest, maxBytesOf } from '../../shared/wire.js';
-import type { RoundContext } from './context.js';
+import type { Channel } from './context.js';
 import { Exchange, type ExchangeRules } from './exchange.js';
 import type { Issued } from './inbox.js';
 
@@ -41,7 +41,7 @@ export class Asker {
   readonly stateIds = new Map<string, string>();
 
   constructor(
-    readonly context: RoundContext,
+    readonly context: Channel,
     readonly round: number,
   ) {}
 

@@ -6,7 +6,7 @@ import type { SeededRandom } from '../../shared/random.js';
 import { byName } from '../../shared/records.js';
 import { maxBytesOf } from '../../shared/wire.js';
 import type { Accepted, Asker, Request } from './asker.js';
-import type { RoundContext } from './context.js';
+import type { Channel } from './context.js';
 import type { Issued } from './inbox.js';
 
 interface Outstanding {
@@ -46,8 +46,8 @@ export class ReplyBuffer {
     { size, maxStaleness, random }: BufferOptions & { random: SeededRandom },
   ): Promise<(Accepted & { staleness: number })[]> {
     const { context, round } = asker;
-    const { roster, instance, deadlineMs = Infinity, signal, emit } = context;
-    const { perRound } = cohortRules(instance.job);
+    const { roster, job, deadlineMs = Infinity, signal, emit } = context;
+    const { perRound } = cohortRules(job);
     for (const assignment of this.assignments)
       if (round - assignment.round > maxStaleness) this.#withdraw(context, assignment);
 
@@ -94,7 +94,7 @@ export class ReplyBuffer {
     }
   }
 
-  #await({ roster, inbox, emit }: RoundContext, route: Route, assignment: Issued): void {
+  #await({ roster, inbox, emit }: Channel, route: Route, assignment: Issued): void {
     const { clientId: client, round } = assignment;
     const outstanding: Outstanding = { assignment };
     let bytes = 0;
@@ -123,7 +123,7 @@ export class ReplyBuffer {
     roster.sessionOf(client)?.send({ assignment });
   }
 
-  #withdraw({ roster, inbox }: RoundContext, { id, clientId }: Issued): void {
+  #withdraw({ roster, inbox }: Channel, { id, clientId }: Issued): void {
     this.#outstanding.delete(clientId);
     inbox.withdraw(clientId);
     roster.sessionOf(clientId)?.send({ withdrawal: { assignmentId: id } });

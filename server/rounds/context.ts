@@ -1,23 +1,29 @@
 import type { TextExamples } from '../../datasets/texts.js';
 import type { Domain } from '../../methods/contract.js';
 import type { Instance } from '../../methods/instance.js';
+import type { Job } from '../../methods/job.js';
 import type { ServerEvent } from '../events.js';
 import type { Roster } from '../roster.js';
 import type { Inbox } from './inbox.js';
 import type { Spool } from './spool.js';
 
-/** What all the rounds of a run have in common. */
-export interface RoundContext {
-  readonly instance: Instance;
+/** What it takes to ask clients anything. */
+export interface Channel {
+  readonly job: Job;
   readonly roster: Roster;
   readonly inbox: Inbox;
   readonly spool: Spool;
-  readonly quorum: number;
   readonly deadlineMs?: number;
   /** Covers what every reply depends on: the run, its job and its schema. */
   readonly setupDigest: string;
-  readonly test?: Domain['data'];
-  readonly public?: TextExamples;
   readonly signal: AbortSignal;
   emit(event: ServerEvent): void;
+}
+
+/** What all the rounds of a run have in common. */
+export interface RoundContext extends Channel {
+  readonly instance: Instance;
+  readonly quorum: number;
+  readonly test?: Domain['data'];
+  readonly public?: TextExamples;
 }

@@ -132,7 +132,7 @@ export class Round implements Federation<Domain> {
     if (odd) throw new TypeError(`The field "${odd[0]}" holds ${odd[1].kind}, which cannot be summed`);
     const [asker, { journal }] = [this.#asker, this.#opening];
     const { values, clipped } = await this.#ask(route, request, among, (poll) =>
-      sumOf({ how, route, poll, check, asker, journal }),
+      sumOf({ how, route, poll, check, asker, journal, budget: this.#context.instance.budget }),
     );
     if (clipped > 0) {
       this.report({ clippedValues: clipped + (this.metrics.clippedValues ?? 0) });

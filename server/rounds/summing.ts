@@ -22,7 +22,8 @@ export interface Summing {
   readonly how: 'sum' | 'mean';
   readonly route: Route;
   readonly poll: Omit<Poll, 'take'>;
-  readonly check: AskOptions['check'];
+  readonly check?: AskOptions['check'];
+  readonly budget?: Budget;
   readonly asker: Asker;
   readonly journal: Journal;
 }
@@ -65,7 +66,7 @@ async function masked(
   const stages = stagesFor(masking);
   const context: CollectorContext = {
     sodium: await loadSodium(),
-    threats: asker.context.instance.job.privacy.secureAggregation as SecureOptions,
+    threats: asker.context.job.privacy.secureAggregation as SecureOptions,
     shape: masking,
     quorum,
     async poll({ request: values, take, ...polling }) {
@@ -97,7 +98,7 @@ async function masked(
 }
 
 async function release(summing: Summing, earlier?: Entry): Promise<Entry & Required<Pick<Entry, 'released'>>> {
-  const { how, route, journal, asker } = summing;
+  const { how, route, journal } = summing;
   const [{ task, turn }, { mechanism, masking }] = [summing.poll, route];
   if (!mechanism) {
     const { totals, accepted, clipped = 0 } = await (masking ? masked(summing, masking, earlier) : inTheClear(summing));
@@ -106,7 +107,7 @@ async function release(summing: Summing, earlier?: Entry): Promise<Entry & Requi
     return entry;
   }
 
-  const budget = asker.context.instance.budget as Budget;
+  const budget = summing.budget as Budget;
   const account = charged(journal.account as Account, journal.charges);
   if (!budget.allows(account))
     throw new CoveyError('failed', `one more sum of "${task}" would pass privacy.dp.epsilon.`);

@@ -7,12 +7,22 @@ import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';
 import { blobFolder } from './blob-folder.js';
 import { openSqliteStore } from './sqlite.js';
+import { STATISTICS_FILE } from './statistics-file.js';
 import type { BlobStore, RunStore } from './storage.js';
 
 const DATABASE = 'run.sqlite';
 export const [REPORT_FILE, METRICS_FILE] = ['report.html', 'metrics.jsonl'];
 /** What a run writes, and so might overwrite or delete. */
-const OWN_NAMES = ['blobs', 'spool', 'clients', 'groups', REPORT_FILE, METRICS_FILE, ...Object.values(FILES)];
+const OWN_NAMES = [
+  'blobs',
+  'spool',
+  'clients',
+  'groups',
+  REPORT_FILE,
+  METRICS_FILE,
+  STATISTICS_FILE,
+  ...Object.values(FILES),
+];
 
 export interface RunFolder {
   readonly store: RunStore;

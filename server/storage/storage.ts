@@ -35,7 +35,9 @@ export interface Checkpoint extends RoundSummary {
 }
 
 /** The round after that, once it has a sum that must not be done over. */
-export interface OpenRound extends Pick<Checkpoint, 'round' | 'schema' | 'account'> {
+export interface OpenRound extends Pick<Checkpoint, 'round' | 'account'> {
+  /** Nothing, while the only sum is that of the sites' statistics. */
+  readonly schema?: Checkpoint['schema'];
   readonly cohort: readonly string[];
   /** By turn, the digest of the blob that holds the sum. */
   readonly entries: Readonly<Record<number, string>>;

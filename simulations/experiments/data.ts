@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readdir, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
-import { readMaybeGzipped } from '../../datasets/node/load.js';
+import { readMaybeGzipped } from '../../datasets/node/files.js';
 import { writeAll } from '../../shared/node/files.js';
 import { byName, range } from '../../shared/records.js';
 import { wordDomains, wordProblems } from './word-problems.js';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { evaluateArithmetic } from '../../datasets/arithmetic.js';
-import { readMaybeGzipped } from '../../datasets/node/load.js';
+import { readMaybeGzipped } from '../../datasets/node/files.js';
 import { readTexts, type TextRecord } from '../../datasets/texts.js';
 import { SeededRandom } from '../../shared/random.js';
 

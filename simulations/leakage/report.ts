@@ -1,7 +1,7 @@
 import { join } from 'node:path';
+import { conform } from '../../datasets/encoding.js';
 import { rowsByValue } from '../../datasets/partition.js';
 import { type Rows, select } from '../../datasets/rows.js';
-import { conform } from '../../datasets/schema.js';
 import type { Engine } from '../../kernels/engine.js';
 import { drawRows, mapExamples, mapRows, normalNoise } from '../../methods/common/steps.js';
 import type { Domain, Metrics, Setup } from '../../methods/contract.js';

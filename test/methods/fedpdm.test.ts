@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { conform } from '../../datasets/schema.js';
+import { conform } from '../../datasets/encoding.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { trainTask } from '../../methods/fedpdm/client.js';
 import { alphaBar, denoisingLoss, sample } from '../../methods/fedpdm/diffusion.js';

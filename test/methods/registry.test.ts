@@ -39,7 +39,8 @@ const isLearnt = ({ dtype }, name) => dtype === 'float32' && !name.includes('his
 const runners = { classifier: runMethod, language: runOnRiddles };
 const cases = [];
 for (const name of methodNames()) {
-  const { trains: kind = 'classifier' } = await findMethod(name);
+  const { trains: kind = 'classifier', analytic } = await findMethod(name);
+  if (analytic) continue;
   cases.push(...(kind === 'any' ? Object.keys(runners) : [kind]).map((each) => [name, each]));
 }
 

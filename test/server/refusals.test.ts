@@ -3,12 +3,11 @@ import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
 import { service as healthService } from 'grpc-health-check';
 import { expect, test } from 'vitest';
-import { readCsv } from '../../datasets/csv.js';
 import { float32, int32 } from '../../methods/index.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { encodeTree } from '../../shared/tree.js';
-import { serve, tally, totalOf } from '../support/federation.js';
+import { serve, tally, totalOf, tableOf } from '../support/federation.js';
 import { fruitCsv } from '../support/files.js';
 
 const payloadOf = (content) => ({ content, size: content.length, digest: digestOf(content) });
@@ -106,10 +105,7 @@ test.each([
 test('a site whose columns differ is turned away, and the run is none the worse', async () => {
   const server = await serve({ rounds: 1, clients: { count: 2 } });
   await server.client('a').sees({ event: 'connected' });
-  const train = readCsv({
-    name: 'b.csv',
-    bytes: Buffer.from(fruitCsv(20, 1, { columns: ['grams', 'noise', 'fruit'] })),
-  });
+  const train = tableOf(fruitCsv(20, 1, { columns: ['grams', 'noise', 'fruit'] }));
   await expect(server.client('b', { data: { train } }).done).rejects.toMatchObject({
     code: 'input',
     message: expect.stringContaining('no column "acid"'),

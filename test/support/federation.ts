@@ -1,5 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
+import { parse } from 'csv-parse/sync';
 import { onTestFinished } from 'vitest';
 import { runShelf } from '../../client/home.js';
 import { hostClients } from '../../client/host.js';
@@ -7,9 +8,10 @@ import { grpcTransport } from '../../client/node/grpc-transport.js';
 import { folderHome } from '../../client/node/state-folder.js';
 import { Participant } from '../../client/participant.js';
 import { signIn } from '../../client/sign-in.js';
-import { readCsv } from '../../datasets/csv.js';
+import { ExampleRows } from '../../datasets/examples.js';
+import { reading } from '../../datasets/options.js';
 import { holdOut } from '../../datasets/rows.js';
-import { describe } from '../../datasets/schema.js';
+import { describe } from '../../datasets/statistics.js';
 import { add, defineMethod, float32, task, tensors, z } from '../../methods/index.js';
 import { checkJob } from '../../methods/registry.js';
 import { startServer } from '../../server/start.js';
@@ -49,8 +51,14 @@ export function gate() {
   return { open, opened };
 }
 
-export const fruitData = (id, rows = 60) =>
-  holdOut({ train: readCsv({ name: id, bytes: Buffer.from(fruitCsv(rows, id)) }) }, 0.2, new SeededRandom(id));
+/** Of plain CSV text. */
+export function tableOf(text, options) {
+  const table = new ExampleRows('the table', reading(options), {});
+  for (const [row, record] of parse(text, { columns: true }).entries()) table.add(record, row + 1);
+  return table.rows;
+}
+
+export const fruitData = (id, rows = 60) => holdOut({ train: tableOf(fruitCsv(rows, id)) }, 0.2, new SeededRandom(id));
 
 export const signInAs = (id, transport, invitation, seed = id) =>
   signIn(transport, parseInvitation(invitation), digestOf(seed), id);
@@ -93,7 +101,7 @@ export async function serve(
       signIn: address.includes('://') ? (transport) => signInAs(id, transport, address) : undefined,
       prepare: async (_job, runId) => ({
         participants: [new Participant(id, data, runShelf(folderHome(join(homes, id)), runId), { group })],
-        description: data.train.kind === 'language' ? undefined : describe(data),
+        description: data.train.kind === 'language' ? undefined : describe(data, checked.job.data),
       }),
       ...rest,
     });
@@ -111,7 +119,7 @@ export async function serve(
       runId: server.runId,
       methodVersion: checked.definition.version,
       clientIds: [id],
-      descriptionJson: JSON.stringify(describe(fruitData(id))),
+      descriptionJson: JSON.stringify(describe(fruitData(id), checked.job.data)),
       ...request,
     });
     const first = stream.next();

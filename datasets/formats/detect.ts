@@ -1,0 +1,50 @@
+import { inputError } from '../../shared/errors.js';
+import { bytesIn, type DataFile, startsWith } from '../file.js';
+import type { Reading } from '../options.js';
+import type { Table } from '../rows.js';
+import { readCsv } from './csv.js';
+import { readJsonLines, readJsonList, readLeaf } from './json.js';
+import { encodingOf } from './text.js';
+
+const MAGIC = {
+  parquet: 'PAR1',
+  npy: '\x93NUMPY',
+  zip: 'PK\x03\x04',
+  png: '\x89PNG',
+  jpeg: '\xff\xd8\xff',
+  idx: '\0\0',
+};
+
+export type Format = keyof typeof MAGIC | 'csv' | 'lines' | 'list' | 'wrapped' | 'leaf';
+
+const HEAD_BYTES = 2 ** 16;
+
+/** Goes by a file's content, and by its name only to tell JSON Lines from one long object. */
+export async function formatOf(file: DataFile): Promise<Format> {
+  const { name, bytes } = await bytesIn(file, HEAD_BYTES);
+  const binary = Object.entries(MAGIC).find(([, magic]) => startsWith(bytes, magic));
+  if (binary) return binary[0] as Format;
+  const text = new TextDecoder(encodingOf(bytes)).decode(bytes).trimStart();
+  if (/^\[\s*[{[\]]/.test(text)) return 'list';
+  if (!/^\{\s*["}]/.test(text)) return 'csv';
+  if (/\.(jsonl|ndjson)(\.gz)?$/i.test(name) || /^\{.*\}[ \t]*[\r\n]\s*\{/.test(text)) return 'lines';
+  if (/"(user_data|num_samples)"\s*:|^\{\s*"users"\s*:\s*\[\s*"/.test(text)) return 'leaf';
+  return /^\{[^{]*\}\s*$/.test(text) && !/[\r\n]/.test(text.trimEnd()) && !text.includes('[') ? 'lines' : 'wrapped';
+}
+
+/** The formats that are text, which a browser reads too. */
+export function readTextTable(file: DataFile, format: Format, options: Reading): Promise<Table> {
+  switch (format) {
+    case 'csv':
+      return readCsv(file, options);
+    case 'lines':
+      return readJsonLines(file, options);
+    case 'list':
+    case 'wrapped':
+      return readJsonList(file, options, format === 'wrapped');
+    case 'leaf':
+      return readLeaf(file.name, [file], options);
+    default:
+      throw inputError(`${file.name} is not CSV or JSON. Other formats are read from a path, in Node.`);
+  }
+}

@@ -1,0 +1,124 @@
+import { parse } from '#csv';
+import { inputError } from '../../shared/errors.js';
+import type { Reading } from '../options.js';
+import { type DecimalMark, isNumber, missingTest, nameKey, numberIn, tidy } from '../tables/cells.js';
+
+/** How a delimited file is written, as its start shows. */
+export interface Dialect {
+  readonly delimiter: string;
+  readonly width: number;
+  /** The header's, or else that of the first row. */
+  readonly line: number;
+  readonly header?: readonly string[];
+  readonly mark?: DecimalMark;
+}
+
+interface Line {
+  readonly cells: readonly string[];
+  readonly line: number;
+}
+
+/** A tie goes to the earlier, since commas also stand within numbers and sentences. */
+const DELIMITERS = ['\t', ';', '|', ','];
+/** Text with a NUL is refused before it gets here, so this separates nothing. */
+const NO_DELIMITER = '\0';
+const SAMPLE_RECORDS = 2000;
+
+function sample(text: string, delimiter: string, quoted: boolean): Line[] {
+  const lines: Line[] = [];
+  parse(text, {
+    ...{ delimiter, quote: quoted ? '"' : null, trim: true, to: SAMPLE_RECORDS },
+    ...{ relax_quotes: true, relax_column_count: true, skip_records_with_error: true },
+    on_record(cells: string[], context) {
+      if (cells.some(Boolean)) lines.push({ cells: cells.map(tidy), line: context.lines });
+      return cells;
+    },
+  });
+  return lines;
+}
+
+/** The commonest number of fields above one, and the share of lines that have it. */
+function usualWidth(lines: readonly Line[]): { width: number; share: number } {
+  const counts = new Map<number, number>();
+  for (const { cells } of lines) counts.set(cells.length, (counts.get(cells.length) ?? 0) + 1);
+  const [width, count] = [...counts].filter(([each]) => each > 1).sort((a, b) => b[1] - a[1])[0] ?? [1, 0];
+  return { width, share: count / (lines.length || 1) };
+}
+
+/** Whether a row names the columns of those below it. Nothing, if it could be either. */
+function isHeader(row: readonly string[], below: readonly Line[], options: Reading): boolean | undefined {
+  const { label, columns = [], ignore, only = [], types, groupBy } = options;
+  const known = ['label', label, groupBy, ...columns, ...ignore, ...only, ...Object.keys(types)];
+  const keys = new Set(known.flatMap((name) => (name && !isNumber(name) ? nameKey(name) : [])));
+  if (row.some((cell) => keys.has(nameKey(cell)))) return true;
+  if (below.length === 0) return !options.only && !row.some(isNumber);
+
+  const isMissing = missingTest(options.missingValues);
+  const [numbers, names, recurring]: [number[], string[], boolean[]] = [[], [], []];
+  for (const [position, cell] of row.entries()) {
+    const rest = below.map(({ cells }) => cells[position]).filter((each) => !isMissing(each));
+    if (isMissing(cell) || rest.length === 0) continue;
+    if (2 * rest.filter(isNumber).length <= rest.length) {
+      if (rest.includes(cell) || 2 * new Set(rest).size <= rest.length) recurring.push(rest.includes(cell));
+    } else if (isNumber(cell)) numbers.push(Number(cell));
+    else names.push(cell);
+  }
+  if (numbers.length === 0) return names.length > 0 || (!options.only && !recurring.includes(true));
+
+  // Columns may be named 0, 1, 2, or after years or wavelengths.
+  const rising = numbers.length > 1 && numbers.every((n, i) => Number.isInteger(n) && !(n <= numbers[i - 1]));
+  if (names.length > 0) return rising || undefined;
+  if (numbers.length > 2 && numbers.every((n, i) => n === i)) return true;
+  return rising && recurring.includes(false) ? undefined : false;
+}
+
+/** The mark that most cells can only be read with. */
+function markIn(lines: readonly Line[], delimiter: string): DecimalMark | undefined {
+  let [points, commas, grouped] = [0, 0, 0];
+  for (const cell of lines.flatMap(({ cells }) => cells.filter((each) => /[.,]/.test(each)))) {
+    const [point, comma] = [numberIn(cell, '.') !== undefined, numberIn(cell, ',') !== undefined];
+    if (point && !comma) points++;
+    if (comma && !point) commas++;
+    if (point && cell.includes(',')) grouped++;
+  }
+  if (points + commas > 0) return commas > points ? ',' : '.';
+  // Semicolons are the delimiter where commas are decimal marks, so there "1.234" may well be over a thousand.
+  return grouped > 0 || delimiter === ';' ? undefined : '.';
+}
+
+/** Works out a file's dialect from its first lines. */
+export function dialectOf(name: string, text: string, options: Reading, quoted: boolean): Dialect {
+  const tried = DELIMITERS.filter((each) => text.includes(each)).map((delimiter) => {
+    const lines = sample(text, delimiter, quoted);
+    return { delimiter, lines, ...usualWidth(lines) };
+  });
+  const [best] = tried.sort((a, b) => b.share - a.share);
+  const alone = options.only?.length === 1 && nameKey(text.split('\n', 1)[0]) === nameKey(options.only[0]);
+  const { delimiter, lines, width } =
+    best?.share >= 1 / 4 && !alone
+      ? best
+      : { delimiter: NO_DELIMITER, lines: sample(text, NO_DELIMITER, quoted), width: 1 };
+  if (lines.length === 0) throw inputError(`${name} has no rows of data.`);
+
+  const filled = ({ cells }: Line) => cells.filter(Boolean);
+  const rowsAfter = (start: number) => lines.slice(start + 1).filter(({ cells }) => cells.length === width);
+  // A spreadsheet pads a title to the table's width, and leaves those cells empty.
+  const isFull = (line: Line) => line.cells.length === width && filled(line).length > Math.min(width / 2, width - 1);
+  const first = Math.max(0, lines.findIndex(isFull));
+  const header = options.header ?? isHeader(lines[first].cells, rowsAfter(first), options);
+  if (header === undefined) {
+    throw inputError(
+      `${name}, line ${lines[first].line}: this could be the names of the columns, or a row of data. Set data.header to true or false.`,
+    );
+  }
+  // With no header to end the titles, only a lone text is taken for one.
+  const isTitle = (line: Line) => filled(line).length === 1 && line.cells[0] !== '' && !isNumber(line.cells[0]);
+  const start = header ? first : lines.findIndex((line, i) => i === first || !isTitle(line));
+  return {
+    delimiter,
+    width,
+    line: lines[start].line,
+    header: header ? lines[start].cells : undefined,
+    mark: options.decimal ?? markIn(lines.slice(start + Number(header)), delimiter),
+  };
+}

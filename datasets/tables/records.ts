@@ -1,0 +1,84 @@
+import { inputError } from '../../shared/errors.js';
+import { isRecord } from '../../shared/records.js';
+import type { Reading } from '../options.js';
+import type { Table } from '../rows.js';
+import { TableBuilder, type TableForm } from './builder.js';
+import { nameKey } from './cells.js';
+
+const MAX_DEPTH = 8;
+
+export const isList = (value: unknown): value is ArrayLike<unknown> =>
+  Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
+
+/** A record's cells by their columns' names. A list `x` gives `x1`, `x2` and so on, and an object `a` gives `a.b`. */
+export function cellsOf(record: object, isIgnored: (name: string) => boolean): Map<string, unknown> {
+  const cells = new Map<string, unknown>();
+  const visit = (name: string, value: unknown, depth: number): void => {
+    const nested = typeof value === 'object' && depth < MAX_DEPTH && !(value instanceof Date);
+    if (nested && isIgnored(name)) return;
+    if (nested && isList(value)) {
+      for (let i = 0; i < value.length; i++) visit(`${name}${depth > 1 ? '.' : ''}${i + 1}`, value[i], depth + 1);
+    } else if (nested && isRecord(value)) {
+      for (const [key, part] of Object.entries(value)) visit(`${name}.${key}`, part, depth + 1);
+    } else cells.set(name, value);
+  };
+  for (const [name, value] of Object.entries(record)) visit(name, value, 1);
+  return cells;
+}
+
+/** A field that none of these first records has is no column. */
+const NAMING_RECORDS = 1000;
+
+/** Makes a table of objects. A field that a record leaves out is missing. */
+export class RecordTable {
+  readonly #ignored: ReadonlySet<string>;
+  /** By the key of the name, and also by each spelling of it that has been met. */
+  readonly #positions = new Map<string, number>();
+  readonly #names: string[] = [];
+  #waiting: [row: unknown[], place: number][] = [];
+  #builder: TableBuilder | undefined;
+
+  constructor(
+    private readonly form: Pick<TableForm, 'source' | 'placeOf'>,
+    private readonly options: Reading,
+  ) {
+    this.#ignored = new Set(options.ignore.map(nameKey));
+  }
+
+  add(record: unknown, place: number): void {
+    const where = () => this.form.placeOf(place);
+    if (!isRecord(record)) throw inputError(`${where()}: a record must be an object, with a field for each column.`);
+    const row: unknown[] = [];
+    for (const [name, value] of cellsOf(record, (each) => this.#ignored.has(nameKey(each)))) {
+      let position = this.#positions.get(name) ?? this.#positions.get(nameKey(name));
+      if (position === undefined && this.#builder) {
+        if (value === null || this.options.only || this.#ignored.has(nameKey(name))) continue;
+        throw inputError(
+          `${where()}: none of the first ${NAMING_RECORDS} records has "${name}". Give it to one, or list it in data.ignore.`,
+        );
+      }
+      position ??= this.#names.push(name) - 1;
+      if (!this.#positions.has(name)) this.#positions.set(name, position).set(nameKey(name), position);
+      row[position] = value;
+    }
+    if (this.#builder) this.#builder.add(row, place);
+    else if (this.#waiting.push([row, place]) === NAMING_RECORDS) this.#begin();
+  }
+
+  finish(): Table {
+    if (!this.#builder && this.#waiting.length === 0) throw inputError(`${this.form.source} has no rows of data.`);
+    return (this.#builder ?? this.#begin()).finish();
+  }
+
+  #begin(): TableBuilder {
+    const [{ source }, names, { options }] = [this.form, this.#names, this];
+    // The last column is the label by default, and that must not be one which only a later record happens to add.
+    const first = this.#waiting[0][0].length;
+    const unsure =
+      options.label === undefined && !options.unlabelled && !this.#positions.has('label') && names.length > first;
+    if (unsure) throw inputError(`${source}: its records differ in their fields, so name the label in data.label.`);
+    this.#builder = new TableBuilder({ ...this.form, names, where: source, mark: options.decimal ?? '.' }, options);
+    for (const [row, place] of this.#waiting.splice(0)) this.#builder.add(row, place);
+    return this.#builder;
+  }
+}

@@ -1,0 +1,19 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Summary } from '../../datasets/summary.js';
+import { inputError } from '../../shared/errors.js';
+import { readInput, writeAtomically } from '../../shared/node/files.js';
+
+export const STATISTICS_FILE = 'statistics.json';
+const FORMAT = 1;
+
+export const writeStatistics = (folder: string, summary: Summary) =>
+  writeAtomically(join(folder, STATISTICS_FILE), `${JSON.stringify({ format: FORMAT, ...summary }, undefined, 1)}\n`);
+
+export async function readStatistics(folder: string): Promise<Summary> {
+  const path = join(folder, STATISTICS_FILE);
+  if (!existsSync(path)) throw inputError(`The sites of the run in ${folder} have pooled no statistics.`);
+  const { format, ...summary } = JSON.parse(new TextDecoder().decode(await readInput(path)));
+  if (format !== FORMAT) throw inputError(`${path} has format ${format}, from a newer Covey.`);
+  return summary;
+}
