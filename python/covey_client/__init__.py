@@ -1,8 +1,8 @@
 """Join a Covey federation with your own training loop."""
 
-from .data import Data
+from .data import Data, scaled
 from .errors import CoveyError, Unsupported
 from .site import join
 from .tasks import Score, Task, Trained
 
-__all__ = ["CoveyError", "Data", "Score", "Task", "Trained", "Unsupported", "join"]
+__all__ = ["CoveyError", "Data", "Score", "Task", "Trained", "Unsupported", "join", "scaled"]

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { generate } from 'selfsigned';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { grpcTransport } from '../../client/node/grpc-transport.js';
-import { describe as describeData } from '../../datasets/schema.js';
+import { describe as describeData } from '../../datasets/statistics.js';
 import { defineMethod, float32, task, tensors, z } from '../../methods/index.js';
 import { RateLimit } from '../../server/access/rate.js';
 import { callAdmin } from '../../server/admin-client.js';
@@ -35,7 +35,7 @@ async function guarded(job = {}, options = {}) {
       ...protocol,
       runId: server.runId,
       methodVersion: 1,
-      descriptionJson: JSON.stringify(describeData(fruitData(id))),
+      descriptionJson: JSON.stringify(describeData(fruitData(id), { task: "auto", minCount: 5 })),
     };
     return {
       ...transport,

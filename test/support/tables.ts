@@ -1,0 +1,65 @@
+import { batchOf } from '../../datasets/batches.js';
+import { conform } from '../../datasets/encoding.js';
+import { formatOf, readTextTable } from '../../datasets/formats/detect.js';
+import { reading } from '../../datasets/options.js';
+import { agree } from '../../datasets/schema.js';
+import { describe, pool } from '../../datasets/statistics.js';
+import { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+
+/** Reads CSV or JSON that arrives in chunks of this size. */
+export async function read(content, options = {}, { name = 'a.csv', chunkBytes = 2 ** 20 } = {}) {
+  const bytes = Buffer.from(content);
+  const file = {
+    name,
+    async *chunks() {
+      for (let start = 0; start < bytes.length; start += chunkBytes) yield bytes.subarray(start, start + chunkBytes);
+    },
+  };
+  return readTextTable(file, await formatOf(file), reading(options));
+}
+
+/** A table's rows, each with its label last. A missing value is `null`. */
+export const cellsOf = ({ columns, origins, labels }) =>
+  origins.map((origin, row) => [
+    ...columns.map((column) => {
+      const text = column.textAt(origin);
+      return text === undefined ? null : column.numeric ? column.numberAt(origin) : text;
+    }),
+    labels[row],
+  ]);
+
+export const schemaOf = (tables, options = {}) =>
+  agree(pool(tables.map((train) => describe({ train }, reading(options)))), reading(options));
+
+/** All that a model would see of these rows. */
+export function inputsOf(rows, schema = schemaOf([rows])) {
+  const { x, y } = batchOf(conform(rows, schema), range(rows.labels.length));
+  return { x: [...x.data], y: [...y.data] };
+}
+
+/** Made-up loans, with a column of each type and some gaps. Whether one is repaid follows from three of them. */
+export function loans(count, seed) {
+  const random = new SeededRandom('loans', seed);
+  const pick = (...values) => values[random.below(values.length)];
+  return range(count).map(() => {
+    const [weight, town, mood] = [random.normal(), pick('Köln', 'Le Mans', 'Århus'), pick('good', 'poor')];
+    const merit = weight + (town === 'Köln' ? 1 : -0.5) + (mood === 'good' ? 1 : -1);
+    return {
+      weight: Math.round(250_000 + 80_000 * weight) / 100,
+      age: random.below(10) === 0 ? null : 20 + random.below(50),
+      town: random.below(20) === 0 ? null : town,
+      note: `A "${mood}" record; since ${1950 + random.below(70)}, says ${pick('the bank', 'a friend')}`,
+      repaid: merit > 0 ? 'yes' : 'no',
+    };
+  });
+}
+
+export function csvOf(records, { delimiter = ',', mark = '.', gap = '', names = Object.keys(records[0]) } = {}) {
+  const cell = (value) => {
+    const text = value === null ? gap : typeof value === 'number' ? String(value).replace('.', mark) : value;
+    return text.includes(delimiter) || /["\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  };
+  const rows = [names, ...records.map((record) => names.map((name) => record[name]))];
+  return rows.map((row) => `${row.map(cell).join(delimiter)}\n`).join('');
+}
