@@ -35,7 +35,7 @@ interface Port {
 
 const IR_VERSION = 9;
 const OPSET = 18;
-const DOMAIN_OPSETS: Readonly<Record<string, number>> = { 'ai.onnx.ml': 3, 'com.microsoft': 1 };
+const ML_OPSET = 3;
 const EXTERNAL = 1;
 
 /** Builds an ONNX model. Repeated nodes are shared, and nodes that no output needs are left out. */
@@ -185,7 +185,7 @@ export class OnnxModel {
           8,
           [
             [1, domain],
-            [2, domain ? DOMAIN_OPSETS[domain] : opset],
+            [2, { '': opset, 'ai.onnx.ml': ML_OPSET }[domain] ?? 1],
           ],
         ],
       ),

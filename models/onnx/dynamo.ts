@@ -138,7 +138,7 @@ export function recoverDynamo(file: OnnxFile): Recovered {
   if (missing.length > 0) {
     const cause = missing.some(counterBeside)
       ? 'The exporter folds BatchNorm into the layer before it.'
-      : 'The exporter folds or merges tensors, and leaves out unused ones, which you must delete from the module.';
+      : 'The exporter folds or merges tensors, and always leaves out unused ones and second names: delete those from the module.';
     throw exportAgain(
       `The file lacks the module's ${listed(missing)}, so trained weights would not load back. ${cause}`,
     );

@@ -5,6 +5,7 @@ import { byName, mapValues } from '../../shared/records.js';
 import { countOf, type Tensors } from '../../shared/tensor.js';
 import type { Layer, Pass } from '../layer.js';
 import { layerOf, MAX_ELEMENTS, type Network, traceNetwork } from '../traced.js';
+import { withChannelDropout } from './channel-dropout.js';
 import { recoverDynamo } from './dynamo.js';
 import { decodeOnnx, type ExternalData, type OnnxFile, type OnnxNode } from './file.js';
 import { mixesExamples } from './fixed-batch.js';
@@ -33,7 +34,7 @@ const MIN_OPSET = 11;
 
 /** Reads a model that `torch.onnx.export` wrote. */
 export function importOnnx(bytes: Uint8Array, external: ExternalData = new Map()): Imported {
-  const file = decodeOnnx(bytes, external);
+  const file = pruned(withChannelDropout(decodeOnnx(bytes, external)));
   checkOperators(file);
   const example = exampleOf(file);
   const fromDynamo = file.signature !== '' || file.nodes.some(({ name }) => name.startsWith('node_'));
@@ -47,6 +48,14 @@ export function importOnnx(bytes: Uint8Array, external: ExternalData = new Map()
   // What a client would refuse is better refused now.
   layerOf(network);
   return { network, weights, notes: [...recovered.notes, ...dropoutNotes(file)] };
+}
+
+/** Without optimisation, an export keeps what nothing reads, such as the indices of a maximum. */
+function pruned(file: OnnxFile): OnnxFile {
+  const needed = new Set(file.outputs);
+  const isNeeded = ({ outputs }: OnnxNode) => outputs.some((name) => name !== '' && needed.has(name));
+  for (const node of file.nodes.toReversed()) if (isNeeded(node)) for (const name of node.inputs) needed.add(name);
+  return { ...file, nodes: file.nodes.filter(isNeeded) };
 }
 
 function checkOperators({ nodes, opset }: OnnxFile): void {
@@ -91,7 +100,7 @@ function dropoutNotes({ nodes, signature }: OnnxFile): string[] {
 
 function run(file: OnnxFile, { nodes, initializers, roles }: Recovered, x: Tensor, pass: Pass): Tensor {
   const [input] = file.inputs;
-  const scope: Scope = { pass, opset: file.opset, batch: input.shape[0], updates: new Map() };
+  const scope: Scope = { pass, opset: file.opset, batch: input.shape[0], updates: new Map(), sequences: new Map() };
   const values = new Map([[input.name, x.cast(input.dtype)]]);
   const read = (name: string): Tensor => {
     const [value, stored] = [values.get(name), initializers.get(name)];
@@ -115,7 +124,7 @@ function run(file: OnnxFile, { nodes, initializers, roles }: Recovered, x: Tenso
 
 function apply(node: OnnxNode, read: (name: string) => Tensor, scope: Scope): Tensor[] {
   try {
-    const inputs = node.inputs.map((name) => (name ? read(name) : undefined)) as Tensor[];
+    const inputs = node.inputs.map((name) => (name && !scope.sequences.has(name) ? read(name) : undefined)) as Tensor[];
     const results = [(operators.get(node.type) as Operator)(inputs, new Call(node, scope))].flat();
     for (const { shape } of results) {
       const lengths = resolveShape(shape, { batch: 1 });

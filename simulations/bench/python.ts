@@ -23,3 +23,6 @@ export function torchPython(more: readonly string[] = []): string {
     'PyTorch could not be installed. This needs python3 with its venv module, and access to PyPI.',
   );
 }
+
+/** One that can also export models to ONNX, and run them. */
+export const onnxPython = (): string => torchPython(['torchvision', 'onnx', 'onnxscript', 'onnxruntime']);

@@ -1,8 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
+import { OnnxModel } from '../../kernels/cpu/onnx.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { Pass, trainable, variablesOf } from '../../models/layer.js';
+import { appendNetwork } from '../../models/onnx/append.js';
 import { layerOf } from '../../models/traced.js';
 import { mapValues, underPrefix, withPrefix } from '../../shared/records.js';
 import { decodeSafetensors } from '../../shared/safetensors.js';
@@ -11,14 +13,17 @@ import { expectClose } from '../support/tensors.js';
 
 const largest = (data) => data.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
 
-/** The largest difference, as a share of the largest expected value in any of the tensors. */
+/**
+ * The largest difference, as a share of the largest expected value in its tensor. A gradient that should be 0 is all
+ * rounding, so no tensor counts as smaller than a hundredth of the largest.
+ */
 function relativeGap(actual, expected) {
   const shapesOf = (tensors) => mapValues(tensors, ({ shape }) => shape);
   expect(shapesOf(actual)).toEqual(shapesOf(expected));
-  const gaps = mapValues(expected, ({ data }, name) =>
-    largest(Float64Array.from(data).map((value, i) => value - actual[name].data[i])),
-  );
-  return largest(Object.values(gaps)) / (largest(Object.values(expected).map(({ data }) => largest(data))) || 1);
+  const least = largest(Object.values(expected).map(({ data }) => largest(data))) / 100;
+  const gapOf = ([name, { data }]) =>
+    largest(Float64Array.from(data).map((value, i) => value - actual[name].data[i])) / Math.max(largest(data), least);
+  return largest(Object.entries(expected).map(gapOf));
 }
 
 /** Compares an imported model with a file from test/fixtures/onnx/oracle.py. Returns the largest relative gaps. */
@@ -44,13 +49,33 @@ export async function expectLikePyTorch(backend, { network, weights }, file) {
       const [actual, expected] = [await step({ x, weighting }), underPrefix(`${mode}/`, tensors)];
       gaps[`${mode} outputs`] = relativeGap({ y: actual.outputs }, { y: expected.outputs });
       gaps[`${mode} gradients`] = relativeGap(underPrefix('gradient/', actual), underPrefix('gradient/', expected));
-      expectClose(actual, expected, 1e-4);
     }
     const buffers = underPrefix('after/', tensors);
     const after = await workspace.read(Object.keys(buffers));
-    expectClose(after, buffers, 1e-4);
     gaps.buffers = relativeGap(after, buffers);
   });
   for (const [what, gap] of Object.entries(gaps)) expect(gap, what).toBeLessThan(1e-4);
   return gaps;
+}
+
+/** An imported model as ONNX again, from `x` to `y`. */
+export function exported({ network, weights }) {
+  const [model, rows] = [new OnnxModel(), symbolic('rows')];
+  const name = model.input('x', 'float32', [rows, ...network.input]);
+  const outputs = appendNetwork(model, layerOf(network), weights, { name, shape: network.input });
+  model.output('y', outputs, 'float32', [rows, network.outputs]);
+  return model.encode().bytes;
+}
+
+/** A model that maps the names of animals to their sizes. */
+export function preprocessing() {
+  const [model, rows] = [new OnnxModel({ name: 'sizes', metadata: { kind: 'table' } }), symbolic('rows')];
+  const code = model.node('ai.onnx.ml.LabelEncoder', [model.input('animal', 'string', [rows])], {
+    keys_strings: ['ant', 'élan'],
+    values_floats: { floats: [1.5, 2.5] },
+    default_float: { float: 0 },
+  });
+  const size = model.node('Gather', [model.constant('string', ['none', 'small', 'large']), model.cast(code, 'int64')]);
+  model.output('size', size, 'string', [rows]);
+  return model.encode().bytes;
 }

@@ -13,6 +13,8 @@ export interface Scope {
   readonly batch: number | undefined;
   /** The new values of running statistics. A layer that is called twice updates them twice. */
   readonly updates: Map<string, Tensor>;
+  /** The values that are lists of tensors, by name. */
+  readonly sequences: Map<string, Tensor[]>;
 }
 
 /** An optional input that is left out is undefined. */

@@ -2,7 +2,7 @@ import { dropout, standardize } from '../../../kernels/graph/functions.js';
 import { broadcastShapes, product } from '../../../kernels/graph/shape.js';
 import type { Reduction, Tensor } from '../../../kernels/graph/tensor.js';
 import { range } from '../../../shared/records.js';
-import { numbersOf } from '../known.js';
+import { dimsOf, numbersOf } from '../known.js';
 import { counterBeside } from '../state.js';
 import type { Call, Operator, Operators } from './call.js';
 import { perChannel } from './windows.js';
@@ -49,13 +49,15 @@ const epsilonOf = (call: Call) => call.number('epsilon', 1e-5);
 /** The pass decides which statistics are used, since the dynamo exporter writes training_mode=0 in either mode. */
 const batchNormalization: Operator = ([x, scale, bias, runningMean, runningVariance], call) => {
   const { pass, updates } = call.scope;
-  const [meanName, varianceName] = call.node.inputs.slice(3);
+  const [meanName, varianceName] = [runningMean, runningVariance].map(({ op }) =>
+    op.kind === 'variable' ? op.name : '',
+  );
   const normalise = (mean: Tensor, variance: Tensor) =>
     x
       .sub(perChannel(mean, x))
       .mul(perChannel(scale.div(variance.add(epsilonOf(call)).sqrt()), x))
       .add(perChannel(bias, x));
-  const tracks = runningMean.op.kind === 'variable' && runningVariance.op.kind === 'variable';
+  const tracks = meanName && varianceName;
   if (!(tracks ? pass.seed : call.number('training_mode', 0))) return normalise(runningMean, runningVariance);
 
   const over = { axis: range(x.rank).toSpliced(1, 1) };
@@ -99,9 +101,18 @@ export const layers: Operators = {
     const squares = x.square().sum(over);
     return squares.add(squares.equal(0)).sqrt().mul(squares.greater(0));
   }),
+  ReduceLogSumExp: reduction((x, over) => {
+    const largest = x.max({ ...over, keepDims: true }).stopGradient();
+    const sums = x.sub(largest).exp().sum(over);
+    return sums.log().add(largest.reshape(sums.shape));
+  }),
   ReduceMax: reduction((x, over) => x.max(over)),
   ReduceMean: reduction((x, over) => x.mean(over)),
   ReduceMin: reduction((x, over) => x.min(over)),
+  ReduceProd: reduction((x, over) => {
+    if (x.rank !== 1) throw new RangeError('it is supported for shapes only');
+    return x.trace.length(product(dimsOf(x))).reshape(over.keepDims ? [1] : []);
+  }),
   ReduceSum: reduction((x, over) => x.sum(over)),
   Softmax: ([x], call) => logSoftmax(x, call).exp(),
 };

@@ -7,6 +7,8 @@ import { freeTarget, isBatched, oneCopy } from '../fixed-batch.js';
 import { constantOf, dimsOf, knownNumbers, numbersOf } from '../known.js';
 import type { Operators } from './call.js';
 
+const MAX_PARTS = 4096;
+
 export const lengthAt = (x: Tensor, axis: number): number =>
   fixed(x.shape[x.axis(axis)], 'An axis that is cut or padded');
 
@@ -30,6 +32,15 @@ export function every(x: Tensor, axis: number, start: number, step: number, coun
   const end = start + count * step;
   const rows = pad(x, axis, -start, end - length).reshape(x.shape.toSpliced(axis, 1, count, step));
   return rows.slice(axis + 1, 0, 1).reshape(x.shape.with(axis, count));
+}
+
+/** Into parts of these lengths, or all of one length but the last. */
+function cut(x: Tensor, axis: number, into: number | readonly number[]): Tensor[] {
+  const length = lengthAt(x, axis);
+  const count = typeof into === 'number' ? Math.ceil(length / into) : into.length;
+  if (!(count <= MAX_PARTS)) throw new RangeError(`it makes more than ${MAX_PARTS} parts`);
+  const lengths = typeof into === 'number' ? range(count).map((part) => Math.min(into, length - part * into)) : into;
+  return lengths.map((each, part) => every(x, axis, total(lengths.slice(0, part)), 1, each));
 }
 
 function take(x: Tensor, axis: number, indices: Tensor): Tensor {
@@ -119,6 +130,11 @@ export const shapes: Operators = {
     );
     return reshape(x, batch === undefined ? target : freeTarget(x, target, batch));
   },
+  SequenceAt: ([, position], { node, scope }) => {
+    const part = scope.sequences.get(node.inputs[0])?.at(numbersOf(position)[0]);
+    if (!part) throw new RangeError('the sequence has no such position');
+    return part;
+  },
   Shape: ([x], call) => {
     const dims = x.shape.slice(call.number('start', 0), call.number('end', x.rank));
     const entry = (dim: Dim) => x.trace.length(dim).cast('int32').reshape([1]);
@@ -143,10 +159,16 @@ export const shapes: Operators = {
   },
   Split: ([x, split], call) => {
     const axis = x.axis(call.number('axis', 0));
-    const [length, parts, given] = [lengthAt(x, axis), call.node.outputs.length, call.list('split', split)];
-    const even = Math.ceil(length / parts);
-    const lengths = given.length > 0 ? given : range(parts).map((part) => Math.min(even, length - part * even));
-    return lengths.map((count, part) => every(x, axis, total(lengths.slice(0, part)), 1, count));
+    const lengths = call.list('split', split);
+    return cut(x, axis, lengths.length > 0 ? lengths : Math.ceil(lengthAt(x, axis) / call.node.outputs.length));
+  },
+  SplitToSequence: ([x, split], call) => {
+    const axis = x.axis(call.number('axis', 0));
+    const lengths = split ? numbersOf(split) : [1];
+    const parts = cut(x, axis, split?.rank === 1 ? lengths : lengths[0]);
+    const squeezed = (part: Tensor) => part.reshape(x.shape.toSpliced(axis, 1));
+    call.scope.sequences.set(call.node.outputs[0], split || call.number('keepdims', 1) ? parts : parts.map(squeezed));
+    return [];
   },
   Squeeze: ([x, axes], call) => {
     const along = call.list('axes', axes).map((axis) => x.axis(axis));

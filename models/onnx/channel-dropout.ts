@@ -1,0 +1,47 @@
+// Dropout1d and Dropout2d have no ONNX operator. The dynamo exporter writes their mask as (random < keep) / keep, which
+// would be random in inference too. The same mask is ordinary dropout on a tensor of ones.
+
+import { float32 } from '../../shared/tensor.js';
+import type { Attribute, OnnxFile, OnnxNode } from './file.js';
+import { exportAgain } from './state.js';
+
+const MAX_CASTS = 2;
+
+export function withChannelDropout(file: OnnxFile): OnnxFile {
+  const makers = new Map(file.nodes.map((node) => [node.outputs[0], node]));
+  const maker = (name: string | undefined, casts = MAX_CASTS): OnnxNode | undefined => {
+    const node = makers.get(name ?? '');
+    return casts > 0 && node?.type.startsWith('Cast') ? maker(node.inputs[0], casts - 1) : node;
+  };
+  const keepOf = (node: OnnxNode | undefined) =>
+    /aten\.(?:bernoulli\.p|div\.Scalar)\]\(args = \(%\w+, ([\d.]+)\)/.exec(node?.origin ?? '')?.[1];
+
+  const rewrite = (node: OnnxNode): OnnxNode[] => {
+    const keep = node.type === 'Div' && keepOf(node);
+    const less = maker(node.inputs[0]);
+    const random = maker(less?.inputs[0]);
+    if (!keep || less?.type !== 'Less' || random?.type !== 'RandomUniformLike' || keepOf(random) !== keep)
+      return [node];
+    if (file.inputs[0]?.shape[0] !== undefined)
+      throw exportAgain('The file has one mask of channel dropout for a fixed batch size.');
+    const [mask] = node.outputs;
+    const made = (
+      type: string,
+      input: string,
+      output: string,
+      attributes: Record<string, Attribute> = {},
+    ): OnnxNode => ({
+      ...node,
+      type,
+      inputs: [input],
+      outputs: [output],
+      attributes: new Map(Object.entries(attributes)),
+    });
+    return [
+      made('Shape', random.inputs[0], `${mask}/shape`),
+      made('ConstantOfShape', `${mask}/shape`, `${mask}/ones`, { value: float32([1]) }),
+      made('Dropout', `${mask}/ones`, mask, { ratio: 1 - Number(keep) }),
+    ];
+  };
+  return { ...file, nodes: file.nodes.flatMap(rewrite) };
+}

@@ -1,0 +1,81 @@
+import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import { loadOnnx } from '../../models/onnx/node/load.js';
+import { packagePath } from '../../shared/node/files.js';
+import { encodeSafetensors } from '../../shared/safetensors.js';
+import { onnxPython } from '../../simulations/bench/python.js';
+import { expectLikePyTorch, exported, preprocessing } from '../models/onnx-oracle.js';
+import { fastBackends } from '../support/engines.js';
+import { scratch } from '../support/files.js';
+
+const python = onnxPython();
+const folder = scratch();
+
+const oracle = (...args) =>
+  execFileSync(python, [packagePath('test', 'fixtures', 'onnx', 'oracle.py'), ...args], {
+    stdio: 'pipe',
+    env: { ...process.env, ORT_DISABLE_TELEMETRY: '1', DO_NOT_TRACK: '1' },
+  });
+
+const casesOf = (names, ways) => names.flatMap((name) => ways.map((way) => `${name}.${way}`));
+const whole = ['advised', 'fixed', 'fixed-one', 'legacy', 'legacy-fixed'];
+const plain = ['plain', 'plain-one', 'plain-dynamic', 'legacy-plain', 'legacy-plain-one'];
+
+// An export through dynamo takes seconds, so CI has a sample. The committed fixtures cover more of its ways.
+const accepted = process.env.CI
+  ? [
+      'resnet18.legacy',
+      'cnn.fixed-one',
+      'encoder.advised',
+      'encoder.legacy',
+      ...casesOf(['mlp', 'masked'], ['legacy-plain']),
+    ]
+  : [
+      ...casesOf(['mlp', 'masked'], [...whole, ...plain]),
+      ...casesOf(['cnn', 'encoder', 'windows'], whole),
+      ...casesOf(['token', 'signal'], ['advised', 'fixed', 'fixed-one']),
+      ...casesOf(['resnet18'], ['advised', 'legacy']),
+    ];
+const refused = casesOf(['cnn', 'encoder'], process.env.CI ? ['legacy-plain'] : plain);
+const onGpu = process.env.CI ? ['cnn.fixed-one'] : accepted.filter((name) => name.endsWith('.advised'));
+const load = (name) => loadOnnx(join(folder, `${name}.onnx`));
+
+beforeAll(() => {
+  oracle('cases', folder, ...accepted, ...refused);
+});
+
+test.each(fastBackends.flatMap((backend) => (backend === 'cpu' ? accepted : onGpu).map((name) => [name, backend])))(
+  "%s has PyTorch's outputs, gradients and statistics on %s",
+  async (name, backend) => {
+    const gaps = await expectLikePyTorch(backend, await load(name), join(folder, `${name}.safetensors`));
+    console.log(
+      `${name} on ${backend}: ${Object.entries(gaps)
+        .map(([what, gap]) => `${what} ${gap.toExponential(0)}`)
+        .join(', ')}`,
+    );
+  },
+);
+
+test.each(refused)('%s is refused, with the export call that works', (name) =>
+  expect(load(name)).rejects.toThrow('optimize=False'),
+);
+
+test.each([
+  ['resnet18', 'legacy'],
+  ['masked', 'legacy-plain'],
+])('the weights of %s load back strictly', async (name, way) => {
+  const [{ weights }, file] = [await load(`${name}.${way}`), join(folder, 'model.safetensors')];
+  writeFileSync(file, encodeSafetensors(weights));
+  expect(() => oracle('load', name, file)).not.toThrow();
+});
+
+test("what Covey writes passes ONNX's full check", async () => {
+  const models = [preprocessing(), exported(await load('resnet18.legacy'))];
+  for (const name of ['cnn', 'encoder', 'masked', 'token', 'signal', 'windows'])
+    models.push(exported(await loadOnnx(packagePath('test', 'fixtures', 'onnx', `${name}.onnx`))));
+  const files = models.map((_, i) => join(folder, `written-${i}.onnx`));
+  for (const [i, file] of files.entries()) writeFileSync(file, models[i]);
+  expect(() => oracle('check', ...files)).not.toThrow();
+});
