@@ -14,7 +14,9 @@ export function torchPython(more: readonly string[] = []): string {
   const python = process.platform === 'win32' ? join(folder, 'Scripts', 'python.exe') : join(folder, 'bin', 'python');
   const succeeds = (command: string, args: string[], output: 2 | 'ignore' = 2) =>
     spawnSync(command, args, { stdio: ['ignore', output, output] }).status === 0;
-  if (succeeds(python, ['-c', `import ${packages.map((name) => MODULES[name] ?? name)}`], 'ignore')) return python;
+  // Importing them would take seconds.
+  const find = 'import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))';
+  if (succeeds(python, ['-c', find, ...packages.map((name) => MODULES[name] ?? name)], 'ignore')) return python;
   process.stderr.write(`Installing ${packages.join(', ')} into ${folder}\n`);
   if (succeeds('python3', ['-m', 'venv', folder]) && succeeds(python, ['-m', 'pip', 'install', '--quiet', ...packages]))
     return python;

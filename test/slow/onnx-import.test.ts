@@ -13,11 +13,9 @@ import { scratch } from '../support/files.js';
 const python = onnxPython();
 const folder = scratch();
 
-const oracle = (...args) =>
-  execFileSync(python, [packagePath('test', 'fixtures', 'onnx', 'oracle.py'), ...args], {
-    stdio: 'pipe',
-    env: { ...process.env, ORT_DISABLE_TELEMETRY: '1', DO_NOT_TRACK: '1' },
-  });
+const env = { ...process.env, ORT_DISABLE_TELEMETRY: '1', DO_NOT_TRACK: '1' };
+const run = (...args) => execFileSync(python, args, { stdio: 'pipe', env });
+const oracle = (...args) => run(packagePath('test', 'fixtures', 'onnx', 'oracle.py'), ...args);
 
 const casesOf = (names, ways) => names.flatMap((name) => ways.map((way) => `${name}.${way}`));
 const whole = ['advised', 'fixed', 'fixed-one', 'legacy', 'legacy-fixed'];
@@ -35,7 +33,7 @@ const accepted = process.env.CI
   : [
       ...casesOf(['mlp', 'masked'], [...whole, ...plain]),
       ...casesOf(['cnn', 'encoder', 'windows'], whole),
-      ...casesOf(['token', 'signal'], ['advised', 'fixed', 'fixed-one']),
+      ...casesOf(['token', 'signal', 'assorted'], ['advised', 'fixed', 'fixed-one']),
       ...casesOf(['resnet18'], ['advised', 'legacy']),
     ];
 const refused = casesOf(['cnn', 'encoder'], process.env.CI ? ['legacy-plain'] : plain);
@@ -62,13 +60,12 @@ test.each(refused)('%s is refused, with the export call that works', (name) =>
   expect(load(name)).rejects.toThrow('optimize=False'),
 );
 
-test.each([
-  ['resnet18', 'legacy'],
-  ['masked', 'legacy-plain'],
-])('the weights of %s load back strictly', async (name, way) => {
-  const [{ weights }, file] = [await load(`${name}.${way}`), join(folder, 'model.safetensors')];
+const loadedBack = process.env.CI ? ['resnet18.legacy'] : ['resnet18.advised', 'masked.plain', 'masked.legacy-plain'];
+
+test.each(loadedBack)('the weights of %s load back strictly', async (name) => {
+  const [{ weights }, file] = [await load(name), join(folder, 'model.safetensors')];
   writeFileSync(file, encodeSafetensors(weights));
-  expect(() => oracle('load', name, file)).not.toThrow();
+  expect(() => oracle('load', name.split('.')[0], file)).not.toThrow();
 });
 
 test("what Covey writes passes ONNX's full check", async () => {
@@ -77,5 +74,6 @@ test("what Covey writes passes ONNX's full check", async () => {
     models.push(exported(await loadOnnx(packagePath('test', 'fixtures', 'onnx', `${name}.onnx`))));
   const files = models.map((_, i) => join(folder, `written-${i}.onnx`));
   for (const [i, file] of files.entries()) writeFileSync(file, models[i]);
-  expect(() => oracle('check', ...files)).not.toThrow();
+  const check = 'import onnx, sys; [onnx.checker.check_model(file, full_check=True) for file in sys.argv[1:]]';
+  expect(() => run('-c', check, ...files)).not.toThrow();
 });
