@@ -51,7 +51,9 @@ const cases = {
       [4, 3],
     ],
     (x, table) =>
-      x.mul(x.trace.literal([0.5, -2, 3], [3])).mul(table.gather(x.trace.literal([3, 0, 3], [3], 'int32')).sum({ axis: 0 })),
+      x
+        .mul(x.trace.literal([0.5, -2, 3], [3]))
+        .mul(table.gather(x.trace.literal([3, 0, 3], [3], 'int32')).sum({ axis: 0 })),
   ],
   logSumExp: [[[N, 5]], (x) => f.logSumExp(x.mul(200)).div(200)],
   'broadcast arithmetic': [[[N, 1, 4], [3, 1], []], (a, b, c) => a.mul(b).sub(c).div(positive(b))],
