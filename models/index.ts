@@ -8,3 +8,4 @@ export { type Lesson, type Objective, Trainer } from './language/trainer.js';
 export { initialWeights, type Layer, Pass, sequential } from './layer.js';
 export { avgPool, batchNorm, conv2d, dropout, embedding, flatten, layerNorm, linear, maxPool, relu } from './layers.js';
 export { createOptimizer, type Optimizer, type OptimizerOptions } from './optimizers.js';
+export { defineModel, type ModelDefinition } from './own.js';

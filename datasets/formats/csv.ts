@@ -1,4 +1,4 @@
-import { CsvError, parse } from '#csv';
+import { CsvError } from '#csv';
 import { CoveyError, inputError } from '../../shared/errors.js';
 import type { DataFile } from '../file.js';
 import type { Reading } from '../options.js';
@@ -6,7 +6,7 @@ import type { Table } from '../rows.js';
 import { TableBuilder } from '../tables/builder.js';
 import { nameKey } from '../tables/cells.js';
 import { numbered } from '../tables/roles.js';
-import { type Dialect, dialectOf } from './dialect.js';
+import { type Dialect, dialectOf, eachQuoted } from './dialect.js';
 import { inWholeLines, MAX_RECORD_LENGTH, withText } from './text.js';
 
 class BadQuote extends CoveyError {
@@ -61,13 +61,9 @@ class Reader {
     }
     const before = this.#line;
     try {
-      parse(text, {
-        ...{ delimiter, trim: true, relax_column_count: true, relax_quotes: delimiter !== '\t' },
-        on_record: (cells: string[], { lines }) => {
-          this.#line = before + lines;
-          this.#record(cells, this.#line);
-          return null;
-        },
+      eachQuoted(text, delimiter, (cells, line) => {
+        this.#line = before + line;
+        this.#record(cells, this.#line);
       });
     } catch (error) {
       if (!(error instanceof CsvError)) throw error;

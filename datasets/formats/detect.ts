@@ -29,7 +29,7 @@ export async function formatOf(file: DataFile): Promise<Format> {
   if (!/^\{\s*["}]/.test(text)) return 'csv';
   if (/\.(jsonl|ndjson)(\.gz)?$/i.test(name) || /^\{.*\}[ \t]*[\r\n]\s*\{/.test(text)) return 'lines';
   if (/"(user_data|num_samples)"\s*:|^\{\s*"users"\s*:\s*\[\s*"/.test(text)) return 'leaf';
-  return /^\{[^{]*\}\s*$/.test(text) && !/[\r\n]/.test(text.trimEnd()) && !text.includes('[') ? 'lines' : 'wrapped';
+  return /^\{.*\}\s*$/.test(text) && !/\[\s*\{|":\{"0":/.test(text) ? 'lines' : 'wrapped';
 }
 
 /** The formats that are text, which a browser reads too. */

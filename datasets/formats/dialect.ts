@@ -22,25 +22,48 @@ interface Line {
 const DELIMITERS = ['\t', ';', '|', ','];
 /** Text with a NUL is refused before it gets here, so this separates nothing. */
 const NO_DELIMITER = '\0';
-const SAMPLE_RECORDS = 2000;
+const [FEW_RECORDS, SAMPLE_RECORDS] = [20, 2000];
 
-function sample(text: string, delimiter: string, quoted: boolean): Line[] {
-  const lines: Line[] = [];
+/** Visits each record with the line that it ends on. Between commas, a quote within a field is taken as text. */
+export function eachQuoted(
+  text: string,
+  delimiter: string,
+  visit: (cells: string[], line: number) => void,
+  to = -1,
+): void {
   parse(text, {
-    ...{ delimiter, quote: quoted ? '"' : null, trim: true, to: SAMPLE_RECORDS },
-    ...{ relax_quotes: true, relax_column_count: true, skip_records_with_error: true },
-    on_record(cells: string[], context) {
-      if (cells.some(Boolean)) lines.push({ cells: cells.map(tidy), line: context.lines });
-      return cells;
+    ...{ delimiter, to, trim: true, relax_column_count: true, relax_quotes: delimiter !== '\t' },
+    on_record(cells: string[], { lines }) {
+      visit(cells, lines);
+      return null;
     },
   });
-  return lines;
 }
 
-/** The commonest number of fields above one, and the share of lines that have it. */
+function sample(text: string, delimiter: string, quoted: boolean): Line[] {
+  let lines: Line[] = [];
+  const take = (cells: string[], line: number) => cells.some(Boolean) && lines.push({ cells: cells.map(tidy), line });
+  try {
+    if (quoted && text.includes('"')) {
+      eachQuoted(text, delimiter, take, SAMPLE_RECORDS);
+      return lines;
+    }
+  } catch {
+    // The reader will say where. Quotes that go wrong so early may be mere text.
+    if (lines.length > FEW_RECORDS) return lines;
+  }
+  lines = [];
+  for (const [i, line] of text.split('\n', SAMPLE_RECORDS).entries()) take(line.split(delimiter), i + 1);
+  return lines.filter(({ cells }) => cells.some(Boolean));
+}
+
+/** The commonest number of fields above one, and the share of lines that have it. Cutting between quotes counts half. */
 function usualWidth(lines: readonly Line[]): { width: number; share: number } {
   const counts = new Map<number, number>();
-  for (const { cells } of lines) counts.set(cells.length, (counts.get(cells.length) ?? 0) + 1);
+  for (const { cells } of lines) {
+    const torn = cells.some((cell) => cell.split('"').length % 2 === 0);
+    counts.set(cells.length, (counts.get(cells.length) ?? 0) + (torn ? 0.5 : 1));
+  }
   const [width, count] = [...counts].filter(([each]) => each > 1).sort((a, b) => b[1] - a[1])[0] ?? [1, 0];
   return { width, share: count / (lines.length || 1) };
 }

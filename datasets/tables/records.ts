@@ -35,7 +35,9 @@ export class RecordTable {
   /** By the key of the name, and also by each spelling of it that has been met. */
   readonly #positions = new Map<string, number>();
   readonly #names: string[] = [];
-  #waiting: [row: unknown[], place: number][] = [];
+  /** The position of each record's last field, which is the label by default. */
+  readonly #lastFields = new Set<number>();
+  readonly #waiting: [row: unknown[], place: number][] = [];
   #builder: TableBuilder | undefined;
 
   constructor(
@@ -49,6 +51,7 @@ export class RecordTable {
     const where = () => this.form.placeOf(place);
     if (!isRecord(record)) throw inputError(`${where()}: a record must be an object, with a field for each column.`);
     const row: unknown[] = [];
+    let last = 0;
     for (const [name, value] of cellsOf(record, (each) => this.#ignored.has(nameKey(each)))) {
       let position = this.#positions.get(name) ?? this.#positions.get(nameKey(name));
       if (position === undefined && this.#builder) {
@@ -60,7 +63,9 @@ export class RecordTable {
       position ??= this.#names.push(name) - 1;
       if (!this.#positions.has(name)) this.#positions.set(name, position).set(nameKey(name), position);
       row[position] = value;
+      if (!this.#builder && !this.#ignored.has(nameKey(name))) last = position;
     }
+    if (!this.#builder) this.#lastFields.add(last);
     if (this.#builder) this.#builder.add(row, place);
     else if (this.#waiting.push([row, place]) === NAMING_RECORDS) this.#begin();
   }
@@ -71,13 +76,14 @@ export class RecordTable {
   }
 
   #begin(): TableBuilder {
-    const [{ source }, names, { options }] = [this.form, this.#names, this];
-    // The last column is the label by default, and that must not be one which only a later record happens to add.
-    const first = this.#waiting[0][0].length;
-    const unsure =
-      options.label === undefined && !options.unlabelled && !this.#positions.has('label') && names.length > first;
-    if (unsure) throw inputError(`${source}: its records differ in their fields, so name the label in data.label.`);
-    this.#builder = new TableBuilder({ ...this.form, names, where: source, mark: options.decimal ?? '.' }, options);
+    const [{ source }, options] = [this.form, { ...this.options }];
+    if (!options.unlabelled && !this.#positions.has('label')) {
+      if (options.label === undefined && this.#lastFields.size > 1)
+        throw inputError(`${source}: its records end with different fields, so name the label in data.label.`);
+      options.label ??= this.#names[[...this.#lastFields][0]];
+    }
+    const form = { ...this.form, names: this.#names, where: source, mark: options.decimal ?? '.' };
+    this.#builder = new TableBuilder(form, options);
     for (const [row, place] of this.#waiting.splice(0)) this.#builder.add(row, place);
     return this.#builder;
   }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from covey_client import CoveyError, Data, Unsupported, invitation, tree
+from covey_client import CoveyError, Data, Unsupported, invitation, scaled, tree
 from covey_client.channel import fingerprint
 from covey_client.identity import Identity
 from covey_client.tasks import Task, Trained, answer, check_supported
@@ -103,10 +103,20 @@ def test_weights_that_were_trained_in_place_give_their_change():
 
 
 def test_a_table_is_described_by_its_columns():
-    assert Data.table(["a"], [[1], [3]], np.array([7, 2])).description == {
+    assert Data.table(["a"], [[1], [3], [np.nan]], np.array([7.0, 2.0, 7.0])).description == {
         "kind": "table",
-        "shape": [1],
-        "classes": ["2", "7"],
-        "rows": 2,
-        "columns": [{"name": "a", "mean": 2, "deviation": 1}],
+        "columns": ["a"],
+        "statistics": {
+            "rows": 3,
+            "labels": {"strings": 3, "values": [("2", 1), ("7", 2)]},
+            "columns": [{"numbers": 2, "mean": 2, "deviation": 1}],
+        },
     }
+
+
+def test_a_table_is_scaled_in_the_order_of_the_schema():
+    columns = [
+        {"name": "B", "type": "number", "mean": 10, "deviation": 2, "flagged": True},
+        {"name": "a", "type": "number", "mean": 0, "deviation": 1, "flagged": False},
+    ]
+    assert scaled({"columns": columns}, ["a", "b"], [[1, 14], [3, np.nan]]).tolist() == [[2, 0, 1], [0, 1, 3]]

@@ -11,7 +11,7 @@ const files = {
   'south.csv': fruitCsv(120, 2, { kinds: ['lime', 'plum'], columns: ['fruit', 'noise', 'acid', 'grams'] }),
   'west.csv': fruitCsv(90, 3),
   'test.csv': fruitCsv(100, 4),
-  'bad.csv': 'grams,acid,noise,fruit\n1,2,3,plum\n1,,3,plum\n',
+  'bad.csv': 'grams,acid,noise,fruit\n1,2,3,plum\n1,sour,3,plum\n',
 };
 const sites = ['north', 'south', 'west'];
 

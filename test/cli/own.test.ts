@@ -25,19 +25,42 @@ async function exported(cwd, feeds) {
 }
 
 test('from a mixed table to a job, a model, predictions, and an export that agrees with them', async () => {
-  const fresh = [...loans(20, 2), { weight: 2500, age: null, town: 'Oslo', note: null }, { ...loans(1, 3)[0], note: 'NA' }];
+  const fresh = [
+    ...loans(20, 2),
+    { weight: 2500, age: null, town: 'Oslo', note: null },
+    { ...loans(1, 3)[0], note: 'NA' },
+  ];
   const cwd = scratch({
-    'loans.csv': csvOf(loans(400, 1).map((record, id) => ({ id, ...record })), { delimiter: ';', mark: ',' }),
+    'loans.csv': csvOf(
+      loans(400, 1).map((record, id) => ({ id, ...record })),
+      { delimiter: ';', mark: ',' },
+    ),
     'new.csv': csvOf(fresh, { names: ['town', 'note', 'age', 'weight'] }),
   });
-  await succeeds(cwd, 'init', 'loans.csv', '--set', 'rounds=30', '--set', 'data.textBuckets=256', '--set', 'clients.count=3');
-  expect(readFileSync(join(cwd, 'job.yaml'), 'utf8')).toMatch(/# The column to predict.\n {2}label: repaid\n.*ignore: \[id\]/s);
+  await succeeds(
+    cwd,
+    'init',
+    'loans.csv',
+    '--set',
+    'rounds=30',
+    '--set',
+    'data.textBuckets=256',
+    '--set',
+    'clients.count=3',
+  );
+  expect(readFileSync(join(cwd, 'job.yaml'), 'utf8')).toMatch(
+    /# The column to predict.\n {2}label: repaid\n.*ignore: \[id\]/s,
+  );
   expect((await covey(['init', 'loans.csv'], { cwd })).stderr).toContain('job.yaml exists');
   const { metrics } = (await simulated(cwd, 'job.yaml', '--out', 'run', '--workers', '1')).done;
   for (const name of ['accuracy', 'macroF1', 'auc']) expect(metrics[name]).toBeGreaterThan(0.85);
 
   const said = await predictions(cwd, 'new.csv');
-  const column = (name, type, gap) => new ort.Tensor(type, fresh.map((record) => record[name] ?? gap));
+  const column = (name, type, gap) =>
+    new ort.Tensor(
+      type,
+      fresh.map((record) => record[name] ?? gap),
+    );
   const { label, probabilities } = await exported(cwd, {
     ...{ weight: column('weight', 'float32'), age: column('age', 'float32', Number.NaN) },
     ...{ town: column('town', 'string', ''), note: column('note', 'string', '') },
@@ -65,10 +88,15 @@ test("a TypeScript model of one's own learns a regression, and needs no plugin a
       });`,
     'plots.csv': csvOf(rows.map((row) => ({ ...row, price: 5000.5 + 10 * row.wide - 50 * row.long }))),
     'new.csv': '50,5\n0,12\n',
-    'job.yaml': 'model: { name: net, width: 16 }\ndata: { path: plots.csv, partition: dirichlet }\nclients: { count: 2 }\ntrain: { batchSize: 8 }',
+    'job.yaml':
+      'model: { name: net, width: 16 }\ndata: { path: plots.csv, partition: dirichlet }\nclients: { count: 2 }\ntrain: { batchSize: 8 }',
   });
-  expect((await covey(['simulate', 'job.yaml'], { cwd })).stderr).toContain('job.yaml, line 1: model.name: "net" is not known');
-  const { metrics } = (await simulated(cwd, 'job.yaml', '--out', 'run', '--plugin', 'net.ts', '--set', 'evaluate.on=own')).done;
+  expect((await covey(['simulate', 'job.yaml'], { cwd })).stderr).toContain(
+    'job.yaml, line 1: model.name: "net" is not known',
+  );
+  const { metrics } = (
+    await simulated(cwd, 'job.yaml', '--out', 'run', '--plugin', 'net.ts', '--set', 'evaluate.on=own')
+  ).done;
   expect(metrics.rmse).toBeLessThan(40);
   expect(metrics).not.toHaveProperty('accuracy');
 
@@ -82,7 +110,10 @@ test('an ONNX model reaches a client as data, and one that does not fit is refus
   const columns = ['grams', 'acid', 'noise', 'acid', 'fruit'];
   const wide = (seed) => fruitCsv(150, seed, { columns }).replace('acid', 'sour');
   const [cwd, site] = [
-    scratch({ 'job.yaml': 'rounds: 5\nmodel: mlp.onnx\nclients: { count: 1 }\ntrain: { batchSize: 8 }', 'narrow.csv': fruitCsv(50, 1) }),
+    scratch({
+      'job.yaml': 'rounds: 5\nmodel: mlp.onnx\nclients: { count: 1 }\ntrain: { batchSize: 8 }',
+      'narrow.csv': fruitCsv(50, 1),
+    }),
     scratch({ 'fruit.csv': wide(1) }),
   ];
   copyFileSync(packagePath('test', 'fixtures', 'onnx', 'mlp.onnx'), join(cwd, 'mlp.onnx'));
@@ -90,7 +121,10 @@ test('an ONNX model reaches a client as data, and one that does not fit is refus
   expect([refused.status, existsSync(join(cwd, 'no'))]).toEqual([2, false]);
   expect(refused.stderr).toContain("it takes examples of shape [4], and the data's have [3]");
 
-  const server = start(['server', 'job.yaml', '--out', 'run', '--listen', '127.0.0.1:0', '--backend', 'cpu', '--json'], { cwd });
+  const server = start(
+    ['server', 'job.yaml', '--out', 'run', '--listen', '127.0.0.1:0', '--backend', 'cpu', '--json'],
+    { cwd },
+  );
   const [, address] = await server.sees(/Listening on (\S+)\. /);
   const events = await succeeds(site, 'client', address, '--data', 'fruit.csv', '--state', 'state', '--backend', 'cpu');
   expect((await server.exited).done.metrics.accuracy).toBeGreaterThan(0.9);
@@ -105,11 +139,18 @@ test('real sites pool their statistics in a secure sum, with no training', async
   });
   const server = start(['stats', 'job.yaml', '--out', 'run', '--listen', '127.0.0.1:0', '--json'], { cwd });
   const [, address] = await server.sees(/Listening on (\S+)\. /);
-  await Promise.all(range(3).map((site) => succeeds(cwd, 'client', address, '--data', `${site}.csv`, '--state', `s${site}`, '--backend', 'cpu')));
+  await Promise.all(
+    range(3).map((site) =>
+      succeeds(cwd, 'client', address, '--data', `${site}.csv`, '--state', `s${site}`, '--backend', 'cpu'),
+    ),
+  );
   const { events, stdout } = await server.exited;
   const ages = sites.flat().flatMap(({ age }) => age ?? []);
   expect(events).toMatchObject([{ event: 'statistics', rows: 183 }]);
-  expect(events[0].columns[1]).toMatchObject({ missing: 183 - ages.length, mean: expect.closeTo(ages.reduce((a, b) => a + b) / ages.length, 9) });
+  expect(events[0].columns[1]).toMatchObject({
+    missing: 183 - ages.length,
+    mean: expect.closeTo(ages.reduce((a, b) => a + b) / ages.length, 9),
+  });
   expect([events[0].columns[4].withheld, stdout.includes('Mr X')]).toEqual([3, false]);
   expect(await succeeds(cwd, 'stats', 'run')).toEqual(events);
 });

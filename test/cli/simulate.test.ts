@@ -25,7 +25,9 @@ describe('an image job', () => {
 
   test("prints JSON Lines only, and writes a model under PyTorch's names", async () => {
     const { events } = await run('cpu');
-    const metrics = { accuracy: expect.any(Number), loss: expect.any(Number), trainLoss: expect.any(Number) };
+    const metrics = Object.fromEntries(
+      ['accuracy', 'macroF1', 'loss', 'trainLoss'].map((name) => [name, expect.any(Number)]),
+    );
     expect(events).toEqual([
       ...[1, 2].map((round) => ({ event: 'round', round, clients: 2, metrics, seconds: expect.any(Number) })),
       {

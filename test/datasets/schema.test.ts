@@ -17,7 +17,9 @@ test('sites with other labels, scales and column orders get the schema that pool
   const parts = ['yes', 'no'].map((label) => all.filter(({ repaid }) => repaid === label));
   const sites = [
     await read(csvOf(parts[0])),
-    await read(csvOf(parts[1], { names: ['repaid', 'note', 'age', 'town', 'weight'] }).replace('age', ' Age'), { label: 'repaid' }),
+    await read(csvOf(parts[1], { names: ['repaid', 'note', 'age', 'town', 'weight'] }).replace('age', ' Age'), {
+      label: 'repaid',
+    }),
   ];
   const [schema, together] = [schemaOf(sites), await read(csvOf(parts.flat()))];
   expect(schema).toEqual(schemaOf([together]));

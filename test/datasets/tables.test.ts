@@ -16,7 +16,10 @@ describe('a model gets the same inputs from a table', async () => {
     ['with semicolons and decimal commas', csvOf(records, { delimiter: ';', mark: ',' })],
     ['with quoted decimal commas', csvOf(records, { mark: ',' })],
     ['with tabs', csvOf(records, { delimiter: '\t' })],
-    ['with tabs and no quoting', csvOf(records, { delimiter: '\t' }).replace(/"(A .*)"/g, (_, text) => text.replaceAll('""', '"'))],
+    [
+      'with tabs and no quoting',
+      csvOf(records, { delimiter: '\t' }).replace(/"(A .*)"/g, (_, text) => text.replaceAll('""', '"')),
+    ],
     ['with grouped thousands and a currency', clean.replace(/^(\d)(\d{3}\.\d+)/gm, '"$$$1,$2"')],
     ['with a byte-order mark and CRLF', `\ufeff${clean.replaceAll('\n', '\r\n')}`],
     ['with bare carriage returns', clean.replaceAll('\n', '\r')],
@@ -54,14 +57,43 @@ describe('a model gets the same inputs from a table', async () => {
 test.each([
   ['a,Label,id,c\n1,2,3,4\n', { label: 'A' }, [[2, 3, 4, '1']]],
   ['a,Label,id,c\n1,2,3,4\n', { ignore: ['ID'] }, [[1, 4, '2']]],
-  ['0,1,2\n5,6,1.0\n7,8,0\n', {}, [[5, 6, '1'], [7, 8, '0']]],
+  [
+    '0,1,2\n5,6,1.0\n7,8,0\n',
+    {},
+    [
+      [5, 6, '1'],
+      [7, 8, '0'],
+    ],
+  ],
   ['2019,2020,sales\n5,6,7\n', {}, [[5, 6, '7']]],
   ['x;y\n1.234;a\n', { decimal: ',' }, [[1234, 'a']]],
   ['x,y\n-999,NA\n', { missingValues: [-999] }, [[null, 'NA']]],
   ['x,y\n,a\n1,\n2,b\n', { missing: 'drop' }, [[2, 'b']]],
-  ['x,y\n1,a\n3+,b\n', { types: { x: 'category' } }, [['1', 'a'], ['3+', 'b']]],
-  ['x,y\nTRUE,False\nfalse,TRUE\n', {}, [[1, 'false'], [0, 'true']]],
-  ['"Stop" he said\t1\n"Go on\t0\nfine\t1\n', {}, [['"Stop" he said', '1'], ['"Go on', '0'], ['fine', '1']]],
+  [
+    'x,y\n1,a\n3+,b\n',
+    { types: { x: 'category' } },
+    [
+      ['1', 'a'],
+      ['3+', 'b'],
+    ],
+  ],
+  [
+    'x,y\nTRUE,False\nfalse,TRUE\n',
+    {},
+    [
+      [1, 'false'],
+      [0, 'true'],
+    ],
+  ],
+  [
+    '"Stop" he said\t1\n"Go on\t0\nfine\t1\n',
+    {},
+    [
+      ['"Stop" he said', '1'],
+      ['"Go on', '0'],
+      ['fine', '1'],
+    ],
+  ],
   ['{"v":[1,2],"a":{"b":3},"label":"x"}', {}, [[1, 2, 3, 'x']]],
 ])('%j with %j is read', async (content, options, wanted) => {
   expect(cellsOf(await read(content, options))).toEqual(wanted);
@@ -100,9 +132,28 @@ test('a misspelt label gets a suggestion', () =>
   expect(read(clean, { label: 'repiad' })).rejects.toThrow('Did you mean "repaid"?'));
 
 test("LEAF's users are its groups", async () => {
-  const leaf = { users: ['b', 'a'], user_data: { b: { y: [1.0], x: [[1, 2]] }, a: { x: [[3, 4], [5, 6]], y: [0, 1] } } };
+  const leaf = {
+    users: ['b', 'a'],
+    user_data: {
+      b: { y: [1.0], x: [[1, 2]] },
+      a: {
+        x: [
+          [3, 4],
+          [5, 6],
+        ],
+        y: [0, 1],
+      },
+    },
+  };
   const table = await read(JSON.stringify(leaf), { groupBy: 'user' });
-  expect([cellsOf(table), table.groups]).toEqual([[[1, 2, '1'], [3, 4, '0'], [5, 6, '1']], ['b', 'a', 'a']]);
+  expect([cellsOf(table), table.groups]).toEqual([
+    [
+      [1, 2, '1'],
+      [3, 4, '0'],
+      [5, 6, '1'],
+    ],
+    ['b', 'a', 'a'],
+  ]);
   expect(table.placeOf(2)).toBe('a.csv, user "a", example 2');
 });
 
@@ -141,10 +192,15 @@ describe('for any', () => {
       names: fc.constant(['a', 'b', 'label']),
     });
     return fc.assert(
-      fc.asyncProperty(fc.array(row, { minLength: 1 }), dialect, fc.integer({ min: 2, max: 40 }), async (rows, how, chunkBytes) => {
-        const table = await read(csvOf(rows, how), {}, { chunkBytes });
-        expect(cellsOf(table)).toEqual(rows.map(({ a, b, label }) => [a, b, label]));
-      }),
+      fc.asyncProperty(
+        fc.array(row, { minLength: 1 }),
+        dialect,
+        fc.integer({ min: 2, max: 40 }),
+        async (rows, how, chunkBytes) => {
+          const table = await read(csvOf(rows, how), {}, { chunkBytes });
+          expect(cellsOf(table)).toEqual(rows.map(({ a, b, label }) => [a, b, label]));
+        },
+      ),
       seeded,
     );
   });
@@ -155,7 +211,8 @@ describe('for any', () => {
     return fc.assert(
       fc.asyncProperty(fc.constantFrom('', 'x,y\n', '[{', '{"user_data":'), text, async (start, rest) => {
         const result = await read(start + rest).catch((error) => error);
-        if (result instanceof Error) expect(result).toMatchObject({ code: 'input', message: expect.stringMatching(/^a.csv/) });
+        if (result instanceof Error)
+          expect(result).toMatchObject({ code: 'input', message: expect.stringMatching(/^a.csv/) });
         else expect(result.labels).not.toContain('');
       }),
       { ...seeded, numRuns: 2000 },

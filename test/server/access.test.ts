@@ -35,7 +35,7 @@ async function guarded(job = {}, options = {}) {
       ...protocol,
       runId: server.runId,
       methodVersion: 1,
-      descriptionJson: JSON.stringify(describeData(fruitData(id), { task: "auto", minCount: 5 })),
+      descriptionJson: JSON.stringify(describeData(fruitData(id), { task: 'auto', minCount: 5 })),
     };
     return {
       ...transport,

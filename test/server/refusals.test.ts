@@ -7,7 +7,7 @@ import { float32, int32 } from '../../methods/index.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { encodeTree } from '../../shared/tree.js';
-import { serve, tally, totalOf, tableOf } from '../support/federation.js';
+import { serve, tableOf, tally, totalOf } from '../support/federation.js';
 import { fruitCsv } from '../support/files.js';
 
 const payloadOf = (content) => ({ content, size: content.length, digest: digestOf(content) });

@@ -20,7 +20,9 @@ const records = {
   c: loans(60, 'c').map(({ note, town, age, weight, repaid }) => ({ note, town, age, weight: -weight, repaid })),
   d: loans(60, 'd'),
 };
-const tables = Object.fromEntries(await Promise.all(Object.entries(records).map(async ([id, rows]) => [id, await read(csvOf(rows))])));
+const tables = Object.fromEntries(
+  await Promise.all(Object.entries(records).map(async ([id, rows]) => [id, await read(csvOf(rows))])),
+);
 const job = (count, secureAggregation) => ({
   rounds: 1,
   model: 'linear',
@@ -56,13 +58,15 @@ test('a site that fails is left out of the statistics', async () => {
 
 test('a server that stops while unmasking the statistics takes up the same sum, and asks for no second', async () => {
   const [first, said] = [await serve(job(3, true)), recorder()];
-  const stalled = [...'abc'].map((id) => enter(first, id, { wrap: upTo(id === 'a' ? '-' : 'unmask', said.onEvent) }));
+  const stalled = [...'abc'].map((id) =>
+    enter(first, id, { wrap: upTo(id === 'a' ? '-' : 'unmask', said.onEvent, { ofStatistics: true }) }),
+  );
   await said.sees({ stage: 'unmask' });
   for (const client of stalled) client.kill();
   await first.close();
 
   const [second, later] = [await serve(job(3, true), { out: first.out, homes: first.homes }), recorder()];
-  for (const id of 'abc') enter(second, id, { wrap: upTo('-', later.onEvent) });
+  for (const id of 'abc') enter(second, id, { wrap: upTo('-', later.onEvent, { ofStatistics: true }) });
   expect((await second.finished).instance.schema).toEqual(schemaOf([tables.a, tables.b, tables.c]));
   expect(later.events[0].stage).toBe('unmask');
 });
@@ -79,7 +83,10 @@ test('an error in a file gives its line and column at the site, and the server h
 });
 
 test("the sum of any sites' lookup tables gives back each value's total", () => {
-  const site = fc.dictionary(fc.oneof(fc.constantFrom('a', 'b'), fc.string({ unit: 'binary', maxLength: 18 })), fc.nat());
+  const site = fc.dictionary(
+    fc.oneof(fc.constantFrom('a', 'b'), fc.string({ unit: 'binary', maxLength: 18 })),
+    fc.nat(),
+  );
   fc.assert(
     fc.property(fc.array(site.map(Object.entries), { minLength: 1, maxLength: 5 }), (sites) => {
       const limbs = sites.map((counts) => toLimbs(tableOf(counts, cellsFor(100)), CELL));
@@ -93,6 +100,12 @@ test("the sum of any sites' lookup tables gives back each value's total", () => 
 });
 
 test('a lookup table holds what it is sized for, and one that is too full says so', () => {
-  const filled = (keys) => countsIn(tableOf(range(keys).map((i) => [`key ${i}`, 1]), cellsFor(1000)));
+  const filled = (keys) =>
+    countsIn(
+      tableOf(
+        range(keys).map((i) => [`key ${i}`, 1]),
+        cellsFor(1000),
+      ),
+    );
   expect([filled(1000)?.size, filled(2000)]).toEqual([1000, undefined]);
 });

@@ -183,20 +183,22 @@ export async function keptBy(client) {
  * taken in.
  */
 export const upTo =
-  (missed, onEvent = () => {}) =>
+  (missed, onEvent = () => {}, { ofStatistics = false } = {}) =>
   (transport) => {
     const stages = new Map();
     return {
       ...transport,
       async *join(request) {
         for await (const event of transport.join(request)) {
-          stages.set(event.assignment?.id, event.assignment?.stage);
-          if (event.assignment?.stage !== missed) yield event;
+          const { id, task, stage } = event.assignment ?? {};
+          if (ofStatistics || task !== 'statistics') stages.set(id, stage);
+          if (stages.get(id) !== missed) yield event;
         }
       },
       async submit(request) {
         const response = await transport.submit(request);
-        onEvent({ event: 'said', stage: stages.get(request.assignmentId), digest: request.reply?.digest });
+        if (stages.has(request.assignmentId))
+          onEvent({ event: 'said', stage: stages.get(request.assignmentId), digest: request.reply?.digest });
         return response;
       },
     };
