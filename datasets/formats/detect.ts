@@ -19,14 +19,14 @@ export type Format = keyof typeof MAGIC | 'csv' | 'lines' | 'list' | 'wrapped' |
 
 const HEAD_BYTES = 2 ** 16;
 
-/** Goes by a file's content, and by its name only to tell JSON Lines from one long object. */
+/** Goes by a file's content, and by its name only to tell one kind of JSON from another, or broken JSON from CSV. */
 export async function formatOf(file: DataFile): Promise<Format> {
   const { name, bytes } = await bytesIn(file, HEAD_BYTES);
   const binary = Object.entries(MAGIC).find(([, magic]) => startsWith(bytes, magic));
   if (binary) return binary[0] as Format;
   const text = new TextDecoder(encodingOf(bytes)).decode(bytes).trimStart();
   if (/^\[\s*[{[\]]/.test(text)) return 'list';
-  if (!/^\{\s*["}]/.test(text)) return 'csv';
+  if (!/^\{\s*["}]/.test(text)) return /\.(jsonl?|ndjson)(\.gz)?$/i.test(name) ? 'lines' : 'csv';
   if (/\.(jsonl|ndjson)(\.gz)?$/i.test(name) || /^\{.*\}[ \t]*[\r\n]\s*\{/.test(text)) return 'lines';
   if (/"(user_data|num_samples)"\s*:|^\{\s*"users"\s*:\s*\[\s*"/.test(text)) return 'leaf';
   return /^\{.*\}\s*$/.test(text) && !/\[\s*\{|":\{"0":/.test(text) ? 'lines' : 'wrapped';

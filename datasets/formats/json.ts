@@ -41,6 +41,10 @@ async function eachValue(
   }
 }
 
+/** Python writes a missing number as a bare NaN, which JSON does not have. */
+const withoutNaN = (text: string) =>
+  text.includes('NaN') ? text.replace(/"(?:\\.|[^"\\])*"|NaN/g, (found) => (found === 'NaN' ? 'null' : found)) : text;
+
 export const readJsonLines = (file: DataFile, options: Reading): Promise<Table> =>
   withText(file, async (pieces) => {
     const placeOf = (line: number) => `${file.name}, line ${line}`;
@@ -49,7 +53,7 @@ export const readJsonLines = (file: DataFile, options: Reading): Promise<Table> 
     for await (const piece of inWholeLines(file.name, pieces)) {
       for (const text of piece.slice(0, -1).split('\n')) {
         line++;
-        if (text.trim()) table.add(parseJson(text, placeOf(line)), line);
+        if (text.trim()) table.add(parseJson(withoutNaN(text), placeOf(line)), line);
       }
     }
     return table.finish();

@@ -3,6 +3,7 @@ import { inputError, messageOf } from '../../shared/errors.js';
 import { suggest } from '../../shared/suggest.js';
 import { benchEngine } from './engine.js';
 import { benchLargeModel } from './large-model.js';
+import { benchReading } from './reading.js';
 
 export interface Measurement {
   readonly row: string;
@@ -15,6 +16,7 @@ export interface Measurement {
 const benchmarks = new Map<string, () => AsyncIterable<Measurement>>([
   ['engine', benchEngine],
   ['large-model', benchLargeModel],
+  ['reading', benchReading],
 ]);
 
 const json = process.argv.includes('--json');

@@ -42,6 +42,7 @@ describe('a model gets the same inputs from a table', async () => {
     ['with full stops after its labels', clean.replace(/(yes|no)$/gm, '$1.')],
     ['as JSON Lines', lines(records)],
     ['as JSON Lines that leave gaps out', lines(records).replaceAll(/"\w+":null,/g, '')],
+    ['as JSON Lines from Python', lines(records).replaceAll(':null', ':NaN')],
     ['as a JSON list', JSON.stringify(records, undefined, 2)],
     ['as a list within an object', JSON.stringify({ version: 1, tags: ['a'], rows: records })],
   ])('%s', async (_, content) => {

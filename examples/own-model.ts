@@ -1,0 +1,21 @@
+// covey simulate job.yaml --plugin examples/own-model.ts --set 'model={ name: residual, width: 64 }'
+import { defineModel, flatten, type Layer, layerNorm, linear, relu, sequential } from 'covey-fl/models';
+
+/** A layer is its tensors and a function of symbolic values. Covey traces and differentiates that. */
+const skipped = (inner: Layer): Layer => ({
+  tensors: inner.tensors,
+  forward: (x, pass) => x.add(inner.forward(x, pass)),
+});
+
+export default defineModel({
+  name: 'residual',
+  build({ shape, outputs, options }) {
+    const [inputs, width] = [shape.reduce((a, b) => a * b), Number(options.width ?? 128)];
+    return sequential({
+      flatten,
+      stem: linear(inputs, width),
+      block: skipped(sequential({ norm: layerNorm(width), relu, fc: linear(width, width) })),
+      head: linear(width, outputs),
+    });
+  },
+});

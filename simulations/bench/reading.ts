@@ -1,0 +1,49 @@
+import { execFileSync } from 'node:child_process';
+import { appendFile, mkdtemp, rm, stat, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { CoveyError } from '../../shared/errors.js';
+import { packagePath } from '../../shared/node/files.js';
+import { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import { size } from '../../shared/words.js';
+import type { Measurement } from './main.js';
+import { torchPython } from './python.js';
+
+const STEP = 250_000;
+
+const PANDAS = `
+import json, pandas, sys, time
+started = time.perf_counter()
+table = pandas.read_csv(sys.argv[1])
+table.describe(), [table[name].value_counts() for name in table.select_dtypes(exclude="number")]
+print(json.dumps({"ms": 1000 * (time.perf_counter() - started), "mean": table["n1"].mean()}))`;
+
+/** A CSV file of ten numbers, four categories and a label, read and summarised in a fresh process as it grows. */
+export async function* benchReading(): AsyncGenerator<Measurement> {
+  const [python, folder, random] = [
+    torchPython(['pandas']),
+    await mkdtemp(join(tmpdir(), 'covey-bench-')),
+    new SeededRandom('reading'),
+  ];
+  const path = join(folder, 'table.csv');
+  const run = (program: string, ...args: string[]) => JSON.parse(String(execFileSync(program, [...args, path])));
+  const line = () => [
+    ...range(10).map(() => random.normal().toFixed(4)),
+    ...range(5).map(() => `kind${random.below(9)}`),
+  ];
+  try {
+    await writeFile(path, `${[...range(14).map((i) => (i < 10 ? `n${i + 1}` : `c${i - 9}`)), 'label']}\n`);
+    for (let rows = STEP; rows <= 4 * STEP; rows += STEP) {
+      await appendFile(path, `${range(STEP).map(line).join('\n')}\n`);
+      const ours = run(process.execPath, packagePath('dist', 'simulations', 'bench', 'reading-main.js'));
+      const theirs = run(python, '-c', PANDAS);
+      if (!(Math.abs(ours.mean - theirs.mean) < 1e-6))
+        throw new CoveyError('failed', 'The two sides read different means.');
+      const us = `${size((await stat(path)).size)}, with a peak of ${size(ours.peakBytes)},`;
+      yield { row: `${rows} rows`, us, ourMs: ours.ms, peer: 'pandas', peerMs: theirs.ms };
+    }
+  } finally {
+    await rm(folder, { recursive: true });
+  }
+}
