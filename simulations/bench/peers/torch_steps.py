@@ -1,48 +1,59 @@
-"""The PyTorch side of the engine benchmark. Answers one JSON request on each line of standard input."""
+"""The PyTorch side of the engine benchmark. Its models have Covey's layers, in the same order."""
 
-import json
-import sys
-import time
-from collections import OrderedDict
+from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
-from torch import nn
+from torch.nn import functional as F
+from torch_peer import Tensors, serve, timed
 
 
-def network(name: str) -> nn.Module:
-    """The same layers as Covey's, in the same order."""
-    layers: list[tuple[str, nn.Module]]
-    if name == "mlp":
-        layers = [("fc1", nn.Linear(784, 200)), ("relu1", nn.ReLU()), ("fc2", nn.Linear(200, 200))]
-        layers += [("relu2", nn.ReLU()), ("fc3", nn.Linear(200, 10))]
-    else:
-        layers = [("conv1", nn.Conv2d(1, 6, 5)), ("relu1", nn.ReLU()), ("pool1", nn.MaxPool2d(2))]
-        layers += [("conv2", nn.Conv2d(6, 16, 5)), ("pool2", nn.MaxPool2d(2)), ("flatten", nn.Flatten())]
-        layers += [("relu2", nn.ReLU()), ("fc1", nn.Linear(256, 120)), ("relu3", nn.ReLU())]
-        layers += [("fc2", nn.Linear(120, 84)), ("relu4", nn.ReLU()), ("fc3", nn.Linear(84, 10))]
-    return nn.Sequential(OrderedDict(layers))
+def mlp(w: Tensors, x: torch.Tensor) -> torch.Tensor:
+    for layer in ("fc1", "fc2"):
+        x = F.linear(x, w[f"{layer}.weight"], w[f"{layer}.bias"]).relu()
+    return F.linear(x, w["fc3.weight"], w["fc3.bias"])
 
 
-def main() -> None:
-    torch.set_num_threads(1)
-    torch.set_num_interop_threads(1)
-    for line in sys.stdin:
-        request = json.loads(line)
-        tensors = load_file(request["start"])
-        x, y = tensors.pop("x"), tensors.pop("y").long()
-        model = network(request["model"])
-        model.load_state_dict(tensors)
-        optimizer = torch.optim.SGD(model.parameters(), lr=request["lr"], momentum=request["momentum"])
-        started = time.perf_counter()
-        for _ in range(request["steps"]):
-            optimizer.zero_grad()
-            nn.functional.cross_entropy(model(x), y).backward()
-            optimizer.step()
-        elapsed = time.perf_counter() - started
-        save_file(model.state_dict(), request["end"])
-        print(json.dumps({"ms": 1000 * elapsed, "version": torch.__version__}), flush=True)
+def lenet(w: Tensors, x: torch.Tensor) -> torch.Tensor:
+    x = F.max_pool2d(F.conv2d(x, w["conv1.weight"], w["conv1.bias"]).relu(), 2)
+    x = F.max_pool2d(F.conv2d(x, w["conv2.weight"], w["conv2.bias"]), 2)
+    return mlp(w, x.flatten(1).relu())
+
+
+def gpt(w: Tensors, tokens: torch.Tensor) -> torch.Tensor:
+    """With PyTorch's fused attention, LayerNorm and GELU."""
+
+    def dense(name: str, x: torch.Tensor) -> torch.Tensor:
+        return torch.addmm(w[f"{name}.bias"], x, w[f"{name}.weight"])
+
+    def norm(name: str, x: torch.Tensor) -> torch.Tensor:
+        return F.layer_norm(x, x.shape[-1:], w[f"{name}.weight"], w[f"{name}.bias"])
+
+    rows, time = tokens.shape
+    table = w["transformer.wte.weight"]
+    x = (F.embedding(tokens, table) + w["transformer.wpe.weight"][:time]).flatten(0, 1)
+    for block in (f"transformer.h.{layer}" for layer in range(4)):
+        parts = dense(f"{block}.attn.c_attn", norm(f"{block}.ln_1", x)).chunk(3, dim=1)
+        queries, keys, values = (part.view(rows, time, 4, -1).transpose(1, 2) for part in parts)
+        mixed = F.scaled_dot_product_attention(queries, keys, values, is_causal=True)
+        x = x + dense(f"{block}.attn.c_proj", mixed.transpose(1, 2).reshape(x.shape))
+        inner = F.gelu(dense(f"{block}.mlp.c_fc", norm(f"{block}.ln_2", x)), approximate="tanh")
+        x = x + dense(f"{block}.mlp.c_proj", inner)
+    return F.linear(norm("transformer.ln_f", x), table)
+
+
+def answer(request: dict[str, Any], weights: Tensors) -> tuple[float, Tensors]:
+    x, y = weights.pop("x"), weights.pop("y").long().flatten()
+    model = {"mlp": mlp, "lenet": lenet, "gpt": gpt}[request["model"]]
+    parameters = [weight.requires_grad_() for weight in weights.values()]
+    optimizer = torch.optim.SGD(parameters, lr=request["lr"], momentum=request["momentum"])
+
+    def step() -> None:
+        optimizer.zero_grad()
+        F.cross_entropy(model(weights, x), y).backward()
+        optimizer.step()
+
+    return timed(step, request["steps"]), weights
 
 
 if __name__ == "__main__":
-    main()
+    serve(f"PyTorch {torch.__version__}", answer)

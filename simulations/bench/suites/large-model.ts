@@ -4,12 +4,12 @@ import { type AddressInfo, connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/records.js';
-import { CHUNK_BYTES } from '../../shared/wire.js';
-import { simulate } from '../simulate.js';
-import { BALLAST_BYTES } from './ballast.js';
-import type { Measurement } from './main.js';
+import { packagePath } from '../../../shared/node/files.js';
+import { range } from '../../../shared/records.js';
+import { CHUNK_BYTES } from '../../../shared/wire.js';
+import { simulate } from '../../simulate.js';
+import { BALLAST_BYTES } from '../ballast.js';
+import type { Measurement } from '../report.js';
 
 /** The same bytes there and back over a bare socket, with nothing checked or stored. */
 async function echoMs(): Promise<number> {
@@ -29,9 +29,9 @@ async function echoMs(): Promise<number> {
 }
 
 /** One round with a model of over 2 GiB, on default settings. Both sides refuse any message of over 4 MiB. */
-export async function* benchLargeModel(): AsyncGenerator<Measurement> {
+export default async function* benchLargeModel(): AsyncGenerator<Measurement> {
   const out = await mkdtemp(join(tmpdir(), 'covey-bench-'));
-  let ourMs = 0;
+  let ours = 0;
   try {
     await simulate({
       job: { method: 'ballast', rounds: 1, clients: { count: 1 } },
@@ -39,7 +39,7 @@ export async function* benchLargeModel(): AsyncGenerator<Measurement> {
       backend: 'cpu',
       out,
       onEvent(event) {
-        if (event.event === 'round') ourMs = 1000 * event.seconds;
+        if (event.event === 'round') ours = 1000 * event.seconds;
       },
     });
   } finally {
@@ -49,8 +49,8 @@ export async function* benchLargeModel(): AsyncGenerator<Measurement> {
   yield {
     row: `${(BALLAST_BYTES / 2 ** 30).toFixed(2)} GiB round`,
     us,
-    ourMs,
+    ours,
     peer: 'bare TCP',
-    peerMs: await echoMs(),
+    theirs: await echoMs(),
   };
 }

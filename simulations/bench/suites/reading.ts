@@ -2,13 +2,13 @@ import { execFileSync } from 'node:child_process';
 import { appendFile, mkdtemp, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { CoveyError } from '../../shared/errors.js';
-import { packagePath } from '../../shared/node/files.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
-import { size } from '../../shared/words.js';
-import type { Measurement } from './main.js';
-import { torchPython } from './python.js';
+import { CoveyError } from '../../../shared/errors.js';
+import { packagePath } from '../../../shared/node/files.js';
+import { SeededRandom } from '../../../shared/random.js';
+import { range } from '../../../shared/records.js';
+import { size } from '../../../shared/words.js';
+import { torchPython } from '../python.js';
+import type { Measurement } from '../report.js';
 
 const STEP = 250_000;
 
@@ -20,7 +20,7 @@ table.describe(), [table[name].value_counts() for name in table.select_dtypes(ex
 print(json.dumps({"ms": 1000 * (time.perf_counter() - started), "mean": table["n1"].mean()}))`;
 
 /** A CSV file of ten numbers, four categories and a label, read and summarised in a fresh process as it grows. */
-export async function* benchReading(): AsyncGenerator<Measurement> {
+export default async function* benchReading(): AsyncGenerator<Measurement> {
   const [python, folder, random] = [
     torchPython(['pandas']),
     await mkdtemp(join(tmpdir(), 'covey-bench-')),
@@ -41,7 +41,7 @@ export async function* benchReading(): AsyncGenerator<Measurement> {
       if (!(Math.abs(ours.mean - theirs.mean) < 1e-6))
         throw new CoveyError('failed', 'The two sides read different means.');
       const us = `${size((await stat(path)).size)}, with a peak of ${size(ours.peakBytes)},`;
-      yield { row: `${rows} rows`, us, ourMs: ours.ms, peer: 'pandas', peerMs: theirs.ms };
+      yield { row: `${rows} rows`, us, ours: ours.ms, peer: 'pandas', theirs: theirs.ms };
     }
   } finally {
     await rm(folder, { recursive: true });

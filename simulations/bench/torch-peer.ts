@@ -1,0 +1,39 @@
+import { spawn } from 'node:child_process';
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { CoveyError } from '../../shared/errors.js';
+import { packagePath } from '../../shared/node/files.js';
+import { decodeSafetensors, encodeSafetensors } from '../../shared/safetensors.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { torchPython } from './python.js';
+
+/** A PyTorch process on one thread, which runs a script's function for each request. */
+export async function torchPeer(script: string, packages: readonly string[] = []) {
+  const peer = spawn(torchPython(packages), ['-B', packagePath('simulations', 'bench', 'peers', script)], {
+    stdio: ['pipe', 'pipe', 'inherit'],
+    env: { ...process.env, OMP_NUM_THREADS: '1', HF_HUB_DISABLE_TELEMETRY: '1', DO_NOT_TRACK: '1' },
+  });
+  const answers = createInterface({ input: peer.stdout })[Symbol.asyncIterator]();
+  const answer = async () => {
+    const { done, value } = await answers.next();
+    if (done) throw new CoveyError('failed', 'PyTorch stopped before it answered.');
+    return JSON.parse(value);
+  };
+  const name: string = await answer();
+  const folder = await mkdtemp(join(tmpdir(), 'covey-bench-'));
+  const file = join(folder, 'tensors');
+  return {
+    name,
+    async ask(request: object, tensors: Tensors): Promise<{ ms: number; weights: Tensors }> {
+      await writeFile(file, encodeSafetensors(tensors));
+      peer.stdin.write(`${JSON.stringify({ ...request, file })}\n`);
+      return { ms: await answer(), weights: decodeSafetensors(await readFile(file)).tensors };
+    },
+    async close() {
+      peer.stdin.end();
+      await rm(folder, { recursive: true });
+    },
+  };
+}
