@@ -47,7 +47,7 @@ export function cpuBackend(
 
   return hostBackend({ name: 'cpu', ...about }, async (graph) => {
     const files = mapped ? [] : [...new Set([...mappedIn(graph).values()].map(({ file }) => file))];
-    const model = lowerToOnnx(graph, { external: !mapped }).encode();
+    const model = lowerToOnnx(graph, { external: !mapped, threads }).encode();
     let session: Ort.InferenceSession | undefined;
     const close = async () => {
       await session?.release();

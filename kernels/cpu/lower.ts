@@ -1,5 +1,4 @@
 import { mix32 } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
 import { type Graph, HASH, type Node, readersOf } from '../graph/ir.js';
 import { invertPermutation, padRank, resolveShape, type Shape } from '../graph/shape.js';
 import { OnnxModel } from './onnx.js';
@@ -10,8 +9,8 @@ import { Windows } from './windows.js';
  * The graph as ONNX. Its inputs are `input:<name>`, `variable:<name>` and `size:<name>`; its outputs `node:<position>`.
  * Mapped tensors are external data, or else inputs too: `mapped:<position>`.
  */
-export function lowerToOnnx(graph: Graph, { external = true } = {}): OnnxModel {
-  return new Lowering(graph, external).model;
+export function lowerToOnnx(graph: Graph, { external = true, threads = 1 } = {}): OnnxModel {
+  return new Lowering(graph, external, threads).model;
 }
 
 /** Where the axes of an image go in the batch-last layout that `Windows` works in. */
@@ -19,8 +18,6 @@ const BATCH_LAST = [1, 2, 3, 0];
 const makesBatchLast = new Set(['conv', 'convImageGradient', 'pool', 'poolGradient']);
 /** These work in either layout, so an image stays batch-last from one window op to the next. */
 const keepsLayout = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient', 'broadcast', 'reduce']);
-
-const MAX_ONE_HOT_ROWS = 64;
 
 class Lowering {
   readonly model = new OnnxModel();
@@ -31,6 +28,7 @@ class Lowering {
   constructor(
     graph: Graph,
     private readonly external: boolean,
+    private readonly threads: number,
   ) {
     this.#nodes = graph.nodes;
     this.#readers = readersOf(graph);
@@ -80,24 +78,51 @@ class Lowering {
         const axes = op.axes.map((axis) => (batchLast ? BATCH_LAST.indexOf(axis) : axis)).sort((x, y) => x - y);
         return standardNode(model, { ...node, op: { ...op, axes } }, operands);
       }
+      case 'unary': {
+        const inner = this.#nodes[args[0]];
+        const isSoftmax = op.f === 'exp' && inner.op.kind === 'logSoftmax' && this.#readers[args[0]].length === 1;
+        return isSoftmax
+          ? model.node('Softmax', [this.#value(inner.args[0])], { axis: -1 })
+          : standardNode(model, node, operands);
+      }
+      case 'binary': {
+        // With a scalar, ONNX Runtime loops along the last axis, and so takes a column one value at a time.
+        const column =
+          shape.length > 1 &&
+          shape.at(-1) === 1 &&
+          !batchLast &&
+          args.some((arg) => this.#nodes[arg].shape.length === 0);
+        if (!column) return standardNode(model, node, operands);
+        const flat = operands.map((operand, i) => (shapeOf(i).length ? model.reshape(operand, [-1]) : operand));
+        return model.reshape(standardNode(model, node, flat), shape);
+      }
+      case 'concat': {
+        const partsOf = (id: number): number[] => {
+          const inner = this.#nodes[id];
+          return inner.op.kind === 'concat' && inner.op.axis === op.axis ? inner.args.flatMap(partsOf) : [id];
+        };
+        return standardNode(
+          model,
+          node,
+          args.flatMap(partsOf).map((id) => this.#value(id)),
+        );
+      }
       case 'matmul': {
         if (shape.length === 2) return standardNode(model, node, operands);
         // The standard MatMul takes no transposes, and would copy a whole key cache at every step.
         return model.node('com.microsoft.FusedMatMul', operands, { transA: +op.transposeA, transB: +op.transposeB });
       }
       case 'scatterAdd': {
-        // ScatterElements works one value at a time, so for a small table a product with a one-hot matrix is faster.
-        if (typeof shape[0] === 'number' && shape[0] <= MAX_ONE_HOT_ROWS) {
-          const hits = model.node('Equal', [
-            model.reshape(b, [shapeOf(1)[0], 1]),
-            model.constant('int32', range(shape[0])),
-          ]);
-          return model.node('Gemm', [model.cast(hits, dtype), a], { transA: 1 });
-        }
-        // Not ScatterND: in ONNX Runtime 1.31 its reduction loses updates on two threads.
-        const rows = model.node('Expand', [model.reshape(b, [shapeOf(1)[0], 1]), model.shape(shapeOf(0))]);
-        const zeros = model.node('Expand', [model.constant(dtype, 0), model.shape(shape)]);
-        return model.node('ScatterElements', [zeros, rows, a], { reduction: 'add' });
+        const [zeros, rows] = [
+          model.node('Expand', [model.constant(dtype, 0), model.shape(shape)]),
+          model.reshape(b, [shapeOf(1)[0], 1]),
+        ];
+        // In ONNX Runtime 1.31, ScatterND loses updates on two threads. ScatterElements takes one value at a time.
+        return this.threads === 1
+          ? model.node('ScatterND', [zeros, model.cast(rows, 'int64'), a], { reduction: 'add' })
+          : model.node('ScatterElements', [zeros, model.node('Expand', [rows, model.shape(shapeOf(0))]), a], {
+              reduction: 'add',
+            });
       }
       case 'conv':
         return new Windows(model, op.window, shapeOf(0), shape).conv(a, this.#value(args[1]), shape[1]);

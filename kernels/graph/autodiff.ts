@@ -1,6 +1,6 @@
 import { mapValues, range } from '../../shared/records.js';
 import { concat } from './functions.js';
-import type { BinaryOp, Op, UnaryOp } from './ir.js';
+import type { BinaryOp, Op, OpOf, UnaryOp } from './ir.js';
 import { fixed, invertPermutation, padRank, type Shape } from './shape.js';
 import type { Tensor } from './tensor.js';
 import { ancestors, type Traced } from './trace.js';
@@ -17,16 +17,48 @@ export function gradients(loss: Tensor, sources: Traced): Traced {
     if (passes && tensor.args.some((arg) => affected.has(arg))) affected.add(tensor);
   }
 
-  const found = new Map([[loss, loss.trace.constant(1)]]);
+  const found = new Map([[loss, [{ g: loss.trace.constant(1) }] as Part[]]]);
+  const gradientBy = (tensor: Tensor) => sumOf(found.get(tensor) ?? [], tensor);
+  const pass = (arg: Tensor, part: Part) => found.set(arg, [...(found.get(arg) ?? []), part]);
   for (const tensor of order.reverse()) {
-    const incoming = found.get(tensor);
-    if (!incoming) continue;
-    for (const [position, arg] of tensor.args.entries()) {
-      const part = affected.has(arg) && backward(tensor, incoming, position);
-      if (part) found.set(arg, found.get(arg)?.add(part) ?? part);
+    if (!found.has(tensor) || !tensor.args.some((arg) => affected.has(arg))) continue;
+    const [{ op, args }, g, known] = [tensor, gradientBy(tensor), tensor.trace.derivatives.get(tensor)];
+    if (known) pass(known.by, { g: g.mul(known.slope()) });
+    else if (op.kind === 'slice') pass(args[0], { g, within: op });
+    else if (op.kind === 'binary' && op.f === 'mul' && args[0] === args[1]) pass(args[0], { g: g.mul(2).mul(args[0]) });
+    else {
+      for (const [position, arg] of args.entries()) {
+        const part = affected.has(arg) && backward(tensor, g, position);
+        if (part) pass(arg, { g: part });
+      }
     }
   }
-  return mapValues(sources, (source) => found.get(source) ?? loss.trace.constant(0).broadcastTo(source.shape));
+  return mapValues(sources, gradientBy);
+}
+
+/** What one reader adds to a tensor's gradient: to all of it, or only `within` a slice. */
+interface Part {
+  readonly g: Tensor;
+  readonly within?: OpOf<'slice'>;
+}
+
+/** Slices that do not overlap, such as those of queries, keys and values, are joined in place of being padded and added. */
+function sumOf(parts: readonly Part[], { trace, shape }: Tensor): Tensor {
+  const zeros = (axis: number, length: number) =>
+    length ? [trace.constant(0).broadcastTo(shape.with(axis, length))] : [];
+  const rows: { axis: number; end: number; pieces: Tensor[] }[] = [];
+  const slices = parts.flatMap(({ g, within }) => (within ? [{ g, ...within }] : []));
+  for (const { g, axis, start } of slices.sort((a, b) => a.start - b.start)) {
+    const row =
+      rows.find((each) => each.axis === axis && each.end <= start) ?? rows[rows.push({ axis, end: 0, pieces: [] }) - 1];
+    row.pieces.push(...zeros(axis, start - row.end), g);
+    row.end = start + fixed(g.shape[axis], 'axis');
+  }
+  const terms = [
+    ...parts.flatMap(({ g, within }) => (within ? [] : g)),
+    ...rows.map(({ axis, end, pieces }) => concat([...pieces, ...zeros(axis, fixed(shape[axis], 'axis') - end)], axis)),
+  ];
+  return terms.length > 0 ? terms.reduce((a, b) => a.add(b)) : trace.constant(0).broadcastTo(shape);
 }
 
 /** Given `g`, the gradient by `y`, gives the gradient by one argument of `y`; nothing if it is zero. */
@@ -38,6 +70,8 @@ function backward(y: Tensor, g: Tensor, position: number): Tensor | undefined {
     case 'unary':
       return unary[op.f]?.(g, x, y);
     case 'binary': {
+      // Negating after the sum is cheaper.
+      if (op.f === 'sub' && position === 1) return sumTo(g, x.shape).neg();
       const stretched = binary[op.f]?.(g, x, args[1 - position], y, position === 0);
       return stretched && sumTo(stretched, x.shape);
     }
@@ -50,11 +84,6 @@ function backward(y: Tensor, g: Tensor, position: number): Tensor | undefined {
       return sumTo(g, x.shape);
     case 'transpose':
       return g.transpose(invertPermutation(op.order));
-    case 'slice': {
-      const after = fixed(x.shape[op.axis], 'axis') - op.start - fixed(y.shape[op.axis], 'axis');
-      const gap = (length: number) => (length ? [trace.constant(0).broadcastTo(x.shape.with(op.axis, length))] : []);
-      return concat([...gap(op.start), g, ...gap(after)], op.axis);
-    }
     case 'concat': {
       const start = position === 0 ? 0 : fixed(args[0].shape[op.axis], 'axis');
       return g.slice(op.axis, start, start + fixed(x.shape[op.axis], 'axis'));
@@ -112,7 +141,7 @@ const unary: Partial<Record<UnaryOp, (g: Tensor, x: Tensor, y: Tensor) => Tensor
 /** `x` is the operand whose gradient is wanted, and `left` says on which side it stands. */
 const binary: Partial<Record<BinaryOp, (g: Tensor, x: Tensor, other: Tensor, y: Tensor, left: boolean) => Tensor>> = {
   add: (g) => g,
-  sub: (g, _x, _other, _y, left) => (left ? g : g.neg()),
+  sub: (g) => g,
   mul: (g, _x, other) => g.mul(other),
   div: (g, x, other, y, left) => (left ? g.div(other) : g.mul(y).div(x).neg()),
   maximum: (g, x, other) => g.mul(x.greater(other).add(x.equal(other).mul(0.5))),

@@ -73,7 +73,15 @@ export function crossEntropy(logits: Tensor, labels: Tensor): Tensor {
     .neg();
 }
 
-export const silu = (x: Tensor): Tensor => x.mul(x.sigmoid());
+/** `x` times a sigmoid of `inner`, whose own slope by `x` is `rise`. */
+function gated(x: Tensor, inner: Tensor, rise: () => Operand): Tensor {
+  const gate = inner.sigmoid();
+  const y = x.mul(gate);
+  x.trace.derivatives.set(y, { by: x, slope: () => y.sub(y.mul(gate)).mul(rise()).add(gate) });
+  return y;
+}
+
+export const silu = (x: Tensor): Tensor => gated(x, x, () => 1);
 
 export const leakyRelu = (x: Tensor, slope = 0.01): Tensor => x.where(x.greater(0), x.mul(slope));
 
@@ -128,14 +136,11 @@ export const meanSquaredError = (a: Tensor, b: Tensor): Tensor => a.sub(b).squar
 /** GELU in its tanh form, which is GPT-2's. Written with a sigmoid, it takes fewer passes. */
 export function gelu(x: Tensor): Tensor {
   const slope = 2 * Math.sqrt(2 / Math.PI);
-  return x.mul(
-    x
-      .square()
-      .mul(0.044715 * slope)
-      .add(slope)
-      .mul(x)
-      .sigmoid(),
-  );
+  const factor = x
+    .square()
+    .mul(0.044715 * slope)
+    .add(slope);
+  return gated(x, factor.mul(x), () => factor.mul(3).sub(2 * slope));
 }
 
 /** The error function, to within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun. */

@@ -271,7 +271,10 @@ export class Tensor implements ValueType {
   #binary(f: BinaryOp, value: Operand): Tensor {
     if (f === 'div') this.#float(f);
     const other = this.#operand(value);
-    return this.#derive({ kind: 'binary', f }, broadcastShapes(this.shape, other.shape), [this, other]);
+    // An operand that was stretched is taken as it was, so that nothing is worked out or stored twice.
+    const args = [this, other].map((arg) => (arg.op.kind === 'broadcast' ? arg.args[0] : arg));
+    const result = this.#derive({ kind: 'binary', f }, broadcastShapes(args[0].shape, args[1].shape), args);
+    return result.broadcastTo(broadcastShapes(this.shape, other.shape));
   }
 
   #axes({ axis = range(this.rank) }: Reduction = {}): number[] {

@@ -17,6 +17,8 @@ export type StepBody<Inputs extends InputTypes, Output extends string = never> =
 
 /** The graph under construction. Asking twice for the same computation gives the same tensor. */
 export class Trace {
+  /** For element-wise functions whose slope takes fewer passes than the chain rule would. */
+  readonly derivatives = new Map<Tensor, { by: Tensor; slope(): Tensor }>();
   readonly #tensors = new Map<string, Tensor>();
   readonly #updates = new Map<string, Tensor>();
   readonly #splices: { variable: Tensor; values: Tensor; start: Tensor }[] = [];

@@ -76,7 +76,7 @@ test('objects, arrays, a stream and files train one model, which each client the
   await clients[0].close();
   const later = clientOf({ state });
   expect(await later.predict([apple, lime])).toEqual(await clients[3].predict([apple, lime]));
-  await expect(later.predict([{ grams: 1 }])).rejects.toThrow('Example 1: "acid" is not a finite number');
+  await expect(later.predict([{ grams: 1 }])).rejects.toThrow('Example 1: it has no "acid"');
   await expect(later.predict([apple], { model: 'personal' })).rejects.toThrow('no personal model yet');
 });
 
@@ -120,8 +120,8 @@ test('data grows between rounds, a bad example is left out by name, and the pers
   await joined;
   expect(server.weights).toEqual([30, 42]);
   expect(client.matching({ event: 'warning' }).map(({ message }) => message)).toEqual([
-    'Example 31: the run has no label "kiwi". It is left out.',
-    'Example 32: "grams" is not a finite number. It is left out.',
+    'Example 31 does not fit this run: it has the label "kiwi", and the federation\'s labels are apple, lime, plum. It is left out.',
+    'Example 32, column "grams": "heavy" is not a number. It is left out.',
   ]);
 });
 
@@ -192,14 +192,14 @@ test('bad input is an error that the app can catch', async () => {
       failure({
         data: [
           { ...apple, fruit: 'apple' },
-          { ...apple, acid: null, fruit: 'lime' },
+          { ...apple, acid: 'sharp', fruit: 'lime' },
         ],
       }),
       failure({ data: fruit(9, 1), threads: 0 }),
       failure({ data: fruit(9, 1) }, 'covey://cut'),
     ]),
   ).toEqual(
-    ['a label for each row', 'Example 2: "acid"', 'threads: it must be above 0', 'damaged'].map((part) =>
+    ['a label for each row', 'Example 2, column "acid"', 'threads: it must be above 0', 'damaged'].map((part) =>
       expect.stringMatching(new RegExp(`^input: .*${part}`)),
     ),
   );

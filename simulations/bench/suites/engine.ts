@@ -4,7 +4,7 @@ import type { Measurement } from '../report.js';
 import { LR, ourSide, race, type Side, workloads } from '../steps.js';
 import { torchPeer } from '../torch-peer.js';
 
-const STEPS = { mlp: 200, lenet: 40, gpt: 4 };
+const STEPS = { mlp: 200, lenet: 40, gpt: 12 };
 const ROWS = [
   ['mlp', 0],
   ['lenet', 0],
@@ -22,7 +22,7 @@ export default async function* benchEngine(): AsyncGenerator<Measurement> {
       const { weights, x, y } = workload;
       const torch: Side = (steps) => peer.ask({ model, lr: LR, momentum, steps }, { ...weights, x, y });
       const sides = [ourSide((work) => engine.scope(work), workload), torch];
-      const [ours, theirs] = await race(row, weights, sides, { steps: STEPS[model], blocks: 21 });
+      const [ours, theirs] = await race(row, weights, sides, { steps: STEPS[model], blocks: 11 });
       yield { row, ours, theirs, us: engine.info.device, peer: peer.name };
     }
   } finally {
