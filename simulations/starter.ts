@@ -37,7 +37,7 @@ function idsIn(rows: Rows): string[] {
  * Sites that hold different labels pull a model apart if each trains on for long. So for a table each takes one large step
  * in a round, and the server's optimiser does the rest. Images are too costly to learn in so few steps.
  */
-function recipeFor({ kind, shape, columns }: DataSchema): Keys {
+function recipeFor({ kind, shape, columns }: DataSchema, rows: number): Keys {
   if (kind === 'image') {
     const model =
       shape[0] === 1 && Math.min(shape[1], shape[2]) >= 16 ? 'lenet' : Math.min(shape[1], shape[2]) > 8 ? 'cnn' : 'mlp';
@@ -50,7 +50,8 @@ function recipeFor({ kind, shape, columns }: DataSchema): Keys {
   }
   const text = columns?.some(({ type }) => type === 'text');
   return {
-    rounds: 100,
+    // A small table is soon learnt by heart.
+    rounds: rows < 1000 ? 30 : 100,
     method: { name: 'fedadam', lr: text ? 0.02 : 0.01 },
     model: text ? 'linear' : { name: 'mlp', hidden: [128] },
     train: { steps: 1, batchSize: text ? 128 : 1024, optimizer: { name: 'sgd', lr: 1, momentum: 0 } },
@@ -78,7 +79,7 @@ export async function starterFor(job: Job): Promise<{ keys: Keys; schema: DataSc
       partition: byUser ? { name: 'column', column: LEAF_USER } : { name: 'dirichlet', alpha: 0.5 },
     },
     clients: byUser ? undefined : { count: Math.min(10, Math.ceil(rows / 50)) },
-    ...recipeFor(schema),
+    ...recipeFor(schema, rows),
   };
   return { keys, schema, rows };
 }

@@ -36,7 +36,9 @@ function show(output: Output, summary: Summary): void {
   output.record({ event: 'statistics', ...summary });
   const lines = [...(label ? [{ ...label, name: `${label.name} (label)` }] : []), ...columns].map(rowOf);
   output.say(table([['column', 'type', 'missing', 'inputs', 'values'], ...lines], 'left'));
-  output.say(`\n${counted(rows, 'row')}.${label ? ` A model takes examples of shape [${shape.join(', ')}].` : ''}`);
+  output.say(
+    `\n${counted(rows, label ? 'training row' : 'row')}.${label ? ` A model takes examples of shape [${shape.join(', ')}].` : ''}`,
+  );
 }
 
 async function fromSites(output: Output, job: Awaited<ReturnType<typeof checkJob>>, flags: ServerFlags) {
@@ -65,14 +67,16 @@ export async function run(output: Output, source: string, flags: Partial<ServerF
   try {
     const plugins = await loadPlugins(flags.plugin);
     const { job: full } = await checkJob(written, plugins);
-    // All the rows count. A column that the job does not name as its label has its rare values withheld like any other.
-    const data = { ...full.data, label: full.data.label ?? false, testFraction: 0 };
-    const { seed, clients, privacy } = full;
+    // With a label, these are the statistics that training would have. With none, all rows count, and every column has
+    // its rare values withheld.
+    const { seed, clients, privacy, evaluate } = full;
+    const data = full.data.label ? full.data : { ...full.data, label: false, testFraction: 0 };
     const checked = await checkJob({
       method: 'stats',
       seed,
       data,
       privacy,
+      evaluate,
       clients: { ...clients, groups: undefined },
     });
     if (listen) return show(output, await fromSites(output, checked, flags as ServerFlags));

@@ -3,7 +3,7 @@ import { range } from '../../shared/records.js';
 import { checkSize } from '../file.js';
 import type { Reading } from '../options.js';
 import { FEW_CLASSES, type Table } from '../rows.js';
-import { type DecimalMark, isNumber, missingTest, nameKey, numberIn, tidy, truthIn } from './cells.js';
+import { type DecimalMark, isNumber, isPlain, missingTest, nameKey, numberIn, tidy, truthIn } from './cells.js';
 import { type Cell, ColumnStore, grown } from './column.js';
 import { type Roles, rolesOf } from './roles.js';
 
@@ -93,7 +93,8 @@ export class TableBuilder {
     return inputError(`${this.form.placeOf(place)}, column "${tidy(this.form.names[position])}": ${problem}`);
   }
 
-  #read(value: unknown, position: number, place: number): Cell {
+  #read(given: unknown, position: number, place: number): Cell {
+    const value = typeof given === 'string' && isPlain(given, this.form.mark) ? Number(given) : given;
     if (value === undefined || value === null || Number.isNaN(value)) return undefined;
     if (typeof value === 'number') return this.#missingNumbers.includes(value) ? undefined : value;
     if (value instanceof Date) return value.toJSON() ?? undefined;

@@ -19,9 +19,12 @@ const written = (mark: string, grouping: string) =>
   );
 const WRITTEN = { '.': written('.', ','), ',': written(',', '.') };
 
+export const isPlain = (text: string, mark?: DecimalMark) => (mark === '.' ? PLAIN : WHOLE).test(text);
+
 /** A number as people write it: with its thousands grouped, say, or a currency or percent sign. */
 export function numberIn(text: string, mark: DecimalMark): number | undefined {
-  if ((mark === '.' ? PLAIN : WHOLE).test(text)) return Number(text);
+  if (isPlain(text, mark)) return Number(text);
+  if (!/^[^a-z]/i.test(text)) return undefined;
   const [, sign, innerSign, whole, fraction = '', exponent = '', unit] = WRITTEN[mark].exec(text) ?? [];
   if (!whole && !fraction) return undefined;
   const size = Number(`${whole.replace(/\D/g, '')}.${fraction}${exponent}`) / (unit === '%' ? 100 : 1);

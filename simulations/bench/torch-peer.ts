@@ -13,7 +13,13 @@ import { torchPython } from './python.js';
 export async function torchPeer(script: string, packages: readonly string[] = []) {
   const peer = spawn(torchPython(packages), ['-B', packagePath('simulations', 'bench', 'peers', script)], {
     stdio: ['pipe', 'pipe', 'inherit'],
-    env: { ...process.env, OMP_NUM_THREADS: '1', HF_HUB_DISABLE_TELEMETRY: '1', DO_NOT_TRACK: '1' },
+    env: {
+      ...process.env,
+      OMP_NUM_THREADS: '1',
+      HF_HUB_DISABLE_TELEMETRY: '1',
+      HF_HUB_DISABLE_PROGRESS_BARS: '1',
+      DO_NOT_TRACK: '1',
+    },
   });
   const answers = createInterface({ input: peer.stdout })[Symbol.asyncIterator]();
   const answer = async () => {

@@ -4,7 +4,9 @@ import { spendingIn } from '../../client/home.js';
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { folderHome } from '../../client/node/state-folder.js';
 import { Policy, policySchema } from '../../client/policy.js';
-import { serve, tally } from '../support/federation.js';
+import { reading } from '../../datasets/options.js';
+import { describe } from '../../datasets/statistics.js';
+import { fruitData, serve, tally } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { wiretap } from '../support/methods.js';
 import { riddleJob, riddlesOf } from '../support/riddles.js';
@@ -75,8 +77,15 @@ test('a job cannot make a client load code, or hand it a path', async () => {
 test('a client masks because its job says so, whatever the server expects', async () => {
   const run = await serve({ rounds: 1, clients: { count: 1 } }, { method: tally() });
   const traffic = [];
-  run.client('a', { wrap: (transport) => wiretap(traffic)(offering(three)(transport)) });
+  // The client holds its statistics back too, and this server cannot start without them.
+  const descriptionJson = JSON.stringify(describe(fruitData('a'), reading()));
+  const described = (transport) => ({
+    ...transport,
+    join: (request) => transport.join({ ...request, descriptionJson }),
+  });
+  run.client('a', { wrap: (transport) => wiretap(traffic)(offering(three)(described(transport))) });
   await expect(run.finished).rejects.toThrow('"sums" must hold tensors');
+  expect(traffic[0].up).not.toHaveProperty('statistics');
   expect(traffic.at(-1).up).toEqual({ values: {}, weight: 1 });
 });
 
