@@ -176,6 +176,7 @@ program
   .option('--prompt <text>', 'one prompt, in place of --data')
   .option('--max-tokens <n>', 'the longest answer', positiveInteger, 64)
   .option('--temperature <t>', 'above 0, answers are drawn at random', nonNegative, 0)
+  .option('--sage [options]', "search for each answer step by step, as in --sage '{ width: 4 }'")
   .option('--seed <n>', 'for those draws', positiveInteger, 1)
   .addOption(backendFlag())
   .addOption(jsonFlag())

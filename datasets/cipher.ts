@@ -18,11 +18,29 @@ export const cipherSchema = z.strictObject({
   synonyms: z.int().min(1).max(8).default(1),
   /** Spells each symbol with two characters, so that tokenizers can differ in how they cut an answer. */
   syllables: z.boolean().default(false),
+  /** Prompts of 4 letters, whose answer comes after steps of needless thought. See `overthought`. */
+  thinking: z.boolean().default(false),
   rows: z.int().min(1).max(1e6).default(20_000),
 });
 
 const SETS = ['abcdefghijklmnop', 'qrstuvwx', 'yz012345'];
 const [PROMPT_LETTERS, SPECIAL_LETTERS, TEST_ROWS] = [8, 2, 256];
+
+const THOUGHT = { maxSteps: 8, stops: 0.2, spoils: 0.15 };
+
+/** Each step copies the last, and may spoil a symbol. It ends in "|", or in ">" and then the answer, which copies it again. */
+function overthought(first: readonly string[], symbols: readonly string[], random: SeededRandom): string {
+  const steps = [first];
+  while (steps.length < THOUGHT.maxSteps && random.uniform() >= THOUGHT.stops) {
+    const [last, place] = [steps[steps.length - 1], random.below(first.length)];
+    const [other] = random.sample(
+      symbols.filter((symbol) => symbol !== last[place]),
+      1,
+    );
+    steps.push(random.uniform() < THOUGHT.spoils ? last.with(place, other) : last);
+  }
+  return `${steps.map((step) => step.join('')).join('|')}>${steps[steps.length - 1].join('')}`;
+}
 
 /**
  * A generated task on which a model's skill can be set letter by letter. A fixed table maps 32 letters to 16 symbols. The
@@ -32,7 +50,7 @@ export function generateCipher(
   options: z.output<typeof cipherSchema>,
   random: SeededRandom,
 ): { train: Texts; test: Texts } {
-  const { sets, reliability, synonyms, syllables, rows } = options;
+  const { sets, reliability, synonyms, syllables, thinking, rows } = options;
   const symbols = syllables
     ? [...'KLMN'].flatMap((first) => [...'AEIO'].map((second) => first + second))
     : [...'ABCDEFGHIJKLMNOP'];
@@ -46,7 +64,7 @@ export function generateCipher(
     const labels = range(count).map(() => pick(sets));
     const records = labels.map((special, row) => {
       const letters = stream
-        .shuffled(range(PROMPT_LETTERS).map((i) => (i < SPECIAL_LETTERS ? special : 0)))
+        .shuffled(range(thinking ? PROMPT_LETTERS / 2 : PROMPT_LETTERS).map((i) => (i < SPECIAL_LETTERS ? special : 0)))
         .map((set) => {
           const letter = pick(SETS[set]);
           const order = table.get(letter) as string[];
@@ -58,11 +76,17 @@ export function generateCipher(
       return {
         where: `the cipher, record ${row + 1}`,
         prompt: `${joined('letter')}=`,
-        answer: joined('written'),
-        reference: joined('reference'),
+        answer: thinking
+          ? overthought(
+              letters.map(({ written }) => written),
+              symbols,
+              stream,
+            )
+          : joined('written'),
+        reference: `${thinking ? '.*>' : ''}${joined('reference')}`,
       };
     });
-    return { kind: 'language', source: 'the cipher', records, labels: labels.map(String) };
+    return { kind: 'language', source: 'the cipher', records, labels: labels.map(String), groups: labels.map(String) };
   };
   return { train: draw(rows, random.fork('train')), test: draw(TEST_ROWS, random.fork('test')) };
 }

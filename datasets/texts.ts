@@ -32,6 +32,8 @@ export interface TextSchema {
 export interface TextExamples {
   readonly size: number;
   readonly records: readonly TextRecord[];
+  /** The kind of each record, if the job's `data.label` names a field for that. */
+  readonly labels?: readonly string[];
 }
 
 type Fields = Readonly<Record<string, unknown>>;

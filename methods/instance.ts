@@ -69,7 +69,7 @@ export function examplesOf(
 ): Domain['data'] {
   const examples =
     rows.kind === 'language'
-      ? { size: rows.records.length, records: rows.records }
+      ? { size: rows.records.length, records: rows.records, labels: rows.labels }
       : conform(rows, schema as DataSchema);
   for (const model of models) method.checkData?.(examples, model);
   return examples;

@@ -8,6 +8,7 @@ import type { LanguageModel } from '../models/language/model.js';
 import type { Layer } from '../models/layer.js';
 import { inputError } from '../shared/errors.js';
 import { SeededRandom } from '../shared/random.js';
+import { parseSettings } from '../shared/settings.js';
 import type { Tensors } from '../shared/tensor.js';
 import { mapExamples } from './common/steps.js';
 import { respond } from './common/texts.js';
@@ -24,6 +25,8 @@ export interface Decoding {
   readonly maxTokens: number;
   readonly temperature: number;
   readonly seed: number;
+  /** Finds each answer by SAGE's search. These are its options. */
+  readonly sage?: object;
 }
 
 /** The model with its outputs as chances of the classes, or in regression as values of the label. */
@@ -60,13 +63,18 @@ export async function answer(
   engine: Engine,
   { model, weights }: { model: LanguageModel; weights?: Tensors },
   records: readonly TextRecord[],
-  { seed, maxTokens, temperature }: Decoding,
+  { seed, maxTokens, temperature, sage }: Decoding,
 ): Promise<Completion[]> {
   for (const { where, prompt } of records) if (prompt === undefined) throw inputError(`${where}: it has no prompt.`);
   const random = new SeededRandom(seed);
   const drawn = await engine.scope(async (compute) => {
     const loaded = await LoadedModel.load(compute, model, weights ?? (await model.start(random.fork('adapter'))));
-    return respond(loaded, records, { maxTokens, temperature, count: 1, random });
+    if (!sage) return respond(loaded, records, { maxTokens, temperature, count: 1, random });
+    const { sageSchema, searchFor } = await import('./sage/searching.js');
+    return searchFor(loaded, records, parseSettings(sageSchema, { ...sage, rollouts: 1 }, ['sage']), {
+      maxTokens,
+      random,
+    });
   });
   return drawn.map(({ rollouts: [{ text, finished }] }) => ({ text, finished }));
 }

@@ -4,13 +4,16 @@ import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open.js';
 import { csvCell, inertCell } from '../../shared/csv-cell.js';
 import { inputError } from '../../shared/errors.js';
+import { isRecord } from '../../shared/records.js';
+import { parseYaml } from '../../shared/yaml.js';
 import { type CompleteOptions, complete, namesLanguageModel } from '../../simulations/complete.js';
 import { predict } from '../../simulations/predict.js';
 import type { CommonFlags } from '../flags.js';
 import type { Output } from '../output.js';
 import { showTransfer } from '../progress.js';
 
-interface Flags extends CommonFlags, CompleteOptions {
+interface Flags extends CommonFlags, Omit<CompleteOptions, 'sage'> {
+  sage?: string | true;
   data?: string;
   prompt?: string;
 }
@@ -25,6 +28,13 @@ async function classify(output: Output, engine: Engine, model: string, { data }:
   output.say([Object.keys(predictions[0]).join(), ...rows].join('\n'));
 }
 
+function sageIn(given: Flags['sage']): object | undefined {
+  if (given === undefined) return undefined;
+  const options = given === true ? {} : parseYaml(given, () => '--sage').value;
+  if (!isRecord(options)) throw inputError("--sage takes a set of keys, such as '{ width: 4 }'.");
+  return options;
+}
+
 async function write(output: Output, engine: Engine, model: string, flags: Flags): Promise<void> {
   const { data, prompt, maxTokens, temperature, seed } = flags;
   const records =
@@ -33,6 +43,7 @@ async function write(output: Output, engine: Engine, model: string, flags: Flags
     maxTokens,
     temperature,
     seed,
+    sage: sageIn(flags.sage),
     onTransfer: (event) => showTransfer(output, event),
   });
   for (const completion of completions) output.record({ event: 'prediction', ...completion });

@@ -6,7 +6,7 @@ const minority = z.number().min(0).lt(0.5);
 const positive = z.number().positive().max(1e12);
 
 /** `true` takes every default, and `false` is the same as leaving the key out. */
-const switched = <Schema extends z.ZodType>(schema: Schema) =>
+export const switched = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (value === true ? {} : value === false ? undefined : value), schema.optional());
 
 const secureSchema = z.strictObject({

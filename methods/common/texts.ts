@@ -5,6 +5,7 @@ import type { Compute } from '../../kernels/engine.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
+import type { Sample } from '../../models/language/sampling.js';
 import { type Lesson, type Objective, Trainer } from '../../models/language/trainer.js';
 import { optimizerSchema } from '../../models/optimizers.js';
 import { inputError, messageOf } from '../../shared/errors.js';
@@ -79,6 +80,16 @@ export function respell(
   return answer?.length && prompt.length + answer.length <= model.decoder.architecture.context ? answer : undefined;
 }
 
+export const asRollout = <S extends Readonly<Sample>>(
+  { tokenizer }: LanguageModel,
+  prompt: readonly number[],
+  sample: S,
+) => ({
+  ...sample,
+  prompt,
+  text: tokenizer.decode(sample.finished ? sample.answer.slice(0, -1) : sample.answer),
+});
+
 /** A model's responses to some records, with their text. */
 export async function respond(
   policy: LoadedModel,
@@ -89,11 +100,7 @@ export async function respond(
   const prompts = records.map((record) => promptOf(model, record));
   return (await policy.sample(prompts, sampling)).map((samples, i) => ({
     record: records[i],
-    rollouts: samples.map((sample) => ({
-      ...sample,
-      prompt: prompts[i],
-      text: model.tokenizer.decode(sample.finished ? sample.answer.slice(0, -1) : sample.answer),
-    })),
+    rollouts: samples.map((sample) => asRollout(model, prompts[i], sample)),
   }));
 }
 

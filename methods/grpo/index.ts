@@ -1,14 +1,15 @@
 import { defineMethod } from '../contract.js';
 import { averagedLoop } from '../rl/averaged.js';
+import { improvableOptions } from '../rl/improvements.js';
 import { tokenLoss } from '../rl/losses.js';
-import { clipSchema, loopOptions, presetTraining, withPreset } from '../rl/options.js';
+import { clipSchema, presetTraining, withPreset } from '../rl/options.js';
 
 /** Group Relative Policy Optimization, arXiv 2402.03300. */
 export default defineMethod({
   name: 'grpo',
   version: 1,
   summary: 'Reinforcement learning: responses to one prompt are compared, with a clipped ratio for each token.',
-  options: loopOptions.extend({ clip: clipSchema.default([0.2, 0.2]) }),
+  options: improvableOptions.extend({ clip: clipSchema.default([0.2, 0.2]) }),
   trains: 'language',
   mixesModels: true,
   training: presetTraining,

@@ -1,14 +1,15 @@
 import { defineMethod } from '../contract.js';
 import { averagedLoop } from '../rl/averaged.js';
+import { improvableOptions } from '../rl/improvements.js';
 import { sequenceClips, sequenceLoss } from '../rl/losses.js';
-import { clipSchema, loopOptions, presetTraining, withPreset } from '../rl/options.js';
+import { clipSchema, presetTraining, withPreset } from '../rl/options.js';
 
 /** Group Sequence Policy Optimization, arXiv 2507.18071. */
 export default defineMethod({
   name: 'gspo',
   version: 1,
   summary: 'GRPO, with one clipped ratio for each whole response.',
-  options: loopOptions.extend({ clip: clipSchema.optional() }),
+  options: improvableOptions.extend({ clip: clipSchema.optional() }),
   trains: 'language',
   mixesModels: true,
   training: presetTraining,

@@ -43,14 +43,17 @@ export function checkRollouts(rollouts: Agent['rollouts'], prompts: number, grou
 /** For each agent, its mean reward in those of the last rounds that it took part in. */
 export type History = Readonly<Record<string, readonly { round: number; reward: number }[]>>;
 
-/** The server's part: it believes no agent's word on what is right, and keeps track of how capable each is. */
+/**
+ * The server's part: it believes no agent's word on what is right, and keeps track of how capable each is by the
+ * first `ordinary` rollouts of each group, which no search has picked.
+ */
 export async function verifyAll(
   submitted: ReadonlyMap<string, Agent['rollouts']>,
   problems: readonly TextRecord[],
   history: History,
-  context: { verifier: Verifier; round: number; window: number; warn(message: string): void },
+  context: { verifier: Verifier; round: number; window: number; ordinary: number; warn(message: string): void },
 ): Promise<{ agents: Agent[]; history: History }> {
-  const { verifier, round, window, warn } = context;
+  const { verifier, round, window, ordinary, warn } = context;
   const groups = [...submitted.values()].flatMap((all) =>
     all.map((rollouts, i) => ({ record: problems[i], rollouts })),
   );
@@ -60,7 +63,10 @@ export async function verifyAll(
   );
   const agents = [...submitted].map(([id, rollouts]) => {
     const rewards = judged.splice(0, problems.length);
-    const rounds = [...(recent.get(id) ?? []), { round, reward: mean(rewards.flat()) }];
+    const rounds = [
+      ...(recent.get(id) ?? []),
+      { round, reward: mean(rewards.flatMap((group) => group.slice(0, ordinary))) },
+    ];
     recent.set(id, rounds);
     return { id, rollouts, rewards, capability: mean(rounds.map(({ reward }) => reward)) };
   });

@@ -2,7 +2,7 @@ import type { LanguageModel } from '../../models/language/model.js';
 import { mean } from '../../shared/records.js';
 import { respell } from '../common/texts.js';
 import { standardiser } from '../rl/advantages.js';
-import type { Drawn, Experience } from '../rl/parts.js';
+import type { Drawn, Judged } from '../rl/parts.js';
 import type { Agent, Standing } from './exchange.js';
 import { capabilityBaseline, OWN, peerColumns } from './mechanisms.js';
 import type { Options } from './options.js';
@@ -15,7 +15,7 @@ export function pooledExperiences(
   index: number,
   own: Standing,
   peers: readonly Agent[],
-): Experience[] {
+): Judged {
   const [mine, ...theirs] = [own, ...peers].map(({ capability, rewards }) => ({ capability, rewards: rewards[index] }));
   const all = [mine, ...theirs].flatMap(({ rewards }) => rewards);
   // A response that is skipped below still counts here.
@@ -26,13 +26,23 @@ export function pooledExperiences(
       const answer = respell(model, prompt, written);
       if (!answer) return [];
       const columns = peerColumns(options, written, answer.length, { own: own.capability, peer: peer.capability });
-      return [
-        { prompt, answer, logProbs: answer.map(() => 0), advantage: advantageOf(peer.rewards[index][i]), columns },
-      ];
+      const [reward, { finished }] = [peer.rewards[index][i], written];
+      const experience = {
+        prompt,
+        answer,
+        finished,
+        logProbs: answer.map(() => 0),
+        advantage: advantageOf(reward),
+        columns,
+      };
+      return [{ experience, reward }];
     }),
   );
-  return [
-    ...rollouts.map((rollout, i) => ({ ...rollout, advantage: advantageOf(mine.rewards[i]), columns: OWN })),
-    ...borrowed,
-  ];
+  return {
+    experiences: [
+      ...rollouts.map((rollout, i) => ({ ...rollout, advantage: advantageOf(mine.rewards[i]), columns: OWN })),
+      ...borrowed.map(({ experience }) => experience),
+    ],
+    rewards: [...mine.rewards, ...borrowed.map(({ reward }) => reward)],
+  };
 }

@@ -5,11 +5,11 @@ import { agentEvaluation } from '../common/assessment.js';
 import { startOf } from '../common/texts.js';
 import { type Client, defineMethod, type Language, type Method, task } from '../contract.js';
 import { asOffered } from '../pool.js';
-import { checkProblems, drawPublic } from '../rl/averaged.js';
+import { checkProblems } from '../rl/averaged.js';
 import { Loop, type LoopState } from '../rl/loop.js';
 import { presetTraining } from '../rl/options.js';
-import type { Drawn, Totals } from '../rl/parts.js';
-import { metricsOf, totalsOf } from '../rl/reporting.js';
+import type { Drawn, Notes, Totals } from '../rl/parts.js';
+import { metricsOf, notesField, totalsOf } from '../rl/reporting.js';
 import { type Agent, checkRollouts, exchangeFields, type History, verifyAll } from './exchange.js';
 import { pooledExperiences } from './experiences.js';
 import { BAND_TOTALS, bandShares, hacpoLoss, OWN } from './mechanisms.js';
@@ -31,13 +31,14 @@ export default defineMethod({
   mixesModels: true,
   training: presetTraining,
 
-  create(setup): Method<{ history: History }, Kept, Language> {
+  create(setup): Method<{ history: History; notes?: Notes; beliefs?: unknown }, Kept, Language> {
     const { job, verifier } = setup;
     if (!job.public)
       throw new SettingError(['public'], '"hacpo" needs prompts that every agent may see. Set public.path.');
     const options = resolveOptions(setup.options);
-    const loop = new Loop({ ...setup, options }, { loss: hacpoLoss(options), totals: BAND_TOTALS });
-    const [fields, totals] = [exchangeFields(job.sampling.maxTokens), totalsOf(loop.parts)];
+    const loop = new Loop({ ...setup, options }, { loss: hacpoLoss(options), totals: BAND_TOTALS }, false);
+    const { parts } = loop;
+    const [fields, totals] = [exchangeFields(job.sampling.maxTokens), totalsOf(parts)];
     const evaluation = agentEvaluation(setup, {}, (_, { state }: Client<Kept, Language>) => (state as Kept).weights);
 
     const rollout = task({
@@ -47,7 +48,7 @@ export default defineMethod({
       async run({ prompts }, client: Client<Kept, Language>) {
         const weights = client.state?.weights ?? (await loop.warmStart(client, await startOf(job, client.model)));
         const stages = await loop.begin(client, weights, { offered: asOffered(prompts.map((prompt) => ({ prompt }))) });
-        const drawn = await stages.sample(loop.parts.choosePrompts(stages.turn, 0));
+        const drawn = await stages.sample(stages.prompts());
         const rollouts = drawn.slice(0, prompts.length).map((group) =>
           group.rollouts.map(({ text, finished, logProbs }) => ({
             text,
@@ -56,29 +57,33 @@ export default defineMethod({
             tokens: logProbs.length,
           })),
         );
-        return { reply: { rollouts }, state: { ...stages.state, weights, pending: { drawn, totals: stages.totals } } };
+        return {
+          reply: { rollouts },
+          state: { ...stages.state, weights, pending: { drawn, totals: stages.turn.totals } },
+        };
       },
     });
 
     const train = task({
       name: 'train',
-      request: { own: fields.own, peers: fields.peers },
+      request: { own: fields.own, peers: fields.peers, notes: notesField() },
       reply: totals.fields,
-      async run({ own, peers }, client: Client<Kept, Language>) {
+      async run({ own, peers, notes }, client: Client<Kept, Language>) {
         const { weights, pending } = client.state as Required<Kept>;
-        const stages = await loop.begin(client, weights);
-        const [shared, unshared] = [
-          pending.drawn.slice(0, own.rewards.length),
-          pending.drawn.slice(own.rewards.length),
-        ];
-        const pooled = shared.flatMap((group, i) => pooledExperiences(options, client.model, group, i, own, peers));
-        const alone = (await stages.reward(unshared)).flatMap((group) => loop.parts.advantages(group, stages.turn));
-        const trained = await stages.learn([...pooled, ...alone.map((each) => ({ ...each, columns: OWN }))]);
-        stages.turn.count('reward', total(own.rewards.flat()));
-        return {
-          reply: totals.fill({ ...pending.totals, ...stages.totals }),
-          state: { ...stages.state, weights: trained },
-        };
+        const stages = await loop.begin(client, weights, { notes, totals: pending.totals });
+        const shared = own.rewards.map((rewards, i) => ({ ...pending.drawn[i], rewards }));
+        for (const group of shared) stages.count(group);
+        const alone = await stages.reward(pending.drawn.slice(shared.length));
+        const trained = await stages.learn([
+          ...shared.map((group, i) =>
+            stages.judged(group, pooledExperiences(options, client.model, group, i, own, peers)),
+          ),
+          ...alone.map((group) => {
+            const { experiences, rewards } = stages.judged(group);
+            return { rewards, experiences: experiences.map((each) => ({ ...each, columns: OWN })) };
+          }),
+        ]);
+        return { reply: totals.fill(stages.turn.totals), state: { ...stages.state, weights: trained } };
       },
     });
 
@@ -89,7 +94,8 @@ export default defineMethod({
 
       async round(state, federation) {
         const { round, warn } = federation;
-        const problems = drawPublic(federation, options.prompts);
+        const [{ notes = {} }, ordinary] = [state, options.groupSize - parts.searched];
+        const { records: problems, learn } = loop.offer(federation, state.beliefs, options.prompts);
         const replies = await federation.collect(
           rollout,
           { prompts: problems.map(({ prompt = '' }) => prompt) },
@@ -104,15 +110,21 @@ export default defineMethod({
           verifier,
           round,
           window: options.window,
+          ordinary,
           warn,
         });
         for (const { id, capability } of agents) federation.report({ capability }, id);
         const sums = await federation.sum(train, (client) => ({
           own: agents.find(({ id }) => id === client) as Agent,
           peers: agents.filter(({ id }) => id !== client),
+          notes,
         }));
-        federation.report({ ...metricsOf(sums), ...bandShares(sums) });
-        return { history };
+        federation.report({ ...metricsOf(sums), ...bandShares(sums), ...parts.review(sums, federation, notes) });
+        const results = problems.map((_, i) => ({
+          successes: total(agents.flatMap(({ rewards }) => rewards[i].slice(0, ordinary))),
+          trials: agents.length * ordinary,
+        }));
+        return { history, notes: parts.remember(notes, sums), beliefs: learn?.(results) };
       },
 
       evaluate: (_, federation) => evaluation.report(federation, {}),

@@ -1,8 +1,9 @@
 import { z } from 'zod';
+import { improvableOptions } from '../rl/improvements.js';
 import { sequenceClips } from '../rl/losses.js';
-import { clipSchema, loopOptions, withPreset } from '../rl/options.js';
+import { clipSchema, withPreset } from '../rl/options.js';
 
-export const options = loopOptions.extend({
+export const options = improvableOptions.extend({
   /** For an agent's own responses. */
   clip: clipSchema.optional(),
   /** The rounds over which an agent's capability is averaged. */

@@ -16,7 +16,11 @@ import { pretrain } from './pretraining.js';
 /** One site's data, or the server's, read as the job's models need it. */
 export function loadOwnData(job: Job, source: TextSource): Promise<LoadedDataset<AnyRows>> {
   if (!source.path && !source.generate) throw inputError('server.data: give a path.');
-  return trainsLanguage(job) ? loadTexts(source, new SeededRandom(job.seed)) : loadDataset(source.path, readingOf(job));
+  // A site's records need a label only if its method goes by them.
+  const bucketed = job.method.explore !== undefined;
+  return trainsLanguage(job)
+    ? loadTexts(source, new SeededRandom(job.seed), { label: (bucketed && job.data.label) || undefined })
+    : loadDataset(source.path, readingOf(job));
 }
 
 /** The job with the graph of the ONNX file that it names, if it names one, and that file's weights. */

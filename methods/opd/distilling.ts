@@ -51,7 +51,7 @@ export function distillingLoop(setup: Setup<z.output<typeof distillingOptions>, 
             : [];
         }),
       select: (_, all) => [all],
-      review: (totals, federation) => ({ reward: Number.NaN, ...chosen.review(totals, federation) }),
+      review: (...heard) => ({ reward: Number.NaN, ...chosen.review(...heard) }),
     },
   );
   const checkData: typeof method.checkData = (data, model) => {

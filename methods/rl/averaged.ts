@@ -1,20 +1,17 @@
 import { z } from 'zod';
 import { LoadedModel } from '../../models/language/loaded.js';
-import { records, refuse, tensors } from '../../shared/fields.js';
+import { number, records, refuse, tensors } from '../../shared/fields.js';
 import { promptSchema } from '../../shared/prompt.js';
 import { pickBy, underPrefix, withPrefix } from '../../shared/records.js';
 import type { TensorSpecs, Tensors } from '../../shared/tensor.js';
 import { add, subtract } from '../../shared/weights.js';
 import { agentEvaluation, assess } from '../common/assessment.js';
 import { checkRecords, startOf } from '../common/texts.js';
-import { type Client, type Federation, groupPrefix, type Language, type Method, task } from '../contract.js';
+import { type Client, groupPrefix, type Language, type Method, task } from '../contract.js';
 import { asOffered } from '../pool.js';
-import { Loop, type LoopSetup, type LoopState, sizeOf } from './loop.js';
-import type { Parts, Totals } from './parts.js';
-import { metricsOf, totalsOf } from './reporting.js';
-
-export const drawPublic = ({ public: pool, random }: Federation<Language>, count: number) =>
-  random.fork('prompts').sample(pool?.records ?? [], count);
+import { Loop, type LoopState, sizeOf, steeringOf } from './loop.js';
+import type { LoopSetup, Notes, Parts, Result, Totals } from './parts.js';
+import { metricsOf, notesField, totalsOf } from './reporting.js';
 
 export const checkProblems: Method<unknown, unknown, Language>['checkData'] = (data, model) =>
   checkRecords(model, data, ['prompt', 'reference']);
@@ -23,7 +20,7 @@ export const checkProblems: Method<unknown, unknown, Language>['checkData'] = (d
 export function averagedLoop(
   setup: LoopSetup,
   chosen: Pick<Parts, 'loss'> & Partial<Parts>,
-): Method<{ weights: Tensors; notes: Totals }, LoopState, Language> {
+): Method<{ weights: Tensors; notes: Notes; beliefs?: unknown }, LoopState, Language> {
   const { job, options } = setup;
   const loop = new Loop(setup, chosen);
   const { parts } = loop;
@@ -55,21 +52,22 @@ export function averagedLoop(
     request: {
       weights: weightsField,
       problems: records(z.array(z.object({ prompt: promptSchema, reference: z.string() })), { kind: 'text' }),
-      notes: records(z.record(z.string(), z.number())),
+      notes: notesField(),
+      assigned: number({ min: 1, max: 2 ** 16 }),
     },
     reply: { ...totals.fields, delta: weightsField },
-    async run({ weights, problems, notes }, client: Client<LoopState, Language>) {
+    async run({ weights, problems, notes, assigned }, client: Client<LoopState, Language>) {
       const prefix = groupPrefix(client.group);
       const sent = underPrefix(prefix, weights);
       const stages = await loop.begin(client, client.round === 1 ? await loop.warmStart(client, sent) : sent, {
         offered: asOffered(problems),
         notes,
+        assigned,
       });
-      const groups = await stages.gather();
-      const experiences = groups.flatMap((group) => parts.advantages(group, stages.turn));
-      const trained = await stages.learn(experiences);
+      const groups = (await stages.gather()).map((group) => stages.judged(group));
+      const [experiences, trained] = [groups.flatMap((group) => group.experiences), await stages.learn(groups)];
       return {
-        reply: { ...totals.fill(stages.totals), delta: withPrefix(prefix, subtract(trained, sent)) },
+        reply: { ...totals.fill(stages.turn.totals), delta: withPrefix(prefix, subtract(trained, sent)) },
         weight: Math.max(1, parts.loss.per === 'rollout' ? groups.length : sizeOf(parts.loss, experiences)),
         state: stages.state,
       };
@@ -86,19 +84,31 @@ export function averagedLoop(
       return { weights, notes: {} };
     },
 
-    async round({ weights, notes }, federation) {
-      const problems = drawPublic(federation, options.prompts * (1 + parts.refills)).map(
-        ({ prompt = '', reference = '' }) => ({ prompt, reference }),
-      );
+    async round({ weights, notes, beliefs }, federation) {
+      const dealt = parts.assign?.(steeringOf(federation, beliefs, 'clients'), federation.cohort);
+      const assignedTo = (client: string) => dealt?.groups.get(client) ?? options.prompts;
+      const most = dealt ? Math.max(...dealt.groups.values()) : options.prompts;
+      const { records: offered } = loop.offer(federation, undefined, most * (1 + parts.refills));
+      const problems = offered.map(({ prompt = '', reference = '' }) => ({ prompt, reference }));
       const own = (client: string) => ownPart(weights, federation.groupOf(client));
-      const { delta, ...sums } = await federation.mean(train, (client) => ({ weights: own(client), problems, notes }), {
-        check(reply, client) {
-          if (String(Object.keys(reply.delta).sort()) !== String(Object.keys(own(client)).sort()))
+      const results = new Map<string, Result>();
+      const request = (client: string) => ({ weights: own(client), problems, notes, assigned: assignedTo(client) });
+      const { delta, ...sums } = await federation.mean(train, request, {
+        among: dealt && [...dealt.groups.keys()],
+        check({ delta, ...counts }, client) {
+          if (String(Object.keys(delta).sort()) !== String(Object.keys(own(client)).sort()))
             throw refuse("its tensors are not those of its group's model");
+          const { ordinaryReward: successes, ordinaryRollouts: trials } = counts as Totals;
+          const allowed = (assignedTo(client) + options.privatePrompts) * options.groupSize * (1 + parts.refills);
+          if (dealt && (successes > trials || trials > allowed)) throw refuse('it counts more than it was assigned');
+          results.set(client, { successes, trials });
         },
       });
-      federation.report({ ...metricsOf(sums), ...parts.review(sums, federation) });
-      return { weights: add(weights, delta), notes: parts.remember(notes, sums) };
+      federation.report({ ...metricsOf(sums), ...parts.review(sums, federation, notes) });
+      const heard = federation.cohort.flatMap((arm) =>
+        results.has(arm) ? { ...(results.get(arm) as Result), arm } : [],
+      );
+      return { weights: add(weights, delta), notes: parts.remember(notes, sums), beliefs: dealt?.learn(heard) };
     },
 
     async evaluate(state, federation) {

@@ -1,18 +1,17 @@
 import { inOrder } from '../../datasets/batches.js';
 import type { TextRecord } from '../../datasets/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
-import { type Companion, type Objective, Trainer } from '../../models/language/trainer.js';
+import { type Companion, Trainer } from '../../models/language/trainer.js';
 import { SeededRandom } from '../../shared/random.js';
-import { mapValues, pickBy, range, total, underPrefix } from '../../shared/records.js';
+import { pickBy, range, total, underPrefix } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { judge } from '../common/judging.js';
 import { respond, startOf, warmUp } from '../common/texts.js';
-import type { Client, Language, Setup } from '../contract.js';
-import { groupRelative } from './advantages.js';
-import type { LoopOptions } from './options.js';
-import type { Drawn, Experience, Group, Loss, Memory, Parts, Totals, Turn } from './parts.js';
-
-export type LoopSetup = Setup<LoopOptions & { prompts: number; kl: number }, Language>;
+import type { Client, Federation, Language } from '../contract.js';
+import { groupRelative, ordinaryRewards } from './advantages.js';
+import { type Improvable, improvementsIn } from './improvements.js';
+import { lessonOf, objectiveOf } from './lessons.js';
+import type { Drawn, Experience, Group, Judged, LoopSetup, Loss, Memory, Parts, Steering, Turn } from './parts.js';
 
 /** What a client keeps for the loop. */
 export interface LoopState {
@@ -24,14 +23,12 @@ export interface LoopState {
   readonly memory?: Memory;
 }
 
-function defaultParts({ job, options, verifier }: LoopSetup): Omit<Parts, 'loss'> {
-  const { prompts, privatePrompts, groupSize } = options;
+function defaultParts({ job, verifier }: LoopSetup): Omit<Parts, 'loss'> {
   return {
-    choosePrompts({ client: { data }, offered, random }, attempt) {
-      const own = random.fork('prompts', attempt).sample(data.train.records, job.public ? privatePrompts : prompts);
-      return [...offered.slice(attempt * prompts, (attempt + 1) * prompts), ...own];
-    },
-    sample: ({ policy }, records, random) => respond(policy, records, { count: groupSize, ...job.sampling, random }),
+    offer: ({ pool, random }, count) => ({ records: random.sample(pool.records, count) }),
+    chooseOwn: ({ client }, count, random) => random.sample(client.data.train.records, count),
+    sample: ({ policy }, records, random, count) => respond(policy, records, { count, ...job.sampling, random }),
+    searched: 0,
     async reward({ client }, drawn) {
       const rewards = await judge(verifier, drawn, client.warn);
       return drawn.map((group, i) => ({ ...group, rewards: rewards[i] }));
@@ -39,6 +36,8 @@ function defaultParts({ job, options, verifier }: LoopSetup): Omit<Parts, 'loss'
     keeps: () => true,
     refills: 0,
     advantages: groupRelative,
+    reweigh: (_turn, _group, experiences) => experiences,
+    choose: async (_, groups) => groups.flatMap(({ experiences }) => experiences),
     select: (_, experiences) =>
       range(job.train.epochs).flatMap(() =>
         Array.from(inOrder(experiences.length, job.train.batchSize), (rows) => rows.map((row) => experiences[row])),
@@ -51,22 +50,33 @@ function defaultParts({ job, options, verifier }: LoopSetup): Omit<Parts, 'loss'
   };
 }
 
-const objectiveOf =
-  (loss: Loss): Objective =>
-  (scores, columns, companions) => {
-    const { terms, ...amounts } = loss.terms(scores, columns, companions);
-    return { ...mapValues(amounts, (each) => each.sum()), loss: terms.mul(columns.share).sum().neg() };
-  };
+export const steeringOf = (federation: Federation<Language>, beliefs: unknown, purpose: string): Steering => ({
+  beliefs,
+  random: federation.random.fork(purpose),
+  report: (metrics) => federation.report(metrics),
+});
 
 /** The client's side of reinforcement learning. A method picks its parts, and says what travels between the stages. */
 export class Loop {
   readonly parts: Parts;
 
+  /** `averaged` is false if clients keep models of their own. */
   constructor(
     readonly setup: LoopSetup,
-    parts: Pick<Parts, 'loss'> & Partial<Parts>,
+    chosen: Pick<Parts, 'loss'> & Partial<Parts>,
+    averaged = true,
   ) {
-    this.parts = { ...defaultParts(setup), ...parts };
+    const improvements = improvementsIn(setup.options as Partial<Improvable>);
+    const base = { ...defaultParts(setup), ...chosen };
+    const totals = improvements.length ? [...base.totals, 'ordinaryReward', 'ordinaryRollouts'] : base.totals;
+    this.parts = { ...base, totals };
+    for (const improve of improvements) this.parts = { ...this.parts, ...improve(this.parts, { ...setup, averaged }) };
+  }
+
+  /** The server's draw of public prompts, if the job has any. */
+  offer(federation: Federation<Language>, beliefs: unknown, count: number): ReturnType<Parts['offer']> {
+    const { public: pool } = federation;
+    return pool ? this.parts.offer({ ...steeringOf(federation, beliefs, 'prompts'), pool }, count) : { records: [] };
   }
 
   /** Supervised training on the client's own answers, if the job asks for it. A model that is never right learns nothing. */
@@ -80,10 +90,10 @@ export class Loop {
   async begin(
     client: Client<LoopState, Language>,
     weights: Tensors,
-    given: Partial<Pick<Turn, 'offered' | 'notes'>> = {},
+    given: Partial<Pick<Turn, 'offered' | 'notes' | 'assigned' | 'totals'>> = {},
   ) {
     const { job, options } = this.setup;
-    const totals: Record<string, number> = {};
+    const totals: Record<string, number> = { ...given.totals };
     const turn: Turn = {
       client,
       policy: await LoadedModel.load(client.compute, client.model, weights),
@@ -95,9 +105,10 @@ export class Loop {
         totals[name] = (totals[name] ?? 0) + amount;
       },
       ...given,
+      totals,
     };
     const reference = options.kl > 0 ? (client.state?.reference ?? weights) : undefined;
-    return new Stages(this, turn, totals, weights, { ...client.state, reference });
+    return new Stages(this, turn, weights, { ...client.state, reference });
   }
 }
 
@@ -106,7 +117,6 @@ export class Stages {
   constructor(
     private readonly loop: Loop,
     readonly turn: Turn,
-    readonly totals: Totals,
     private readonly given: Tensors,
     private kept: LoopState,
   ) {}
@@ -116,15 +126,21 @@ export class Stages {
     return { optimizerState, reference, local, memory: this.turn.memory };
   }
 
+  /** The server's, and then the client's own. `attempt` counts from 0, and rises with each refill. */
+  prompts(attempt = 0): TextRecord[] {
+    const [{ turn }, { parts, setup }] = [this, this.loop];
+    const { prompts, privatePrompts } = setup.options;
+    const count = turn.assigned ?? prompts;
+    const own = parts.chooseOwn(turn, setup.job.public ? privatePrompts : count, turn.random.fork('prompts', attempt));
+    return [...turn.offered.slice(attempt * count, (attempt + 1) * count), ...own];
+  }
+
   /** Chooses prompts, samples and scores, until the batch is full. */
   async gather(): Promise<Group[]> {
-    const {
-      turn,
-      loop: { parts },
-    } = this;
+    const { parts } = this.loop;
     const groups: Group[] = [];
     for (let [attempt, wanted] = [0, Infinity]; attempt <= parts.refills && groups.length < wanted; attempt++) {
-      const records = parts.choosePrompts(turn, attempt);
+      const records = this.prompts(attempt);
       wanted = Math.min(wanted, records.length);
       const fresh = await this.reward(await this.sample(records, attempt));
       groups.push(...fresh.filter(parts.keeps).slice(0, wanted - groups.length));
@@ -134,7 +150,12 @@ export class Stages {
 
   async sample(records: readonly TextRecord[], attempt = 0) {
     const { turn, kept } = this;
-    const drawn = await this.loop.parts.sample(turn, records, turn.random.fork('rollouts', attempt));
+    const drawn = await this.loop.parts.sample(
+      turn,
+      records,
+      turn.random.fork('rollouts', attempt),
+      this.loop.setup.options.groupSize,
+    );
     for (const { answer, entropy, finished } of drawn.flatMap(({ rollouts }) => rollouts)) {
       const amounts = { rollouts: 1, tokens: answer.length, entropy, truncated: Number(!finished) };
       for (const [name, amount] of Object.entries(amounts)) turn.count(name, amount);
@@ -150,8 +171,26 @@ export class Stages {
 
   async reward(drawn: readonly Drawn[]): Promise<Group[]> {
     const groups = await this.loop.parts.reward(this.turn, drawn);
-    for (const { rewards } of groups) this.turn.count('reward', total(rewards));
+    for (const group of groups) this.count(group);
     return groups;
+  }
+
+  /** Counts the rewards of one of the client's own groups. */
+  count(group: Group): void {
+    const ordinary = ordinaryRewards(group);
+    const amounts = {
+      reward: total(group.rewards),
+      ordinaryReward: total(ordinary),
+      ordinaryRollouts: ordinary.length,
+    };
+    for (const [name, amount] of Object.entries(amounts)) this.turn.count(name, amount);
+  }
+
+  /** A group's own advantages, unless an exchange has given it `others`. */
+  judged(group: Group, others?: Judged): Judged {
+    const [{ turn }, { parts }] = [this, this.loop];
+    const { experiences, rewards } = others ?? { ...group, experiences: parts.advantages(group, turn) };
+    return { experiences: parts.reweigh(turn, group, experiences), rewards };
   }
 
   async #companions(): Promise<Record<string, Companion>> {
@@ -166,7 +205,7 @@ export class Stages {
   }
 
   /** Takes the round's steps, and returns the weights of the policy and of its shared companions. */
-  async learn(experiences: readonly Experience[]): Promise<Tensors> {
+  async learn(groups: readonly Judged[]): Promise<Tensors> {
     const {
       turn,
       loop: { parts, setup },
@@ -174,20 +213,18 @@ export class Stages {
     const trainer = await Trainer.create(turn.policy, {
       ...setup.job.train,
       ...this.kept,
-      objective: objectiveOf(parts.loss),
+      objective: objectiveOf(parts),
       companions: await this.#companions(),
     });
+    const experiences = await parts.choose(turn, groups);
     for (const [update, batch] of parts.select(turn, experiences).entries()) {
       const share = 1 / sizeOf(parts.loss, batch);
       // With no advantage and no divergence a response has no gradient, so it counts in the mean without being run.
-      const lessons = batch
-        .filter(({ advantage, reference }) => advantage !== 0 || reference)
-        .map(({ prompt, answer, advantage, logProbs: old, reference = old, columns }) => ({
-          prompt,
-          answer,
-          columns: { ...columns, advantage, old, reference, update, share },
-        }));
-      const { loss: _, ...amounts } = await trainer.update(lessons);
+      const run = batch.filter(({ advantage, reference }) => advantage !== 0 || reference);
+      const lessons = run.map((experience) => lessonOf(parts, experience, { update, share }));
+      const { loss: _, ...amounts } = await trainer.update(lessons, (i, { eachEntropy, eachClipped = 0 }) =>
+        parts.watch?.(turn, run[i], { entropy: eachEntropy, clipped: eachClipped }),
+      );
       for (const [name, amount] of Object.entries(amounts)) turn.count(name, amount);
     }
     await parts.afterUpdate(turn, experiences);

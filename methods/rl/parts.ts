@@ -1,4 +1,4 @@
-import type { TextRecord } from '../../datasets/texts.js';
+import type { TextExamples, TextRecord } from '../../datasets/texts.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
 import type { LoadedModel } from '../../models/language/loaded.js';
@@ -8,11 +8,16 @@ import type { Sample } from '../../models/language/sampling.js';
 import type { Scores } from '../../models/language/scoring.js';
 import type { Columns } from '../../models/language/trainer.js';
 import type { SeededRandom } from '../../shared/random.js';
-import type { Client, Federation, Language, Metrics } from '../contract.js';
+import type { Client, Federation, Language, Metrics, Setup } from '../contract.js';
+import type { LoopOptions } from './options.js';
 
 /** One response to one prompt. */
 export interface Rollout extends Sequence, Readonly<Omit<Sample, 'answer'>> {
   readonly text: string;
+  /** It came from a search, and not from ordinary sampling. */
+  readonly searched?: boolean;
+  /** The place of a token that the model did not choose, and that the loss leaves out. */
+  readonly forced?: number;
   /** Each token's log-probability under the model that the client began with, if the loss has a use for that. */
   readonly reference?: readonly number[];
 }
@@ -28,10 +33,22 @@ export interface Group extends Drawn {
 }
 
 /** A response as the loss takes it. `columns` holds whatever else the loss reads. */
-export interface Experience extends Sequence, Pick<Rollout, 'logProbs' | 'reference'> {
+export interface Experience
+  extends Sequence,
+    Pick<Rollout, 'logProbs' | 'reference' | 'forced'>,
+    Partial<Pick<Rollout, 'entropy' | 'finished'>> {
   readonly advantage: number;
   readonly columns?: Columns;
 }
+
+/** The experiences of one prompt, with the reward of each. */
+export interface Judged {
+  readonly experiences: readonly Experience[];
+  readonly rewards: readonly number[];
+}
+
+/** What the server tells every client, from one round to the next. */
+export type Notes = Readonly<Record<string, readonly number[]>>;
 
 /** Sums over a round's clients, by name. */
 export type Totals = Readonly<Record<string, number>>;
@@ -50,9 +67,28 @@ export interface Turn {
   /** The client's own. Change it in place. */
   readonly memory: Memory;
   /** What `remember` last returned on the server. */
-  readonly notes: Totals;
+  readonly notes: Notes;
+  /** How many of its own prompts the client is to take, if the server has said. */
+  readonly assigned?: number;
+  /** What has been counted in this round so far. */
+  readonly totals: Totals;
   /** Adds to one of the totals that go to the server. */
   count(name: string, amount: number): void;
+}
+
+export type LoopSetup = Setup<LoopOptions & { prompts: number; kl: number }, Language>;
+
+/** What the server chooses by. `beliefs` are what `learn` last returned, and never leave it. */
+export interface Steering {
+  readonly beliefs: unknown;
+  readonly random: SeededRandom;
+  report(metrics: Metrics): void;
+}
+
+/** Of ordinary samples. */
+export interface Result {
+  readonly successes: number;
+  readonly trials: number;
 }
 
 export interface Loss {
@@ -71,14 +107,35 @@ export interface Loss {
 
 /** The replaceable parts of the loop, in the order in which they run. An exchange of rollouts stands before `advantages`. */
 export interface Parts {
-  /** `attempt` counts from 0, and rises with each refill. */
-  choosePrompts(turn: Turn, attempt: number): readonly TextRecord[];
-  sample(turn: Turn, records: readonly TextRecord[], random: SeededRandom): Promise<Drawn[]>;
+  /** On the server: the round's public prompts. `learn` takes the results of each, where the server sees them. */
+  offer(
+    steering: Steering & { readonly pool: TextExamples },
+    count: number,
+  ): {
+    readonly records: readonly TextRecord[];
+    learn?(results: readonly Result[]): unknown;
+  };
+  /** On the server: who works in this round, and on how many prompts. By default the whole cohort, alike. */
+  assign?(
+    steering: Steering,
+    cohort: readonly string[],
+  ): {
+    readonly groups: ReadonlyMap<string, number>;
+    learn(results: readonly (Result & { readonly arm: string })[]): unknown;
+  };
+  chooseOwn(turn: Turn, count: number, random: SeededRandom): readonly TextRecord[];
+  /** `count` responses to each record, of which the last `searched` are not ordinary samples. */
+  sample(turn: Turn, records: readonly TextRecord[], random: SeededRandom, count: number): Promise<Drawn[]>;
+  readonly searched: number;
   reward(turn: Turn, drawn: readonly Drawn[]): Promise<Group[]>;
   /** Groups that are not kept are drawn again, up to `refills` times. */
   keeps(group: Group): boolean;
   readonly refills: number;
   advantages(group: Group, turn: Turn): Experience[];
+  /** `group` is the client's own, and the experiences may be its peers' too. */
+  reweigh(turn: Turn, group: Group, experiences: readonly Experience[]): readonly Experience[];
+  /** What to train on. By default, all that is fresh. */
+  choose(turn: Turn, groups: readonly Judged[]): Promise<readonly Experience[]>;
   /** The mini-batches, each of which makes one update. */
   select(turn: Turn, experiences: readonly Experience[]): (readonly Experience[])[];
   readonly loss: Loss;
@@ -86,11 +143,16 @@ export interface Parts {
   readonly companions: Readonly<
     Record<string, { readonly model: LanguageModel; readonly role: 'frozen' | 'shared' | 'local' }>
   >;
+  /** Hears of each experience as an update runs it: its entropy for each token, and the share of its ratios that were clipped. */
+  watch?(turn: Turn, experience: Experience, figures: { entropy: number; clipped: number }): void;
   afterUpdate(turn: Turn, experiences: readonly Experience[]): Promise<void>;
   /** Names that parts count, beside the loop's own. */
   readonly totals: readonly string[];
-  /** On the server, after a round: metrics from those totals. */
-  review(totals: Totals, federation: Pick<Federation, 'round' | 'warn'>): Metrics;
+  /** On the server, after a round: metrics from those totals, and from the notes that it began with. */
+  review(totals: Totals, federation: Pick<Federation, 'round' | 'warn'>, notes: Notes): Metrics;
   /** On the server, after a round: the notes for the next. */
-  remember(notes: Totals, totals: Totals): Totals;
+  remember(notes: Notes, totals: Totals): Notes;
 }
+
+/** Replaces some parts, and may call on those that it replaces. `averaged` is false if clients keep models of their own. */
+export type Improvement = (parts: Parts, setup: LoopSetup & { readonly averaged: boolean }) => Partial<Parts>;

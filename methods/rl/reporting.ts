@@ -1,4 +1,5 @@
-import { type Field, tally } from '../../shared/fields.js';
+import { z } from 'zod';
+import { type Field, records, tally } from '../../shared/fields.js';
 import type { Metrics } from '../contract.js';
 import type { Parts, Totals } from './parts.js';
 
@@ -23,3 +24,5 @@ export const metricsOf = ({ rollouts, tokens, entropy, truncated, reward, ratios
   truncated: truncated / rollouts,
   clipped: clipped / ratios,
 });
+
+export const notesField = () => records(z.record(z.string(), z.array(z.number()).readonly()));

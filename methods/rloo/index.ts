@@ -1,8 +1,10 @@
 import { mean, total } from '../../shared/records.js';
+import { SettingError } from '../../shared/settings.js';
 import { defineMethod } from '../contract.js';
 import { averagedLoop } from '../rl/averaged.js';
+import { improvableOptions } from '../rl/improvements.js';
 import { overTokens } from '../rl/losses.js';
-import { loopOptions, presetTraining, withPreset } from '../rl/options.js';
+import { presetTraining, withPreset } from '../rl/options.js';
 import type { Experience, Group, Loss } from '../rl/parts.js';
 
 /** Each reward, less its divergence, against the mean of the others. */
@@ -23,12 +25,17 @@ export default defineMethod({
   name: 'rloo',
   version: 1,
   summary: 'REINFORCE, with the other responses to a prompt as the baseline.',
-  options: loopOptions,
+  options: improvableOptions,
   trains: 'language',
   mixesModels: true,
   training: presetTraining,
   create(setup) {
     const options = withPreset(setup.options);
+    if (options.scheduler?.mode === 'buffer')
+      throw new SettingError(
+        ['method', 'scheduler'],
+        'RLOO has no ratio to correct an old rollout by. Use mode: group.',
+      );
     // The loss has no ratio, so it holds only for the weights that sampled: one update takes the whole batch.
     return averagedLoop(
       { ...setup, options },

@@ -31,7 +31,7 @@ export class LoadedModel {
   /** Each prompt must leave room in the context for one token. */
   sample(prompts: readonly (readonly number[])[], sampling: Sampling): Promise<Sample[][]> {
     const { decoder, tokenizer } = this.model;
-    const stops = [tokenizer.end, ...decoder.architecture.stops];
+    const stops = [tokenizer.end, ...decoder.architecture.stops, ...(sampling.stops ?? [])];
     return sampleAnswers(this.decoding, { ...decoder.architecture, stops }, prompts, sampling);
   }
 

@@ -10,6 +10,8 @@ export interface Sampling {
   readonly maxTokens: number;
   /** 0 takes the likeliest token. There is no top-k or top-p. */
   readonly temperature?: number;
+  /** Tokens that end an answer, beside the model's own. */
+  readonly stops?: readonly number[];
   readonly random: SeededRandom;
 }
 

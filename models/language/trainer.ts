@@ -3,7 +3,7 @@ import { gradients } from '../../kernels/graph/autodiff.js';
 import type { Dim } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { InputTypes, Trace, Traced } from '../../kernels/graph/trace.js';
-import { mapValues, withPrefix } from '../../shared/records.js';
+import { mapValues, pickBy, withPrefix } from '../../shared/records.js';
 import { float32, type HostTensor, type Tensors } from '../../shared/tensor.js';
 import { zerosLike } from '../../shared/weights.js';
 import { type ParameterSpecs, Pass, variablesOf } from '../layer.js';
@@ -26,7 +26,7 @@ export interface Lesson extends Sequence {
 }
 
 /**
- * Some lessons' part of an update's loss, and any other scalars to add up over them. A column arrives as [sequences], or
+ * Some lessons' part of an update's loss, any other scalars to add up over them, and any figures for each. A column arrives as [sequences], or
  * as [sequences, answer] or [sequences, answer, choices] with zeros past an answer's end.
  */
 export type Objective = (
@@ -101,16 +101,27 @@ export class Trainer {
     return trainer;
   }
 
-  /** One step of the optimiser. Returns the objective's totals, as they were before it. */
-  async update(lessons: readonly Lesson[]): Promise<Record<string, number>> {
+  /** One step of the optimiser. Returns the objective's totals as they were before it, and gives `onLesson` each lesson's own figures. */
+  async update(
+    lessons: readonly Lesson[],
+    onLesson?: (index: number, figures: Record<string, number>) => void,
+  ): Promise<Record<string, number>> {
     const totals: Record<string, number> = {};
+    let done = 0;
     const example = lessons[0]?.columns ?? {};
     const choices = Math.max(1, ...Object.values(example).map((column) => Number(axesOf(column)[1] ?? 1)));
     for (const { members, packed } of packedBatches(lessons, this.#largest(), choices)) {
       this.#accumulate ??= this.#traceGradients(example);
       const columns = mapValues(example, (_, name) => stack(members.map((lesson) => lesson.columns[name])));
-      for (const [name, { data }] of Object.entries(await this.#accumulate({ ...columns, ...packed })))
-        totals[name] = (totals[name] ?? 0) + data[0];
+      const results = await this.#accumulate({ ...columns, ...packed });
+      const each = pickBy(results, ({ shape }) => shape.length > 0);
+      for (const [name, { data }] of Object.entries(results))
+        if (!(name in each)) totals[name] = (totals[name] ?? 0) + data[0];
+      for (const i of members.keys())
+        onLesson?.(
+          done++,
+          mapValues(each, ({ data }) => data[i]),
+        );
     }
     this.#apply ??= this.#traceStep();
     await this.#apply({});

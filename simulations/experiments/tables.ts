@@ -5,7 +5,7 @@ import type { Result } from './run.js';
 /** The mean, and the sample standard deviation. Shares are in percent, and bytes in megabytes. */
 function meanAndSpread(metric: string, values: number[]): string {
   if (values.length === 0) return '';
-  const [scale, digits] = /^(accuracy|passAt1|serverPassAt1|tokenProbability|peers|clipped)/.test(metric)
+  const [scale, digits] = /^(accuracy|passAt1|serverPassAt1|tokenProbability|peers|clipped|reused)/.test(metric)
     ? [100, 1]
     : metric.startsWith('bytes')
       ? [1e-6, 2]

@@ -19,13 +19,14 @@ test.each(fastBackends)('the HACPO example reports passAt1 on %s, and so does it
   }
 });
 
-test("HACPO with a verifier of the user's own ends the same with two workers, and after kill -9", async () => {
+test("HACPO with every improvement and a verifier of the user's own ends the same with two workers, and after kill -9", async () => {
   const cwd = scratch({
     'riddles.jsonl': jsonLines(riddles('x', 20)),
     'mine.mjs': `import { defineVerifier } from '${METHODS_URL}';\nexport default defineVerifier({ name: 'mine', verify: (text) => text.includes('x') });`,
   });
+  const method = { name: 'hacpo', haDw: true, explore: true, scheduler: true, sage: { separator: 'y', close: '?' } };
   const job = [
-    ...sets({ ...riddleJob('hacpo', 2), rounds: 12, verifier: 'mine', 'data.path': 'riddles.jsonl' }),
+    ...sets({ ...riddleJob(method, 2), rounds: 12, verifier: 'mine', 'data.path': 'riddles.jsonl' }),
     '--plugin',
     'mine.mjs',
   ];
@@ -40,6 +41,11 @@ test("HACPO with a verifier of the user's own ends the same with two workers, an
     await simulated(cwd, ...job, '--out', 'calm', '--workers', '1'),
   ];
   expect(resumed.done.modelSha256).toBe(calm.done.modelSha256);
+  expect(Object.keys(calm.done.metrics)).toEqual(expect.arrayContaining(['informationGain', 'searchCost', 'reused']));
+  const search = ['--prompt', 'xy?', '--sage', '{ separator: y }', '--backend', 'cpu', '--json'];
+  expect((await covey(['predict', 'calm/clients/client-1', ...search], { cwd })).events).toMatchObject([
+    { finished: true },
+  ]);
 });
 
 test('sites with no copy of a checkpoint get it from the server, train an adapter on chats, and can use it', async () => {
@@ -124,7 +130,14 @@ test('while the server trains its own model, it keeps its clients and lets other
   expect((await server.exited).events).toEqual([]);
 });
 
-test.each(['lada', 'wdl-opd'])('the %s example runs, and leaves models that predict', async (name) => {
+test.each([
+  ['lada', 'serverPassAt1'],
+  ['wdl-opd', 'divergenceMixture'],
+  ['ha-dw', 'passAt1'],
+  ['rollout-scheduler', 'reused'],
+  ['sage', 'searchCost'],
+  ['epistemic-exploration', 'passAt1'],
+])('the %s example runs, and leaves models that predict', async (name, metric) => {
   const cwd = scratch({
     'job.yaml': readFileSync(packagePath('examples', `${name}.yaml`), 'utf8')
       .replace(/steps: \d+/g, 'steps: 1')
@@ -132,7 +145,7 @@ test.each(['lada', 'wdl-opd'])('the %s example runs, and leaves models that pred
   });
   const small = { rounds: 1, 'sampling.maxTokens': 4, ...(name === 'lada' && { 'public.generate.rows': 12 }) };
   const { done } = await simulated(cwd, 'job.yaml', '--out', 'run', ...sets(small));
-  expect(done.metrics).toHaveProperty(name === 'lada' ? 'serverPassAt1' : 'divergenceMixture');
+  expect(done.metrics).toHaveProperty(metric);
   const { events } = await covey(['predict', name === 'lada' ? 'run/server' : 'run', '--prompt', '1=', '--json'], {
     cwd,
   });

@@ -27,7 +27,7 @@ describe('agent a has the rewards 1, 0, 0, 0 and capability 0.3, and b has 1, 1,
   const b = { capability: 0.6, rewards: [[1, 1, 1, 0]], rollouts };
   const own = { rollouts: range(4).map(() => ({ prompt: [2], answer: [0, 3] })) };
   const advantages = (...agents) =>
-    pooledExperiences(paper(), model, own, 0, agents[0], agents.slice(1)).map(({ advantage }) => advantage);
+    pooledExperiences(paper(), model, own, 0, agents[0], agents.slice(1)).experiences.map(({ advantage }) => advantage);
 
   test("every response is judged against the learner's own baseline", () => {
     const expected = (rewards, right, wrong) => near(rewards.map((reward) => (reward ? right : wrong)));
@@ -37,7 +37,7 @@ describe('agent a has the rewards 1, 0, 0, 0 and capability 0.3, and b has 1, 1,
 
   test('a text that the learner cannot spell or fit is skipped, and its reward still counts', () => {
     const odd = { ...b, rollouts: [[written('xy'), written('z'), written('x'.repeat(23)), written('y', false)]] };
-    const borrowed = pooledExperiences(paper(), model, own, 0, a, [odd]).slice(4);
+    const borrowed = pooledExperiences(paper(), model, own, 0, a, [odd]).experiences.slice(4);
     expect(borrowed.map(({ answer }) => answer)).toEqual([[0, 1, model.tokenizer.end], [1]]);
     expect(borrowed.map(({ advantage }) => advantage)).toEqual(near([1.286192, -0.584633]));
   });
@@ -212,4 +212,13 @@ test('a verifier that fails on everything stops the run with its message, and on
   expect((await finish(resumed, clients)).kept).toEqual(
     (await finish(await serve(job, { verifier: sound }), clients)).kept,
   );
+});
+
+test("a search counts towards neither an agent's capability nor its anchor", async () => {
+  const method = { name: 'hacpo', haDw: true, sage: { separator: 'y', close: '?' } };
+  const { traffic, kept, metrics } = await runOnRiddles(method, { rounds: 1 });
+  const capabilities = traffic.flatMap(({ down }) => down?.own?.capability ?? []).sort();
+  expect(kept.map(({ memory }) => memory.anchors[0]).sort()).toEqual(capabilities);
+  expect((capabilities[0] + capabilities[1]) / 2).toBeCloseTo(metrics.ordinaryReward, 12);
+  expect(metrics.ordinaryReward).not.toBe(metrics.reward);
 });

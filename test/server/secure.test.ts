@@ -10,7 +10,9 @@ import { runOnRiddles } from '../support/riddles.js';
 
 const privacy = { secureAggregation: true };
 const collecting = ['fedcg', 'fedpdm', 'fedmkt', 'lada', 'fedbuff'];
-const summing = methodNames().filter((name) => ![...collecting, 'central', 'stats'].includes(name));
+const summing = methodNames().filter(
+  (name) => ![...collecting, 'central', 'stats', 'epistemic-exploration'].includes(name),
+);
 
 const run = async (name, job) =>
   ((await findMethod(name)).trains === 'language' ? runOnRiddles : runMethod)(

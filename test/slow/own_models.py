@@ -34,7 +34,8 @@ def prepare(*names):
 
 
 def predictions(labels, probabilities):
-    return [{"label": str(label), "probability": float(max(row))} for label, row in zip(labels, probabilities, strict=True)]
+    pairs = zip(labels, probabilities, strict=True)
+    return [{"label": str(label), "probability": float(max(row))} for label, row in pairs]
 
 
 def run(model, feeds):

@@ -24,6 +24,8 @@ export const brief = {
   fedpdm: { denoiser: { hidden: 16, steps: 4, batchSize: 8 }, correction: { steps: 3 }, distillation: { steps: 3 } },
   // With everyone in the buffer, the result does not depend on timing.
   fedbuff: { buffer: 2 },
+  sage: { sage: { separator: 'y', close: '?' } },
+  'epistemic-exploration': { explore: { prompts: false, groups: 12 } },
   lada: { guard: 'none', probe: 2 },
   fedcg: { gan: { hidden: 16, steps: 4, batchSize: 8 }, distillation: { steps: 3 } },
 };

@@ -1,0 +1,11 @@
+import { defineMethod } from '../contract.js';
+import grpo from '../grpo/index.js';
+import { sageSchema } from './searching.js';
+
+/** GRPO with `sage` on. Every method that learns from rewards takes that option. */
+export default defineMethod({
+  ...grpo,
+  name: 'sage',
+  summary: 'GRPO, with some responses from a search that stops thinking as soon as the model offers to.',
+  options: grpo.options.extend({ sage: sageSchema.prefault({}) }),
+});
