@@ -68,7 +68,13 @@ def test_a_key_is_made_once_and_is_private(tmp_path):
     assert (tmp_path / "state" / "identity.json").stat().st_mode & 0o077 == 0
 
 
-JOB = {"method": {"name": "fedavg"}, "privacy": {}, "compression": {"name": "none"}, "model": {"name": "lenet"}}
+JOB = {
+    "method": {"name": "fedavg"},
+    "privacy": {},
+    "compression": {"name": "none"},
+    "data": {"task": "classification"},
+    "model": {"name": "lenet"},
+}
 
 
 @pytest.mark.parametrize(
@@ -78,6 +84,7 @@ JOB = {"method": {"name": "fedavg"}, "privacy": {}, "compression": {"name": "non
         ({"privacy": {"secureAggregation": {}}}, "secure aggregation"),
         ({"privacy": {"dp": {}}}, "differential privacy"),
         ({"compression": {"name": "int8"}}, "int8"),
+        ({"data": {"task": "regression"}}, "regression"),
         ({"model": {"name": "gpt"}}, "language models"),
     ],
 )
