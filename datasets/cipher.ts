@@ -20,11 +20,13 @@ export const cipherSchema = z.strictObject({
   syllables: z.boolean().default(false),
   /** Prompts of 4 letters, whose answer comes after steps of needless thought. See `overthought`. */
   thinking: z.boolean().default(false),
+  /** Gives each record a rejected answer too, in which more symbols are wrong. */
+  pairs: z.boolean().default(false),
   rows: z.int().min(1).max(1e6).default(20_000),
 });
 
 const SETS = ['abcdefghijklmnop', 'qrstuvwx', 'yz012345'];
-const [PROMPT_LETTERS, SPECIAL_LETTERS, TEST_ROWS] = [8, 2, 256];
+const [PROMPT_LETTERS, SPECIAL_LETTERS, TEST_ROWS, MAX_SPOILT] = [8, 2, 256, 3];
 
 const THOUGHT = { maxSteps: 8, stops: 0.2, spoils: 0.15 };
 
@@ -50,7 +52,7 @@ export function generateCipher(
   options: z.output<typeof cipherSchema>,
   random: SeededRandom,
 ): { train: Texts; test: Texts } {
-  const { sets, reliability, synonyms, syllables, thinking, rows } = options;
+  const { sets, reliability, synonyms, syllables, thinking, pairs, rows } = options;
   const symbols = syllables
     ? [...'KLMN'].flatMap((first) => [...'AEIO'].map((second) => first + second))
     : [...'ABCDEFGHIJKLMNOP'];
@@ -70,10 +72,16 @@ export function generateCipher(
           const order = table.get(letter) as string[];
           const [right, wrong] = [order.slice(0, synonyms), order.slice(synonyms)];
           const written = pick(stream.uniform() < reliability[set] ? right : wrong);
-          return { letter, written, reference: synonyms === 1 ? right[0] : `(${right.join('|')})` };
+          return { letter, written, wrong, reference: synonyms === 1 ? right[0] : `(${right.join('|')})` };
         });
-      const joined = (part: keyof (typeof letters)[number]) => letters.map((each) => each[part]).join('');
+      const joined = (part: 'letter' | 'written' | 'reference') => letters.map((each) => each[part]).join('');
+      const spoil = () => {
+        const right = letters.filter(({ written, wrong }) => !wrong.includes(written));
+        const spoilt = stream.sample(right, 1 + stream.below(MAX_SPOILT));
+        return letters.map((each) => (spoilt.includes(each) ? pick(each.wrong) : each.written)).join('');
+      };
       return {
+        ...(pairs && { rejected: spoil() }),
         where: `the cipher, record ${row + 1}`,
         prompt: `${joined('letter')}=`,
         answer: thinking

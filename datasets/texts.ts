@@ -14,6 +14,8 @@ export interface TextRecord {
   readonly prompt?: Prompt;
   /** What supervised training teaches. */
   readonly answer?: string;
+  /** A worse answer, for a reward model to learn from. */
+  readonly rejected?: string;
   /** What a verifier judges a response by. */
   readonly reference?: string;
 }
@@ -75,8 +77,24 @@ function chat(messages: unknown): Content {
   return answered ? { prompt: data.slice(0, -1), answer: data[data.length - 1].content } : { prompt: data };
 }
 
+/** Each of the two is read as the record's answer, or as the end of its chat. */
+function preference({ chosen, rejected, ...rest }: Fields): Content {
+  const unasked = textAt(rest, 'question', 'instruction') === undefined && { prompt: '' };
+  const [better, worse] = [chosen, rejected].map((answer) =>
+    Array.isArray(answer)
+      ? chat([...(Array.isArray(rest.prompt) ? rest.prompt : []), ...answer])
+      : contentOf({ ...unasked, ...rest, answer }),
+  );
+  if (better.answer === undefined || worse.answer === undefined)
+    throw new Error('"chosen" and "rejected" must each have an answer');
+  if (JSON.stringify(better.prompt) !== JSON.stringify(worse.prompt))
+    throw new Error('"chosen" and "rejected" must answer the same prompt');
+  return { ...better, rejected: worse.answer };
+}
+
 function contentOf(fields: Fields): Content {
   const text = (...names: string[]) => textAt(fields, ...names);
+  if ('chosen' in fields && 'rejected' in fields) return preference(fields);
   if ('messages' in fields) return chat(fields.messages);
   if ('Body' in fields && 'Question' in fields)
     return wordProblem([text('Body'), text('Question')], fields.Equation, fields.Answer);

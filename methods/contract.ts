@@ -225,7 +225,7 @@ export interface Setup<Options = unknown, D extends Domain = Classification> {
 export interface Needs {
   readonly serverModel?: boolean;
   /** Keys of the job's `models`. */
-  readonly models?: readonly string[];
+  readonly models?: readonly string[] | ((options: Readonly<Record<string, unknown>>) => readonly string[]);
   /** The whole `public` pool on every client, answers included. It is fetched once. */
   readonly pool?: boolean;
 }

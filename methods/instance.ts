@@ -11,7 +11,7 @@ import { Budget } from './aggregation/budget.js';
 import { checkProtections, checkRoutes } from './aggregation/checks.js';
 import { Route } from './aggregation/route.js';
 import type { Domain, Method, Setup } from './contract.js';
-import { modelsOf, NAMED, SERVERS } from './job.js';
+import { modelKey, modelsOf, NAMED, SERVERS } from './job.js';
 import type { CheckedJob } from './registry.js';
 
 /** A method, built for one run. */
@@ -42,6 +42,12 @@ export function instantiate(
         : buildModel(each, schema as DataSchema, ownModels),
     ]),
   );
+  for (const [name, each] of definition.trains === 'language' ? models : [])
+    if (each.kind === 'language' && each.decoder.architecture.rewards && name !== `${NAMED}reward`)
+      throw new SettingError(
+        modelKey(name).split('.'),
+        `"${definition.name}" cannot use a reward model here. "fedavg" trains one.`,
+      );
   const [model] = models.values();
   const groups = new Map(job.clients.groups?.map(({ name }) => [name, models.get(name) ?? model]));
   const further = {

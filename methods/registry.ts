@@ -31,6 +31,7 @@ const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['ha-dw', () => import('./ha-dw/index.js')],
   ['rollout-scheduler', () => import('./rollout-scheduler/index.js')],
   ['sage', () => import('./sage/index.js')],
+  ['r2m', () => import('./r2m/index.js')],
   ['epistemic-exploration', () => import('./epistemic-exploration/index.js')],
   ['opd', () => import('./opd/index.js')],
   ['wdl-opd', () => import('./wdl-opd/index.js')],
@@ -133,16 +134,18 @@ function checkDomain(job: Job, { name, trains = 'classifier' }: MethodDefinition
  * The job with just those of its further models that the method needs, so that one file serves a method and its
  * baselines.
  */
-function withNeeds(job: Job, { name, needs = {} }: MethodDefinition): Job {
+function withNeeds(job: Job, { name, needs = {} }: MethodDefinition, options: Record<string, unknown>): Job {
   const needed = <T>(value: T | undefined, ...path: string[]): T => {
     if (value) return value;
     throw new SettingError(path, `"${name}" needs it.`);
   };
   if (needs.pool) needed(job.public, 'public');
+  const keys = typeof needs.models === 'function' ? needs.models(options) : needs.models;
   return {
     ...job,
-    models:
-      needs.models && Object.fromEntries(needs.models.map((key) => [key, needed(job.models?.[key], 'models', key)])),
+    models: keys?.length
+      ? Object.fromEntries(keys.map((key) => [key, needed(job.models?.[key], 'models', key)]))
+      : undefined,
     server: { ...job.server, model: needs.serverModel ? needed(job.server.model, 'server', 'model') : undefined },
   };
 }
@@ -171,7 +174,7 @@ export async function checkJob(written: unknown, own: readonly Plugin[] = []): P
       ['privacy', 'dp'],
       'sites then withhold their statistics, which is all that this job asks for.',
     );
-  const job = { ...withNeeds(whole, definition), ...(definition.analytic && { rounds: 1 }) };
+  const job = { ...withNeeds(whole, definition, options), ...(definition.analytic && { rounds: 1 }) };
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) checkProtections(job);
   return {

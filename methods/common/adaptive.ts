@@ -2,9 +2,9 @@ import { z } from 'zod';
 import type { Tensors } from '../../shared/tensor.js';
 import { zerosLike, zipWith } from '../../shared/weights.js';
 import type { Domain, Setup } from '../contract.js';
-import { averaging } from './averaging.js';
+import { averaging, averagingOptions } from './averaging.js';
 
-export const adaptiveOptions = z.strictObject({
+export const adaptiveOptions = averagingOptions.extend({
   lr: z.number().positive().default(0.01),
   beta1: z.number().min(0).lt(1).default(0.9),
   beta2: z.number().min(0).lt(1).default(0.99),

@@ -1,14 +1,22 @@
 import { type Score, scoreOutputs } from '../../datasets/metrics.js';
+import type { TextExamples } from '../../datasets/texts.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Layer } from '../../models/layer.js';
+import { optimizerSchema } from '../../models/optimizers.js';
+import type { SeededRandom } from '../../shared/random.js';
 import type { Tensors } from '../../shared/tensor.js';
 import type { Classification, Client, Domain, Language, Setup } from '../contract.js';
-import { mapExamples } from './steps.js';
+import { checkPreferences, fitPreferences, scorePreferences } from './preferences.js';
+import { drawRows, mapExamples } from './steps.js';
 import { checkRecords, fitTexts, scoreTexts } from './texts.js';
 import { type Fitted, fitModel, type Start, type WeightPenalty } from './training.js';
 
 // Supervised learning for a model of either kind. A run gives a model only data of its own kind.
+
+const isReward = ({ decoder }: LanguageModel) => decoder.architecture.rewards;
+
+const fitterOf = (model: LanguageModel) => (isReward(model) ? fitPreferences : fitTexts);
 
 /** One round of the job's `train` settings on a client's own data. */
 export function learnLocally(
@@ -18,22 +26,47 @@ export function learnLocally(
 ): Promise<Fitted> {
   const start = { settings: job.train, random, ...from };
   return model.kind === 'language'
-    ? fitTexts(compute, model, data.train as Language['data'], start)
+    ? fitterOf(model)(compute, model, data.train as Language['data'], start)
     : fitModel(compute, { ...start, model, data: data.train as Classification['data'] });
 }
 
-/** For a language model, both figures are for each token. */
+/** So many steps of Adam on the answers, whatever the job's `train` settings are. */
+export async function warmUp(
+  {
+    compute,
+    model,
+    data,
+    ...start
+  }: { compute: Compute; model: LanguageModel; data: TextExamples } & Pick<Start, 'weights' | 'random'>,
+  { steps, batchSize, lr }: { steps: number; batchSize: number; lr: number },
+): Promise<Tensors> {
+  const settings = { epochs: 1, steps, batchSize, clipNorm: 1, optimizer: optimizerSchema.parse({ name: 'adam', lr }) };
+  return (await fitterOf(model)(compute, model, data, { ...start, settings })).weights;
+}
+
+/** For a language model, both figures are for each token, and for a reward model for each pair. */
 export async function score(
   compute: Compute,
   model: Layer | LanguageModel,
   weights: Tensors,
   data: Domain['data'],
 ): Promise<Score> {
-  if (!('forward' in model)) return scoreTexts(compute, model, weights, data as Language['data']);
+  if (!('forward' in model))
+    return (isReward(model) ? scorePreferences : scoreTexts)(compute, model, weights, data as Language['data']);
   const examples = data as Classification['data'];
   return scoreOutputs(await mapExamples(compute, weights, examples, (x, pass) => model.forward(x, pass)), examples);
 }
 
+/** `count` rows, drawn with replacement. */
+export function someOf(data: Domain['data'], count: number, random: SeededRandom): Domain['data'] {
+  const rows = drawRows(data.size, count, random);
+  if ('records' in data) return { size: count, records: rows.map((row) => data.records[row]) };
+  const labels = Int32Array.from(rows, (row) => data.labels[row]);
+  return { shape: data.shape, size: count, labels, write: (row, ...into) => data.write(rows[row], ...into) };
+}
+
 export function checkSupervised(data: Domain['data'], model: Domain['model']): void {
-  if (model.kind === 'language') checkRecords(model, data as Language['data'], ['answer']);
+  if (model.kind !== 'language') return;
+  if (isReward(model)) checkPreferences(model, data as Language['data']);
+  else checkRecords(model, data as Language['data'], ['answer']);
 }

@@ -7,7 +7,6 @@ import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
 import type { Sample } from '../../models/language/sampling.js';
 import { type Lesson, type Objective, Trainer } from '../../models/language/trainer.js';
-import { optimizerSchema } from '../../models/optimizers.js';
 import { inputError, messageOf } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
@@ -24,7 +23,7 @@ export const MAX_CHARACTERS_PER_TOKEN = 1024;
 export const startOf = ({ seed }: { seed: number }, model: LanguageModel) =>
   model.start(new SeededRandom(seed, 'weights'));
 
-function explained<T>(record: TextRecord, model: LanguageModel, work: () => T): T {
+export function explained<T>(record: TextRecord, model: LanguageModel, work: () => T): T {
   try {
     return work();
   } catch (error) {
@@ -156,20 +155,6 @@ export async function fitTexts(
     loss += (await trainer.update(evenly(sequences))).loss;
   }
   return { weights: await loaded.weights(), optimizerState: await trainer.optimizerState(), loss: loss / steps, steps };
-}
-
-/** So many steps of Adam on the answers, whatever the job's `train` settings are. */
-export async function warmUp(
-  {
-    compute,
-    model,
-    data,
-    ...start
-  }: { compute: Compute; model: LanguageModel; data: TextExamples } & Pick<Start, 'weights' | 'random'>,
-  { steps, batchSize, lr }: { steps: number; batchSize: number; lr: number },
-): Promise<Tensors> {
-  const settings = { epochs: 1, steps, batchSize, clipNorm: 1, optimizer: optimizerSchema.parse({ name: 'adam', lr }) };
-  return (await fitTexts(compute, model, data, { ...start, settings })).weights;
 }
 
 /** For each token of the answers: its negative log-likelihood, and whether it was the model's first choice. */

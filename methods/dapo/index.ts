@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { defineMethod } from '../contract.js';
 import { allEqual } from '../rl/advantages.js';
 import { averagedLoop } from '../rl/averaged.js';
-import { improvableOptions } from '../rl/improvements.js';
+import { improvableNeeds, improvableOptions } from '../rl/improvements.js';
 import { tokenLoss } from '../rl/losses.js';
 import { clipSchema, presetTraining, withPreset } from '../rl/options.js';
 
@@ -17,6 +17,7 @@ export default defineMethod({
   }),
   trains: 'language',
   mixesModels: true,
+  needs: improvableNeeds,
   training: presetTraining,
   create(setup) {
     const options = withPreset(setup.options);

@@ -15,6 +15,7 @@ import {
   type Outcome,
   updated,
 } from './beliefs.js';
+import { checkVisible, drawClients } from './sampler.js';
 
 export const exploreSchema = criteriaSchema.extend({
   /** Whether to choose prompts. */
@@ -107,10 +108,9 @@ const publicPrompts = (options: Options, size: number): Partial<Parts> => ({
 
 /** The server deals a round's groups among the clients. */
 const clients = (options: Options, size: number): Partial<Parts> => ({
-  assign({ beliefs = {}, random, report }, cohort) {
-    const chances = chancesOf(beliefs as Beliefs, cohort, size, options);
-    const drawn = drawFrom(chances, options.groups as number, random, options.maxGroups).map((i) => cohort[i]);
-    report(figuresOf(beliefs as Beliefs, drawn, chances, size));
+  assign({ beliefs = {}, ...steering }, cohort) {
+    const draws = { count: options.groups as number, most: options.maxGroups, size };
+    const drawn = drawClients(steering, beliefs as Beliefs, cohort, { ...options, ...draws });
     return {
       groups: new Map([...rowsByValue(drawn)].map(([client, { length }]) => [client, length])),
       learn: (outcomes) => updated(beliefs as Beliefs, outcomes, options.gamma),
@@ -123,14 +123,10 @@ export const exploring =
   (options: Options): Improvement =>
   (parts, { job, averaged, options: { groupSize } }) => {
     const refuse = (problem: string) => new SettingError(['method', 'explore'], problem);
-    const { secureAggregation, dp } = job.privacy;
     if (!options.prompts && !options.groups) throw refuse('it chooses neither prompts nor clients. Give it groups.');
     if (options.groups && !averaged)
       throw refuse('every agent answers every prompt, so there are no groups to deal out.');
-    if (options.groups && (secureAggregation || dp))
-      throw refuse(
-        "choosing clients takes each one's own success rate, which this job's privacy hides. Leave groups out.",
-      );
+    if (options.groups) checkVisible(job);
     if (options.prompts && averaged && job.public)
       throw refuse(
         'the server does not learn which public prompts were solved. Leave public out, or set prompts to false.',

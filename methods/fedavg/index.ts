@@ -1,5 +1,4 @@
-import { z } from 'zod';
-import { averaging } from '../common/averaging.js';
+import { averaging, averagingOptions } from '../common/averaging.js';
 import { defineMethod } from '../contract.js';
 
 /** McMahan et al., "Communication-Efficient Learning of Deep Networks from Decentralized Data", 2017. */
@@ -8,6 +7,6 @@ export default defineMethod({
   version: 1,
   summary: 'Clients train the shared model; the server averages their changes by data size.',
   trains: 'any',
-  options: z.strictObject({}),
+  options: averagingOptions,
   create: (setup) => averaging(setup),
 });

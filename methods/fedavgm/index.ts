@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Tensors } from '../../shared/tensor.js';
 import { add, scale } from '../../shared/weights.js';
-import { averaging } from '../common/averaging.js';
+import { averaging, averagingOptions } from '../common/averaging.js';
 import { defineMethod } from '../contract.js';
 
 /** Hsu et al., "Measuring the Effects of Non-Identical Data Distribution for Federated Visual Classification", 2019. */
@@ -10,7 +10,10 @@ export default defineMethod({
   version: 1,
   summary: 'FedAvg, with momentum on the server.',
   trains: 'any',
-  options: z.strictObject({ lr: z.number().positive().default(1), momentum: z.number().min(0).lt(1).default(0.9) }),
+  options: averagingOptions.extend({
+    lr: z.number().positive().default(1),
+    momentum: z.number().min(0).lt(1).default(0.9),
+  }),
   create: (setup) =>
     averaging<Tensors>(setup, {
       server(delta, previous) {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { trainable } from '../../models/layer.js';
 import { withPrefix } from '../../shared/records.js';
-import { averaging } from '../common/averaging.js';
+import { averaging, averagingOptions } from '../common/averaging.js';
 import { defineMethod } from '../contract.js';
 
 /** Li et al., "Federated Optimization in Heterogeneous Networks", 2020. */
@@ -10,7 +10,7 @@ export default defineMethod({
   version: 1,
   summary: 'FedAvg, with a pull toward the shared model while clients train.',
   trains: 'any',
-  options: z.strictObject({ mu: z.number().min(0).max(1e6).default(0.01) }),
+  options: averagingOptions.extend({ mu: z.number().min(0).max(1e6).default(0.01) }),
   create: (setup) =>
     averaging(setup, {
       local: (weights) => ({

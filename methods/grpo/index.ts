@@ -1,6 +1,6 @@
 import { defineMethod } from '../contract.js';
 import { averagedLoop } from '../rl/averaged.js';
-import { improvableOptions } from '../rl/improvements.js';
+import { improvableNeeds, improvableOptions } from '../rl/improvements.js';
 import { tokenLoss } from '../rl/losses.js';
 import { clipSchema, presetTraining, withPreset } from '../rl/options.js';
 
@@ -12,6 +12,7 @@ export default defineMethod({
   options: improvableOptions.extend({ clip: clipSchema.default([0.2, 0.2]) }),
   trains: 'language',
   mixesModels: true,
+  needs: improvableNeeds,
   training: presetTraining,
   create(setup) {
     const options = withPreset(setup.options);

@@ -11,7 +11,7 @@ import { digestOf } from '../../shared/node/hash.js';
 import { withLock } from '../../shared/node/lock.js';
 import { SeededRandom } from '../../shared/random.js';
 import { encodeSafetensors } from '../../shared/safetensors.js';
-import { checkRecords, warmUp } from '../common/texts.js';
+import { checkSupervised, warmUp } from '../common/supervised.js';
 import { type pretrainingOf, withoutOrigin } from '../job.js';
 
 /** Trains a model from scratch as its `pretrain` key says, unless the cache has it. Returns the path of its weights. */
@@ -30,10 +30,15 @@ export async function pretrain(
   await withLock(folder, async () => {
     if (existsSync(path)) return;
     const [model, data] = [buildLanguageModel(options), { size: train.records.length, records: train.records }];
-    checkRecords(model, data, ['answer']);
+    checkSupervised(data, model);
     const [engine, weights] = [await openEngine(), await model.start(random.fork('weights'))];
     const trained = await engine
-      .scope((compute) => warmUp({ compute, model, data, weights, random }, recipe))
+      .scope(async (compute) => {
+        // A reward model first learns to write the chosen answers.
+        const writer = options.reward && buildLanguageModel({ ...options, reward: false });
+        const written = writer && (await warmUp({ compute, model: writer, data, weights, random }, recipe));
+        return warmUp({ compute, model, data, weights: { ...weights, ...written }, random }, recipe);
+      })
       .finally(() => engine.close());
     await writeAtomically(path, encodeSafetensors(trained));
   });

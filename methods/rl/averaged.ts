@@ -9,7 +9,7 @@ import { agentEvaluation, assess } from '../common/assessment.js';
 import { checkRecords, startOf } from '../common/texts.js';
 import { type Client, groupPrefix, type Language, type Method, task } from '../contract.js';
 import { asOffered } from '../pool.js';
-import { Loop, type LoopState, sizeOf, steeringOf } from './loop.js';
+import { Loop, type LoopState, SHARED, sizeOf, steeringOf } from './loop.js';
 import type { LoopSetup, Notes, Parts, Result, Totals } from './parts.js';
 import { metricsOf, notesField, totalsOf } from './reporting.js';
 
@@ -34,12 +34,19 @@ export function averagedLoop(
       role === 'shared' ? [{ prefix: `${prefix}${name}.`, model }] : [],
     ),
   );
-  const specsOf = (models: typeof policies): TensorSpecs =>
-    Object.assign({}, ...models.map(({ prefix, model }) => withPrefix(prefix, model.tensors)));
-  const [weightsField, policySpecs] = [
-    tensors(specsOf([...policies, ...companions]), { partial: true }),
-    specsOf(policies),
-  ];
+  const extras = policies.flatMap(({ prefix, model }) => {
+    const { shared } = parts;
+    return shared
+      ? [{ prefix: prefix + SHARED, tensors: shared.specsFor(model), start: () => shared.startFor(model) }]
+      : [];
+  });
+  const [ofPolicies, ofCompanions] = [policies, companions].map((models) =>
+    models.map(({ prefix, model }) => ({ prefix, tensors: model.tensors, start: () => startOf(job, model) })),
+  );
+  const averaged = [...ofPolicies, ...ofCompanions, ...extras];
+  const specsOf = (sets: typeof averaged): TensorSpecs =>
+    Object.assign({}, ...sets.map(({ prefix, tensors }) => withPrefix(prefix, tensors)));
+  const [weightsField, policySpecs] = [tensors(specsOf(averaged), { partial: true }), specsOf(ofPolicies)];
   const policiesIn = (weights: Tensors) => pickBy(weights, (_, name) => name in policySpecs);
   const ownPart = (all: Tensors, group?: string) =>
     withPrefix(groupPrefix(group), underPrefix(groupPrefix(group), all));
@@ -76,11 +83,10 @@ export function averagedLoop(
 
   return {
     tasks: [train, evaluation.task],
-    checkData: checkProblems,
+    checkData: parts.verified ? checkProblems : (data, model) => checkRecords(model, data, ['prompt']),
     async initial() {
       const weights: Tensors = {};
-      for (const { prefix, model } of [...policies, ...companions])
-        Object.assign(weights, withPrefix(prefix, await startOf(job, model)));
+      for (const { prefix, start } of averaged) Object.assign(weights, withPrefix(prefix, await start()));
       return { weights, notes: {} };
     },
 

@@ -1,7 +1,11 @@
 import type { z } from 'zod';
+import { SettingError } from '../../shared/settings.js';
 import { switched } from '../aggregation/options.js';
+import type { Needs } from '../contract.js';
 import { exploreSchema, exploring } from '../epistemic-exploration/exploring.js';
 import { haDwSchema, reweighting } from '../ha-dw/reweighting.js';
+import { r2mSchema } from '../r2m/options.js';
+import { rewarding } from '../r2m/rewarding.js';
 import { schedulerSchema, scheduling } from '../rollout-scheduler/scheduling.js';
 import { sageSchema, searching } from '../sage/searching.js';
 import { loopOptions } from './options.js';
@@ -9,6 +13,7 @@ import type { Improvement } from './parts.js';
 
 /** The options of a method that learns from rewards. Any of the improvements may be switched on, alone or together. */
 export const improvableOptions = loopOptions.extend({
+  r2m: switched(r2mSchema),
   sage: switched(sageSchema),
   explore: switched(exploreSchema),
   haDw: switched(haDwSchema),
@@ -17,11 +22,18 @@ export const improvableOptions = loopOptions.extend({
 
 export type Improvable = z.output<typeof improvableOptions>;
 
+export const improvableNeeds: Needs = { models: ({ r2m }) => (r2m ? ['reward'] : []) };
+
 /** Each builds on the parts that those before it have left. */
-export const improvementsIn = ({ sage, explore, haDw, scheduler }: Partial<Improvable>): Improvement[] =>
-  [
+export function improvementsIn({ r2m, sage, explore, haDw, scheduler }: Partial<Improvable>): Improvement[] {
+  for (const [name, isOn] of Object.entries(r2m ? { explore, haDw } : {}))
+    if (isOn)
+      throw new SettingError(['method', name], "it goes by success rates, and a reward model's scores are none.");
+  return [
+    r2m && rewarding(r2m),
     sage && searching(sage),
     explore && exploring(explore),
     haDw && reweighting(haDw),
     scheduler && scheduling(scheduler),
   ].filter((each) => each !== undefined);
+}

@@ -3,10 +3,11 @@ import type { TextRecord } from '../../datasets/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { type Companion, Trainer } from '../../models/language/trainer.js';
 import { SeededRandom } from '../../shared/random.js';
-import { pickBy, range, total, underPrefix } from '../../shared/records.js';
+import { pickBy, range, total, underPrefix, withPrefix } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { judge } from '../common/judging.js';
-import { respond, startOf, warmUp } from '../common/texts.js';
+import { warmUp } from '../common/supervised.js';
+import { respond, startOf } from '../common/texts.js';
 import type { Client, Federation, Language } from '../contract.js';
 import { groupRelative, ordinaryRewards } from './advantages.js';
 import { type Improvable, improvementsIn } from './improvements.js';
@@ -23,6 +24,9 @@ export interface LoopState {
   readonly memory?: Memory;
 }
 
+/** What the names of `Parts.shared` begin with, among a policy's. */
+export const SHARED = 'shared.';
+
 function defaultParts({ job, verifier }: LoopSetup): Omit<Parts, 'loss'> {
   return {
     offer: ({ pool, random }, count) => ({ records: random.sample(pool.records, count) }),
@@ -33,6 +37,7 @@ function defaultParts({ job, verifier }: LoopSetup): Omit<Parts, 'loss'> {
       const rewards = await judge(verifier, drawn, client.warn);
       return drawn.map((group, i) => ({ ...group, rewards: rewards[i] }));
     },
+    verified: true,
     keeps: () => true,
     refills: 0,
     advantages: groupRelative,
@@ -99,6 +104,7 @@ export class Loop {
       policy: await LoadedModel.load(client.compute, client.model, weights),
       random: new SeededRandom(job.seed, client.round, client.id, 'loop'),
       offered: [],
+      shared: { ...underPrefix(SHARED, weights) },
       notes: {},
       memory: client.state?.memory ?? {},
       count(name, amount) {
@@ -204,7 +210,7 @@ export class Stages {
     return companions;
   }
 
-  /** Takes the round's steps, and returns the weights of the policy and of its shared companions. */
+  /** Takes the round's steps, and returns the weights of the policy and of all that is shared with it. */
   async learn(groups: readonly Judged[]): Promise<Tensors> {
     const {
       turn,
@@ -235,7 +241,7 @@ export class Stages {
       optimizerState: await trainer.optimizerState(),
       local: Object.keys(local).length ? local : undefined,
     };
-    return pickBy(trained, (_, name) => name in this.given);
+    return { ...pickBy(trained, (_, name) => name in this.given), ...withPrefix(SHARED, turn.shared) };
   }
 }
 

@@ -8,6 +8,7 @@ import type { Sample } from '../../models/language/sampling.js';
 import type { Scores } from '../../models/language/scoring.js';
 import type { Columns } from '../../models/language/trainer.js';
 import type { SeededRandom } from '../../shared/random.js';
+import type { HostTensor, TensorSpecs, Tensors } from '../../shared/tensor.js';
 import type { Client, Federation, Language, Metrics, Setup } from '../contract.js';
 import type { LoopOptions } from './options.js';
 
@@ -66,6 +67,8 @@ export interface Turn {
   readonly offered: readonly TextRecord[];
   /** The client's own. Change it in place. */
   readonly memory: Memory;
+  /** The weights that `Parts.shared` declares. Change them in place. */
+  readonly shared: Record<string, HostTensor>;
   /** What `remember` last returned on the server. */
   readonly notes: Notes;
   /** How many of its own prompts the client is to take, if the server has said. */
@@ -128,6 +131,8 @@ export interface Parts {
   sample(turn: Turn, records: readonly TextRecord[], random: SeededRandom, count: number): Promise<Drawn[]>;
   readonly searched: number;
   reward(turn: Turn, drawn: readonly Drawn[]): Promise<Group[]>;
+  /** Whether rewards are the verifier's, and so lie in 0..1 and need references. */
+  readonly verified: boolean;
   /** Groups that are not kept are drawn again, up to `refills` times. */
   keeps(group: Group): boolean;
   readonly refills: number;
@@ -143,6 +148,11 @@ export interface Parts {
   readonly companions: Readonly<
     Record<string, { readonly model: LanguageModel; readonly role: 'frozen' | 'shared' | 'local' }>
   >;
+  /** Weights that a part trains by itself, and that are averaged with those of a policy. */
+  readonly shared?: {
+    specsFor(policy: LanguageModel): TensorSpecs;
+    startFor(policy: LanguageModel): Promise<Tensors>;
+  };
   /** Hears of each experience as an update runs it: its entropy for each token, and the share of its ratios that were clipped. */
   watch?(turn: Turn, experience: Experience, figures: { entropy: number; clipped: number }): void;
   afterUpdate(turn: Turn, experiences: readonly Experience[]): Promise<void>;

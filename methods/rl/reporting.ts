@@ -1,16 +1,19 @@
 import { z } from 'zod';
-import { type Field, records, tally } from '../../shared/fields.js';
+import { type Field, metric, records, tally } from '../../shared/fields.js';
 import type { Metrics } from '../contract.js';
 import type { Parts, Totals } from './parts.js';
 
 const COUNTED = ['rollouts', 'tokens', 'entropy', 'truncated', 'reward', 'ratios', 'clipped'];
 
+/** A learned reward may add up to anything. */
+const signed = { ...metric(), unweighted: true };
+
 /** The reply's fields for the totals, and the function that fills them. */
-export function totalsOf(parts: Pick<Parts, 'totals'>) {
+export function totalsOf(parts: Pick<Parts, 'totals' | 'verified'>) {
   const byName = <T>(value: (name: string) => T) =>
     Object.fromEntries([...COUNTED, ...parts.totals].map((name) => [name, value(name)]));
   return {
-    fields: byName((): Field<number> => tally()),
+    fields: byName((name): Field<number> => (!parts.verified && /reward$/i.test(name) ? signed : tally())),
     fill: (totals: Totals) => byName((name) => totals[name] ?? 0),
   };
 }

@@ -2,7 +2,7 @@ import { mean, total } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import { defineMethod } from '../contract.js';
 import { averagedLoop } from '../rl/averaged.js';
-import { improvableOptions } from '../rl/improvements.js';
+import { improvableNeeds, improvableOptions } from '../rl/improvements.js';
 import { overTokens } from '../rl/losses.js';
 import { presetTraining, withPreset } from '../rl/options.js';
 import type { Experience, Group, Loss } from '../rl/parts.js';
@@ -28,6 +28,7 @@ export default defineMethod({
   options: improvableOptions,
   trains: 'language',
   mixesModels: true,
+  needs: improvableNeeds,
   training: presetTraining,
   create(setup) {
     const options = withPreset(setup.options);

@@ -27,6 +27,8 @@ export interface Architecture {
   readonly frequencies?: readonly number[];
   /** Tokens that end an answer. */
   readonly stops: readonly number[];
+  /** It is a reward model: its output layer has one row, and it writes nothing. */
+  readonly rewards: boolean;
 }
 
 const size = z.int().positive();
@@ -101,7 +103,7 @@ function frequenciesOf(config: z.output<typeof llamaSchema>, headWidth: number):
   });
 }
 
-const families: Record<string, (config: Config) => Architecture> = {
+const families: Record<string, (config: Config) => Omit<Architecture, 'rewards'>> = {
   gpt2(config) {
     const c = parseSettings(gpt2Schema, config);
     return {
@@ -142,6 +144,18 @@ const families: Record<string, (config: Config) => Architecture> = {
   },
 };
 
+const CLASSIFIER = 'ForSequenceClassification';
+
+const isClassifier = ({ architectures }: Config) => String(architectures).endsWith(CLASSIFIER);
+
+/** The same network with a reward's head, as `transformers` names it. */
+export const asRewardModel = (config: Config): Config => ({
+  ...config,
+  architectures: [(config.model_type === 'gpt2' ? 'GPT2' : 'Llama') + CLASSIFIER],
+  id2label: { 0: 'reward' },
+  label2id: { reward: 0 },
+});
+
 /** `source` names the checkpoint in errors. */
 export function architectureOf(config: unknown, source: string): Architecture {
   const unsupported = (why: string) => inputError(`Covey cannot run ${source}: ${why}`);
@@ -151,11 +165,13 @@ export function architectureOf(config: unknown, source: string): Architecture {
   if ((config as Config).quantization_config) throw unsupported('it is quantised. Use f32, f16 or bf16 weights.');
   let architecture: Architecture;
   try {
-    architecture = families[type](config as Config);
+    architecture = { ...families[type](config as Config), rewards: isClassifier(config as Config) };
   } catch (error) {
     throw error instanceof SettingError ? unsupported(`in its config.json, ${error.message}`) : error;
   }
   const { width, heads, keyValueHeads, headWidth, frequencies } = architecture;
+  if (architecture.rewards && Object.keys((config as Config).id2label ?? {}).length !== 1)
+    throw unsupported('it classifies texts. Only a reward model, with one label, is supported.');
   if (!Number.isInteger(headWidth)) throw unsupported(`a width of ${width} cannot be shared among ${heads} heads.`);
   if (frequencies && headWidth % 2)
     throw unsupported(`its heads are ${headWidth} wide, and rotation needs an even width.`);

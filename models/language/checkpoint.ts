@@ -15,8 +15,8 @@ export const manifestSchema = z.object({
   tokenizer: assetSchema,
   /** In float32, under the decoder's names. */
   weights: assetSchema,
-  /** An adapter to go on from. */
-  adapter: z.object({ lora: loraSchema, weights: assetSchema }).optional(),
+  /** An adapter to go on from. With `reward`, it brings a reward model's head. */
+  adapter: z.object({ lora: loraSchema, weights: assetSchema, reward: z.boolean().optional() }).optional(),
 });
 
 export type Manifest = z.output<typeof manifestSchema>;

@@ -21,9 +21,12 @@ export interface Decoder {
   embed(tokens: Tensor, pass: Pass): Tensor;
   /** Vectors [batch, time, width] at `positions` [batch, time] to last-layer states [batch * time, width]. */
   states(vectors: Tensor, positions: Tensor, attend: Attend, pass: Pass): Tensor;
-  /** [vocabulary, width]. A state's logits are its products with the rows. */
+  /** [vocabulary, width], or one row for a reward model. A state's logits are its products with the rows. */
   unembedding(pass: Pass): Tensor;
 }
+
+/** A reward model's output layer. */
+export const HEAD = 'score.weight';
 
 /** Applies a layer of one block to [rows, width]. */
 type Apply = (name: string, x: Tensor) => Tensor;
@@ -108,7 +111,7 @@ function adapted(projections: Family['projections'], targets: string[], { rank, 
 }
 
 export function createDecoder(architecture: Architecture, lora?: LoraOptions): Decoder {
-  const { vocabulary, context, layers, width, headWidth, tied, frequencies } = architecture;
+  const { vocabulary, context, layers, width, headWidth, tied, frequencies, rewards } = architecture;
   const family = { gpt2, llama }[architecture.family](architecture);
   const { names, norm } = family;
   const block: Record<string, Layer> = {
@@ -122,7 +125,7 @@ export function createDecoder(architecture: Architecture, lora?: LoraOptions): D
     ...(names.positions && { [names.positions]: table(context) }),
     ...Object.assign({}, ...range(layers).map((layer) => withPrefix(`${names.blocks}.${layer}.`, block))),
     [names.finalNorm]: norm,
-    ...(!tied && { lm_head: table(vocabulary) }),
+    ...(rewards ? { score: embedding(1, width, { deviation: 0 }) } : !tied && { lm_head: table(vocabulary) }),
   };
   const run = (name: string, x: Tensor, pass: Pass) => parts[name].forward(x, pass.within(name));
 
@@ -131,7 +134,7 @@ export function createDecoder(architecture: Architecture, lora?: LoraOptions): D
     tensors: tensorsOf(parts),
     constants: frequencies ? { [FREQUENCIES]: float32(frequencies) } : {},
     embed: (tokens, pass) => run(names.tokens, tokens, pass),
-    unembedding: (pass) => pass.get(`${tied ? names.tokens : 'lm_head'}.weight`),
+    unembedding: (pass) => pass.get(rewards ? HEAD : `${tied ? names.tokens : 'lm_head'}.weight`),
 
     states(vectors, positions, attend, pass) {
       const [batch, time] = positions.shape;

@@ -1,4 +1,5 @@
 import type { Compute, Step, Workspace } from '../../kernels/engine.js';
+import { inputError } from '../../shared/errors.js';
 import { total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { Pass } from '../layer.js';
@@ -30,7 +31,9 @@ export class LoadedModel {
 
   /** Each prompt must leave room in the context for one token. */
   sample(prompts: readonly (readonly number[])[], sampling: Sampling): Promise<Sample[][]> {
-    const { decoder, tokenizer } = this.model;
+    const { decoder, tokenizer, name } = this.model;
+    if (decoder.architecture.rewards)
+      throw inputError(`${name} is a reward model: it scores answers, and writes none.`);
     const stops = [tokenizer.end, ...decoder.architecture.stops, ...(sampling.stops ?? [])];
     return sampleAnswers(this.decoding, { ...decoder.architecture, stops }, prompts, sampling);
   }
@@ -76,6 +79,26 @@ export class LoadedModel {
           places: rows.map((row) => likeliest(row, count)),
         });
       }
+    }
+    return results;
+  }
+
+  /** The last-layer state at each token of each sequence but its last. */
+  async states(sequences: readonly Sequence[]): Promise<number[][][]> {
+    const { decoder } = this.model;
+    const { width } = decoder.architecture;
+    const step = this.workspace.step(packedInputs, (batch, trace) => ({
+      states: scoresOf(decoder, batch, new Pass(trace)).states,
+    }));
+    const whole = sequences.map(({ prompt: [first, ...rest], answer }) => ({
+      prompt: [first],
+      answer: [...rest, ...answer],
+    }));
+    const results = [];
+    for (const { members, packed } of packedBatches(whole, decoder.architecture)) {
+      const { data, shape } = (await step(packed)).states;
+      const stateAt = (place: number) => Array.from(data.subarray(place * width, (place + 1) * width));
+      results.push(...members.map(({ answer }, i) => answer.map((_, t) => stateAt(i * shape[1] + t))));
     }
     return results;
   }

@@ -5,9 +5,9 @@ import { mapValues, pickBy } from '../../shared/records.js';
 import { decodeSafetensors } from '../../shared/safetensors.js';
 import { type Tensors, withData } from '../../shared/tensor.js';
 import { initialWeights, type ParameterSpecs } from '../layer.js';
-import { architectureOf, type Config, configOf } from './architecture.js';
+import { architectureOf, asRewardModel, type Config, configOf } from './architecture.js';
 import type { Checkpoint } from './checkpoint.js';
-import { createDecoder, type Decoder } from './decoder.js';
+import { createDecoder, type Decoder, HEAD } from './decoder.js';
 import { type LanguageOptions, type LoraOptions, loraSchema, type ScratchOptions } from './options.js';
 import { Tokenizer, tokenizerFilesOf } from './tokenizer.js';
 
@@ -29,7 +29,8 @@ export interface LanguageModel {
   frozen(): Promise<Variables>;
 }
 
-export const isAdapterTensor = (name: string) => name.includes('.lora_');
+/** A reward's head trains beside the adapter, and is saved with it. */
+export const isAdapterTensor = (name: string) => name.includes('.lora_') || name === HEAD;
 
 export function describeScratch(options: ScratchOptions) {
   const { vocabulary, ...tokenizer } = tokenizerFilesOf(options.tokenizer);
@@ -48,10 +49,11 @@ function loraOf(options: LanguageOptions, checkpoint?: Checkpoint): LoraOptions 
 export function buildLanguageModel(options: LanguageOptions, checkpoint?: Checkpoint): LanguageModel {
   if (options.name === 'pretrained' && !checkpoint)
     throw inputError('model.from: give a name on the Hugging Face Hub, or a folder.');
-  const { config, tokenizer: files } = checkpoint
+  const { config: written, tokenizer: files } = checkpoint
     ? { config: checkpoint.manifest.config, tokenizer: checkpoint.tokenizer }
     : describeScratch(options as ScratchOptions);
   const name = options.name === 'pretrained' && checkpoint ? checkpoint.manifest.name : `the model "${options.name}"`;
+  const config = options.reward || checkpoint?.manifest.adapter?.reward ? asRewardModel(written) : written;
   const lora = loraOf(options, checkpoint);
   const decoder = createDecoder(architectureOf(config, name), lora);
   const tensors = pickBy(decoder.tensors, (_, tensor) => !lora || isAdapterTensor(tensor));
@@ -73,9 +75,14 @@ export function buildLanguageModel(options: LanguageOptions, checkpoint?: Checkp
       return tokenizer;
     },
     async start(random) {
-      if (!checkpoint || !stored) return initialWeights(tensors, random);
-      const saved = decodeSafetensors(await checkpoint.assets.read(stored)).tensors;
-      return mapValues(tensors, (spec, tensor) => withData(spec, saved[tensor].data));
+      // A new adapter on a reward model goes on from that model's head.
+      const source = stored ?? (architectureOf(written, name).rewards ? checkpoint?.manifest.weights : undefined);
+      const saved = checkpoint && source ? decodeSafetensors(await checkpoint.assets.read(source)).tensors : {};
+      const drawn = initialWeights(
+        pickBy(tensors, (_, tensor) => !(tensor in saved)),
+        random,
+      );
+      return mapValues(tensors, (spec, tensor) => drawn[tensor] ?? withData(spec, saved[tensor].data));
     },
     async frozen() {
       return {

@@ -21,7 +21,11 @@ const tokenizerSchema = z.strictObject({
 
 export type TokenizerOptions = z.output<typeof tokenizerSchema>;
 
+/** Gives the model a head that scores an answer, in place of the one that writes. */
+const reward = z.boolean().optional();
+
 const fromScratch = {
+  reward,
   from: from.optional(),
   layers: size(256).default(4),
   width: size(16384).default(128),
@@ -41,6 +45,7 @@ export const languageSchemas = [
     name: z.literal('pretrained'),
     /** Never sent to clients, who get the checkpoint from the server. */
     from: from.optional(),
+    reward,
     /** `false` trains every weight. */
     lora: z.preprocess((value) => (value === true ? {} : value), z.union([z.literal(false), loraSchema])).optional(),
     /** Whether to put prompts through the checkpoint's chat template, if it has one. */

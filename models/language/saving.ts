@@ -35,7 +35,9 @@ export function languageFiles(
       [FILES.adapterWeights]: encodeSafetensors(withPrefix(PEFT_PREFIX, weights), { ...metadata, base }),
       [FILES.adapterConfig]: json({
         peft_type: 'LORA',
-        task_type: 'CAUSAL_LM',
+        ...(decoder.architecture.rewards
+          ? { task_type: 'SEQ_CLS', modules_to_save: ['score'] }
+          : { task_type: 'CAUSAL_LM' }),
         base_model_name_or_path: checkpoint.origin ?? checkpoint.manifest.name,
         r: lora.rank,
         lora_alpha: lora.alpha,

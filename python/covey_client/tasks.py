@@ -45,6 +45,7 @@ def check_supported(job: dict[str, Any]) -> None:
     method, privacy, compression = job["method"]["name"], job["privacy"], job["compression"]["name"]
     needs = {
         f'the method "{method}" (it has {", ".join(METHOD_VERSIONS)})': method not in METHOD_VERSIONS,
+        "exploration among clients": "explore" in job["method"],
         "secure aggregation": "secureAggregation" in privacy,
         "differential privacy": "dp" in privacy,
         f'"{compression}" compression': compression != "none",

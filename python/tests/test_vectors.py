@@ -81,6 +81,7 @@ JOB = {
     ("change", "named"),
     [
         ({"method": {"name": "scaffold"}}, "scaffold"),
+        ({"method": {"name": "fedavg", "explore": {}}}, "exploration"),
         ({"privacy": {"secureAggregation": {}}}, "secure aggregation"),
         ({"privacy": {"dp": {}}}, "differential privacy"),
         ({"compression": {"name": "int8"}}, "int8"),

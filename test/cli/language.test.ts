@@ -136,6 +136,7 @@ test.each([
   ['ha-dw', 'passAt1'],
   ['rollout-scheduler', 'reused'],
   ['sage', 'searchCost'],
+  ['r2m', 'reward'],
   ['epistemic-exploration', 'passAt1'],
 ])('the %s example runs, and leaves models that predict', async (name, metric) => {
   const cwd = scratch({

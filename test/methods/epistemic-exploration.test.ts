@@ -10,7 +10,7 @@ import {
 } from '../../methods/epistemic-exploration/beliefs.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
-import { serve } from '../support/federation.js';
+import { fruitData, serve } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles } from '../support/riddles.js';
 
@@ -85,7 +85,23 @@ test('the server deals most groups to the client that can learn', async () => {
   expect(metrics.leastChance).toBeGreaterThanOrEqual(0.1);
 });
 
+test('a supervised job seldom asks a client whose rows are all mastered', async () => {
+  const { train } = fruitData('a');
+  const data = {
+    a: { train: { ...train, labels: train.labels.map(() => 'apple') } },
+    b: { train: { ...train, labels: train.labels.map((_, row) => (row % 3 ? 'apple' : 'lime')) } },
+  };
+  const method = { name: 'fedavg', explore: { clients: 1, rows: 32 } };
+  const server = await serve({ method, rounds: 30, clients: { count: 2 } });
+  const { traffic, metrics } = await finish(server, { a: { data: data.a }, b: { data: data.b } });
+  const accuracies = traffic.flatMap(({ up }) => (up?.values?.delta ? up.values.accuracy : []));
+  const mastered = accuracies.filter((accuracy) => accuracy > 0.9).length;
+  expect([accuracies.length, mastered > 0, mastered < 10]).toEqual([30, true, true]);
+  expect(metrics.leastChance).toBeLessThan(0.3);
+});
+
 test.each([
+  ['fedavg', true, { count: 3, privacy: { secureAggregation: true } }, "this job's privacy hides"],
   ['grpo', true, {}, 'does not learn which public prompts were solved'],
   ['hacpo', { groups: 4 }, {}, 'no groups to deal out'],
   ['grpo', { groups: 4 }, { count: 3, privacy: { secureAggregation: true } }, "this job's privacy hides"],

@@ -1,6 +1,11 @@
 import { join } from 'node:path';
 import { readTexts } from '../../datasets/texts.js';
+import { HEAD } from '../../models/language/decoder.js';
+import { buildLanguageModel } from '../../models/language/model.js';
+import { languageSchemas } from '../../models/language/options.js';
+import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
+import { encodeSafetensors } from '../../shared/safetensors.js';
 import { serve } from './federation.js';
 import { scratch } from './files.js';
 import { finish } from './methods.js';
@@ -24,6 +29,15 @@ export function riddlesOf(mark) {
 
 export const tinyModel = { name: 'gpt', layers: 1, width: 8, heads: 2, context: 24, tokenizer: { alphabet: 'xy?' } };
 
+/** Untrained, and with a head that tells answers apart all the same. */
+export const rewardModel = await (async () => {
+  const options = { ...tinyModel, width: 12, reward: true };
+  const random = new SeededRandom('reward');
+  const weights = await buildLanguageModel(languageSchemas[0].parse(options)).start(random);
+  weights[HEAD].data.set(range(12).map(() => random.normal()));
+  return { ...options, from: join(scratch({ 'model.safetensors': encodeSafetensors(weights) }), 'model.safetensors') };
+})();
+
 export const riddleTraining = { batchSize: 16, optimizer: { name: 'sgd', lr: 0.05 } };
 
 export const riddleJob = (method, count) => ({
@@ -34,7 +48,7 @@ export const riddleJob = (method, count) => ({
   public: join(scratch({ 'public.jsonl': jsonLines(riddles('?')) }), 'public.jsonl'),
   verifier: 'pattern',
   server: { model: { ...tinyModel, width: 16 } },
-  models: { teacher: { ...tinyModel, width: 16 }, auxiliary: { ...tinyModel, width: 12 } },
+  models: { teacher: { ...tinyModel, width: 16 }, auxiliary: { ...tinyModel, width: 12 }, reward: rewardModel },
   sampling: { maxTokens: 5 },
   train: riddleTraining,
 });

@@ -11,7 +11,7 @@ import { withLock } from '../../../shared/node/lock.js';
 import { readHeader } from '../../../shared/node/tensor-files.js';
 import { isRecord, pickBy } from '../../../shared/records.js';
 import { parseSettings } from '../../../shared/settings.js';
-import { architectureOf, type Config } from '../architecture.js';
+import { architectureOf, asRewardModel, type Config } from '../architecture.js';
 import {
   assetsOf,
   type Checkpoint,
@@ -20,7 +20,7 @@ import {
   manifestSchema,
   openCheckpoint,
 } from '../checkpoint.js';
-import { createDecoder } from '../decoder.js';
+import { createDecoder, HEAD } from '../decoder.js';
 import { describeScratch, isAdapterTensor } from '../model.js';
 import type { LanguageOptions } from '../options.js';
 import { FILES, PEFT_PREFIX } from '../saving.js';
@@ -34,6 +34,7 @@ const adapterSchema = z.object({
   r: z.int().positive(),
   lora_alpha: z.number().positive(),
   target_modules: z.array(z.string()),
+  task_type: z.string().nullish(),
   use_rslora: z.boolean().default(false),
   alpha_pattern: z.strictObject({}).nullish(),
 });
@@ -77,10 +78,10 @@ class Importer {
       return openCheckpoint(manifest, this.assets, origin);
     }
     const { config, tokenizer } = describeScratch(options);
-    return openCheckpoint(
-      await this.#convert({ name: basename(from), origin: from }, config, tokenizer, [from]),
-      this.assets,
-    );
+    const isReward = (await readHeader(from)).entries.some(({ name }) => name === HEAD);
+    const source = { name: basename(from), origin: from };
+    const manifest = await this.#convert(source, isReward ? asRewardModel(config) : config, tokenizer, [from]);
+    return openCheckpoint(manifest, this.assets);
   }
 
   async #import(from: string): Promise<{ manifest: Manifest; origin: string }> {
@@ -186,11 +187,11 @@ class Importer {
     const base: Manifest = (await this.#isWhole(known)) ? known : (await this.#import(origin)).manifest;
 
     const lora = { rank, alpha: use_rslora ? lora_alpha * Math.sqrt(rank) : lora_alpha, targets };
-    const specs = pickBy(createDecoder(architectureOf(base.config, origin), lora).tensors, (_, name) =>
-      isAdapterTensor(name),
-    );
+    const reward = config.task_type === 'SEQ_CLS' || undefined;
+    const { tensors } = createDecoder(architectureOf(reward ? asRewardModel(base.config) : base.config, origin), lora);
+    const specs = pickBy(tensors, (_, name) => isAdapterTensor(name));
     const files = { source: source.origin, paths: [path], exact: true };
     const weights = await convertWeights(this.assets, files, specs, (name) => [PEFT_PREFIX + name]);
-    return { manifest: { ...base, adapter: { lora, weights } }, origin };
+    return { manifest: { ...base, adapter: { lora, weights, reward } }, origin };
   }
 }

@@ -1,0 +1,85 @@
+import { dirname } from 'node:path';
+import { expect, test } from 'vitest';
+import { readTexts } from '../../datasets/texts.js';
+import { scorePreferences } from '../../methods/common/preferences.js';
+import { asJudged } from '../../models/language/reward.js';
+import { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import { engineOf, fastBackends } from '../support/engines.js';
+import { serve } from '../support/federation.js';
+import { fixture, pretrained } from '../support/language.js';
+import { finish } from '../support/methods.js';
+import { jsonLines, riddlesOf, tinyModel } from '../support/riddles.js';
+
+const read = (...records) => readTexts({ name: 'pairs.jsonl', bytes: Buffer.from(jsonLines(records)) });
+
+/** The answer with more of "x" wins, and is no longer than the other. */
+function pairs(seed, count) {
+  const random = new SeededRandom(seed);
+  const answer = (xs) => random.shuffled(range(5).map((i) => (i < xs ? 'x' : 'y'))).join('');
+  return read(
+    ...range(count).map(() => ({
+      prompt: 'xy?',
+      chosen: answer(3 + random.below(3)),
+      rejected: answer(random.below(3)),
+    })),
+  );
+}
+
+const job = (model) => ({
+  rounds: 3,
+  model,
+  clients: { count: 2, quorum: 2 },
+  train: { batchSize: 8, optimizer: { name: 'adam', lr: 0.01 } },
+});
+
+test.each([
+  ['the whole of a model', 'cpu', { ...tinyModel, reward: true }],
+  ['an adapter', 'cpu', { name: 'pretrained', from: fixture('llama'), reward: true }],
+  ['the whole of a model', fastBackends.at(-1), { ...tinyModel, reward: true }],
+])('%s learns preferences across clients on %s, and ranks alike when it is loaded again', async (_, backend, model) => {
+  const [server, test] = [await serve(job(model), { backend }), pairs('test', 40)];
+  const clients = Object.fromEntries([...'ab'].map((id) => [id, { data: { train: pairs(id, 32), test } }]));
+  const { metrics } = await finish(server, clients);
+  expect(metrics.accuracy).toBeGreaterThan(0.9);
+  expect(metrics.loss).toBeLessThan(0.5);
+
+  const saved = await pretrained(dirname((await server.finished).modelPath), model.from ? {} : { lora: false });
+  const weights = await saved.start(new SeededRandom(1));
+  const again = await (await engineOf('cpu')).scope((compute) => scorePreferences(compute, saved, weights, test));
+  expect(again).toEqual({ accuracy: metrics.accuracy, loss: expect.closeTo(metrics.loss, 4) });
+});
+
+test('a reward model refuses records that are no pairs', async () => {
+  const server = await serve(job({ ...tinyModel, reward: true }));
+  await expect(finish(server, { a: { data: riddlesOf('x') } })).rejects.toThrow(/line 1: .*"chosen" and "rejected"/);
+});
+
+test('a pair is read with a prompt, with a question, with neither, or as two chats', () => {
+  const [asked, said] = ['user', 'assistant'].map((role) => (content) => ({ role, content }));
+  const { records } = read(
+    { prompt: 'p', chosen: 'a', rejected: 'b' },
+    { question: 'p', chosen: 'a', rejected: 'b' },
+    { chosen: 'a', rejected: 'b' },
+    { prompt: [asked('p')], chosen: [said('a')], rejected: [said('b')] },
+    { prompt: 'p', chosen: [asked('p'), said('a')], rejected: [asked('p'), said('b')] },
+  );
+  expect(records).toMatchObject(
+    ['p', 'p\n', '', [asked('p')], [asked('p')]].map((prompt) => ({ prompt, answer: 'a', rejected: 'b' })),
+  );
+  expect(() => read({ chosen: [asked('p'), said('a')], rejected: [asked('q'), said('b')] })).toThrow(/same prompt/);
+  expect(() => read({ prompt: 'p', chosen: 'a', rejected: null })).toThrow(/line 1: .*must each have an answer/);
+});
+
+test.each([
+  [3, 2, 3, 2],
+  [20, 2, 6, 2],
+  [2, 20, 2, 6],
+  [20, 20, 4, 4],
+])('of a prompt of %i and a response of %i, a context of 9 keeps %i and %i', (asked, said, ofPrompt, ofResponse) => {
+  const model = { tokenizer: { end: -1 }, decoder: { architecture: { context: 9 } } };
+  expect(asJudged(model, range(asked), range(said))).toEqual({
+    prompt: range(asked).slice(-ofPrompt),
+    answer: [...range(ofResponse), -1, -1],
+  });
+});

@@ -1,0 +1,137 @@
+import { describe, expect, test } from 'vitest';
+import { blockOf, groupEntropy, ownShare, pairLoss } from '../../methods/r2m/alignment.js';
+import { Critic } from '../../methods/r2m/critic.js';
+import { initialWeights } from '../../models/layer.js';
+import { SeededRandom } from '../../shared/random.js';
+import { mapValues, range, total, underPrefix } from '../../shared/records.js';
+import { float32 } from '../../shared/tensor.js';
+import { scale } from '../../shared/weights.js';
+import { engineOf, fastBackends } from '../support/engines.js';
+import { serve } from '../support/federation.js';
+import { finish } from '../support/methods.js';
+import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
+
+const near = (value, digits = 5) => expect.closeTo(value, digits);
+
+test("the reward model's own share falls along a cosine, to its floor", () => {
+  expect([0, 25, 43, 44, 99].map((t) => ownShare(t / 100, 0.6))).toEqual(
+    [1, 0.853553, 0.609072, 0.6, 0.6].map((share) => near(share)),
+  );
+});
+
+describe.each(fastBackends)('on %s', (backend) => {
+  const within = async (work) => (await engineOf(backend)).scope(work);
+  const scored = (weights, share, views) =>
+    within(async (compute) => (await (await Critic.load(compute, weights, share)).score([views]))[0]);
+  const lossesOf = (rewards, pair) =>
+    within(async (compute) => {
+      const inputs = { rewards: float32(rewards), pair: float32(pair) };
+      const step = (await compute.load({})).step(inputs, (given) => ({
+        ranking: pairLoss(given.rewards, given.pair),
+        entropy: groupEntropy(given.rewards),
+      }));
+      return mapValues(await step(inputs), ({ data }) => data[0]);
+    });
+
+  test('the worked example holds, beside a longer response that pads it', async () => {
+    const identity = float32([1, 0, 0, 1], [2, 2]);
+    const weights = {
+      ...mapValues(blockOf({ reward: 2, policy: 2, block: 2 }), () => identity),
+      'head.weight': float32([1, -1], [2, 1]),
+    };
+    const states = range(3).map((i) => [[1, 0, 1][i], [0, 1, 1][i]]);
+    const views = [states, [...states, [5, 7], [2, 3]]].map((each) => ({ own: [1, 0], states: each }));
+    expect((await scored(weights, 0.6, views))[0]).toBeCloseTo(0.681335, 5);
+    expect(await scored(weights, 1, views)).toEqual([near(1), near(1)]);
+  });
+
+  test("a group's entropy ignores shift and scale, and is defined for equal scores", async () => {
+    const [rewards, pair] = [range(4).map((i) => [2, 1, 0.5, -0.5][i]), [1, 0, 0, -1]];
+    expect(await lossesOf(rewards, pair)).toEqual({ ranking: near(0.07889), entropy: near(1.078032) });
+    const stretched = rewards.map((reward) => 10 * reward + 3);
+    expect((await lossesOf(stretched, pair)).entropy).toBeCloseTo(1.078032, 5);
+    expect((await lossesOf([1, 1, 1, 1], pair)).entropy).toBeCloseTo(Math.log(4), 5);
+  });
+
+  test('the gradient matches finite differences', async () => {
+    const random = new SeededRandom(1);
+    const vector = (length) => range(length).map(() => random.normal());
+    const specs = blockOf({ reward: 3, policy: 4, block: 2 });
+    const weights = initialWeights(
+      mapValues(specs, (spec) => ({ ...spec, initial: (stream) => 0.7 * stream.normal() })),
+      random,
+    );
+    const views = [2, 5, 3, 4].map((time) => ({ own: vector(3), states: range(time).map(() => vector(4)) }));
+    const ranking = { views, best: 1, worst: 2, alpha: 0.3 };
+    const { optimizerState } = await within(async (compute) =>
+      (await Critic.load(compute, weights, 0.6)).learn([ranking, ranking], { learns: () => true, lr: 0.1 }),
+    );
+    // After one step, Adam's first moment is a tenth of the gradient.
+    const slopes = scale(underPrefix('optimizer.mean.', optimizerState), 10);
+    for (const [name, { data, shape }] of Object.entries(weights)) {
+      const direction = vector(data.length);
+      const lossAt = async (step) => {
+        const moved = float32(
+          data.map((value, i) => value + step * direction[i]),
+          shape,
+        );
+        const { ranking, entropy } = await lossesOf(
+          await scored({ ...weights, [name]: moved }, 0.6, views),
+          [0, 1, -1, 0],
+        );
+        return 0.7 * ranking + 0.3 * entropy;
+      };
+      const slope = total(direction.map((each, i) => each * slopes[name].data[i]));
+      expect(Math.abs(slope), name).toBeGreaterThan(0.005);
+      expect(((await lossAt(0.005)) - (await lossAt(-0.005))) / 0.01, name).toBeCloseTo(slope, 3);
+    }
+  });
+});
+
+/** The names of the block's and the head's tensors that a client's last reply changed. */
+function adaptedIn({ traffic }) {
+  const { delta } = traffic.findLast(({ up }) => up?.values?.delta).up.values;
+  return Object.entries(underPrefix('shared.', delta))
+    .flatMap(([name, { data }]) => (data.some(Boolean) ? name.split('.')[0] : []))
+    .sort();
+}
+
+test.each([
+  ['all', ['head', 'key', 'output', 'query', 'value']],
+  ['head', ['head']],
+  ['nothing', []],
+])('with adapts: %s, %j change', async (adapts, changed) => {
+  expect(adaptedIn(await runOnRiddles({ name: 'r2m', r2m: { adapts } }, { rounds: 3 }))).toEqual(changed);
+});
+
+test("the first round's rewards are the frozen model's, and adapting to them leaves the policy alone", async () => {
+  const [frozen, adapting] = await Promise.all(
+    [{ adapts: 'nothing' }, { noise: true }].map((r2m) => runOnRiddles({ name: 'grpo', r2m }, { rounds: 1 })),
+  );
+  expect(adapting.metrics.reward).toBeCloseTo(frozen.metrics.reward, 6);
+  expect(adapting.model).toEqual(frozen.model);
+  expect([adaptedIn(frozen), adaptedIn(adapting)]).toEqual([[], ['head']]);
+});
+
+test('prompts need no reference, and labelled pairs join the update', async () => {
+  const { train } = riddlesOf('x');
+  const records = train.records.map(({ where, prompt }) => ({ where, prompt, answer: 'xx', rejected: 'yy' }));
+  const headAfter = async (labelledPairs) => {
+    const server = await serve({ ...riddleJob({ name: 'r2m', r2m: { labelledPairs } }, 1), public: undefined });
+    const { traffic } = await finish(server, { a: { data: { train: { ...train, records } } } });
+    return traffic.findLast(({ up }) => up?.values?.delta).up.values.delta['shared.head.weight'];
+  };
+  expect(await headAfter(4)).not.toEqual(await headAfter(0));
+});
+
+test.each([
+  [{ name: 'r2m', haDw: true }, {}, /method\.haDw.*success rates/],
+  [{ name: 'r2m', explore: true }, {}, /method\.explore.*success rates/],
+  [{ name: 'hacpo', r2m: true }, {}, /server's verifier/],
+  [{ name: 'r2m', groupSize: 2 }, {}, /at least 3/],
+  [{ name: 'r2m' }, { models: undefined }, /models\.reward.*needs it/],
+  [{ name: 'r2m' }, { models: { reward: tinyModel } }, /no reward model/],
+  [{ name: 'grpo' }, { model: { ...tinyModel, reward: true } }, /cannot use a reward model/],
+])('%j with %j is refused', async (method, job, reason) => {
+  await expect(runOnRiddles(method, job)).rejects.toThrow(reason);
+});
