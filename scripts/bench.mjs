@@ -1,0 +1,25 @@
+// Runs a benchmark. The one for WebGPU gets an adapter as the tests do; with --bundle it is built as one file instead.
+import { run } from './project.mjs';
+
+const BUNDLE = 'dist/covey-bench-webgpu.mjs';
+
+const args = process.argv.slice(2);
+const isWebGpu = args.find((argument) => !argument.startsWith('-')) === 'webgpu';
+
+if (isWebGpu && args.includes('--bundle')) {
+  const { build } = await import('esbuild');
+  await build({
+    entryPoints: ['dist/simulations/bench/webgpu/bundle-main.js'],
+    outfile: BUNDLE,
+    bundle: true,
+    platform: 'node',
+    format: 'esm',
+    target: 'node20',
+    // Bundled CommonJS code still asks for Node's own modules through `require`.
+    banner: { js: "const require = (await import('node:module')).createRequire(import.meta.url);" },
+  });
+  console.log(`Wrote ${BUNDLE}. Copy it anywhere, and run it with Node.`);
+} else {
+  const launcher = isWebGpu ? ['scripts/with-gpu.mjs'] : [];
+  run(process.execPath, [...launcher, 'dist/simulations/bench/main.js', ...args], { stdio: 'inherit' });
+}

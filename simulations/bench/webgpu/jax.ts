@@ -1,0 +1,109 @@
+import { CoveyError } from '../../../shared/errors.js';
+import { mapValues, range } from '../../../shared/records.js';
+import { float32, type HostTensor } from '../../../shared/tensor.js';
+import { LR } from '../steps.js';
+import { loadPackages, type Untyped, VERSIONS } from './packages.js';
+import { GPT, type Peer } from './peer.js';
+
+type Weights = Record<string, Untyped>;
+
+/** Each function takes ownership of its arguments; `.ref` lends one. The models only borrow their weights. */
+function modelsOf({ numpy: np, nn, lax }: Untyped) {
+  const mlp = (w: Weights, input: Untyped) => {
+    const dense = (name: string, x: Untyped) =>
+      np.dot(x, w[`${name}.weight`].ref.transpose()).add(w[`${name}.bias`].ref);
+    return dense('fc3', nn.relu(dense('fc2', nn.relu(dense('fc1', input)))));
+  };
+  const lenet = (w: Weights, images: Untyped) => {
+    const conv = (name: string, x: Untyped) =>
+      lax.conv(x, w[`${name}.weight`].ref, [1, 1], 'VALID').add(w[`${name}.bias`].ref.reshape([-1, 1, 1]));
+    const pool = (x: Untyped) => lax.reduceWindow(x, np.max, [2, 2], [2, 2]);
+    const features = pool(conv('conv2', pool(nn.relu(conv('conv1', images)))));
+    return mlp(w, nn.relu(features.reshape([features.shape[0], -1])));
+  };
+  const gpt = (w: Weights, tokens: Untyped) => {
+    const of = (name: string) => w[`transformer.${name}`].ref;
+    const dense = (name: string, x: Untyped) => np.dot(x, of(`${name}.weight`)).add(of(`${name}.bias`));
+    const norm = (name: string, x: Untyped) =>
+      nn
+        .standardize(x, -1, { epsilon: GPT.epsilon })
+        .mul(of(`${name}.weight`))
+        .add(of(`${name}.bias`));
+    const [rows, time] = tokens.shape;
+    let x = np
+      .take(of('wte.weight'), tokens, 0)
+      .add(of('wpe.weight'))
+      .reshape([rows * time, -1]);
+    for (const block of range(GPT.layers).map((layer) => `h.${layer}`)) {
+      const parts = np.split(dense(`${block}.attn.c_attn`, norm(`${block}.ln_1`, x.ref)), 3, 1);
+      const heads = parts.map((part: Untyped) => part.reshape([rows, time, GPT.heads, -1]));
+      const mixed = nn.dotProductAttention(...heads, { isCausal: true });
+      x = x.add(dense(`${block}.attn.c_proj`, mixed.reshape([rows * time, -1])));
+      const inner = nn.gelu(dense(`${block}.mlp.c_fc`, norm(`${block}.ln_2`, x.ref)), { approximate: true });
+      x = x.add(dense(`${block}.mlp.c_proj`, inner));
+    }
+    return np.dot(norm('ln_f', x), of('wte.weight').transpose());
+  };
+  return { mlp, lenet, gpt };
+}
+
+/** jax-js parses an `einsum` with two iterator methods that Node 20 lacks. It does so only while it traces. */
+function addIteratorMethods(): void {
+  const iterator = Object.getPrototypeOf(Object.getPrototypeOf([].values()));
+  for (const name of ['map', 'filter']) {
+    iterator[name] ??= function (this: Iterable<unknown>, each: unknown) {
+      return ([...this] as Untyped)[name](each).values();
+    };
+  }
+}
+
+/** jax-js, with the whole step under one `jit`. */
+export async function jaxPeer(): Promise<Peer> {
+  addIteratorMethods();
+  const [jax] = await loadPackages('@jax-js/jax');
+  const { numpy: np, nn, tree } = jax;
+  if (!(await jax.init('webgpu')).includes('webgpu')) throw new CoveyError('failed', 'jax-js could not open WebGPU.');
+  jax.defaultDevice('webgpu');
+  const upload = ({ data, shape, dtype }: HostTensor) => np.array(data, { shape, dtype });
+
+  const training = (model: (w: Weights, x: Untyped) => Untyped) => {
+    const loss = (w: Weights, x: Untyped, y: Untyped) => {
+      const logits = model(w, x);
+      tree.dispose(w);
+      const [rows, classes] = logits.shape;
+      return nn
+        .logSoftmax(logits)
+        .mul(nn.oneHot(y.reshape([rows]), classes))
+        .sum()
+        .mul(-1 / rows);
+    };
+    return (w: Weights, x: Untyped, y: Untyped) => {
+      const slopes = jax.grad(loss)(tree.ref(w), x, y);
+      return mapValues(w, (weight, name) => weight.sub(slopes[name].mul(LR)));
+    };
+  };
+  const matmul = (w: Weights, x: Untyped, y: Untyped) => {
+    tree.dispose(w);
+    return { product: np.matmul(x, y) };
+  };
+  const bodies: Record<string, Untyped> = { ...mapValues(modelsOf(jax), training), matmul };
+
+  return {
+    name: `jax-js ${VERSIONS['@jax-js/jax']}`,
+    side(row, { weights: start, x, y }) {
+      const step = jax.jit(bodies[row]);
+      return async (steps) => {
+        const batch = [x, y].map(upload);
+        let w = mapValues(start, upload);
+        await jax.blockUntilReady([w, batch]);
+        const started = performance.now();
+        for (let i = 0; i < steps; i++) w = step(w, ...tree.ref(batch));
+        const read = Object.keys(start).map(async (name) => [name, float32(await w[name].data(), start[name].shape)]);
+        const weights = Object.fromEntries(await Promise.all(read));
+        const ms = performance.now() - started;
+        tree.dispose(batch);
+        return { ms, weights };
+      };
+    },
+  };
+}

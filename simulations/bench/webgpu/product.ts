@@ -1,0 +1,20 @@
+import type { Compute } from '../../../kernels/engine.js';
+import { SeededRandom } from '../../../shared/random.js';
+import { float32 } from '../../../shared/tensor.js';
+import type { Workload } from '../steps.js';
+
+/** A step sets `product` to `x` times `y`. Both factors are on the device before the clock starts. */
+export function squareProduct(side: number): Workload {
+  const random = new SeededRandom('matmul');
+  const matrix = (value: () => number) => float32(new Float32Array(side * side).map(value), [side, side]);
+  const [x, y] = [matrix(() => random.normal()), matrix(() => random.normal())];
+  const weights = { product: matrix(() => 0) };
+  const start = async (compute: Compute) => {
+    const workspace = await compute.load({ x, y, ...weights });
+    const step = workspace.step({}, (_, trace) =>
+      trace.assign('product', trace.variable('x').matmul(trace.variable('y'))),
+    );
+    return { step: () => step({}), read: () => workspace.read(['product']) };
+  };
+  return { weights, x, y, start };
+}
