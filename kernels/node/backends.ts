@@ -3,6 +3,7 @@ import { readMapped } from '../../shared/node/tensor-files.js';
 import type { Backend, BackendName } from '../backend.js';
 import { cpuBackend } from '../cpu/backend.js';
 import { webgpuBackend } from '../webgpu/backend.js';
+import { napUntil } from '../webgpu/node/nap.js';
 
 /** Must be called on the main thread, before the first session: a worker's environment does not reach native code. */
 export function disableTelemetry(): void {
@@ -54,5 +55,7 @@ export async function requestAdapter(): Promise<GPUAdapter> {
 
 /** Opens a back end on the calling thread. `webgpu` never falls back. */
 export async function openBackend(name: BackendName, threads = 1): Promise<Backend> {
-  return name === 'webgpu' ? webgpuBackend(await requestAdapter(), readMapped) : openCpu(threads);
+  return name === 'webgpu'
+    ? webgpuBackend(await requestAdapter(), readMapped, { waitIdly: napUntil })
+    : openCpu(threads);
 }

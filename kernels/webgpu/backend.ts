@@ -2,9 +2,12 @@ import { countOf, type TensorSpec } from '../../shared/tensor.js';
 import { pause } from '../../shared/turns.js';
 import { type Backend, lookUp, type ReadMapped } from '../backend.js';
 import { MappedCopies } from '../mapped.js';
-import { Gpu, type GpuCounters } from './gpu.js';
+import { Gpu, type GpuCounters, type Wait } from './gpu.js';
 import { GpuProgram, type GpuStore } from './program.js';
 import { splitTables } from './tables.js';
+import { describeAdapter, isSoftware, type Tuning, tuningFor } from './tuning.js';
+
+export { describeAdapter, isSoftware };
 
 /** A call may fail a moment before the device says that it is lost. */
 const LOSS_NOTICE_MS = 250;
@@ -13,16 +16,24 @@ export interface WebGpuBackend extends Backend {
   readonly counters: Readonly<GpuCounters>;
 }
 
-export const describeAdapter = ({ info }: GPUAdapter): string =>
-  [info.vendor, info.device, info.description].filter(Boolean).join(', ') || 'unnamed adapter';
+export interface WebGpuOptions {
+  /** By default, the one that suits the adapter. */
+  readonly tuning?: Tuning;
+  /** Used on a software adapter, which needs the cores that waiting may take. */
+  readonly waitIdly?: Wait;
+}
 
-/** Whether the "GPU" is a driver that runs on the CPU, and so is far slower than the cpu back end. */
-export const isSoftware = (adapter: GPUAdapter): boolean =>
-  adapter.info.isFallbackAdapter || /llvmpipe|lavapipe|swiftshader|basic.render/i.test(describeAdapter(adapter));
-
-export async function webgpuBackend(adapter: GPUAdapter, readMapped: ReadMapped): Promise<WebGpuBackend> {
+export async function webgpuBackend(
+  adapter: GPUAdapter,
+  readMapped: ReadMapped,
+  { tuning = tuningFor(adapter), waitIdly }: WebGpuOptions = {},
+): Promise<WebGpuBackend> {
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
-  const gpu = new Gpu(await adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } }));
+  const device = await adapter.requestDevice({
+    requiredLimits: { maxBufferSize, maxStorageBufferBindingSize },
+    requiredFeatures: tuning.sharing === 'subgroup' ? ['subgroups'] : [],
+  });
+  const gpu = new Gpu(device, isSoftware(adapter) ? waitIdly : undefined);
   const programs = new Map<number, GpuProgram>();
   const stores = new Map<number, GpuStore>();
   const mapped = new MappedCopies(
@@ -47,7 +58,10 @@ export async function webgpuBackend(adapter: GPUAdapter, readMapped: ReadMapped)
     info: { name: 'webgpu', device: describeAdapter(adapter) + (isSoftware(adapter) ? ' (software)' : '') },
     counters: gpu.counters,
     async compile(handle, graph) {
-      programs.set(handle, await GpuProgram.compile(gpu, splitTables(graph, maxStorageBufferBindingSize), mapped));
+      programs.set(
+        handle,
+        await GpuProgram.compile(gpu, splitTables(graph, maxStorageBufferBindingSize), tuning, mapped),
+      );
     },
     async write(handle, tensors) {
       const store: GpuStore = stores.get(handle) ?? new Map();

@@ -1,7 +1,7 @@
 import { mix32 } from '../../shared/random.js';
 import { type BinaryOp, HASH, type Node, type Op, type UnaryOp } from '../graph/ir.js';
-import { fixed, padRank, sameShape } from '../graph/shape.js';
-import { literal, type Read, ravel, scalarType, u32, unravel } from './wgsl.js';
+import { fixed } from '../graph/shape.js';
+import { literal, type Read, ravel, scalarType, u32, unravel, unstretch } from './wgsl.js';
 
 /** Ops that only move or make up values: repeating one costs index arithmetic alone. */
 const views = new Set<Op['kind']>([
@@ -58,8 +58,7 @@ const binary: Record<BinaryOp, (a: string, b: string) => string> = {
 /** WGSL for element `i` of an expression node. */
 export function expression({ op, dtype, shape }: Node, args: readonly Node[], reads: readonly Read[]): string {
   const position = unravel('i', shape);
-  const stretched = (arg: number) =>
-    reads[arg](sameShape(args[arg].shape, shape) ? 'i' : ravel(position, padRank(args[arg].shape, shape.length)));
+  const stretched = (arg: number) => reads[arg](unstretch('i', shape, args[arg].shape));
   const shifted = (arg: number, axis: number, by: string) =>
     reads[arg](ravel(position.with(axis, `(${position[axis]} ${by})`), args[arg].shape));
   const typed = (value: string) => `${scalarType(dtype)}(${value})`;

@@ -1,5 +1,5 @@
 import { CoveyError, messageOf } from '../../shared/errors.js';
-import { range } from '../../shared/records.js';
+import { range, total } from '../../shared/records.js';
 import { arrayTypes, bytesOf, countOf, type HostTensor, type TensorSpec, withData } from '../../shared/tensor.js';
 
 /** GPUBufferUsage, GPUShaderStage and GPUMapMode, which are not globals under Node. */
@@ -19,6 +19,15 @@ export interface GpuCounters {
   liveBuffers: number;
 }
 
+/** A tensor on the device. */
+export interface Held {
+  buffer: GPUBuffer;
+  spec: TensorSpec;
+}
+
+/** A way to wait for the device. */
+export type Wait = <T>(work: Promise<T>) => Promise<T>;
+
 /** A device, with its errors turned into exceptions and its work counted. */
 export class Gpu {
   readonly counters: GpuCounters = { dispatches: 0, submissions: 0, readBacks: 0, allocations: 0, liveBuffers: 0 };
@@ -26,7 +35,10 @@ export class Gpu {
   #failure: string | undefined;
   #inFlight = 0;
 
-  constructor(readonly device: GPUDevice) {
+  constructor(
+    readonly device: GPUDevice,
+    readonly wait: Wait = (work) => work,
+  ) {
     device.addEventListener('uncapturederror', (event) => {
       this.#failure ??= (event as GPUUncapturedErrorEvent).error.message;
     });
@@ -89,31 +101,39 @@ export class Gpu {
 
   /** Waits for all submitted work, and throws if any of it failed. */
   async settle(): Promise<void> {
-    await this.device.queue.onSubmittedWorkDone();
+    await this.wait(this.device.queue.onSubmittedWorkDone());
     this.#inFlight = 0;
     if (this.#failure) throw new CoveyError('failed', `WebGPU failed: ${this.#failure}`);
   }
 
   /** Copies tensors to the host, all in one transfer. */
-  async download(sources: readonly { buffer: GPUBuffer; spec: TensorSpec }[]): Promise<HostTensor[]> {
+  async download(sources: readonly Held[]): Promise<HostTensor[]> {
     if (sources.length === 0) return [];
+    const staging = this.allocate(total(sources.map(({ spec }) => countOf(spec.shape))), 'staging');
+    try {
+      return await this.submitAndRead(this.device.createCommandEncoder(), sources, staging);
+    } finally {
+      this.free(staging);
+    }
+  }
+
+  /** Ends a submission with a transfer through `staging`, which can then be used again. */
+  async submitAndRead(encoder: GPUCommandEncoder, sources: readonly Held[], staging: GPUBuffer): Promise<HostTensor[]> {
     const ends = [0];
     for (const { spec } of sources) ends.push(ends[ends.length - 1] + countOf(spec.shape) * 4);
-    const staging = this.allocate(ends[sources.length] / 4, 'staging');
+    for (const [i, { buffer }] of sources.entries())
+      encoder.copyBufferToBuffer(buffer, 0, staging, ends[i], ends[i + 1] - ends[i]);
+    await this.submit(encoder);
+    await this.settle();
+    await staging.mapAsync(MAP_READ);
+    this.counters.readBacks++;
     try {
-      const encoder = this.device.createCommandEncoder();
-      for (const [i, { buffer }] of sources.entries())
-        encoder.copyBufferToBuffer(buffer, 0, staging, ends[i], ends[i + 1] - ends[i]);
-      await this.submit(encoder);
-      await this.settle();
-      await staging.mapAsync(MAP_READ);
-      this.counters.readBacks++;
       const mapped = staging.getMappedRange();
       return sources.map(({ spec }, i) =>
         withData(spec, new arrayTypes[spec.dtype](mapped.slice(ends[i], ends[i + 1]))),
       );
     } finally {
-      this.free(staging);
+      staging.unmap();
     }
   }
 }

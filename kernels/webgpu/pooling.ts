@@ -1,5 +1,5 @@
 import type { OpOf, Window } from '../graph/ir.js';
-import { product, type Shape } from '../graph/shape.js';
+import { product, type Shape, sameDim } from '../graph/shape.js';
 import { type KernelBody, LOWEST, perElement, type Read, u32, unravel } from './wgsl.js';
 
 const planes = (shape: Shape): Shape => [product(shape.slice(0, 2)), ...shape.slice(2)];
@@ -25,7 +25,23 @@ export function pool({ f, window }: OpOf<'pool'>, image: Shape, out: Shape, read
   let plane = ${plane}; let y = ${y}; let x = ${x};
   var result = ${f === 'max' ? LOWEST : '0.0'};
   ${eachPixel(window, image, take)}
-  out[i] = result;`,
+  put(i, result);`,
+  );
+}
+
+/** Where each pixel is under exactly one window, a thread takes a window and finds its winner once. */
+function tiledMaxGradient(size: number, image: Shape, out: Shape, [gradient, read]: readonly Read[]): KernelBody {
+  const eachTap = `for (var tap = 0u; tap < ${size * size}u; tap++)`;
+  const pixel = `corner + tap / ${size}u * ${u32(image[3])} + tap % ${size}u`;
+  return perElement(
+    product(out),
+    `
+  let corner = (i / ${u32(out[3])} * ${u32(image[3])} + i % ${u32(out[3])}) * ${size}u;
+  var best = ${LOWEST};
+  var winner = 0u;
+  ${eachTap} { let value = ${read(pixel)}; if (value > best) { best = value; winner = tap; } }
+  let incoming = ${gradient('i')};
+  ${eachTap} { put(${pixel}, select(0.0, incoming, tap == winner)); }`,
   );
 }
 
@@ -37,6 +53,9 @@ export function poolGradient(
   [gradient, read]: readonly Read[],
 ): KernelBody {
   const { size, stride, padding } = window;
+  const isTiled =
+    stride === size && padding === 0 && [2, 3].every((axis) => sameDim(image[axis], product([out[axis], size])));
+  if (f === 'max' && isTiled) return tiledMaxGradient(size, image, out, [gradient, read]);
   const [plane, row, column] = unravel('i', planes(image));
   const covering = (name: string, place: string, axis: number) =>
     `for (var ${name} = (max(${place} + ${padding + stride}u, ${size}u) - ${size}u) / ${stride}u; ` +
@@ -55,6 +74,6 @@ export function poolGradient(
   ${covering('y', row, 2)} {
     ${covering('x', column, 3)} { ${f === 'max' ? ifWinner : `sum += ${incoming} / ${size ** 2}.0;`} }
   }
-  out[i] = sum;`,
+  put(i, sum);`,
   );
 }

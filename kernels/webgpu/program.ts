@@ -1,12 +1,15 @@
-import { arrayTypes, countOf, type TensorSpec, type Tensors } from '../../shared/tensor.js';
+import { total } from '../../shared/records.js';
+import { arrayTypes, countOf, type Tensors } from '../../shared/tensor.js';
 import { lookUp } from '../backend.js';
 import { bindSizes, type Graph } from '../graph/ir.js';
 import { type Dim, product, resolveDim, resolveShape, type Sizes, showDim } from '../graph/shape.js';
 import type { MappedCopies } from '../mapped.js';
-import type { Gpu } from './gpu.js';
-import { assignBuffers, type Plan, planKernels } from './plan.js';
+import { assignBuffers } from './buffers.js';
+import type { Gpu, Held } from './gpu.js';
+import { type Plan, planKernels } from './plan.js';
+import type { Tuning } from './tuning.js';
 
-export type GpuStore = Map<string, { buffer: GPUBuffer; spec: TensorSpec }>;
+export type GpuStore = Map<string, Held>;
 
 /** The buffers of a program. */
 interface Memory {
@@ -14,6 +17,8 @@ interface Memory {
   capacity: number[];
   buffers: GPUBuffer[];
   uniform: GPUBuffer;
+  /** Through which the outputs are read, if there are any. */
+  staging?: GPUBuffer;
   slots: Map<number, GPUBuffer>;
   bindGroups: WeakMap<GpuStore, GPUBindGroup[]>;
 }
@@ -23,7 +28,7 @@ const MAX_GROUPS_PER_AXIS = 65535;
 /** A compiled graph. After its first run, a run is one submission, with no allocation and no read-back but its outputs. */
 export class GpuProgram {
   #memory: Memory | undefined;
-  /** The different numbers of elements among inputs and temporaries, by their text. */
+  /** The different numbers of elements among inputs, outputs and temporaries, by their text. */
   readonly #counts: Map<string, Dim>;
 
   private constructor(
@@ -33,13 +38,16 @@ export class GpuProgram {
     private readonly pipelines: GPUComputePipeline[],
     private readonly mapped: Awaited<ReturnType<MappedCopies<GPUBuffer>['acquire']>>,
   ) {
-    const counts = [...plan.temporaries.values(), ...Object.values(graph.inputs).map(({ shape }) => product(shape))];
+    const given = [...Object.values(graph.inputs), ...Object.values(graph.outputs).map((node) => graph.nodes[node])];
+    const counts = [...plan.temporaries.values(), ...given.map(({ shape }) => product(shape))];
     this.#counts = new Map(counts.map((count) => [showDim(count), count]));
   }
 
-  static async compile(gpu: Gpu, graph: Graph, mapped: MappedCopies<GPUBuffer>): Promise<GpuProgram> {
-    const plan = planKernels(graph);
-    const pipelines = await Promise.all(plan.kernels.map(({ source, reads }) => gpu.pipeline(source, reads.length)));
+  static async compile(gpu: Gpu, graph: Graph, tuning: Tuning, mapped: MappedCopies<GPUBuffer>): Promise<GpuProgram> {
+    const plan = planKernels(graph, tuning);
+    const pipelines = await gpu.wait(
+      Promise.all(plan.kernels.map(({ source, reads }) => gpu.pipeline(source, reads.length))),
+    );
     return new GpuProgram(gpu, graph, plan, pipelines, await mapped.acquire(graph));
   }
 
@@ -47,7 +55,7 @@ export class GpuProgram {
     const { gpu, graph, plan } = this;
     const sizes = bindSizes(graph, inputs);
     const memory = this.#reserve(sizes);
-    const resultOf = (node: number) => lookUp(memory.slots, lookUp(plan.results, node));
+    const resultOf = (node: number) => this.#bufferOf(lookUp(plan.results, node), memory, store);
 
     gpu.upload(memory.uniform, Uint32Array.from([...plan.sizeNames.map((name) => sizes[name]), 0]));
     for (const [id, { op }] of graph.nodes.entries())
@@ -66,17 +74,19 @@ export class GpuProgram {
     pass.end();
     for (const [name, node] of Object.entries(graph.updates)) {
       const { buffer, spec } = lookUp(store, name);
-      encoder.copyBufferToBuffer(resultOf(node), 0, buffer, 0, countOf(spec.shape) * 4);
+      if (resultOf(node) !== buffer) encoder.copyBufferToBuffer(resultOf(node), 0, buffer, 0, countOf(spec.shape) * 4);
     }
-    await gpu.submit(encoder);
+    if (!memory.staging) {
+      await gpu.submit(encoder);
+      return {};
+    }
 
     const outputs = Object.entries(graph.outputs);
-    const tensors = await gpu.download(
-      outputs.map(([, node]) => ({
-        buffer: resultOf(node),
-        spec: { dtype: graph.nodes[node].dtype, shape: resolveShape(graph.nodes[node].shape, sizes) },
-      })),
-    );
+    const sources = outputs.map(([, node]) => ({
+      buffer: resultOf(node),
+      spec: { dtype: graph.nodes[node].dtype, shape: resolveShape(graph.nodes[node].shape, sizes) },
+    }));
+    const tensors = await gpu.submitAndRead(encoder, sources, memory.staging);
     return Object.fromEntries(outputs.map(([name], i) => [name, tensors[i]]));
   }
 
@@ -116,7 +126,9 @@ export class GpuProgram {
         }
       }
       const uniform = allocate(this.plan.sizeNames.length + 1, 'uniform');
-      this.#memory = { capacity, buffers, uniform, slots, bindGroups: new WeakMap() };
+      const outputs = Object.values(this.graph.outputs).map((node) => roomFor(product(this.graph.nodes[node].shape)));
+      const staging = outputs.length > 0 ? allocate(total(outputs), 'staging') : undefined;
+      this.#memory = { capacity, buffers, uniform, staging, slots, bindGroups: new WeakMap() };
       return this.#memory;
     } catch (error) {
       for (const buffer of buffers) this.gpu.free(buffer);
@@ -124,13 +136,15 @@ export class GpuProgram {
     }
   }
 
+  #bufferOf(slot: number, memory: Memory, store: GpuStore): GPUBuffer {
+    const name = this.plan.variables.get(slot);
+    return name === undefined ? lookUp(memory.slots, slot) : lookUp(store, name).buffer;
+  }
+
   #bind(memory: Memory, store: GpuStore): GPUBindGroup[] {
     const known = memory.bindGroups.get(store);
     if (known) return known;
-    const bufferOf = (slot: number) => {
-      const op = this.graph.nodes.at(slot)?.op;
-      return op?.kind === 'variable' ? lookUp(store, op.name).buffer : lookUp(memory.slots, slot);
-    };
+    const bufferOf = (slot: number) => this.#bufferOf(slot, memory, store);
     const bindGroups = this.plan.kernels.map(({ writes, reads }, turn) =>
       this.gpu.device.createBindGroup({
         layout: this.pipelines[turn].getBindGroupLayout(0),

@@ -1,45 +1,56 @@
 import type { OpOf } from '../graph/ir.js';
-import { type Dim, product, type Shape } from '../graph/shape.js';
-import { typical } from './matmul.js';
-import { type KernelBody, LOWEST, perElement, type Read, ravel, THREADS, u32, unravel } from './wgsl.js';
+import { product, type Shape } from '../graph/shape.js';
+import type { Tuning } from './tuning.js';
+import {
+  type KernelBody,
+  LOWEST,
+  perElement,
+  placeIn,
+  type Read,
+  ravel,
+  THREADS,
+  typical,
+  u32,
+  unravel,
+} from './wgsl.js';
 
 const folds = {
   sum: { start: '0.0', merge: (a: string, b: string) => `${a} + ${b}` },
   max: { start: LOWEST, merge: (a: string, b: string) => `max(${a}, ${b})` },
 };
 
-/** From this many terms on, a whole workgroup shares one result. */
+/** From this many terms on, a whole workgroup may share one result. */
 const SHARED_FROM = 512;
 
-export function reduce({ f, axes }: OpOf<'reduce'>, from: Shape, to: Shape, read: Read): KernelBody {
-  const span = from.map((dim, axis) => (axes.includes(axis) ? dim : 1));
-  const [results, terms] = [product(to), product(span)];
-  const [outer, inner] = [unravel('i', to), unravel('j', span)];
-  const term = read(
-    ravel(
-      from.map((_, axis) => (axes.includes(axis) ? inner : outer)[axis]),
-      from,
-    ),
+export function reduce({ f, axes }: OpOf<'reduce'>, from: Shape, read: Read, tuning: Tuning): KernelBody {
+  const [kept, span] = [false, true].map((reduced) =>
+    from.map((dim, axis) => (axes.includes(axis) === reduced ? dim : 1)),
   );
+  const [results, terms] = [product(kept), product(span)];
+  const first = `let first = ${placeIn(from, kept, 'i')};`;
+  const term = read(`first + ${placeIn(from, span, 'j')}`);
   if (f === 'argmax') {
     return perElement(
       results,
       `
+  ${first}
   var best = ${LOWEST};
   var place = 0u;
   for (var j = 0u; j < ${u32(terms)}; j++) {
     let value = ${term};
     if (value > best) { best = value; place = j; }
   }
-  out[i] = i32(place);`,
+  put(i, i32(place));`,
     );
   }
 
   const { start, merge } = folds[f];
-  const loop = (first: string, step: number) => `
+  const loop = (from: string, step: number) => `
+  ${first}
   var result = ${start};
-  for (var j = ${first}; j < ${u32(terms)}; j += ${step}u) { result = ${merge('result', term)}; }`;
-  if (typical(terms) < SHARED_FROM) return perElement(results, `${loop('0u', 1)}\n  out[i] = result;`);
+  for (var j = ${from}; j < ${u32(terms)}; j += ${step}u) { result = ${merge('result', term)}; }`;
+  if (typical(terms) < SHARED_FROM || typical(results) >= tuning.fewResults)
+    return perElement(results, `${loop('0u', 1)}\n  put(i, result);`);
   return {
     declarations: `var<workgroup> partial: array<f32, ${THREADS}>;`,
     main: `
@@ -50,7 +61,7 @@ export function reduce({ f, axes }: OpOf<'reduce'>, from: Shape, to: Shape, read
   workgroupBarrier();
   if (lane > 0u) { return; }
   for (var other = 1u; other < ${THREADS}u; other++) { result = ${merge('result', 'partial[other]')}; }
-  out[i] = result;`,
+  put(i, result);`,
     groups: (length) => length(results),
   };
 }
@@ -65,21 +76,8 @@ export function logSoftmax(shape: Shape, read: Read): KernelBody {
   ${each} { largest = max(largest, ${read('j')}); }
   var sum = 0.0;
   ${each} { sum += exp(${read('j')} - largest); }
-  ${each} { out[j] = ${read('j')} - largest - log(sum); }`,
-  );
-}
-
-/** Each result looks for its own terms, in order. Atomics would be faster on huge tables, but not repeatable. */
-export function scatterAdd(shape: Shape, count: Dim, [values, indices]: readonly Read[]): KernelBody {
-  const [row, column] = unravel('i', shape);
-  return perElement(
-    product(shape),
-    `
-  var sum = 0.0;
-  for (var j = 0u; j < ${u32(count)}; j++) {
-    if (u32(${indices('j')}) == ${row}) { sum += ${values(`j * ${u32(shape[1])} + ${column}`)}; }
-  }
-  out[i] = sum;`,
+  let logSum = log(sum);
+  ${each} { put(j, ${read('j')} - largest - logSum); }`,
   );
 }
 
@@ -90,6 +88,6 @@ export function splice(target: Shape, shape: Shape, values: Read, start: Read): 
     product(shape),
     `
   let place = ${position[shape.length - 2]} + u32(${start('0u')});
-  if (place < ${u32(target[shape.length - 2])}) { out[${ravel(position.with(-2, 'place'), target)}] = ${values('i')}; }`,
+  if (place < ${u32(target[shape.length - 2])}) { put(${ravel(position.with(-2, 'place'), target)}, ${values('i')}); }`,
   );
 }

@@ -1,7 +1,7 @@
 import type { DType } from '../../shared/tensor.js';
-import { type Dim, product, type Shape, stridesOf } from '../graph/shape.js';
+import { type Dim, padRank, product, type Shape, stridesOf } from '../graph/shape.js';
 
-/** Threads in a workgroup, in every kernel. */
+/** Threads in a workgroup, in most kernels. */
 export const THREADS = 64;
 
 export const scalarType = (dtype: DType) => (dtype === 'float32' ? 'f32' : 'i32');
@@ -35,23 +35,54 @@ export function ravel(position: readonly string[], shape: Shape): string {
   return terms.join(' + ') || '0u';
 }
 
+/** Merges neighbouring axes that `part` has both kept or both cut to 1, since each axis costs a division. */
+function merged(whole: Shape, part: Shape): { whole: Shape; part: Shape } {
+  const runs: { length: Dim; kept: boolean }[] = [];
+  for (const [axis, dim] of padRank(part, whole.length).entries()) {
+    if (whole[axis] === 1) continue;
+    const [last, kept] = [runs.at(-1), dim !== 1];
+    if (last?.kept === kept) last.length = product([last.length, whole[axis]]);
+    else runs.push({ length: whole[axis], kept });
+  }
+  return { whole: runs.map(({ length }) => length), part: runs.map(({ length, kept }) => (kept ? length : 1)) };
+}
+
+/** The index in `source` of what stands at `index` once `source` is broadcast to `shape`. */
+export function unstretch(index: string, shape: Shape, source: Shape): string {
+  const { whole, part } = merged(shape, source);
+  return ravel(unravel(index, whole), part);
+}
+
+/** The other way: the first place in `shape` to which the element at `index` of `source` is broadcast. */
+export function placeIn(shape: Shape, source: Shape, index: string): string {
+  const { whole, part } = merged(shape, source);
+  return ravel(unravel(index, part), whole);
+}
+
+/** A guess at a length, for choices that must be made before the sizes are known. */
+export const typical = (dim: Dim) => (typeof dim === 'number' ? dim : dim.factor * 32 ** dim.names.length);
+
 /** Reads a node: takes a WGSL expression for a row-major index, and gives one for the value there. */
 export type Read = (index: string) => string;
 
-/** The part of a shader that is particular to one kernel. It writes to `out`. */
+/** The part of a shader that is particular to one kernel. It calls `put(index, value)` once for each result. */
 export interface KernelBody {
   declarations?: string;
   /** Runs with `group`, the workgroup's number, and `lane`, the thread's number within it. */
   main: string;
+  /** In a workgroup. By default `THREADS`. */
+  threads?: number;
+  /** Set if the workgroup is one subgroup, and uses that. */
+  isSubgroup?: boolean;
   /** How many workgroups, given a way to find the length of a dim in this run. */
   groups(length: (dim: Dim) => number): number;
 }
 
-/** One thread for each of `count` elements, with its number in `i`. */
-export const perElement = (count: Dim, statements: string): KernelBody => ({
-  main: `
-  let i = group * ${THREADS}u + lane;
-  if (i >= ${u32(count)}) { return; }
-  ${statements}`,
-  groups: (length) => Math.ceil(length(count) / THREADS),
-});
+/** Runs `statements` for each `i` below `count`, with `each` of them to a thread. */
+export function perElement(count: Dim, statements: string, each = 1): KernelBody {
+  const span = THREADS * each;
+  const [first, end] = [`group * ${span}u + lane`, `min(group * ${span}u + ${span}u, ${u32(count)})`];
+  const head =
+    each === 1 ? `let i = ${first};\n  if (i < ${u32(count)})` : `for (var i = ${first}; i < ${end}; i += ${THREADS}u)`;
+  return { main: `\n  ${head} {\n  ${statements}\n  }`, groups: (length) => Math.ceil(length(count) / span) };
+}

@@ -1,5 +1,6 @@
 import { Engine } from '../../../kernels/engine.js';
 import { isSoftware, type WebGpuBackend, webgpuBackend } from '../../../kernels/webgpu/backend.js';
+import { napUntil } from '../../../kernels/webgpu/node/nap.js';
 import { CoveyError, inputError, messageOf } from '../../../shared/errors.js';
 import { readMapped } from '../../../shared/node/tensor-files.js';
 import type { Measurement } from '../report.js';
@@ -64,13 +65,15 @@ export default async function* benchWebGpu(): AsyncGenerator<Measurement> {
   if (kind === 'software')
     process.stderr.write('The adapter is software that runs on the CPU. These times say nothing about a real GPU.\n');
   const peers = [await jaxPeer(), await tfjsPeer()];
-  const backend = await webgpuBackend(adapter, readMapped);
+  const backend = await webgpuBackend(adapter, readMapped, { waitIdly: napUntil });
   const engine = new Engine(backend);
+  // A peer is spared Dawn's polling as Covey is, and as it would be in a browser.
+  const spared = (side: Side): Side => (kind === 'software' ? (steps) => napUntil(side(steps)) : side);
   try {
     for (const row of Object.keys(ROWS) as Row[]) {
       const workload = ROWS[row]();
       const { able, excuses } = await tryPeers(peers, row, workload);
-      const sides = [ourSide((work) => engine.scope(work), workload), ...able.map(({ side }) => side)];
+      const sides = [ourSide((work) => engine.scope(work), workload), ...able.map(({ side }) => spared(side))];
       const [ours, ...times] = await race(row, workload.weights, sides, { steps: STEPS[kind][row], blocks: BLOCKS });
       const theirs = Math.min(...times);
       const each = able.map(({ name }, i) => `${name} ${Number(times[i].toPrecision(3))} ms`);

@@ -1,0 +1,81 @@
+import type { DType } from '../../shared/tensor.js';
+import type { Node } from '../graph/ir.js';
+import { expression, HELPERS } from './expressions.js';
+import { type KernelBody, type Read, scalarType, THREADS } from './wgsl.js';
+
+/** One dispatch. It binds the sizes at 0, the slot that it writes at 1, and then the slots that it reads. */
+export interface Kernel extends Pick<KernelBody, 'groups'> {
+  source: string;
+  writes: number;
+  reads: number[];
+}
+
+/** What all the shaders of a graph have in common. */
+export interface Scope {
+  nodes: readonly Node[];
+  /** The type of each slot that has a buffer. */
+  buffers: Map<number, DType>;
+  /** The order of the fields in the uniform. */
+  sizeNames: string[];
+}
+
+export interface Target {
+  writes: number;
+  /** If set, the body computes this node, and the written one is an expression of it. */
+  producer?: number;
+  /** A variable whose buffer is the one written. A shader may not bind a buffer twice. */
+  overwrites?: number;
+}
+
+export type Build = (reader: (slot: number) => Read) => KernelBody;
+
+/** Names are local to the shader, so kernels that do the same thing get the same text and share a pipeline. */
+export function writeShader({ nodes, buffers, sizeNames }: Scope, target: Target, build: Build): Kernel {
+  const { writes, producer, overwrites } = target;
+  const typeOf = (slot: number) => scalarType(buffers.get(slot) ?? nodes[slot].dtype);
+  const reads: number[] = [];
+  const functions: string[] = [];
+  const known = new Map<number, Read>();
+  const elementOf = (node: Node) =>
+    expression(
+      node,
+      node.args.map((arg) => nodes[arg]),
+      node.args.map(reader),
+    );
+  const define = (slot: number): Read => {
+    if (slot === producer) return () => 'produced';
+    if (slot === overwrites) return (index) => `out[${index}]`;
+    if (buffers.has(slot)) {
+      const name = `in${reads.push(slot)}`;
+      functions.push(`@group(0) @binding(${reads.length + 1}) var<storage, read> ${name}: array<${typeOf(slot)}>;`);
+      return (index) => `${name}[${index}]`;
+    }
+    const value = elementOf(nodes[slot]);
+    const name = `value${functions.length}`;
+    functions.push(`fn ${name}(i: u32) -> ${typeOf(slot)} { return ${value}; }`);
+    return (index) => `${name}(${index})`;
+  };
+  const reader = (slot: number): Read => {
+    const read = known.get(slot) ?? define(slot);
+    known.set(slot, read);
+    return read;
+  };
+
+  const { declarations = '', main, threads = THREADS, isSubgroup, groups } = build(reader);
+  const put =
+    producer === undefined
+      ? `fn put(i: u32, value: ${typeOf(writes)}) { out[i] = value; }`
+      : `var<private> produced: ${typeOf(producer)};
+fn put(i: u32, value: ${typeOf(producer)}) { produced = value; out[i] = ${elementOf(nodes[writes])}; }`;
+  const lane = isSubgroup ? 'subgroup_invocation_id' : 'local_invocation_index';
+  const source = `${isSubgroup ? 'enable subgroups;' : ''}
+struct Sizes { ${[...sizeNames.map((name) => `n_${name}`), 'unused'].map((field) => `${field}: u32`).join(', ')} }
+@group(0) @binding(0) var<uniform> sizes: Sizes;
+@group(0) @binding(1) var<storage, read_write> out: array<${typeOf(writes)}>;
+${[HELPERS, ...functions, put, declarations].join('\n')}
+@compute @workgroup_size(${threads})
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(${lane}) lane: u32) {
+  let group = id.y * grid.x + id.x;${main}
+}`;
+  return { source, writes, reads, groups };
+}
