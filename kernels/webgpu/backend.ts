@@ -29,10 +29,7 @@ export async function webgpuBackend(
   { tuning = tuningFor(adapter), waitIdly }: WebGpuOptions = {},
 ): Promise<WebGpuBackend> {
   const { maxBufferSize, maxStorageBufferBindingSize } = adapter.limits;
-  const device = await adapter.requestDevice({
-    requiredLimits: { maxBufferSize, maxStorageBufferBindingSize },
-    requiredFeatures: tuning.sharing === 'subgroup' ? ['subgroups'] : [],
-  });
+  const device = await adapter.requestDevice({ requiredLimits: { maxBufferSize, maxStorageBufferBindingSize } });
   const gpu = new Gpu(device, isSoftware(adapter) ? waitIdly : undefined);
   const programs = new Map<number, GpuProgram>();
   const stores = new Map<number, GpuStore>();

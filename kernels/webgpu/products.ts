@@ -126,11 +126,14 @@ export function asProduct(op: ProductOp, shape: Shape, args: readonly Node[], re
       };
 }
 
+/** A running sum loses precision as it grows, and older Mesa silently ends a loop after 65,535 turns. */
+const LONG_SUM = 2 ** 14;
+
 /**
  * Into how many parts to cut the inner axis. A filter gradient is a tiny result over a huge inner axis, and would
  * otherwise run on a single workgroup. The parts are added afterwards in a fixed order.
  */
 export function splitsFor({ stack, rows, columns, inner }: Product, { busyResults }: Tuning): number {
-  const wanted = Math.min(busyResults / typical(product([stack, rows, columns])), typical(inner) / 512, 64);
-  return Math.max(1, Math.floor(wanted));
+  const toFill = Math.min(busyResults / typical(product([stack, rows, columns])), typical(inner) / 512);
+  return Math.floor(Math.min(Math.max(1, toFill, typical(inner) / LONG_SUM), 64));
 }

@@ -61,20 +61,19 @@ export function writeShader({ nodes, buffers, sizeNames }: Scope, target: Target
     return read;
   };
 
-  const { declarations = '', main, threads = THREADS, isSubgroup, groups } = build(reader);
+  const { declarations = '', main, threads = THREADS, groups } = build(reader);
   const put =
     producer === undefined
       ? `fn put(i: u32, value: ${typeOf(writes)}) { out[i] = value; }`
       : `var<private> produced: ${typeOf(producer)};
 fn put(i: u32, value: ${typeOf(producer)}) { produced = value; out[i] = ${elementOf(nodes[writes])}; }`;
-  const lane = isSubgroup ? 'subgroup_invocation_id' : 'local_invocation_index';
-  const source = `${isSubgroup ? 'enable subgroups;' : ''}
+  const source = `
 struct Sizes { ${[...sizeNames.map((name) => `n_${name}`), 'unused'].map((field) => `${field}: u32`).join(', ')} }
 @group(0) @binding(0) var<uniform> sizes: Sizes;
 @group(0) @binding(1) var<storage, read_write> out: array<${typeOf(writes)}>;
 ${[HELPERS, ...functions, put, declarations].join('\n')}
 @compute @workgroup_size(${threads})
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(${lane}) lane: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) lane: u32) {
   let group = id.y * grid.x + id.x;${main}
 }`;
   return { source, writes, reads, groups };

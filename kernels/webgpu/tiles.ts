@@ -1,7 +1,7 @@
 import { range } from '../../shared/records.js';
 import { type Dim, product } from '../graph/shape.js';
 import type { Product } from './products.js';
-import { LANES, type Tuning } from './tuning.js';
+import type { Tuning } from './tuning.js';
 import { type KernelBody, THREADS, typical, u32 } from './wgsl.js';
 
 /**
@@ -69,38 +69,34 @@ var<workgroup> slabB: array<vec4f, ${across * DEPTH}>;`,
   };
 }
 
-/** The most rows and columns that a thread keeps. More was no faster on lavapipe, and took longer to compile. */
-const MAX_PATCH = { rows: 16, columns: 4 };
+/** The threads that lavapipe runs as one vector. */
+const LANES = 8;
+/** The most rows and columns that a thread keeps. More takes longer to compile. */
+const MAX_PATCH = { rows: 16, columns: 8 };
 
 /** The least size, up to `most`, that covers `length` in as few pieces as `most` does. */
 const evenPiece = (length: number, most: number) => Math.ceil(length / Math.ceil(length / most));
 
 /**
  * For a CPU: no shared memory and no barrier. A workgroup is one vector, whose lanes take different columns of the same
- * rows. A load costs as much as dozens of multiplications, so in a subgroup each lane loads one row's value for all.
+ * rows. A load that differs by lane costs as much as dozens of multiplications, and the left side's do not differ.
  */
-function directTile({ rows, columns }: Product, isSubgroup: boolean): Tile {
+function directTile({ rows, columns }: Product): Tile {
   const height = evenPiece(typical(rows), MAX_PATCH.rows);
   const across = evenPiece(Math.ceil(typical(columns) / LANES), MAX_PATCH.columns);
-  const loads = isSubgroup ? Math.ceil(height / LANES) : height;
-  const rowOf = (load: number) => (isSubgroup ? `${load * LANES}u + lane` : `${load}u`);
-  const valueIn = (row: number) =>
-    isSubgroup ? `subgroupBroadcast(a${Math.floor(row / LANES)}, ${row % LANES}u)` : `a${row}`;
   const sums = range(height * across).map((i) => `sum${i}`);
   const addRow = (row: number) =>
-    `let row${row} = ${valueIn(row)};\n    ${lines(across, (c) => `${sums[row * across + c]} += row${row} * b${c};`)}`;
+    `let a${row} = loadA(fromA${row}, k);\n    ${lines(across, (c) => `${sums[row * across + c]} += a${row} * b${c};`)}`;
   return {
     height,
     width: across * LANES,
     threads: LANES,
-    isSubgroup,
     // The stores are a loop that cannot be unrolled: a copy of one for each sum took most of the time to compile.
     main: `
-  ${lines(loads, (load) => `let fromA${load} = startA(s, top + ${rowOf(load)});`)}
+  ${lines(height, (row) => `let fromA${row} = startA(s, top + ${row}u);`)}
   ${lines(across, (c) => `let fromB${c} = startB(s, left + ${c * LANES}u + lane);`)}
   ${sums.map((sum) => `var ${sum} = 0.0;`).join(' ')}
   for (var k = begin; k < end; k++) {
-    ${lines(loads, (load) => `let a${load} = loadA(fromA${load}, k);`)}
     ${lines(across, (c) => `let b${c} = loadB(fromB${c}, k);`)}
     ${lines(height, addRow)}
   }
@@ -113,9 +109,9 @@ function directTile({ rows, columns }: Product, isSubgroup: boolean): Tile {
 }
 
 /** With `splits` above 1 it writes that many partial results, one after another. */
-export function tiledProduct(problem: Product, splits: number, { sharing }: Tuning): KernelBody {
+export function tiledProduct(problem: Product, splits: number, { staged }: Tuning): KernelBody {
   const { stack, rows, columns, inner, a, b } = problem;
-  const tile = sharing === 'workgroup' ? stagedTile(problem) : directTile(problem, sharing === 'subgroup');
+  const tile = staged ? stagedTile(problem) : directTile(problem);
   const { height, width } = tile;
   const operands = Object.entries({ A: a, B: b }).map(
     ([side, { start, step, value }]) => `

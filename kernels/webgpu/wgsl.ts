@@ -72,8 +72,6 @@ export interface KernelBody {
   main: string;
   /** In a workgroup. By default `THREADS`. */
   threads?: number;
-  /** Set if the workgroup is one subgroup, and uses that. */
-  isSubgroup?: boolean;
   /** How many workgroups, given a way to find the length of a dim in this run. */
   groups(length: (dim: Dim) => number): number;
 }

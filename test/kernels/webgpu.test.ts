@@ -45,7 +45,7 @@ const withGradients = (inputs, compute) => ({
 
 /** Sides that leave part of a tile over, and between them reach all code that a tuning changes. */
 const variantCases = {
-  'a layer': withGradients({ x: [N, 21], w: [21, 43], b: [43] }, ({ x, w, b }) => x.matmul(w).add(b).tanh()),
+  'a layer': withGradients({ x: [N, 21], w: [21, 75], b: [75] }, ({ x, w, b }) => x.matmul(w).add(b).tanh()),
   'a stack of transposed views': withGradients({ x: [N, T, 2, 3] }, ({ x }) => {
     const heads = x.transpose([0, 2, 1, 3]);
     return heads.matmul(heads, { transposeB: true });
@@ -63,13 +63,7 @@ const variantCases = {
   },
 };
 
-const adapterTuning = hasWebGpu && tuningFor(await requestAdapter());
-// Subgroups must be of one width, which only some software adapters have.
-const runnable = Object.entries(tunings).filter(
-  ([, tuning]) => tuning.sharing !== 'subgroup' || tuning === adapterTuning,
-);
-
-describe.runIf(hasWebGpu).each(runnable)('the %s kernels', (_, tuning) => {
+describe.runIf(hasWebGpu).each(Object.entries(tunings))('the %s kernels', (_, tuning) => {
   const opened =
     hasWebGpu &&
     requestAdapter()
@@ -85,12 +79,10 @@ describe.runIf(hasWebGpu).each(runnable)('the %s kernels', (_, tuning) => {
 });
 
 test('the adapter alone decides the tuning', () => {
-  const of = (description, width, features = ['subgroups']) =>
-    tuningFor({ info: { description, subgroupMinSize: width, subgroupMaxSize: width }, features: new Set(features) });
-  expect(of('A graphics card', 8)).toBe(tunings.hardware);
-  expect(of('llvmpipe', 8)).toBe(tunings.softwareWithSubgroups);
-  expect(of('llvmpipe', 8, [])).toBe(tunings.software);
-  expect(of('SwiftShader', 4)).toBe(tunings.software);
+  const of = (info) => tuningFor({ info });
+  expect(of({ description: 'A graphics card' })).toBe(tunings.hardware);
+  expect(of({ description: 'llvmpipe (LLVM 20)' })).toBe(tunings.software);
+  expect(of({ isFallbackAdapter: true })).toBe(tunings.software);
 });
 
 const descent = {
