@@ -15,7 +15,7 @@ const ROWS: Record<Row, () => Workload> = { ...workloads, matmul: () => squarePr
 
 /** Steps in a block. A block ends by reading the weights, so it must be long enough for that to count for little. */
 const STEPS = {
-  software: { mlp: 30, lenet: 6, gpt: 1, matmul: 2 },
+  software: { mlp: 30, lenet: 6, gpt: 2, matmul: 2 },
   hardware: { mlp: 300, lenet: 200, gpt: 30, matmul: 200 },
 };
 const BLOCKS = 5;

@@ -7,6 +7,12 @@ import { GPT, type Peer } from './peer.js';
 
 type Weights = Record<string, Untyped>;
 
+/**
+ * jax-js submits nothing until a result is asked for, and its docs advise against queueing too much, since each queued
+ * step holds its buffers. Waiting after every step was a little slower than this.
+ */
+const QUEUED = { mlp: 30, lenet: 10, gpt: 2, matmul: 10 };
+
 /** Each function takes ownership of its arguments; `.ref` lends one. The models only borrow their weights. */
 function modelsOf({ numpy: np, nn, lax }: Untyped) {
   const mlp = (w: Weights, input: Untyped) => {
@@ -97,7 +103,16 @@ export async function jaxPeer(): Promise<Peer> {
         let w = mapValues(start, upload);
         await jax.blockUntilReady([w, batch]);
         const started = performance.now();
-        for (let i = 0; i < steps; i++) w = step(w, ...tree.ref(batch));
+        let before: Promise<void> | undefined;
+        for (let done = 1; done <= steps; done++) {
+          w = step(w, ...tree.ref(batch));
+          if (done % QUEUED[row] !== 0 || done === steps) continue;
+          // Waiting only for the run before this one keeps the device fed.
+          const submitted = Object.values(w)[0].ref.blockUntilReady().then(tree.dispose);
+          await before;
+          before = submitted;
+        }
+        await before;
         const read = Object.keys(start).map(async (name) => [name, float32(await w[name].data(), start[name].shape)]);
         const weights = Object.fromEntries(await Promise.all(read));
         const ms = performance.now() - started;
