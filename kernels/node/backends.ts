@@ -41,7 +41,9 @@ let dawn: GPU | undefined;
 
 export async function requestAdapter(): Promise<GPUAdapter> {
   try {
-    dawn ??= (await importOptional<{ create(flags: string[]): GPU }>('webgpu')).create([]);
+    // Awaited apart from the assignment, or two calls at once would each make an instance.
+    const { create } = await importOptional<{ create(flags: string[]): GPU }>('webgpu');
+    dawn ??= create([]);
   } catch (error) {
     throw inputError(
       `The "webgpu" package could not be loaded (${messageOf(error).split('\n')[0]}). Use --backend cpu.`,
