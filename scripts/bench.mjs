@@ -3,6 +3,12 @@ import { run } from './project.mjs';
 
 const BUNDLE = 'dist/covey-bench-webgpu.mjs';
 
+/** SQLite is native, and is reached only through an import that the benchmark never uses. */
+const withoutSqlite = {
+  name: 'without-sqlite',
+  setup: (build) => build.onResolve({ filter: /^libsql$/ }, () => ({ external: true, sideEffects: false })),
+};
+
 const args = process.argv.slice(2);
 const isWebGpu = args.find((argument) => !argument.startsWith('-')) === 'webgpu';
 
@@ -15,6 +21,7 @@ if (isWebGpu && args.includes('--bundle')) {
     platform: 'node',
     format: 'esm',
     target: 'node20',
+    plugins: [withoutSqlite],
     // Bundled CommonJS code still asks for Node's own modules through `require`.
     banner: { js: "const require = (await import('node:module')).createRequire(import.meta.url);" },
   });
