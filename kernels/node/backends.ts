@@ -3,6 +3,7 @@ import { readMapped } from '../../shared/node/tensor-files.js';
 import type { Backend, BackendName } from '../backend.js';
 import { cpuBackend } from '../cpu/backend.js';
 import { webgpuBackend } from '../webgpu/backend.js';
+import { napUntil } from '../webgpu/node/nap.js';
 
 /** Must be called on the main thread, before the first session: a worker's environment does not reach native code. */
 export function disableTelemetry(): void {
@@ -40,7 +41,9 @@ let dawn: GPU | undefined;
 
 export async function requestAdapter(): Promise<GPUAdapter> {
   try {
-    dawn ??= (await importOptional<{ create(flags: string[]): GPU }>('webgpu')).create([]);
+    // Awaited apart from the assignment, or two calls at once would each make an instance.
+    const { create } = await importOptional<{ create(flags: string[]): GPU }>('webgpu');
+    dawn ??= create([]);
   } catch (error) {
     throw inputError(
       `The "webgpu" package could not be loaded (${messageOf(error).split('\n')[0]}). Use --backend cpu.`,
@@ -54,5 +57,7 @@ export async function requestAdapter(): Promise<GPUAdapter> {
 
 /** Opens a back end on the calling thread. `webgpu` never falls back. */
 export async function openBackend(name: BackendName, threads = 1): Promise<Backend> {
-  return name === 'webgpu' ? webgpuBackend(await requestAdapter(), readMapped) : openCpu(threads);
+  return name === 'webgpu'
+    ? webgpuBackend(await requestAdapter(), readMapped, { waitIdly: napUntil })
+    : openCpu(threads);
 }
