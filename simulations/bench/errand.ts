@@ -1,0 +1,93 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { mkdtemp, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { PassThrough } from 'node:stream';
+import type { Metrics } from '../../methods/contract.js';
+import { CoveyError } from '../../shared/errors.js';
+import { packagePath } from '../../shared/node/files.js';
+import { decodeSafetensors, encodeSafetensors } from '../../shared/safetensors.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { type Memory, type Watch, watch } from './processes.js';
+
+/** Times are since the side's first process was started. */
+export interface Outcome {
+  readonly rounds: readonly { readonly endedMs: number; readonly metrics: Metrics }[];
+  /** Until the model was written. */
+  readonly ms: number;
+  readonly model: Tensors;
+  readonly memory: Memory;
+}
+
+/** All that a peer is given. See peers/errand.py. */
+export interface Errand {
+  readonly settings: Readonly<Record<string, unknown>>;
+  readonly files: Readonly<Record<string, Tensors>>;
+}
+
+/** Whether a side has lost already, given when its rounds so far ended. */
+export type Lost = (nowMs: number, rounds: Outcome['rounds']) => boolean;
+
+export const peerScript = (name: string) => packagePath('simulations', 'bench', 'peers', name);
+
+/** The mean length of the rounds after the first `skipped`. */
+export const roundMs = ({ rounds }: Pick<Outcome, 'rounds'>, skipped: number) =>
+  (rounds[rounds.length - 1].endedMs - rounds[skipped - 1].endedMs) / (rounds.length - skipped);
+
+async function inFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), 'covey-bench-'));
+  return work(folder).finally(() => rm(folder, { recursive: true, force: true }));
+}
+
+async function modelAt(path: string, startedMs: number) {
+  return { ms: (await stat(path)).mtimeMs - startedMs, model: decodeSafetensors(await readFile(path)).tensors };
+}
+
+/** Gives nothing if the peer was stopped because it had `lost`. */
+export const runPeer = (
+  command: readonly string[],
+  { settings, files }: Errand,
+  { env, server, lost }: Pick<Watch, 'env' | 'server'> & { lost?: Lost },
+): Promise<Outcome | undefined> =>
+  inFolder(async (folder) => {
+    await writeFile(join(folder, 'settings.json'), JSON.stringify(settings));
+    for (const [name, tensors] of Object.entries(files))
+      await writeFile(join(folder, `${name}.safetensors`), encodeSafetensors(tensors));
+    const [log, result] = [join(folder, 'rounds.jsonl'), join(folder, 'result.safetensors')];
+    const roundsSince = (startedMs: number) =>
+      (existsSync(log) ? readFileSync(log, 'utf8').split('\n').slice(0, -1) : [])
+        .map((line) => JSON.parse(line))
+        .map(({ atMs, metrics }) => ({ endedMs: atMs - startedMs, metrics }));
+    const { startedMs, stopped, memory } = await watch(command, {
+      env: { ...env, COVEY_ERRAND: folder, FLWR_HOME: join(folder, 'home'), PYTHONDONTWRITEBYTECODE: '1' },
+      server,
+      tooSlow: lost && ((since) => lost(Date.now() - since, roundsSince(since))),
+    });
+    return stopped ? undefined : { rounds: roundsSince(startedMs), memory, ...(await modelAt(result, startedMs)) };
+  });
+
+/** `covey simulate` on the CPU, as a user would start it. */
+export const runCovey = (job: object, flags: readonly string[] = []): Promise<Outcome> =>
+  inFolder(async (folder) => {
+    const [file, out, lines] = [join(folder, 'job.yaml'), join(folder, 'run'), new PassThrough()];
+    await writeFile(file, JSON.stringify(job));
+    const ends: { atMs: number; metrics: Metrics }[] = [];
+    createInterface({ input: lines }).on('line', (line) => {
+      const { event, metrics } = JSON.parse(line);
+      if (event === 'round') ends.push({ atMs: Date.now(), metrics });
+    });
+    const main = packagePath('dist', 'cli', 'main.js');
+    const { startedMs, memory } = await watch(
+      [process.execPath, main, 'simulate', file, '--out', out, '--backend', 'cpu', '--json', ...flags],
+      { server: /main\.js simulate/, onOutput: (text) => lines.write(text) },
+    );
+    const rounds = ends.map(({ atMs, metrics }) => ({ endedMs: atMs - startedMs, metrics }));
+    return { rounds, memory, ...(await modelAt(join(out, 'model.safetensors'), startedMs)) };
+  });
+
+/** Throws unless the two sides' results are at most `limit` apart. */
+export function checkSame(what: string, apart: number, limit: number): void {
+  if (!(apart <= limit))
+    throw new CoveyError('failed', `The two sides disagree: ${what} differ by ${apart}, and the limit is ${limit}.`);
+}

@@ -1,0 +1,29 @@
+"""The folder through which a federated peer gets its work and hands back its results. See errand.ts."""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import load_file, save_file
+
+Arrays = dict[str, Any]
+
+FOLDER = Path(os.environ["COVEY_ERRAND"])
+RESULT = FOLDER / "result.safetensors"
+SETTINGS: dict[str, Any] = json.loads((FOLDER / "settings.json").read_text())
+
+
+def read(name: str) -> Arrays:
+    return dict(load_file(FOLDER / f"{name}.safetensors"))
+
+
+def end_round(metrics: dict[str, float]) -> None:
+    with open(FOLDER / "rounds.jsonl", "a") as file:
+        file.write(json.dumps({"atMs": 1000 * time.time(), "metrics": metrics}) + "\n")
+
+
+def hand_back(model: Arrays) -> None:
+    save_file(model, FOLDER / "result.tmp")
+    (FOLDER / "result.tmp").rename(RESULT)

@@ -1,0 +1,96 @@
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { readdirSync, readFileSync } from 'node:fs';
+import { CoveyError, inputError } from '../../shared/errors.js';
+import { total } from '../../shared/records.js';
+
+/** Peaks, in MB of a million bytes. */
+export interface Memory {
+  /** Of the resident sets of all the processes, added up. A page that several share counts for each. */
+  readonly summed: number;
+  /** The same with shared pages counted once. Reading that is slow, so it is sampled a tenth as often. */
+  readonly proportional: number;
+  /** The kernel's own high-water marks of the server's processes, added up. */
+  readonly server: number;
+}
+
+export interface Watched {
+  /** Since the epoch. */
+  readonly startedMs: number;
+  readonly output: string;
+  readonly memory: Memory;
+  /** It was stopped for taking too long. */
+  readonly stopped: boolean;
+}
+
+export interface Watch {
+  readonly env?: NodeJS.ProcessEnv;
+  /** Matches the command lines of the server's processes. */
+  readonly server?: RegExp;
+  /** Is asked with each sample. */
+  tooSlow?(startedMs: number): boolean;
+  onOutput?(text: string): void;
+}
+
+const SAMPLE_MS = 250;
+/** A network with nothing but loopback. No process outlives the first. */
+const ISOLATE = [
+  ...['unshare', '--map-root-user', '--net', '--pid', '--fork', '--kill-child'],
+  ...['sh', '-c', 'ip link set lo up && exec "$@"', 'sh'],
+];
+
+/** A process may end at any moment. */
+function ifAlive<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {}
+}
+
+const proc = (pid: number, file: string) => ifAlive(() => readFileSync(`/proc/${pid}/${file}`, 'utf8')) ?? '';
+
+const megabytes = (pid: number, file: string, key: string) =>
+  (Number(new RegExp(`^${key}:\\s+(\\d+)`, 'm').exec(proc(pid, file))?.[1] ?? 0) * 1024) / 1e6;
+
+function familyOf(root: number): number[] {
+  const pids = readdirSync('/proc').map(Number).filter(Boolean);
+  const parents = pids.map((pid) => Number(/.*\) . (\d+)/s.exec(proc(pid, 'stat'))?.[1]));
+  const family = [root];
+  for (const parent of family) family.push(...pids.filter((_, i) => parents[i] === parent));
+  return family;
+}
+
+/** Runs a command to its end, in a network namespace if the system allows, and samples all that it starts. */
+export async function watch(command: readonly string[], { env, server, tooSlow, onOutput }: Watch): Promise<Watched> {
+  if (process.platform !== 'linux') throw inputError('This benchmark reads /proc, so it needs Linux.');
+  const isolated = spawnSync(ISOLATE[0], [...ISOLATE.slice(1), 'true']).status === 0;
+  if (!isolated) process.stderr.write('No network namespace could be made, so this runs on the shared loopback.\n');
+  const [program, ...args] = [...(isolated ? ISOLATE : []), ...command];
+  const startedMs = Date.now();
+  const child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] });
+  let [output, samples, stopped, summed, proportional] = ['', 0, false, 0, 0];
+  let family: number[] = [];
+  const marks = new Map<number, number>();
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (output += text));
+  if (onOutput) child.stdout.on('data', (text) => onOutput(String(text)));
+
+  const sampler = setInterval(() => {
+    family = familyOf(child.pid as number);
+    const own = family.slice(Number(isolated));
+    summed = Math.max(summed, total(own.map((pid) => megabytes(pid, 'status', 'VmRSS'))));
+    if (samples++ % 10 === 9)
+      proportional = Math.max(proportional, total(own.map((pid) => megabytes(pid, 'smaps_rollup', 'Pss'))));
+    // Between fork and exec, a child looks like its parent.
+    for (const pid of own) {
+      const line = proc(pid, 'cmdline').replaceAll('\0', ' ');
+      if (line) marks.set(pid, server?.test(line) ? megabytes(pid, 'status', 'VmHWM') || (marks.get(pid) ?? 0) : 0);
+    }
+    stopped ||= tooSlow?.(startedMs) ?? false;
+    if (stopped) child.kill('SIGKILL');
+  }, SAMPLE_MS);
+  const closed = once(child, 'close').catch(() => {});
+  const [status] = await once(child, 'exit').finally(() => clearInterval(sampler));
+  if (!isolated) for (const pid of family.slice(1)) ifAlive(() => process.kill(pid, 'SIGKILL'));
+  await closed;
+  if (status !== 0 && !stopped) throw new CoveyError('failed', `${command.join(' ')} failed:\n${output.slice(-4000)}`);
+  return { startedMs, output, stopped, memory: { summed, proportional, server: total([...marks.values()]) } };
+}
