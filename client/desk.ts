@@ -41,21 +41,26 @@ export class Desk {
   readonly transfers = new Transfers();
   readonly #turns = new Turns();
   readonly #jobs = new Set<{ assignment: Assignment; cancel: AbortController }>();
+  /** The answer that is on its way while the next client works. */
+  #delivery: { of?: Participant; done?: Promise<void> } = {};
 
   constructor(private readonly options: DeskOptions) {}
 
   assign(link: Link, participant: Participant, assignment: Assignment, perform: Perform): void {
     const job = { assignment, cancel: new AbortController() };
     const { signal } = job.cancel;
+    const fail = (error: unknown) => {
+      if (!signal.aborted && !(error instanceof Gone)) link.drop(error);
+    };
+    const end = () => void this.#jobs.delete(job);
     this.#jobs.add(job);
     void this.#turns.take(async () => {
-      try {
-        if (!link.lost() && !signal.aborted) await this.#work(link.transport, participant, assignment, perform, signal);
-      } catch (error) {
-        if (!signal.aborted && !(error instanceof Gone)) link.drop(error);
-      } finally {
-        this.#jobs.delete(job);
-      }
+      if (this.#delivery.of === participant) await this.#delivery.done;
+      if (link.lost() || signal.aborted) return end();
+      const deliver = await this.#work(link.transport, participant, assignment, perform, signal).catch(fail);
+      if (!deliver) return end();
+      await this.#delivery.done;
+      this.#delivery = { of: participant, done: deliver().catch(fail).finally(end) };
     });
   }
 
@@ -75,6 +80,7 @@ export class Desk {
         assignment.round <= round && Object.hasOwn(stateIds, assignment.clientId) && !open.includes(assignment.id),
     );
     const forget = async () => {
+      await this.#delivery.done;
       for (const [id, stateId] of Object.entries(stateIds))
         await participants.get(id)?.settle(instance, round, stateId, open);
     };
@@ -82,11 +88,13 @@ export class Desk {
   }
 
   /** Cancels all work, and waits until it has stopped. */
-  clear(): Promise<void> {
+  async clear(): Promise<void> {
     this.cancel(() => true);
-    return this.#turns.idle();
+    await this.#turns.idle();
+    await this.#delivery.done;
   }
 
+  /** Returns the function that delivers the answer. */
   async #work(
     transport: Transport,
     participant: Participant,
@@ -115,11 +123,13 @@ export class Desk {
         };
       });
     }
-    const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
-    if ('failure' in answer) return;
-    const seconds = (performance.now() - started) / 1000;
-    if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...about, event: 'refused', reason: printable(reason) });
-    else if (!assignment.stage)
-      onEvent?.({ ...about, event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late', seconds });
+    return async () => {
+      const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
+      if ('failure' in answer) return;
+      const seconds = (performance.now() - started) / 1000;
+      if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...about, event: 'refused', reason: printable(reason) });
+      else if (!assignment.stage)
+        onEvent?.({ ...about, event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late', seconds });
+    };
   }
 }

@@ -37,7 +37,7 @@ export class Transfers {
       signal?.throwIfAborted();
     }
     if (download.received < size) throw new Disconnected('a download ended early');
-    download.verified = (await sha256(download.bytes)) === digest;
+    download.verified = (await (transport.sha256 ?? sha256)(download.bytes)) === digest;
     if (download.verified) return download.bytes;
     this.#downloads.delete(digest);
     throw new Disconnected('a download did not match its digest');
@@ -66,7 +66,7 @@ export class Transfers {
     if ('failure' in answer) return this.#step(transport, transport.submit({ ...to, ...answer }));
 
     const { reply: bytes, keptState } = answer;
-    const payload = { digest: await sha256(bytes), size: bytes.length };
+    const payload = { digest: await (transport.sha256 ?? sha256)(bytes), size: bytes.length };
     const inline = bytes.length <= INLINE_REPLY_BYTES;
     // The first chunk is empty, and only asks how much the server has.
     for (let offset = 0, length = 0; !inline && offset < bytes.length; length = CHUNK_BYTES) {

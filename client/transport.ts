@@ -45,6 +45,8 @@ export interface Transport {
   download(request: wire.DownloadRequest): AsyncIterable<{ chunk: Uint8Array }>;
   upload(request: wire.Sent<wire.UploadRequest>): Promise<wire.UploadResponse>;
   submit(request: wire.Sent<wire.SubmitRequest>): Promise<wire.SubmitResponse>;
+  /** SHA-256 in hex, on a platform that has a faster way to it than Web Crypto. */
+  sha256?(bytes: Uint8Array): Promise<string>;
   /** Makes every call, open or future, throw `Disconnected` with this reason. */
   close(reason: string): void;
 }

@@ -12,7 +12,7 @@ import {
 import { Turns } from '../shared/turns.js';
 import type { Backend, BackendInfo } from './backend.js';
 import { bindSizes, type Graph, type ValueType } from './graph/ir.js';
-import { resolveShape, type Sizes } from './graph/shape.js';
+import { resolveShape, type Shape, type Sizes } from './graph/shape.js';
 import { type InputTypes, type StepBody, traceStep } from './graph/trace.js';
 
 /** A compiled step. */
@@ -22,12 +22,36 @@ export type Step<Inputs extends InputTypes, Output extends string = never> = (
 
 export type Variables = Readonly<Record<string, HostTensor | MappedTensor>>;
 
+/** All that a step's body depends on beside its inputs and variables: an object, such as a model, and plain data. */
+export interface Recipe {
+  readonly of: object;
+  readonly settings: unknown;
+}
+
+interface Plan {
+  readonly graph: Graph;
+  readonly key: string;
+  /** Variables whose shapes name sizes. */
+  readonly resizable: readonly { name: string; shape: Shape }[];
+}
+
+function planOf(graph: Graph): Plan {
+  const resizable = graph.nodes.flatMap(({ op, shape }) =>
+    op.kind === 'variable' && shape.some((dim) => typeof dim !== 'number') ? [{ name: op.name, shape }] : [],
+  );
+  return { graph, key: JSON.stringify(graph), resizable };
+}
+
 /** Named variables on the device, and the steps that read and change them. */
 export interface Workspace {
-  /** Traces `body` now. It is compiled on its first run, unless the engine has seen the same graph before. */
+  /**
+   * Traces `body` now, unless a step with the same `recipe`, inputs and variables was traced before. It is compiled on its
+   * first run, unless the engine has seen the same graph before.
+   */
   step<Inputs extends InputTypes, Output extends string = never>(
     inputs: Inputs,
     body: StepBody<Inputs, Output>,
+    recipe?: Recipe,
   ): Step<Inputs, Output>;
   /** Adds variables, or sets those that exist. */
   write(variables: Variables): Promise<void>;
@@ -54,6 +78,8 @@ export class Engine {
   readonly #backend: Backend;
   /** By the graph's text, least recently used first. */
   readonly #programs = new Map<string, number>();
+  /** The latest plan for each recipe's object. Tracing costs as much as a few steps on a small batch. */
+  readonly #plans = new WeakMap<object, { signature: string; plan: Plan }>();
   #handles = 0;
   /** A back end takes one call at a time, however many scopes are open. */
   readonly #turns = new Turns();
@@ -93,12 +119,15 @@ export class Engine {
     const specs: Record<string, TensorSpec> = {};
     const types: Record<string, ValueType | MappedTensor> = {};
     return {
-      step: <Inputs extends InputTypes, Output extends string>(inputs: Inputs, body: StepBody<Inputs, Output>) => {
-        const graph = traceStep(types, inputs, body);
-        const key = JSON.stringify(graph);
-        const resizable = graph.nodes.flatMap(({ op, shape }) =>
-          op.kind === 'variable' && shape.some((dim) => typeof dim !== 'number') ? [{ name: op.name, shape }] : [],
-        );
+      step: <Inputs extends InputTypes, Output extends string>(
+        inputs: Inputs,
+        body: StepBody<Inputs, Output>,
+        recipe?: Recipe,
+      ) => {
+        const make = () => planOf(traceStep(types, inputs, body));
+        const { graph, key, resizable } = recipe
+          ? this.#planFor(recipe, [types, mapValues(inputs, ({ dtype, shape }) => [dtype, shape])], make)
+          : make();
         return (values) =>
           this.#turns.take(async () => {
             signal?.throwIfAborted();
@@ -144,6 +173,13 @@ export class Engine {
         return mapValues(tensors, ({ data }, name) => withData(specs[name], data));
       },
     };
+  }
+
+  #planFor({ of, settings }: Recipe, types: unknown, make: () => Plan): Plan {
+    const [signature, known] = [JSON.stringify([settings, types]), this.#plans.get(of)];
+    const plan = known?.signature === signature ? known.plan : make();
+    this.#plans.set(of, { signature, plan });
+    return plan;
   }
 
   async #program(key: string, graph: Graph): Promise<number> {

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import type { Http2Server } from 'node:http2';
 import { fromBinary, toBinary } from '@bufbuild/protobuf';
 import { FileDescriptorProtoSchema, FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
 import * as grpc from '@grpc/grpc-js';
@@ -6,6 +7,7 @@ import type { PackageDefinition } from '@grpc/proto-loader';
 import { ReflectionService } from '@grpc/reflection';
 import { HealthImplementation } from 'grpc-health-check';
 import type { AdminServiceHandlers } from '../protos/generated/covey/v1/AdminService.js';
+import { MAX_MESSAGE_BYTES } from '../protos/limits.js';
 import { adminService, channelOptions, federationService, SERVICE_NAME } from '../protos/load.js';
 import { CoveyError } from '../shared/errors.js';
 import { packagePath } from '../shared/node/files.js';
@@ -84,9 +86,25 @@ function described(): PackageDefinition {
   return { all: { fileDescriptorProtos } } as unknown as PackageDefinition;
 }
 
+/**
+ * grpc-js 1.14 applies its flow-control option to clients only. With HTTP/2's default of 64 KiB, every chunk of an upload
+ * takes 16 round trips. No public option reaches the HTTP/2 server, so this wraps the method that makes it.
+ */
+function widenWindows(server: grpc.Server): void {
+  const inner = server as unknown as { createHttp2Server?(credentials: unknown): Http2Server };
+  const create = inner.createHttp2Server?.bind(server);
+  if (!create) return;
+  inner.createHttp2Server = (credentials) => {
+    const http2 = create(credentials);
+    http2.updateSettings({ initialWindowSize: MAX_MESSAGE_BYTES });
+    return http2.on('session', (session) => session.setLocalWindowSize(MAX_MESSAGE_BYTES));
+  };
+}
+
 /** The federation and its administration, with the standard health and reflection services. */
 export function grpcServer(gate: Gate, calls: Calls, admin?: Admin): grpc.Server {
   const server = new grpc.Server({ ...channelOptions, 'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION });
+  widenWindows(server);
   server.addService(federationService, {
     ...mapValues(calls.unary, (handle) => unary(handle)),
     ...mapValues(calls.streaming, streaming),

@@ -85,7 +85,7 @@ async function finish(run: Run): Promise<Finished> {
     const { entries = {} } = (await folder.store.openRound()) ?? {};
     await folder.blobs.keepOnly([checkpoint.stateDigest, ...Object.values(entries)]);
     const reportPath = await writeReport(run, { state: 'finished', note: endedEarly });
-    run.announce({ model: model && run.spool.offer(encodeModel({ weights: model }, instance)) });
+    run.announce({ model: model && run.spool.offer([encodeModel({ weights: model }, instance)]) });
     const modelSha256 = new TensorHash()
       .add(model ?? {})
       .add(serverModel ?? {})

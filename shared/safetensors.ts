@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { CoveyError } from './errors.js';
 import { fromHalf } from './half.js';
-import { byName, isRecord } from './records.js';
+import { byName, isRecord, total } from './records.js';
 import {
   arrayTypes,
   bytesOf,
@@ -52,17 +52,26 @@ export function encodeHeader(specs: TensorSpecs, metadata: Safetensors['metadata
   return { header, names, dataBytes };
 }
 
-export function encodeSafetensors(tensors: Tensors, metadata: Safetensors['metadata'] = {}): Uint8Array {
-  const { header, names, dataBytes } = encodeHeader(tensors, metadata);
-  const bytes = new Uint8Array(header.length + dataBytes);
-  bytes.set(header);
-  let offset = header.length;
-  for (const name of names) {
-    bytes.set(bytesOf(tensors[name].data), offset);
-    offset += tensors[name].data.byteLength;
+/** A file as its header and views of the tensors, for a reader that needs no copy in one piece. */
+export function safetensorsPieces(tensors: Tensors, metadata: Safetensors['metadata']): Uint8Array[] {
+  const { header, names } = encodeHeader(tensors, metadata);
+  return [header, ...names.map((name) => bytesOf(tensors[name].data))];
+}
+
+export const lengthOf = (pieces: readonly Uint8Array[]): number => total(pieces.map(({ length }) => length));
+
+export function joined(pieces: readonly Uint8Array[]): Uint8Array {
+  const bytes = new Uint8Array(lengthOf(pieces));
+  let offset = 0;
+  for (const piece of pieces) {
+    bytes.set(piece, offset);
+    offset += piece.length;
   }
   return bytes;
 }
+
+export const encodeSafetensors = (tensors: Tensors, metadata: Safetensors['metadata'] = {}): Uint8Array =>
+  joined(safetensorsPieces(tensors, metadata));
 
 const malformed = (why: string) => new CoveyError('payload', `not valid safetensors: ${why}`);
 

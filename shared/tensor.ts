@@ -67,17 +67,51 @@ export const bytesOf = (data: ArrayBufferView) =>
 
 export const describeSpec = ({ dtype, shape }: TensorSpec) => `${dtype}[${shape.join(', ')}]`;
 
-export const sameSpec = (a: TensorSpec, b: TensorSpec) => describeSpec(a) === describeSpec(b);
+export const sameSpec = (a: TensorSpec, b: TensorSpec) =>
+  a.dtype === b.dtype && a.shape.length === b.shape.length && a.shape.every((size, axis) => size === b.shape[axis]);
 
-export function allFinite({ data }: HostTensor): boolean {
-  for (let i = 0; i < data.length; i++) if (!Number.isFinite(data[i])) return false;
-  return true;
+/**
+ * The largest magnitude, which is NaN if any value is. Floats without their signs are in the same order as their bits,
+ * and integers compare faster.
+ */
+export function largestIn(data: TensorData): number {
+  let largest = 0;
+  if (!(data instanceof Float32Array)) {
+    for (let i = 0; i < data.length; i++) largest = Math.max(largest, Math.abs(data[i]));
+    return largest;
+  }
+  return new Float32Array(
+    Int32Array.of(largestBits(new Int32Array(data.buffer, data.byteOffset, data.length))).buffer,
+  )[0];
+}
+
+function largestBits(bits: Int32Array): number {
+  let largest = 0;
+  for (let i = 0; i < bits.length; i++) {
+    const magnitude = bits[i] & 0x7fffffff;
+    if (magnitude > largest) largest = magnitude;
+  }
+  return largest;
+}
+
+export const allFinite = ({ data }: HostTensor): boolean => Number.isFinite(largestIn(data));
+
+function resultFor(a: HostTensor, b: HostTensor): HostTensor {
+  if (!sameSpec(a, b)) throw new RangeError(`Cannot combine ${describeSpec(a)} with ${describeSpec(b)}`);
+  return zeros(a);
+}
+
+/** `a + factor * b`, several times faster than through `combine`, whose call cannot be inlined. */
+export function addScaled(a: HostTensor, b: HostTensor, factor: number): HostTensor {
+  const result = resultFor(a, b);
+  const [out, left, right] = [result.data, a.data, b.data];
+  for (let i = 0; i < out.length; i++) out[i] = left[i] + factor * right[i];
+  return result;
 }
 
 /** Applies `f` to the tensors' values, position by position. The result takes the type and role of the first. */
 export function combine(a: HostTensor, b: HostTensor, f: (a: number, b: number) => number): HostTensor {
-  if (!sameSpec(a, b)) throw new RangeError(`Cannot combine ${describeSpec(a)} with ${describeSpec(b)}`);
-  const result = zeros(a);
+  const result = resultFor(a, b);
   const [out, left, right] = [result.data, a.data, b.data];
   for (let i = 0; i < out.length; i++) out[i] = f(left[i], right[i]);
   return result;

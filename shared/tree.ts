@@ -1,6 +1,6 @@
 import { CoveyError } from './errors.js';
 import { isRecord, mapValues } from './records.js';
-import { decodeSafetensors, encodeSafetensors } from './safetensors.js';
+import { decodeSafetensors, joined, safetensorsPieces } from './safetensors.js';
 import { type HostTensor, isTensor, type Role, roles, type Tensors, withData } from './tensor.js';
 
 /**
@@ -45,10 +45,12 @@ function takeApart(root: unknown): { skeleton: unknown; tensors: Tensors } {
 /** Every tensor in a tree, by its path, such as `weights/fc1.bias`. */
 export const tensorsIn = (tree: unknown): Tensors => takeApart(tree).tensors;
 
-export function encodeTree(tree: unknown): Uint8Array {
+export function treePieces(tree: unknown): Uint8Array[] {
   const { skeleton, tensors } = takeApart(tree);
-  return encodeSafetensors(tensors, { covey: TREE_FORMAT, tree: JSON.stringify(skeleton ?? null) });
+  return safetensorsPieces(tensors, { covey: TREE_FORMAT, tree: JSON.stringify(skeleton ?? null) });
 }
+
+export const encodeTree = (tree: unknown): Uint8Array => joined(treePieces(tree));
 
 export function decodeTree(bytes: Uint8Array): unknown {
   const { tensors, metadata } = decodeSafetensors(bytes);

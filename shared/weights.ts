@@ -1,11 +1,14 @@
 import { mapValues, pickBy } from './records.js';
-import { combine, type Role, type TensorSpec, type TensorSpecs, type Tensors, zeros } from './tensor.js';
+import { addScaled, combine, type Role, type TensorSpec, type TensorSpecs, type Tensors, zeros } from './tensor.js';
 
 /** Applies `f` to tensors of the same name. A tensor that `b` lacks is returned as it is in `a`. */
 export const zipWith = (a: Tensors, b: Tensors, f: (a: number, b: number) => number): Tensors =>
   mapValues(a, (tensor, name) => (name in b ? combine(tensor, b[name], f) : tensor));
 
-export const add = (a: Tensors, b: Tensors): Tensors => zipWith(a, b, (x, y) => x + y);
+const addAll = (a: Tensors, b: Tensors, factor: number): Tensors =>
+  mapValues(a, (tensor, name) => (name in b ? addScaled(tensor, b[name], factor) : tensor));
+
+export const add = (a: Tensors, b: Tensors): Tensors => addAll(a, b, 1);
 
 /** A model after a change. A running variance that noise would take to zero or below keeps its value. */
 export const moved = (weights: Tensors, delta: Tensors): Tensors => ({
@@ -17,7 +20,7 @@ export const moved = (weights: Tensors, delta: Tensors): Tensors => ({
   ),
 });
 
-export const subtract = (a: Tensors, b: Tensors): Tensors => zipWith(a, b, (x, y) => x - y);
+export const subtract = (a: Tensors, b: Tensors): Tensors => addAll(a, b, -1);
 
 export const scale = (a: Tensors, factor: number): Tensors => zipWith(a, a, (x) => x * factor);
 

@@ -1,6 +1,6 @@
 import { type Fields, refuse, type Values } from './fields.js';
 import { isRecord, mapValues, total } from './records.js';
-import { decodeTree, encodeTree, tensorsIn } from './tree.js';
+import { decodeTree, encodeTree, tensorsIn, treePieces } from './tree.js';
 
 /** Raised when old clients can no longer talk to new servers. */
 export const PROTOCOL_VERSION = 1;
@@ -43,6 +43,8 @@ export function checkReply<F extends Fields>(fields: F, reply: unknown): Reply<F
   return { values: check(fields, values), weight };
 }
 
+export const requestPieces = <F extends Fields>(fields: F, values: Values<F>): Uint8Array[] =>
+  treePieces(check(fields, values));
 export const encodeRequest = <F extends Fields>(fields: F, values: Values<F>): Uint8Array =>
   encodeTree(check(fields, values));
 export const decodeRequest = <F extends Fields>(fields: F, bytes: Uint8Array): Values<F> =>

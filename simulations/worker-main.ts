@@ -7,7 +7,9 @@ import { folderHome } from '../client/node/state-folder.js';
 import { Participant } from '../client/participant.js';
 import type { AnyRows, Dataset } from '../datasets/rows.js';
 import { Engine } from '../kernels/engine.js';
+import { openCpu } from '../kernels/node/backends.js';
 import { threadBackend } from '../kernels/node/thread.js';
+import { trainsLanguage } from '../methods/job.js';
 import { loadPlugins } from '../methods/node/plugins.js';
 import { packError } from '../shared/errors.js';
 import { parseInvitation } from '../shared/invitation.js';
@@ -22,7 +24,9 @@ process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
 const [orders] = (await once(process, 'message')) as [WorkerOrders];
 try {
   const [backend, population, plugins] = await Promise.all([
-    threadBackend(orders.backend),
+    // There is a worker for each core, so a second thread would only add messages. A classifier's steps are short enough
+    // for heartbeats to pass between them, and a worker that does lose its session joins again with its replies intact.
+    orders.backend === 'cpu' && !trainsLanguage(orders.job) ? openCpu() : threadBackend(orders.backend),
     loadPopulation(orders.job, orders.pooled),
     loadPlugins(orders.plugins),
   ]);

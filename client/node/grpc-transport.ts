@@ -2,6 +2,7 @@ import * as grpc from '@grpc/grpc-js';
 import { channelOptions, federationService } from '../../protos/load.js';
 import { showAddress } from '../../shared/address.js';
 import type { Endpoint } from '../../shared/invitation.js';
+import { digestInTurns } from '../../shared/node/hash.js';
 import { openChannel } from '../../shared/node/tls.js';
 import { Disconnected, errorFor, type Transport, Untrusted } from '../transport.js';
 
@@ -81,6 +82,7 @@ export function grpcTransport(endpoint: Endpoint, key?: string): Transport {
     download: streaming(bulk, federationService.Download),
     upload: unary(bulk, federationService.Upload),
     submit: unary(bulk, federationService.Submit),
+    sha256: digestInTurns,
     close(reason) {
       if (closed) return;
       closed = new Disconnected(reason);

@@ -1,23 +1,32 @@
-import { readdir, rm } from 'node:fs/promises';
+import { readdirSync, statSync } from 'node:fs';
+import { unlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
-import { ifAbsent, OWNER_ONLY, readWhole, writeAtomically } from '../../shared/node/files.js';
+import { ifAbsent, OWNER_ONLY, readWhole, writeAtomically, writeAtomicallyNow } from '../../shared/node/files.js';
 import { tryLock } from '../../shared/node/lock.js';
 import type { Home } from '../home.js';
 
 export const statePath = (name: string) =>
   join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'covey', name);
 
+const SMALL_BYTES = 2 ** 20;
+
+const isAbsent = (path: string) => !statSync(path, { throwIfNoEntry: false });
+
+/** Whatever takes only microseconds is done on the spot: a process may go through hundreds of clients a second. */
 export const folderHome = (stateFolder: string): Home => ({
   name: stateFolder,
   shelf(...path) {
     const folder = join(stateFolder, ...path);
     return {
-      get: (name) => readWhole(join(folder, name)).catch(ifAbsent),
-      put: (name, bytes, durable) => writeAtomically(join(folder, name), bytes, { durable, mode: OWNER_ONLY }),
-      list: async () => (await readdir(folder).catch(ifAbsent)) ?? [],
-      delete: (name) => rm(join(folder, name), { force: true }),
+      get: async (name) => (isAbsent(join(folder, name)) ? undefined : readWhole(join(folder, name)).catch(ifAbsent)),
+      put: async (name, bytes, durable) =>
+        durable || bytes.length > SMALL_BYTES
+          ? writeAtomically(join(folder, name), bytes, { durable, mode: OWNER_ONLY })
+          : writeAtomicallyNow(join(folder, name), bytes, OWNER_ONLY),
+      list: async () => (isAbsent(folder) ? [] : readdirSync(folder)),
+      delete: (name) => unlink(join(folder, name)).catch(ifAbsent),
     };
   },
 });

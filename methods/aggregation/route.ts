@@ -1,4 +1,5 @@
 import { type Fields, isSummable } from '../../shared/fields.js';
+import { encodeTree } from '../../shared/tree.js';
 import { checkReply, decodeReply, encodeReply, type Reply } from '../../shared/wire.js';
 import type { Question } from '../contract.js';
 import { cohortRules, type Job } from '../job.js';
@@ -63,6 +64,7 @@ export class Route {
     const { values, weight } = this.mechanism?.clip(checked, this.mechanism.normGiven(clipNorm)) ?? checked;
     if (this.masking)
       return { bytes: encodeReply({}, { values: {}, weight: 1 }), held: this.masking.encode({ values, weight }) };
+    if (!this.mechanism && !this.compressor) return { bytes: encodeTree(checked) };
     const compressed = this.compressor?.compress(values, residuals);
     return {
       bytes: encodeReply(this.sent, { values: compressed?.values ?? values, weight }),

@@ -31,18 +31,23 @@ export interface Total extends Part {
   /** Of the replies that held the part. */
   readonly weight: number;
   at(i: number): number;
+  /** A faster way to every `at(i) / divisor`. A total that changes `at` must not pass this on. */
+  divide?(out: Float32Array, divisor: number): void;
 }
 
 /** Counters are rounded, and stay integers. */
 export function valuesOf<F extends Fields>(fields: F, totals: readonly Total[], how: 'sum' | 'mean'): Values<F> {
   const values: Record<string, Record<string, HostTensor> | number> = mapValues(fields, () => ({}));
-  for (const { field, name, spec, weight, at } of totals) {
+  for (const { field, name, spec, weight, at, divide } of totals) {
     const divisor = how === 'mean' && !fields[field].unweighted ? weight : 1;
     if (!spec) values[field] = at(0) / divisor;
     else {
       const tensor = zeros(spec);
       const { data, dtype } = tensor;
-      for (let i = 0; i < data.length; i++) data[i] = dtype === 'int32' ? Math.round(at(i) / divisor) : at(i) / divisor;
+      if (divide && data instanceof Float32Array) divide(data, divisor);
+      else
+        for (let i = 0; i < data.length; i++)
+          data[i] = dtype === 'int32' ? Math.round(at(i) / divisor) : at(i) / divisor;
       (values[field] as Record<string, HostTensor>)[name] = tensor;
     }
   }

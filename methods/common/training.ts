@@ -3,7 +3,7 @@ import type { Examples } from '../../datasets/encoding.js';
 import type { Compute } from '../../kernels/engine.js';
 import { crossEntropy, meanSquaredError } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import type { Trace } from '../../kernels/graph/trace.js';
+import type { StepBody, Trace } from '../../kernels/graph/trace.js';
 import { initialWeights, type Layer, Pass } from '../../models/layer.js';
 import { createOptimizer } from '../../models/optimizers.js';
 import { SeededRandom } from '../../shared/random.js';
@@ -56,13 +56,17 @@ export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
   const optimizer = createOptimizer(settings.optimizer, model.tensors, settings.clipNorm);
   const changing = { ...weights, ...optimizer.state, ...job.optimizerState, 'fit.loss': float32([0], []) };
   const workspace = await compute.load({ ...changing, ...job.constants });
-  const step = workspace.step({ ...batchInputs(data), seed: SEED_INPUT }, ({ x, y, seed }, trace) => {
+  const inputs = { ...batchInputs(data), seed: SEED_INPUT };
+  const body: StepBody<typeof inputs> = ({ x, y, seed }, trace) => {
     const outputs = model.forward(x, new Pass(trace, seed));
     const loss = data.unit ? meanSquaredError(outputs.reshape(y.shape), y) : crossEntropy(outputs, y).mean();
     const stepped = optimizer.descend(penalty ? loss.add(penalty({ x, y, seed, trace })) : loss);
     for (const [name, value] of Object.entries(stepped)) trace.assign(name, adjust?.(value, name) ?? value);
     trace.assign('fit.loss', trace.variable('fit.loss').add(loss));
-  });
+  };
+  // What a penalty or an adjustment depends on cannot be known.
+  const recipe = penalty || adjust ? undefined : { of: model, settings: [settings.optimizer, settings.clipNorm] };
+  const step = workspace.step(inputs, body, recipe);
 
   const steps = settings.steps ?? settings.epochs * Math.ceil(data.size / settings.batchSize);
   const seeds = random.fork('dropout');

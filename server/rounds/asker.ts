@@ -3,7 +3,7 @@ import { CoveyError } from '../../shared/errors.js';
 import type { Fields, Values } from '../../shared/fields.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { onAbort } from '../../shared/turns.js';
-import { encodeRequest, maxBytesOf } from '../../shared/wire.js';
+import { maxBytesOf, requestPieces } from '../../shared/wire.js';
 import type { Channel } from './context.js';
 import { Exchange, type ExchangeRules } from './exchange.js';
 import type { Issued } from './inbox.js';
@@ -23,6 +23,8 @@ export interface Poll extends Request, Pick<ExchangeRules, 'quorum' | 'suffices'
   readonly reply: Fields;
   /** Whether accepted replies stay in the spool. */
   readonly keepsReplies?: boolean;
+  /** `take` keeps no view of the bytes, so the next reply may overwrite them. */
+  readonly borrows?: boolean;
   /** Takes a reply whole, or throws a `payload` error and takes none of it. */
   take(bytes: Uint8Array, client: string): void;
 }
@@ -49,7 +51,7 @@ export class Asker {
     const { roster, spool, setupDigest } = this.context;
     const offer = (own: Values<Fields>) => {
       try {
-        return spool.offer(encodeRequest(fields, own));
+        return spool.offer(requestPieces(fields, own));
       } catch (error) {
         throw error instanceof CoveyError && error.code === 'payload'
           ? new CoveyError('failed', `the request for "${task}" cannot be sent: ${error.message}`)
@@ -95,6 +97,7 @@ export class Asker {
         assignment,
         maxBytes,
         keepsReply: keepsReplies,
+        borrows: poll.borrows,
         abort: (error) => exchange.abort(error),
         take: (bytes) => {
           poll.take(bytes, client);

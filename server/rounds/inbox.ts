@@ -8,6 +8,7 @@ import type {
 } from '../../protos/messages.js';
 import { CoveyError } from '../../shared/errors.js';
 import { refuse } from '../../shared/fields.js';
+import { free } from '../../shared/free.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { printable } from '../../shared/printable.js';
 import { Turns } from '../../shared/turns.js';
@@ -25,12 +26,17 @@ export interface Awaited {
   readonly maxBytes: number;
   /** Whether an accepted reply stays in the spool. */
   readonly keepsReply: boolean;
+  /** `take` keeps no view of the bytes, so the next reply may overwrite them. */
+  readonly borrows?: boolean;
   /** Takes a reply whole, or throws a `payload` error and takes none of it. */
   take(bytes: Uint8Array): void;
   settle(outcome: Outcome): void;
   /** For the server's own trouble, such as a full disk. That ends the run, and is never held against a client. */
   abort(error: unknown): void;
 }
+
+/** The replies to a task differ a little in the length of their headers. */
+const TRAY_SLACK_BYTES = 4096;
 
 /** Receives replies. They are checked one at a time, so only one is ever in memory. */
 export class Inbox {
@@ -40,6 +46,8 @@ export class Inbox {
   readonly #turns = new Turns();
   /** Each client's last verdict, for when the acknowledgement was lost and it asks again. */
   readonly #verdicts = new Map<string, { assignmentId: string; response: SubmitResponse }>();
+  /** What replies that are only borrowed are read into, for as long as more are awaited. */
+  #tray = new Uint8Array();
 
   constructor(private readonly spool: Spool) {}
 
@@ -84,6 +92,8 @@ export class Inbox {
       } catch (error) {
         if (!(error instanceof Rejection)) awaited?.abort(error);
         throw error;
+      } finally {
+        if (this.#awaited.size === 0 && this.#tray.length > 0) this.#replaceTray(0);
       }
       const last = this.#verdicts.get(clientId);
       return last?.assignmentId === assignmentId ? last.response : { verdict: 'VERDICT_LATE', reason: '' };
@@ -121,13 +131,19 @@ export class Inbox {
     settle(outcome);
   }
 
-  async #bytesOf({ maxBytes }: Awaited, request: SubmitRequest): Promise<Uint8Array | undefined> {
+  #replaceTray(size: number): void {
+    free(this.#tray);
+    this.#tray = new Uint8Array(size);
+  }
+
+  async #bytesOf({ maxBytes, borrows }: Awaited, request: SubmitRequest): Promise<Uint8Array | undefined> {
     const { assignmentId, reply } = request;
     if (!reply || reply.size > maxBytes) return undefined;
     if (reply.content.length > 0) return reply.content;
     if (!this.spool.holds(assignmentId, reply))
       throw new Rejection('ABORTED', 'The upload of this reply is not complete.');
-    return this.spool.read(assignmentId).catch((error) => {
+    if (borrows && this.#tray.length < reply.size) this.#replaceTray(reply.size + TRAY_SLACK_BYTES);
+    return this.spool.read(assignmentId, borrows ? this.#tray.subarray(0, reply.size) : undefined).catch((error) => {
       if (this.#awaiting(request)) throw error;
       return undefined;
     });

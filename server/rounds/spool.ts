@@ -1,10 +1,11 @@
-import { appendFileSync, createReadStream, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { closeSync, createReadStream, mkdirSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import type { Payload, Sent, UploadRequest } from '../../protos/messages.js';
 import { CoveyError } from '../../shared/errors.js';
-import { piecesOf, readWhole } from '../../shared/node/files.js';
+import { piecesOf, readInto, readWhole } from '../../shared/node/files.js';
 import { digestOf } from '../../shared/node/hash.js';
+import { joined, lengthOf } from '../../shared/safetensors.js';
 import { CHUNK_BYTES } from '../../shared/wire.js';
 
 /** A request up to this size rides in its assignment. A larger one is fetched once for all the clients of a process. */
@@ -28,10 +29,11 @@ export class Spool {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
   }
 
-  offer(bytes: Uint8Array): Sent<Payload> {
-    const payload = { digest: digestOf(bytes), size: bytes.length };
-    if (bytes.length <= INLINE_REQUEST_BYTES) return { ...payload, content: bytes };
-    this.#append(payload.digest, payload.digest, 0, bytes);
+  /** Takes a payload as the pieces that it is made of. */
+  offer(pieces: readonly Uint8Array[]): Sent<Payload> {
+    const payload = { digest: digestOf(pieces), size: lengthOf(pieces) };
+    if (payload.size <= INLINE_REQUEST_BYTES) return { ...payload, content: joined(pieces) };
+    this.#append(payload.digest, payload.digest, 0, pieces);
     return payload;
   }
 
@@ -48,7 +50,7 @@ export class Spool {
     offset,
     chunk,
   }: Pick<UploadRequest, 'assignmentId' | 'digest' | 'offset'> & { chunk: Uint8Array }): number {
-    return this.#append(assignmentId, digest, offset, chunk);
+    return this.#append(assignmentId, digest, offset, [chunk]);
   }
 
   holds(assignmentId: string, { digest, size }: Payload): boolean {
@@ -56,8 +58,9 @@ export class Spool {
     return reply?.digest === digest && reply.size === size;
   }
 
-  read(assignmentId: string): Promise<Uint8Array> {
-    return readWhole(this.#path(assignmentId));
+  /** `into` must have the reply's size. */
+  read(assignmentId: string, into?: Uint8Array): Promise<Uint8Array> {
+    return into ? readInto(into, this.#path(assignmentId)) : readWhole(this.#path(assignmentId));
   }
 
   discard(name: string): void {
@@ -76,7 +79,7 @@ export class Spool {
     rmSync(this.folder, { recursive: true, force: true });
   }
 
-  #append(name: string, digest: string, offset: number, chunk: Uint8Array): number {
+  #append(name: string, digest: string, offset: number, pieces: readonly Uint8Array[]): number {
     let file = this.#files.get(name);
     if (file?.digest !== digest) {
       this.discard(name);
@@ -85,14 +88,20 @@ export class Spool {
       this.#files.set(name, file);
     }
     if (offset !== file.size) return file.size;
-    if (this.#bytes + chunk.length > this.maxBytes)
+    const length = lengthOf(pieces);
+    if (this.#bytes + length > this.maxBytes)
       throw new CoveyError(
         'failed',
         `its payloads pass the spool's limit of ${this.maxBytes / 2 ** 20} MiB. Raise --max-spool-mib, or lower clients.perRound.`,
       );
-    for (const piece of piecesOf(chunk)) appendFileSync(this.#path(name), piece);
-    file.size += chunk.length;
-    this.#bytes += chunk.length;
+    const descriptor = openSync(this.#path(name), 'a');
+    try {
+      for (const piece of pieces) for (const part of piecesOf(piece)) writeFileSync(descriptor, part);
+    } finally {
+      closeSync(descriptor);
+    }
+    file.size += length;
+    this.#bytes += length;
     return file.size;
   }
 

@@ -1,5 +1,7 @@
 import { dataOf, GRID, labelOf, type Part, partsOf, type Total } from '../../methods/aggregation/totals.js';
 import { type Fields, refuse } from '../../shared/fields.js';
+import { free } from '../../shared/free.js';
+import { largestIn, type TensorData } from '../../shared/tensor.js';
 import type { Reply } from '../../shared/wire.js';
 
 /**
@@ -10,6 +12,16 @@ import type { Reply } from '../../shared/wire.js';
 const CARRY = 2 ** 36;
 export const MAX_TERM = CARRY * CARRY * GRID;
 
+// The usual case has loops of its own, each of which sees one type of array.
+
+function addSteps(low: Float64Array, values: Float32Array, scale: number): void {
+  for (let i = 0; i < low.length; i++) low[i] += Math.floor(values[i] * scale + 0.5);
+}
+
+function divideSteps(low: Float64Array, out: Float32Array, divisor: number): void {
+  for (let i = 0; i < low.length; i++) out[i] = (low[i] * GRID) / divisor;
+}
+
 class Accumulator {
   readonly #low: Float64Array;
   #high: Float64Array | undefined;
@@ -18,8 +30,15 @@ class Accumulator {
     this.#low = new Float64Array(length);
   }
 
-  add(values: ArrayLike<number>, weight: number): void {
+  /** `largest` bounds the magnitudes of the values. */
+  add(values: ArrayLike<number>, weight: number, largest: number): void {
     const [low, scale] = [this.#low, weight / GRID];
+    if (values instanceof Float32Array && largest * scale + 1 < CARRY) addSteps(low, values, scale);
+    else this.#addCarrying(values, scale);
+  }
+
+  #addCarrying(values: ArrayLike<number>, scale: number): void {
+    const low = this.#low;
     for (let i = 0; i < low.length; i++) {
       let steps = Math.floor(values[i] * scale + 0.5);
       if (Math.abs(steps) >= CARRY) {
@@ -34,6 +53,15 @@ class Accumulator {
 
   at(i: number): number {
     return ((this.#high ? this.#high[i] * CARRY : 0) + this.#low[i]) * GRID;
+  }
+
+  get divide(): Total['divide'] {
+    return this.#high ? undefined : (out, divisor) => divideSteps(this.#low, out, divisor);
+  }
+
+  free(): void {
+    free(this.#low);
+    if (this.#high) free(this.#high);
   }
 }
 
@@ -52,25 +80,32 @@ export class Sum {
     if (weight < GRID || weight > MAX_TERM) throw refuse(`its weight of ${weight} is out of range`);
     const terms = this.#parts.flatMap((part) => {
       const data = dataOf(values, part);
-      return data ? [{ part, data, factor: this.fields[part.field].unweighted ? 1 : weight }] : [];
+      if (!data) return [];
+      const factor = this.fields[part.field].unweighted ? 1 : weight;
+      const largest = part.spec ? largestIn(data as TensorData) : Math.abs(data[0]);
+      if (largest > MAX_TERM / factor) throw refuse(`"${labelOf(part)}" is too large to add`);
+      return [{ part, data, factor, largest }];
     });
-    for (const { part, data, factor } of terms) {
-      const limit = MAX_TERM / factor;
-      for (let i = 0; i < data.length; i++)
-        if (Math.abs(data[i]) > limit) throw refuse(`"${labelOf(part)}" is too large to add`);
-    }
-    for (const { part, data, factor } of terms) {
+    for (const { part, data, factor, largest } of terms) {
       const total = this.#totals.get(part) ?? { values: new Accumulator(data.length), weight: new Accumulator(1) };
       this.#totals.set(part, total);
-      total.values.add(data, factor);
-      total.weight.add([1], weight);
+      total.values.add(data, factor, largest);
+      total.weight.add([1], weight, 1);
     }
   }
 
   get totals(): Total[] {
     return this.#parts.flatMap((part) => {
       const total = this.#totals.get(part);
-      return total ? [{ ...part, weight: total.weight.at(0), at: (i: number) => total.values.at(i) }] : [];
+      if (!total) return [];
+      const { values, weight } = total;
+      return [{ ...part, weight: weight.at(0), at: (i: number) => values.at(i), divide: values.divide }];
     });
+  }
+
+  /** Its totals cannot be read after this. */
+  free(): void {
+    for (const { values } of this.#totals.values()) values.free();
+    this.#totals.clear();
   }
 }

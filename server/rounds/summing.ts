@@ -33,6 +33,8 @@ interface Gathered {
   readonly accepted: readonly Accepted[];
   /** Values that were too large for a secure sum. */
   readonly clipped?: number;
+  /** To call when the totals have been read. */
+  done?(): void;
 }
 
 async function inTheClear({ route, poll, check, asker }: Summing): Promise<Gathered> {
@@ -46,9 +48,9 @@ async function inTheClear({ route, poll, check, asker }: Summing): Promise<Gathe
     if (rule) replies.set(client, reply.values);
     else sum.add(bounded);
   };
-  const accepted = poll.members.length > 0 ? await asker.poll({ ...poll, take }) : [];
+  const accepted = poll.members.length > 0 ? await asker.poll({ ...poll, take, borrows: !rule && !check }) : [];
   const inOrder = () => accepted.map(({ client }) => replies.get(client) as Values<Fields>);
-  return { accepted, totals: rule ? robustTotals(rule, fields, inOrder()) : sum.totals };
+  return { accepted, totals: rule ? robustTotals(rule, fields, inOrder()) : sum.totals, done: () => sum.free() };
 }
 
 /** Clients train first, and then the quick stages follow, so that few drop out between them. */
@@ -101,8 +103,14 @@ async function release(summing: Summing, earlier?: Entry): Promise<Entry & Requi
   const { how, route, journal } = summing;
   const [{ task, turn }, { mechanism, masking }] = [summing.poll, route];
   if (!mechanism) {
-    const { totals, accepted, clipped = 0 } = await (masking ? masked(summing, masking, earlier) : inTheClear(summing));
+    const {
+      totals,
+      accepted,
+      clipped = 0,
+      done,
+    } = await (masking ? masked(summing, masking, earlier) : inTheClear(summing));
     const entry = { task, accepted, released: { values: valuesOf(route.fields, totals, how), clipped } };
+    done?.();
     if (masking) await journal.write(turn, entry);
     return entry;
   }
@@ -113,7 +121,7 @@ async function release(summing: Summing, earlier?: Entry): Promise<Entry & Requi
     throw new CoveyError('failed', `one more sum of "${task}" would pass privacy.dp.epsilon.`);
   const clipNorm = account.clipNorms[task] ?? budget.options.clipNorm;
   const clipping = { ...summing, poll: { ...summing.poll, clipNorm } };
-  const { totals, accepted } = await (masking ? masked(clipping, masking, earlier) : inTheClear(clipping));
+  const { totals, accepted, done } = await (masking ? masked(clipping, masking, earlier) : inTheClear(clipping));
   const dose = {
     clipNorm,
     noiseMultiplier: account.noiseMultiplier,
@@ -121,6 +129,7 @@ async function release(summing: Summing, earlier?: Entry): Promise<Entry & Requi
     random: new SecretRandom(),
   };
   const noised = mechanism.release(totals, how, dose);
+  done?.();
   // The count of clipped values has no noise, and so is withheld.
   const entry = { task, accepted, released: { values: noised.values, clipped: 0 } };
   await journal.write(turn, entry, { ...account, clipNorms: { ...account.clipNorms, [task]: noised.clipNorm } });

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
+import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -29,8 +29,10 @@ export function* piecesOf(bytes: Uint8Array): Generator<Uint8Array> {
   for (let start = 0; start < bytes.length; start += PIECE_BYTES) yield bytes.subarray(start, start + PIECE_BYTES);
 }
 
-export async function readRange(path: string, start: number, end: number): Promise<Uint8Array<ArrayBuffer>> {
-  const bytes = new Uint8Array(end - start);
+export const readRange = (path: string, start: number, end: number) =>
+  readInto(new Uint8Array(end - start), path, start);
+
+export async function readInto<Bytes extends Uint8Array>(bytes: Bytes, path: string, start = 0): Promise<Bytes> {
   const file = await open(path);
   try {
     for (let done = 0; done < bytes.length; ) {
@@ -78,7 +80,10 @@ export async function writeAtomically(
   try {
     const file = await open(temporary, 'wx', mode);
     try {
-      await file.writeFile(content);
+      // `writeFile` would go to the thread pool and back for every 512 KiB.
+      const bytes = typeof content === 'string' ? Buffer.from(content) : content;
+      for (let done = 0; done < bytes.length; )
+        done += (await file.write(bytes, done, Math.min(bytes.length - done, PIECE_BYTES))).bytesWritten;
       if (durable) await file.sync();
     } finally {
       await file.close();
@@ -92,6 +97,19 @@ export async function writeAtomically(
   if (durable && process.platform !== 'win32') {
     const entry = await open(folder, 'r');
     await entry.sync().finally(() => entry.close());
+  }
+}
+
+/** As `writeAtomically` without `durable`. For a small file, six trips to the thread pool cost more than the write. */
+export function writeAtomicallyNow(path: string, content: Uint8Array, mode: number): void {
+  mkdirSync(dirname(path), { recursive: true });
+  const temporary = `${path}.${randomUUID()}.tmp`;
+  try {
+    writeFileSync(temporary, content, { flag: 'wx', mode });
+    renameSync(temporary, path);
+  } catch (error) {
+    rmSync(temporary, { force: true });
+    throw error;
   }
 }
 

@@ -1,11 +1,26 @@
 import { createHash } from 'node:crypto';
+import { setImmediate } from 'node:timers/promises';
 import { byName } from '../records.js';
 import { bytesOf, type Tensors } from '../tensor.js';
 import { piecesOf } from './files.js';
 
-export function digestOf(content: Uint8Array | string): string {
+/** Of the contents, one after another. */
+export function digestOf(content: Uint8Array | string | readonly Uint8Array[]): string {
   const hash = createHash('sha256');
-  for (const piece of typeof content === 'string' ? [content] : piecesOf(content)) hash.update(piece);
+  for (const part of [content].flat())
+    for (const piece of typeof part === 'string' ? [part] : piecesOf(part)) hash.update(piece);
+  return hash.digest('hex');
+}
+
+const BYTES_PER_TURN = 2 ** 24;
+
+/** Lets heartbeats through while it works. Unlike Web Crypto, it takes no copy and has no limit of 2 GiB. */
+export async function digestInTurns(bytes: Uint8Array): Promise<string> {
+  const hash = createHash('sha256');
+  for (let start = 0; start < bytes.length; start += BYTES_PER_TURN) {
+    if (start > 0) await setImmediate();
+    hash.update(bytes.subarray(start, start + BYTES_PER_TURN));
+  }
   return hash.digest('hex');
 }
 

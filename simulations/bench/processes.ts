@@ -33,9 +33,9 @@ export interface Watch {
 }
 
 const SAMPLE_MS = 250;
-/** A network with nothing but loopback. No process outlives the first. */
+/** A network with nothing but loopback. No process in it outlives the first, or this one. */
 const ISOLATE = [
-  ...['unshare', '--map-root-user', '--net', '--pid', '--fork', '--kill-child'],
+  ...['setpriv', '--pdeathsig', 'KILL', 'unshare', '--map-root-user', '--net', '--pid', '--fork', '--kill-child'],
   ...['sh', '-c', 'ip link set lo up && exec "$@"', 'sh'],
 ];
 

@@ -27,7 +27,10 @@ export default async function* benchAggregation(): AsyncGenerator<Measurement> {
   const start = idleModel();
   const [ours, crowded] = [await runIdle(CLIENTS), await runIdle(CROWD)];
   const flower = await fasterFlower(
-    { settings: { work: 'flower_idle', rounds: ROUNDS, clients: CLIENTS, names: Object.keys(start) }, files: { start } },
+    {
+      settings: { work: 'flower_idle', rounds: ROUNDS, clients: CLIENTS, names: Object.keys(start) },
+      files: { start },
+    },
     {
       msOf: (outcome) => roundMs(outcome, 1),
       slowerThan: (ms) => (nowMs, rounds) =>

@@ -38,7 +38,10 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
   const [python, cores] = [peerPython('pfl', VERSION), availableParallelism()];
   const torchrun = ['-m', 'torch.distributed.run', `--nproc-per-node=${cores}`, '--master-addr=127.0.0.1'];
   const tried = [];
-  for (const [how, launcher, threads] of [['1 process', [], cores] as const, [`${cores} processes`, torchrun, 1] as const]) {
+  for (const [how, launcher, threads] of [
+    ['1 process', [], cores] as const,
+    [`${cores} processes`, torchrun, 1] as const,
+  ]) {
     const outcome = (await runPeer(
       [python, ...launcher, peerScript('pfl_rounds.py')],
       { settings: { ...settings, perRound: PER_ROUND }, files: { start, visits } },
