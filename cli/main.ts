@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Command, Option } from 'commander';
 import { DEFAULT_ADDRESS } from '../shared/address.js';
 import { codeOf, packagePath } from '../shared/node/files.js';
+import { collectLessOften } from '../shared/node/heap.js';
 import { runProgram } from './exit.js';
 import {
   backendFlag,
@@ -17,6 +18,8 @@ import {
   spoolFlag,
 } from './flags.js';
 import { Output } from './output.js';
+
+collectLessOften();
 
 let output = new Output();
 

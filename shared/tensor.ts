@@ -71,30 +71,23 @@ export const sameSpec = (a: TensorSpec, b: TensorSpec) =>
   a.dtype === b.dtype && a.shape.length === b.shape.length && a.shape.every((size, axis) => size === b.shape[axis]);
 
 /**
- * The largest magnitude, which is NaN if any value is. Floats without their signs are in the same order as their bits,
- * and integers compare faster.
+ * At least the largest magnitude and at most four times that, so it is finite only if every value is. Four values at a
+ * time take under half as long as one.
  */
-export function largestIn(data: TensorData): number {
-  let largest = 0;
-  if (!(data instanceof Float32Array)) {
-    for (let i = 0; i < data.length; i++) largest = Math.max(largest, Math.abs(data[i]));
-    return largest;
+export function boundOn(data: Float32Array): number {
+  const { length } = data;
+  let bound = 0;
+  let i = 0;
+  for (; i < length % 4; i++) bound += Math.abs(data[i]);
+  for (; i < length; i += 4) {
+    const sum = Math.abs(data[i]) + Math.abs(data[i + 1]) + (Math.abs(data[i + 2]) + Math.abs(data[i + 3]));
+    if (!(sum <= bound)) bound = Math.max(bound, sum);
   }
-  return new Float32Array(
-    Int32Array.of(largestBits(new Int32Array(data.buffer, data.byteOffset, data.length))).buffer,
-  )[0];
+  return bound;
 }
 
-function largestBits(bits: Int32Array): number {
-  let largest = 0;
-  for (let i = 0; i < bits.length; i++) {
-    const magnitude = bits[i] & 0x7fffffff;
-    if (magnitude > largest) largest = magnitude;
-  }
-  return largest;
-}
-
-export const allFinite = ({ data }: HostTensor): boolean => Number.isFinite(largestIn(data));
+export const allFinite = ({ data }: HostTensor): boolean =>
+  data instanceof Int32Array || Number.isFinite(boundOn(data));
 
 function resultFor(a: HostTensor, b: HostTensor): HostTensor {
   if (!sameSpec(a, b)) throw new RangeError(`Cannot combine ${describeSpec(a)} with ${describeSpec(b)}`);
@@ -105,7 +98,7 @@ function resultFor(a: HostTensor, b: HostTensor): HostTensor {
 export function addScaled(a: HostTensor, b: HostTensor, factor: number): HostTensor {
   const result = resultFor(a, b);
   const [out, left, right] = [result.data, a.data, b.data];
-  for (let i = 0; i < out.length; i++) out[i] = left[i] + factor * right[i];
+  for (let i = 0, n = out.length; i < n; i++) out[i] = left[i] + factor * right[i];
   return result;
 }
 

@@ -14,12 +14,15 @@ import { loadPlugins } from '../methods/node/plugins.js';
 import { packError } from '../shared/errors.js';
 import { parseInvitation } from '../shared/invitation.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
+import { collectLessOften } from '../shared/node/heap.js';
 import { faultyClients } from './faulty.js';
 import { loadPopulation } from './population.js';
 import type { WorkerOrders } from './workers.js';
 
 // All that a worker writes is atomic, so when the simulation is gone it need not finish its step.
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
+
+collectLessOften();
 
 const [orders] = (await once(process, 'message')) as [WorkerOrders];
 try {

@@ -1,5 +1,4 @@
-import { readdirSync, statSync } from 'node:fs';
-import { unlink } from 'node:fs/promises';
+import { readdirSync, rmSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
@@ -26,7 +25,7 @@ export const folderHome = (stateFolder: string): Home => ({
           ? writeAtomically(join(folder, name), bytes, { durable, mode: OWNER_ONLY })
           : writeAtomicallyNow(join(folder, name), bytes, OWNER_ONLY),
       list: async () => (isAbsent(folder) ? [] : readdirSync(folder)),
-      delete: (name) => unlink(join(folder, name)).catch(ifAbsent),
+      delete: async (name) => rmSync(join(folder, name), { force: true }),
     };
   },
 });

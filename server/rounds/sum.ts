@@ -1,7 +1,7 @@
 import { dataOf, GRID, labelOf, type Part, partsOf, type Total } from '../../methods/aggregation/totals.js';
 import { type Fields, refuse } from '../../shared/fields.js';
 import { free } from '../../shared/free.js';
-import { largestIn, type TensorData } from '../../shared/tensor.js';
+import { boundOn } from '../../shared/tensor.js';
 import type { Reply } from '../../shared/wire.js';
 
 /**
@@ -12,14 +12,22 @@ import type { Reply } from '../../shared/wire.js';
 const CARRY = 2 ** 36;
 export const MAX_TERM = CARRY * CARRY * GRID;
 
-// The usual case has loops of its own, each of which sees one type of array.
+// The usual case has loops of its own, each of which sees one type of array. Unrolling halves the time.
 
 function addSteps(low: Float64Array, values: Float32Array, scale: number): void {
-  for (let i = 0; i < low.length; i++) low[i] += Math.floor(values[i] * scale + 0.5);
+  const { length } = low;
+  let i = 0;
+  for (; i < length % 4; i++) low[i] += Math.floor(values[i] * scale + 0.5);
+  for (; i < length; i += 4) {
+    low[i] += Math.floor(values[i] * scale + 0.5);
+    low[i + 1] += Math.floor(values[i + 1] * scale + 0.5);
+    low[i + 2] += Math.floor(values[i + 2] * scale + 0.5);
+    low[i + 3] += Math.floor(values[i + 3] * scale + 0.5);
+  }
 }
 
 function divideSteps(low: Float64Array, out: Float32Array, divisor: number): void {
-  for (let i = 0; i < low.length; i++) out[i] = (low[i] * GRID) / divisor;
+  for (let i = 0, n = low.length; i < n; i++) out[i] = (low[i] * GRID) / divisor;
 }
 
 class Accumulator {
@@ -30,10 +38,10 @@ class Accumulator {
     this.#low = new Float64Array(length);
   }
 
-  /** `largest` bounds the magnitudes of the values. */
-  add(values: ArrayLike<number>, weight: number, largest: number): void {
+  /** No value's magnitude is above `bound`. */
+  add(values: ArrayLike<number>, weight: number, bound: number): void {
     const [low, scale] = [this.#low, weight / GRID];
-    if (values instanceof Float32Array && largest * scale + 1 < CARRY) addSteps(low, values, scale);
+    if (values instanceof Float32Array && bound * scale + 1 < CARRY) addSteps(low, values, scale);
     else this.#addCarrying(values, scale);
   }
 
@@ -82,14 +90,15 @@ export class Sum {
       const data = dataOf(values, part);
       if (!data) return [];
       const factor = this.fields[part.field].unweighted ? 1 : weight;
-      const largest = part.spec ? largestIn(data as TensorData) : Math.abs(data[0]);
-      if (largest > MAX_TERM / factor) throw refuse(`"${labelOf(part)}" is too large to add`);
-      return [{ part, data, factor, largest }];
+      const [bound, limit] = [data instanceof Float32Array ? boundOn(data) : Infinity, MAX_TERM / factor];
+      for (let i = 0; bound > limit && i < data.length; i++)
+        if (Math.abs(data[i]) > limit) throw refuse(`"${labelOf(part)}" is too large to add`);
+      return [{ part, data, factor, bound }];
     });
-    for (const { part, data, factor, largest } of terms) {
+    for (const { part, data, factor, bound } of terms) {
       const total = this.#totals.get(part) ?? { values: new Accumulator(data.length), weight: new Accumulator(1) };
       this.#totals.set(part, total);
-      total.values.add(data, factor, largest);
+      total.values.add(data, factor, bound);
       total.weight.add([1], weight, 1);
     }
   }

@@ -38,6 +38,7 @@ def main(grid: Grid, _context: Context) -> None:
     hand_back(unpacked(result.arrays))
 
 
-client, server = ClientApp(), ServerApp()
+client = ClientApp()
+server = ServerApp()
 client.train()(train)
 server.main()(main)
