@@ -4,6 +4,7 @@ import type { Assignment, Payload, Settlement } from '../protos/messages.js';
 import { CoveyError, isMachineFault, messageOf } from '../shared/errors.js';
 import { printable } from '../shared/printable.js';
 import { Turns } from '../shared/turns.js';
+import { roundOf } from '../shared/wire.js';
 import type { Means, Participant } from './participant.js';
 import { type Answer, Transfers } from './transfers.js';
 import { Gone, type Transport } from './transport.js';
@@ -43,6 +44,8 @@ export class Desk {
   readonly #jobs = new Set<{ assignment: Assignment; cancel: AbortController }>();
   /** The answer that is on its way while the next client works. */
   #delivery: { of?: Participant; done?: Promise<void> } = {};
+  /** By assignment, the replies that have had no verdict. */
+  readonly #unsent = new Map<string, Answer>();
 
   constructor(private readonly options: DeskOptions) {}
 
@@ -81,6 +84,7 @@ export class Desk {
     );
     const forget = async () => {
       await this.#delivery.done;
+      for (const id of this.#unsent.keys()) if (roundOf(id) <= round) this.#unsent.delete(id);
       for (const [id, stateId] of Object.entries(stateIds))
         await participants.get(id)?.settle(instance, round, stateId, open);
     };
@@ -105,7 +109,7 @@ export class Desk {
     const { engine, shareErrors, onEvent } = this.options;
     const about = { client: participant.id, round: assignment.round, task: printable(assignment.task) };
     const started = performance.now();
-    let answer: Answer | undefined = await participant.ledger.answer(assignment.id);
+    let answer: Answer | undefined = this.#unsent.get(assignment.id) ?? (await participant.ledger.answer(assignment.id));
     if (!answer) {
       if (!assignment.stage) onEvent?.({ ...about, event: 'started' });
       const request = await this.transfers.fetch(transport, assignment.request as Payload, signal);
@@ -123,8 +127,10 @@ export class Desk {
         };
       });
     }
+    if ('reply' in answer) this.#unsent.set(assignment.id, answer);
     return async () => {
       const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
+      this.#unsent.delete(assignment.id);
       if ('failure' in answer) return;
       const seconds = (performance.now() - started) / 1000;
       if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...about, event: 'refused', reason: printable(reason) });

@@ -32,6 +32,11 @@ export interface Means {
 
 export interface ParticipantOptions {
   readonly group?: string;
+  /**
+   * Files no reply that leaves nothing else behind. Such a reply can be computed again, bit for bit, and for a small
+   * task the file costs more than a crash would.
+   */
+  readonly forgetful?: boolean;
   /** Makes a simulated client faulty. */
   tamper?(reply: Values<Fields>): Values<Fields>;
   /** Hears of each shared model that the client is sent, and of each of its own that a round commits. */
@@ -104,7 +109,7 @@ export class Participant {
       state: outcome.state === undefined ? state : outcome.state,
       residuals: left ? { ...residuals, [task.name]: left } : residuals,
     };
-    await this.ledger.record(assignment.id, reply, { kept: keptState ? kept : undefined, held });
+    if (keptState || held || !this.options.forgetful) await this.ledger.record(assignment.id, reply, { kept: keptState ? kept : undefined, held });
     return { reply, keptState };
   }
 

@@ -52,7 +52,7 @@ try {
             id,
             population.clients.get(id) as Dataset<AnyRows>,
             runShelf(folderHome(join(orders.stateFolder, id)), runId),
-            { group: population.groups.get(id), tamper: faulty.get(id) },
+            { group: population.groups.get(id), tamper: faulty.get(id), forgetful: !trainsLanguage(orders.job) },
           ),
       ),
     }),
