@@ -109,7 +109,8 @@ export class Desk {
     const { engine, shareErrors, onEvent } = this.options;
     const about = { client: participant.id, round: assignment.round, task: printable(assignment.task) };
     const started = performance.now();
-    let answer: Answer | undefined = this.#unsent.get(assignment.id) ?? (await participant.ledger.answer(assignment.id));
+    let answer: Answer | undefined =
+      this.#unsent.get(assignment.id) ?? (await participant.ledger.answer(assignment.id));
     if (!answer) {
       if (!assignment.stage) onEvent?.({ ...about, event: 'started' });
       const request = await this.transfers.fetch(transport, assignment.request as Payload, signal);

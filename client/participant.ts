@@ -9,9 +9,9 @@ import { partFor } from '../methods/model-file.js';
 import type { ModelOptions } from '../models/zoo.js';
 import type { Assignment } from '../protos/messages.js';
 import { inputError } from '../shared/errors.js';
-import { type Fields, refuse, type Values } from '../shared/fields.js';
+import { type Fields, isSummable, refuse, type Values } from '../shared/fields.js';
 import { SeededRandom } from '../shared/random.js';
-import { pickBy } from '../shared/records.js';
+import { isRecord, mapValues, pickBy } from '../shared/records.js';
 import type { Tensors } from '../shared/tensor.js';
 import { decodeRequest } from '../shared/wire.js';
 import { Ledger, type Shelf } from './ledger.js';
@@ -46,6 +46,17 @@ export interface ParticipantOptions {
     group: string | undefined,
     model: { weights: Tensors; model?: ModelOptions },
   ): Promise<void>;
+}
+
+const decoded = new WeakMap<Uint8Array, { fields: Fields; values: Values<Fields> }>();
+
+/** The clients of a process share a download, and so its checks. Only tensors are shared: nobody may change those. */
+function valuesIn(fields: Fields, request: Uint8Array): Values<Fields> {
+  if (!Object.values(fields).every(isSummable)) return decodeRequest(fields, request);
+  const known = decoded.get(request);
+  const values = known?.fields === fields ? known.values : decodeRequest(fields, request);
+  decoded.set(request, { fields, values });
+  return mapValues(values, (value) => (isRecord(value) ? { ...value } : value));
 }
 
 /** One client in one run: its data, its memory, and the running of a task's handler. */
@@ -92,7 +103,7 @@ export class Participant {
       state,
       random: new SeededRandom(job.seed, round, this.id, task.name, turn),
     };
-    const values = decodeRequest(task.request, request);
+    const values = valuesIn(task.request, request);
     await this.#noticeModel(instance, task, values);
     const outcome = await engine.scope((compute) => task.run(values, { ...client, compute }), signal);
     const {
@@ -109,7 +120,8 @@ export class Participant {
       state: outcome.state === undefined ? state : outcome.state,
       residuals: left ? { ...residuals, [task.name]: left } : residuals,
     };
-    if (keptState || held || !this.options.forgetful) await this.ledger.record(assignment.id, reply, { kept: keptState ? kept : undefined, held });
+    if (keptState || held || !this.options.forgetful)
+      await this.ledger.record(assignment.id, reply, { kept: keptState ? kept : undefined, held });
     return { reply, keptState };
   }
 

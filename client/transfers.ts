@@ -34,6 +34,7 @@ export class Transfers {
     for await (const chunk of this.chunks(transport, digest, download.received)) {
       download.bytes.set(chunk, download.received);
       download.received += chunk.length;
+      transport.release?.(chunk);
       signal?.throwIfAborted();
     }
     if (download.received < size) throw new Disconnected('a download ended early');

@@ -47,6 +47,8 @@ export interface Transport {
   submit(request: wire.Sent<wire.SubmitRequest>): Promise<wire.SubmitResponse>;
   /** SHA-256 in hex, on a platform that has a faster way to it than Web Crypto. */
   sha256?(bytes: Uint8Array): Promise<string>;
+  /** Takes back a downloaded chunk that will not be read again. */
+  release?(chunk: Uint8Array): void;
   /** Makes every call, open or future, throw `Disconnected` with this reason. */
   close(reason: string): void;
 }

@@ -11,6 +11,7 @@ import { MAX_MESSAGE_BYTES } from '../protos/limits.js';
 import { adminService, channelOptions, federationService, SERVICE_NAME } from '../protos/load.js';
 import { CoveyError } from '../shared/errors.js';
 import { packagePath } from '../shared/node/files.js';
+import { freeMessage } from '../shared/node/messages.js';
 import { mapValues } from '../shared/records.js';
 import { bearerIn, type Credentials, type Gate } from './access/gate.js';
 import type { Admin } from './admin.js';
@@ -24,6 +25,8 @@ const credentialsOf = (call: { metadata: grpc.Metadata; getPeer(): string }): Cr
   bearer: bearerIn(String(call.metadata.get('authorization')[0])),
   from: call.getPeer().replace(/:\d+$/, ''),
 });
+
+const chunkOf = (message: unknown) => (message as { chunk?: Uint8Array }).chunk;
 
 const toStatus = (error: unknown) => {
   const { code, message } = asRejection(error);
@@ -39,6 +42,7 @@ function unary<Request, Response>(
     } catch (error) {
       respond(toStatus(error));
     }
+    freeMessage(chunkOf(call.request));
   };
 }
 
@@ -47,7 +51,10 @@ function streaming(open: Stream): grpc.handleServerStreamingCall<never, unknown>
     try {
       const messages = open(call.request, credentialsOf(call));
       call.on('close', () => messages.destroy());
-      for await (const message of messages) await new Promise((sent) => call.write(message, sent));
+      for await (const message of messages) {
+        await new Promise((sent) => call.write(message, sent));
+        freeMessage(chunkOf(message));
+      }
       call.end();
     } catch (error) {
       call.emit('error', toStatus(error));
@@ -105,7 +112,14 @@ function widenWindows(server: grpc.Server): void {
 export function grpcServer(gate: Gate, calls: Calls, admin?: Admin): grpc.Server {
   const server = new grpc.Server({ ...channelOptions, 'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION });
   widenWindows(server);
-  server.addService(federationService, {
+  const { Download } = federationService;
+  const responseSerialize: typeof Download.responseSerialize = (message) => {
+    const bytes = Download.responseSerialize(message);
+    // gRPC copies it into a frame at once.
+    setImmediate(freeMessage, bytes);
+    return bytes;
+  };
+  server.addService({ ...federationService, Download: { ...Download, responseSerialize } }, {
     ...mapValues(calls.unary, (handle) => unary(handle)),
     ...mapValues(calls.streaming, streaming),
   } as grpc.UntypedServiceImplementation);

@@ -143,9 +143,11 @@ export function decodeSafetensors(bytes: Uint8Array): Safetensors {
   return { tensors: Object.fromEntries(tensors), metadata };
 }
 
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
 function parseHeader(bytes: Uint8Array): Record<string, unknown> {
   try {
-    const header: unknown = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+    const header: unknown = JSON.parse(utf8.decode(bytes));
     if (isRecord(header)) return header;
   } catch {}
   throw malformed('its header is not a JSON object');

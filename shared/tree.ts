@@ -16,29 +16,25 @@ interface Placeholder {
 
 /** As in a JSON pointer, so that no two paths are alike; and safetensors reserves one name. */
 const escapeKey = (key: string) =>
-  key
-    .replaceAll('~', '~0')
-    .replaceAll('/', '~1')
-    .replace(/^__metadata__$/, '~$&');
+  key === '__metadata__' ? `~${key}` : /[~/]/.test(key) ? key.replaceAll('~', '~0').replaceAll('/', '~1') : key;
 
 function takeApart(root: unknown): { skeleton: unknown; tensors: Tensors } {
   const tensors = new Map<string, HostTensor>();
-  const visit = (value: unknown, keys: string[]): unknown => {
-    const path = () => keys.map(escapeKey).join('/');
+  const visit = (value: unknown, path = '', prefix = ''): unknown => {
     if (isTensor(value)) {
-      tensors.set(path(), value);
-      return { $tensor: path(), role: value.role } satisfies Placeholder;
+      tensors.set(path, value);
+      return { $tensor: path, role: value.role } satisfies Placeholder;
     }
-    if (Array.isArray(value)) return value.map((item, index) => visit(item, [...keys, String(index)]));
+    const below = (item: unknown, key: string) => visit(item, prefix + key, `${prefix}${key}/`);
+    if (Array.isArray(value)) return value.map((item, index) => below(item, String(index)));
     if (isRecord(value) && Object.getPrototypeOf(value) === Object.prototype && !('$tensor' in value)) {
-      return mapValues(value, (item, key) => visit(item, [...keys, key]));
+      return mapValues(value, (item, key) => below(item, escapeKey(key)));
     }
-    if (typeof value === 'number' && !Number.isFinite(value))
-      throw new CoveyError('payload', `"${path()}" is ${value}`);
+    if (typeof value === 'number' && !Number.isFinite(value)) throw new CoveyError('payload', `"${path}" is ${value}`);
     if (value === null || ['undefined', 'boolean', 'number', 'string'].includes(typeof value)) return value;
-    throw new CoveyError('payload', `"${path()}" is not plain data: use objects, arrays, strings, numbers and tensors`);
+    throw new CoveyError('payload', `"${path}" is not plain data: use objects, arrays, strings, numbers and tensors`);
   };
-  const skeleton = visit(root, []);
+  const skeleton = visit(root);
   return { skeleton, tensors: Object.fromEntries(tensors) };
 }
 
@@ -64,8 +60,8 @@ export function decodeTree(bytes: Uint8Array): unknown {
   const revive = (_key: string, value: unknown) => {
     if (!isRecord(value) || typeof value.$tensor !== 'string') return value;
     if (!unused.delete(value.$tensor)) throw new CoveyError('payload', `tensor "${value.$tensor}" is missing`);
-    const tensor = tensors[value.$tensor];
-    return withData({ ...tensor, role: roles.find((role) => role === value.role) }, tensor.data);
+    const { dtype, shape, data } = tensors[value.$tensor];
+    return withData({ dtype, shape, role: roles.find((role) => role === value.role) }, data);
   };
   let tree: unknown;
   try {

@@ -11,11 +11,12 @@ import { modelFiles } from '../methods/model-file.js';
 import { loadPlugins } from '../methods/node/plugins.js';
 import { checkJob } from '../methods/registry.js';
 import type { ServerEvent } from '../server/events.js';
+import { drawCohort } from '../server/rounds/cohort.js';
 import type { Finished } from '../server/sitting.js';
 import { type ServerOptions, startServer } from '../server/start.js';
 import { writeAll } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
-import { byName } from '../shared/records.js';
+import { byName, range } from '../shared/records.js';
 import { tensorsIn } from '../shared/tree.js';
 import { onAbort } from '../shared/turns.js';
 import { faultyClients } from './faulty.js';
@@ -61,6 +62,15 @@ export interface Simulated {
   readonly personalModelPaths: Readonly<Record<string, string>>;
 }
 
+const MAX_FORESEEN_ROUNDS = 500;
+
+/** Nothing, if they are everyone or secret. */
+function comingCohorts(job: Job, clients: string[], done: number): string[][] | undefined {
+  if (job.privacy.dp || cohortRules(job).perRound >= clients.length) return undefined;
+  clients.sort(byName);
+  return range(Math.min(job.rounds - done, MAX_FORESEEN_ROUNDS)).map((i) => drawCohort({ job }, done + i + 1, clients));
+}
+
 /** Runs a job with the real server in this process, and its clients in worker processes. */
 export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const { out, plugins = [], onEvent } = options;
@@ -88,6 +98,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     const hands = balance(
       sizes,
       options.workers ?? (backend === 'cpu' ? Math.min(availableParallelism(), perRound) : 1),
+      comingCohorts(job, [...clients.keys()], server.resumedAfter),
     );
     onEvent?.({
       event: 'started',

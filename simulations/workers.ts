@@ -3,7 +3,7 @@ import type { BackendName } from '../kernels/backend.js';
 import type { Job } from '../methods/job.js';
 import { CoveyError, type PackedError, unpackError } from '../shared/errors.js';
 import { packagePath } from '../shared/node/files.js';
-import { range } from '../shared/records.js';
+import { range, total } from '../shared/records.js';
 
 /** All that a worker process is told. */
 export interface WorkerOrders {
@@ -20,13 +20,29 @@ export interface WorkerOrders {
 const MAX_RESTARTS = 3;
 const KEPT_OUTPUT = 2000;
 
-/** Deals clients to workers, largest first, so that each worker gets about as many rows. */
-export function balance(sizes: ReadonlyMap<string, number>, workers: number): string[][] {
-  const hands = range(Math.min(workers, sizes.size)).map(() => ({ clients: [] as string[], rows: 0 }));
-  for (const [client, rows] of [...sizes].sort((a, b) => b[1] - a[1])) {
-    const lightest = hands.reduce((a, b) => (b.rows < a.rows ? b : a));
+/**
+ * Deals clients to workers, largest first, so that each worker gets about as many rows of each cohort. A round lasts as
+ * long as its busiest worker, and cohorts that fall at random make that a tenth longer.
+ */
+export function balance(
+  sizes: ReadonlyMap<string, number>,
+  workers: number,
+  cohorts: readonly (readonly string[])[] = [[...sizes.keys()]],
+): string[][] {
+  const roundsOf = new Map([...sizes.keys()].map((client) => [client, [] as number[]]));
+  for (const [round, cohort] of cohorts.entries()) for (const client of cohort) roundsOf.get(client)?.push(round);
+  const hands = range(Math.min(workers, sizes.size)).map(() => ({
+    clients: [] as string[],
+    rows: new Float64Array(cohorts.length),
+  }));
+  for (const [client, size] of [...sizes].sort((a, b) => b[1] - a[1])) {
+    const rounds = roundsOf.get(client) as number[];
+    const loadOf = ({ rows }: (typeof hands)[number]) => total(rounds.map((round) => rows[round]));
+    const lightest = hands.reduce((a, b) =>
+      (loadOf(b) - loadOf(a) || b.clients.length - a.clients.length) < 0 ? b : a,
+    );
     lightest.clients.push(client);
-    lightest.rows += rows;
+    for (const round of rounds) lightest.rows[round] += size;
   }
   return hands.map(({ clients }) => clients);
 }

@@ -3,6 +3,7 @@ import { channelOptions, federationService } from '../../protos/load.js';
 import { showAddress } from '../../shared/address.js';
 import type { Endpoint } from '../../shared/invitation.js';
 import { digestInTurns } from '../../shared/node/hash.js';
+import { freeMessage } from '../../shared/node/messages.js';
 import { openChannel } from '../../shared/node/tls.js';
 import { Disconnected, errorFor, type Transport, Untrusted } from '../transport.js';
 
@@ -37,14 +38,16 @@ export function grpcTransport(endpoint: Endpoint, key?: string): Transport {
     (request: Request) =>
       new Promise<Response>((resolve, reject) => {
         if (closed) throw closed;
+        const bytes = requestSerialize(request);
         const call = client.makeUnaryRequest(
           path,
-          requestSerialize,
+          () => bytes,
           responseDeserialize,
           request,
           metadata,
           (error, response) => {
             calls.delete(call);
+            if (!error) freeMessage(bytes);
             if (error) reject(translate(error));
             else resolve(response as Response);
           },
@@ -83,6 +86,7 @@ export function grpcTransport(endpoint: Endpoint, key?: string): Transport {
     upload: unary(bulk, federationService.Upload),
     submit: unary(bulk, federationService.Submit),
     sha256: digestInTurns,
+    release: freeMessage,
     close(reason) {
       if (closed) return;
       closed = new Disconnected(reason);

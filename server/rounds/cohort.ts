@@ -7,7 +7,11 @@ import { byName } from '../../shared/records.js';
 import { SecretRandom } from '../../shared/secret-random.js';
 
 /** In id order. Under differential privacy each client is drawn on its own and in secret, as the accountant assumes. */
-export function drawCohort({ job, budget }: Instance, round: number, present: readonly string[]): string[] {
+export function drawCohort(
+  { job, budget }: Pick<Instance, 'job' | 'budget'>,
+  round: number,
+  present: readonly string[],
+): string[] {
   if (!budget)
     return new SeededRandom(job.seed, round, 'cohort').sample(present, cohortRules(job).perRound).sort(byName);
   const random = new SecretRandom();

@@ -131,6 +131,11 @@ export class Inbox {
     settle(outcome);
   }
 
+  #trayOf(size: number): Uint8Array {
+    if (this.#tray.length < size) this.#replaceTray(size + TRAY_SLACK_BYTES);
+    return this.#tray.subarray(0, size);
+  }
+
   #replaceTray(size: number): void {
     free(this.#tray);
     this.#tray = new Uint8Array(size);
@@ -139,11 +144,13 @@ export class Inbox {
   async #bytesOf({ maxBytes, borrows }: Awaited, request: SubmitRequest): Promise<Uint8Array | undefined> {
     const { assignmentId, reply } = request;
     if (!reply || reply.size > maxBytes) return undefined;
-    if (reply.content.length > 0) return reply.content;
+    // In its message a reply is seldom aligned, and each of its tensors would be copied to a buffer of its own.
+    const tray = borrows ? this.#trayOf(reply.content.length || reply.size) : undefined;
+    tray?.set(reply.content);
+    if (reply.content.length > 0) return tray ?? reply.content;
     if (!this.spool.holds(assignmentId, reply))
       throw new Rejection('ABORTED', 'The upload of this reply is not complete.');
-    if (borrows && this.#tray.length < reply.size) this.#replaceTray(reply.size + TRAY_SLACK_BYTES);
-    return this.spool.read(assignmentId, borrows ? this.#tray.subarray(0, reply.size) : undefined).catch((error) => {
+    return this.spool.read(assignmentId, tray).catch((error) => {
       if (this.#awaiting(request)) throw error;
       return undefined;
     });
