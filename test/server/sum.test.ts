@@ -45,3 +45,18 @@ test('a reply with one value too large leaves no trace', () => {
     [1, 1],
   ]);
 });
+
+test('a tensor adds up as its values would one by one, at any length and on either side of the carry', () => {
+  const values = fc.array(fc.float({ min: -1, max: 1, noNaN: true }), { minLength: 1, maxLength: 11 });
+  const same = (small, power, weights) => {
+    const w = float32(small.map((x) => x * 2 ** power));
+    const meanOf = (field, value) =>
+      fold(
+        { x: field },
+        weights.map((weight) => ({ weight, values: { x: value } })),
+      ).x;
+    expect(meanOf(tensors({ w }), { w }).w.data).toEqual(w.data.map((x) => meanOf(number(), x)));
+  };
+  const weights = fc.array(fc.integer({ min: 1, max: 1000 }), { minLength: 1, maxLength: 5 });
+  fc.assert(fc.property(values, fc.integer({ min: -4, max: 30 }), weights, same), { seed: 1, numRuns: 300 });
+});

@@ -6,7 +6,7 @@ import { number, records, tensors } from '../../shared/fields.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 import { decodeSafetensors, encodeSafetensors } from '../../shared/safetensors.js';
-import { float32, int32 } from '../../shared/tensor.js';
+import { allFinite, float32, int32 } from '../../shared/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tree.js';
 import { decodeReply, encodeReply } from '../../shared/wire.js';
 
@@ -110,4 +110,14 @@ describe('seeded randomness', () => {
       expect([mean * 4, variance / (3 / 16 / (4 * alpha + 1))]).toEqual([expect.closeTo(1, 1), expect.closeTo(1, 1)]);
     }
   });
+});
+
+test('a value that is not finite is found at every position, and the largest finite ones pass', () => {
+  for (const length of range(10)) {
+    const largest = new Float32Array(length).fill(3.4e38);
+    expect(allFinite(float32(largest))).toBe(true);
+    for (const at of range(length))
+      for (const odd of [Number.NaN, Infinity, -Infinity])
+        expect(allFinite(float32(largest.with(at, odd)))).toBe(false);
+  }
 });

@@ -7,14 +7,13 @@ import { idleModel } from '../idle.js';
 import type { Measurement } from '../report.js';
 
 const [CLIENTS, CROWD, ROUNDS] = [8, 32, 3];
-/** Flower has a process for each client, and so has Covey, up to this many. */
-const MAX_WORKERS = 16;
 
-const runIdle = (count: number) =>
-  runCovey({ method: 'idle', rounds: ROUNDS, clients: { count } }, [
-    ...['--plugin', packagePath('dist', 'simulations', 'bench', 'idle.js')],
-    ...['--workers', String(Math.min(count, MAX_WORKERS))],
-  ]);
+const PLUGIN = ['--plugin', packagePath('dist', 'simulations', 'bench', 'idle.js')];
+/** By default the clients on a core share a worker, and so a download. In Flower each has a process of its own. */
+const APART = ['--workers', String(CLIENTS)];
+
+const runIdle = (count: number, flags: string[] = []) =>
+  runCovey({ method: 'idle', rounds: ROUNDS, clients: { count } }, [...PLUGIN, ...flags]);
 
 /** The mean of 1..n, each weighted by itself, is (2n + 1) / 3. */
 function checkMean(model: Tensors, start: Tensors, clients: number): void {
@@ -25,7 +24,7 @@ function checkMean(model: Tensors, start: Tensors, clients: number): void {
 /** Rounds of a 100 MB model that nobody trains. The first is not timed, since it waits for the clients to start. */
 export default async function* benchAggregation(): AsyncGenerator<Measurement> {
   const start = idleModel();
-  const [ours, crowded] = [await runIdle(CLIENTS), await runIdle(CROWD)];
+  const [ours, apart, crowded] = [await runIdle(CLIENTS), await runIdle(CLIENTS, APART), await runIdle(CROWD, APART)];
   const flower = await fasterFlower(
     {
       settings: { work: 'flower_idle', rounds: ROUNDS, clients: CLIENTS, names: Object.keys(start) },
@@ -38,15 +37,21 @@ export default async function* benchAggregation(): AsyncGenerator<Measurement> {
     },
   );
   const theirs = flower.outcome;
-  for (const { model } of [ours, theirs]) checkMean(model, start, CLIENTS);
+  for (const { model } of [ours, apart, theirs]) checkMean(model, start, CLIENTS);
   checkMean(crowded.model, start, CROWD);
 
-  const sides = { us: `${CLIENTS} workers`, peer: flower.name };
-  yield { row: 'aggregation', ...sides, ours: roundMs(ours, 1), theirs: roundMs(theirs, 1), note: flower.note };
-  yield { row: 'aggregation-memory', ...sides, unit: 'MB', ours: ours.memory.server, theirs: theirs.memory.server };
+  const rounds = { peer: flower.name, theirs: roundMs(theirs, 1) };
+  const us = `${CLIENTS} workers`;
+  yield { row: 'aggregation', us: 'a worker for each core', ours: roundMs(ours, 1), ...rounds, note: flower.note };
+  yield { row: 'aggregation-apart', us, ours: roundMs(apart, 1), ...rounds };
+  yield {
+    ...{ row: 'aggregation-memory', us, peer: flower.name, unit: 'MB' },
+    ...{ ours: apart.memory.server, theirs: theirs.memory.server },
+    note: `Peak resident sets of the server. With a worker for each core, ${ours.memory.server.toFixed(0)} MB.`,
+  };
   yield {
     ...{ row: `aggregation-memory-${CROWD}`, us: `${CROWD} clients`, peer: `Covey on ${CLIENTS} clients`, unit: 'MB' },
-    ...{ ours: crowded.memory.server, theirs: ours.memory.server },
-    note: `Peak resident sets of the server. With ${CROWD} clients a round took ${roundMs(crowded, 1).toFixed(0)} ms.`,
+    ...{ ours: crowded.memory.server, theirs: apart.memory.server },
+    note: `With ${CROWD} clients in ${us}, a round took ${roundMs(crowded, 1).toFixed(0)} ms.`,
   };
 }

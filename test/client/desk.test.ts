@@ -1,0 +1,59 @@
+import { once } from 'node:events';
+import { connect } from 'node:http2';
+import { expect, onTestFinished, test } from 'vitest';
+import { runShelf } from '../../client/home.js';
+import { folderHome } from '../../client/node/state-folder.js';
+import { Participant } from '../../client/participant.js';
+import { Disconnected } from '../../client/transport.js';
+import { describe } from '../../datasets/statistics.js';
+import { CHUNK_BYTES } from '../../shared/wire.js';
+import { fruitData, gate, serve, tally, totalOf } from '../support/federation.js';
+import { filesUnder, scratch } from '../support/files.js';
+
+const hosting =
+  (ids, folder, options = {}) =>
+  async (job, runId) => ({
+    participants: ids.map(
+      (id) => new Participant(id, fruitData(id), runShelf(folderHome(`${folder}/${id}`), runId), options),
+    ),
+    description: describe(fruitData('a'), job.data),
+  });
+
+test("a process works for its next client while the last one's reply is on its way", async () => {
+  const working = gate();
+  const method = tally({ during: async ({ id }) => id === 'b' && working.open() });
+  const server = await serve({ rounds: 1, clients: { count: 2 } }, { method });
+  const held = (transport) => ({
+    ...transport,
+    submit: (request) => working.opened.then(() => transport.submit(request)),
+  });
+  server.client('a', { prepare: hosting(['a', 'b'], scratch()), wrap: held });
+  expect(await totalOf(server)).toBe(11);
+});
+
+test('a reply that is not filed is still computed once, if its connection is lost', async () => {
+  const [server, folder] = [await serve({ rounds: 1, clients: { count: 1 } }), scratch()];
+  let filed: string[] | undefined;
+  const losingFirst = (transport) => ({
+    ...transport,
+    async submit(request) {
+      if (filed) return transport.submit(request);
+      filed = filesUnder(folder);
+      throw new Disconnected('the reply was lost');
+    },
+  });
+  const client = server.client('a', { prepare: hosting(['a'], folder, { forgetful: true }), wrap: losingFirst });
+  await client.done;
+  expect(filed).toEqual([]);
+  expect(client.matching({ event: 'connected' })).toHaveLength(2);
+  expect(client.matching({ event: 'started', task: 'train' })).toHaveLength(1);
+});
+
+test("a whole chunk of an upload fits the server's flow-control windows", async () => {
+  const server = await serve({ rounds: 1 });
+  const session = connect(`http://${server.address}`);
+  onTestFinished(() => session.destroy());
+  const [settings] = await once(session, 'remoteSettings');
+  await new Promise((resolve) => session.ping(resolve));
+  expect(Math.min(settings.initialWindowSize, session.state.remoteWindowSize)).toBeGreaterThan(CHUNK_BYTES);
+});

@@ -1,0 +1,22 @@
+import { expect, test } from 'vitest';
+import { float32 } from '../../shared/tensor.js';
+import { engineOf } from '../support/engines.js';
+
+test('a step with a recipe is traced again only when its object, settings or variables differ', async () => {
+  const [engine, model] = [await engineOf('cpu'), {}];
+  let traces = 0;
+  const scaled = (of, factor, values) =>
+    engine.scope(async (compute) => {
+      const body = (_, trace) => {
+        traces++;
+        return { y: trace.variable('w').mul(factor) };
+      };
+      const step = (await compute.load({ w: float32(values) })).step({}, body, { of, settings: factor });
+      return [...(await step({})).y.data, traces];
+    });
+  expect(await scaled(model, 2, [1])).toEqual([2, 1]);
+  expect(await scaled(model, 2, [5])).toEqual([10, 1]);
+  expect(await scaled(model, 3, [5])).toEqual([15, 2]);
+  expect(await scaled(model, 3, [5, 1])).toEqual([15, 3, 3]);
+  expect(await scaled({}, 3, [5, 1])).toEqual([15, 3, 4]);
+});

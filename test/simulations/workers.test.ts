@@ -1,0 +1,23 @@
+import { expect, test } from 'vitest';
+import { SeededRandom } from '../../shared/random.js';
+import { mean, range } from '../../shared/records.js';
+import { balance } from '../../simulations/workers.js';
+
+test('workers get about as many rows each', () => {
+  const sizes = new Map(Object.entries({ a: 1, b: 5, c: 3, d: 3, e: 4 }));
+  expect(balance(sizes, 2)).toEqual([
+    ['b', 'd'],
+    ['e', 'c', 'a'],
+  ]);
+});
+
+test('cohorts that are known beforehand are split more evenly than chance would', () => {
+  const clients = range(1000).map(String);
+  const sizes = new Map(clients.map((client) => [client, 50]));
+  const cohorts = range(40).map((round) => new SeededRandom(round).sample(clients, 50));
+  const excess = ([hand]) =>
+    mean(cohorts.map((cohort) => Math.abs(cohort.filter((client) => hand.includes(client)).length - 25)));
+  const hands = balance(sizes, 2, cohorts);
+  expect(hands.flat().sort()).toEqual(clients.toSorted());
+  expect(excess(hands)).toBeLessThan(excess(balance(sizes, 2)) / 3);
+});
