@@ -3,23 +3,28 @@ import { defineMethod, task } from '../../methods/contract.js';
 import { tensors } from '../../shared/fields.js';
 import { mapValues, range } from '../../shared/records.js';
 import { float32, type TensorSpecs, type Tensors } from '../../shared/tensor.js';
-import { zipWith } from '../../shared/weights.js';
 
-const specs: TensorSpecs = {
-  ...Object.fromEntries(range(25).map((i) => [`layer${i}`, { dtype: 'float32', shape: [1e6] }])),
-  mark: { dtype: 'float32', shape: [1] },
-};
+const specs: TensorSpecs = Object.fromEntries(range(25).map((i) => [`layer${i}`, { dtype: 'float32', shape: [1e6] }]));
 
 export const idleModel = (): Tensors =>
   mapValues(specs, ({ shape: [length] }, name) => {
     const values = new Float32Array(length);
-    for (let i = 0; i < length; i++) values[i] = Math.sin(i + name.length);
+    for (let i = 0; i < length; i++) values[i] = Math.sin(i + Number(name.slice(5)));
     return float32(values);
   });
 
+/** With `amount` added to the first value of each tensor. */
+export const marked = (weights: Tensors, amount: number): Tensors =>
+  mapValues(weights, ({ data }) => {
+    const copy = data.slice();
+    copy[0] += amount;
+    return float32(copy);
+  });
+
 /**
- * A stand-in for FedAvg on a model of 100 MB. It trains nothing: client number k sends the model back with k added to
- * its `mark`, and has the weight k, so the mean shows whether every reply was counted, and counted rightly.
+ * A stand-in for FedAvg on a model of 100 MB. It trains nothing: client number k marks the model with k and has the
+ * weight k, so the mean shows whether every reply was counted rightly. As after training, no two tensors are alike.
+ * Flower's SuperLink would move equal ones only once.
  */
 export default defineMethod({
   name: 'idle',
@@ -34,7 +39,7 @@ export default defineMethod({
       reply: fields,
       async run({ weights }, { id }) {
         const k = Number(id.split('-')[1]);
-        return { reply: { weights: zipWith(weights, { mark: weights.mark }, (x) => x + k) }, weight: k };
+        return { reply: { weights: marked(weights, k) }, weight: k };
       },
     });
     return {

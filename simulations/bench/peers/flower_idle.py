@@ -6,7 +6,12 @@ from errand import Arrays
 
 
 def client(number: int) -> Callable[[Arrays, int], tuple[Arrays, int]]:
-    return lambda weights, _round: ({**weights, "mark": weights["mark"] + number}, number)
+    def mark(weights: Arrays, _round: int) -> tuple[Arrays, int]:
+        for values in weights.values():
+            values[0] += number
+        return weights, number
+
+    return mark
 
 
 def judge() -> Callable[[Arrays], dict[str, float]]:

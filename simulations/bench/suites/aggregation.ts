@@ -1,9 +1,9 @@
 import { packagePath } from '../../../shared/node/files.js';
 import type { Tensors } from '../../../shared/tensor.js';
-import { norm, subtract, zipWith } from '../../../shared/weights.js';
+import { norm, subtract } from '../../../shared/weights.js';
 import { checkSame, roundMs, runCovey } from '../errand.js';
 import { fasterFlower } from '../flower.js';
-import { idleModel } from '../idle.js';
+import { idleModel, marked } from '../idle.js';
 import type { Measurement } from '../report.js';
 
 const [CLIENTS, CROWD, ROUNDS] = [8, 32, 3];
@@ -17,7 +17,7 @@ const runIdle = (count: number, flags: string[] = []) =>
 
 /** The mean of 1..n, each weighted by itself, is (2n + 1) / 3. */
 function checkMean(model: Tensors, start: Tensors, clients: number): void {
-  const expected = zipWith(start, { mark: start.mark }, (x) => x + (ROUNDS * (2 * clients + 1)) / 3);
+  const expected = marked(start, (ROUNDS * (2 * clients + 1)) / 3);
   checkSame('a model and the true mean', norm(subtract(expected, model)), 0.01);
 }
 

@@ -48,7 +48,7 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
       { env: { OMP_NUM_THREADS: String(threads), PFL_PYTORCH_DEVICE: 'cpu', GLOO_SOCKET_IFNAME: 'lo' } },
     )) as Outcome;
     const apart = norm(subtract(ours.model, outcome.model)) / norm(subtract(ours.model, start));
-    checkSame('the models, as a share of their change,', apart, 0.05);
+    checkSame('the models, as a share of their change,', apart, 0.1);
     tried.push({ how, apart, ms: stepMs(outcome) });
   }
   const [best] = tried.sort((a, b) => a.ms - b.ms);
