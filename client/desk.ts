@@ -4,6 +4,7 @@ import type { Assignment, Payload, Settlement } from '../protos/messages.js';
 import { CoveyError, isMachineFault, messageOf } from '../shared/errors.js';
 import { printable } from '../shared/printable.js';
 import { Turns } from '../shared/turns.js';
+import { roundOf } from '../shared/wire.js';
 import type { Means, Participant } from './participant.js';
 import { type Answer, Transfers } from './transfers.js';
 import { Gone, type Transport } from './transport.js';
@@ -41,21 +42,28 @@ export class Desk {
   readonly transfers = new Transfers();
   readonly #turns = new Turns();
   readonly #jobs = new Set<{ assignment: Assignment; cancel: AbortController }>();
+  /** The answer that is on its way while the next client works. */
+  #delivery: { of?: Participant; done?: Promise<void> } = {};
+  /** By assignment, the replies that have had no verdict. */
+  readonly #unsent = new Map<string, Answer>();
 
   constructor(private readonly options: DeskOptions) {}
 
   assign(link: Link, participant: Participant, assignment: Assignment, perform: Perform): void {
     const job = { assignment, cancel: new AbortController() };
     const { signal } = job.cancel;
+    const fail = (error: unknown) => {
+      if (!signal.aborted && !(error instanceof Gone)) link.drop(error);
+    };
+    const end = () => void this.#jobs.delete(job);
     this.#jobs.add(job);
     void this.#turns.take(async () => {
-      try {
-        if (!link.lost() && !signal.aborted) await this.#work(link.transport, participant, assignment, perform, signal);
-      } catch (error) {
-        if (!signal.aborted && !(error instanceof Gone)) link.drop(error);
-      } finally {
-        this.#jobs.delete(job);
-      }
+      if (this.#delivery.of === participant) await this.#delivery.done;
+      if (link.lost() || signal.aborted) return end();
+      const deliver = await this.#work(link.transport, participant, assignment, perform, signal).catch(fail);
+      if (!deliver) return end();
+      await this.#delivery.done;
+      this.#delivery = { of: participant, done: deliver().catch(fail).finally(end) };
     });
   }
 
@@ -75,6 +83,8 @@ export class Desk {
         assignment.round <= round && Object.hasOwn(stateIds, assignment.clientId) && !open.includes(assignment.id),
     );
     const forget = async () => {
+      await this.#delivery.done;
+      for (const id of this.#unsent.keys()) if (roundOf(id) <= round) this.#unsent.delete(id);
       for (const [id, stateId] of Object.entries(stateIds))
         await participants.get(id)?.settle(instance, round, stateId, open);
     };
@@ -82,11 +92,13 @@ export class Desk {
   }
 
   /** Cancels all work, and waits until it has stopped. */
-  clear(): Promise<void> {
+  async clear(): Promise<void> {
     this.cancel(() => true);
-    return this.#turns.idle();
+    await this.#turns.idle();
+    await this.#delivery.done;
   }
 
+  /** Returns the function that delivers the answer. */
   async #work(
     transport: Transport,
     participant: Participant,
@@ -97,7 +109,8 @@ export class Desk {
     const { engine, shareErrors, onEvent } = this.options;
     const about = { client: participant.id, round: assignment.round, task: printable(assignment.task) };
     const started = performance.now();
-    let answer: Answer | undefined = await participant.ledger.answer(assignment.id);
+    let answer: Answer | undefined =
+      this.#unsent.get(assignment.id) ?? (await participant.ledger.answer(assignment.id));
     if (!answer) {
       if (!assignment.stage) onEvent?.({ ...about, event: 'started' });
       const request = await this.transfers.fetch(transport, assignment.request as Payload, signal);
@@ -115,11 +128,15 @@ export class Desk {
         };
       });
     }
-    const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
-    if ('failure' in answer) return;
-    const seconds = (performance.now() - started) / 1000;
-    if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...about, event: 'refused', reason: printable(reason) });
-    else if (!assignment.stage)
-      onEvent?.({ ...about, event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late', seconds });
+    if ('reply' in answer) this.#unsent.set(assignment.id, answer);
+    return async () => {
+      const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
+      this.#unsent.delete(assignment.id);
+      if ('failure' in answer) return;
+      const seconds = (performance.now() - started) / 1000;
+      if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...about, event: 'refused', reason: printable(reason) });
+      else if (!assignment.stage)
+        onEvent?.({ ...about, event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late', seconds });
+    };
   }
 }

@@ -67,17 +67,44 @@ export const bytesOf = (data: ArrayBufferView) =>
 
 export const describeSpec = ({ dtype, shape }: TensorSpec) => `${dtype}[${shape.join(', ')}]`;
 
-export const sameSpec = (a: TensorSpec, b: TensorSpec) => describeSpec(a) === describeSpec(b);
+export const sameSpec = (a: TensorSpec, b: TensorSpec) =>
+  a.dtype === b.dtype && a.shape.length === b.shape.length && a.shape.every((size, axis) => size === b.shape[axis]);
 
-export function allFinite({ data }: HostTensor): boolean {
-  for (let i = 0; i < data.length; i++) if (!Number.isFinite(data[i])) return false;
-  return true;
+/**
+ * At least the largest magnitude and at most four times that, so it is finite only if every value is. Four values at a
+ * time take under half as long as one.
+ */
+export function boundOn(data: Float32Array): number {
+  const { length } = data;
+  let bound = 0;
+  let i = 0;
+  for (; i < length % 4; i++) bound += Math.abs(data[i]);
+  for (; i < length; i += 4) {
+    const sum = Math.abs(data[i]) + Math.abs(data[i + 1]) + (Math.abs(data[i + 2]) + Math.abs(data[i + 3]));
+    if (!(sum <= bound)) bound = Math.max(bound, sum);
+  }
+  return bound;
+}
+
+export const allFinite = ({ data }: HostTensor): boolean =>
+  data instanceof Int32Array || Number.isFinite(boundOn(data));
+
+function resultFor(a: HostTensor, b: HostTensor): HostTensor {
+  if (!sameSpec(a, b)) throw new RangeError(`Cannot combine ${describeSpec(a)} with ${describeSpec(b)}`);
+  return zeros(a);
+}
+
+/** `a + factor * b`, several times faster than through `combine`, whose call cannot be inlined. */
+export function addScaled(a: HostTensor, b: HostTensor, factor: number): HostTensor {
+  const result = resultFor(a, b);
+  const [out, left, right] = [result.data, a.data, b.data];
+  for (let i = 0, n = out.length; i < n; i++) out[i] = left[i] + factor * right[i];
+  return result;
 }
 
 /** Applies `f` to the tensors' values, position by position. The result takes the type and role of the first. */
 export function combine(a: HostTensor, b: HostTensor, f: (a: number, b: number) => number): HostTensor {
-  if (!sameSpec(a, b)) throw new RangeError(`Cannot combine ${describeSpec(a)} with ${describeSpec(b)}`);
-  const result = zeros(a);
+  const result = resultFor(a, b);
   const [out, left, right] = [result.data, a.data, b.data];
   for (let i = 0; i < out.length; i++) out[i] = f(left[i], right[i]);
   return result;

@@ -1,6 +1,6 @@
 import { CoveyError } from './errors.js';
 import { isRecord, mapValues } from './records.js';
-import { decodeSafetensors, encodeSafetensors } from './safetensors.js';
+import { decodeSafetensors, joined, safetensorsPieces } from './safetensors.js';
 import { type HostTensor, isTensor, type Role, roles, type Tensors, withData } from './tensor.js';
 
 /**
@@ -16,39 +16,37 @@ interface Placeholder {
 
 /** As in a JSON pointer, so that no two paths are alike; and safetensors reserves one name. */
 const escapeKey = (key: string) =>
-  key
-    .replaceAll('~', '~0')
-    .replaceAll('/', '~1')
-    .replace(/^__metadata__$/, '~$&');
+  key === '__metadata__' ? `~${key}` : /[~/]/.test(key) ? key.replaceAll('~', '~0').replaceAll('/', '~1') : key;
 
 function takeApart(root: unknown): { skeleton: unknown; tensors: Tensors } {
   const tensors = new Map<string, HostTensor>();
-  const visit = (value: unknown, keys: string[]): unknown => {
-    const path = () => keys.map(escapeKey).join('/');
+  const visit = (value: unknown, path = '', prefix = ''): unknown => {
     if (isTensor(value)) {
-      tensors.set(path(), value);
-      return { $tensor: path(), role: value.role } satisfies Placeholder;
+      tensors.set(path, value);
+      return { $tensor: path, role: value.role } satisfies Placeholder;
     }
-    if (Array.isArray(value)) return value.map((item, index) => visit(item, [...keys, String(index)]));
+    const below = (item: unknown, key: string) => visit(item, prefix + key, `${prefix}${key}/`);
+    if (Array.isArray(value)) return value.map((item, index) => below(item, String(index)));
     if (isRecord(value) && Object.getPrototypeOf(value) === Object.prototype && !('$tensor' in value)) {
-      return mapValues(value, (item, key) => visit(item, [...keys, key]));
+      return mapValues(value, (item, key) => below(item, escapeKey(key)));
     }
-    if (typeof value === 'number' && !Number.isFinite(value))
-      throw new CoveyError('payload', `"${path()}" is ${value}`);
+    if (typeof value === 'number' && !Number.isFinite(value)) throw new CoveyError('payload', `"${path}" is ${value}`);
     if (value === null || ['undefined', 'boolean', 'number', 'string'].includes(typeof value)) return value;
-    throw new CoveyError('payload', `"${path()}" is not plain data: use objects, arrays, strings, numbers and tensors`);
+    throw new CoveyError('payload', `"${path}" is not plain data: use objects, arrays, strings, numbers and tensors`);
   };
-  const skeleton = visit(root, []);
+  const skeleton = visit(root);
   return { skeleton, tensors: Object.fromEntries(tensors) };
 }
 
 /** Every tensor in a tree, by its path, such as `weights/fc1.bias`. */
 export const tensorsIn = (tree: unknown): Tensors => takeApart(tree).tensors;
 
-export function encodeTree(tree: unknown): Uint8Array {
+export function treePieces(tree: unknown): Uint8Array[] {
   const { skeleton, tensors } = takeApart(tree);
-  return encodeSafetensors(tensors, { covey: TREE_FORMAT, tree: JSON.stringify(skeleton ?? null) });
+  return safetensorsPieces(tensors, { covey: TREE_FORMAT, tree: JSON.stringify(skeleton ?? null) });
 }
+
+export const encodeTree = (tree: unknown): Uint8Array => joined(treePieces(tree));
 
 export function decodeTree(bytes: Uint8Array): unknown {
   const { tensors, metadata } = decodeSafetensors(bytes);
@@ -62,8 +60,8 @@ export function decodeTree(bytes: Uint8Array): unknown {
   const revive = (_key: string, value: unknown) => {
     if (!isRecord(value) || typeof value.$tensor !== 'string') return value;
     if (!unused.delete(value.$tensor)) throw new CoveyError('payload', `tensor "${value.$tensor}" is missing`);
-    const tensor = tensors[value.$tensor];
-    return withData({ ...tensor, role: roles.find((role) => role === value.role) }, tensor.data);
+    const { dtype, shape, data } = tensors[value.$tensor];
+    return withData({ dtype, shape, role: roles.find((role) => role === value.role) }, data);
   };
   let tree: unknown;
   try {

@@ -1,5 +1,7 @@
 import { dataOf, GRID, labelOf, type Part, partsOf, type Total } from '../../methods/aggregation/totals.js';
 import { type Fields, refuse } from '../../shared/fields.js';
+import { free } from '../../shared/free.js';
+import { boundOn } from '../../shared/tensor.js';
 import type { Reply } from '../../shared/wire.js';
 
 /**
@@ -10,6 +12,24 @@ import type { Reply } from '../../shared/wire.js';
 const CARRY = 2 ** 36;
 export const MAX_TERM = CARRY * CARRY * GRID;
 
+// The usual case has loops of its own, each of which sees one type of array. Unrolling halves the time.
+
+function addSteps(low: Float64Array, values: Float32Array, scale: number): void {
+  const { length } = low;
+  let i = 0;
+  for (; i < length % 4; i++) low[i] += Math.floor(values[i] * scale + 0.5);
+  for (; i < length; i += 4) {
+    low[i] += Math.floor(values[i] * scale + 0.5);
+    low[i + 1] += Math.floor(values[i + 1] * scale + 0.5);
+    low[i + 2] += Math.floor(values[i + 2] * scale + 0.5);
+    low[i + 3] += Math.floor(values[i + 3] * scale + 0.5);
+  }
+}
+
+function divideSteps(low: Float64Array, out: Float32Array, divisor: number): void {
+  for (let i = 0, n = low.length; i < n; i++) out[i] = (low[i] * GRID) / divisor;
+}
+
 class Accumulator {
   readonly #low: Float64Array;
   #high: Float64Array | undefined;
@@ -18,8 +38,15 @@ class Accumulator {
     this.#low = new Float64Array(length);
   }
 
-  add(values: ArrayLike<number>, weight: number): void {
+  /** No value's magnitude is above `bound`. */
+  add(values: ArrayLike<number>, weight: number, bound: number): void {
     const [low, scale] = [this.#low, weight / GRID];
+    if (values instanceof Float32Array && bound * scale + 1 < CARRY) addSteps(low, values, scale);
+    else this.#addCarrying(values, scale);
+  }
+
+  #addCarrying(values: ArrayLike<number>, scale: number): void {
+    const low = this.#low;
     for (let i = 0; i < low.length; i++) {
       let steps = Math.floor(values[i] * scale + 0.5);
       if (Math.abs(steps) >= CARRY) {
@@ -34,6 +61,15 @@ class Accumulator {
 
   at(i: number): number {
     return ((this.#high ? this.#high[i] * CARRY : 0) + this.#low[i]) * GRID;
+  }
+
+  get divide(): Total['divide'] {
+    return this.#high ? undefined : (out, divisor) => divideSteps(this.#low, out, divisor);
+  }
+
+  free(): void {
+    free(this.#low);
+    if (this.#high) free(this.#high);
   }
 }
 
@@ -52,25 +88,33 @@ export class Sum {
     if (weight < GRID || weight > MAX_TERM) throw refuse(`its weight of ${weight} is out of range`);
     const terms = this.#parts.flatMap((part) => {
       const data = dataOf(values, part);
-      return data ? [{ part, data, factor: this.fields[part.field].unweighted ? 1 : weight }] : [];
-    });
-    for (const { part, data, factor } of terms) {
-      const limit = MAX_TERM / factor;
-      for (let i = 0; i < data.length; i++)
+      if (!data) return [];
+      const factor = this.fields[part.field].unweighted ? 1 : weight;
+      const [bound, limit] = [data instanceof Float32Array ? boundOn(data) : Infinity, MAX_TERM / factor];
+      for (let i = 0; bound > limit && i < data.length; i++)
         if (Math.abs(data[i]) > limit) throw refuse(`"${labelOf(part)}" is too large to add`);
-    }
-    for (const { part, data, factor } of terms) {
+      return [{ part, data, factor, bound }];
+    });
+    for (const { part, data, factor, bound } of terms) {
       const total = this.#totals.get(part) ?? { values: new Accumulator(data.length), weight: new Accumulator(1) };
       this.#totals.set(part, total);
-      total.values.add(data, factor);
-      total.weight.add([1], weight);
+      total.values.add(data, factor, bound);
+      total.weight.add([1], weight, 1);
     }
   }
 
   get totals(): Total[] {
     return this.#parts.flatMap((part) => {
       const total = this.#totals.get(part);
-      return total ? [{ ...part, weight: total.weight.at(0), at: (i: number) => total.values.at(i) }] : [];
+      if (!total) return [];
+      const { values, weight } = total;
+      return [{ ...part, weight: weight.at(0), at: (i: number) => values.at(i), divide: values.divide }];
     });
+  }
+
+  /** Its totals cannot be read after this. */
+  free(): void {
+    for (const { values } of this.#totals.values()) values.free();
+    this.#totals.clear();
   }
 }
