@@ -1,3 +1,4 @@
+import { free } from '../shared/free.js';
 import { mapValues } from '../shared/records.js';
 import { type HostTensor, type Tensors, withData, zeros } from '../shared/tensor.js';
 import { takeRows } from '../shared/tensor-rows.js';
@@ -11,14 +12,11 @@ export interface HostProgram {
   release(): Promise<void>;
 }
 
-const drain = new MessageChannel().port1;
-drain.close();
-
 /**
- * Frees a buffer now, by sending it to a closed port. Left to the garbage collector, the weights of hundreds of steps
+ * Left to the garbage collector, the weights of hundreds of steps
  * pile up and every step runs on fresh pages, which doubles the time of a small MLP's step.
  */
-const free = ({ data }: HostTensor) => drain.postMessage(null, [data.buffer]);
+const discard = ({ data }: HostTensor) => free(data);
 
 function splice(target: HostTensor, values: HostTensor, start: number): void {
   const [[length, width], given] = [target.shape.slice(-2), values.shape[values.shape.length - 2]];
@@ -37,7 +35,7 @@ export function hostBackend(info: BackendInfo, compile: (graph: Graph) => Promis
   const own = (store: number, name: string, tensor: HostTensor) => {
     const variables = lookUp(stores, store);
     const old = variables.get(name);
-    if (old && unshared.has(old)) free(old);
+    if (old && unshared.has(old)) discard(old);
     unshared.add(tensor);
     variables.set(name, tensor);
   };

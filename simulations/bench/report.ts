@@ -27,7 +27,7 @@ export async function report(suite: Suite): Promise<void> {
     for await (const { row, ours, theirs, unit = 'ms', us, peer, note } of suite()) {
       ratios[row] = Number((theirs / ours).toFixed(2));
       const figure = (value: number) => `${Number(value.toPrecision(3))} ${unit}`;
-      say(`${row.padEnd(16)}${ratios[row].toFixed(2)}   Covey on ${us} ${figure(ours)}, ${peer} ${figure(theirs)}`);
+      say(`${row.padEnd(23)}${ratios[row].toFixed(2)}   Covey on ${us} ${figure(ours)}, ${peer} ${figure(theirs)}`);
       if (note) say(`${' '.repeat(23)}${note}`);
     }
     if (json) process.stdout.write(`${JSON.stringify({ ratios })}\n`);
