@@ -46,7 +46,7 @@ export const wiretap = (traffic) => (transport) => {
     async *download(request) {
       const chunks = [];
       for await (const message of transport.download(request)) {
-        chunks.push(message.chunk);
+        chunks.push(Buffer.from(message.chunk));
         yield message;
       }
       // An asset, such as the public pool, is no tree.
