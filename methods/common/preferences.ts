@@ -1,4 +1,3 @@
-import { shuffledBatches } from '../../datasets/batches.js';
 import type { Score } from '../../datasets/metrics.js';
 import type { TextExamples, TextRecord } from '../../datasets/texts.js';
 import type { Compute } from '../../kernels/engine.js';
@@ -6,12 +5,11 @@ import { LoadedModel } from '../../models/language/loaded.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
 import { asJudged, rewardsOf } from '../../models/language/reward.js';
-import { type Objective, Trainer } from '../../models/language/trainer.js';
+import type { Objective } from '../../models/language/trainer.js';
 import { inputError } from '../../shared/errors.js';
 import { mean, range } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { explained } from './texts.js';
-import type { Fitted, Start, WeightPenalty } from './training.js';
+import { explained, fitterBy } from './texts.js';
 
 // Reward models, which learn from pairs of a chosen and a rejected answer.
 
@@ -49,32 +47,19 @@ const alongSlopes: Objective = ({ logits, byToken }, { slope }) => ({
     .sum(),
 });
 
-export async function fitPreferences(
-  compute: Compute,
-  model: LanguageModel,
-  data: TextExamples,
-  start: Start & WeightPenalty,
-): Promise<Fitted> {
-  const { weights, settings, random } = start;
-  const loaded = await LoadedModel.load(compute, model, weights);
-  const trainer = await Trainer.create(loaded, { ...settings, ...start, objective: alongSlopes });
-  const steps = settings.steps ?? settings.epochs * Math.ceil(data.size / settings.batchSize);
-  let loss = 0;
-  for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
-    const pairs = pairsOf(
-      model,
-      rows.map((row) => data.records[row]),
-    );
+export const fitPreferences = fitterBy({
+  objective: alongSlopes,
+  async learn(records, trainer, loaded) {
+    const pairs = pairsOf(loaded.model, records);
     const margins = await marginsOf(loaded, pairs);
     const lessons = pairs.map((sequence, i) => {
-      const slope = (i % 2 ? 1 : -1) / (1 + Math.exp(margins[i >> 1])) / rows.length;
+      const slope = (i % 2 ? 1 : -1) / (1 + Math.exp(margins[i >> 1])) / records.length;
       return { ...sequence, columns: { slope: sequence.answer.map(() => 0).with(-1, slope) } };
     });
     await trainer.update(lessons);
-    loss += mean(margins.map(lossOf));
-  }
-  return { weights: await loaded.weights(), optimizerState: await trainer.optimizerState(), loss: loss / steps, steps };
-}
+    return mean(margins.map(lossOf));
+  },
+});
 
 /** The share of pairs that are ranked right, with a tie as half. */
 export async function scorePreferences(

@@ -139,23 +139,37 @@ export function evenly(sequences: readonly Sequence[]): Lesson[] {
   return sequences.map((sequence) => ({ ...sequence, columns }));
 }
 
-export async function fitTexts(
-  compute: Compute,
-  model: LanguageModel,
-  data: TextExamples,
-  start: Start & WeightPenalty,
-): Promise<Fitted> {
-  const { weights, settings, random } = start;
-  const loaded = await LoadedModel.load(compute, model, weights);
-  const trainer = await Trainer.create(loaded, { ...settings, ...start, objective: likelihood });
-  const steps = settings.steps ?? settings.epochs * Math.ceil(data.size / settings.batchSize);
-  let loss = 0;
-  for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
-    const sequences = rows.flatMap((row) => sequencesOf(model, data.records[row]));
-    loss += (await trainer.update(evenly(sequences))).loss;
-  }
-  return { weights: await loaded.weights(), optimizerState: await trainer.optimizerState(), loss: loss / steps, steps };
+/** How a kind of model learns from a batch of records. `learn` takes one step, and returns the loss before it. */
+interface Teaching {
+  readonly objective: Objective;
+  learn(records: readonly TextRecord[], trainer: Trainer, loaded: LoadedModel): Promise<number>;
 }
+
+export const fitterBy =
+  ({ objective, learn }: Teaching) =>
+  async (compute: Compute, model: LanguageModel, data: TextExamples, start: Start & WeightPenalty): Promise<Fitted> => {
+    const { weights, settings, random } = start;
+    const loaded = await LoadedModel.load(compute, model, weights);
+    const trainer = await Trainer.create(loaded, { ...settings, ...start, objective });
+    const steps = settings.steps ?? settings.epochs * Math.ceil(data.size / settings.batchSize);
+    let loss = 0;
+    for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
+      const records = rows.map((row) => data.records[row]);
+      loss += await learn(records, trainer, loaded);
+    }
+    return {
+      weights: await loaded.weights(),
+      optimizerState: await trainer.optimizerState(),
+      loss: loss / steps,
+      steps,
+    };
+  };
+
+export const fitTexts = fitterBy({
+  objective: likelihood,
+  learn: async (records, trainer, { model }) =>
+    (await trainer.update(evenly(records.flatMap((record) => sequencesOf(model, record))))).loss,
+});
 
 /** For each token of the answers: its negative log-likelihood, and whether it was the model's first choice. */
 export async function scoreTexts(
