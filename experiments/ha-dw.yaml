@@ -1,6 +1,6 @@
 title: HA-DW on the graded cipher. 3 clients, one for each set of letters, with 3 prompts each in a round.
 seeds: [1, 2, 3, 4, 5]
-metrics: [passAt1, passAt1.client-0, passAt1.client-1, passAt1.client-2, reward.mean, anchor.mean]
+metrics: [passAt1, passAt1.0, passAt1.1, passAt1.2, reward.mean, anchor.mean]
 starts:
   warm:
     method: central
