@@ -6,7 +6,7 @@ import type { Trace, Traced } from '../../kernels/graph/trace.js';
 import { padded } from '../../models/language/packing.js';
 import { Pass, variablesOf } from '../../models/layer.js';
 import { createOptimizer } from '../../models/optimizers.js';
-import { mapValues, pickBy, range, withPrefix } from '../../shared/records.js';
+import { mapValues, pickBy, withPrefix } from '../../shared/records.js';
 import { float32, type Tensors, zeros } from '../../shared/tensor.js';
 import { alignedRewards, groupEntropy, pairLoss } from './alignment.js';
 
@@ -54,27 +54,14 @@ export class Critic {
     const results: Tensors[] = [];
     // One length for all, so that a back end which plans for each shape does so once.
     const time = Math.max(...groups.flatMap(({ views }) => views.map(({ states }) => states.length)));
-    const filled = (rows: readonly (readonly number[])[], length: number) =>
-      rows.flatMap((row) => range(length).map((i) => row[i] ?? 0));
     for (const { views, more } of groups) {
       const [size, width] = [views.length, views[0].states[0].length];
+      const [flat, marks] = [views.map(({ states }) => states.flat()), views.map(({ states }) => states.map(() => 1))];
       const inputs = {
         ...more,
         own: float32(...padded(views.map(({ own }) => own))),
-        states: float32(
-          filled(
-            views.map(({ states }) => states.flat()),
-            time * width,
-          ),
-          [size, time, width],
-        ),
-        mask: float32(
-          filled(
-            views.map(({ states }) => states.map(() => 1)),
-            time,
-          ),
-          [size, time],
-        ),
+        states: float32(padded(flat, { atLeast: time * width })[0], [size, time, width]),
+        mask: float32(...padded(marks, { atLeast: time })),
         share: float32([this.share], []),
       };
       const types = {

@@ -43,8 +43,11 @@ function commonLength(a: readonly number[], b: readonly number[]): number {
 }
 
 /** Row-major values, with short rows filled up. */
-export function padded(rows: readonly (readonly number[])[], fill: (column: number) => number = () => 0) {
-  const width = Math.max(...rows.map(({ length }) => length));
+export function padded(
+  rows: readonly (readonly number[])[],
+  { fill = (_column: number): number => 0, atLeast = 0 } = {},
+) {
+  const width = Math.max(atLeast, ...rows.map(({ length }) => length));
   const values = new Array<number>(rows.length * width);
   for (const [i, row] of rows.entries()) for (let j = 0; j < width; j++) values[i * width + j] = row[j] ?? fill(j);
   return [values, [rows.length, width]] as const;
@@ -85,7 +88,7 @@ function pack(rows: readonly (readonly Sequence[])[]): Packed {
     ends: int32(
       ...padded(
         trees.map(({ ends }) => ends),
-        (column) => column + 1,
+        { fill: (column) => column + 1 },
       ),
     ),
     scored: int32([...scored.keys()]),
