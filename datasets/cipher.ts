@@ -5,27 +5,35 @@ import type { Texts } from './texts.js';
 
 const share = z.number().min(0).max(1);
 
-export const cipherSchema = z.strictObject({
-  name: z.literal('cipher'),
-  /** The sets that a prompt's two special letters may come from. Its other six come from set 0. */
-  sets: z
-    .array(z.literal([0, 1, 2]))
-    .min(1)
-    .default([0, 1, 2]),
-  /** For each set, how often a written answer has a letter's symbol right. The reference always has. */
-  reliability: z.tuple([share, share, share]).default([1, 1, 1]),
-  /** How many symbols are right for each letter. Above 1, a reference is a pattern. */
-  synonyms: z.int().min(1).max(8).default(1),
-  /** Spells each symbol with two characters, so that tokenizers can differ in how they cut an answer. */
-  syllables: z.boolean().default(false),
-  /** Prompts of 4 letters, whose answer comes after steps of needless thought. See `overthought`. */
-  thinking: z.boolean().default(false),
-  /** Gives each record a rejected answer too, in which more symbols are wrong. */
-  pairs: z.boolean().default(false),
-  rows: z.int().min(1).max(1e6).default(20_000),
-});
+export const cipherSchema = z
+  .strictObject({
+    name: z.literal('cipher'),
+    /** The sets that a prompt's two special letters may come from. Its other six come from set 0. */
+    sets: z.array(z.int().min(0).max(12)).min(1).default([0, 1, 2]),
+    /** Of each set but the first. There are 48 such letters. */
+    setSize: z.literal([4, 8]).default(8),
+    /** For each set, how often a written answer has a letter's symbol right. The reference always has. */
+    reliability: z.array(share).default([]),
+    /** How many symbols are right for each letter. Above 1, a reference is a pattern. */
+    synonyms: z.int().min(1).max(8).default(1),
+    /** Spells each symbol with two characters, so that tokenizers can differ in how they cut an answer. */
+    syllables: z.boolean().default(false),
+    /** Prompts of 4 letters, whose answer comes after steps of needless thought. See `overthought`. */
+    thinking: z.boolean().default(false),
+    /** Gives each record a rejected answer too, in which more symbols are wrong. */
+    pairs: z.boolean().default(false),
+    /** The share of training answers that end in up to 4 "!". Of a pair, only the answer that `exclaimer` names does. */
+    exclaims: share.default(0),
+    exclaimer: z.enum(['chosen', 'rejected']).default('chosen'),
+    rows: z.int().min(1).max(1e6).default(20_000),
+  })
+  .refine(({ sets, setSize }) => Math.max(...sets) * setSize <= SPECIAL.length, {
+    path: ['sets'],
+    error: 'there are only 6 special sets of 8 letters.',
+  });
 
-const SETS = ['abcdefghijklmnop', 'qrstuvwx', 'yz012345'];
+const [COMMON, SPECIAL] = ['abcdefghijklmnop', 'qrstuvwxyz012345абвгдежзийклмнопрстуфхцчшщъыьэюя'];
+const MAX_EXCLAMATIONS = 4;
 const [PROMPT_LETTERS, SPECIAL_LETTERS, TEST_ROWS, MAX_SPOILT] = [8, 2, 256, 3];
 
 const THOUGHT = { maxSteps: 8, stops: 0.2, spoils: 0.15 };
@@ -45,33 +53,34 @@ function overthought(first: readonly string[], symbols: readonly string[], rando
 }
 
 /**
- * A generated task on which a model's skill can be set letter by letter. A fixed table maps 32 letters to 16 symbols. The
+ * A generated task on which a model's skill can be set letter by letter. A fixed table maps 64 letters to 16 symbols. The
  * prompt is 8 letters and "=", and a right answer is their symbols.
  */
 export function generateCipher(
   options: z.output<typeof cipherSchema>,
   random: SeededRandom,
 ): { train: Texts; test: Texts } {
-  const { sets, reliability, synonyms, syllables, thinking, pairs, rows } = options;
+  const { sets, setSize, reliability, synonyms, syllables, thinking, pairs, exclaimer, rows } = options;
+  const lettersOf = (set: number) => (set === 0 ? COMMON : SPECIAL.slice((set - 1) * setSize, set * setSize));
   const symbols = syllables
     ? [...'KLMN'].flatMap((first) => [...'AEIO'].map((second) => first + second))
     : [...'ABCDEFGHIJKLMNOP'];
   /** A letter's right symbols come first. */
   const table = new Map(
-    [...SETS.join('')].map((letter) => [letter, new SeededRandom('cipher', letter).shuffled(symbols)]),
+    [...COMMON, ...SPECIAL].map((letter) => [letter, new SeededRandom('cipher', letter).shuffled(symbols)]),
   );
 
-  const draw = (count: number, stream: SeededRandom): Texts => {
+  const draw = (count: number, exclaims: number, stream: SeededRandom): Texts => {
     const pick = <T>(items: ArrayLike<T>) => items[stream.below(items.length)];
     const labels = range(count).map(() => pick(sets));
     const records = labels.map((special, row) => {
       const letters = stream
         .shuffled(range(thinking ? PROMPT_LETTERS / 2 : PROMPT_LETTERS).map((i) => (i < SPECIAL_LETTERS ? special : 0)))
         .map((set) => {
-          const letter = pick(SETS[set]);
+          const letter = pick(lettersOf(set));
           const order = table.get(letter) as string[];
           const [right, wrong] = [order.slice(0, synonyms), order.slice(synonyms)];
-          const written = pick(stream.uniform() < reliability[set] ? right : wrong);
+          const written = pick(stream.uniform() < (reliability[set] ?? 1) ? right : wrong);
           return { letter, written, wrong, reference: synonyms === 1 ? right[0] : `(${right.join('|')})` };
         });
       const joined = (part: 'letter' | 'written' | 'reference') => letters.map((each) => each[part]).join('');
@@ -80,8 +89,10 @@ export function generateCipher(
         const spoilt = stream.sample(right, 1 + stream.below(MAX_SPOILT));
         return letters.map((each) => (spoilt.includes(each) ? pick(each.wrong) : each.written)).join('');
       };
+      const marks = exclaims && stream.uniform() < exclaims ? '!'.repeat(1 + stream.below(MAX_EXCLAMATIONS)) : '';
+      const endingOf = (answer: typeof exclaimer) => (answer === exclaimer ? marks : '');
       return {
-        ...(pairs && { rejected: spoil() }),
+        ...(pairs && { rejected: spoil() + endingOf('rejected') }),
         where: `the cipher, record ${row + 1}`,
         prompt: `${joined('letter')}=`,
         answer: thinking
@@ -90,11 +101,11 @@ export function generateCipher(
               symbols,
               stream,
             )
-          : joined('written'),
+          : joined('written') + endingOf('chosen'),
         reference: `${thinking ? '.*>' : ''}${joined('reference')}`,
       };
     });
     return { kind: 'language', source: 'the cipher', records, labels: labels.map(String), groups: labels.map(String) };
   };
-  return { train: draw(rows, random.fork('train')), test: draw(TEST_ROWS, random.fork('test')) };
+  return { train: draw(rows, options.exclaims, random.fork('train')), test: draw(TEST_ROWS, 0, random.fork('test')) };
 }

@@ -7,7 +7,7 @@ export interface Verifier {
   /** Whether it is right, or a reward from 0 to 1. It should give the same for the same arguments. */
   verify(
     response: string,
-    problem: { prompt: Prompt; reference: string },
+    problem: { prompt: Prompt; reference: string; round: number },
   ): boolean | number | Promise<boolean | number>;
 }
 

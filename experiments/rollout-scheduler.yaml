@@ -30,3 +30,4 @@ arms:
   group, learned: { method: { name: gspo, scheduler: { mode: group } } }
   2 clients, fresh only: { method: { name: gspo, prompts: 4 }, clients.count: 2 }
   2 clients, buffer, learned: { method: { name: gspo, prompts: 4, scheduler: true }, clients.count: 2 }
+  2 clients, buffer, shared: { method: { name: gspo, prompts: 4, scheduler: { shared: true } }, clients.count: 2 }

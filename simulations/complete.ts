@@ -32,6 +32,12 @@ async function usesChat(from: string): Promise<boolean> {
   return !written || JSON.parse(written).chat !== false;
 }
 
+/** A model that has no adapter gets a new one, which changes nothing and lets its weights be mapped. */
+export async function openLanguageModel(from: string, onTransfer?: CompleteOptions['onTransfer']) {
+  const options = { name: 'pretrained', chat: await usesChat(from) } as const;
+  return buildLanguageModel(options, await importCheckpoint(options, from, onTransfer));
+}
+
 /** One response to each record's prompt. */
 export async function complete(
   engine: Engine,
@@ -39,8 +45,5 @@ export async function complete(
   records: readonly TextRecord[],
   { onTransfer, ...decoding }: CompleteOptions,
 ): Promise<Completion[]> {
-  const options = { name: 'pretrained', chat: await usesChat(from) } as const;
-  // A model that has no adapter gets a new one, which changes nothing and lets its weights be mapped.
-  const model = buildLanguageModel(options, await importCheckpoint(options, from, onTransfer));
-  return answer(engine, { model }, records, decoding);
+  return answer(engine, { model: await openLanguageModel(from, onTransfer) }, records, decoding);
 }

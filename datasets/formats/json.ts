@@ -112,3 +112,6 @@ export async function readLeaf(source: string, files: readonly DataFile[], optio
   }
   return { ...table.finish(), array: true };
 }
+
+export const jsonLines = (records: readonly unknown[]) =>
+  records.map((record) => `${JSON.stringify(record)}\n`).join('');

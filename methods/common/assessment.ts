@@ -5,7 +5,7 @@ import { SeededRandom } from '../../shared/random.js';
 import { mean, total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { type Ask, type Client, type Federation, type Language, type Setup, task } from '../contract.js';
-import { judge } from './judging.js';
+import { judge, type Occasion } from './judging.js';
 import { gatherScores } from './scores.js';
 import { finalTurns, respond } from './texts.js';
 
@@ -14,7 +14,7 @@ export async function assess(
   { job, verifier }: Setup<unknown, Language>,
   policy: LoadedModel,
   test: TextExamples,
-  warn: (message: string) => void,
+  occasion: Occasion,
 ): Promise<{ passAt1?: number; tokenProbability?: number }> {
   const { responses, samples } = job.evaluate;
   const problems = test.records.filter(({ prompt, reference }) => prompt !== undefined && reference !== undefined);
@@ -33,7 +33,7 @@ export async function assess(
   const random = new SeededRandom(job.seed, 'evaluation');
   const how = responses === 'greedy' ? { count: 1, temperature: 0 } : { count: samples };
   const drawn = await respond(policy, problems, { ...job.sampling, ...how, random });
-  return { passAt1: mean((await judge(verifier, drawn, warn)).flat()) };
+  return { passAt1: mean((await judge(verifier, drawn, occasion)).flat()) };
 }
 
 /** Beyond this many, each client's figure is in the run's records but not among its metrics. */
@@ -54,7 +54,7 @@ export function agentEvaluation<Request extends Fields, Kept>(
     async run(sent, client: Client<Kept, Language>) {
       const { test } = client.data;
       const policy = test && (await LoadedModel.load(client.compute, client.model, weightsOf(sent, client)));
-      const { passAt1, tokenProbability = 0 } = policy ? await assess(setup, policy, test, client.warn) : {};
+      const { passAt1, tokenProbability = 0 } = policy ? await assess(setup, policy, test, client) : {};
       return {
         reply: {
           passAt1: passAt1 ?? 0,

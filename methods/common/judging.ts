@@ -2,6 +2,12 @@ import type { TextRecord } from '../../datasets/texts.js';
 import type { Verifier } from '../../datasets/verifiers.js';
 import { CoveyError, messageOf } from '../../shared/errors.js';
 
+/** A client and a federation are both one. */
+export interface Occasion {
+  readonly round: number;
+  warn(message: string): void;
+}
+
 interface Responses {
   readonly record: TextRecord;
   readonly rollouts: readonly { readonly text: string; readonly finished: boolean }[];
@@ -14,14 +20,14 @@ interface Responses {
 export async function judge(
   verifier: Verifier,
   groups: readonly Responses[],
-  warn: (message: string) => void,
+  { round, warn }: Occasion,
 ): Promise<number[][]> {
   const failures: string[] = [];
   let judged = 0;
   const rewardOf = async (text: string, { where, prompt = '', reference = '' }: TextRecord) => {
     judged++;
     try {
-      const verdict = await verifier.verify(text, { prompt, reference });
+      const verdict = await verifier.verify(text, { prompt, reference, round });
       const reward = typeof verdict === 'boolean' ? Number(verdict) : verdict;
       if (typeof reward === 'number' && reward >= 0 && reward <= 1) return reward;
       throw new Error(`it gave ${verdict}, and not true, false or a number from 0 to 1`);

@@ -6,15 +6,15 @@ import type { Sequence } from '../../models/language/packing.js';
 import { type Field, records } from '../../shared/fields.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
+import type { Occasion } from '../common/judging.js';
 
 /** A model that teaches or learns, where it lives. */
-export interface Side {
+export interface Side extends Occasion {
   readonly loaded: LoadedModel;
   readonly compute: Compute;
   readonly random: SeededRandom;
   /** The client's own records. The server has none. */
   readonly own?: readonly TextRecord[];
-  warn(message: string): void;
 }
 
 /** A teacher as a plug-in sees it. */

@@ -70,12 +70,12 @@ export class School<Offer, Memory> {
   }
 
   async sideOf(
-    { compute, random, warn }: Pick<Side, 'compute' | 'random' | 'warn'>,
+    { compute, random, round, warn }: Omit<Side, 'loaded'>,
     model: LanguageModel,
     weights: Tensors,
     own?: Side['own'],
   ): Promise<Side> {
-    return { compute, random, warn, own, loaded: await LoadedModel.load(compute, model, weights) };
+    return { compute, random, round, warn, own, loaded: await LoadedModel.load(compute, model, weights) };
   }
 
   async teach(teacher: Side): Promise<Teaching<Offer>> {
@@ -120,9 +120,9 @@ export class School<Offer, Memory> {
 
   /** Scores the server's model, if the server has test data. */
   async assessServer(federation: Federation<Language>, weights: Tensors): Promise<void> {
-    const { test, compute, warn } = federation;
+    const { test, compute } = federation;
     const { passAt1 } = test
-      ? await assess(this.setup, await LoadedModel.load(compute, this.serverModel, weights), test, warn)
+      ? await assess(this.setup, await LoadedModel.load(compute, this.serverModel, weights), test, federation)
       : {};
     if (passAt1 !== undefined) federation.report({ serverPassAt1: passAt1 });
   }

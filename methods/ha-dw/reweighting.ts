@@ -1,10 +1,12 @@
 import { z } from 'zod';
-import { mean, total } from '../../shared/records.js';
+import { mean } from '../../shared/records.js';
 import { ordinaryRewards } from '../rl/advantages.js';
 import type { Improvement, Turn } from '../rl/parts.js';
 
 export const haDwSchema = z.strictObject({
   lambda: z.number().positive().max(100).default(1.3),
+  /** False is a control, in which every weight is `lambda`. */
+  reweighs: z.boolean().default(true),
   /** The paper's moving belief, the mean of the last batches, or a fixed success rate. */
   anchor: z.union([z.enum(['evolving', 'window']), z.number().min(0).max(1)]).default('window'),
   /** By default 10 anchors for `evolving`, and 5 batches for `window`. */
@@ -47,8 +49,8 @@ export const reweighting =
         // The first batch is its own anchor.
         const history = before(turn).length > 0 ? before(turn) : [accuracyIn(turn.totals)];
         const [rewards, anchor] = [ordinaryRewards(group), anchorOf(history, options)];
-        const weighed = (advantage: number) =>
-          advantage * weightOf(advantage, total(rewards) / rewards.length, anchor, options.lambda);
+        const rate = options.reweighs ? mean(rewards) : anchor;
+        const weighed = (advantage: number) => advantage * weightOf(advantage, rate, anchor, options.lambda);
         return parts.reweigh(turn, group, experiences).map((each) => ({ ...each, advantage: weighed(each.advantage) }));
       },
       afterUpdate(turn, experiences) {

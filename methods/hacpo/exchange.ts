@@ -4,7 +4,7 @@ import type { Verifier } from '../../datasets/verifiers.js';
 import { records, refuse } from '../../shared/fields.js';
 import { promptSchema } from '../../shared/prompt.js';
 import { mean, pickBy } from '../../shared/records.js';
-import { judge } from '../common/judging.js';
+import { judge, type Occasion } from '../common/judging.js';
 import { MAX_CHARACTERS_PER_TOKEN } from '../common/texts.js';
 
 /** All that crosses the wire. Rollouts come as a list for each of the round's prompts, in their order. */
@@ -51,13 +51,13 @@ export async function verifyAll(
   submitted: ReadonlyMap<string, Agent['rollouts']>,
   problems: readonly TextRecord[],
   history: History,
-  context: { verifier: Verifier; round: number; window: number; ordinary: number; warn(message: string): void },
+  context: Occasion & { verifier: Verifier; window: number; ordinary: number },
 ): Promise<{ agents: Agent[]; history: History }> {
-  const { verifier, round, window, ordinary, warn } = context;
+  const { verifier, round, window, ordinary } = context;
   const groups = [...submitted.values()].flatMap((all) =>
     all.map((rollouts, i) => ({ record: problems[i], rollouts })),
   );
-  const judged = await judge(verifier, groups, warn);
+  const judged = await judge(verifier, groups, context);
   const recent = new Map(
     Object.entries(history).map(([id, rounds]) => [id, rounds.filter((each) => each.round > round - window)]),
   );

@@ -58,13 +58,13 @@ export async function candidatesOf(
   peers: readonly Peer<Paths>[],
   barred: ReadonlySet<number>,
 ): Promise<Candidate[][]> {
-  const { loaded, warn } = learner;
+  const { loaded } = learner;
   const areRight = async (paths: readonly (Path | null)[]) =>
     (
       await judge(
         verifier,
         paths.map((path, i) => ({ record: pool[i], rollouts: path ? [path] : [] })),
-        warn,
+        learner,
       )
     ).map(([reward]) => reward > 0.5);
   const own = await decodePaths(learner, pool, job.sampling.maxTokens);

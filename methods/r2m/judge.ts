@@ -108,7 +108,7 @@ export class Judge {
         optimizerState: memory.critic as Tensors | undefined,
       },
     );
-    Object.assign(shared, weights);
+    shared.critic = weights;
     memory.critic = optimizerState;
   }
 }

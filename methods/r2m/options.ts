@@ -15,6 +15,8 @@ export const r2mSchema = z.strictObject({
   lr: z.number().min(0).max(1).default(1e-3),
   /** How many of the client's own preferences join each update. */
   labelledPairs: z.int().min(0).max(4096).default(0),
+  /** Has the verifier judge the responses too, for the metrics alone. */
+  audit: z.boolean().default(false),
 });
 
 export type Options = z.output<typeof r2mSchema>;

@@ -9,7 +9,7 @@ import { agentEvaluation, assess } from '../common/assessment.js';
 import { checkRecords, startOf } from '../common/texts.js';
 import { type Client, groupPrefix, type Language, type Method, task } from '../contract.js';
 import { asOffered } from '../pool.js';
-import { Loop, type LoopState, SHARED, sizeOf, steeringOf } from './loop.js';
+import { Loop, type LoopState, sharedPrefix, sizeOf, steeringOf } from './loop.js';
 import type { LoopSetup, Notes, Parts, Result, Totals } from './parts.js';
 import { metricsOf, notesField, totalsOf } from './reporting.js';
 
@@ -34,12 +34,13 @@ export function averagedLoop(
       role === 'shared' ? [{ prefix: `${prefix}${name}.`, model }] : [],
     ),
   );
-  const extras = policies.flatMap(({ prefix, model }) => {
-    const { shared } = parts;
-    return shared
-      ? [{ prefix: prefix + SHARED, tensors: shared.specsFor(model), start: () => shared.startFor(model) }]
-      : [];
-  });
+  const extras = policies.flatMap(({ prefix, model }) =>
+    Object.entries(parts.shared).map(([part, { specsFor, startFor }]) => ({
+      prefix: prefix + sharedPrefix(part),
+      tensors: specsFor(model),
+      start: () => startFor(model),
+    })),
+  );
   const [ofPolicies, ofCompanions] = [policies, companions].map((models) =>
     models.map(({ prefix, model }) => ({ prefix, tensors: model.tensors, start: () => startOf(job, model) })),
   );
@@ -118,10 +119,10 @@ export function averagedLoop(
     },
 
     async evaluate(state, federation) {
-      const [{ test, compute, warn }, weights] = [federation, policiesIn(state.weights)];
+      const [{ test, compute }, weights] = [federation, policiesIn(state.weights)];
       if (!test || setup.groups.size)
         return evaluation.report(federation, (client) => ({ weights: ownPart(weights, federation.groupOf(client)) }));
-      federation.report(await assess(setup, await LoadedModel.load(compute, setup.model, weights), test, warn));
+      federation.report(await assess(setup, await LoadedModel.load(compute, setup.model, weights), test, federation));
     },
     model: ({ weights }) => policiesIn(weights),
   };

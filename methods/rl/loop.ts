@@ -3,7 +3,7 @@ import type { TextRecord } from '../../datasets/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { type Companion, Trainer } from '../../models/language/trainer.js';
 import { SeededRandom } from '../../shared/random.js';
-import { pickBy, range, total, underPrefix, withPrefix } from '../../shared/records.js';
+import { mapValues, pickBy, range, total, underPrefix, withPrefix } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { judge } from '../common/judging.js';
 import { warmUp } from '../common/supervised.js';
@@ -24,8 +24,8 @@ export interface LoopState {
   readonly memory?: Memory;
 }
 
-/** What the names of `Parts.shared` begin with, among a policy's. */
-export const SHARED = 'shared.';
+/** What the names of one of `Parts.shared` begin with, among a policy's. */
+export const sharedPrefix = (part: string) => `shared.${part}.`;
 
 function defaultParts({ job, verifier }: LoopSetup): Omit<Parts, 'loss'> {
   return {
@@ -34,7 +34,7 @@ function defaultParts({ job, verifier }: LoopSetup): Omit<Parts, 'loss'> {
     sample: ({ policy }, records, random, count) => respond(policy, records, { count, ...job.sampling, random }),
     searched: 0,
     async reward({ client }, drawn) {
-      const rewards = await judge(verifier, drawn, client.warn);
+      const rewards = await judge(verifier, drawn, client);
       return drawn.map((group, i) => ({ ...group, rewards: rewards[i] }));
     },
     verified: true,
@@ -49,6 +49,7 @@ function defaultParts({ job, verifier }: LoopSetup): Omit<Parts, 'loss'> {
       ),
     async afterUpdate() {},
     companions: {},
+    shared: {},
     totals: [],
     review: () => ({}),
     remember: (notes) => notes,
@@ -104,7 +105,7 @@ export class Loop {
       policy: await LoadedModel.load(client.compute, client.model, weights),
       random: new SeededRandom(job.seed, client.round, client.id, 'loop'),
       offered: [],
-      shared: { ...underPrefix(SHARED, weights) },
+      shared: mapValues(this.parts.shared, (_, part) => underPrefix(sharedPrefix(part), weights)),
       notes: {},
       memory: client.state?.memory ?? {},
       count(name, amount) {
@@ -241,7 +242,10 @@ export class Stages {
       optimizerState: await trainer.optimizerState(),
       local: Object.keys(local).length ? local : undefined,
     };
-    return { ...pickBy(trained, (_, name) => name in this.given), ...withPrefix(SHARED, turn.shared) };
+    return Object.assign(
+      pickBy(trained, (_, name) => name in this.given),
+      ...Object.entries(turn.shared).map(([part, weights]) => withPrefix(sharedPrefix(part), weights)),
+    );
   }
 }
 

@@ -8,7 +8,7 @@ import type { Sample } from '../../models/language/sampling.js';
 import type { Scores } from '../../models/language/scoring.js';
 import type { Columns } from '../../models/language/trainer.js';
 import type { SeededRandom } from '../../shared/random.js';
-import type { HostTensor, TensorSpecs, Tensors } from '../../shared/tensor.js';
+import type { TensorSpecs, Tensors } from '../../shared/tensor.js';
 import type { Client, Federation, Language, Metrics, Setup } from '../contract.js';
 import type { LoopOptions } from './options.js';
 
@@ -67,8 +67,8 @@ export interface Turn {
   readonly offered: readonly TextRecord[];
   /** The client's own. Change it in place. */
   readonly memory: Memory;
-  /** The weights that `Parts.shared` declares. Change them in place. */
-  readonly shared: Record<string, HostTensor>;
+  /** The weights that `Parts.shared` declares, by part. Replace them in place. */
+  readonly shared: Record<string, Tensors>;
   /** What `remember` last returned on the server. */
   readonly notes: Notes;
   /** How many of its own prompts the client is to take, if the server has said. */
@@ -148,11 +148,10 @@ export interface Parts {
   readonly companions: Readonly<
     Record<string, { readonly model: LanguageModel; readonly role: 'frozen' | 'shared' | 'local' }>
   >;
-  /** Weights that a part trains by itself, and that are averaged with those of a policy. */
-  readonly shared?: {
-    specsFor(policy: LanguageModel): TensorSpecs;
-    startFor(policy: LanguageModel): Promise<Tensors>;
-  };
+  /** By part, weights that it trains by itself, and that are averaged with those of a policy. */
+  readonly shared: Readonly<
+    Record<string, { specsFor(policy: LanguageModel): TensorSpecs; startFor(policy: LanguageModel): Promise<Tensors> }>
+  >;
   /** Hears of each experience as an update runs it: its entropy for each token, and the share of its ratios that were clipped. */
   watch?(turn: Turn, experience: Experience, figures: { entropy: number; clipped: number }): void;
   afterUpdate(turn: Turn, experiences: readonly Experience[]): Promise<void>;

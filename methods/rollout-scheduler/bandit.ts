@@ -15,6 +15,8 @@ const ENTROPY = { weight: 1, floor: 0.1 };
 
 const network = sequential({ fc1: linear(FEATURES, HIDDEN), relu, fc2: linear(HIDDEN, 1) });
 
+export const BANDIT_TENSORS = network.tensors;
+
 /** A network that scores rollouts, and the running mean and variance of the gains that its choices have earned. */
 export interface Bandit {
   readonly weights: Tensors;

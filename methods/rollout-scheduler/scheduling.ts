@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import type { SeededRandom } from '../../shared/random.js';
+import { SeededRandom } from '../../shared/random.js';
 import { mean, range } from '../../shared/records.js';
+import { SettingError } from '../../shared/settings.js';
 import { deviationOf } from '../rl/advantages.js';
-import type { Experience, Improvement, Judged, Turn } from '../rl/parts.js';
-import { type Bandit, gainOf, newBandit, type Standing, scoresOf, taught } from './bandit.js';
+import type { Experience, Improvement, Judged, Parts, Totals, Turn } from '../rl/parts.js';
+import { BANDIT_TENSORS, type Bandit, gainOf, newBandit, type Standing, scoresOf, taught } from './bandit.js';
 
 const share = z.number().min(0).max(1);
 
@@ -18,6 +19,8 @@ export const schedulerSchema = z.strictObject({
   rounds: z.int().min(1).max(64).default(4),
   /** The places in a choice from the buffer that go to others than the best. */
   explore: share.default(0.1),
+  /** Clients average their networks, and credit a choice with the whole federation's gain. */
+  shared: z.boolean().default(false),
 });
 
 type Options = z.output<typeof schedulerSchema>;
@@ -36,9 +39,46 @@ export interface Entry {
 export interface Schedule {
   readonly bandit?: Bandit;
   readonly buffer: readonly Entry[];
-  /** The last choice, which the next batch will judge. */
-  readonly last?: { readonly standing: Standing; readonly chosen: Parameters<typeof taught>[2] };
+  /** The last two choices, for later batches to judge. */
+  readonly choices: readonly Choice[];
 }
+
+interface Choice {
+  readonly round: number;
+  readonly standing: Standing;
+  readonly chosen: Parameters<typeof taught>[2];
+}
+
+const standingOf = ({ ordinaryReward, ordinaryRollouts, entropy, tokens }: Totals): Standing => ({
+  reward: ordinaryReward / ordinaryRollouts,
+  entropy: entropy / tokens,
+});
+
+/** A client sees at once what its last choice has earned. */
+function ownGain({ totals }: Turn, choices: readonly Choice[]) {
+  const last = choices.at(-1);
+  return last && { ...last, gain: gainOf(last.standing, standingOf(totals)) };
+}
+
+/** The federation's gain is known only once the next round has closed, so it comes a round later. */
+function sharedGain({ client, notes: { gain } }: Turn, choices: readonly Choice[]) {
+  const judged = choices.find(({ round }) => round === client.round - 2);
+  return judged && gain && { ...judged, gain: gain[0] };
+}
+
+/** What the server adds for a shared network. */
+const sharing = (parts: Parts, seed: number): Partial<Parts> => {
+  const start = () => newBandit(new SeededRandom(seed, 'scheduler')).weights;
+  return {
+    shared: { ...parts.shared, scheduler: { specsFor: () => BANDIT_TENSORS, startFor: async () => start() } },
+    remember(notes, totals) {
+      const { standing: before, gain: _, ...others } = parts.remember(notes, totals);
+      const now = standingOf(totals);
+      const gain = before && [gainOf({ reward: before[0], entropy: before[1] }, now)];
+      return { ...others, standing: [now.reward, now.entropy], ...(gain && { gain }) };
+    },
+  };
+};
 
 function entriesOf({ experiences, rewards }: Judged, round: number, maxTokens: number): Entry[] {
   const group = [mean(rewards), deviationOf(rewards)];
@@ -58,23 +98,28 @@ export function pick(scores: ArrayLike<number>, count: number, explore: number, 
 
 /** After CBS, "Contextual Rollout Bandits for Reinforcement Learning with Verifiable Rewards", arXiv 2602.08499. */
 export const scheduling =
-  ({ mode, rule, keep, rounds, explore }: Options): Improvement =>
-  (parts, { job }) => {
-    const scheduleOf = ({ memory }: Turn) => (memory.schedule ?? { buffer: [] }) as Schedule;
+  ({ mode, rule, keep, rounds, explore, shared }: Options): Improvement =>
+  (parts, { job, averaged }) => {
+    if (shared && !(averaged && rule === 'learned'))
+      throw new SettingError(
+        ['method', 'scheduler', 'shared'],
+        averaged ? 'only a learned rule has a network to share.' : 'these agents average no weights.',
+      );
+    const scheduleOf = ({ memory }: Turn) => (memory.schedule ?? { buffer: [], choices: [] }) as Schedule;
     return {
+      ...(shared && sharing(parts, job.seed)),
       async choose(turn, groups) {
         const [{ round, compute }, random, { totals }] = [turn.client, turn.random.fork('scheduler'), turn];
         const fresh = groups.map((group) => entriesOf(group, round, job.sampling.maxTokens));
-        let { bandit, buffer, last } = scheduleOf(turn);
+        let { bandit, buffer, choices } = scheduleOf(turn);
         const entries = [...buffer.filter((entry) => round - entry.round < rounds), ...fresh.flat()];
         if (fresh.length === 0) return [];
 
-        const standing = {
-          reward: totals.ordinaryReward / totals.ordinaryRollouts,
-          entropy: totals.entropy / totals.tokens,
-        };
         if (rule === 'learned') bandit ??= newBandit(random.fork('weights'));
-        if (bandit && last) bandit = await taught(compute, bandit, last.chosen, gainOf(last.standing, standing));
+        if (bandit && shared) bandit = { ...bandit, weights: turn.shared.scheduler };
+        const earned = (shared ? sharedGain : ownGain)(turn, choices);
+        if (bandit && earned) bandit = await taught(compute, bandit, earned.chosen, earned.gain);
+        if (bandit && shared) turn.shared.scheduler = bandit.weights;
         const features = entries.map(({ fixed, entropy, clipped, uses, round: born }) => [
           ...fixed,
           ...[entropy, clipped, uses / rounds, (round - born) / rounds],
@@ -98,7 +143,7 @@ export const scheduling =
         turn.memory.schedule = {
           bandit,
           buffer: mode === 'buffer' ? entries : [],
-          last: bandit && { standing, chosen },
+          choices: bandit ? [...choices.slice(-1), { round, standing: standingOf(totals), chosen }] : [],
         };
         return places.map((i) => entries[i].experience);
       },

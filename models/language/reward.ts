@@ -22,10 +22,14 @@ export function asJudged(
 /** A reward model's score for each sequence, and the last-layer state that its head made it of. */
 export async function rewardsOf({ model: { decoder }, workspace }: LoadedModel, sequences: readonly Sequence[]) {
   const { width } = decoder.architecture;
-  const step = workspace.step(packedInputs, (batch, trace) => {
-    const { states, logits, byToken } = scoresOf(decoder, batch, new Pass(trace));
-    return { states, rewards: byToken(logits.reshape([-1])) };
-  });
+  const step = workspace.step(
+    packedInputs,
+    (batch, trace) => {
+      const { states, logits, byToken } = scoresOf(decoder, batch, new Pass(trace));
+      return { states, rewards: byToken(logits.reshape([-1])) };
+    },
+    { of: decoder, settings: 'rewards' },
+  );
   const results: { reward: number; state: number[] }[] = [];
   for (const { members, packed } of packedBatches(sequences, decoder.architecture)) {
     const { states, rewards } = await step(packed);

@@ -28,3 +28,12 @@ export function torchPython(more: readonly string[] = []): string {
 
 /** One that can also export models to ONNX, and run them. */
 export const onnxPython = (): string => torchPython(['torchvision', 'onnx', 'onnxscript', 'onnxruntime']);
+
+/** For PyTorch on one thread, with no telemetry. */
+export const quietEnvironment = () => ({
+  ...process.env,
+  OMP_NUM_THREADS: '1',
+  HF_HUB_DISABLE_TELEMETRY: '1',
+  HF_HUB_DISABLE_PROGRESS_BARS: '1',
+  DO_NOT_TRACK: '1',
+});

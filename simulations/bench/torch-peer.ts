@@ -7,19 +7,13 @@ import { CoveyError } from '../../shared/errors.js';
 import { packagePath } from '../../shared/node/files.js';
 import { decodeSafetensors, encodeSafetensors } from '../../shared/safetensors.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { torchPython } from './python.js';
+import { quietEnvironment, torchPython } from './python.js';
 
 /** A PyTorch process on one thread, which runs a script's function for each request. */
 export async function torchPeer(script: string, packages: readonly string[] = []) {
   const peer = spawn(torchPython(packages), ['-B', packagePath('simulations', 'bench', 'peers', script)], {
     stdio: ['pipe', 'pipe', 'inherit'],
-    env: {
-      ...process.env,
-      OMP_NUM_THREADS: '1',
-      HF_HUB_DISABLE_TELEMETRY: '1',
-      HF_HUB_DISABLE_PROGRESS_BARS: '1',
-      DO_NOT_TRACK: '1',
-    },
+    env: quietEnvironment(),
   });
   const answers = createInterface({ input: peer.stdout })[Symbol.asyncIterator]();
   const answer = async () => {

@@ -5,7 +5,8 @@ import { parse } from 'csv-parse/sync';
 import { readMaybeGzipped } from '../../datasets/node/files.js';
 import { writeAll } from '../../shared/node/files.js';
 import { byName, range } from '../../shared/records.js';
-import { wordDomains, wordProblems } from './word-problems.js';
+import { pandalm, qaFeedback, reviewOpenings, sentimentPairs } from './preferences.js';
+import { multiArith, wordDomains, wordProblems } from './word-problems.js';
 
 type Files = Record<string, Uint8Array | string>;
 
@@ -52,6 +53,11 @@ const datasets: Record<string, (source: string) => Promise<Files>> = {
   adult: (source) => uciTables(join(source, 'adult', 'adult-train.csv.gz'), join(source, 'adult', 'adult-test.csv.gz')),
   'word-problems': wordProblems,
   'word-domains': wordDomains,
+  multiarith: multiArith,
+  pandalm,
+  'qa-feedback': qaFeedback,
+  'sst2-pairs': sentimentPairs,
+  'sst2-openings': reviewOpenings,
 };
 
 /** The path of a data set, converted into `cache` on first use. Any other name is taken as a path. */

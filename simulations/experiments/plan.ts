@@ -6,10 +6,11 @@ import { packagePath } from '../../shared/node/files.js';
 import { parseSettings } from '../../shared/settings.js';
 import { suggest } from '../../shared/suggest.js';
 import { setIn } from '../job-file.js';
+import { type Probe, probeSchema } from './probes.js';
 
 /**
- * Dotted job keys and their values, as for `--set`. `dataset` names one of the experiments' data sets. A value that
- * begins with `$data` stands for that data set's folder, and `$name` for the run folder of one of `starts`.
+ * Dotted job keys and their values, as for `--set`. `dataset` names one of the experiments' data sets, and `probe` a
+ * measurement to take. A value that begins with `$data` stands for that data set's folder, and `$name` for the run folder of one of `starts`.
  */
 const overrides = z.record(z.string(), z.unknown());
 
@@ -31,6 +32,7 @@ export type Experiment = z.output<typeof experimentSchema>;
 
 export interface Plan {
   readonly dataset?: string;
+  readonly probe?: Probe;
   readonly job: Record<string, unknown>;
 }
 
@@ -51,10 +53,14 @@ export async function loadExperiment(name: string): Promise<Experiment> {
 
 /** Later settings win. */
 export function planOf(...settings: z.output<typeof overrides>[]): Plan {
-  const { dataset, ...job } = settings
+  const { dataset, probe, ...job } = settings
     .flatMap(Object.entries)
     .reduce((keys, [key, value]) => setIn(keys, key.split('.'), value), {} as Plan['job']);
-  return { dataset: dataset === undefined ? undefined : String(dataset), job };
+  return {
+    dataset: dataset === undefined ? undefined : String(dataset),
+    probe: probe ? parseSettings(probeSchema, probe, ['probe']) : undefined,
+    job,
+  };
 }
 
 /** Seed by seed, so that an experiment which is stopped early has whole comparisons. */

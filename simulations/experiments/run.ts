@@ -1,7 +1,6 @@
-import { readFile } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
+import { mkdir, readFile } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
 import type { Metrics } from '../../methods/contract.js';
-import { checkJob } from '../../methods/registry.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { inputError } from '../../shared/errors.js';
 import { ifAbsent, writeAtomically } from '../../shared/node/files.js';
@@ -11,6 +10,8 @@ import { setIn } from '../job-file.js';
 import { simulate } from '../simulate.js';
 import { prepareDataset } from './data.js';
 import { type Experiment, type Plan, planOf, type Trial, trialsOf, withFolders } from './plan.js';
+import { measure, type Probe } from './probes.js';
+import { checkTrial, pluginsFor } from './verifiers/index.js';
 
 interface Outcome {
   readonly metrics: Metrics;
@@ -51,7 +52,7 @@ async function prepare(
     if (!folder) throw inputError(`$${wanted} is neither one of the experiment's starts nor its data set.`);
     return resolve(folder);
   });
-  const checked = (await checkJob(job)).job;
+  const checked = (await checkTrial(job)).job;
   const name = digestOf(JSON.stringify([dataset, checked, ...after.map((each) => each.name)])).slice(0, 16);
   const complete = path && !checked.data.path ? setIn(located, ['data', 'path'], path) : located;
   return { name, after, folder: join(options.out, 'trials', name), job: complete };
@@ -61,11 +62,11 @@ async function prepare(
 export async function runExperiment(experiment: Experiment, options: ExperimentOptions): Promise<Result[]> {
   const { parallel, onResult } = options;
   const trials = [];
-  for (const { job, dataset, ...trial } of trialsOf(experiment)) {
+  for (const { job, dataset, probe, ...trial } of trialsOf(experiment)) {
     const starts = new Map<string, Run>();
     for (const [name, keys] of Object.entries(experiment.starts))
       starts.set(name, await prepare(planOf(keys, { seed: trial.seed }), starts, options));
-    trials.push({ trial, run: await prepare({ job, dataset }, starts, options) });
+    trials.push({ trial, probe, run: await prepare({ job, dataset }, starts, options) });
   }
 
   const begun = new Map<string, Promise<Outcome>>();
@@ -79,8 +80,10 @@ export async function runExperiment(experiment: Experiment, options: ExperimentO
   const results: Result[] = [];
   const queue = trials.values();
   const work = async () => {
-    for (const { trial, run } of queue) {
-      const result = { ...trial, ...(await finish(run)) };
+    for (const { trial, probe, run } of queue) {
+      await Promise.all(run.after.map(finish));
+      const { metrics, history } = probe && !probe.trained ? { metrics: {}, history: [] } : await finish(run);
+      const result = { ...trial, history, metrics: { ...metrics, ...(probe && (await probed(run, probe))) } };
       results.push(result);
       onResult?.(result, run.folder, results.length, trials.length);
     }
@@ -89,13 +92,24 @@ export async function runExperiment(experiment: Experiment, options: ExperimentO
   return results;
 }
 
-async function outcomeOf({ job, folder: out }: Run, wantsLeakage: boolean, sharesMachine: boolean): Promise<Outcome> {
-  const leakage = wantsLeakage && (await checkJob(job)).definition.name === 'fedpdm';
-  const path = join(out, leakage ? 'outcome-with-leakage.json' : 'outcome.json');
+async function once<T>(path: string, work: () => Promise<T>): Promise<T> {
   const saved = await readFile(path, 'utf8').catch(ifAbsent);
   if (saved) return JSON.parse(saved);
-  const { metrics } = await simulate({ job, out, leakage, backend: 'cpu', workers: sharesMachine ? 1 : undefined });
-  const history = (await readStatus(out)).history.map((each) => ({ round: each.round, metrics: each.metrics }));
-  await writeAtomically(path, JSON.stringify({ metrics, history }));
-  return { metrics, history };
+  const result = await work();
+  await mkdir(dirname(path), { recursive: true });
+  await writeAtomically(path, JSON.stringify(result));
+  return result;
+}
+
+const probed = ({ job, folder }: Run, probe: Probe) =>
+  once(join(folder, `probe-${digestOf(JSON.stringify(probe)).slice(0, 8)}.json`), () => measure(probe, job, folder));
+
+async function outcomeOf({ job, folder: out }: Run, wantsLeakage: boolean, sharesMachine: boolean): Promise<Outcome> {
+  const leakage = wantsLeakage && (await checkTrial(job)).definition.name === 'fedpdm';
+  return once(join(out, leakage ? 'outcome-with-leakage.json' : 'outcome.json'), async () => {
+    const workers = sharesMachine ? 1 : undefined;
+    const { metrics } = await simulate({ job, out, leakage, workers, backend: 'cpu', plugins: pluginsFor(job) });
+    const history = (await readStatus(out)).history.map((each) => ({ round: each.round, metrics: each.metrics }));
+    return { metrics, history };
+  });
 }

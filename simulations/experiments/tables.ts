@@ -5,24 +5,33 @@ import type { Result } from './run.js';
 /** The mean, and the sample standard deviation. Shares are in percent, and bytes in megabytes. */
 function meanAndSpread(metric: string, values: number[]): string {
   if (values.length === 0) return '';
-  const [scale, digits] = /^(accuracy|passAt1|serverPassAt1|tokenProbability|peers|clipped|reused)/.test(metric)
-    ? [100, 1]
-    : metric.startsWith('bytes')
-      ? [1e-6, 2]
-      : metric.startsWith('divergence')
-        ? [1, 3]
-        : [1, 2];
+  const [scale, digits] =
+    /^(accuracy|passAt1|serverPassAt1|tokenProbability|peers|clipped|reused|pairAccuracy|positive|finished|distinct)/.test(
+      metric,
+    )
+      ? [100, 1]
+      : metric.startsWith('bytes')
+        ? [1e-6, 2]
+        : /^(divergence|rate)/.test(metric)
+          ? [1, 3]
+          : [1, 2];
   const centre = mean(values);
   const spread = Math.sqrt(total(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
   return (values.length > 1 ? [centre, spread] : [centre]).map((value) => (scale * value).toFixed(digits)).join(' ± ');
 }
 
-/** A metric's last value, or for `name.mean` its mean over the rounds. */
+const overRounds: Record<string, (values: number[]) => number> = {
+  mean,
+  first: ([value]) => value,
+  peak: (values) => Math.max(...values),
+};
+
+/** A metric's last value, or for `name.mean`, `name.first` and `name.peak` that of its values over the rounds. */
 function figureOf({ metrics, history }: Result, metric: string): number | undefined {
-  const [, averaged] = /^(.*)\.mean$/.exec(metric) ?? [];
-  if (!averaged) return metrics[metric];
-  const values = history.flatMap((round) => round.metrics[averaged] ?? []);
-  return values.length ? mean(values) : undefined;
+  const [, name, how] = /^(.*)\.(mean|first|peak)$/.exec(metric) ?? [];
+  if (!name) return metrics[metric];
+  const values = history.flatMap((round) => round.metrics[name] ?? []);
+  return values.length ? overRounds[how](values) : undefined;
 }
 
 /** Markdown, with a row for each arm. One metric gets a column for each cell, and several get rows for each cell. */

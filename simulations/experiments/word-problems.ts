@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { evaluateArithmetic } from '../../datasets/arithmetic.js';
+import { jsonLines } from '../../datasets/formats/json.js';
 import { readMaybeGzipped } from '../../datasets/node/files.js';
 import { readTexts, type TextRecord } from '../../datasets/texts.js';
 import { SeededRandom } from '../../shared/random.js';
@@ -39,17 +40,23 @@ const sets = {
 /** Deals problems out as JSON Lines, in an order that is the same for every seed. */
 function dealer(problems: readonly Problem[]): (rows?: number) => string {
   const left = new SeededRandom('word problems').shuffled(problems);
-  return (rows = left.length) =>
-    left
-      .splice(0, rows)
-      .map((problem) => `${JSON.stringify(problem)}\n`)
-      .join('');
+  return (rows = left.length) => jsonLines(left.splice(0, rows));
 }
 
 /** SVAMP and MultiArith together. Two sites get worked answers to warm up on, and the rest serve only as prompts. */
 export async function wordProblems(source: string): Promise<Record<string, string>> {
   const deal = dealer([...(await sets.svamp(source)), ...(await sets.multiarith(source))]);
   return { 'test.jsonl': deal(320), 'sites/a.jsonl': deal(200), 'sites/b.jsonl': deal(200), 'train.jsonl': deal() };
+}
+
+/** For a model that has not been taught how to answer. */
+export async function multiArith(source: string): Promise<Record<string, string>> {
+  const asked = (await sets.multiarith(source)).map((each) => ({
+    ...each,
+    prompt: `${each.prompt}Think step by step, and end with the number.`,
+  }));
+  const deal = dealer(asked);
+  return { 'test.jsonl': deal(300), 'train.jsonl': deal() };
 }
 
 /** A folder for each set. The top folder's training file is a pool drawn from all three, and its test file joins theirs. */

@@ -91,7 +91,7 @@ describe.each(fastBackends)('on %s', (backend) => {
 /** The names of the block's and the head's tensors that a client's last reply changed. */
 function adaptedIn({ traffic }) {
   const { delta } = traffic.findLast(({ up }) => up?.values?.delta).up.values;
-  return Object.entries(underPrefix('shared.', delta))
+  return Object.entries(underPrefix('shared.critic.', delta))
     .flatMap(([name, { data }]) => (data.some(Boolean) ? name.split('.')[0] : []))
     .sort();
 }
@@ -119,7 +119,7 @@ test('prompts need no reference, and labelled pairs join the update', async () =
   const headAfter = async (labelledPairs) => {
     const server = await serve({ ...riddleJob({ name: 'r2m', r2m: { labelledPairs } }, 1), public: undefined });
     const { traffic } = await finish(server, { a: { data: { train: { ...train, records } } } });
-    return traffic.findLast(({ up }) => up?.values?.delta).up.values.delta['shared.head.weight'];
+    return traffic.findLast(({ up }) => up?.values?.delta).up.values.delta['shared.critic.head.weight'];
   };
   expect(await headAfter(4)).not.toEqual(await headAfter(0));
 });

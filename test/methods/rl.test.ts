@@ -163,7 +163,7 @@ describe('judging', () => {
     { text: 'good', finished: false },
   ];
   const judgeWith = (verify, warn) =>
-    judge({ name: 'mine', verify }, [{ record: { where: 'line 3' }, rollouts }], warn);
+    judge({ name: 'mine', verify }, [{ record: { where: 'line 3' }, rollouts }], { round: 1, warn });
 
   test.each([
     ['throws', () => JSON.parse('{')],

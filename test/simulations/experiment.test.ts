@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { checkJob } from '../../methods/registry.js';
 import { packagePath } from '../../shared/node/files.js';
 import { loadExperiment, planOf, trialsOf } from '../../simulations/experiments/plan.js';
+import { checkTrial } from '../../simulations/experiments/verifiers/index.js';
 import { loadPopulation } from '../../simulations/population.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { filesUnder, fruitCsv, scratch, snapshot } from '../support/files.js';
@@ -34,7 +35,7 @@ test('an experiment prints the mean and spread of its runs, draws their curves, 
 test.each(filesUnder(packagePath('experiments')))('every job of %s is valid', async (file) => {
   const experiment = await loadExperiment(file.replace('.yaml', ''));
   for (const { job } of [...trialsOf(experiment), ...Object.values(experiment.starts).map((keys) => planOf(keys))])
-    await expect(checkJob(job)).resolves.toBeDefined();
+    await expect(checkTrial(job)).resolves.toBeDefined();
 });
 
 test('trials begin from the model that a start made for their seed', async () => {
