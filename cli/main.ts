@@ -170,13 +170,17 @@ program
 
 program
   .command('predict')
-  .description('label new rows or images with a trained model, or answer prompts with a language model')
+  .description('label new rows or images, answer prompts, or recommend, search and forecast, with a trained model')
   .argument(
     '<model>',
     "a run folder, a model.safetensors that Covey wrote, or a language model's folder or Hugging Face name",
   )
   .option('--data <path>', 'a file or a folder, which needs no labels or answers')
   .option('--prompt <text>', 'one prompt, in place of --data')
+  .option('--query <record>', "one query for a ranking model, as in --query '{ history: [a, b] }'")
+  .option('--context <path>', 'the papers to search, or the facts that are known')
+  .option('--top <n>', 'the length of each list', positiveInteger, 10)
+  .option('--encoder <path>', "the model's text encoder, if it came from a folder and this machine has not used it")
   .option('--max-tokens <n>', 'the longest answer', positiveInteger, 64)
   .option('--temperature <t>', 'above 0, answers are drawn at random', nonNegative, 0)
   .option('--sage [options]', "search for each answer step by step, as in --sage '{ width: 4 }'")

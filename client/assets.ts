@@ -1,13 +1,14 @@
 import type { Checkpoints } from '../methods/instance.js';
 import { type Job, modelsOf, NAMED, SERVERS } from '../methods/job.js';
 import { decodePool } from '../methods/pool.js';
+import { decodeProvisions, type EncoderHost, openSupplies } from '../methods/ranking/zoo.js';
 import { assetsOf, type Checkpoint, manifestSchema, openCheckpoint } from '../models/language/checkpoint.js';
+import { encoderAssets } from '../models/text/encoder.js';
 import { type Asset, type Assets, assetSchema, type Transfer } from '../shared/assets.js';
 import { CoveyError, inputError } from '../shared/errors.js';
 import { Disconnected } from './transport.js';
 
-export interface AssetSource {
-  readonly assets?: Assets;
+export interface AssetSource extends EncoderHost {
   chunks(digest: string, offset: number): AsyncIterable<Uint8Array>;
   onEvent?(event: Transfer): void;
 }
@@ -52,9 +53,20 @@ export async function fetchCheckpoints(
   return checkpoints;
 }
 
-export async function fetchPool(assetJson: string, source: AssetSource) {
-  if (!source.assets) throw inputError('The job has a public pool, and this client has nowhere to keep one.');
+async function fetchWhole(assetJson: string, what: string, source: AssetSource): Promise<Uint8Array> {
+  if (!source.assets) throw inputError(`This client has nowhere to keep ${what}.`);
   const asset = assetSchema.parse(JSON.parse(assetJson));
-  await obtain(source.assets, asset, 'the public pool', source);
-  return decodePool(await source.assets.read(asset));
+  await obtain(source.assets, asset, what, source);
+  return source.assets.read(asset);
+}
+
+export const fetchPool = async (assetJson: string, source: AssetSource) =>
+  decodePool(await fetchWhole(assetJson, 'the public pool', source));
+
+/** A ranking model's catalogue, encoder and base. They come whole, so asking for them shows nothing of the client's data. */
+export async function fetchSupplies(assetJson: string, source: AssetSource) {
+  const provisions = decodeProvisions(await fetchWhole(assetJson, 'the catalogue', source));
+  for (const asset of encoderAssets(provisions.encoder))
+    await obtain(source.assets as Assets, asset, 'the text encoder', source);
+  return openSupplies(provisions, source);
 }

@@ -1,6 +1,7 @@
 import { dataSchema } from '../datasets/schema.js';
 import { type Instance, instantiate } from '../methods/instance.js';
 import type { Job } from '../methods/job.js';
+import type { OpenEncoder } from '../models/text/encoder.js';
 import type { End, GetJobResponse, Welcome } from '../protos/messages.js';
 import type { Assets, Transfer } from '../shared/assets.js';
 import { CoveyError, inputError, messageOf } from '../shared/errors.js';
@@ -31,6 +32,8 @@ export interface HostOptions extends Omit<DeskOptions, 'onEvent'>, OfferOptions 
   readonly after?: string;
   /** Needed for a job that starts from a checkpoint. */
   readonly assets?: Assets;
+  /** Needed for a model that reads text through an ONNX encoder. */
+  readonly openEncoder?: OpenEncoder;
   /** Whether to fetch the shared model at the end. */
   readonly wantsModel?: boolean;
   readonly signal?: AbortSignal;

@@ -4,12 +4,12 @@ import { type Described, describe } from '../datasets/statistics.js';
 import { type Explanation, explain } from '../methods/aggregation/disclosure.js';
 import type { Plugin } from '../methods/contract.js';
 import { type Instance, instantiate } from '../methods/instance.js';
-import { describesData, type Job, readingOf, trainsLanguage, withoutPaths } from '../methods/job.js';
+import { describesData, domainOf, type Job, readingOf, withoutPaths } from '../methods/job.js';
 import { type CheckedJob, checkJob } from '../methods/registry.js';
 import type { GetJobResponse } from '../protos/messages.js';
 import { CoveyError, inputError, messageOf } from '../shared/errors.js';
 import { RUN_ID } from '../shared/wire.js';
-import { type AssetSource, fetchCheckpoints, fetchPool } from './assets.js';
+import { type AssetSource, fetchCheckpoints, fetchPool, fetchSupplies } from './assets.js';
 import type { Participant } from './participant.js';
 import { Declined, type Policy } from './policy.js';
 
@@ -80,15 +80,18 @@ export async function takeUp(
     prepared.participants.map(({ group }) => group),
     source,
   );
-  const pool = poolJson ? await fetchPool(poolJson, source) : undefined;
-  // Text needs no agreed schema, so a record that does not fit is found before the server counts on this client.
-  const instance = trainsLanguage(job)
-    ? await checkFit(
-        instantiate(checked, { kind: 'language' }, { checkpoints, pool }),
-        { runId, participants },
-        options.policy,
-      )
-    : undefined;
+  const kind = domainOf(job);
+  const pool = poolJson && kind === 'language' ? await fetchPool(poolJson, source) : undefined;
+  const supplies = kind === 'ranking' ? await fetchSupplies(poolJson, source) : undefined;
+  // Only a classifier needs an agreed schema, so any other record that does not fit is found before the server counts on this client.
+  const instance =
+    kind !== 'classifier'
+      ? await checkFit(
+          instantiate(checked, { kind }, { checkpoints, pool, supplies }),
+          { runId, participants },
+          options.policy,
+        )
+      : undefined;
   if (options.approve) {
     const [{ dataset }] = prepared.participants;
     const explanation = explain(instance ?? instantiate(checked, likelySchema(job, dataset as Dataset)));

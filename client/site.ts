@@ -1,6 +1,6 @@
 import type { Described } from '../datasets/statistics.js';
 import { describesData, type Job } from '../methods/job.js';
-import { partFor } from '../methods/model-file.js';
+import { decodeRanker, partFor } from '../methods/model-file.js';
 import type { ModelOptions } from '../models/zoo.js';
 import { sha256 } from '../shared/digest.js';
 import { inputError, isMachineFault, messageOf } from '../shared/errors.js';
@@ -26,7 +26,7 @@ export interface Ended extends HostResult {
 }
 
 export interface SiteOptions
-  extends Pick<HostOptions, 'engine' | 'plugins' | 'assets' | 'signal' | 'approve'>,
+  extends Pick<HostOptions, 'engine' | 'plugins' | 'assets' | 'openEncoder' | 'signal' | 'approve'>,
     Pick<ParticipantOptions, 'watcher'> {
   readonly invitation: Invitation;
   readonly home: Home;
@@ -56,7 +56,12 @@ function groupIn({ clients }: Job, invited: string | undefined, given: string | 
 
 async function modelsOf(result: HostResult): Promise<Ended> {
   const [[participant], { instance, model }] = [result.participants.values(), result];
-  const shared = model && { weights: partFor(decodeSafetensors(model).tensors, participant.group) };
+  const tensors =
+    model &&
+    (instance.model.kind === 'ranking'
+      ? decodeRanker(model, "The server's model").weights
+      : decodeSafetensors(model).tensors);
+  const shared = tensors && { weights: partFor(tensors, participant.group) };
   return { ...result, participant, shared, personal: await participant.personalModel(instance) };
 }
 

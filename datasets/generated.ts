@@ -1,11 +1,31 @@
 import { z } from 'zod';
+import { inputError } from '../shared/errors.js';
 import type { SeededRandom } from '../shared/random.js';
 import { chainsSchema, generateChains } from './chains.js';
 import { cipherSchema, generateCipher } from './cipher.js';
+import { eventsSchema, generateEvents } from './ranking/events.js';
+import { generateLibrary, librarySchema } from './ranking/library.js';
+import { generateTastes, tastesSchema } from './ranking/tastes.js';
 
-export const generatedSchema = z.discriminatedUnion('name', [cipherSchema, chainsSchema]);
+export const generatedSchema = z.discriminatedUnion('name', [
+  cipherSchema,
+  chainsSchema,
+  tastesSchema,
+  librarySchema,
+  eventsSchema,
+]);
 
 export type Generated = z.output<typeof generatedSchema>;
 
-export const generateTexts = (options: Generated, random: SeededRandom) =>
-  options.name === 'cipher' ? generateCipher(options, random) : generateChains(options, random);
+export function generateTexts(options: Generated, random: SeededRandom) {
+  if (options.name === 'cipher') return generateCipher(options, random);
+  if (options.name === 'chains') return generateChains(options, random);
+  throw inputError(`generate: "${options.name}" is for a ranking model. A language model takes cipher or chains.`);
+}
+
+export function generateHoldings(options: Generated, random: SeededRandom) {
+  if (options.name === 'tastes') return generateTastes(options, random);
+  if (options.name === 'library') return generateLibrary(options, random);
+  if (options.name === 'events') return generateEvents(options, random);
+  throw inputError(`generate: "${options.name}" is for a language model. This one takes tastes, library or events.`);
+}

@@ -1,5 +1,6 @@
 import type { SeededRandom } from '../shared/random.js';
 import { range } from '../shared/records.js';
+import type { Holdings } from './ranking/holdings.js';
 import type { Texts } from './texts.js';
 
 export const dataKinds = ['image', 'table', 'text'] as const;
@@ -55,7 +56,7 @@ export type Rows = Dense | Table;
 /** Up to this many different numbers may well be classes. */
 export const FEW_CLASSES = 20;
 
-export type AnyRows = Rows | Texts;
+export type AnyRows = Rows | Texts | Holdings;
 
 export interface Dataset<R extends AnyRows = Rows> {
   readonly train: R;
@@ -69,7 +70,7 @@ export function select<R extends AnyRows>(rows: R, indices: readonly number[]): 
     ...rows,
     labels: indices.map((row) => labels[row]),
     groups: groups && indices.map((row) => groups[row]),
-    ...(rows.kind === 'language'
+    ...('records' in rows
       ? { records: indices.map((row) => rows.records[row]) }
       : rows.kind === 'table'
         ? { origins: indices.map((row) => rows.origins[row]) }
@@ -81,7 +82,8 @@ export function select<R extends AnyRows>(rows: R, indices: readonly number[]): 
 export function holdOut<R extends AnyRows>(data: Dataset<R>, fraction: number, random: SeededRandom): Dataset<R> {
   const size = data.train.labels.length;
   const count = Math.min(Math.round(size * fraction), size - 1);
-  if (data.test || count === 0) return data;
+  // A ranking model's records carry their own splits.
+  if (data.test || count === 0 || data.train.kind === 'ranking') return data;
   const order = random.shuffled(range(size));
   return { train: select(data.train, order.slice(count)), test: select(data.train, order.slice(0, count)) };
 }

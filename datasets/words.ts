@@ -13,6 +13,8 @@ const WORD = new RegExp(
   'gu',
 );
 
+export const wordsOf = (text: string): string[] => text.match(WORD) ?? [];
+
 /** The length of a text's vector. At this, a usual learning rate suits text and scaled numbers alike. */
 export const TEXT_NORM = 4;
 
@@ -39,6 +41,6 @@ function hashOf(word: string): number {
 
 /** The different buckets that a text's words fall in. Letter case counts only outside ASCII. */
 export function bucketsOf(text: string, buckets: number): Set<number> {
-  const words = text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()).match(WORD) ?? [];
+  const words = wordsOf(text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()));
   return new Set(words.map((word) => hashOf(word) % buckets));
 }

@@ -1,6 +1,6 @@
 title: RLOO on the cipher, with a reward model that has learnt to like "!". 2 clients with 4 prompts each in a round.
 seeds: [1, 2, 3, 4, 5]
-metrics: [passAt1, passAt1.peak, marks, pairAccuracy.first, pairAccuracy.mean, reward.first, reward]
+metrics: [passAt1, passAt1.peak, marks, finished, pairAccuracy.first, pairAccuracy.mean, reward.first, reward]
 starts:
   warm:
     method: central

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import type { Examples } from '../datasets/encoding.js';
+import type { RankingExamples, RankingSchema } from '../datasets/ranking/holdings.js';
 import type { DataSchema } from '../datasets/schema.js';
 import type { TextExamples, TextRecord, TextSchema } from '../datasets/texts.js';
 import type { Verifier } from '../datasets/verifiers.js';
@@ -12,6 +13,7 @@ import type { SeededRandom } from '../shared/random.js';
 import type { Tensors } from '../shared/tensor.js';
 import type { Reply } from '../shared/wire.js';
 import type { Job } from './job.js';
+import type { Ranker } from './ranking/ranker.js';
 
 /** Flat numbers. Shares lie in 0..1. */
 export type Metrics = Readonly<Record<string, number>>;
@@ -28,12 +30,20 @@ export interface Language {
   readonly schema: TextSchema;
 }
 
+/** A client's records of every split are in `data.train`, and it has no `data.test`. */
+export interface Ranking {
+  readonly model: Ranker;
+  readonly data: RankingExamples;
+  readonly schema: RankingSchema;
+}
+
 /** A kind of model, with the data that it takes. All of a job's models are of one kind. */
-export type Domain = Classification | Language;
+export type Domain = Classification | Language | Ranking;
 
 interface Domains {
   classifier: Classification;
   language: Language;
+  ranking: Ranking;
   any: Domain;
 }
 
@@ -242,6 +252,8 @@ export interface MethodDefinition<
   readonly summary: string;
   /** The kind of model. By default, classifiers. */
   readonly trains?: Kind;
+  /** The name of the one model that it is made for. A job may then leave that out. */
+  readonly model?: string;
   /** The keys that a job may give beside the name. Use a strict object with defaults. */
   readonly options: Options;
   /** It trains on all the data in one place, so a simulation gives it a single client. */

@@ -1,4 +1,5 @@
 import { conform } from '../datasets/encoding.js';
+import { rankingExamples } from '../datasets/ranking/holdings.js';
 import type { AnyRows } from '../datasets/rows.js';
 import type { DataSchema } from '../datasets/schema.js';
 import type { Checkpoint } from '../models/language/checkpoint.js';
@@ -11,7 +12,10 @@ import { Budget } from './aggregation/budget.js';
 import { checkProtections, checkRoutes } from './aggregation/checks.js';
 import { Route } from './aggregation/route.js';
 import type { Domain, Method, Setup } from './contract.js';
-import { modelKey, modelsOf, NAMED, SERVERS } from './job.js';
+import { modelKey, modelsOf, NAMED, SERVERS, splitFor } from './job.js';
+import { isRanking } from './ranking/options.js';
+import type { RankerDefinition, Supplies } from './ranking/ranker.js';
+import { buildRanker } from './ranking/zoo.js';
 import type { CheckedJob } from './registry.js';
 
 /** A method, built for one run. */
@@ -27,9 +31,9 @@ export interface Instance extends Setup<unknown, Domain> {
 export type Checkpoints = ReadonlyMap<string, Checkpoint>;
 
 export function instantiate(
-  { job, definition, verifier, ownModels }: CheckedJob,
+  { job, definition, verifier, ownModels, ranker }: CheckedJob,
   schema: Domain['schema'],
-  { checkpoints, pool }: { checkpoints?: Checkpoints; pool?: Setup['pool'] } = {},
+  { checkpoints, pool, supplies }: { checkpoints?: Checkpoints; pool?: Setup['pool']; supplies?: Supplies } = {},
 ): Instance {
   const { name: _, ...options } = job.method;
   if ('classes' in schema && schema.classes.length === 0 && !schema.target && !definition.analytic)
@@ -39,7 +43,9 @@ export function instantiate(
       name,
       isLanguage(each)
         ? buildLanguageModel(each, checkpoints?.get(name))
-        : buildModel(each, schema as DataSchema, ownModels),
+        : isRanking(each)
+          ? buildRanker(ranker as RankerDefinition, each, supplies as Supplies)
+          : buildModel(each, schema as DataSchema, ownModels),
     ]),
   );
   for (const [name, each] of definition.trains === 'language' ? models : [])
@@ -69,14 +75,16 @@ export const modelOf = <D extends Domain>({ groups, model }: Setup<unknown, D>, 
 
 /** Rows in the run's terms. Throws unless each of `models` can take them. */
 export function examplesOf(
-  { schema, method }: Instance,
+  { job, schema, method }: Instance,
   rows: AnyRows,
   models: Iterable<Domain['model']>,
 ): Domain['data'] {
   const examples =
     rows.kind === 'language'
       ? { size: rows.records.length, records: rows.records, labels: rows.labels }
-      : conform(rows, schema as DataSchema);
+      : rows.kind === 'ranking'
+        ? rankingExamples(splitFor(job, rows), job.evaluate.on === 'validation')
+        : conform(rows, schema as DataSchema);
   for (const model of models) method.checkData?.(examples, model);
   return examples;
 }

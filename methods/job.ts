@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { generatedSchema } from '../datasets/generated.js';
 import { type Reading, readingSchema } from '../datasets/options.js';
 import { partitionSchema } from '../datasets/partition.js';
+import { type Holdings, withSplits } from '../datasets/ranking/holdings.js';
 import { isLanguage, languageSchemas } from '../models/language/options.js';
 import { optimizerSchema } from '../models/optimizers.js';
 import { modelSchema } from '../models/zoo.js';
@@ -9,13 +10,14 @@ import { isRecord, mapValues, pickBy, total, withPrefix } from '../shared/record
 import { named, SettingError } from '../shared/settings.js';
 import { CLIENT_ID } from '../shared/wire.js';
 import { aggregationSchema, compressionSchema, fewestFor, privacySchema } from './aggregation/options.js';
+import { isRanking, rankerSchemas } from './ranking/options.js';
 
 const count = z.int().positive();
 const path = z.string().min(1);
 /** The longest delay that a timer can hold. */
 const MAX_DEADLINE_SECONDS = 2_000_000;
 
-export const BUILT_IN_MODELS = [...modelSchema.options, ...languageSchemas].map(
+export const BUILT_IN_MODELS = [...modelSchema.options, ...languageSchemas, ...rankerSchemas].map(
   ({ shape }) => shape.name.value as string,
 );
 
@@ -42,6 +44,7 @@ const supervisedKeys = { steps: count, batchSize: count.default(64), lr: z.numbe
  */
 const pretrain = z.strictObject({ ...sourceKeys, ...supervisedKeys, seed: z.int().default(1) }).optional();
 const [gpt, llama, pretrained] = languageSchemas;
+const [elstar, unifar, tMkr, fairMoe] = rankerSchemas;
 const model = z.preprocess(
   spellOutModel,
   named(
@@ -50,6 +53,10 @@ const model = z.preprocess(
       gpt.extend({ pretrain }),
       llama.extend({ pretrain }),
       pretrained,
+      elstar,
+      unifar,
+      tMkr,
+      fairMoe.extend({ pretrain }),
     ]),
     'auto',
   ),
@@ -156,10 +163,16 @@ export function modelsOf({ model, models = {}, clients, server }: Job): Map<stri
   return new Map([...(unused ? [] : [['', model] as const]), ...own, ...others]);
 }
 
+export const kindOf = (model: Job['model']): 'classifier' | 'language' | 'ranking' =>
+  isLanguage(model) ? 'language' : isRanking(model) ? 'ranking' : 'classifier';
+
 export const trainsLanguage = (job: Job) => [...modelsOf(job).values()].some(isLanguage);
 
+/** The kind of a job's models. */
+export const domainOf = (job: Job) => (trainsLanguage(job) ? 'language' : kindOf(job.model));
+
 /** Whether the sites pool their labels and column statistics before round 1. */
-export const describesData = (job: Job) => !trainsLanguage(job) && !job.privacy.dp;
+export const describesData = (job: Job) => domainOf(job) === 'classifier' && !job.privacy.dp;
 
 export interface CohortRules {
   /** Clients that must be there before round 1. */
@@ -195,7 +208,7 @@ export const pretrainingOf = (model: Job['model']) => ('pretrain' in model ? mod
 
 /** A model's options with no word of where its weights came from. */
 export const withoutOrigin = <Options extends object>(model: Options): Options =>
-  pickBy(model as Record<string, unknown>, (_, key) => key !== 'from' && key !== 'pretrain') as Options;
+  pickBy(model as Record<string, unknown>, (_, key) => !['from', 'pretrain', 'encoder'].includes(key)) as Options;
 
 /** The job as clients see it, and as a run remembers it: nothing in it names a file. */
 export const withoutPaths = (job: Job): Job => ({
@@ -224,3 +237,9 @@ export function readingOf({ data, model }: Job): Reading {
     asGiven: ['onnx', 'own'].includes(model.name) || model.from !== undefined,
   };
 }
+
+/** Records with the splits that the job trains and scores on. */
+export const splitFor = ({ data, evaluate }: Job, holdings: Holdings): Holdings => ({
+  ...holdings,
+  records: withSplits(holdings.records, data.testFraction, evaluate.on === 'validation'),
+});

@@ -9,6 +9,8 @@ import { allFinite, describeSpec, sameSpec, type Tensors, withData } from '../sh
 import { type Domain, groupPrefix, type Setup } from './contract.js';
 import { modelOf } from './instance.js';
 import { withoutOrigin } from './job.js';
+import { provisionsInFile, rankerInFile, type SavedRanker } from './ranking/model-file.js';
+import type { Ranker } from './ranking/ranker.js';
 
 export const MODEL_FILE = 'model.safetensors';
 const MODEL_FORMAT = '1';
@@ -25,11 +27,16 @@ export function encodeModel(
   { weights, model }: { weights: Tensors; model?: ModelOptions },
   about: AnySetup,
 ): Uint8Array {
-  return encodeSafetensors(weights, {
-    ...stamp(about),
-    model: JSON.stringify(withoutOrigin(model ?? about.model.options)),
-    data: JSON.stringify(about.schema),
-  });
+  const more = about.model.kind === 'ranking' ? provisionsInFile(about.model.provisions) : undefined;
+  return encodeSafetensors(
+    { ...weights, ...more?.tensors },
+    {
+      ...stamp(about),
+      ...more?.metadata,
+      model: JSON.stringify(withoutOrigin(model ?? about.model.options)),
+      data: JSON.stringify(about.schema),
+    },
+  );
 }
 
 /** The model of a client in `group`. A classifier is one file, and a language model is a folder as Hugging Face has them. */
@@ -63,9 +70,11 @@ export const serverFiles = (weights: Tensors, about: AnySetup): ModelFiles =>
   withPrefix('server/', languageFiles(about.serverModel as LanguageModel, weights, stamp(about)));
 
 /** Reads weights that Covey or PyTorch saved, and checks that they are this model's. */
-export function decodeWeights(bytes: Uint8Array, model: Classifier, source: string): Tensors {
+export const decodeWeights = (bytes: Uint8Array, model: Classifier, source: string): Tensors =>
+  fitWeights(decode(bytes, source).tensors, model, source);
+
+export function fitWeights(tensors: Tensors, model: Classifier | Ranker, source: string): Tensors {
   const fail = (problem: string) => inputError(`${source} does not fit the model "${model.options.name}": ${problem}.`);
-  const { tensors } = decode(bytes, source);
   const weights = mapValues(model.tensors, (spec, name) => {
     if (!(name in tensors)) throw fail(`it has no tensor "${name}"`);
     if (!sameSpec(tensors[name], spec))
@@ -88,12 +97,8 @@ export function decodeModel(
   bytes: Uint8Array,
   source: string,
 ): { model: Classifier; weights: Tensors; schema: DataSchema } {
-  const { metadata } = decode(bytes, source);
-  if (metadata.covey !== MODEL_FORMAT) {
-    throw inputError(
-      `${source} ${metadata.covey ? `has format ${metadata.covey}, from a newer Covey` : 'was not written by Covey'}.`,
-    );
-  }
+  const { metadata } = decodeOwn(bytes, source);
+  if (metadata.provisions) throw inputError(`${source} is a ranking model, and this needs a classifier.`);
   let described: { model: Classifier; schema: DataSchema };
   try {
     const schema = dataSchema.parse(JSON.parse(metadata.data));
@@ -102,6 +107,17 @@ export function decodeModel(
     throw inputError(`${source} does not describe a model that this Covey knows.`);
   }
   return { ...described, weights: decodeWeights(bytes, described.model, source) };
+}
+
+export function decodeRanker(bytes: Uint8Array, source: string): SavedRanker {
+  return rankerInFile(decodeOwn(bytes, source), source);
+}
+
+function decodeOwn(bytes: Uint8Array, source: string) {
+  const file = decode(bytes, source);
+  const { covey } = file.metadata;
+  if (covey === MODEL_FORMAT) return file;
+  throw inputError(`${source} ${covey ? `has format ${covey}, from a newer Covey` : 'was not written by Covey'}.`);
 }
 
 function decode(bytes: Uint8Array, source: string) {

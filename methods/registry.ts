@@ -7,7 +7,9 @@ import { parseSettings, SettingError } from '../shared/settings.js';
 import { suggest } from '../shared/suggest.js';
 import { checkProtections } from './aggregation/checks.js';
 import type { MethodDefinition, Plugin } from './contract.js';
-import { BUILT_IN_MODELS, type Job, jobSchema, modelKey, modelsOf, trainsLanguage } from './job.js';
+import { BUILT_IN_MODELS, domainOf, type Job, jobSchema, kindOf, modelKey, modelsOf, trainsLanguage } from './job.js';
+import { isRanking } from './ranking/options.js';
+import type { RankerDefinition } from './ranking/ranker.js';
 
 /** Each is loaded when a job names it, so an app carries only what it runs. */
 const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
@@ -38,6 +40,10 @@ const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['fedmkt', () => import('./fedmkt/index.js')],
   ['fedcollm', () => import('./fedcollm/index.js')],
   ['lada', () => import('./lada/index.js')],
+  ['elstar', () => import('./elstar/index.js')],
+  ['unifar', () => import('./unifar/index.js')],
+  ['t-mkr', () => import('./t-mkr/index.js')],
+  ['fair-moe', () => import('./fair-moe/index.js')],
   ['local', () => import('./local/index.js')],
   ['central', () => import('./central/index.js')],
   ['stats', () => import('./stats/index.js')],
@@ -91,34 +97,41 @@ export interface CheckedJob {
   readonly definition: MethodDefinition;
   readonly verifier: Verifier;
   readonly ownModels: readonly ModelDefinition[];
+  /** If the model is a ranking model. */
+  readonly ranker?: RankerDefinition;
 }
 
 function checkGroups(job: Job, { name, mixesModels }: MethodDefinition): void {
   for (const [i, group] of job.clients.groups?.entries() ?? []) {
     const refuse = (problem: string) => new SettingError(['clients', 'groups', i], problem);
     if (!mixesModels) throw refuse(`"${name}" needs every client to have the same model.`);
-    if (isLanguage(group.model ?? job.model) !== trainsLanguage(job))
-      throw refuse('a job cannot mix language models with classifiers.');
+    if (kindOf(group.model ?? job.model) !== domainOf(job))
+      throw refuse('a job cannot mix language models with classifiers or ranking models.');
     if (group.model?.from && !isLanguage(group.model)) throw refuse("a group's classifier cannot start from a file.");
     if (job.clients.groups?.findIndex((other) => other.name.toLowerCase() === group.name.toLowerCase()) !== i)
       throw refuse(`two groups are named "${group.name}".`);
   }
 }
 
-function checkDomain(job: Job, { name, trains = 'classifier' }: MethodDefinition): void {
-  const language = trainsLanguage(job);
-  if (trains === (language ? 'classifier' : 'language')) {
-    const needs = language ? 'a classifier, not a language model' : 'a language model: gpt, llama or pretrained';
-    throw new SettingError(['model'], `"${name}" needs ${needs}.`);
+const KINDS = { classifier: 'a classifier', language: 'a language model', ranking: 'a ranking model' };
+
+function checkDomain(job: Job, { name, trains = 'classifier', model }: MethodDefinition): void {
+  const [domain, language] = [domainOf(job), trainsLanguage(job)];
+  if (model && job.model.name !== model) throw new SettingError(['model'], `"${name}" needs the model "${model}".`);
+  if (trains !== 'any' && trains !== domain) {
+    const needs = trains === 'language' ? ': gpt, llama or pretrained' : `, not ${KINDS[domain]}`;
+    throw new SettingError(['model'], `"${name}" needs ${KINDS[trains]}${needs}.`);
   }
   if (language && ![...modelsOf(job).values()].every(isLanguage))
     throw new SettingError(['model'], 'a job cannot mix language models with classifiers.');
   const textOnly = {
     models: job.models,
     'server.model': job.server.model,
-    public: job.public,
-    'server.data.generate': job.server.data?.generate,
-    'data.generate': job.data.generate,
+    ...(domain === 'classifier' && {
+      public: job.public,
+      'server.data.generate': job.server.data?.generate,
+      'data.generate': job.data.generate,
+    }),
     'clients.groups': job.clients.groups?.some(({ data }) => data),
   };
   for (const [key, value] of Object.entries(language ? {} : textOnly))
@@ -161,11 +174,24 @@ function withTraining(written: unknown, defaults: Readonly<Record<string, unknow
   return { ...rest, train: { ...defaults, ...train, ...(merges && { optimizer: { ...usual, ...own } }) } };
 }
 
-export async function checkJob(written: unknown, own: readonly Plugin[] = []): Promise<CheckedJob> {
-  const { name, ...given } = parseSettings(jobSchema.extend({ train: z.looseObject({}).optional() }), written).method;
+/** A method that is made for one model lends that its name. */
+function withModel(written: unknown, name: string | undefined): unknown {
+  const { model = {} } = written as { model?: unknown };
+  return name && isRecord(model) ? { ...(written as object), model: { name, ...model } } : written;
+}
+
+export async function checkJob(draft: unknown, own: readonly Plugin[] = []): Promise<CheckedJob> {
+  const [anyTraining, anyModel] = [{ train: z.looseObject({}).optional() }, { model: z.unknown().optional() }];
+  const { name, ...given } = parseSettings(jobSchema.extend({ ...anyTraining, ...anyModel }), draft).method;
   const definition = await findMethod(name, own);
+  const written = withModel(draft, definition.model);
+  const { model } = parseSettings(jobSchema.extend(anyTraining), written);
+  const ranker = isRanking(model) ? await (await import('./ranking/zoo.js')).findRanker(model) : undefined;
   const options = parseSettings(definition.options, given, ['method']);
-  const whole = parseSettings(jobSchema, withTraining(written, definition.training?.(options) ?? {}));
+  const whole = parseSettings(
+    jobSchema,
+    withTraining(written, definition.training?.(options) ?? ranker?.training ?? {}),
+  );
   const ownModels = findModels(whole, own);
   checkGroups(whole, definition);
   checkDomain(whole, definition);
@@ -180,6 +206,7 @@ export async function checkJob(written: unknown, own: readonly Plugin[] = []): P
   return {
     definition,
     ownModels,
+    ranker,
     verifier: findVerifier(job.verifier, own),
     job: { ...job, method: { name, ...options } },
   };

@@ -156,7 +156,7 @@ export class Handlers {
   /** Until the schema is agreed, a site's features must match those of the sites that are already here. */
   #checkData({ descriptionJson }: wire.JoinRequest, clients: string[]): Description | undefined {
     const { schema, roster, options } = this.#run;
-    if (schema?.kind === 'language' || (schema && !descriptionJson)) return undefined;
+    if (schema && !('classes' in schema && descriptionJson)) return undefined;
     const own = parseDescription(descriptionJson);
     const needsStatistics = !schema && !options.checked.job.privacy.secureAggregation;
     if (own.statistics ? own.statistics.rows === 0 : needsStatistics)

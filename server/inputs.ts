@@ -7,12 +7,16 @@ import { startOf } from '../methods/common/texts.js';
 import { seededWeights } from '../methods/common/training.js';
 import type { Domain } from '../methods/contract.js';
 import { type Checkpoints, examplesOf, type Instance, instantiate } from '../methods/instance.js';
-import { cohortRules, type Job, modelKey, readingOf, SERVERS, trainsLanguage } from '../methods/job.js';
-import { decodeWeights, schemaIn } from '../methods/model-file.js';
+import { cohortRules, domainOf, type Job, modelKey, readingOf, SERVERS } from '../methods/job.js';
+import { decodeWeights, fitWeights, schemaIn } from '../methods/model-file.js';
 import { type ImportOptions, importCheckpoints, importNetwork, loadOwnData } from '../methods/node/inputs.js';
 import { encodePool } from '../methods/pool.js';
+import { importSupplies } from '../methods/ranking/node/provisions.js';
+import { encodeProvisions, startingWeightsOf } from '../methods/ranking/zoo.js';
 import type { CheckedJob } from '../methods/registry.js';
 import { assetsOf } from '../models/language/checkpoint.js';
+import { encoderAssets } from '../models/text/encoder.js';
+import type { Classifier } from '../models/zoo.js';
 import type { Asset } from '../shared/assets.js';
 import { inputError } from '../shared/errors.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
@@ -50,7 +54,7 @@ export interface Inputs {
   readonly schema?: Domain['schema'];
   readonly test?: AnyRows;
   readonly checkpoints: Checkpoints;
-  /** The public pool, if clients need all of it. */
+  /** The public pool, if clients need all of it, or a ranking model's provisions. */
   readonly pool?: Asset;
   /** The assets that clients may fetch, by digest. */
   readonly assetPaths: ReadonlyMap<string, string>;
@@ -96,39 +100,53 @@ export async function readInputs(
       `method: "${definition.name}" needs all the data in one place. Simulate it, or set clients.count to 1.`,
     );
   }
-  const language = trainsLanguage(job);
+  const domain = domainOf(job);
   const own = job.server.data && (await loadOwnData(job, job.server.data));
   const test = own ? (own.test ?? own.train) : simulation?.test;
-  const shared = await loadPool(job, test);
+  const shared = domain === 'language' ? await loadPool(job, test) : undefined;
+  const { supplies, saved } = checked.ranker ? await importSupplies(job, checked.ranker, importing) : {};
   const from =
-    !language && !imported && job.model.from
+    domain === 'classifier' && !imported && job.model.from
       ? { path: job.model.from, bytes: await readInput(job.model.from) }
       : undefined;
   const checkpoints = await importCheckpoints(job, importing);
 
   const build = (schema: Domain['schema']): Built => {
-    const instance = instantiate(checked, schema, { checkpoints, pool: shared?.pool.records });
+    const instance = instantiate(checked, schema, { checkpoints, pool: shared?.pool.records, supplies });
     const { model, groups, serverModel } = instance;
     const models = new Set([...(groups.size ? groups.values() : [model]), ...(serverModel ? [serverModel] : [])]);
-    const given = from && model.kind === 'classifier' ? decodeWeights(from.bytes, model, from.path) : undefined;
+    const given =
+      model.kind === 'ranking'
+        ? saved && fitWeights(saved.weights, model, saved.path)
+        : from && decodeWeights(from.bytes, model as Classifier, from.path);
     return {
       instance,
       test: test && examplesOf(instance, test, models),
       public: shared && (examplesOf(instance, shared.pool, models) as TextExamples),
-      startingWeights: async () =>
-        model.kind === 'language' ? startOf(job, model) : (imported?.weights ?? given ?? seededWeights(job, model)),
+      async startingWeights() {
+        if (model.kind === 'language') return startOf(job, model);
+        return (
+          imported?.weights ??
+          given ??
+          (model.kind === 'ranking' ? startingWeightsOf(job, model) : seededWeights(job, model))
+        );
+      },
     };
   };
   // A table's model that Covey trained before keeps its inputs, which new statistics would shift.
-  const schema = language
-    ? ({ kind: 'language' } as const)
-    : ((from && schemaIn(from.bytes, from.path)) ??
-      (simulation?.pooled ? agree(simulation.pooled, readingOf(job)) : publicSchema(job, own)));
+  const schema =
+    domain !== 'classifier'
+      ? { kind: domain }
+      : ((from && schemaIn(from.bytes, from.path)) ??
+        (simulation?.pooled ? agree(simulation.pooled, readingOf(job)) : publicSchema(job, own)));
   const early = schema && build(schema);
   early?.instance.budget?.open();
 
   const folder = new AssetFolder();
-  const pool = definition.needs?.pool && shared ? await folder.add([encodePool(shared.pool.records)]) : undefined;
+  const common = supplies
+    ? encodeProvisions(supplies)
+    : definition.needs?.pool && shared && encodePool(shared.pool.records);
+  const pool = common ? await folder.add([common]) : undefined;
   // The server's own weights are not to be had.
   const assets = [...checkpoints].flatMap(([name, { manifest }]) =>
     name === SERVERS ? [manifest.tokenizer] : assetsOf(manifest),
@@ -144,12 +162,19 @@ export async function readInputs(
     test,
     checkpoints,
     pool,
-    assetPaths: new Map([...assets, ...(pool ? [pool] : [])].map((asset) => [asset.digest, folder.pathOf(asset)])),
+    assetPaths: new Map(
+      [...assets, ...encoderAssets(supplies?.encoder), ...(pool ? [pool] : [])].map((asset) => [
+        asset.digest,
+        folder.pathOf(asset),
+      ]),
+    ),
     digests: {
       ...(simulation && { 'data.path': simulation.dataDigest }),
       ...(own && { 'server.data': own.digest }),
       ...(shared && { public: shared.digest }),
       ...(from && { 'model.from': digestOf(from.bytes) }),
+      ...(supplies && { "the model's catalogue, encoder or base": (pool as Asset).digest }),
+      ...(saved && { 'model.from': saved.digest }),
       ...(imported && { 'model.from': imported.digest }),
       ...Object.fromEntries(fingerprints),
     },

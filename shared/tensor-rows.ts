@@ -19,3 +19,15 @@ export function joinRows(parts: readonly HostTensor[]): HostTensor {
   }
   return { dtype, shape: shape.with(0, data.length / countOf(shape.slice(1))), data };
 }
+
+/** Views of a tensor's rows. */
+export function eachRow({ shape: [rows, ...rest], data }: HostTensor): HostTensor['data'][] {
+  const width = countOf(rest);
+  return Array.from({ length: rows }, (_, row) => data.subarray(row * width, (row + 1) * width));
+}
+
+export function dot(a: ArrayLike<number>, b: ArrayLike<number>): number {
+  let sum = 0;
+  for (let i = 0; i < a.length; i++) sum += a[i] * b[i];
+  return sum;
+}

@@ -46,7 +46,12 @@ export function resolvePaths(job: Keys, folder: string): Keys {
     /\.onnx$/i.test(String(value)) ? file(value) : String(value).includes('/') ? checkpoint(value) : value;
   const model = (value: unknown) =>
     isRecord(value)
-      ? within(value, { name, from: value.name === 'pretrained' ? checkpoint : file, pretrain: source })
+      ? within(value, {
+          name,
+          from: value.name === 'pretrained' ? checkpoint : file,
+          pretrain: source,
+          encoder: checkpoint,
+        })
       : name(value);
   const groups = (value: unknown) =>
     Array.isArray(value) ? value.map((group) => within(group, { model, data: source })) : value;

@@ -1,14 +1,16 @@
 import { type LoadedDataset, loadDataset } from '../datasets/node/load.js';
 import { loadTexts } from '../datasets/node/load-texts.js';
 import { partition, rowsByValue, tenthsOf } from '../datasets/partition.js';
+import { loadHoldings } from '../datasets/ranking/node/load.js';
 import { type AnyRows, type Dataset, holdOut, type Rows, select } from '../datasets/rows.js';
 import { areMeasurements, classesOnly, type Described, describe, pool } from '../datasets/statistics.js';
-import { cohortRules, type Job, readingOf, trainsLanguage } from '../methods/job.js';
+import { cohortRules, domainOf, type Job, readingOf, splitFor, trainsLanguage } from '../methods/job.js';
 import { inputError } from '../shared/errors.js';
 import { SeededRandom } from '../shared/random.js';
 import { range } from '../shared/records.js';
 import { SettingError } from '../shared/settings.js';
 import { CLIENT_ID } from '../shared/wire.js';
+import { dealOwners, limited, ownersOf } from './holders.js';
 
 export interface Population<R extends AnyRows = AnyRows> {
   /** All the rows, with the test rows that everyone shares. */
@@ -34,7 +36,10 @@ function namedAfter(groups: string[]): string[] {
 }
 
 /** Which rows train, which test, and which are left over. */
-function chooseRows({ seed, data, evaluate }: Job, loaded: Dataset<AnyRows>): Dataset<AnyRows> & { spare: AnyRows } {
+function chooseRows(job: Job, loaded: Dataset<AnyRows>): Dataset<AnyRows> & { spare: AnyRows } {
+  const { seed, data, evaluate } = job;
+  if (loaded.train.kind === 'ranking')
+    return { train: limited(splitFor(job, loaded.train), job), spare: select(loaded.train, []) };
   const setAside = (dataset: Dataset<AnyRows>, purpose: string) =>
     holdOut(dataset, data.testFraction, new SeededRandom(seed, purpose));
   const tested = evaluate.on === 'own' ? { train: loaded.train } : setAside(loaded, 'holdout');
@@ -63,9 +68,14 @@ async function load(
 ): Promise<LoadedDataset<AnyRows>> {
   const { label, partition: how } = job.data;
   const groupBy = how.name === 'column' ? how.column : undefined;
-  const loaded = trainsLanguage(job)
-    ? await loadTexts(source, new SeededRandom(job.seed, purpose), { label: label || undefined, groupBy })
-    : await loadDataset(source.path, { ...readingOf(job), groupBy });
+  const loaded =
+    domainOf(job) === 'ranking'
+      ? await loadHoldings(source, new SeededRandom(job.seed, purpose), groupBy)
+      : trainsLanguage(job)
+        ? await loadTexts(source, new SeededRandom(job.seed, purpose), { label: label || undefined, groupBy })
+        : await loadDataset(source.path, { ...readingOf(job), groupBy });
+  if (groupBy && loaded.train.kind === 'ranking' && !loaded.train.groups)
+    throw inputError(`data.partition: no record of ${loaded.train.source} has "${groupBy}".`);
   if (how.name === 'column' && !loaded.train.groups)
     throw inputError(`data.partition: ${loaded.train.source} is not a table, so it has no column to split by.`);
   return loaded;
@@ -74,7 +84,8 @@ async function load(
 /** The clients among which the job's own data is split, with their rows. */
 function deal(job: Job, train: AnyRows, named: readonly string[] | undefined): Map<string, AnyRows> {
   const how = job.data.partition;
-  const values = how.name === 'column' ? namedAfter([...rowsByValue(train.groups ?? []).keys()]) : undefined;
+  const groups = train.kind === 'ranking' ? ownersOf(train).groups : train.groups;
+  const values = how.name === 'column' ? namedAfter([...rowsByValue(groups ?? []).keys()]) : undefined;
   const wanted = named?.length ?? job.clients.count;
   if (values && values.length !== (wanted ?? values.length)) {
     throw new SettingError(
@@ -83,6 +94,7 @@ function deal(job: Job, train: AnyRows, named: readonly string[] | undefined): M
     );
   }
   const ids = named ?? values ?? numbered(cohortRules(job).count);
+  if (train.kind === 'ranking') return new Map(dealOwners(train, job, ids.length).map((own, i) => [ids[i], own]));
   const measured = train.kind !== 'language' && areMeasurements(train.labels, job.data.task);
   const strata = { groups: train.groups, labels: measured ? tenthsOf(train.labels) : train.labels };
   const parts = ids.length ? partition(strata, how, ids.length, new SeededRandom(job.seed, 'partition')) : [];

@@ -1,3 +1,4 @@
+import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadDataset } from '../datasets/node/load.js';
 import { readingFor } from '../datasets/schema.js';
@@ -5,6 +6,13 @@ import type { Engine } from '../kernels/engine.js';
 import { decodeModel, MODEL_FILE } from '../methods/model-file.js';
 import { type Prediction, predictRows } from '../methods/prediction.js';
 import { readInput, statInput } from '../shared/node/files.js';
+import { readHeader } from '../shared/node/tensor-files.js';
+
+export async function namesRanker(given: string): Promise<boolean> {
+  const path = [join(given, MODEL_FILE), given].find((each) => existsSync(each) && statSync(each).isFile());
+  const header = path ? await readHeader(path).catch(() => undefined) : undefined;
+  return header?.metadata.provisions !== undefined;
+}
 
 /** From its file, or from the folder that holds that. */
 export async function readModel(given: string) {

@@ -3,10 +3,11 @@ import { join, resolve } from 'node:path';
 import { loadKey, runShelf } from '../client/home.js';
 import { Ledger } from '../client/ledger.js';
 import { folderHome } from '../client/node/state-folder.js';
+import { splitOf } from '../datasets/ranking/holdings.js';
 import type { Rows } from '../datasets/rows.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Domain, Metrics } from '../methods/contract.js';
-import { cohortRules, type Job, trainsLanguage } from '../methods/job.js';
+import { cohortRules, domainOf, type Job } from '../methods/job.js';
 import { modelFiles } from '../methods/model-file.js';
 import { loadPlugins } from '../methods/node/plugins.js';
 import { checkJob } from '../methods/registry.js';
@@ -85,7 +86,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const job = { ...written, clients: pooled ? { count: 1 } : { ...written.clients, count: clients.size } };
   const { perRound } = cohortRules(job);
   faultyClients(job, [...clients.keys()]);
-  const statistics = trainsLanguage(job) ? undefined : pooledStatistics(job, population as Population<Rows>);
+  const statistics = domainOf(job) === 'classifier' ? pooledStatistics(job, population as Population<Rows>) : undefined;
 
   const simulation = { clients: new Set(clients.keys()), pooled: statistics, test: whole.test, dataDigest: digest };
   const server = await startServer({ ...options, job: { ...checked, job }, simulation });
@@ -94,7 +95,14 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   try {
     const backend = server.backend.name as BackendName;
     const stateFolder = resolve(out, 'clients');
-    const sizes = new Map([...clients].map(([id, { train }]) => [id, train.labels.length]));
+    const sizes = new Map(
+      [...clients].map(([id, { train }]) => [
+        id,
+        train.kind === 'ranking'
+          ? train.records.filter((record) => splitOf(record) === 'train').length
+          : train.labels.length,
+      ]),
+    );
     const hands = balance(
       sizes,
       options.workers ?? (backend === 'cpu' ? Math.min(availableParallelism(), perRound) : 1),

@@ -11,6 +11,7 @@ import { openCpu } from '../kernels/node/backends.js';
 import { threadBackend } from '../kernels/node/thread.js';
 import { trainsLanguage } from '../methods/job.js';
 import { loadPlugins } from '../methods/node/plugins.js';
+import { openEncoder } from '../models/text/node/open.js';
 import { packError } from '../shared/errors.js';
 import { parseInvitation } from '../shared/invitation.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
@@ -39,6 +40,7 @@ try {
     engine,
     plugins,
     assets: new AssetFolder(),
+    openEncoder,
     onEvent(event) {
       // A worker's standard output is the simulation's standard error.
       if (event.event === 'warning') console.log(`Round ${event.round}, ${event.client}: ${event.message}`);

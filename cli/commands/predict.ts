@@ -1,4 +1,5 @@
 import { readMaybeGzipped } from '../../datasets/node/files.js';
+import { rankingRecordOf } from '../../datasets/ranking/records.js';
 import { readTexts } from '../../datasets/texts.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open.js';
@@ -7,15 +8,17 @@ import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/records.js';
 import { parseYaml } from '../../shared/yaml.js';
 import { type CompleteOptions, complete, namesLanguageModel } from '../../simulations/complete.js';
-import { predict } from '../../simulations/predict.js';
+import { namesRanker, predict } from '../../simulations/predict.js';
+import { type RankOptions, rank, readRecords } from '../../simulations/rank.js';
 import type { CommonFlags } from '../flags.js';
 import type { Output } from '../output.js';
 import { showTransfer } from '../progress.js';
 
-interface Flags extends CommonFlags, Omit<CompleteOptions, 'sage'> {
+interface Flags extends CommonFlags, Omit<CompleteOptions, 'sage'>, RankOptions {
   sage?: string | true;
   data?: string;
   prompt?: string;
+  query?: string;
 }
 
 async function classify(output: Output, engine: Engine, model: string, { data }: Flags): Promise<void> {
@@ -51,9 +54,25 @@ async function write(output: Output, engine: Engine, model: string, flags: Flags
   output.say(data === undefined ? completions[0].text : ['text,finished', ...rows].join('\n'));
 }
 
+async function list(output: Output, engine: Engine, model: string, flags: Flags): Promise<void> {
+  const { data, prompt, query } = flags;
+  const [where, fields] =
+    query === undefined ? ['--prompt', { question: prompt }] : ['--query', parseYaml(query, () => '--query').value];
+  const queries = data === undefined ? [rankingRecordOf(fields, where)] : await readRecords(data);
+  const lists = await rank(engine, model, queries, { ...flags, onTransfer: (event) => showTransfer(output, event) });
+  for (const items of lists) output.record({ event: 'prediction', items });
+  const rows = lists.flatMap((items, i) =>
+    items.map(({ id, score }, place) => [i + 1, place + 1, inertCell(id), score.toFixed(4)].join()),
+  );
+  output.say(['query,rank,id,score', ...rows].join('\n'));
+}
+
 export async function run(output: Output, model: string, flags: Flags): Promise<void> {
-  if ((flags.data === undefined) === (flags.prompt === undefined)) throw inputError('Give either --data or --prompt.');
-  const work = (await namesLanguageModel(model)) ? write : classify;
+  if ([flags.data, flags.prompt, flags.query].filter((given) => given !== undefined).length !== 1)
+    throw inputError('Give either --data or --prompt, or for a ranking model --query.');
+  const work = (await namesRanker(model)) ? list : (await namesLanguageModel(model)) ? write : classify;
+  if (work !== list && (flags.query ?? flags.context) !== undefined)
+    throw inputError(`--query and --context need a ranking model, and ${model} is not one.`);
   const engine = await openEngine(flags.backend);
   await work(output, engine, model, flags).finally(() => engine.close());
 }

@@ -16,6 +16,8 @@ interface Flags extends JobFlags {
   leakage?: boolean;
 }
 
+const COMPARED = ['accuracy', 'passAt1', 'rmse', 'auc', 'mrr', 'ndcg10', 'hr10'];
+
 /** The two bounds combine no updates, so there is nothing in them to protect or compress. */
 function asBaseline(written: Record<string, unknown>, method: string) {
   const { privacy: _privacy, aggregation: _aggregation, compression: _compression, ...plain } = written;
@@ -24,7 +26,7 @@ function asBaseline(written: Record<string, unknown>, method: string) {
 
 function introduce(output: Output, { job, schema, clients, backend, workers }: Started): void {
   const rows = `${counted(total([...clients.values()]), 'row')} of ${job.data.path ?? (job.data.generate ? `the ${job.data.generate.name}` : 'the embedded e-mail corpus')}`;
-  const classes = schema.kind === 'language' ? '' : ` (${taskOf(schema)})`;
+  const classes = 'classes' in schema ? ` (${taskOf(schema)})` : '';
   output.say(`Training with ${job.method.name} for ${counted(job.rounds, 'round')}, on ${rows}${classes}`);
   output.say(`Clients: ${clients.size}, split by ${job.data.partition.name}`);
   showBackend(output, backend, `, ${counted(workers, 'worker')}`);
@@ -34,8 +36,10 @@ export async function run(output: Output, path: string | undefined, flags: Flags
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'simulation');
   try {
     const own = await loadPlugins(flags.plugin);
-    const { job } = await checkJob(written, own);
-    const baseline = flags.baseline && (await checkJob(asBaseline(written, flags.baseline), own)).job;
+    const { job, ranker } = await checkJob(written, own);
+    const baseline =
+      flags.baseline &&
+      (await checkJob(asBaseline({ ...written, ...(ranker && { model: job.model }) }, flags.baseline), own)).job;
     const out = flags.out ?? join('runs', runName(path ?? 'spam', job));
 
     let sizes: Started['clients'] | undefined;
@@ -66,8 +70,11 @@ export async function run(output: Output, path: string | undefined, flags: Flags
       results.push(await play(unscored, join(out, 'baselines', name), new Progress(output.aside(), `${name}: `)));
     }
 
-    const { accuracy: baselineAccuracy, passAt1: baselinePassAt1, rmse: baselineRmse } = results[1]?.metrics ?? {};
-    recordDone(output, { ...result, metrics: { ...result.metrics, baselineAccuracy, baselinePassAt1, baselineRmse } });
+    const beside = COMPARED.map((name) => [
+      `baseline${name[0].toUpperCase()}${name.slice(1)}`,
+      results[1]?.metrics[name],
+    ]);
+    recordDone(output, { ...result, metrics: { ...result.metrics, ...Object.fromEntries(beside) } });
     output.say(closingTables(results, sizes));
     if (result.modelPath) output.say(`Model: ${result.modelPath}`);
     if (result.serverModelPath) output.say(`The server's model: ${result.serverModelPath}`);

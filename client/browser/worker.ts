@@ -1,4 +1,4 @@
-import { openBrowserBackend } from '../../kernels/browser/backends.js';
+import { openBrowserBackend, openWasmRuntime } from '../../kernels/browser/backends.js';
 import { Engine } from '../../kernels/engine.js';
 import { remoteBackend, serveBackend } from '../../kernels/remote.js';
 import { pluginsFrom } from '../../methods/plugins.js';
@@ -15,6 +15,7 @@ const assets = new DatabaseAssets();
 
 const platform: Platform = {
   assets,
+  openEncoder: async (...given) => (await import('../../models/text/onnx.js')).onnxEncoder(openWasmRuntime, ...given),
   home: databaseHome,
   claim: claiming,
   dial: webTransport,

@@ -1,6 +1,7 @@
 import { basename, join, resolve } from 'node:path';
 import { modelFiles } from '../../methods/model-file.js';
 import { loadOwnData } from '../../methods/node/inputs.js';
+import { openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { statInput, writeAll } from '../../shared/node/files.js';
 import { digestOf } from '../../shared/node/hash.js';
@@ -33,6 +34,7 @@ export async function runSite(options: FileSiteOptions): Promise<void> {
       ...options,
       home: folderHome(folder),
       assets: new AssetFolder(),
+      openEncoder,
       dial: grpcTransport,
       read: async (job, known) => fixedSupply(await loadOwnData(job, { path }), job, known),
       async onEnd({ instance, runId, participant, personal, shared }) {

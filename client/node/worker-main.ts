@@ -1,6 +1,7 @@
 import { openEngine } from '../../kernels/node/open.js';
 import { loadOwnData } from '../../methods/node/inputs.js';
 import { loadPlugins } from '../../methods/node/plugins.js';
+import { openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { readBytes } from '../sdk/files.js';
 import { type Platform, serveApp } from '../sdk/resident.js';
@@ -13,6 +14,7 @@ process.on('SIGINT', () => {});
 
 const platform: Platform = {
   assets: new AssetFolder(),
+  openEncoder,
   home: folderHome,
   claim: claiming,
   dial: grpcTransport,

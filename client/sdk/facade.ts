@@ -13,6 +13,7 @@ import type {
   JoinOptions,
   ModelChoice,
   Proposal,
+  RankOptions,
 } from './types.js';
 
 const ELIGIBLE_EVERY_MS = 5000;
@@ -138,6 +139,12 @@ export class Facade implements Client {
 
   async complete(prompts: readonly string[], options: CompleteOptions = {}) {
     return this.#start().line.call('complete', prompts, options);
+  }
+
+  async rank(queries: readonly Example[], options: RankOptions = {}) {
+    const { line, feed } = this.#start();
+    await feed.delivered;
+    return line.call('rank', queries, options);
   }
 
   async close(): Promise<void> {

@@ -1,6 +1,6 @@
 import { inputError } from '../../shared/errors.js';
 import type { Line } from './line.js';
-import type { Arrays, ClientOptions, Example } from './types.js';
+import type { Arrays, ClientOptions, Example, FileLike } from './types.js';
 
 /** Examples in one message. Copying it is all that the app's thread does. */
 const BATCH = 256;
@@ -23,6 +23,7 @@ export class Feed {
   #count = 0;
   #ended = false;
   #queued: Promise<void> = Promise.resolve();
+  #file: Promise<void> | undefined;
   #source: AsyncIterator<Example> | undefined;
 
   constructor(
@@ -37,18 +38,28 @@ export class Feed {
     return this.#ended || this.#count >= minExamples;
   }
 
+  /** Resolves once the worker has all that the app has given so far, short of what a stream has yet to yield. */
+  get delivered(): Promise<unknown> {
+    return Promise.all([this.#file, this.#queued]);
+  }
+
+  async #sendFile(data: string | FileLike): Promise<void> {
+    const source =
+      typeof data === 'string'
+        ? data
+        : { name: data.name ?? 'the file', bytes: new Uint8Array(await data.arrayBuffer()) };
+    await this.line.call('useFile', source);
+  }
+
   async begin(): Promise<void> {
     const { data } = this.options;
     if (data === undefined) return;
     this.isEmpty = false;
     try {
-      if (typeof data === 'string') await this.line.call('useFile', data);
-      else if ('arrayBuffer' in data)
-        await this.line.call('useFile', {
-          name: data.name ?? 'the file',
-          bytes: new Uint8Array(await data.arrayBuffer()),
-        });
-      else if (Symbol.asyncIterator in data) await this.#follow(data);
+      if (typeof data === 'string' || 'arrayBuffer' in data) {
+        this.#file = this.#sendFile(data);
+        await this.#file;
+      } else if (Symbol.asyncIterator in data) await this.#follow(data);
       else await this.add(examplesIn(data));
       // Arrays that are too few may yet be added to.
       this.#ended =

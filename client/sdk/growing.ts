@@ -1,10 +1,12 @@
 import { labelEncoder } from '../../datasets/encoding.js';
 import { ExampleRows } from '../../datasets/examples.js';
+import { holdingsOf } from '../../datasets/ranking/holdings.js';
+import { type RankingRecord, rankingRecordOf } from '../../datasets/ranking/records.js';
 import { type AnyRows, type Dataset, select } from '../../datasets/rows.js';
 import { describe } from '../../datasets/statistics.js';
 import { type TextRecord, textRecordOf } from '../../datasets/texts.js';
-import type { Instance } from '../../methods/instance.js';
-import { type Job, readingOf, trainsLanguage } from '../../methods/job.js';
+import { examplesOf, type Instance } from '../../methods/instance.js';
+import { domainOf, type Job, readingOf } from '../../methods/job.js';
 import { inputError, messageOf } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
@@ -25,10 +27,12 @@ export function growingSupply(
   warn: (message: string) => void,
 ) {
   const [table, records] = [new ExampleRows(SOURCE, readingOf(job), settings), [] as TextRecord[]];
+  const [domain, held] = [domainOf(job), [] as RankingRecord[]];
   const take = (row: number, instance?: Instance) => {
     const where = `Example ${row + 1}`;
     const encode = instance && 'classes' in instance.schema ? labelEncoder(instance.schema) : undefined;
-    if (!trainsLanguage(job)) return table.add(examples[row], row + 1, (label) => encode?.(label, () => where));
+    if (domain === 'ranking') return void held.push(rankingRecordOf(examples[row], where));
+    if (domain === 'classifier') return table.add(examples[row], row + 1, (label) => encode?.(label, () => where));
     const { record } = textRecordOf(examples[row], where);
     for (const model of instance ? [instance.model] : [])
       instance?.method.checkData?.({ size: 1, records: [record] }, model);
@@ -38,15 +42,36 @@ export function growingSupply(
   // Each example is drawn for testing on its own, so that none crosses over as the data grows. The first always trains.
   const [random, tested] = [new SeededRandom(job.seed, name, 'holdout'), [false]];
   const split = (): Dataset<AnyRows> => {
-    const rows: AnyRows = trainsLanguage(job)
-      ? { kind: 'language', source: SOURCE, records, labels: records.map(() => '') }
-      : table.rows;
+    if (domain === 'ranking') return { train: holdingsOf(SOURCE, [...held]) };
+    const rows: AnyRows =
+      domain === 'language' ? { kind: 'language', source: SOURCE, records, labels: records.map(() => '') } : table.rows;
     while (tested.length < rows.labels.length) tested.push(random.uniform() < job.data.testFraction);
     const [train, test] = [false, true].map((wanted) =>
       range(rows.labels.length).filter((row) => tested[row] === wanted),
     );
     return { train: select(rows, train), test: test.length ? select(rows, test) : undefined };
   };
+
+  const attempt = (work: () => void) => {
+    try {
+      work();
+    } catch (error) {
+      warn(`${messageOf(error)} It is left out.`);
+    }
+  };
+  /** Whether a ranking model can take a record depends on the others, so new ones are tried together, and then by halves. */
+  function admit(fresh: readonly RankingRecord[], instance: Instance): void {
+    const keep = () => {
+      examplesOf(instance, holdingsOf(SOURCE, [...held, ...fresh]), [instance.model]);
+      for (const record of fresh) held.push(record);
+    };
+    try {
+      if (fresh.length > 1) keep();
+      else if (fresh.length === 1) attempt(keep);
+    } catch {
+      for (const half of [fresh.slice(0, fresh.length >> 1), fresh.slice(fresh.length >> 1)]) admit(half, instance);
+    }
+  }
 
   if (examples.length === 0) throw inputError('The client has no data.');
   let seen = examples.length;
@@ -55,13 +80,9 @@ export function growingSupply(
   return {
     data(instance?: Instance) {
       if (!instance || seen === examples.length) return current;
-      for (; seen < examples.length; seen++) {
-        try {
-          take(seen, instance);
-        } catch (error) {
-          warn(`${messageOf(error)} It is left out.`);
-        }
-      }
+      const settled = held.length;
+      for (; seen < examples.length; seen++) attempt(() => take(seen, instance));
+      admit(held.splice(settled), instance);
       current = split();
       return current;
     },

@@ -8,6 +8,8 @@ import type {
   ModelChoice,
   Prediction,
   Proposal,
+  Ranked,
+  RankOptions,
 } from './types.js';
 
 export type Settings = Pick<ClientOptions, 'state' | 'shape' | 'columns' | 'labels' | 'backend' | 'threads'> & {
@@ -33,6 +35,7 @@ export interface Calls {
   leave(): void;
   predict(examples: readonly Example[], options: ModelChoice): Promise<Prediction[]>;
   complete(prompts: readonly string[], options: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
+  rank(queries: readonly Example[], options: RankOptions): Promise<Ranked[][]>;
 }
 
 export type ToWorker = { readonly id: number; readonly call: keyof Calls; readonly args: unknown[] };

@@ -1,7 +1,12 @@
 import { ExampleRows } from '../../datasets/examples.js';
+import { type RankingRecord, rankingRecordOf } from '../../datasets/ranking/records.js';
 import { type DataSchema, readingFor } from '../../datasets/schema.js';
 import type { Engine } from '../../kernels/engine.js';
 import { type Instance, modelOf } from '../../methods/instance.js';
+import type { Job } from '../../methods/job.js';
+import type { RankerOptions } from '../../methods/ranking/options.js';
+import type { Provisions } from '../../methods/ranking/ranker.js';
+import { buildRanker, type EncoderHost, findRanker, openSupplies } from '../../methods/ranking/zoo.js';
 import { type Manifest, openCheckpoint } from '../../models/language/checkpoint.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import type { LanguageOptions } from '../../models/language/options.js';
@@ -12,7 +17,7 @@ import type { Tensors } from '../../shared/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tree.js';
 import type { Shelf } from '../ledger.js';
 import type { Settings } from './messages.js';
-import type { CompleteOptions, Example, ModelChoice } from './types.js';
+import type { CompleteOptions, Example, ModelChoice, RankOptions } from './types.js';
 
 type Kind = NonNullable<ModelChoice['model']>;
 
@@ -20,7 +25,20 @@ type Kind = NonNullable<ModelChoice['model']>;
 type Saved = { readonly weights: Tensors } & (
   | { readonly options: ModelOptions; readonly schema: DataSchema }
   | { readonly options: LanguageOptions; readonly manifest?: Manifest }
+  | { readonly options: RankerOptions; readonly provisions: Provisions; readonly job: Job }
 );
+
+const misused = (saved: Saved) =>
+  inputError(
+    'schema' in saved
+      ? 'The model is a classifier. Use predict().'
+      : 'provisions' in saved
+        ? 'The model is a ranking model. Use rank().'
+        : 'The model is a language model. Use complete().',
+  );
+
+export const recordsIn = (examples: readonly Example[], noun: string) =>
+  examples.map((example, i) => rankingRecordOf(example, `${noun} ${i + 1}`));
 
 /** The latest shared model that a client has seen, and its own. */
 export class Models {
@@ -29,7 +47,7 @@ export class Models {
 
   constructor(
     private readonly shelf: Shelf,
-    private readonly assets: Assets,
+    private readonly host: EncoderHost & { readonly assets: Assets },
     private readonly settings: Settings,
   ) {}
 
@@ -43,7 +61,9 @@ export class Models {
     const saved: Saved =
       model.kind === 'language'
         ? { weights, options: model.options, manifest: model.checkpoint?.manifest }
-        : { weights, options: own ?? model.options, schema: instance.schema as DataSchema };
+        : model.kind === 'ranking'
+          ? { weights, options: model.options, provisions: model.provisions, job: instance.job }
+          : { weights, options: own ?? model.options, schema: instance.schema as DataSchema };
     await this.shelf.put(kind, encodeTree(saved), true);
     // An earlier job's model must not stand in for one that this job does not make.
     const { method } = instance;
@@ -54,7 +74,7 @@ export class Models {
 
   async predict(engine: () => Promise<Engine>, examples: readonly Example[], choice: ModelChoice) {
     const saved = await this.#load(choice);
-    if (!('schema' in saved)) throw inputError('The model is a language model. Use complete().');
+    if (!('schema' in saved)) throw misused(saved);
     if (examples.length === 0) return [];
     const { schema, weights, options } = saved;
     const arrangement = schema.columns ? { columns: this.settings.columns } : { shape: schema.shape };
@@ -70,14 +90,30 @@ export class Models {
     { maxTokens = 64, temperature = 0, seed = 1, ...choice }: CompleteOptions,
   ) {
     const saved = await this.#load(choice);
-    if ('schema' in saved) throw inputError('The model is a classifier. Use predict().');
+    if ('schema' in saved || 'provisions' in saved) throw misused(saved);
     const model = buildLanguageModel(
       saved.options,
-      saved.manifest && (await openCheckpoint(saved.manifest, this.assets)),
+      saved.manifest && (await openCheckpoint(saved.manifest, this.host.assets)),
     );
     const records = prompts.map((prompt, i) => ({ where: `Prompt ${i + 1}`, prompt }));
     const { answer } = await import('../../methods/prediction.js');
     return answer(await engine(), { model, weights: saved.weights }, records, { maxTokens, temperature, seed });
+  }
+
+  /** `held` gives the client's own records. */
+  async rank(
+    engine: () => Promise<Engine>,
+    asked: readonly Example[],
+    held: (job: Job) => Promise<readonly RankingRecord[]>,
+    { top = 10, context: given, ...choice }: RankOptions,
+  ) {
+    const saved = await this.#load(choice);
+    if (!('provisions' in saved)) throw misused(saved);
+    if (!Number.isInteger(top) || top < 1) throw inputError(`top must be a whole number above 0, not ${top}.`);
+    const { options, provisions, weights, job } = saved;
+    const model = buildRanker(await findRanker(options), options, await openSupplies(provisions, this.host));
+    const [queries, context] = [recordsIn(asked, 'Query'), given ? recordsIn(given, 'Context') : await held(job)];
+    return (await engine()).scope((compute) => model.rank(compute, weights, { queries, context, top }));
   }
 
   async #load({ model }: ModelChoice): Promise<Saved> {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Holdings } from '../../datasets/ranking/holdings.js';
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
@@ -15,11 +16,11 @@ import { type SiteEvent, type SiteOptions, serveSite } from '../site.js';
 import { fixedSupply } from '../supply.js';
 import { growingSupply } from './growing.js';
 import type { Calls, Emitted, FromWorker, Settings, Source, ToWorker } from './messages.js';
-import { Models } from './models.js';
-import type { CompleteOptions, Example, ModelChoice } from './types.js';
+import { Models, recordsIn } from './models.js';
+import type { CompleteOptions, Example, ModelChoice, RankOptions } from './types.js';
 
 /** All that differs between Node and a browser. */
-export interface Platform extends Pick<SiteOptions, 'dial'> {
+export interface Platform extends Pick<SiteOptions, 'dial' | 'openEncoder'> {
   readonly assets: Assets;
   home(state: string): Home;
   /** Holds the state during `work`, or throws if another client has it. */
@@ -60,7 +61,7 @@ class Resident implements Calls {
 
   configure(settings: Settings): void {
     this.#settings = settings;
-    this.#models = new Models(this.platform.home(settings.state).shelf('models'), this.platform.assets, settings);
+    this.#models = new Models(this.platform.home(settings.state).shelf('models'), this.platform, settings);
   }
 
   useFile(source: Source): void {
@@ -111,6 +112,14 @@ class Resident implements Calls {
     return this.#withEngine((engine) => this.#models.complete(engine, prompts, options));
   }
 
+  rank(queries: readonly Example[], options: RankOptions) {
+    const held = async (job: Job) =>
+      this.#file
+        ? ((await this.platform.readFile(this.#file, job)).train as Holdings).records
+        : recordsIn(this.#examples, 'Example');
+    return this.#withEngine((engine) => this.#models.rank(engine, queries, held, options));
+  }
+
   async #serve(
     terms: Pick<SiteOptions, 'invitation' | 'engine' | 'name' | 'group' | 'policy' | 'once'> & { signal: AbortSignal },
     asks: boolean,
@@ -125,6 +134,7 @@ class Resident implements Calls {
       ...terms,
       home: platform.home(settings.state),
       assets: platform.assets,
+      openEncoder: platform.openEncoder,
       plugins: await platform.loadPlugins(settings.plugins),
       dial: platform.dial,
       watcher,

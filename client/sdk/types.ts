@@ -2,7 +2,8 @@
 
 /**
  * One row of a table, as an object with a key for each column and `null` for a missing value. Or `{ features, label }`, with the features in an array.
- * Or, for a language model, `{ prompt, answer }`, `{ text }` or `{ messages }`.
+ * Or, for a language model, `{ prompt, answer }`, `{ text }` or `{ messages }`. Or, for a ranking model, a user's
+ * `{ history, clicked }`, a paper's `{ id, text }`, `{ question, relevant }` or `{ subject, relation, object, time }`.
  */
 export type Example = object;
 
@@ -142,6 +143,18 @@ export interface CompleteOptions extends ModelChoice {
   readonly seed?: number;
 }
 
+export interface RankOptions extends ModelChoice {
+  /** The length of each list. By default 10. */
+  readonly top?: number;
+  /** The papers to search, or the facts that are known. By default the client's own data. */
+  readonly context?: readonly Example[];
+}
+
+export interface Ranked {
+  id: string;
+  score: number;
+}
+
 export interface Client {
   /**
    * Trains until the server has no more jobs, through any loss of the connection. Rejects with the signal's reason if
@@ -159,6 +172,8 @@ export interface Client {
   predict(examples: readonly (Example | ArrayLike<number>)[], options?: ModelChoice): Promise<Prediction[]>;
   /** The same, for a language model. */
   complete(prompts: readonly string[], options?: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
+  /** The same, for a model that recommends, searches or forecasts. Each list has the best first. */
+  rank(queries: readonly Example[], options?: RankOptions): Promise<Ranked[][]>;
   /** Ends the client's worker. Whatever is under way rejects. */
   close(): Promise<void>;
 }

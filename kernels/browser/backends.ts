@@ -1,11 +1,16 @@
 import { inputError } from '../../shared/errors.js';
 import type { Backend, BackendChoice, ReadMapped } from '../backend.js';
 
-async function openWasm(threads: number, readMapped: ReadMapped): Promise<Backend> {
-  const [ort, { cpuBackend }] = await Promise.all([import('onnxruntime-web/wasm'), import('../cpu/backend.js')]);
+export async function openWasmRuntime(threads = 1) {
+  const ort = await import('onnxruntime-web/wasm');
   // Threads share memory, which a browser allows only to a page that is isolated.
   ort.env.wasm.numThreads = crossOriginIsolated ? threads : 1;
   ort.env.logLevel = 'fatal';
+  return ort;
+}
+
+async function openWasm(threads: number, readMapped: ReadMapped): Promise<Backend> {
+  const [ort, { cpuBackend }] = await Promise.all([openWasmRuntime(threads), import('../cpu/backend.js')]);
   return cpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly` }, { readMapped });
 }
 

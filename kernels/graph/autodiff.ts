@@ -110,6 +110,8 @@ function backward(y: Tensor, g: Tensor, position: number): Tensor | undefined {
     }
     case 'gather':
       return primitive({ kind: 'scatterAdd' }, g, args[1]);
+    case 'scatterAdd':
+      return g.gather(args[1]);
     case 'conv':
       return primitive(
         { ...op, kind: position === 0 ? 'convImageGradient' : 'convFilterGradient' },

@@ -57,6 +57,29 @@ const pool =
 export const maxPool2d = pool('max');
 export const avgPool2d = pool('mean');
 
+/** Adds each row of `values` [n, width] to the row that `indices` [n] names, of `rows` that start at zero. */
+export function segmentSum(values: Tensor, indices: Tensor, rows: Dim): Tensor {
+  if (
+    values.dtype !== 'float32' ||
+    indices.dtype !== 'int32' ||
+    !sameShape(values.shape.slice(0, -1), indices.shape) ||
+    values.rank !== 2
+  )
+    throw new RangeError(
+      `Cannot add up ${values.dtype}${showShape(values.shape)} by ${indices.dtype}${showShape(indices.shape)}`,
+    );
+  return values.trace.node({ kind: 'scatterAdd' }, [values, indices], {
+    dtype: 'float32',
+    shape: [rows, values.shape[1]],
+  });
+}
+
+/** To a length of 1 along the last axis. Zeros stay, and have a gradient. */
+export const unit = (x: Tensor): Tensor => x.div(x.square().sum({ axis: -1, keepDims: true }).maximum(1e-12).sqrt());
+
+/** Logits of which those where `mask` is 0 get no probability, unless all do. */
+export const masked = (logits: Tensor, mask: Tensor): Tensor => logits.where(mask, -1e9);
+
 export function oneHot(indices: Tensor, classes: Dim): Tensor {
   return indices
     .reshape([...indices.shape, 1])

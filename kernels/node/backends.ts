@@ -23,15 +23,21 @@ const NATIVE_ADVICE =
  * The native runtime is optional because its install script fails where it cannot download CUDA, which Covey never
  * uses.
  */
-export async function openCpu(threads = 1): Promise<Backend> {
+export async function openRuntime() {
   disableTelemetry();
   const native = await importOptional<typeof import('onnxruntime-web')>('onnxruntime-node').catch(() => undefined);
-  if (native) return cpuBackend(native, { device: `ONNX Runtime ${native.env.versions.node}` }, { threads });
+  if (native) return { ort: native, native: true };
   const wasm = await import('onnxruntime-web');
   wasm.env.wasm.numThreads = 1;
+  return { ort: wasm, native: false };
+}
+
+export async function openCpu(threads = 1): Promise<Backend> {
+  const { ort, native } = await openRuntime();
+  if (native) return cpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.node}` }, { threads });
   return cpuBackend(
-    wasm,
-    { device: `ONNX Runtime ${wasm.env.versions.web} on WebAssembly`, advice: NATIVE_ADVICE },
+    ort,
+    { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly`, advice: NATIVE_ADVICE },
     { readMapped },
   );
 }

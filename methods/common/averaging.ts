@@ -56,13 +56,17 @@ const fromEveryone = (train: Change) => ({
 /** Asks the clients whose accuracy is uncertain or middling. */
 function fromChosen(plain: Change, { job, schema }: Setup<unknown, Domain>, options: NonNullable<Options['explore']>) {
   checkVisible(job);
-  if ('target' in schema && schema.target)
-    throw new SettingError(['method', 'explore'], 'it goes by success rates, and a regression has none.');
+  if (schema.kind === 'ranking' || ('target' in schema && schema.target))
+    throw new SettingError(['method', 'explore'], 'it goes by success rates, and a regression or a ranking has none.');
   const train = task({
     ...plain,
     reply: { ...plain.reply, accuracy: metric({ min: 0, max: 1 }) },
     async run({ weights }, client: Client<unknown, Domain>) {
-      const trials = someOf(client.data.train, options.rows, client.random.fork('trials'));
+      const trials = someOf(
+        client.data.train as Parameters<typeof someOf>[0],
+        options.rows,
+        client.random.fork('trials'),
+      );
       const { accuracy = 0 } = await score(client.compute, client.model, weights, trials);
       const { reply, weight } = await plain.run({ weights }, client);
       return { reply: { ...reply, accuracy }, weight };

@@ -3,7 +3,8 @@ import type { LanguageModel } from '../../models/language/model.js';
 import type { Layer } from '../../models/layer.js';
 import { type Field, type Fields, metric, tally, tensors, type Values } from '../../shared/fields.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { type Client, type Domain, type Federation, type Metrics, task } from '../contract.js';
+import { type Client, type Domain, type Federation, type Metrics, type Ranking, type Task, task } from '../contract.js';
+import { rankingEvaluation, scoreRanker } from '../ranking/evaluation.js';
 import { gatherScores } from './scores.js';
 import { score } from './supervised.js';
 
@@ -69,14 +70,26 @@ export function clientEvaluation<Request extends Fields, Kept>(
   };
 }
 
+/** The same for one model of any kind. */
+export const ownEvaluation = <Request extends Fields, Kept>(
+  model: Layer | Domain['model'],
+  request: Request,
+  weightsOf: (sent: Values<Request>, kept: Kept) => Tensors,
+): { task: Task; report(federation: Federation<Domain>, sent: Values<Request>): Promise<void> } =>
+  'rank' in model
+    ? rankingEvaluation(model, request, weightsOf)
+    : clientEvaluation(request, (sent, kept: Kept) => ({ model, weights: weightsOf(sent, kept) }));
+
 /** Scores a shared model: on the server's test data if it has any, and otherwise on the clients'. */
-export function sharedEvaluation(model: Layer | LanguageModel) {
-  const onClients = clientEvaluation({ weights: tensors(model.tensors) }, ({ weights }) => ({ model, weights }));
+export function sharedEvaluation(model: Layer | Domain['model']) {
+  const onClients = ownEvaluation(model, { weights: tensors(model.tensors) }, ({ weights }) => weights);
   return {
     task: onClients.task,
     async report({ weights }: { weights: Tensors }, federation: Federation<Domain>): Promise<void> {
       const { compute, test } = federation;
-      if (test) federation.report(await score(compute, model, weights, test));
+      if (test && 'rank' in model)
+        federation.report(await scoreRanker(compute, model, weights, test as Ranking['data']));
+      else if (test) federation.report(await score(compute, model, weights, test));
       else await onClients.report(federation, { weights });
     },
   };

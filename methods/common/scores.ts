@@ -13,7 +13,7 @@ export async function gatherScores<Q extends Fields, R extends Scores>(
   federation: Federation<Domain>,
   task: Question<Q, R>,
   request: Ask<Q>,
-): Promise<{ byClient: Map<string, Values<R>>; means?: Values<R> }> {
+): Promise<{ byClient: Map<string, Values<R>>; sums?: Values<R>; means?: Values<R> }> {
   const byClient = new Map<string, Values<R>>();
   if (federation.scores === 'none') return { byClient };
   if (federation.scores === 'each')
@@ -23,5 +23,6 @@ export async function gatherScores<Q extends Fields, R extends Scores>(
     federation.scores === 'each' ? [...byClient.values()] : [await federation.sum(task, request)]
   ) as Record<string, number>[];
   const sums = mapValues(task.reply, (_, name) => total(rows.map((row) => row[name])));
-  return { byClient, means: sums.scored ? (mapValues(sums, (sum) => sum / sums.scored) as Values<R>) : undefined };
+  if (!sums.scored) return { byClient };
+  return { byClient, sums: sums as Values<R>, means: mapValues(sums, (sum) => sum / sums.scored) as Values<R> };
 }

@@ -4,15 +4,16 @@ import type { Compute } from '../../kernels/engine.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Layer } from '../../models/layer.js';
 import { optimizerSchema } from '../../models/optimizers.js';
+import { inputError } from '../../shared/errors.js';
 import type { SeededRandom } from '../../shared/random.js';
 import type { Tensors } from '../../shared/tensor.js';
-import type { Classification, Client, Domain, Language, Setup } from '../contract.js';
+import type { Classification, Client, Domain, Language, Ranking, Setup } from '../contract.js';
 import { checkPreferences, fitPreferences, scorePreferences } from './preferences.js';
 import { drawRows, mapExamples } from './steps.js';
 import { checkRecords, fitTexts, scoreTexts } from './texts.js';
 import { type Fitted, fitModel, type Start, type WeightPenalty } from './training.js';
 
-// Supervised learning for a model of either kind. A run gives a model only data of its own kind.
+// Supervised learning for a model of any kind. A run gives a model only data of its own kind.
 
 const isReward = ({ decoder }: LanguageModel) => decoder.architecture.rewards;
 
@@ -21,10 +22,12 @@ const fitterOf = (model: LanguageModel) => (isReward(model) ? fitPreferences : f
 /** One round of the job's `train` settings on a client's own data. */
 export function learnLocally(
   { job }: Setup<unknown, Domain>,
-  { compute, data, random, model }: Client<unknown, Domain>,
+  { compute, data, random, model, round }: Client<unknown, Domain>,
   from: Pick<Start, 'weights'> & Partial<Start> & WeightPenalty,
 ): Promise<Fitted> {
   const start = { settings: job.train, random, ...from };
+  if (model.kind === 'ranking')
+    return model.fit(compute, data.train as Ranking['data'], { ...start, elapsed: (round - 1) / job.rounds });
   return model.kind === 'language'
     ? fitterOf(model)(compute, model, data.train as Language['data'], start)
     : fitModel(compute, { ...start, model, data: data.train as Classification['data'] });
@@ -47,10 +50,11 @@ export async function warmUp(
 /** For a language model, both figures are for each token, and for a reward model for each pair. */
 export async function score(
   compute: Compute,
-  model: Layer | LanguageModel,
+  model: Layer | Domain['model'],
   weights: Tensors,
   data: Domain['data'],
 ): Promise<Score> {
+  if ('rank' in model) throw inputError('A ranking model has no one accuracy or loss. Use sharedEvaluation.');
   if (!('forward' in model))
     return (isReward(model) ? scorePreferences : scoreTexts)(compute, model, weights, data as Language['data']);
   const examples = data as Classification['data'];
@@ -58,7 +62,7 @@ export async function score(
 }
 
 /** `count` rows, drawn with replacement. */
-export function someOf(data: Domain['data'], count: number, random: SeededRandom): Domain['data'] {
+export function someOf(data: (Classification | Language)['data'], count: number, random: SeededRandom): Domain['data'] {
   const rows = drawRows(data.size, count, random);
   if ('records' in data) return { size: count, records: rows.map((row) => data.records[row]) };
   const labels = Int32Array.from(rows, (row) => data.labels[row]);
@@ -66,6 +70,7 @@ export function someOf(data: Domain['data'], count: number, random: SeededRandom
 }
 
 export function checkSupervised(data: Domain['data'], model: Domain['model']): void {
+  if (model.kind === 'ranking') model.check(data as Ranking['data']);
   if (model.kind !== 'language') return;
   if (isReward(model)) checkPreferences(model, data as Language['data']);
   else checkRecords(model, data as Language['data'], ['answer']);

@@ -11,7 +11,7 @@ import { inputError, messageOf } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import type { Fitted, Start, WeightPenalty } from './training.js';
+import { type Fitted, type Start, stepsFor, type WeightPenalty } from './training.js';
 
 /** Running text is cut into windows of this many tokens, or of the context if that is less. */
 const WINDOW = 512;
@@ -151,7 +151,7 @@ export const fitterBy =
     const { weights, settings, random } = start;
     const loaded = await LoadedModel.load(compute, model, weights);
     const trainer = await Trainer.create(loaded, { ...settings, ...start, objective });
-    const steps = settings.steps ?? settings.epochs * Math.ceil(data.size / settings.batchSize);
+    const steps = stepsFor(settings, data.size);
     let loss = 0;
     for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
       const records = rows.map((row) => data.records[row]);

@@ -1,14 +1,14 @@
 import { batchInputs, batchOf, shuffledBatches } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
-import type { Compute } from '../../kernels/engine.js';
+import type { Compute, Recipe, Workspace } from '../../kernels/engine.js';
 import { crossEntropy, meanSquaredError } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import type { StepBody, Trace } from '../../kernels/graph/trace.js';
+import type { InputTypes, StepBody, Trace, Traced } from '../../kernels/graph/trace.js';
 import { initialWeights, type Layer, Pass } from '../../models/layer.js';
-import { createOptimizer } from '../../models/optimizers.js';
+import { createOptimizer, type Optimizer } from '../../models/optimizers.js';
 import { SeededRandom } from '../../shared/random.js';
 import { pickBy } from '../../shared/records.js';
-import { float32, int32, type Tensors } from '../../shared/tensor.js';
+import { float32, int32, type TensorSpecs, type Tensors } from '../../shared/tensor.js';
 import type { Client, Setup } from '../contract.js';
 import type { Job } from '../job.js';
 
@@ -41,6 +41,8 @@ export interface Fitted {
   /** The mean loss of the batches, each as it was before its step. */
   loss: number;
   steps: number;
+  /** Of a ranking model: how much the data bears on some of its tensors, for each row or in one number for the whole. */
+  usage?: Tensors;
 }
 
 /** The starting weights that the job's seed gives, the same on the server and on every client. */
@@ -50,36 +52,79 @@ export const seededWeights = ({ seed }: Job, { tensors }: Pick<Layer, 'tensors'>
 const SEED_INPUT = { dtype: 'int32', shape: [] } as const;
 export const nextSeed = (random: SeededRandom) => int32([random.uint32() | 0], []);
 
-/** Trains on cross-entropy, or in regression on the squared error. Nothing is read back from the device until the end. */
+export const stepsFor = ({ steps, epochs, batchSize }: Job['train'], size: number) =>
+  steps ?? epochs * Math.ceil(size / batchSize);
+
+const LOSS = 'fit.loss';
+
+/** Weights on the device with their optimiser. Nothing is read back until the end. */
+export class Learner {
+  #steps = 0;
+
+  private constructor(
+    readonly workspace: Workspace,
+    private readonly optimizer: Optimizer,
+    private readonly start: Start & WeightPenalty,
+  ) {}
+
+  static async load(compute: Compute, specs: TensorSpecs, start: Start & WeightPenalty): Promise<Learner> {
+    const { weights, settings, optimizerState, constants } = start;
+    const optimizer = createOptimizer(settings.optimizer, specs, settings.clipNorm);
+    const variables = { ...weights, ...optimizer.state, ...optimizerState, [LOSS]: float32([0], []), ...constants };
+    return new Learner(await compute.load(variables), optimizer, start);
+  }
+
+  /** Gives the function that takes one step down `lossOf` a batch. */
+  step(
+    inputs: InputTypes,
+    lossOf: (batch: Traced, pass: Pass) => Tensor,
+    { adjust, recipe }: Pick<Fit, 'adjust'> & { recipe?: Recipe } = {},
+  ): (batch: Tensors) => Promise<unknown> {
+    const [{ penalty, random }, types] = [this.start, { ...inputs, seed: SEED_INPUT }];
+    const body: StepBody<typeof types> = (batch, trace) => {
+      const loss = lossOf(batch, new Pass(trace, batch.seed));
+      const stepped = this.optimizer.descend(penalty ? loss.add(penalty({ ...batch, trace })) : loss);
+      for (const [name, value] of Object.entries(stepped)) trace.assign(name, adjust?.(value, name) ?? value);
+      trace.assign(LOSS, trace.variable(LOSS).add(loss));
+    };
+    const [step, seeds] = [this.workspace.step(types, body, recipe), random.fork('dropout')];
+    return (batch) => {
+      this.#steps++;
+      return step({ ...batch, seed: nextSeed(seeds) });
+    };
+  }
+
+  async result(): Promise<Fitted> {
+    const [{ weights }, { state }] = [this.start, this.optimizer];
+    const result = await this.workspace.read([...Object.keys({ ...weights, ...state }), LOSS]);
+    return {
+      weights: pickBy(result, (_, name) => name in weights),
+      optimizerState: pickBy(result, (_, name) => name in state),
+      loss: result[LOSS].data[0] / Math.max(1, this.#steps),
+      steps: this.#steps,
+    };
+  }
+}
+
+/** Trains on cross-entropy, or in regression on the squared error. */
 export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
-  const { model, weights, data, settings, random, penalty, adjust } = job;
-  const optimizer = createOptimizer(settings.optimizer, model.tensors, settings.clipNorm);
-  const changing = { ...weights, ...optimizer.state, ...job.optimizerState, 'fit.loss': float32([0], []) };
-  const workspace = await compute.load({ ...changing, ...job.constants });
-  const inputs = { ...batchInputs(data), seed: SEED_INPUT };
-  const body: StepBody<typeof inputs> = ({ x, y, seed }, trace) => {
-    const outputs = model.forward(x, new Pass(trace, seed));
-    const loss = data.unit ? meanSquaredError(outputs.reshape(y.shape), y) : crossEntropy(outputs, y).mean();
-    const stepped = optimizer.descend(penalty ? loss.add(penalty({ x, y, seed, trace })) : loss);
-    for (const [name, value] of Object.entries(stepped)) trace.assign(name, adjust?.(value, name) ?? value);
-    trace.assign('fit.loss', trace.variable('fit.loss').add(loss));
+  const { model, data, settings, random, penalty, adjust } = job;
+  const learner = await Learner.load(compute, model.tensors, job);
+  const lossOf = ({ x, y }: Traced, pass: Pass) => {
+    const outputs = model.forward(x, pass);
+    return data.unit ? meanSquaredError(outputs.reshape(y.shape), y) : crossEntropy(outputs, y).mean();
   };
   // What a penalty or an adjustment depends on cannot be known.
   const recipe = penalty || adjust ? undefined : { of: model, settings: [settings.optimizer, settings.clipNorm] };
-  const step = workspace.step(inputs, body, recipe);
-
-  const steps = settings.steps ?? settings.epochs * Math.ceil(data.size / settings.batchSize);
-  const seeds = random.fork('dropout');
-  for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
-    await step({ ...batchOf(data, rows), seed: nextSeed(seeds) });
-  }
-  const result = await workspace.read(Object.keys(changing));
-  return {
-    weights: pickBy(result, (_, name) => name in weights),
-    optimizerState: pickBy(result, (_, name) => name in optimizer.state),
-    loss: result['fit.loss'].data[0] / steps,
-    steps,
-  };
+  const step = learner.step(batchInputs(data), lossOf, { adjust, recipe });
+  for (const rows of shuffledBatches(
+    data.size,
+    settings.batchSize,
+    stepsFor(settings, data.size),
+    random.fork('batches'),
+  ))
+    await step(batchOf(data, rows));
+  return learner.result();
 }
 
 /** One round of the job's `train` settings on a client's own data, with a classifier. */

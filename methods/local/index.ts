@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { metric, tensors } from '../../shared/fields.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { clientEvaluation } from '../common/evaluation.js';
+import { ownEvaluation } from '../common/evaluation.js';
 import { checkSupervised, learnLocally } from '../common/supervised.js';
 import { type Client, type Domain, defineMethod, task } from '../contract.js';
 
@@ -18,7 +18,7 @@ export default defineMethod({
   options: z.strictObject({}),
 
   create(setup) {
-    const evaluation = clientEvaluation({}, (_, kept: Kept) => ({ model: setup.model, weights: kept.weights }));
+    const evaluation = ownEvaluation(setup.model, {}, (_, kept: Kept) => kept.weights);
 
     // The request is the same in every round, so a client downloads it once.
     const train = task({

@@ -1,5 +1,6 @@
 import { type LoadedDataset, loadDataset } from '../../datasets/node/load.js';
 import { loadTexts, type TextSource } from '../../datasets/node/load-texts.js';
+import { loadHoldings } from '../../datasets/ranking/node/load.js';
 import type { AnyRows } from '../../datasets/rows.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { Checkpoint } from '../../models/language/checkpoint.js';
@@ -9,13 +10,14 @@ import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Checkpoints } from '../instance.js';
-import { type Job, modelKey, modelsOf, pretrainingOf, readingOf, trainsLanguage } from '../job.js';
+import { domainOf, type Job, modelKey, modelsOf, pretrainingOf, readingOf, trainsLanguage } from '../job.js';
 import type { CheckedJob } from '../registry.js';
 import { pretrain } from './pretraining.js';
 
 /** One site's data, or the server's, read as the job's models need it. */
-export function loadOwnData(job: Job, source: TextSource): Promise<LoadedDataset<AnyRows>> {
+export async function loadOwnData(job: Job, source: TextSource): Promise<LoadedDataset<AnyRows>> {
   if (!source.path && !source.generate) throw inputError('server.data: give a path.');
+  if (domainOf(job) === 'ranking') return loadHoldings(source, new SeededRandom(job.seed));
   // A site's records need a label only if its method goes by them.
   const bucketed = job.method.explore !== undefined;
   return trainsLanguage(job)

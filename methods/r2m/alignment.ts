@@ -1,4 +1,4 @@
-import { softplus } from '../../kernels/graph/functions.js';
+import { masked, softplus } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { ParameterSpec, ParameterSpecs, Pass } from '../../models/layer.js';
 
@@ -35,8 +35,6 @@ export interface Reading {
   readonly share: Tensor;
 }
 
-const MASKED = -1e9;
-
 /** [responses] */
 export function alignedRewards({ own, states, mask, share }: Reading, pass: Pass): Tensor {
   const [query, key, value, output, head] = ['query', 'key', 'value', 'output', 'head'].map((name) =>
@@ -45,13 +43,11 @@ export function alignedRewards({ own, states, mask, share }: Reading, pass: Pass
   // With one query, it is cheaper to bring that to the states than to project every state.
   const probe = own.matmul(query).matmul(key, { transposeB: true });
   const [responses, time] = mask.shape;
-  const attention = states
+  const logits = states
     .mul(probe.reshape([responses, 1, -1]))
     .sum({ axis: -1 })
-    .mul((query.shape[1] as number) ** -0.5)
-    .where(mask.greater(0), MASKED)
-    .softmax();
-  const seen = states.mul(attention.reshape([responses, time, 1])).sum({ axis: 1 });
+    .mul((query.shape[1] as number) ** -0.5);
+  const seen = states.mul(masked(logits, mask).softmax().reshape([responses, time, 1])).sum({ axis: 1 });
   const heard = seen.matmul(value).matmul(output);
   return heard.add(own.sub(heard).mul(share)).matmul(head).reshape([-1]);
 }

@@ -98,26 +98,31 @@ const FREQUENCIES = 'rotation.frequencies';
 
 export const targetsOf = ({ family }: Architecture, { targets }: LoraOptions) => targets ?? DEFAULT_TARGETS[family];
 
-function adapted(projections: Family['projections'], targets: string[], { rank, alpha }: LoraOptions) {
+function adapted(projections: Family['projections'], targets: string[], adapt: (base: Projection) => Projection) {
   const layers = { ...projections };
   for (const target of targets) {
     const names = Object.keys(projections).filter((name) => `.${name}`.endsWith(`.${target}`));
     const known = Object.keys(projections).map((name) => name.split('.')[1]);
     if (names.length === 0)
       throw inputError(`lora.targets: the model has no layer "${target}". ${suggest(target, [...new Set(known)])}`);
-    for (const name of names) layers[name] = withLora(projections[name], rank, alpha / rank);
+    for (const name of names) layers[name] = adapt(projections[name]);
   }
   return layers;
 }
 
-export function createDecoder(architecture: Architecture, lora?: LoraOptions): Decoder {
+/** `adapter` takes the place of plain LoRA in the layers that `lora` names. */
+export function createDecoder(architecture: Architecture, lora?: LoraOptions, adapter = withLora): Decoder {
   const { vocabulary, context, layers, width, headWidth, tied, frequencies, rewards } = architecture;
   const family = { gpt2, llama }[architecture.family](architecture);
   const { names, norm } = family;
   const block: Record<string, Layer> = {
     [names.attentionNorm]: norm,
     [names.feedForwardNorm]: norm,
-    ...(lora ? adapted(family.projections, targetsOf(architecture, lora), lora) : family.projections),
+    ...(lora
+      ? adapted(family.projections, targetsOf(architecture, lora), (base) =>
+          adapter(base, lora.rank, lora.alpha / lora.rank),
+        )
+      : family.projections),
   };
   const table = (rows: number) => embedding(rows, width, { deviation: DEVIATION });
   const parts: Record<string, Layer> = {

@@ -6,6 +6,7 @@ import { readMaybeGzipped } from '../../datasets/node/files.js';
 import { writeAll } from '../../shared/node/files.js';
 import { byName, range } from '../../shared/records.js';
 import { pandalm, qaFeedback, reviewOpenings, sentimentPairs } from './preferences.js';
+import { bingNews, movieLensInTwo, sciFactAndCora } from './rankings.js';
 import { multiArith, wordDomains, wordProblems } from './word-problems.js';
 
 type Files = Record<string, Uint8Array | string>;
@@ -58,11 +59,14 @@ const datasets: Record<string, (source: string) => Promise<Files>> = {
   'qa-feedback': qaFeedback,
   'sst2-pairs': sentimentPairs,
   'sst2-openings': reviewOpenings,
+  'bing-news': bingNews,
+  'ml-100k-in-two': movieLensInTwo,
+  'scifact-and-cora': sciFactAndCora,
 };
 
-/** The path of a data set, converted into `cache` on first use. Any other name is taken as a path. */
+/** The path of a data set, converted into `cache` on first use. Any other name is a folder of `source`, or a path. */
 export async function prepareDataset(name: string, source: string, cache: string): Promise<string> {
-  if (!Object.hasOwn(datasets, name)) return name;
+  if (!Object.hasOwn(datasets, name)) return [join(source, name)].find(existsSync) ?? name;
   const folder = join(cache, name);
   if (existsSync(folder)) return folder;
   await writeAll(`${folder}.partial`, await datasets[name](source));

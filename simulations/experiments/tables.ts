@@ -12,7 +12,9 @@ function meanAndSpread(metric: string, values: number[]): string {
       ? [100, 1]
       : metric.startsWith('bytes')
         ? [1e-6, 2]
-        : /^(divergence|rate)/.test(metric)
+        : /^(divergence|rate|overlap|sns|coverage|kept|anchors|breadth)|auc|mrr|ndcg|hits|hr10|recall|map100|gain/i.test(
+              metric,
+            )
           ? [1, 3]
           : [1, 2];
   const centre = mean(values);

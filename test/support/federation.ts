@@ -14,6 +14,7 @@ import { holdOut } from '../../datasets/rows.js';
 import { describe } from '../../datasets/statistics.js';
 import { add, defineMethod, float32, task, tensors, z } from '../../methods/index.js';
 import { checkJob } from '../../methods/registry.js';
+import { openEncoder } from '../../models/text/node/open.js';
 import { startServer } from '../../server/start.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
@@ -95,13 +96,14 @@ export async function serve(
       engine,
       plugins,
       assets: new AssetFolder(),
+      openEncoder,
       signal: stop.signal,
       onEvent: own.onEvent,
       dial: () => wrap(grpcTransport(parseInvitation(address), keyOf(id))),
       signIn: address.includes('://') ? (transport) => signInAs(id, transport, address) : undefined,
       prepare: async (_job, runId) => ({
         participants: [new Participant(id, data, runShelf(folderHome(join(homes, id)), runId), { group })],
-        description: data.train.kind === 'language' ? undefined : describe(data, checked.job.data),
+        description: 'records' in data.train ? undefined : describe(data, checked.job.data),
       }),
       ...rest,
     });

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { Transfer } from '../../../shared/assets.js';
 import { CoveyError, inputError, messageOf } from '../../../shared/errors.js';
 import { receiveFile } from '../../../shared/node/asset-folder.js';
@@ -47,7 +47,7 @@ export function hubFiles(name: string, folder: string, onTransfer?: (event: Tran
   const headers = { 'accept-encoding': 'identity', ...(token && { authorization: `Bearer ${token}` }) };
 
   const fetchInto = async (path: string, file: string) => {
-    const url = new URL(`${base}/${encodeURIComponent(file)}`);
+    const url = new URL(`${base}/${file.split('/').map(encodeURIComponent).join('/')}`);
     const { status, headers: about } = await describeFile(url, headers);
     if (status === 404) return undefined;
     if (status === 401 || status === 403)
@@ -60,7 +60,7 @@ export function hubFiles(name: string, folder: string, onTransfer?: (event: Tran
     if (!Number.isInteger(size)) throw new Error(status === 200 ? 'the Hub gave no size' : `status ${status}`);
     // A large file's tag is its SHA-256.
     const digest = /[0-9a-f]{64}/.exec(about.get('x-linked-etag') ?? about.get('etag') ?? '')?.[0];
-    await mkdir(folder, { recursive: true });
+    await mkdir(dirname(path), { recursive: true });
     await receiveFile(path, { size, digest }, async function* (offset) {
       let doneBytes = offset;
       for await (const chunk of bytesFrom(url, headers, offset)) {

@@ -1,0 +1,28 @@
+import { mean } from '../../shared/records.js';
+import { wordsOf } from '../words.js';
+
+/** Lucene's formula and defaults, with no stemming. Gives the function that scores every text for a query. */
+export function bm25(texts: readonly string[], { k1 = 1.2, b = 0.75 } = {}): (query: string) => Float32Array {
+  const postings = new Map<string, { texts: number[]; counts: number[] }>();
+  const lengths = texts.map((text, row) => {
+    const words = wordsOf(text.toLowerCase());
+    for (const word of words) {
+      const posting = postings.get(word) ?? { texts: [], counts: [] };
+      postings.set(word, posting);
+      if (posting.texts.at(-1) === row) posting.counts[posting.counts.length - 1]++;
+      else posting.counts[posting.texts.push(row) - 1] = 1;
+    }
+    return words.length;
+  });
+  const usual = mean(lengths);
+  const damping = lengths.map((length) => k1 * (1 - b + (b * length) / usual));
+  return (query) => {
+    const scores = new Float32Array(texts.length);
+    for (const word of wordsOf(query.toLowerCase())) {
+      const { texts: rows = [], counts = [] } = postings.get(word) ?? {};
+      const rarity = Math.log(1 + (texts.length - rows.length + 0.5) / (rows.length + 0.5));
+      for (let i = 0; i < rows.length; i++) scores[rows[i]] += (rarity * counts[i]) / (counts[i] + damping[rows[i]]);
+    }
+    return scores;
+  };
+}

@@ -1,0 +1,36 @@
+import { z } from 'zod';
+import { byName, mapValues } from '../../shared/records.js';
+import { itemSchema, ofKind, type RankingRecord } from './records.js';
+
+/** What everyone may know: the items or entities that are ranked, the kinds of relation, and each attribute's values. */
+export const catalogueSchema = z.object({
+  items: z.array(itemSchema),
+  relations: z.array(z.string()),
+  attributes: z.record(z.string(), z.array(z.string())),
+});
+
+export type Catalogue = z.output<typeof catalogueSchema>;
+
+export const distinct = (values: readonly (string | null | undefined)[]) =>
+  [...new Set(values)].filter((value) => typeof value === 'string').sort(byName);
+
+/** What the files do not list is taken from the records. */
+export function catalogueOf(listed: Partial<Catalogue>, records: readonly RankingRecord[]): Catalogue {
+  const [impressions, facts] = [ofKind('impression', records), ofKind('fact', records)];
+  const named = () => [
+    ...impressions.flatMap(({ history, clicked, skipped }) => [...history, ...clicked, ...skipped]),
+    ...facts.flatMap(({ subject, object }) => [subject, object]),
+  ];
+  const stated = () => {
+    const names = distinct(impressions.flatMap(({ attributes }) => Object.keys(attributes)));
+    const valuesOf = (name: string) => distinct(impressions.map(({ attributes }) => attributes[name]));
+    return Object.fromEntries(names.map((name) => [name, valuesOf(name)]));
+  };
+  return {
+    items: listed.items ?? distinct(named()).map((id) => ({ id, title: '' })),
+    relations: listed.relations ?? distinct(facts.map(({ relation }) => relation)),
+    attributes: mapValues(listed.attributes ?? stated(), (values) => [...values]),
+  };
+}
+
+export const positionsOf = (names: readonly string[]) => new Map(names.map((name, row) => [name, row]));

@@ -1,0 +1,78 @@
+import { inputError } from '../../shared/errors.js';
+import { hashText } from '../../shared/random.js';
+import type { Labelled } from '../rows.js';
+import type { Catalogue } from './catalogue.js';
+import type { RankingRecord, Split } from './records.js';
+
+/** A site's records, of every split: a test needs those before it, or the papers beside it. */
+export interface Holdings extends Labelled {
+  readonly kind: 'ranking';
+  readonly records: readonly RankingRecord[];
+  /** As much of it as lay beside the records. */
+  readonly listed: Partial<Catalogue>;
+}
+
+/** The catalogue is the server's, so sites have nothing to agree on. */
+export interface RankingSchema {
+  readonly kind: 'ranking';
+}
+
+export interface RankingExamples {
+  /** Of `train`. */
+  readonly size: number;
+  readonly train: readonly RankingRecord[];
+  /** What the run is scored on. */
+  readonly test: readonly RankingRecord[];
+  readonly all: readonly RankingRecord[];
+}
+
+/** Records with one owner stay together when a simulation deals them out. A paper has none, and everyone gets it. */
+export function ownerOf(record: RankingRecord): string | undefined {
+  if (record.kind === 'impression') return record.user || record.where;
+  if (record.kind === 'search') return record.question ?? record.paper;
+  return record.kind === 'fact' ? record.relation : undefined;
+}
+
+/** A label serves only to skew a simulation's clients: it is the category that was clicked, or else the record's group. */
+export function holdingsOf(
+  source: string,
+  records: readonly RankingRecord[],
+  listed: Holdings['listed'] = {},
+): Holdings {
+  const categories = new Map(listed.items?.map(({ id, category }) => [id, category]));
+  const labelOf = (record: RankingRecord) =>
+    record.group ?? (record.kind === 'impression' ? categories.get(record.clicked[0]) : undefined) ?? '';
+  const groups = records.some(({ group }) => group !== undefined) ? records.map(({ group = '' }) => group) : undefined;
+  return { kind: 'ranking', source, records, listed, labels: records.map(labelOf), groups };
+}
+
+export const splitOf = (record: RankingRecord): Split | undefined =>
+  record.kind === 'paper' ? undefined : (record.split ?? 'train');
+
+/** The latest times, or else whole owners by a hash, so that none crosses over as the data grows. Never everything. */
+function heldOut(records: readonly RankingRecord[], fraction: number, purpose: Split): Set<RankingRecord> {
+  const times = [...new Set(records.flatMap((each) => (each.kind === 'fact' ? (each.time ?? []) : [])))];
+  const first = times.sort((a, b) => b - a)[Math.round(fraction * times.length) - 1] ?? Infinity;
+  const chosen = records.filter((record) =>
+    record.kind === 'fact' ? (record.time ?? 0) >= first : hashText(purpose + ownerOf(record)) < fraction * 2 ** 32,
+  );
+  return new Set(chosen.length < records.length ? chosen : []);
+}
+
+/** The records with a test split, and if it is wanted a validation split, unless they came with those. */
+export function withSplits(given: readonly RankingRecord[], fraction: number, validating: boolean) {
+  const wanted: Split[] = validating ? ['test', 'validation'] : ['test'];
+  return wanted.reduce((records, split) => {
+    if (records.some((record) => splitOf(record) === split)) return records;
+    const training = records.filter((record) => splitOf(record) === 'train');
+    const chosen = heldOut(training, fraction, split);
+    return records.map((record) => (chosen.has(record) ? { ...record, split } : record));
+  }, given);
+}
+
+export function rankingExamples({ records: all, source }: Holdings, validating: boolean): RankingExamples {
+  const among = (split: Split) => all.filter((record) => splitOf(record) === split);
+  const train = among('train');
+  if (train.length === 0) throw inputError(`${source} leaves this client nothing to train on.`);
+  return { size: train.length, train, test: among(validating ? 'validation' : 'test'), all };
+}

@@ -1,0 +1,54 @@
+import { inputError } from '../../shared/errors.js';
+import type { DataFile } from '../file.js';
+import { parseJson } from '../formats/json.js';
+import { inWholeLines, withText } from '../formats/text.js';
+import type { Catalogue } from './catalogue.js';
+import type { RankingRecord } from './records.js';
+
+/** Gives the file of this name within a data set, packed or not, if there is one. */
+export type Find = (...names: string[]) => Promise<DataFile | undefined>;
+
+/** Gives nothing if the files are not in its format. `groupBy` names a field to note for each record. */
+export type Reader = (
+  find: Find,
+  groupBy?: string,
+) => Promise<{ records: RankingRecord[]; listed: Partial<Catalogue> } | undefined>;
+
+/** Those that are not blank. A missing file has none. */
+export async function linesOf(file: DataFile | undefined): Promise<{ where: string; line: string }[]> {
+  if (!file) return [];
+  return withText(file, async (pieces) => {
+    const lines = [];
+    let number = 0;
+    for await (const piece of inWholeLines(file.name, pieces))
+      for (const line of piece.slice(0, -1).split('\n')) {
+        number++;
+        if (line.trim()) lines.push({ where: `${file.name}, line ${number}`, line });
+      }
+    return lines;
+  });
+}
+
+/** Rows with no quoting, which have at least the `columns` named. */
+export async function rowsOf(file: DataFile | undefined, columns: readonly string[], separator = '\t') {
+  return (await linesOf(file)).map(({ where, line }) => {
+    const cells = line.split(separator).map((cell) => cell.trim());
+    if (cells.length >= columns.length) return { where, cells };
+    const between = separator === '\t' ? 'tabs' : `"${separator}"`;
+    throw inputError(`${where}: it must have ${columns.join(', ')}, with ${between} between them.`);
+  });
+}
+
+export const jsonOf = async (file: DataFile | undefined) =>
+  (await linesOf(file)).map(({ where, line }) => ({ where, value: parseJson(line, where) }));
+
+/** Throws at the second of two rows that have one id. */
+export function byId<Row extends { where: string }>(rows: readonly Row[], idOf: (row: Row) => string) {
+  const found = new Map<string, Row>();
+  for (const row of rows) {
+    const earlier = found.get(idOf(row));
+    if (earlier) throw inputError(`${row.where}: "${idOf(row)}" is also at ${earlier.where}.`);
+    found.set(idOf(row), row);
+  }
+  return found;
+}

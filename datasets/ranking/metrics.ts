@@ -1,0 +1,77 @@
+import { mean, total } from '../../shared/records.js';
+
+// A ranking is a list of items' numbers, best first. Gains are of all the judged items, and above 0 means relevant.
+
+export type Gains = ReadonlyMap<number, number>;
+
+/** The positions of the `count` best scores, best first. Of equals, the lower. `-Infinity` is never ranked. */
+export function topOf(scores: ArrayLike<number>, count: number): number[] {
+  const best: number[] = [];
+  for (let i = 0; i < scores.length; i++) {
+    if (!(scores[i] > (best.length === count ? scores[best[count - 1]] : -Infinity))) continue;
+    let place = Math.min(best.length, count - 1);
+    for (; place > 0 && scores[best[place - 1]] < scores[i]; place--) best[place] = best[place - 1];
+    best[place] = i;
+  }
+  return best;
+}
+
+const gainsOf = (ranking: readonly number[], gains: Gains) => ranking.map((item) => Math.max(0, gains.get(item) ?? 0));
+const relevantIn = (gains: Gains) => [...gains.values()].filter((gain) => gain > 0);
+const ranksOf = (ranking: readonly number[], gains: Gains) =>
+  gainsOf(ranking, gains).flatMap((gain, i) => (gain ? i + 1 : []));
+
+export function ndcgAt(k: number, ranking: readonly number[], gains: Gains): number {
+  const discounted = (all: number[]) => total(all.slice(0, k).map((gain, i) => gain / Math.log2(i + 2)));
+  return discounted(gainsOf(ranking, gains)) / discounted(relevantIn(gains).sort((a, b) => b - a));
+}
+
+export const recallAt = (k: number, ranking: readonly number[], gains: Gains) =>
+  ranksOf(ranking.slice(0, k), gains).length / relevantIn(gains).length;
+
+export const hitAt = (k: number, ranking: readonly number[], gains: Gains) => Math.sign(recallAt(k, ranking, gains));
+
+/** Of the first relevant item. */
+export const reciprocalRank = (ranking: readonly number[], gains: Gains) =>
+  1 / (ranksOf(ranking, gains)[0] ?? Infinity);
+
+export const averagePrecision = (ranking: readonly number[], gains: Gains) =>
+  total(ranksOf(ranking, gains).map((rank, i) => (i + 1) / rank)) / relevantIn(gains).length;
+
+/** Among all the items but `others`. Items that tie share the mean of their ranks. */
+export function filteredRank(scores: ArrayLike<number>, answer: number, others: Iterable<number> = []): number {
+  const own = scores[answer];
+  let ahead = 0;
+  for (let i = 0; i < scores.length; i++) ahead += scores[i] > own ? 1 : scores[i] === own ? 0.5 : 0;
+  for (const other of others) if (other !== answer) ahead -= scores[other] > own ? 1 : scores[other] === own ? 0.5 : 0;
+  return ahead + 0.5;
+}
+
+/** The chance that one of the `relevant` items outscores one of the rest, with a tie as half. NaN unless there are both. */
+export const areaUnderCurve = (scores: ArrayLike<number>, relevant: readonly number[]) =>
+  1 - mean(relevant.map((item) => filteredRank(scores, item, relevant) - 1)) / (scores.length - relevant.length);
+
+export function jaccard(a: readonly number[], b: readonly number[]): number {
+  const common = a.filter((item) => b.includes(item)).length;
+  return common / (a.length + b.length - common);
+}
+
+/** Spearman's. NaN if either side is constant. */
+export function rankCorrelation(xs: readonly number[], ys: readonly number[]): number {
+  const [a, b] = [xs, ys].map((all) => all.map((_, i) => filteredRank(all, i) - (all.length + 1) / 2));
+  const dot = (left: number[], right: number[]) => total(left.map((value, i) => value * right[i]));
+  return dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b));
+}
+
+/** Each metric as a sum and a count, so that those of clients add up exactly. */
+export class Tallies {
+  readonly byName = new Map<string, { sum: number; count: number }>();
+
+  /** A figure that is not defined does not count. */
+  add(figures: Readonly<Record<string, number>>, weight = 1): void {
+    for (const [name, value] of Object.entries(figures)) {
+      const { sum, count } = this.byName.get(name) ?? { sum: 0, count: 0 };
+      if (Number.isFinite(value)) this.byName.set(name, { sum: sum + weight * value, count: count + weight });
+    }
+  }
+}

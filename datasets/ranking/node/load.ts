@@ -1,0 +1,45 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { inputError } from '../../../shared/errors.js';
+import { statInput } from '../../../shared/node/files.js';
+import type { SeededRandom } from '../../../shared/random.js';
+import { generateHoldings } from '../../generated.js';
+import { Opener } from '../../node/files.js';
+import type { LoadedDataset } from '../../node/load.js';
+import type { TextSource } from '../../node/load-texts.js';
+import { readBeir } from '../beir.js';
+import { type Holdings, holdingsOf } from '../holdings.js';
+import { readJsonLines, recordsIn } from '../json-lines.js';
+import type { Find } from '../lines.js';
+import { readMind } from '../mind.js';
+import { readMovieLens } from '../movielens.js';
+import { readQuadruples } from '../quadruples.js';
+
+async function readFolder(folder: string, opener: Opener, groupBy?: string): Promise<Holdings> {
+  const find: Find = async (...names) => {
+    const path = names.flatMap((name) => [name, `${name}.gz`].map((each) => join(folder, each))).find(existsSync);
+    return path ? opener.open(path) : undefined;
+  };
+  for (const read of [readMind, readMovieLens, readBeir, readQuadruples, readJsonLines]) {
+    const found = await read(find, groupBy);
+    if (found) return holdingsOf(folder, found.records, found.listed);
+  }
+  throw inputError(
+    `${folder} has none of behaviors.tsv (MIND), u.data (MovieLens), corpus.jsonl (BEIR), train.txt (quadruples) and train.jsonl.`,
+  );
+}
+
+/** Reads a folder in one of the published layouts, or a file of records; or generates them from `random`. */
+export async function loadHoldings(
+  { path, generate }: TextSource,
+  random: SeededRandom,
+  groupBy?: string,
+): Promise<LoadedDataset<Holdings>> {
+  if (generate) return { train: generateHoldings(generate, random), digest: '' };
+  if (path === undefined) throw inputError('data.path: a ranking model needs data. Name a folder or a file.');
+  const opener = new Opener();
+  const train = (await statInput(path)).isDirectory()
+    ? await readFolder(path, opener, groupBy)
+    : holdingsOf(path, await recordsIn(await opener.open(path), groupBy));
+  return { train, digest: opener.digest };
+}

@@ -1,0 +1,107 @@
+import { z } from 'zod';
+import { inputError, messageOf } from '../../shared/errors.js';
+import { isRecord } from '../../shared/records.js';
+import { parseSettings } from '../../shared/settings.js';
+import { snapshotTime } from './time.js';
+
+// What a ranking model learns from. Each kind has one JSON form, for files, for an app's examples and for queries.
+
+const id = z.preprocess((value) => (typeof value === 'number' ? String(value) : value), z.string().min(1));
+const ids = z.preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(id));
+
+export const FACETS = ['background', 'method', 'result'] as const;
+export const splits = ['train', 'validation', 'test'] as const;
+export type Split = (typeof splits)[number];
+
+const split = z.enum(splits).optional();
+
+export const itemSchema = z.object({ id, title: z.string().default(''), category: z.string().optional() });
+export type Item = z.output<typeof itemSchema>;
+
+/** What a user chose, given their history, which has the oldest first. With none `skipped`, they chose from the whole catalogue. */
+const impression = z.object({
+  user: id.default(''),
+  attributes: z.record(z.string(), id.nullable()).default({}),
+  history: ids,
+  clicked: ids.default([]),
+  skipped: ids.default([]),
+  /** In a query, all that may be recommended. An article that the catalogue lacks is given whole. */
+  candidates: z.array(z.union([id, itemSchema])).optional(),
+  split,
+});
+
+/** A search sees only the papers of its own collection. */
+const collection = z.string().default('');
+const facet = z.enum(FACETS);
+
+const paper = z.object({
+  id,
+  title: z.string().default(''),
+  /** Whole, or cut into sentences. */
+  text: z.union([z.string(), z.array(z.string())]),
+  /** Of each sentence. */
+  facets: z.array(facet.nullable()).optional(),
+  collection,
+});
+
+/** By a `question`, or for the papers that are like one `paper`. `relevant` gives each one's gain. */
+const search = z.object({
+  question: z.string().optional(),
+  paper: id.optional(),
+  facet: facet.optional(),
+  relevant: z
+    .union([z.record(z.string(), z.number()), ids.transform((all) => Object.fromEntries(all.map((each) => [each, 1])))])
+    .default({}),
+  collection,
+  split,
+});
+
+const time = z.preprocess((value) => (typeof value === 'string' ? (snapshotTime(value) ?? value) : value), z.number());
+
+/** A query leaves out the subject or the object, and may leave out the time, which is then after all that is known. */
+const fact = z.object({ subject: id.optional(), relation: id, object: id.optional(), time: time.optional(), split });
+
+const schemas = { impression, paper, search, fact };
+
+export type RecordKind = keyof typeof schemas;
+
+type Of<Kind extends RecordKind> = Readonly<z.output<(typeof schemas)[Kind]>> & {
+  readonly kind: Kind;
+  /** The file and line, for error messages. Never sent. */
+  readonly where: string;
+  /** The value of the field that a simulation splits by. */
+  readonly group?: string;
+};
+
+export type Impression = Of<'impression'>;
+export type Paper = Of<'paper'>;
+export type Search = Of<'search'>;
+export type Fact = Of<'fact'>;
+export type RankingRecord = Impression | Paper | Search | Fact;
+
+function kindOf(fields: Readonly<Record<string, unknown>>): RecordKind {
+  if ('history' in fields) return 'impression';
+  if ('relation' in fields) return 'fact';
+  if ('question' in fields !== 'paper' in fields) return 'search';
+  if ('text' in fields) return 'paper';
+  throw new Error('a record needs "history", "relation", one of "question" and "paper", or "id" and "text"');
+}
+
+/** Runs `read`, and gives whatever it throws a place. */
+export function at<T>(where: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw inputError(`${where}: ${messageOf(error).replace(/([^.?])$/, '$1.')}`);
+  }
+}
+
+export const rankingRecordOf = (value: unknown, where: string, groupBy?: string): RankingRecord =>
+  at(where, () => {
+    if (!isRecord(value)) throw new Error('a record must be a JSON object');
+    const [kind, group] = [kindOf(value), groupBy === undefined ? undefined : value[groupBy]?.toString()];
+    return { ...parseSettings(schemas[kind], value), kind, where, group } as RankingRecord;
+  });
+
+export const ofKind = <Kind extends RecordKind>(kind: Kind, records: readonly RankingRecord[]) =>
+  records.filter((record): record is Extract<RankingRecord, { kind: Kind }> => record.kind === kind);

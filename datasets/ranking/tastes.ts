@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import { SeededRandom } from '../../shared/random.js';
+import { mapValues, range } from '../../shared/records.js';
+import { type Holdings, holdingsOf } from './holdings.js';
+import { type Impression, splits } from './records.js';
+
+export const tastesSchema = z.strictObject({
+  name: z.literal('tastes'),
+  users: z.int().min(1).max(1e5).default(1200),
+  /** The share of training clicks that follow a stereotype of the user's attributes. Test clicks never do. */
+  bias: z.number().min(0).max(1).default(0),
+  /** A user likes between 1 and this many genres. */
+  genres: z.int().min(1).max(10).default(1),
+});
+
+const GENRES = ['sport', 'farming', 'travel', 'cooking', 'science', 'music', 'finance', 'health', 'cinema', 'motors'];
+const ATTRIBUTES = { gender: ['f', 'm'], age: ['young', 'middle', 'old'], work: ['desk', 'field', 'shop', 'school'] };
+const [ITEMS_PER_GENRE, HISTORY, CLICKS] = [20, 8, 6];
+
+/** 200 items in 10 genres. A user's taste has nothing to do with their attributes, and shows in a history of 8 items. */
+export function generateTastes({ users, bias, genres }: z.output<typeof tastesSchema>, random: SeededRandom): Holdings {
+  const items = GENRES.flatMap((category) =>
+    range(ITEMS_PER_GENRE).map((i) => ({ id: `${category}-${i + 1}`, title: `${category} ${category}${i}`, category })),
+  );
+  const pick = <T>(all: readonly T[]) => all[random.below(all.length)];
+  /** The first of a genre are the most popular. */
+  const itemOf = (genre: string) => `${genre}-${Math.ceil(ITEMS_PER_GENRE * random.uniform() ** 2)}`;
+
+  const records = range(users).flatMap((number) => {
+    const [user, attributes] = [`user-${number + 1}`, mapValues(ATTRIBUTES, pick<string>)];
+    const liked = random.sample(GENRES, 1 + random.below(genres));
+    const stereotype = GENRES[new SeededRandom('stereotype', ...Object.values(attributes)).below(GENRES.length)];
+    return range(CLICKS + 2).map((i): Impression => {
+      const split = splits[Math.max(0, i + 1 - CLICKS)];
+      const seen = new Set<string>();
+      while (seen.size <= HISTORY) seen.add(itemOf(pick(liked)));
+      const [history, own] = [[...seen].slice(0, HISTORY), [...seen][HISTORY]];
+      const clicked = [split === 'train' && random.uniform() < bias ? itemOf(stereotype) : own];
+      const group = `${attributes.gender}-${attributes.age}`;
+      return { kind: 'impression', where: user, user, attributes, history, clicked, skipped: [], split, group };
+    });
+  });
+  return holdingsOf('the tastes', records, { items, attributes: ATTRIBUTES });
+}

@@ -1,0 +1,52 @@
+import { z } from 'zod';
+import { stacked, toUnit } from '../../models/text/encoder.js';
+import { eachRow } from '../../shared/tensor-rows.js';
+import { federatedKMeans } from '../common/clusters.js';
+import { type Client, defineMethod, type Ranking } from '../contract.js';
+import { rankingAverage } from '../ranking/averaged.js';
+import type { Elstar } from './model.js';
+
+const [POOL, PROJECTION] = ['pool.weight', 'article.weight'];
+
+export default defineMethod({
+  name: 'elstar',
+  version: 1,
+  summary:
+    'Recommends articles by a number of long-term interests that suits each reader, and one short-term interest.',
+  trains: 'ranking',
+  model: 'elstar',
+  options: z.strictObject({
+    /** Passes of k-means over the articles that clients' readers have clicked, which move the prototypes before round 1 trains. */
+    clusterPasses: z.int().min(0).max(100).default(0),
+  }),
+
+  create(setup) {
+    const [method, { clusterPasses }] = [rankingAverage({ ...setup, options: {} }), setup.options];
+    if (clusterPasses === 0) return method;
+    const { tensors, clickedVectors } = setup.model as typeof setup.model & Elstar;
+    const clustering = federatedKMeans(
+      setup.job,
+      tensors[POOL].shape,
+      { [PROJECTION]: tensors[PROJECTION] },
+      (given, client: Client<unknown, Ranking>) => clickedVectors(client.data.train, given),
+    );
+    return {
+      ...method,
+      tasks: [clustering.task, ...method.tasks],
+      async round({ weights }, federation) {
+        if (federation.round > 1) return method.round({ weights }, federation);
+        const centres = await clustering.run(
+          federation,
+          weights[POOL],
+          { [PROJECTION]: weights[PROJECTION] },
+          clusterPasses,
+        );
+        const pool = stacked(
+          eachRow(centres).map((row) => toUnit(Float32Array.from(row))),
+          centres.shape[1],
+        );
+        return method.round({ weights: { ...weights, [POOL]: { ...weights[POOL], ...pool } } }, federation);
+      },
+    };
+  },
+});

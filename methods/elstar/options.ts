@@ -1,0 +1,22 @@
+import { z } from 'zod';
+
+export const elstarSchema = z.strictObject({
+  name: z.literal('elstar'),
+  from: z.string().min(1).optional(),
+  /** A name on the Hugging Face Hub, a folder, or `hashed`. */
+  encoder: z.string().min(1).optional(),
+  width: z.int().min(4).max(4096).multipleOf(4).default(128),
+  prototypes: z.int().min(2).max(1024).default(32),
+  /** How many of the latest clicks give the long-term interests, and the short-term one. 0 leaves that kind out. */
+  longTerm: z.int().min(0).max(512).default(50),
+  shortTerm: z.int().min(0).max(512).default(10),
+  /** Interests are added until they hold this share of a reader's clicks, or there are `maxInterests`. */
+  coverage: z.number().positive().max(1).default(0.8),
+  maxInterests: z.int().min(1).max(64).default(8),
+  /** Controls: the same number for every reader, selection by mass alone, and a plain mean in place of matching. */
+  interests: z.int().min(1).max(64).optional(),
+  diverse: z.boolean().default(true),
+  matching: z.enum(['target', 'mean']).default('target'),
+});
+
+export type Options = z.output<typeof elstarSchema>;

@@ -1,0 +1,13 @@
+import { defineMethod } from '../contract.js';
+import { rankingAverage, usageOptions } from '../ranking/averaged.js';
+
+export default defineMethod({
+  name: 'fair-moe',
+  version: 1,
+  summary:
+    'Trains LoRA experts on twin prompts, so that a recommender gives the same advice whatever attributes are stated.',
+  trains: 'ranking',
+  model: 'fair-moe',
+  options: usageOptions,
+  create: rankingAverage,
+});

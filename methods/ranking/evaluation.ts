@@ -1,0 +1,61 @@
+import type { RankingExamples } from '../../datasets/ranking/holdings.js';
+import type { Tallies } from '../../datasets/ranking/metrics.js';
+import type { Compute } from '../../kernels/engine.js';
+import { type Fields, metric, tally, type Values } from '../../shared/fields.js';
+import { mapValues } from '../../shared/records.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { gatherScores } from '../common/scores.js';
+import { type Client, type Domain, type Federation, type Metrics, task } from '../contract.js';
+import type { Ranker } from './ranker.js';
+
+type Sums = Readonly<Record<string, number>>;
+
+const sumsOf = ({ tallies }: Ranker, { byName }: Tallies): Sums =>
+  Object.fromEntries(
+    tallies.flatMap((name) => [
+      [name, byName.get(name)?.sum ?? 0],
+      [`${name}.count`, byName.get(name)?.count ?? 0],
+    ]),
+  );
+
+/** One that nobody has counted comes out as NaN, which is not reported. */
+function figuresOf({ tallies, figures }: Ranker, sums: Sums): Metrics {
+  const counts = Object.fromEntries(tallies.map((name) => [name, sums[`${name}.count`]]));
+  const means = mapValues(counts, (count, name) => sums[name] / count);
+  return figures?.(means, counts) ?? means;
+}
+
+/** Has each client score a model on its own test records. Every record counts alike, as if they were in one place. */
+export function rankingEvaluation<Request extends Fields, Kept>(
+  model: Ranker,
+  request: Request,
+  weightsOf: (sent: Values<Request>, kept: Kept) => Tensors,
+) {
+  const sum = { ...metric(), unweighted: true };
+  const fields = model.tallies.flatMap((name) => [
+    [name, sum],
+    [`${name}.count`, tally()],
+  ]);
+  const evaluate = task({
+    name: 'evaluate',
+    release: 'scores',
+    request,
+    reply: { ...(Object.fromEntries(fields) as Record<string, typeof sum>), scored: tally() },
+    async run(sent, { compute, data, state }: Client<unknown, Domain>) {
+      const own = data.train as RankingExamples;
+      const tallies = await model.assess(compute, weightsOf(sent, state as Kept), own);
+      return { reply: { ...sumsOf(model, tallies), scored: Math.sign(own.test.length) } };
+    },
+  });
+  return {
+    task: evaluate,
+    async report(federation: Federation<Domain>, sent: Values<Request>): Promise<void> {
+      const { byClient, sums } = await gatherScores(federation, evaluate, sent);
+      for (const [client, own] of byClient) federation.report(figuresOf(model, own), client);
+      if (sums) federation.report(figuresOf(model, sums));
+    },
+  };
+}
+
+export const scoreRanker = async (compute: Compute, model: Ranker, weights: Tensors, data: RankingExamples) =>
+  figuresOf(model, sumsOf(model, await model.assess(compute, weights, data)));

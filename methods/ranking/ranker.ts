@@ -1,0 +1,86 @@
+import type { Catalogue } from '../../datasets/ranking/catalogue.js';
+import type { RankingExamples } from '../../datasets/ranking/holdings.js';
+import type { Tallies } from '../../datasets/ranking/metrics.js';
+import type { RankingRecord, RecordKind } from '../../datasets/ranking/records.js';
+import type { Compute } from '../../kernels/engine.js';
+import type { ParameterSpecs } from '../../models/layer.js';
+import type { Encoder, EncoderManifest } from '../../models/text/encoder.js';
+import type { SeededRandom } from '../../shared/random.js';
+import type { Tensors } from '../../shared/tensor.js';
+import type { Fitted, Start, WeightPenalty } from '../common/training.js';
+import type { RankerOptions } from './options.js';
+
+/** All that a model needs beside its weights. The server hands it out once, and a saved model carries it. */
+export interface Provisions {
+  readonly catalogue: Catalogue;
+  readonly encoder?: EncoderManifest;
+  /** Frozen weights. */
+  readonly base?: Tensors;
+}
+
+/** Provisions, with their encoder ready to use. */
+export interface Supplies extends Provisions {
+  readonly text?: Encoder;
+}
+
+export interface Ranked {
+  readonly id: string;
+  readonly score: number;
+}
+
+export interface Session extends Start, WeightPenalty {
+  /** How much of the run went before this round, from 0 to below 1. */
+  readonly elapsed: number;
+}
+
+/** How one kind of model learns and ranks. */
+export interface Behaviour {
+  /** What trains and travels. */
+  readonly tensors: ParameterSpecs;
+  /** All that `assess` may count. */
+  readonly tallies: readonly string[];
+  /** Starting weights, where `drawn` will not do. */
+  start?(drawn: Tensors, random: SeededRandom): Promise<Tensors>;
+  /** Throws at the first record that it cannot use, so that none can stop a run halfway. */
+  check(data: RankingExamples): void;
+  fit(compute: Compute, data: RankingExamples, session: Session): Promise<Fitted>;
+  /** The shapes of the `usage` that a fit gives. */
+  readonly usage?: Readonly<Record<string, readonly number[]>>;
+  assess(compute: Compute, weights: Tensors, data: RankingExamples): Promise<Tallies>;
+  /** The metrics, if they are not simply the means of the tallies. */
+  figures?(means: Readonly<Record<string, number>>, counts: Readonly<Record<string, number>>): Record<string, number>;
+  /** The best for each query, best first. `context` holds the papers to search, or the facts that are known. */
+  rank(
+    compute: Compute,
+    weights: Tensors,
+    asked: { queries: readonly RankingRecord[]; context: readonly RankingRecord[]; top: number },
+  ): Promise<Ranked[][]>;
+}
+
+export interface RankerDefinition<Options = RankerOptions> {
+  /** The kinds of record that it takes. The first is that of a query. */
+  readonly reads: readonly RecordKind[];
+  readonly needs: readonly (keyof Provisions)[];
+  /** Defaults for the job's `train` keys. */
+  readonly training: Readonly<Record<string, unknown>>;
+  /** Those of the options that a `base` depends on. */
+  baseOptions?(options: Options): unknown;
+  /** With a need for a `base` and none supplied, it is the model that pretraining makes one of. */
+  build(options: Options, supplies: Supplies): Behaviour;
+}
+
+/** A model that recommends, searches or forecasts. */
+export interface Ranker extends Behaviour {
+  readonly kind: 'ranking';
+  readonly options: RankerOptions;
+  readonly provisions: Provisions;
+}
+
+/** Works something out once for each data set, however many rounds ask for it. */
+export function remembered<Key extends object, Value>(make: (key: Key) => Value): (key: Key) => Value {
+  const known = new WeakMap<Key, Value>();
+  return (key) => {
+    if (!known.has(key)) known.set(key, make(key));
+    return known.get(key) as Value;
+  };
+}

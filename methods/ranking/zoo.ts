@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { catalogueSchema } from '../../datasets/ranking/catalogue.js';
+import type { RankingRecord } from '../../datasets/ranking/records.js';
+import { initialWeights } from '../../models/layer.js';
+import { encoderManifestSchema, type OpenEncoder } from '../../models/text/encoder.js';
+import { hashedEncoder } from '../../models/text/hashed.js';
+import type { Assets } from '../../shared/assets.js';
+import { inputError } from '../../shared/errors.js';
+import { SeededRandom } from '../../shared/random.js';
+import { type HostTensor, isTensor } from '../../shared/tensor.js';
+import { decodeTree, encodeTree } from '../../shared/tree.js';
+import type { RankerOptions } from './options.js';
+import type { Provisions, Ranker, RankerDefinition, Supplies } from './ranker.js';
+
+const definitions = {
+  elstar: () => import('../elstar/model.js'),
+  unifar: () => import('../unifar/model.js'),
+  't-mkr': () => import('../t-mkr/model.js'),
+  'fair-moe': () => import('../fair-moe/model.js'),
+};
+
+export const findRanker = async ({ name }: RankerOptions) => (await definitions[name]()).default as RankerDefinition;
+
+export const provisionsSchema = z.object({
+  catalogue: catalogueSchema,
+  encoder: encoderManifestSchema.optional(),
+  base: z.record(z.string(), z.custom<HostTensor>(isTensor)).optional(),
+});
+
+export const encodeProvisions = ({ catalogue, encoder, base }: Provisions) => encodeTree({ catalogue, encoder, base });
+export const decodeProvisions = (bytes: Uint8Array): Provisions => provisionsSchema.parse(decodeTree(bytes));
+
+/** Where a process keeps an encoder's files, and how it runs them. */
+export interface EncoderHost {
+  readonly assets?: Assets;
+  readonly openEncoder?: OpenEncoder;
+}
+
+export async function openSupplies(provisions: Provisions, { assets, openEncoder }: EncoderHost): Promise<Supplies> {
+  const { encoder } = provisions;
+  if (!encoder?.files) return { ...provisions, text: encoder && hashedEncoder(encoder.width) };
+  if (!assets || !openEncoder) throw inputError('The model needs a text encoder, and this client cannot run one.');
+  return { ...provisions, text: await openEncoder({ ...encoder, files: encoder.files }, assets) };
+}
+
+const KINDS = { impression: 'a user\'s "history"', search: 'a search', paper: 'a paper', fact: 'a fact' };
+
+export function buildRanker({ build, reads }: RankerDefinition, options: RankerOptions, supplies: Supplies): Ranker {
+  const [behaviour, { text: _, ...provisions }] = [build(options, supplies), supplies];
+  const expect = (records: readonly RankingRecord[], kinds: typeof reads) => {
+    const odd = records.find(({ kind }) => !kinds.includes(kind));
+    if (odd)
+      throw inputError(`${odd.where}: this is ${KINDS[odd.kind]}, and ${options.name} needs ${KINDS[kinds[0]]}.`);
+  };
+  return {
+    ...behaviour,
+    kind: 'ranking',
+    options,
+    provisions,
+    check(data) {
+      expect(data.all, reads);
+      behaviour.check(data);
+    },
+    async rank(compute, weights, asked) {
+      expect(asked.queries, reads.slice(0, 1));
+      expect(asked.context, reads);
+      return asked.queries.length ? behaviour.rank(compute, weights, asked) : [];
+    },
+  };
+}
+
+/** The weights that the job's seed gives. */
+export async function startingWeightsOf({ seed }: { seed: number }, { tensors, start }: Ranker) {
+  const random = new SeededRandom(seed, 'weights');
+  const drawn = initialWeights(tensors, random);
+  return start ? start(drawn, random.fork('start')) : drawn;
+}

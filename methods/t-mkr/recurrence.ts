@@ -1,0 +1,30 @@
+import type { Triple } from './timeline.js';
+
+const HALF_LIFE = 7;
+
+/** The baseline that bets on repeats (after arXiv 2404.16726): recent answers to the same query, and then the relation's usual ones. */
+export class Recurrence {
+  readonly #byQuery = new Map<string, { object: number; step: number }[]>();
+  readonly #byRelation = new Map<number, Float64Array>();
+
+  constructor(private readonly entities: number) {}
+
+  note(triples: readonly Triple[], step: number): void {
+    for (const { subject, relation, object } of triples) {
+      const earlier = this.#byQuery.get(`${subject} ${relation}`) ?? [];
+      this.#byQuery.set(`${subject} ${relation}`, earlier);
+      earlier.push({ object, step });
+      const counts = this.#byRelation.get(relation) ?? new Float64Array(this.entities);
+      this.#byRelation.set(relation, counts);
+      counts[object]++;
+    }
+  }
+
+  scores({ subject, relation }: Triple, now: number): Float64Array {
+    // So small that it only breaks ties.
+    const scores = this.#byRelation.get(relation)?.map((count) => count * 1e-100) ?? new Float64Array(this.entities);
+    for (const { object, step } of this.#byQuery.get(`${subject} ${relation}`) ?? [])
+      scores[object] += 2 ** ((step - now) / HALF_LIFE);
+    return scores;
+  }
+}
