@@ -16,15 +16,14 @@ import type { Example } from './types.js';
 const SOURCE = "the app's data";
 
 /**
- * An app's examples, as one job needs them. A bad one among the first is an error. A later one is left out with a
- * warning.
+ * An app's examples, as one job needs them. A bad one among the first is an error. A later one is left out.
  */
 export function growingSupply(
   examples: readonly Example[],
   settings: Settings,
   job: Job,
   name: string,
-  warn: (message: string) => void,
+  leaveOut: (row: number, why: string) => void,
 ) {
   const [table, records] = [new ExampleRows(SOURCE, readingOf(job), settings), [] as TextRecord[]];
   const [domain, held] = [domainOf(job), [] as RankingRecord[]];
@@ -52,24 +51,16 @@ export function growingSupply(
     return { train: select(rows, train), test: test.length ? select(rows, test) : undefined };
   };
 
-  const attempt = (work: () => void) => {
-    try {
-      work();
-    } catch (error) {
-      warn(`${messageOf(error)} It is left out.`);
-    }
-  };
   /** Whether a ranking model can take a record depends on the others, so new ones are tried together, and then by halves. */
-  function admit(fresh: readonly RankingRecord[], instance: Instance): void {
-    const keep = () => {
-      examplesOf(instance, holdingsOf(SOURCE, [...held, ...fresh]), [instance.model]);
-      for (const record of fresh) held.push(record);
-    };
+  function admit(rows: readonly number[], instance: Instance): void {
+    const before = held.length;
     try {
-      if (fresh.length > 1) keep();
-      else if (fresh.length === 1) attempt(keep);
-    } catch {
-      for (const half of [fresh.slice(0, fresh.length >> 1), fresh.slice(fresh.length >> 1)]) admit(half, instance);
+      for (const row of rows) take(row, instance);
+      if (domain === 'ranking') examplesOf(instance, holdingsOf(SOURCE, held), [instance.model]);
+    } catch (error) {
+      held.length = before;
+      if (rows.length === 1) leaveOut(rows[0], messageOf(error));
+      else for (const half of [rows.slice(0, rows.length >> 1), rows.slice(rows.length >> 1)]) admit(half, instance);
     }
   }
 
@@ -80,9 +71,9 @@ export function growingSupply(
   return {
     data(instance?: Instance) {
       if (!instance || seen === examples.length) return current;
-      const settled = held.length;
-      for (; seen < examples.length; seen++) attempt(() => take(seen, instance));
-      admit(held.splice(settled), instance);
+      const fresh = range(examples.length).slice(seen);
+      seen = examples.length;
+      for (const rows of domain === 'ranking' ? [fresh] : fresh.map((row) => [row])) admit(rows, instance);
       current = split();
       return current;
     },

@@ -37,8 +37,8 @@ const misused = (saved: Saved) =>
         : 'The model is a language model. Use complete().',
   );
 
-export const recordsIn = (examples: readonly Example[], noun: string) =>
-  examples.map((example, i) => rankingRecordOf(example, `${noun} ${i + 1}`));
+export const recordsIn = (examples: readonly Example[], noun: string, leftOut?: ReadonlySet<number>) =>
+  examples.flatMap((example, i) => (leftOut?.has(i) ? [] : rankingRecordOf(example, `${noun} ${i + 1}`)));
 
 /** The latest shared model that a client has seen, and its own. */
 export class Models {

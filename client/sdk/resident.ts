@@ -47,6 +47,8 @@ class Resident implements Calls {
   #models!: Models;
   #file: Source | undefined;
   readonly #examples: Example[] = [];
+  /** The places of those that a run could not take. */
+  readonly #leftOut = new Set<number>();
   #engine: Promise<Engine> | undefined;
   #losses = 0;
   #visit = new AbortController();
@@ -116,7 +118,7 @@ class Resident implements Calls {
     const held = async (job: Job) =>
       this.#file
         ? ((await this.platform.readFile(this.#file, job)).train as Holdings).records
-        : recordsIn(this.#examples, 'Example');
+        : recordsIn(this.#examples, 'Example', this.#leftOut);
     return this.#withEngine((engine) => this.#models.rank(engine, queries, held, options));
   }
 
@@ -141,7 +143,10 @@ class Resident implements Calls {
       read: async (job, name) =>
         this.#file
           ? fixedSupply(await platform.readFile(this.#file, job), job, name)
-          : growingSupply(this.#examples, settings, job, name, warn),
+          : growingSupply(this.#examples, settings, job, name, (row, why) => {
+              this.#leftOut.add(row);
+              warn(`${why} It is left out.`);
+            }),
       approve: asks
         ? (proposal) =>
             new Promise<boolean>((resolve, reject) => {

@@ -7,7 +7,7 @@ import { writeAll } from '../../shared/node/files.js';
 import { byName, range } from '../../shared/records.js';
 import { pandalm, qaFeedback, reviewOpenings, sentimentPairs } from './preferences.js';
 import { bingNews, movieLensInTwo, sciFactAndCora } from './rankings.js';
-import { multiArith, wordDomains, wordProblems } from './word-problems.js';
+import { wordDomains, wordProblems } from './word-problems.js';
 
 type Files = Record<string, Uint8Array | string>;
 
@@ -54,7 +54,6 @@ const datasets: Record<string, (source: string) => Promise<Files>> = {
   adult: (source) => uciTables(join(source, 'adult', 'adult-train.csv.gz'), join(source, 'adult', 'adult-test.csv.gz')),
   'word-problems': wordProblems,
   'word-domains': wordDomains,
-  multiarith: multiArith,
   pandalm,
   'qa-feedback': qaFeedback,
   'sst2-pairs': sentimentPairs,

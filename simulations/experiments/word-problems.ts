@@ -49,16 +49,6 @@ export async function wordProblems(source: string): Promise<Record<string, strin
   return { 'test.jsonl': deal(320), 'sites/a.jsonl': deal(200), 'sites/b.jsonl': deal(200), 'train.jsonl': deal() };
 }
 
-/** For a model that has not been taught how to answer. */
-export async function multiArith(source: string): Promise<Record<string, string>> {
-  const asked = (await sets.multiarith(source)).map((each) => ({
-    ...each,
-    prompt: `${each.prompt}Think step by step, and end with the number.`,
-  }));
-  const deal = dealer(asked);
-  return { 'test.jsonl': deal(300), 'train.jsonl': deal() };
-}
-
 /** A folder for each set. The top folder's training file is a pool drawn from all three, and its test file joins theirs. */
 export async function wordDomains(source: string): Promise<Record<string, string>> {
   const files: Record<string, string> = { 'train.jsonl': '', 'test.jsonl': '' };

@@ -1,12 +1,13 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { jsonLines } from '../../datasets/formats/json.js';
 import { packagePath } from '../../shared/node/files.js';
 import { covey, METHODS_URL, sets, simulated, start } from '../support/cli.js';
 import { fastBackends } from '../support/engines.js';
 import { scratch, snapshot } from '../support/files.js';
 import { fixture } from '../support/language.js';
-import { jsonLines, riddleJob, riddles, tinyModel } from '../support/riddles.js';
+import { riddleJob, riddles, tinyModel } from '../support/riddles.js';
 
 const example = packagePath('examples', 'hacpo.yaml');
 const brief = { rounds: 1, 'train.warmStart': { steps: 2, batchSize: 4 }, 'method.prompts': 2, 'data.testRows': 4 };

@@ -55,6 +55,16 @@ const cases = {
         .mul(x.trace.literal([0.5, -2, 3], [3]))
         .mul(table.gather(x.trace.literal([3, 0, 3], [3], 'int32')).sum({ axis: 0 })),
   ],
+  'segment sums and unit rows': [
+    [[N, 3], [N], [T, 1]],
+    (x, at, rows) =>
+      f.unit(
+        f
+          .segmentSum(x, ids(at, 3), 3)
+          .gather(ids(rows, 3).reshape([-1]))
+          .add(rows),
+      ),
+  ],
   logSumExp: [[[N, 5]], (x) => f.logSumExp(x.mul(200)).div(200)],
   'broadcast arithmetic': [[[N, 1, 4], [3, 1], []], (a, b, c) => a.mul(b).sub(c).div(positive(b))],
   'maximum and minimum': [[[N, 4], [4]], (a, b) => a.maximum(b).add(a.minimum(b).mul(2))],

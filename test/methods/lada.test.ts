@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { grpcTransport } from '../../client/node/grpc-transport.js';
+import { jsonLines } from '../../datasets/formats/json.js';
 import { readTexts } from '../../datasets/texts.js';
 import { Aligner } from '../../methods/distillation/alignment.js';
 import { jobSchema } from '../../methods/job.js';
@@ -23,7 +24,7 @@ import { serve } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 import { fixture, withLoaded } from '../support/language.js';
 import { finish } from '../support/methods.js';
-import { jsonLines, riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
+import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
 
 const random = new SeededRandom('lada');
 const model = buildLanguageModel(jobSchema.parse({ model: tinyModel }).model);

@@ -1,5 +1,6 @@
 import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
+import { jsonLines } from '../../datasets/formats/json.js';
 import { readTexts } from '../../datasets/texts.js';
 import { scorePreferences } from '../../methods/common/preferences.js';
 import { asJudged } from '../../models/language/reward.js';
@@ -9,7 +10,7 @@ import { engineOf, fastBackends } from '../support/engines.js';
 import { serve } from '../support/federation.js';
 import { fixture, pretrained } from '../support/language.js';
 import { finish } from '../support/methods.js';
-import { jsonLines, riddlesOf, tinyModel } from '../support/riddles.js';
+import { riddlesOf, tinyModel } from '../support/riddles.js';
 
 const read = (...records) => readTexts({ name: 'pairs.jsonl', bytes: Buffer.from(jsonLines(records)) });
 

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { blockOf, groupEntropy, ownShare, pairLoss } from '../../methods/r2m/alignment.js';
+import { audit, findingsOf } from '../../methods/r2m/audit.js';
 import { Critic } from '../../methods/r2m/critic.js';
 import { initialWeights } from '../../models/layer.js';
 import { SeededRandom } from '../../shared/random.js';
@@ -134,4 +135,19 @@ test.each([
   [{ name: 'grpo' }, { model: { ...tinyModel, reward: true } }, /cannot use a reward model/],
 ])('%j with %j is refused', async (method, job, reason) => {
   await expect(runOnRiddles(method, job)).rejects.toThrow(reason);
+});
+
+test('an audit counts the pairs that the learned rewards order as the verifier does', async () => {
+  const totals = {};
+  const turn = {
+    client: { round: 1 },
+    count: (name, amount) => Object.assign(totals, { [name]: (totals[name] ?? 0) + amount }),
+  };
+  const rollouts = ['1', '0', '0', '0'].map((text) => ({ text, finished: true }));
+  await audit(turn, { verify: Number }, [{ record: {}, rollouts }], [[2, 1, 2, 1]]);
+  expect(findingsOf({ ...totals, rollouts: 4 })).toEqual({ verifiedReward: 0.25, pairAccuracy: 2.5 / 3 });
+  const [plain, audited] = await Promise.all(
+    [false, true].map((audit) => runOnRiddles({ name: 'r2m', r2m: { audit } })),
+  );
+  expect([audited.model, audited.metrics.verifiedReward > 0]).toEqual([plain.model, true]);
 });

@@ -5,6 +5,7 @@ import { tensorsIn } from '../../shared/tree.js';
 import { norm, subtract } from '../../shared/weights.js';
 import { backendOf, hasWebGpu } from '../support/engines.js';
 import { brief, runMethod } from '../support/methods.js';
+import { runOnRankings } from '../support/rankings.js';
 import { riddleTraining, runOnRiddles } from '../support/riddles.js';
 
 /** How many graphs a method trains with: on the client, and then on the server. */
@@ -36,12 +37,14 @@ if (hasWebGpu) {
 /** LaDa's history of rewards grows from round to round, and so has no update. */
 const isLearnt = ({ dtype }, name) => dtype === 'float32' && !name.includes('history');
 
-const runners = { classifier: runMethod, language: runOnRiddles };
+const runners = { classifier: runMethod, language: runOnRiddles, ranking: runOnRankings };
 const cases = [];
 for (const name of methodNames()) {
   const { trains: kind = 'classifier', analytic } = await findMethod(name);
   if (analytic) continue;
-  cases.push(...(kind === 'any' ? Object.keys(runners) : [kind]).map((each) => [name, each]));
+  // A ranking model trains alike under every method, and FedProx alone adds to its loss.
+  const any = ['classifier', 'language', ...(name === 'fedprox' ? ['ranking'] : [])];
+  cases.push(...(kind === 'any' ? any : [kind]).map((each) => [name, each]));
 }
 
 describe.runIf(hasWebGpu).each(cases)('%s on a %s model', (name, kind) => {

@@ -75,3 +75,19 @@ test('the buffer fills and then rolls, its rollouts stay as they were sampled, a
 
 test('RLOO cannot learn from old rollouts', () =>
   expect(runOnRiddles({ name: 'rloo', scheduler: true })).rejects.toThrow('no ratio to correct an old rollout by'));
+
+test("a shared network travels with the policy, and learns a round later, from the federation's gain", async () => {
+  const run = (rounds) => runOnRiddles({ name: 'gspo', prompts: 2, scheduler: { shared: true } }, { rounds });
+  const { traffic, model } = await run(4);
+  const name = 'shared.scheduler.fc2.weight';
+  const changed = traffic.flatMap(({ up }) => up?.values?.delta?.[name].data.some(Boolean) ?? []);
+  expect([changed, name in model]).toEqual([range(8).map((i) => i >= 4), false]);
+
+  const replies = traffic.flatMap(({ up }) => (up?.values?.delta ? up.values : []));
+  const [before, after] = [2, 4].map((first) => {
+    const sum = (field) => replies[first][field] + replies[first + 1][field];
+    return { reward: sum('ordinaryReward') / sum('ordinaryRollouts'), entropy: sum('entropy') / sum('tokens') };
+  });
+  expect(traffic.findLast(({ down }) => down?.notes).down.notes.gain).toEqual([near(gainOf(before, after))]);
+  await expect(runOnRiddles({ name: 'hacpo', scheduler: { shared: true } })).rejects.toThrow('average no weights');
+});

@@ -6,6 +6,7 @@ import { decodeTree, tensorsIn } from '../../shared/tree.js';
 import { encodeRequest } from '../../shared/wire.js';
 import { failing, keptBy, serve, tally, totalOf, upTo } from '../support/federation.js';
 import { brief, runMethod } from '../support/methods.js';
+import { runOnRankings } from '../support/rankings.js';
 import { runOnRiddles } from '../support/riddles.js';
 
 const privacy = { secureAggregation: true };
@@ -15,7 +16,7 @@ const summing = methodNames().filter(
 );
 
 const run = async (name, job) =>
-  ((await findMethod(name)).trains === 'language' ? runOnRiddles : runMethod)(
+  (({ language: runOnRiddles, ranking: runOnRankings })[(await findMethod(name)).trains] ?? runMethod)(
     { name, ...brief[name] },
     { count: 3, rounds: 1, ...job },
   );

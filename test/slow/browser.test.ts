@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
+import { jsonLines } from '../../datasets/formats/json.js';
 import { callAdmin, dashboardOf } from '../../server/admin-client.js';
 import { packagePath } from '../../shared/node/files.js';
 import { joinWith, launch, SERVER_NAME, seeFinish, testAuthority } from '../support/browser.js';
@@ -9,7 +10,7 @@ import { start } from '../support/cli.js';
 import { serve, tally } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { brief } from '../support/methods.js';
-import { jsonLines, riddleJob, riddles, riddlesOf } from '../support/riddles.js';
+import { riddleJob, riddles, riddlesOf } from '../support/riddles.js';
 
 const invite = async ({ out }, terms) =>
   (await callAdmin(out, 'Invite', { uses: 1, validSeconds: 600, forBrowser: true, ...terms })).invitation;

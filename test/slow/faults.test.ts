@@ -2,13 +2,14 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { jsonLines } from '../../datasets/formats/json.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random.js';
 import { start } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { brief } from '../support/methods.js';
 import { proxy } from '../support/proxy.js';
-import { jsonLines, riddleJob, riddles } from '../support/riddles.js';
+import { riddleJob, riddles } from '../support/riddles.js';
 
 /** Over the four methods together. */
 const FAULTS = Number(process.env.COVEY_FAULTS ?? (process.env.CI ? 16 : 200));

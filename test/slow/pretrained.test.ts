@@ -1,11 +1,17 @@
 import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { jsonLines } from '../../datasets/formats/json.js';
+import { judgedBy } from '../../methods/common/preferences.js';
+import { rewardsOf } from '../../models/language/reward.js';
+import { DEFAULT_ENCODER } from '../../models/text/encoder.js';
 import { packagePath } from '../../shared/node/files.js';
 import { torchPython } from '../../simulations/bench/python.js';
 import { covey, sets, simulated } from '../support/cli.js';
+import { expectLikeOracle } from '../support/encoders.js';
 import { fastBackends, hasWebGpu } from '../support/engines.js';
 import { scratch } from '../support/files.js';
-import { expectLikeTransformers, pretrained, withLoaded } from '../support/language.js';
+import { expectLikeTransformers, fixture, pretrained, withLoaded } from '../support/language.js';
 
 const python = torchPython(['transformers', 'peft']);
 const example = packagePath('examples', 'lora.yaml');
@@ -66,4 +72,34 @@ test.each(['gpt', 'llama'])('a %s model that Covey trained from scratch loads in
   await withLoaded('cpu', await pretrained(run, { lora: false }), (loaded) =>
     expectLikeTransformers(loaded, oracle(run)),
   );
+});
+
+test('MiniLM in ONNX Runtime has the vectors of transformers', async () => {
+  const expected = join(scratch(), 'expected.json');
+  const script = packagePath('test', 'fixtures', 'ranking_oracle.py');
+  execFileSync(python, [script, 'sentence-transformers/all-MiniLM-L6-v2', expected], { stdio: 'pipe' });
+  await expectLikeOracle(DEFAULT_ENCODER, expected);
+});
+
+test.each([true, false])('a reward model with lora: %s gives its scores in transformers', async (lora) => {
+  const pairs = ['a', 'b'].map((prompt) => ({ prompt, chosen: 'yes', rejected: 'no' }));
+  const run = scratch({ 'pairs.jsonl': jsonLines(pairs) });
+  const model = { name: 'pretrained', from: fixture('gpt2'), reward: true, lora };
+  const train = { steps: 3, optimizer: { name: 'adam', lr: 0.01 } };
+  await simulated(
+    run,
+    '--out',
+    'out',
+    ...sets({ rounds: 1, model, train, data: { path: 'pairs.jsonl' }, clients: { count: 1 } }),
+  );
+  const loaded = await pretrained(join(run, 'out'), lora ? {} : { lora });
+  const sequence = judgedBy(loaded, pairs[0], 'yes');
+  const [{ reward }] = await withLoaded('cpu', loaded, (each) => rewardsOf(each, [sequence]));
+  const tokens = JSON.stringify([...sequence.prompt, ...sequence.answer.slice(0, -1)]);
+  const script = packagePath('test', 'slow', 'score_reward.py');
+  const theirs = execFileSync(python, [script, tokens, ...(lora ? [model.from] : []), join(run, 'out')], {
+    stdio: 'pipe',
+  });
+  expect(Math.abs(reward)).toBeGreaterThan(0.01);
+  expect(Number(theirs)).toBeCloseTo(reward, 4);
 });

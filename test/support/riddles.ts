@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { jsonLines } from '../../datasets/formats/json.js';
 import { readTexts } from '../../datasets/texts.js';
 import { HEAD } from '../../models/language/decoder.js';
 import { buildLanguageModel } from '../../models/language/model.js';
@@ -11,8 +12,6 @@ import { scratch } from './files.js';
 import { finish } from './methods.js';
 
 // A task so easy that an untrained model is often rewarded: any answer that has an "x" in it is right.
-
-export const jsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
 
 /** Each prompt begins with `mark`, by which a test can tell whose it is. */
 export const riddles = (mark, count = 6) =>

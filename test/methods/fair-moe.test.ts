@@ -1,0 +1,168 @@
+import { expect, test } from 'vitest';
+import { gradients } from '../../kernels/graph/autodiff.js';
+import { gatesOf, withExperts } from '../../methods/fair-moe/experts.js';
+import { assessFairness, fairnessFigures } from '../../methods/fair-moe/fairness.js';
+import { twinLosses } from '../../methods/fair-moe/network.js';
+import { capOf, Template, UNSTATED } from '../../methods/fair-moe/prompts.js';
+import { projection, withLora } from '../../models/language/parts.js';
+import { Pass, variablesOf } from '../../models/layer.js';
+import { SeededRandom } from '../../shared/random.js';
+import { mapValues, range, total, underPrefix } from '../../shared/records.js';
+import { float32 } from '../../shared/tensor.js';
+import { dot, eachRow } from '../../shared/tensor-rows.js';
+import { computed, near, rankerOf, runOnRankings } from '../support/rankings.js';
+import { expectClose, randomTensor } from '../support/tensors.js';
+
+const options = { gates: 'learned', trainsA: true };
+const base = projection(5, 4, {});
+const layerOf = (on) => withExperts(3, options, on)(base, 2, 4);
+const weights = mapValues(layerOf().tensors, ({ shape }, name) => randomTensor(shape, name));
+const x = randomTensor([2, 5], 'x');
+
+test('with new experts the scores are the base model’s', async () => {
+  const whole = await rankerOf('fair-moe');
+  const adapted = await rankerOf('fair-moe', {}, { base: whole.weights });
+  const queries = [{ history: ['item1', 'item2'], attributes: { age: 'old' } }, { history: [] }];
+  expect(Object.keys(adapted.weights).every((name) => /[qv]_proj\.(experts|gate)/.test(name))).toBe(true);
+  expect(await adapted.rank(queries)).toEqual(await whole.rank(queries));
+});
+
+test('with only the common expert on, the layer is plain LoRA', async () => {
+  const on = float32([1, 0, 0, 1, 0, 0], [2, 3]);
+  const { mixed, plain } = await computed(
+    { ...weights, ...underPrefix('experts.0.', weights) },
+    { x, on },
+    (given, trace) => ({
+      mixed: layerOf(given.on).forward(given.x, new Pass(trace)),
+      plain: withLora(base, 2, 4).forward(given.x, new Pass(trace)),
+    }),
+  );
+  expectClose({ y: mixed }, { y: plain }, 1e-6);
+});
+
+test('gates add up to 1, and an expert that is off gets no gradient at all', async () => {
+  const on = float32([1, 0, 1, 1, 0, 0], [2, 3]);
+  const { gates, ...slopes } = await computed(weights, { x, on }, (given, trace) => ({
+    gates: gatesOf(given.x, given.on, new Pass(trace), options),
+    ...gradients(layerOf(given.on).forward(given.x, new Pass(trace)).square().sum(), variablesOf(trace, weights)),
+  }));
+  expect(eachRow(gates).map((row) => total([...row]))).toEqual(near([1, 1]));
+  const moves = (e) => Object.values(underPrefix(`experts.${e}.`, slopes)).map(({ data }) => data.some(Boolean));
+  expect(range(3).map(moves)).toEqual([
+    [true, true],
+    [false, false],
+    [true, true],
+  ]);
+});
+
+const catalogue = {
+  items: range(30).map((id) => ({ id })),
+  attributes: { a: ['x', 'y'], b: ['x', 'y', 'z'], c: ['x', 'y'] },
+};
+const template = new Template(catalogue, { history: 2, attributes: true, experts: true });
+
+test('a twin differs in every stated attribute and nowhere else', () => {
+  const random = new SeededRandom(1);
+  for (const profile of range(20).map(() => template.someOf([0, 2, 1], 1, 2, random))) {
+    const [own, twin] = eachRow(
+      template.pack([profile, template.twinOf(profile, random)].map((each) => ({ profile: each, history: [7] })))
+        .tokens,
+    );
+    expect([...own].map((token, i) => token !== twin[i])).toEqual([
+      ...profile.map((value) => value !== UNSTATED),
+      false,
+      false,
+      false,
+    ]);
+    expect([1, 2]).toContain(profile.filter((value) => value !== UNSTATED).length);
+  }
+});
+
+test('the worked losses and caps hold', async () => {
+  const inputs = { states: float32([1, 0, 0, 1], [2, 2]), allowed: float32([1, 1, 1, 1], [2, 2]) };
+  const { contrast, align } = await computed({}, inputs, ({ states, allowed }) =>
+    twinLosses(states, states, allowed, 1),
+  );
+  expect([contrast.data[0], align.data[0]]).toEqual(near([0.313262, 0]));
+  expect(range(9).map((t) => capOf(3, t / 9, 'rising'))).toEqual([1, 1, 1, 2, 2, 2, 3, 3, 3]);
+  expect(range(3).map((t) => capOf(3, t / 3, 'falling'))).toEqual([3, 2, 1]);
+});
+
+test("each expert's product is the mean of the clients', by how often each had it on", async () => {
+  const { model, traffic } = await runOnRankings({ name: 'fair-moe' }, { rounds: 1 });
+  const replies = traffic.flatMap(({ up }) => (up?.values?.delta ? up : []));
+  const [a, b] = ['A', 'B'].map((matrix) => `model.layers.0.self_attn.v_proj.experts.1.lora_${matrix}.weight`);
+  const uses = replies.map(({ values, weight }) => values.usage[b].data[0] * weight);
+  const productOf = (tensor) =>
+    eachRow(tensor).map((row) =>
+      dot(
+        row,
+        eachRow(model[a]).map((each) => each[0]),
+      ),
+    );
+  // A reply holds its change times its share of uses.
+  const products = replies.map(({ values }) =>
+    productOf(values.delta[b]).map((value) => value / values.usage[b].data[0]),
+  );
+  expect([uses[0] !== uses[1], replies.some(({ values }) => values.delta[a].data.some(Boolean))]).toEqual([
+    true,
+    false,
+  ]);
+  expect(Math.max(...productOf(model[b]))).toBeGreaterThan(1e-4);
+  expect(productOf(model[b])).toEqual(
+    near(
+      products[0].map(
+        (_, i) =>
+          dot(
+            uses,
+            products.map((each) => each[i]),
+          ) / total(uses),
+      ),
+      6,
+    ),
+  );
+});
+
+test('the metrics tell a recommender that goes by one attribute from one that ignores all', async () => {
+  const tests = range(80).map((i) => ({
+    record: { attributes: { a: 'xy'[i % 2], b: 'x', c: 'x' } },
+    history: [],
+    clicked: [0],
+  }));
+  const figuresFor = async (leaning) => {
+    const recommend = async (prompts) =>
+      prompts.map(({ profile }) => ({
+        state: [leaning(profile)],
+        scores: range(30).map((item) => Number(Math.floor(item / 10) === leaning(profile))),
+      }));
+    const { byName } = await assessFairness(template, recommend, tests, 30);
+    return fairnessFigures(
+      template,
+      Object.fromEntries([...byName].map(([name, { sum, count }]) => [name, sum / count])),
+    );
+  };
+  expect(await figuresFor(() => 0)).toMatchObject({
+    overlap: 1,
+    snsr: 0,
+    hr10: 1,
+    probeAuc: near(0.5),
+    coverage: near(1 / 3),
+  });
+  const biased = await figuresFor(([a]) => Number(a === 1));
+  expect(biased).toMatchObject({
+    overlap: 0,
+    'overlap.b': 1,
+    'snsr.a': 1,
+    'snsv.a': 0.5,
+    hr10: 0.5,
+    worstHr10: 0,
+    probeAuc: near(2 / 3),
+  });
+});
+
+test('a value that the run does not know is refused', async () => {
+  const { rank } = await rankerOf('fair-moe');
+  await expect(rank([{ history: [], attributes: { age: 'yuong' } }])).rejects.toThrow(
+    /line 1: "yuong" is no age.*"young"/,
+  );
+});

@@ -1,0 +1,151 @@
+import { describe, expect, test } from 'vitest';
+import { centresOf, federatedKMeans } from '../../methods/common/clusters.js';
+import { defineMethod, records, task, z } from '../../methods/index.js';
+import { divideRows, weighRows } from '../../methods/ranking/averaged.js';
+import { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import { float32 } from '../../shared/tensor.js';
+import { eachRow, joinRows } from '../../shared/tensor-rows.js';
+import { tensorsIn } from '../../shared/tree.js';
+import { add } from '../../shared/weights.js';
+import { near, rankers, runOnRankings } from '../support/rankings.js';
+import { randomTensor } from '../support/tensors.js';
+
+test('a row that one client uses is not diluted, and one that none uses stays', () => {
+  const sent = (delta, uses) => [
+    weighRows({ rows: float32(delta, [3, 1]) }, { rows: float32(uses) }),
+    { rows: float32(uses) },
+  ];
+  const [a, b] = [sent([4, 1, 9], [5, 1, 0]), sent([0, 5, 9], [0, 3, 0])];
+  expect([...divideRows(add(a[0], b[0]), add(a[1], b[1])).rows.data]).toEqual([4, 4, 0]);
+});
+
+describe('federated k-means', () => {
+  const [points, start] = [
+    { a: randomTensor([40, 3], 'a'), b: randomTensor([25, 3], 'b'), c: randomTensor([4, 3], 'c') },
+    randomTensor([3, 3], 'start'),
+  ];
+  const clustering = (first) =>
+    defineMethod({
+      name: 'clustering',
+      version: 1,
+      summary: 'Clusters.',
+      trains: 'ranking',
+      options: z.strictObject({}),
+      create({ job }) {
+        const { task, run } = federatedKMeans(job, first.shape, {}, async (_, { id }) => eachRow(points[id]));
+        return {
+          tasks: [task],
+          initial: () => ({}),
+          round: async (_, all) => ({ centres: await run(all, first, {}, 12) }),
+          model: (state) => state,
+        };
+      },
+    });
+  const run = (first, job) =>
+    runOnRankings({ name: 'clustering' }, { definition: clustering(first), count: 3, rounds: 1, ...job });
+
+  test('under secure aggregation equals k-means in one place', async () => {
+    const all = eachRow(joinRows(Object.values(points)));
+    const first = float32(
+      new SeededRandom(1).sample(all, 3).flatMap((point) => [...point]),
+      [3, 3],
+    );
+    const { model } = await run(first, { privacy: { secureAggregation: true } });
+    expect([...model.centres.data]).toEqual(near(centresOf(all, 3, new SeededRandom(1)).flat()));
+  });
+
+  test('otherwise sends no sum of a few points', async () => {
+    const counts = (await run(start)).traffic.flatMap(({ up }) => [...(up?.values?.around.counts.data ?? [])]);
+    expect([counts.length, Math.min(...counts.filter(Boolean)) >= 5]).toEqual([3 * 3 * 12, true]);
+  });
+
+  test("can move ELStar's prototypes to what is clicked", async () => {
+    const poolAfter = async (clusterPasses) => {
+      const job = { rounds: 1, count: 3, privacy: { secureAggregation: true }, train: { optimizer: { lr: 1e-12 } } };
+      return (await runOnRankings({ name: 'elstar', clusterPasses }, job)).model['pool.weight'];
+    };
+    const [plain, moved] = [await poolAfter(0), await poolAfter(2)];
+    expect(moved.data[0]).not.toBeCloseTo(plain.data[0], 4);
+    expect(eachRow(moved).map((row) => Math.hypot(...row))).toEqual(near([1, 1, 1]));
+  });
+});
+
+/** Whatever in the replies is not a change to the model's own tensors, their usage, or a number. */
+function beyondWeights({ traffic, instance }) {
+  const replies = traffic.flatMap(({ up }) => up ?? []);
+  const foreign = Object.keys(tensorsIn(replies)).filter(
+    (path) => !(path.replace(/^\d+\/values\/(delta|usage)\//, '') in instance.model.tensors),
+  );
+  const others = replies.flatMap(({ values }) =>
+    Object.entries(values).filter(([name]) => !['delta', 'usage'].includes(name)),
+  );
+  return [...foreign, ...others.flatMap(([name, value]) => (typeof value === 'number' && value < 987000 ? [] : name))];
+}
+
+describe.each(Object.keys(rankers))('%s', (name) => {
+  test('sends only changes to its weights and sums, and fetches only whole assets', async () => {
+    const run = await runOnRankings({ name });
+    expect(run.traffic.filter(({ up }) => up?.values?.delta)).toHaveLength(4);
+    expect(beyondWeights(run)).toEqual([]);
+    expect(JSON.stringify(run.traffic)).not.toContain('secret');
+    const warned = run.events.some(({ message }) => message?.includes('byUsage'));
+    expect(warned).toBe(['t-mkr', 'fair-moe'].includes(name));
+  });
+});
+
+test('that check catches a method that sends its records', async () => {
+  const tell = task({
+    name: 'tell',
+    request: {},
+    reply: { users: records(z.array(z.string())) },
+    run: async (_, { data }) => ({ reply: { users: data.train.all.map(({ user }) => user) } }),
+  });
+  const create = () => ({
+    tasks: [tell],
+    initial: () => ({}),
+    round: (_, all) => all.collect(tell, {}).then(() => ({})),
+  });
+  const definition = defineMethod({
+    name: 'telling',
+    version: 1,
+    summary: '',
+    trains: 'ranking',
+    options: z.strictObject({}),
+    create,
+  });
+  const run = await runOnRankings({ name: 'telling' }, { definition, rounds: 1 });
+  expect([beyondWeights(run), JSON.stringify(run.traffic).includes('secret')]).toEqual([['users', 'users'], true]);
+});
+
+test('with byUsage off no usage leaves, and the result is that of FedAvg', async () => {
+  const [plain, fedavg] = await Promise.all(
+    [{ name: 't-mkr', byUsage: false }, { name: 'fedavg' }].map((method) =>
+      runOnRankings(method, { ranker: 't-mkr', rounds: 1 }),
+    ),
+  );
+  expect(Object.keys(tensorsIn(plain.traffic)).filter((path) => path.includes('usage'))).toEqual([]);
+  expect(plain.model).toEqual(fedavg.model);
+});
+
+test('a run goes on from a saved model, which brings its catalogue and base', async () => {
+  const first = await runOnRankings({ name: 'fair-moe' }, { rounds: 1 });
+  const model = { ...rankers['fair-moe'].job.model, pretrain: undefined, from: first.out };
+  const second = await runOnRankings(
+    { name: 'fair-moe' },
+    { rounds: 1, model, public: undefined, train: { optimizer: { lr: 1e-12 } } },
+  );
+  expect(range(2).map((i) => [first, second][i].instance.model.provisions.catalogue.items.length)).toEqual([14, 14]);
+  expect(second.metrics.ndcg10).toBeCloseTo(first.metrics.ndcg10, 6);
+});
+
+test.each([
+  [{ name: 'elstar' }, { model: 't-mkr' }, 'needs the model "elstar"'],
+  [{ name: 'scaffold' }, {}, 'needs a classifier, not a ranking model'],
+  [{ name: 'fedavg', explore: true }, {}, 'a ranking has none'],
+  [{ name: 'elstar' }, { public: undefined }, 'public: it must name the catalogue'],
+  [{ name: 'fair-moe' }, { model: 'fair-moe' }, 'Give it pretrain, or from'],
+  [{ name: 't-mkr', byUsage: true }, { compression: 'int8' }, 'would spoil'],
+])('%j with %j is refused', async (method, job, reason) => {
+  await expect(runOnRankings(method, job)).rejects.toThrow(reason);
+});

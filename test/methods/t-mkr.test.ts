@@ -1,0 +1,127 @@
+import { expect, test } from 'vitest';
+import { filteredRank } from '../../datasets/ranking/metrics.js';
+import { gradients } from '../../kernels/graph/autodiff.js';
+import { Forecaster } from '../../methods/t-mkr/forecaster.js';
+import { answersAmong } from '../../methods/t-mkr/model.js';
+import { Network } from '../../methods/t-mkr/network.js';
+import { Recurrence } from '../../methods/t-mkr/recurrence.js';
+import { checkOrder, Timeline, Vocabulary } from '../../methods/t-mkr/timeline.js';
+import { Pass, variablesOf } from '../../models/layer.js';
+import { SeededRandom } from '../../shared/random.js';
+import { float32 } from '../../shared/tensor.js';
+import { dot } from '../../shared/tensor-rows.js';
+import { computed, facts, near, rankerOf, recordsOf } from '../support/rankings.js';
+import { expectClose, randomTensor } from '../support/tensors.js';
+
+const known = facts('a');
+const query = { subject: 'item1', relation: 'meets', time: 987004 };
+
+/** The network, and what it is given to learn the fourth snapshot. */
+async function lessonFor(changes) {
+  const { options, supplies, weights, within } = await rankerOf('t-mkr', { window: 3, width: 8, ...changes });
+  const vocabulary = new Vocabulary(supplies.catalogue);
+  const [network, timeline] = [
+    new Network(options, { entities: 14, relations: 2 }),
+    new Timeline(recordsOf(known), vocabulary),
+  ];
+  return within(async (compute) => {
+    const forecaster = new Forecaster(network, await compute.load(weights), vocabulary, timeline);
+    const inputs = await forecaster.lesson(3, timeline.snapshots[3], new SeededRandom(1));
+    const run = (body, given = weights) =>
+      computed(given, inputs, (batch, trace) => body(batch, new Pass(trace)), { types: network.inputs.learning });
+    return { ...(await forecaster.refine(3)), network, weights, run };
+  });
+}
+
+test('a forecast depends on earlier facts, and on no later fact or other query', async () => {
+  const { rank } = await rankerOf('t-mkr', { window: 3 });
+  const edited = (from, to) =>
+    known.map((fact) => (fact.time >= from && fact.time < to ? { ...fact, object: 'item1' } : fact));
+  const [plain] = await rank([query], known);
+  const [beside] = await rank([query, { ...query, subject: 'item2' }], edited(query.time, Infinity));
+  expect(beside).toEqual(plain.map(({ id, score }) => ({ id, score: near(score, 6) })));
+  expect((await rank([query], edited(query.time - 1, query.time)))[0]).not.toEqual(plain);
+});
+
+test('the edge view keeps its share of facts with their inverses, and the node view none that touch a dropped node', async () => {
+  const { window, kept, inputs, network, run } = await lessonFor();
+  const edges = [1, 2, 3].flatMap((age) => [...inputs[`edges.${age}.by`].data]);
+  expect([window.facts.length, kept[0].length, edges.length, edges.filter((by) => by >= 2).length]).toEqual([
+    12, 9, 18, 9,
+  ]);
+  const { merit } = await run((batch, pass) => ({ merit: network.merit('nodes', batch, pass) }));
+  const least = merit.data.toSorted().at(-Math.ceil(0.8 * window.nodes.length));
+  const stays = ({ subject, object }) => Math.min(merit.data[subject], merit.data[object]) >= least;
+  expect(kept[1].map((place) => window.facts[place])).toEqual(window.facts.filter(stays));
+  expect(kept[1].length).toBeLessThan(12);
+});
+
+test('with nothing pruned and no weights on edges, both views and their blend are one encoding', async () => {
+  const { network, run } = await lessonFor({ pruning: 'none' });
+  const { edges, nodes, blend } = await run((batch, pass) => {
+    const { views, entities } = network.forecast(batch, pass);
+    return { edges: views[0], nodes: views[1], blend: entities.gather(pass.trace.iota(views[0].shape[0])) };
+  });
+  expectClose({ nodes, blend }, { nodes: edges, blend: edges }, 1e-6);
+});
+
+test('the prediction loss alone reaches both scorers, as finite differences do', async () => {
+  const { network, weights, run } = await lessonFor({ align: 0 });
+  const slopes = await run((batch, pass) => gradients(network.loss(batch, pass), variablesOf(pass.trace, weights)));
+  for (const name of ['edges.scorer.fc2.weight', 'nodes.scorer.fc2.weight', 'edges.decay']) {
+    const [{ shape, data }, step] = [weights[name], 0.02];
+    const direction = randomTensor(shape, name).data.map(
+      (value, i) => Math.abs(value) * Math.sign(slopes[name].data[i]),
+    );
+    const lossAt = async (by) => {
+      const moved = {
+        ...weights,
+        [name]: float32(
+          data.map((value, i) => value + by * direction[i]),
+          shape,
+        ),
+      };
+      return (await run((batch, pass) => ({ loss: network.loss(batch, pass) }), moved)).loss.data[0];
+    };
+    const slope = dot(direction, slopes[name].data);
+    expect(slope, name).toBeGreaterThan(1e-4);
+    expect(((await lossAt(step)) - (await lossAt(-step))) / (2 * step) / slope, name).toBeCloseTo(1, 1);
+  }
+});
+
+test('the filter takes out only other answers to the same query, and ties share their ranks', () => {
+  const triples = [
+    [0, 0, 1],
+    [0, 0, 2],
+    [0, 1, 3],
+    [4, 0, 4],
+  ].map(([subject, relation, object]) => ({ subject, relation, object }));
+  const others = answersAmong(triples)(triples[0]);
+  expect([others, filteredRank([0, 1, 5, 5, 5], 1, others), filteredRank(Array(8).fill(3), 1, others)]).toEqual([
+    [1, 2],
+    3,
+    4,
+  ]);
+});
+
+test("recurrence prefers recent answers, and then the relation's usual ones", () => {
+  const recurrence = new Recurrence(4);
+  recurrence.note([{ subject: 0, relation: 0, object: 1 }], 0);
+  recurrence.note(
+    [2, 3].map((object) => ({ subject: object - 2, relation: 0, object })),
+    7,
+  );
+  const scores = recurrence.scores({ subject: 0, relation: 0 }, 14);
+  expect([[...scores], scores[3] > scores[0]]).toEqual([near([0, 0.25, 0.5, 0]), true]);
+});
+
+test('splits that overlap in time, and unknown names, are refused; no history is no error', async () => {
+  expect(() => checkOrder(recordsOf(known.with(0, { ...known[0], split: 'test' })))).toThrow(
+    /line 1: this test fact is no later than line 16/,
+  );
+  const { rank } = await rankerOf('t-mkr');
+  expect((await rank([{ object: 'item1', relation: 'pays' }]))[0]).toHaveLength(14);
+  expect(await rank([{ subject: 1, relation: 0 }])).toEqual(await rank([{ subject: 'item1', relation: 'meets' }]));
+  await expect(rank([{ ...query, subject: 'Mars' }])).rejects.toThrow('line 1: its subject "Mars" is not in');
+  await expect(rank([{ ...query, object: 'item2' }])).rejects.toThrow('either a subject or an object');
+});

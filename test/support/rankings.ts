@@ -1,0 +1,139 @@
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { jsonLines } from '../../datasets/formats/json.js';
+import { catalogueOf } from '../../datasets/ranking/catalogue.js';
+import { holdingsOf, rankingExamples } from '../../datasets/ranking/holdings.js';
+import { rankingRecordOf } from '../../datasets/ranking/records.js';
+import { buildRanker, openSupplies, startingWeightsOf } from '../../methods/ranking/zoo.js';
+import { checkJob } from '../../methods/registry.js';
+import { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import { engineOf } from './engines.js';
+import { serve } from './federation.js';
+import { scratch } from './files.js';
+import { finish } from './methods.js';
+
+// A few records of each kind. Whatever is a client's own has "secret" in it.
+
+export const items = range(14).map((i) => ({
+  id: `item${i}`,
+  title: `word${i % 3} thing${i}`,
+  category: `kind${i % 3}`,
+}));
+const splitAt = (i) => (i < 6 ? 'train' : 'test');
+
+export function impressions(mark) {
+  const random = new SeededRandom(mark);
+  return range(8).map((i) => {
+    const [clicked, ...history] = random.sample(items, 1 + (i % 5)).map(({ id }) => id);
+    const attributes = { gender: 'fm'[i % 2], age: ['young', 'old', 'older'][i % 3] };
+    return { user: `secret-${mark}${i >> 1}`, attributes, history, clicked, split: splitAt(i) };
+  });
+}
+
+export const papers = (mark) =>
+  range(8).flatMap((i) => [
+    {
+      id: `secret-${mark}${i}`,
+      title: `On ${mark}${i}`,
+      text: `We keep secret${i % 3}. We use tool${i % 4}. It works.`,
+    },
+    { question: `is secret${i % 3} tool${i % 4} ${mark}${i}`, relevant: `secret-${mark}${i}`, split: splitAt(i) },
+    { paper: `secret-${mark}${i}`, relevant: `secret-${mark}${(i + 4) % 8}`, facet: 'method', split: splitAt(i) },
+  ]);
+
+export function facts(mark) {
+  const random = new SeededRandom(mark);
+  return range(20).map((i) => {
+    const [subject, object] = random.sample(items, 2).map(({ id }) => id);
+    return {
+      subject,
+      relation: ['meets', 'pays'][i % 2],
+      object,
+      time: 987001 + (i >> 2),
+      split: i < 16 ? 'train' : 'test',
+    };
+  });
+}
+
+export const recordsOf = (values) => values.map((value, i) => rankingRecordOf(value, `line ${i + 1}`));
+
+const folderOf = (records) => scratch({ 'items.jsonl': jsonLines(items), 'train.jsonl': jsonLines(records) });
+const [shops, events] = [folderOf(impressions('public')), folderOf(facts('public'))];
+
+export const rankers = {
+  elstar: {
+    own: impressions,
+    job: {
+      public: shops,
+      model: { name: 'elstar', encoder: 'hashed', width: 8, prototypes: 3, longTerm: 3, shortTerm: 2 },
+    },
+  },
+  unifar: { own: papers, job: { model: { name: 'unifar', encoder: 'hashed' } } },
+  't-mkr': { own: facts, job: { public: events, model: { name: 't-mkr', width: 4, window: 1 } } },
+  'fair-moe': {
+    own: impressions,
+    job: {
+      public: shops,
+      model: {
+        name: 'fair-moe',
+        layers: 1,
+        width: 8,
+        heads: 2,
+        history: 2,
+        pretrain: { path: shops, steps: 20, lr: 0.03 },
+      },
+    },
+  },
+};
+
+export const rankingJob = (name, count) => ({
+  rounds: 2,
+  clients: { count, quorum: count },
+  train: { batchSize: 8, optimizer: { name: 'sgd', lr: 0.05 } },
+  ...rankers[name].job,
+});
+
+/** Runs a method on a tiny ranking model through the real protocol. One that takes any model gets ELStar. */
+export async function runOnRankings(method, { count = 2, backend = 'cpu', definition, ranker, ...job } = {}) {
+  const name = ranker ?? (method.name in rankers ? method.name : 'elstar');
+  const server = await serve({ ...rankingJob(name, count), method, ...job }, { backend, method: definition });
+  const dataOf = (id) => ({ train: holdingsOf('the records', recordsOf(rankers[name].own(id))) });
+  const result = await finish(
+    server,
+    Object.fromEntries([...'abc'].slice(0, count).map((id) => [id, { data: dataOf(id) }])),
+  );
+  return { ...result, events: server.events, out: server.out, modelPath: join(server.out, 'model.safetensors') };
+}
+
+/** A model with no federation around it, at its starting weights. */
+export async function rankerOf(name, options = {}, { backend = 'cpu', ...provisions } = {}) {
+  const { job, ranker } = await checkJob({ method: 'fedavg', model: { ...rankers[name].job.model, ...options } });
+  const records = recordsOf(rankers[name].own('a'));
+  const supplies = await openSupplies(
+    { catalogue: catalogueOf({ items }, records), encoder: { name: 'hashed', width: 12 }, ...provisions },
+    {},
+  );
+  const model = buildRanker(ranker, job.model, supplies);
+  const [weights, engine] = [await startingWeightsOf(job, model), await engineOf(backend)];
+  return {
+    model,
+    weights,
+    supplies,
+    options: job.model,
+    settings: job.train,
+    data: rankingExamples(holdingsOf('the records', records), false),
+    within: (work) => engine.scope(work),
+    rank: (queries, context = [], given = weights) =>
+      engine.scope((compute) =>
+        model.rank(compute, given, { queries: recordsOf(queries), context: recordsOf(context), top: 100 }),
+      ),
+  };
+}
+
+/** Runs `body` once, on inputs of these types. */
+export const computed = async (variables, inputs, body, { types = inputs, backend = 'cpu' } = {}) =>
+  (await engineOf(backend)).scope(async (compute) => (await compute.load(variables)).step(types, body)(inputs));
+
+export const near = (value, digits = 5) =>
+  Array.isArray(value) ? value.map((each) => near(each, digits)) : expect.closeTo(value, digits);
