@@ -1,6 +1,6 @@
 # Two clients train on a cipher with a weak reward model, which the policy learns to exploit: watch passAt1, the verifier's score.
 # The first run pretrains the policy, and the reward model on preferences.
-# For the frozen baseline: --set method.r2m.adapts=nothing. To resist the exploit: --set method.r2m.labelledPairs=16
+# For the frozen baseline: --set method.r2m.adapts=nothing.
 rounds: 30
 method: { name: r2m }
 model:

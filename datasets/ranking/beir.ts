@@ -45,7 +45,8 @@ export const readBeir: Reader = async (find, groupBy) => {
       .map(({ where, cells: [query, id, score] }) => {
         const question = questions.get(query);
         if (!question) throw inputError(`${where}: queries.jsonl has no "${query}".`);
-        if (!/^-?\d+(\.\d+)?$/.test(score)) throw inputError(`${where}: the score must be a number, not "${score}".`);
+        if (!score || !Number.isFinite(Number(score)))
+          throw inputError(`${where}: the score must be a number, not "${score}".`);
         return { where, query, fields: question.value, gain: [id, Number(score)] };
       });
     const pairs = await rowsOf(await find(split === 'train' ? 'pairs.tsv' : `pairs-${name}.tsv`), ['paper', 'paper']);

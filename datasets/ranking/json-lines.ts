@@ -7,7 +7,7 @@ import { at, itemSchema, type RankingRecord, rankingRecordOf, splits } from './r
 /** One file, of JSON Lines or of quadruples. */
 export async function recordsIn(file: DataFile, groupBy?: string): Promise<RankingRecord[]> {
   const [first] = await linesOf(file);
-  if (first?.line.includes('\t') && !/^\s*\{/.test(first.line)) return factsIn(file);
+  if (first?.line.includes('\t') && !/^\s*[[{]/.test(first.line)) return factsIn(file);
   return (await jsonOf(file)).map(({ where, value }) => rankingRecordOf(value, where, groupBy));
 }
 

@@ -29,18 +29,26 @@ export async function linesOf(file: DataFile | undefined): Promise<{ where: stri
   });
 }
 
-/** Rows with no quoting, which have at least the `columns` named. */
+/** Rows that have at least the `columns` named. A title may hold bare quotes, so quoting counts only if every cell has it. */
 export async function rowsOf(file: DataFile | undefined, columns: readonly string[], separator = '\t') {
   return (await linesOf(file)).map(({ where, line }) => {
-    const cells = line.split(separator).map((cell) => cell.trim());
+    const written = line.split(separator).map((cell) => cell.trim());
+    const quoted = written.every((cell) => /^".*"$/.test(cell));
+    const cells = quoted ? written.map((cell) => cell.slice(1, -1).replaceAll('""', '"')) : written;
     if (cells.length >= columns.length) return { where, cells };
     const between = separator === '\t' ? 'tabs' : `"${separator}"`;
     throw inputError(`${where}: it must have ${columns.join(', ')}, with ${between} between them.`);
   });
 }
 
-export const jsonOf = async (file: DataFile | undefined) =>
-  (await linesOf(file)).map(({ where, line }) => ({ where, value: parseJson(line, where) }));
+/** Each value of JSON Lines, or of one JSON array. */
+export async function jsonOf(file: DataFile | undefined): Promise<{ where: string; value: unknown }[]> {
+  const lines = await linesOf(file);
+  if (!file || !/^\s*\[/.test(lines[0]?.line))
+    return lines.map(({ where, line }) => ({ where, value: parseJson(line, where) }));
+  const values = parseJson(lines.map(({ line }) => line).join('\n'), file.name) as unknown[];
+  return values.map((value, i) => ({ where: `${file.name}, record ${i + 1}`, value }));
+}
 
 /** Throws at the second of two rows that have one id. */
 export function byId<Row extends { where: string }>(rows: readonly Row[], idOf: (row: Row) => string) {

@@ -26,7 +26,8 @@ async function namesIn(file: DataFile | undefined, count?: number): Promise<stri
   return Array.from(names, (name, id) => name ?? String(id));
 }
 
-const named = (cell: string, names?: readonly string[]) => (/^\d+$/.test(cell) && names?.[Number(cell)]) || cell;
+const named = (cell: string, names?: readonly string[]) =>
+  /^\d+(\.0)?$/.test(cell) ? (names?.[Number(cell)] ?? String(Number(cell))) : cell;
 
 export async function factsIn(file: DataFile | undefined, split?: Split, entities?: string[], relations?: string[]) {
   return (await rowsOf(file, ['subject', 'relation', 'object', 'time'])).map(({ where, cells }): Fact => {

@@ -21,7 +21,12 @@ export type Item = z.output<typeof itemSchema>;
 /** What a user chose, given their history, which has the oldest first. With none `skipped`, they chose from the whole catalogue. */
 const impression = z.object({
   user: id.default(''),
-  attributes: z.record(z.string(), id.nullable()).default({}),
+  attributes: z
+    .record(
+      z.string(),
+      z.preprocess((value) => (value === '' ? null : value), id.nullable()),
+    )
+    .default({}),
   history: ids,
   clicked: ids.default([]),
   skipped: ids.default([]),

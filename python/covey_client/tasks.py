@@ -51,6 +51,7 @@ def check_supported(job: dict[str, Any]) -> None:
         f'"{compression}" compression': compression != "none",
         "regression": job["data"]["task"] == "regression",
         "language models": job["model"]["name"] in ("gpt", "llama", "pretrained"),
+        "ranking models": job["model"]["name"] in ("elstar", "unifar", "t-mkr", "fair-moe"),
     }
     if missing := [what for what, needed in needs.items() if needed]:
         raise Unsupported(f"the Python client does not support {' or '.join(missing)}")

@@ -79,7 +79,7 @@ const layouts = {
   },
   quadruples: {
     'entity2id.txt': 'Côte\t1\t1913-##-##\nPeru\t0\n',
-    'train.txt': '0\t0\t1\t24\t0\n',
+    'train.txt': '"0"\t"0"\t"1.0"\t"24"\t"0"\n',
     'test.txt': 'Côte\tvisits\tPeru\t1970-02-01\n',
   },
 };
@@ -112,7 +112,7 @@ describe('readers', () => {
     ]);
     const first = {
       'corpus.jsonl': '{"doc_id":4,"abstract":["A.","B."]}',
-      'claims_dev.jsonl': '{"claim":"C","cited_doc_ids":[4]}',
+      'claims_dev.jsonl': '[\n{"claim":"C","cited_doc_ids":[4]}]',
     };
     expect((await read(first)).records).toMatchObject([
       { id: '4', text: ['A.', 'B.'] },
