@@ -1,16 +1,15 @@
-title: ELStar with 8 clients, over 12 rounds. Central training takes as many batches as the clients do together.
+title: ELStar on MovieLens 100K, with 8 clients by favourite genre. Central training takes as many batches as they do together.
 seeds: [1, 2, 3]
 metrics: [auc, mrr, ndcg5, ndcg10, popularityAuc, cosineAuc, interests, breadthCorrelation]
 job:
-  rounds: 12
+  dataset: ml-100k
+  rounds: 10
   method: elstar
   model: elstar
   clients.count: 8
-  train.steps: 8
-  evaluate.every: 12
-cells:
-  bing: { dataset: bing-news }
-  ml-100k: { dataset: ml-100k, data.partition: { name: shards, perClient: 1 } }
+  data.partition: { name: shards, perClient: 1 }
+  train: { steps: 8, optimizer: { lr: 0.004 } }
+  evaluate.every: 100
 arms:
   elstar: {}
   local: { method: local }

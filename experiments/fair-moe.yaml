@@ -1,5 +1,5 @@
 title: fair-moe on generated tastes, with 4 clients whose logs follow stereotypes in 40% of clicks. Test clicks never do.
-seeds: [1, 2, 3]
+seeds: [2, 3, 4]
 metrics: [overlap, hr10, worstHr10, coverage, snsr, snsv, probeAuc]
 job:
   rounds: 9
@@ -9,7 +9,7 @@ job:
     pretrain: { generate: { name: tastes, bias: 0.4, users: 6000 }, steps: 1000, batchSize: 64, lr: 0.002 }
   data: { generate: { name: tastes, bias: 0.4 }, partition: dirichlet }
   clients.count: 4
-  train.steps: 25
+  train: { steps: 25, optimizer: { lr: 0.004 } }
   evaluate.every: 9
 arms:
   frozen base: { rounds: 1, train: { steps: 1, optimizer: { lr: 1e-12 } } }

@@ -11,13 +11,13 @@ starts:
     evaluate.every: 3
 job:
   dataset: sst2-openings
-  rounds: 15
+  rounds: 36
   method: { name: r2m, prompts: 4, groupSize: 4 }
   model: distilbert/distilgpt2
   models.reward: { name: pretrained, from: $reward }
   clients.count: 2
   train: { batchSize: 8, optimizer: { lr: 0.002 } }
-  sampling.maxTokens: 12
+  sampling.maxTokens: 8
   probe: { name: decoding, trained: true, prompts: 256, sentiment: true }
 arms:
   before training: { probe.trained: false }

@@ -3,14 +3,14 @@ seeds: [1, 2, 3]
 metrics: [mrr, hits1, hits3, hits10, recurrenceMrr, kept.edges, kept.nodes]
 job:
   dataset: icews14
-  rounds: 6
+  rounds: 5
   method: central
   model: t-mkr
   clients.count: 4
-  evaluate.every: 6
+  evaluate.every: 100
 arms:
   central: {}
-  t-mkr: { method: t-mkr }
+  t-mkr: { method: t-mkr, rounds: 8 }
   local: { method: local }
   no node view: { model.views: edges }
   no edge view: { model.views: nodes }

@@ -18,9 +18,10 @@ job:
   method: unifar
   model: unifar
   data.partition: { name: column, column: site }
+  train.steps: 12
   evaluate.every: 10
 arms:
   round 0: { method: central, rounds: 1, train: { steps: 1, optimizer: { lr: 1e-12 } } }
-  unifar: {}
-  local: { method: local }
-  central: { method: central }
+  unifar: { train.optimizer.lr: 0.003 }
+  local: { method: local, train.optimizer.lr: 0.001 }
+  central: { method: central, train.steps: 48 }

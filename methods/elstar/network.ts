@@ -8,7 +8,7 @@ import { embedding, filled, linear } from '../../models/layers.js';
 import { floats, ints } from '../ranking/steps.js';
 import type { Options } from './options.js';
 
-const [HEADS, DROPOUT, AFFINITY_TEMPERATURE, SHARPNESS, SCALE] = [4, 0.1, 0.1, 5, 10];
+const [HEADS, DROPOUT, SHARPNESS, SCALE] = [4, 0.1, 5, 10];
 const [ARTICLES, CANDIDATES] = [symbolic('articles'), symbolic('candidates')];
 
 /** Our reading of ELStar. It has nothing of its own for any reader. */
@@ -80,7 +80,7 @@ export class Network {
       this.#latest(this.options.longTerm, batch, pass),
       unit(pass.get('pool.weight')),
     ];
-    const closeness = clicks.matmul(pool, { transposeB: true }).div(AFFINITY_TEMPERATURE);
+    const closeness = clicks.matmul(pool, { transposeB: true }).div(this.options.temperature);
     const affinity = closeness.softmax().mul(seen.reshape([...seen.shape, 1]));
     const drawn = affinity.sum({ axis: 1 });
     const pull = affinity.matmul(clicks, { transposeA: true }).div(drawn.add(1e-6).reshape([...drawn.shape, 1]));

@@ -13,7 +13,7 @@ import { engineOf } from '../support/engines.js';
 import { items, near, rankerOf } from '../support/rankings.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
-const defaults = elstarSchema.parse({ name: 'elstar', width: 32 });
+const defaults = elstarSchema.parse({ name: 'elstar', width: 32, temperature: 0.1, coverage: 0.8 });
 const identity = float32(
   range(32 * 32).map((i) => Number(i % 33 === 0)),
   [32, 32],
