@@ -14,6 +14,8 @@ arms:
   frozen base: { rounds: 1, train: { steps: 1, optimizer: { lr: 1e-12 } } }
   plain LoRA: &plain { model.experts: false, model.trainsA: true, model.twins: false, model.curriculum: none }
   fair-moe: {}
+  align 10: { model.align: 10 }
+  align 100: { model.align: 100 }
   local: { method: local }
   central: { method: central, train.steps: 100 }
   attributes deleted: { <<: *plain, model.attributes: false }
