@@ -66,7 +66,8 @@ export async function run(output: Output, source: string, flags: Partial<ServerF
   );
   try {
     const plugins = await loadPlugins(flags.plugin);
-    const { job: full } = await checkJob(written, plugins);
+    const { job: full, ranker } = await checkJob(written, plugins);
+    if (ranker) throw inputError(`${source} trains a ranking model, and statistics are of tables and images.`);
     // With a label, these are the statistics that training would have. With none, all rows count, and every column has
     // its rare values withheld.
     const { seed, clients, privacy, evaluate } = full;

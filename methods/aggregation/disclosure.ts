@@ -56,7 +56,9 @@ export function explain({ job, routes, budget }: Instance) {
     rounds: job.rounds,
     statistics: describesData(job),
     fields: [...routes.values()].flatMap((route) =>
-      Object.keys(route.task.reply).map((field) => disclosure(route, field)),
+      Object.keys(route.task.reply)
+        .map((field) => disclosure(route, field))
+        .filter(({ values }) => values !== 0),
     ),
     secureAggregation: secure && planFor(cohortRules(job).perRound, secure),
     dp: budget && {

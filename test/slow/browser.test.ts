@@ -10,6 +10,7 @@ import { start } from '../support/cli.js';
 import { serve, tally } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { brief } from '../support/methods.js';
+import { papers, rankingJob } from '../support/rankings.js';
 import { riddleJob, riddles, riddlesOf } from '../support/riddles.js';
 
 const invite = async ({ out }, terms) =>
@@ -116,6 +117,15 @@ test('HACPO finishes with one client in a tab, on a checkpoint that the tab fetc
   expect(await page.textContent('#proposal')).toContain('text that your model writes');
   await seeFinish(page);
   expect(server.matching({ event: 'round', clients: 2 })).toHaveLength(2);
+});
+
+test('UniFAR finishes in a tab, which runs the text encoder that it fetches', async () => {
+  const model = { name: 'unifar', encoder: packagePath('test', 'fixtures', 'encoder') };
+  const server = await serve({ ...rankingJob('unifar', 1), method: 'unifar', model });
+  const page = await (await launch()).open(await invite(server));
+  await joinWith(page, 'papers.jsonl', jsonLines(papers('a')));
+  await seeFinish(page);
+  expect((await server.finished).last.metrics.ndcg10).toBeGreaterThan(0);
 });
 
 test("a client's name or words stay text on the dashboard, in the report and in their exports", async () => {
