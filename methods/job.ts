@@ -174,6 +174,10 @@ export const domainOf = (job: Job) => (trainsLanguage(job) ? 'language' : kindOf
 /** Whether the sites pool their labels and column statistics before round 1. */
 export const describesData = (job: Job) => domainOf(job) === 'classifier' && !job.privacy.dp;
 
+/** Whether a sum arrives as it was sent, so that a method may divide one sum by another. */
+export const sumsExactly = ({ privacy, aggregation, compression }: Job) =>
+  !privacy.dp && aggregation.name === 'mean' && compression.name === 'none';
+
 export interface CohortRules {
   /** Clients that must be there before round 1. */
   readonly count: number;

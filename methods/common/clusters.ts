@@ -5,7 +5,7 @@ import { SettingError } from '../../shared/settings.js';
 import { float32, type HostTensor, type TensorSpecs, type Tensors } from '../../shared/tensor.js';
 import { eachRow } from '../../shared/tensor-rows.js';
 import { type Client, type Domain, type Federation, task } from '../contract.js';
-import type { Job } from '../job.js';
+import { type Job, sumsExactly } from '../job.js';
 
 type Point = ArrayLike<number>;
 
@@ -60,17 +60,17 @@ export const centresOf = (points: readonly Point[], count: number, random: Seede
  * is secure, none for a centre that has few of a client's points. `pointsOf` is given the tensors that `needed` declares.
  */
 export function federatedKMeans<D extends Domain>(
-  { privacy, aggregation, compression }: Job,
+  job: Job,
   shape: readonly number[],
   needed: TensorSpecs,
   pointsOf: (given: Tensors, client: Client<unknown, D>) => Promise<readonly Point[]>,
 ) {
-  if (privacy.dp || aggregation.name !== 'mean' || compression.name !== 'none')
+  if (!sumsExactly(job))
     throw new SettingError(
       ['method'],
       'k-means divides by counts, which noise, compression or a robust rule would spoil.',
     );
-  const [[count, width], fewest] = [shape, privacy.secureAggregation ? 1 : MIN_MEMBERS];
+  const [[count, width], fewest] = [shape, job.privacy.secureAggregation ? 1 : MIN_MEMBERS];
   const matrix = { dtype: 'float32', shape } as const;
   const cluster = task({
     name: 'cluster',

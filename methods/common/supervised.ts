@@ -33,7 +33,16 @@ export function learnLocally(
     : fitModel(compute, { ...start, model, data: data.train as Classification['data'] });
 }
 
-/** So many steps of Adam on the answers, whatever the job's `train` settings are. */
+/** So many steps of Adam, whatever the job's `train` settings are. */
+export const warmUpSettings = ({ steps, batchSize, lr }: { steps: number; batchSize: number; lr: number }) => ({
+  epochs: 1,
+  steps,
+  batchSize,
+  clipNorm: 1,
+  optimizer: optimizerSchema.parse({ name: 'adam', lr }),
+});
+
+/** Those steps, on the answers. */
 export async function warmUp(
   {
     compute,
@@ -41,9 +50,9 @@ export async function warmUp(
     data,
     ...start
   }: { compute: Compute; model: LanguageModel; data: TextExamples } & Pick<Start, 'weights' | 'random'>,
-  { steps, batchSize, lr }: { steps: number; batchSize: number; lr: number },
+  recipe: Parameters<typeof warmUpSettings>[0],
 ): Promise<Tensors> {
-  const settings = { epochs: 1, steps, batchSize, clipNorm: 1, optimizer: optimizerSchema.parse({ name: 'adam', lr }) };
+  const settings = warmUpSettings(recipe);
   return (await fitterOf(model)(compute, model, data, { ...start, settings })).weights;
 }
 

@@ -7,6 +7,7 @@ import { add, scale, subtract } from '../../shared/weights.js';
 import { sharedEvaluation } from '../common/evaluation.js';
 import { checkSupervised, learnLocally } from '../common/supervised.js';
 import { type Client, type Method, type Ranking, type Setup, task } from '../contract.js';
+import { sumsExactly } from '../job.js';
 
 export const usageOptions = z.strictObject({
   /** Weighs each client's change to a row by its use of that row. By default, unless the job noises, compresses or filters changes. */
@@ -31,7 +32,7 @@ export const divideRows = (sums: Tensors, usage: Tensors) =>
   byRows(sums, usage, (value, uses) => (uses > 0 ? value / uses : 0));
 
 function usageSpecs({ job, model, options }: Setup<z.output<typeof usageOptions>, Ranking>) {
-  const exact = !job.privacy.dp && job.aggregation.name === 'mean' && job.compression.name === 'none';
+  const exact = sumsExactly(job);
   if (options.byUsage && !exact)
     throw new SettingError(
       ['method', 'byUsage'],

@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import { catalogueOf } from '../../../datasets/ranking/catalogue.js';
 import { rankingExamples } from '../../../datasets/ranking/holdings.js';
 import { loadHoldings } from '../../../datasets/ranking/node/load.js';
-import { optimizerSchema } from '../../../models/optimizers.js';
 import { DEFAULT_ENCODER, encoderAssets } from '../../../models/text/encoder.js';
 import { importEncoder, openEncoder } from '../../../models/text/node/open.js';
 import { inputError } from '../../../shared/errors.js';
@@ -13,6 +12,7 @@ import { digestOf } from '../../../shared/node/hash.js';
 import { SeededRandom } from '../../../shared/random.js';
 import { decodeSafetensors } from '../../../shared/safetensors.js';
 import { SettingError } from '../../../shared/settings.js';
+import { warmUpSettings } from '../../common/supervised.js';
 import { type Job, pretrainingOf } from '../../job.js';
 import { decodeRanker, MODEL_FILE } from '../../model-file.js';
 import type { ImportOptions } from '../../node/inputs.js';
@@ -48,8 +48,7 @@ async function baseFor(job: Job, ranker: RankerDefinition, provisions: Provision
     async (compute) => {
       const [data, weights] = [rankingExamples(train, false), await startingWeightsOf(recipe, whole)];
       whole.check(data);
-      const optimizer = optimizerSchema.parse({ name: 'adam', lr: recipe.lr });
-      const settings = { epochs: 1, steps: recipe.steps, batchSize: recipe.batchSize, clipNorm: 1, optimizer };
+      const settings = warmUpSettings(recipe);
       return (await whole.fit(compute, data, { weights, settings, random, elapsed: 0 })).weights;
     },
   );
