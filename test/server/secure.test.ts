@@ -4,7 +4,7 @@ import { pickBy } from '../../shared/records.js';
 import { stagesFor } from '../../shared/secure/messages.js';
 import { decodeTree, tensorsIn } from '../../shared/tree.js';
 import { encodeRequest } from '../../shared/wire.js';
-import { failing, keptBy, serve, tally, totalOf, upTo } from '../support/federation.js';
+import { deadlineOnCue, failing, keptBy, serve, tally, totalOf, upTo } from '../support/federation.js';
 import { brief, runMethod } from '../support/methods.js';
 import { runOnRankings } from '../support/rankings.js';
 import { runOnRiddles } from '../support/riddles.js';
@@ -39,7 +39,7 @@ test.each(collecting)('%s, which sums nothing, refuses it before round 1', async
 
 const five = {
   rounds: 1,
-  clients: { count: 5, deadlineSeconds: 0.3 },
+  clients: { count: 5 },
   privacy: { secureAggregation: { dropout: 0.4 } },
 };
 
@@ -51,9 +51,12 @@ test.each([
 ])(
   'a client that falls silent at "%s" leaves a sum of %d, and its state counts only if it is in it',
   async (stage, expected) => {
-    const server = await serve(five, { method: tally() });
-    for (const id of 'abcd') server.client(id);
+    const { deadlineSeconds, pass } = deadlineOnCue();
+    const server = await serve({ ...five, clients: { count: 5, deadlineSeconds } }, { method: tally() });
+    for (const id of 'abcd') server.client(id, { wrap: upTo('none', server.onEvent) });
     const silent = server.client('e', { wrap: upTo(stage) });
+    await server.sees({ event: 'said', stage }, 4);
+    pass();
     expect(await totalOf(server)).toBe(expected);
     expect(await keptBy(silent)).toEqual(stage === 'unmask' ? { rounds: [1] } : undefined);
   },
@@ -61,7 +64,7 @@ test.each([
 
 /** Runs a round until `stage` has been asked, and then stops the server and every client. */
 async function crashedAt(stage) {
-  const first = await serve({ ...five, clients: { count: 5 } }, { method: tally() });
+  const first = await serve(five, { method: tally() });
   const clients = [...'abcde'].map((id) =>
     first.client(id, { wrap: id === 'e' ? upTo(stage, first.onEvent) : upTo('none', first.onEvent) }),
   );
@@ -69,10 +72,7 @@ async function crashedAt(stage) {
   await first.close();
   for (const client of clients) client.kill();
   await Promise.allSettled(clients.map(({ done }) => done));
-  const second = await serve(
-    { ...five, clients: { count: 5 } },
-    { method: tally(), out: first.out, homes: first.homes },
-  );
+  const second = await serve(five, { method: tally(), out: first.out, homes: first.homes });
   return { first, second };
 }
 

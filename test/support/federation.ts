@@ -1,7 +1,7 @@
 import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import { runShelf } from '../../client/home.js';
 import { hostClients } from '../../client/host.js';
 import { grpcTransport } from '../../client/node/grpc-transport.js';
@@ -50,6 +50,13 @@ export function gate() {
     open = resolve;
   });
   return { open, opened };
+}
+
+/** A deadline that no machine is slow enough to reach. `pass` ends it for the task that was asked last. */
+export function deadlineOnCue() {
+  const [deadlineSeconds, timers] = [86_413, vi.spyOn(globalThis, 'setTimeout')];
+  onTestFinished(() => timers.mockRestore());
+  return { deadlineSeconds, pass: () => timers.mock.calls.findLast(([, ms]) => ms === deadlineSeconds * 1000)[0]() };
 }
 
 /** Of plain CSV text. */
