@@ -1,7 +1,7 @@
 import { symbolic } from '../kernels/graph/shape.js';
 import type { SeededRandom } from '../shared/random.js';
-import { range } from '../shared/records.js';
-import { countOf, float32, type HostTensor, int32 } from '../shared/tensor.js';
+import { mapValues, range } from '../shared/records.js';
+import { countOf, float32, type HostTensor, int32, type Tensors } from '../shared/tensor.js';
 import type { Examples } from './encoding.js';
 
 /** The number of rows in a batch, which may differ from one step to the next. */
@@ -13,6 +13,10 @@ export const batchInputs = ({ shape, unit }: Pick<Examples, 'shape' | 'unit'>) =
     x: { dtype: 'float32', shape: [BATCH, ...shape] },
     y: { dtype: unit ? 'float32' : 'int32', shape: [BATCH] },
   }) as const;
+
+/** The inputs of a step that takes any number of these tensors' rows. */
+export const rowTypes = (columns: Tensors) =>
+  mapValues(columns, ({ dtype, shape }) => ({ dtype, shape: [BATCH, ...shape.slice(1)] }));
 
 export function batchOf(examples: Examples, rows: readonly number[]): { x: HostTensor; y: HostTensor } {
   const width = countOf(examples.shape);

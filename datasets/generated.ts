@@ -5,6 +5,7 @@ import { chainsSchema, generateChains } from './chains.js';
 import { cipherSchema, generateCipher } from './cipher.js';
 import { eventsSchema, generateEvents } from './ranking/events.js';
 import { generateLibrary, librarySchema } from './ranking/library.js';
+import { generateShop, shopSchema } from './ranking/shop.js';
 import { generateTastes, tastesSchema } from './ranking/tastes.js';
 
 export const generatedSchema = z.discriminatedUnion('name', [
@@ -13,6 +14,7 @@ export const generatedSchema = z.discriminatedUnion('name', [
   tastesSchema,
   librarySchema,
   eventsSchema,
+  shopSchema,
 ]);
 
 export type Generated = z.output<typeof generatedSchema>;
@@ -27,5 +29,8 @@ export function generateHoldings(options: Generated, random: SeededRandom) {
   if (options.name === 'tastes') return generateTastes(options, random);
   if (options.name === 'library') return generateLibrary(options, random);
   if (options.name === 'events') return generateEvents(options, random);
-  throw inputError(`generate: "${options.name}" is for a language model. This one takes tastes, library or events.`);
+  if (options.name === 'shop') return generateShop(options, random);
+  throw inputError(
+    `generate: "${options.name}" is for a language model. This one takes tastes, library, events or shop.`,
+  );
 }

@@ -44,7 +44,7 @@ const supervisedKeys = { steps: count, batchSize: count.default(64), lr: z.numbe
  */
 const pretrain = z.strictObject({ ...sourceKeys, ...supervisedKeys, seed: z.int().default(1) }).optional();
 const [gpt, llama, pretrained] = languageSchemas;
-const [elstar, unifar, tMkr, fairMoe] = rankerSchemas;
+const [fairMoe, ...rankers] = rankerSchemas;
 const model = z.preprocess(
   spellOutModel,
   named(
@@ -53,9 +53,7 @@ const model = z.preprocess(
       gpt.extend({ pretrain }),
       llama.extend({ pretrain }),
       pretrained,
-      elstar,
-      unifar,
-      tMkr,
+      ...rankers,
       fairMoe.extend({ pretrain }),
     ]),
     'auto',

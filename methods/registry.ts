@@ -44,6 +44,10 @@ const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['unifar', () => import('./unifar/index.js')],
   ['t-mkr', () => import('./t-mkr/index.js')],
   ['fair-moe', () => import('./fair-moe/index.js')],
+  ['unpair-gr', () => import('./unpair-gr/index.js')],
+  ['lasar', () => import('./lasar/index.js')],
+  ['calir', () => import('./calir/index.js')],
+  ['realign', () => import('./realign/index.js')],
   ['local', () => import('./local/index.js')],
   ['central', () => import('./central/index.js')],
   ['stats', () => import('./stats/index.js')],
@@ -195,6 +199,11 @@ export async function checkJob(draft: unknown, own: readonly Plugin[] = []): Pro
   const ownModels = findModels(whole, own);
   checkGroups(whole, definition);
   checkDomain(whole, definition);
+  if (ranker?.exclusive && definition.model !== model.name)
+    throw new SettingError(
+      ['method'],
+      `only "${model.name}" can train this model. For a central run, set clients.count to 1.`,
+    );
   if (definition.analytic && whole.privacy.dp)
     throw new SettingError(
       ['privacy', 'dp'],

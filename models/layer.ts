@@ -45,6 +45,10 @@ export interface Layer {
 export const tensorsOf = (parts: Readonly<Record<string, Pick<Layer, 'tensors'>>>): ParameterSpecs =>
   Object.assign({}, ...Object.entries(parts).map(([name, part]) => withPrefix(`${name}.`, part.tensors)));
 
+/** Gives the function that applies one of some named layers. */
+export const applying = (layers: Readonly<Record<string, Layer>>, pass: Pass) => (name: string, x: Tensor) =>
+  layers[name].forward(x, pass.within(name));
+
 /** Layers in the order given. A bare function is a layer with no tensors. */
 export function sequential(parts: Readonly<Record<string, Layer | ((x: Tensor) => Tensor)>>): Layer {
   const layers = mapValues(

@@ -57,6 +57,11 @@ export class SeededRandom {
     return Math.sqrt(-2 * Math.log(this.uniform())) * Math.cos(2 * Math.PI * this.uniform());
   }
 
+  /** The largest of some logits, with one of these added to each, is a draw from their softmax. */
+  gumbel(): number {
+    return -Math.log(-Math.log(this.uniform()));
+  }
+
   /** `count` different items, in random order. */
   sample<T>(items: readonly T[], count: number): T[] {
     const pool = [...items];

@@ -1,4 +1,4 @@
-import { arrayTypes, countOf, type HostTensor, zeros } from './tensor.js';
+import { arrayTypes, countOf, type DType, type HostTensor, zeros } from './tensor.js';
 
 /** These rows of a tensor, in this order. */
 export function takeRows({ dtype, shape, data }: HostTensor, rows: readonly number[]): HostTensor {
@@ -24,6 +24,13 @@ export function joinRows(parts: readonly HostTensor[]): HostTensor {
 export function eachRow({ shape: [rows, ...rest], data }: HostTensor): HostTensor['data'][] {
   const width = countOf(rest);
   return Array.from({ length: rows }, (_, row) => data.subarray(row * width, (row + 1) * width));
+}
+
+/** Numbers in lists within lists, as a tensor. There is at least one of each. */
+export function tensorOf(dtype: DType, nested: readonly unknown[]): HostTensor {
+  const shapeOf = (value: unknown): number[] => (Array.isArray(value) ? [value.length, ...shapeOf(value[0])] : []);
+  const shape = shapeOf(nested);
+  return { dtype, shape, data: arrayTypes[dtype].from(nested.flat(shape.length) as number[]) };
 }
 
 export function dot(a: ArrayLike<number>, b: ArrayLike<number>): number {

@@ -18,6 +18,12 @@ export interface RankOptions {
 
 export const readRecords = async (path: string) => (await loadHoldings({ path }, new SeededRandom())).train.records;
 
+export async function openRanker(from: string, options: Omit<RankOptions, 'top'> = {}) {
+  const saved = await openSaved(from, options);
+  const model = buildRanker(await findRanker(saved.options), saved.options, saved.supplies);
+  return { model, weights: fitWeights(saved.weights, model, saved.path) };
+}
+
 /** The best items for each query, by a ranking model that Covey saved. */
 export async function rank(
   engine: Engine,
@@ -25,11 +31,7 @@ export async function rank(
   queries: readonly RankingRecord[],
   options: RankOptions,
 ): Promise<Ranked[][]> {
-  const saved = await openSaved(from, options);
-  const model = buildRanker(await findRanker(saved.options), saved.options, saved.supplies);
-  const [weights, context] = [
-    fitWeights(saved.weights, model, saved.path),
-    options.context ? await readRecords(options.context) : [],
-  ];
+  const { model, weights } = await openRanker(from, options);
+  const context = options.context ? await readRecords(options.context) : [];
   return engine.scope((compute) => model.rank(compute, weights, { queries, context, top: options.top }));
 }

@@ -3,7 +3,8 @@
 /**
  * One row of a table, as an object with a key for each column and `null` for a missing value. Or `{ features, label }`, with the features in an array.
  * Or, for a language model, `{ prompt, answer }`, `{ text }` or `{ messages }`. Or, for a ranking model, a user's
- * `{ history, clicked }`, a paper's `{ id, text }`, `{ question, relevant }` or `{ subject, relation, object, time }`.
+ * `{ history, clicked }`, a paper's `{ id, text }`, `{ question, relevant }`, `{ subject, relation, object, time }`,
+ * `{ item, views }` or `{ product, title }`.
  */
 export type Example = object;
 
@@ -153,6 +154,15 @@ export interface RankOptions extends ModelChoice {
 export interface Ranked {
   id: string;
   score: number;
+  /** From REAlign: how the product stands to each requirement of the query, and the span of the field that says so. */
+  evidence?: readonly {
+    type: string;
+    value: string | number;
+    mark: 'satisfied' | 'violated' | 'unsupported';
+    field?: string;
+    start?: number;
+    end?: number;
+  }[];
 }
 
 export interface Client {

@@ -13,9 +13,12 @@ export interface Ranges {
   slice(start: number, end?: number): Promise<ArrayBuffer>;
 }
 
-/** One row group at a time. */
-export async function readParquet(name: string, file: Ranges, options: Reading): Promise<Table> {
-  const table = new RecordTable({ source: name, placeOf: (row) => `${name}, row ${row}` }, options);
+/** One row group at a time. Rows are numbered from 1. */
+export async function eachParquetRow(
+  name: string,
+  file: Ranges,
+  take: (record: Record<string, unknown>, row: number) => void,
+): Promise<void> {
   try {
     const metadata = await parquetMetadataAsync(file);
     const chunks = metadata.row_groups.flatMap(({ columns }) => columns.flatMap(({ meta_data }) => meta_data ?? []));
@@ -30,12 +33,17 @@ export async function readParquet(name: string, file: Ranges, options: Reading):
       const [rowStart, rowEnd] = [row, row + Number(group.num_rows)];
       const records = await parquetReadObjects({ file, metadata, compressors, rowStart, rowEnd });
       if (records.length !== rowEnd - rowStart) throw new RangeError('it has fewer rows than its index says');
-      for (const record of records) table.add(record, ++row);
+      for (const record of records) take(record, ++row);
     }
   } catch (error) {
     throw error instanceof CoveyError
       ? error
       : inputError(`${name} is a damaged Parquet file, or is cut short (${messageOf(error)}).`);
   }
+}
+
+export async function readParquet(name: string, file: Ranges, options: Reading): Promise<Table> {
+  const table = new RecordTable({ source: name, placeOf: (row) => `${name}, row ${row}` }, options);
+  await eachParquetRow(name, file, (record, row) => table.add(record, row));
   return table.finish();
 }

@@ -2,11 +2,21 @@ import { z } from 'zod';
 import { byName, mapValues } from '../../shared/records.js';
 import { itemSchema, ofKind, type RankingRecord } from './records.js';
 
+export const viewSchema = z.union([
+  z
+    .int()
+    .min(1)
+    .max(2 ** 16),
+  z.literal('text'),
+]);
+
 /** What everyone may know: the items or entities that are ranked, the kinds of relation, and each attribute's values. */
 export const catalogueSchema = z.object({
   items: z.array(itemSchema),
   relations: z.array(z.string()),
   attributes: z.record(z.string(), z.array(z.string())),
+  /** The number of features in each view that a shop may have of an item, or `text`. */
+  views: z.record(z.string(), viewSchema).optional(),
 });
 
 export type Catalogue = z.output<typeof catalogueSchema>;
@@ -16,10 +26,20 @@ export const distinct = (values: readonly (string | null | undefined)[]) =>
 
 /** What the files do not list is taken from the records. */
 export function catalogueOf(listed: Partial<Catalogue>, records: readonly RankingRecord[]): Catalogue {
-  const [impressions, facts] = [ofKind('impression', records), ofKind('fact', records)];
+  const [impressions, facts, listings] = [
+    ofKind('impression', records),
+    ofKind('fact', records),
+    ofKind('listing', records),
+  ];
+  const views = listings.flatMap((listing) =>
+    Object.entries(listing.views).flatMap(([name, view]) =>
+      view ? [[name, typeof view === 'string' ? 'text' : view.length] as const] : [],
+    ),
+  );
   const named = () => [
     ...impressions.flatMap(({ history, clicked, skipped }) => [...history, ...clicked, ...skipped]),
     ...facts.flatMap(({ subject, object }) => [subject, object]),
+    ...listings.map(({ item }) => item),
   ];
   const stated = () => {
     const names = distinct(impressions.flatMap(({ attributes }) => Object.keys(attributes)));
@@ -30,6 +50,8 @@ export function catalogueOf(listed: Partial<Catalogue>, records: readonly Rankin
     items: listed.items ?? distinct(named()).map((id) => ({ id, title: '' })),
     relations: listed.relations ?? distinct(facts.map(({ relation }) => relation)),
     attributes: mapValues(listed.attributes ?? stated(), (values) => [...values]),
+    // The first listing to have a view sets its size.
+    ...(views.length > 0 && { views: Object.fromEntries(views.reverse()) }),
   };
 }
 

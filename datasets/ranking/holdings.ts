@@ -2,7 +2,7 @@ import { inputError } from '../../shared/errors.js';
 import { hashText } from '../../shared/random.js';
 import type { Labelled } from '../rows.js';
 import type { Catalogue } from './catalogue.js';
-import type { RankingRecord, Split } from './records.js';
+import { describes, type RankingRecord, type Split } from './records.js';
 
 /** A site's records, of every split: a test needs those before it, or the papers beside it. */
 export interface Holdings extends Labelled {
@@ -26,10 +26,11 @@ export interface RankingExamples {
   readonly all: readonly RankingRecord[];
 }
 
-/** Records with one owner stay together when a simulation deals them out. A paper has none, and everyone gets it. */
+/** Records with one owner stay together when a simulation deals them out. A paper or a product has none, and everyone gets it. */
 export function ownerOf(record: RankingRecord): string | undefined {
   if (record.kind === 'impression') return record.user || record.where;
   if (record.kind === 'search') return record.question ?? record.paper;
+  if (record.kind === 'listing') return `item ${record.item}`;
   return record.kind === 'fact' ? record.relation : undefined;
 }
 
@@ -47,7 +48,7 @@ export function holdingsOf(
 }
 
 export const splitOf = (record: RankingRecord): Split | undefined =>
-  record.kind === 'paper' ? undefined : (record.split ?? 'train');
+  describes(record) ? undefined : (record.split ?? 'train');
 
 /** The latest times, or else whole owners by a hash, so that none crosses over as the data grows. Never everything. */
 function heldOut(records: readonly RankingRecord[], fraction: number, purpose: Split): Set<RankingRecord> {
@@ -73,6 +74,7 @@ export function withSplits(given: readonly RankingRecord[], fraction: number, va
 export function rankingExamples({ records: all, source }: Holdings, validating: boolean): RankingExamples {
   const among = (split: Split) => all.filter((record) => splitOf(record) === split);
   const train = among('train');
-  if (train.length === 0) throw inputError(`${source} leaves this client nothing to train on.`);
+  if (train.length === 0 && !all.some(({ kind }) => kind === 'listing'))
+    throw inputError(`${source} leaves this client nothing to train on.`);
   return { size: train.length, train, test: among(validating ? 'validation' : 'test'), all };
 }

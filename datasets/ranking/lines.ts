@@ -1,4 +1,5 @@
 import { inputError } from '../../shared/errors.js';
+import { isRecord } from '../../shared/records.js';
 import type { DataFile } from '../file.js';
 import { parseJson } from '../formats/json.js';
 import { inWholeLines, withText } from '../formats/text.js';
@@ -6,7 +7,14 @@ import type { Catalogue } from './catalogue.js';
 import type { RankingRecord } from './records.js';
 
 /** Gives the file of this name within a data set, packed or not, if there is one. */
-export type Find = (...names: string[]) => Promise<DataFile | undefined>;
+export interface Find {
+  (...names: string[]): Promise<DataFile | undefined>;
+  /** Those at its top, without any `.gz`. */
+  readonly names: readonly string[];
+}
+
+/** The first file whose name fits. */
+export const findLike = (find: Find, pattern: RegExp) => find(...find.names.filter((name) => pattern.test(name)));
 
 /** Gives nothing if the files are not in its format. `groupBy` names a field to note for each record. */
 export type Reader = (
@@ -48,6 +56,14 @@ export async function jsonOf(file: DataFile | undefined): Promise<{ where: strin
     return lines.map(({ where, line }) => ({ where, value: parseJson(line, where) }));
   const values = parseJson(lines.map(({ line }) => line).join('\n'), file.name) as unknown[];
   return values.map((value, i) => ({ where: `${file.name}, record ${i + 1}`, value }));
+}
+
+/** The entries of a file that is one JSON object. */
+export async function entriesOf(file: DataFile | undefined): Promise<{ where: string; key: string; value: unknown }[]> {
+  if (!file) return [];
+  const whole = parseJson((await linesOf(file)).map(({ line }) => line).join('\n'), file.name);
+  if (!isRecord(whole)) throw inputError(`${file.name} must hold one JSON object.`);
+  return Object.entries(whole).map(([key, value]) => ({ where: `${file.name}, key "${key}"`, key, value }));
 }
 
 /** Throws at the second of two rows that have one id. */

@@ -63,15 +63,20 @@ export function rankCorrelation(xs: readonly number[], ys: readonly number[]): n
   return dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b));
 }
 
-/** Each metric as a sum and a count, so that those of clients add up exactly. */
+/** Each metric as a sum, a sum of squares and a count, so that those of clients add up exactly. */
 export class Tallies {
-  readonly byName = new Map<string, { sum: number; count: number }>();
+  readonly byName = new Map<string, { sum: number; squares: number; count: number }>();
 
   /** A figure that is not defined does not count. */
   add(figures: Readonly<Record<string, number>>, weight = 1): void {
     for (const [name, value] of Object.entries(figures)) {
-      const { sum, count } = this.byName.get(name) ?? { sum: 0, count: 0 };
-      if (Number.isFinite(value)) this.byName.set(name, { sum: sum + weight * value, count: count + weight });
+      const { sum, squares, count } = this.byName.get(name) ?? { sum: 0, squares: 0, count: 0 };
+      if (Number.isFinite(value))
+        this.byName.set(name, {
+          sum: sum + weight * value,
+          squares: squares + weight * value ** 2,
+          count: count + weight,
+        });
     }
   }
 }

@@ -2,7 +2,8 @@ import { inputError } from '../../shared/errors.js';
 import { rowsByValue } from '../partition.js';
 import { distinct } from './catalogue.js';
 import { byId, type Find, type Reader, rowsOf } from './lines.js';
-import type { Impression, Item } from './records.js';
+import type { Item } from './records.js';
+import { impressionsOf } from './sequences.js';
 
 const GENRES =
   "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical Mystery Romance Sci-Fi Thriller War Western".split(
@@ -11,9 +12,6 @@ const GENRES =
 
 /** MovieLens 1M's, by their lowest ages. */
 const AGES = { 'under 18': 0, '18-24': 18, '25-34': 25, '35-44': 35, '45-49': 45, '50-55': 50, 'over 55': 56 };
-
-/** No model reads more. A held-out rating has its whole history, so that nothing seen is recommended again. */
-const HISTORY = 50;
 
 function wholeNumber(where: string, what: string, cell: string): number {
   if (!/^\d+$/.test(cell)) throw inputError(`${where}: the ${what} must be a whole number, not "${cell}".`);
@@ -42,7 +40,7 @@ async function usersIn(find: Find): Promise<Map<string, Record<string, string>>>
   );
 }
 
-/** MovieLens 100K. Every rating counts as a click. A user's last is the test, and the one before it the validation. */
+/** MovieLens 100K. Every rating counts as a click. */
 export const readMovieLens: Reader = async (find, groupBy = '') => {
   const [file, items] = [await find('u.data'), await filmsIn(find)];
   if (!file && !items) return undefined;
@@ -50,19 +48,14 @@ export const readMovieLens: Reader = async (find, groupBy = '') => {
   const ratings = (await rowsOf(file, ['user', 'film', 'rating', 'time'])).map(({ where, cells }) => ({
     where,
     user: cells[0],
-    film: cells[1],
+    item: cells[1],
     time: wholeNumber(where, 'time', cells[3]),
   }));
 
   const records = [...rowsByValue(ratings.map(({ user }) => user))].flatMap(([user, rows]) => {
     const own = rows.map((row) => ratings[row]).sort((a, b) => a.time - b.time);
-    const [films, attributes] = [own.map(({ film }) => film), users.get(user) ?? {}];
-    return own.map(({ where, film }, i): Impression => {
-      const split = (own.length > 2 && (['test', 'validation'] as const)[own.length - 1 - i]) || 'train';
-      const history = films.slice(split === 'train' ? Math.max(0, i - HISTORY) : 0, i);
-      const group = attributes[groupBy];
-      return { kind: 'impression', where, user, attributes, history, clicked: [film], skipped: [], split, group };
-    });
+    const attributes = users.get(user) ?? {};
+    return impressionsOf(user, own).map((record) => ({ ...record, attributes, group: attributes[groupBy] }));
   });
   const listed = (await rowsOf(await find('u.occupation'), ['name'])).map(({ cells: [name] }) => name);
   const occupation = distinct([...listed, ...[...users.values()].map((user) => user.occupation)]);

@@ -15,7 +15,13 @@ export type Split = (typeof splits)[number];
 
 const split = z.enum(splits).optional();
 
-export const itemSchema = z.object({ id, title: z.string().default(''), category: z.string().optional() });
+export const itemSchema = z.object({
+  id,
+  title: z.string().default(''),
+  category: z.string().optional(),
+  /** Its path in a tree of categories, from the top. */
+  categories: z.array(z.string()).optional(),
+});
 export type Item = z.output<typeof itemSchema>;
 
 /** What a user chose, given their history, which has the oldest first. With none `skipped`, they chose from the whole catalogue. */
@@ -49,6 +55,67 @@ const paper = z.object({
   collection,
 });
 
+/** What a shop knows of an item of the catalogue. A view, such as its image, is a vector of features or a text. */
+const listing = z.object({
+  item: id,
+  views: z.record(
+    z.string(),
+    z
+      .union([z.string(), z.array(z.float32()).min(1)])
+      .transform((view) => (typeof view === 'string' ? view : Float32Array.from(view)))
+      .nullable(),
+  ),
+});
+
+const field = z.string().nullish();
+
+/** What a shopper can see of something that a shop sells. */
+const product = z.object({
+  product: id,
+  title: z.string().default(''),
+  bullets: field,
+  description: field,
+  brand: field,
+  color: field,
+  material: field,
+  price: z.number().nonnegative().nullish(),
+  collection,
+});
+
+export const REQUIREMENTS = [
+  'target',
+  'budget',
+  'quantity',
+  'color',
+  'material',
+  'brand',
+  'exclusion',
+  'delivery',
+] as const;
+
+export const requirementSchema = z
+  .strictObject({
+    type: z.enum(REQUIREMENTS),
+    value: z.union([z.number(), z.string().trim().min(1)]),
+    /** Of a number. By default a budget is `atMost`, and a quantity `is`. */
+    operator: z.enum(['is', 'atMost', 'atLeast']).optional(),
+    unit: z.string().optional(),
+    strength: z.enum(['hard', 'soft']).default('hard'),
+    /** Whether a product must say so. By default it must, except of an exclusion. */
+    evidence: z.boolean().optional(),
+  })
+  .refine(({ type, value }) => ['budget', 'quantity'].includes(type) === (typeof value === 'number'), {
+    error: 'a budget or a quantity takes a number, and any other type a text.',
+    path: ['value'],
+  })
+  .transform(({ operator, evidence, ...rest }) => ({
+    ...rest,
+    operator: operator ?? (rest.type === 'budget' ? 'atMost' : 'is'),
+    evidence: evidence ?? rest.type !== 'exclusion',
+  }));
+
+export type Requirement = z.output<typeof requirementSchema>;
+
 /** By a `question`, or for the papers that are like one `paper`. `relevant` gives each one's gain. */
 const search = z.object({
   question: z.string().optional(),
@@ -57,6 +124,9 @@ const search = z.object({
   relevant: z
     .union([z.record(z.string(), z.number()), ids.transform((all) => Object.fromEntries(all.map((each) => [each, 1])))])
     .default({}),
+  /** For a product search: all that may be listed, and what the question demands if it is not to be parsed. */
+  candidates: z.array(id).optional(),
+  requirements: z.array(requirementSchema).optional(),
   collection,
   split,
 });
@@ -66,7 +136,7 @@ const time = z.preprocess((value) => (typeof value === 'string' ? (snapshotTime(
 /** A query leaves out the subject or the object, and may leave out the time, which is then after all that is known. */
 const fact = z.object({ subject: id.optional(), relation: id, object: id.optional(), time: time.optional(), split });
 
-const schemas = { impression, paper, search, fact };
+const schemas = { impression, paper, search, fact, listing, product };
 
 export type RecordKind = keyof typeof schemas;
 
@@ -82,14 +152,24 @@ export type Impression = Of<'impression'>;
 export type Paper = Of<'paper'>;
 export type Search = Of<'search'>;
 export type Fact = Of<'fact'>;
-export type RankingRecord = Impression | Paper | Search | Fact;
+export type Listing = Of<'listing'>;
+export type Product = Of<'product'>;
+export type RankingRecord = Impression | Paper | Search | Fact | Listing | Product;
+
+/** It describes something, is no example to learn from or to score, and so has no split. */
+export const describes = (record: RankingRecord): record is Paper | Listing | Product =>
+  ['paper', 'listing', 'product'].includes(record.kind);
 
 function kindOf(fields: Readonly<Record<string, unknown>>): RecordKind {
   if ('history' in fields) return 'impression';
   if ('relation' in fields) return 'fact';
   if ('question' in fields !== 'paper' in fields) return 'search';
+  if ('views' in fields) return 'listing';
+  if ('product' in fields) return 'product';
   if ('text' in fields) return 'paper';
-  throw new Error('a record needs "history", "relation", one of "question" and "paper", or "id" and "text"');
+  throw new Error(
+    'a record needs "history", "relation", one of "question" and "paper", "views", "product", or "id" and "text"',
+  );
 }
 
 /** Runs `read`, and gives whatever it throws a place. */
@@ -107,6 +187,11 @@ export const rankingRecordOf = (value: unknown, where: string, groupBy?: string)
     const [kind, group] = [kindOf(value), groupBy === undefined ? undefined : value[groupBy]?.toString()];
     return { ...parseSettings(schemas[kind], value), kind, where, group } as RankingRecord;
   });
+
+export function questionOf({ question, where }: Search): string {
+  if (question === undefined) throw inputError(`${where}: a search for products needs a "question".`);
+  return question;
+}
 
 export const ofKind = <Kind extends RecordKind>(kind: Kind, records: readonly RankingRecord[]) =>
   records.filter((record): record is Extract<RankingRecord, { kind: Kind }> => record.kind === kind);

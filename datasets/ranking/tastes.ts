@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { SeededRandom } from '../../shared/random.js';
 import { mapValues, range } from '../../shared/records.js';
+import { dot } from '../../shared/tensor-rows.js';
 import { type Holdings, holdingsOf } from './holdings.js';
-import { type Impression, splits } from './records.js';
+import { type Impression, type Item, type Listing, splits } from './records.js';
 
 export const tastesSchema = z.strictObject({
   name: z.literal('tastes'),
@@ -11,14 +12,41 @@ export const tastesSchema = z.strictObject({
   bias: z.number().min(0).max(1).default(0),
   /** A user likes between 1 and this many genres. */
   genres: z.int().min(1).max(10).default(1),
+  /** Adds a listing for each item. This share of them have both a text and an image, and the rest one of those. */
+  paired: z.number().min(0).max(1).optional(),
 });
 
 const GENRES = ['sport', 'farming', 'travel', 'cooking', 'science', 'music', 'finance', 'health', 'cinema', 'motors'];
 const ATTRIBUTES = { gender: ['f', 'm'], age: ['young', 'middle', 'old'], work: ['desk', 'field', 'shop', 'school'] };
 const [ITEMS_PER_GENRE, HISTORY, CLICKS] = [20, 8, 6];
 
+/** A view is its genre's vector, some of the item's own traits, and noise. The two views mix those in unrelated ways. */
+function listingOf({ id, category = '' }: Item, paired: number, random: SeededRandom): Listing {
+  const traits = range(4).map(() => random.normal() / 4);
+  const viewOf = (name: string, width: number) => {
+    const [genre, mix] = [new SeededRandom(name, category), new SeededRandom(name)];
+    return Float32Array.from(
+      range(width),
+      () =>
+        genre.normal() +
+        dot(
+          traits,
+          range(4).map(() => mix.normal()),
+        ) +
+        random.normal() / 10,
+    );
+  };
+  const [text, image, draw] = [viewOf('text', 24), viewOf('image', 16), random.uniform()];
+  const views =
+    draw < paired ? { text, image } : draw < (1 + paired) / 2 ? { text, image: null } : { text: null, image };
+  return { kind: 'listing', where: id, item: id, views };
+}
+
 /** 200 items in 10 genres. A user's taste has nothing to do with their attributes, and shows in a history of 8 items. */
-export function generateTastes({ users, bias, genres }: z.output<typeof tastesSchema>, random: SeededRandom): Holdings {
+export function generateTastes(
+  { users, bias, genres, paired }: z.output<typeof tastesSchema>,
+  random: SeededRandom,
+): Holdings {
   const items = GENRES.flatMap((category) =>
     range(ITEMS_PER_GENRE).map((i) => ({ id: `${category}-${i + 1}`, title: `${category} ${category}${i}`, category })),
   );
@@ -40,5 +68,6 @@ export function generateTastes({ users, bias, genres }: z.output<typeof tastesSc
       return { kind: 'impression', where: user, user, attributes, history, clicked, skipped: [], split, group };
     });
   });
-  return holdingsOf('the tastes', records, { items, attributes: ATTRIBUTES });
+  const listings = paired === undefined ? [] : items.map((item) => listingOf(item, paired, random));
+  return holdingsOf('the tastes', [...records, ...listings], { items, attributes: ATTRIBUTES });
 }

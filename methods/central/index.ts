@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { metric, tensors } from '../../shared/fields.js';
-import type { Tensors } from '../../shared/tensor.js';
 import { sharedEvaluation } from '../common/evaluation.js';
 import { checkSupervised, learnLocally } from '../common/supervised.js';
+import type { Fitted } from '../common/training.js';
 import { type Client, type Domain, defineMethod, task } from '../contract.js';
 
 /** Ordinary training, cut into rounds: the one client keeps its optimiser from each to the next. */
@@ -22,12 +22,12 @@ export default defineMethod({
       name: 'train',
       request: { weights: model },
       reply: { weights: model, loss: metric() },
-      async run(sent, client: Client<Tensors, Domain>) {
-        const { weights, optimizerState, loss } = await learnLocally(setup, client, {
+      async run(sent, client: Client<Pick<Fitted, 'optimizerState' | 'memory' | 'pinned'>, Domain>) {
+        const { weights, optimizerState, memory, pinned, loss } = await learnLocally(setup, client, {
           ...sent,
-          optimizerState: client.state,
+          ...client.state,
         });
-        return { reply: { weights, loss }, weight: client.data.train.size, state: optimizerState };
+        return { reply: { weights, loss }, weight: client.data.train.size, state: { optimizerState, memory, pinned } };
       },
     });
 

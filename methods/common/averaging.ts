@@ -28,6 +28,12 @@ export interface Variation<Memory> {
 
 /** Has a client train the model that it is sent, and reply with the change. */
 export function changeTask(setup: Setup<unknown, Domain>, local?: Variation<unknown>['local']) {
+  const { job } = setup;
+  if ('stages' in setup.model)
+    throw new SettingError(
+      ['method'],
+      `"${job.method.name}" keeps no weights of earlier stages. Use "${job.model.name}".`,
+    );
   const model = tensors(setup.model.tensors);
   return task({
     name: 'train',

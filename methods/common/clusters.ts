@@ -13,7 +13,10 @@ const MAX_PASSES = 25;
 /** A sum over fewer would come close to showing a point. */
 const MIN_MEMBERS = 5;
 
-function squaredDistance(a: Point, b: Point): number {
+/** The fewest of a client's points that a sum may cover. */
+export const fewestIn = ({ privacy }: Job) => (privacy.secureAggregation ? 1 : MIN_MEMBERS);
+
+export function squaredDistance(a: Point, b: Point): number {
   let sum = 0;
   for (let i = 0; i < a.length; i++) sum += (a[i] - b[i]) ** 2;
   return sum;
@@ -70,7 +73,7 @@ export function federatedKMeans<D extends Domain>(
       ['method'],
       'k-means divides by counts, which noise, compression or a robust rule would spoil.',
     );
-  const [[count, width], fewest] = [shape, job.privacy.secureAggregation ? 1 : MIN_MEMBERS];
+  const [[count, width], fewest] = [shape, fewestIn(job)];
   const matrix = { dtype: 'float32', shape } as const;
   const cluster = task({
     name: 'cluster',

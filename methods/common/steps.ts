@@ -1,4 +1,4 @@
-import { BATCH, batchInputs, batchOf, inOrder } from '../../datasets/batches.js';
+import { batchInputs, batchOf, inOrder, rowTypes } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
@@ -35,12 +35,8 @@ export async function mapRows<In extends string, Out extends string>(
   columns: Readonly<Record<In, HostTensor>>,
   f: (rows: Traced<In>, pass: Pass) => Traced<Out>,
 ): Promise<Record<Out, HostTensor>> {
-  const types = mapValues<HostTensor, object>(columns, ({ dtype, shape }) => ({
-    dtype,
-    shape: [BATCH, ...shape.slice(1)],
-  }));
-  const step = (await compute.load(weights)).step(types as Record<In, HostTensor>, (rows, trace) =>
-    f(rows, new Pass(trace)),
+  const step = (await compute.load(weights)).step(rowTypes(columns), (rows, trace) =>
+    f(rows as Traced<In>, new Pass(trace)),
   );
   const parts: Tensors[] = [];
   for (const rows of inOrder(Object.values<HostTensor>(columns)[0].shape[0], ROWS_AT_ONCE))

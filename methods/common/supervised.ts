@@ -8,6 +8,7 @@ import { inputError } from '../../shared/errors.js';
 import type { SeededRandom } from '../../shared/random.js';
 import type { Tensors } from '../../shared/tensor.js';
 import type { Classification, Client, Domain, Language, Ranking, Setup } from '../contract.js';
+import { enterStage } from '../ranking/stages.js';
 import { checkPreferences, fitPreferences, scorePreferences } from './preferences.js';
 import { drawRows, mapExamples } from './steps.js';
 import { checkRecords, fitTexts, scoreTexts } from './texts.js';
@@ -20,14 +21,17 @@ const isReward = ({ decoder }: LanguageModel) => decoder.architecture.rewards;
 const fitterOf = (model: LanguageModel) => (isReward(model) ? fitPreferences : fitTexts);
 
 /** One round of the job's `train` settings on a client's own data. */
-export function learnLocally(
+export async function learnLocally(
   { job }: Setup<unknown, Domain>,
   { compute, data, random, model, round }: Client<unknown, Domain>,
   from: Pick<Start, 'weights'> & Partial<Start> & WeightPenalty,
 ): Promise<Fitted> {
   const start = { settings: job.train, random, ...from };
-  if (model.kind === 'ranking')
-    return model.fit(compute, data.train as Ranking['data'], { ...start, elapsed: (round - 1) / job.rounds });
+  if (model.kind === 'ranking') {
+    const [entered, elapsed] = [enterStage(model, round, from), (round - 1) / job.rounds];
+    const fitted = await model.fit(compute, data.train as Ranking['data'], { ...start, ...entered, elapsed });
+    return { ...fitted, pinned: entered.pinned };
+  }
   return model.kind === 'language'
     ? fitterOf(model)(compute, model, data.train as Language['data'], start)
     : fitModel(compute, { ...start, model, data: data.train as Classification['data'] });

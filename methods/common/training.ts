@@ -1,4 +1,4 @@
-import { batchInputs, batchOf, shuffledBatches } from '../../datasets/batches.js';
+import { batchInputs, batchOf, rowTypes, shuffledBatches } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
 import type { Compute, Recipe, Workspace } from '../../kernels/engine.js';
 import { crossEntropy, meanSquaredError } from '../../kernels/graph/functions.js';
@@ -19,6 +19,9 @@ export interface Start {
   random: SeededRandom;
   /** From an earlier fit, to carry on. By default the optimiser starts afresh. */
   optimizerState?: Tensors;
+  /** Of a ranking model: what its last fit on this client kept, and the weights at the end of earlier stages. */
+  memory?: Tensors;
+  pinned?: Tensors;
   /** More variables for `penalty` and `adjust` to read. */
   constants?: Tensors;
 }
@@ -43,6 +46,10 @@ export interface Fitted {
   steps: number;
   /** Of a ranking model: how much the data bears on some of its tensors, for each row or in one number for the whole. */
   usage?: Tensors;
+  memory?: Tensors;
+  pinned?: Tensors;
+  /** The means that its stage `reports`. */
+  figures?: Readonly<Record<string, number>>;
 }
 
 /** The starting weights that the job's seed gives, the same on the server and on every client. */
@@ -51,6 +58,16 @@ export const seededWeights = ({ seed }: Job, { tensors }: Pick<Layer, 'tensors'>
 
 const SEED_INPUT = { dtype: 'int32', shape: [] } as const;
 export const nextSeed = (random: SeededRandom) => int32([random.uint32() | 0], []);
+
+/** The same settings at a multiple of their learning rate. */
+export const atRate = <S extends Start>(start: S, factor: number): S => {
+  const { optimizer } = start.settings;
+  return { ...start, settings: { ...start.settings, optimizer: { ...optimizer, lr: optimizer.lr * factor } } };
+};
+
+/** The batches of row numbers that a fit on `size` rows takes. */
+export const batchesFor = (size: number, { settings, random }: Start) =>
+  shuffledBatches(size, settings.batchSize, stepsFor(settings, size), random);
 
 export const stepsFor = ({ steps, epochs, batchSize }: Job['train'], size: number) =>
   steps ?? epochs * Math.ceil(size / batchSize);
@@ -91,6 +108,15 @@ export class Learner {
     return (batch) => {
       this.#steps++;
       return step({ ...batch, seed: nextSeed(seeds) });
+    };
+  }
+
+  /** The same for batches whose tensors all have a row for each example. The first one gives their types. */
+  stepOnRows(lossOf: (batch: Traced, pass: Pass) => Tensor): (batch: Tensors) => Promise<unknown> {
+    let step: ((batch: Tensors) => Promise<unknown>) | undefined;
+    return (batch) => {
+      step ??= this.step(rowTypes(batch), lossOf);
+      return step(batch);
     };
   }
 

@@ -1,4 +1,3 @@
-import { shuffledBatches } from '../../datasets/batches.js';
 import { distinct } from '../../datasets/ranking/catalogue.js';
 import {
   areaUnderCurve,
@@ -16,7 +15,7 @@ import { SettingError } from '../../shared/settings.js';
 import { float32, int32, type Tensors } from '../../shared/tensor.js';
 import { dot, eachRow, joinRows, takeRows } from '../../shared/tensor-rows.js';
 import { centresOf } from '../common/clusters.js';
-import { Learner, stepsFor } from '../common/training.js';
+import { batchesFor, Learner } from '../common/training.js';
 import { type Choice, Choices } from '../ranking/choices.js';
 import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
 import { Network } from './network.js';
@@ -91,17 +90,12 @@ function build(options: Options, { catalogue, ...supplies }: Supplies): Elstar {
     },
 
     async fit(compute, data, session) {
-      const [{ clicks }, { settings, random }] = [choices.in(data), session];
+      const [{ clicks }, { random }] = [choices.in(data), session];
       const learner = await Learner.load(compute, network.tensors, session);
       const serving = new Serving(network, learner.workspace, await articles());
       const step = learner.step(network.inputs.all, (batch, pass) => network.loss(batch, pass));
       const draws = random.fork('negatives');
-      for (const rows of shuffledBatches(
-        clicks.length,
-        settings.batchSize,
-        stepsFor(settings, clicks.length),
-        random,
-      )) {
+      for (const rows of batchesFor(clicks.length, session)) {
         const readers = rows.map((row) => ({
           ...clicks[row],
           candidates: [clicks[row].item, ...negativesOf(clicks[row], draws)],

@@ -1,4 +1,4 @@
-import { inOrder, shuffledBatches } from '../../datasets/batches.js';
+import { inOrder } from '../../datasets/batches.js';
 import { topOf } from '../../datasets/ranking/metrics.js';
 import { ofKind } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
@@ -6,7 +6,7 @@ import { Pass, trainable } from '../../models/layer.js';
 import { mapValues, pickBy } from '../../shared/records.js';
 import { float32, int32, type Tensors } from '../../shared/tensor.js';
 import { eachRow } from '../../shared/tensor-rows.js';
-import { Learner, stepsFor } from '../common/training.js';
+import { batchesFor, Learner } from '../common/training.js';
 import { Choices } from '../ranking/choices.js';
 import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
 import { Numbering } from '../ranking/steps.js';
@@ -51,7 +51,7 @@ function build(given: Options, { catalogue, base }: Supplies): Behaviour {
     },
 
     async fit(compute, data, session) {
-      const [{ clicks }, { settings, random, elapsed }] = [choices.in(data), session];
+      const [{ clicks }, { random, elapsed }] = [choices.in(data), session];
       const cap = capOf(template.attributes.length, elapsed, options.curriculum);
       const learner = await Learner.load(compute, network.tensors, {
         ...session,
@@ -64,12 +64,7 @@ function build(given: Options, { catalogue, base }: Supplies): Behaviour {
         new Numbering<string>(),
         [] as number[],
       ];
-      for (const rows of shuffledBatches(
-        clicks.length,
-        settings.batchSize,
-        stepsFor(settings, clicks.length),
-        random,
-      )) {
+      for (const rows of batchesFor(clicks.length, session)) {
         const some = rows.map((row) => clicks[row]);
         const prompts = some.map(({ record, history }) => ({
           history,

@@ -1,14 +1,11 @@
 import { z } from 'zod';
 import { metric, tensors } from '../../shared/fields.js';
-import type { Tensors } from '../../shared/tensor.js';
 import { ownEvaluation } from '../common/evaluation.js';
 import { checkSupervised, learnLocally } from '../common/supervised.js';
+import type { Fitted } from '../common/training.js';
 import { type Client, type Domain, defineMethod, task } from '../contract.js';
 
-interface Kept {
-  weights: Tensors;
-  optimizerState: Tensors;
-}
+type Kept = Pick<Fitted, 'weights' | 'optimizerState' | 'memory' | 'pinned'>;
 
 export default defineMethod({
   name: 'local',
@@ -26,8 +23,12 @@ export default defineMethod({
       request: { start: tensors(setup.model.tensors) },
       reply: { loss: metric() },
       async run({ start }, client: Client<Kept, Domain>) {
-        const { weights, optimizerState, loss } = await learnLocally(setup, client, client.state ?? { weights: start });
-        return { reply: { loss }, weight: client.data.train.size, state: { weights, optimizerState } };
+        const { weights, optimizerState, memory, pinned, loss } = await learnLocally(
+          setup,
+          client,
+          client.state ?? { weights: start },
+        );
+        return { reply: { loss }, weight: client.data.train.size, state: { weights, optimizerState, memory, pinned } };
       },
     });
 

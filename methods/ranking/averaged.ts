@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { metric, tensors } from '../../shared/fields.js';
-import { mapValues } from '../../shared/records.js';
+import { mapValues, pickBy } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import { type HostTensor, type Tensors, withData } from '../../shared/tensor.js';
 import { add, scale, subtract } from '../../shared/weights.js';
@@ -8,6 +8,7 @@ import { sharedEvaluation } from '../common/evaluation.js';
 import { checkSupervised, learnLocally } from '../common/supervised.js';
 import { type Client, type Method, type Ranking, type Setup, task } from '../contract.js';
 import { sumsExactly } from '../job.js';
+import { enterStage, pinnedSpecs, stageAt, stageIn } from './stages.js';
 
 export const usageOptions = z.strictObject({
   /** Weighs each client's change to a row by its use of that row. By default, unless the job noises, compresses or filters changes. */
@@ -44,24 +45,45 @@ function usageSpecs({ job, model, options }: Setup<z.output<typeof usageOptions>
   }));
 }
 
-/** FedAvg, except that a row which few clients use is not diluted by those that do not. */
+export interface Averaged {
+  readonly weights: Tensors;
+  readonly pinned?: Tensors;
+}
+
+/**
+ * FedAvg, except that a row which few clients use is not diluted by those that do not. It takes a model through its stages, and
+ * no frozen tensor travels up.
+ */
 export function rankingAverage(
   setup: Setup<z.output<typeof usageOptions>, Ranking>,
-): Method<{ weights: Tensors }, unknown, Ranking> {
+): Method<Averaged, Tensors, Ranking> {
   const { job, model } = setup;
-  const [weightsField, specs, evaluation] = [tensors(model.tensors), usageSpecs(setup), sharedEvaluation(model)];
-  const weighs = Object.keys(specs).length > 0;
+  const [moving, specs] = [pickBy(model.tensors, ({ role }) => role !== 'frozen'), usageSpecs(setup)];
+  const [weighs, evaluation] = [Object.keys(specs).length > 0, sharedEvaluation(model)];
+  const reported = Object.fromEntries(
+    (model.stages ?? []).flatMap(({ reports = [] }) => reports.map((name) => [name, metric()])),
+  );
 
   const train = task({
     name: 'train',
-    request: { weights: weightsField },
-    reply: { delta: weightsField, loss: metric(), usage: tensors(specs) },
-    async run({ weights }, client: Client<unknown, Ranking>) {
-      const [{ size }, trained] = [client.data.train, await learnLocally(setup, client, { weights })];
+    request: { weights: tensors(model.tensors), pinned: tensors(pinnedSpecs(model), { partial: true }) },
+    reply: { ...reported, delta: tensors(moving), loss: metric(), usage: tensors(specs) },
+    async run(sent, client: Client<Tensors, Ranking>) {
+      const [size, trained] = [
+        Math.max(1, client.data.train.size),
+        await learnLocally(setup, client, { ...sent, memory: client.state }),
+      ];
       // The mean multiplies by the size again.
       const usage = weighs ? scale(trained.usage ?? {}, 1 / size) : {};
-      const delta = weighRows(subtract(trained.weights, weights), usage);
-      return { reply: { delta, loss: trained.loss, usage }, weight: size };
+      const delta = weighRows(
+        subtract(
+          mapValues(moving, (_, name) => trained.weights[name]),
+          sent.weights,
+        ),
+        usage,
+      );
+      const figures = mapValues(reported, (_, name) => trained.figures?.[name] ?? 0);
+      return { reply: { ...figures, delta, loss: trained.loss, usage }, weight: size, state: trained.memory };
     },
   });
 
@@ -69,14 +91,21 @@ export function rankingAverage(
     tasks: [train, evaluation.task],
     checkData: checkSupervised,
     initial: ({ weights }) => ({ weights }),
-    async round({ weights }, federation) {
+    async round(state, federation) {
       if (federation.round === 1 && weighs && !job.privacy.secureAggregation)
         federation.warn(
           "The server sees how much each client's data uses each part of the model. To hide that, set privacy.secureAggregation, or method.byUsage: false.",
         );
-      const { delta, loss, usage } = await federation.mean(train, { weights });
-      federation.report({ trainLoss: loss });
-      return { weights: add(weights, divideRows(delta, usage)) };
+      const missed = federation.round === 1 && model.stages?.[stageAt(model, job.rounds) + 1];
+      if (missed) federation.warn(`The run ends before the model's stage "${missed.name}". Raise rounds to reach it.`);
+      const { weights, pinned = {} } = enterStage(model, federation.round, state);
+      const { delta, loss, usage, ...figures } = await federation.mean(train, { weights, pinned });
+      const { reports = [] } = model.stages?.[stageIn(weights)] ?? {};
+      federation.report({
+        trainLoss: loss,
+        ...pickBy(figures as Record<string, number>, (_, name) => reports.includes(name)),
+      });
+      return { weights: add(weights, divideRows(delta, usage)), pinned };
     },
     evaluate: evaluation.report,
     model: ({ weights }) => weights,

@@ -1,10 +1,23 @@
 import type { z } from 'zod';
+import { calirSchema } from '../calir/options.js';
 import { elstarSchema } from '../elstar/options.js';
 import { fairMoeSchema } from '../fair-moe/options.js';
+import { lasarSchema } from '../lasar/options.js';
+import { realignSchema } from '../realign/options.js';
 import { tMkrSchema } from '../t-mkr/options.js';
 import { unifarSchema } from '../unifar/options.js';
+import { unpairGrSchema } from '../unpair-gr/options.js';
 
-export const rankerSchemas = [elstarSchema, unifarSchema, tMkrSchema, fairMoeSchema] as const;
+export const rankerSchemas = [
+  fairMoeSchema,
+  elstarSchema,
+  unifarSchema,
+  tMkrSchema,
+  unpairGrSchema,
+  lasarSchema,
+  calirSchema,
+  realignSchema,
+] as const;
 
 export type RankerOptions = z.output<(typeof rankerSchemas)[number]>;
 

@@ -26,6 +26,29 @@ export interface Supplies extends Provisions {
 export interface Ranked {
   readonly id: string;
   readonly score: number;
+  /** Of a product: how it stands to each requirement of the query, and the words that say so. */
+  readonly evidence?: readonly Evidence[];
+}
+
+export interface Evidence {
+  readonly type: string;
+  readonly value: string | number;
+  readonly mark: 'satisfied' | 'violated' | 'unsupported';
+  /** The product's field, and the span of its text. */
+  readonly field?: string;
+  readonly start?: number;
+  readonly end?: number;
+}
+
+/** A run of rounds in which a model trains in one way. */
+export interface Stage {
+  readonly name: string;
+  /** The last stage has the rest of the run. */
+  readonly rounds?: number;
+  /** The earlier stages whose final weights it needs. */
+  readonly pins?: readonly string[];
+  /** The figures that its fits give. */
+  readonly reports?: readonly string[];
 }
 
 export interface Session extends Start, WeightPenalty {
@@ -37,8 +60,12 @@ export interface Session extends Start, WeightPenalty {
 export interface Behaviour {
   /** What trains and travels. */
   readonly tensors: ParameterSpecs;
+  /** With stages, `tensors` include `stageTensors`. */
+  readonly stages?: readonly Stage[];
   /** All that `assess` may count. */
   readonly tallies: readonly string[];
+  /** Those of them that are reported with a standard error, as `<name>Error`. */
+  readonly errors?: readonly string[];
   /** Starting weights, where `drawn` will not do. */
   start?(drawn: Tensors, random: SeededRandom): Promise<Tensors>;
   /** Throws at the first record that it cannot use, so that none can stop a run halfway. */
@@ -48,7 +75,7 @@ export interface Behaviour {
   readonly usage?: Readonly<Record<string, readonly number[]>>;
   assess(compute: Compute, weights: Tensors, data: RankingExamples): Promise<Tallies>;
   /** The metrics, if they are not simply the means of the tallies. */
-  figures?(means: Readonly<Record<string, number>>, counts: Readonly<Record<string, number>>): Record<string, number>;
+  figures?(means: Readonly<Record<string, number>>): Record<string, number>;
   /** The best for each query, best first. `context` holds the papers to search, or the facts that are known. */
   rank(
     compute: Compute,
@@ -61,10 +88,16 @@ export interface RankerDefinition<Options = RankerOptions> {
   /** The kinds of record that it takes. The first is that of a query. */
   readonly reads: readonly RecordKind[];
   readonly needs: readonly (keyof Provisions)[];
+  /** Whether it needs the encoder after all. */
+  readsText?(options: Options, catalogue: Catalogue): boolean;
+  /** No method but the one of its name can train it. */
+  readonly exclusive?: boolean;
   /** Defaults for the job's `train` keys. */
   readonly training: Readonly<Record<string, unknown>>;
   /** Those of the options that a `base` depends on. */
   baseOptions?(options: Options): unknown;
+  /** Makes the `base` from the public catalogue, in place of pretraining. */
+  publish?(options: Options, supplies: Supplies, means: { compute: Compute; random: SeededRandom }): Promise<Tensors>;
   /** With a need for a `base` and none supplied, it is the model that pretraining makes one of. */
   build(options: Options, supplies: Supplies): Behaviour;
 }

@@ -1,11 +1,30 @@
+import { rowTypes } from '../../datasets/batches.js';
+import type { Workspace } from '../../kernels/engine.js';
 import { masked } from '../../kernels/graph/functions.js';
 import type { Shape } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { Traced } from '../../kernels/graph/trace.js';
+import { Pass } from '../../models/layer.js';
+import type { Tensors } from '../../shared/tensor.js';
 
 // Small parts that the ranking models' steps share.
 
 export const floats = (...shape: Shape) => ({ dtype: 'float32', shape }) as const;
 export const ints = (...shape: Shape) => ({ dtype: 'int32', shape }) as const;
+
+/** Runs `body` on a batch. It is traced once for each `name` and each set of shapes, so it must depend on nothing else that changes. */
+export type Run = (name: string, batch: Tensors, body: (batch: Traced, pass: Pass) => Traced) => Promise<Tensors>;
+
+export function runnerOn(workspace: Workspace): Run {
+  const steps = new Map<string, (batch: Tensors) => Promise<Tensors>>();
+  return (name, batch, body) => {
+    const types = rowTypes(batch);
+    const key = JSON.stringify([name, types]);
+    const step = steps.get(key) ?? workspace.step(types, (inputs, trace) => body(inputs, new Pass(trace)));
+    steps.set(key, step);
+    return step(batch);
+  };
+}
 
 /** Numbers things in the order in which a batch first mentions them, so that each is worked out once. */
 export class Numbering<T> {

@@ -17,6 +17,10 @@ const definitions = {
   unifar: () => import('../unifar/model.js'),
   't-mkr': () => import('../t-mkr/model.js'),
   'fair-moe': () => import('../fair-moe/model.js'),
+  'unpair-gr': () => import('../unpair-gr/model.js'),
+  lasar: () => import('../lasar/model.js'),
+  calir: () => import('../calir/model.js'),
+  realign: () => import('../realign/model.js'),
 };
 
 export const findRanker = async ({ name }: RankerOptions) => (await definitions[name]()).default as RankerDefinition;
@@ -43,7 +47,14 @@ export async function openSupplies(provisions: Provisions, { assets, openEncoder
   return { ...provisions, text: await openEncoder({ ...encoder, files: encoder.files }, assets) };
 }
 
-const KINDS = { impression: 'a user\'s "history"', search: 'a search', paper: 'a paper', fact: 'a fact' };
+const KINDS = {
+  impression: 'a user\'s "history"',
+  search: 'a search',
+  paper: 'a paper',
+  fact: 'a fact',
+  listing: 'a listing',
+  product: 'a product',
+};
 
 export function buildRanker({ build, reads }: RankerDefinition, options: RankerOptions, supplies: Supplies): Ranker {
   const [behaviour, { text: _, ...provisions }] = [build(options, supplies), supplies];
@@ -58,12 +69,13 @@ export function buildRanker({ build, reads }: RankerDefinition, options: RankerO
     options,
     provisions,
     check(data) {
-      expect(data.all, reads);
+      // One layout serves several models, of which some have no use for what it says of the items.
+      expect(data.all, data.size ? [...reads, 'listing', 'product'] : reads);
       behaviour.check(data);
     },
     async rank(compute, weights, asked) {
       expect(asked.queries, reads.slice(0, 1));
-      expect(asked.context, reads);
+      expect(asked.context, [...reads, 'listing', 'product']);
       return asked.queries.length ? behaviour.rank(compute, weights, asked) : [];
     },
   };

@@ -18,6 +18,13 @@ export function standardiser(rewards: readonly number[], baseline = mean(rewards
   return (reward) => (reward - baseline) / (deviation + 1e-6);
 }
 
+/** The same for each of a group's rewards, in deviations of the group itself. */
+export function withinGroup(rewards: readonly number[]): number[] {
+  if (allEqual(rewards)) return rewards.map(() => 0);
+  const [centre, deviation] = [mean(rewards), deviationOf(rewards) * Math.sqrt(1 - 1 / rewards.length)];
+  return rewards.map((reward) => (reward - centre) / (deviation + 1e-6));
+}
+
 export function groupRelative({ rollouts, rewards }: Group): Experience[] {
   const advantageOf = standardiser(rewards);
   return rollouts.map((rollout, i) => ({ ...rollout, advantage: advantageOf(rewards[i]) }));

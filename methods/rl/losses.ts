@@ -23,7 +23,7 @@ export function surrogate(ratio: Tensor, advantage: Tensor, [low, high]: Clip) {
 /** `terms`, less `weight` times the estimate e^d - d - 1 of the divergence from the reference model, over `divisor`. */
 function lessDivergence(
   terms: Tensor,
-  { logProbs }: Scores,
+  { logProbs }: Pick<Scores, 'logProbs'>,
   { reference }: Traced,
   weight: number,
   divisor: Tensor | number,
@@ -34,9 +34,9 @@ function lessDivergence(
 }
 
 /** A ratio for each token. GRPO averages within each response first, and DAPO over all tokens at once. */
-export const tokenLoss = (per: Loss['per'], clip: Clip, kl: number): Loss => ({
+export const tokenLoss = (per: Loss['per'], clip: Clip, kl: number) => ({
   per,
-  terms(scores, columns) {
+  terms(scores: Pick<Scores, 'logProbs' | 'mask'>, columns: Traced) {
     const { logProbs, mask } = scores;
     const { value, clipped } = surrogate(ratioOf(logProbs.sub(columns.old)), columns.advantage.reshape([-1, 1]), clip);
     const divisor = per === 'rollout' ? overTokens(mask) : 1;

@@ -4,7 +4,7 @@ import { averagePrecision, ndcgAt, recallAt, Tallies, topOf } from '../../datase
 import { ofKind, type RankingRecord } from '../../datasets/ranking/records.js';
 import type { Encoder } from '../../models/text/encoder.js';
 import { inputError } from '../../shared/errors.js';
-import { mean, pickBy, withPrefix } from '../../shared/records.js';
+import { mean, withPrefix } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import { Learner, stepsFor } from '../common/training.js';
 import { type Behaviour, type RankerDefinition, remembered, type Supplies } from '../ranking/ranker.js';
@@ -17,7 +17,7 @@ import { favourites, searchAll } from './searching.js';
 const DEPTH = 100;
 /** What the names of the figures of questions, and of searches by a paper, begin with. */
 const KINDS = ['', 'papers.'];
-const FIGURES = ['ndcg10', 'recall100', 'map100', 'bm25Ndcg10', 'frozenNdcg10', 'gain', 'gainSquared'];
+const FIGURES = ['ndcg10', 'recall100', 'map100', 'bm25Ndcg10', 'frozenNdcg10', 'gain'];
 
 function build(options: Options, { text }: Supplies): Behaviour {
   if (!options.questions && !options.pairs) throw new SettingError(['model'], 'questions and pairs cannot both be 0.');
@@ -45,6 +45,7 @@ function build(options: Options, { text }: Supplies): Behaviour {
   return {
     tensors: network.tensors,
     tallies: [...KINDS.flatMap((kind) => FIGURES.map((name) => kind + name)), 'anchors', 'anchorsByChance'],
+    errors: KINDS.map((kind) => `${kind}gain`),
     check: (data) => void prepared(data),
 
     async fit(compute, data, session) {
@@ -78,7 +79,7 @@ function build(options: Options, { text }: Supplies): Behaviour {
         );
         const gain = ndcg10 - frozenNdcg10;
         const deep = { recall100: recallAt(DEPTH, ranking, gains), map100: averagePrecision(ranking, gains) };
-        const figures = { ndcg10, frozenNdcg10, bm25Ndcg10, ...deep, gain, gainSquared: gain ** 2 };
+        const figures = { ndcg10, frozenNdcg10, bm25Ndcg10, ...deep, gain };
         tallies.add(withPrefix(KINDS[Number(search.question === undefined)], figures));
       }
 
@@ -98,14 +99,6 @@ function build(options: Options, { text }: Supplies): Behaviour {
           if (anchorsByChance > 0) tallies.add({ anchors: Number(labels[unit] === facet), anchorsByChance });
         }
       return tallies;
-    },
-
-    figures(means, counts) {
-      const errors = KINDS.map((kind) => {
-        const variance = Math.max(0, means[`${kind}gainSquared`] - means[`${kind}gain`] ** 2);
-        return [`${kind}gainError`, Math.sqrt(variance / (counts[`${kind}gain`] - 1))];
-      });
-      return { ...pickBy(means, (_, name) => !name.endsWith('Squared')), ...Object.fromEntries(errors) };
     },
 
     async rank(compute, weights, { queries, context, top }) {

@@ -2,7 +2,7 @@ import { masked, unit } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
-import { type Layer, type Pass, tensorsOf } from '../../models/layer.js';
+import { applying, type Layer, type Pass, tensorsOf } from '../../models/layer.js';
 import { embedding, filled, layerNorm, linear } from '../../models/layers.js';
 import { stacked } from '../../models/text/encoder.js';
 import { range } from '../../shared/records.js';
@@ -95,7 +95,7 @@ export class Network {
 
   /** `vectors` is [texts, facets, width], `logAttention` [texts, facets, units], and `routing` a question's logits for the facets. */
   facets({ whole, units, present }: Traced, pass: Pass): Traced<'vectors' | 'logAttention' | 'routing'> {
-    const run = (name: string, x: Tensor) => this.#layers[name].forward(x, pass.within(name));
+    const run = applying(this.#layers, pass);
     const queries = run('context', whole).reshape([TEXTS, 1, -1]).add(pass.get('anchors.weight'));
     const logits = queries.matmul(run('norm', run('key', units)), { transposeB: true });
     const scale = this.options.attention === 'learned' ? KEY_WIDTH ** -0.5 : 0;

@@ -12,6 +12,8 @@ from .errors import CoveyError, Unsupported
 METHOD_VERSIONS = {"fedavg": 1, "fedavgm": 1, "fedadam": 1, "fedyogi": 1, "fedbuff": 1, "stats": 1}
 """These differ only on the server."""
 
+RANKERS = ("elstar", "unifar", "t-mkr", "fair-moe", "unpair-gr", "lasar", "calir", "realign")
+
 Weights = dict[str, np.ndarray]
 
 
@@ -51,7 +53,7 @@ def check_supported(job: dict[str, Any]) -> None:
         f'"{compression}" compression': compression != "none",
         "regression": job["data"]["task"] == "regression",
         "language models": job["model"]["name"] in ("gpt", "llama", "pretrained"),
-        "ranking models": job["model"]["name"] in ("elstar", "unifar", "t-mkr", "fair-moe"),
+        "ranking models": job["model"]["name"] in RANKERS,
     }
     if missing := [what for what, needed in needs.items() if needed]:
         raise Unsupported(f"the Python client does not support {' or '.join(missing)}")

@@ -7,6 +7,7 @@ import { writeAll } from '../../shared/node/files.js';
 import { byName, range } from '../../shared/records.js';
 import { pandalm, qaFeedback, reviewOpenings, sentimentPairs } from './preferences.js';
 import { bingNews, movieLensInTwo, sciFactAndCora } from './rankings.js';
+import { beautySubset, esciDemands, esciSearches, instrumentsInShops, officeInShops } from './shops.js';
 import { wordDomains, wordProblems } from './word-problems.js';
 
 type Files = Record<string, Uint8Array | string>;
@@ -61,6 +62,11 @@ const datasets: Record<string, (source: string) => Promise<Files>> = {
   'bing-news': bingNews,
   'ml-100k-in-two': movieLensInTwo,
   'scifact-and-cora': sciFactAndCora,
+  'instruments-in-shops': instrumentsInShops,
+  'office-in-shops': officeInShops,
+  'beauty-subset': beautySubset,
+  'esci-searches': esciSearches,
+  'esci-demands': esciDemands,
 };
 
 /** The path of a data set, converted into `cache` on first use. Any other name is a folder of `source`, or a path. */

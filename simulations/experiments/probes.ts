@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { z } from 'zod';
+import { type Holdings, splitOf } from '../../datasets/ranking/holdings.js';
 import type { TextRecord, Texts } from '../../datasets/texts.js';
 import type { Verifier } from '../../datasets/verifiers.js';
 import { openEngine } from '../../kernels/node/open.js';
@@ -7,14 +8,16 @@ import { judge } from '../../methods/common/judging.js';
 import { answersOf } from '../../methods/common/preferences.js';
 import { finalTurns, respond } from '../../methods/common/texts.js';
 import type { Metrics } from '../../methods/contract.js';
+import type { Job } from '../../methods/job.js';
 import { sageSchema, searchFor } from '../../methods/sage/searching.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random.js';
-import { mean, total } from '../../shared/records.js';
+import { mean, median, total } from '../../shared/records.js';
 import { quietEnvironment, torchPython } from '../bench/python.js';
 import { openLanguageModel } from '../complete.js';
 import { loadPopulation } from '../population.js';
+import { openRanker } from '../rank.js';
 import { checkTrial } from './verifiers/index.js';
 
 // Measurements that are no metric of a run.
@@ -41,6 +44,7 @@ export const probeSchema = z.discriminatedUnion('name', [
   }),
   z.strictObject({ name: z.literal('bias'), trained, rate: z.number(), groups: count, groupSize: count.default(8) }),
   z.strictObject({ name: z.literal('length'), trained }),
+  z.strictObject({ name: z.literal('latency'), trained, queries: count }),
 ]);
 
 export type Probe = z.output<typeof probeSchema>;
@@ -107,10 +111,25 @@ function byLength(train: Texts, test: Texts): Metrics {
   return { accuracy: longerWins(train) >= 0.5 ? longerWins(test) : 1 - longerWins(test) };
 }
 
+/** The median milliseconds that a ranking model takes over one test query at a time, once its steps are compiled. */
+async function latency(job: Job, folder: string, count: number): Promise<Metrics> {
+  const { records } = (await loadPopulation(job)).whole.train as Holdings;
+  const queries = records.filter((record) => splitOf(record) === 'test').slice(0, count);
+  const [{ model, weights }, engine, times] = [await openRanker(folder), await openEngine('cpu'), [] as number[]];
+  for (const query of [...queries, ...queries]) {
+    const start = performance.now();
+    await engine.scope((compute) => model.rank(compute, weights, { queries: [query], context: [], top: 10 }));
+    times.push(performance.now() - start);
+  }
+  await engine.close();
+  return { milliseconds: median(times.slice(queries.length)) };
+}
+
 /** `folder` is that of the job's run. */
 export async function measure(probe: Probe, written: Record<string, unknown>, folder: string): Promise<Metrics> {
   const instead = 'verifier' in probe && { verifier: probe.verifier };
   const { job, verifier } = await checkTrial({ ...written, ...instead });
+  if (probe.name === 'latency') return latency(job, folder, probe.queries);
   const { train, test } = (await loadPopulation(job)).whole as Record<'train' | 'test', Texts>;
   if (probe.name === 'length') return byLength(train, test);
 

@@ -5,7 +5,7 @@ import { rowsByValue } from '../../datasets/partition.js';
 import { distinct } from '../../datasets/ranking/catalogue.js';
 import { withSplits } from '../../datasets/ranking/holdings.js';
 import { linesOf, rowsOf } from '../../datasets/ranking/lines.js';
-import { ofKind, type Split, splits } from '../../datasets/ranking/records.js';
+import { ofKind, questionOf, type Search, type Split, splits } from '../../datasets/ranking/records.js';
 import { kMeans } from '../../methods/common/clusters.js';
 import { DEFAULT_ENCODER, type EncoderManifest } from '../../models/text/encoder.js';
 import { importEncoder, openEncoder } from '../../models/text/node/open.js';
@@ -57,23 +57,29 @@ export async function movieLensInTwo(source: string): Promise<Files> {
   return files;
 }
 
-/** SciFact's questions, among 4 sites by k-means on their vectors. A tenth of the training questions are for validation. */
-async function sciFact(source: string) {
-  const records = withSplits(await readRecords(join(source, 'scifact')), 0.1, true);
-  const [searches, collection] = [ofKind('search', records), 'scifact'];
+/** The searches among 4 sites, by k-means on the vectors of their questions. */
+export async function sitesByMeaning(searches: readonly Search[]) {
   const encoder = await openEncoder(
     (await importEncoder(DEFAULT_ENCODER)) as Required<EncoderManifest>,
     new AssetFolder(),
   );
-  const vectors = eachRow(await encoder.pooled(searches.map(({ question = '' }) => question)));
+  const clusters = kMeans(eachRow(await encoder.pooled(searches.map(questionOf))), 4, new SeededRandom('sites'));
+  return clusters.flatMap((members, site) => members.map((i) => ({ ...searches[i], site: `questions-${site + 1}` })));
+}
+
+/** A tenth of SciFact's training questions are for validation. */
+async function sciFact(source: string) {
+  const records = withSplits(await readRecords(join(source, 'scifact')), 0.1, true);
+  const [searches, collection] = [ofKind('search', records), 'scifact'];
   return [
     ...ofKind('paper', records).map(({ id, title, text }) => ({ id, title, text, collection, split: 'train' })),
-    ...kMeans(vectors, 4, new SeededRandom('sites')).flatMap((members, site) =>
-      members.map((i) => {
-        const { question, relevant, split } = searches[i];
-        return { question, relevant, split, collection, site: `questions-${site + 1}` };
-      }),
-    ),
+    ...(await sitesByMeaning(searches)).map(({ question, relevant, split, site }) => ({
+      question,
+      relevant,
+      split,
+      collection,
+      site,
+    })),
   ];
 }
 

@@ -12,11 +12,13 @@ function meanAndSpread(metric: string, values: number[]): string {
       ? [100, 1]
       : metric.startsWith('bytes')
         ? [1e-6, 2]
-        : /^(divergence|rate|overlap|sns|coverage|kept|anchors|breadth)|auc|mrr|ndcg|hits|hr10|recall|map100|gain/i.test(
-              metric,
-            )
-          ? [1, 3]
-          : [1, 2];
+        : /(hr10|ndcg10)Error/.test(metric)
+          ? [1, 4]
+          : /^(divergence|rate|overlap|sns|coverage|kept|anchors|breadth)|auc|mrr|ndcg|hits|hr10|recall|map100|gain|agreement|violat|exact5|unjudged/i.test(
+                metric,
+              )
+            ? [1, 3]
+            : [1, 2];
   const centre = mean(values);
   const spread = Math.sqrt(total(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
   return (values.length > 1 ? [centre, spread] : [centre]).map((value) => (scale * value).toFixed(digits)).join(' ± ');

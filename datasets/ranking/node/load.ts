@@ -4,28 +4,46 @@ import { inputError } from '../../../shared/errors.js';
 import { statInput } from '../../../shared/node/files.js';
 import type { SeededRandom } from '../../../shared/random.js';
 import { generateHoldings } from '../../generated.js';
-import { Opener } from '../../node/files.js';
+import { listFolder, Opener } from '../../node/files.js';
 import type { LoadedDataset } from '../../node/load.js';
 import type { TextSource } from '../../node/load-texts.js';
+import { readReviews } from '../amazon.js';
 import { readBeir } from '../beir.js';
+import { readEsci } from '../esci.js';
 import { type Holdings, holdingsOf } from '../holdings.js';
+import { readInteractions } from '../interactions.js';
 import { readJsonLines, recordsIn } from '../json-lines.js';
 import type { Find } from '../lines.js';
 import { readMind } from '../mind.js';
 import { readMovieLens } from '../movielens.js';
 import { readQuadruples } from '../quadruples.js';
+import { readSequences } from '../sequences.js';
+
+const READERS = [
+  readMind,
+  readMovieLens,
+  readBeir,
+  readQuadruples,
+  readJsonLines,
+  readInteractions,
+  readSequences,
+  readReviews,
+  readEsci,
+];
 
 async function readFolder(folder: string, opener: Opener, groupBy?: string): Promise<Holdings> {
-  const find: Find = async (...names) => {
+  const open = async (...names: string[]) => {
     const path = names.flatMap((name) => [name, `${name}.gz`].map((each) => join(folder, each))).find(existsSync);
     return path ? opener.open(path) : undefined;
   };
-  for (const read of [readMind, readMovieLens, readBeir, readQuadruples, readJsonLines]) {
+  const names = (await listFolder(folder)).files.map((name) => name.replace(/\.gz$/, ''));
+  const find: Find = Object.assign(open, { names });
+  for (const read of READERS) {
     const found = await read(find, groupBy);
     if (found) return holdingsOf(folder, found.records, found.listed);
   }
   throw inputError(
-    `${folder} has none of behaviors.tsv (MIND), u.data (MovieLens), corpus.jsonl (BEIR), train.txt (quadruples) and train.jsonl.`,
+    `${folder} has none of behaviors.tsv (MIND), u.data (MovieLens), corpus.jsonl (BEIR), train.txt (quadruples), train.jsonl, *.inter.json, sequences.txt, reviews_*.json (Amazon) and esci*.`,
   );
 }
 

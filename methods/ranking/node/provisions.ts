@@ -29,7 +29,7 @@ async function catalogueFor({ public: given, data, seed }: Job) {
   if (!given && !data.generate && !(data.path && existsSync(data.path)))
     throw new SettingError(
       ['public'],
-      'it must name the catalogue: a folder with news.tsv, u.item, entity2id.txt or items.jsonl.',
+      'it must name the catalogue: a folder with items.jsonl, or with the items of a published layout.',
     );
   const { listed, records } = (await loadHoldings(source, new SeededRandom(seed, 'data'))).train;
   return catalogueOf(listed, records);
@@ -51,6 +51,21 @@ async function baseFor(job: Job, ranker: RankerDefinition, provisions: Provision
       const settings = warmUpSettings(recipe);
       return (await whole.fit(compute, data, { weights, settings, random, elapsed: 0 })).weights;
     },
+  );
+  return decodeSafetensors(await readInput(path)).tensors;
+}
+
+async function publishedFor(
+  job: Job,
+  { publish, baseOptions }: Required<RankerDefinition>,
+  provisions: Provisions,
+  { openEngine }: ImportOptions,
+) {
+  const [options, random] = [job.model as RankerOptions, new SeededRandom(job.seed, 'publish')];
+  const path = await pretrainedOnce(
+    [options.name, baseOptions(options), job.seed, provisions],
+    () => openEngine('model'),
+    async (compute) => publish(options, await onThisMachine(provisions), { compute, random }),
   );
   return decodeSafetensors(await readInput(path)).tensors;
 }
@@ -81,10 +96,13 @@ export async function importSupplies(job: Job, ranker: RankerDefinition, importi
     return { supplies, saved };
   }
   const needs = (what: keyof Provisions) => ranker.needs.includes(what);
+  const catalogue = needs('catalogue') ? await catalogueFor(job) : catalogueOf({}, []);
+  const readsText = ranker.readsText?.(job.model as RankerOptions, catalogue) ?? needs('encoder');
   const provisions = {
-    catalogue: needs('catalogue') ? await catalogueFor(job) : catalogueOf({}, []),
-    encoder: needs('encoder') ? await importEncoder(encoder ?? DEFAULT_ENCODER, importing.onTransfer) : undefined,
+    catalogue,
+    encoder: readsText ? await importEncoder(encoder ?? DEFAULT_ENCODER, importing.onTransfer) : undefined,
   };
-  const base = needs('base') ? await baseFor(job, ranker, provisions, importing) : undefined;
+  const make = ranker.publish ? publishedFor : baseFor;
+  const base = needs('base') ? await make(job, ranker as Required<RankerDefinition>, provisions, importing) : undefined;
   return { supplies: await onThisMachine({ ...provisions, base }) };
 }

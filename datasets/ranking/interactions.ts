@@ -1,0 +1,94 @@
+import { z } from 'zod';
+import { inputError } from '../../shared/errors.js';
+import { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import { parseSettings } from '../../shared/settings.js';
+import { bytesIn, type DataFile } from '../file.js';
+import { parseNpy } from '../formats/numpy.js';
+import { distinct } from './catalogue.js';
+import { entriesOf, type Find, findLike, type Reader } from './lines.js';
+import { textSchema as text } from './markup.js';
+import { at, type Listing } from './records.js';
+import { idsSchema, impressionsOf } from './sequences.js';
+
+/** By item. */
+type View = Map<string, Listing['views'][string]>;
+
+const CODE_WIDTH = 64;
+
+const described = z.object({ title: text, description: text });
+
+/** Row i is item i. It is missing where `NAME.mask.npy` has a 0, and where it is all 0 or has a NaN. */
+async function featuresIn(find: Find, name: string): Promise<View> {
+  const read = async (file?: DataFile) => file && parseNpy(await bytesIn(file));
+  const [matrix, mask] = [await read(await find(name)), await read(await find(name.replace(/npy$/, 'mask.npy')))];
+  if (matrix?.shape.length !== 2 || Array.isArray(matrix.values))
+    throw inputError(`${matrix?.name ?? name} must be a matrix of numbers, with a row for each item.`);
+  const [[rows, width], values] = [matrix.shape, Float32Array.from(matrix.values as ArrayLike<number>)];
+  if (mask && mask.values.length !== rows)
+    throw inputError(`${mask.name} must have ${rows} values, one for each item.`);
+  return new Map(
+    range(rows).map((item) => {
+      const row = values.subarray(item * width, (item + 1) * width);
+      return [String(item), mask?.values[item] !== 0 && row.some(Boolean) && row.every(Number.isFinite) ? row : null];
+    }),
+  );
+}
+
+/** Another quantiser's codes, without its codebooks: each stands for a random direction, half as long as the one before. */
+async function codesIn(file: DataFile | undefined): Promise<View> {
+  const vectorOf = (codes: readonly string[]) => {
+    const directions = codes.map((code, level) => new SeededRandom('code', level, code));
+    return new Float32Array(CODE_WIDTH).map(() =>
+      directions.reduce((sum, each, level) => sum + each.normal() / 2 ** level, 0),
+    );
+  };
+  return new Map(
+    (await entriesOf(file)).map(({ where, key, value }) => [
+      key,
+      vectorOf(at(where, () => parseSettings(idsSchema.min(1), value))),
+    ]),
+  );
+}
+
+/**
+ * The layout of UnpairGR and MQL4GRec. `NAME.inter.json` has each user's items, and `NAME.item.json` their texts. The views are
+ * the files `NAME.VIEW.npy`, or else `NAME.index_VIEW.json`, or else the titles and the descriptions.
+ */
+export const readInteractions: Reader = async (find) => {
+  const [users, texts] = [await findLike(find, /\.inter\.json$/), await findLike(find, /\.item\.json$/)];
+  if (!users && !texts) return undefined;
+  const impressions = (await entriesOf(users)).flatMap(({ where, key, value }) =>
+    impressionsOf(
+      key,
+      at(where, () => parseSettings(idsSchema, value)).map((item) => ({ where, item })),
+    ),
+  );
+  const items = new Map(
+    (await entriesOf(texts)).map(({ where, key, value }) => [key, at(where, () => parseSettings(described, value))]),
+  );
+
+  const views = new Map<string, View>();
+  const named = (pattern: RegExp) =>
+    views.size ? [] : find.names.map((name) => pattern.exec(name)).filter((match) => match !== null);
+  for (const [name, view] of named(/^[^.]+\.(.+)(?<!\.mask)\.npy$/)) views.set(view, await featuresIn(find, name));
+  for (const [name, view] of named(/\.index_(.+)\.json$/)) views.set(view, await codesIn(await find(name)));
+  for (const view of views.size ? [] : (['title', 'description'] as const))
+    views.set(view, new Map([...items].map(([id, item]) => [id, item[view] || null])));
+
+  const ids = distinct([
+    ...items.keys(),
+    ...[...views.values()].flatMap((view) => [...view.keys()]),
+    ...impressions.map(({ clicked }) => clicked[0]),
+  ]);
+  const listings = ids
+    .map((item): Listing => {
+      const own = Object.fromEntries([...views].map(([name, view]) => [name, view.get(item) ?? null]));
+      return { kind: 'listing', where: `${(texts ?? users)?.name}, item ${item}`, item, views: own };
+    })
+    .filter((listing) => Object.values(listing.views).some(Boolean));
+  return {
+    records: [...impressions, ...listings],
+    listed: { items: ids.map((id) => ({ id, title: items.get(id)?.title ?? '' })) },
+  };
+};

@@ -1,0 +1,98 @@
+import { concat, crossEntropy, dropout } from '../../kernels/graph/functions.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { Traced } from '../../kernels/graph/trace.js';
+import { architectureOf, configOf } from '../../models/language/architecture.js';
+import { createDecoder, type Decoder } from '../../models/language/decoder.js';
+import type { Pass } from '../../models/layer.js';
+import { range } from '../../shared/records.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { tensorOf } from '../../shared/tensor-rows.js';
+import type { Run } from '../ranking/steps.js';
+import { beamSearch, type Found, type Scope } from './beams.js';
+import type { DecoderOptions } from './options.js';
+import { Stream } from './stream.js';
+import type { IdShape } from './table.js';
+
+/** Tokens that are no code: the start of a text, and the two ends of reasoning. */
+export const [BEGIN, OPEN, CLOSE] = [0, 1, 2];
+const MARKS = 3;
+
+/** A GPT-2 decoder that writes semantic IDs, with a token for each code of each level. */
+export class IdWriter {
+  readonly decoder: Decoder;
+
+  /** `context` is the most positions that it needs. */
+  constructor(
+    private readonly options: DecoderOptions,
+    readonly shape: IdShape,
+    context: number,
+  ) {
+    const sizes = { ...options, name: 'gpt' as const, context, tokenizer: { merges: [] } };
+    this.decoder = createDecoder(architectureOf(configOf(sizes, this.firstToken(shape.levels)), 'model'));
+  }
+
+  firstToken(level: number): number {
+    return MARKS + level * this.shape.codes;
+  }
+
+  tokensOf(id: readonly number[]): number[] {
+    return id.map((code, level) => this.firstToken(level) + code);
+  }
+
+  embed(tokens: Tensor, pass: Pass): Tensor {
+    const vectors = this.decoder.embed(tokens, pass);
+    return pass.seed ? dropout(vectors, this.options.dropout, pass.seed) : vectors;
+  }
+
+  /** Over one level's codes. */
+  logits(states: Tensor, level: number, pass: Pass): Tensor {
+    const rows = this.decoder.unembedding(pass).slice(0, this.firstToken(level), this.firstToken(level + 1));
+    return states.matmul(rows, { transposeB: true });
+  }
+
+  /** The log-probability of each code of `ids` [..., levels], from the states [..., levels, width] before them. */
+  logProbs(states: Tensor, ids: Tensor, pass: Pass): Tensor {
+    const byLevel = range(this.shape.levels).map((level) =>
+      crossEntropy(this.logits(states.slice(-2, level, level + 1), level, pass), ids.slice(-1, level, level + 1)),
+    );
+    return concat(byLevel, -1).neg();
+  }
+
+  /** A context is a stream's cache, with its `last` state. This gives the log-probabilities of `ids` [batch, choices, levels] after one. */
+  scoreAfter(context: Traced, ids: Tensor, pass: Pass): Tensor {
+    const [[batch, choices], { levels }] = [ids.shape, this.shape];
+    const first = context.last.reshape([batch, 1, 1, -1]).broadcastTo([batch, choices, 1, this.options.width]);
+    const rest = levels > 1 ? [this.#statesAfter(context, ids.slice(2, 0, levels - 1), pass)] : [];
+    return this.logProbs(concat([first, ...rest], 2), ids, pass);
+  }
+
+  /** Beam search after each context of a batch. All of a search's beams share its context. */
+  search(run: Run, context: Tensors, scopes: readonly Scope[], width: number): Promise<Found[]> {
+    const { levels, codes } = this.shape;
+    return beamSearch(scopes, { levels, width }, async (begun, level) => {
+      const beams = Math.min(width, codes ** level);
+      const { logProbs } = await run(
+        `level ${level}`,
+        level === 0
+          ? { last: context.last }
+          : {
+              ...context,
+              prefixes: tensorOf(
+                'int32',
+                begun.map((own) => range(beams).map((beam) => own[beam] ?? range(level).fill(0))),
+              ),
+            },
+        ({ prefixes, ...rest }, pass) => {
+          const states = prefixes ? this.#statesAfter(rest, prefixes, pass).slice(2, level - 1, level) : rest.last;
+          return { logProbs: this.logits(states, level, pass).logSoftmax() };
+        },
+      );
+      return (search, beam, code) => logProbs.data[(search * beams + beam) * codes + code];
+    });
+  }
+
+  #statesAfter(context: Traced, prefixes: Tensor, pass: Pass): Tensor {
+    const tokens = prefixes.add(pass.trace.iota(prefixes.shape[2]).mul(this.shape.codes).add(MARKS));
+    return new Stream(this.decoder, pass, context).branch(this.embed(tokens, pass));
+  }
+}

@@ -1,0 +1,108 @@
+import { masked, oneHot, softplus } from '../../kernels/graph/functions.js';
+import { symbolic } from '../../kernels/graph/shape.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { Traced } from '../../kernels/graph/trace.js';
+import { type Layer, type Pass, sequential } from '../../models/layer.js';
+import { linear, relu } from '../../models/layers.js';
+import { stacked } from '../../models/text/encoder.js';
+import { range } from '../../shared/records.js';
+import { float32 } from '../../shared/tensor.js';
+import { tensorOf } from '../../shared/tensor-rows.js';
+import { floats, ints } from '../ranking/steps.js';
+import { tokenLoss } from '../rl/losses.js';
+import { LENGTH } from './lists.js';
+import type { Pool } from './pools.js';
+
+const [QUERIES, POOL, PAIRS, LISTS] = ['queries', 'pool', 'pairs', 'lists'].map(symbolic);
+const POLICY = tokenLoss('rollout', [0.2, 0.2], 0.02);
+
+/** The log-probability of each choice of `lists` [lists, length], from the `scores` [lists, pool] of the products that are `present`. */
+export function listLogProbs(scores: Tensor, present: Tensor, lists: Tensor): Tensor {
+  const [[count, pool], length] = [scores.shape, lists.shape[1]];
+  const [chosen, places] = [oneHot(lists, pool), scores.trace.iota(length)];
+  const earlier = places.reshape([-1, 1]).greater(places).cast('float32').broadcastTo([count, length, length]);
+  const left = present.reshape([count, 1, pool]).sub(earlier.matmul(chosen)).greater(0);
+  return masked(scores.reshape([count, 1, pool]), left)
+    .logSoftmax()
+    .mul(chosen)
+    .sum({ axis: 2 });
+}
+
+/** Scores each product of a pool on its own. Pools are padded to the largest of a batch. */
+export class Network {
+  readonly scorer: Layer;
+  readonly inputs;
+
+  constructor(private readonly width: number) {
+    this.scorer = sequential({
+      fc1: linear(width, 128),
+      relu1: relu,
+      fc2: linear(128, 64),
+      relu2: relu,
+      fc3: linear(64, 1),
+    });
+    const [pools, byPlace] = [
+      { features: floats(QUERIES, POOL, width), present: floats(QUERIES, POOL) },
+      floats(LISTS, LENGTH),
+    ];
+    this.inputs = {
+      pools,
+      warm: {
+        ...pools,
+        shares: floats(QUERIES, POOL),
+        good: ints(PAIRS),
+        near: ints(PAIRS),
+        pairShares: floats(PAIRS),
+      },
+      policy: {
+        ...pools,
+        owners: ints(LISTS),
+        lists: ints(LISTS, LENGTH),
+        mask: byPlace,
+        old: byPlace,
+        reference: byPlace,
+        advantage: floats(LISTS),
+      },
+    };
+  }
+
+  pack(pools: readonly Pool[]) {
+    const most = Math.max(1, ...pools.map(({ candidates }) => candidates.length));
+    return {
+      features: float32(
+        stacked(
+          pools.map(({ features }) => features.data),
+          most * this.width,
+        ).data,
+        [pools.length, most, this.width],
+      ),
+      present: tensorOf(
+        'float32',
+        pools.map(({ candidates }) => range(most).map((i) => Number(i < candidates.length))),
+      ),
+    };
+  }
+
+  /** [queries, pool] */
+  scores({ features, present }: Traced, pass: Pass): Tensor {
+    return this.scorer.forward(features, pass).reshape(present.shape);
+  }
+
+  /** `shares` are each pool's gains over their sum. `good` and `near` number the products of the whole batch. */
+  warmLoss(batch: Traced, pass: Pass): Tensor {
+    const [scores, { present, shares, good, near, pairShares }] = [this.scores(batch, pass), batch];
+    const listwise = masked(scores, present).logSoftmax().mul(shares).sum({ axis: 1 }).mean().neg();
+    const flat = scores.reshape([-1]);
+    return listwise.add(
+      softplus(flat.gather(near).sub(flat.gather(good)))
+        .mul(pairShares)
+        .sum(),
+    );
+  }
+
+  policyLoss(batch: Traced, pass: Pass): Tensor {
+    const { owners, present, lists, mask } = batch;
+    const logProbs = listLogProbs(this.scores(batch, pass).gather(owners), present.gather(owners), lists).mul(mask);
+    return POLICY.terms({ logProbs, mask }, batch).terms.mean().neg();
+  }
+}

@@ -1,0 +1,122 @@
+import { inOrder } from '../../datasets/batches.js';
+import type { Catalogue } from '../../datasets/ranking/catalogue.js';
+import type { RankingExamples } from '../../datasets/ranking/holdings.js';
+import { byId } from '../../datasets/ranking/lines.js';
+import { type Listing, ofKind } from '../../datasets/ranking/records.js';
+import type { Compute } from '../../kernels/engine.js';
+import { type Encoder, stacked, toUnit } from '../../models/text/encoder.js';
+import { inputError } from '../../shared/errors.js';
+import { hashText } from '../../shared/random.js';
+import { byName, range } from '../../shared/records.js';
+import { SettingError } from '../../shared/settings.js';
+import type { Tensors } from '../../shared/tensor.js';
+import { eachRow, joinRows, tensorOf } from '../../shared/tensor-rows.js';
+import { rowsOf } from '../common/steps.js';
+import type { Choices } from '../ranking/choices.js';
+import { remembered } from '../ranking/ranker.js';
+import { runnerOn } from '../ranking/steps.js';
+import type { Options } from './options.js';
+import { Tokenizer } from './tokenizer.js';
+
+const AT_ONCE = 512;
+/** One paired item in so many is kept from the tokenizer, to see whether its views agree. */
+const HELD_OUT = 10;
+
+export function viewsOf(options: Options, catalogue: Catalogue) {
+  const views = Object.entries(options.views ?? catalogue.views ?? {}).sort(([a], [b]) => byName(a, b));
+  if (views.length !== 2)
+    throw new SettingError(
+      ['model', 'views'],
+      `it takes two views, such as { text: text, image: 768 }, and has ${views.length}.`,
+    );
+  return views;
+}
+
+/** The items of which a shop has a view, and what the tokenizer makes of them. */
+export class Stock {
+  readonly tokenizer: Tokenizer;
+  readonly #views;
+  readonly #widths: readonly number[];
+
+  constructor(
+    private readonly options: Options,
+    catalogue: Catalogue,
+    private readonly choices: Choices,
+    private readonly text?: Encoder,
+  ) {
+    this.#views = viewsOf(options, catalogue);
+    this.#widths = this.#views.map(([, size]) => (size === 'text' ? (text as Encoder).width : size));
+    this.tokenizer = new Tokenizer(options, this.#widths);
+  }
+
+  #featuresOf({ views, where }: Listing) {
+    return this.#views.map(([name, size]) => {
+      const view = (Object.hasOwn(views, name) && views[name]) || undefined;
+      if (view === undefined || (typeof view === 'string' ? 'text' : view.length) === size) return view;
+      throw inputError(`${where}: its "${name}" must be ${size === 'text' ? 'a text' : `${size} numbers`}.`);
+    });
+  }
+
+  /** A listing is passed over if the catalogue lacks its item, or if it has neither view. `learnt` and `heldOut` are rows of `all`. */
+  readonly in = remembered((data: RankingExamples) => {
+    const all = [...byId(ofKind('listing', data.all), ({ item }) => item).values()]
+      .map((listing) => ({
+        id: listing.item,
+        item: this.choices.known([listing.item])[0],
+        views: this.#featuresOf(listing),
+      }))
+      .filter(({ item, views }) => item !== undefined && views.some(Boolean));
+    const isPaired = (row: number) => all[row].views.every(Boolean);
+    const isHeldOut = (row: number) => isPaired(row) && hashText(all[row].id) % HELD_OUT === 0;
+    const learnt = range(all.length).filter(
+      (row) => !isHeldOut(row) && (this.options.ids === 'learned' || isPaired(row)),
+    );
+    return { all, learnt, heldOut: range(all.length).filter(isHeldOut) };
+  });
+
+  /** A row for each item. Features are scaled to a mean square of 1, so that both views' errors count alike. */
+  readonly columns = remembered(async (data: RankingExamples): Promise<Tensors> => {
+    const [{ all }, columns] = [this.in(data), {} as Record<string, Tensors[string]>];
+    for (const [view, width] of this.#widths.entries()) {
+      const given = all.map(({ views }) => views[view]);
+      const texts = given.filter((each) => typeof each === 'string');
+      const encoded = (texts.length ? eachRow(await (this.text as Encoder).pooled(texts)) : []).values();
+      const vectors = given.map((each) =>
+        Float32Array.from((typeof each === 'string' ? encoded.next().value : each) ?? []),
+      );
+      columns[`view${view}`] = stacked(
+        vectors.map((vector) => toUnit(vector).map((value) => value * Math.sqrt(width))),
+        width,
+      );
+    }
+    return {
+      ...columns,
+      has: tensorOf(
+        'float32',
+        all.map(({ views }) => views.map((each) => Number(this.options.ids === 'paired' || Boolean(each)))),
+      ),
+    };
+  });
+
+  /** Of some rows. `counts` and `soft` are their hard and soft assignments to each code, added up. */
+  async describe(compute: Compute, weights: Tensors, data: RankingExamples, rows: readonly number[]) {
+    const [run, parts] = [runnerOn(await compute.load(weights)), [] as Tensors[]];
+    for (const some of inOrder(rows.length, AT_ONCE))
+      parts.push(
+        await run(
+          'describe',
+          rowsOf(
+            await this.columns(data),
+            some.map((i) => rows[i]),
+          ),
+          (batch, pass) => this.tokenizer.describe(batch, pass),
+        ),
+      );
+    const byRow = (name: string) => (parts.length ? eachRow(joinRows(parts.map((part) => part[name]))) : []);
+    const added = (name: string) =>
+      range(this.options.levels * this.options.codes).map((code) =>
+        parts.reduce((sum, part) => sum + part[name].data[code], 0),
+      );
+    return { vectors: byRow('vectors'), firstCodes: byRow('firstCodes'), counts: added('counts'), soft: added('soft') };
+  }
+}
