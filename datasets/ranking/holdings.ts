@@ -24,6 +24,8 @@ export interface RankingExamples {
   /** What the run is scored on. */
   readonly test: readonly RankingRecord[];
   readonly all: readonly RankingRecord[];
+  /** Whether `test` is the validation split. */
+  readonly validating: boolean;
 }
 
 /** Records with one owner stay together when a simulation deals them out. A paper or a product has none, and everyone gets it. */
@@ -76,5 +78,5 @@ export function rankingExamples({ records: all, source }: Holdings, validating: 
   const train = among('train');
   if (train.length === 0 && !all.some(({ kind }) => kind === 'listing'))
     throw inputError(`${source} leaves this client nothing to train on.`);
-  return { size: train.length, train, test: among(validating ? 'validation' : 'test'), all };
+  return { size: train.length, train, test: among(validating ? 'validation' : 'test'), all, validating };
 }

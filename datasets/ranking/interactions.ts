@@ -72,7 +72,7 @@ export const readInteractions: Reader = async (find) => {
   const named = (pattern: RegExp) =>
     views.size ? [] : find.names.map((name) => pattern.exec(name)).filter((match) => match !== null);
   for (const [name, view] of named(/^[^.]+\.(.+)(?<!\.mask)\.npy$/)) views.set(view, await featuresIn(find, name));
-  for (const [name, view] of named(/\.index_(.+)\.json$/)) views.set(view, await codesIn(await find(name)));
+  for (const [name, view] of named(/^.*\.index_(.+)\.json$/)) views.set(view, await codesIn(await find(name)));
   for (const view of views.size ? [] : (['title', 'description'] as const))
     views.set(view, new Map([...items].map(([id, item]) => [id, item[view] || null])));
 

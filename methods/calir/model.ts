@@ -13,7 +13,7 @@ import { dot, eachRow, tensorOf } from '../../shared/tensor-rows.js';
 import { batchesFor, Learner } from '../common/training.js';
 import { IdTable, idShapeOf } from '../generative/table.js';
 import { type Behaviour, type Ranked, type RankerDefinition, remembered, type Supplies } from '../ranking/ranker.js';
-import { runnerOn } from '../ranking/steps.js';
+import { Runner } from '../ranking/steps.js';
 import { MAX_TOKENS, Network } from './network.js';
 import type { Options } from './options.js';
 import { categoryTable, semanticIds } from './publishing.js';
@@ -39,6 +39,7 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
     text.width,
     options.reasoning ? tree.parents.map(({ length }) => length) : [],
   );
+  const runner = new Runner();
   const titles = items.map((item, row): Query => ({ text: titleOf(item), gains: new Map([[row, 1]]) }));
   const tokensOf = remembered((query: Query): Promise<HostTensor> => text.tokens(query.text, MAX_TOKENS));
 
@@ -107,7 +108,7 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
   }
 
   async function* search(compute: Compute, weights: Tensors, queries: readonly Query[], width: number) {
-    const [run, count] = [runnerOn(await compute.load(weights)), options.reasoning ? options.categories : 'all'];
+    const [run, count] = [runner.on(await compute.load(weights)), options.reasoning ? options.categories : 'all'];
     for (const places of inOrder(queries.length, Math.ceil(AT_ONCE * Math.min(1, (100 / width) ** 2)))) {
       const some = places.map((i) => queries[i]);
       const read = await run('read', await pack(some), (batch, pass) => {
@@ -154,7 +155,7 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
 
     async fit(compute, data, session) {
       const [{ pairs }, learner] = [prepared(data), await Learner.load(compute, network.tensors, session)];
-      const step = learner.stepOnRows((batch, pass) => network.loss(batch, pass));
+      const step = learner.stepOnRows((batch, pass) => network.loss(batch, pass), network);
       for (const places of batchesFor(pairs.length, session)) {
         const some = places.map((i) => pairs[i]);
         const targets = {

@@ -1,6 +1,6 @@
 import { batchInputs, batchOf, rowTypes, shuffledBatches } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
-import type { Compute, Recipe, Workspace } from '../../kernels/engine.js';
+import type { Compute, Workspace } from '../../kernels/engine.js';
 import { crossEntropy, meanSquaredError } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { InputTypes, StepBody, Trace, Traced } from '../../kernels/graph/trace.js';
@@ -91,19 +91,21 @@ export class Learner {
     return new Learner(await compute.load(variables), optimizer, start);
   }
 
-  /** Gives the function that takes one step down `lossOf` a batch. */
+  /** Gives the function that takes one step down `lossOf` a batch. If that depends on nothing but `of`, it is traced only once. */
   step(
     inputs: InputTypes,
     lossOf: (batch: Traced, pass: Pass) => Tensor,
-    { adjust, recipe }: Pick<Fit, 'adjust'> & { recipe?: Recipe } = {},
+    { adjust, of }: Pick<Fit, 'adjust'> & { of?: object } = {},
   ): (batch: Tensors) => Promise<unknown> {
-    const [{ penalty, random }, types] = [this.start, { ...inputs, seed: SEED_INPUT }];
+    const [{ penalty, random, settings }, types] = [this.start, { ...inputs, seed: SEED_INPUT }];
     const body: StepBody<typeof types> = (batch, trace) => {
       const loss = lossOf(batch, new Pass(trace, batch.seed));
       const stepped = this.optimizer.descend(penalty ? loss.add(penalty({ ...batch, trace })) : loss);
       for (const [name, value] of Object.entries(stepped)) trace.assign(name, adjust?.(value, name) ?? value);
       trace.assign(LOSS, trace.variable(LOSS).add(loss));
     };
+    // What a penalty or an adjustment depends on cannot be known.
+    const recipe = of && !penalty && !adjust ? { of, settings: [settings.optimizer, settings.clipNorm] } : undefined;
     const [step, seeds] = [this.workspace.step(types, body, recipe), random.fork('dropout')];
     return (batch) => {
       this.#steps++;
@@ -112,10 +114,10 @@ export class Learner {
   }
 
   /** The same for batches whose tensors all have a row for each example. The first one gives their types. */
-  stepOnRows(lossOf: (batch: Traced, pass: Pass) => Tensor): (batch: Tensors) => Promise<unknown> {
+  stepOnRows(lossOf: (batch: Traced, pass: Pass) => Tensor, of: object): (batch: Tensors) => Promise<unknown> {
     let step: ((batch: Tensors) => Promise<unknown>) | undefined;
     return (batch) => {
-      step ??= this.step(rowTypes(batch), lossOf);
+      step ??= this.step(rowTypes(batch), lossOf, { of });
       return step(batch);
     };
   }
@@ -134,15 +136,13 @@ export class Learner {
 
 /** Trains on cross-entropy, or in regression on the squared error. */
 export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
-  const { model, data, settings, random, penalty, adjust } = job;
+  const { model, data, settings, random, adjust } = job;
   const learner = await Learner.load(compute, model.tensors, job);
   const lossOf = ({ x, y }: Traced, pass: Pass) => {
     const outputs = model.forward(x, pass);
     return data.unit ? meanSquaredError(outputs.reshape(y.shape), y) : crossEntropy(outputs, y).mean();
   };
-  // What a penalty or an adjustment depends on cannot be known.
-  const recipe = penalty || adjust ? undefined : { of: model, settings: [settings.optimizer, settings.clipNorm] };
-  const step = learner.step(batchInputs(data), lossOf, { adjust, recipe });
+  const step = learner.step(batchInputs(data), lossOf, { adjust, of: model });
   for (const rows of shuffledBatches(
     data.size,
     settings.batchSize,

@@ -78,7 +78,7 @@ export class Recommender {
     lineOf: (example: Example) => Line,
   ): Promise<Fitted> {
     const learner = await Learner.load(compute, specs, session);
-    const step = learner.step(this.lines.inputs, (batch, pass) => this.lines.loss(batch, pass));
+    const step = learner.step(this.lines.inputs, (batch, pass) => this.lines.loss(batch, pass), { of: this.lines });
     for (const rows of batchesFor(examples.length, session))
       await step(this.lines.pack(rows.map((row) => lineOf(examples[row]))));
     return learner.result();

@@ -9,7 +9,7 @@ import { arbitraryTable, IdTable, idShapeOf } from '../generative/table.js';
 import { CLOSE, OPEN } from '../generative/writer.js';
 import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
 import { stageIn, stageTensors } from '../ranking/stages.js';
-import { runnerOn } from '../ranking/steps.js';
+import { Runner } from '../ranking/steps.js';
 import type { Options } from './options.js';
 import { activeFor, Reasoner } from './reasoner.js';
 import { type Click, Teaching } from './teaching.js';
@@ -46,8 +46,9 @@ function build(options: Options, { catalogue, base }: Supplies): Behaviour {
     [item],
   ]);
 
+  const runner = new Runner();
   async function serve(compute: Compute, weights: Tensors): Promise<Served> {
-    const run = runnerOn(await compute.load(weights));
+    const run = runner.on(await compute.load(weights));
     if (reasoning !== 'written' && stageIn(weights) === PLAIN) return { run, table };
     const read: Served['read'] = async (histories) => {
       const { logits, ...prompted } = await run('read', recommender.prompts(histories, table, OPEN), (batch, pass) => {

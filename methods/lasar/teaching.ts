@@ -10,7 +10,7 @@ import type { IdTable } from '../generative/table.js';
 import { OPEN } from '../generative/writer.js';
 import type { Session } from '../ranking/ranker.js';
 import { pinnedAt } from '../ranking/stages.js';
-import { runnerOn } from '../ranking/steps.js';
+import { Runner } from '../ranking/steps.js';
 import { withinGroup } from '../rl/advantages.js';
 import type { Options } from './options.js';
 import { activeFor, type Reasoner } from './reasoner.js';
@@ -30,6 +30,8 @@ export function rewardsFor(place: number, count: number): number[] {
 
 /** The two stages that teach the silent steps. */
 export class Teaching {
+  readonly #runner = new Runner();
+
   constructor(
     private readonly options: Options,
     private readonly parts: { recommender: Recommender; reasoner: Reasoner; table: IdTable; tensors: ParameterSpecs },
@@ -77,7 +79,7 @@ export class Teaching {
   async latent(compute: Compute, clicks: readonly Click[], session: Session): Promise<Fitted> {
     const [{ reasoner, table, tensors }, anchorsOf] = [this.parts, await this.#anchoring(compute, session)];
     const learner = await Learner.load(compute, tensors, atRate(session, this.options.rates.latent));
-    const step = learner.stepOnRows((batch, pass) => reasoner.latentLoss(batch, pass));
+    const step = learner.stepOnRows((batch, pass) => reasoner.latentLoss(batch, pass), reasoner);
     for (const rows of batchesFor(clicks.length, session)) {
       const some = rows.map((row) => clicks[row]);
       const rationales = some.map(this.rationaleOf);
@@ -102,12 +104,12 @@ export class Teaching {
       await Learner.load(compute, tensors, atRate(session, rates.policy)),
     ];
     const [run, onReference] = [
-      runnerOn(learner.workspace),
-      runnerOn(await compute.load(pinnedAt('latent', session.pinned))),
+      this.#runner.on(learner.workspace),
+      this.#runner.on(await compute.load(pinnedAt('latent', session.pinned))),
     ];
     const [draws, seen] = [session.random.fork('depths'), [] as { reward: number; depth: number }[]];
     // With no dropout, so that the policy which is scored is the one that searched.
-    const step = learner.stepOnRows((batch, { trace }) => reasoner.policyLoss(batch, new Pass(trace)));
+    const step = learner.stepOnRows((batch, { trace }) => reasoner.policyLoss(batch, new Pass(trace)), this);
     let baseline = session.memory?.baseline.data[0] ?? 0;
 
     for (const rows of batchesFor(clicks.length, session)) {

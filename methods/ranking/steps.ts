@@ -15,15 +15,24 @@ export const ints = (...shape: Shape) => ({ dtype: 'int32', shape }) as const;
 /** Runs `body` on a batch. It is traced once for each `name` and each set of shapes, so it must depend on nothing else that changes. */
 export type Run = (name: string, batch: Tensors, body: (batch: Traced, pass: Pass) => Traced) => Promise<Tensors>;
 
-export function runnerOn(workspace: Workspace): Run {
-  const steps = new Map<string, (batch: Tensors) => Promise<Tensors>>();
-  return (name, batch, body) => {
-    const types = rowTypes(batch);
-    const key = JSON.stringify([name, types]);
-    const step = steps.get(key) ?? workspace.step(types, (inputs, trace) => body(inputs, new Pass(trace)));
-    steps.set(key, step);
-    return step(batch);
-  };
+/** One for each model. It keeps what it has traced from one workspace to the next. */
+export class Runner {
+  readonly #recipes = new Map<string, object>();
+
+  on(workspace: Workspace): Run {
+    const steps = new Map<string, (batch: Tensors) => Promise<Tensors>>();
+    return (name, batch, body) => {
+      const types = rowTypes(batch);
+      const key = JSON.stringify([name, types]);
+      const of = this.#recipes.get(key) ?? {};
+      const step =
+        steps.get(key) ??
+        workspace.step(types, (inputs, trace) => body(inputs, new Pass(trace)), { of, settings: null });
+      this.#recipes.set(key, of);
+      steps.set(key, step);
+      return step(batch);
+    };
+  }
 }
 
 /** Numbers things in the order in which a batch first mentions them, so that each is worked out once. */

@@ -7,7 +7,7 @@ import { type Tensors, withData } from '../../shared/tensor.js';
 import { Recommender } from '../generative/recommender.js';
 import { arbitraryTable, IdTable, idShapeOf, NO_CODE } from '../generative/table.js';
 import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
-import { runnerOn } from '../ranking/steps.js';
+import { Runner } from '../ranking/steps.js';
 import { needsTokenizer, type Options } from './options.js';
 import { Stock, viewsOf } from './stock.js';
 
@@ -27,8 +27,9 @@ function build(options: Options, { catalogue, text }: Supplies): UnpairGr {
     ...recommender.writer.decoder.tensors,
     ids: { dtype: 'int32', shape: [items, shape.levels], role: 'frozen', initial: () => NO_CODE },
   };
+  const runner = new Runner();
   const serve = async (compute: Compute, weights: Tensors) => ({
-    run: runnerOn(await compute.load(weights)),
+    run: runner.on(await compute.load(weights)),
     table: IdTable.of(weights.ids),
   });
 

@@ -14,12 +14,12 @@ import { eachRow, joinRows, tensorOf } from '../../shared/tensor-rows.js';
 import { rowsOf } from '../common/steps.js';
 import type { Choices } from '../ranking/choices.js';
 import { remembered } from '../ranking/ranker.js';
-import { runnerOn } from '../ranking/steps.js';
+import { Runner } from '../ranking/steps.js';
 import type { Options } from './options.js';
 import { Tokenizer } from './tokenizer.js';
 
 const AT_ONCE = 512;
-/** One paired item in so many is kept from the tokenizer, to see whether its views agree. */
+/** One paired item in so many is kept from the tokenizer, to see whether its views agree. Validation has a share of its own. */
 const HELD_OUT = 10;
 
 export function viewsOf(options: Options, catalogue: Catalogue) {
@@ -35,6 +35,7 @@ export function viewsOf(options: Options, catalogue: Catalogue) {
 /** The items of which a shop has a view, and what the tokenizer makes of them. */
 export class Stock {
   readonly tokenizer: Tokenizer;
+  readonly #runner = new Runner();
   readonly #views;
   readonly #widths: readonly number[];
 
@@ -67,11 +68,14 @@ export class Stock {
       }))
       .filter(({ item, views }) => item !== undefined && views.some(Boolean));
     const isPaired = (row: number) => all[row].views.every(Boolean);
-    const isHeldOut = (row: number) => isPaired(row) && hashText(all[row].id) % HELD_OUT === 0;
+    const [shareOf, scored] = [
+      (row: number) => (isPaired(row) ? hashText(all[row].id) % HELD_OUT : HELD_OUT),
+      Number(data.validating),
+    ];
     const learnt = range(all.length).filter(
-      (row) => !isHeldOut(row) && (this.options.ids === 'learned' || isPaired(row)),
+      (row) => shareOf(row) > scored && (this.options.ids === 'learned' || isPaired(row)),
     );
-    return { all, learnt, heldOut: range(all.length).filter(isHeldOut) };
+    return { all, learnt, heldOut: range(all.length).filter((row) => shareOf(row) === scored) };
   });
 
   /** A row for each item. Features are scaled to a mean square of 1, so that both views' errors count alike. */
@@ -100,7 +104,7 @@ export class Stock {
 
   /** Of some rows. `counts` and `soft` are their hard and soft assignments to each code, added up. */
   async describe(compute: Compute, weights: Tensors, data: RankingExamples, rows: readonly number[]) {
-    const [run, parts] = [runnerOn(await compute.load(weights)), [] as Tensors[]];
+    const [run, parts] = [this.#runner.on(await compute.load(weights)), [] as Tensors[]];
     for (const some of inOrder(rows.length, AT_ONCE))
       parts.push(
         await run(

@@ -96,7 +96,7 @@ export function tokenizing(
         constants: { pooled, share: float32([Math.min(1, learnt.length / Math.max(1, items))], []) },
       };
       const learner = await Learner.load(compute, tokenizer.tensors, start);
-      const step = learner.stepOnRows((batch, pass) => tokenizer.loss(batch, pass));
+      const step = learner.stepOnRows((batch, pass) => tokenizer.loss(batch, pass), tokenizer);
       for (const rows of batchesFor(learnt.length, start))
         await step(
           rowsOf(

@@ -1,18 +1,15 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { jsonLines } from '../../datasets/formats/json.js';
 import { bm25 } from '../../datasets/ranking/bm25.js';
 import { withSplits } from '../../datasets/ranking/holdings.js';
 import * as metrics from '../../datasets/ranking/metrics.js';
-import { loadHoldings } from '../../datasets/ranking/node/load.js';
 import { checkJob } from '../../methods/registry.js';
 import { packagePath } from '../../shared/node/files.js';
 import { mapValues, range } from '../../shared/records.js';
 import { loadPopulation } from '../../simulations/population.js';
-import { scratch } from '../support/files.js';
-import { facts, near, recordsOf } from '../support/rankings.js';
+import { facts, near, readLayout as read, recordsOf } from '../support/rankings.js';
 
 test("the measures are trec_eval's", () => {
   for (const { gains: written, scores, expected } of JSON.parse(
@@ -50,15 +47,6 @@ test("BM25 is Lucene's", () => {
     ]),
   );
 });
-
-async function read(files) {
-  const folder = scratch();
-  for (const [name, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), content);
-  }
-  return (await loadHoldings({ path: folder })).train;
-}
 
 const film = (id, title) => `${id}|${title}|01-Jan-1995||http://x|0|1|0|0|0|1${'|0'.repeat(13)}\n`;
 const layouts = {

@@ -83,10 +83,12 @@ function beyondWeights({ traffic, instance }) {
   return [...foreign, ...others.flatMap(([name, value]) => (typeof value === 'number' && value < 987000 ? [] : name))];
 }
 
-describe.each(Object.keys(rankers))('%s', (name) => {
+// UnpairGR also sends IDs, and has a test of its own.
+describe.each(Object.keys(rankers).filter((name) => name !== 'unpair-gr'))('%s', (name) => {
   test('sends only changes to its weights and sums, and fetches only whole assets', async () => {
-    const run = await runOnRankings({ name });
-    expect(run.traffic.filter(({ up }) => up?.values?.delta)).toHaveLength(4);
+    const rounds = name === 'lasar' ? 3 : 2;
+    const run = await runOnRankings({ name }, { rounds });
+    expect(run.traffic.filter(({ up }) => up?.values?.delta)).toHaveLength(2 * rounds);
     expect(beyondWeights(run)).toEqual([]);
     expect(JSON.stringify(run.traffic)).not.toContain('secret');
     const warned = run.events.some(({ message }) => message?.includes('byUsage'));
@@ -139,12 +141,55 @@ test('a run goes on from a saved model, which brings its catalogue and base', as
   expect(second.metrics.ndcg10).toBeCloseTo(first.metrics.ndcg10, 6);
 });
 
+describe('a model with stages', () => {
+  test('gets the weights with which each earlier one ended, while it needs them', async () => {
+    const { traffic } = await runOnRankings({ name: 'lasar' }, { rounds: 4, count: 1 });
+    const sent = traffic.filter(({ down }) => down?.pinned).map(({ down }) => down);
+    const name = 'transformer.wte.weight';
+    const sourceOf = (pin) =>
+      pin ? 1 + sent.findIndex(({ weights }) => String(weights[name].data) === String(pin.data)) : 0;
+    expect(
+      sent.map(({ weights, pinned }) => [
+        weights.stage.data[0],
+        sourceOf(pinned[`plain.${name}`]),
+        sourceOf(pinned[`latent.${name}`]),
+      ]),
+    ).toEqual([
+      [0, 0, 0],
+      [1, 2, 0],
+      [2, 2, 3],
+      [2, 2, 3],
+    ]);
+  });
+
+  test('passes through them alike under local, central and its own method', async () => {
+    const job = { ranker: 'realign', rounds: 3, count: 1, train: { optimizer: { name: 'sgd', momentum: 0, lr: 0.1 } } };
+    const [own, central, local] = await Promise.all(
+      ['realign', 'central', 'local'].map((name) => runOnRankings({ name }, job)),
+    );
+    const biases = [own.model, central.model, local.kept[0].weights].map((weights) => [...weights['fc2.bias'].data]);
+    expect(biases.slice(1)).toEqual([near(biases[0]), near(biases[0])]);
+    expect(local.kept[0].weights.stage.data[0]).toBe(1);
+  });
+
+  test('warns if the run is too short for them', async () => {
+    const { events } = await runOnRankings({ name: 'realign' }, { rounds: 1 });
+    expect(events.filter(({ event }) => event === 'warning')).toMatchObject([
+      { message: expect.stringContaining('stage "policy"') },
+    ]);
+  });
+});
+
 test.each([
   [{ name: 'elstar' }, { model: 't-mkr' }, 'needs the model "elstar"'],
   [{ name: 'scaffold' }, {}, 'needs a classifier, not a ranking model'],
   [{ name: 'fedavg', explore: true }, {}, 'a ranking has none'],
   [{ name: 'elstar' }, { public: undefined }, 'public: it must name the catalogue'],
   [{ name: 'fair-moe' }, { model: 'fair-moe' }, 'Give it pretrain, or from'],
+  [{ name: 'fedavg' }, { ranker: 'lasar' }, 'keeps no weights of earlier stages'],
+  [{ name: 'local' }, { ranker: 'unpair-gr' }, 'only "unpair-gr" can train this model'],
+  [{ name: 'lasar' }, { model: { encoder: 'hashed', levels: 1, codes: 4 } }, 'too few for 14 items'],
+  [{ name: 'unpair-gr' }, { model: {} }, 'it takes two views'],
   [{ name: 't-mkr', byUsage: true }, { compression: 'int8' }, 'would spoil'],
 ])('%j with %j is refused', async (method, job, reason) => {
   await expect(runOnRankings(method, job)).rejects.toThrow(reason);

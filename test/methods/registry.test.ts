@@ -9,7 +9,19 @@ import { runOnRankings } from '../support/rankings.js';
 import { riddleTraining, runOnRiddles } from '../support/riddles.js';
 
 /** How many graphs a method trains with: on the client, and then on the server. */
-const phases = { fedpdm: 4, fedcg: 3, hacpo: 2, fedmkt: 3, fedcollm: 3, lada: 5, 'rollout-scheduler': 2, r2m: 2 };
+const phases = {
+  fedpdm: 4,
+  fedcg: 3,
+  hacpo: 2,
+  fedmkt: 3,
+  fedcollm: 3,
+  lada: 5,
+  'rollout-scheduler': 2,
+  r2m: 2,
+  'unpair-gr': 2,
+  lasar: 3,
+  realign: 2,
+};
 
 /** Agents that start alike have ratios of 1, the very edge of HACPO's band, where rounding would decide. */
 const jobs = { hacpo: { train: { ...riddleTraining, warmStart: { steps: 1, batchSize: 2, lr: 0.01 } } } };

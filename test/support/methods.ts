@@ -26,6 +26,8 @@ export const brief = {
   fedbuff: { buffer: 2 },
   sage: { sage: { separator: 'y', close: '?' } },
   'epistemic-exploration': { explore: { prompts: false, groups: 12 } },
+  // A plain sum withholds small clusters and a secure one does not, so k-means would set the two apart.
+  'unpair-gr': { tokenizer: { rounds: 1, epochs: 2, clusterPasses: 0 } },
   lada: { guard: 'none', probe: 2 },
   fedcg: { gan: { hidden: 16, steps: 4, batchSize: 8 }, distillation: { steps: 3 } },
 };

@@ -1,8 +1,10 @@
-import { join } from 'node:path';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect } from 'vitest';
 import { jsonLines } from '../../datasets/formats/json.js';
 import { catalogueOf } from '../../datasets/ranking/catalogue.js';
 import { holdingsOf, rankingExamples } from '../../datasets/ranking/holdings.js';
+import { loadHoldings } from '../../datasets/ranking/node/load.js';
 import { rankingRecordOf } from '../../datasets/ranking/records.js';
 import { buildRanker, openSupplies, startingWeightsOf } from '../../methods/ranking/zoo.js';
 import { checkJob } from '../../methods/registry.js';
@@ -56,10 +58,38 @@ export function facts(mark) {
   });
 }
 
+/** Each shop lists every item, with one view or both. Their features all lie between 98.7 and 98.8. */
+export function listings(mark) {
+  const random = new SeededRandom(mark, 'views');
+  const features = (width) =>
+    range(width).map(() => (random.uniform() < 0.5 ? -1 : 1) * (98.7 + random.uniform() / 10));
+  return items.map(({ id, title }, i) => ({
+    item: id,
+    views: { text: i % 3 === 1 ? null : `secret ${title}`, image: i % 3 === 2 ? null : features(5) },
+  }));
+}
+
+const COLORS = ['red', 'blue', 'green'];
+
+export const searches = (mark) => [
+  ...items.map(({ id, title }, i) => ({
+    product: id,
+    title: `${COLORS[i % 3]} ${title} secret`,
+    price: 987000 + 10 * i,
+  })),
+  ...range(8).map((i) => ({
+    question: `secret ${mark} ${COLORS[i % 3]} word${i % 2} under $987060`,
+    relevant: { [`item${i}`]: 3, [`item${i + 3}`]: 2, [`item${i + 5}`]: 0 },
+    split: splitAt(i),
+  })),
+];
+
 export const recordsOf = (values) => values.map((value, i) => rankingRecordOf(value, `line ${i + 1}`));
 
 const folderOf = (records) => scratch({ 'items.jsonl': jsonLines(items), 'train.jsonl': jsonLines(records) });
 const [shops, events] = [folderOf(impressions('public')), folderOf(facts('public'))];
+
+const writer = { encoder: 'hashed', levels: 2, codes: 5, layers: 1, width: 8, heads: 2, beams: 4 };
 
 export const rankers = {
   elstar: {
@@ -85,6 +115,42 @@ export const rankers = {
       },
     },
   },
+  'unpair-gr': {
+    own: (mark) => [...impressions(mark), ...listings(mark)],
+    job: {
+      public: shops,
+      model: {
+        name: 'unpair-gr',
+        ...writer,
+        history: 2,
+        views: { text: 'text', image: 5 },
+        tokenizer: { width: 4, layers: 1 },
+      },
+    },
+  },
+  lasar: {
+    own: impressions,
+    job: {
+      public: shops,
+      model: {
+        name: 'lasar',
+        ...writer,
+        history: 2,
+        maxDepth: 2,
+        groupSize: 4,
+        stages: { plain: 1, latent: 1 },
+        rates: { latent: 1, policy: 1 },
+      },
+    },
+  },
+  calir: {
+    own: searches,
+    job: { public: shops, model: { name: 'calir', ...writer, branches: [2], categories: 2, tokenizerSteps: 4 } },
+  },
+  realign: {
+    own: searches,
+    job: { model: { name: 'realign', encoder: 'hashed', pool: 6, groupSize: 4, warmRounds: 1, policyRate: 1 } },
+  },
 };
 
 export const rankingJob = (name, count) => ({
@@ -108,14 +174,19 @@ export async function runOnRankings(method, { count = 2, backend = 'cpu', defini
 
 /** A model with no federation around it, at its starting weights. */
 export async function rankerOf(name, options = {}, { backend = 'cpu', ...provisions } = {}) {
-  const { job, ranker } = await checkJob({ method: 'fedavg', model: { ...rankers[name].job.model, ...options } });
+  const { job, ranker } = await checkJob({ method: name, model: { ...rankers[name].job.model, ...options } });
   const records = recordsOf(rankers[name].own('a'));
+  const engine = await engineOf(backend);
   const supplies = await openSupplies(
     { catalogue: catalogueOf({ items }, records), encoder: { name: 'hashed', width: 12 }, ...provisions },
     {},
   );
+  if (ranker.publish)
+    supplies.base = await engine.scope((compute) =>
+      ranker.publish(job.model, supplies, { compute, random: new SeededRandom(1) }),
+    );
   const model = buildRanker(ranker, job.model, supplies);
-  const [weights, engine] = [await startingWeightsOf(job, model), await engineOf(backend)];
+  const weights = await startingWeightsOf(job, model);
   return {
     model,
     weights,
@@ -137,3 +208,12 @@ export const computed = async (variables, inputs, body, { types = inputs, backen
 
 export const near = (value, digits = 5) =>
   Array.isArray(value) ? value.map((each) => near(each, digits)) : expect.closeTo(value, digits);
+
+export async function readLayout(files) {
+  const folder = scratch();
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+  return (await loadHoldings({ path: folder })).train;
+}

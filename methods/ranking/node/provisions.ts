@@ -64,7 +64,7 @@ async function publishedFor(
   const [options, random] = [job.model as RankerOptions, new SeededRandom(job.seed, 'publish')];
   const path = await pretrainedOnce(
     [options.name, baseOptions(options), job.seed, provisions],
-    () => openEngine('model'),
+    () => openEngine('the semantic IDs'),
     async (compute) => publish(options, await onThisMachine(provisions), { compute, random }),
   );
   return decodeSafetensors(await readInput(path)).tensors;

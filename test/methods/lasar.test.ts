@@ -1,0 +1,170 @@
+import { describe, expect, test } from 'vitest';
+import { gradients } from '../../kernels/graph/autodiff.js';
+import { concat } from '../../kernels/graph/functions.js';
+import { Recommender } from '../../methods/generative/recommender.js';
+import { IdTable } from '../../methods/generative/table.js';
+import { BEGIN, CLOSE, OPEN } from '../../methods/generative/writer.js';
+import { activeFor, depthLoss, gap, Reasoner } from '../../methods/lasar/reasoner.js';
+import { rewardsFor } from '../../methods/lasar/teaching.js';
+import { treeAttention } from '../../models/language/attention.js';
+import { Pass } from '../../models/layer.js';
+import { range } from '../../shared/records.js';
+import { int32 } from '../../shared/tensor.js';
+import { dot } from '../../shared/tensor-rows.js';
+import { scale } from '../../shared/weights.js';
+import { computed, impressions, items, near, rankerOf } from '../support/rankings.js';
+import { randomTensor } from '../support/tensors.js';
+
+describe('the latent loop', async () => {
+  const { options, supplies, weights: drawn } = await rankerOf('lasar', { maxDepth: 8, layers: 2 });
+  const [weights, table] = [scale(drawn, 2), IdTable.of(supplies.base.ids)];
+  const recommender = new Recommender(options, supplies.catalogue, options, 10);
+  const [{ writer }, reasoner] = [recommender, new Reasoner(options, recommender)];
+  const outcome = (last, trace) => {
+    const logits = writer.logits(last, 0, new Pass(trace));
+    return {
+      logits,
+      ...gradients(logits.square().sum(), { slope: trace.variable('transformer.h.0.attn.c_attn.weight') }),
+    };
+  };
+  const cached = (histories, depths) =>
+    computed(weights, { ...recommender.prompts(histories, table, OPEN), active: activeFor(depths) }, (batch, trace) =>
+      outcome(
+        reasoner.think(recommender.read(batch, new Pass(trace)), batch.active, new Pass(trace)).context.last,
+        trace,
+      ),
+    );
+  /** One example with no padding and no cache: every step reads the whole text again. */
+  const recomputed = (history, depth) =>
+    computed(
+      weights,
+      {
+        tokens: int32([BEGIN, ...history.flatMap((item) => writer.tokensOf(table.ids[item])), OPEN]),
+        close: int32([CLOSE]),
+      },
+      ({ tokens, close }, trace) => {
+        const pass = new Pass(trace);
+        const lastOf = (text) => {
+          const [length] = text.shape;
+          const ends = trace.constant(length, 'int32').broadcastTo([1, length]);
+          return writer.decoder
+            .states(text, trace.iota(length).reshape([1, length]), treeAttention(ends), pass)
+            .slice(0, length - 1, length);
+        };
+        const thought = range(depth).reduce((text) => concat([text, lastOf(text)], 0), writer.embed(tokens, pass));
+        return outcome(lastOf(concat([thought, writer.embed(close, pass)], 0)), trace);
+      },
+    );
+
+  test('gives a batch of depths 1, 3 and 8 the logits and gradients of each example, recomputed on its own', async () => {
+    const [histories, depths] = [
+      [[1, 2], [], [7]],
+      [1, 3, 8],
+    ];
+    const [together, alone] = [
+      await cached(histories, depths),
+      await Promise.all(histories.map((each, i) => recomputed(each, depths[i]))),
+    ];
+    expect([...together.logits.data]).toEqual(
+      near(
+        alone.flatMap(({ logits }) => [...logits.data]),
+        4,
+      ),
+    );
+    expect([...together.slope.data]).toEqual(
+      near(
+        [...alone[0].slope.data].map((value, i) => value + alone[1].slope.data[i] + alone[2].slope.data[i]),
+        4,
+      ),
+    );
+    expect(Math.max(...together.slope.data)).toBeGreaterThan(0.01);
+  });
+});
+
+test('the gap to an anchor is symmetric, 0 between equals and blind to a constant, and the anchor gets no gradient', async () => {
+  const found = await computed({ x: randomTensor([6], 'x'), y: randomTensor([6], 'y') }, {}, (_, trace) => {
+    const [x, y] = ['x', 'y'].map((name) => trace.variable(name));
+    return {
+      one: gap(x, y),
+      other: gap(y, x),
+      same: gap(x, x),
+      shifted: gap(x.add(3), y),
+      ...gradients(gap(x, y), { x, y }),
+    };
+  });
+  const [one] = found.one.data;
+  expect(['other', 'same', 'shifted'].map((name) => found[name].data[0])).toEqual(near([one, 0, one]));
+  expect([one > 0.01, found.x.data.some(Boolean), found.y.data.some(Boolean)]).toEqual([true, true, false]);
+});
+
+test('a wrong candidate loses by its rank, and nothing is earned without the target', () => {
+  expect([rewardsFor(1, 4), rewardsFor(-1, 2)]).toEqual([near([-0.3904, 1, -0.1952, -0.1681], 4), [0, 0]]);
+});
+
+test('where the reward is the baseline, the expected gradient lowers the mean depth', async () => {
+  const [logits, depths] = [randomTensor([1, 8], 'logits'), range(8).map((i) => i + 1)];
+  const { expected, ofMean } = await computed({ logits }, { depths: int32(depths) }, (batch, trace) => {
+    const [x, steps] = [trace.variable('logits'), batch.depths.cast('float32')];
+    const losses = depthLoss(x.broadcastTo([8, 8]), batch.depths, steps.mul(-0.002), 0);
+    return {
+      ...gradients(losses.mul(x.softmax().stopGradient()).sum(), { expected: x }),
+      ...gradients(x.softmax().mul(steps).sum(), { ofMean: x }),
+    };
+  });
+  expect([...expected.data]).toEqual(
+    near(
+      [...ofMean.data].map((value) => 0.002 * value),
+      7,
+    ),
+  );
+  expect(dot(expected.data, ofMean.data)).toBeGreaterThan(0);
+});
+
+test('serving needs no rationale: it is the same with no categories to make one from', async () => {
+  const catalogue = { items: items.map(({ id, title }) => ({ id, title })), relations: [], attributes: {} };
+  const [own, bare] = [await rankerOf('lasar'), await rankerOf('lasar', {}, { catalogue })];
+  const [queries, reasoning] = [impressions('a'), { ...own.weights, stage: int32([2]) }];
+  const lists = await own.rank(queries, [], reasoning);
+  expect(await bare.rank(queries, [], reasoning)).toEqual(lists);
+  expect(await own.rank(queries)).not.toEqual(lists);
+});
+
+test.each([{}, { reasoning: 'written' }, { reasoning: 'none', ids: 'atomic' }])(
+  'with %j it lists every unseen item or candidate once',
+  async (options) => {
+    const { rank } = await rankerOf('lasar', options);
+    const lists = await rank([
+      { history: ['item3', 'nothing'] },
+      { history: [] },
+      { history: ['item1'], candidates: ['item1', 'item5'] },
+      { history: [], candidates: [] },
+    ]);
+    const all = items.map(({ id }) => id);
+    expect(lists.map((list) => list.map(({ id }) => id).sort())).toEqual([
+      all.toSpliced(3, 1).sort(),
+      all.toSorted(),
+      ['item1', 'item5'],
+      [],
+    ]);
+  },
+);
+
+test("a user's clicks in a row are learnt as runs that cover them all", async () => {
+  const { options, supplies } = await rankerOf('lasar');
+  const clicks = range(5).map((i) => ({
+    kind: 'impression',
+    user: 'u',
+    history: range(i).map((k) => `item${k}`),
+    clicked: [`item${i}`],
+    skipped: [],
+  }));
+  const runs = new Recommender(options, supplies.catalogue, options).runsIn(
+    { size: 5, train: clicks, test: [] },
+    IdTable.of(supplies.base.ids),
+  );
+  expect(runs).toEqual([
+    [0, 1],
+    [1, 2, 3],
+    [2, 3, 4],
+  ]);
+});

@@ -1,0 +1,158 @@
+import { describe, expect, test } from 'vitest';
+import { requirementSchema } from '../../datasets/ranking/records.js';
+import { drawList, logProbsOf, utilityOf } from '../../methods/realign/lists.js';
+import { listLogProbs } from '../../methods/realign/network.js';
+import { parserFor } from '../../methods/realign/parser.js';
+import { standingOf, verify } from '../../methods/realign/verifier.js';
+import { withinGroup } from '../../methods/rl/advantages.js';
+import { SeededRandom } from '../../shared/random.js';
+import { mean, range, total } from '../../shared/records.js';
+import { int32 } from '../../shared/tensor.js';
+import { eachRow, tensorOf } from '../../shared/tensor-rows.js';
+import { computed, near, rankerOf, recordsOf } from '../support/rankings.js';
+
+const parse = parserFor(['Acme', 'North Face', 'Red', 'A+B']);
+
+test.each([
+  [
+    'red wool scarf without fringe under $30',
+    ['budget atMost 30', 'exclusion is fringe', 'color is red', 'material is wool'],
+  ],
+  [
+    'North Face jacket over 1,200 dollars, ideally gray',
+    ['budget atLeast 1200', 'color is grey soft', 'brand is north face'],
+  ],
+  [
+    'gluten-free flour at least 2.5 lbs with free shipping',
+    ['delivery is free shipping', 'quantity atLeast 2.5', 'exclusion is gluten'],
+  ],
+  ['1/2" pipe no leather', ['quantity is 0.5', 'exclusion is leather']],
+  ['bored reddish ナイキ', []],
+  ['', []],
+])('"%s" is parsed', (query, expected) => {
+  expect(
+    parse(query).map(({ type, operator, value, strength }) =>
+      `${type} ${operator} ${value} ${strength}`.replace(' hard', ''),
+    ),
+  ).toEqual(expected);
+});
+
+test.each([
+  ['under $30', { price: 25 }, 'satisfied', '25'],
+  ['under $30', { price: 35 }, 'violated', '35'],
+  ['under $30', { price: null }, 'unsupported'],
+  ['without fringe', { title: '🧣 Scarf, no fringe' }, 'satisfied', 'no fringe'],
+  ['without fringe', { title: 'Scarf', description: 'Comes with Fringes.' }, 'violated', 'Fringes'],
+  ['without fringe', { title: 'Infringed' }, 'unsupported'],
+  ['no wires', { title: 'Wireless mouse' }, 'satisfied', 'Wireless'],
+  ['red', { color: 'Blue', title: 'Red scarf' }, 'violated', 'Blue'],
+  ['red', { color: 'Sunset', title: 'Blue and red scarf' }, 'satisfied', 'red'],
+  ['12 inch', { title: '5 oz, 30.5cm' }, 'satisfied', '30.5cm'],
+  ['12 inch', { title: '2.12 inches' }, 'violated', '2.12 inches'],
+  ['12 inch', { title: '12 oz' }, 'unsupported'],
+  ['acme', { brand: 'Other', title: 'Fits Acme' }, 'violated', 'Other'],
+  ['acme', { title: 'By ACME' }, 'satisfied', 'ACME'],
+])('for "%s", %j is %s, and its span slices back', (query, product, mark, words = undefined) => {
+  const { field, start, end, ...found } = verify(parse(query)[0], product);
+  expect([found.mark, field && String(product[field]).slice(start, end)]).toEqual([mark, words]);
+});
+
+describe('lists', () => {
+  const scores = [0.3, -1, 2, 0.5];
+  const lists = range(4).flatMap((a) => range(4).flatMap((b) => (a === b ? [] : [[a, b]])));
+  const chances = lists.map((list) => Math.exp(total(logProbsOf(scores, list))));
+
+  test('of 2 among 4 have probabilities that add up to 1, on the host and in a step that pads the pool', async () => {
+    const given = {
+      scores: tensorOf(
+        'float32',
+        lists.map(() => [...scores, 9]),
+      ),
+      present: tensorOf(
+        'float32',
+        lists.map(() => [1, 1, 1, 1, 0]),
+      ),
+      lists: tensorOf('int32', lists),
+    };
+    const { logProbs } = await computed({}, given, (batch) => ({
+      logProbs: listLogProbs(batch.scores, batch.present, batch.lists),
+    }));
+    expect([total(chances), eachRow(logProbs).map(([a, b]) => Math.exp(a + b))]).toEqual([near(1), near(chances)]);
+  });
+
+  test('are drawn with those probabilities, and so never with a repeat', () => {
+    const random = new SeededRandom(1);
+    const drawn = range(20_000).map(() => String(drawList(scores, random, 2)));
+    const shares = lists.map((list) => mean(drawn.map((each) => Number(each === String(list)))));
+    expect([total(shares), shares]).toEqual([
+      near(1),
+      chances.map((chance) => expect.toSatisfy((share) => Math.abs(share - chance) < 0.012)),
+    ]);
+  });
+
+  test("have the card's utilities", () => {
+    const requirements = [requirementSchema.parse({ type: 'color', value: 'red' })];
+    const pool = {
+      candidates: ['satisfied', 'violated', 'unsupported'].map((mark) => standingOf(requirements, [{ mark }])),
+      gains: new Map(range(3).map((i) => [i, 1])),
+    };
+    const utilities = [[0, 2], [0, 1], [1, 0], [0, 0], [0], [0, 7]].map(
+      (list) => utilityOf(list, pool, { satisfaction: 0.3, evidence: 0.2, violation: 0.5 }, 2).utility,
+    );
+    expect(utilities).toEqual(near([1.3066, 1.1131, 0.8869, -1, -1, -1], 3));
+  });
+});
+
+test('only a hard requirement can be violated, and silence on an exclusion earns half', () => {
+  const { satisfaction, evidence, violation } = standingOf(parse('no fringe, ideally red'), [
+    { mark: 'unsupported' },
+    { mark: 'violated' },
+  ]);
+  expect([satisfaction, evidence, violation, standingOf([], []).state.some(Boolean)]).toEqual([1 / 3, 0, 0, false]);
+});
+
+test('advantages add up to 0, have a deviation of 1, and are all 0 for equal utilities', () => {
+  expect([withinGroup([1, 3]), withinGroup([0.1, 0.1, 0.1])]).toEqual([near([-1, 1]), [0, 0, 0]]);
+});
+
+test('with the three weights at 0, requirements make no difference to the update', async () => {
+  const updated = async (utility, requirements) => {
+    const { model, weights, data, settings, within } = await rankerOf('realign', { utility, state: false });
+    const [train, pinned] = [
+      data.train.map((search) => ({ ...search, requirements })),
+      Object.fromEntries(Object.entries(weights).map(([name, each]) => [`warm.${name}`, each])),
+    ];
+    const session = { weights: { ...weights, stage: int32([1]) }, pinned, settings, random: new SeededRandom(1) };
+    return (await within((compute) => model.fit(compute, { ...data, train }, session))).weights['fc3.weight'];
+  };
+  const [none, relevanceOnly] = [{ satisfaction: 0, evidence: 0, violation: 0 }, await updated({}, [])];
+  expect(await updated(none, undefined)).toEqual(relevanceOnly);
+  expect(await updated({}, undefined)).not.toEqual(relevanceOnly);
+});
+
+test('it reranks candidates with their evidence, fills a pool by BM25, and explains what it cannot take', async () => {
+  const { rank } = await rankerOf('realign');
+  const shelf = [
+    { product: 'p', title: 'Red hat', price: 40 },
+    { product: 'q', title: 'Scarf' },
+  ];
+  const [named, filled, none] = await rank(
+    [
+      { question: 'hat', requirements: [{ type: 'budget', value: 30 }], candidates: ['p', 'p'] },
+      { question: '' },
+      { question: 'hat', candidates: [] },
+    ],
+    shelf,
+  );
+  expect(named).toMatchObject([
+    { id: 'p', evidence: [{ type: 'budget', value: 30, mark: 'violated', field: 'price' }] },
+  ]);
+  expect([filled.length, none]).toEqual([2, []]);
+  await expect(rank([{ question: 'hat', candidates: ['r'] }], shelf)).rejects.toThrow(
+    'line 1: there is no product "r".',
+  );
+  await expect(rank([{ question: 'hat' }])).rejects.toThrow('Give them as the context');
+  expect(() => recordsOf([{ question: 'hat', requirements: [{ type: 'budget', value: 'cheap' }] }])).toThrow(
+    'takes a number',
+  );
+});

@@ -1,0 +1,127 @@
+import { expect, test } from 'vitest';
+import { holdingsOf } from '../../datasets/ranking/holdings.js';
+import { gradients } from '../../kernels/graph/autodiff.js';
+import { divergence, Tokenizer, viewShares } from '../../methods/unpair-gr/tokenizer.js';
+import { revived } from '../../methods/unpair-gr/tokenizing.js';
+import { initialWeights, Pass, variablesOf } from '../../models/layer.js';
+import { SeededRandom } from '../../shared/random.js';
+import { range } from '../../shared/records.js';
+import { float32 } from '../../shared/tensor.js';
+import { eachRow } from '../../shared/tensor-rows.js';
+import { tensorsIn } from '../../shared/tree.js';
+import { serve } from '../support/federation.js';
+import { finish } from '../support/methods.js';
+import {
+  computed,
+  impressions,
+  listings,
+  near,
+  rankerOf,
+  rankingJob,
+  recordsOf,
+  runOnRankings,
+} from '../support/rankings.js';
+import { randomTensor } from '../support/tensors.js';
+
+test('a sure view outweighs a doubtful one, and identical views weigh alike and are consistent', async () => {
+  const [sure, doubtful] = [
+    [1, 0, 0, 0],
+    [0.25, 0.25, 0.25, 0.25],
+  ].map((row) => float32([...row, ...row], [1, 2, 4]));
+  const found = await computed({}, { sure, doubtful }, (given) => {
+    const [[text, image], [same]] = [
+      viewShares([given.sure, given.doubtful]),
+      viewShares([given.doubtful, given.doubtful]),
+    ];
+    return {
+      text,
+      image,
+      same,
+      none: divergence(given.sure, given.sure),
+      some: divergence(given.sure, given.doubtful),
+    };
+  });
+  expect(Object.values(found).map(({ data }) => data[0])).toEqual(near([0.9524, 0.0476, 0.5, 0, 0.3804], 4));
+});
+
+test("a batch with one view teaches the trunk and the codebooks, and none of the other view's layers", async () => {
+  const tokenizer = new Tokenizer((await rankerOf('unpair-gr')).options, [3, 5]);
+  const variables = {
+    ...initialWeights(tokenizer.tensors, new SeededRandom(1)),
+    share: float32([0.5], []),
+    pooled: float32(range(10).fill(0.2)),
+  };
+  const batch = {
+    view0: randomTensor([4, 3], 'text'),
+    view1: randomTensor([4, 5], 'image'),
+    has: float32([1, 0, 1, 0, 1, 0, 1, 0], [4, 2]),
+  };
+  const slopes = await computed(variables, batch, (given, trace) =>
+    gradients(tokenizer.loss(given, new Pass(trace)), variablesOf(trace, tokenizer.tensors)),
+  );
+  const taught = Object.keys(slopes).filter((name) => slopes[name].data.some(Boolean));
+  expect(new Set(taught.map((name) => name.split('.')[1]))).toEqual(new Set(['trunk', 'codebooks', 'view0']));
+});
+
+test("a code that lies idle for a third round becomes a near copy of its level's busiest", () => {
+  const before = float32([1, 1, 5, 5, 9, 9, 20, 20], [4, 2]);
+  const { codebooks, idle } = revived(before, [0, 7, 3, 0], [1, 2, 0, 2], 2, new SeededRandom(1));
+  expect([idle, [...codebooks.data].map((value) => Math.abs(value - 9) < 2)]).toEqual([
+    [2, 0, 0, 0],
+    [false, false, false, false, true, true, true, true],
+  ]);
+  expect(codebooks.data[6]).not.toBe(9);
+});
+
+const method = { name: 'unpair-gr', tokenizer: { rounds: 1, epochs: 2, clusterPasses: 2 } };
+
+test('shops send sums, changes and claims to IDs, and no text, feature or history', async () => {
+  const { traffic, model } = await runOnRankings(method);
+  const replies = traffic.flatMap(({ up }) => up?.values ?? []);
+  const numbers = (reply) => Object.keys(reply).filter((name) => typeof reply[name] !== 'number');
+  expect(new Set(replies.flatMap(numbers))).toEqual(new Set(['of', 'around', 'delta', 'usage', 'use', 'claims']));
+  expect(JSON.stringify(traffic)).not.toContain('secret');
+  // Features are scaled to about ±1 before any use, and 14 items would show as 14 rows.
+  expect(
+    Object.values(tensorsIn(replies)).filter(
+      ({ shape, data }) => shape[0] === 14 || data.some((x) => Math.abs(Math.abs(x) - 98.75) < 0.05),
+    ),
+  ).toEqual([]);
+  const counts = replies.flatMap(({ around }) => [...(around?.counts.data ?? [])]).filter(Boolean);
+  expect([counts.length > 0, Math.min(...counts) >= 5]).toEqual([true, true]);
+  expect([new Set(eachRow(model.ids).map(String)).size, Math.min(...model.ids.data)]).toEqual([14, 0]);
+});
+
+test("shops with only one view or only histories take part, and a view's layers move by those that have it", async () => {
+  const only = (view) =>
+    listings('a')
+      .filter(({ views }) => views[view])
+      .map(({ item, views }) => ({ item, views: { [view]: views[view] } }));
+  const run = async (held, rounds) => {
+    const server = await serve({ ...rankingJob('unpair-gr', 3), method, rounds });
+    return finish(
+      server,
+      Object.fromEntries(
+        held.map((own, i) => ['abc'[i], { data: { train: holdingsOf('the records', recordsOf(own)) } }]),
+      ),
+    );
+  };
+  const { traffic, model, metrics } = await run([only('text'), only('image'), impressions('c')], 2);
+  const name = 'tokenizer.view0.input.hidden.bias';
+  const [{ weights }] = traffic.flatMap(({ down }) => (down?.items === undefined ? [] : down));
+  const senders = traffic.flatMap(({ up }) => (up?.values?.use && up.values.usage[name].data[0] ? up.values : []));
+  expect(senders).toHaveLength(1);
+  const [{ delta, usage }] = senders;
+  expect([...model[name].data]).toEqual(
+    near([...weights[name].data].map((value, i) => value + delta[name].data[i] / usage[name].data[0])),
+  );
+  expect([Math.min(...model.ids.data), metrics.hr10 >= 0]).toEqual([0, true]);
+});
+
+test('it explains a view of the wrong size, and a model that has no IDs yet', async () => {
+  const { model, data, rank } = await rankerOf('unpair-gr');
+  expect(() => model.check({ ...data, all: recordsOf([{ item: 'item1', views: { image: [1, 2] } }]) })).toThrow(
+    'line 1: its "image" must be 5 numbers.',
+  );
+  await expect(rank([{ history: [] }])).rejects.toThrow('no semantic IDs yet');
+});
