@@ -1,14 +1,13 @@
-import { mkdir, readFile } from 'node:fs/promises';
-import { dirname, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import type { Metrics } from '../../methods/contract.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { inputError } from '../../shared/errors.js';
-import { ifAbsent, writeAtomically } from '../../shared/node/files.js';
 import { digestOf } from '../../shared/node/hash.js';
 import { range } from '../../shared/records.js';
 import { setIn } from '../job-file.js';
 import { simulate } from '../simulate.js';
 import { prepareDataset } from './data.js';
+import { once } from './once.js';
 import { type Experiment, type Plan, planOf, type Trial, trialsOf, withFolders } from './plan.js';
 import { measure, type Probe } from './probes.js';
 import { checkTrial, pluginsFor } from './verifiers/index.js';
@@ -90,15 +89,6 @@ export async function runExperiment(experiment: Experiment, options: ExperimentO
   };
   await Promise.all(range(Math.min(parallel, trials.length)).map(work));
   return results;
-}
-
-async function once<T>(path: string, work: () => Promise<T>): Promise<T> {
-  const saved = await readFile(path, 'utf8').catch(ifAbsent);
-  if (saved) return JSON.parse(saved);
-  const result = await work();
-  await mkdir(dirname(path), { recursive: true });
-  await writeAtomically(path, JSON.stringify(result));
-  return result;
 }
 
 const probed = ({ job, folder }: Run, probe: Probe) =>

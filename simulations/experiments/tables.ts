@@ -27,12 +27,13 @@ function meanAndSpread(metric: string, values: number[]): string {
 const overRounds: Record<string, (values: number[]) => number> = {
   mean,
   first: ([value]) => value,
+  last: (values) => values[values.length - 1],
   peak: (values) => Math.max(...values),
 };
 
-/** A metric's last value, or for `name.mean`, `name.first` and `name.peak` that of its values over the rounds. */
+/** A metric's last value, or for `name.mean`, `name.first`, `name.last` and `name.peak` that of its values over the rounds. */
 function figureOf({ metrics, history }: Result, metric: string): number | undefined {
-  const [, name, how] = /^(.*)\.(mean|first|peak)$/.exec(metric) ?? [];
+  const [, name, how] = /^(.*)\.(mean|first|last|peak)$/.exec(metric) ?? [];
   if (!name) return metrics[metric];
   const values = history.flatMap((round) => round.metrics[name] ?? []);
   return values.length ? overRounds[how](values) : undefined;
