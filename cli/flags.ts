@@ -56,3 +56,9 @@ export function nonNegative(text: string): number {
   if (!/^(\d+\.?\d*|\.\d+)$/.test(text)) throw new InvalidArgumentError('It must be a number, 0 or more.');
   return Number(text);
 }
+
+export const llmFlag = () =>
+  new Option(
+    '--llm <model>',
+    "a language model of your own: a Hugging Face name, a folder, or '{ url: URL, model: NAME }'",
+  );

@@ -8,6 +8,7 @@ import { runProgram } from './exit.js';
 import {
   backendFlag,
   jsonFlag,
+  llmFlag,
   nonNegative,
   pluginFlag,
   positiveInteger,
@@ -108,6 +109,7 @@ program
   .option('--state <dir>', 'where its key, private state and models are kept (default: under ~/.local/state/covey)')
   .option('--policy <file>', 'which jobs this site takes part in')
   .option('--once', 'leave after one job, even if the server has more')
+  .addOption(llmFlag())
   .addOption(backendFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
@@ -178,7 +180,10 @@ program
   .option('--data <path>', 'a file or a folder, which needs no labels or answers')
   .option('--prompt <text>', 'one prompt, in place of --data')
   .option('--query <record>', "one query for a ranking model, as in --query '{ history: [a, b] }'")
-  .option('--context <path>', 'the papers to search, or the facts that are known')
+  .option('--context <path>', 'the papers, products or documents to search, or the facts that are known')
+  .option('--router <name>', 'for Pre-Route: trained, llm, self, rag or lc')
+  .option('--until <step>', 'for Pre-Route: decision, passages or answer')
+  .addOption(llmFlag())
   .option('--top <n>', 'the length of each list', positiveInteger, 10)
   .option('--encoder <path>', "the model's text encoder, if it came from a folder and this machine has not used it")
   .option('--max-tokens <n>', 'the longest answer', positiveInteger, 64)
@@ -188,6 +193,21 @@ program
   .addOption(backendFlag())
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/predict.js')));
+
+program
+  .command('anonymize')
+  .description("hide the personal details that a text's purpose does not need, and say what changed and why")
+  .argument('[text]', 'the text (default: standard input)')
+  .option('--data <file>', 'a text file, or JSON Lines of posts')
+  .option('--model <path>', 'a run of intent-anony (default: word lists and patterns alone)')
+  .option('--encoder <path>', "that model's text encoder, if it came from a folder and this machine has not used it")
+  .option('--scene <name>', "one of that model's scenes")
+  .option('--intent <name>', 'in place of recognising it: expression, social, professional, information or disclosure')
+  .option('--limits <levels>', "your own, as in --limits '{ location: BAN, age: L0 }'")
+  .addOption(llmFlag())
+  .addOption(backendFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/anonymize.js')));
 
 program
   .command('export')

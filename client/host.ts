@@ -1,6 +1,7 @@
 import { dataSchema } from '../datasets/schema.js';
 import { type Instance, instantiate } from '../methods/instance.js';
 import type { Job } from '../methods/job.js';
+import type { ChatModel } from '../models/chat.js';
 import type { OpenEncoder } from '../models/text/encoder.js';
 import type { End, GetJobResponse, Welcome } from '../protos/messages.js';
 import type { Assets, Transfer } from '../shared/assets.js';
@@ -34,6 +35,8 @@ export interface HostOptions extends Omit<DeskOptions, 'onEvent'>, OfferOptions 
   readonly assets?: Assets;
   /** Needed for a model that reads text through an ONNX encoder. */
   readonly openEncoder?: OpenEncoder;
+  /** The site's own language model, which a model such as Pre-Route's may consult. */
+  readonly chat?: ChatModel;
   /** Whether to fetch the shared model at the end. */
   readonly wantsModel?: boolean;
   readonly signal?: AbortSignal;

@@ -15,6 +15,7 @@ import { isRecord, mapValues, pickBy } from '../shared/records.js';
 import type { Tensors } from '../shared/tensor.js';
 import { decodeRequest } from '../shared/wire.js';
 import { Ledger, type Shelf } from './ledger.js';
+import { Outgoing, type TextFilter } from './outgoing.js';
 import { answerStage } from './secure-stages.js';
 
 /**
@@ -37,6 +38,7 @@ export interface ParticipantOptions {
    * task the file costs more than a crash would.
    */
   readonly forgetful?: boolean;
+  readonly filter?: TextFilter;
   /** Makes a simulated client faulty. */
   tamper?(reply: Values<Fields>): Values<Fields>;
   /** Hears of each shared model that the client is sent, and of each of its own that a round commits. */
@@ -93,6 +95,7 @@ export class Participant {
     if (round !== this.#round && typeof this.supply === 'function') this.dataset = this.supply(instance);
     this.#round = round;
     const [state, residuals] = [await this.ledger.state(stateId), await this.ledger.residuals(stateId)];
+    const outgoing = this.options.filter && new Outgoing(this.options.filter, warn);
     const client = {
       id: this.id,
       round,
@@ -100,18 +103,20 @@ export class Participant {
       model: modelOf(instance, this.group),
       data: this.#dataFor(instance),
       warn,
+      redact: outgoing?.redact,
       state,
       random: new SeededRandom(job.seed, round, this.id, task.name, turn),
     };
     const values = valuesIn(task.request, request);
     await this.#noticeModel(instance, task, values);
     const outcome = await engine.scope((compute) => task.run(values, { ...client, compute }), signal);
+    const allowed = (await outgoing?.reply(task.reply, outcome.reply)) ?? outcome.reply;
     const {
       bytes: reply,
       held,
       residuals: left,
     } = route.send(
-      { values: this.options.tamper?.(outcome.reply) ?? outcome.reply, weight: outcome.weight ?? 1 },
+      { values: this.options.tamper?.(allowed) ?? allowed, weight: outcome.weight ?? 1 },
       { clipNorm: assignment.clipNorm, residuals: residuals?.[task.name] },
     );
     // One id names all that a client keeps, so when either part changes, the other is carried along.

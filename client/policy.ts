@@ -1,5 +1,7 @@
 import { z } from 'zod';
+import { switched } from '../methods/aggregation/options.js';
 import type { Instance } from '../methods/instance.js';
+import { termsSchema } from '../methods/intent-anony/open.js';
 import { describesData, type Job } from '../methods/job.js';
 import { CoveyError } from '../shared/errors.js';
 import { pickBy, total } from '../shared/records.js';
@@ -10,6 +12,8 @@ export const policySchema = z.strictObject({
   /** Kinds of field. `statistics` is what a site says of its data before round 1. */
   forbid: z.array(z.enum(['tensors', 'number', 'records', 'text', 'statistics'])).default([]),
   requireSecureAggregation: z.boolean().default(false),
+  /** Puts all outgoing text through IntentAnony. `model` is the path of a trained one. */
+  anonymize: switched(termsSchema.extend({ model: z.string().min(1).optional() })),
   /** For all jobs together. With it, a job must have differential privacy. */
   budget: z
     .strictObject({ epsilon: z.number().positive(), delta: z.number().positive().lt(1).default(1e-4) })

@@ -1,6 +1,8 @@
 import type { Described } from '../datasets/statistics.js';
+import { anonymizerOf } from '../methods/intent-anony/open.js';
 import { describesData, type Job } from '../methods/job.js';
 import { decodeRanker, partFor } from '../methods/model-file.js';
+import type { Means } from '../methods/ranking/ranker.js';
 import type { ModelOptions } from '../models/zoo.js';
 import { sha256 } from '../shared/digest.js';
 import { inputError, isMachineFault, messageOf } from '../shared/errors.js';
@@ -35,6 +37,8 @@ export interface SiteOptions
   /** One of the job's `clients.groups`, unless the invitation says. */
   readonly group?: string;
   readonly policy?: Rules;
+  /** The site's own models: a language model, and IntentAnony's for the policy's filter. */
+  readonly own?: Omit<Means, 'engine'>;
   /** Leaves after one job, even if the server has more. */
   readonly once?: boolean;
   dial(endpoint: Endpoint, key?: string): Transport;
@@ -68,6 +72,9 @@ async function modelsOf(result: HostResult): Promise<Ended> {
 /** Takes part in a server's jobs with one site's data, for as long as it has any. */
 export async function serveSite(options: SiteOptions): Promise<void> {
   const { invitation, home, watcher, signal, onEvent } = options;
+  const terms = options.policy?.anonymize;
+  const anonymize = terms && anonymizerOf({ ...options.own, engine: async () => options.engine }, terms);
+  const filter = anonymize && (async (texts: readonly string[]) => (await anonymize(texts)).map(({ text }) => text));
   const key = await loadKey(home);
   const wanted = options.name ?? `site-${(await sha256(`name ${key}`)).slice(0, 8)}`;
   // What a local server is shown must not be the key that this site signs with elsewhere.
@@ -77,6 +84,7 @@ export async function serveSite(options: SiteOptions): Promise<void> {
   const host: HostOptions = {
     ...options,
     wantsModel: true,
+    chat: options.own?.chat,
     policy: new Policy(options.policy ?? policySchema.parse({}), spendingIn(home)),
     dial: () => options.dial(invitation, localKey),
     async signIn(transport) {
@@ -89,7 +97,7 @@ export async function serveSite(options: SiteOptions): Promise<void> {
       const group = groupIn(job, known.group, options.group);
       const { data, describe } = await options.read(job, known.name);
       return {
-        participants: [new Participant(known.name, data, runShelf(home, runId), { group, watcher })],
+        participants: [new Participant(known.name, data, runShelf(home, runId), { group, watcher, filter })],
         description: describesData(job) ? describe() : undefined,
       };
     },

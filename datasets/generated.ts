@@ -3,8 +3,10 @@ import { inputError } from '../shared/errors.js';
 import type { SeededRandom } from '../shared/random.js';
 import { chainsSchema, generateChains } from './chains.js';
 import { cipherSchema, generateCipher } from './cipher.js';
+import { authorsSchema, generateAuthors } from './ranking/authors.js';
 import { eventsSchema, generateEvents } from './ranking/events.js';
 import { generateLibrary, librarySchema } from './ranking/library.js';
+import { generateReports, reportsSchema } from './ranking/reports.js';
 import { generateShop, shopSchema } from './ranking/shop.js';
 import { generateTastes, tastesSchema } from './ranking/tastes.js';
 
@@ -15,6 +17,8 @@ export const generatedSchema = z.discriminatedUnion('name', [
   librarySchema,
   eventsSchema,
   shopSchema,
+  authorsSchema,
+  reportsSchema,
 ]);
 
 export type Generated = z.output<typeof generatedSchema>;
@@ -30,7 +34,9 @@ export function generateHoldings(options: Generated, random: SeededRandom) {
   if (options.name === 'library') return generateLibrary(options, random);
   if (options.name === 'events') return generateEvents(options, random);
   if (options.name === 'shop') return generateShop(options, random);
+  if (options.name === 'authors') return generateAuthors(options, random);
+  if (options.name === 'reports') return generateReports(options, random);
   throw inputError(
-    `generate: "${options.name}" is for a language model. This one takes tastes, library, events or shop.`,
+    `generate: "${options.name}" is for a language model. This one takes tastes, library, events, shop, authors or reports.`,
   );
 }

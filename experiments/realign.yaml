@@ -28,6 +28,7 @@ job:
   evaluate.every: 100
 arms:
   realign: {}
+  a tenth of the weights: { model.utility: { satisfaction: 0.03, evidence: 0.02, violation: 0.05 } }
   relevance only: { model.utility: { satisfaction: 0, evidence: 0, violation: 0 } }
   supervised: { model.warmRounds: 50, rounds: 50 }
   no state features: { model.state: false }

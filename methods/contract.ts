@@ -62,6 +62,11 @@ export interface Client<State, D extends Domain = Classification> {
   /** Keyed by seed, round, client and task. */
   readonly random: SeededRandom;
   readonly compute: Compute;
+  /**
+   * If the site's policy filters outgoing text: each text as it may leave, or `null`. The runtime filters every field of text
+   * anyway, so call this only where more depends on what is sent.
+   */
+  redact?(texts: readonly string[]): Promise<(string | null)[]>;
   /** Tells the client's operator, and nobody else. */
   warn(message: string): void;
 }

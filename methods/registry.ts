@@ -48,6 +48,8 @@ const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['lasar', () => import('./lasar/index.js')],
   ['calir', () => import('./calir/index.js')],
   ['realign', () => import('./realign/index.js')],
+  ['intent-anony', () => import('./intent-anony/index.js')],
+  ['pre-route', () => import('./pre-route/index.js')],
   ['local', () => import('./local/index.js')],
   ['central', () => import('./central/index.js')],
   ['stats', () => import('./stats/index.js')],

@@ -23,3 +23,6 @@ export function metric(name: string, value: number | undefined): string {
   if (value === undefined) return '-';
   return isHeadline(name) ? `${(100 * value).toFixed(1)}%` : String(Number.isInteger(value) ? value : value.toFixed(4));
 }
+
+/** For a pattern that matches just this text. */
+export const literally = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&');

@@ -8,10 +8,13 @@ import { type Prediction, predictRows } from '../methods/prediction.js';
 import { readInput, statInput } from '../shared/node/files.js';
 import { readHeader } from '../shared/node/tensor-files.js';
 
-export async function namesRanker(given: string): Promise<boolean> {
+/** The name of the ranking model that was saved here, if one was. */
+export async function rankerNamed(given: string): Promise<string | undefined> {
   const path = [join(given, MODEL_FILE), given].find((each) => existsSync(each) && statSync(each).isFile());
   const header = path ? await readHeader(path).catch(() => undefined) : undefined;
-  return header?.metadata.provisions !== undefined;
+  return header?.metadata.provisions === undefined
+    ? undefined
+    : (/"name":"([^"]*)"/.exec(header.metadata.model)?.[1] ?? 'unknown');
 }
 
 /** From its file, or from the folder that holds that. */

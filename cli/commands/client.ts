@@ -7,6 +7,7 @@ import { parseInvitation } from '../../shared/invitation.js';
 import { readInput } from '../../shared/node/files.js';
 import { counted, duration } from '../../shared/words.js';
 import type { CommonFlags } from '../flags.js';
+import { llmIn } from '../llm.js';
 import type { Output } from '../output.js';
 import { showBackend, showTransfer } from '../progress.js';
 
@@ -53,7 +54,8 @@ async function invitationIn(text: string) {
 export async function run(
   output: Output,
   invite: string,
-  flags: CommonFlags & Pick<FileSiteOptions, 'data' | 'name' | 'state' | 'group' | 'once'> & { policy?: string },
+  flags: CommonFlags &
+    Pick<FileSiteOptions, 'data' | 'name' | 'state' | 'group' | 'once'> & { policy?: string; llm?: string },
 ) {
   const invitation = await invitationIn(invite);
   const policy = flags.policy === undefined ? undefined : await readPolicyFile(flags.policy);
@@ -65,6 +67,7 @@ export async function run(
       ...flags,
       invitation,
       policy,
+      llm: llmIn(flags.llm),
       plugins,
       engine,
       onEvent: (event) => show(output, event, engine.info.name),

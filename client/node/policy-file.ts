@@ -1,3 +1,4 @@
+import { dirname, resolve } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { readInput } from '../../shared/node/files.js';
 import { isRecord } from '../../shared/records.js';
@@ -11,7 +12,11 @@ export async function readPolicyFile(path: string): Promise<Rules> {
   const { value, lineOf } = parseYaml(new TextDecoder().decode(await readInput(path)), where);
   if (!isRecord(value)) throw inputError(`${path}: a policy is a set of keys, such as "forbid: [text]".`);
   try {
-    return parseSettings(policySchema, value);
+    const { anonymize, ...rules } = parseSettings(policySchema, value);
+    return {
+      ...rules,
+      anonymize: anonymize && { ...anonymize, model: anonymize.model && resolve(dirname(path), anonymize.model) },
+    };
   } catch (error) {
     throw error instanceof SettingError ? inputError(`${where(lineOf(error.path))}: ${error.message}`) : error;
   }

@@ -5,9 +5,11 @@ import { openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { statInput, writeAll } from '../../shared/node/files.js';
 import { digestOf } from '../../shared/node/hash.js';
+import type { ChatOptions } from '../chat/options.js';
 import { type SiteEvent, type SiteOptions, serveSite } from '../site.js';
 import { fixedSupply } from '../supply.js';
 import { grpcTransport } from './grpc-transport.js';
+import { openMeans } from './means.js';
 import { claiming, folderHome, statePath } from './state-folder.js';
 
 /** `modelPath` is the site's personal model if the method gives it one, and otherwise the shared one. */
@@ -19,6 +21,7 @@ export interface FileSiteOptions
   readonly data: string;
   /** The folder for the key, private state and models. By default there is one for each data path and name. */
   readonly state?: string;
+  readonly llm?: ChatOptions;
   onEvent(event: FileSiteEvent): void;
 }
 
@@ -29,9 +32,15 @@ export async function runSite(options: FileSiteOptions): Promise<void> {
   const folder =
     options.state ??
     statePath(`${basename(resolve(path))}-${digestOf(JSON.stringify([resolve(path), name])).slice(0, 8)}`);
+  const own = await openMeans(async () => options.engine, {
+    llm: options.llm,
+    model: options.policy?.anonymize?.model,
+    onTransfer: onEvent,
+  });
   await claiming(folder, () =>
     serveSite({
       ...options,
+      own,
       home: folderHome(folder),
       assets: new AssetFolder(),
       openEncoder,

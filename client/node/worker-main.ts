@@ -20,6 +20,7 @@ const platform: Platform = {
   dial: grpcTransport,
   openEngine,
   loadPlugins,
+  openLanguageModel: async (from) => (await import('../../models/language/node/open.js')).openLanguageModel(from),
   readFile: (source, job) => (typeof source === 'string' ? loadOwnData(job, { path: source }) : readBytes(source, job)),
 };
 

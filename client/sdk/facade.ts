@@ -4,6 +4,7 @@ import { examplesIn, Feed } from './feed.js';
 import { Line } from './line.js';
 import type { Emitted, StartWorker } from './messages.js';
 import type {
+  AnonymizeOptions,
   Arrays,
   Client,
   ClientEvents,
@@ -14,6 +15,7 @@ import type {
   ModelChoice,
   Proposal,
   RankOptions,
+  RouteOptions,
 } from './types.js';
 
 const ELIGIBLE_EVERY_MS = 5000;
@@ -147,6 +149,16 @@ export class Facade implements Client {
     return line.call('rank', queries, options);
   }
 
+  async anonymize(texts: readonly string[], options: AnonymizeOptions = {}) {
+    return this.#start().line.call('anonymize', texts, options);
+  }
+
+  async route(questions: readonly Example[], options: RouteOptions = {}) {
+    const { line, feed } = this.#start();
+    await feed.delivered;
+    return line.call('route', questions, options);
+  }
+
   async close(): Promise<void> {
     this.#closed = true;
     this.#started?.feed.close();
@@ -159,14 +171,14 @@ export class Facade implements Client {
   #start() {
     if (this.#closed) throw inputError('The client was closed.');
     if (this.#started) return this.#started;
-    const { state, shape, columns, labels, backend, threads, plugins = [] } = this.options;
+    const { state, shape, columns, labels, backend, threads, llm, plugins = [] } = this.options;
     const line = new Line(this.startWorker, this.options, {
       onEvent: (event) => this.#emit(event),
       onProposal: (proposal) => void this.#consider(proposal),
     });
     const feed = new Feed(this.options, line, () => this.#changed());
     line
-      .call('configure', { state, shape, columns, labels, backend, threads, plugins: plugins.map(String) })
+      .call('configure', { state, shape, columns, labels, backend, threads, llm, plugins: plugins.map(String) })
       .catch(() => {});
     void feed.begin();
     this.#started = { line, feed };

@@ -1,5 +1,7 @@
 import type { PackedError } from '../../shared/errors.js';
 import type {
+  Anonymized,
+  AnonymizeOptions,
   ClientEvents,
   ClientOptions,
   CompleteOptions,
@@ -10,9 +12,11 @@ import type {
   Proposal,
   Ranked,
   RankOptions,
+  Routed,
+  RouteOptions,
 } from './types.js';
 
-export type Settings = Pick<ClientOptions, 'state' | 'shape' | 'columns' | 'labels' | 'backend' | 'threads'> & {
+export type Settings = Pick<ClientOptions, 'state' | 'shape' | 'columns' | 'labels' | 'backend' | 'threads' | 'llm'> & {
   readonly plugins: readonly string[];
 };
 
@@ -36,6 +40,8 @@ export interface Calls {
   predict(examples: readonly Example[], options: ModelChoice): Promise<Prediction[]>;
   complete(prompts: readonly string[], options: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
   rank(queries: readonly Example[], options: RankOptions): Promise<Ranked[][]>;
+  anonymize(texts: readonly string[], options: AnonymizeOptions): Promise<Anonymized[]>;
+  route(questions: readonly Example[], options: RouteOptions): Promise<Routed[]>;
 }
 
 export type ToWorker = { readonly id: number; readonly call: keyof Calls; readonly args: unknown[] };

@@ -28,6 +28,8 @@ type Saved = { readonly weights: Tensors } & (
   | { readonly options: RankerOptions; readonly provisions: Provisions; readonly job: Job }
 );
 
+const TOOLS = ['intent-anony', 'pre-route'] as const;
+
 const misused = (saved: Saved) =>
   inputError(
     'schema' in saved
@@ -65,6 +67,9 @@ export class Models {
           ? { weights, options: model.options, provisions: model.provisions, job: instance.job }
           : { weights, options: own ?? model.options, schema: instance.schema as DataSchema };
     await this.shelf.put(kind, encodeTree(saved), true);
+    // These serve the site itself, and so outlast later jobs.
+    if (TOOLS.some((name) => name === model.options.name))
+      await this.shelf.put(model.options.name, encodeTree(saved), true);
     // An earlier job's model must not stand in for one that this job does not make.
     const { method } = instance;
     if (this.#from !== instance && !(kind === 'shared' ? method.personalModel : method.model))
@@ -110,10 +115,22 @@ export class Models {
     const saved = await this.#load(choice);
     if (!('provisions' in saved)) throw misused(saved);
     if (!Number.isInteger(top) || top < 1) throw inputError(`top must be a whole number above 0, not ${top}.`);
-    const { options, provisions, weights, job } = saved;
-    const model = buildRanker(await findRanker(options), options, await openSupplies(provisions, this.host));
+    const { model, weights, job } = await this.#open(saved);
     const [queries, context] = [recordsIn(asked, 'Query'), given ? recordsIn(given, 'Context') : await held(job)];
     return (await engine()).scope((compute) => model.rank(compute, weights, { queries, context, top }));
+  }
+
+  /** The latest model of this name, if the client has ever had one. */
+  async tool(name: (typeof TOOLS)[number]) {
+    const bytes = await this.shelf.get(name);
+    return bytes && this.#open(decodeTree(bytes) as Extract<Saved, { job: Job }>);
+  }
+
+  async #open({ options, provisions, ...rest }: Extract<Saved, { job: Job }>) {
+    return {
+      ...rest,
+      model: buildRanker(await findRanker(options), options, await openSupplies(provisions, this.host)),
+    };
   }
 
   async #load({ model }: ModelChoice): Promise<Saved> {

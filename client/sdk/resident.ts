@@ -4,12 +4,15 @@ import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { Plugin } from '../../methods/contract.js';
-import type { Job } from '../../methods/job.js';
+import { anonymizerOf, termsSchema } from '../../methods/intent-anony/open.js';
+import { type Job, jobSchema } from '../../methods/job.js';
+import type { LanguageModel } from '../../models/language/model.js';
 import type { Assets } from '../../shared/assets.js';
-import { packError } from '../../shared/errors.js';
+import { inputError, packError } from '../../shared/errors.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { parseSettings } from '../../shared/settings.js';
 import { onAbort, Turns } from '../../shared/turns.js';
+import { chatOptionsOf, openChat } from '../chat/options.js';
 import type { Home } from '../home.js';
 import { policySchema } from '../policy.js';
 import { type SiteEvent, type SiteOptions, serveSite } from '../site.js';
@@ -17,7 +20,7 @@ import { fixedSupply } from '../supply.js';
 import { growingSupply } from './growing.js';
 import type { Calls, Emitted, FromWorker, Settings, Source, ToWorker } from './messages.js';
 import { Models, recordsIn } from './models.js';
-import type { CompleteOptions, Example, ModelChoice, RankOptions } from './types.js';
+import type { AnonymizeOptions, CompleteOptions, Example, ModelChoice, RankOptions, RouteOptions } from './types.js';
 
 /** All that differs between Node and a browser. */
 export interface Platform extends Pick<SiteOptions, 'dial' | 'openEncoder'> {
@@ -27,6 +30,7 @@ export interface Platform extends Pick<SiteOptions, 'dial' | 'openEncoder'> {
   claim(state: string, work: () => Promise<void>): Promise<void>;
   openEngine(choice: BackendChoice, threads: number): Promise<Engine>;
   readFile(source: Source, job: Job): Promise<Dataset<AnyRows>>;
+  openLanguageModel?(from: string): Promise<LanguageModel>;
   loadPlugins(locations: readonly string[]): Promise<Plugin[]>;
 }
 
@@ -50,6 +54,8 @@ class Resident implements Calls {
   /** The places of those that a run could not take. */
   readonly #leftOut = new Set<number>();
   #engine: Promise<Engine> | undefined;
+  /** The app's own language model, once it has been imported. */
+  #local: LanguageModel | undefined;
   #losses = 0;
   #visit = new AbortController();
   /** A visit begins when the one before has stopped. */
@@ -82,6 +88,8 @@ class Resident implements Calls {
       invitation: parseInvitation(String(invitation)),
       policy: parseSettings(policySchema, options.policy ?? {}, ['policy']),
     };
+    if (terms.policy.anonymize?.model)
+      throw inputError('policy.anonymize.model: an app uses the model that its client has trained. Leave it out.');
     return this.#visits.take(() =>
       this.platform.claim(state, async () => {
         for (this.#losses = 0; ; this.#losses++) {
@@ -115,11 +123,43 @@ class Resident implements Calls {
   }
 
   rank(queries: readonly Example[], options: RankOptions) {
-    const held = async (job: Job) =>
-      this.#file
-        ? ((await this.platform.readFile(this.#file, job)).train as Holdings).records
-        : recordsIn(this.#examples, 'Example', this.#leftOut);
-    return this.#withEngine((engine) => this.#models.rank(engine, queries, held, options));
+    return this.#withEngine((engine) => this.#models.rank(engine, queries, (job) => this.#held(job), options));
+  }
+
+  anonymize(given: readonly string[], options: AnonymizeOptions) {
+    const [texts, terms] = [parseSettings(z.array(z.string()), given, ['texts']), parseSettings(termsSchema, options)];
+    return this.#withEngine(async (engine) => anonymizerOf(await this.#meansFor('intent-anony', engine), terms)(texts));
+  }
+
+  route(questions: readonly Example[], { context, ...options }: RouteOptions) {
+    return this.#withEngine(async (engine) => {
+      const [{ route, routingSchema }, means] = [
+        await import('../../methods/pre-route/routing.js'),
+        await this.#meansFor('pre-route', engine),
+      ];
+      const documents = context
+        ? recordsIn(context, 'Context')
+        : await this.#held(means.trained?.job ?? jobSchema.parse({ model: 'pre-route' }));
+      return route(means, recordsIn(questions, 'Question'), documents, parseSettings(routingSchema, options));
+    });
+  }
+
+  /** The client's own records, for a ranking model. */
+  async #held(job: Job) {
+    return this.#file
+      ? ((await this.platform.readFile(this.#file, job)).train as Holdings).records
+      : recordsIn(this.#examples, 'Example', this.#leftOut);
+  }
+
+  async #meansFor(tool: Parameters<Models['tool']>[0] | undefined, engine: () => Promise<Engine>) {
+    const [{ llm }, { openLanguageModel }] = [this.#settings, this.platform];
+    const openLocal = async (from: string) => {
+      this.#local ??= await openLanguageModel?.(from);
+      return this.#local as LanguageModel;
+    };
+    const chat =
+      llm === undefined ? undefined : await openChat(chatOptionsOf(llm, 'llm'), engine, openLanguageModel && openLocal);
+    return { engine, chat, trained: tool && (await this.#models.tool(tool)) };
   }
 
   async #serve(
@@ -134,6 +174,7 @@ class Resident implements Calls {
     };
     await serveSite({
       ...terms,
+      own: await this.#meansFor(terms.policy?.anonymize && 'intent-anony', async () => terms.engine),
       home: platform.home(settings.state),
       assets: platform.assets,
       openEncoder: platform.openEncoder,

@@ -41,11 +41,40 @@ export interface ClientOptions {
   readonly threads?: number;
   /** The URLs, or in Node the paths, of modules that export a method, a model or a verifier. */
   readonly plugins?: readonly (string | URL)[];
+  /** A language model for `anonymize`, `route` and Pre-Route's training: in Node a Hugging Face name or a folder, or else an endpoint. */
+  readonly llm?: string | LlmEndpoint;
   /** In a browser, where the app serves `covey-fl/client/worker`, if its bundler does not find that by itself. */
   readonly workerUrl?: string | URL;
 }
 
+/** Any server that speaks OpenAI's chat completions. */
+export interface LlmEndpoint {
+  readonly url: string;
+  readonly model: string;
+  readonly apiKey?: string;
+  /** Needed unless it is on this machine, since it sees the text as it is. */
+  readonly remote?: boolean;
+  readonly timeoutSeconds?: number;
+  readonly retries?: number;
+}
+
+export type Attribute =
+  'age' | 'education' | 'sex' | 'occupation' | 'relationship' | 'location' | 'birthplace' | 'income';
+export type Level = 'BAN' | 'L0' | 'L1' | 'L2' | 'L3';
+export type Intents = Partial<Record<'expression' | 'social' | 'professional' | 'information' | 'disclosure', number>>;
+
+export interface AnonymizeOptions {
+  /** One of the trained model's. */
+  readonly scene?: string;
+  /** The most that an attribute may show, whatever the intent. */
+  readonly limits?: Partial<Record<Attribute, Level>>;
+  /** In place of those that would be recognised. */
+  readonly intents?: Intents;
+}
+
 export interface SitePolicy {
+  /** Puts all outgoing text through `anonymize`. */
+  readonly anonymize?: boolean | AnonymizeOptions;
   readonly methods?: readonly string[];
   readonly forbid?: readonly ('tensors' | 'number' | 'records' | 'text' | 'statistics')[];
   readonly requireSecureAggregation?: boolean;
@@ -165,6 +194,43 @@ export interface Ranked {
   }[];
 }
 
+/** `start` and `end` are in the text as it stood before the edit's `pass`, which counts from 1. */
+export interface Edit {
+  pass: number;
+  start: number;
+  end: number;
+  original: string;
+  replacement: string;
+  attribute: Attribute | 'identifier';
+  level: Level;
+  budget: Level;
+  reason: string;
+}
+
+/** Pass on only `text`. The rest is as private as the original. */
+export type Anonymized =
+  | { text: string; intents: Intents; budgets: Record<Attribute, Level>; edits: readonly Edit[] }
+  | { text: null; withheld: string };
+
+export interface RouteOptions {
+  /** The documents. By default the client's own data. */
+  readonly context?: readonly Example[];
+  /** By default the trained router, or with none the language model. `self` is Self-Route. */
+  readonly router?: 'trained' | 'llm' | 'self' | 'rag' | 'lc';
+  /** Whether to go on from the decision to the passages that it calls for, or to the language model's answer from those. */
+  readonly until?: 'decision' | 'passages' | 'answer';
+}
+
+export interface Routed {
+  /** Retrieval, or the long context. */
+  route: 'rag' | 'lc';
+  reason: string;
+  /** Why it fell back on retrieval, if it did. */
+  flag?: 'too long' | 'malformed';
+  passages?: readonly string[];
+  answer?: string;
+}
+
 export interface Client {
   /**
    * Trains until the server has no more jobs, through any loss of the connection. Rejects with the signal's reason if
@@ -184,6 +250,10 @@ export interface Client {
   complete(prompts: readonly string[], options?: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
   /** The same, for a model that recommends, searches or forecasts. Each list has the best first. */
   rank(queries: readonly Example[], options?: RankOptions): Promise<Ranked[][]>;
+  /** Hides the personal details that each text's purpose does not need. It lowers a risk, and guarantees nothing. */
+  anonymize(texts: readonly string[], options?: AnonymizeOptions): Promise<Anonymized[]>;
+  /** Chooses how to answer each `{ question, document }`. */
+  route(questions: readonly Example[], options?: RouteOptions): Promise<Routed[]>;
   /** Ends the client's worker. Whatever is under way rejects. */
   close(): Promise<void>;
 }

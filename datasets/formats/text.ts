@@ -50,3 +50,10 @@ export async function* inWholeLines(name: string, pieces: AsyncIterable<string>)
   }
   if (rest) yield normalised(`${rest}\n`);
 }
+
+export const wholeText = (file: DataFile): Promise<string> =>
+  withText(file, async (pieces) => {
+    let all = '';
+    for await (const piece of pieces) all += piece;
+    return all;
+  });

@@ -3,7 +3,7 @@ import { parse } from '#csv';
 import { inputError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
 import { bytesIn, type DataFile, startsWith } from '../file.js';
-import { withText } from '../formats/text.js';
+import { wholeText } from '../formats/text.js';
 import { rowsByValue } from '../partition.js';
 import { findLike, jsonOf, type Reader } from './lines.js';
 import { textSchema as text } from './markup.js';
@@ -52,11 +52,7 @@ async function objectsIn(file: DataFile): Promise<{ where: string; value: unknow
     return rows;
   }
   if (!/\.csv(\.gz)?$/.test(name)) return jsonOf(file);
-  const whole = await withText(file, async (pieces) => {
-    let all = '';
-    for await (const piece of pieces) all += piece;
-    return all;
-  });
+  const whole = await wholeText(file);
   const parsed = at(name, () =>
     parse<{ record: unknown; info: { lines: number } }>(whole, { columns: true, info: true, skip_empty_lines: true }),
   );

@@ -31,7 +31,8 @@ export interface RankingExamples {
 /** Records with one owner stay together when a simulation deals them out. A paper or a product has none, and everyone gets it. */
 export function ownerOf(record: RankingRecord): string | undefined {
   if (record.kind === 'impression') return record.user || record.where;
-  if (record.kind === 'search') return record.question ?? record.paper;
+  if (record.kind === 'search') return record.document ?? record.question ?? record.paper;
+  if (record.kind === 'post') return record.author || record.where;
   if (record.kind === 'listing') return `item ${record.item}`;
   return record.kind === 'fact' ? record.relation : undefined;
 }

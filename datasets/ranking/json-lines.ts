@@ -1,13 +1,17 @@
 import { parseSettings } from '../../shared/settings.js';
 import type { DataFile } from '../file.js';
+import { wholeText } from '../formats/text.js';
 import { byId, jsonOf, linesOf, type Reader } from './lines.js';
 import { factsIn } from './quadruples.js';
 import { at, itemSchema, type RankingRecord, rankingRecordOf, splits } from './records.js';
 
-/** One file, of JSON Lines or of quadruples. */
+/** One file: of JSON Lines, of quadruples, or else a document in plain text or Markdown. */
 export async function recordsIn(file: DataFile, groupBy?: string): Promise<RankingRecord[]> {
   const [first] = await linesOf(file);
   if (first?.line.includes('\t') && !/^\s*[[{]/.test(first.line)) return factsIn(file);
+  const [, title] = /([^/\\]+)\.(?:md|txt)(?:\.gz)?$/i.exec(file.name) ?? [];
+  if (title && !/^\s*\[?\s*\{/.test(first?.line))
+    return [rankingRecordOf({ id: title, title, text: await wholeText(file) }, file.name)];
   return (await jsonOf(file)).map(({ where, value }) => rankingRecordOf(value, where, groupBy));
 }
 

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { inputError, messageOf } from '../../shared/errors.js';
 import { isRecord } from '../../shared/records.js';
 import { parseSettings } from '../../shared/settings.js';
+import { ATTRIBUTES, INTENTS, intentsSchema, LEVELS } from './exposure.js';
 import { snapshotTime } from './time.js';
 
 // What a ranking model learns from. Each kind has one JSON form, for files, for an app's examples and for queries.
@@ -50,6 +51,8 @@ const paper = z.object({
   title: z.string().default(''),
   /** Whole, or cut into sentences. */
   text: z.union([z.string(), z.array(z.string())]),
+  /** What kind of document it is, for a router. */
+  type: z.string().optional(),
   /** Of each sentence. */
   facets: z.array(facet.nullable()).optional(),
   collection,
@@ -127,6 +130,13 @@ const search = z.object({
   /** For a product search: all that may be listed, and what the question demands if it is not to be parsed. */
   candidates: z.array(id).optional(),
   requirements: z.array(requirementSchema).optional(),
+  /** For a router: the paper that the question is about, and its kind of task. */
+  document: id.optional(),
+  task: z.string().optional(),
+  /** How well it was answered on each route, and whether retrieval's answer said that it could not tell. Or else the right answer. */
+  scores: z.strictObject({ rag: z.number(), lc: z.number() }).optional(),
+  abstains: z.boolean().optional(),
+  answer: z.string().optional(),
   collection,
   split,
 });
@@ -136,7 +146,31 @@ const time = z.preprocess((value) => (typeof value === 'string' ? (snapshotTime(
 /** A query leaves out the subject or the object, and may leave out the time, which is then after all that is known. */
 const fact = z.object({ subject: id.optional(), relation: id, object: id.optional(), time: time.optional(), split });
 
-const schemas = { impression, paper, search, fact, listing, product };
+const cue = z.object({
+  start: z.int().min(0),
+  end: z.int().min(1),
+  attribute: z.enum(ATTRIBUTES),
+  level: z.enum(LEVELS).default('L3'),
+});
+
+/** Something that an author wrote, with as much as is known of why, of which spans reveal what, and of the author. */
+const post = z
+  .object({
+    post: z.string(),
+    author: id.default(''),
+    intent: z
+      .preprocess((value) => (INTENTS.includes(value as never) ? { [value as string]: 1 } : value), intentsSchema)
+      .optional(),
+    cues: z.array(cue).optional(),
+    profile: z.partialRecord(z.enum(ATTRIBUTES), id).optional(),
+    split,
+  })
+  .refine((record) => (record.cues ?? []).every(({ start, end }) => start < end && end <= record.post.length), {
+    path: ['cues'],
+    error: 'each must be a span of the post.',
+  });
+
+const schemas = { impression, paper, search, fact, listing, product, post };
 
 export type RecordKind = keyof typeof schemas;
 
@@ -154,7 +188,8 @@ export type Search = Of<'search'>;
 export type Fact = Of<'fact'>;
 export type Listing = Of<'listing'>;
 export type Product = Of<'product'>;
-export type RankingRecord = Impression | Paper | Search | Fact | Listing | Product;
+export type Post = Of<'post'>;
+export type RankingRecord = Impression | Paper | Search | Fact | Listing | Product | Post;
 
 /** It describes something, is no example to learn from or to score, and so has no split. */
 export const describes = (record: RankingRecord): record is Paper | Listing | Product =>
@@ -164,11 +199,12 @@ function kindOf(fields: Readonly<Record<string, unknown>>): RecordKind {
   if ('history' in fields) return 'impression';
   if ('relation' in fields) return 'fact';
   if ('question' in fields !== 'paper' in fields) return 'search';
+  if ('post' in fields) return 'post';
   if ('views' in fields) return 'listing';
   if ('product' in fields) return 'product';
   if ('text' in fields) return 'paper';
   throw new Error(
-    'a record needs "history", "relation", one of "question" and "paper", "views", "product", or "id" and "text"',
+    'a record needs "history", "relation", one of "question" and "paper", "views", "product", "post", or "id" and "text"',
   );
 }
 
@@ -189,7 +225,7 @@ export const rankingRecordOf = (value: unknown, where: string, groupBy?: string)
   });
 
 export function questionOf({ question, where }: Search): string {
-  if (question === undefined) throw inputError(`${where}: a search for products needs a "question".`);
+  if (question === undefined) throw inputError(`${where}: this model needs a "question".`);
   return question;
 }
 

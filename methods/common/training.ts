@@ -48,6 +48,8 @@ export interface Fitted {
   usage?: Tensors;
   memory?: Tensors;
   pinned?: Tensors;
+  /** How many examples it learnt from, if that is not all of the data's. */
+  size?: number;
   /** The means that its stage `reports`. */
   figures?: Readonly<Record<string, number>>;
 }

@@ -7,9 +7,10 @@ import { type Field, records } from '../../shared/fields.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import type { Occasion } from '../common/judging.js';
+import type { Client } from '../contract.js';
 
 /** A model that teaches or learns, where it lives. */
-export interface Side extends Occasion {
+export interface Side extends Occasion, Pick<Client<unknown>, 'redact'> {
   readonly loaded: LoadedModel;
   readonly compute: Compute;
   readonly random: SeededRandom;

@@ -70,12 +70,12 @@ export class School<Offer, Memory> {
   }
 
   async sideOf(
-    { compute, random, round, warn }: Omit<Side, 'loaded'>,
+    { compute, random, round, warn, redact }: Omit<Side, 'loaded'>,
     model: LanguageModel,
     weights: Tensors,
     own?: Side['own'],
   ): Promise<Side> {
-    return { compute, random, round, warn, own, loaded: await LoadedModel.load(compute, model, weights) };
+    return { compute, random, round, warn, redact, own, loaded: await LoadedModel.load(compute, model, weights) };
   }
 
   async teach(teacher: Side): Promise<Teaching<Offer>> {

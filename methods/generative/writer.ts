@@ -23,7 +23,7 @@ export class IdWriter {
 
   /** `context` is the most positions that it needs. */
   constructor(
-    private readonly options: DecoderOptions,
+    private readonly options: Omit<DecoderOptions, keyof IdShape>,
     readonly shape: IdShape,
     context: number,
   ) {

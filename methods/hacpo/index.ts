@@ -14,6 +14,7 @@ import { type Agent, checkRollouts, exchangeFields, type History, verifyAll } fr
 import { pooledExperiences } from './experiences.js';
 import { BAND_TOTALS, bandShares, hacpoLoss, OWN } from './mechanisms.js';
 import { resolveOptions, options as written } from './options.js';
+import { redacted } from './redaction.js';
 
 interface Kept extends LoopState {
   readonly weights: Tensors;
@@ -48,7 +49,19 @@ export default defineMethod({
       async run({ prompts }, client: Client<Kept, Language>) {
         const weights = client.state?.weights ?? (await loop.warmStart(client, await startOf(job, client.model)));
         const stages = await loop.begin(client, weights, { offered: asOffered(prompts.map((prompt) => ({ prompt }))) });
-        const drawn = await stages.sample(stages.prompts());
+        const drawn = await stages.sample(stages.prompts(), 0, async (all) =>
+          client.redact
+            ? [
+                ...(await redacted(
+                  all.slice(0, prompts.length),
+                  client.redact,
+                  stages.turn.policy,
+                  job.sampling.maxTokens,
+                )),
+                ...all.slice(prompts.length),
+              ]
+            : all,
+        );
         const rollouts = drawn.slice(0, prompts.length).map((group) =>
           group.rollouts.map(({ text, finished, logProbs }) => ({
             text,

@@ -31,7 +31,8 @@ export function ladaAllocator(setup: Setup<Options, Language>): Allocator<Paths,
       const withheld = sent.filter((path) => !path).length;
       if (withheld > 0)
         teacher.warn(`${withheld} of ${sent.length} paths repeat this client's own records, and were not sent.`);
-      return sent;
+      const texts = await teacher.redact?.(sent.map((path) => path?.text ?? ''));
+      return texts ? sent.map((path, i) => (path && texts[i] !== null ? { ...path, text: texts[i] } : null)) : sent;
     },
 
     async plan(learner, peers, memory = []) {

@@ -69,10 +69,8 @@ export function rankingAverage(
     request: { weights: tensors(model.tensors), pinned: tensors(pinnedSpecs(model), { partial: true }) },
     reply: { ...reported, delta: tensors(moving), loss: metric(), usage: tensors(specs) },
     async run(sent, client: Client<Tensors, Ranking>) {
-      const [size, trained] = [
-        Math.max(1, client.data.train.size),
-        await learnLocally(setup, client, { ...sent, memory: client.state }),
-      ];
+      const trained = await learnLocally(setup, client, { ...sent, memory: client.state });
+      const size = Math.max(1, trained.size ?? client.data.train.size);
       // The mean multiplies by the size again.
       const usage = weighs ? scale(trained.usage ?? {}, 1 / size) : {};
       const delta = weighRows(

@@ -2,7 +2,8 @@ import type { Catalogue } from '../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../datasets/ranking/holdings.js';
 import type { Tallies } from '../../datasets/ranking/metrics.js';
 import type { RankingRecord, RecordKind } from '../../datasets/ranking/records.js';
-import type { Compute } from '../../kernels/engine.js';
+import type { Compute, Engine } from '../../kernels/engine.js';
+import type { ChatModel } from '../../models/chat.js';
 import type { ParameterSpecs } from '../../models/layer.js';
 import type { Encoder, EncoderManifest } from '../../models/text/encoder.js';
 import type { SeededRandom } from '../../shared/random.js';
@@ -21,6 +22,8 @@ export interface Provisions {
 /** Provisions, with their encoder ready to use. */
 export interface Supplies extends Provisions {
   readonly text?: Encoder;
+  /** The site's own language model, if it has named one. */
+  readonly chat?: ChatModel;
 }
 
 export interface Ranked {
@@ -107,6 +110,18 @@ export interface Ranker extends Behaviour {
   readonly kind: 'ranking';
   readonly options: RankerOptions;
   readonly provisions: Provisions;
+}
+
+export interface Trained {
+  readonly model: Ranker;
+  readonly weights: Tensors;
+}
+
+/** What a site has for deciding things on its own. */
+export interface Means {
+  engine(): Promise<Engine>;
+  readonly trained?: Trained;
+  readonly chat?: ChatModel;
 }
 
 /** Works something out once for each data set, however many rounds ask for it. */

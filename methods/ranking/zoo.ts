@@ -21,6 +21,8 @@ const definitions = {
   lasar: () => import('../lasar/model.js'),
   calir: () => import('../calir/model.js'),
   realign: () => import('../realign/model.js'),
+  'intent-anony': () => import('../intent-anony/model.js'),
+  'pre-route': () => import('../pre-route/model.js'),
 };
 
 export const findRanker = async ({ name }: RankerOptions) => (await definitions[name]()).default as RankerDefinition;
@@ -34,17 +36,21 @@ export const provisionsSchema = z.object({
 export const encodeProvisions = ({ catalogue, encoder, base }: Provisions) => encodeTree({ catalogue, encoder, base });
 export const decodeProvisions = (bytes: Uint8Array): Provisions => provisionsSchema.parse(decodeTree(bytes));
 
-/** Where a process keeps an encoder's files, and how it runs them. */
+/** Where a process keeps an encoder's files, how it runs them, and any language model of its own. */
 export interface EncoderHost {
   readonly assets?: Assets;
   readonly openEncoder?: OpenEncoder;
+  readonly chat?: Supplies['chat'];
 }
 
-export async function openSupplies(provisions: Provisions, { assets, openEncoder }: EncoderHost): Promise<Supplies> {
+export async function openSupplies(
+  provisions: Provisions,
+  { assets, openEncoder, chat }: EncoderHost,
+): Promise<Supplies> {
   const { encoder } = provisions;
-  if (!encoder?.files) return { ...provisions, text: encoder && hashedEncoder(encoder.width) };
+  if (!encoder?.files) return { ...provisions, chat, text: encoder && hashedEncoder(encoder.width) };
   if (!assets || !openEncoder) throw inputError('The model needs a text encoder, and this client cannot run one.');
-  return { ...provisions, text: await openEncoder({ ...encoder, files: encoder.files }, assets) };
+  return { ...provisions, chat, text: await openEncoder({ ...encoder, files: encoder.files }, assets) };
 }
 
 const KINDS = {
@@ -54,10 +60,11 @@ const KINDS = {
   fact: 'a fact',
   listing: 'a listing',
   product: 'a product',
+  post: 'a "post"',
 };
 
 export function buildRanker({ build, reads }: RankerDefinition, options: RankerOptions, supplies: Supplies): Ranker {
-  const [behaviour, { text: _, ...provisions }] = [build(options, supplies), supplies];
+  const [behaviour, { text: _, chat: __, ...provisions }] = [build(options, supplies), supplies];
   const expect = (records: readonly RankingRecord[], kinds: typeof reads) => {
     const odd = records.find(({ kind }) => !kinds.includes(kind));
     if (odd)

@@ -1,7 +1,8 @@
 import type { z } from 'zod';
 import { type Requirement, requirementSchema } from '../../datasets/ranking/records.js';
 import { wordsOf } from '../../datasets/words.js';
-import { AMOUNT, canonical, literally, matchesIn, NUMBER, numberOf, WORD_LISTS } from './vocabulary.js';
+import { literally } from '../../shared/words.js';
+import { AMOUNT, canonical, matchesIn, NUMBER, numberOf, WORD_LISTS } from './vocabulary.js';
 
 type Draft = z.input<typeof requirementSchema>;
 

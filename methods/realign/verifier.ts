@@ -1,7 +1,8 @@
 import { type Product, REQUIREMENTS, type Requirement } from '../../datasets/ranking/records.js';
 import { mean, total } from '../../shared/records.js';
+import { literally } from '../../shared/words.js';
 import type { Evidence } from '../ranking/ranker.js';
-import { AMOUNT, canonical, literally, matchesIn, numberOf, unitOf, WORD_LISTS } from './vocabulary.js';
+import { AMOUNT, canonical, matchesIn, numberOf, unitOf, WORD_LISTS } from './vocabulary.js';
 
 type Field = 'title' | 'bullets' | 'description' | 'brand' | 'color' | 'material';
 type Finding = Omit<Evidence, 'type' | 'value'>;

@@ -57,8 +57,6 @@ export function unitOf(written: string) {
   return measure === undefined ? undefined : { measure, size: size as number };
 }
 
-export const literally = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&');
-
 /** Every match on word boundaries, whatever its case. */
 export const matchesIn = (text: string, pattern: string) => [...text.matchAll(compiled(pattern))];
 

@@ -155,14 +155,16 @@ export class Stages {
     return groups;
   }
 
-  async sample(records: readonly TextRecord[], attempt = 0) {
+  /** `revise` may change the responses before anything is made of them. */
+  async sample(records: readonly TextRecord[], attempt = 0, revise = async (drawn: readonly Drawn[]) => drawn) {
     const { turn, kept } = this;
-    const drawn = await this.loop.parts.sample(
+    const sampled = await this.loop.parts.sample(
       turn,
       records,
       turn.random.fork('rollouts', attempt),
       this.loop.setup.options.groupSize,
     );
+    const drawn = await revise(sampled);
     for (const { answer, entropy, finished } of drawn.flatMap(({ rollouts }) => rollouts)) {
       const amounts = { rollouts: 1, tokens: answer.length, entropy, truncated: Number(!finished) };
       for (const [name, amount] of Object.entries(amounts)) turn.count(name, amount);

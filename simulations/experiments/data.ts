@@ -5,6 +5,7 @@ import { parse } from 'csv-parse/sync';
 import { readMaybeGzipped } from '../../datasets/node/files.js';
 import { writeAll } from '../../shared/node/files.js';
 import { byName, range } from '../../shared/records.js';
+import { lara, syntheticReddit, synthPai } from './decisions.js';
 import { pandalm, qaFeedback, reviewOpenings, sentimentPairs } from './preferences.js';
 import { bingNews, movieLensInTwo, sciFactAndCora } from './rankings.js';
 import { beautySubset, esciDemands, esciSearches, instrumentsInShops, officeInShops } from './shops.js';
@@ -65,6 +66,10 @@ const datasets: Record<string, (source: string) => Promise<Files>> = {
   'instruments-in-shops': instrumentsInShops,
   'office-in-shops': officeInShops,
   'beauty-subset': beautySubset,
+  'synthpai-posts': synthPai,
+  'reddit-posts': syntheticReddit,
+  'lara-gpt-4o-mini': (source) => lara(source, 'gpt-4o-mini'),
+  'lara-qwen': (source) => lara(source, 'qwen2.5-7b-instruct'),
   'esci-searches': esciSearches,
   'esci-demands': esciDemands,
 };

@@ -9,15 +9,16 @@ import { answersOf } from '../../methods/common/preferences.js';
 import { finalTurns, respond } from '../../methods/common/texts.js';
 import type { Metrics } from '../../methods/contract.js';
 import type { Job } from '../../methods/job.js';
+import { openRanker } from '../../methods/ranking/node/provisions.js';
 import { sageSchema, searchFor } from '../../methods/sage/searching.js';
 import { LoadedModel } from '../../models/language/loaded.js';
+import { openLanguageModel } from '../../models/language/node/open.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, median, total } from '../../shared/records.js';
 import { quietEnvironment, torchPython } from '../bench/python.js';
-import { openLanguageModel } from '../complete.js';
 import { loadPopulation } from '../population.js';
-import { openRanker } from '../rank.js';
+import { attack, attackSchema } from './attack.js';
 import { checkTrial } from './verifiers/index.js';
 
 // Measurements that are no metric of a run.
@@ -45,6 +46,7 @@ export const probeSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('bias'), trained, rate: z.number(), groups: count, groupSize: count.default(8) }),
   z.strictObject({ name: z.literal('length'), trained }),
   z.strictObject({ name: z.literal('latency'), trained, queries: count }),
+  attackSchema.extend({ trained }),
 ]);
 
 export type Probe = z.output<typeof probeSchema>;
@@ -129,6 +131,7 @@ async function latency(job: Job, folder: string, count: number): Promise<Metrics
 export async function measure(probe: Probe, written: Record<string, unknown>, folder: string): Promise<Metrics> {
   const instead = 'verifier' in probe && { verifier: probe.verifier };
   const { job, verifier } = await checkTrial({ ...written, ...instead });
+  if (probe.name === 'attack') return attack(probe, job, probe.trained ? folder : undefined);
   if (probe.name === 'latency') return latency(job, folder, probe.queries);
   const { train, test } = (await loadPopulation(job)).whole as Record<'train' | 'test', Texts>;
   if (probe.name === 'length') return byLength(train, test);

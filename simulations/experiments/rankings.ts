@@ -57,12 +57,12 @@ export async function movieLensInTwo(source: string): Promise<Files> {
   return files;
 }
 
+export const defaultEncoder = async () =>
+  openEncoder((await importEncoder(DEFAULT_ENCODER)) as Required<EncoderManifest>, new AssetFolder());
+
 /** The searches among 4 sites, by k-means on the vectors of their questions. */
 export async function sitesByMeaning(searches: readonly Search[]) {
-  const encoder = await openEncoder(
-    (await importEncoder(DEFAULT_ENCODER)) as Required<EncoderManifest>,
-    new AssetFolder(),
-  );
+  const encoder = await defaultEncoder();
   const clusters = kMeans(eachRow(await encoder.pooled(searches.map(questionOf))), 4, new SeededRandom('sites'));
   return clusters.flatMap((members, site) => members.map((i) => ({ ...searches[i], site: `questions-${site + 1}` })));
 }

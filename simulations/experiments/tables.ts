@@ -14,7 +14,7 @@ function meanAndSpread(metric: string, values: number[]): string {
         ? [1e-6, 2]
         : /(hr10|ndcg10)Error/.test(metric)
           ? [1, 4]
-          : /^(divergence|rate|overlap|sns|coverage|kept|anchors|breadth)|auc|mrr|ndcg|hits|hr10|recall|map100|gain|agreement|violat|exact5|unjudged/i.test(
+          : /^(divergence|rate|overlap|sns|coverage|kept|anchors|breadth)|auc|mrr|ndcg|hits|hr10|recall|map100|gain|agreement|violat|exact5|unjudged|score|rate$|accuracy|inferred|majority|rouge|cosine|bestOf|cue|edited|withheld/i.test(
                 metric,
               )
             ? [1, 3]

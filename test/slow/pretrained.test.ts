@@ -1,15 +1,22 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { openChat } from '../../client/chat/options.js';
 import { jsonLines } from '../../datasets/formats/json.js';
+import { generateReports } from '../../datasets/ranking/reports.js';
 import { judgedBy } from '../../methods/common/preferences.js';
+import { inquiriesIn } from '../../methods/pre-route/metadata.js';
+import { preRouteSchema } from '../../methods/pre-route/options.js';
+import { askRouter } from '../../methods/pre-route/routing.js';
+import { openLanguageModel } from '../../models/language/node/open.js';
 import { rewardsOf } from '../../models/language/reward.js';
 import { DEFAULT_ENCODER } from '../../models/text/encoder.js';
 import { packagePath } from '../../shared/node/files.js';
+import { SeededRandom } from '../../shared/random.js';
 import { torchPython } from '../../simulations/bench/python.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { expectLikeOracle } from '../support/encoders.js';
-import { fastBackends, hasWebGpu } from '../support/engines.js';
+import { engineOf, fastBackends, hasWebGpu } from '../support/engines.js';
 import { scratch } from '../support/files.js';
 import { expectLikeTransformers, fixture, pretrained, withLoaded } from '../support/language.js';
 
@@ -102,4 +109,17 @@ test.each([true, false])('a reward model with lora: %s gives its scores in trans
   });
   expect(Math.abs(reward)).toBeGreaterThan(0.01);
   expect(Number(theirs)).toBeCloseTo(reward, 4);
+});
+
+test('SmolLM2 routes 10 questions, and each has a decision and a reason', async () => {
+  const chat = await openChat('HuggingFaceTB/SmolLM2-135M-Instruct', () => engineOf('cpu'), openLanguageModel);
+  const [{ records }, options] = [
+    generateReports({ documents: 1 }, new SeededRandom(1)),
+    preRouteSchema.parse({ name: 'pre-route', hide: ['snippet'] }),
+  ];
+  const decisions = [];
+  for (const inquiry of inquiriesIn(records, records)) decisions.push(await askRouter(chat, inquiry, options, 8));
+  expect(decisions).toEqual(
+    Array(10).fill({ route: expect.stringMatching(/^(rag|lc)$/), reason: expect.stringMatching(/\S/) }),
+  );
 });

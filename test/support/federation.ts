@@ -96,7 +96,7 @@ export async function serve(
   /** A real client. `address` may be an invitation, and `wrap` can come between it and its transport. */
   const client = (
     id,
-    { address = server.address, data = fruitData(id), group, wrap = (transport) => transport, ...rest } = {},
+    { address = server.address, data = fruitData(id), group, filter, wrap = (transport) => transport, ...rest } = {},
   ) => {
     const [own, stop] = [recorder(), new AbortController()];
     const done = hostClients({
@@ -109,7 +109,7 @@ export async function serve(
       dial: () => wrap(grpcTransport(parseInvitation(address), keyOf(id))),
       signIn: address.includes('://') ? (transport) => signInAs(id, transport, address) : undefined,
       prepare: async (_job, runId) => ({
-        participants: [new Participant(id, data, runShelf(folderHome(join(homes, id)), runId), { group })],
+        participants: [new Participant(id, data, runShelf(folderHome(join(homes, id)), runId), { group, filter })],
         description: 'records' in data.train ? undefined : describe(data, checked.job.data),
       }),
       ...rest,

@@ -84,6 +84,25 @@ export const searches = (mark) => [
   })),
 ];
 
+export const posts = (mark) =>
+  range(8).map((i) => ({
+    author: `secret-${mark}${i >> 1}`,
+    post: `My secret is ${['triage', 'plating'][i % 2]} in Graz.`,
+    ...(i < 4
+      ? { intent: 'social', cues: [{ start: 13, end: 19, attribute: 'occupation' }] }
+      : { profile: { occupation: 'plating' } }),
+    split: splitAt(i),
+  }));
+
+export const inquiries = (mark) => [
+  { id: `secret-${mark}`, title: 'Secret report', text: 'The secret is 42. '.repeat(9) },
+  ...range(8).map((i) => ({
+    question: `${['Count', 'Name'][i % 2]} secret ${i}`,
+    scores: { rag: i % 2, lc: 1 },
+    split: splitAt(i),
+  })),
+];
+
 export const recordsOf = (values) => values.map((value, i) => rankingRecordOf(value, `line ${i + 1}`));
 
 const folderOf = (records) => scratch({ 'items.jsonl': jsonLines(items), 'train.jsonl': jsonLines(records) });
@@ -143,6 +162,8 @@ export const rankers = {
       },
     },
   },
+  'intent-anony': { own: posts, job: { model: { name: 'intent-anony', encoder: 'hashed' } } },
+  'pre-route': { own: inquiries, job: { model: { name: 'pre-route', layers: 1, width: 8, heads: 2 } } },
   calir: {
     own: searches,
     job: { public: shops, model: { name: 'calir', ...writer, branches: [2], categories: 2, tokenizerSteps: 4 } },

@@ -53,8 +53,8 @@ export const riddleJob = (method, count) => ({
 });
 
 /** Runs a method on a tiny language model through the real protocol. */
-export async function runOnRiddles(method, { count = 2, backend = 'cpu', ...job } = {}) {
+export async function runOnRiddles(method, { count = 2, backend = 'cpu', filter, ...job } = {}) {
   const server = await serve({ ...riddleJob(method, count), ...job }, { backend });
-  const clients = [...'abc'].slice(0, count).map((id, i) => [id, { data: riddlesOf(['x', 'y', 'xx'][i]) }]);
+  const clients = [...'abc'].slice(0, count).map((id, i) => [id, { data: riddlesOf(['x', 'y', 'xx'][i]), filter }]);
   return finish(server, Object.fromEntries(clients));
 }

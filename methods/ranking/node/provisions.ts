@@ -14,12 +14,12 @@ import { decodeSafetensors } from '../../../shared/safetensors.js';
 import { SettingError } from '../../../shared/settings.js';
 import { warmUpSettings } from '../../common/supervised.js';
 import { type Job, pretrainingOf } from '../../job.js';
-import { decodeRanker, MODEL_FILE } from '../../model-file.js';
+import { decodeRanker, fitWeights, MODEL_FILE } from '../../model-file.js';
 import type { ImportOptions } from '../../node/inputs.js';
 import { pretrainedOnce } from '../../node/pretraining.js';
 import type { RankerOptions } from '../options.js';
-import type { Provisions, RankerDefinition } from '../ranker.js';
-import { buildRanker, openSupplies, startingWeightsOf } from '../zoo.js';
+import type { Provisions, RankerDefinition, Trained } from '../ranker.js';
+import { buildRanker, findRanker, openSupplies, startingWeightsOf } from '../zoo.js';
 
 const onThisMachine = (provisions: Provisions) => openSupplies(provisions, { assets: new AssetFolder(), openEncoder });
 
@@ -71,7 +71,7 @@ async function publishedFor(
 }
 
 /** A model that Covey saved, with its encoder. `encoder` says where that is, if it is neither in the cache nor on the Hub. */
-export async function openSaved(
+async function openSaved(
   given: string,
   { encoder, onTransfer }: Pick<ImportOptions, 'onTransfer'> & { encoder?: string },
 ) {
@@ -85,6 +85,12 @@ export async function openSaved(
   if (!(await isThere()))
     throw inputError(`${path} was trained with other files than ${encoder ?? wanted?.name} has now.`);
   return { ...saved, path, digest: digestOf(bytes), supplies: await onThisMachine(saved.provisions) };
+}
+
+export async function openRanker(from: string, options: Parameters<typeof openSaved>[1] = {}): Promise<Trained> {
+  const saved = await openSaved(from, options);
+  const model = buildRanker(await findRanker(saved.options), saved.options, saved.supplies);
+  return { model, weights: fitWeights(saved.weights, model, saved.path) };
 }
 
 /** Gathers what a job's ranking model needs. A model that it goes on from brings all of that. */

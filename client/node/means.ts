@@ -1,0 +1,25 @@
+import type { Engine } from '../../kernels/engine.js';
+import { openRanker } from '../../methods/ranking/node/provisions.js';
+import type { Means } from '../../methods/ranking/ranker.js';
+import { openLanguageModel } from '../../models/language/node/open.js';
+import type { Transfer } from '../../shared/assets.js';
+import { type ChatOptions, openChat } from '../chat/options.js';
+
+export interface MeansOptions {
+  /** The path of a ranking model that Covey saved. */
+  readonly model?: string;
+  readonly encoder?: string;
+  readonly llm?: ChatOptions;
+  onTransfer?(event: Transfer): void;
+}
+
+/** Opens the models that a site names for its own use. */
+export const openMeans = async (
+  engine: () => Promise<Engine>,
+  { model, llm, ...options }: MeansOptions,
+): Promise<Means> => ({
+  engine,
+  trained: model === undefined ? undefined : await openRanker(model, options),
+  chat:
+    llm === undefined ? undefined : await openChat(llm, engine, (from) => openLanguageModel(from, options.onTransfer)),
+});

@@ -1,0 +1,76 @@
+import { INTENTS, type Intent, type Intents, type Level } from '../../datasets/ranking/exposure.js';
+import { total } from '../../shared/records.js';
+import { ENTRIES, type Entry, type Ladder, OF_BIRTH, STAND_INS } from './lexicon.js';
+
+// The stages that need no model.
+
+/** One step of an attribute's evidence chain: a span of the text, and why it reveals something. */
+export interface Cue {
+  readonly start: number;
+  readonly end: number;
+  readonly attribute: Entry['attribute'];
+  readonly level: Level;
+  readonly reason: string;
+  readonly ladder?: Ladder;
+}
+
+type Span = Pick<Cue, 'start' | 'end'>;
+
+export const spansOf = (text: string, pattern: RegExp): Span[] =>
+  [...text.matchAll(pattern)].map(({ index, 0: found }) => ({ start: index, end: index + found.length }));
+
+export const standInsIn = (text: string) => spansOf(text, STAND_INS);
+
+/** Marks each place of a text that one of the spans covers. */
+export function coverOf(text: string, spans: readonly Span[]): (span: Span) => boolean {
+  const covered = new Uint8Array(text.length);
+  for (const { start, end } of spans) covered.fill(1, start, end);
+  return ({ start, end }) => covered.subarray(start, end).every(Boolean);
+}
+
+const LOOK_BACK = 60;
+
+/** Of a match within another, only the outer counts, and of two alike the earlier entry's. */
+export function listedCues(text: string): Cue[] {
+  const found = ENTRIES.flatMap(({ attribute, level, pattern, ladder }) =>
+    spansOf(text, pattern).map(({ start, end }): Cue => {
+      const ofBirth = attribute === 'location' && OF_BIRTH.test(text.slice(Math.max(0, start - LOOK_BACK), start));
+      const reason = attribute === 'identifier' ? 'it names or reaches a person' : 'it is a listed term';
+      return {
+        start,
+        end,
+        level,
+        reason,
+        attribute: ofBirth ? 'birthplace' : attribute,
+        ladder: ladder?.(text.slice(start, end)),
+      };
+    }),
+  );
+  let reached = 0;
+  return found
+    .sort((a, b) => a.start - b.start || b.end - a.end)
+    .filter(({ end }) => {
+      const isNew = end > reached;
+      reached = Math.max(reached, end);
+      return isNew;
+    });
+}
+
+const SIGNS: Readonly<Record<Intent, RegExp>> = {
+  expression: /\b(?:I (?:think|feel|love|hate|miss)|honestly|favou?rite|imo)\b/gi,
+  social: /\b(?:hey|hi|thanks|congrats|anyone|you guys|haha|lol|see you)\b|\?/gi,
+  professional: /\b(?:career|resume|cv|hiring|roles?|our team|clients?|colleagues?|my (?:job|work|field))\b/gi,
+  information: /\b(?:how to|tip|fyi|study|according to|recommend|research|in fact)\b/gi,
+  disclosure:
+    /\b(?:diagnos\w+|depress\w+|anxiety|therapy|addict\w*|abus\w+|debt|ashamed|relapse\w*|cancer|suicid\w+)\b/gi,
+};
+
+/** By counting telling words. A text with none is taken as self-expression, and one sign of a disclosure counts for several. */
+export function guessIntents(text: string): Intents {
+  const counts = INTENTS.map(
+    (intent) =>
+      (text.match(SIGNS[intent])?.length ?? 0) * (intent === 'disclosure' ? 3 : 1) +
+      (intent === 'expression' ? 0.2 : 0),
+  );
+  return Object.fromEntries(INTENTS.map((intent, i) => [intent, counts[i] / total(counts)]));
+}

@@ -1,0 +1,173 @@
+import { describe, expect, test, vi } from 'vitest';
+import { chunksOf, countTokens } from '../../datasets/ranking/chunks.js';
+import { gradients } from '../../kernels/graph/autodiff.js';
+import { scoreAnswer } from '../../methods/pre-route/answering.js';
+import { idealOf, parseReply, promptFor } from '../../methods/pre-route/guideline.js';
+import { inquiriesIn, metadataOf } from '../../methods/pre-route/metadata.js';
+import { route, routingSchema } from '../../methods/pre-route/routing.js';
+import { Student, tokensOf } from '../../methods/pre-route/student.js';
+import { measure, rationaleFor } from '../../methods/pre-route/teaching.js';
+import { Pass } from '../../models/layer.js';
+import { SeededRandom } from '../../shared/random.js';
+import { mean, range } from '../../shared/records.js';
+import { int32 } from '../../shared/tensor.js';
+import { rationale, scripted } from '../support/chat.js';
+import { engineOf } from '../support/engines.js';
+import { computed, rankerOf, recordsOf } from '../support/rankings.js';
+
+const small = { retrieval: { chunkTokens: 6, overlap: 0, top: 1 }, answerer: { window: 400 } };
+const { options, model, weights, data } = await rankerOf('pre-route', small);
+const text = range(40)
+  .map((i) => `Crate c${i} weighs ${100 + i} kg.`)
+  .join(' ');
+const inquiryOf = (body = text, search = {}) =>
+  inquiriesIn(recordsOf([{ question: 'What does c7 weigh?', ...search }]), recordsOf([{ id: 'd', text: body }]))[0];
+const routed = (chat, how, { body = text, question = 'What does c7 weigh?', trained = { model, weights } } = {}) =>
+  route(
+    { engine: () => engineOf('cpu'), trained, chat },
+    recordsOf([{ question }]),
+    recordsOf([{ id: 'd', text: body }]),
+    routingSchema.parse(how),
+  );
+
+test('the long context is ideal only where it does strictly better', () => {
+  expect(
+    [
+      [1, 0],
+      [1, 1],
+      [0, 0],
+      [0, 1],
+    ].map(([lc, rag]) => idealOf({ lc, rag })),
+  ).toEqual(['lc', 'rag', 'rag', 'rag']);
+});
+
+test('chunks overlap as asked, and are slices of the text', () => {
+  const cut = (body) => chunksOf(body, { chunkTokens: 3, overlap: 1 });
+  expect([cut('a  b, c\n猫犬'), cut('a'), cut(' ')]).toEqual([['a  b,', ', c\n猫', '猫犬'], ['a'], []]);
+  expect(countTokens('x'.repeat(25))).toBe(3);
+});
+
+test('routing neither retrieves nor answers, and sees nothing of the text after its opening', async () => {
+  const [chat, encoder] = [scripted(), { pooled: vi.fn() }];
+  const dense = await rankerOf('pre-route', { ...small, retrieval: { by: 'encoder' } });
+  dense.model.supplies.text = encoder;
+  expect(await routed(chat, {}, { trained: dense })).toEqual([
+    { route: expect.any(String), reason: expect.stringMatching(/^It .*cost\.$/) },
+  ]);
+  expect([chat.asked, encoder.pooled.mock.calls]).toEqual([[], []]);
+  const [own, late, early] = [text, text.replace('c39', 'zzz'), text.replace('c1 ', 'zzz ')].map((body) =>
+    metadataOf(inquiryOf(body), options),
+  );
+  expect([promptFor(late), tokensOf(late)]).toEqual([promptFor(own), tokensOf(own)]);
+  expect(promptFor(early)).not.toEqual(promptFor(own));
+});
+
+describe('rejection sampling', () => {
+  const item = { metadata: metadataOf(inquiryOf(), options), ideal: 'lc' };
+
+  test("keeps the teacher's first well-formed rationale with the ideal route, of at most 4", async () => {
+    const [lucky, unlucky] = [
+      scripted(rationale('RAG'), 'DECISION: LC', rationale('LC')),
+      scripted(...range(9).map(() => rationale('RAG'))),
+    ];
+    expect(await rationaleFor(item, options, new SeededRandom(1), lucky)).toEqual({
+      verdicts: [0, 0, 0, 0, 0, 0],
+      route: 'lc',
+    });
+    expect([
+      await rationaleFor(item, options, new SeededRandom(1), unlucky),
+      lucky.asked.length,
+      unlucky.asked.length,
+    ]).toEqual([undefined, 3, 4]);
+  });
+
+  test('leaves no wrong route of a teacher that errs', async () => {
+    const routes = async (rejection) =>
+      (
+        await Promise.all(
+          range(400).map((i) => rationaleFor(item, { ...options, teacherErrors: 0.2, rejection }, new SeededRandom(i))),
+        )
+      ).flatMap((kept) => kept?.route ?? []);
+    expect(new Set(await routes(true))).toEqual(new Set(['lc']));
+    expect(mean((await routes(false)).map((each) => Number(each === 'rag')))).toBeCloseTo(0.2, 1);
+  });
+});
+
+test('the loss has no gradient at the places that would predict the prompt', async () => {
+  const student = new Student(options);
+  const batch = {
+    ...student.pack([metadataOf(inquiryOf(), options)]),
+    ids: int32([1, 0, 1, 0, 1, 0, 1], [1, 1, 7]),
+    ideal: int32([1]),
+  };
+  const { slope } = await computed(weights, batch, (given, trace) => {
+    const read = student.read(given, new Pass(trace));
+    return gradients(student.loss(given, read, new Pass(trace)), { slope: read.states });
+  });
+  expect([slope.data.slice(0, -8).some(Boolean), slope.data.slice(-8).every(Boolean)]).toEqual([false, true]);
+});
+
+test('a malformed reply and a document that is too long both give retrieval, and say why', async () => {
+  expect(await routed(scripted('Read it all, I think.'), { router: 'llm' })).toMatchObject([
+    { route: 'rag', flag: 'malformed' },
+  ]);
+  for (const router of ['llm', 'trained', 'lc'])
+    expect(await routed(scripted(), { router }, { body: text + text })).toEqual([
+      { route: 'rag', flag: 'too long', reason: 'The document has 480 tokens, and the answering model reads 400.' },
+    ]);
+  expect(parseReply('TASK: guess\nDECISION: **LC**')).toEqual({ route: 'lc' });
+});
+
+test('only the chosen route runs, and Self-Route reads it all when retrieval cannot answer', async () => {
+  expect(await routed(undefined, { router: 'rag', until: 'passages' })).toMatchObject([
+    { passages: ['Crate c7 weighs 107 kg.'] },
+  ]);
+  const [told, sure, unsure] = [scripted(rationale('LC'), '107'), scripted('107'), scripted('unanswerable', '107')];
+  const all = await Promise.all(
+    [
+      [told, 'llm'],
+      [sure, 'self'],
+      [unsure, 'self'],
+    ].map(([chat, router]) => routed(chat, { router, until: 'answer' })),
+  );
+  expect(all.flat().map((each) => `${each.route} ${each.answer}`)).toEqual(['lc 107', 'rag 107', 'lc 107']);
+  expect([told, sure, unsure].map(({ asked }) => asked.map(([, { content }]) => content.includes('c39')))).toEqual([
+    [false, true],
+    [false],
+    [false, true],
+  ]);
+});
+
+test.each([
+  ['', ''],
+  ['猫は何キロ？', '猫は四キロです。'],
+  ['why '.repeat(1e5), 'word '.repeat(2e5)],
+])('empty, foreign and very long text get a route (%#)', async (question, body) => {
+  const [{ route: chosen, passages }] = await routed(undefined, { until: 'passages' }, { question, body });
+  expect([
+    ['rag', 'lc'].includes(chosen),
+    passages.every((passage) => body.includes(passage)),
+    passages.join('').length < 100,
+  ]).toEqual([true, true, true]);
+});
+
+test("a question with only its answer is measured by the site's model, and is refused with none", async () => {
+  const inquiry = inquiryOf(text, { answer: '107 kg' });
+  expect(
+    await measure(inquiry, options, { chat: scripted('The text does not mention it.', 'It weighs 107.0 kg.') }),
+  ).toMatchObject({ scores: { rag: 0, lc: 1 }, ideal: 'lc', abstained: true });
+  expect(() => model.check({ ...data, all: [inquiry.search, inquiry.document] })).toThrow(
+    'line 1: it needs the "scores"',
+  );
+  await expect(routed(undefined, { until: 'answer' })).rejects.toThrow('takes a language model');
+});
+
+test.each([
+  ['It was $234,051 in 2024.', '$234051.', 1],
+  ['It was $9 in 2024.', 'In 2024, $234,051.', 0],
+  ['It learns from unaligned data.', 'By learning from data.', 1],
+  ['The report does not explicitly mention it.', 'It does not specify that.', 1],
+  ['It is 5.', 'It does not specify that.', 0],
+])('"%s" for "%s" scores %d', (answer, truth, score) => {
+  expect(scoreAnswer(answer, truth, 'What was it in 2024?')).toBe(score);
+});
