@@ -18,6 +18,7 @@ import {
   setFlag,
   spoolFlag,
 } from './flags.js';
+import { interrupt } from './interrupt.js';
 import { Output } from './output.js';
 
 collectLessOften();
@@ -54,6 +55,9 @@ program
   .option('--out <dir>', 'the run folder; the same command with the same folder resumes (default: under ./runs)')
   .addOption(backendFlag())
   .option('--workers <n>', 'processes that host the clients (default: one for each core)', positiveInteger)
+  .addOption(new Option('--launcher <name>', 'where the workers run').choices(['local', 'slurm']).default('local'))
+  .addOption(repeatable('--sbatch <flag>', 'for slurm, a flag for sbatch, as in --sbatch=--partition=short'))
+  .option('--listen <host:port>', 'for slurm, where the workers reach this machine (default: its name, and any port)')
   .addOption(setFlag())
   .addOption(spoolFlag())
   .option('--leakage', "after a fedpdm run, measure what the largest client's upload gives away")
@@ -62,24 +66,48 @@ program
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/simulate.js')));
 
-program
-  .command('server')
+/** The flags of a command that sites dial. */
+const listening = (command: Command) =>
+  command
+    .option('--listen <host:port>', 'for sites on other machines, 0.0.0.0:PORT', DEFAULT_ADDRESS)
+    .option('--tls-cert <file>', 'your own certificate chain, in PEM (default: one that the server makes)')
+    .option('--tls-key <file>', 'its key')
+    .option('--plaintext', 'no TLS, for a server behind a proxy that provides it')
+    .option('--invite-only', 'on loopback too, take invited sites only')
+    .addOption(repeatable('--allow-origin <origin>', 'let pages from there use the SDK with this server'));
+
+listening(program.command('server'))
   .description('coordinate a job among sites that join, or with no job, whichever jobs are submitted')
   .argument('[job]', 'a job file')
   .requiredOption('--out <dir>', "the server's folder; the same command with the same folder resumes")
-  .option('--listen <host:port>', 'for sites on other machines, 0.0.0.0:PORT', DEFAULT_ADDRESS)
-  .option('--tls-cert <file>', 'your own certificate chain, in PEM (default: one that the server makes)')
-  .option('--tls-key <file>', 'its key')
-  .option('--plaintext', 'no TLS, for a server behind a proxy that provides it')
-  .option('--invite-only', 'on loopback too, take invited sites only')
-  .addOption(repeatable('--allow-origin <origin>', 'let pages from there use the SDK with this server'))
   .option('--log <file>', 'append every event to this file, as JSON Lines')
+  .option(
+    '--database <url>',
+    'keep all records in PostgreSQL; servers that name the same database stand in for each other',
+  )
+  .option('--blobs <url>', 'with --database, keep weights in s3://BUCKET/PREFIX')
+  .option('--keep-blobs <time>', 'how long a blob outlasts its use, for backups of a running server', seconds)
+  .option(
+    '--lease <time>',
+    'how long the active server may be silent before a standby takes over (default: 8s)',
+    seconds,
+  )
   .addOption(spoolFlag())
   .addOption(backendFlag())
   .addOption(setFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/server.js')));
+
+listening(program.command('relay'))
+  .description('stand between a server and some of its sites, fetching once for them and adding up their replies')
+  .argument('<invite>', 'an invitation for a relay, a file that holds one, or a loopback HOST:PORT')
+  .requiredOption('--out <dir>', "the relay's folder, for its key and its own sites' records")
+  .option('--hold <time>', 'the longest that a reply waits for others to be added to it (default: 5s)', seconds)
+  .addOption(spoolFlag())
+  .addOption(pluginFlag())
+  .addOption(jsonFlag())
+  .action(lazily(() => import('./commands/relay.js')));
 
 program
   .command('invite')
@@ -93,7 +121,11 @@ program
       .argParser(seconds)
       .default(86_400, '24h'),
   )
-  .option('--address <host:port>', "where sites reach the server (default: the server's guess)")
+  .option(
+    '--address <host:port>',
+    "where sites reach the server, with any standbys after commas (default: the server's guess)",
+  )
+  .option('--relay', 'make it one for a relay, which speaks for sites of its own')
   .option('--browser', 'make it a link to the join page')
   .option('--no-pin', "have sites trust the certificate by their system's authorities, not by its fingerprint")
   .addOption(jsonFlag())
@@ -249,11 +281,12 @@ program
   .addOption(jsonFlag())
   .action(lazily(() => import('./commands/doctor.js')));
 
-// Every write is atomic, so an interrupt needs no tidying. Dying by the signal also skips the exit handlers of native code.
+// Every write is atomic, so an interrupt needs no tidying of files. Dying by the signal also skips the exit handlers of native code.
 for (const signal of ['SIGINT', 'SIGTERM'] as const) {
   process.once(signal, () => {
     output.status('');
     output.note('Interrupted. Repeat the command to go on from the last finished round.');
+    interrupt.abort();
     process.kill(process.pid, signal);
   });
 }

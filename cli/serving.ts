@@ -16,9 +16,13 @@ export interface ServerFlags extends JobFlags {
   inviteOnly?: boolean;
   allowOrigin?: string[];
   log?: string;
+  database?: string;
+  blobs?: string;
+  keepBlobs?: number;
+  lease?: number;
 }
 
-export function optionsOf(flags: ServerFlags) {
+export function stationOf(flags: ServerFlags) {
   const { out, listen, backend, plaintext, inviteOnly, tlsCert: cert, tlsKey: key } = flags;
   if (!cert !== !key) throw inputError('--tls-cert and --tls-key go together.');
   return {

@@ -13,6 +13,7 @@ import { Desk, type DeskOptions, type Link, type TaskEvent } from './desk.js';
 import { checkFit, type Known, type OfferOptions, takeUp } from './offer.js';
 import type { Participant } from './participant.js';
 import { Declined } from './policy.js';
+import { backOff } from './redial.js';
 import { Disconnected, type Transport, Untrusted, within } from './transport.js';
 
 export type ClientEvent =
@@ -26,7 +27,8 @@ export type ClientEvent =
 export type Offer = Pick<GetJobResponse, 'offerId' | 'moreJobs'>;
 
 export interface HostOptions extends Omit<DeskOptions, 'onEvent'>, OfferOptions {
-  dial(): Transport;
+  /** `failed` says that the last connection was lost, or could not be made. */
+  dial(failed: boolean): Transport;
   /** Is called first on each connection. */
   signIn?(transport: Transport): Promise<void>;
   /** An offer that this client is done with. It waits for another. */
@@ -53,7 +55,6 @@ export interface HostResult {
 }
 
 const FIRST_CONTACT_MS = 20_000;
-const RETRY_MS = { first: 50, longest: 2000 };
 const HEARTBEATS_OF_PATIENCE = 4;
 
 /**
@@ -71,8 +72,8 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
     onEvent?.(event);
   };
   try {
-    for (;;) {
-      const transport = options.dial();
+    for (let failed = false; ; failed = true) {
+      const transport = options.dial(failed);
       const stopListening = onAbort(signal, () => transport.close('the client was stopped'));
       let offer: GetJobResponse | undefined;
       try {
@@ -97,8 +98,7 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
         stopListening();
         transport.close('the connection was given up');
       }
-      // The jitter keeps a fleet from coming back all at once.
-      await pause(Math.min(RETRY_MS.first * 2 ** failures, RETRY_MS.longest) * (0.5 + Math.random() / 2), signal);
+      await backOff(failures, signal);
     }
   } finally {
     await desk.clear();

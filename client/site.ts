@@ -14,6 +14,7 @@ import { type Home, loadKey, runShelf, spendingIn } from './home.js';
 import { type ClientEvent, type HostOptions, type HostResult, hostClients, type Offer } from './host.js';
 import { Participant, type ParticipantOptions, type Supply } from './participant.js';
 import { Policy, policySchema, type Rules } from './policy.js';
+import { rotation } from './redial.js';
 import { type Enrolment, signIn } from './sign-in.js';
 import type { Transport } from './transport.js';
 
@@ -79,6 +80,7 @@ export async function serveSite(options: SiteOptions): Promise<void> {
   const wanted = options.name ?? `site-${(await sha256(`name ${key}`)).slice(0, 8)}`;
   // What a local server is shown must not be the key that this site signs with elsewhere.
   const localKey = invitation.token ? undefined : await sha256(`local ${key}`);
+  const endpointAfter = rotation(invitation);
   let known: Enrolment = { name: wanted };
   let offer: Offer | undefined;
   const host: HostOptions = {
@@ -86,7 +88,7 @@ export async function serveSite(options: SiteOptions): Promise<void> {
     wantsModel: true,
     chat: options.own?.chat,
     policy: new Policy(options.policy ?? policySchema.parse({}), spendingIn(home)),
-    dial: () => options.dial(invitation, localKey),
+    dial: (failed) => options.dial(endpointAfter(failed), localKey),
     async signIn(transport) {
       if (invitation.token) known = await signIn(transport, invitation, key, wanted);
     },

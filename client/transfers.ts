@@ -1,10 +1,12 @@
-import type { Assignment, Payload, SubmitResponse } from '../protos/messages.js';
+import type { Assignment, Payload, SubmitRequest, SubmitResponse } from '../protos/messages.js';
 import { sha256 } from '../shared/digest.js';
 import { CoveyError } from '../shared/errors.js';
 import { CHUNK_BYTES, INLINE_REPLY_BYTES, MAX_PAYLOAD_BYTES } from '../shared/wire.js';
 import { Disconnected, type Transport, within } from './transport.js';
 
-export type Answer = { reply: Uint8Array; keptState: boolean } | { failure: string };
+/** `summands` are for a relay, whose reply is the sum of theirs. */
+export type Answer =
+  { reply: Uint8Array; keptState: boolean; summands?: SubmitRequest['summands'] } | { failure: string };
 
 const FIRST_PATIENCE_MS = 120_000;
 const CACHED_DOWNLOADS = 2;
@@ -66,19 +68,22 @@ export class Transfers {
     const to = { clientId, assignmentId };
     if ('failure' in answer) return this.#step(transport, transport.submit({ ...to, ...answer }));
 
-    const { reply: bytes, keptState } = answer;
+    const { reply: bytes, keptState, summands } = answer;
     const payload = { digest: await (transport.sha256 ?? sha256)(bytes), size: bytes.length };
     const inline = bytes.length <= INLINE_REPLY_BYTES;
     // The first chunk is empty, and only asks how much the server has.
     for (let offset = 0, length = 0; !inline && offset < bytes.length; length = CHUNK_BYTES) {
       signal.throwIfAborted();
       const chunk = bytes.subarray(offset, offset + length);
-      const { received, closed } = await this.#step(transport, transport.upload({ ...to, ...payload, offset, chunk }));
+      const { received, closed } = await this.#step(
+        transport,
+        transport.upload({ ...to, ...payload, offset, chunk, summands: summands?.length }),
+      );
       offset = closed ? bytes.length : received;
     }
     return this.#step(
       transport,
-      transport.submit({ ...to, keptState, reply: inline ? { ...payload, content: bytes } : payload }),
+      transport.submit({ ...to, keptState, summands, reply: inline ? { ...payload, content: bytes } : payload }),
     );
   }
 

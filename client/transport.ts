@@ -45,6 +45,9 @@ export interface Transport {
   download(request: wire.DownloadRequest): AsyncIterable<{ chunk: Uint8Array }>;
   upload(request: wire.Sent<wire.UploadRequest>): Promise<wire.UploadResponse>;
   submit(request: wire.Sent<wire.SubmitRequest>): Promise<wire.SubmitResponse>;
+  /** For a relay. */
+  relay?(request: wire.RelayRequest): AsyncIterable<wire.RelayResponse>;
+  forward?(request: wire.Sent<wire.ForwardRequest>): Promise<unknown>;
   /** SHA-256 in hex, on a platform that has a faster way to it than Web Crypto. */
   sha256?(bytes: Uint8Array): Promise<string>;
   /** Takes back a downloaded chunk that will not be read again. */

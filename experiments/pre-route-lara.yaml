@@ -20,9 +20,9 @@ metrics:
     selfRouteTokens,
   ]
 job:
-  rounds: 6
+  rounds: 8
   method: pre-route
-  model: { threshold: 0.2, hide: [task], retrieval: { chunkTokens: 600, overlap: 100, top: 5 } }
+  model: { threshold: 0.1, hide: [task], retrieval: { chunkTokens: 600, overlap: 100, top: 5 } }
   clients.count: 4
   evaluate.every: 100
 cells:

@@ -1,4 +1,5 @@
 // The messages as they are received, with every field present. A sender may leave any field out: see `Sent`.
+
 export type { Assignment__Output as Assignment } from './generated/covey/v1/Assignment.js';
 export type { CancelJobRequest__Output as CancelJobRequest } from './generated/covey/v1/CancelJobRequest.js';
 export type { CancelJobResponse__Output as CancelJobResponse } from './generated/covey/v1/CancelJobResponse.js';
@@ -7,6 +8,7 @@ export type { ChallengeResponse__Output as ChallengeResponse } from './generated
 export type { DeclineRequest__Output as DeclineRequest } from './generated/covey/v1/DeclineRequest.js';
 export type { DownloadRequest__Output as DownloadRequest } from './generated/covey/v1/DownloadRequest.js';
 export type { End__Output as End } from './generated/covey/v1/End.js';
+export type { ForwardRequest__Output as ForwardRequest } from './generated/covey/v1/ForwardRequest.js';
 export type { GetJobRequest__Output as GetJobRequest } from './generated/covey/v1/GetJobRequest.js';
 export type { GetJobResponse__Output as GetJobResponse } from './generated/covey/v1/GetJobResponse.js';
 export type { HeartbeatRequest__Output as HeartbeatRequest } from './generated/covey/v1/HeartbeatRequest.js';
@@ -18,6 +20,8 @@ export type { JoinResponse__Output as JoinResponse } from './generated/covey/v1/
 export type { ListJobsResponse__Output as ListJobsResponse } from './generated/covey/v1/ListJobsResponse.js';
 export type { ListSitesResponse__Output as ListSitesResponse } from './generated/covey/v1/ListSitesResponse.js';
 export type { Payload__Output as Payload } from './generated/covey/v1/Payload.js';
+export type { RelayRequest__Output as RelayRequest } from './generated/covey/v1/RelayRequest.js';
+export type { RelayResponse__Output as RelayResponse } from './generated/covey/v1/RelayResponse.js';
 export type { RevokeRequest__Output as RevokeRequest } from './generated/covey/v1/RevokeRequest.js';
 export type { RevokeResponse__Output as RevokeResponse } from './generated/covey/v1/RevokeResponse.js';
 export type { Settlement__Output as Settlement } from './generated/covey/v1/Settlement.js';
@@ -33,6 +37,8 @@ export type { Welcome__Output as Welcome } from './generated/covey/v1/Welcome.js
 
 export type Sent<Message> = Message extends Uint8Array
   ? Uint8Array
-  : Message extends object
-    ? { [Field in keyof Message]?: Sent<Message[Field]> }
-    : Message;
+  : Message extends (infer Item)[]
+    ? Sent<Item>[]
+    : Message extends object
+      ? { [Field in keyof Message]?: Sent<Message[Field]> }
+      : Message;

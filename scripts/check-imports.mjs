@@ -7,7 +7,9 @@ import { LAYERS, sourceFiles } from './project.mjs';
 const folderOf = (path) => path.split('/')[0];
 const rowOf = (path) => LAYERS.findIndex((row) => row.includes(folderOf(path)));
 const needsNode = (path) =>
-  ['cli', 'simulations', 'server'].includes(folderOf(path)) || path.includes('/node/') || path === 'protos/load.js';
+  ['cli', 'simulations', 'relay', 'server'].includes(folderOf(path)) ||
+  path.includes('/node/') ||
+  path === 'protos/load.js';
 
 export function violations(path, source) {
   const imports = [...source.matchAll(/\b(?:from|import)\s*\(?\s*'([^']+)'/g)].map(([, name]) => name);

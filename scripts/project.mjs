@@ -9,7 +9,7 @@ export const BUILD_STAMP = 'dist/.sources';
 /** From the top down. A folder may import only from the rows below its own. */
 export const LAYERS = [
   ['cli'],
-  ['simulations', 'web'],
+  ['simulations', 'relay', 'web'],
   ['server', 'client'],
   ['methods'],
   ['models', 'datasets'],

@@ -5,6 +5,7 @@ import { inputError } from '../shared/errors.js';
 import { audienceOf, type Endpoint, showInvitation, showLink } from '../shared/invitation.js';
 import { CLIENT_ID, NAME_RULE } from '../shared/wire.js';
 import type { Directory } from './access/directory.js';
+import { ownerNamed } from './access/gate.js';
 import type { Reception } from './reception.js';
 
 /** The admin's calls about jobs. A server with one job and a server with a queue each have their own. */
@@ -56,6 +57,7 @@ export class Admin {
     address,
     byAuthority,
     forBrowser,
+    forRelay,
   }: wire.InviteRequest): Promise<wire.InviteResponse> {
     if (uses === 0 || validSeconds === 0)
       throw inputError('An invitation needs at least one use, and some time to be used in.');
@@ -64,14 +66,18 @@ export class Admin {
     if (name && this.directory.named(name)?.revoked === false)
       throw inputError(`"${name}" is enrolled. Revoke it first, to give its name to a new key.`);
     const own = this.endpoint();
-    const reached = address ? parseAddress(address) : likeliest(own.address);
+    const [reached, ...standbys] = address ? address.split(',').map(parseAddress) : [likeliest(own.address)];
+    if (forBrowser && (standbys.length > 0 || forRelay))
+      throw inputError('A link for a browser has one address, and cannot be for a relay.');
     const endpoint = {
       address: reached,
+      standbys,
       trust: forBrowser ? trustOfBrowsers(own, reached) : byAuthority ? 'ca' : own.trust,
     };
     const { id, token, expiresMs } = await this.directory.invite({
       name: name || undefined,
       group: group || undefined,
+      relay: forRelay || undefined,
       audience: audienceOf(endpoint),
       usesLeft: uses,
       expiresMs: Date.now() + 1000 * validSeconds,
@@ -85,7 +91,7 @@ export class Admin {
 
   async revoke(request: wire.RevokeRequest): Promise<wire.RevokeResponse> {
     const sites = await this.directory.revoke(request);
-    for (const name of sites) this.reception.run?.bar(name, 'its credential was revoked');
+    for (const name of sites) this.reception.hosting?.shutOut(name, 'its credential was revoked');
     return { sites };
   }
 
@@ -93,7 +99,7 @@ export class Admin {
     return {
       sites: this.directory.sites.map(({ name, group = '', invitationId, revoked }) => ({
         ...{ name, group, invitationId, revoked },
-        present: this.reception.run?.roster.sessionOf(name) !== undefined,
+        present: Boolean(this.reception.hosting?.roster.clientsOf(ownerNamed(name)).length),
       })),
       invitations: this.directory.openInvitations.map(({ id, name = '', group = '', usesLeft, expiresMs }) => ({
         ...{ id, name, group, usesLeft },

@@ -3,6 +3,7 @@ import type * as wire from '../protos/messages.js';
 import type { Credentials, Gate } from './access/gate.js';
 import { checkProtocol } from './handlers.js';
 import type { Reception } from './reception.js';
+import type { Outlet } from './roster.js';
 
 export type Unary = (request: never, credentials: Credentials) => object | Promise<object>;
 /** Gives a stream of messages, which the transport destroys when the caller has gone. */
@@ -12,6 +13,17 @@ export type Stream = (request: never, credentials: Credentials) => Readable;
 export interface Calls {
   readonly unary: Readonly<Record<string, Unary>>;
   readonly streaming: Readonly<Record<string, Stream>>;
+}
+
+/** `begin` returns the function to call when the stream has ended. */
+function streamOf<Message = wire.JoinResponse>(begin: (outlet: Outlet<Message>) => () => void): Readable {
+  const events = new Readable({ objectMode: true, read() {} });
+  let open = true;
+  const send = (event: unknown) => {
+    if (open) events.push(event);
+    open &&= event !== null;
+  };
+  return events.on('close', begin({ send, close: () => send(null), refuse: (why) => void events.destroy(why) }));
 }
 
 /** The federation's service, with its authentication, for gRPC and gRPC-Web alike. */
@@ -34,20 +46,15 @@ export function federationCalls(gate: Gate, reception: Reception): Calls {
         );
       },
       Decline: (request, credentials) => handlersFor(credentials).decline(request),
+      Forward: (request, credentials) => handlersFor(credentials).forward(request),
       Heartbeat: (request, credentials) => handlersFor(credentials).heartbeat(request),
       Upload: (request, credentials) => handlersFor(credentials).upload(request),
       Submit: (request, credentials) => handlersFor(credentials).submit(request),
     },
     streaming: {
-      Join(request, credentials) {
-        const events = new Readable({ objectMode: true, read() {} });
-        let open = true;
-        const send = (event: object | null) => {
-          if (open) events.push(event);
-          open &&= event !== null;
-        };
-        return events.on('close', handlersFor(credentials).join(request, { send, close: () => send(null) }));
-      },
+      Join: (request, credentials) => streamOf((outlet) => handlersFor(credentials).join(request, outlet)),
+      Relay: (request, credentials) =>
+        streamOf<wire.RelayResponse>((outlet) => handlersFor(credentials).relay(request, outlet)),
       Download(request, credentials) {
         const chunks = handlersFor(credentials).download(request);
         // It reads no further ahead than the chunk that is being sent.

@@ -10,7 +10,7 @@ import type { AuditLog } from './access/audit.js';
 import type { Directory } from './access/directory.js';
 import type { Caller } from './access/gate.js';
 import { Rejection } from './rejection.js';
-import type { Session } from './roster.js';
+import type { Outlet, Roster } from './roster.js';
 import type { Run } from './run.js';
 
 export function checkProtocol(version: number): void {
@@ -36,8 +36,40 @@ export interface Neighbours {
   readonly audit?: AuditLog;
 }
 
-/** What each of one caller's calls means for a run, whatever carries it. */
-export class Handlers {
+export function checkOwner(roster: Roster, client: string, caller: Caller): void {
+  const owner = roster.keyOf(client);
+  if (owner === undefined) throw new Rejection('ABORTED', 'Join before answering.');
+  if (owner !== caller.owner) throw new Rejection('PERMISSION_DENIED', 'That client belongs to another key.');
+}
+
+/** An enrolled site speaks for itself alone, unless it is a relay, and nobody else speaks for it. */
+export function checkNames(clients: readonly string[], { site }: Caller, directory?: Directory): void {
+  if (clients.length === 0 || !clients.every((client) => CLIENT_ID.test(client)))
+    throw new Rejection('INVALID_ARGUMENT', NAME_RULE);
+  const other = clients.find((client) => (site && !site.relay ? client !== site.name : directory?.named(client)));
+  if (other) throw new Rejection('PERMISSION_DENIED', `This key is not enrolled as "${other}".`);
+}
+
+export function checkGroup({ groups, clientIds }: wire.JoinRequest, { site }: Caller): void {
+  if (site?.group && clientIds.some((client) => groups[client] !== site.group))
+    throw new Rejection('PERMISSION_DENIED', `This site was invited to the group "${site.group}".`);
+}
+
+/** What each of one caller's calls means, whatever carries it. A stream's handler returns the function to call when that has ended. */
+export interface Handling {
+  job(): Omit<wire.GetJobResponse, 'offerId' | 'moreJobs'>;
+  decline(request: wire.DeclineRequest): object;
+  join(request: wire.JoinRequest, outlet: Outlet): () => void;
+  heartbeat(request: wire.HeartbeatRequest): object;
+  download(request: wire.DownloadRequest): Readable;
+  upload(request: wire.UploadRequest): wire.UploadResponse | Promise<wire.UploadResponse>;
+  submit(request: wire.SubmitRequest): Promise<wire.SubmitResponse>;
+  relay(request: wire.RelayRequest, outlet: Outlet<wire.RelayResponse>): () => void;
+  forward(request: wire.ForwardRequest): object;
+}
+
+/** What they mean for a run. */
+export class Handlers implements Handling {
   readonly #run: Run;
 
   constructor(
@@ -53,12 +85,14 @@ export class Handlers {
       record: { id, job },
       checkpoints,
       pool,
+      assetPaths,
     } = this.#run.options;
     const manifests = [...checkpoints].map(([name, { manifest }]) => [name, JSON.stringify(manifest)]);
     return {
       runId: id,
       jobJson: JSON.stringify(job),
       manifests: Object.fromEntries(manifests),
+      assets: [...assetPaths.keys()],
       poolJson: pool ? JSON.stringify(pool) : '',
     };
   }
@@ -72,8 +106,7 @@ export class Handlers {
     return {};
   }
 
-  /** Returns the function to call when the stream has ended. */
-  join(request: wire.JoinRequest, stream: Pick<Session, 'send' | 'close'>): () => void {
+  join(request: wire.JoinRequest, stream: Outlet): () => void {
     const { roster, options } = this.#run;
     const { name, version } = options.checked.definition;
     checkProtocol(request.protocolVersion);
@@ -86,7 +119,9 @@ export class Handlers {
       );
     }
     const clients = [...new Set(request.clientIds)];
-    this.#checkNames(clients);
+    checkNames(clients, this.caller, this.neighbours.directory);
+    if (!clients.every((client) => options.population?.clients.has(client) ?? true))
+      throw new Rejection('PERMISSION_DENIED', 'This server belongs to a simulation, which takes no other clients.');
     const session = {
       ...stream,
       id: secretHex(16),
@@ -117,39 +152,44 @@ export class Handlers {
   }
 
   upload(request: wire.UploadRequest): wire.UploadResponse {
-    this.#authorise(request.clientId);
+    checkOwner(this.#run.roster, request.clientId, this.caller);
+    if (request.summands > 0) this.#checkRelay();
     return this.#run.inbox.upload(request);
   }
 
   submit(request: wire.SubmitRequest): Promise<wire.SubmitResponse> {
-    this.#authorise(request.clientId);
+    for (const { clientId } of [request, ...request.summands]) checkOwner(this.#run.roster, clientId, this.caller);
+    if (request.summands.length > 0) this.#checkRelay();
     return this.#run.inbox.submit(request);
   }
 
-  #authorise(client: string): void {
-    const owner = this.#run.roster.keyOf(client);
-    if (owner === undefined) throw new Rejection('ABORTED', 'Join before answering.');
-    if (owner !== this.caller.owner) throw new Rejection('PERMISSION_DENIED', 'That client belongs to another key.');
+  /** A relay's stream. */
+  relay({ protocolVersion, runId }: wire.RelayRequest, outlet: Outlet<wire.RelayResponse>): () => void {
+    checkProtocol(protocolVersion);
+    this.#checkRelay();
+    if (runId !== this.#run.options.record.id)
+      throw new Rejection('ABORTED', 'The server has moved on to another run.');
+    return this.#run.links.open(this.caller.owner, outlet);
   }
 
-  /** An enrolled site speaks for itself alone, and nobody else speaks for it. */
-  #checkNames(clients: string[]): void {
-    const [{ site }, { population }] = [this.caller, this.#run.options];
-    if (clients.length === 0 || !clients.every((client) => CLIENT_ID.test(client)))
-      throw new Rejection('INVALID_ARGUMENT', NAME_RULE);
-    if (population && !clients.every((client) => population.clients.has(client)))
-      throw new Rejection('PERMISSION_DENIED', 'This server belongs to a simulation, which takes no other clients.');
-    const other = clients.find((client) => (site ? client !== site.name : this.neighbours.directory?.named(client)));
-    if (other) throw new Rejection('PERMISSION_DENIED', `This key is not enrolled as "${other}".`);
+  forward(request: wire.ForwardRequest): object {
+    return this.#run.links.forward(request, this.caller.owner, this);
   }
 
-  #checkGroups({ groups }: wire.JoinRequest, clients: string[]): Map<string, string> {
+  #checkRelay(): void {
+    if (this.caller.site && !this.caller.site.relay)
+      throw new Rejection(
+        'PERMISSION_DENIED',
+        'This invitation is not for a relay. The operator makes one with "covey invite --relay".',
+      );
+  }
+
+  #checkGroups(request: wire.JoinRequest, clients: string[]): Map<string, string> {
+    const { groups } = request;
     const names = this.#run.options.checked.job.clients.groups?.map(({ name }) => name);
     if (names && !clients.every((client) => names.includes(groups[client])))
       throw new Rejection('INVALID_ARGUMENT', `A client must name one of the job's groups: ${names.join(', ')}.`);
-    const { site } = this.caller;
-    if (names && site?.group && groups[site.name] !== site.group)
-      throw new Rejection('PERMISSION_DENIED', `This site was invited to the group "${site.group}".`);
+    if (names) checkGroup(request, this.caller);
     return new Map(names && clients.map((client) => [client, groups[client]]));
   }
 
@@ -161,9 +201,7 @@ export class Handlers {
     const needsStatistics = !schema && !options.checked.job.privacy.secureAggregation;
     if (own.statistics ? own.statistics.rows === 0 : needsStatistics)
       throw new Rejection('INVALID_ARGUMENT', 'The data has no rows.');
-    const other =
-      this.#run.testDescription ??
-      roster.sessions.find((session) => !clients.includes(session.clients[0]))?.description;
+    const other = this.#run.testDescription ?? roster.sessionBeside(clients)?.description;
     const problem = schema ? mismatch(own, schema) : other && layoutMismatch(own, other);
     if (problem) throw new Rejection('INVALID_ARGUMENT', `This client's data does not fit the run: ${problem}.`);
     return own;

@@ -13,7 +13,7 @@ import type { StationOptions } from './station.js';
 export type { ServerEvent };
 export { CoveyError };
 
-export interface ServeOptions extends Omit<StationOptions, 'callRate'> {
+export interface ServeOptions extends Omit<StationOptions, 'callRate' | 'term'> {
   /** The server's folder. Starting again in it resumes. */
   readonly out: string;
   readonly backend?: BackendChoice;
@@ -33,6 +33,7 @@ export interface InviteOptions {
   /** False has sites trust the certificate by their system's authorities. */
   readonly pin?: boolean;
   readonly browser?: boolean;
+  readonly relay?: boolean;
 }
 
 export interface RunResult {
@@ -83,9 +84,17 @@ async function controls(
   return {
     address,
     dashboardUrl,
-    invite: async ({ uses = 1, validSeconds = 86_400, pin = true, browser, ...rest } = {}) =>
-      (await callAdmin(out, 'Invite', { ...rest, uses, validSeconds, byAuthority: !pin, forBrowser: browser }))
-        .invitation,
+    invite: async ({ uses = 1, validSeconds = 86_400, pin = true, browser, relay, ...rest } = {}) =>
+      (
+        await callAdmin(out, 'Invite', {
+          ...rest,
+          uses,
+          validSeconds,
+          byAuthority: !pin,
+          forBrowser: browser,
+          forRelay: relay,
+        })
+      ).invitation,
     revoke: async (site) => void (await callAdmin(out, 'Revoke', { site })),
     sites: async () => (await callAdmin(out, 'ListSites', {})).sites,
     close,

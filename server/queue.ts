@@ -120,6 +120,7 @@ export class JobQueue implements Jobs {
         ...this.options,
         job: checked,
         out: this.#folderOf(record),
+        storedAs: job,
         onEvent: waiting.onEvent,
       });
       sitting = opened;

@@ -16,14 +16,16 @@ function firstDifference(stored: unknown, given: unknown, path: string[] = []): 
 
 /** Throws unless `given` is the job that a folder's `done` rounds belong to. Only `rounds` may differ. */
 export async function checkSameJob(
-  folder: string,
+  { name, flag }: { name: string; flag: string },
   run: RunRecord,
   done: number,
   given: CheckedJob,
   inputs: RunRecord['inputs'],
 ) {
   const refuse = (why: string) =>
-    inputError(`${folder} holds a different run: ${why}. Choose another --out, or delete that folder.`);
+    inputError(
+      `${name} holds a different run: ${why}. Choose another ${flag}${flag === '--out' ? ', or delete that folder' : ''}.`,
+    );
   const { job, definition, verifier, ownModels } = given;
   const codeOf = ({ method, verifier }: typeof job) => ({ method: method.name, verifier });
   const otherCode = firstDifference(codeOf(run.job as typeof job), codeOf(job));
@@ -41,6 +43,6 @@ export async function checkSameJob(
   if (changed) throw refuse(`what it read from ${changed} is not what this command reads`);
   if (job.rounds < done)
     throw inputError(
-      `${folder} already holds ${done} rounds, so rounds cannot be ${job.rounds}. Choose another --out.`,
+      `${name} already holds ${done} rounds, so rounds cannot be ${job.rounds}. Choose another ${flag}.`,
     );
 }

@@ -6,8 +6,16 @@ import type { ServerEvent } from './events.js';
 import { Rejection } from './rejection.js';
 import type { Member } from './storage/storage.js';
 
+/** The server's end of a stream. */
+export interface Outlet<Message = JoinResponse> {
+  send(event: Sent<Message>): void;
+  close(): void;
+  /** Ends it with an error, though it has begun. */
+  refuse?(why: Rejection): void;
+}
+
 /** The open Join stream of one process. */
-export interface Session {
+export interface Session extends Outlet {
   readonly id: string;
   readonly clients: readonly string[];
   /** By client. */
@@ -15,8 +23,6 @@ export interface Session {
   /** Says whose the session is: see `Caller.owner`. */
   readonly keyDigest: string;
   readonly description?: Description;
-  send(event: Sent<JoinResponse>): void;
-  close(): void;
 }
 
 /** Counted in the server's own ticks, so that a pause of the server does not expire every client. */
@@ -28,6 +34,8 @@ export class Roster {
   readonly barred = new Map<string, string>();
   readonly #members: Map<string, Member>;
   readonly #unsaved = new Set<string>();
+  /** Those that are present and no members yet. */
+  readonly #newcomers = new Set<string>();
   readonly #sessions = new Map<string, { session: Session; missed: number }>();
   readonly #present = new Map<string, Session>();
   readonly #byOwner = new Map<string, Set<Session>>();
@@ -52,6 +60,10 @@ export class Roster {
     return this.#sorted;
   }
 
+  get presentCount(): number {
+    return this.#present.size;
+  }
+
   get absent(): string[] {
     return [...this.#members.keys()].filter((id) => !this.#present.has(id)).sort(byName);
   }
@@ -61,6 +73,11 @@ export class Roster {
     return [...this.#sessions.values()]
       .map(({ session }) => session)
       .sort((a, b) => byName(a.clients[0], b.clients[0]));
+  }
+
+  /** Any that has none of these clients. */
+  sessionBeside(clients: readonly string[]): Session | undefined {
+    for (const { session } of this.#sessions.values()) if (!clients.includes(session.clients[0])) return session;
   }
 
   sessionOf(client: string): Session | undefined {
@@ -106,16 +123,20 @@ export class Roster {
       const earlier = this.#present.get(client);
       if (earlier) this.detach(earlier);
       this.#present.set(client, session);
+      if (!this.#members.has(client)) this.#newcomers.add(client);
       this.barred.delete(client);
     }
     this.#sessions.set(session.id, { session, missed: 0 });
-    this.#byOwner.set(session.keyDigest, new Set(this.#byOwner.get(session.keyDigest)).add(session));
+    this.#byOwner.set(session.keyDigest, (this.#byOwner.get(session.keyDigest) ?? new Set<Session>()).add(session));
     this.#changed('joined', session);
   }
 
   detach(session: Session): void {
     if (!this.#sessions.delete(session.id)) return;
-    for (const client of session.clients) this.#present.delete(client);
+    for (const client of session.clients) {
+      this.#present.delete(client);
+      this.#newcomers.delete(client);
+    }
     const owned = this.#byOwner.get(session.keyDigest);
     if (owned?.delete(session) && owned.size === 0) this.#byOwner.delete(session.keyDigest);
     session.close();
@@ -136,11 +157,11 @@ export class Roster {
 
   /** Makes members of all who are present. */
   enrol(): void {
-    for (const [id, { keyDigest }] of this.#present) {
-      if (this.#members.has(id)) continue;
-      this.#members.set(id, { id, keyDigest, stateId: '' });
+    for (const id of this.#newcomers) {
+      this.#members.set(id, { id, keyDigest: this.keyOf(id) as string, stateId: '' });
       this.#unsaved.add(id);
     }
+    this.#newcomers.clear();
   }
 
   /** Has `save` store the members that are new or have a new state, and takes the new states on only if it succeeds. */

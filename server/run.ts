@@ -7,8 +7,10 @@ import type { Domain } from '../methods/contract.js';
 import { type CohortRules, cohortRules, withoutPaths } from '../methods/job.js';
 import type { End, JoinResponse, Sent } from '../protos/messages.js';
 import { digestOf } from '../shared/node/hash.js';
+import { ownerNamed } from './access/gate.js';
 import type { ServerEvent } from './events.js';
 import type { Inputs } from './inputs.js';
+import { Links } from './links.js';
 import { Roster, type Session } from './roster.js';
 import { ReplyBuffer } from './rounds/buffer.js';
 import type { Channel } from './rounds/context.js';
@@ -38,12 +40,14 @@ export interface RunOptions extends Inputs {
 const DEFAULT_DEADLINE_SECONDS = 600;
 /** How many heartbeats a starting server gives its clients to come back. */
 const GRACE_HEARTBEATS = 2;
+const FEW_MISSING = 20;
 
 /** Where a run stands, and what its clients are told of that. */
 export class Run {
   readonly roster: Roster;
   readonly spool: Spool;
   readonly inbox: Inbox;
+  readonly links: Links;
   schema: Domain['schema'] | undefined;
   /** Of the server's own data, while there is no schema to hold sites to. */
   readonly testDescription: Described | undefined;
@@ -54,11 +58,14 @@ export class Run {
   readonly buffer = new ReplyBuffer();
   readonly #rules: CohortRules;
   readonly #startedAt = performance.now();
+  /** When a client was first here. Those of a frozen server take a while to give it up, and then all come at about once. */
+  #reachedAt: number | undefined;
 
   constructor(readonly options: RunOptions) {
     this.roster = new Roster(options.members, options.emit);
     this.spool = new Spool(options.folder.spoolPath, options.maxSpoolBytes);
     this.inbox = new Inbox(this.spool);
+    this.links = new Links(this.roster, options.heartbeatMs);
     this.#rules = cohortRules(options.checked.job);
     this.#checkpoint = options.checkpoint;
     this.schema = (options.checkpoint ?? options.openRound)?.schema ?? options.schema;
@@ -82,6 +89,7 @@ export class Run {
 
   /** Tells a new session all that still holds. */
   greet(session: Session): void {
+    this.#reachedAt ??= performance.now();
     session.send({ welcome: { sessionId: session.id, heartbeatMs: this.options.heartbeatMs } });
     if (this.schema) session.send({ dataSchema: { json: JSON.stringify(this.schema) } });
     session.send(this.#settlement(session.clients));
@@ -92,12 +100,17 @@ export class Run {
     if (this.#end) this.#tellEnd(session);
   }
 
-  /** Has the run go on without a client, now and in every round, unless it joins again. */
-  bar(client: string, reason: string): void {
-    const session = this.roster.sessionOf(client);
-    if (session) this.roster.detach(session);
-    this.roster.barred.set(client, reason);
-    this.inbox.dismiss(client, reason);
+  /** Has the run go on without a site, or without all of a relay's clients, now and in every round, unless they join again. */
+  shutOut(site: string, reason: string): void {
+    const owner = ownerNamed(site);
+    const clients = new Set([site, ...this.roster.clientsOf(owner)]);
+    this.links.close(owner);
+    for (const client of clients) {
+      const session = this.roster.sessionOf(client);
+      if (session) this.roster.detach(session);
+      this.roster.barred.set(client, reason);
+      this.inbox.dismiss(client, reason);
+    }
   }
 
   /** Whether a payload is for every client, or in an assignment that one of this owner's has yet to answer. */
@@ -132,7 +145,7 @@ export class Run {
     const since = performance.now();
     const stay = () => {
       const waitedMs = performance.now() - since;
-      if (this.roster.present.length > 0) return waitedMs < DEFAULT_DEADLINE_SECONDS * 1000;
+      if (this.roster.presentCount > 0) return waitedMs < DEFAULT_DEADLINE_SECONDS * 1000;
       return (
         waitsForAbsent &&
         waitedMs < GRACE_HEARTBEATS * heartbeatMs &&
@@ -146,17 +159,18 @@ export class Run {
   async gather(round: number): Promise<void> {
     const { population, heartbeatMs, signal, emit } = this.options;
     const { count, quorum } = this.#rules;
-    for (let said = 0; ; await this.roster.nextChange(signal, heartbeatMs)) {
+    const isWithinGrace = (since = performance.now()) => performance.now() - since < GRACE_HEARTBEATS * heartbeatMs;
+    const isFirst = round === (this.options.checkpoint?.round ?? 0) + 1;
+    for (let [said, saidAt] = [0, -Infinity]; ; await this.roster.nextChange(signal, heartbeatMs)) {
       signal.throwIfAborted();
-      const starting = performance.now() - this.#startedAt < GRACE_HEARTBEATS * heartbeatMs;
-      const everyone = population || round === 1 || (starting && round === (this.options.checkpoint?.round ?? 0) + 1);
-      const needed = (everyone ? count : quorum) - this.roster.present.length;
+      const everyone = population || round === 1 || (isFirst && isWithinGrace(this.#reachedAt));
+      const needed = (everyone ? count : quorum) - this.roster.presentCount;
       if (needed <= 0) return;
-      // A simulation's workers are on their way, which is no news.
-      if (needed !== said && !(population && starting)) {
-        emit({ event: 'waiting', round, needed, missing: this.roster.absent });
-        said = needed;
-      }
+      // A simulation's workers are on their way, which is no news. Nor is each one of a crowd.
+      const isCrowd = needed > FEW_MISSING && performance.now() - saidAt < heartbeatMs;
+      if (needed === said || isCrowd || (population && isWithinGrace(this.#startedAt))) continue;
+      emit({ event: 'waiting', round, needed, missing: this.roster.absent });
+      [said, saidAt] = [needed, performance.now()];
     }
   }
 

@@ -1,6 +1,7 @@
 import { CleanUps } from '../shared/clean-ups.js';
 import { inputError } from '../shared/errors.js';
 import { tryLock } from '../shared/node/lock.js';
+import { onAbort } from '../shared/turns.js';
 import { JobQueue, type QueueOptions } from './queue.js';
 import { openStation, type Station, type StationOptions } from './station.js';
 import { holdsRun } from './storage/run-folder.js';
@@ -40,6 +41,7 @@ export function startService(options: ServiceOptions): Promise<Service> {
     );
     cleanUps.add(() => station.close());
     const closing = new AbortController();
+    cleanUps.add(onAbort(options.term?.signal, () => closing.abort()));
     const stopped = queue.work(closing.signal).finally(() => cleanUps.run());
     return {
       address: station.address,

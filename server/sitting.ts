@@ -13,13 +13,14 @@ import { CoveyError, messageOf } from '../shared/errors.js';
 import { writeAll } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
 import type { Tensors } from '../shared/tensor.js';
+import { onAbort } from '../shared/turns.js';
 import type { RoundSummary, ServerEvent } from './events.js';
 import { readInputs, type Simulation } from './inputs.js';
 import { checkSameJob } from './resume.js';
 import { Run } from './run.js';
 import { openRunFolder } from './storage/run-folder.js';
 import { writeStatistics } from './storage/statistics-file.js';
-import type { Member } from './storage/storage.js';
+import type { Member, Term } from './storage/storage.js';
 import { train } from './training.js';
 import { appendMetrics, rewriteMetrics, writeReport } from './watch/files.js';
 
@@ -34,6 +35,9 @@ export interface SittingOptions {
   readonly heartbeatMs?: number;
   readonly maxSpoolBytes?: number;
   readonly simulation?: Simulation;
+  /** Where the run is stored, if not in its folder, and its name there. */
+  readonly term?: Term;
+  readonly storedAs?: string;
   /** Replaces the engine on its own thread. */
   openEngine?(choice: BackendChoice): Promise<Engine>;
   onEvent?(event: ServerEvent): void;
@@ -127,7 +131,7 @@ export async function openSitting(
   options: SittingOptions,
   prepare?: (run: Run, cleanUps: CleanUps) => Promise<void>,
 ): Promise<Sitting> {
-  const { out, backend = 'auto', heartbeatMs = HEARTBEAT_MS, simulation: population, maxSpoolBytes } = options;
+  const { out, backend = 'auto', heartbeatMs = HEARTBEAT_MS, simulation: population, maxSpoolBytes, term } = options;
   const open = options.openEngine ?? openEngine;
   const emit = (event: ServerEvent) => {
     if (event.event === 'round') appendMetrics(out, event);
@@ -144,7 +148,7 @@ export async function openSitting(
   const { checked } = inputs;
 
   return CleanUps.onFailure(async (cleanUps) => {
-    const folder = openRunFolder(out);
+    const folder = openRunFolder(out, term?.run(options.storedAs ?? ''));
     cleanUps.add(() => folder.close());
     const { store } = folder;
     const [stored, checkpoint, openRound, members] = [
@@ -155,7 +159,14 @@ export async function openSitting(
     ];
     // A folder with no committed round and no released sum holds nothing to lose, so any job may start in it.
     const resumed = (checkpoint ?? openRound) && stored;
-    if (resumed) await checkSameJob(out, resumed, checkpoint?.round ?? 0, checked, inputs.digests);
+    if (resumed)
+      await checkSameJob(
+        term ? { name: term.place.replace(/^t/, 'T'), flag: '--database' } : { name: out, flag: '--out' },
+        resumed,
+        checkpoint?.round ?? 0,
+        checked,
+        inputs.digests,
+      );
 
     const engine = await open(backend === 'auto' && resumed ? resumed.backend : backend);
     cleanUps.add(() => engine.close());
@@ -195,6 +206,8 @@ export async function openSitting(
       closing ??= ended.then(() => cleanUps.run());
       return closing;
     };
+    // At once, so that whatever the outage makes fail is not told to the clients as the end of the run.
+    cleanUps.add(onAbort(term?.signal, () => void close().catch(() => {})));
     return {
       run,
       runId: record.id,

@@ -3,12 +3,21 @@ import { inputError } from '../shared/errors.js';
 import type { Jobs } from './admin.js';
 import { Cancelled, statusOf, Waiting } from './job-status.js';
 import { openSitting, type Sitting, type SittingOptions } from './sitting.js';
-import { openLocalStation, openStation, type Records, type Station, type StationOptions } from './station.js';
+import {
+  type Doorway,
+  openLocalStation,
+  openStation,
+  type Records,
+  type Station,
+  type StationOptions,
+} from './station.js';
 import { logging } from './watch/log.js';
 
-export interface ServerOptions extends SittingOptions, StationOptions {}
+export interface ServerOptions extends SittingOptions, StationOptions {
+  readonly doorway?: Doorway;
+}
 
-export interface Server extends Sitting, Pick<Station, 'address' | 'open'> {}
+export interface Server extends Sitting, Pick<Station, 'address' | 'trust' | 'open'> {}
 
 /** A server with one job, which closes when that is done. */
 export async function startServer(options: ServerOptions): Promise<Server> {
@@ -33,9 +42,11 @@ export async function startServer(options: ServerOptions): Promise<Server> {
 
   let station!: Station;
   const opening = openSitting({ ...options, onEvent: waiting.onEvent }, async (run, cleanUps) => {
-    station = await (simulation ? openLocalStation() : openStation({ folder: out, moreJobs: false, jobs }, options));
+    station = await (simulation
+      ? openLocalStation(options.doorway)
+      : openStation({ folder: out, moreJobs: false, jobs }, options));
     cleanUps.add(() => station.close());
     station.reception.serve(run);
   });
-  return { ...(await opening), address: station.address, open: station.open };
+  return { ...(await opening), address: station.address, trust: station.trust, open: station.open };
 }

@@ -15,7 +15,7 @@ import { grpcServer } from './grpc.js';
 import { listen } from './listener.js';
 import { Reception } from './reception.js';
 import { openServerStore } from './storage/server-sqlite.js';
-import type { ServerStore } from './storage/storage.js';
+import type { ServerStore, Term } from './storage/storage.js';
 import { parseOrigin, webHandler } from './web/routes.js';
 
 export interface StationOptions extends Pick<GateOptions, 'callRate'> {
@@ -31,11 +31,14 @@ export interface StationOptions extends Pick<GateOptions, 'callRate'> {
   readonly allowOrigins?: readonly string[];
   /** A file to append every event to. */
   readonly log?: string;
+  /** Where its records and secrets are, if not in its folder. */
+  readonly term?: Term;
 }
 
 /** A server's standing parts: its port, and all that says who may call it. */
 export interface Station {
   readonly address: string;
+  readonly trust: string;
   /** Whether a bare address will do to join. */
   readonly open: boolean;
   readonly reception: Reception;
@@ -55,19 +58,33 @@ export interface Deployment {
   jobs(records: Records, reception: Reception): Jobs | Promise<Jobs>;
 }
 
-/** For a simulation: on loopback, with no invitations and no admin. */
-export async function openLocalStation(): Promise<Station> {
-  const reception = new Reception(false, {});
-  const gate = new Gate({ open: true });
+/** What lets a simulation's workers in from other machines: its address, a file for its certificate, and their one key. */
+export interface Doorway {
+  readonly listen: string;
+  readonly certificatePath: string;
+  key(): Promise<string>;
+}
+
+/** For a simulation: with no invitations and no admin, and by default on loopback in plain text. */
+export async function openLocalStation(doorway?: Doorway): Promise<Station> {
+  const [reception, gate] = [new Reception(false, {}), new Gate({ open: true, onlyKey: await doorway?.key() })];
+  const certificate = doorway && (await ownCertificate(doorway.certificatePath));
   const listener = await listen(
     { grpc: grpcServer(gate, federationCalls(gate, reception)) },
-    parseAddress('127.0.0.1:0'),
+    parseAddress(doorway?.listen ?? '127.0.0.1:0'),
+    certificate,
   );
-  return { address: showAddress(listener.address), open: true, reception, close: async () => listener.close() };
+  return {
+    address: showAddress(listener.address),
+    trust: certificate?.fingerprint ?? 'plain',
+    open: true,
+    reception,
+    close: async () => listener.close(),
+  };
 }
 
 export async function openStation({ folder, moreJobs, jobs }: Deployment, options: StationOptions): Promise<Station> {
-  const { tls, plaintext, inviteOnly, callRate } = options;
+  const { tls, plaintext, inviteOnly, callRate, term } = options;
   const wanted = parseAddress(options.listen ?? DEFAULT_ADDRESS);
   const origins = (options.allowOrigins ?? []).map(parseOrigin);
   if (tls && plaintext) throw inputError('--plaintext turns TLS off, so it cannot go with a certificate.');
@@ -75,11 +92,16 @@ export async function openStation({ folder, moreJobs, jobs }: Deployment, option
   await mkdir(home, { recursive: true, mode: 0o700 });
   const certificate = plaintext
     ? undefined
-    : await (tls ? readCertificate(tls) : ownCertificate(join(home, 'tls.pem')));
-  const adminToken = (await readAdminFile(adminPath))?.token ?? secretHex(32);
+    : await (tls ? readCertificate(tls) : ownCertificate(join(home, 'tls.pem'), term));
+  const adminToken = term
+    ? await term.secret('admin token', async () => secretHex(32))
+    : ((await readAdminFile(adminPath))?.token ?? secretHex(32));
 
   return CleanUps.onFailure(async (cleanUps) => {
-    const [store, audit] = [openServerStore(join(home, 'server.sqlite')), new AuditLog(join(home, 'audit.jsonl'))];
+    const [store, audit] = [
+      term?.server ?? openServerStore(join(home, 'server.sqlite')),
+      new AuditLog(join(home, 'audit.jsonl')),
+    ];
     cleanUps.add(() => store.close());
     const directory = new Directory(store, audit, {
       invitations: await store.invitations(),
@@ -109,6 +131,6 @@ export async function openStation({ folder, moreJobs, jobs }: Deployment, option
       token: adminToken,
     });
     audit.record('started', { address: showAddress(address), trust, open });
-    return { address: showAddress(address), open, reception, close: () => cleanUps.run() };
+    return { address: showAddress(address), trust, open, reception, close: () => cleanUps.run() };
   });
 }

@@ -64,11 +64,13 @@ export class SeededRandom {
 
   /** `count` different items, in random order. */
   sample<T>(items: readonly T[], count: number): T[] {
-    const pool = [...items];
-    const taken = Math.min(count, pool.length);
+    const taken = Math.min(count, items.length);
+    // A few of many need no copy of them all: only the places that were swapped are noted.
+    const pool: T[] = taken * 16 < items.length ? [] : [...items];
+    const at = (place: number) => (place in pool ? pool[place] : items[place]);
     for (let i = 0; i < taken; i++) {
-      const j = i + this.below(pool.length - i);
-      [pool[i], pool[j]] = [pool[j], pool[i]];
+      const j = i + this.below(items.length - i);
+      [pool[i], pool[j]] = [at(j), at(i)];
     }
     return pool.slice(0, taken);
   }

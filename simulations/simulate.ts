@@ -1,4 +1,4 @@
-import { availableParallelism } from 'node:os';
+import { availableParallelism, hostname } from 'node:os';
 import { join, resolve } from 'node:path';
 import { loadKey, runShelf } from '../client/home.js';
 import { Ledger } from '../client/ledger.js';
@@ -11,10 +11,13 @@ import { cohortRules, domainOf, type Job } from '../methods/job.js';
 import { modelFiles } from '../methods/model-file.js';
 import { loadPlugins } from '../methods/node/plugins.js';
 import { checkJob } from '../methods/registry.js';
+import { isWildcard } from '../server/admin.js';
 import type { ServerEvent } from '../server/events.js';
 import { drawCohort } from '../server/rounds/cohort.js';
 import type { Finished } from '../server/sitting.js';
 import { type ServerOptions, startServer } from '../server/start.js';
+import { parseAddress } from '../shared/address.js';
+import { inputError } from '../shared/errors.js';
 import { writeAll } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
 import { byName, range } from '../shared/records.js';
@@ -22,7 +25,7 @@ import { tensorsIn } from '../shared/tree.js';
 import { onAbort } from '../shared/turns.js';
 import { faultyClients } from './faulty.js';
 import { loadPopulation, type Population, pooledStatistics } from './population.js';
-import { balance, superviseWorker } from './workers.js';
+import { balance, type Launch, launchLocally } from './workers.js';
 
 export interface Started {
   readonly event: 'started';
@@ -42,6 +45,11 @@ export interface SimulateOptions extends Pick<ServerOptions, 'openEngine' | 'max
   readonly backend?: BackendChoice;
   /** By default, one for each core on the CPU, and one on a GPU. */
   readonly workers?: number;
+  /** Where the workers run. On Slurm, every node must see `out`, the data and Covey itself under the same paths. */
+  readonly launcher?: 'local' | 'slurm';
+  /** For Slurm: more flags for `sbatch`, and where the workers reach this machine. By default they dial its name. */
+  readonly sbatch?: readonly string[];
+  readonly listen?: string;
   /** Modules with methods or verifiers of the user's own. */
   readonly plugins?: readonly string[];
   /** Measures what FedPDM's uploads give away, and leaves a report in the run folder. */
@@ -75,6 +83,9 @@ function comingCohorts(job: Job, clients: string[], done: number): string[][] | 
 /** Runs a job with the real server in this process, and its clients in worker processes. */
 export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const { out, plugins = [], onEvent } = options;
+  const onSlurm = options.launcher === 'slurm';
+  if (!onSlurm && (options.sbatch?.length || options.listen))
+    throw inputError('--sbatch and --listen need --launcher slurm.');
   const checked = await checkJob(options.job, await loadPlugins(plugins));
   const {
     job: written,
@@ -89,9 +100,13 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const statistics = domainOf(job) === 'classifier' ? pooledStatistics(job, population as Population<Rows>) : undefined;
 
   const simulation = { clients: new Set(clients.keys()), pooled: statistics, test: whole.test, dataDigest: digest };
-  const server = await startServer({ ...options, job: { ...checked, job }, simulation });
+  const key = () => loadKey(folderHome(out));
+  const doorway = onSlurm
+    ? { listen: options.listen ?? '0.0.0.0:0', certificatePath: join(out, 'tls.pem'), key }
+    : undefined;
+  const server = await startServer({ ...options, job: { ...checked, job }, simulation, doorway });
   const stopListening = onAbort(options.signal, () => void server.close());
-  let workers: (() => Promise<void>)[] = [];
+  let stopWorkers = async () => {};
   try {
     const backend = server.backend.name as BackendName;
     const stateFolder = resolve(out, 'clients');
@@ -119,19 +134,21 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     });
 
     if (server.resumedAfter < job.rounds) {
-      const orders = {
-        address: server.address,
-        key: await loadKey(folderHome(out)),
-        job,
-        pooled,
-        stateFolder,
-        backend,
-        plugins,
+      const bound = parseAddress(server.address);
+      const endpoint = { address: isWildcard(bound) ? { ...bound, host: hostname() } : bound, trust: server.trust };
+      const tell = (message: string) =>
+        onEvent?.({ event: 'warning', round: (server.run.last?.round ?? 0) + 1, message });
+      const launch: Launch = {
+        ...{ hands, sizes, out, signal: options.signal, fail: server.fail, warn: tell },
+        orders: { endpoint, key: await key(), job, pooled, stateFolder, backend, plugins },
+        isPresent: (client) => server.run.roster.sessionOf(client) !== undefined,
       };
-      workers = hands.map((hand) => superviseWorker({ ...orders, clients: hand }, server.fail));
+      stopWorkers = onSlurm
+        ? await (await import('./slurm/launcher.js')).launchOnSlurm(launch, options)
+        : launchLocally(launch);
     }
     const finished = await server.finished;
-    await Promise.all(workers.map((stop) => stop()));
+    await stopWorkers();
     const { round: rounds, clientMetrics } = finished.last;
     const keptBy = (id: string) =>
       new Ledger(runShelf(folderHome(join(stateFolder, id)), server.runId)).state(
@@ -151,7 +168,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     };
   } finally {
     stopListening();
-    await Promise.all(workers.map((stop) => stop()));
+    await stopWorkers();
     await server.close();
   }
 }

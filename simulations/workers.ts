@@ -2,19 +2,32 @@ import { type ChildProcess, fork } from 'node:child_process';
 import type { BackendName } from '../kernels/backend.js';
 import type { Job } from '../methods/job.js';
 import { CoveyError, type PackedError, unpackError } from '../shared/errors.js';
+import type { Endpoint } from '../shared/invitation.js';
 import { packagePath } from '../shared/node/files.js';
 import { range, total } from '../shared/records.js';
 
-/** All that a worker process is told. */
-export interface WorkerOrders {
-  readonly address: string;
+/** What every worker is told, beside which clients it hosts. */
+export interface Orders {
+  readonly endpoint: Endpoint;
   readonly key: string;
   readonly job: Job;
   readonly pooled: boolean;
-  readonly clients: readonly string[];
   readonly stateFolder: string;
   readonly backend: BackendName;
   readonly plugins: readonly string[];
+}
+
+/** What a launcher is given. It returns the function that ends its workers. */
+export interface Launch {
+  readonly orders: Orders;
+  /** For each worker, its clients. */
+  readonly hands: readonly (readonly string[])[];
+  readonly sizes: ReadonlyMap<string, number>;
+  readonly out: string;
+  readonly signal?: AbortSignal;
+  isPresent(client: string): boolean;
+  fail(error: Error): void;
+  warn(message: string): void;
 }
 
 const MAX_RESTARTS = 3;
@@ -48,7 +61,10 @@ export function balance(
 }
 
 /** Keeps a worker process going until its run ends. Returns the function that ends it sooner. */
-export function superviseWorker(orders: WorkerOrders, onFailure: (error: Error) => void): () => Promise<void> {
+export function superviseWorker(
+  orders: Orders & { clients: readonly string[] },
+  onFailure: (error: Error) => void,
+): () => Promise<void> {
   let child: ChildProcess;
   let stopping = false;
   const runOnce = () =>
@@ -85,4 +101,9 @@ export function superviseWorker(orders: WorkerOrders, onFailure: (error: Error) 
     child.kill('SIGKILL');
     await ended;
   };
+}
+
+export function launchLocally({ orders, hands, fail }: Launch): () => Promise<void> {
+  const workers = hands.map((clients) => superviseWorker({ ...orders, clients }, fail));
+  return async () => void (await Promise.all(workers.map((stop) => stop())));
 }

@@ -1,12 +1,10 @@
-import { stat } from 'node:fs/promises';
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { type FileSiteEvent, type FileSiteOptions, runSite } from '../../client/node/site.js';
 import { openEngine } from '../../kernels/node/open.js';
 import { loadPlugins } from '../../methods/node/plugins.js';
-import { parseInvitation } from '../../shared/invitation.js';
-import { readInput } from '../../shared/node/files.js';
 import { counted, duration } from '../../shared/words.js';
 import type { CommonFlags } from '../flags.js';
+import { invitationIn } from '../invitation.js';
 import { llmIn } from '../llm.js';
 import type { Output } from '../output.js';
 import { showBackend, showTransfer } from '../progress.js';
@@ -43,12 +41,6 @@ function show(output: Output, event: FileSiteEvent, backend: string): void {
     case 'late':
       output.say(`round ${event.round}  ${event.task}  ${event.event}  ${duration(event.seconds)}`);
   }
-}
-
-/** In a file, an invitation stays out of the shell's history and the list of processes. */
-async function invitationIn(text: string) {
-  const inFile = !text.includes('://') && (await stat(text).catch(() => undefined))?.isDirectory() === false;
-  return parseInvitation(inFile ? new TextDecoder().decode(await readInput(text)) : text);
 }
 
 export async function run(

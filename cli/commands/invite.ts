@@ -13,12 +13,13 @@ interface Flags extends AdminFlags {
   address?: string;
   pin: boolean;
   browser?: boolean;
+  relay?: boolean;
 }
 
 /** Standard output takes the invitation alone, so that a script can pass it on. */
 export async function run(
   output: Output,
-  { server, name, group, uses, expires, address, pin, browser }: Flags,
+  { server, name, group, uses, expires, address, pin, browser, relay }: Flags,
 ): Promise<void> {
   const made = await callAdmin(server, 'Invite', {
     name,
@@ -28,12 +29,13 @@ export async function run(
     validSeconds: expires,
     byAuthority: !pin,
     forBrowser: browser,
+    forRelay: relay,
   });
   const { address: reached } = parseInvitation(made.invitation);
   output.record({ event: 'invitation', ...made, uses });
   output.say(made.invitation);
   output.note(
-    `Invitation ${made.id} is good for ${name ?? counted(uses, 'site')} until ${made.expires}. Hand it over in private, to be ${browser ? 'opened in a browser.' : 'used as: covey client INVITE --data PATH'}`,
+    `Invitation ${made.id} is good for ${name ?? counted(uses, 'site')} until ${made.expires}. Hand it over in private, to be ${browser ? 'opened in a browser.' : `used as: covey ${relay ? 'relay INVITE --out DIR' : 'client INVITE --data PATH'}`}`,
   );
   if (address) return;
   output.note(

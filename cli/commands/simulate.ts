@@ -4,13 +4,14 @@ import { checkJob } from '../../methods/registry.js';
 import { total } from '../../shared/records.js';
 import { counted, duration } from '../../shared/words.js';
 import { readJobFile, runName } from '../../simulations/job-file.js';
-import { type Started, simulate } from '../../simulations/simulate.js';
+import { type SimulateOptions, type Started, simulate } from '../../simulations/simulate.js';
 import { type JobFlags, spoolBytes } from '../flags.js';
+import { interrupt } from '../interrupt.js';
 import type { Output } from '../output.js';
 import { Progress, recordDone, showBackend } from '../progress.js';
 import { closingTables, taskOf } from '../summary.js';
 
-interface Flags extends JobFlags {
+interface Flags extends JobFlags, Pick<SimulateOptions, 'launcher' | 'sbatch' | 'listen'> {
   workers?: number;
   baseline?: string;
   leakage?: boolean;
@@ -44,13 +45,14 @@ export async function run(output: Output, path: string | undefined, flags: Flags
 
     let sizes: Started['clients'] | undefined;
     const play = async (each: typeof job, folder: string, progress: Progress) => {
-      const { backend, workers, plugin: plugins } = flags;
+      const { backend, workers, launcher, sbatch, listen, plugin: plugins } = flags;
       const result = await simulate({
         job: each,
         out: folder,
         backend,
         workers,
         plugins,
+        ...{ launcher, sbatch, listen, signal: interrupt.signal },
         maxSpoolBytes: spoolBytes(flags),
         leakage: flags.leakage && each === job,
         onEvent(event) {

@@ -14,7 +14,7 @@ import { readJobFile } from '../../simulations/job-file.js';
 import { loadPopulation, type Population, pooledStatistics } from '../../simulations/population.js';
 import { table } from '../format.js';
 import type { Output } from '../output.js';
-import { Display, optionsOf, type ServerFlags, sayWhere } from '../serving.js';
+import { Display, type ServerFlags, sayWhere, stationOf } from '../serving.js';
 
 const SHOWN_VALUES = 4;
 
@@ -44,7 +44,7 @@ function show(output: Output, summary: Summary): void {
 async function fromSites(output: Output, job: Awaited<ReturnType<typeof checkJob>>, flags: ServerFlags) {
   const display = new Display(output.aside());
   const server = await startServer({
-    ...optionsOf(flags),
+    ...stationOf(flags),
     job,
     onEvent: (event) => event.event !== 'round' && display.show(event),
   });

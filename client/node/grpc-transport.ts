@@ -16,7 +16,7 @@ type Rpc<Request, Response> = Pick<
 const IDLE_MS = 10_000;
 
 /** Two connections, so that a heartbeat never queues behind a slow transfer. */
-export function grpcTransport(endpoint: Endpoint, key?: string): Transport {
+export function grpcTransport(endpoint: Endpoint, key?: string): Required<Transport> {
   const address = showAddress(endpoint.address);
   let distrust: string | undefined;
   const [control, bulk] = [0, 1].map(() =>
@@ -85,6 +85,8 @@ export function grpcTransport(endpoint: Endpoint, key?: string): Transport {
     download: streaming(bulk, federationService.Download),
     upload: unary(bulk, federationService.Upload),
     submit: unary(bulk, federationService.Submit),
+    relay: streaming(control, federationService.Relay),
+    forward: unary(control, federationService.Forward),
     sha256: digestInTurns,
     release: freeMessage,
     close(reason) {

@@ -150,5 +150,5 @@ def join(
                 raise
             if failures == 0:
                 log.warning("No connection: %s. Trying again until there is one.", error)
-        failures += 1
+        failures, endpoint = failures + 1, endpoint.moved_on()
         time.sleep(min(0.05 * 2 ** min(failures, 6), 2) * random.uniform(0.5, 1))

@@ -2,14 +2,14 @@ import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { parseAddress, showAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
-import { type Invitation, TRUST } from '../../shared/invitation.js';
+import { type Issued, TRUST } from '../../shared/invitation.js';
 import { ifAbsent, OWNER_ONLY, writeAtomically } from '../../shared/node/files.js';
 import { digestOf } from '../../shared/node/hash.js';
 
 export const ADMIN_FILE = 'admin.json';
 
 /** Where the server last listened, and the token that its admin calls take. */
-export type AdminCredential = Required<Invitation>;
+export type AdminCredential = Issued;
 
 /** Opens the dashboard and the metrics, and nothing else. */
 export const watchTokenOf = (adminToken: string) => digestOf(`watch ${adminToken}`);

@@ -4,6 +4,7 @@ import { createSecureContext } from 'node:tls';
 import { inputError, messageOf } from '../../shared/errors.js';
 import { ifAbsent, OWNER_ONLY, readInput, writeAtomically } from '../../shared/node/files.js';
 import { fingerprintOf } from '../../shared/node/tls.js';
+import type { Term } from '../storage/storage.js';
 
 export interface Certificate {
   /** Both in PEM. */
@@ -41,7 +42,11 @@ export const readCertificate = async ({ cert, key }: { cert: string; key: string
   checked(await readInput(cert), await readInput(key), `${cert} and ${key}`);
 
 /** Made on first use. The key and the certificate share a file, so that a crash cannot leave one without the other. */
-export async function ownCertificate(path: string): Promise<Certificate> {
+export async function ownCertificate(path: string, term?: Term): Promise<Certificate> {
+  if (term) {
+    const shared = Buffer.from(await term.secret('certificate', selfSigned));
+    return checked(shared, shared, term.place);
+  }
   const stored = await readFile(path).catch(ifAbsent);
   const both = stored ?? Buffer.from(await selfSigned());
   if (!stored) await writeAtomically(path, both, { mode: OWNER_ONLY });

@@ -7,7 +7,7 @@ import { Rejection } from '../rejection.js';
 import type { InvitationRecord, ServerStore, SiteRecord } from '../storage/storage.js';
 import type { AuditLog } from './audit.js';
 
-export type Terms = Pick<InvitationRecord, 'name' | 'group' | 'audience' | 'usesLeft' | 'expiresMs'>;
+export type Terms = Pick<InvitationRecord, 'name' | 'group' | 'relay' | 'audience' | 'usesLeft' | 'expiresMs'>;
 
 /** A site that has proved that it holds a key. */
 export interface Applicant extends Pick<SiteRecord, 'publicKey' | 'audience' | 'name'> {
@@ -63,8 +63,15 @@ export class Directory {
     const token = secretHex(TOKEN_BYTES);
     const invitation = { ...terms, id: secretHex(6), tokenDigest: digestOf(token), revoked: false };
     await this.#save([invitation], []);
-    const { id, name, group, usesLeft: uses, expiresMs } = invitation;
-    this.audit.record('invited', { invitation: id, name, group, uses, expires: new Date(expiresMs).toISOString() });
+    const { id, name, group, relay, usesLeft: uses, expiresMs } = invitation;
+    this.audit.record('invited', {
+      invitation: id,
+      name,
+      group,
+      relay,
+      uses,
+      expires: new Date(expiresMs).toISOString(),
+    });
     return { ...invitation, token };
   }
 
@@ -90,6 +97,7 @@ export class Directory {
         ...applicant,
         name,
         group: known?.group ?? invitation.group,
+        relay: invitation.relay,
         invitationId: invitation.id,
         revoked: false,
       };

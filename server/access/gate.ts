@@ -31,8 +31,12 @@ export interface GateOptions {
   readonly access?: { readonly directory: Directory; readonly audit: AuditLog; readonly adminToken: string };
   /** Whether a client needs no invitation, and may make up a key. */
   readonly open: boolean;
+  /** The one key that will do, for a simulation that other machines can reach. */
+  readonly onlyKey?: string;
   readonly callRate?: Rate;
 }
+
+export const ownerNamed = (site: string) => `site ${site}`;
 
 export const bearerIn = (header: string | null | undefined) => /^Bearer (.+)$/.exec(header ?? '')?.[1];
 
@@ -82,12 +86,12 @@ export class Gate {
   caller({ bearer = '', from, fromWeb }: Credentials): Caller {
     const [{ access }, open] = [this.options, this.options.open && !fromWeb];
     const site = access?.directory.siteOf(this.#read('ticket', bearer) ?? '');
-    // A simulation's workers each speak for many clients.
-    if (access) this.count(site?.publicKey ?? (open ? digestOf(bearer) : from));
+    // A simulation's workers and a relay each speak for many clients.
+    if (access && !site?.relay) this.count(site?.publicKey ?? (open ? digestOf(bearer) : from));
     if (site?.revoked) throw this.#logged(revoked(), from, site.name);
-    if (site) return { owner: `site ${site.name}`, site };
+    if (site) return { owner: ownerNamed(site.name), site };
     if (bearer.startsWith('ticket.')) throw new Rejection('ABORTED', 'The ticket has expired.');
-    if (!open)
+    if (!open || (this.options.onlyKey && !same(bearer, this.options.onlyKey)))
       throw this.#logged(
         new Rejection(
           'UNAUTHENTICATED',

@@ -6,7 +6,7 @@ import { onAbort } from '../../shared/turns.js';
 import { maxBytesOf, requestPieces } from '../../shared/wire.js';
 import type { Channel } from './context.js';
 import { Exchange, type ExchangeRules } from './exchange.js';
-import type { Issued } from './inbox.js';
+import type { Awaited, Issued } from './inbox.js';
 
 export interface Request {
   readonly task: string;
@@ -17,6 +17,8 @@ export interface Request {
   readonly members: readonly string[];
   readonly fields: Fields;
   readonly values: Ask<Fields>;
+  /** If a relay may send the sum of several replies: how to take one whole, or throw a `payload` error. */
+  readonly merging?: { readonly maxBytes: number; take(bytes: Uint8Array, replies: number): void };
 }
 
 export interface Poll extends Request, Pick<ExchangeRules, 'quorum' | 'suffices'> {
@@ -47,7 +49,7 @@ export class Asker {
     readonly round: number,
   ) {}
 
-  assign({ task, turn, stage, clipNorm, members, fields, values }: Request): Issued[] {
+  assign({ task, turn, stage, clipNorm, members, fields, values, merging }: Request): Issued[] {
     const { roster, spool, setupDigest } = this.context;
     const offer = (own: Values<Fields>) => {
       try {
@@ -68,7 +70,18 @@ export class Asker {
       const hash = digestOf(
         JSON.stringify([setupDigest, round, turn, task, stage, clipNorm, clientId, request.digest, stateId]),
       );
-      return { id: `${round}-${hash.slice(0, 32)}`, clientId, round, turn, task, stage, clipNorm, request, stateId };
+      return {
+        id: `${round}-${hash.slice(0, 32)}`,
+        clientId,
+        round,
+        turn,
+        task,
+        stage,
+        clipNorm,
+        request,
+        stateId,
+        summable: merging && true,
+      };
     });
   }
 
@@ -92,8 +105,17 @@ export class Asker {
       },
     });
     const maxBytes = maxBytesOf(poll.reply);
+    const merging: Awaited['merging'] = poll.merging && {
+      maxBytes: poll.merging.maxBytes,
+      take: (bytes, replies) => {
+        poll.merging?.take(bytes, replies);
+        this.traffic.bytesUp += bytes.length;
+      },
+      atOnce: (settle) => exchange.atOnce(settle),
+    };
     for (const [client, assignment] of assignments) {
       inbox.expect({
+        merging,
         assignment,
         maxBytes,
         keepsReply: keepsReplies,

@@ -28,6 +28,7 @@ export class Exchange {
   readonly #timer: ReturnType<typeof setTimeout> | undefined;
   #overdue = false;
   #open = true;
+  #held = false;
   #resolve!: (accepted: string[]) => void;
   #reject!: (error: unknown) => void;
 
@@ -69,6 +70,17 @@ export class Exchange {
     }
   }
 
+  /** It does not close between the answers that `give` brings. */
+  atOnce(give: () => void): void {
+    this.#held = true;
+    try {
+      give();
+    } finally {
+      this.#held = false;
+    }
+    if (this.#open) this.#closeIfDone();
+  }
+
   abort(error: unknown): void {
     this.#shut();
     this.#reject(error);
@@ -81,6 +93,7 @@ export class Exchange {
   }
 
   #closeIfDone(): void {
+    if (this.#held) return;
     if (this.#accepted.size < this.rules.quorum || (this.#pending.size > 0 && !this.#overdue)) return;
     if (this.rules.suffices?.(this.#accepted) === false) {
       if (this.#pending.size === 0)

@@ -30,6 +30,12 @@ export interface Awaited {
   readonly borrows?: boolean;
   /** Takes a reply whole, or throws a `payload` error and takes none of it. */
   take(bytes: Uint8Array): void;
+  /** For a relay's sum of several replies. The assignments of one task share it. */
+  readonly merging?: {
+    readonly maxBytes: number;
+    take(bytes: Uint8Array, replies: number): void;
+    atOnce(settle: () => void): void;
+  };
   settle(outcome: Outcome): void;
   /** For the server's own trouble, such as a full disk. That ends the run, and is never held against a client. */
   abort(error: unknown): void;
@@ -72,7 +78,8 @@ export class Inbox {
 
   upload(request: UploadRequest): UploadResponse {
     const awaited = this.#awaiting(request);
-    if (!awaited || request.size > awaited.maxBytes) return { received: 0, closed: true };
+    const limit = (request.summands > 0 ? awaited?.merging : awaited)?.maxBytes ?? 0;
+    if (!awaited || request.size > limit) return { received: 0, closed: true };
     if (request.offset + request.chunk.length > request.size)
       throw new Rejection('INVALID_ARGUMENT', 'The chunk ends after the reply does.');
     try {
@@ -88,7 +95,8 @@ export class Inbox {
       const { clientId, assignmentId } = request;
       const awaited = this.#awaiting(request);
       try {
-        if (awaited) await this.#judge(awaited, request);
+        if (awaited)
+          await (request.summands.length > 0 ? this.#judgeSum(awaited, request) : this.#judge(awaited, request));
       } catch (error) {
         if (!(error instanceof Rejection)) awaited?.abort(error);
         throw error;
@@ -117,6 +125,29 @@ export class Inbox {
     if (this.#awaiting(request) !== awaited) return;
     const refusal = this.#refusal(awaited, request, bytes);
     this.#settle(awaited, refusal ? { refusal } : { keptState: request.keptState });
+  }
+
+  /** A sum cannot be taken apart, so it is late unless every one of its replies is still awaited. */
+  async #judgeSum(first: Awaited, request: SubmitRequest): Promise<void> {
+    const [{ merging }, { summands }] = [first, request];
+    if (
+      !merging ||
+      summands[0].clientId !== request.clientId ||
+      new Set(summands.map(({ clientId }) => clientId)).size < summands.length
+    )
+      throw new Rejection('INVALID_ARGUMENT', 'These replies cannot be sent as a sum.');
+    const whole = {
+      ...first,
+      maxBytes: merging.maxBytes,
+      take: (bytes: Uint8Array) => merging.take(bytes, summands.length),
+    };
+    const [bytes, all] = [await this.#bytesOf(whole, request), summands.map((each) => this.#awaiting(each))];
+    if (!all.every((each): each is Awaited => each?.merging === merging)) return;
+    const refusal = this.#refusal(whole, request, bytes);
+    merging.atOnce(() => {
+      for (const [i, each] of all.entries())
+        this.#settle(each, refusal ? { refusal } : { keptState: summands[i].keptState });
+    });
   }
 
   #settle({ assignment: { id, clientId }, keepsReply, settle }: Awaited, outcome: Outcome): void {

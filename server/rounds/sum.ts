@@ -1,7 +1,9 @@
 import { dataOf, GRID, labelOf, type Part, partsOf, type Total } from '../../methods/aggregation/totals.js';
 import { type Fields, refuse } from '../../shared/fields.js';
 import { free } from '../../shared/free.js';
-import { boundOn } from '../../shared/tensor.js';
+import { total } from '../../shared/records.js';
+import { boundOn, countOf, int32, isTensor } from '../../shared/tensor.js';
+import { decodeTree, encodeTree } from '../../shared/tree.js';
 import type { Reply } from '../../shared/wire.js';
 
 /**
@@ -30,6 +32,10 @@ function divideSteps(low: Float64Array, out: Float32Array, divisor: number): voi
   for (let i = 0, n = low.length; i < n; i++) out[i] = (low[i] * GRID) / divisor;
 }
 
+/** The most that `encode` makes of the replies to these fields: two arrays of float64 for each value, and for each weight. */
+export const maxSumBytes = (fields: Fields) =>
+  total(partsOf(fields).map(({ spec }) => 16 * countOf(spec?.shape ?? []) + 2048));
+
 class Accumulator {
   readonly #low: Float64Array;
   #high: Float64Array | undefined;
@@ -57,6 +63,32 @@ class Accumulator {
       }
       low[i] += steps;
     }
+  }
+
+  /** The exact sum as two arrays, of which the second may be missing. A tensor holds no float64, so each is given as its bits. */
+  encode() {
+    return [this.#low, this.#high].flatMap((steps) => (steps ? int32(new Int32Array(steps.buffer)) : []));
+  }
+
+  /** Checks what `encode` gave for `count` terms, and returns the function that adds it. */
+  merger(encoded: unknown, count: number): (() => void) | undefined {
+    const given = Array.isArray(encoded) && encoded.every(isTensor) ? encoded : [];
+    if (
+      given.length < 1 ||
+      given.length > 2 ||
+      given.some(({ dtype, data }) => dtype !== 'int32' || data.length !== 2 * this.#low.length)
+    )
+      return undefined;
+    const arrays = given.map(({ data }) => new Float64Array(new Int32Array(data).buffer));
+    if (!arrays.every((steps) => steps.every((value) => Number.isInteger(value) && Math.abs(value) <= count * CARRY)))
+      return undefined;
+    const [low, high] = arrays;
+    return () => {
+      for (let i = 0; i < low.length; i++) this.#low[i] += low[i];
+      if (!high) return;
+      this.#high ??= new Float64Array(low.length);
+      for (let i = 0; i < low.length; i++) this.#high[i] += high[i];
+    };
   }
 
   at(i: number): number {
@@ -101,6 +133,33 @@ export class Sum {
       total.values.add(data, factor, bound);
       total.weight.add([1], weight, 1);
     }
+  }
+
+  /** For a relay to send. */
+  encode(): Uint8Array {
+    return encodeTree(
+      this.#parts.map((part) => {
+        const total = this.#totals.get(part);
+        return total ? { values: total.values.encode(), weight: total.weight.encode() } : null;
+      }),
+    );
+  }
+
+  /** Takes all of a relay's sum of `count` replies, or throws and takes none of it. */
+  merge(bytes: Uint8Array, count: number): void {
+    const given = decodeTree(bytes) as ({ values?: unknown; weight?: unknown } | null)[];
+    if (!Array.isArray(given) || given.length !== this.#parts.length)
+      throw refuse("it is no sum of this task's replies");
+    const merges = this.#parts.flatMap((part, i) => {
+      if (!given[i] && this.fields[part.field].partial) return [];
+      const fresh = () => ({ values: new Accumulator(countOf(part.spec?.shape ?? [])), weight: new Accumulator(1) });
+      const [total, weight] = [this.#totals.get(part) ?? fresh(), new Accumulator(1)];
+      weight.merger(given[i]?.weight, count)?.();
+      const adders = [total.values.merger(given[i]?.values, count), total.weight.merger(given[i]?.weight, count)];
+      if (adders.includes(undefined) || !(weight.at(0) > 0)) throw refuse(`its sum of "${labelOf(part)}" is malformed`);
+      return [() => this.#totals.set(part, total), ...adders];
+    });
+    for (const merge of merges) merge?.();
   }
 
   get totals(): Total[] {

@@ -15,7 +15,7 @@ import { loadSodium } from '../../shared/sodium.js';
 import { decodeReply } from '../../shared/wire.js';
 import type { Accepted, Asker, Poll } from './asker.js';
 import type { Entry, Journal } from './journal.js';
-import { Sum } from './sum.js';
+import { maxSumBytes, Sum } from './sum.js';
 
 /** One call of `sum` or `mean`. */
 export interface Summing {
@@ -48,7 +48,10 @@ async function inTheClear({ route, poll, check, asker }: Summing): Promise<Gathe
     if (rule) replies.set(client, reply.values);
     else sum.add(bounded);
   };
-  const accepted = poll.members.length > 0 ? await asker.poll({ ...poll, take, borrows: !rule && !check }) : [];
+  // Whatever must see each reply keeps a relay from adding them up.
+  const merging = rule || check || mechanism ? undefined : { maxBytes: maxSumBytes(fields), take: sum.merge.bind(sum) };
+  const accepted =
+    poll.members.length > 0 ? await asker.poll({ ...poll, take, merging, borrows: !rule && !check }) : [];
   const inOrder = () => accepted.map(({ client }) => replies.get(client) as Values<Fields>);
   return { accepted, totals: rule ? robustTotals(rule, fields, inOrder()) : sum.totals, done: () => sum.free() };
 }

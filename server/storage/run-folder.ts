@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { jobSchema } from '../../methods/job.js';
 import { FILES } from '../../models/language/saving.js';
@@ -11,6 +11,8 @@ import { STATISTICS_FILE } from './statistics-file.js';
 import type { BlobStore, RunStore } from './storage.js';
 
 const DATABASE = 'run.sqlite';
+/** Marks a folder that has only the outputs of a run, whose records are in a shared database. */
+const ELSEWHERE = 'run.shared';
 export const [REPORT_FILE, METRICS_FILE] = ['report.html', 'metrics.jsonl'];
 /** What a run writes, and so might overwrite or delete. */
 const OWN_NAMES = [
@@ -34,8 +36,14 @@ export interface RunFolder {
 
 export const holdsRun = (folder: string) => existsSync(join(folder, DATABASE));
 
-export function openRunFolder(folder: string): RunFolder {
-  const foreign = !holdsRun(folder) && OWN_NAMES.find((name) => existsSync(join(folder, name)));
+/** With `shared`, the run's records and blobs are those, and the folder has only its outputs. */
+export function openRunFolder(folder: string, shared?: Pick<RunFolder, 'store' | 'blobs'>): RunFolder {
+  const isMarked = existsSync(join(folder, ELSEWHERE));
+  if (shared ? holdsRun(folder) : isMarked)
+    throw inputError(
+      `${folder} belongs to a run ${shared ? 'without' : 'with'} --database. Start it the same way, or choose another --out.`,
+    );
+  const foreign = !holdsRun(folder) && !isMarked && OWN_NAMES.find((name) => existsSync(join(folder, name)));
   if (foreign)
     throw inputError(
       `${folder} is not a run folder, and a run would overwrite its "${foreign}". Choose another --out.`,
@@ -43,10 +51,11 @@ export function openRunFolder(folder: string): RunFolder {
   const unlock = tryLock(folder);
   if (!unlock) throw inputError(`Another Covey is running in ${folder}. Stop it, or choose another --out.`);
   try {
-    const store = openSqliteStore(join(folder, DATABASE));
+    if (shared) writeFileSync(join(folder, ELSEWHERE), '');
+    const store = shared?.store ?? openSqliteStore(join(folder, DATABASE));
     return {
       store,
-      blobs: blobFolder(join(folder, 'blobs')),
+      blobs: shared?.blobs ?? blobFolder(join(folder, 'blobs')),
       spoolPath: join(folder, 'spool'),
       close: () => store.close().finally(unlock),
     };

@@ -1,6 +1,6 @@
 import type { RoundSummary } from '../events.js';
 import { openDatabase, parsed, transaction } from './database.js';
-import type { Checkpoint, Member, OpenRound, RunRecord, RunStore } from './storage.js';
+import { type Checkpoint, type Member, type OpenRound, type RunRecord, type RunStore, summaryOf } from './storage.js';
 
 const migrations = [
   `CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
@@ -36,14 +36,7 @@ export function openSqliteStore(path: string): RunStore {
       }),
     commit: (checkpoint, members) =>
       transaction(database, () => {
-        const {
-          schema: _schema,
-          stateDigest: _stateDigest,
-          account: _account,
-          timeline: _timeline,
-          ...summary
-        } = checkpoint;
-        statements.writeRound.run(summary.round, JSON.stringify(summary));
+        statements.writeRound.run(checkpoint.round, JSON.stringify(summaryOf(checkpoint)));
         statements.writeDocument.run('checkpoint', JSON.stringify(checkpoint));
         statements.deleteDocument.run('open round');
         writeMembers(members);

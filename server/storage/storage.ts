@@ -1,6 +1,7 @@
 import type { BackendName } from '../../kernels/backend.js';
 import type { Account } from '../../methods/aggregation/budget.js';
 import type { Domain } from '../../methods/contract.js';
+import { CoveyError } from '../../shared/errors.js';
 import type { RoundTimeline } from '../../shared/report.js';
 import type { RoundSummary } from '../events.js';
 
@@ -33,6 +34,14 @@ export interface Checkpoint extends RoundSummary {
   readonly account?: Account;
   readonly timeline?: RoundTimeline;
 }
+
+export const summaryOf = ({
+  schema: _,
+  stateDigest: __,
+  account: _account,
+  timeline: _timeline,
+  ...summary
+}: Checkpoint): RoundSummary => summary;
 
 /** The round after that, once it has a sum that must not be done over. */
 export interface OpenRound extends Pick<Checkpoint, 'round' | 'account'> {
@@ -76,13 +85,15 @@ export interface InvitationRecord {
   readonly audience: string;
   readonly name?: string;
   readonly group?: string;
+  /** Its holder may speak for clients of its own. */
+  readonly relay?: boolean;
   readonly usesLeft: number;
   /** Since 1970. */
   readonly expiresMs: number;
   readonly revoked: boolean;
 }
 
-export interface SiteRecord extends Pick<InvitationRecord, 'audience' | 'group' | 'revoked'> {
+export interface SiteRecord extends Pick<InvitationRecord, 'audience' | 'group' | 'relay' | 'revoked'> {
   readonly name: string;
   readonly publicKey: string;
   readonly invitationId: string;
@@ -110,4 +121,24 @@ export interface ServerStore {
   jobs(): Promise<JobRecord[]>;
   saveJob(job: JobRecord): Promise<void>;
   close(): Promise<void>;
+}
+
+/** The storage that several servers share, for as long as this one is the active one. */
+export interface Term {
+  /** For messages. */
+  readonly place: string;
+  /** Aborts when the term is over. Nothing can be stored after that. */
+  readonly signal: AbortSignal;
+  readonly server: ServerStore;
+  /** A server with one job calls its run ''. */
+  run(name: string): { store: RunStore; blobs: BlobStore };
+  /** What every server must have alike. The first to ask has it `made`. */
+  secret(name: string, made: () => Promise<string>): Promise<string>;
+}
+
+/** Shared storage is out of reach, or another server has it. That ends a term, and never a run. */
+export class Outage extends CoveyError {
+  constructor(message: string) {
+    super('failed', message);
+  }
 }

@@ -35,7 +35,7 @@ export const peerScript = (name: string) => packagePath('simulations', 'bench', 
 export const roundMs = ({ rounds }: Pick<Outcome, 'rounds'>, skipped: number) =>
   (rounds[rounds.length - 1].endedMs - rounds[skipped - 1].endedMs) / (rounds.length - skipped);
 
-async function inFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
+export async function inFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), 'covey-bench-'));
   return work(folder).finally(() => rm(folder, { recursive: true, force: true }));
 }

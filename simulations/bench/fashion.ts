@@ -14,11 +14,16 @@ import { loadPopulation, type Population, pooledStatistics } from '../population
 
 export const tensorsOf = (examples: Examples) => batchOf(examples, range(examples.size));
 
-/** The Fashion-MNIST example with some settings changed, and all that a peer needs to take the very same steps. */
-export async function fashionJob(changes: readonly string[] = []) {
+/** The Fashion-MNIST example, with some settings changed. */
+export async function fashionFile(changes: readonly string[]) {
   const path = process.env.FASHION_MNIST ? [`data.path=${process.env.FASHION_MNIST}`] : [];
   const file = packagePath('examples', 'fashion-mnist.yaml');
-  const { written } = await readJobFile(file, [...path, ...changes], 'simulation');
+  return (await readJobFile(file, [...path, ...changes], 'simulation')).written;
+}
+
+/** The same, with all that a peer needs to take the very same steps. */
+export async function fashionJob(changes: readonly string[] = []) {
+  const written = await fashionFile(changes);
   const checked = await checkJob(written);
   const { job } = checked;
   const population = (await loadPopulation(job)) as Population<Rows>;

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { rotation } from '../../client/redial.js';
 import { isLoopback } from '../../shared/address.js';
 import { parseInvitation, showInvitation } from '../../shared/invitation.js';
 
@@ -61,4 +62,13 @@ test('a bare address is taken only for this machine', () => {
     expect(attempt(text).message).toContain('takes an invitation');
   for (const text of ['7433', 'localhost:99999', '']) expect(attempt(text).message).toContain('neither an invitation');
   expect(['::ffff:127.0.0.1', '::1', '::ffff:10.0.0.1', ''].map(isLoopback)).toEqual([true, true, false, false]);
+});
+
+test('an invitation may name standbys, which a client tries in turn after each failure', () => {
+  const word = `covey://a.example:1,[::1]:2/ca/${'0'.repeat(48)}`;
+  const endpointAfter = rotation(parseInvitation(word));
+  expect([false, true, false, true].map((failed) => endpointAfter(failed).address.port)).toEqual([1, 2, 2, 1]);
+  expect(showInvitation(parseInvitation(word))).toBe(word);
+  expect(() => parseInvitation(word.replace(':2', ''))).toThrow('damaged');
+  expect(() => parseInvitation('127.0.0.1:1,a.example:2')).toThrow('a.example:2 is not on this machine');
 });

@@ -1,0 +1,148 @@
+import { pause } from '../../../shared/turns.js';
+import { Outage } from '../storage.js';
+import { Connection, type Query } from './connection.js';
+import { checkVersion, createLease, MIGRATIONS, migrate } from './schema.js';
+
+export interface LeaseOptions {
+  readonly url: string;
+  /** Names this process. */
+  readonly holder: string;
+  /** How long a lease lasts unless it is renewed, by the database's clock. */
+  readonly leaseMs: number;
+  readonly migrations?: readonly string[];
+}
+
+const RENEWALS = 8;
+const UNTIL = "clock_timestamp() + $1 * interval '1 millisecond'";
+
+/** Nothing, if another server has it. */
+async function take(connection: Connection, { holder, leaseMs, migrations = MIGRATIONS }: LeaseOptions) {
+  await connection.transaction(createLease);
+  const look = (query: Query, lock = '') =>
+    query<{ id: string; version: number; holder: string; free: boolean }>(
+      `SELECT id, version, holder, expires < clock_timestamp() OR holder = $1 AS free FROM covey_lease ${lock}`,
+      holder,
+    );
+  const [seen] = await look(connection.query);
+  checkVersion(seen.version, connection.place, migrations);
+  if (!seen.free) return undefined;
+  // The last holder may have frozen with the row locked.
+  await connection.query(
+    'SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND usename = session_user AND pid <> pg_backend_pid()',
+    seen.holder || holder,
+  );
+  return connection.transaction(async (query) => {
+    const [{ id, version, free }] = await look(query, 'FOR UPDATE');
+    if (!free) return undefined;
+    checkVersion(version, connection.place, migrations);
+    await migrate(query, version, migrations);
+    const [{ epoch }] = await query<{ epoch: number }>(
+      `UPDATE covey_lease SET epoch = epoch + 1, holder = $2, expires = ${UNTIL} RETURNING epoch`,
+      leaseMs,
+      holder,
+    );
+    return { id, epoch };
+  });
+}
+
+/**
+ * The right to be the active server. Each holder has a higher `epoch`, and every write checks in its own transaction that the
+ * epoch is still the writer's. So safety rests on no clock: a server that wakes from a freeze can store nothing.
+ */
+export class Lease {
+  readonly #ending = new AbortController();
+
+  private constructor(
+    readonly id: string,
+    readonly epoch: number,
+    /** Renewals have a connection of their own, so that none waits behind a long write. */
+    private readonly connections: { work: Connection; renewal: Connection },
+  ) {}
+
+  /** Nothing, if another server has it. Throws an `Outage` if the database cannot be reached. */
+  static async acquire(options: LeaseOptions): Promise<Lease | undefined> {
+    const renewal = await Connection.open(options.url, options.holder);
+    try {
+      const taken = await take(renewal, options);
+      if (!taken) return void renewal.close();
+      const lease = new Lease(taken.id, taken.epoch, {
+        renewal,
+        work: await Connection.open(options.url, options.holder),
+      });
+      void lease.#keep(options.leaseMs);
+      return lease;
+    } catch (error) {
+      renewal.close();
+      throw error;
+    }
+  }
+
+  /** Aborts, with an `Outage`, when the lease is lost or given up. Nothing can be read or written after that. */
+  get signal(): AbortSignal {
+    return this.#ending.signal;
+  }
+
+  get place(): string {
+    return this.connections.work.place;
+  }
+
+  /** Whatever fails ends the lease, since a write that was cut off may have been made or not. */
+  async guard<T>(work: () => Promise<T>): Promise<T> {
+    this.signal.throwIfAborted();
+    try {
+      return await work();
+    } catch (error) {
+      if (error instanceof Outage) this.#end(error);
+      throw error;
+    }
+  }
+
+  readonly read: Query = (text, ...values) => this.guard(() => this.connections.work.query(text, ...values));
+
+  write(work: (query: Query) => Promise<unknown>): Promise<void> {
+    return this.guard(() =>
+      this.connections.work.transaction(async (query) => {
+        // This lock holds off a takeover, and not a renewal.
+        if ((await query('SELECT FROM covey_lease WHERE epoch = $1 FOR KEY SHARE', this.epoch)).length === 0)
+          throw deposed();
+        await work(query);
+      }),
+    );
+  }
+
+  /** Lets a standby take over at once. */
+  async release(): Promise<void> {
+    if (!this.signal.aborted)
+      await this.connections.renewal
+        .query("UPDATE covey_lease SET expires = 'epoch', epoch = epoch + 1 WHERE epoch = $1", this.epoch)
+        .catch(() => {});
+    this.#end(new Outage('The lease was given up.'));
+  }
+
+  async #keep(leaseMs: number): Promise<void> {
+    for (
+      await pause(leaseMs / RENEWALS, this.signal);
+      !this.signal.aborted;
+      await pause(leaseMs / RENEWALS, this.signal)
+    ) {
+      const silence = setTimeout(
+        () => this.#end(new Outage(`No answer came from ${this.place} within the lease.`)),
+        leaseMs,
+      );
+      await this.connections.renewal
+        .query(`UPDATE covey_lease SET expires = ${UNTIL} WHERE epoch = $2 RETURNING epoch`, leaseMs, this.epoch)
+        .then(
+          ({ length }) => length || this.#end(deposed()),
+          (error) => this.#end(error),
+        );
+      clearTimeout(silence);
+    }
+  }
+
+  #end(cause: unknown): void {
+    this.#ending.abort(cause);
+    for (const connection of Object.values(this.connections)) connection.close();
+  }
+}
+
+const deposed = () => new Outage('Another server has taken over.');

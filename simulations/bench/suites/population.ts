@@ -1,0 +1,22 @@
+import { type Outcome, roundMs, runCovey } from '../errand.js';
+import { fashionFile } from '../fashion.js';
+import type { Measurement } from '../report.js';
+
+const [FEW, MANY, IMAGES, PER_ROUND, ROUNDS, WARM_UP] = [500, 10_000, 6, 100, 40, 10];
+
+/** The same cohorts from two populations. The last round is not timed, since the model is scored in it. */
+export default async function* benchPopulation(): AsyncGenerator<Measurement> {
+  const runWith = async (count: number) =>
+    runCovey(
+      await fashionFile([
+        ...[`rounds=${ROUNDS}`, `evaluate.every=${ROUNDS}`, `clients={count: ${count}, perRound: ${PER_ROUND}}`],
+        ...[`data.trainRows=${count * IMAGES}`, 'data.partition={name: iid}'],
+      ]),
+    );
+  const msOf = ({ rounds }: Outcome) => roundMs({ rounds: rounds.slice(0, -1) }, WARM_UP);
+  const [few, many] = [await runWith(FEW), await runWith(MANY)];
+  yield {
+    ...{ row: 'population', us: `${MANY} clients`, ours: msOf(many), peer: `on ${FEW}`, theirs: msOf(few) },
+    note: `All processes together peak at ${Math.round(many.memory.summed)} MB, and at ${Math.round(few.memory.summed)} MB.`,
+  };
+}

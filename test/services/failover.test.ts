@@ -1,0 +1,165 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { covey, sets, start } from '../support/cli.js';
+import { fruitCsv, scratch } from '../support/files.js';
+import { BLOBS, freshDatabase, postgres, sh } from '../support/services.js';
+
+// Clients keep a model of their own and the server an average, and the quorum is the default 2 of 3.
+const files = {
+  'job.yaml':
+    'rounds: 30\nmethod: scaffold\nmodel: { name: mlp, hidden: [16] }\ndata: { label: fruit }\nclients: { count: 3 }\ntrain: { epochs: 2, batchSize: 8 }',
+  ...Object.fromEntries(['north', 'south', 'west'].map((site, i) => [`${site}.csv`, fruitCsv(120, i)])),
+};
+const [ROUND, LISTENING] = [/"round":5,/, /Listening on/];
+let ports = 7500;
+
+/** One active server, and three sites that know a second address too. */
+async function deployment({ shared = true, flags = [] } = {}) {
+  const [cwd, addresses, database] = [
+    scratch(files),
+    [ports++, ports++].map((port) => `127.0.0.1:${port}`),
+    shared && freshDatabase(),
+  ];
+  const options = { cwd, env: { XDG_STATE_HOME: join(cwd, 'state') } };
+  const serve = (number, { at = database, out = `server-${number}`, more = [] } = {}) =>
+    start(
+      [
+        'server',
+        'job.yaml',
+        '--out',
+        out,
+        '--listen',
+        addresses[number],
+        '--invite-only',
+        '--backend',
+        'cpu',
+        '--json',
+        ...(at ? ['--database', at, '--blobs', BLOBS] : []),
+        ...flags,
+        ...more,
+      ],
+      options,
+    );
+  const active = serve(0);
+  await active.sees(LISTENING);
+  const invitation = (
+    await covey(['invite', '--server', 'server-0', '--uses', '3', '--address', addresses.join()], options)
+  ).stdout.trim();
+  const join3 = () =>
+    ['north', 'south', 'west'].map((site) =>
+      start(['client', invitation, '--data', `${site}.csv`, '--name', site, '--backend', 'cpu'], options),
+    );
+  return { active, serve, database, joinAll: join3 };
+}
+
+const hashOf = async (server) => {
+  const { done, stderr } = await server.exited;
+  expect(done, stderr).toBeDefined();
+  return done.modelSha256;
+};
+
+let calm = '';
+test('on PostgreSQL a run ends with the hash that it has on SQLite', async () => {
+  const [embedded, shared] = [await deployment({ shared: false }), await deployment()];
+  const sites = [embedded, shared].flatMap(({ joinAll }) => joinAll());
+  calm = await hashOf(embedded.active);
+  expect([
+    await hashOf(shared.active),
+    ...(await Promise.all(sites.map(async ({ exited }) => (await exited).status))),
+  ]).toEqual([calm, 0, 0, 0, 0, 0, 0]);
+});
+
+test.each(['SIGKILL', 'SIGSTOP'])(
+  'after %s in mid-round the standby takes over, and ends with that hash',
+  async (signal) => {
+    const { active, serve, joinAll } = await deployment();
+    const standby = serve(1);
+    await standby.sees(/Standing by. Another server is active/);
+    joinAll();
+    await active.sees(ROUND);
+    active.signalAll(signal);
+    const struck = performance.now();
+    await standby.sees(LISTENING);
+    console.log(`The standby was serving ${Math.round(performance.now() - struck)} ms after ${signal}.`);
+    await standby.sees(/"event":"round"/);
+    if (signal === 'SIGSTOP') {
+      active.signalAll('SIGCONT');
+      await active.sees(/Standing by/);
+      // Once the run is over and the lease is free, it finds the same end.
+      expect(await hashOf(active)).toBe(calm);
+    }
+    expect(await hashOf(standby)).toBe(calm);
+    const rounds = (await Promise.all([active.exited, standby.exited])).flatMap(({ events }) =>
+      events.filter(({ event }) => event === 'round'),
+    );
+    expect([new Set(rounds.map(({ round }) => round)).size, new Set(rounds.map(({ clients }) => clients))]).toEqual([
+      rounds.length,
+      new Set([3]),
+    ]);
+  },
+);
+
+test('so does a server whose PostgreSQL crashes and comes back', async () => {
+  const { active, joinAll } = await deployment();
+  joinAll();
+  await active.sees(ROUND);
+  postgres('stop', '--mode', 'immediate');
+  await active.sees(/Standing by. Cannot use the database/);
+  postgres('start');
+  expect(await hashOf(active)).toBe(calm);
+});
+
+test('a dump that is taken while the server runs restores to a run that goes on, and another job is refused there', async () => {
+  const { active, serve, database, joinAll } = await deployment({
+    flags: ['--keep-blobs', '1h', ...sets({ method: 'fedavg' })],
+  });
+  const [dump, restored] = [join(scratch(), 'covey.dump'), freshDatabase()];
+  const sites = joinAll();
+  await active.sees(ROUND);
+  for (const site of sites) site.signalAll('SIGSTOP');
+  sh('pg_dump', '--format', 'custom', '--file', dump, database);
+  for (const site of sites) site.signalAll('SIGCONT');
+  const [whole] = await Promise.all([hashOf(active), ...sites.map(({ exited }) => exited)]);
+
+  sh('pg_restore', '--dbname', restored, dump);
+  const refused = await serve(1, { at: restored, out: 'other', more: sets({ seed: 2 }) }).exited;
+  expect(refused).toMatchObject({
+    status: 2,
+    stderr: expect.stringMatching(/The database \S+ holds a different run: seed/),
+  });
+  const again = serve(1, { at: restored });
+  joinAll();
+  expect(await hashOf(again)).toBe(whole);
+  expect((await again.exited).events.find(({ event }) => event === 'round').round).toBeGreaterThan(5);
+});
+
+test('a queue, and the admin token, pass to the standby too', async () => {
+  const [cwd, database] = [scratch(files), freshDatabase()];
+  const serve = (out) =>
+    start(
+      [
+        'server',
+        '--out',
+        out,
+        '--listen',
+        '127.0.0.1:7600',
+        '--database',
+        database,
+        '--blobs',
+        BLOBS,
+        '--lease',
+        '2s',
+        '--backend',
+        'cpu',
+      ],
+      { cwd },
+    );
+  const first = serve('first');
+  await first.sees(LISTENING);
+  await covey(['submit', 'job.yaml', '--server', 'first'], { cwd });
+  first.signalAll('SIGKILL');
+  await serve('second').sees(/Job job began/);
+  expect((await covey(['status', '--server', 'first', '--json'], { cwd })).events).toMatchObject([
+    { name: 'job', state: 'running' },
+  ]);
+});

@@ -1,0 +1,119 @@
+import { once } from 'node:events';
+import { expect, onTestFinished, test } from 'vitest';
+import { whenActive } from '../../server/failover.js';
+import { Bucket, bucketBlobs } from '../../server/storage/bucket.js';
+import { Lease } from '../../server/storage/postgres/lease.js';
+import { MIGRATIONS } from '../../server/storage/postgres/schema.js';
+import { postgresRunStore, postgresServerStore } from '../../server/storage/postgres/stores.js';
+import { secretHex } from '../../shared/digest.js';
+import { range } from '../../shared/records.js';
+import { gate } from '../support/federation.js';
+import { BLOBS, freshDatabase, sh } from '../support/services.js';
+import { checkpointOf, testStorage } from '../support/stores.js';
+
+/** It is renewed too seldom to notice anything in a test's time. */
+async function acquire(url, holder, options) {
+  const lease = await Lease.acquire({ url, holder, leaseMs: 3_600_000, ...options });
+  onTestFinished(() => lease?.release());
+  return lease;
+}
+const expire = (url) => sh('psql', url, '-c', "UPDATE covey_lease SET expires = 'epoch'");
+const blobsOf = ({ id, epoch }, options) => bucketBlobs(new Bucket(BLOBS), id, { epoch, ...options });
+
+testStorage(() => {
+  const url = freshDatabase();
+  return async () => {
+    const lease = await acquire(url, 'a');
+    return { store: postgresRunStore(lease, ''), server: postgresServerStore(lease), blobs: blobsOf(lease) };
+  };
+});
+
+test('of servers that start at once, one gets the lease, and another as soon as it is given up', async () => {
+  const url = freshDatabase();
+  const held = (await Promise.all(range(6).map((i) => acquire(url, `server ${i}`)))).filter(Boolean);
+  expect(held).toHaveLength(1);
+  await held[0].release();
+  expect((await acquire(url, 'next')).epoch).toBeGreaterThan(held[0].epoch);
+});
+
+test("a server that has been replaced can store nothing, and deletes none of its successor's blobs", async () => {
+  const url = freshDatabase();
+  const old = await acquire(url, 'a');
+  // So that its sessions survive the takeover, and only the epoch stands in its way.
+  sh('psql', url, '-c', "UPDATE covey_lease SET holder = 'someone else'");
+  expire(url);
+  const next = await acquire(url, 'b');
+  const digest = await blobsOf(next).put(Uint8Array.of(1));
+  await expect(postgresRunStore(old, '').commit(checkpointOf(1), [])).rejects.toThrow('Another server has taken over');
+  await blobsOf(old).keepOnly([]);
+  expect([
+    old.signal.aborted,
+    await postgresRunStore(next, '').checkpoint(),
+    [...(await blobsOf(next).get(digest))],
+  ]).toEqual([true, undefined, [1]]);
+});
+
+test('a server that freezes within a write does not hold up its successor, and the write is lost', async () => {
+  const [url, frozen, thaw] = [freshDatabase(), gate(), gate()];
+  const old = await acquire(url, 'a');
+  const writing = old.write(async (query) => {
+    await query("INSERT INTO covey_rounds VALUES ('', 1, '{}')");
+    frozen.open();
+    await thaw.opened;
+  });
+  await frozen.opened;
+  expire(url);
+  const next = await acquire(url, 'b');
+  thaw.open();
+  await expect(writing).rejects.toThrow('Cannot use the database');
+  expect(await postgresRunStore(next, '').history()).toEqual([]);
+});
+
+test('a later version migrates only once it is active and keeps the records, and then an earlier one is refused', async () => {
+  const [url, migrations] = [freshDatabase(), [...MIGRATIONS, 'ALTER TABLE covey_rounds ADD COLUMN note TEXT']];
+  const [old, version] = [
+    await acquire(url, 'old'),
+    () => Number(sh('psql', url, '-tc', 'SELECT version FROM covey_lease')),
+  ];
+  await postgresRunStore(old, 'job').commit(checkpointOf(1), []);
+  expect([await acquire(url, 'new', { migrations }), version()]).toEqual([undefined, MIGRATIONS.length]);
+  await old.release();
+  const next = await acquire(url, 'new', { migrations });
+  expect([
+    await postgresRunStore(next, 'job').checkpoint(),
+    await postgresRunStore(next, 'other').checkpoint(),
+    version(),
+  ]).toEqual([checkpointOf(1), undefined, migrations.length]);
+  await expect(acquire(url, 'old')).rejects.toThrow('is from a newer Covey');
+});
+
+test('a blob outlasts its use for as long as asked, and one that is damaged is not given out', async () => {
+  const [place, bucket] = [{ id: secretHex(4), epoch: 1 }, new Bucket(BLOBS)];
+  const blobs = blobsOf(place, { keepMs: 3_600_000 });
+  const [digest, other] = [await blobs.put(Uint8Array.of(1)), await blobs.put(Uint8Array.of(2))];
+  await blobs.keepOnly([]);
+  await bucket.put(`${place.id}/${digest}.1`, Uint8Array.of(2), other);
+  await expect(blobs.get(digest)).rejects.toThrow('is damaged');
+});
+
+test('a mistake in the settings is an error, and an outage is waited out', async () => {
+  const [database, serve] = [freshDatabase(), async () => 'served'];
+  await expect(
+    whenActive({ database: `${database}_typo`.replace('@', ':secret@'), blobs: BLOBS }, serve),
+  ).rejects.toThrow(/^Cannot use the database 127\S+: database .* does not exist\.$/);
+  await expect(new Bucket(BLOBS, { ...process.env, AWS_SECRET_ACCESS_KEY: 'wrong' }).list('')).rejects.toThrow(
+    'status 403',
+  );
+  const [stop, reasons] = [new AbortController(), []];
+  const waiting = whenActive(
+    {
+      database: 'postgres://covey@127.0.0.1:1/covey',
+      blobs: BLOBS,
+      signal: stop.signal,
+      onStandby: (why) => stop.abort(reasons.push(why)),
+    },
+    serve,
+  );
+  await Promise.all([once(stop.signal, 'abort'), expect(waiting).rejects.toBe(1)]);
+  expect(reasons).toEqual([expect.stringContaining('ECONNREFUSED')]);
+});

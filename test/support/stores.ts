@@ -1,0 +1,88 @@
+import { expect, test } from 'vitest';
+import { digestOf } from '../../shared/node/hash.js';
+import { range } from '../../shared/records.js';
+
+export const checkpointOf = (round) => ({
+  round,
+  clients: 2,
+  metrics: { loss: 0.1 + 0.2 },
+  clientMetrics: {},
+  schema: { kind: 'ranking' },
+  stateDigest: `state ${round}`,
+});
+const member = (id, stateId = '') => ({ id, keyDigest: `key ${id}`, stateId });
+const bytesOf = (text) => new TextEncoder().encode(text);
+
+/** What every kind of storage must do. `fresh` gives a function that opens one storage, each time as a server that has just started. */
+export function testStorage(fresh) {
+  test('a run keeps its record, rounds, members and open round through a restart', async () => {
+    const open = await fresh();
+    const { store } = await open();
+    expect(
+      await Promise.all([store.run(), store.checkpoint(), store.openRound(), store.members(), store.history()]),
+    ).toEqual([undefined, undefined, undefined, [], []]);
+    const [run, pending] = [
+      { id: 'r', job: { note: 'é\u0000"' } },
+      { round: 3, cohort: ['a'], entries: { 0: 'x' }, charges: 1 },
+    ];
+    await store.saveRun({ id: 'earlier' });
+    await store.saveRun(run);
+    await store.saveOpenRound({ ...pending, round: 1 }, [member('a')]);
+    await store.commit(checkpointOf(1), [member('b')]);
+    expect(await store.openRound()).toBeUndefined();
+    await store.commit(checkpointOf(2), [member('a', '2-x')]);
+    await store.saveOpenRound(pending, []);
+
+    const { store: again } = await open();
+    const { schema: _, stateDigest: __, ...summary } = checkpointOf(2);
+    expect(await Promise.all([again.run(), again.checkpoint(), again.openRound(), again.history(1)])).toEqual([
+      run,
+      checkpointOf(2),
+      pending,
+      [summary],
+    ]);
+    expect([new Set(await again.members()), (await again.history()).length]).toEqual([
+      new Set([member('a', '2-x'), member('b')]),
+      2,
+    ]);
+  });
+
+  test('a commit that fails leaves nothing of itself', async () => {
+    const open = await fresh();
+    const { store } = await open();
+    await store.commit(checkpointOf(1), []);
+    await expect(store.commit(checkpointOf(2), [member('a'), member(null)])).rejects.toThrow();
+    const { store: again } = await open();
+    expect([(await again.checkpoint()).round, (await again.history()).length, await again.members()]).toEqual([
+      1,
+      1,
+      [],
+    ]);
+  });
+
+  test('a server keeps its invitations and jobs, and its sites in the order in which they were last saved', async () => {
+    const open = await fresh();
+    const { server } = await open();
+    await server.saveAccess([{ id: 'i', usesLeft: 2 }], [{ publicKey: 'z' }, { publicKey: 'y' }]);
+    await server.saveAccess([{ id: 'i', usesLeft: 1 }], [{ publicKey: 'z', revoked: true }]);
+    for (const state of ['queued', 'finished']) await server.saveJob({ name: 'j', state });
+    const { server: again } = await open();
+    expect(await Promise.all([again.invitations(), again.sites(), again.jobs()])).toEqual([
+      [{ id: 'i', usesLeft: 1 }],
+      [{ publicKey: 'y' }, { publicKey: 'z', revoked: true }],
+      [{ name: 'j', state: 'finished' }],
+    ]);
+  });
+
+  test('blobs are named by their content, and all but those that are kept can be dropped', async () => {
+    const open = await fresh();
+    const { blobs } = await open();
+    const large = Uint8Array.from(range(9_000_000), (i) => i % 251);
+    const [kept, dropped] = [await blobs.put(large), await blobs.put(bytesOf('old'))];
+    const { blobs: again } = await open();
+    expect([kept, new Uint8Array(await again.get(dropped))]).toEqual([digestOf(large), bytesOf('old')]);
+    await again.keepOnly([kept]);
+    expect(digestOf(await again.get(kept))).toBe(kept);
+    await expect(again.get(dropped)).rejects.toThrow('is missing. Restore it');
+  });
+}
