@@ -3,6 +3,9 @@
 # own with no way out, and end with the command. It needs micromamba, and root or sudo.
 set -euo pipefail
 
+# Not under a home folder, which may be closed to others: PostgreSQL will not run as root.
+programs=/opt/covey-test-services
+
 if [ -z "${COVEY_SERVICES:-}" ]; then
   as_root=()
   [ "$(id -u)" = 0 ] || as_root=(sudo --preserve-env)
@@ -11,13 +14,12 @@ if [ -z "${COVEY_SERVICES:-}" ]; then
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
   fi
-  programs="${XDG_CACHE_HOME:-$HOME/.cache}/covey/services"
   [ -x "$programs/bin/weed" ] && [ -x "$programs/bin/postgres" ] ||
-    micromamba create --yes --quiet --prefix "$programs" --override-channels --channel conda-forge postgresql seaweedfs
+    "${as_root[@]}" "$(command -v micromamba)" create --yes --quiet --prefix "$programs" --override-channels --channel conda-forge postgresql seaweedfs
 
   folder=$(mktemp -d /tmp/covey-services.XXXXXX)
   trap '"${as_root[@]}" rm -rf "$folder"' EXIT
-  "${as_root[@]}" env "PATH=$PATH:/usr/sbin" "COVEY_SERVICES=$folder" "COVEY_PROGRAMS=$programs" \
+  "${as_root[@]}" env "PATH=$PATH:/usr/sbin" "COVEY_SERVICES=$folder" \
     unshare --net --uts --mount --pid --fork --kill-child --mount-proc "$0" "$@"
   exit
 fi
@@ -28,10 +30,8 @@ hostname localhost
 ip link set lo up
 # Slurm resolves no name on a machine that has only 127.0.0.1.
 ip address add 192.0.2.1/32 dev lo
-mkdir "$here"/{programs,postgres,weed,munge,slurm}
-# PostgreSQL will not run as root, and a home folder may be closed to others.
-mount --bind "$COVEY_PROGRAMS" "$here/programs"
-export PATH="$PATH:$here/programs/bin"
+mkdir "$here"/{postgres,weed,munge,slurm}
+export PATH="$programs/bin:$PATH"
 
 until_it_works() {
   for _ in $(seq 300); do "$@" >/dev/null 2>&1 && return || sleep 0.2; done
@@ -43,7 +43,7 @@ until_it_works() {
 chown nobody "$here/postgres"
 cat >"$here/pg_ctl" <<END
 #!/bin/sh
-exec setpriv --reuid nobody --regid nogroup --clear-groups "$here/programs/bin/pg_ctl" --pgdata "$here/postgres/data" --silent "\$@"
+exec setpriv --reuid nobody --regid nogroup --clear-groups "$programs/bin/pg_ctl" --pgdata "$here/postgres/data" --silent "\$@"
 END
 chmod +x "$here/pg_ctl"
 (cd "$here" && ./pg_ctl initdb -o '--username covey --auth trust --no-sync --locale C --encoding UTF8')

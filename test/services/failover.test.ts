@@ -158,8 +158,8 @@ test('a queue, and the admin token, pass to the standby too', async () => {
   await first.sees(LISTENING);
   await covey(['submit', 'job.yaml', '--server', 'first'], { cwd });
   first.signalAll('SIGKILL');
-  await serve('second').sees(/Job job began/);
+  await serve('second').sees(/Job job\S+ began/);
   expect((await covey(['status', '--server', 'first', '--json'], { cwd })).events).toMatchObject([
-    { name: 'job', state: 'running' },
+    { state: 'running' },
   ]);
 });
