@@ -15,14 +15,13 @@ import type { GetJobResponse } from '../protos/messages.js';
 import type { Jobs } from '../server/admin.js';
 import type { Hosting } from '../server/reception.js';
 import { Spool } from '../server/rounds/spool.js';
+import { type Standing, stand } from '../server/standing.js';
 import { openStation, type Station, type StationOptions } from '../server/station.js';
 import { holdsRun } from '../server/storage/run-folder.js';
-import { CleanUps } from '../shared/clean-ups.js';
 import { sha256 } from '../shared/digest.js';
 import { inputError, messageOf } from '../shared/errors.js';
 import type { Invitation } from '../shared/invitation.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
-import { tryLock } from '../shared/node/lock.js';
 import { onAbort } from '../shared/turns.js';
 import { PROTOCOL_VERSION } from '../shared/wire.js';
 import { relayHandlers } from './handlers.js';
@@ -46,12 +45,6 @@ export interface RelayOptions extends Omit<StationOptions, 'log' | 'term'> {
   readonly plugins?: readonly Plugin[];
   readonly maxSpoolBytes?: number;
   onEvent?(event: RelayEvent): void;
-}
-
-export interface Relay extends Pick<Station, 'address' | 'open'> {
-  /** Settles once the server's last job has ended, or after `close`. */
-  readonly stopped: Promise<void>;
-  close(): Promise<void>;
 }
 
 const [HOLD_SECONDS, FIRST_CONTACT_MS] = [5, 20_000];
@@ -162,25 +155,9 @@ async function work(station: Station, options: RelayOptions, signal: AbortSignal
 }
 
 /** A client to the server, and a server to clients. It keeps nothing of a run, so it may be killed at any time. */
-export function startRelay(options: RelayOptions): Promise<Relay> {
+export async function startRelay(options: RelayOptions): Promise<Standing> {
   const { out } = options;
-  return CleanUps.onFailure(async (cleanUps) => {
-    if (holdsRun(out)) throw inputError(`${out} is the folder of a run. Choose another --out.`);
-    const unlock = tryLock(out);
-    if (!unlock) throw inputError(`Another Covey is running in ${out}. Stop it, or choose another --out.`);
-    cleanUps.add(unlock);
-    const station = await openStation({ folder: out, moreJobs: true, jobs: () => jobs }, options);
-    cleanUps.add(() => station.close());
-    const closing = new AbortController();
-    const stopped = work(station, options, closing.signal).finally(() => cleanUps.run());
-    return {
-      address: station.address,
-      open: station.open,
-      stopped,
-      close() {
-        closing.abort();
-        return stopped;
-      },
-    };
-  });
+  if (holdsRun(out)) throw inputError(`${out} is the folder of a run. Choose another --out.`);
+  const open = () => openStation({ folder: out, moreJobs: true, jobs: () => jobs }, options);
+  return stand(out, open, (station, closing) => work(station, options, closing));
 }

@@ -1,34 +1,20 @@
-import { CleanUps } from '../shared/clean-ups.js';
 import { inputError } from '../shared/errors.js';
-import { tryLock } from '../shared/node/lock.js';
-import { onAbort } from '../shared/turns.js';
 import { JobQueue, type QueueOptions } from './queue.js';
-import { openStation, type Station, type StationOptions } from './station.js';
+import { type Standing, stand } from './standing.js';
+import { openStation, type StationOptions } from './station.js';
 import { holdsRun } from './storage/run-folder.js';
 import { logging } from './watch/log.js';
 
 export interface ServiceOptions extends QueueOptions, StationOptions {}
 
-export interface Service extends Pick<Station, 'address' | 'open'> {
-  /** Settles only after `close`, or if the server's own records cannot be written. */
-  readonly stopped: Promise<void>;
-  /** The job that is running is resumed at the next start. */
-  close(): Promise<void>;
-}
-
-/** A server that outlives its jobs. */
-export function startService(options: ServiceOptions): Promise<Service> {
+/** A server that outlives its jobs. It stops by itself only if its records cannot be written, and resumes its job at the next start. */
+export async function startService(options: ServiceOptions): Promise<Standing> {
   const { out } = options;
-  return CleanUps.onFailure(async (cleanUps) => {
-    if (holdsRun(out))
-      throw inputError(`${out} is the folder of one run. Name that run's job, or choose another --out.`);
-    const unlock = tryLock(out);
-    if (!unlock) throw inputError(`Another Covey is running in ${out}. Stop it, or choose another --out.`);
-    cleanUps.add(unlock);
-
+  if (holdsRun(out)) throw inputError(`${out} is the folder of one run. Name that run's job, or choose another --out.`);
+  let queue!: JobQueue;
+  async function open() {
     const onEvent = await logging(options.log, options.onEvent);
-    let queue!: JobQueue;
-    const station = await openStation(
+    return openStation(
       {
         folder: out,
         moreJobs: true,
@@ -39,18 +25,6 @@ export function startService(options: ServiceOptions): Promise<Service> {
       },
       options,
     );
-    cleanUps.add(() => station.close());
-    const closing = new AbortController();
-    cleanUps.add(onAbort(options.term?.signal, () => closing.abort()));
-    const stopped = queue.work(closing.signal).finally(() => cleanUps.run());
-    return {
-      address: station.address,
-      open: station.open,
-      stopped,
-      close() {
-        closing.abort();
-        return stopped;
-      },
-    };
-  });
+  }
+  return stand(out, open, (_, closing) => queue.work(closing), options.term?.signal);
 }

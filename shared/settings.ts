@@ -34,8 +34,11 @@ const typeNames: Record<string, string> = {
 function explain(issue: z.core.$ZodRawIssue): string | undefined {
   const given = typeof issue.input === 'number' ? issue.input : JSON.stringify(issue.input);
   switch (issue.code) {
-    case 'unrecognized_keys':
-      return `unknown key. ${suggest(issue.keys[0], Object.keys((issue.inst as z.ZodObject).shape))}`;
+    case 'unrecognized_keys': {
+      const schema = issue.inst as z.ZodObject | z.ZodRecord<z.ZodEnum>;
+      const known = schema instanceof z.ZodRecord ? schema.keyType.options.map(String) : Object.keys(schema.shape);
+      return `unknown key. ${suggest(issue.keys[0], known)}`;
+    }
     case 'invalid_union': {
       if (!(issue.inst instanceof z.ZodDiscriminatedUnion) || !isRecord(issue.input)) return undefined;
       const names = issue.inst.options.map(

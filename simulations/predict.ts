@@ -1,17 +1,16 @@
-import { existsSync, statSync } from 'node:fs';
-import { join } from 'node:path';
 import { loadDataset } from '../datasets/node/load.js';
 import { readingFor } from '../datasets/schema.js';
 import type { Engine } from '../kernels/engine.js';
 import { decodeModel, MODEL_FILE } from '../methods/model-file.js';
 import { type Prediction, predictRows } from '../methods/prediction.js';
-import { readInput, statInput } from '../shared/node/files.js';
+import { fileOrWithin, readInput } from '../shared/node/files.js';
 import { readHeader } from '../shared/node/tensor-files.js';
 
 /** The name of the ranking model that was saved here, if one was. */
 export async function rankerNamed(given: string): Promise<string | undefined> {
-  const path = [join(given, MODEL_FILE), given].find((each) => existsSync(each) && statSync(each).isFile());
-  const header = path ? await readHeader(path).catch(() => undefined) : undefined;
+  const header = await fileOrWithin(given, MODEL_FILE)
+    .then(readHeader)
+    .catch(() => undefined);
   return header?.metadata.provisions === undefined
     ? undefined
     : (/"name":"([^"]*)"/.exec(header.metadata.model)?.[1] ?? 'unknown');
@@ -19,7 +18,7 @@ export async function rankerNamed(given: string): Promise<string | undefined> {
 
 /** From its file, or from the folder that holds that. */
 export async function readModel(given: string) {
-  const path = (await statInput(given)).isDirectory() ? join(given, MODEL_FILE) : given;
+  const path = await fileOrWithin(given, MODEL_FILE);
   return { ...decodeModel(await readInput(path), path), path };
 }
 

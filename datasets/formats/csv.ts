@@ -1,7 +1,7 @@
 import { CsvError } from '#csv';
 import { CoveyError, inputError } from '../../shared/errors.js';
 import type { DataFile } from '../file.js';
-import type { Reading } from '../options.js';
+import { type Reading, reading } from '../options.js';
 import type { Table } from '../rows.js';
 import { TableBuilder } from '../tables/builder.js';
 import { nameKey } from '../tables/cells.js';
@@ -30,10 +30,16 @@ function namesOf({ header, width }: Dialect, { columns, label, only }: Reading, 
   throw inputError(`${where}: it has no header and ${width} fields, where ${columns.length} are expected.`);
 }
 
+interface Builder<Result> {
+  add(cells: string[], line: number): void;
+  finish(): Result;
+}
+type Build<Result> = (layout: ConstructorParameters<typeof TableBuilder>[0]) => Builder<Result>;
+
 /** Takes a file's text piece by piece, and hands each record to a builder. */
-class Reader {
+class Reader<Result> {
   readonly #dialect: Dialect;
-  readonly #builder: TableBuilder;
+  readonly #builder: Builder<Result>;
   /** The lines that are done with. */
   #line = 0;
   /** The start of a record that a later piece will end. */
@@ -44,11 +50,12 @@ class Reader {
     start: string,
     options: Reading,
     private readonly quoted: boolean,
+    build: Build<Result>,
   ) {
     this.#dialect = dialectOf(name, start, options, quoted);
     const [where, placeOf] = [this.#placeOf(this.#dialect.line), this.#placeOf];
     const names = namesOf(this.#dialect, options, where);
-    this.#builder = new TableBuilder({ source: name, names, where, placeOf, mark: this.#dialect.mark }, options);
+    this.#builder = build({ source: name, names, where, placeOf, mark: this.#dialect.mark });
   }
 
   take(piece: string): void {
@@ -75,7 +82,7 @@ class Reader {
     }
   }
 
-  finish(): Table {
+  finish(): Result {
     if (this.#open) throw this.#badQuote();
     return this.#builder.finish();
   }
@@ -101,25 +108,40 @@ class Reader {
 /** How much of a file its dialect is judged by. */
 const SAMPLE_LENGTH = 2 ** 18;
 
-const read = (file: DataFile, options: Reading, quoted: boolean) =>
+const read = <Result>(file: DataFile, options: Reading, quoted: boolean, build: Build<Result>) =>
   withText(file, async (pieces) => {
-    let [reader, start]: [Reader | undefined, string] = [undefined, ''];
+    let [reader, start]: [Reader<Result> | undefined, string] = [undefined, ''];
     const begin = () => {
-      reader = new Reader(file.name, start, options, quoted);
+      reader = new Reader(file.name, start, options, quoted, build);
       if (start) reader.take(start);
       return reader;
     };
     for await (const piece of inWholeLines(file.name, pieces)) {
-      if (reader) (reader as Reader).take(piece);
+      if (reader) (reader as Reader<Result>).take(piece);
       else start += piece;
       if (!reader && start.length >= SAMPLE_LENGTH) begin();
     }
     return (reader ?? begin()).finish();
   });
 
-/** Reads comma-, semicolon- or tab-separated text. Tabs often come with no quoting, and any quotes are then text. */
-export const readCsv = (file: DataFile, options: Reading): Promise<Table> =>
-  read(file, options, true).catch((error) => {
+/** Tabs often come with no quoting, and any quotes are then text. */
+const readEither = <Result>(file: DataFile, options: Reading, build: Build<Result>): Promise<Result> =>
+  read(file, options, true, build).catch((error) => {
     if (!(error instanceof BadQuote && error.delimiter === '\t')) throw error;
-    return read(file, options, false);
+    return read(file, options, false, build);
+  });
+
+/** Reads comma-, semicolon- or tab-separated text. */
+export const readCsv = (file: DataFile, options: Reading): Promise<Table> =>
+  readEither(file, options, (layout) => new TableBuilder(layout, options));
+
+/** The same text with a header, as an object for each row. The keys are in lower case. */
+export const readCsvObjects = (file: DataFile) =>
+  readEither(file, reading({ header: true }), ({ names, placeOf }) => {
+    const [keys, rows] = [names.map(nameKey), [] as { where: string; value: unknown }[]];
+    return {
+      add: (cells, line) =>
+        rows.push({ where: placeOf(line), value: Object.fromEntries(keys.map((key, i) => [key, cells[i].trim()])) }),
+      finish: () => rows,
+    };
   });

@@ -1,9 +1,8 @@
 import { z } from 'zod';
-import { parse } from '#csv';
 import { inputError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
 import { bytesIn, type DataFile, startsWith } from '../file.js';
-import { wholeText } from '../formats/text.js';
+import { readCsvObjects } from '../formats/csv.js';
 import { rowsByValue } from '../partition.js';
 import { findLike, jsonOf, type Reader } from './lines.js';
 import { textSchema as text } from './markup.js';
@@ -13,7 +12,7 @@ import { at, type Product, type Search } from './records.js';
 const LABELS = 'ICSE';
 
 const needed = text.pipe(z.string().min(1, 'it is missing.'));
-const key = { product_id: needed, product_locale: text };
+const key = { product_id: needed, product_locale: text.transform((locale) => locale.toLowerCase()) };
 const example = z.object({
   ...key,
   query: needed,
@@ -51,12 +50,7 @@ async function objectsIn(file: DataFile): Promise<{ where: string; value: unknow
     await eachParquetRow(name, ranges, (value, row) => rows.push({ where: `${name}, row ${row}`, value }));
     return rows;
   }
-  if (!/\.csv(\.gz)?$/.test(name)) return jsonOf(file);
-  const whole = await wholeText(file);
-  const parsed = at(name, () =>
-    parse<{ record: unknown; info: { lines: number } }>(whole, { columns: true, info: true, skip_empty_lines: true }),
-  );
-  return parsed.map(({ record, info }) => ({ where: `${name}, line ${info.lines}`, value: record }));
+  return /\.csv(\.gz)?$/.test(name) ? readCsvObjects(file) : jsonOf(file);
 }
 
 const parsed = <Schema extends z.ZodType<object>>(rows: Awaited<ReturnType<typeof objectsIn>>, schema: Schema) =>

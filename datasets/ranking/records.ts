@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { inputError, messageOf } from '../../shared/errors.js';
 import { isRecord } from '../../shared/records.js';
 import { parseSettings } from '../../shared/settings.js';
-import { ATTRIBUTES, INTENTS, intentsSchema, LEVELS } from './exposure.js';
+import { ATTRIBUTES, intentsSchema, LEVELS } from './exposure.js';
 import { snapshotTime } from './time.js';
 
 // What a ranking model learns from. Each kind has one JSON form, for files, for an app's examples and for queries.
@@ -159,7 +159,7 @@ const post = z
     post: z.string(),
     author: id.default(''),
     intent: z
-      .preprocess((value) => (INTENTS.includes(value as never) ? { [value as string]: 1 } : value), intentsSchema)
+      .preprocess((value) => (typeof value === 'string' ? { [value.trim().toLowerCase()]: 1 } : value), intentsSchema)
       .optional(),
     cues: z.array(cue).optional(),
     profile: z.partialRecord(z.enum(ATTRIBUTES), id).optional(),

@@ -2,9 +2,9 @@ import { z } from 'zod';
 import { defineMethod } from '../contract.js';
 import { allEqual } from '../rl/advantages.js';
 import { averagedLoop } from '../rl/averaged.js';
-import { improvableNeeds, improvableOptions } from '../rl/improvements.js';
+import { improvable, improvableOptions } from '../rl/improvements.js';
 import { tokenLoss } from '../rl/losses.js';
-import { clipSchema, presetTraining, withPreset } from '../rl/options.js';
+import { clipSchema, withPreset } from '../rl/options.js';
 
 /** DAPO, arXiv 2503.14476, without its length penalty. */
 export default defineMethod({
@@ -15,10 +15,7 @@ export default defineMethod({
     clip: clipSchema.default([0.2, 0.28]),
     refills: z.int().min(0).max(100).default(3),
   }),
-  trains: 'language',
-  mixesModels: true,
-  needs: improvableNeeds,
-  training: presetTraining,
+  ...improvable,
   create(setup) {
     const options = withPreset(setup.options);
     const { clip, kl, refills } = options;

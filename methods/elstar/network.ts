@@ -3,7 +3,7 @@ import { concat, dropout, masked, oneHot, unit } from '../../kernels/graph/funct
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
-import { type Layer, type Pass, tensorsOf } from '../../models/layer.js';
+import { applying, type Layer, type Pass, tensorsOf } from '../../models/layer.js';
 import { embedding, filled, linear } from '../../models/layers.js';
 import { floats, ints } from '../ranking/steps.js';
 import type { Options } from './options.js';
@@ -52,7 +52,7 @@ export class Network {
   }
 
   #run(name: string, x: Tensor, pass: Pass): Tensor {
-    return this.#layers[name].forward(x, pass.within(name));
+    return applying(this.#layers, pass)(name, x);
   }
 
   /** [articles, width] */

@@ -1,8 +1,8 @@
 import { defineMethod } from '../contract.js';
 import { averagedLoop } from '../rl/averaged.js';
-import { improvableNeeds, improvableOptions } from '../rl/improvements.js';
+import { improvable, improvableOptions } from '../rl/improvements.js';
 import { tokenLoss } from '../rl/losses.js';
-import { clipSchema, presetTraining, withPreset } from '../rl/options.js';
+import { clipSchema, withPreset } from '../rl/options.js';
 
 /** Group Relative Policy Optimization, arXiv 2402.03300. */
 export default defineMethod({
@@ -10,10 +10,7 @@ export default defineMethod({
   version: 1,
   summary: 'Reinforcement learning: responses to one prompt are compared, with a clipped ratio for each token.',
   options: improvableOptions.extend({ clip: clipSchema.default([0.2, 0.2]) }),
-  trains: 'language',
-  mixesModels: true,
-  needs: improvableNeeds,
-  training: presetTraining,
+  ...improvable,
   create(setup) {
     const options = withPreset(setup.options);
     return averagedLoop({ ...setup, options }, { loss: tokenLoss('rollout', options.clip, options.kl) });

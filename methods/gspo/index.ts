@@ -1,8 +1,8 @@
 import { defineMethod } from '../contract.js';
 import { averagedLoop } from '../rl/averaged.js';
-import { improvableNeeds, improvableOptions } from '../rl/improvements.js';
+import { improvable, improvableOptions } from '../rl/improvements.js';
 import { sequenceClips, sequenceLoss } from '../rl/losses.js';
-import { clipSchema, presetTraining, withPreset } from '../rl/options.js';
+import { clipSchema, withPreset } from '../rl/options.js';
 
 /** Group Sequence Policy Optimization, arXiv 2507.18071. */
 export default defineMethod({
@@ -10,10 +10,7 @@ export default defineMethod({
   version: 1,
   summary: 'GRPO, with one clipped ratio for each whole response.',
   options: improvableOptions.extend({ clip: clipSchema.optional() }),
-  trains: 'language',
-  mixesModels: true,
-  needs: improvableNeeds,
-  training: presetTraining,
+  ...improvable,
   create(setup) {
     const options = withPreset(setup.options, sequenceClips);
     return averagedLoop({ ...setup, options }, { loss: sequenceLoss(options.clip, options.kl) });

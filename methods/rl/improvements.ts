@@ -8,7 +8,7 @@ import { r2mSchema } from '../r2m/options.js';
 import { rewarding } from '../r2m/rewarding.js';
 import { schedulerSchema, scheduling } from '../rollout-scheduler/scheduling.js';
 import { sageSchema, searching } from '../sage/searching.js';
-import { loopOptions } from './options.js';
+import { loopOptions, presetTraining } from './options.js';
 import type { Improvement } from './parts.js';
 
 /** The options of a method that learns from rewards. Any of the improvements may be switched on, alone or together. */
@@ -22,7 +22,10 @@ export const improvableOptions = loopOptions.extend({
 
 export type Improvable = z.output<typeof improvableOptions>;
 
-export const improvableNeeds: Needs = { models: ({ r2m }) => (r2m ? ['reward'] : []) };
+const needs: Needs = { models: ({ r2m }) => (r2m ? ['reward'] : []) };
+
+/** What the definitions of the methods that take these improvements have in common. */
+export const improvable = { trains: 'language', mixesModels: true, needs, training: presetTraining } as const;
 
 /** Each builds on the parts that those before it have left. */
 export function improvementsIn({ r2m, sage, explore, haDw, scheduler }: Partial<Improvable>): Improvement[] {

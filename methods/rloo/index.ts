@@ -2,9 +2,9 @@ import { mean, total } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import { defineMethod } from '../contract.js';
 import { averagedLoop } from '../rl/averaged.js';
-import { improvableNeeds, improvableOptions } from '../rl/improvements.js';
+import { improvable, improvableOptions } from '../rl/improvements.js';
 import { overTokens } from '../rl/losses.js';
-import { presetTraining, withPreset } from '../rl/options.js';
+import { withPreset } from '../rl/options.js';
 import type { Experience, Group, Loss } from '../rl/parts.js';
 
 /** Each reward, less its divergence, against the mean of the others. */
@@ -26,10 +26,7 @@ export default defineMethod({
   version: 1,
   summary: 'REINFORCE, with the other responses to a prompt as the baseline.',
   options: improvableOptions,
-  trains: 'language',
-  mixesModels: true,
-  needs: improvableNeeds,
-  training: presetTraining,
+  ...improvable,
   create(setup) {
     const options = withPreset(setup.options);
     if (options.scheduler?.mode === 'buffer')

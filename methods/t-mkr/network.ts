@@ -2,7 +2,7 @@ import { concat, dropout, leakyRelu, logSumExp, segmentSum, softplus, unit } fro
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { InputTypes, Traced } from '../../kernels/graph/trace.js';
-import { type Layer, type Pass, sequential, tensorsOf } from '../../models/layer.js';
+import { applying, type Layer, type Pass, sequential, tensorsOf } from '../../models/layer.js';
 import { embedding, filled, linear, relu } from '../../models/layers.js';
 import { range, underPrefix, withPrefix } from '../../shared/records.js';
 import { floats, ints, pairedInfoNce } from '../ranking/steps.js';
@@ -72,7 +72,7 @@ export class Network {
   }
 
   #run(name: string, x: Tensor, pass: Pass): Tensor {
-    return this.#layers[name].forward(x, pass.within(name));
+    return applying(this.#layers, pass)(name, x);
   }
 
   #dropped(x: Tensor, { seed }: Pass): Tensor {

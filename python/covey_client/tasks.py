@@ -12,7 +12,18 @@ from .errors import CoveyError, Unsupported
 METHOD_VERSIONS = {"fedavg": 1, "fedavgm": 1, "fedadam": 1, "fedyogi": 1, "fedbuff": 1, "stats": 1}
 """These differ only on the server."""
 
-RANKERS = ("elstar", "unifar", "t-mkr", "fair-moe", "unpair-gr", "lasar", "calir", "realign", "intent-anony", "pre-route")
+RANKERS = (
+    "elstar",
+    "unifar",
+    "t-mkr",
+    "fair-moe",
+    "unpair-gr",
+    "lasar",
+    "calir",
+    "realign",
+    "intent-anony",
+    "pre-route",
+)
 
 Weights = dict[str, np.ndarray]
 

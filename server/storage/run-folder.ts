@@ -36,6 +36,13 @@ export interface RunFolder {
 
 export const holdsRun = (folder: string) => existsSync(join(folder, DATABASE));
 
+/** Locks a folder for this process, and returns the function that unlocks it. */
+export function claim(folder: string): () => void {
+  const unlock = tryLock(folder);
+  if (!unlock) throw inputError(`Another Covey is running in ${folder}. Stop it, or choose another --out.`);
+  return unlock;
+}
+
 /** With `shared`, the run's records and blobs are those, and the folder has only its outputs. */
 export function openRunFolder(folder: string, shared?: Pick<RunFolder, 'store' | 'blobs'>): RunFolder {
   const isMarked = existsSync(join(folder, ELSEWHERE));
@@ -48,8 +55,7 @@ export function openRunFolder(folder: string, shared?: Pick<RunFolder, 'store' |
     throw inputError(
       `${folder} is not a run folder, and a run would overwrite its "${foreign}". Choose another --out.`,
     );
-  const unlock = tryLock(folder);
-  if (!unlock) throw inputError(`Another Covey is running in ${folder}. Stop it, or choose another --out.`);
+  const unlock = claim(folder);
   try {
     if (shared) writeFileSync(join(folder, ELSEWHERE), '');
     const store = shared?.store ?? openSqliteStore(join(folder, DATABASE));

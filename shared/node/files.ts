@@ -57,6 +57,10 @@ export const readInput = (path: string): Promise<Uint8Array> => readWhole(path).
 
 export const statInput = (path: string) => stat(path).catch(unreadable(path));
 
+/** The file that was given, or else the one of this name in the folder that was. */
+export const fileOrWithin = async (given: string, name: string) =>
+  (await statInput(given)).isDirectory() ? join(given, name) : given;
+
 /** For `.catch`: a file that is not there gives nothing. */
 export function ifAbsent(error: unknown): undefined {
   if (codeOf(error) !== 'ENOENT') throw error;

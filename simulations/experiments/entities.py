@@ -1,4 +1,4 @@
-"""Reads a JSON list of texts, and prints for each the spans, in code points, that a pretrained model finds to be names."""
+"""Reads a JSON list of texts, and prints for each the spans, in code points, that a model takes for names."""
 
 import json
 import sys

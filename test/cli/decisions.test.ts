@@ -43,6 +43,10 @@ test('covey anonymize says what it changed and why, and a trained model finds wh
   expect(stdout).toBe('Thanks for the invite, see you there. I had [removed] in [removed].\n');
 
   const { url } = await endpoint(() => post);
+  expect(await covey(['anonymize', post, '--limits', '{ locaton: BAN }'], { cwd })).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('Did you mean "location"?'),
+  });
   const failed = await covey(['anonymize', post, '--llm', `{ url: ${url}, model: mock }`], { cwd });
   expect([failed.status, failed.stdout.trim(), failed.stderr.includes('Graz')]).toEqual([1, '', false]);
 });

@@ -145,10 +145,16 @@ describe('ESCI', () => {
     expect(listed.items.map(({ categories }) => categories)).toEqual([['Clothes', 'Hats'], undefined]);
   });
 
+  test('takes a table as a spreadsheet saves it', async () => {
+    const text =
+      'Export\r\nQuery;Product_ID;product_locale;product_title;esci_label\r\nhat;B1;US;Hat, red;E\r\n;;;;\r\n';
+    expect((await read({ 'esci.csv': text })).records).toMatchObject([{ title: 'Hat, red' }, { relevant: { B1: 3 } }]);
+  });
+
   test.each([
     [`${header}hat,B1,Hat,E,,\nhat,B2,Cap,Good,,\n`, /esci.csv, line 3: esci_label/],
     [`${header}hat,B1,Hat,E,cheap,\n`, /line 2: price/],
-    [`${header}hat,B1\n`, /esci.csv: .*line 2/],
+    [`${header}hat,B2,Cap,E,,\nhat,B1\n`, /esci.csv, line 3: it has 2 fields/],
     ['query,product_id,esci_label\nhat,B1,E\n', /no file of products/],
   ])('explains bad table %#', (text, problem) => expect(read({ 'esci.csv': text })).rejects.toThrow(problem));
 });

@@ -181,16 +181,26 @@ export const rankingJob = (name, count) => ({
   ...rankers[name].job,
 });
 
-/** Runs a method on a tiny ranking model through the real protocol. One that takes any model gets ELStar. */
-export async function runOnRankings(method, { count = 2, backend = 'cpu', definition, ranker, ...job } = {}) {
+/** Runs a method on a tiny ranking model through the real protocol. One that takes any model gets ELStar. It goes on `after` an earlier run. */
+export async function runOnRankings(method, { count = 2, backend = 'cpu', definition, ranker, after, ...job } = {}) {
   const name = ranker ?? (method.name in rankers ? method.name : 'elstar');
-  const server = await serve({ ...rankingJob(name, count), method, ...job }, { backend, method: definition });
+  const server = await serve(
+    { ...rankingJob(name, count), method, ...job },
+    { backend, method: definition, out: after?.out, homes: after?.homes },
+  );
   const dataOf = (id) => ({ train: holdingsOf('the records', recordsOf(rankers[name].own(id))) });
   const result = await finish(
     server,
     Object.fromEntries([...'abc'].slice(0, count).map((id) => [id, { data: dataOf(id) }])),
   );
-  return { ...result, events: server.events, out: server.out, modelPath: join(server.out, 'model.safetensors') };
+  await server.close();
+  return {
+    ...result,
+    events: server.events,
+    out: server.out,
+    homes: server.homes,
+    modelPath: join(server.out, 'model.safetensors'),
+  };
 }
 
 /** A model with no federation around it, at its starting weights. */

@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { catalogueOf } from '../../../datasets/ranking/catalogue.js';
 import { rankingExamples } from '../../../datasets/ranking/holdings.js';
 import { loadHoldings } from '../../../datasets/ranking/node/load.js';
@@ -7,7 +6,7 @@ import { DEFAULT_ENCODER, encoderAssets } from '../../../models/text/encoder.js'
 import { importEncoder, openEncoder } from '../../../models/text/node/open.js';
 import { inputError } from '../../../shared/errors.js';
 import { AssetFolder } from '../../../shared/node/asset-folder.js';
-import { readInput, statInput } from '../../../shared/node/files.js';
+import { fileOrWithin, readInput } from '../../../shared/node/files.js';
 import { digestOf } from '../../../shared/node/hash.js';
 import { SeededRandom } from '../../../shared/random.js';
 import { decodeSafetensors } from '../../../shared/safetensors.js';
@@ -75,7 +74,7 @@ async function openSaved(
   given: string,
   { encoder, onTransfer }: Pick<ImportOptions, 'onTransfer'> & { encoder?: string },
 ) {
-  const path = (await statInput(given)).isDirectory() ? join(given, MODEL_FILE) : given;
+  const path = await fileOrWithin(given, MODEL_FILE);
   const bytes = await readInput(path);
   const [saved, assets] = [decodeRanker(bytes, path), new AssetFolder()];
   const wanted = saved.provisions.encoder;
