@@ -14,7 +14,7 @@ import { checkFit, type Known, type OfferOptions, takeUp } from './offer.js';
 import type { Participant } from './participant.js';
 import { Declined } from './policy.js';
 import { backOff } from './redial.js';
-import { Disconnected, type Transport, Untrusted, within } from './transport.js';
+import { Disconnected, type Transport, Unanswered, Untrusted, within } from './transport.js';
 
 export type ClientEvent =
   | TaskEvent
@@ -75,7 +75,7 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
     for (let failed = false; ; failed = true) {
       const transport = options.dial(failed);
       const stopListening = onAbort(signal, () => transport.close('the client was stopped'));
-      let offer: GetJobResponse | undefined;
+      let [offer, unanswered] = [undefined as GetJobResponse | undefined, false];
       try {
         offer = await awaitOffer(transport, options, () => reached({ event: 'idle' }));
         options.onOffer?.(offer);
@@ -93,12 +93,13 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
           throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
         if (offer && error instanceof CoveyError && error.code === 'input') await decline(transport, offer, error);
         if (!(error instanceof Disconnected)) throw error;
+        unanswered = error instanceof Unanswered;
         if (failures++ === 0) onEvent?.({ event: 'disconnected', reason: error.message });
       } finally {
         stopListening();
         transport.close('the connection was given up');
       }
-      await backOff(failures, signal);
+      await backOff(failures, signal, unanswered);
     }
   } finally {
     await desk.clear();
@@ -151,7 +152,7 @@ async function attend(
       transport.close(messageOf(error));
     },
   };
-  const unwelcomed = setTimeout(() => link.drop(new Disconnected('the server did not answer')), FIRST_CONTACT_MS);
+  const unwelcomed = setTimeout(() => link.drop(new Unanswered('the server did not answer')), FIRST_CONTACT_MS);
   let { instance } = known;
   let charged: Promise<void> | undefined;
   try {

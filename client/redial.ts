@@ -2,10 +2,19 @@ import type { Endpoint } from '../shared/invitation.js';
 import { pause } from '../shared/turns.js';
 
 const RETRY_MS = { first: 50, longest: 2000 };
+const SPREAD_MS = { step: 20_000, widest: 60_000 };
 
-/** How long to wait after so many failures in a row. The jitter keeps a fleet from coming back all at once. */
-export const backOff = (failures: number, signal?: AbortSignal) =>
-  pause(Math.min(RETRY_MS.first * 2 ** failures, RETRY_MS.longest) * (0.5 + Math.random() / 2), signal);
+/**
+ * How long to wait after so many failures in a row. The jitter keeps a fleet from coming back all at once. If the last went
+ * `unanswered` and was not the first, such a fleet may be swamping the server, and so it spreads out further each time.
+ */
+export function retryMs(failures: number, unanswered: boolean, draw: number): number {
+  const spread = unanswered ? Math.min(SPREAD_MS.step * (failures - 1), SPREAD_MS.widest) : 0;
+  return (Math.min(RETRY_MS.first * 2 ** failures, RETRY_MS.longest) * (1 + draw)) / 2 + spread * draw;
+}
+
+export const backOff = (failures: number, signal?: AbortSignal, unanswered = false) =>
+  pause(retryMs(failures, unanswered, Math.random()), signal);
 
 /** Gives the endpoint to dial: the same as last time, or after a failure the server's next address. */
 export function rotation({ address, standbys = [], trust }: Endpoint): (failed?: boolean) => Endpoint {

@@ -9,6 +9,9 @@ export class Disconnected extends Error {}
 /** Something answered that cannot prove to be the server. Nothing was sent to it. */
 export class Untrusted extends Disconnected {}
 
+/** The server was silent for too long. */
+export class Unanswered extends Disconnected {}
+
 /** What was asked for is no longer there. */
 export class Gone extends Disconnected {}
 
@@ -63,12 +66,16 @@ export async function within<T>(
   work: Promise<T>,
   onSilence?: () => void,
 ): Promise<T> {
+  let silence: Unanswered | undefined;
   const timer = setTimeout(() => {
+    silence = new Unanswered(`the server did not answer for ${ms / 1000} s`);
     onSilence?.();
-    transport.close(`the server did not answer for ${ms / 1000} s`);
+    transport.close(silence.message);
   }, ms);
   try {
     return await work;
+  } catch (error) {
+    throw silence && error instanceof Disconnected ? silence : error;
   } finally {
     clearTimeout(timer);
   }

@@ -24,6 +24,8 @@ import { loadPopulation } from '../population.js';
 // One real server, and a crowd of real clients in this process. Each has its own key and its own TLS connections. Prints one line of JSON.
 
 const [folder, ROUNDS_EACH, QUIET_MS] = [process.argv[2], 10, 10_000];
+/** How many enrol at a time. Nothing holds them back when they reconnect. */
+const ENROLLING = 200;
 const written = JSON.parse(readFileSync(join(folder, 'job.json'), 'utf8'));
 const { job } = await checkJob(written);
 const { clients } = await loadPopulation(job);
@@ -94,6 +96,7 @@ const invitation = parseInvitation(
 const [engine, transports, welcomed] = [new Engine(await openCpu()), new Map<string, Transport>(), new Set<string>()];
 let gate = Promise.resolve();
 for (const [id, { train }] of clients) {
+  while (transports.size - welcomed.size >= ENROLLING) await pause(20);
   const [key, data] = [secretHex(32), { train } as Dataset];
   void hostClients({
     engine,
@@ -112,7 +115,8 @@ for (const [id, { train }] of clients) {
   });
 }
 const everyone = () => welcomed.size === clients.size && present === clients.size;
-const [enrolling, before] = [await until(everyone), await someRounds()];
+await until(everyone);
+const before = await someRounds();
 
 // With no reply let through, the server does nothing but hear heartbeats.
 gate = pause(2 * QUIET_MS);
@@ -131,7 +135,6 @@ console.log(
     emptyMb,
     heldMb,
     peakMb: megabytes('VmHWM'),
-    enrolling,
     before,
     quiet,
     reconnecting,

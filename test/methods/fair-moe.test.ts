@@ -104,10 +104,7 @@ test("each expert's product is the mean of the clients', by how often each had i
   const products = replies.map(({ values }) =>
     productOf(values.delta[b]).map((value) => value / values.usage[b].data[0]),
   );
-  expect([uses[0] !== uses[1], replies.some(({ values }) => values.delta[a].data.some(Boolean))]).toEqual([
-    true,
-    false,
-  ]);
+  expect([uses[0] !== uses[1], replies.some(({ values }) => a in values.delta)]).toEqual([true, false]);
   expect(Math.max(...productOf(model[b]))).toBeGreaterThan(1e-4);
   expect(productOf(model[b])).toEqual(
     near(

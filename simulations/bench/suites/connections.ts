@@ -18,7 +18,7 @@ export default async function* benchConnections(): AsyncGenerator<Measurement> {
     await writeFile(join(folder, 'job.json'), JSON.stringify(job));
     return watch([process.execPath, packagePath('dist', 'simulations', 'bench', 'crowd-main.js'), folder], {});
   });
-  const { emptyMb, heldMb, peakMb, enrolling, before, quiet, reconnecting, after } = JSON.parse(
+  const { emptyMb, heldMb, peakMb, before, quiet, reconnecting, after } = JSON.parse(
     /^\{.*/m.exec(output)?.[0] ?? output,
   );
   const each = (cpuSeconds: number, count: number) => `${((1000 * cpuSeconds) / count).toPrecision(2)} ms`;
@@ -28,7 +28,7 @@ export default async function* benchConnections(): AsyncGenerator<Measurement> {
     ...{ peer: 'before', theirs: (1000 * before.seconds) / before.count },
     note: [
       `The server peaks at ${Math.round(peakMb)} MB. It holds ${Math.round(heldMb)} MB with all there, and ${Math.round(emptyMb)} MB with none.`,
-      `All enrol in ${enrolling.seconds.toFixed(0)} s, and come back in ${reconnecting.seconds.toFixed(0)} s.`,
+      `All come back in ${reconnecting.seconds.toFixed(0)} s.`,
       `Its CPU for one client: ${each(quiet.cpuSeconds, CLIENTS * quiet.seconds)} a second to stay, ${each(reconnecting.cpuSeconds, CLIENTS)} to come back,`,
       `and ${each(after.cpuSeconds - (after.seconds * quiet.cpuSeconds) / quiet.seconds, after.count * PER_ROUND)} for a reply.`,
     ].join(' '),
