@@ -5,6 +5,7 @@ import { parseYaml } from '../shared/yaml.js';
 /** The value of `--llm`. An endpoint's key comes from the environment, so that it stays out of the list of processes. */
 export function llmIn(flag: string | undefined): ChatOptions | undefined {
   if (!flag?.trimStart().startsWith('{')) return flag;
-  const [{ value }, apiKey] = [parseYaml(flag, () => '--llm'), process.env.COVEY_LLM_KEY];
+  const { value } = parseYaml(flag, () => '--llm');
+  const apiKey = process.env.COVEY_LLM_KEY;
   return chatOptionsOf(apiKey && isRecord(value) ? { apiKey, ...value } : value, '--llm');
 }

@@ -42,7 +42,8 @@ export async function fetchCheckpoints(
   const used = new Set(groups.map((group) => (group !== undefined && models.has(group) ? group : '')));
   const checkpoints = new Map<string, Checkpoint>();
   for (const [name, json] of Object.entries(manifests)) {
-    const [{ assets }, { data: manifest }] = [source, manifestSchema.safeParse(JSON.parse(json))];
+    const { assets } = source;
+    const { data: manifest } = manifestSchema.safeParse(JSON.parse(json));
     if (!manifest) throw inputError("This client cannot read the server's checkpoints. It may need an upgrade.");
     if (!assets) throw inputError('The job starts from a checkpoint, and this client has nowhere to keep one.');
     const computes = used.has(name) || (name.startsWith(NAMED) && name !== SERVERS);

@@ -75,7 +75,8 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
     for (let failed = false; ; failed = true) {
       const transport = options.dial(failed);
       const stopListening = onAbort(signal, () => transport.close('the client was stopped'));
-      let [offer, unanswered] = [undefined as GetJobResponse | undefined, false];
+      let offer: GetJobResponse | undefined;
+      let unanswered = false;
       try {
         offer = await awaitOffer(transport, options, () => reached({ event: 'idle' }));
         options.onOffer?.(offer);

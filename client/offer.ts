@@ -49,7 +49,8 @@ function likelySchema(job: Job, dataset: Dataset): DataSchema {
   const own = describe(dataset, { ...job.data, minCount: 1 });
   const { values } = own.statistics.labels;
   if (values.length === 1) values.push([values[0][0] === '0' ? '1' : '0', 0]);
-  const [schema, network] = [agree(own, readingOf(job)), 'network' in job.model && job.model.network];
+  const schema = agree(own, readingOf(job));
+  const network = 'network' in job.model && job.model.network;
   return network ? { ...schema, shape: network.input } : schema;
 }
 

@@ -86,7 +86,8 @@ export class Participant {
   async perform(instance: Instance, assignment: Assignment, request: Uint8Array, { engine, signal, warn }: Means) {
     const { job, method, routes } = instance;
     const { round, turn, stateId } = assignment;
-    const [task, route] = [method.tasks.find(({ name }) => name === assignment.task), routes.get(assignment.task)];
+    const task = method.tasks.find(({ name }) => name === assignment.task);
+    const route = routes.get(assignment.task);
     if (!task || !route) throw refuse(`the method has no task "${assignment.task}"`);
     if (route.withheld) throw refuse(`"${task.name}" is withheld under differential privacy`);
     if (round > job.rounds) throw refuse(`the job has no round ${round}`);
@@ -94,7 +95,8 @@ export class Participant {
 
     if (round !== this.#round && typeof this.supply === 'function') this.dataset = this.supply(instance);
     this.#round = round;
-    const [state, residuals] = [await this.ledger.state(stateId), await this.ledger.residuals(stateId)];
+    const state = await this.ledger.state(stateId);
+    const residuals = await this.ledger.residuals(stateId);
     const outgoing = this.options.filter && new Outgoing(this.options.filter, warn);
     const client = {
       id: this.id,
@@ -159,7 +161,8 @@ export class Participant {
 
   /** Throws if the data does not fit the run. */
   check(instance: Instance): void {
-    const [{ train }, { secureAggregation, dp }] = [this.#dataFor(instance), instance.job.privacy];
+    const { train } = this.#dataFor(instance);
+    const { secureAggregation, dp } = instance.job.privacy;
     if (secureAggregation && !dp && train.size > secureAggregation.maxWeight)
       throw inputError(
         `${this.id} has ${train.size} rows, and privacy.secureAggregation.maxWeight allows ${secureAggregation.maxWeight}.`,
@@ -175,7 +178,8 @@ export class Participant {
   /** A request's field named `weights` is the shared model, if it holds all of one. */
   async #noticeModel(instance: Instance, { request }: Question, values: Values<Fields>): Promise<void> {
     if (!this.options.watcher || !request.weights?.specs) return;
-    const [sent, specs] = [partFor(values.weights as Tensors, this.group), modelOf(instance, this.group).tensors];
+    const sent = partFor(values.weights as Tensors, this.group);
+    const specs = modelOf(instance, this.group).tensors;
     if (!Object.keys(specs).every((name) => name in sent)) return;
     await this.options.watcher('shared', instance, this.group, { weights: pickBy(sent, (_, name) => name in specs) });
   }

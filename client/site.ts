@@ -60,7 +60,8 @@ function groupIn({ clients }: Job, invited: string | undefined, given: string | 
 }
 
 async function modelsOf(result: HostResult): Promise<Ended> {
-  const [[participant], { instance, model }] = [result.participants.values(), result];
+  const [participant] = result.participants.values();
+  const { instance, model } = result;
   const tensors =
     model &&
     (instance.model.kind === 'ranking'

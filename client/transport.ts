@@ -17,7 +17,9 @@ export class Gone extends Disconnected {}
 
 /** gRPC's status codes. */
 const [INVALID_ARGUMENT, NOT_FOUND, PERMISSION_DENIED, RESOURCE_EXHAUSTED, FAILED_PRECONDITION] = [3, 5, 7, 8, 9];
-const [UNIMPLEMENTED, UNAVAILABLE, UNAUTHENTICATED] = [12, 14, 16];
+const UNIMPLEMENTED = 12;
+const UNAVAILABLE = 14;
+const UNAUTHENTICATED = 16;
 
 /** What a call's status means to a client. */
 export function errorFor(code: number, said: string, address: string): Error {

@@ -27,7 +27,10 @@ export const chainsSchema = z.strictObject({
   rows: z.int().min(1).max(1e6).default(300),
 });
 
-const [USUAL_STEPS, HARD_STEPS, PROMPT_WIDTH, TEST_ROWS] = [[2, 3, 4], 6, 9, 200];
+const USUAL_STEPS = [2, 3, 4];
+const HARD_STEPS = 6;
+const PROMPT_WIDTH = 9;
+const TEST_ROWS = 200;
 
 /** A generated reasoning task: sums modulo 10, with each step written out. `3+9+4....?` has the answer `3+9=2,2+4=6`. A difference has no sign. */
 export function generateChains(

@@ -32,9 +32,13 @@ export const cipherSchema = z
     error: 'there are only 6 special sets of 8 letters.',
   });
 
-const [COMMON, SPECIAL] = ['abcdefghijklmnop', 'qrstuvwxyz012345абвгдежзийклмнопрстуфхцчшщъыьэюя'];
+const COMMON = 'abcdefghijklmnop';
+const SPECIAL = 'qrstuvwxyz012345абвгдежзийклмнопрстуфхцчшщъыьэюя';
 const MAX_EXCLAMATIONS = 4;
-const [PROMPT_LETTERS, SPECIAL_LETTERS, TEST_ROWS, MAX_SPOILT] = [8, 2, 256, 3];
+const PROMPT_LETTERS = 8;
+const SPECIAL_LETTERS = 2;
+const TEST_ROWS = 256;
+const MAX_SPOILT = 3;
 
 const THOUGHT = { maxSteps: 8, stops: 0.2, spoils: 0.15 };
 
@@ -42,7 +46,8 @@ const THOUGHT = { maxSteps: 8, stops: 0.2, spoils: 0.15 };
 function overthought(first: readonly string[], symbols: readonly string[], random: SeededRandom): string {
   const steps = [first];
   while (steps.length < THOUGHT.maxSteps && random.uniform() >= THOUGHT.stops) {
-    const [last, place] = [steps[steps.length - 1], random.below(first.length)];
+    const last = steps[steps.length - 1];
+    const place = random.below(first.length);
     const [other] = random.sample(
       symbols.filter((symbol) => symbol !== last[place]),
       1,
@@ -79,7 +84,8 @@ export function generateCipher(
         .map((set) => {
           const letter = pick(lettersOf(set));
           const order = table.get(letter) as string[];
-          const [right, wrong] = [order.slice(0, synonyms), order.slice(synonyms)];
+          const right = order.slice(0, synonyms);
+          const wrong = order.slice(synonyms);
           const written = pick(stream.uniform() < (reliability[set] ?? 1) ? right : wrong);
           return { letter, written, wrong, reference: synonyms === 1 ? right[0] : `(${right.join('|')})` };
         });

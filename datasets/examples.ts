@@ -42,14 +42,16 @@ export class ExampleRows {
   add(example: unknown, place: number, check?: Check): void {
     const fail = (problem: string) => inputError(`${placeOf(place)}: ${problem}.`);
     if (!isRecord(example)) throw fail('it must be an object');
-    const [{ features }, { shape }] = [example, this.arrangement];
+    const { features } = example;
+    const { shape } = this.arrangement;
     if (shape && isList(features)) this.#addImage(features, example.label, countOf(shape), fail, check);
     else this.#addRow(example, place, fail, check);
   }
 
   /** As they stand now. Later examples do not change what this returns. */
   get rows(): Rows {
-    const [{ source }, { shape }] = [this, this.arrangement];
+    const { source } = this;
+    const { shape } = this.arrangement;
     if (this.#table) return { ...this.#table.builder.finish(), array: this.#table.array };
     if (!shape) throw inputError(`${source} has no examples.`);
     const write = (row: number, target: Float32Array, offset: number) => target.set(this.#images[row], offset);
@@ -69,7 +71,8 @@ export class ExampleRows {
   }
 
   #addRow(example: Example, place: number, fail: Fail, check?: Check): void {
-    const [cells, array] = [this.#cellsOf(example, fail), isList(example.features)];
+    const cells = this.#cellsOf(example, fail);
+    const array = isList(example.features);
     const { source, options } = this;
     const names = this.#table?.names ?? [...(options.only ?? cells.keys())];
     const form = { source, names, where: placeOf(place), mark: options.decimal ?? '.', settled: true, placeOf };
@@ -86,7 +89,8 @@ export class ExampleRows {
   }
 
   #cellsOf(example: Example, fail: Fail): Map<string, unknown> {
-    const [{ features, label }, { only, ignore }] = [example, this.options];
+    const { features, label } = example;
+    const { only, ignore } = this.options;
     if (!isList(features)) return cellsOf(example, (name) => ignore.includes(name));
     const names = this.arrangement.columns ?? only ?? this.#table?.names.slice(0, -1) ?? numbered('x', features.length);
     if (features.length !== names.length || names.length === 0)

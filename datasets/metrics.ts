@@ -7,7 +7,8 @@ export type Score = { loss: number; accuracy?: number; macroF1?: number; auc?: n
 
 /** The mean F1 of the classes that occur among the labels or the guesses. */
 export function macroF1(labels: ArrayLike<number>, guesses: ArrayLike<number>, classes: number): number {
-  const [hits, mentions] = [new Float64Array(classes), new Float64Array(classes)];
+  const hits = new Float64Array(classes);
+  const mentions = new Float64Array(classes);
   for (let row = 0; row < labels.length; row++) {
     if (labels[row] === guesses[row]) hits[labels[row]]++;
     mentions[labels[row]]++;

@@ -146,7 +146,8 @@ function featureOf(name: string, tally: Tally, rows: number, options: Reading): 
 /** By content, so that neither the order nor the spelling of a file's columns changes the model. */
 function byContent([a, first]: [Feature, Tally], [b, second]: [Feature, Tally]): number {
   const figures = (tally: Tally) => [...Object.values(scalingOf(tally)), tally.numbers, tally.strings, tally.words];
-  const [ours, theirs] = [figures(first), figures(second)];
+  const ours = figures(first);
+  const theirs = figures(second);
   const difference = ours.map((figure, i) => figure - theirs[i]).find(Boolean);
   return (
     difference ?? (byName(String(first.values), String(second.values)) || byName(nameKey(a.name), nameKey(b.name)))
@@ -211,7 +212,8 @@ export function agree(pooled: Described, options: Reading): DataSchema {
   const { kind, shape = [], label, header } = pooled;
   const labels = labelsOf(pooled, options.task);
   if (kind !== 'table') return { kind, shape, ...labels };
-  const [features, { decimal, missing, missingValues }] = [featuresOf(pooled, options), options];
+  const features = featuresOf(pooled, options);
+  const { decimal, missing, missingValues } = options;
   return {
     kind,
     shape: [total(features.columns.map(widthOf))],

@@ -10,7 +10,8 @@ const skipped = (inner: Layer): Layer => ({
 export default defineModel({
   name: 'residual',
   build({ shape, outputs, options }) {
-    const [inputs, width] = [shape.reduce((a, b) => a * b), Number(options.width ?? 128)];
+    const inputs = shape.reduce((a, b) => a * b);
+    const width = Number(options.width ?? 128);
     return sequential({
       flatten,
       stem: linear(inputs, width),

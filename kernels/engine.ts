@@ -176,7 +176,8 @@ export class Engine {
   }
 
   #planFor({ of, settings }: Recipe, types: unknown, make: () => Plan): Plan {
-    const [signature, known] = [JSON.stringify([settings, types]), this.#plans.get(of)];
+    const signature = JSON.stringify([settings, types]);
+    const known = this.#plans.get(of);
     const plan = known?.signature === signature ? known.plan : make();
     this.#plans.set(of, { signature, plan });
     return plan;

@@ -19,7 +19,8 @@ export interface HostProgram {
 const discard = ({ data }: HostTensor) => free(data);
 
 function splice(target: HostTensor, values: HostTensor, start: number): void {
-  const [[length, width], given] = [target.shape.slice(-2), values.shape[values.shape.length - 2]];
+  const [length, width] = target.shape.slice(-2);
+  const given = values.shape[values.shape.length - 2];
   if (start < 0 || start + given > length) throw new RangeError(`Cannot write ${start}..${start + given} of ${length}`);
   const block = given * width;
   for (let i = 0; i * block < values.data.length; i++)

@@ -122,7 +122,8 @@ function checkGroups(job: Job, { name, mixesModels }: MethodDefinition): void {
 const KINDS = { classifier: 'a classifier', language: 'a language model', ranking: 'a ranking model' };
 
 function checkDomain(job: Job, { name, trains = 'classifier', model }: MethodDefinition): void {
-  const [domain, language] = [domainOf(job), trainsLanguage(job)];
+  const domain = domainOf(job);
+  const language = trainsLanguage(job);
   if (model && job.model.name !== model) throw new SettingError(['model'], `"${name}" needs the model "${model}".`);
   if (trains !== 'any' && trains !== domain) {
     const needs = trains === 'language' ? ': gpt, llama or pretrained' : `, not ${KINDS[domain]}`;
@@ -172,10 +173,8 @@ function withNeeds(job: Job, { name, needs = {} }: MethodDefinition, options: Re
 /** What the job writes under `train` wins, key by key. An optimiser of another name takes nothing from the method's. */
 function withTraining(written: unknown, defaults: Readonly<Record<string, unknown>>): unknown {
   const { train = {}, ...rest } = written as { train?: Record<string, unknown> };
-  const [own, usual] = [
-    typeof train.optimizer === 'string' ? { name: train.optimizer } : train.optimizer,
-    defaults.optimizer,
-  ];
+  const own = typeof train.optimizer === 'string' ? { name: train.optimizer } : train.optimizer;
+  const usual = defaults.optimizer;
   const merges = isRecord(own) && isRecord(usual) && (own.name ?? usual.name) === usual.name;
   return { ...rest, train: { ...defaults, ...train, ...(merges && { optimizer: { ...usual, ...own } }) } };
 }
@@ -187,7 +186,8 @@ function withModel(written: unknown, name: string | undefined): unknown {
 }
 
 export async function checkJob(draft: unknown, own: readonly Plugin[] = []): Promise<CheckedJob> {
-  const [anyTraining, anyModel] = [{ train: z.looseObject({}).optional() }, { model: z.unknown().optional() }];
+  const anyTraining = { train: z.looseObject({}).optional() };
+  const anyModel = { model: z.unknown().optional() };
   const { name, ...given } = parseSettings(jobSchema.extend({ ...anyTraining, ...anyModel }), draft).method;
   const definition = await findMethod(name, own);
   const written = withModel(draft, definition.model);

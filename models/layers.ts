@@ -77,7 +77,8 @@ export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } =
     if (!pass.seed) return normalise(perChannel('running_mean'), perChannel('running_var'));
 
     const over = { axis: range(x.rank).toSpliced(1, 1), keepDims: true };
-    const [mean, variance] = [x.mean(over), x.variance(over)];
+    const mean = x.mean(over);
+    const variance = x.variance(over);
     // PyTorch refuses a batch of one value. A client's last batch may be one, so it counts with a variance of 0.
     const count = pass.trace.length(product(x.shape.toSpliced(1, 1)));
     const unbiased = variance.mul(count.div(count.sub(1).maximum(1)));

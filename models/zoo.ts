@@ -67,7 +67,8 @@ type Parts = Parameters<typeof sequential>[0];
 type Network = Omit<Classifier, 'kind' | 'options'>;
 
 function inHalves(first: Parts, width: number, second: Parts): Network {
-  const [extractor, head] = [sequential(first), sequential(second)];
+  const extractor = sequential(first);
+  const head = sequential(second);
   return { ...sequential({ ...first, features: relu, ...second }), halves: { extractor, head, width } };
 }
 
@@ -83,7 +84,8 @@ function sidesAfter(name: string, { kind, shape }: Problem, times: number, shrin
 }
 
 function build(options: Exclude<ModelOptions, { name: 'auto' | 'onnx' | 'own' }>, schema: Problem): Network {
-  const [inputs, classes] = [countOf(schema.shape), schema.classes.length || 1];
+  const inputs = countOf(schema.shape);
+  const classes = schema.classes.length || 1;
   switch (options.name) {
     case 'linear': {
       const layer = linear(inputs, classes, options);
@@ -134,7 +136,8 @@ function build(options: Exclude<ModelOptions, { name: 'auto' | 'onnx' | 'own' }>
         ...(schema.kind === 'image' && { centre: (x) => x.mul(2).sub(1) }),
         extractor: first.extractor,
       };
-      const [extractor, head] = [sequential(inner), sequential({ classifier: second.head })];
+      const extractor = sequential(inner);
+      const head = sequential({ classifier: second.head });
       const whole = sequential({ ...inner, features: (x) => x.tanh(), classifier: second.head });
       return { ...whole, halves: { extractor, head, width: first.width } };
     }

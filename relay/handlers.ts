@@ -34,11 +34,13 @@ export function relayHandlers(
   caller: Caller,
   { directory, audit }: Neighbours,
 ): Handling {
-  const [{ roster, inbox, cache }, { transport }] = [post, post.options.uplink];
+  const { roster, inbox, cache } = post;
+  const { transport } = post.options.uplink;
   return {
     job: () => offer,
     decline({ runId, reason: said }) {
-      const [site, reason] = [caller.site?.name, printable(said)];
+      const site = caller.site?.name;
+      const reason = printable(said);
       audit?.record('declined', { site, run: runId, reason });
       return passedUp(transport.decline({ runId, reason: `for ${site ?? 'a client'}, ${reason}` }).then(() => ({})));
     },

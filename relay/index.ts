@@ -47,7 +47,8 @@ export interface RelayOptions extends Omit<StationOptions, 'log' | 'term'> {
   onEvent?(event: RelayEvent): void;
 }
 
-const [HOLD_SECONDS, FIRST_CONTACT_MS] = [5, 20_000];
+const HOLD_SECONDS = 5;
+const FIRST_CONTACT_MS = 20_000;
 
 const noJobs = async () => Promise.reject(inputError('This is a relay. Jobs belong to its server.'));
 const jobs: Jobs = { submit: noJobs, cancel: noJobs, list: async () => ({ jobs: [] }) };
@@ -95,11 +96,9 @@ async function serveLink(
   if (!offer.runId) onEvent({ event: 'idle' });
   while (!offer.runId) offer = await ask(true);
 
-  const [uplink, instanceFor, spool] = [
-    new Uplink(transport),
-    await methodOf(offer, transport, options),
-    new Spool(join(out, 'spool'), maxSpoolBytes),
-  ];
+  const uplink = new Uplink(transport);
+  const instanceFor = await methodOf(offer, transport, options);
+  const spool = new Spool(join(out, 'spool'), maxSpoolBytes);
   const post = new Post({
     uplink,
     spool,
@@ -131,8 +130,10 @@ async function serveLink(
 
 async function work(station: Station, options: RelayOptions, signal: AbortSignal): Promise<void> {
   const { invitation, out, onEvent } = options;
-  const [key, endpointAfter] = [await loadKey(folderHome(out)), rotation(invitation)];
-  const [name, localKey] = [`relay-${(await sha256(`name ${key}`)).slice(0, 8)}`, await sha256(`local ${key}`)];
+  const key = await loadKey(folderHome(out));
+  const endpointAfter = rotation(invitation);
+  const name = `relay-${(await sha256(`name ${key}`)).slice(0, 8)}`;
+  const localKey = await sha256(`local ${key}`);
   for (let [failures, everReached] = [0, false]; !signal.aborted; await backOff(failures, signal)) {
     const transport = grpcTransport(endpointAfter(failures > 0), invitation.token ? undefined : localKey);
     const stopListening = onAbort(signal, () => transport.close('the relay was stopped'));

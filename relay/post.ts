@@ -116,7 +116,9 @@ export class Post {
   }
 
   #note(assignment: wire.Assignment): void {
-    const [{ id, clientId, request, summable }, instance, turn] = [assignment, this.#instance, turnOf(assignment)];
+    const { id, clientId, request, summable } = assignment;
+    const instance = this.#instance;
+    const turn = turnOf(assignment);
     this.#asked.set(clientId, request?.digest);
     if (request) this.#requests.set(request.digest, Math.max(assignment.round, this.#settled));
     this.#stopWaiting(clientId);

@@ -29,7 +29,8 @@ export class PartialSums {
 
   /** Takes all of a reply, or throws a `payload` error and takes none of it. */
   add({ routes }: Instance, summand: Summand, bytes: Uint8Array): void {
-    const [turn, route] = [turnOf(summand.assignment), routes.get(summand.assignment.task)] as const;
+    const turn = turnOf(summand.assignment);
+    const route = routes.get(summand.assignment.task);
     if (!route) throw new RangeError('The method has no such task');
     const batch = this.#batches.get(turn);
     const sum = batch?.sum ?? new Sum(route.fields);

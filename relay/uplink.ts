@@ -5,7 +5,8 @@ import { PROTOCOL_VERSION } from '../shared/wire.js';
 
 export type RelayTransport = Required<Transport>;
 
-const [FIRST_CONTACT_MS, HEARTBEATS_OF_PATIENCE] = [20_000, 4];
+const FIRST_CONTACT_MS = 20_000;
+const HEARTBEATS_OF_PATIENCE = 4;
 /** Well within a message's limit. */
 const BATCH_BYTES = 2 ** 20;
 
@@ -58,13 +59,15 @@ export class Uplink {
   }
 
   async #keepAlive(): Promise<void> {
-    const [{ heartbeatMs }, { signal }] = [this.#welcome, this.#over];
+    const { heartbeatMs } = this.#welcome;
+    const { signal } = this.#over;
     for (await pause(heartbeatMs, signal); !signal.aborted; await pause(heartbeatMs, signal))
       await this.#forward({ heartbeat: true });
   }
 
   async #forward(request: wire.Sent<wire.ForwardRequest>): Promise<void> {
-    const [{ transport }, { sessionId: linkId, heartbeatMs }] = [this, this.#welcome];
+    const { transport } = this;
+    const { sessionId: linkId, heartbeatMs } = this.#welcome;
     await within(transport, HEARTBEATS_OF_PATIENCE * heartbeatMs, transport.forward({ ...request, linkId })).catch(
       ({ message }) => transport.close(message),
     );

@@ -29,7 +29,8 @@ const trees = [
   return { tree, fromTypeScript, fromPython };
 });
 
-const [pin, token] = ['A-_'.padEnd(43, 'z'), '0f'.repeat(24)];
+const pin = 'A-_'.padEnd(43, 'z');
+const token = '0f'.repeat(24);
 const good = [
   `covey://example.org:7433/${pin}/${token}`,
   ` covey://[2001:db8::1]:443/ca/${token}\n`,

@@ -38,10 +38,8 @@ export async function dashboardOf(
   server: string | undefined,
 ): Promise<{ url: string; metricsUrl: string; token: string }> {
   const { address, trust, token: adminToken } = await credentialOf(server);
-  const [origin, token] = [
-    `${trust === 'plain' || isLoopback(address.host) ? 'http' : 'https'}://${showAddress(address)}`,
-    watchTokenOf(adminToken),
-  ];
+  const origin = `${trust === 'plain' || isLoopback(address.host) ? 'http' : 'https'}://${showAddress(address)}`;
+  const token = watchTokenOf(adminToken);
   return { url: `${origin}/dashboard#${token}`, metricsUrl: `${origin}/metrics`, token };
 }
 

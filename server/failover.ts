@@ -38,11 +38,9 @@ export async function whenActive<T>(options: FailoverOptions, serve: (term?: Ter
     import('./storage/postgres/stores.js'),
     import('./storage/bucket.js'),
   ]);
-  const [bucket, holder, leaseMs] = [
-    new Bucket(blobs),
-    `covey ${secretHex(4)} on ${hostname().slice(0, 40)}`,
-    1000 * leaseSeconds,
-  ];
+  const bucket = new Bucket(blobs);
+  const holder = `covey ${secretHex(4)} on ${hostname().slice(0, 40)}`;
+  const leaseMs = 1000 * leaseSeconds;
 
   const termOf = (lease: NonNullable<Awaited<ReturnType<typeof Lease.acquire>>>): Term => ({
     place: lease.place,
@@ -64,7 +62,8 @@ export async function whenActive<T>(options: FailoverOptions, serve: (term?: Ter
 
   for (let said = ''; ; await pause(leaseMs / LOOKS_PER_LEASE, signal)) {
     signal?.throwIfAborted();
-    let [lease, reason] = [undefined as Awaited<ReturnType<typeof Lease.acquire>>, 'Another server is active.'];
+    let lease: Awaited<ReturnType<typeof Lease.acquire>>;
+    let reason = 'Another server is active.';
     try {
       // A server that cannot reach the blobs must leave the lease to one that can.
       await bucket.list('-');

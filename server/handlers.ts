@@ -99,7 +99,9 @@ export class Handlers implements Handling {
 
   /** It is no answer to an assignment: the site may yet mend what is wrong, and come back in time. */
   decline({ runId, reason: said }: wire.DeclineRequest): object {
-    const [{ record, emit }, client, reason] = [this.#run.options, this.caller.site?.name, printable(said)];
+    const { record, emit } = this.#run.options;
+    const client = this.caller.site?.name;
+    const reason = printable(said);
     if (runId !== record.id) return {};
     this.neighbours.audit?.record('declined', { site: client, run: runId, reason });
     emit({ event: 'declined', client, reason });

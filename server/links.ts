@@ -24,7 +24,8 @@ export class Links {
   /** Replaces any earlier link of the same relay. Returns the function to call when the stream has ended. */
   open(owner: string, outlet: Link['outlet']): () => void {
     this.close(owner);
-    const [id, sessions] = [secretHex(16), new Map() as Link['sessions']];
+    const id = secretHex(16);
+    const sessions = new Map() as Link['sessions'];
     const close = () => {
       if (!this.#links.delete(id)) return;
       outlet.close();

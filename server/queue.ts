@@ -110,7 +110,9 @@ export class JobQueue implements Jobs {
 
   async #run(record: JobRecord, closing: AbortSignal): Promise<void> {
     const { plugins, onEvent } = this.options;
-    const [{ name: job }, cancel, waiting] = [record, new AbortController(), new Waiting(onEvent)];
+    const { name: job } = record;
+    const cancel = new AbortController();
+    const waiting = new Waiting(onEvent);
     this.#current = { record, cancel, waiting };
     let sitting: Sitting | undefined;
     let stopListening = () => {};

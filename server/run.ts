@@ -182,7 +182,8 @@ export class Run {
 
   /** As of the schema that the run has now. */
   channel(): Channel {
-    const [{ roster, inbox, spool }, { checked, record, population, signal, emit }] = [this, this.options];
+    const { roster, inbox, spool } = this;
+    const { checked, record, population, signal, emit } = this.options;
     const { job } = checked;
     const deadlineSeconds = job.clients.deadlineSeconds ?? (population ? undefined : DEFAULT_DEADLINE_SECONDS);
     const setupDigest = digestOf(JSON.stringify([record.id, withoutPaths(job), this.schema]));

@@ -151,12 +151,10 @@ export async function openSitting(
     const folder = openRunFolder(out, term?.run(options.storedAs ?? ''));
     cleanUps.add(() => folder.close());
     const { store } = folder;
-    const [stored, checkpoint, openRound, members] = [
-      await store.run(),
-      await store.checkpoint(),
-      await store.openRound(),
-      await store.members(),
-    ];
+    const stored = await store.run();
+    const checkpoint = await store.checkpoint();
+    const openRound = await store.openRound();
+    const members = await store.members();
     // A folder with no committed round and no released sum holds nothing to lose, so any job may start in it.
     const resumed = (checkpoint ?? openRound) && stored;
     if (resumed)
@@ -177,7 +175,8 @@ export async function openSitting(
       inputs: inputs.digests,
       backend: engine.info.name as BackendName,
     };
-    const [stop, closed] = [new AbortController(), new AbortController()];
+    const stop = new AbortController();
+    const closed = new AbortController();
     const standing = { record, out, folder, checkpoint, openRound, members };
     const run = new Run({
       ...inputs,

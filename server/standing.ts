@@ -19,7 +19,8 @@ export function stand(
 ): Promise<Standing> {
   return CleanUps.onFailure(async (cleanUps) => {
     cleanUps.add(claim(folder));
-    const [station, closing] = [await open(), new AbortController()];
+    const station = await open();
+    const closing = new AbortController();
     cleanUps.add(() => station.close());
     cleanUps.add(onAbort(until, () => closing.abort()));
     const stopped = work(station, closing.signal).finally(() => cleanUps.run());

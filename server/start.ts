@@ -22,7 +22,8 @@ export interface Server extends Sitting, Pick<Station, 'address' | 'trust' | 'op
 /** A server with one job, which closes when that is done. */
 export async function startServer(options: ServerOptions): Promise<Server> {
   const { out, simulation, job } = options;
-  const [name, waiting] = [basename(resolve(out)), new Waiting(await logging(options.log, options.onEvent))];
+  const name = basename(resolve(out));
+  const waiting = new Waiting(await logging(options.log, options.onEvent));
   const jobs = ({ audit }: Records): Jobs => ({
     async submit() {
       throw inputError('This server was started with its one job. For a queue, start "covey server" with none.');

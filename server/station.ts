@@ -67,7 +67,8 @@ export interface Doorway {
 
 /** For a simulation: with no invitations and no admin, and by default on loopback in plain text. */
 export async function openLocalStation(doorway?: Doorway): Promise<Station> {
-  const [reception, gate] = [new Reception(false, {}), new Gate({ open: true, onlyKey: await doorway?.key() })];
+  const reception = new Reception(false, {});
+  const gate = new Gate({ open: true, onlyKey: await doorway?.key() });
   const certificate = doorway && (await ownCertificate(doorway.certificatePath));
   const listener = await listen(
     { grpc: grpcServer(gate, federationCalls(gate, reception)) },
@@ -88,7 +89,8 @@ export async function openStation({ folder, moreJobs, jobs }: Deployment, option
   const wanted = parseAddress(options.listen ?? DEFAULT_ADDRESS);
   const origins = (options.allowOrigins ?? []).map(parseOrigin);
   if (tls && plaintext) throw inputError('--plaintext turns TLS off, so it cannot go with a certificate.');
-  const [home, adminPath] = [join(folder, 'access'), join(folder, ADMIN_FILE)];
+  const home = join(folder, 'access');
+  const adminPath = join(folder, ADMIN_FILE);
   await mkdir(home, { recursive: true, mode: 0o700 });
   const certificate = plaintext
     ? undefined
@@ -98,10 +100,8 @@ export async function openStation({ folder, moreJobs, jobs }: Deployment, option
     : ((await readAdminFile(adminPath))?.token ?? secretHex(32));
 
   return CleanUps.onFailure(async (cleanUps) => {
-    const [store, audit] = [
-      term?.server ?? openServerStore(join(home, 'server.sqlite')),
-      new AuditLog(join(home, 'audit.jsonl')),
-    ];
+    const store = term?.server ?? openServerStore(join(home, 'server.sqlite'));
+    const audit = new AuditLog(join(home, 'audit.jsonl'));
     cleanUps.add(() => store.close());
     const directory = new Directory(store, audit, {
       invitations: await store.invitations(),
@@ -109,10 +109,8 @@ export async function openStation({ folder, moreJobs, jobs }: Deployment, option
     });
     // A proxy on this machine would make every stranger look local.
     const open = isLoopback(wanted.host) && !inviteOnly && !plaintext;
-    const [gate, reception] = [
-      new Gate({ access: { directory, audit, adminToken }, open, callRate }),
-      new Reception(moreJobs, { directory, audit }),
-    ];
+    const gate = new Gate({ access: { directory, audit, adminToken }, open, callRate });
+    const reception = new Reception(moreJobs, { directory, audit });
     const trust = certificate?.fingerprint ?? 'plain';
     const endpoint = () => ({ address: listener.address, trust, selfSigned: !tls && !plaintext });
     const admin: Admin = new Admin(directory, reception, await jobs({ store, audit }, reception), endpoint);

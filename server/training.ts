@@ -43,7 +43,8 @@ async function playRound(run: Run, context: RoundContext, number: number, state:
   const started = performance.now();
   run.roster.enrol();
   run.inbox.timeline.open(number);
-  const [{ present }, isBusy] = [run.roster, run.buffer.assignments.length > 0];
+  const { present } = run.roster;
+  const isBusy = run.buffer.assignments.length > 0;
   const idle = isBusy ? present.filter((client) => !run.buffer.assignmentOf(client)) : present;
   const open: OpenRound =
     openRound?.round === number && openRound.schema

@@ -12,7 +12,8 @@ export class BitWriter {
   }
 
   write(value: number, bits: number): void {
-    const [word, shift] = [Math.floor(this.#at / 32), this.#at % 32];
+    const word = Math.floor(this.#at / 32);
+    const shift = this.#at % 32;
     this.#words[word] |= value << shift;
     if (shift + bits > 32) this.#words[word + 1] |= value >>> (32 - shift);
     this.#at += bits;
@@ -33,7 +34,8 @@ export class BitReader {
   constructor(private readonly words: Int32Array) {}
 
   read(bits: number): number {
-    const [word, shift] = [Math.floor(this.#at / 32), this.#at % 32];
+    const word = Math.floor(this.#at / 32);
+    const shift = this.#at % 32;
     this.#at += bits;
     return (((this.words[word] >>> shift) | (shift && this.words[word + 1] << (32 - shift))) >>> 0) % 2 ** bits;
   }

@@ -57,7 +57,8 @@ export function tensors(specs: TensorSpecs, { partial = false } = {}): Field<Ten
       return mapValues(
         pickBy(specs, (_, name) => !partial || name in value),
         (spec, name) => {
-          const [tensor, label] = [value[name], `tensor "${field}/${name}"`];
+          const tensor = value[name];
+          const label = `tensor "${field}/${name}"`;
           if (!isTensor(tensor)) throw refuse(`${label} is missing`);
           if (tensor.role === 'private' || spec.role === 'private') throw refuse(`${label} is private`);
           if (!sameSpec(tensor, spec)) throw refuse(`${label} is ${describeSpec(tensor)}, not ${describeSpec(spec)}`);

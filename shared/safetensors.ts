@@ -163,7 +163,8 @@ function view(name: string, dtype: string, bytes: Uint8Array): TensorData {
   const aligned = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
   if (dtype.endsWith('F16')) {
     const halves = new Uint16Array(aligned.buffer, aligned.byteOffset, aligned.length / 2);
-    const [table, values] = [widened(dtype), new Float32Array(halves.length)];
+    const table = widened(dtype);
+    const values = new Float32Array(halves.length);
     for (let i = 0; i < values.length; i++) values[i] = table[halves[i]];
     return values;
   }

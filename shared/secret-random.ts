@@ -14,7 +14,8 @@ export class SecretRandom {
       crypto.getRandomValues(this.#pool);
       this.#used = 0;
     }
-    const [high, low] = [this.#pool[this.#used++] >>> 12, this.#pool[this.#used++]];
+    const high = this.#pool[this.#used++] >>> 12;
+    const low = this.#pool[this.#used++];
     return (high * 2 ** 32 + low + 0.5) / 2 ** 52;
   }
 

@@ -97,7 +97,9 @@ function resultFor(a: HostTensor, b: HostTensor): HostTensor {
 /** `a + factor * b`, several times faster than through `combine`, whose call cannot be inlined. */
 export function addScaled(a: HostTensor, b: HostTensor, factor: number): HostTensor {
   const result = resultFor(a, b);
-  const [out, left, right] = [result.data, a.data, b.data];
+  const out = result.data;
+  const left = a.data;
+  const right = b.data;
   for (let i = 0, n = out.length; i < n; i++) out[i] = left[i] + factor * right[i];
   return result;
 }
@@ -105,7 +107,9 @@ export function addScaled(a: HostTensor, b: HostTensor, factor: number): HostTen
 /** Applies `f` to the tensors' values, position by position. The result takes the type and role of the first. */
 export function combine(a: HostTensor, b: HostTensor, f: (a: number, b: number) => number): HostTensor {
   const result = resultFor(a, b);
-  const [out, left, right] = [result.data, a.data, b.data];
+  const out = result.data;
+  const left = a.data;
+  const right = b.data;
   for (let i = 0; i < out.length; i++) out[i] = f(left[i], right[i]);
   return result;
 }

@@ -22,7 +22,8 @@ const getIn = (root: unknown, path: readonly string[]) =>
 /** A bare name grows into `{ name }` when a key is set under it. A number picks an item of a list. */
 export function setIn(root: unknown, [key, ...rest]: readonly string[], value: unknown): Keys {
   const keys = isRecord(root) ? root : typeof root === 'string' ? { name: root } : {};
-  const [old, [index, ...below]] = [keys[key], rest];
+  const old = keys[key];
+  const [index, ...below] = rest;
   if (Array.isArray(old) && Object.hasOwn(old, index ?? '') && index !== 'length')
     return { ...keys, [key]: old.with(Number(index), below.length ? setIn(old[Number(index)], below, value) : value) };
   return { ...keys, [key]: rest.length ? setIn(old, rest, value) : value };

@@ -47,7 +47,8 @@ function chooseRows(job: Job, loaded: Dataset<AnyRows>): Dataset<AnyRows> & { sp
   const { train, test } = evaluate.on === 'validation' ? setAside({ train: tested.train }, 'validation') : tested;
   const all = range(train.labels.length);
   const order = data.trainRows ? new SeededRandom(seed, 'trainRows').shuffled(all) : all;
-  const [kept, left] = [order.slice(0, data.trainRows), order.slice(data.trainRows ?? order.length)];
+  const kept = order.slice(0, data.trainRows);
+  const left = order.slice(data.trainRows ?? order.length);
   return {
     train: select(train, kept),
     spare: select(train, left),

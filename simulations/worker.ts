@@ -25,7 +25,8 @@ export async function openWorker(orders: Orders, onEvent?: (event: ClientEvent) 
     loadPopulation(orders.job, orders.pooled),
     loadPlugins(orders.plugins),
   ]);
-  const [engine, faulty] = [new Engine(backend), faultyClients(orders.job, [...population.clients.keys()])];
+  const engine = new Engine(backend);
+  const faulty = faultyClients(orders.job, [...population.clients.keys()]);
   const participantOf = (id: string, runId: string) =>
     new Participant(
       id,

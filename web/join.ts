@@ -17,7 +17,8 @@ interface Visit {
 }
 
 const visits = createStore('covey join page', 'visits');
-const [picker, backend] = [byId<HTMLInputElement>('file'), byId<HTMLSelectElement>('backend')];
+const picker = byId<HTMLInputElement>('file');
+const backend = byId<HTMLSelectElement>('backend');
 const [train, pause, leave] = ['train', 'pause', 'leave'].map((id) => byId<HTMLButtonElement>(id));
 const invitation = `${location.origin}/join${location.hash}`;
 

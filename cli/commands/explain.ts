@@ -58,7 +58,8 @@ export async function run(
       onTransfer: (event) => showTransfer(output, event),
     });
     const { job, routes, budget } = instance;
-    const [explanation, cautions] = [explain(instance), cautionsAbout(job, [...routes.values()], budget)];
+    const explanation = explain(instance);
+    const cautions = cautionsAbout(job, [...routes.values()], budget);
     output.record({ event: 'explanation', ...explanation, standIn, cautions });
 
     output.say(

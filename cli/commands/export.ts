@@ -17,7 +17,8 @@ export async function run(output: Output, model: string, flags: { out?: string }
   if (await namesLanguageModel(model))
     throw inputError(`${model} is a language model, which is already saved as transformers and PEFT load it.`);
   const saved = await readModel(model);
-  const [bytes, path] = [exportModel(saved), flags.out ?? join(dirname(saved.path), 'model.onnx')];
+  const bytes = exportModel(saved);
+  const path = flags.out ?? join(dirname(saved.path), 'model.onnx');
   const signatureOf = (file: Uint8Array) => String(Array.from(file.subarray(0, SIGNATURE_BYTES)));
   if (existsSync(path) && signatureOf(await readInput(path)) !== signatureOf(bytes))
     throw inputError(`${path} exists, and is not an earlier export. Choose another --out.`);
@@ -25,7 +26,8 @@ export async function run(output: Output, model: string, flags: { out?: string }
     throw inputError(`Cannot write ${path}: ${fileProblem(error)}.`);
   });
 
-  const [{ shape, kind, target }, columns] = [saved.schema, inFileOrder(saved.schema)];
+  const { shape, kind, target } = saved.schema;
+  const columns = inFileOrder(saved.schema);
   const names = someNames(columns.map(({ name }) => name));
   output.record({ event: 'exported', path, bytes: bytes.length });
   output.say(`Wrote ${path} (${size(bytes.length)}).`);

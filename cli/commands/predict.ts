@@ -71,7 +71,8 @@ async function queriesIn({ data, prompt, query }: Flags) {
 }
 
 async function choose(output: Output, engine: Engine, model: string, flags: Flags): Promise<void> {
-  const [{ router, until, encoder }, context] = [flags, flags.context ? await readRecords(flags.context) : []];
+  const { router, until, encoder } = flags;
+  const context = flags.context ? await readRecords(flags.context) : [];
   const means = await openMeans(async () => engine, {
     model,
     encoder,

@@ -55,7 +55,8 @@ async function fromSites(output: Output, job: Awaited<ReturnType<typeof checkJob
 
 export async function run(output: Output, source: string, flags: Partial<ServerFlags>): Promise<void> {
   if (holdsRun(source)) return show(output, await readStatistics(source));
-  const [isJob, { listen, out }] = [/\.ya?ml$/i.test(source), flags];
+  const isJob = /\.ya?ml$/i.test(source);
+  const { listen, out } = flags;
   if (listen ? !out || !isJob : out)
     throw inputError('To ask real sites, give a job file with both --listen and --out.');
   const alone = isJob ? [] : [`data.path=${JSON.stringify(source)}`, 'clients.count=1'];

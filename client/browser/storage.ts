@@ -25,7 +25,8 @@ function storeNamed(name: string): UseStore {
 export const databaseHome = (state: string): Home => ({
   name: state,
   shelf(...path) {
-    const [store, prefix] = [storeNamed(`covey state ${state}`), path.map((part) => `${part}/`).join('')];
+    const store = storeNamed(`covey state ${state}`);
+    const prefix = path.map((part) => `${part}/`).join('');
     return {
       get: (name) => get(prefix + name, store),
       // Storing a view would store its whole buffer.

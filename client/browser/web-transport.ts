@@ -12,7 +12,9 @@ export function webTransport({ address, trust }: Endpoint, key?: string): Transp
   if (key || !['ca', 'plain'].includes(trust))
     throw inputError('A browser cannot use this invitation. Make one with "covey invite --browser".');
   const connect = createGrpcWebTransport({ baseUrl: `${trust === 'ca' ? 'https' : 'http'}://${showAddress(address)}` });
-  const [{ method }, headers, closed] = [describeFederation(), new Headers(), new AbortController()];
+  const { method } = describeFederation();
+  const headers = new Headers();
+  const closed = new AbortController();
 
   const translate = (error: unknown): Error => {
     if (closed.signal.aborted) return closed.signal.reason;
@@ -39,7 +41,8 @@ export function webTransport({ address, trust }: Endpoint, key?: string): Transp
 
   const streaming = <Response>(name: string) =>
     async function* (request: object): AsyncGenerator<Response> {
-      const [rpc, left] = [method[name] as DescMethodStreaming, new AbortController()];
+      const rpc = method[name] as DescMethodStreaming;
+      const left = new AbortController();
       const only = (async function* () {
         yield toConnect(rpc.input, request);
       })();

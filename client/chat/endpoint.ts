@@ -4,7 +4,8 @@ import { CoveyError } from '../../shared/errors.js';
 import { pause } from '../../shared/turns.js';
 import type { Endpoint } from './options.js';
 
-const [FIRST_WAIT_MS, LONGEST_WAIT_MS] = [250, 60_000];
+const FIRST_WAIT_MS = 250;
+const LONGEST_WAIT_MS = 60_000;
 
 const completion = z.object({ choices: z.array(z.object({ message: z.object({ content: z.string() }) })).min(1) });
 
@@ -31,7 +32,8 @@ export function endpointChat(
     try {
       // A redirect would take the text to a place that the site has not named.
       const response = await fetch(address, { method: 'POST', headers, body, signal, redirect: 'manual' });
-      const [{ ok, status }, text] = [response, await response.text()];
+      const { ok, status } = response;
+      const text = await response.text();
       if (!ok)
         return {
           problem: `answered with status ${status}`,

@@ -25,8 +25,10 @@ export function growingSupply(
   name: string,
   leaveOut: (row: number, why: string) => void,
 ) {
-  const [table, records] = [new ExampleRows(SOURCE, readingOf(job), settings), [] as TextRecord[]];
-  const [domain, held] = [domainOf(job), [] as RankingRecord[]];
+  const table = new ExampleRows(SOURCE, readingOf(job), settings);
+  const records: TextRecord[] = [];
+  const domain = domainOf(job);
+  const held: RankingRecord[] = [];
   const take = (row: number, instance?: Instance) => {
     const where = `Example ${row + 1}`;
     const encode = instance && 'classes' in instance.schema ? labelEncoder(instance.schema) : undefined;

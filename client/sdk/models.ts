@@ -116,7 +116,8 @@ export class Models {
     if (!('provisions' in saved)) throw misused(saved);
     if (!Number.isInteger(top) || top < 1) throw inputError(`top must be a whole number above 0, not ${top}.`);
     const { model, weights, job } = await this.#open(saved);
-    const [queries, context] = [recordsIn(asked, 'Query'), given ? recordsIn(given, 'Context') : await held(job)];
+    const queries = recordsIn(asked, 'Query');
+    const context = given ? recordsIn(given, 'Context') : await held(job);
     return (await engine()).scope((compute) => model.rank(compute, weights, { queries, context, top }));
   }
 

@@ -82,7 +82,8 @@ class Resident implements Calls {
 
   join(...[invitation, options, asks]: Parameters<Calls['join']>): Promise<void> {
     this.#visit = new AbortController();
-    const [{ signal }, { state }] = [this.#visit, this.#settings];
+    const { signal } = this.#visit;
+    const { state } = this.#settings;
     const terms = {
       ...options,
       invitation: parseInvitation(String(invitation)),
@@ -127,16 +128,15 @@ class Resident implements Calls {
   }
 
   anonymize(given: readonly string[], options: AnonymizeOptions) {
-    const [texts, terms] = [parseSettings(z.array(z.string()), given, ['texts']), parseSettings(termsSchema, options)];
+    const texts = parseSettings(z.array(z.string()), given, ['texts']);
+    const terms = parseSettings(termsSchema, options);
     return this.#withEngine(async (engine) => anonymizerOf(await this.#meansFor('intent-anony', engine), terms)(texts));
   }
 
   route(questions: readonly Example[], { context, ...options }: RouteOptions) {
     return this.#withEngine(async (engine) => {
-      const [{ route, routingSchema }, means] = [
-        await import('../../methods/pre-route/routing.js'),
-        await this.#meansFor('pre-route', engine),
-      ];
+      const { route, routingSchema } = await import('../../methods/pre-route/routing.js');
+      const means = await this.#meansFor('pre-route', engine);
       const documents = context
         ? recordsIn(context, 'Context')
         : await this.#held(means.trained?.job ?? jobSchema.parse({ model: 'pre-route' }));
@@ -152,7 +152,8 @@ class Resident implements Calls {
   }
 
   async #meansFor(tool: Parameters<Models['tool']>[0] | undefined, engine: () => Promise<Engine>) {
-    const [{ llm }, { openLanguageModel }] = [this.#settings, this.platform];
+    const { llm } = this.#settings;
+    const { openLanguageModel } = this.platform;
     const openLocal = async (from: string) => {
       this.#local ??= await openLanguageModel?.(from);
       return this.#local as LanguageModel;
@@ -166,7 +167,8 @@ class Resident implements Calls {
     terms: Pick<SiteOptions, 'invitation' | 'engine' | 'name' | 'group' | 'policy' | 'once'> & { signal: AbortSignal },
     asks: boolean,
   ) {
-    const [{ platform }, settings] = [this, this.#settings];
+    const { platform } = this;
+    const settings = this.#settings;
     const warn = (message: string) => this.#emit({ event: 'warning', message });
     const watcher: SiteOptions['watcher'] = async (kind, ...model) => {
       await this.#models.save(kind, ...model);

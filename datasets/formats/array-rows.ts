@@ -43,7 +43,9 @@ export function imagesOf(
   labels: readonly string[],
   channelsLast = false,
 ): Dense {
-  const [channels, area, bytes] = [shape[0], shape[1] * shape[2], pixels instanceof Uint8Array];
+  const channels = shape[0];
+  const area = shape[1] * shape[2];
+  const bytes = pixels instanceof Uint8Array;
   const [planeStep, step] = channelsLast ? [1, channels] : [area, 1];
   return {
     source,
@@ -52,7 +54,8 @@ export function imagesOf(
     labels,
     write(row, target, offset) {
       for (let channel = 0; channel < channels; channel++) {
-        const [from, to] = [row * channels * area + channel * planeStep, offset + channel * area];
+        const from = row * channels * area + channel * planeStep;
+        const to = offset + channel * area;
         if (bytes) for (let i = 0; i < area; i++) target[to + i] = shades[pixels[from + i * step]];
         else for (let i = 0; i < area; i++) target[to + i] = pixels[from + i * step];
       }
@@ -62,7 +65,8 @@ export function imagesOf(
 
 /** A matrix is a table, whose last column is the label if there is no other. More axes are images. */
 export function rowsOfArrays(features: NdArray, given: NdArray | undefined, options: Reading): Rows {
-  const [{ name, values }, [count, ...sides]] = [features, features.shape];
+  const { name, values } = features;
+  const [count, ...sides] = features.shape;
   const labels = given && labelsIn(given);
   if (count === undefined) throw inputError(`${name} is a single value, and not rows.`);
   if (labels && labels.length !== count)

@@ -42,7 +42,9 @@ export function checkLength({ name, bytes }: NamedBytes, shape: readonly number[
 
 /** Unsigned bytes stay as they are, which marks them as pixels. */
 export function numbersIn(data: NamedBytes, shape: readonly number[], code: string, littleEndian: boolean): NdArray {
-  const [{ name, bytes }, size, read] = [data, Number(code.slice(1)), ELEMENTS[code]];
+  const { name, bytes } = data;
+  const size = Number(code.slice(1));
+  const read = ELEMENTS[code];
   checkLength(data, shape, size);
   if (code === 'u1') return { name, shape, values: bytes };
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);

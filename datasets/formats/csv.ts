@@ -53,13 +53,15 @@ class Reader<Result> {
     build: Build<Result>,
   ) {
     this.#dialect = dialectOf(name, start, options, quoted);
-    const [where, placeOf] = [this.#placeOf(this.#dialect.line), this.#placeOf];
+    const where = this.#placeOf(this.#dialect.line);
+    const placeOf = this.#placeOf;
     const names = namesOf(this.#dialect, options, where);
     this.#builder = build({ source: name, names, where, placeOf, mark: this.#dialect.mark });
   }
 
   take(piece: string): void {
-    const [text, { delimiter }] = [this.#open + piece, this.#dialect];
+    const text = this.#open + piece;
+    const { delimiter } = this.#dialect;
     this.#open = '';
     // Lines with no quotes need no parser, and splitting them is several times faster.
     if (!this.quoted || !text.includes('"')) {
@@ -138,7 +140,8 @@ export const readCsv = (file: DataFile, options: Reading): Promise<Table> =>
 /** The same text with a header, as an object for each row. The keys are in lower case. */
 export const readCsvObjects = (file: DataFile) =>
   readEither(file, reading({ header: true }), ({ names, placeOf }) => {
-    const [keys, rows] = [names.map(nameKey), [] as { where: string; value: unknown }[]];
+    const keys = names.map(nameKey);
+    const rows: { where: string; value: unknown }[] = [];
     return {
       add: (cells, line) =>
         rows.push({ where: placeOf(line), value: Object.fromEntries(keys.map((key, i) => [key, cells[i].trim()])) }),

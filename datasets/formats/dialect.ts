@@ -77,7 +77,9 @@ function isHeader(row: readonly string[], below: readonly Line[], options: Readi
   if (below.length === 0) return !options.only && !row.some(isNumber);
 
   const isMissing = missingTest(options.missingValues);
-  const [numbers, names, recurring]: [number[], string[], boolean[]] = [[], [], []];
+  const numbers: number[] = [];
+  const names: string[] = [];
+  const recurring: boolean[] = [];
   for (const [position, cell] of row.entries()) {
     const rest = below.map(({ cells }) => cells[position]).filter((each) => !isMissing(each));
     if (isMissing(cell) || rest.length === 0) continue;
@@ -99,7 +101,8 @@ function isHeader(row: readonly string[], below: readonly Line[], options: Readi
 function markIn(lines: readonly Line[], delimiter: string): DecimalMark | undefined {
   let [points, commas, grouped] = [0, 0, 0];
   for (const cell of lines.flatMap(({ cells }) => cells.filter((each) => /[.,]/.test(each)))) {
-    const [point, comma] = [numberIn(cell, '.') !== undefined, numberIn(cell, ',') !== undefined];
+    const point = numberIn(cell, '.') !== undefined;
+    const comma = numberIn(cell, ',') !== undefined;
     if (point && !comma) points++;
     if (comma && !point) commas++;
     if (point && cell.includes(',')) grouped++;

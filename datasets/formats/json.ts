@@ -96,10 +96,8 @@ export async function readLeaf(source: string, files: readonly DataFile[], optio
     await withText(file, (pieces) =>
       eachValue(file.name, pieces, '$.user_data.*', ({ value, key: user }) => {
         if (done.has(user)) return;
-        const [{ x, y }, where] = [
-          isRecord(value) ? value : ({} as Record<string, unknown>),
-          `${file.name}, user "${user}"`,
-        ];
+        const { x, y } = isRecord(value) ? value : ({} as Record<string, unknown>);
+        const where = `${file.name}, user "${user}"`;
         if (!Array.isArray(x) || !(options.unlabelled || (Array.isArray(y) && y.length === x.length)))
           throw inputError(`${where}: "x" and "y" must be lists of the same length.`);
         users.push({ first: count, where });

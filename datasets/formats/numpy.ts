@@ -7,7 +7,9 @@ import { checkLength, isElement, type NdArray, numbersIn } from './array.js';
 
 /** Strings of a fixed length, in UTF-32 or in bytes, padded with zeros. */
 function stringsIn(data: NamedBytes, shape: number[], code: string, littleEndian: boolean): NdArray {
-  const [{ name, bytes }, length, unit] = [data, Number(code.slice(1)), code[0] === 'U' ? 4 : 1];
+  const { name, bytes } = data;
+  const length = Number(code.slice(1));
+  const unit = code[0] === 'U' ? 4 : 1;
   checkLength(data, shape, length * unit);
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const letterAt = (i: number) => String.fromCodePoint(Math.min(view.getUint32(4 * i, littleEndian), 0x10ffff));

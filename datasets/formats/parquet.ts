@@ -30,7 +30,8 @@ export async function eachParquetRow(
     checkSize(Math.max(...claims), `By its index, ${name}`);
     let row = 0;
     for (const group of metadata.row_groups) {
-      const [rowStart, rowEnd] = [row, row + Number(group.num_rows)];
+      const rowStart = row;
+      const rowEnd = row + Number(group.num_rows);
       const records = await parquetReadObjects({ file, metadata, compressors, rowStart, rowEnd });
       if (records.length !== rowEnd - rowStart) throw new RangeError('it has fewer rows than its index says');
       for (const record of records) take(record, ++row);

@@ -15,13 +15,15 @@ export interface Picture {
 
 function png({ name, bytes }: NamedBytes): Picture {
   const header = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const [width, height] = [header.getUint32(16), header.getUint32(20)];
+  const width = header.getUint32(16);
+  const height = header.getUint32(20);
   if (width * height > MAX_MEGAPIXELS * 1e6 || width * height === 0)
     throw inputError(`${name} claims to be ${width} x ${height}, and the limit is ${MAX_MEGAPIXELS} megapixels.`);
   const image = decodePng(bytes, { checkCrc: true });
   const { data, depth, channels, palette } = image;
   if (palette && channels === 1) {
-    const [colours, step] = [convertIndexedToRgb(image), palette[0].length];
+    const colours = convertIndexedToRgb(image);
+    const step = palette[0].length;
     return { width, height, at: (pixel, channel) => colours[pixel * step + channel] };
   }
   const scale = 255 / (2 ** depth - 1);
@@ -55,7 +57,8 @@ function taps(from: number, to: number): { first: number; weights: number[] }[] 
   const reach = Math.max(1, from / to);
   return range(to).map((place) => {
     const centre = ((place + 0.5) * from) / to;
-    const [first, end] = [Math.max(0, Math.round(centre - reach)), Math.min(from, Math.round(centre + reach))];
+    const first = Math.max(0, Math.round(centre - reach));
+    const end = Math.min(from, Math.round(centre + reach));
     const raw = range(end - first).map((i) => Math.max(0, 1 - Math.abs(first + i + 0.5 - centre) / reach));
     const sum = raw.reduce((a, b) => a + b);
     return { first, weights: raw.map((weight) => weight / sum) };
@@ -66,8 +69,10 @@ function taps(from: number, to: number): { first: number; weights: number[] }[] 
 export function fitted(picture: Picture, [channels, height, width]: readonly number[]): Uint8Array {
   const grey = (pixel: number) =>
     0.299 * picture.at(pixel, 0) + 0.587 * picture.at(pixel, 1) + 0.114 * picture.at(pixel, 2);
-  const [down, across] = [taps(picture.height, height), taps(picture.width, width)];
-  const [pixels, lines] = [new Uint8Array(channels * height * width), new Float32Array(picture.height * width)];
+  const down = taps(picture.height, height);
+  const across = taps(picture.width, width);
+  const pixels = new Uint8Array(channels * height * width);
+  const lines = new Float32Array(picture.height * width);
   for (let channel = 0; channel < channels; channel++) {
     const at = channels === 1 ? grey : (pixel: number) => picture.at(pixel, channel);
     for (let i = 0; i < lines.length; i++) {

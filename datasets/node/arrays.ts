@@ -20,7 +20,8 @@ const unlabelled = (features: string) =>
 
 /** An `.npy` or IDX file, with the labels that lie beside it. */
 export async function readArrayFile(file: DiskFile, opener: Opener, options: Reading): Promise<Rows> {
-  const [folder, name] = [dirname(file.name), basename(file.name)];
+  const folder = dirname(file.name);
+  const name = basename(file.name);
   const features = await arrayIn(file);
   if (options.unlabelled) return rowsOfArrays(features, undefined, options);
   const labels = labelsFor(name, (await listFolder(folder)).files);

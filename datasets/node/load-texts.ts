@@ -29,7 +29,8 @@ export async function loadTexts(
   // The job says all that generated data depends on.
   if (generate) return { ...generateTexts(generate, random), digest: '' };
   if (path === undefined) throw inputError('data.path: a language model needs data. Name a JSONL file.');
-  const [opener, splits] = [new Opener(), await splitsOf(path)];
+  const opener = new Opener();
+  const splits = await splitsOf(path);
   const read = async (name: string, fields = {}) => readTexts(await wholeOf(await opener.open(name)), fields);
   const train = await read(splits.train, options);
   return { train, test: splits.test ? await read(splits.test) : undefined, digest: opener.digest };

@@ -4,8 +4,10 @@ import { inputError } from '../../shared/errors.js';
 
 const word = (choices: string) => new RegExp(`(?<![a-z])(?:${choices})(?![a-z])`, 'i');
 
-export const [TRAIN_SPLIT, TEST_SPLIT] = [word('train|training|tra'), word('test|testing|t10k|tes')];
-const [FEATURES, LABELS] = [word('x|features?|images?|inputs?|data|arr_0'), word('y|labels?|targets?|arr_1')];
+export const TRAIN_SPLIT = word('train|training|tra');
+export const TEST_SPLIT = word('test|testing|t10k|tes');
+const FEATURES = word('x|features?|images?|inputs?|data|arr_0');
+const LABELS = word('y|labels?|targets?|arr_1');
 
 export interface Splits {
   readonly train: string;

@@ -21,10 +21,8 @@ const metadata = z.object({
   category: path.optional(),
 });
 
-const [WORDS, ESCAPES]: Record<string, string>[] = [
-  { True: 'true', False: 'false', None: 'null' },
-  { n: '\n', r: '\r', t: '\t' },
-];
+const WORDS: Record<string, string> = { True: 'true', False: 'false', None: 'null' };
+const ESCAPES: Record<string, string> = { n: '\n', r: '\r', t: '\t' };
 
 /** The metadata of 2014 are Python literals. They are rewritten as JSON, and never evaluated. */
 export const pythonToJson = (literal: string) =>
@@ -58,7 +56,8 @@ export function coreOf<Click extends { user: string; item: string }>(
 
 /** Amazon's reviews as McAuley publishes them. Every review in their 5-core counts as a click. */
 export const readReviews: Reader = async (find) => {
-  const [reviews, meta] = [await findLike(find, /^reviews.*\.json$/), await findLike(find, /^meta.*\.json$/)];
+  const reviews = await findLike(find, /^reviews.*\.json$/);
+  const meta = await findLike(find, /^meta.*\.json$/);
   if (!reviews) return undefined;
   const clicks = coreOf(
     (await rowsIn(reviews, review)).map(({ where, reviewerID, asin, unixReviewTime }) => ({
@@ -74,10 +73,8 @@ export const readReviews: Reader = async (find) => {
       rows.map((row) => clicks[row]),
     ),
   );
-  const [ids, described] = [
-    distinct(clicks.map(({ item }) => item)),
-    new Map((await rowsIn(meta, metadata)).map((each) => [each.asin, each])),
-  ];
+  const ids = distinct(clicks.map(({ item }) => item));
+  const described = new Map((await rowsIn(meta, metadata)).map((each) => [each.asin, each]));
   const items = ids.map((id) => {
     const own = described.get(id);
     // The top category is that of the whole file.

@@ -100,7 +100,8 @@ const OPENINGS: Record<Intent, readonly string[]> = {
 export function generateAuthors({ authors }: z.output<typeof authorsSchema>, random: SeededRandom): Holdings {
   const pick = <T>(all: readonly T[]) => all[random.below(all.length)];
   const fields = range(authors).flatMap((number) => {
-    const [intent, shown] = [pick(INTENTS), random.shuffled(ATTRIBUTES)];
+    const intent = pick(INTENTS);
+    const shown = random.shuffled(ATTRIBUTES);
     const profile = mapValues(CUES, ([, values]) => pick(Object.keys(values)));
     return range(3).map((i) => {
       let post = pick(OPENINGS[intent]);

@@ -56,7 +56,8 @@ export const readBeir: Reader = async (find, groupBy) => {
         judgements,
         ({ query }) => query,
         (all) => {
-          const [{ where, fields }, relevant] = [all[0], Object.fromEntries(all.map(({ gain }) => gain))];
+          const { where, fields } = all[0];
+          const relevant = Object.fromEntries(all.map(({ gain }) => gain));
           return searchOf({ ...fields, question: fields.text, relevant, split }, where);
         },
       ),
@@ -64,13 +65,10 @@ export const readBeir: Reader = async (find, groupBy) => {
         pairs,
         ({ cells: [paper, , facet] }) => `${paper}\t${facet ?? ''}`,
         (all) => {
-          const [
-            {
-              where,
-              cells: [paper, , facet],
-            },
-          ] = all;
-          const [relevant, collection] = [all.map(({ cells }) => cells[1]), corpus.get(paper)?.collection];
+          const [{ where, cells: first }] = all;
+          const [paper, , facet] = first;
+          const relevant = all.map(({ cells }) => cells[1]);
+          const collection = corpus.get(paper)?.collection;
           return searchOf({ paper, facet: facet || undefined, relevant, collection, split }, where);
         },
       ),

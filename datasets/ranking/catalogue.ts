@@ -26,11 +26,9 @@ export const distinct = (values: readonly (string | null | undefined)[]) =>
 
 /** What the files do not list is taken from the records. */
 export function catalogueOf(listed: Partial<Catalogue>, records: readonly RankingRecord[]): Catalogue {
-  const [impressions, facts, listings] = [
-    ofKind('impression', records),
-    ofKind('fact', records),
-    ofKind('listing', records),
-  ];
+  const impressions = ofKind('impression', records);
+  const facts = ofKind('fact', records);
+  const listings = ofKind('listing', records);
   const views = listings.flatMap((listing) =>
     Object.entries(listing.views).flatMap(([name, view]) =>
       view ? [[name, typeof view === 'string' ? 'text' : view.length] as const] : [],

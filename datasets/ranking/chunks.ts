@@ -32,7 +32,8 @@ export type Chunking = z.output<typeof chunkingSchema>;
 
 /** Slices of the text as it stands, which together cover all its tokens. */
 export function chunksOf(text: string, { chunkTokens, overlap }: Chunking): string[] {
-  const [tokens, stride] = [[...text.matchAll(TOKEN)], chunkTokens - overlap];
+  const tokens = [...text.matchAll(TOKEN)];
+  const stride = chunkTokens - overlap;
   return range(Math.max(Math.sign(tokens.length), Math.ceil((tokens.length - overlap) / stride))).map((chunk) => {
     const last = tokens[Math.min(tokens.length, chunk * stride + chunkTokens) - 1];
     return text.slice(tokens[chunk * stride].index, last.index + last[0].length);

@@ -42,7 +42,8 @@ async function objectsIn(file: DataFile): Promise<{ where: string; value: unknow
   const { name, bytes: head } = await bytesIn(file, 4);
   const rows: { where: string; value: unknown }[] = [];
   if (startsWith(head, 'PAR1')) {
-    const [{ bytes }, { eachParquetRow }] = [await bytesIn(file), await import('../formats/parquet.js')];
+    const { bytes } = await bytesIn(file);
+    const { eachParquetRow } = await import('../formats/parquet.js');
     const ranges = {
       byteLength: bytes.length,
       slice: async (start: number, end?: number) => bytes.slice(start, end).buffer,
@@ -63,10 +64,8 @@ const idOf = ({ product_id: id, product_locale: locale }: { product_id: string; 
 /** Amazon's Shopping Queries: its files of examples and of products, or one file in which they are joined. */
 export const readEsci: Reader = async (find) => {
   const like = (stem: string) => findLike(find, new RegExp(`${stem}.*\\.(parquet|csv|jsonl)$`));
-  const [judged, listed] = [
-    await like('^(esci|shopping_queries)(?!.*(products|sources))'),
-    await like('^(esci|shopping_queries).*products'),
-  ];
+  const judged = await like('^(esci|shopping_queries)(?!.*(products|sources))');
+  const listed = await like('^(esci|shopping_queries).*products');
   const described = listed ?? judged;
   if (!described) return undefined;
   const rows = await objectsIn(described);

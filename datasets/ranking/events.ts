@@ -19,7 +19,8 @@ const [STATES, NEIGHBOURS, PER_DAY] = [60, 4, 12];
 export function generateEvents({ days }: z.output<typeof eventsSchema>, random: SeededRandom): Holdings {
   const nameOf = (state: number) => `state-${(state % STATES) + 1}`;
   const records = range(days * PER_DAY).flatMap((i): Fact[] => {
-    const [time, state] = [Math.floor(i / PER_DAY) + 1, random.below(STATES)];
+    const time = Math.floor(i / PER_DAY) + 1;
+    const state = random.below(STATES);
     const [from, to] = [state, state + 1 + random.below(NEIGHBOURS)].map(nameOf);
     const [act, answer] = EXCHANGES[random.below(EXCHANGES.length)];
     const common = { kind: 'fact', where: `the events, day ${time}`, group: act } as const;

@@ -21,10 +21,12 @@ const described = z.object({ title: text, description: text });
 /** Row i is item i. It is missing where `NAME.mask.npy` has a 0, and where it is all 0 or has a NaN. */
 async function featuresIn(find: Find, name: string): Promise<View> {
   const read = async (file?: DataFile) => file && parseNpy(await bytesIn(file));
-  const [matrix, mask] = [await read(await find(name)), await read(await find(name.replace(/npy$/, 'mask.npy')))];
+  const matrix = await read(await find(name));
+  const mask = await read(await find(name.replace(/npy$/, 'mask.npy')));
   if (matrix?.shape.length !== 2 || Array.isArray(matrix.values))
     throw inputError(`${matrix?.name ?? name} must be a matrix of numbers, with a row for each item.`);
-  const [[rows, width], values] = [matrix.shape, Float32Array.from(matrix.values as ArrayLike<number>)];
+  const [rows, width] = matrix.shape;
+  const values = Float32Array.from(matrix.values as ArrayLike<number>);
   if (mask && mask.values.length !== rows)
     throw inputError(`${mask.name} must have ${rows} values, one for each item.`);
   return new Map(
@@ -56,7 +58,8 @@ async function codesIn(file: DataFile | undefined): Promise<View> {
  * the files `NAME.VIEW.npy`, or else `NAME.index_VIEW.json`, or else the titles and the descriptions.
  */
 export const readInteractions: Reader = async (find) => {
-  const [users, texts] = [await findLike(find, /\.inter\.json$/), await findLike(find, /\.item\.json$/)];
+  const users = await findLike(find, /\.inter\.json$/);
+  const texts = await findLike(find, /\.item\.json$/);
   if (!users && !texts) return undefined;
   const impressions = (await entriesOf(users)).flatMap(({ where, key, value }) =>
     impressionsOf(

@@ -17,7 +17,8 @@ export function generateLibrary({ papers }: z.output<typeof librarySchema>, rand
   const withTerms = (wanted: number[], facets: number[]) =>
     range(papers).flatMap((other) => (facets.every((f) => terms[other][f] === wanted[f]) ? `paper-${other + 1}` : []));
   const fields = terms.flatMap(([topic, tool, effect], i) => {
-    const [id, facet] = [`paper-${i + 1}`, random.below(FACETS.length)];
+    const id = `paper-${i + 1}`;
+    const facet = random.below(FACETS.length);
     const text = `BACKGROUND We study topic${topic}. METHODS We apply tool${tool}. RESULTS We find effect${effect}.`;
     return [
       { id, title: `Report ${i + 1}`, text },

@@ -21,9 +21,11 @@ function impressionOf(where: string, [, user, , history, shown]: string[], split
 
 /** MIND's `news.tsv` and `behaviors.tsv`. */
 export const readMind: Reader = async (find) => {
-  const [news, behaviours] = [[], []] as [{ cells: string[] }[][], Impression[][]];
+  const news: { cells: string[] }[][] = [];
+  const behaviours: Impression[][] = [];
   for (const [folder, split] of FOLDERS) {
-    const [articles, log] = [await find(`${folder}news.tsv`), await find(`${folder}behaviors.tsv`)];
+    const articles = await find(`${folder}news.tsv`);
+    const log = await find(`${folder}behaviors.tsv`);
     if (articles) news.push(await rowsOf(articles, ['id', 'category', 'subcategory', 'title']));
     const rows = log && (await rowsOf(log, ['id', 'user', 'time', 'history', 'impressions']));
     if (rows) behaviours.push(rows.map(({ where, cells }) => impressionOf(where, cells, split)));

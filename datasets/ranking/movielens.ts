@@ -42,7 +42,8 @@ async function usersIn(find: Find): Promise<Map<string, Record<string, string>>>
 
 /** MovieLens 100K. Every rating counts as a click. */
 export const readMovieLens: Reader = async (find, groupBy = '') => {
-  const [file, items] = [await find('u.data'), await filmsIn(find)];
+  const file = await find('u.data');
+  const items = await filmsIn(find);
   if (!file && !items) return undefined;
   const users = await usersIn(find);
   const ratings = (await rowsOf(file, ['user', 'film', 'rating', 'time'])).map(({ where, cells }) => ({

@@ -34,7 +34,8 @@ export async function factsIn(file: DataFile | undefined, split?: Split, entitie
     const time = snapshotTime(cells[3]);
     if (time === undefined) throw inputError(`${where}: the time must be a number or a date such as 2014-12-31.`);
     if (cells.slice(0, 3).includes('')) throw inputError(`${where}: a subject, relation or object is empty.`);
-    const [subject, object] = [named(cells[0], entities), named(cells[2], entities)];
+    const subject = named(cells[0], entities);
+    const object = named(cells[2], entities);
     return { kind: 'fact', where, subject, relation: named(cells[1], relations), object, time, split };
   });
 }

@@ -220,7 +220,8 @@ export function at<T>(where: string, read: () => T): T {
 export const rankingRecordOf = (value: unknown, where: string, groupBy?: string): RankingRecord =>
   at(where, () => {
     if (!isRecord(value)) throw new Error('a record must be a JSON object');
-    const [kind, group] = [kindOf(value), groupBy === undefined ? undefined : value[groupBy]?.toString()];
+    const kind = kindOf(value);
+    const group = groupBy === undefined ? undefined : value[groupBy]?.toString();
     return { ...parseSettings(schemas[kind], value), kind, where, group } as RankingRecord;
   });
 

@@ -14,7 +14,8 @@ export const reportsSchema = z.strictObject({
 
 const KINDS = ['lookup', 'comparison', 'count', 'unanswerable'] as const;
 const COLORS = ['red', 'green', 'blue', 'amber'];
-const [FACTS_PER_CHUNK, UNKNOWN] = [10, 'unknown'];
+const FACTS_PER_CHUNK = 10;
+const UNKNOWN = 'unknown';
 
 /** The stand-in for an answering model. It reads the facts that it is handed without fault, and nothing else. */
 function read(context: string, question: string): string {
@@ -34,16 +35,15 @@ function read(context: string, question: string): string {
 export function generateReports({ documents }: z.output<typeof reportsSchema>, random: SeededRandom): Holdings {
   const settings = chunkingSchema.parse({});
   const fields = range(documents).flatMap((number) => {
-    const [id, site, crates] = [
-      `report-${number + 1}`,
-      number % KINDS.length,
-      FACTS_PER_CHUNK * (20 + random.below(181)),
-    ];
+    const id = `report-${number + 1}`;
+    const site = number % KINDS.length;
+    const crates = FACTS_PER_CHUNK * (20 + random.below(181));
     const text = range(crates)
       .map((i) => `Today crate${i} is ${COLORS[random.below(4)]} and weighs ${1 + random.below(99)} kg in all.`)
       .join('\n');
     const chunks = chunksOf(text, settings);
-    const [keywords, crate] = [bm25(chunks), () => `crate${random.below(crates)}`];
+    const keywords = bm25(chunks);
+    const crate = () => `crate${random.below(crates)}`;
     const questions = range(10).map(() => {
       const question = {
         lookup: `What does ${crate()} weigh?`,
@@ -51,10 +51,8 @@ export function generateReports({ documents }: z.output<typeof reportsSchema>, r
         count: `${['How many crates are', 'Tell me the number that are', 'Count all that are'][random.below(3)]} ${COLORS[random.below(4)]}?`,
         unanswerable: `What does crate${crates + random.below(99)} weigh?`,
       }[KINDS[random.uniform() < 0.85 ? site : random.below(2) * 2]];
-      const [truth, retrieved] = [
-        read(text, question),
-        read(bestChunks(chunks, keywords(question), settings.top).join('\n'), question),
-      ];
+      const truth = read(text, question);
+      const retrieved = read(bestChunks(chunks, keywords(question), settings.top).join('\n'), question);
       return {
         question,
         document: id,

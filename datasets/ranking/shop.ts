@@ -12,16 +12,15 @@ export const shopSchema = z.strictObject({
 
 const TREE = { clothes: ['scarf', 'hat', 'jacket'], home: ['blanket', 'rug', 'cushion'], bags: ['backpack', 'wallet'] };
 const KINDS = Object.entries(TREE).flatMap(([department, kinds]) => kinds.map((kind) => [department, kind]));
-const [COLORS, MATERIALS] = [
-  ['red', 'blue', 'green', 'black'],
-  ['wool', 'cotton', 'leather'],
-];
+const COLORS = ['red', 'blue', 'green', 'black'];
+const MATERIALS = ['wool', 'cotton', 'leather'];
 
 /** A product of the kind that is asked for is a substitute, and exact if it has the colour. The judges ignore all else that a query demands. */
 export function generateShop({ products, queries }: z.output<typeof shopSchema>, random: SeededRandom): Holdings {
   const pick = <T>(all: readonly T[]) => all[random.below(all.length)];
   const stock = range(products).map((i) => {
-    const [categories, color] = [pick(KINDS), pick(COLORS)];
+    const categories = pick(KINDS);
+    const color = pick(COLORS);
     const title = `${color} ${pick(MATERIALS)} ${categories[1]}${pick(['', ' with fringe', ', no fringe'])}`;
     return { product: `product-${i + 1}`, title, color, categories, price: 5 + random.below(55) };
   });

@@ -18,13 +18,16 @@ export const tastesSchema = z.strictObject({
 
 const GENRES = ['sport', 'farming', 'travel', 'cooking', 'science', 'music', 'finance', 'health', 'cinema', 'motors'];
 const ATTRIBUTES = { gender: ['f', 'm'], age: ['young', 'middle', 'old'], work: ['desk', 'field', 'shop', 'school'] };
-const [ITEMS_PER_GENRE, HISTORY, CLICKS] = [20, 8, 6];
+const ITEMS_PER_GENRE = 20;
+const HISTORY = 8;
+const CLICKS = 6;
 
 /** A view is its genre's vector, some of the item's own traits, and noise. The two views mix those in unrelated ways. */
 function listingOf({ id, category = '' }: Item, paired: number, random: SeededRandom): Listing {
   const traits = range(4).map(() => random.normal() / 4);
   const viewOf = (name: string, width: number) => {
-    const [genre, mix] = [new SeededRandom(name, category), new SeededRandom(name)];
+    const genre = new SeededRandom(name, category);
+    const mix = new SeededRandom(name);
     return Float32Array.from(
       range(width),
       () =>
@@ -36,7 +39,9 @@ function listingOf({ id, category = '' }: Item, paired: number, random: SeededRa
         random.normal() / 10,
     );
   };
-  const [text, image, draw] = [viewOf('text', 24), viewOf('image', 16), random.uniform()];
+  const text = viewOf('text', 24);
+  const image = viewOf('image', 16);
+  const draw = random.uniform();
   const views =
     draw < paired ? { text, image } : draw < (1 + paired) / 2 ? { text, image: null } : { text: null, image };
   return { kind: 'listing', where: id, item: id, views };
@@ -55,14 +60,16 @@ export function generateTastes(
   const itemOf = (genre: string) => `${genre}-${Math.ceil(ITEMS_PER_GENRE * random.uniform() ** 2)}`;
 
   const records = range(users).flatMap((number) => {
-    const [user, attributes] = [`user-${number + 1}`, mapValues(ATTRIBUTES, pick<string>)];
+    const user = `user-${number + 1}`;
+    const attributes = mapValues(ATTRIBUTES, pick<string>);
     const liked = random.sample(GENRES, 1 + random.below(genres));
     const stereotype = GENRES[new SeededRandom('stereotype', ...Object.values(attributes)).below(GENRES.length)];
     return range(CLICKS + 2).map((i): Impression => {
       const split = splits[Math.max(0, i + 1 - CLICKS)];
       const seen = new Set<string>();
       while (seen.size <= HISTORY) seen.add(itemOf(pick(liked)));
-      const [history, own] = [[...seen].slice(0, HISTORY), [...seen][HISTORY]];
+      const history = [...seen].slice(0, HISTORY);
+      const own = [...seen][HISTORY];
       const clicked = [split === 'train' && random.uniform() < bias ? itemOf(stereotype) : own];
       const group = `${attributes.gender}-${attributes.age}`;
       return { kind: 'impression', where: user, user, attributes, history, clicked, skipped: [], split, group };

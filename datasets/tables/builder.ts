@@ -46,7 +46,8 @@ export class TableBuilder {
 
   /** Takes a row, or throws and takes none of it. `check` may refuse its label. */
   add(row: readonly unknown[], place: number, check?: (label: string) => void): void {
-    const [{ label, group, features }, { missing }] = [this.#roles, this.options];
+    const { label, group, features } = this.#roles;
+    const { missing } = this.options;
     const cells = features.map((position, i) => this.#feature(row[position], i, place));
     const name = label === undefined ? '' : this.#label(row[label], label, place);
     const gap = name === undefined ? label : missing === 'fill' ? undefined : features[cells.indexOf(undefined)];
@@ -72,7 +73,9 @@ export class TableBuilder {
 
   /** The rows so far. Later ones do not change what this returns. */
   finish(): Table {
-    const [{ source, names }, { label, group }, places] = [this.form, this.#roles, this.#places];
+    const { source, names } = this.form;
+    const { label, group } = this.#roles;
+    const places = this.#places;
     if (this.#labels.length === 0) throw inputError(`${source} has no rows of data.`);
     if (!this.form.settled) for (const i of this.#stores.keys()) this.#checkUnmixed(i);
     if (label !== undefined) this.#checkLabels(label);
@@ -104,14 +107,17 @@ export class TableBuilder {
     if (this.#isMissing(text)) return undefined;
     const { mark } = this.form;
     if (mark) return numberIn(text, mark) ?? truthIn(text) ?? text;
-    const [point, comma] = [numberIn(text, '.'), numberIn(text, ',')];
+    const point = numberIn(text, '.');
+    const comma = numberIn(text, ',');
     if (point === undefined || comma === undefined || point === comma) return point ?? comma ?? truthIn(text) ?? text;
     const readings = `${Math.min(point, comma)} or ${Math.max(point, comma)}`;
     throw this.#fail(place, position, `"${text}" could be ${readings}. Set data.decimal to "." or ",".`);
   }
 
   #feature(value: unknown, i: number, place: number): Cell {
-    const [position, store, type] = [this.#roles.features[i], this.#stores[i], this.#types[i]];
+    const position = this.#roles.features[i];
+    const store = this.#stores[i];
+    const type = this.#types[i];
     if (type === 'text' && typeof value === 'string') return this.#isMissing(tidy(value)) ? undefined : tidy(value);
     const cell = this.#read(value, position, place);
     if (cell === undefined) return undefined;
@@ -150,7 +156,8 @@ export class TableBuilder {
 
   /** Nor may one turn measurements into classes. */
   #checkLabels(position: number): void {
-    const [{ task }, labels] = [this.options, this.#labels];
+    const { task } = this.options;
+    const labels = this.#labels;
     const isWord = (label: string) => !Number.isFinite(Number(label));
     const row = labels.findIndex(isWord);
     if (row < 0 || task === 'classification') return;

@@ -59,7 +59,9 @@ export class ColumnStore {
 
   /** Later cells do not change what this returns. */
   get column(): Column {
-    const [values, codes, spellings] = [this.#values, this.#codes, this.#spellings];
+    const values = this.#values;
+    const codes = this.#codes;
+    const spellings = this.#spellings;
     const truths = this.#hasTruths ? ['false', 'true'] : [];
     return {
       name: this.name,

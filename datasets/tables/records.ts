@@ -76,7 +76,8 @@ export class RecordTable {
   }
 
   #begin(): TableBuilder {
-    const [{ source }, options] = [this.form, { ...this.options }];
+    const { source } = this.form;
+    const options = { ...this.options };
     if (!options.unlabelled && !this.#positions.has('label')) {
       if (options.label === undefined && this.#lastFields.size > 1)
         throw inputError(`${source}: its records end with different fields, so name the label in data.label.`);

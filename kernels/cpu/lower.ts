@@ -113,10 +113,8 @@ class Lowering {
         return model.node('com.microsoft.FusedMatMul', operands, { transA: +op.transposeA, transB: +op.transposeB });
       }
       case 'scatterAdd': {
-        const [zeros, rows] = [
-          model.node('Expand', [model.constant(dtype, 0), model.shape(shape)]),
-          model.reshape(b, [shapeOf(1)[0], 1]),
-        ];
+        const zeros = model.node('Expand', [model.constant(dtype, 0), model.shape(shape)]);
+        const rows = model.reshape(b, [shapeOf(1)[0], 1]);
         // In ONNX Runtime 1.31, ScatterND loses updates on two threads. ScatterElements takes one value at a time.
         return this.threads === 1
           ? model.node('ScatterND', [zeros, model.cast(rows, 'int64'), a], { reduction: 'add' })

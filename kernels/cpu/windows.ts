@@ -27,7 +27,8 @@ export class Windows {
     [this.#batch, this.#channels] = image;
     this.#imageSides = image.slice(2).map((side) => fixed(side, 'An image side'));
     this.#outSides = out.slice(2).map((side) => fixed(side, 'An image side'));
-    const [[height, width], [outHeight, outWidth]] = [this.#imageSides, this.#outSides];
+    const [height, width] = this.#imageSides;
+    const [outHeight, outWidth] = this.#outSides;
     this.#pixels = height * width;
     this.#places = outHeight * outWidth;
     this.#taps = range(size * size).map((tap) =>

@@ -22,7 +22,9 @@ export function gradients(loss: Tensor, sources: Traced): Traced {
   const pass = (arg: Tensor, part: Part) => found.set(arg, [...(found.get(arg) ?? []), part]);
   for (const tensor of order.reverse()) {
     if (!found.has(tensor) || !tensor.args.some((arg) => affected.has(arg))) continue;
-    const [{ op, args }, g, known] = [tensor, gradientBy(tensor), tensor.trace.derivatives.get(tensor)];
+    const { op, args } = tensor;
+    const g = gradientBy(tensor);
+    const known = tensor.trace.derivatives.get(tensor);
     if (known) pass(known.by, { g: g.mul(known.slope()) });
     else if (op.kind === 'slice') pass(args[0], { g, within: op });
     else if (op.kind === 'binary' && op.f === 'mul' && args[0] === args[1]) pass(args[0], { g: g.mul(2).mul(args[0]) });

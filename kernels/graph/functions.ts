@@ -121,7 +121,8 @@ export function dropout(x: Tensor, rate: number, seed: Tensor): Tensor {
 
 /** Standard normal values, by the Box-Muller transform. */
 export function normal(shape: Shape, seed: Tensor): Tensor {
-  const [u, v] = [seed.trace.uniform(shape, seed), seed.trace.uniform(shape, seed)];
+  const u = seed.trace.uniform(shape, seed);
+  const v = seed.trace.uniform(shape, seed);
   // The angle stays within ±pi, where WGSL bounds the error of a cosine; and a driver's log(1) may be a little above 0.
   return u
     .neg()

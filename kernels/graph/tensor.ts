@@ -237,7 +237,8 @@ export class Tensor implements ValueType {
   /** The rows at `indices`, each of which must lie in [0, rows). */
   gather(indices: Tensor): Tensor {
     if (indices.dtype !== 'int32') throw new TypeError('Indices must be int32');
-    const [table, flat] = [this.reshape([this.shape[0], -1]), indices.reshape([-1])];
+    const table = this.reshape([this.shape[0], -1]);
+    const flat = indices.reshape([-1]);
     const rows = this.#derive({ kind: 'gather' }, [flat.shape[0], table.shape[1]], [table, flat]);
     return rows.reshape([...indices.shape, ...this.shape.slice(1)]);
   }

@@ -201,7 +201,8 @@ const reduce = {
 /** The image pixels under the window at (y, x), each with its place in the window. */
 function* taps({ size, stride, padding }: Window, y: number, x: number, [, , height, width]: readonly number[]) {
   for (const [dy, dx] of positions([size, size])) {
-    const [row, column] = [y * stride - padding + dy, x * stride - padding + dx];
+    const row = y * stride - padding + dy;
+    const column = x * stride - padding + dx;
     if (row >= 0 && row < height && column >= 0 && column < width) yield { row, column, dy, dx };
   }
 }

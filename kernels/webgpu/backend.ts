@@ -76,10 +76,8 @@ export async function webgpuBackend(
       const selected: GpuStore = new Map();
       for (const name of names) {
         const { buffer, spec } = lookUp(lookUp(stores, handle), name);
-        const [copy, bytes] = [
-          zeros({ ...spec, shape: spec.shape.with(0, rows.length) }),
-          4 * countOf(spec.shape.slice(1)),
-        ];
+        const copy = zeros({ ...spec, shape: spec.shape.with(0, rows.length) });
+        const bytes = 4 * countOf(spec.shape.slice(1));
         for (const [to, from] of rows.entries())
           encoder.copyBufferToBuffer(buffer, from * bytes, copy.buffer, to * bytes, bytes);
         selected.set(name, copy);

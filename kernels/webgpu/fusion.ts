@@ -55,7 +55,8 @@ export function fuse(graph: Graph): Fusion {
   const variables = new Map(nodes.flatMap(({ op }, id) => (op.kind === 'variable' ? [[op.name, id] as const] : [])));
   const inPlace = new Map<number, string>();
   for (const [name, id] of Object.entries(graph.updates)) {
-    const [old, turn] = [variables.get(name), turns.get(id)];
+    const old = variables.get(name);
+    const turn = turns.get(id);
     if (turn === undefined || graph.splices.some(({ variable }) => variable === old)) continue;
     const isInTime = ([reader, aligned]: [number, boolean]) =>
       reader === id ? aligned : (turns.get(reader) ?? Infinity) < turn;

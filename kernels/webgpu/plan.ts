@@ -54,7 +54,8 @@ function lower({ nodes }: Graph, id: number, tuning: Tuning, prepare: Prepare): 
     case 'poolGradient':
       return (reader) => poolGradient(op, shape, args[0].shape, node.args.map(reader));
     case 'scatterAdd': {
-      const [rows, terms] = [shape[0], args[1].shape[0]];
+      const rows = shape[0];
+      const terms = args[1].shape[0];
       const heads = prepare('int32', rows, (reader) => firstTerms(rows, terms, reader(second)));
       const links = prepare('int32', terms, (reader) => nextTerms(terms, reader(second)));
       return (reader) => scatterAdd(shape, terms, [first, heads, links].map(reader));
@@ -90,7 +91,8 @@ export function planKernels(graph: Graph, tuning: Tuning): Plan {
   };
 
   for (const writes of order) {
-    const [producer, overwrites] = [producers.get(writes), olds.find(([, name]) => name === inPlace.get(writes))?.[0]];
+    const producer = producers.get(writes);
+    const overwrites = olds.find(([, name]) => name === inPlace.get(writes))?.[0];
     const build = lower(graph, producer ?? writes, tuning, prepare);
     emit({ writes, producer, overwrites }, product(nodes[writes].shape), build);
   }

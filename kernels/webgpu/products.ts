@@ -50,7 +50,8 @@ function matmul(op: OpOf<'matmul'>, shape: Shape, left: Shape, [first, second]: 
     const [lineStride, innerStride] = innerLast ? [inner, 1] : [1, lines];
     return flat(read, `s * ${u32(product([lines, inner]))} + line * ${u32(lineStride)}`, `k * ${u32(innerStride)}`);
   };
-  const [a, b] = [side(first, rows, !op.transposeA), side(second, columns, op.transposeB)];
+  const a = side(first, rows, !op.transposeA);
+  const b = side(second, columns, op.transposeB);
   return { stack, rows, columns, inner, a, b, index: ravel(['s', 'row', 'column'], [stack, rows, columns]) };
 }
 
@@ -73,7 +74,8 @@ export function asProduct(op: ProductOp, shape: Shape, args: readonly Node[], re
   const indexIn = (of: Shape) => `${offsetOf(of, 'column')} + row * ${areaOf(of)}`;
 
   if (op.kind === 'convImageGradient') {
-    const [[n, y, x], [channel, dy, dx]] = [unravel('line', placesOf(image)), unravel('k', [filters[0], size, size])];
+    const [n, y, x] = unravel('line', placesOf(image));
+    const [channel, dy, dx] = unravel('k', [filters[0], size, size]);
     const [row, column] = ['at.y', 'at.z'].map((coordinate) => `${coordinate} / ${stride}u`);
     const hit = `(at.y % ${stride}u + at.z % ${stride}u == 0u) & (${row} < ${u32(out[2])}) & (${column} < ${u32(out[3])})`;
     return {
@@ -105,7 +107,8 @@ export function asProduct(op: ProductOp, shape: Shape, args: readonly Node[], re
   // A coordinate left of the edge wraps round to a huge u32, so one comparison checks both sides.
   const pixel = (read: Read) =>
     padding ? `select(0.0, ${read('at.x')}, (at.y < ${u32(image[2])}) & (at.z < ${u32(image[3])}))` : read('at.x');
-  const [places, taps] = [product(placesOf(out)), product(filters.slice(1))];
+  const places = product(placesOf(out));
+  const taps = product(filters.slice(1));
   const shared = { stack: 1, rows: filters[0] };
   return op.kind === 'conv'
     ? {

@@ -26,7 +26,8 @@ export function reduce({ f, axes }: OpOf<'reduce'>, from: Shape, read: Read, tun
   const [kept, span] = [false, true].map((reduced) =>
     from.map((dim, axis) => (axes.includes(axis) === reduced ? dim : 1)),
   );
-  const [results, terms] = [product(kept), product(span)];
+  const results = product(kept);
+  const terms = product(span);
   const first = `let first = ${placeIn(from, kept, 'i')};`;
   const term = read(`first + ${placeIn(from, span, 'j')}`);
   if (f === 'argmax') {

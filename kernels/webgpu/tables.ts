@@ -30,17 +30,20 @@ export function splitTables(graph: Graph, maxBytes: number): Graph {
   );
   const trace = new Trace(Object.fromEntries(variables));
   const partsOf = (table: Tensor): Part[] => {
-    const [height, op] = [fixed(table.shape[0], 'A table'), table.op as OpOf<'mapped'>];
+    const height = fixed(table.shape[0], 'A table');
+    const op = table.op as OpOf<'mapped'>;
     const rowBytes = bytesOf(table) / height;
     const each = Math.floor(maxBytes / rowBytes);
     return range(Math.ceil(height / each)).map((part) => {
-      const [start, end] = [part * each, Math.min(height, (part + 1) * each)];
+      const start = part * each;
+      const end = Math.min(height, (part + 1) * each);
       const type = { dtype: table.dtype, shape: table.shape.with(0, end - start) };
       return { rows: trace.node({ ...op, offset: op.offset + start * rowBytes }, [], type), start, end };
     });
   };
   const rebuild = (node: Node, args: Tensor[]): Tensor => {
-    const [{ op }, [a, b]] = [node, args];
+    const { op } = node;
+    const [a, b] = args;
     if (op.kind === 'gather' && isLarge(a)) {
       const picked = partsOf(a).map(({ rows, start, end }) => {
         const inside = b.maximum(start).minimum(end - 1);

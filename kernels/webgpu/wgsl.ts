@@ -79,7 +79,8 @@ export interface KernelBody {
 /** Runs `statements` for each `i` below `count`, with `each` of them to a thread. */
 export function perElement(count: Dim, statements: string, each = 1): KernelBody {
   const span = THREADS * each;
-  const [first, end] = [`group * ${span}u + lane`, `min(group * ${span}u + ${span}u, ${u32(count)})`];
+  const first = `group * ${span}u + lane`;
+  const end = `min(group * ${span}u + ${span}u, ${u32(count)})`;
   const head =
     each === 1 ? `let i = ${first};\n  if (i < ${u32(count)})` : `for (var i = ${first}; i < ${end}; i += ${THREADS}u)`;
   return { main: `\n  ${head} {\n  ${statements}\n  }`, groups: (length) => Math.ceil(length(count) / span) };

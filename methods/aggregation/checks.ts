@@ -7,17 +7,16 @@ import type { Budget } from './budget.js';
 import { largestCohort } from './fixed-point.js';
 import { cohortBound, limitsOf, type Route } from './route.js';
 
-const [SECURE, DP] = [
-  ['privacy', 'secureAggregation'],
-  ['privacy', 'dp'],
-];
+const SECURE = ['privacy', 'secureAggregation'];
+const DP = ['privacy', 'dp'];
 /** With fewer expected, a secret draw of under three clients is too likely. */
 const MIN_DRAWN = 30;
 
 /** Refuses settings that cannot go together, whatever the method. */
 export function checkProtections(job: Job): void {
   const { privacy, aggregation, compression } = job;
-  const [limits, { count, perRound }] = [limitsOf(job), cohortRules(job)];
+  const limits = limitsOf(job);
+  const { count, perRound } = cohortRules(job);
   if (aggregation.name !== 'mean' && limits)
     throw new SettingError(
       ['aggregation'],

@@ -74,8 +74,10 @@ function sparse(share: number): Codec {
         .subarray(vector.length - kept(vector.length));
       const largest = top.at(-1) ?? 0;
       const least = Math.max(top[0] ?? 0, Math.fround(largest / MAX_SPAN));
-      const [bits, levelsPerLog] = [new BitWriter(sizeOf(vector.length).words), TOP_LEVEL / Math.log(largest / least)];
-      let [ties, last] = [top.filter((size) => size === least).length, -1];
+      const bits = new BitWriter(sizeOf(vector.length).words);
+      const levelsPerLog = TOP_LEVEL / Math.log(largest / least);
+      let ties = top.filter((size) => size === least).length;
+      let last = -1;
       for (let i = 0; least > 0 && i < vector.length; i++) {
         const size = Math.abs(vector[i]);
         if (size < least || (size === least && ties-- <= 0)) continue;
@@ -86,7 +88,8 @@ function sparse(share: number): Codec {
       return { words: bits.words, scales: Float32Array.of(least, largest) };
     },
     unpack({ words, scales: [least, largest] }, length) {
-      const [vector, bits] = [new Float32Array(length), new BitReader(words)];
+      const vector = new Float32Array(length);
+      const bits = new BitReader(words);
       const values = range(2 ** VALUE_BITS).map(
         (code) => (code % 2 ? -least : least) * (largest / least) ** ((code >> 1) / TOP_LEVEL),
       );

@@ -82,7 +82,8 @@ class FieldCompressor {
 
   expand({ exact, absent, packed }: Compressed): Tensors {
     const present = this.#present(absent);
-    const [words, scales] = [packed.words.data as Int32Array, packed.scales.data as Float32Array];
+    const words = packed.words.data as Int32Array;
+    const scales = packed.scales.data as Float32Array;
     const vector = this.codec.unpack({ words, scales }, lengthOf(present));
     let end = 0;
     const next = (spec: TensorSpec) => {

@@ -24,7 +24,8 @@ export interface Disclosure {
 }
 
 function disclosure({ task, fields, withheld, masking, mechanism, compressor }: Route, field: string): Disclosure {
-  const [{ kind }, sent] = [task.reply[field], withheld ? undefined : fields[field]];
+  const { kind } = task.reply[field];
+  const sent = withheld ? undefined : fields[field];
   const about = { task: task.name, field, kind };
   if (!sent) return { ...about, bytes: 0, atMost: false, seen: 'nothing', noised: false };
   const values = sent.specs

@@ -46,7 +46,9 @@ export class FixedPoint implements Shape {
     const { maxWeight, resolution } = this.limits;
     if (weight > maxWeight || weight < resolution)
       throw refuse('its weight is outside what privacy.secureAggregation allows: see maxWeight and resolution');
-    const [vector, most, wide] = [new Uint32Array(this.length * this.words), maxStepsOf(this.limits), this.words === 2];
+    const vector = new Uint32Array(this.length * this.words);
+    const most = maxStepsOf(this.limits);
+    const wide = this.words === 2;
     let clipped = 0;
     const write = (place: number, value: number) => {
       let steps = Math.floor(value + 0.5);

@@ -44,7 +44,8 @@ export class Route {
     const { privacy, aggregation, compression } = job;
     const summable = Object.values(task.reply).every(isSummable);
     this.release = task.release ?? (summable ? 'sum' : 'each');
-    const [summed, limits] = [this.release === 'sum', limitsOf(job)];
+    const summed = this.release === 'sum';
+    const limits = limitsOf(job);
     const hasTensors = Object.values(task.reply).some(({ specs }) => specs);
 
     this.withheld = privacy.dp !== undefined && !summed;

@@ -30,8 +30,10 @@ interface Query {
 }
 
 function build(options: Options, { catalogue: { items }, ...supplies }: Supplies): Behaviour {
-  const [text, { ids, categories }] = [supplies.text as Encoder, supplies.base as Tensors];
-  const [table, rows] = [IdTable.of(ids), positionsOf(items.map(({ id }) => id))];
+  const text = supplies.text as Encoder;
+  const { ids, categories } = supplies.base as Tensors;
+  const table = IdTable.of(ids);
+  const rows = positionsOf(items.map(({ id }) => id));
   const tree = new CategoryTree(categories, table);
   const network = new Network(
     options,
@@ -90,7 +92,8 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
   }
 
   function guidanceFor(pairs: readonly { query: Query; item: number }[], level: number): Tensors {
-    const [parents, at] = [tree.parents[level], (item: number) => tree.paths[item]?.[level]];
+    const parents = tree.parents[level];
+    const at = (item: number) => tree.paths[item]?.[level];
     const marks = (f: (pair: (typeof pairs)[number]) => (category: number) => boolean) =>
       tensorOf(
         'float32',
@@ -108,7 +111,8 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
   }
 
   async function* search(compute: Compute, weights: Tensors, queries: readonly Query[], width: number) {
-    const [run, count] = [runner.on(await compute.load(weights)), options.reasoning ? options.categories : 'all'];
+    const run = runner.on(await compute.load(weights));
+    const count = options.reasoning ? options.categories : 'all';
     for (const places of inOrder(queries.length, Math.ceil(AT_ONCE * Math.min(1, (100 / width) ** 2)))) {
       const some = places.map((i) => queries[i]);
       const read = await run('read', await pack(some), (batch, pass) => {
@@ -154,7 +158,8 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
     check: (data) => void prepared(data),
 
     async fit(compute, data, session) {
-      const [{ pairs }, learner] = [prepared(data), await Learner.load(compute, network.tensors, session)];
+      const { pairs } = prepared(data);
+      const learner = await Learner.load(compute, network.tensors, session);
       const step = learner.stepOnRows((batch, pass) => network.loss(batch, pass), network);
       for (const places of batchesFor(pairs.length, session)) {
         const some = places.map((i) => pairs[i]);
@@ -176,18 +181,17 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
     },
 
     async assess(compute, weights, data) {
-      const [{ keywords, vectors }, tallies] = [await baselines(titles), new Tallies()];
+      const { keywords, vectors } = await baselines(titles);
+      const tallies = new Tallies();
       for await (const { query, hits, visited, leaves } of search(
         compute,
         weights,
         prepared(data).tests,
         Math.min(items.length, options.beams),
       )) {
-        const [{ gains }, own, { data: vector }] = [
-          query,
-          hits.map(({ item }) => item),
-          await text.pooled([query.text]),
-        ];
+        const { gains } = query;
+        const own = hits.map(({ item }) => item);
+        const { data: vector } = await text.pooled([query.text]);
         const [byWords, byCosine] = [keywords(query.text), vectors.map((each) => dot(each, vector))].map((scores) =>
           topOf(scores, 100),
         );

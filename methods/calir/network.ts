@@ -64,12 +64,10 @@ export class Network {
 
   /** Takes one silent step for each level. `tokens` is [batch, MAX_TOKENS, features], of which some are `visible`. */
   read({ tokens, visible }: Traced, pass: Pass) {
-    const [run, { layers, heads }, [batch], { trace }] = [
-      applying(this.#layers, pass),
-      this.options,
-      tokens.shape,
-      pass,
-    ];
+    const run = applying(this.#layers, pass);
+    const { layers, heads } = this.options;
+    const [batch] = tokens.shape;
+    const { trace } = pass;
     const query = run('query', tokens);
     const memory = range(layers)
       .flatMap(memoryNames)
@@ -86,7 +84,8 @@ export class Network {
 
   /** Beside a query, a batch has its product's `ids`, and for each level its `category`, that one's `siblings`, and all the `positive` ones. */
   loss(batch: Traced, pass: Pass): Tensor {
-    const [{ context, levels }, { classify, contrast }] = [this.read(batch, pass), this.options];
+    const { context, levels } = this.read(batch, pass);
+    const { classify, contrast } = this.options;
     const guidance = levels.flatMap(({ vectors, logits }, level) => [
       classLoss(logits, batch[`category${level}`], batch[`siblings${level}`]).mul(classify),
       contrastLoss(vectors, pass.get(`categories.${level}.weight`), batch[`positive${level}`]).mul(contrast),

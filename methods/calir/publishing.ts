@@ -16,7 +16,10 @@ import type { Options } from './options.js';
 
 // What the server makes of the public catalogue, once.
 
-const [HIDDEN, CODE_WIDTH, BATCH_SIZE, RATE] = [128, 32, 256, 2e-3];
+const HIDDEN = 128;
+const CODE_WIDTH = 32;
+const BATCH_SIZE = 256;
+const RATE = 2e-3;
 const CODEBOOKS = 'codebooks.weight';
 
 /** An RQ-VAE. It trains half of its steps unquantised, so that k-means starts the codebooks on vectors that mean something. */

@@ -33,7 +33,8 @@ export class CategoryTree {
   likeliest(logits: readonly ArrayLike<number>[], count: number): number[] {
     const scores = this.parents.reduce<number[]>(
       (above, parents, level) => {
-        const [largest, sums] = [above.map(() => -Infinity), above.map(() => 0)];
+        const largest = above.map(() => -Infinity);
+        const sums = above.map(() => 0);
         for (const [child, parent] of parents.entries())
           largest[parent] = Math.max(largest[parent], logits[level][child]);
         for (const [child, parent] of parents.entries())

@@ -100,7 +100,8 @@ export function averaging<Memory>(
   setup: Setup<Options, Domain>,
   variation: Variation<Memory> = {},
 ): Method<{ weights: Tensors; memory?: Memory; beliefs?: Beliefs }, unknown, Domain> {
-  const [change, { explore }] = [changeTask(setup, variation.local), setup.options];
+  const change = changeTask(setup, variation.local);
+  const { explore } = setup.options;
   const train = explore ? fromChosen(change, setup, explore) : fromEveryone(change);
   const evaluation = sharedEvaluation(setup.model);
 

@@ -73,7 +73,8 @@ export function federatedKMeans<D extends Domain>(
       ['method'],
       'k-means divides by counts, which noise, compression or a robust rule would spoil.',
     );
-  const [[count, width], fewest] = [shape, fewestIn(job)];
+  const [count, width] = shape;
+  const fewest = fewestIn(job);
   const matrix = { dtype: 'float32', shape } as const;
   const cluster = task({
     name: 'cluster',

@@ -77,10 +77,8 @@ export class FeatureSharing {
       weights: start,
       constants: { pool, strengths: float32([align, replay?.weight ?? 0]), tickets: lottery(replay?.shares ?? [1]) },
       penalty: ({ x, y, seed, trace }) => {
-        const [pass, strength] = [
-          new Pass(trace, seed),
-          (i: number) => trace.variable('strengths').gather(trace.constant(i, 'int32')),
-        ];
+        const pass = new Pass(trace, seed);
+        const strength = (i: number) => trace.variable('strengths').gather(trace.constant(i, 'int32'));
         const generated = (labels: Tensor) =>
           trace
             .variable('pool')
@@ -110,10 +108,8 @@ export class FeatureSharing {
   /** The extractor of a client's own model, under the classifier of the job's. */
   #networkOf({ options: own }: Classifier): Classifier {
     const common = this.setup.model.options;
-    const [extractor, classifier] = [
-      own.name === 'split' ? own.extractor : own,
-      common.name === 'split' ? common.classifier : common,
-    ];
+    const extractor = own.name === 'split' ? own.extractor : own;
+    const classifier = common.name === 'split' ? common.classifier : common;
     return buildModel({ name: 'split', extractor, classifier }, this.setup.schema);
   }
 }

@@ -28,7 +28,8 @@ export async function learnLocally(
 ): Promise<Fitted> {
   const start = { settings: job.train, random, ...from };
   if (model.kind === 'ranking') {
-    const [entered, elapsed] = [enterStage(model, round, from), (round - 1) / job.rounds];
+    const entered = enterStage(model, round, from);
+    const elapsed = (round - 1) / job.rounds;
     const fitted = await model.fit(compute, data.train as Ranking['data'], { ...start, ...entered, elapsed });
     return { ...fitted, pinned: entered.pinned };
   }

@@ -34,7 +34,8 @@ export function explained<T>(record: TextRecord, model: LanguageModel, work: () 
 /** A record's prompt in a model's tokens, with room left for at least one more. */
 export function promptOf(model: LanguageModel, record: TextRecord): number[] {
   return explained(record, model, () => {
-    const [tokens, { context }] = [model.tokenizer.prompt(record.prompt ?? ''), model.decoder.architecture];
+    const tokens = model.tokenizer.prompt(record.prompt ?? '');
+    const { context } = model.decoder.architecture;
     if (tokens.length < context) return tokens;
     throw new Error(
       `its prompt has ${tokens.length} tokens, and the context holds ${context} with the answer. Shorten it`,
@@ -48,7 +49,8 @@ export function sequencesOf(model: LanguageModel, record: TextRecord): Sequence[
   const { context } = model.decoder.architecture;
   const ended = (text: string) => [...explained(record, model, () => tokenizer.encode(text)), tokenizer.end];
   if (record.prompt === undefined) {
-    const [tokens, size] = [[tokenizer.start, ...ended(record.answer ?? '')], Math.min(WINDOW, context) - 1];
+    const tokens = [tokenizer.start, ...ended(record.answer ?? '')];
+    const size = Math.min(WINDOW, context) - 1;
     return range(Math.ceil((tokens.length - 1) / size)).map((i) => ({
       prompt: [tokens[i * size]],
       answer: tokens.slice(i * size + 1, (i + 1) * size + 1),

@@ -99,7 +99,8 @@ export class Learner {
     lossOf: (batch: Traced, pass: Pass) => Tensor,
     { adjust, of }: Pick<Fit, 'adjust'> & { of?: object } = {},
   ): (batch: Tensors) => Promise<unknown> {
-    const [{ penalty, random, settings }, types] = [this.start, { ...inputs, seed: SEED_INPUT }];
+    const { penalty, random, settings } = this.start;
+    const types = { ...inputs, seed: SEED_INPUT };
     const body: StepBody<typeof types> = (batch, trace) => {
       const loss = lossOf(batch, new Pass(trace, batch.seed));
       const stepped = this.optimizer.descend(penalty ? loss.add(penalty({ ...batch, trace })) : loss);
@@ -108,7 +109,8 @@ export class Learner {
     };
     // What a penalty or an adjustment depends on cannot be known.
     const recipe = of && !penalty && !adjust ? { of, settings: [settings.optimizer, settings.clipNorm] } : undefined;
-    const [step, seeds] = [this.workspace.step(types, body, recipe), random.fork('dropout')];
+    const step = this.workspace.step(types, body, recipe);
+    const seeds = random.fork('dropout');
     return (batch) => {
       this.#steps++;
       return step({ ...batch, seed: nextSeed(seeds) });
@@ -125,7 +127,8 @@ export class Learner {
   }
 
   async result(): Promise<Fitted> {
-    const [{ weights }, { state }] = [this.start, this.optimizer];
+    const { weights } = this.start;
+    const { state } = this.optimizer;
     const result = await this.workspace.read([...Object.keys({ ...weights, ...state }), LOSS]);
     return {
       weights: pickBy(result, (_, name) => name in weights),

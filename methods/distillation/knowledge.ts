@@ -35,7 +35,8 @@ export class Spelling {
   async knowledgeOf(loaded: LoadedModel): Promise<Knowledge> {
     const scored = await loaded.alternatives(this.sequences, this.choices);
     const size = this.#starts[this.sequences.length];
-    const [tokens, chances] = [new Int32Array(size), new Float32Array(size)];
+    const tokens = new Int32Array(size);
+    const chances = new Float32Array(size);
     for (const [i, place] of scored.flatMap(({ places }) => places).entries()) {
       tokens.set(place.tokens, i * this.choices);
       chances.set(place.chances, i * this.choices);

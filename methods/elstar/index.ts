@@ -6,7 +6,8 @@ import { type Client, defineMethod, type Ranking } from '../contract.js';
 import { rankingAverage } from '../ranking/averaged.js';
 import type { Elstar } from './model.js';
 
-const [POOL, PROJECTION] = ['pool.weight', 'article.weight'];
+const POOL = 'pool.weight';
+const PROJECTION = 'article.weight';
 
 export default defineMethod({
   name: 'elstar',
@@ -21,7 +22,8 @@ export default defineMethod({
   }),
 
   create(setup) {
-    const [method, { clusterPasses }] = [rankingAverage({ ...setup, options: {} }), setup.options];
+    const method = rankingAverage({ ...setup, options: {} });
+    const { clusterPasses } = setup.options;
     if (clusterPasses === 0) return method;
     const { tensors, clickedVectors } = setup.model as typeof setup.model & Elstar;
     const clustering = federatedKMeans(

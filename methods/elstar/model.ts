@@ -42,7 +42,9 @@ export interface Elstar extends Behaviour {
 function build(options: Options, { catalogue, ...supplies }: Supplies): Elstar {
   if (!options.longTerm && !options.shortTerm)
     throw new SettingError(['model'], 'longTerm and shortTerm cannot both be 0.');
-  const [{ items }, text, choices] = [catalogue, supplies.text as Encoder, new Choices(catalogue)];
+  const { items } = catalogue;
+  const text = supplies.text as Encoder;
+  const choices = new Choices(catalogue);
   const categories = distinct(items.map(({ category }) => category));
   const network = new Network(options, text.width, categories.length);
   const articlesOf = async (some: readonly Item[]): Promise<Articles> => ({
@@ -79,7 +81,8 @@ function build(options: Options, { catalogue, ...supplies }: Supplies): Elstar {
     async start(drawn, random) {
       const { width, prototypes } = options;
       const points = await projected(text, random.sample(items, MAX_CLUSTERED), drawn);
-      const [centres, spare] = [centresOf(points, prototypes, random), eachRow(drawn['pool.weight'])];
+      const centres = centresOf(points, prototypes, random);
+      const spare = eachRow(drawn['pool.weight']);
       const pool = spare.map((row, k) => toUnit(Float32Array.from(centres[k] ?? row)));
       const identity = range(width * width).map((i) => Number(i % (width + 1) === 0));
       return {
@@ -90,7 +93,8 @@ function build(options: Options, { catalogue, ...supplies }: Supplies): Elstar {
     },
 
     async fit(compute, data, session) {
-      const [{ clicks }, { random }] = [choices.in(data), session];
+      const { clicks } = choices.in(data);
+      const { random } = session;
       const learner = await Learner.load(compute, network.tensors, session);
       const serving = new Serving(network, learner.workspace, await articles());
       const step = learner.step(network.inputs.all, (batch, pass) => network.loss(batch, pass));
@@ -106,8 +110,11 @@ function build(options: Options, { catalogue, ...supplies }: Supplies): Elstar {
     },
 
     async assess(compute, weights, data) {
-      const [{ clicks, test }, all, tallies] = [choices.in(data), await articles(), new Tallies()];
-      const [vectors, popularity] = [eachRow(all.texts), items.map(() => 0)];
+      const { clicks, test } = choices.in(data);
+      const all = await articles();
+      const tallies = new Tallies();
+      const vectors = eachRow(all.texts);
+      const popularity = items.map(() => 0);
       for (const { item } of clicks) popularity[item]++;
       const [breadths, counts]: number[][] = [[], []];
       // In the catalogue's order, so that a tie does not favour the click.
@@ -119,14 +126,10 @@ function build(options: Options, { catalogue, ...supplies }: Supplies): Elstar {
       });
       const serving = new Serving(network, await compute.load(weights), all);
       for await (const { asked, candidates, scores, interests } of serving.score(test, readerOf)) {
-        const [places, read] = [
-          asked.clicked.map((item) => candidates.indexOf(item)),
-          asked.history.slice(-network.clicks),
-        ];
-        const [gains, ranking] = [
-          new Map(places.map((place) => [place, 1])),
-          range(scores.length).sort((a, b) => scores[b] - scores[a]),
-        ];
+        const places = asked.clicked.map((item) => candidates.indexOf(item));
+        const read = asked.history.slice(-network.clicks);
+        const gains = new Map(places.map((place) => [place, 1]));
+        const ranking = range(scores.length).sort((a, b) => scores[b] - scores[a]);
         const centre = meanDirection(takeRows(all.texts, read).data, text.width);
         tallies.add({
           auc: areaUnderCurve(scores, places),
@@ -162,10 +165,8 @@ function build(options: Options, { catalogue, ...supplies }: Supplies): Elstar {
         texts: joinRows(parts.map(({ texts }) => texts)),
         categories: joinRows(parts.map((each) => each.categories)),
       };
-      const [serving, lists] = [
-        new Serving(network, await compute.load(weights), all),
-        [] as { id: string; score: number }[][],
-      ];
+      const serving = new Serving(network, await compute.load(weights), all);
+      const lists: { id: string; score: number }[][] = [];
       for await (const { candidates, scores } of serving.score(readers, (reader) => reader))
         lists.push(topOf(scores, top).map((place) => ({ id: listed[candidates[place]].id, score: scores[place] })));
       return lists;

@@ -8,8 +8,12 @@ import { embedding, filled, linear } from '../../models/layers.js';
 import { floats, ints } from '../ranking/steps.js';
 import type { Options } from './options.js';
 
-const [HEADS, DROPOUT, SHARPNESS, SCALE] = [4, 0.1, 5, 10];
-const [ARTICLES, CANDIDATES] = [symbolic('articles'), symbolic('candidates')];
+const HEADS = 4;
+const DROPOUT = 0.1;
+const SHARPNESS = 5;
+const SCALE = 10;
+const ARTICLES = symbolic('articles');
+const CANDIDATES = symbolic('candidates');
 
 /** Our reading of ELStar. It has nothing of its own for any reader. */
 export class Network {
@@ -76,10 +80,8 @@ export class Network {
 
   /** Each prototype's share of a reader's clicks [batch, prototypes], and where those clicks pull it. With no clicks, shares are even. */
   profile(batch: Traced, pass: Pass): Traced<'mass' | 'personal'> {
-    const [{ clicks, seen, any }, pool] = [
-      this.#latest(this.options.longTerm, batch, pass),
-      unit(pass.get('pool.weight')),
-    ];
+    const { clicks, seen, any } = this.#latest(this.options.longTerm, batch, pass);
+    const pool = unit(pass.get('pool.weight'));
     const closeness = clicks.matmul(pool, { transposeB: true }).div(this.options.temperature);
     const affinity = closeness.softmax().mul(seen.reshape([...seen.shape, 1]));
     const drawn = affinity.sum({ axis: 1 });
@@ -140,7 +142,8 @@ export class Network {
 
   /** The first candidate is the click. Prototypes are also kept apart. */
   loss(batch: Traced, pass: Pass): Tensor {
-    const [scores, count] = [this.scores(batch, pass), this.options.prototypes];
+    const scores = this.scores(batch, pass);
+    const count = this.options.prototypes;
     const first = oneHot(pass.trace.constant(0, 'int32'), scores.shape[1]);
     const crowding = this.likeness(pass)
       .square()

@@ -38,7 +38,8 @@ export class Serving {
 
   /** A step's inputs, and each reader's number of interests. Selection has no gradient, so it runs here, between two steps. */
   async prepare(readers: readonly Reader[]): Promise<{ inputs: Tensors; interests: number[] }> {
-    const [{ clicks, slots, options }, places] = [this.network, new Numbering<number>()];
+    const { clicks, slots, options } = this.network;
+    const places = new Numbering<number>();
     const latest = readers.map(({ history }) => range(clicks).map((i) => history[history.length - clicks + i]));
     const history = int32(
       ...padded(latest.map((row) => row.map((item) => (item === undefined ? 0 : places.of(item))))),
@@ -57,7 +58,8 @@ export class Serving {
       seen: float32(...padded(latest.map((row) => row.map((item) => Number(item !== undefined))))),
     };
 
-    const [count, profile] = [options.prototypes, this.#profile && (await this.#profile(given))];
+    const count = options.prototypes;
+    const profile = this.#profile && (await this.#profile(given));
     const groups = new Float32Array(readers.length * slots * count);
     const interests = readers.map((reader, row) => {
       if (!profile) return 0;

@@ -15,7 +15,8 @@ export function interestsOf(
 ): number[][] {
   const all = range(mass.length);
   const cosine = (a: number, b: number) => likeness[a * mass.length + b];
-  const [selected, overlap] = [[] as number[], all.map(() => 0)];
+  const selected: number[] = [];
+  const overlap = all.map(() => 0);
   const left = () => all.filter((k) => !selected.includes(k));
   const isEnough = () => !interests && total(selected.map((k) => mass[k])) >= coverage;
   while (selected.length < Math.min(interests ?? maxInterests, all.length) && !isEnough()) {

@@ -24,10 +24,8 @@ function probe(states: readonly ArrayLike<number>[], values: readonly number[], 
   const [taught, tested] = [0, 1].map((parity) => range(states.length).filter((row) => row % 2 === parity));
   if (tested.length < MIN_GROUP) return Number.NaN;
   const matrixOf = (rows: number[]) => new Matrix(rows.map((row) => [1, ...Array.from(states[row])]));
-  const [x, y] = [
-    matrixOf(taught),
-    new Matrix(taught.map((row) => range(count).map((value) => Number(value === values[row])))),
-  ];
+  const x = matrixOf(taught);
+  const y = new Matrix(taught.map((row) => range(count).map((value) => Number(value === values[row]))));
   const map = solve(x.transpose().mmul(x).add(Matrix.eye(x.columns).mul(RIDGE)), x.transpose().mmul(y));
   const guesses = matrixOf(tested).mmul(map);
   const areas = range(count).map((value) =>
@@ -46,7 +44,8 @@ export async function assessFairness(
   tests: readonly Choice[],
   items: number,
 ) {
-  const [tallies, random] = [new Tallies(), new SeededRandom('fairness')];
+  const tallies = new Tallies();
+  const random = new SeededRandom('fairness');
   const profiles = tests.map(({ record }) => template.profileOf(record));
   const answersFor = (change: (profile: Profile, row: number) => Profile) =>
     recommend(tests.map(({ history }, row) => ({ history, profile: change(profiles[row], row) })));

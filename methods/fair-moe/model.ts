@@ -21,7 +21,9 @@ const AT_ONCE = 128;
 function build(given: Options, { catalogue, base }: Supplies): Behaviour {
   // The base learns from prompts as they come, with any number of attributes stated.
   const options: Options = base ? given : { ...given, twins: false, attributes: true, curriculum: 'none' };
-  const [{ items }, choices, template] = [catalogue, new Choices(catalogue), new Template(catalogue, options)];
+  const { items } = catalogue;
+  const choices = new Choices(catalogue);
+  const template = new Template(catalogue, options);
   const network = new Network(options, template, items.length, base !== undefined);
   const frozen = { ...base, ...network.constants };
   const ofExperts = pickBy(trainable(network.tensors), (_, name) => expertOf(name) !== undefined);
@@ -51,19 +53,18 @@ function build(given: Options, { catalogue, base }: Supplies): Behaviour {
     },
 
     async fit(compute, data, session) {
-      const [{ clicks }, { random, elapsed }] = [choices.in(data), session];
+      const { clicks } = choices.in(data);
+      const { random, elapsed } = session;
       const cap = capOf(template.attributes.length, elapsed, options.curriculum);
       const learner = await Learner.load(compute, network.tensors, {
         ...session,
         constants: { ...frozen, ...session.constants },
       });
       const step = learner.step(network.inputs.lesson, (batch, pass) => network.loss(batch, pass, options.twins));
-      const [draws, swaps, users, uses] = [
-        random.fork('attributes'),
-        random.fork('twins'),
-        new Numbering<string>(),
-        [] as number[],
-      ];
+      const draws = random.fork('attributes');
+      const swaps = random.fork('twins');
+      const users = new Numbering<string>();
+      const uses: number[] = [];
       for (const rows of batchesFor(clicks.length, session)) {
         const some = rows.map((row) => clicks[row]);
         const prompts = some.map(({ record, history }) => ({

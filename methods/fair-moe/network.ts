@@ -35,7 +35,8 @@ export class Network {
   ) {
     const sizes = { ...options, name: 'llama' as const, context: template.length, tokenizer: { merges: [] } };
     const architecture = architectureOf(configOf(sizes, template.vocabulary), 'model');
-    const [plain, experts] = [createDecoder(architecture), options.experts ? 1 + template.attributes.length : 1];
+    const plain = createDecoder(architecture);
+    const experts = options.experts ? 1 + template.attributes.length : 1;
     this.#decoderFor = (on?: Tensor) =>
       adapted ? createDecoder(architecture, options, withExperts(experts, options, on)) : plain;
     this.tensors = pickBy(this.#decoderFor().tensors, (_, name) => !adapted || !(name in plain.tensors));
@@ -46,14 +47,13 @@ export class Network {
 
   /** The state at each prompt's last token, and from it the logits of the items. */
   read({ tokens, on }: Traced<'tokens' | 'on'>, pass: Pass): Traced<'states' | 'logits'> {
-    const [{ trace }, { length }] = [pass, this.template];
+    const { trace } = pass;
+    const { length } = this.template;
     const decoder = this.#decoderFor(
       on.reshape([BATCH, 1, -1]).broadcastTo([BATCH, length, on.shape[1]]).reshape([-1, on.shape[1]]),
     );
-    const [positions, ends] = [
-      trace.iota(length).broadcastTo(tokens.shape),
-      trace.constant(length, 'int32').broadcastTo([1, length]),
-    ];
+    const positions = trace.iota(length).broadcastTo(tokens.shape);
+    const ends = trace.constant(length, 'int32').broadcastTo([1, length]);
     const all = decoder.states(decoder.embed(tokens, pass), positions, treeAttention(ends), pass);
     const last = all
       .reshape([BATCH, length, -1])
@@ -69,7 +69,8 @@ export class Network {
     const own = this.read({ tokens, on }, pass);
     const plain = crossEntropy(own.logits, next).mean();
     if (!twinned) return plain;
-    const [other, rows] = [this.read({ tokens: twins, on }, pass), pass.trace.iota(BATCH)];
+    const other = this.read({ tokens: twins, on }, pass);
+    const rows = pass.trace.iota(BATCH);
     const same = (ids: Tensor) => ids.reshape([-1, 1]).equal(ids).cast('float32');
     const { contrast, align } = twinLosses(own.states, other.states, same(rows).sub(same(users)).add(1));
     const recommending = plain.add(crossEntropy(other.logits, next).mean()).div(2);

@@ -73,7 +73,8 @@ export class Template {
 
   /** `on` marks each prompt's experts: the common one, and those of the attributes that it states. */
   pack(prompts: readonly Prompt[], { attributes, experts, history: length } = this.options) {
-    const [padding, mark] = [this.vocabulary - 2, this.vocabulary - 1];
+    const padding = this.vocabulary - 2;
+    const mark = this.vocabulary - 1;
     const profiles = prompts.map(({ profile }) => profile.map((value) => (attributes ? value : UNSTATED)));
     const rows = prompts.map(({ history }, row) => [
       ...profiles[row].map((value, a) => this.#blanks[a] + 1 + value),

@@ -15,7 +15,9 @@ interface Kept extends PersonalNetwork {
   discriminator: Tensors;
 }
 
-const [steps, size, rate] = [z.int().min(0), z.int().min(1).max(65536), z.number().positive().max(1e6)];
+const steps = z.int().min(0);
+const size = z.int().min(1).max(65536);
+const rate = z.number().positive().max(1e6);
 
 /** The clients' models are asked about this many draws once, so that the server holds one upload at a time. */
 const LESSONS = 2048;

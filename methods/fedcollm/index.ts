@@ -54,10 +54,8 @@ export function fedCoLlm<Offer, Memory>(
     async round(state, federation) {
       const { delta, loss } = await federation.mean(train, { weights: state.small.weights });
       const averaged = { ...state.small, weights: add(state.small.weights, delta) };
-      const [small, large] = [
-        await school.sideOf(federation, model, averaged.weights),
-        await school.sideOf(federation, school.serverModel, state.large.weights),
-      ];
+      const small = await school.sideOf(federation, model, averaged.weights);
+      const large = await school.sideOf(federation, school.serverModel, state.large.weights);
       const down = options.toClients ? await transfer(large, small, averaged) : { pupil: averaged, taken: [0] };
       const up = options.toServer ? await transfer(small, large, state.large) : { pupil: state.large, taken: [0] };
       federation.report({ trainLoss: loss, toServer: up.taken[0], toClients: down.taken[0], ...federation.traffic });

@@ -74,7 +74,8 @@ export function sample(denoise: Denoise, noise: Tensor, labels: Tensor): Tensor 
   let clean = noise;
   for (const [step, t] of SAMPLING_TIMES.entries()) {
     clean = denoise(z, noise.trace.constant(t, 'int32'), labels);
-    const [now, next] = [alphaBar(t), alphaBar(SAMPLING_TIMES[step + 1] ?? 0)];
+    const now = alphaBar(t);
+    const next = alphaBar(SAMPLING_TIMES[step + 1] ?? 0);
     const implied = z.sub(clean.mul(Math.sqrt(now))).mul(1 / Math.sqrt(1 - now));
     z = clean.mul(Math.sqrt(next)).add(implied.mul(Math.sqrt(1 - next)));
   }

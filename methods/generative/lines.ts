@@ -22,7 +22,8 @@ export class LineReader {
     private readonly writer: IdWriter,
     private readonly length: number,
   ) {
-    const [rows, targets] = [ints(ROWS, length), ints(TARGETS, writer.shape.levels)];
+    const rows = ints(ROWS, length);
+    const targets = ints(TARGETS, writer.shape.levels);
     this.inputs = { tokens: rows, positions: rows, ends: rows, before: targets, ids: targets, last: ints(LINES) };
   }
 

@@ -109,7 +109,8 @@ export class Recommender {
 
   /** The context after `prompts`. */
   read({ tokens, visible }: Traced, pass: Pass): Traced {
-    const [stream, length] = [new Stream(this.writer.decoder, pass), fixed(tokens.shape[1], 'A prompt')];
+    const stream = new Stream(this.writer.decoder, pass);
+    const length = fixed(tokens.shape[1], 'A prompt');
     const states = stream.append(this.writer.embed(tokens, pass), visible);
     return { ...stream.cache, last: states.slice(1, length - 1, length).reshape([tokens.shape[0], -1]) };
   }
@@ -134,11 +135,13 @@ export class Recommender {
   /** Beside the items that are clicked most on this client. */
   async assess(served: Served, data: RankingExamples, tallies = new Tallies()): Promise<Tallies> {
     if (data.size === 0) return tallies;
-    const [{ clicks, test }, counts] = [this.choices.in(data), this.catalogue.items.map(() => 0)];
+    const { clicks, test } = this.choices.in(data);
+    const counts = this.catalogue.items.map(() => 0);
     for (const { item } of clicks) counts[item]++;
     const popular = range(counts.length).sort((a, b) => counts[b] - counts[a]);
     for await (const { asked, hits, depth } of this.#search(served, test, this.options.beams)) {
-      const [gains, own] = [new Map(asked.clicked.map((item) => [item, 1])), hits.map(({ item }) => item)];
+      const gains = new Map(asked.clicked.map((item) => [item, 1]));
+      const own = hits.map(({ item }) => item);
       const usual = popular.slice(0, 10 + asked.history.length).filter((item) => !asked.history.includes(item));
       tallies.add({
         hr10: hitAt(10, own, gains),
@@ -152,7 +155,9 @@ export class Recommender {
   }
 
   async rank(served: Served, queries: readonly RankingRecord[], top: number): Promise<Ranked[][]> {
-    const [{ items }, { choices }, lists] = [this.catalogue, this, [] as Ranked[][]];
+    const { items } = this.catalogue;
+    const { choices } = this;
+    const lists: Ranked[][] = [];
     const all = ofKind('impression', queries).map((query) => ({
       history: choices.known(query.history),
       scope: query.candidates && { tries: [served.table.trieOf(choices.candidatesOf(query))] },

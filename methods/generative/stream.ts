@@ -38,7 +38,8 @@ export class Stream {
   /** Takes in `vectors` [batch, time, width] and gives their states. Those that are not `visible` go unseen, and take no position. */
   append(vectors: Tensor, visible: Tensor): Tensor {
     const [batch, time] = visible.shape;
-    const [later, earlier] = [this.#places(time).reshape([time, 1]), this.#places(time)];
+    const later = this.#places(time).reshape([time, 1]);
+    const earlier = this.#places(time);
     const sees = later
       .add(1)
       .greater(earlier)
@@ -71,7 +72,9 @@ export class Stream {
   }
 
   #run(vectors: Tensor, sees: Tensor, offsets: Tensor) {
-    const [[batch, time], { cache }, grown] = [vectors.shape, this, {} as Record<string, Tensor>];
+    const [batch, time] = vectors.shape;
+    const { cache } = this;
+    const grown: Record<string, Tensor> = {};
     const past = cache.visible?.reshape([batch, 1, -1]);
     const seen = past ? concat([past.broadcastTo([batch, time, past.shape[2]]), sees], 2) : sees;
     const attend: Attend = (layer, queries, ...fresh) => {
@@ -79,7 +82,8 @@ export class Stream {
         grown[name] = this.#after(name, fresh[i], 2);
         return grown[name];
       });
-      const [own, memory] = [attention(queries, keys, values, seen), memoryNames(layer).map((name) => cache[name])];
+      const own = attention(queries, keys, values, seen);
+      const memory = memoryNames(layer).map((name) => cache[name]);
       return memory[0]
         ? own.add(attention(queries, memory[0], memory[1], cache['memory.visible'].reshape([batch, 1, -1])))
         : own;

@@ -60,7 +60,8 @@ export class IdWriter {
 
   /** A context is a stream's cache, with its `last` state. This gives the log-probabilities of `ids` [batch, choices, levels] after one. */
   scoreAfter(context: Traced, ids: Tensor, pass: Pass): Tensor {
-    const [[batch, choices], { levels }] = [ids.shape, this.shape];
+    const [batch, choices] = ids.shape;
+    const { levels } = this.shape;
     const first = context.last.reshape([batch, 1, 1, -1]).broadcastTo([batch, choices, 1, this.options.width]);
     const rest = levels > 1 ? [this.#statesAfter(context, ids.slice(2, 0, levels - 1), pass)] : [];
     return this.logProbs(concat([first, ...rest], 2), ids, pass);

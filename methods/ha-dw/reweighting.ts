@@ -48,7 +48,8 @@ export const reweighting =
       reweigh(turn, group, experiences) {
         // The first batch is its own anchor.
         const history = before(turn).length > 0 ? before(turn) : [accuracyIn(turn.totals)];
-        const [rewards, anchor] = [ordinaryRewards(group), anchorOf(history, options)];
+        const rewards = ordinaryRewards(group);
+        const anchor = anchorOf(history, options);
         const rate = options.reweighs ? mean(rewards) : anchor;
         const weighed = (advantage: number) => advantage * weightOf(advantage, rate, anchor, options.lambda);
         return parts.reweigh(turn, group, experiences).map((each) => ({ ...each, advantage: weighed(each.advantage) }));

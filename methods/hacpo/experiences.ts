@@ -26,7 +26,8 @@ export function pooledExperiences(
       const answer = respell(model, prompt, written);
       if (!answer) return [];
       const columns = peerColumns(options, written, answer.length, { own: own.capability, peer: peer.capability });
-      const [reward, { finished }] = [peer.rewards[index][i], written];
+      const reward = peer.rewards[index][i];
+      const { finished } = written;
       const experience = {
         prompt,
         answer,

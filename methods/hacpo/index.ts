@@ -39,7 +39,8 @@ export default defineMethod({
     const options = resolveOptions(setup.options);
     const loop = new Loop({ ...setup, options }, { loss: hacpoLoss(options), totals: BAND_TOTALS }, false);
     const { parts } = loop;
-    const [fields, totals] = [exchangeFields(job.sampling.maxTokens), totalsOf(parts)];
+    const fields = exchangeFields(job.sampling.maxTokens);
+    const totals = totalsOf(parts);
     const evaluation = agentEvaluation(setup, {}, (_, { state }: Client<Kept, Language>) => (state as Kept).weights);
 
     const rollout = task({
@@ -107,7 +108,8 @@ export default defineMethod({
 
       async round(state, federation) {
         const { round, warn } = federation;
-        const [{ notes = {} }, ordinary] = [state, options.groupSize - parts.searched];
+        const { notes = {} } = state;
+        const ordinary = options.groupSize - parts.searched;
         const { records: problems, learn } = loop.offer(federation, state.beliefs, options.prompts);
         const replies = await federation.collect(
           rollout,

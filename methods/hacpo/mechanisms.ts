@@ -78,7 +78,9 @@ export function hacpoLoss({ clip, kl, alpha, band, floor, floorStep, naive }: Op
         : held.mul(damping).mul(coefficient).mul(advantage);
 
       const { terms, clipped, ratios } = gspo.terms(scores, columns, {});
-      const [own, below, above] = [peer.equal(0), lowest.greater(ratio).mul(peer), ratio.greater(1).mul(peer)];
+      const own = peer.equal(0);
+      const below = lowest.greater(ratio).mul(peer);
+      const above = ratio.greater(1).mul(peer);
       return {
         terms: theirs.where(peer, terms),
         clipped: clipped.mul(own),

@@ -13,10 +13,12 @@ export async function redacted(
   policy: LoadedModel,
   maxTokens: number,
 ): Promise<Drawn[]> {
-  const [{ model }, all] = [policy, drawn.flatMap(({ rollouts }) => rollouts)];
+  const { model } = policy;
+  const all = drawn.flatMap(({ rollouts }) => rollouts);
   const texts = await redact(all.map(({ text }) => text));
   const changed = all.flatMap((rollout, i) => {
-    const [{ prompt, finished }, text] = [rollout, texts[i]];
+    const { prompt, finished } = rollout;
+    const text = texts[i];
     if (text === rollout.text) return [];
     const answer = text === null ? undefined : respell(model, prompt, { text, finished });
     const sent =

@@ -39,7 +39,8 @@ export const budgetOf = ({ attribute }: Pick<Cue, 'attribute'>, budgets: Budgets
 
 export async function cuesIn(text: string, { detectors = [] }: Stages): Promise<Cue[]> {
   const listed = listedCues(text);
-  const [isKnown, others] = [coverOf(text, [...listed, ...standInsIn(text)]), [] as Cue[][]];
+  const isKnown = coverOf(text, [...listed, ...standInsIn(text)]);
+  const others: Cue[][] = [];
   for (const detect of detectors) others.push((await detect(text)).filter((cue) => !isKnown(cue)));
   return [...listed, ...others.flat()].sort((a, b) => a.start - b.start);
 }
@@ -87,7 +88,8 @@ export async function anonymize(original: string, stages: Stages = {}, terms: Te
     if (original.trim() === '') return { text: original, intents: {}, budgets: budgetsFor({}, terms), edits: [] };
     const intents = terms.intents ?? (await stages.intents?.(original)) ?? guessIntents(original);
     const budgets = budgetsFor(intents, terms);
-    let [text, done] = [original, [] as Edit[]];
+    let text = original;
+    let done: Edit[] = [];
     for (let pass = 1; ; pass++) {
       const planned = editsFor(text, await cuesIn(text, stages), budgets, pass);
       if (planned.length === 0) return { text, intents, budgets, edits: done };

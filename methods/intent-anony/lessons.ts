@@ -37,11 +37,9 @@ export async function lessonOf(
   vectorOf: ReturnType<typeof wordVectors>,
   likeness: number,
 ): Promise<Lesson> {
-  const [{ cues, profile }, given, words] = [post, post.intent ?? guessIntents(post.post), []] as [
-    Post,
-    NonNullable<Post['intent']>,
-    Lesson['words'][number][],
-  ];
+  const { cues, profile } = post;
+  const given = post.intent ?? guessIntents(post.post);
+  const words: Lesson['words'][number][] = [];
   const values = [];
   for (const attribute of ATTRIBUTES)
     values.push(profile?.[attribute] ? await vectorOf(profile[attribute]) : undefined);

@@ -77,7 +77,9 @@ const FIELDS: Readonly<Record<string, string>> = {
 };
 
 const WORKER = 'working professional';
-const [PARTNER, TAKEN, ALONE] = ['partner', 'in a relationship', 'on my own'];
+const PARTNER = 'partner';
+const TAKEN = 'in a relationship';
+const ALONE = 'on my own';
 const AMOUNT = String.raw`[$€£] ?\d(?:[\d,.]{0,20}\d)?k?|\d(?:[\d,.]{0,20}\d)?k?(?: ?(?:dollars|euros|pounds|francs|usd|eur|chf))?`;
 const NAME = String.raw`\p{Lu}\p{Ll}+(?:[ -]\p{Lu}\p{Ll}+){0,2}`;
 

@@ -30,8 +30,10 @@ export interface IntentAnony extends Behaviour {
 }
 
 function build(options: Options, supplies: Supplies): IntentAnony {
-  const [text, runner] = [supplies.text as Encoder, new Runner()];
-  const [{ width }, vectorOf] = [text, wordVectors(text)];
+  const text = supplies.text as Encoder;
+  const runner = new Runner();
+  const { width } = text;
+  const vectorOf = wordVectors(text);
   const layers = {
     intent: linear(width, INTENTS.length),
     cue: sequential({
@@ -89,7 +91,8 @@ function build(options: Options, supplies: Supplies): IntentAnony {
   const stagesWith: IntentAnony['stagesWith'] = async (compute, weights) => {
     const chancesOf = await headsWith(compute, weights);
     async function learntCues(post: string): Promise<Cue[]> {
-      const [words, vectors] = [wordsIn(post), [] as ArrayLike<number>[]];
+      const words = wordsIn(post);
+      const vectors: ArrayLike<number>[] = [];
       const distinct = [...new Set(words.map(({ word }) => word))];
       for (const word of distinct) vectors.push(await vectorOf(word));
       const byWord = new Map((await chancesOf('cue', vectors)).map((chances, i) => [distinct[i], chances]));
@@ -116,7 +119,8 @@ function build(options: Options, supplies: Supplies): IntentAnony {
     check() {},
 
     async fit(compute, data, session) {
-      const [{ train }, learner] = [await prepared(data), await Learner.load(compute, tensors, session)];
+      const { train } = await prepared(data);
+      const learner = await Learner.load(compute, tensors, session);
       const step = learner.step(
         inputs,
         ({ posts, intents, words, marks, shares }, pass) => {
@@ -155,16 +159,12 @@ function build(options: Options, supplies: Supplies): IntentAnony {
     },
 
     async assess(compute, weights, data) {
-      const [chancesOf, stages, tallies] = [
-        await headsWith(compute, weights),
-        await stagesWith(compute, weights),
-        new Tallies(),
-      ];
+      const chancesOf = await headsWith(compute, weights);
+      const stages = await stagesWith(compute, weights);
+      const tallies = new Tallies();
       for (const { post, vector, intents, words } of (await prepared(data)).test) {
-        const [[guess], outcome] = [
-          await chancesOf('intent', [vector]),
-          await anonymize(post.post, stages, { scene: options.scenes.default }),
-        ];
+        const [guess] = await chancesOf('intent', [vector]);
+        const outcome = await anonymize(post.post, stages, { scene: options.scenes.default });
         tallies.add({
           intentAccuracy: post.intent ? Number(topOf(guess, 1)[0] === topOf(intents, 1)[0]) : Number.NaN,
           edited: Number(outcome.text !== null && outcome.edits.length > 0),
@@ -187,7 +187,8 @@ function build(options: Options, supplies: Supplies): IntentAnony {
 
     /** The intents of each post. */
     async rank(compute, weights, { queries, top }) {
-      const [{ intents }, lists] = [await stagesWith(compute, weights), [] as Ranked[][]];
+      const { intents } = await stagesWith(compute, weights);
+      const lists: Ranked[][] = [];
       for (const { post } of ofKind('post', queries))
         lists.push(
           Object.entries(await intents(post))

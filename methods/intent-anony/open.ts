@@ -28,15 +28,11 @@ export function anonymizerOf(
     throw inputError(`There is no scene "${name}". ${suggest(name, Object.keys(scenes))}`);
 
   return async (texts: readonly string[]): Promise<Anonymized[]> => {
-    const [{ anonymize }, large] = [
-      await import('./anonymizer.js'),
-      chat && (await import('./chat-stages.js')).chatStages(chat),
-    ];
+    const { anonymize } = await import('./anonymizer.js');
+    const large = chat && (await import('./chat-stages.js')).chatStages(chat);
     async function allWith(small: Stages = {}) {
-      const [stages, results] = [
-        { ...small, ...large, detectors: [...(small.detectors ?? []), ...(large?.detectors ?? [])] },
-        [] as Anonymized[],
-      ];
+      const stages = { ...small, ...large, detectors: [...(small.detectors ?? []), ...(large?.detectors ?? [])] };
+      const results: Anonymized[] = [];
       for (const text of texts)
         results.push(await anonymize(text, stages, { ...terms, scene: scenes[name ?? 'default'] }));
       return results;

@@ -91,7 +91,8 @@ export async function candidatesOf(
     });
     const scores = await loaded.score(usable.map(({ preferred }) => preferred));
     const found = usable.map(({ sample, preferred, same }, i) => {
-      const [theirs, ours] = [scores[i].logProbs, own[sample].logProbs];
+      const theirs = scores[i].logProbs;
+      const ours = own[sample].logProbs;
       const gap = mean(ours) - mean(theirs);
       const agree = same || (right[sample] && ownRight[sample]);
       const ofPaths = [-mean(theirs), -mean(ours), gap, Number(agree), Math.log(theirs.length)];

@@ -10,7 +10,9 @@ import { joinRows } from '../../shared/tensor-rows.js';
 import { descend, drawRows, mapRows, rowsOf } from '../common/steps.js';
 import { CONTEXT_WIDTH } from './candidates.js';
 
-const [EPOCHS, BATCH, LEARNING_RATE] = [10, 32, 1e-3];
+const EPOCHS = 10;
+const BATCH = 32;
+const LEARNING_RATE = 1e-3;
 /** Older rewards were earned by a learner that has since changed. */
 const MAX_REMEMBERED = 4096;
 

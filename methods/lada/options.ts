@@ -3,7 +3,8 @@ import { named } from '../../shared/settings.js';
 import { fedCoLlmOptions } from '../fedcollm/index.js';
 import { fedMktOptions } from '../fedmkt/index.js';
 
-const [strength, share] = [z.number().min(0).max(1e6), z.number().min(0).max(1)];
+const strength = z.number().min(0).max(1e6);
+const share = z.number().min(0).max(1);
 
 export const options = z.strictObject({
   host: named(

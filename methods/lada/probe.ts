@@ -27,7 +27,8 @@ export async function rewardsOf(
   batches: readonly (readonly TextRecord[])[],
 ): Promise<number[]> {
   const { model } = loaded;
-  const [weights, sequences] = [await loaded.weights(), finalTurns(model, probe)];
+  const weights = await loaded.weights();
+  const sequences = finalTurns(model, probe);
   const copy = await LoadedModel.load(compute, model, weights);
   const trainer = await Trainer.create(copy, { ...settings, objective: likelihood });
   const fresh = { ...weights, ...(await trainer.optimizerState()) };

@@ -26,11 +26,14 @@ export function runsOf<T>(values: readonly T[], keyOf: (value: T) => unknown): T
 }
 
 function build(options: Options, { catalogue, base }: Supplies): Behaviour {
-  const [{ reasoning, maxDepth, stages }, { items }] = [options, catalogue];
-  const [shape, table] = [idShapeOf(options, items.length), IdTable.of((base as Tensors).ids)];
+  const { reasoning, maxDepth, stages } = options;
+  const { items } = catalogue;
+  const shape = idShapeOf(options, items.length);
+  const table = IdTable.of((base as Tensors).ids);
   const room = { none: 0, latent: 2 + maxDepth, written: 2 + options.history * shape.levels }[reasoning];
   const recommender = new Recommender(options, catalogue, shape, room);
-  const [reasoner, { choices }] = [new Reasoner(options, recommender), recommender];
+  const reasoner = new Reasoner(options, recommender);
+  const { choices } = recommender;
   const tensors = {
     ...recommender.writer.decoder.tensors,
     ...(reasoning === 'latent' && { ...reasoner.tensors, ...stageTensors }),
@@ -83,10 +86,8 @@ function build(options: Options, { catalogue, base }: Supplies): Behaviour {
       const stage = stageIn(session.weights);
       if (stage !== PLAIN)
         return teaching[stage === LATENT ? 'latent' : 'policy'](compute, choices.in(data).clicks, session);
-      const [coins, idsOf] = [
-        session.random.fork('marks'),
-        (some: readonly number[]) => some.map((item) => table.ids[item]),
-      ];
+      const coins = session.random.fork('marks');
+      const idsOf = (some: readonly number[]) => some.map((item) => table.ids[item]);
       return recommender.fit(compute, tensors, session, recommender.runsIn(data, table), (run) => {
         // Half of the lines have the marks, so that those are trained before the silent steps come between them.
         if (reasoning === 'none' || (reasoning === 'latent' && coins.uniform() < 0.5)) return idsOf(run);

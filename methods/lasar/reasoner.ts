@@ -11,7 +11,8 @@ import { CLOSE } from '../generative/writer.js';
 import { tokenLoss } from '../rl/losses.js';
 import type { Options } from './options.js';
 
-const [POLICY, ENTROPY] = [tokenLoss('rollout', [0.2, 0.2], 0.01), 0.001];
+const POLICY = tokenLoss('rollout', [0.2, 0.2], 0.01);
+const ENTROPY = 0.001;
 
 /** The symmetric divergence between states and their anchors, each taken as logits. No gradient goes to the anchors. */
 export function gap(states: Tensor, anchors: Tensor): Tensor {
@@ -53,7 +54,8 @@ export class Reasoner {
 
   /** From the context after a prompt to that after the closing mark. `states` is [batch, steps, width]. */
   think({ last, ...cache }: Traced, active: Tensor, pass: Pass, feed?: Parameters<typeof latentLoop>[3]) {
-    const [{ writer }, [batch]] = [this.recommender, last.shape];
+    const { writer } = this.recommender;
+    const [batch] = last.shape;
     const stream = new Stream(writer.decoder, pass, cache);
     const states = latentLoop(stream, last, active, feed).map((state) => state.reshape([batch, 1, -1]));
     const everyRow = (value: number, dtype?: 'int32') => pass.trace.constant(value, dtype).broadcastTo([batch, 1]);
@@ -83,7 +85,8 @@ export class Reasoner {
 
   /** Stage 2. Each example takes as many steps as its rationale has segments. */
   latentLoss(batch: Traced, pass: Pass): Tensor {
-    const [{ logProbs, gaps, depthLogits }, { active, depths }] = [this.score(batch, pass), batch];
+    const { logProbs, gaps, depthLogits } = this.score(batch, pass);
+    const { active, depths } = batch;
     const alignment = gaps.mul(active).sum({ axis: 1 }).div(depths.cast('float32'));
     const depth = crossEntropy(depthLogits, depths.sub(1));
     return alignment
@@ -95,10 +98,8 @@ export class Reasoner {
 
   /** Stage 3. A batch makes one update, so the policy that drew the candidates is the present one. */
   policyLoss(batch: Traced, pass: Pass): Tensor {
-    const [{ logProbs: all, gaps, depthLogits }, { depths, advantages, reference, present, gain }] = [
-      this.score(batch, pass),
-      batch,
-    ];
+    const { logProbs: all, gaps, depthLogits } = this.score(batch, pass);
+    const { depths, advantages, reference, present, gain } = batch;
     const logProbs = all.reshape([-1, all.shape[2]]);
     const { terms } = POLICY.terms(
       { logProbs, mask: pass.trace.constant(1).broadcastTo(logProbs.shape) },

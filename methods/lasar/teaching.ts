@@ -41,13 +41,9 @@ export class Teaching {
 
   /** Gives the function that finds each rationale's anchors [batch, maxDepth, width]. The last one fills the unused places. */
   async #anchoring(compute: Compute, { pinned }: Session) {
-    const [
-      {
-        recommender: { lines },
-        table,
-      },
-      { maxDepth, width },
-    ] = [this.parts, this.options];
+    const { recommender, table } = this.parts;
+    const { lines } = recommender;
+    const { maxDepth, width } = this.options;
     const read = (await compute.load(pinnedAt('plain', pinned))).step(lines.inputs, (batch, trace) => ({
       states: lines.states(batch, new Pass(trace)).gather(batch.last),
     }));
@@ -77,7 +73,8 @@ export class Teaching {
   }
 
   async latent(compute: Compute, clicks: readonly Click[], session: Session): Promise<Fitted> {
-    const [{ reasoner, table, tensors }, anchorsOf] = [this.parts, await this.#anchoring(compute, session)];
+    const { reasoner, table, tensors } = this.parts;
+    const anchorsOf = await this.#anchoring(compute, session);
     const learner = await Learner.load(compute, tensors, atRate(session, this.options.rates.latent));
     const step = learner.stepOnRows((batch, pass) => reasoner.latentLoss(batch, pass), reasoner);
     for (const rows of batchesFor(clicks.length, session)) {
@@ -98,16 +95,14 @@ export class Teaching {
   }
 
   async policy(compute: Compute, clicks: readonly Click[], session: Session): Promise<Fitted> {
-    const [{ recommender, reasoner, table, tensors }, { groupSize, stepCost, rates }] = [this.parts, this.options];
-    const [anchorsOf, learner] = [
-      await this.#anchoring(compute, session),
-      await Learner.load(compute, tensors, atRate(session, rates.policy)),
-    ];
-    const [run, onReference] = [
-      this.#runner.on(learner.workspace),
-      this.#runner.on(await compute.load(pinnedAt('latent', session.pinned))),
-    ];
-    const [draws, seen] = [session.random.fork('depths'), [] as { reward: number; depth: number }[]];
+    const { recommender, reasoner, table, tensors } = this.parts;
+    const { groupSize, stepCost, rates } = this.options;
+    const anchorsOf = await this.#anchoring(compute, session);
+    const learner = await Learner.load(compute, tensors, atRate(session, rates.policy));
+    const run = this.#runner.on(learner.workspace);
+    const onReference = this.#runner.on(await compute.load(pinnedAt('latent', session.pinned)));
+    const draws = session.random.fork('depths');
+    const seen: { reward: number; depth: number }[] = [];
     // With no dropout, so that the policy which is scored is the one that searched.
     const step = learner.stepOnRows((batch, { trace }) => reasoner.policyLoss(batch, new Pass(trace)), this);
     let baseline = session.memory?.baseline.data[0] ?? 0;

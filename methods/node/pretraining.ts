@@ -26,7 +26,8 @@ export async function pretrain(
   const random = new SeededRandom(recipe.seed, 'pretrain');
   const { train, digest } = await loadTexts(recipe, random.fork('data'));
   return pretrainedOnce([withoutOrigin(options), { ...recipe, path: digest }], openEngine, async (compute) => {
-    const [model, data] = [buildLanguageModel(options), { size: train.records.length, records: train.records }];
+    const model = buildLanguageModel(options);
+    const data = { size: train.records.length, records: train.records };
     checkSupervised(data, model);
     const weights = await model.start(random.fork('weights'));
     // A reward model first learns to write the chosen answers.

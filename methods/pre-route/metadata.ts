@@ -5,7 +5,8 @@ import { inputError } from '../../shared/errors.js';
 import { remembered } from '../ranking/ranker.js';
 import type { Options } from './options.js';
 
-const [SNIPPET_TOKENS, QUESTION_TOKENS] = [128, 512];
+const SNIPPET_TOKENS = 128;
+const QUESTION_TOKENS = 512;
 
 export const textOf = ({ text }: Paper) => (typeof text === 'string' ? text : text.join(' '));
 export const lengthOf = remembered((document: Paper) => countTokens(textOf(document)));

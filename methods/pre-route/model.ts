@@ -37,7 +37,8 @@ function figuresOf(
   { route, chance, probed }: Awaited<ReturnType<PreRoute['decide']>>[number],
   options: Options,
 ) {
-  const [{ scores, ideal, abstained }, costs] = [item, costsOf(item, options)];
+  const { scores, ideal, abstained } = item;
+  const costs = costsOf(item, options);
   const right = ideal === 'lc' ? chance : 1 - chance;
   return {
     score: scores[route],
@@ -63,7 +64,8 @@ function figuresOf(
 }
 
 function build(options: Options, supplies: Supplies): PreRoute {
-  const [student, runner] = [new Student(options), new Runner()];
+  const student = new Student(options);
+  const runner = new Runner();
 
   // An app's data grows, and a language model is asked about each record only once.
   const measured = new WeakMap<RankingRecord, Measured>();
@@ -91,10 +93,8 @@ function build(options: Options, supplies: Supplies): PreRoute {
   }
 
   const decide: PreRoute['decide'] = async (compute, weights, inquiries) => {
-    const [run, decisions] = [runner.on(await compute.load(weights)), []] as [
-      ReturnType<Runner['on']>,
-      Awaited<ReturnType<PreRoute['decide']>>,
-    ];
+    const run = runner.on(await compute.load(weights));
+    const decisions: Awaited<ReturnType<PreRoute['decide']>> = [];
     for (const rows of inOrder(inquiries.length, AT_ONCE)) {
       const some = rows.map((row) => inquiries[row]);
       for (const [i, { chance, probed, verdicts }] of (
@@ -136,7 +136,8 @@ function build(options: Options, supplies: Supplies): PreRoute {
     },
 
     async fit(compute, data, session) {
-      const [lessons, learner] = [await lessonsIn(data), await Learner.load(compute, student.tensors, session)];
+      const lessons = await lessonsIn(data);
+      const learner = await Learner.load(compute, student.tensors, session);
       const step = learner.stepOnRows((batch, pass) => student.loss(batch, student.read(batch, pass), pass), student);
       for (const rows of batchesFor(lessons.length, session)) {
         const some = rows.map((row) => lessons[row]);
@@ -153,7 +154,8 @@ function build(options: Options, supplies: Supplies): PreRoute {
     },
 
     async assess(compute, weights, data) {
-      const [items, tallies] = [await measureAll(data.test, data), new Tallies()];
+      const items = await measureAll(data.test, data);
+      const tallies = new Tallies();
       for (const [i, decision] of (await decide(compute, weights, items)).entries())
         tallies.add(figuresOf(items[i], decision, options));
       return tallies;

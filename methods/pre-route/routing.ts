@@ -74,7 +74,8 @@ export async function route(
   const odd = questions.find(({ kind }) => kind !== 'search');
   if (odd) throw inputError(`${odd.where}: it must have a "question".`);
 
-  const [inquiries, model] = [inquiriesIn(questions, context), trained?.model as unknown as PreRoute | undefined];
+  const inquiries = inquiriesIn(questions, context);
+  const model = trained?.model as unknown as PreRoute | undefined;
   const options = (trained?.model.options as Options) ?? preRouteSchema.parse({ name: 'pre-route' });
   const learnt =
     trained && router === 'trained'

@@ -82,7 +82,8 @@ export class Student {
 
   /** The `context` after the prompt, the `states` of all its tokens, and the logits that the linear probe gives the routes. */
   read({ tokens, visible }: Traced, pass: Pass) {
-    const [run, stream] = [applying(this.#layers, pass), new Stream(this.writer.decoder, pass)];
+    const run = applying(this.#layers, pass);
+    const stream = new Stream(this.writer.decoder, pass);
     const states = stream.append(run('dropout', run('words', tokens)), visible);
     const last = states.slice(1, PROMPT_TOKENS - 1, PROMPT_TOKENS).reshape([tokens.shape[0], -1]);
     return { states, context: { ...stream.cache, last }, probe: run('probe', last.stopGradient()) };

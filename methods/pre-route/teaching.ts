@@ -19,7 +19,8 @@ export interface Measured extends Inquiry {
 
 /** By the record's own scores, or else by having the site's language model answer both ways. */
 export async function measure(inquiry: Inquiry, options: Options, { chat, text }: Supplies): Promise<Measured> {
-  const [{ search, question }, metadata] = [inquiry, metadataOf(inquiry, options)];
+  const { search, question } = inquiry;
+  const metadata = metadataOf(inquiry, options);
   if (search.scores)
     return { ...inquiry, metadata, scores: search.scores, ideal: idealOf(search.scores), abstained: search.abstains };
   const answers = [];

@@ -30,7 +30,8 @@ interface Learning {
   readonly optimizerState?: Tensors;
 }
 
-const [TIME, GRADIENT] = [symbolic('time'), 'gradient.'];
+const TIME = symbolic('time');
+const GRADIENT = 'gradient.';
 
 /** R2M's block and head on the device. Neither the policy nor the reward model's backbone is within its reach. */
 export class Critic {
@@ -55,8 +56,10 @@ export class Critic {
     // One length for all, so that a back end which plans for each shape does so once.
     const time = Math.max(...groups.flatMap(({ views }) => views.map(({ states }) => states.length)));
     for (const { views, more } of groups) {
-      const [size, width] = [views.length, views[0].states[0].length];
-      const [flat, marks] = [views.map(({ states }) => states.flat()), views.map(({ states }) => states.map(() => 1))];
+      const size = views.length;
+      const width = views[0].states[0].length;
+      const flat = views.map(({ states }) => states.flat());
+      const marks = views.map(({ states }) => states.map(() => 1));
       const inputs = {
         ...more,
         own: float32(...padded(views.map(({ own }) => own))),

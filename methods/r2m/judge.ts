@@ -23,7 +23,8 @@ type Read = readonly { readonly sequence: Sequence; readonly own: readonly numbe
 const TIED = 1e-6;
 
 function asNoise(states: View['states'], random: SeededRandom): View['states'] {
-  const [centre, deviation] = [mean(states.flat()), deviationOf(states.flat())];
+  const centre = mean(states.flat());
+  const deviation = deviationOf(states.flat());
   return states.map((state) => state.map(() => centre + deviation * random.normal()));
 }
 
@@ -50,7 +51,8 @@ export class Judge {
 
   /** Through the policy as it is now. */
   async #views(groups: readonly Read[], random: SeededRandom): Promise<View[][]> {
-    const [{ adapts, noise }, { policy }] = [this.options, this.turn];
+    const { adapts, noise } = this.options;
+    const { policy } = this.turn;
     const sequences = groups.flat().map(({ sequence }) => sequence);
     const unread = [new Array(policy.model.decoder.architecture.width).fill(0)];
     const all = adapts === 'all' ? await policy.states(sequences) : sequences.map(() => unread);
@@ -84,7 +86,8 @@ export class Judge {
 
   /** Learns from its own rankings of the round's groups. */
   async adapt(): Promise<void> {
-    const [{ adapts, alpha, lr }, { memory, shared, random }] = [this.options, this.turn];
+    const { adapts, alpha, lr } = this.options;
+    const { memory, shared, random } = this.turn;
     if (adapts === 'nothing' || lr === 0) return;
     const ranked = [
       ...this.#seen

@@ -48,7 +48,8 @@ export const rewarding =
         critic: {
           specsFor,
           async startFor(policy) {
-            const [specs, head] = [specsFor(policy), (await startOf(job, model))[HEAD]];
+            const specs = specsFor(policy);
+            const head = (await startOf(job, model))[HEAD];
             const drawn = initialWeights(specs, new SeededRandom(job.seed, 'r2m'));
             return { ...drawn, 'head.weight': withData(specs['head.weight'], head.data) };
           },

@@ -58,8 +58,10 @@ export function rankingAverage(
   setup: Setup<z.output<typeof usageOptions>, Ranking>,
 ): Method<Averaged, Tensors, Ranking> {
   const { job, model } = setup;
-  const [moving, specs] = [pickBy(model.tensors, ({ role }) => role !== 'frozen'), usageSpecs(setup)];
-  const [weighs, evaluation] = [Object.keys(specs).length > 0, sharedEvaluation(model)];
+  const moving = pickBy(model.tensors, ({ role }) => role !== 'frozen');
+  const specs = usageSpecs(setup);
+  const weighs = Object.keys(specs).length > 0;
+  const evaluation = sharedEvaluation(model);
   const reported = Object.fromEntries(
     (model.stages ?? []).flatMap(({ reports = [] }) => reports.map((name) => [name, metric()])),
   );

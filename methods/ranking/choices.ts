@@ -42,7 +42,8 @@ export class Choices {
   }
 
   readonly in = remembered((data: RankingExamples) => {
-    const [train, test] = [this.#among(data.train), this.#among(data.test)];
+    const train = this.#among(data.train);
+    const test = this.#among(data.test);
     if (train.length === 0)
       throw inputError(
         `${data.train[0].where}: neither this nor any other training record has a click on an item of the catalogue.`,

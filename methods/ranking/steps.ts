@@ -61,7 +61,8 @@ export function infoNce(logits: Tensor, positive: Tensor, allowed?: Tensor): Ten
 
 /** The same in both directions, between rows of `a` and `b` that belong together by their place. They have a length of 1. */
 export function pairedInfoNce(a: Tensor, b: Tensor, temperature: number, allowed?: Tensor): Tensor {
-  const [logits, places] = [a.matmul(b, { transposeB: true }).div(temperature), a.trace.iota(a.shape[0])];
+  const logits = a.matmul(b, { transposeB: true }).div(temperature);
+  const places = a.trace.iota(a.shape[0]);
   const diagonal = places.reshape([-1, 1]).equal(places).cast('float32');
   return infoNce(logits, diagonal, allowed)
     .add(infoNce(logits.transpose(), diagonal, allowed))

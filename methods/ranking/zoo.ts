@@ -64,7 +64,8 @@ const KINDS = {
 };
 
 export function buildRanker({ build, reads }: RankerDefinition, options: RankerOptions, supplies: Supplies): Ranker {
-  const [behaviour, { text: _, chat: __, ...provisions }] = [build(options, supplies), supplies];
+  const behaviour = build(options, supplies);
+  const { text: _, chat: __, ...provisions } = supplies;
   const expect = (records: readonly RankingRecord[], kinds: typeof reads) => {
     const odd = records.find(({ kind }) => !kinds.includes(kind));
     if (odd)

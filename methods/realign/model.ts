@@ -121,14 +121,14 @@ function build(options: Options, supplies: Supplies): Behaviour {
   async function reinforce(compute: Compute, pools: readonly Pool[], session: Session): Promise<Fitted> {
     const learner = await Learner.load(compute, tensors, atRate(session, options.policyRate));
     const step = learner.step(network.inputs.policy, (batch, pass) => network.policyLoss(batch, pass));
-    const [present, pinned] = [
-      scorerOn(learner.workspace),
-      scorerOn(await compute.load(pinnedAt('warm', session.pinned))),
-    ];
-    const [draws, seen] = [session.random.fork('lists'), [] as ReturnType<typeof utilityOf>[]];
+    const present = scorerOn(learner.workspace);
+    const pinned = scorerOn(await compute.load(pinnedAt('warm', session.pinned)));
+    const draws = session.random.fork('lists');
+    const seen: ReturnType<typeof utilityOf>[] = [];
     for (const rows of batchesFor(pools.length, session)) {
       const some = rows.map((row) => pools[row]);
-      const [scores, references] = [await present(some), await pinned(some)];
+      const scores = await present(some);
+      const references = await pinned(some);
       const drawn = some.flatMap((pool, owner) => {
         const lists = range(options.groupSize).map(() => drawList(scores[owner], draws));
         const worths = lists.map((list) => utilityOf(list, pool, options.utility));
@@ -176,7 +176,8 @@ function build(options: Options, supplies: Supplies): Behaviour {
       (stageIn(session.weights) ? reinforce : warmStart)(compute, (await prepared(data)).train, session),
 
     async assess(compute, weights, data) {
-      const [{ test }, tallies] = [await prepared(data), new Tallies()];
+      const { test } = await prepared(data);
+      const tallies = new Tallies();
       for (const [i, scores] of (await scorerOn(await compute.load(weights))(test)).entries()) {
         tallies.add(figuresOf(test[i], scores));
         // The verifier gives both the reward and violation5, so it is held against the judges.

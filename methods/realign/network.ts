@@ -18,8 +18,10 @@ const POLICY = tokenLoss('rollout', [0.2, 0.2], 0.02);
 
 /** The log-probability of each choice of `lists` [lists, length], from the `scores` [lists, pool] of the products that are `present`. */
 export function listLogProbs(scores: Tensor, present: Tensor, lists: Tensor): Tensor {
-  const [[count, pool], length] = [scores.shape, lists.shape[1]];
-  const [chosen, places] = [oneHot(lists, pool), scores.trace.iota(length)];
+  const [count, pool] = scores.shape;
+  const length = lists.shape[1];
+  const chosen = oneHot(lists, pool);
+  const places = scores.trace.iota(length);
   const earlier = places.reshape([-1, 1]).greater(places).cast('float32').broadcastTo([count, length, length]);
   const left = present.reshape([count, 1, pool]).sub(earlier.matmul(chosen)).greater(0);
   return masked(scores.reshape([count, 1, pool]), left)
@@ -41,10 +43,8 @@ export class Network {
       relu2: relu,
       fc3: linear(64, 1),
     });
-    const [pools, byPlace] = [
-      { features: floats(QUERIES, POOL, width), present: floats(QUERIES, POOL) },
-      floats(LISTS, LENGTH),
-    ];
+    const pools = { features: floats(QUERIES, POOL, width), present: floats(QUERIES, POOL) };
+    const byPlace = floats(LISTS, LENGTH);
     this.inputs = {
       pools,
       warm: {
@@ -90,7 +90,8 @@ export class Network {
 
   /** `shares` are each pool's gains over their sum. `good` and `near` number the products of the whole batch. */
   warmLoss(batch: Traced, pass: Pass): Tensor {
-    const [scores, { present, shares, good, near, pairShares }] = [this.scores(batch, pass), batch];
+    const scores = this.scores(batch, pass);
+    const { present, shares, good, near, pairShares } = batch;
     const listwise = masked(scores, present).logSoftmax().mul(shares).sum({ axis: 1 }).mean().neg();
     const flat = scores.reshape([-1]);
     return listwise.add(

@@ -6,7 +6,8 @@ import { AMOUNT, canonical, matchesIn, NUMBER, numberOf, WORD_LISTS } from './vo
 
 type Draft = z.input<typeof requirementSchema>;
 
-const [MOST, LEAST] = ['under|below|less than|at most|up to|cheaper than', 'over|above|more than|at least'];
+const MOST = 'under|below|less than|at most|up to|cheaper than';
+const LEAST = 'over|above|more than|at least';
 const BOUND = `(?:(${MOST})|(${LEAST}))`;
 
 const operatorOf = (most?: string, least?: string) => (most ? 'atMost' : least ? 'atLeast' : 'is');

@@ -82,8 +82,10 @@ export class Shelf {
   }
 
   async poolFor(search: Search, size = this.options.pool): Promise<Pool> {
-    const [question, named] = [questionOf(search), this.namedBy(search)];
-    const [requirements, keywords] = [search.requirements ?? this.#parse(question), this.#keywords(question)];
+    const question = questionOf(search);
+    const named = this.namedBy(search);
+    const requirements = search.requirements ?? this.#parse(question);
+    const keywords = this.#keywords(question);
     const within = keywords.map((score, row) =>
       search.collection && this.products[row].collection !== search.collection ? -Infinity : score,
     );

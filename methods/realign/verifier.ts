@@ -36,7 +36,8 @@ const holds = (found: number, operator: Requirement['operator'], wanted: number,
   (operator === 'atMost' || found >= wanted * (1 - slack)) && (operator === 'atLeast' || found <= wanted * (1 + slack));
 
 function find({ type, value, operator, unit = '' }: Requirement, product: Product): Finding | undefined {
-  const [{ price, brand }, phrase] = [product, literally(String(value))];
+  const { price, brand } = product;
+  const phrase = literally(String(value));
   if (type === 'budget')
     return typeof price === 'number'
       ? {
@@ -117,7 +118,8 @@ export function standingOf(requirements: readonly Requirement[], marks: readonly
   const credit = all.map(
     ({ mark, evidence, weight }) => weight * (mark === 'satisfied' ? 1 : mark === 'unsupported' && !evidence ? 0.5 : 0),
   );
-  const [violated, needy] = [all.filter(({ mark }) => mark === 'violated'), all.filter(({ evidence }) => evidence)];
+  const violated = all.filter(({ mark }) => mark === 'violated');
+  const needy = all.filter(({ evidence }) => evidence);
   const figures = {
     satisfaction: total(credit) / total(all.map(({ weight }) => weight)) || 0,
     evidence: share(needy, 'satisfied'),

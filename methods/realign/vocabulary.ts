@@ -60,7 +60,8 @@ export function unitOf(written: string) {
 /** Every match on word boundaries, whatever its case. */
 export const matchesIn = (text: string, pattern: string) => [...text.matchAll(compiled(pattern))];
 
-const [patterns, MAX_PATTERNS] = [new Map<string, RegExp>(), 4096];
+const patterns = new Map<string, RegExp>();
+const MAX_PATTERNS = 4096;
 
 function compiled(pattern: string): RegExp {
   if (patterns.size > MAX_PATTERNS) patterns.clear();

@@ -21,7 +21,8 @@ export function standardiser(rewards: readonly number[], baseline = mean(rewards
 /** The same for each of a group's rewards, in deviations of the group itself. */
 export function withinGroup(rewards: readonly number[]): number[] {
   if (allEqual(rewards)) return rewards.map(() => 0);
-  const [centre, deviation] = [mean(rewards), deviationOf(rewards) * Math.sqrt(1 - 1 / rewards.length)];
+  const centre = mean(rewards);
+  const deviation = deviationOf(rewards) * Math.sqrt(1 - 1 / rewards.length);
   return rewards.map((reward) => (reward - centre) / (deviation + 1e-6));
 }
 

@@ -47,7 +47,8 @@ export function averagedLoop(
   const averaged = [...ofPolicies, ...ofCompanions, ...extras];
   const specsOf = (sets: typeof averaged): TensorSpecs =>
     Object.assign({}, ...sets.map(({ prefix, tensors }) => withPrefix(prefix, tensors)));
-  const [weightsField, policySpecs] = [tensors(specsOf(averaged), { partial: true }), specsOf(ofPolicies)];
+  const weightsField = tensors(specsOf(averaged), { partial: true });
+  const policySpecs = specsOf(ofPolicies);
   const policiesIn = (weights: Tensors) => pickBy(weights, (_, name) => name in policySpecs);
   const ownPart = (all: Tensors, group?: string) =>
     withPrefix(groupPrefix(group), underPrefix(groupPrefix(group), all));
@@ -73,7 +74,8 @@ export function averagedLoop(
         assigned,
       });
       const groups = (await stages.gather()).map((group) => stages.judged(group));
-      const [experiences, trained] = [groups.flatMap((group) => group.experiences), await stages.learn(groups)];
+      const experiences = groups.flatMap((group) => group.experiences);
+      const trained = await stages.learn(groups);
       return {
         reply: { ...totals.fill(stages.turn.totals), delta: withPrefix(prefix, subtract(trained, sent)) },
         weight: Math.max(1, parts.loss.per === 'rollout' ? groups.length : sizeOf(parts.loss, experiences)),
@@ -119,7 +121,8 @@ export function averagedLoop(
     },
 
     async evaluate(state, federation) {
-      const [{ test, compute }, weights] = [federation, policiesIn(state.weights)];
+      const { test, compute } = federation;
+      const weights = policiesIn(state.weights);
       if (!test || setup.groups.size)
         return evaluation.report(federation, (client) => ({ weights: ownPart(weights, federation.groupOf(client)) }));
       federation.report(await assess(setup, await LoadedModel.load(compute, setup.model, weights), test, federation));

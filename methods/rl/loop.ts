@@ -135,7 +135,8 @@ export class Stages {
 
   /** The server's, and then the client's own. `attempt` counts from 0, and rises with each refill. */
   prompts(attempt = 0): TextRecord[] {
-    const [{ turn }, { parts, setup }] = [this, this.loop];
+    const { turn } = this;
+    const { parts, setup } = this.loop;
     const { prompts, privatePrompts } = setup.options;
     const count = turn.assigned ?? prompts;
     const own = parts.chooseOwn(turn, setup.job.public ? privatePrompts : count, turn.random.fork('prompts', attempt));
@@ -197,7 +198,8 @@ export class Stages {
 
   /** A group's own advantages, unless an exchange has given it `others`. */
   judged(group: Group, others?: Judged): Judged {
-    const [{ turn }, { parts }] = [this, this.loop];
+    const { turn } = this;
+    const { parts } = this.loop;
     const { experiences, rewards } = others ?? { ...group, experiences: parts.advantages(group, turn) };
     return { experiences: parts.reweigh(turn, group, experiences), rewards };
   }

@@ -16,7 +16,8 @@ export const overTokens = (x: Tensor) => x.sum({ axis: 1 });
 
 /** PPO's objective, min(r A, clip(r) A), and 1 wherever the clip takes the gradient away. */
 export function surrogate(ratio: Tensor, advantage: Tensor, [low, high]: Clip) {
-  const [free, held] = [ratio.mul(advantage), clamp(ratio, 1 - low, 1 + high).mul(advantage)];
+  const free = ratio.mul(advantage);
+  const held = clamp(ratio, 1 - low, 1 + high).mul(advantage);
   return { value: free.minimum(held), clipped: free.greater(held) };
 }
 

@@ -10,7 +10,10 @@ import { float32, type Tensors } from '../../shared/tensor.js';
 import { mapRows } from '../common/steps.js';
 
 export const FEATURES = 10;
-const [HIDDEN, DEVIATION, STEPS, LR] = [32, 0.3, 10, 0.03];
+const HIDDEN = 32;
+const DEVIATION = 0.3;
+const STEPS = 10;
+const LR = 0.03;
 const ENTROPY = { weight: 1, floor: 0.1 };
 
 const network = sequential({ fc1: linear(FEATURES, HIDDEN), relu, fc2: linear(HIDDEN, 1) });

@@ -109,7 +109,9 @@ export const scheduling =
     return {
       ...(shared && sharing(parts, job.seed)),
       async choose(turn, groups) {
-        const [{ round, compute }, random, { totals }] = [turn.client, turn.random.fork('scheduler'), turn];
+        const { round, compute } = turn.client;
+        const random = turn.random.fork('scheduler');
+        const { totals } = turn;
         const fresh = groups.map((group) => entriesOf(group, round, job.sampling.maxTokens));
         let { bandit, buffer, choices } = scheduleOf(turn);
         const entries = [...buffer.filter((entry) => round - entry.round < rounds), ...fresh.flat()];

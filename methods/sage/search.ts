@@ -114,10 +114,8 @@ export async function searchChains(thinker: Thinker, prompts: readonly (readonly
     unclosed.map(({ run, chain }) => ({ prompt: [...run.prompt, ...chain.answer], answer: [close] })),
   );
   for (const [i, { run, chain }] of unclosed.entries()) {
-    const [answer, logProbs] = [
-      [...chain.answer, close],
-      [...chain.logProbs, ...scores[i].logProbs],
-    ];
+    const answer = [...chain.answer, close];
+    const logProbs = [...chain.logProbs, ...scores[i].logProbs];
     run.done.push({ ...chain, answer, logProbs, forced: chain.answer.length, finished: ends.includes(close) });
   }
 

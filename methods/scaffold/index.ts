@@ -21,7 +21,8 @@ export default defineMethod({
     if (optimizer !== 'sgd')
       throw new SettingError(['train', 'optimizer'], `"scaffold" corrects the steps of sgd, not of ${optimizer}.`);
     const noControl = zerosLike(trainable(setup.model.tensors));
-    const [model, controls] = [tensors(setup.model.tensors), tensors(noControl)];
+    const model = tensors(setup.model.tensors);
+    const controls = tensors(noControl);
     const evaluation = sharedEvaluation(setup.model);
 
     const train = task({

@@ -34,7 +34,8 @@ function onlyKeyIn({ entries, keys }: Cell): string | undefined {
 }
 
 function enter(table: Cell[], key: string, entries: bigint, counts: bigint): number[] {
-  const [places, keys] = [placesOf(key, table.length), entries * numberOf(key)];
+  const places = placesOf(key, table.length);
+  const keys = entries * numberOf(key);
   for (const place of places) {
     const cell = table[place];
     table[place] = { entries: cell.entries + entries, counts: cell.counts + counts, keys: cell.keys + keys };
@@ -50,9 +51,12 @@ export function tableOf(counts: Iterable<readonly [key: string, count: number]>,
 
 /** Takes out each key that has a cell to itself, which may leave others alone in theirs. Nothing, if it is too full. */
 export function countsIn(sum: readonly Cell[]): Map<string, number> | undefined {
-  const [table, counts, waiting] = [[...sum], new Map<string, number>(), range(sum.length)];
+  const table = [...sum];
+  const counts = new Map<string, number>();
+  const waiting = range(sum.length);
   for (const place of waiting) {
-    const [cell, key] = [table[place], onlyKeyIn(table[place])];
+    const cell = table[place];
+    const key = onlyKeyIn(table[place]);
     if (key === undefined || counts.has(key)) continue;
     counts.set(key, Number(cell.counts));
     waiting.push(...enter(table, key, -cell.entries, -cell.counts));

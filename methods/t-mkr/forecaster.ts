@@ -39,7 +39,8 @@ export class Forecaster {
   /** The history before a step, in each view. */
   async refine(step: number, random = new SeededRandom('pruning', step)) {
     const { options } = this.network;
-    const [window, views] = [new Window(this.timeline, step, this.vocabulary, options), viewsOf(options)];
+    const window = new Window(this.timeline, step, this.vocabulary, options);
+    const views = viewsOf(options);
     const merits = this.#merits && (await this.#merits({ ...window.inputs, entities: int32(window.nodes) }));
     const byChance = () => range(window.facts.length + window.nodes.length).map(() => random.uniform());
     const kept = views.map((view) => window.kept(view, merits ? merits[view].data : byChance()));
@@ -63,7 +64,8 @@ export class Forecaster {
 
   /** Gives the function that scores every entity, in the vocabulary's order, for each query of a step. */
   scorer() {
-    const [{ network }, { size }] = [this, this.vocabulary.entities];
+    const { network } = this;
+    const { size } = this.vocabulary.entities;
     const types = { ...network.inputs.asking, order: network.inputs.asking.entities };
     const scoring = this.workspace.step(types, (batch, trace) => {
       const { entities, queries } = network.forecast(batch, new Pass(trace));

@@ -59,7 +59,8 @@ function build(options: Options, { catalogue }: Supplies): Behaviour {
     check: (data) => void prepared(data),
 
     async fit(compute, data, session) {
-      const [{ timeline, train, usage }, { settings, random }] = [prepared(data), session];
+      const { timeline, train, usage } = prepared(data);
+      const { settings, random } = session;
       const lessons = train.flatMap((step) => {
         const facts = random.fork('facts', step).shuffled(timeline.snapshots[step]);
         return Array.from(inOrder(facts.length, settings.batchSize), (rows) => ({
@@ -70,14 +71,17 @@ function build(options: Options, { catalogue }: Supplies): Behaviour {
       const learner = await Learner.load(compute, network.tensors, session);
       const forecaster = new Forecaster(network, learner.workspace, vocabulary, timeline);
       const learn = learner.step(network.inputs.learning, (batch, pass) => network.loss(batch, pass));
-      const [steps, draws] = [settings.steps ?? settings.epochs * lessons.length, random.fork('draws')];
+      const steps = settings.steps ?? settings.epochs * lessons.length;
+      const draws = random.fork('draws');
       for (const [row] of shuffledBatches(lessons.length, 1, steps, random))
         await learn(await forecaster.lesson(lessons[row].step, lessons[row].facts, draws));
       return { ...(await learner.result()), usage };
     },
 
     async assess(compute, weights, data) {
-      const [{ timeline, test }, recurrence, tallies] = [prepared(data), new Recurrence(sizes.entities), new Tallies()];
+      const { timeline, test } = prepared(data);
+      const recurrence = new Recurrence(sizes.entities);
+      const tallies = new Tallies();
       const scoreAll = new Forecaster(network, await compute.load(weights), vocabulary, timeline).scorer();
       for (const step of range((test.at(-1) ?? -1) + 1)) {
         const queries = bothWays(timeline.snapshots[step]);

@@ -8,7 +8,10 @@ import { range, underPrefix, withPrefix } from '../../shared/records.js';
 import { floats, ints, pairedInfoNce } from '../ranking/steps.js';
 import { type Options, type View, viewsOf } from './options.js';
 
-const [LAYERS, SCORER_WIDTH, SCALE, TEMPERATURE] = [2, 32, 10, 0.1];
+const LAYERS = 2;
+const SCORER_WIDTH = 32;
+const SCALE = 10;
+const TEMPERATURE = 0.1;
 const [ENTITIES, NODES, FACTS, QUERIES, ALIGNED] = ['entities', 'nodes', 'facts', 'queries', 'aligned'].map(symbolic);
 
 const mlp = (inputs: number, hidden: number, outputs: number) =>
@@ -24,7 +27,8 @@ export class Network {
     sizes: { entities: number; relations: number },
   ) {
     const { width } = options;
-    const [square, deviation] = [linear(width, width, { bias: false }), width ** -0.5];
+    const square = linear(width, width, { bias: false });
+    const deviation = width ** -0.5;
     this.#layers = {
       entity: embedding(sizes.entities, width, { deviation }),
       relation: embedding(2 * sizes.relations, width, { deviation }),
@@ -128,11 +132,13 @@ export class Network {
       const queries = entities.gather(batch.askers).mul(this.#run('relation', batch.asked, pass));
       return { views, entities, queries: this.#dropped(queries, pass) };
     }
-    const [{ all, nodes, relations }, [first, second]] = [this.#tables(batch, pass), views];
+    const { all, nodes, relations } = this.#tables(batch, pass);
+    const [first, second] = views;
     const gate = () => (this.options.merge === 'gate' ? this.#run('gate', concat(views, 1), pass).sigmoid() : 0.5);
     const merged = second ? second.add(first.sub(second).mul(gate())) : first;
     const entities = all.add(segmentSum(merged.sub(nodes), pass.trace.iota(NODES), ENTITIES));
-    const [subject, relation] = [entities.gather(batch.askers), relations.gather(batch.asked)];
+    const subject = entities.gather(batch.askers);
+    const relation = relations.gather(batch.asked);
     const hidden = this.#run('decoder.fc1', concat([subject, relation, subject.mul(relation)], 1), pass).relu();
     return { views, entities, queries: this.#run('decoder.fc2', this.#dropped(hidden, pass), pass).mul(SCALE) };
   }

@@ -24,7 +24,8 @@ export class Vocabulary {
   }
 
   numberOf(part: keyof Triple, fact: Fact): number {
-    const [name, known] = [fact[part], part === 'relation' ? this.relations : this.entities];
+    const name = fact[part];
+    const known = part === 'relation' ? this.relations : this.entities;
     if (name === undefined) throw inputError(`${fact.where}: it has no ${part}.`);
     const number = known.get(name) ?? (/^\d+$/.test(name) ? Number(name) : Infinity);
     if (number < known.size) return number;

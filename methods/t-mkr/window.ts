@@ -45,7 +45,8 @@ export class Window {
     const nodes = new Numbering<number>();
     this.facts = triples.map((fact) => ({ ...fact, subject: nodes.of(fact.subject), object: nodes.of(fact.object) }));
     this.nodes = filledOut(nodes.all);
-    const [degrees, idle] = [this.nodes.map(() => 0), this.nodes.map(() => 0)];
+    const degrees = this.nodes.map(() => 0);
+    const idle = this.nodes.map(() => 0);
     for (const { subject, object, age } of this.facts)
       for (const node of [subject, object]) [degrees[node], idle[node]] = [degrees[node] + 1, age];
     const column = (part: keyof Dated) => filledOut(this.facts.map((fact) => fact[part]));
@@ -62,7 +63,8 @@ export class Window {
 
   /** The places of the facts that a view keeps, given a score for each fact, or for each node. */
   kept(view: View, scores: ArrayLike<number>): number[] {
-    const [{ facts, nodes }, share] = [this, this.options.pruning === 'none' ? 1 : this.options[view]];
+    const { facts, nodes } = this;
+    const share = this.options.pruning === 'none' ? 1 : this.options[view];
     const best = highest(scores, view === 'edges' ? facts.length : nodes.length, share);
     return range(facts.length).filter((i) =>
       view === 'edges' ? best.has(i) : best.has(facts[i].subject) && best.has(facts[i].object),

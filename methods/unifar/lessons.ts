@@ -44,7 +44,8 @@ export function lessonsOf(library: Library, searches: readonly Search[]): Record
   const searching =
     (search: Search): Lesson =>
     async (random) => {
-      const [probe, spared] = [await library.probe(search), await passages(random.shuffled(held(search)))];
+      const probe = await library.probe(search);
+      const spared = await passages(random.shuffled(held(search)));
       const negatives = search.question === undefined ? [] : random.sample(library.lookalikes(search), NEGATIVES);
       return { probe, target: spared[0], spared, negatives: await passages(negatives), search };
     };
@@ -76,7 +77,8 @@ export function lessonsOf(library: Library, searches: readonly Search[]): Record
 
 /** The inputs of one step. Each kind of pull has its weight, which those of that kind share. */
 export function batchOf(network: Network, kinds: readonly { weight: number; pulls: readonly Pull[] }[]): Tensors {
-  const [pulls, texts] = [kinds.flatMap((kind) => kind.pulls), new Numbering<Passage>()];
+  const pulls = kinds.flatMap((kind) => kind.pulls);
+  const texts = new Numbering<Passage>();
   const targets = [...new Set(pulls.flatMap(({ target, negatives }) => [target, ...negatives]))];
   const marking = (marks: (pull: Pull, text: Passage) => boolean) =>
     float32(...padded(pulls.map((pull) => targets.map((text) => Number(marks(pull, text))))));

@@ -36,7 +36,8 @@ export class Library {
   }
 
   readonly probe = remembered((search: Search): Promise<Passage> => {
-    const [origin, byToken] = [this.origin(search), this.options.questionUnits === 'tokens'];
+    const origin = this.origin(search);
+    const byToken = this.options.questionUnits === 'tokens';
     if (origin !== undefined) return this.passage(this.papers[origin]);
     return passageOf(this.encoder, { title: '', text: search.question ?? '' }, { byToken });
   });

@@ -49,13 +49,15 @@ function build(options: Options, { text }: Supplies): Behaviour {
     check: (data) => void prepared(data),
 
     async fit(compute, data, session) {
-      const [{ lessons }, { settings, random }] = [prepared(data), session];
+      const { lessons } = prepared(data);
+      const { settings, random } = session;
       const kinds = (['questions', 'pairs'] as const).filter((kind) => options[kind] > 0 && lessons[kind].length > 0);
       const steps = stepsFor(settings, Math.max(0, ...kinds.map((kind) => lessons[kind].length)));
       const orders = kinds.map((kind) => [
         ...shuffledBatches(lessons[kind].length, settings.batchSize, steps, random.fork(kind)),
       ]);
-      const [learner, draws] = [await Learner.load(compute, network.tensors, session), random.fork('draws')];
+      const learner = await Learner.load(compute, network.tensors, session);
+      const draws = random.fork('draws');
       const step = learner.step(network.inputs.lesson, (batch, pass) => network.loss(batch, pass));
       for (const turn of orders[0]?.keys() ?? []) {
         const drawn = [];
@@ -70,10 +72,13 @@ function build(options: Options, { text }: Supplies): Behaviour {
     },
 
     async assess(compute, weights, data) {
-      const [{ library }, workspace, tallies] = [prepared(data), await compute.load(weights), new Tallies()];
+      const { library } = prepared(data);
+      const workspace = await compute.load(weights);
+      const tallies = new Tallies();
       const tests = ofKind('search', data.test).filter((search) => library.gains(search).size > 0);
       for await (const { search, scores, cosines } of searchAll(network, workspace, library, tests)) {
-        const [gains, ranking] = [library.gains(search), topOf(scores, DEPTH)];
+        const gains = library.gains(search);
+        const ranking = topOf(scores, DEPTH);
         const [ndcg10, frozenNdcg10, bm25Ndcg10] = [scores, cosines, library.keywordScores(search)].map((each) =>
           ndcgAt(10, topOf(each, 10), gains),
         );
@@ -102,7 +107,8 @@ function build(options: Options, { text }: Supplies): Behaviour {
     },
 
     async rank(compute, weights, { queries, context, top }) {
-      const [library, lists] = [libraryOf(context), []] as [Library, { id: string; score: number }[][]];
+      const library = libraryOf(context);
+      const lists: { id: string; score: number }[][] = [];
       if (library.papers.length === 0) throw inputError('There are no papers to search. Give them as the context.');
       const searches = ofKind('search', queries);
       for await (const { scores } of searchAll(network, await compute.load(weights), library, searches))

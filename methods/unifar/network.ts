@@ -11,7 +11,9 @@ import { floats, infoNce, ints } from '../ranking/steps.js';
 import type { Options } from './options.js';
 import type { Passage } from './passages.js';
 
-const [KEY_WIDTH, VALUE_WIDTH, TEMPERATURE] = [64, 128, 0.05];
+const KEY_WIDTH = 64;
+const VALUE_WIDTH = 128;
+const TEMPERATURE = 0.05;
 const [TEXTS, UNITS, PROBES, TARGETS] = ['texts', 'units', 'probes', 'targets'].map(symbolic);
 
 /** For each text, the mean over its labelled facets of KL(labels || attention). Both are [texts, facets, units]. */
@@ -46,7 +48,8 @@ export class Network {
   }
 
   get inputs() {
-    const [{ width }, { facets }] = [this, this.options];
+    const { width } = this;
+    const { facets } = this.options;
     const texts = { whole: floats(TEXTS, width), units: floats(TEXTS, UNITS, width), present: floats(TEXTS, UNITS) };
     const lesson = {
       ...texts,
@@ -66,9 +69,12 @@ export class Network {
   }
 
   pack(passages: readonly Passage[], taught: (passage: Passage) => boolean = () => false) {
-    const [{ width }, { facets }] = [this, this.options];
-    const [count, most] = [passages.length, Math.max(...passages.map(({ units }) => units.shape[0]))];
-    const [present, labels] = [new Float32Array(count * most), new Float32Array(count * facets * most)];
+    const { width } = this;
+    const { facets } = this.options;
+    const count = passages.length;
+    const most = Math.max(...passages.map(({ units }) => units.shape[0]));
+    const present = new Float32Array(count * most);
+    const labels = new Float32Array(count * facets * most);
     for (const [row, passage] of passages.entries()) {
       present.fill(1, row * most, row * most + passage.units.shape[0]);
       for (const facet of taught(passage) && facets > 1 ? range(facets) : []) {

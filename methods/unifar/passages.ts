@@ -49,7 +49,8 @@ export async function passageOf(
 ): Promise<Passage> {
   const { title, text, facets } = source;
   const body = typeof text === 'string' ? sentencesOf(text) : text;
-  const [sentences, { labels, stated }] = [[...(title ? [title] : []), ...body], labelsOf(body, facets)];
+  const sentences = [...(title ? [title] : []), ...body];
+  const { labels, stated } = labelsOf(body, facets);
   const single = sentences.length < 2;
   // Tokens first: they bring the pooled vector with them.
   const units = await (single && byToken

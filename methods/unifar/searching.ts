@@ -37,7 +37,8 @@ export async function* searchAll(
   const indexing = workspace.step(texts, (batch, trace) => ({
     vectors: network.facets(batch, new Pass(trace)).vectors.reshape([count, -1]),
   }));
-  const [parts, wholes] = [[] as HostTensor[], [] as Passage['whole'][]];
+  const parts: HostTensor[] = [];
+  const wholes: Passage['whole'][] = [];
   for await (const { passages } of inBatches(library.papers, library.passage)) {
     parts.push((await indexing(network.pack(passages))).vectors);
     wholes.push(...passages.map(({ whole }) => whole));

@@ -25,10 +25,12 @@ export default defineMethod({
   options: z.strictObject({ tokenizer: tokenizingSchema.prefault({}) }),
 
   create(setup): Method<State, Tensors, Ranking> {
-    const [{ stock, recommending }, options] = [setup.model as typeof setup.model & UnpairGr, setup.options.tokenizer];
+    const { stock, recommending } = setup.model as typeof setup.model & UnpairGr;
+    const options = setup.options.tokenizer;
     const recommender = rankingAverage({ ...setup, options: {}, model: { ...setup.model, tensors: recommending } });
     if (!stock) return recommender;
-    const [seeds, tokenizer] = [seeding(setup, stock, options.clusterPasses), tokenizing(setup, stock, options)];
+    const seeds = seeding(setup, stock, options.clusterPasses);
+    const tokenizer = tokenizing(setup, stock, options);
     const evaluation = sharedEvaluation(setup.model);
 
     async function tokenize({ weights, census }: State, federation: Federation<Ranking>): Promise<State> {

@@ -20,7 +20,8 @@ export interface UnpairGr extends Behaviour {
 export const hasIds = ({ ids }: Tensors) => ids.data.some((code) => code !== NO_CODE);
 
 function build(options: Options, { catalogue, text }: Supplies): UnpairGr {
-  const [{ length: items }, shape] = [catalogue.items, idShapeOf(options, catalogue.items.length)];
+  const { length: items } = catalogue.items;
+  const shape = idShapeOf(options, catalogue.items.length);
   const recommender = new Recommender(options, catalogue, shape);
   const stock = needsTokenizer(options) ? new Stock(options, catalogue, recommender.choices, text) : undefined;
   const recommending: ParameterSpecs = {

@@ -44,10 +44,8 @@ export function seeding({ job, model }: Setup<unknown, Ranking>, stock: Stock, p
     tasks: [moments, clustering.task],
     /** Gives the weights with their new codebooks, and the number of items behind those. */
     async run(federation: Federation<Ranking>, weights: Tensors) {
-      const [codebooks, random] = [
-        withData(weights[CODEBOOKS], weights[CODEBOOKS].data.slice()),
-        federation.random.fork('centres'),
-      ];
+      const codebooks = withData(weights[CODEBOOKS], weights[CODEBOOKS].data.slice());
+      const random = federation.random.fork('centres');
       let items = 0;
       for (const level of range(levels)) {
         const given = { ...weights, [CODEBOOKS]: codebooks, level: int32([level]) };

@@ -68,10 +68,8 @@ export class Stock {
       }))
       .filter(({ item, views }) => item !== undefined && views.some(Boolean));
     const isPaired = (row: number) => all[row].views.every(Boolean);
-    const [shareOf, scored] = [
-      (row: number) => (isPaired(row) ? hashText(all[row].id) % HELD_OUT : HELD_OUT),
-      Number(data.validating),
-    ];
+    const shareOf = (row: number) => (isPaired(row) ? hashText(all[row].id) % HELD_OUT : HELD_OUT);
+    const scored = Number(data.validating);
     const learnt = range(all.length).filter(
       (row) => shareOf(row) > scored && (this.options.ids === 'learned' || isPaired(row)),
     );
@@ -80,7 +78,8 @@ export class Stock {
 
   /** A row for each item. Features are scaled to a mean square of 1, so that both views' errors count alike. */
   readonly columns = remembered(async (data: RankingExamples): Promise<Tensors> => {
-    const [{ all }, columns] = [this.in(data), {} as Record<string, Tensors[string]>];
+    const { all } = this.in(data);
+    const columns: Record<string, Tensors[string]> = {};
     for (const [view, width] of this.#widths.entries()) {
       const given = all.map(({ views }) => views[view]);
       const texts = given.filter((each) => typeof each === 'string');
@@ -104,7 +103,8 @@ export class Stock {
 
   /** Of some rows. `counts` and `soft` are their hard and soft assignments to each code, added up. */
   async describe(compute: Compute, weights: Tensors, data: RankingExamples, rows: readonly number[]) {
-    const [run, parts] = [this.#runner.on(await compute.load(weights)), [] as Tensors[]];
+    const run = this.#runner.on(await compute.load(weights));
+    const parts: Tensors[] = [];
     for (const some of inOrder(rows.length, AT_ONCE))
       parts.push(
         await run(

@@ -7,8 +7,11 @@ import { range } from '../../shared/records.js';
 import { quantise, rowErrors, sumOf } from '../generative/quantiser.js';
 import type { Options } from './options.js';
 
-export const [TOKENIZER, CODEBOOKS] = ['tokenizer', 'tokenizer.codebooks.weight'];
-const [TEMPERATURE, MIN_RELIABILITY, DROPOUT] = [0.3, 0.05, 0.1];
+export const TOKENIZER = 'tokenizer';
+export const CODEBOOKS = 'tokenizer.codebooks.weight';
+const TEMPERATURE = 0.3;
+const MIN_RELIABILITY = 0.05;
+const DROPOUT = 0.1;
 
 const logOf = (shares: Tensor) => shares.maximum(1e-9).log();
 const entropyOf = (shares: Tensor) => shares.mul(logOf(shares)).sum({ axis: -1 }).neg();
@@ -110,10 +113,8 @@ export class Tokenizer {
 
   /** The variable `pooled` is the use of the codes on all clients, and `share` this client's share of the items. */
   loss(batch: Traced, pass: Pass): Tensor {
-    const [{ levels, codes, tokenizer: weights }, { views, item, has, paired }] = [
-      this.options,
-      this.encode(batch, pass),
-    ];
+    const { levels, codes, tokenizer: weights } = this.options;
+    const { views, item, has, paired } = this.encode(batch, pass);
     const run = applying(this.#layers, pass.within(TOKENIZER));
     const among = (rows: Tensor, terms: Tensor) => terms.mul(rows).sum().div(rows.sum().maximum(1));
     const errors = range(2).map((view) => rowErrors(run(`view${view}.decoder`, item.rebuilt), batch[`view${view}`]));

@@ -71,8 +71,10 @@ export function tokenizing(
   stock: Stock,
   { epochs, batchSize, lr }: z.output<typeof tokenizingSchema>,
 ) {
-  const [{ levels, codes }, { tokenizer }] = [model.options as Options, stock];
-  const [weightsField, byCode] = [tensors(tokenizer.tensors), { dtype: 'float32', shape: [levels * codes] } as const];
+  const { levels, codes } = model.options as Options;
+  const { tokenizer } = stock;
+  const weightsField = tensors(tokenizer.tensors);
+  const byCode = { dtype: 'float32', shape: [levels * codes] } as const;
   const usageSpecs = mapValues(tokenizer.tensors, (_, name) =>
     name === CODEBOOKS ? byCode : { ...byCode, shape: [1] },
   );
@@ -88,7 +90,8 @@ export function tokenizing(
       loss: metric(),
     },
     async run({ weights, usage: { pooled }, items }, { compute, data, random }: Client<unknown, Ranking>) {
-      const [{ all, learnt }, columns] = [stock.in(data.train), await stock.columns(data.train)];
+      const { all, learnt } = stock.in(data.train);
+      const columns = await stock.columns(data.train);
       const start = {
         weights,
         settings,
@@ -141,7 +144,8 @@ export function tokenizing(
       }),
     },
     async run({ weights }, { compute, data }: Client<unknown, Ranking>) {
-      const [{ all }, books] = [stock.in(data.train), levelsIn(weights[CODEBOOKS], codes)];
+      const { all } = stock.in(data.train);
+      const books = levelsIn(weights[CODEBOOKS], codes);
       const { vectors } = await stock.describe(compute, weights, data.train, range(all.length));
       return {
         reply: {

@@ -18,7 +18,8 @@ const biasOf = (visible: Tensor) => visible.cast('float32').neg().add(1).mul(HID
  */
 function treeBias(ends: Tensor): Tensor {
   const [batch, time] = ends.shape;
-  const [seer, seen] = [ends.trace.iota(time).reshape([time, 1]), ends.trace.iota(time)];
+  const seer = ends.trace.iota(time).reshape([time, 1]);
+  const seen = ends.trace.iota(time);
   return biasOf(ends.reshape([batch, 1, 1, time]).greater(seer).mul(seer.add(1).greater(seen)));
 }
 

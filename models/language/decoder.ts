@@ -68,7 +68,8 @@ function gpt2({ width, inner, epsilon }: Architecture): Family {
 }
 
 function llama({ width, inner, heads, keyValueHeads, headWidth, epsilon, biases }: Architecture): Family {
-  const [attention, feedForward] = [{ bias: biases.attention }, { bias: biases.feedForward }];
+  const attention = { bias: biases.attention };
+  const feedForward = { bias: biases.feedForward };
   return {
     names: {
       tokens: 'model.embed_tokens',

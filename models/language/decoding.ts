@@ -64,11 +64,9 @@ export class Decoding {
   /** Adds at least one piece to every row. */
   async feed(pieces: readonly (readonly Piece[])[], temperature = 1): Promise<Next> {
     const { width, context } = this.decoder.architecture;
-    const [rows, time, start] = [
-      this.#rows.length,
-      Math.max(...pieces.map(({ length }) => length)),
-      this.#rows[0].filled.length,
-    ];
+    const rows = this.#rows.length;
+    const time = Math.max(...pieces.map(({ length }) => length));
+    const start = this.#rows[0].filled.length;
     if (pieces.length !== rows || pieces.some(({ length }) => length === 0))
       throw new RangeError('Every row needs a piece');
     if (start + time > this.#slots) throw new RangeError(`The cache has only ${this.#slots} slots`);
@@ -76,11 +74,13 @@ export class Decoding {
       throw new RangeError(`A row would pass the model's context of ${context} tokens`);
 
     const [tokens, positions] = range(2).map(() => new Int32Array(rows * time));
-    const [vectors, filled] = [new Float32Array(rows * time * width), new Int32Array(rows * this.#slots)];
+    const vectors = new Float32Array(rows * time * width);
+    const filled = new Int32Array(rows * this.#slots);
     this.#rows = this.#rows.map((row, i) => {
       filled.set(row.filled, i * this.#slots);
       const marks = range(time).map((t) => {
-        const [piece, place] = [pieces[i].at(t), i * time + t];
+        const piece = pieces[i].at(t);
+        const place = i * time + t;
         tokens[place] = typeof piece === 'number' ? piece : -1;
         if (typeof piece === 'object') vectors.set(piece, place * width);
         positions[place] = piece === undefined ? 0 : row.length + t;

@@ -60,7 +60,10 @@ function treeOf(sequences: readonly Sequence[]) {
     const fork = commonLength(texts[a], texts[b]);
     return (texts[a][fork] ?? -1) - (texts[b][fork] ?? -1);
   });
-  const [tokens, positions, ends, paths]: [number[], number[], number[], number[][]] = [[], [], [], []];
+  const tokens: number[] = [];
+  const positions: number[] = [];
+  const ends: number[] = [];
+  const paths: number[][] = [];
   for (const [turn, i] of order.entries()) {
     const path = turn ? paths[order[turn - 1]].slice(0, commonLength(texts[i], texts[order[turn - 1]])) : [];
     while (path.length < texts[i].length) {
@@ -141,7 +144,8 @@ const MAX_BATCH = 256;
 /** The longest runs of items that fit, in order. An item that does not fit alone is still a batch. */
 export function* batchesThatFit<T>(items: readonly T[], fits: (batch: T[]) => boolean): Generator<T[]> {
   for (let start = 0; start < items.length; ) {
-    let [low, high] = [1, Math.min(MAX_BATCH, items.length - start)];
+    let low = 1;
+    let high = Math.min(MAX_BATCH, items.length - start);
     while (low < high) {
       const middle = Math.ceil((low + high) / 2);
       if (fits(items.slice(start, start + middle))) low = middle;

@@ -76,6 +76,7 @@ export function rotation(positions: Tensor, frequencies: Tensor): (x: Tensor) =>
       .floor()
       .mul(2 * Math.PI),
   );
-  const [cos, sin] = [concat([angle.cos(), angle.cos()], -1), concat([angle.sin().neg(), angle.sin()], -1)];
+  const cos = concat([angle.cos(), angle.cos()], -1);
+  const sin = concat([angle.sin().neg(), angle.sin()], -1);
   return (x) => x.mul(cos).add(concat([x.slice(-1, half, 2 * half), x.slice(-1, 0, half)], -1).mul(sin));
 }

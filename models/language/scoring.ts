@@ -25,7 +25,8 @@ export interface Scores {
 export function scoresOf(decoder: Decoder, batch: Traced<keyof Packed>, pass: Pass): Scores {
   const { tokens, positions, ends, scored, at, targets, mask } = batch;
   const distinct = decoder.states(decoder.embed(tokens, pass), positions, treeAttention(ends), pass).gather(scored);
-  const [states, table] = [distinct.gather(at), decoder.unembedding(pass)];
+  const states = distinct.gather(at);
+  const table = decoder.unembedding(pass);
   const logits = distinct.matmul(table, { transposeB: true });
   // A target's logit is worked out again from its row, since picking it out would make a gradient as large as `logits`.
   const chosen = states.mul(table.gather(targets)).sum({ axis: -1 });

@@ -18,7 +18,8 @@ export function appendNetwork(
   const x = { dtype: 'float32', shape: [symbolic('batch'), ...input.shape] } as const;
   const graph = traceStep(layer.tensors, { x }, ({ x }, trace) => ({ y: layer.forward(x, new Pass(trace)) }));
   const initializer = (name: string) => {
-    const [weight, spec] = [weights[name], layer.tensors[name]];
+    const weight = weights[name];
+    const spec = layer.tensors[name];
     if (!weight || !sameSpec(weight, spec)) throw new RangeError(`The weights lack "${name}", ${describeSpec(spec)}`);
     return model.tensor(weight.dtype, weight.shape, weight.data, name);
   };

@@ -63,7 +63,8 @@ function rebind(
   file: OnnxFile,
   found: Map<string, HostTensor>,
 ): OnnxNode[] {
-  const [call, binding] = [callOf(node), bindings.get(node.type)];
+  const call = callOf(node);
+  const binding = bindings.get(node.type);
   if (!binding?.aten.test(call.aten)) return [node];
   const inputs = [...node.inputs];
   let flipped = false;
@@ -111,7 +112,8 @@ function tangled(nodes: readonly OnnxNode[], initializers: Recovered['initialize
   for (const node of nodes) for (const input of node.inputs) readers.set(input, [...(readers.get(input) ?? []), node]);
   return [...initializers]
     .filter(([name, tensor]) => {
-      const [entry, reading] = [byName.get(name), readers.get(name)];
+      const entry = byName.get(name);
+      const reading = readers.get(name);
       if (!reading || tensor.dtype !== 'float32') return false;
       if (!entry) return !isUniform(tensor) && !isMask(tensor);
       const stranger = (node: OnnxNode) => node.origin !== '' && !node.origin.split(/\W+/).includes(entry.placeholder);

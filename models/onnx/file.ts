@@ -168,7 +168,8 @@ function rawBytes(tensor: Message, external: ExternalData): Uint8Array | undefin
 }
 
 function tensorOf(tensor: Message, external: ExternalData): HostTensor {
-  const [what, shape] = [`The tensor "${tensor.string(8)}"`, shapeOf(tensor)];
+  const what = `The tensor "${tensor.string(8)}"`;
+  const shape = shapeOf(tensor);
   const { dtype, bytes, read, listed } = elementType(tensor.number(2), what);
   const raw = rawBytes(tensor, external);
   const values = raw ? [] : listed(tensor);
@@ -208,7 +209,8 @@ const nodeOf = (node: Message): OnnxNode => ({
 });
 
 function inputOf(input: Message): OnnxInput {
-  const [name, type] = [input.string(1), input.message(2).message(1)];
+  const name = input.string(1);
+  const type = input.message(2).message(1);
   const shape = type
     .message(2)
     .messages(1)

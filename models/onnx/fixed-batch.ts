@@ -75,7 +75,8 @@ export function freeTarget(x: Tensor, target: Shape, batch: number): Shape {
 function repeatsAlong({ op, args, shape }: Tensor, axis: number): boolean {
   if (op.kind === 'broadcast') return padRank(args[0].shape, shape.length)[axis] === 1;
   if (op.kind !== 'literal') return false;
-  const [step, length] = [countAfter(shape, axis), resolveDim(shape[axis], {})];
+  const step = countAfter(shape, axis);
+  const length = resolveDim(shape[axis], {});
   return op.values.every((value, i) => Math.floor(i / step) % length === 0 || value === op.values[i - step]);
 }
 

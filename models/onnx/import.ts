@@ -103,7 +103,8 @@ function run(file: OnnxFile, { nodes, initializers, roles }: Recovered, x: Tenso
   const scope: Scope = { pass, opset: file.opset, batch: input.shape[0], updates: new Map(), sequences: new Map() };
   const values = new Map([[input.name, x.cast(input.dtype)]]);
   const read = (name: string): Tensor => {
-    const [value, stored] = [values.get(name), initializers.get(name)];
+    const value = values.get(name);
+    const stored = initializers.get(name);
     if (value) return value;
     if (!stored)
       throw inputError(

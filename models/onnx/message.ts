@@ -35,7 +35,8 @@ export class Message {
   numbers(tag: number, type: 'int64' | 'float' | 'double' = 'int64'): number[] {
     return (this.#fields.get(tag) ?? []).flatMap((value) => {
       if (typeof value === 'number') return value;
-      const [reader, values] = [new BinaryReader(value), [] as number[]];
+      const reader = new BinaryReader(value);
+      const values: number[] = [];
       while (reader.pos < reader.len) values.push(Number(reader[type]()));
       return values;
     });

@@ -27,7 +27,8 @@ function untranspose(node: OnnxNode, file: OnnxFile, initializers: Initializers)
   const sum = file.nodes.find(({ type, inputs }) => type === 'Add' && inputs.includes(node.outputs[0]));
   const bias = sum?.inputs.find((input) => isParameter(input) && input.endsWith('bias'));
   if (!bias) return [node];
-  const [name, weight] = [bias.replace(/bias$/, 'weight'), transposed(matrix)];
+  const name = bias.replace(/bias$/, 'weight');
+  const weight = transposed(matrix);
   const tied = [...file.initializers].some(
     ([other, tensor]) => other !== name && !isDerived(other) && equal(tensor, weight),
   );

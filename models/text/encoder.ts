@@ -11,7 +11,8 @@ export interface Encoder {
   tokens(text: string, most: number): Promise<HostTensor>;
 }
 
-export const [DEFAULT_ENCODER, HASHED] = ['Xenova/all-MiniLM-L6-v2', 'hashed'];
+export const DEFAULT_ENCODER = 'Xenova/all-MiniLM-L6-v2';
+export const HASHED = 'hashed';
 
 /** An encoder as the server describes it to clients. The one that hashes words has no files. */
 export const encoderManifestSchema = z.object({

@@ -28,10 +28,8 @@ export async function openTransformer(
     const { tokenizer, settings }: TokenizerFiles = JSON.parse(
       new TextDecoder().decode(await assets.read(files.tokenizer)),
     );
-    const [library, most] = [
-      new Tokenizer(tokenizer, settings),
-      Math.min(MAX_TOKENS, Number(settings.model_max_length) || Infinity),
-    ];
+    const library = new Tokenizer(tokenizer, settings);
+    const most = Math.min(MAX_TOKENS, Number(settings.model_max_length) || Infinity);
     const options = {
       intraOpNumThreads: 1,
       interOpNumThreads: 1,

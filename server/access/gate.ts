@@ -84,7 +84,8 @@ export class Gate {
 
   /** Revocation is looked up on every call. */
   caller({ bearer = '', from, fromWeb }: Credentials): Caller {
-    const [{ access }, open] = [this.options, this.options.open && !fromWeb];
+    const { access } = this.options;
+    const open = this.options.open && !fromWeb;
     const site = access?.directory.siteOf(this.#read('ticket', bearer) ?? '');
     // A simulation's workers and a relay each speak for many clients.
     if (access && !site?.relay) this.count(site?.publicKey ?? (open ? digestOf(bearer) : from));

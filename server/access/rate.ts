@@ -18,7 +18,8 @@ export class RateLimit {
 
   /** Whether the caller may go on. */
   take(caller: string): boolean {
-    const [now, costMs] = [this.nowMs(), 1000 / this.rate.perSecond];
+    const now = this.nowMs();
+    const costMs = 1000 / this.rate.perSecond;
     if (now - this.#sweptAt > SWEEP_MS) {
       for (const [each, at] of this.#fullAt) if (at <= now) this.#fullAt.delete(each);
       this.#sweptAt = now;

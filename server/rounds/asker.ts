@@ -88,7 +88,8 @@ export class Asker {
   /** Carries out one exchange. The result is in the order of the members. */
   async poll(poll: Poll): Promise<Accepted[]> {
     const { roster, inbox, deadlineMs, signal, emit } = this.context;
-    const [{ round }, { task, stage, members, quorum, suffices, keepsReplies = false }] = [this, poll];
+    const { round } = this;
+    const { task, stage, members, quorum, suffices, keepsReplies = false } = poll;
     const assignments = new Map(this.assign(poll).map((assignment) => [assignment.clientId, assignment]));
     const accepted = new Map<string, Accepted>();
     const exchange: Exchange = new Exchange({

@@ -129,7 +129,8 @@ export class Inbox {
 
   /** A sum cannot be taken apart, so it is late unless every one of its replies is still awaited. */
   async #judgeSum(first: Awaited, request: SubmitRequest): Promise<void> {
-    const [{ merging }, { summands }] = [first, request];
+    const { merging } = first;
+    const { summands } = request;
     if (
       !merging ||
       summands[0].clientId !== request.clientId ||
@@ -141,7 +142,8 @@ export class Inbox {
       maxBytes: merging.maxBytes,
       take: (bytes: Uint8Array) => merging.take(bytes, summands.length),
     };
-    const [bytes, all] = [await this.#bytesOf(whole, request), summands.map((each) => this.#awaiting(each))];
+    const bytes = await this.#bytesOf(whole, request);
+    const all = summands.map((each) => this.#awaiting(each));
     if (!all.every((each): each is Awaited => each?.merging === merging)) return;
     const refusal = this.#refusal(whole, request, bytes);
     merging.atOnce(() => {

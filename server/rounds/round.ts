@@ -130,7 +130,8 @@ export class Round implements Federation<Domain> {
     const route = this.#routeOf(task);
     const odd = Object.entries(task.reply).find(([, field]) => !isSummable(field));
     if (odd) throw new TypeError(`The field "${odd[0]}" holds ${odd[1].kind}, which cannot be summed`);
-    const [asker, { journal }] = [this.#asker, this.#opening];
+    const asker = this.#asker;
+    const { journal } = this.#opening;
     const { values, clipped } = await this.#ask(route, request, among, (poll) =>
       sumOf({ how, route, poll, check, asker, journal, budget: this.#context.instance.budget }),
     );

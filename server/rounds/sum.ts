@@ -122,7 +122,8 @@ export class Sum {
       const data = dataOf(values, part);
       if (!data) return [];
       const factor = this.fields[part.field].unweighted ? 1 : weight;
-      const [bound, limit] = [data instanceof Float32Array ? boundOn(data) : Infinity, MAX_TERM / factor];
+      const bound = data instanceof Float32Array ? boundOn(data) : Infinity;
+      const limit = MAX_TERM / factor;
       for (let i = 0; bound > limit && i < data.length; i++)
         if (Math.abs(data[i]) > limit) throw refuse(`"${labelOf(part)}" is too large to add`);
       return [{ part, data, factor, bound }];
@@ -153,7 +154,8 @@ export class Sum {
     const merges = this.#parts.flatMap((part, i) => {
       if (!given[i] && this.fields[part.field].partial) return [];
       const fresh = () => ({ values: new Accumulator(countOf(part.spec?.shape ?? [])), weight: new Accumulator(1) });
-      const [total, weight] = [this.#totals.get(part) ?? fresh(), new Accumulator(1)];
+      const total = this.#totals.get(part) ?? fresh();
+      const weight = new Accumulator(1);
       weight.merger(given[i]?.weight, count)?.();
       const adders = [total.values.merger(given[i]?.values, count), total.weight.merger(given[i]?.weight, count)];
       if (adders.includes(undefined) || !(weight.at(0) > 0)) throw refuse(`its sum of "${labelOf(part)}" is malformed`);

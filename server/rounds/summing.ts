@@ -39,7 +39,8 @@ interface Gathered {
 
 async function inTheClear({ route, poll, check, asker }: Summing): Promise<Gathered> {
   const { fields, rule, mechanism } = route;
-  const [sum, replies] = [new Sum(fields), new Map<string, Values<Fields>>()];
+  const sum = new Sum(fields);
+  const replies = new Map<string, Values<Fields>>();
   const take: Poll['take'] = (bytes, client) => {
     const reply = route.receive(bytes);
     // Privacy does not rest on the client's having clipped.
@@ -104,7 +105,8 @@ async function masked(
 
 async function release(summing: Summing, earlier?: Entry): Promise<Entry & Required<Pick<Entry, 'released'>>> {
   const { how, route, journal } = summing;
-  const [{ task, turn }, { mechanism, masking }] = [summing.poll, route];
+  const { task, turn } = summing.poll;
+  const { mechanism, masking } = route;
   if (!mechanism) {
     const {
       totals,

@@ -44,7 +44,8 @@ export class Timeline {
   /** Nothing between rounds. */
   get now(): RoundTimeline | undefined {
     if (!this.#opened) return undefined;
-    const [{ round, ms }, nowMs] = [this.#opened, performance.now()];
+    const { round, ms } = this.#opened;
+    const nowMs = performance.now();
     const seconds = (atMs: number) => Math.round(Math.max(0, atMs - ms)) / 1000;
     const busy = [...this.#lanes].map(([client, timed]) => ({
       client,

@@ -60,10 +60,8 @@ export class Bucket {
 
   /** The objects whose keys begin so. */
   async list(beginning: string): Promise<{ key: string; size: number; modifiedMs: number }[]> {
-    const [found, tag] = [
-      [] as string[],
-      (xml: string, name: string) => new RegExp(`<${name}>([^<]*)<`).exec(xml)?.[1] ?? '',
-    ];
+    const found: string[] = [];
+    const tag = (xml: string, name: string) => new RegExp(`<${name}>([^<]*)<`).exec(xml)?.[1] ?? '';
     for (let more = true; more; ) {
       const query = new URLSearchParams({
         'list-type': '2',

@@ -13,7 +13,8 @@ import type { BlobStore, RunStore } from './storage.js';
 const DATABASE = 'run.sqlite';
 /** Marks a folder that has only the outputs of a run, whose records are in a shared database. */
 const ELSEWHERE = 'run.shared';
-export const [REPORT_FILE, METRICS_FILE] = ['report.html', 'metrics.jsonl'];
+export const REPORT_FILE = 'report.html';
+export const METRICS_FILE = 'metrics.jsonl';
 /** What a run writes, and so might overwrite or delete. */
 const OWN_NAMES = [
   'blobs',
@@ -89,7 +90,8 @@ export async function readStatus(folder: string): Promise<RunStatus> {
   unlock?.();
   const store = openSqliteStore(join(folder, DATABASE));
   try {
-    const [run, history] = [await store.run(), await store.history()];
+    const run = await store.run();
+    const history = await store.history();
     if (!run) throw none;
     const { rounds, method } = jobSchema.parse(run.job);
     const state = run.failure

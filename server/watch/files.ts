@@ -30,10 +30,8 @@ export async function writeReport(run: Run, ending: { state: string; note?: stri
   const report = await reportOf(run, ending);
   // No text can then end the element that it stands in.
   const json = JSON.stringify(report.dp ? withoutCohorts(report) : report).replaceAll('<', '\\u003c');
-  const [path, template] = [
-    join(run.options.out, REPORT_FILE),
-    await readFile(packagePath('dist', 'pages', 'report.html'), 'utf8'),
-  ];
+  const path = join(run.options.out, REPORT_FILE);
+  const template = await readFile(packagePath('dist', 'pages', 'report.html'), 'utf8');
   await writeAtomically(
     path,
     template.replace('"REPORT"', () => json),

@@ -23,10 +23,8 @@ export function scraper(reception: Reception, jobs: Jobs) {
   const ofRun = Object.entries(HELP).map(
     ([name, help]) => [name as keyof typeof HELP, gauge(name, help, 'run')] as const,
   );
-  const [metric, queue] = [
-    gauge('metric', "The last round's metrics, such as accuracy and epsilon.", 'run', 'name'),
-    gauge('jobs', 'Jobs by state.', 'state'),
-  ];
+  const metric = gauge('metric', "The last round's metrics, such as accuracy and epsilon.", 'run', 'name');
+  const queue = gauge('jobs', 'Jobs by state.', 'state');
 
   return async () => {
     const { jobs: lines } = await jobs.list();

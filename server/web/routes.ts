@@ -65,7 +65,8 @@ export function webHandler({ gate, calls, origins, jobs, reception }: WebOptions
   }
 
   async function overview(query: URLSearchParams): Promise<Overview> {
-    const [{ run }, { jobs: lines }] = [reception, await jobs.list()];
+    const { jobs: lines } = await jobs.list();
+    const { run } = reception;
     const line = lines.find(({ name }) => name === run?.name);
     // A page that has earlier rounds of this run asks only for the new ones.
     const after = query.get('run') === run?.options.record.id ? Number(query.get('after')) || 0 : 0;

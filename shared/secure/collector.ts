@@ -88,7 +88,8 @@ async function gatherKeys(
   { sodium, threats, quorum, poll }: CollectorContext,
   { held }: At<'keys'>,
 ): Promise<At<'shares'>> {
-  const [attempt, trialKey] = [secretHex(16), sodium.to_base64(sodium.crypto_box_keypair().privateKey)];
+  const attempt = secretHex(16);
+  const trialKey = sodium.to_base64(sodium.crypto_box_keypair().privateKey);
   const published: Record<string, Answer<'keys'>> = {};
   const cohort = await poll({
     stage: 'keys',
@@ -175,7 +176,8 @@ async function unmask({ sodium, shape, poll }: CollectorContext, state: At<'unma
     },
   });
 
-  const [sum, alive] = [asWords(state.sum.data).slice(), new Set(survivors)];
+  const sum = asWords(state.sum.data).slice();
+  const alive = new Set(survivors);
   for (const [own, others] of Object.entries(graph)) {
     const secret = await combine(shares[own].slice(0, plan.threshold)).then(sodium.to_base64, () => undefined);
     const { commitment, keys } = published[own];

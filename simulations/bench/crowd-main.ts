@@ -23,7 +23,9 @@ import { loadPopulation } from '../population.js';
 
 // One real server, and a crowd of real clients in this process. Each has its own key and its own TLS connections. Prints one line of JSON.
 
-const [folder, ROUNDS_EACH, QUIET_MS] = [process.argv[2], 10, 10_000];
+const folder = process.argv[2];
+const ROUNDS_EACH = 10;
+const QUIET_MS = 10_000;
 /** How many enrol at a time. Nothing holds them back when they reconnect. */
 const ENROLLING = 200;
 const written = JSON.parse(readFileSync(join(folder, 'job.json'), 'utf8'));
@@ -70,7 +72,8 @@ const cpuSeconds = () =>
 
 /** The seconds, and the server's CPU seconds, until `holds`. */
 async function until(holds: () => boolean) {
-  const [began, used] = [performance.now(), cpuSeconds()];
+  const began = performance.now();
+  const used = cpuSeconds();
   while (!holds()) await pause(20);
   return { seconds: (performance.now() - began) / 1000, cpuSeconds: cpuSeconds() - used };
 }
@@ -93,11 +96,14 @@ const emptyMb = megabytes('VmRSS');
 const invitation = parseInvitation(
   (await callAdmin(out, 'Invite', { uses: clients.size, validSeconds: 3600 })).invitation,
 );
-const [engine, transports, welcomed] = [new Engine(await openCpu()), new Map<string, Transport>(), new Set<string>()];
+const engine = new Engine(await openCpu());
+const transports = new Map<string, Transport>();
+const welcomed = new Set<string>();
 let gate = Promise.resolve();
 for (const [id, { train }] of clients) {
   while (transports.size - welcomed.size >= ENROLLING) await pause(20);
-  const [key, data] = [secretHex(32), { train } as Dataset];
+  const key = secretHex(32);
+  const data = { train } as Dataset;
   void hostClients({
     engine,
     dial() {
@@ -122,12 +128,14 @@ const before = await someRounds();
 gate = pause(2 * QUIET_MS);
 await pause(QUIET_MS / 2);
 const quietUntil = performance.now() + QUIET_MS;
-const [quiet, heldMb] = [await until(() => performance.now() > quietUntil), megabytes('VmRSS')];
+const quiet = await until(() => performance.now() > quietUntil);
+const heldMb = megabytes('VmRSS');
 await gate;
 
 welcomed.clear();
 for (const transport of transports.values()) transport.close('the network went down');
-const [reconnecting, after] = [await until(everyone), await someRounds()];
+const reconnecting = await until(everyone);
+const after = await someRounds();
 
 console.log(
   JSON.stringify({

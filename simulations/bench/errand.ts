@@ -54,7 +54,8 @@ export const runPeer = (
     await writeFile(join(folder, 'settings.json'), JSON.stringify(settings));
     for (const [name, tensors] of Object.entries(files))
       await writeFile(join(folder, `${name}.safetensors`), encodeSafetensors(tensors));
-    const [log, result] = [join(folder, 'rounds.jsonl'), join(folder, 'result.safetensors')];
+    const log = join(folder, 'rounds.jsonl');
+    const result = join(folder, 'result.safetensors');
     const roundsSince = (startedMs: number) =>
       (existsSync(log) ? readFileSync(log, 'utf8').split('\n').slice(0, -1) : [])
         .map((line) => JSON.parse(line))
@@ -70,7 +71,9 @@ export const runPeer = (
 /** `covey simulate` on the CPU, as a user would start it. */
 export const runCovey = (job: object, flags: readonly string[] = []): Promise<Outcome> =>
   inFolder(async (folder) => {
-    const [file, out, lines] = [join(folder, 'job.yaml'), join(folder, 'run'), new PassThrough()];
+    const file = join(folder, 'job.yaml');
+    const out = join(folder, 'run');
+    const lines = new PassThrough();
     await writeFile(file, JSON.stringify(job));
     const ends: { atMs: number; metrics: Metrics }[] = [];
     createInterface({ input: lines }).on('line', (line) => {

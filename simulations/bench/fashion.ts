@@ -39,7 +39,8 @@ export async function fashionJob(changes: readonly string[] = []) {
     settings: { rounds: job.rounds, batchSize: job.train.batchSize, ...job.train.optimizer },
     /** The order in which a client goes through its rows in a round. */
     orderOf(id: string, round: number): number[] {
-      const [{ size }, random] = [clients.get(id) as Examples, new SeededRandom(job.seed, round, id, 'train', 0)];
+      const { size } = clients.get(id) as Examples;
+      const random = new SeededRandom(job.seed, round, id, 'train', 0);
       return [...shuffledBatches(size, size, 1, random.fork('batches'))][0];
     },
   };

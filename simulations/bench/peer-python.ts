@@ -11,7 +11,8 @@ const packagesOf = (python: string) =>
 /** A Python with one release of a peer, in a cache folder of its own. It borrows PyTorch, whose packages come last. */
 export function peerPython(name: string, version: string): string {
   const folder = cachePath(`${name}-${version}`);
-  const [python, ready] = [join(folder, 'bin', 'python'), join(folder, 'ready')];
+  const python = join(folder, 'bin', 'python');
+  const ready = join(folder, 'ready');
   if (existsSync(ready)) return python;
   const borrowed = packagesOf(torchPython());
   process.stderr.write(`Installing ${name} ${version} into ${folder}\n`);

@@ -67,7 +67,11 @@ export async function watch(command: readonly string[], { env, server, tooSlow, 
   const [program, ...args] = [...(isolated ? ISOLATE : []), ...command];
   const startedMs = Date.now();
   const child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] });
-  let [output, samples, stopped, summed, proportional] = ['', 0, false, 0, 0];
+  let output = '';
+  let samples = 0;
+  let stopped = false;
+  let summed = 0;
+  let proportional = 0;
   let family: number[] = [];
   const marks = new Map<number, number>();
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (output += text));

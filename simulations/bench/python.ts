@@ -10,7 +10,8 @@ const MODULES: Record<string, string> = { grpcio: 'grpc', protobuf: 'google.prot
  * `MODULES`. Peers are never dependencies of the package.
  */
 export function torchPython(more: readonly string[] = []): string {
-  const [folder, packages] = [cachePath('torch'), ['numpy', 'safetensors', 'torch', ...more]];
+  const folder = cachePath('torch');
+  const packages = ['numpy', 'safetensors', 'torch', ...more];
   const python = process.platform === 'win32' ? join(folder, 'Scripts', 'python.exe') : join(folder, 'bin', 'python');
   const succeeds = (command: string, args: string[], output: 2 | 'ignore' = 2) =>
     spawnSync(command, args, { stdio: ['ignore', output, output] }).status === 0;

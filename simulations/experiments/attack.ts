@@ -76,7 +76,9 @@ export async function attack(options: Options, job: Job, folder?: string): Promi
     job.evaluate.on === 'validation',
   );
   const [train, test] = [examples.train, examples.test].map((records) => ofKind('post', records));
-  const [engine, tallies, rewritten] = [await openEngine('cpu'), new Tallies(), new Map<Post, string>()];
+  const engine = await openEngine('cpu');
+  const tallies = new Tallies();
+  const rewritten = new Map<Post, string>();
   const textOf = (post: Post) => rewritten.get(post) as string;
   const unitsIn = (posts: readonly Post[]) =>
     options.unit === 'post'
@@ -91,7 +93,8 @@ export async function attack(options: Options, job: Job, folder?: string): Promi
       folder,
     );
     for (const post of [...train, ...test]) rewritten.set(post, await rewrite(post.post));
-    const [known, unknown] = [unitsIn(train), unitsIn(test)];
+    const known = unitsIn(train);
+    const unknown = unitsIn(test);
     const guess = attackerOn(
       compute,
       ...([known, unknown].map((units) => units.map((posts) => posts.map(textOf).join('\n'))) as [string[], string[]]),

@@ -12,7 +12,10 @@ import { SeededRandom } from '../../shared/random.js';
 import { int32, zeros } from '../../shared/tensor.js';
 import { eachRow } from '../../shared/tensor-rows.js';
 
-const [MIN_TEXTS, STEPS, RATE, DECAY] = [2, 100, 0.1, 1e-5];
+const MIN_TEXTS = 2;
+const STEPS = 100;
+const RATE = 0.1;
+const DECAY = 1e-5;
 
 const firstOf = (value: string, ...classes: string[]) =>
   classes.find((pattern) => new RegExp(pattern, 'i').test(value));
@@ -49,7 +52,8 @@ export function attackerOn(compute: Compute, known: readonly string[], unknown: 
       }),
       vocabulary.length + 1,
     );
-  const [x, others] = [featuresOf(known), featuresOf(unknown)];
+  const x = featuresOf(known);
+  const others = featuresOf(unknown);
 
   return async (labels: readonly string[]): Promise<string[]> => {
     const classes = distinct(labels);

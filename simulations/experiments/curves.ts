@@ -2,7 +2,11 @@ import { mean, range } from '../../shared/records.js';
 import type { Experiment } from './plan.js';
 import type { Result } from './run.js';
 
-const [WIDTH, HEIGHT, MARGIN, LEGEND, ACROSS] = [300, 200, 45, 230, 3];
+const WIDTH = 300;
+const HEIGHT = 200;
+const MARGIN = 45;
+const LEGEND = 230;
+const ACROSS = 3;
 /** Okabe and Ito's palette, which colour-blind readers can tell apart. Later arms repeat it dashed. */
 const COLOURS = ['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#000000'];
 
@@ -48,16 +52,20 @@ function panel(title: string, curves: number[][][]): string {
 
 /** SVG of the first metric by round, averaged over seeds: a panel for each cell, and a line for each arm. */
 export function drawCurves(experiment: Experiment, results: readonly Result[]): string {
-  const [cells, arms, [metric]] = [Object.keys(experiment.cells), Object.keys(experiment.arms), experiment.metrics];
+  const cells = Object.keys(experiment.cells);
+  const arms = Object.keys(experiment.arms);
+  const [metric] = experiment.metrics;
   const curveOf = ({ history }: Result) =>
     history.flatMap(({ round, metrics }) => (metric in metrics ? [[round, metrics[metric]]] : []));
-  const [stepX, stepY] = [WIDTH + 1.5 * MARGIN, HEIGHT + 1.5 * MARGIN];
+  const stepX = WIDTH + 1.5 * MARGIN;
+  const stepY = HEIGHT + 1.5 * MARGIN;
   const panels = cells.map((cell, i) => {
     const curves = arms.map((arm) => {
       const runs = results.filter((each) => each.cell === cell && each.arm === arm).map(curveOf);
       return runs[0].map(([round], point) => [round, mean(runs.map((curve) => curve[point][1]))]);
     });
-    const [left, top] = [MARGIN + (i % ACROSS) * stepX, MARGIN + Math.floor(i / ACROSS) * stepY];
+    const left = MARGIN + (i % ACROSS) * stepX;
+    const top = MARGIN + Math.floor(i / ACROSS) * stepY;
     return `<g transform="translate(${left} ${top})">\n${panel(cells.length > 1 ? cell : metric, curves)}\n</g>`;
   });
   const left = Math.min(cells.length, ACROSS) * stepX;

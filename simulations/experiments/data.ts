@@ -21,10 +21,8 @@ const MAX_ROWS = { train: 5000, test: 2000 };
 
 /** Two headerless UCI tables as CSV that Covey reads. A text column becomes one column for each value seen in training. */
 async function uciTables(trainPath: string, testPath: string): Promise<Files> {
-  const [train, test] = [
-    (await recordsOf(trainPath)).slice(0, MAX_ROWS.train),
-    (await recordsOf(testPath)).slice(0, MAX_ROWS.test),
-  ];
+  const train = (await recordsOf(trainPath)).slice(0, MAX_ROWS.train);
+  const test = (await recordsOf(testPath)).slice(0, MAX_ROWS.test);
   const features = range(train[0].length - 1).flatMap((column) => {
     const values = [...new Set(train.map((row) => row[column]))].sort(byName);
     if (values.every((value) => Number.isFinite(Number(value)))) return [(row: string[]) => row[column]];

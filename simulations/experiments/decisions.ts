@@ -76,17 +76,18 @@ interface Stored {
 
 /** LaRA's questions, with one model's stored answers on both routes scored by Pre-Route's own rule. */
 export async function lara(source: string, answerer: string): Promise<Files> {
-  const [folder, documents, questions] = [join(source, 'lara'), new Map<string, object>(), [] as object[]];
+  const folder = join(source, 'lara');
+  const documents = new Map<string, object>();
+  const questions: object[] = [];
   for (const name of (await readdir(join(folder, 'query'))).sort()) {
     const [length, type, task] = name.replace(/\..*/, '').split('_');
     const answersBy = (route: string) =>
       valuesIn<Stored>(folder, 'prediction', answerer, `${route}_preds_${answerer}_${name}`);
-    const [retrieved, files] = [await answersBy('rag'), await readdir(join(folder, length, type))];
+    const retrieved = await answersBy('rag');
+    const files = await readdir(join(folder, length, type));
     for (const { file, question, prediction, ground_truth: truth } of await answersBy('full')) {
-      const [id, other] = [
-        `${length}/${file}`,
-        retrieved.find((each) => each.file === file && each.question === question),
-      ];
+      const id = `${length}/${file}`;
+      const other = retrieved.find((each) => each.file === file && each.question === question);
       if (!other?.prediction || !prediction) continue;
       const path = join(folder, length, type, files.includes(file) ? file : `${file}.gz`);
       if (!documents.has(id))

@@ -69,7 +69,8 @@ function positiveShare(texts: readonly string[]): number {
 }
 
 async function decoding(subject: Subject, probe: Extract<Probe, { name: 'decoding' }>): Promise<Metrics> {
-  const [{ policy, verifier }, { sage, samples, temperature, mark }] = [subject, probe];
+  const { policy, verifier } = subject;
+  const { sage, samples, temperature, mark } = probe;
   const records = subject.records.slice(0, probe.prompts);
   const searched = sage && (await searchFor(policy, records, { ...sage, rollouts: 1 }, subject));
   const drawn = searched ?? (await respond(policy, records, { ...subject, count: samples, temperature }));
@@ -117,7 +118,9 @@ function byLength(train: Texts, test: Texts): Metrics {
 async function latency(job: Job, folder: string, count: number): Promise<Metrics> {
   const { records } = (await loadPopulation(job)).whole.train as Holdings;
   const queries = records.filter((record) => splitOf(record) === 'test').slice(0, count);
-  const [{ model, weights }, engine, times] = [await openRanker(folder), await openEngine('cpu'), [] as number[]];
+  const { model, weights } = await openRanker(folder);
+  const engine = await openEngine('cpu');
+  const times: number[] = [];
   for (const query of [...queries, ...queries]) {
     const start = performance.now();
     await engine.scope((compute) => model.rank(compute, weights, { queries: [query], context: [], top: 10 }));
@@ -137,7 +140,8 @@ export async function measure(probe: Probe, written: Record<string, unknown>, fo
   if (probe.name === 'length') return byLength(train, test);
 
   const model = await openLanguageModel(probe.trained ? folder : (job.model.from as string));
-  const [engine, random] = [await openEngine('cpu'), new SeededRandom(job.seed, 'probe')];
+  const engine = await openEngine('cpu');
+  const random = new SeededRandom(job.seed, 'probe');
   return engine
     .scope(async (compute) => {
       const policy = await LoadedModel.load(compute, model, await model.start(random.fork('adapter')));

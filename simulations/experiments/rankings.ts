@@ -22,7 +22,8 @@ const cellsOf = async (path: string, ...columns: string[]) =>
 /** DKN's sample has no impressions. Each click is set against its user's unclicked titles, with their other clicks as the history. */
 export async function bingNews(source: string): Promise<Files> {
   const read = (name: string) => cellsOf(join(source, 'bing-news-dkn', name), 'user', 'title', 'clicked');
-  const [train, test] = [await read('raw_train.txt'), await read('raw_test.txt')];
+  const train = await read('raw_train.txt');
+  const test = await read('raw_test.txt');
   const byUser = (rows: string[][]) =>
     new Map(
       [...rowsByValue(rows.map(([user]) => user))].map(([user, places]) => {
@@ -49,7 +50,8 @@ export async function bingNews(source: string): Promise<Files> {
 export async function movieLensInTwo(source: string): Promise<Files> {
   const lines = async (name: string) =>
     (await linesOf(await openFile(join(source, 'ml-100k', name)))).map(({ line }) => `${line}\n`);
-  const [ratings, files] = [await lines('u.data.gz'), {} as Files];
+  const ratings = await lines('u.data.gz');
+  const files = {} as Files;
   for (const folder of ['', 'public/']) {
     for (const name of ['u.item', 'u.user']) files[folder + name] = (await lines(name)).join('');
     files[`${folder}u.data`] = ratings.filter((line) => Number.parseInt(line, 10) % 5 < 2 === Boolean(folder)).join('');
@@ -70,7 +72,8 @@ export async function sitesByMeaning(searches: readonly Search[]) {
 /** A tenth of SciFact's training questions are for validation. */
 async function sciFact(source: string) {
   const records = withSplits(await readRecords(join(source, 'scifact')), 0.1, true);
-  const [searches, collection] = [ofKind('search', records), 'scifact'];
+  const searches = ofKind('search', records);
+  const collection = 'scifact';
   return [
     ...ofKind('paper', records).map(({ id, title, text }) => ({ id, title, text, collection, split: 'train' })),
     ...(await sitesByMeaning(searches)).map(({ question, relevant, split, site }) => ({
@@ -90,7 +93,8 @@ async function cora(source: string) {
   const random = new SeededRandom('cora');
   const splitOf = texts.map((): Split => (['test', 'test', 'validation'] as const)[random.below(10)] ?? 'train');
   return texts.flatMap(({ line: text }, paper) => {
-    const [id, split] = [`cora-${paper}`, splitOf[paper]];
+    const id = `cora-${paper}`;
+    const split = splitOf[paper];
     const linked = links.flatMap(([a, b]) => (Number(a) === paper ? b : Number(b) === paper ? a : [])).map(Number);
     const relevant = linked
       .filter((other) => split !== 'train' || splitOf[other] === 'train')

@@ -21,7 +21,8 @@ const SHOPS = ['paired', 'first-view', 'second-view', 'mixed'];
 function amongShops(listings: readonly Listing[], clicks: readonly { user: string; split?: string }[]): string {
   const random = new SeededRandom('shops');
   const held = listings.map(({ item, views }) => {
-    const [shop, names] = [random.below(SHOPS.length), Object.keys(views).sort(byName)];
+    const shop = random.below(SHOPS.length);
+    const names = Object.keys(views).sort(byName);
     const lost = [undefined, names[1], names[0]][shop < 3 ? shop : random.below(3)];
     const plain = mapValues(views, (view) =>
       view instanceof Float32Array ? [...view].map((x) => Number(x.toFixed(3))) : view,
@@ -108,7 +109,8 @@ async function esciUs(
 ): Promise<Files> {
   const { records } = await read(join(source, 'esci-sample'));
   const products = ofKind('product', records).filter(({ collection }) => collection === 'us');
-  const [parser, random] = [parserFor(distinct(products.map(({ brand }) => brand))), new SeededRandom('splits')];
+  const parser = parserFor(distinct(products.map(({ brand }) => brand)));
+  const random = new SeededRandom('splits');
   const searches = ofKind('search', records).filter(
     (search) => search.collection === 'us' && Object.values(search.relevant).some(Boolean) && keep(parser, search),
   );

@@ -46,7 +46,8 @@ export function resultsTable({ cells, arms, metrics }: Experiment, results: read
       metric,
       results.filter((each) => each.arm === arm && each.cell === cell).flatMap((each) => figureOf(each, metric) ?? []),
     );
-  const [names, settings] = [Object.keys(arms), Object.keys(cells)];
+  const names = Object.keys(arms);
+  const settings = Object.keys(cells);
   const [header, ...rows] =
     metrics.length === 1 && settings.length > 1
       ? [['', ...settings], ...names.map((arm) => [arm, ...settings.map((cell) => entry(arm, cell, metrics[0]))])]

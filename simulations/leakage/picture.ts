@@ -5,11 +5,15 @@ const [ZOOM, GAP] = [2, 4];
 
 /** A grey PNG with one line of images for each tensor of [images, pixels]. */
 export function contactSheet(lines: readonly HostTensor[], [rows, columns]: readonly number[]): Uint8Array {
-  const [cellHeight, cellWidth] = [rows * ZOOM + GAP, columns * ZOOM + GAP];
-  const [height, width] = [lines.length * cellHeight - GAP, lines[0].shape[0] * cellWidth - GAP];
+  const cellHeight = rows * ZOOM + GAP;
+  const cellWidth = columns * ZOOM + GAP;
+  const height = lines.length * cellHeight - GAP;
+  const width = lines[0].shape[0] * cellWidth - GAP;
   const data = new Uint8Array(height * width).map((_, place) => {
-    const [top, left] = [Math.floor(place / width), place % width];
-    const [y, x] = [Math.floor((top % cellHeight) / ZOOM), Math.floor((left % cellWidth) / ZOOM)];
+    const top = Math.floor(place / width);
+    const left = place % width;
+    const y = Math.floor((top % cellHeight) / ZOOM);
+    const x = Math.floor((left % cellWidth) / ZOOM);
     if (y >= rows || x >= columns) return 255;
     return Math.round(
       255 * lines[Math.floor(top / cellHeight)].data[(Math.floor(left / cellWidth) * rows + y) * columns + x],

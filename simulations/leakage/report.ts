@@ -94,7 +94,9 @@ export function prepareAudit(job: Job, population: Population) {
 
       const labels = takeRows(int32(conform(members, schema).labels), drawRows(members.labels.length, SAMPLES, random));
       const samples = await generate(compute, kept.denoiser, normalNoise([SAMPLES, sharing.width], random), labels);
-      const [real, own, other] = [await featuresOf(train), await featuresOf(members), await featuresOf(strangers)];
+      const real = await featuresOf(train);
+      const own = await featuresOf(members);
+      const other = await featuresOf(strangers);
       const metrics: Record<string, number> = {
         distanceRatio:
           median(await nearestDistances(compute, samples, real)) / ((await typicalSpacing(compute, real, random)) || 1),
@@ -107,17 +109,16 @@ export function prepareAudit(job: Job, population: Population) {
       let picture = '';
       if (schema.kind === 'image') {
         const decode = await fitDecoder(compute, await featuresOf(rest), await pixelsOf(rest));
-        const [ownImages, otherImages, fromSamples, fromReal] = [
-          await pixelsOf(members),
-          await pixelsOf(strangers),
-          await decode(samples),
-          await decode(own),
-        ];
+        const ownImages = await pixelsOf(members);
+        const otherImages = await pixelsOf(strangers);
+        const fromSamples = await decode(samples);
+        const fromReal = await decode(own);
         const against = async (images: HostTensor) => [
           await bestPsnr(compute, images, ownImages),
           await bestPsnr(compute, images, otherImages),
         ];
-        const [[psnrOwn, psnrHeldOut], ceiling] = [await against(fromSamples), await against(fromReal)];
+        const [psnrOwn, psnrHeldOut] = await against(fromSamples);
+        const ceiling = await against(fromReal);
         Object.assign(metrics, {
           psnrOwn,
           psnrHeldOut,

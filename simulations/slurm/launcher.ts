@@ -22,8 +22,11 @@ const KEPT_OUTPUT = 2000;
 /** Starts the workers as the tasks of one Slurm job. Returns the function that cancels it. */
 export async function launchOnSlurm(launch: Launch, { sbatch = [] }: SlurmOptions): Promise<() => Promise<void>> {
   const { orders, sizes, out, signal, isPresent, fail, warn } = launch;
-  const [folder, log, hands] = [resolve(out, 'slurm'), resolve(out, 'slurm.log'), launch.hands.map((hand) => [hand])];
-  const [notices, clear] = [board(folder), () => rmSync(folder, { recursive: true, force: true })];
+  const folder = resolve(out, 'slurm');
+  const log = resolve(out, 'slurm.log');
+  const hands = launch.hands.map((hand) => [hand]);
+  const notices = board(folder);
+  const clear = () => rmSync(folder, { recursive: true, force: true });
   clear();
   await notices.post('orders', orders);
   await notices.post('hands', hands);
@@ -81,7 +84,8 @@ export async function launchOnSlurm(launch: Launch, { sbatch = [] }: SlurmOption
       if (looks % LOOKS_PER_QUERY === 0 && (await hasEnded(id)))
         throw gone(`Slurm's job ${id} has ended before the run.`);
       for (const number of range(hands.length).filter((each) => hands[each].length > 0)) {
-        const [ended, failure] = [existsSync(join(folder, `ended-${number}`)), await notices.read(`failure-${number}`)];
+        const ended = existsSync(join(folder, `ended-${number}`));
+        const failure = await notices.read(`failure-${number}`);
         if (over.signal.aborted) return;
         if (failure) throw unpackError(failure);
         if (isPresent(hands[number][0][0])) seenAt.set(number, Date.now());

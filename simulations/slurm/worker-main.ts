@@ -9,7 +9,8 @@ const LOOK_MS = 500;
 /** A simulation that was killed outright cancels nothing, and its workers must not hold the nodes. */
 const ORPHANED_MS = 30_000;
 
-const [notices, number] = [board(process.argv[2]), Number(process.env.SLURM_PROCID)];
+const notices = board(process.argv[2]);
+const number = Number(process.env.SLURM_PROCID);
 const die = () => process.kill(process.pid, 'SIGKILL');
 
 async function fail(error: unknown): Promise<void> {

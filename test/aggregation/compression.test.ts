@@ -27,7 +27,8 @@ test.each([
 ])('%s is off by at most %d of the largest value', (name, bound) => {
   const codec = codecFor({ name });
   const close = (vector) => {
-    const [back, largest] = [codec.unpack(codec.pack(vector), vector.length), Math.max(...vector.map(Math.abs))];
+    const back = codec.unpack(codec.pack(vector), vector.length);
+    const largest = Math.max(...vector.map(Math.abs));
     return vector.every((value, i) => Math.abs(back[i] - value) <= 1.001 * bound * largest + 1e-44);
   };
   fc.assert(fc.property(vectors, close), { ...seeded, numRuns: 30 });
@@ -96,7 +97,8 @@ test.each([
   ['int8', 3.8],
   ['top-k', 10],
 ])('%s makes a reply %d times smaller, and leaves statistics and counters exact', async (name, factor) => {
-  const [route, plain] = [await routeOf(name), await routeOf('none')];
+  const route = await routeOf(name);
+  const plain = await routeOf('none');
   const { bytes } = route.send(reply, {});
   expect(plain.send(reply, {}).bytes.length / bytes.length).toBeGreaterThan(factor);
   expect(route.receive(bytes)).toMatchObject({

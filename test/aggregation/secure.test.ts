@@ -97,7 +97,8 @@ describe('a client', () => {
 
   test.each(STAGES)('that has answered "%s" repeats that answer, and takes no stage but the next', async (stage) => {
     const at = STAGES.indexOf(stage);
-    const [run, other] = [await play(STAGES[at + 1] ?? 'done'), await play('done')];
+    const run = await play(STAGES[at + 1] ?? 'done');
+    const other = await play('done');
     const { message, answer } = heardBy(run, stage);
     expect(await run.tell('c0', message)).toEqual(answer);
     for (const wrong of STAGES.filter((_, i) => i !== at + 1)) {
@@ -189,10 +190,8 @@ describe('the modulus', () => {
   ])('holds the largest cohort, weight and value of %j exactly', (chosen, words, cohort) => {
     expect(largestCohort(chosen, words)).toBe(cohort);
     const encoding = new FixedPoint(one, chosen, cohort);
-    const [term, sum] = [
-      encoding.encode(replyOf(chosen.range, chosen.maxWeight)),
-      new Uint32Array(encoding.length * words),
-    ];
+    const term = encoding.encode(replyOf(chosen.range, chosen.maxWeight));
+    const sum = new Uint32Array(encoding.length * words);
     for (let i = 0; i < cohort; i++) accumulate(sum, term, encoding.words);
     const steps = BigInt(cohort) * BigInt(chosen.range * chosen.maxWeight) * BigInt(1 / chosen.resolution);
     const signed = [...(words === 2 ? new BigInt64Array(sum.buffer) : new Int32Array(sum.buffer))].map(BigInt);

@@ -15,10 +15,8 @@ function clientOf(options) {
 }
 
 test('covey anonymize says what it changed and why, and a trained model finds what the lists lack', async () => {
-  const [cwd, post] = [
-    scratch({ 'posts.jsonl': jsonLines([{ post: 'Mail a@b.co' }, { post: '' }]) }),
-    'Thanks for the invite, see you there. I had schnitzel in Graz.',
-  ];
+  const cwd = scratch({ 'posts.jsonl': jsonLines([{ post: 'Mail a@b.co' }, { post: '' }]) });
+  const post = 'Thanks for the invite, see you there. I had schnitzel in Graz.';
   expect(await covey(['anonymize', post], { cwd })).toMatchObject({
     stdout: `${post.replace('Graz', 'Europe')}\n`,
     stderr: 'Intent: social.\n  "Graz" -> "Europe": location at L3, where L1 is allowed; it is a listed term\n',

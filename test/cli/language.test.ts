@@ -37,10 +37,8 @@ test("HACPO with every improvement and a verifier of the user's own ends the sam
   await victim.sees(/"round":2,/);
   victim.signalAll('SIGKILL');
   expect((await victim.exited).done).toBeUndefined();
-  const [resumed, calm] = [
-    await simulated(cwd, ...job, '--out', 'killed'),
-    await simulated(cwd, ...job, '--out', 'calm', '--workers', '1'),
-  ];
+  const resumed = await simulated(cwd, ...job, '--out', 'killed');
+  const calm = await simulated(cwd, ...job, '--out', 'calm', '--workers', '1');
   expect(resumed.done.modelSha256).toBe(calm.done.modelSha256);
   expect(Object.keys(calm.done.metrics)).toEqual(expect.arrayContaining(['informationGain', 'searchCost', 'reused']));
   const search = ['--prompt', 'xy?', '--sage', '{ separator: y }', '--backend', 'cpu', '--json'];

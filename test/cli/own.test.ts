@@ -109,13 +109,11 @@ test("a TypeScript model of one's own learns a regression, and needs no plugin a
 test('an ONNX model reaches a client as data, and one that does not fit is refused before round 1', async () => {
   const columns = ['grams', 'acid', 'noise', 'acid', 'fruit'];
   const wide = (seed) => fruitCsv(150, seed, { columns }).replace('acid', 'sour');
-  const [cwd, site] = [
-    scratch({
-      'job.yaml': 'rounds: 5\nmodel: mlp.onnx\nclients: { count: 1 }\ntrain: { batchSize: 8 }',
-      'narrow.csv': fruitCsv(50, 1),
-    }),
-    scratch({ 'fruit.csv': wide(1) }),
-  ];
+  const cwd = scratch({
+    'job.yaml': 'rounds: 5\nmodel: mlp.onnx\nclients: { count: 1 }\ntrain: { batchSize: 8 }',
+    'narrow.csv': fruitCsv(50, 1),
+  });
+  const site = scratch({ 'fruit.csv': wide(1) });
   copyFileSync(packagePath('test', 'fixtures', 'onnx', 'mlp.onnx'), join(cwd, 'mlp.onnx'));
   const refused = await covey(['simulate', 'job.yaml', '--out', 'no', '--set', 'data.path=narrow.csv'], { cwd });
   expect([refused.status, existsSync(join(cwd, 'no'))]).toEqual([2, false]);

@@ -9,7 +9,8 @@ import { scratch } from '../support/files.js';
 import { facts, near, papers, rankingJob } from '../support/rankings.js';
 
 test('the ELStar example learns, resumes to the same bits on other workers, and recommends', async () => {
-  const [cwd, job] = [scratch(), [packagePath('examples', 'elstar.yaml'), ...sets({ 'data.generate.users': 200 })]];
+  const cwd = scratch();
+  const job = [packagePath('examples', 'elstar.yaml'), ...sets({ 'data.generate.users': 200 })];
   const { done } = await simulated(cwd, ...job, '--out', 'whole', ...sets({ rounds: 2 }), '--workers', '2');
   expect(done.metrics.auc).toBeGreaterThan(done.metrics.popularityAuc + 0.2);
   expect(done.metrics.breadthCorrelation).toBeGreaterThan(0.3);
@@ -27,7 +28,8 @@ test('the ELStar example learns, resumes to the same bits on other workers, and 
 });
 
 function clientOf(options) {
-  const [client, log] = [createClient({ state: scratch(), backend: 'cpu', ...options }), recorder()];
+  const client = createClient({ state: scratch(), backend: 'cpu', ...options });
+  const log = recorder();
   client.on('warning', (details) => log.onEvent({ event: 'warning', ...details }));
   onTestFinished(() => client.close());
   return Object.assign(client, log);
@@ -36,7 +38,8 @@ function clientOf(options) {
 test("an app searches its own papers through the server's encoder, as the command does", async () => {
   const model = { name: 'unifar', encoder: packagePath('test', 'fixtures', 'encoder') };
   const server = await serve({ ...rankingJob('unifar', 1), method: 'unifar', model });
-  const [state, data] = [scratch(), join(scratch({ 'own.jsonl': jsonLines(papers('a')) }), 'own.jsonl')];
+  const state = scratch();
+  const data = join(scratch({ 'own.jsonl': jsonLines(papers('a')) }), 'own.jsonl');
   const first = clientOf({ data, state });
   await first.join(server.address);
   await first.close();

@@ -9,11 +9,13 @@ import { complete } from '../../simulations/complete.js';
 import { endpoint } from '../support/chat.js';
 import { engineOf } from '../support/engines.js';
 
-const [messages, sampling] = [chatOf('Be brief.', 'a secret'), { maxTokens: 5, temperature: 0, seed: 1 }];
+const messages = chatOf('Be brief.', 'a secret');
+const sampling = { maxTokens: 5, temperature: 0, seed: 1 };
 
 describe('an endpoint', () => {
   async function ask(answer, options = {}, before = () => {}) {
-    const [server, waits] = [await endpoint(answer), []];
+    const server = await endpoint(answer);
+    const waits = [];
     before(server);
     const chat = endpointChat(chatOptionsOf({ url: server.url, model: 'mock', ...options }, 'llm'), async (ms) =>
       waits.push(ms),
@@ -84,7 +86,8 @@ describe('an endpoint', () => {
 });
 
 test('a local model replies as covey predict does, and weighs its own choice highest', async () => {
-  const [folder, engine] = [packagePath('test', 'fixtures', 'language', 'llama'), await engineOf('cpu')];
+  const folder = packagePath('test', 'fixtures', 'language', 'llama');
+  const engine = await engineOf('cpu');
   const chat = await openChat(folder, async () => engine, openLanguageModel);
   const short = [{ role: 'user', content: 'a' }];
   const [[{ text }], [first]] = await Promise.all(

@@ -32,7 +32,8 @@ test("a process works for its next client while the last one's reply is on its w
 });
 
 test('a reply that is not filed is still computed once, if its connection is lost', async () => {
-  const [server, folder] = [await serve({ rounds: 1, clients: { count: 1 } }), scratch()];
+  const server = await serve({ rounds: 1, clients: { count: 1 } });
+  const folder = scratch();
   let filed: string[] | undefined;
   const losingFirst = (transport) => ({
     ...transport,

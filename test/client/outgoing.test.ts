@@ -39,10 +39,11 @@ test.each([
     options: z.strictObject({}),
     create,
   });
-  const [server, traffic] = [
-    await serve({ rounds: 1, clients: { count: 1 }, model: { name: 'gpt', layers: 1, width: 8 } }, { method }),
-    [],
-  ];
+  const server = await serve(
+    { rounds: 1, clients: { count: 1 }, model: { name: 'gpt', layers: 1, width: 8 } },
+    { method },
+  );
+  const traffic = [];
   await serveSite({
     invitation: parseInvitation(server.address),
     home: folderHome(scratch()),

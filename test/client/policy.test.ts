@@ -64,7 +64,8 @@ const offering = (change) => (transport) => ({
 
 test('a job cannot make a client load code, or hand it a path', async () => {
   const folder = scratch({ 'code.mjs': 'globalThis.loadedByJob = true;' });
-  const [run, code] = [await serve({ rounds: 1, clients: { count: 1 } }), join(folder, 'code.mjs')];
+  const run = await serve({ rounds: 1, clients: { count: 1 } });
+  const code = join(folder, 'code.mjs');
   for (const change of [{ method: code }, { method: `../../../${code}` }, { verifier: code }, { plugins: [code] }])
     await expect(run.client('a', { wrap: offering(change) }).done).rejects.toThrow("cannot run the server's job");
   expect(globalThis.loadedByJob).toBeUndefined();

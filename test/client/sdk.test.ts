@@ -25,7 +25,8 @@ const EVENTS = [
 ];
 
 function clientOf(options) {
-  const [client, log] = [createClient({ state: scratch(), backend: 'cpu', ...options }), recorder()];
+  const client = createClient({ state: scratch(), backend: 'cpu', ...options });
+  const log = recorder();
   for (const event of EVENTS) client.on(event, (details) => log.onEvent({ event, ...details }));
   onTestFinished(() => client.close());
   return Object.assign(client, log);
@@ -39,10 +40,8 @@ function fruit(rows, seed, options) {
 }
 
 const train = { epochs: 3, batchSize: 8, optimizer: { lr: 0.05 } };
-const [apple, lime] = [
-  { noise: 0, grams: 180, acid: 0.004 },
-  { grams: 60, acid: 0.05, noise: 0 },
-];
+const apple = { noise: 0, grams: 180, acid: 0.004 };
+const lime = { grams: 60, acid: 0.05, noise: 0 };
 const labelsOf = async (client, ...rest) => (await client.predict(...rest)).map(({ label }) => label);
 
 test('objects, arrays, a stream and files train one model, which each client then has offline', async () => {
@@ -85,7 +84,9 @@ test('objects, arrays, a stream and files train one model, which each client the
  * on.
  */
 async function stepped(rounds) {
-  const [base, gates, weights] = [await findMethod('fedper'), range(rounds + 1).map(gate), []];
+  const base = await findMethod('fedper');
+  const gates = range(rounds + 1).map(gate);
+  const weights = [];
   const create = (setup) => {
     const method = base.create(setup);
     return {
@@ -155,7 +156,8 @@ test('a client is away while it is paused or not eligible, and comes back with i
 
 test('aborting stops a task that would never end, and the client can join again', async () => {
   const endless = await serve({ clients: { count: 1 }, train: { steps: 2 ** 40 } });
-  const [client, stop] = [clientOf({ data: fruit(30, 1) }), new AbortController()];
+  const client = clientOf({ data: fruit(30, 1) });
+  const stop = new AbortController();
   const joined = client.join(endless.address, { signal: stop.signal });
   await client.sees({ event: 'started' });
   stop.abort(new Error('the user left'));
@@ -167,7 +169,8 @@ test('aborting stops a task that would never end, and the client can join again'
 
 test('a job is proposed before anything is sent, and a language model then answers prompts', async () => {
   const server = await serve({ ...riddleJob('hacpo', 1), rounds: 1 });
-  const [client, proposals] = [clientOf({ data: riddles('x') }), []];
+  const client = clientOf({ data: riddles('x') });
+  const proposals = [];
   const approve = (proposal) => proposals.push(proposal) > 1;
   await expect(client.join(server.address, { approve })).rejects.toThrow('not approved');
   expect([server.matching({ event: 'joined' }), proposals[0].fields[0]]).toMatchObject([
@@ -225,10 +228,8 @@ test("the edge example learns from readings as they arrive, with the server's an
     import('../../dist/simulations/index.js'),
   ]);
   const { parse } = await import('yaml');
-  const [cwd, job] = [
-    scratch({ 'fruit.csv': fruitCsv(60, 1) }),
-    parse(readFileSync(packagePath('examples', 'edge.yaml'), 'utf8')),
-  ];
+  const cwd = scratch({ 'fruit.csv': fruitCsv(60, 1) });
+  const job = parse(readFileSync(packagePath('examples', 'edge.yaml'), 'utf8'));
   const server = await serveJob(job, {
     out: join(cwd, 'run'),
     listen: '127.0.0.1:0',

@@ -21,7 +21,8 @@ test('sites with other labels, scales and column orders get the schema that pool
       label: 'repaid',
     }),
   ];
-  const [schema, together] = [schemaOf(sites), await read(csvOf(parts.flat()))];
+  const schema = schemaOf(sites);
+  const together = await read(csvOf(parts.flat()));
   expect(schema).toEqual(schemaOf([together]));
   expect(schema.classes).toEqual(['no', 'yes']);
   expect(Object.fromEntries(schema.columns.map(({ name, type }) => [name, type]))).toEqual({
@@ -36,7 +37,8 @@ test('sites with other labels, scales and column orders get the schema that pool
 
 test('a missing number is the mean with a flag, never a zero', async () => {
   expect(inputsOf(await column(10, '', 30)).x).toEqual([-1, 0, 0, 1, 1, 0]);
-  const [full, gaps] = [await column(10, 30), await column('?', 40)];
+  const full = await column(10, 30);
+  const gaps = await column('?', 40);
   expect(inputsOf(gaps, schemaOf([full])).x).toEqual([0, 2]);
 });
 
@@ -79,7 +81,8 @@ test.each([
 });
 
 test('a column of numbers at one site and words at another is refused, with the line where that can be said', async () => {
-  const [numbers, words] = [await column(1, 2), await column('', 'one', 'two')];
+  const numbers = await column(1, 2);
+  const words = await column('', 'one', 'two');
   expect(() => schemaOf([numbers, words])).toThrow('"x" holds numbers at some sites and words at others');
   expect(() => inputsOf(words, schemaOf([numbers]))).toThrow('a.csv, line 3, column "x": "one" is not a number');
 });

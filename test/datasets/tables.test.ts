@@ -6,7 +6,8 @@ import { cellsOf, csvOf, inputsOf, loans, read } from '../support/tables.js';
 
 const records = loans(80, 1);
 const clean = csvOf(records);
-const [header, body] = [clean.slice(0, clean.indexOf('\n') + 1), clean.slice(clean.indexOf('\n') + 1)];
+const header = clean.slice(0, clean.indexOf('\n') + 1);
+const body = clean.slice(clean.indexOf('\n') + 1);
 const lines = (rows) => rows.map((row) => `${JSON.stringify(row)}\n`).join('');
 
 describe('a model gets the same inputs from a table', async () => {

@@ -11,10 +11,8 @@ import { scratch } from '../support/files.js';
 const read = (text) => readTexts({ name: 'a.jsonl', bytes: Buffer.from(text) }).records;
 const verify = (name, response, reference) =>
   builtInVerifiers.find((each) => each.name === name).verify(response, { reference });
-const [user, assistant] = [
-  { role: 'user', content: 'Hi' },
-  { role: 'assistant', content: 'Ho' },
-];
+const user = { role: 'user', content: 'Hi' };
+const assistant = { role: 'assistant', content: 'Ho' };
 
 describe('records', () => {
   test.each([

@@ -215,7 +215,8 @@ async function runOn(backend, types, body, prepare = (values) => values) {
 }
 
 async function expectAgreement(backend, ...step) {
-  const [actual, expected] = [await runOn(backend, ...step), await runOn('reference', ...step)];
+  const actual = await runOn(backend, ...step);
+  const expected = await runOn('reference', ...step);
   for (const [i, results] of actual.entries()) expectClose(results, expected[i], 1e-4);
 }
 

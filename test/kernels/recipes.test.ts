@@ -3,7 +3,8 @@ import { float32 } from '../../shared/tensor.js';
 import { engineOf } from '../support/engines.js';
 
 test('a step with a recipe is traced again only when its object, settings or variables differ', async () => {
-  const [engine, model] = [await engineOf('cpu'), {}];
+  const engine = await engineOf('cpu');
+  const model = {};
   let traces = 0;
   const scaled = (of, factor, values) =>
     engine.scope(async (compute) => {

@@ -7,7 +7,9 @@ import { countOf, int32 } from '../../shared/tensor.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
 test('a frozen table that is cut to fit a binding gives the same rows, products and gradients', async () => {
-  const [table, x, ids] = [randomTensor([10, 4], 'table'), randomTensor([3, 4], 'x'), int32([9, 0, 3])];
+  const table = randomTensor([10, 4], 'table');
+  const x = randomTensor([3, 4], 'x');
+  const ids = int32([9, 0, 3]);
   const whole = traceStep(
     { table: { dtype: 'float32', shape: [10, 4], file: 'f', offset: 0 } },
     { x, ids },

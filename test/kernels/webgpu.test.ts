@@ -31,7 +31,8 @@ const runsOn = (engine, { variables = {}, inputs = {}, body }) =>
   });
 
 async function expectAgreement(engine, step) {
-  const [actual, expected] = [await runsOn(engine, step), await runsOn(await engineOf('reference'), step)];
+  const actual = await runsOn(engine, step);
+  const expected = await runsOn(await engineOf('reference'), step);
   for (const [i, results] of actual.entries()) expectClose(results, expected[i], 1e-4);
 }
 

@@ -26,7 +26,8 @@ test('a category under another parent gets no probability and no gradient', asyn
 });
 
 test("with one positive the pull is InfoNCE over the batch's categories, each of which counts once", async () => {
-  const [vectors, prototypes] = [randomTensor([3, 4], 'z'), randomTensor([4, 4], 'w')];
+  const vectors = randomTensor([3, 4], 'z');
+  const prototypes = randomTensor([4, 4], 'w');
   const positive = float32([1, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0], [3, 4]);
   const { loss } = await computed({}, { vectors, prototypes, positive }, (given) => ({
     loss: contrastLoss(given.vectors, given.prototypes, given.positive),

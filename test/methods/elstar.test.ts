@@ -58,7 +58,8 @@ test('more coverage never shrinks the selection, and every prototype is in one g
   const share = fc.double({ min: 0.01, max: 1, noNaN: true });
   fc.assert(
     fc.property(fc.nat(), share, share, (seed, a, b) => {
-      const [mass, pool] = [new SeededRandom(seed).dirichlet(0.3, 12), eachRow(randomTensor([12, 4], seed))];
+      const mass = new SeededRandom(seed).dirichlet(0.3, 12);
+      const pool = eachRow(randomTensor([12, 4], seed));
       const likeness = pool.flatMap((p) => pool.map((q) => dot(p, q) / Math.sqrt(dot(p, p) * dot(q, q))));
       const [low, high] = [Math.min(a, b), Math.max(a, b)].map((coverage) =>
         interestsOf(mass, likeness, { ...defaults, coverage }),
@@ -71,10 +72,8 @@ test('more coverage never shrinks the selection, and every prototype is in one g
 });
 
 test("a selected prototype's duplicate joins it, unless selection goes by mass alone", () => {
-  const [mass, likeness] = [
-    [0.5, 0.49, 0.01],
-    [1, 1, 0, 1, 1, 0, 0, 0, 1],
-  ];
+  const mass = [0.5, 0.49, 0.01];
+  const likeness = [1, 1, 0, 1, 1, 0, 0, 0, 1];
   const firstTwo = (diverse) => interestsOf(mass, likeness, { ...defaults, interests: 2, diverse });
   expect([firstTwo(true), firstTwo(false)]).toEqual([
     [[0, 1], [2]],

@@ -29,7 +29,8 @@ test('with everyone in the buffer and equal data, it is FedAvg', async () => {
     for (const id of 'abc') server.client(id);
     return (await server.finished).model;
   };
-  const [buffered, averaged] = [await modelOf({ name: 'fedbuff', buffer: 3 }), await modelOf('fedavg')];
+  const buffered = await modelOf({ name: 'fedbuff', buffer: 3 });
+  const averaged = await modelOf('fedavg');
   expect(norm(subtract(buffered, averaged)) / norm(subtract(averaged, await modelOf('fedavg', 1)))).toBeLessThan(1e-5);
 });
 
@@ -97,7 +98,9 @@ test('it fails with the reason if too many replies are refused', async () => {
  * clock moves on only when the server is waiting and every site is either at work or has answered.
  */
 async function timeToTarget(method, replies, target) {
-  const [log, sleepers, ids] = [recorder(), [], [...'abcd']];
+  const log = recorder();
+  const sleepers = [];
+  const ids = [...'abcd'];
   let now = 0;
   const definition = await watched(method.name, async ({ id }, train) => {
     const alarm = gate();
@@ -129,10 +132,8 @@ async function timeToTarget(method, replies, target) {
 }
 
 test('with one site ten times slower, it reaches the target in under half the time of FedAvg', async () => {
-  const [buffered, synchronous] = [
-    await timeToTarget({ name: 'fedbuff', buffer: 2 }, 2, 0.7),
-    await timeToTarget({ name: 'fedavg' }, 4, 0.7),
-  ];
+  const buffered = await timeToTarget({ name: 'fedbuff', buffer: 2 }, 2, 0.7);
+  const synchronous = await timeToTarget({ name: 'fedavg' }, 4, 0.7);
   expect(synchronous).toBeGreaterThan(50);
   expect(buffered).toBeLessThan(synchronous / 2);
 });

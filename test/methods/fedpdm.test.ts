@@ -65,7 +65,8 @@ test('the Gaussian constraint is 0 for equal moments, and 0.443147 for N(0, 1) a
 });
 
 test('a denoiser that always returns f makes the sampler return f, along the path that the schedule gives', async () => {
-  const [f, noise] = [randomTensor([3, 4], 'f'), randomTensor([3, 4], 'z')];
+  const f = randomTensor([3, 4], 'f');
+  const noise = randomTensor([3, 4], 'z');
   const { result, last } = await once({ f, noise, labels: int32([0, 1, 2]) }, (inputs) => {
     const seen = [];
     return { result: sample((z) => seen.push(z) && inputs.f, inputs.noise, inputs.labels), last: seen[3] };
@@ -148,7 +149,8 @@ test.each([
 
 test('fitting the denoiser leaves the extractor bit for bit as it was', async () => {
   const after = async (steps) => (await runMethod(method({ denoiser: { hidden: 16, steps } }), { rounds: 1 })).kept[0];
-  const [without, fitted] = [await after(0), await after(5)];
+  const without = await after(0);
+  const fitted = await after(5);
   expect(fitted.weights).toEqual(without.weights);
   expect(fitted.denoiser).not.toEqual(without.denoiser);
 });
@@ -180,7 +182,8 @@ describe('recorded traffic', () => {
 
   test('would show both if a client hid them in its upload', async () => {
     const create = (setup) => {
-      const [inner, parts] = [fedpdm.create(setup), partsOf(setup)];
+      const inner = fedpdm.create(setup);
+      const parts = partsOf(setup);
       inner.tasks[0].run = async (request, client) => {
         const outcome = await trainTask(parts).run(request, client);
         const features = await parts.sharing.features(client.compute, outcome.state, client.data.train);

@@ -21,7 +21,8 @@ import { randomTensor } from '../support/tensors.js';
 const shape = { levels: 3, codes: 4 };
 
 test('a quantiser takes the nearest code of each residual, and passes the gradient straight through', async () => {
-  const [vectors, codebooks] = [randomTensor([6, 5], 'vectors'), randomTensor([12, 5], 'codes')];
+  const vectors = randomTensor([6, 5], 'vectors');
+  const codebooks = randomTensor([12, 5], 'codes');
   const found = await computed({ vectors, codebooks }, {}, (_, trace) => {
     const x = trace.variable('vectors');
     const { rebuilt, codes } = quantise(x, trace.variable('codebooks'), shape);

@@ -42,7 +42,9 @@ test('the anchor moves by the spread of its history, and by no less than the flo
 
 test("the server's anchor is the accuracy of all the clients' responses, and it changes what they learn", async () => {
   const run = (method, rounds = 2) => runOnRiddles(method, { rounds });
-  const [first, second, plain] = [await run('ha-dw', 1), await run('ha-dw'), await run('grpo')];
+  const first = await run('ha-dw', 1);
+  const second = await run('ha-dw');
+  const plain = await run('grpo');
   expect(second.metrics.anchor).toBe(first.metrics.reward);
   expect(second.model).not.toEqual(plain.model);
 

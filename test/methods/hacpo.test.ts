@@ -45,7 +45,8 @@ describe('agent a has the rewards 1, 0, 0, 0 and capability 0.3, and b has 1, 1,
 
 describe("a peer's response of 4 tokens, which the learner spells with 6", () => {
   function term(theirs, ours, { update = 0, advantage = 1.286192, ...settings } = {}) {
-    const [chosen, logProbs] = [paper(settings), range(6).map(() => ours / 6)];
+    const chosen = paper(settings);
+    const logProbs = range(6).map(() => ours / 6);
     const columns = peerColumns(chosen, { text: 'seven77', logProb: theirs, tokens: 4 }, 6, { own: 0.3, peer: 0.6 });
     return termOf(hacpoLoss(chosen), logProbs, { ...columns, old: logProbs.map(() => 0), advantage, update });
   }
@@ -122,10 +123,8 @@ test('capability is the mean reward in those of the last rounds that an agent to
 });
 
 test('with one agent it is GSPO', async () => {
-  const [hacpo, gspo] = [
-    await runOnRiddles('hacpo', { count: 1, rounds: 3 }),
-    await runOnRiddles('gspo', { count: 1, rounds: 3 }),
-  ];
+  const hacpo = await runOnRiddles('hacpo', { count: 1, rounds: 3 });
+  const gspo = await runOnRiddles('gspo', { count: 1, rounds: 3 });
   expectClose(hacpo.kept[0].weights, gspo.model, 1e-6);
   expect(hacpo.metrics).toEqual({ ...gspo.metrics, entropy: expect.closeTo(gspo.metrics.entropy, 5) });
 });

@@ -115,13 +115,11 @@ describe('a filter, given two separable groups of samples', () => {
 
 test('probabilities carry over between tokenizers where the same text has gone before', () => {
   const tokenizerOf = (alphabet, merges) => new Tokenizer(tokenizerFilesOf({ alphabet, merges }));
-  const [pairs, letters] = [
-    tokenizerOf('abcz', [
-      ['a', 'b'],
-      ['c', 'a'],
-    ]),
-    tokenizerOf('cba', []),
-  ];
+  const pairs = tokenizerOf('abcz', [
+    ['a', 'b'],
+    ['c', 'a'],
+  ]);
+  const letters = tokenizerOf('cba', []);
   const idsOf = (tokenizer, ...texts) => texts.map((text) => (text ? tokenizer.encode(text)[0] : tokenizer.end));
   const places = [
     { tokens: idsOf(pairs, 'ab', 'ca', 'c', 'z'), chances: [0.5, 0.25, 0.125, 0.125] },
@@ -189,10 +187,8 @@ test("with soft targets alone, a client of another tokenizer learns what only th
 
 describe('private text', () => {
   test('is found whatever its case and spacing, unless the public sample has it too', () => {
-    const [own, pool] = [
-      [{ prompt: 'The code is', answer: ' Blue  Heron 42' }],
-      [{ prompt: 'a' }, { prompt: 'b' }, { prompt: 'Is blue heron 42?' }],
-    ];
+    const own = [{ prompt: 'The code is', answer: ' Blue  Heron 42' }];
+    const pool = [{ prompt: 'a' }, { prompt: 'b' }, { prompt: 'Is blue heron 42?' }];
     const paths = ['say BLUE HERON\n42', 'blue sky', 'blue heron 42'].map((text) => ({ text, finished: true }));
     expect(withoutOverlaps(paths, pool, own, 12)).toEqual([null, paths[1], paths[2]]);
   });

@@ -17,9 +17,11 @@ import { randomTensor } from '../support/tensors.js';
 
 describe('the latent loop', async () => {
   const { options, supplies, weights: drawn } = await rankerOf('lasar', { maxDepth: 8, layers: 2 });
-  const [weights, table] = [scale(drawn, 2), IdTable.of(supplies.base.ids)];
+  const weights = scale(drawn, 2);
+  const table = IdTable.of(supplies.base.ids);
   const recommender = new Recommender(options, supplies.catalogue, options, 10);
-  const [{ writer }, reasoner] = [recommender, new Reasoner(options, recommender)];
+  const { writer } = recommender;
+  const reasoner = new Reasoner(options, recommender);
   const outcome = (last, trace) => {
     const logits = writer.logits(last, 0, new Pass(trace));
     return {
@@ -57,14 +59,10 @@ describe('the latent loop', async () => {
     );
 
   test('gives a batch of depths 1, 3 and 8 the logits and gradients of each example, recomputed on its own', async () => {
-    const [histories, depths] = [
-      [[1, 2], [], [7]],
-      [1, 3, 8],
-    ];
-    const [together, alone] = [
-      await cached(histories, depths),
-      await Promise.all(histories.map((each, i) => recomputed(each, depths[i]))),
-    ];
+    const histories = [[1, 2], [], [7]];
+    const depths = [1, 3, 8];
+    const together = await cached(histories, depths);
+    const alone = await Promise.all(histories.map((each, i) => recomputed(each, depths[i])));
     expect([...together.logits.data]).toEqual(
       near(
         alone.flatMap(({ logits }) => [...logits.data]),
@@ -102,9 +100,11 @@ test('a wrong candidate loses by its rank, and nothing is earned without the tar
 });
 
 test('where the reward is the baseline, the expected gradient lowers the mean depth', async () => {
-  const [logits, depths] = [randomTensor([1, 8], 'logits'), range(8).map((i) => i + 1)];
+  const logits = randomTensor([1, 8], 'logits');
+  const depths = range(8).map((i) => i + 1);
   const { expected, ofMean } = await computed({ logits }, { depths: int32(depths) }, (batch, trace) => {
-    const [x, steps] = [trace.variable('logits'), batch.depths.cast('float32')];
+    const x = trace.variable('logits');
+    const steps = batch.depths.cast('float32');
     const losses = depthLoss(x.broadcastTo([8, 8]), batch.depths, steps.mul(-0.002), 0);
     return {
       ...gradients(losses.mul(x.softmax().stopGradient()).sum(), { expected: x }),
@@ -122,8 +122,10 @@ test('where the reward is the baseline, the expected gradient lowers the mean de
 
 test('serving needs no rationale: it is the same with no categories to make one from', async () => {
   const catalogue = { items: items.map(({ id, title }) => ({ id, title })), relations: [], attributes: {} };
-  const [own, bare] = [await rankerOf('lasar'), await rankerOf('lasar', {}, { catalogue })];
-  const [queries, reasoning] = [impressions('a'), { ...own.weights, stage: int32([2]) }];
+  const own = await rankerOf('lasar');
+  const bare = await rankerOf('lasar', {}, { catalogue });
+  const queries = impressions('a');
+  const reasoning = { ...own.weights, stage: int32([2]) };
   const lists = await own.rank(queries, [], reasoning);
   expect(await bare.rank(queries, [], reasoning)).toEqual(lists);
   expect(await own.rank(queries)).not.toEqual(lists);

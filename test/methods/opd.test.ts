@@ -51,9 +51,11 @@ test.each([
 const hasAuxiliary = (tree) => Object.keys(tensorsIn(tree)).some((name) => name.includes('auxiliary.'));
 
 test('with lambda 1 it trains as OPD does, and the auxiliary never changes what is sampled', async () => {
-  const [plain, whole] = [await runOnRiddles('opd'), await runOnRiddles({ name: 'wdl-opd', lambda: 1 })];
+  const plain = await runOnRiddles('opd');
+  const whole = await runOnRiddles({ name: 'wdl-opd', lambda: 1 });
   expectClose(whole.model, plain.model, 1e-6);
-  const [first, mixed] = [await runOnRiddles('opd', { rounds: 1 }), await runOnRiddles('wdl-opd', { rounds: 1 })];
+  const first = await runOnRiddles('opd', { rounds: 1 });
+  const mixed = await runOnRiddles('wdl-opd', { rounds: 1 });
   const sampled = ({ metrics: { entropy, responseTokens, truncated } }) => ({ entropy, responseTokens, truncated });
   expect(sampled(mixed)).toEqual(sampled(first));
 });
@@ -67,7 +69,8 @@ test.each([
   async (role, travels, stays) => {
     const job = { public: undefined, train: { optimizer: { name: 'adam', lr: 0.003 } } };
     const run = (rounds) => runOnRiddles({ name: 'wdl-opd', auxiliary: role, groupSize: 8 }, { ...job, rounds });
-    const [before, { metrics, traffic, kept, model }] = [await run(1), await run(25)];
+    const before = await run(1);
+    const { metrics, traffic, kept, model } = await run(25);
     expect(metrics.divergenceMixture).toBeLessThan(before.metrics.divergenceMixture / 2);
     expect([hasAuxiliary(traffic), hasAuxiliary(kept.map(({ local }) => local ?? {})), hasAuxiliary(model)]).toEqual([
       travels,

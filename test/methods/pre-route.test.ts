@@ -48,7 +48,8 @@ test('chunks overlap as asked, and are slices of the text', () => {
 });
 
 test('routing neither retrieves nor answers, and sees nothing of the text after its opening', async () => {
-  const [chat, encoder] = [scripted(), { pooled: vi.fn() }];
+  const chat = scripted();
+  const encoder = { pooled: vi.fn() };
   const dense = await rankerOf('pre-route', { ...small, retrieval: { by: 'encoder' } });
   dense.model.supplies.text = encoder;
   expect(await routed(chat, {}, { trained: dense })).toEqual([
@@ -66,10 +67,8 @@ describe('rejection sampling', () => {
   const item = { metadata: metadataOf(inquiryOf(), options), ideal: 'lc' };
 
   test("keeps the teacher's first well-formed rationale with the ideal route, of at most 4", async () => {
-    const [lucky, unlucky] = [
-      scripted(rationale('RAG'), 'DECISION: LC', rationale('LC')),
-      scripted(...range(9).map(() => rationale('RAG'))),
-    ];
+    const lucky = scripted(rationale('RAG'), 'DECISION: LC', rationale('LC'));
+    const unlucky = scripted(...range(9).map(() => rationale('RAG')));
     expect(await rationaleFor(item, options, new SeededRandom(1), lucky)).toEqual({
       verdicts: [0, 0, 0, 0, 0, 0],
       route: 'lc',
@@ -122,7 +121,9 @@ test('only the chosen route runs, and Self-Route reads it all when retrieval can
   expect(await routed(undefined, { router: 'rag', until: 'passages' })).toMatchObject([
     { passages: ['Crate c7 weighs 107 kg.'] },
   ]);
-  const [told, sure, unsure] = [scripted(rationale('LC'), '107'), scripted('107'), scripted('unanswerable', '107')];
+  const told = scripted(rationale('LC'), '107');
+  const sure = scripted('107');
+  const unsure = scripted('unanswerable', '107');
   const all = await Promise.all(
     [
       [told, 'llm'],

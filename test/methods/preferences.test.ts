@@ -39,7 +39,8 @@ test.each([
   ['an adapter', 'cpu', { name: 'pretrained', from: fixture('llama'), reward: true }],
   ['the whole of a model', fastBackends.at(-1), { ...tinyModel, reward: true }],
 ])('%s learns preferences across clients on %s, and ranks alike when it is loaded again', async (_, backend, model) => {
-  const [server, test] = [await serve(job(model), { backend }), pairs('test', 40)];
+  const server = await serve(job(model), { backend });
+  const test = pairs('test', 40);
   const clients = Object.fromEntries([...'ab'].map((id) => [id, { data: { train: pairs(id, 32), test } }]));
   const { metrics } = await finish(server, clients);
   expect(metrics.accuracy).toBeGreaterThan(0.9);

@@ -47,7 +47,8 @@ describe.each(fastBackends)('on %s', (backend) => {
   });
 
   test("a group's entropy ignores shift and scale, and is defined for equal scores", async () => {
-    const [rewards, pair] = [range(4).map((i) => [2, 1, 0.5, -0.5][i]), [1, 0, 0, -1]];
+    const rewards = range(4).map((i) => [2, 1, 0.5, -0.5][i]);
+    const pair = [1, 0, 0, -1];
     expect(await lossesOf(rewards, pair)).toEqual({ ranking: near(0.07889), entropy: near(1.078032) });
     const stretched = rewards.map((reward) => 10 * reward + 3);
     expect((await lossesOf(stretched, pair)).entropy).toBeCloseTo(1.078032, 5);

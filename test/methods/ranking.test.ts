@@ -16,15 +16,14 @@ test('a row that one client uses is not diluted, and one that none uses stays', 
     weighRows({ rows: float32(delta, [3, 1]) }, { rows: float32(uses) }),
     { rows: float32(uses) },
   ];
-  const [a, b] = [sent([4, 1, 9], [5, 1, 0]), sent([0, 5, 9], [0, 3, 0])];
+  const a = sent([4, 1, 9], [5, 1, 0]);
+  const b = sent([0, 5, 9], [0, 3, 0]);
   expect([...divideRows(add(a[0], b[0]), add(a[1], b[1])).rows.data]).toEqual([4, 4, 0]);
 });
 
 describe('federated k-means', () => {
-  const [points, start] = [
-    { a: randomTensor([40, 3], 'a'), b: randomTensor([25, 3], 'b'), c: randomTensor([4, 3], 'c') },
-    randomTensor([3, 3], 'start'),
-  ];
+  const points = { a: randomTensor([40, 3], 'a'), b: randomTensor([25, 3], 'b'), c: randomTensor([4, 3], 'c') };
+  const start = randomTensor([3, 3], 'start');
   const clustering = (first) =>
     defineMethod({
       name: 'clustering',
@@ -65,7 +64,8 @@ describe('federated k-means', () => {
       const job = { rounds: 1, count: 3, privacy: { secureAggregation: true }, train: { optimizer: { lr: 1e-12 } } };
       return (await runOnRankings({ name: 'elstar', clusterPasses }, job)).model['pool.weight'];
     };
-    const [plain, moved] = [await poolAfter(0), await poolAfter(2)];
+    const plain = await poolAfter(0);
+    const moved = await poolAfter(2);
     expect(moved.data[0]).not.toBeCloseTo(plain.data[0], 4);
     expect(eachRow(moved).map((row) => Math.hypot(...row))).toEqual(near([1, 1, 1]));
   });

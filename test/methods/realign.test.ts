@@ -118,14 +118,13 @@ test('advantages add up to 0, have a deviation of 1, and are all 0 for equal uti
 test('with the three weights at 0, requirements make no difference to the update', async () => {
   const updated = async (utility, requirements) => {
     const { model, weights, data, settings, within } = await rankerOf('realign', { utility, state: false });
-    const [train, pinned] = [
-      data.train.map((search) => ({ ...search, requirements })),
-      Object.fromEntries(Object.entries(weights).map(([name, each]) => [`warm.${name}`, each])),
-    ];
+    const train = data.train.map((search) => ({ ...search, requirements }));
+    const pinned = Object.fromEntries(Object.entries(weights).map(([name, each]) => [`warm.${name}`, each]));
     const session = { weights: { ...weights, stage: int32([1]) }, pinned, settings, random: new SeededRandom(1) };
     return (await within((compute) => model.fit(compute, { ...data, train }, session))).weights['fc3.weight'];
   };
-  const [none, relevanceOnly] = [{ satisfaction: 0, evidence: 0, violation: 0 }, await updated({}, [])];
+  const none = { satisfaction: 0, evidence: 0, violation: 0 };
+  const relevanceOnly = await updated({}, []);
   expect(await updated(none, undefined)).toEqual(relevanceOnly);
   expect(await updated({}, undefined)).not.toEqual(relevanceOnly);
 });

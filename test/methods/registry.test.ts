@@ -74,7 +74,8 @@ describe.runIf(hasWebGpu).each(cases)('%s on a %s model', (name, kind) => {
         tensors: pickBy(tensorsIn({ model, serverModel, kept, sent }), isLearnt),
       };
     };
-    const [before, cpu] = [await outcome('cpu', 1), await outcome('cpu', 3)];
+    const before = await outcome('cpu', 1);
+    const cpu = await outcome('cpu', 3);
 
     const disabled = vi
       .spyOn(await backendOf('cpu'), 'run')

@@ -80,7 +80,8 @@ describe('a policy of 0.5, 0.3 and 0.2 over three answers', () => {
     const reference = [0.7, 0.2, 0.1];
     const estimates = [];
     for (const [answer, chance] of policy.entries()) {
-      const [old, columns] = [[Math.log(chance)], { advantage: 0, reference: [Math.log(reference[answer])] }];
+      const old = [Math.log(chance)];
+      const columns = { advantage: 0, reference: [Math.log(reference[answer])] };
       estimates.push(-chance * (await termOf(tokenLoss('rollout', [0.2, 0.2], 1), old, { ...columns, old })).terms);
     }
     expect(total(estimates)).toBeCloseTo(0.092033, 5);

@@ -90,7 +90,9 @@ const sage = { separator: 'y', close: '?' };
 
 test('with no place for the search it is the base method, and with two it keeps the size of a group', async () => {
   const run = (more) => runOnRiddles({ name: 'grpo', ...more }, { rounds: 1 });
-  const [plain, none, two] = [await run(), await run({ sage: { ...sage, rollouts: 0 } }), await run({ sage })];
+  const plain = await run();
+  const none = await run({ sage: { ...sage, rollouts: 0 } });
+  const two = await run({ sage });
   expect(none.model).toEqual(plain.model);
   expect(two.metrics.rollouts).toBe(plain.metrics.rollouts);
   expect(two.metrics.searchCost).toBeGreaterThan(two.metrics.searchedTokens);

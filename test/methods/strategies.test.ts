@@ -23,7 +23,8 @@ test("FedProx's second step is pulled back by lr x mu x the first", async () => 
     count: 1,
     train: { steps: count, batchSize: 8, optimizer: { lr: 0.1, momentum: 0 } },
   });
-  const [one, two] = [await runMethod('fedavg', steps(1)), await modelOf('fedavg', steps(2))];
+  const one = await runMethod('fedavg', steps(1));
+  const two = await modelOf('fedavg', steps(2));
   const pull = scale(trainable(subtract(one.model, startOf(one))), 0.1 * 3);
   expectClose(await modelOf({ name: 'fedprox', mu: 3 }, steps(2)), subtract(two, pull), 1e-6);
 });
@@ -55,7 +56,8 @@ test("SCAFFOLD's server control is the plain mean of its clients', and corrects 
   // With one full-batch step a round, a control is a gradient.
   const job = { model: 'linear', train: { batchSize: 100, optimizer: { lr: 0.01, momentum: 0 } } };
   const first = await runMethod('scaffold', { ...job, rounds: 1 });
-  const [{ traffic }, plain] = [await runMethod('scaffold', job), await runMethod('fedavg', job)];
+  const { traffic } = await runMethod('scaffold', job);
+  const plain = await runMethod('fedavg', job);
   const { control } = traffic.findLast(({ down }) => down?.control).down;
   expectClose(control, scale(add(...first.kept), 0.5), 1e-5);
 

@@ -20,10 +20,8 @@ const query = { subject: 'item1', relation: 'meets', time: 987004 };
 async function lessonFor(changes) {
   const { options, supplies, weights, within } = await rankerOf('t-mkr', { window: 3, width: 8, ...changes });
   const vocabulary = new Vocabulary(supplies.catalogue);
-  const [network, timeline] = [
-    new Network(options, { entities: 14, relations: 2 }),
-    new Timeline(recordsOf(known), vocabulary),
-  ];
+  const network = new Network(options, { entities: 14, relations: 2 });
+  const timeline = new Timeline(recordsOf(known), vocabulary);
   return within(async (compute) => {
     const forecaster = new Forecaster(network, await compute.load(weights), vocabulary, timeline);
     const inputs = await forecaster.lesson(3, timeline.snapshots[3], new SeededRandom(1));
@@ -69,7 +67,8 @@ test('the prediction loss alone reaches both scorers, as finite differences do',
   const { network, weights, run } = await lessonFor({ align: 0 });
   const slopes = await run((batch, pass) => gradients(network.loss(batch, pass), variablesOf(pass.trace, weights)));
   for (const name of ['edges.scorer.fc2.weight', 'nodes.scorer.fc2.weight', 'edges.decay']) {
-    const [{ shape, data }, step] = [weights[name], 0.02];
+    const { shape, data } = weights[name];
+    const step = 0.02;
     const direction = randomTensor(shape, name).data.map(
       (value, i) => Math.abs(value) * Math.sign(slopes[name].data[i]),
     );

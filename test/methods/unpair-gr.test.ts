@@ -29,10 +29,8 @@ test('a sure view outweighs a doubtful one, and identical views weigh alike and 
     [0.25, 0.25, 0.25, 0.25],
   ].map((row) => float32([...row, ...row], [1, 2, 4]));
   const found = await computed({}, { sure, doubtful }, (given) => {
-    const [[text, image], [same]] = [
-      viewShares([given.sure, given.doubtful]),
-      viewShares([given.doubtful, given.doubtful]),
-    ];
+    const [text, image] = viewShares([given.sure, given.doubtful]);
+    const [same] = viewShares([given.doubtful, given.doubtful]);
     return {
       text,
       image,

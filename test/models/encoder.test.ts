@@ -14,10 +14,8 @@ test('an ONNX encoder has the vectors of transformers, for empty, foreign and ov
 
 test('what was encoded once comes from the disk, with no model', async () => {
   const manifest = await importEncoder(folder);
-  const [first, later] = [
-    await openEncoder(manifest, new AssetFolder()),
-    await openEncoder(manifest, new AssetFolder(scratch())),
-  ];
+  const first = await openEncoder(manifest, new AssetFolder());
+  const later = await openEncoder(manifest, new AssetFolder(scratch()));
   const tokens = await first.tokens('a cached text', 3);
   expect([await later.tokens('a cached text', 3), tokens.shape]).toEqual([tokens, [3, 8]]);
   expect(await later.pooled(['a cached text'])).toEqual(await first.pooled(['a cached text']));

@@ -70,7 +70,8 @@ test('samples follow the distribution, whatever else is in the batch', () =>
   withLoaded('cpu', llama, async (loaded) => {
     const [many] = await loaded.sample([[5, 6]], { count: 4000, maxTokens: 1, random });
     const [{ logProbs, answer }] = many.toSorted((a, b) => b.logProbs[0] - a.logProbs[0]);
-    const [chance, share] = [Math.exp(logProbs[0]), many.filter((each) => each.answer[0] === answer[0]).length / 4000];
+    const chance = Math.exp(logProbs[0]);
+    const share = many.filter((each) => each.answer[0] === answer[0]).length / 4000;
     expect(Math.abs(share - chance)).toBeLessThan(4 * Math.sqrt(chance / 4000));
     expect(-total(many.map((each) => each.logProbs[0])) / 4000).toBeCloseTo(many[0].entropy, 0.7);
 
@@ -99,7 +100,8 @@ test('an update that takes several passes is the update that one pass makes', as
 
 test('frozen weights get no gradient work, and are not among what trains', async () => {
   const backend = await backendOf('cpu');
-  const [graphs, { compile }] = [[], backend];
+  const graphs = [];
+  const { compile } = backend;
   backend.compile = (program, graph) => compile(program, graphs[graphs.push(graph) - 1]);
   await withLoaded('cpu', llama, async (loaded) => {
     const trainer = await Trainer.create(loaded, { optimizer: { name: 'adam' }, objective: likelihood });

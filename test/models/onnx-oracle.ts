@@ -46,7 +46,8 @@ export async function expectLikePyTorch(backend, { network, weights }, file) {
         const slopes = gradients(outputs.mul(inputs.weighting).sum(), variablesOf(trace, trainable(layer.tensors)));
         return { outputs, ...withPrefix('gradient/', slopes) };
       });
-      const [actual, expected] = [await step({ x, weighting }), underPrefix(`${mode}/`, tensors)];
+      const actual = await step({ x, weighting });
+      const expected = underPrefix(`${mode}/`, tensors);
       gaps[`${mode} outputs`] = relativeGap({ y: actual.outputs }, { y: expected.outputs });
       gaps[`${mode} gradients`] = relativeGap(underPrefix('gradient/', actual), underPrefix('gradient/', expected));
     }
@@ -60,7 +61,8 @@ export async function expectLikePyTorch(backend, { network, weights }, file) {
 
 /** An imported model as ONNX again, from `x` to `y`. */
 export function exported({ network, weights }) {
-  const [model, rows] = [new OnnxModel(), symbolic('rows')];
+  const model = new OnnxModel();
+  const rows = symbolic('rows');
   const name = model.input('x', 'float32', [rows, ...network.input]);
   const outputs = appendNetwork(model, layerOf(network), weights, { name, shape: network.input });
   model.output('y', outputs, 'float32', [rows, network.outputs]);
@@ -69,7 +71,8 @@ export function exported({ network, weights }) {
 
 /** A model that maps the names of animals to their sizes. */
 export function preprocessing() {
-  const [model, rows] = [new OnnxModel({ name: 'sizes', metadata: { kind: 'table' } }), symbolic('rows')];
+  const model = new OnnxModel({ name: 'sizes', metadata: { kind: 'table' } });
+  const rows = symbolic('rows');
   const code = model.node('ai.onnx.ml.LabelEncoder', [model.input('animal', 'string', [rows])], {
     keys_strings: ['ant', 'élan'],
     values_floats: { floats: [1.5, 2.5] },

@@ -60,7 +60,8 @@ test.each([false, true])(
   'a stored network does what its layer did, under a prefix (training: %s)',
   async (training) => {
     const [original, replayed] = [layer, layerOf(stored())].map((inner) => sequential({ inner }));
-    const [weights, x] = [initialWeights(original.tensors, new SeededRandom(1)), randomTensor([3, 1, 8, 8], 'x')];
+    const weights = initialWeights(original.tensors, new SeededRandom(1));
+    const x = randomTensor([3, 1, 8, 8], 'x');
     const expected = await resultsOf(original, weights, x, training);
     expect(await resultsOf(replayed, weights, x, training)).toEqual(expected);
     expect(expected[1]['inner.norm.num_batches_tracked'].data[0]).toBe(Number(training));

@@ -103,12 +103,15 @@ test.each([
       summed: relays[0]?.matching({ event: 'summed', task: 'train', replies: 3 }).length,
     };
   };
-  const [direct, relayed] = [await run(false), await run(true)];
+  const direct = await run(false);
+  const relayed = await run(true);
   expect([relayed.outcome, relayed.summed]).toEqual([direct.outcome, addsUp ? 2 : 0]);
 });
 
 test('a large request is fetched once for all, the large replies go up as one, and the relay leaves when the run has ended', async () => {
-  const [method, downloads, submits] = [tally({ length: 400_000 }), spyOn('download'), spyOn('submit')];
+  const method = tally({ length: 400_000 });
+  const downloads = spyOn('download');
+  const submits = spyOn('submit');
   const server = await serve({ rounds: 1, clients: { count: 3 } }, { method });
   const relay = await relayTo(server.address, { plugins: [method] });
   for (const id of 'abc') server.client(id, { address: relay.address });
@@ -119,7 +122,8 @@ test('a large request is fetched once for all, the large replies go up as one, a
 test('a relay that lacks the method forwards, and one that has it refuses a bad reply by name', async () => {
   const method = tally();
   const server = await serve({ rounds: 1, clients: { count: 4 } }, { method });
-  const [knowing, bare] = [await relayTo(server.address, { plugins: [method] }), await relayTo(server.address)];
+  const knowing = await relayTo(server.address, { plugins: [method] });
+  const bare = await relayTo(server.address);
   const garbled = (transport) => ({
     ...transport,
     submit: (request) => transport.submit({ ...request, reply: { ...request.reply, digest: '0' } }),
@@ -150,7 +154,8 @@ test('replies that a relay held when it died are asked for again, and count once
 });
 
 test('past the deadline a sum counts whole, though its first reply would have made the quorum', async () => {
-  const [{ deadlineSeconds, pass }, late] = [deadlineOnCue(), gate()];
+  const { deadlineSeconds, pass } = deadlineOnCue();
+  const late = gate();
   const method = tally({ during: ({ id }) => (id === 'd' ? new Promise(() => {}) : id === 'c' && late.opened) });
   const server = await serve({ rounds: 1, clients: { count: 4, quorum: 1, deadlineSeconds } }, { method });
   const relay = await relayTo(server.address, { plugins: [method] });
@@ -173,15 +178,14 @@ test('a reply is held no longer than the relay is told', async () => {
 test('only an invitation for a relay lets a site speak for others, never for an enrolled site, and revoking it bars all its clients', async () => {
   const method = tally({ during: ({ id }) => id !== 'a' && new Promise(() => {}) });
   const server = await serve({ rounds: 1, clients: { count: 3, quorum: 1 } }, { method, inviteOnly: true });
-  const [plain, forRelay] = [
-    await invite(server.out),
-    await invite(server.out, { forRelay: true, name: 'hub', uses: 1 }),
-  ];
+  const plain = await invite(server.out);
+  const forRelay = await invite(server.out, { forRelay: true, name: 'hub', uses: 1 });
   await expect((await relayTo(plain)).stopped).rejects.toThrow('covey invite --relay');
   await server.client('a', { address: plain }).sees({ event: 'connected' });
 
   const relay = await relayTo(forRelay, { plugins: [method], inviteOnly: true });
-  const [address, bare] = [await invite(relay.out), { address: relay.address }];
+  const address = await invite(relay.out);
+  const bare = { address: relay.address };
   await expect(server.client('b', bare).done).rejects.toThrow('invited sites only');
   await expect(server.client('a', { address }).done).rejects.toThrow('not enrolled as "a"');
   await Promise.all([...'bc'].map((id) => server.client(id, { address }).sees({ event: 'started' })));

@@ -68,7 +68,8 @@ test('a client that leaves does not close the round, a newcomer is not part of i
     },
   });
   const server = await serve({ rounds: 1, clients: { count: 2, quorum: 1 } }, { method });
-  const [a, b] = [server.client('a'), server.client('b')];
+  const a = server.client('a');
+  const b = server.client('b');
   await Promise.all([a.sees({ event: 'accepted' }), training.opened]);
 
   a.kill();

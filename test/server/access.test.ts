@@ -71,7 +71,8 @@ test('invited sites finish a run, and nothing can be read on the wire', async ()
 
 test('a wrong, used, expired or revoked invitation is refused, and the audit log says so', async () => {
   const { invite, enrol, admin, audit } = await guarded();
-  const [used, expired] = [await invite(), await invite({ validSeconds: 5 })];
+  const used = await invite();
+  const expired = await invite({ validSeconds: 5 });
   const closed = await admin('Invite', { uses: 9, validSeconds: 60 });
   await enrol('a', used);
   await admin('Revoke', { invitationId: closed.id });
@@ -103,7 +104,8 @@ test('of many sites that race for an invitation, as many get in as it has uses',
 });
 
 test('a server with another certificate is told nothing', async () => {
-  const [real, other] = [await guarded(), await guarded()];
+  const real = await guarded();
+  const other = await guarded();
   const misdirected = altered(await real.invite(), { address: parseInvitation(other.address).address });
   await expect(real.client('a', { address: misdirected }).done).rejects.toMatchObject({
     code: 'input',
@@ -116,8 +118,10 @@ test('a server with another certificate is told nothing', async () => {
 });
 
 test('a signature counts only from its key, for this server, and on a challenge of this server', async () => {
-  const [real, other] = [await guarded(), await guarded()];
-  const [invitation, elsewhere] = [await real.invite(), await other.invite()];
+  const real = await guarded();
+  const other = await guarded();
+  const invitation = await real.invite();
+  const elsewhere = await other.invite();
   await real.enrol('a', invitation);
   const transport = real.dial(invitation);
   const tampered = (change) => ({ ...transport, signIn: (request) => transport.signIn({ ...request, ...change }) });
@@ -170,7 +174,8 @@ test("one site can neither read nor answer another's task, nor take its name", a
   });
   const server = await guarded({}, { method });
   const invitation = await server.invite({ uses: 3 });
-  const [a, b] = [await server.enrol('a', invitation), await server.enrol('b', invitation)];
+  const a = await server.enrol('a', invitation);
+  const b = await server.enrol('b', invitation);
   const assigned = async (stream) => {
     for (;;) {
       const { assignment } = (await stream.next()).value;
@@ -264,7 +269,8 @@ test("a certificate of the user's own is served, and one with the wrong key is r
 test('a caller that passes the rate is refused, and no other is', async () => {
   const server = await guarded({}, { callRate: { perSecond: 0.001, burst: 8 } });
   const invitation = await server.invite({ uses: 2 });
-  const [a, b] = [await server.enrol('a', invitation), await server.enrol('b', invitation)];
+  const a = await server.enrol('a', invitation);
+  const b = await server.enrol('b', invitation);
   const outcomes = await Promise.allSettled(range(10).map(() => a.getJob(protocol)));
   expect(outcomes.flatMap(({ reason }) => reason?.message ?? [])).toEqual(
     range(2).map(() => 'The limit is 0.001 calls a second.'),

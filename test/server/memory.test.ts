@@ -51,7 +51,8 @@ test('over 1,000 rounds, memory, GPU buffers, listeners, open files and disk sta
   }
   await server.client('a', { data: fruitData('a', 10), onEvent() {} }).done;
 
-  const [warm, late] = [samples[200], samples[1000]];
+  const warm = samples[200];
+  const late = samples[1000];
   expect(warnings).toEqual([]);
   expect(late.gpuBuffers).toBe(warm.gpuBuffers);
   for (const count of ['handles', 'openFiles', 'files'])

@@ -167,7 +167,8 @@ test('the account survives restarts, a retry draws no second noise, and the run 
 });
 
 test('raising rounds keeps the noise that a target epsilon chose, and so adds no round', async () => {
-  const [method, job] = [sender(zeros(3)), (rounds) => jobOf({ epsilon: 2 }, { rounds, clients: { count: 1 } })];
+  const method = sender(zeros(3));
+  const job = (rounds) => jobOf({ epsilon: 2 }, { rounds, clients: { count: 1 } });
   const first = await serve(job(2), { method });
   first.client('a');
   expect((await first.finished).last.metrics.epsilon).toBeCloseTo(2, 4);

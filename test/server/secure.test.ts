@@ -22,7 +22,8 @@ const run = async (name, job) =>
   );
 
 test.each(summing)('%s gives the same bits under secure aggregation, and no tensor leaves unmasked', async (name) => {
-  const [plain, secure] = [await run(name), await run(name, { privacy })];
+  const plain = await run(name);
+  const secure = await run(name, { privacy });
   expect([secure.model, secure.kept]).toEqual([plain.model, plain.kept]);
   for (const [metric, value] of Object.entries(pickBy(secure.metrics, (_, metric) => !metric.startsWith('bytes'))))
     expect(value, metric).toBeCloseTo(plain.metrics[metric], 3);

@@ -12,14 +12,17 @@ testStorage(() => {
   onTestFinished(() => close());
   return async () => {
     await close();
-    const [run, server] = [openRunFolder(folder), openServerStore(join(folder, 'server.sqlite'))];
+    const run = openRunFolder(folder);
+    const server = openServerStore(join(folder, 'server.sqlite'));
     close = () => Promise.all([run.close(), server.close()]);
     return { ...run, server };
   };
 });
 
 test('a folder belongs either to an embedded run or to a shared one', async () => {
-  const [embedded, other, shared] = [scratch(), scratch(), { store: { close: async () => {} }, blobs: {} }];
+  const embedded = scratch();
+  const other = scratch();
+  const shared = { store: { close: async () => {} }, blobs: {} };
   await Promise.all([openRunFolder(embedded).close(), openRunFolder(other, shared).close()]);
   expect(() => openRunFolder(embedded, shared)).toThrow('belongs to a run without --database');
   expect(() => openRunFolder(other)).toThrow('belongs to a run with --database');

@@ -33,13 +33,15 @@ const enter = (server, id, options) => server.client(id, { data: { train: tables
 
 test('a secure sum gives the schema and the model of a plain run, and no site shows its own statistics', async () => {
   const outcome = async (secure) => {
-    const [server, traffic] = [await serve(job(3, secure)), []];
+    const server = await serve(job(3, secure));
+    const traffic = [];
     for (const id of 'abc') enter(server, id, { wrap: wiretap(traffic) });
     const { instance, modelSha256 } = await server.finished;
     const sent = JSON.stringify(traffic.map(({ up }) => up));
     return { schema: instance.schema, modelSha256, statistics: await readStatistics(server.out), sent };
   };
-  const [plain, secure] = [await outcome(false), await outcome(true)];
+  const plain = await outcome(false);
+  const secure = await outcome(true);
   expect(plain.schema).toEqual(schemaOf([tables.a, tables.b, tables.c]));
   expect([secure.schema, secure.modelSha256]).toEqual([plain.schema, plain.modelSha256]);
   expect(secure.statistics.columns[2]).toEqual(plain.statistics.columns[2]);
@@ -57,7 +59,8 @@ test('a site that fails is left out of the statistics', async () => {
 });
 
 test('a server that stops while unmasking the statistics takes up the same sum, and asks for no second', async () => {
-  const [first, said] = [await serve(job(3, true)), recorder()];
+  const first = await serve(job(3, true));
+  const said = recorder();
   const stalled = [...'abc'].map((id) =>
     enter(first, id, { wrap: upTo(id === 'a' ? '-' : 'unmask', said.onEvent, { ofStatistics: true }) }),
   );
@@ -65,7 +68,8 @@ test('a server that stops while unmasking the statistics takes up the same sum, 
   for (const client of stalled) client.kill();
   await first.close();
 
-  const [second, later] = [await serve(job(3, true), { out: first.out, homes: first.homes }), recorder()];
+  const second = await serve(job(3, true), { out: first.out, homes: first.homes });
+  const later = recorder();
   for (const id of 'abc') enter(second, id, { wrap: upTo('-', later.onEvent, { ofStatistics: true }) });
   expect((await second.finished).instance.schema).toEqual(schemaOf([tables.a, tables.b, tables.c]));
   expect(later.events[0].stage).toBe('unmask');

@@ -10,16 +10,15 @@ const files = {
     'rounds: 30\nmethod: scaffold\nmodel: { name: mlp, hidden: [16] }\ndata: { label: fruit }\nclients: { count: 3 }\ntrain: { epochs: 2, batchSize: 8 }',
   ...Object.fromEntries(['north', 'south', 'west'].map((site, i) => [`${site}.csv`, fruitCsv(120, i)])),
 };
-const [ROUND, LISTENING] = [/"round":5,/, /Listening on/];
+const ROUND = /"round":5,/;
+const LISTENING = /Listening on/;
 let ports = 7500;
 
 /** One active server, and three sites that know a second address too. */
 async function deployment({ shared = true, flags = [] } = {}) {
-  const [cwd, addresses, database] = [
-    scratch(files),
-    [ports++, ports++].map((port) => `127.0.0.1:${port}`),
-    shared && freshDatabase(),
-  ];
+  const cwd = scratch(files);
+  const addresses = [ports++, ports++].map((port) => `127.0.0.1:${port}`);
+  const database = shared && freshDatabase();
   const options = { cwd, env: { XDG_STATE_HOME: join(cwd, 'state') } };
   const serve = (number, { at = database, out = `server-${number}`, more = [] } = {}) =>
     start(
@@ -60,7 +59,8 @@ const hashOf = async (server) => {
 
 let calm = '';
 test('on PostgreSQL a run ends with the hash that it has on SQLite', async () => {
-  const [embedded, shared] = [await deployment({ shared: false }), await deployment()];
+  const embedded = await deployment({ shared: false });
+  const shared = await deployment();
   const sites = [embedded, shared].flatMap(({ joinAll }) => joinAll());
   calm = await hashOf(embedded.active);
   expect([
@@ -113,7 +113,8 @@ test('a dump that is taken while the server runs restores to a run that goes on,
   const { active, serve, database, joinAll } = await deployment({
     flags: ['--keep-blobs', '1h', ...sets({ method: 'fedavg' })],
   });
-  const [dump, restored] = [join(scratch(), 'covey.dump'), freshDatabase()];
+  const dump = join(scratch(), 'covey.dump');
+  const restored = freshDatabase();
   const sites = joinAll();
   await active.sees(ROUND);
   for (const site of sites) site.signalAll('SIGSTOP');
@@ -134,7 +135,8 @@ test('a dump that is taken while the server runs restores to a run that goes on,
 });
 
 test('a queue, and the admin token, pass to the standby too', async () => {
-  const [cwd, database] = [scratch(files), freshDatabase()];
+  const cwd = scratch(files);
+  const database = freshDatabase();
   const serve = (out) =>
     start(
       [

@@ -75,7 +75,8 @@ test('Ctrl-C cancels the job, and scancel fails the run, which then goes on', as
   await queueEmpties();
 
   const second = onSlurm(cwd, ...endless);
-  const [[, id], [, round]] = [await second.sees(/Slurm's job (\d+)/), await second.sees(/"round":(\d+)/)];
+  const [, id] = await second.sees(/Slurm's job (\d+)/);
+  const [, round] = await second.sees(/"round":(\d+)/);
   sh('scancel', id);
   expect([Number(round) > 1, await second.exited]).toMatchObject([
     true,

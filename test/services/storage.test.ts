@@ -54,7 +54,9 @@ test("a server that has been replaced can store nothing, and deletes none of its
 });
 
 test('a server that freezes within a write does not hold up its successor, and the write is lost', async () => {
-  const [url, frozen, thaw] = [freshDatabase(), gate(), gate()];
+  const url = freshDatabase();
+  const frozen = gate();
+  const thaw = gate();
   const old = await acquire(url, 'a');
   const writing = old.write(async (query) => {
     await query("INSERT INTO covey_rounds VALUES ('', 1, '{}')");
@@ -70,11 +72,10 @@ test('a server that freezes within a write does not hold up its successor, and t
 });
 
 test('a later version migrates only once it is active and keeps the records, and then an earlier one is refused', async () => {
-  const [url, migrations] = [freshDatabase(), [...MIGRATIONS, 'ALTER TABLE covey_rounds ADD COLUMN note TEXT']];
-  const [old, version] = [
-    await acquire(url, 'old'),
-    () => Number(sh('psql', url, '-tc', 'SELECT version FROM covey_lease')),
-  ];
+  const url = freshDatabase();
+  const migrations = [...MIGRATIONS, 'ALTER TABLE covey_rounds ADD COLUMN note TEXT'];
+  const old = await acquire(url, 'old');
+  const version = () => Number(sh('psql', url, '-tc', 'SELECT version FROM covey_lease'));
   await postgresRunStore(old, 'job').commit(checkpointOf(1), []);
   expect([await acquire(url, 'new', { migrations }), version()]).toEqual([undefined, MIGRATIONS.length]);
   await old.release();
@@ -88,23 +89,27 @@ test('a later version migrates only once it is active and keeps the records, and
 });
 
 test('a blob outlasts its use for as long as asked, and one that is damaged is not given out', async () => {
-  const [place, bucket] = [{ id: secretHex(4), epoch: 1 }, new Bucket(BLOBS)];
+  const place = { id: secretHex(4), epoch: 1 };
+  const bucket = new Bucket(BLOBS);
   const blobs = blobsOf(place, { keepMs: 3_600_000 });
-  const [digest, other] = [await blobs.put(Uint8Array.of(1)), await blobs.put(Uint8Array.of(2))];
+  const digest = await blobs.put(Uint8Array.of(1));
+  const other = await blobs.put(Uint8Array.of(2));
   await blobs.keepOnly([]);
   await bucket.put(`${place.id}/${digest}.1`, Uint8Array.of(2), other);
   await expect(blobs.get(digest)).rejects.toThrow('is damaged');
 });
 
 test('a mistake in the settings is an error, and an outage is waited out', async () => {
-  const [database, serve] = [freshDatabase(), async () => 'served'];
+  const database = freshDatabase();
+  const serve = async () => 'served';
   await expect(
     whenActive({ database: `${database}_typo`.replace('@', ':secret@'), blobs: BLOBS }, serve),
   ).rejects.toThrow(/^Cannot use the database 127\S+: database .* does not exist\.$/);
   await expect(new Bucket(BLOBS, { ...process.env, AWS_SECRET_ACCESS_KEY: 'wrong' }).list('')).rejects.toThrow(
     'status 403',
   );
-  const [stop, reasons] = [new AbortController(), []];
+  const stop = new AbortController();
+  const reasons = [];
   const waiting = whenActive(
     {
       database: 'postgres://covey@127.0.0.1:1/covey',

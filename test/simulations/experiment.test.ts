@@ -20,7 +20,8 @@ test('an experiment prints the mean and spread of its runs, draws their curves, 
     100 *
     (await simulated(cwd, ...sets({ seed, rounds: 2, model: 'linear', 'clients.count': 2, 'data.path': 'fruit.csv' })))
       .done.metrics.accuracy;
-  const [one, two] = [await alone(1), await alone(2)];
+  const one = await alone(1);
+  const two = await alone(2);
   expect(stdout).toContain(
     `| a | ${((one + two) / 2).toFixed(1)} ± ${(Math.abs(one - two) / Math.SQRT2).toFixed(1)} |`,
   );
@@ -64,7 +65,9 @@ test('validation rows are neither training rows nor test rows, and clients can h
   );
   const load = async (on) =>
     loadPopulation((await checkJob({ data: { path, trainRows: 50 }, clients: { count: 2 }, evaluate: { on } })).job);
-  const [{ whole, spare }, tested, own] = [await load('validation'), await load('shared'), await load('own')];
+  const { whole, spare } = await load('validation');
+  const tested = await load('shared');
+  const own = await load('own');
   const parts = [whole.train, spare, whole.test, tested.whole.test].map(({ labels }) => labels);
   expect([parts.map(({ length }) => length), new Set(parts.flat()).size]).toEqual([[50, 14, 16, 20], 100]);
   expect(own.whole.test).toBeUndefined();

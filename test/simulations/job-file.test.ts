@@ -58,7 +58,8 @@ test('a job with any value at any key is taken as it will be stored, or refused'
 });
 
 test('so is a job file with any piece of it replaced', async () => {
-  const [counts, text] = [{ taken: 0, refused: 0 }, stringify(whole)];
+  const counts = { taken: 0, refused: 0 };
+  const text = stringify(whole);
   const pieces = fc.oneof(
     fc.string({ unit: 'binary', maxLength: 3 }),
     fc.constantFrom('', '\n', ' *a ', ' &a ', '!!binary ', '\n---\n', '#', '? '),

@@ -30,10 +30,8 @@ test.each(['plain text on loopback', 'TLS under a test authority'])(
     const [link, second] = await Promise.all(['north', 'south'].map((name) => invite(server, { name, address })));
     expect(link).toMatch(tls ? /^https:\/\/covey\.test:/ : /^http:\/\/127/);
 
-    const [fast, plain] = [
-      await (await launch({ gpu: true, ...tls })).open(link),
-      await (await launch(tls)).open(second),
-    ];
+    const fast = await (await launch({ gpu: true, ...tls })).open(link);
+    const plain = await (await launch(tls)).open(second);
     await joinWith(fast, 'north.csv', fruitCsv(80, 1), 'webgpu');
     await joinWith(plain, 'south.csv', fruitCsv(80, 2));
     const invitation = await invite(server, { name: 'west', forBrowser: false, byAuthority: Boolean(tls) });
@@ -129,10 +127,8 @@ test('UniFAR finishes in a tab, which runs the text encoder that it fetches', as
 });
 
 test("a client's name or words stay text on the dashboard, in the report and in their exports", async () => {
-  const [markup, formula] = [
-    '</script><script>window.ran = true</script><img src=x onerror="window.ran = true">',
-    '=1+1',
-  ];
+  const markup = '</script><script>window.ran = true</script><img src=x onerror="window.ran = true">';
+  const formula = '=1+1';
   const saying = (failure) => (transport) => ({
     ...transport,
     submit: ({ clientId, assignmentId }) => transport.submit({ clientId, assignmentId, failure }),

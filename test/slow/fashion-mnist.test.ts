@@ -36,9 +36,7 @@ test('the private example passes 70% with 1,000 clients, at an epsilon of at mos
 
 // This takes minutes on a software driver. In CI, the registry's test holds the two back ends together.
 test.runIf(hasWebGpu && !process.env.CI)('WebGPU is within a point of the CPU after two rounds', async () => {
-  const [cpu, gpu] = [
-    await accuracyOf('cpu', { rounds: 2 }),
-    await accuracyOf('gpu', { rounds: 2 }, '--backend', 'webgpu'),
-  ];
+  const cpu = await accuracyOf('cpu', { rounds: 2 });
+  const gpu = await accuracyOf('gpu', { rounds: 2 }, '--backend', 'webgpu');
   expect(Math.abs(cpu - gpu)).toBeLessThanOrEqual(0.01);
 });

@@ -13,7 +13,8 @@ test.runIf(hasNamespaces)(
         'method: scaffold\nmodel: { name: mlp, hidden: [48, 48] }\ndata: { path: fruit.csv }\nclients: { count: 2 }',
       'fruit.csv': fruitCsv(100, 1),
     });
-    const [machine, disk] = [await host(), join(cwd, 'disk')];
+    const machine = await host();
+    const disk = join(cwd, 'disk');
     mkdirSync(disk);
     machine.sh(`mount -t tmpfs -o size=4m none ${disk}`);
     const run = (rounds) =>

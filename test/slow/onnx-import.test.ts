@@ -63,7 +63,8 @@ test.each(refused)('%s is refused, with the export call that works', (name) =>
 const loadedBack = process.env.CI ? ['resnet18.legacy'] : ['resnet18.advised', 'masked.plain', 'masked.legacy-plain'];
 
 test.each(loadedBack)('the weights of %s load back strictly', async (name) => {
-  const [{ weights }, file] = [await load(name), join(folder, 'model.safetensors')];
+  const { weights } = await load(name);
+  const file = join(folder, 'model.safetensors');
   writeFileSync(file, encodeSafetensors(weights));
   expect(() => oracle('load', name.split('.')[0], file)).not.toThrow();
 });

@@ -67,7 +67,8 @@ test.runIf(hasWebGpu)(
     const job = sets({ ...brief, 'data.partition': 'iid', 'clients.count': 1, 'train.batchSize': 1 });
     const metricsOn = async (backend) =>
       (await simulated(scratch(), example, ...job, '--backend', backend)).done.metrics;
-    const [cpu, gpu] = [await metricsOn('cpu'), await metricsOn('webgpu')];
+    const cpu = await metricsOn('cpu');
+    const gpu = await metricsOn('webgpu');
     expect(gpu.trainLoss).toBeCloseTo(cpu.trainLoss, 3);
     expect(gpu.loss).toBeCloseTo(cpu.loss, 2);
   },
@@ -113,10 +114,8 @@ test.each([true, false])('a reward model with lora: %s gives its scores in trans
 
 test('SmolLM2 routes 10 questions, and each has a decision and a reason', async () => {
   const chat = await openChat('HuggingFaceTB/SmolLM2-135M-Instruct', () => engineOf('cpu'), openLanguageModel);
-  const [{ records }, options] = [
-    generateReports({ documents: 1 }, new SeededRandom(1)),
-    preRouteSchema.parse({ name: 'pre-route', hide: ['snippet'] }),
-  ];
+  const { records } = generateReports({ documents: 1 }, new SeededRandom(1));
+  const options = preRouteSchema.parse({ name: 'pre-route', hide: ['snippet'] });
   const decisions = [];
   for (const inquiry of inquiriesIn(records, records)) decisions.push(await askRouter(chat, inquiry, options, 8));
   expect(decisions).toEqual(

@@ -55,7 +55,8 @@ test('a PyTorch site and two Node clients train one LeNet over pinned TLS, throu
     { rounds: 8, model: 'lenet', train, clients: { count: 3, quorum: 3 } },
     { inviteOnly: true },
   );
-  const [wire, cwd] = [await proxy(server.address), share(0)];
+  const wire = await proxy(server.address);
+  const cwd = share(0);
   const args = [
     await invite(server, { name: 'torch', address: wire.address }),
     'train-images-idx3-ubyte',

@@ -54,7 +54,8 @@ export function gate() {
 
 /** A deadline that no machine is slow enough to reach. `pass` ends it for the task that was asked last. */
 export function deadlineOnCue() {
-  const [deadlineSeconds, timers] = [86_413, vi.spyOn(globalThis, 'setTimeout')];
+  const deadlineSeconds = 86_413;
+  const timers = vi.spyOn(globalThis, 'setTimeout');
   onTestFinished(() => timers.mockRestore());
   return { deadlineSeconds, pass: () => timers.mock.calls.findLast(([, ms]) => ms === deadlineSeconds * 1000)[0]() };
 }
@@ -98,7 +99,8 @@ export async function serve(
     id,
     { address = server.address, data = fruitData(id), group, filter, wrap = (transport) => transport, ...rest } = {},
   ) => {
-    const [own, stop] = [recorder(), new AbortController()];
+    const own = recorder();
+    const stop = new AbortController();
     const done = hostClients({
       engine,
       plugins,

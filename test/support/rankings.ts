@@ -106,7 +106,8 @@ export const inquiries = (mark) => [
 export const recordsOf = (values) => values.map((value, i) => rankingRecordOf(value, `line ${i + 1}`));
 
 const folderOf = (records) => scratch({ 'items.jsonl': jsonLines(items), 'train.jsonl': jsonLines(records) });
-const [shops, events] = [folderOf(impressions('public')), folderOf(facts('public'))];
+const shops = folderOf(impressions('public'));
+const events = folderOf(facts('public'));
 
 const writer = { encoder: 'hashed', levels: 2, codes: 5, layers: 1, width: 8, heads: 2, beams: 4 };
 

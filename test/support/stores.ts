@@ -21,10 +21,8 @@ export function testStorage(fresh) {
     expect(
       await Promise.all([store.run(), store.checkpoint(), store.openRound(), store.members(), store.history()]),
     ).toEqual([undefined, undefined, undefined, [], []]);
-    const [run, pending] = [
-      { id: 'r', job: { note: 'é\u0000"' } },
-      { round: 3, cohort: ['a'], entries: { 0: 'x' }, charges: 1 },
-    ];
+    const run = { id: 'r', job: { note: 'é\u0000"' } };
+    const pending = { round: 3, cohort: ['a'], entries: { 0: 'x' }, charges: 1 };
     await store.saveRun({ id: 'earlier' });
     await store.saveRun(run);
     await store.saveOpenRound({ ...pending, round: 1 }, [member('a')]);
@@ -78,7 +76,8 @@ export function testStorage(fresh) {
     const open = await fresh();
     const { blobs } = await open();
     const large = Uint8Array.from(range(9_000_000), (i) => i % 251);
-    const [kept, dropped] = [await blobs.put(large), await blobs.put(bytesOf('old'))];
+    const kept = await blobs.put(large);
+    const dropped = await blobs.put(bytesOf('old'));
     const { blobs: again } = await open();
     expect([kept, new Uint8Array(await again.get(dropped))]).toEqual([digestOf(large), bytesOf('old')]);
     await again.keepOnly([kept]);

@@ -43,7 +43,9 @@ export function loans(count, seed) {
   const random = new SeededRandom('loans', seed);
   const pick = (...values) => values[random.below(values.length)];
   return range(count).map(() => {
-    const [weight, town, mood] = [random.normal(), pick('Köln', 'Le Mans', 'Århus'), pick('good', 'poor')];
+    const weight = random.normal();
+    const town = pick('Köln', 'Le Mans', 'Århus');
+    const mood = pick('good', 'poor');
     const merit = weight + (town === 'Köln' ? 1 : -0.5) + (mood === 'good' ? 1 : -1);
     return {
       weight: Math.round(250_000 + 80_000 * weight) / 100,

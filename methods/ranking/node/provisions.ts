@@ -35,7 +35,8 @@ async function catalogueFor({ public: given, data, seed }: Job) {
 }
 
 async function baseFor(job: Job, ranker: RankerDefinition, provisions: Provisions, { openEngine }: ImportOptions) {
-  const [recipe, options] = [pretrainingOf(job.model), job.model as RankerOptions];
+  const recipe = pretrainingOf(job.model);
+  const options = job.model as RankerOptions;
   if (!recipe) throw new SettingError(['model'], `"${options.name}" adapts a frozen model. Give it pretrain, or from.`);
   const random = new SeededRandom(recipe.seed, 'pretrain');
   const { train, digest } = await loadHoldings(recipe, random.fork('data'));
@@ -45,7 +46,8 @@ async function baseFor(job: Job, ranker: RankerDefinition, provisions: Provision
     key,
     () => openEngine('model'),
     async (compute) => {
-      const [data, weights] = [rankingExamples(train, false), await startingWeightsOf(recipe, whole)];
+      const data = rankingExamples(train, false);
+      const weights = await startingWeightsOf(recipe, whole);
       whole.check(data);
       const settings = warmUpSettings(recipe);
       return (await whole.fit(compute, data, { weights, settings, random, elapsed: 0 })).weights;
@@ -60,7 +62,8 @@ async function publishedFor(
   provisions: Provisions,
   { openEngine }: ImportOptions,
 ) {
-  const [options, random] = [job.model as RankerOptions, new SeededRandom(job.seed, 'publish')];
+  const options = job.model as RankerOptions;
+  const random = new SeededRandom(job.seed, 'publish');
   const path = await pretrainedOnce(
     [options.name, baseOptions(options), job.seed, provisions],
     () => openEngine('the semantic IDs'),
@@ -76,7 +79,8 @@ async function openSaved(
 ) {
   const path = await fileOrWithin(given, MODEL_FILE);
   const bytes = await readInput(path);
-  const [saved, assets] = [decodeRanker(bytes, path), new AssetFolder()];
+  const saved = decodeRanker(bytes, path);
+  const assets = new AssetFolder();
   const wanted = saved.provisions.encoder;
   const isThere = async () =>
     (await Promise.all(encoderAssets(wanted).map((asset) => assets.has(asset)))).every(Boolean);

@@ -95,7 +95,8 @@ class Importer {
     const folder = cachePath('checkpoints', digestOf(JSON.stringify([MANIFEST_FORMAT, origin, stamps])));
 
     return withLock(folder, async () => {
-      const [record, downloads] = [join(folder, 'manifest.json'), join(folder, 'downloads')];
+      const record = join(folder, 'manifest.json');
+      const downloads = join(folder, 'downloads');
       const saved = await readFile(record, 'utf8').then(JSON.parse, ifAbsent);
       if (saved && (await this.#isWhole(saved.manifest))) return saved;
       const inFolder: Locate = async (file) => [join(origin, file)].find(existsSync);
@@ -126,7 +127,8 @@ class Importer {
       await need(source, FILES.config, " Name a model's folder, or a model on the Hugging Face Hub."),
     );
     const { stops } = architectureOf(config, origin);
-    const [settings, template] = [await locate(FILES.tokenizerSettings), await locate(FILES.chatTemplate)];
+    const settings = await locate(FILES.tokenizerSettings);
+    const template = await locate(FILES.chatTemplate);
     const { files } = new Tokenizer(
       {
         tokenizer: await readJson(await need(source, FILES.tokenizer)),
@@ -168,7 +170,8 @@ class Importer {
   }
 
   async #adapter(source: Source): Promise<{ manifest: Manifest; origin: string }> {
-    const [configPath, path] = [await need(source, FILES.adapterConfig), await need(source, FILES.adapterWeights)];
+    const configPath = await need(source, FILES.adapterConfig);
+    const path = await need(source, FILES.adapterWeights);
     const written = await readJson(configPath);
     let config: z.output<typeof adapterSchema>;
     try {

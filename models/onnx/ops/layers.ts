@@ -61,7 +61,8 @@ const batchNormalization: Operator = ([x, scale, bias, runningMean, runningVaria
   if (!(tracks ? pass.seed : call.number('training_mode', 0))) return normalise(runningMean, runningVariance);
 
   const over = { axis: range(x.rank).toSpliced(1, 1) };
-  const [mean, variance] = [x.mean(over), x.variance(over)];
+  const mean = x.mean(over);
+  const variance = x.variance(over);
   if (!tracks) return normalise(mean, variance);
   const update = (name: string, f: (old: Tensor) => Tensor) =>
     updates.set(name, f(updates.get(name) ?? pass.get(name)));

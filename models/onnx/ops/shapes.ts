@@ -113,12 +113,15 @@ export const shapes: Operators = {
   Pad: ([x, pads, value, axes], call) => {
     const mode = call.text('mode', 'constant');
     if (mode !== 'constant') throw new RangeError(`padding in the mode "${mode}" is not supported`);
-    const [margins, along] = [numbersOf(pads), axes ? numbersOf(axes) : range(x.rank)];
+    const margins = numbersOf(pads);
+    const along = axes ? numbersOf(axes) : range(x.rank);
     const [filler] = value ? numbersOf(value) : [0];
     return along.reduce((y, axis, i) => pad(y, x.axis(axis), margins[i], margins[i + along.length], filler), x);
   },
   Range: ([start, limit, delta]) => {
-    const [[from], [to], [step]] = [numbersOf(start), dimsOf(limit), numbersOf(delta)];
+    const [from] = numbersOf(start);
+    const [to] = dimsOf(limit);
+    const [step] = numbersOf(delta);
     const count =
       from === 0 && step === 1 && isBatched(to) ? to : Math.max(0, Math.ceil((fixed(to, 'A range') - from) / step));
     return start.trace.iota(count).cast(start.dtype).mul(step).add(from);
@@ -142,10 +145,14 @@ export const shapes: Operators = {
   },
   Size: ([x]) => x.trace.length(product(x.shape)).cast('int32'),
   Slice: ([x, starts, ends, axes, steps], call) => {
-    const [from, to] = [numbersOf(starts), dimsOf(ends)];
-    const [along, strides] = [axes ? numbersOf(axes) : range(from.length), call.list('steps', steps)];
+    const from = numbersOf(starts);
+    const to = dimsOf(ends);
+    const along = axes ? numbersOf(axes) : range(from.length);
+    const strides = call.list('steps', steps);
     return along.reduce((y, given, i) => {
-      const [axis, step, stop] = [x.axis(given), strides[i] ?? 1, to[i]];
+      const axis = x.axis(given);
+      const step = strides[i] ?? 1;
+      const stop = to[i];
       const toEnd = typeof stop === 'number' ? stop >= 2 ** 31 - 1 : showShape([stop]) === showShape([y.shape[axis]]);
       if (from[i] === 0 && step === 1 && toEnd) return y;
       const length = lengthAt(y, axis);
@@ -153,7 +160,8 @@ export const shapes: Operators = {
         const counted = position < 0 ? position + length : position;
         return step > 0 ? Math.max(0, Math.min(counted, length)) : Math.max(-1, Math.min(counted, length - 1));
       };
-      const [start, end] = [bound(from[i]), bound(fixed(stop, 'A slice'))];
+      const start = bound(from[i]);
+      const end = bound(fixed(stop, 'A slice'));
       return every(y, axis, start, step, Math.ceil((end - start) / step));
     }, x);
   },

@@ -28,10 +28,12 @@ const LOWEST = -1e38;
 function sidesOf(x: Tensor, sizes: readonly number[], call: Call): Side[] {
   if (sizes.length === 0 || sizes.length !== x.rank - 2)
     throw new RangeError(`a window of ${showShape(sizes)} does not fit ${showShape(x.shape)}`);
-  const [pads, mode] = [call.numbers('pads', []), call.text('auto_pad', 'NOTSET')];
+  const pads = call.numbers('pads', []);
+  const mode = call.text('auto_pad', 'NOTSET');
   return sizes.map((size, i) => {
     const [stride, dilation] = ['strides', 'dilations'].map((name) => call.numbers(name, [])[i] ?? 1);
-    const [length, span] = [lengthAt(x, i + 2), (size - 1) * dilation + 1];
+    const length = lengthAt(x, i + 2);
+    const span = (size - 1) * dilation + 1;
     const same = Math.max(0, (Math.ceil(length / stride) - 1) * stride + span - length);
     const half = mode === 'SAME_UPPER' ? Math.floor(same / 2) : Math.ceil(same / 2);
     const [before, after] = mode.startsWith('SAME') ? [half, same - half] : [pads[i] ?? 0, pads[i + sizes.length] ?? 0];
@@ -72,7 +74,8 @@ function tapsOf(x: Tensor, side: Side, filler = 0): Tensor[] {
 }
 
 function convolve(x: Tensor, filters: Tensor, sides: Side[], groups: number): Tensor {
-  const [batch, outputs] = [x.shape[0], lengthAt(filters, 0)];
+  const batch = x.shape[0];
+  const outputs = lengthAt(filters, 0);
   if (lengthAt(x, 1) !== groups * lengthAt(filters, 1) || outputs % groups !== 0)
     throw new RangeError(`Cannot convolve ${showShape(x.shape)} with ${showShape(filters.shape)} in ${groups} groups`);
   // Each axis's taps go after the channels, which is the order of the filters' own values.
@@ -108,7 +111,8 @@ const overPlaces = (x: Tensor) => ({ axis: range(x.rank).slice(2), keepDims: tru
 export const windows: Operators = {
   AveragePool: ([x], call) => {
     const sides = sidesOf(x, call.numbers('kernel_shape'), call);
-    const [square, countsPadding] = [asSquare(sides), call.number('count_include_pad', 0) !== 0];
+    const square = asSquare(sides);
+    const countsPadding = call.number('count_include_pad', 0) !== 0;
     if (square && (countsPadding || square.padding === 0)) return avgPool2d(x, square.size, square);
     return sides.reduce(
       (y, side) =>
@@ -124,7 +128,8 @@ export const windows: Operators = {
       filters.shape.slice(2).map((size) => fixed(size, 'A filter')),
       call,
     );
-    const [square, groups] = [asSquare(sides), call.number('group', 1)];
+    const square = asSquare(sides);
+    const groups = call.number('group', 1);
     const y = square && groups === 1 ? conv2d(x, filters, square) : convolve(x, filters, sides, groups);
     return bias && !isZero(bias) ? y.add(perChannel(bias, y)) : y;
   },

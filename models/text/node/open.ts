@@ -14,7 +14,8 @@ import { HASHED_WIDTH } from '../hashed.js';
 const runtime = async () => (await openRuntime()).ort;
 
 export const openEncoder: OpenEncoder = async (manifest, assets) => {
-  const [{ onnxEncoder }, { diskCache }] = [await import('../onnx.js'), await import('./cache.js')];
+  const { onnxEncoder } = await import('../onnx.js');
+  const { diskCache } = await import('./cache.js');
   const { model, tokenizer } = manifest.files;
   return onnxEncoder(runtime, manifest, assets, diskCache(digestOf(model.digest + tokenizer.digest)));
 };
@@ -28,7 +29,8 @@ function locator(from: string, downloads: string, onTransfer?: (event: Transfer)
 /** Brings an encoder into the cache, from a folder or the Hugging Face Hub. */
 export async function importEncoder(from: string, onTransfer?: (event: Transfer) => void): Promise<EncoderManifest> {
   if (from === HASHED) return { name: HASHED, width: HASHED_WIDTH };
-  const [assets, downloads] = [new AssetFolder(), cachePath('encoders', digestOf(from))];
+  const assets = new AssetFolder();
+  const downloads = cachePath('encoders', digestOf(from));
   const locate = locator(from, downloads, onTransfer);
   const need = async (file: string, instead?: string) => {
     const path = (await locate(file)) ?? (instead && (await locate(instead)));

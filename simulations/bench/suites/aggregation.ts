@@ -24,7 +24,9 @@ function checkMean(model: Tensors, start: Tensors, clients: number): void {
 /** Rounds of a 100 MB model that nobody trains. The first is not timed, since it waits for the clients to start. */
 export default async function* benchAggregation(): AsyncGenerator<Measurement> {
   const start = idleModel();
-  const [ours, apart, crowded] = [await runIdle(CLIENTS), await runIdle(CLIENTS, APART), await runIdle(CROWD, APART)];
+  const ours = await runIdle(CLIENTS);
+  const apart = await runIdle(CLIENTS, APART);
+  const crowded = await runIdle(CROWD, APART);
   const flower = await fasterFlower(
     {
       settings: { work: 'flower_idle', rounds: ROUNDS, clients: CLIENTS, names: Object.keys(start) },

@@ -6,7 +6,9 @@ import { fashionFile } from '../fashion.js';
 import { watch } from '../processes.js';
 import type { Measurement } from '../report.js';
 
-const [CLIENTS, PER_ROUND, IMAGES] = [5000, 100, 6];
+const CLIENTS = 5000;
+const PER_ROUND = 100;
+const IMAGES = 6;
 
 /** One server and a crowd over TLS: rounds before every connection is cut at once, against rounds after. */
 export default async function* benchConnections(): AsyncGenerator<Measurement> {

@@ -10,7 +10,12 @@ import { peerPython } from '../peer-python.js';
 import type { Measurement } from '../report.js';
 
 const VERSION = '0.6.0';
-const [CLIENTS, IMAGES, PER_ROUND, BATCH, ROUNDS, WARM_UP] = [1000, 50, 50, 10, 80, 20];
+const CLIENTS = 1000;
+const IMAGES = 50;
+const PER_ROUND = 50;
+const BATCH = 10;
+const ROUNDS = 80;
+const WARM_UP = 20;
 const STEPS = (PER_ROUND * IMAGES) / BATCH;
 
 /** Many small clients. The last round is not timed either, since Covey scores the model in it. */
@@ -20,7 +25,8 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
     ...[`data.trainRows=${CLIENTS * IMAGES}`, 'data.partition={name: iid}'],
     `train={batchSize: ${BATCH}, optimizer: {name: sgd, lr: 0.05, momentum: 0}}`,
   ]);
-  const [ids, shares] = [[...clients.keys()], [...clients.values()].map(tensorsOf)];
+  const ids = [...clients.keys()];
+  const shares = [...clients.values()].map(tensorsOf);
   const rows = range(ROUNDS).flatMap((round) =>
     drawCohort(instance, round + 1, ids).flatMap((id) => {
       const first = IMAGES * ids.indexOf(id);
@@ -35,7 +41,8 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
   const stepMs = ({ rounds }: Outcome) => roundMs({ rounds: rounds.slice(0, -1) }, WARM_UP) / STEPS;
   const ours = await runCovey(written);
 
-  const [python, cores] = [peerPython('pfl', VERSION), availableParallelism()];
+  const python = peerPython('pfl', VERSION);
+  const cores = availableParallelism();
   const torchrun = ['-m', 'torch.distributed.run', `--nproc-per-node=${cores}`, '--master-addr=127.0.0.1'];
   const tried = [];
   for (const [how, launcher, threads] of [

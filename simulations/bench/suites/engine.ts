@@ -15,10 +15,12 @@ const ROWS = [
 
 /** Training steps beside PyTorch eager, one thread each. */
 export default async function* benchEngine(): AsyncGenerator<Measurement> {
-  const [peer, engine] = [await torchPeer('torch_steps.py'), new Engine(await openCpu())];
+  const peer = await torchPeer('torch_steps.py');
+  const engine = new Engine(await openCpu());
   try {
     for (const [model, momentum] of ROWS) {
-      const [row, workload] = [momentum ? `${model}-momentum` : model, workloads[model](momentum)];
+      const row = momentum ? `${model}-momentum` : model;
+      const workload = workloads[model](momentum);
       const { weights, x, y } = workload;
       const torch: Side = (steps) => peer.ask({ model, lr: LR, momentum, steps }, { ...weights, x, y });
       const sides = [ourSide((work) => engine.scope(work), workload), torch];

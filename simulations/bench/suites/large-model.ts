@@ -15,7 +15,8 @@ import type { Measurement } from '../report.js';
 async function echoMs(): Promise<number> {
   const server = createServer((socket) => socket.pipe(socket));
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  const [chunk, started] = [new Uint8Array(CHUNK_BYTES), performance.now()];
+  const chunk = new Uint8Array(CHUNK_BYTES);
+  const started = performance.now();
   const socket = connect((server.address() as AddressInfo).port, '127.0.0.1').resume();
   await Promise.all([
     pipeline(

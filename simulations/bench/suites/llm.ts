@@ -13,11 +13,15 @@ import { LR, languageStep, ourSide, race, type Side } from '../steps.js';
 import { torchPeer } from '../torch-peer.js';
 
 const MODEL = 'distilbert/distilgpt2';
-const [ROWS, PROMPT_TOKENS, NEW_TOKENS, TURNS] = [16, 8, 32, 5];
+const ROWS = 16;
+const PROMPT_TOKENS = 8;
+const NEW_TOKENS = 32;
+const TURNS = 5;
 
 /** Sampling, and a step of LoRA, beside `transformers` with PEFT on one thread. No two prompts are alike, so none is shared. */
 export default async function* benchLlm(): AsyncGenerator<Measurement> {
-  const [options, random] = [{ name: 'pretrained', chat: false } as const, new SeededRandom('llm')];
+  const options = { name: 'pretrained', chat: false } as const;
+  const random = new SeededRandom('llm');
   const model = buildLanguageModel(options, await importCheckpoint(options, MODEL));
   // A new adapter changes nothing, and so could not show that both sides apply it.
   const weights = mapValues(await model.start(random), (tensor) =>
@@ -27,12 +31,14 @@ export default async function* benchLlm(): AsyncGenerator<Measurement> {
     ),
   );
   const prompts = range(ROWS).map(() => range(PROMPT_TOKENS).map(() => random.below(5000)));
-  const [peer, engine] = [await torchPeer('torch_llm.py', ['transformers', 'peft']), new Engine(await openCpu())];
+  const peer = await torchPeer('torch_llm.py', ['transformers', 'peft']);
+  const engine = new Engine(await openCpu());
   const sides = { us: engine.info.device, peer: peer.name };
 
   const ours = (temperature: number) =>
     engine.scope(async (compute) => {
-      const [{ decoding }, started] = [await LoadedModel.load(compute, model, weights), performance.now()];
+      const { decoding } = await LoadedModel.load(compute, model, weights);
+      const started = performance.now();
       const unending = { ...model.decoder.architecture, stops: [] };
       const samples = await sampleAnswers(decoding, unending, prompts, {
         count: 1,

@@ -2,7 +2,12 @@ import { type Outcome, roundMs, runCovey } from '../errand.js';
 import { fashionFile } from '../fashion.js';
 import type { Measurement } from '../report.js';
 
-const [FEW, MANY, IMAGES, PER_ROUND, ROUNDS, WARM_UP] = [500, 10_000, 6, 100, 40, 10];
+const FEW = 500;
+const MANY = 10_000;
+const IMAGES = 6;
+const PER_ROUND = 100;
+const ROUNDS = 40;
+const WARM_UP = 10;
 
 /** The same cohorts from two populations. The last round is not timed, since the model is scored in it. */
 export default async function* benchPopulation(): AsyncGenerator<Measurement> {
@@ -14,7 +19,8 @@ export default async function* benchPopulation(): AsyncGenerator<Measurement> {
       ]),
     );
   const msOf = ({ rounds }: Outcome) => roundMs({ rounds: rounds.slice(0, -1) }, WARM_UP);
-  const [few, many] = [await runWith(FEW), await runWith(MANY)];
+  const few = await runWith(FEW);
+  const many = await runWith(MANY);
   yield {
     ...{ row: 'population', us: `${MANY} clients`, ours: msOf(many), peer: `on ${FEW}`, theirs: msOf(few) },
     note: `All processes together peak at ${Math.round(many.memory.summed)} MB, and at ${Math.round(few.memory.summed)} MB.`,

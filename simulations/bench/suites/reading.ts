@@ -21,11 +21,9 @@ print(json.dumps({"ms": 1000 * (time.perf_counter() - started), "mean": table["n
 
 /** A CSV file of ten numbers, four categories and a label, read and summarised in a fresh process as it grows. */
 export default async function* benchReading(): AsyncGenerator<Measurement> {
-  const [python, folder, random] = [
-    torchPython(['pandas']),
-    await mkdtemp(join(tmpdir(), 'covey-bench-')),
-    new SeededRandom('reading'),
-  ];
+  const python = torchPython(['pandas']);
+  const folder = await mkdtemp(join(tmpdir(), 'covey-bench-'));
+  const random = new SeededRandom('reading');
   const path = join(folder, 'table.csv');
   const run = (program: string, ...args: string[]) => JSON.parse(String(execFileSync(program, [...args, path])));
   const line = () => [

@@ -44,7 +44,8 @@ function countWarmStep(engine: Engine, { counters }: WebGpuBackend, workload: Wo
 
 /** Sorts the peers by whether they get through a step. */
 async function tryPeers(peers: readonly Peer[], row: Row, workload: Workload) {
-  const [able, excuses]: [{ name: string; side: Side }[], string[]] = [[], []];
+  const able: { name: string; side: Side }[] = [];
+  const excuses: string[] = [];
   for (const { name, side: sideOf } of peers) {
     try {
       const side = sideOf(row, workload);

@@ -7,7 +7,8 @@ import type { Workload } from '../steps.js';
 export function squareProduct(side: number): Workload {
   const random = new SeededRandom('matmul');
   const matrix = (value: () => number) => float32(new Float32Array(side * side).map(value), [side, side]);
-  const [x, y] = [matrix(() => random.normal()), matrix(() => random.normal())];
+  const x = matrix(() => random.normal());
+  const y = matrix(() => random.normal());
   const weights = { product: matrix(() => 0) };
   const start = async (compute: Compute) => {
     const workspace = await compute.load({ x, y, ...weights });

@@ -16,7 +16,8 @@ function modelsOf(tf: Untyped) {
   };
   const lenet = (w: Weights, images: Untyped) => {
     const stage = (name: string, x: Untyped, activation: string) => {
-      const [filter, bias] = [w[`${name}.weight`], w[`${name}.bias`]];
+      const filter = w[`${name}.weight`];
+      const bias = w[`${name}.bias`];
       return tf.maxPool(tf.fused.conv2d({ x, filter, bias, strides: 1, pad: 'valid', activation }), 2, 2, 'valid');
     };
     const features = tf.transpose(stage('conv2', stage('conv1', images, 'relu'), 'linear'), [0, 3, 1, 2]);
