@@ -26,12 +26,15 @@ export function eachRow({ shape: [rows, ...rest], data }: HostTensor): HostTenso
   return Array.from({ length: rows }, (_, row) => data.subarray(row * width, (row + 1) * width));
 }
 
-/** Numbers in lists within lists, as a tensor. There is at least one of each. */
-export function tensorOf(dtype: DType, nested: readonly unknown[]): HostTensor {
+function fromNested(dtype: DType, nested: readonly unknown[]): HostTensor {
   const shapeOf = (value: unknown): number[] => (Array.isArray(value) ? [value.length, ...shapeOf(value[0])] : []);
   const shape = shapeOf(nested);
   return { dtype, shape, data: arrayTypes[dtype].from(nested.flat(shape.length) as number[]) };
 }
+
+/** Numbers in lists within lists, as a tensor. There is at least one of each. */
+export const float32Rows = (rows: readonly unknown[]) => fromNested('float32', rows);
+export const int32Rows = (rows: readonly unknown[]) => fromNested('int32', rows);
 
 export function dot(a: ArrayLike<number>, b: ArrayLike<number>): number {
   let sum = 0;

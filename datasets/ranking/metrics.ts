@@ -16,6 +16,8 @@ export function topOf(scores: ArrayLike<number>, count: number): number[] {
   return best;
 }
 
+export const bestOf = (scores: ArrayLike<number>) => topOf(scores, 1)[0];
+
 const gainsOf = (ranking: readonly number[], gains: Gains) => ranking.map((item) => Math.max(0, gains.get(item) ?? 0));
 const relevantIn = (gains: Gains) => [...gains.values()].filter((gain) => gain > 0);
 const ranksOf = (ranking: readonly number[], gains: Gains) =>

@@ -9,7 +9,7 @@ import { type Encoder, stacked } from '../../models/text/encoder.js';
 import { inputError } from '../../shared/errors.js';
 import { mean, range } from '../../shared/records.js';
 import { float32, type HostTensor, int32, type Tensors } from '../../shared/tensor.js';
-import { dot, eachRow, tensorOf } from '../../shared/tensor-rows.js';
+import { dot, eachRow, float32Rows, int32Rows } from '../../shared/tensor-rows.js';
 import { batchesFor, Learner } from '../common/training.js';
 import { IdTable, idShapeOf } from '../generative/table.js';
 import { type Behaviour, type Ranked, type RankerDefinition, remembered, type Supplies } from '../ranking/ranker.js';
@@ -76,37 +76,22 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
   async function pack(queries: readonly Query[]) {
     const all: HostTensor[] = [];
     for (const query of queries) all.push(await tokensOf(query));
+    const vectors = all.map(({ data }) => data);
     return {
-      tokens: float32(
-        stacked(
-          all.map(({ data }) => data),
-          MAX_TOKENS * text.width,
-        ).data,
-        [all.length, MAX_TOKENS, text.width],
-      ),
-      visible: tensorOf(
-        'float32',
-        all.map(({ shape }) => range(MAX_TOKENS).map((i) => Number(i < shape[0]))),
-      ),
+      tokens: float32(stacked(vectors, MAX_TOKENS * text.width).data, [all.length, MAX_TOKENS, text.width]),
+      visible: float32Rows(all.map(({ shape }) => range(MAX_TOKENS).map((i) => Number(i < shape[0])))),
     };
   }
 
   function guidanceFor(pairs: readonly { query: Query; item: number }[], level: number): Tensors {
     const parents = tree.parents[level];
     const at = (item: number) => tree.paths[item]?.[level];
-    const marks = (f: (pair: (typeof pairs)[number]) => (category: number) => boolean) =>
-      tensorOf(
-        'float32',
-        pairs.map(f).map((marked) => parents.map((_, category) => Number(marked(category)))),
-      );
+    const marking = (categories: readonly number[]) => parents.map((_, each) => Number(categories.includes(each)));
+    const siblingsOf = (item: number) => parents.map((parent) => Number(parent === parents[at(item)]));
     return {
       [`category${level}`]: int32(pairs.map(({ item }) => at(item))),
-      [`siblings${level}`]: marks(
-        ({ item }) =>
-          (category) =>
-            parents[category] === parents[at(item)],
-      ),
-      [`positive${level}`]: marks(({ query }) => Set.prototype.has.bind(new Set([...query.gains.keys()].map(at)))),
+      [`siblings${level}`]: float32Rows(pairs.map(({ item }) => siblingsOf(item))),
+      [`positive${level}`]: float32Rows(pairs.map(({ query }) => marking([...query.gains.keys()].map(at)))),
     };
   }
 
@@ -120,14 +105,8 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
         return { ...context, ...Object.fromEntries(levels.map(({ logits }, level) => [`logits${level}`, logits])) };
       });
       const logits = network.sizes.map((_, level) => eachRow(read[`logits${level}`]));
-      const chosen = some.map((_, i) =>
-        count === 'all'
-          ? undefined
-          : tree.likeliest(
-              logits.map((level) => level[i]),
-              count,
-            ),
-      );
+      const logitsOf = (i: number) => logits.map((level) => level[i]);
+      const chosen = some.map((_, i) => (count === 'all' ? undefined : tree.likeliest(logitsOf(i), count)));
       const scopes = some.map(({ candidates }, i) => ({
         tries: candidates ? [table.trieOf(candidates)] : (chosen[i]?.map((leaf) => tree.tries[leaf]) ?? [table.trie]),
       }));
@@ -163,19 +142,9 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
       const step = learner.stepOnRows((batch, pass) => network.loss(batch, pass), network);
       for (const places of batchesFor(pairs.length, session)) {
         const some = places.map((i) => pairs[i]);
-        const targets = {
-          ids: tensorOf(
-            'int32',
-            some.map(({ item }) => [table.ids[item]]),
-          ),
-        };
-        await step(
-          Object.assign(
-            targets,
-            await pack(some.map(({ query }) => query)),
-            ...network.sizes.map((_, level) => guidanceFor(some, level)),
-          ),
-        );
+        const ids = int32Rows(some.map(({ item }) => [table.ids[item]]));
+        const guidance = network.sizes.map((_, level) => guidanceFor(some, level));
+        await step(Object.assign({ ids }, await pack(some.map(({ query }) => query)), ...guidance));
       }
       return learner.result();
     },
@@ -183,12 +152,8 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
     async assess(compute, weights, data) {
       const { keywords, vectors } = await baselines(titles);
       const tallies = new Tallies();
-      for await (const { query, hits, visited, leaves } of search(
-        compute,
-        weights,
-        prepared(data).tests,
-        Math.min(items.length, options.beams),
-      )) {
+      const width = Math.min(items.length, options.beams);
+      for await (const { query, hits, visited, leaves } of search(compute, weights, prepared(data).tests, width)) {
         const { gains } = query;
         const own = hits.map(({ item }) => item);
         const { data: vector } = await text.pooled([query.text]);
@@ -214,12 +179,8 @@ function build(options: Options, { catalogue: { items }, ...supplies }: Supplies
 
     async rank(compute, weights, { queries, top }) {
       const lists: Ranked[][] = [];
-      for await (const { hits } of search(
-        compute,
-        weights,
-        queriesIn(queries),
-        Math.min(items.length, Math.max(top, options.beams)),
-      ))
+      const width = Math.min(items.length, Math.max(top, options.beams));
+      for await (const { hits } of search(compute, weights, queriesIn(queries), width))
         lists.push(hits.slice(0, top).map(({ item, score }) => ({ id: items[item].id, score })));
       return lists;
     },

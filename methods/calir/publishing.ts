@@ -1,16 +1,16 @@
 import type { Item } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
-import { gelu, meanSquaredError } from '../../kernels/graph/functions.js';
-import { applying, initialWeights, Pass, sequential, tensorsOf } from '../../models/layer.js';
-import { embedding, linear } from '../../models/layers.js';
+import { meanSquaredError } from '../../kernels/graph/functions.js';
+import { applying, initialWeights, Pass, tensorsOf } from '../../models/layer.js';
+import { embedding } from '../../models/layers.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { float32, type HostTensor, type Tensors, withData } from '../../shared/tensor.js';
-import { eachRow, takeRows, tensorOf } from '../../shared/tensor-rows.js';
+import { eachRow, int32Rows, takeRows } from '../../shared/tensor-rows.js';
 import { kMeans } from '../common/clusters.js';
 import { descend, drawRows, mapRows } from '../common/steps.js';
 import { residualKMeans, tableOf } from '../generative/codebooks.js';
-import { quantise } from '../generative/quantiser.js';
+import { mlp, quantise } from '../generative/quantiser.js';
 import { Numbering } from '../ranking/steps.js';
 import type { Options } from './options.js';
 
@@ -30,11 +30,9 @@ export async function semanticIds(
   random: SeededRandom,
 ): Promise<HostTensor> {
   const [items, width] = embeddings.shape;
-  const mlp = (inputs: number, outputs: number) =>
-    sequential({ hidden: linear(inputs, HIDDEN), gelu, output: linear(HIDDEN, outputs) });
   const layers = {
-    encoder: mlp(width, CODE_WIDTH),
-    decoder: mlp(CODE_WIDTH, width),
+    encoder: mlp(width, HIDDEN, CODE_WIDTH),
+    decoder: mlp(CODE_WIDTH, HIDDEN, width),
     codebooks: embedding(options.levels * options.codes, CODE_WIDTH),
   };
   const features = float32(
@@ -56,14 +54,12 @@ export async function semanticIds(
         return meanSquaredError(run('decoder', rebuilt), x).add(loss.mean());
       },
     });
-  const encode = async (weights: Tensors) =>
-    eachRow(
-      (
-        await mapRows(compute, weights, { x: features }, ({ x }, pass) => ({
-          points: applying(layers, pass)('encoder', x),
-        }))
-      ).points,
-    );
+  async function encode(weights: Tensors) {
+    const { points } = await mapRows(compute, weights, { x: features }, ({ x }, pass) => ({
+      points: applying(layers, pass)('encoder', x),
+    }));
+    return eachRow(points);
+  }
 
   const plain = await train(initialWeights(tensorsOf(layers), random), false);
   const codebooks = withData(plain[CODEBOOKS], residualKMeans(await encode(plain), options, random).data);
@@ -99,8 +95,7 @@ export function categoryTable(
   const given = items.map(({ categories, category }) => categories ?? (category === undefined ? [] : [category]));
   const paths = given.some(({ length }) => length) ? given : inducedPaths(eachRow(embeddings), branches, random);
   const levels = branches.map(() => new Numbering<string>());
-  return tensorOf(
-    'int32',
+  return int32Rows(
     paths.map((path) => levels.map(({ of }, level) => of(JSON.stringify(range(level + 1).map((i) => path[i]))))),
   );
 }

@@ -141,20 +141,14 @@ export class Learner {
 
 /** Trains on cross-entropy, or in regression on the squared error. */
 export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
-  const { model, data, settings, random, adjust } = job;
+  const { model, data, random, adjust } = job;
   const learner = await Learner.load(compute, model.tensors, job);
   const lossOf = ({ x, y }: Traced, pass: Pass) => {
     const outputs = model.forward(x, pass);
     return data.unit ? meanSquaredError(outputs.reshape(y.shape), y) : crossEntropy(outputs, y).mean();
   };
   const step = learner.step(batchInputs(data), lossOf, { adjust, of: model });
-  for (const rows of shuffledBatches(
-    data.size,
-    settings.batchSize,
-    stepsFor(settings, data.size),
-    random.fork('batches'),
-  ))
-    await step(batchOf(data, rows));
+  for (const rows of batchesFor(data.size, { ...job, random: random.fork('batches') })) await step(batchOf(data, rows));
   return learner.result();
 }
 

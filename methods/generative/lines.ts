@@ -5,7 +5,7 @@ import { treeAttention } from '../../models/language/attention.js';
 import type { Pass } from '../../models/layer.js';
 import { range } from '../../shared/records.js';
 import { int32 } from '../../shared/tensor.js';
-import { tensorOf } from '../../shared/tensor-rows.js';
+import { int32Rows } from '../../shared/tensor-rows.js';
 import { ints } from '../ranking/steps.js';
 import { BEGIN, type IdWriter } from './writer.js';
 
@@ -64,7 +64,7 @@ export class LineReader {
       }
     }
     const last = int32(texts.map((text, i) => starts[i] + text.length - 1));
-    return { tokens, positions, ends, before: tensorOf('int32', before), ids: tensorOf('int32', ids), last };
+    return { tokens, positions, ends, before: int32Rows(before), ids: int32Rows(ids), last };
   }
 
   /** [rows * length, width] */

@@ -1,8 +1,15 @@
+import { gelu } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
+import { sequential } from '../../models/layer.js';
+import { linear } from '../../models/layers.js';
 import { range } from '../../shared/records.js';
 import type { IdShape } from './table.js';
 
 const COMMITMENT = 0.25;
+
+/** What stands on either side of a quantiser. */
+export const mlp = (inputs: number, hidden: number, outputs: number) =>
+  sequential({ hidden: linear(inputs, hidden), gelu, output: linear(hidden, outputs) });
 
 export const sumOf = (terms: readonly Tensor[]) => terms.reduce((a, b) => a.add(b));
 export const rowErrors = (a: Tensor, b: Tensor) => a.sub(b).square().mean({ axis: 1 });

@@ -9,7 +9,6 @@ import type { Traced } from '../../kernels/graph/trace.js';
 import type { ParameterSpecs, Pass } from '../../models/layer.js';
 import { range } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { tensorOf } from '../../shared/tensor-rows.js';
 import { batchesFor, type Fitted, Learner } from '../common/training.js';
 import { Choices } from '../ranking/choices.js';
 import type { Ranked, Session } from '../ranking/ranker.js';
@@ -17,7 +16,7 @@ import type { Run } from '../ranking/steps.js';
 import type { Scope } from './beams.js';
 import { type Line, LineReader } from './lines.js';
 import type { RecommenderOptions } from './options.js';
-import { Stream } from './stream.js';
+import { paddedLeft, Stream } from './stream.js';
 import type { IdShape, IdTable } from './table.js';
 import { BEGIN, IdWriter } from './writer.js';
 
@@ -84,27 +83,11 @@ export class Recommender {
     return learner.result();
   }
 
-  /** Padded on the left, so that all end together, with `marks`. */
+  /** Each ends with `marks`. */
   prompts(histories: readonly (readonly number[])[], table: IdTable, ...marks: number[]) {
-    const length = 1 + this.options.history * this.writer.shape.levels + marks.length;
-    const rows = histories.map((history) => {
-      const tokens = [
-        BEGIN,
-        ...this.latest(history, table).flatMap((item) => this.writer.tokensOf(table.ids[item])),
-        ...marks,
-      ];
-      return range(length).map((i) => tokens[tokens.length - length + i]);
-    });
-    return {
-      tokens: tensorOf(
-        'int32',
-        rows.map((row) => row.map((token) => token ?? BEGIN)),
-      ),
-      visible: tensorOf(
-        'float32',
-        rows.map((row) => row.map((token) => Number(token !== undefined))),
-      ),
-    };
+    const tokensOf = (item: number) => this.writer.tokensOf(table.ids[item]);
+    const prompts = histories.map((history) => [BEGIN, ...this.latest(history, table).flatMap(tokensOf), ...marks]);
+    return paddedLeft(prompts, 1 + this.options.history * this.writer.shape.levels + marks.length);
   }
 
   /** The context after `prompts`. */

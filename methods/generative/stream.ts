@@ -6,6 +6,7 @@ import type { Attend } from '../../models/language/attention.js';
 import type { Decoder } from '../../models/language/decoder.js';
 import type { Pass } from '../../models/layer.js';
 import { range } from '../../shared/records.js';
+import { float32Rows, int32Rows } from '../../shared/tensor-rows.js';
 
 /** Finite, so that no NaN can arise. */
 const HIDDEN = 1e9;
@@ -17,6 +18,15 @@ function attention(queries: Tensor, keys: Tensor, values: Tensor, sees: Tensor):
     .mul(HIDDEN)
     .reshape(sees.shape.toSpliced(1, 0, 1));
   return queries.matmul(keys, { transposeB: true }).add(bias).softmax().matmul(values);
+}
+
+/** Prompts padded on the left to one `length`, so that all end together. */
+export function paddedLeft(prompts: readonly (readonly number[])[], length: number) {
+  const rows = prompts.map((tokens) => range(length).map((i) => tokens[tokens.length - length + i]));
+  return {
+    tokens: int32Rows(rows.map((row) => row.map((token) => token ?? 0))),
+    visible: float32Rows(rows.map((row) => row.map((token) => Number(token !== undefined)))),
+  };
 }
 
 export const memoryNames = (layer: number) => [`memory.keys.${layer}`, `memory.values.${layer}`] as const;

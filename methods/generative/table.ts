@@ -2,7 +2,7 @@ import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import type { HostTensor } from '../../shared/tensor.js';
-import { eachRow, tensorOf } from '../../shared/tensor-rows.js';
+import { eachRow, int32Rows } from '../../shared/tensor-rows.js';
 import { remembered } from '../ranking/ranker.js';
 import { type Prefix, trieOf } from './trie.js';
 
@@ -40,10 +40,7 @@ function* byPreference([first, ...rest]: Claim['nearest'], codes: number): Gener
 }
 
 export const emptyTable = (items: number, levels: number) =>
-  tensorOf(
-    'int32',
-    range(items).map(() => range(levels).map(() => NO_CODE)),
-  );
+  int32Rows(range(items).map(() => range(levels).map(() => NO_CODE)));
 
 /** Gives an ID of its own to each claimed item that has none. Of those that want one ID, the nearest gets it. */
 export function withClaims(table: HostTensor, claims: readonly Claim[], codes: number): HostTensor {

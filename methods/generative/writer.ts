@@ -6,7 +6,7 @@ import { createDecoder, type Decoder } from '../../models/language/decoder.js';
 import type { Pass } from '../../models/layer.js';
 import { range } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { tensorOf } from '../../shared/tensor-rows.js';
+import { int32Rows } from '../../shared/tensor-rows.js';
 import type { Run } from '../ranking/steps.js';
 import { beamSearch, type Found, type Scope } from './beams.js';
 import type { DecoderOptions } from './options.js';
@@ -72,22 +72,12 @@ export class IdWriter {
     const { levels, codes } = this.shape;
     return beamSearch(scopes, { levels, width }, async (begun, level) => {
       const beams = Math.min(width, codes ** level);
-      const { logProbs } = await run(
-        `level ${level}`,
-        level === 0
-          ? { last: context.last }
-          : {
-              ...context,
-              prefixes: tensorOf(
-                'int32',
-                begun.map((own) => range(beams).map((beam) => own[beam] ?? range(level).fill(0))),
-              ),
-            },
-        ({ prefixes, ...rest }, pass) => {
-          const states = prefixes ? this.#statesAfter(rest, prefixes, pass).slice(2, level - 1, level) : rest.last;
-          return { logProbs: this.logits(states, level, pass).logSoftmax() };
-        },
-      );
+      const filled = begun.map((own) => range(beams).map((beam) => own[beam] ?? range(level).fill(0)));
+      const batch: Tensors = level === 0 ? { last: context.last } : { ...context, prefixes: int32Rows(filled) };
+      const { logProbs } = await run(`level ${level}`, batch, ({ prefixes, ...rest }, pass) => {
+        const states = prefixes ? this.#statesAfter(rest, prefixes, pass).slice(2, level - 1, level) : rest.last;
+        return { logProbs: this.logits(states, level, pass).logSoftmax() };
+      });
       return (search, beam, code) => logProbs.data[(search * beams + beam) * codes + code];
     });
   }

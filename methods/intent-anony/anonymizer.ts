@@ -57,9 +57,8 @@ function replacementFor({ attribute, ladder = {} }: Cue, budget: Level): string 
 /** One for each cue that is over its budget. Cues that overlap become one with no ladder, under the stricter budget. */
 export function editsFor(text: string, cues: readonly Cue[], budgets: Budgets, pass: number): Edit[] {
   const merged: (Cue & { budget: Level })[] = [];
-  for (const cue of cues
-    .map((each) => ({ ...each, budget: budgetOf(each, budgets) }))
-    .filter(({ level, budget }) => isAbove(level, budget))) {
+  const budgeted = cues.map((each) => ({ ...each, budget: budgetOf(each, budgets) }));
+  for (const cue of budgeted.filter(({ level, budget }) => isAbove(level, budget))) {
     const last = merged.at(-1);
     if (!last || cue.start >= last.end) merged.push(cue);
     else {

@@ -1,7 +1,7 @@
 import { inOrder } from '../../datasets/batches.js';
 import { ATTRIBUTES, INTENTS } from '../../datasets/ranking/exposure.js';
 import type { RankingExamples } from '../../datasets/ranking/holdings.js';
-import { Tallies, topOf } from '../../datasets/ranking/metrics.js';
+import { bestOf, Tallies } from '../../datasets/ranking/metrics.js';
 import { ofKind, type RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { softplus } from '../../kernels/graph/functions.js';
@@ -24,6 +24,12 @@ const [POSTS, WORDS] = ['posts', 'words'].map(symbolic);
 const [HIDDEN, AT_ONCE] = [128, 1024];
 /** Few words are cues, so an untrained model starts by finding none. */
 const PRIOR = -4;
+
+/** One field of each row, padded to `width`. */
+function column<Key extends string>(rows: readonly Record<Key, ArrayLike<number>>[], key: Key, width: number) {
+  const values = rows.map((row) => row[key]);
+  return stacked(values, width);
+}
 
 export interface IntentAnony extends Behaviour {
   stagesWith(compute: Compute, weights: Tensors): Promise<Required<Omit<Stages, 'reword'>>>;
@@ -70,18 +76,10 @@ function build(options: Options, supplies: Supplies): IntentAnony {
     return async (head: keyof typeof layers, vectors: readonly ArrayLike<number>[]) => {
       const all = [];
       for (const rows of inOrder(vectors.length, AT_ONCE)) {
-        const { chances } = await run(
-          head,
-          {
-            x: stacked(
-              rows.map((row) => vectors[row]),
-              width,
-            ),
-          },
-          ({ x }, pass) => ({
-            chances: head === 'intent' ? logits(head, x, pass).softmax() : logits(head, x, pass).sigmoid(),
-          }),
-        );
+        const some = rows.map((row) => vectors[row]);
+        const { chances } = await run(head, { x: stacked(some, width) }, ({ x }, pass) => ({
+          chances: head === 'intent' ? logits(head, x, pass).softmax() : logits(head, x, pass).sigmoid(),
+        }));
         all.push(...eachRow(chances));
       }
       return all;
@@ -136,22 +134,10 @@ function build(options: Options, supplies: Supplies): IntentAnony {
         // No input may be empty, so there is always a word that counts for nothing.
         const words = [{ vector: [], marks: [] }, ...marked];
         await step({
-          posts: stacked(
-            some.map(({ vector }) => vector),
-            width,
-          ),
-          intents: stacked(
-            some.map(({ intents }) => intents),
-            INTENTS.length,
-          ),
-          words: stacked(
-            words.map(({ vector }) => vector),
-            width,
-          ),
-          marks: stacked(
-            words.map(({ marks }) => marks),
-            ATTRIBUTES.length,
-          ),
+          posts: column(some, 'vector', width),
+          intents: column(some, 'intents', INTENTS.length),
+          words: column(words, 'vector', width),
+          marks: column(words, 'marks', ATTRIBUTES.length),
           shares: float32([0, ...marked.map(() => 1 / marked.length)]),
         });
       }
@@ -166,16 +152,12 @@ function build(options: Options, supplies: Supplies): IntentAnony {
         const [guess] = await chancesOf('intent', [vector]);
         const outcome = await anonymize(post.post, stages, { scene: options.scenes.default });
         tallies.add({
-          intentAccuracy: post.intent ? Number(topOf(guess, 1)[0] === topOf(intents, 1)[0]) : Number.NaN,
+          intentAccuracy: post.intent ? Number(bestOf(guess) === bestOf(intents)) : Number.NaN,
           edited: Number(outcome.text !== null && outcome.edits.length > 0),
           withheld: Number(outcome.text === null),
         });
-        for (const [row, chances] of (
-          await chancesOf(
-            'cue',
-            words.map((word) => word.vector),
-          )
-        ).entries())
+        const vectors = words.map((word) => word.vector);
+        for (const [row, chances] of (await chancesOf('cue', vectors)).entries())
           for (const [i, marked] of words[row].marks.entries()) {
             const found = Number(chances[i] >= options.threshold);
             if (found) tallies.add({ cuePrecision: marked });

@@ -1,4 +1,4 @@
-import { topOf } from '../../datasets/ranking/metrics.js';
+import { bestOf } from '../../datasets/ranking/metrics.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { Encoder } from '../../models/text/encoder.js';
 import type { Tensors } from '../../shared/tensor.js';
@@ -59,7 +59,7 @@ function build(options: Options, { catalogue, base }: Supplies): Behaviour {
         return reasoning === 'latent' ? { ...context, logits: reasoner.depthLogits(context, pass) } : context;
       });
       const depths = logits
-        ? eachRow(logits).map((row) => 1 + topOf(row, 1)[0])
+        ? eachRow(logits).map((row) => 1 + bestOf(row))
         : histories.map((history) => segmentsOf(history).flat().length * shape.levels);
       const context = await run('think', { ...prompted, active: activeFor(depths) }, ({ active, ...rest }, pass) =>
         logits ? reasoner.think(rest, active, pass).context : reasoner.write(rest, active, pass),

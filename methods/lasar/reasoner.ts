@@ -4,7 +4,7 @@ import type { Traced } from '../../kernels/graph/trace.js';
 import { type Layer, type ParameterSpecs, type Pass, sequential, tensorsOf } from '../../models/layer.js';
 import { linear } from '../../models/layers.js';
 import { range } from '../../shared/records.js';
-import { tensorOf } from '../../shared/tensor-rows.js';
+import { float32Rows } from '../../shared/tensor-rows.js';
 import type { Recommender } from '../generative/recommender.js';
 import { latentLoop, Stream } from '../generative/stream.js';
 import { CLOSE } from '../generative/writer.js';
@@ -28,10 +28,7 @@ export function depthLoss(logits: Tensor, depths: Tensor, gain: Tensor, entropyW
 
 /** Which of `steps` each row takes. */
 export const activeFor = (depths: readonly number[], steps = Math.max(1, ...depths)) =>
-  tensorOf(
-    'float32',
-    depths.map((depth) => range(steps).map((step) => Number(step < depth))),
-  );
+  float32Rows(depths.map((depth) => range(steps).map((step) => Number(step < depth))));
 
 /** What stands between a prompt and its answer: the depth head, the silent steps, and the losses that teach them. */
 export class Reasoner {

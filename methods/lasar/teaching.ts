@@ -1,9 +1,9 @@
-import { topOf } from '../../datasets/ranking/metrics.js';
+import { bestOf } from '../../datasets/ranking/metrics.js';
 import type { Compute } from '../../kernels/engine.js';
 import { type ParameterSpecs, Pass } from '../../models/layer.js';
 import { mean, range, total } from '../../shared/records.js';
 import { float32, int32 } from '../../shared/tensor.js';
-import { eachRow, takeRows, tensorOf } from '../../shared/tensor-rows.js';
+import { eachRow, float32Rows, int32Rows, takeRows } from '../../shared/tensor-rows.js';
 import { atRate, batchesFor, type Fitted, Learner } from '../common/training.js';
 import type { Recommender } from '../generative/recommender.js';
 import type { IdTable } from '../generative/table.js';
@@ -84,10 +84,7 @@ export class Teaching {
         ...this.#prompts(some),
         ...this.#steps(rationales.map(({ length }) => length)),
         anchors: await anchorsOf(rationales),
-        ids: tensorOf(
-          'int32',
-          some.map(({ item }) => [table.ids[item]]),
-        ),
+        ids: int32Rows(some.map(({ item }) => [table.ids[item]])),
       };
       await step(batch);
     }
@@ -114,14 +111,7 @@ export class Teaching {
         const context = recommender.read(batch, pass);
         return { ...context, logits: reasoner.depthLogits(context, pass) };
       });
-      const depths = eachRow(logits).map(
-        (row) =>
-          1 +
-          topOf(
-            row.map((logit) => logit + draws.gumbel()),
-            1,
-          )[0],
-      );
+      const depths = eachRow(logits).map((row) => 1 + bestOf(row.map((logit) => logit + draws.gumbel())));
       const steps = this.#steps(depths);
       const context = await run(
         'think',
@@ -139,25 +129,22 @@ export class Teaching {
       });
 
       // A search may find fewer than a whole group.
-      const byCandidate = (dtype: 'int32' | 'float32', f: (group: (typeof groups)[number], i: number) => unknown) =>
-        tensorOf(
-          dtype,
-          groups.map((group) => range(groupSize).map((i) => f(group, i))),
-        );
+      const byCandidate = (f: (group: (typeof groups)[number], i: number) => unknown) =>
+        groups.map((group) => range(groupSize).map((i) => f(group, i)));
       const scored = {
         ...prompts,
         ...steps,
         // Only the final state is aligned, and with the last anchor.
         anchors: await anchorsOf(some.map(({ item }) => [[item]])),
-        ids: byCandidate('int32', ({ hits }, i) => hits[i]?.codes ?? table.ids[some[0].item]),
+        ids: int32Rows(byCandidate(({ hits }, i) => hits[i]?.codes ?? table.ids[some[0].item])),
       };
       const batch = {
         ...scored,
         ...(await onReference('score', scored, (inputs, pass) => ({
           reference: reasoner.score(inputs, pass).logProbs,
         }))),
-        advantages: byCandidate('float32', ({ advantages }, i) => advantages[i] ?? 0),
-        present: byCandidate('float32', ({ hits }, i) => Number(i < hits.length)),
+        advantages: float32Rows(byCandidate(({ advantages }, i) => advantages[i] ?? 0)),
+        present: float32Rows(byCandidate(({ hits }, i) => Number(i < hits.length))),
         gain: float32(groups.map(({ reward, depth }) => reward - baseline - stepCost * depth)),
       };
       await step(batch);

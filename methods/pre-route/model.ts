@@ -6,7 +6,7 @@ import type { Compute } from '../../kernels/engine.js';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { int32, type Tensors } from '../../shared/tensor.js';
-import { tensorOf } from '../../shared/tensor-rows.js';
+import { int32Rows } from '../../shared/tensor-rows.js';
 import { batchesFor, Learner } from '../common/training.js';
 import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
 import { Runner } from '../ranking/steps.js';
@@ -22,21 +22,16 @@ const AT_ONCE = 32;
 const SAMPLES = [1, 2, 4, 8];
 const POLICIES = ['rag', 'lc', 'oracle', 'selfRoute'];
 
+/** With the `chance` that the whole text does better, and the route that the linear probe gives. */
+type Learnt = Decision & { chance: number; probed: Route };
+
 export interface PreRoute extends Behaviour {
   readonly supplies: Supplies;
-  decide(
-    compute: Compute,
-    weights: Tensors,
-    inquiries: readonly Inquiry[],
-  ): Promise<(Decision & { chance: number; probed: Route })[]>;
+  decide(compute: Compute, weights: Tensors, inquiries: readonly Inquiry[]): Promise<Learnt[]>;
 }
 
 /** How the router's choice does on one question, beside the other policies. */
-function figuresOf(
-  item: Measured,
-  { route, chance, probed }: Awaited<ReturnType<PreRoute['decide']>>[number],
-  options: Options,
-) {
+function figuresOf(item: Measured, { route, chance, probed }: Learnt, options: Options) {
   const { scores, ideal, abstained } = item;
   const costs = costsOf(item, options);
   const right = ideal === 'lc' ? chance : 1 - chance;
@@ -48,14 +43,12 @@ function figuresOf(
     probeAccuracy: Number(probed === ideal),
     idealLcRate: Number(ideal === 'lc'),
     ...Object.fromEntries(SAMPLES.map((count) => [`bestOf${count}`, 1 - (1 - right) ** count])),
-    ...{
-      ragScore: scores.rag,
-      ragTokens: costs.rag,
-      lcScore: scores.lc,
-      lcTokens: costs.lc,
-      oracleScore: scores[ideal],
-      oracleTokens: costs[ideal],
-    },
+    ragScore: scores.rag,
+    ragTokens: costs.rag,
+    lcScore: scores.lc,
+    lcTokens: costs.lc,
+    oracleScore: scores[ideal],
+    oracleTokens: costs[ideal],
     ...(abstained !== undefined && {
       selfRouteScore: scores[abstained ? 'lc' : 'rag'],
       selfRouteTokens: costs.rag + (abstained ? costs.lc : 0),
@@ -94,15 +87,11 @@ function build(options: Options, supplies: Supplies): PreRoute {
 
   const decide: PreRoute['decide'] = async (compute, weights, inquiries) => {
     const run = runner.on(await compute.load(weights));
-    const decisions: Awaited<ReturnType<PreRoute['decide']>> = [];
+    const decisions: Learnt[] = [];
     for (const rows of inOrder(inquiries.length, AT_ONCE)) {
       const some = rows.map((row) => inquiries[row]);
-      for (const [i, { chance, probed, verdicts }] of (
-        await student.decide(
-          run,
-          some.map((each) => metadataOf(each, options)),
-        )
-      ).entries()) {
+      const metadata = some.map((each) => metadataOf(each, options));
+      for (const [i, { chance, probed, verdicts }] of (await student.decide(run, metadata)).entries()) {
         const whole = Number(chance > options.threshold);
         const reason =
           inWords(verdicts[whole]) || `The router gives the whole text a chance of ${chance.toFixed(2)} to do better.`;
@@ -143,10 +132,7 @@ function build(options: Options, supplies: Supplies): PreRoute {
         const some = rows.map((row) => lessons[row]);
         await step({
           ...student.pack(some.map(({ metadata }) => metadata)),
-          ids: tensorOf(
-            'int32',
-            some.map(({ codes }) => [codes]),
-          ),
+          ids: int32Rows(some.map(({ codes }) => [codes])),
           ideal: int32(some.map(({ ideal }) => ROUTES.indexOf(ideal))),
         });
       }

@@ -6,8 +6,7 @@ import { applying, type ParameterSpecs, type Pass, tensorsOf } from '../../model
 import { dropout, embedding, linear } from '../../models/layers.js';
 import { hashText } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
-import { tensorOf } from '../../shared/tensor-rows.js';
-import { Stream } from '../generative/stream.js';
+import { paddedLeft, Stream } from '../generative/stream.js';
 import { trieOf } from '../generative/trie.js';
 import { IdWriter } from '../generative/writer.js';
 import type { Run } from '../ranking/steps.js';
@@ -65,19 +64,7 @@ export class Student {
   }
 
   pack(all: readonly Metadata[]) {
-    const rows = all
-      .map(tokensOf)
-      .map((tokens) => range(PROMPT_TOKENS).map((i) => tokens[tokens.length - PROMPT_TOKENS + i]));
-    return {
-      tokens: tensorOf(
-        'int32',
-        rows.map((row) => row.map((token) => token ?? 0)),
-      ),
-      visible: tensorOf(
-        'float32',
-        rows.map((row) => row.map((token) => Number(token !== undefined))),
-      ),
-    };
+    return paddedLeft(all.map(tokensOf), PROMPT_TOKENS);
   }
 
   /** The `context` after the prompt, the `states` of all its tokens, and the logits that the linear probe gives the routes. */
@@ -102,14 +89,9 @@ export class Student {
       const read = this.read(batch, pass);
       return { ...read.context, probed: read.probe.argmax() };
     });
-    return (
-      await this.writer.search(
-        run,
-        context,
-        all.map(() => ({ tries: [this.#trie] })),
-        BEAMS,
-      )
-    ).map(({ hits }, i) => {
+    const scopes = all.map(() => ({ tries: [this.#trie] }));
+    const found = await this.writer.search(run, context, scopes, BEAMS);
+    return found.map(({ hits }, i) => {
       const byRoute = ROUTES.map((_, route) => hits.filter(({ codes }) => codes.at(-1) === route));
       const [rag, lc] = byRoute.map((own) => total(own.map(({ score }) => Math.exp(score - hits[0].score))));
       return {

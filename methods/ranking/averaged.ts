@@ -75,13 +75,8 @@ export function rankingAverage(
       const size = Math.max(1, trained.size ?? client.data.train.size);
       // The mean multiplies by the size again.
       const usage = weighs ? scale(trained.usage ?? {}, 1 / size) : {};
-      const delta = weighRows(
-        subtract(
-          mapValues(moving, (_, name) => trained.weights[name]),
-          sent.weights,
-        ),
-        usage,
-      );
+      const moved = mapValues(moving, (_, name) => trained.weights[name]);
+      const delta = weighRows(subtract(moved, sent.weights), usage);
       const figures = mapValues(reported, (_, name) => trained.figures?.[name] ?? 0);
       return { reply: { ...figures, delta, loss: trained.loss, usage }, weight: size, state: trained.memory };
     },

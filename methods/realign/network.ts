@@ -7,7 +7,7 @@ import { linear, relu } from '../../models/layers.js';
 import { stacked } from '../../models/text/encoder.js';
 import { range } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
-import { tensorOf } from '../../shared/tensor-rows.js';
+import { float32Rows } from '../../shared/tensor-rows.js';
 import { floats, ints } from '../ranking/steps.js';
 import { tokenLoss } from '../rl/losses.js';
 import { LENGTH } from './lists.js';
@@ -68,18 +68,10 @@ export class Network {
 
   pack(pools: readonly Pool[]) {
     const most = Math.max(1, ...pools.map(({ candidates }) => candidates.length));
+    const rows = pools.map(({ features }) => features.data);
     return {
-      features: float32(
-        stacked(
-          pools.map(({ features }) => features.data),
-          most * this.width,
-        ).data,
-        [pools.length, most, this.width],
-      ),
-      present: tensorOf(
-        'float32',
-        pools.map(({ candidates }) => range(most).map((i) => Number(i < candidates.length))),
-      ),
+      features: float32(stacked(rows, most * this.width).data, [pools.length, most, this.width]),
+      present: float32Rows(pools.map(({ candidates }) => range(most).map((i) => Number(i < candidates.length)))),
     };
   }
 

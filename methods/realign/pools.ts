@@ -1,7 +1,7 @@
 import { bm25 } from '../../datasets/ranking/bm25.js';
 import { distinct } from '../../datasets/ranking/catalogue.js';
 import { byId } from '../../datasets/ranking/lines.js';
-import { type Gains, topOf } from '../../datasets/ranking/metrics.js';
+import { bestOf, type Gains, topOf } from '../../datasets/ranking/metrics.js';
 import { type Product, questionOf, type Requirement, type Search } from '../../datasets/ranking/records.js';
 import { type Encoder, stacked } from '../../models/text/encoder.js';
 import { inputError } from '../../shared/errors.js';
@@ -51,7 +51,7 @@ function nearMissesOf(candidates: readonly Candidate[], vectors: readonly ArrayL
       const likeness = candidates.map((other, i) =>
         other.faults.includes(fault) ? dot(vectors[good], vectors[i]) : -Infinity,
       );
-      return [good, topOf(likeness, 1)[0]] as const;
+      return [good, bestOf(likeness)] as const;
     }),
   );
 }

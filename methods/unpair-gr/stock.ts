@@ -10,7 +10,7 @@ import { hashText } from '../../shared/random.js';
 import { byName, range } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { eachRow, joinRows, tensorOf } from '../../shared/tensor-rows.js';
+import { eachRow, float32Rows, joinRows } from '../../shared/tensor-rows.js';
 import { rowsOf } from '../common/steps.js';
 import type { Choices } from '../ranking/choices.js';
 import { remembered } from '../ranking/ranker.js';
@@ -94,8 +94,7 @@ export class Stock {
     }
     return {
       ...columns,
-      has: tensorOf(
-        'float32',
+      has: float32Rows(
         all.map(({ views }) => views.map((each) => Number(this.options.ids === 'paired' || Boolean(each)))),
       ),
     };
@@ -105,17 +104,11 @@ export class Stock {
   async describe(compute: Compute, weights: Tensors, data: RankingExamples, rows: readonly number[]) {
     const run = this.#runner.on(await compute.load(weights));
     const parts: Tensors[] = [];
-    for (const some of inOrder(rows.length, AT_ONCE))
-      parts.push(
-        await run(
-          'describe',
-          rowsOf(
-            await this.columns(data),
-            some.map((i) => rows[i]),
-          ),
-          (batch, pass) => this.tokenizer.describe(batch, pass),
-        ),
-      );
+    for (const places of inOrder(rows.length, AT_ONCE)) {
+      const some = places.map((i) => rows[i]);
+      const batch = rowsOf(await this.columns(data), some);
+      parts.push(await run('describe', batch, (inputs, pass) => this.tokenizer.describe(inputs, pass)));
+    }
     const byRow = (name: string) => (parts.length ? eachRow(joinRows(parts.map((part) => part[name]))) : []);
     const added = (name: string) =>
       range(this.options.levels * this.options.codes).map((code) =>

@@ -1,10 +1,10 @@
-import { concat, gelu, oneHot } from '../../kernels/graph/functions.js';
+import { concat, oneHot } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
 import { applying, type Layer, type ParameterSpecs, type Pass, sequential, tensorsOf } from '../../models/layer.js';
 import { dropout, embedding, layerNorm, linear } from '../../models/layers.js';
 import { range } from '../../shared/records.js';
-import { quantise, rowErrors, sumOf } from '../generative/quantiser.js';
+import { mlp, quantise, rowErrors, sumOf } from '../generative/quantiser.js';
 import type { Options } from './options.js';
 
 export const TOKENIZER = 'tokenizer';
@@ -30,9 +30,6 @@ export function viewShares(assignments: readonly Tensor[]): Tensor[] {
   });
   return reliabilities.map((each) => each.div(sumOf(reliabilities)));
 }
-
-const mlp = (inputs: number, hidden: number, outputs: number) =>
-  sequential({ hidden: linear(inputs, hidden), gelu, output: linear(hidden, outputs) });
 
 /** A pre-norm transformer on one token, whose attention comes down to its value and output maps. */
 function trunk(width: number, layers: number): Layer {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { topOf } from '../../datasets/ranking/metrics.js';
+import { bestOf } from '../../datasets/ranking/metrics.js';
 import { optimizerSchema } from '../../models/optimizers.js';
 import { metric, number, records, tensors } from '../../shared/fields.js';
 import type { SeededRandom } from '../../shared/random.js';
@@ -50,14 +50,7 @@ export function revived(
     if (counts[code] > 0) return 0;
     if (rounds + 1 < MAX_IDLE) return rounds + 1;
     const first = code - (code % codes);
-    const busiest =
-      rows[
-        first +
-          topOf(
-            range(codes).map((i) => counts[first + i]),
-            1,
-          )[0]
-      ];
+    const busiest = rows[first + bestOf(range(codes).map((i) => counts[first + i]))];
     const spread = (NOISE * Math.hypot(...busiest)) / Math.sqrt(busiest.length);
     rows[code].set(busiest.map((value) => value + spread * random.normal()));
     return 0;

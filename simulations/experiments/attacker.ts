@@ -1,7 +1,7 @@
 import { rowsByValue } from '../../datasets/partition.js';
 import { distinct } from '../../datasets/ranking/catalogue.js';
 import type { Attribute } from '../../datasets/ranking/exposure.js';
-import { topOf } from '../../datasets/ranking/metrics.js';
+import { bestOf } from '../../datasets/ranking/metrics.js';
 import { wordsOf } from '../../datasets/words.js';
 import type { Compute } from '../../kernels/engine.js';
 import { crossEntropy } from '../../kernels/graph/functions.js';
@@ -72,6 +72,6 @@ export function attackerOn(compute: Compute, known: readonly string[], unknown: 
     const { logits } = await mapRows(compute, weights, { others }, (rows, pass) => ({
       logits: rows.others.matmul(pass.get('weight')),
     }));
-    return eachRow(logits).map((row) => classes[topOf(row, 1)[0]]);
+    return eachRow(logits).map((row) => classes[bestOf(row)]);
   };
 }

@@ -8,7 +8,7 @@ import { withinGroup } from '../../methods/rl/advantages.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, range, total } from '../../shared/records.js';
 import { int32 } from '../../shared/tensor.js';
-import { eachRow, tensorOf } from '../../shared/tensor-rows.js';
+import { eachRow, float32Rows, int32Rows } from '../../shared/tensor-rows.js';
 import { computed, near, rankerOf, recordsOf } from '../support/rankings.js';
 
 const parse = parserFor(['Acme', 'North Face', 'Red', 'A+B']);
@@ -64,15 +64,9 @@ describe('lists', () => {
 
   test('of 2 among 4 have probabilities that add up to 1, on the host and in a step that pads the pool', async () => {
     const given = {
-      scores: tensorOf(
-        'float32',
-        lists.map(() => [...scores, 9]),
-      ),
-      present: tensorOf(
-        'float32',
-        lists.map(() => [1, 1, 1, 1, 0]),
-      ),
-      lists: tensorOf('int32', lists),
+      scores: float32Rows(lists.map(() => [...scores, 9])),
+      present: float32Rows(lists.map(() => [1, 1, 1, 1, 0])),
+      lists: int32Rows(lists),
     };
     const { logProbs } = await computed({}, given, (batch) => ({
       logProbs: listLogProbs(batch.scores, batch.present, batch.lists),
