@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { secretHex } from '../shared/digest.js';
 import { inputError } from '../shared/errors.js';
 import type { Shelf } from './ledger.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { switched } from '../methods/aggregation/options.js';
 import type { Instance } from '../methods/instance.js';
 import { termsSchema } from '../methods/intent-anony/open.js';

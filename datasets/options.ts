@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** YAML reads a column named 2024 as a number. */
 const text = z.preprocess((value) => (typeof value === 'number' ? String(value) : value), z.string().min(1));

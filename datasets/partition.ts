@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import type { SeededRandom } from '../shared/random.js';
 import { byName, range, total } from '../shared/records.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import { byName, range, total } from '../shared/records.js';
 import { type Reading, reading, readingSchema } from './options.js';

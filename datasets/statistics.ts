@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import { byName, total } from '../shared/records.js';
 import type { Reading } from './options.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError, messageOf } from '../shared/errors.js';
 import { messageSchema, type Prompt } from '../shared/prompt.js';
 import { isRecord } from '../shared/records.js';

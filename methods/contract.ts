@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { Examples } from '../datasets/encoding.js';
 import type { RankingExamples, RankingSchema } from '../datasets/ranking/holdings.js';
 import type { DataSchema } from '../datasets/schema.js';

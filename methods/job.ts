@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { generatedSchema } from '../datasets/generated.js';
 import { type Reading, readingSchema } from '../datasets/options.js';
 import { partitionSchema } from '../datasets/partition.js';

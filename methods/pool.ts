@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { TextRecord } from '../datasets/texts.js';
 import { promptSchema } from '../shared/prompt.js';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { builtInVerifiers, type Verifier } from '../datasets/verifiers.js';
 import { isLanguage } from '../models/language/options.js';
 import type { ModelDefinition } from '../models/own.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { gradients } from '../kernels/graph/autodiff.js';
 import type { Tensor } from '../kernels/graph/tensor.js';
 import type { Traced } from '../kernels/graph/trace.js';

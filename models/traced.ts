@@ -1,6 +1,6 @@
 // A network as plain data. This format is stored in model files, so an op or a field may be added, but never changed.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import { avgPool2d, concat, conv2d, maxPool2d } from '../kernels/graph/functions.js';
 import type { Graph, Node } from '../kernels/graph/ir.js';
 import {

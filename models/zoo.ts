@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError, messageOf } from '../shared/errors.js';
 import { named } from '../shared/settings.js';
 import { countOf } from '../shared/tensor.js';

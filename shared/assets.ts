@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { MappedTensors } from './tensor.js';
 
 /** A file that never changes, named by its SHA-256. A client fetches it once, and no round sends it again. */

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { CoveyError } from './errors.js';
 import { isRecord, mapValues, pickBy, total } from './records.js';
 import {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { CoveyError } from './errors.js';
 import { fromHalf } from './half.js';
 import { byName, isRecord, total } from './records.js';

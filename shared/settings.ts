@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { CoveyError } from './errors.js';
 import { isRecord } from './records.js';
 import { suggest } from './suggest.js';

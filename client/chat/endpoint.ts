@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { ChatModel } from '../../models/chat.js';
 import { CoveyError } from '../../shared/errors.js';
 import { pause } from '../../shared/turns.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Engine } from '../../kernels/engine.js';
 import type { ChatModel } from '../../models/chat.js';
 import type { LanguageModel } from '../../models/language/model.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Holdings } from '../../datasets/ranking/holdings.js';
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';

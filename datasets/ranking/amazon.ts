@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseSettings } from '../../shared/settings.js';
 import type { DataFile } from '../file.js';
 import { parseJson } from '../formats/json.js';

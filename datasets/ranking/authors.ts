@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SeededRandom } from '../../shared/random.js';
 import { mapValues, range } from '../../shared/records.js';
 import { ATTRIBUTES, type Attribute, INTENTS, type Intent, type Level } from './exposure.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { byName, mapValues } from '../../shared/records.js';
 import { itemSchema, ofKind, type RankingRecord } from './records.js';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { range } from '../../shared/records.js';
 import { topOf } from './metrics.js';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 // The terms in which IntentAnony's records and settings are written.
 

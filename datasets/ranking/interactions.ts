@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';

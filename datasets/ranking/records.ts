@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError, messageOf } from '../../shared/errors.js';
 import { isRecord } from '../../shared/records.js';
 import { parseSettings } from '../../shared/settings.js';

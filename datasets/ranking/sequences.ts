@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
 import { byId, entriesOf, linesOf, type Reader } from './lines.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { type Holdings, holdingsOf } from './holdings.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SeededRandom } from '../../shared/random.js';
 import { mapValues, range } from '../../shared/records.js';
 import { dot } from '../../shared/tensor-rows.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { decoderKeys, size, weight } from '../generative/options.js';
 
 export const calirSchema = z.strictObject({

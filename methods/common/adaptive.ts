@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Tensors } from '../../shared/tensor.js';
 import { zerosLike, zipWith } from '../../shared/weights.js';
 import type { Domain, Setup } from '../contract.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Job } from '../job.js';
 
 const weight = z.number().min(0).max(1e6);

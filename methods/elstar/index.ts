@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { stacked, toUnit } from '../../models/text/encoder.js';
 import { eachRow } from '../../shared/tensor-rows.js';
 import { federatedKMeans } from '../common/clusters.js';

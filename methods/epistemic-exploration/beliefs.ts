@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SeededRandom } from '../../shared/random.js';
 import { mapValues, pickBy, range, total } from '../../shared/records.js';
 

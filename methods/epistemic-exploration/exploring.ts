@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { rowsByValue } from '../../datasets/partition.js';
 import type { TextExamples, TextRecord } from '../../datasets/texts.js';
 import { total } from '../../shared/records.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SettingError } from '../../shared/settings.js';
 import type { Domain, Federation, Setup } from '../contract.js';
 import { type Beliefs, type Criteria, chancesOf, criteriaSchema, drawFrom, figuresOf } from './beliefs.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 const size = (max: number) => z.int().min(1).max(max);
 const weight = z.number().min(0).max(1e3);

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Tensors } from '../../shared/tensor.js';
 import { add, scale } from '../../shared/weights.js';
 import { averaging, averagingOptions } from '../common/averaging.js';

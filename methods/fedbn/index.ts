@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SettingError } from '../../shared/settings.js';
 import { withRole } from '../../shared/weights.js';
 import { partlyPersonal } from '../common/personal.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { klDivergence } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { Pass } from '../../models/layer.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 const steps = z.int().min(0);
 const strength = z.number().min(0).max(1e6);

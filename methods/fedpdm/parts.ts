@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Compute } from '../../kernels/engine.js';
 import { records, tensors } from '../../shared/fields.js';
 import type { HostTensor, Tensors } from '../../shared/tensor.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { halvesOf } from '../../models/zoo.js';
 import { partlyPersonal } from '../common/personal.js';
 import { defineMethod } from '../contract.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { trainable } from '../../models/layer.js';
 import { withPrefix } from '../../shared/records.js';
 import { averaging, averagingOptions } from '../common/averaging.js';

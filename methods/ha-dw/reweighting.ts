@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { mean } from '../../shared/records.js';
 import { ordinaryRewards } from '../rl/advantages.js';
 import type { Improvement, Turn } from '../rl/parts.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { improvableOptions } from '../rl/improvements.js';
 import { sequenceClips } from '../rl/losses.js';
 import { clipSchema, withPreset } from '../rl/options.js';

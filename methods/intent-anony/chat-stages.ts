@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ATTRIBUTES, intentsSchema, LEVELS } from '../../datasets/ranking/exposure.js';
 import { type ChatModel, chatOf } from '../../models/chat.js';
 import { CoveyError } from '../../shared/errors.js';

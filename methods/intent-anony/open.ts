@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { intentsSchema, limitsSchema } from '../../datasets/ranking/exposure.js';
 import { inputError } from '../../shared/errors.js';
 import { suggest } from '../../shared/suggest.js';

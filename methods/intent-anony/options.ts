@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { sceneSchema } from './budget.js';
 
 export const intentAnonySchema = z.strictObject({

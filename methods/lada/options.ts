@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { named } from '../../shared/settings.js';
 import { fedCoLlmOptions } from '../fedcollm/index.js';
 import { fedMktOptions } from '../fedmkt/index.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { TextRecord } from '../../datasets/texts.js';
 import { records } from '../../shared/fields.js';
 import { range } from '../../shared/records.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { recommenderKeys, rounds, size, weight } from '../generative/options.js';
 
 const factor = z.number().positive().max(1e3);

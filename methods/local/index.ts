@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { metric, tensors } from '../../shared/fields.js';
 import { ownEvaluation } from '../common/evaluation.js';
 import { checkSupervised, learnLocally } from '../common/supervised.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { chunkingSchema } from '../../datasets/ranking/chunks.js';
 import { decoderKeys, size } from '../generative/options.js';
 

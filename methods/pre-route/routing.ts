@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import type { ChatModel } from '../../models/chat.js';
 import { inputError } from '../../shared/errors.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { metric, tensors } from '../../shared/fields.js';
 import { mapValues, pickBy } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { pickBy, underPrefix, withPrefix } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { calirSchema } from '../calir/options.js';
 import { elstarSchema } from '../elstar/options.js';
 import { fairMoeSchema } from '../fair-moe/options.js';

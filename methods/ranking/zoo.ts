@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { catalogueSchema } from '../../datasets/ranking/catalogue.js';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import { initialWeights } from '../../models/layer.js';

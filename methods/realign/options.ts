@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { rounds, size, weight } from '../generative/options.js';
 
 export const realignSchema = z.strictObject({

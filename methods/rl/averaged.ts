@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { number, records, refuse, tensors } from '../../shared/fields.js';
 import { promptSchema } from '../../shared/prompt.js';

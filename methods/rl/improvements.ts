@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { SettingError } from '../../shared/settings.js';
 import { switched } from '../aggregation/options.js';
 import type { Needs } from '../contract.js';

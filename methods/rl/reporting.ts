@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Field, metric, records, tally } from '../../shared/fields.js';
 import type { Metrics } from '../contract.js';
 import type { Parts, Totals } from './parts.js';

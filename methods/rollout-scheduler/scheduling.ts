@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, range } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { defineMethod } from '../contract.js';
 
 /** Every run pools its sites' statistics before round 1. This one does nothing else. */

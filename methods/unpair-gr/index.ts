@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { pickBy } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { sharedEvaluation } from '../common/evaluation.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { viewSchema } from '../../datasets/ranking/catalogue.js';
 import { recommenderKeys, size, weight } from '../generative/options.js';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { bestOf } from '../../datasets/ranking/metrics.js';
 import { optimizerSchema } from '../../models/optimizers.js';
 import { metric, number, records, tensors } from '../../shared/fields.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { defineMethod } from '../contract.js';
 import { distillingLoop, distillingOptions, divergence } from '../opd/distilling.js';

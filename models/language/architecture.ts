@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { isRecord, range } from '../../shared/records.js';
 import { parseSettings, SettingError } from '../../shared/settings.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Asset, type Assets, assetSchema } from '../../shared/assets.js';
 import { loraSchema } from './options.js';
 import type { TokenizerFiles } from './tokenizer.js';

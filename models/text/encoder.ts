@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Asset, type Assets, assetSchema } from '../../shared/assets.js';
 import { float32, type HostTensor } from '../../shared/tensor.js';
 

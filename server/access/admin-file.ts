@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseAddress, showAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
 import { type Issued, TRUST } from '../../shared/invitation.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { records, tensors, type Values } from '../fields.js';
 import { ASSIGNMENT_ID, CLIENT_ID } from '../wire.js';
 import { KEY_BYTES, type Shape } from './masks.js';

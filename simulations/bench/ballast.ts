@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { defineMethod, task } from '../../methods/contract.js';
 import { tensors } from '../../shared/fields.js';
 import { mapValues, range } from '../../shared/records.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { rowsByValue } from '../../datasets/partition.js';
 import { ATTRIBUTES, INTENTS, isAbove, LEVELS } from '../../datasets/ranking/exposure.js';
 import { type Holdings, rankingExamples } from '../../datasets/ranking/holdings.js';

@@ -1,6 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { parse } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { packagePath } from '../../shared/node/files.js';
 import { parseSettings } from '../../shared/settings.js';

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Holdings, splitOf } from '../../datasets/ranking/holdings.js';
 import type { TextRecord, Texts } from '../../datasets/texts.js';
 import type { Verifier } from '../../datasets/verifiers.js';

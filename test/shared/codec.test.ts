@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { z } from 'zod';
+import * as z from 'zod';
 import { CoveyError } from '../../shared/errors.js';
 import { number, records, tensors } from '../../shared/fields.js';
 import { SeededRandom } from '../../shared/random.js';

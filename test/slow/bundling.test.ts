@@ -25,7 +25,7 @@ npm(app, 'install', join(app, npm(packagePath(), 'pack', '--pack-destination', a
 for (const name of ['index.html', 'main.js', 'vite.config.js'])
   copyFileSync(packagePath('examples', 'vite', name), join(app, name));
 
-const MAX_BYTES = 255_000;
+const MAX_BYTES = 250_000;
 
 /** The gzipped size of some scripts, and of all that they import before they can run. */
 function upFront(folder, entries) {

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readdir, readFile, rm, stat } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Transfer } from '../../../shared/assets.js';
 import { inputError, messageOf } from '../../../shared/errors.js';
 import { AssetFolder, cachePath } from '../../../shared/node/asset-folder.js';
