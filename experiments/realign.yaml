@@ -27,8 +27,8 @@ job:
   data.partition: { name: column, column: site }
   evaluate.every: 100
 arms:
-  realign: {}
-  a tenth of the weights: { model.utility: { satisfaction: 0.03, evidence: 0.02, violation: 0.05 } }
+  realign: { model.utility: { satisfaction: 0.009, evidence: 0.006, violation: 0.015 } }
+  default weights: {}
   relevance only: { model.utility: { satisfaction: 0, evidence: 0, violation: 0 } }
   supervised: { model.warmRounds: 50, rounds: 50 }
-  no state features: { model.state: false }
+  no state features: { model.state: false, model.utility: { satisfaction: 0.009, evidence: 0.006, violation: 0.015 } }

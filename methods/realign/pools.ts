@@ -10,7 +10,7 @@ import type { HostTensor } from '../../shared/tensor.js';
 import { dot, eachRow } from '../../shared/tensor-rows.js';
 import type { Evidence } from '../ranking/ranker.js';
 import type { Options } from './options.js';
-import { parserFor } from './parser.js';
+import { brandsOf, parserFor } from './parser.js';
 import { STATE_WIDTH, type Standing, standingOf, verify } from './verifier.js';
 
 /** The grade of a product that is just what was asked for. Each grade below it gains a tenth as much, and 0 nothing. */
@@ -69,7 +69,7 @@ export class Shelf {
   ) {
     this.#rows = new Map([...byId(products, ({ product }) => product).keys()].map((id, row) => [id, row]));
     this.#keywords = bm25(products.map(({ title, bullets, description }) => [title, bullets, description].join(' ')));
-    this.#parse = parserFor(distinct(products.map(({ brand }) => brand)));
+    this.#parse = parserFor(brandsOf(products));
   }
 
   /** The rows of the products that a search names, or else judges. Throws if one is not here. */

@@ -5,8 +5,8 @@ import { readMaybeGzipped } from '../../datasets/node/files.js';
 import { rowsByValue } from '../../datasets/partition.js';
 import { distinct } from '../../datasets/ranking/catalogue.js';
 import { loadHoldings } from '../../datasets/ranking/node/load.js';
-import { type Listing, ofKind, type Search } from '../../datasets/ranking/records.js';
-import { parserFor } from '../../methods/realign/parser.js';
+import { type Listing, ofKind } from '../../datasets/ranking/records.js';
+import { brandsOf, parserFor } from '../../methods/realign/parser.js';
 import { SeededRandom } from '../../shared/random.js';
 import { byName, mapValues } from '../../shared/records.js';
 import { sitesByMeaning } from './rankings.js';
@@ -102,32 +102,33 @@ export async function beautySubset(source: string): Promise<Files> {
   };
 }
 
-/** The American part, among 4 sites by k-means on the queries that `keep` lets through. Three in ten of those are for the test. */
-async function esciUs(
-  source: string,
-  keep: (parse: ReturnType<typeof parserFor>, search: Search) => boolean,
-): Promise<Files> {
+/** The American part, among 4 sites by k-means on its queries, of which three in ten are for the test. */
+async function esciUs(source: string, demandsOnly: boolean): Promise<Files> {
   const { records } = await read(join(source, 'esci-sample'));
   const products = ofKind('product', records).filter(({ collection }) => collection === 'us');
-  const parser = parserFor(distinct(products.map(({ brand }) => brand)));
+  const wantedWith = (brands: readonly string[]) => {
+    const parser = parserFor(brands);
+    return ({ question = '' }) => !demandsOnly || parser(question).length > 0;
+  };
+  const searches = ofKind('search', records)
+    .filter(({ collection, relevant }) => collection === 'us' && Object.values(relevant).some(Boolean))
+    .filter(wantedWith(distinct(products.map(({ brand }) => brand))));
   const random = new SeededRandom('splits');
-  const searches = ofKind('search', records).filter(
-    (search) => search.collection === 'us' && Object.values(search.relevant).some(Boolean) && keep(parser, search),
-  );
+  const dealt = (await sitesByMeaning(searches)).map(({ question, relevant, site }) => ({
+    question,
+    relevant,
+    site,
+    split: random.uniform() < 0.3 ? 'test' : 'train',
+  }));
   return {
     'items.jsonl': jsonLines(products.map(({ product, title }) => ({ id: product, title }))),
     'train.jsonl': jsonLines([
       ...products.map(({ product, title, brand, color }) => ({ product, title, brand, color })),
-      ...(await sitesByMeaning(searches)).map(({ question, relevant, site }) => ({
-        question,
-        relevant,
-        site,
-        split: random.uniform() < 0.3 ? 'test' : 'train',
-      })),
+      // The rule for brands was drawn from the training queries, so it must not change which those are.
+      ...dealt.filter(wantedWith(brandsOf(products))),
     ]),
   };
 }
 
-export const esciSearches = (source: string) => esciUs(source, () => true);
-export const esciDemands = (source: string) =>
-  esciUs(source, (parser, { question = '' }) => parser(question).length > 0);
+export const esciSearches = (source: string) => esciUs(source, false);
+export const esciDemands = (source: string) => esciUs(source, true);

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { requirementSchema } from '../../datasets/ranking/records.js';
 import { drawList, logProbsOf, utilityOf } from '../../methods/realign/lists.js';
 import { listLogProbs } from '../../methods/realign/network.js';
-import { parserFor } from '../../methods/realign/parser.js';
+import { brandsOf, parserFor } from '../../methods/realign/parser.js';
 import { standingOf, verify } from '../../methods/realign/verifier.js';
 import { withinGroup } from '../../methods/rl/advantages.js';
 import { SeededRandom } from '../../shared/random.js';
@@ -55,6 +55,20 @@ test.each([
 ])('for "%s", %j is %s, and its span slices back', (query, product, mark, words = undefined) => {
   const { field, start, end, ...found } = verify(parse(query)[0], product);
   expect([found.mark, field && String(product[field]).slice(start, end)]).toEqual([mark, words]);
+});
+
+test('a brand counts only if most of the products that show its name are its own', () => {
+  const products = [
+    { brand: 'Ring', title: 'Ring video doorbell' },
+    { brand: 'Goldsmith', title: 'Gold ring' },
+    { brand: 'Goldsmith', title: 'Silver ring, with a ring box' },
+    { brand: 'North Face', title: 'Jacket' },
+    { brand: 'The North Face', title: 'North Face tent' },
+    { brand: 'Patches', title: 'Patch for a North Face jacket' },
+    { title: 'Goldsmith tools' },
+    { brand: '', title: 'Goldsmith hammer' },
+  ];
+  expect(brandsOf(products)).toEqual(['goldsmith', 'north face', 'the north face', 'patches']);
 });
 
 describe('lists', () => {
