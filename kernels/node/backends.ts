@@ -1,5 +1,5 @@
 import { inputError, messageOf } from '../../shared/errors.js';
-import { readMapped } from '../../shared/node/tensor-files.js';
+import { readMapped } from '../../shared/node/mapped.js';
 import type { Backend, BackendName } from '../backend.js';
 import { cpuBackend } from '../cpu/backend.js';
 import { webgpuBackend } from '../webgpu/backend.js';

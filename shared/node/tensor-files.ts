@@ -1,6 +1,5 @@
 import { inputError, messageOf } from '../errors.js';
 import { dataStartOf, decodeHeader } from '../safetensors.js';
-import { arrayTypes, countOf, type HostTensor, type MappedTensor, withData } from '../tensor.js';
 import { readRange, statInput } from './files.js';
 
 /** The format's own limit. */
@@ -15,9 +14,4 @@ export async function readHeader(path: string): Promise<ReturnType<typeof decode
   } catch (error) {
     throw inputError(`${path} is ${messageOf(error)}.`);
   }
-}
-
-export async function readMapped(tensor: MappedTensor): Promise<HostTensor> {
-  const { buffer } = await readRange(tensor.file, tensor.offset, tensor.offset + 4 * countOf(tensor.shape));
-  return withData(tensor, new arrayTypes[tensor.dtype](buffer));
 }

@@ -2,7 +2,7 @@ import { Engine } from '../../../kernels/engine.js';
 import { isSoftware, type WebGpuBackend, webgpuBackend } from '../../../kernels/webgpu/backend.js';
 import { napUntil } from '../../../kernels/webgpu/node/nap.js';
 import { CoveyError, inputError, messageOf } from '../../../shared/errors.js';
-import { readMapped } from '../../../shared/node/tensor-files.js';
+import { readMapped } from '../../../shared/node/mapped.js';
 import type { Measurement } from '../report.js';
 import { ourSide, race, type Side, type Workload, workloads } from '../steps.js';
 import { jaxPeer } from '../webgpu/jax.js';
