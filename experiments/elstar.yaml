@@ -3,16 +3,16 @@ seeds: [1, 2, 3]
 metrics: [auc, mrr, ndcg5, ndcg10, popularityAuc, cosineAuc, interests, breadthCorrelation]
 job:
   dataset: ml-100k
-  rounds: 10
+  rounds: 40
   method: elstar
   model: elstar
   clients.count: 8
   data.partition: { name: shards, perClient: 1 }
-  train: { steps: 8, optimizer: { lr: 0.004 } }
+  train: { steps: 2, optimizer: { lr: 0.004 } }
   evaluate.every: 100
 arms:
   elstar: {}
-  local: { method: local }
-  central: { method: central, train.steps: 64 }
+  local: { method: local, rounds: 10, train.steps: 8 }
+  central: { method: central, rounds: 10, train.steps: 64 }
   nrms-style: { model: { name: elstar, longTerm: 0, shortTerm: 50 } }
   4 interests: { model.interests: 4 }
