@@ -76,7 +76,7 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
       const transport = options.dial(failed);
       const stopListening = onAbort(signal, () => transport.close('the client was stopped'));
       let offer: GetJobResponse | undefined;
-      let unanswered = false;
+      let loss: Disconnected;
       try {
         offer = await awaitOffer(transport, options, () => reached({ event: 'idle' }));
         options.onOffer?.(offer);
@@ -94,13 +94,13 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
           throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
         if (offer && error instanceof CoveyError && error.code === 'input') await decline(transport, offer, error);
         if (!(error instanceof Disconnected)) throw error;
-        unanswered = error instanceof Unanswered;
+        loss = error;
         if (failures++ === 0) onEvent?.({ event: 'disconnected', reason: error.message });
       } finally {
         stopListening();
         transport.close('the connection was given up');
       }
-      await backOff(failures, signal, unanswered);
+      await backOff(failures, loss, signal);
     }
   } finally {
     await desk.clear();

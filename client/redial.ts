@@ -1,5 +1,6 @@
 import type { Endpoint } from '../shared/invitation.js';
 import { pause } from '../shared/turns.js';
+import { type Disconnected, Unanswered } from './transport.js';
 
 const RETRY_MS = { first: 50, longest: 2000 };
 const SPREAD_MS = { step: 20_000, widest: 60_000 };
@@ -13,8 +14,8 @@ export function retryMs(failures: number, unanswered: boolean, draw: number): nu
   return (Math.min(RETRY_MS.first * 2 ** failures, RETRY_MS.longest) * (1 + draw)) / 2 + spread * draw;
 }
 
-export const backOff = (failures: number, signal?: AbortSignal, unanswered = false) =>
-  pause(retryMs(failures, unanswered, Math.random()), signal);
+export const backOff = (failures: number, last: Disconnected, signal?: AbortSignal) =>
+  pause(retryMs(failures, last instanceof Unanswered, Math.random()), signal);
 
 /** Gives the endpoint to dial: the same as last time, or after a failure the server's next address. */
 export function rotation({ address, standbys = [], trust }: Endpoint): (failed?: boolean) => Endpoint {

@@ -134,12 +134,15 @@ async function work(station: Station, options: RelayOptions, signal: AbortSignal
   const endpointAfter = rotation(invitation);
   const name = `relay-${(await sha256(`name ${key}`)).slice(0, 8)}`;
   const localKey = await sha256(`local ${key}`);
-  for (let [failures, everReached] = [0, false]; !signal.aborted; await backOff(failures, signal)) {
+  let failures = 0;
+  let everReached = false;
+  const reached = () => {
+    [failures, everReached] = [0, true];
+  };
+  while (!signal.aborted) {
     const transport = grpcTransport(endpointAfter(failures > 0), invitation.token ? undefined : localKey);
     const stopListening = onAbort(signal, () => transport.close('the relay was stopped'));
-    const reached = () => {
-      [failures, everReached] = [0, true];
-    };
+    let loss: Disconnected;
     try {
       if (invitation.token) await within(transport, FIRST_CONTACT_MS, signIn(transport, invitation, key, name));
       return await serveLink(transport, station, options, reached);
@@ -147,11 +150,13 @@ async function work(station: Station, options: RelayOptions, signal: AbortSignal
       if (error instanceof Untrusted && !everReached)
         throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
       if (!(error instanceof Disconnected)) throw error;
+      loss = error;
       if (failures++ === 0 && !signal.aborted) onEvent?.({ event: 'disconnected', reason: error.message });
     } finally {
       stopListening();
       transport.close('the connection was given up');
     }
+    await backOff(failures, loss, signal);
   }
 }
 

@@ -8,7 +8,7 @@ import grpc
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from .errors import CoveyError, Disconnected
+from .errors import CoveyError, Disconnected, Unanswered
 from .identity import base64url
 from .invitation import Invitation
 
@@ -43,6 +43,8 @@ def _certificate_at(invitation: Invitation) -> x509.Certificate:
             return x509.load_der_x509_certificate(secure.getpeercert(binary_form=True) or b"")
     except ssl.SSLCertVerificationError as error:
         raise Untrusted(f"The certificate at {invitation.address} is not trusted: {error.verify_message}.") from None
+    except TimeoutError:
+        raise Unanswered(f"{invitation.address} did not answer") from None
     except OSError:
         raise Disconnected(f"{invitation.address} cannot be reached") from None
 

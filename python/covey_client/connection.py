@@ -9,7 +9,7 @@ import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from .channel import open_channel
-from .errors import CoveyError, Disconnected, Gone
+from .errors import CoveyError, Disconnected, Gone, Unanswered
 from .identity import Identity
 from .invitation import Invitation
 
@@ -25,11 +25,12 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(
 _service = _pool.FindServiceByName("covey.v1.FederationService")
 
 _FINAL = ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED")
+_PASSING = {"NOT_FOUND": Gone, "DEADLINE_EXCEEDED": Unanswered}
 
 
 def _translate(error: grpc.RpcError) -> Exception:
     code, details = error.code().name, error.details() or ""
-    return CoveyError(details) if code in _FINAL else Gone(details) if code == "NOT_FOUND" else Disconnected(details)
+    return CoveyError(details) if code in _FINAL else _PASSING.get(code, Disconnected)(details)
 
 
 class Connection:

@@ -10,5 +10,9 @@ class Disconnected(Exception):
     """Joining again is the remedy."""
 
 
+class Unanswered(Disconnected):
+    """The server was silent for too long."""
+
+
 class Gone(Disconnected):
     """The round that needed a payload is over."""

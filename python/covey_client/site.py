@@ -16,7 +16,7 @@ from . import tree
 from .channel import Untrusted
 from .connection import PROTOCOL_VERSION, Connection
 from .data import Data
-from .errors import CoveyError, Disconnected, Gone, Unsupported
+from .errors import CoveyError, Disconnected, Gone, Unanswered, Unsupported
 from .identity import Identity
 from .invitation import parse
 from .tasks import METHOD_VERSIONS, Score, Task, Trained, Weights, answer, check_supported
@@ -120,6 +120,12 @@ class _Site:
             log.warning("Round %d refused the reply to %s: %s", assignment.round, assignment.task, reason)
 
 
+def retry_seconds(failures: int, unanswered: bool, draw: float) -> float:
+    """If a repeated try went `unanswered`, a fleet may be swamping the server, and so it spreads out."""
+    spread = min(20 * (failures - 1), 60) if unanswered else 0
+    return min(0.05 * (1 << min(failures, 6)), 2) * (1 + draw) / 2 + spread * draw
+
+
 def join(
     invitation: str,
     *,
@@ -150,5 +156,5 @@ def join(
                 raise
             if failures == 0:
                 log.warning("No connection: %s. Trying again until there is one.", error)
-        failures, endpoint = failures + 1, endpoint.moved_on()
-        time.sleep(min(0.05 * 2 ** min(failures, 6), 2) * random.uniform(0.5, 1))
+            failures, endpoint = failures + 1, endpoint.moved_on()
+            time.sleep(retry_seconds(failures, isinstance(error, Unanswered), random.random()))
