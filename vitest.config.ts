@@ -10,7 +10,9 @@ export default defineConfig({
           name: 'main',
           include: ['test/**/*.test.ts'],
           exclude: ['test/slow/**', 'test/services/**'],
-          setupFiles: ['test/support/own-cache.ts'],
+          setupFiles: ['test/support/own-cache.ts', 'test/support/fast-equality.ts'],
+          // Two files run at once, so a second worker would only take time to start.
+          provide: { simulateFlags: ['--workers', '1'] },
           testTimeout: 240_000,
           hookTimeout: 60_000,
         },

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
 import { pathToFileURL } from 'node:url';
-import { expect, onTestFinished } from 'vitest';
+import { expect, inject, onTestFinished } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
 
 /** For plugins that tests write to scratch folders, where the package's name does not resolve. */
@@ -68,7 +68,8 @@ export const covey = (args, options) => start(args, options).exited;
 
 /** Runs a simulation that must succeed. */
 export async function simulated(cwd, ...args) {
-  const result = await covey(['simulate', '--backend', 'cpu', '--json', ...args], { cwd });
+  const defaults = ['--backend', 'cpu', '--json', ...(inject('simulateFlags') ?? [])];
+  const result = await covey(['simulate', ...defaults, ...args], { cwd });
   expect(result.status, result.stderr).toBe(0);
   return result;
 }
