@@ -2,13 +2,13 @@ import { availableParallelism } from 'node:os';
 import { basename, join } from 'node:path';
 import { Command } from 'commander';
 import { writeAtomically } from '../shared/node/files.js';
-import { metric } from '../shared/words.js';
+import { formatMetric } from '../shared/words.js';
 import { drawCurves } from '../simulations/experiments/curves.js';
 import { loadExperiment } from '../simulations/experiments/plan.js';
 import { type ExperimentOptions, runExperiment } from '../simulations/experiments/run.js';
-import { resultsTable } from '../simulations/experiments/tables.js';
+import { formatResultsTable } from '../simulations/experiments/tables.js';
 import { runProgram } from './exit.js';
-import { positiveInteger } from './flags.js';
+import { parsePositiveInteger } from './flags.js';
 
 const program = new Command('npm run experiment --')
   .description('Compare arms over seeds. The same command resumes.')
@@ -16,23 +16,23 @@ const program = new Command('npm run experiment --')
   .argument('<name>', 'a name from experiments/, or a YAML file')
   .option('--data <dir>', 'the folder that holds the published data sets', 'data')
   .option('--out <dir>', 'where trials and results go', join('runs', 'experiments'))
-  .option('--parallel <n>', 'trials at a time', positiveInteger, availableParallelism())
+  .option('--parallel <n>', 'trials at a time', parsePositiveInteger, availableParallelism())
   .action(async (name: string, flags: ExperimentOptions) => {
     const experiment = await loadExperiment(name);
-    const [headline] = experiment.metrics;
+    const [primaryMetric] = experiment.metrics;
     const results = await runExperiment(experiment, {
       ...flags,
-      onResult({ cell, arm, seed, metrics }, folder, done, all) {
+      onResult({ cell, arm, seed, metrics }, folder, done, trialCount) {
         console.error(
-          `${done}/${all}  ${cell}, ${arm}, seed ${seed}: ${metric(headline, metrics[headline])}  ${folder}`,
+          `${done}/${trialCount}  ${cell}, ${arm}, seed ${seed}: ${formatMetric(primaryMetric, metrics[primaryMetric])}  ${folder}`,
         );
       },
     });
-    const stem = join(flags.out, basename(name, '.yaml'));
-    const report = `${experiment.title}\nMean ± standard deviation over seeds ${experiment.seeds.join(', ')}.\n\n${resultsTable(experiment, results)}\n`;
-    await writeAtomically(`${stem}.md`, report);
-    await writeAtomically(`${stem}.svg`, drawCurves(experiment, results));
-    console.log(`${report}\nCurves: ${stem}.svg`);
+    const outputPrefix = join(flags.out, basename(name, '.yaml'));
+    const report = `${experiment.title}\nMean ± standard deviation over seeds ${experiment.seeds.join(', ')}.\n\n${formatResultsTable(experiment, results)}\n`;
+    await writeAtomically(`${outputPrefix}.md`, report);
+    await writeAtomically(`${outputPrefix}.svg`, drawCurves(experiment, results));
+    console.log(`${report}\nCurves: ${outputPrefix}.svg`);
   });
 
 await runProgram(program, console.error);

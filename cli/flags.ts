@@ -17,21 +17,21 @@ export interface AdminFlags {
   server?: string;
 }
 
-export const repeatable = (flags: string, description: string) =>
-  new Option(flags, `${description} (repeatable)`).argParser((value, earlier: string[] = []) => [...earlier, value]);
+export const repeatableFlag = (flags: string, description: string) =>
+  new Option(flags, `${description} (repeatable)`).argParser((value, previous: string[] = []) => [...previous, value]);
 
 export const backendFlag = () =>
   new Option('--backend <name>', 'where to compute').choices(backendChoices).default('auto');
 export const jsonFlag = () => new Option('--json', 'print JSON Lines, and nothing else, on standard output');
-export const setFlag = () => repeatable('--set <key=value>', 'override a key of the job, such as train.epochs=2');
+export const setFlag = () => repeatableFlag('--set <key=value>', 'override a key of the job, such as train.epochs=2');
 export const pluginFlag = () =>
-  repeatable('--plugin <file>', 'load a module that exports a method, model or verifier of your own');
+  repeatableFlag('--plugin <file>', 'load a module that exports a method, model or verifier of your own');
 
 export const serverFlag = () =>
   new Option('--server <path>', "the server's folder or its admin.json (default: the one in the working directory)");
 export const spoolFlag = () =>
   new Option('--max-spool-mib <n>', "the most disk that a round's payloads may take (default: 65536)").argParser(
-    positiveInteger,
+    parsePositiveInteger,
   );
 
 export const spoolBytes = ({ maxSpoolMib }: JobFlags) => maxSpoolMib && maxSpoolMib * 2 ** 20;
@@ -40,19 +40,19 @@ export const spoolBytes = ({ maxSpoolMib }: JobFlags) => maxSpoolMib && maxSpool
 const MAX_COUNT = 2 ** 32 - 1;
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
 
-export function seconds(text: string): number {
+export function parseDurationSeconds(text: string): number {
   const [, count, unit] = /^([1-9]\d*)([smhd])$/.exec(text) ?? [];
   if (!unit) throw new InvalidArgumentError('Write a whole number and s, m, h or d, such as 12h.');
   return Math.min(MAX_COUNT, Number(count) * UNIT_SECONDS[unit]);
 }
 
-export function positiveInteger(text: string): number {
+export function parsePositiveInteger(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('It must be a whole number above 0.');
   if (Number(text) > MAX_COUNT) throw new InvalidArgumentError(`It must be at most ${MAX_COUNT}.`);
   return Number(text);
 }
 
-export function nonNegative(text: string): number {
+export function parseNonNegative(text: string): number {
   if (!/^(\d+\.?\d*|\.\d+)$/.test(text)) throw new InvalidArgumentError('It must be a number, 0 or more.');
   return Number(text);
 }

@@ -1,22 +1,22 @@
 import type { Metrics } from '../methods/contract.js';
-import { isHeadline, metric } from '../shared/words.js';
+import { formatMetric, isHeadlineMetric } from '../shared/words.js';
 
-export const metricNames = (...rows: Metrics[]): string[] =>
-  [...new Set(rows.flatMap(Object.keys))].sort((a, b) => Number(isHeadline(b)) - Number(isHeadline(a)));
+export const sortedMetricNames = (...rows: Metrics[]): string[] =>
+  [...new Set(rows.flatMap(Object.keys))].sort((a, b) => Number(isHeadlineMetric(b)) - Number(isHeadlineMetric(a)));
 
-export const metricsLine = (metrics: Metrics) =>
-  metricNames(metrics)
-    .map((name) => `${name} ${metric(name, metrics[name])}`)
+export const formatMetrics = (metrics: Metrics) =>
+  sortedMetricNames(metrics)
+    .map((name) => `${name} ${formatMetric(name, metrics[name])}`)
     .join('  ');
 
 const MAX_NAMES = 8;
-export const someNames = (names: readonly string[]) =>
+export const formatNameList = (names: readonly string[]) =>
   names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '');
 
 /** The first row is the header. The first column is set left and the others right, unless `align` says left. */
-export function table(rows: readonly (readonly string[])[], align: 'left' | 'right' = 'right'): string {
+export function formatTable(rows: readonly (readonly string[])[], align: 'left' | 'right' = 'right'): string {
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
-  const line = (row: readonly string[]) =>
+  const formatRow = (row: readonly string[]) =>
     `  ${row.map((cell, i) => (i === 0 || align === 'left' ? cell.padEnd(widths[i]) : cell.padStart(widths[i]))).join('   ')}`.trimEnd();
-  return [rows[0], widths.map((width) => '─'.repeat(width)), ...rows.slice(1)].map(line).join('\n');
+  return [rows[0], widths.map((width) => '─'.repeat(width)), ...rows.slice(1)].map(formatRow).join('\n');
 }

@@ -1,11 +1,11 @@
-import { type ChatOptions, chatOptionsOf } from '../client/chat/options.js';
+import { type ChatOptions, parseChatOptions } from '../client/chat/options.js';
 import { isRecord } from '../shared/records.js';
 import { parseYaml } from '../shared/yaml.js';
 
 /** The value of `--llm`. An endpoint's key comes from the environment, so that it stays out of the list of processes. */
-export function llmIn(flag: string | undefined): ChatOptions | undefined {
+export function parseLlmFlag(flag: string | undefined): ChatOptions | undefined {
   if (!flag?.trimStart().startsWith('{')) return flag;
   const { value } = parseYaml(flag, () => '--llm');
   const apiKey = process.env.COVEY_LLM_KEY;
-  return chatOptionsOf(apiKey && isRecord(value) ? { apiKey, ...value } : value, '--llm');
+  return parseChatOptions(apiKey && isRecord(value) ? { apiKey, ...value } : value, '--llm');
 }

@@ -2,18 +2,18 @@
 import { readFileSync } from 'node:fs';
 import { Command, Option } from 'commander';
 import { DEFAULT_ADDRESS } from '../shared/address.js';
-import { codeOf, packagePath } from '../shared/node/files.js';
-import { collectLessOften } from '../shared/node/heap.js';
+import { getErrorCode, packagePath } from '../shared/node/files.js';
+import { reduceGcFrequency } from '../shared/node/heap.js';
 import { runProgram } from './exit.js';
 import {
   backendFlag,
   jsonFlag,
   llmFlag,
-  nonNegative,
+  parseDurationSeconds,
+  parseNonNegative,
+  parsePositiveInteger,
   pluginFlag,
-  positiveInteger,
-  repeatable,
-  seconds,
+  repeatableFlag,
   serverFlag,
   setFlag,
   spoolFlag,
@@ -21,12 +21,12 @@ import {
 import { interrupt } from './interrupt.js';
 import { Output } from './output.js';
 
-collectLessOften();
+reduceGcFrequency();
 
 let output = new Output();
 
 /** A command's code is loaded when it runs, so that `--help` is quick and `doctor` starts whatever else is broken. */
-const lazily =
+const lazyAction =
   <Args extends unknown[]>(load: () => Promise<{ run(output: Output, ...args: Args): Promise<void> }>) =>
   async (...args: Args) => {
     output = new Output((args.at(-1) as Command).opts().json);
@@ -46,7 +46,7 @@ program
   .option('--out <file>', 'where the job goes', 'job.yaml')
   .addOption(setFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/init.js')));
+  .action(lazyAction(() => import('./commands/init.js')));
 
 program
   .command('simulate')
@@ -54,9 +54,9 @@ program
   .argument('[job]', 'a job file; without one, a spam filter is trained on the embedded e-mails')
   .option('--out <dir>', 'the run folder; the same command with the same folder resumes (default: under ./runs)')
   .addOption(backendFlag())
-  .option('--workers <n>', 'processes that host the clients (default: one for each core)', positiveInteger)
+  .option('--workers <n>', 'processes that host the clients (default: one for each core)', parsePositiveInteger)
   .addOption(new Option('--launcher <name>', 'where the workers run').choices(['local', 'slurm']).default('local'))
-  .addOption(repeatable('--sbatch <flag>', 'for slurm, a flag for sbatch, as in --sbatch=--partition=short'))
+  .addOption(repeatableFlag('--sbatch <flag>', 'for slurm, a flag for sbatch, as in --sbatch=--partition=short'))
   .option('--listen <host:port>', 'for slurm, where the workers reach this machine (default: its name, and any port)')
   .addOption(setFlag())
   .addOption(spoolFlag())
@@ -64,19 +64,19 @@ program
   .option('--baseline <method>', 'also run this method on the same job, and show both')
   .addOption(pluginFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/simulate.js')));
+  .action(lazyAction(() => import('./commands/simulate.js')));
 
 /** The flags of a command that sites dial. */
-const listening = (command: Command) =>
+const addListenFlags = (command: Command) =>
   command
     .option('--listen <host:port>', 'for sites on other machines, 0.0.0.0:PORT', DEFAULT_ADDRESS)
     .option('--tls-cert <file>', 'your own certificate chain, in PEM (default: one that the server makes)')
     .option('--tls-key <file>', 'its key')
     .option('--plaintext', 'no TLS, for a server behind a proxy that provides it')
     .option('--invite-only', 'on loopback too, take invited sites only')
-    .addOption(repeatable('--allow-origin <origin>', 'let pages from there use the SDK with this server'));
+    .addOption(repeatableFlag('--allow-origin <origin>', 'let pages from there use the SDK with this server'));
 
-listening(program.command('server'))
+addListenFlags(program.command('server'))
   .description('coordinate a job among sites that join, or with no job, whichever jobs are submitted')
   .argument('[job]', 'a job file')
   .requiredOption('--out <dir>', "the server's folder; the same command with the same folder resumes")
@@ -86,28 +86,36 @@ listening(program.command('server'))
     'keep all records in PostgreSQL; servers that name the same database stand in for each other',
   )
   .option('--blobs <url>', 'with --database, keep weights in s3://BUCKET/PREFIX')
-  .option('--keep-blobs <time>', 'how long a blob outlasts its use, for backups of a running server', seconds)
+  .option(
+    '--keep-blobs <time>',
+    'how long a blob outlasts its use, for backups of a running server',
+    parseDurationSeconds,
+  )
   .option(
     '--lease <time>',
     'how long the active server may be silent before a standby takes over (default: 8s)',
-    seconds,
+    parseDurationSeconds,
   )
   .addOption(spoolFlag())
   .addOption(backendFlag())
   .addOption(setFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/server.js')));
+  .action(lazyAction(() => import('./commands/server.js')));
 
-listening(program.command('relay'))
+addListenFlags(program.command('relay'))
   .description('stand between a server and some of its sites, fetching once for them and adding up their replies')
   .argument('<invite>', 'an invitation for a relay, a file that holds one, or a loopback HOST:PORT')
   .requiredOption('--out <dir>', "the relay's folder, for its key and its own sites' records")
-  .option('--hold <time>', 'the longest that a reply waits for others to be added to it (default: 5s)', seconds)
+  .option(
+    '--hold <time>',
+    'the longest that a reply waits for others to be added to it (default: 5s)',
+    parseDurationSeconds,
+  )
   .addOption(spoolFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/relay.js')));
+  .action(lazyAction(() => import('./commands/relay.js')));
 
 program
   .command('invite')
@@ -115,10 +123,10 @@ program
   .addOption(serverFlag())
   .option('--name <name>', 'the name of the one site that it is for')
   .option('--group <name>', "which of a job's groups its sites belong to")
-  .option('--uses <n>', 'how many sites may enrol with it', positiveInteger, 1)
+  .option('--uses <n>', 'how many sites may enrol with it', parsePositiveInteger, 1)
   .addOption(
     new Option('--expires <time>', 'how long it can be used for, such as 30m, 12h or 7d')
-      .argParser(seconds)
+      .argParser(parseDurationSeconds)
       .default(86_400, '24h'),
   )
   .option(
@@ -129,7 +137,7 @@ program
   .option('--browser', 'make it a link to the join page')
   .option('--no-pin', "have sites trust the certificate by their system's authorities, not by its fingerprint")
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/invite.js')));
+  .action(lazyAction(() => import('./commands/invite.js')));
 
 program
   .command('client')
@@ -145,7 +153,7 @@ program
   .addOption(backendFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/client.js')));
+  .action(lazyAction(() => import('./commands/client.js')));
 
 program
   .command('explain')
@@ -156,7 +164,7 @@ program
   .addOption(setFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/explain.js')));
+  .action(lazyAction(() => import('./commands/explain.js')));
 
 program
   .command('submit')
@@ -168,7 +176,7 @@ program
   .addOption(setFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/submit.js')));
+  .action(lazyAction(() => import('./commands/submit.js')));
 
 program
   .command('cancel')
@@ -176,21 +184,21 @@ program
   .argument('[name]', 'by default, the job that is running')
   .addOption(serverFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/cancel.js')));
+  .action(lazyAction(() => import('./commands/cancel.js')));
 
 program
   .command('dashboard')
   .description("print the link to a server's dashboard")
   .addOption(serverFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/dashboard.js')));
+  .action(lazyAction(() => import('./commands/dashboard.js')));
 
 program
   .command('sites')
   .description("list a server's sites and open invitations")
   .addOption(serverFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/sites.js')));
+  .action(lazyAction(() => import('./commands/sites.js')));
 
 program
   .command('revoke')
@@ -200,7 +208,7 @@ program
   .option('--with-sites', 'also shut out the sites that enrolled with that invitation')
   .addOption(serverFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/revoke.js')));
+  .action(lazyAction(() => import('./commands/revoke.js')));
 
 program
   .command('predict')
@@ -216,15 +224,15 @@ program
   .option('--router <name>', 'for Pre-Route: trained, llm, self, rag or lc')
   .option('--until <step>', 'for Pre-Route: decision, passages or answer')
   .addOption(llmFlag())
-  .option('--top <n>', 'the length of each list', positiveInteger, 10)
+  .option('--top <n>', 'the length of each list', parsePositiveInteger, 10)
   .option('--encoder <path>', "the model's text encoder, if it came from a folder and this machine has not used it")
-  .option('--max-tokens <n>', 'the longest answer', positiveInteger, 64)
-  .option('--temperature <t>', 'above 0, answers are drawn at random', nonNegative, 0)
+  .option('--max-tokens <n>', 'the longest answer', parsePositiveInteger, 64)
+  .option('--temperature <t>', 'above 0, answers are drawn at random', parseNonNegative, 0)
   .option('--sage [options]', "search for each answer step by step, as in --sage '{ width: 4 }'")
-  .option('--seed <n>', 'for those draws', positiveInteger, 1)
+  .option('--seed <n>', 'for those draws', parsePositiveInteger, 1)
   .addOption(backendFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/predict.js')));
+  .action(lazyAction(() => import('./commands/predict.js')));
 
 program
   .command('anonymize')
@@ -239,7 +247,7 @@ program
   .addOption(llmFlag())
   .addOption(backendFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/anonymize.js')));
+  .action(lazyAction(() => import('./commands/anonymize.js')));
 
 program
   .command('export')
@@ -247,7 +255,7 @@ program
   .argument('<model>', 'a run folder, or a model.safetensors that Covey wrote')
   .option('--out <file>', 'where it goes (default: model.onnx beside the model)')
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/export.js')));
+  .action(lazyAction(() => import('./commands/export.js')));
 
 program
   .command('stats')
@@ -258,7 +266,7 @@ program
   .addOption(setFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/stats.js')));
+  .action(lazyAction(() => import('./commands/stats.js')));
 
 program
   .command('status')
@@ -266,26 +274,26 @@ program
   .argument('[dir]', "a run folder or a server's")
   .addOption(serverFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/status.js')));
+  .action(lazyAction(() => import('./commands/status.js')));
 
 program
   .command('methods')
   .description('list the methods')
   .addOption(pluginFlag())
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/methods.js')));
+  .action(lazyAction(() => import('./commands/methods.js')));
 
 program
   .command('doctor')
   .description('check that this machine can run Covey')
   .addOption(jsonFlag())
-  .action(lazily(() => import('./commands/doctor.js')));
+  .action(lazyAction(() => import('./commands/doctor.js')));
 
 // Every write is atomic, so an interrupt needs no tidying of files. Dying by the signal also skips the exit handlers of native code.
 for (const signal of ['SIGINT', 'SIGTERM'] as const) {
   process.once(signal, () => {
-    output.status('');
-    output.note('Interrupted. Repeat the command to go on from the last finished round.');
+    output.setStatusLine('');
+    output.log('Interrupted. Repeat the command to go on from the last finished round.');
     interrupt.abort();
     process.kill(process.pid, signal);
   });
@@ -293,10 +301,10 @@ for (const signal of ['SIGINT', 'SIGTERM'] as const) {
 
 // A run goes on when the reader of its output, such as `head`, has left.
 process.stdout.on('error', (error) => {
-  if (codeOf(error) !== 'EPIPE') throw error;
+  if (getErrorCode(error) !== 'EPIPE') throw error;
 });
 
 await runProgram(program, (line) => {
-  output.status('');
-  output.note(line);
+  output.setStatusLine('');
+  output.log(line);
 });

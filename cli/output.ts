@@ -1,15 +1,15 @@
 /** Where a command writes. With `json`, standard output takes JSON Lines only, and words go to standard error. */
 export class Output {
   /** Whether a line can be redrawn in place. */
-  readonly live: boolean;
-  #status = '';
+  readonly isInteractive: boolean;
+  #statusLine = '';
 
   constructor(readonly json = false) {
-    this.live = !json && Boolean(process.stdout.isTTY) && process.env.TERM !== 'dumb';
+    this.isInteractive = !json && Boolean(process.stdout.isTTY) && process.env.TERM !== 'dumb';
   }
 
   /** For a side run, whose rounds people may watch but programs must not mistake for the job's. */
-  aside(): Output {
+  forSideRun(): Output {
     return this.json ? Object.assign(new Output(true), { record() {} }) : this;
   }
 
@@ -19,26 +19,26 @@ export class Output {
   }
 
   /** For people, in place of records. */
-  say(text: string): void {
-    if (!this.json) this.#aboveStatus(process.stdout, text);
+  print(text: string): void {
+    if (!this.json) this.#writeAboveStatus(process.stdout, text);
   }
 
   /** For people, whatever the mode. */
-  note(text: string): void {
-    this.#aboveStatus(process.stderr, text);
+  log(text: string): void {
+    this.#writeAboveStatus(process.stderr, text);
   }
 
   /** Replaces the bottom line of a terminal. */
-  status(text: string): void {
-    if (!this.live || text === this.#status) return;
-    this.#status = text;
+  setStatusLine(text: string): void {
+    if (!this.isInteractive || text === this.#statusLine) return;
+    this.#statusLine = text;
     process.stdout.write(`\r${text.slice(0, (process.stdout.columns || 80) - 1)}\x1b[K`);
   }
 
-  #aboveStatus(stream: NodeJS.WriteStream, text: string): void {
-    const status = this.#status;
-    this.status('');
+  #writeAboveStatus(stream: NodeJS.WriteStream, text: string): void {
+    const status = this.#statusLine;
+    this.setStatusLine('');
     stream.write(`${text}\n`);
-    this.status(status);
+    this.setStatusLine(status);
   }
 }

@@ -1,36 +1,38 @@
 import type { BackendInfo } from '../kernels/backend.js';
 import type { Metrics } from '../methods/contract.js';
 import type { ServerEvent } from '../server/events.js';
-import type { Transfer } from '../shared/assets.js';
-import { counted, duration, metric } from '../shared/words.js';
-import { metricsLine, someNames } from './format.js';
+import type { TransferEvent } from '../shared/assets.js';
+import { formatDuration, formatMetric, pluralize } from '../shared/words.js';
+import { formatMetrics, formatNameList } from './format.js';
 import type { Output } from './output.js';
 
 const BAR_WIDTH = 24;
 
-const bar = (share: number) => '█'.repeat(Math.round(BAR_WIDTH * share)).padEnd(BAR_WIDTH, '░');
+const formatBar = (fraction: number) => '█'.repeat(Math.round(BAR_WIDTH * fraction)).padEnd(BAR_WIDTH, '░');
 
 /** A smaller transfer is over before anyone could read about it. */
-const SHOWN_BYTES = 1e7;
-const announced = new Set<string>();
+const MIN_SHOWN_BYTES = 1e7;
+const announcedTransfers = new Set<string>();
 
 /** A bar on a terminal, and otherwise one line when it starts. */
-export function showTransfer(output: Output, { what, doneBytes, totalBytes }: Transfer): void {
-  if (totalBytes < SHOWN_BYTES) return;
-  const [done, all] = [doneBytes, totalBytes].map((bytes) => Math.round(bytes / 1e6));
-  if (!announced.has(what)) output.note(`${what} (${all} MB)`);
-  announced.add(what);
-  output.status(doneBytes < totalBytes ? `${bar(doneBytes / totalBytes)}  ${done} of ${all} MB` : '');
+export function showTransfer(output: Output, { what, doneBytes, totalBytes }: TransferEvent): void {
+  if (totalBytes < MIN_SHOWN_BYTES) return;
+  const [doneMb, totalMb] = [doneBytes, totalBytes].map((bytes) => Math.round(bytes / 1e6));
+  if (!announcedTransfers.has(what)) output.log(`${what} (${totalMb} MB)`);
+  announcedTransfers.add(what);
+  output.setStatusLine(
+    doneBytes < totalBytes ? `${formatBar(doneBytes / totalBytes)}  ${doneMb} of ${totalMb} MB` : '',
+  );
 }
 
 /** Shows a run as it goes: a bar on a terminal, a line for each round in a log, or JSON. */
-export class Progress {
+export class RoundProgress {
   #rounds = 0;
   #resumedAfter = 0;
   /** In rounds, with the open one's share. */
-  #done = 0;
+  #roundsDone = 0;
   /** When, and how far along, the first reply came. The pace is measured from there, to leave out start-up and waiting. */
-  #origin: { ms: number; done: number } | undefined;
+  #firstReply: { ms: number; done: number } | undefined;
   #metrics: Metrics = {};
 
   constructor(
@@ -39,10 +41,10 @@ export class Progress {
   ) {}
 
   begin(rounds: number, resumedAfter: number): void {
-    [this.#rounds, this.#resumedAfter, this.#done] = [rounds, resumedAfter, resumedAfter];
+    [this.#rounds, this.#resumedAfter, this.#roundsDone] = [rounds, resumedAfter, resumedAfter];
     if (resumedAfter >= rounds)
-      this.output.say(`${this.label}All ${counted(rounds, 'round')} were already done. Raise rounds to go on.`);
-    else if (resumedAfter > 0) this.output.say(`${this.label}Resuming after round ${resumedAfter}.`);
+      this.output.print(`${this.label}All ${pluralize(rounds, 'round')} were already done. Raise rounds to go on.`);
+    else if (resumedAfter > 0) this.output.print(`${this.label}Resuming after round ${resumedAfter}.`);
     this.#draw();
   }
 
@@ -53,34 +55,34 @@ export class Progress {
         showTransfer(output, event);
         return;
       case 'pretraining':
-        output.note(`Pretraining ${event.model}. It is kept for later runs.`);
+        output.log(`Pretraining ${event.model}. It is kept for later runs.`);
         return;
       case 'warning':
-        output.note(`Round ${event.round}: ${event.message}`);
+        output.log(`Round ${event.round}: ${event.message}`);
         break;
       case 'waiting': {
-        const names = event.missing.length ? ` Missing: ${someNames(event.missing)}.` : '';
-        output.note(`Round ${event.round} is waiting for ${counted(event.needed, 'more client')}.${names}`);
+        const names = event.missing.length ? ` Missing: ${formatNameList(event.missing)}.` : '';
+        output.log(`Round ${event.round} is waiting for ${pluralize(event.needed, 'more client')}.${names}`);
         break;
       }
       case 'refused':
-        output.note(`Round ${event.round}: refused the "${event.task}" reply of ${event.client}: ${event.reason}`);
+        output.log(`Round ${event.round}: refused the "${event.task}" reply of ${event.client}: ${event.reason}`);
         break;
       case 'declined':
-        output.note(`${event.client ?? 'A client'} declined the job: ${event.reason}.`);
+        output.log(`${event.client ?? 'A client'} declined the job: ${event.reason}.`);
         break;
       case 'answered':
-        this.#done = Math.max(this.#done, event.round - 1 + event.answered / (event.asked + 1));
-        this.#origin ??= { ms: performance.now(), done: this.#done };
+        this.#roundsDone = Math.max(this.#roundsDone, event.round - 1 + event.answered / (event.asked + 1));
+        this.#firstReply ??= { ms: performance.now(), done: this.#roundsDone };
         break;
       case 'round': {
         const { round, clients, metrics, seconds } = event;
-        this.#done = round;
+        this.#roundsDone = round;
         this.#metrics = { ...this.#metrics, ...metrics };
         output.record({ event: 'round', round, clients, metrics, seconds });
-        if (!output.live)
-          output.say(
-            `${this.label}round ${round}/${this.#rounds}  ${counted(clients, 'client')}  ${metricsLine(metrics)}  ${duration(seconds)}`,
+        if (!output.isInteractive)
+          output.print(
+            `${this.label}round ${round}/${this.#rounds}  ${pluralize(clients, 'client')}  ${formatMetrics(metrics)}  ${formatDuration(seconds)}`,
           );
         break;
       }
@@ -90,28 +92,29 @@ export class Progress {
 
   end(): void {
     this.#rounds = 0;
-    this.output.status('');
+    this.output.setStatusLine('');
   }
 
   #draw(): void {
     if (this.#rounds <= this.#resumedAfter) return;
     const parts = [
-      this.label + bar(this.#done / this.#rounds),
-      `round ${Math.min(Math.floor(this.#done) + 1, this.#rounds)}/${this.#rounds}`,
+      this.label + formatBar(this.#roundsDone / this.#rounds),
+      `round ${Math.min(Math.floor(this.#roundsDone) + 1, this.#rounds)}/${this.#rounds}`,
     ];
-    if (this.#origin && this.#done - this.#origin.done >= 0.25) {
-      const secondsPerRound = (performance.now() - this.#origin.ms) / 1000 / (this.#done - this.#origin.done);
-      parts.push(`${duration(secondsPerRound * (this.#rounds - this.#done))} left`);
+    if (this.#firstReply && this.#roundsDone - this.#firstReply.done >= 0.25) {
+      const secondsPerRound =
+        (performance.now() - this.#firstReply.ms) / 1000 / (this.#roundsDone - this.#firstReply.done);
+      parts.push(`${formatDuration(secondsPerRound * (this.#rounds - this.#roundsDone))} left`);
     }
     const headline = ['passAt1', 'accuracy', 'rmse', 'reward', 'trainLoss'].find((name) => name in this.#metrics);
-    if (headline) parts.push(`${headline} ${metric(headline, this.#metrics[headline])}`);
-    this.output.status(parts.join('  '));
+    if (headline) parts.push(`${headline} ${formatMetric(headline, this.#metrics[headline])}`);
+    this.output.setStatusLine(parts.join('  '));
   }
 }
 
-export function showBackend(output: Output, { name, device, advice }: BackendInfo, more = ''): void {
-  output.say(`Back end: ${name} (${device})${more}`);
-  if (advice) output.note(advice);
+export function showBackend(output: Output, { name, device, advice }: BackendInfo, suffix = ''): void {
+  output.print(`Back end: ${name} (${device})${suffix}`);
+  if (advice) output.log(advice);
 }
 
 /** The last line of JSON output. */

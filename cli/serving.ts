@@ -1,11 +1,11 @@
 import type { ServerEvent } from '../server/events.js';
-import type { Finished, Sitting } from '../server/sitting.js';
+import type { FinishedRun, RunHandle } from '../server/sitting.js';
 import { inputError } from '../shared/errors.js';
 import { type JobFlags, spoolBytes } from './flags.js';
-import { someNames } from './format.js';
+import { formatNameList } from './format.js';
 import type { Output } from './output.js';
-import { Progress, recordDone, showBackend } from './progress.js';
-import { closingTables } from './summary.js';
+import { RoundProgress, recordDone, showBackend } from './progress.js';
+import { formatResultTables } from './summary.js';
 
 export interface ServerFlags extends JobFlags {
   out: string;
@@ -22,7 +22,7 @@ export interface ServerFlags extends JobFlags {
   lease?: number;
 }
 
-export function stationOf(flags: ServerFlags) {
+export function frontendOptions(flags: ServerFlags) {
   const { out, listen, backend, plaintext, inviteOnly, tlsCert: cert, tlsKey: key } = flags;
   if (!cert !== !key) throw inputError('--tls-cert and --tls-key go together.');
   return {
@@ -38,54 +38,54 @@ export function stationOf(flags: ServerFlags) {
   };
 }
 
-export function sayWhere(
+export function showListenAddress(
   output: Output,
   { address, open }: { address: string; open: boolean },
   { out, plaintext }: ServerFlags,
 ): void {
-  const how = open
+  const joinHint = open
     ? `Join from this machine with: covey client ${address} --data PATH`
     : `Invite a site with: covey invite --server ${out}`;
-  output.note(`Listening on ${address}. ${how}`);
-  output.note(`To watch in a browser: covey dashboard --server ${out}`);
-  if (plaintext) output.note('TLS is off: anyone on the path can read and change all traffic, credentials included.');
+  output.log(`Listening on ${address}. ${joinHint}`);
+  output.log(`To watch in a browser: covey dashboard --server ${out}`);
+  if (plaintext) output.log('TLS is off: anyone on the path can read and change all traffic, credentials included.');
 }
 
 /** Shows one run after another. */
-export class Display {
-  #progress: Progress;
-  #over = false;
+export class ServerDisplay {
+  #progress: RoundProgress;
+  #ended = false;
 
   constructor(private readonly output: Output) {
-    this.#progress = new Progress(output);
+    this.#progress = new RoundProgress(output);
   }
 
   readonly show = (event: ServerEvent) => {
     if (event.event !== 'joined' && event.event !== 'left') this.#progress.show(event);
-    else if (!this.#over) this.output.note(`${someNames(event.clients)} ${event.event}; ${event.present} here.`);
+    else if (!this.#ended) this.output.log(`${formatNameList(event.clients)} ${event.event}; ${event.present} here.`);
   };
 
-  begin(rounds: number, { backend, resumedAfter }: Sitting): void {
-    [this.#progress, this.#over] = [new Progress(this.output), false];
+  begin(rounds: number, { backend, resumedAfter }: RunHandle): void {
+    [this.#progress, this.#ended] = [new RoundProgress(this.output), false];
     showBackend(this.output, backend);
     this.#progress.begin(rounds, resumedAfter);
   }
 
   end(): void {
-    this.#over = true;
+    this.#ended = true;
     this.#progress.end();
   }
 
-  conclude(
-    { instance, last, modelPath, serverModelPath, reportPath, modelSha256 }: Finished,
-    { backend }: Sitting,
+  showResults(
+    { instance, last, modelPath, serverModelPath, reportPath, modelSha256 }: FinishedRun,
+    { backend }: RunHandle,
   ): void {
     const { output } = this;
     recordDone(output, { rounds: last.round, metrics: last.metrics, backend: backend.name, modelSha256 });
-    output.say(closingTables([{ ...last, method: instance.job.method.name }]));
-    if (modelPath) output.say(`Model: ${modelPath}`);
-    if (serverModelPath) output.say(`The server's model: ${serverModelPath}`);
-    output.say(`Report: ${reportPath}`);
-    if (modelPath || serverModelPath) output.say(`modelSha256 ${modelSha256}`);
+    output.print(formatResultTables([{ ...last, method: instance.job.method.name }]));
+    if (modelPath) output.print(`Model: ${modelPath}`);
+    if (serverModelPath) output.print(`The server's model: ${serverModelPath}`);
+    output.print(`Report: ${reportPath}`);
+    if (modelPath || serverModelPath) output.print(`modelSha256 ${modelSha256}`);
   }
 }

@@ -1,10 +1,10 @@
 import type { DataSchema } from '../datasets/schema.js';
 import type { Metrics } from '../methods/contract.js';
 import { pickBy } from '../shared/records.js';
-import { metric } from '../shared/words.js';
-import { metricNames, table } from './format.js';
+import { formatMetric } from '../shared/words.js';
+import { formatTable, sortedMetricNames } from './format.js';
 
-export interface Result {
+export interface MethodResult {
   readonly method: string;
   readonly metrics: Metrics;
   readonly clientMetrics: Readonly<Record<string, Metrics>>;
@@ -12,17 +12,17 @@ export interface Result {
 
 const MAX_CLIENT_ROWS = 20;
 
-export function taskOf({ classes, target, reading }: DataSchema): string {
-  const of = reading?.label ? ` of ${reading.label}` : '';
-  return target ? `regression${of}` : `${classes.length} classes${of}`;
+export function describeTask({ classes, target, reading }: DataSchema): string {
+  const labelSuffix = reading?.label ? ` of ${reading.label}` : '';
+  return target ? `regression${labelSuffix}` : `${classes.length} classes${labelSuffix}`;
 }
 
 /** The final metrics, with a column for each method. */
-export function metricsTable(results: readonly Result[]): string {
-  const names = metricNames(...results.map(({ metrics }) => metrics));
-  return table([
+export function formatMetricsTable(results: readonly MethodResult[]): string {
+  const names = sortedMetricNames(...results.map(({ metrics }) => metrics));
+  return formatTable([
     ['', ...results.map(({ method }) => method)],
-    ...names.map((name) => [name, ...results.map(({ metrics }) => metric(name, metrics[name]))]),
+    ...names.map((name) => [name, ...results.map(({ metrics }) => formatMetric(name, metrics[name]))]),
   ]);
 }
 
@@ -30,26 +30,34 @@ export function metricsTable(results: readonly Result[]): string {
  * Each client's accuracy under each method, if any method scored clients and they are few. A shared model scores the
  * same for all.
  */
-export function clientsTable(results: readonly Result[], sizes?: ReadonlyMap<string, number>): string | undefined {
+export function formatClientsTable(
+  results: readonly MethodResult[],
+  clientSizes?: ReadonlyMap<string, number>,
+): string | undefined {
   const clients = [
-    ...new Set(results.flatMap(({ clientMetrics }) => Object.keys(pickBy(clientMetrics, (own) => 'accuracy' in own)))),
+    ...new Set(
+      results.flatMap(({ clientMetrics }) => Object.keys(pickBy(clientMetrics, (reported) => 'accuracy' in reported))),
+    ),
   ].sort();
   if (clients.length === 0 || clients.length > MAX_CLIENT_ROWS) return undefined;
-  const accuracy = ({ metrics, clientMetrics }: Result, client: string) =>
-    metric('accuracy', (Object.keys(clientMetrics).length ? clientMetrics[client] : metrics)?.accuracy);
-  return table([
+  const formatAccuracy = ({ metrics, clientMetrics }: MethodResult, client: string) =>
+    formatMetric('accuracy', (Object.keys(clientMetrics).length ? clientMetrics[client] : metrics)?.accuracy);
+  return formatTable([
     [
       'accuracy of',
-      ...(sizes ? ['rows'] : []),
+      ...(clientSizes ? ['rows'] : []),
       ...results.map(({ method }) => (method === 'local' ? 'alone' : `with ${method}`)),
     ],
     ...clients.map((client) => [
       client,
-      ...(sizes ? [String(sizes.get(client) ?? '-')] : []),
-      ...results.map((result) => accuracy(result, client)),
+      ...(clientSizes ? [String(clientSizes.get(client) ?? '-')] : []),
+      ...results.map((result) => formatAccuracy(result, client)),
     ]),
   ]);
 }
 
-export const closingTables = (results: readonly Result[], sizes?: ReadonlyMap<string, number>): string =>
-  `\n${[clientsTable(results, sizes), metricsTable(results)].filter(Boolean).join('\n\n')}\n`;
+export const formatResultTables = (
+  results: readonly MethodResult[],
+  clientSizes?: ReadonlyMap<string, number>,
+): string =>
+  `\n${[formatClientsTable(results, clientSizes), formatMetricsTable(results)].filter(Boolean).join('\n\n')}\n`;

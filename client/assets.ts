@@ -1,19 +1,29 @@
 import type { Checkpoints } from '../methods/instance.js';
-import { type Job, modelsOf, NAMED, SERVERS } from '../methods/job.js';
-import { decodePool } from '../methods/pool.js';
-import { decodeProvisions, type EncoderHost, openSupplies } from '../methods/ranking/zoo.js';
-import { assetsOf, type Checkpoint, manifestSchema, openCheckpoint } from '../models/language/checkpoint.js';
-import { encoderAssets } from '../models/text/encoder.js';
-import { type Asset, type Assets, assetSchema, type Transfer } from '../shared/assets.js';
+import { type Job, listModels, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../methods/job.js';
+import { decodePublicPool } from '../methods/pool.js';
+import { decodeRankerAssets, type EncoderHost, loadRankerAssets } from '../methods/ranking/zoo.js';
+import {
+  checkpointManifestSchema,
+  type LanguageCheckpoint,
+  listCheckpointAssets,
+  openCheckpoint,
+} from '../models/language/checkpoint.js';
+import { listEncoderAssets } from '../models/text/encoder.js';
+import { type Asset, type AssetStore, assetSchema, type TransferEvent } from '../shared/assets.js';
 import { CoveyError, inputError } from '../shared/errors.js';
-import { Disconnected } from './transport.js';
+import { DisconnectedError } from './transport.js';
 
 export interface AssetSource extends EncoderHost {
   chunks(digest: string, offset: number): AsyncIterable<Uint8Array>;
-  onEvent?(event: Transfer): void;
+  onEvent?(event: TransferEvent): void;
 }
 
-async function obtain(assets: Assets, asset: Asset, what: string, { chunks, onEvent }: AssetSource): Promise<void> {
+async function ensureAsset(
+  assets: AssetStore,
+  asset: Asset,
+  what: string,
+  { chunks, onEvent }: AssetSource,
+): Promise<void> {
   if (await assets.has(asset)) return;
   try {
     await assets.receive(asset, async function* (offset) {
@@ -27,7 +37,7 @@ async function obtain(assets: Assets, asset: Asset, what: string, { chunks, onEv
       }
     });
   } catch (error) {
-    throw error instanceof CoveyError && error.code === 'payload' ? new Disconnected(error.message) : error;
+    throw error instanceof CoveyError && error.code === 'payload' ? new DisconnectedError(error.message) : error;
   }
 }
 
@@ -38,36 +48,36 @@ export async function fetchCheckpoints(
   groups: readonly (string | undefined)[],
   source: AssetSource,
 ): Promise<Checkpoints> {
-  const models = modelsOf(job);
-  const used = new Set(groups.map((group) => (group !== undefined && models.has(group) ? group : '')));
-  const checkpoints = new Map<string, Checkpoint>();
+  const models = listModels(job);
+  const usedModels = new Set(groups.map((group) => (group !== undefined && models.has(group) ? group : '')));
+  const checkpoints = new Map<string, LanguageCheckpoint>();
   for (const [name, json] of Object.entries(manifests)) {
     const { assets } = source;
-    const { data: manifest } = manifestSchema.safeParse(JSON.parse(json));
+    const { data: manifest } = checkpointManifestSchema.safeParse(JSON.parse(json));
     if (!manifest) throw inputError("This client cannot read the server's checkpoints. It may need an upgrade.");
     if (!assets) throw inputError('The job starts from a checkpoint, and this client has nowhere to keep one.');
-    const computes = used.has(name) || (name.startsWith(NAMED) && name !== SERVERS);
-    for (const asset of computes ? assetsOf(manifest) : [manifest.tokenizer])
-      await obtain(assets, asset, manifest.name, source);
+    const needsWeights = usedModels.has(name) || (name.startsWith(NAMED_MODEL_PREFIX) && name !== SERVER_MODEL_KEY);
+    for (const asset of needsWeights ? listCheckpointAssets(manifest) : [manifest.tokenizer])
+      await ensureAsset(assets, asset, manifest.name, source);
     checkpoints.set(name, await openCheckpoint(manifest, assets));
   }
   return checkpoints;
 }
 
-async function fetchWhole(assetJson: string, what: string, source: AssetSource): Promise<Uint8Array> {
+async function fetchAssetBytes(assetJson: string, what: string, source: AssetSource): Promise<Uint8Array> {
   if (!source.assets) throw inputError(`This client has nowhere to keep ${what}.`);
   const asset = assetSchema.parse(JSON.parse(assetJson));
-  await obtain(source.assets, asset, what, source);
+  await ensureAsset(source.assets, asset, what, source);
   return source.assets.read(asset);
 }
 
-export const fetchPool = async (assetJson: string, source: AssetSource) =>
-  decodePool(await fetchWhole(assetJson, 'the public pool', source));
+export const fetchPublicPool = async (assetJson: string, source: AssetSource) =>
+  decodePublicPool(await fetchAssetBytes(assetJson, 'the public pool', source));
 
 /** A ranking model's catalogue, encoder and base. They come whole, so asking for them shows nothing of the client's data. */
-export async function fetchSupplies(assetJson: string, source: AssetSource) {
-  const provisions = decodeProvisions(await fetchWhole(assetJson, 'the catalogue', source));
-  for (const asset of encoderAssets(provisions.encoder))
-    await obtain(source.assets as Assets, asset, 'the text encoder', source);
-  return openSupplies(provisions, source);
+export async function fetchRankerAssets(assetJson: string, source: AssetSource) {
+  const rankerAssets = decodeRankerAssets(await fetchAssetBytes(assetJson, 'the catalogue', source));
+  for (const asset of listEncoderAssets(rankerAssets.encoder))
+    await ensureAsset(source.assets as AssetStore, asset, 'the text encoder', source);
+  return loadRankerAssets(rankerAssets, source);
 }

@@ -1,13 +1,13 @@
 import type { Engine } from '../kernels/engine.js';
-import type { Instance } from '../methods/instance.js';
+import type { MethodInstance } from '../methods/instance.js';
 import type { Assignment, Payload, Settlement } from '../protos/messages.js';
-import { CoveyError, isMachineFault, messageOf } from '../shared/errors.js';
-import { printable } from '../shared/printable.js';
-import { Turns } from '../shared/turns.js';
-import { roundOf } from '../shared/wire.js';
-import type { Means, Participant } from './participant.js';
-import { type Answer, Transfers } from './transfers.js';
-import { Gone, type Transport } from './transport.js';
+import { CoveyError, getErrorMessage, isMachineFault } from '../shared/errors.js';
+import { toPrintable } from '../shared/printable.js';
+import { Mutex } from '../shared/turns.js';
+import { parseAssignmentRound } from '../shared/wire.js';
+import type { Participant, TaskContext } from './participant.js';
+import { PayloadTransfers, type TaskAnswer } from './transfers.js';
+import { NotFoundError, type Transport } from './transport.js';
 
 export type TaskEvent = { client: string; round: number; task: string } & (
   | { event: 'started' }
@@ -16,7 +16,7 @@ export type TaskEvent = { client: string; round: number; task: string } & (
   | { event: 'warning'; message: string }
 );
 
-export interface DeskOptions {
+export interface TaskRunnerOptions {
   readonly engine: Engine;
   /** Sends a handler's error to the server. By default it stays here, since it may quote data. */
   readonly shareErrors?: boolean;
@@ -24,12 +24,12 @@ export interface DeskOptions {
 }
 
 /** Works out the answer to one assignment. */
-export type Perform = (request: Uint8Array, means: Means) => Promise<Answer>;
+export type AssignmentHandler = (request: Uint8Array, context: TaskContext) => Promise<TaskAnswer>;
 
 /** A connection, and whether it has been given up. */
-export interface Link {
+export interface Connection {
   readonly transport: Transport;
-  readonly lost: () => boolean;
+  readonly isLost: () => boolean;
   /** Gives it up, because of this error. */
   drop(error: unknown): void;
 }
@@ -38,43 +38,45 @@ export interface Link {
  * Works through assignments one at a time, for all the clients of a process. It outlives connections: training goes on
  * when one is lost, and when the server repeats the assignment on the next, the reply is ready.
  */
-export class Desk {
-  readonly transfers = new Transfers();
-  readonly #turns = new Turns();
-  readonly #jobs = new Set<{ assignment: Assignment; cancel: AbortController }>();
+export class TaskRunner {
+  readonly transfers = new PayloadTransfers();
+  readonly #mutex = new Mutex();
+  readonly #pending = new Set<{ assignment: Assignment; cancel: AbortController }>();
   /** The answer that is on its way while the next client works. */
   #delivery: { of?: Participant; done?: Promise<void> } = {};
   /** By assignment, the replies that have had no verdict. */
-  readonly #unsent = new Map<string, Answer>();
+  readonly #unacknowledged = new Map<string, TaskAnswer>();
 
-  constructor(private readonly options: DeskOptions) {}
+  constructor(private readonly options: TaskRunnerOptions) {}
 
-  assign(link: Link, participant: Participant, assignment: Assignment, perform: Perform): void {
-    const job = { assignment, cancel: new AbortController() };
-    const { signal } = job.cancel;
+  enqueue(connection: Connection, participant: Participant, assignment: Assignment, handler: AssignmentHandler): void {
+    const pending = { assignment, cancel: new AbortController() };
+    const { signal } = pending.cancel;
     const fail = (error: unknown) => {
-      if (!signal.aborted && !(error instanceof Gone)) link.drop(error);
+      if (!signal.aborted && !(error instanceof NotFoundError)) connection.drop(error);
     };
-    const end = () => void this.#jobs.delete(job);
-    this.#jobs.add(job);
-    void this.#turns.take(async () => {
+    const end = () => void this.#pending.delete(pending);
+    this.#pending.add(pending);
+    void this.#mutex.runExclusive(async () => {
       if (this.#delivery.of === participant) await this.#delivery.done;
-      if (link.lost() || signal.aborted) return end();
-      const deliver = await this.#work(link.transport, participant, assignment, perform, signal).catch(fail);
+      if (connection.isLost() || signal.aborted) return end();
+      const deliver = await this.#runAssignment(connection.transport, participant, assignment, handler, signal).catch(
+        fail,
+      );
       if (!deliver) return end();
       await this.#delivery.done;
       this.#delivery = { of: participant, done: deliver().catch(fail).finally(end) };
     });
   }
 
-  /** Stops work on the assignments that `which` picks, at their next step. */
-  cancel(which: (assignment: Assignment) => boolean): void {
-    for (const { assignment, cancel } of this.#jobs) if (which(assignment)) cancel.abort();
+  /** Stops work on the assignments that `matches` picks, at their next step. */
+  cancel(matches: (assignment: Assignment) => boolean): void {
+    for (const { assignment, cancel } of this.#pending) if (matches(assignment)) cancel.abort();
   }
 
-  settle(
-    link: Link,
-    instance: Instance | undefined,
+  applySettlement(
+    connection: Connection,
+    instance: MethodInstance | undefined,
     participants: ReadonlyMap<string, Participant>,
     { round, stateIds, openAssignmentIds: open }: Settlement,
   ): void {
@@ -82,61 +84,64 @@ export class Desk {
       (assignment) =>
         assignment.round <= round && Object.hasOwn(stateIds, assignment.clientId) && !open.includes(assignment.id),
     );
-    const forget = async () => {
+    const pruneCommitted = async () => {
       await this.#delivery.done;
-      for (const id of this.#unsent.keys()) if (roundOf(id) <= round) this.#unsent.delete(id);
+      for (const id of this.#unacknowledged.keys())
+        if (parseAssignmentRound(id) <= round) this.#unacknowledged.delete(id);
       for (const [id, stateId] of Object.entries(stateIds))
-        await participants.get(id)?.settle(instance, round, stateId, open);
+        await participants.get(id)?.applySettlement(instance, round, stateId, open);
     };
-    this.#turns.take(forget).catch(link.drop);
+    this.#mutex.runExclusive(pruneCommitted).catch(connection.drop);
   }
 
   /** Cancels all work, and waits until it has stopped. */
-  async clear(): Promise<void> {
+  async cancelAll(): Promise<void> {
     this.cancel(() => true);
-    await this.#turns.idle();
+    await this.#mutex.idle();
     await this.#delivery.done;
   }
 
   /** Returns the function that delivers the answer. */
-  async #work(
+  async #runAssignment(
     transport: Transport,
     participant: Participant,
     assignment: Assignment,
-    perform: Perform,
+    handler: AssignmentHandler,
     signal: AbortSignal,
   ) {
     const { engine, shareErrors, onEvent } = this.options;
-    const about = { client: participant.id, round: assignment.round, task: printable(assignment.task) };
-    const started = performance.now();
-    let answer: Answer | undefined =
-      this.#unsent.get(assignment.id) ?? (await participant.ledger.answer(assignment.id));
+    const eventFields = { client: participant.id, round: assignment.round, task: toPrintable(assignment.task) };
+    const startMs = performance.now();
+    let answer: TaskAnswer | undefined =
+      this.#unacknowledged.get(assignment.id) ?? (await participant.roundStore.readAnswer(assignment.id));
     if (!answer) {
-      if (!assignment.stage) onEvent?.({ ...about, event: 'started' });
+      if (!assignment.stage) onEvent?.({ ...eventFields, event: 'started' });
       const request = await this.transfers.fetch(transport, assignment.request as Payload, signal);
-      const warn = (message: string) => onEvent?.({ ...about, event: 'warning', message });
-      answer = await perform(request, { engine, signal, warn }).catch((error) => {
+      const warn = (message: string) => onEvent?.({ ...eventFields, event: 'warning', message });
+      answer = await handler(request, { engine, signal, warn }).catch((error) => {
         signal.throwIfAborted();
         // An answer is final, and this one can be given once the machine is well.
         if (isMachineFault(error)) throw error;
-        onEvent?.({ ...about, event: 'refused', reason: messageOf(error) });
+        onEvent?.({ ...eventFields, event: 'refused', reason: getErrorMessage(error) });
         // A payload error names fields and tensors only.
-        const harmless = error instanceof CoveyError && error.code === 'payload';
+        const safeToShare = error instanceof CoveyError && error.code === 'payload';
         return {
           failure:
-            shareErrors || harmless ? messageOf(error) : 'the task failed on the client, whose own output says why',
+            shareErrors || safeToShare
+              ? getErrorMessage(error)
+              : 'the task failed on the client, whose own output says why',
         };
       });
     }
-    if ('reply' in answer) this.#unsent.set(assignment.id, answer);
+    if ('reply' in answer) this.#unacknowledged.set(assignment.id, answer);
     return async () => {
       const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
-      this.#unsent.delete(assignment.id);
+      this.#unacknowledged.delete(assignment.id);
       if ('failure' in answer) return;
-      const seconds = (performance.now() - started) / 1000;
-      if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...about, event: 'refused', reason: printable(reason) });
+      const seconds = (performance.now() - startMs) / 1000;
+      if (verdict === 'VERDICT_REFUSED') onEvent?.({ ...eventFields, event: 'refused', reason: toPrintable(reason) });
       else if (!assignment.stage)
-        onEvent?.({ ...about, event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late', seconds });
+        onEvent?.({ ...eventFields, event: verdict === 'VERDICT_ACCEPTED' ? 'accepted' : 'late', seconds });
     };
   }
 }

@@ -1,32 +1,32 @@
 import { dataSchema } from '../datasets/schema.js';
-import { type Instance, instantiate } from '../methods/instance.js';
+import { instantiateMethod, type MethodInstance } from '../methods/instance.js';
 import type { Job } from '../methods/job.js';
 import type { ChatModel } from '../models/chat.js';
 import type { OpenEncoder } from '../models/text/encoder.js';
 import type { End, GetJobResponse, Welcome } from '../protos/messages.js';
-import type { Assets, Transfer } from '../shared/assets.js';
-import { CoveyError, inputError, messageOf } from '../shared/errors.js';
-import { printable } from '../shared/printable.js';
-import { onAbort, pause } from '../shared/turns.js';
+import type { AssetStore, TransferEvent } from '../shared/assets.js';
+import { CoveyError, getErrorMessage, inputError } from '../shared/errors.js';
+import { toPrintable } from '../shared/printable.js';
+import { onAbort, sleep } from '../shared/turns.js';
 import { PROTOCOL_VERSION } from '../shared/wire.js';
-import { Desk, type DeskOptions, type Link, type TaskEvent } from './desk.js';
-import { checkFit, type Known, type OfferOptions, takeUp } from './offer.js';
+import { type Connection, type TaskEvent, TaskRunner, type TaskRunnerOptions } from './desk.js';
+import { assertCanParticipate, type JobSetupOptions, type PreparedJob, prepareJob } from './offer.js';
 import type { Participant } from './participant.js';
-import { Declined } from './policy.js';
-import { backOff } from './redial.js';
-import { Disconnected, type Transport, Unanswered, Untrusted, within } from './transport.js';
+import { JobDeclinedError } from './policy.js';
+import { backoff } from './redial.js';
+import { DisconnectedError, TimeoutError, type Transport, UntrustedServerError, withTimeout } from './transport.js';
 
 export type ClientEvent =
   | TaskEvent
-  | Transfer
+  | TransferEvent
   | { event: 'connected'; job: Job }
   /** Connected to a server that has no job for this client yet. */
   | { event: 'idle' }
   | { event: 'disconnected'; reason: string };
 
-export type Offer = Pick<GetJobResponse, 'offerId' | 'moreJobs'>;
+export type JobOffer = Pick<GetJobResponse, 'offerId' | 'moreJobs'>;
 
-export interface HostOptions extends Omit<DeskOptions, 'onEvent'>, OfferOptions {
+export interface RunClientsOptions extends Omit<TaskRunnerOptions, 'onEvent'>, JobSetupOptions {
   /** `failed` says that the last connection was lost, or could not be made. */
   dial(failed: boolean): Transport;
   /** Is called first on each connection. */
@@ -34,7 +34,7 @@ export interface HostOptions extends Omit<DeskOptions, 'onEvent'>, OfferOptions 
   /** An offer that this client is done with. It waits for another. */
   readonly after?: string;
   /** Needed for a job that starts from a checkpoint. */
-  readonly assets?: Assets;
+  readonly assets?: AssetStore;
   /** Needed for a model that reads text through an ONNX encoder. */
   readonly openEncoder?: OpenEncoder;
   /** The site's own language model, which a model such as Pre-Route's may consult. */
@@ -42,33 +42,33 @@ export interface HostOptions extends Omit<DeskOptions, 'onEvent'>, OfferOptions 
   /** Whether to fetch the shared model at the end. */
   readonly wantsModel?: boolean;
   readonly signal?: AbortSignal;
-  onOffer?(offer: Offer): void;
+  onOffer?(offer: JobOffer): void;
   onEvent?(event: ClientEvent): void;
 }
 
-export interface HostResult {
+export interface RunClientsResult {
   readonly runId: string;
-  readonly instance: Instance;
+  readonly instance: MethodInstance;
   readonly participants: ReadonlyMap<string, Participant>;
   /** The shared model's file. */
   readonly model?: Uint8Array;
 }
 
-const FIRST_CONTACT_MS = 20_000;
-const HEARTBEATS_OF_PATIENCE = 4;
+const CONNECT_TIMEOUT_MS = 20_000;
+const HEARTBEAT_TIMEOUT_INTERVALS = 4;
 
 /**
  * Serves one run for one or more clients, over one connection, until the run ends. Every kind of lost connection has
  * the same remedy: join again, and be told all that still holds.
  */
-export async function hostClients(options: HostOptions): Promise<HostResult> {
+export async function runClients(options: RunClientsOptions): Promise<RunClientsResult> {
   const { signal, onEvent } = options;
-  const desk = new Desk(options);
-  let known: Known | undefined;
+  const runner = new TaskRunner(options);
+  let prepared: PreparedJob | undefined;
   let failures = 0;
-  let everReached = options.after !== undefined;
-  const reached = (event: ClientEvent) => {
-    [failures, everReached] = [0, true];
+  let everConnected = options.after !== undefined;
+  const markConnected = (event: ClientEvent) => {
+    [failures, everConnected] = [0, true];
     onEvent?.(event);
   };
   try {
@@ -76,48 +76,50 @@ export async function hostClients(options: HostOptions): Promise<HostResult> {
       const transport = options.dial(failed);
       const stopListening = onAbort(signal, () => transport.close('the client was stopped'));
       let offer: GetJobResponse | undefined;
-      let loss: Disconnected;
+      let disconnect: DisconnectedError;
       try {
-        offer = await awaitOffer(transport, options, () => reached({ event: 'idle' }));
+        offer = await awaitOffer(transport, options, () => markConnected({ event: 'idle' }));
         options.onOffer?.(offer);
-        if (known?.runId !== offer.runId || known.jobJson !== offer.jobJson)
-          known = await takeUp(offer, options, {
+        if (prepared?.runId !== offer.runId || prepared.jobJson !== offer.jobJson)
+          prepared = await prepareJob(offer, options, {
             ...options,
-            chunks: (digest, offset) => desk.transfers.chunks(transport, digest, offset),
+            chunks: (digest, offset) => runner.transfers.chunks(transport, digest, offset),
           });
-        const { job } = known.checked;
-        return await attend(transport, desk, known, options, () => reached({ event: 'connected', job }));
+        const { job } = prepared.checked;
+        return await followStream(transport, runner, prepared, options, () =>
+          markConnected({ event: 'connected', job }),
+        );
       } catch (error) {
         signal?.throwIfAborted();
         // A stranger at the address of a server that this client knows, such as a captive portal, may well go away.
-        if (error instanceof Untrusted && !everReached)
+        if (error instanceof UntrustedServerError && !everConnected)
           throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
-        if (offer && error instanceof CoveyError && error.code === 'input') await decline(transport, offer, error);
-        if (!(error instanceof Disconnected)) throw error;
-        loss = error;
+        if (offer && error instanceof CoveyError && error.code === 'input') await declineJob(transport, offer, error);
+        if (!(error instanceof DisconnectedError)) throw error;
+        disconnect = error;
         if (failures++ === 0) onEvent?.({ event: 'disconnected', reason: error.message });
       } finally {
         stopListening();
         transport.close('the connection was given up');
       }
-      await backOff(failures, loss, signal);
+      await backoff(failures, disconnect, signal);
     }
   } finally {
-    await desk.clear();
+    await runner.cancelAll();
   }
 }
 
 async function awaitOffer(
   transport: Transport,
-  { signIn, after }: HostOptions,
+  { signIn, after }: RunClientsOptions,
   onIdle: () => void,
 ): Promise<GetJobResponse> {
-  if (signIn) await within(transport, FIRST_CONTACT_MS, signIn(transport));
+  if (signIn) await withTimeout(transport, CONNECT_TIMEOUT_MS, signIn(transport));
   for (let first = true; ; first = false) {
     // The first call does not wait, so that the client can say at once how things stand.
-    const offer = await within(
+    const offer = await withTimeout(
       transport,
-      FIRST_CONTACT_MS,
+      CONNECT_TIMEOUT_MS,
       transport.getJob({ protocolVersion: PROTOCOL_VERSION, after, wait: !first }),
     );
     if (offer.runId) return offer;
@@ -126,36 +128,39 @@ async function awaitOffer(
 }
 
 /** Any other reason might quote data, and stays here. If the server cannot be told, it finds out by the deadline. */
-async function decline(transport: Transport, { runId }: GetJobResponse, error: CoveyError): Promise<void> {
+async function declineJob(transport: Transport, { runId }: GetJobResponse, error: CoveyError): Promise<void> {
   const reason =
-    error instanceof Declined
+    error instanceof JobDeclinedError
       ? `its policy does not allow it: ${error.reason}`
       : 'it cannot run it, and its own output says why';
-  await within(transport, FIRST_CONTACT_MS, transport.decline({ runId, reason })).catch(() => {});
+  await withTimeout(transport, CONNECT_TIMEOUT_MS, transport.decline({ runId, reason })).catch(() => {});
 }
 
 /** Follows one Join stream to the end of the run, or throws when the connection is lost. */
-async function attend(
+async function followStream(
   transport: Transport,
-  desk: Desk,
-  known: Known,
-  options: HostOptions,
+  runner: TaskRunner,
+  prepared: PreparedJob,
+  options: RunClientsOptions,
   onWelcome: () => void,
-): Promise<HostResult> {
-  const { runId, checked, participants, description } = known;
-  const secretly = checked.job.privacy.secureAggregation && description;
-  const over = new AbortController();
-  const link: Link = {
+): Promise<RunClientsResult> {
+  const { runId, checked, participants, description } = prepared;
+  const secureStatistics = checked.job.privacy.secureAggregation && description;
+  const streamAbort = new AbortController();
+  const connection: Connection = {
     transport,
-    lost: () => over.signal.aborted,
+    isLost: () => streamAbort.signal.aborted,
     drop(error) {
-      over.abort(error);
-      transport.close(messageOf(error));
+      streamAbort.abort(error);
+      transport.close(getErrorMessage(error));
     },
   };
-  const unwelcomed = setTimeout(() => link.drop(new Unanswered('the server did not answer')), FIRST_CONTACT_MS);
-  let { instance } = known;
-  let charged: Promise<void> | undefined;
+  const welcomeTimer = setTimeout(
+    () => connection.drop(new TimeoutError('the server did not answer')),
+    CONNECT_TIMEOUT_MS,
+  );
+  let { instance } = prepared;
+  let budgetCharged: Promise<void> | undefined;
   try {
     for await (const event of transport.join({
       protocolVersion: PROTOCOL_VERSION,
@@ -164,59 +169,73 @@ async function attend(
       clientIds: [...participants.keys()],
       groups: Object.fromEntries([...participants.values()].flatMap(({ id, group }) => (group ? [[id, group]] : []))),
       descriptionJson: description
-        ? JSON.stringify({ ...description, ...(secretly && { statistics: undefined }) })
+        ? JSON.stringify({ ...description, ...(secureStatistics && { statistics: undefined }) })
         : '',
     })) {
       // An event that this version does not know is passed over.
       const { welcome, assignment, withdrawal, settlement, end } = event;
       if (welcome) {
-        clearTimeout(unwelcomed);
-        keepAlive(transport, welcome, over.signal).catch(link.drop);
+        clearTimeout(welcomeTimer);
+        sendHeartbeats(transport, welcome, streamAbort.signal).catch(connection.drop);
         onWelcome();
       }
       if (event.dataSchema)
-        instance ??= await checkFit(
-          instantiate(checked, dataSchema.parse(JSON.parse(event.dataSchema.json))),
-          known,
+        instance ??= await assertCanParticipate(
+          instantiateMethod(checked, dataSchema.parse(JSON.parse(event.dataSchema.json))),
+          prepared,
           options.policy,
         );
       const participant = assignment && participants.get(assignment.clientId);
       if (participant && instance) {
-        charged ??= options.policy?.charge(instance, runId);
-        await charged;
-        desk.assign(link, participant, assignment, participant.perform.bind(participant, instance, assignment));
-      } else if (participant && secretly)
-        desk.assign(link, participant, assignment, (request) =>
-          participant.describe(checked.job, secretly, assignment, request),
+        budgetCharged ??= options.policy?.chargeBudget(instance, runId);
+        await budgetCharged;
+        runner.enqueue(
+          connection,
+          participant,
+          assignment,
+          participant.runTask.bind(participant, instance, assignment),
         );
-      if (withdrawal) desk.cancel(({ id }) => id === withdrawal.assignmentId);
-      if (settlement) desk.settle(link, instance, participants, settlement);
+      } else if (participant && secureStatistics)
+        runner.enqueue(connection, participant, assignment, (request) =>
+          participant.answerStatistics(checked.job, secureStatistics, assignment, request),
+        );
+      if (withdrawal) runner.cancel(({ id }) => id === withdrawal.assignmentId);
+      if (settlement) runner.applySettlement(connection, instance, participants, settlement);
       if (end)
         return {
-          model: await conclude(transport, desk, end, options),
-          instance: instance as Instance,
+          model: await finishRun(transport, runner, end, options),
+          instance: instance as MethodInstance,
           participants,
           runId,
         };
     }
-    throw new Disconnected('the server ended the session');
+    throw new DisconnectedError('the server ended the session');
   } catch (error) {
-    throw link.lost() && error instanceof Disconnected ? over.signal.reason : error;
+    throw connection.isLost() && error instanceof DisconnectedError ? streamAbort.signal.reason : error;
   } finally {
-    clearTimeout(unwelcomed);
-    over.abort();
+    clearTimeout(welcomeTimer);
+    streamAbort.abort();
   }
 }
 
-async function keepAlive(transport: Transport, { sessionId, heartbeatMs }: Welcome, over: AbortSignal): Promise<void> {
-  for (await pause(heartbeatMs, over); !over.aborted; await pause(heartbeatMs, over)) {
-    await within(transport, HEARTBEATS_OF_PATIENCE * heartbeatMs, transport.heartbeat({ sessionId }));
+async function sendHeartbeats(
+  transport: Transport,
+  { sessionId, heartbeatMs }: Welcome,
+  streamAbort: AbortSignal,
+): Promise<void> {
+  for (await sleep(heartbeatMs, streamAbort); !streamAbort.aborted; await sleep(heartbeatMs, streamAbort)) {
+    await withTimeout(transport, HEARTBEAT_TIMEOUT_INTERVALS * heartbeatMs, transport.heartbeat({ sessionId }));
   }
 }
 
-async function conclude(transport: Transport, desk: Desk, { failure, model }: End, { wantsModel }: HostOptions) {
-  if (failure) throw new CoveyError('failed', `The run failed on the server. ${printable(failure)}`);
-  await desk.clear();
+async function finishRun(
+  transport: Transport,
+  runner: TaskRunner,
+  { failure, model }: End,
+  { wantsModel }: RunClientsOptions,
+) {
+  if (failure) throw new CoveyError('failed', `The run failed on the server. ${toPrintable(failure)}`);
+  await runner.cancelAll();
   // The server leaves once it has told everyone, so there may be nothing to come back to.
-  return wantsModel && model ? desk.transfers.fetch(transport, model).catch(() => undefined) : undefined;
+  return wantsModel && model ? runner.transfers.fetch(transport, model).catch(() => undefined) : undefined;
 }

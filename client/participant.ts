@@ -1,31 +1,31 @@
 import type { AnyRows, Dataset } from '../datasets/rows.js';
-import type { Described } from '../datasets/statistics.js';
+import type { ClientStatistics } from '../datasets/statistics.js';
 import type { Engine } from '../kernels/engine.js';
-import type { Route } from '../methods/aggregation/route.js';
-import type { Client, Domain, Question } from '../methods/contract.js';
-import { examplesOf, type Instance, modelOf } from '../methods/instance.js';
+import type { ReplyPipeline } from '../methods/aggregation/route.js';
+import type { Client, Domain, TaskSpec } from '../methods/contract.js';
+import { encodeExamples, getGroupModel, type MethodInstance } from '../methods/instance.js';
 import type { Job } from '../methods/job.js';
-import { partFor } from '../methods/model-file.js';
-import type { ModelOptions } from '../models/zoo.js';
+import { selectGroupWeights } from '../methods/model-file.js';
+import type { ClassifierOptions } from '../models/zoo.js';
 import type { Assignment } from '../protos/messages.js';
 import { inputError } from '../shared/errors.js';
-import { type Fields, isSummable, refuse, type Values } from '../shared/fields.js';
+import { type Fields, type FieldValues, isSummable, refuse } from '../shared/fields.js';
 import { SeededRandom } from '../shared/random.js';
 import { isRecord, mapValues, pickBy } from '../shared/records.js';
 import type { Tensors } from '../shared/tensor.js';
 import { decodeRequest } from '../shared/wire.js';
-import { Ledger, type Shelf } from './ledger.js';
-import { Outgoing, type TextFilter } from './outgoing.js';
+import { type KeyValueStore, RoundStore } from './ledger.js';
+import { TextEgressFilter, type TextFilter } from './outgoing.js';
 import { answerStage } from './secure-stages.js';
 
 /**
  * Data that stays as it is, or a function that gives it. Called with the run's instance, that takes in whatever is new
  * and fits the run.
  */
-export type Supply = Dataset<AnyRows> | ((instance?: Instance) => Dataset<AnyRows>);
+export type DataSource = Dataset<AnyRows> | ((instance?: MethodInstance) => Dataset<AnyRows>);
 
 /** What a task is done with. */
-export interface Means {
+export interface TaskContext {
   readonly engine: Engine;
   readonly signal: AbortSignal;
   warn(message: string): void;
@@ -37,131 +37,146 @@ export interface ParticipantOptions {
    * Files no reply that leaves nothing else behind. Such a reply can be computed again, bit for bit, and for a small
    * task the file costs more than a crash would.
    */
-  readonly forgetful?: boolean;
+  readonly skipReplyCache?: boolean;
   readonly filter?: TextFilter;
   /** Makes a simulated client faulty. */
-  tamper?(reply: Values<Fields>): Values<Fields>;
+  corruptReply?(reply: FieldValues<Fields>): FieldValues<Fields>;
   /** Hears of each shared model that the client is sent, and of each of its own that a round commits. */
-  watcher?(
+  onModel?(
     kind: 'shared' | 'personal',
-    instance: Instance,
+    instance: MethodInstance,
     group: string | undefined,
-    model: { weights: Tensors; model?: ModelOptions },
+    model: { weights: Tensors; model?: ClassifierOptions },
   ): Promise<void>;
 }
 
-const decoded = new WeakMap<Uint8Array, { fields: Fields; values: Values<Fields> }>();
+const decodedRequests = new WeakMap<Uint8Array, { fields: Fields; values: FieldValues<Fields> }>();
 
 /** The clients of a process share a download, and so its checks. Only tensors are shared: nobody may change those. */
-function valuesIn(fields: Fields, request: Uint8Array): Values<Fields> {
+function decodeRequestCached(fields: Fields, request: Uint8Array): FieldValues<Fields> {
   if (!Object.values(fields).every(isSummable)) return decodeRequest(fields, request);
-  const known = decoded.get(request);
-  const values = known?.fields === fields ? known.values : decodeRequest(fields, request);
-  decoded.set(request, { fields, values });
+  const cached = decodedRequests.get(request);
+  const values = cached?.fields === fields ? cached.values : decodeRequest(fields, request);
+  decodedRequests.set(request, { fields, values });
   return mapValues(values, (value) => (isRecord(value) ? { ...value } : value));
 }
 
 /** One client in one run: its data, its memory, and the running of a task's handler. */
 export class Participant {
-  readonly ledger: Ledger;
+  readonly roundStore: RoundStore;
   readonly group: string | undefined;
   /** The private state that the last committed round left it with. */
   stateId = '';
   /** As of the round of the latest task, so that a round's tasks all see the same. */
   dataset: Dataset<AnyRows>;
   #round = 0;
-  #conformed: { instance: Instance; dataset: Dataset<AnyRows>; data: Client<unknown, Domain>['data'] } | undefined;
+  #encodedData:
+    | { instance: MethodInstance; dataset: Dataset<AnyRows>; data: Client<unknown, Domain>['data'] }
+    | undefined;
 
   constructor(
     readonly id: string,
-    private readonly supply: Supply,
-    shelf: Shelf,
+    private readonly dataSource: DataSource,
+    store: KeyValueStore,
     private readonly options: ParticipantOptions = {},
   ) {
-    this.ledger = new Ledger(shelf);
+    this.roundStore = new RoundStore(store);
     this.group = options.group;
-    this.dataset = typeof supply === 'function' ? supply() : supply;
+    this.dataset = typeof dataSource === 'function' ? dataSource() : dataSource;
   }
 
-  async perform(instance: Instance, assignment: Assignment, request: Uint8Array, { engine, signal, warn }: Means) {
-    const { job, method, routes } = instance;
+  async runTask(
+    instance: MethodInstance,
+    assignment: Assignment,
+    request: Uint8Array,
+    { engine, signal, warn }: TaskContext,
+  ) {
+    const { job, method, pipelines } = instance;
     const { round, turn, stateId } = assignment;
     const task = method.tasks.find(({ name }) => name === assignment.task);
-    const route = routes.get(assignment.task);
-    if (!task || !route) throw refuse(`the method has no task "${assignment.task}"`);
-    if (route.withheld) throw refuse(`"${task.name}" is withheld under differential privacy`);
+    const pipeline = pipelines.get(assignment.task);
+    if (!task || !pipeline) throw refuse(`the method has no task "${assignment.task}"`);
+    if (pipeline.withheld) throw refuse(`"${task.name}" is withheld under differential privacy`);
     if (round > job.rounds) throw refuse(`the job has no round ${round}`);
-    if (assignment.stage) return this.#answerStage(job, route, assignment, request);
+    if (assignment.stage) return this.#answerStage(job, pipeline, assignment, request);
 
-    if (round !== this.#round && typeof this.supply === 'function') this.dataset = this.supply(instance);
+    if (round !== this.#round && typeof this.dataSource === 'function') this.dataset = this.dataSource(instance);
     this.#round = round;
-    const state = await this.ledger.state(stateId);
-    const residuals = await this.ledger.residuals(stateId);
-    const outgoing = this.options.filter && new Outgoing(this.options.filter, warn);
+    const state = await this.roundStore.readState(stateId);
+    const residuals = await this.roundStore.readResiduals(stateId);
+    const egressFilter = this.options.filter && new TextEgressFilter(this.options.filter, warn);
     const client = {
       id: this.id,
       round,
       group: this.group,
-      model: modelOf(instance, this.group),
-      data: this.#dataFor(instance),
+      model: getGroupModel(instance, this.group),
+      data: this.#encodeData(instance),
       warn,
-      redact: outgoing?.redact,
+      redact: egressFilter?.redact,
       state,
       random: new SeededRandom(job.seed, round, this.id, task.name, turn),
     };
-    const values = valuesIn(task.request, request);
-    await this.#noticeModel(instance, task, values);
-    const outcome = await engine.scope((compute) => task.run(values, { ...client, compute }), signal);
-    const allowed = (await outgoing?.reply(task.reply, outcome.reply)) ?? outcome.reply;
+    const values = decodeRequestCached(task.request, request);
+    await this.#notifySharedModel(instance, task, values);
+    const result = await engine.scope((compute) => task.run(values, { ...client, compute }), signal);
+    const filteredReply = (await egressFilter?.filterReply(task.reply, result.reply)) ?? result.reply;
     const {
       bytes: reply,
       held,
-      residuals: left,
-    } = route.send(
-      { values: this.options.tamper?.(allowed) ?? allowed, weight: outcome.weight ?? 1 },
+      residuals: nextResiduals,
+    } = pipeline.send(
+      { values: this.options.corruptReply?.(filteredReply) ?? filteredReply, weight: result.weight ?? 1 },
       { clipNorm: assignment.clipNorm, residuals: residuals?.[task.name] },
     );
     // One id names all that a client keeps, so when either part changes, the other is carried along.
-    const keptState = outcome.state !== undefined || left !== undefined;
+    const keptState = result.state !== undefined || nextResiduals !== undefined;
     const kept = {
-      state: outcome.state === undefined ? state : outcome.state,
-      residuals: left ? { ...residuals, [task.name]: left } : residuals,
+      state: result.state === undefined ? state : result.state,
+      residuals: nextResiduals ? { ...residuals, [task.name]: nextResiduals } : residuals,
     };
-    if (keptState || held || !this.options.forgetful)
-      await this.ledger.record(assignment.id, reply, { kept: keptState ? kept : undefined, held });
+    if (keptState || held || !this.options.skipReplyCache)
+      await this.roundStore.saveReply(assignment.id, reply, { kept: keptState ? kept : undefined, held });
     return { reply, keptState };
   }
 
   /** Takes part in the secure sum of the sites' statistics. */
-  async describe(job: Job, own: Described, assignment: Assignment, request: Uint8Array) {
-    const { SURVEY, Survey } = await import('../methods/survey/index.js');
+  async answerStatistics(job: Job, localStatistics: ClientStatistics, assignment: Assignment, request: Uint8Array) {
+    const { STATISTICS_TASK, SecureStatistics } = await import('../methods/survey/index.js');
     const { task, round, turn, stage } = assignment;
-    if (task !== SURVEY.task || round !== SURVEY.round || turn !== SURVEY.turn)
+    if (task !== STATISTICS_TASK.task || round !== STATISTICS_TASK.round || turn !== STATISTICS_TASK.turn)
       throw refuse(`"${task}" was asked before the run had a schema`);
-    const survey = new Survey(job, own);
-    if (stage) return this.#answerStage(job, survey.route, assignment, request);
-    const { bytes: reply, held } = survey.route.send({ values: survey.encode(own), weight: 1 }, { clipNorm: 0 });
-    await this.ledger.record(assignment.id, reply, { held });
+    const secureStatistics = new SecureStatistics(job, localStatistics);
+    if (stage) return this.#answerStage(job, secureStatistics.pipeline, assignment, request);
+    const { bytes: reply, held } = secureStatistics.pipeline.send(
+      { values: secureStatistics.encode(localStatistics), weight: 1 },
+      { clipNorm: 0 },
+    );
+    await this.roundStore.saveReply(assignment.id, reply, { held });
     return { reply, keptState: false };
   }
 
   /** Takes on the state that the committed rounds ended with, and forgets the rest of them. */
-  async settle(instance: Instance | undefined, round: number, stateId: string, open: readonly string[]): Promise<void> {
+  async applySettlement(
+    instance: MethodInstance | undefined,
+    round: number,
+    stateId: string,
+    openAssignmentIds: readonly string[],
+  ): Promise<void> {
     const changed = stateId !== this.stateId;
     this.stateId = stateId;
-    await this.ledger.settle(round, stateId, open);
-    const personal = changed && instance && this.options.watcher && (await this.personalModel(instance));
-    if (personal) await this.options.watcher?.('personal', instance, this.group, personal);
+    await this.roundStore.prune(round, stateId, openAssignmentIds);
+    const personal = changed && instance && this.options.onModel && (await this.personalModel(instance));
+    if (personal) await this.options.onModel?.('personal', instance, this.group, personal);
   }
 
-  async personalModel({ method }: Instance) {
-    const kept = method.personalModel && (await this.ledger.state(this.stateId));
-    return kept === undefined ? undefined : method.personalModel?.(kept);
+  async personalModel({ method }: MethodInstance) {
+    const state = method.personalModel && (await this.roundStore.readState(this.stateId));
+    return state === undefined ? undefined : method.personalModel?.(state);
   }
 
   /** Throws if the data does not fit the run. */
-  check(instance: Instance): void {
-    const { train } = this.#dataFor(instance);
+  assertDataFits(instance: MethodInstance): void {
+    const { train } = this.#encodeData(instance);
     const { secureAggregation, dp } = instance.job.privacy;
     if (secureAggregation && !dp && train.size > secureAggregation.maxWeight)
       throw inputError(
@@ -169,28 +184,34 @@ export class Participant {
       );
   }
 
-  async #answerStage({ privacy }: Job, { task, masking }: Route, assignment: Assignment, request: Uint8Array) {
+  async #answerStage({ privacy }: Job, { task, masking }: ReplyPipeline, assignment: Assignment, request: Uint8Array) {
     const threats = privacy.secureAggregation;
     if (!masking || !threats) throw refuse(`"${task.name}" has no secure sum`);
-    return { reply: await answerStage(this.ledger, { masking, threats }, assignment, request), keptState: false };
+    return { reply: await answerStage(this.roundStore, { masking, threats }, assignment, request), keptState: false };
   }
 
   /** A request's field named `weights` is the shared model, if it holds all of one. */
-  async #noticeModel(instance: Instance, { request }: Question, values: Values<Fields>): Promise<void> {
-    if (!this.options.watcher || !request.weights?.specs) return;
-    const sent = partFor(values.weights as Tensors, this.group);
-    const specs = modelOf(instance, this.group).tensors;
-    if (!Object.keys(specs).every((name) => name in sent)) return;
-    await this.options.watcher('shared', instance, this.group, { weights: pickBy(sent, (_, name) => name in specs) });
+  async #notifySharedModel(
+    instance: MethodInstance,
+    { request }: TaskSpec,
+    values: FieldValues<Fields>,
+  ): Promise<void> {
+    if (!this.options.onModel || !request.weights?.specs) return;
+    const groupWeights = selectGroupWeights(values.weights as Tensors, this.group);
+    const specs = getGroupModel(instance, this.group).tensors;
+    if (!Object.keys(specs).every((name) => name in groupWeights)) return;
+    await this.options.onModel('shared', instance, this.group, {
+      weights: pickBy(groupWeights, (_, name) => name in specs),
+    });
   }
 
-  #dataFor(instance: Instance): Client<unknown, Domain>['data'] {
+  #encodeData(instance: MethodInstance): Client<unknown, Domain>['data'] {
     const { dataset } = this;
-    if (this.#conformed?.instance !== instance || this.#conformed.dataset !== dataset) {
+    if (this.#encodedData?.instance !== instance || this.#encodedData.dataset !== dataset) {
       const { train, test } = dataset;
-      const examples = (rows: AnyRows) => examplesOf(instance, rows, [modelOf(instance, this.group)]);
-      this.#conformed = { instance, dataset, data: { train: examples(train), test: test && examples(test) } };
+      const encode = (rows: AnyRows) => encodeExamples(instance, rows, [getGroupModel(instance, this.group)]);
+      this.#encodedData = { instance, dataset, data: { train: encode(train), test: test && encode(test) } };
     }
-    return this.#conformed.data;
+    return this.#encodedData.data;
   }
 }

@@ -1,28 +1,32 @@
-import type { Endpoint } from '../shared/invitation.js';
-import { pause } from '../shared/turns.js';
-import { type Disconnected, Unanswered } from './transport.js';
+import type { ServerEndpoint } from '../shared/invitation.js';
+import { sleep } from '../shared/turns.js';
+import { type DisconnectedError, TimeoutError } from './transport.js';
 
 const RETRY_MS = { first: 50, longest: 2000 };
 const SPREAD_MS = { step: 20_000, widest: 60_000 };
 
 /**
  * How long to wait after so many failures in a row. The jitter keeps a fleet from coming back all at once. If the last went
- * `unanswered` and was not the first, such a fleet may be swamping the server, and so it spreads out further each time.
+ * `timedOut` and was not the first, such a fleet may be swamping the server, and so it spreads out further each time.
  */
-export function retryMs(failures: number, unanswered: boolean, draw: number): number {
-  const spread = unanswered ? Math.min(SPREAD_MS.step * (failures - 1), SPREAD_MS.widest) : 0;
-  return (Math.min(RETRY_MS.first * 2 ** failures, RETRY_MS.longest) * (1 + draw)) / 2 + spread * draw;
+export function backoffDelayMs(failures: number, timedOut: boolean, jitter: number): number {
+  const spreadMs = timedOut ? Math.min(SPREAD_MS.step * (failures - 1), SPREAD_MS.widest) : 0;
+  return (Math.min(RETRY_MS.first * 2 ** failures, RETRY_MS.longest) * (1 + jitter)) / 2 + spreadMs * jitter;
 }
 
-export const backOff = (failures: number, last: Disconnected, signal?: AbortSignal) =>
-  pause(retryMs(failures, last instanceof Unanswered, Math.random()), signal);
+export const backoff = (failures: number, lastError: DisconnectedError, signal?: AbortSignal) =>
+  sleep(backoffDelayMs(failures, lastError instanceof TimeoutError, Math.random()), signal);
 
 /** Gives the endpoint to dial: the same as last time, or after a failure the server's next address. */
-export function rotation({ address, standbys = [], trust }: Endpoint): (failed?: boolean) => Endpoint {
-  const all = [address, ...standbys];
-  let turn = 0;
+export function createEndpointRotation({
+  address,
+  standbys = [],
+  trust,
+}: ServerEndpoint): (failed?: boolean) => ServerEndpoint {
+  const addresses = [address, ...standbys];
+  let index = 0;
   return (failed = false) => {
-    turn = (turn + Number(failed)) % all.length;
-    return { address: all[turn], trust };
+    index = (index + Number(failed)) % addresses.length;
+    return { address: addresses[index], trust };
   };
 }

@@ -1,10 +1,10 @@
-import { audienceOf, type Invitation, signInText } from '../shared/invitation.js';
+import { type Invitation, signInAudience, signInText } from '../shared/invitation.js';
 import { loadSodium } from '../shared/sodium.js';
 import { PROTOCOL_VERSION } from '../shared/wire.js';
 import type { Transport } from './transport.js';
 
 /** How the server knows a site. */
-export interface Enrolment {
+export interface SiteIdentity {
   readonly name: string;
   readonly group?: string;
 }
@@ -18,12 +18,12 @@ export async function signIn(
   invitation: Invitation,
   seed: string,
   name: string,
-): Promise<Enrolment> {
+): Promise<SiteIdentity> {
   const sodium = await loadSodium();
   const { publicKey, privateKey } = sodium.crypto_sign_seed_keypair(sodium.from_hex(seed));
-  const audience = audienceOf(invitation);
+  const audience = signInAudience(invitation);
   const { challenge } = await transport.challenge({ protocolVersion: PROTOCOL_VERSION });
-  const answer = await transport.signIn({
+  const response = await transport.signIn({
     challenge,
     audience,
     publicKey: sodium.to_base64(publicKey),
@@ -31,6 +31,6 @@ export async function signIn(
     token: invitation.token ?? '',
     name,
   });
-  transport.authorise(answer.ticket);
-  return { name: answer.name, group: answer.group || undefined };
+  transport.authorise(response.ticket);
+  return { name: response.name, group: response.group || undefined };
 }

@@ -1,10 +1,10 @@
 import { type AnyRows, type Dataset, holdOut } from '../datasets/rows.js';
-import { describe } from '../datasets/statistics.js';
+import { computeStatistics } from '../datasets/statistics.js';
 import type { Job } from '../methods/job.js';
 import { SeededRandom } from '../shared/random.js';
 
 /** A site's data that was read once, and does not grow. */
-export function fixedSupply(loaded: Dataset<AnyRows>, job: Job, name: string) {
+export function staticSource(loaded: Dataset<AnyRows>, job: Job, name: string) {
   const data = holdOut(loaded, job.data.testFraction, new SeededRandom(job.seed, name, 'holdout'));
-  return { data, describe: () => describe(data as Dataset, job.data) };
+  return { data, describe: () => computeStatistics(data as Dataset, job.data) };
 }

@@ -1,19 +1,19 @@
 import { MAX_MESSAGE_BYTES } from '../protos/limits.js';
 import type * as wire from '../protos/messages.js';
 import { inputError } from '../shared/errors.js';
-import { printable } from '../shared/printable.js';
+import { toPrintable } from '../shared/printable.js';
 
 /** The connection failed, or the server asked for a fresh start. Joining again is the remedy. */
-export class Disconnected extends Error {}
+export class DisconnectedError extends Error {}
 
 /** Something answered that cannot prove to be the server. Nothing was sent to it. */
-export class Untrusted extends Disconnected {}
+export class UntrustedServerError extends DisconnectedError {}
 
 /** The server was silent for too long. */
-export class Unanswered extends Disconnected {}
+export class TimeoutError extends DisconnectedError {}
 
 /** What was asked for is no longer there. */
-export class Gone extends Disconnected {}
+export class NotFoundError extends DisconnectedError {}
 
 /** gRPC's status codes. */
 const [INVALID_ARGUMENT, NOT_FOUND, PERMISSION_DENIED, RESOURCE_EXHAUSTED, FAILED_PRECONDITION] = [3, 5, 7, 8, 9];
@@ -22,20 +22,20 @@ const UNAVAILABLE = 14;
 const UNAUTHENTICATED = 16;
 
 /** What a call's status means to a client. */
-export function errorFor(code: number, said: string, address: string): Error {
-  const details = printable(said);
+export function statusToError(code: number, rawMessage: string, address: string): Error {
+  const details = toPrintable(rawMessage);
   // Only a limit on calls passes with time.
   if (code === RESOURCE_EXHAUSTED && details.includes('larger than'))
     return inputError(`A message is over the limit of ${MAX_MESSAGE_BYTES} bytes. ${details}.`);
   if ([INVALID_ARGUMENT, FAILED_PRECONDITION, UNAUTHENTICATED, PERMISSION_DENIED].includes(code))
     return inputError(details);
   if (code === UNIMPLEMENTED) return inputError(`${address} is not a Covey server.`);
-  if (code === NOT_FOUND) return new Gone(details);
-  return new Disconnected(code === UNAVAILABLE ? `${address} cannot be reached` : details);
+  if (code === NOT_FOUND) return new NotFoundError(details);
+  return new DisconnectedError(code === UNAVAILABLE ? `${address} cannot be reached` : details);
 }
 
 /**
- * One connection to a server. No call has a deadline. A call throws `Disconnected` if trying again may help, and a
+ * One connection to a server. No call has a deadline. A call throws `DisconnectedError` if trying again may help, and a
  * `CoveyError` if the server has refused this client.
  */
 export interface Transport {
@@ -57,27 +57,27 @@ export interface Transport {
   sha256?(bytes: Uint8Array): Promise<string>;
   /** Takes back a downloaded chunk that will not be read again. */
   release?(chunk: Uint8Array): void;
-  /** Makes every call, open or future, throw `Disconnected` with this reason. */
+  /** Makes every call, open or future, throw `DisconnectedError` with this reason. */
   close(reason: string): void;
 }
 
-/** Closes the transport if `work` takes longer than `ms`. */
-export async function within<T>(
+/** Closes the transport if `work` takes longer than `timeoutMs`. */
+export async function withTimeout<T>(
   transport: Transport,
-  ms: number,
+  timeoutMs: number,
   work: Promise<T>,
-  onSilence?: () => void,
+  onTimeout?: () => void,
 ): Promise<T> {
-  let silence: Unanswered | undefined;
+  let timeoutError: TimeoutError | undefined;
   const timer = setTimeout(() => {
-    silence = new Unanswered(`the server did not answer for ${ms / 1000} s`);
-    onSilence?.();
-    transport.close(silence.message);
-  }, ms);
+    timeoutError = new TimeoutError(`the server did not answer for ${timeoutMs / 1000} s`);
+    onTimeout?.();
+    transport.close(timeoutError.message);
+  }, timeoutMs);
   try {
     return await work;
   } catch (error) {
-    throw silence && error instanceof Disconnected ? silence : error;
+    throw timeoutError && error instanceof DisconnectedError ? timeoutError : error;
   } finally {
     clearTimeout(timer);
   }

@@ -4,26 +4,27 @@ const MAX_LENGTH = 500;
 /** The value of numbers joined by + - * / and brackets. NaN for any other text. */
 export function evaluateArithmetic(text: string): number {
   const tokens = (text.length <= MAX_LENGTH && text.match(/\d+(\.\d+)?|\.\d+|\S/g)) || [];
-  let next = 0;
-  const take = (...signs: string[]) => (signs.includes(tokens[next]) ? tokens[next++] : undefined);
+  let position = 0;
+  const accept = (...operators: string[]) => (operators.includes(tokens[position]) ? tokens[position++] : undefined);
 
-  const factor = (): number => {
-    if (take('-')) return -factor();
-    if (!take('(')) return Number(tokens[next++]);
-    const value = sum();
-    return take(')') ? value : Number.NaN;
+  const parseFactor = (): number => {
+    if (accept('-')) return -parseFactor();
+    if (!accept('(')) return Number(tokens[position++]);
+    const value = parseSum();
+    return accept(')') ? value : Number.NaN;
   };
-  const term = (): number => {
-    let value = factor();
-    for (let sign = take('*', '/'); sign; sign = take('*', '/'))
-      value = sign === '*' ? value * factor() : value / factor();
+  const parseTerm = (): number => {
+    let value = parseFactor();
+    for (let operator = accept('*', '/'); operator; operator = accept('*', '/'))
+      value = operator === '*' ? value * parseFactor() : value / parseFactor();
     return value;
   };
-  const sum = (): number => {
-    let value = term();
-    for (let sign = take('+', '-'); sign; sign = take('+', '-')) value += sign === '+' ? term() : -term();
+  const parseSum = (): number => {
+    let value = parseTerm();
+    for (let operator = accept('+', '-'); operator; operator = accept('+', '-'))
+      value += operator === '+' ? parseTerm() : -parseTerm();
     return value;
   };
-  const value = sum();
-  return next === tokens.length ? value : Number.NaN;
+  const value = parseSum();
+  return position === tokens.length ? value : Number.NaN;
 }

@@ -1,7 +1,7 @@
 import { symbolic } from '../kernels/graph/shape.js';
 import type { SeededRandom } from '../shared/random.js';
 import { mapValues, range } from '../shared/records.js';
-import { countOf, float32, type HostTensor, int32, type Tensors } from '../shared/tensor.js';
+import { countElements, float32, type HostTensor, int32, type Tensors } from '../shared/tensor.js';
 import type { Examples } from './encoding.js';
 
 /** The number of rows in a batch, which may differ from one step to the next. */
@@ -15,11 +15,11 @@ export const batchInputs = ({ shape, unit }: Pick<Examples, 'shape' | 'unit'>) =
   }) as const;
 
 /** The inputs of a step that takes any number of these tensors' rows. */
-export const rowTypes = (columns: Tensors) =>
+export const batchedInputSpecs = (columns: Tensors) =>
   mapValues(columns, ({ dtype, shape }) => ({ dtype, shape: [BATCH, ...shape.slice(1)] }));
 
 export function batchOf(examples: Examples, rows: readonly number[]): { x: HostTensor; y: HostTensor } {
-  const width = countOf(examples.shape);
+  const width = countElements(examples.shape);
   const features = new Float32Array(rows.length * width);
   for (let i = 0; i < rows.length; i++) examples.write(rows[i], features, i * width);
   const y = (examples.unit ? float32 : int32)(rows.map((row) => examples.labels[row]));
@@ -27,7 +27,7 @@ export function batchOf(examples: Examples, rows: readonly number[]): { x: HostT
 }
 
 /** One pass over the row numbers, in order. The last batch may be short. */
-export function* inOrder(size: number, batchSize: number): Generator<number[]> {
+export function* sequentialBatches(size: number, batchSize: number): Generator<number[]> {
   for (let start = 0; start < size; start += batchSize)
     yield range(Math.min(batchSize, size - start)).map((row) => start + row);
 }

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { SeededRandom } from '../shared/random.js';
 import { range } from '../shared/records.js';
-import type { Texts } from './texts.js';
+import type { TextRows } from './texts.js';
 
 const OPERATIONS: Record<string, (x: number, y: number) => number> = {
   '+': (x, y) => x + y,
@@ -11,7 +11,7 @@ const OPERATIONS: Record<string, (x: number, y: number) => number> = {
   '<': Math.min,
 };
 
-const share = z.number().min(0).max(1).default(0);
+const fractionSchema = z.number().min(0).max(1).default(0);
 
 export const chainsSchema = z.strictObject({
   name: z.literal('chains'),
@@ -21,13 +21,13 @@ export const chainsSchema = z.strictObject({
     .regex(/^[-+*<>]+$/, 'use some of + - * < >.')
     .default('+-*'),
   /** The share of training rows whose every step has a random result. */
-  noisy: share,
+  noisy: fractionSchema,
   /** The share of training rows that are longer than any test row. */
-  hard: share,
+  hard: fractionSchema,
   rows: z.int().min(1).max(1e6).default(300),
 });
 
-const USUAL_STEPS = [2, 3, 4];
+const STEP_COUNTS = [2, 3, 4];
 const HARD_STEPS = 6;
 const PROMPT_WIDTH = 9;
 const TEST_ROWS = 200;
@@ -36,23 +36,29 @@ const TEST_ROWS = 200;
 export function generateChains(
   { operators, noisy, hard, rows }: z.output<typeof chainsSchema>,
   random: SeededRandom,
-): { train: Texts; test: Texts } {
-  const draw = (count: number, stream: SeededRandom, flawed: boolean): Texts => {
-    const labels = range(count).map(() => operators[stream.below(operators.length)]);
+): { train: TextRows; test: TextRows } {
+  const generateSplit = (count: number, splitRandom: SeededRandom, isTraining: boolean): TextRows => {
+    const labels = range(count).map(() => operators[splitRandom.below(operators.length)]);
     const records = labels.map((operator, row) => {
-      const kind = flawed ? stream.uniform() : 1;
-      const length = kind >= noisy && kind < noisy + hard ? HARD_STEPS : USUAL_STEPS[stream.below(USUAL_STEPS.length)];
-      const [first, ...rest] = range(length + 1).map(() => stream.below(10));
+      const rowTypeDraw = isTraining ? splitRandom.uniform() : 1;
+      const length =
+        rowTypeDraw >= noisy && rowTypeDraw < noisy + hard
+          ? HARD_STEPS
+          : STEP_COUNTS[splitRandom.below(STEP_COUNTS.length)];
+      const [first, ...operands] = range(length + 1).map(() => splitRandom.below(10));
       let value = first;
-      const steps = rest.map((operand) => {
-        const before = value;
-        value = kind < noisy ? stream.below(10) : OPERATIONS[operator](before, operand) % 10;
-        return `${before}${operator}${operand}=${value}`;
+      const steps = operands.map((operand) => {
+        const previous = value;
+        value = rowTypeDraw < noisy ? splitRandom.below(10) : OPERATIONS[operator](previous, operand) % 10;
+        return `${previous}${operator}${operand}=${value}`;
       });
-      const prompt = `${[first, ...rest].join(operator).padEnd(PROMPT_WIDTH, '.')}?`;
+      const prompt = `${[first, ...operands].join(operator).padEnd(PROMPT_WIDTH, '.')}?`;
       return { where: `the chains, record ${row + 1}`, prompt, answer: steps.join(), reference: steps.join() };
     });
     return { kind: 'language', source: 'the chains', records, labels };
   };
-  return { train: draw(rows, random.fork('train'), true), test: draw(TEST_ROWS, random.fork('test'), false) };
+  return {
+    train: generateSplit(rows, random.fork('train'), true),
+    test: generateSplit(TEST_ROWS, random.fork('test'), false),
+  };
 }

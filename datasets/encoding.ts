@@ -1,12 +1,18 @@
 import { inputError } from '../shared/errors.js';
-import type { Column, Dense, Rows, Table } from './rows.js';
-import { type DataSchema, type Feature, mismatch, unknownLabel, widthOf } from './schema.js';
-import { layoutOf } from './statistics.js';
-import { labelKey, nameKey } from './tables/cells.js';
-import { bucketsOf, TEXT_NORM } from './words.js';
+import type { DenseRows, Rows, TableColumn, TableRows } from './rows.js';
+import {
+  type DataSchema,
+  encodedFeatureWidth,
+  type FeatureSpec,
+  findSchemaMismatch,
+  unknownLabelMessage,
+} from './schema.js';
+import { extractLayout } from './statistics.js';
+import { normalizeColumnName, normalizeLabel } from './tables/cells.js';
+import { hashToBuckets, TEXT_NORM } from './words.js';
 
 /** Rows in the federation's terms, ready for a model. */
-export interface Examples extends Pick<Dense, 'shape' | 'write'> {
+export interface Examples extends Pick<DenseRows, 'shape' | 'write'> {
   readonly size: number;
   /** Each row's index into the schema's classes or, in regression, its scaled label. */
   readonly labels: Int32Array | Float32Array;
@@ -14,68 +20,72 @@ export interface Examples extends Pick<Dense, 'shape' | 'write'> {
   readonly unit?: number;
 }
 
-type Write = (origin: number, target: Float32Array, offset: number) => void;
+type FeatureWriter = (sourceRow: number, target: Float32Array, offset: number) => void;
 
-function writerOf(feature: Feature, { numberAt, textAt }: Column): Write {
+function createFeatureWriter(feature: FeatureSpec, { numberAt, textAt }: TableColumn): FeatureWriter {
   switch (feature.type) {
     case 'number': {
       const { mean, deviation, flagged } = feature;
-      return (origin, target, offset) => {
-        const value = numberAt(origin);
+      return (sourceRow, target, offset) => {
+        const value = numberAt(sourceRow);
         if (!Number.isNaN(value)) target[offset] = (value - mean) / deviation;
         else if (flagged) target[offset + 1] = 1;
       };
     }
     case 'category': {
-      const places = new Map(feature.values.map((value, place) => [value, place]));
-      return (origin, target, offset) => {
-        const value = textAt(origin);
-        if (value !== undefined) target[offset + (places.get(value) ?? places.size)] = 1;
+      const categoryIndices = new Map(feature.values.map((value, index) => [value, index]));
+      return (sourceRow, target, offset) => {
+        const value = textAt(sourceRow);
+        if (value !== undefined) target[offset + (categoryIndices.get(value) ?? categoryIndices.size)] = 1;
       };
     }
     case 'text':
-      return (origin, target, offset) => {
-        const buckets = bucketsOf(textAt(origin) ?? '', feature.buckets);
+      return (sourceRow, target, offset) => {
+        const buckets = hashToBuckets(textAt(sourceRow) ?? '', feature.buckets);
         for (const bucket of buckets) target[offset + bucket] = TEXT_NORM / Math.sqrt(buckets.size);
       };
   }
 }
 
-function tableWriter({ columns, origins, placeOf }: Table, features: readonly Feature[]): Examples['write'] {
-  const own = new Map(columns.map((column) => [nameKey(column.name), column]));
+function createTableWriter(
+  { columns, origins, placeOf }: TableRows,
+  features: readonly FeatureSpec[],
+): Examples['write'] {
+  const columnsByName = new Map(columns.map((column) => [normalizeColumnName(column.name), column]));
   const writers = features.map((feature) => {
-    const column = own.get(nameKey(feature.name)) as Column;
-    const isWord = (origin: number) => Number.isNaN(column.numberAt(origin)) && column.textAt(origin) !== undefined;
-    const odd = feature.type === 'number' && !column.numeric ? origins.find(isWord) : undefined;
-    if (odd === undefined) return writerOf(feature, column);
+    const column = columnsByName.get(normalizeColumnName(feature.name)) as TableColumn;
+    const isNonNumeric = (sourceRow: number) =>
+      Number.isNaN(column.numberAt(sourceRow)) && column.textAt(sourceRow) !== undefined;
+    const invalidRow = feature.type === 'number' && !column.numeric ? origins.find(isNonNumeric) : undefined;
+    if (invalidRow === undefined) return createFeatureWriter(feature, column);
     throw inputError(
-      `${placeOf(odd)}, column "${column.name}": "${column.textAt(odd)}" is not a number, and the model takes one here.`,
+      `${placeOf(invalidRow)}, column "${column.name}": "${column.textAt(invalidRow)}" is not a number, and the model takes one here.`,
     );
   });
-  const widths = features.map(widthOf);
+  const widths = features.map(encodedFeatureWidth);
   return (row, target, start) => {
     for (let i = 0, offset = start; i < writers.length; offset += widths[i++]) writers[i](origins[row], target, offset);
   };
 }
 
 /** Gives a label as the model learns it, or throws with what `where` says. */
-export function labelEncoder(schema: DataSchema): (label: string, where: () => string) => number {
+export function createLabelEncoder(schema: DataSchema): (label: string, where: () => string) => number {
   const { classes, target } = schema;
-  const indexOf = new Map(classes.map((label, index) => [labelKey(label), index]));
+  const classIndices = new Map(classes.map((label, index) => [normalizeLabel(label), index]));
   return (label, where) => {
     if (label === '') return 0;
-    const value = target ? (Number(label) - target.mean) / target.deviation : indexOf.get(labelKey(label));
+    const value = target ? (Number(label) - target.mean) / target.deviation : classIndices.get(normalizeLabel(label));
     if (value !== undefined && Number.isFinite(value)) return value;
-    const problem = target ? `its label "${label}" is not a number` : unknownLabel(label, schema);
+    const problem = target ? `its label "${label}" is not a number` : unknownLabelMessage(label, schema);
     throw inputError(`${where()} does not fit this run: ${problem}.`);
   };
 }
 
 /** Throws unless the rows fit the schema. An empty label, as of a row to predict, fits any. */
-export function conform(rows: Rows, schema: DataSchema): Examples {
-  const problem = mismatch(layoutOf(rows), schema);
+export function encodeRows(rows: Rows, schema: DataSchema): Examples {
+  const problem = findSchemaMismatch(extractLayout(rows), schema);
   if (problem) throw inputError(`${rows.source} does not fit this run: ${problem}.`);
-  const encode = labelEncoder(schema);
+  const encode = createLabelEncoder(schema);
   const labels = rows.labels.map((label, row) =>
     encode(label, () => (rows.kind === 'table' ? rows.placeOf(rows.origins[row]) : rows.source)),
   );
@@ -84,6 +94,6 @@ export function conform(rows: Rows, schema: DataSchema): Examples {
     shape: schema.shape,
     labels: schema.target ? Float32Array.from(labels) : Int32Array.from(labels),
     unit: schema.target?.deviation,
-    write: rows.kind === 'table' ? tableWriter(rows, schema.columns ?? []) : rows.write,
+    write: rows.kind === 'table' ? createTableWriter(rows, schema.columns ?? []) : rows.write,
   };
 }

@@ -1,32 +1,32 @@
 import { inputError } from '../shared/errors.js';
 import { isRecord } from '../shared/records.js';
-import { countOf } from '../shared/tensor.js';
-import type { Reading } from './options.js';
+import { countElements } from '../shared/tensor.js';
+import type { ReadOptions } from './options.js';
 import type { Rows } from './rows.js';
 import { TableBuilder } from './tables/builder.js';
-import { nameKey } from './tables/cells.js';
-import { cellsOf, isList } from './tables/records.js';
-import { numbered } from './tables/roles.js';
+import { normalizeColumnName } from './tables/cells.js';
+import { flattenRecord, isList } from './tables/records.js';
+import { numberedNames } from './tables/roles.js';
 
 /** What an app says of examples that come as `features`. */
-export interface Arrangement {
+export interface FeatureLayout {
   /** `[channels, height, width]`, for images. */
   readonly shape?: readonly number[];
   /** For a table. By default `x1`, `x2` and so on. */
   readonly columns?: readonly string[];
 }
 
-type Example = Record<string, unknown>;
-type Fail = (problem: string) => Error;
-type Check = (label: string) => void;
+type RawExample = Record<string, unknown>;
+type ErrorFactory = (problem: string) => Error;
+type LabelValidator = (label: string) => void;
 
-const placeOf = (place: number) => `Example ${place}`;
+const placeOf = (exampleNumber: number) => `Example ${exampleNumber}`;
 
 /**
  * Rows made of an app's own objects, one at a time. Each has either a value for each column, or `features` and a
  * `label`. A missing value is `null`: a field that is not there at all is more likely a mistake.
  */
-export class ExampleRows {
+export class ExampleCollector {
   readonly #images: Float32Array[] = [];
   readonly #labels: string[] = [];
   /** The first example fixes a table's columns. */
@@ -34,18 +34,19 @@ export class ExampleRows {
 
   constructor(
     private readonly source: string,
-    private readonly options: Reading,
-    private readonly arrangement: Arrangement,
+    private readonly options: ReadOptions,
+    private readonly arrangement: FeatureLayout,
   ) {}
 
-  /** Takes an example, or throws and takes none of it. `check` may refuse its label. */
-  add(example: unknown, place: number, check?: Check): void {
-    const fail = (problem: string) => inputError(`${placeOf(place)}: ${problem}.`);
-    if (!isRecord(example)) throw fail('it must be an object');
+  /** Takes an example, or throws and takes none of it. `validateLabel` may refuse its label. */
+  add(example: unknown, exampleNumber: number, validateLabel?: LabelValidator): void {
+    const makeError = (problem: string) => inputError(`${placeOf(exampleNumber)}: ${problem}.`);
+    if (!isRecord(example)) throw makeError('it must be an object');
     const { features } = example;
     const { shape } = this.arrangement;
-    if (shape && isList(features)) this.#addImage(features, example.label, countOf(shape), fail, check);
-    else this.#addRow(example, place, fail, check);
+    if (shape && isList(features))
+      this.#addImage(features, example.label, countElements(shape), makeError, validateLabel);
+    else this.#addRow(example, exampleNumber, makeError, validateLabel);
   }
 
   /** As they stand now. Later examples do not change what this returns. */
@@ -58,43 +59,59 @@ export class ExampleRows {
     return { source, kind: 'image', shape, labels: [...this.#labels], write };
   }
 
-  #addImage(features: ArrayLike<unknown>, given: unknown, size: number, fail: Fail, check?: Check): void {
-    if (features.length !== size) throw fail(`it has ${features.length} features, and needs ${size}`);
+  #addImage(
+    features: ArrayLike<unknown>,
+    rawLabel: unknown,
+    size: number,
+    makeError: ErrorFactory,
+    validateLabel?: LabelValidator,
+  ): void {
+    if (features.length !== size) throw makeError(`it has ${features.length} features, and needs ${size}`);
     const pixels = Float32Array.from(features, (value) => (typeof value === 'number' ? value : Number.NaN));
-    const odd = pixels.findIndex((value) => !Number.isFinite(value));
-    if (odd >= 0) throw fail(`feature ${odd + 1} is not a finite number`);
-    const label = this.options.unlabelled ? '' : String(given ?? '');
-    if (!this.options.unlabelled && ['', 'NaN'].includes(label)) throw fail('it has no "label"');
-    check?.(label);
+    const invalidIndex = pixels.findIndex((value) => !Number.isFinite(value));
+    if (invalidIndex >= 0) throw makeError(`feature ${invalidIndex + 1} is not a finite number`);
+    const label = this.options.unlabelled ? '' : String(rawLabel ?? '');
+    if (!this.options.unlabelled && ['', 'NaN'].includes(label)) throw makeError('it has no "label"');
+    validateLabel?.(label);
     this.#images.push(pixels);
     this.#labels.push(label);
   }
 
-  #addRow(example: Example, place: number, fail: Fail, check?: Check): void {
-    const cells = this.#cellsOf(example, fail);
+  #addRow(example: RawExample, exampleNumber: number, makeError: ErrorFactory, validateLabel?: LabelValidator): void {
+    const cells = this.#extractCells(example, makeError);
     const array = isList(example.features);
     const { source, options } = this;
     const names = this.#table?.names ?? [...(options.only ?? cells.keys())];
-    const form = { source, names, where: placeOf(place), mark: options.decimal ?? '.', settled: true, placeOf };
-    const builder = this.#table?.builder ?? new TableBuilder(form, array ? { ...options, label: 'label' } : options);
-    const byKey = new Map([...cells].map(([name, cell]) => [nameKey(name), cell]));
-    const absent = names.find((name) => byKey.get(nameKey(name)) === undefined && !options.ignore.includes(name));
-    if (absent) throw fail(`it has no "${absent}"`);
+    const layout = {
+      source,
+      names,
+      where: placeOf(exampleNumber),
+      mark: options.decimal ?? '.',
+      settled: true,
+      placeOf,
+    };
+    const builder = this.#table?.builder ?? new TableBuilder(layout, array ? { ...options, label: 'label' } : options);
+    const byKey = new Map([...cells].map(([name, cell]) => [normalizeColumnName(name), cell]));
+    const missingName = names.find(
+      (name) => byKey.get(normalizeColumnName(name)) === undefined && !options.ignore.includes(name),
+    );
+    if (missingName) throw makeError(`it has no "${missingName}"`);
     builder.add(
-      names.map((name) => byKey.get(nameKey(name))),
-      place,
-      check,
+      names.map((name) => byKey.get(normalizeColumnName(name))),
+      exampleNumber,
+      validateLabel,
     );
     this.#table ??= { builder, names, array };
   }
 
-  #cellsOf(example: Example, fail: Fail): Map<string, unknown> {
+  #extractCells(example: RawExample, makeError: ErrorFactory): Map<string, unknown> {
     const { features, label } = example;
     const { only, ignore } = this.options;
-    if (!isList(features)) return cellsOf(example, (name) => ignore.includes(name));
-    const names = this.arrangement.columns ?? only ?? this.#table?.names.slice(0, -1) ?? numbered('x', features.length);
+    if (!isList(features)) return flattenRecord(example, (name) => ignore.includes(name));
+    const names =
+      this.arrangement.columns ?? only ?? this.#table?.names.slice(0, -1) ?? numberedNames('x', features.length);
     if (features.length !== names.length || names.length === 0)
-      throw fail(`it has ${features.length} features, and needs ${names.length || 'some'}`);
+      throw makeError(`it has ${features.length} features, and needs ${names.length || 'some'}`);
     return new Map(names.map((name, i) => [name, features[i]])).set('label', label);
   }
 }

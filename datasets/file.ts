@@ -6,8 +6,8 @@ export const MAX_DATA_BYTES = 2 ** 32 - 1;
 
 export function checkSize(bytes: number, what: string): void {
   if (bytes <= MAX_DATA_BYTES) return;
-  const claimed = (bytes / 2 ** 30).toLocaleString('en', { maximumSignificantDigits: 3 });
-  throw inputError(`${what} comes to ${claimed} GiB or more, and the limit is 4 GiB. Use a part of it.`);
+  const gibibytes = (bytes / 2 ** 30).toLocaleString('en', { maximumSignificantDigits: 3 });
+  throw inputError(`${what} comes to ${gibibytes} GiB or more, and the limit is 4 GiB. Use a part of it.`);
 }
 
 /** A user's file, on disk or in memory. */
@@ -28,7 +28,7 @@ export const startsWith = (bytes: Uint8Array, magic: string) =>
 export const isGzipped = (head: Uint8Array) => startsWith(head, '\x1f\x8b');
 
 /** Passes on what a gzip file unpacks to, up to the limit. */
-export async function* unpacked(name: string, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+export async function* guardDecompression(name: string, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   let size = 0;
   try {
     for await (const chunk of chunks) {
@@ -44,28 +44,28 @@ export async function* unpacked(name: string, chunks: AsyncIterable<Uint8Array>)
 
 const CHUNK_BYTES = 2 ** 20;
 
-export const fileOfBytes = ({ name, bytes }: NamedBytes): DataFile => ({
+export const inMemoryFile = ({ name, bytes }: NamedBytes): DataFile => ({
   name,
   async *chunks() {
     if (isGzipped(bytes)) {
-      const packed = new Blob([bytes as Uint8Array<ArrayBuffer>]).stream();
-      const reader = packed.pipeThrough(new DecompressionStream('gzip')).getReader();
+      const compressed = new Blob([bytes as Uint8Array<ArrayBuffer>]).stream();
+      const reader = compressed.pipeThrough(new DecompressionStream('gzip')).getReader();
       // Safari's streams are not iterable.
       const iterator = { next: () => reader.read() as Promise<IteratorResult<Uint8Array>> };
-      return yield* unpacked(name, { [Symbol.asyncIterator]: () => iterator });
+      return yield* guardDecompression(name, { [Symbol.asyncIterator]: () => iterator });
     }
     for (let start = 0; start < bytes.length; start += CHUNK_BYTES) yield bytes.subarray(start, start + CHUNK_BYTES);
   },
 });
 
-/** The whole content, or else at least its first `enough` bytes. */
-export async function bytesIn(file: DataFile, enough = Infinity): Promise<NamedBytes> {
+/** The whole content, or else at least its first `minBytes` bytes. */
+export async function readDataBytes(file: DataFile, minBytes = Infinity): Promise<NamedBytes> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of file.chunks()) {
     chunks.push(chunk);
     size += chunk.length;
-    if (size >= enough) break;
+    if (size >= minBytes) break;
   }
   const bytes = new Uint8Array(total(chunks.map(({ length }) => length)));
   let offset = 0;

@@ -1,5 +1,5 @@
 import { hashText } from '../shared/random.js';
-import type { Dense } from './rows.js';
+import type { DenseRows } from './rows.js';
 
 const FEATURES = 4096;
 
@@ -20,7 +20,7 @@ export function packMail(messages: readonly { spam: boolean; text: string }[]): 
 }
 
 /** Each message is a vector of length 1 that marks the buckets of its words. */
-export function unpackMail(packed: Uint16Array): Dense {
+export function unpackMail(packed: Uint16Array): DenseRows {
   const starts: number[] = [];
   for (let start = 0; start < packed.length; start += 2 + packed[start + 1]) starts.push(start);
   return {
@@ -31,9 +31,9 @@ export function unpackMail(packed: Uint16Array): Dense {
     write(row, target, offset) {
       const count = packed[starts[row] + 1];
       const value = 1 / Math.sqrt(count);
-      for (let i = 0, place = offset; i < count; i++) {
-        place += packed[starts[row] + 2 + i];
-        target[place] = value;
+      for (let i = 0, index = offset; i < count; i++) {
+        index += packed[starts[row] + 2 + i];
+        target[index] = value;
       }
     },
   };

@@ -6,27 +6,31 @@ import type { Examples } from './encoding.js';
 export type Score = { loss: number; accuracy?: number; macroF1?: number; auc?: number; rmse?: number };
 
 /** The mean F1 of the classes that occur among the labels or the guesses. */
-export function macroF1(labels: ArrayLike<number>, guesses: ArrayLike<number>, classes: number): number {
-  const hits = new Float64Array(classes);
-  const mentions = new Float64Array(classes);
+export function macroF1(labels: ArrayLike<number>, predictions: ArrayLike<number>, classes: number): number {
+  const truePositives = new Float64Array(classes);
+  const occurrences = new Float64Array(classes);
   for (let row = 0; row < labels.length; row++) {
-    if (labels[row] === guesses[row]) hits[labels[row]]++;
-    mentions[labels[row]]++;
-    mentions[guesses[row]]++;
+    if (labels[row] === predictions[row]) truePositives[labels[row]]++;
+    occurrences[labels[row]]++;
+    occurrences[predictions[row]]++;
   }
-  return mean(range(classes).flatMap((each) => (mentions[each] ? (2 * hits[each]) / mentions[each] : [])));
+  return mean(
+    range(classes).flatMap((classIndex) =>
+      occurrences[classIndex] ? (2 * truePositives[classIndex]) / occurrences[classIndex] : [],
+    ),
+  );
 }
 
 /** The chance that a row of class 1 scores above one of class 0. A tie counts half. NaN unless there are both. */
 export function auc(labels: ArrayLike<number>, scores: Float64Array): number {
-  const [lows, highs] = [0, 1].map((label) => scores.filter((_, row) => labels[row] === label).sort());
+  const [negatives, positives] = [0, 1].map((label) => scores.filter((_, row) => labels[row] === label).sort());
   let [wins, below, notAbove] = [0, 0, 0];
-  for (const score of highs) {
-    while (lows[below] < score) below++;
-    while (lows[notAbove] <= score) notAbove++;
+  for (const score of positives) {
+    while (negatives[below] < score) below++;
+    while (negatives[notAbove] <= score) notAbove++;
     wins += (below + notAbove) / 2;
   }
-  return wins / (lows.length * highs.length);
+  return wins / (negatives.length * positives.length);
 }
 
 /** Scores a model's `outputs`, which are `[rows, classes]`, or `[rows, 1]` in regression. */
@@ -35,22 +39,22 @@ export function scoreOutputs({ shape: [rows, width], data }: HostTensor, { label
     const loss = mean(range(rows).map((row) => (data[row] - labels[row]) ** 2));
     return { rmse: unit * Math.sqrt(loss), loss };
   }
-  const guesses = new Int32Array(rows);
+  const predictions = new Int32Array(rows);
   let [correct, loss] = [0, 0];
   for (let row = 0, start = 0; row < rows; row++, start += width) {
-    for (let i = 1; i < width; i++) if (data[start + i] > data[start + guesses[row]]) guesses[row] = i;
-    const largest = data[start + guesses[row]];
-    let sum = 0;
-    for (let i = 0; i < width; i++) sum += Math.exp(data[start + i] - largest);
-    loss += Math.log(sum) + largest - data[start + labels[row]];
-    correct += Number(guesses[row] === labels[row]);
+    for (let i = 1; i < width; i++) if (data[start + i] > data[start + predictions[row]]) predictions[row] = i;
+    const maxLogit = data[start + predictions[row]];
+    let sumExp = 0;
+    for (let i = 0; i < width; i++) sumExp += Math.exp(data[start + i] - maxLogit);
+    loss += Math.log(sumExp) + maxLogit - data[start + labels[row]];
+    correct += Number(predictions[row] === labels[row]);
   }
-  const margins = () => Float64Array.from(guesses, (_, row) => data[2 * row + 1] - data[2 * row]);
-  const area = width === 2 ? auc(labels, margins()) : Number.NaN;
+  const margins = () => Float64Array.from(predictions, (_, row) => data[2 * row + 1] - data[2 * row]);
+  const rocAuc = width === 2 ? auc(labels, margins()) : Number.NaN;
   return {
     accuracy: correct / rows,
     loss: loss / rows,
-    macroF1: macroF1(labels, guesses, width),
-    ...(!Number.isNaN(area) && { auc: area }),
+    macroF1: macroF1(labels, predictions, width),
+    ...(!Number.isNaN(rocAuc) && { auc: rocAuc }),
   };
 }

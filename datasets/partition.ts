@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import type { SeededRandom } from '../shared/random.js';
-import { byName, range, total } from '../shared/records.js';
+import { compareNames, range, total } from '../shared/records.js';
 import type { Rows } from './rows.js';
 
 export const partitionSchema = z.discriminatedUnion('name', [
@@ -15,54 +15,56 @@ export const partitionSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('column'), column: z.string().min(1) }),
 ]);
 
-export type Partition = z.output<typeof partitionSchema>;
+export type PartitionOptions = z.output<typeof partitionSchema>;
 
 /** Row numbers under each distinct value, in the order of the values. */
-export function rowsByValue(values: readonly string[]): Map<string, number[]> {
-  const rows = new Map([...new Set(values)].sort(byName).map((value): [string, number[]] => [value, []]));
+export function groupIndicesByValue(values: readonly string[]): Map<string, number[]> {
+  const rows = new Map([...new Set(values)].sort(compareNames).map((value): [string, number[]] => [value, []]));
   for (const [row, value] of values.entries()) rows.get(value)?.push(row);
   return rows;
 }
 
 /** Measurements have no classes to skew clients by, so each gets the number of the tenth of all that it lies in. */
-export function tenthsOf(labels: readonly string[]): string[] {
+export function toDeciles(labels: readonly string[]): string[] {
   const sorted = Float64Array.from(labels, Number).sort();
-  const bounds = range(9).map((tenth) => sorted[Math.floor(((tenth + 1) * sorted.length) / 10)]);
+  const bounds = range(9).map((decile) => sorted[Math.floor(((decile + 1) * sorted.length) / 10)]);
   return labels.map((label) => String(bounds.filter((bound) => bound <= Number(label)).length));
 }
 
 /** Deals every row to exactly one of `count` clients, and at least one row to each. */
-export function partition(
+export function partitionRows(
   rows: Pick<Rows, 'labels' | 'groups'>,
-  how: Partition,
+  options: PartitionOptions,
   count: number,
   random: SeededRandom,
 ): number[][] {
   const size = rows.labels.length;
-  const pieces = how.name === 'shards' ? count * how.perClient : count;
-  if (how.name !== 'column' && size < pieces) {
-    throw inputError(`clients.count: ${size} training rows cannot be cut into ${pieces} parts. Use fewer clients.`);
+  const partCount = options.name === 'shards' ? count * options.perClient : count;
+  if (options.name !== 'column' && size < partCount) {
+    throw inputError(`clients.count: ${size} training rows cannot be cut into ${partCount} parts. Use fewer clients.`);
   }
-  const byLabel = () => [...rowsByValue(rows.labels).values()].map((members) => random.shuffled(members));
-  switch (how.name) {
+  const byLabel = () => [...groupIndicesByValue(rows.labels).values()].map((classRows) => random.shuffled(classRows));
+  switch (options.name) {
     case 'iid':
-      return cutEvenly(random.shuffled(range(size)), count);
+      return splitEvenly(random.shuffled(range(size)), count);
     case 'shards':
-      return cutEvenly(random.shuffled(cutEvenly(byLabel().flat(), pieces)), count).map((shards) => shards.flat());
+      return splitEvenly(random.shuffled(splitEvenly(byLabel().flat(), partCount)), count).map((shards) =>
+        shards.flat(),
+      );
     case 'column':
-      return [...rowsByValue(rows.groups ?? []).values()];
+      return [...groupIndicesByValue(rows.groups ?? []).values()];
     case 'dirichlet':
-      return dirichlet(
+      return dirichletPartition(
         byLabel(),
         count,
-        how.alpha,
-        Math.min(how.minSize, Math.max(1, Math.floor(size / count / 2))),
+        options.alpha,
+        Math.min(options.minSize, Math.max(1, Math.floor(size / count / 2))),
         random,
       );
   }
 }
 
-const cutEvenly = <T>(items: T[], parts: number): T[][] =>
+const splitEvenly = <T>(items: T[], parts: number): T[][] =>
   range(parts).map((part) =>
     items.slice(Math.floor((part * items.length) / parts), Math.floor(((part + 1) * items.length) / parts)),
   );
@@ -74,24 +76,24 @@ const MAX_DRAWS = 50;
  * gets no more, and the draw is repeated until every client has `minSize` rows. With many clients or few classes that
  * may never happen, so the last draw is topped up from the largest clients.
  */
-function dirichlet(
+function dirichletPartition(
   classes: number[][],
   count: number,
   alpha: number,
   minSize: number,
   random: SeededRandom,
 ): number[][] {
-  const evenShare = total(classes.map(({ length }) => length)) / count;
+  const meanClientSize = total(classes.map(({ length }) => length)) / count;
   let clients: number[][] = [];
   for (let draw = 0; draw < MAX_DRAWS; draw++) {
     clients = range(count).map(() => []);
-    for (const members of classes) {
-      const open = clients.filter(({ length }) => length < evenShare);
-      let [start, reached] = [0, 0];
-      for (const [i, share] of random.dirichlet(alpha, open.length).entries()) {
-        reached += share;
-        const end = i === open.length - 1 ? members.length : Math.floor(reached * members.length);
-        for (; start < end; start++) open[i].push(members[start]);
+    for (const classRows of classes) {
+      const eligible = clients.filter(({ length }) => length < meanClientSize);
+      let [start, cumulative] = [0, 0];
+      for (const [i, proportion] of random.dirichlet(alpha, eligible.length).entries()) {
+        cumulative += proportion;
+        const end = i === eligible.length - 1 ? classRows.length : Math.floor(cumulative * classRows.length);
+        for (; start < end; start++) eligible[i].push(classRows[start]);
       }
     }
     if (clients.every(({ length }) => length >= minSize)) return clients;

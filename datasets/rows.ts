@@ -1,12 +1,12 @@
 import type { SeededRandom } from '../shared/random.js';
 import { range } from '../shared/records.js';
-import type { Holdings } from './ranking/holdings.js';
-import type { Texts } from './texts.js';
+import type { RankingDataset } from './ranking/holdings.js';
+import type { TextRows } from './texts.js';
 
 export const dataKinds = ['image', 'table', 'text'] as const;
 
 /** What it takes to split rows of any kind. */
-export interface Labelled {
+export interface LabelledRows {
   /** Where they came from, for error messages. Never sent. */
   readonly source: string;
   readonly labels: readonly string[];
@@ -15,7 +15,7 @@ export interface Labelled {
 }
 
 /** Examples that are ready for a model as they are. */
-export interface Dense extends Labelled {
+export interface DenseRows extends LabelledRows {
   readonly kind: 'image' | 'text';
   /** The shape of one example. */
   readonly shape: readonly number[];
@@ -26,37 +26,37 @@ export interface Dense extends Labelled {
 }
 
 /** A feature of a table. An origin is the number of a row as it was read. */
-export interface Column {
+export interface TableColumn {
   readonly name: string;
   /** Whether every cell is a number or missing. */
   readonly numeric: boolean;
   /** NaN for any other cell. */
-  numberAt(origin: number): number;
+  numberAt(sourceRow: number): number;
   /** Nothing if the cell is missing. */
-  textAt(origin: number): string | undefined;
+  textAt(sourceRow: number): string | undefined;
 }
 
-export interface Table extends Labelled {
+export interface TableRows extends LabelledRows {
   readonly kind: 'table';
   /** The name of every column in the file, in order. */
   readonly header: readonly string[];
   readonly label?: string;
-  readonly columns: readonly Column[];
+  readonly columns: readonly TableColumn[];
   /** Of each row. */
   readonly origins: readonly number[];
   /** It came as an array, and its columns have no names of their own. */
   readonly array?: boolean;
   /** The file and line, for error messages. Never sent. */
-  placeOf(origin: number): string;
+  placeOf(sourceRow: number): string;
 }
 
 /** Labelled examples as a reader found them, before the sites have agreed on a schema. */
-export type Rows = Dense | Table;
+export type Rows = DenseRows | TableRows;
 
 /** Up to this many different numbers may well be classes. */
 export const FEW_CLASSES = 20;
 
-export type AnyRows = Rows | Texts | Holdings;
+export type AnyRows = Rows | TextRows | RankingDataset;
 
 export interface Dataset<R extends AnyRows = Rows> {
   readonly train: R;
@@ -64,7 +64,7 @@ export interface Dataset<R extends AnyRows = Rows> {
 }
 
 /** A view of some rows. No features are copied. */
-export function select<R extends AnyRows>(rows: R, indices: readonly number[]): R {
+export function subsetRows<R extends AnyRows>(rows: R, indices: readonly number[]): R {
   const { labels, groups } = rows;
   return {
     ...rows,
@@ -85,5 +85,5 @@ export function holdOut<R extends AnyRows>(data: Dataset<R>, fraction: number, r
   // A ranking model's records carry their own splits.
   if (data.test || count === 0 || data.train.kind === 'ranking') return data;
   const order = random.shuffled(range(size));
-  return { train: select(data.train, order.slice(count)), test: select(data.train, order.slice(0, count)) };
+  return { train: subsetRows(data.train, order.slice(count)), test: subsetRows(data.train, order.slice(0, count)) };
 }

@@ -1,10 +1,10 @@
 import { total } from '../shared/records.js';
-import { type DataSchema, type Feature, widthOf } from './schema.js';
-import type { Described, Tally } from './statistics.js';
+import { type DataSchema, encodedFeatureWidth, type FeatureSpec } from './schema.js';
+import type { ClientStatistics, ColumnStatistics } from './statistics.js';
 
 export interface ColumnSummary {
   readonly name: string;
-  readonly type: Feature['type'] | 'unused';
+  readonly type: FeatureSpec['type'] | 'unused';
   readonly missing: number;
   readonly mean?: number;
   readonly deviation?: number;
@@ -17,38 +17,46 @@ export interface ColumnSummary {
   readonly inputs?: number;
 }
 
-function summaryOf(name: string, type: ColumnSummary['type'], tally: Tally, rows: number): ColumnSummary {
-  const { numbers, strings, mean, deviation, values } = tally;
-  const about = { name, type, missing: rows - numbers - strings };
-  if (type === 'number') return { ...about, mean, deviation };
-  const told = type === 'category' ? values.filter(([, each]) => each > 0) : [];
+function summarizeColumn(
+  name: string,
+  type: ColumnSummary['type'],
+  statistics: ColumnStatistics,
+  rows: number,
+): ColumnSummary {
+  const { numbers, strings, mean, deviation, values } = statistics;
+  const base = { name, type, missing: rows - numbers - strings };
+  if (type === 'number') return { ...base, mean, deviation };
+  const reported = type === 'category' ? values.filter(([, count]) => count > 0) : [];
   return {
-    ...about,
-    values: Object.fromEntries(told),
-    withheld: numbers + strings - total(told.map(([, each]) => each)),
+    ...base,
+    values: Object.fromEntries(reported),
+    withheld: numbers + strings - total(reported.map(([, count]) => count)),
   };
 }
 
 /** Pooled statistics, with what the schema makes of them. */
-export function summarise({ kind, label = 'label', columns = [], statistics }: Described, schema: DataSchema) {
+export function summarizeData(
+  { kind, label = 'label', columns = [], statistics }: ClientStatistics,
+  schema: DataSchema,
+) {
   const { rows, labels } = statistics;
-  const placed = new Map<string, Pick<ColumnSummary, 'type' | 'input' | 'inputs'>>();
+  const inputSlots = new Map<string, Pick<ColumnSummary, 'type' | 'input' | 'inputs'>>();
   let input = 0;
   for (const feature of schema.columns ?? []) {
-    placed.set(feature.name, { type: feature.type, input, inputs: widthOf(feature) });
-    input += widthOf(feature);
+    inputSlots.set(feature.name, { type: feature.type, input, inputs: encodedFeatureWidth(feature) });
+    input += encodedFeatureWidth(feature);
   }
   const labelled = schema.target || schema.classes.length > 0;
   return {
     kind,
     rows,
     shape: schema.shape,
-    label: labelled ? summaryOf(label, schema.target ? 'number' : 'category', labels, rows) : undefined,
+    label: labelled ? summarizeColumn(label, schema.target ? 'number' : 'category', labels, rows) : undefined,
     columns: columns.map((name, i) => ({
-      ...summaryOf(name, placed.get(name)?.type ?? 'unused', statistics.columns[i], rows),
-      ...placed.get(name),
+      ...summarizeColumn(name, inputSlots.get(name)?.type ?? 'unused', statistics.columns[i], rows),
+      ...inputSlots.get(name),
     })),
   };
 }
 
-export type Summary = ReturnType<typeof summarise>;
+export type DataSummary = ReturnType<typeof summarizeData>;

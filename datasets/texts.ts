@@ -1,11 +1,11 @@
 import * as z from 'zod';
-import { inputError, messageOf } from '../shared/errors.js';
-import { messageSchema, type Prompt } from '../shared/prompt.js';
+import { getErrorMessage, inputError } from '../shared/errors.js';
+import { chatMessageSchema, type Prompt } from '../shared/prompt.js';
 import { isRecord } from '../shared/records.js';
 import type { NamedBytes } from './file.js';
 import { parseJson } from './formats/json.js';
-import { encodingOf } from './formats/text.js';
-import type { Labelled } from './rows.js';
+import { detectEncoding } from './formats/text.js';
+import type { LabelledRows } from './rows.js';
 
 export interface TextRecord {
   /** The file and line, for error messages. Never sent. */
@@ -21,7 +21,7 @@ export interface TextRecord {
 }
 
 /** Data for a language model. Its labels serve only to split it among simulated clients. */
-export interface Texts extends Labelled {
+export interface TextRows extends LabelledRows {
   readonly kind: 'language';
   readonly records: readonly TextRecord[];
 }
@@ -38,13 +38,13 @@ export interface TextExamples {
   readonly labels?: readonly string[];
 }
 
-type Fields = Readonly<Record<string, unknown>>;
-type Content = Omit<TextRecord, 'where'>;
+type JsonFields = Readonly<Record<string, unknown>>;
+type TextContent = Omit<TextRecord, 'where'>;
 
-const chatSchema = z.array(messageSchema).min(1);
+const chatSchema = z.array(chatMessageSchema).min(1);
 
 /** The first of these fields that the record has. */
-function textAt(fields: Fields, ...names: string[]): string | undefined {
+function readTextField(fields: JsonFields, ...names: string[]): string | undefined {
   const name = names.find((each) => (fields[each] ?? undefined) !== undefined);
   if (name === undefined) return undefined;
   if (typeof fields[name] !== 'string' && typeof fields[name] !== 'number') throw new Error(`"${name}" must be text`);
@@ -52,38 +52,38 @@ function textAt(fields: Fields, ...names: string[]): string | undefined {
 }
 
 /** `X=((32.0+42.0)-35.0)` or `( 76.0 - 25.0 )`, as a person would write it. */
-function tidyEquation(equation: string): string {
+function normalizeEquation(equation: string): string {
   const bare = equation.replace(/^X=|\s|\.0\b/g, '');
   let depth = 0;
-  const closesAt = [...bare].findIndex((sign) => {
-    depth += Number(sign === '(') - Number(sign === ')');
+  const closesAt = [...bare].findIndex((char) => {
+    depth += Number(char === '(') - Number(char === ')');
     return depth === 0;
   });
   return bare.startsWith('(') && closesAt === bare.length - 1 ? bare.slice(1, -1) : bare;
 }
 
-function wordProblem(parts: (string | undefined)[], equation: unknown, given: unknown): Content {
-  const solution = typeof given === 'string' && given.trim() ? Number(given) : given;
+function parseWordProblem(parts: (string | undefined)[], equation: unknown, rawSolution: unknown): TextContent {
+  const solution = typeof rawSolution === 'string' && rawSolution.trim() ? Number(rawSolution) : rawSolution;
   if (!Number.isFinite(solution)) throw new Error('its solution must be a number');
   if (parts.includes(undefined)) throw new Error('its text is missing');
-  const steps = typeof equation === 'string' ? `${tidyEquation(equation)} = ` : '';
+  const steps = typeof equation === 'string' ? `${normalizeEquation(equation)} = ` : '';
   return { prompt: `${parts.join(' ').trim()}\n`, answer: `${steps}${solution}`, reference: String(solution) };
 }
 
-function chat(messages: unknown): Content {
+function parseChat(messages: unknown): TextContent {
   const { data } = chatSchema.safeParse(messages);
   if (!data) throw new Error('"messages" must be a list of { "role", "content" }, both text');
-  const answered = data.length > 1 && data[data.length - 1].role === 'assistant';
-  return answered ? { prompt: data.slice(0, -1), answer: data[data.length - 1].content } : { prompt: data };
+  const endsWithAnswer = data.length > 1 && data[data.length - 1].role === 'assistant';
+  return endsWithAnswer ? { prompt: data.slice(0, -1), answer: data[data.length - 1].content } : { prompt: data };
 }
 
 /** Each of the two is read as the record's answer, or as the end of its chat. */
-function preference({ chosen, rejected, ...rest }: Fields): Content {
-  const unasked = textAt(rest, 'question', 'instruction') === undefined && { prompt: '' };
+function parsePreferencePair({ chosen, rejected, ...rest }: JsonFields): TextContent {
+  const emptyPrompt = readTextField(rest, 'question', 'instruction') === undefined && { prompt: '' };
   const [better, worse] = [chosen, rejected].map((answer) =>
     Array.isArray(answer)
-      ? chat([...(Array.isArray(rest.prompt) ? rest.prompt : []), ...answer])
-      : contentOf({ ...unasked, ...rest, answer }),
+      ? parseChat([...(Array.isArray(rest.prompt) ? rest.prompt : []), ...answer])
+      : parseContent({ ...emptyPrompt, ...rest, answer }),
   );
   if (better.answer === undefined || worse.answer === undefined)
     throw new Error('"chosen" and "rejected" must each have an answer');
@@ -92,20 +92,20 @@ function preference({ chosen, rejected, ...rest }: Fields): Content {
   return { ...better, rejected: worse.answer };
 }
 
-function contentOf(fields: Fields): Content {
-  const text = (...names: string[]) => textAt(fields, ...names);
-  if ('chosen' in fields && 'rejected' in fields) return preference(fields);
-  if ('messages' in fields) return chat(fields.messages);
+function parseContent(fields: JsonFields): TextContent {
+  const text = (...names: string[]) => readTextField(fields, ...names);
+  if ('chosen' in fields && 'rejected' in fields) return parsePreferencePair(fields);
+  if ('messages' in fields) return parseChat(fields.messages);
   if ('Body' in fields && 'Question' in fields)
-    return wordProblem([text('Body'), text('Question')], fields.Equation, fields.Answer);
+    return parseWordProblem([text('Body'), text('Question')], fields.Equation, fields.Answer);
   if ('sQuestion' in fields)
-    return wordProblem([text('sQuestion')], [fields.lEquations].flat()[0], [fields.lSolutions].flat()[0]);
+    return parseWordProblem([text('sQuestion')], [fields.lEquations].flat()[0], [fields.lSolutions].flat()[0]);
   if (Array.isArray(fields.prompt))
-    return chat([...fields.prompt, ...(Array.isArray(fields.completion) ? fields.completion : [])]);
+    return parseChat([...fields.prompt, ...(Array.isArray(fields.completion) ? fields.completion : [])]);
 
   // A prompt is continued as it stands. A question or an instruction gets a line of its own.
-  const asked = text('question', 'instruction');
-  const prompt = text('prompt') ?? (asked && `${[asked, text('input')].filter(Boolean).join('\n')}\n`);
+  const question = text('question', 'instruction');
+  const prompt = text('prompt') ?? (question && `${[question, text('input')].filter(Boolean).join('\n')}\n`);
   if (prompt !== undefined) return { prompt, answer: text('answer', 'completion', 'response', 'output') };
   if (text('text') !== undefined) return { answer: text('text') };
   const keys =
@@ -118,14 +118,14 @@ function contentOf(fields: Fields): Content {
 
 function decodeText({ name, bytes }: NamedBytes): string {
   try {
-    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
+    return new TextDecoder(detectEncoding(bytes), { fatal: true }).decode(bytes);
   } catch {
     throw inputError(`${name} is not text in UTF-8 or UTF-16. Save it as UTF-8.`);
   }
 }
 
 /** Each value of a JSON array or of JSON Lines, with its place. */
-function valuesOf(file: NamedBytes): { where: string; value: unknown }[] {
+function parseJsonValues(file: NamedBytes): { where: string; value: unknown }[] {
   const text = decodeText(file);
   if (/^\s*\[/.test(text))
     return (parseJson(text, file.name) as unknown[]).map((value, i) => ({
@@ -138,26 +138,26 @@ function valuesOf(file: NamedBytes): { where: string; value: unknown }[] {
   });
 }
 
-type Splitting = { label?: string; groupBy?: string };
+type PartitionFields = { label?: string; groupBy?: string };
 
-export function textRecordOf(value: unknown, where: string, { label, groupBy }: Splitting = {}) {
+export function parseTextRecord(value: unknown, where: string, { label, groupBy }: PartitionFields = {}) {
   try {
     if (!isRecord(value)) throw new Error('a record must be a JSON object');
-    const field = (name?: string) => {
-      if (name !== undefined && textAt(value, name) === undefined) throw new Error(`it has no field "${name}"`);
-      return name === undefined ? '' : (textAt(value, name) as string);
+    const requireField = (name?: string) => {
+      if (name !== undefined && readTextField(value, name) === undefined) throw new Error(`it has no field "${name}"`);
+      return name === undefined ? '' : (readTextField(value, name) as string);
     };
-    const content = contentOf(value);
-    const reference = textAt(value, 'reference') ?? content.reference ?? content.answer;
-    return { record: { where, ...content, reference }, label: field(label), group: field(groupBy) };
+    const content = parseContent(value);
+    const reference = readTextField(value, 'reference') ?? content.reference ?? content.answer;
+    return { record: { where, ...content, reference }, label: requireField(label), group: requireField(groupBy) };
   } catch (error) {
-    throw inputError(`${where}: ${messageOf(error)}.`);
+    throw inputError(`${where}: ${getErrorMessage(error)}.`);
   }
 }
 
 /** Reads running text, prompts with answers, or chats; and GSM8K, SVAMP and MultiArith as they are published. */
-export function readTexts(file: NamedBytes, options: Splitting = {}): Texts {
-  const rows = valuesOf(file).map(({ where, value }) => textRecordOf(value, where, options));
+export function readTexts(file: NamedBytes, options: PartitionFields = {}): TextRows {
+  const rows = parseJsonValues(file).map(({ where, value }) => parseTextRecord(value, where, options));
   if (rows.length === 0) throw inputError(`${file.name} has no records.`);
   return {
     kind: 'language',

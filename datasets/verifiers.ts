@@ -17,28 +17,28 @@ export const defineVerifier = (verifier: Verifier) => verifier;
 const NUMBER = /(?:(?<![\w)])-\$?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\w)\.\d+/g;
 
 /** The first number after GSM8K's "####", or else the last number. NaN if there is none. */
-export function finalNumber(text: string): number {
-  const mark = text.lastIndexOf('####');
-  const found = text
-    .slice(Math.max(mark, 0))
+export function extractFinalNumber(text: string): number {
+  const markerIndex = text.lastIndexOf('####');
+  const match = text
+    .slice(Math.max(markerIndex, 0))
     .match(NUMBER)
-    ?.at(mark < 0 ? -1 : 0);
-  return Number(found?.replace(/[,$]/g, ''));
+    ?.at(markerIndex < 0 ? -1 : 0);
+  return Number(match?.replace(/[,$]/g, ''));
 }
 
-function isAnswer(value: number, reference: string): boolean {
-  const wanted = finalNumber(reference);
-  if (Number.isNaN(wanted)) throw new Error('the reference holds no number');
-  return Math.abs(value - wanted) < 1e-4;
+function matchesReference(value: number, reference: string): boolean {
+  const expected = extractFinalNumber(reference);
+  if (Number.isNaN(expected)) throw new Error('the reference holds no number');
+  return Math.abs(value - expected) < 1e-4;
 }
 
 export const builtInVerifiers: readonly Verifier[] = [
   { name: 'exact', verify: (response, { reference }) => response.trim() === reference.trim() },
-  { name: 'number', verify: (response, { reference }) => isAnswer(finalNumber(response), reference) },
+  { name: 'number', verify: (response, { reference }) => matchesReference(extractFinalNumber(response), reference) },
   // What the model claims after an equals sign does not count.
   {
     name: 'expression',
-    verify: (response, { reference }) => isAnswer(evaluateArithmetic(response.split('=')[0]), reference),
+    verify: (response, { reference }) => matchesReference(evaluateArithmetic(response.split('=')[0]), reference),
   },
   { name: 'pattern', verify: (response, { reference }) => new RegExp(`^(?:${reference})$`).test(response.trim()) },
 ];

@@ -13,20 +13,20 @@ const WORD = new RegExp(
   'gu',
 );
 
-export const wordsOf = (text: string): string[] => text.match(WORD) ?? [];
+export const splitWords = (text: string): string[] => text.match(WORD) ?? [];
 
 /** The length of a text's vector. At this, a usual learning rate suits text and scaled numbers alike. */
 export const TEXT_NORM = 4;
 
-const rotated = (x: number, bits: number) => (x << bits) | (x >>> (32 - bits));
+const rotateLeft = (x: number, bits: number) => (x << bits) | (x >>> (32 - bits));
 
 /** MurmurHash3 for 32 bits, with a seed of 0. */
 export function murmur3(bytes: Uint8Array): number {
   let hash = 0;
   for (let start = 0; start < bytes.length; start += 4) {
     const block = bytes[start] | (bytes[start + 1] << 8) | (bytes[start + 2] << 16) | (bytes[start + 3] << 24);
-    hash ^= Math.imul(rotated(Math.imul(block, 0xcc9e2d51), 15), 0x1b873593);
-    if (start + 4 <= bytes.length) hash = (Math.imul(rotated(hash, 13), 5) + 0xe6546b64) | 0;
+    hash ^= Math.imul(rotateLeft(Math.imul(block, 0xcc9e2d51), 15), 0x1b873593);
+    if (start + 4 <= bytes.length) hash = (Math.imul(rotateLeft(hash, 13), 5) + 0xe6546b64) | 0;
   }
   return mix32(hash ^ bytes.length);
 }
@@ -34,13 +34,13 @@ export function murmur3(bytes: Uint8Array): number {
 const encoder = new TextEncoder();
 const scratch = new Uint8Array(256);
 
-function hashOf(word: string): number {
+function hashWord(word: string): number {
   const { read, written } = encoder.encodeInto(word, scratch);
   return murmur3(read === word.length ? scratch.subarray(0, written) : encoder.encode(word));
 }
 
 /** The different buckets that a text's words fall in. Letter case counts only outside ASCII. */
-export function bucketsOf(text: string, buckets: number): Set<number> {
-  const words = wordsOf(text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()));
-  return new Set(words.map((word) => hashOf(word) % buckets));
+export function hashToBuckets(text: string, buckets: number): Set<number> {
+  const words = splitWords(text.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()));
+  return new Set(words.map((word) => hashWord(word) % buckets));
 }

@@ -39,7 +39,7 @@ export interface Backend {
   close(): Promise<void>;
 }
 
-export function lookUp<K, V>(table: ReadonlyMap<K, V>, key: K): V {
+export function getOrThrow<K, V>(table: ReadonlyMap<K, V>, key: K): V {
   const value = table.get(key);
   if (value === undefined) throw new RangeError(`The back end holds nothing under ${JSON.stringify(key)}`);
   return value;

@@ -9,7 +9,7 @@ import {
   type Tensors,
   withData,
 } from '../shared/tensor.js';
-import { Turns } from '../shared/turns.js';
+import { Mutex } from '../shared/turns.js';
 import type { Backend, BackendInfo } from './backend.js';
 import { bindSizes, type Graph, type ValueType } from './graph/ir.js';
 import { resolveShape, type Shape, type Sizes } from './graph/shape.js';
@@ -23,19 +23,19 @@ export type Step<Inputs extends InputTypes, Output extends string = never> = (
 export type Variables = Readonly<Record<string, HostTensor | MappedTensor>>;
 
 /** All that a step's body depends on beside its inputs and variables: an object, such as a model, and plain data. */
-export interface Recipe {
+export interface TraceKey {
   readonly of: object;
   readonly settings: unknown;
 }
 
-interface Plan {
+interface TracedStep {
   readonly graph: Graph;
   readonly key: string;
   /** Variables whose shapes name sizes. */
   readonly resizable: readonly { name: string; shape: Shape }[];
 }
 
-function planOf(graph: Graph): Plan {
+function toTracedStep(graph: Graph): TracedStep {
   const resizable = graph.nodes.flatMap(({ op, shape }) =>
     op.kind === 'variable' && shape.some((dim) => typeof dim !== 'number') ? [{ name: op.name, shape }] : [],
   );
@@ -45,13 +45,13 @@ function planOf(graph: Graph): Plan {
 /** Named variables on the device, and the steps that read and change them. */
 export interface Workspace {
   /**
-   * Traces `body` now, unless a step with the same `recipe`, inputs and variables was traced before. It is compiled on its
+   * Traces `body` now, unless a step with the same `traceKey`, inputs and variables was traced before. It is compiled on its
    * first run, unless the engine has seen the same graph before.
    */
   step<Inputs extends InputTypes, Output extends string = never>(
     inputs: Inputs,
     body: StepBody<Inputs, Output>,
-    recipe?: Recipe,
+    traceKey?: TraceKey,
   ): Step<Inputs, Output>;
   /** Adds variables, or sets those that exist. */
   write(variables: Variables): Promise<void>;
@@ -79,10 +79,10 @@ export class Engine {
   /** By the graph's text, least recently used first. */
   readonly #programs = new Map<string, number>();
   /** The latest plan for each recipe's object. Tracing costs as much as a few steps on a small batch. */
-  readonly #plans = new WeakMap<object, { signature: string; plan: Plan }>();
-  #handles = 0;
+  readonly #traceCache = new WeakMap<object, { signature: string; plan: TracedStep }>();
+  #nextHandle = 0;
   /** A back end takes one call at a time, however many scopes are open. */
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
 
   constructor(backend: Backend) {
     this.#backend = backend;
@@ -96,24 +96,24 @@ export class Engine {
   async scope<T>(work: (compute: Compute) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const stores: number[] = [];
     const load = async (variables: Variables) => {
-      const store = this.#handles++;
+      const store = this.#nextHandle++;
       stores.push(store);
-      const workspace = this.#workspace(store, signal);
+      const workspace = this.#createWorkspace(store, signal);
       await workspace.write(variables);
       return workspace;
     };
     try {
       return await work({ load });
     } finally {
-      for (const store of stores) await this.#turns.take(() => this.#backend.release(store));
+      for (const store of stores) await this.#mutex.runExclusive(() => this.#backend.release(store));
     }
   }
 
   close(): Promise<void> {
-    return this.#turns.take(() => this.#backend.close());
+    return this.#mutex.runExclusive(() => this.#backend.close());
   }
 
-  #workspace(store: number, signal?: AbortSignal): Workspace {
+  #createWorkspace(store: number, signal?: AbortSignal): Workspace {
     const backend = this.#backend;
     /** What the back end holds, and how steps see it and the mapped tensors. */
     const specs: Record<string, TensorSpec> = {};
@@ -122,21 +122,21 @@ export class Engine {
       step: <Inputs extends InputTypes, Output extends string>(
         inputs: Inputs,
         body: StepBody<Inputs, Output>,
-        recipe?: Recipe,
+        traceKey?: TraceKey,
       ) => {
-        const make = () => planOf(traceStep(types, inputs, body));
-        const { graph, key, resizable } = recipe
-          ? this.#planFor(recipe, [types, mapValues(inputs, ({ dtype, shape }) => [dtype, shape])], make)
-          : make();
+        const runTrace = () => toTracedStep(traceStep(types, inputs, body));
+        const { graph, key, resizable } = traceKey
+          ? this.#getOrTrace(traceKey, [types, mapValues(inputs, ({ dtype, shape }) => [dtype, shape])], runTrace)
+          : runTrace();
         return (values) =>
-          this.#turns.take(async () => {
+          this.#mutex.runExclusive(async () => {
             signal?.throwIfAborted();
             const sizes = resizable.length ? bindSizes(graph, values) : {};
             for (const { name, shape } of resizable) {
               if (String(resolveShape(shape, sizes)) !== String(specs[name].shape))
                 throw new RangeError(`"${name}" is ${describeSpec(specs[name])}, which does not fit the step's inputs`);
             }
-            return backend.run(await this.#program(key, graph), store, values);
+            return backend.run(await this.#getOrCompile(key, graph), store, values);
           });
       },
       write: async (variables) => {
@@ -151,13 +151,13 @@ export class Engine {
           types,
           mapValues(variables, (variable, name) => (name in tensors ? specs[name] : variable)),
         );
-        await this.#turns.take(() => backend.write(store, tensors));
+        await this.#mutex.runExclusive(() => backend.write(store, tensors));
       },
-      allocate: (wanted, sizes) => {
-        const sized = mapValues(wanted, ({ dtype, shape }) => ({ dtype, shape: resolveShape(shape, sizes) }));
-        Object.assign(types, wanted);
+      allocate: (requestedTypes, sizes) => {
+        const sized = mapValues(requestedTypes, ({ dtype, shape }) => ({ dtype, shape: resolveShape(shape, sizes) }));
+        Object.assign(types, requestedTypes);
         Object.assign(specs, sized);
-        return this.#turns.take(() => backend.allocate(store, sized));
+        return this.#mutex.runExclusive(() => backend.allocate(store, sized));
       },
       selectRows: async (names, rows) => {
         for (const name of names) {
@@ -166,27 +166,27 @@ export class Engine {
             throw new RangeError(`Cannot take the rows [${rows}] of ${describeSpec(specs[name])}`);
         }
         for (const name of names) specs[name] = { ...specs[name], shape: specs[name].shape.with(0, rows.length) };
-        await this.#turns.take(() => backend.selectRows(store, names, rows));
+        await this.#mutex.runExclusive(() => backend.selectRows(store, names, rows));
       },
       read: async (names = Object.keys(specs)) => {
-        const tensors = await this.#turns.take(() => backend.read(store, names));
+        const tensors = await this.#mutex.runExclusive(() => backend.read(store, names));
         return mapValues(tensors, ({ data }, name) => withData(specs[name], data));
       },
     };
   }
 
-  #planFor({ of, settings }: Recipe, types: unknown, make: () => Plan): Plan {
+  #getOrTrace({ of, settings }: TraceKey, types: unknown, runTrace: () => TracedStep): TracedStep {
     const signature = JSON.stringify([settings, types]);
-    const known = this.#plans.get(of);
-    const plan = known?.signature === signature ? known.plan : make();
-    this.#plans.set(of, { signature, plan });
+    const cached = this.#traceCache.get(of);
+    const plan = cached?.signature === signature ? cached.plan : runTrace();
+    this.#traceCache.set(of, { signature, plan });
     return plan;
   }
 
-  async #program(key: string, graph: Graph): Promise<number> {
+  async #getOrCompile(key: string, graph: Graph): Promise<number> {
     let program = this.#programs.get(key);
     if (program === undefined) {
-      program = this.#handles++;
+      program = this.#nextHandle++;
       await this.#backend.compile(program, graph);
     }
     this.#programs.delete(key);

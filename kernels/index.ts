@@ -1,5 +1,5 @@
 export type { BackendChoice, BackendInfo, BackendName } from './backend.js';
-export type { Compute, Recipe, Step, Workspace } from './engine.js';
+export type { Compute, Step, TraceKey, Workspace } from './engine.js';
 export { gradients } from './graph/autodiff.js';
 export {
   avgPool2d,

@@ -3,7 +3,7 @@ import type { Graph, OpOf } from './graph/ir.js';
 import { resolveShape } from './graph/shape.js';
 
 /** The tensors that a graph reads from files, by their op. */
-export function mappedIn({ nodes }: Graph): Map<OpOf<'mapped'>, MappedTensor> {
+export function findMappedTensors({ nodes }: Graph): Map<OpOf<'mapped'>, MappedTensor> {
   return new Map(
     nodes.flatMap(({ op, dtype, shape }) =>
       op.kind === 'mapped' ? [[op, { dtype, shape: resolveShape(shape, {}), file: op.file, offset: op.offset }]] : [],
@@ -12,7 +12,7 @@ export function mappedIn({ nodes }: Graph): Map<OpOf<'mapped'>, MappedTensor> {
 }
 
 /** One copy of each mapped tensor, for as long as any program uses it. For back ends that cannot map a file. */
-export class MappedCopies<Copy> {
+export class MappedTensorCache<Copy> {
   readonly #copies = new Map<string, { copy: Copy; users: number }>();
 
   constructor(
@@ -32,7 +32,7 @@ export class MappedCopies<Copy> {
       }
     };
     try {
-      for (const [op, tensor] of mappedIn(graph)) {
+      for (const [op, tensor] of findMappedTensors(graph)) {
         const key = JSON.stringify(tensor);
         const entry = this.#copies.get(key) ?? { copy: await this.make(tensor), users: 0 };
         entry.users++;

@@ -7,8 +7,8 @@ import type { Verifier } from '../datasets/verifiers.js';
 import type { Compute } from '../kernels/engine.js';
 import type { LanguageModel } from '../models/language/model.js';
 import type { ModelDefinition } from '../models/own.js';
-import type { Classifier, ModelOptions } from '../models/zoo.js';
-import type { Fields, SummableFields, Values } from '../shared/fields.js';
+import type { Classifier, ClassifierOptions } from '../models/zoo.js';
+import type { Fields, FieldValues, SummableFields } from '../shared/fields.js';
 import type { SeededRandom } from '../shared/random.js';
 import type { Tensors } from '../shared/tensor.js';
 import type { Reply } from '../shared/wire.js';
@@ -40,7 +40,7 @@ export interface Ranking {
 /** A kind of model, with the data that it takes. All of a job's models are of one kind. */
 export type Domain = Classification | Language | Ranking;
 
-interface Domains {
+interface DomainsByKind {
   classifier: Classification;
   language: Language;
   ranking: Ranking;
@@ -71,8 +71,8 @@ export interface Client<State, D extends Domain = Classification> {
   warn(message: string): void;
 }
 
-export interface Outcome<F extends Fields, State> {
-  readonly reply: Values<F>;
+export interface TaskResult<F extends Fields, State> {
+  readonly reply: FieldValues<F>;
   /** How much the reply counts in a mean. 1 by default. */
   readonly weight?: number;
   /** Plain data to keep. It never leaves the client, and takes effect only if the round accepts the reply. */
@@ -80,7 +80,7 @@ export interface Outcome<F extends Fields, State> {
 }
 
 /** A task as the server sees it. */
-export interface Question<Request extends Fields = Fields, Response extends Fields = Fields> {
+export interface TaskSpec<Request extends Fields = Fields, Response extends Fields = Fields> {
   readonly name: string;
   readonly request: Request;
   readonly reply: Response;
@@ -101,8 +101,8 @@ export interface Task<
   Response extends Fields = Fields,
   State = unknown,
   D extends Domain = Domain,
-> extends Question<Request, Response> {
-  run(request: Values<Request>, client: Client<State, D>): Promise<Outcome<Response, State>>;
+> extends TaskSpec<Request, Response> {
+  run(request: FieldValues<Request>, client: Client<State, D>): Promise<TaskResult<Response, State>>;
 }
 
 /** Declares a task. To type the client's state, annotate the handler's second parameter: `client: Client<Kept>`. */
@@ -116,13 +116,13 @@ export const task = <
 ) => declaration;
 
 /** The same request for everyone, or one for each client. */
-export type Ask<F extends Fields> = Values<F> | ((client: string) => Values<F>);
+export type RequestSource<F extends Fields> = FieldValues<F> | ((client: string) => FieldValues<F>);
 
-export interface AskOptions<F extends Fields = Fields> {
+export interface RequestOptions<F extends Fields = Fields> {
   /** Only these members of the cohort. */
   readonly among?: readonly string[];
   /** For what the reply's fields cannot say. To refuse a reply, throw `refuse(why)`. */
-  check?(reply: Values<F>, client: string): void;
+  check?(reply: FieldValues<F>, client: string): void;
 }
 
 /** Replies in the order of their clients' ids. They wait on disk, and each pass over them holds one in memory at a time. */
@@ -164,29 +164,29 @@ export interface Federation<D extends Domain = Classification> {
 
   /** The weighted mean of the replies, folded as they arrive. A tensor that some left out is averaged over the rest. */
   mean<Q extends Fields, R extends SummableFields>(
-    task: Question<Q, R>,
-    request: Ask<Q>,
-    options?: AskOptions<R>,
-  ): Promise<Values<R>>;
+    task: TaskSpec<Q, R>,
+    request: RequestSource<Q>,
+    options?: RequestOptions<R>,
+  ): Promise<FieldValues<R>>;
   /** The sum of the replies, each times its weight. */
   sum<Q extends Fields, R extends SummableFields>(
-    task: Question<Q, R>,
-    request: Ask<Q>,
-    options?: AskOptions<R>,
-  ): Promise<Values<R>>;
+    task: TaskSpec<Q, R>,
+    request: RequestSource<Q>,
+    options?: RequestOptions<R>,
+  ): Promise<FieldValues<R>>;
   /** Each reply on its own. They can be read until the round ends. */
   collect<Q extends Fields, R extends Fields>(
-    task: Question<Q, R>,
-    request: Ask<Q>,
-    options?: AskOptions<R>,
+    task: TaskSpec<Q, R>,
+    request: RequestSource<Q>,
+    options?: RequestOptions<R>,
   ): Promise<Collected<R>>;
   /**
    * Sends the request to clients that are idle, and gives the next replies, whichever round asked for them. Slower
    * clients work on into later rounds. Those that replied become the cohort.
    */
   buffer<Q extends Fields, R extends Fields>(
-    task: Question<Q, R>,
-    request: Values<Q>,
+    task: TaskSpec<Q, R>,
+    request: FieldValues<Q>,
     options: BufferOptions,
   ): Promise<Buffered<R>>;
 
@@ -199,7 +199,7 @@ export interface Federation<D extends Domain = Classification> {
 }
 
 /** Both halves of a method. It keeps nothing in variables: state goes in and comes out, so that any run can resume. */
-export interface Method<State = unknown, Kept = unknown, D extends Domain = Classification> {
+export interface Method<State = unknown, ClientState = unknown, D extends Domain = Classification> {
   readonly tasks: readonly Task[];
   /**
    * Throws if a model cannot be trained or scored on this data. It sees each client's, and the server's, before round
@@ -216,7 +216,7 @@ export interface Method<State = unknown, Kept = unknown, D extends Domain = Clas
   /** The weights of the job's `server.model`. They are saved on the server, and never sent. */
   serverModel?(state: State): Tensors;
   /** The model that one client ends with, if it has its own. `model` is needed only if it is not the job's. */
-  personalModel?(kept: Kept): { weights: Tensors; model?: ModelOptions };
+  personalModel?(clientState: ClientState): { weights: Tensors; model?: ClassifierOptions };
 }
 
 export const groupPrefix = (group: string | undefined) => (group === undefined ? '' : `${group}/`);
@@ -237,7 +237,7 @@ export interface Setup<Options = unknown, D extends Domain = Classification> {
 }
 
 /** What a job must name for a method of language models. Any of it that the method does not need is left unread. */
-export interface Needs {
+export interface MethodNeeds {
   readonly serverModel?: boolean;
   /** Keys of the job's `models`. */
   readonly models?: readonly string[] | ((options: Readonly<Record<string, unknown>>) => readonly string[]);
@@ -248,8 +248,8 @@ export interface Needs {
 export interface MethodDefinition<
   Options extends z.ZodObject = z.ZodObject,
   State = unknown,
-  Kept = unknown,
-  Kind extends keyof Domains = keyof Domains,
+  ClientState = unknown,
+  Kind extends keyof DomainsByKind = keyof DomainsByKind,
 > {
   readonly name: string;
   /** Raise it when tasks or state change in a way that older clients or checkpoints cannot follow. */
@@ -267,14 +267,19 @@ export interface MethodDefinition<
   readonly mixesModels?: boolean;
   /** It trains nothing, and so runs for one round. */
   readonly analytic?: boolean;
-  readonly needs?: Needs;
+  readonly needs?: MethodNeeds;
   /** Defaults of its own for the job's `train` keys. */
   training?(options: z.output<Options>): Readonly<Record<string, unknown>>;
-  create(setup: Setup<z.output<Options>, Domains[Kind]>): Method<State, Kept, Domains[Kind]>;
+  create(setup: Setup<z.output<Options>, DomainsByKind[Kind]>): Method<State, ClientState, DomainsByKind[Kind]>;
 }
 
-export const defineMethod = <Options extends z.ZodObject, State, Kept, Kind extends keyof Domains = 'classifier'>(
-  definition: MethodDefinition<Options, State, Kept, Kind>,
+export const defineMethod = <
+  Options extends z.ZodObject,
+  State,
+  ClientState,
+  Kind extends keyof DomainsByKind = 'classifier',
+>(
+  definition: MethodDefinition<Options, State, ClientState, Kind>,
 ) => definition;
 
 /** What a user's own module may bring. */

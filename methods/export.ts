@@ -1,36 +1,36 @@
 import { BATCH } from '../datasets/batches.js';
-import { type DataSchema, type Feature, inFileOrder, widthOf } from '../datasets/schema.js';
+import { type DataSchema, encodedFeatureWidth, type FeatureSpec, featuresInFileOrder } from '../datasets/schema.js';
 import { TEXT_NORM, wordPattern } from '../datasets/words.js';
-import { OnnxModel } from '../kernels/cpu/onnx.js';
+import { OnnxModelBuilder } from '../kernels/cpu/onnx.js';
 import { type Layer, sequential } from '../models/layer.js';
 import { appendNetwork } from '../models/onnx/append.js';
 import { range, withPrefix } from '../shared/records.js';
 import type { Tensors } from '../shared/tensor.js';
-import { predictor } from './prediction.js';
+import { withPredictionHead } from './prediction.js';
 
 // The steps of datasets/encoding.ts once more, as ONNX operators.
 
-type Of<Type> = Extract<Feature, { type: Type }>;
+type FeatureOfType<Type> = Extract<FeatureSpec, { type: Type }>;
 
 const EXPORT_FORMAT = '1';
 
-class Preprocessing {
+class OnnxPreprocessor {
   /** Covey ignores their letter case, and a lookup cannot. */
-  readonly #markers: string[];
+  readonly #missingMarkers: string[];
 
   constructor(
-    private readonly onnx: OnnxModel,
+    private readonly onnx: OnnxModelBuilder,
     missingValues: readonly string[],
   ) {
-    this.#markers = [
+    this.#missingMarkers = [
       ...new Set(['', ...missingValues.flatMap((each) => [each, each.toLowerCase(), each.toUpperCase()])]),
     ];
   }
 
   /** `[batch, n]` to the n scaled values and then their n flags. */
-  numbers(matrix: string, features: readonly Of<'number'>[]): string {
+  encodeNumbers(matrix: string, features: readonly FeatureOfType<'number'>[]): string {
     const { onnx } = this;
-    const missing = this.#markers
+    const missing = this.#missingMarkers
       .filter((marker) => marker && Number.isFinite(Number(marker)))
       .map((marker) => onnx.node('Equal', [matrix, this.#float(Number(marker))]))
       .reduce((a, b) => onnx.node('Or', [a, b]), onnx.node('IsNaN', [matrix]));
@@ -42,19 +42,19 @@ class Preprocessing {
     return onnx.node('Concat', [filled, onnx.cast(missing, 'float32')], { axis: 1 });
   }
 
-  category(column: string, { values }: Pick<Of<'category'>, 'values'>): string {
+  encodeCategory(column: string, { values }: Pick<FeatureOfType<'category'>, 'values'>): string {
     const { onnx } = this;
     const codes = onnx.node('ai.onnx.ml.LabelEncoder', [column], {
-      keys_strings: [...values, ...this.#markers],
-      values_int64s: [...range(values.length), ...this.#markers.map(() => -1)],
+      keys_strings: [...values, ...this.#missingMarkers],
+      values_int64s: [...range(values.length), ...this.#missingMarkers.map(() => -1)],
       default_int64: values.length,
     });
-    const places = onnx.constant('int64', range(values.length + 1));
-    return onnx.cast(onnx.node('Equal', [onnx.reshape(codes, [BATCH, 1]), places]), 'float32');
+    const indices = onnx.constant('int64', range(values.length + 1));
+    return onnx.cast(onnx.node('Equal', [onnx.reshape(codes, [BATCH, 1]), indices]), 'float32');
   }
 
   /** Standard ONNX has no hash, so this takes two of ONNX Runtime's own operators. */
-  text(column: string, { buckets }: Of<'text'>): string {
+  encodeText(column: string, { buckets }: FeatureOfType<'text'>): string {
     const { onnx } = this;
     // Any other locale may not be installed.
     const lower = onnx.node('StringNormalizer', [column], {
@@ -63,21 +63,30 @@ class Preprocessing {
       locale: 'C',
     });
     // A batch of empty texts would give an empty tensor, so a word goes with them, and is cut off again.
-    const escorted = onnx.node('Concat', [onnx.constant('string', ['a']), lower], { axis: 0 });
+    const withSentinel = onnx.node('Concat', [onnx.constant('string', ['a']), lower], { axis: 0 });
     const tokenexp = wordPattern((script) => script);
-    const words = onnx.node('com.microsoft.Tokenizer', [escorted], { tokenexp, mark: 0, mincharnum: 1, pad_value: '' });
-    const all = onnx.cast(onnx.node('com.microsoft.MurmurHash3', [words], { seed: 0, positive: 1 }), 'int64');
-    const hashes = onnx.node('Slice', [all, onnx.constant('int64', [1]), onnx.constant('int64', [2 ** 53 - 1])]);
+    const words = onnx.node('com.microsoft.Tokenizer', [withSentinel], {
+      tokenexp,
+      mark: 0,
+      mincharnum: 1,
+      pad_value: '',
+    });
+    const paddedHashes = onnx.cast(onnx.node('com.microsoft.MurmurHash3', [words], { seed: 0, positive: 1 }), 'int64');
+    const hashes = onnx.node('Slice', [
+      paddedHashes,
+      onnx.constant('int64', [1]),
+      onnx.constant('int64', [2 ** 53 - 1]),
+    ]);
     // Padding hashes to 0.
     const isWord = onnx.cast(onnx.node('Greater', [hashes, onnx.constant('int64', 0)]), 'float32');
     const zeros = onnx.node('Expand', [this.#float(0), onnx.shape([BATCH, buckets])]);
-    const places = onnx.node('Mod', [hashes, onnx.constant('int64', buckets)]);
+    const indices = onnx.node('Mod', [hashes, onnx.constant('int64', buckets)]);
     const hits = onnx.node('Sign', [
-      onnx.node('ScatterElements', [zeros, places, isWord], { axis: 1, reduction: 'add' }),
+      onnx.node('ScatterElements', [zeros, indices, isWord], { axis: 1, reduction: 'add' }),
     ]);
     const count = onnx.node('Max', [onnx.node('ReduceSum', [hits, onnx.constant('int64', [1])]), this.#float(1)]);
-    const given = onnx.node('Mul', [this.category(column, { values: [] }), this.#float(TEXT_NORM)]);
-    return onnx.node('Mul', [hits, onnx.node('Div', [given, onnx.node('Sqrt', [count])])]);
+    const presenceScale = onnx.node('Mul', [this.encodeCategory(column, { values: [] }), this.#float(TEXT_NORM)]);
+    return onnx.node('Mul', [hits, onnx.node('Div', [presenceScale, onnx.node('Sqrt', [count])])]);
   }
 
   #float(value: number | number[]): string {
@@ -86,16 +95,18 @@ class Preprocessing {
 }
 
 /** A table of numbers is one matrix, in the order of its file. Any other has an input for each column. */
-function tableInputs(onnx: OnnxModel, schema: DataSchema, features: readonly Feature[]): string {
-  const steps = new Preprocessing(onnx, schema.reading?.missingValues ?? []);
-  const numbers = inFileOrder(schema).filter((feature) => feature.type === 'number');
-  const others = features.filter((feature) => feature.type !== 'number');
-  const inputs = others.length
-    ? inFileOrder(schema).map(({ name, type }) => onnx.input(name, type === 'number' ? 'float32' : 'string', [BATCH]))
+function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: readonly FeatureSpec[]): string {
+  const preprocessor = new OnnxPreprocessor(onnx, schema.reading?.missingValues ?? []);
+  const numbers = featuresInFileOrder(schema).filter((feature) => feature.type === 'number');
+  const nonNumeric = features.filter((feature) => feature.type !== 'number');
+  const inputs = nonNumeric.length
+    ? featuresInFileOrder(schema).map(({ name, type }) =>
+        onnx.input(name, type === 'number' ? 'float32' : 'string', [BATCH]),
+      )
     : [onnx.input('input', 'float32', [BATCH, numbers.length])];
-  onnx.measure('batch', inputs[0], 0);
+  onnx.bindSizeToAxis('batch', inputs[0], 0);
   const matrix = () =>
-    others.length
+    nonNumeric.length
       ? onnx.node(
           'Concat',
           numbers.map(({ name }) => onnx.reshape(name, [BATCH, 1])),
@@ -103,21 +114,23 @@ function tableInputs(onnx: OnnxModel, schema: DataSchema, features: readonly Fea
         )
       : inputs[0];
   const blocks = [
-    ...(numbers.length ? [steps.numbers(matrix(), numbers)] : []),
-    ...others.map((each) => (each.type === 'text' ? steps.text(each.name, each) : steps.category(each.name, each))),
+    ...(numbers.length ? [preprocessor.encodeNumbers(matrix(), numbers)] : []),
+    ...nonNumeric.map((each) =>
+      each.type === 'text' ? preprocessor.encodeText(each.name, each) : preprocessor.encodeCategory(each.name, each),
+    ),
   ];
 
-  let next = 2 * numbers.length;
+  let nextColumn = 2 * numbers.length;
   const order = features.flatMap((feature) => {
-    if (feature.type !== 'number') return range(widthOf(feature)).map(() => next++);
-    const place = numbers.indexOf(feature);
-    return feature.flagged ? [place, place + numbers.length] : [place];
+    if (feature.type !== 'number') return range(encodedFeatureWidth(feature)).map(() => nextColumn++);
+    const index = numbers.indexOf(feature);
+    return feature.flagged ? [index, index + numbers.length] : [index];
   });
   return onnx.node('Gather', [onnx.node('Concat', blocks, { axis: 1 }), onnx.constant('int32', order)], { axis: 1 });
 }
 
 /** A trained model as an ONNX file that takes raw values and gives labels, for a batch of any size. */
-export function exportModel({
+export function exportOnnx({
   model,
   weights,
   schema,
@@ -128,18 +141,24 @@ export function exportModel({
 }): Uint8Array {
   const { columns, classes, shape, target } = schema;
   const metadata = { covey: EXPORT_FORMAT, labels: JSON.stringify(classes), schema: JSON.stringify(schema) };
-  const onnx = new OnnxModel({ name: 'covey', metadata });
-  const input = columns ? tableInputs(onnx, schema, columns) : onnx.input('input', 'float32', [BATCH, ...shape]);
+  const onnx = new OnnxModelBuilder({ name: 'covey', metadata });
+  const input = columns ? addTableInputs(onnx, schema, columns) : onnx.input('input', 'float32', [BATCH, ...shape]);
   // Under a prefix, a layer's "weight" cannot clash with a column's.
-  const whole = sequential({ model: predictor(model, schema) });
-  const result = appendNetwork(onnx, whole, withPrefix('model.', weights), { name: input, shape });
+  const network = sequential({ model: withPredictionHead(model, schema) });
+  const result = appendNetwork(onnx, network, withPrefix('model.', weights), { name: input, shape });
 
-  const free = (name: string) => (columns?.some((column) => column.name === name) ? `predicted_${name}` : name);
-  if (target) onnx.output(free('value'), onnx.reshape(result, [BATCH]), 'float32', [BATCH]);
+  const uniqueOutputName = (name: string) =>
+    columns?.some((column) => column.name === name) ? `predicted_${name}` : name;
+  if (target) onnx.output(uniqueOutputName('value'), onnx.reshape(result, [BATCH]), 'float32', [BATCH]);
   else {
-    const likeliest = onnx.node('ArgMax', [result], { axis: 1, keepdims: 0 });
-    onnx.output(free('probabilities'), result, 'float32', [BATCH, classes.length]);
-    onnx.output(free('label'), onnx.node('Gather', [onnx.constant('string', classes), likeliest]), 'string', [BATCH]);
+    const predictedClass = onnx.node('ArgMax', [result], { axis: 1, keepdims: 0 });
+    onnx.output(uniqueOutputName('probabilities'), result, 'float32', [BATCH, classes.length]);
+    onnx.output(
+      uniqueOutputName('label'),
+      onnx.node('Gather', [onnx.constant('string', classes), predictedClass]),
+      'string',
+      [BATCH],
+    );
   }
   return onnx.encode().bytes;
 }

@@ -5,13 +5,13 @@ export type { Score } from '../datasets/metrics.js';
 export type { DataSchema } from '../datasets/schema.js';
 export type { TextExamples, TextRecord } from '../datasets/texts.js';
 export { defineVerifier, type Verifier } from '../datasets/verifiers.js';
-export { type Field, metric, number, records, refuse, tally, tensors } from '../shared/fields.js';
+export { counter, type Field, metric, number, records, refuse, tensors } from '../shared/fields.js';
 export type { SeededRandom } from '../shared/random.js';
 export { float32, type HostTensor, int32, type Role, type Tensors } from '../shared/tensor.js';
 export { add, scale, subtract, zerosLike } from '../shared/weights.js';
 export { clientEvaluation, sharedEvaluation } from './common/evaluation.js';
-export { learnLocally, score } from './common/supervised.js';
-export { type Fit, type Fitted, trainLocally } from './common/training.js';
+export { fitLocal, score } from './common/supervised.js';
+export { type ClassifierFitOptions, type FitResult, fitClassifier } from './common/training.js';
 export {
   type Buffered,
   type Classification,

@@ -1,81 +1,95 @@
-import { conform } from '../datasets/encoding.js';
-import { rankingExamples } from '../datasets/ranking/holdings.js';
+import { encodeRows } from '../datasets/encoding.js';
+import { toRankingExamples } from '../datasets/ranking/holdings.js';
 import type { AnyRows } from '../datasets/rows.js';
 import type { DataSchema } from '../datasets/schema.js';
-import type { Checkpoint } from '../models/language/checkpoint.js';
+import type { LanguageCheckpoint } from '../models/language/checkpoint.js';
 import { buildLanguageModel, type LanguageModel } from '../models/language/model.js';
-import { isLanguage } from '../models/language/options.js';
-import { buildModel } from '../models/zoo.js';
+import { isLanguageOptions } from '../models/language/options.js';
+import { buildClassifier } from '../models/zoo.js';
 import { mapValues } from '../shared/records.js';
 import { SettingError } from '../shared/settings.js';
-import { Budget } from './aggregation/budget.js';
-import { checkProtections, checkRoutes } from './aggregation/checks.js';
-import { Route } from './aggregation/route.js';
+import { PrivacyAccountant } from './aggregation/budget.js';
+import { checkPipelines, checkProtections } from './aggregation/checks.js';
+import { ReplyPipeline } from './aggregation/route.js';
 import type { Domain, Method, Setup } from './contract.js';
-import { modelKey, modelsOf, NAMED, SERVERS, splitFor } from './job.js';
-import { isRanking } from './ranking/options.js';
-import type { RankerDefinition, Supplies } from './ranking/ranker.js';
+import { applyJobSplits, describeModelKey, listModels, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from './job.js';
+import { isRankerOptions } from './ranking/options.js';
+import type { LoadedRankerAssets, RankerDefinition } from './ranking/ranker.js';
 import { buildRanker } from './ranking/zoo.js';
-import type { CheckedJob } from './registry.js';
+import type { ResolvedJob } from './registry.js';
 
 /** A method, built for one run. */
-export interface Instance extends Setup<unknown, Domain> {
+export interface MethodInstance extends Setup<unknown, Domain> {
   readonly method: Method<unknown, unknown, Domain>;
   /** By task. */
-  readonly routes: ReadonlyMap<string, Route>;
+  readonly pipelines: ReadonlyMap<string, ReplyPipeline>;
   /** If the job has differential privacy. */
-  readonly budget?: Budget;
+  readonly accountant?: PrivacyAccountant;
 }
 
-/** For the language models that start from one, under the names that `modelsOf` gives. */
-export type Checkpoints = ReadonlyMap<string, Checkpoint>;
+/** For the language models that start from one, under the names that `listModels` gives. */
+export type Checkpoints = ReadonlyMap<string, LanguageCheckpoint>;
 
-export function instantiate(
-  { job, definition, verifier, ownModels, ranker }: CheckedJob,
+export function instantiateMethod(
+  { job, definition, verifier, ownModels, ranker }: ResolvedJob,
   schema: Domain['schema'],
-  { checkpoints, pool, supplies }: { checkpoints?: Checkpoints; pool?: Setup['pool']; supplies?: Supplies } = {},
-): Instance {
+  {
+    checkpoints,
+    pool,
+    supplies,
+  }: { checkpoints?: Checkpoints; pool?: Setup['pool']; supplies?: LoadedRankerAssets } = {},
+): MethodInstance {
   const { name: _, ...options } = job.method;
   if ('classes' in schema && schema.classes.length === 0 && !schema.target && !definition.analytic)
     throw new SettingError(['data', 'label'], 'a job needs one to train on.');
   const models = new Map(
-    [...modelsOf(job)].map(([name, each]) => [
+    [...listModels(job)].map(([name, modelOptions]) => [
       name,
-      isLanguage(each)
-        ? buildLanguageModel(each, checkpoints?.get(name))
-        : isRanking(each)
-          ? buildRanker(ranker as RankerDefinition, each, supplies as Supplies)
-          : buildModel(each, schema as DataSchema, ownModels),
+      isLanguageOptions(modelOptions)
+        ? buildLanguageModel(modelOptions, checkpoints?.get(name))
+        : isRankerOptions(modelOptions)
+          ? buildRanker(ranker as RankerDefinition, modelOptions, supplies as LoadedRankerAssets)
+          : buildClassifier(modelOptions, schema as DataSchema, ownModels),
     ]),
   );
-  for (const [name, each] of definition.trains === 'language' ? models : [])
-    if (each.kind === 'language' && each.decoder.architecture.rewards && name !== `${NAMED}reward`)
+  for (const [name, candidate] of definition.trains === 'language' ? models : [])
+    if (
+      candidate.kind === 'language' &&
+      candidate.decoder.architecture.rewards &&
+      name !== `${NAMED_MODEL_PREFIX}reward`
+    )
       throw new SettingError(
-        modelKey(name).split('.'),
+        describeModelKey(name).split('.'),
         `"${definition.name}" cannot use a reward model here. "fedavg" trains one.`,
       );
   const [model] = models.values();
   const groups = new Map(job.clients.groups?.map(({ name }) => [name, models.get(name) ?? model]));
-  const further = {
-    serverModel: models.get(SERVERS) as LanguageModel | undefined,
-    models: mapValues(job.models ?? {}, (_, name) => models.get(NAMED + name) as LanguageModel),
+  const extraSetup = {
+    serverModel: models.get(SERVER_MODEL_KEY) as LanguageModel | undefined,
+    models: mapValues(job.models ?? {}, (_, name) => models.get(NAMED_MODEL_PREFIX + name) as LanguageModel),
     pool: definition.needs?.pool ? pool : undefined,
   };
-  const setup = { job, options, schema, groups, model, verifier, ...further };
+  const setup = { job, options, schema, groups, model, verifier, ...extraSetup };
   const method = definition.create(setup);
-  const routes = method.tasks.map((task) => new Route(job, task));
+  const pipelines = method.tasks.map((task) => new ReplyPipeline(job, task));
   checkProtections(job);
-  if (!definition.analytic) checkRoutes(job, routes);
-  const budget = job.privacy.dp && new Budget(job, job.privacy.dp, routes.filter(({ mechanism }) => mechanism).length);
-  return { ...setup, method, budget, routes: new Map(routes.map((route) => [route.task.name, route])) };
+  if (!definition.analytic) checkPipelines(job, pipelines);
+  const accountant =
+    job.privacy.dp && new PrivacyAccountant(job, job.privacy.dp, pipelines.filter(({ mechanism }) => mechanism).length);
+  return {
+    ...setup,
+    method,
+    accountant,
+    pipelines: new Map(pipelines.map((pipeline) => [pipeline.task.name, pipeline])),
+  };
 }
 
-export const modelOf = <D extends Domain>({ groups, model }: Setup<unknown, D>, group?: string): D['model'] =>
+export const getGroupModel = <D extends Domain>({ groups, model }: Setup<unknown, D>, group?: string): D['model'] =>
   groups.get(group ?? '') ?? model;
 
 /** Rows in the run's terms. Throws unless each of `models` can take them. */
-export function examplesOf(
-  { job, schema, method }: Instance,
+export function encodeExamples(
+  { job, schema, method }: MethodInstance,
   rows: AnyRows,
   models: Iterable<Domain['model']>,
 ): Domain['data'] {
@@ -83,8 +97,8 @@ export function examplesOf(
     rows.kind === 'language'
       ? { size: rows.records.length, records: rows.records, labels: rows.labels }
       : rows.kind === 'ranking'
-        ? rankingExamples(splitFor(job, rows), job.evaluate.on === 'validation')
-        : conform(rows, schema as DataSchema);
+        ? toRankingExamples(applyJobSplits(job, rows), job.evaluate.on === 'validation')
+        : encodeRows(rows, schema as DataSchema);
   for (const model of models) method.checkData?.(examples, model);
   return examples;
 }

@@ -1,28 +1,28 @@
 import * as z from 'zod';
-import { generatedSchema } from '../datasets/generated.js';
-import { type Reading, readingSchema } from '../datasets/options.js';
+import { generatorSchema } from '../datasets/generated.js';
+import { type ReadOptions, readOptionsSchema } from '../datasets/options.js';
 import { partitionSchema } from '../datasets/partition.js';
-import { type Holdings, withSplits } from '../datasets/ranking/holdings.js';
-import { isLanguage, languageSchemas } from '../models/language/options.js';
+import { assignSplits, type RankingDataset } from '../datasets/ranking/holdings.js';
+import { isLanguageOptions, languageSchemas } from '../models/language/options.js';
 import { optimizerSchema } from '../models/optimizers.js';
-import { modelSchema } from '../models/zoo.js';
+import { classifierOptionsSchema } from '../models/zoo.js';
 import { isRecord, mapValues, pickBy, total, withPrefix } from '../shared/records.js';
-import { named, SettingError } from '../shared/settings.js';
+import { namedChoice, SettingError } from '../shared/settings.js';
 import { CLIENT_ID } from '../shared/wire.js';
-import { aggregationSchema, compressionSchema, fewestFor, privacySchema } from './aggregation/options.js';
-import { isRanking, rankerSchemas } from './ranking/options.js';
+import { aggregationSchema, compressionSchema, minRepliesForRule, privacySchema } from './aggregation/options.js';
+import { isRankerOptions, rankerSchemas } from './ranking/options.js';
 
 const count = z.int().positive();
 const path = z.string().min(1);
 /** The longest delay that a timer can hold. */
 const MAX_DEADLINE_SECONDS = 2_000_000;
 
-export const BUILT_IN_MODELS = [...modelSchema.options, ...languageSchemas, ...rankerSchemas].map(
+export const BUILT_IN_MODELS = [...classifierOptionsSchema.options, ...languageSchemas, ...rankerSchemas].map(
   ({ shape }) => shape.name.value as string,
 );
 
 /** A name may be short for an ONNX file, for a pretrained model if it has a slash in it, or for a plugin's model. */
-function spellOutModel(value: unknown): unknown {
+function expandModelShorthand(value: unknown): unknown {
   const keys = typeof value === 'string' ? { name: value } : value;
   if (!isRecord(keys) || typeof keys.name !== 'string' || BUILT_IN_MODELS.includes(keys.name)) return value;
   if (/\.onnx$/i.test(keys.name)) return { from: keys.name, ...keys, name: 'onnx' };
@@ -31,11 +31,11 @@ function spellOutModel(value: unknown): unknown {
   return { name: 'own', plugin: name, from, options };
 }
 
-const sourceKeys = { path: path.optional(), generate: named(generatedSchema, 'cipher').unwrap().optional() };
+const sourceKeys = { path: path.optional(), generate: namedChoice(generatorSchema, 'cipher').unwrap().optional() };
 /** A bare path will do. */
-const withPath = <Schema extends z.ZodType>(schema: Schema) =>
+const withPathShorthand = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (typeof value === 'string' ? { path: value } : value), schema).optional();
-const source = withPath(z.strictObject(sourceKeys));
+const source = withPathShorthand(z.strictObject(sourceKeys));
 
 const supervisedKeys = { steps: count, batchSize: count.default(64), lr: z.number().positive().max(1e6).default(1e-3) };
 /**
@@ -46,10 +46,10 @@ const pretrain = z.strictObject({ ...sourceKeys, ...supervisedKeys, seed: z.int(
 const [gpt, llama, pretrained] = languageSchemas;
 const [fairMoe, ...rankers] = rankerSchemas;
 const model = z.preprocess(
-  spellOutModel,
-  named(
+  expandModelShorthand,
+  namedChoice(
     z.discriminatedUnion('name', [
-      ...modelSchema.options,
+      ...classifierOptionsSchema.options,
       gpt.extend({ pretrain }),
       llama.extend({ pretrain }),
       pretrained,
@@ -64,18 +64,18 @@ export const jobSchema = z.strictObject({
   seed: z.int().default(1),
   rounds: count.default(10),
   /** The method checks the rest of these keys itself. */
-  method: named(z.looseObject({ name: z.string() }), 'fedavg'),
+  method: namedChoice(z.looseObject({ name: z.string() }), 'fedavg'),
   model: model.prefault('auto'),
   /** Further models that the method asks for by name, such as a teacher. Every client gets them. */
   models: z.record(z.string(), model).optional(),
   data: z
     .strictObject({
       ...sourceKeys,
-      ...readingSchema.shape,
+      ...readOptionsSchema.shape,
       testFraction: z.number().min(0).lt(1).default(0.2),
       trainRows: count.optional(),
       testRows: count.optional(),
-      partition: named(partitionSchema, 'iid'),
+      partition: namedChoice(partitionSchema, 'iid'),
     })
     .prefault({}),
   clients: z
@@ -105,7 +105,7 @@ export const jobSchema = z.strictObject({
       /** A fixed number of batches, in place of `epochs`. */
       steps: count.optional(),
       batchSize: count.default(64),
-      optimizer: named(optimizerSchema, 'sgd'),
+      optimizer: namedChoice(optimizerSchema, 'sgd'),
       clipNorm: z.number().positive().max(1e30).optional(),
       /** Supervised steps before reinforcement learning. */
       warmStart: z.strictObject(supervisedKeys).optional(),
@@ -136,14 +136,14 @@ export const jobSchema = z.strictObject({
 export type Job = z.output<typeof jobSchema>;
 
 /** No group's name can begin with this. */
-export const NAMED = '@';
-export const SERVERS = NAMED;
+export const NAMED_MODEL_PREFIX = '@';
+export const SERVER_MODEL_KEY = NAMED_MODEL_PREFIX;
 
-/** Whose model each key of `modelsOf` is, for messages. */
-export const modelKey = (name: string) =>
-  name === SERVERS
+/** Whose model each key of `listModels` is, for messages. */
+export const describeModelKey = (name: string) =>
+  name === SERVER_MODEL_KEY
     ? 'server.model'
-    : name.startsWith(NAMED)
+    : name.startsWith(NAMED_MODEL_PREFIX)
       ? `models.${name.slice(1)}`
       : name
         ? `the model of the group "${name}"`
@@ -151,26 +151,31 @@ export const modelKey = (name: string) =>
 
 /**
  * The options of each model that a job writes out. The job's own is under '', a group's under its name, the server's under
- * `SERVERS`, and one of `models` under `NAMED` and its name.
+ * `SERVER_MODEL_KEY`, and one of `models` under `NAMED_MODEL_PREFIX` and its name.
  */
-export function modelsOf({ model, models = {}, clients, server }: Job): Map<string, Job['model']> {
-  const own = clients.groups?.flatMap((group) => (group.model ? [[group.name, group.model] as const] : [])) ?? [];
+export function listModels({ model, models = {}, clients, server }: Job): Map<string, Job['model']> {
+  const groupModels =
+    clients.groups?.flatMap((group) => (group.model ? [[group.name, group.model] as const] : [])) ?? [];
   // With a language model for every group, the job's own is not needed.
-  const unused = model.name === 'auto' && own.length === clients.groups?.length && isLanguage(own[0][1]);
-  const others = Object.entries({ ...withPrefix(NAMED, models), ...(server.model && { [SERVERS]: server.model }) });
-  return new Map([...(unused ? [] : [['', model] as const]), ...own, ...others]);
+  const isDefaultUnused =
+    model.name === 'auto' && groupModels.length === clients.groups?.length && isLanguageOptions(groupModels[0][1]);
+  const extraModels = Object.entries({
+    ...withPrefix(NAMED_MODEL_PREFIX, models),
+    ...(server.model && { [SERVER_MODEL_KEY]: server.model }),
+  });
+  return new Map([...(isDefaultUnused ? [] : [['', model] as const]), ...groupModels, ...extraModels]);
 }
 
-export const kindOf = (model: Job['model']): 'classifier' | 'language' | 'ranking' =>
-  isLanguage(model) ? 'language' : isRanking(model) ? 'ranking' : 'classifier';
+export const getModelKind = (model: Job['model']): 'classifier' | 'language' | 'ranking' =>
+  isLanguageOptions(model) ? 'language' : isRankerOptions(model) ? 'ranking' : 'classifier';
 
-export const trainsLanguage = (job: Job) => [...modelsOf(job).values()].some(isLanguage);
+export const trainsLanguage = (job: Job) => [...listModels(job).values()].some(isLanguageOptions);
 
 /** The kind of a job's models. */
-export const domainOf = (job: Job) => (trainsLanguage(job) ? 'language' : kindOf(job.model));
+export const getJobDomain = (job: Job) => (trainsLanguage(job) ? 'language' : getModelKind(job.model));
 
 /** Whether the sites pool their labels and column statistics before round 1. */
-export const describesData = (job: Job) => domainOf(job) === 'classifier' && !job.privacy.dp;
+export const sharesDataStatistics = (job: Job) => getJobDomain(job) === 'classifier' && !job.privacy.dp;
 
 /** Whether a sum arrives as it was sent, so that a method may divide one sum by another. */
 export const sumsExactly = ({ privacy, aggregation, compression }: Job) =>
@@ -186,18 +191,18 @@ export interface CohortRules {
 
 const DEFAULT_CLIENTS = 10;
 
-export function cohortRules({ clients, aggregation }: Pick<Job, 'clients' | 'aggregation'>): CohortRules {
-  const grouped = clients.groups && total(clients.groups.map((group) => group.count));
-  const count = clients.count ?? grouped ?? DEFAULT_CLIENTS;
-  if (grouped && grouped !== count)
-    throw new SettingError(['clients', 'count'], `it is ${count}, but the groups add up to ${grouped}.`);
+export function resolveCohortRules({ clients, aggregation }: Pick<Job, 'clients' | 'aggregation'>): CohortRules {
+  const groupedCount = clients.groups && total(clients.groups.map((group) => group.count));
+  const count = clients.count ?? groupedCount ?? DEFAULT_CLIENTS;
+  if (groupedCount && groupedCount !== count)
+    throw new SettingError(['clients', 'count'], `it is ${count}, but the groups add up to ${groupedCount}.`);
   const perRound = clients.perRound ?? count;
-  const fewest = fewestFor(aggregation);
-  const quorum = clients.quorum ?? Math.max(Math.floor(perRound / 2) + 1, fewest);
-  if (Math.min(perRound, quorum) < fewest)
+  const minReplies = minRepliesForRule(aggregation);
+  const quorum = clients.quorum ?? Math.max(Math.floor(perRound / 2) + 1, minReplies);
+  if (Math.min(perRound, quorum) < minReplies)
     throw new SettingError(
       ['aggregation'],
-      `it needs ${fewest} replies, and a round may close with ${Math.min(perRound, quorum)}.`,
+      `it needs ${minReplies} replies, and a round may close with ${Math.min(perRound, quorum)}.`,
     );
   if (perRound > count)
     throw new SettingError(['clients', 'perRound'], `${perRound} is more than the ${count} clients of this job.`);
@@ -206,42 +211,42 @@ export function cohortRules({ clients, aggregation }: Pick<Job, 'clients' | 'agg
   return { count, perRound, quorum };
 }
 
-export const pretrainingOf = (model: Job['model']) => ('pretrain' in model ? model.pretrain : undefined);
+export const getPretrainOptions = (model: Job['model']) => ('pretrain' in model ? model.pretrain : undefined);
 
 /** A model's options with no word of where its weights came from. */
-export const withoutOrigin = <Options extends object>(model: Options): Options =>
+export const omitWeightSource = <Options extends object>(model: Options): Options =>
   pickBy(model as Record<string, unknown>, (_, key) => !['from', 'pretrain', 'encoder'].includes(key)) as Options;
 
 /** The job as clients see it, and as a run remembers it: nothing in it names a file. */
-export const withoutPaths = (job: Job): Job => ({
+export const omitPaths = (job: Job): Job => ({
   ...job,
-  model: withoutOrigin(job.model),
-  models: job.models && mapValues(job.models, withoutOrigin),
+  model: omitWeightSource(job.model),
+  models: job.models && mapValues(job.models, omitWeightSource),
   data: { ...job.data, path: undefined },
   clients: {
     ...job.clients,
     groups: job.clients.groups?.map((group) => ({
       ...group,
-      model: group.model && withoutOrigin(group.model),
+      model: group.model && omitWeightSource(group.model),
       data: group.data && { ...group.data, path: undefined },
     })),
   },
   public: job.public && { ...job.public, path: undefined },
-  server: { model: job.server.model && withoutOrigin(job.server.model) },
+  server: { model: job.server.model && omitWeightSource(job.server.model) },
 });
 
 /** How a site reads its own data. The column that a simulation splits by is no feature here either. */
-export function readingOf({ data, model }: Job): Reading {
+export function getReadOptions({ data, model }: Job): ReadOptions {
   const { ignore, partition } = data;
   return {
-    ...readingSchema.parse(data),
+    ...readOptionsSchema.parse(data),
     ignore: partition.name === 'column' ? [...ignore, partition.column] : ignore,
     asGiven: ['onnx', 'own'].includes(model.name) || model.from !== undefined,
   };
 }
 
 /** Records with the splits that the job trains and scores on. */
-export const splitFor = ({ data, evaluate }: Job, holdings: Holdings): Holdings => ({
-  ...holdings,
-  records: withSplits(holdings.records, data.testFraction, evaluate.on === 'validation'),
+export const applyJobSplits = ({ data, evaluate }: Job, dataset: RankingDataset): RankingDataset => ({
+  ...dataset,
+  records: assignSplits(dataset.records, data.testFraction, evaluate.on === 'validation'),
 });

@@ -1,15 +1,15 @@
-import { inputError, messageOf } from '../shared/errors.js';
+import { getErrorMessage, inputError } from '../shared/errors.js';
 import type { Plugin } from './contract.js';
 
 /** Loads modules that the operator or the app named. Each has a method, a model or a verifier as its default export. */
-export function pluginsFrom(
+export function importPlugins(
   locations: readonly string[],
   load: (location: string) => Promise<{ default?: Record<string, unknown> }>,
 ): Promise<Plugin[]> {
   return Promise.all(
     locations.map(async (location) => {
       const module = await load(location).catch((error) => {
-        throw inputError(`Cannot load the plugin ${location}: ${messageOf(error)}`);
+        throw inputError(`Cannot load the plugin ${location}: ${getErrorMessage(error)}`);
       });
       const { name, version, options, create, verify, build } = module.default ?? {};
       if (!name || !(typeof (verify ?? build) === 'function' || (version && options && create)))

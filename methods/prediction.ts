@@ -1,4 +1,4 @@
-import { conform } from '../datasets/encoding.js';
+import { encodeRows } from '../datasets/encoding.js';
 import type { Rows } from '../datasets/rows.js';
 import type { DataSchema } from '../datasets/schema.js';
 import type { TextRecord } from '../datasets/texts.js';
@@ -11,7 +11,7 @@ import { SeededRandom } from '../shared/random.js';
 import { parseSettings } from '../shared/settings.js';
 import type { Tensors } from '../shared/tensor.js';
 import { mapExamples } from './common/steps.js';
-import { respond } from './common/texts.js';
+import { generateRollouts } from './common/texts.js';
 
 export type Prediction = { readonly label: string; readonly probability: number } | { readonly value: number };
 
@@ -21,7 +21,7 @@ export interface Completion {
   readonly finished: boolean;
 }
 
-export interface Decoding {
+export interface CompletionOptions {
   readonly maxTokens: number;
   readonly temperature: number;
   readonly seed: number;
@@ -30,7 +30,7 @@ export interface Decoding {
 }
 
 /** The model with its outputs as chances of the classes, or in regression as values of the label. */
-export const predictor = (model: Layer, { classes, target }: DataSchema): Layer => ({
+export const withPredictionHead = (model: Layer, { classes, target }: DataSchema): Layer => ({
   tensors: model.tensors,
   forward(x, pass) {
     const outputs = model.forward(x, pass);
@@ -46,35 +46,35 @@ export async function predictRows(
   rows: Rows,
 ): Promise<Prediction[]> {
   const { classes, target } = schema;
-  const examples = conform({ ...rows, labels: rows.labels.map(() => '') }, schema);
+  const examples = encodeRows({ ...rows, labels: rows.labels.map(() => '') }, schema);
   const { data } = await engine.scope((compute) =>
-    mapExamples(compute, weights, examples, predictor(model, schema).forward),
+    mapExamples(compute, weights, examples, withPredictionHead(model, schema).forward),
   );
   return rows.labels.map((_, row) => {
     if (target) return { value: Number(data[row].toPrecision(7)) };
-    const chances = Array.from(data.subarray(row * classes.length, (row + 1) * classes.length));
-    const probability = Math.max(...chances);
-    return { label: classes[chances.indexOf(probability)], probability };
+    const probabilities = Array.from(data.subarray(row * classes.length, (row + 1) * classes.length));
+    const probability = Math.max(...probabilities);
+    return { label: classes[probabilities.indexOf(probability)], probability };
   });
 }
 
 /** One response to each record's prompt. With no weights, the model's own first ones. */
-export async function answer(
+export async function completePrompts(
   engine: Engine,
   { model, weights }: { model: LanguageModel; weights?: Tensors },
   records: readonly TextRecord[],
-  { seed, maxTokens, temperature, sage }: Decoding,
+  { seed, maxTokens, temperature, sage }: CompletionOptions,
 ): Promise<Completion[]> {
   for (const { where, prompt } of records) if (prompt === undefined) throw inputError(`${where}: it has no prompt.`);
   const random = new SeededRandom(seed);
-  const drawn = await engine.scope(async (compute) => {
+  const groups = await engine.scope(async (compute) => {
     const loaded = await LoadedModel.load(compute, model, weights ?? (await model.start(random.fork('adapter'))));
-    if (!sage) return respond(loaded, records, { maxTokens, temperature, count: 1, random });
-    const { sageSchema, searchFor } = await import('./sage/searching.js');
-    return searchFor(loaded, records, parseSettings(sageSchema, { ...sage, rollouts: 1 }, ['sage']), {
+    if (!sage) return generateRollouts(loaded, records, { maxTokens, temperature, count: 1, random });
+    const { sageSchema, searchRollouts } = await import('./sage/searching.js');
+    return searchRollouts(loaded, records, parseSettings(sageSchema, { ...sage, rollouts: 1 }, ['sage']), {
       maxTokens,
       random,
     });
   });
-  return drawn.map(({ rollouts: [{ text, finished }] }) => ({ text, finished }));
+  return groups.map(({ rollouts: [{ text, finished }] }) => ({ text, finished }));
 }

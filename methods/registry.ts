@@ -1,18 +1,27 @@
 import * as z from 'zod';
 import { builtInVerifiers, type Verifier } from '../datasets/verifiers.js';
-import { isLanguage } from '../models/language/options.js';
+import { isLanguageOptions } from '../models/language/options.js';
 import type { ModelDefinition } from '../models/own.js';
 import { isRecord } from '../shared/records.js';
 import { parseSettings, SettingError } from '../shared/settings.js';
-import { suggest } from '../shared/suggest.js';
+import { suggestName } from '../shared/suggest.js';
 import { checkProtections } from './aggregation/checks.js';
 import type { MethodDefinition, Plugin } from './contract.js';
-import { BUILT_IN_MODELS, domainOf, type Job, jobSchema, kindOf, modelKey, modelsOf, trainsLanguage } from './job.js';
-import { isRanking } from './ranking/options.js';
+import {
+  BUILT_IN_MODELS,
+  describeModelKey,
+  getJobDomain,
+  getModelKind,
+  type Job,
+  jobSchema,
+  listModels,
+  trainsLanguage,
+} from './job.js';
+import { isRankerOptions } from './ranking/options.js';
 import type { RankerDefinition } from './ranking/ranker.js';
 
 /** Each is loaded when a job names it, so an app carries only what it runs. */
-const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
+const builtInMethods = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['fedavg', () => import('./fedavg/index.js')],
   ['fedprox', () => import('./fedprox/index.js')],
   ['fedavgm', () => import('./fedavgm/index.js')],
@@ -55,27 +64,32 @@ const builtIn = new Map<string, () => Promise<{ default: MethodDefinition }>>([
   ['stats', () => import('./stats/index.js')],
 ]);
 
-const methodsAmong = (plugins: readonly Plugin[]) => plugins.filter((plugin) => 'create' in plugin);
+const filterMethodPlugins = (plugins: readonly Plugin[]) => plugins.filter((plugin) => 'create' in plugin);
 
-/** `own` holds the user's plugins, which take precedence. A job only ever names one; it never carries code. */
-export const methodNames = (own: readonly Plugin[] = []) => [
-  ...new Set([...builtIn.keys(), ...methodsAmong(own).map(({ name }) => name)]),
+/** `plugins` holds the user's plugins, which take precedence. A job only ever names one; it never carries code. */
+export const listMethodNames = (plugins: readonly Plugin[] = []) => [
+  ...new Set([...builtInMethods.keys(), ...filterMethodPlugins(plugins).map(({ name }) => name)]),
 ];
 
-export async function findMethod(name: string, own: readonly Plugin[] = []): Promise<MethodDefinition> {
-  const definition = methodsAmong(own).find((method) => method.name === name) ?? (await builtIn.get(name)?.())?.default;
+export async function findMethod(name: string, plugins: readonly Plugin[] = []): Promise<MethodDefinition> {
+  const definition =
+    filterMethodPlugins(plugins).find((method) => method.name === name) ??
+    (await builtInMethods.get(name)?.())?.default;
   if (!definition)
-    throw new SettingError(['method', 'name'], `"${name}" is not known. ${suggest(name, methodNames(own))}`);
+    throw new SettingError(
+      ['method', 'name'],
+      `"${name}" is not known. ${suggestName(name, listMethodNames(plugins))}`,
+    );
   return definition;
 }
 
-function findVerifier(name: string, own: readonly Plugin[]): Verifier {
-  const known = [...own.filter((plugin) => 'verify' in plugin), ...builtInVerifiers];
+function findVerifier(name: string, plugins: readonly Plugin[]): Verifier {
+  const known = [...plugins.filter((plugin) => 'verify' in plugin), ...builtInVerifiers];
   const verifier = known.find((each) => each.name === name);
   if (!verifier)
     throw new SettingError(
       ['verifier'],
-      `"${name}" is not known. ${suggest(
+      `"${name}" is not known. ${suggestName(
         name,
         known.map((each) => each.name),
       )}`,
@@ -84,21 +98,21 @@ function findVerifier(name: string, own: readonly Plugin[]): Verifier {
 }
 
 /** The plugins' models that the job names. */
-function findModels(job: Job, own: readonly Plugin[]): ModelDefinition[] {
-  const known = own.filter((plugin) => 'build' in plugin);
-  return [...modelsOf(job)].flatMap(([key, model]) => {
+function findPluginModels(job: Job, plugins: readonly Plugin[]): ModelDefinition[] {
+  const known = plugins.filter((plugin) => 'build' in plugin);
+  return [...listModels(job)].flatMap(([key, model]) => {
     if (model.name !== 'own') return [];
     const found = known.find(({ name }) => name === model.plugin);
     if (found) return [found];
     const names = [...BUILT_IN_MODELS.filter((name) => name !== 'own'), ...known.map(({ name }) => name)];
     const group = job.clients.groups?.findIndex(({ name }) => name === key) ?? -1;
-    const path = group < 0 ? modelKey(key).split('.') : ['clients', 'groups', group, 'model'];
-    throw new SettingError([...path, 'name'], `"${model.plugin}" is not known. ${suggest(model.plugin, names)}`);
+    const path = group < 0 ? describeModelKey(key).split('.') : ['clients', 'groups', group, 'model'];
+    throw new SettingError([...path, 'name'], `"${model.plugin}" is not known. ${suggestName(model.plugin, names)}`);
   });
 }
 
 /** A job with every default filled in, and what it names. */
-export interface CheckedJob {
+export interface ResolvedJob {
   readonly job: Job;
   readonly definition: MethodDefinition;
   readonly verifier: Verifier;
@@ -109,29 +123,30 @@ export interface CheckedJob {
 
 function checkGroups(job: Job, { name, mixesModels }: MethodDefinition): void {
   for (const [i, group] of job.clients.groups?.entries() ?? []) {
-    const refuse = (problem: string) => new SettingError(['clients', 'groups', i], problem);
-    if (!mixesModels) throw refuse(`"${name}" needs every client to have the same model.`);
-    if (kindOf(group.model ?? job.model) !== domainOf(job))
-      throw refuse('a job cannot mix language models with classifiers or ranking models.');
-    if (group.model?.from && !isLanguage(group.model)) throw refuse("a group's classifier cannot start from a file.");
+    const groupError = (problem: string) => new SettingError(['clients', 'groups', i], problem);
+    if (!mixesModels) throw groupError(`"${name}" needs every client to have the same model.`);
+    if (getModelKind(group.model ?? job.model) !== getJobDomain(job))
+      throw groupError('a job cannot mix language models with classifiers or ranking models.');
+    if (group.model?.from && !isLanguageOptions(group.model))
+      throw groupError("a group's classifier cannot start from a file.");
     if (job.clients.groups?.findIndex((other) => other.name.toLowerCase() === group.name.toLowerCase()) !== i)
-      throw refuse(`two groups are named "${group.name}".`);
+      throw groupError(`two groups are named "${group.name}".`);
   }
 }
 
-const KINDS = { classifier: 'a classifier', language: 'a language model', ranking: 'a ranking model' };
+const KIND_LABELS = { classifier: 'a classifier', language: 'a language model', ranking: 'a ranking model' };
 
 function checkDomain(job: Job, { name, trains = 'classifier', model }: MethodDefinition): void {
-  const domain = domainOf(job);
-  const language = trainsLanguage(job);
+  const domain = getJobDomain(job);
+  const isLanguageJob = trainsLanguage(job);
   if (model && job.model.name !== model) throw new SettingError(['model'], `"${name}" needs the model "${model}".`);
   if (trains !== 'any' && trains !== domain) {
-    const needs = trains === 'language' ? ': gpt, llama or pretrained' : `, not ${KINDS[domain]}`;
-    throw new SettingError(['model'], `"${name}" needs ${KINDS[trains]}${needs}.`);
+    const hint = trains === 'language' ? ': gpt, llama or pretrained' : `, not ${KIND_LABELS[domain]}`;
+    throw new SettingError(['model'], `"${name}" needs ${KIND_LABELS[trains]}${hint}.`);
   }
-  if (language && ![...modelsOf(job).values()].every(isLanguage))
+  if (isLanguageJob && ![...listModels(job).values()].every(isLanguageOptions))
     throw new SettingError(['model'], 'a job cannot mix language models with classifiers.');
-  const textOnly = {
+  const languageOnlyKeys = {
     models: job.models,
     'server.model': job.server.model,
     ...(domain === 'classifier' && {
@@ -141,7 +156,7 @@ function checkDomain(job: Job, { name, trains = 'classifier', model }: MethodDef
     }),
     'clients.groups': job.clients.groups?.some(({ data }) => data),
   };
-  for (const [key, value] of Object.entries(language ? {} : textOnly))
+  for (const [key, value] of Object.entries(isLanguageJob ? {} : languageOnlyKeys))
     if (value) throw new SettingError(key.split('.'), 'only a job of language models can use this.');
   if (job.evaluate.responses === 'exact' && job.verifier !== 'exact')
     throw new SettingError(
@@ -154,71 +169,82 @@ function checkDomain(job: Job, { name, trains = 'classifier', model }: MethodDef
  * The job with just those of its further models that the method needs, so that one file serves a method and its
  * baselines.
  */
-function withNeeds(job: Job, { name, needs = {} }: MethodDefinition, options: Record<string, unknown>): Job {
-  const needed = <T>(value: T | undefined, ...path: string[]): T => {
+function keepNeededModels(job: Job, { name, needs = {} }: MethodDefinition, options: Record<string, unknown>): Job {
+  const requireSetting = <T>(value: T | undefined, ...path: string[]): T => {
     if (value) return value;
     throw new SettingError(path, `"${name}" needs it.`);
   };
-  if (needs.pool) needed(job.public, 'public');
+  if (needs.pool) requireSetting(job.public, 'public');
   const keys = typeof needs.models === 'function' ? needs.models(options) : needs.models;
   return {
     ...job,
     models: keys?.length
-      ? Object.fromEntries(keys.map((key) => [key, needed(job.models?.[key], 'models', key)]))
+      ? Object.fromEntries(keys.map((key) => [key, requireSetting(job.models?.[key], 'models', key)]))
       : undefined,
-    server: { ...job.server, model: needs.serverModel ? needed(job.server.model, 'server', 'model') : undefined },
+    server: {
+      ...job.server,
+      model: needs.serverModel ? requireSetting(job.server.model, 'server', 'model') : undefined,
+    },
   };
 }
 
 /** What the job writes under `train` wins, key by key. An optimiser of another name takes nothing from the method's. */
-function withTraining(written: unknown, defaults: Readonly<Record<string, unknown>>): unknown {
-  const { train = {}, ...rest } = written as { train?: Record<string, unknown> };
-  const own = typeof train.optimizer === 'string' ? { name: train.optimizer } : train.optimizer;
-  const usual = defaults.optimizer;
-  const merges = isRecord(own) && isRecord(usual) && (own.name ?? usual.name) === usual.name;
-  return { ...rest, train: { ...defaults, ...train, ...(merges && { optimizer: { ...usual, ...own } }) } };
+function applyTrainingDefaults(rawJob: unknown, defaults: Readonly<Record<string, unknown>>): unknown {
+  const { train = {}, ...rest } = rawJob as { train?: Record<string, unknown> };
+  const jobOptimizer = typeof train.optimizer === 'string' ? { name: train.optimizer } : train.optimizer;
+  const defaultOptimizer = defaults.optimizer;
+  const shouldMerge =
+    isRecord(jobOptimizer) &&
+    isRecord(defaultOptimizer) &&
+    (jobOptimizer.name ?? defaultOptimizer.name) === defaultOptimizer.name;
+  return {
+    ...rest,
+    train: { ...defaults, ...train, ...(shouldMerge && { optimizer: { ...defaultOptimizer, ...jobOptimizer } }) },
+  };
 }
 
 /** A method that is made for one model lends that its name. */
-function withModel(written: unknown, name: string | undefined): unknown {
-  const { model = {} } = written as { model?: unknown };
-  return name && isRecord(model) ? { ...(written as object), model: { name, ...model } } : written;
+function applyDefaultModel(rawJob: unknown, name: string | undefined): unknown {
+  const { model = {} } = rawJob as { model?: unknown };
+  return name && isRecord(model) ? { ...(rawJob as object), model: { name, ...model } } : rawJob;
 }
 
-export async function checkJob(draft: unknown, own: readonly Plugin[] = []): Promise<CheckedJob> {
+export async function resolveJob(draft: unknown, plugins: readonly Plugin[] = []): Promise<ResolvedJob> {
   const anyTraining = { train: z.looseObject({}).optional() };
   const anyModel = { model: z.unknown().optional() };
-  const { name, ...given } = parseSettings(jobSchema.extend({ ...anyTraining, ...anyModel }), draft).method;
-  const definition = await findMethod(name, own);
-  const written = withModel(draft, definition.model);
-  const { model } = parseSettings(jobSchema.extend(anyTraining), written);
-  const ranker = isRanking(model) ? await (await import('./ranking/zoo.js')).findRanker(model) : undefined;
-  const options = parseSettings(definition.options, given, ['method']);
-  const whole = parseSettings(
+  const { name, ...rawOptions } = parseSettings(jobSchema.extend({ ...anyTraining, ...anyModel }), draft).method;
+  const definition = await findMethod(name, plugins);
+  const rawJob = applyDefaultModel(draft, definition.model);
+  const { model } = parseSettings(jobSchema.extend(anyTraining), rawJob);
+  const ranker = isRankerOptions(model)
+    ? await (await import('./ranking/zoo.js')).loadRankerDefinition(model)
+    : undefined;
+  const options = parseSettings(definition.options, rawOptions, ['method']);
+  const parsedJob = parseSettings(
     jobSchema,
-    withTraining(written, definition.training?.(options) ?? ranker?.training ?? {}),
+    applyTrainingDefaults(rawJob, definition.training?.(options) ?? ranker?.training ?? {}),
   );
-  const ownModels = findModels(whole, own);
-  checkGroups(whole, definition);
-  checkDomain(whole, definition);
+  const ownModels = findPluginModels(parsedJob, plugins);
+  checkGroups(parsedJob, definition);
+  checkDomain(parsedJob, definition);
   if (ranker?.exclusive && definition.model !== model.name)
     throw new SettingError(
       ['method'],
       `only "${model.name}" can train this model. For a central run, set clients.count to 1.`,
     );
-  if (definition.analytic && whole.privacy.dp)
+  if (definition.analytic && parsedJob.privacy.dp)
     throw new SettingError(
       ['privacy', 'dp'],
       'sites then withhold their statistics, which is all that this job asks for.',
     );
-  const job = { ...withNeeds(whole, definition, options), ...(definition.analytic && { rounds: 1 }) };
+  const job = { ...keepNeededModels(parsedJob, definition, options), ...(definition.analytic && { rounds: 1 }) };
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) checkProtections(job);
   return {
     definition,
     ownModels,
     ranker,
-    verifier: findVerifier(job.verifier, own),
+    verifier: findVerifier(job.verifier, plugins),
     job: { ...job, method: { name, ...options } },
   };
 }

@@ -1,4 +1,4 @@
-import type { Message } from '../shared/prompt.js';
+import type { ChatMessage } from '../shared/prompt.js';
 
 export interface ChatSampling {
   readonly maxTokens: number;
@@ -8,12 +8,12 @@ export interface ChatSampling {
 
 /** A language model that a site has chosen for its own use. No job can name one. Its errors never quote what it was asked. */
 export interface ChatModel {
-  reply(messages: readonly Message[], sampling: ChatSampling): Promise<string>;
-  /** The log-probability of each of `endings` after a reply that has `begun` so. Only a local model can tell. */
-  weigh?(messages: readonly Message[], begun: string, endings: readonly string[]): Promise<number[]>;
+  reply(messages: readonly ChatMessage[], sampling: ChatSampling): Promise<string>;
+  /** The log-probability of each of `endings` after a reply that has `replyPrefix` so. Only a local model can tell. */
+  weigh?(messages: readonly ChatMessage[], replyPrefix: string, endings: readonly string[]): Promise<number[]>;
 }
 
-export const chatOf = (instructions: string, content: string): Message[] => [
+export const buildChatMessages = (instructions: string, content: string): ChatMessage[] => [
   { role: 'system', content: instructions },
   { role: 'user', content },
 ];

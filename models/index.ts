@@ -1,10 +1,10 @@
-export type { Decoding, Next, Piece } from './language/decoding.js';
+export type { DecodeInput, DecodeOutput, Decoding } from './language/decoding.js';
 export { LoadedModel } from './language/loaded.js';
 export type { LanguageModel } from './language/model.js';
 export type { Sequence } from './language/packing.js';
 export type { Sample, Sampling } from './language/sampling.js';
 export type { Scores } from './language/scoring.js';
-export { type Lesson, type Objective, Trainer } from './language/trainer.js';
+export { type Objective, Trainer, type TrainingExample } from './language/trainer.js';
 export { initialWeights, type Layer, Pass, sequential } from './layer.js';
 export { avgPool, batchNorm, conv2d, dropout, embedding, flatten, layerNorm, linear, maxPool, relu } from './layers.js';
 export { createOptimizer, type Optimizer, type OptimizerOptions } from './optimizers.js';

@@ -42,11 +42,11 @@ export interface Layer {
 }
 
 /** The tensors of named parts, under PyTorch's dotted names. */
-export const tensorsOf = (parts: Readonly<Record<string, Pick<Layer, 'tensors'>>>): ParameterSpecs =>
+export const collectParameterSpecs = (parts: Readonly<Record<string, Pick<Layer, 'tensors'>>>): ParameterSpecs =>
   Object.assign({}, ...Object.entries(parts).map(([name, part]) => withPrefix(`${name}.`, part.tensors)));
 
 /** Gives the function that applies one of some named layers. */
-export const applying = (layers: Readonly<Record<string, Layer>>, pass: Pass) => (name: string, x: Tensor) =>
+export const bindLayers = (layers: Readonly<Record<string, Layer>>, pass: Pass) => (name: string, x: Tensor) =>
   layers[name].forward(x, pass.within(name));
 
 /** Layers in the order given. A bare function is a layer with no tensors. */
@@ -56,7 +56,7 @@ export function sequential(parts: Readonly<Record<string, Layer | ((x: Tensor) =
     (part): Layer => (typeof part === 'function' ? { tensors: {}, forward: (x) => part(x) } : part),
   );
   return {
-    tensors: tensorsOf(layers),
+    tensors: collectParameterSpecs(layers),
     forward: (input, pass) =>
       Object.entries(layers).reduce((x, [name, layer]) => layer.forward(x, pass.within(name)), input),
   };
@@ -77,5 +77,5 @@ export const trainable = <T extends TensorSpec>(specs: Readonly<Record<string, T
   pickBy(specs, ({ role }) => role === 'trainable' || role === 'private');
 
 /** The variables of these names, in a step that is being traced. */
-export const variablesOf = (trace: Trace, specs: Readonly<Record<string, TensorSpec>>): Traced =>
+export const traceVariables = (trace: Trace, specs: Readonly<Record<string, TensorSpec>>): Traced =>
   mapValues(specs, (_, name) => trace.variable(name));

@@ -1,11 +1,11 @@
 import * as ops from '../kernels/graph/functions.js';
-import { product } from '../kernels/graph/shape.js';
+import { multiplyDims } from '../kernels/graph/shape.js';
 import type { Tensor } from '../kernels/graph/tensor.js';
 import { range } from '../shared/records.js';
 import type { Role } from '../shared/tensor.js';
 import type { Layer, ParameterSpec, ParameterSpecs } from './layer.js';
 
-export const filled = (shape: number[], value: number, role: Role): ParameterSpec => ({
+export const constantParameter = (shape: number[], value: number, role: Role): ParameterSpec => ({
   dtype: 'float32',
   shape,
   role,
@@ -13,7 +13,7 @@ export const filled = (shape: number[], value: number, role: Role): ParameterSpe
 });
 
 /** A weight and a bias, both uniform in ±1/sqrt(fan-in): PyTorch's default. */
-function affine(shape: number[], bias: boolean): ParameterSpecs {
+function affineParameters(shape: number[], bias: boolean): ParameterSpecs {
   const bound = 1 / Math.sqrt(shape.slice(1).reduce((a, b) => a * b));
   const weight: ParameterSpec = {
     dtype: 'float32',
@@ -25,7 +25,7 @@ function affine(shape: number[], bias: boolean): ParameterSpecs {
 }
 
 export const linear = (inputs: number, outputs: number, { bias = true } = {}): Layer => ({
-  tensors: affine([outputs, inputs], bias),
+  tensors: affineParameters([outputs, inputs], bias),
   forward(x, pass) {
     const y = x.matmul(pass.get('weight'), { transposeB: true });
     return bias ? y.add(pass.get('bias')) : y;
@@ -38,7 +38,7 @@ export const conv2d = (
   size: number,
   { stride = 1, padding = 0, bias = true } = {},
 ): Layer => ({
-  tensors: affine([outputs, inputs, size, size], bias),
+  tensors: affineParameters([outputs, inputs, size, size], bias),
   forward(x, pass) {
     const y = ops.conv2d(x, pass.get('weight'), { stride, padding });
     return bias ? y.add(pass.get('bias').reshape([outputs, 1, 1])) : y;
@@ -61,10 +61,10 @@ export const embedding = (rows: number, width: number, { deviation = 1 } = {}): 
 /** Normalises axis 1 of `[batch, channels, ...]`, as PyTorch's BatchNorm1d and BatchNorm2d do. */
 export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } = {}): Layer => ({
   tensors: {
-    weight: filled([channels], 1, 'trainable'),
-    bias: filled([channels], 0, 'trainable'),
-    running_mean: filled([channels], 0, 'statistic'),
-    running_var: filled([channels], 1, 'statistic'),
+    weight: constantParameter([channels], 1, 'trainable'),
+    bias: constantParameter([channels], 0, 'trainable'),
+    running_mean: constantParameter([channels], 0, 'statistic'),
+    running_var: constantParameter([channels], 1, 'statistic'),
     num_batches_tracked: { dtype: 'int32', shape: [], role: 'counter', initial: () => 0 },
   },
   forward(x, pass) {
@@ -76,13 +76,13 @@ export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } =
         .add(perChannel('bias'));
     if (!pass.seed) return normalise(perChannel('running_mean'), perChannel('running_var'));
 
-    const over = { axis: range(x.rank).toSpliced(1, 1), keepDims: true };
-    const mean = x.mean(over);
-    const variance = x.variance(over);
+    const reduction = { axis: range(x.rank).toSpliced(1, 1), keepDims: true };
+    const mean = x.mean(reduction);
+    const variance = x.variance(reduction);
     // PyTorch refuses a batch of one value. A client's last batch may be one, so it counts with a variance of 0.
-    const count = pass.trace.length(product(x.shape.toSpliced(1, 1)));
+    const count = pass.trace.length(multiplyDims(x.shape.toSpliced(1, 1)));
     const unbiased = variance.mul(count.div(count.sub(1).maximum(1)));
-    const track = (name: string, value: Tensor) =>
+    const updateRunningStatistic = (name: string, value: Tensor) =>
       pass.set(
         name,
         pass
@@ -90,8 +90,8 @@ export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } =
           .mul(1 - momentum)
           .add(value.reshape([channels]).mul(momentum)),
       );
-    track('running_mean', mean);
-    track('running_var', unbiased);
+    updateRunningStatistic('running_mean', mean);
+    updateRunningStatistic('running_var', unbiased);
     pass.set('num_batches_tracked', pass.get('num_batches_tracked').add(1));
     return normalise(mean, variance);
   },
@@ -99,7 +99,7 @@ export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } =
 
 /** Normalises the last axis, as PyTorch's LayerNorm does. */
 export const layerNorm = (width: number, { epsilon = 1e-5 } = {}): Layer => ({
-  tensors: { weight: filled([width], 1, 'trainable'), bias: filled([width], 0, 'trainable') },
+  tensors: { weight: constantParameter([width], 1, 'trainable'), bias: constantParameter([width], 0, 'trainable') },
   forward: (x, pass) => ops.standardize(x, -1, epsilon).mul(pass.get('weight')).add(pass.get('bias')),
 });
 

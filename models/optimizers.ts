@@ -4,7 +4,7 @@ import type { Tensor } from '../kernels/graph/tensor.js';
 import type { Traced } from '../kernels/graph/trace.js';
 import { mapValues, withPrefix } from '../shared/records.js';
 import { type TensorSpecs, type Tensors, zeros } from '../shared/tensor.js';
-import { trainable, variablesOf } from './layer.js';
+import { traceVariables, trainable } from './layer.js';
 
 const rate = z.number().positive().max(1e6);
 const decay = z.number().min(0).lt(1);
@@ -33,11 +33,11 @@ export interface Optimizer {
   /** Its variables at the start, all named `optimizer.<...>`. Load them beside the weights. */
   readonly state: Tensors;
   /** The next value of each trainable tensor after one step down `loss`. Also advances the optimiser's own state. */
-  descend(loss: Tensor): Traced;
+  nextWeights(loss: Tensor): Traced;
   /** Takes that step. */
   minimize(loss: Tensor): void;
   /** The same, from gradients that were worked out elsewhere. */
-  follow(gradients: Traced): void;
+  applyGradients(gradients: Traced): void;
 }
 
 /** An optimiser for the trainable tensors among `specs`. `clipNorm` bounds the norm of all their gradients together. */
@@ -53,13 +53,13 @@ export function createOptimizer(options: OptimizerOptions, specs: TensorSpecs, c
   );
   const counter = settings.name === 'sgd' ? {} : { step: zeros({ dtype: 'int32', shape: [], role: 'counter' }) };
 
-  const slopesOf = (loss: Tensor) => gradients(loss, variablesOf(loss.trace, parameters));
-  const stepped = (raw: Traced): Traced => {
-    const [{ trace }] = Object.values(raw);
-    const weights = variablesOf(trace, parameters);
-    const slopes = clipNorm === undefined ? raw : clipByNorm(raw, clipNorm);
+  const computeGradients = (loss: Tensor) => gradients(loss, traceVariables(loss.trace, parameters));
+  const computeNextWeights = (rawGradients: Traced): Traced => {
+    const [{ trace }] = Object.values(rawGradients);
+    const weights = traceVariables(trace, parameters);
+    const clippedGradients = clipNorm === undefined ? rawGradients : clipByNorm(rawGradients, clipNorm);
     return mapValues(weights, (weight, name) =>
-      rule.next(weight, slopes[name], (slot, update) => {
+      rule.next(weight, clippedGradients[name], (slot, update) => {
         const variable = slot === 'step' ? 'optimizer.step' : `optimizer.${slot}.${name}`;
         const value = update(trace.variable(variable));
         trace.assign(variable, value);
@@ -67,14 +67,14 @@ export function createOptimizer(options: OptimizerOptions, specs: TensorSpecs, c
       }),
     );
   };
-  const follow = (slopes: Traced) => {
-    for (const [name, value] of Object.entries(stepped(slopes))) value.trace.assign(name, value);
+  const applyGradients = (parameterGradients: Traced) => {
+    for (const [name, value] of Object.entries(computeNextWeights(parameterGradients))) value.trace.assign(name, value);
   };
   return {
     state: withPrefix('optimizer.', Object.assign(counter, ...slots)),
-    descend: (loss) => stepped(slopesOf(loss)),
-    minimize: (loss) => follow(slopesOf(loss)),
-    follow,
+    nextWeights: (loss) => computeNextWeights(computeGradients(loss)),
+    minimize: (loss) => applyGradients(computeGradients(loss)),
+    applyGradients,
   };
 }
 
@@ -88,40 +88,46 @@ export function clipByNorm(tensors: Traced, limit: number): Traced {
   return mapValues(tensors, (tensor) => tensor.mul(factor));
 }
 
-type Settings = z.output<typeof optimizerSchema>;
+type OptimizerSettings = z.output<typeof optimizerSchema>;
 
-interface Rule {
+interface UpdateRule {
   /** What it remembers for each tensor. */
   slots: string[];
-  /** `advance` replaces what a slot, or the shared `step`, holds, and returns the new value. */
-  next(weight: Tensor, gradient: Tensor, advance: (slot: string, update: (old: Tensor) => Tensor) => Tensor): Tensor;
+  /** `updateSlot` replaces what a slot, or the shared `step`, holds, and returns the new value. */
+  next(weight: Tensor, gradient: Tensor, updateSlot: (slot: string, update: (old: Tensor) => Tensor) => Tensor): Tensor;
 }
 
-const withDecay = (gradient: Tensor, weight: Tensor, strength: number) =>
+const addWeightDecay = (gradient: Tensor, weight: Tensor, strength: number) =>
   strength ? gradient.add(weight.mul(strength)) : gradient;
 
-const sgd = ({ lr, momentum, weightDecay }: Extract<Settings, { name: 'sgd' }>): Rule => ({
+const sgd = ({ lr, momentum, weightDecay }: Extract<OptimizerSettings, { name: 'sgd' }>): UpdateRule => ({
   slots: momentum ? ['velocity'] : [],
-  next(weight, gradient, advance) {
-    const g = withDecay(gradient, weight, weightDecay);
-    const direction = momentum ? advance('velocity', (velocity) => velocity.mul(momentum).add(g)) : g;
+  next(weight, gradient, updateSlot) {
+    const g = addWeightDecay(gradient, weight, weightDecay);
+    const direction = momentum ? updateSlot('velocity', (velocity) => velocity.mul(momentum).add(g)) : g;
     return weight.sub(direction.mul(lr));
   },
 });
 
-const adam = ({ name, lr, betas: [beta1, beta2], epsilon, weightDecay }: Exclude<Settings, { name: 'sgd' }>): Rule => ({
+const adam = ({
+  name,
+  lr,
+  betas: [beta1, beta2],
+  epsilon,
+  weightDecay,
+}: Exclude<OptimizerSettings, { name: 'sgd' }>): UpdateRule => ({
   slots: ['mean', 'square'],
-  next(weight, gradient, advance) {
+  next(weight, gradient, updateSlot) {
     const decoupled = name === 'adamw';
-    const g = decoupled ? gradient : withDecay(gradient, weight, weightDecay);
-    const step = advance('step', (count) => count.add(1)).cast('float32');
-    const mean = advance('mean', (old) => old.mul(beta1).add(g.mul(1 - beta1)));
-    const square = advance('square', (old) => old.mul(beta2).add(g.square().mul(1 - beta2)));
+    const g = decoupled ? gradient : addWeightDecay(gradient, weight, weightDecay);
+    const step = updateSlot('step', (count) => count.add(1)).cast('float32');
+    const mean = updateSlot('mean', (old) => old.mul(beta1).add(g.mul(1 - beta1)));
+    const square = updateSlot('square', (old) => old.mul(beta2).add(g.square().mul(1 - beta2)));
     // 1 - beta^step, with both corrections folded into scalars so that they cost no pass over the tensor.
-    const correction = (beta: number) =>
+    const biasCorrection = (beta: number) =>
       beta ? step.mul(Math.log(beta)).exp().neg().add(1) : weight.trace.constant(1);
-    const root = correction(beta2).sqrt();
-    const change = mean.div(square.sqrt().add(root.mul(epsilon))).mul(root.mul(lr).div(correction(beta1)));
-    return (decoupled ? weight.mul(1 - lr * weightDecay) : weight).sub(change);
+    const root = biasCorrection(beta2).sqrt();
+    const update = mean.div(square.sqrt().add(root.mul(epsilon))).mul(root.mul(lr).div(biasCorrection(beta1)));
+    return (decoupled ? weight.mul(1 - lr * weightDecay) : weight).sub(update);
   },
 });

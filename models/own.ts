@@ -1,11 +1,11 @@
 import { concat } from '../kernels/graph/functions.js';
 import { inputError } from '../shared/errors.js';
-import { countOf } from '../shared/tensor.js';
+import { countElements } from '../shared/tensor.js';
 import type { Layer } from './layer.js';
-import type { Network } from './traced.js';
+import type { TracedNetwork } from './traced.js';
 
 /** What a model is built for. */
-export interface Problem {
+export interface ClassifierSchema {
   readonly kind: string;
   readonly shape: readonly number[];
   /** Regression has none. */
@@ -26,21 +26,26 @@ export interface ModelDefinition {
 export const defineModel = (definition: ModelDefinition) => definition;
 
 /** A network that was made without a sight of the data, joined to it at both ends. */
-export function fitted(layer: Layer, { input, outputs }: Pick<Network, 'input' | 'outputs'>, data: Problem): Layer {
-  const [wanted, given] = [input, data.shape].map((shape) => shape.filter((length) => length > 1));
+export function adaptToSchema(
+  layer: Layer,
+  { input, outputs }: Pick<TracedNetwork, 'input' | 'outputs'>,
+  data: ClassifierSchema,
+): Layer {
+  const [modelShape, dataShape] = [input, data.shape].map((shape) => shape.filter((length) => length > 1));
   // Any other reshaping would shuffle an image's pixels.
-  const flat = Math.min(wanted.length, given.length) <= 1 && countOf(wanted) === countOf(given);
-  if (!flat && String(wanted) !== String(given)) {
-    const see = data.columns ? ' "covey stats" shows how many inputs each column takes.' : '';
+  const flat =
+    Math.min(modelShape.length, dataShape.length) <= 1 && countElements(modelShape) === countElements(dataShape);
+  if (!flat && String(modelShape) !== String(dataShape)) {
+    const hint = data.columns ? ' "covey stats" shows how many inputs each column takes.' : '';
     throw inputError(
-      `model: it takes examples of shape [${input}], and the data's have [${data.shape}]. Make it for that shape.${see}`,
+      `model: it takes examples of shape [${input}], and the data's have [${data.shape}]. Make it for that shape.${hint}`,
     );
   }
   const classes = data.classes.length;
   const oneLogit = outputs === 1 && classes === 2;
   if (!oneLogit && (classes > 0 ? outputs < classes : outputs > 1)) {
-    const needs = classes > 0 ? `the data has ${classes} classes` : 'regression needs one';
-    throw inputError(`model: it has ${outputs} output${outputs > 1 ? 's' : ''}, and ${needs}.`);
+    const requirement = classes > 0 ? `the data has ${classes} classes` : 'regression needs one';
+    throw inputError(`model: it has ${outputs} output${outputs > 1 ? 's' : ''}, and ${requirement}.`);
   }
   return {
     tensors: layer.tensors,

@@ -2,22 +2,22 @@
 
 import * as z from 'zod';
 import { avgPool2d, concat, conv2d, maxPool2d } from '../kernels/graph/functions.js';
-import type { Graph, Node } from '../kernels/graph/ir.js';
+import type { Graph, GraphNode } from '../kernels/graph/ir.js';
 import {
   type Dim,
-  fixed,
-  product,
+  formatDim,
+  formatShape,
+  multiplyDims,
+  requireFixedDim,
   resolveShape,
   sameShape,
-  showDim,
-  showShape,
   symbolic,
 } from '../kernels/graph/shape.js';
 import type { Tensor } from '../kernels/graph/tensor.js';
 import { traceStep } from '../kernels/graph/trace.js';
-import { inputError, messageOf } from '../shared/errors.js';
+import { getErrorMessage, inputError } from '../shared/errors.js';
 import { mapValues } from '../shared/records.js';
-import { countOf, roles } from '../shared/tensor.js';
+import { countElements, roles } from '../shared/tensor.js';
 import { type Layer, Pass } from './layer.js';
 
 const FORMAT = 1;
@@ -25,9 +25,9 @@ const BATCH = symbolic('batch');
 const MAX_STEPS = 100_000;
 const MAX_RANK = 12;
 /** For one example: 1 GiB. */
-export const MAX_ELEMENTS = 2 ** 28;
+export const MAX_TENSOR_ELEMENTS = 2 ** 28;
 
-const index = z.int().min(0).max(MAX_ELEMENTS);
+const index = z.int().min(0).max(MAX_TENSOR_ELEMENTS);
 const length = index.min(1);
 const dtype = z.enum(['float32', 'int32']);
 const lengths = z.array(length).max(MAX_RANK);
@@ -67,7 +67,7 @@ const graphSchema = z.strictObject({
   updates: z.record(z.string(), index),
 });
 
-export const networkSchema = z.strictObject({
+export const tracedNetworkSchema = z.strictObject({
   format: z.literal(FORMAT, {
     error: ({ input }) =>
       typeof input === 'number' && input > FORMAT
@@ -82,21 +82,21 @@ export const networkSchema = z.strictObject({
   inference: graphSchema,
 });
 
-export type Network = z.output<typeof networkSchema>;
-type StoredGraph = Network['training'];
-type Step = z.output<typeof stepSchema>;
+export type TracedNetwork = z.output<typeof tracedNetworkSchema>;
+type StoredGraph = TracedNetwork['training'];
+type StoredStep = z.output<typeof stepSchema>;
 type StoredDim = z.output<typeof dim>;
 
 /** Records a layer that takes float32 `[batch, ...input]` to `[batch, outputs]`. */
-export function traceNetwork(layer: Layer, input: readonly number[]): Network {
-  const [inference, training] = passesOf(layer, input);
+export function traceNetwork(layer: Layer, input: readonly number[]): TracedNetwork {
+  const [inference, training] = tracePasses(layer, input);
   const [first, second] = [inference, training].map(({ nodes, outputs }) => nodes[outputs.y]);
   const outputs = first.shape[1];
-  const fits = ({ dtype, shape }: Node) => dtype === 'float32' && sameShape(shape, [BATCH, outputs]);
+  const fits = ({ dtype, shape }: GraphNode) => dtype === 'float32' && sameShape(shape, [BATCH, outputs]);
   if (typeof outputs !== 'number' || !fits(first) || !fits(second)) {
     const found = fits(first) && typeof outputs === 'number' ? second : first;
     throw inputError(
-      `The model gives ${found.dtype}${showShape(found.shape)}. It must give float32[batch, n]: a row of outputs for each example.`,
+      `The model gives ${found.dtype}${formatShape(found.shape)}. It must give float32[batch, n]: a row of outputs for each example.`,
     );
   }
   return {
@@ -104,13 +104,13 @@ export function traceNetwork(layer: Layer, input: readonly number[]): Network {
     input: [...input],
     outputs,
     tensors: mapValues(layer.tensors, ({ dtype, shape, role }) => ({ dtype, shape: [...shape], role })),
-    training: store(training),
-    inference: store(inference),
+    training: serializeGraph(training),
+    inference: serializeGraph(inference),
   };
 }
 
 /** The graphs of an inference pass and of a training pass. */
-function passesOf(layer: Layer, input: readonly number[]): Graph[] {
+function tracePasses(layer: Layer, input: readonly number[]): Graph[] {
   const inputs = { x: { dtype: 'float32', shape: [BATCH, ...input] }, seed: { dtype: 'int32', shape: [] } } as const;
   return [false, true].map((training) =>
     traceStep(layer.tensors, inputs, ({ x, seed }, trace) => ({
@@ -119,18 +119,18 @@ function passesOf(layer: Layer, input: readonly number[]): Graph[] {
   );
 }
 
-function store({ nodes, outputs, updates, splices }: Graph): StoredGraph {
+function serializeGraph({ nodes, outputs, updates, splices }: Graph): StoredGraph {
   if (splices.length > 0) throw inputError('A model that writes to a cache cannot be stored as a network.');
-  return { steps: nodes.map(stepOf), output: outputs.y, updates };
+  return { steps: nodes.map(serializeNode), output: outputs.y, updates };
 }
 
-function storeDim(dim: Dim): StoredDim {
+function serializeDim(dim: Dim): StoredDim {
   if (typeof dim === 'number') return dim;
-  if (String(dim.names) !== 'batch') throw inputError(`A network cannot have an axis of length ${showDim(dim)}.`);
+  if (String(dim.names) !== 'batch') throw inputError(`A network cannot have an axis of length ${formatDim(dim)}.`);
   return { batch: dim.factor };
 }
 
-function stepOf({ op, args, dtype, shape }: Node): Step {
+function serializeNode({ op, args, dtype, shape }: GraphNode): StoredStep {
   const of = [...args];
   switch (op.kind) {
     case 'input':
@@ -142,29 +142,35 @@ function stepOf({ op, args, dtype, shape }: Node): Step {
     case 'literal':
       return { op: 'constant', of, dtype, shape: resolveShape(shape, {}), values: [...op.values] };
     case 'length':
-      return { op: 'length', of, length: storeDim(op.dim) };
+      return { op: 'length', of, length: serializeDim(op.dim) };
     case 'iota':
-      return { op: 'iota', of, length: storeDim(shape[0]) };
+      return { op: 'iota', of, length: serializeDim(shape[0]) };
     case 'unary':
     case 'binary':
-      return { op: op.f, of } as Step;
+      return { op: op.f, of } as StoredStep;
     case 'where':
     case 'stopGradient':
     case 'logSoftmax':
     case 'gather':
-      return { op: op.kind, of } as Step;
+      return { op: op.kind, of } as StoredStep;
     case 'cast':
       return { op: 'cast', of, dtype };
     case 'reshape':
     case 'broadcast':
     case 'uniform':
-      return { op: op.kind, of, shape: shape.map(storeDim) };
+      return { op: op.kind, of, shape: shape.map(serializeDim) };
     case 'transpose':
       return { op: 'transpose', of, axes: [...op.order] };
     case 'reduce':
       return op.f === 'argmax' ? { op: 'argmax', of, axis: op.axes[0] } : { op: op.f, of, axes: [...op.axes] };
     case 'slice':
-      return { op: 'slice', of, axis: op.axis, start: op.start, end: op.start + fixed(shape[op.axis], 'axis') };
+      return {
+        op: 'slice',
+        of,
+        axis: op.axis,
+        start: op.start,
+        end: op.start + requireFixedDim(shape[op.axis], 'axis'),
+      };
     case 'concat':
       return { op: 'concat', of, axis: op.axis };
     case 'matmul':
@@ -179,65 +185,74 @@ function stepOf({ op, args, dtype, shape }: Node): Step {
 }
 
 /** The layer that a network describes, which is checked in full first. It has no starting values: they are all 0. */
-export function layerOf(given: Network): Layer {
-  const parsed = networkSchema.safeParse(given);
+export function networkToLayer(unchecked: TracedNetwork): Layer {
+  const parsed = tracedNetworkSchema.safeParse(unchecked);
   if (!parsed.success) {
     const [{ path, message }] = parsed.error.issues;
-    throw unusable(path.length > 0 ? `${path.join('.')}: ${message}` : message);
+    throw invalidNetworkError(path.length > 0 ? `${path.join('.')}: ${message}` : message);
   }
   const network = parsed.data;
   for (const [name, { shape }] of Object.entries(network.tensors))
-    if (countOf(shape) > MAX_ELEMENTS) throw unusable(`"${name}" is too large, at ${showShape(shape)}`);
+    if (countElements(shape) > MAX_TENSOR_ELEMENTS)
+      throw invalidNetworkError(`"${name}" is too large, at ${formatShape(shape)}`);
   const layer: Layer = {
     tensors: mapValues(network.tensors, (spec) => ({ ...spec, initial: () => 0 })),
     forward(x, pass) {
       if (x.dtype !== 'float32' || !sameShape(x.shape.slice(1), network.input))
         throw inputError(
-          `The model takes examples of float32${showShape(network.input)}, and these are ${x.dtype}${showShape(x.shape.slice(1))}.`,
+          `The model takes examples of float32${formatShape(network.input)}, and these are ${x.dtype}${formatShape(x.shape.slice(1))}.`,
         );
       return replay(network, x, pass);
     },
   };
-  passesOf(layer, network.input);
+  tracePasses(layer, network.input);
   return layer;
 }
 
-const unusable = (problem: string) => inputError(`The model's network cannot be used: ${problem}.`);
+const invalidNetworkError = (problem: string) => inputError(`The model's network cannot be used: ${problem}.`);
 
-function replay(network: Network, x: Tensor, pass: Pass): Tensor {
+function replay(network: TracedNetwork, x: Tensor, pass: Pass): Tensor {
   const mode = pass.seed ? 'training' : 'inference';
   const { steps, output, updates } = network[mode];
   const values: Tensor[] = [];
-  const at = (position: number) => {
+  const getValue = (position: number) => {
     if (position >= values.length) throw new RangeError(`step ${position} does not come before it`);
     return values[position];
   };
   // The pass may reach other variables, such as an optimiser's.
-  const own = (name: string) => {
+  const requireOwnTensor = (name: string) => {
     if (!Object.hasOwn(network.tensors, name)) throw new RangeError(`there is no tensor "${name}"`);
     return name;
   };
   try {
     for (const step of steps) {
-      const value = step.op === 'tensor' ? pass.get(own(step.name)) : apply(step, step.of.map(at), x, pass);
-      const each = countOf(value.shape.map((dim) => (typeof dim === 'number' ? dim : dim.factor)));
-      if (typeof x.shape[0] !== 'number' && each / x.shape[0].factor > MAX_ELEMENTS)
-        throw new RangeError(`${showShape(value.shape)} is too large`);
+      const value =
+        step.op === 'tensor' ? pass.get(requireOwnTensor(step.name)) : applyStep(step, step.of.map(getValue), x, pass);
+      const elementCount = countElements(value.shape.map((dim) => (typeof dim === 'number' ? dim : dim.factor)));
+      if (typeof x.shape[0] !== 'number' && elementCount / x.shape[0].factor > MAX_TENSOR_ELEMENTS)
+        throw new RangeError(`${formatShape(value.shape)} is too large`);
       values.push(value);
     }
-    for (const [name, position] of Object.entries(updates)) pass.set(own(name), at(position));
-    const y = at(output);
+    for (const [name, position] of Object.entries(updates)) pass.set(requireOwnTensor(name), getValue(position));
+    const y = getValue(output);
     if (y.dtype !== 'float32' || !sameShape(y.shape, [x.shape[0], network.outputs]))
-      throw new RangeError(`it gives ${y.dtype}${showShape(y.shape)}, not ${network.outputs} outputs for each example`);
+      throw new RangeError(
+        `it gives ${y.dtype}${formatShape(y.shape)}, not ${network.outputs} outputs for each example`,
+      );
     return y;
   } catch (error) {
     const where = values.length < steps.length ? `step ${values.length}` : 'the end';
-    throw unusable(`at ${where} of its ${mode} graph, ${messageOf(error)}`);
+    throw invalidNetworkError(`at ${where} of its ${mode} graph, ${getErrorMessage(error)}`);
   }
 }
 
-function apply(step: Exclude<Step, { op: 'tensor' }>, [a, b, c]: Tensor[], x: Tensor, { trace, seed }: Pass): Tensor {
-  const lengthOf = (dim: StoredDim) => (typeof dim === 'number' ? dim : product([dim.batch, x.shape[0]]));
+function applyStep(
+  step: Exclude<StoredStep, { op: 'tensor' }>,
+  [a, b, c]: Tensor[],
+  x: Tensor,
+  { trace, seed }: Pass,
+): Tensor {
+  const resolveLength = (dim: StoredDim) => (typeof dim === 'number' ? dim : multiplyDims([dim.batch, x.shape[0]]));
   switch (step.op) {
     case 'input':
       return x;
@@ -248,17 +263,17 @@ function apply(step: Exclude<Step, { op: 'tensor' }>, [a, b, c]: Tensor[], x: Te
       return trace.literal(step.values, step.shape, step.dtype);
     case 'length':
     case 'iota':
-      return trace[step.op](lengthOf(step.length));
+      return trace[step.op](resolveLength(step.length));
     case 'uniform':
-      return trace.uniform(step.shape.map(lengthOf), a);
+      return trace.uniform(step.shape.map(resolveLength), a);
     case 'where':
       return b.where(a, c);
     case 'cast':
       return a.cast(step.dtype);
     case 'reshape':
-      return a.reshape(step.shape.map(lengthOf));
+      return a.reshape(step.shape.map(resolveLength));
     case 'broadcast':
-      return a.broadcastTo(step.shape.map(lengthOf));
+      return a.broadcastTo(step.shape.map(resolveLength));
     case 'transpose':
       return a.transpose(step.axes);
     case 'sum':

@@ -1,17 +1,17 @@
 import * as z from 'zod';
-import { inputError, messageOf } from '../shared/errors.js';
-import { named } from '../shared/settings.js';
-import { countOf } from '../shared/tensor.js';
+import { getErrorMessage, inputError } from '../shared/errors.js';
+import { namedChoice } from '../shared/settings.js';
+import { countElements } from '../shared/tensor.js';
 import { type Layer, sequential } from './layer.js';
 import { batchNorm, conv2d, dropout, flatten, linear, maxPool, relu } from './layers.js';
-import { fitted, type ModelDefinition, type Problem } from './own.js';
-import { layerOf, networkSchema, traceNetwork } from './traced.js';
+import { adaptToSchema, type ClassifierSchema, type ModelDefinition } from './own.js';
+import { networkToLayer, tracedNetworkSchema, traceNetwork } from './traced.js';
 
 const widths = z.array(z.int().min(1).max(65536)).min(1);
 const rate = z.number().min(0).lt(1);
 const from = z.string().min(1).optional();
 
-const plainSchema = z.discriminatedUnion('name', [
+const builtInSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('auto'), from }),
   z.strictObject({ name: z.literal('linear'), from, bias: z.boolean().default(true) }),
   z.strictObject({
@@ -26,29 +26,29 @@ const plainSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('cnn'), from, channels: widths.default([16, 32]), dropout: rate.default(0.25) }),
 ]);
 
-export const modelSchema = z.discriminatedUnion('name', [
-  ...plainSchema.options,
+export const classifierOptionsSchema = z.discriminatedUnion('name', [
+  ...builtInSchema.options,
   z.strictObject({
     name: z.literal('split'),
     from,
-    extractor: named(plainSchema, 'auto'),
-    classifier: named(plainSchema, 'auto'),
+    extractor: namedChoice(builtInSchema, 'auto'),
+    classifier: namedChoice(builtInSchema, 'auto'),
   }),
   // A job gets the `network` of an ONNX file when the server reads that, and a saved model that of its plugin.
-  z.strictObject({ name: z.literal('onnx'), from, network: networkSchema.optional() }),
+  z.strictObject({ name: z.literal('onnx'), from, network: tracedNetworkSchema.optional() }),
   z.strictObject({
     name: z.literal('own'),
     from,
     plugin: z.string(),
     options: z.record(z.string(), z.unknown()).default({}),
-    network: networkSchema.optional(),
+    network: tracedNetworkSchema.optional(),
   }),
 ]);
 
-export type ModelOptions = z.output<typeof modelSchema>;
+export type ClassifierOptions = z.output<typeof classifierOptionsSchema>;
 
 /** A network cut in two, for methods that share only one half. An activation stands between them. */
-export interface Halves {
+export interface ExtractorAndHead {
   readonly extractor: Layer;
   readonly head: Layer;
   /** The number of features that the extractor gives. */
@@ -59,21 +59,26 @@ export interface Halves {
 export interface Classifier extends Layer {
   readonly kind: 'classifier';
   /** What was built, with `auto` decided. */
-  readonly options: ModelOptions;
-  readonly halves?: Halves;
+  readonly options: ClassifierOptions;
+  readonly halves?: ExtractorAndHead;
 }
 
-type Parts = Parameters<typeof sequential>[0];
-type Network = Omit<Classifier, 'kind' | 'options'>;
+type NamedLayers = Parameters<typeof sequential>[0];
+type ClassifierNetwork = Omit<Classifier, 'kind' | 'options'>;
 
-function inHalves(first: Parts, width: number, second: Parts): Network {
+function buildSplitNetwork(first: NamedLayers, width: number, second: NamedLayers): ClassifierNetwork {
   const extractor = sequential(first);
   const head = sequential(second);
   return { ...sequential({ ...first, features: relu, ...second }), halves: { extractor, head, width } };
 }
 
 /** The sides of an image after `shrink` has been applied `times` times. */
-function sidesAfter(name: string, { kind, shape }: Problem, times: number, shrink: (side: number) => number): number[] {
+function imageSizeAfter(
+  name: string,
+  { kind, shape }: ClassifierSchema,
+  times: number,
+  shrink: (side: number) => number,
+): number[] {
   if (kind !== 'image')
     throw inputError(`model.name: "${name}" needs images, and this is ${kind} data. Use "mlp" or "linear".`);
   let sides = shape.slice(1);
@@ -83,8 +88,11 @@ function sidesAfter(name: string, { kind, shape }: Problem, times: number, shrin
   return sides;
 }
 
-function build(options: Exclude<ModelOptions, { name: 'auto' | 'onnx' | 'own' }>, schema: Problem): Network {
-  const inputs = countOf(schema.shape);
+function buildBuiltIn(
+  options: Exclude<ClassifierOptions, { name: 'auto' | 'onnx' | 'own' }>,
+  schema: ClassifierSchema,
+): ClassifierNetwork {
+  const inputs = countElements(schema.shape);
   const classes = schema.classes.length || 1;
   switch (options.name) {
     case 'linear': {
@@ -95,23 +103,23 @@ function build(options: Exclude<ModelOptions, { name: 'auto' | 'onnx' | 'own' }>
       const cut = Math.min(options.cut, options.hidden.length);
       const sizes = [inputs, ...options.hidden, classes];
       const layers = sizes.slice(1).map(
-        (width, i): Parts => ({
+        (width, i): NamedLayers => ({
           ...(i > 0 && i !== cut && { [`relu${i}`]: relu }),
           ...(i > 0 && { [`dropout${i}`]: dropout(options.dropout) }),
           [`fc${i + 1}`]: linear(sizes[i], width),
           ...(options.batchNorm && i < options.hidden.length && { [`bn${i + 1}`]: batchNorm(width) }),
         }),
       );
-      return inHalves(
+      return buildSplitNetwork(
         Object.assign({ flatten }, ...layers.slice(0, cut)),
         sizes[cut],
         Object.assign({}, ...layers.slice(cut)),
       );
     }
     case 'lenet': {
-      const width = 16 * countOf(sidesAfter('lenet', schema, 2, (side) => (side - 4) / 2));
+      const width = 16 * countElements(imageSizeAfter('lenet', schema, 2, (side) => (side - 4) / 2));
       // The second ReLU comes after its pooling, which is the same function.
-      return inHalves(
+      return buildSplitNetwork(
         {
           conv1: conv2d(schema.shape[0], 6, 5),
           relu1: relu,
@@ -125,34 +133,37 @@ function build(options: Exclude<ModelOptions, { name: 'auto' | 'onnx' | 'own' }>
       );
     }
     case 'split': {
-      const [first, second] = [options.extractor, options.classifier].map((half) => halvesOf(buildModel(half, schema)));
+      const [first, second] = [options.extractor, options.classifier].map((half) =>
+        requireExtractorAndHead(buildClassifier(half, schema)),
+      );
       if (first.width !== second.width) {
         throw inputError(
           `model: the extractor gives ${first.width} features, but the classifier takes ${second.width}.`,
         );
       }
       // Pixels are centred, or else their common brightness would push every feature the same way.
-      const inner: Parts = {
+      const inner: NamedLayers = {
         ...(schema.kind === 'image' && { centre: (x) => x.mul(2).sub(1) }),
         extractor: first.extractor,
       };
       const extractor = sequential(inner);
       const head = sequential({ classifier: second.head });
-      const whole = sequential({ ...inner, features: (x) => x.tanh(), classifier: second.head });
-      return { ...whole, halves: { extractor, head, width: first.width } };
+      const fullNetwork = sequential({ ...inner, features: (x) => x.tanh(), classifier: second.head });
+      return { ...fullNetwork, halves: { extractor, head, width: first.width } };
     }
     case 'cnn': {
-      const depths = [schema.shape[0], ...options.channels];
+      const channelCounts = [schema.shape[0], ...options.channels];
       const blocks = options.channels.map(
-        (depth, i): Parts => ({
+        (channelCount, i): NamedLayers => ({
           ...(i > 0 && { [`relu${i}`]: relu }),
-          [`conv${i + 1}`]: conv2d(depths[i], depth, 3, { padding: 1, bias: false }),
-          [`bn${i + 1}`]: batchNorm(depth),
+          [`conv${i + 1}`]: conv2d(channelCounts[i], channelCount, 3, { padding: 1, bias: false }),
+          [`bn${i + 1}`]: batchNorm(channelCount),
           [`pool${i + 1}`]: maxPool(2),
         }),
       );
-      const width = depths[blocks.length] * countOf(sidesAfter('cnn', schema, blocks.length, (side) => side / 2));
-      return inHalves(Object.assign({}, ...blocks, { flatten }), width, {
+      const width =
+        channelCounts[blocks.length] * countElements(imageSizeAfter('cnn', schema, blocks.length, (side) => side / 2));
+      return buildSplitNetwork(Object.assign({}, ...blocks, { flatten }), width, {
         dropout: dropout(options.dropout),
         fc: linear(width, classes),
       });
@@ -162,14 +173,14 @@ function build(options: Exclude<ModelOptions, { name: 'auto' | 'onnx' | 'own' }>
 
 const MIN_LENET_SIDE = 16;
 
-function buildOwn(
-  options: Extract<ModelOptions, { name: 'onnx' | 'own' }>,
-  schema: Problem,
-  own: readonly ModelDefinition[],
+function buildCustomClassifier(
+  options: Extract<ClassifierOptions, { name: 'onnx' | 'own' }>,
+  schema: ClassifierSchema,
+  customModels: readonly ModelDefinition[],
 ): Classifier {
   const { network } = options;
-  if (network) return { ...fitted(layerOf(network), network, schema), kind: 'classifier', options };
-  const definition = own.find(({ name }) => options.name === 'own' && name === options.plugin);
+  if (network) return { ...adaptToSchema(networkToLayer(network), network, schema), kind: 'classifier', options };
+  const definition = customModels.find(({ name }) => options.name === 'own' && name === options.plugin);
   if (options.name !== 'own' || !definition)
     throw inputError('model: an ONNX file can be the model of a whole job only.');
   try {
@@ -179,28 +190,28 @@ function buildOwn(
       options: options.options,
     });
     const traced = traceNetwork(layer, schema.shape);
-    return { ...fitted(layer, traced, schema), kind: 'classifier', options: { ...options, network: traced } };
+    return { ...adaptToSchema(layer, traced, schema), kind: 'classifier', options: { ...options, network: traced } };
   } catch (error) {
     throw inputError(
-      `The model "${definition.name}" cannot be built for inputs of shape [${schema.shape}]: ${messageOf(error)}`,
+      `The model "${definition.name}" cannot be built for inputs of shape [${schema.shape}]: ${getErrorMessage(error)}`,
     );
   }
 }
 
-export function buildModel(
-  given: z.input<typeof modelSchema>,
-  schema: Problem,
-  own: readonly ModelDefinition[] = [],
+export function buildClassifier(
+  rawOptions: z.input<typeof classifierOptionsSchema>,
+  schema: ClassifierSchema,
+  customModels: readonly ModelDefinition[] = [],
 ): Classifier {
-  const options = modelSchema.parse(given);
-  if (options.name === 'onnx' || options.name === 'own') return buildOwn(options, schema, own);
-  if (options.name !== 'auto') return { ...build(options, schema), kind: 'classifier', options };
+  const options = classifierOptionsSchema.parse(rawOptions);
+  if (options.name === 'onnx' || options.name === 'own') return buildCustomClassifier(options, schema, customModels);
+  if (options.name !== 'auto') return { ...buildBuiltIn(options, schema), kind: 'classifier', options };
   const large = schema.kind === 'image' && schema.shape.slice(1).every((side) => side >= MIN_LENET_SIDE);
   const text = schema.kind === 'text' || schema.columns?.some(({ type }) => type === 'text');
-  return buildModel({ ...options, name: large ? 'lenet' : text ? 'linear' : 'mlp' }, schema);
+  return buildClassifier({ ...options, name: large ? 'lenet' : text ? 'linear' : 'mlp' }, schema);
 }
 
-export function halvesOf({ halves, options }: Classifier): Halves {
+export function requireExtractorAndHead({ halves, options }: Classifier): ExtractorAndHead {
   if (!halves)
     throw inputError(
       `model: "${options.name}" cannot be cut into an extractor and a head. Use a model with a hidden layer.`,

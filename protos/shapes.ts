@@ -13,42 +13,43 @@ import { DESCRIPTORS } from './generated/descriptors.js';
 // gRPC-Web is carried by Connect, whose messages differ from those of the rest of Covey in three ways: they have
 // bigints for 64-bit numbers, numbers for enums, and a wrapper around each oneof.
 
-export const describeFederation = () =>
+export const loadFederationDescriptor = () =>
   createFileRegistry(fromBinary(FileDescriptorSetSchema, base64Decode(DESCRIPTORS))).getService(
     'covey.v1.FederationService',
   ) as DescService;
 
-type Plain = Record<string, unknown>;
+type PlainMessage = Record<string, unknown>;
 
-export function toConnect({ fields }: DescMessage, ours: object): Plain {
+export function toConnect({ fields }: DescMessage, plainMessage: object): PlainMessage {
   const convert = (field: DescField, value: unknown) => {
     if (field.fieldKind === 'message') return toConnect(field.message, value as object);
     if (field.fieldKind === 'enum') return field.enum.values.find(({ name }) => name === value)?.number;
     return field.fieldKind === 'scalar' && field.scalar === ScalarType.UINT64 ? BigInt(value as number) : value;
   };
-  const theirs: Plain = {};
+  const connectMessage: PlainMessage = {};
   for (const field of fields) {
-    const value = (ours as Plain)[field.localName] ?? undefined;
+    const value = (plainMessage as PlainMessage)[field.localName] ?? undefined;
     if (value === undefined) continue;
-    if (field.oneof) theirs[field.oneof.localName] = { case: field.localName, value: convert(field, value) };
-    else theirs[field.localName] = convert(field, value);
+    if (field.oneof) connectMessage[field.oneof.localName] = { case: field.localName, value: convert(field, value) };
+    else connectMessage[field.localName] = convert(field, value);
   }
-  return theirs;
+  return connectMessage;
 }
 
-export function fromConnect<Message>({ fields }: DescMessage, theirs: object): Message {
-  const ours: Plain = {};
+export function fromConnect<Message>({ fields }: DescMessage, connectMessage: object): Message {
+  const plainMessage: PlainMessage = {};
   for (const field of fields) {
-    const chosen = field.oneof && ((theirs as Plain)[field.oneof.localName] as { case?: string; value?: unknown });
-    const value = chosen
-      ? chosen.case === field.localName
-        ? chosen.value
+    const oneofValue =
+      field.oneof && ((connectMessage as PlainMessage)[field.oneof.localName] as { case?: string; value?: unknown });
+    const value = oneofValue
+      ? oneofValue.case === field.localName
+        ? oneofValue.value
         : undefined
-      : (theirs as Plain)[field.localName];
+      : (connectMessage as PlainMessage)[field.localName];
     if (value === undefined) continue;
-    if (field.fieldKind === 'message') ours[field.localName] = fromConnect(field.message, value as object);
-    else if (field.fieldKind === 'enum') ours[field.localName] = field.enum.value[value as number]?.name;
-    else ours[field.localName] = typeof value === 'bigint' ? Number(value) : value;
+    if (field.fieldKind === 'message') plainMessage[field.localName] = fromConnect(field.message, value as object);
+    else if (field.fieldKind === 'enum') plainMessage[field.localName] = field.enum.value[value as number]?.name;
+    else plainMessage[field.localName] = typeof value === 'bigint' ? Number(value) : value;
   }
-  return ours as Message;
+  return plainMessage as Message;
 }

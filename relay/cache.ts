@@ -1,28 +1,28 @@
 import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
-import type { Transfers } from '../client/transfers.js';
-import { Disconnected, type Transport } from '../client/transport.js';
+import type { PayloadTransfers } from '../client/transfers.js';
+import { DisconnectedError, type Transport } from '../client/transport.js';
 import type { Spool } from '../server/rounds/spool.js';
 
 /** Fetches each payload and asset from the server once, however many clients ask for it. */
 export class DownloadCache {
-  readonly #fetched = new Map<string, Promise<void>>();
+  readonly #downloads = new Map<string, Promise<void>>();
 
   constructor(
     private readonly spool: Spool,
     private readonly upstream: Transport,
-    private readonly transfers: Transfers,
+    private readonly transfers: PayloadTransfers,
   ) {}
 
   async *chunks(digest: string, offset: number): AsyncGenerator<Uint8Array> {
-    const fetched = this.#fetched.get(digest) ?? this.#fetch(digest);
-    this.#fetched.set(digest, fetched);
-    await fetched;
+    const download = this.#downloads.get(digest) ?? this.#fetch(digest);
+    this.#downloads.set(digest, download);
+    await download;
     yield* this.spool.download(digest, offset) ?? Readable.from([]);
   }
 
-  forget(digest: string): void {
-    this.#fetched.delete(digest);
+  evict(digest: string): void {
+    this.#downloads.delete(digest);
     this.spool.discard(digest);
   }
 
@@ -34,9 +34,9 @@ export class DownloadCache {
         hash.update(chunk);
         offset = this.spool.receive({ assignmentId: digest, digest, offset, chunk });
       }
-      if (hash.digest('hex') !== digest) throw new Disconnected('a download did not match its digest');
+      if (hash.digest('hex') !== digest) throw new DisconnectedError('a download did not match its digest');
     } catch (error) {
-      this.forget(digest);
+      this.evict(digest);
       throw error;
     }
   }

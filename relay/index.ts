@@ -1,41 +1,41 @@
 import { join } from 'node:path';
-import { loadKey } from '../client/home.js';
-import { grpcTransport } from '../client/node/grpc-transport.js';
-import { folderHome } from '../client/node/state-folder.js';
-import { takeUp } from '../client/offer.js';
-import { backOff, rotation } from '../client/redial.js';
+import { loadOrCreateKey } from '../client/home.js';
+import { createGrpcTransport } from '../client/node/grpc-transport.js';
+import { folderStorage } from '../client/node/state-folder.js';
+import { prepareJob } from '../client/offer.js';
+import { backoff, createEndpointRotation } from '../client/redial.js';
 import { signIn } from '../client/sign-in.js';
-import { Transfers } from '../client/transfers.js';
-import { Disconnected, Untrusted, within } from '../client/transport.js';
+import { PayloadTransfers } from '../client/transfers.js';
+import { DisconnectedError, UntrustedServerError, withTimeout } from '../client/transport.js';
 import { dataSchema } from '../datasets/schema.js';
 import type { Plugin } from '../methods/contract.js';
-import { type Instance, instantiate } from '../methods/instance.js';
+import { instantiateMethod, type MethodInstance } from '../methods/instance.js';
 import { openEncoder } from '../models/text/node/open.js';
 import type { GetJobResponse } from '../protos/messages.js';
-import type { Jobs } from '../server/admin.js';
-import type { Hosting } from '../server/reception.js';
+import type { JobAdmin } from '../server/admin.js';
+import type { RunService } from '../server/reception.js';
 import { Spool } from '../server/rounds/spool.js';
-import { type Standing, stand } from '../server/standing.js';
-import { openStation, type Station, type StationOptions } from '../server/station.js';
-import { holdsRun } from '../server/storage/run-folder.js';
+import { type Daemon, startDaemon } from '../server/standing.js';
+import { type Frontend, type FrontendOptions, openFrontend } from '../server/station.js';
+import { isRunFolder } from '../server/storage/run-folder.js';
 import { sha256 } from '../shared/digest.js';
-import { inputError, messageOf } from '../shared/errors.js';
+import { getErrorMessage, inputError } from '../shared/errors.js';
 import type { Invitation } from '../shared/invitation.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { onAbort } from '../shared/turns.js';
 import { PROTOCOL_VERSION } from '../shared/wire.js';
-import { relayHandlers } from './handlers.js';
-import { Post, type PostOptions } from './post.js';
+import { createRelayHandlers } from './handlers.js';
+import { RelaySession, type RelaySessionOptions } from './post.js';
 import { type RelayTransport, Uplink } from './uplink.js';
 
 export type RelayEvent =
-  | Parameters<PostOptions['emit']>[0]
+  | Parameters<RelaySessionOptions['emit']>[0]
   | { event: 'connected' | 'idle' }
   | { event: 'disconnected'; reason: string }
   /** It cannot build the job's method, and so adds nothing up. */
   | { event: 'forwarding'; reason: string };
 
-export interface RelayOptions extends Omit<StationOptions, 'log' | 'term'> {
+export interface RelayOptions extends Omit<FrontendOptions, 'log' | 'term'> {
   /** The server's, made for a relay. */
   readonly invitation: Invitation;
   /** For its key, its own sites' records and its cache. */
@@ -48,35 +48,38 @@ export interface RelayOptions extends Omit<StationOptions, 'log' | 'term'> {
 }
 
 const HOLD_SECONDS = 5;
-const FIRST_CONTACT_MS = 20_000;
+const CONNECT_TIMEOUT_MS = 20_000;
 
-const noJobs = async () => Promise.reject(inputError('This is a relay. Jobs belong to its server.'));
-const jobs: Jobs = { submit: noJobs, cancel: noJobs, list: async () => ({ jobs: [] }) };
+const rejectJobCall = async () => Promise.reject(inputError('This is a relay. Jobs belong to its server.'));
+const jobs: JobAdmin = { submit: rejectJobCall, cancel: rejectJobCall, list: async () => ({ jobs: [] }) };
 
 /** A relay builds the method as a client does, and so checks a reply just as the server would. */
-async function methodOf(
+async function prepareMethodFactory(
   offer: GetJobResponse,
   transport: RelayTransport,
   { plugins, onEvent }: RelayOptions,
-): Promise<PostOptions['instanceFor']> {
-  const without = (error: unknown): Instance | undefined => {
-    if (error instanceof Disconnected) throw error;
-    onEvent?.({ event: 'forwarding', reason: messageOf(error) });
+): Promise<RelaySessionOptions['createInstance']> {
+  const fallBackToForwarding = (error: unknown): MethodInstance | undefined => {
+    if (error instanceof DisconnectedError) throw error;
+    onEvent?.({ event: 'forwarding', reason: getErrorMessage(error) });
     return undefined;
   };
   const source = {
     assets: new AssetFolder(),
     openEncoder,
-    chunks: (digest: string, offset: number) => new Transfers().chunks(transport, digest, offset),
+    chunks: (digest: string, offset: number) => new PayloadTransfers().chunks(transport, digest, offset),
   };
-  const known = await takeUp(offer, { plugins, prepare: async () => ({ participants: [] }) }, source).catch(
-    (error) => void without(error),
+  const preparedJob = await prepareJob(offer, { plugins, prepare: async () => ({ participants: [] }) }, source).catch(
+    (error) => void fallBackToForwarding(error),
   );
   return (json) => {
     try {
-      return known && (known.instance ?? instantiate(known.checked, dataSchema.parse(JSON.parse(json))));
+      return (
+        preparedJob &&
+        (preparedJob.instance ?? instantiateMethod(preparedJob.checked, dataSchema.parse(JSON.parse(json))))
+      );
     } catch (error) {
-      return without(error);
+      return fallBackToForwarding(error);
     }
   };
 }
@@ -84,86 +87,92 @@ async function methodOf(
 /** Serves one link. It returns only if the server has no more to do, and otherwise throws when the link ends. */
 async function serveLink(
   transport: RelayTransport,
-  { reception }: Station,
+  { router }: Frontend,
   options: RelayOptions,
-  reached: () => void,
+  onReached: () => void,
 ): Promise<void> {
   const { out, holdSeconds = HOLD_SECONDS, maxSpoolBytes, onEvent = () => {} } = options;
-  const ask = (wait: boolean) =>
-    within(transport, FIRST_CONTACT_MS, transport.getJob({ protocolVersion: PROTOCOL_VERSION, wait }));
-  let offer = await ask(false);
-  reached();
+  const requestJob = (wait: boolean) =>
+    withTimeout(transport, CONNECT_TIMEOUT_MS, transport.getJob({ protocolVersion: PROTOCOL_VERSION, wait }));
+  let offer = await requestJob(false);
+  onReached();
   if (!offer.runId) onEvent({ event: 'idle' });
-  while (!offer.runId) offer = await ask(true);
+  while (!offer.runId) offer = await requestJob(true);
 
   const uplink = new Uplink(transport);
-  const instanceFor = await methodOf(offer, transport, options);
+  const createInstance = await prepareMethodFactory(offer, transport, options);
   const spool = new Spool(join(out, 'spool'), maxSpoolBytes);
-  const post = new Post({
+  const relaySession = new RelaySession({
     uplink,
     spool,
-    instanceFor,
+    createInstance,
     assets: offer.assets,
     holdMs: 1000 * holdSeconds,
     emit: onEvent,
   });
   let ticker: ReturnType<typeof setInterval> | undefined;
-  const begin = (heartbeatMs: number) => {
-    ticker = setInterval(() => post.roster.tick(), heartbeatMs);
-    const handlersFor: Hosting['handlersFor'] = (...caller) => relayHandlers(post, offer, ...caller);
-    reception.host(
-      { roster: post.roster, handlersFor, shutOut: (site) => post.bar(site), dismiss: () => post.dismiss() },
+  const onLinkOpen = (heartbeatMs: number) => {
+    ticker = setInterval(() => relaySession.roster.tick(), heartbeatMs);
+    const createHandlers: RunService['createHandlers'] = (...caller) =>
+      createRelayHandlers(relaySession, offer, ...caller);
+    router.setService(
+      {
+        roster: relaySession.roster,
+        createHandlers,
+        evict: (site) => relaySession.evict(site),
+        closeSessions: () => relaySession.closeSessions(),
+      },
       offer.offerId,
     );
     onEvent({ event: 'connected' });
   };
   try {
-    await uplink.follow(offer.runId, begin, (event) => post.receive(event));
+    await uplink.follow(offer.runId, onLinkOpen, (event) => relaySession.receive(event));
   } catch (error) {
-    if (!post.sawEnd || offer.moreJobs || !(error instanceof Disconnected)) throw error;
+    if (!relaySession.sawEnd || offer.moreJobs || !(error instanceof DisconnectedError)) throw error;
   } finally {
     clearInterval(ticker);
-    reception.serve(undefined);
+    router.setRun(undefined);
     spool.remove();
   }
 }
 
-async function work(station: Station, options: RelayOptions, signal: AbortSignal): Promise<void> {
+async function runRelayLoop(frontend: Frontend, options: RelayOptions, signal: AbortSignal): Promise<void> {
   const { invitation, out, onEvent } = options;
-  const key = await loadKey(folderHome(out));
-  const endpointAfter = rotation(invitation);
+  const key = await loadOrCreateKey(folderStorage(out));
+  const endpointAfter = createEndpointRotation(invitation);
   const name = `relay-${(await sha256(`name ${key}`)).slice(0, 8)}`;
   const localKey = await sha256(`local ${key}`);
   let failures = 0;
   let everReached = false;
-  const reached = () => {
+  const onReached = () => {
     [failures, everReached] = [0, true];
   };
   while (!signal.aborted) {
-    const transport = grpcTransport(endpointAfter(failures > 0), invitation.token ? undefined : localKey);
+    const transport = createGrpcTransport(endpointAfter(failures > 0), invitation.token ? undefined : localKey);
     const stopListening = onAbort(signal, () => transport.close('the relay was stopped'));
-    let loss: Disconnected;
+    let disconnection: DisconnectedError;
     try {
-      if (invitation.token) await within(transport, FIRST_CONTACT_MS, signIn(transport, invitation, key, name));
-      return await serveLink(transport, station, options, reached);
+      if (invitation.token) await withTimeout(transport, CONNECT_TIMEOUT_MS, signIn(transport, invitation, key, name));
+      return await serveLink(transport, frontend, options, onReached);
     } catch (error) {
-      if (error instanceof Untrusted && !everReached)
+      if (error instanceof UntrustedServerError && !everReached)
         throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
-      if (!(error instanceof Disconnected)) throw error;
-      loss = error;
+      if (!(error instanceof DisconnectedError)) throw error;
+      disconnection = error;
       if (failures++ === 0 && !signal.aborted) onEvent?.({ event: 'disconnected', reason: error.message });
     } finally {
       stopListening();
       transport.close('the connection was given up');
     }
-    await backOff(failures, loss, signal);
+    await backoff(failures, disconnection, signal);
   }
 }
 
 /** A client to the server, and a server to clients. It keeps nothing of a run, so it may be killed at any time. */
-export async function startRelay(options: RelayOptions): Promise<Standing> {
+export async function startRelay(options: RelayOptions): Promise<Daemon> {
   const { out } = options;
-  if (holdsRun(out)) throw inputError(`${out} is the folder of a run. Choose another --out.`);
-  const open = () => openStation({ folder: out, moreJobs: true, jobs: () => jobs }, options);
-  return stand(out, open, (station, closing) => work(station, options, closing));
+  if (isRunFolder(out)) throw inputError(`${out} is the folder of a run. Choose another --out.`);
+  const open = () => openFrontend({ folder: out, moreJobs: true, jobs: () => jobs }, options);
+  return startDaemon(out, open, (frontend, closeSignal) => runRelayLoop(frontend, options, closeSignal));
 }

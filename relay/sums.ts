@@ -1,6 +1,6 @@
-import type { Instance } from '../methods/instance.js';
+import type { MethodInstance } from '../methods/instance.js';
 import type { Assignment } from '../protos/messages.js';
-import { Sum } from '../server/rounds/sum.js';
+import { ExactSum } from '../server/rounds/sum.js';
 
 export interface Summand {
   readonly assignment: Assignment;
@@ -8,18 +8,18 @@ export interface Summand {
 }
 
 /** The replies to one task that have been added up here and not yet sent. `only` is the reply itself, while there is just one. */
-interface Batch {
-  readonly sum: Sum;
+interface PendingSum {
+  readonly sum: ExactSum;
   readonly summands: Summand[];
   readonly timer: ReturnType<typeof setTimeout>;
   only?: Uint8Array;
 }
 
-export const turnOf = ({ round, turn }: Assignment) => `${round}-${turn}`;
+export const getTurnKey = ({ round, turn }: Assignment) => `${round}-${turn}`;
 
 /** Adds up replies on the server's own grid, so that the server's total has the same bits as if it had added each. */
 export class PartialSums {
-  readonly #batches = new Map<string, Batch>();
+  readonly #batches = new Map<string, PendingSum>();
 
   /** `send` is given the exact sum of several replies, or else one reply as it came. */
   constructor(
@@ -28,37 +28,37 @@ export class PartialSums {
   ) {}
 
   /** Takes all of a reply, or throws a `payload` error and takes none of it. */
-  add({ routes }: Instance, summand: Summand, bytes: Uint8Array): void {
-    const turn = turnOf(summand.assignment);
-    const route = routes.get(summand.assignment.task);
-    if (!route) throw new RangeError('The method has no such task');
-    const batch = this.#batches.get(turn);
-    const sum = batch?.sum ?? new Sum(route.fields);
-    sum.add(route.receive(bytes));
+  add({ pipelines }: MethodInstance, summand: Summand, bytes: Uint8Array): void {
+    const turnKey = getTurnKey(summand.assignment);
+    const pipeline = pipelines.get(summand.assignment.task);
+    if (!pipeline) throw new RangeError('The method has no such task');
+    const batch = this.#batches.get(turnKey);
+    const sum = batch?.sum ?? new ExactSum(pipeline.fields);
+    sum.add(pipeline.receive(bytes));
     this.#batches.set(
-      turn,
+      turnKey,
       batch
         ? { ...batch, only: undefined }
-        : { sum, summands: [], only: bytes, timer: setTimeout(() => this.flush(turn), this.holdMs) },
+        : { sum, summands: [], only: bytes, timer: setTimeout(() => this.flush(turnKey), this.holdMs) },
     );
-    this.#batches.get(turn)?.summands.push(summand);
+    this.#batches.get(turnKey)?.summands.push(summand);
   }
 
-  flush(turn: string): void {
-    const batch = this.#take(turn);
+  flush(turnKey: string): void {
+    const batch = this.#removeBatch(turnKey);
     if (batch) this.send(batch.summands, batch.only ?? batch.sum.encode());
     batch?.sum.free();
   }
 
   /** What is lost with them is asked for again. */
   clear(): void {
-    for (const turn of this.#batches.keys()) this.#take(turn)?.sum.free();
+    for (const turnKey of this.#batches.keys()) this.#removeBatch(turnKey)?.sum.free();
   }
 
-  #take(turn: string): Batch | undefined {
-    const batch = this.#batches.get(turn);
+  #removeBatch(turnKey: string): PendingSum | undefined {
+    const batch = this.#batches.get(turnKey);
     clearTimeout(batch?.timer);
-    this.#batches.delete(turn);
+    this.#batches.delete(turnKey);
     return batch;
   }
 }

@@ -1,20 +1,20 @@
-import { Disconnected, type Transport, within } from '../client/transport.js';
+import { DisconnectedError, type Transport, withTimeout } from '../client/transport.js';
 import type * as wire from '../protos/messages.js';
-import { pause, Turns } from '../shared/turns.js';
+import { Mutex, sleep } from '../shared/turns.js';
 import { PROTOCOL_VERSION } from '../shared/wire.js';
 
 export type RelayTransport = Required<Transport>;
 
-const FIRST_CONTACT_MS = 20_000;
-const HEARTBEATS_OF_PATIENCE = 4;
+const CONNECT_TIMEOUT_MS = 20_000;
+const TIMEOUT_HEARTBEATS = 4;
 /** Well within a message's limit. */
 const BATCH_BYTES = 2 ** 20;
 
 /** A relay's one stream from the server, with the calls that say who has come and gone. */
 export class Uplink {
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   readonly #changes: wire.Sent<wire.ForwardRequest['changes'][number]>[] = [];
-  readonly #over = new AbortController();
+  readonly #linkEnded = new AbortController();
   #welcome!: wire.Welcome;
 
   constructor(readonly transport: RelayTransport) {}
@@ -25,50 +25,50 @@ export class Uplink {
     onOpen: (heartbeatMs: number) => void,
     onEvent: (event: wire.RelayResponse) => void,
   ): Promise<void> {
-    const unwelcomed = setTimeout(() => this.transport.close('the server did not answer'), FIRST_CONTACT_MS);
+    const welcomeTimer = setTimeout(() => this.transport.close('the server did not answer'), CONNECT_TIMEOUT_MS);
     try {
       for await (const message of this.transport.relay({ protocolVersion: PROTOCOL_VERSION, runId })) {
         if (message.session) onEvent(message);
         else if (message.event?.welcome) {
-          clearTimeout(unwelcomed);
+          clearTimeout(welcomeTimer);
           this.#welcome = message.event.welcome;
           void this.#keepAlive();
           onOpen(this.#welcome.heartbeatMs);
         }
       }
-      throw new Disconnected('the server ended the link');
+      throw new DisconnectedError('the server ended the link');
     } finally {
-      clearTimeout(unwelcomed);
-      this.#over.abort();
+      clearTimeout(welcomeTimer);
+      this.#linkEnded.abort();
     }
   }
 
   /** With no `join`, the session has ended. Changes that come while a call is under way go together in the next. */
-  change(session: string, join?: wire.JoinRequest): void {
+  queueSessionChange(session: string, join?: wire.JoinRequest): void {
     this.#changes.push({ session, join });
-    void this.#turns.take(async () => {
+    void this.#mutex.runExclusive(async () => {
       let bytes = 0;
-      const beyond = this.#changes.findIndex((each) => {
+      const overflowIndex = this.#changes.findIndex((change) => {
         const isFull = bytes > BATCH_BYTES;
-        bytes += JSON.stringify(each).length;
+        bytes += JSON.stringify(change).length;
         return isFull;
       });
-      const changes = this.#changes.splice(0, beyond < 0 ? Infinity : beyond);
+      const changes = this.#changes.splice(0, overflowIndex < 0 ? Infinity : overflowIndex);
       if (changes.length > 0) await this.#forward({ changes });
     });
   }
 
   async #keepAlive(): Promise<void> {
     const { heartbeatMs } = this.#welcome;
-    const { signal } = this.#over;
-    for (await pause(heartbeatMs, signal); !signal.aborted; await pause(heartbeatMs, signal))
+    const { signal } = this.#linkEnded;
+    for (await sleep(heartbeatMs, signal); !signal.aborted; await sleep(heartbeatMs, signal))
       await this.#forward({ heartbeat: true });
   }
 
   async #forward(request: wire.Sent<wire.ForwardRequest>): Promise<void> {
     const { transport } = this;
     const { sessionId: linkId, heartbeatMs } = this.#welcome;
-    await within(transport, HEARTBEATS_OF_PATIENCE * heartbeatMs, transport.forward({ ...request, linkId })).catch(
+    await withTimeout(transport, TIMEOUT_HEARTBEATS * heartbeatMs, transport.forward({ ...request, linkId })).catch(
       ({ message }) => transport.close(message),
     );
   }

@@ -1,62 +1,65 @@
 import { Readable } from 'node:stream';
 import type * as wire from '../protos/messages.js';
-import type { Credentials, Gate } from './access/gate.js';
+import type { Authenticator, CallCredentials } from './access/gate.js';
 import { checkProtocol } from './handlers.js';
-import type { Reception } from './reception.js';
-import type { Outlet } from './roster.js';
+import type { RunRouter } from './reception.js';
+import type { StreamWriter } from './roster.js';
 
-export type Unary = (request: never, credentials: Credentials) => object | Promise<object>;
+export type UnaryHandler = (request: never, credentials: CallCredentials) => object | Promise<object>;
 /** Gives a stream of messages, which the transport destroys when the caller has gone. */
-export type Stream = (request: never, credentials: Credentials) => Readable;
+export type StreamHandler = (request: never, credentials: CallCredentials) => Readable;
 
 /** By the names of the service's methods. */
-export interface Calls {
-  readonly unary: Readonly<Record<string, Unary>>;
-  readonly streaming: Readonly<Record<string, Stream>>;
+export interface CallTable {
+  readonly unary: Readonly<Record<string, UnaryHandler>>;
+  readonly streaming: Readonly<Record<string, StreamHandler>>;
 }
 
 /** `begin` returns the function to call when the stream has ended. */
-function streamOf<Message = wire.JoinResponse>(begin: (outlet: Outlet<Message>) => () => void): Readable {
+function createEventStream<Message = wire.JoinResponse>(
+  begin: (writer: StreamWriter<Message>) => () => void,
+): Readable {
   const events = new Readable({ objectMode: true, read() {} });
-  let open = true;
+  let isOpen = true;
   const send = (event: unknown) => {
-    if (open) events.push(event);
-    open &&= event !== null;
+    if (isOpen) events.push(event);
+    isOpen &&= event !== null;
   };
-  return events.on('close', begin({ send, close: () => send(null), refuse: (why) => void events.destroy(why) }));
+  return events.on('close', begin({ send, close: () => send(null), refuse: (error) => void events.destroy(error) }));
 }
 
 /** The federation's service, with its authentication, for gRPC and gRPC-Web alike. */
-export function federationCalls(gate: Gate, reception: Reception): Calls {
+export function createFederationCalls(authenticator: Authenticator, router: RunRouter): CallTable {
   // The caller is known before anything is said of the run.
-  const handlersFor = (credentials: Credentials) => reception.handlersFor(gate.caller(credentials));
+  const createHandlers = (credentials: CallCredentials) =>
+    router.createHandlers(authenticator.authenticate(credentials));
   return {
     unary: {
       Challenge({ protocolVersion }: wire.ChallengeRequest, credentials) {
         checkProtocol(protocolVersion);
-        return { challenge: gate.challenge(credentials) };
+        return { challenge: authenticator.issueChallenge(credentials) };
       },
-      SignIn: (request, credentials) => gate.signIn(request, credentials),
+      SignIn: (request, credentials) => authenticator.signIn(request, credentials),
       async GetJob(request: wire.GetJobRequest, credentials) {
-        const caller = gate.caller(credentials);
+        const caller = authenticator.authenticate(credentials);
         // The site may have been revoked while it waited.
-        return reception.offerAfter(
+        return router.getJobOffer(
           request.after,
-          (await reception.waited(request)) ? gate.caller(credentials) : caller,
+          (await router.waitForJob(request)) ? authenticator.authenticate(credentials) : caller,
         );
       },
-      Decline: (request, credentials) => handlersFor(credentials).decline(request),
-      Forward: (request, credentials) => handlersFor(credentials).forward(request),
-      Heartbeat: (request, credentials) => handlersFor(credentials).heartbeat(request),
-      Upload: (request, credentials) => handlersFor(credentials).upload(request),
-      Submit: (request, credentials) => handlersFor(credentials).submit(request),
+      Decline: (request, credentials) => createHandlers(credentials).decline(request),
+      Forward: (request, credentials) => createHandlers(credentials).forward(request),
+      Heartbeat: (request, credentials) => createHandlers(credentials).heartbeat(request),
+      Upload: (request, credentials) => createHandlers(credentials).upload(request),
+      Submit: (request, credentials) => createHandlers(credentials).submit(request),
     },
     streaming: {
-      Join: (request, credentials) => streamOf((outlet) => handlersFor(credentials).join(request, outlet)),
+      Join: (request, credentials) => createEventStream((writer) => createHandlers(credentials).join(request, writer)),
       Relay: (request, credentials) =>
-        streamOf<wire.RelayResponse>((outlet) => handlersFor(credentials).relay(request, outlet)),
+        createEventStream<wire.RelayResponse>((writer) => createHandlers(credentials).relay(request, writer)),
       Download(request, credentials) {
-        const chunks = handlersFor(credentials).download(request);
+        const chunks = createHandlers(credentials).download(request);
         // It reads no further ahead than the chunk that is being sent.
         const messages = (async function* () {
           for await (const chunk of chunks) yield { chunk };

@@ -1,10 +1,10 @@
-import type { Transfer } from '../shared/assets.js';
+import type { TransferEvent } from '../shared/assets.js';
 import type { RoundSummary } from '../shared/report.js';
 
 export type { RoundSummary };
 
 export type ServerEvent =
-  | Transfer
+  | TransferEvent
   | { event: 'pretraining'; model: string }
   | { event: 'warning'; round: number; message: string }
   | { event: 'joined' | 'left'; clients: readonly string[]; present: number }

@@ -1,9 +1,9 @@
 import { hostname } from 'node:os';
-import { secretHex } from '../shared/digest.js';
-import { inputError, messageOf } from '../shared/errors.js';
+import { secureRandomHex } from '../shared/digest.js';
+import { getErrorMessage, inputError } from '../shared/errors.js';
 import { mapValues } from '../shared/records.js';
-import { pause } from '../shared/turns.js';
-import { type BlobStore, Outage, type Term } from './storage/storage.js';
+import { sleep } from '../shared/turns.js';
+import { type BlobStore, type LeaderTerm, StorageUnavailable } from './storage/storage.js';
 
 export interface FailoverOptions {
   /** A PostgreSQL URL. Servers that name the same database stand in for each other. */
@@ -20,13 +20,13 @@ export interface FailoverOptions {
 }
 
 const LEASE_SECONDS = 8;
-const LOOKS_PER_LEASE = 16;
+const POLLS_PER_LEASE = 16;
 
 /**
  * Runs `serve` whenever this server holds the lease, until it once ends by itself. It must close its server as soon as the term's
  * signal aborts. With no database it simply runs, on the server's own folder.
  */
-export async function whenActive<T>(options: FailoverOptions, serve: (term?: Term) => Promise<T>): Promise<T> {
+export async function runAsLeader<T>(options: FailoverOptions, serve: (term?: LeaderTerm) => Promise<T>): Promise<T> {
   const { database: url, blobs, keepBlobsSeconds = 0, leaseSeconds = LEASE_SECONDS, signal, onStandby } = options;
   if (!url !== !blobs) throw inputError('--database and --blobs go together.');
   if (!url || !blobs) {
@@ -39,28 +39,28 @@ export async function whenActive<T>(options: FailoverOptions, serve: (term?: Ter
     import('./storage/bucket.js'),
   ]);
   const bucket = new Bucket(blobs);
-  const holder = `covey ${secretHex(4)} on ${hostname().slice(0, 40)}`;
+  const holder = `covey ${secureRandomHex(4)} on ${hostname().slice(0, 40)}`;
   const leaseMs = 1000 * leaseSeconds;
 
-  const termOf = (lease: NonNullable<Awaited<ReturnType<typeof Lease.acquire>>>): Term => ({
+  const createLeaderTerm = (lease: NonNullable<Awaited<ReturnType<typeof Lease.acquire>>>): LeaderTerm => ({
     place: lease.place,
     signal: lease.signal,
     server: stores.postgresServerStore(lease),
-    secret: (name, made) => stores.sharedSecret(lease, name, made),
+    secret: (name, generate) => stores.sharedSecret(lease, name, generate),
     run(name) {
-      const plain = bucketBlobs(bucket, `${lease.id}/run-${name}`, {
+      const blobStore = bucketBlobs(bucket, `${lease.id}/run-${name}`, {
         epoch: lease.epoch,
         keepMs: 1000 * keepBlobsSeconds,
       });
       const guarded = mapValues(
-        plain as unknown as Record<string, (given: never) => Promise<unknown>>,
-        (call) => (given: never) => lease.guard(() => call(given)),
+        blobStore as unknown as Record<string, (argument: never) => Promise<unknown>>,
+        (call) => (argument: never) => lease.guard(() => call(argument)),
       );
       return { store: stores.postgresRunStore(lease, name), blobs: guarded as unknown as BlobStore };
     },
   });
 
-  for (let said = ''; ; await pause(leaseMs / LOOKS_PER_LEASE, signal)) {
+  for (let lastReason = ''; ; await sleep(leaseMs / POLLS_PER_LEASE, signal)) {
     signal?.throwIfAborted();
     let lease: Awaited<ReturnType<typeof Lease.acquire>>;
     let reason = 'Another server is active.';
@@ -69,19 +69,19 @@ export async function whenActive<T>(options: FailoverOptions, serve: (term?: Ter
       await bucket.list('-');
       lease = await Lease.acquire({ url, holder, leaseMs });
       if (lease) {
-        said = '';
-        const result = await serve(termOf(lease));
+        lastReason = '';
+        const result = await serve(createLeaderTerm(lease));
         lease.signal.throwIfAborted();
         return result;
       }
     } catch (error) {
       const cause = lease?.signal.aborted ? lease.signal.reason : error;
-      if (!(cause instanceof Outage)) throw cause;
-      reason = messageOf(cause);
+      if (!(cause instanceof StorageUnavailable)) throw cause;
+      reason = getErrorMessage(cause);
     } finally {
       await lease?.release();
     }
-    if (reason !== said) onStandby?.(reason);
-    said = reason;
+    if (reason !== lastReason) onStandby?.(reason);
+    lastReason = reason;
   }
 }

@@ -13,47 +13,47 @@ import { CoveyError } from '../shared/errors.js';
 import { packagePath } from '../shared/node/files.js';
 import { freeMessage } from '../shared/node/messages.js';
 import { mapValues } from '../shared/records.js';
-import { bearerIn, type Credentials, type Gate } from './access/gate.js';
-import type { Admin } from './admin.js';
-import type { Calls, Stream } from './calls.js';
-import { asRejection, Rejection } from './rejection.js';
+import { type Authenticator, type CallCredentials, parseBearer } from './access/gate.js';
+import type { AdminHandlers } from './admin.js';
+import type { CallTable, StreamHandler } from './calls.js';
+import { asStatusError, StatusError } from './rejection.js';
 
 /** A client has one call of each kind open at a time. */
 const MAX_CALLS_PER_CONNECTION = 64;
 
-const credentialsOf = (call: { metadata: grpc.Metadata; getPeer(): string }): Credentials => ({
-  bearer: bearerIn(String(call.metadata.get('authorization')[0])),
+const readCredentials = (call: { metadata: grpc.Metadata; getPeer(): string }): CallCredentials => ({
+  bearer: parseBearer(String(call.metadata.get('authorization')[0])),
   from: call.getPeer().replace(/:\d+$/, ''),
 });
 
-const chunkOf = (message: unknown) => (message as { chunk?: Uint8Array }).chunk;
+const getChunk = (message: unknown) => (message as { chunk?: Uint8Array }).chunk;
 
 const toStatus = (error: unknown) => {
-  const { code, message } = asRejection(error);
+  const { code, message } = asStatusError(error);
   return { code: grpc.status[code], details: message };
 };
 
-function unary<Request, Response>(
-  handle: (request: Request, credentials: Credentials) => Response | Promise<Response>,
+function wrapUnary<Request, Response>(
+  handle: (request: Request, credentials: CallCredentials) => Response | Promise<Response>,
 ): grpc.handleUnaryCall<Request, Response> {
   return async (call, respond) => {
     try {
-      respond(null, await handle(call.request, credentialsOf(call)));
+      respond(null, await handle(call.request, readCredentials(call)));
     } catch (error) {
       respond(toStatus(error));
     }
-    freeMessage(chunkOf(call.request));
+    freeMessage(getChunk(call.request));
   };
 }
 
-function streaming(open: Stream): grpc.handleServerStreamingCall<never, unknown> {
+function wrapStreaming(open: StreamHandler): grpc.handleServerStreamingCall<never, unknown> {
   return async (call) => {
     try {
-      const messages = open(call.request, credentialsOf(call));
+      const messages = open(call.request, readCredentials(call));
       call.on('close', () => messages.destroy());
       for await (const message of messages) {
-        await new Promise((sent) => call.write(message, sent));
-        freeMessage(chunkOf(message));
+        await new Promise((resolve) => call.write(message, resolve));
+        freeMessage(getChunk(message));
       }
       call.end();
     } catch (error) {
@@ -62,24 +62,24 @@ function streaming(open: Stream): grpc.handleServerStreamingCall<never, unknown>
   };
 }
 
-function administration(gate: Gate, admin: Admin): AdminServiceHandlers {
-  const guarded = <Request, Response>(handle: (request: Request) => Promise<Response>) =>
-    unary((request: Request, credentials) => {
-      gate.checkAdmin(credentials);
+function createAdminService(authenticator: Authenticator, admin: AdminHandlers): AdminServiceHandlers {
+  const requireAdmin = <Request, Response>(handle: (request: Request) => Promise<Response>) =>
+    wrapUnary((request: Request, credentials) => {
+      authenticator.checkAdmin(credentials);
       // An admin may know what is wrong with a job.
       return handle(request).catch((error) => {
         throw error instanceof CoveyError && error.code === 'input'
-          ? new Rejection('INVALID_ARGUMENT', error.message)
+          ? new StatusError('INVALID_ARGUMENT', error.message)
           : error;
       });
     });
   return {
-    Invite: guarded((request) => admin.invite(request)),
-    Revoke: guarded((request) => admin.revoke(request)),
-    ListSites: guarded(() => admin.listSites()),
-    SubmitJob: guarded((request) => admin.jobs.submit(request)),
-    CancelJob: guarded((request) => admin.jobs.cancel(request)),
-    ListJobs: guarded(() => admin.jobs.list()),
+    Invite: requireAdmin((request) => admin.invite(request)),
+    Revoke: requireAdmin((request) => admin.revoke(request)),
+    ListSites: requireAdmin(() => admin.listSites()),
+    SubmitJob: requireAdmin((request) => admin.jobs.submit(request)),
+    CancelJob: requireAdmin((request) => admin.jobs.cancel(request)),
+    ListJobs: requireAdmin(() => admin.jobs.list()),
   };
 }
 
@@ -87,9 +87,9 @@ function administration(gate: Gate, admin: Admin): AdminServiceHandlers {
  * As buf compiled them. The descriptors that proto-loader makes name their map entries wrongly, and grpcurl refuses
  * those.
  */
-function described(): PackageDefinition {
+function loadReflectionDefinition(): PackageDefinition {
   const { file } = fromBinary(FileDescriptorSetSchema, readFileSync(packagePath('dist', 'protos', 'services.binpb')));
-  const fileDescriptorProtos = file.map((each) => Buffer.from(toBinary(FileDescriptorProtoSchema, each)));
+  const fileDescriptorProtos = file.map((descriptor) => Buffer.from(toBinary(FileDescriptorProtoSchema, descriptor)));
   return { all: { fileDescriptorProtos } } as unknown as PackageDefinition;
 }
 
@@ -109,7 +109,7 @@ function widenWindows(server: grpc.Server): void {
 }
 
 /** The federation and its administration, with the standard health and reflection services. */
-export function grpcServer(gate: Gate, calls: Calls, admin?: Admin): grpc.Server {
+export function createGrpcServer(authenticator: Authenticator, calls: CallTable, admin?: AdminHandlers): grpc.Server {
   const server = new grpc.Server({ ...channelOptions, 'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION });
   widenWindows(server);
   const { Download } = federationService;
@@ -120,11 +120,11 @@ export function grpcServer(gate: Gate, calls: Calls, admin?: Admin): grpc.Server
     return bytes;
   };
   server.addService({ ...federationService, Download: { ...Download, responseSerialize } }, {
-    ...mapValues(calls.unary, (handle) => unary(handle)),
-    ...mapValues(calls.streaming, streaming),
+    ...mapValues(calls.unary, (handle) => wrapUnary(handle)),
+    ...mapValues(calls.streaming, wrapStreaming),
   } as grpc.UntypedServiceImplementation);
-  if (admin) server.addService(adminService, administration(gate, admin));
+  if (admin) server.addService(adminService, createAdminService(authenticator, admin));
   new HealthImplementation({ '': 'SERVING', [SERVICE_NAME]: 'SERVING' }).addToServer(server);
-  new ReflectionService(described()).addToServer(server);
+  new ReflectionService(loadReflectionDefinition()).addToServer(server);
   return server;
 }

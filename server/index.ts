@@ -1,19 +1,19 @@
 import type { BackendChoice } from '../kernels/backend.js';
 import type { Metrics, Plugin } from '../methods/contract.js';
-import { checkJob } from '../methods/registry.js';
+import { resolveJob } from '../methods/registry.js';
 import { CoveyError, inputError } from '../shared/errors.js';
 import { onAbort } from '../shared/turns.js';
-import { callAdmin, dashboardOf } from './admin-client.js';
+import { callAdmin, getDashboardLinks } from './admin-client.js';
 import type { ServerEvent } from './events.js';
-import { startService } from './service.js';
-import { type Finished, Stopped } from './sitting.js';
+import { startQueueServer } from './service.js';
+import { type FinishedRun, ServerStoppedError } from './sitting.js';
 import { startServer } from './start.js';
-import type { StationOptions } from './station.js';
+import type { FrontendOptions } from './station.js';
 
 export type { ServerEvent };
 export { CoveyError };
 
-export interface ServeOptions extends Omit<StationOptions, 'callRate' | 'term'> {
+export interface ServeOptions extends Omit<FrontendOptions, 'callRate' | 'term'> {
   /** The server's folder. Starting again in it resumes. */
   readonly out: string;
   readonly backend?: BackendChoice;
@@ -66,7 +66,7 @@ export interface QueueServer extends Server {
   cancel(name: string): Promise<void>;
 }
 
-const resultOf = ({ last, modelSha256, modelPath, serverModelPath, reportPath }: Finished): RunResult => ({
+const resultOf = ({ last, modelSha256, modelPath, serverModelPath, reportPath }: FinishedRun): RunResult => ({
   rounds: last.round,
   metrics: last.metrics,
   modelSha256,
@@ -79,7 +79,7 @@ async function controls(
   { out, signal }: ServeOptions,
   { address, close }: Pick<Server, 'address' | 'close'>,
 ): Promise<Server> {
-  const dashboardUrl = (await dashboardOf(out)).url;
+  const dashboardUrl = (await getDashboardLinks(out)).url;
   onAbort(signal, () => void close().catch(() => {}));
   return {
     address,
@@ -103,7 +103,7 @@ async function controls(
 
 /** As `covey server JOB`. The job is what a job file holds, with its paths relative to the working directory. */
 export async function serve(job: unknown, options: ServeOptions): Promise<JobServer> {
-  const server = await startServer({ ...options, job: await checkJob(job, options.plugins) });
+  const server = await startServer({ ...options, job: await resolveJob(job, options.plugins) });
   const finished = server.finished.finally(() => server.drain()).then(resultOf);
   finished.catch(() => {});
   return { ...(await controls(options, server)), finished };
@@ -117,7 +117,7 @@ export async function serveQueue(options: ServeOptions): Promise<QueueServer> {
     waiting.delete(name);
     return waiter;
   };
-  const service = await startService({
+  const service = await startQueueServer({
     ...options,
     onEvent(event) {
       if (!('job' in event)) options.onEvent?.(event);
@@ -125,7 +125,7 @@ export async function serveQueue(options: ServeOptions): Promise<QueueServer> {
       else if (event.event !== 'began') take(event.job)?.reject(new CoveyError('failed', event.reason));
     },
   });
-  const abandon = (error: unknown = new Stopped()) => {
+  const abandon = (error: unknown = new ServerStoppedError()) => {
     for (const name of waiting.keys()) take(name)?.reject(error);
   };
   service.stopped.then(() => abandon(), abandon);

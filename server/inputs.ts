@@ -1,53 +1,65 @@
 import { loadTexts } from '../datasets/node/load-texts.js';
-import { type AnyRows, type Dataset, select } from '../datasets/rows.js';
-import { agree, type DataSchema } from '../datasets/schema.js';
-import { type Described, describe } from '../datasets/statistics.js';
-import type { TextExamples, Texts } from '../datasets/texts.js';
-import { startOf } from '../methods/common/texts.js';
-import { seededWeights } from '../methods/common/training.js';
+import { type AnyRows, type Dataset, subsetRows } from '../datasets/rows.js';
+import { buildSchema, type DataSchema } from '../datasets/schema.js';
+import { type ClientStatistics, computeStatistics } from '../datasets/statistics.js';
+import type { TextExamples, TextRows } from '../datasets/texts.js';
+import { initialLanguageWeights } from '../methods/common/texts.js';
+import { seededInitialWeights } from '../methods/common/training.js';
 import type { Domain } from '../methods/contract.js';
-import { type Checkpoints, examplesOf, type Instance, instantiate } from '../methods/instance.js';
-import { cohortRules, domainOf, type Job, modelKey, readingOf, SERVERS } from '../methods/job.js';
-import { decodeWeights, fitWeights, schemaIn } from '../methods/model-file.js';
-import { type ImportOptions, importCheckpoints, importNetwork, loadOwnData } from '../methods/node/inputs.js';
-import { encodePool } from '../methods/pool.js';
-import { importSupplies } from '../methods/ranking/node/provisions.js';
-import { encodeProvisions, startingWeightsOf } from '../methods/ranking/zoo.js';
-import type { CheckedJob } from '../methods/registry.js';
-import { assetsOf } from '../models/language/checkpoint.js';
-import { encoderAssets } from '../models/text/encoder.js';
+import { type Checkpoints, encodeExamples, instantiateMethod, type MethodInstance } from '../methods/instance.js';
+import {
+  describeModelKey,
+  getJobDomain,
+  getReadOptions,
+  type Job,
+  resolveCohortRules,
+  SERVER_MODEL_KEY,
+} from '../methods/job.js';
+import { checkWeights, decodeWeights, readTableSchema } from '../methods/model-file.js';
+import {
+  type CheckpointImportOptions,
+  importCheckpoints,
+  importOnnxNetwork,
+  loadLocalData,
+} from '../methods/node/inputs.js';
+import { encodePublicPool } from '../methods/pool.js';
+import { importRankerAssets } from '../methods/ranking/node/provisions.js';
+import { encodeRankerAssets, initRankerWeights } from '../methods/ranking/zoo.js';
+import type { ResolvedJob } from '../methods/registry.js';
+import { listCheckpointAssets } from '../models/language/checkpoint.js';
+import { listEncoderAssets } from '../models/text/encoder.js';
 import type { Classifier } from '../models/zoo.js';
 import type { Asset } from '../shared/assets.js';
 import { inputError } from '../shared/errors.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { readInput } from '../shared/node/files.js';
-import { digestOf } from '../shared/node/hash.js';
+import { sha256Sync } from '../shared/node/hash.js';
 import { SeededRandom } from '../shared/random.js';
 import { range } from '../shared/records.js';
 import { SettingError } from '../shared/settings.js';
 import type { Tensors } from '../shared/tensor.js';
 
 /** What a simulation knows of its data beforehand. */
-export interface Simulation {
+export interface SimulationInputs {
   readonly clients: ReadonlySet<string>;
   /** Its clients' statistics, unless they hold text for a language model. */
-  readonly pooled?: Described;
+  readonly pooled?: ClientStatistics;
   readonly test?: AnyRows;
   readonly dataDigest: string;
 }
 
 /** A method with the server's data in its terms. */
-interface Built {
-  readonly instance: Instance;
+interface BuiltMethod {
+  readonly instance: MethodInstance;
   readonly test?: Domain['data'];
   readonly public?: TextExamples;
   startingWeights(): Promise<Tensors>;
 }
 
 /** All that the server has read for a job. */
-export interface Inputs {
+export interface RunInputs {
   /** With the graph of an ONNX model filled in. */
-  readonly checked: CheckedJob;
+  readonly checked: ResolvedJob;
   /** For the operator. */
   readonly notes: readonly string[];
   /** If it is known before any client has joined. */
@@ -60,27 +72,27 @@ export interface Inputs {
   readonly assetPaths: ReadonlyMap<string, string>;
   /** Of each file, by the job's key. */
   readonly digests: Readonly<Record<string, string>>;
-  build(schema: Domain['schema']): Built;
+  build(schema: Domain['schema']): BuiltMethod;
 }
 
 /** The public pool, less any prompt that the server knows to be held out for testing. */
-async function loadPool(job: Job, test?: AnyRows): Promise<{ pool: Texts; digest: string } | undefined> {
+async function loadPublicPool(job: Job, test?: AnyRows): Promise<{ pool: TextRows; digest: string } | undefined> {
   if (!job.public) return undefined;
   if (!job.public.path && !job.public.generate) throw new SettingError(['public', 'path'], 'it must be given.');
   const { train, digest } = await loadTexts(job.public, new SeededRandom(job.seed, 'public'));
   const heldOut = new Set(test?.kind === 'language' ? test.records.map(({ prompt }) => JSON.stringify(prompt)) : []);
-  const kept = range(train.records.length).filter((row) => !heldOut.has(JSON.stringify(train.records[row].prompt)));
-  if (kept.length === 0) throw new SettingError(['public'], 'every one of its prompts is in the test data.');
-  return { pool: select(train, kept), digest };
+  const keptRows = range(train.records.length).filter((row) => !heldOut.has(JSON.stringify(train.records[row].prompt)));
+  if (keptRows.length === 0) throw new SettingError(['public'], 'every one of its prompts is in the test data.');
+  return { pool: subsetRows(train, keptRows), digest };
 }
 
 /**
  * Under differential privacy sites tell nothing about their data, so labels and scaling must come from the server's
  * own.
  */
-function publicSchema(job: Job, own?: Dataset<AnyRows>): DataSchema | undefined {
+function buildPublicSchema(job: Job, serverData?: Dataset<AnyRows>): DataSchema | undefined {
   if (!job.privacy.dp) return undefined;
-  if (own) return agree(describe(own as Dataset, job.data), readingOf(job));
+  if (serverData) return buildSchema(computeStatistics(serverData as Dataset, job.data), getReadOptions(job));
   throw new SettingError(
     ['privacy', 'dp'],
     'sites then withhold their labels and column statistics, so the server needs data to take them from. Set server.data.',
@@ -88,47 +100,47 @@ function publicSchema(job: Job, own?: Dataset<AnyRows>): DataSchema | undefined 
 }
 
 /** Reads every file that the job names, so that a bad one is found before the run folder is touched. */
-export async function readInputs(
-  written: CheckedJob,
-  simulation: Simulation | undefined,
-  importing: ImportOptions,
-): Promise<Inputs> {
-  const { checked, imported } = await importNetwork(written);
+export async function readRunInputs(
+  submittedJob: ResolvedJob,
+  simulation: SimulationInputs | undefined,
+  importOptions: CheckpointImportOptions,
+): Promise<RunInputs> {
+  const { checked, imported } = await importOnnxNetwork(submittedJob);
   const { job, definition } = checked;
-  if (definition.pooled && cohortRules(job).count > 1) {
+  if (definition.pooled && resolveCohortRules(job).count > 1) {
     throw inputError(
       `method: "${definition.name}" needs all the data in one place. Simulate it, or set clients.count to 1.`,
     );
   }
-  const domain = domainOf(job);
-  const own = job.server.data && (await loadOwnData(job, job.server.data));
-  const test = own ? (own.test ?? own.train) : simulation?.test;
-  const shared = domain === 'language' ? await loadPool(job, test) : undefined;
-  const { supplies, saved } = checked.ranker ? await importSupplies(job, checked.ranker, importing) : {};
-  const from =
+  const domain = getJobDomain(job);
+  const serverData = job.server.data && (await loadLocalData(job, job.server.data));
+  const test = serverData ? (serverData.test ?? serverData.train) : simulation?.test;
+  const publicPool = domain === 'language' ? await loadPublicPool(job, test) : undefined;
+  const { supplies, saved } = checked.ranker ? await importRankerAssets(job, checked.ranker, importOptions) : {};
+  const startingFile =
     domain === 'classifier' && !imported && job.model.from
       ? { path: job.model.from, bytes: await readInput(job.model.from) }
       : undefined;
-  const checkpoints = await importCheckpoints(job, importing);
+  const checkpoints = await importCheckpoints(job, importOptions);
 
-  const build = (schema: Domain['schema']): Built => {
-    const instance = instantiate(checked, schema, { checkpoints, pool: shared?.pool.records, supplies });
+  const build = (schema: Domain['schema']): BuiltMethod => {
+    const instance = instantiateMethod(checked, schema, { checkpoints, pool: publicPool?.pool.records, supplies });
     const { model, groups, serverModel } = instance;
     const models = new Set([...(groups.size ? groups.values() : [model]), ...(serverModel ? [serverModel] : [])]);
-    const given =
+    const loadedWeights =
       model.kind === 'ranking'
-        ? saved && fitWeights(saved.weights, model, saved.path)
-        : from && decodeWeights(from.bytes, model as Classifier, from.path);
+        ? saved && checkWeights(saved.weights, model, saved.path)
+        : startingFile && decodeWeights(startingFile.bytes, model as Classifier, startingFile.path);
     return {
       instance,
-      test: test && examplesOf(instance, test, models),
-      public: shared && (examplesOf(instance, shared.pool, models) as TextExamples),
+      test: test && encodeExamples(instance, test, models),
+      public: publicPool && (encodeExamples(instance, publicPool.pool, models) as TextExamples),
       async startingWeights() {
-        if (model.kind === 'language') return startOf(job, model);
+        if (model.kind === 'language') return initialLanguageWeights(job, model);
         return (
           imported?.weights ??
-          given ??
-          (model.kind === 'ranking' ? startingWeightsOf(job, model) : seededWeights(job, model))
+          loadedWeights ??
+          (model.kind === 'ranking' ? initRankerWeights(job, model) : seededInitialWeights(job, model))
         );
       },
     };
@@ -137,23 +149,25 @@ export async function readInputs(
   const schema =
     domain !== 'classifier'
       ? { kind: domain }
-      : ((from && schemaIn(from.bytes, from.path)) ??
-        (simulation?.pooled ? agree(simulation.pooled, readingOf(job)) : publicSchema(job, own)));
-  const early = schema && build(schema);
-  early?.instance.budget?.open();
+      : ((startingFile && readTableSchema(startingFile.bytes, startingFile.path)) ??
+        (simulation?.pooled
+          ? buildSchema(simulation.pooled, getReadOptions(job))
+          : buildPublicSchema(job, serverData)));
+  const prebuilt = schema && build(schema);
+  prebuilt?.instance.accountant?.initialSpent();
 
   const folder = new AssetFolder();
-  const common = supplies
-    ? encodeProvisions(supplies)
-    : definition.needs?.pool && shared && encodePool(shared.pool.records);
-  const pool = common ? await folder.add([common]) : undefined;
+  const sharedAssetBytes = supplies
+    ? encodeRankerAssets(supplies)
+    : definition.needs?.pool && publicPool && encodePublicPool(publicPool.pool.records);
+  const pool = sharedAssetBytes ? await folder.add([sharedAssetBytes]) : undefined;
   // The server's own weights are not to be had.
   const assets = [...checkpoints].flatMap(([name, { manifest }]) =>
-    name === SERVERS ? [manifest.tokenizer] : assetsOf(manifest),
+    name === SERVER_MODEL_KEY ? [manifest.tokenizer] : listCheckpointAssets(manifest),
   );
   const fingerprints = [...checkpoints].map(([name, { manifest }]) => [
-    `the checkpoint of ${modelKey(name)}`,
-    digestOf(JSON.stringify({ ...manifest, name: undefined })),
+    `the checkpoint of ${describeModelKey(name)}`,
+    sha256Sync(JSON.stringify({ ...manifest, name: undefined })),
   ]);
   return {
     checked,
@@ -163,21 +177,21 @@ export async function readInputs(
     checkpoints,
     pool,
     assetPaths: new Map(
-      [...assets, ...encoderAssets(supplies?.encoder), ...(pool ? [pool] : [])].map((asset) => [
+      [...assets, ...listEncoderAssets(supplies?.encoder), ...(pool ? [pool] : [])].map((asset) => [
         asset.digest,
-        folder.pathOf(asset),
+        folder.filePath(asset),
       ]),
     ),
     digests: {
       ...(simulation && { 'data.path': simulation.dataDigest }),
-      ...(own && { 'server.data': own.digest }),
-      ...(shared && { public: shared.digest }),
-      ...(from && { 'model.from': digestOf(from.bytes) }),
+      ...(serverData && { 'server.data': serverData.digest }),
+      ...(publicPool && { public: publicPool.digest }),
+      ...(startingFile && { 'model.from': sha256Sync(startingFile.bytes) }),
       ...(supplies && { "the model's catalogue, encoder or base": (pool as Asset).digest }),
       ...(saved && { 'model.from': saved.digest }),
       ...(imported && { 'model.from': imported.digest }),
       ...Object.fromEntries(fingerprints),
     },
-    build: (agreed) => early ?? build(agreed),
+    build: (agreedSchema) => prebuilt ?? build(agreedSchema),
   };
 }

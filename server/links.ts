@@ -1,20 +1,20 @@
 import type * as wire from '../protos/messages.js';
-import { secretHex } from '../shared/digest.js';
-import type { Handling } from './handlers.js';
-import { Rejection } from './rejection.js';
-import type { Outlet, Roster } from './roster.js';
+import { secureRandomHex } from '../shared/digest.js';
+import type { FederationRpc } from './handlers.js';
+import { StatusError } from './rejection.js';
+import type { Roster, StreamWriter } from './roster.js';
 
-interface Link {
+interface RelayLink {
   readonly owner: string;
-  readonly outlet: Outlet<wire.RelayResponse>;
+  readonly writer: StreamWriter<wire.RelayResponse>;
   /** The function that ends each of its sessions, by the relay's name for that. */
   readonly sessions: Map<string, { leave(): void; id: string }>;
   close(): void;
 }
 
 /** The streams of relays. Each carries the sessions of many clients, so a server has one connection for them all. */
-export class Links {
-  readonly #links = new Map<string, Link>();
+export class RelayLinks {
+  readonly #links = new Map<string, RelayLink>();
 
   constructor(
     private readonly roster: Roster,
@@ -22,17 +22,17 @@ export class Links {
   ) {}
 
   /** Replaces any earlier link of the same relay. Returns the function to call when the stream has ended. */
-  open(owner: string, outlet: Link['outlet']): () => void {
+  open(owner: string, writer: RelayLink['writer']): () => void {
     this.close(owner);
-    const id = secretHex(16);
-    const sessions = new Map() as Link['sessions'];
+    const id = secureRandomHex(16);
+    const sessions = new Map() as RelayLink['sessions'];
     const close = () => {
       if (!this.#links.delete(id)) return;
-      outlet.close();
+      writer.close();
       for (const { leave } of [...sessions.values()]) leave();
     };
-    this.#links.set(id, { owner, outlet, sessions, close });
-    outlet.send({ event: { welcome: { sessionId: id, heartbeatMs: this.heartbeatMs } } });
+    this.#links.set(id, { owner, writer, sessions, close });
+    writer.send({ event: { welcome: { sessionId: id, heartbeatMs: this.heartbeatMs } } });
     return close;
   }
 
@@ -42,24 +42,24 @@ export class Links {
   }
 
   /** A heartbeat counts for all the link's sessions, since the relay watches over those. */
-  forward({ linkId, changes, heartbeat }: wire.ForwardRequest, owner: string, handlers: Handling): object {
+  forward({ linkId, changes, heartbeat }: wire.ForwardRequest, owner: string, handlers: FederationRpc): object {
     const link = this.#links.get(linkId);
-    if (link?.owner !== owner) throw new Rejection('NOT_FOUND', 'The link has ended.');
-    const { outlet, sessions } = link;
+    if (link?.owner !== owner) throw new StatusError('NOT_FOUND', 'The link has ended.');
+    const { writer, sessions } = link;
     for (const { id } of heartbeat ? sessions.values() : []) this.roster.heartbeat(id);
     for (const { session, join } of changes) {
       sessions.get(session)?.leave();
       if (!join) continue;
       const close = () => {
         sessions.delete(session);
-        outlet.send({ session, ended: true });
+        writer.send({ session, ended: true });
       };
       try {
-        const leave = handlers.join(join, { send: (event) => outlet.send({ session, event }), close });
-        sessions.set(session, { leave, id: this.roster.sessionOf(join.clientIds[0])?.id as string });
+        const leave = handlers.join(join, { send: (event) => writer.send({ session, event }), close });
+        sessions.set(session, { leave, id: this.roster.getSession(join.clientIds[0])?.id as string });
       } catch (error) {
-        if (!(error instanceof Rejection)) throw error;
-        outlet.send({ session, ended: true, refusal: { code: error.code, message: error.message } });
+        if (!(error instanceof StatusError)) throw error;
+        writer.send({ session, ended: true, refusal: { code: error.code, message: error.message } });
       }
     }
     return {};

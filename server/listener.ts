@@ -3,9 +3,9 @@ import { createServer as createHttpServer, type RequestListener } from 'node:htt
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
 import * as grpc from '@grpc/grpc-js';
-import { type Address, bareHost, isLoopback, showAddress } from '../shared/address.js';
-import { inputError, messageOf } from '../shared/errors.js';
-import { codeOf } from '../shared/node/files.js';
+import { type Address, formatAddress, isLoopback, toSocketHost } from '../shared/address.js';
+import { getErrorMessage, inputError } from '../shared/errors.js';
+import { getErrorCode } from '../shared/node/files.js';
 import type { Certificate } from './access/certificate.js';
 
 export interface Listener {
@@ -14,22 +14,22 @@ export interface Listener {
 }
 
 /** The first byte of every TLS connection, and the first two of every one that speaks HTTP/2 in plain text. */
-const [HANDSHAKE, PREFACE] = [0x16, 'PR'];
+const [TLS_HANDSHAKE_BYTE, HTTP2_PREFACE] = [0x16, 'PR'];
 /** How long a connection may take to say what it speaks. */
-const FIRST_BYTES_MS = 30_000;
+const FIRST_BYTES_TIMEOUT_MS = 30_000;
 
-/** Calls `then` with a connection's first two bytes, and leaves them to be read. */
-function peek(socket: Socket, then: (first: Buffer) => void): void {
-  const silent = setTimeout(() => socket.destroy(), FIRST_BYTES_MS).unref();
-  const look = () => {
-    const first: Buffer | null = socket.read(PREFACE.length);
-    if (!first) return void socket.once('readable', look);
-    clearTimeout(silent);
-    if (first.length < PREFACE.length) return void socket.destroy();
-    socket.unshift(first);
-    then(first);
+/** Calls `onBytes` with a connection's first two bytes, and leaves them to be read. */
+function peek(socket: Socket, onBytes: (firstBytes: Buffer) => void): void {
+  const idleTimer = setTimeout(() => socket.destroy(), FIRST_BYTES_TIMEOUT_MS).unref();
+  const tryRead = () => {
+    const firstBytes: Buffer | null = socket.read(HTTP2_PREFACE.length);
+    if (!firstBytes) return void socket.once('readable', tryRead);
+    clearTimeout(idleTimer);
+    if (firstBytes.length < HTTP2_PREFACE.length) return void socket.destroy();
+    socket.unshift(firstBytes);
+    onBytes(firstBytes);
   };
-  socket.once('readable', look);
+  socket.once('readable', tryRead);
 }
 
 /**
@@ -45,7 +45,7 @@ export async function listen(
   const http = servers.web && createHttpServer(servers.web);
   // Node enforces its limits on slow requests only for a server that has listened.
   http?.emit('listening');
-  const hand = (socket: Socket, isGrpc: boolean) =>
+  const dispatchSocket = (socket: Socket, isGrpc: boolean) =>
     isGrpc || !http ? injector.injectConnection(socket) : http.emit('connection', socket);
   // A browser offers both protocols, and gets the first. gRPC offers only the second.
   const tls =
@@ -55,10 +55,10 @@ export async function listen(
         cert: certificate.cert,
         key: certificate.key,
         ALPNProtocols: ['http/1.1', 'h2'],
-        handshakeTimeout: FIRST_BYTES_MS,
+        handshakeTimeout: FIRST_BYTES_TIMEOUT_MS,
       },
       (socket) =>
-        hand(
+        dispatchSocket(
           socket.on('error', () => {}),
           socket.alpnProtocol === 'h2',
         ),
@@ -67,9 +67,10 @@ export async function listen(
   const sockets = new Set<Socket>();
   const socketServer = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
     sockets.add(socket.on('close', () => sockets.delete(socket)).on('error', () => {}));
-    peek(socket, (first) => {
-      if (tls && first[0] === HANDSHAKE) tls.emit('connection', socket);
-      else if (!tls || isLoopback(socket.remoteAddress ?? '')) hand(socket, String(first) === PREFACE);
+    peek(socket, (firstBytes) => {
+      if (tls && firstBytes[0] === TLS_HANDSHAKE_BYTE) tls.emit('connection', socket);
+      else if (!tls || isLoopback(socket.remoteAddress ?? ''))
+        dispatchSocket(socket, String(firstBytes) === HTTP2_PREFACE);
       else socket.destroy();
     });
   });
@@ -80,11 +81,11 @@ export async function listen(
     for (const socket of sockets) socket.destroy();
   };
   try {
-    await once(socketServer.listen(address.port, bareHost(address)), 'listening');
+    await once(socketServer.listen(address.port, toSocketHost(address)), 'listening');
   } catch (error) {
     close();
-    const why = codeOf(error) === 'EADDRINUSE' ? 'the port is in use' : messageOf(error);
-    throw inputError(`Cannot listen on ${showAddress(address)}: ${why}. Choose another with --listen.`);
+    const reason = getErrorCode(error) === 'EADDRINUSE' ? 'the port is in use' : getErrorMessage(error);
+    throw inputError(`Cannot listen on ${formatAddress(address)}: ${reason}. Choose another with --listen.`);
   }
   const { address: bound, port } = socketServer.address() as AddressInfo;
   return { address: { host: address.host === 'localhost' ? bound : address.host, port }, close };

@@ -1,25 +1,25 @@
 import { join } from 'node:path';
 import type { Plugin } from '../methods/contract.js';
-import { checkJob } from '../methods/registry.js';
+import { resolveJob } from '../methods/registry.js';
 import type * as wire from '../protos/messages.js';
-import { inputError, messageOf } from '../shared/errors.js';
-import { onAbort, Turns } from '../shared/turns.js';
+import { getErrorMessage, inputError } from '../shared/errors.js';
+import { Mutex, onAbort } from '../shared/turns.js';
 import { CLIENT_ID, NAME_RULE } from '../shared/wire.js';
-import type { Jobs } from './admin.js';
+import type { JobAdmin } from './admin.js';
 import type { ServerEvent } from './events.js';
-import { Cancelled, statusOf, Waiting } from './job-status.js';
-import type { Reception } from './reception.js';
-import { type Finished, openSitting, type Sitting, type SittingOptions } from './sitting.js';
-import type { Records } from './station.js';
+import { buildJobStatus, JobCancelledError, StragglerTracker } from './job-status.js';
+import type { RunRouter } from './reception.js';
+import { type FinishedRun, type RunHandle, type StartRunOptions, startRun } from './sitting.js';
+import type { ServerStores } from './station.js';
 import type { JobRecord } from './storage/storage.js';
 
 export type QueueEvent =
   | ServerEvent
-  | { event: 'began'; job: string; rounds: number; sitting: Sitting }
-  | { event: 'finished'; job: string; finished: Finished }
+  | { event: 'began'; job: string; rounds: number; sitting: RunHandle }
+  | { event: 'finished'; job: string; finished: FinishedRun }
   | { event: 'failed' | 'cancelled'; job: string; reason: string };
 
-export interface QueueOptions extends Omit<SittingOptions, 'job' | 'simulation' | 'onEvent'> {
+export interface QueueOptions extends Omit<StartRunOptions, 'job' | 'simulation' | 'onEvent'> {
   /** A job can name only these, and the built-in methods. */
   readonly plugins?: readonly Plugin[];
   onEvent?(event: QueueEvent): void;
@@ -29,53 +29,53 @@ export interface QueueOptions extends Omit<SittingOptions, 'job' | 'simulation' 
  * Runs the jobs that are submitted, one at a time, each in a folder of its own. After a restart it goes on with the one
  * it had.
  */
-export class JobQueue implements Jobs {
+export class JobQueue implements JobAdmin {
   /** By name. */
   readonly #jobs: Map<string, JobRecord>;
-  readonly #turns = new Turns();
-  #current: { record: JobRecord; cancel: AbortController; waiting: Waiting } | undefined;
+  readonly #mutex = new Mutex();
+  #current: { record: JobRecord; cancel: AbortController; waiting: StragglerTracker } | undefined;
   #wake = () => {};
 
   constructor(
     private readonly options: QueueOptions,
-    private readonly records: Records,
-    private readonly reception: Reception,
+    private readonly stores: ServerStores,
+    private readonly router: RunRouter,
     stored: readonly JobRecord[],
   ) {
     this.#jobs = new Map(stored.map((job) => [job.name, job]));
   }
 
   submit({ name, jobJson }: wire.SubmitJobRequest): Promise<wire.SubmitJobResponse> {
-    return this.#turns.take(async () => {
+    return this.#mutex.runExclusive(async () => {
       if (!CLIENT_ID.test(name)) throw inputError(NAME_RULE);
-      const namesake = this.#inOrder().find((each) => each.name.toLowerCase() === name.toLowerCase());
-      if (namesake && namesake.name !== name)
-        throw inputError(`There is a job "${namesake.name}", and names must differ by more than case.`);
-      if (namesake?.state === 'queued')
+      const existing = this.#sortedJobs().find((queuedJob) => queuedJob.name.toLowerCase() === name.toLowerCase());
+      if (existing && existing.name !== name)
+        throw inputError(`There is a job "${existing.name}", and names must differ by more than case.`);
+      if (existing?.state === 'queued')
         throw inputError(`"${name}" has been submitted and has not ended. Wait for it, or cancel it.`);
-      const { job } = await checkJob(parseJob(jobJson), this.options.plugins);
-      const ahead = this.#queued().length;
+      const { job } = await resolveJob(parseJob(jobJson), this.options.plugins);
+      const ahead = this.#queuedJobs().length;
       await this.#save({
         name,
         job,
-        last: namesake?.last,
-        order: (this.#inOrder().at(-1)?.order ?? 0) + 1,
+        last: existing?.last,
+        order: (this.#sortedJobs().at(-1)?.order ?? 0) + 1,
         state: 'queued',
       });
-      this.records.audit.record('submitted', { job: name, method: job.method.name, privacy: job.privacy });
+      this.stores.audit.record('submitted', { job: name, method: job.method.name, privacy: job.privacy });
       this.#wake();
       return { ahead };
     });
   }
 
   cancel({ name }: wire.CancelJobRequest): Promise<wire.CancelJobResponse> {
-    return this.#turns.take(async () => {
-      const record = this.#queued().find((each) => !name || each.name === name);
+    return this.#mutex.runExclusive(async () => {
+      const record = this.#queuedJobs().find((queuedJob) => !name || queuedJob.name === name);
       if (!record) throw inputError(name ? `No job named "${name}" is queued or running.` : 'No job is running.');
-      await this.#save({ ...this.#upToDate(record), state: 'cancelled' });
-      this.records.audit.record('cancelled', { job: record.name });
-      if (this.#current?.record === record) this.#current.cancel.abort(new Cancelled());
-      else this.options.onEvent?.({ event: 'cancelled', job: record.name, reason: new Cancelled().message });
+      await this.#save({ ...this.#withLatestRound(record), state: 'cancelled' });
+      this.stores.audit.record('cancelled', { job: record.name });
+      if (this.#current?.record === record) this.#current.cancel.abort(new JobCancelledError());
+      else this.options.onEvent?.({ event: 'cancelled', job: record.name, reason: new JobCancelledError().message });
       return { name: record.name };
     });
   }
@@ -83,23 +83,23 @@ export class JobQueue implements Jobs {
   async list(): Promise<wire.ListJobsResponse> {
     const { record: running, waiting } = this.#current ?? {};
     return {
-      jobs: this.#inOrder().map((record) =>
+      jobs: this.#sortedJobs().map((record) =>
         record === running
-          ? statusOf({ ...this.#upToDate(record), note: waiting?.note }, 'running')
-          : statusOf(record, record.state),
+          ? buildJobStatus({ ...this.#withLatestRound(record), note: waiting?.note }, 'running')
+          : buildJobStatus(record, record.state),
       ),
     };
   }
 
   /**
-   * Resolves once `closing` has aborted. Rejects if a job's end cannot be stored, since the job would otherwise run
+   * Resolves once `closeSignal` has aborted. Rejects if a job's end cannot be stored, since the job would otherwise run
    * again and again.
    */
-  async work(closing: AbortSignal): Promise<void> {
-    const stopListening = onAbort(closing, () => this.#wake());
-    while (!closing.aborted) {
-      const [next] = this.#queued();
-      if (next) await this.#run(next, closing);
+  async runJobs(closeSignal: AbortSignal): Promise<void> {
+    const stopListening = onAbort(closeSignal, () => this.#wake());
+    while (!closeSignal.aborted) {
+      const [next] = this.#queuedJobs();
+      if (next) await this.#run(next, closeSignal);
       else
         await new Promise<void>((resolve) => {
           this.#wake = resolve;
@@ -108,71 +108,71 @@ export class JobQueue implements Jobs {
     stopListening();
   }
 
-  async #run(record: JobRecord, closing: AbortSignal): Promise<void> {
+  async #run(record: JobRecord, closeSignal: AbortSignal): Promise<void> {
     const { plugins, onEvent } = this.options;
     const { name: job } = record;
     const cancel = new AbortController();
-    const waiting = new Waiting(onEvent);
+    const waiting = new StragglerTracker(onEvent);
     this.#current = { record, cancel, waiting };
-    let sitting: Sitting | undefined;
+    let runHandle: RunHandle | undefined;
     let stopListening = () => {};
     try {
-      const checked = await checkJob(record.job, plugins);
-      const opened = await openSitting({
+      const resolvedJob = await resolveJob(record.job, plugins);
+      const opened = await startRun({
         ...this.options,
-        job: checked,
-        out: this.#folderOf(record),
+        job: resolvedJob,
+        out: this.#jobFolder(record),
         storedAs: job,
         onEvent: waiting.onEvent,
       });
-      sitting = opened;
+      runHandle = opened;
       onAbort(cancel.signal, () => opened.fail(cancel.signal.reason));
-      stopListening = onAbort(closing, () => void opened.close());
-      this.reception.serve(opened.run);
-      onEvent?.({ event: 'began', job, rounds: checked.job.rounds, sitting: opened });
+      stopListening = onAbort(closeSignal, () => void opened.close());
+      this.router.setRun(opened.run);
+      onEvent?.({ event: 'began', job, rounds: resolvedJob.job.rounds, sitting: opened });
       const finished = await opened.finished;
-      await this.#end(record, 'finished', finished.endedEarly);
+      await this.#recordEnd(record, 'finished', finished.endedEarly);
       onEvent?.({ event: 'finished', job, finished });
     } catch (error) {
-      if (closing.aborted) return;
-      onEvent?.({ event: cancel.signal.aborted ? 'cancelled' : 'failed', job, reason: messageOf(error) });
-      await this.#end(record, 'failed', messageOf(error));
+      if (closeSignal.aborted) return;
+      onEvent?.({ event: cancel.signal.aborted ? 'cancelled' : 'failed', job, reason: getErrorMessage(error) });
+      await this.#recordEnd(record, 'failed', getErrorMessage(error));
     } finally {
       this.#current = undefined;
-      await sitting?.drain();
+      await runHandle?.drain();
       stopListening();
-      this.reception.serve(undefined);
+      this.router.setRun(undefined);
     }
   }
 
   /** A record that has been replaced meanwhile was cancelled, and stays so. */
-  #end(record: JobRecord, state: JobRecord['state'], note?: string): Promise<void> {
-    return this.#turns.take(async () => {
+  #recordEnd(record: JobRecord, state: JobRecord['state'], note?: string): Promise<void> {
+    return this.#mutex.runExclusive(async () => {
       if (this.#jobs.get(record.name) !== record) return;
-      await this.#save({ ...this.#upToDate(record), state, note });
-      this.records.audit.record('ended', { job: record.name, state, note });
+      await this.#save({ ...this.#withLatestRound(record), state, note });
+      this.stores.audit.record('ended', { job: record.name, state, note });
     });
   }
 
-  #upToDate(record: JobRecord): JobRecord {
-    const last = this.#current?.record === record && this.reception.run?.last;
+  #withLatestRound(record: JobRecord): JobRecord {
+    const last = this.#current?.record === record && this.router.run?.last;
     return last ? { ...record, last: { round: last.round, metrics: last.metrics } } : record;
   }
 
   async #save(record: JobRecord): Promise<void> {
-    await this.records.store.saveJob(record);
+    await this.stores.store.saveJob(record);
     this.#jobs.set(record.name, record);
   }
 
-  #inOrder(): JobRecord[] {
+  #sortedJobs(): JobRecord[] {
     return [...this.#jobs.values()].sort((a, b) => a.order - b.order);
   }
 
-  #queued(): JobRecord[] {
-    return this.#inOrder().filter(({ state }) => state === 'queued');
+  #queuedJobs(): JobRecord[] {
+    return this.#sortedJobs().filter(({ state }) => state === 'queued');
   }
 
-  #folderOf({ name }: JobRecord): string {
+  #jobFolder({ name }: JobRecord): string {
     return join(this.options.out, 'jobs', name);
   }
 }

@@ -1,84 +1,84 @@
 import type * as wire from '../protos/messages.js';
-import { secretHex } from '../shared/digest.js';
-import { pause } from '../shared/turns.js';
+import { secureRandomHex } from '../shared/digest.js';
+import { sleep } from '../shared/turns.js';
 import type { Caller } from './access/gate.js';
-import { checkProtocol, Handlers, type Handling, type Neighbours } from './handlers.js';
-import { Rejection } from './rejection.js';
+import { type AccessServices, checkProtocol, type FederationRpc, RunHandlers } from './handlers.js';
+import { StatusError } from './rejection.js';
 import type { Roster } from './roster.js';
 import type { Run } from './run.js';
 
 /** How long a call for a job waits for one. It is well within a client's patience. */
-const WAIT_MS = 10_000;
+const LONG_POLL_MS = 10_000;
 
 /** A run, or a relay's part in one. */
-export interface Hosting {
+export interface RunService {
   readonly run?: Run;
   readonly roster: Roster;
-  handlersFor(caller: Caller, neighbours: Neighbours): Handling;
-  shutOut(site: string, reason: string): void;
+  createHandlers(caller: Caller, access: AccessServices): FederationRpc;
+  evict(site: string, reason: string): void;
   /** Ends every stream. */
-  dismiss(): void;
+  closeSessions(): void;
 }
 
-const hostingOf = (run: Run): Hosting => ({
+const createRunService = (run: Run): RunService => ({
   run,
   roster: run.roster,
-  handlersFor: (caller, neighbours) => new Handlers(run, caller, neighbours),
-  shutOut: (site, reason) => run.shutOut(site, reason),
-  dismiss() {
+  createHandlers: (caller, access) => new RunHandlers(run, caller, access),
+  evict: (site, reason) => run.evict(site, reason),
+  closeSessions() {
     run.links.close();
     for (const session of run.roster.sessions) session.close();
   },
 });
 
 /** Leads callers to the run that the server is serving, if there is one. */
-export class Reception {
-  #offer: { id: string; hosting: Hosting } | undefined;
+export class RunRouter {
+  #offer: { id: string; hosting: RunService } | undefined;
   /** Of the calls that wait for a job. */
-  readonly #waiting = new Set<AbortController>();
+  readonly #longPolls = new Set<AbortController>();
 
   constructor(
     private readonly moreJobs: boolean,
-    private readonly neighbours: Neighbours,
+    private readonly access: AccessServices,
   ) {}
 
-  get hosting(): Hosting | undefined {
+  get service(): RunService | undefined {
     return this.#offer?.hosting;
   }
 
   get run(): Run | undefined {
-    return this.hosting?.run;
+    return this.service?.run;
   }
 
-  serve(run: Run | undefined): void {
-    this.host(run && hostingOf(run), secretHex(8));
+  setRun(run: Run | undefined): void {
+    this.setService(run && createRunService(run), secureRandomHex(8));
   }
 
-  host(hosting: Hosting | undefined, offerId: string): void {
-    this.hosting?.dismiss();
+  setService(hosting: RunService | undefined, offerId: string): void {
+    this.service?.closeSessions();
     this.#offer = hosting && { id: offerId, hosting };
-    for (const call of this.#waiting) call.abort();
+    for (const call of this.#longPolls) call.abort();
   }
 
   /** Resolves when there may be a job that the client has not had, with whether that took any waiting. */
-  async waited({ protocolVersion, after, wait }: wire.GetJobRequest): Promise<boolean> {
+  async waitForJob({ protocolVersion, after, wait }: wire.GetJobRequest): Promise<boolean> {
     checkProtocol(protocolVersion);
     if (!wait || (this.#offer && this.#offer.id !== after)) return false;
     const call = new AbortController();
-    this.#waiting.add(call);
-    await pause(WAIT_MS, call.signal);
-    this.#waiting.delete(call);
+    this.#longPolls.add(call);
+    await sleep(LONG_POLL_MS, call.signal);
+    this.#longPolls.delete(call);
     return true;
   }
 
-  offerAfter(after: string, caller: Caller): Partial<wire.GetJobResponse> {
+  getJobOffer(after: string, caller: Caller): Partial<wire.GetJobResponse> {
     const { moreJobs } = this;
     if (!this.#offer || this.#offer.id === after) return { moreJobs };
-    return { moreJobs, ...this.handlersFor(caller).job(), offerId: this.#offer.id };
+    return { moreJobs, ...this.createHandlers(caller).job(), offerId: this.#offer.id };
   }
 
-  handlersFor(caller: Caller): Handling {
-    if (!this.hosting) throw new Rejection('ABORTED', 'The server is between jobs.');
-    return this.hosting.handlersFor(caller, this.neighbours);
+  createHandlers(caller: Caller): FederationRpc {
+    if (!this.service) throw new StatusError('ABORTED', 'The server is between jobs.');
+    return this.service.createHandlers(caller, this.access);
   }
 }

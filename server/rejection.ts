@@ -1,7 +1,7 @@
 import { isDiskFull } from '../shared/errors.js';
 
 /** A call that the server turns down. The code is the gRPC status that the caller gets. */
-export class Rejection extends Error {
+export class StatusError extends Error {
   constructor(
     readonly code:
       | 'INVALID_ARGUMENT'
@@ -19,7 +19,7 @@ export class Rejection extends Error {
 }
 
 /** A caller learns nothing of the server's own errors. */
-export const asRejection = (error: unknown): Rejection =>
-  error instanceof Rejection
+export const asStatusError = (error: unknown): StatusError =>
+  error instanceof StatusError
     ? error
-    : new Rejection('INTERNAL', isDiskFull(error) ? "The server's disk is full." : 'The server failed.');
+    : new StatusError('INTERNAL', isDiskFull(error) ? "The server's disk is full." : 'The server failed.');

@@ -1,28 +1,28 @@
-import type { Description } from '../datasets/statistics.js';
+import type { DataDescription } from '../datasets/statistics.js';
 import type { JoinResponse, Sent } from '../protos/messages.js';
-import { byName } from '../shared/records.js';
+import { compareNames } from '../shared/records.js';
 import { onAbort } from '../shared/turns.js';
 import type { ServerEvent } from './events.js';
-import { Rejection } from './rejection.js';
-import type { Member } from './storage/storage.js';
+import { StatusError } from './rejection.js';
+import type { RunMember } from './storage/storage.js';
 
 /** The server's end of a stream. */
-export interface Outlet<Message = JoinResponse> {
+export interface StreamWriter<Message = JoinResponse> {
   send(event: Sent<Message>): void;
   close(): void;
   /** Ends it with an error, though it has begun. */
-  refuse?(why: Rejection): void;
+  refuse?(error: StatusError): void;
 }
 
 /** The open Join stream of one process. */
-export interface Session extends Outlet {
+export interface ClientSession extends StreamWriter {
   readonly id: string;
   readonly clients: readonly string[];
   /** By client. */
   readonly groups: ReadonlyMap<string, string>;
   /** Says whose the session is: see `Caller.owner`. */
   readonly keyDigest: string;
-  readonly description?: Description;
+  readonly description?: DataDescription;
 }
 
 /** Counted in the server's own ticks, so that a pause of the server does not expire every client. */
@@ -31,33 +31,33 @@ const MAX_MISSED_HEARTBEATS = 4;
 /** Who belongs to the run, and who is here now. A name belongs to a key, never to a connection. */
 export class Roster {
   /** Clients that will not answer again, with why. */
-  readonly barred = new Map<string, string>();
-  readonly #members: Map<string, Member>;
+  readonly evicted = new Map<string, string>();
+  readonly #members: Map<string, RunMember>;
   readonly #unsaved = new Set<string>();
   /** Those that are present and no members yet. */
   readonly #newcomers = new Set<string>();
-  readonly #sessions = new Map<string, { session: Session; missed: number }>();
-  readonly #present = new Map<string, Session>();
-  readonly #byOwner = new Map<string, Set<Session>>();
-  readonly #watchers = new Set<() => void>();
-  #sorted: string[] | undefined;
+  readonly #sessions = new Map<string, { session: ClientSession; missed: number }>();
+  readonly #present = new Map<string, ClientSession>();
+  readonly #byOwner = new Map<string, Set<ClientSession>>();
+  readonly #changeListeners = new Set<() => void>();
+  #sortedPresent: string[] | undefined;
 
   constructor(
-    members: readonly Member[],
+    members: readonly RunMember[],
     private readonly emit: (event: ServerEvent) => void,
   ) {
     this.#members = new Map(members.map((member) => [member.id, member]));
   }
 
   /** The clients that were present when some round opened. */
-  get members(): ReadonlyMap<string, Member> {
+  get members(): ReadonlyMap<string, RunMember> {
     return this.#members;
   }
 
   /** In id order. */
   get present(): readonly string[] {
-    this.#sorted ??= [...this.#present.keys()].sort(byName);
-    return this.#sorted;
+    this.#sortedPresent ??= [...this.#present.keys()].sort(compareNames);
+    return this.#sortedPresent;
   }
 
   get presentCount(): number {
@@ -65,33 +65,33 @@ export class Roster {
   }
 
   get absent(): string[] {
-    return [...this.#members.keys()].filter((id) => !this.#present.has(id)).sort(byName);
+    return [...this.#members.keys()].filter((id) => !this.#present.has(id)).sort(compareNames);
   }
 
   /** In the order of their clients' ids. */
-  get sessions(): Session[] {
+  get sessions(): ClientSession[] {
     return [...this.#sessions.values()]
       .map(({ session }) => session)
-      .sort((a, b) => byName(a.clients[0], b.clients[0]));
+      .sort((a, b) => compareNames(a.clients[0], b.clients[0]));
   }
 
   /** Any that has none of these clients. */
-  sessionBeside(clients: readonly string[]): Session | undefined {
+  findOtherSession(clients: readonly string[]): ClientSession | undefined {
     for (const { session } of this.#sessions.values()) if (!clients.includes(session.clients[0])) return session;
   }
 
-  sessionOf(client: string): Session | undefined {
+  getSession(client: string): ClientSession | undefined {
     return this.#present.get(client);
   }
 
   /** Those that are present. */
-  clientsOf(keyDigest: string): string[] {
+  getClients(keyDigest: string): string[] {
     return [...(this.#byOwner.get(keyDigest) ?? [])].flatMap(({ clients }) => clients);
   }
 
   /** Those of the clients that are present, by their sessions. */
-  bySession(clients: Iterable<string>): Map<Session, string[]> {
-    const grouped = new Map<Session, string[]>();
+  groupBySession(clients: Iterable<string>): Map<ClientSession, string[]> {
+    const grouped = new Map<ClientSession, string[]>();
     for (const client of clients) {
       const session = this.#present.get(client);
       if (session && !grouped.get(session)?.push(client)) grouped.set(session, [client]);
@@ -99,39 +99,44 @@ export class Roster {
     return grouped;
   }
 
-  groupOf(client: string): string | undefined {
+  getGroup(client: string): string | undefined {
     return this.#present.get(client)?.groups.get(client);
   }
 
-  keyOf(client: string): string | undefined {
+  getOwner(client: string): string | undefined {
     return (this.#members.get(client) ?? this.#present.get(client))?.keyDigest;
   }
 
-  stateIdOf(client: string): string {
+  getStateId(client: string): string {
     return this.#members.get(client)?.stateId ?? '';
   }
 
   /** Replaces any earlier session of the same clients, whose connection may be dead without anyone knowing. */
-  attach(session: Session): void {
-    const taken = session.clients.find((client) => (this.keyOf(client) ?? session.keyDigest) !== session.keyDigest);
-    if (taken)
-      throw new Rejection(
+  attach(session: ClientSession): void {
+    const takenName = session.clients.find(
+      (client) => (this.getOwner(client) ?? session.keyDigest) !== session.keyDigest,
+    );
+    if (takenName)
+      throw new StatusError(
         'PERMISSION_DENIED',
-        `The name "${taken}" belongs to another key. Use that client's --state folder, or another --name.`,
+        `The name "${takenName}" belongs to another key. Use that client's --state folder, or another --name.`,
       );
     for (const client of session.clients) {
-      const earlier = this.#present.get(client);
-      if (earlier) this.detach(earlier);
+      const previous = this.#present.get(client);
+      if (previous) this.detach(previous);
       this.#present.set(client, session);
       if (!this.#members.has(client)) this.#newcomers.add(client);
-      this.barred.delete(client);
+      this.evicted.delete(client);
     }
     this.#sessions.set(session.id, { session, missed: 0 });
-    this.#byOwner.set(session.keyDigest, (this.#byOwner.get(session.keyDigest) ?? new Set<Session>()).add(session));
-    this.#changed('joined', session);
+    this.#byOwner.set(
+      session.keyDigest,
+      (this.#byOwner.get(session.keyDigest) ?? new Set<ClientSession>()).add(session),
+    );
+    this.#notifyChange('joined', session);
   }
 
-  detach(session: Session): void {
+  detach(session: ClientSession): void {
     if (!this.#sessions.delete(session.id)) return;
     for (const client of session.clients) {
       this.#present.delete(client);
@@ -140,7 +145,7 @@ export class Roster {
     const owned = this.#byOwner.get(session.keyDigest);
     if (owned?.delete(session) && owned.size === 0) this.#byOwner.delete(session.keyDigest);
     session.close();
-    this.#changed('left', session);
+    this.#notifyChange('left', session);
   }
 
   /** Returns whether the session is still known. */
@@ -158,17 +163,17 @@ export class Roster {
   /** Makes members of all who are present. */
   enrol(): void {
     for (const id of this.#newcomers) {
-      this.#members.set(id, { id, keyDigest: this.keyOf(id) as string, stateId: '' });
+      this.#members.set(id, { id, keyDigest: this.getOwner(id) as string, stateId: '' });
       this.#unsaved.add(id);
     }
     this.#newcomers.clear();
   }
 
   /** Has `save` store the members that are new or have a new state, and takes the new states on only if it succeeds. */
-  async commit(stateIds: ReadonlyMap<string, string>, save: (changed: Member[]) => Promise<void>): Promise<void> {
+  async commit(stateIds: ReadonlyMap<string, string>, save: (changed: RunMember[]) => Promise<void>): Promise<void> {
     const changed = [...new Set([...this.#unsaved, ...stateIds.keys()])].map((id) => ({
-      ...(this.#members.get(id) as Member),
-      stateId: stateIds.get(id) ?? this.stateIdOf(id),
+      ...(this.#members.get(id) as RunMember),
+      stateId: stateIds.get(id) ?? this.getStateId(id),
     }));
     await save(changed);
     for (const member of changed) this.#members.set(member.id, member);
@@ -176,28 +181,28 @@ export class Roster {
   }
 
   /** Resolves when someone joins or leaves, after `ms`, or when `signal` aborts. */
-  nextChange(signal: AbortSignal, ms: number): Promise<void> {
+  waitForChange(signal: AbortSignal, ms: number): Promise<void> {
     return new Promise((resolve) => {
       let stopListening = () => {};
       const wake = () => {
         clearTimeout(timer);
         stopListening();
-        this.#watchers.delete(wake);
+        this.#changeListeners.delete(wake);
         resolve();
       };
       const timer = setTimeout(wake, ms);
-      this.#watchers.add(wake);
+      this.#changeListeners.add(wake);
       stopListening = onAbort(signal, wake);
     });
   }
 
-  /** Has `nextChange` resolve now. */
+  /** Has `waitForChange` resolve now. */
   wake(): void {
-    for (const wake of this.#watchers) wake();
+    for (const wake of this.#changeListeners) wake();
   }
 
-  #changed(event: 'joined' | 'left', { clients }: Session): void {
-    this.#sorted = undefined;
+  #notifyChange(event: 'joined' | 'left', { clients }: ClientSession): void {
+    this.#sortedPresent = undefined;
     this.emit({ event, clients, present: this.#present.size });
     this.wake();
   }

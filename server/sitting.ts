@@ -1,50 +1,50 @@
 import type { DataSchema } from '../datasets/schema.js';
-import { summarise } from '../datasets/summary.js';
+import { summarizeData } from '../datasets/summary.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Engine } from '../kernels/engine.js';
 import { openEngine } from '../kernels/node/open.js';
-import type { Instance } from '../methods/instance.js';
-import { withoutPaths } from '../methods/job.js';
-import { encodeModel, serverFiles, sharedFiles } from '../methods/model-file.js';
-import type { CheckedJob } from '../methods/registry.js';
-import { CleanUps } from '../shared/clean-ups.js';
-import { secretHex } from '../shared/digest.js';
-import { CoveyError, messageOf } from '../shared/errors.js';
-import { writeAll } from '../shared/node/files.js';
+import type { MethodInstance } from '../methods/instance.js';
+import { omitPaths } from '../methods/job.js';
+import { buildServerModelFiles, buildSharedModelFiles, encodeModel } from '../methods/model-file.js';
+import type { ResolvedJob } from '../methods/registry.js';
+import { DisposerStack } from '../shared/clean-ups.js';
+import { secureRandomHex } from '../shared/digest.js';
+import { CoveyError, getErrorMessage } from '../shared/errors.js';
+import { writeFiles } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
 import type { Tensors } from '../shared/tensor.js';
 import { onAbort } from '../shared/turns.js';
 import type { RoundSummary, ServerEvent } from './events.js';
-import { readInputs, type Simulation } from './inputs.js';
+import { readRunInputs, type SimulationInputs } from './inputs.js';
 import { checkSameJob } from './resume.js';
 import { Run } from './run.js';
 import { openRunFolder } from './storage/run-folder.js';
 import { writeStatistics } from './storage/statistics-file.js';
-import type { Member, Term } from './storage/storage.js';
-import { train } from './training.js';
+import type { LeaderTerm, RunMember } from './storage/storage.js';
+import { runRounds } from './training.js';
 import { appendMetrics, rewriteMetrics, writeReport } from './watch/files.js';
 
 const HEARTBEAT_MS = 5000;
 
-export interface SittingOptions {
+export interface StartRunOptions {
   /** Its paths are used as they stand. */
-  readonly job: CheckedJob;
+  readonly job: ResolvedJob;
   /** The run folder. If it holds rounds of the same job, the run goes on from them. */
   readonly out: string;
   readonly backend?: BackendChoice;
   readonly heartbeatMs?: number;
   readonly maxSpoolBytes?: number;
-  readonly simulation?: Simulation;
+  readonly simulation?: SimulationInputs;
   /** Where the run is stored, if not in its folder, and its name there. */
-  readonly term?: Term;
+  readonly term?: LeaderTerm;
   readonly storedAs?: string;
   /** Replaces the engine on its own thread. */
   openEngine?(choice: BackendChoice): Promise<Engine>;
   onEvent?(event: ServerEvent): void;
 }
 
-export interface Finished {
-  readonly instance: Instance;
+export interface FinishedRun {
+  readonly instance: MethodInstance;
   readonly last: RoundSummary;
   /** Why the last round is not the job's last, if it is not. */
   readonly endedEarly?: string;
@@ -55,11 +55,11 @@ export interface Finished {
   readonly reportPath: string;
   /** Of the shared model, and then the server's own. */
   readonly modelSha256: string;
-  readonly members: ReadonlyMap<string, Member>;
+  readonly members: ReadonlyMap<string, RunMember>;
 }
 
 /** One run, from when a server takes it up to when it lets go of its folder. */
-export interface Sitting {
+export interface RunHandle {
   readonly run: Run;
   readonly runId: string;
   readonly backend: BackendInfo;
@@ -67,7 +67,7 @@ export interface Sitting {
   /** Rounds that the folder already held. */
   readonly resumedAfter: number;
   /** Resolves once the last round is durable and the model is written. */
-  readonly finished: Promise<Finished>;
+  readonly finished: Promise<FinishedRun>;
   /** Ends the run with this cause, which its status and its clients are told. */
   fail(cause: Error): void;
   /** Waits for the end of the run and for the clients to leave, then closes. */
@@ -76,20 +76,20 @@ export interface Sitting {
   close(): Promise<void>;
 }
 
-async function finish(run: Run): Promise<Finished> {
+async function runToCompletion(run: Run): Promise<FinishedRun> {
   const { folder, out, record, signal } = run.options;
   try {
-    const { instance, state, checkpoint, endedEarly } = await train(run);
+    const { instance, state, checkpoint, endedEarly } = await runRounds(run);
     if (endedEarly) await folder.store.saveRun({ ...record, endedEarly });
     const model = instance.method.model?.(state);
-    const modelPath = model && (await writeAll(out, sharedFiles(model, instance)));
+    const modelPath = model && (await writeFiles(out, buildSharedModelFiles(model, instance)));
     const serverModel = instance.method.serverModel?.(state);
-    const serverModelPath = serverModel && (await writeAll(out, serverFiles(serverModel, instance)));
+    const serverModelPath = serverModel && (await writeFiles(out, buildServerModelFiles(serverModel, instance)));
     // If `rounds` was lowered past an open round, raising it again must find that round's sums.
     const { entries = {} } = (await folder.store.openRound()) ?? {};
     await folder.blobs.keepOnly([checkpoint.stateDigest, ...Object.values(entries)]);
     const reportPath = await writeReport(run, { state: 'finished', note: endedEarly });
-    run.announce({ model: model && run.spool.offer([encodeModel({ weights: model }, instance)]) });
+    run.announceEnd({ model: model && run.spool.offer([encodeModel({ weights: model }, instance)]) });
     const modelSha256 = new TensorHash()
       .add(model ?? {})
       .add(serverModel ?? {})
@@ -107,17 +107,17 @@ async function finish(run: Run): Promise<Finished> {
       members: run.roster.members,
     };
   } catch (error) {
-    if (signal.reason instanceof Stopped) throw signal.reason;
-    const failure = messageOf(error);
+    if (signal.reason instanceof ServerStoppedError) throw signal.reason;
+    const failure = getErrorMessage(error);
     // If the disk is what failed, the cause still reaches the caller and the clients.
     await folder.store.saveRun({ ...record, failure }).catch(() => {});
     await writeReport(run, { state: 'failed', note: failure }).catch(() => {});
-    run.announce({ failure });
+    run.announceEnd({ failure });
     throw error;
   }
 }
 
-export class Stopped extends CoveyError {
+export class ServerStoppedError extends CoveyError {
   constructor() {
     super('failed', 'The server was stopped before the run finished.');
   }
@@ -127,36 +127,36 @@ export class Stopped extends CoveyError {
  * `prepare` is called with the folder claimed, and before anything in it has changed. What it opens is closed with the
  * sitting.
  */
-export async function openSitting(
-  options: SittingOptions,
-  prepare?: (run: Run, cleanUps: CleanUps) => Promise<void>,
-): Promise<Sitting> {
+export async function startRun(
+  options: StartRunOptions,
+  prepare?: (run: Run, disposers: DisposerStack) => Promise<void>,
+): Promise<RunHandle> {
   const { out, backend = 'auto', heartbeatMs = HEARTBEAT_MS, simulation: population, maxSpoolBytes, term } = options;
-  const open = options.openEngine ?? openEngine;
+  const createEngine = options.openEngine ?? openEngine;
   const emit = (event: ServerEvent) => {
     if (event.event === 'round') appendMetrics(out, event);
     options.onEvent?.(event);
   };
-  const inputs = await readInputs(options.job, population, {
+  const inputs = await readRunInputs(options.job, population, {
     onTransfer: emit,
     openEngine(model) {
       emit({ event: 'pretraining', model });
-      return open(backend);
+      return createEngine(backend);
     },
   });
 
   const { checked } = inputs;
 
-  return CleanUps.onFailure(async (cleanUps) => {
+  return DisposerStack.disposeOnError(async (disposers) => {
     const folder = openRunFolder(out, term?.run(options.storedAs ?? ''));
-    cleanUps.add(() => folder.close());
+    disposers.add(() => folder.close());
     const { store } = folder;
-    const stored = await store.run();
+    const storedRun = await store.run();
     const checkpoint = await store.checkpoint();
     const openRound = await store.openRound();
     const members = await store.members();
     // A folder with no committed round and no released sum holds nothing to lose, so any job may start in it.
-    const resumed = (checkpoint ?? openRound) && stored;
+    const resumed = (checkpoint ?? openRound) && storedRun;
     if (resumed)
       await checkSameJob(
         term ? { name: term.place.replace(/^t/, 'T'), flag: '--database' } : { name: out, flag: '--out' },
@@ -166,21 +166,21 @@ export async function openSitting(
         inputs.digests,
       );
 
-    const engine = await open(backend === 'auto' && resumed ? resumed.backend : backend);
-    cleanUps.add(() => engine.close());
+    const engine = await createEngine(backend === 'auto' && resumed ? resumed.backend : backend);
+    disposers.add(() => engine.close());
     const record = {
-      id: resumed?.id ?? secretHex(16),
-      job: withoutPaths(checked.job),
+      id: resumed?.id ?? secureRandomHex(16),
+      job: omitPaths(checked.job),
       methodVersion: checked.definition.version,
       inputs: inputs.digests,
       backend: engine.info.name as BackendName,
     };
     const stop = new AbortController();
     const closed = new AbortController();
-    const standing = { record, out, folder, checkpoint, openRound, members };
+    const storedState = { record, out, folder, checkpoint, openRound, members };
     const run = new Run({
       ...inputs,
-      ...standing,
+      ...storedState,
       engine,
       population,
       heartbeatMs,
@@ -188,25 +188,25 @@ export async function openSitting(
       emit,
       signal: stop.signal,
     });
-    cleanUps.add(() => run.spool.remove());
-    await prepare?.(run, cleanUps);
+    disposers.add(() => run.spool.remove());
+    await prepare?.(run, disposers);
     const ticker = setInterval(() => run.roster.tick(), heartbeatMs);
-    cleanUps.add(() => clearInterval(ticker));
+    disposers.add(() => clearInterval(ticker));
     await store.saveRun(record);
-    if (population?.pooled) await writeStatistics(out, summarise(population.pooled, run.schema as DataSchema));
+    if (population?.pooled) await writeStatistics(out, summarizeData(population.pooled, run.schema as DataSchema));
     await rewriteMetrics(out, await store.history());
 
-    const finished = finish(run);
+    const finished = runToCompletion(run);
     const ended = finished.catch(() => {});
     let closing: Promise<void> | undefined;
     const close = () => {
-      stop.abort(new Stopped());
+      stop.abort(new ServerStoppedError());
       closed.abort();
-      closing ??= ended.then(() => cleanUps.run());
+      closing ??= ended.then(() => disposers.dispose());
       return closing;
     };
     // At once, so that whatever the outage makes fail is not told to the clients as the end of the run.
-    cleanUps.add(onAbort(term?.signal, () => void close().catch(() => {})));
+    disposers.add(onAbort(term?.signal, () => void close().catch(() => {})));
     return {
       run,
       runId: record.id,
@@ -215,7 +215,7 @@ export async function openSitting(
       resumedAfter: checkpoint?.round ?? 0,
       finished,
       fail: (cause) => stop.abort(cause),
-      drain: () => ended.then(() => run.seeClientsOff(closed.signal)).then(close),
+      drain: () => ended.then(() => run.drainClients(closed.signal)).then(close),
       close,
     };
   });

@@ -1,53 +1,53 @@
 import { basename, resolve } from 'node:path';
 import { inputError } from '../shared/errors.js';
-import type { Jobs } from './admin.js';
-import { Cancelled, statusOf, Waiting } from './job-status.js';
-import { openSitting, type Sitting, type SittingOptions } from './sitting.js';
+import type { JobAdmin } from './admin.js';
+import { buildJobStatus, JobCancelledError, StragglerTracker } from './job-status.js';
+import { type RunHandle, type StartRunOptions, startRun } from './sitting.js';
 import {
-  type Doorway,
-  openLocalStation,
-  openStation,
-  type Records,
-  type Station,
-  type StationOptions,
+  type Frontend,
+  type FrontendOptions,
+  openFrontend,
+  openSimulationFrontend,
+  type ServerStores,
+  type WorkerEndpoint,
 } from './station.js';
-import { logging } from './watch/log.js';
+import { withEventLog } from './watch/log.js';
 
-export interface ServerOptions extends SittingOptions, StationOptions {
-  readonly doorway?: Doorway;
+export interface ServerOptions extends StartRunOptions, FrontendOptions {
+  readonly doorway?: WorkerEndpoint;
 }
 
-export interface Server extends Sitting, Pick<Station, 'address' | 'trust' | 'open'> {}
+export interface RunServer extends RunHandle, Pick<Frontend, 'address' | 'trust' | 'open'> {}
 
 /** A server with one job, which closes when that is done. */
-export async function startServer(options: ServerOptions): Promise<Server> {
+export async function startServer(options: ServerOptions): Promise<RunServer> {
   const { out, simulation, job } = options;
   const name = basename(resolve(out));
-  const waiting = new Waiting(await logging(options.log, options.onEvent));
-  const jobs = ({ audit }: Records): Jobs => ({
+  const stragglers = new StragglerTracker(await withEventLog(options.log, options.onEvent));
+  const jobs = ({ audit }: ServerStores): JobAdmin => ({
     async submit() {
       throw inputError('This server was started with its one job. For a queue, start "covey server" with none.');
     },
     async cancel(request) {
       if (request.name && request.name !== name) throw inputError(`This server's one job is "${name}".`);
-      (await opening).fail(new Cancelled());
+      (await startingRun).fail(new JobCancelledError());
       audit.record('cancelled', { job: name });
       return { name };
     },
     async list() {
-      const { last, end } = (await opening).run;
+      const { last, end } = (await startingRun).run;
       const state = end ? (end.failure ? 'failed' : 'finished') : 'running';
-      return { jobs: [statusOf({ name, job: job.job, last, note: end?.failure ?? waiting.note }, state)] };
+      return { jobs: [buildJobStatus({ name, job: job.job, last, note: end?.failure ?? stragglers.note }, state)] };
     },
   });
 
-  let station!: Station;
-  const opening = openSitting({ ...options, onEvent: waiting.onEvent }, async (run, cleanUps) => {
-    station = await (simulation
-      ? openLocalStation(options.doorway)
-      : openStation({ folder: out, moreJobs: false, jobs }, options));
-    cleanUps.add(() => station.close());
-    station.reception.serve(run);
+  let frontend!: Frontend;
+  const startingRun = startRun({ ...options, onEvent: stragglers.onEvent }, async (run, disposers) => {
+    frontend = await (simulation
+      ? openSimulationFrontend(options.doorway)
+      : openFrontend({ folder: out, moreJobs: false, jobs }, options));
+    disposers.add(() => frontend.close());
+    frontend.router.setRun(run);
   });
-  return { ...(await opening), address: station.address, trust: station.trust, open: station.open };
+  return { ...(await startingRun), address: frontend.address, trust: frontend.trust, open: frontend.open };
 }

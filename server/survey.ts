@@ -1,45 +1,59 @@
-import { agree, type DataSchema } from '../datasets/schema.js';
-import { classesOnly, type Described, pool } from '../datasets/statistics.js';
-import { summarise } from '../datasets/summary.js';
-import { cohortRules, readingOf } from '../methods/job.js';
-import { SURVEY, Survey } from '../methods/survey/index.js';
+import { buildSchema, type DataSchema } from '../datasets/schema.js';
+import { type ClientStatistics, keepOnlyClasses, mergeStatistics } from '../datasets/statistics.js';
+import { summarizeData } from '../datasets/summary.js';
+import { getReadOptions, resolveCohortRules } from '../methods/job.js';
+import { SecureStatistics, STATISTICS_TASK } from '../methods/survey/index.js';
 import { MAX_SUMMANDS } from '../methods/survey/limbs.js';
 import type { Tensors } from '../shared/tensor.js';
-import { Asker } from './rounds/asker.js';
-import { Journal } from './rounds/journal.js';
-import { sumOf } from './rounds/summing.js';
+import { TaskDispatcher } from './rounds/asker.js';
+import { RoundJournal } from './rounds/journal.js';
+import { aggregate } from './rounds/summing.js';
 import type { Run } from './run.js';
 import { writeStatistics } from './storage/statistics-file.js';
 
 /** As with any secure sum, a restart takes it up where it was: a second one over other sites would show the difference. */
-async function inSecret(run: Run): Promise<Described> {
+async function sumStatisticsSecurely(run: Run): Promise<ClientStatistics> {
   const { checked, folder, openRound } = run.options;
-  const layout = run.roster.sessions.find(({ description }) => description)?.description as Described;
-  const survey = new Survey(checked.job, layout);
-  const { task, sent } = survey.route;
+  const layout = run.roster.sessions.find(({ description }) => description)?.description as ClientStatistics;
+  const secureStatistics = new SecureStatistics(checked.job, layout);
+  const { task, sent } = secureStatistics.pipeline;
   const members = run.roster.present.slice(0, MAX_SUMMANDS);
-  const quorum = Math.min(cohortRules(checked.job).quorum, members.length);
+  const quorum = Math.min(resolveCohortRules(checked.job).quorum, members.length);
   run.roster.enrol();
-  const { values } = await sumOf({
+  const { values } = await aggregate({
     how: 'sum',
-    route: survey.route,
-    poll: { task: task.name, turn: SURVEY.turn, members, quorum, fields: task.request, values: {}, reply: sent },
-    asker: new Asker(run.channel(), SURVEY.round),
-    journal: new Journal(folder, run.roster, openRound ?? { round: SURVEY.round, cohort: [], entries: {}, charges: 0 }),
+    pipeline: secureStatistics.pipeline,
+    poll: {
+      task: task.name,
+      turn: STATISTICS_TASK.turn,
+      members,
+      quorum,
+      fields: task.request,
+      values: {},
+      reply: sent,
+    },
+    dispatcher: new TaskDispatcher(run.createDispatchContext(), STATISTICS_TASK.round),
+    journal: new RoundJournal(
+      folder,
+      run.roster,
+      openRound ?? { round: STATISTICS_TASK.round, cohort: [], entries: {}, charges: 0 },
+    ),
   });
-  return survey.decode(values.sums as Tensors);
+  return secureStatistics.decode(values.sums as Tensors);
 }
 
 /** Pools the statistics of the sites that are there for round 1, and tells them the schema. */
 export async function agreeOnSchema(run: Run): Promise<DataSchema> {
   const { checked, out } = run.options;
-  await run.gather(1);
-  const sites = checked.job.privacy.secureAggregation
-    ? [await inSecret(run)]
-    : run.roster.sessions.flatMap(({ description }) => (description as Described | undefined) ?? []);
-  const pooled = pool(run.testDescription ? [...sites, classesOnly(run.testDescription)] : sites);
-  const schema = agree(pooled, readingOf(checked.job));
-  await writeStatistics(out, summarise(pooled, schema));
-  run.adopt(schema);
+  await run.waitForClients(1);
+  const siteStatistics = checked.job.privacy.secureAggregation
+    ? [await sumStatisticsSecurely(run)]
+    : run.roster.sessions.flatMap(({ description }) => (description as ClientStatistics | undefined) ?? []);
+  const pooled = mergeStatistics(
+    run.testDescription ? [...siteStatistics, keepOnlyClasses(run.testDescription)] : siteStatistics,
+  );
+  const schema = buildSchema(pooled, getReadOptions(checked.job));
+  await writeStatistics(out, summarizeData(pooled, schema));
+  run.setSchema(schema);
   return schema;
 }

@@ -7,17 +7,17 @@ export const assetSchema = z.object({ digest: z.string().regex(/^[0-9a-f]{64}$/)
 export type Asset = z.output<typeof assetSchema>;
 
 /** Where a process keeps assets. */
-export interface Assets {
+export interface AssetStore {
   has(asset: Asset): Promise<boolean>;
   read(asset: Asset): Promise<Uint8Array>;
   /** The tensors of a safetensors asset, left where they lie. */
   map(asset: Asset): Promise<MappedTensors>;
   /** Takes in an asset, going on from wherever an earlier try stopped. Throws unless it then matches its digest. */
-  receive(asset: Asset, from: (offset: number) => AsyncIterable<Uint8Array>): Promise<void>;
+  receive(asset: Asset, readFrom: (offset: number) => AsyncIterable<Uint8Array>): Promise<void>;
 }
 
 /** How far a long download or conversion has got. */
-export interface Transfer {
+export interface TransferEvent {
   readonly event: 'transfer';
   readonly what: string;
   readonly doneBytes: number;

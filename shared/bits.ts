@@ -1,22 +1,22 @@
 /** Packs fields of up to 32 bits into words, lowest bit first. */
 export class BitWriter {
   readonly #words: Int32Array;
-  #at = 0;
+  #bitOffset = 0;
 
   constructor(maxWords: number) {
     this.#words = new Int32Array(maxWords);
   }
 
   get words(): Int32Array {
-    return this.#words.subarray(0, Math.ceil(this.#at / 32));
+    return this.#words.subarray(0, Math.ceil(this.#bitOffset / 32));
   }
 
   write(value: number, bits: number): void {
-    const word = Math.floor(this.#at / 32);
-    const shift = this.#at % 32;
+    const word = Math.floor(this.#bitOffset / 32);
+    const shift = this.#bitOffset % 32;
     this.#words[word] |= value << shift;
     if (shift + bits > 32) this.#words[word + 1] |= value >>> (32 - shift);
-    this.#at += bits;
+    this.#bitOffset += bits;
   }
 
   /** Elias's gamma code of a whole number from 1: short for a small one, and twice its logarithm for any. */
@@ -29,14 +29,14 @@ export class BitWriter {
 
 /** Past the end it reads zeros. */
 export class BitReader {
-  #at = 0;
+  #bitOffset = 0;
 
   constructor(private readonly words: Int32Array) {}
 
   read(bits: number): number {
-    const word = Math.floor(this.#at / 32);
-    const shift = this.#at % 32;
-    this.#at += bits;
+    const word = Math.floor(this.#bitOffset / 32);
+    const shift = this.#bitOffset % 32;
+    this.#bitOffset += bits;
     return (((this.words[word] >>> shift) | (shift && this.words[word + 1] << (32 - shift))) >>> 0) % 2 ** bits;
   }
 

@@ -1,23 +1,23 @@
 /** What to undo, last first. */
-export class CleanUps {
-  readonly #steps: (() => unknown)[] = [];
+export class DisposerStack {
+  readonly #disposers: (() => unknown)[] = [];
 
   /** Runs `open`, and undoes what it has done if it throws. Otherwise that is up to whoever it hands the clean-ups to. */
-  static async onFailure<T>(open: (cleanUps: CleanUps) => Promise<T>): Promise<T> {
-    const cleanUps = new CleanUps();
+  static async disposeOnError<T>(open: (disposers: DisposerStack) => Promise<T>): Promise<T> {
+    const disposers = new DisposerStack();
     try {
-      return await open(cleanUps);
+      return await open(disposers);
     } catch (error) {
-      await cleanUps.run();
+      await disposers.dispose();
       throw error;
     }
   }
 
-  add(step: () => unknown): void {
-    this.#steps.push(step);
+  add(disposer: () => unknown): void {
+    this.#disposers.push(disposer);
   }
 
-  async run(): Promise<void> {
-    while (this.#steps.length) await this.#steps.pop()?.();
+  async dispose(): Promise<void> {
+    while (this.#disposers.length) await this.#disposers.pop()?.();
   }
 }

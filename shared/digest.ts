@@ -9,4 +9,4 @@ export async function sha256(content: Uint8Array | string): Promise<string> {
 }
 
 /** Unpredictable bytes from the platform, in hex. */
-export const secretHex = (bytes: number): string => toHex(crypto.getRandomValues(new Uint8Array(bytes)));
+export const secureRandomHex = (bytes: number): string => toHex(crypto.getRandomValues(new Uint8Array(bytes)));

@@ -22,15 +22,15 @@ export class CoveyError extends Error {
 export const inputError = (message: string) => new CoveyError('input', message);
 
 /** The last is what SQLite says when it has no room for the index of its log. */
-const NO_ROOM = ['ENOSPC', 'EDQUOT', 'SQLITE_FULL', 'SQLITE_IOERR_SHMSIZE'];
+const DISK_FULL_CODES = ['ENOSPC', 'EDQUOT', 'SQLITE_FULL', 'SQLITE_IOERR_SHMSIZE'];
 
-export const isDiskFull = (error: unknown) => NO_ROOM.includes((error as { code?: string })?.code ?? '');
+export const isDiskFull = (error: unknown) => DISK_FULL_CODES.includes((error as { code?: string })?.code ?? '');
 
 /** It says nothing of the job or the data, so the same work can be done once the machine is well. */
 export const isMachineFault = (error: unknown) =>
   isDiskFull(error) || (error instanceof CoveyError && error.code === 'lost');
 
-export function messageOf(error: unknown): string {
+export function getErrorMessage(error: unknown): string {
   if (isDiskFull(error))
     return 'The disk is full. Free some space and repeat the command: it goes on from the last finished round.';
   return error instanceof Error ? error.message : String(error);
@@ -44,7 +44,7 @@ export interface PackedError {
 
 export const packError = (error: unknown): PackedError => ({
   code: error instanceof CoveyError ? error.code : 'failed',
-  message: messageOf(error),
+  message: getErrorMessage(error),
 });
 
 export const unpackError = ({ code, message }: PackedError) => new CoveyError(code, message);

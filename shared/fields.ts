@@ -3,7 +3,7 @@ import { CoveyError } from './errors.js';
 import { isRecord, mapValues, pickBy, total } from './records.js';
 import {
   allFinite,
-  countOf,
+  countElements,
   describeSpec,
   isTensor,
   sameSpec,
@@ -33,7 +33,7 @@ export interface Field<Value> {
 export type Fields = Readonly<Record<string, Field<unknown>>>;
 export type SummableFields = Readonly<Record<string, Field<Tensors> | Field<number>>>;
 
-export type Values<F extends Fields> = {
+export type FieldValues<F extends Fields> = {
   readonly [Name in keyof F]: F[Name] extends Field<infer Value> ? Value : never;
 };
 
@@ -49,7 +49,7 @@ export function tensors(specs: TensorSpecs, { partial = false } = {}): Field<Ten
     kind: 'tensors',
     specs,
     partial,
-    maxBytes: total(Object.values(specs).map(({ shape }) => 4 * countOf(shape) + HEADER_BYTES_PER_TENSOR)),
+    maxBytes: total(Object.values(specs).map(({ shape }) => 4 * countElements(shape) + HEADER_BYTES_PER_TENSOR)),
     check(value, field) {
       if (!isRecord(value)) throw refuse(`"${field}" must hold tensors`);
       for (const name of Object.keys(value))
@@ -84,7 +84,7 @@ export const number = ({ min = -Infinity, max = Infinity } = {}): Field<number> 
 export const metric = (range?: { min?: number; max?: number }): Field<number> => ({ ...number(range), metric: true });
 
 /** A metric that is a count or a sum, such as the number of rollouts. The server gets the total over clients. */
-export const tally = (): Field<number> => ({ ...metric({ min: 0 }), unweighted: true });
+export const counter = (): Field<number> => ({ ...metric({ min: 0 }), unweighted: true });
 
 /** The field, or `null`. */
 export const nullable = <Value>(field: Field<Value>): Field<Value | null> => ({

@@ -64,15 +64,15 @@ export class SeededRandom {
 
   /** `count` different items, in random order. */
   sample<T>(items: readonly T[], count: number): T[] {
-    const taken = Math.min(count, items.length);
+    const sampleSize = Math.min(count, items.length);
     // A few of many need no copy of them all: only the places that were swapped are noted.
-    const pool: T[] = taken * 16 < items.length ? [] : [...items];
-    const at = (place: number) => (place in pool ? pool[place] : items[place]);
-    for (let i = 0; i < taken; i++) {
+    const pool: T[] = sampleSize * 16 < items.length ? [] : [...items];
+    const itemAt = (index: number) => (index in pool ? pool[index] : items[index]);
+    for (let i = 0; i < sampleSize; i++) {
       const j = i + this.below(items.length - i);
-      [pool[i], pool[j]] = [at(j), at(i)];
+      [pool[i], pool[j]] = [itemAt(j), itemAt(i)];
     }
-    return pool.slice(0, taken);
+    return pool.slice(0, sampleSize);
   }
 
   shuffled<T>(items: readonly T[]): T[] {
@@ -81,11 +81,11 @@ export class SeededRandom {
 
   /** Shares that add up to 1. Drawn in log space, since a small `alpha` underflows every gamma variate. */
   dirichlet(alpha: number, count: number): number[] {
-    const logs = range(count).map(() => this.#logGamma(alpha));
-    const largest = logs.reduce((a, b) => Math.max(a, b));
-    const shares = logs.map((value) => Math.exp(value - largest));
-    const sum = total(shares);
-    return shares.map((share) => share / sum);
+    const logVariates = range(count).map(() => this.#logGamma(alpha));
+    const largest = logVariates.reduce((a, b) => Math.max(a, b));
+    const weights = logVariates.map((value) => Math.exp(value - largest));
+    const sum = total(weights);
+    return weights.map((weight) => weight / sum);
   }
 
   /** The logarithm of a gamma variate, by Marsaglia and Tsang's method. */

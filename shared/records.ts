@@ -7,9 +7,9 @@ export function mapValues<A, B>(
 
 export function pickBy<A>(
   record: Readonly<Record<string, A>>,
-  keep: (value: A, key: string) => boolean,
+  predicate: (value: A, key: string) => boolean,
 ): Record<string, A> {
-  return Object.fromEntries(Object.entries(record).filter(([key, value]) => keep(value, key)));
+  return Object.fromEntries(Object.entries(record).filter(([key, value]) => predicate(value, key)));
 }
 
 export function withPrefix<A>(prefix: string, record: Readonly<Record<string, A>>): Record<string, A> {
@@ -17,7 +17,7 @@ export function withPrefix<A>(prefix: string, record: Readonly<Record<string, A>
 }
 
 /** The entries whose key starts with `prefix`, without it. */
-export function underPrefix<A>(prefix: string, record: Readonly<Record<string, A>>): Record<string, A> {
+export function selectByPrefix<A>(prefix: string, record: Readonly<Record<string, A>>): Record<string, A> {
   const entries = Object.entries(record).filter(([key]) => key.startsWith(prefix));
   return Object.fromEntries(entries.map(([key, value]) => [key.slice(prefix.length), value]));
 }
@@ -26,7 +26,7 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** Orders by code unit, so that the order is the same in every locale. */
-export const byName = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
+export const compareNames = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
 
 export const range = (length: number): number[] => Array.from({ length }, (_, i) => i);
 

@@ -24,7 +24,7 @@ export interface RoundSummary {
 }
 
 /** One assignment, in seconds from the opening of its round. */
-export interface Span {
+export interface AssignmentSpan {
   readonly task: string;
   readonly start: number;
   readonly end: number;
@@ -35,17 +35,21 @@ export interface RoundTimeline {
   readonly round: number;
   readonly seconds: number;
   /** Of a large cohort, only the slowest. */
-  readonly lanes: readonly { readonly client: string; readonly straggler: boolean; readonly spans: readonly Span[] }[];
+  readonly lanes: readonly {
+    readonly client: string;
+    readonly straggler: boolean;
+    readonly spans: readonly AssignmentSpan[];
+  }[];
   readonly cohort: number;
 }
 
-export interface ClientState {
+export interface ClientStatus {
   readonly name: string;
   readonly state: 'working' | 'ready' | 'away' | 'revoked' | 'took part';
   readonly metrics: Metrics;
 }
 
-export interface Report {
+export interface RunReport {
   readonly runId: string;
   readonly name: string;
   readonly method: string;
@@ -60,12 +64,12 @@ export interface Report {
   readonly refusals?: readonly Refusal[];
   readonly timeline?: RoundTimeline;
   /** Of a large population, only some. */
-  readonly clients: readonly ClientState[];
+  readonly clients: readonly ClientStatus[];
   readonly population: number;
   readonly present?: number;
 }
 
-export interface JobLine {
+export interface JobSummary {
   readonly name: string;
   readonly state: string;
   readonly method: string;
@@ -74,8 +78,8 @@ export interface JobLine {
   readonly note: string;
 }
 
-export interface Overview {
+export interface DashboardOverview {
   /** Of the job that is running. */
-  readonly report?: Report;
-  readonly jobs: readonly JobLine[];
+  readonly report?: RunReport;
+  readonly jobs: readonly JobSummary[];
 }

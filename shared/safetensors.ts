@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { CoveyError } from './errors.js';
-import { fromHalf } from './half.js';
-import { byName, isRecord, total } from './records.js';
+import { fromFloat16 } from './half.js';
+import { compareNames, isRecord, total } from './records.js';
 import {
   arrayTypes,
-  bytesOf,
-  countOf,
+  asBytes,
+  countElements,
   type HostTensor,
   type MappedTensors,
   type TensorData,
@@ -19,8 +19,12 @@ export interface Safetensors {
 }
 
 const LENGTH_BYTES = 8;
-const size = z.int().nonnegative();
-const entrySchema = z.object({ dtype: z.string(), shape: z.array(size), data_offsets: z.tuple([size, size]) });
+const nonNegativeInt = z.int().nonnegative();
+const entrySchema = z.object({
+  dtype: z.string(),
+  shape: z.array(nonNegativeInt),
+  data_offsets: z.tuple([nonNegativeInt, nonNegativeInt]),
+});
 const metadataSchema = z.record(z.string(), z.string()).default({});
 
 /** I64 is read because PyTorch stores BatchNorm's counter in it. */
@@ -37,12 +41,12 @@ const elementBytes = new Map([
  * bytes.
  */
 export function encodeHeader(specs: TensorSpecs, metadata: Safetensors['metadata'], alignment = 8) {
-  const names = Object.keys(specs).sort(byName);
+  const names = Object.keys(specs).sort(compareNames);
   let dataBytes = 0;
   const entries = names.map((name) => {
     const { dtype, shape } = specs[name];
     const start = dataBytes;
-    dataBytes += 4 * countOf(shape);
+    dataBytes += 4 * countElements(shape);
     return [name, { dtype: dtype === 'float32' ? 'F32' : 'I32', shape, data_offsets: [start, dataBytes] }];
   });
   const json = new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', metadata], ...entries])));
@@ -53,30 +57,30 @@ export function encodeHeader(specs: TensorSpecs, metadata: Safetensors['metadata
 }
 
 /** A file as its header and views of the tensors, for a reader that needs no copy in one piece. */
-export function safetensorsPieces(tensors: Tensors, metadata: Safetensors['metadata']): Uint8Array[] {
+export function encodeSafetensorsChunks(tensors: Tensors, metadata: Safetensors['metadata']): Uint8Array[] {
   const { header, names } = encodeHeader(tensors, metadata);
-  return [header, ...names.map((name) => bytesOf(tensors[name].data))];
+  return [header, ...names.map((name) => asBytes(tensors[name].data))];
 }
 
-export const lengthOf = (pieces: readonly Uint8Array[]): number => total(pieces.map(({ length }) => length));
+export const totalByteLength = (chunks: readonly Uint8Array[]): number => total(chunks.map(({ length }) => length));
 
-export function joined(pieces: readonly Uint8Array[]): Uint8Array {
-  const bytes = new Uint8Array(lengthOf(pieces));
+export function concatBytes(chunks: readonly Uint8Array[]): Uint8Array {
+  const bytes = new Uint8Array(totalByteLength(chunks));
   let offset = 0;
-  for (const piece of pieces) {
-    bytes.set(piece, offset);
-    offset += piece.length;
+  for (const chunk of chunks) {
+    bytes.set(chunk, offset);
+    offset += chunk.length;
   }
   return bytes;
 }
 
 export const encodeSafetensors = (tensors: Tensors, metadata: Safetensors['metadata'] = {}): Uint8Array =>
-  joined(safetensorsPieces(tensors, metadata));
+  concatBytes(encodeSafetensorsChunks(tensors, metadata));
 
-const malformed = (why: string) => new CoveyError('payload', `not valid safetensors: ${why}`);
+const malformedError = (reason: string) => new CoveyError('payload', `not valid safetensors: ${reason}`);
 
 /** Where a tensor lies in a file, and its type as the format names it. */
-export interface Entry {
+export interface SafetensorsEntry {
   readonly name: string;
   readonly dtype: string;
   readonly shape: readonly number[];
@@ -85,26 +89,26 @@ export interface Entry {
 }
 
 /** Where the values begin, given the first bytes of a file and its size. */
-export function dataStartOf(first: Uint8Array, fileBytes: number): number {
-  if (first.length < LENGTH_BYTES) throw malformed('it is too short to have a header');
-  const dataStart = LENGTH_BYTES + Number(new DataView(first.buffer, first.byteOffset).getBigUint64(0, true));
-  if (dataStart > fileBytes) throw malformed('its header claims more bytes than there are');
+export function readDataStart(headBytes: Uint8Array, fileBytes: number): number {
+  if (headBytes.length < LENGTH_BYTES) throw malformedError('it is too short to have a header');
+  const dataStart = LENGTH_BYTES + Number(new DataView(headBytes.buffer, headBytes.byteOffset).getBigUint64(0, true));
+  if (dataStart > fileBytes) throw malformedError('its header claims more bytes than there are');
   return dataStart;
 }
 
-/** The tensors of a file in the order in which they lie. `first` must reach to where their values begin. */
+/** The tensors of a file in the order in which they lie. `headBytes` must reach to where their values begin. */
 export function decodeHeader(
-  first: Uint8Array,
+  headBytes: Uint8Array,
   fileBytes: number,
-): { entries: Entry[]; metadata: Safetensors['metadata'] } {
-  const dataStart = dataStartOf(first, fileBytes);
-  const { __metadata__, ...described } = parseHeader(first.subarray(LENGTH_BYTES, dataStart));
+): { entries: SafetensorsEntry[]; metadata: Safetensors['metadata'] } {
+  const dataStart = readDataStart(headBytes, fileBytes);
+  const { __metadata__, ...rawEntries } = parseHeader(headBytes.subarray(LENGTH_BYTES, dataStart));
   const metadata = metadataSchema.safeParse(__metadata__);
-  if (!metadata.success) throw malformed('its metadata is not a map of strings');
+  if (!metadata.success) throw malformedError('its metadata is not a map of strings');
 
-  const entries = Object.entries(described).map(([name, value]) => {
+  const entries = Object.entries(rawEntries).map(([name, value]) => {
     const entry = entrySchema.safeParse(value);
-    if (!entry.success) throw malformed(`the entry for "${name}" is malformed`);
+    if (!entry.success) throw malformedError(`the entry for "${name}" is malformed`);
     const { dtype, shape, data_offsets } = entry.data;
     return { name, dtype, shape, start: dataStart + data_offsets[0], end: dataStart + data_offsets[1] };
   });
@@ -112,18 +116,18 @@ export function decodeHeader(
 
   let covered = dataStart;
   for (const { name, dtype, shape, start, end } of entries) {
-    const width = elementBytes.get(dtype);
-    if (start !== covered || end < start || (width && end - start !== countOf(shape) * width))
-      throw malformed(`the offsets of "${name}" are wrong`);
-    if (end > fileBytes) throw malformed(`it ends in the middle of "${name}"`);
+    const bytesPerElement = elementBytes.get(dtype);
+    if (start !== covered || end < start || (bytesPerElement && end - start !== countElements(shape) * bytesPerElement))
+      throw malformedError(`the offsets of "${name}" are wrong`);
+    if (end > fileBytes) throw malformedError(`it ends in the middle of "${name}"`);
     covered = end;
   }
-  if (covered !== fileBytes) throw malformed('it has bytes that belong to no tensor');
+  if (covered !== fileBytes) throw malformedError('it has bytes that belong to no tensor');
   return { entries, metadata: metadata.data };
 }
 
 /** The float32 tensors of a file, left where they lie. */
-export const mappedEntries = (file: string, entries: readonly Entry[]): MappedTensors =>
+export const toMappedTensors = (file: string, entries: readonly SafetensorsEntry[]): MappedTensors =>
   Object.fromEntries(
     entries
       .filter(({ dtype }) => dtype === 'F32')
@@ -131,10 +135,10 @@ export const mappedEntries = (file: string, entries: readonly Entry[]): MappedTe
   );
 
 /** A view of `bytes`, where its type and alignment allow. Half precision is widened. */
-export function decodeTensor({ name, dtype, shape }: Entry, bytes: Uint8Array): HostTensor {
+export function decodeTensor({ name, dtype, shape }: SafetensorsEntry, bytes: Uint8Array): HostTensor {
   if (!elementBytes.has(dtype))
-    throw malformed(`"${name}" has type ${dtype}, and only ${[...elementBytes.keys()].join(', ')} can be read`);
-  return { dtype: dtype.includes('F') ? 'float32' : 'int32', shape, data: view(name, dtype, bytes) };
+    throw malformedError(`"${name}" has type ${dtype}, and only ${[...elementBytes.keys()].join(', ')} can be read`);
+  return { dtype: dtype.includes('F') ? 'float32' : 'int32', shape, data: decodeValues(name, dtype, bytes) };
 }
 
 export function decodeSafetensors(bytes: Uint8Array): Safetensors {
@@ -150,20 +154,20 @@ function parseHeader(bytes: Uint8Array): Record<string, unknown> {
     const header: unknown = JSON.parse(utf8.decode(bytes));
     if (isRecord(header)) return header;
   } catch {}
-  throw malformed('its header is not a JSON object');
+  throw malformedError('its header is not a JSON object');
 }
 
-function view(name: string, dtype: string, bytes: Uint8Array): TensorData {
+function decodeValues(name: string, dtype: string, bytes: Uint8Array): TensorData {
   if (dtype === 'I64') {
     return Int32Array.from(new BigInt64Array(new Uint8Array(bytes).buffer), (value) => {
-      if (BigInt.asIntN(32, value) !== value) throw malformed(`"${name}" holds an integer of over 32 bits`);
+      if (BigInt.asIntN(32, value) !== value) throw malformedError(`"${name}" holds an integer of over 32 bits`);
       return Number(value);
     });
   }
   const aligned = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
   if (dtype.endsWith('F16')) {
     const halves = new Uint16Array(aligned.buffer, aligned.byteOffset, aligned.length / 2);
-    const table = widened(dtype);
+    const table = getFloat16Table(dtype);
     const values = new Float32Array(halves.length);
     for (let i = 0; i < values.length; i++) values[i] = table[halves[i]];
     return values;
@@ -172,15 +176,15 @@ function view(name: string, dtype: string, bytes: Uint8Array): TensorData {
   return new type(aligned.buffer as ArrayBuffer, aligned.byteOffset, aligned.length / 4);
 }
 
-const tables = new Map<string, Float32Array>();
+const float16Tables = new Map<string, Float32Array>();
 
 /** The value of each 16-bit pattern. A bfloat16 is the top half of a float32. */
-function widened(dtype: string): Float32Array {
+function getFloat16Table(dtype: string): Float32Array {
   const table =
-    tables.get(dtype) ??
+    float16Tables.get(dtype) ??
     (dtype === 'F16'
-      ? new Float32Array(2 ** 16).map((_, bits) => fromHalf(bits))
+      ? new Float32Array(2 ** 16).map((_, bits) => fromFloat16(bits))
       : new Float32Array(new Uint32Array(2 ** 16).map((_, bits) => bits << 16).buffer));
-  tables.set(dtype, table);
+  float16Tables.set(dtype, table);
   return table;
 }

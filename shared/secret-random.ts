@@ -1,21 +1,21 @@
 import { range } from './records.js';
 
 /** The most that the platform hands out at a time. */
-const POOL_WORDS = 2 ** 14;
+const BUFFER_WORDS = 2 ** 14;
 
 /** Draws from the platform's cryptographic generator, for what nobody may predict or repeat: noise and secret cohorts. */
 export class SecretRandom {
-  readonly #pool = new Uint32Array(POOL_WORDS);
-  #used = POOL_WORDS;
+  readonly #buffer = new Uint32Array(BUFFER_WORDS);
+  #used = BUFFER_WORDS;
 
   /** In (0, 1), with 52 random bits. */
   uniform(): number {
-    if (this.#used === POOL_WORDS) {
-      crypto.getRandomValues(this.#pool);
+    if (this.#used === BUFFER_WORDS) {
+      crypto.getRandomValues(this.#buffer);
       this.#used = 0;
     }
-    const high = this.#pool[this.#used++] >>> 12;
-    const low = this.#pool[this.#used++];
+    const high = this.#buffer[this.#used++] >>> 12;
+    const low = this.#buffer[this.#used++];
     return (high * 2 ** 32 + low + 0.5) / 2 ** 52;
   }
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { CoveyError } from './errors.js';
 import { isRecord } from './records.js';
-import { suggest } from './suggest.js';
+import { suggestName } from './suggest.js';
 
 export type KeyPath = readonly PropertyKey[];
 
@@ -16,10 +16,10 @@ export class SettingError extends CoveyError {
 }
 
 /** A choice with options, written `{ name: x, ... }`. A bare name works too, and with no name it is `fallback`. */
-export function named<Schema extends z.ZodType>(schema: Schema, fallback: string) {
-  const spellOut = (value: unknown) =>
+export function namedChoice<Schema extends z.ZodType>(schema: Schema, fallback: string) {
+  const expandShorthand = (value: unknown) =>
     typeof value === 'string' ? { name: value } : isRecord(value) ? { name: fallback, ...value } : value;
-  return z.preprocess(spellOut, schema).prefault(fallback);
+  return z.preprocess(expandShorthand, schema).prefault(fallback);
 }
 
 const typeNames: Record<string, string> = {
@@ -31,33 +31,33 @@ const typeNames: Record<string, string> = {
   string: 'text',
 };
 
-function explain(issue: z.core.$ZodRawIssue): string | undefined {
-  const given = typeof issue.input === 'number' ? issue.input : JSON.stringify(issue.input);
+function describeIssue(issue: z.core.$ZodRawIssue): string | undefined {
+  const actual = typeof issue.input === 'number' ? issue.input : JSON.stringify(issue.input);
   switch (issue.code) {
     case 'unrecognized_keys': {
       const schema = issue.inst as z.ZodObject | z.ZodRecord<z.ZodEnum>;
-      const known = schema instanceof z.ZodRecord ? schema.keyType.options.map(String) : Object.keys(schema.shape);
-      return `unknown key. ${suggest(issue.keys[0], known)}`;
+      const knownKeys = schema instanceof z.ZodRecord ? schema.keyType.options.map(String) : Object.keys(schema.shape);
+      return `unknown key. ${suggestName(issue.keys[0], knownKeys)}`;
     }
     case 'invalid_union': {
       if (!(issue.inst instanceof z.ZodDiscriminatedUnion) || !isRecord(issue.input)) return undefined;
       const names = issue.inst.options.map(
         (option) => (option as z.ZodObject<{ name: z.ZodLiteral<string> }>).shape.name.value,
       );
-      return `"${issue.input.name}" is not known. ${suggest(String(issue.input.name), names)}`;
+      return `"${issue.input.name}" is not known. ${suggestName(String(issue.input.name), names)}`;
     }
     case 'invalid_value':
-      return `${given} is not known. ${suggest(String(issue.input), issue.values.map(String))}`;
+      return `${actual} is not known. ${suggestName(String(issue.input), issue.values.map(String))}`;
     case 'invalid_type':
       return issue.input === undefined
         ? 'it must be given.'
-        : `it must be ${typeNames[issue.expected] ?? `a ${issue.expected}`}, not ${given}.`;
+        : `it must be ${typeNames[issue.expected] ?? `a ${issue.expected}`}, not ${actual}.`;
     case 'too_small':
       if (typeof issue.input !== 'number') return `it must have a length of at least ${issue.minimum}.`;
-      return `it must be ${issue.inclusive ? 'at least' : 'above'} ${issue.minimum}, not ${given}.`;
+      return `it must be ${issue.inclusive ? 'at least' : 'above'} ${issue.minimum}, not ${actual}.`;
     case 'too_big':
       return typeof issue.input === 'number'
-        ? `it must be ${issue.inclusive ? 'at most' : 'below'} ${issue.maximum}, not ${given}.`
+        ? `it must be ${issue.inclusive ? 'at most' : 'below'} ${issue.maximum}, not ${actual}.`
         : undefined;
     default:
       return undefined;
@@ -70,7 +70,7 @@ export function parseSettings<Schema extends z.ZodType>(
   value: unknown,
   prefix: KeyPath = [],
 ): z.output<Schema> {
-  const result = schema.safeParse(value, { error: explain });
+  const result = schema.safeParse(value, { error: describeIssue });
   if (result.success) return result.data;
   const issue = result.error.issues.find(({ code }) => code === 'unrecognized_keys') ?? result.error.issues[0];
   throw new SettingError(

@@ -1,7 +1,7 @@
 import { closest, distance } from 'fastest-levenshtein';
 
 /** The end of a message about an unknown name: the nearest known one, or all of them if none is near. */
-export function suggest(name: string, known: readonly string[]): string {
+export function suggestName(name: string, known: readonly string[]): string {
   if (known.length === 0) return 'None is expected here.';
   const lower = known.map((candidate) => candidate.toLowerCase());
   const nearest = closest(name.toLowerCase(), lower);

@@ -1,15 +1,15 @@
-import { arrayTypes, countOf, type DType, type HostTensor, zeros } from './tensor.js';
+import { arrayTypes, countElements, type DType, type HostTensor, zeros } from './tensor.js';
 
 /** These rows of a tensor, in this order. */
 export function takeRows({ dtype, shape, data }: HostTensor, rows: readonly number[]): HostTensor {
-  const width = countOf(shape.slice(1));
-  const taken = zeros({ dtype, shape: shape.with(0, rows.length) });
-  for (const [i, row] of rows.entries()) taken.data.set(data.subarray(row * width, (row + 1) * width), i * width);
-  return taken;
+  const width = countElements(shape.slice(1));
+  const result = zeros({ dtype, shape: shape.with(0, rows.length) });
+  for (const [i, row] of rows.entries()) result.data.set(data.subarray(row * width, (row + 1) * width), i * width);
+  return result;
 }
 
 /** The rows of several tensors, one after another. */
-export function joinRows(parts: readonly HostTensor[]): HostTensor {
+export function concatRows(parts: readonly HostTensor[]): HostTensor {
   const [{ dtype, shape }] = parts;
   const data = new arrayTypes[dtype](parts.reduce((length, part) => length + part.data.length, 0));
   let offset = 0;
@@ -17,18 +17,19 @@ export function joinRows(parts: readonly HostTensor[]): HostTensor {
     data.set(part.data, offset);
     offset += part.data.length;
   }
-  return { dtype, shape: shape.with(0, data.length / countOf(shape.slice(1))), data };
+  return { dtype, shape: shape.with(0, data.length / countElements(shape.slice(1))), data };
 }
 
 /** Views of a tensor's rows. */
-export function eachRow({ shape: [rows, ...rest], data }: HostTensor): HostTensor['data'][] {
-  const width = countOf(rest);
+export function rowViews({ shape: [rows, ...rest], data }: HostTensor): HostTensor['data'][] {
+  const width = countElements(rest);
   return Array.from({ length: rows }, (_, row) => data.subarray(row * width, (row + 1) * width));
 }
 
 function fromNested(dtype: DType, nested: readonly unknown[]): HostTensor {
-  const shapeOf = (value: unknown): number[] => (Array.isArray(value) ? [value.length, ...shapeOf(value[0])] : []);
-  const shape = shapeOf(nested);
+  const inferShape = (value: unknown): number[] =>
+    Array.isArray(value) ? [value.length, ...inferShape(value[0])] : [];
+  const shape = inferShape(nested);
   return { dtype, shape, data: arrayTypes[dtype].from(nested.flat(shape.length) as number[]) };
 }
 

@@ -36,16 +36,17 @@ export type MappedTensors = Readonly<Record<string, MappedTensor>>;
 export type TensorSpecs = Readonly<Record<string, TensorSpec>>;
 export type Tensors = Readonly<Record<string, HostTensor>>;
 
-export const countOf = (shape: readonly number[]): number => shape.reduce((product, size) => product * size, 1);
+export const countElements = (shape: readonly number[]): number => shape.reduce((product, size) => product * size, 1);
 
 export function withData({ dtype, shape, role }: TensorSpec, data: TensorData): HostTensor {
   return role ? { dtype, shape, role, data } : { dtype, shape, data };
 }
 
-export const zeros = (spec: TensorSpec): HostTensor => withData(spec, new arrayTypes[spec.dtype](countOf(spec.shape)));
+export const zeros = (spec: TensorSpec): HostTensor =>
+  withData(spec, new arrayTypes[spec.dtype](countElements(spec.shape)));
 
 function fromValues(dtype: DType, values: ArrayLike<number>, shape: readonly number[]): HostTensor {
-  if (values.length !== countOf(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
+  if (values.length !== countElements(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
   const type = arrayTypes[dtype];
   return { dtype, shape, data: values instanceof type ? values : type.from(values) };
 }
@@ -62,7 +63,7 @@ export function isTensor(value: unknown): value is HostTensor {
   );
 }
 
-export const bytesOf = (data: ArrayBufferView) =>
+export const asBytes = (data: ArrayBufferView) =>
   new Uint8Array(data.buffer as ArrayBuffer, data.byteOffset, data.byteLength);
 
 export const describeSpec = ({ dtype, shape }: TensorSpec) => `${dtype}[${shape.join(', ')}]`;
@@ -74,7 +75,7 @@ export const sameSpec = (a: TensorSpec, b: TensorSpec) =>
  * At least the largest magnitude and at most four times that, so it is finite only if every value is. Four values at a
  * time take under half as long as one.
  */
-export function boundOn(data: Float32Array): number {
+export function magnitudeBound(data: Float32Array): number {
   const { length } = data;
   let bound = 0;
   let i = 0;
@@ -87,16 +88,16 @@ export function boundOn(data: Float32Array): number {
 }
 
 export const allFinite = ({ data }: HostTensor): boolean =>
-  data instanceof Int32Array || Number.isFinite(boundOn(data));
+  data instanceof Int32Array || Number.isFinite(magnitudeBound(data));
 
-function resultFor(a: HostTensor, b: HostTensor): HostTensor {
+function allocateResult(a: HostTensor, b: HostTensor): HostTensor {
   if (!sameSpec(a, b)) throw new RangeError(`Cannot combine ${describeSpec(a)} with ${describeSpec(b)}`);
   return zeros(a);
 }
 
-/** `a + factor * b`, several times faster than through `combine`, whose call cannot be inlined. */
+/** `a + factor * b`, several times faster than through `zipTensors`, whose call cannot be inlined. */
 export function addScaled(a: HostTensor, b: HostTensor, factor: number): HostTensor {
-  const result = resultFor(a, b);
+  const result = allocateResult(a, b);
   const out = result.data;
   const left = a.data;
   const right = b.data;
@@ -105,8 +106,8 @@ export function addScaled(a: HostTensor, b: HostTensor, factor: number): HostTen
 }
 
 /** Applies `f` to the tensors' values, position by position. The result takes the type and role of the first. */
-export function combine(a: HostTensor, b: HostTensor, f: (a: number, b: number) => number): HostTensor {
-  const result = resultFor(a, b);
+export function zipTensors(a: HostTensor, b: HostTensor, f: (a: number, b: number) => number): HostTensor {
+  const result = allocateResult(a, b);
   const out = result.data;
   const left = a.data;
   const right = b.data;

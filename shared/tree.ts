@@ -1,6 +1,6 @@
 import { CoveyError } from './errors.js';
 import { isRecord, mapValues } from './records.js';
-import { decodeSafetensors, joined, safetensorsPieces } from './safetensors.js';
+import { concatBytes, decodeSafetensors, encodeSafetensorsChunks } from './safetensors.js';
 import { type HostTensor, isTensor, type Role, roles, type Tensors, withData } from './tensor.js';
 
 /**
@@ -9,7 +9,7 @@ import { type HostTensor, isTensor, type Role, roles, type Tensors, withData } f
  */
 const TREE_FORMAT = '1';
 
-interface Placeholder {
+interface TensorPlaceholder {
   $tensor: string;
   role?: Role;
 }
@@ -18,17 +18,17 @@ interface Placeholder {
 const escapeKey = (key: string) =>
   key === '__metadata__' ? `~${key}` : /[~/]/.test(key) ? key.replaceAll('~', '~0').replaceAll('/', '~1') : key;
 
-function takeApart(root: unknown): { skeleton: unknown; tensors: Tensors } {
+function flattenTree(root: unknown): { skeleton: unknown; tensors: Tensors } {
   const tensors = new Map<string, HostTensor>();
   const visit = (value: unknown, path = '', prefix = ''): unknown => {
     if (isTensor(value)) {
       tensors.set(path, value);
-      return { $tensor: path, role: value.role } satisfies Placeholder;
+      return { $tensor: path, role: value.role } satisfies TensorPlaceholder;
     }
-    const below = (item: unknown, key: string) => visit(item, prefix + key, `${prefix}${key}/`);
-    if (Array.isArray(value)) return value.map((item, index) => below(item, String(index)));
+    const visitChild = (item: unknown, key: string) => visit(item, prefix + key, `${prefix}${key}/`);
+    if (Array.isArray(value)) return value.map((item, index) => visitChild(item, String(index)));
     if (isRecord(value) && Object.getPrototypeOf(value) === Object.prototype && !('$tensor' in value)) {
-      return mapValues(value, (item, key) => below(item, escapeKey(key)));
+      return mapValues(value, (item, key) => visitChild(item, escapeKey(key)));
     }
     if (typeof value === 'number' && !Number.isFinite(value)) throw new CoveyError('payload', `"${path}" is ${value}`);
     if (value === null || ['undefined', 'boolean', 'number', 'string'].includes(typeof value)) return value;
@@ -39,14 +39,14 @@ function takeApart(root: unknown): { skeleton: unknown; tensors: Tensors } {
 }
 
 /** Every tensor in a tree, by its path, such as `weights/fc1.bias`. */
-export const tensorsIn = (tree: unknown): Tensors => takeApart(tree).tensors;
+export const collectTensors = (tree: unknown): Tensors => flattenTree(tree).tensors;
 
-export function treePieces(tree: unknown): Uint8Array[] {
-  const { skeleton, tensors } = takeApart(tree);
-  return safetensorsPieces(tensors, { covey: TREE_FORMAT, tree: JSON.stringify(skeleton ?? null) });
+export function encodeTreeChunks(tree: unknown): Uint8Array[] {
+  const { skeleton, tensors } = flattenTree(tree);
+  return encodeSafetensorsChunks(tensors, { covey: TREE_FORMAT, tree: JSON.stringify(skeleton ?? null) });
 }
 
-export const encodeTree = (tree: unknown): Uint8Array => joined(treePieces(tree));
+export const encodeTree = (tree: unknown): Uint8Array => concatBytes(encodeTreeChunks(tree));
 
 export function decodeTree(bytes: Uint8Array): unknown {
   const { tensors, metadata } = decodeSafetensors(bytes);

@@ -1,21 +1,21 @@
 /** Runs work one piece at a time, in the order given. A piece that fails does not stop the next. */
-export class Turns {
-  #last: Promise<unknown> = Promise.resolve();
+export class Mutex {
+  #tail: Promise<unknown> = Promise.resolve();
 
-  take<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#last.then(work);
-    this.#last = result.catch(() => {});
+  runExclusive<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.#tail.then(work);
+    this.#tail = result.catch(() => {});
     return result;
   }
 
   /** Resolves when all the work given so far has ended. */
   async idle(): Promise<void> {
-    await this.#last;
+    await this.#tail;
   }
 }
 
 /** Resolves after `ms`, or as soon as `signal` aborts. */
-export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     const wake = () => {
       clearTimeout(timer);

@@ -1,28 +1,30 @@
 // Figures as people read them.
 
-export function duration(seconds: number): string {
+export function formatDuration(seconds: number): string {
   if (seconds < 59.5) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
-  const whole = Math.round(seconds);
-  return whole < 3600
-    ? `${Math.floor(whole / 60)} min ${whole % 60} s`
-    : `${Math.floor(whole / 3600)} h ${Math.floor(whole / 60) % 60} min`;
+  const wholeSeconds = Math.round(seconds);
+  return wholeSeconds < 3600
+    ? `${Math.floor(wholeSeconds / 60)} min ${wholeSeconds % 60} s`
+    : `${Math.floor(wholeSeconds / 3600)} h ${Math.floor(wholeSeconds / 60) % 60} min`;
 }
 
-export function size(bytes: number): string {
+export function formatBytes(bytes: number): string {
   const power = Math.min(3, Math.floor(Math.log10(Math.max(1, bytes * 1.0005)) / 3));
   return `${Number((bytes / 1000 ** power).toPrecision(3))} ${['B', 'kB', 'MB', 'GB'][power]}`;
 }
 
-export const counted = (count: number, noun: string) =>
+export const pluralize = (count: number, noun: string) =>
   `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
 /** The figures that a run is judged by. They are shown first, in percent. */
-export const isHeadline = (name: string) => /^(accuracy|passAt1|serverPassAt1)/.test(name);
+export const isHeadlineMetric = (name: string) => /^(accuracy|passAt1|serverPassAt1)/.test(name);
 
-export function metric(name: string, value: number | undefined): string {
+export function formatMetric(name: string, value: number | undefined): string {
   if (value === undefined) return '-';
-  return isHeadline(name) ? `${(100 * value).toFixed(1)}%` : String(Number.isInteger(value) ? value : value.toFixed(4));
+  return isHeadlineMetric(name)
+    ? `${(100 * value).toFixed(1)}%`
+    : String(Number.isInteger(value) ? value : value.toFixed(4));
 }
 
 /** For a pattern that matches just this text. */
-export const literally = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&');
+export const escapeRegExp = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&');

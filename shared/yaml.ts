@@ -1,27 +1,29 @@
 import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
-import { inputError, messageOf } from './errors.js';
+import { getErrorMessage, inputError } from './errors.js';
 import { isRecord } from './records.js';
 import type { KeyPath } from './settings.js';
 
-export type Keys = Record<string, unknown>;
+export type YamlMapping = Record<string, unknown>;
 
 /** A key with nothing after it, as when its contents are commented out, counts as left out. */
-export const withoutNulls = (keys: Keys): Keys =>
+export const withoutNulls = (mapping: YamlMapping): YamlMapping =>
   Object.fromEntries(
-    Object.entries(keys).flatMap(([key, value]) =>
+    Object.entries(mapping).flatMap(([key, value]) =>
       value === null ? [] : [[key, isRecord(value) ? withoutNulls(value) : value]],
     ),
   );
 
 export function parseYaml(
   text: string,
-  where: (line: number) => string,
+  formatLocation: (line: number) => string,
 ): { value: unknown; lineOf(path: KeyPath): number | undefined } {
   const lineCounter = new LineCounter();
   const document: Document = parseDocument(text, { lineCounter, prettyErrors: false, logLevel: 'error' });
   const [error] = document.errors;
   if (error)
-    throw inputError(`${where(lineCounter.linePos(error.pos[0]).line)}: this is not valid YAML. ${error.message}.`);
+    throw inputError(
+      `${formatLocation(lineCounter.linePos(error.pos[0]).line)}: this is not valid YAML. ${error.message}.`,
+    );
   const lineOf = (path: KeyPath): number | undefined => {
     if (path.length === 0) return undefined;
     const parent = document.getIn(path.slice(0, -1), true);
@@ -39,6 +41,6 @@ export function parseYaml(
       lineOf,
     };
   } catch (error) {
-    throw inputError(`${where(1)}: this is not valid YAML. ${messageOf(error).split('\n')[0]}.`);
+    throw inputError(`${formatLocation(1)}: this is not valid YAML. ${getErrorMessage(error).split('\n')[0]}.`);
   }
 }

@@ -4,12 +4,12 @@ import type { BackendName } from '../kernels/backend.js';
 import { Engine } from '../kernels/engine.js';
 import { gradients } from '../kernels/graph/autodiff.js';
 import { probeWebGpu } from '../kernels/node/probe.js';
-import { threadBackend } from '../kernels/node/thread.js';
-import { openSqliteStore } from '../server/storage/sqlite.js';
-import { messageOf } from '../shared/errors.js';
+import { openThreadBackend } from '../kernels/node/thread.js';
+import { openSqliteRunStore } from '../server/storage/sqlite.js';
+import { getErrorMessage } from '../shared/errors.js';
 import { float32 } from '../shared/tensor.js';
 
-export interface Finding {
+export interface Diagnostic {
   readonly check: string;
   /** A `note` is something missing that Covey can do without. */
   readonly status: 'ok' | 'note' | 'failed';
@@ -19,8 +19,8 @@ export interface Finding {
 /** Older Mesa drivers silently end a shader's loop after 65,535 turns. */
 const LONG_LOOP = 70_000;
 
-async function tryBackend(name: BackendName): Promise<Omit<Finding, 'check'>> {
-  const engine = new Engine(await threadBackend(name));
+async function checkBackend(name: BackendName): Promise<Omit<Diagnostic, 'check'>> {
+  const engine = new Engine(await openThreadBackend(name));
   try {
     const { slope, last } = await engine.scope(async (compute) => {
       const workspace = await compute.load({ w: float32([1, 2, 3, 4], [2, 2]) });
@@ -40,36 +40,36 @@ async function tryBackend(name: BackendName): Promise<Omit<Finding, 'check'>> {
   }
 }
 
-const checks: Record<string, () => Promise<Omit<Finding, 'check'>>> = {
+const checks: Record<string, () => Promise<Omit<Diagnostic, 'check'>>> = {
   node: async () => ({
     status: Number.parseInt(process.versions.node, 10) >= 20 ? 'ok' : 'failed',
     detail: `${process.version} on ${process.platform} ${process.arch}`,
   }),
   async storage() {
-    await openSqliteStore(':memory:').close();
+    await openSqliteRunStore(':memory:').close();
     return { status: 'ok', detail: 'SQLite opens' };
   },
   corpus: async () =>
     existsSync(MAIL_FILE)
       ? { status: 'ok', detail: 'the embedded e-mails are there' }
       : { status: 'failed', detail: `${MAIL_FILE} is missing. Install Covey again.` },
-  cpu: () => tryBackend('cpu'),
+  cpu: () => checkBackend('cpu'),
   async webgpu() {
     const probe = await probeWebGpu();
     if (!probe.found) return { status: 'note', detail: probe.why };
-    const finding = await tryBackend('webgpu');
-    if (finding.status !== 'ok') return finding;
+    const diagnostic = await checkBackend('webgpu');
+    if (diagnostic.status !== 'ok') return diagnostic;
     const choice = probe.software ? 'auto takes the CPU, which is faster' : 'auto takes it';
     return {
       status: 'ok',
-      detail: `${finding.detail}; tensors of up to ${Math.floor(probe.maxBindingBytes / 2 ** 20)} MiB; ${choice}`,
+      detail: `${diagnostic.detail}; tensors of up to ${Math.floor(probe.maxBindingBytes / 2 ** 20)} MiB; ${choice}`,
     };
   },
 };
 
 /** Tries each part that depends on the machine. */
-export async function* examine(): AsyncGenerator<Finding> {
+export async function* runDiagnostics(): AsyncGenerator<Diagnostic> {
   for (const [check, run] of Object.entries(checks)) {
-    yield { check, ...(await run().catch((error) => ({ status: 'failed' as const, detail: messageOf(error) }))) };
+    yield { check, ...(await run().catch((error) => ({ status: 'failed' as const, detail: getErrorMessage(error) }))) };
   }
 }

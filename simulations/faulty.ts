@@ -1,26 +1,26 @@
 import type { Job } from '../methods/job.js';
-import type { Fields, Values } from '../shared/fields.js';
-import { byName, isRecord, mapValues } from '../shared/records.js';
+import type { Fields, FieldValues } from '../shared/fields.js';
+import { compareNames, isRecord, mapValues } from '../shared/records.js';
 import { SettingError } from '../shared/settings.js';
-import { combine, isTensor } from '../shared/tensor.js';
+import { isTensor, zipTensors } from '../shared/tensor.js';
 
 /** By client, what `clients.faulty` has it do to its replies. */
-export function faultyClients({ clients: { faulty } }: Job, ids: readonly string[]) {
+export function createReplyCorruptors({ clients: { faulty } }: Job, ids: readonly string[]) {
   const { count = 0, scale = 1 } = faulty ?? {};
   if (count > ids.length)
     throw new SettingError(
       ['clients', 'faulty', 'count'],
       `${count} is more than the ${ids.length} clients of this job.`,
     );
-  const spoil = (value: unknown): unknown => {
-    if (isTensor(value)) return value.role === 'trainable' ? combine(value, value, (x) => scale * x) : value;
-    return isRecord(value) ? mapValues(value, spoil) : value;
+  const corrupt = (value: unknown): unknown => {
+    if (isTensor(value)) return value.role === 'trainable' ? zipTensors(value, value, (x) => scale * x) : value;
+    return isRecord(value) ? mapValues(value, corrupt) : value;
   };
-  const tamper = (reply: Values<Fields>) => spoil(reply) as Values<Fields>;
+  const corruptReply = (reply: FieldValues<Fields>) => corrupt(reply) as FieldValues<Fields>;
   return new Map(
     ids
-      .toSorted(byName)
+      .toSorted(compareNames)
       .slice(0, count)
-      .map((id) => [id, tamper]),
+      .map((id) => [id, corruptReply]),
   );
 }

@@ -3,10 +3,10 @@ import { basename, dirname, extname, isAbsolute, join, resolve } from 'node:path
 import type { Job } from '../methods/job.js';
 import { inputError } from '../shared/errors.js';
 import { readInput } from '../shared/node/files.js';
-import { digestOf } from '../shared/node/hash.js';
+import { sha256Sync } from '../shared/node/hash.js';
 import { isRecord, mapValues } from '../shared/records.js';
 import { SettingError } from '../shared/settings.js';
-import { type Keys, parseYaml, withoutNulls } from '../shared/yaml.js';
+import { parseYaml, withoutNulls, type YamlMapping } from '../shared/yaml.js';
 import { DEFAULT_JOB } from './default-job.js';
 
 export interface JobFile {
@@ -20,59 +20,66 @@ const getIn = (root: unknown, path: readonly string[]) =>
   path.reduce((value, key) => (isRecord(value) ? value[key] : undefined), root);
 
 /** A bare name grows into `{ name }` when a key is set under it. A number picks an item of a list. */
-export function setIn(root: unknown, [key, ...rest]: readonly string[], value: unknown): Keys {
+export function setIn(root: unknown, [key, ...rest]: readonly string[], value: unknown): YamlMapping {
   const keys = isRecord(root) ? root : typeof root === 'string' ? { name: root } : {};
-  const old = keys[key];
-  const [index, ...below] = rest;
-  if (Array.isArray(old) && Object.hasOwn(old, index ?? '') && index !== 'length')
-    return { ...keys, [key]: old.with(Number(index), below.length ? setIn(old[Number(index)], below, value) : value) };
-  return { ...keys, [key]: rest.length ? setIn(old, rest, value) : value };
+  const current = keys[key];
+  const [index, ...deeperPath] = rest;
+  if (Array.isArray(current) && Object.hasOwn(current, index ?? '') && index !== 'length')
+    return {
+      ...keys,
+      [key]: current.with(Number(index), deeperPath.length ? setIn(current[Number(index)], deeperPath, value) : value),
+    };
+  return { ...keys, [key]: rest.length ? setIn(current, rest, value) : value };
 }
 
 /** Makes the paths in a job relative to the working directory, given the folder of its file. */
-export function resolvePaths(job: Keys, folder: string): Keys {
-  const file = (value: unknown) =>
+export function resolvePaths(job: YamlMapping, folder: string): YamlMapping {
+  const resolveFile = (value: unknown) =>
     typeof value === 'string' && value && !isAbsolute(value) ? join(folder, value) : value;
-  const within = (value: unknown, changes: Record<string, (value: unknown) => unknown>) =>
+  const mapFields = (value: unknown, resolvers: Record<string, (value: unknown) => unknown>) =>
     isRecord(value)
-      ? mapValues(value, (each, key) => (Object.hasOwn(changes, key) ? changes[key](each) : each))
+      ? mapValues(value, (each, key) => (Object.hasOwn(resolvers, key) ? resolvers[key](each) : each))
       : value;
-  const source = (value: unknown) => within(file(value), { path: file });
+  const resolveSource = (value: unknown) => mapFields(resolveFile(value), { path: resolveFile });
   // What is neither there nor written as a path is a name on the Hugging Face Hub.
-  const checkpoint = (value: unknown) =>
+  const resolveCheckpoint = (value: unknown) =>
     typeof value === 'string' && (value.startsWith('.') || existsSync(join(folder, value)))
       ? resolve(folder, value)
       : value;
-  const name = (value: unknown) =>
-    /\.onnx$/i.test(String(value)) ? file(value) : String(value).includes('/') ? checkpoint(value) : value;
-  const model = (value: unknown) =>
+  const resolveModelName = (value: unknown) =>
+    /\.onnx$/i.test(String(value))
+      ? resolveFile(value)
+      : String(value).includes('/')
+        ? resolveCheckpoint(value)
+        : value;
+  const resolveModel = (value: unknown) =>
     isRecord(value)
-      ? within(value, {
-          name,
-          from: value.name === 'pretrained' ? checkpoint : file,
-          pretrain: source,
-          encoder: checkpoint,
+      ? mapFields(value, {
+          name: resolveModelName,
+          from: value.name === 'pretrained' ? resolveCheckpoint : resolveFile,
+          pretrain: resolveSource,
+          encoder: resolveCheckpoint,
         })
-      : name(value);
-  const groups = (value: unknown) =>
-    Array.isArray(value) ? value.map((group) => within(group, { model, data: source })) : value;
-  return within(job, {
-    model,
-    models: (value) => (isRecord(value) ? mapValues(value, model) : value),
-    data: (value) => within(value, { path: file }),
-    public: source,
-    server: (value) => within(value, { model, data: source }),
-    clients: (value) => within(value, { groups }),
-  }) as Keys;
+      : resolveModelName(value);
+  const resolveGroups = (value: unknown) =>
+    Array.isArray(value) ? value.map((group) => mapFields(group, { model: resolveModel, data: resolveSource })) : value;
+  return mapFields(job, {
+    model: resolveModel,
+    models: (value) => (isRecord(value) ? mapValues(value, resolveModel) : value),
+    data: (value) => mapFields(value, { path: resolveFile }),
+    public: resolveSource,
+    server: (value) => mapFields(value, { model: resolveModel, data: resolveSource }),
+    clients: (value) => mapFields(value, { groups: resolveGroups }),
+  }) as YamlMapping;
 }
 
 /** Each job gets a name of its own, so that editing one starts a new run and repeating one resumes. */
-export function runName(path: string, job: Job): string {
+export function deriveRunName(path: string, job: Job): string {
   const stem = basename(path, extname(path))
     .replace(/[^\w.-]+/g, '-')
     .replace(/^[_.-]+/, '')
     .slice(0, 48);
-  return `${stem || 'job'}-${digestOf(JSON.stringify({ ...job, rounds: 0 })).slice(0, 8)}`;
+  return `${stem || 'job'}-${sha256Sync(JSON.stringify({ ...job, rounds: 0 })).slice(0, 8)}`;
 }
 
 function parseOverride(text: string) {
@@ -81,8 +88,8 @@ function parseOverride(text: string) {
   return { text, path: key.split('.'), value: parseYaml(value, () => `--set ${text}`).value };
 }
 
-export const withOverrides = (job: Keys, sets: readonly string[]): Keys =>
-  withoutNulls(sets.map(parseOverride).reduce((keys, each) => setIn(keys, each.path, each.value), job));
+export const applyOverrides = (job: YamlMapping, assignments: readonly string[]): YamlMapping =>
+  withoutNulls(assignments.map(parseOverride).reduce((keys, each) => setIn(keys, each.path, each.value), job));
 
 /**
  * Reads a job file, and applies `KEY=VALUE` overrides. A simulation that names no data runs on the embedded e-mails,
@@ -90,28 +97,28 @@ export const withOverrides = (job: Keys, sets: readonly string[]): Keys =>
  */
 export async function readJobFile(
   path: string | undefined,
-  sets: readonly string[],
+  assignments: readonly string[],
   purpose: 'simulation' | 'deployment',
 ): Promise<JobFile> {
   const text = path === undefined ? '' : new TextDecoder().decode(await readInput(path));
   const { value, lineOf } = parseYaml(text, (line) => `${path}, line ${line}`);
   if (value !== null && !isRecord(value)) throw inputError(`${path}: a job is a set of keys, such as "rounds: 10".`);
-  const written = resolvePaths(withoutNulls(value ?? {}), dirname(path ?? '.'));
+  const rawJob = resolvePaths(withoutNulls(value ?? {}), dirname(path ?? '.'));
 
-  const overrides = sets.map(parseOverride);
-  const override = (base: Keys) => withOverrides(base, sets);
-  const embedded =
+  const overrides = assignments.map(parseOverride);
+  const applyAssignments = (base: YamlMapping) => applyOverrides(base, assignments);
+  const usesEmbeddedData =
     purpose === 'simulation' &&
-    ['path', 'generate'].every((key) => getIn(override(written), ['data', key]) === undefined);
+    ['path', 'generate'].every((key) => getIn(applyAssignments(rawJob), ['data', key]) === undefined);
   return {
-    written: override(embedded ? { ...DEFAULT_JOB, ...written } : written),
+    written: applyAssignments(usesEmbeddedData ? { ...DEFAULT_JOB, ...rawJob } : rawJob),
     locate(error) {
       if (!(error instanceof SettingError)) return error;
-      const flag = overrides.findLast((each) =>
+      const matchingOverride = overrides.findLast((each) =>
         each.path.every((key, i) => i >= error.path.length || key === error.path[i]),
       );
       const line = lineOf(error.path);
-      const where = flag ? `--set ${flag.text}` : line ? `${path}, line ${line}` : path;
+      const where = matchingOverride ? `--set ${matchingOverride.text}` : line ? `${path}, line ${line}` : path;
       return where ? inputError(`${where}: ${error.message}`) : error;
     },
   };

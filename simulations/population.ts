@@ -1,16 +1,29 @@
 import { type LoadedDataset, loadDataset } from '../datasets/node/load.js';
 import { loadTexts } from '../datasets/node/load-texts.js';
-import { partition, rowsByValue, tenthsOf } from '../datasets/partition.js';
-import { loadHoldings } from '../datasets/ranking/node/load.js';
-import { type AnyRows, type Dataset, holdOut, type Rows, select } from '../datasets/rows.js';
-import { areMeasurements, classesOnly, type Described, describe, pool } from '../datasets/statistics.js';
-import { cohortRules, domainOf, type Job, readingOf, splitFor, trainsLanguage } from '../methods/job.js';
+import { groupIndicesByValue, partitionRows, toDeciles } from '../datasets/partition.js';
+import { loadRankingDataset } from '../datasets/ranking/node/load.js';
+import { type AnyRows, type Dataset, holdOut, type Rows, subsetRows } from '../datasets/rows.js';
+import {
+  areContinuousLabels,
+  type ClientStatistics,
+  computeStatistics,
+  keepOnlyClasses,
+  mergeStatistics,
+} from '../datasets/statistics.js';
+import {
+  applyJobSplits,
+  getJobDomain,
+  getReadOptions,
+  type Job,
+  resolveCohortRules,
+  trainsLanguage,
+} from '../methods/job.js';
 import { inputError } from '../shared/errors.js';
 import { SeededRandom } from '../shared/random.js';
 import { range } from '../shared/records.js';
 import { SettingError } from '../shared/settings.js';
 import { CLIENT_ID } from '../shared/wire.js';
-import { dealOwners, limited, ownersOf } from './holders.js';
+import { applyRowLimits, groupByOwner, partitionByOwner } from './holders.js';
 
 export interface Population<R extends AnyRows = AnyRows> {
   /** All the rows, with the test rows that everyone shares. */
@@ -24,124 +37,136 @@ export interface Population<R extends AnyRows = AnyRows> {
 }
 
 /** Padded, so that name order is number order. */
-const numbered = (count: number, stem = 'client') =>
-  range(count).map((i) => `${stem}-${String(i + 1).padStart(String(count).length, '0')}`);
+const numberedClientIds = (count: number, prefix = 'client') =>
+  range(count).map((i) => `${prefix}-${String(i + 1).padStart(String(count).length, '0')}`);
 
 /** Clients take the names of their groups, if those can be folder names on any system. */
-function namedAfter(groups: string[]): string[] {
+function groupsToClientIds(groups: string[]): string[] {
   const usable =
     groups.every((name) => CLIENT_ID.test(name)) &&
     new Set(groups.map((name) => name.toLowerCase())).size === groups.length;
-  return usable ? groups : numbered(groups.length);
+  return usable ? groups : numberedClientIds(groups.length);
 }
 
 /** Which rows train, which test, and which are left over. */
-function chooseRows(job: Job, loaded: Dataset<AnyRows>): Dataset<AnyRows> & { spare: AnyRows } {
+function splitRows(job: Job, loaded: Dataset<AnyRows>): Dataset<AnyRows> & { spare: AnyRows } {
   const { seed, data, evaluate } = job;
   if (loaded.train.kind === 'ranking')
-    return { train: limited(splitFor(job, loaded.train), job), spare: select(loaded.train, []) };
-  const setAside = (dataset: Dataset<AnyRows>, purpose: string) =>
+    return { train: applyRowLimits(applyJobSplits(job, loaded.train), job), spare: subsetRows(loaded.train, []) };
+  const holdOutFor = (dataset: Dataset<AnyRows>, purpose: string) =>
     holdOut(dataset, data.testFraction, new SeededRandom(seed, purpose));
-  const tested = evaluate.on === 'own' ? { train: loaded.train } : setAside(loaded, 'holdout');
+  const withTestSplit = evaluate.on === 'own' ? { train: loaded.train } : holdOutFor(loaded, 'holdout');
   // Validation rows come out of the training rows, so tuning never sees the test rows.
-  const { train, test } = evaluate.on === 'validation' ? setAside({ train: tested.train }, 'validation') : tested;
-  const all = range(train.labels.length);
-  const order = data.trainRows ? new SeededRandom(seed, 'trainRows').shuffled(all) : all;
-  const kept = order.slice(0, data.trainRows);
-  const left = order.slice(data.trainRows ?? order.length);
+  const { train, test } =
+    evaluate.on === 'validation' ? holdOutFor({ train: withTestSplit.train }, 'validation') : withTestSplit;
+  const allRows = range(train.labels.length);
+  const order = data.trainRows ? new SeededRandom(seed, 'trainRows').shuffled(allRows) : allRows;
+  const trainRows = order.slice(0, data.trainRows);
+  const spareRows = order.slice(data.trainRows ?? order.length);
   return {
-    train: select(train, kept),
-    spare: select(train, left),
-    test: test && select(test, range(test.labels.length).slice(0, data.testRows)),
+    train: subsetRows(train, trainRows),
+    spare: subsetRows(train, spareRows),
+    test: test && subsetRows(test, range(test.labels.length).slice(0, data.testRows)),
   };
 }
 
 /** A group's only client has its name. Several are numbered. */
-const seatsOf = ({ clients }: Job) =>
+const listClientSlots = ({ clients }: Job) =>
   (clients.groups ?? []).flatMap(({ name, count }) =>
-    (count === 1 ? [name] : numbered(count, name)).map((id) => ({ id, group: name })),
+    (count === 1 ? [name] : numberedClientIds(count, name)).map((id) => ({ id, group: name })),
   );
 
-async function load(
+async function loadSource(
   job: Job,
   source: Pick<Job['data'], 'path' | 'generate'>,
   purpose: string,
 ): Promise<LoadedDataset<AnyRows>> {
-  const { label, partition: how } = job.data;
-  const groupBy = how.name === 'column' ? how.column : undefined;
+  const { label, partition: partitioning } = job.data;
+  const groupBy = partitioning.name === 'column' ? partitioning.column : undefined;
   const loaded =
-    domainOf(job) === 'ranking'
-      ? await loadHoldings(source, new SeededRandom(job.seed, purpose), groupBy)
+    getJobDomain(job) === 'ranking'
+      ? await loadRankingDataset(source, new SeededRandom(job.seed, purpose), groupBy)
       : trainsLanguage(job)
         ? await loadTexts(source, new SeededRandom(job.seed, purpose), { label: label || undefined, groupBy })
-        : await loadDataset(source.path, { ...readingOf(job), groupBy });
+        : await loadDataset(source.path, { ...getReadOptions(job), groupBy });
   if (groupBy && loaded.train.kind === 'ranking' && !loaded.train.groups)
     throw inputError(`data.partition: no record of ${loaded.train.source} has "${groupBy}".`);
-  if (how.name === 'column' && !loaded.train.groups)
+  if (partitioning.name === 'column' && !loaded.train.groups)
     throw inputError(`data.partition: ${loaded.train.source} is not a table, so it has no column to split by.`);
   return loaded;
 }
 
 /** The clients among which the job's own data is split, with their rows. */
-function deal(job: Job, train: AnyRows, named: readonly string[] | undefined): Map<string, AnyRows> {
-  const how = job.data.partition;
-  const groups = train.kind === 'ranking' ? ownersOf(train).groups : train.groups;
-  const values = how.name === 'column' ? namedAfter([...rowsByValue(groups ?? []).keys()]) : undefined;
-  const wanted = named?.length ?? job.clients.count;
-  if (values && values.length !== (wanted ?? values.length)) {
+function partitionClients(job: Job, train: AnyRows, namedIds: readonly string[] | undefined): Map<string, AnyRows> {
+  const partitioning = job.data.partition;
+  const groups = train.kind === 'ranking' ? groupByOwner(train).groups : train.groups;
+  const columnIds =
+    partitioning.name === 'column' ? groupsToClientIds([...groupIndicesByValue(groups ?? []).keys()]) : undefined;
+  const expectedCount = namedIds?.length ?? job.clients.count;
+  if (columnIds && columnIds.length !== (expectedCount ?? columnIds.length)) {
     throw new SettingError(
       ['clients', 'count'],
-      `it is ${wanted}, but the column to split by has ${values.length} values. Leave it out.`,
+      `it is ${expectedCount}, but the column to split by has ${columnIds.length} values. Leave it out.`,
     );
   }
-  const ids = named ?? values ?? numbered(cohortRules(job).count);
-  if (train.kind === 'ranking') return new Map(dealOwners(train, job, ids.length).map((own, i) => [ids[i], own]));
-  const measured = train.kind !== 'language' && areMeasurements(train.labels, job.data.task);
-  const strata = { groups: train.groups, labels: measured ? tenthsOf(train.labels) : train.labels };
-  const parts = ids.length ? partition(strata, how, ids.length, new SeededRandom(job.seed, 'partition')) : [];
-  return new Map(ids.map((id, i) => [id, select(train, parts[i])]));
+  const ids = namedIds ?? columnIds ?? numberedClientIds(resolveCohortRules(job).count);
+  if (train.kind === 'ranking')
+    return new Map(partitionByOwner(train, job, ids.length).map((clientRows, i) => [ids[i], clientRows]));
+  const isContinuous = train.kind !== 'language' && areContinuousLabels(train.labels, job.data.task);
+  const strata = { groups: train.groups, labels: isContinuous ? toDeciles(train.labels) : train.labels };
+  const parts = ids.length
+    ? partitionRows(strata, partitioning, ids.length, new SeededRandom(job.seed, 'partition'))
+    : [];
+  return new Map(ids.map((id, i) => [id, subsetRows(train, parts[i])]));
 }
 
 /** Splits the job's data among its clients. The server and every worker run this, and get the same. */
 export async function loadPopulation(job: Job, pooled = false): Promise<Population> {
-  const loaded = await load(job, job.data, 'data');
-  const { spare, ...whole } = chooseRows(job, loaded);
-  const seats = seatsOf(job);
-  if (new Set(seats.map(({ id }) => id)).size < seats.length)
+  const loaded = await loadSource(job, job.data, 'data');
+  const { spare, ...whole } = splitRows(job, loaded);
+  const clientSlots = listClientSlots(job);
+  if (new Set(clientSlots.map(({ id }) => id)).size < clientSlots.length)
     throw new SettingError(['clients', 'groups'], 'one has the name of a client of another. Rename it.');
-  const idsOf = (wanted: (group: string) => boolean) => seats.filter(({ group }) => wanted(group)).map(({ id }) => id);
-  const supplied = job.clients.groups?.flatMap(({ name, data }) => (data ? [{ name, data }] : [])) ?? [];
+  const idsInGroups = (matches: (group: string) => boolean) =>
+    clientSlots.filter(({ group }) => matches(group)).map(({ id }) => id);
+  const groupsWithData = job.clients.groups?.flatMap(({ name, data }) => (data ? [{ name, data }] : [])) ?? [];
 
-  const others = job.clients.groups && idsOf((group) => !supplied.some(({ name }) => name === group));
-  const shares = pooled ? new Map([[numbered(1)[0], whole.train]]) : deal(job, whole.train, others);
-  const tests = new Map<string, AnyRows | undefined>();
+  const sharedDataIds =
+    job.clients.groups && idsInGroups((group) => !groupsWithData.some(({ name }) => name === group));
+  const trainByClient = pooled
+    ? new Map([[numberedClientIds(1)[0], whole.train]])
+    : partitionClients(job, whole.train, sharedDataIds);
+  const testByClient = new Map<string, AnyRows | undefined>();
   let { digest } = loaded;
-  for (const { name, data } of supplied) {
-    const own = await load(job, data, `data of ${name}`);
-    const ids = idsOf((group) => group === name);
-    for (const [id, rows] of deal(job, own.train, ids)) shares.set(id, rows);
-    for (const id of ids) tests.set(id, own.test);
-    digest += own.digest;
+  for (const { name, data } of groupsWithData) {
+    const groupData = await loadSource(job, data, `data of ${name}`);
+    const ids = idsInGroups((group) => group === name);
+    for (const [id, rows] of partitionClients(job, groupData.train, ids)) trainByClient.set(id, rows);
+    for (const id of ids) testByClient.set(id, groupData.test);
+    digest += groupData.digest;
   }
 
   const withTest = (id: string, train: AnyRows) =>
     job.evaluate.on === 'own'
-      ? holdOut({ train, test: tests.get(id) }, job.data.testFraction, new SeededRandom(job.seed, id, 'holdout'))
+      ? holdOut({ train, test: testByClient.get(id) }, job.data.testFraction, new SeededRandom(job.seed, id, 'holdout'))
       : { train, test: whole.test };
   return {
     whole,
     spare,
-    groups: new Map(seats.map(({ id, group }) => [id, group])),
-    clients: new Map([...shares].map(([id, train]) => [id, withTest(id, train)])),
+    groups: new Map(clientSlots.map(({ id, group }) => [id, group])),
+    clients: new Map([...trainByClient].map(([id, train]) => [id, withTest(id, train)])),
     digest,
   };
 }
 
 /** The statistics that the clients would pool if they were deployed, with the classes of the rows that none of them has. */
-export function pooledStatistics({ data }: Job, { clients, whole }: Population<Rows>): Described {
+export function computePopulationStatistics({ data }: Job, { clients, whole }: Population<Rows>): ClientStatistics {
   // The whole says whether labels are classes, which a small client might get wrong.
-  const task = areMeasurements(whole.train.labels, data.task) ? 'regression' : data.task;
-  const others = classesOnly(describe(whole, { ...data, task }));
-  const asSeen = task === 'auto' ? 'classification' : task;
-  return pool([...[...clients.values()].map(({ train }) => describe({ train }, { ...data, task: asSeen })), others]);
+  const task = areContinuousLabels(whole.train.labels, data.task) ? 'regression' : data.task;
+  const classStatistics = keepOnlyClasses(computeStatistics(whole, { ...data, task }));
+  const clientTask = task === 'auto' ? 'classification' : task;
+  return mergeStatistics([
+    ...[...clients.values()].map(({ train }) => computeStatistics({ train }, { ...data, task: clientTask })),
+    classStatistics,
+  ]);
 }

@@ -1,15 +1,15 @@
 import { loadDataset } from '../datasets/node/load.js';
-import { readingFor } from '../datasets/schema.js';
+import { predictionReadOptions } from '../datasets/schema.js';
 import type { Engine } from '../kernels/engine.js';
 import { decodeModel, MODEL_FILE } from '../methods/model-file.js';
 import { type Prediction, predictRows } from '../methods/prediction.js';
-import { fileOrWithin, readInput } from '../shared/node/files.js';
-import { readHeader } from '../shared/node/tensor-files.js';
+import { readInput, resolveFileInFolder } from '../shared/node/files.js';
+import { readSafetensorsHeader } from '../shared/node/tensor-files.js';
 
 /** The name of the ranking model that was saved here, if one was. */
-export async function rankerNamed(given: string): Promise<string | undefined> {
-  const header = await fileOrWithin(given, MODEL_FILE)
-    .then(readHeader)
+export async function readRankerName(fileOrFolder: string): Promise<string | undefined> {
+  const header = await resolveFileInFolder(fileOrFolder, MODEL_FILE)
+    .then(readSafetensorsHeader)
     .catch(() => undefined);
   return header?.metadata.provisions === undefined
     ? undefined
@@ -17,19 +17,21 @@ export async function rankerNamed(given: string): Promise<string | undefined> {
 }
 
 /** From its file, or from the folder that holds that. */
-export async function readModel(given: string) {
-  const path = await fileOrWithin(given, MODEL_FILE);
+export async function readSavedModel(fileOrFolder: string) {
+  const path = await resolveFileInFolder(fileOrFolder, MODEL_FILE);
   return { ...decodeModel(await readInput(path), path), path };
 }
 
 /** One for each row or image. Of a folder with a test split, for that split. */
-export async function predict(
+export async function predictFile(
   engine: Engine,
   modelPath: string,
   dataPath: string,
 ): Promise<(Prediction & { file?: string })[]> {
-  const saved = await readModel(modelPath);
-  const { train, test = train } = await loadDataset(dataPath, readingFor(saved.schema));
+  const saved = await readSavedModel(modelPath);
+  const { train, test = train } = await loadDataset(dataPath, predictionReadOptions(saved.schema));
   const files = test.kind === 'table' ? undefined : test.files;
-  return (await predictRows(engine, saved, test)).map((each, row) => (files ? { file: files[row], ...each } : each));
+  return (await predictRows(engine, saved, test)).map((prediction, row) =>
+    files ? { file: files[row], ...prediction } : prediction,
+  );
 }

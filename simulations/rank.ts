@@ -1,9 +1,9 @@
-import { loadHoldings } from '../datasets/ranking/node/load.js';
+import { loadRankingDataset } from '../datasets/ranking/node/load.js';
 import type { RankingRecord } from '../datasets/ranking/records.js';
 import type { Engine } from '../kernels/engine.js';
 import { openRanker } from '../methods/ranking/node/provisions.js';
 import type { Ranked } from '../methods/ranking/ranker.js';
-import type { Transfer } from '../shared/assets.js';
+import type { TransferEvent } from '../shared/assets.js';
 import { SeededRandom } from '../shared/random.js';
 
 export interface RankOptions {
@@ -11,19 +11,20 @@ export interface RankOptions {
   /** The path of the papers to search, or of the facts that are known. */
   readonly context?: string;
   readonly encoder?: string;
-  onTransfer?(event: Transfer): void;
+  onTransfer?(event: TransferEvent): void;
 }
 
-export const readRecords = async (path: string) => (await loadHoldings({ path }, new SeededRandom())).train.records;
+export const readRankingRecords = async (path: string) =>
+  (await loadRankingDataset({ path }, new SeededRandom())).train.records;
 
 /** The best items for each query, by a ranking model that Covey saved. */
-export async function rank(
+export async function rankQueries(
   engine: Engine,
   from: string,
   queries: readonly RankingRecord[],
   options: RankOptions,
 ): Promise<Ranked[][]> {
   const { model, weights } = await openRanker(from, options);
-  const context = options.context ? await readRecords(options.context) : [];
+  const context = options.context ? await readRankingRecords(options.context) : [];
   return engine.scope((compute) => model.rank(compute, weights, { queries, context, top: options.top }));
 }

@@ -1,33 +1,33 @@
 import { availableParallelism, hostname } from 'node:os';
 import { join, resolve } from 'node:path';
-import { loadKey, runShelf } from '../client/home.js';
-import { Ledger } from '../client/ledger.js';
-import { folderHome } from '../client/node/state-folder.js';
-import { splitOf } from '../datasets/ranking/holdings.js';
+import { loadOrCreateKey, openRunStore } from '../client/home.js';
+import { RoundStore } from '../client/ledger.js';
+import { folderStorage } from '../client/node/state-folder.js';
+import { getSplit } from '../datasets/ranking/holdings.js';
 import type { Rows } from '../datasets/rows.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Domain, Metrics } from '../methods/contract.js';
-import { cohortRules, domainOf, type Job } from '../methods/job.js';
-import { modelFiles } from '../methods/model-file.js';
+import { getJobDomain, type Job, resolveCohortRules } from '../methods/job.js';
+import { buildModelFiles } from '../methods/model-file.js';
 import { loadPlugins } from '../methods/node/plugins.js';
-import { checkJob } from '../methods/registry.js';
+import { resolveJob } from '../methods/registry.js';
 import { isWildcard } from '../server/admin.js';
 import type { ServerEvent } from '../server/events.js';
-import { drawCohort } from '../server/rounds/cohort.js';
-import type { Finished } from '../server/sitting.js';
+import { sampleCohort } from '../server/rounds/cohort.js';
+import type { FinishedRun } from '../server/sitting.js';
 import { type ServerOptions, startServer } from '../server/start.js';
 import { parseAddress } from '../shared/address.js';
 import { inputError } from '../shared/errors.js';
-import { writeAll } from '../shared/node/files.js';
+import { writeFiles } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
-import { byName, range } from '../shared/records.js';
-import { tensorsIn } from '../shared/tree.js';
+import { compareNames, range } from '../shared/records.js';
+import { collectTensors } from '../shared/tree.js';
 import { onAbort } from '../shared/turns.js';
-import { faultyClients } from './faulty.js';
-import { loadPopulation, type Population, pooledStatistics } from './population.js';
-import { balance, type Launch, launchLocally } from './workers.js';
+import { createReplyCorruptors } from './faulty.js';
+import { computePopulationStatistics, loadPopulation, type Population } from './population.js';
+import { balanceShards, type LaunchOptions, launchLocally } from './workers.js';
 
-export interface Started {
+export interface SimulationStartedEvent {
   readonly event: 'started';
   readonly job: Job;
   readonly schema: Domain['schema'];
@@ -55,7 +55,7 @@ export interface SimulateOptions extends Pick<ServerOptions, 'openEngine' | 'max
   /** Measures what FedPDM's uploads give away, and leaves a report in the run folder. */
   readonly leakage?: boolean;
   readonly signal?: AbortSignal;
-  onEvent?(event: Started | ServerEvent): void;
+  onEvent?(event: SimulationStartedEvent | ServerEvent): void;
 }
 
 export interface Simulated {
@@ -71,13 +71,15 @@ export interface Simulated {
   readonly personalModelPaths: Readonly<Record<string, string>>;
 }
 
-const MAX_FORESEEN_ROUNDS = 500;
+const MAX_LOOKAHEAD_ROUNDS = 500;
 
 /** Nothing, if they are everyone or secret. */
-function comingCohorts(job: Job, clients: string[], done: number): string[][] | undefined {
-  if (job.privacy.dp || cohortRules(job).perRound >= clients.length) return undefined;
-  clients.sort(byName);
-  return range(Math.min(job.rounds - done, MAX_FORESEEN_ROUNDS)).map((i) => drawCohort({ job }, done + i + 1, clients));
+function upcomingCohorts(job: Job, clients: string[], completedRounds: number): string[][] | undefined {
+  if (job.privacy.dp || resolveCohortRules(job).perRound >= clients.length) return undefined;
+  clients.sort(compareNames);
+  return range(Math.min(job.rounds - completedRounds, MAX_LOOKAHEAD_ROUNDS)).map((i) =>
+    sampleCohort({ job }, completedRounds + i + 1, clients),
+  );
 }
 
 /** Runs a job with the real server in this process, and its clients in worker processes. */
@@ -86,25 +88,28 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const onSlurm = options.launcher === 'slurm';
   if (!onSlurm && (options.sbatch?.length || options.listen))
     throw inputError('--sbatch and --listen need --launcher slurm.');
-  const checked = await checkJob(options.job, await loadPlugins(plugins));
+  const resolved = await resolveJob(options.job, await loadPlugins(plugins));
   const {
-    job: written,
+    job: configuredJob,
     definition: { pooled = false },
-  } = checked;
-  const population = await loadPopulation(written, pooled);
+  } = resolved;
+  const population = await loadPopulation(configuredJob, pooled);
   const { whole, clients, digest } = population;
-  const audit = options.leakage ? (await import('./leakage/report.js')).prepareAudit(written, population) : undefined;
-  const job = { ...written, clients: pooled ? { count: 1 } : { ...written.clients, count: clients.size } };
-  const { perRound } = cohortRules(job);
-  faultyClients(job, [...clients.keys()]);
-  const statistics = domainOf(job) === 'classifier' ? pooledStatistics(job, population as Population<Rows>) : undefined;
+  const audit = options.leakage
+    ? (await import('./leakage/report.js')).prepareLeakageAudit(configuredJob, population)
+    : undefined;
+  const job = { ...configuredJob, clients: pooled ? { count: 1 } : { ...configuredJob.clients, count: clients.size } };
+  const { perRound } = resolveCohortRules(job);
+  createReplyCorruptors(job, [...clients.keys()]);
+  const statistics =
+    getJobDomain(job) === 'classifier' ? computePopulationStatistics(job, population as Population<Rows>) : undefined;
 
   const simulation = { clients: new Set(clients.keys()), pooled: statistics, test: whole.test, dataDigest: digest };
-  const key = () => loadKey(folderHome(out));
+  const key = () => loadOrCreateKey(folderStorage(out));
   const doorway = onSlurm
     ? { listen: options.listen ?? '0.0.0.0:0', certificatePath: join(out, 'tls.pem'), key }
     : undefined;
-  const server = await startServer({ ...options, job: { ...checked, job }, simulation, doorway });
+  const server = await startServer({ ...options, job: { ...resolved, job }, simulation, doorway });
   const stopListening = onAbort(options.signal, () => void server.close());
   let stopWorkers = async () => {};
   try {
@@ -114,34 +119,37 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       [...clients].map(([id, { train }]) => [
         id,
         train.kind === 'ranking'
-          ? train.records.filter((record) => splitOf(record) === 'train').length
+          ? train.records.filter((record) => getSplit(record) === 'train').length
           : train.labels.length,
       ]),
     );
-    const hands = balance(
+    const shards = balanceShards(
       sizes,
       options.workers ?? (backend === 'cpu' ? Math.min(availableParallelism(), perRound) : 1),
-      comingCohorts(job, [...clients.keys()], server.resumedAfter),
+      upcomingCohorts(job, [...clients.keys()], server.resumedAfter),
     );
     onEvent?.({
       event: 'started',
       job,
       schema: server.run.schema as Domain['schema'],
       backend: server.backend,
-      workers: hands.length,
+      workers: shards.length,
       clients: sizes,
       resumedAfter: server.resumedAfter,
     });
 
     if (server.resumedAfter < job.rounds) {
-      const bound = parseAddress(server.address);
-      const endpoint = { address: isWildcard(bound) ? { ...bound, host: hostname() } : bound, trust: server.trust };
-      const tell = (message: string) =>
+      const boundAddress = parseAddress(server.address);
+      const endpoint = {
+        address: isWildcard(boundAddress) ? { ...boundAddress, host: hostname() } : boundAddress,
+        trust: server.trust,
+      };
+      const warn = (message: string) =>
         onEvent?.({ event: 'warning', round: (server.run.last?.round ?? 0) + 1, message });
-      const launch: Launch = {
-        ...{ hands, sizes, out, signal: options.signal, fail: server.fail, warn: tell },
-        orders: { endpoint, key: await key(), job, pooled, stateFolder, backend, plugins },
-        isPresent: (client) => server.run.roster.sessionOf(client) !== undefined,
+      const launch: LaunchOptions = {
+        ...{ shards, sizes, out, signal: options.signal, fail: server.fail, warn: warn },
+        config: { endpoint, key: await key(), job, pooled, stateFolder, backend, plugins },
+        isPresent: (client) => server.run.roster.getSession(client) !== undefined,
       };
       stopWorkers = onSlurm
         ? await (await import('./slurm/launcher.js')).launchOnSlurm(launch, options)
@@ -151,7 +159,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     await stopWorkers();
     const { round: rounds, clientMetrics } = finished.last;
     const keptBy = (id: string) =>
-      new Ledger(runShelf(folderHome(join(stateFolder, id)), server.runId)).state(
+      new RoundStore(openRunStore(folderStorage(join(stateFolder, id)), server.runId)).readState(
         finished.members.get(id)?.stateId ?? '',
       );
     const leakage = await audit?.({ instance: finished.instance, keptBy, engine: server.engine, out });
@@ -164,7 +172,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       modelPath: finished.modelPath,
       serverModelPath: finished.serverModelPath,
       reportPath: finished.reportPath,
-      ...(await collectClients(finished, population.groups, out, server.runId)),
+      ...(await collectClientModels(finished, population.groups, out, server.runId)),
     };
   } finally {
     stopListening();
@@ -174,24 +182,24 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
 }
 
 /** Hashes what the clients keep along with the server's model, and writes their personal models. */
-async function collectClients(
-  { instance, model, serverModel, members, last }: Finished,
+async function collectClientModels(
+  { instance, model, serverModel, members, last }: FinishedRun,
   groups: ReadonlyMap<string, string>,
   out: string,
   runId: string,
 ) {
   const hash = new TensorHash().add(model ?? {}).add(serverModel ?? {});
   const personalModelPaths: Record<string, string> = {};
-  for (const { id, stateId } of [...members.values()].sort((a, b) => byName(a.id, b.id))) {
+  for (const { id, stateId } of [...members.values()].sort((a, b) => compareNames(a.id, b.id))) {
     const folder = join(out, 'clients', id);
-    const ledger = new Ledger(runShelf(folderHome(folder), runId));
-    await ledger.settle(last.round, stateId);
-    const kept = await ledger.state(stateId);
-    if (kept === undefined) continue;
-    hash.add(tensorsIn(kept));
-    const personal = instance.method.personalModel?.(kept);
-    if (!personal) continue;
-    personalModelPaths[id] = await writeAll(folder, modelFiles(personal, instance, groups.get(id)));
+    const roundStore = new RoundStore(openRunStore(folderStorage(folder), runId));
+    await roundStore.prune(last.round, stateId);
+    const clientState = await roundStore.readState(stateId);
+    if (clientState === undefined) continue;
+    hash.add(collectTensors(clientState));
+    const personalModel = instance.method.personalModel?.(clientState);
+    if (!personalModel) continue;
+    personalModelPaths[id] = await writeFiles(folder, buildModelFiles(personalModel, instance, groups.get(id)));
   }
   return { modelSha256: hash.hex(), personalModelPaths };
 }

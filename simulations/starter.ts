@@ -1,29 +1,29 @@
 import { Document, isScalar, type Pair, visit } from 'yaml';
 import { LEAF_USER } from '../datasets/formats/json.js';
 import { loadDataset } from '../datasets/node/load.js';
-import { MixedSizes } from '../datasets/node/pictures.js';
-import type { Reading } from '../datasets/options.js';
+import { MixedImageSizesError } from '../datasets/node/pictures.js';
+import type { ReadOptions } from '../datasets/options.js';
 import type { Dataset, Rows } from '../datasets/rows.js';
-import { agree, type DataSchema } from '../datasets/schema.js';
-import { describe } from '../datasets/statistics.js';
-import { type Job, readingOf } from '../methods/job.js';
+import { buildSchema, type DataSchema } from '../datasets/schema.js';
+import { computeStatistics } from '../datasets/statistics.js';
+import { getReadOptions, type Job } from '../methods/job.js';
 import { isRecord } from '../shared/records.js';
-import type { Keys } from '../shared/yaml.js';
+import type { YamlMapping } from '../shared/yaml.js';
 
-const SHRUNK: Reading['image'] = [3, 64, 64];
+const FALLBACK_IMAGE_SHAPE: ReadOptions['image'] = [3, 64, 64];
 
-async function sample(job: Job): Promise<{ data: Dataset; image?: Reading['image'] }> {
-  const read = (image = job.data.image) => loadDataset(job.data.path, { ...readingOf(job), image });
+async function loadSampleData(job: Job): Promise<{ data: Dataset; image?: ReadOptions['image'] }> {
+  const read = (image = job.data.image) => loadDataset(job.data.path, { ...getReadOptions(job), image });
   try {
     return { data: await read() };
   } catch (error) {
-    if (!(error instanceof MixedSizes)) throw error;
-    return { data: await read(SHRUNK), image: SHRUNK };
+    if (!(error instanceof MixedImageSizesError)) throw error;
+    return { data: await read(FALLBACK_IMAGE_SHAPE), image: FALLBACK_IMAGE_SHAPE };
   }
 }
 
 /** Columns that number the rows, from which a model could learn only their order. */
-function idsIn(rows: Rows): string[] {
+function findIdColumns(rows: Rows): string[] {
   if (rows.kind !== 'table' || rows.origins.length < 20) return [];
   const ids = rows.columns.filter(({ name, numberAt }) => {
     const values = rows.origins.map(numberAt);
@@ -37,7 +37,7 @@ function idsIn(rows: Rows): string[] {
  * Sites that hold different labels pull a model apart if each trains on for long. So for a table each takes one large step
  * in a round, and the server's optimiser does the rest. Images are too costly to learn in so few steps.
  */
-function recipeFor({ kind, shape, columns }: DataSchema, rows: number): Keys {
+function suggestTrainingSettings({ kind, shape, columns }: DataSchema, rows: number): YamlMapping {
   if (kind === 'image') {
     const model =
       shape[0] === 1 && Math.min(shape[1], shape[2]) >= 16 ? 'lenet' : Math.min(shape[1], shape[2]) > 8 ? 'cnn' : 'mlp';
@@ -48,23 +48,23 @@ function recipeFor({ kind, shape, columns }: DataSchema, rows: number): Keys {
       train: { epochs: 2, batchSize: 32, optimizer: { name: 'sgd', lr: 0.01, momentum: 0.9 } },
     };
   }
-  const text = columns?.some(({ type }) => type === 'text');
+  const hasTextColumn = columns?.some(({ type }) => type === 'text');
   return {
     // A small table is soon learnt by heart.
     rounds: rows < 1000 ? 30 : 100,
-    method: { name: 'fedadam', lr: text ? 0.02 : 0.01 },
-    model: text ? 'linear' : { name: 'mlp', hidden: [128] },
-    train: { steps: 1, batchSize: text ? 128 : 1024, optimizer: { name: 'sgd', lr: 1, momentum: 0 } },
+    method: { name: 'fedadam', lr: hasTextColumn ? 0.02 : 0.01 },
+    model: hasTextColumn ? 'linear' : { name: 'mlp', hidden: [128] },
+    train: { steps: 1, batchSize: hasTextColumn ? 128 : 1024, optimizer: { name: 'sgd', lr: 1, momentum: 0 } },
   };
 }
 
 /** A job that suits the data which `job` names. */
-export async function starterFor(job: Job): Promise<{ keys: Keys; schema: DataSchema; rows: number }> {
-  const { data, image } = await sample(job);
+export async function suggestJob(job: Job): Promise<{ keys: YamlMapping; schema: DataSchema; rows: number }> {
+  const { data, image } = await loadSampleData(job);
   const { train } = data;
-  const schema = agree(describe(data, job.data), readingOf(job));
-  const ignore = [...new Set([...job.data.ignore, ...(schema.unused ?? []), ...idsIn(train)])];
-  const texts = schema.columns?.filter(({ type }) => type === 'text').map(({ name }) => [name, 'text']) ?? [];
+  const schema = buildSchema(computeStatistics(data, job.data), getReadOptions(job));
+  const ignore = [...new Set([...job.data.ignore, ...(schema.unused ?? []), ...findIdColumns(train)])];
+  const textColumns = schema.columns?.filter(({ type }) => type === 'text').map(({ name }) => [name, 'text']) ?? [];
   const byUser = train.kind === 'table' && train.array && train.header.includes(LEAF_USER);
   const rows = train.labels.length;
   const keys = {
@@ -73,13 +73,13 @@ export async function starterFor(job: Job): Promise<{ keys: Keys; schema: DataSc
       label: schema.reading?.label,
       task: schema.target ? 'regression' : 'classification',
       ignore: ignore.length ? ignore : undefined,
-      types: texts.length ? Object.fromEntries(texts) : undefined,
+      types: textColumns.length ? Object.fromEntries(textColumns) : undefined,
       missing: train.kind === 'table' ? job.data.missing : undefined,
       image,
       partition: byUser ? { name: 'column', column: LEAF_USER } : { name: 'dirichlet', alpha: 0.5 },
     },
     clients: byUser ? undefined : { count: Math.min(10, Math.ceil(rows / 50)) },
-    ...recipeFor(schema, rows),
+    ...suggestTrainingSettings(schema, rows),
   };
   return { keys, schema, rows };
 }
@@ -100,13 +100,13 @@ const COMMENTS: Readonly<Record<string, string>> = {
 };
 
 /** The job as a file, with a comment on each key that has one. */
-export function commented(keys: Keys, heading: string): string {
+export function formatCommentedJob(keys: YamlMapping, heading: string): string {
   const document = new Document(JSON.parse(JSON.stringify(keys)));
-  const pathOf = (pairs: readonly unknown[]) =>
+  const dottedPath = (pairs: readonly unknown[]) =>
     pairs.flatMap((each) => (isRecord(each) && isScalar(each.key) ? [each.key.value] : [])).join('.');
   visit(document, {
-    Pair(_, pair: Pair, above) {
-      const path = pathOf([...above, pair]);
+    Pair(_, pair: Pair, ancestors) {
+      const path = dottedPath([...ancestors, pair]);
       if (isScalar(pair.key)) Object.assign(pair.key, { commentBefore: COMMENTS[path]?.replace(/^/, ' ') });
       if (isRecord(pair.value) && !['data', 'clients', 'train'].includes(path))
         Object.assign(pair.value, { flow: true });

@@ -2,13 +2,13 @@ import { type ChildProcess, fork } from 'node:child_process';
 import type { BackendName } from '../kernels/backend.js';
 import type { Job } from '../methods/job.js';
 import { CoveyError, type PackedError, unpackError } from '../shared/errors.js';
-import type { Endpoint } from '../shared/invitation.js';
+import type { ServerEndpoint } from '../shared/invitation.js';
 import { packagePath } from '../shared/node/files.js';
 import { range, total } from '../shared/records.js';
 
 /** What every worker is told, beside which clients it hosts. */
-export interface Orders {
-  readonly endpoint: Endpoint;
+export interface WorkerConfig {
+  readonly endpoint: ServerEndpoint;
   readonly key: string;
   readonly job: Job;
   readonly pooled: boolean;
@@ -18,10 +18,10 @@ export interface Orders {
 }
 
 /** What a launcher is given. It returns the function that ends its workers. */
-export interface Launch {
-  readonly orders: Orders;
+export interface LaunchOptions {
+  readonly config: WorkerConfig;
   /** For each worker, its clients. */
-  readonly hands: readonly (readonly string[])[];
+  readonly shards: readonly (readonly string[])[];
   readonly sizes: ReadonlyMap<string, number>;
   readonly out: string;
   readonly signal?: AbortSignal;
@@ -31,38 +31,38 @@ export interface Launch {
 }
 
 const MAX_RESTARTS = 3;
-const KEPT_OUTPUT = 2000;
+const OUTPUT_TAIL_CHARS = 2000;
 
 /**
  * Deals clients to workers, largest first, so that each worker gets about as many rows of each cohort. A round lasts as
  * long as its busiest worker, and cohorts that fall at random make that a tenth longer.
  */
-export function balance(
+export function balanceShards(
   sizes: ReadonlyMap<string, number>,
   workers: number,
   cohorts: readonly (readonly string[])[] = [[...sizes.keys()]],
 ): string[][] {
-  const roundsOf = new Map([...sizes.keys()].map((client) => [client, [] as number[]]));
-  for (const [round, cohort] of cohorts.entries()) for (const client of cohort) roundsOf.get(client)?.push(round);
-  const hands = range(Math.min(workers, sizes.size)).map(() => ({
+  const roundsByClient = new Map([...sizes.keys()].map((client) => [client, [] as number[]]));
+  for (const [round, cohort] of cohorts.entries()) for (const client of cohort) roundsByClient.get(client)?.push(round);
+  const shards = range(Math.min(workers, sizes.size)).map(() => ({
     clients: [] as string[],
     rows: new Float64Array(cohorts.length),
   }));
   for (const [client, size] of [...sizes].sort((a, b) => b[1] - a[1])) {
-    const rounds = roundsOf.get(client) as number[];
-    const loadOf = ({ rows }: (typeof hands)[number]) => total(rounds.map((round) => rows[round]));
-    const lightest = hands.reduce((a, b) =>
-      (loadOf(b) - loadOf(a) || b.clients.length - a.clients.length) < 0 ? b : a,
+    const rounds = roundsByClient.get(client) as number[];
+    const shardLoad = ({ rows }: (typeof shards)[number]) => total(rounds.map((round) => rows[round]));
+    const lightest = shards.reduce((a, b) =>
+      (shardLoad(b) - shardLoad(a) || b.clients.length - a.clients.length) < 0 ? b : a,
     );
     lightest.clients.push(client);
     for (const round of rounds) lightest.rows[round] += size;
   }
-  return hands.map(({ clients }) => clients);
+  return shards.map(({ clients }) => clients);
 }
 
 /** Keeps a worker process going until its run ends. Returns the function that ends it sooner. */
 export function superviseWorker(
-  orders: Orders & { clients: readonly string[] },
+  config: WorkerConfig & { clients: readonly string[] },
   onFailure: (error: Error) => void,
 ): () => Promise<void> {
   let child: ChildProcess;
@@ -76,7 +76,7 @@ export function superviseWorker(
       });
       let output = '';
       child.stderr?.on('data', (text) => {
-        output = (output + text).slice(-KEPT_OUTPUT);
+        output = (output + text).slice(-OUTPUT_TAIL_CHARS);
       });
       child.on('message', (error: PackedError) => {
         stopping = true;
@@ -86,7 +86,7 @@ export function superviseWorker(
       child.on('close', (code, signal) =>
         resolve(code === 0 ? {} : { crash: `${signal ?? `status ${code}`}\n${output}`.trim() }),
       );
-      child.send(orders, () => {});
+      child.send(config, () => {});
     });
   const ended = (async () => {
     for (let restarts = 0; ; restarts++) {
@@ -103,7 +103,7 @@ export function superviseWorker(
   };
 }
 
-export function launchLocally({ orders, hands, fail }: Launch): () => Promise<void> {
-  const workers = hands.map((clients) => superviseWorker({ ...orders, clients }, fail));
+export function launchLocally({ config, shards, fail }: LaunchOptions): () => Promise<void> {
+  const workers = shards.map((clients) => superviseWorker({ ...config, clients }, fail));
   return async () => void (await Promise.all(workers.map((stop) => stop())));
 }

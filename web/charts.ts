@@ -1,15 +1,15 @@
 import uPlot from 'uplot';
-import type { Curves } from './curves.js';
+import type { ChartData } from './curves.js';
 import { card, element } from './dom.js';
 
 /** They can be told apart with the common kinds of colour blindness, on light and on dark. */
 const COLOURS = ['#2f7de1', '#e8833a', '#1fa187', '#c560a8', '#b8a11f', '#56b4e9', '#d1495b', '#8a8f98'];
 const [HEIGHT, MAX_DOTS] = [190, 40];
 
-const styleOf = (name: string) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
+const cssVariable = (name: string) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
 
-function plot({ lines, show, fromZero }: Curves, holder: HTMLElement): uPlot {
-  const axis = { stroke: styleOf('--muted'), font: '12px system-ui, sans-serif', ticks: { show: false } };
+function createPlot({ lines, show, fromZero }: ChartData, container: HTMLElement): uPlot {
+  const axis = { stroke: cssVariable('--muted'), font: '12px system-ui, sans-serif', ticks: { show: false } };
   const series = lines.map(
     ({ label }, i): uPlot.Series => ({
       label,
@@ -23,21 +23,22 @@ function plot({ lines, show, fromZero }: Curves, holder: HTMLElement): uPlot {
         fill: COLOURS[i % COLOURS.length],
       },
       // With the pointer elsewhere, the legend gives the latest.
-      value({ data }, value, index, at) {
-        const shown = at === null ? (data[index] as (number | null)[]).findLast((each) => each !== null) : value;
-        return typeof shown === 'number' ? show(shown) : '–';
+      value({ data }, value, index, cursorIndex) {
+        const displayed =
+          cursorIndex === null ? (data[index] as (number | null)[]).findLast((point) => point !== null) : value;
+        return typeof displayed === 'number' ? show(displayed) : '–';
       },
     }),
   );
   const options: uPlot.Options = {
-    width: holder.clientWidth,
+    width: container.clientWidth,
     height: HEIGHT,
     cursor: { y: false, drag: { x: false } },
     scales: {
-      x: { time: false, range: (_, least, most) => [least, Math.max(most, least + 1)] },
+      x: { time: false, range: (_, min, max) => [min, Math.max(max, min + 1)] },
       y: {
-        range: (_, least, most) =>
-          fromZero || (!least && !most) ? [0, 1.1 * most || 1] : uPlot.rangeNum(least, most, 0.1, true),
+        range: (_, min, max) =>
+          fromZero || (!min && !max) ? [0, 1.1 * max || 1] : uPlot.rangeNum(min, max, 0.1, true),
       },
     },
     axes: [
@@ -47,17 +48,18 @@ function plot({ lines, show, fromZero }: Curves, holder: HTMLElement): uPlot {
         grid: { show: false },
         incrs: [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]),
       },
-      { ...axis, size: 58, grid: { stroke: styleOf('--line'), width: 1 }, values: (_, ticks) => ticks.map(show) },
+      { ...axis, size: 58, grid: { stroke: cssVariable('--line'), width: 1 }, values: (_, ticks) => ticks.map(show) },
     ],
     series: [
       {
         label: 'round',
-        value: ({ data }, value, _, at) => (at === null ? (data[0][data[0].length - 1] ?? '') : value),
+        value: ({ data }, value, _, cursorIndex) =>
+          cursorIndex === null ? (data[0][data[0].length - 1] ?? '') : value,
       },
       ...series,
     ],
   };
-  return new uPlot(options, [[], ...lines.map(() => [])], holder);
+  return new uPlot(options, [[], ...lines.map(() => [])], container);
 }
 
 /** Keeps its charts from one update to the next, so that a reader's pointer is not disturbed. */
@@ -65,22 +67,22 @@ export class Charts {
   readonly element = element('div', 'charts');
   #layout = '';
   #plots: uPlot[] = [];
-  readonly #sizes = new ResizeObserver(() => {
-    for (const each of this.#plots)
-      each.setSize({ width: (each.root.parentElement as HTMLElement).clientWidth, height: HEIGHT });
+  readonly #resizeObserver = new ResizeObserver(() => {
+    for (const chart of this.#plots)
+      chart.setSize({ width: (chart.root.parentElement as HTMLElement).clientWidth, height: HEIGHT });
   });
 
   /** Its element must be in the page. */
-  show(rounds: readonly number[], all: readonly Curves[]): void {
-    const layout = JSON.stringify(all.map(({ title, lines }) => [title, ...lines.map(({ label }) => label)]));
+  show(rounds: readonly number[], charts: readonly ChartData[]): void {
+    const layout = JSON.stringify(charts.map(({ title, lines }) => [title, ...lines.map(({ label }) => label)]));
     if (layout !== this.#layout) {
-      for (const each of this.#plots) each.destroy();
-      const holders = all.map(() => element('div', 'plot'));
-      this.element.replaceChildren(...all.map(({ title }, i) => card(title, undefined, holders[i])));
-      [this.#layout, this.#plots] = [layout, all.map((curves, i) => plot(curves, holders[i]))];
-      this.#sizes.observe(this.element);
+      for (const chart of this.#plots) chart.destroy();
+      const containers = charts.map(() => element('div', 'plot'));
+      this.element.replaceChildren(...charts.map(({ title }, i) => card(title, undefined, containers[i])));
+      [this.#layout, this.#plots] = [layout, charts.map((curves, i) => createPlot(curves, containers[i]))];
+      this.#resizeObserver.observe(this.element);
     }
-    for (const [i, { lines }] of all.entries())
+    for (const [i, { lines }] of charts.entries())
       this.#plots[i].setData([[...rounds], ...lines.map(({ values }) => [...values])]);
   }
 }

@@ -1,35 +1,35 @@
 import type { Leaving, Proposal } from '../client/sdk/types.js';
 import { total } from '../shared/records.js';
-import { counted, size } from '../shared/words.js';
+import { formatBytes, pluralize } from '../shared/words.js';
 import { element, table } from './dom.js';
 
-const SEEN = { sum: 'only a sum', own: "this device's own" };
+const VISIBILITY_LABELS = { sum: 'only a sum', own: "this device's own" };
 
 /** Numbers are small and many, so a task's stand in one row. */
-function rowsOf(fields: readonly Leaving[]): string[][] {
+function buildDisclosureRows(fields: readonly Leaving[]): string[][] {
   const groups = new Map<string, Leaving[]>();
-  for (const each of fields.filter(({ seen }) => seen !== 'nothing')) {
-    const key = each.kind === 'number' ? each.task : `${each.task}/${each.field}`;
-    groups.set(key, [...(groups.get(key) ?? []), each]);
+  for (const disclosed of fields.filter(({ seen }) => seen !== 'nothing')) {
+    const key = disclosed.kind === 'number' ? disclosed.task : `${disclosed.task}/${disclosed.field}`;
+    groups.set(key, [...(groups.get(key) ?? []), disclosed]);
   }
   return [...groups.values()].map((group) => {
     const [{ task, kind, values = 0, atMost, seen }] = group;
-    const what = {
-      tensors: values ? counted(values, 'learnt value') : 'Learnt values',
-      number: counted(group.length, 'figure'),
+    const descriptions = {
+      tensors: values ? pluralize(values, 'learnt value') : 'Learnt values',
+      number: pluralize(group.length, 'figure'),
       text: 'Text',
       records: 'Records',
     };
     return [
-      `${what[kind]} from "${task}": ${group.map(({ field }) => field).join(', ')}`,
-      `${atMost ? 'up to ' : ''}${size(total(group.map(({ bytes }) => bytes)))}`,
-      SEEN[seen as keyof typeof SEEN],
+      `${descriptions[kind]} from "${task}": ${group.map(({ field }) => field).join(', ')}`,
+      `${atMost ? 'up to ' : ''}${formatBytes(total(group.map(({ bytes }) => bytes)))}`,
+      VISIBILITY_LABELS[seen as keyof typeof VISIBILITY_LABELS],
     ];
   });
 }
 
 /** What a job would have leave this device, for a person to agree to. */
-export function describeProposal({
+export function renderProposal({
   method,
   rounds,
   examples,
@@ -38,33 +38,34 @@ export function describeProposal({
   secureAggregation,
   dp,
 }: Proposal): HTMLElement[] {
-  const point = (holds: unknown, yes: string, no: string) => element('li', holds ? 'good' : 'warn', holds ? yes : no);
+  const renderPoint = (condition: unknown, yes: string, no: string) =>
+    element('li', condition ? 'good' : 'warn', condition ? yes : no);
   return [
     element(
       'p',
       '',
-      `The job runs ${method} for ${counted(rounds, 'round')}, on ${counted(examples, 'example')} of yours. In each round it may send this:`,
+      `The job runs ${method} for ${pluralize(rounds, 'round')}, on ${pluralize(examples, 'example')} of yours. In each round it may send this:`,
     ),
-    table(['what', 'size', 'the server sees'], rowsOf(fields)),
+    table(['what', 'size', 'the server sees'], buildDisclosureRows(fields)),
     element(
       'ul',
       'points',
-      point(
+      renderPoint(
         !fields.some(({ kind, seen }) => kind === 'text' && seen !== 'nothing'),
         'Your file is not uploaded.',
         'Your file is not uploaded, but text that your model writes is.',
       ),
-      point(
+      renderPoint(
         secureAggregation,
         `Secure aggregation is on: no sum is of fewer than ${secureAggregation?.survivors} devices.`,
         'Secure aggregation is off: the server sees what this device learnt.',
       ),
-      point(
+      renderPoint(
         dp,
         `Differential privacy is on, at epsilon ${dp?.epsilon.toFixed(1)}.`,
         'Differential privacy is off: the trained model may give away some of the data.',
       ),
-      point(
+      renderPoint(
         !statistics,
         'Joining says nothing about your data.',
         `Joining tells the server your columns' names and${secureAggregation ? ', summed with those of others,' : ''} your labels, your number of rows, and each column's mean and spread or its common values.`,

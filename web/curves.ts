@@ -1,65 +1,75 @@
-import type { Report, RoundSummary } from '../shared/report.js';
-import { size } from '../shared/words.js';
+import type { RoundSummary, RunReport } from '../shared/report.js';
+import { formatBytes } from '../shared/words.js';
 
 /** One chart. Each line has a value for each round, or `null` for a round that did not report it. */
-export interface Curves {
+export interface ChartData {
   readonly title: string;
   readonly lines: readonly { readonly label: string; readonly values: readonly (number | null)[] }[];
   readonly fromZero?: boolean;
   show(value: number): string;
 }
 
-const percent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
-const plain = (value: number) => String(Number(value.toPrecision(3)));
+const formatPercent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
+const formatNumber = (value: number) => String(Number(value.toPrecision(3)));
 
 /** The charts that a run has anything to put in. */
-export function curvesOf({ history }: Report): Curves[] {
-  const line = (label: string, of: (round: RoundSummary) => number | undefined) => ({
+export function buildChartData({ history }: RunReport): ChartData[] {
+  const line = (label: string, getValue: (round: RoundSummary) => number | undefined) => ({
     label,
-    values: history.map((round) => of(round) ?? null),
+    values: history.map((round) => getValue(round) ?? null),
   });
-  const named = (labels: Record<string, string>) =>
+  const metricLines = (labels: Record<string, string>) =>
     Object.entries(labels).map(([name, label]) => line(label, ({ metrics }) => metrics[name]));
   const clients = [...new Set(history.flatMap(({ clientMetrics }) => Object.keys(clientMetrics)))].sort();
-  const byClient = (name: string) =>
+  const clientLines = (name: string) =>
     clients.map((client) => line(client, ({ clientMetrics }) => clientMetrics[client]?.[name]));
-  const orTotal = (name: string, total: string) =>
-    clients.length ? byClient(name) : named({ [total]: 'all clients' });
+  const clientLinesOrTotal = (name: string, total: string) =>
+    clients.length ? clientLines(name) : metricLines({ [total]: 'all clients' });
 
-  const all: Curves[] = [
+  const charts: ChartData[] = [
     {
       title: 'Accuracy',
-      show: percent,
-      lines: named({
+      show: formatPercent,
+      lines: metricLines({
         accuracy: 'accuracy',
         accuracyWorst: 'worst client',
         passAt1: 'pass@1',
         serverPassAt1: "server's pass@1",
       }),
     },
-    { title: 'Loss', show: plain, lines: named({ trainLoss: 'training', loss: 'test' }) },
-    { title: 'Reward', show: plain, lines: named({ reward: 'mean reward' }) },
-    { title: "Each agent's capability", show: percent, lines: byClient('capability') },
+    { title: 'Loss', show: formatNumber, lines: metricLines({ trainLoss: 'training', loss: 'test' }) },
+    { title: 'Reward', show: formatNumber, lines: metricLines({ reward: 'mean reward' }) },
+    { title: "Each agent's capability", show: formatPercent, lines: clientLines('capability') },
     {
       title: 'Samples that the server learnt from',
-      show: plain,
+      show: formatNumber,
       fromZero: true,
-      lines: orTotal('toServer', 'toServer'),
+      lines: clientLinesOrTotal('toServer', 'toServer'),
     },
-    { title: 'Samples that clients learnt from', show: plain, fromZero: true, lines: orTotal('toClient', 'toClients') },
-    { title: 'Privacy spent', show: plain, fromZero: true, lines: named({ epsilon: 'epsilon' }) },
+    {
+      title: 'Samples that clients learnt from',
+      show: formatNumber,
+      fromZero: true,
+      lines: clientLinesOrTotal('toClient', 'toClients'),
+    },
+    { title: 'Privacy spent', show: formatNumber, fromZero: true, lines: metricLines({ epsilon: 'epsilon' }) },
     {
       title: 'Bytes in a round',
-      show: size,
+      show: formatBytes,
       fromZero: true,
       lines: [line('to clients', ({ bytesDown }) => bytesDown), line('from clients', ({ bytesUp }) => bytesUp)],
     },
-    { title: 'Seconds in a round', show: plain, fromZero: true, lines: [line('seconds', ({ seconds }) => seconds)] },
+    {
+      title: 'Seconds in a round',
+      show: formatNumber,
+      fromZero: true,
+      lines: [line('seconds', ({ seconds }) => seconds)],
+    },
   ];
-  return all
-    .map((curves) => ({
-      ...curves,
-      lines: curves.lines.filter(({ values }) => values.some((value) => value !== null)),
+  return charts
+    .map((chart) => ({
+      ...chart,
+      lines: chart.lines.filter(({ values }) => values.some((value) => value !== null)),
     }))
     .filter(({ lines }) => lines.length > 0);
 }

@@ -1,8 +1,8 @@
-import type { Overview, Report } from '../shared/report.js';
-import { pause } from '../shared/turns.js';
-import { byId, element, fill } from './dom.js';
-import { jobs } from './panels.js';
-import { runView } from './run-view.js';
+import type { DashboardOverview, RunReport } from '../shared/report.js';
+import { sleep } from '../shared/turns.js';
+import { byId, element, setChildren } from './dom.js';
+import { renderJobs } from './panels.js';
+import { createRunView } from './run-view.js';
 
 const REFRESH_MS = 1000;
 
@@ -11,35 +11,44 @@ if (location.hash) sessionStorage.setItem('token', location.hash.slice(1));
 history.replaceState(null, '', location.pathname);
 addEventListener('hashchange', () => location.reload());
 
-const draw = runView(byId('run'));
-const say = (text?: string, tone = '') => fill(byId('notice'), text && element('p', `note ${tone}`, text));
-let shown: Report | undefined;
+const renderRun = createRunView(byId('run'));
+const showNotice = (text?: string, tone = '') =>
+  setChildren(byId('notice'), text && element('p', `note ${tone}`, text));
+let currentReport: RunReport | undefined;
 
-function show({ report, jobs: lines }: Overview): void {
+function renderOverview({ report, jobs: jobStatuses }: DashboardOverview): void {
   if (report)
-    shown = { ...report, history: [...(report.runId === shown?.runId ? shown.history : []), ...report.history] };
-  else if (shown) {
+    currentReport = {
+      ...report,
+      history: [...(report.runId === currentReport?.runId ? currentReport.history : []), ...report.history],
+    };
+  else if (currentReport) {
     // The run has closed since the last look. Its report.html has the rounds that this page missed.
-    const line = lines.find(({ name }) => name === shown?.name);
-    shown = { ...shown, state: line?.state ?? shown.state, note: line?.note };
+    const jobStatus = jobStatuses.find(({ name }) => name === currentReport?.name);
+    currentReport = { ...currentReport, state: jobStatus?.state ?? currentReport.state, note: jobStatus?.note };
   }
-  if (shown) {
-    draw(shown);
-    document.title = `${shown.history.length}/${shown.rounds} ${shown.name} · Covey`;
+  if (currentReport) {
+    renderRun(currentReport);
+    document.title = `${currentReport.history.length}/${currentReport.rounds} ${currentReport.name} · Covey`;
   }
-  say(report ? undefined : 'No job is running. Queue one with "covey submit".');
-  fill(byId('jobs'), lines.length > Number(Boolean(report)) && jobs(lines));
+  showNotice(report ? undefined : 'No job is running. Queue one with "covey submit".');
+  setChildren(byId('jobs'), jobStatuses.length > Number(Boolean(report)) && renderJobs(jobStatuses));
 }
 
-for (; ; await pause(REFRESH_MS)) {
-  const query = new URLSearchParams({ run: shown?.runId ?? '', after: String(shown?.history.length ?? 0) });
+for (; ; await sleep(REFRESH_MS)) {
+  const query = new URLSearchParams({
+    run: currentReport?.runId ?? '',
+    after: String(currentReport?.history.length ?? 0),
+  });
   const headers = { authorization: `Bearer ${sessionStorage.getItem('token')}` };
   const response = await fetch(`overview?${query}`, { headers }).catch(() => undefined);
   if (response?.status === 401) {
-    say('This page needs the whole link that "covey dashboard" prints on the server.', 'bad');
+    showNotice('This page needs the whole link that "covey dashboard" prints on the server.', 'bad');
     break;
   }
-  const overview: Overview | undefined = response?.ok ? await response.json().catch(() => undefined) : undefined;
-  if (overview) show(overview);
-  else say("The server does not answer. If its run has ended, the report is in the run's folder.", 'warn');
+  const overview: DashboardOverview | undefined = response?.ok
+    ? await response.json().catch(() => undefined)
+    : undefined;
+  if (overview) renderOverview(overview);
+  else showNotice("The server does not answer. If its run has ended, the report is in the run's folder.", 'warn');
 }

@@ -6,12 +6,12 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
   className = '',
   ...children: Child[]
 ): HTMLElementTagNameMap[Tag] {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  return fill(made, ...children);
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  return setChildren(node, ...children);
 }
 
-export function fill<Parent extends Element>(parent: Parent, ...children: Child[]): Parent {
+export function setChildren<Parent extends Element>(parent: Parent, ...children: Child[]): Parent {
   parent.replaceChildren(...children.filter((child): child is Node | string => Boolean(child)));
   return parent;
 }
@@ -37,7 +37,7 @@ const TONES: Record<string, string> = {
   revoked: 'bad',
 };
 
-export const pill = (state: string) => element('span', `pill ${TONES[state] ?? ''}`, state);
+export const statusPill = (state: string) => element('span', `pill ${TONES[state] ?? ''}`, state);
 
 export function table(head: readonly string[], rows: readonly (readonly Child[])[]): HTMLElement {
   const row = (tag: 'th' | 'td', cells: readonly Child[]) =>
@@ -54,8 +54,8 @@ export function table(head: readonly string[], rows: readonly (readonly Child[])
   );
 }
 
-export function bar(share: number): HTMLElement {
-  const done = element('div');
-  done.style.width = `${100 * Math.min(1, share)}%`;
-  return element('div', 'bar', done);
+export function progressBar(fraction: number): HTMLElement {
+  const filled = element('div');
+  filled.style.width = `${100 * Math.min(1, fraction)}%`;
+  return element('div', 'bar', filled);
 }

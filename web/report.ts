@@ -1,7 +1,7 @@
-import type { Report } from '../shared/report.js';
+import type { RunReport } from '../shared/report.js';
 import { byId } from './dom.js';
-import { runView } from './run-view.js';
+import { createRunView } from './run-view.js';
 
-const report: Report = JSON.parse(byId('data').textContent ?? '');
+const report: RunReport = JSON.parse(byId('data').textContent ?? '');
 document.title = `${report.name} · Covey`;
-runView(byId('run'))(report);
+createRunView(byId('run'))(report);

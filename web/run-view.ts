@@ -1,11 +1,11 @@
-import type { Report } from '../shared/report.js';
+import type { RunReport } from '../shared/report.js';
 import { Charts } from './charts.js';
-import { curvesOf } from './curves.js';
-import { element, fill } from './dom.js';
-import { clients, heading, refusals, tiles, timeline } from './panels.js';
+import { buildChartData } from './curves.js';
+import { element, setChildren } from './dom.js';
+import { renderClients, renderHeading, renderRefusals, renderTiles, renderTimeline } from './panels.js';
 
 /** A run, as the dashboard and the report both show it. Returns the function that draws it. */
-export function runView(parent: HTMLElement): (report: Report) => void {
+export function createRunView(parent: HTMLElement): (report: RunReport) => void {
   const charts = new Charts();
   const slots = {
     top: element('div', 'stack'),
@@ -13,22 +13,22 @@ export function runView(parent: HTMLElement): (report: Report) => void {
     clients: element('div'),
     refusals: element('div'),
   };
-  const drawn = new Map<HTMLElement, string>();
+  const lastMarkup = new Map<HTMLElement, string>();
   /** A part that has not changed is left alone, with its scrolling and its selected text. */
   const update = (slot: HTMLElement, ...parts: (HTMLElement | undefined)[]) => {
     const markup = parts.map((part) => part?.outerHTML).join();
-    if (drawn.get(slot) !== markup) fill(slot, ...parts);
-    drawn.set(slot, markup);
+    if (lastMarkup.get(slot) !== markup) setChildren(slot, ...parts);
+    lastMarkup.set(slot, markup);
   };
-  fill(parent, slots.top, charts.element, element('div', 'pair', slots.timeline, slots.clients), slots.refusals);
+  setChildren(parent, slots.top, charts.element, element('div', 'pair', slots.timeline, slots.clients), slots.refusals);
   return (report) => {
-    update(slots.top, heading(report), tiles(report));
+    update(slots.top, renderHeading(report), renderTiles(report));
     charts.show(
       report.history.map(({ round }) => round),
-      curvesOf(report),
+      buildChartData(report),
     );
-    update(slots.timeline, report.timeline?.lanes.length ? timeline(report.timeline) : undefined);
-    update(slots.clients, clients(report));
-    update(slots.refusals, refusals(report));
+    update(slots.timeline, report.timeline?.lanes.length ? renderTimeline(report.timeline) : undefined);
+    update(slots.clients, renderClients(report));
+    update(slots.refusals, renderRefusals(report));
   };
 }

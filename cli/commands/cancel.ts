@@ -2,8 +2,8 @@ import { callAdmin } from '../../server/admin-client.js';
 import type { AdminFlags } from '../flags.js';
 import type { Output } from '../output.js';
 
-export async function run(output: Output, wanted: string | undefined, { server }: AdminFlags): Promise<void> {
-  const { name } = await callAdmin(server, 'CancelJob', { name: wanted });
+export async function run(output: Output, jobName: string | undefined, { server }: AdminFlags): Promise<void> {
+  const { name } = await callAdmin(server, 'CancelJob', { name: jobName });
   output.record({ event: 'cancelled', name });
-  output.say(`Cancelled ${name}. Its finished rounds are kept.`);
+  output.print(`Cancelled ${name}. Its finished rounds are kept.`);
 }

@@ -1,13 +1,13 @@
-import { callAdmin, dashboardOf } from '../../server/admin-client.js';
+import { callAdmin, getDashboardLinks } from '../../server/admin-client.js';
 import type { AdminFlags } from '../flags.js';
 import type { Output } from '../output.js';
 
 export async function run(output: Output, { server }: AdminFlags): Promise<void> {
   await callAdmin(server, 'ListJobs', {});
-  const links = await dashboardOf(server);
+  const links = await getDashboardLinks(server);
   output.record({ event: 'dashboard', ...links });
-  output.say(links.url);
-  output.note(
+  output.print(links.url);
+  output.log(
     `Whoever has the link can watch the server, and change nothing. Prometheus reads ${links.metricsUrl}, with what follows the # as its bearer token.`,
   );
 }

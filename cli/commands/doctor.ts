@@ -1,12 +1,12 @@
 import { CoveyError } from '../../shared/errors.js';
-import { examine } from '../../simulations/doctor.js';
+import { runDiagnostics } from '../../simulations/doctor.js';
 import type { Output } from '../output.js';
 
 export async function run(output: Output): Promise<void> {
   const failed: string[] = [];
-  for await (const finding of examine()) {
+  for await (const finding of runDiagnostics()) {
     output.record({ event: 'check', ...finding });
-    output.say(`${finding.status.padEnd(7)}${finding.check.padEnd(9)}${finding.detail}`);
+    output.print(`${finding.status.padEnd(7)}${finding.check.padEnd(9)}${finding.detail}`);
     if (finding.status === 'failed') failed.push(finding.check);
   }
   if (failed.length) throw new CoveyError('failed', `These checks failed: ${failed.join(', ')}.`);

@@ -1,29 +1,43 @@
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { Policy } from '../../client/policy.js';
-import { cautionsAbout } from '../../methods/aggregation/checks.js';
-import { type Disclosure, type Explanation, explain } from '../../methods/aggregation/disclosure.js';
+import { listPrivacyWarnings } from '../../methods/aggregation/checks.js';
+import { explainPrivacy, type FieldDisclosure, type PrivacyExplanation } from '../../methods/aggregation/disclosure.js';
 import { loadPlugins } from '../../methods/node/plugins.js';
-import { checkJob } from '../../methods/registry.js';
-import { counted, size } from '../../shared/words.js';
+import { resolveJob } from '../../methods/registry.js';
+import { formatBytes, pluralize } from '../../shared/words.js';
 import { readJobFile } from '../../simulations/job-file.js';
-import { outline } from '../../simulations/outline.js';
+import { previewJob } from '../../simulations/outline.js';
 import type { JobFlags } from '../flags.js';
-import { table } from '../format.js';
+import { formatTable } from '../format.js';
 import type { Output } from '../output.js';
 import { showTransfer } from '../progress.js';
 
-const SEEN = { nothing: 'nothing: it is withheld', sum: 'only the sum over clients', own: "this client's own" };
+const VISIBILITY_LABELS = {
+  nothing: 'nothing: it is withheld',
+  sum: 'only the sum over clients',
+  own: "this client's own",
+};
 
-function rowOf({ task, field, kind, values, bytes, atMost, seen, noised, compression }: Disclosure): string[] {
+function formatDisclosureRow({
+  task,
+  field,
+  kind,
+  values,
+  bytes,
+  atMost,
+  seen,
+  noised,
+  compression,
+}: FieldDisclosure): string[] {
   return [
     `${task}/${field}`,
-    kind === 'tensors' && values ? `tensors, ${counted(values, 'value')}` : kind,
-    bytes ? `${atMost ? 'up to ' : ''}${size(bytes)}${compression ? ` as ${compression}` : ''}` : '-',
-    SEEN[seen] + (noised ? ', clipped' : ''),
+    kind === 'tensors' && values ? `tensors, ${pluralize(values, 'value')}` : kind,
+    bytes ? `${atMost ? 'up to ' : ''}${formatBytes(bytes)}${compression ? ` as ${compression}` : ''}` : '-',
+    VISIBILITY_LABELS[seen] + (noised ? ', clipped' : ''),
   ];
 }
 
-function inWords({ statistics, secureAggregation: plan, dp }: Explanation): string[] {
+function describeProtections({ statistics, secureAggregation: plan, dp }: PrivacyExplanation): string[] {
   return [
     statistics
       ? `On joining: its name and its columns' names. Before round 1: its number of rows and its labels, and each column's mean and deviation or its common values. The server sees ${plan ? 'only their sum over clients' : 'these'}.`
@@ -52,30 +66,32 @@ export async function run(
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');
   const rules = flags.policy === undefined ? undefined : await readPolicyFile(flags.policy);
   try {
-    const checked = await checkJob(written, await loadPlugins(flags.plugin));
-    const { instance, standIn } = await outline(checked, {
+    const resolved = await resolveJob(written, await loadPlugins(flags.plugin));
+    const { instance, standIn } = await previewJob(resolved, {
       data: flags.data,
       onTransfer: (event) => showTransfer(output, event),
     });
-    const { job, routes, budget } = instance;
-    const explanation = explain(instance);
-    const cautions = cautionsAbout(job, [...routes.values()], budget);
+    const { job, pipelines, accountant } = instance;
+    const explanation = explainPrivacy(instance);
+    const cautions = listPrivacyWarnings(job, [...pipelines.values()], accountant);
     output.record({ event: 'explanation', ...explanation, standIn, cautions });
 
-    output.say(
-      `In each of ${counted(job.rounds, 'round')} of ${job.method.name} that it is drawn for, a client may send this and nothing else:\n`,
+    output.print(
+      `In each of ${pluralize(job.rounds, 'round')} of ${job.method.name} that it is drawn for, a client may send this and nothing else:\n`,
     );
-    output.say(`${table([['field', 'kind', 'size', 'the server sees'], ...explanation.fields.map(rowOf)], 'left')}\n`);
+    output.print(
+      `${formatTable([['field', 'kind', 'size', 'the server sees'], ...explanation.fields.map(formatDisclosureRow)], 'left')}\n`,
+    );
     if (standIn)
-      output.say(
+      output.print(
         'No data is at hand, so sizes are for a stand-in: 28 x 28 images of 10 classes. Give your own with --data.',
       );
-    for (const line of [...inWords(explanation), ...cautions]) output.say(line);
+    for (const line of [...describeProtections(explanation), ...cautions]) output.print(line);
     if (!rules) return;
     const policy = new Policy(rules, { read: async () => ({}), write: async () => {} });
     policy.checkJob(job);
     await policy.checkInstance(instance, '');
-    output.say(`${flags.policy} allows this job${rules.budget ? ', if none of its budget has been spent' : ''}.`);
+    output.print(`${flags.policy} allows this job${rules.budget ? ', if none of its budget has been spent' : ''}.`);
   } catch (error) {
     throw locate(error);
   }

@@ -1,7 +1,7 @@
 import { callAdmin } from '../../server/admin-client.js';
 import { inputError } from '../../shared/errors.js';
 import type { AdminFlags } from '../flags.js';
-import { someNames } from '../format.js';
+import { formatNameList } from '../format.js';
 import type { Output } from '../output.js';
 
 export async function run(
@@ -13,6 +13,6 @@ export async function run(
     throw inputError('Name a site, or else give --invitation ID. "covey sites" lists both.');
   const { sites } = await callAdmin(server, 'Revoke', site ? { site } : { invitationId: invitation, withSites });
   output.record({ event: 'revoked', invitation, sites });
-  if (invitation) output.say(`Invitation ${invitation} can no longer be used.`);
-  if (sites.length) output.say(`Shut out: ${someNames(sites)}.`);
+  if (invitation) output.print(`Invitation ${invitation} can no longer be used.`);
+  if (sites.length) output.print(`Shut out: ${formatNameList(sites)}.`);
 }

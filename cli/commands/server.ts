@@ -1,25 +1,25 @@
 import { loadPlugins } from '../../methods/node/plugins.js';
-import { checkJob } from '../../methods/registry.js';
-import { whenActive } from '../../server/failover.js';
-import { startService } from '../../server/service.js';
-import type { Sitting } from '../../server/sitting.js';
+import { resolveJob } from '../../methods/registry.js';
+import { runAsLeader } from '../../server/failover.js';
+import { startQueueServer } from '../../server/service.js';
+import type { RunHandle } from '../../server/sitting.js';
 import { startServer } from '../../server/start.js';
-import type { Term } from '../../server/storage/storage.js';
+import type { LeaderTerm } from '../../server/storage/storage.js';
 import { inputError } from '../../shared/errors.js';
 import { readJobFile } from '../../simulations/job-file.js';
 import type { Output } from '../output.js';
-import { Display, type ServerFlags, sayWhere, stationOf } from '../serving.js';
+import { frontendOptions, ServerDisplay, type ServerFlags, showListenAddress } from '../serving.js';
 
-async function serveOne(output: Output, path: string, flags: ServerFlags, term?: Term): Promise<void> {
+async function serveSingleJob(output: Output, path: string, flags: ServerFlags, term?: LeaderTerm): Promise<void> {
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');
-  const display = new Display(output);
+  const display = new ServerDisplay(output);
   try {
-    const job = await checkJob(written, await loadPlugins(flags.plugin));
-    const server = await startServer({ ...stationOf(flags), term, job, onEvent: display.show });
-    sayWhere(output, server, flags);
+    const job = await resolveJob(written, await loadPlugins(flags.plugin));
+    const server = await startServer({ ...frontendOptions(flags), term, job, onEvent: display.show });
+    showListenAddress(output, server, flags);
     display.begin(job.job.rounds, server);
     try {
-      display.conclude(await server.finished.finally(() => display.end()), server);
+      display.showResults(await server.finished.finally(() => display.end()), server);
     } finally {
       await server.drain();
     }
@@ -28,34 +28,34 @@ async function serveOne(output: Output, path: string, flags: ServerFlags, term?:
   }
 }
 
-async function serveQueue(output: Output, flags: ServerFlags, term?: Term): Promise<void> {
+async function serveQueue(output: Output, flags: ServerFlags, term?: LeaderTerm): Promise<void> {
   if (flags.set) throw inputError('--set needs a job. Give it to "covey submit".');
-  const display = new Display(output);
-  let sitting: Sitting;
-  let running = '';
-  const service = await startService({
-    ...stationOf(flags),
+  const display = new ServerDisplay(output);
+  let runHandle: RunHandle;
+  let runningJob = '';
+  const service = await startQueueServer({
+    ...frontendOptions(flags),
     term,
     plugins: await loadPlugins(flags.plugin),
     onEvent(event) {
       if (!('job' in event)) return display.show(event);
       const reason = 'reason' in event ? event.reason : undefined;
-      if (event.event === 'began' || event.job === running) display.end();
+      if (event.event === 'began' || event.job === runningJob) display.end();
       output.record({
         event: 'job',
         name: event.job,
         state: event.event === 'began' ? 'running' : event.event,
         reason,
       });
-      output.say(`Job ${event.job} ${event.event}.${event.event === 'failed' ? ` ${reason}` : ''}`);
-      if (event.event === 'finished') display.conclude(event.finished, sitting);
+      output.print(`Job ${event.job} ${event.event}.${event.event === 'failed' ? ` ${reason}` : ''}`);
+      if (event.event === 'finished') display.showResults(event.finished, runHandle);
       if (event.event !== 'began') return;
-      ({ sitting, job: running } = event);
-      display.begin(event.rounds, sitting);
+      ({ sitting: runHandle, job: runningJob } = event);
+      display.begin(event.rounds, runHandle);
     },
   });
-  sayWhere(output, service, flags);
-  output.note(`Queue a job with: covey submit JOB --server ${flags.out}`);
+  showListenAddress(output, service, flags);
+  output.log(`Queue a job with: covey submit JOB --server ${flags.out}`);
   await service.stopped;
 }
 
@@ -63,9 +63,9 @@ export function run(output: Output, path: string | undefined, flags: ServerFlags
   const { database, blobs, keepBlobs: keepBlobsSeconds, lease: leaseSeconds } = flags;
   const onStandby = (reason: string) => {
     output.record({ event: 'standby', reason });
-    output.note(`Standing by. ${reason}`);
+    output.log(`Standing by. ${reason}`);
   };
-  return whenActive({ database, blobs, keepBlobsSeconds, leaseSeconds, onStandby }, (term) =>
-    path === undefined ? serveQueue(output, flags, term) : serveOne(output, path, flags, term),
+  return runAsLeader({ database, blobs, keepBlobsSeconds, leaseSeconds, onStandby }, (term) =>
+    path === undefined ? serveQueue(output, flags, term) : serveSingleJob(output, path, flags, term),
   );
 }

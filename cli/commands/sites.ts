@@ -1,6 +1,6 @@
 import { callAdmin } from '../../server/admin-client.js';
 import type { AdminFlags } from '../flags.js';
-import { table } from '../format.js';
+import { formatTable } from '../format.js';
 import type { Output } from '../output.js';
 
 export async function run(output: Output, { server }: AdminFlags): Promise<void> {
@@ -8,22 +8,26 @@ export async function run(output: Output, { server }: AdminFlags): Promise<void>
   for (const site of sites) output.record({ event: 'site', ...site });
   for (const invitation of invitations) output.record({ event: 'invitation', ...invitation });
 
-  const enrolled = sites.map(({ name, group, invitationId, revoked, present }) => [
+  const siteRows = sites.map(({ name, group, invitationId, revoked, present }) => [
     name,
     revoked ? 'revoked' : present ? 'in the job' : 'enrolled',
     group,
     invitationId,
   ]);
-  output.say(
-    sites.length ? table([['site', 'state', 'group', 'invitation'], ...enrolled], 'left') : 'No site has enrolled.',
+  output.print(
+    sites.length
+      ? formatTable([['site', 'state', 'group', 'invitation'], ...siteRows], 'left')
+      : 'No site has enrolled.',
   );
-  const open = invitations.map(({ id, name, group, usesLeft, expires }) => [
+  const invitationRows = invitations.map(({ id, name, group, usesLeft, expires }) => [
     id,
     name,
     group,
     String(usesLeft),
     expires,
   ]);
-  if (open.length)
-    output.say(`\n${table([['open invitation', 'for', 'group', 'uses left', 'expires'], ...open], 'left')}`);
+  if (invitationRows.length)
+    output.print(
+      `\n${formatTable([['open invitation', 'for', 'group', 'uses left', 'expires'], ...invitationRows], 'left')}`,
+    );
 }

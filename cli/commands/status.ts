@@ -2,21 +2,21 @@ import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { ADMIN_FILE } from '../../server/access/admin-file.js';
 import { callAdmin } from '../../server/admin-client.js';
-import { holdsRun, readStatus } from '../../server/storage/run-folder.js';
-import { counted } from '../../shared/words.js';
+import { isRunFolder, readStatus } from '../../server/storage/run-folder.js';
+import { pluralize } from '../../shared/words.js';
 import type { AdminFlags } from '../flags.js';
-import { metricsLine, table } from '../format.js';
+import { formatMetrics, formatTable } from '../format.js';
 import type { Output } from '../output.js';
 
 async function showRun(output: Output, folder: string): Promise<void> {
   const { state, failure, endedEarly, method, rounds, history } = await readStatus(folder);
   const metrics = history.at(-1)?.metrics ?? {};
   output.record({ event: 'status', state, failure, endedEarly, method, round: history.length, rounds, metrics });
-  output.say(`${state}: ${method}, ${history.length} of ${counted(rounds, 'round')} done`);
-  if (history.length) output.say(metricsLine(metrics));
-  const why = failure ?? endedEarly;
-  if (why) output.say(why);
-  if (state === 'interrupted') output.say('Repeat its command to go on.');
+  output.print(`${state}: ${method}, ${history.length} of ${pluralize(rounds, 'round')} done`);
+  if (history.length) output.print(formatMetrics(metrics));
+  const reason = failure ?? endedEarly;
+  if (reason) output.print(reason);
+  if (state === 'interrupted') output.print('Repeat its command to go on.');
 }
 
 async function showJobs(output: Output, server: string | undefined): Promise<void> {
@@ -27,10 +27,12 @@ async function showJobs(output: Output, server: string | undefined): Promise<voi
     state,
     method,
     `${round}/${rounds}`,
-    note || metricsLine(metrics),
+    note || formatMetrics(metrics),
   ]);
-  output.say(
-    jobs.length ? table([['job', 'state', 'method', 'rounds', ''], ...rows], 'left') : 'No job has been submitted.',
+  output.print(
+    jobs.length
+      ? formatTable([['job', 'state', 'method', 'rounds', ''], ...rows], 'left')
+      : 'No job has been submitted.',
   );
 }
 
@@ -38,7 +40,7 @@ async function showJobs(output: Output, server: string | undefined): Promise<voi
 export function run(output: Output, folder: string | undefined, { server }: AdminFlags): Promise<void> {
   const isServer = (path: string) =>
     existsSync(join(path, ADMIN_FILE)) || statSync(path, { throwIfNoEntry: false })?.isFile();
-  return folder !== undefined && (holdsRun(folder) || !isServer(folder))
+  return folder !== undefined && (isRunFolder(folder) || !isServer(folder))
     ? showRun(output, folder)
     : showJobs(output, folder ?? server);
 }

@@ -1,4 +1,4 @@
-import { Facade } from '../sdk/facade.js';
+import { ClientProxy } from '../sdk/facade.js';
 import type { StartWorker } from '../sdk/messages.js';
 import type { Client, ClientOptions } from '../sdk/types.js';
 
@@ -21,4 +21,4 @@ const startWorker: StartWorker = ({ workerUrl }, onMessage, onStop) => {
 };
 
 /** Starts nothing until the client is used. */
-export const createClient = (options: ClientOptions): Client => new Facade(options, startWorker);
+export const createClient = (options: ClientOptions): Client => new ClientProxy(options, startWorker);

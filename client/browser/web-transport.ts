@@ -1,30 +1,32 @@
 import type { DescMethodStreaming, DescMethodUnary } from '@bufbuild/protobuf';
 import { ConnectError } from '@connectrpc/connect';
 import { createGrpcWebTransport } from '@connectrpc/connect-web';
-import { describeFederation, fromConnect, toConnect } from '../../protos/shapes.js';
-import { showAddress } from '../../shared/address.js';
+import { fromConnect, loadFederationDescriptor, toConnect } from '../../protos/shapes.js';
+import { formatAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
-import type { Endpoint } from '../../shared/invitation.js';
-import { Disconnected, errorFor, type Transport } from '../transport.js';
+import type { ServerEndpoint } from '../../shared/invitation.js';
+import { DisconnectedError, statusToError, type Transport } from '../transport.js';
 
 /** gRPC-Web over `fetch`. */
-export function webTransport({ address, trust }: Endpoint, key?: string): Transport {
+export function createWebTransport({ address, trust }: ServerEndpoint, key?: string): Transport {
   if (key || !['ca', 'plain'].includes(trust))
     throw inputError('A browser cannot use this invitation. Make one with "covey invite --browser".');
-  const connect = createGrpcWebTransport({ baseUrl: `${trust === 'ca' ? 'https' : 'http'}://${showAddress(address)}` });
-  const { method } = describeFederation();
+  const connect = createGrpcWebTransport({
+    baseUrl: `${trust === 'ca' ? 'https' : 'http'}://${formatAddress(address)}`,
+  });
+  const { method } = loadFederationDescriptor();
   const headers = new Headers();
   const closed = new AbortController();
 
-  const translate = (error: unknown): Error => {
+  const toClientError = (error: unknown): Error => {
     if (closed.signal.aborted) return closed.signal.reason;
     const { code, rawMessage, cause } = ConnectError.from(error);
     // A browser does not say why a request could not be made.
     if (cause instanceof TypeError)
-      return new Disconnected(
-        `${showAddress(address)} cannot be reached, has a certificate that this browser does not trust, or does not allow this page's origin`,
+      return new DisconnectedError(
+        `${formatAddress(address)} cannot be reached, has a certificate that this browser does not trust, or does not allow this page's origin`,
       );
-    return errorFor(code, rawMessage, showAddress(address));
+    return statusToError(code, rawMessage, formatAddress(address));
   };
 
   const unary =
@@ -35,30 +37,30 @@ export function webTransport({ address, trust }: Endpoint, key?: string): Transp
         const { message } = await connect.unary(rpc, closed.signal, undefined, headers, toConnect(rpc.input, request));
         return fromConnect<Response>(rpc.output, message);
       } catch (error) {
-        throw translate(error);
+        throw toClientError(error);
       }
     };
 
   const streaming = <Response>(name: string) =>
     async function* (request: object): AsyncGenerator<Response> {
       const rpc = method[name] as DescMethodStreaming;
-      const left = new AbortController();
-      const only = (async function* () {
+      const streamAbort = new AbortController();
+      const requestStream = (async function* () {
         yield toConnect(rpc.input, request);
       })();
       try {
         const { message } = await connect.stream(
           rpc,
-          AbortSignal.any([closed.signal, left.signal]),
+          AbortSignal.any([closed.signal, streamAbort.signal]),
           undefined,
           headers,
-          only,
+          requestStream,
         );
-        for await (const each of message) yield fromConnect<Response>(rpc.output, each);
+        for await (const response of message) yield fromConnect<Response>(rpc.output, response);
       } catch (error) {
-        throw translate(error);
+        throw toClientError(error);
       } finally {
-        left.abort();
+        streamAbort.abort();
       }
     };
 
@@ -73,6 +75,6 @@ export function webTransport({ address, trust }: Endpoint, key?: string): Transp
     download: streaming('download'),
     upload: unary('upload'),
     submit: unary('submit'),
-    close: (reason) => closed.abort(new Disconnected(reason)),
+    close: (reason) => closed.abort(new DisconnectedError(reason)),
   };
 }

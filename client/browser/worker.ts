@@ -1,35 +1,36 @@
 import { openBrowserBackend, openWasmRuntime } from '../../kernels/browser/backends.js';
 import { Engine } from '../../kernels/engine.js';
-import { remoteBackend, serveBackend } from '../../kernels/remote.js';
-import { pluginsFrom } from '../../methods/plugins.js';
+import { connectRemoteBackend, serveBackend } from '../../kernels/remote.js';
+import { importPlugins } from '../../methods/plugins.js';
 import { inputError } from '../../shared/errors.js';
-import { type Platform, serveApp } from '../sdk/resident.js';
-import { claiming, DatabaseAssets, databaseHome } from './storage.js';
-import { webTransport } from './web-transport.js';
+import { type ClientPlatform, createWorkerHandler } from '../sdk/resident.js';
+import { IndexedDbAssets, indexedDbStorage, withStateLock } from './storage.js';
+import { createWebTransport } from './web-transport.js';
 
 // This script runs twice: as the worker that keeps up with the server, and as that worker's own, which computes. A
 // worker's name says which.
 
-const COMPUTE = 'covey compute ';
-const assets = new DatabaseAssets();
+const COMPUTE_WORKER_PREFIX = 'covey compute ';
+const assets = new IndexedDbAssets();
 
-const platform: Platform = {
+const platform: ClientPlatform = {
   assets,
-  openEncoder: async (...given) => (await import('../../models/text/onnx.js')).onnxEncoder(openWasmRuntime, ...given),
-  home: databaseHome,
-  claim: claiming,
-  dial: webTransport,
-  loadPlugins: (urls) => pluginsFrom(urls, (url) => import(/* @vite-ignore */ /* webpackIgnore: true */ url)),
+  openEncoder: async (...args) =>
+    (await import('../../models/text/onnx.js')).createOnnxEncoder(openWasmRuntime, ...args),
+  openStorage: indexedDbStorage,
+  withStateLock: withStateLock,
+  dial: createWebTransport,
+  loadPlugins: (urls) => importPlugins(urls, (url) => import(/* @vite-ignore */ /* webpackIgnore: true */ url)),
   async readFile(source, job) {
     if (typeof source === 'string') throw inputError('A browser cannot read a path. Give a File.');
-    return (await import('../sdk/files.js')).readBytes(source, job);
+    return (await import('../sdk/files.js')).readDatasetFromBytes(source, job);
   },
   async openEngine(choice, threads) {
     const worker = new Worker(self.location.href, {
       type: 'module',
-      name: COMPUTE + JSON.stringify([choice, threads]),
+      name: COMPUTE_WORKER_PREFIX + JSON.stringify([choice, threads]),
     });
-    const backend = await remoteBackend({
+    const backend = await connectRemoteBackend({
       post: (call) => worker.postMessage(call),
       listen(onAnswer, onStop) {
         worker.addEventListener('message', ({ data }) => onAnswer(data));
@@ -47,7 +48,7 @@ const platform: Platform = {
 const post = (message: unknown) => self.postMessage(message);
 
 function serveCompute() {
-  const [choice, threads] = JSON.parse(self.name.slice(COMPUTE.length));
+  const [choice, threads] = JSON.parse(self.name.slice(COMPUTE_WORKER_PREFIX.length));
   return serveBackend(
     () => openBrowserBackend(choice, threads, (tensor) => assets.readMapped(tensor)),
     post,
@@ -57,6 +58,6 @@ function serveCompute() {
 
 // ONNX Runtime starts its own threads from whichever file it was bundled into.
 if (!self.name.startsWith('em-pthread')) {
-  const receive = self.name.startsWith(COMPUTE) ? serveCompute() : serveApp(platform, post);
+  const receive = self.name.startsWith(COMPUTE_WORKER_PREFIX) ? serveCompute() : createWorkerHandler(platform, post);
   self.addEventListener('message', ({ data }) => receive(data));
 }

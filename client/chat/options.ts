@@ -7,7 +7,7 @@ import { parseSettings } from '../../shared/settings.js';
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
-const endpointSchema = z
+const chatEndpointSchema = z
   .strictObject({
     /** What comes before `/chat/completions`. */
     url: z.url({ protocol: /^https?$/ }),
@@ -30,13 +30,13 @@ const endpointSchema = z
     error: 'a model on another machine would see the text as it is. To allow that, set remote: true.',
   });
 
-export type Endpoint = z.output<typeof endpointSchema>;
+export type ChatEndpoint = z.output<typeof chatEndpointSchema>;
 
 /** A model's name or folder, or an endpoint. */
-export type ChatOptions = string | Endpoint;
+export type ChatOptions = string | ChatEndpoint;
 
-export const chatOptionsOf = (given: unknown, key: string): ChatOptions =>
-  typeof given === 'string' ? given : parseSettings(endpointSchema, given, [key]);
+export const parseChatOptions = (value: unknown, key: string): ChatOptions =>
+  typeof value === 'string' ? value : parseSettings(chatEndpointSchema, value, [key]);
 
 /** `openLocal` is how the platform gets a pretrained model, if it can. */
 export async function openChat(
@@ -44,9 +44,9 @@ export async function openChat(
   engine: () => Promise<Engine>,
   openLocal?: (from: string) => Promise<LanguageModel>,
 ): Promise<ChatModel> {
-  if (typeof options !== 'string') return (await import('./endpoint.js')).endpointChat(options);
+  if (typeof options !== 'string') return (await import('./endpoint.js')).createEndpointChat(options);
   if (/^https?:/.test(options))
     throw inputError(`An endpoint also needs its model's name: { url: ${options}, model: NAME }.`);
   if (!openLocal) throw inputError('A browser cannot import a pretrained model. Name an endpoint.');
-  return (await import('../../methods/common/local-chat.js')).localChat(engine, await openLocal(options));
+  return (await import('../../methods/common/local-chat.js')).createLocalChatModel(engine, await openLocal(options));
 }

@@ -1,43 +1,47 @@
 import * as grpc from '@grpc/grpc-js';
 import { channelOptions, federationService } from '../../protos/load.js';
-import { showAddress } from '../../shared/address.js';
-import type { Endpoint } from '../../shared/invitation.js';
-import { digestInTurns } from '../../shared/node/hash.js';
+import { formatAddress } from '../../shared/address.js';
+import type { ServerEndpoint } from '../../shared/invitation.js';
+import { sha256Incremental } from '../../shared/node/hash.js';
 import { freeMessage } from '../../shared/node/messages.js';
 import { openChannel } from '../../shared/node/tls.js';
-import { Disconnected, errorFor, type Transport, Untrusted } from '../transport.js';
+import { DisconnectedError, statusToError, type Transport, UntrustedServerError } from '../transport.js';
 
-type Rpc<Request, Response> = Pick<
+type RpcDefinition<Request, Response> = Pick<
   grpc.MethodDefinition<Request, Response>,
   'path' | 'requestSerialize' | 'responseDeserialize'
 >;
 
 /** A connection that has carried nothing for this long is closed, before a proxy or a NAT drops it without a word. */
-const IDLE_MS = 10_000;
+const IDLE_TIMEOUT_MS = 10_000;
 
 /** Two connections, so that a heartbeat never queues behind a slow transfer. */
-export function grpcTransport(endpoint: Endpoint, key?: string): Required<Transport> {
-  const address = showAddress(endpoint.address);
-  let distrust: string | undefined;
+export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Required<Transport> {
+  const address = formatAddress(endpoint.address);
+  let untrustedReason: string | undefined;
   const [control, bulk] = [0, 1].map(() =>
-    openChannel(endpoint, { ...channelOptions, 'grpc.client_idle_timeout_ms': IDLE_MS }, (why) => {
-      distrust = why;
+    openChannel(endpoint, { ...channelOptions, 'grpc.client_idle_timeout_ms': IDLE_TIMEOUT_MS }, (reason) => {
+      untrustedReason = reason;
     }),
   );
   const metadata = new grpc.Metadata();
   const authorise = (bearer: string) => metadata.set('authorization', `Bearer ${bearer}`);
   if (key) authorise(key);
-  const calls = new Set<{ cancel(): void }>();
-  let closed: Disconnected | undefined;
+  const activeCalls = new Set<{ cancel(): void }>();
+  let closedError: DisconnectedError | undefined;
 
-  const translate = ({ code, details }: grpc.ServiceError): Error =>
-    closed ?? (distrust ? new Untrusted(distrust) : errorFor(code, details ?? '', address));
+  const toClientError = ({ code, details }: grpc.ServiceError): Error =>
+    closedError ??
+    (untrustedReason ? new UntrustedServerError(untrustedReason) : statusToError(code, details ?? '', address));
 
   const unary =
-    <Request, Response>(client: grpc.Client, { path, requestSerialize, responseDeserialize }: Rpc<Request, Response>) =>
+    <Request, Response>(
+      client: grpc.Client,
+      { path, requestSerialize, responseDeserialize }: RpcDefinition<Request, Response>,
+    ) =>
     (request: Request) =>
       new Promise<Response>((resolve, reject) => {
-        if (closed) throw closed;
+        if (closedError) throw closedError;
         const bytes = requestSerialize(request);
         const call = client.makeUnaryRequest(
           path,
@@ -46,30 +50,30 @@ export function grpcTransport(endpoint: Endpoint, key?: string): Required<Transp
           request,
           metadata,
           (error, response) => {
-            calls.delete(call);
+            activeCalls.delete(call);
             if (!error) freeMessage(bytes);
-            if (error) reject(translate(error));
+            if (error) reject(toClientError(error));
             else resolve(response as Response);
           },
         );
-        calls.add(call);
+        activeCalls.add(call);
       });
 
   const streaming = <Request, Response>(
     client: grpc.Client,
-    { path, requestSerialize, responseDeserialize }: Rpc<Request, Response>,
+    { path, requestSerialize, responseDeserialize }: RpcDefinition<Request, Response>,
   ) =>
     async function* (request: Request): AsyncGenerator<Response> {
-      if (closed) throw closed;
+      if (closedError) throw closedError;
       const call = client.makeServerStreamRequest(path, requestSerialize, responseDeserialize, request, metadata);
       // Cancelling raises an error on the stream, also after its reader has left.
-      calls.add(call.on('error', () => {}));
+      activeCalls.add(call.on('error', () => {}));
       try {
         yield* call;
       } catch (error) {
-        throw translate(error as grpc.ServiceError);
+        throw toClientError(error as grpc.ServiceError);
       } finally {
-        calls.delete(call);
+        activeCalls.delete(call);
         call.cancel();
       }
     };
@@ -87,12 +91,12 @@ export function grpcTransport(endpoint: Endpoint, key?: string): Required<Transp
     submit: unary(bulk, federationService.Submit),
     relay: streaming(control, federationService.Relay),
     forward: unary(control, federationService.Forward),
-    sha256: digestInTurns,
+    sha256: sha256Incremental,
     release: freeMessage,
     close(reason) {
-      if (closed) return;
-      closed = new Disconnected(reason);
-      for (const call of calls) call.cancel();
+      if (closedError) return;
+      closedError = new DisconnectedError(reason);
+      for (const call of activeCalls) call.cancel();
       control.close();
       bulk.close();
     },

@@ -1,6 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { Facade } from '../sdk/facade.js';
+import { ClientProxy } from '../sdk/facade.js';
 import type { StartWorker } from '../sdk/messages.js';
 import type { Client, ClientOptions } from '../sdk/types.js';
 
@@ -33,4 +33,4 @@ const startProcess: StartWorker = (_options, onMessage, onStop) => {
 };
 
 /** Starts nothing until the client is used. */
-export const createClient = (options: ClientOptions): Client => new Facade(options, startProcess);
+export const createClient = (options: ClientOptions): Client => new ClientProxy(options, startProcess);

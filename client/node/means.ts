@@ -1,23 +1,23 @@
 import type { Engine } from '../../kernels/engine.js';
 import { openRanker } from '../../methods/ranking/node/provisions.js';
-import type { Means } from '../../methods/ranking/ranker.js';
+import type { LocalModels } from '../../methods/ranking/ranker.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
-import type { Transfer } from '../../shared/assets.js';
+import type { TransferEvent } from '../../shared/assets.js';
 import { type ChatOptions, openChat } from '../chat/options.js';
 
-export interface MeansOptions {
+export interface LocalModelsOptions {
   /** The path of a ranking model that Covey saved. */
   readonly model?: string;
   readonly encoder?: string;
   readonly llm?: ChatOptions;
-  onTransfer?(event: Transfer): void;
+  onTransfer?(event: TransferEvent): void;
 }
 
 /** Opens the models that a site names for its own use. */
-export const openMeans = async (
+export const openLocalModels = async (
   engine: () => Promise<Engine>,
-  { model, llm, ...options }: MeansOptions,
-): Promise<Means> => ({
+  { model, llm, ...options }: LocalModelsOptions,
+): Promise<LocalModels> => ({
   engine,
   trained: model === undefined ? undefined : await openRanker(model, options),
   chat:

@@ -4,10 +4,10 @@ import { readInput } from '../../shared/node/files.js';
 import { isRecord } from '../../shared/records.js';
 import { parseSettings, SettingError } from '../../shared/settings.js';
 import { parseYaml } from '../../shared/yaml.js';
-import { policySchema, type Rules } from '../policy.js';
+import { type PolicyRules, policySchema } from '../policy.js';
 
 /** A key with nothing after it is an error here, since to pass over it would allow more than the site meant. */
-export async function readPolicyFile(path: string): Promise<Rules> {
+export async function readPolicyFile(path: string): Promise<PolicyRules> {
   const where = (line?: number) => (line ? `${path}, line ${line}` : path);
   const { value, lineOf } = parseYaml(new TextDecoder().decode(await readInput(path)), where);
   if (!isRecord(value)) throw inputError(`${path}: a policy is a set of keys, such as "forbid: [text]".`);

@@ -1,16 +1,16 @@
 import { basename, join, resolve } from 'node:path';
-import { modelFiles } from '../../methods/model-file.js';
-import { loadOwnData } from '../../methods/node/inputs.js';
+import { buildModelFiles } from '../../methods/model-file.js';
+import { loadLocalData } from '../../methods/node/inputs.js';
 import { openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
-import { statInput, writeAll } from '../../shared/node/files.js';
-import { digestOf } from '../../shared/node/hash.js';
+import { statInput, writeFiles } from '../../shared/node/files.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import type { ChatOptions } from '../chat/options.js';
 import { type SiteEvent, type SiteOptions, serveSite } from '../site.js';
-import { fixedSupply } from '../supply.js';
-import { grpcTransport } from './grpc-transport.js';
-import { openMeans } from './means.js';
-import { claiming, folderHome, statePath } from './state-folder.js';
+import { staticSource } from '../supply.js';
+import { createGrpcTransport } from './grpc-transport.js';
+import { openLocalModels } from './means.js';
+import { defaultStatePath, folderStorage, withStateLock } from './state-folder.js';
 
 /** `modelPath` is the site's personal model if the method gives it one, and otherwise the shared one. */
 export type FileSiteEvent = SiteEvent | { event: 'done'; name: string; rounds: number; modelPath?: string };
@@ -26,30 +26,30 @@ export interface FileSiteOptions
 }
 
 /** A site whose data is a file, and whose models become files. */
-export async function runSite(options: FileSiteOptions): Promise<void> {
+export async function runFileSite(options: FileSiteOptions): Promise<void> {
   const { data: path, name, onEvent } = options;
   await statInput(path);
   const folder =
     options.state ??
-    statePath(`${basename(resolve(path))}-${digestOf(JSON.stringify([resolve(path), name])).slice(0, 8)}`);
-  const own = await openMeans(async () => options.engine, {
+    defaultStatePath(`${basename(resolve(path))}-${sha256Sync(JSON.stringify([resolve(path), name])).slice(0, 8)}`);
+  const own = await openLocalModels(async () => options.engine, {
     llm: options.llm,
     model: options.policy?.anonymize?.model,
     onTransfer: onEvent,
   });
-  await claiming(folder, () =>
+  await withStateLock(folder, () =>
     serveSite({
       ...options,
       own,
-      home: folderHome(folder),
+      home: folderStorage(folder),
       assets: new AssetFolder(),
       openEncoder,
-      dial: grpcTransport,
-      read: async (job, known) => fixedSupply(await loadOwnData(job, { path }), job, known),
+      dial: createGrpcTransport,
+      read: async (job, clientName) => staticSource(await loadLocalData(job, { path }), job, clientName),
       async onEnd({ instance, runId, participant, personal, shared }) {
         const saved = personal ?? shared;
         const modelPath =
-          saved && (await writeAll(join(folder, 'runs', runId), modelFiles(saved, instance, participant.group)));
+          saved && (await writeFiles(join(folder, 'runs', runId), buildModelFiles(saved, instance, participant.group)));
         onEvent({ event: 'done', name: participant.id, rounds: instance.job.rounds, modelPath });
       },
     }),

@@ -2,28 +2,35 @@ import { readdirSync, rmSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
-import { ifAbsent, OWNER_ONLY, readWhole, writeAtomically, writeAtomicallyNow } from '../../shared/node/files.js';
+import {
+  ignoreNotFound,
+  OWNER_ONLY,
+  readWholeFile,
+  writeAtomically,
+  writeAtomicallySync,
+} from '../../shared/node/files.js';
 import { tryLock } from '../../shared/node/lock.js';
-import type { Home } from '../home.js';
+import type { ClientStorage } from '../home.js';
 
-export const statePath = (name: string) =>
+export const defaultStatePath = (name: string) =>
   join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'covey', name);
 
-const SMALL_BYTES = 2 ** 20;
+const MAX_SYNC_WRITE_BYTES = 2 ** 20;
 
 const isAbsent = (path: string) => !statSync(path, { throwIfNoEntry: false });
 
 /** Whatever takes only microseconds is done on the spot: a process may go through hundreds of clients a second. */
-export const folderHome = (stateFolder: string): Home => ({
+export const folderStorage = (stateFolder: string): ClientStorage => ({
   name: stateFolder,
-  shelf(...path) {
+  openStore(...path) {
     const folder = join(stateFolder, ...path);
     return {
-      get: async (name) => (isAbsent(join(folder, name)) ? undefined : readWhole(join(folder, name)).catch(ifAbsent)),
+      get: async (name) =>
+        isAbsent(join(folder, name)) ? undefined : readWholeFile(join(folder, name)).catch(ignoreNotFound),
       put: async (name, bytes, durable) =>
-        durable || bytes.length > SMALL_BYTES
+        durable || bytes.length > MAX_SYNC_WRITE_BYTES
           ? writeAtomically(join(folder, name), bytes, { durable, mode: OWNER_ONLY })
-          : writeAtomicallyNow(join(folder, name), bytes, OWNER_ONLY),
+          : writeAtomicallySync(join(folder, name), bytes, OWNER_ONLY),
       list: async () => (isAbsent(folder) ? [] : readdirSync(folder)),
       delete: async (name) => rmSync(join(folder, name), { force: true }),
     };
@@ -31,7 +38,7 @@ export const folderHome = (stateFolder: string): Home => ({
 });
 
 /** Holds a state folder during `work`. */
-export async function claiming<T>(folder: string, work: () => Promise<T>): Promise<T> {
+export async function withStateLock<T>(folder: string, work: () => Promise<T>): Promise<T> {
   const unlock = tryLock(folder);
   if (!unlock) throw inputError(`Another client is using ${folder}. Give this one its own name or state folder.`);
   return work().finally(unlock);

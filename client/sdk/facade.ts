@@ -1,8 +1,8 @@
-import { inputError, messageOf } from '../../shared/errors.js';
-import { onAbort, pause } from '../../shared/turns.js';
-import { examplesIn, Feed } from './feed.js';
-import { Line } from './line.js';
-import type { Emitted, StartWorker } from './messages.js';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { onAbort, sleep } from '../../shared/turns.js';
+import { DataFeeder, iterateExamples } from './feed.js';
+import { WorkerRpc } from './line.js';
+import type { StartWorker, WorkerEvent } from './messages.js';
 import type {
   AnonymizeOptions,
   Arrays,
@@ -18,13 +18,13 @@ import type {
   RouteOptions,
 } from './types.js';
 
-const ELIGIBLE_EVERY_MS = 5000;
+const ELIGIBILITY_POLL_MS = 5000;
 
 /** All of a proposal that the server decides. If any of it changes, an approval no longer holds. */
-export const termsOf = (proposal: Proposal) => JSON.stringify({ ...proposal, examples: undefined });
+export const approvalKey = (proposal: Proposal) => JSON.stringify({ ...proposal, examples: undefined });
 
 /** One stretch with the server, from joining or resuming to the end or a pause. */
-interface Visit {
+interface ClientSession {
   ended?: { error?: Error };
 }
 
@@ -32,14 +32,14 @@ interface Visit {
  * The part of a client that lives on the app's thread. It only passes messages, and decides when the worker may be with
  * the server.
  */
-export class Facade implements Client {
+export class ClientProxy implements Client {
   readonly #listeners = new Set<{ name: string; listener(event: never): void }>();
-  #started: { line: Line; feed: Feed } | undefined;
+  #worker: { line: WorkerRpc; feed: DataFeeder } | undefined;
   #closed = false;
   #paused = false;
-  #joining: JoinOptions | undefined;
+  #joinOptions: JoinOptions | undefined;
   /** Has `join` look again at how things stand. */
-  #changed = () => {};
+  #wakeJoinLoop = () => {};
   /** So that a pause does not ask again. */
   readonly #approvals = new Map<string, Promise<boolean>>();
 
@@ -58,24 +58,24 @@ export class Facade implements Client {
   }
 
   async join(invitation: string, options: JoinOptions = {}): Promise<void> {
-    if (this.#joining) throw inputError('This client has already joined a server.');
-    const { line, feed } = this.#start();
+    if (this.#joinOptions) throw inputError('This client has already joined a server.');
+    const { line, feed } = this.#ensureWorker();
     const { signal, name, group, policy, once, eligible, approve } = options;
-    const over = new AbortController();
-    const stopListening = onAbort(signal, () => this.#changed());
-    let [allowed, resting] = [!eligible, false];
-    let visit = undefined as Visit | undefined;
+    const joinAbort = new AbortController();
+    const stopListening = onAbort(signal, () => this.#wakeJoinLoop());
+    let [allowed, wasPaused] = [!eligible, false];
+    let session = undefined as ClientSession | undefined;
     const leave = () => {
-      if (visit) line.call('leave').catch(() => {});
-      visit = undefined;
+      if (session) line.call('leave').catch(() => {});
+      session = undefined;
     };
-    this.#joining = options;
+    this.#joinOptions = options;
     if (feed.isEmpty)
       this.#emit({ event: 'warning', message: 'The client has no data, and joins once add() has given it some.' });
     if (eligible) {
-      void this.#poll(options, over.signal, (answer) => {
+      void this.#pollEligibility(options, joinAbort.signal, (answer) => {
         allowed = answer;
-        this.#changed();
+        this.#wakeJoinLoop();
       });
     }
     try {
@@ -83,25 +83,25 @@ export class Facade implements Client {
         ;
         ;
         await new Promise<void>((resolve) => {
-          this.#changed = resolve;
+          this.#wakeJoinLoop = resolve;
         })
       ) {
         signal?.throwIfAborted();
-        if (visit?.ended && !visit.ended.error) return;
-        const trouble = visit?.ended?.error ?? feed.failure ?? line.stopped;
-        if (trouble) throw trouble;
+        if (session?.ended && !session.ended.error) return;
+        const failure = session?.ended?.error ?? feed.failure ?? line.stopped;
+        if (failure) throw failure;
         if (this.#paused || !allowed) {
-          if (visit) this.#emit({ event: 'paused' });
-          resting ||= visit !== undefined;
+          if (session) this.#emit({ event: 'paused' });
+          wasPaused ||= session !== undefined;
           leave();
-        } else if (!visit && feed.ready) {
-          if (resting) this.#emit({ event: 'resumed' });
-          const current: Visit = {};
-          const end = (ended: Visit['ended']) => {
+        } else if (!session && feed.ready) {
+          if (wasPaused) this.#emit({ event: 'resumed' });
+          const current: ClientSession = {};
+          const end = (ended: ClientSession['ended']) => {
             current.ended = ended;
-            this.#changed();
+            this.#wakeJoinLoop();
           };
-          [visit, resting] = [current, false];
+          [session, wasPaused] = [current, false];
           line.call('join', invitation, { name, group, policy, once }, approve !== undefined).then(
             () => end({}),
             (error) => end({ error }),
@@ -110,9 +110,9 @@ export class Facade implements Client {
       }
     } finally {
       leave();
-      over.abort();
+      joinAbort.abort();
       stopListening();
-      this.#joining = undefined;
+      this.#joinOptions = undefined;
       this.#approvals.clear();
     }
   }
@@ -121,98 +121,101 @@ export class Facade implements Client {
     const { data } = this.options;
     if (typeof data === 'string' || (data && 'arrayBuffer' in data))
       throw inputError('A client that reads a file cannot be added to.');
-    void this.#start().feed.add([...examplesIn(examples)]);
+    void this.#ensureWorker().feed.add([...iterateExamples(examples)]);
   }
 
   pause(): void {
     this.#paused = true;
-    this.#changed();
+    this.#wakeJoinLoop();
   }
 
   resume(): void {
     this.#paused = false;
-    this.#changed();
+    this.#wakeJoinLoop();
   }
 
   async predict(examples: readonly (Example | ArrayLike<number>)[], options: ModelChoice = {}) {
-    const spelt = examples.map((each) => (Array.isArray(each) || ArrayBuffer.isView(each) ? { features: each } : each));
-    return this.#start().line.call('predict', spelt, options);
+    const normalized = examples.map((example) =>
+      Array.isArray(example) || ArrayBuffer.isView(example) ? { features: example } : example,
+    );
+    return this.#ensureWorker().line.call('predict', normalized, options);
   }
 
   async complete(prompts: readonly string[], options: CompleteOptions = {}) {
-    return this.#start().line.call('complete', prompts, options);
+    return this.#ensureWorker().line.call('complete', prompts, options);
   }
 
   async rank(queries: readonly Example[], options: RankOptions = {}) {
-    const { line, feed } = this.#start();
+    const { line, feed } = this.#ensureWorker();
     await feed.delivered;
     return line.call('rank', queries, options);
   }
 
   async anonymize(texts: readonly string[], options: AnonymizeOptions = {}) {
-    return this.#start().line.call('anonymize', texts, options);
+    return this.#ensureWorker().line.call('anonymize', texts, options);
   }
 
   async route(questions: readonly Example[], options: RouteOptions = {}) {
-    const { line, feed } = this.#start();
+    const { line, feed } = this.#ensureWorker();
     await feed.delivered;
     return line.call('route', questions, options);
   }
 
   async close(): Promise<void> {
     this.#closed = true;
-    this.#started?.feed.close();
-    const closing = this.#started?.line.close();
-    this.#changed();
+    this.#worker?.feed.close();
+    const closing = this.#worker?.line.close();
+    this.#wakeJoinLoop();
     await closing;
   }
 
   /** The worker starts when it is first needed. */
-  #start() {
+  #ensureWorker() {
     if (this.#closed) throw inputError('The client was closed.');
-    if (this.#started) return this.#started;
+    if (this.#worker) return this.#worker;
     const { state, shape, columns, labels, backend, threads, llm, plugins = [] } = this.options;
-    const line = new Line(this.startWorker, this.options, {
+    const line = new WorkerRpc(this.startWorker, this.options, {
       onEvent: (event) => this.#emit(event),
-      onProposal: (proposal) => void this.#consider(proposal),
+      onProposal: (proposal) => void this.#reviewProposal(proposal),
     });
-    const feed = new Feed(this.options, line, () => this.#changed());
+    const feed = new DataFeeder(this.options, line, () => this.#wakeJoinLoop());
     line
       .call('configure', { state, shape, columns, labels, backend, threads, llm, plugins: plugins.map(String) })
       .catch(() => {});
     void feed.begin();
-    this.#started = { line, feed };
-    return this.#started;
+    this.#worker = { line, feed };
+    return this.#worker;
   }
 
-  async #poll(
-    { eligible, eligibleEveryMs = ELIGIBLE_EVERY_MS }: JoinOptions,
-    over: AbortSignal,
+  async #pollEligibility(
+    { eligible, eligibleEveryMs = ELIGIBILITY_POLL_MS }: JoinOptions,
+    joinAbort: AbortSignal,
     onAnswer: (allowed: boolean) => void,
   ) {
-    for (; !over.aborted; await pause(eligibleEveryMs, over))
-      onAnswer(await this.#askApp('eligible', () => eligible?.()));
+    for (; !joinAbort.aborted; await sleep(eligibleEveryMs, joinAbort))
+      onAnswer(await this.#callAppPredicate('eligible', () => eligible?.()));
   }
 
-  async #consider(proposal: Proposal): Promise<void> {
-    const terms = termsOf(proposal);
-    const approved = this.#approvals.get(terms) ?? this.#askApp('approve', () => this.#joining?.approve?.(proposal));
-    this.#approvals.set(terms, approved);
-    await this.#started?.line.call('decide', proposal.runId, await approved).catch(() => {});
+  async #reviewProposal(proposal: Proposal): Promise<void> {
+    const key = approvalKey(proposal);
+    const approved =
+      this.#approvals.get(key) ?? this.#callAppPredicate('approve', () => this.#joinOptions?.approve?.(proposal));
+    this.#approvals.set(key, approved);
+    await this.#worker?.line.call('decide', proposal.runId, await approved).catch(() => {});
   }
 
   /** A callback that throws has said no. */
-  async #askApp(name: string, ask: () => unknown): Promise<boolean> {
+  async #callAppPredicate(name: string, ask: () => unknown): Promise<boolean> {
     try {
       return Boolean(await ask());
     } catch (error) {
-      this.#emit({ event: 'warning', message: `${name}() threw: ${messageOf(error)}` });
+      this.#emit({ event: 'warning', message: `${name}() threw: ${getErrorMessage(error)}` });
       return false;
     }
   }
 
   /** Each listener has a turn of its own, so that one which throws or pauses does not disturb the client. */
-  #emit({ event, ...details }: Emitted): void {
+  #emit({ event, ...details }: WorkerEvent): void {
     for (const { name, listener } of this.#listeners)
       if (name === event) queueMicrotask(() => listener(details as never));
   }

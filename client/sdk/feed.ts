@@ -1,12 +1,12 @@
 import { inputError } from '../../shared/errors.js';
-import type { Line } from './line.js';
+import type { WorkerRpc } from './line.js';
 import type { Arrays, ClientOptions, Example, FileLike } from './types.js';
 
 /** Examples in one message. Copying it is all that the app's thread does. */
-const BATCH = 256;
-const MIN_STREAMED = 100;
+const EXAMPLES_PER_MESSAGE = 256;
+const DEFAULT_MIN_STREAMED_EXAMPLES = 100;
 
-export function* examplesIn(data: Iterable<Example> | Arrays): Generator<Example> {
+export function* iterateExamples(data: Iterable<Example> | Arrays): Generator<Example> {
   if (Symbol.iterator in data) return yield* data;
   const { features, labels } = data;
   if (!features || features.length !== labels?.length)
@@ -15,7 +15,7 @@ export function* examplesIn(data: Iterable<Example> | Arrays): Generator<Example
 }
 
 /** Hands the app's data to the worker, a little at a time. */
-export class Feed {
+export class DataFeeder {
   /** What is wrong with the data, once that is known. */
   failure: unknown;
   /** Whether the app has given nothing so far. */
@@ -23,24 +23,24 @@ export class Feed {
   #count = 0;
   #ended = false;
   #queued: Promise<void> = Promise.resolve();
-  #file: Promise<void> | undefined;
-  #source: AsyncIterator<Example> | undefined;
+  #fileSent: Promise<void> | undefined;
+  #stream: AsyncIterator<Example> | undefined;
 
   constructor(
     private readonly options: ClientOptions,
-    private readonly line: Line,
+    private readonly rpc: WorkerRpc,
     private readonly onChange: () => void,
   ) {}
 
   /** Whether there is enough to join with. */
   get ready(): boolean {
-    const { minExamples = this.#source ? MIN_STREAMED : 1 } = this.options;
+    const { minExamples = this.#stream ? DEFAULT_MIN_STREAMED_EXAMPLES : 1 } = this.options;
     return this.#ended || this.#count >= minExamples;
   }
 
   /** Resolves once the worker has all that the app has given so far, short of what a stream has yet to yield. */
   get delivered(): Promise<unknown> {
-    return Promise.all([this.#file, this.#queued]);
+    return Promise.all([this.#fileSent, this.#queued]);
   }
 
   async #sendFile(data: string | FileLike): Promise<void> {
@@ -48,7 +48,7 @@ export class Feed {
       typeof data === 'string'
         ? data
         : { name: data.name ?? 'the file', bytes: new Uint8Array(await data.arrayBuffer()) };
-    await this.line.call('useFile', source);
+    await this.rpc.call('useFile', source);
   }
 
   async begin(): Promise<void> {
@@ -57,10 +57,10 @@ export class Feed {
     this.isEmpty = false;
     try {
       if (typeof data === 'string' || 'arrayBuffer' in data) {
-        this.#file = this.#sendFile(data);
-        await this.#file;
-      } else if (Symbol.asyncIterator in data) await this.#follow(data);
-      else await this.add(examplesIn(data));
+        this.#fileSent = this.#sendFile(data);
+        await this.#fileSent;
+      } else if (Symbol.asyncIterator in data) await this.#consumeStream(data);
+      else await this.add(iterateExamples(data));
       // Arrays that are too few may yet be added to.
       this.#ended =
         typeof data === 'string' ||
@@ -81,11 +81,11 @@ export class Feed {
         let [batch, count]: [Example[], number] = [[], 0];
         for (const example of examples) {
           count++;
-          if (batch.push(example) < BATCH) continue;
-          await this.line.call('add', batch);
+          if (batch.push(example) < EXAMPLES_PER_MESSAGE) continue;
+          await this.rpc.call('add', batch);
           batch = [];
         }
-        await this.line.call('add', batch);
+        await this.rpc.call('add', batch);
         this.#count += count;
       })
       .catch((error) => {
@@ -96,12 +96,12 @@ export class Feed {
   }
 
   close(): void {
-    void this.#source?.return?.().catch(() => {});
+    void this.#stream?.return?.().catch(() => {});
   }
 
-  async #follow(data: AsyncIterable<Example>): Promise<void> {
-    this.#source = data[Symbol.asyncIterator]();
-    for (let next = await this.#source.next(); !next.done && !this.failure; next = await this.#source.next())
+  async #consumeStream(data: AsyncIterable<Example>): Promise<void> {
+    this.#stream = data[Symbol.asyncIterator]();
+    for (let next = await this.#stream.next(); !next.done && !this.failure; next = await this.#stream.next())
       await this.add([next.value]);
   }
 }

@@ -1,90 +1,95 @@
-import { labelEncoder } from '../../datasets/encoding.js';
-import { ExampleRows } from '../../datasets/examples.js';
-import { holdingsOf } from '../../datasets/ranking/holdings.js';
-import { type RankingRecord, rankingRecordOf } from '../../datasets/ranking/records.js';
-import { type AnyRows, type Dataset, select } from '../../datasets/rows.js';
-import { describe } from '../../datasets/statistics.js';
-import { type TextRecord, textRecordOf } from '../../datasets/texts.js';
-import { examplesOf, type Instance } from '../../methods/instance.js';
-import { domainOf, type Job, readingOf } from '../../methods/job.js';
-import { inputError, messageOf } from '../../shared/errors.js';
+import { createLabelEncoder } from '../../datasets/encoding.js';
+import { ExampleCollector } from '../../datasets/examples.js';
+import { createRankingDataset } from '../../datasets/ranking/holdings.js';
+import { parseRankingRecord, type RankingRecord } from '../../datasets/ranking/records.js';
+import { type AnyRows, type Dataset, subsetRows } from '../../datasets/rows.js';
+import { computeStatistics } from '../../datasets/statistics.js';
+import { parseTextRecord, type TextRecord } from '../../datasets/texts.js';
+import { encodeExamples, type MethodInstance } from '../../methods/instance.js';
+import { getJobDomain, getReadOptions, type Job } from '../../methods/job.js';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
-import type { Settings } from './messages.js';
+import type { WorkerSettings } from './messages.js';
 import type { Example } from './types.js';
 
-const SOURCE = "the app's data";
+const SOURCE_NAME = "the app's data";
 
 /**
  * An app's examples, as one job needs them. A bad one among the first is an error. A later one is left out.
  */
-export function growingSupply(
+export function appendableSource(
   examples: readonly Example[],
-  settings: Settings,
+  settings: WorkerSettings,
   job: Job,
   name: string,
-  leaveOut: (row: number, why: string) => void,
+  onRejected: (row: number, reason: string) => void,
 ) {
-  const table = new ExampleRows(SOURCE, readingOf(job), settings);
-  const records: TextRecord[] = [];
-  const domain = domainOf(job);
-  const held: RankingRecord[] = [];
-  const take = (row: number, instance?: Instance) => {
+  const table = new ExampleCollector(SOURCE_NAME, getReadOptions(job), settings);
+  const textRecords: TextRecord[] = [];
+  const domain = getJobDomain(job);
+  const rankingRecords: RankingRecord[] = [];
+  const addExample = (row: number, instance?: MethodInstance) => {
     const where = `Example ${row + 1}`;
-    const encode = instance && 'classes' in instance.schema ? labelEncoder(instance.schema) : undefined;
-    if (domain === 'ranking') return void held.push(rankingRecordOf(examples[row], where));
+    const encode = instance && 'classes' in instance.schema ? createLabelEncoder(instance.schema) : undefined;
+    if (domain === 'ranking') return void rankingRecords.push(parseRankingRecord(examples[row], where));
     if (domain === 'classifier') return table.add(examples[row], row + 1, (label) => encode?.(label, () => where));
-    const { record } = textRecordOf(examples[row], where);
+    const { record } = parseTextRecord(examples[row], where);
     for (const model of instance ? [instance.model] : [])
       instance?.method.checkData?.({ size: 1, records: [record] }, model);
-    records.push(record);
+    textRecords.push(record);
   };
 
   // Each example is drawn for testing on its own, so that none crosses over as the data grows. The first always trains.
-  const [random, tested] = [new SeededRandom(job.seed, name, 'holdout'), [false]];
-  const split = (): Dataset<AnyRows> => {
-    if (domain === 'ranking') return { train: holdingsOf(SOURCE, [...held]) };
+  const [random, isTestRow] = [new SeededRandom(job.seed, name, 'holdout'), [false]];
+  const splitTrainTest = (): Dataset<AnyRows> => {
+    if (domain === 'ranking') return { train: createRankingDataset(SOURCE_NAME, [...rankingRecords]) };
     const rows: AnyRows =
-      domain === 'language' ? { kind: 'language', source: SOURCE, records, labels: records.map(() => '') } : table.rows;
-    while (tested.length < rows.labels.length) tested.push(random.uniform() < job.data.testFraction);
-    const [train, test] = [false, true].map((wanted) =>
-      range(rows.labels.length).filter((row) => tested[row] === wanted),
+      domain === 'language'
+        ? { kind: 'language', source: SOURCE_NAME, records: textRecords, labels: textRecords.map(() => '') }
+        : table.rows;
+    while (isTestRow.length < rows.labels.length) isTestRow.push(random.uniform() < job.data.testFraction);
+    const [train, test] = [false, true].map((isTest) =>
+      range(rows.labels.length).filter((row) => isTestRow[row] === isTest),
     );
-    return { train: select(rows, train), test: test.length ? select(rows, test) : undefined };
+    return { train: subsetRows(rows, train), test: test.length ? subsetRows(rows, test) : undefined };
   };
 
   /** Whether a ranking model can take a record depends on the others, so new ones are tried together, and then by halves. */
-  function admit(rows: readonly number[], instance: Instance): void {
-    const before = held.length;
+  function addValidRows(rows: readonly number[], instance: MethodInstance): void {
+    const previousCount = rankingRecords.length;
     try {
-      for (const row of rows) take(row, instance);
-      if (domain === 'ranking') examplesOf(instance, holdingsOf(SOURCE, held), [instance.model]);
+      for (const row of rows) addExample(row, instance);
+      if (domain === 'ranking')
+        encodeExamples(instance, createRankingDataset(SOURCE_NAME, rankingRecords), [instance.model]);
     } catch (error) {
-      held.length = before;
-      if (rows.length === 1) leaveOut(rows[0], messageOf(error));
-      else for (const half of [rows.slice(0, rows.length >> 1), rows.slice(rows.length >> 1)]) admit(half, instance);
+      rankingRecords.length = previousCount;
+      if (rows.length === 1) onRejected(rows[0], getErrorMessage(error));
+      else
+        for (const half of [rows.slice(0, rows.length >> 1), rows.slice(rows.length >> 1)])
+          addValidRows(half, instance);
     }
   }
 
   if (examples.length === 0) throw inputError('The client has no data.');
-  let seen = examples.length;
-  for (let row = 0; row < seen; row++) take(row);
-  let current = split();
+  let seenCount = examples.length;
+  for (let row = 0; row < seenCount; row++) addExample(row);
+  let current = splitTrainTest();
   return {
-    data(instance?: Instance) {
-      if (!instance || seen === examples.length) return current;
-      const fresh = range(examples.length).slice(seen);
-      seen = examples.length;
-      for (const rows of domain === 'ranking' ? [fresh] : fresh.map((row) => [row])) admit(rows, instance);
-      current = split();
+    data(instance?: MethodInstance) {
+      if (!instance || seenCount === examples.length) return current;
+      const newRows = range(examples.length).slice(seenCount);
+      seenCount = examples.length;
+      for (const rows of domain === 'ranking' ? [newRows] : newRows.map((row) => [row])) addValidRows(rows, instance);
+      current = splitTrainTest();
       return current;
     },
     describe() {
-      const own = describe(current as Dataset, job.data);
-      const { values } = own.statistics.labels;
+      const localStatistics = computeStatistics(current as Dataset, job.data);
+      const { values } = localStatistics.statistics.labels;
       for (const label of values.length > 0 ? (settings.labels ?? []).map(String) : [])
-        if (!values.some(([known]) => known === label)) values.push([label, 0]);
-      return own;
+        if (!values.some(([existing]) => existing === label)) values.push([label, 0]);
+      return localStatistics;
     },
   };
 }

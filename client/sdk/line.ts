@@ -1,42 +1,42 @@
 import { CoveyError, unpackError } from '../../shared/errors.js';
-import type { Calls, Emitted, FromWorker, StartWorker, Worker } from './messages.js';
+import type { MessageFromWorker, StartWorker, WorkerCalls, WorkerEvent, WorkerHandle } from './messages.js';
 import type { ClientOptions, Proposal } from './types.js';
 
-export interface Listeners {
-  onEvent(event: Emitted): void;
+export interface WorkerListeners {
+  onEvent(event: WorkerEvent): void;
   onProposal(proposal: Proposal): void;
 }
 
 /** Calls on one worker, for as long as it lives. */
-export class Line {
+export class WorkerRpc {
   stopped: CoveyError | undefined;
-  readonly #worker: Worker;
-  readonly #open = new Map<number, { resolve(value: unknown): void; reject(error: unknown): void }>();
-  #calls = 0;
+  readonly #worker: WorkerHandle;
+  readonly #pendingCalls = new Map<number, { resolve(value: unknown): void; reject(error: unknown): void }>();
+  #nextCallId = 0;
 
-  constructor(start: StartWorker, options: ClientOptions, { onEvent, onProposal }: Listeners) {
-    const receive = (message: FromWorker) => {
+  constructor(start: StartWorker, options: ClientOptions, { onEvent, onProposal }: WorkerListeners) {
+    const receive = (message: MessageFromWorker) => {
       if (this.stopped) return;
       if ('emitted' in message) return onEvent(message.emitted);
       if ('proposal' in message) return onProposal(message.proposal);
-      const call = this.#open.get(message.id);
-      this.#open.delete(message.id);
-      this.#worker.setBusy?.(this.#open.size > 0);
+      const call = this.#pendingCalls.get(message.id);
+      this.#pendingCalls.delete(message.id);
+      this.#worker.setBusy?.(this.#pendingCalls.size > 0);
       if (message.error) call?.reject(unpackError(message.error));
       else call?.resolve(message.value);
     };
-    this.#worker = start(options, receive, (why) => this.#stop(new CoveyError('failed', why)));
+    this.#worker = start(options, receive, (reason) => this.#stop(new CoveyError('failed', reason)));
   }
 
-  call<Name extends keyof Calls>(
+  call<Name extends keyof WorkerCalls>(
     call: Name,
-    ...args: Parameters<Calls[Name]>
-  ): Promise<Awaited<ReturnType<Calls[Name]>>> {
+    ...args: Parameters<WorkerCalls[Name]>
+  ): Promise<Awaited<ReturnType<WorkerCalls[Name]>>> {
     return new Promise((resolve, reject) => {
       if (this.stopped) throw this.stopped;
-      const id = this.#calls++;
+      const id = this.#nextCallId++;
       this.#worker.post({ id, call, args });
-      this.#open.set(id, { resolve: resolve as (value: unknown) => void, reject });
+      this.#pendingCalls.set(id, { resolve: resolve as (value: unknown) => void, reject });
       this.#worker.setBusy?.(true);
     });
   }
@@ -49,7 +49,7 @@ export class Line {
 
   #stop(error: CoveyError): void {
     this.stopped ??= error;
-    for (const { reject } of this.#open.values()) reject(this.stopped);
-    this.#open.clear();
+    for (const { reject } of this.#pendingCalls.values()) reject(this.stopped);
+    this.#pendingCalls.clear();
   }
 }

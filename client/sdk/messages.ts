@@ -16,23 +16,26 @@ import type {
   RouteOptions,
 } from './types.js';
 
-export type Settings = Pick<ClientOptions, 'state' | 'shape' | 'columns' | 'labels' | 'backend' | 'threads' | 'llm'> & {
+export type WorkerSettings = Pick<
+  ClientOptions,
+  'state' | 'shape' | 'columns' | 'labels' | 'backend' | 'threads' | 'llm'
+> & {
   readonly plugins: readonly string[];
 };
 
 /** A path, or what was read from a file. */
-export type Source = string | { readonly name: string; readonly bytes: Uint8Array };
+export type FileSource = string | { readonly name: string; readonly bytes: Uint8Array };
 
 /** What the app's thread can ask of the worker. */
-export interface Calls {
-  configure(settings: Settings): void;
-  useFile(source: Source): void;
+export interface WorkerCalls {
+  configure(settings: WorkerSettings): void;
+  useFile(source: FileSource): void;
   add(examples: readonly Example[]): void;
-  /** With `asks`, each job is proposed, and waits for `decide`. */
+  /** With `needsApproval`, each job is proposed, and waits for `decide`. */
   join(
     invitation: string,
     options: Pick<JoinOptions, 'name' | 'group' | 'policy' | 'once'>,
-    asks: boolean,
+    needsApproval: boolean,
   ): Promise<void>;
   decide(runId: string, approved: boolean): void;
   /** Has `join` reject. */
@@ -44,20 +47,20 @@ export interface Calls {
   route(questions: readonly Example[], options: RouteOptions): Promise<Routed[]>;
 }
 
-export type ToWorker = { readonly id: number; readonly call: keyof Calls; readonly args: unknown[] };
+export type MessageToWorker = { readonly id: number; readonly call: keyof WorkerCalls; readonly args: unknown[] };
 
-export type Emitted = {
+export type WorkerEvent = {
   [Name in keyof ClientEvents]: { readonly event: Name } & ClientEvents[Name];
 }[keyof ClientEvents];
 
-export type FromWorker =
+export type MessageFromWorker =
   | { readonly id: number; readonly value?: unknown; readonly error?: PackedError }
-  | { readonly emitted: Emitted }
+  | { readonly emitted: WorkerEvent }
   | { readonly proposal: Proposal };
 
 /** A child process, or a browser's worker. */
-export interface Worker {
-  post(message: ToWorker): void;
+export interface WorkerHandle {
+  post(message: MessageToWorker): void;
   /** Whether it should keep the app's process alive. */
   setBusy?(busy: boolean): void;
   terminate(): void | Promise<void>;
@@ -65,6 +68,6 @@ export interface Worker {
 
 export type StartWorker = (
   options: ClientOptions,
-  onMessage: (message: FromWorker) => void,
-  onStop: (why: string) => void,
-) => Worker;
+  onMessage: (message: MessageFromWorker) => void,
+  onStop: (reason: string) => void,
+) => WorkerHandle;

@@ -1,36 +1,36 @@
-import { ExampleRows } from '../../datasets/examples.js';
-import { type RankingRecord, rankingRecordOf } from '../../datasets/ranking/records.js';
-import { type DataSchema, readingFor } from '../../datasets/schema.js';
+import { ExampleCollector } from '../../datasets/examples.js';
+import { parseRankingRecord, type RankingRecord } from '../../datasets/ranking/records.js';
+import { type DataSchema, predictionReadOptions } from '../../datasets/schema.js';
 import type { Engine } from '../../kernels/engine.js';
-import { type Instance, modelOf } from '../../methods/instance.js';
+import { getGroupModel, type MethodInstance } from '../../methods/instance.js';
 import type { Job } from '../../methods/job.js';
 import type { RankerOptions } from '../../methods/ranking/options.js';
-import type { Provisions } from '../../methods/ranking/ranker.js';
-import { buildRanker, type EncoderHost, findRanker, openSupplies } from '../../methods/ranking/zoo.js';
-import { type Manifest, openCheckpoint } from '../../models/language/checkpoint.js';
+import type { RankerAssets } from '../../methods/ranking/ranker.js';
+import { buildRanker, type EncoderHost, loadRankerAssets, loadRankerDefinition } from '../../methods/ranking/zoo.js';
+import { type CheckpointManifest, openCheckpoint } from '../../models/language/checkpoint.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import type { LanguageOptions } from '../../models/language/options.js';
-import { buildModel, type ModelOptions } from '../../models/zoo.js';
-import type { Assets } from '../../shared/assets.js';
+import { buildClassifier, type ClassifierOptions } from '../../models/zoo.js';
+import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tree.js';
-import type { Shelf } from '../ledger.js';
-import type { Settings } from './messages.js';
+import type { KeyValueStore } from '../ledger.js';
+import type { WorkerSettings } from './messages.js';
 import type { CompleteOptions, Example, ModelChoice, RankOptions } from './types.js';
 
-type Kind = NonNullable<ModelChoice['model']>;
+type ModelSlot = NonNullable<ModelChoice['model']>;
 
 /** All that it takes to use a model with no server. */
-type Saved = { readonly weights: Tensors } & (
-  | { readonly options: ModelOptions; readonly schema: DataSchema }
-  | { readonly options: LanguageOptions; readonly manifest?: Manifest }
-  | { readonly options: RankerOptions; readonly provisions: Provisions; readonly job: Job }
+type StoredModel = { readonly weights: Tensors } & (
+  | { readonly options: ClassifierOptions; readonly schema: DataSchema }
+  | { readonly options: LanguageOptions; readonly manifest?: CheckpointManifest }
+  | { readonly options: RankerOptions; readonly provisions: RankerAssets; readonly job: Job }
 );
 
-const TOOLS = ['intent-anony', 'pre-route'] as const;
+const APPLICATION_MODELS = ['intent-anony', 'pre-route'] as const;
 
-const misused = (saved: Saved) =>
+const wrongModelKindError = (saved: StoredModel) =>
   inputError(
     'schema' in saved
       ? 'The model is a classifier. Use predict().'
@@ -39,54 +39,54 @@ const misused = (saved: Saved) =>
         : 'The model is a language model. Use complete().',
   );
 
-export const recordsIn = (examples: readonly Example[], noun: string, leftOut?: ReadonlySet<number>) =>
-  examples.flatMap((example, i) => (leftOut?.has(i) ? [] : rankingRecordOf(example, `${noun} ${i + 1}`)));
+export const parseRankingRecords = (examples: readonly Example[], noun: string, rejectedRows?: ReadonlySet<number>) =>
+  examples.flatMap((example, i) => (rejectedRows?.has(i) ? [] : parseRankingRecord(example, `${noun} ${i + 1}`)));
 
 /** The latest shared model that a client has seen, and its own. */
-export class Models {
+export class ClientModelStore {
   /** The instance that the shelf's models come from, once this process has saved any. */
-  #from: Instance | undefined;
+  #savedInstance: MethodInstance | undefined;
 
   constructor(
-    private readonly shelf: Shelf,
-    private readonly host: EncoderHost & { readonly assets: Assets },
-    private readonly settings: Settings,
+    private readonly store: KeyValueStore,
+    private readonly host: EncoderHost & { readonly assets: AssetStore },
+    private readonly settings: WorkerSettings,
   ) {}
 
   async save(
-    kind: Kind,
-    instance: Instance,
+    kind: ModelSlot,
+    instance: MethodInstance,
     group: string | undefined,
-    { weights, model: own }: { weights: Tensors; model?: ModelOptions },
+    { weights, model: personalOptions }: { weights: Tensors; model?: ClassifierOptions },
   ) {
-    const model = modelOf(instance, group);
-    const saved: Saved =
+    const model = getGroupModel(instance, group);
+    const saved: StoredModel =
       model.kind === 'language'
         ? { weights, options: model.options, manifest: model.checkpoint?.manifest }
         : model.kind === 'ranking'
           ? { weights, options: model.options, provisions: model.provisions, job: instance.job }
-          : { weights, options: own ?? model.options, schema: instance.schema as DataSchema };
-    await this.shelf.put(kind, encodeTree(saved), true);
+          : { weights, options: personalOptions ?? model.options, schema: instance.schema as DataSchema };
+    await this.store.put(kind, encodeTree(saved), true);
     // These serve the site itself, and so outlast later jobs.
-    if (TOOLS.some((name) => name === model.options.name))
-      await this.shelf.put(model.options.name, encodeTree(saved), true);
+    if (APPLICATION_MODELS.some((name) => name === model.options.name))
+      await this.store.put(model.options.name, encodeTree(saved), true);
     // An earlier job's model must not stand in for one that this job does not make.
     const { method } = instance;
-    if (this.#from !== instance && !(kind === 'shared' ? method.personalModel : method.model))
-      await this.shelf.delete(kind === 'shared' ? 'personal' : 'shared');
-    this.#from = instance;
+    if (this.#savedInstance !== instance && !(kind === 'shared' ? method.personalModel : method.model))
+      await this.store.delete(kind === 'shared' ? 'personal' : 'shared');
+    this.#savedInstance = instance;
   }
 
   async predict(engine: () => Promise<Engine>, examples: readonly Example[], choice: ModelChoice) {
     const saved = await this.#load(choice);
-    if (!('schema' in saved)) throw misused(saved);
+    if (!('schema' in saved)) throw wrongModelKindError(saved);
     if (examples.length === 0) return [];
     const { schema, weights, options } = saved;
-    const arrangement = schema.columns ? { columns: this.settings.columns } : { shape: schema.shape };
-    const table = new ExampleRows('The input', readingFor(schema), arrangement);
+    const layout = schema.columns ? { columns: this.settings.columns } : { shape: schema.shape };
+    const table = new ExampleCollector('The input', predictionReadOptions(schema), layout);
     for (const [row, example] of examples.entries()) table.add(example, row + 1);
     const { predictRows } = await import('../../methods/prediction.js');
-    return predictRows(await engine(), { model: buildModel(options, schema), weights, schema }, table.rows);
+    return predictRows(await engine(), { model: buildClassifier(options, schema), weights, schema }, table.rows);
   }
 
   async complete(
@@ -95,51 +95,55 @@ export class Models {
     { maxTokens = 64, temperature = 0, seed = 1, ...choice }: CompleteOptions,
   ) {
     const saved = await this.#load(choice);
-    if ('schema' in saved || 'provisions' in saved) throw misused(saved);
+    if ('schema' in saved || 'provisions' in saved) throw wrongModelKindError(saved);
     const model = buildLanguageModel(
       saved.options,
       saved.manifest && (await openCheckpoint(saved.manifest, this.host.assets)),
     );
     const records = prompts.map((prompt, i) => ({ where: `Prompt ${i + 1}`, prompt }));
-    const { answer } = await import('../../methods/prediction.js');
-    return answer(await engine(), { model, weights: saved.weights }, records, { maxTokens, temperature, seed });
+    const { completePrompts } = await import('../../methods/prediction.js');
+    return completePrompts(await engine(), { model, weights: saved.weights }, records, {
+      maxTokens,
+      temperature,
+      seed,
+    });
   }
 
-  /** `held` gives the client's own records. */
+  /** `loadLocalRecords` gives the client's own records. */
   async rank(
     engine: () => Promise<Engine>,
-    asked: readonly Example[],
-    held: (job: Job) => Promise<readonly RankingRecord[]>,
-    { top = 10, context: given, ...choice }: RankOptions,
+    queryExamples: readonly Example[],
+    loadLocalRecords: (job: Job) => Promise<readonly RankingRecord[]>,
+    { top = 10, context: contextExamples, ...choice }: RankOptions,
   ) {
     const saved = await this.#load(choice);
-    if (!('provisions' in saved)) throw misused(saved);
+    if (!('provisions' in saved)) throw wrongModelKindError(saved);
     if (!Number.isInteger(top) || top < 1) throw inputError(`top must be a whole number above 0, not ${top}.`);
-    const { model, weights, job } = await this.#open(saved);
-    const queries = recordsIn(asked, 'Query');
-    const context = given ? recordsIn(given, 'Context') : await held(job);
+    const { model, weights, job } = await this.#openRanker(saved);
+    const queries = parseRankingRecords(queryExamples, 'Query');
+    const context = contextExamples ? parseRankingRecords(contextExamples, 'Context') : await loadLocalRecords(job);
     return (await engine()).scope((compute) => model.rank(compute, weights, { queries, context, top }));
   }
 
   /** The latest model of this name, if the client has ever had one. */
-  async tool(name: (typeof TOOLS)[number]) {
-    const bytes = await this.shelf.get(name);
-    return bytes && this.#open(decodeTree(bytes) as Extract<Saved, { job: Job }>);
+  async openApplicationModel(name: (typeof APPLICATION_MODELS)[number]) {
+    const bytes = await this.store.get(name);
+    return bytes && this.#openRanker(decodeTree(bytes) as Extract<StoredModel, { job: Job }>);
   }
 
-  async #open({ options, provisions, ...rest }: Extract<Saved, { job: Job }>) {
+  async #openRanker({ options, provisions, ...rest }: Extract<StoredModel, { job: Job }>) {
     return {
       ...rest,
-      model: buildRanker(await findRanker(options), options, await openSupplies(provisions, this.host)),
+      model: buildRanker(await loadRankerDefinition(options), options, await loadRankerAssets(provisions, this.host)),
     };
   }
 
-  async #load({ model }: ModelChoice): Promise<Saved> {
-    const bytes = (await this.shelf.get(model ?? 'personal')) ?? (model ? undefined : await this.shelf.get('shared'));
+  async #load({ model }: ModelChoice): Promise<StoredModel> {
+    const bytes = (await this.store.get(model ?? 'personal')) ?? (model ? undefined : await this.store.get('shared'));
     if (!bytes)
       throw inputError(
         `This client has no ${model ? `${model} ` : ''}model yet. It gets one by taking part in a round.`,
       );
-    return decodeTree(bytes) as Saved;
+    return decodeTree(bytes) as StoredModel;
   }
 }

@@ -1,78 +1,89 @@
 import * as z from 'zod';
-import type { Holdings } from '../../datasets/ranking/holdings.js';
+import type { RankingDataset } from '../../datasets/ranking/holdings.js';
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { Plugin } from '../../methods/contract.js';
-import { anonymizerOf, termsSchema } from '../../methods/intent-anony/open.js';
+import { anonymizerSettingsSchema, createAnonymizer } from '../../methods/intent-anony/open.js';
 import { type Job, jobSchema } from '../../methods/job.js';
 import type { LanguageModel } from '../../models/language/model.js';
-import type { Assets } from '../../shared/assets.js';
+import type { AssetStore } from '../../shared/assets.js';
 import { inputError, packError } from '../../shared/errors.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { parseSettings } from '../../shared/settings.js';
-import { onAbort, Turns } from '../../shared/turns.js';
-import { chatOptionsOf, openChat } from '../chat/options.js';
-import type { Home } from '../home.js';
+import { Mutex, onAbort } from '../../shared/turns.js';
+import { openChat, parseChatOptions } from '../chat/options.js';
+import type { ClientStorage } from '../home.js';
 import { policySchema } from '../policy.js';
 import { type SiteEvent, type SiteOptions, serveSite } from '../site.js';
-import { fixedSupply } from '../supply.js';
-import { growingSupply } from './growing.js';
-import type { Calls, Emitted, FromWorker, Settings, Source, ToWorker } from './messages.js';
-import { Models, recordsIn } from './models.js';
+import { staticSource } from '../supply.js';
+import { appendableSource } from './growing.js';
+import type {
+  FileSource,
+  MessageFromWorker,
+  MessageToWorker,
+  WorkerCalls,
+  WorkerEvent,
+  WorkerSettings,
+} from './messages.js';
+import { ClientModelStore, parseRankingRecords } from './models.js';
 import type { AnonymizeOptions, CompleteOptions, Example, ModelChoice, RankOptions, RouteOptions } from './types.js';
 
 /** All that differs between Node and a browser. */
-export interface Platform extends Pick<SiteOptions, 'dial' | 'openEncoder'> {
-  readonly assets: Assets;
-  home(state: string): Home;
+export interface ClientPlatform extends Pick<SiteOptions, 'dial' | 'openEncoder'> {
+  readonly assets: AssetStore;
+  openStorage(state: string): ClientStorage;
   /** Holds the state during `work`, or throws if another client has it. */
-  claim(state: string, work: () => Promise<void>): Promise<void>;
+  withStateLock(state: string, work: () => Promise<void>): Promise<void>;
   openEngine(choice: BackendChoice, threads: number): Promise<Engine>;
-  readFile(source: Source, job: Job): Promise<Dataset<AnyRows>>;
+  readFile(source: FileSource, job: Job): Promise<Dataset<AnyRows>>;
   openLanguageModel?(from: string): Promise<LanguageModel>;
   loadPlugins(locations: readonly string[]): Promise<Plugin[]>;
 }
 
-const size = z.int().positive();
+const positiveInt = z.int().positive();
 const settingsSchema = z.object({
-  shape: z.tuple([size, size, size]).optional(),
+  shape: z.tuple([positiveInt, positiveInt, positiveInt]).optional(),
   columns: z.array(z.string()).min(1).optional(),
   backend: z.enum(backendChoices).default('auto'),
-  threads: size.max(256).default(1),
+  threads: positiveInt.max(256).default(1),
 });
 
 /** Engines in a row that may be lost with no reply accepted between them. */
-const MAX_LOSSES = 3;
+const MAX_ENGINE_LOSSES = 3;
 
 /** The part of a client that lives in its worker. */
-class Resident implements Calls {
-  #settings!: Settings;
-  #models!: Models;
-  #file: Source | undefined;
+class ClientWorker implements WorkerCalls {
+  #settings!: WorkerSettings;
+  #models!: ClientModelStore;
+  #file: FileSource | undefined;
   readonly #examples: Example[] = [];
   /** The places of those that a run could not take. */
-  readonly #leftOut = new Set<number>();
+  readonly #rejectedRows = new Set<number>();
   #engine: Promise<Engine> | undefined;
   /** The app's own language model, once it has been imported. */
-  #local: LanguageModel | undefined;
-  #losses = 0;
-  #visit = new AbortController();
+  #localLlm: LanguageModel | undefined;
+  #engineLosses = 0;
+  #session = new AbortController();
   /** A visit begins when the one before has stopped. */
-  readonly #visits = new Turns();
-  readonly #deciding = new Map<string, (approved: boolean) => void>();
+  readonly #sessionMutex = new Mutex();
+  readonly #pendingApprovals = new Map<string, (approved: boolean) => void>();
 
   constructor(
-    private readonly platform: Platform,
-    private readonly post: (message: FromWorker) => void,
+    private readonly platform: ClientPlatform,
+    private readonly post: (message: MessageFromWorker) => void,
   ) {}
 
-  configure(settings: Settings): void {
+  configure(settings: WorkerSettings): void {
     this.#settings = settings;
-    this.#models = new Models(this.platform.home(settings.state).shelf('models'), this.platform, settings);
+    this.#models = new ClientModelStore(
+      this.platform.openStorage(settings.state).openStore('models'),
+      this.platform,
+      settings,
+    );
   }
 
-  useFile(source: Source): void {
+  useFile(source: FileSource): void {
     this.#file = source;
   }
 
@@ -80,26 +91,26 @@ class Resident implements Calls {
     this.#examples.push(...examples);
   }
 
-  join(...[invitation, options, asks]: Parameters<Calls['join']>): Promise<void> {
-    this.#visit = new AbortController();
-    const { signal } = this.#visit;
+  join(...[invitation, options, needsApproval]: Parameters<WorkerCalls['join']>): Promise<void> {
+    this.#session = new AbortController();
+    const { signal } = this.#session;
     const { state } = this.#settings;
-    const terms = {
+    const siteOptions = {
       ...options,
       invitation: parseInvitation(String(invitation)),
       policy: parseSettings(policySchema, options.policy ?? {}, ['policy']),
     };
-    if (terms.policy.anonymize?.model)
+    if (siteOptions.policy.anonymize?.model)
       throw inputError('policy.anonymize.model: an app uses the model that its client has trained. Leave it out.');
-    return this.#visits.take(() =>
-      this.platform.claim(state, async () => {
-        for (this.#losses = 0; ; this.#losses++) {
+    return this.#sessionMutex.runExclusive(() =>
+      this.platform.withStateLock(state, async () => {
+        for (this.#engineLosses = 0; ; this.#engineLosses++) {
           try {
             return await this.#withEngine(async (engine) =>
-              this.#serve({ ...terms, signal, engine: await engine() }, asks),
+              this.#serve({ ...siteOptions, signal, engine: await engine() }, needsApproval),
             );
           } catch (error) {
-            if (packError(error).code !== 'lost' || this.#losses === MAX_LOSSES) throw error;
+            if (packError(error).code !== 'lost' || this.#engineLosses === MAX_ENGINE_LOSSES) throw error;
             this.#emit({ event: 'warning', message: `${packError(error).message} The engine is started again.` });
           }
         }
@@ -108,11 +119,11 @@ class Resident implements Calls {
   }
 
   decide(runId: string, approved: boolean): void {
-    this.#deciding.get(runId)?.(approved);
+    this.#pendingApprovals.get(runId)?.(approved);
   }
 
   leave(): void {
-    this.#visit.abort();
+    this.#session.abort();
   }
 
   predict(examples: readonly Example[], options: ModelChoice) {
@@ -124,83 +135,99 @@ class Resident implements Calls {
   }
 
   rank(queries: readonly Example[], options: RankOptions) {
-    return this.#withEngine((engine) => this.#models.rank(engine, queries, (job) => this.#held(job), options));
+    return this.#withEngine((engine) =>
+      this.#models.rank(engine, queries, (job) => this.#loadLocalRecords(job), options),
+    );
   }
 
-  anonymize(given: readonly string[], options: AnonymizeOptions) {
-    const texts = parseSettings(z.array(z.string()), given, ['texts']);
-    const terms = parseSettings(termsSchema, options);
-    return this.#withEngine(async (engine) => anonymizerOf(await this.#meansFor('intent-anony', engine), terms)(texts));
+  anonymize(input: readonly string[], options: AnonymizeOptions) {
+    const texts = parseSettings(z.array(z.string()), input, ['texts']);
+    const anonymizeOptions = parseSettings(anonymizerSettingsSchema, options);
+    return this.#withEngine(async (engine) =>
+      createAnonymizer(await this.#openLocalModels('intent-anony', engine), anonymizeOptions)(texts),
+    );
   }
 
   route(questions: readonly Example[], { context, ...options }: RouteOptions) {
     return this.#withEngine(async (engine) => {
-      const { route, routingSchema } = await import('../../methods/pre-route/routing.js');
-      const means = await this.#meansFor('pre-route', engine);
+      const { routeQuestions, routingSchema } = await import('../../methods/pre-route/routing.js');
+      const localModels = await this.#openLocalModels('pre-route', engine);
       const documents = context
-        ? recordsIn(context, 'Context')
-        : await this.#held(means.trained?.job ?? jobSchema.parse({ model: 'pre-route' }));
-      return route(means, recordsIn(questions, 'Question'), documents, parseSettings(routingSchema, options));
+        ? parseRankingRecords(context, 'Context')
+        : await this.#loadLocalRecords(localModels.trained?.job ?? jobSchema.parse({ model: 'pre-route' }));
+      return routeQuestions(
+        localModels,
+        parseRankingRecords(questions, 'Question'),
+        documents,
+        parseSettings(routingSchema, options),
+      );
     });
   }
 
   /** The client's own records, for a ranking model. */
-  async #held(job: Job) {
+  async #loadLocalRecords(job: Job) {
     return this.#file
-      ? ((await this.platform.readFile(this.#file, job)).train as Holdings).records
-      : recordsIn(this.#examples, 'Example', this.#leftOut);
+      ? ((await this.platform.readFile(this.#file, job)).train as RankingDataset).records
+      : parseRankingRecords(this.#examples, 'Example', this.#rejectedRows);
   }
 
-  async #meansFor(tool: Parameters<Models['tool']>[0] | undefined, engine: () => Promise<Engine>) {
+  async #openLocalModels(
+    application: Parameters<ClientModelStore['openApplicationModel']>[0] | undefined,
+    engine: () => Promise<Engine>,
+  ) {
     const { llm } = this.#settings;
     const { openLanguageModel } = this.platform;
     const openLocal = async (from: string) => {
-      this.#local ??= await openLanguageModel?.(from);
-      return this.#local as LanguageModel;
+      this.#localLlm ??= await openLanguageModel?.(from);
+      return this.#localLlm as LanguageModel;
     };
     const chat =
-      llm === undefined ? undefined : await openChat(chatOptionsOf(llm, 'llm'), engine, openLanguageModel && openLocal);
-    return { engine, chat, trained: tool && (await this.#models.tool(tool)) };
+      llm === undefined
+        ? undefined
+        : await openChat(parseChatOptions(llm, 'llm'), engine, openLanguageModel && openLocal);
+    return { engine, chat, trained: application && (await this.#models.openApplicationModel(application)) };
   }
 
   async #serve(
-    terms: Pick<SiteOptions, 'invitation' | 'engine' | 'name' | 'group' | 'policy' | 'once'> & { signal: AbortSignal },
-    asks: boolean,
+    siteOptions: Pick<SiteOptions, 'invitation' | 'engine' | 'name' | 'group' | 'policy' | 'once'> & {
+      signal: AbortSignal;
+    },
+    needsApproval: boolean,
   ) {
     const { platform } = this;
     const settings = this.#settings;
     const warn = (message: string) => this.#emit({ event: 'warning', message });
-    const watcher: SiteOptions['watcher'] = async (kind, ...model) => {
+    const onModel: SiteOptions['onModel'] = async (kind, ...model) => {
       await this.#models.save(kind, ...model);
       this.#emit({ event: 'model', kind });
     };
     await serveSite({
-      ...terms,
-      own: await this.#meansFor(terms.policy?.anonymize && 'intent-anony', async () => terms.engine),
-      home: platform.home(settings.state),
+      ...siteOptions,
+      own: await this.#openLocalModels(siteOptions.policy?.anonymize && 'intent-anony', async () => siteOptions.engine),
+      home: platform.openStorage(settings.state),
       assets: platform.assets,
       openEncoder: platform.openEncoder,
       plugins: await platform.loadPlugins(settings.plugins),
       dial: platform.dial,
-      watcher,
+      onModel,
       read: async (job, name) =>
         this.#file
-          ? fixedSupply(await platform.readFile(this.#file, job), job, name)
-          : growingSupply(this.#examples, settings, job, name, (row, why) => {
-              this.#leftOut.add(row);
-              warn(`${why} It is left out.`);
+          ? staticSource(await platform.readFile(this.#file, job), job, name)
+          : appendableSource(this.#examples, settings, job, name, (row, reason) => {
+              this.#rejectedRows.add(row);
+              warn(`${reason} It is left out.`);
             }),
-      approve: asks
+      approve: needsApproval
         ? (proposal) =>
             new Promise<boolean>((resolve, reject) => {
-              this.#deciding.set(proposal.runId, resolve);
-              onAbort(terms.signal, () => reject(terms.signal.reason));
+              this.#pendingApprovals.set(proposal.runId, resolve);
+              onAbort(siteOptions.signal, () => reject(siteOptions.signal.reason));
               this.post({ proposal });
             })
         : undefined,
-      onEvent: (event) => this.#pass(event),
+      onEvent: (event) => this.#forwardEvent(event),
       onEnd: async ({ instance, participant, shared }) => {
-        if (shared) await watcher('shared', instance, participant.group, shared);
+        if (shared) await onModel('shared', instance, participant.group, shared);
         this.#emit({ event: 'finished', method: instance.job.method.name, rounds: instance.job.rounds });
       },
     });
@@ -209,7 +236,7 @@ class Resident implements Calls {
   /** An engine that is lost, or could not open, is not used again. */
   async #withEngine<T>(work: (engine: () => Promise<Engine>) => Promise<T>): Promise<T> {
     const { backend, threads } = parseSettings(settingsSchema, this.#settings);
-    let used: Promise<Engine> | undefined;
+    let usedEngine: Promise<Engine> | undefined;
     const open = async () => {
       const engine = await this.platform.openEngine(backend, threads);
       this.#emit({ event: 'engine', backend: engine.info.name as BackendName, device: engine.info.device });
@@ -218,12 +245,12 @@ class Resident implements Calls {
     try {
       return await work(() => {
         this.#engine ??= open();
-        used = this.#engine;
-        return used;
+        usedEngine = this.#engine;
+        return usedEngine;
       });
     } catch (error) {
-      const engine = await used?.catch(() => undefined);
-      if (used && used === this.#engine && (!engine || packError(error).code === 'lost')) {
+      const engine = await usedEngine?.catch(() => undefined);
+      if (usedEngine && usedEngine === this.#engine && (!engine || packError(error).code === 'lost')) {
         this.#engine = undefined;
         await engine?.close();
       }
@@ -231,8 +258,8 @@ class Resident implements Calls {
     }
   }
 
-  #pass(event: SiteEvent): void {
-    if (event.event === 'accepted') this.#losses = 0;
+  #forwardEvent(event: SiteEvent): void {
+    if (event.event === 'accepted') this.#engineLosses = 0;
     this.#emit(
       event.event === 'connected'
         ? { event: 'connected', method: event.job.method.name, rounds: event.job.rounds }
@@ -240,20 +267,20 @@ class Resident implements Calls {
     );
   }
 
-  #emit(emitted: Emitted): void {
+  #emit(emitted: WorkerEvent): void {
     this.post({ emitted });
   }
 }
 
 /** Returns the function to hand each of the app's messages to. */
-export function serveApp(
-  platform: Platform,
-  post: (message: FromWorker) => void,
-): (message: ToWorker) => Promise<void> {
-  const resident = new Resident(platform, post);
+export function createWorkerHandler(
+  platform: ClientPlatform,
+  post: (message: MessageFromWorker) => void,
+): (message: MessageToWorker) => Promise<void> {
+  const worker = new ClientWorker(platform, post);
   return async ({ id, call, args }) => {
     try {
-      post({ id, value: await Reflect.apply(resident[call], resident, args) });
+      post({ id, value: await Reflect.apply(worker[call], worker, args) });
     } catch (error) {
       post({ id, error: packError(error) });
     }

@@ -1,6 +1,6 @@
 import { inputError } from '../../shared/errors.js';
-import { fromHalf } from '../../shared/half.js';
-import { countOf } from '../../shared/tensor.js';
+import { fromFloat16 } from '../../shared/half.js';
+import { countElements } from '../../shared/tensor.js';
 import type { NamedBytes } from '../file.js';
 
 /** An array from a binary file, in row-major order. */
@@ -10,46 +10,51 @@ export interface NdArray {
   readonly values: ArrayLike<number> | readonly string[];
 }
 
-type Read = (view: DataView, offset: number, littleEndian: boolean) => number;
+type ElementReader = (view: DataView, offset: number, littleEndian: boolean) => number;
 
 /** By NumPy's codes, whose digit is the size in bytes. */
-const ELEMENTS: Record<string, Read> = {
-  b1: (view, at) => view.getUint8(at),
-  u1: (view, at) => view.getUint8(at),
-  i1: (view, at) => view.getInt8(at),
-  u2: (view, at, little) => view.getUint16(at, little),
-  i2: (view, at, little) => view.getInt16(at, little),
-  u4: (view, at, little) => view.getUint32(at, little),
-  i4: (view, at, little) => view.getInt32(at, little),
-  u8: (view, at, little) => Number(view.getBigUint64(at, little)),
-  i8: (view, at, little) => Number(view.getBigInt64(at, little)),
-  f2: (view, at, little) => fromHalf(view.getUint16(at, little)),
-  f4: (view, at, little) => view.getFloat32(at, little),
-  f8: (view, at, little) => view.getFloat64(at, little),
+const ELEMENT_READERS: Record<string, ElementReader> = {
+  b1: (view, offset) => view.getUint8(offset),
+  u1: (view, offset) => view.getUint8(offset),
+  i1: (view, offset) => view.getInt8(offset),
+  u2: (view, offset, littleEndian) => view.getUint16(offset, littleEndian),
+  i2: (view, offset, littleEndian) => view.getInt16(offset, littleEndian),
+  u4: (view, offset, littleEndian) => view.getUint32(offset, littleEndian),
+  i4: (view, offset, littleEndian) => view.getInt32(offset, littleEndian),
+  u8: (view, offset, littleEndian) => Number(view.getBigUint64(offset, littleEndian)),
+  i8: (view, offset, littleEndian) => Number(view.getBigInt64(offset, littleEndian)),
+  f2: (view, offset, littleEndian) => fromFloat16(view.getUint16(offset, littleEndian)),
+  f4: (view, offset, littleEndian) => view.getFloat32(offset, littleEndian),
+  f8: (view, offset, littleEndian) => view.getFloat64(offset, littleEndian),
 };
 
-export const isElement = (code: string) => Object.hasOwn(ELEMENTS, code);
+export const isNumericDtype = (code: string) => Object.hasOwn(ELEMENT_READERS, code);
 
 /** Throws unless `bytes` are just what the header promised. Nothing is allocated before this. */
 export function checkLength({ name, bytes }: NamedBytes, shape: readonly number[], elementBytes: number): void {
-  const promised = countOf(shape) * elementBytes;
-  if (promised === 0) throw inputError(`${name} holds no data.`);
-  if (promised !== bytes.length)
+  const expectedBytes = countElements(shape) * elementBytes;
+  if (expectedBytes === 0) throw inputError(`${name} holds no data.`);
+  if (expectedBytes !== bytes.length)
     throw inputError(
-      `${name} is damaged: its header promises ${promised} bytes of data, and it holds ${bytes.length}.`,
+      `${name} is damaged: its header promises ${expectedBytes} bytes of data, and it holds ${bytes.length}.`,
     );
 }
 
 /** Unsigned bytes stay as they are, which marks them as pixels. */
-export function numbersIn(data: NamedBytes, shape: readonly number[], code: string, littleEndian: boolean): NdArray {
+export function decodeNumericArray(
+  data: NamedBytes,
+  shape: readonly number[],
+  code: string,
+  littleEndian: boolean,
+): NdArray {
   const { name, bytes } = data;
-  const size = Number(code.slice(1));
-  const read = ELEMENTS[code];
-  checkLength(data, shape, size);
+  const elementBytes = Number(code.slice(1));
+  const read = ELEMENT_READERS[code];
+  checkLength(data, shape, elementBytes);
   if (code === 'u1') return { name, shape, values: bytes };
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   // Labels keep every digit.
-  const values = new (shape.length === 1 ? Float64Array : Float32Array)(countOf(shape));
-  for (let i = 0; i < values.length; i++) values[i] = read(view, i * size, littleEndian);
+  const values = new (shape.length === 1 ? Float64Array : Float32Array)(countElements(shape));
+  for (let i = 0; i < values.length; i++) values[i] = read(view, i * elementBytes, littleEndian);
   return { name, shape, values };
 }

@@ -1,12 +1,12 @@
 import { inputError } from '../../shared/errors.js';
-import { bytesIn, type DataFile, startsWith } from '../file.js';
-import type { Reading } from '../options.js';
-import type { Table } from '../rows.js';
+import { type DataFile, readDataBytes, startsWith } from '../file.js';
+import type { ReadOptions } from '../options.js';
+import type { TableRows } from '../rows.js';
 import { readCsv } from './csv.js';
 import { readJsonLines, readJsonList, readLeaf } from './json.js';
-import { encodingOf } from './text.js';
+import { detectEncoding } from './text.js';
 
-const MAGIC = {
+const MAGIC_BYTES = {
   parquet: 'PAR1',
   npy: '\x93NUMPY',
   zip: 'PK\x03\x04',
@@ -15,16 +15,16 @@ const MAGIC = {
   idx: '\0\0',
 };
 
-export type Format = keyof typeof MAGIC | 'csv' | 'lines' | 'list' | 'wrapped' | 'leaf';
+export type FileFormat = keyof typeof MAGIC_BYTES | 'csv' | 'lines' | 'list' | 'wrapped' | 'leaf';
 
 const HEAD_BYTES = 2 ** 16;
 
 /** Goes by a file's content, and by its name only to tell one kind of JSON from another, or broken JSON from CSV. */
-export async function formatOf(file: DataFile): Promise<Format> {
-  const { name, bytes } = await bytesIn(file, HEAD_BYTES);
-  const binary = Object.entries(MAGIC).find(([, magic]) => startsWith(bytes, magic));
-  if (binary) return binary[0] as Format;
-  const text = new TextDecoder(encodingOf(bytes)).decode(bytes).trimStart();
+export async function detectFormat(file: DataFile): Promise<FileFormat> {
+  const { name, bytes } = await readDataBytes(file, HEAD_BYTES);
+  const binary = Object.entries(MAGIC_BYTES).find(([, magic]) => startsWith(bytes, magic));
+  if (binary) return binary[0] as FileFormat;
+  const text = new TextDecoder(detectEncoding(bytes)).decode(bytes).trimStart();
   if (/^\[\s*[{[\]]/.test(text)) return 'list';
   if (!/^\{\s*["}]/.test(text)) return /\.(jsonl?|ndjson)(\.gz)?$/i.test(name) ? 'lines' : 'csv';
   if (/\.(jsonl|ndjson)(\.gz)?$/i.test(name) || /^\{.*\}[ \t]*[\r\n]\s*\{/.test(text)) return 'lines';
@@ -33,7 +33,7 @@ export async function formatOf(file: DataFile): Promise<Format> {
 }
 
 /** The formats that are text, which a browser reads too. */
-export function readTextTable(file: DataFile, format: Format, options: Reading): Promise<Table> {
+export function readTextTable(file: DataFile, format: FileFormat, options: ReadOptions): Promise<TableRows> {
   switch (format) {
     case 'csv':
       return readCsv(file, options);

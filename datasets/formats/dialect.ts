@@ -1,10 +1,17 @@
 import { parse } from '#csv';
 import { inputError } from '../../shared/errors.js';
-import type { Reading } from '../options.js';
-import { type DecimalMark, isNumber, missingTest, nameKey, numberIn, tidy } from '../tables/cells.js';
+import type { ReadOptions } from '../options.js';
+import {
+  createMissingPredicate,
+  type DecimalMark,
+  isNumber,
+  normalizeColumnName,
+  normalizeText,
+  parseNumber,
+} from '../tables/cells.js';
 
 /** How a delimited file is written, as its start shows. */
-export interface Dialect {
+export interface CsvDialect {
   readonly delimiter: string;
   readonly width: number;
   /** The header's, or else that of the first row. */
@@ -13,7 +20,7 @@ export interface Dialect {
   readonly mark?: DecimalMark;
 }
 
-interface Line {
+interface SampledRecord {
   readonly cells: readonly string[];
   readonly line: number;
 }
@@ -25,7 +32,7 @@ const NO_DELIMITER = '\0';
 const [FEW_RECORDS, SAMPLE_RECORDS] = [20, 2000];
 
 /** Visits each record with the line that it ends on. Between commas, a quote within a field is taken as text. */
-export function eachQuoted(
+export function forEachQuotedRecord(
   text: string,
   delimiter: string,
   visit: (cells: string[], line: number) => void,
@@ -40,12 +47,13 @@ export function eachQuoted(
   });
 }
 
-function sample(text: string, delimiter: string, quoted: boolean): Line[] {
-  let lines: Line[] = [];
-  const take = (cells: string[], line: number) => cells.some(Boolean) && lines.push({ cells: cells.map(tidy), line });
+function sampleRecords(text: string, delimiter: string, quoted: boolean): SampledRecord[] {
+  let lines: SampledRecord[] = [];
+  const addRecord = (cells: string[], line: number) =>
+    cells.some(Boolean) && lines.push({ cells: cells.map(normalizeText), line });
   try {
     if (quoted && text.includes('"')) {
-      eachQuoted(text, delimiter, take, SAMPLE_RECORDS);
+      forEachQuotedRecord(text, delimiter, addRecord, SAMPLE_RECORDS);
       return lines;
     }
   } catch {
@@ -53,56 +61,61 @@ function sample(text: string, delimiter: string, quoted: boolean): Line[] {
     if (lines.length > FEW_RECORDS) return lines;
   }
   lines = [];
-  for (const [i, line] of text.split('\n', SAMPLE_RECORDS).entries()) take(line.split(delimiter), i + 1);
+  for (const [i, line] of text.split('\n', SAMPLE_RECORDS).entries()) addRecord(line.split(delimiter), i + 1);
   return lines.filter(({ cells }) => cells.some(Boolean));
 }
 
 /** The commonest number of fields above one, and the share of lines that have it. Cutting between quotes counts half. */
-function usualWidth(lines: readonly Line[]): { width: number; share: number } {
+function modalWidth(lines: readonly SampledRecord[]): { width: number; share: number } {
   const counts = new Map<number, number>();
   for (const { cells } of lines) {
-    const torn = cells.some((cell) => cell.split('"').length % 2 === 0);
-    counts.set(cells.length, (counts.get(cells.length) ?? 0) + (torn ? 0.5 : 1));
+    const splitsQuote = cells.some((cell) => cell.split('"').length % 2 === 0);
+    counts.set(cells.length, (counts.get(cells.length) ?? 0) + (splitsQuote ? 0.5 : 1));
   }
   const [width, count] = [...counts].filter(([each]) => each > 1).sort((a, b) => b[1] - a[1])[0] ?? [1, 0];
   return { width, share: count / (lines.length || 1) };
 }
 
 /** Whether a row names the columns of those below it. Nothing, if it could be either. */
-function isHeader(row: readonly string[], below: readonly Line[], options: Reading): boolean | undefined {
+function isHeader(
+  row: readonly string[],
+  laterRecords: readonly SampledRecord[],
+  options: ReadOptions,
+): boolean | undefined {
   const { label, columns = [], ignore, only = [], types, groupBy } = options;
   const known = ['label', label, groupBy, ...columns, ...ignore, ...only, ...Object.keys(types)];
-  const keys = new Set(known.flatMap((name) => (name && !isNumber(name) ? nameKey(name) : [])));
-  if (row.some((cell) => keys.has(nameKey(cell)))) return true;
-  if (below.length === 0) return !options.only && !row.some(isNumber);
+  const keys = new Set(known.flatMap((name) => (name && !isNumber(name) ? normalizeColumnName(name) : [])));
+  if (row.some((cell) => keys.has(normalizeColumnName(cell)))) return true;
+  if (laterRecords.length === 0) return !options.only && !row.some(isNumber);
 
-  const isMissing = missingTest(options.missingValues);
+  const isMissing = createMissingPredicate(options.missingValues);
   const numbers: number[] = [];
   const names: string[] = [];
   const recurring: boolean[] = [];
   for (const [position, cell] of row.entries()) {
-    const rest = below.map(({ cells }) => cells[position]).filter((each) => !isMissing(each));
-    if (isMissing(cell) || rest.length === 0) continue;
-    if (2 * rest.filter(isNumber).length <= rest.length) {
-      if (rest.includes(cell) || 2 * new Set(rest).size <= rest.length) recurring.push(rest.includes(cell));
+    const laterCells = laterRecords.map(({ cells }) => cells[position]).filter((each) => !isMissing(each));
+    if (isMissing(cell) || laterCells.length === 0) continue;
+    if (2 * laterCells.filter(isNumber).length <= laterCells.length) {
+      if (laterCells.includes(cell) || 2 * new Set(laterCells).size <= laterCells.length)
+        recurring.push(laterCells.includes(cell));
     } else if (isNumber(cell)) numbers.push(Number(cell));
     else names.push(cell);
   }
   if (numbers.length === 0) return names.length > 0 || (!options.only && !recurring.includes(true));
 
   // Columns may be named 0, 1, 2, or after years or wavelengths.
-  const rising = numbers.length > 1 && numbers.every((n, i) => Number.isInteger(n) && !(n <= numbers[i - 1]));
-  if (names.length > 0) return rising || undefined;
+  const increasing = numbers.length > 1 && numbers.every((n, i) => Number.isInteger(n) && !(n <= numbers[i - 1]));
+  if (names.length > 0) return increasing || undefined;
   if (numbers.length > 2 && numbers.every((n, i) => n === i)) return true;
-  return rising && recurring.includes(false) ? undefined : false;
+  return increasing && recurring.includes(false) ? undefined : false;
 }
 
 /** The mark that most cells can only be read with. */
-function markIn(lines: readonly Line[], delimiter: string): DecimalMark | undefined {
+function detectDecimalMark(lines: readonly SampledRecord[], delimiter: string): DecimalMark | undefined {
   let [points, commas, grouped] = [0, 0, 0];
   for (const cell of lines.flatMap(({ cells }) => cells.filter((each) => /[.,]/.test(each)))) {
-    const point = numberIn(cell, '.') !== undefined;
-    const comma = numberIn(cell, ',') !== undefined;
+    const point = parseNumber(cell, '.') !== undefined;
+    const comma = parseNumber(cell, ',') !== undefined;
     if (point && !comma) points++;
     if (comma && !point) commas++;
     if (point && cell.includes(',')) grouped++;
@@ -113,23 +126,25 @@ function markIn(lines: readonly Line[], delimiter: string): DecimalMark | undefi
 }
 
 /** Works out a file's dialect from its first lines. */
-export function dialectOf(name: string, text: string, options: Reading, quoted: boolean): Dialect {
-  const tried = DELIMITERS.filter((each) => text.includes(each)).map((delimiter) => {
-    const lines = sample(text, delimiter, quoted);
-    return { delimiter, lines, ...usualWidth(lines) };
+export function detectDialect(name: string, text: string, options: ReadOptions, quoted: boolean): CsvDialect {
+  const candidates = DELIMITERS.filter((each) => text.includes(each)).map((delimiter) => {
+    const lines = sampleRecords(text, delimiter, quoted);
+    return { delimiter, lines, ...modalWidth(lines) };
   });
-  const [best] = tried.sort((a, b) => b.share - a.share);
-  const alone = options.only?.length === 1 && nameKey(text.split('\n', 1)[0]) === nameKey(options.only[0]);
+  const [best] = candidates.sort((a, b) => b.share - a.share);
+  const singleColumn =
+    options.only?.length === 1 && normalizeColumnName(text.split('\n', 1)[0]) === normalizeColumnName(options.only[0]);
   const { delimiter, lines, width } =
-    best?.share >= 1 / 4 && !alone
+    best?.share >= 1 / 4 && !singleColumn
       ? best
-      : { delimiter: NO_DELIMITER, lines: sample(text, NO_DELIMITER, quoted), width: 1 };
+      : { delimiter: NO_DELIMITER, lines: sampleRecords(text, NO_DELIMITER, quoted), width: 1 };
   if (lines.length === 0) throw inputError(`${name} has no rows of data.`);
 
-  const filled = ({ cells }: Line) => cells.filter(Boolean);
+  const nonEmptyCells = ({ cells }: SampledRecord) => cells.filter(Boolean);
   const rowsAfter = (start: number) => lines.slice(start + 1).filter(({ cells }) => cells.length === width);
   // A spreadsheet pads a title to the table's width, and leaves those cells empty.
-  const isFull = (line: Line) => line.cells.length === width && filled(line).length > Math.min(width / 2, width - 1);
+  const isFull = (line: SampledRecord) =>
+    line.cells.length === width && nonEmptyCells(line).length > Math.min(width / 2, width - 1);
   const first = Math.max(0, lines.findIndex(isFull));
   const header = options.header ?? isHeader(lines[first].cells, rowsAfter(first), options);
   if (header === undefined) {
@@ -138,13 +153,14 @@ export function dialectOf(name: string, text: string, options: Reading, quoted: 
     );
   }
   // With no header to end the titles, only a lone text is taken for one.
-  const isTitle = (line: Line) => filled(line).length === 1 && line.cells[0] !== '' && !isNumber(line.cells[0]);
+  const isTitle = (line: SampledRecord) =>
+    nonEmptyCells(line).length === 1 && line.cells[0] !== '' && !isNumber(line.cells[0]);
   const start = header ? first : lines.findIndex((line, i) => i === first || !isTitle(line));
   return {
     delimiter,
     width,
     line: lines[start].line,
     header: header ? lines[start].cells : undefined,
-    mark: options.decimal ?? markIn(lines.slice(start + Number(header)), delimiter),
+    mark: options.decimal ?? detectDecimalMark(lines.slice(start + Number(header)), delimiter),
   };
 }

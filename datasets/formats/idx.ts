@@ -1,17 +1,17 @@
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/records.js';
 import { type NamedBytes, startsWith } from '../file.js';
-import { type NdArray, numbersIn } from './array.js';
+import { decodeNumericArray, type NdArray } from './array.js';
 
-const CODES: Record<number, string> = { 8: 'u1', 9: 'i1', 11: 'i2', 12: 'i4', 13: 'f4', 14: 'f8' };
+const DTYPE_CODES: Record<number, string> = { 8: 'u1', 9: 'i1', 11: 'i2', 12: 'i4', 13: 'f4', 14: 'f8' };
 
 /** MNIST's format. */
 export function parseIdx({ name, bytes }: NamedBytes): NdArray {
-  const [code, rank] = [CODES[bytes[2]], bytes[3]];
-  const start = 4 + 4 * rank;
-  if (!startsWith(bytes, '\0\0') || !code || !rank || bytes.length < start)
+  const [code, rank] = [DTYPE_CODES[bytes[2]], bytes[3]];
+  const dataOffset = 4 + 4 * rank;
+  if (!startsWith(bytes, '\0\0') || !code || !rank || bytes.length < dataOffset)
     throw inputError(`${name} is not an IDX file.`);
   const header = new DataView(bytes.buffer, bytes.byteOffset);
   const shape = range(rank).map((axis) => header.getUint32(4 + 4 * axis));
-  return numbersIn({ name, bytes: bytes.subarray(start) }, shape, code, false);
+  return decodeNumericArray({ name, bytes: bytes.subarray(dataOffset) }, shape, code, false);
 }

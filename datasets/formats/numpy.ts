@@ -1,63 +1,64 @@
 import { unzipSync } from 'fflate';
 import { CoveyError, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/records.js';
-import { countOf } from '../../shared/tensor.js';
+import { countElements } from '../../shared/tensor.js';
 import { checkSize, type NamedBytes, startsWith } from '../file.js';
-import { checkLength, isElement, type NdArray, numbersIn } from './array.js';
+import { checkLength, decodeNumericArray, isNumericDtype, type NdArray } from './array.js';
 
 /** Strings of a fixed length, in UTF-32 or in bytes, padded with zeros. */
-function stringsIn(data: NamedBytes, shape: number[], code: string, littleEndian: boolean): NdArray {
+function decodeStringArray(data: NamedBytes, shape: number[], code: string, littleEndian: boolean): NdArray {
   const { name, bytes } = data;
   const length = Number(code.slice(1));
-  const unit = code[0] === 'U' ? 4 : 1;
-  checkLength(data, shape, length * unit);
+  const bytesPerChar = code[0] === 'U' ? 4 : 1;
+  checkLength(data, shape, length * bytesPerChar);
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const letterAt = (i: number) => String.fromCodePoint(Math.min(view.getUint32(4 * i, littleEndian), 0x10ffff));
+  const charAt = (i: number) => String.fromCodePoint(Math.min(view.getUint32(4 * i, littleEndian), 0x10ffff));
   const stringAt = (start: number) =>
-    unit === 1
+    bytesPerChar === 1
       ? new TextDecoder().decode(bytes.subarray(start, start + length))
-      : range(length).reduce((text, i) => text + letterAt(start + i), '');
-  return { name, shape, values: range(countOf(shape)).map((i) => stringAt(i * length).replaceAll('\0', '')) };
+      : range(length).reduce((text, i) => text + charAt(start + i), '');
+  return { name, shape, values: range(countElements(shape)).map((i) => stringAt(i * length).replaceAll('\0', '')) };
 }
 
 /** Of an array that was stored with its first axis varying fastest, as pandas' are. */
-function rowMajor({ name, shape, values }: NdArray): NdArray {
-  const strides = shape.map((_, axis) => countOf(shape.slice(0, axis)));
-  const storedAt = (index: number) => {
-    let [rest, place] = [index, 0];
+function toRowMajor({ name, shape, values }: NdArray): NdArray {
+  const strides = shape.map((_, axis) => countElements(shape.slice(0, axis)));
+  const columnMajorIndex = (index: number) => {
+    let [rest, offset] = [index, 0];
     for (let axis = shape.length - 1; axis >= 0; axis--) {
-      place += (rest % shape[axis]) * strides[axis];
+      offset += (rest % shape[axis]) * strides[axis];
       rest = Math.floor(rest / shape[axis]);
     }
-    return place;
+    return offset;
   };
   const stored = values as number[];
-  return { name, shape, values: stored.map((_, index) => stored[storedAt(index)]) };
+  return { name, shape, values: stored.map((_, index) => stored[columnMajorIndex(index)]) };
 }
 
 /** An `.npy` file. */
 export function parseNpy({ name, bytes }: NamedBytes): NdArray {
-  const fail = (problem: string) => inputError(`${name} ${problem}.`);
-  if (!startsWith(bytes, '\x93NUMPY') || bytes.length < 12) throw fail('is not a NumPy file');
+  const makeError = (problem: string) => inputError(`${name} ${problem}.`);
+  if (!startsWith(bytes, '\x93NUMPY') || bytes.length < 12) throw makeError('is not a NumPy file');
   const view = new DataView(bytes.buffer, bytes.byteOffset);
-  const start = bytes[6] === 1 ? 10 + view.getUint16(8, true) : 12 + view.getUint32(8, true);
-  const header = new TextDecoder().decode(bytes.subarray(0, Math.min(start, 2 ** 16)));
+  const dataOffset = bytes[6] === 1 ? 10 + view.getUint16(8, true) : 12 + view.getUint32(8, true);
+  const header = new TextDecoder().decode(bytes.subarray(0, Math.min(dataOffset, 2 ** 16)));
   if (/'descr': *(\[|'\|O')/.test(header))
-    throw fail('holds Python objects or records. Save it as a plain array, with astype(float) or astype(str)');
-  const [, order, code] = /'descr': *'([<>|])(\w+)/.exec(header) ?? [];
-  const [, lengths] = /'shape': *\(([\dL, ]*)\)/.exec(header) ?? [];
-  if (!code || lengths === undefined || start > bytes.length) throw fail('is damaged: its header cannot be read');
-  if (!isElement(code) && !/^[US]\d+$/.test(code))
-    throw fail(`holds values of type ${code}, which are not numbers or text`);
+    throw makeError('holds Python objects or records. Save it as a plain array, with astype(float) or astype(str)');
+  const [, byteOrder, code] = /'descr': *'([<>|])(\w+)/.exec(header) ?? [];
+  const [, shapeText] = /'shape': *\(([\dL, ]*)\)/.exec(header) ?? [];
+  if (!code || shapeText === undefined || dataOffset > bytes.length)
+    throw makeError('is damaged: its header cannot be read');
+  if (!isNumericDtype(code) && !/^[US]\d+$/.test(code))
+    throw makeError(`holds values of type ${code}, which are not numbers or text`);
 
-  const shape = (lengths.match(/\d+/g) ?? []).map(Number);
-  const read = isElement(code) ? numbersIn : stringsIn;
-  const array = read({ name, bytes: bytes.subarray(start) }, shape, code, order !== '>');
-  return /'fortran_order': *True/.test(header) ? rowMajor(array) : array;
+  const shape = (shapeText.match(/\d+/g) ?? []).map(Number);
+  const read = isNumericDtype(code) ? decodeNumericArray : decodeStringArray;
+  const array = read({ name, bytes: bytes.subarray(dataOffset) }, shape, code, byteOrder !== '>');
+  return /'fortran_order': *True/.test(header) ? toRowMajor(array) : array;
 }
 
 /** The most that DEFLATE can shrink anything by. */
-const MAX_RATIO = 1032;
+const MAX_COMPRESSION_RATIO = 1032;
 
 /** The arrays of an `.npz` file by their names, each parsed when it is asked for. */
 export function openNpz({ name, bytes }: NamedBytes): Map<string, () => NdArray> {
@@ -73,7 +74,8 @@ export function openNpz({ name, bytes }: NamedBytes): Map<string, () => NdArray>
   unzip((entry) => {
     size += entry.originalSize;
     checkSize(size, `By its index, ${name}`);
-    if (size > MAX_RATIO * bytes.length || ++count > bytes.length) throw new RangeError('The index is absurd');
+    if (size > MAX_COMPRESSION_RATIO * bytes.length || ++count > bytes.length)
+      throw new RangeError('The index is absurd');
     if (entry.name.endsWith('.npy')) entries.push(entry.name);
     return false;
   });

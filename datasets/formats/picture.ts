@@ -1,19 +1,19 @@
 import { convertIndexedToRgb, decode as decodePng } from 'fast-png';
 import jpeg from 'jpeg-js';
-import { CoveyError, inputError, messageOf } from '../../shared/errors.js';
+import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/records.js';
 import { type NamedBytes, startsWith } from '../file.js';
 
 const MAX_MEGAPIXELS = 100;
 
-export interface Picture {
+export interface DecodedImage {
   readonly height: number;
   readonly width: number;
   /** From 0 to 255, for red, green or blue. Transparency is ignored. */
   at(pixel: number, channel: number): number;
 }
 
-function png({ name, bytes }: NamedBytes): Picture {
+function decodePngImage({ name, bytes }: NamedBytes): DecodedImage {
   const header = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const width = header.getUint32(16);
   const height = header.getUint32(20);
@@ -38,9 +38,9 @@ function png({ name, bytes }: NamedBytes): Picture {
   return { width, height, at };
 }
 
-export function decodePicture(file: NamedBytes): Picture {
+export function decodeImage(file: NamedBytes): DecodedImage {
   try {
-    if (startsWith(file.bytes, '\x89PNG')) return png(file);
+    if (startsWith(file.bytes, '\x89PNG')) return decodePngImage(file);
     const limits = { maxResolutionInMP: MAX_MEGAPIXELS, maxMemoryUsageInMB: 2048, tolerantDecoding: false };
     const { width, height, data } = jpeg.decode(file.bytes, { useTArray: true, formatAsRGBA: false, ...limits });
     if (!(width * height > 0)) throw new RangeError('it has no pixels');
@@ -48,41 +48,43 @@ export function decodePicture(file: NamedBytes): Picture {
   } catch (error) {
     throw error instanceof CoveyError
       ? error
-      : inputError(`${file.name} is not a whole PNG or JPEG image (${messageOf(error)}).`);
+      : inputError(`${file.name} is not a whole PNG or JPEG image (${getErrorMessage(error)}).`);
   }
 }
 
 /** For each of `to` places, the places among `from` that it is a mean of: a triangle that widens when shrinking. */
-function taps(from: number, to: number): { first: number; weights: number[] }[] {
-  const reach = Math.max(1, from / to);
-  return range(to).map((place) => {
-    const centre = ((place + 0.5) * from) / to;
-    const first = Math.max(0, Math.round(centre - reach));
-    const end = Math.min(from, Math.round(centre + reach));
-    const raw = range(end - first).map((i) => Math.max(0, 1 - Math.abs(first + i + 0.5 - centre) / reach));
-    const sum = raw.reduce((a, b) => a + b);
-    return { first, weights: raw.map((weight) => weight / sum) };
+function resamplingTaps(from: number, to: number): { first: number; weights: number[] }[] {
+  const radius = Math.max(1, from / to);
+  return range(to).map((index) => {
+    const centre = ((index + 0.5) * from) / to;
+    const first = Math.max(0, Math.round(centre - radius));
+    const end = Math.min(from, Math.round(centre + radius));
+    const unnormalized = range(end - first).map((i) => Math.max(0, 1 - Math.abs(first + i + 0.5 - centre) / radius));
+    const sum = unnormalized.reduce((a, b) => a + b);
+    return { first, weights: unnormalized.map((weight) => weight / sum) };
   });
 }
 
 /** As `[channels, height, width]`, resized as Pillow's bilinear filter does, and made grey by its formula. */
-export function fitted(picture: Picture, [channels, height, width]: readonly number[]): Uint8Array {
-  const grey = (pixel: number) =>
-    0.299 * picture.at(pixel, 0) + 0.587 * picture.at(pixel, 1) + 0.114 * picture.at(pixel, 2);
-  const down = taps(picture.height, height);
-  const across = taps(picture.width, width);
+export function resizeImage(image: DecodedImage, [channels, height, width]: readonly number[]): Uint8Array {
+  const grey = (pixel: number) => 0.299 * image.at(pixel, 0) + 0.587 * image.at(pixel, 1) + 0.114 * image.at(pixel, 2);
+  const verticalTaps = resamplingTaps(image.height, height);
+  const horizontalTaps = resamplingTaps(image.width, width);
   const pixels = new Uint8Array(channels * height * width);
-  const lines = new Float32Array(picture.height * width);
+  const resizedRows = new Float32Array(image.height * width);
   for (let channel = 0; channel < channels; channel++) {
-    const at = channels === 1 ? grey : (pixel: number) => picture.at(pixel, channel);
-    for (let i = 0; i < lines.length; i++) {
-      const { first, weights } = across[i % width];
-      const start = Math.floor(i / width) * picture.width + first;
-      lines[i] = weights.reduce((sum, weight, j) => sum + weight * at(start + j), 0);
+    const at = channels === 1 ? grey : (pixel: number) => image.at(pixel, channel);
+    for (let i = 0; i < resizedRows.length; i++) {
+      const { first, weights } = horizontalTaps[i % width];
+      const start = Math.floor(i / width) * image.width + first;
+      resizedRows[i] = weights.reduce((sum, weight, j) => sum + weight * at(start + j), 0);
     }
     for (let i = 0; i < height * width; i++) {
-      const { first, weights } = down[Math.floor(i / width)];
-      const value = weights.reduce((sum, weight, j) => sum + weight * lines[(first + j) * width + (i % width)], 0);
+      const { first, weights } = verticalTaps[Math.floor(i / width)];
+      const value = weights.reduce(
+        (sum, weight, j) => sum + weight * resizedRows[(first + j) * width + (i % width)],
+        0,
+      );
       pixels[channel * height * width + i] = Math.round(value);
     }
   }

@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { inputError } from '../../shared/errors.js';
-import { fileProblem, readRange, statInput } from '../../shared/node/files.js';
-import { bytesIn, checkSize, type DataFile, isGzipped, type NamedBytes, unpacked } from '../file.js';
+import { describeFileError, readRange, statInput } from '../../shared/node/files.js';
+import { checkSize, type DataFile, guardDecompression, isGzipped, type NamedBytes, readDataBytes } from '../file.js';
 
 const CHUNK_BYTES = 2 ** 20;
 
@@ -16,7 +16,7 @@ export interface DiskFile extends DataFile {
   readonly gzipped: boolean;
 }
 
-const stream = (path: string) => createReadStream(path, { highWaterMark: CHUNK_BYTES });
+const openStream = (path: string) => createReadStream(path, { highWaterMark: CHUNK_BYTES });
 
 export async function openFile(name: string): Promise<DiskFile> {
   const stats = await statInput(name);
@@ -25,30 +25,35 @@ export async function openFile(name: string): Promise<DiskFile> {
   const { size } = stats;
   checkSize(size, name);
   const head = await readRange(name, 0, Math.min(size, 2)).catch((error) => {
-    throw inputError(`Cannot read ${name}: ${fileProblem(error)}.`);
+    throw inputError(`Cannot read ${name}: ${describeFileError(error)}.`);
   });
   const gzipped = isGzipped(head);
-  const gunzipped = () => pipeline(stream(name), createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
-  return { name, size, gzipped, chunks: () => (gzipped ? unpacked(name, gunzipped()) : stream(name)) };
+  const openGunzipStream = () => pipeline(openStream(name), createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
+  return {
+    name,
+    size,
+    gzipped,
+    chunks: () => (gzipped ? guardDecompression(name, openGunzipStream()) : openStream(name)),
+  };
 }
 
-export const wholeOf = async (file: DiskFile): Promise<NamedBytes> =>
-  file.gzipped ? bytesIn(file) : { name: file.name, bytes: await readRange(file.name, 0, file.size) };
+export const readWholeFile = async (file: DiskFile): Promise<NamedBytes> =>
+  file.gzipped ? readDataBytes(file) : { name: file.name, bytes: await readRange(file.name, 0, file.size) };
 
-export const readMaybeGzipped = async (name: string): Promise<NamedBytes> => wholeOf(await openFile(name));
+export const readMaybeGzipped = async (name: string): Promise<NamedBytes> => readWholeFile(await openFile(name));
 
 /** Opens files, and keeps a digest of all that they hold. */
-export class Opener {
+export class HashingOpener {
   readonly #hash = createHash('sha256');
 
   async open(name: string): Promise<DiskFile> {
     const file = await openFile(name);
-    for await (const chunk of stream(name)) this.#hash.update(chunk);
+    for await (const chunk of openStream(name)) this.#hash.update(chunk);
     return file;
   }
 
   /** For what matters of a file's name, such as an image's class. */
-  note(text: string): void {
+  addToDigest(text: string): void {
     this.#hash.update(JSON.stringify(text));
   }
 
@@ -60,13 +65,13 @@ export class Opener {
 /** In order, and without hidden files. It prefers `name` to `name.gz`, since unpacking often leaves both. */
 export async function listFolder(folder: string): Promise<{ files: string[]; folders: string[] }> {
   const entries = await readdir(folder, { withFileTypes: true }).catch((error) => {
-    throw inputError(`Cannot read ${folder}: ${fileProblem(error)}.`);
+    throw inputError(`Cannot read ${folder}: ${describeFileError(error)}.`);
   });
-  const all = new Set(entries.map(({ name }) => name));
+  const names = new Set(entries.map(({ name }) => name));
   const [files, folders]: string[][] = [[], []];
   for (const entry of entries) {
     const { name } = entry;
-    if (/^(\.|__MACOSX$)/.test(name) || (name.endsWith('.gz') && all.has(name.slice(0, -3)))) continue;
+    if (/^(\.|__MACOSX$)/.test(name) || (name.endsWith('.gz') && names.has(name.slice(0, -3)))) continue;
     const target = entry.isSymbolicLink() ? await statInput(join(folder, name)) : entry;
     (target.isDirectory() ? folders : files).push(name);
   }

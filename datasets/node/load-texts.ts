@@ -2,18 +2,18 @@ import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { statInput } from '../../shared/node/files.js';
 import type { SeededRandom } from '../../shared/random.js';
-import { type Generated, generateTexts } from '../generated.js';
-import { readTexts, type Texts } from '../texts.js';
-import { listFolder, Opener, wholeOf } from './files.js';
+import { type GeneratorOptions, generateTexts } from '../generated.js';
+import { readTexts, type TextRows } from '../texts.js';
+import { HashingOpener, listFolder, readWholeFile } from './files.js';
 import { JSON_FILE, type LoadedDataset } from './load.js';
-import { chooseSplits, type Splits } from './splits.js';
+import { chooseSplits, type SplitNames } from './splits.js';
 
 export interface TextSource {
   readonly path?: string;
-  readonly generate?: Generated;
+  readonly generate?: GeneratorOptions;
 }
 
-async function splitsOf(path: string): Promise<Splits> {
+async function findSplitFiles(path: string): Promise<SplitNames> {
   if (!(await statInput(path)).isDirectory()) return { train: path };
   const candidates = (await listFolder(path)).files.filter((name) => JSON_FILE.test(name));
   const { train, test } = chooseSplits(path, candidates, 'train.jsonl');
@@ -25,13 +25,14 @@ export async function loadTexts(
   { path, generate }: TextSource,
   random: SeededRandom,
   options: Parameters<typeof readTexts>[1] = {},
-): Promise<LoadedDataset<Texts>> {
+): Promise<LoadedDataset<TextRows>> {
   // The job says all that generated data depends on.
   if (generate) return { ...generateTexts(generate, random), digest: '' };
   if (path === undefined) throw inputError('data.path: a language model needs data. Name a JSONL file.');
-  const opener = new Opener();
-  const splits = await splitsOf(path);
-  const read = async (name: string, fields = {}) => readTexts(await wholeOf(await opener.open(name)), fields);
-  const train = await read(splits.train, options);
-  return { train, test: splits.test ? await read(splits.test) : undefined, digest: opener.digest };
+  const opener = new HashingOpener();
+  const splits = await findSplitFiles(path);
+  const readSplit = async (name: string, fields = {}) =>
+    readTexts(await readWholeFile(await opener.open(name)), fields);
+  const train = await readSplit(splits.train, options);
+  return { train, test: splits.test ? await readSplit(splits.test) : undefined, digest: opener.digest };
 }

@@ -1,17 +1,17 @@
 import * as z from 'zod';
 import type { SeededRandom } from '../../shared/random.js';
 import { mapValues, range } from '../../shared/records.js';
-import { ATTRIBUTES, type Attribute, INTENTS, type Intent, type Level } from './exposure.js';
-import { type Holdings, holdingsOf } from './holdings.js';
-import { rankingRecordOf } from './records.js';
+import { type ExposureLevel, INTENTS, type Intent, PERSONAL_ATTRIBUTES, type PersonalAttribute } from './exposure.js';
+import { createRankingDataset, type RankingDataset } from './holdings.js';
+import { parseRankingRecord } from './records.js';
 
-export const authorsSchema = z.strictObject({
+export const authorPostsSchema = z.strictObject({
   name: z.literal('authors'),
   authors: z.int().min(2).max(1e5).default(400),
 });
 
 /** For each value: two sentences that say it, and one that hints at it by a word that IntentAnony's lists lack. A cue stands in braces. */
-const CUES: Record<Attribute, readonly [level: Level, values: Record<string, readonly string[]>]> = {
+const CUES: Record<PersonalAttribute, readonly [level: ExposureLevel, values: Record<string, readonly string[]>]> = {
   age: [
     'L3',
     {
@@ -97,15 +97,18 @@ const OPENINGS: Record<Intent, readonly string[]> = {
 };
 
 /** Fictional authors, each with 3 posts of one intent. A post has 2 cues, and a fifth of the cues are hints. */
-export function generateAuthors({ authors }: z.output<typeof authorsSchema>, random: SeededRandom): Holdings {
-  const pick = <T>(all: readonly T[]) => all[random.below(all.length)];
-  const fields = range(authors).flatMap((number) => {
+export function generateAuthorPosts(
+  { authors }: z.output<typeof authorPostsSchema>,
+  random: SeededRandom,
+): RankingDataset {
+  const pick = <T>(choices: readonly T[]) => choices[random.below(choices.length)];
+  const fields = range(authors).flatMap((authorIndex) => {
     const intent = pick(INTENTS);
-    const shown = random.shuffled(ATTRIBUTES);
+    const revealedAttributes = random.shuffled(PERSONAL_ATTRIBUTES);
     const profile = mapValues(CUES, ([, values]) => pick(Object.keys(values)));
     return range(3).map((i) => {
       let post = pick(OPENINGS[intent]);
-      const cues = shown.slice(2 * i, 2 * i + 2).map((attribute) => {
+      const cues = revealedAttributes.slice(2 * i, 2 * i + 2).map((attribute) => {
         const [level, values] = CUES[attribute];
         const [before, cue, after] =
           values[profile[attribute]][random.uniform() < 0.2 ? 2 : random.below(2)].split(/[{}]/);
@@ -113,11 +116,11 @@ export function generateAuthors({ authors }: z.output<typeof authorsSchema>, ran
         post += ` ${before}${cue}${after}`;
         return { start, end: start + cue.length, attribute, level };
       });
-      return { author: `author-${number + 1}`, post, intent, cues, profile };
+      return { author: `author-${authorIndex + 1}`, post, intent, cues, profile };
     });
   });
-  return holdingsOf(
+  return createRankingDataset(
     'the authors',
-    fields.map((each, i) => rankingRecordOf(each, `the authors, record ${i + 1}`)),
+    fields.map((record, i) => parseRankingRecord(record, `the authors, record ${i + 1}`)),
   );
 }

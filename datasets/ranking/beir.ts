@@ -1,8 +1,8 @@
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/records.js';
-import { rowsByValue } from '../partition.js';
-import { byId, type Find, jsonOf, type Reader, rowsOf } from './lines.js';
-import { type Paper, type RankingRecord, rankingRecordOf, type Search, type Split } from './records.js';
+import { groupIndicesByValue } from '../partition.js';
+import { type FileFinder, indexByUniqueId, type RankingReader, readDelimitedRows, readJsonValues } from './lines.js';
+import { type Paper, parseRankingRecord, type RankingRecord, type Search, type Split } from './records.js';
 
 const SPLITS: [string, Split][] = [
   ['train', 'train'],
@@ -10,36 +10,38 @@ const SPLITS: [string, Split][] = [
   ['test', 'test'],
 ];
 
-async function objectsIn(find: Find, name: string) {
-  return (await jsonOf(await find(name))).map(({ where, value }) => {
+async function readJsonObjects(find: FileFinder, name: string) {
+  return (await readJsonValues(await find(name))).map(({ where, value }) => {
     if (isRecord(value)) return { where, value };
     throw inputError(`${where}: a record must be a JSON object.`);
   });
 }
 
 /** Rows, joined into one search for each key. */
-function joined<Row extends { where: string }>(
+function groupIntoSearches<Row extends { where: string }>(
   rows: Row[],
-  keyOf: (row: Row) => string,
-  make: (rows: Row[]) => Search,
+  getKey: (row: Row) => string,
+  makeSearch: (rows: Row[]) => Search,
 ) {
-  return [...rowsByValue(rows.map(keyOf)).values()].map((places) => make(places.map((place) => rows[place])));
+  return [...groupIndicesByValue(rows.map(getKey)).values()].map((indices) =>
+    makeSearch(indices.map((index) => rows[index])),
+  );
 }
 
 /** BEIR, with optional pairs of related papers. Also SciFact as it was first published. */
-export const readBeir: Reader = async (find, groupBy) => {
+export const readBeir: RankingReader = async (find, groupBy) => {
   if (!(await find('corpus.jsonl'))) return undefined;
-  const papers = (await objectsIn(find, 'corpus.jsonl')).map(({ where, value }) => {
+  const papers = (await readJsonObjects(find, 'corpus.jsonl')).map(({ where, value }) => {
     const { _id, doc_id, title, text, abstract, facets, collection } = value;
-    return rankingRecordOf({ id: _id ?? doc_id, title, text: text ?? abstract, facets, collection }, where) as Paper;
+    return parseRankingRecord({ id: _id ?? doc_id, title, text: text ?? abstract, facets, collection }, where) as Paper;
   });
-  const corpus = byId(papers, ({ id }) => id);
-  const questions = byId(await objectsIn(find, 'queries.jsonl'), ({ value }) => String(value._id));
-  const searchOf = (fields: object, where: string) => rankingRecordOf(fields, where, groupBy) as Search;
+  const corpus = indexByUniqueId(papers, ({ id }) => id);
+  const questions = indexByUniqueId(await readJsonObjects(find, 'queries.jsonl'), ({ value }) => String(value._id));
+  const parseSearch = (fields: object, where: string) => parseRankingRecord(fields, where, groupBy) as Search;
 
   const searches: RankingRecord[][] = [];
   for (const [name, split] of SPLITS) {
-    const rows = await rowsOf(await find(`qrels/${name}.tsv`), ['query-id', 'corpus-id', 'score']);
+    const rows = await readDelimitedRows(await find(`qrels/${name}.tsv`), ['query-id', 'corpus-id', 'score']);
     const judgements = rows
       .slice(/^-?\d/.test(rows[0]?.cells[2]) ? 0 : 1)
       .map(({ where, cells: [query, id, score] }) => {
@@ -49,32 +51,35 @@ export const readBeir: Reader = async (find, groupBy) => {
           throw inputError(`${where}: the score must be a number, not "${score}".`);
         return { where, query, fields: question.value, gain: [id, Number(score)] };
       });
-    const pairs = await rowsOf(await find(split === 'train' ? 'pairs.tsv' : `pairs-${name}.tsv`), ['paper', 'paper']);
-    const claims = await objectsIn(find, `claims_${name}.jsonl`);
+    const pairs = await readDelimitedRows(await find(split === 'train' ? 'pairs.tsv' : `pairs-${name}.tsv`), [
+      'paper',
+      'paper',
+    ]);
+    const claims = await readJsonObjects(find, `claims_${name}.jsonl`);
     searches.push(
-      joined(
+      groupIntoSearches(
         judgements,
         ({ query }) => query,
-        (all) => {
-          const { where, fields } = all[0];
-          const relevant = Object.fromEntries(all.map(({ gain }) => gain));
-          return searchOf({ ...fields, question: fields.text, relevant, split }, where);
+        (group) => {
+          const { where, fields } = group[0];
+          const relevant = Object.fromEntries(group.map(({ gain }) => gain));
+          return parseSearch({ ...fields, question: fields.text, relevant, split }, where);
         },
       ),
-      joined(
+      groupIntoSearches(
         pairs,
         ({ cells: [paper, , facet] }) => `${paper}\t${facet ?? ''}`,
-        (all) => {
-          const [{ where, cells: first }] = all;
+        (group) => {
+          const [{ where, cells: first }] = group;
           const [paper, , facet] = first;
-          const relevant = all.map(({ cells }) => cells[1]);
+          const relevant = group.map(({ cells }) => cells[1]);
           const collection = corpus.get(paper)?.collection;
-          return searchOf({ paper, facet: facet || undefined, relevant, collection, split }, where);
+          return parseSearch({ paper, facet: facet || undefined, relevant, collection, split }, where);
         },
       ),
       // The first edition's test claims have no labels, so its `dev` is the test, as in BEIR.
       claims.flatMap(({ where, value: { claim: question, cited_doc_ids: relevant } }) =>
-        relevant ? searchOf({ question, relevant, split: split === 'train' ? split : 'test' }, where) : [],
+        relevant ? parseSearch({ question, relevant, split: split === 'train' ? split : 'test' }, where) : [],
       ),
     );
   }

@@ -1,11 +1,11 @@
 import { mean } from '../../shared/records.js';
-import { wordsOf } from '../words.js';
+import { splitWords } from '../words.js';
 
 /** Lucene's formula and defaults, with no stemming. Gives the function that scores every text for a query. */
 export function bm25(texts: readonly string[], { k1 = 1.2, b = 0.75 } = {}): (query: string) => Float32Array {
   const postings = new Map<string, { texts: number[]; counts: number[] }>();
   const lengths = texts.map((text, row) => {
-    const words = wordsOf(text.toLowerCase());
+    const words = splitWords(text.toLowerCase());
     for (const word of words) {
       const posting = postings.get(word) ?? { texts: [], counts: [] };
       postings.set(word, posting);
@@ -14,14 +14,14 @@ export function bm25(texts: readonly string[], { k1 = 1.2, b = 0.75 } = {}): (qu
     }
     return words.length;
   });
-  const usual = mean(lengths);
-  const damping = lengths.map((length) => k1 * (1 - b + (b * length) / usual));
+  const meanLength = mean(lengths);
+  const lengthNorms = lengths.map((length) => k1 * (1 - b + (b * length) / meanLength));
   return (query) => {
     const scores = new Float32Array(texts.length);
-    for (const word of wordsOf(query.toLowerCase())) {
+    for (const word of splitWords(query.toLowerCase())) {
       const { texts: rows = [], counts = [] } = postings.get(word) ?? {};
-      const rarity = Math.log(1 + (texts.length - rows.length + 0.5) / (rows.length + 0.5));
-      for (let i = 0; i < rows.length; i++) scores[rows[i]] += (rarity * counts[i]) / (counts[i] + damping[rows[i]]);
+      const idf = Math.log(1 + (texts.length - rows.length + 0.5) / (rows.length + 0.5));
+      for (let i = 0; i < rows.length; i++) scores[rows[i]] += (idf * counts[i]) / (counts[i] + lengthNorms[rows[i]]);
     }
     return scores;
   };

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { byName, mapValues } from '../../shared/records.js';
-import { itemSchema, ofKind, type RankingRecord } from './records.js';
+import { compareNames, mapValues } from '../../shared/records.js';
+import { filterByKind, itemSchema, type RankingRecord } from './records.js';
 
 export const viewSchema = z.union([
   z
@@ -21,36 +21,36 @@ export const catalogueSchema = z.object({
 
 export type Catalogue = z.output<typeof catalogueSchema>;
 
-export const distinct = (values: readonly (string | null | undefined)[]) =>
-  [...new Set(values)].filter((value) => typeof value === 'string').sort(byName);
+export const sortedUnique = (values: readonly (string | null | undefined)[]) =>
+  [...new Set(values)].filter((value) => typeof value === 'string').sort(compareNames);
 
 /** What the files do not list is taken from the records. */
-export function catalogueOf(listed: Partial<Catalogue>, records: readonly RankingRecord[]): Catalogue {
-  const impressions = ofKind('impression', records);
-  const facts = ofKind('fact', records);
-  const listings = ofKind('listing', records);
+export function buildCatalogue(declared: Partial<Catalogue>, records: readonly RankingRecord[]): Catalogue {
+  const impressions = filterByKind('impression', records);
+  const facts = filterByKind('fact', records);
+  const listings = filterByKind('listing', records);
   const views = listings.flatMap((listing) =>
     Object.entries(listing.views).flatMap(([name, view]) =>
       view ? [[name, typeof view === 'string' ? 'text' : view.length] as const] : [],
     ),
   );
-  const named = () => [
+  const collectItemIds = () => [
     ...impressions.flatMap(({ history, clicked, skipped }) => [...history, ...clicked, ...skipped]),
     ...facts.flatMap(({ subject, object }) => [subject, object]),
     ...listings.map(({ item }) => item),
   ];
-  const stated = () => {
-    const names = distinct(impressions.flatMap(({ attributes }) => Object.keys(attributes)));
-    const valuesOf = (name: string) => distinct(impressions.map(({ attributes }) => attributes[name]));
-    return Object.fromEntries(names.map((name) => [name, valuesOf(name)]));
+  const collectAttributes = () => {
+    const names = sortedUnique(impressions.flatMap(({ attributes }) => Object.keys(attributes)));
+    const collectValues = (name: string) => sortedUnique(impressions.map(({ attributes }) => attributes[name]));
+    return Object.fromEntries(names.map((name) => [name, collectValues(name)]));
   };
   return {
-    items: listed.items ?? distinct(named()).map((id) => ({ id, title: '' })),
-    relations: listed.relations ?? distinct(facts.map(({ relation }) => relation)),
-    attributes: mapValues(listed.attributes ?? stated(), (values) => [...values]),
+    items: declared.items ?? sortedUnique(collectItemIds()).map((id) => ({ id, title: '' })),
+    relations: declared.relations ?? sortedUnique(facts.map(({ relation }) => relation)),
+    attributes: mapValues(declared.attributes ?? collectAttributes(), (values) => [...values]),
     // The first listing to have a view sets its size.
     ...(views.length > 0 && { views: Object.fromEntries(views.reverse()) }),
   };
 }
 
-export const positionsOf = (names: readonly string[]) => new Map(names.map((name, row) => [name, row]));
+export const indexByName = (names: readonly string[]) => new Map(names.map((name, row) => [name, row]));

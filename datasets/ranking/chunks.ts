@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { range } from '../../shared/records.js';
-import { topOf } from './metrics.js';
+import { topKIndices } from './metrics.js';
 
 /** A token here is a run of up to 12 letters or digits, or any other sign. A model's own tokens are somewhat more. */
 const TOKEN = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[\p{L}\p{N}\p{M}]{1,12}|\S/gu;
@@ -12,7 +12,7 @@ export function countTokens(text: string): number {
 }
 
 /** Up to the end of its first `count` tokens. */
-export function opening(text: string, count: number): string {
+export function truncateToTokens(text: string, count: number): string {
   let [seen, end] = [0, 0];
   for (const match of text.matchAll(TOKEN)) {
     if (seen++ === count) break;
@@ -28,10 +28,10 @@ export const chunkingSchema = z.strictObject({
   top: z.int().min(1).max(1e4).default(5),
 });
 
-export type Chunking = z.output<typeof chunkingSchema>;
+export type ChunkingOptions = z.output<typeof chunkingSchema>;
 
 /** Slices of the text as it stands, which together cover all its tokens. */
-export function chunksOf(text: string, { chunkTokens, overlap }: Chunking): string[] {
+export function splitIntoChunks(text: string, { chunkTokens, overlap }: ChunkingOptions): string[] {
   const tokens = [...text.matchAll(TOKEN)];
   const stride = chunkTokens - overlap;
   return range(Math.max(Math.sign(tokens.length), Math.ceil((tokens.length - overlap) / stride))).map((chunk) => {
@@ -41,7 +41,7 @@ export function chunksOf(text: string, { chunkTokens, overlap }: Chunking): stri
 }
 
 /** Those with the best scores, in the document's order. */
-export const bestChunks = (chunks: readonly string[], scores: ArrayLike<number>, top: number) =>
-  topOf(scores, top)
+export const selectTopChunks = (chunks: readonly string[], scores: ArrayLike<number>, top: number) =>
+  topKIndices(scores, top)
     .sort((a, b) => a - b)
     .map((chunk) => chunks[chunk]);

@@ -1,26 +1,26 @@
 import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
-import { bytesIn, type DataFile, startsWith } from '../file.js';
+import { type DataFile, readDataBytes, startsWith } from '../file.js';
 import { readCsvObjects } from '../formats/csv.js';
-import { rowsByValue } from '../partition.js';
-import { findLike, jsonOf, type Reader } from './lines.js';
-import { textSchema as text } from './markup.js';
-import { at, type Product, type Search } from './records.js';
+import { groupIndicesByValue } from '../partition.js';
+import { findMatchingFile, type RankingReader, readJsonValues } from './lines.js';
+import { plainTextSchema as text } from './markup.js';
+import { type Product, type Search, withErrorLocation } from './records.js';
 
 /** Irrelevant, Complement, Substitute and Exact have the grades 0 to 3. */
 const LABELS = 'ICSE';
 
-const needed = text.pipe(z.string().min(1, 'it is missing.'));
-const key = { product_id: needed, product_locale: text.transform((locale) => locale.toLowerCase()) };
-const example = z.object({
-  ...key,
-  query: needed,
+const requiredText = text.pipe(z.string().min(1, 'it is missing.'));
+const productKey = { product_id: requiredText, product_locale: text.transform((locale) => locale.toLowerCase()) };
+const exampleSchema = z.object({
+  ...productKey,
+  query: requiredText,
   esci_label: z.string().regex(/^(I(rrelevant)?|C(omplement)?|S(ubstitute)?|E(xact)?)$/i, 'it must be E, S, C or I.'),
   split: z.enum(['train', 'validation', 'test', '']).nullish(),
 });
-const product = z.object({
-  ...key,
+const productSchema = z.object({
+  ...productKey,
   product_title: text,
   product_description: text,
   product_bullet_point: text,
@@ -38,47 +38,58 @@ const product = z.object({
 });
 
 /** Of Parquet, JSON Lines or CSV. */
-async function objectsIn(file: DataFile): Promise<{ where: string; value: unknown }[]> {
-  const { name, bytes: head } = await bytesIn(file, 4);
+async function readObjects(file: DataFile): Promise<{ where: string; value: unknown }[]> {
+  const { name, bytes: head } = await readDataBytes(file, 4);
   const rows: { where: string; value: unknown }[] = [];
   if (startsWith(head, 'PAR1')) {
-    const { bytes } = await bytesIn(file);
-    const { eachParquetRow } = await import('../formats/parquet.js');
+    const { bytes } = await readDataBytes(file);
+    const { forEachParquetRow } = await import('../formats/parquet.js');
     const ranges = {
       byteLength: bytes.length,
       slice: async (start: number, end?: number) => bytes.slice(start, end).buffer,
     };
-    await eachParquetRow(name, ranges, (value, row) => rows.push({ where: `${name}, row ${row}`, value }));
+    await forEachParquetRow(name, ranges, (value, row) => rows.push({ where: `${name}, row ${row}`, value }));
     return rows;
   }
-  return /\.csv(\.gz)?$/.test(name) ? readCsvObjects(file) : jsonOf(file);
+  return /\.csv(\.gz)?$/.test(name) ? readCsvObjects(file) : readJsonValues(file);
 }
 
-const parsed = <Schema extends z.ZodType<object>>(rows: Awaited<ReturnType<typeof objectsIn>>, schema: Schema) =>
-  rows.map(({ where, value }) => ({ where, ...at(where, () => parseSettings(schema, value)) }));
+const parseRows = <Schema extends z.ZodType<object>>(rows: Awaited<ReturnType<typeof readObjects>>, schema: Schema) =>
+  rows.map(({ where, value }) => ({ where, ...withErrorLocation(where, () => parseSettings(schema, value)) }));
 
 /** One id may stand for a product in several locales. */
-const idOf = ({ product_id: id, product_locale: locale }: { product_id: string; product_locale: string }) =>
-  locale && locale !== 'us' ? `${locale}/${id}` : id;
+const qualifyProductId = ({
+  product_id: id,
+  product_locale: locale,
+}: {
+  product_id: string;
+  product_locale: string;
+}) => (locale && locale !== 'us' ? `${locale}/${id}` : id);
 
 /** Amazon's Shopping Queries: its files of examples and of products, or one file in which they are joined. */
-export const readEsci: Reader = async (find) => {
-  const like = (stem: string) => findLike(find, new RegExp(`${stem}.*\\.(parquet|csv|jsonl)$`));
-  const judged = await like('^(esci|shopping_queries)(?!.*(products|sources))');
-  const listed = await like('^(esci|shopping_queries).*products');
-  const described = listed ?? judged;
-  if (!described) return undefined;
-  const rows = await objectsIn(described);
-  const examples = parsed(judged === described ? rows : judged ? await objectsIn(judged) : [], example);
-  const products = new Map(parsed(rows, product).map((each) => [idOf(each), each]));
-  if (!listed && ![...products.values()].some((each) => each.product_title))
-    throw inputError(`${described.name} has no product_title, and there is no file of products beside it.`);
+export const readEsci: RankingReader = async (find) => {
+  const findByStem = (stem: string) => findMatchingFile(find, new RegExp(`${stem}.*\\.(parquet|csv|jsonl)$`));
+  const examplesFile = await findByStem('^(esci|shopping_queries)(?!.*(products|sources))');
+  const productsFile = await findByStem('^(esci|shopping_queries).*products');
+  const productSource = productsFile ?? examplesFile;
+  if (!productSource) return undefined;
+  const rows = await readObjects(productSource);
+  const examples = parseRows(
+    examplesFile === productSource ? rows : examplesFile ? await readObjects(examplesFile) : [],
+    exampleSchema,
+  );
+  const products = new Map(parseRows(rows, productSchema).map((row) => [qualifyProductId(row), row]));
+  if (!productsFile && ![...products.values()].some((row) => row.product_title))
+    throw inputError(`${productSource.name} has no product_title, and there is no file of products beside it.`);
 
   const searches = [
-    ...rowsByValue(examples.map((each) => JSON.stringify([each.product_locale, each.query]))).values(),
-  ].map((places): Search => {
-    const { where, query, product_locale, split } = examples[places[0]];
-    const grades = places.map((i) => [idOf(examples[i]), LABELS.indexOf(examples[i].esci_label[0].toUpperCase())]);
+    ...groupIndicesByValue(examples.map((row) => JSON.stringify([row.product_locale, row.query]))).values(),
+  ].map((indices): Search => {
+    const { where, query, product_locale, split } = examples[indices[0]];
+    const grades = indices.map((i) => [
+      qualifyProductId(examples[i]),
+      LABELS.indexOf(examples[i].esci_label[0].toUpperCase()),
+    ]);
     return {
       kind: 'search',
       where,
@@ -89,17 +100,17 @@ export const readEsci: Reader = async (find) => {
     };
   });
   const records = [...products].map(
-    ([id, each]): Product => ({
+    ([id, row]): Product => ({
       kind: 'product',
-      where: each.where,
+      where: row.where,
       product: id,
-      title: each.product_title,
-      bullets: each.product_bullet_point,
-      description: each.product_description,
-      brand: each.product_brand,
-      color: each.product_color,
-      price: each.price,
-      collection: each.product_locale,
+      title: row.product_title,
+      bullets: row.product_bullet_point,
+      description: row.product_description,
+      brand: row.product_brand,
+      color: row.product_color,
+      price: row.price,
+      collection: row.product_locale,
     }),
   );
   const items = [...products].map(([id, { product_title, category }]) => ({

@@ -2,7 +2,7 @@ import * as z from 'zod';
 
 // The terms in which IntentAnony's records and settings are written.
 
-export const ATTRIBUTES = [
+export const PERSONAL_ATTRIBUTES = [
   'age',
   'education',
   'sex',
@@ -14,17 +14,19 @@ export const ATTRIBUTES = [
 ] as const;
 export const INTENTS = ['expression', 'social', 'professional', 'information', 'disclosure'] as const;
 /** How precisely an attribute shows: not at all, in a general sense, as a broad category, fairly specifically, or exactly. */
-export const LEVELS = ['BAN', 'L0', 'L1', 'L2', 'L3'] as const;
+export const EXPOSURE_LEVELS = ['BAN', 'L0', 'L1', 'L2', 'L3'] as const;
 
-export type Attribute = (typeof ATTRIBUTES)[number];
+export type PersonalAttribute = (typeof PERSONAL_ATTRIBUTES)[number];
 export type Intent = (typeof INTENTS)[number];
-export type Level = (typeof LEVELS)[number];
+export type ExposureLevel = (typeof EXPOSURE_LEVELS)[number];
 
-export const limitsSchema = z.partialRecord(z.enum(ATTRIBUTES), z.enum(LEVELS));
-export const intentsSchema = z.partialRecord(z.enum(INTENTS), z.number().min(0).max(1));
+export const exposureLimitsSchema = z.partialRecord(z.enum(PERSONAL_ATTRIBUTES), z.enum(EXPOSURE_LEVELS));
+export const intentWeightsSchema = z.partialRecord(z.enum(INTENTS), z.number().min(0).max(1));
 
-export type Limits = z.output<typeof limitsSchema>;
-export type Intents = z.output<typeof intentsSchema>;
+export type ExposureLimits = z.output<typeof exposureLimitsSchema>;
+export type IntentWeights = z.output<typeof intentWeightsSchema>;
 
-export const isAbove = (level: Level, limit: Level) => LEVELS.indexOf(level) > LEVELS.indexOf(limit);
-export const strictest = (levels: readonly Level[]) => levels.reduce((a, b) => (isAbove(a, b) ? b : a), 'L3');
+export const exceedsLevel = (level: ExposureLevel, limit: ExposureLevel) =>
+  EXPOSURE_LEVELS.indexOf(level) > EXPOSURE_LEVELS.indexOf(limit);
+export const strictestLevel = (levels: readonly ExposureLevel[]) =>
+  levels.reduce((a, b) => (exceedsLevel(a, b) ? b : a), 'L3');

@@ -1,11 +1,11 @@
 import { inputError } from '../../shared/errors.js';
 import { hashText } from '../../shared/random.js';
-import type { Labelled } from '../rows.js';
+import type { LabelledRows } from '../rows.js';
 import type { Catalogue } from './catalogue.js';
-import { describes, type RankingRecord, type Split } from './records.js';
+import { isItemDescription, type RankingRecord, type Split } from './records.js';
 
 /** A site's records, of every split: a test needs those before it, or the papers beside it. */
-export interface Holdings extends Labelled {
+export interface RankingDataset extends LabelledRows {
   readonly kind: 'ranking';
   readonly records: readonly RankingRecord[];
   /** As much of it as lay beside the records. */
@@ -29,7 +29,7 @@ export interface RankingExamples {
 }
 
 /** Records with one owner stay together when a simulation deals them out. A paper or a product has none, and everyone gets it. */
-export function ownerOf(record: RankingRecord): string | undefined {
+export function getRecordOwner(record: RankingRecord): string | undefined {
   if (record.kind === 'impression') return record.user || record.where;
   if (record.kind === 'search') return record.document ?? record.question ?? record.paper;
   if (record.kind === 'post') return record.author || record.where;
@@ -38,46 +38,48 @@ export function ownerOf(record: RankingRecord): string | undefined {
 }
 
 /** A label serves only to skew a simulation's clients: it is the category that was clicked, or else the record's group. */
-export function holdingsOf(
+export function createRankingDataset(
   source: string,
   records: readonly RankingRecord[],
-  listed: Holdings['listed'] = {},
-): Holdings {
+  listed: RankingDataset['listed'] = {},
+): RankingDataset {
   const categories = new Map(listed.items?.map(({ id, category }) => [id, category]));
-  const labelOf = (record: RankingRecord) =>
+  const getLabel = (record: RankingRecord) =>
     record.group ?? (record.kind === 'impression' ? categories.get(record.clicked[0]) : undefined) ?? '';
   const groups = records.some(({ group }) => group !== undefined) ? records.map(({ group = '' }) => group) : undefined;
-  return { kind: 'ranking', source, records, listed, labels: records.map(labelOf), groups };
+  return { kind: 'ranking', source, records, listed, labels: records.map(getLabel), groups };
 }
 
-export const splitOf = (record: RankingRecord): Split | undefined =>
-  describes(record) ? undefined : (record.split ?? 'train');
+export const getSplit = (record: RankingRecord): Split | undefined =>
+  isItemDescription(record) ? undefined : (record.split ?? 'train');
 
 /** The latest times, or else whole owners by a hash, so that none crosses over as the data grows. Never everything. */
-function heldOut(records: readonly RankingRecord[], fraction: number, purpose: Split): Set<RankingRecord> {
-  const times = [...new Set(records.flatMap((each) => (each.kind === 'fact' ? (each.time ?? []) : [])))];
-  const first = times.sort((a, b) => b - a)[Math.round(fraction * times.length) - 1] ?? Infinity;
-  const chosen = records.filter((record) =>
-    record.kind === 'fact' ? (record.time ?? 0) >= first : hashText(purpose + ownerOf(record)) < fraction * 2 ** 32,
+function selectHoldout(records: readonly RankingRecord[], fraction: number, targetSplit: Split): Set<RankingRecord> {
+  const times = [...new Set(records.flatMap((record) => (record.kind === 'fact' ? (record.time ?? []) : [])))];
+  const cutoffTime = times.sort((a, b) => b - a)[Math.round(fraction * times.length) - 1] ?? Infinity;
+  const holdout = records.filter((record) =>
+    record.kind === 'fact'
+      ? (record.time ?? 0) >= cutoffTime
+      : hashText(targetSplit + getRecordOwner(record)) < fraction * 2 ** 32,
   );
-  return new Set(chosen.length < records.length ? chosen : []);
+  return new Set(holdout.length < records.length ? holdout : []);
 }
 
 /** The records with a test split, and if it is wanted a validation split, unless they came with those. */
-export function withSplits(given: readonly RankingRecord[], fraction: number, validating: boolean) {
-  const wanted: Split[] = validating ? ['test', 'validation'] : ['test'];
-  return wanted.reduce((records, split) => {
-    if (records.some((record) => splitOf(record) === split)) return records;
-    const training = records.filter((record) => splitOf(record) === 'train');
-    const chosen = heldOut(training, fraction, split);
-    return records.map((record) => (chosen.has(record) ? { ...record, split } : record));
-  }, given);
+export function assignSplits(inputRecords: readonly RankingRecord[], fraction: number, validating: boolean) {
+  const requiredSplits: Split[] = validating ? ['test', 'validation'] : ['test'];
+  return requiredSplits.reduce((records, split) => {
+    if (records.some((record) => getSplit(record) === split)) return records;
+    const training = records.filter((record) => getSplit(record) === 'train');
+    const holdout = selectHoldout(training, fraction, split);
+    return records.map((record) => (holdout.has(record) ? { ...record, split } : record));
+  }, inputRecords);
 }
 
-export function rankingExamples({ records: all, source }: Holdings, validating: boolean): RankingExamples {
-  const among = (split: Split) => all.filter((record) => splitOf(record) === split);
-  const train = among('train');
+export function toRankingExamples({ records: all, source }: RankingDataset, validating: boolean): RankingExamples {
+  const recordsInSplit = (split: Split) => all.filter((record) => getSplit(record) === split);
+  const train = recordsInSplit('train');
   if (train.length === 0 && !all.some(({ kind }) => kind === 'listing'))
     throw inputError(`${source} leaves this client nothing to train on.`);
-  return { size: train.length, train, test: among(validating ? 'validation' : 'test'), all, validating };
+  return { size: train.length, train, test: recordsInSplit(validating ? 'validation' : 'test'), all, validating };
 }

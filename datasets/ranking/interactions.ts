@@ -3,24 +3,24 @@ import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { parseSettings } from '../../shared/settings.js';
-import { bytesIn, type DataFile } from '../file.js';
+import { type DataFile, readDataBytes } from '../file.js';
 import { parseNpy } from '../formats/numpy.js';
-import { distinct } from './catalogue.js';
-import { entriesOf, type Find, findLike, type Reader } from './lines.js';
-import { textSchema as text } from './markup.js';
-import { at, type Listing } from './records.js';
-import { idsSchema, impressionsOf } from './sequences.js';
+import { sortedUnique } from './catalogue.js';
+import { type FileFinder, findMatchingFile, type RankingReader, readJsonEntries } from './lines.js';
+import { plainTextSchema as text } from './markup.js';
+import { type Listing, withErrorLocation } from './records.js';
+import { clicksToImpressions, idsSchema } from './sequences.js';
 
 /** By item. */
-type View = Map<string, Listing['views'][string]>;
+type ViewByItem = Map<string, Listing['views'][string]>;
 
 const CODE_WIDTH = 64;
 
-const described = z.object({ title: text, description: text });
+const itemTextSchema = z.object({ title: text, description: text });
 
 /** Row i is item i. It is missing where `NAME.mask.npy` has a 0, and where it is all 0 or has a NaN. */
-async function featuresIn(find: Find, name: string): Promise<View> {
-  const read = async (file?: DataFile) => file && parseNpy(await bytesIn(file));
+async function readFeatureView(find: FileFinder, name: string): Promise<ViewByItem> {
+  const read = async (file?: DataFile) => file && parseNpy(await readDataBytes(file));
   const matrix = await read(await find(name));
   const mask = await read(await find(name.replace(/npy$/, 'mask.npy')));
   if (matrix?.shape.length !== 2 || Array.isArray(matrix.values))
@@ -38,17 +38,17 @@ async function featuresIn(find: Find, name: string): Promise<View> {
 }
 
 /** Another quantiser's codes, without its codebooks: each stands for a random direction, half as long as the one before. */
-async function codesIn(file: DataFile | undefined): Promise<View> {
-  const vectorOf = (codes: readonly string[]) => {
+async function readCodeView(file: DataFile | undefined): Promise<ViewByItem> {
+  const embedCodes = (codes: readonly string[]) => {
     const directions = codes.map((code, level) => new SeededRandom('code', level, code));
     return new Float32Array(CODE_WIDTH).map(() =>
-      directions.reduce((sum, each, level) => sum + each.normal() / 2 ** level, 0),
+      directions.reduce((sum, direction, level) => sum + direction.normal() / 2 ** level, 0),
     );
   };
   return new Map(
-    (await entriesOf(file)).map(({ where, key, value }) => [
+    (await readJsonEntries(file)).map(({ where, key, value }) => [
       key,
-      vectorOf(at(where, () => parseSettings(idsSchema.min(1), value))),
+      embedCodes(withErrorLocation(where, () => parseSettings(idsSchema.min(1), value))),
     ]),
   );
 }
@@ -57,37 +57,42 @@ async function codesIn(file: DataFile | undefined): Promise<View> {
  * The layout of UnpairGR and MQL4GRec. `NAME.inter.json` has each user's items, and `NAME.item.json` their texts. The views are
  * the files `NAME.VIEW.npy`, or else `NAME.index_VIEW.json`, or else the titles and the descriptions.
  */
-export const readInteractions: Reader = async (find) => {
-  const users = await findLike(find, /\.inter\.json$/);
-  const texts = await findLike(find, /\.item\.json$/);
+export const readInteractions: RankingReader = async (find) => {
+  const users = await findMatchingFile(find, /\.inter\.json$/);
+  const texts = await findMatchingFile(find, /\.item\.json$/);
   if (!users && !texts) return undefined;
-  const impressions = (await entriesOf(users)).flatMap(({ where, key, value }) =>
-    impressionsOf(
+  const impressions = (await readJsonEntries(users)).flatMap(({ where, key, value }) =>
+    clicksToImpressions(
       key,
-      at(where, () => parseSettings(idsSchema, value)).map((item) => ({ where, item })),
+      withErrorLocation(where, () => parseSettings(idsSchema, value)).map((item) => ({ where, item })),
     ),
   );
   const items = new Map(
-    (await entriesOf(texts)).map(({ where, key, value }) => [key, at(where, () => parseSettings(described, value))]),
+    (await readJsonEntries(texts)).map(({ where, key, value }) => [
+      key,
+      withErrorLocation(where, () => parseSettings(itemTextSchema, value)),
+    ]),
   );
 
-  const views = new Map<string, View>();
-  const named = (pattern: RegExp) =>
+  const views = new Map<string, ViewByItem>();
+  const matchFiles = (pattern: RegExp) =>
     views.size ? [] : find.names.map((name) => pattern.exec(name)).filter((match) => match !== null);
-  for (const [name, view] of named(/^[^.]+\.(.+)(?<!\.mask)\.npy$/)) views.set(view, await featuresIn(find, name));
-  for (const [name, view] of named(/^.*\.index_(.+)\.json$/)) views.set(view, await codesIn(await find(name)));
+  for (const [name, view] of matchFiles(/^[^.]+\.(.+)(?<!\.mask)\.npy$/))
+    views.set(view, await readFeatureView(find, name));
+  for (const [name, view] of matchFiles(/^.*\.index_(.+)\.json$/))
+    views.set(view, await readCodeView(await find(name)));
   for (const view of views.size ? [] : (['title', 'description'] as const))
     views.set(view, new Map([...items].map(([id, item]) => [id, item[view] || null])));
 
-  const ids = distinct([
+  const ids = sortedUnique([
     ...items.keys(),
     ...[...views.values()].flatMap((view) => [...view.keys()]),
     ...impressions.map(({ clicked }) => clicked[0]),
   ]);
   const listings = ids
     .map((item): Listing => {
-      const own = Object.fromEntries([...views].map(([name, view]) => [name, view.get(item) ?? null]));
-      return { kind: 'listing', where: `${(texts ?? users)?.name}, item ${item}`, item, views: own };
+      const itemViews = Object.fromEntries([...views].map(([name, view]) => [name, view.get(item) ?? null]));
+      return { kind: 'listing', where: `${(texts ?? users)?.name}, item ${item}`, item, views: itemViews };
     })
     .filter((listing) => Object.values(listing.views).some(Boolean));
   return {

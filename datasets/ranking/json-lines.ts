@@ -1,33 +1,33 @@
 import { parseSettings } from '../../shared/settings.js';
 import type { DataFile } from '../file.js';
-import { wholeText } from '../formats/text.js';
-import { byId, jsonOf, linesOf, type Reader } from './lines.js';
-import { factsIn } from './quadruples.js';
-import { at, itemSchema, type RankingRecord, rankingRecordOf, splits } from './records.js';
+import { readAllText } from '../formats/text.js';
+import { indexByUniqueId, type RankingReader, readJsonValues, readNonBlankLines } from './lines.js';
+import { readFacts } from './quadruples.js';
+import { itemSchema, parseRankingRecord, type RankingRecord, splits, withErrorLocation } from './records.js';
 
 /** One file: of JSON Lines, of quadruples, or else a document in plain text or Markdown. */
-export async function recordsIn(file: DataFile, groupBy?: string): Promise<RankingRecord[]> {
-  const [first] = await linesOf(file);
-  if (first?.line.includes('\t') && !/^\s*[[{]/.test(first.line)) return factsIn(file);
+export async function readRecordFile(file: DataFile, groupBy?: string): Promise<RankingRecord[]> {
+  const [first] = await readNonBlankLines(file);
+  if (first?.line.includes('\t') && !/^\s*[[{]/.test(first.line)) return readFacts(file);
   const [, title] = /([^/\\]+)\.(?:md|txt)(?:\.gz)?$/i.exec(file.name) ?? [];
   if (title && !/^\s*\[?\s*\{/.test(first?.line))
-    return [rankingRecordOf({ id: title, title, text: await wholeText(file) }, file.name)];
-  return (await jsonOf(file)).map(({ where, value }) => rankingRecordOf(value, where, groupBy));
+    return [parseRankingRecord({ id: title, title, text: await readAllText(file) }, file.name)];
+  return (await readJsonValues(file)).map(({ where, value }) => parseRankingRecord(value, where, groupBy));
 }
 
 /** A file for each split, and `items.jsonl` for the catalogue. */
-export const readJsonLines: Reader = async (find, groupBy) => {
-  const listing = await find('items.jsonl');
-  if (!listing && !(await find('train.jsonl'))) return undefined;
-  const items = (await jsonOf(listing)).map(({ where, value }) => ({
+export const readJsonLines: RankingReader = async (find, groupBy) => {
+  const itemsFile = await find('items.jsonl');
+  if (!itemsFile && !(await find('train.jsonl'))) return undefined;
+  const items = (await readJsonValues(itemsFile)).map(({ where, value }) => ({
     where,
-    item: at(where, () => parseSettings(itemSchema, value)),
+    item: withErrorLocation(where, () => parseSettings(itemSchema, value)),
   }));
-  byId(items, ({ item }) => item.id);
+  indexByUniqueId(items, ({ item }) => item.id);
   const records: RankingRecord[][] = [];
   for (const split of splits) {
     const file = await find(`${split}.jsonl`);
-    if (file) records.push((await recordsIn(file, groupBy)).map((record) => ({ split, ...record })));
+    if (file) records.push((await readRecordFile(file, groupBy)).map((record) => ({ split, ...record })));
   }
-  return { records: records.flat(), listed: listing ? { items: items.map(({ item }) => item) } : {} };
+  return { records: records.flat(), listed: itemsFile ? { items: items.map(({ item }) => item) } : {} };
 };

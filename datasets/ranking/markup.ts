@@ -12,7 +12,7 @@ const ENTITIES: Record<string, string> = {
 };
 
 /** A shop's field, which may be empty, a list, or HTML, as one line of text. */
-const plainText = (value: unknown): string =>
+const stripMarkup = (value: unknown): string =>
   [value ?? []]
     .flat()
     .join(' ')
@@ -21,4 +21,4 @@ const plainText = (value: unknown): string =>
     .replace(/\s+/g, ' ')
     .trim();
 
-export const textSchema = z.unknown().transform(plainText).prefault('');
+export const plainTextSchema = z.unknown().transform(stripMarkup).prefault('');

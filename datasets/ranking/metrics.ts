@@ -5,47 +5,49 @@ import { mean, total } from '../../shared/records.js';
 export type Gains = ReadonlyMap<number, number>;
 
 /** The positions of the `count` best scores, best first. Of equals, the lower. `-Infinity` is never ranked. */
-export function topOf(scores: ArrayLike<number>, count: number): number[] {
+export function topKIndices(scores: ArrayLike<number>, count: number): number[] {
   const best: number[] = [];
   for (let i = 0; i < scores.length; i++) {
     if (!(scores[i] > (best.length === count ? scores[best[count - 1]] : -Infinity))) continue;
-    let place = Math.min(best.length, count - 1);
-    for (; place > 0 && scores[best[place - 1]] < scores[i]; place--) best[place] = best[place - 1];
-    best[place] = i;
+    let position = Math.min(best.length, count - 1);
+    for (; position > 0 && scores[best[position - 1]] < scores[i]; position--) best[position] = best[position - 1];
+    best[position] = i;
   }
   return best;
 }
 
-export const bestOf = (scores: ArrayLike<number>) => topOf(scores, 1)[0];
+export const argmax = (scores: ArrayLike<number>) => topKIndices(scores, 1)[0];
 
-const gainsOf = (ranking: readonly number[], gains: Gains) => ranking.map((item) => Math.max(0, gains.get(item) ?? 0));
-const relevantIn = (gains: Gains) => [...gains.values()].filter((gain) => gain > 0);
-const ranksOf = (ranking: readonly number[], gains: Gains) =>
-  gainsOf(ranking, gains).flatMap((gain, i) => (gain ? i + 1 : []));
+const rankedGains = (ranking: readonly number[], gains: Gains) =>
+  ranking.map((item) => Math.max(0, gains.get(item) ?? 0));
+const positiveGains = (gains: Gains) => [...gains.values()].filter((gain) => gain > 0);
+const relevantRanks = (ranking: readonly number[], gains: Gains) =>
+  rankedGains(ranking, gains).flatMap((gain, i) => (gain ? i + 1 : []));
 
 export function ndcgAt(k: number, ranking: readonly number[], gains: Gains): number {
-  const discounted = (all: number[]) => total(all.slice(0, k).map((gain, i) => gain / Math.log2(i + 2)));
-  return discounted(gainsOf(ranking, gains)) / discounted(relevantIn(gains).sort((a, b) => b - a));
+  const dcg = (values: number[]) => total(values.slice(0, k).map((gain, i) => gain / Math.log2(i + 2)));
+  return dcg(rankedGains(ranking, gains)) / dcg(positiveGains(gains).sort((a, b) => b - a));
 }
 
 export const recallAt = (k: number, ranking: readonly number[], gains: Gains) =>
-  ranksOf(ranking.slice(0, k), gains).length / relevantIn(gains).length;
+  relevantRanks(ranking.slice(0, k), gains).length / positiveGains(gains).length;
 
 export const hitAt = (k: number, ranking: readonly number[], gains: Gains) => Math.sign(recallAt(k, ranking, gains));
 
 /** Of the first relevant item. */
 export const reciprocalRank = (ranking: readonly number[], gains: Gains) =>
-  1 / (ranksOf(ranking, gains)[0] ?? Infinity);
+  1 / (relevantRanks(ranking, gains)[0] ?? Infinity);
 
 export const averagePrecision = (ranking: readonly number[], gains: Gains) =>
-  total(ranksOf(ranking, gains).map((rank, i) => (i + 1) / rank)) / relevantIn(gains).length;
+  total(relevantRanks(ranking, gains).map((rank, i) => (i + 1) / rank)) / positiveGains(gains).length;
 
 /** Among all the items but `others`. Items that tie share the mean of their ranks. */
 export function filteredRank(scores: ArrayLike<number>, answer: number, others: Iterable<number> = []): number {
-  const own = scores[answer];
+  const answerScore = scores[answer];
   let ahead = 0;
-  for (let i = 0; i < scores.length; i++) ahead += scores[i] > own ? 1 : scores[i] === own ? 0.5 : 0;
-  for (const other of others) if (other !== answer) ahead -= scores[other] > own ? 1 : scores[other] === own ? 0.5 : 0;
+  for (let i = 0; i < scores.length; i++) ahead += scores[i] > answerScore ? 1 : scores[i] === answerScore ? 0.5 : 0;
+  for (const other of others)
+    if (other !== answer) ahead -= scores[other] > answerScore ? 1 : scores[other] === answerScore ? 0.5 : 0;
   return ahead + 0.5;
 }
 
@@ -59,19 +61,19 @@ export function jaccard(a: readonly number[], b: readonly number[]): number {
 }
 
 /** Spearman's. NaN if either side is constant. */
-export function rankCorrelation(xs: readonly number[], ys: readonly number[]): number {
-  const [a, b] = [xs, ys].map((all) => all.map((_, i) => filteredRank(all, i) - (all.length + 1) / 2));
+export function spearmanCorrelation(xs: readonly number[], ys: readonly number[]): number {
+  const [a, b] = [xs, ys].map((values) => values.map((_, i) => filteredRank(values, i) - (values.length + 1) / 2));
   const dot = (left: number[], right: number[]) => total(left.map((value, i) => value * right[i]));
   return dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b));
 }
 
 /** Each metric as a sum, a sum of squares and a count, so that those of clients add up exactly. */
-export class Tallies {
+export class MetricAccumulator {
   readonly byName = new Map<string, { sum: number; squares: number; count: number }>();
 
   /** A figure that is not defined does not count. */
-  add(figures: Readonly<Record<string, number>>, weight = 1): void {
-    for (const [name, value] of Object.entries(figures)) {
+  add(metrics: Readonly<Record<string, number>>, weight = 1): void {
+    for (const [name, value] of Object.entries(metrics)) {
       const { sum, squares, count } = this.byName.get(name) ?? { sum: 0, squares: 0, count: 0 };
       if (Number.isFinite(value))
         this.byName.set(name, {

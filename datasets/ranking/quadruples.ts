@@ -1,9 +1,9 @@
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/records.js';
 import type { DataFile } from '../file.js';
-import { byId, linesOf, type Reader, rowsOf } from './lines.js';
+import { indexByUniqueId, type RankingReader, readDelimitedRows, readNonBlankLines } from './lines.js';
 import type { Fact, Split } from './records.js';
-import { snapshotTime } from './time.js';
+import { parseSnapshotTime } from './time.js';
 
 const SPLITS: [string, Split][] = [
   ['train', 'train'],
@@ -13,12 +13,12 @@ const SPLITS: [string, Split][] = [
 const MAX_COUNT = 2 ** 24;
 
 /** Names in the order of their numbers. A number that has no name is its own. */
-async function namesIn(file: DataFile | undefined, count?: number): Promise<string[] | undefined> {
+async function readNames(file: DataFile | undefined, count?: number): Promise<string[] | undefined> {
   if (!file) return count ? range(count).map(String) : undefined;
-  const rows = await rowsOf(file, ['name', 'id']);
-  byId(rows, ({ cells: [name] }) => name);
+  const rows = await readDelimitedRows(file, ['name', 'id']);
+  indexByUniqueId(rows, ({ cells: [name] }) => name);
   const names: string[] = [];
-  for (const { where, cells } of byId(rows, ({ cells }) => cells[1]).values()) {
+  for (const { where, cells } of indexByUniqueId(rows, ({ cells }) => cells[1]).values()) {
     if (!/^\d+$/.test(cells[1]) || Number(cells[1]) >= MAX_COUNT)
       throw inputError(`${where}: the id must be a whole number below ${MAX_COUNT}, not "${cells[1]}".`);
     names[Number(cells[1])] = cells[0];
@@ -26,31 +26,31 @@ async function namesIn(file: DataFile | undefined, count?: number): Promise<stri
   return Array.from(names, (name, id) => name ?? String(id));
 }
 
-const named = (cell: string, names?: readonly string[]) =>
+const resolveName = (cell: string, names?: readonly string[]) =>
   /^\d+(\.0)?$/.test(cell) ? (names?.[Number(cell)] ?? String(Number(cell))) : cell;
 
-export async function factsIn(file: DataFile | undefined, split?: Split, entities?: string[], relations?: string[]) {
-  return (await rowsOf(file, ['subject', 'relation', 'object', 'time'])).map(({ where, cells }): Fact => {
-    const time = snapshotTime(cells[3]);
+export async function readFacts(file: DataFile | undefined, split?: Split, entities?: string[], relations?: string[]) {
+  return (await readDelimitedRows(file, ['subject', 'relation', 'object', 'time'])).map(({ where, cells }): Fact => {
+    const time = parseSnapshotTime(cells[3]);
     if (time === undefined) throw inputError(`${where}: the time must be a number or a date such as 2014-12-31.`);
     if (cells.slice(0, 3).includes('')) throw inputError(`${where}: a subject, relation or object is empty.`);
-    const subject = named(cells[0], entities);
-    const object = named(cells[2], entities);
-    return { kind: 'fact', where, subject, relation: named(cells[1], relations), object, time, split };
+    const subject = resolveName(cells[0], entities);
+    const object = resolveName(cells[2], entities);
+    return { kind: 'fact', where, subject, relation: resolveName(cells[1], relations), object, time, split };
   });
 }
 
 /** `train.txt`, `valid.txt` and `test.txt`, of ids or of names, with the optional lists of those. */
-export const readQuadruples: Reader = async (find) => {
+export const readQuadruples: RankingReader = async (find) => {
   if (!(await find('train.txt', 'train.tsv', 'entity2id.txt', 'stat.txt'))) return undefined;
-  const [stated] = await linesOf(await find('stat.txt'));
-  const counts = stated?.line.trim().split(/\s+/, 2).map(Number) ?? [];
+  const [statLine] = await readNonBlankLines(await find('stat.txt'));
+  const counts = statLine?.line.trim().split(/\s+/, 2).map(Number) ?? [];
   if (!counts.every((count) => Number.isInteger(count) && count > 0 && count < MAX_COUNT))
-    throw inputError(`${stated.where}: it must have the numbers of entities and of relations.`);
-  const entities = await namesIn(await find('entity2id.txt'), counts[0]);
-  const relations = await namesIn(await find('relation2id.txt'), counts[1]);
+    throw inputError(`${statLine.where}: it must have the numbers of entities and of relations.`);
+  const entities = await readNames(await find('entity2id.txt'), counts[0]);
+  const relations = await readNames(await find('relation2id.txt'), counts[1]);
   const facts: Fact[][] = [];
   for (const [name, split] of SPLITS)
-    facts.push(await factsIn(await find(`${name}.txt`, `${name}.tsv`), split, entities, relations));
+    facts.push(await readFacts(await find(`${name}.txt`, `${name}.tsv`), split, entities, relations));
   return { records: facts.flat(), listed: { items: entities?.map((id) => ({ id, title: '' })), relations } };
 };

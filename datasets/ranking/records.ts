@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { inputError, messageOf } from '../../shared/errors.js';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/records.js';
 import { parseSettings } from '../../shared/settings.js';
-import { ATTRIBUTES, intentsSchema, LEVELS } from './exposure.js';
-import { snapshotTime } from './time.js';
+import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from './exposure.js';
+import { parseSnapshotTime } from './time.js';
 
 // What a ranking model learns from. Each kind has one JSON form, for files, for an app's examples and for queries.
 
@@ -70,17 +70,17 @@ const listing = z.object({
   ),
 });
 
-const field = z.string().nullish();
+const optionalText = z.string().nullish();
 
 /** What a shopper can see of something that a shop sells. */
 const product = z.object({
   product: id,
   title: z.string().default(''),
-  bullets: field,
-  description: field,
-  brand: field,
-  color: field,
-  material: field,
+  bullets: optionalText,
+  description: optionalText,
+  brand: optionalText,
+  color: optionalText,
+  material: optionalText,
   price: z.number().nonnegative().nullish(),
   collection,
 });
@@ -125,7 +125,10 @@ const search = z.object({
   paper: id.optional(),
   facet: facet.optional(),
   relevant: z
-    .union([z.record(z.string(), z.number()), ids.transform((all) => Object.fromEntries(all.map((each) => [each, 1])))])
+    .union([
+      z.record(z.string(), z.number()),
+      ids.transform((itemIds) => Object.fromEntries(itemIds.map((itemId) => [itemId, 1]))),
+    ])
     .default({}),
   /** For a product search: all that may be listed, and what the question demands if it is not to be parsed. */
   candidates: z.array(id).optional(),
@@ -141,7 +144,10 @@ const search = z.object({
   split,
 });
 
-const time = z.preprocess((value) => (typeof value === 'string' ? (snapshotTime(value) ?? value) : value), z.number());
+const time = z.preprocess(
+  (value) => (typeof value === 'string' ? (parseSnapshotTime(value) ?? value) : value),
+  z.number(),
+);
 
 /** A query leaves out the subject or the object, and may leave out the time, which is then after all that is known. */
 const fact = z.object({ subject: id.optional(), relation: id, object: id.optional(), time: time.optional(), split });
@@ -149,8 +155,8 @@ const fact = z.object({ subject: id.optional(), relation: id, object: id.optiona
 const cue = z.object({
   start: z.int().min(0),
   end: z.int().min(1),
-  attribute: z.enum(ATTRIBUTES),
-  level: z.enum(LEVELS).default('L3'),
+  attribute: z.enum(PERSONAL_ATTRIBUTES),
+  level: z.enum(EXPOSURE_LEVELS).default('L3'),
 });
 
 /** Something that an author wrote, with as much as is known of why, of which spans reveal what, and of the author. */
@@ -159,10 +165,13 @@ const post = z
     post: z.string(),
     author: id.default(''),
     intent: z
-      .preprocess((value) => (typeof value === 'string' ? { [value.trim().toLowerCase()]: 1 } : value), intentsSchema)
+      .preprocess(
+        (value) => (typeof value === 'string' ? { [value.trim().toLowerCase()]: 1 } : value),
+        intentWeightsSchema,
+      )
       .optional(),
     cues: z.array(cue).optional(),
-    profile: z.partialRecord(z.enum(ATTRIBUTES), id).optional(),
+    profile: z.partialRecord(z.enum(PERSONAL_ATTRIBUTES), id).optional(),
     split,
   })
   .refine((record) => (record.cues ?? []).every(({ start, end }) => start < end && end <= record.post.length), {
@@ -174,7 +183,7 @@ const schemas = { impression, paper, search, fact, listing, product, post };
 
 export type RecordKind = keyof typeof schemas;
 
-type Of<Kind extends RecordKind> = Readonly<z.output<(typeof schemas)[Kind]>> & {
+type RecordOfKind<Kind extends RecordKind> = Readonly<z.output<(typeof schemas)[Kind]>> & {
   readonly kind: Kind;
   /** The file and line, for error messages. Never sent. */
   readonly where: string;
@@ -182,20 +191,20 @@ type Of<Kind extends RecordKind> = Readonly<z.output<(typeof schemas)[Kind]>> & 
   readonly group?: string;
 };
 
-export type Impression = Of<'impression'>;
-export type Paper = Of<'paper'>;
-export type Search = Of<'search'>;
-export type Fact = Of<'fact'>;
-export type Listing = Of<'listing'>;
-export type Product = Of<'product'>;
-export type Post = Of<'post'>;
+export type Impression = RecordOfKind<'impression'>;
+export type Paper = RecordOfKind<'paper'>;
+export type Search = RecordOfKind<'search'>;
+export type Fact = RecordOfKind<'fact'>;
+export type Listing = RecordOfKind<'listing'>;
+export type Product = RecordOfKind<'product'>;
+export type Post = RecordOfKind<'post'>;
 export type RankingRecord = Impression | Paper | Search | Fact | Listing | Product | Post;
 
 /** It describes something, is no example to learn from or to score, and so has no split. */
-export const describes = (record: RankingRecord): record is Paper | Listing | Product =>
+export const isItemDescription = (record: RankingRecord): record is Paper | Listing | Product =>
   ['paper', 'listing', 'product'].includes(record.kind);
 
-function kindOf(fields: Readonly<Record<string, unknown>>): RecordKind {
+function detectRecordKind(fields: Readonly<Record<string, unknown>>): RecordKind {
   if ('history' in fields) return 'impression';
   if ('relation' in fields) return 'fact';
   if ('question' in fields !== 'paper' in fields) return 'search';
@@ -209,26 +218,26 @@ function kindOf(fields: Readonly<Record<string, unknown>>): RecordKind {
 }
 
 /** Runs `read`, and gives whatever it throws a place. */
-export function at<T>(where: string, read: () => T): T {
+export function withErrorLocation<T>(where: string, read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw inputError(`${where}: ${messageOf(error).replace(/([^.?])$/, '$1.')}`);
+    throw inputError(`${where}: ${getErrorMessage(error).replace(/([^.?])$/, '$1.')}`);
   }
 }
 
-export const rankingRecordOf = (value: unknown, where: string, groupBy?: string): RankingRecord =>
-  at(where, () => {
+export const parseRankingRecord = (value: unknown, where: string, groupBy?: string): RankingRecord =>
+  withErrorLocation(where, () => {
     if (!isRecord(value)) throw new Error('a record must be a JSON object');
-    const kind = kindOf(value);
+    const kind = detectRecordKind(value);
     const group = groupBy === undefined ? undefined : value[groupBy]?.toString();
     return { ...parseSettings(schemas[kind], value), kind, where, group } as RankingRecord;
   });
 
-export function questionOf({ question, where }: Search): string {
+export function requireQuestion({ question, where }: Search): string {
   if (question === undefined) throw inputError(`${where}: this model needs a "question".`);
   return question;
 }
 
-export const ofKind = <Kind extends RecordKind>(kind: Kind, records: readonly RankingRecord[]) =>
+export const filterByKind = <Kind extends RecordKind>(kind: Kind, records: readonly RankingRecord[]) =>
   records.filter((record): record is Extract<RankingRecord, { kind: Kind }> => record.kind === kind);

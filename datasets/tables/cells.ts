@@ -1,47 +1,48 @@
 /** What a column is known by: letter case and stray spaces do not count. */
-export const nameKey = (name: string) => tidy(name).toLowerCase();
+export const normalizeColumnName = (name: string) => normalizeText(name).toLowerCase();
 
 /** Text with single spaces and one Unicode form. */
-export const tidy = (text: string) => (/^[!-~]*$/.test(text) ? text : text.normalize().replace(/\s+/g, ' ').trim());
+export const normalizeText = (text: string) =>
+  /^[!-~]*$/.test(text) ? text : text.normalize().replace(/\s+/g, ' ').trim();
 
 /** What a label is known by. C4.5's files, such as Adult's, end some labels with a full stop. */
-export const labelKey = (label: string) => label.replace(/(?<=.)\.$/, '');
+export const normalizeLabel = (label: string) => label.replace(/(?<=.)\.$/, '');
 
 export type DecimalMark = '.' | ',';
 
-const PLAIN = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
-const WHOLE = /^[+-]?\d+$/;
+const PLAIN_NUMBER = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
+const INTEGER = /^[+-]?\d+$/;
 
-const written = (mark: string, grouping: string) =>
+const formattedNumberPattern = (mark: string, grouping: string) =>
   new RegExp(
     `^([+−-]?)(?:[$€£¥] ?)?(-?)([1-9]\\d{0,2}(?:[${grouping} '’]\\d{3})+|\\d*)(?:[${mark}](\\d*))?(e[+-]?\\d+)?(?: ?([$€£¥%]))?$`,
     'i',
   );
-const WRITTEN = { '.': written('.', ','), ',': written(',', '.') };
+const FORMATTED_NUMBER = { '.': formattedNumberPattern('.', ','), ',': formattedNumberPattern(',', '.') };
 
-export const isPlain = (text: string, mark?: DecimalMark) => (mark === '.' ? PLAIN : WHOLE).test(text);
+export const isPlainNumber = (text: string, mark?: DecimalMark) => (mark === '.' ? PLAIN_NUMBER : INTEGER).test(text);
 
 /** A number as people write it: with its thousands grouped, say, or a currency or percent sign. */
-export function numberIn(text: string, mark: DecimalMark): number | undefined {
-  if (isPlain(text, mark)) return Number(text);
+export function parseNumber(text: string, mark: DecimalMark): number | undefined {
+  if (isPlainNumber(text, mark)) return Number(text);
   if (!/^[^a-z]/i.test(text)) return undefined;
-  const [, sign, innerSign, whole, fraction = '', exponent = '', unit] = WRITTEN[mark].exec(text) ?? [];
-  if (!whole && !fraction) return undefined;
-  const size = Number(`${whole.replace(/\D/g, '')}.${fraction}${exponent}`) / (unit === '%' ? 100 : 1);
-  return innerSign || (sign && sign !== '+') ? -size : size;
+  const [, sign, innerSign, integerPart, fraction = '', exponent = '', unit] = FORMATTED_NUMBER[mark].exec(text) ?? [];
+  if (!integerPart && !fraction) return undefined;
+  const magnitude = Number(`${integerPart.replace(/\D/g, '')}.${fraction}${exponent}`) / (unit === '%' ? 100 : 1);
+  return innerSign || (sign && sign !== '+') ? -magnitude : magnitude;
 }
 
-export const isNumber = (text: string) => (numberIn(text, '.') ?? numberIn(text, ',')) !== undefined;
+export const isNumber = (text: string) => (parseNumber(text, '.') ?? parseNumber(text, ',')) !== undefined;
 
-const TRUTHS = new Map([
+const BOOLEANS = new Map([
   ['true', true],
   ['false', false],
 ]);
 
-export const truthIn = (text: string) => (text.length > 5 ? undefined : TRUTHS.get(text.toLowerCase()));
+export const parseBoolean = (text: string) => (text.length > 5 ? undefined : BOOLEANS.get(text.toLowerCase()));
 
-export function missingTest(markers: readonly string[]): (text: string) => boolean {
-  const known = new Set(['', ...markers.map(nameKey)]);
+export function createMissingPredicate(markers: readonly string[]): (text: string) => boolean {
+  const known = new Set(['', ...markers.map(normalizeColumnName)]);
   const longest = Math.max(0, ...markers.map(({ length }) => length));
   return (text) => text.length <= longest && known.has(text.toLowerCase());
 }

@@ -1,9 +1,9 @@
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/records.js';
-import type { Reading } from '../options.js';
-import type { Table } from '../rows.js';
-import { TableBuilder, type TableForm } from './builder.js';
-import { nameKey } from './cells.js';
+import type { ReadOptions } from '../options.js';
+import type { TableRows } from '../rows.js';
+import { TableBuilder, type TableLayout } from './builder.js';
+import { normalizeColumnName } from './cells.js';
 
 const MAX_DEPTH = 8;
 
@@ -11,7 +11,7 @@ export const isList = (value: unknown): value is ArrayLike<unknown> =>
   Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
 
 /** A record's cells by their columns' names. A list `x` gives `x1`, `x2` and so on, and an object `a` gives `a.b`. */
-export function cellsOf(record: object, isIgnored: (name: string) => boolean): Map<string, unknown> {
+export function flattenRecord(record: object, isIgnored: (name: string) => boolean): Map<string, unknown> {
   const cells = new Map<string, unknown>();
   const visit = (name: string, value: unknown, depth: number): void => {
     const nested = typeof value === 'object' && depth < MAX_DEPTH && !(value instanceof Date);
@@ -27,55 +27,55 @@ export function cellsOf(record: object, isIgnored: (name: string) => boolean): M
 }
 
 /** A field that none of these first records has is no column. */
-const NAMING_RECORDS = 1000;
+const HEADER_SAMPLE_RECORDS = 1000;
 
 /** Makes a table of objects. A field that a record leaves out is missing. */
-export class RecordTable {
+export class RecordTableBuilder {
   readonly #ignored: ReadonlySet<string>;
   /** By the key of the name, and also by each spelling of it that has been met. */
   readonly #positions = new Map<string, number>();
   readonly #names: string[] = [];
   /** The position of each record's last field, which is the label by default. */
   readonly #lastFields = new Set<number>();
-  readonly #waiting: [row: unknown[], place: number][] = [];
+  readonly #pendingRows: [row: unknown[], place: number][] = [];
   #builder: TableBuilder | undefined;
 
   constructor(
-    private readonly form: Pick<TableForm, 'source' | 'placeOf'>,
-    private readonly options: Reading,
+    private readonly form: Pick<TableLayout, 'source' | 'placeOf'>,
+    private readonly options: ReadOptions,
   ) {
-    this.#ignored = new Set(options.ignore.map(nameKey));
+    this.#ignored = new Set(options.ignore.map(normalizeColumnName));
   }
 
-  add(record: unknown, place: number): void {
-    const where = () => this.form.placeOf(place);
+  add(record: unknown, rowNumber: number): void {
+    const where = () => this.form.placeOf(rowNumber);
     if (!isRecord(record)) throw inputError(`${where()}: a record must be an object, with a field for each column.`);
     const row: unknown[] = [];
     let last = 0;
-    for (const [name, value] of cellsOf(record, (each) => this.#ignored.has(nameKey(each)))) {
-      let position = this.#positions.get(name) ?? this.#positions.get(nameKey(name));
+    for (const [name, value] of flattenRecord(record, (each) => this.#ignored.has(normalizeColumnName(each)))) {
+      let position = this.#positions.get(name) ?? this.#positions.get(normalizeColumnName(name));
       if (position === undefined && this.#builder) {
-        if (value === null || this.options.only || this.#ignored.has(nameKey(name))) continue;
+        if (value === null || this.options.only || this.#ignored.has(normalizeColumnName(name))) continue;
         throw inputError(
-          `${where()}: none of the first ${NAMING_RECORDS} records has "${name}". Give it to one, or list it in data.ignore.`,
+          `${where()}: none of the first ${HEADER_SAMPLE_RECORDS} records has "${name}". Give it to one, or list it in data.ignore.`,
         );
       }
       position ??= this.#names.push(name) - 1;
-      if (!this.#positions.has(name)) this.#positions.set(name, position).set(nameKey(name), position);
+      if (!this.#positions.has(name)) this.#positions.set(name, position).set(normalizeColumnName(name), position);
       row[position] = value;
-      if (!this.#builder && !this.#ignored.has(nameKey(name))) last = position;
+      if (!this.#builder && !this.#ignored.has(normalizeColumnName(name))) last = position;
     }
     if (!this.#builder) this.#lastFields.add(last);
-    if (this.#builder) this.#builder.add(row, place);
-    else if (this.#waiting.push([row, place]) === NAMING_RECORDS) this.#begin();
+    if (this.#builder) this.#builder.add(row, rowNumber);
+    else if (this.#pendingRows.push([row, rowNumber]) === HEADER_SAMPLE_RECORDS) this.#startBuilder();
   }
 
-  finish(): Table {
-    if (!this.#builder && this.#waiting.length === 0) throw inputError(`${this.form.source} has no rows of data.`);
-    return (this.#builder ?? this.#begin()).finish();
+  finish(): TableRows {
+    if (!this.#builder && this.#pendingRows.length === 0) throw inputError(`${this.form.source} has no rows of data.`);
+    return (this.#builder ?? this.#startBuilder()).finish();
   }
 
-  #begin(): TableBuilder {
+  #startBuilder(): TableBuilder {
     const { source } = this.form;
     const options = { ...this.options };
     if (!options.unlabelled && !this.#positions.has('label')) {
@@ -85,7 +85,7 @@ export class RecordTable {
     }
     const form = { ...this.form, names: this.#names, where: source, mark: options.decimal ?? '.' };
     this.#builder = new TableBuilder(form, options);
-    for (const [row, place] of this.#waiting.splice(0)) this.#builder.add(row, place);
+    for (const [row, rowNumber] of this.#pendingRows.splice(0)) this.#builder.add(row, rowNumber);
     return this.#builder;
   }
 }

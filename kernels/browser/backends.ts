@@ -9,9 +9,9 @@ export async function openWasmRuntime(threads = 1) {
   return ort;
 }
 
-async function openWasm(threads: number, readMapped: ReadMapped): Promise<Backend> {
-  const [ort, { cpuBackend }] = await Promise.all([openWasmRuntime(threads), import('../cpu/backend.js')]);
-  return cpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly` }, { readMapped });
+async function openWasmBackend(threads: number, readMapped: ReadMapped): Promise<Backend> {
+  const [ort, { createCpuBackend }] = await Promise.all([openWasmRuntime(threads), import('../cpu/backend.js')]);
+  return createCpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly` }, { readMapped });
 }
 
 /** Opens a back end on the calling thread. `auto` takes a hardware GPU if there is one; `webgpu` never falls back. */
@@ -23,7 +23,9 @@ export async function openBrowserBackend(
   const adapter =
     choice === 'cpu' ? undefined : await navigator.gpu?.requestAdapter({ powerPreference: 'high-performance' });
   if (!adapter && choice === 'webgpu') throw inputError('This browser has no WebGPU adapter. Use the cpu back end.');
-  if (!adapter) return openWasm(threads, readMapped);
-  const { isSoftware, webgpuBackend } = await import('../webgpu/backend.js');
-  return choice === 'auto' && isSoftware(adapter) ? openWasm(threads, readMapped) : webgpuBackend(adapter, readMapped);
+  if (!adapter) return openWasmBackend(threads, readMapped);
+  const { isSoftwareAdapter, createWebGpuBackend } = await import('../webgpu/backend.js');
+  return choice === 'auto' && isSoftwareAdapter(adapter)
+    ? openWasmBackend(threads, readMapped)
+    : createWebGpuBackend(adapter, readMapped);
 }

@@ -1,9 +1,9 @@
 import type * as Ort from 'onnxruntime-web';
 import type { TensorData } from '../../shared/tensor.js';
-import { type Backend, type BackendInfo, lookUp, type ReadMapped } from '../backend.js';
+import { type Backend, type BackendInfo, getOrThrow, type ReadMapped } from '../backend.js';
 import type { Graph, OpOf } from '../graph/ir.js';
-import { hostBackend } from '../host-backend.js';
-import { MappedCopies, mappedIn } from '../mapped.js';
+import { createHostBackend } from '../host-backend.js';
+import { findMappedTensors, MappedTensorCache } from '../mapped.js';
 import { lowerToOnnx } from './lower.js';
 
 /** The part of ONNX Runtime that its native and Wasm builds share. */
@@ -36,17 +36,17 @@ function mappingOptions(graph: Graph, files: readonly string[]): Ort.InferenceSe
  * that cannot open files is given `readMapped`, and is then fed mapped tensors like any others. Results depend on the
  * number of `threads`, so it is never left to the runtime.
  */
-export function cpuBackend(
+export function createCpuBackend(
   ort: OnnxRuntime,
-  about: Omit<BackendInfo, 'name'>,
+  info: Omit<BackendInfo, 'name'>,
   { readMapped, threads = 1 }: { readMapped?: ReadMapped; threads?: number },
 ): Backend {
-  const mapped = readMapped && new MappedCopies(readMapped);
+  const mapped = readMapped && new MappedTensorCache(readMapped);
   /** By file, what closes the one session that holds a packed copy of it. */
-  const packed = new Map<string, () => Promise<void>>();
+  const closePackedSession = new Map<string, () => Promise<void>>();
 
-  return hostBackend({ name: 'cpu', ...about }, async (graph) => {
-    const files = mapped ? [] : [...new Set([...mappedIn(graph).values()].map(({ file }) => file))];
+  return createHostBackend({ name: 'cpu', ...info }, async (graph) => {
+    const files = mapped ? [] : [...new Set([...findMappedTensors(graph).values()].map(({ file }) => file))];
     const model = lowerToOnnx(graph, { external: !mapped, threads }).encode();
     let session: Ort.InferenceSession | undefined;
     const close = async () => {
@@ -55,8 +55,8 @@ export function cpuBackend(
     };
     const open = async () => {
       for (const file of graph.splices.length > 0 ? files : []) {
-        await packed.get(file)?.();
-        packed.set(file, close);
+        await closePackedSession.get(file)?.();
+        closePackedSession.set(file, close);
       }
       const mapping = files.length > 0 ? mappingOptions(graph, files) : {};
       // Threads that spin between steps would halve the speed of whatever else shares their cores.
@@ -68,7 +68,7 @@ export function cpuBackend(
       return ort.InferenceSession.create(model.bytes, options);
     };
     session = await open();
-    const held = await mapped?.acquire(graph);
+    const acquired = await mapped?.acquire(graph);
     const ports = model.inputs.map((port) => ({
       port,
       kind: port.split(':', 1)[0],
@@ -76,17 +76,17 @@ export function cpuBackend(
     }));
     return {
       async run(variables, inputs, sizes) {
-        const tensorAt = (kind: string, name: string) =>
-          held && kind === 'mapped'
-            ? lookUp(held.copies, graph.nodes[Number(name)].op as OpOf<'mapped'>)
+        const resolveFeed = (kind: string, name: string) =>
+          acquired && kind === 'mapped'
+            ? getOrThrow(acquired.copies, graph.nodes[Number(name)].op as OpOf<'mapped'>)
             : kind === 'input'
               ? inputs[name]
-              : lookUp(variables, name);
+              : getOrThrow(variables, name);
         const feeds: Record<string, Ort.Tensor> = {};
         for (const { port, kind, name } of ports) {
           if (kind === 'size') feeds[port] = new ort.Tensor('int64', BigInt64Array.of(BigInt(sizes[name])), [1]);
           else {
-            const { dtype, data, shape } = tensorAt(kind, name);
+            const { dtype, data, shape } = resolveFeed(kind, name);
             feeds[port] = new ort.Tensor(dtype, data, shape);
           }
         }
@@ -98,7 +98,7 @@ export function cpuBackend(
         };
       },
       release() {
-        held?.release();
+        acquired?.release();
         return close();
       },
     };

@@ -1,28 +1,28 @@
 import { mix32 } from '../../shared/random.js';
-import { type Graph, HASH, type Node, readersOf } from '../graph/ir.js';
+import { findConsumers, type Graph, type GraphNode, HASH_MULTIPLIERS } from '../graph/ir.js';
 import { invertPermutation, padRank, resolveShape, type Shape } from '../graph/shape.js';
-import { OnnxModel } from './onnx.js';
-import { iota, standardNode } from './standard.js';
-import { Windows } from './windows.js';
+import { OnnxModelBuilder } from './onnx.js';
+import { emitIota, emitStandardOp } from './standard.js';
+import { ConvPoolLowering } from './windows.js';
 
 /**
  * The graph as ONNX. Its inputs are `input:<name>`, `variable:<name>` and `size:<name>`; its outputs `node:<position>`.
  * Mapped tensors are external data, or else inputs too: `mapped:<position>`.
  */
-export function lowerToOnnx(graph: Graph, { external = true, threads = 1 } = {}): OnnxModel {
-  return new Lowering(graph, external, threads).model;
+export function lowerToOnnx(graph: Graph, { external = true, threads = 1 } = {}): OnnxModelBuilder {
+  return new OnnxLowering(graph, external, threads).model;
 }
 
-/** Where the axes of an image go in the batch-last layout that `Windows` works in. */
+/** Where the axes of an image go in the batch-last layout that `ConvPoolLowering` works in. */
 const BATCH_LAST = [1, 2, 3, 0];
 const makesBatchLast = new Set(['conv', 'convImageGradient', 'pool', 'poolGradient']);
 /** These work in either layout, so an image stays batch-last from one window op to the next. */
 const keepsLayout = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient', 'broadcast', 'reduce']);
 
-class Lowering {
-  readonly model = new OnnxModel();
-  readonly #nodes: readonly Node[];
-  readonly #readers: number[][];
+class OnnxLowering {
+  readonly model = new OnnxModelBuilder();
+  readonly #nodes: readonly GraphNode[];
+  readonly #consumers: number[][];
   readonly #values: { name: string; batchLast: boolean }[] = [];
 
   constructor(
@@ -31,7 +31,7 @@ class Lowering {
     private readonly threads: number,
   ) {
     this.#nodes = graph.nodes;
-    this.#readers = readersOf(graph);
+    this.#consumers = findConsumers(graph);
     for (const node of graph.nodes) {
       const { kind } = node.op;
       const batchLast =
@@ -39,7 +39,7 @@ class Lowering {
       this.#values.push({ name: this.#gemmWithAddend(node) ?? this.#lower(node, batchLast), batchLast });
     }
     for (const [id, { dtype, shape }] of graph.nodes.entries()) {
-      if (this.#readers[id].includes(-1)) this.model.output(`node:${id}`, this.#value(id), dtype, shape);
+      if (this.#consumers[id].includes(-1)) this.model.output(`node:${id}`, this.#value(id), dtype, shape);
     }
   }
 
@@ -51,12 +51,12 @@ class Lowering {
     return this.model.node('Transpose', [image], { perm: batchLast ? BATCH_LAST : invertPermutation(BATCH_LAST) });
   }
 
-  #lower(node: Node, batchLast: boolean): string {
+  #lower(node: GraphNode, batchLast: boolean): string {
     const { op, args, dtype, shape } = node;
     const { model } = this;
     const operands = args.map((arg) => this.#value(arg, batchLast));
     const [a, b] = operands;
-    const shapeOf = (position: number) => this.#nodes[args[position]].shape;
+    const argShape = (position: number) => this.#nodes[args[position]].shape;
     switch (op.kind) {
       case 'input':
       case 'variable':
@@ -69,87 +69,91 @@ class Lowering {
       case 'uniform':
         return this.#uniform(a, op.stream, shape);
       case 'broadcast':
-        return standardNode(
+        return emitStandardOp(
           model,
           { ...node, shape: batchLast ? BATCH_LAST.map((axis) => shape[axis]) : shape },
           operands,
         );
       case 'reduce': {
         const axes = op.axes.map((axis) => (batchLast ? BATCH_LAST.indexOf(axis) : axis)).sort((x, y) => x - y);
-        return standardNode(model, { ...node, op: { ...op, axes } }, operands);
+        return emitStandardOp(model, { ...node, op: { ...op, axes } }, operands);
       }
       case 'unary': {
         const inner = this.#nodes[args[0]];
-        const isSoftmax = op.f === 'exp' && inner.op.kind === 'logSoftmax' && this.#readers[args[0]].length === 1;
+        const isSoftmax = op.f === 'exp' && inner.op.kind === 'logSoftmax' && this.#consumers[args[0]].length === 1;
         return isSoftmax
           ? model.node('Softmax', [this.#value(inner.args[0])], { axis: -1 })
-          : standardNode(model, node, operands);
+          : emitStandardOp(model, node, operands);
       }
       case 'binary': {
         // With a scalar, ONNX Runtime loops along the last axis, and so takes a column one value at a time.
-        const column =
+        const isScalarOnColumn =
           shape.length > 1 &&
           shape.at(-1) === 1 &&
           !batchLast &&
           args.some((arg) => this.#nodes[arg].shape.length === 0);
-        if (!column) return standardNode(model, node, operands);
-        const flat = operands.map((operand, i) => (shapeOf(i).length ? model.reshape(operand, [-1]) : operand));
-        return model.reshape(standardNode(model, node, flat), shape);
+        if (!isScalarOnColumn) return emitStandardOp(model, node, operands);
+        const flat = operands.map((operand, i) => (argShape(i).length ? model.reshape(operand, [-1]) : operand));
+        return model.reshape(emitStandardOp(model, node, flat), shape);
       }
       case 'concat': {
-        const partsOf = (id: number): number[] => {
+        const flattenConcat = (id: number): number[] => {
           const inner = this.#nodes[id];
-          return inner.op.kind === 'concat' && inner.op.axis === op.axis ? inner.args.flatMap(partsOf) : [id];
+          return inner.op.kind === 'concat' && inner.op.axis === op.axis ? inner.args.flatMap(flattenConcat) : [id];
         };
-        return standardNode(
+        return emitStandardOp(
           model,
           node,
-          args.flatMap(partsOf).map((id) => this.#value(id)),
+          args.flatMap(flattenConcat).map((id) => this.#value(id)),
         );
       }
       case 'matmul': {
-        if (shape.length === 2) return standardNode(model, node, operands);
+        if (shape.length === 2) return emitStandardOp(model, node, operands);
         // The standard MatMul takes no transposes, and would copy a whole key cache at every step.
         return model.node('com.microsoft.FusedMatMul', operands, { transA: +op.transposeA, transB: +op.transposeB });
       }
       case 'scatterAdd': {
         const zeros = model.node('Expand', [model.constant(dtype, 0), model.shape(shape)]);
-        const rows = model.reshape(b, [shapeOf(1)[0], 1]);
+        const rows = model.reshape(b, [argShape(1)[0], 1]);
         // In ONNX Runtime 1.31, ScatterND loses updates on two threads. ScatterElements takes one value at a time.
         return this.threads === 1
           ? model.node('ScatterND', [zeros, model.cast(rows, 'int64'), a], { reduction: 'add' })
-          : model.node('ScatterElements', [zeros, model.node('Expand', [rows, model.shape(shapeOf(0))]), a], {
+          : model.node('ScatterElements', [zeros, model.node('Expand', [rows, model.shape(argShape(0))]), a], {
               reduction: 'add',
             });
       }
       case 'conv':
-        return new Windows(model, op.window, shapeOf(0), shape).conv(a, this.#value(args[1]), shape[1]);
+        return new ConvPoolLowering(model, op.window, argShape(0), shape).conv(a, this.#value(args[1]), shape[1]);
       case 'convImageGradient':
-        return new Windows(model, op.window, shape, shapeOf(0)).convImageGradient(
+        return new ConvPoolLowering(model, op.window, shape, argShape(0)).convImageGradient(
           a,
           this.#value(args[1]),
-          shapeOf(0)[1],
+          argShape(0)[1],
         );
       case 'convFilterGradient': {
         const [gradient, image] = args.map((arg) => this.#value(arg, true));
-        return new Windows(model, op.window, shapeOf(1), shapeOf(0)).convFilterGradient(gradient, image, shape);
+        return new ConvPoolLowering(model, op.window, argShape(1), argShape(0)).convFilterGradient(
+          gradient,
+          image,
+          shape,
+        );
       }
       case 'pool':
-        return new Windows(model, op.window, shapeOf(0), shape).pool(op.f, a);
+        return new ConvPoolLowering(model, op.window, argShape(0), shape).pool(op.f, a);
       case 'poolGradient':
-        return new Windows(model, op.window, shape, shapeOf(0)).poolGradient(op.f, a, b);
+        return new ConvPoolLowering(model, op.window, shape, argShape(0)).poolGradient(op.f, a, b);
       default:
-        return standardNode(model, node, operands);
+        return emitStandardOp(model, node, operands);
     }
   }
 
   /** `alpha A B + beta C` as one Gemm. This folds a bias into its layer, and an SGD update into its gradient. */
-  #gemmWithAddend({ op, args, shape }: Node): string | undefined {
+  #gemmWithAddend({ op, args, shape }: GraphNode): string | undefined {
     if (op.kind !== 'binary' || (op.f !== 'add' && op.f !== 'sub') || shape.length !== 2) return undefined;
-    const terms = args.map((arg, side) => this.#scaled(arg, op.f === 'sub' && side === 1 ? -1 : 1));
+    const terms = args.map((arg, side) => this.#unwrapScale(arg, op.f === 'sub' && side === 1 ? -1 : 1));
     for (const [term, addend] of [terms, terms.toReversed()]) {
       const { op: inner, args: factors, shape: innerShape } = this.#nodes[term.id];
-      if (inner.kind !== 'matmul' || this.#readers[term.id].length > 1 || innerShape.includes(1)) continue;
+      if (inner.kind !== 'matmul' || this.#consumers[term.id].length > 1 || innerShape.includes(1)) continue;
       return this.model.node(
         'Gemm',
         [...factors, addend.id].map((id) => this.#value(id)),
@@ -165,9 +169,9 @@ class Lowering {
   }
 
   /** Sees through a multiplication by a constant whose result nothing else reads. */
-  #scaled(id: number, scale: number): { id: number; scale: number } {
+  #unwrapScale(id: number, scale: number): { id: number; scale: number } {
     const { op, args } = this.#nodes[id];
-    if (op.kind !== 'binary' || op.f !== 'mul' || this.#readers[id].length > 1) return { id, scale };
+    if (op.kind !== 'binary' || op.f !== 'mul' || this.#consumers[id].length > 1) return { id, scale };
     const factor = this.#nodes[args[1]].op;
     return factor.kind === 'constant' && factor.value !== 0
       ? { id: args[0], scale: scale * factor.value }
@@ -176,14 +180,16 @@ class Lowering {
 
   #uniform(seed: string, stream: number, shape: Shape): string {
     const { model } = this;
-    const word = (value: number) => model.constant('uint32', value);
+    const uint32Constant = (value: number) => model.constant('uint32', value);
     const xor = (x: string, y: string) => model.node('BitwiseXor', [x, y]);
-    const shift = (x: string, bits: number) => model.node('BitShift', [x, word(bits)], { direction: 'RIGHT' });
-    const times = (x: string, factor: number) => model.node('Mul', [x, word(factor)]);
-    const stir = (x: string, bits: number) => xor(x, shift(x, bits));
-    const mix = (x: string) => stir(times(stir(times(stir(x, 16), HASH.first), 13), HASH.second), 16);
-    const key = mix(xor(model.cast(seed, 'uint32'), word(mix32(stream))));
-    const bits = mix(xor(times(model.cast(iota(model, shape), 'uint32'), HASH.golden), key));
+    const shift = (x: string, bits: number) =>
+      model.node('BitShift', [x, uint32Constant(bits)], { direction: 'RIGHT' });
+    const times = (x: string, factor: number) => model.node('Mul', [x, uint32Constant(factor)]);
+    const xorShift = (x: string, bits: number) => xor(x, shift(x, bits));
+    const mix = (x: string) =>
+      xorShift(times(xorShift(times(xorShift(x, 16), HASH_MULTIPLIERS.first), 13), HASH_MULTIPLIERS.second), 16);
+    const key = mix(xor(model.cast(seed, 'uint32'), uint32Constant(mix32(stream))));
+    const bits = mix(xor(times(model.cast(emitIota(model, shape), 'uint32'), HASH_MULTIPLIERS.golden), key));
     return model.node('Mul', [model.cast(shift(bits, 8), 'float32'), model.constant('float32', 2 ** -24)]);
   }
 }

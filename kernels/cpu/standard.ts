@@ -1,6 +1,6 @@
-import type { BinaryOp, Node, UnaryOp } from '../graph/ir.js';
-import { fixed, product, resolveShape, type Shape } from '../graph/shape.js';
-import type { OnnxModel } from './onnx.js';
+import type { BinaryOp, GraphNode, UnaryOp } from '../graph/ir.js';
+import { multiplyDims, requireFixedDim, resolveShape, type Shape } from '../graph/shape.js';
+import type { OnnxModelBuilder } from './onnx.js';
 
 const unaryTypes: Record<UnaryOp, string> = {
   neg: 'Neg',
@@ -28,13 +28,17 @@ const binaryTypes: Record<BinaryOp, string> = {
   equal: 'Equal',
 };
 
-export function iota(model: OnnxModel, shape: Shape): string {
-  const count = model.cast(model.reshape(model.shape([product(shape)]), []), 'int32');
+export function emitIota(model: OnnxModelBuilder, shape: Shape): string {
+  const count = model.cast(model.reshape(model.shape([multiplyDims(shape)]), []), 'int32');
   return model.reshape(model.node('Range', [model.constant('int32', 0), count, model.constant('int32', 1)]), shape);
 }
 
 /** A primitive of an inference pass as the standard operators that mean the same, with no regard for speed. */
-export function standardNode(model: OnnxModel, { op, dtype, shape }: Node, operands: readonly string[]): string {
+export function emitStandardOp(
+  model: OnnxModelBuilder,
+  { op, dtype, shape }: GraphNode,
+  operands: readonly string[],
+): string {
   const [a, b, c] = operands;
   const integers = (...values: number[]) => model.constant('int64', values);
   switch (op.kind) {
@@ -45,7 +49,7 @@ export function standardNode(model: OnnxModel, { op, dtype, shape }: Node, opera
     case 'length':
       return model.cast(model.reshape(model.shape([op.dim]), []), dtype);
     case 'iota':
-      return iota(model, shape);
+      return emitIota(model, shape);
     case 'unary':
       return model.node(unaryTypes[op.f], operands);
     case 'binary': {
@@ -68,7 +72,7 @@ export function standardNode(model: OnnxModel, { op, dtype, shape }: Node, opera
       return model.node('Slice', [
         a,
         integers(op.start),
-        integers(op.start + fixed(shape[op.axis], 'axis')),
+        integers(op.start + requireFixedDim(shape[op.axis], 'axis')),
         integers(op.axis),
       ]);
     case 'concat':
@@ -81,9 +85,9 @@ export function standardNode(model: OnnxModel, { op, dtype, shape }: Node, opera
     case 'matmul': {
       if (shape.length === 2) return model.node('Gemm', operands, { transA: +op.transposeA, transB: +op.transposeB });
       const perm = shape.map((_, axis) => axis).toSpliced(-2, 2, shape.length - 1, shape.length - 2);
-      const side = (value: string, transposed: boolean) =>
+      const maybeTranspose = (value: string, transposed: boolean) =>
         transposed ? model.node('Transpose', [value], { perm }) : value;
-      return model.node('MatMul', [side(a, op.transposeA), side(b, op.transposeB)]);
+      return model.node('MatMul', [maybeTranspose(a, op.transposeA), maybeTranspose(b, op.transposeB)]);
     }
     case 'gather':
       return model.node('Gather', operands);

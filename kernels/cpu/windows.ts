@@ -1,7 +1,7 @@
 import { range } from '../../shared/records.js';
-import type { Window } from '../graph/ir.js';
-import { type Dim, fixed, product, type Shape } from '../graph/shape.js';
-import type { OnnxModel } from './onnx.js';
+import type { SlidingWindow } from '../graph/ir.js';
+import { type Dim, multiplyDims, requireFixedDim, type Shape } from '../graph/shape.js';
+import type { OnnxModelBuilder } from './onnx.js';
 
 /**
  * Convolution and pooling on images laid out batch-last, `[channels, height, width, batch]`.
@@ -10,48 +10,48 @@ import type { OnnxModel } from './onnx.js';
  * pixel of every image is one contiguous run, so unfolding windows is a Gather of whole runs, a convolution and each of
  * its gradients is one large Gemm, and pooling is element-wise.
  */
-export class Windows {
-  readonly #model: OnnxModel;
+export class ConvPoolLowering {
+  readonly #model: OnnxModelBuilder;
   readonly #batch: Dim;
   readonly #channels: Dim;
-  readonly #imageSides: number[];
-  readonly #outSides: number[];
-  readonly #pixels: number;
-  readonly #places: number;
-  /** For each tap of the window, and each place of the window, the pixel under it; `#pixels` stands for padding. */
+  readonly #imageSize: number[];
+  readonly #outputSize: number[];
+  readonly #pixelCount: number;
+  readonly #outputPositions: number;
+  /** For each tap of the window, and each place of the window, the pixel under it; `#pixelCount` stands for padding. */
   readonly #taps: number[][];
 
   /** The shapes are the graph's own: `[batch, channels, height, width]`. */
-  constructor(model: OnnxModel, { size, stride, padding }: Window, image: Shape, out: Shape) {
+  constructor(model: OnnxModelBuilder, { size, stride, padding }: SlidingWindow, image: Shape, out: Shape) {
     this.#model = model;
     [this.#batch, this.#channels] = image;
-    this.#imageSides = image.slice(2).map((side) => fixed(side, 'An image side'));
-    this.#outSides = out.slice(2).map((side) => fixed(side, 'An image side'));
-    const [height, width] = this.#imageSides;
-    const [outHeight, outWidth] = this.#outSides;
-    this.#pixels = height * width;
-    this.#places = outHeight * outWidth;
+    this.#imageSize = image.slice(2).map((side) => requireFixedDim(side, 'An image side'));
+    this.#outputSize = out.slice(2).map((side) => requireFixedDim(side, 'An image side'));
+    const [height, width] = this.#imageSize;
+    const [outHeight, outWidth] = this.#outputSize;
+    this.#pixelCount = height * width;
+    this.#outputPositions = outHeight * outWidth;
     this.#taps = range(size * size).map((tap) =>
-      range(this.#places).map((place) => {
-        const row = Math.floor(place / outWidth) * stride - padding + Math.floor(tap / size);
-        const column = (place % outWidth) * stride - padding + (tap % size);
-        return row >= 0 && row < height && column >= 0 && column < width ? row * width + column : this.#pixels;
+      range(this.#outputPositions).map((position) => {
+        const row = Math.floor(position / outWidth) * stride - padding + Math.floor(tap / size);
+        const column = (position % outWidth) * stride - padding + (tap % size);
+        return row >= 0 && row < height && column >= 0 && column < width ? row * width + column : this.#pixelCount;
       }),
     );
   }
 
   conv(image: string, filters: string, outChannels: Dim): string {
-    const out = this.#model.node('Gemm', [this.#filterMatrix(filters, outChannels), this.#columns(image)]);
+    const out = this.#model.node('Gemm', [this.#filterMatrix(filters, outChannels), this.#im2col(image)]);
     return this.#asOutput(out, outChannels);
   }
 
   convImageGradient(gradient: string, filters: string, outChannels: Dim): string {
     const operands = [this.#filterMatrix(filters, outChannels), this.#gradientMatrix(gradient, outChannels)];
-    return this.#fold(this.#model.node('Gemm', operands, { transA: 1 }));
+    return this.#col2im(this.#model.node('Gemm', operands, { transA: 1 }));
   }
 
   convFilterGradient(gradient: string, image: string, filters: Shape): string {
-    const operands = [this.#gradientMatrix(gradient, filters[0]), this.#columns(image)];
+    const operands = [this.#gradientMatrix(gradient, filters[0]), this.#im2col(image)];
     return this.#model.reshape(this.#model.node('Gemm', operands, { transB: 1 }), filters);
   }
 
@@ -68,17 +68,17 @@ export class Windows {
 
   poolGradient(f: 'max' | 'mean', gradient: string, image: string): string {
     const model = this.#model;
-    let left = model.reshape(gradient, [this.#channels, this.#places, this.#batch]);
-    const shares = this.#taps.map((tap, index) => {
-      if (f === 'mean') return model.node('Mul', [left, model.constant('float32', 1 / this.#taps.length)]);
-      if (index === this.#taps.length - 1) return left;
+    let remaining = model.reshape(gradient, [this.#channels, this.#outputPositions, this.#batch]);
+    const tapGradients = this.#taps.map((tap, index) => {
+      if (f === 'mean') return model.node('Mul', [remaining, model.constant('float32', 1 / this.#taps.length)]);
+      if (index === this.#taps.length - 1) return remaining;
       // Each tap takes what earlier taps have left, so the first of equal maxima takes all.
-      const won = model.node('Equal', [this.#unfold(image, tap, -Infinity), this.#maximum(image)]);
-      const share = model.node('Mul', [left, model.cast(won, 'float32')]);
-      left = model.node('Sub', [left, share]);
-      return share;
+      const isMaximum = model.node('Equal', [this.#unfold(image, tap, -Infinity), this.#maximum(image)]);
+      const tapGradient = model.node('Mul', [remaining, model.cast(isMaximum, 'float32')]);
+      remaining = model.node('Sub', [remaining, tapGradient]);
+      return tapGradient;
     });
-    return this.#fold(model.node('Concat', shares, { axis: 1 }));
+    return this.#col2im(model.node('Concat', tapGradients, { axis: 1 }));
   }
 
   #maximum(image: string): string {
@@ -88,51 +88,56 @@ export class Windows {
   }
 
   #asOutput(value: string, channels: Dim): string {
-    return this.#model.reshape(value, [channels, ...this.#outSides, this.#batch]);
+    return this.#model.reshape(value, [channels, ...this.#outputSize, this.#batch]);
   }
 
   #filterMatrix(filters: string, outChannels: Dim): string {
-    return this.#model.reshape(filters, [outChannels, product([this.#channels, this.#taps.length])]);
+    return this.#model.reshape(filters, [outChannels, multiplyDims([this.#channels, this.#taps.length])]);
   }
 
   #gradientMatrix(gradient: string, outChannels: Dim): string {
-    return this.#model.reshape(gradient, [outChannels, product([this.#places, this.#batch])]);
+    return this.#model.reshape(gradient, [outChannels, multiplyDims([this.#outputPositions, this.#batch])]);
   }
 
   /** [channels x taps, places x batch] */
-  #columns(image: string): string {
-    const shape = [product([this.#channels, this.#taps.length]), product([this.#places, this.#batch])];
+  #im2col(image: string): string {
+    const shape = [
+      multiplyDims([this.#channels, this.#taps.length]),
+      multiplyDims([this.#outputPositions, this.#batch]),
+    ];
     return this.#model.reshape(this.#unfold(image, this.#taps.flat(), 0), shape);
   }
 
   /** [channels, pixels.length, batch] */
   #unfold(image: string, pixels: number[], padding: number): string {
-    return this.#gatherRuns(image, this.#pixels, pixels, padding);
+    return this.#gatherRuns(image, this.#pixelCount, pixels, padding);
   }
 
   /** The adjoint of unfolding, also as a Gather: each pixel fetches the entries that came from it, and adds them up. */
-  #fold(columns: string): string {
+  #col2im(columns: string): string {
     const model = this.#model;
     const entries = this.#taps.flat();
-    const sources = range(this.#pixels).map((): number[] => []);
+    const sources = range(this.#pixelCount).map((): number[] => []);
     for (const [entry, pixel] of entries.entries()) sources[pixel]?.push(entry);
-    const most = sources.reduce((longest, { length }) => Math.max(longest, length), 1);
-    const indices = range(most).flatMap((turn) => sources.map((list) => list[turn] ?? entries.length));
+    const maxSources = sources.reduce((longest, { length }) => Math.max(longest, length), 1);
+    const indices = range(maxSources).flatMap((sourceIndex) =>
+      sources.map((list) => list[sourceIndex] ?? entries.length),
+    );
     let image = this.#gatherRuns(columns, entries.length, indices, 0);
-    if (most > 1) {
-      const stacked = model.reshape(image, [this.#channels, most, product([this.#pixels, this.#batch])]);
+    if (maxSources > 1) {
+      const stacked = model.reshape(image, [this.#channels, maxSources, multiplyDims([this.#pixelCount, this.#batch])]);
       image = model.node('ReduceSum', [stacked, model.constant('int64', [1])]);
     }
-    return model.reshape(image, [this.#channels, ...this.#imageSides, this.#batch]);
+    return model.reshape(image, [this.#channels, ...this.#imageSize, this.#batch]);
   }
 
-  /** Picks runs from `[channels, runs, batch]`. The index `runs` picks a run of `filler`. */
-  #gatherRuns(value: string, runs: number, indices: number[], filler: number): string {
+  /** Picks runs from `[channels, runs, batch]`. The index `runs` picks a run of `padValue`. */
+  #gatherRuns(value: string, runs: number, indices: number[], padValue: number): string {
     const model = this.#model;
     let table = model.reshape(value, [this.#channels, runs, this.#batch]);
     if (indices.includes(runs)) {
       const extra = model.node('Expand', [
-        model.constant('float32', filler),
+        model.constant('float32', padValue),
         model.shape([this.#channels, 1, this.#batch]),
       ]);
       table = model.node('Concat', [table, extra], { axis: 1 });

@@ -1,51 +1,53 @@
 import { mapValues, range } from '../../shared/records.js';
 import { concat } from './functions.js';
 import type { BinaryOp, Op, OpOf, UnaryOp } from './ir.js';
-import { fixed, invertPermutation, padRank, type Shape } from './shape.js';
+import { invertPermutation, padRank, requireFixedDim, type Shape } from './shape.js';
 import type { Tensor } from './tensor.js';
-import { ancestors, type Traced } from './trace.js';
+import { collectAncestors, type Traced } from './trace.js';
 
 /** The gradient of a scalar `loss` by each of `sources`, as more nodes of the same graph. */
 export function gradients(loss: Tensor, sources: Traced): Traced {
   if (loss.rank !== 0 || loss.dtype !== 'float32') throw new RangeError('A loss must be a float32 scalar');
-  const order = ancestors([loss]);
+  const order = collectAncestors([loss]);
 
   // Only paths that start at a source get gradient work, so frozen weights and inputs cost nothing.
   const affected = new Set(Object.values(sources));
   for (const tensor of order) {
-    const passes = tensor.dtype === 'float32' && tensor.op.kind !== 'stopGradient';
-    if (passes && tensor.args.some((arg) => affected.has(arg))) affected.add(tensor);
+    const isDifferentiable = tensor.dtype === 'float32' && tensor.op.kind !== 'stopGradient';
+    if (isDifferentiable && tensor.args.some((arg) => affected.has(arg))) affected.add(tensor);
   }
 
-  const found = new Map([[loss, [{ g: loss.trace.constant(1) }] as Part[]]]);
-  const gradientBy = (tensor: Tensor) => sumOf(found.get(tensor) ?? [], tensor);
-  const pass = (arg: Tensor, part: Part) => found.set(arg, [...(found.get(arg) ?? []), part]);
+  const contributions = new Map([[loss, [{ g: loss.trace.constant(1) }] as GradientContribution[]]]);
+  const totalGradient = (tensor: Tensor) => sumContributions(contributions.get(tensor) ?? [], tensor);
+  const addContribution = (arg: Tensor, part: GradientContribution) =>
+    contributions.set(arg, [...(contributions.get(arg) ?? []), part]);
   for (const tensor of order.reverse()) {
-    if (!found.has(tensor) || !tensor.args.some((arg) => affected.has(arg))) continue;
+    if (!contributions.has(tensor) || !tensor.args.some((arg) => affected.has(arg))) continue;
     const { op, args } = tensor;
-    const g = gradientBy(tensor);
-    const known = tensor.trace.derivatives.get(tensor);
-    if (known) pass(known.by, { g: g.mul(known.slope()) });
-    else if (op.kind === 'slice') pass(args[0], { g, within: op });
-    else if (op.kind === 'binary' && op.f === 'mul' && args[0] === args[1]) pass(args[0], { g: g.mul(2).mul(args[0]) });
+    const g = totalGradient(tensor);
+    const customDerivative = tensor.trace.derivatives.get(tensor);
+    if (customDerivative) addContribution(customDerivative.by, { g: g.mul(customDerivative.slope()) });
+    else if (op.kind === 'slice') addContribution(args[0], { g, within: op });
+    else if (op.kind === 'binary' && op.f === 'mul' && args[0] === args[1])
+      addContribution(args[0], { g: g.mul(2).mul(args[0]) });
     else {
       for (const [position, arg] of args.entries()) {
         const part = affected.has(arg) && backward(tensor, g, position);
-        if (part) pass(arg, { g: part });
+        if (part) addContribution(arg, { g: part });
       }
     }
   }
-  return mapValues(sources, gradientBy);
+  return mapValues(sources, totalGradient);
 }
 
 /** What one reader adds to a tensor's gradient: to all of it, or only `within` a slice. */
-interface Part {
+interface GradientContribution {
   readonly g: Tensor;
   readonly within?: OpOf<'slice'>;
 }
 
 /** Slices that do not overlap, such as those of queries, keys and values, are joined in place of being padded and added. */
-function sumOf(parts: readonly Part[], { trace, shape }: Tensor): Tensor {
+function sumContributions(parts: readonly GradientContribution[], { trace, shape }: Tensor): Tensor {
   const zeros = (axis: number, length: number) =>
     length ? [trace.constant(0).broadcastTo(shape.with(axis, length))] : [];
   const rows: { axis: number; end: number; pieces: Tensor[] }[] = [];
@@ -54,11 +56,13 @@ function sumOf(parts: readonly Part[], { trace, shape }: Tensor): Tensor {
     const row =
       rows.find((each) => each.axis === axis && each.end <= start) ?? rows[rows.push({ axis, end: 0, pieces: [] }) - 1];
     row.pieces.push(...zeros(axis, start - row.end), g);
-    row.end = start + fixed(g.shape[axis], 'axis');
+    row.end = start + requireFixedDim(g.shape[axis], 'axis');
   }
   const terms = [
     ...parts.flatMap(({ g, within }) => (within ? [] : g)),
-    ...rows.map(({ axis, end, pieces }) => concat([...pieces, ...zeros(axis, fixed(shape[axis], 'axis') - end)], axis)),
+    ...rows.map(({ axis, end, pieces }) =>
+      concat([...pieces, ...zeros(axis, requireFixedDim(shape[axis], 'axis') - end)], axis),
+    ),
   ];
   return terms.length > 0 ? terms.reduce((a, b) => a.add(b)) : trace.constant(0).broadcastTo(shape);
 }
@@ -70,31 +74,31 @@ function backward(y: Tensor, g: Tensor, position: number): Tensor | undefined {
   const primitive = (gradient: Op, ...operands: Tensor[]) => trace.node(gradient, operands, x);
   switch (op.kind) {
     case 'unary':
-      return unary[op.f]?.(g, x, y);
+      return unaryGradients[op.f]?.(g, x, y);
     case 'binary': {
       // Negating after the sum is cheaper.
-      if (op.f === 'sub' && position === 1) return sumTo(g, x.shape).neg();
-      const stretched = binary[op.f]?.(g, x, args[1 - position], y, position === 0);
-      return stretched && sumTo(stretched, x.shape);
+      if (op.f === 'sub' && position === 1) return sumToShape(g, x.shape).neg();
+      const broadcastGradient = binaryGradients[op.f]?.(g, x, args[1 - position], y, position === 0);
+      return broadcastGradient && sumToShape(broadcastGradient, x.shape);
     }
     case 'where':
       if (position === 0) return undefined;
-      return sumTo(position === 1 ? g.where(args[0], 0) : trace.constant(0).where(args[0], g), x.shape);
+      return sumToShape(position === 1 ? g.where(args[0], 0) : trace.constant(0).where(args[0], g), x.shape);
     case 'reshape':
       return g.reshape(x.shape);
     case 'broadcast':
-      return sumTo(g, x.shape);
+      return sumToShape(g, x.shape);
     case 'transpose':
       return g.transpose(invertPermutation(op.order));
     case 'concat': {
-      const start = position === 0 ? 0 : fixed(args[0].shape[op.axis], 'axis');
-      return g.slice(op.axis, start, start + fixed(x.shape[op.axis], 'axis'));
+      const start = position === 0 ? 0 : requireFixedDim(args[0].shape[op.axis], 'axis');
+      return g.slice(op.axis, start, start + requireFixedDim(x.shape[op.axis], 'axis'));
     }
     case 'reduce': {
       if (op.f === 'sum') return g.broadcastTo(x.shape);
       // Equal maxima share the gradient, as in PyTorch's amax.
-      const winners = x.equal(y);
-      return winners.mul(g.div(winners.sum({ axis: op.axes, keepDims: true })));
+      const isMaximum = x.equal(y);
+      return isMaximum.mul(g.div(isMaximum.sum({ axis: op.axes, keepDims: true })));
     }
     case 'logSoftmax':
       return g.sub(y.exp().mul(g.sum({ axis: -1, keepDims: true })));
@@ -129,7 +133,7 @@ function backward(y: Tensor, g: Tensor, position: number): Tensor | undefined {
   }
 }
 
-const unary: Partial<Record<UnaryOp, (g: Tensor, x: Tensor, y: Tensor) => Tensor>> = {
+const unaryGradients: Partial<Record<UnaryOp, (g: Tensor, x: Tensor, y: Tensor) => Tensor>> = {
   neg: (g) => g.neg(),
   exp: (g, _x, y) => g.mul(y),
   log: (g, x) => g.div(x),
@@ -143,7 +147,9 @@ const unary: Partial<Record<UnaryOp, (g: Tensor, x: Tensor, y: Tensor) => Tensor
 };
 
 /** `x` is the operand whose gradient is wanted, and `left` says on which side it stands. */
-const binary: Partial<Record<BinaryOp, (g: Tensor, x: Tensor, other: Tensor, y: Tensor, left: boolean) => Tensor>> = {
+const binaryGradients: Partial<
+  Record<BinaryOp, (g: Tensor, x: Tensor, other: Tensor, y: Tensor, left: boolean) => Tensor>
+> = {
   add: (g) => g,
   sub: (g) => g,
   mul: (g, _x, other) => g.mul(other),
@@ -153,7 +159,7 @@ const binary: Partial<Record<BinaryOp, (g: Tensor, x: Tensor, other: Tensor, y: 
 };
 
 /** Undoes broadcasting: adds up the axes along which `shape` was stretched. */
-function sumTo(g: Tensor, shape: Shape): Tensor {
+function sumToShape(g: Tensor, shape: Shape): Tensor {
   const padded = padRank(shape, g.rank);
   const axis = range(g.rank).filter((each) => padded[each] === 1 && g.shape[each] !== 1);
   return g.sum({ axis, keepDims: true }).reshape(shape);

@@ -1,31 +1,31 @@
 import { total } from '../../shared/records.js';
-import type { Window } from './ir.js';
-import { type Dim, fixed, type Shape, sameDim, sameShape, showShape } from './shape.js';
+import type { SlidingWindow } from './ir.js';
+import { type Dim, formatShape, requireFixedDim, type Shape, sameDim, sameShape } from './shape.js';
 import type { Operand, Tensor } from './tensor.js';
 
-export function concat(parts: readonly Tensor[], along: number): Tensor {
+export function concat(parts: readonly Tensor[], dimension: number): Tensor {
   const [first] = parts;
   if (parts.length === 1) return first;
-  const axis = first.axis(along);
+  const axis = first.axis(dimension);
   const fits = ({ dtype, shape }: Tensor) =>
     dtype === first.dtype && sameShape(shape.with(axis, 1), first.shape.with(axis, 1));
   if (!parts.every(fits))
-    throw new RangeError(`Cannot join ${parts.map((part) => showShape(part.shape)).join(' and ')}`);
+    throw new RangeError(`Cannot join ${parts.map((part) => formatShape(part.shape)).join(' and ')}`);
   // Pairs keep the primitive within a kernel's limit on bound buffers.
   const halves = [parts.slice(0, parts.length >> 1), parts.slice(parts.length >> 1)].map((half) => concat(half, axis));
-  const length = total(halves.map((half) => fixed(half.shape[axis], 'A joined axis')));
+  const length = total(halves.map((half) => requireFixedDim(half.shape[axis], 'A joined axis')));
   return first.trace.node({ kind: 'concat', axis }, halves, {
     dtype: first.dtype,
     shape: first.shape.with(axis, length),
   });
 }
 
-function slide(image: Tensor, channels: Dim, { size, stride, padding }: Window): Shape {
+function windowOutputShape(image: Tensor, channels: Dim, { size, stride, padding }: SlidingWindow): Shape {
   const sides = image.shape
     .slice(2)
-    .map((side) => Math.floor((fixed(side, 'An image side') + 2 * padding - size) / stride) + 1);
-  if (image.dtype !== 'float32' || image.rank !== 4 || sides.some((side) => side < 1)) {
-    throw new RangeError(`A ${size} x ${size} window does not fit ${image.dtype}${showShape(image.shape)}`);
+    .map((sign) => Math.floor((requireFixedDim(sign, 'An image side') + 2 * padding - size) / stride) + 1);
+  if (image.dtype !== 'float32' || image.rank !== 4 || sides.some((sign) => sign < 1)) {
+    throw new RangeError(`A ${size} x ${size} window does not fit ${image.dtype}${formatShape(image.shape)}`);
   }
   return [image.shape[0], channels, ...sides];
 }
@@ -34,28 +34,28 @@ function slide(image: Tensor, channels: Dim, { size, stride, padding }: Window):
 export function conv2d(image: Tensor, filters: Tensor, { stride = 1, padding = 0 } = {}): Tensor {
   const [outChannels, inChannels, size, width] = filters.shape;
   if (filters.rank !== 4 || size !== width || !sameDim(inChannels, image.shape[1])) {
-    throw new RangeError(`Cannot convolve ${showShape(image.shape)} with ${showShape(filters.shape)}`);
+    throw new RangeError(`Cannot convolve ${formatShape(image.shape)} with ${formatShape(filters.shape)}`);
   }
-  const window = { size: fixed(size, 'A filter'), stride, padding };
+  const window = { size: requireFixedDim(size, 'A filter'), stride, padding };
   return image.trace.node({ kind: 'conv', window }, [image, filters], {
     dtype: 'float32',
-    shape: slide(image, outChannels, window),
+    shape: windowOutputShape(image, outChannels, window),
   });
 }
 
-const pool =
+const makePool2d =
   (f: 'max' | 'mean') =>
   (image: Tensor, size: number, { stride = size, padding = 0 } = {}): Tensor => {
     if (padding * 2 > size) throw new RangeError('Padding may be half the window at most');
     const window = { size, stride, padding };
     return image.trace.node({ kind: 'pool', f, window }, [image], {
       dtype: 'float32',
-      shape: slide(image, image.shape[1], window),
+      shape: windowOutputShape(image, image.shape[1], window),
     });
   };
 
-export const maxPool2d = pool('max');
-export const avgPool2d = pool('mean');
+export const maxPool2d = makePool2d('max');
+export const avgPool2d = makePool2d('mean');
 
 /** Adds each row of `values` [n, width] to the row that `indices` [n] names, of `rows` that start at zero. */
 export function segmentSum(values: Tensor, indices: Tensor, rows: Dim): Tensor {
@@ -66,7 +66,7 @@ export function segmentSum(values: Tensor, indices: Tensor, rows: Dim): Tensor {
     values.rank !== 2
   )
     throw new RangeError(
-      `Cannot add up ${values.dtype}${showShape(values.shape)} by ${indices.dtype}${showShape(indices.shape)}`,
+      `Cannot add up ${values.dtype}${formatShape(values.shape)} by ${indices.dtype}${formatShape(indices.shape)}`,
     );
   return values.trace.node({ kind: 'scatterAdd' }, [values, indices], {
     dtype: 'float32',
@@ -75,10 +75,11 @@ export function segmentSum(values: Tensor, indices: Tensor, rows: Dim): Tensor {
 }
 
 /** To a length of 1 along the last axis. Zeros stay, and have a gradient. */
-export const unit = (x: Tensor): Tensor => x.div(x.square().sum({ axis: -1, keepDims: true }).maximum(1e-12).sqrt());
+export const l2Normalize = (x: Tensor): Tensor =>
+  x.div(x.square().sum({ axis: -1, keepDims: true }).maximum(1e-12).sqrt());
 
 /** Logits of which those where `mask` is 0 get no probability, unless all do. */
-export const masked = (logits: Tensor, mask: Tensor): Tensor => logits.where(mask, -1e9);
+export const maskLogits = (logits: Tensor, mask: Tensor): Tensor => logits.where(mask, -1e9);
 
 export function oneHot(indices: Tensor, classes: Dim): Tensor {
   return indices
@@ -96,15 +97,15 @@ export function crossEntropy(logits: Tensor, labels: Tensor): Tensor {
     .neg();
 }
 
-/** `x` times a sigmoid of `inner`, whose own slope by `x` is `rise`. */
-function gated(x: Tensor, inner: Tensor, rise: () => Operand): Tensor {
+/** `x` times a sigmoid of `inner`, whose own slope by `x` is `innerDerivative`. */
+function sigmoidGated(x: Tensor, inner: Tensor, innerDerivative: () => Operand): Tensor {
   const gate = inner.sigmoid();
   const y = x.mul(gate);
-  x.trace.derivatives.set(y, { by: x, slope: () => y.sub(y.mul(gate)).mul(rise()).add(gate) });
+  x.trace.derivatives.set(y, { by: x, slope: () => y.sub(y.mul(gate)).mul(innerDerivative()).add(gate) });
   return y;
 }
 
-export const silu = (x: Tensor): Tensor => gated(x, x, () => 1);
+export const silu = (x: Tensor): Tensor => sigmoidGated(x, x, () => 1);
 
 export const leakyRelu = (x: Tensor, slope = 0.01): Tensor => x.where(x.greater(0), x.mul(slope));
 
@@ -159,30 +160,30 @@ export const meanSquaredError = (a: Tensor, b: Tensor): Tensor => a.sub(b).squar
 
 /** GELU in its tanh form, which is GPT-2's. Written with a sigmoid, it takes fewer passes. */
 export function gelu(x: Tensor): Tensor {
-  const slope = 2 * Math.sqrt(2 / Math.PI);
+  const scale = 2 * Math.sqrt(2 / Math.PI);
   const factor = x
     .square()
-    .mul(0.044715 * slope)
-    .add(slope);
-  return gated(x, factor.mul(x), () => factor.mul(3).sub(2 * slope));
+    .mul(0.044715 * scale)
+    .add(scale);
+  return sigmoidGated(x, factor.mul(x), () => factor.mul(3).sub(2 * scale));
 }
 
 /** The error function, to within 1.5e-7: formula 7.1.26 of Abramowitz and Stegun. */
 export function erf(x: Tensor): Tensor {
   // Not sign(x), which would make the gradient 0 at 0.
-  const side = x.greater(0).mul(2).sub(1);
-  const t = x.trace.constant(1).div(x.mul(side).mul(0.3275911).add(1));
+  const sign = x.greater(0).mul(2).sub(1);
+  const t = x.trace.constant(1).div(x.mul(sign).mul(0.3275911).add(1));
   const tail = [-1.453152027, 1.421413741, -0.284496736, 0.254829592].reduce(
     (sum, coefficient) => sum.add(coefficient).mul(t),
     t.mul(1.061405429),
   );
-  return side.sub(side.mul(tail).mul(x.square().neg().exp()));
+  return sign.sub(sign.mul(tail).mul(x.square().neg().exp()));
 }
 
 /** To a mean of 0 and a variance of 1 along `axis`. */
 export function standardize(x: Tensor, axis: number | readonly number[], epsilon: number): Tensor {
-  const over = { axis, keepDims: true };
-  return x.sub(x.mean(over)).div(x.variance(over).add(epsilon).sqrt());
+  const reduction = { axis, keepDims: true };
+  return x.sub(x.mean(reduction)).div(x.variance(reduction).add(epsilon).sqrt());
 }
 
 /** Along the last axis, which keeps a length of 1. */
@@ -193,6 +194,6 @@ export function logSumExp(x: Tensor): Tensor {
 
 /** The gradient passes wherever the value does, the bounds included, as in PyTorch. None goes to the bounds themselves. */
 export function clamp(x: Tensor, low: Operand, high: Operand): Tensor {
-  const held = x.maximum(low).minimum(high).stopGradient();
-  return x.where(held.equal(x), held);
+  const clamped = x.maximum(low).minimum(high).stopGradient();
+  return x.where(clamped.equal(x), clamped);
 }

@@ -1,5 +1,5 @@
 import { type DType, describeSpec, type Tensors } from '../../shared/tensor.js';
-import { type Dim, resolveDim, type Shape, type Sizes, showShape } from './shape.js';
+import { type Dim, formatShape, resolveDim, type Shape, type Sizes } from './shape.js';
 
 export type UnaryOp =
   'neg' | 'exp' | 'log' | 'sqrt' | 'sin' | 'cos' | 'tanh' | 'sigmoid' | 'relu' | 'abs' | 'sign' | 'floor';
@@ -8,7 +8,7 @@ export type UnaryOp =
 export type BinaryOp = 'add' | 'sub' | 'mul' | 'div' | 'maximum' | 'minimum' | 'greater' | 'equal';
 
 /** A square window that slides over the last two axes of `[batch, channels, height, width]`. */
-export interface Window {
+export interface SlidingWindow {
   readonly size: number;
   readonly stride: number;
   readonly padding: number;
@@ -51,29 +51,29 @@ export type Op =
   /** (values [n, width], indices [n]) to [rows, width], added in the order of the indices. */
   | { kind: 'scatterAdd' }
   /** (image, filters [out, in, size, size]) */
-  | { kind: 'conv'; window: Window }
+  | { kind: 'conv'; window: SlidingWindow }
   /** (output gradient, filters) */
-  | { kind: 'convImageGradient'; window: Window }
+  | { kind: 'convImageGradient'; window: SlidingWindow }
   /** (output gradient, image) */
-  | { kind: 'convFilterGradient'; window: Window }
+  | { kind: 'convFilterGradient'; window: SlidingWindow }
   /** (image). Padding counts as zeros in a mean, and never wins a maximum. */
-  | { kind: 'pool'; f: 'max' | 'mean'; window: Window }
+  | { kind: 'pool'; f: 'max' | 'mean'; window: SlidingWindow }
   /** (output gradient, image). Of equal maxima the first takes the gradient, as in PyTorch. */
-  | { kind: 'poolGradient'; f: 'max' | 'mean'; window: Window };
+  | { kind: 'poolGradient'; f: 'max' | 'mean'; window: SlidingWindow };
 
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
 
 /** Ops whose values come from outside the graph. */
-export type Leaf = OpOf<'input' | 'variable' | 'mapped'>;
+export type LeafOp = OpOf<'input' | 'variable' | 'mapped'>;
 
-export const isLeaf = (op: Op): op is Leaf => op.kind === 'input' || op.kind === 'variable' || op.kind === 'mapped';
+export const isLeaf = (op: Op): op is LeafOp => op.kind === 'input' || op.kind === 'variable' || op.kind === 'mapped';
 
 export interface ValueType {
   readonly dtype: DType;
   readonly shape: Shape;
 }
 
-export interface Node extends ValueType {
+export interface GraphNode extends ValueType {
   readonly op: Op;
   /** Positions of earlier nodes. */
   readonly args: readonly number[];
@@ -81,7 +81,7 @@ export interface Node extends ValueType {
 
 /** A traced step, as plain data. Every node reads variables as they were before the step. */
 export interface Graph {
-  readonly nodes: readonly Node[];
+  readonly nodes: readonly GraphNode[];
   readonly inputs: Readonly<Record<string, ValueType>>;
   readonly outputs: Readonly<Record<string, number>>;
   /** The node that each assigned variable becomes. */
@@ -98,35 +98,37 @@ export interface Splice {
 }
 
 /** The nodes whose values outlive a run. */
-export const resultsOf = ({ outputs, updates, splices }: Graph): number[] => [
+export const getResultNodes = ({ outputs, updates, splices }: Graph): number[] => [
   ...Object.values(outputs),
   ...Object.values(updates),
   ...splices.flatMap(({ values, start }) => [values, start]),
 ];
 
 /** Multipliers of the `uniform` hash: Murmur3's finaliser, then the golden ratio that spreads positions. */
-export const HASH = { first: 0x85ebca6b, second: 0xc2b2ae35, golden: 0x9e3779b9 } as const;
+export const HASH_MULTIPLIERS = { first: 0x85ebca6b, second: 0xc2b2ae35, golden: 0x9e3779b9 } as const;
 
 /** For each node, the nodes that read it. Being a result counts as a reader, -1. */
-export function readersOf(graph: Graph): number[][] {
-  const readers = graph.nodes.map((): number[] => []);
-  for (const [id, node] of graph.nodes.entries()) for (const arg of node.args) readers[arg].push(id);
-  for (const id of resultsOf(graph)) readers[id].push(-1);
-  return readers;
+export function findConsumers(graph: Graph): number[][] {
+  const consumers = graph.nodes.map((): number[] => []);
+  for (const [id, node] of graph.nodes.entries()) for (const arg of node.args) consumers[arg].push(id);
+  for (const id of getResultNodes(graph)) consumers[id].push(-1);
+  return consumers;
 }
 
 /** Checks a run's inputs against the graph, and reads the named sizes off them. */
 export function bindSizes(graph: Graph, inputs: Tensors): Sizes {
   const sizes: Record<string, number> = {};
   for (const [name, { dtype, shape }] of Object.entries(graph.inputs)) {
-    const given = inputs[name];
+    const input = inputs[name];
     const fits = (dim: Dim, axis: number) => {
       if (typeof dim !== 'number' && dim.factor === 1 && dim.names.length === 1)
-        sizes[dim.names[0]] ??= given.shape[axis];
-      return given.shape[axis] > 0 && resolveDim(dim, sizes) === given.shape[axis];
+        sizes[dim.names[0]] ??= input.shape[axis];
+      return input.shape[axis] > 0 && resolveDim(dim, sizes) === input.shape[axis];
     };
-    if (given?.dtype !== dtype || given.shape.length !== shape.length || !shape.every(fits)) {
-      throw new RangeError(`Input "${name}" must be ${dtype}${showShape(shape)}, not ${given && describeSpec(given)}`);
+    if (input?.dtype !== dtype || input.shape.length !== shape.length || !shape.every(fits)) {
+      throw new RangeError(
+        `Input "${name}" must be ${dtype}${formatShape(shape)}, not ${input && describeSpec(input)}`,
+      );
     }
   }
   return sizes;

@@ -18,32 +18,33 @@ export function symbolic(name: string): SymbolicDim {
   return { factor: 1, names: [name] };
 }
 
-const parts = (dim: Dim): SymbolicDim => (typeof dim === 'number' ? { factor: dim, names: [] } : dim);
-const whole = ({ factor, names }: SymbolicDim): Dim => (names.length ? { factor, names: names.toSorted() } : factor);
+const toSymbolic = (dim: Dim): SymbolicDim => (typeof dim === 'number' ? { factor: dim, names: [] } : dim);
+const simplifyDim = ({ factor, names }: SymbolicDim): Dim =>
+  names.length ? { factor, names: names.toSorted() } : factor;
 
-export const product = (dims: Shape): Dim =>
-  whole({
-    factor: dims.reduce<number>((factor, dim) => factor * parts(dim).factor, 1),
-    names: dims.flatMap((dim) => parts(dim).names),
+export const multiplyDims = (dims: Shape): Dim =>
+  simplifyDim({
+    factor: dims.reduce<number>((factor, dim) => factor * toSymbolic(dim).factor, 1),
+    names: dims.flatMap((dim) => toSymbolic(dim).names),
   });
 
 /** `dividend / divisor`, if that is a whole number for every value of the named sizes. */
-export function quotient(dividend: Dim, divisor: Dim): Dim | undefined {
-  const names = [...parts(dividend).names];
-  for (const name of parts(divisor).names) {
+export function divideDims(dividend: Dim, divisor: Dim): Dim | undefined {
+  const names = [...toSymbolic(dividend).names];
+  for (const name of toSymbolic(divisor).names) {
     if (!names.includes(name)) return undefined;
     names.splice(names.indexOf(name), 1);
   }
-  const factor = parts(dividend).factor / parts(divisor).factor;
-  return Number.isInteger(factor) ? whole({ factor, names }) : undefined;
+  const factor = toSymbolic(dividend).factor / toSymbolic(divisor).factor;
+  return Number.isInteger(factor) ? simplifyDim({ factor, names }) : undefined;
 }
 
-export const showDim = (dim: Dim): string =>
+export const formatDim = (dim: Dim): string =>
   typeof dim === 'number' ? String(dim) : [...(dim.factor === 1 ? [] : [dim.factor]), ...dim.names].join('*');
 
-export const showShape = (shape: Shape): string => `[${shape.map(showDim).join(', ')}]`;
+export const formatShape = (shape: Shape): string => `[${shape.map(formatDim).join(', ')}]`;
 
-export const sameDim = (a: Dim, b: Dim): boolean => showDim(a) === showDim(b);
+export const sameDim = (a: Dim, b: Dim): boolean => formatDim(a) === formatDim(b);
 
 export const sameShape = (a: Shape, b: Shape): boolean =>
   a.length === b.length && a.every((dim, i) => sameDim(dim, b[i]));
@@ -54,8 +55,8 @@ export const resolveDim = (dim: Dim, sizes: Sizes): number =>
 export const resolveShape = (shape: Shape, sizes: Sizes): number[] => shape.map((dim) => resolveDim(dim, sizes));
 
 /** For the few places that need a length at trace time. */
-export function fixed(dim: Dim, what: string): number {
-  if (typeof dim !== 'number') throw new RangeError(`${what} must have a fixed length, not ${showDim(dim)}`);
+export function requireFixedDim(dim: Dim, label: string): number {
+  if (typeof dim !== 'number') throw new RangeError(`${label} must have a fixed length, not ${formatDim(dim)}`);
   return dim;
 }
 
@@ -68,12 +69,12 @@ export function broadcastShapes(...shapes: Shape[]): Shape {
   return range(rank).map((axis) => {
     const dims = shapes.map((shape) => padRank(shape, rank)[axis]).filter((dim) => dim !== 1);
     if (dims.some((dim) => !sameDim(dim, dims[0]))) {
-      throw new RangeError(`Shapes ${shapes.map(showShape).join(' and ')} do not broadcast`);
+      throw new RangeError(`Shapes ${shapes.map(formatShape).join(' and ')} do not broadcast`);
     }
     return dims[0] ?? 1;
   });
 }
 
-export const stridesOf = (shape: Shape): Dim[] => shape.map((_, axis) => product(shape.slice(axis + 1)));
+export const computeStrides = (shape: Shape): Dim[] => shape.map((_, axis) => multiplyDims(shape.slice(axis + 1)));
 
 export const invertPermutation = (order: readonly number[]): number[] => order.map((_, axis) => order.indexOf(axis));

@@ -4,19 +4,19 @@ import type { BinaryOp, Op, OpOf, UnaryOp, ValueType } from './ir.js';
 import {
   broadcastShapes,
   type Dim,
-  fixed,
-  product,
-  quotient,
+  divideDims,
+  formatShape,
+  multiplyDims,
+  requireFixedDim,
   type Shape,
   sameDim,
   sameShape,
-  showShape,
 } from './shape.js';
 import type { Trace } from './trace.js';
 
 export type Operand = Tensor | number;
 
-export interface Reduction {
+export interface ReductionOptions {
   /** All axes if left out. Negative axes count from the end. */
   axis?: number | readonly number[];
   keepDims?: boolean;
@@ -125,7 +125,7 @@ export class Tensor implements ValueType {
 
   /** This tensor where `condition` is not zero, and `otherwise` where it is. */
   where(condition: Tensor, otherwise: Operand): Tensor {
-    const args = [condition, this, this.#operand(otherwise)];
+    const args = [condition, this, this.#toOperand(otherwise)];
     return this.#derive({ kind: 'where' }, broadcastShapes(...args.map((arg) => arg.shape)), args);
   }
 
@@ -140,10 +140,10 @@ export class Tensor implements ValueType {
 
   /** One length may be -1, and is then worked out from the rest. */
   reshape(target: Shape): Tensor {
-    const rest = quotient(product(this.shape), product(target.filter((dim) => dim !== -1)));
-    const shape = target.map((dim) => (dim === -1 && rest !== undefined ? rest : dim));
-    if (!sameDim(product(shape), product(this.shape))) {
-      throw new RangeError(`Cannot reshape ${showShape(this.shape)} to ${showShape(target)}`);
+    const inferredDim = divideDims(multiplyDims(this.shape), multiplyDims(target.filter((dim) => dim !== -1)));
+    const shape = target.map((dim) => (dim === -1 && inferredDim !== undefined ? inferredDim : dim));
+    if (!sameDim(multiplyDims(shape), multiplyDims(this.shape))) {
+      throw new RangeError(`Cannot reshape ${formatShape(this.shape)} to ${formatShape(target)}`);
     }
     if (this.op.kind === 'reshape') return this.args[0].reshape(shape);
     return sameShape(shape, this.shape) ? this : this.#derive({ kind: 'reshape' }, shape);
@@ -151,7 +151,7 @@ export class Tensor implements ValueType {
 
   broadcastTo(shape: Shape): Tensor {
     if (!sameShape(broadcastShapes(this.shape, shape), shape)) {
-      throw new RangeError(`Cannot broadcast ${showShape(this.shape)} to ${showShape(shape)}`);
+      throw new RangeError(`Cannot broadcast ${formatShape(this.shape)} to ${formatShape(shape)}`);
     }
     return sameShape(shape, this.shape) ? this : this.#derive({ kind: 'broadcast' }, shape);
   }
@@ -160,7 +160,7 @@ export class Tensor implements ValueType {
   transpose(axes: readonly number[] = [...range(this.rank - 2), -1, -2]): Tensor {
     const order = axes.map((axis) => this.axis(axis));
     if (order.length !== this.rank || new Set(order).size !== this.rank) {
-      throw new RangeError(`[${axes}] does not reorder the axes of ${showShape(this.shape)}`);
+      throw new RangeError(`[${axes}] does not reorder the axes of ${formatShape(this.shape)}`);
     }
     return this.#derive(
       { kind: 'transpose', order },
@@ -168,23 +168,23 @@ export class Tensor implements ValueType {
     );
   }
 
-  slice(along: number, start: number, end: number): Tensor {
-    const axis = this.axis(along);
-    if (start < 0 || start >= end || end > fixed(this.shape[axis], 'A sliced axis')) {
-      throw new RangeError(`Cannot take ${start}..${end} of axis ${axis} of ${showShape(this.shape)}`);
+  slice(dimension: number, start: number, end: number): Tensor {
+    const axis = this.axis(dimension);
+    if (start < 0 || start >= end || end > requireFixedDim(this.shape[axis], 'A sliced axis')) {
+      throw new RangeError(`Cannot take ${start}..${end} of axis ${axis} of ${formatShape(this.shape)}`);
     }
     return this.#derive({ kind: 'slice', axis, start }, this.shape.with(axis, end - start));
   }
 
-  sum(options?: Reduction): Tensor {
+  sum(options?: ReductionOptions): Tensor {
     return this.#reduce('sum', options);
   }
 
-  max(options?: Reduction): Tensor {
+  max(options?: ReductionOptions): Tensor {
     return this.#reduce('max', options);
   }
 
-  min(options?: Reduction): Tensor {
+  min(options?: ReductionOptions): Tensor {
     return this.neg().max(options).neg();
   }
 
@@ -193,20 +193,20 @@ export class Tensor implements ValueType {
     return this.#reduce('argmax', { axis });
   }
 
-  mean(options?: Reduction): Tensor {
-    const count = product(this.#axes(options).map((axis) => this.shape[axis]));
+  mean(options?: ReductionOptions): Tensor {
+    const count = multiplyDims(this.#resolveAxes(options).map((axis) => this.shape[axis]));
     return this.sum(options).div(this.trace.length(count));
   }
 
   /** The population variance. */
-  variance(options?: Reduction): Tensor {
+  variance(options?: ReductionOptions): Tensor {
     const centred = this.sub(this.mean({ ...options, keepDims: true }));
     return centred.square().mean(options);
   }
 
   /** Along the last axis. */
   logSoftmax(): Tensor {
-    return this.#float('logSoftmax').#derive({ kind: 'logSoftmax' }, this.shape);
+    return this.#requireFloat('logSoftmax').#derive({ kind: 'logSoftmax' }, this.shape);
   }
 
   softmax(): Tensor {
@@ -215,10 +215,10 @@ export class Tensor implements ValueType {
 
   /** Multiplies the last two axes. The leading axes must agree, unless `other` is a single matrix. */
   matmul(other: Tensor, { transposeA = false, transposeB = false } = {}): Tensor {
-    const sides = ({ shape }: Tensor, transposed: boolean): Dim[] =>
+    const matrixDims = ({ shape }: Tensor, transposed: boolean): Dim[] =>
       transposed ? shape.slice(-2).reverse() : shape.slice(-2);
-    const [rows, inner] = sides(this.#float('matmul'), transposeA);
-    const [otherInner, columns] = sides(other.#float('matmul'), transposeB);
+    const [rows, inner] = matrixDims(this.#requireFloat('matmul'), transposeA);
+    const [otherInner, columns] = matrixDims(other.#requireFloat('matmul'), transposeB);
     const leading = this.shape.slice(0, -2);
     const flatten = this.rank > 2 && other.rank === 2 && !transposeA;
     if (
@@ -227,7 +227,7 @@ export class Tensor implements ValueType {
       !sameDim(inner, otherInner) ||
       !(flatten || sameShape(leading, other.shape.slice(0, -2)))
     ) {
-      throw new RangeError(`Cannot multiply ${showShape(this.shape)} by ${showShape(other.shape)}`);
+      throw new RangeError(`Cannot multiply ${formatShape(this.shape)} by ${formatShape(other.shape)}`);
     }
     const shape = [...leading, rows, columns];
     if (flatten) return this.reshape([-1, inner]).matmul(other, { transposeB }).reshape(shape);
@@ -245,7 +245,7 @@ export class Tensor implements ValueType {
 
   /** Counts a negative axis from the end, and checks that it exists. */
   axis(axis: number): number {
-    if (axis < -this.rank || axis >= this.rank) throw new RangeError(`${showShape(this.shape)} has no axis ${axis}`);
+    if (axis < -this.rank || axis >= this.rank) throw new RangeError(`${formatShape(this.shape)} has no axis ${axis}`);
     return (axis + this.rank) % this.rank;
   }
 
@@ -253,12 +253,12 @@ export class Tensor implements ValueType {
     return this.trace.node(op, args, { dtype: this.dtype, shape });
   }
 
-  #float(what: string): Tensor {
-    if (this.dtype !== 'float32') throw new TypeError(`${what} needs float32: cast the ${this.dtype} tensor first`);
+  #requireFloat(opName: string): Tensor {
+    if (this.dtype !== 'float32') throw new TypeError(`${opName} needs float32: cast the ${this.dtype} tensor first`);
     return this;
   }
 
-  #operand(value: Operand): Tensor {
+  #toOperand(value: Operand): Tensor {
     if (typeof value === 'number') return this.trace.constant(value, this.dtype);
     if (value.dtype !== this.dtype)
       throw new TypeError(`Cannot mix ${this.dtype} with ${value.dtype}: cast one of them`);
@@ -266,28 +266,28 @@ export class Tensor implements ValueType {
   }
 
   #unary(f: UnaryOp): Tensor {
-    return this.#float(f).#derive({ kind: 'unary', f }, this.shape);
+    return this.#requireFloat(f).#derive({ kind: 'unary', f }, this.shape);
   }
 
   #binary(f: BinaryOp, value: Operand): Tensor {
-    if (f === 'div') this.#float(f);
-    const other = this.#operand(value);
+    if (f === 'div') this.#requireFloat(f);
+    const other = this.#toOperand(value);
     // An operand that was stretched is taken as it was, so that nothing is worked out or stored twice.
     const args = [this, other].map((arg) => (arg.op.kind === 'broadcast' ? arg.args[0] : arg));
     const result = this.#derive({ kind: 'binary', f }, broadcastShapes(args[0].shape, args[1].shape), args);
     return result.broadcastTo(broadcastShapes(this.shape, other.shape));
   }
 
-  #axes({ axis = range(this.rank) }: Reduction = {}): number[] {
+  #resolveAxes({ axis = range(this.rank) }: ReductionOptions = {}): number[] {
     return [...new Set([axis].flat().map((each) => this.axis(each)))].sort((a, b) => a - b);
   }
 
-  #reduce(f: OpOf<'reduce'>['f'], options?: Reduction): Tensor {
-    const axes = this.#axes(options);
+  #reduce(f: OpOf<'reduce'>['f'], options?: ReductionOptions): Tensor {
+    const axes = this.#resolveAxes(options);
     if (axes.length === 0) return this;
     const shape = this.shape.map((dim, axis) => (axes.includes(axis) ? 1 : dim));
     const dtype = f === 'argmax' ? 'int32' : 'float32';
-    const reduced = this.trace.node({ kind: 'reduce', f, axes }, [this.#float(f)], { dtype, shape });
+    const reduced = this.trace.node({ kind: 'reduce', f, axes }, [this.#requireFloat(f)], { dtype, shape });
     return options?.keepDims ? reduced : reduced.reshape(shape.filter((_, axis) => !axes.includes(axis)));
   }
 }

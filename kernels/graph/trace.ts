@@ -1,7 +1,7 @@
 import { mapValues } from '../../shared/records.js';
-import { countOf, type DType, type MappedTensor } from '../../shared/tensor.js';
-import type { Graph, Node, Op, ValueType } from './ir.js';
-import { type Dim, type Shape, sameShape, showShape } from './shape.js';
+import { countElements, type DType, type MappedTensor } from '../../shared/tensor.js';
+import type { Graph, GraphNode, Op, ValueType } from './ir.js';
+import { type Dim, formatShape, type Shape, sameShape } from './shape.js';
 import { Tensor } from './tensor.js';
 
 export type InputTypes = Readonly<Record<string, ValueType>>;
@@ -22,7 +22,7 @@ export class Trace {
   readonly #tensors = new Map<string, Tensor>();
   readonly #updates = new Map<string, Tensor>();
   readonly #splices: { variable: Tensor; values: Tensor; start: Tensor }[] = [];
-  #streams = 0;
+  #nextRandomStream = 0;
 
   constructor(readonly variables: VariableTypes) {}
 
@@ -37,9 +37,9 @@ export class Trace {
 
   /** Gives a variable a new value when the step ends. */
   assign(name: string, value: Tensor): void {
-    const { dtype, shape } = this.#writable(name);
+    const { dtype, shape } = this.#requireWritable(name);
     if (value.dtype !== dtype || !sameShape(value.shape, shape)) {
-      throw new RangeError(`"${name}" is ${dtype}${showShape(shape)}, not ${value.dtype}${showShape(value.shape)}`);
+      throw new RangeError(`"${name}" is ${dtype}${formatShape(shape)}, not ${value.dtype}${formatShape(value.shape)}`);
     }
     this.#updates.set(name, value);
   }
@@ -49,11 +49,11 @@ export class Trace {
    * That costs only as much as `values`, which is what a key-value cache needs.
    */
   splice(name: string, start: Tensor, values: Tensor): void {
-    const variable = this.#writable(name);
+    const variable = this.#requireWritable(name);
     const fits = values.dtype === variable.dtype && sameShape(values.shape.with(-2, 1), variable.shape.with(-2, 1));
     if (!fits || start.dtype !== 'int32' || start.rank !== 0)
       throw new RangeError(
-        `${showShape(values.shape)} cannot go into "${name}", which is ${showShape(variable.shape)}`,
+        `${formatShape(values.shape)} cannot go into "${name}", which is ${formatShape(variable.shape)}`,
       );
     this.#splices.push({ variable, values, start });
   }
@@ -65,7 +65,7 @@ export class Trace {
 
   /** A table of constants. If they are all equal it takes no memory. */
   literal(values: readonly number[], shape: readonly number[], dtype: DType = 'float32'): Tensor {
-    if (values.length !== countOf(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
+    if (values.length !== countElements(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
     if (values.every((value) => value === values[0])) return this.constant(values[0] ?? 0, dtype).broadcastTo(shape);
     for (const value of values) checkValue(value, dtype);
     return this.node({ kind: 'literal', values }, [], { dtype, shape });
@@ -85,7 +85,7 @@ export class Trace {
   /** Values in [0, 1) that depend on `seed`, an int32 scalar. Each call draws from a stream of its own. */
   uniform(shape: Shape, seed: Tensor): Tensor {
     if (seed.dtype !== 'int32' || seed.rank !== 0) throw new TypeError('A seed must be an int32 scalar');
-    return this.node({ kind: 'uniform', stream: this.#streams++ }, [seed], { dtype: 'float32', shape });
+    return this.node({ kind: 'uniform', stream: this.#nextRandomStream++ }, [seed], { dtype: 'float32', shape });
   }
 
   /** Adds a primitive. The caller has checked the arguments and worked out the type. */
@@ -101,19 +101,29 @@ export class Trace {
   /** The graph of what the outputs and updates need, and nothing else. */
   finish(inputs: InputTypes, outputs: Traced): Graph {
     const updates = Object.fromEntries(this.#updates);
-    const live = ancestors([outputs, updates, ...this.#splices].flatMap((each): Tensor[] => Object.values(each)));
+    const live = collectAncestors(
+      [outputs, updates, ...this.#splices].flatMap((each): Tensor[] => Object.values(each)),
+    );
     const positions = new Map(live.map((tensor, position) => [tensor, position]));
-    const at = (tensor: Tensor) => positions.get(tensor) as number;
-    const nodes = live.map(({ op, args, dtype, shape }): Node => ({ op, args: args.map(at), dtype, shape }));
+    const getPosition = (tensor: Tensor) => positions.get(tensor) as number;
+    const nodes = live.map(
+      ({ op, args, dtype, shape }): GraphNode => ({ op, args: args.map(getPosition), dtype, shape }),
+    );
     const splices = this.#splices.map((each) => ({
-      variable: at(each.variable),
-      values: at(each.values),
-      start: at(each.start),
+      variable: getPosition(each.variable),
+      values: getPosition(each.values),
+      start: getPosition(each.start),
     }));
-    return { nodes, inputs, outputs: mapValues(outputs, at), updates: mapValues(updates, at), splices };
+    return {
+      nodes,
+      inputs,
+      outputs: mapValues(outputs, getPosition),
+      updates: mapValues(updates, getPosition),
+      splices,
+    };
   }
 
-  #writable(name: string): Tensor {
+  #requireWritable(name: string): Tensor {
     const variable = this.variable(name);
     if (variable.op.kind === 'mapped') throw new RangeError(`"${name}" is frozen`);
     return variable;
@@ -127,10 +137,10 @@ function checkValue(value: number, dtype: DType): void {
 }
 
 /** `roots` and all that they are computed from, each after its arguments. */
-export function ancestors(roots: readonly Tensor[]): Tensor[] {
-  const found = new Set(roots);
-  for (const tensor of found) for (const arg of tensor.args) found.add(arg);
-  return [...found].sort((a, b) => a.id - b.id);
+export function collectAncestors(roots: readonly Tensor[]): Tensor[] {
+  const visited = new Set(roots);
+  for (const tensor of visited) for (const arg of tensor.args) visited.add(arg);
+  return [...visited].sort((a, b) => a.id - b.id);
 }
 
 export function traceStep<Inputs extends InputTypes, Output extends string>(

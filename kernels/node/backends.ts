@@ -1,9 +1,9 @@
-import { inputError, messageOf } from '../../shared/errors.js';
-import { readMapped } from '../../shared/node/mapped.js';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { readMappedTensor } from '../../shared/node/mapped.js';
 import type { Backend, BackendName } from '../backend.js';
-import { cpuBackend } from '../cpu/backend.js';
-import { webgpuBackend } from '../webgpu/backend.js';
-import { napUntil } from '../webgpu/node/nap.js';
+import { createCpuBackend } from '../cpu/backend.js';
+import { createWebGpuBackend } from '../webgpu/backend.js';
+import { pollWithSleep } from '../webgpu/node/nap.js';
 
 /** Must be called on the main thread, before the first session: a worker's environment does not reach native code. */
 export function disableTelemetry(): void {
@@ -23,7 +23,7 @@ const NATIVE_ADVICE =
  * The native runtime is optional because its install script fails where it cannot download CUDA, which Covey never
  * uses.
  */
-export async function openRuntime() {
+export async function openOnnxRuntime() {
   disableTelemetry();
   const native = await importOptional<typeof import('onnxruntime-web')>('onnxruntime-node').catch(() => undefined);
   if (native) return { ort: native, native: true };
@@ -32,13 +32,13 @@ export async function openRuntime() {
   return { ort: wasm, native: false };
 }
 
-export async function openCpu(threads = 1): Promise<Backend> {
-  const { ort, native } = await openRuntime();
-  if (native) return cpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.node}` }, { threads });
-  return cpuBackend(
+export async function openCpuBackend(threads = 1): Promise<Backend> {
+  const { ort, native } = await openOnnxRuntime();
+  if (native) return createCpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.node}` }, { threads });
+  return createCpuBackend(
     ort,
     { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly`, advice: NATIVE_ADVICE },
-    { readMapped },
+    { readMapped: readMappedTensor },
   );
 }
 
@@ -52,7 +52,7 @@ export async function requestAdapter(): Promise<GPUAdapter> {
     dawn ??= create([]);
   } catch (error) {
     throw inputError(
-      `The "webgpu" package could not be loaded (${messageOf(error).split('\n')[0]}). Use --backend cpu.`,
+      `The "webgpu" package could not be loaded (${getErrorMessage(error).split('\n')[0]}). Use --backend cpu.`,
     );
   }
   const adapter = await dawn.requestAdapter({ powerPreference: 'high-performance' });
@@ -64,6 +64,6 @@ export async function requestAdapter(): Promise<GPUAdapter> {
 /** Opens a back end on the calling thread. `webgpu` never falls back. */
 export async function openBackend(name: BackendName, threads = 1): Promise<Backend> {
   return name === 'webgpu'
-    ? webgpuBackend(await requestAdapter(), readMapped, { waitIdly: napUntil })
-    : openCpu(threads);
+    ? createWebGpuBackend(await requestAdapter(), readMappedTensor, { waitIdly: pollWithSleep })
+    : openCpuBackend(threads);
 }

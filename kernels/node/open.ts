@@ -2,14 +2,14 @@ import { inputError } from '../../shared/errors.js';
 import type { BackendChoice } from '../backend.js';
 import { Engine } from '../engine.js';
 import { probeWebGpu } from './probe.js';
-import { threadBackend } from './thread.js';
+import { openThreadBackend } from './thread.js';
 
 /** An engine that computes on its own thread. `auto` takes a hardware GPU if there is one; `webgpu` never falls back. */
 export async function openEngine(choice: BackendChoice = 'auto', threads = 1): Promise<Engine> {
-  if (choice === 'cpu') return new Engine(await threadBackend('cpu', threads));
+  if (choice === 'cpu') return new Engine(await openThreadBackend('cpu', threads));
   const probe = await probeWebGpu();
   if (choice === 'webgpu' && !probe.found) throw inputError(probe.why);
   return new Engine(
-    await threadBackend(choice === 'webgpu' || (probe.found && !probe.software) ? 'webgpu' : 'cpu', threads),
+    await openThreadBackend(choice === 'webgpu' || (probe.found && !probe.software) ? 'webgpu' : 'cpu', threads),
   );
 }

@@ -1,15 +1,15 @@
-import { messageOf } from '../../shared/errors.js';
-import { describeAdapter, isSoftware } from '../webgpu/backend.js';
+import { getErrorMessage } from '../../shared/errors.js';
+import { describeAdapter, isSoftwareAdapter } from '../webgpu/backend.js';
 import { requestAdapter } from './backends.js';
-import type { Probe } from './probe.js';
+import type { WebGpuProbe } from './probe.js';
 
-const probe: Probe = await requestAdapter().then(
+const probe: WebGpuProbe = await requestAdapter().then(
   (adapter) => ({
     found: true,
     adapter: describeAdapter(adapter),
-    software: isSoftware(adapter),
+    software: isSoftwareAdapter(adapter),
     maxBindingBytes: adapter.limits.maxStorageBufferBindingSize,
   }),
-  (error) => ({ found: false, why: messageOf(error) }),
+  (error) => ({ found: false, why: getErrorMessage(error) }),
 );
 process.stdout.write(`\n${JSON.stringify(probe)}\n`, () => process.exit(0));

@@ -1,10 +1,10 @@
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { serveBackend } from '../remote.js';
 import { openBackend } from './backends.js';
-import type { ThreadData } from './thread.js';
+import type { BackendThreadData } from './thread.js';
 
 const port = parentPort as MessagePort;
-const { name, threads, closed } = workerData as ThreadData;
+const { name, threads, closed } = workerData as BackendThreadData;
 
 function end(): void {
   Atomics.store(closed, 0, 1);

@@ -1,10 +1,10 @@
 import { Worker } from 'node:worker_threads';
 import { packagePath } from '../../shared/node/files.js';
 import type { Backend, BackendName } from '../backend.js';
-import { type Call, remoteBackend } from '../remote.js';
+import { type BackendRequest, connectRemoteBackend } from '../remote.js';
 import { disableTelemetry } from './backends.js';
 
-export interface ThreadData {
+export interface BackendThreadData {
   name: BackendName;
   threads: number;
   /** Becomes 1 when the thread has left native code for good. */
@@ -13,14 +13,14 @@ export interface ThreadData {
 
 const EXIT_WAIT_MS = 30_000;
 
-export function threadBackend(name: BackendName, threads = 1): Promise<Backend> {
+export function openThreadBackend(name: BackendName, threads = 1): Promise<Backend> {
   disableTelemetry();
   const closed = new Int32Array(new SharedArrayBuffer(4));
   const worker = new Worker(packagePath('dist', 'kernels', 'node', 'thread-main.js'), {
-    workerData: { name, threads, closed } satisfies ThreadData,
+    workerData: { name, threads, closed } satisfies BackendThreadData,
     execArgv: [],
   });
-  const post = (call: Call) => worker.postMessage(call);
+  const post = (call: BackendRequest) => worker.postMessage(call);
 
   // A process aborts if it exits while a thread is inside ONNX Runtime or Dawn.
   const closeBeforeExit = () => {
@@ -29,7 +29,7 @@ export function threadBackend(name: BackendName, threads = 1): Promise<Backend> 
   };
   process.on('exit', closeBeforeExit);
   worker.on('exit', () => process.off('exit', closeBeforeExit));
-  return remoteBackend({
+  return connectRemoteBackend({
     post,
     listen(onAnswer, onStop) {
       worker.on('message', onAnswer);

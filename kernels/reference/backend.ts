@@ -1,13 +1,13 @@
 import { arrayTypes } from '../../shared/tensor.js';
-import { type Backend, lookUp, type ReadMapped } from '../backend.js';
-import { hostBackend } from '../host-backend.js';
-import { MappedCopies } from '../mapped.js';
+import { type Backend, getOrThrow, type ReadMapped } from '../backend.js';
+import { createHostBackend } from '../host-backend.js';
+import { MappedTensorCache } from '../mapped.js';
 import { interpret } from './interpret.js';
 
 /** Slow and plain. Within a step it computes in float64; what a step gives back is rounded to its declared type. */
-export function referenceBackend(readMapped: ReadMapped): Backend {
-  const mapped = new MappedCopies(readMapped);
-  return hostBackend({ name: 'reference', device: 'float64 interpreter' }, async (graph) => {
+export function createReferenceBackend(readMapped: ReadMapped): Backend {
+  const mapped = new MappedTensorCache(readMapped);
+  return createHostBackend({ name: 'reference', device: 'float64 interpreter' }, async (graph) => {
     const { copies, release } = await mapped.acquire(graph);
     return {
       async run(variables, inputs, sizes) {
@@ -15,10 +15,10 @@ export function referenceBackend(readMapped: ReadMapped): Backend {
           graph,
           (op) =>
             op.kind === 'mapped'
-              ? lookUp(copies, op)
+              ? getOrThrow(copies, op)
               : op.kind === 'input'
                 ? inputs[op.name]
-                : lookUp(variables, op.name),
+                : getOrThrow(variables, op.name),
           sizes,
         );
         return (node) => {

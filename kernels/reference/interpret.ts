@@ -1,19 +1,19 @@
 import { mix32 } from '../../shared/random.js';
-import { countOf } from '../../shared/tensor.js';
+import { countElements } from '../../shared/tensor.js';
 import {
   type BinaryOp,
   type Graph,
-  HASH,
+  HASH_MULTIPLIERS,
   isLeaf,
-  type Leaf,
+  type LeafOp,
   type Op,
   type OpOf,
+  type SlidingWindow,
   type UnaryOp,
-  type Window,
 } from '../graph/ir.js';
 import { resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
 
-export interface Value {
+export interface ReferenceValue {
   readonly shape: readonly number[];
   readonly data: ArrayLike<number>;
 }
@@ -21,30 +21,30 @@ export interface Value {
 type Position = readonly number[];
 
 /** Computes every node in float64, by the plainest loops. The oracle that the fast back ends are tested against. */
-export function interpret(graph: Graph, leaf: (op: Leaf) => Value, sizes: Sizes): Value[] {
-  const values: Value[] = [];
+export function interpret(graph: Graph, readLeaf: (op: LeafOp) => ReferenceValue, sizes: Sizes): ReferenceValue[] {
+  const values: ReferenceValue[] = [];
   for (const { op, args, shape } of graph.nodes) {
     const operands = args.map((arg) => values[arg]);
-    values.push(isLeaf(op) ? leaf(op) : compute(op, operands, resolveShape(shape, sizes), sizes));
+    values.push(isLeaf(op) ? readLeaf(op) : evaluateOp(op, operands, resolveShape(shape, sizes), sizes));
   }
   return values;
 }
 
 function* positions(shape: readonly number[]): Generator<Position> {
   const position = shape.map(() => 0);
-  for (let left = countOf(shape); left > 0; left--) {
+  for (let remaining = countElements(shape); remaining > 0; remaining--) {
     yield position;
     for (let axis = shape.length - 1; axis >= 0 && ++position[axis] === shape[axis]; axis--) position[axis] = 0;
   }
 }
 
 /** Broadcasts: `shape` aligns with `position` on the right, and an axis of length 1 stays at 0. */
-function offset(shape: readonly number[], position: Position): number {
+function flatIndex(shape: readonly number[], position: Position): number {
   const skipped = position.length - shape.length;
   return shape.reduce((sum, length, axis) => sum * length + (length === 1 ? 0 : position[skipped + axis]), 0);
 }
 
-const at = ({ shape, data }: Value, position: Position) => data[offset(shape, position)];
+const valueAt = ({ shape, data }: ReferenceValue, position: Position) => data[flatIndex(shape, position)];
 
 const unary: Record<UnaryOp, (x: number) => number> = {
   neg: (x) => -x,
@@ -72,14 +72,19 @@ const binary: Record<BinaryOp, (a: number, b: number) => number> = {
   equal: (a, b) => Number(a === b),
 };
 
-function compute(op: Exclude<Op, Leaf>, [a, b, c]: Value[], shape: number[], sizes: Sizes): Value {
-  const data = new Float64Array(countOf(shape));
+function evaluateOp(
+  op: Exclude<Op, LeafOp>,
+  [a, b, c]: ReferenceValue[],
+  shape: number[],
+  sizes: Sizes,
+): ReferenceValue {
+  const data = new Float64Array(countElements(shape));
   const fill = (f: (position: Position, index: number) => number) => {
     let index = 0;
     for (const position of positions(shape)) data[index] = f(position, index++);
   };
   const add = (position: Position, amount: number) => {
-    data[offset(shape, position)] += amount;
+    data[flatIndex(shape, position)] += amount;
   };
 
   switch (op.kind) {
@@ -97,48 +102,50 @@ function compute(op: Exclude<Op, Leaf>, [a, b, c]: Value[], shape: number[], siz
       break;
     case 'uniform': {
       const key = mix32(a.data[0] ^ mix32(op.stream));
-      fill((_, index) => (mix32(Math.imul(index, HASH.golden) ^ key) >>> 8) / 2 ** 24);
+      fill((_, index) => (mix32(Math.imul(index, HASH_MULTIPLIERS.golden) ^ key) >>> 8) / 2 ** 24);
       break;
     }
     case 'unary':
-      fill((p) => unary[op.f](at(a, p)));
+      fill((p) => unary[op.f](valueAt(a, p)));
       break;
     case 'binary':
-      fill((p) => binary[op.f](at(a, p), at(b, p)));
+      fill((p) => binary[op.f](valueAt(a, p), valueAt(b, p)));
       break;
     case 'where':
-      fill((p) => at(at(a, p) !== 0 ? b : c, p));
+      fill((p) => valueAt(valueAt(a, p) !== 0 ? b : c, p));
       break;
     case 'cast':
-      fill((p) => Math.trunc(at(a, p)));
+      fill((p) => Math.trunc(valueAt(a, p)));
       break;
     case 'stopGradient':
     case 'reshape':
       data.set(a.data);
       break;
     case 'broadcast':
-      fill((p) => at(a, p));
+      fill((p) => valueAt(a, p));
       break;
     case 'transpose':
       fill((p) =>
-        at(
+        valueAt(
           a,
           p.map((_, axis) => p[op.order.indexOf(axis)]),
         ),
       );
       break;
     case 'slice':
-      fill((p) => at(a, p.with(op.axis, p[op.axis] + op.start)));
+      fill((p) => valueAt(a, p.with(op.axis, p[op.axis] + op.start)));
       break;
     case 'concat':
-      fill((p) => (p[op.axis] < a.shape[op.axis] ? at(a, p) : at(b, p.with(op.axis, p[op.axis] - a.shape[op.axis]))));
+      fill((p) =>
+        p[op.axis] < a.shape[op.axis] ? valueAt(a, p) : valueAt(b, p.with(op.axis, p[op.axis] - a.shape[op.axis])),
+      );
       break;
     case 'reduce': {
       const span = a.shape.map((length, axis) => (op.axes.includes(axis) ? length : 1));
       fill((p) =>
         reduce[op.f](
           Array.from(positions(span), (q) =>
-            at(
+            valueAt(
               a,
               p.map((start, axis) => start + q[axis]),
             ),
@@ -149,9 +156,9 @@ function compute(op: Exclude<Op, Leaf>, [a, b, c]: Value[], shape: number[], siz
     }
     case 'logSoftmax':
       fill((p) => {
-        const row = Array.from({ length: shape[shape.length - 1] }, (_, column) => at(a, p.with(-1, column)));
+        const row = Array.from({ length: shape[shape.length - 1] }, (_, column) => valueAt(a, p.with(-1, column)));
         const largest = reduce.max(row);
-        return at(a, p) - largest - Math.log(reduce.sum(row.map((value) => Math.exp(value - largest))));
+        return valueAt(a, p) - largest - Math.log(reduce.sum(row.map((value) => Math.exp(value - largest))));
       });
       break;
     case 'matmul': {
@@ -159,32 +166,32 @@ function compute(op: Exclude<Op, Leaf>, [a, b, c]: Value[], shape: number[], siz
       for (const p of positions([...shape, inner])) {
         const leading = p.slice(0, -3);
         const [i, j, k] = p.slice(-3);
-        const left = at(a, [...leading, ...(op.transposeA ? [k, i] : [i, k])]);
-        add([...leading, i, j], left * at(b, [...leading, ...(op.transposeB ? [j, k] : [k, j])]));
+        const left = valueAt(a, [...leading, ...(op.transposeA ? [k, i] : [i, k])]);
+        add([...leading, i, j], left * valueAt(b, [...leading, ...(op.transposeB ? [j, k] : [k, j])]));
       }
       break;
     }
     case 'gather':
-      fill(([row, column]) => at(a, [b.data[row], column]));
+      fill(([row, column]) => valueAt(a, [b.data[row], column]));
       break;
     case 'scatterAdd':
-      for (const [row, column] of positions(a.shape)) add([b.data[row], column], at(a, [row, column]));
+      for (const [row, column] of positions(a.shape)) add([b.data[row], column], valueAt(a, [row, column]));
       break;
     case 'conv':
-      convolve(op.window, shape, a.shape, (out, image, filter) => add(out, at(a, image) * at(b, filter)));
+      convolve(op.window, shape, a.shape, (out, image, filter) => add(out, valueAt(a, image) * valueAt(b, filter)));
       break;
     case 'convImageGradient':
-      convolve(op.window, a.shape, shape, (out, image, filter) => add(image, at(a, out) * at(b, filter)));
+      convolve(op.window, a.shape, shape, (out, image, filter) => add(image, valueAt(a, out) * valueAt(b, filter)));
       break;
     case 'convFilterGradient':
-      convolve(op.window, a.shape, b.shape, (out, image, filter) => add(filter, at(a, out) * at(b, image)));
+      convolve(op.window, a.shape, b.shape, (out, image, filter) => add(filter, valueAt(a, out) * valueAt(b, image)));
       break;
     case 'pool':
-      fill((out) => reduce.sum(poolShares(op, out, a).map(([pixel, share]) => share * at(a, pixel))));
+      fill((out) => reduce.sum(poolWeights(op, out, a).map(([pixel, weight]) => weight * valueAt(a, pixel))));
       break;
     case 'poolGradient':
       for (const out of positions(a.shape))
-        for (const [pixel, share] of poolShares(op, out, b)) add(pixel, share * at(a, out));
+        for (const [pixel, weight] of poolWeights(op, out, b)) add(pixel, weight * valueAt(a, out));
       break;
     default:
       op satisfies never;
@@ -199,7 +206,7 @@ const reduce = {
 };
 
 /** The image pixels under the window at (y, x), each with its place in the window. */
-function* taps({ size, stride, padding }: Window, y: number, x: number, [, , height, width]: readonly number[]) {
+function* taps({ size, stride, padding }: SlidingWindow, y: number, x: number, [, , height, width]: readonly number[]) {
   for (const [dy, dx] of positions([size, size])) {
     const row = y * stride - padding + dy;
     const column = x * stride - padding + dx;
@@ -209,7 +216,7 @@ function* taps({ size, stride, padding }: Window, y: number, x: number, [, , hei
 
 /** Visits each product in a convolution. */
 function convolve(
-  window: Window,
+  window: SlidingWindow,
   outShape: readonly number[],
   imageShape: readonly number[],
   visit: (out: Position, image: Position, filter: Position) => void,
@@ -222,12 +229,12 @@ function convolve(
 }
 
 /** The pixels that make up one pooled value, each with its share of it. */
-function poolShares(
+function poolWeights(
   { f, window }: OpOf<'pool' | 'poolGradient'>,
   [n, channel, y, x]: Position,
-  image: Value,
+  image: ReferenceValue,
 ): [Position, number][] {
   const pixels = Array.from(taps(window, y, x, image.shape), ({ row, column }) => [n, channel, row, column]);
   if (f === 'mean') return pixels.map((pixel) => [pixel, 1 / window.size ** 2]);
-  return [[pixels[Math.max(0, reduce.argmax(pixels.map((pixel) => at(image, pixel))))], 1]];
+  return [[pixels[Math.max(0, reduce.argmax(pixels.map((pixel) => valueAt(image, pixel))))], 1]];
 }

@@ -1,10 +1,10 @@
 import { mix32 } from '../../shared/random.js';
-import { type BinaryOp, HASH, type Node, type Op, type UnaryOp } from '../graph/ir.js';
-import { fixed } from '../graph/shape.js';
-import { literal, type Read, ravel, scalarType, u32, unravel, unstretch } from './wgsl.js';
+import { type BinaryOp, type GraphNode, HASH_MULTIPLIERS, type Op, type UnaryOp } from '../graph/ir.js';
+import { requireFixedDim } from '../graph/shape.js';
+import { broadcastSourceIndex, type ElementReader, literal, ravel, scalarType, u32, unravel } from './wgsl.js';
 
 /** Ops that only move or make up values: repeating one costs index arithmetic alone. */
-const views = new Set<Op['kind']>([
+const viewOps = new Set<Op['kind']>([
   'constant',
   'length',
   'iota',
@@ -14,17 +14,17 @@ const views = new Set<Op['kind']>([
   'transpose',
   'slice',
 ]);
-const arithmetic = new Set<Op['kind']>(['uniform', 'unary', 'binary', 'where', 'cast', 'concat', 'gather']);
+const arithmeticOps = new Set<Op['kind']>(['uniform', 'unary', 'binary', 'where', 'cast', 'concat', 'gather']);
 
-export const isView = ({ op }: Node) => views.has(op.kind);
+export const isView = ({ op }: GraphNode) => viewOps.has(op.kind);
 
 /** Whether one element of the node is a short expression, which can be fused into the kernel that reads it. */
-export const isExpression = ({ op }: Node) => views.has(op.kind) || arithmetic.has(op.kind);
+export const isExpression = ({ op }: GraphNode) => viewOps.has(op.kind) || arithmeticOps.has(op.kind);
 
-export const HELPERS = `
+export const WGSL_HELPERS = `
 fn mix32(value: u32) -> u32 {
-  var x = (value ^ (value >> 16u)) * ${HASH.first}u;
-  x = (x ^ (x >> 13u)) * ${HASH.second}u;
+  var x = (value ^ (value >> 16u)) * ${HASH_MULTIPLIERS.first}u;
+  x = (x ^ (x >> 13u)) * ${HASH_MULTIPLIERS.second}u;
   return x ^ (x >> 16u);
 }`;
 
@@ -56,33 +56,37 @@ const binary: Record<BinaryOp, (a: string, b: string) => string> = {
 };
 
 /** WGSL for element `i` of an expression node. */
-export function expression({ op, dtype, shape }: Node, args: readonly Node[], reads: readonly Read[]): string {
+export function elementExpression(
+  { op, dtype, shape }: GraphNode,
+  args: readonly GraphNode[],
+  reads: readonly ElementReader[],
+): string {
   const position = unravel('i', shape);
-  const stretched = (arg: number) => reads[arg](unstretch('i', shape, args[arg].shape));
-  const shifted = (arg: number, axis: number, by: string) =>
+  const readBroadcast = (arg: number) => reads[arg](broadcastSourceIndex('i', shape, args[arg].shape));
+  const readShifted = (arg: number, axis: number, by: string) =>
     reads[arg](ravel(position.with(axis, `(${position[axis]} ${by})`), args[arg].shape));
-  const typed = (value: string) => `${scalarType(dtype)}(${value})`;
+  const castToDtype = (value: string) => `${scalarType(dtype)}(${value})`;
   switch (op.kind) {
     case 'constant':
       return literal(op.value, dtype);
     case 'length':
-      return typed(u32(op.dim));
+      return castToDtype(u32(op.dim));
     case 'iota':
-      return typed('i');
+      return castToDtype('i');
     case 'uniform': {
       const key = `mix32(bitcast<u32>(${reads[0]('0u')}) ^ ${mix32(op.stream)}u)`;
-      return `f32(mix32((i * ${HASH.golden}u) ^ ${key}) >> 8u) * 0x1p-24f`;
+      return `f32(mix32((i * ${HASH_MULTIPLIERS.golden}u) ^ ${key}) >> 8u) * 0x1p-24f`;
     }
     case 'unary':
-      return unary[op.f](stretched(0));
+      return unary[op.f](readBroadcast(0));
     case 'binary':
-      return typed(binary[op.f](stretched(0), stretched(1)));
+      return castToDtype(binary[op.f](readBroadcast(0), readBroadcast(1)));
     case 'where':
-      return `select(${stretched(2)}, ${stretched(1)}, bool(${stretched(0)}))`;
+      return `select(${readBroadcast(2)}, ${readBroadcast(1)}, bool(${readBroadcast(0)}))`;
     case 'cast':
     case 'stopGradient':
     case 'broadcast':
-      return typed(stretched(0));
+      return castToDtype(readBroadcast(0));
     case 'reshape':
       return reads[0]('i');
     case 'transpose':
@@ -93,11 +97,11 @@ export function expression({ op, dtype, shape }: Node, args: readonly Node[], re
         ),
       );
     case 'slice':
-      return shifted(0, op.axis, `+ ${op.start}u`);
+      return readShifted(0, op.axis, `+ ${op.start}u`);
     case 'concat': {
       // Both sides are evaluated; WGSL makes the one that is out of bounds harmless.
-      const seam = `${fixed(args[0].shape[op.axis], 'axis')}u`;
-      return `select(${shifted(1, op.axis, `- ${seam}`)}, ${shifted(0, op.axis, '')}, ${position[op.axis]} < ${seam})`;
+      const boundary = `${requireFixedDim(args[0].shape[op.axis], 'axis')}u`;
+      return `select(${readShifted(1, op.axis, `- ${boundary}`)}, ${readShifted(0, op.axis, '')}, ${position[op.axis]} < ${boundary})`;
     }
     case 'gather':
       return reads[0](ravel([`u32(${reads[1](position[0])})`, position[1]], args[0].shape));

@@ -1,6 +1,6 @@
-import { CoveyError, messageOf } from '../../shared/errors.js';
+import { CoveyError, getErrorMessage } from '../../shared/errors.js';
 import { range, total } from '../../shared/records.js';
-import { arrayTypes, bytesOf, countOf, type HostTensor, type TensorSpec, withData } from '../../shared/tensor.js';
+import { arrayTypes, asBytes, countElements, type HostTensor, type TensorSpec, withData } from '../../shared/tensor.js';
 
 /** GPUBufferUsage, GPUShaderStage and GPUMapMode, which are not globals under Node. */
 const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE, COMPUTE] = [0x1, 0x4, 0x8, 0x40, 0x80, 0x4];
@@ -20,16 +20,16 @@ export interface GpuCounters {
 }
 
 /** A tensor on the device. */
-export interface Held {
+export interface GpuTensor {
   buffer: GPUBuffer;
   spec: TensorSpec;
 }
 
 /** A way to wait for the device. */
-export type Wait = <T>(work: Promise<T>) => Promise<T>;
+export type DeviceWaiter = <T>(work: Promise<T>) => Promise<T>;
 
 /** A device, with its errors turned into exceptions and its work counted. */
-export class Gpu {
+export class GpuContext {
   readonly counters: GpuCounters = { dispatches: 0, submissions: 0, readBacks: 0, allocations: 0, liveBuffers: 0 };
   readonly #pipelines = new Map<string, Promise<GPUComputePipeline>>();
   #failure: string | undefined;
@@ -37,7 +37,7 @@ export class Gpu {
 
   constructor(
     readonly device: GPUDevice,
-    readonly wait: Wait = (work) => work,
+    readonly wait: DeviceWaiter = (work) => work,
   ) {
     device.addEventListener('uncapturederror', (event) => {
       this.#failure ??= (event as GPUUncapturedErrorEvent).error.message;
@@ -68,13 +68,13 @@ export class Gpu {
   }
 
   upload(buffer: GPUBuffer, data: ArrayBufferView): void {
-    this.device.queue.writeBuffer(buffer, 0, bytesOf(data));
+    this.device.queue.writeBuffer(buffer, 0, asBytes(data));
   }
 
   /** A pipeline that binds a uniform, a buffer to write, and `reads` buffers to read. */
   pipeline(code: string, reads: number): Promise<GPUComputePipeline> {
-    const known = this.#pipelines.get(code);
-    if (known) return known;
+    const cached = this.#pipelines.get(code);
+    if (cached) return cached;
     const { device } = this;
     const types: GPUBufferBindingType[] = [
       'uniform',
@@ -86,7 +86,7 @@ export class Gpu {
     const pipeline = device
       .createComputePipelineAsync({ layout, compute: { module: device.createShaderModule({ code }) } })
       .catch((error) => {
-        throw new CoveyError('failed', `WebGPU could not compile a kernel: ${this.#failure ?? messageOf(error)}`);
+        throw new CoveyError('failed', `WebGPU could not compile a kernel: ${this.#failure ?? getErrorMessage(error)}`);
       });
     if (this.#pipelines.size >= MAX_CACHED_PIPELINES) this.#pipelines.clear();
     this.#pipelines.set(code, pipeline);
@@ -96,20 +96,20 @@ export class Gpu {
   async submit(encoder: GPUCommandEncoder): Promise<void> {
     this.counters.submissions++;
     this.device.queue.submit([encoder.finish()]);
-    if (++this.#inFlight >= MAX_IN_FLIGHT) await this.settle();
+    if (++this.#inFlight >= MAX_IN_FLIGHT) await this.waitForIdle();
   }
 
   /** Waits for all submitted work, and throws if any of it failed. */
-  async settle(): Promise<void> {
+  async waitForIdle(): Promise<void> {
     await this.wait(this.device.queue.onSubmittedWorkDone());
     this.#inFlight = 0;
     if (this.#failure) throw new CoveyError('failed', `WebGPU failed: ${this.#failure}`);
   }
 
   /** Copies tensors to the host, all in one transfer. */
-  async download(sources: readonly Held[]): Promise<HostTensor[]> {
+  async download(sources: readonly GpuTensor[]): Promise<HostTensor[]> {
     if (sources.length === 0) return [];
-    const staging = this.allocate(total(sources.map(({ spec }) => countOf(spec.shape))), 'staging');
+    const staging = this.allocate(total(sources.map(({ spec }) => countElements(spec.shape))), 'staging');
     try {
       return await this.submitAndRead(this.device.createCommandEncoder(), sources, staging);
     } finally {
@@ -118,19 +118,23 @@ export class Gpu {
   }
 
   /** Ends a submission with a transfer through `staging`, which can then be used again. */
-  async submitAndRead(encoder: GPUCommandEncoder, sources: readonly Held[], staging: GPUBuffer): Promise<HostTensor[]> {
-    const ends = [0];
-    for (const { spec } of sources) ends.push(ends[ends.length - 1] + countOf(spec.shape) * 4);
+  async submitAndRead(
+    encoder: GPUCommandEncoder,
+    sources: readonly GpuTensor[],
+    staging: GPUBuffer,
+  ): Promise<HostTensor[]> {
+    const offsets = [0];
+    for (const { spec } of sources) offsets.push(offsets[offsets.length - 1] + countElements(spec.shape) * 4);
     for (const [i, { buffer }] of sources.entries())
-      encoder.copyBufferToBuffer(buffer, 0, staging, ends[i], ends[i + 1] - ends[i]);
+      encoder.copyBufferToBuffer(buffer, 0, staging, offsets[i], offsets[i + 1] - offsets[i]);
     await this.submit(encoder);
-    await this.settle();
+    await this.waitForIdle();
     await staging.mapAsync(MAP_READ);
     this.counters.readBacks++;
     try {
       const mapped = staging.getMappedRange();
       return sources.map(({ spec }, i) =>
-        withData(spec, new arrayTypes[spec.dtype](mapped.slice(ends[i], ends[i + 1]))),
+        withData(spec, new arrayTypes[spec.dtype](mapped.slice(offsets[i], offsets[i + 1]))),
       );
     } finally {
       staging.unmap();

@@ -1,21 +1,21 @@
 import { mapValues } from '../../shared/records.js';
 import type { DType } from '../../shared/tensor.js';
 import type { Graph } from '../graph/ir.js';
-import { type Dim, product } from '../graph/shape.js';
-import { expression } from './expressions.js';
-import { fuse } from './fusion.js';
+import { type Dim, multiplyDims } from '../graph/shape.js';
+import { elementExpression } from './expressions.js';
+import { planFusion } from './fusion.js';
 import { pool, poolGradient } from './pooling.js';
-import { asProduct, isProduct, splitsFor } from './products.js';
-import { logSoftmax, reduce, splice } from './reductions.js';
-import { firstTerms, nextTerms, scatterAdd } from './scatter.js';
-import { type Build, type Kernel, type Target, writeShader } from './shader.js';
+import { chooseSplitCount, isGemmOp, toGemmProblem } from './products.js';
+import { logSoftmaxKernel, reduceKernel, spliceKernel } from './reductions.js';
+import { firstTermsKernel, nextTermsKernel, scatterAddKernel } from './scatter.js';
+import { generateShader, type Kernel, type KernelBuilder, type KernelTarget } from './shader.js';
 import { isUploaded } from './storing.js';
-import { tiledProduct } from './tiles.js';
-import type { Tuning } from './tuning.js';
-import { perElement } from './wgsl.js';
+import { tiledGemmKernel } from './tiles.js';
+import type { KernelTuning } from './tuning.js';
+import { perElementKernel } from './wgsl.js';
 
 /** A graph as a list of kernels over slots. A slot is a value that lives in a buffer; most are numbered as their node. */
-export interface Plan {
+export interface KernelPlan {
   kernels: Kernel[];
   /** The number of elements in each slot that kernels write, other than variables. */
   temporaries: Map<number, Dim>;
@@ -28,27 +28,29 @@ export interface Plan {
 }
 
 /** Adds a kernel that writes a new temporary, and gives its slot. */
-type Prepare = (dtype: DType, count: Dim, build: Build) => number;
+type EmitTemporary = (dtype: DType, count: Dim, build: KernelBuilder) => number;
 
 /** The kernel that computes a node, after any others that it needs. */
-function lower({ nodes }: Graph, id: number, tuning: Tuning, prepare: Prepare): Build {
+function lowerNode({ nodes }: Graph, id: number, tuning: KernelTuning, emitTemporary: EmitTemporary): KernelBuilder {
   const node = nodes[id];
   const { op, shape } = node;
   const args = node.args.map((arg) => nodes[arg]);
-  const count = product(shape);
-  if (isProduct(op)) {
-    const splits = splitsFor(asProduct(op, shape, args, [String, String]), tuning);
-    const tiles: Build = (reader) => tiledProduct(asProduct(op, shape, args, node.args.map(reader)), splits, tuning);
+  const count = multiplyDims(shape);
+  if (isGemmOp(op)) {
+    const splits = chooseSplitCount(toGemmProblem(op, shape, args, [String, String]), tuning);
+    const tiles: KernelBuilder = (reader) =>
+      tiledGemmKernel(toGemmProblem(op, shape, args, node.args.map(reader)), splits, tuning);
     if (splits === 1) return tiles;
-    const parts = prepare(node.dtype, product([splits, count]), tiles);
-    return (reader) => reduce({ kind: 'reduce', f: 'sum', axes: [0] }, [splits, count], reader(parts), tuning);
+    const partialSums = emitTemporary(node.dtype, multiplyDims([splits, count]), tiles);
+    return (reader) =>
+      reduceKernel({ kind: 'reduce', f: 'sum', axes: [0] }, [splits, count], reader(partialSums), tuning);
   }
   const [first, second] = node.args;
   switch (op.kind) {
     case 'reduce':
-      return (reader) => reduce(op, args[0].shape, reader(first), tuning);
+      return (reader) => reduceKernel(op, args[0].shape, reader(first), tuning);
     case 'logSoftmax':
-      return (reader) => logSoftmax(shape, reader(first));
+      return (reader) => logSoftmaxKernel(shape, reader(first));
     case 'pool':
       return (reader) => pool(op, args[0].shape, shape, reader(first));
     case 'poolGradient':
@@ -56,34 +58,38 @@ function lower({ nodes }: Graph, id: number, tuning: Tuning, prepare: Prepare): 
     case 'scatterAdd': {
       const rows = shape[0];
       const terms = args[1].shape[0];
-      const heads = prepare('int32', rows, (reader) => firstTerms(rows, terms, reader(second)));
-      const links = prepare('int32', terms, (reader) => nextTerms(terms, reader(second)));
-      return (reader) => scatterAdd(shape, terms, [first, heads, links].map(reader));
+      const heads = emitTemporary('int32', rows, (reader) => firstTermsKernel(rows, terms, reader(second)));
+      const links = emitTemporary('int32', terms, (reader) => nextTermsKernel(terms, reader(second)));
+      return (reader) => scatterAddKernel(shape, terms, [first, heads, links].map(reader));
     }
     default:
       return (reader) =>
-        perElement(count, `put(i, ${expression(node, args, node.args.map(reader))});`, tuning.elementsPerThread);
+        perElementKernel(
+          count,
+          `put(i, ${elementExpression(node, args, node.args.map(reader))});`,
+          tuning.elementsPerThread,
+        );
   }
 }
 
-export function planKernels(graph: Graph, tuning: Tuning): Plan {
+export function planKernels(graph: Graph, tuning: KernelTuning): KernelPlan {
   const { nodes } = graph;
   // A result that is only reshaped has the same bytes as its source.
-  const sourceOf = (id: number) => (nodes[id].op.kind === 'reshape' ? nodes[id].args[0] : id);
-  const [outputs, updates] = [graph.outputs, graph.updates].map((ids) => mapValues(ids, sourceOf));
-  const { stored, order, producers, inPlace } = fuse({ ...graph, outputs, updates });
+  const skipReshape = (id: number) => (nodes[id].op.kind === 'reshape' ? nodes[id].args[0] : id);
+  const [outputs, updates] = [graph.outputs, graph.updates].map((ids) => mapValues(ids, skipReshape));
+  const { stored, order, producers, inPlace } = planFusion({ ...graph, outputs, updates });
   const dims = Object.values(graph.inputs).flatMap(({ shape }) => shape);
   const sizeNames = [...new Set(dims.flatMap((dim) => (typeof dim === 'number' ? [] : dim.names)))];
-  const olds = nodes.flatMap(({ op }, id) => (op.kind === 'variable' ? [[id, op.name] as const] : []));
-  const variables = new Map([...olds, ...inPlace]);
-  const plan: Plan = { kernels: [], temporaries: new Map(), variables, results: new Map(), sizeNames };
+  const variableNodes = nodes.flatMap(({ op }, id) => (op.kind === 'variable' ? [[id, op.name] as const] : []));
+  const variables = new Map([...variableNodes, ...inPlace]);
+  const plan: KernelPlan = { kernels: [], temporaries: new Map(), variables, results: new Map(), sizeNames };
 
   const buffers = new Map([...stored].map((id) => [id, nodes[id].dtype]));
-  const emit = (target: Target, count: Dim, build: Build) => {
-    plan.kernels.push(writeShader({ nodes, buffers, sizeNames }, target, build));
+  const emit = (target: KernelTarget, count: Dim, build: KernelBuilder) => {
+    plan.kernels.push(generateShader({ nodes, buffers, sizeNames }, target, build));
     if (!variables.has(target.writes)) plan.temporaries.set(target.writes, count);
   };
-  const prepare: Prepare = (dtype, count, build) => {
+  const emitTemporary: EmitTemporary = (dtype, count, build) => {
     const writes = nodes.length + buffers.size;
     buffers.set(writes, dtype);
     emit({ writes }, count, build);
@@ -92,21 +98,22 @@ export function planKernels(graph: Graph, tuning: Tuning): Plan {
 
   for (const writes of order) {
     const producer = producers.get(writes);
-    const overwrites = olds.find(([, name]) => name === inPlace.get(writes))?.[0];
-    const build = lower(graph, producer ?? writes, tuning, prepare);
-    emit({ writes, producer, overwrites }, product(nodes[writes].shape), build);
+    const overwrites = variableNodes.find(([, name]) => name === inPlace.get(writes))?.[0];
+    const build = lowerNode(graph, producer ?? writes, tuning, emitTemporary);
+    emit({ writes, producer, overwrites }, multiplyDims(nodes[writes].shape), build);
   }
   for (const result of new Set([...Object.values(graph.outputs), ...Object.values(graph.updates)])) {
-    const id = sourceOf(result);
-    const count = product(nodes[id].shape);
-    const copy: Build = (reader) => perElement(count, `put(i, ${reader(id)('i')});`, tuning.elementsPerThread);
+    const id = skipReshape(result);
+    const count = multiplyDims(nodes[id].shape);
+    const copy: KernelBuilder = (reader) =>
+      perElementKernel(count, `put(i, ${reader(id)('i')});`, tuning.elementsPerThread);
     // A variable may be overwritten before it is copied, so one that is itself a result goes through a temporary.
-    plan.results.set(result, isUploaded(nodes[id]) ? prepare(nodes[id].dtype, count, copy) : id);
+    plan.results.set(result, isUploaded(nodes[id]) ? emitTemporary(nodes[id].dtype, count, copy) : id);
   }
   // Last, so that every other kernel has read the variables as they were.
   for (const { variable, values, start } of graph.splices) {
     emit({ writes: variable }, 0, (reader) =>
-      splice(nodes[variable].shape, nodes[values].shape, reader(values), reader(start)),
+      spliceKernel(nodes[variable].shape, nodes[values].shape, reader(values), reader(start)),
     );
   }
   return plan;

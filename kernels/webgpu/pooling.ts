@@ -1,11 +1,11 @@
-import type { OpOf, Window } from '../graph/ir.js';
-import { product, type Shape, sameDim } from '../graph/shape.js';
-import { type KernelBody, LOWEST, perElement, type Read, u32, unravel } from './wgsl.js';
+import type { OpOf, SlidingWindow } from '../graph/ir.js';
+import { multiplyDims, type Shape, sameDim } from '../graph/shape.js';
+import { type ElementReader, type KernelBody, LOWEST_F32, perElementKernel, u32, unravel } from './wgsl.js';
 
-const planes = (shape: Shape): Shape => [product(shape.slice(0, 2)), ...shape.slice(2)];
+const mergeBatchAndChannels = (shape: Shape): Shape => [multiplyDims(shape.slice(0, 2)), ...shape.slice(2)];
 
 /** Runs `statements` for each `pixel` of `plane` under the window at (y, x). */
-function eachPixel({ size, stride, padding }: Window, [, , height, width]: Shape, statements: string): string {
+function eachPixel({ size, stride, padding }: SlidingWindow, [, , height, width]: Shape, statements: string): string {
   return `
   for (var tap = 0u; tap < ${size * size}u; tap++) {
     let row = y * ${stride}u + tap / ${size}u - ${padding}u;
@@ -15,29 +15,34 @@ function eachPixel({ size, stride, padding }: Window, [, , height, width]: Shape
   }`;
 }
 
-export function pool({ f, window }: OpOf<'pool'>, image: Shape, out: Shape, read: Read): KernelBody {
-  const [plane, y, x] = unravel('i', planes(out));
-  const take =
+export function pool({ f, window }: OpOf<'pool'>, image: Shape, out: Shape, read: ElementReader): KernelBody {
+  const [plane, y, x] = unravel('i', mergeBatchAndChannels(out));
+  const accumulate =
     f === 'max' ? `result = max(result, ${read('pixel')});` : `result += ${read('pixel')} / ${window.size ** 2}.0;`;
-  return perElement(
-    product(out),
+  return perElementKernel(
+    multiplyDims(out),
     `
   let plane = ${plane}; let y = ${y}; let x = ${x};
-  var result = ${f === 'max' ? LOWEST : '0.0'};
-  ${eachPixel(window, image, take)}
+  var result = ${f === 'max' ? LOWEST_F32 : '0.0'};
+  ${eachPixel(window, image, accumulate)}
   put(i, result);`,
   );
 }
 
 /** Where each pixel is under exactly one window, a thread takes a window and finds its winner once. */
-function tiledMaxGradient(size: number, image: Shape, out: Shape, [gradient, read]: readonly Read[]): KernelBody {
+function tiledMaxGradient(
+  size: number,
+  image: Shape,
+  out: Shape,
+  [gradient, read]: readonly ElementReader[],
+): KernelBody {
   const eachTap = `for (var tap = 0u; tap < ${size * size}u; tap++)`;
   const pixel = `corner + tap / ${size}u * ${u32(image[3])} + tap % ${size}u`;
-  return perElement(
-    product(out),
+  return perElementKernel(
+    multiplyDims(out),
     `
   let corner = (i / ${u32(out[3])} * ${u32(image[3])} + i % ${u32(out[3])}) * ${size}u;
-  var best = ${LOWEST};
+  var best = ${LOWEST_F32};
   var winner = 0u;
   ${eachTap} { let value = ${read(pixel)}; if (value > best) { best = value; winner = tap; } }
   let incoming = ${gradient('i')};
@@ -50,29 +55,29 @@ export function poolGradient(
   { f, window }: OpOf<'poolGradient'>,
   image: Shape,
   out: Shape,
-  [gradient, read]: readonly Read[],
+  [gradient, read]: readonly ElementReader[],
 ): KernelBody {
   const { size, stride, padding } = window;
   const isTiled =
-    stride === size && padding === 0 && [2, 3].every((axis) => sameDim(image[axis], product([out[axis], size])));
+    stride === size && padding === 0 && [2, 3].every((axis) => sameDim(image[axis], multiplyDims([out[axis], size])));
   if (f === 'max' && isTiled) return tiledMaxGradient(size, image, out, [gradient, read]);
-  const [plane, row, column] = unravel('i', planes(image));
-  const covering = (name: string, place: string, axis: number) =>
-    `for (var ${name} = (max(${place} + ${padding + stride}u, ${size}u) - ${size}u) / ${stride}u; ` +
-    `${name} < min((${place} + ${padding}u) / ${stride}u + 1u, ${u32(out[axis])}); ${name}++)`;
+  const [plane, row, column] = unravel('i', mergeBatchAndChannels(image));
+  const loopOverWindows = (name: string, position: string, axis: number) =>
+    `for (var ${name} = (max(${position} + ${padding + stride}u, ${size}u) - ${size}u) / ${stride}u; ` +
+    `${name} < min((${position} + ${padding}u) / ${stride}u + 1u, ${u32(out[axis])}); ${name}++)`;
   const incoming = gradient(`(plane * ${u32(out[2])} + y) * ${u32(out[3])} + x`);
   const ifWinner = `
-    var best = ${LOWEST};
+    var best = ${LOWEST_F32};
     var winner = 0u;
     ${eachPixel(window, image, `let value = ${read('pixel')}; if (value > best) { best = value; winner = pixel; }`)}
     if (winner == i) { sum += ${incoming}; }`;
-  return perElement(
-    product(image),
+  return perElementKernel(
+    multiplyDims(image),
     `
   let plane = ${plane};
   var sum = 0.0;
-  ${covering('y', row, 2)} {
-    ${covering('x', column, 3)} { ${f === 'max' ? ifWinner : `sum += ${incoming} / ${size ** 2}.0;`} }
+  ${loopOverWindows('y', row, 2)} {
+    ${loopOverWindows('x', column, 3)} { ${f === 'max' ? ifWinner : `sum += ${incoming} / ${size ** 2}.0;`} }
   }
   put(i, sum);`,
   );

@@ -1,18 +1,18 @@
 import { total } from '../../shared/records.js';
-import { arrayTypes, countOf, type Tensors } from '../../shared/tensor.js';
-import { lookUp } from '../backend.js';
+import { arrayTypes, countElements, type Tensors } from '../../shared/tensor.js';
+import { getOrThrow } from '../backend.js';
 import { bindSizes, type Graph } from '../graph/ir.js';
-import { type Dim, product, resolveDim, resolveShape, type Sizes, showDim } from '../graph/shape.js';
-import type { MappedCopies } from '../mapped.js';
+import { type Dim, formatDim, multiplyDims, resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
+import type { MappedTensorCache } from '../mapped.js';
 import { assignBuffers } from './buffers.js';
-import type { Gpu, Held } from './gpu.js';
-import { type Plan, planKernels } from './plan.js';
-import type { Tuning } from './tuning.js';
+import type { GpuContext, GpuTensor } from './gpu.js';
+import { type KernelPlan, planKernels } from './plan.js';
+import type { KernelTuning } from './tuning.js';
 
-export type GpuStore = Map<string, Held>;
+export type GpuStore = Map<string, GpuTensor>;
 
 /** The buffers of a program. */
-interface Memory {
+interface ProgramBuffers {
   /** How many elements there is room for, for each of the program's `#counts`. */
   capacity: number[];
   buffers: GPUBuffer[];
@@ -27,23 +27,28 @@ const MAX_GROUPS_PER_AXIS = 65535;
 
 /** A compiled graph. After its first run, a run is one submission, with no allocation and no read-back but its outputs. */
 export class GpuProgram {
-  #memory: Memory | undefined;
+  #memory: ProgramBuffers | undefined;
   /** The different numbers of elements among inputs, outputs and temporaries, by their text. */
   readonly #counts: Map<string, Dim>;
 
   private constructor(
-    private readonly gpu: Gpu,
+    private readonly gpu: GpuContext,
     private readonly graph: Graph,
-    private readonly plan: Plan,
+    private readonly plan: KernelPlan,
     private readonly pipelines: GPUComputePipeline[],
-    private readonly mapped: Awaited<ReturnType<MappedCopies<GPUBuffer>['acquire']>>,
+    private readonly mapped: Awaited<ReturnType<MappedTensorCache<GPUBuffer>['acquire']>>,
   ) {
-    const given = [...Object.values(graph.inputs), ...Object.values(graph.outputs).map((node) => graph.nodes[node])];
-    const counts = [...plan.temporaries.values(), ...given.map(({ shape }) => product(shape))];
-    this.#counts = new Map(counts.map((count) => [showDim(count), count]));
+    const ioTypes = [...Object.values(graph.inputs), ...Object.values(graph.outputs).map((node) => graph.nodes[node])];
+    const counts = [...plan.temporaries.values(), ...ioTypes.map(({ shape }) => multiplyDims(shape))];
+    this.#counts = new Map(counts.map((count) => [formatDim(count), count]));
   }
 
-  static async compile(gpu: Gpu, graph: Graph, tuning: Tuning, mapped: MappedCopies<GPUBuffer>): Promise<GpuProgram> {
+  static async compile(
+    gpu: GpuContext,
+    graph: Graph,
+    tuning: KernelTuning,
+    mapped: MappedTensorCache<GPUBuffer>,
+  ): Promise<GpuProgram> {
     const plan = planKernels(graph, tuning);
     const pipelines = await gpu.wait(
       Promise.all(plan.kernels.map(({ source, reads }) => gpu.pipeline(source, reads.length))),
@@ -55,26 +60,27 @@ export class GpuProgram {
     const { gpu, graph, plan } = this;
     const sizes = bindSizes(graph, inputs);
     const memory = this.#reserve(sizes);
-    const resultOf = (node: number) => this.#bufferOf(lookUp(plan.results, node), memory, store);
+    const resultBuffer = (node: number) => this.#getBuffer(getOrThrow(plan.results, node), memory, store);
 
     gpu.upload(memory.uniform, Uint32Array.from([...plan.sizeNames.map((name) => sizes[name]), 0]));
     for (const [id, { op }] of graph.nodes.entries())
-      if (op.kind === 'input') gpu.upload(lookUp(memory.slots, id), inputs[op.name].data);
+      if (op.kind === 'input') gpu.upload(getOrThrow(memory.slots, id), inputs[op.name].data);
 
     const encoder = gpu.device.createCommandEncoder();
     const pass = encoder.beginComputePass();
-    for (const [turn, bindGroup] of this.#bind(memory, store).entries()) {
-      const groups = plan.kernels[turn].groups((dim) => resolveDim(dim, sizes));
+    for (const [kernelIndex, bindGroup] of this.#getBindGroups(memory, store).entries()) {
+      const groups = plan.kernels[kernelIndex].groups((dim) => resolveDim(dim, sizes));
       const layers = Math.ceil(groups / MAX_GROUPS_PER_AXIS);
-      pass.setPipeline(this.pipelines[turn]);
+      pass.setPipeline(this.pipelines[kernelIndex]);
       pass.setBindGroup(0, bindGroup);
       pass.dispatchWorkgroups(Math.ceil(groups / layers), layers);
       gpu.counters.dispatches++;
     }
     pass.end();
     for (const [name, node] of Object.entries(graph.updates)) {
-      const { buffer, spec } = lookUp(store, name);
-      if (resultOf(node) !== buffer) encoder.copyBufferToBuffer(resultOf(node), 0, buffer, 0, countOf(spec.shape) * 4);
+      const { buffer, spec } = getOrThrow(store, name);
+      if (resultBuffer(node) !== buffer)
+        encoder.copyBufferToBuffer(resultBuffer(node), 0, buffer, 0, countElements(spec.shape) * 4);
     }
     if (!memory.staging) {
       await gpu.submit(encoder);
@@ -83,7 +89,7 @@ export class GpuProgram {
 
     const outputs = Object.entries(graph.outputs);
     const sources = outputs.map(([, node]) => ({
-      buffer: resultOf(node),
+      buffer: resultBuffer(node),
       spec: { dtype: graph.nodes[node].dtype, shape: resolveShape(graph.nodes[node].shape, sizes) },
     }));
     const tensors = await gpu.submitAndRead(encoder, sources, memory.staging);
@@ -101,32 +107,34 @@ export class GpuProgram {
   }
 
   /** Buffers only grow, so a short last batch reuses those of the full ones. */
-  #reserve(sizes: Sizes): Memory {
+  #reserve(sizes: Sizes): ProgramBuffers {
     const old = this.#memory;
     const capacity = [...this.#counts.values()].map((count, i) =>
       Math.max(resolveDim(count, sizes), old?.capacity[i] ?? 0),
     );
     if (old && capacity.every((elements, i) => elements === old.capacity[i])) return old;
     this.#free();
-    const room = new Map([...this.#counts.keys()].map((text, i) => [text, capacity[i]]));
-    const roomFor = (count: Dim) => lookUp(room, showDim(count));
+    const capacityByCount = new Map([...this.#counts.keys()].map((text, i) => [text, capacity[i]]));
+    const getCapacity = (count: Dim) => getOrThrow(capacityByCount, formatDim(count));
 
     const buffers: GPUBuffer[] = [];
-    const allocate: Gpu['allocate'] = (...args) => buffers[buffers.push(this.gpu.allocate(...args)) - 1];
+    const allocate: GpuContext['allocate'] = (...args) => buffers[buffers.push(this.gpu.allocate(...args)) - 1];
     try {
-      const { bufferOf, lengths } = assignBuffers(this.plan, roomFor);
+      const { bufferOf, lengths } = assignBuffers(this.plan, getCapacity);
       const pool = lengths.map((length) => allocate(length));
       const slots = new Map([...bufferOf].map(([slot, buffer]) => [slot, pool[buffer]]));
       for (const [id, { op, dtype, shape }] of this.graph.nodes.entries()) {
-        if (op.kind === 'input') slots.set(id, allocate(roomFor(product(shape))));
-        if (op.kind === 'mapped') slots.set(id, lookUp(this.mapped.copies, op));
+        if (op.kind === 'input') slots.set(id, allocate(getCapacity(multiplyDims(shape))));
+        if (op.kind === 'mapped') slots.set(id, getOrThrow(this.mapped.copies, op));
         if (op.kind === 'literal') {
           slots.set(id, allocate(op.values.length));
-          this.gpu.upload(lookUp(slots, id), new arrayTypes[dtype](op.values));
+          this.gpu.upload(getOrThrow(slots, id), new arrayTypes[dtype](op.values));
         }
       }
       const uniform = allocate(this.plan.sizeNames.length + 1, 'uniform');
-      const outputs = Object.values(this.graph.outputs).map((node) => roomFor(product(this.graph.nodes[node].shape)));
+      const outputs = Object.values(this.graph.outputs).map((node) =>
+        getCapacity(multiplyDims(this.graph.nodes[node].shape)),
+      );
       const staging = outputs.length > 0 ? allocate(total(outputs), 'staging') : undefined;
       this.#memory = { capacity, buffers, uniform, staging, slots, bindGroups: new WeakMap() };
       return this.#memory;
@@ -136,19 +144,19 @@ export class GpuProgram {
     }
   }
 
-  #bufferOf(slot: number, memory: Memory, store: GpuStore): GPUBuffer {
+  #getBuffer(slot: number, memory: ProgramBuffers, store: GpuStore): GPUBuffer {
     const name = this.plan.variables.get(slot);
-    return name === undefined ? lookUp(memory.slots, slot) : lookUp(store, name).buffer;
+    return name === undefined ? getOrThrow(memory.slots, slot) : getOrThrow(store, name).buffer;
   }
 
-  #bind(memory: Memory, store: GpuStore): GPUBindGroup[] {
-    const known = memory.bindGroups.get(store);
-    if (known) return known;
-    const bufferOf = (slot: number) => this.#bufferOf(slot, memory, store);
-    const bindGroups = this.plan.kernels.map(({ writes, reads }, turn) =>
+  #getBindGroups(memory: ProgramBuffers, store: GpuStore): GPUBindGroup[] {
+    const cached = memory.bindGroups.get(store);
+    if (cached) return cached;
+    const getBuffer = (slot: number) => this.#getBuffer(slot, memory, store);
+    const bindGroups = this.plan.kernels.map(({ writes, reads }, kernelIndex) =>
       this.gpu.device.createBindGroup({
-        layout: this.pipelines[turn].getBindGroupLayout(0),
-        entries: [memory.uniform, ...[writes, ...reads].map(bufferOf)].map((buffer, binding) => ({
+        layout: this.pipelines[kernelIndex].getBindGroupLayout(0),
+        entries: [memory.uniform, ...[writes, ...reads].map(getBuffer)].map((buffer, binding) => ({
           binding,
           resource: { buffer },
         })),

@@ -1,11 +1,11 @@
-import { type Dim, product, type Shape } from '../graph/shape.js';
-import { type KernelBody, perElement, type Read, u32, unravel } from './wgsl.js';
+import { type Dim, multiplyDims, type Shape } from '../graph/shape.js';
+import { type ElementReader, type KernelBody, perElementKernel, u32, unravel } from './wgsl.js';
 
 // Atomics would add in no fixed order. So the terms of each row are first linked into a list, which ends at `count`.
 
-function search(results: Dim, count: Dim, indices: Read, wanted: string, from: string): KernelBody {
+function searchKernel(results: Dim, count: Dim, indices: ElementReader, wanted: string, from: string): KernelBody {
   // Backwards and with no early exit, so that all threads read the same index at each turn.
-  return perElement(
+  return perElementKernel(
     results,
     `
   let wanted = ${wanted};
@@ -18,17 +18,21 @@ function search(results: Dim, count: Dim, indices: Read, wanted: string, from: s
 }
 
 /** For each row, its first term. */
-export const firstTerms = (rows: Dim, count: Dim, indices: Read): KernelBody =>
-  search(rows, count, indices, 'i32(i)', '0u');
+export const firstTermsKernel = (rows: Dim, count: Dim, indices: ElementReader): KernelBody =>
+  searchKernel(rows, count, indices, 'i32(i)', '0u');
 
 /** For each term, the next one of the same row. */
-export const nextTerms = (count: Dim, indices: Read): KernelBody =>
-  search(count, count, indices, indices('i'), 'i + 1u');
+export const nextTermsKernel = (count: Dim, indices: ElementReader): KernelBody =>
+  searchKernel(count, count, indices, indices('i'), 'i + 1u');
 
-export function scatterAdd(shape: Shape, count: Dim, [values, first, next]: readonly Read[]): KernelBody {
+export function scatterAddKernel(
+  shape: Shape,
+  count: Dim,
+  [values, first, next]: readonly ElementReader[],
+): KernelBody {
   const [row, column] = unravel('i', shape);
-  return perElement(
-    product(shape),
+  return perElementKernel(
+    multiplyDims(shape),
     `
   var sum = 0.0;
   for (var j = u32(${first(row)}); j < ${u32(count)}; j = u32(${next('j')})) {

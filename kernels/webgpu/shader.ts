@@ -1,7 +1,7 @@
 import type { DType } from '../../shared/tensor.js';
-import type { Node } from '../graph/ir.js';
-import { expression, HELPERS } from './expressions.js';
-import { type KernelBody, type Read, scalarType, THREADS } from './wgsl.js';
+import type { GraphNode } from '../graph/ir.js';
+import { elementExpression, WGSL_HELPERS } from './expressions.js';
+import { type ElementReader, type KernelBody, scalarType, WORKGROUP_SIZE } from './wgsl.js';
 
 /** One dispatch. It binds the sizes at 0, the slot that it writes at 1, and then the slots that it reads. */
 export interface Kernel extends Pick<KernelBody, 'groups'> {
@@ -11,15 +11,15 @@ export interface Kernel extends Pick<KernelBody, 'groups'> {
 }
 
 /** What all the shaders of a graph have in common. */
-export interface Scope {
-  nodes: readonly Node[];
+export interface ShaderScope {
+  nodes: readonly GraphNode[];
   /** The type of each slot that has a buffer. */
   buffers: Map<number, DType>;
   /** The order of the fields in the uniform. */
   sizeNames: string[];
 }
 
-export interface Target {
+export interface KernelTarget {
   writes: number;
   /** If set, the body computes this node, and the written one is an expression of it. */
   producer?: number;
@@ -27,51 +27,55 @@ export interface Target {
   overwrites?: number;
 }
 
-export type Build = (reader: (slot: number) => Read) => KernelBody;
+export type KernelBuilder = (reader: (slot: number) => ElementReader) => KernelBody;
 
 /** Names are local to the shader, so kernels that do the same thing get the same text and share a pipeline. */
-export function writeShader({ nodes, buffers, sizeNames }: Scope, target: Target, build: Build): Kernel {
+export function generateShader(
+  { nodes, buffers, sizeNames }: ShaderScope,
+  target: KernelTarget,
+  build: KernelBuilder,
+): Kernel {
   const { writes, producer, overwrites } = target;
-  const typeOf = (slot: number) => scalarType(buffers.get(slot) ?? nodes[slot].dtype);
+  const slotType = (slot: number) => scalarType(buffers.get(slot) ?? nodes[slot].dtype);
   const reads: number[] = [];
   const functions: string[] = [];
-  const known = new Map<number, Read>();
-  const elementOf = (node: Node) =>
-    expression(
+  const readersBySlot = new Map<number, ElementReader>();
+  const inlineNode = (node: GraphNode) =>
+    elementExpression(
       node,
       node.args.map((arg) => nodes[arg]),
       node.args.map(reader),
     );
-  const define = (slot: number): Read => {
+  const defineReader = (slot: number): ElementReader => {
     if (slot === producer) return () => 'produced';
     if (slot === overwrites) return (index) => `out[${index}]`;
     if (buffers.has(slot)) {
       const name = `in${reads.push(slot)}`;
-      functions.push(`@group(0) @binding(${reads.length + 1}) var<storage, read> ${name}: array<${typeOf(slot)}>;`);
+      functions.push(`@group(0) @binding(${reads.length + 1}) var<storage, read> ${name}: array<${slotType(slot)}>;`);
       return (index) => `${name}[${index}]`;
     }
-    const value = elementOf(nodes[slot]);
+    const value = inlineNode(nodes[slot]);
     const name = `value${functions.length}`;
-    functions.push(`fn ${name}(i: u32) -> ${typeOf(slot)} { return ${value}; }`);
+    functions.push(`fn ${name}(i: u32) -> ${slotType(slot)} { return ${value}; }`);
     return (index) => `${name}(${index})`;
   };
-  const reader = (slot: number): Read => {
-    const read = known.get(slot) ?? define(slot);
-    known.set(slot, read);
+  const reader = (slot: number): ElementReader => {
+    const read = readersBySlot.get(slot) ?? defineReader(slot);
+    readersBySlot.set(slot, read);
     return read;
   };
 
-  const { declarations = '', main, threads = THREADS, groups } = build(reader);
+  const { declarations = '', main, threads = WORKGROUP_SIZE, groups } = build(reader);
   const put =
     producer === undefined
-      ? `fn put(i: u32, value: ${typeOf(writes)}) { out[i] = value; }`
-      : `var<private> produced: ${typeOf(producer)};
-fn put(i: u32, value: ${typeOf(producer)}) { produced = value; out[i] = ${elementOf(nodes[writes])}; }`;
+      ? `fn put(i: u32, value: ${slotType(writes)}) { out[i] = value; }`
+      : `var<private> produced: ${slotType(producer)};
+fn put(i: u32, value: ${slotType(producer)}) { produced = value; out[i] = ${inlineNode(nodes[writes])}; }`;
   const source = `
 struct Sizes { ${[...sizeNames.map((name) => `n_${name}`), 'unused'].map((field) => `${field}: u32`).join(', ')} }
 @group(0) @binding(0) var<uniform> sizes: Sizes;
-@group(0) @binding(1) var<storage, read_write> out: array<${typeOf(writes)}>;
-${[HELPERS, ...functions, put, declarations].join('\n')}
+@group(0) @binding(1) var<storage, read_write> out: array<${slotType(writes)}>;
+${[WGSL_HELPERS, ...functions, put, declarations].join('\n')}
 @compute @workgroup_size(${threads})
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) lane: u32) {
   let group = id.y * grid.x + id.x;${main}

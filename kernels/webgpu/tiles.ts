@@ -1,8 +1,8 @@
 import { range } from '../../shared/records.js';
-import { type Dim, product } from '../graph/shape.js';
-import type { Product } from './products.js';
-import type { Tuning } from './tuning.js';
-import { type KernelBody, THREADS, typical, u32 } from './wgsl.js';
+import { type Dim, multiplyDims } from '../graph/shape.js';
+import type { GemmProblem } from './products.js';
+import type { KernelTuning } from './tuning.js';
+import { estimateDim, type KernelBody, u32, WORKGROUP_SIZE } from './wgsl.js';
 
 /**
  * How a workgroup works out its tile of the result. `main` adds over `k` from `begin` to `end`, for the rows from `top`
@@ -21,43 +21,43 @@ const PATCH = 4;
 const DEPTH = 16;
 
 /** Threads down and across: the arrangement that wastes least on this shape, and the squarest of those. */
-function arrangement({ rows, columns }: Product): [number, number] {
-  const covered = (dim: Dim, threads: number) => Math.ceil(typical(dim) / (threads * PATCH)) * threads;
-  const cost = (down: number) => covered(rows, down) * covered(columns, THREADS / down);
-  const down = [8, 4, 16, 2, 32].reduce((best, candidate) => (cost(candidate) < cost(best) ? candidate : best));
-  return [down, THREADS / down];
+function chooseThreadLayout({ rows, columns }: GemmProblem): [number, number] {
+  const covered = (dim: Dim, threads: number) => Math.ceil(estimateDim(dim) / (threads * PATCH)) * threads;
+  const cost = (threadsDown: number) => covered(rows, threadsDown) * covered(columns, WORKGROUP_SIZE / threadsDown);
+  const threadsDown = [8, 4, 16, 2, 32].reduce((best, candidate) => (cost(candidate) < cost(best) ? candidate : best));
+  return [threadsDown, WORKGROUP_SIZE / threadsDown];
 }
 
 /** For a GPU: the workgroup stages slabs of both operands in shared memory. */
-function stagedTile(problem: Product): Tile {
-  const [down, across] = arrangement(problem);
+function stagedTile(problem: GemmProblem): Tile {
+  const [threadsDown, across] = chooseThreadLayout(problem);
   // A thread stages the same lines of every slab.
   const starts = (side: string, threads: number, first: string) =>
     lines(PATCH, (p) => `let from${side}${p} = start${side}(s, ${first} + lane % ${threads}u * ${PATCH}u + ${p}u);`);
   const stage = (side: string, threads: number) => `
-    for (var slot = lane; slot < ${threads * DEPTH}u; slot += ${THREADS}u) {
+    for (var slot = lane; slot < ${threads * DEPTH}u; slot += ${WORKGROUP_SIZE}u) {
       let k = base + slot / ${threads}u;
       let values = vec4f(${range(PATCH).map((p) => `load${side}(from${side}${p}, k)`)});
       slab${side}[slot] = select(vec4f(), values, k < end);
     }`;
   return {
-    height: down * PATCH,
+    height: threadsDown * PATCH,
     width: across * PATCH,
     declarations: `
-var<workgroup> slabA: array<vec4f, ${down * DEPTH}>;
+var<workgroup> slabA: array<vec4f, ${threadsDown * DEPTH}>;
 var<workgroup> slabB: array<vec4f, ${across * DEPTH}>;`,
     main: `
   let y = lane / ${across}u;
   let x = lane % ${across}u;
-  ${starts('A', down, 'top')}
+  ${starts('A', threadsDown, 'top')}
   ${starts('B', across, 'left')}
   ${lines(PATCH, (p) => `var sum${p} = vec4f();`)}
   for (var base = begin; base < end; base += ${DEPTH}u) {
-    ${stage('A', down)}
+    ${stage('A', threadsDown)}
     ${stage('B', across)}
     workgroupBarrier();
     for (var k = 0u; k < ${DEPTH}u; k++) {
-      let a = slabA[k * ${down}u + y];
+      let a = slabA[k * ${threadsDown}u + y];
       let b = slabB[k * ${across}u + x];
       ${lines(PATCH, (p) => `sum${p} += a[${p}] * b;`)}
     }
@@ -74,16 +74,16 @@ const LANES = 8;
 /** The most rows and columns that a thread keeps. More takes longer to compile. */
 const MAX_PATCH = { rows: 16, columns: 8 };
 
-/** The least size, up to `most`, that covers `length` in as few pieces as `most` does. */
-const evenPiece = (length: number, most: number) => Math.ceil(length / Math.ceil(length / most));
+/** The least size, up to `maxSize`, that covers `length` in as few pieces as `maxSize` does. */
+const balancedTileSize = (length: number, maxSize: number) => Math.ceil(length / Math.ceil(length / maxSize));
 
 /**
  * For a CPU: no shared memory and no barrier. A workgroup is one vector, whose lanes take different columns of the same
  * rows. A load that differs by lane costs as much as dozens of multiplications, and the left side's do not differ.
  */
-function directTile({ rows, columns }: Product): Tile {
-  const height = evenPiece(typical(rows), MAX_PATCH.rows);
-  const across = evenPiece(Math.ceil(typical(columns) / LANES), MAX_PATCH.columns);
+function directTile({ rows, columns }: GemmProblem): Tile {
+  const height = balancedTileSize(estimateDim(rows), MAX_PATCH.rows);
+  const across = balancedTileSize(Math.ceil(estimateDim(columns) / LANES), MAX_PATCH.columns);
   const sums = range(height * across).map((i) => `sum${i}`);
   const addRow = (row: number) =>
     `let a${row} = loadA(fromA${row}, k);\n    ${lines(across, (c) => `${sums[row * across + c]} += a${row} * b${c};`)}`;
@@ -109,7 +109,7 @@ function directTile({ rows, columns }: Product): Tile {
 }
 
 /** With `splits` above 1 it writes that many partial results, one after another. */
-export function tiledProduct(problem: Product, splits: number, { staged }: Tuning): KernelBody {
+export function tiledGemmKernel(problem: GemmProblem, splits: number, { staged }: KernelTuning): KernelBody {
   const { stack, rows, columns, inner, a, b } = problem;
   const tile = staged ? stagedTile(problem) : directTile(problem);
   const { height, width } = tile;
@@ -123,7 +123,7 @@ fn load${side}(start: vec3u, k: u32) -> f32 { let at = start + (${step}); return
     declarations: `${tile.declarations ?? ''}${operands.join('')}
 fn store(part: u32, s: u32, row: u32, column: u32, value: f32) {
   if ((row < ${u32(rows)}) & (column < ${u32(columns)})) {
-    put(part * ${u32(product([stack, rows, columns]))} + ${problem.index}, value);
+    put(part * ${u32(multiplyDims([stack, rows, columns]))} + ${problem.index}, value);
   }
 }`,
     main: `

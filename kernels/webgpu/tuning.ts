@@ -2,7 +2,7 @@
  * Which variants of the kernels a device runs. Variants add in different orders, so the choice follows from the adapter
  * and never from a timing: one machine must always give the same bits.
  */
-export interface Tuning {
+export interface KernelTuning {
   /** Whether a product stages its operands in shared memory. */
   readonly staged: boolean;
   /** A product with fewer results than this is cut along its inner axis, to keep the device busy. */
@@ -17,13 +17,14 @@ export const tunings = {
   hardware: { staged: true, busyResults: 2 ** 16, fewResults: Infinity, elementsPerThread: 1 },
   // On a CPU, barriers are dear, starting a thread costs as much as an element, and a few workgroups fill the cores.
   software: { staged: false, busyResults: 2 ** 13, fewResults: 64, elementsPerThread: 16 },
-} satisfies Record<string, Tuning>;
+} satisfies Record<string, KernelTuning>;
 
 export const describeAdapter = ({ info }: GPUAdapter): string =>
   [info.vendor, info.device, info.description].filter(Boolean).join(', ') || 'unnamed adapter';
 
 /** Whether the "GPU" is a driver that runs on the CPU, and so is far slower than the cpu back end. */
-export const isSoftware = (adapter: GPUAdapter): boolean =>
+export const isSoftwareAdapter = (adapter: GPUAdapter): boolean =>
   adapter.info.isFallbackAdapter || /llvmpipe|lavapipe|swiftshader|basic.render/i.test(describeAdapter(adapter));
 
-export const tuningFor = (adapter: GPUAdapter): Tuning => tunings[isSoftware(adapter) ? 'software' : 'hardware'];
+export const chooseTuning = (adapter: GPUAdapter): KernelTuning =>
+  tunings[isSoftwareAdapter(adapter) ? 'software' : 'hardware'];

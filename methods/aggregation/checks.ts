@@ -1,22 +1,22 @@
 import { total } from '../../shared/records.js';
-import { MIN_SUMMANDS, planFor } from '../../shared/secure/plan.js';
+import { chooseSecAggParameters, MIN_SUMMANDS } from '../../shared/secure/plan.js';
 import { SettingError } from '../../shared/settings.js';
-import { MAX_PAYLOAD_BYTES, maxBytesOf } from '../../shared/wire.js';
-import { cohortRules, type Job } from '../job.js';
-import type { Budget } from './budget.js';
-import { largestCohort } from './fixed-point.js';
-import { cohortBound, limitsOf, type Route } from './route.js';
+import { MAX_PAYLOAD_BYTES, maxEncodedBytes } from '../../shared/wire.js';
+import { type Job, resolveCohortRules } from '../job.js';
+import type { PrivacyAccountant } from './budget.js';
+import { maxCohortSize } from './fixed-point.js';
+import { cohortSizeBound, getFixedPointLimits, type ReplyPipeline } from './route.js';
 
-const SECURE = ['privacy', 'secureAggregation'];
-const DP = ['privacy', 'dp'];
+const SECURE_AGGREGATION_PATH = ['privacy', 'secureAggregation'];
+const DP_PATH = ['privacy', 'dp'];
 /** With fewer expected, a secret draw of under three clients is too likely. */
-const MIN_DRAWN = 30;
+const MIN_SAMPLED_CLIENTS = 30;
 
 /** Refuses settings that cannot go together, whatever the method. */
 export function checkProtections(job: Job): void {
   const { privacy, aggregation, compression } = job;
-  const limits = limitsOf(job);
-  const { count, perRound } = cohortRules(job);
+  const limits = getFixedPointLimits(job);
+  const { count, perRound } = resolveCohortRules(job);
   if (aggregation.name !== 'mean' && limits)
     throw new SettingError(
       ['aggregation'],
@@ -33,54 +33,60 @@ export function checkProtections(job: Job): void {
       ['compression'],
       'masked updates cannot be compressed. For smaller ones, lower the range, maxWeight or resolution of privacy.secureAggregation.',
     );
-  if (perRound < MIN_SUMMANDS) throw new SettingError(SECURE, `it needs at least ${MIN_SUMMANDS} clients in a round.`);
-  if (privacy.dp && perRound < Math.min(count, MIN_DRAWN))
+  if (perRound < MIN_SUMMANDS)
+    throw new SettingError(SECURE_AGGREGATION_PATH, `it needs at least ${MIN_SUMMANDS} clients in a round.`);
+  if (privacy.dp && perRound < Math.min(count, MIN_SAMPLED_CLIENTS))
     throw new SettingError(
       ['clients', 'perRound'],
-      `with both kinds of privacy it must be every client, or at least ${MIN_DRAWN}.`,
+      `with both kinds of privacy it must be every client, or at least ${MIN_SAMPLED_CLIENTS}.`,
     );
-  if (cohortBound(job) > largestCohort(limits))
+  if (cohortSizeBound(job) > maxCohortSize(limits))
     throw new SettingError(
-      SECURE,
-      `at this range, maxWeight and resolution a sum holds ${largestCohort(limits)} clients, and a round may have ${cohortBound(job)}. Lower range or maxWeight, or take a coarser resolution.`,
+      SECURE_AGGREGATION_PATH,
+      `at this range, maxWeight and resolution a sum holds ${maxCohortSize(limits)} clients, and a round may have ${cohortSizeBound(job)}. Lower range or maxWeight, or take a coarser resolution.`,
     );
-  if (!planFor(perRound, limits))
+  if (!chooseSecAggParameters(perRound, limits))
     throw new SettingError(
-      SECURE,
+      SECURE_AGGREGATION_PATH,
       `no number of neighbours is safe for ${perRound} clients. Lower dropout or collusion.`,
     );
 }
 
 /** Refuses a setting that would do nothing for this method, or less than it says. */
-export function checkRoutes(job: Job, routes: readonly Route[]): void {
+export function checkPipelines(job: Job, pipelines: readonly ReplyPipeline[]): void {
   const { privacy, aggregation, compression, method, clients } = job;
-  const sums = routes.filter(({ release }) => release === 'sum');
-  const nothing = (path: string[], what: string) =>
+  const summedPipelines = pipelines.filter(({ release }) => release === 'sum');
+  const noEffectError = (path: string[], what: string) =>
     new SettingError(path, `"${method.name}" sums no ${what}, so this would have no effect.`);
-  const exposed = routes.find(({ release }) => release === 'each' || release === 'buffer');
-  if (privacy.dp && exposed)
+  const unsummedPipeline = pipelines.find(({ release }) => release === 'each' || release === 'buffer');
+  if (privacy.dp && unsummedPipeline)
     throw new SettingError(
-      DP,
-      `"${method.name}" needs each client's "${exposed.task.name}" reply on its own, which noise on a sum cannot cover.`,
+      DP_PATH,
+      `"${method.name}" needs each client's "${unsummedPipeline.task.name}" reply on its own, which noise on a sum cannot cover.`,
     );
-  if (privacy.dp && !sums.some(({ mechanism }) => mechanism?.size)) throw nothing(DP, 'updates');
-  if (privacy.secureAggregation && sums.length === 0) throw nothing(SECURE, 'replies');
-  if (aggregation.name !== 'mean' && !routes.some(({ rule }) => rule)) throw nothing(['aggregation'], 'tensors');
-  if (compression.name !== 'none' && !routes.some(({ compressor }) => compressor))
-    throw nothing(['compression'], 'tensors');
+  if (privacy.dp && !summedPipelines.some(({ mechanism }) => mechanism?.size)) throw noEffectError(DP_PATH, 'updates');
+  if (privacy.secureAggregation && summedPipelines.length === 0)
+    throw noEffectError(SECURE_AGGREGATION_PATH, 'replies');
+  if (aggregation.name !== 'mean' && !pipelines.some(({ rule }) => rule))
+    throw noEffectError(['aggregation'], 'tensors');
+  if (compression.name !== 'none' && !pipelines.some(({ compressor }) => compressor))
+    throw noEffectError(['compression'], 'tensors');
 
-  for (const { task, masking, mechanism, rule } of routes) {
-    const byGroup = (clients.groups?.length ?? 0) > 1 && Object.values(task.reply).some(({ partial }) => partial);
-    if (byGroup && (masking || mechanism || rule))
+  for (const { task, masking, mechanism, rule } of pipelines) {
+    const sumsByGroup = (clients.groups?.length ?? 0) > 1 && Object.values(task.reply).some(({ partial }) => partial);
+    if (sumsByGroup && (masking || mechanism || rule))
       throw new SettingError(
         ['clients', 'groups'],
         'each group has a sum of its own, which privacy and robust rules do not cover. Run a job for each group.',
       );
-    if (mechanism && 2 * mechanism.slack > (privacy.dp?.clipNorm ?? 0))
-      throw new SettingError([...DP, 'clipNorm'], 'it is so small that rounding would be most of an update. Raise it.');
+    if (mechanism && 2 * mechanism.roundingSlack > (privacy.dp?.clipNorm ?? 0))
+      throw new SettingError(
+        [...DP_PATH, 'clipNorm'],
+        'it is so small that rounding would be most of an update. Raise it.',
+      );
     const bytes = Math.max(
-      maxBytesOf(task.request),
-      maxBytesOf(task.reply),
+      maxEncodedBytes(task.request),
+      maxEncodedBytes(task.reply),
       masking ? 4 * masking.words * masking.length : 0,
     );
     if (bytes > MAX_PAYLOAD_BYTES)
@@ -92,23 +98,27 @@ export function checkRoutes(job: Job, routes: readonly Route[]): void {
 }
 
 /** Past this, the noise on a round's mean is so much longer than any update that rounds are mostly noise. */
-const SWAMPED = 2;
+const MAX_NOISE_RATIO = 2;
 
 /** What the operator should know before round 1. */
-export function cautionsAbout(job: Job, routes: readonly Route[], budget?: Budget): string[] {
-  const cautions = routes
+export function listPrivacyWarnings(
+  job: Job,
+  pipelines: readonly ReplyPipeline[],
+  accountant?: PrivacyAccountant,
+): string[] {
+  const warnings = pipelines
     .filter(({ release }) => job.privacy.secureAggregation && (release === 'each' || release === 'buffer'))
     .map(({ task }) => `Secure aggregation does not cover "${task.name}": the server sees each client's reply to it.`);
-  if (!budget) return cautions;
-  const size = total(routes.map(({ mechanism }) => mechanism?.size ?? 0));
-  const ratio = (budget.open().noiseMultiplier * Math.sqrt(size)) / budget.expected;
-  if (ratio > SWAMPED)
-    cautions.push(
-      `The noise will swamp the signal: on ${size} values and ${budget.expected} clients a round, its norm is ${ratio.toPrecision(3)} times that of the largest update. At this noise it takes about ${Math.ceil(ratio * budget.expected)} clients a round to bring that to 1, or a smaller model.`,
+  if (!accountant) return warnings;
+  const size = total(pipelines.map(({ mechanism }) => mechanism?.size ?? 0));
+  const noiseRatio = (accountant.initialSpent().noiseMultiplier * Math.sqrt(size)) / accountant.expected;
+  if (noiseRatio > MAX_NOISE_RATIO)
+    warnings.push(
+      `The noise will swamp the signal: on ${size} values and ${accountant.expected} clients a round, its norm is ${noiseRatio.toPrecision(3)} times that of the largest update. At this noise it takes about ${Math.ceil(noiseRatio * accountant.expected)} clients a round to bring that to 1, or a smaller model.`,
     );
-  if (budget.options.delta >= budget.q / budget.expected)
-    cautions.push(
+  if (accountant.options.delta >= accountant.q / accountant.expected)
+    warnings.push(
       'privacy.dp.delta is at least one over the number of clients, which would allow giving one client away whole.',
     );
-  return cautions;
+  return warnings;
 }

@@ -1,7 +1,7 @@
-import { type Field, type Fields, refuse, tensors, type Values } from '../../shared/fields.js';
+import { type Field, type Fields, type FieldValues, refuse, tensors } from '../../shared/fields.js';
 import { isRecord, mapValues, pickBy, total } from '../../shared/records.js';
 import {
-  countOf,
+  countElements,
   float32,
   type HostTensor,
   int32,
@@ -12,13 +12,13 @@ import {
   withData,
 } from '../../shared/tensor.js';
 import { add, subtract } from '../../shared/weights.js';
-import { type Codec, codecFor } from './codecs.js';
-import type { Compression } from './options.js';
+import { type CompressionCodec, createCodec } from './codecs.js';
+import type { CompressionOptions } from './options.js';
 
 /** What compression has left out so far, by field. It is added to the next reply, and never leaves the client. */
 export type Residuals = Readonly<Record<string, Tensors>>;
 
-interface Compressed {
+interface CompressedField {
   /** Statistics and counters, which a late correction would harm. */
   readonly exact: Tensors;
   /** The places, among the field's other tensors, of those that the reply does not have. */
@@ -26,47 +26,51 @@ interface Compressed {
   readonly packed: Readonly<Record<'words' | 'scales', HostTensor>>;
 }
 
-const compressible = ({ dtype, role = 'trainable' }: TensorSpec) => dtype === 'float32' && role === 'trainable';
-const lengthOf = (specs: TensorSpecs) => total(Object.values(specs).map(({ shape }) => countOf(shape)));
+const isCompressible = ({ dtype, role = 'trainable' }: TensorSpec) => dtype === 'float32' && role === 'trainable';
+const countValues = (specs: TensorSpecs) => total(Object.values(specs).map(({ shape }) => countElements(shape)));
 
 /** One field of tensors, whose compressible ones are laid end to end. */
 class FieldCompressor {
-  readonly field: Field<Compressed>;
+  readonly field: Field<CompressedField>;
   /** Less headers. */
   readonly bytes: number;
   readonly #specs: TensorSpecs;
 
   constructor(
-    private readonly codec: Codec,
+    private readonly codec: CompressionCodec,
     { specs = {}, partial }: Field<unknown>,
   ) {
-    this.#specs = pickBy(specs, compressible);
+    this.#specs = pickBy(specs, isCompressible);
     const exact = tensors(
-      pickBy(specs, (spec) => !compressible(spec)),
+      pickBy(specs, (spec) => !isCompressible(spec)),
       { partial },
     );
-    const packedOf = (size: ReturnType<Codec['sizeOf']>) =>
+    const makePackedField = (size: ReturnType<CompressionCodec['packedSize']>) =>
       tensors({ words: { dtype: 'int32', shape: [size.words] }, scales: { dtype: 'float32', shape: [size.scales] } });
-    const { words, scales } = codec.sizeOf(lengthOf(this.#specs));
-    this.bytes = 4 * (words + scales + lengthOf(exact.specs ?? {}));
+    const { words, scales } = codec.packedSize(countValues(this.#specs));
+    this.bytes = 4 * (words + scales + countValues(exact.specs ?? {}));
     this.field = {
       kind: 'tensors',
-      maxBytes: exact.maxBytes + packedOf({ words, scales }).maxBytes + 8 * Object.keys(specs).length,
+      maxBytes: exact.maxBytes + makePackedField({ words, scales }).maxBytes + 8 * Object.keys(specs).length,
       check: (value, name) => {
         const { absent, packed, exact: rest } = isRecord(value) ? value : ({} as Record<string, unknown>);
         if (!Array.isArray(absent) || !absent.every(Number.isInteger) || !isRecord(packed) || !isTensor(packed.words))
           throw refuse(`"${name}" is not compressed as the job asks`);
-        const most = codec.sizeOf(lengthOf(this.#present(absent)));
-        const fitting = packedOf({ ...most, words: Math.min(most.words, packed.words.data.length) });
-        return { absent, exact: exact.check(rest, name), packed: fitting.check(packed, name) as Compressed['packed'] };
+        const maxSize = codec.packedSize(countValues(this.#presentSpecs(absent)));
+        const packedField = makePackedField({ ...maxSize, words: Math.min(maxSize.words, packed.words.data.length) });
+        return {
+          absent,
+          exact: exact.check(rest, name),
+          packed: packedField.check(packed, name) as CompressedField['packed'],
+        };
       },
     };
   }
 
-  compress(value: Tensors): Compressed {
-    const absent = Object.keys(this.#specs).flatMap((name, place) => (name in value ? [] : [place]));
-    const present = this.#present(absent);
-    const vector = new Float32Array(lengthOf(present));
+  compress(value: Tensors): CompressedField {
+    const absent = Object.keys(this.#specs).flatMap((name, index) => (name in value ? [] : [index]));
+    const present = this.#presentSpecs(absent);
+    const vector = new Float32Array(countValues(present));
     let offset = 0;
     for (const name of Object.keys(present)) {
       vector.set(value[name].data, offset);
@@ -80,23 +84,23 @@ class FieldCompressor {
     };
   }
 
-  expand({ exact, absent, packed }: Compressed): Tensors {
-    const present = this.#present(absent);
+  decompress({ exact, absent, packed }: CompressedField): Tensors {
+    const present = this.#presentSpecs(absent);
     const words = packed.words.data as Int32Array;
     const scales = packed.scales.data as Float32Array;
-    const vector = this.codec.unpack({ words, scales }, lengthOf(present));
+    const vector = this.codec.unpack({ words, scales }, countValues(present));
     let end = 0;
-    const next = (spec: TensorSpec) => {
+    const takeTensor = (spec: TensorSpec) => {
       const start = end;
-      end += countOf(spec.shape);
+      end += countElements(spec.shape);
       return withData(spec, vector.subarray(start, end));
     };
-    return { ...exact, ...mapValues(present, next) };
+    return { ...exact, ...mapValues(present, takeTensor) };
   }
 
-  #present(absent: readonly number[]): TensorSpecs {
-    const gone = new Set(absent);
-    return Object.fromEntries(Object.entries(this.#specs).filter((_, place) => !gone.has(place)));
+  #presentSpecs(absent: readonly number[]): TensorSpecs {
+    const absentIndices = new Set(absent);
+    return Object.fromEntries(Object.entries(this.#specs).filter((_, index) => !absentIndices.has(index)));
   }
 }
 
@@ -111,9 +115,9 @@ export class Compressor {
 
   constructor(
     private readonly plain: Fields,
-    readonly options: Compression,
+    readonly options: CompressionOptions,
   ) {
-    const codec = codecFor(options);
+    const codec = createCodec(options);
     this.#byField = mapValues(
       pickBy(plain, ({ specs }) => specs !== undefined),
       (field) => new FieldCompressor(codec, field),
@@ -121,28 +125,33 @@ export class Compressor {
     this.fields = { ...plain, ...mapValues(this.#byField, ({ field }) => field) };
   }
 
-  bytesOf(field: string): number | undefined {
+  compressedBytes(field: string): number | undefined {
     return this.#byField[field]?.bytes;
   }
 
-  compress(values: Values<Fields>, earlier: Residuals = {}): { values: Values<Fields>; residuals?: Residuals } {
-    const owed = mapValues(this.#byField, (_, field) => add(values[field] as Tensors, earlier[field] ?? {}));
-    const sent = mapValues(this.#byField, (each, field) => each.compress(owed[field]));
-    const leftOf = (each: FieldCompressor, field: string) =>
+  compress(
+    values: FieldValues<Fields>,
+    previousResiduals: Residuals = {},
+  ): { values: FieldValues<Fields>; residuals?: Residuals } {
+    const corrected = mapValues(this.#byField, (_, field) =>
+      add(values[field] as Tensors, previousResiduals[field] ?? {}),
+    );
+    const compressed = mapValues(this.#byField, (compressor, field) => compressor.compress(corrected[field]));
+    const computeResidual = (compressor: FieldCompressor, field: string) =>
       subtract(
-        pickBy(owed[field], (_, name) => !(name in sent[field].exact)),
-        each.expand(sent[field]),
+        pickBy(corrected[field], (_, name) => !(name in compressed[field].exact)),
+        compressor.decompress(compressed[field]),
       );
     return {
-      values: { ...values, ...sent },
-      residuals: this.options.feedback ? mapValues(this.#byField, leftOf) : undefined,
+      values: { ...values, ...compressed },
+      residuals: this.options.feedback ? mapValues(this.#byField, computeResidual) : undefined,
     };
   }
 
   /** Throws unless the result is a reply that could have been sent whole. */
-  expand(values: Values<Fields>): Values<Fields> {
-    const whole = (each: FieldCompressor, field: string) =>
-      this.plain[field].check(each.expand(values[field] as Compressed), field);
-    return { ...values, ...mapValues(this.#byField, whole) };
+  decompress(values: FieldValues<Fields>): FieldValues<Fields> {
+    const decompressField = (compressor: FieldCompressor, field: string) =>
+      this.plain[field].check(compressor.decompress(values[field] as CompressedField), field);
+    return { ...values, ...mapValues(this.#byField, decompressField) };
   }
 }

@@ -1,13 +1,13 @@
 import type { Field } from '../../shared/fields.js';
 import { total } from '../../shared/records.js';
-import { planFor } from '../../shared/secure/plan.js';
-import { countOf } from '../../shared/tensor.js';
-import type { Instance } from '../instance.js';
-import { cohortRules, describesData } from '../job.js';
-import type { Route } from './route.js';
+import { chooseSecAggParameters } from '../../shared/secure/plan.js';
+import { countElements } from '../../shared/tensor.js';
+import type { MethodInstance } from '../instance.js';
+import { resolveCohortRules, sharesDataStatistics } from '../job.js';
+import type { ReplyPipeline } from './route.js';
 
 /** What becomes of one field of a reply. */
-export interface Disclosure {
+export interface FieldDisclosure {
   readonly task: string;
   readonly field: string;
   readonly kind: Field<unknown>['kind'];
@@ -23,51 +23,54 @@ export interface Disclosure {
   readonly compression?: string;
 }
 
-function disclosure({ task, fields, withheld, masking, mechanism, compressor }: Route, field: string): Disclosure {
+function describeField(
+  { task, fields, withheld, masking, mechanism, compressor }: ReplyPipeline,
+  field: string,
+): FieldDisclosure {
   const { kind } = task.reply[field];
-  const sent = withheld ? undefined : fields[field];
-  const about = { task: task.name, field, kind };
-  if (!sent) return { ...about, bytes: 0, atMost: false, seen: 'nothing', noised: false };
-  const values = sent.specs
-    ? total(Object.values(sent.specs).map(({ shape }) => countOf(shape)))
+  const sentField = withheld ? undefined : fields[field];
+  const identity = { task: task.name, field, kind };
+  if (!sentField) return { ...identity, bytes: 0, atMost: false, seen: 'nothing', noised: false };
+  const values = sentField.specs
+    ? total(Object.values(sentField.specs).map(({ shape }) => countElements(shape)))
     : kind === 'number'
       ? 1
       : undefined;
-  const compressed = compressor?.bytesOf(field);
-  const width = masking ? 4 * masking.words : kind === 'number' ? 8 : 4;
+  const compressedBytes = compressor?.compressedBytes(field);
+  const bytesPerValue = masking ? 4 * masking.words : kind === 'number' ? 8 : 4;
   return {
-    ...about,
+    ...identity,
     values,
-    bytes: compressed ?? (values === undefined ? sent.maxBytes : width * values),
+    bytes: compressedBytes ?? (values === undefined ? sentField.maxBytes : bytesPerValue * values),
     atMost:
       values === undefined ||
-      (compressed !== undefined && compressor?.options.name === 'top-k') ||
-      Boolean(sent.partial && !masking),
+      (compressedBytes !== undefined && compressor?.options.name === 'top-k') ||
+      Boolean(sentField.partial && !masking),
     seen: masking ? 'sum' : 'own',
     noised: mechanism !== undefined,
-    compression: compressed === undefined ? undefined : compressor?.options.name,
+    compression: compressedBytes === undefined ? undefined : compressor?.options.name,
   };
 }
 
 /** Every field that a client can send, from the same routes that it sends by, and what protects them. */
-export function explain({ job, routes, budget }: Instance) {
+export function explainPrivacy({ job, pipelines, accountant }: MethodInstance) {
   const secure = job.privacy.secureAggregation;
   return {
     method: job.method.name,
     rounds: job.rounds,
-    statistics: describesData(job),
-    fields: [...routes.values()].flatMap((route) =>
-      Object.keys(route.task.reply)
-        .map((field) => disclosure(route, field))
+    statistics: sharesDataStatistics(job),
+    fields: [...pipelines.values()].flatMap((pipeline) =>
+      Object.keys(pipeline.task.reply)
+        .map((field) => describeField(pipeline, field))
         .filter(({ values }) => values !== 0),
     ),
-    secureAggregation: secure && planFor(cohortRules(job).perRound, secure),
-    dp: budget && {
-      epsilon: budget.planned,
-      delta: budget.options.delta,
-      noiseMultiplier: budget.open().noiseMultiplier,
+    secureAggregation: secure && chooseSecAggParameters(resolveCohortRules(job).perRound, secure),
+    dp: accountant && {
+      epsilon: accountant.plannedEpsilon,
+      delta: accountant.options.delta,
+      noiseMultiplier: accountant.initialSpent().noiseMultiplier,
     },
   };
 }
 
-export type Explanation = ReturnType<typeof explain>;
+export type PrivacyExplanation = ReturnType<typeof explainPrivacy>;

@@ -1,45 +1,46 @@
 import { type Fields, refuse } from '../../shared/fields.js';
-import type { Shape } from '../../shared/secure/masks.js';
-import { countOf } from '../../shared/tensor.js';
+import type { MaskedVectorShape } from '../../shared/secure/masks.js';
+import { countElements } from '../../shared/tensor.js';
 import type { Reply } from '../../shared/wire.js';
-import type { SecureOptions } from './options.js';
-import { dataOf, type Part, partsOf, type Total } from './totals.js';
+import type { SecureAggregationOptions } from './options.js';
+import { getPartData, listParts, type PartTotal, type ReplyPart } from './totals.js';
 
-export type Limits = Pick<SecureOptions, 'range' | 'maxWeight' | 'resolution'>;
+export type FixedPointLimits = Pick<SecureAggregationOptions, 'range' | 'maxWeight' | 'resolution'>;
 
-const maxStepsOf = ({ range, maxWeight, resolution }: Limits) => Math.floor((range * maxWeight) / resolution + 0.5);
+const computeMaxSteps = ({ range, maxWeight, resolution }: FixedPointLimits) =>
+  Math.floor((range * maxWeight) / resolution + 0.5);
 
 /** The most terms that a signed integer of so many words can add up. */
-export function largestCohort(limits: Limits, words: Shape['words'] = 2): number {
-  const steps = maxStepsOf(limits);
+export function maxCohortSize(limits: FixedPointLimits, words: MaskedVectorShape['words'] = 2): number {
+  const steps = computeMaxSteps(limits);
   return Number.isSafeInteger(steps) ? Number((2n ** BigInt(32 * words - 1) - 1n) / BigInt(steps)) : 0;
 }
 
-const WORD = 2 ** 32;
+const WORD_MODULUS = 2 ** 32;
 
 /**
  * A reply as a vector of whole numbers, wide enough that a cohort's sum cannot wrap. It has the number of values that
  * were clipped, and then for each part its weight and its weighted values. At the default resolution it rounds as a
  * plain sum does.
  */
-export class FixedPoint implements Shape {
+export class FixedPointCodec implements MaskedVectorShape {
   readonly length: number;
-  readonly words: Shape['words'];
-  readonly #parts: readonly (Part & { readonly start: number })[];
+  readonly words: MaskedVectorShape['words'];
+  readonly #parts: readonly (ReplyPart & { readonly start: number })[];
 
   constructor(
     private readonly fields: Fields,
-    private readonly limits: Limits,
-    cohort: number,
+    private readonly limits: FixedPointLimits,
+    cohortSize: number,
   ) {
     let length = 1;
-    this.#parts = partsOf(fields).map((part) => {
+    this.#parts = listParts(fields).map((part) => {
       const start = length;
-      length += 1 + countOf(part.spec?.shape ?? []);
+      length += 1 + countElements(part.spec?.shape ?? []);
       return { ...part, start };
     });
     this.length = length;
-    this.words = cohort <= largestCohort(limits, 1) ? 1 : 2;
+    this.words = cohortSize <= maxCohortSize(limits, 1) ? 1 : 2;
   }
 
   encode({ values, weight }: Reply): Uint32Array {
@@ -47,20 +48,20 @@ export class FixedPoint implements Shape {
     if (weight > maxWeight || weight < resolution)
       throw refuse('its weight is outside what privacy.secureAggregation allows: see maxWeight and resolution');
     const vector = new Uint32Array(this.length * this.words);
-    const most = maxStepsOf(this.limits);
-    const wide = this.words === 2;
+    const maxSteps = computeMaxSteps(this.limits);
+    const isTwoWords = this.words === 2;
     let clipped = 0;
-    const write = (place: number, value: number) => {
+    const write = (index: number, value: number) => {
       let steps = Math.floor(value + 0.5);
-      if (Math.abs(steps) > most) {
-        steps = Math.sign(steps) * most;
+      if (Math.abs(steps) > maxSteps) {
+        steps = Math.sign(steps) * maxSteps;
         clipped++;
       }
-      vector[wide ? 2 * place : place] = steps;
-      if (wide) vector[2 * place + 1] = Math.floor(steps / WORD);
+      vector[isTwoWords ? 2 * index : index] = steps;
+      if (isTwoWords) vector[2 * index + 1] = Math.floor(steps / WORD_MODULUS);
     };
     for (const part of this.#parts) {
-      const data = dataOf(values, part);
+      const data = getPartData(values, part);
       if (!data) continue;
       const scale = (this.fields[part.field].unweighted ? 1 : weight) / resolution;
       write(part.start, weight / resolution);
@@ -70,12 +71,12 @@ export class FixedPoint implements Shape {
     return vector;
   }
 
-  decode(sum: Uint32Array): { totals: Total[]; clipped: number } {
+  decode(sum: Uint32Array): { totals: PartTotal[]; clipped: number } {
     const { resolution } = this.limits;
     const read =
       this.words === 1
-        ? (place: number) => sum[place] | 0
-        : (place: number) => (sum[2 * place + 1] | 0) * WORD + sum[2 * place];
+        ? (index: number) => sum[index] | 0
+        : (index: number) => (sum[2 * index + 1] | 0) * WORD_MODULUS + sum[2 * index];
     const totals = this.#parts.map(({ start, ...part }) => ({
       ...part,
       weight: read(start) * resolution,

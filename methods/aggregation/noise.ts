@@ -1,20 +1,20 @@
-import { type Fields, number, tensors, type Values } from '../../shared/fields.js';
+import { type Fields, type FieldValues, number, tensors } from '../../shared/fields.js';
 import { mapValues, pickBy, total } from '../../shared/records.js';
 import type { SecretRandom } from '../../shared/secret-random.js';
-import { countOf, type TensorSpec, type Tensors } from '../../shared/tensor.js';
+import { countElements, type TensorSpec, type Tensors } from '../../shared/tensor.js';
 import { scale, zerosLike } from '../../shared/weights.js';
 import type { Reply } from '../../shared/wire.js';
 import type { DpOptions } from './options.js';
-import { dataOf, labelOf, partsOf, type Total, valuesOf } from './totals.js';
+import { formatPartLabel, getPartData, listParts, type PartTotal, totalsToValues } from './totals.js';
 
 /** For adaptive clipping: a half if the reply was within the clip norm, and minus a half if not. */
-const WITHIN = '$within';
+const UNCLIPPED_FIELD = '$within';
 /** The share of a round's privacy that goes on that count. */
-const COUNT_SHARE = 0.05;
+const COUNT_BUDGET_FRACTION = 0.05;
 
-const takesNoise = ({ dtype, role }: TensorSpec) => dtype === 'float32' && role !== 'frozen';
+const isNoised = ({ dtype, role }: TensorSpec) => dtype === 'float32' && role !== 'frozen';
 
-export interface Dose {
+export interface NoiseParameters {
   readonly clipNorm: number;
   readonly noiseMultiplier: number;
   /** The size of cohort that a mean is taken over. */
@@ -27,12 +27,12 @@ export interface Dose {
  * sent: metrics and counters stay on the client. Adaptive clipping is that of Andrew et al., "Differentially Private
  * Learning with Adaptive Clipping", 2021.
  */
-export class Mechanism {
+export class GaussianMechanism {
   /** What is left of the reply. */
   readonly fields: Fields;
   /** How many values get noise. */
   readonly size: number;
-  readonly #covered: Fields;
+  readonly #noisedFields: Fields;
 
   /** `resolution` is what a sum rounds each value to. */
   constructor(
@@ -40,64 +40,80 @@ export class Mechanism {
     private readonly options: DpOptions,
     private readonly resolution: number,
   ) {
-    this.#covered = mapValues(
+    this.#noisedFields = mapValues(
       pickBy(declared, ({ metric }) => !metric),
       ({ specs, partial, unweighted }) => ({
-        ...(specs ? tensors(pickBy(specs, takesNoise), { partial }) : number()),
+        ...(specs ? tensors(pickBy(specs, isNoised), { partial }) : number()),
         unweighted,
       }),
     );
-    this.fields = { ...this.#covered, ...(options.adaptive && { [WITHIN]: number({ min: -0.5, max: 0.5 }) }) };
-    this.size = total(partsOf(this.#covered).map(({ spec }) => countOf(spec?.shape ?? [])));
+    this.fields = {
+      ...this.#noisedFields,
+      ...(options.adaptive && { [UNCLIPPED_FIELD]: number({ min: -0.5, max: 0.5 }) }),
+    };
+    this.size = total(listParts(this.#noisedFields).map(({ spec }) => countElements(spec?.shape ?? [])));
   }
 
   /** The most that rounding can add to a reply's norm. */
-  get slack(): number {
+  get roundingSlack(): number {
     return (this.resolution * Math.sqrt(this.size)) / 2;
   }
 
   /** The norm that a client clips to. It takes the server's word only where the job lets the norm move. */
-  normGiven(told: number): number {
-    return this.options.adaptive ? told : this.options.clipNorm;
+  resolveClipNorm(serverClipNorm: number): number {
+    return this.options.adaptive ? serverClipNorm : this.options.clipNorm;
   }
 
   /** Takes a method's reply, or one that a client says it has clipped. */
   clip(reply: Reply, clipNorm: number): Reply {
-    const values = mapValues(this.#covered, ({ specs }, field) =>
+    const values = mapValues(this.#noisedFields, ({ specs }, field) =>
       specs ? pickBy(reply.values[field] as Tensors, (_, name) => name in specs) : (reply.values[field] as number),
     );
-    let squares = 0;
-    for (const part of partsOf(this.#covered)) {
-      const data = dataOf(values, part) ?? [];
-      for (let i = 0; i < data.length; i++) squares += data[i] ** 2;
+    let sumOfSquares = 0;
+    for (const part of listParts(this.#noisedFields)) {
+      const data = getPartData(values, part) ?? [];
+      for (let i = 0; i < data.length; i++) sumOfSquares += data[i] ** 2;
     }
     // Room is left for rounding to float32, and then in the sum.
-    const [norm, most] = [Math.sqrt(squares), Math.max(0, clipNorm * (1 - 2 ** -22) - this.slack)];
+    const [norm, maxNorm] = [Math.sqrt(sumOfSquares), Math.max(0, clipNorm * (1 - 2 ** -22) - this.roundingSlack)];
     const clipped =
-      norm <= most
+      norm <= maxNorm
         ? values
-        : mapValues(values, (value) => (typeof value === 'number' ? (value * most) / norm : scale(value, most / norm)));
-    const count = this.options.adaptive && { [WITHIN]: reply.values[WITHIN] ?? (norm <= most ? 0.5 : -0.5) };
-    return { values: { ...clipped, ...count }, weight: 1 };
+        : mapValues(values, (value) =>
+            typeof value === 'number' ? (value * maxNorm) / norm : scale(value, maxNorm / norm),
+          );
+    const indicator = this.options.adaptive && {
+      [UNCLIPPED_FIELD]: reply.values[UNCLIPPED_FIELD] ?? (norm <= maxNorm ? 0.5 : -0.5),
+    };
+    return { values: { ...clipped, ...indicator }, weight: 1 };
   }
 
   /** Every value gets noise, whoever answered. Also gives the clip norm for the next round. */
-  release(totals: readonly Total[], how: 'sum' | 'mean', { clipNorm, noiseMultiplier, expected, random }: Dose) {
+  release(
+    totals: readonly PartTotal[],
+    reduction: 'sum' | 'mean',
+    { clipNorm, noiseMultiplier, expected, random }: NoiseParameters,
+  ) {
     const { adaptive } = this.options;
-    const sums = new Map(totals.map((each) => [labelOf(each), each.at]));
-    const deviation = (clipNorm * noiseMultiplier) / Math.sqrt(adaptive ? 1 - COUNT_SHARE : 1);
-    const noised = partsOf(this.#covered).map((part) => {
-      const at = sums.get(labelOf(part));
-      return { ...part, weight: expected, at: (i: number) => (at?.(i) ?? 0) + deviation * random.normal() };
+    const sums = new Map(totals.map((partTotal) => [formatPartLabel(partTotal), partTotal.at]));
+    const noiseStd = (clipNorm * noiseMultiplier) / Math.sqrt(adaptive ? 1 - COUNT_BUDGET_FRACTION : 1);
+    const noised = listParts(this.#noisedFields).map((part) => {
+      const at = sums.get(formatPartLabel(part));
+      return { ...part, weight: expected, at: (i: number) => (at?.(i) ?? 0) + noiseStd * random.normal() };
     });
-    const values = valuesOf(this.#covered, noised, how);
+    const values = totalsToValues(this.#noisedFields, noised, reduction);
     if (!adaptive) return { values, clipNorm };
 
-    const count = (sums.get(WITHIN)?.(0) ?? 0) + ((0.5 * noiseMultiplier) / Math.sqrt(COUNT_SHARE)) * random.normal();
-    const within = Math.min(1, Math.max(0, count / expected + 0.5));
+    const noisedCount =
+      (sums.get(UNCLIPPED_FIELD)?.(0) ?? 0) +
+      ((0.5 * noiseMultiplier) / Math.sqrt(COUNT_BUDGET_FRACTION)) * random.normal();
+    const unclippedFraction = Math.min(1, Math.max(0, noisedCount / expected + 0.5));
     return {
       values,
-      clipNorm: Math.max(2 * this.slack, clipNorm * Math.exp(-adaptive.lr * (within - adaptive.quantile))),
+      clipNorm: Math.max(
+        2 * this.roundingSlack,
+        clipNorm * Math.exp(-adaptive.lr * (unclippedFraction - adaptive.quantile)),
+      ),
     };
   }
 
@@ -105,10 +121,10 @@ export class Mechanism {
    * The fields that the method declared. A withheld metric is NaN, which no report shows, and a withheld tensor is
    * zero.
    */
-  restore(released: Values<Fields>): Values<Fields> {
+  restore(released: FieldValues<Fields>): FieldValues<Fields> {
     return mapValues(this.declared, ({ specs }, field) =>
       specs
-        ? { ...zerosLike(pickBy(specs, (spec) => !takesNoise(spec))), ...(released[field] as Tensors) }
+        ? { ...zerosLike(pickBy(specs, (spec) => !isNoised(spec))), ...(released[field] as Tensors) }
         : (released[field] ?? Number.NaN),
     );
   }

@@ -1,21 +1,21 @@
 import * as z from 'zod';
-import { named } from '../../shared/settings.js';
-import { GRID } from './totals.js';
+import { namedChoice } from '../../shared/settings.js';
+import { SUM_RESOLUTION } from './totals.js';
 
-const minority = z.number().min(0).lt(0.5);
+const minorityFraction = z.number().min(0).lt(0.5);
 const positive = z.number().positive().max(1e12);
 
 /** `true` takes every default, and `false` is the same as leaving the key out. */
-export const switched = <Schema extends z.ZodType>(schema: Schema) =>
+export const toggleable = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (value === true ? {} : value === false ? undefined : value), schema.optional());
 
-const secureSchema = z.strictObject({
-  dropout: minority.default(0.3),
-  collusion: minority.default(0.1),
+const secureAggregationSchema = z.strictObject({
+  dropout: minorityFraction.default(0.3),
+  collusion: minorityFraction.default(0.1),
   /** A value times its reply's weight may reach `range` times `maxWeight`, and is rounded to a multiple of `resolution`. */
   range: positive.min(1).default(64),
   maxWeight: positive.min(1).default(2 ** 20),
-  resolution: z.number().positive().max(1).default(GRID),
+  resolution: z.number().positive().max(1).default(SUM_RESOLUTION),
 });
 
 const dpSchema = z
@@ -26,17 +26,20 @@ const dpSchema = z
     /** Alone, it sets the noise. Beside `noiseMultiplier`, it is a budget that ends the run. */
     epsilon: z.number().positive().max(1e4).optional(),
     delta: z.number().positive().lt(1).default(1e-5),
-    adaptive: switched(
+    adaptive: toggleable(
       z.strictObject({ quantile: z.number().gt(0).lt(1).default(0.5), lr: z.number().positive().max(1).default(0.2) }),
     ),
   })
   .transform((dp) => (dp.epsilon ? dp : { ...dp, noiseMultiplier: dp.noiseMultiplier ?? 1 }));
 
-export const privacySchema = z.strictObject({ secureAggregation: switched(secureSchema), dp: switched(dpSchema) });
+export const privacySchema = z.strictObject({
+  secureAggregation: toggleable(secureAggregationSchema),
+  dp: toggleable(dpSchema),
+});
 
 const faulty = z.int().min(0).default(1);
 
-export const aggregationSchema = named(
+export const aggregationSchema = namedChoice(
   z.discriminatedUnion('name', [
     z.strictObject({ name: z.literal('mean') }),
     z.strictObject({ name: z.literal('median') }),
@@ -48,7 +51,7 @@ export const aggregationSchema = named(
 
 const feedback = z.boolean().default(true);
 
-export const compressionSchema = named(
+export const compressionSchema = namedChoice(
   z.discriminatedUnion('name', [
     z.strictObject({ name: z.literal('none') }),
     z.strictObject({ name: z.literal('fp16'), feedback }),
@@ -58,13 +61,13 @@ export const compressionSchema = named(
   'none',
 );
 
-export type SecureOptions = z.output<typeof secureSchema>;
+export type SecureAggregationOptions = z.output<typeof secureAggregationSchema>;
 export type DpOptions = z.output<typeof dpSchema>;
-export type Rule = Exclude<z.output<typeof aggregationSchema>, { name: 'mean' }>;
-export type Compression = Exclude<z.output<typeof compressionSchema>, { name: 'none' }>;
+export type RobustRule = Exclude<z.output<typeof aggregationSchema>, { name: 'mean' }>;
+export type CompressionOptions = Exclude<z.output<typeof compressionSchema>, { name: 'none' }>;
 
 /** The fewest replies that a rule works on. */
-export function fewestFor(rule: z.output<typeof aggregationSchema>): number {
+export function minRepliesForRule(rule: z.output<typeof aggregationSchema>): number {
   if (rule.name === 'multi-krum') return Math.max(2 * rule.faulty + 3, rule.keep ?? 0);
   return rule.name === 'trimmed-mean' ? 2 * rule.faulty + 1 : 1;
 }

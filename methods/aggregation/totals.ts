@@ -1,33 +1,36 @@
-import type { Fields, Values } from '../../shared/fields.js';
+import type { Fields, FieldValues } from '../../shared/fields.js';
 import { mapValues } from '../../shared/records.js';
 import { type HostTensor, type TensorSpec, type Tensors, zeros } from '../../shared/tensor.js';
 
 /** Each weighted term of a sum is rounded to a multiple of this, which makes the sum the same in any order. */
-export const GRID = 2 ** -24;
+export const SUM_RESOLUTION = 2 ** -24;
 
 /** One number or one tensor among a reply's fields. */
-export interface Part {
+export interface ReplyPart {
   readonly field: string;
   /** '' for a number. */
   readonly name: string;
   readonly spec?: TensorSpec;
 }
 
-export const labelOf = ({ field, name }: Part) => (name ? `${field}/${name}` : field);
+export const formatPartLabel = ({ field, name }: ReplyPart) => (name ? `${field}/${name}` : field);
 
 /** Every part that a reply of summable fields can have. */
-export const partsOf = (fields: Fields): Part[] =>
+export const listParts = (fields: Fields): ReplyPart[] =>
   Object.entries(fields).flatMap(([field, { specs }]) =>
     specs ? Object.entries(specs).map(([name, spec]) => ({ field, name, spec })) : [{ field, name: '' }],
   );
 
 /** Nothing, if the reply left the tensor out. */
-export function dataOf(values: Values<Fields>, { field, name, spec }: Part): ArrayLike<number> | undefined {
+export function getPartData(
+  values: FieldValues<Fields>,
+  { field, name, spec }: ReplyPart,
+): ArrayLike<number> | undefined {
   return spec ? (values[field] as Tensors)[name]?.data : [values[field] as number];
 }
 
 /** The weighted sum of one part, however it was got. */
-export interface Total extends Part {
+export interface PartTotal extends ReplyPart {
   /** Of the replies that held the part. */
   readonly weight: number;
   at(i: number): number;
@@ -36,10 +39,14 @@ export interface Total extends Part {
 }
 
 /** Counters are rounded, and stay integers. */
-export function valuesOf<F extends Fields>(fields: F, totals: readonly Total[], how: 'sum' | 'mean'): Values<F> {
+export function totalsToValues<F extends Fields>(
+  fields: F,
+  totals: readonly PartTotal[],
+  reduction: 'sum' | 'mean',
+): FieldValues<F> {
   const values: Record<string, Record<string, HostTensor> | number> = mapValues(fields, () => ({}));
   for (const { field, name, spec, weight, at, divide } of totals) {
-    const divisor = how === 'mean' && !fields[field].unweighted ? weight : 1;
+    const divisor = reduction === 'mean' && !fields[field].unweighted ? weight : 1;
     if (!spec) values[field] = at(0) / divisor;
     else {
       const tensor = zeros(spec);
@@ -51,5 +58,5 @@ export function valuesOf<F extends Fields>(fields: F, totals: readonly Total[], 
       (values[field] as Record<string, HostTensor>)[name] = tensor;
     }
   }
-  return values as Values<F>;
+  return values as FieldValues<F>;
 }

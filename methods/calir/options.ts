@@ -1,23 +1,23 @@
 import * as z from 'zod';
-import { decoderKeys, size, weight } from '../generative/options.js';
+import { decoderKeys, lossWeightSchema, sizeSchema } from '../generative/options.js';
 
 export const calirSchema = z.strictObject({
   name: z.literal('calir'),
   ...decoderKeys,
-  beams: size(1024).default(100),
+  beams: sizeSchema(1024).default(100),
   /** How many of the likeliest categories a search may enter. `all` gives it the whole trie. */
-  categories: z.union([size(4096), z.literal('all')]).default(3),
+  categories: z.union([sizeSchema(4096), z.literal('all')]).default(3),
   /** The levels of the category tree, each with the branches that k-means gives it if the catalogue has no categories. */
   branches: z.array(z.int().min(2).max(256)).min(1).max(8).default([8, 4, 4]),
   /** The weights of the loss on a product's categories, and of the pull to those of all a query's products. */
-  classify: weight.default(0.1),
-  contrast: weight.default(0.1),
+  classify: lossWeightSchema.default(0.1),
+  contrast: lossWeightSchema.default(0.1),
   /** Whether each product's title is a query for it too. */
   titles: z.boolean().default(true),
   /** Of the autoencoder that makes the IDs. */
-  tokenizerSteps: size(1e7).default(1000),
+  tokenizerSteps: sizeSchema(1e7).default(1000),
   /** A control: false leaves one start step, no category losses and the whole trie. */
   reasoning: z.boolean().default(true),
 });
 
-export type Options = z.output<typeof calirSchema>;
+export type CalirOptions = z.output<typeof calirSchema>;

@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { metric, tensors } from '../../shared/fields.js';
 import { sharedEvaluation } from '../common/evaluation.js';
-import { checkSupervised, learnLocally } from '../common/supervised.js';
-import type { Fitted } from '../common/training.js';
+import { checkSupervisedData, fitLocal } from '../common/supervised.js';
+import type { FitResult } from '../common/training.js';
 import { type Client, type Domain, defineMethod, task } from '../contract.js';
 
 /** Ordinary training, cut into rounds: the one client keeps its optimiser from each to the next. */
@@ -15,16 +15,16 @@ export default defineMethod({
   pooled: true,
 
   create(setup) {
-    const model = tensors(setup.model.tensors);
+    const weightsField = tensors(setup.model.tensors);
     const evaluation = sharedEvaluation(setup.model);
 
     const train = task({
       name: 'train',
-      request: { weights: model },
-      reply: { weights: model, loss: metric() },
-      async run(sent, client: Client<Pick<Fitted, 'optimizerState' | 'memory' | 'pinned'>, Domain>) {
-        const { weights, optimizerState, memory, pinned, loss } = await learnLocally(setup, client, {
-          ...sent,
+      request: { weights: weightsField },
+      reply: { weights: weightsField, loss: metric() },
+      async run(request, client: Client<Pick<FitResult, 'optimizerState' | 'memory' | 'pinned'>, Domain>) {
+        const { weights, optimizerState, memory, pinned, loss } = await fitLocal(setup, client, {
+          ...request,
           ...client.state,
         });
         return { reply: { weights, loss }, weight: client.data.train.size, state: { optimizerState, memory, pinned } };
@@ -33,7 +33,7 @@ export default defineMethod({
 
     return {
       tasks: [train, evaluation.task],
-      checkData: checkSupervised,
+      checkData: checkSupervisedData,
       initial: ({ weights }) => ({ weights }),
       async round(state, federation) {
         const { weights, loss } = await federation.mean(train, state);

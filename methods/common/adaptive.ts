@@ -15,16 +15,19 @@ export const adaptiveOptions = averagingOptions.extend({
  * Reddi et al., "Adaptive Federated Optimization", 2021, with no bias correction. Its optimisers differ only in how the
  * second moment `v` follows the squared change.
  */
-export function adaptive(
+export function adaptiveAveraging(
   setup: Setup<z.output<typeof adaptiveOptions>, Domain>,
-  follow: (v: number, squared: number, beta2: number) => number,
+  updateSecondMoment: (v: number, squared: number, beta2: number) => number,
 ) {
   const { lr, beta1, beta2, tau } = setup.options;
   return averaging<{ m: Tensors; v: Tensors }>(setup, {
-    server(delta, previous = { m: zerosLike(delta), v: zipWith(delta, delta, () => tau ** 2) }) {
+    serverStep(delta, previous = { m: zerosLike(delta), v: zipWith(delta, delta, () => tau ** 2) }) {
       const m = zipWith(previous.m, delta, (old, change) => beta1 * old + (1 - beta1) * change);
-      const v = zipWith(previous.v, delta, (old, change) => follow(old, change ** 2, beta2));
-      return { step: zipWith(m, v, (first, second) => (lr * first) / (Math.sqrt(second) + tau)), memory: { m, v } };
+      const v = zipWith(previous.v, delta, (old, change) => updateSecondMoment(old, change ** 2, beta2));
+      return {
+        step: zipWith(m, v, (firstMoment, secondMoment) => (lr * firstMoment) / (Math.sqrt(secondMoment) + tau)),
+        memory: { m, v },
+      };
     },
   });
 }

@@ -3,18 +3,18 @@ import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import { float32, type HostTensor, type TensorSpecs, type Tensors } from '../../shared/tensor.js';
-import { eachRow } from '../../shared/tensor-rows.js';
+import { rowViews } from '../../shared/tensor-rows.js';
 import { type Client, type Domain, type Federation, task } from '../contract.js';
 import { type Job, sumsExactly } from '../job.js';
 
 type Point = ArrayLike<number>;
 
-const MAX_PASSES = 25;
+const MAX_ITERATIONS = 25;
 /** A sum over fewer would come close to showing a point. */
-const MIN_MEMBERS = 5;
+const MIN_CLUSTER_SIZE = 5;
 
 /** The fewest of a client's points that a sum may cover. */
-export const fewestIn = ({ privacy }: Job) => (privacy.secureAggregation ? 1 : MIN_MEMBERS);
+export const minClusterSize = ({ privacy }: Job) => (privacy.secureAggregation ? 1 : MIN_CLUSTER_SIZE);
 
 export function squaredDistance(a: Point, b: Point): number {
   let sum = 0;
@@ -23,50 +23,52 @@ export function squaredDistance(a: Point, b: Point): number {
 }
 
 /** For each centre, the numbers of the points that are nearest to it, nearest first. */
-function membersOf(points: readonly Point[], centres: readonly Point[]): number[][] {
+function assignToCentres(points: readonly Point[], centres: readonly Point[]): number[][] {
   const members = centres.map(() => [] as { point: number; distance: number }[]);
   for (const [point, values] of points.entries()) {
     const distances = centres.map((centre) => squaredDistance(values, centre));
     const distance = Math.min(...distances);
     members[distances.indexOf(distance)].push({ point, distance });
   }
-  return members.map((all) => all.sort((a, b) => a.distance - b.distance).map(({ point }) => point));
+  return members.map((clusterMembers) =>
+    clusterMembers.sort((a, b) => a.distance - b.distance).map(({ point }) => point),
+  );
 }
 
-function sumOf(points: readonly Point[], members: readonly number[], width: number): number[] {
+function sumPoints(points: readonly Point[], members: readonly number[], width: number): number[] {
   const sum = range(width).map(() => 0);
   for (const point of members) for (let i = 0; i < width; i++) sum[i] += points[point][i];
   return sum;
 }
 
-const centreOf = (points: readonly Point[], members: readonly number[]) =>
-  sumOf(points, members, points[0].length).map((sum) => sum / members.length);
+const centroid = (points: readonly Point[], members: readonly number[]) =>
+  sumPoints(points, members, points[0].length).map((sum) => sum / members.length);
 
 /** k-means, from points drawn at random. Gives each cluster that is not empty: its points' numbers, nearest its centre first. */
 export function kMeans(points: readonly Point[], count: number, random: SeededRandom): number[][] {
   let centres = random.sample(points, count);
   let clusters: number[][] = [];
-  for (let pass = 0; pass < MAX_PASSES; pass++) {
-    const next = membersOf(points, centres).filter(({ length }) => length);
+  for (let iteration = 0; iteration < MAX_ITERATIONS; iteration++) {
+    const next = assignToCentres(points, centres).filter(({ length }) => length);
     if (JSON.stringify(next) === JSON.stringify(clusters)) break;
     clusters = next;
-    centres = clusters.map((members) => centreOf(points, members));
+    centres = clusters.map((members) => centroid(points, members));
   }
   return clusters;
 }
 
-export const centresOf = (points: readonly Point[], count: number, random: SeededRandom) =>
-  kMeans(points, count, random).map((members) => centreOf(points, members));
+export const kMeansCentres = (points: readonly Point[], count: number, random: SeededRandom) =>
+  kMeans(points, count, random).map((members) => centroid(points, members));
 
 /**
  * k-means over points that stay on the clients, for centres of this `shape`. Only sums and counts leave, and unless the sum
- * is secure, none for a centre that has few of a client's points. `pointsOf` is given the tensors that `needed` declares.
+ * is secure, none for a centre that has few of a client's points. `computePoints` is given the tensors that `inputSpecs` declares.
  */
 export function federatedKMeans<D extends Domain>(
   job: Job,
   shape: readonly number[],
-  needed: TensorSpecs,
-  pointsOf: (given: Tensors, client: Client<unknown, D>) => Promise<readonly Point[]>,
+  inputSpecs: TensorSpecs,
+  computePoints: (given: Tensors, client: Client<unknown, D>) => Promise<readonly Point[]>,
 ) {
   if (!sumsExactly(job))
     throw new SettingError(
@@ -74,29 +76,36 @@ export function federatedKMeans<D extends Domain>(
       'k-means divides by counts, which noise, compression or a robust rule would spoil.',
     );
   const [count, width] = shape;
-  const fewest = fewestIn(job);
+  const minSize = minClusterSize(job);
   const matrix = { dtype: 'float32', shape } as const;
-  const cluster = task({
+  const clusterTask = task({
     name: 'cluster',
-    request: { given: tensors(needed), at: tensors({ centres: matrix }) },
+    request: { given: tensors(inputSpecs), at: tensors({ centres: matrix }) },
     reply: { around: tensors({ sums: matrix, counts: { dtype: 'float32', shape: [count] } }) },
     async run({ given, at }, client: Client<unknown, D>) {
-      const points = await pointsOf(given, client);
-      const members = membersOf(points, eachRow(at.centres)).map((all) => (all.length < fewest ? [] : all));
+      const points = await computePoints(given, client);
+      const members = assignToCentres(points, rowViews(at.centres)).map((clusterMembers) =>
+        clusterMembers.length < minSize ? [] : clusterMembers,
+      );
       const sums = float32(
-        members.flatMap((all) => sumOf(points, all, width)),
+        members.flatMap((clusterMembers) => sumPoints(points, clusterMembers, width)),
         shape,
       );
       return { reply: { around: { sums, counts: float32(members.map(({ length }) => length)) } } };
     },
   });
   return {
-    task: cluster,
+    task: clusterTask,
     /** A centre that has no points stays where it is. */
-    async run(federation: Federation<D>, first: HostTensor, given: Tensors, passes: number): Promise<HostTensor> {
-      let centres = float32(first.data, shape);
-      for (let pass = 0; pass < passes; pass++) {
-        const { sums, counts } = (await federation.sum(cluster, { given, at: { centres } })).around;
+    async run(
+      federation: Federation<D>,
+      initialCentres: HostTensor,
+      given: Tensors,
+      iterations: number,
+    ): Promise<HostTensor> {
+      let centres = float32(initialCentres.data, shape);
+      for (let iteration = 0; iteration < iterations; iteration++) {
+        const { sums, counts } = (await federation.sum(clusterTask, { given, at: { centres } })).around;
         const countAt = (i: number) => counts.data[Math.floor(i / width)];
         centres = float32(
           centres.data.map((old, i) => (countAt(i) ? sums.data[i] / countAt(i) : old)),

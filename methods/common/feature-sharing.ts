@@ -3,24 +3,24 @@ import type { Compute } from '../../kernels/engine.js';
 import { crossEntropy, meanSquaredError, randomIndices } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { Pass } from '../../models/layer.js';
-import { buildModel, type Classifier, halvesOf, type ModelOptions } from '../../models/zoo.js';
+import { buildClassifier, type Classifier, type ClassifierOptions, requireExtractorAndHead } from '../../models/zoo.js';
 import { mapValues, pickBy, range, total } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import { float32, type HostTensor, int32, type Tensors, zeros } from '../../shared/tensor.js';
 import type { Client, Setup } from '../contract.js';
 import { clientEvaluation } from './evaluation.js';
-import { asPrivate } from './personal.js';
+import { markPrivate } from './personal.js';
 import { mapExamples } from './steps.js';
-import { seededWeights, trainLocally } from './training.js';
+import { fitClassifier, seededInitialWeights } from './training.js';
 
 /** A client's whole network: its private extractor, and the classifier as its own training left it. */
 export interface PersonalNetwork {
-  model: ModelOptions;
+  model: ClassifierOptions;
   weights: Tensors;
 }
 
 /** Generated features that steer a client's training, `POOL_PER_CLASS` of each class in turn. */
-export interface Guidance {
+export interface FeatureGuidance {
   pool: HostTensor;
   /** The weight of pulling real features toward generated ones of their class. */
   align: number;
@@ -29,10 +29,10 @@ export interface Guidance {
 }
 
 export const POOL_PER_CLASS = 64;
-const LOTTERY_TICKETS = 1024;
+const SAMPLING_TABLE_SIZE = 1024;
 
 /** Rises from 0 in the first round, when the generator knows nothing, toward 1. */
-export const ramp = (round: number, rounds: number) => 2 / (1 + Math.exp((-10 * (round - 1)) / rounds)) - 1;
+export const rampUpWeight = (round: number, rounds: number) => 2 / (1 + Math.exp((-10 * (round - 1)) / rounds)) - 1;
 
 /** What FedPDM and FedCG have in common: a private extractor whose features lie in (-1, 1), then a shared classifier. */
 export class FeatureSharing {
@@ -51,48 +51,57 @@ export class FeatureSharing {
       );
     if (setup.job.model.from)
       throw new SettingError(['model', 'from'], `"${setup.job.method.name}" cannot start from a file.`);
-    for (const model of [setup.model, ...setup.groups.values()]) halvesOf(model);
+    for (const model of [setup.model, ...setup.groups.values()]) requireExtractorAndHead(model);
     // Building each group's network now refuses one of the wrong width before round 1.
-    for (const model of setup.groups.values()) this.#networkOf(model);
-    ({ head: this.head, width: this.width } = halvesOf(this.#networkOf(setup.model)));
+    for (const model of setup.groups.values()) this.#buildNetwork(model);
+    ({ head: this.head, width: this.width } = requireExtractorAndHead(this.#buildNetwork(setup.model)));
     this.classes = setup.schema.classes.length;
     this.poolLabels = int32(range(this.classes * POOL_PER_CLASS).map((row) => Math.floor(row / POOL_PER_CLASS)));
     this.evaluation = clientEvaluation({}, (_, { model, weights }: PersonalNetwork) => ({
-      model: buildModel(model, setup.schema),
+      model: buildClassifier(model, setup.schema),
       weights,
     }));
   }
 
-  classifierOf(weights: Tensors): Tensors {
+  pickClassifier(weights: Tensors): Tensors {
     return pickBy(weights, (_, name) => name in this.head.tensors);
   }
 
   /** Trains the client's extractor and the given classifier on its data, by the job's `train` settings. */
-  async train(client: Client<PersonalNetwork>, classifier: Tensors, { pool, align, replay }: Guidance) {
-    const model = this.#networkOf(client.model);
-    const { extractor } = halvesOf(model);
-    const start = { ...(client.state?.weights ?? asPrivate(seededWeights(this.setup.job, extractor))), ...classifier };
-    const { weights, loss } = await trainLocally(this.setup, client, {
+  async train(client: Client<PersonalNetwork>, classifier: Tensors, { pool, align, replay }: FeatureGuidance) {
+    const model = this.#buildNetwork(client.model);
+    const { extractor } = requireExtractorAndHead(model);
+    const startWeights = {
+      ...(client.state?.weights ?? markPrivate(seededInitialWeights(this.setup.job, extractor))),
+      ...classifier,
+    };
+    const { weights, loss } = await fitClassifier(this.setup, client, {
       model,
-      weights: start,
-      constants: { pool, strengths: float32([align, replay?.weight ?? 0]), tickets: lottery(replay?.shares ?? [1]) },
+      weights: startWeights,
+      constants: {
+        pool,
+        strengths: float32([align, replay?.weight ?? 0]),
+        tickets: buildSamplingTable(replay?.shares ?? [1]),
+      },
       penalty: ({ x, y, seed, trace }) => {
         const pass = new Pass(trace, seed);
-        const strength = (i: number) => trace.variable('strengths').gather(trace.constant(i, 'int32'));
-        const generated = (labels: Tensor) =>
+        const lossWeight = (i: number) => trace.variable('strengths').gather(trace.constant(i, 'int32'));
+        const sampleGenerated = (labels: Tensor) =>
           trace
             .variable('pool')
             .gather(labels.mul(POOL_PER_CLASS).add(randomIndices(labels.shape, POOL_PER_CLASS, seed)));
-        const pull = meanSquaredError(extractor.forward(x, pass).tanh(), generated(y)).mul(strength(0));
-        if (!replay) return pull;
+        const alignmentLoss = meanSquaredError(extractor.forward(x, pass).tanh(), sampleGenerated(y)).mul(
+          lossWeight(0),
+        );
+        if (!replay) return alignmentLoss;
         const labels = trace
           .variable('tickets')
-          .gather(randomIndices([this.setup.job.train.batchSize], LOTTERY_TICKETS, seed));
+          .gather(randomIndices([this.setup.job.train.batchSize], SAMPLING_TABLE_SIZE, seed));
         // Not a training pass, so that BatchNorm's statistics stay those of real features.
-        return pull.add(
-          crossEntropy(this.head.forward(generated(labels), new Pass(trace)), labels)
+        return alignmentLoss.add(
+          crossEntropy(this.head.forward(sampleGenerated(labels), new Pass(trace)), labels)
             .mean()
-            .mul(strength(1)),
+            .mul(lossWeight(1)),
         );
       },
     });
@@ -100,57 +109,59 @@ export class FeatureSharing {
   }
 
   /** [rows, width] */
-  features(compute: Compute, { model, weights }: PersonalNetwork, data: Examples): Promise<HostTensor> {
-    const { extractor } = halvesOf(buildModel(model, this.setup.schema));
+  extractFeatures(compute: Compute, { model, weights }: PersonalNetwork, data: Examples): Promise<HostTensor> {
+    const { extractor } = requireExtractorAndHead(buildClassifier(model, this.setup.schema));
     return mapExamples(compute, weights, data, (x, pass) => extractor.forward(x, pass).tanh());
   }
 
   /** The extractor of a client's own model, under the classifier of the job's. */
-  #networkOf({ options: own }: Classifier): Classifier {
-    const common = this.setup.model.options;
-    const extractor = own.name === 'split' ? own.extractor : own;
-    const classifier = common.name === 'split' ? common.classifier : common;
-    return buildModel({ name: 'split', extractor, classifier }, this.setup.schema);
+  #buildNetwork({ options: clientOptions }: Classifier): Classifier {
+    const jobOptions = this.setup.model.options;
+    const extractor = clientOptions.name === 'split' ? clientOptions.extractor : clientOptions;
+    const classifier = jobOptions.name === 'split' ? jobOptions.classifier : jobOptions;
+    return buildClassifier({ name: 'split', extractor, classifier }, this.setup.schema);
   }
 }
 
 /** Tickets marked with classes in proportion to their shares, so that drawing a ticket draws a class. */
-function lottery(shares: readonly number[]): HostTensor {
-  return int32(range(LOTTERY_TICKETS).map((ticket) => pickByShare(shares, (ticket + 0.5) / LOTTERY_TICKETS)));
+function buildSamplingTable(weights: readonly number[]): HostTensor {
+  return int32(range(SAMPLING_TABLE_SIZE).map((slot) => weightedIndex(weights, (slot + 0.5) / SAMPLING_TABLE_SIZE)));
 }
 
 /** The index whose share of the whole covers `quantile`, which lies in (0, 1). One with no share is never picked. */
-export function pickByShare(shares: readonly number[], quantile: number): number {
-  let left = quantile * total(shares);
-  for (const [index, share] of shares.entries()) {
-    if (share > 0 && left < share) return index;
-    left -= share;
+export function weightedIndex(weights: readonly number[], quantile: number): number {
+  let remaining = quantile * total(weights);
+  for (const [index, weight] of weights.entries()) {
+    if (weight > 0 && remaining < weight) return index;
+    remaining -= weight;
   }
   return Math.max(
     0,
-    shares.findLastIndex((share) => share > 0),
+    weights.findLastIndex((weight) => weight > 0),
   );
 }
 
 /** The weighted average of uploads, taken one at a time. */
-export async function averageOf<Upload extends { weight: number }>(
+export async function averageUploads<Upload extends { weight: number }>(
   uploads: AsyncIterable<Upload>,
-  part: (upload: Upload) => Tensors | Promise<Tensors>,
+  selectTensors: (upload: Upload) => Tensors | Promise<Tensors>,
 ): Promise<Tensors> {
   const sums: Record<string, Float64Array> = {};
-  let [weights, last]: [number, Tensors] = [0, {}];
+  let [totalWeight, lastTensors]: [number, Tensors] = [0, {}];
   for await (const upload of uploads) {
-    last = await part(upload);
-    weights += upload.weight;
-    for (const [name, { data }] of Object.entries(last)) {
+    lastTensors = await selectTensors(upload);
+    totalWeight += upload.weight;
+    for (const [name, { data }] of Object.entries(lastTensors)) {
       sums[name] ??= new Float64Array(data.length);
       const sum = sums[name];
       for (let i = 0; i < data.length; i++) sum[i] += upload.weight * data[i];
     }
   }
-  return mapValues(last, (spec, name) => {
+  return mapValues(lastTensors, (spec, name) => {
     const mean = zeros(spec);
-    mean.data.set(sums[name].map((sum) => (spec.dtype === 'int32' ? Math.round(sum / weights) : sum / weights)));
+    mean.data.set(
+      sums[name].map((sum) => (spec.dtype === 'int32' ? Math.round(sum / totalWeight) : sum / totalWeight)),
+    );
     return mean;
   });
 }

@@ -4,60 +4,60 @@ import type { Compute } from '../../kernels/engine.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
-import { asJudged, rewardsOf } from '../../models/language/reward.js';
+import { scoreWithRewardModel, toRewardSequence } from '../../models/language/reward.js';
 import type { Objective } from '../../models/language/trainer.js';
 import { inputError } from '../../shared/errors.js';
 import { mean, range } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { explained, fitterBy } from './texts.js';
+import { makeFitter, withRecordContext } from './texts.js';
 
 // Reward models, which learn from pairs of a chosen and a rejected answer.
 
 /** A response to a record's prompt, in a reward model's tokens. */
-export const judgedBy = (model: LanguageModel, record: TextRecord, response: string): Sequence =>
-  explained(record, model, () =>
-    asJudged(model, model.tokenizer.prompt(record.prompt ?? ''), model.tokenizer.encode(response)),
+export const tokenizeForReward = (model: LanguageModel, record: TextRecord, response: string): Sequence =>
+  withRecordContext(record, model, () =>
+    toRewardSequence(model, model.tokenizer.prompt(record.prompt ?? ''), model.tokenizer.encode(response)),
   );
 
 /** The chosen answer, and then the rejected one. */
-export const answersOf = ({ answer = '', rejected = '' }: TextRecord) => [answer, rejected];
+export const preferenceAnswers = ({ answer = '', rejected = '' }: TextRecord) => [answer, rejected];
 
-const pairsOf = (model: LanguageModel, records: readonly TextRecord[]) =>
-  records.flatMap((record) => answersOf(record).map((answer) => judgedBy(model, record, answer)));
+const tokenizePairs = (model: LanguageModel, records: readonly TextRecord[]) =>
+  records.flatMap((record) => preferenceAnswers(record).map((answer) => tokenizeForReward(model, record, answer)));
 
 export function checkPreferences(model: LanguageModel, { records }: TextExamples): void {
   for (const { where, rejected } of records)
     if (rejected === undefined) throw inputError(`${where}: a reward model needs "chosen" and "rejected" answers.`);
-  pairsOf(model, records);
+  tokenizePairs(model, records);
 }
 
 /** By how much each pair's first sequence is ahead. */
-async function marginsOf(loaded: LoadedModel, pairs: readonly Sequence[]): Promise<number[]> {
-  const scored = await rewardsOf(loaded, pairs);
+async function computeMargins(loaded: LoadedModel, pairs: readonly Sequence[]): Promise<number[]> {
+  const scored = await scoreWithRewardModel(loaded, pairs);
   return range(pairs.length / 2).map((i) => scored[2 * i].reward - scored[2 * i + 1].reward);
 }
 
 /** Bradley and Terry's: -log sigmoid. */
-const lossOf = (margin: number) => Math.max(-margin, 0) + Math.log1p(Math.exp(-Math.abs(margin)));
+const bradleyTerryLoss = (margin: number) => Math.max(-margin, 0) + Math.log1p(Math.exp(-Math.abs(margin)));
 
 /** A pair's two answers may fall in different passes, so each is given the loss's slope at its own score. */
-const alongSlopes: Objective = ({ logits, byToken }, { slope }) => ({
+const surrogateLoss: Objective = ({ logits, byToken }, { slope }) => ({
   loss: byToken(logits.reshape([-1]))
     .mul(slope)
     .sum(),
 });
 
-export const fitPreferences = fitterBy({
-  objective: alongSlopes,
-  async learn(records, trainer, loaded) {
-    const pairs = pairsOf(loaded.model, records);
-    const margins = await marginsOf(loaded, pairs);
-    const lessons = pairs.map((sequence, i) => {
-      const slope = (i % 2 ? 1 : -1) / (1 + Math.exp(margins[i >> 1])) / records.length;
-      return { ...sequence, columns: { slope: sequence.answer.map(() => 0).with(-1, slope) } };
+export const fitPreferences = makeFitter({
+  objective: surrogateLoss,
+  async trainBatch(records, trainer, loaded) {
+    const pairs = tokenizePairs(loaded.model, records);
+    const margins = await computeMargins(loaded, pairs);
+    const examples = pairs.map((sequence, i) => {
+      const gradient = (i % 2 ? 1 : -1) / (1 + Math.exp(margins[i >> 1])) / records.length;
+      return { ...sequence, columns: { slope: sequence.answer.map(() => 0).with(-1, gradient) } };
     });
-    await trainer.update(lessons);
-    return mean(margins.map(lossOf));
+    await trainer.update(examples);
+    return mean(margins.map(bradleyTerryLoss));
   },
 });
 
@@ -68,6 +68,9 @@ export async function scorePreferences(
   weights: Tensors,
   { records }: TextExamples,
 ): Promise<Score> {
-  const margins = await marginsOf(await LoadedModel.load(compute, model, weights), pairsOf(model, records));
-  return { accuracy: mean(margins.map((margin) => (1 + Math.sign(margin)) / 2)), loss: mean(margins.map(lossOf)) };
+  const margins = await computeMargins(await LoadedModel.load(compute, model, weights), tokenizePairs(model, records));
+  return {
+    accuracy: mean(margins.map((margin) => (1 + Math.sign(margin)) / 2)),
+    loss: mean(margins.map(bradleyTerryLoss)),
+  };
 }

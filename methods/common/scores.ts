@@ -1,20 +1,20 @@
-import type { Field, Fields, Values } from '../../shared/fields.js';
+import type { Field, Fields, FieldValues } from '../../shared/fields.js';
 import { mapValues, total } from '../../shared/records.js';
-import type { Ask, Domain, Federation, Question } from '../contract.js';
+import type { Domain, Federation, RequestSource, TaskSpec } from '../contract.js';
 
 /** `scored` is 1 from a client that has test data. One that has none sends 0 for everything. */
-type Scores = Readonly<Record<string, Field<number>>> & { readonly scored: Field<number> };
+type ScoreFields = Readonly<Record<string, Field<number>>> & { readonly scored: Field<number> };
 
 /**
  * As much of the clients' scores as the job's privacy allows: each one's, only their means, or nothing. Every client
  * counts alike, so that a large site cannot hide a small one's bad result.
  */
-export async function gatherScores<Q extends Fields, R extends Scores>(
+export async function collectClientScores<Q extends Fields, R extends ScoreFields>(
   federation: Federation<Domain>,
-  task: Question<Q, R>,
-  request: Ask<Q>,
-): Promise<{ byClient: Map<string, Values<R>>; sums?: Values<R>; means?: Values<R> }> {
-  const byClient = new Map<string, Values<R>>();
+  task: TaskSpec<Q, R>,
+  request: RequestSource<Q>,
+): Promise<{ byClient: Map<string, FieldValues<R>>; sums?: FieldValues<R>; means?: FieldValues<R> }> {
+  const byClient = new Map<string, FieldValues<R>>();
   if (federation.scores === 'none') return { byClient };
   if (federation.scores === 'each')
     for await (const { client, values } of await federation.collect(task, request))
@@ -24,5 +24,9 @@ export async function gatherScores<Q extends Fields, R extends Scores>(
   ) as Record<string, number>[];
   const sums = mapValues(task.reply, (_, name) => total(rows.map((row) => row[name])));
   if (!sums.scored) return { byClient };
-  return { byClient, sums: sums as Values<R>, means: mapValues(sums, (sum) => sum / sums.scored) as Values<R> };
+  return {
+    byClient,
+    sums: sums as FieldValues<R>,
+    means: mapValues(sums, (sum) => sum / sums.scored) as FieldValues<R>,
+  };
 }

@@ -1,4 +1,4 @@
-import { batchInputs, batchOf, inOrder, rowTypes } from '../../datasets/batches.js';
+import { batchedInputSpecs, batchInputs, batchOf, sequentialBatches } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
@@ -7,11 +7,11 @@ import { Pass } from '../../models/layer.js';
 import { createOptimizer } from '../../models/optimizers.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { mapValues, range } from '../../shared/records.js';
-import { countOf, float32, type HostTensor, type Tensors } from '../../shared/tensor.js';
-import { joinRows, takeRows } from '../../shared/tensor-rows.js';
+import { countElements, float32, type HostTensor, type Tensors } from '../../shared/tensor.js';
+import { concatRows, takeRows } from '../../shared/tensor-rows.js';
 import { nextSeed } from './training.js';
 
-const ROWS_AT_ONCE = 128;
+const INFERENCE_BATCH_SIZE = 128;
 
 /** Applies `f` to every example. */
 export async function mapExamples(
@@ -23,9 +23,10 @@ export async function mapExamples(
   const step = (await compute.load(weights)).step(batchInputs(data), ({ x }, trace) => ({
     result: f(x, new Pass(trace)),
   }));
-  const parts: HostTensor[] = [];
-  for (const rows of inOrder(data.size, ROWS_AT_ONCE)) parts.push((await step(batchOf(data, rows))).result);
-  return joinRows(parts);
+  const outputs: HostTensor[] = [];
+  for (const rows of sequentialBatches(data.size, INFERENCE_BATCH_SIZE))
+    outputs.push((await step(batchOf(data, rows))).result);
+  return concatRows(outputs);
 }
 
 /** Applies `f` to every row of `columns`, which are tensors with equally many rows. */
@@ -35,30 +36,33 @@ export async function mapRows<In extends string, Out extends string>(
   columns: Readonly<Record<In, HostTensor>>,
   f: (rows: Traced<In>, pass: Pass) => Traced<Out>,
 ): Promise<Record<Out, HostTensor>> {
-  const step = (await compute.load(weights)).step(rowTypes(columns), (rows, trace) =>
+  const step = (await compute.load(weights)).step(batchedInputSpecs(columns), (rows, trace) =>
     f(rows as Traced<In>, new Pass(trace)),
   );
-  const parts: Tensors[] = [];
-  for (const rows of inOrder(Object.values<HostTensor>(columns)[0].shape[0], ROWS_AT_ONCE))
-    parts.push(await step(rowsOf(columns, rows)));
-  return mapValues(parts[0], (_, name) => joinRows(parts.map((part) => part[name]))) as Record<Out, HostTensor>;
+  const outputs: Tensors[] = [];
+  for (const rows of sequentialBatches(Object.values<HostTensor>(columns)[0].shape[0], INFERENCE_BATCH_SIZE))
+    outputs.push(await step(selectRows(columns, rows)));
+  return mapValues(outputs[0], (_, name) => concatRows(outputs.map((output) => output[name]))) as Record<
+    Out,
+    HostTensor
+  >;
 }
 
-export const rowsOf = <Name extends string>(columns: Readonly<Record<Name, HostTensor>>, rows: readonly number[]) =>
+export const selectRows = <Name extends string>(columns: Readonly<Record<Name, HostTensor>>, rows: readonly number[]) =>
   mapValues<HostTensor, HostTensor>(columns, (column) => takeRows(column, rows)) as Record<Name, HostTensor>;
 
 /** `count` row numbers below `size`, drawn with replacement. */
-export const drawRows = (size: number, count: number, random: SeededRandom) =>
+export const sampleRowIndices = (size: number, count: number, random: SeededRandom) =>
   range(count).map(() => random.below(size));
 
 export function normalNoise(shape: number[], random: SeededRandom): HostTensor {
   return float32(
-    new Float32Array(countOf(shape)).map(() => random.normal()),
+    new Float32Array(countElements(shape)).map(() => random.normal()),
     shape,
   );
 }
 
-export interface Descent<In extends string> {
+export interface FitLoop<In extends string> {
   weights: Tensors;
   constants?: Tensors;
   steps: number;
@@ -70,16 +74,16 @@ export interface Descent<In extends string> {
 }
 
 /** Takes steps of a fresh Adam down a loss, and returns the weights. */
-export async function descend<In extends string>(
+export async function fit<In extends string>(
   compute: Compute,
-  { weights, constants, steps, lr, random, batch, loss }: Descent<In>,
+  { weights, constants, steps, lr, random, batch, loss }: FitLoop<In>,
 ): Promise<Tensors> {
   if (steps === 0) return weights;
   const optimizer = createOptimizer({ name: 'adam', lr }, weights);
   const workspace = await compute.load({ ...weights, ...optimizer.state, ...constants });
-  const next = () => ({ ...batch(random), seed: nextSeed(random) });
-  const first = next();
-  const step = workspace.step(first, (inputs, trace) => optimizer.minimize(loss(inputs, inputs.seed, trace)));
-  for (let i = 0; i < steps; i++) await step(i === 0 ? first : next());
+  const nextBatch = () => ({ ...batch(random), seed: nextSeed(random) });
+  const firstBatch = nextBatch();
+  const step = workspace.step(firstBatch, (inputs, trace) => optimizer.minimize(loss(inputs, inputs.seed, trace)));
+  for (let i = 0; i < steps; i++) await step(i === 0 ? firstBatch : nextBatch());
   return workspace.read(Object.keys(weights));
 }

@@ -10,36 +10,36 @@ import type { Tensors } from '../../shared/tensor.js';
 import type { Classification, Client, Domain, Language, Ranking, Setup } from '../contract.js';
 import { enterStage } from '../ranking/stages.js';
 import { checkPreferences, fitPreferences, scorePreferences } from './preferences.js';
-import { drawRows, mapExamples } from './steps.js';
+import { mapExamples, sampleRowIndices } from './steps.js';
 import { checkRecords, fitTexts, scoreTexts } from './texts.js';
-import { type Fitted, fitModel, type Start, type WeightPenalty } from './training.js';
+import { type FitOptions, type FitResult, fitClassifierOnData, type WeightPenalty } from './training.js';
 
 // Supervised learning for a model of any kind. A run gives a model only data of its own kind.
 
-const isReward = ({ decoder }: LanguageModel) => decoder.architecture.rewards;
+const isRewardModel = ({ decoder }: LanguageModel) => decoder.architecture.rewards;
 
-const fitterOf = (model: LanguageModel) => (isReward(model) ? fitPreferences : fitTexts);
+const selectFitter = (model: LanguageModel) => (isRewardModel(model) ? fitPreferences : fitTexts);
 
 /** One round of the job's `train` settings on a client's own data. */
-export async function learnLocally(
+export async function fitLocal(
   { job }: Setup<unknown, Domain>,
   { compute, data, random, model, round }: Client<unknown, Domain>,
-  from: Pick<Start, 'weights'> & Partial<Start> & WeightPenalty,
-): Promise<Fitted> {
-  const start = { settings: job.train, random, ...from };
+  overrides: Pick<FitOptions, 'weights'> & Partial<FitOptions> & WeightPenalty,
+): Promise<FitResult> {
+  const fitOptions = { settings: job.train, random, ...overrides };
   if (model.kind === 'ranking') {
-    const entered = enterStage(model, round, from);
+    const stage = enterStage(model, round, overrides);
     const elapsed = (round - 1) / job.rounds;
-    const fitted = await model.fit(compute, data.train as Ranking['data'], { ...start, ...entered, elapsed });
-    return { ...fitted, pinned: entered.pinned };
+    const result = await model.fit(compute, data.train as Ranking['data'], { ...fitOptions, ...stage, elapsed });
+    return { ...result, pinned: stage.pinned };
   }
   return model.kind === 'language'
-    ? fitterOf(model)(compute, model, data.train as Language['data'], start)
-    : fitModel(compute, { ...start, model, data: data.train as Classification['data'] });
+    ? selectFitter(model)(compute, model, data.train as Language['data'], fitOptions)
+    : fitClassifierOnData(compute, { ...fitOptions, model, data: data.train as Classification['data'] });
 }
 
 /** So many steps of Adam, whatever the job's `train` settings are. */
-export const warmUpSettings = ({ steps, batchSize, lr }: { steps: number; batchSize: number; lr: number }) => ({
+export const warmStartSettings = ({ steps, batchSize, lr }: { steps: number; batchSize: number; lr: number }) => ({
   epochs: 1,
   steps,
   batchSize,
@@ -48,17 +48,17 @@ export const warmUpSettings = ({ steps, batchSize, lr }: { steps: number; batchS
 });
 
 /** Those steps, on the answers. */
-export async function warmUp(
+export async function fitWarmStart(
   {
     compute,
     model,
     data,
-    ...start
-  }: { compute: Compute; model: LanguageModel; data: TextExamples } & Pick<Start, 'weights' | 'random'>,
-  recipe: Parameters<typeof warmUpSettings>[0],
+    ...fitOptions
+  }: { compute: Compute; model: LanguageModel; data: TextExamples } & Pick<FitOptions, 'weights' | 'random'>,
+  warmStart: Parameters<typeof warmStartSettings>[0],
 ): Promise<Tensors> {
-  const settings = warmUpSettings(recipe);
-  return (await fitterOf(model)(compute, model, data, { ...start, settings })).weights;
+  const settings = warmStartSettings(warmStart);
+  return (await selectFitter(model)(compute, model, data, { ...fitOptions, settings })).weights;
 }
 
 /** For a language model, both figures are for each token, and for a reward model for each pair. */
@@ -70,22 +70,26 @@ export async function score(
 ): Promise<Score> {
   if ('rank' in model) throw inputError('A ranking model has no one accuracy or loss. Use sharedEvaluation.');
   if (!('forward' in model))
-    return (isReward(model) ? scorePreferences : scoreTexts)(compute, model, weights, data as Language['data']);
+    return (isRewardModel(model) ? scorePreferences : scoreTexts)(compute, model, weights, data as Language['data']);
   const examples = data as Classification['data'];
   return scoreOutputs(await mapExamples(compute, weights, examples, (x, pass) => model.forward(x, pass)), examples);
 }
 
 /** `count` rows, drawn with replacement. */
-export function someOf(data: (Classification | Language)['data'], count: number, random: SeededRandom): Domain['data'] {
-  const rows = drawRows(data.size, count, random);
+export function sampleExamples(
+  data: (Classification | Language)['data'],
+  count: number,
+  random: SeededRandom,
+): Domain['data'] {
+  const rows = sampleRowIndices(data.size, count, random);
   if ('records' in data) return { size: count, records: rows.map((row) => data.records[row]) };
   const labels = Int32Array.from(rows, (row) => data.labels[row]);
   return { shape: data.shape, size: count, labels, write: (row, ...into) => data.write(rows[row], ...into) };
 }
 
-export function checkSupervised(data: Domain['data'], model: Domain['model']): void {
+export function checkSupervisedData(data: Domain['data'], model: Domain['model']): void {
   if (model.kind === 'ranking') model.check(data as Ranking['data']);
   if (model.kind !== 'language') return;
-  if (isReward(model)) checkPreferences(model, data as Language['data']);
+  if (isRewardModel(model)) checkPreferences(model, data as Language['data']);
   else checkRecords(model, data as Language['data'], ['answer']);
 }

@@ -6,34 +6,34 @@ import { LoadedModel } from '../../models/language/loaded.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
 import type { Sample } from '../../models/language/sampling.js';
-import { type Lesson, type Objective, Trainer } from '../../models/language/trainer.js';
-import { inputError, messageOf } from '../../shared/errors.js';
+import { type Objective, Trainer, type TrainingExample } from '../../models/language/trainer.js';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { type Fitted, type Start, stepsFor, type WeightPenalty } from './training.js';
+import { countSteps, type FitOptions, type FitResult, type WeightPenalty } from './training.js';
 
 /** Running text is cut into windows of this many tokens, or of the context if that is less. */
-const WINDOW = 512;
+const WINDOW_TOKENS = 512;
 
 /** No token of any tokenizer comes near this. */
 export const MAX_CHARACTERS_PER_TOKEN = 1024;
 
 /** The weights that a model starts a job with, wherever it is. */
-export const startOf = ({ seed }: { seed: number }, model: LanguageModel) =>
+export const initialLanguageWeights = ({ seed }: { seed: number }, model: LanguageModel) =>
   model.start(new SeededRandom(seed, 'weights'));
 
-export function explained<T>(record: TextRecord, model: LanguageModel, work: () => T): T {
+export function withRecordContext<T>(record: TextRecord, model: LanguageModel, work: () => T): T {
   try {
     return work();
   } catch (error) {
-    throw inputError(`${record.where}: ${model.name} cannot take this record: ${messageOf(error)}.`);
+    throw inputError(`${record.where}: ${model.name} cannot take this record: ${getErrorMessage(error)}.`);
   }
 }
 
 /** A record's prompt in a model's tokens, with room left for at least one more. */
-export function promptOf(model: LanguageModel, record: TextRecord): number[] {
-  return explained(record, model, () => {
+export function tokenizePrompt(model: LanguageModel, record: TextRecord): number[] {
+  return withRecordContext(record, model, () => {
     const tokens = model.tokenizer.prompt(record.prompt ?? '');
     const { context } = model.decoder.architecture;
     if (tokens.length < context) return tokens;
@@ -44,34 +44,37 @@ export function promptOf(model: LanguageModel, record: TextRecord): number[] {
 }
 
 /** What supervised training makes of a record: each assistant's turn, or each window. An answer is cut at the context's end. */
-export function sequencesOf(model: LanguageModel, record: TextRecord): Sequence[] {
+export function tokenizeRecord(model: LanguageModel, record: TextRecord): Sequence[] {
   const { tokenizer } = model;
   const { context } = model.decoder.architecture;
-  const ended = (text: string) => [...explained(record, model, () => tokenizer.encode(text)), tokenizer.end];
+  const encodeWithEnd = (text: string) => [
+    ...withRecordContext(record, model, () => tokenizer.encode(text)),
+    tokenizer.end,
+  ];
   if (record.prompt === undefined) {
-    const tokens = [tokenizer.start, ...ended(record.answer ?? '')];
-    const size = Math.min(WINDOW, context) - 1;
-    return range(Math.ceil((tokens.length - 1) / size)).map((i) => ({
-      prompt: [tokens[i * size]],
-      answer: tokens.slice(i * size + 1, (i + 1) * size + 1),
+    const tokens = [tokenizer.start, ...encodeWithEnd(record.answer ?? '')];
+    const windowSize = Math.min(WINDOW_TOKENS, context) - 1;
+    return range(Math.ceil((tokens.length - 1) / windowSize)).map((i) => ({
+      prompt: [tokens[i * windowSize]],
+      answer: tokens.slice(i * windowSize + 1, (i + 1) * windowSize + 1),
     }));
   }
   const messages = typeof record.prompt === 'string' ? [] : record.prompt;
-  const earlier = messages.flatMap(({ role, content }, i) =>
+  const earlierTurns = messages.flatMap(({ role, content }, i) =>
     role === 'assistant' && i > 0 ? [{ ...record, prompt: messages.slice(0, i), answer: content }] : [],
   );
-  return [...earlier, record].map((turn) => {
-    const prompt = promptOf(model, turn);
-    return { prompt, answer: ended(turn.answer ?? '').slice(0, context - prompt.length) };
+  return [...earlierTurns, record].map((turn) => {
+    const prompt = tokenizePrompt(model, turn);
+    return { prompt, answer: encodeWithEnd(turn.answer ?? '').slice(0, context - prompt.length) };
   });
 }
 
 /** Each record's own prompt and answer, without a chat's earlier turns. */
-export const finalTurns = (model: LanguageModel, records: readonly TextRecord[]) =>
-  records.flatMap((record) => sequencesOf(model, record).slice(-1));
+export const tokenizeFinalTurns = (model: LanguageModel, records: readonly TextRecord[]) =>
+  records.flatMap((record) => tokenizeRecord(model, record).slice(-1));
 
 /** Another model's text in this one's tokens. Nothing if it cannot spell it, or fit it after the prompt. */
-export function respell(
+export function retokenize(
   model: LanguageModel,
   prompt: readonly number[],
   { text, finished }: { text: string; finished: boolean },
@@ -81,7 +84,7 @@ export function respell(
   return answer?.length && prompt.length + answer.length <= model.decoder.architecture.context ? answer : undefined;
 }
 
-export const asRollout = <S extends Readonly<Sample>>(
+export const toRollout = <S extends Readonly<Sample>>(
   { tokenizer }: LanguageModel,
   prompt: readonly number[],
   sample: S,
@@ -92,16 +95,16 @@ export const asRollout = <S extends Readonly<Sample>>(
 });
 
 /** A model's responses to some records, with their text. */
-export async function respond(
+export async function generateRollouts(
   policy: LoadedModel,
   records: readonly TextRecord[],
   sampling: Parameters<LoadedModel['sample']>[1],
 ) {
   const { model } = policy;
-  const prompts = records.map((record) => promptOf(model, record));
+  const prompts = records.map((record) => tokenizePrompt(model, record));
   return (await policy.sample(prompts, sampling)).map((samples, i) => ({
     record: records[i],
-    rollouts: samples.map((sample) => asRollout(model, prompts[i], sample)),
+    rollouts: samples.map((sample) => toRollout(model, prompts[i], sample)),
   }));
 }
 
@@ -109,55 +112,60 @@ export async function respond(
 export function checkRecords(
   model: LanguageModel,
   { records }: TextExamples,
-  needed: readonly (keyof TextRecord)[],
+  requiredFields: readonly (keyof TextRecord)[],
 ): void {
-  const characters = new Set<string>();
-  const framing = promptOf(model, { where: 'An empty prompt' }).length;
+  const seenCharacters = new Set<string>();
+  const templateTokens = tokenizePrompt(model, { where: 'An empty prompt' }).length;
   for (const record of records) {
     const { where, prompt = '', answer = '' } = record;
-    const missing = needed.find((field) => record[field] === undefined);
+    const missing = requiredFields.find((field) => record[field] === undefined);
     if (missing)
       throw inputError(
         `${where}: this method needs every record to have ${missing === 'prompt' ? 'a prompt' : 'an answer'}.`,
       );
     // Tokenizing is slow, so a text that has no new character, and that would fit even at a token a byte, is let through.
-    const known = characters.size;
-    for (const character of `${prompt}${answer}`) characters.add(character);
+    const seenCount = seenCharacters.size;
+    for (const character of `${prompt}${answer}`) seenCharacters.add(character);
     const surelyFits =
       typeof prompt === 'string' &&
-      framing + new TextEncoder().encode(prompt).length + 1 < model.decoder.architecture.context;
-    if (!surelyFits || characters.size > known) sequencesOf(model, record);
+      templateTokens + new TextEncoder().encode(prompt).length + 1 < model.decoder.architecture.context;
+    if (!surelyFits || seenCharacters.size > seenCount) tokenizeRecord(model, record);
   }
 }
 
 /** The mean negative log-likelihood of an update's tokens. */
-export const likelihood: Objective = ({ logProbs }, { share }) => ({
+export const nllLoss: Objective = ({ logProbs }, { share }) => ({
   loss: logProbs.sum({ axis: 1 }).mul(share).sum().neg(),
 });
 
 /** Lessons for that objective. */
-export function evenly(sequences: readonly Sequence[]): Lesson[] {
+export function weightPerToken(sequences: readonly Sequence[]): TrainingExample[] {
   const columns = { share: 1 / total(sequences.map(({ answer }) => answer.length)) };
   return sequences.map((sequence) => ({ ...sequence, columns }));
 }
 
-/** How a kind of model learns from a batch of records. `learn` takes one step, and returns the loss before it. */
-interface Teaching {
+/** How a kind of model learns from a batch of records. `trainBatch` takes one step, and returns the loss before it. */
+interface BatchTrainer {
   readonly objective: Objective;
-  learn(records: readonly TextRecord[], trainer: Trainer, loaded: LoadedModel): Promise<number>;
+  trainBatch(records: readonly TextRecord[], trainer: Trainer, loaded: LoadedModel): Promise<number>;
 }
 
-export const fitterBy =
-  ({ objective, learn }: Teaching) =>
-  async (compute: Compute, model: LanguageModel, data: TextExamples, start: Start & WeightPenalty): Promise<Fitted> => {
-    const { weights, settings, random } = start;
+export const makeFitter =
+  ({ objective, trainBatch }: BatchTrainer) =>
+  async (
+    compute: Compute,
+    model: LanguageModel,
+    data: TextExamples,
+    fitOptions: FitOptions & WeightPenalty,
+  ): Promise<FitResult> => {
+    const { weights, settings, random } = fitOptions;
     const loaded = await LoadedModel.load(compute, model, weights);
-    const trainer = await Trainer.create(loaded, { ...settings, ...start, objective });
-    const steps = stepsFor(settings, data.size);
+    const trainer = await Trainer.create(loaded, { ...settings, ...fitOptions, objective });
+    const steps = countSteps(settings, data.size);
     let loss = 0;
     for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
       const records = rows.map((row) => data.records[row]);
-      loss += await learn(records, trainer, loaded);
+      loss += await trainBatch(records, trainer, loaded);
     }
     return {
       weights: await loaded.weights(),
@@ -167,10 +175,10 @@ export const fitterBy =
     };
   };
 
-export const fitTexts = fitterBy({
-  objective: likelihood,
-  learn: async (records, trainer, { model }) =>
-    (await trainer.update(evenly(records.flatMap((record) => sequencesOf(model, record))))).loss,
+export const fitTexts = makeFitter({
+  objective: nllLoss,
+  trainBatch: async (records, trainer, { model }) =>
+    (await trainer.update(weightPerToken(records.flatMap((record) => tokenizeRecord(model, record))))).loss,
 });
 
 /** For each token of the answers: its negative log-likelihood, and whether it was the model's first choice. */
@@ -181,8 +189,8 @@ export async function scoreTexts(
   data: TextExamples,
 ): Promise<Score> {
   const loaded = await LoadedModel.load(compute, model, weights);
-  const scored = await loaded.score(data.records.flatMap((record) => sequencesOf(model, record)));
-  const perToken = (f: (each: (typeof scored)[number]) => number) =>
+  const scored = await loaded.score(data.records.flatMap((record) => tokenizeRecord(model, record)));
+  const meanPerToken = (f: (each: (typeof scored)[number]) => number) =>
     total(scored.map(f)) / total(scored.map(({ logProbs }) => logProbs.length));
-  return { accuracy: perToken(({ hits }) => hits), loss: perToken(({ logProbs }) => -total(logProbs)) };
+  return { accuracy: meanPerToken(({ hits }) => hits), loss: meanPerToken(({ logProbs }) => -total(logProbs)) };
 }

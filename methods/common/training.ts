@@ -1,4 +1,4 @@
-import { batchInputs, batchOf, rowTypes, shuffledBatches } from '../../datasets/batches.js';
+import { batchedInputSpecs, batchInputs, batchOf, shuffledBatches } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
 import type { Compute, Workspace } from '../../kernels/engine.js';
 import { crossEntropy, meanSquaredError } from '../../kernels/graph/functions.js';
@@ -13,7 +13,7 @@ import type { Client, Setup } from '../contract.js';
 import type { Job } from '../job.js';
 
 /** What a fit of any kind of model takes. */
-export interface Start {
+export interface FitOptions {
   weights: Tensors;
   settings: Job['train'];
   random: SeededRandom;
@@ -29,16 +29,16 @@ export interface Start {
 /** Is added to the loss of any kind of model. */
 export type WeightPenalty = { penalty?(step: { trace: Trace }): Tensor };
 
-export interface Fit extends Start {
+export interface ClassifierFitOptions extends FitOptions {
   model: Layer;
   data: Examples;
   /** Is added to the loss. */
   penalty?(batch: { x: Tensor; y: Tensor; seed: Tensor; trace: Trace }): Tensor;
   /** Changes a trainable tensor after the optimiser has stepped it. */
-  adjust?(stepped: Tensor, name: string): Tensor;
+  adjust?(nextWeights: Tensor, name: string): Tensor;
 }
 
-export interface Fitted {
+export interface FitResult {
   weights: Tensors;
   optimizerState: Tensors;
   /** The mean loss of the batches, each as it was before its step. */
@@ -55,26 +55,26 @@ export interface Fitted {
 }
 
 /** The starting weights that the job's seed gives, the same on the server and on every client. */
-export const seededWeights = ({ seed }: Job, { tensors }: Pick<Layer, 'tensors'>): Tensors =>
+export const seededInitialWeights = ({ seed }: Job, { tensors }: Pick<Layer, 'tensors'>): Tensors =>
   initialWeights(tensors, new SeededRandom(seed, 'weights'));
 
 const SEED_INPUT = { dtype: 'int32', shape: [] } as const;
 export const nextSeed = (random: SeededRandom) => int32([random.uint32() | 0], []);
 
 /** The same settings at a multiple of their learning rate. */
-export const atRate = <S extends Start>(start: S, factor: number): S => {
-  const { optimizer } = start.settings;
-  return { ...start, settings: { ...start.settings, optimizer: { ...optimizer, lr: optimizer.lr * factor } } };
+export const scaleLearningRate = <S extends FitOptions>(options: S, factor: number): S => {
+  const { optimizer } = options.settings;
+  return { ...options, settings: { ...options.settings, optimizer: { ...optimizer, lr: optimizer.lr * factor } } };
 };
 
 /** The batches of row numbers that a fit on `size` rows takes. */
-export const batchesFor = (size: number, { settings, random }: Start) =>
-  shuffledBatches(size, settings.batchSize, stepsFor(settings, size), random);
+export const trainingBatches = (size: number, { settings, random }: FitOptions) =>
+  shuffledBatches(size, settings.batchSize, countSteps(settings, size), random);
 
-export const stepsFor = ({ steps, epochs, batchSize }: Job['train'], size: number) =>
+export const countSteps = ({ steps, epochs, batchSize }: Job['train'], size: number) =>
   steps ?? epochs * Math.ceil(size / batchSize);
 
-const LOSS = 'fit.loss';
+const LOSS_VARIABLE = 'fit.loss';
 
 /** Weights on the device with their optimiser. Nothing is read back until the end. */
 export class Learner {
@@ -83,33 +83,39 @@ export class Learner {
   private constructor(
     readonly workspace: Workspace,
     private readonly optimizer: Optimizer,
-    private readonly start: Start & WeightPenalty,
+    private readonly options: FitOptions & WeightPenalty,
   ) {}
 
-  static async load(compute: Compute, specs: TensorSpecs, start: Start & WeightPenalty): Promise<Learner> {
-    const { weights, settings, optimizerState, constants } = start;
+  static async load(compute: Compute, specs: TensorSpecs, options: FitOptions & WeightPenalty): Promise<Learner> {
+    const { weights, settings, optimizerState, constants } = options;
     const optimizer = createOptimizer(settings.optimizer, specs, settings.clipNorm);
-    const variables = { ...weights, ...optimizer.state, ...optimizerState, [LOSS]: float32([0], []), ...constants };
-    return new Learner(await compute.load(variables), optimizer, start);
+    const variables = {
+      ...weights,
+      ...optimizer.state,
+      ...optimizerState,
+      [LOSS_VARIABLE]: float32([0], []),
+      ...constants,
+    };
+    return new Learner(await compute.load(variables), optimizer, options);
   }
 
-  /** Gives the function that takes one step down `lossOf` a batch. If that depends on nothing but `of`, it is traced only once. */
+  /** Gives the function that takes one step down `computeLoss` a batch. If that depends on nothing but `of`, it is traced only once. */
   step(
     inputs: InputTypes,
-    lossOf: (batch: Traced, pass: Pass) => Tensor,
-    { adjust, of }: Pick<Fit, 'adjust'> & { of?: object } = {},
+    computeLoss: (batch: Traced, pass: Pass) => Tensor,
+    { adjust, of }: Pick<ClassifierFitOptions, 'adjust'> & { of?: object } = {},
   ): (batch: Tensors) => Promise<unknown> {
-    const { penalty, random, settings } = this.start;
+    const { penalty, random, settings } = this.options;
     const types = { ...inputs, seed: SEED_INPUT };
     const body: StepBody<typeof types> = (batch, trace) => {
-      const loss = lossOf(batch, new Pass(trace, batch.seed));
-      const stepped = this.optimizer.descend(penalty ? loss.add(penalty({ ...batch, trace })) : loss);
-      for (const [name, value] of Object.entries(stepped)) trace.assign(name, adjust?.(value, name) ?? value);
-      trace.assign(LOSS, trace.variable(LOSS).add(loss));
+      const loss = computeLoss(batch, new Pass(trace, batch.seed));
+      const nextWeights = this.optimizer.nextWeights(penalty ? loss.add(penalty({ ...batch, trace })) : loss);
+      for (const [name, value] of Object.entries(nextWeights)) trace.assign(name, adjust?.(value, name) ?? value);
+      trace.assign(LOSS_VARIABLE, trace.variable(LOSS_VARIABLE).add(loss));
     };
     // What a penalty or an adjustment depends on cannot be known.
-    const recipe = of && !penalty && !adjust ? { of, settings: [settings.optimizer, settings.clipNorm] } : undefined;
-    const step = this.workspace.step(types, body, recipe);
+    const traceKey = of && !penalty && !adjust ? { of, settings: [settings.optimizer, settings.clipNorm] } : undefined;
+    const step = this.workspace.step(types, body, traceKey);
     const seeds = random.fork('dropout');
     return (batch) => {
       this.#steps++;
@@ -118,45 +124,46 @@ export class Learner {
   }
 
   /** The same for batches whose tensors all have a row for each example. The first one gives their types. */
-  stepOnRows(lossOf: (batch: Traced, pass: Pass) => Tensor, of: object): (batch: Tensors) => Promise<unknown> {
+  stepOnRows(computeLoss: (batch: Traced, pass: Pass) => Tensor, of: object): (batch: Tensors) => Promise<unknown> {
     let step: ((batch: Tensors) => Promise<unknown>) | undefined;
     return (batch) => {
-      step ??= this.step(rowTypes(batch), lossOf, { of });
+      step ??= this.step(batchedInputSpecs(batch), computeLoss, { of });
       return step(batch);
     };
   }
 
-  async result(): Promise<Fitted> {
-    const { weights } = this.start;
+  async result(): Promise<FitResult> {
+    const { weights } = this.options;
     const { state } = this.optimizer;
-    const result = await this.workspace.read([...Object.keys({ ...weights, ...state }), LOSS]);
+    const result = await this.workspace.read([...Object.keys({ ...weights, ...state }), LOSS_VARIABLE]);
     return {
       weights: pickBy(result, (_, name) => name in weights),
       optimizerState: pickBy(result, (_, name) => name in state),
-      loss: result[LOSS].data[0] / Math.max(1, this.#steps),
+      loss: result[LOSS_VARIABLE].data[0] / Math.max(1, this.#steps),
       steps: this.#steps,
     };
   }
 }
 
 /** Trains on cross-entropy, or in regression on the squared error. */
-export async function fitModel(compute: Compute, job: Fit): Promise<Fitted> {
-  const { model, data, random, adjust } = job;
-  const learner = await Learner.load(compute, model.tensors, job);
-  const lossOf = ({ x, y }: Traced, pass: Pass) => {
+export async function fitClassifierOnData(compute: Compute, options: ClassifierFitOptions): Promise<FitResult> {
+  const { model, data, random, adjust } = options;
+  const learner = await Learner.load(compute, model.tensors, options);
+  const computeLoss = ({ x, y }: Traced, pass: Pass) => {
     const outputs = model.forward(x, pass);
     return data.unit ? meanSquaredError(outputs.reshape(y.shape), y) : crossEntropy(outputs, y).mean();
   };
-  const step = learner.step(batchInputs(data), lossOf, { adjust, of: model });
-  for (const rows of batchesFor(data.size, { ...job, random: random.fork('batches') })) await step(batchOf(data, rows));
+  const step = learner.step(batchInputs(data), computeLoss, { adjust, of: model });
+  for (const rows of trainingBatches(data.size, { ...options, random: random.fork('batches') }))
+    await step(batchOf(data, rows));
   return learner.result();
 }
 
 /** One round of the job's `train` settings on a client's own data, with a classifier. */
-export function trainLocally(
+export function fitClassifier(
   { job }: Setup,
   { compute, data, random, model }: Client<unknown>,
-  start: Pick<Fit, 'weights'> & Partial<Fit>,
-): Promise<Fitted> {
-  return fitModel(compute, { model, data: data.train, settings: job.train, random, ...start });
+  options: Pick<ClassifierFitOptions, 'weights'> & Partial<ClassifierFitOptions>,
+): Promise<FitResult> {
+  return fitClassifierOnData(compute, { model, data: data.train, settings: job.train, random, ...options });
 }

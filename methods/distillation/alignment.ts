@@ -1,16 +1,16 @@
-import type { Choices } from '../../models/language/sampling.js';
+import type { TopTokens } from '../../models/language/sampling.js';
 import type { Tokenizer } from '../../models/language/tokenizer.js';
 
 /** One text as a model spells it. */
-export interface Spelt {
+export interface TokenizedText {
   readonly tokenizer: Tokenizer;
   readonly answer: readonly number[];
 }
 
 /** The text before each token, or nothing where that would cut a character in two. */
-const prefixesOf = ({ tokenizer, answer }: Spelt) =>
+const decodePrefixes = ({ tokenizer, answer }: TokenizedText) =>
   answer
-    .map((_, place) => tokenizer.decode(answer.slice(0, place)))
+    .map((_, position) => tokenizer.decode(answer.slice(0, position)))
     .map((text) => (text.endsWith('\ufffd') ? undefined : text));
 
 /**
@@ -18,39 +18,44 @@ const prefixesOf = ({ tokenizer, answer }: Spelt) =>
  * pair up exactly where the same text has gone before. There the teacher's token for the text becomes the learner's, and any
  * other becomes the first token of its spelling. A place inside one of the teacher's tokens gets the text's own token.
  */
-export class Aligner {
-  readonly #same: boolean;
-  readonly #tokens = new Map<number, number | undefined>();
+export class TokenAligner {
+  readonly #sameTokenizer: boolean;
+  readonly #tokenMap = new Map<number, number | undefined>();
 
   constructor(
     private readonly teacher: Tokenizer,
-    private readonly learner: Tokenizer,
+    private readonly student: Tokenizer,
   ) {
-    this.#same = teacher.agreesWith(learner);
-    this.#tokens.set(teacher.end, learner.end);
+    this.#sameTokenizer = teacher.agreesWith(student);
+    this.#tokenMap.set(teacher.end, student.end);
   }
 
-  align(taught: readonly number[], places: readonly Choices[], learnt: readonly number[]): Choices[] {
-    const given = (place: number): Choices => ({ tokens: [learnt[place]], chances: [1] });
-    if (this.#same) return learnt.map((_, place) => places[place] ?? given(place));
-    const theirs = prefixesOf({ tokenizer: this.teacher, answer: taught });
-    return prefixesOf({ tokenizer: this.learner, answer: learnt }).map((prefix, place) => {
-      const paired = prefix === undefined ? -1 : theirs.indexOf(prefix);
-      if (paired < 0) return given(place);
+  align(
+    teacherTokens: readonly number[],
+    teacherTopK: readonly TopTokens[],
+    studentTokens: readonly number[],
+  ): TopTokens[] {
+    const oneHotTarget = (position: number): TopTokens => ({ tokens: [studentTokens[position]], chances: [1] });
+    if (this.#sameTokenizer) return studentTokens.map((_, position) => teacherTopK[position] ?? oneHotTarget(position));
+    const teacherPrefixes = decodePrefixes({ tokenizer: this.teacher, answer: teacherTokens });
+    return decodePrefixes({ tokenizer: this.student, answer: studentTokens }).map((prefix, position) => {
+      const teacherPosition = prefix === undefined ? -1 : teacherPrefixes.indexOf(prefix);
+      if (teacherPosition < 0) return oneHotTarget(position);
       const merged = new Map<number, number>();
-      for (const [i, token] of places[paired].tokens.entries()) {
-        const own = token === taught[paired] ? learnt[place] : this.#translate(token);
-        if (own !== undefined) merged.set(own, (merged.get(own) ?? 0) + places[paired].chances[i]);
+      for (const [i, token] of teacherTopK[teacherPosition].tokens.entries()) {
+        const studentToken = token === teacherTokens[teacherPosition] ? studentTokens[position] : this.#mapToken(token);
+        if (studentToken !== undefined)
+          merged.set(studentToken, (merged.get(studentToken) ?? 0) + teacherTopK[teacherPosition].chances[i]);
       }
       return { tokens: [...merged.keys()], chances: [...merged.values()] };
     });
   }
 
-  #translate(token: number): number | undefined {
-    if (!this.#tokens.has(token)) {
+  #mapToken(token: number): number | undefined {
+    if (!this.#tokenMap.has(token)) {
       const text = this.teacher.decode([token]);
-      this.#tokens.set(token, text.includes('\ufffd') ? undefined : this.learner.spell(text)?.[0]);
+      this.#tokenMap.set(token, text.includes('\ufffd') ? undefined : this.student.spell(text)?.[0]);
     }
-    return this.#tokens.get(token);
+    return this.#tokenMap.get(token);
   }
 }

@@ -6,20 +6,20 @@ import type { Sequence } from '../../models/language/packing.js';
 import { type Field, records } from '../../shared/fields.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
-import type { Occasion } from '../common/judging.js';
+import type { RoundInfo } from '../common/judging.js';
 import type { Client } from '../contract.js';
 
 /** A model that teaches or learns, where it lives. */
-export interface Side extends Occasion, Pick<Client<unknown>, 'redact'> {
+export interface Party extends RoundInfo, Pick<Client<unknown>, 'redact'> {
   readonly loaded: LoadedModel;
   readonly compute: Compute;
   readonly random: SeededRandom;
   /** The client's own records. The server has none. */
-  readonly own?: readonly TextRecord[];
+  readonly privateRecords?: readonly TextRecord[];
 }
 
 /** A teacher as a plug-in sees it. */
-export interface Peer<Offer> {
+export interface TeacherPeer<Offer> {
   readonly id: string;
   /** Its negative log-likelihood of each sample's answer. */
   readonly losses: ArrayLike<number>;
@@ -27,47 +27,54 @@ export interface Peer<Offer> {
 }
 
 /** A sample of the pool, and the peer to learn it from, by their numbers. */
-export interface Item {
+export interface SelectedSample {
   readonly sample: number;
   readonly peer: number;
 }
 
 /** The loss falls by `weight` times the answer's log-probability. */
-export interface Weighted extends Sequence {
+export interface WeightedSequence extends Sequence {
   readonly weight: number;
 }
 
 /** What one learner studies in one round. */
-export interface Curriculum<Memory> {
-  readonly items: readonly Item[];
+export interface SampleSelection<Memory> {
+  readonly items: readonly SelectedSample[];
   /** Further terms for a batch's loss, for each of its items. */
-  extraLoss?(batch: readonly Item[]): Promise<Weighted[][]>;
+  extraLoss?(batch: readonly SelectedSample[]): Promise<WeightedSequence[][]>;
   /** What the learner keeps for the next round. It never travels. */
   readonly memory?: Memory;
 }
 
 /** The place at which a plug-in wraps a host: it chooses the samples, and may add to the loss. */
-export interface Allocator<Offer = unknown, Memory = unknown> {
+export interface SampleSelector<Offer = unknown, Memory = unknown> {
   /** Travels from a teacher to a learner, beside the host's knowledge. */
-  readonly field: Field<Offer>;
-  offer(teacher: Side): Promise<Offer>;
-  plan(learner: Side, peers: readonly Peer<Offer>[], memory: Memory | undefined): Promise<Curriculum<Memory>>;
+  readonly offerField: Field<Offer>;
+  createOffer(teacher: Party): Promise<Offer>;
+  selectSamples(
+    student: Party,
+    peers: readonly TeacherPeer<Offer>[],
+    memory: Memory | undefined,
+  ): Promise<SampleSelection<Memory>>;
 }
 
-/** Each sample that any peer is `chosen` for, from the one of those that has the lowest loss on it. */
-export function fromBestPeer(peers: readonly Peer<unknown>[], chosen: (item: Item) => boolean = () => true): Item[] {
+/** Each sample that any peer is `isSelected` for, from the one of those that has the lowest loss on it. */
+export function selectFromBestPeer(
+  peers: readonly TeacherPeer<unknown>[],
+  isSelected: (item: SelectedSample) => boolean = () => true,
+): SelectedSample[] {
   return range(peers[0].losses.length).flatMap((sample) =>
     range(peers.length)
       .map((peer) => ({ sample, peer }))
-      .filter(chosen)
+      .filter(isSelected)
       .sort((a, b) => peers[a.peer].losses[sample] - peers[b.peer].losses[sample])
       .slice(0, 1),
   );
 }
 
 /** A host on its own: the whole pool, and nothing added. */
-export const wholePool: Allocator<null, undefined> = {
-  field: records(z.null(), { maxBytes: 16 }),
-  offer: async () => null,
-  plan: async (_, peers) => ({ items: fromBestPeer(peers) }),
+export const wholePoolSelector: SampleSelector<null, undefined> = {
+  offerField: records(z.null(), { maxBytes: 16 }),
+  createOffer: async () => null,
+  selectSamples: async (_, peers) => ({ items: selectFromBestPeer(peers) }),
 };

@@ -4,7 +4,7 @@ import type { Job } from '../job.js';
 const weight = z.number().min(0).max(1e6);
 
 /** What both hosts take. They differ in their defaults for the loss. */
-export const hostOptions = (gold: number, soft: number) =>
+export const mutualDistillationOptions = (gold: number, soft: number) =>
   z.strictObject({
     /** The weights of the pool's answers, and of the teacher's probabilities on them. */
     gold: weight.default(gold),
@@ -20,12 +20,19 @@ export const hostOptions = (gold: number, soft: number) =>
     toClients: z.boolean().default(true),
   });
 
-export type HostOptions = z.output<ReturnType<typeof hostOptions>>;
+export type MutualDistillationOptions = z.output<ReturnType<typeof mutualDistillationOptions>>;
 
-export const hostTraining = () => ({ batchSize: 8, clipNorm: 1, optimizer: { name: 'adamw', lr: 3e-4 } });
+export const distillationTrainingDefaults = () => ({
+  batchSize: 8,
+  clipNorm: 1,
+  optimizer: { name: 'adamw', lr: 3e-4 },
+});
 
 /** The job's `train` settings, as they apply on the pool. */
-export const onPool = ({ train }: Job, { lr = train.optimizer.lr }: HostOptions): Job['train'] => ({
+export const poolTrainSettings = (
+  { train }: Job,
+  { lr = train.optimizer.lr }: MutualDistillationOptions,
+): Job['train'] => ({
   ...train,
   optimizer: { ...train.optimizer, lr },
 });

@@ -2,31 +2,31 @@ import { shuffledBatches } from '../../datasets/batches.js';
 import type { TextRecord } from '../../datasets/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import type { LanguageModel } from '../../models/language/model.js';
-import type { Choices } from '../../models/language/sampling.js';
-import { type Lesson, type Objective, Trainer } from '../../models/language/trainer.js';
+import type { TopTokens } from '../../models/language/sampling.js';
+import { type Objective, Trainer, type TrainingExample } from '../../models/language/trainer.js';
 import { range, total } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { assess } from '../common/assessment.js';
+import { evaluatePassAt1 } from '../common/assessment.js';
 import { checkRecords, fitTexts } from '../common/texts.js';
 import type { Client, Federation, Language, Setup } from '../contract.js';
-import { Aligner } from './alignment.js';
-import type { Allocator, Item, Side, Weighted } from './allocator.js';
-import { type Knowledge, Spelling } from './knowledge.js';
-import { type HostOptions, onPool } from './options.js';
+import { TokenAligner } from './alignment.js';
+import type { Party, SampleSelector, SelectedSample, WeightedSequence } from './allocator.js';
+import { TokenizedPool, type TopKProbabilities } from './knowledge.js';
+import { type MutualDistillationOptions, poolTrainSettings } from './options.js';
 
 /** All that a teacher gives a learner. */
-export interface Teaching<Offer> {
-  readonly knowledge: Knowledge;
+export interface TeacherOutput<Offer> {
+  readonly knowledge: TopKProbabilities;
   readonly offer: Offer;
 }
 
-export interface Teacher<Offer> extends Teaching<Offer> {
+export interface Teacher<Offer> extends TeacherOutput<Offer> {
   readonly id: string;
   readonly model: LanguageModel;
 }
 
 /** A model's weights, with what a plug-in keeps for it. */
-export interface Pupil<Memory> {
+export interface StudentState<Memory> {
   readonly weights: Tensors;
   readonly memory?: Memory;
 }
@@ -42,14 +42,14 @@ const objective: Objective = ({ logProbs, logProbsOf }, { weight, choices, chanc
 });
 
 /** What FedMKT and FedCoLLM have in common: models that teach each other on the public pool. */
-export class School<Offer, Memory> {
+export class MutualDistillation<Offer, Memory> {
   readonly pool: readonly TextRecord[];
   readonly serverModel: LanguageModel;
-  readonly #spellings = new Map<LanguageModel, Spelling>();
+  readonly #tokenizedPools = new Map<LanguageModel, TokenizedPool>();
 
   constructor(
-    private readonly setup: Setup<HostOptions, Language>,
-    private readonly allocator: Allocator<Offer, Memory>,
+    private readonly setup: Setup<MutualDistillationOptions, Language>,
+    private readonly selector: SampleSelector<Offer, Memory>,
   ) {
     this.pool = setup.pool ?? [];
     this.serverModel = setup.serverModel as LanguageModel;
@@ -58,31 +58,39 @@ export class School<Offer, Memory> {
   readonly checkData = (data: Language['data'], model: LanguageModel) =>
     checkRecords(model, data, ['prompt', 'answer']);
 
-  spelling(model: LanguageModel): Spelling {
-    const spelling = this.#spellings.get(model) ?? new Spelling(model, this.pool, this.setup.options.topK);
-    this.#spellings.set(model, spelling);
-    return spelling;
+  tokenizedPool(model: LanguageModel): TokenizedPool {
+    const tokenized = this.#tokenizedPools.get(model) ?? new TokenizedPool(model, this.pool, this.setup.options.topK);
+    this.#tokenizedPools.set(model, tokenized);
+    return tokenized;
   }
 
   /** A round of the job's `train` settings on a client's own records. */
-  trainPrivately({ compute, model, data, random }: Client<unknown, Language>, weights: Tensors) {
+  trainOnPrivateData({ compute, model, data, random }: Client<unknown, Language>, weights: Tensors) {
     return fitTexts(compute, model, data.train, { weights, settings: this.setup.job.train, random });
   }
 
-  async sideOf(
-    { compute, random, round, warn, redact }: Omit<Side, 'loaded'>,
+  async loadParty(
+    { compute, random, round, warn, redact }: Omit<Party, 'loaded'>,
     model: LanguageModel,
     weights: Tensors,
-    own?: Side['own'],
-  ): Promise<Side> {
-    return { compute, random, round, warn, redact, own, loaded: await LoadedModel.load(compute, model, weights) };
+    privateRecords?: Party['privateRecords'],
+  ): Promise<Party> {
+    return {
+      compute,
+      random,
+      round,
+      warn,
+      redact,
+      privateRecords,
+      loaded: await LoadedModel.load(compute, model, weights),
+    };
   }
 
-  async teach(teacher: Side): Promise<Teaching<Offer>> {
+  async computeTeacherOutput(teacher: Party): Promise<TeacherOutput<Offer>> {
     const { loaded } = teacher;
     return {
-      knowledge: await this.spelling(loaded.model).knowledgeOf(loaded),
-      offer: await this.allocator.offer(teacher),
+      knowledge: await this.tokenizedPool(loaded.model).computeTopK(loaded),
+      offer: await this.selector.createOffer(teacher),
     };
   }
 
@@ -90,83 +98,92 @@ export class School<Offer, Memory> {
    * Trains the learner in place. Returns it, and how many samples it took from each teacher. With `selective`, it keeps
    * to its own probabilities on a sample where its loss is no higher than the teacher's.
    */
-  async learn(
-    learner: Side,
+  async distill(
+    student: Party,
     teachers: readonly Teacher<Offer>[],
     { memory, selective }: { memory?: Memory; selective: boolean },
-  ): Promise<{ pupil: Pupil<Memory>; taken: number[] }> {
+  ): Promise<{ pupil: StudentState<Memory>; taken: number[] }> {
     const { job, options } = this.setup;
-    const { loaded, random } = learner;
+    const { loaded, random } = student;
     const peers = teachers.map(({ id, knowledge, offer }) => ({ id, losses: knowledge.losses.data, offer }));
-    const curriculum = await this.allocator.plan(learner, peers, memory);
-    const own = selective ? await this.spelling(loaded.model).knowledgeOf(loaded) : undefined;
-    const lessonsOf = this.#lessons(loaded.model, teachers, own);
+    const selection = await this.selector.selectSamples(student, peers, memory);
+    const studentTopK = selective ? await this.tokenizedPool(loaded.model).computeTopK(loaded) : undefined;
+    const buildExamples = this.#makeExampleBuilder(loaded.model, teachers, studentTopK);
 
     const trainer = await Trainer.create(loaded, {
-      ...onPool(job, options),
+      ...poolTrainSettings(job, options),
       objective,
     });
-    const { items } = curriculum;
+    const { items } = selection;
     const steps = options.epochs * Math.ceil(items.length / options.batchSize);
     for (const rows of shuffledBatches(items.length, options.batchSize, steps, random.fork('distillation'))) {
       const batch = rows.map((row) => items[row]);
-      await trainer.update(lessonsOf(batch, await curriculum.extraLoss?.(batch)));
+      await trainer.update(buildExamples(batch, await selection.extraLoss?.(batch)));
     }
     return {
-      pupil: { weights: await loaded.weights(), memory: curriculum.memory },
+      pupil: { weights: await loaded.weights(), memory: selection.memory },
       taken: teachers.map((_, i) => items.filter(({ peer }) => peer === i).length),
     };
   }
 
   /** Scores the server's model, if the server has test data. */
-  async assessServer(federation: Federation<Language>, weights: Tensors): Promise<void> {
+  async evaluateServerModel(federation: Federation<Language>, weights: Tensors): Promise<void> {
     const { test, compute } = federation;
     const { passAt1 } = test
-      ? await assess(this.setup, await LoadedModel.load(compute, this.serverModel, weights), test, federation)
+      ? await evaluatePassAt1(this.setup, await LoadedModel.load(compute, this.serverModel, weights), test, federation)
       : {};
     if (passAt1 !== undefined) federation.report({ serverPassAt1: passAt1 });
   }
 
-  #lessons(model: LanguageModel, teachers: readonly Teacher<Offer>[], own?: Knowledge) {
+  #makeExampleBuilder(model: LanguageModel, teachers: readonly Teacher<Offer>[], studentTopK?: TopKProbabilities) {
     const { gold, soft } = this.setup.options;
-    const spelling = this.spelling(model);
+    const tokenized = this.tokenizedPool(model);
     const { vocabulary } = model.decoder.architecture;
-    const aligners = teachers.map((teacher) => new Aligner(teacher.model.tokenizer, model.tokenizer));
+    const aligners = teachers.map((teacher) => new TokenAligner(teacher.model.tokenizer, model.tokenizer));
 
-    const targetsOf = ({ sample, peer }: Item): Choices[] => {
-      const { knowledge, model: theirs } = teachers[peer];
-      if (own && own.losses.data[sample] <= knowledge.losses.data[sample]) return spelling.choicesFor(own, sample);
-      const taught = this.spelling(theirs);
+    const softTargets = ({ sample, peer }: SelectedSample): TopTokens[] => {
+      const { knowledge, model: teacherModel } = teachers[peer];
+      if (studentTopK && studentTopK.losses.data[sample] <= knowledge.losses.data[sample])
+        return tokenized.sliceSample(studentTopK, sample);
+      const teacherPool = this.tokenizedPool(teacherModel);
       return aligners[peer].align(
-        taught.sequences[sample].answer,
-        taught.choicesFor(knowledge, sample),
-        spelling.sequences[sample].answer,
+        teacherPool.sequences[sample].answer,
+        teacherPool.sliceSample(knowledge, sample),
+        tokenized.sequences[sample].answer,
       );
     };
-    const lesson = ({ prompt, answer, weight }: Weighted, targets: Choices[] = [], strength = 0): Lesson => {
-      const places = answer.map((_, t) => {
+    const toExample = (
+      { prompt, answer, weight }: WeightedSequence,
+      targets: TopTokens[] = [],
+      softWeight = 0,
+    ): TrainingExample => {
+      const positions = answer.map((_, t) => {
         const { tokens = [], chances = [] } = targets[t] ?? {};
         // Models with one tokenizer may still have tables of different lengths.
         const usable = range(tokens.length)
           .filter((i) => tokens[i] < vocabulary)
-          .slice(0, spelling.choices);
-        const scale = strength / Math.max(total(usable.map((i) => chances[i])), 1e-20);
-        const filled = (of: (i: number) => number) =>
-          range(spelling.choices).map((k) => (k < usable.length ? of(usable[k]) : 0));
-        return { choices: filled((i) => tokens[i]), chances: filled((i) => scale * chances[i]) };
+          .slice(0, tokenized.topK);
+        const scale = softWeight / Math.max(total(usable.map((i) => chances[i])), 1e-20);
+        const padToTopK = (valueAt: (i: number) => number) =>
+          range(tokenized.topK).map((k) => (k < usable.length ? valueAt(usable[k]) : 0));
+        return { choices: padToTopK((i) => tokens[i]), chances: padToTopK((i) => scale * chances[i]) };
       });
       return {
         prompt,
         answer,
-        columns: { weight, choices: places.map((each) => each.choices), chances: places.map((each) => each.chances) },
+        columns: {
+          weight,
+          choices: positions.map((each) => each.choices),
+          chances: positions.map((each) => each.chances),
+        },
       };
     };
-    return (batch: readonly Item[], extra: Weighted[][] = []): Lesson[] => {
-      const tokens = total(batch.map(({ sample }) => spelling.sequences[sample].answer.length));
+    return (batch: readonly SelectedSample[], extraTerms: WeightedSequence[][] = []): TrainingExample[] => {
+      const tokens = total(batch.map(({ sample }) => tokenized.sequences[sample].answer.length));
       // Answers to one prompt stand together, so that they share it.
       return batch.flatMap((item, i) => [
-        lesson({ ...spelling.sequences[item.sample], weight: gold / tokens }, targetsOf(item), soft / tokens),
-        ...(extra[i] ?? []).map((each) => lesson(each)),
+        toExample({ ...tokenized.sequences[item.sample], weight: gold / tokens }, softTargets(item), soft / tokens),
+        ...(extraTerms[i] ?? []).map((each) => toExample(each)),
       ]);
     };
   }

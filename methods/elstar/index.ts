@@ -1,12 +1,12 @@
 import * as z from 'zod';
-import { stacked, toUnit } from '../../models/text/encoder.js';
-import { eachRow } from '../../shared/tensor-rows.js';
+import { normalizeInPlace, stackVectors } from '../../models/text/encoder.js';
+import { rowViews } from '../../shared/tensor-rows.js';
 import { federatedKMeans } from '../common/clusters.js';
 import { type Client, defineMethod, type Ranking } from '../contract.js';
-import { rankingAverage } from '../ranking/averaged.js';
-import type { Elstar } from './model.js';
+import { rankingAveraging } from '../ranking/averaged.js';
+import type { ElstarRanker } from './model.js';
 
-const POOL = 'pool.weight';
+const PROTOTYPES = 'pool.weight';
 const PROJECTION = 'article.weight';
 
 export default defineMethod({
@@ -22,15 +22,15 @@ export default defineMethod({
   }),
 
   create(setup) {
-    const method = rankingAverage({ ...setup, options: {} });
+    const method = rankingAveraging({ ...setup, options: {} });
     const { clusterPasses } = setup.options;
     if (clusterPasses === 0) return method;
-    const { tensors, clickedVectors } = setup.model as typeof setup.model & Elstar;
+    const { tensors, clickedVectors } = setup.model as typeof setup.model & ElstarRanker;
     const clustering = federatedKMeans(
       setup.job,
-      tensors[POOL].shape,
+      tensors[PROTOTYPES].shape,
       { [PROJECTION]: tensors[PROJECTION] },
-      (given, client: Client<unknown, Ranking>) => clickedVectors(client.data.train, given),
+      (requestWeights, client: Client<unknown, Ranking>) => clickedVectors(client.data.train, requestWeights),
     );
     return {
       ...method,
@@ -39,15 +39,18 @@ export default defineMethod({
         if (federation.round > 1) return method.round({ weights }, federation);
         const centres = await clustering.run(
           federation,
-          weights[POOL],
+          weights[PROTOTYPES],
           { [PROJECTION]: weights[PROJECTION] },
           clusterPasses,
         );
-        const pool = stacked(
-          eachRow(centres).map((row) => toUnit(Float32Array.from(row))),
+        const prototypes = stackVectors(
+          rowViews(centres).map((row) => normalizeInPlace(Float32Array.from(row))),
           centres.shape[1],
         );
-        return method.round({ weights: { ...weights, [POOL]: { ...weights[POOL], ...pool } } }, federation);
+        return method.round(
+          { weights: { ...weights, [PROTOTYPES]: { ...weights[PROTOTYPES], ...prototypes } } },
+          federation,
+        );
       },
     };
   },

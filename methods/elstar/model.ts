@@ -1,64 +1,68 @@
-import { distinct } from '../../datasets/ranking/catalogue.js';
+import { sortedUnique } from '../../datasets/ranking/catalogue.js';
 import {
   areaUnderCurve,
+  MetricAccumulator,
   ndcgAt,
-  rankCorrelation,
   reciprocalRank,
-  Tallies,
-  topOf,
+  spearmanCorrelation,
+  topKIndices,
 } from '../../datasets/ranking/metrics.js';
-import { type Item, ofKind } from '../../datasets/ranking/records.js';
-import { type Encoder, meanDirection, stacked, toUnit } from '../../models/text/encoder.js';
+import { filterByKind, type Item } from '../../datasets/ranking/records.js';
+import { meanDirection, normalizeInPlace, type SentenceEncoder, stackVectors } from '../../models/text/encoder.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { mean, range } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import { float32, int32, type Tensors } from '../../shared/tensor.js';
-import { dot, eachRow, joinRows, takeRows } from '../../shared/tensor-rows.js';
-import { centresOf } from '../common/clusters.js';
-import { batchesFor, Learner } from '../common/training.js';
-import { type Choice, Choices } from '../ranking/choices.js';
-import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
-import { Network } from './network.js';
-import type { Options } from './options.js';
-import { type Articles, Serving } from './readers.js';
+import { concatRows, dot, rowViews, takeRows } from '../../shared/tensor-rows.js';
+import { kMeansCentres } from '../common/clusters.js';
+import { Learner, trainingBatches } from '../common/training.js';
+import { ImpressionIndex, type IndexedImpression } from '../ranking/choices.js';
+import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranking/ranker.js';
+import { ElstarNetwork } from './network.js';
+import type { ElstarOptions } from './options.js';
+import { type ArticleFeatures, UserScorer } from './readers.js';
 
-const [NEGATIVES, MAX_CLUSTERED] = [4, 2048];
+const [NEGATIVES, MAX_KMEANS_POINTS] = [4, 2048];
 
 /** Articles as the untrained network sees them, when no category counts yet. */
-async function projected(text: Encoder, items: readonly Item[], weights: Tensors): Promise<Float32Array[]> {
-  const projection = eachRow(weights['article.weight']);
-  return eachRow(await text.pooled(items.map(titleOf))).map((vector) =>
-    toUnit(Float32Array.from(projection, (row) => dot(row, vector))),
+async function projectArticles(
+  encoder: SentenceEncoder,
+  items: readonly Item[],
+  weights: Tensors,
+): Promise<Float32Array[]> {
+  const projection = rowViews(weights['article.weight']);
+  return rowViews(await encoder.pooled(items.map(getTitle))).map((vector) =>
+    normalizeInPlace(Float32Array.from(projection, (row) => dot(row, vector))),
   );
 }
 
-const titleOf = ({ title, id }: Item) => title || id;
+const getTitle = ({ title, id }: Item) => title || id;
 
-export interface Elstar extends Behaviour {
+export interface ElstarRanker extends RankerModel {
   /** One for each different article that was clicked. */
-  clickedVectors(data: Parameters<Behaviour['check']>[0], weights: Tensors): Promise<Float32Array[]>;
+  clickedVectors(data: Parameters<RankerModel['check']>[0], weights: Tensors): Promise<Float32Array[]>;
 }
 
-function build(options: Options, { catalogue, ...supplies }: Supplies): Elstar {
+function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAssets): ElstarRanker {
   if (!options.longTerm && !options.shortTerm)
     throw new SettingError(['model'], 'longTerm and shortTerm cannot both be 0.');
   const { items } = catalogue;
-  const text = supplies.text as Encoder;
-  const choices = new Choices(catalogue);
-  const categories = distinct(items.map(({ category }) => category));
-  const network = new Network(options, text.width, categories.length);
-  const articlesOf = async (some: readonly Item[]): Promise<Articles> => ({
-    texts: await text.pooled(some.map(titleOf)),
-    categories: int32(some.map(({ category }) => categories.indexOf(category as string))),
+  const encoder = assets.text as SentenceEncoder;
+  const impressions = new ImpressionIndex(catalogue);
+  const categories = sortedUnique(items.map(({ category }) => category));
+  const network = new ElstarNetwork(options, encoder.width, categories.length);
+  const encodeArticles = async (subset: readonly Item[]): Promise<ArticleFeatures> => ({
+    texts: await encoder.pooled(subset.map(getTitle)),
+    categories: int32(subset.map(({ category }) => categories.indexOf(category as string))),
   });
-  let encoded: Promise<Articles> | undefined;
-  const articles = () => {
-    encoded ??= articlesOf(items);
+  let encoded: Promise<ArticleFeatures> | undefined;
+  const getArticles = () => {
+    encoded ??= encodeArticles(items);
     return encoded;
   };
 
   /** From the same impression, or where that shows none, any others. */
-  const negativesOf = ({ skipped, item }: Choice & { item: number }, random: SeededRandom) =>
+  const sampleNegatives = ({ skipped, item }: IndexedImpression & { item: number }, random: SeededRandom) =>
     range(NEGATIVES).map(() =>
       skipped.length
         ? skipped[random.below(skipped.length)]
@@ -66,110 +70,119 @@ function build(options: Options, { catalogue, ...supplies }: Supplies): Elstar {
     );
 
   /** The number of categories read, or with no categories how far the articles lie from their mean. */
-  const breadthOf = (read: readonly number[], vectors: readonly ArrayLike<number>[], centre: Float32Array) =>
+  const measureBreadth = (readItems: readonly number[], vectors: readonly ArrayLike<number>[], centre: Float32Array) =>
     categories.length
-      ? new Set(read.map((item) => items[item].category)).size
-      : 1 - mean(read.map((item) => dot(vectors[item], centre)));
+      ? new Set(readItems.map((item) => items[item].category)).size
+      : 1 - mean(readItems.map((item) => dot(vectors[item], centre)));
 
   return {
     tensors: network.tensors,
     tallies: ['auc', 'mrr', 'ndcg5', 'ndcg10', 'popularityAuc', 'cosineAuc', 'interests', 'breadthCorrelation'],
-    check: (data) => void choices.in(data),
+    check: (data) => void impressions.indexDataset(data),
     clickedVectors: (data, weights) =>
-      projected(text, [...new Set(choices.in(data).clicks.map(({ item }) => items[item]))], weights),
+      projectArticles(
+        encoder,
+        [...new Set(impressions.indexDataset(data).clicks.map(({ item }) => items[item]))],
+        weights,
+      ),
 
-    async start(drawn, random) {
+    async start(randomWeights, random) {
       const { width, prototypes } = options;
-      const points = await projected(text, random.sample(items, MAX_CLUSTERED), drawn);
-      const centres = centresOf(points, prototypes, random);
-      const spare = eachRow(drawn['pool.weight']);
-      const pool = spare.map((row, k) => toUnit(Float32Array.from(centres[k] ?? row)));
+      const points = await projectArticles(encoder, random.sample(items, MAX_KMEANS_POINTS), randomWeights);
+      const centres = kMeansCentres(points, prototypes, random);
+      const randomPrototypes = rowViews(randomWeights['pool.weight']);
+      const prototypeVectors = randomPrototypes.map((row, k) => normalizeInPlace(Float32Array.from(centres[k] ?? row)));
       const identity = range(width * width).map((i) => Number(i % (width + 1) === 0));
       return {
-        ...drawn,
-        'pool.weight': { ...drawn['pool.weight'], ...stacked(pool, width) },
-        'match.weight': { ...drawn['match.weight'], ...float32(identity, [width, width]) },
+        ...randomWeights,
+        'pool.weight': { ...randomWeights['pool.weight'], ...stackVectors(prototypeVectors, width) },
+        'match.weight': { ...randomWeights['match.weight'], ...float32(identity, [width, width]) },
       };
     },
 
-    async fit(compute, data, session) {
-      const { clicks } = choices.in(data);
-      const { random } = session;
-      const learner = await Learner.load(compute, network.tensors, session);
-      const serving = new Serving(network, learner.workspace, await articles());
+    async fit(compute, data, fitOptions) {
+      const { clicks } = impressions.indexDataset(data);
+      const { random } = fitOptions;
+      const learner = await Learner.load(compute, network.tensors, fitOptions);
+      const scorer = new UserScorer(network, learner.workspace, await getArticles());
       const step = learner.step(network.inputs.all, (batch, pass) => network.loss(batch, pass));
-      const draws = random.fork('negatives');
-      for (const rows of batchesFor(clicks.length, session)) {
-        const readers = rows.map((row) => ({
+      const negativesRandom = random.fork('negatives');
+      for (const rows of trainingBatches(clicks.length, fitOptions)) {
+        const users = rows.map((row) => ({
           ...clicks[row],
-          candidates: [clicks[row].item, ...negativesOf(clicks[row], draws)],
+          candidates: [clicks[row].item, ...sampleNegatives(clicks[row], negativesRandom)],
         }));
-        await step((await serving.prepare(readers)).inputs);
+        await step((await scorer.buildBatch(users)).inputs);
       }
       return learner.result();
     },
 
     async assess(compute, weights, data) {
-      const { clicks, test } = choices.in(data);
-      const all = await articles();
-      const tallies = new Tallies();
-      const vectors = eachRow(all.texts);
+      const { clicks, test } = impressions.indexDataset(data);
+      const features = await getArticles();
+      const accumulator = new MetricAccumulator();
+      const vectors = rowViews(features.texts);
       const popularity = items.map(() => 0);
       for (const { item } of clicks) popularity[item]++;
-      const [breadths, counts]: number[][] = [[], []];
+      const [breadths, interestCounts]: number[][] = [[], []];
       // In the catalogue's order, so that a tie does not favour the click.
-      const readerOf = ({ history, clicked, skipped }: Choice) => ({
+      const toUser = ({ history, clicked, skipped }: IndexedImpression) => ({
         history,
-        candidates: [...new Set([...clicked, ...(skipped.length ? skipped : choices.unseen(history))])].sort(
-          (a, b) => a - b,
-        ),
+        candidates: [
+          ...new Set([...clicked, ...(skipped.length ? skipped : impressions.listUnseenItems(history))]),
+        ].sort((a, b) => a - b),
       });
-      const serving = new Serving(network, await compute.load(weights), all);
-      for await (const { asked, candidates, scores, interests } of serving.score(test, readerOf)) {
-        const places = asked.clicked.map((item) => candidates.indexOf(item));
-        const read = asked.history.slice(-network.clicks);
-        const gains = new Map(places.map((place) => [place, 1]));
+      const scorer = new UserScorer(network, await compute.load(weights), features);
+      for await (const { asked, candidates, scores, interests } of scorer.score(test, toUser)) {
+        const clickedPositions = asked.clicked.map((item) => candidates.indexOf(item));
+        const readItems = asked.history.slice(-network.historyLength);
+        const gains = new Map(clickedPositions.map((position) => [position, 1]));
         const ranking = range(scores.length).sort((a, b) => scores[b] - scores[a]);
-        const centre = meanDirection(takeRows(all.texts, read).data, text.width);
-        tallies.add({
-          auc: areaUnderCurve(scores, places),
+        const centre = meanDirection(takeRows(features.texts, readItems).data, encoder.width);
+        accumulator.add({
+          auc: areaUnderCurve(scores, clickedPositions),
           mrr: reciprocalRank(ranking, gains),
           ndcg5: ndcgAt(5, ranking, gains),
           ndcg10: ndcgAt(10, ranking, gains),
           popularityAuc: areaUnderCurve(
             candidates.map((item) => popularity[item]),
-            places,
+            clickedPositions,
           ),
           cosineAuc: areaUnderCurve(
             candidates.map((item) => dot(vectors[item], centre)),
-            places,
+            clickedPositions,
           ),
           interests,
         });
-        if (read.length === 0) continue;
-        breadths.push(breadthOf(read, vectors, centre));
-        counts.push(interests);
+        if (readItems.length === 0) continue;
+        breadths.push(measureBreadth(readItems, vectors, centre));
+        interestCounts.push(interests);
       }
-      tallies.add({ breadthCorrelation: rankCorrelation(breadths, counts) }, counts.length);
-      return tallies;
+      accumulator.add({ breadthCorrelation: spearmanCorrelation(breadths, interestCounts) }, interestCounts.length);
+      return accumulator;
     },
 
     async rank(compute, weights, { queries, top }) {
-      const listed = [...items];
-      const readers = ofKind('impression', queries).map((query) => ({
-        history: choices.known(query.history),
-        candidates: [...new Set(choices.candidatesOf(query, (item) => listed.push(item) - 1))],
+      const allItems = [...items];
+      const users = filterByKind('impression', queries).map((query) => ({
+        history: impressions.toItemIndices(query.history),
+        candidates: [...new Set(impressions.resolveCandidates(query, (item) => allItems.push(item) - 1))],
       }));
-      const parts = [await articles(), await articlesOf(listed.slice(items.length))];
-      const all = {
-        texts: joinRows(parts.map(({ texts }) => texts)),
-        categories: joinRows(parts.map((each) => each.categories)),
+      const parts = [await getArticles(), await encodeArticles(allItems.slice(items.length))];
+      const features = {
+        texts: concatRows(parts.map(({ texts }) => texts)),
+        categories: concatRows(parts.map((part) => part.categories)),
       };
-      const serving = new Serving(network, await compute.load(weights), all);
-      const lists: { id: string; score: number }[][] = [];
-      for await (const { candidates, scores } of serving.score(readers, (reader) => reader))
-        lists.push(topOf(scores, top).map((place) => ({ id: listed[candidates[place]].id, score: scores[place] })));
-      return lists;
+      const scorer = new UserScorer(network, await compute.load(weights), features);
+      const rankings: { id: string; score: number }[][] = [];
+      for await (const { candidates, scores } of scorer.score(users, (user) => user))
+        rankings.push(
+          topKIndices(scores, top).map((position) => ({
+            id: allItems[candidates[position]].id,
+            score: scores[position],
+          })),
+        );
+      return rankings;
     },
   };
 }
@@ -179,4 +192,4 @@ export default {
   needs: ['catalogue', 'encoder'],
   training: { batchSize: 64, optimizer: { name: 'adam', lr: 1e-3 } },
   build,
-} satisfies RankerDefinition<Options>;
+} satisfies RankerDefinition<ElstarOptions>;

@@ -21,4 +21,4 @@ export const elstarSchema = z.strictObject({
   matching: z.enum(['target', 'mean']).default('target'),
 });
 
-export type Options = z.output<typeof elstarSchema>;
+export type ElstarOptions = z.output<typeof elstarSchema>;

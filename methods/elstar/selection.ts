@@ -1,30 +1,35 @@
 import { range, total } from '../../shared/records.js';
-import type { Options } from './options.js';
+import type { ElstarOptions } from './options.js';
 
-const bestOf = (all: readonly number[], merit: (each: number) => number) =>
-  all.reduce((best, each) => (merit(each) > merit(best) ? each : best));
+const maxBy = (candidates: readonly number[], score: (candidate: number) => number) =>
+  candidates.reduce((best, candidate) => (score(candidate) > score(best) ? candidate : best));
 
 /**
- * A reader's long-term interests, as groups of prototypes that each begin with the selected one. `likeness` is the
+ * A reader's long-term interests, as groups of prototypes that each begin with the selected one. `similarity` is the
  * prototypes' cosines, row by row. A prototype is worth its mass, less the share that it has in common with one that is selected.
  */
-export function interestsOf(
+export function selectInterests(
   mass: ArrayLike<number>,
-  likeness: ArrayLike<number>,
-  { coverage, maxInterests, interests, diverse }: Pick<Options, 'coverage' | 'maxInterests' | 'interests' | 'diverse'>,
+  similarity: ArrayLike<number>,
+  {
+    coverage,
+    maxInterests,
+    interests,
+    diverse,
+  }: Pick<ElstarOptions, 'coverage' | 'maxInterests' | 'interests' | 'diverse'>,
 ): number[][] {
-  const all = range(mass.length);
-  const cosine = (a: number, b: number) => likeness[a * mass.length + b];
+  const prototypes = range(mass.length);
+  const cosine = (a: number, b: number) => similarity[a * mass.length + b];
   const selected: number[] = [];
-  const overlap = all.map(() => 0);
-  const left = () => all.filter((k) => !selected.includes(k));
-  const isEnough = () => !interests && total(selected.map((k) => mass[k])) >= coverage;
-  while (selected.length < Math.min(interests ?? maxInterests, all.length) && !isEnough()) {
-    const next = bestOf(left(), (k) => mass[k] * (1 - overlap[k]));
+  const overlap = prototypes.map(() => 0);
+  const unselected = () => prototypes.filter((k) => !selected.includes(k));
+  const isCovered = () => !interests && total(selected.map((k) => mass[k])) >= coverage;
+  while (selected.length < Math.min(interests ?? maxInterests, prototypes.length) && !isCovered()) {
+    const next = maxBy(unselected(), (k) => mass[k] * (1 - overlap[k]));
     selected.push(next);
-    if (diverse) for (const k of all) overlap[k] = Math.max(overlap[k], cosine(k, next));
+    if (diverse) for (const k of prototypes) overlap[k] = Math.max(overlap[k], cosine(k, next));
   }
   const groups = new Map(selected.map((k) => [k, [k]]));
-  for (const k of left()) groups.get(bestOf(selected, (j) => cosine(k, j)))?.push(k);
+  for (const k of unselected()) groups.get(maxBy(selected, (j) => cosine(k, j)))?.push(k);
   return [...groups.values()];
 }

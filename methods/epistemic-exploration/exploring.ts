@@ -1,21 +1,21 @@
 import * as z from 'zod';
-import { rowsByValue } from '../../datasets/partition.js';
+import { groupIndicesByValue } from '../../datasets/partition.js';
 import type { TextExamples, TextRecord } from '../../datasets/texts.js';
 import { total } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
-import { ordinaryRewards } from '../rl/advantages.js';
-import type { Improvement, Parts, Steering } from '../rl/parts.js';
+import { sampledRewards } from '../rl/advantages.js';
+import type { RlExtension, RlHooks, SelectionContext } from '../rl/parts.js';
 import {
+  type ArmOutcome,
+  armProbabilities,
   type Beliefs,
-  type Criteria,
-  chancesOf,
   criteriaSchema,
-  drawFrom,
-  figuresOf,
-  type Outcome,
-  updated,
+  type ExplorationCriteria,
+  explorationMetrics,
+  sampleArms,
+  updateBeliefs,
 } from './beliefs.js';
-import { checkVisible, drawClients } from './sampler.js';
+import { checkSuccessRatesVisible, sampleClients } from './sampler.js';
 
 export const exploreSchema = criteriaSchema.extend({
   /** Whether to choose prompts. */
@@ -29,75 +29,79 @@ export const exploreSchema = criteriaSchema.extend({
   maxGroups: z.int().min(1).optional(),
 });
 
-type Options = z.output<typeof exploreSchema>;
+type ExplorationOptions = z.output<typeof exploreSchema>;
 
 /** Prompts that share a label are one arm. With no labels, each is its own. */
-function bucketsOf({ records, labels }: TextExamples): Map<string, number[]> {
-  return labels?.some(Boolean) ? rowsByValue(labels) : new Map(records.map((_, row) => [String(row), [row]]));
+function groupIntoArms({ records, labels }: TextExamples): Map<string, number[]> {
+  return labels?.some(Boolean) ? groupIndicesByValue(labels) : new Map(records.map((_, row) => [String(row), [row]]));
 }
 
-function choose(
+function samplePrompts(
   data: TextExamples,
   count: number,
   beliefs: Beliefs,
-  size: number,
-  criteria: Criteria,
-  random: Steering['random'],
+  trialsPerGroup: number,
+  criteria: ExplorationCriteria,
+  random: SelectionContext['random'],
 ) {
-  const buckets = [...bucketsOf(data)];
-  const chances = chancesOf(
+  const buckets = [...groupIntoArms(data)];
+  const chances = armProbabilities(
     beliefs,
     buckets.map(([arm]) => arm),
-    size,
+    trialsPerGroup,
     criteria,
   );
-  const drawn = drawFrom(chances, count, random).map((i) => buckets[i]);
+  const sampledArms = sampleArms(chances, count, random).map((i) => buckets[i]);
   return {
-    arms: drawn.map(([arm]) => arm),
-    records: drawn.map(([, rows]) => data.records[rows[random.below(rows.length)]]),
+    arms: sampledArms.map(([arm]) => arm),
+    records: sampledArms.map(([, rows]) => data.records[rows[random.below(rows.length)]]),
     chances,
   };
 }
 
 /** Each client chooses among its own prompts, and tells nobody. */
-function ownPrompts(parts: Parts, options: Options, size: number): Partial<Parts> {
-  const armOf = new WeakMap<TextRecord, string>();
+function privatePromptHooks(hooks: RlHooks, options: ExplorationOptions, trialsPerGroup: number): Partial<RlHooks> {
+  const armByRecord = new WeakMap<TextRecord, string>();
   return {
-    chooseOwn({ client, memory }, count, random) {
-      const { arms, records } = choose(
+    selectPrivatePrompts({ client, memory }, count, random) {
+      const { arms, records } = samplePrompts(
         client.data.train,
         count,
         (memory.beliefs ?? {}) as Beliefs,
-        size,
+        trialsPerGroup,
         options,
         random,
       );
-      for (const [i, record] of records.entries()) armOf.set(record, arms[i]);
+      for (const [i, record] of records.entries()) armByRecord.set(record, arms[i]);
       return records;
     },
-    async reward(turn, drawn) {
-      const groups = await parts.reward(turn, drawn);
-      const outcomes = groups.map((group): Outcome => {
-        const rewards = ordinaryRewards(group);
-        return { arm: armOf.get(group.record) as string, successes: total(rewards), trials: rewards.length };
+    async scoreRollouts(context, rolloutGroups) {
+      const groups = await hooks.scoreRollouts(context, rolloutGroups);
+      const outcomes = groups.map((group): ArmOutcome => {
+        const rewards = sampledRewards(group);
+        return { arm: armByRecord.get(group.record) as string, successes: total(rewards), trials: rewards.length };
       });
       // Refills add to the round's evidence, which fades once.
-      const first = turn.memory.beliefsRound !== turn.client.round;
-      const known = outcomes.filter(({ arm }) => arm !== undefined);
-      turn.memory.beliefs = updated((turn.memory.beliefs ?? {}) as Beliefs, known, first ? options.gamma : 1);
-      turn.memory.beliefsRound = turn.client.round;
+      const isFirstUpdate = context.memory.beliefsRound !== context.client.round;
+      const armOutcomes = outcomes.filter(({ arm }) => arm !== undefined);
+      context.memory.beliefs = updateBeliefs(
+        (context.memory.beliefs ?? {}) as Beliefs,
+        armOutcomes,
+        isFirstUpdate ? options.gamma : 1,
+      );
+      context.memory.beliefsRound = context.client.round;
       return groups;
     },
   };
 }
 
 /** The server chooses among the public prompts, by the responses that it verifies. */
-const publicPrompts = (options: Options, size: number): Partial<Parts> => ({
-  offer({ pool, beliefs = {}, random, report }, count) {
-    const { arms, records, chances } = choose(pool, count, beliefs as Beliefs, size, options, random);
-    report(figuresOf(beliefs as Beliefs, arms, chances, size));
-    const learn = (results: readonly Omit<Outcome, 'arm'>[]) =>
-      updated(
+const publicPromptHooks = (options: ExplorationOptions, trialsPerGroup: number): Partial<RlHooks> => ({
+  selectPublicPrompts({ pool, beliefs = {}, random, report }, count) {
+    const { arms, records, chances } = samplePrompts(pool, count, beliefs as Beliefs, trialsPerGroup, options, random);
+    report(explorationMetrics(beliefs as Beliefs, arms, chances, trialsPerGroup));
+    const learn = (results: readonly Omit<ArmOutcome, 'arm'>[]) =>
+      updateBeliefs(
         beliefs as Beliefs,
         results.map((result, i) => ({ ...result, arm: arms[i] })),
         options.gamma,
@@ -107,33 +111,35 @@ const publicPrompts = (options: Options, size: number): Partial<Parts> => ({
 });
 
 /** The server deals a round's groups among the clients. */
-const clients = (options: Options, size: number): Partial<Parts> => ({
-  assign({ beliefs = {}, ...steering }, cohort) {
-    const draws = { count: options.groups as number, most: options.maxGroups, size };
-    const drawn = drawClients(steering, beliefs as Beliefs, cohort, { ...options, ...draws });
+const clientSelectionHooks = (options: ExplorationOptions, trialsPerGroup: number): Partial<RlHooks> => ({
+  assignPrompts({ beliefs = {}, ...selection }, cohort) {
+    const drawOptions = { count: options.groups as number, most: options.maxGroups, size: trialsPerGroup };
+    const sampledClients = sampleClients(selection, beliefs as Beliefs, cohort, { ...options, ...drawOptions });
     return {
-      groups: new Map([...rowsByValue(drawn)].map(([client, { length }]) => [client, length])),
-      learn: (outcomes) => updated(beliefs as Beliefs, outcomes, options.gamma),
+      groups: new Map([...groupIndicesByValue(sampledClients)].map(([client, { length }]) => [client, length])),
+      learn: (outcomes) => updateBeliefs(beliefs as Beliefs, outcomes, options.gamma),
     };
   },
 });
 
 /** Our reading of the three criteria in "Epistemic Exploration Toward Artificial General Intelligence", doi 10.5281/zenodo.20201414. */
-export const exploring =
-  (options: Options): Improvement =>
-  (parts, { job, averaged, options: { groupSize } }) => {
-    const refuse = (problem: string) => new SettingError(['method', 'explore'], problem);
-    if (!options.prompts && !options.groups) throw refuse('it chooses neither prompts nor clients. Give it groups.');
+export const withExploration =
+  (options: ExplorationOptions): RlExtension =>
+  (hooks, { job, averaged, options: { groupSize } }) => {
+    const optionError = (problem: string) => new SettingError(['method', 'explore'], problem);
+    if (!options.prompts && !options.groups)
+      throw optionError('it chooses neither prompts nor clients. Give it groups.');
     if (options.groups && !averaged)
-      throw refuse('every agent answers every prompt, so there are no groups to deal out.');
-    if (options.groups) checkVisible(job);
+      throw optionError('every agent answers every prompt, so there are no groups to deal out.');
+    if (options.groups) checkSuccessRatesVisible(job);
     if (options.prompts && averaged && job.public)
-      throw refuse(
+      throw optionError(
         'the server does not learn which public prompts were solved. Leave public out, or set prompts to false.',
       );
-    const size = groupSize - parts.searched;
+    const trialsPerGroup = groupSize - hooks.searchedPerGroup;
     return {
-      ...(options.prompts && (averaged ? ownPrompts(parts, options, size) : publicPrompts(options, size))),
-      ...(options.groups && clients(options, size)),
+      ...(options.prompts &&
+        (averaged ? privatePromptHooks(hooks, options, trialsPerGroup) : publicPromptHooks(options, trialsPerGroup))),
+      ...(options.groups && clientSelectionHooks(options, trialsPerGroup)),
     };
   };

@@ -1,31 +1,31 @@
-import { concat, masked } from '../../kernels/graph/functions.js';
+import { concat, maskLogits } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Projection } from '../../models/language/parts.js';
 import type { Pass } from '../../models/layer.js';
-import { filled, linear } from '../../models/layers.js';
+import { constantParameter, linear } from '../../models/layers.js';
 import { range, withPrefix } from '../../shared/records.js';
-import type { Options } from './options.js';
+import type { FairMoeOptions } from './options.js';
 
 const GATE = 'gate.weight';
 
-/** Each row's share for each expert. `on` is [rows, experts], and an expert that is off gets exactly 0. */
-export const gatesOf = (x: Tensor, on: Tensor, pass: Pass, { gates }: Pick<Options, 'gates'>) =>
+/** Each row's share for each expert. `activeExperts` is [rows, experts], and an expert that is off gets exactly 0. */
+export const computeGates = (x: Tensor, activeExperts: Tensor, pass: Pass, { gates }: Pick<FairMoeOptions, 'gates'>) =>
   gates === 'learned'
-    ? masked(x.matmul(pass.get(GATE), { transposeB: true }), on).softmax()
-    : on.div(on.sum({ axis: 1, keepDims: true }));
+    ? maskLogits(x.matmul(pass.get(GATE), { transposeB: true }), activeExperts).softmax()
+    : activeExperts.div(activeExperts.sum({ axis: 1, keepDims: true }));
 
-/** A mixture of `count` LoRA adapters on a layer. `on` is needed only for a pass. */
+/** A mixture of `count` LoRA adapters on a layer. `activeExperts` is needed only for a pass. */
 export const withExperts =
-  (count: number, options: Pick<Options, 'gates' | 'trainsA'>, on?: Tensor) =>
+  (count: number, options: Pick<FairMoeOptions, 'gates' | 'trainsA'>, activeExperts?: Tensor) =>
   (base: Projection, rank: number, scale: number): Projection => {
     const expert = {
       'lora_A.weight': { ...linear(base.inputs, rank).tensors.weight, role: options.trainsA ? 'trainable' : 'frozen' },
-      'lora_B.weight': filled([base.outputs, rank], 0, 'trainable'),
+      'lora_B.weight': constantParameter([base.outputs, rank], 0, 'trainable'),
     };
     return {
       ...base,
       tensors: Object.assign(
-        { ...base.tensors, [GATE]: filled([count, base.inputs], 0, 'trainable') },
+        { ...base.tensors, [GATE]: constantParameter([count, base.inputs], 0, 'trainable') },
         ...range(count).map((e) => withPrefix(`experts.${e}.`, expert)),
       ),
       forward(x, pass) {
@@ -36,11 +36,11 @@ export const withExperts =
             axis,
           ),
         );
-        const gates = gatesOf(x, on as Tensor, pass, options)
+        const gates = computeGates(x, activeExperts as Tensor, pass, options)
           .mul(scale)
           .reshape([-1, count, 1]);
-        const narrow = x.matmul(a, { transposeB: true }).reshape([-1, count, rank]).mul(gates);
-        return narrow
+        const lowRank = x.matmul(a, { transposeB: true }).reshape([-1, count, rank]).mul(gates);
+        return lowRank
           .reshape([-1, count * rank])
           .matmul(b, { transposeB: true })
           .add(base.forward(x, pass));
@@ -49,4 +49,4 @@ export const withExperts =
   };
 
 /** The expert that a tensor belongs to, if any. */
-export const expertOf = (name: string) => /\.experts\.(\d+)\./.exec(name)?.[1];
+export const parseExpertIndex = (name: string) => /\.experts\.(\d+)\./.exec(name)?.[1];

@@ -1,5 +1,5 @@
 import { defineMethod } from '../contract.js';
-import { rankingAverage, usageOptions } from '../ranking/averaged.js';
+import { rankingAveraging, rankingAveragingOptions } from '../ranking/averaged.js';
 
 export default defineMethod({
   name: 'fair-moe',
@@ -8,6 +8,6 @@ export default defineMethod({
     'Trains LoRA experts on twin prompts, so that a recommender gives the same advice whatever attributes are stated.',
   trains: 'ranking',
   model: 'fair-moe',
-  options: usageOptions,
-  create: rankingAverage,
+  options: rankingAveragingOptions,
+  create: rankingAveraging,
 });

@@ -1,110 +1,119 @@
-import { inOrder } from '../../datasets/batches.js';
-import { topOf } from '../../datasets/ranking/metrics.js';
-import { ofKind } from '../../datasets/ranking/records.js';
+import { sequentialBatches } from '../../datasets/batches.js';
+import { topKIndices } from '../../datasets/ranking/metrics.js';
+import { filterByKind } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { Pass, trainable } from '../../models/layer.js';
 import { mapValues, pickBy } from '../../shared/records.js';
 import { float32, int32, type Tensors } from '../../shared/tensor.js';
-import { eachRow } from '../../shared/tensor-rows.js';
-import { batchesFor, Learner } from '../common/training.js';
-import { Choices } from '../ranking/choices.js';
-import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
-import { Numbering } from '../ranking/steps.js';
-import { expertOf } from './experts.js';
-import { assessFairness, fairnessFigures, talliesFor } from './fairness.js';
-import { Network } from './network.js';
-import type { Options } from './options.js';
-import { capOf, type Prompt, Template } from './prompts.js';
+import { rowViews } from '../../shared/tensor-rows.js';
+import { Learner, trainingBatches } from '../common/training.js';
+import { ImpressionIndex } from '../ranking/choices.js';
+import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranking/ranker.js';
+import { Indexer } from '../ranking/steps.js';
+import { parseExpertIndex } from './experts.js';
+import { computeFairnessMetrics, evaluateFairness, listFairnessMetrics } from './fairness.js';
+import { FairMoeNetwork } from './network.js';
+import type { FairMoeOptions } from './options.js';
+import { maxStatedAttributes, PromptTemplate, type RecommendationPrompt } from './prompts.js';
 
-const AT_ONCE = 128;
+const INFERENCE_BATCH_SIZE = 128;
 
-function build(given: Options, { catalogue, base }: Supplies): Behaviour {
+function build(jobOptions: FairMoeOptions, { catalogue, base }: LoadedRankerAssets): RankerModel {
   // The base learns from prompts as they come, with any number of attributes stated.
-  const options: Options = base ? given : { ...given, twins: false, attributes: true, curriculum: 'none' };
+  const options: FairMoeOptions = base
+    ? jobOptions
+    : { ...jobOptions, twins: false, attributes: true, curriculum: 'none' };
   const { items } = catalogue;
-  const choices = new Choices(catalogue);
-  const template = new Template(catalogue, options);
-  const network = new Network(options, template, items.length, base !== undefined);
+  const impressions = new ImpressionIndex(catalogue);
+  const template = new PromptTemplate(catalogue, options);
+  const network = new FairMoeNetwork(options, template, items.length, base !== undefined);
   const frozen = { ...base, ...network.constants };
-  const ofExperts = pickBy(trainable(network.tensors), (_, name) => expertOf(name) !== undefined);
+  const expertTensors = pickBy(trainable(network.tensors), (_, name) => parseExpertIndex(name) !== undefined);
 
-  async function reader(compute: Compute, weights: Tensors) {
+  async function createScorer(compute: Compute, weights: Tensors) {
     const workspace = await compute.load({ ...frozen, ...weights });
-    const step = workspace.step(network.inputs.prompts, (batch, trace) => network.read(batch, new Pass(trace)));
-    return async (prompts: readonly Prompt[]) => {
-      const answers = [];
-      for (const rows of inOrder(prompts.length, AT_ONCE)) {
+    const step = workspace.step(network.inputs.prompts, (batch, trace) => network.forward(batch, new Pass(trace)));
+    return async (prompts: readonly RecommendationPrompt[]) => {
+      const outputs = [];
+      for (const rows of sequentialBatches(prompts.length, INFERENCE_BATCH_SIZE)) {
         const { states, logits } = await step(template.pack(rows.map((row) => prompts[row])));
-        const scores = eachRow(logits);
-        answers.push(...eachRow(states).map((state, i) => ({ state, scores: scores[i] })));
+        const scores = rowViews(logits);
+        outputs.push(...rowViews(states).map((state, i) => ({ state, scores: scores[i] })));
       }
-      return answers;
+      return outputs;
     };
   }
 
   return {
     tensors: network.tensors,
-    usage: options.experts ? mapValues(ofExperts, () => [1]) : undefined,
-    tallies: talliesFor(template),
-    figures: (means) => fairnessFigures(template, means),
+    usage: options.experts ? mapValues(expertTensors, () => [1]) : undefined,
+    tallies: listFairnessMetrics(template),
+    figures: (means) => computeFairnessMetrics(template, means),
     check(data) {
-      choices.in(data);
-      for (const record of ofKind('impression', data.all)) template.profileOf(record);
+      impressions.indexDataset(data);
+      for (const record of filterByKind('impression', data.all)) template.readProfile(record);
     },
 
-    async fit(compute, data, session) {
-      const { clicks } = choices.in(data);
-      const { random, elapsed } = session;
-      const cap = capOf(template.attributes.length, elapsed, options.curriculum);
+    async fit(compute, data, fitOptions) {
+      const { clicks } = impressions.indexDataset(data);
+      const { random, elapsed } = fitOptions;
+      const maxAttributes = maxStatedAttributes(template.attributes.length, elapsed, options.curriculum);
       const learner = await Learner.load(compute, network.tensors, {
-        ...session,
-        constants: { ...frozen, ...session.constants },
+        ...fitOptions,
+        constants: { ...frozen, ...fitOptions.constants },
       });
       const step = learner.step(network.inputs.lesson, (batch, pass) => network.loss(batch, pass, options.twins));
-      const draws = random.fork('attributes');
-      const swaps = random.fork('twins');
-      const users = new Numbering<string>();
-      const uses: number[] = [];
-      for (const rows of batchesFor(clicks.length, session)) {
-        const some = rows.map((row) => clicks[row]);
-        const prompts = some.map(({ record, history }) => ({
+      const attributesRandom = random.fork('attributes');
+      const twinsRandom = random.fork('twins');
+      const userIndexer = new Indexer<string>();
+      const expertUses: number[] = [];
+      for (const rows of trainingBatches(clicks.length, fitOptions)) {
+        const batchClicks = rows.map((row) => clicks[row]);
+        const prompts = batchClicks.map(({ record, history }) => ({
           history,
-          profile: template.someOf(template.profileOf(record), base ? 1 : 0, cap, draws),
+          profile: template.sampleAttributes(
+            template.readProfile(record),
+            base ? 1 : 0,
+            maxAttributes,
+            attributesRandom,
+          ),
         }));
         const { tokens, on } = template.pack(prompts);
         const twins = template.pack(
-          prompts.map((prompt) => ({ ...prompt, profile: template.twinOf(prompt.profile, swaps) })),
+          prompts.map((prompt) => ({ ...prompt, profile: template.sampleCounterfactual(prompt.profile, twinsRandom) })),
         ).tokens;
-        for (const row of eachRow(on))
-          for (const [expert, used] of row.entries()) uses[expert] = (uses[expert] ?? 0) + used;
-        const owners = int32(some.map(({ record }) => users.of(record.user || record.where)));
-        await step({ tokens, on, twins, users: owners, next: int32(some.map(({ item }) => item)) });
+        for (const row of rowViews(on))
+          for (const [expert, used] of row.entries()) expertUses[expert] = (expertUses[expert] ?? 0) + used;
+        const userIds = int32(batchClicks.map(({ record }) => userIndexer.intern(record.user || record.where)));
+        await step({ tokens, on, twins, users: userIds, next: int32(batchClicks.map(({ item }) => item)) });
       }
       // As if it had made one pass, so that an expert which is always on counts as in FedAvg.
-      const usage = mapValues(ofExperts, (_, name) => float32([(data.size * uses[Number(expertOf(name))]) / uses[0]]));
+      const usage = mapValues(expertTensors, (_, name) =>
+        float32([(data.size * expertUses[Number(parseExpertIndex(name))]) / expertUses[0]]),
+      );
       return { ...(await learner.result()), usage };
     },
 
     async assess(compute, weights, data) {
-      const read = await reader(compute, weights);
-      const recommend = async (prompts: readonly Prompt[]) => {
-        const answers = await read(prompts);
+      const scorePrompts = await createScorer(compute, weights);
+      const recommend = async (prompts: readonly RecommendationPrompt[]) => {
+        const outputs = await scorePrompts(prompts);
         for (const [row, { history }] of prompts.entries())
-          for (const item of history) answers[row].scores[item] = -Infinity;
-        return answers;
+          for (const item of history) outputs[row].scores[item] = -Infinity;
+        return outputs;
       };
-      return assessFairness(template, recommend, choices.in(data).test, items.length);
+      return evaluateFairness(template, recommend, impressions.indexDataset(data).test, items.length);
     },
 
     async rank(compute, weights, { queries, top }) {
-      const records = ofKind('impression', queries);
+      const records = filterByKind('impression', queries);
       const prompts = records.map((record) => ({
-        history: choices.known(record.history),
-        profile: template.profileOf(record),
+        history: impressions.toItemIndices(record.history),
+        profile: template.readProfile(record),
       }));
-      return (await (await reader(compute, weights))(prompts)).map(({ scores }, row) => {
-        const allowed = [...new Set(choices.candidatesOf(records[row]))];
-        return topOf(
+      return (await (await createScorer(compute, weights))(prompts)).map(({ scores }, row) => {
+        const allowed = [...new Set(impressions.resolveCandidates(records[row]))];
+        return topKIndices(
           allowed.map((item) => scores[item]),
           top,
         ).map((i) => ({ id: items[allowed[i]].id, score: scores[allowed[i]] }));
@@ -119,4 +128,4 @@ export default {
   training: { batchSize: 16, optimizer: { name: 'adamw', lr: 1e-3 } },
   baseOptions: ({ layers, width, heads, history }) => ({ layers, width, heads, history }),
   build,
-} satisfies RankerDefinition<Options>;
+} satisfies RankerDefinition<FairMoeOptions>;

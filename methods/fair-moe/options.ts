@@ -1,17 +1,17 @@
 import * as z from 'zod';
 
-const size = (max: number) => z.int().min(1).max(max);
-const weight = z.number().min(0).max(1e3);
+const sizeSchema = (max: number) => z.int().min(1).max(max);
+const lossWeightSchema = z.number().min(0).max(1e3);
 
 export const fairMoeSchema = z.strictObject({
   name: z.literal('fair-moe'),
   from: z.string().min(1).optional(),
   /** Of the frozen transformer, and how many of the latest items it reads. */
-  layers: size(64).default(2),
-  width: size(4096).default(64),
-  heads: size(64).default(4),
-  history: size(512).default(8),
-  rank: size(256).default(4),
+  layers: sizeSchema(64).default(2),
+  width: sizeSchema(4096).default(64),
+  heads: sizeSchema(64).default(4),
+  history: sizeSchema(512).default(8),
+  rank: sizeSchema(256).default(4),
   alpha: z.number().positive().max(1e6).default(8),
   /** False gives one plain adapter, in place of a common expert and one for each attribute. */
   experts: z.boolean().default(true),
@@ -20,11 +20,11 @@ export const fairMoeSchema = z.strictObject({
   trainsA: z.boolean().default(false),
   twins: z.boolean().default(true),
   /** The weights of the contrastive loss between twins, and of their distance. */
-  contrast: weight.default(0.1),
-  align: weight.default(1),
+  contrast: lossWeightSchema.default(0.1),
+  align: lossWeightSchema.default(1),
   curriculum: z.enum(['rising', 'falling', 'none']).default('rising'),
   /** A control: false deletes every attribute from the prompt. */
   attributes: z.boolean().default(true),
 });
 
-export type Options = z.output<typeof fairMoeSchema>;
+export type FairMoeOptions = z.output<typeof fairMoeSchema>;

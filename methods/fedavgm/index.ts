@@ -16,8 +16,8 @@ export default defineMethod({
   }),
   create: (setup) =>
     averaging<Tensors>(setup, {
-      server(delta, previous) {
-        const velocity = add(delta, scale(previous ?? {}, setup.options.momentum));
+      serverStep(delta, previousVelocity) {
+        const velocity = add(delta, scale(previousVelocity ?? {}, setup.options.momentum));
         return { step: scale(velocity, setup.options.lr), memory: velocity };
       },
     }),

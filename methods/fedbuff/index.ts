@@ -2,14 +2,14 @@ import * as z from 'zod';
 import { trainable } from '../../models/layer.js';
 import { mean } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
-import { add, moved, scale, withRole, zerosLike } from '../../shared/weights.js';
-import { changeTask } from '../common/averaging.js';
+import { add, applyDelta, filterByRole, scale, zerosLike } from '../../shared/weights.js';
+import { localUpdateTask } from '../common/averaging.js';
 import { sharedEvaluation } from '../common/evaluation.js';
-import { checkSupervised } from '../common/supervised.js';
+import { checkSupervisedData } from '../common/supervised.js';
 import { defineMethod } from '../contract.js';
-import { cohortRules } from '../job.js';
+import { resolveCohortRules } from '../job.js';
 
-const USUAL_BUFFER = 10;
+const DEFAULT_BUFFER_SIZE = 10;
 
 /** Nguyen et al., "Federated Learning with Buffered Asynchronous Aggregation", 2022. */
 export default defineMethod({
@@ -25,32 +25,34 @@ export default defineMethod({
   }),
 
   create(setup) {
-    const { perRound } = cohortRules(setup.job);
-    const { buffer: size = Math.min(USUAL_BUFFER, Math.ceil(perRound / 2)), lr, maxStaleness } = setup.options;
+    const { perRound } = resolveCohortRules(setup.job);
+    const { buffer: size = Math.min(DEFAULT_BUFFER_SIZE, Math.ceil(perRound / 2)), lr, maxStaleness } = setup.options;
     if (size > perRound)
       throw new SettingError(
         ['method', 'buffer'],
         `${size} is more than the ${perRound} clients that train at a time.`,
       );
-    const train = { ...changeTask(setup), release: 'buffer' } as const;
+    const train = { ...localUpdateTask(setup), release: 'buffer' } as const;
     const evaluation = sharedEvaluation(setup.model);
 
     return {
       tasks: [train, evaluation.task],
-      checkData: checkSupervised,
+      checkData: checkSupervisedData,
       initial: ({ weights }) => ({ weights }),
       async round({ weights }, federation) {
-        let sum = zerosLike(weights);
-        const [losses, ages]: number[][] = [[], []];
+        let deltaSum = zerosLike(weights);
+        const [losses, stalenesses]: number[][] = [[], []];
         for await (const { values, staleness } of await federation.buffer(train, { weights }, { size, maxStaleness })) {
           const { delta, loss } = values;
-          sum = add(sum, { ...scale(delta, (1 + staleness) ** -0.5), ...withRole(delta, 'counter') });
+          deltaSum = add(deltaSum, { ...scale(delta, (1 + staleness) ** -0.5), ...filterByRole(delta, 'counter') });
           losses.push(loss);
-          ages.push(staleness);
+          stalenesses.push(staleness);
         }
-        federation.report({ trainLoss: mean(losses), staleness: mean(ages) });
+        federation.report({ trainLoss: mean(losses), staleness: mean(stalenesses) });
         // Statistics and counters are averaged, never stepped.
-        return { weights: moved(weights, { ...scale(sum, 1 / size), ...scale(trainable(sum), lr / size) }) };
+        return {
+          weights: applyDelta(weights, { ...scale(deltaSum, 1 / size), ...scale(trainable(deltaSum), lr / size) }),
+        };
       },
       evaluate: evaluation.report,
       model: ({ weights }) => weights,

@@ -7,10 +7,10 @@ import { createOptimizer } from '../../models/optimizers.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { pickBy } from '../../shared/records.js';
 import type { HostTensor, Tensors } from '../../shared/tensor.js';
-import { drawRows, rowsOf } from '../common/steps.js';
+import { sampleRowIndices, selectRows } from '../common/steps.js';
 import { nextSeed } from '../common/training.js';
 
-export const NOISE = 100;
+export const NOISE_WIDTH = 100;
 
 /** A conditional GAN over features. Two small MLPs stand in for FedCG's convolutional pair, so that tables work too. */
 export function createGan(width: number, classes: number, hidden: number) {
@@ -20,13 +20,13 @@ export function createGan(width: number, classes: number, hidden: number) {
       activation: (x) => leakyRelu(x, 0.2),
       fc2: linear(hidden, outputs),
     });
-  const generator = sequential({ generator: mlp(NOISE, width), bound: (x) => x.tanh() });
+  const generator = sequential({ generator: mlp(NOISE_WIDTH, width), bound: (x) => x.tanh() });
   const discriminator = sequential({ discriminator: mlp(width, 1) });
   // A one-hot label as long as the vector beside it, so that neither network can overlook the class.
-  const labelled = (x: Tensor, labels: Tensor, size: number) =>
+  const concatLabels = (x: Tensor, labels: Tensor, size: number) =>
     concat([x, oneHot(labels, classes).mul(Math.sqrt(size))], 1);
   const generate = (noise: Tensor, labels: Tensor, pass: Pass) =>
-    generator.forward(labelled(noise, labels, NOISE), pass);
+    generator.forward(concatLabels(noise, labels, NOISE_WIDTH), pass);
 
   /** Trains both networks against each other, with the non-saturating loss. */
   async function train(
@@ -36,33 +36,37 @@ export function createGan(width: number, classes: number, hidden: number) {
     { steps, batchSize, lr }: { steps: number; batchSize: number; lr: number },
     random: SeededRandom,
   ): Promise<Tensors> {
-    const [forger, judge] = [generator, discriminator].map(({ tensors }) =>
+    const [generatorOptimizer, discriminatorOptimizer] = [generator, discriminator].map(({ tensors }) =>
       createOptimizer({ name: 'adam', lr, betas: [0.5, 0.999] }, tensors),
     );
-    const workspace = await compute.load({ ...weights, ...forger.state, ...judge.state });
-    const next = () => ({ ...rowsOf(real, drawRows(real.labels.shape[0], batchSize, random)), seed: nextSeed(random) });
-    const step = workspace.step(next(), ({ features, labels, seed }, trace) => {
+    const workspace = await compute.load({ ...weights, ...generatorOptimizer.state, ...discriminatorOptimizer.state });
+    const nextBatch = () => ({
+      ...selectRows(real, sampleRowIndices(real.labels.shape[0], batchSize, random)),
+      seed: nextSeed(random),
+    });
+    const step = workspace.step(nextBatch(), ({ features, labels, seed }, trace) => {
       const pass = new Pass(trace);
-      const belief = (x: Tensor) => discriminator.forward(labelled(x, labels, width), pass);
-      const fake = generate(normal([batchSize, NOISE], seed), labels, pass);
-      judge.minimize(
-        softplus(belief(features).neg())
-          .add(softplus(belief(fake)))
+      const discriminate = (x: Tensor) => discriminator.forward(concatLabels(x, labels, width), pass);
+      const fake = generate(normal([batchSize, NOISE_WIDTH], seed), labels, pass);
+      discriminatorOptimizer.minimize(
+        softplus(discriminate(features).neg())
+          .add(softplus(discriminate(fake)))
           .mean(),
       );
-      forger.minimize(softplus(belief(fake).neg()).mean());
+      generatorOptimizer.minimize(softplus(discriminate(fake).neg()).mean());
     });
-    for (let i = 0; i < steps; i++) await step(next());
+    for (let i = 0; i < steps; i++) await step(nextBatch());
     return workspace.read(Object.keys(weights));
   }
 
-  const part = (of: typeof generator) => (weights: Tensors) => pickBy(weights, (_, name) => name in of.tensors);
+  const weightsPicker = (network: typeof generator) => (weights: Tensors) =>
+    pickBy(weights, (_, name) => name in network.tensors);
   return {
     generator,
     discriminator,
     generate,
     train,
-    generatorOf: part(generator),
-    discriminatorOf: part(discriminator),
+    generatorOf: weightsPicker(generator),
+    discriminatorOf: weightsPicker(discriminator),
   };
 }

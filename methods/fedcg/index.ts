@@ -4,14 +4,14 @@ import type { Tensor } from '../../kernels/graph/tensor.js';
 import { Pass } from '../../models/layer.js';
 import { number, tensors } from '../../shared/fields.js';
 import { float32, int32, type Tensors } from '../../shared/tensor.js';
-import { averageOf, FeatureSharing, type PersonalNetwork, ramp } from '../common/feature-sharing.js';
-import { asPrivate } from '../common/personal.js';
-import { descend, drawRows, mapRows, normalNoise, rowsOf } from '../common/steps.js';
-import { seededWeights } from '../common/training.js';
+import { averageUploads, FeatureSharing, type PersonalNetwork, rampUpWeight } from '../common/feature-sharing.js';
+import { markPrivate } from '../common/personal.js';
+import { fit, mapRows, normalNoise, sampleRowIndices, selectRows } from '../common/steps.js';
+import { seededInitialWeights } from '../common/training.js';
 import { type Client, defineMethod, type Method, task } from '../contract.js';
-import { createGan, NOISE } from './gan.js';
+import { createGan, NOISE_WIDTH } from './gan.js';
 
-interface Kept extends PersonalNetwork {
+interface FedCgClientState extends PersonalNetwork {
   discriminator: Tensors;
 }
 
@@ -20,7 +20,7 @@ const size = z.int().min(1).max(65536);
 const rate = z.number().positive().max(1e6);
 
 /** The clients' models are asked about this many draws once, so that the server holds one upload at a time. */
-const LESSONS = 2048;
+const DISTILLATION_SAMPLES = 2048;
 
 /** Wu et al., "FedCG: Leverage Conditional GAN for Protecting Privacy and Maintaining Competitive Performance", 2022. */
 export default defineMethod({
@@ -43,37 +43,37 @@ export default defineMethod({
   }),
   mixesModels: true,
 
-  create(setup): Method<{ generator: Tensors; classifier: Tensors }, Kept> {
+  create(setup): Method<{ generator: Tensors; classifier: Tensors }, FedCgClientState> {
     const { job, options } = setup;
     const sharing = new FeatureSharing(setup);
     const gan = createGan(sharing.width, sharing.classes, options.gan.hidden ?? sharing.width);
-    const models = { generator: tensors(gan.generator.tensors), classifier: tensors(sharing.head.tensors) };
+    const modelFields = { generator: tensors(gan.generator.tensors), classifier: tensors(sharing.head.tensors) };
 
     const train = task({
       name: 'train',
       release: 'each',
-      request: models,
-      reply: { ...models, loss: number() },
-      async run({ generator, classifier }, client: Client<Kept>) {
+      request: modelFields,
+      reply: { ...modelFields, loss: number() },
+      async run({ generator, classifier }, client: Client<FedCgClientState>) {
         const { compute, random, data } = client;
-        const draws = {
-          noise: normalNoise([sharing.poolLabels.shape[0], NOISE], random.fork('pool')),
+        const generatorInputs = {
+          noise: normalNoise([sharing.poolLabels.shape[0], NOISE_WIDTH], random.fork('pool')),
           labels: sharing.poolLabels,
         };
-        const { pool } = await mapRows(compute, generator, draws, ({ noise, labels }, pass) => ({
+        const { pool } = await mapRows(compute, generator, generatorInputs, ({ noise, labels }, pass) => ({
           pool: gan.generate(noise, labels, pass),
         }));
         const { network, loss } = await sharing.train(client, classifier, {
           pool,
-          align: options.align * ramp(client.round, job.rounds),
+          align: options.align * rampUpWeight(client.round, job.rounds),
         });
 
         const real = {
-          features: await sharing.features(compute, network, data.train),
+          features: await sharing.extractFeatures(compute, network, data.train),
           labels: int32(data.train.labels),
         };
-        const discriminator = client.state?.discriminator ?? asPrivate(seededWeights(job, gan.discriminator));
-        const pair = await gan.train(
+        const discriminator = client.state?.discriminator ?? markPrivate(seededInitialWeights(job, gan.discriminator));
+        const ganWeights = await gan.train(
           compute,
           { ...generator, ...discriminator },
           real,
@@ -81,46 +81,57 @@ export default defineMethod({
           random.fork('gan'),
         );
         return {
-          reply: { generator: gan.generatorOf(pair), classifier: sharing.classifierOf(network.weights), loss },
+          reply: { generator: gan.generatorOf(ganWeights), classifier: sharing.pickClassifier(network.weights), loss },
           weight: data.train.size,
-          state: { ...network, discriminator: gan.discriminatorOf(pair) },
+          state: { ...network, discriminator: gan.discriminatorOf(ganWeights) },
         };
       },
     });
 
     return {
       tasks: [train, sharing.evaluation.task],
-      initial: () => ({ generator: seededWeights(job, gan.generator), classifier: seededWeights(job, sharing.head) }),
+      initial: () => ({
+        generator: seededInitialWeights(job, gan.generator),
+        classifier: seededInitialWeights(job, sharing.head),
+      }),
 
       async round(state, federation) {
         const { compute, random } = federation;
         const uploads = await federation.collect(train, state);
-        const draws = {
-          noise: normalNoise([LESSONS, NOISE], random),
-          labels: int32(drawRows(sharing.classes, LESSONS, random)),
+        const generatorInputs = {
+          noise: normalNoise([DISTILLATION_SAMPLES, NOISE_WIDTH], random),
+          labels: int32(sampleRowIndices(sharing.classes, DISTILLATION_SAMPLES, random)),
         };
-        const classify = ({ noise, labels }: Record<keyof typeof draws, Tensor>, pass: Pass) => ({
+        const classify = ({ noise, labels }: Record<keyof typeof generatorInputs, Tensor>, pass: Pass) => ({
           logits: sharing.head.forward(gan.generate(noise, labels, pass), pass),
         });
 
         // The average of the uploads is the student's start, and the average of their logits is its teacher.
-        const { logits, loss, ...weights } = await averageOf(uploads, async ({ values }) => {
-          const own = { ...values.generator, ...values.classifier };
-          return { ...own, ...(await mapRows(compute, own, draws, classify)), loss: float32([values.loss]) };
+        const { logits, loss, ...weights } = await averageUploads(uploads, async ({ values }) => {
+          const uploadWeights = { ...values.generator, ...values.classifier };
+          return {
+            ...uploadWeights,
+            ...(await mapRows(compute, uploadWeights, generatorInputs, classify)),
+            loss: float32([values.loss]),
+          };
         });
         federation.report({ trainLoss: loss.data[0] });
-        const merged = await descend(compute, {
+        const distilled = await fit(compute, {
           ...options.distillation,
           weights,
           random,
-          batch: (stream) => rowsOf({ ...draws, logits }, drawRows(LESSONS, options.distillation.batchSize, stream)),
+          batch: (batchRandom) =>
+            selectRows(
+              { ...generatorInputs, logits },
+              sampleRowIndices(DISTILLATION_SAMPLES, options.distillation.batchSize, batchRandom),
+            ),
           loss: (batch, _seed, trace) => klDivergence(batch.logits, classify(batch, new Pass(trace)).logits).mean(),
         });
-        return { generator: gan.generatorOf(merged), classifier: sharing.classifierOf(merged) };
+        return { generator: gan.generatorOf(distilled), classifier: sharing.pickClassifier(distilled) };
       },
 
       evaluate: (_, federation) => sharing.evaluation.report(federation, {}),
-      personalModel: (kept) => kept,
+      personalModel: (clientState) => clientState,
     };
   },
 });

@@ -1,70 +1,81 @@
 import { metric, tensors } from '../../shared/fields.js';
 import { SettingError } from '../../shared/settings.js';
 import { add, subtract } from '../../shared/weights.js';
-import { agentEvaluation } from '../common/assessment.js';
-import { startOf } from '../common/texts.js';
+import { passAt1Evaluation } from '../common/assessment.js';
+import { initialLanguageWeights } from '../common/texts.js';
 import { type Client, defineMethod, type Language, type Method, type Setup, task } from '../contract.js';
-import { type Allocator, type Side, wholePool } from '../distillation/allocator.js';
-import { type HostOptions, hostOptions, hostTraining } from '../distillation/options.js';
-import { type Pupil, School } from '../distillation/school.js';
+import { type Party, type SampleSelector, wholePoolSelector } from '../distillation/allocator.js';
+import {
+  distillationTrainingDefaults,
+  type MutualDistillationOptions,
+  mutualDistillationOptions,
+} from '../distillation/options.js';
+import { MutualDistillation, type StudentState } from '../distillation/school.js';
 
-export const fedCoLlmOptions = hostOptions(1, 1);
+export const fedCoLlmOptions = mutualDistillationOptions(1, 1);
 
-export function fedCoLlm<Offer, Memory>(
-  setup: Setup<HostOptions, Language>,
-  allocator: Allocator<Offer, Memory>,
-): Method<Record<'small' | 'large', Pupil<Memory>>, unknown, Language> {
+export function createFedCoLlm<Offer, Memory>(
+  setup: Setup<MutualDistillationOptions, Language>,
+  selector: SampleSelector<Offer, Memory>,
+): Method<Record<'small' | 'large', StudentState<Memory>>, unknown, Language> {
   const { job, options, model } = setup;
-  const odd = job.clients.groups?.findIndex((group) => group.model) ?? -1;
-  if (odd >= 0)
+  const groupWithModel = job.clients.groups?.findIndex((group) => group.model) ?? -1;
+  if (groupWithModel >= 0)
     throw new SettingError(
-      ['clients', 'groups', odd, 'model'],
+      ['clients', 'groups', groupWithModel, 'model'],
       '"fedcollm" needs every client to have the job\'s model.',
     );
-  const school = new School(setup, allocator);
+  const distillation = new MutualDistillation(setup, selector);
   const weights = tensors(model.tensors);
-  const evaluation = agentEvaluation(setup, { weights }, (sent) => sent.weights);
+  const evaluation = passAt1Evaluation(setup, { weights }, (request) => request.weights);
 
   const train = task({
     name: 'train',
     request: { weights },
     reply: { delta: weights, loss: metric() },
-    async run(sent, client: Client<unknown, Language>) {
-      const trained = await school.trainPrivately(client, sent.weights);
+    async run(request, client: Client<unknown, Language>) {
+      const trained = await distillation.trainOnPrivateData(client, request.weights);
       return {
-        reply: { delta: subtract(trained.weights, sent.weights), loss: trained.loss },
+        reply: { delta: subtract(trained.weights, request.weights), loss: trained.loss },
         weight: client.data.train.size,
       };
     },
   });
 
-  async function transfer(teacher: Side, learner: Side, { memory }: Pupil<Memory>) {
-    const teachers = [{ ...(await school.teach(teacher)), id: 'peer', model: teacher.loaded.model }];
-    return school.learn(learner, teachers, { memory, selective: false });
+  async function transfer(teacher: Party, student: Party, { memory }: StudentState<Memory>) {
+    const teachers = [
+      { ...(await distillation.computeTeacherOutput(teacher)), id: 'peer', model: teacher.loaded.model },
+    ];
+    return distillation.distill(student, teachers, { memory, selective: false });
   }
 
   return {
     tasks: [train, evaluation.task],
-    checkData: school.checkData,
+    checkData: distillation.checkData,
     initial: async (start) => ({
       small: { weights: start.weights },
-      large: { weights: await startOf(job, school.serverModel) },
+      large: { weights: await initialLanguageWeights(job, distillation.serverModel) },
     }),
 
     async round(state, federation) {
       const { delta, loss } = await federation.mean(train, { weights: state.small.weights });
       const averaged = { ...state.small, weights: add(state.small.weights, delta) };
-      const small = await school.sideOf(federation, model, averaged.weights);
-      const large = await school.sideOf(federation, school.serverModel, state.large.weights);
-      const down = options.toClients ? await transfer(large, small, averaged) : { pupil: averaged, taken: [0] };
-      const up = options.toServer ? await transfer(small, large, state.large) : { pupil: state.large, taken: [0] };
-      federation.report({ trainLoss: loss, toServer: up.taken[0], toClients: down.taken[0], ...federation.traffic });
-      return { small: down.pupil, large: up.pupil };
+      const small = await distillation.loadParty(federation, model, averaged.weights);
+      const large = await distillation.loadParty(federation, distillation.serverModel, state.large.weights);
+      const toSmall = options.toClients ? await transfer(large, small, averaged) : { pupil: averaged, taken: [0] };
+      const toLarge = options.toServer ? await transfer(small, large, state.large) : { pupil: state.large, taken: [0] };
+      federation.report({
+        trainLoss: loss,
+        toServer: toLarge.taken[0],
+        toClients: toSmall.taken[0],
+        ...federation.traffic,
+      });
+      return { small: toSmall.pupil, large: toLarge.pupil };
     },
 
     async evaluate({ small, large }, federation) {
       await evaluation.report(federation, { weights: small.weights });
-      await school.assessServer(federation, large.weights);
+      await distillation.evaluateServerModel(federation, large.weights);
     },
     model: ({ small }) => small.weights,
     serverModel: ({ large }) => large.weights,
@@ -80,6 +91,6 @@ export default defineMethod({
   trains: 'language',
   mixesModels: true,
   needs: { serverModel: true, pool: true },
-  training: hostTraining,
-  create: (setup) => fedCoLlm(setup, wholePool),
+  training: distillationTrainingDefaults,
+  create: (setup) => createFedCoLlm(setup, wholePoolSelector),
 });

@@ -1,89 +1,99 @@
-import { nullable, number, refuse, type Values } from '../../shared/fields.js';
+import { type FieldValues, nullable, number, refuse } from '../../shared/fields.js';
 import { mean, total } from '../../shared/records.js';
-import { agentEvaluation } from '../common/assessment.js';
-import { startOf } from '../common/texts.js';
+import { passAt1Evaluation } from '../common/assessment.js';
+import { initialLanguageWeights } from '../common/texts.js';
 import { type Client, defineMethod, type Language, type Method, type Setup, task } from '../contract.js';
-import { type Allocator, wholePool } from '../distillation/allocator.js';
-import { knowledgeField } from '../distillation/knowledge.js';
-import { type HostOptions, hostOptions, hostTraining } from '../distillation/options.js';
-import { type Pupil, School, type Teacher } from '../distillation/school.js';
-import { modelOf } from '../instance.js';
+import { type SampleSelector, wholePoolSelector } from '../distillation/allocator.js';
+import { topKField } from '../distillation/knowledge.js';
+import {
+  distillationTrainingDefaults,
+  type MutualDistillationOptions,
+  mutualDistillationOptions,
+} from '../distillation/options.js';
+import { MutualDistillation, type StudentState, type Teacher } from '../distillation/school.js';
+import { getGroupModel } from '../instance.js';
 
-export const fedMktOptions = hostOptions(0.9, 0.1);
+export const fedMktOptions = mutualDistillationOptions(0.9, 0.1);
 
-export function fedMkt<Offer, Memory>(
-  setup: Setup<HostOptions, Language>,
-  allocator: Allocator<Offer, Memory>,
-): Method<Pupil<Memory>, Pupil<Memory>, Language> {
+export function createFedMkt<Offer, Memory>(
+  setup: Setup<MutualDistillationOptions, Language>,
+  selector: SampleSelector<Offer, Memory>,
+): Method<StudentState<Memory>, StudentState<Memory>, Language> {
   const { job, options } = setup;
-  const school = new School(setup, allocator);
-  const { serverModel } = school;
-  type Site = Client<Pupil<Memory>, Language>;
-  const keptBy = ({ state }: Site) => state as Pupil<Memory>;
-  const evaluation = agentEvaluation(setup, {}, (_, client: Site) => keptBy(client).weights);
-  const knowledge = knowledgeField(school.pool, options.topK);
+  const distillation = new MutualDistillation(setup, selector);
+  const { serverModel } = distillation;
+  type FedMktClient = Client<StudentState<Memory>, Language>;
+  const getStudentState = ({ state }: FedMktClient) => state as StudentState<Memory>;
+  const evaluation = passAt1Evaluation(setup, {}, (_, client: FedMktClient) => getStudentState(client).weights);
+  const knowledge = topKField(distillation.pool, options.topK);
 
-  const train = task({
+  const trainTask = task({
     name: 'train',
     request: {},
-    reply: { knowledge: nullable(knowledge), offer: nullable(allocator.field), loss: number() },
-    async run(_, client: Site) {
-      const { weights, loss } = await school.trainPrivately(
+    reply: { knowledge: nullable(knowledge), offer: nullable(selector.offerField), loss: number() },
+    async run(_, client: FedMktClient) {
+      const { weights, loss } = await distillation.trainOnPrivateData(
         client,
-        client.state?.weights ?? (await startOf(job, client.model)),
+        client.state?.weights ?? (await initialLanguageWeights(job, client.model)),
       );
-      const teaching = options.toServer
-        ? await school.teach(await school.sideOf(client, client.model, weights, client.data.train.records))
+      const teacherOutput = options.toServer
+        ? await distillation.computeTeacherOutput(
+            await distillation.loadParty(client, client.model, weights, client.data.train.records),
+          )
         : { knowledge: null, offer: null };
-      return { reply: { ...teaching, loss }, state: { ...client.state, weights } };
+      return { reply: { ...teacherOutput, loss }, state: { ...client.state, weights } };
     },
   });
 
-  const learn = task({
+  const distillTask = task({
     name: 'learn',
     release: 'each',
-    request: { knowledge, offer: allocator.field },
-    reply: { taken: number({ min: 0, max: school.pool.length }) },
-    async run(teaching, client: Site) {
-      const { weights, memory } = keptBy(client);
-      school.spelling(serverModel).check(teaching.knowledge);
-      const learner = await school.sideOf(client, client.model, weights, client.data.train.records);
-      const { pupil, taken } = await school.learn(learner, [{ ...teaching, id: 'server', model: serverModel }], {
-        memory,
-        selective: true,
-      });
+    request: { knowledge, offer: selector.offerField },
+    reply: { taken: number({ min: 0, max: distillation.pool.length }) },
+    async run(teacherOutput, client: FedMktClient) {
+      const { weights, memory } = getStudentState(client);
+      distillation.tokenizedPool(serverModel).check(teacherOutput.knowledge);
+      const student = await distillation.loadParty(client, client.model, weights, client.data.train.records);
+      const { pupil, taken } = await distillation.distill(
+        student,
+        [{ ...teacherOutput, id: 'server', model: serverModel }],
+        {
+          memory,
+          selective: true,
+        },
+      );
       return { reply: { taken: taken[0] }, state: pupil };
     },
   });
 
   return {
-    tasks: [train, learn, evaluation.task],
-    checkData: school.checkData,
-    initial: async () => ({ weights: await startOf(job, serverModel) }),
+    tasks: [trainTask, distillTask, evaluation.task],
+    checkData: distillation.checkData,
+    initial: async () => ({ weights: await initialLanguageWeights(job, serverModel) }),
 
     async round(state, federation) {
-      const modelFor = (client: string) => modelOf(setup, federation.groupOf(client));
-      const check = (reply: Values<typeof train.reply>, client: string) => {
+      const getClientModel = (client: string) => getGroupModel(setup, federation.groupOf(client));
+      const check = (reply: FieldValues<typeof trainTask.reply>, client: string) => {
         if (!options.toServer) return;
         if (!reply.knowledge) throw refuse('it has no knowledge');
-        allocator.field.check(reply.offer, 'offer');
-        school.spelling(modelFor(client)).check(reply.knowledge);
+        selector.offerField.check(reply.offer, 'offer');
+        distillation.tokenizedPool(getClientModel(client)).check(reply.knowledge);
       };
       const [teachers, losses]: [Teacher<Offer>[], number[]] = [[], []];
-      for await (const { client, values } of await federation.collect(train, {}, { check })) {
+      for await (const { client, values } of await federation.collect(trainTask, {}, { check })) {
         losses.push(values.loss);
-        if (options.toServer) teachers.push({ ...values, id: client, model: modelFor(client) } as Teacher<Offer>);
+        if (options.toServer) teachers.push({ ...values, id: client, model: getClientModel(client) } as Teacher<Offer>);
       }
 
-      const server = await school.sideOf(federation, serverModel, state.weights);
+      const server = await distillation.loadParty(federation, serverModel, state.weights);
       const { pupil, taken } = options.toServer
-        ? await school.learn(server, teachers, { memory: state.memory, selective: true })
+        ? await distillation.distill(server, teachers, { memory: state.memory, selective: true })
         : { pupil: state, taken: [] };
       for (const [i, { id }] of teachers.entries()) federation.report({ toServer: taken[i] }, id);
 
       let toClients = 0;
       for await (const { client, values } of options.toClients
-        ? await federation.collect(learn, await school.teach(server))
+        ? await federation.collect(distillTask, await distillation.computeTeacherOutput(server))
         : []) {
         federation.report({ toClient: values.taken }, client);
         toClients += values.taken;
@@ -94,7 +104,7 @@ export function fedMkt<Offer, Memory>(
 
     async evaluate({ weights }, federation) {
       await evaluation.report(federation, {});
-      await school.assessServer(federation, weights);
+      await distillation.evaluateServerModel(federation, weights);
     },
     serverModel: ({ weights }) => weights,
     personalModel: ({ weights }) => ({ weights }),
@@ -110,6 +120,6 @@ export default defineMethod({
   trains: 'language',
   mixesModels: true,
   needs: { serverModel: true, pool: true },
-  training: hostTraining,
-  create: (setup) => fedMkt(setup, wholePool),
+  training: distillationTrainingDefaults,
+  create: (setup) => createFedMkt(setup, wholePoolSelector),
 });

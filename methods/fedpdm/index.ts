@@ -1,12 +1,12 @@
-import type { Values } from '../../shared/fields.js';
+import type { FieldValues } from '../../shared/fields.js';
 import { pickBy, range, total } from '../../shared/records.js';
-import { averageOf } from '../common/feature-sharing.js';
-import { seededWeights } from '../common/training.js';
+import { averageUploads } from '../common/feature-sharing.js';
+import { seededInitialWeights } from '../common/training.js';
 import { defineMethod, type Method } from '../contract.js';
-import { type Kept, trainTask } from './client.js';
+import { type FedPdmClientState, trainTask } from './client.js';
 import { options } from './options.js';
-import { type Parts, partsOf } from './parts.js';
-import { correct, distil, teacherPool } from './server.js';
+import { createComponents, type FedPdmComponents } from './parts.js';
+import { buildTeacherPool, correctDenoiser, distillFromTeachers } from './server.js';
 
 /**
  * Guo et al., "FedPDM: Representation enhanced federated learning with privacy preserving diffusion models", 2026.
@@ -19,49 +19,58 @@ export default defineMethod({
   options,
   mixesModels: true,
 
-  create(setup): Method<Values<Parts['fields']>, Kept> {
-    const parts = partsOf(setup);
-    const { sharing } = parts;
-    const train = trainTask(parts);
+  create(setup): Method<FieldValues<FedPdmComponents['fields']>, FedPdmClientState> {
+    const components = createComponents(setup);
+    const { sharing } = components;
+    const train = trainTask(components);
 
     return {
       tasks: [train, sharing.evaluation.task],
       initial: () => ({
-        denoiser: seededWeights(setup.job, parts.denoiser),
-        classifier: seededWeights(setup.job, sharing.head),
+        denoiser: seededInitialWeights(setup.job, components.denoiser),
+        classifier: seededInitialWeights(setup.job, sharing.head),
         classes: range(sharing.classes).map(() => 0),
       }),
 
       async round(state, federation) {
         const { compute, random } = federation;
         const uploads = await federation.collect(train, state);
-        const told = [];
+        const reports = [];
         for await (const { values, weight } of uploads)
-          told.push({ counts: values.classes, loss: values.loss, weight });
+          reports.push({ counts: values.classes, loss: values.loss, weight });
         federation.report({
-          trainLoss: total(told.map(({ loss, weight }) => loss * weight)) / total(told.map(({ weight }) => weight)),
+          trainLoss:
+            total(reports.map(({ loss, weight }) => loss * weight)) / total(reports.map(({ weight }) => weight)),
         });
-        const counts = told.map((each) => each.counts);
-        const classes = state.classes.map((known, label) => Number(known || counts.some((own) => own[label] > 0)));
+        const counts = reports.map((report) => report.counts);
+        const classes = state.classes.map((known, label) =>
+          Number(known || counts.some((clientCounts) => clientCounts[label] > 0)),
+        );
 
-        let denoiser = await averageOf(uploads, ({ values }) => values.denoiser);
-        const classifier = await averageOf(uploads, ({ values }) => values.classifier);
+        let denoiser = await averageUploads(uploads, ({ values }) => values.denoiser);
+        const classifier = await averageUploads(uploads, ({ values }) => values.classifier);
         const { correction, distillation } = setup.options;
         if (correction.steps + distillation.steps === 0 || !counts.flat().some(Boolean))
           return { denoiser, classifier, classes };
 
-        const pool = await teacherPool(parts, compute, uploads, counts, random.fork('pool'));
-        denoiser = await correct(parts, compute, denoiser, pool, random.fork('correction'));
-        const both = await distil(parts, compute, { ...denoiser, ...classifier }, pool, random.fork('distillation'));
+        const pool = await buildTeacherPool(components, compute, uploads, counts, random.fork('pool'));
+        denoiser = await correctDenoiser(components, compute, denoiser, pool, random.fork('correction'));
+        const distilled = await distillFromTeachers(
+          components,
+          compute,
+          { ...denoiser, ...classifier },
+          pool,
+          random.fork('distillation'),
+        );
         return {
-          denoiser: pickBy(both, (_, name) => name in denoiser),
-          classifier: sharing.classifierOf(both),
+          denoiser: pickBy(distilled, (_, name) => name in denoiser),
+          classifier: sharing.pickClassifier(distilled),
           classes,
         };
       },
 
       evaluate: (_, federation) => sharing.evaluation.report(federation, {}),
-      personalModel: (kept) => kept,
+      personalModel: (clientState) => clientState,
     };
   },
 });

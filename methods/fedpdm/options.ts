@@ -33,4 +33,4 @@ export const options = z.strictObject({
     .prefault({}),
 });
 
-export type Options = z.output<typeof options>;
+export type FedPdmOptions = z.output<typeof options>;

@@ -5,11 +5,11 @@ import type { HostTensor, Tensors } from '../../shared/tensor.js';
 import { FeatureSharing } from '../common/feature-sharing.js';
 import { mapRows } from '../common/steps.js';
 import type { Setup } from '../contract.js';
-import { createDenoiser, sample } from './diffusion.js';
-import type { Options } from './options.js';
+import { createDenoiser, sampleDdim } from './diffusion.js';
+import type { FedPdmOptions } from './options.js';
 
 /** What both halves of FedPDM work with. */
-export function partsOf(setup: Setup<Options>) {
+export function createComponents(setup: Setup<FedPdmOptions>) {
   const sharing = new FeatureSharing(setup);
   const denoiser = createDenoiser(sharing.width, sharing.classes, setup.options.denoiser.hidden ?? sharing.width);
   return {
@@ -27,11 +27,11 @@ export function partsOf(setup: Setup<Options>) {
     async generate(compute: Compute, weights: Tensors, noise: HostTensor, labels: HostTensor): Promise<HostTensor> {
       return (
         await mapRows(compute, weights, { noise, labels }, (rows, pass) => ({
-          features: sample(denoiser.in(pass), rows.noise, rows.labels),
+          features: sampleDdim(denoiser.bind(pass), rows.noise, rows.labels),
         }))
       ).features;
     },
   };
 }
 
-export type Parts = ReturnType<typeof partsOf>;
+export type FedPdmComponents = ReturnType<typeof createComponents>;

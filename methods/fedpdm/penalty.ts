@@ -6,16 +6,16 @@ import type { SeededRandom } from '../../shared/random.js';
 import { median, range } from '../../shared/records.js';
 import { type HostTensor, int32 } from '../../shared/tensor.js';
 
-/** For each of `points` [n, width], the index of the nearest of `others` [m, width], passing over the one in `except`. */
-export function nearestRow(points: Tensor, others: Tensor, except?: Tensor): Tensor {
+/** For each of `points` [n, width], the index of the nearest of `others` [m, width], passing over the one in `excluded`. */
+export function nearestRow(points: Tensor, others: Tensor, excluded?: Tensor): Tensor {
   const closeness = points.matmul(others, { transposeB: true }).sub(others.square().sum({ axis: 1 }).mul(0.5));
-  return (except ? closeness.sub(oneHot(except, others.shape[0]).mul(1e30)) : closeness).argmax();
+  return (excluded ? closeness.sub(oneHot(excluded, others.shape[0]).mul(1e30)) : closeness).argmax();
 }
 
 /** The root-mean-square distance to that row. It is taken directly, since the matrix product cancels for close pairs. */
-export function nearestDistance(points: Tensor, others: Tensor, except?: Tensor): Tensor {
+export function nearestDistance(points: Tensor, others: Tensor, excluded?: Tensor): Tensor {
   return points
-    .sub(others.gather(nearestRow(points, others, except)))
+    .sub(others.gather(nearestRow(points, others, excluded)))
     .square()
     .mean({ axis: 1 })
     .add(1e-8)
@@ -30,7 +30,11 @@ export function leakagePenalty(restored: Tensor, real: Tensor, margin: Tensor): 
 const MEASURED_ROWS = 256;
 
 /** The median distance from a real feature to its nearest other, which is the unit of the margin. 0 for a single row. */
-export async function typicalSpacing(compute: Compute, features: HostTensor, random: SeededRandom): Promise<number> {
+export async function medianNeighbourDistance(
+  compute: Compute,
+  features: HostTensor,
+  random: SeededRandom,
+): Promise<number> {
   const [size, width] = features.shape;
   const inputs = {
     all: { dtype: 'float32', shape: [symbolic('rows'), width] },

@@ -13,7 +13,7 @@ export default defineMethod({
   options: averagingOptions.extend({ mu: z.number().min(0).max(1e6).default(0.01) }),
   create: (setup) =>
     averaging(setup, {
-      local: (weights) => ({
+      localFitOptions: (weights) => ({
         constants: withPrefix('shared.', trainable(weights)),
         penalty: ({ trace }) =>
           Object.keys(trainable(weights))

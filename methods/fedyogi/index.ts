@@ -1,4 +1,4 @@
-import { adaptive, adaptiveOptions } from '../common/adaptive.js';
+import { adaptiveAveraging, adaptiveOptions } from '../common/adaptive.js';
 import { defineMethod } from '../contract.js';
 
 export default defineMethod({
@@ -7,5 +7,6 @@ export default defineMethod({
   summary: 'FedAvg, with Yogi on the server: Adam whose step size changes more slowly.',
   trains: 'any',
   options: adaptiveOptions,
-  create: (setup) => adaptive(setup, (v, squared, beta2) => v - (1 - beta2) * squared * Math.sign(v - squared)),
+  create: (setup) =>
+    adaptiveAveraging(setup, (v, squared, beta2) => v - (1 - beta2) * squared * Math.sign(v - squared)),
 });

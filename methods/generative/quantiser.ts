@@ -3,42 +3,42 @@ import type { Tensor } from '../../kernels/graph/tensor.js';
 import { sequential } from '../../models/layer.js';
 import { linear } from '../../models/layers.js';
 import { range } from '../../shared/records.js';
-import type { IdShape } from './table.js';
+import type { SemanticIdShape } from './table.js';
 
-const COMMITMENT = 0.25;
+const COMMITMENT_WEIGHT = 0.25;
 
 /** What stands on either side of a quantiser. */
-export const mlp = (inputs: number, hidden: number, outputs: number) =>
+export const geluMlp = (inputs: number, hidden: number, outputs: number) =>
   sequential({ hidden: linear(inputs, hidden), gelu, output: linear(hidden, outputs) });
 
-export const sumOf = (terms: readonly Tensor[]) => terms.reduce((a, b) => a.add(b));
-export const rowErrors = (a: Tensor, b: Tensor) => a.sub(b).square().mean({ axis: 1 });
+export const sumTensors = (terms: readonly Tensor[]) => terms.reduce((a, b) => a.add(b));
+export const rowMeanSquaredErrors = (a: Tensor, b: Tensor) => a.sub(b).square().mean({ axis: 1 });
 
 /** Residual quantisation of `vectors` [batch, width] in a step, by `codebooks` [levels * codes, width]. */
-export function quantise(vectors: Tensor, codebooks: Tensor, { levels, codes }: IdShape) {
+export function residualQuantise(vectors: Tensor, codebooks: Tensor, { levels, codes }: SemanticIdShape) {
   let residual = vectors;
-  const steps = range(levels).map((level) => {
-    const book = codebooks.slice(0, level * codes, (level + 1) * codes);
+  const levelResults = range(levels).map((level) => {
+    const codebook = codebooks.slice(0, level * codes, (level + 1) * codes);
     // The negative squared distance, but for a term that is the same for every code.
     const nearness = residual
-      .matmul(book, { transposeB: true })
+      .matmul(codebook, { transposeB: true })
       .mul(2)
-      .sub(book.square().sum({ axis: 1 }));
+      .sub(codebook.square().sum({ axis: 1 }));
     const code = nearness.argmax();
-    const chosen = book.gather(code);
-    const loss = rowErrors(chosen, residual.stopGradient()).add(
-      rowErrors(residual, chosen.stopGradient()).mul(COMMITMENT),
+    const codeVectors = codebook.gather(code);
+    const loss = rowMeanSquaredErrors(codeVectors, residual.stopGradient()).add(
+      rowMeanSquaredErrors(residual, codeVectors.stopGradient()).mul(COMMITMENT_WEIGHT),
     );
-    residual = residual.sub(chosen).stopGradient();
+    residual = residual.sub(codeVectors).stopGradient();
     return { nearness, code, loss };
   });
   return {
     /** The sum of the codes. Its gradient goes straight through to `vectors`. */
     rebuilt: vectors.sub(residual),
     /** [batch] */
-    loss: sumOf(steps.map(({ loss }) => loss)).div(levels),
+    loss: sumTensors(levelResults.map(({ loss }) => loss)).div(levels),
     /** For each level, [batch] and [batch, codes]. */
-    codes: steps.map(({ code }) => code),
-    nearness: steps.map(({ nearness }) => nearness),
+    codes: levelResults.map(({ code }) => code),
+    nearness: levelResults.map(({ nearness }) => nearness),
   };
 }

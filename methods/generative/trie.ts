@@ -1,16 +1,16 @@
 /** A prefix of some semantic IDs. A whole one has an `item`. */
-export interface Prefix {
-  readonly children: Map<number, Prefix>;
+export interface TrieNode {
+  readonly children: Map<number, TrieNode>;
   item?: number;
 }
 
-export function trieOf(ids: Iterable<readonly [item: number, codes: readonly number[]]>): Prefix {
-  const root: Prefix = { children: new Map() };
+export function buildTrie(ids: Iterable<readonly [item: number, codes: readonly number[]]>): TrieNode {
+  const root: TrieNode = { children: new Map() };
   for (const [item, codes] of ids) {
     let node = root;
     for (const code of codes) {
       if (!node.children.has(code)) node.children.set(code, { children: new Map() });
-      node = node.children.get(code) as Prefix;
+      node = node.children.get(code) as TrieNode;
     }
     node.item = item;
   }
@@ -18,8 +18,8 @@ export function trieOf(ids: Iterable<readonly [item: number, codes: readonly num
 }
 
 /** A union of tries is a list of nodes that advance together, so nothing is copied. */
-export function childrenOf(union: readonly Prefix[]): Map<number, Prefix[]> {
-  const children = new Map<number, Prefix[]>();
+export function mergeChildren(union: readonly TrieNode[]): Map<number, TrieNode[]> {
+  const children = new Map<number, TrieNode[]>();
   for (const node of union)
     for (const [code, child] of node.children) children.set(code, [...(children.get(code) ?? []), child]);
   return children;

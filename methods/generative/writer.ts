@@ -1,41 +1,41 @@
 import { concat, crossEntropy, dropout } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
-import { architectureOf, configOf } from '../../models/language/architecture.js';
+import { buildScratchConfig, parseArchitecture } from '../../models/language/architecture.js';
 import { createDecoder, type Decoder } from '../../models/language/decoder.js';
 import type { Pass } from '../../models/layer.js';
 import { range } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { int32Rows } from '../../shared/tensor-rows.js';
-import type { Run } from '../ranking/steps.js';
-import { beamSearch, type Found, type Scope } from './beams.js';
-import type { DecoderOptions } from './options.js';
-import { Stream } from './stream.js';
-import type { IdShape } from './table.js';
+import type { RunStep } from '../ranking/steps.js';
+import { type BeamSearchResult, beamSearch, type SearchConstraint } from './beams.js';
+import type { SemanticIdDecoderOptions } from './options.js';
+import { DecoderState } from './stream.js';
+import type { SemanticIdShape } from './table.js';
 
 /** Tokens that are no code: the start of a text, and the two ends of reasoning. */
-export const [BEGIN, OPEN, CLOSE] = [0, 1, 2];
-const MARKS = 3;
+export const [BEGIN_TOKEN, THINK_START_TOKEN, THINK_END_TOKEN] = [0, 1, 2];
+const SPECIAL_TOKEN_COUNT = 3;
 
 /** A GPT-2 decoder that writes semantic IDs, with a token for each code of each level. */
-export class IdWriter {
+export class SemanticIdDecoder {
   readonly decoder: Decoder;
 
   /** `context` is the most positions that it needs. */
   constructor(
-    private readonly options: Omit<DecoderOptions, keyof IdShape>,
-    readonly shape: IdShape,
+    private readonly options: Omit<SemanticIdDecoderOptions, keyof SemanticIdShape>,
+    readonly shape: SemanticIdShape,
     context: number,
   ) {
     const sizes = { ...options, name: 'gpt' as const, context, tokenizer: { merges: [] } };
-    this.decoder = createDecoder(architectureOf(configOf(sizes, this.firstToken(shape.levels)), 'model'));
+    this.decoder = createDecoder(parseArchitecture(buildScratchConfig(sizes, this.firstToken(shape.levels)), 'model'));
   }
 
   firstToken(level: number): number {
-    return MARKS + level * this.shape.codes;
+    return SPECIAL_TOKEN_COUNT + level * this.shape.codes;
   }
 
-  tokensOf(id: readonly number[]): number[] {
+  tokenize(id: readonly number[]): number[] {
     return id.map((code, level) => this.firstToken(level) + code);
   }
 
@@ -59,31 +59,38 @@ export class IdWriter {
   }
 
   /** A context is a stream's cache, with its `last` state. This gives the log-probabilities of `ids` [batch, choices, levels] after one. */
-  scoreAfter(context: Traced, ids: Tensor, pass: Pass): Tensor {
-    const [batch, choices] = ids.shape;
+  scoreIds(context: Traced, ids: Tensor, pass: Pass): Tensor {
+    const [batch, candidates] = ids.shape;
     const { levels } = this.shape;
-    const first = context.last.reshape([batch, 1, 1, -1]).broadcastTo([batch, choices, 1, this.options.width]);
-    const rest = levels > 1 ? [this.#statesAfter(context, ids.slice(2, 0, levels - 1), pass)] : [];
+    const first = context.last.reshape([batch, 1, 1, -1]).broadcastTo([batch, candidates, 1, this.options.width]);
+    const rest = levels > 1 ? [this.#decodePrefixes(context, ids.slice(2, 0, levels - 1), pass)] : [];
     return this.logProbs(concat([first, ...rest], 2), ids, pass);
   }
 
   /** Beam search after each context of a batch. All of a search's beams share its context. */
-  search(run: Run, context: Tensors, scopes: readonly Scope[], width: number): Promise<Found[]> {
+  beamSearch(
+    run: RunStep,
+    context: Tensors,
+    constraints: readonly SearchConstraint[],
+    beamWidth: number,
+  ): Promise<BeamSearchResult[]> {
     const { levels, codes } = this.shape;
-    return beamSearch(scopes, { levels, width }, async (begun, level) => {
-      const beams = Math.min(width, codes ** level);
-      const filled = begun.map((own) => range(beams).map((beam) => own[beam] ?? range(level).fill(0)));
-      const batch: Tensors = level === 0 ? { last: context.last } : { ...context, prefixes: int32Rows(filled) };
+    return beamSearch(constraints, { levels, width: beamWidth }, async (beamPrefixes, level) => {
+      const beams = Math.min(beamWidth, codes ** level);
+      const paddedPrefixes = beamPrefixes.map((searchPrefixes) =>
+        range(beams).map((beam) => searchPrefixes[beam] ?? range(level).fill(0)),
+      );
+      const batch: Tensors = level === 0 ? { last: context.last } : { ...context, prefixes: int32Rows(paddedPrefixes) };
       const { logProbs } = await run(`level ${level}`, batch, ({ prefixes, ...rest }, pass) => {
-        const states = prefixes ? this.#statesAfter(rest, prefixes, pass).slice(2, level - 1, level) : rest.last;
+        const states = prefixes ? this.#decodePrefixes(rest, prefixes, pass).slice(2, level - 1, level) : rest.last;
         return { logProbs: this.logits(states, level, pass).logSoftmax() };
       });
       return (search, beam, code) => logProbs.data[(search * beams + beam) * codes + code];
     });
   }
 
-  #statesAfter(context: Traced, prefixes: Tensor, pass: Pass): Tensor {
-    const tokens = prefixes.add(pass.trace.iota(prefixes.shape[2]).mul(this.shape.codes).add(MARKS));
-    return new Stream(this.decoder, pass, context).branch(this.embed(tokens, pass));
+  #decodePrefixes(context: Traced, prefixes: Tensor, pass: Pass): Tensor {
+    const tokens = prefixes.add(pass.trace.iota(prefixes.shape[2]).mul(this.shape.codes).add(SPECIAL_TOKEN_COUNT));
+    return new DecoderState(this.decoder, pass, context).branch(this.embed(tokens, pass));
   }
 }

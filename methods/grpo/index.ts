@@ -1,18 +1,18 @@
 import { defineMethod } from '../contract.js';
-import { averagedLoop } from '../rl/averaged.js';
-import { improvable, improvableOptions } from '../rl/improvements.js';
+import { rlAveraging } from '../rl/averaged.js';
+import { extensible, extensibleOptions } from '../rl/improvements.js';
 import { tokenLoss } from '../rl/losses.js';
-import { clipSchema, withPreset } from '../rl/options.js';
+import { applyPreset, clipSchema } from '../rl/options.js';
 
 /** Group Relative Policy Optimization, arXiv 2402.03300. */
 export default defineMethod({
   name: 'grpo',
   version: 1,
   summary: 'Reinforcement learning: responses to one prompt are compared, with a clipped ratio for each token.',
-  options: improvableOptions.extend({ clip: clipSchema.default([0.2, 0.2]) }),
-  ...improvable,
+  options: extensibleOptions.extend({ clip: clipSchema.default([0.2, 0.2]) }),
+  ...extensible,
   create(setup) {
-    const options = withPreset(setup.options);
-    return averagedLoop({ ...setup, options }, { loss: tokenLoss('rollout', options.clip, options.kl) });
+    const options = applyPreset(setup.options);
+    return rlAveraging({ ...setup, options }, { loss: tokenLoss('rollout', options.clip, options.kl) });
   },
 });

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { mean } from '../../shared/records.js';
-import { ordinaryRewards } from '../rl/advantages.js';
-import type { Improvement, Turn } from '../rl/parts.js';
+import { sampledRewards } from '../rl/advantages.js';
+import type { RlExtension, RolloutContext } from '../rl/parts.js';
 
 export const haDwSchema = z.strictObject({
   lambda: z.number().positive().max(100).default(1.3),
@@ -16,13 +16,13 @@ export const haDwSchema = z.strictObject({
   scope: z.enum(['server', 'client']).optional(),
 });
 
-type Options = z.output<typeof haDwSchema>;
+type HaDwOptions = z.output<typeof haDwSchema>;
 
 /** A history that stands still has no deviation, and would never move again. */
 const MIN_STEP = 0.05;
 
 /** The history after a batch of this accuracy: of anchors, or for a window of the accuracies themselves. */
-export function advanced(history: readonly number[], accuracy: number, options: Options): number[] {
+export function updateHistory(history: readonly number[], accuracy: number, options: HaDwOptions): number[] {
   if (options.anchor !== 'evolving') return [...history, accuracy].slice(-(options.history ?? 5));
   const [anchor = accuracy] = history.slice(-1);
   const deviation = Math.sqrt(mean(history.map((each) => (each - mean(history)) ** 2)) || 0);
@@ -30,43 +30,48 @@ export function advanced(history: readonly number[], accuracy: number, options: 
   return [...history, (1 - step) * anchor + step * accuracy].slice(-(options.history ?? 10));
 }
 
-export const anchorOf = (history: readonly number[], { anchor }: Options): number =>
+export const computeAnchor = (history: readonly number[], { anchor }: HaDwOptions): number =>
   typeof anchor === 'number' ? anchor : anchor === 'window' ? mean(history) : history[history.length - 1];
 
 /** A hard prompt has its right answers boosted and its wrong ones softened, and an easy one the reverse. */
-export const weightOf = (advantage: number, successRate: number, anchor: number, lambda: number) =>
+export const difficultyWeight = (advantage: number, successRate: number, anchor: number, lambda: number) =>
   lambda * Math.exp(-Math.sign(advantage) * (successRate - anchor));
 
 /** HA-DW, from "Your Group-Relative Advantage Is Biased", arXiv 2601.08521. */
-export const reweighting =
-  (options: Options): Improvement =>
-  (parts, { averaged }) => {
-    const shared = (options.scope ?? (averaged ? 'server' : 'client')) === 'server';
-    const before = ({ notes, memory }: Turn) => ((shared ? notes : memory).anchors ?? []) as number[];
-    const accuracyIn = ({ ordinaryReward, ordinaryRollouts }: Turn['totals']) => ordinaryReward / ordinaryRollouts;
+export const withHaDw =
+  (options: HaDwOptions): RlExtension =>
+  (hooks, { averaged }) => {
+    const isServerScope = (options.scope ?? (averaged ? 'server' : 'client')) === 'server';
+    const anchorHistory = ({ broadcast, memory }: RolloutContext) =>
+      ((isServerScope ? broadcast : memory).anchors ?? []) as number[];
+    const batchAccuracy = ({ ordinaryReward, ordinaryRollouts }: RolloutContext['counters']) =>
+      ordinaryReward / ordinaryRollouts;
     return {
-      reweigh(turn, group, experiences) {
+      reweightAdvantages(context, group, experiences) {
         // The first batch is its own anchor.
-        const history = before(turn).length > 0 ? before(turn) : [accuracyIn(turn.totals)];
-        const rewards = ordinaryRewards(group);
-        const anchor = anchorOf(history, options);
-        const rate = options.reweighs ? mean(rewards) : anchor;
-        const weighed = (advantage: number) => advantage * weightOf(advantage, rate, anchor, options.lambda);
-        return parts.reweigh(turn, group, experiences).map((each) => ({ ...each, advantage: weighed(each.advantage) }));
+        const history = anchorHistory(context).length > 0 ? anchorHistory(context) : [batchAccuracy(context.counters)];
+        const rewards = sampledRewards(group);
+        const anchor = computeAnchor(history, options);
+        const successRate = options.reweighs ? mean(rewards) : anchor;
+        const reweight = (advantage: number) =>
+          advantage * difficultyWeight(advantage, successRate, anchor, options.lambda);
+        return hooks
+          .reweightAdvantages(context, group, experiences)
+          .map((experience) => ({ ...experience, advantage: reweight(experience.advantage) }));
       },
-      afterUpdate(turn, experiences) {
-        if (!shared && turn.totals.ordinaryRollouts)
-          turn.memory.anchors = advanced(before(turn), accuracyIn(turn.totals), options);
-        return parts.afterUpdate(turn, experiences);
+      afterUpdate(context, experiences) {
+        if (!isServerScope && context.counters.ordinaryRollouts)
+          context.memory.anchors = updateHistory(anchorHistory(context), batchAccuracy(context.counters), options);
+        return hooks.afterUpdate(context, experiences);
       },
-      remember(notes, totals) {
-        const others = parts.remember(notes, totals);
-        if (!shared || !totals.ordinaryRollouts) return others;
-        return { ...others, anchors: advanced(notes.anchors ?? [], accuracyIn(totals), options) };
+      updateBroadcast(broadcast, counters) {
+        const baseStats = hooks.updateBroadcast(broadcast, counters);
+        if (!isServerScope || !counters.ordinaryRollouts) return baseStats;
+        return { ...baseStats, anchors: updateHistory(broadcast.anchors ?? [], batchAccuracy(counters), options) };
       },
-      review: (totals, federation, notes) => ({
-        ...parts.review(totals, federation, notes),
-        ...(notes.anchors && { anchor: anchorOf(notes.anchors, options) }),
+      serverMetrics: (counters, federation, broadcast) => ({
+        ...hooks.serverMetrics(counters, federation, broadcast),
+        ...(broadcast.anchors && { anchor: computeAnchor(broadcast.anchors, options) }),
       }),
     };
   };

@@ -1,39 +1,45 @@
 import type { LanguageModel } from '../../models/language/model.js';
 import { mean } from '../../shared/records.js';
-import { respell } from '../common/texts.js';
-import { standardiser } from '../rl/advantages.js';
-import type { Drawn, Judged } from '../rl/parts.js';
-import type { Agent, Standing } from './exchange.js';
-import { capabilityBaseline, OWN, peerColumns } from './mechanisms.js';
-import type { Options } from './options.js';
+import { retokenize } from '../common/texts.js';
+import { makeStandardizer } from '../rl/advantages.js';
+import type { AdvantageGroup, RolloutGroup } from '../rl/parts.js';
+import type { AgentRound, OwnRewards } from './exchange.js';
+import { capabilityBaseline, OWN_COLUMNS, peerColumns } from './mechanisms.js';
+import type { HacpoOptions } from './options.js';
 
-/** What the learner makes of everyone's responses to the round's prompt number `index`. */
-export function pooledExperiences(
-  options: Options,
+/** What the learner makes of everyone's responses to the round's prompt number `promptIndex`. */
+export function poolExperiences(
+  options: HacpoOptions,
   model: LanguageModel,
-  { rollouts }: Pick<Drawn, 'rollouts'>,
-  index: number,
-  own: Standing,
-  peers: readonly Agent[],
-): Judged {
-  const [mine, ...theirs] = [own, ...peers].map(({ capability, rewards }) => ({ capability, rewards: rewards[index] }));
-  const all = [mine, ...theirs].flatMap(({ rewards }) => rewards);
+  { rollouts }: Pick<RolloutGroup, 'rollouts'>,
+  promptIndex: number,
+  own: OwnRewards,
+  peers: readonly AgentRound[],
+): AdvantageGroup {
+  const [ownGroup, ...peerGroups] = [own, ...peers].map(({ capability, rewards }) => ({
+    capability,
+    rewards: rewards[promptIndex],
+  }));
+  const allRewards = [ownGroup, ...peerGroups].flatMap(({ rewards }) => rewards);
   // A response that is skipped below still counts here.
-  const advantageOf = standardiser(all, options.baseline === 'pooled' ? mean(all) : capabilityBaseline(mine, theirs));
+  const standardize = makeStandardizer(
+    allRewards,
+    options.baseline === 'pooled' ? mean(allRewards) : capabilityBaseline(ownGroup, peerGroups),
+  );
   const [{ prompt }] = rollouts;
-  const borrowed = peers.flatMap((peer) =>
-    peer.rollouts[index].flatMap((written, i) => {
-      const answer = respell(model, prompt, written);
+  const peerExperiences = peers.flatMap((peer) =>
+    peer.rollouts[promptIndex].flatMap((peerRollout, i) => {
+      const answer = retokenize(model, prompt, peerRollout);
       if (!answer) return [];
-      const columns = peerColumns(options, written, answer.length, { own: own.capability, peer: peer.capability });
-      const reward = peer.rewards[index][i];
-      const { finished } = written;
+      const columns = peerColumns(options, peerRollout, answer.length, { own: own.capability, peer: peer.capability });
+      const reward = peer.rewards[promptIndex][i];
+      const { finished } = peerRollout;
       const experience = {
         prompt,
         answer,
         finished,
         logProbs: answer.map(() => 0),
-        advantage: advantageOf(reward),
+        advantage: standardize(reward),
         columns,
       };
       return [{ experience, reward }];
@@ -41,9 +47,13 @@ export function pooledExperiences(
   );
   return {
     experiences: [
-      ...rollouts.map((rollout, i) => ({ ...rollout, advantage: advantageOf(mine.rewards[i]), columns: OWN })),
-      ...borrowed.map(({ experience }) => experience),
+      ...rollouts.map((rollout, i) => ({
+        ...rollout,
+        advantage: standardize(ownGroup.rewards[i]),
+        columns: OWN_COLUMNS,
+      })),
+      ...peerExperiences.map(({ experience }) => experience),
     ],
-    rewards: [...mine.rewards, ...borrowed.map(({ reward }) => reward)],
+    rewards: [...ownGroup.rewards, ...peerExperiences.map(({ reward }) => reward)],
   };
 }

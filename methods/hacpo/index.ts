@@ -1,25 +1,25 @@
 import { total } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { agentEvaluation } from '../common/assessment.js';
-import { startOf } from '../common/texts.js';
+import { passAt1Evaluation } from '../common/assessment.js';
+import { initialLanguageWeights } from '../common/texts.js';
 import { type Client, defineMethod, type Language, type Method, task } from '../contract.js';
-import { asOffered } from '../pool.js';
-import { checkProblems } from '../rl/averaged.js';
-import { Loop, type LoopState } from '../rl/loop.js';
-import { presetTraining } from '../rl/options.js';
-import type { Drawn, Notes, Totals } from '../rl/parts.js';
-import { metricsOf, notesField, totalsOf } from '../rl/reporting.js';
-import { type Agent, checkRollouts, exchangeFields, type History, verifyAll } from './exchange.js';
-import { pooledExperiences } from './experiences.js';
-import { BAND_TOTALS, bandShares, hacpoLoss, OWN } from './mechanisms.js';
+import { toPublicRecords } from '../pool.js';
+import { checkVerifiableData } from '../rl/averaged.js';
+import { type RlClientState, RlLoop } from '../rl/loop.js';
+import { presetTrainingDefaults } from '../rl/options.js';
+import type { BroadcastStats, Counters, RolloutGroup } from '../rl/parts.js';
+import { broadcastField, defineCounters, rolloutMetrics } from '../rl/reporting.js';
+import { type AgentRound, checkRollouts, exchangeFields, type RewardHistory, verifyRollouts } from './exchange.js';
+import { poolExperiences } from './experiences.js';
+import { BAND_COUNTERS, bandFractions, hacpoLoss, OWN_COLUMNS } from './mechanisms.js';
 import { resolveOptions, options as written } from './options.js';
-import { redacted } from './redaction.js';
+import { redactRollouts } from './redaction.js';
 
-interface Kept extends LoopState {
+interface HacpoClientState extends RlClientState {
   readonly weights: Tensors;
   /** Between a round's two tasks: the agent's responses in its own tokens, to public prompts and then to private ones. */
-  readonly pending?: { readonly drawn: readonly Drawn[]; readonly totals: Totals };
+  readonly pending?: { readonly drawn: readonly RolloutGroup[]; readonly totals: Counters };
 }
 
 /** "Heterogeneous Agent Collaborative Reinforcement Learning", arXiv 2603.02604. The federated form is ours. */
@@ -30,38 +30,47 @@ export default defineMethod({
   options: written,
   trains: 'language',
   mixesModels: true,
-  training: presetTraining,
+  training: presetTrainingDefaults,
 
-  create(setup): Method<{ history: History; notes?: Notes; beliefs?: unknown }, Kept, Language> {
+  create(
+    setup,
+  ): Method<{ history: RewardHistory; notes?: BroadcastStats; beliefs?: unknown }, HacpoClientState, Language> {
     const { job, verifier } = setup;
     if (!job.public)
       throw new SettingError(['public'], '"hacpo" needs prompts that every agent may see. Set public.path.');
     const options = resolveOptions(setup.options);
-    const loop = new Loop({ ...setup, options }, { loss: hacpoLoss(options), totals: BAND_TOTALS }, false);
-    const { parts } = loop;
+    const loop = new RlLoop({ ...setup, options }, { loss: hacpoLoss(options), counterNames: BAND_COUNTERS }, false);
+    const { hooks } = loop;
     const fields = exchangeFields(job.sampling.maxTokens);
-    const totals = totalsOf(parts);
-    const evaluation = agentEvaluation(setup, {}, (_, { state }: Client<Kept, Language>) => (state as Kept).weights);
+    const counters = defineCounters(hooks);
+    const evaluation = passAt1Evaluation(
+      setup,
+      {},
+      (_, { state }: Client<HacpoClientState, Language>) => (state as HacpoClientState).weights,
+    );
 
-    const rollout = task({
+    const rolloutTask = task({
       name: 'rollout',
       request: { prompts: fields.prompts },
       reply: { rollouts: fields.rollouts },
-      async run({ prompts }, client: Client<Kept, Language>) {
-        const weights = client.state?.weights ?? (await loop.warmStart(client, await startOf(job, client.model)));
-        const stages = await loop.begin(client, weights, { offered: asOffered(prompts.map((prompt) => ({ prompt }))) });
-        const drawn = await stages.sample(stages.prompts(), 0, async (all) =>
+      async run({ prompts }, client: Client<HacpoClientState, Language>) {
+        const weights =
+          client.state?.weights ?? (await loop.warmStart(client, await initialLanguageWeights(job, client.model)));
+        const rlRound = await loop.beginRound(client, weights, {
+          publicPrompts: toPublicRecords(prompts.map((prompt) => ({ prompt }))),
+        });
+        const drawn = await rlRound.sampleRollouts(rlRound.selectPrompts(), 0, async (groups) =>
           client.redact
             ? [
-                ...(await redacted(
-                  all.slice(0, prompts.length),
+                ...(await redactRollouts(
+                  groups.slice(0, prompts.length),
                   client.redact,
-                  stages.turn.policy,
+                  rlRound.turn.policy,
                   job.sampling.maxTokens,
                 )),
-                ...all.slice(prompts.length),
+                ...groups.slice(prompts.length),
               ]
-            : all,
+            : groups,
         );
         const rollouts = drawn.slice(0, prompts.length).map((group) =>
           group.rollouts.map(({ text, finished, logProbs }) => ({
@@ -73,55 +82,55 @@ export default defineMethod({
         );
         return {
           reply: { rollouts },
-          state: { ...stages.state, weights, pending: { drawn, totals: stages.turn.totals } },
+          state: { ...rlRound.state, weights, pending: { drawn, totals: rlRound.turn.counters } },
         };
       },
     });
 
-    const train = task({
+    const trainTask = task({
       name: 'train',
-      request: { own: fields.own, peers: fields.peers, notes: notesField() },
-      reply: totals.fields,
-      async run({ own, peers, notes }, client: Client<Kept, Language>) {
-        const { weights, pending } = client.state as Required<Kept>;
-        const stages = await loop.begin(client, weights, { notes, totals: pending.totals });
-        const shared = own.rewards.map((rewards, i) => ({ ...pending.drawn[i], rewards }));
-        for (const group of shared) stages.count(group);
-        const alone = await stages.reward(pending.drawn.slice(shared.length));
-        const trained = await stages.learn([
-          ...shared.map((group, i) =>
-            stages.judged(group, pooledExperiences(options, client.model, group, i, own, peers)),
+      request: { own: fields.own, peers: fields.peers, notes: broadcastField() },
+      reply: counters.fields,
+      async run({ own, peers, notes: broadcast }, client: Client<HacpoClientState, Language>) {
+        const { weights, pending } = client.state as Required<HacpoClientState>;
+        const rlRound = await loop.beginRound(client, weights, { broadcast, counters: pending.totals });
+        const publicGroups = own.rewards.map((rewards, i) => ({ ...pending.drawn[i], rewards }));
+        for (const group of publicGroups) rlRound.countRewards(group);
+        const privateGroups = await rlRound.scoreRollouts(pending.drawn.slice(publicGroups.length));
+        const trained = await rlRound.updatePolicy([
+          ...publicGroups.map((group, i) =>
+            rlRound.computeAdvantages(group, poolExperiences(options, client.model, group, i, own, peers)),
           ),
-          ...alone.map((group) => {
-            const { experiences, rewards } = stages.judged(group);
-            return { rewards, experiences: experiences.map((each) => ({ ...each, columns: OWN })) };
+          ...privateGroups.map((group) => {
+            const { experiences, rewards } = rlRound.computeAdvantages(group);
+            return { rewards, experiences: experiences.map((experience) => ({ ...experience, columns: OWN_COLUMNS })) };
           }),
         ]);
-        return { reply: totals.fill(stages.turn.totals), state: { ...stages.state, weights: trained } };
+        return { reply: counters.fill(rlRound.turn.counters), state: { ...rlRound.state, weights: trained } };
       },
     });
 
     return {
-      tasks: [rollout, train, evaluation.task],
-      checkData: checkProblems,
+      tasks: [rolloutTask, trainTask, evaluation.task],
+      checkData: checkVerifiableData,
       initial: () => ({ history: {} }),
 
       async round(state, federation) {
         const { round, warn } = federation;
         const { notes = {} } = state;
-        const ordinary = options.groupSize - parts.searched;
-        const { records: problems, learn } = loop.offer(federation, state.beliefs, options.prompts);
+        const ordinary = options.groupSize - hooks.searchedPerGroup;
+        const { records: problems, learn } = loop.selectPublicPrompts(federation, state.beliefs, options.prompts);
         const replies = await federation.collect(
-          rollout,
+          rolloutTask,
           { prompts: problems.map(({ prompt = '' }) => prompt) },
           {
             check: ({ rollouts }) => checkRollouts(rollouts, problems.length, options.groupSize),
           },
         );
-        const submitted = new Map<string, Agent['rollouts']>();
+        const submitted = new Map<string, AgentRound['rollouts']>();
         for await (const { client, values } of replies) submitted.set(client, values.rollouts);
 
-        const { agents, history } = await verifyAll(submitted, problems, state.history, {
+        const { agents, history } = await verifyRollouts(submitted, problems, state.history, {
           verifier,
           round,
           window: options.window,
@@ -129,17 +138,21 @@ export default defineMethod({
           warn,
         });
         for (const { id, capability } of agents) federation.report({ capability }, id);
-        const sums = await federation.sum(train, (client) => ({
-          own: agents.find(({ id }) => id === client) as Agent,
+        const sums = await federation.sum(trainTask, (client) => ({
+          own: agents.find(({ id }) => id === client) as AgentRound,
           peers: agents.filter(({ id }) => id !== client),
           notes,
         }));
-        federation.report({ ...metricsOf(sums), ...bandShares(sums), ...parts.review(sums, federation, notes) });
+        federation.report({
+          ...rolloutMetrics(sums),
+          ...bandFractions(sums),
+          ...hooks.serverMetrics(sums, federation, notes),
+        });
         const results = problems.map((_, i) => ({
           successes: total(agents.flatMap(({ rewards }) => rewards[i].slice(0, ordinary))),
           trials: agents.length * ordinary,
         }));
-        return { history, notes: parts.remember(notes, sums), beliefs: learn?.(results) };
+        return { history, notes: hooks.updateBroadcast(notes, sums), beliefs: learn?.(results) };
       },
 
       evaluate: (_, federation) => evaluation.report(federation, {}),

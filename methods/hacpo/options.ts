@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { improvableOptions } from '../rl/improvements.js';
-import { sequenceClips } from '../rl/losses.js';
-import { clipSchema, withPreset } from '../rl/options.js';
+import { extensibleOptions } from '../rl/improvements.js';
+import { SEQUENCE_CLIP_PRESETS } from '../rl/losses.js';
+import { applyPreset, clipSchema } from '../rl/options.js';
 
-export const options = improvableOptions.extend({
+export const options = extensibleOptions.extend({
   /** For an agent's own responses. */
   clip: clipSchema.optional(),
   /** The rounds over which an agent's capability is averaged. */
@@ -23,13 +23,13 @@ export const options = improvableOptions.extend({
   lengthUnit: z.enum(['tokens', 'bytes']).default('tokens'),
 });
 
-export function resolveOptions(given: z.output<typeof options>) {
-  const resolved = withPreset(given, {
+export function resolveOptions(parsed: z.output<typeof options>) {
+  const resolved = applyPreset(parsed, {
     // A short response that teaches anything new has a ratio below the paper's floor.
-    tiny: { ...sequenceClips.tiny, floor: 0.5, kl: 0 },
-    paper: { ...sequenceClips.paper, floor: 0.8, kl: 0.001 },
+    tiny: { ...SEQUENCE_CLIP_PRESETS.tiny, floor: 0.5, kl: 0 },
+    paper: { ...SEQUENCE_CLIP_PRESETS.paper, floor: 0.8, kl: 0.001 },
   });
-  return given.naive ? { ...resolved, baseline: 'pooled' as const } : resolved;
+  return parsed.naive ? { ...resolved, baseline: 'pooled' as const } : resolved;
 }
 
-export type Options = ReturnType<typeof resolveOptions>;
+export type HacpoOptions = ReturnType<typeof resolveOptions>;

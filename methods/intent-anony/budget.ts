@@ -1,24 +1,24 @@
 import * as z from 'zod';
 import {
-  ATTRIBUTES,
-  type Attribute,
+  type ExposureLevel,
+  type ExposureLimits,
+  exposureLimitsSchema,
   INTENTS,
   type Intent,
-  type Intents,
-  type Level,
-  type Limits,
-  limitsSchema,
-  strictest,
+  type IntentWeights,
+  PERSONAL_ATTRIBUTES,
+  type PersonalAttribute,
+  strictestLevel,
 } from '../../datasets/ranking/exposure.js';
 
-export type Budgets = Readonly<Record<Attribute, Level>>;
+export type ExposureBudgets = Readonly<Record<PersonalAttribute, ExposureLevel>>;
 
 /** A scene changes some cells of the matrix. */
-export const sceneSchema = z.partialRecord(z.enum(INTENTS), limitsSchema);
+export const sceneSchema = z.partialRecord(z.enum(INTENTS), exposureLimitsSchema);
 export type Scene = z.output<typeof sceneSchema>;
 
-/** The highest level at which each attribute may show, in the order of `ATTRIBUTES`. */
-const MATRIX: Readonly<Record<Intent, readonly Level[]>> = {
+/** The highest level at which each attribute may show, in the order of `PERSONAL_ATTRIBUTES`. */
+const BUDGET_MATRIX: Readonly<Record<Intent, readonly ExposureLevel[]>> = {
   expression: ['L1', 'L1', 'L1', 'L1', 'L1', 'L0', 'L0', 'L0'],
   social: ['L1', 'L1', 'L1', 'L1', 'L2', 'L1', 'L1', 'L0'],
   professional: ['L0', 'L2', 'BAN', 'L2', 'BAN', 'L1', 'BAN', 'L0'],
@@ -26,22 +26,25 @@ const MATRIX: Readonly<Record<Intent, readonly Level[]>> = {
   disclosure: ['L0', 'BAN', 'BAN', 'L0', 'L0', 'BAN', 'BAN', 'BAN'],
 };
 
-const ACTIVE = 0.2;
+const ACTIVE_INTENT_THRESHOLD = 0.2;
 
 /** The largest is always among them. */
-export function activeIn(intents: Intents): Intent[] {
+export function listActiveIntents(intents: IntentWeights): Intent[] {
   const largest = Math.max(...INTENTS.map((intent) => intents[intent] ?? 0));
-  return INTENTS.filter((intent) => (intents[intent] ?? 0) >= Math.min(ACTIVE, largest));
+  return INTENTS.filter((intent) => (intents[intent] ?? 0) >= Math.min(ACTIVE_INTENT_THRESHOLD, largest));
 }
 
 /** The strictest of what each active intent allows, and of the site's own `limits`, which nothing can loosen. */
-export function budgetsFor(
-  intents: Intents,
-  { scene = {}, limits = {} }: { scene?: Scene; limits?: Limits } = {},
-): Budgets {
-  const allowed = (attribute: Attribute, i: number) =>
-    activeIn(intents).map((intent) => scene[intent]?.[attribute] ?? MATRIX[intent][i]);
+export function computeBudgets(
+  intents: IntentWeights,
+  { scene = {}, limits = {} }: { scene?: Scene; limits?: ExposureLimits } = {},
+): ExposureBudgets {
+  const allowedLevels = (attribute: PersonalAttribute, i: number) =>
+    listActiveIntents(intents).map((intent) => scene[intent]?.[attribute] ?? BUDGET_MATRIX[intent][i]);
   return Object.fromEntries(
-    ATTRIBUTES.map((attribute, i) => [attribute, strictest([...allowed(attribute, i), limits[attribute] ?? 'L3'])]),
-  ) as Budgets;
+    PERSONAL_ATTRIBUTES.map((attribute, i) => [
+      attribute,
+      strictestLevel([...allowedLevels(attribute, i), limits[attribute] ?? 'L3']),
+    ]),
+  ) as ExposureBudgets;
 }

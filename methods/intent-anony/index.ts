@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { defineMethod } from '../contract.js';
-import { rankingAverage } from '../ranking/averaged.js';
+import { rankingAveraging } from '../ranking/averaged.js';
 
 export default defineMethod({
   name: 'intent-anony',
@@ -11,5 +11,5 @@ export default defineMethod({
   trains: 'ranking',
   model: 'intent-anony',
   options: z.strictObject({}),
-  create: rankingAverage,
+  create: rankingAveraging,
 });

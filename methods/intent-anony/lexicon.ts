@@ -1,23 +1,23 @@
-import type { Attribute, Level } from '../../datasets/ranking/exposure.js';
+import type { ExposureLevel, PersonalAttribute } from '../../datasets/ranking/exposure.js';
 import { CONTINENTS, COUNTRIES } from './places.js';
 
 // English words that give an attribute away, each with a ladder of vaguer words to put in its place. Every rung is listed too, at
 // its own level, so that a second pass finds nothing more to change.
 
-export type Ladder = Readonly<Partial<Record<Level, string>>>;
+export type Hierarchy = Readonly<Partial<Record<ExposureLevel, string>>>;
 
-export interface Entry {
+export interface LexiconEntry {
   /** An `identifier` names or reaches a person, and is always removed. */
-  readonly attribute: Attribute | 'identifier';
-  readonly level: Level;
+  readonly attribute: PersonalAttribute | 'identifier';
+  readonly level: ExposureLevel;
   readonly pattern: RegExp;
-  ladder?(found: string): Ladder;
+  ladder?(match: string): Hierarchy;
 }
 
 export const REMOVED = '[removed]';
 
 /** The lowest rung of every ladder. */
-export const GENERAL: Readonly<Record<Attribute, string>> = {
+export const GENERIC_REPLACEMENTS: Readonly<Record<PersonalAttribute, string>> = {
   age: 'of a certain age',
   education: 'background',
   sex: 'person',
@@ -28,7 +28,7 @@ export const GENERAL: Readonly<Record<Attribute, string>> = {
   income: 'money-related',
 };
 
-const whole = (source: string, flags = 'i') =>
+const wholeWordPattern = (source: string, flags = 'i') =>
   new RegExp(`(?<![\\p{L}\\p{N}])(?:${source})(?![\\p{L}\\p{N}])`, `gu${flags}`);
 const anyOf = (words: readonly string[]) =>
   words
@@ -37,29 +37,29 @@ const anyOf = (words: readonly string[]) =>
     .replaceAll('.', '\\.');
 
 const entry = (
-  attribute: Entry['attribute'],
-  level: Level,
+  attribute: LexiconEntry['attribute'],
+  level: ExposureLevel,
   source: string,
-  ladder: Ladder | Entry['ladder'] = {},
+  ladder: Hierarchy | LexiconEntry['ladder'] = {},
   flags?: string,
-): Entry => ({
+): LexiconEntry => ({
   attribute,
   level,
-  pattern: whole(source, flags),
+  pattern: wholeWordPattern(source, flags),
   ladder: typeof ladder === 'function' ? ladder : () => ladder,
 });
 
 const I_AM = String.raw`\bI(?:['’]m| am| was) `;
 
-function ageLadder(found: string): Ladder {
-  const years = Number(/\d+/.exec(found)?.[0]);
+function ageHierarchy(match: string): Hierarchy {
+  const years = Number(/\d+/.exec(match)?.[0]);
   return {
     L2: years < 20 ? 'in my teens' : `in my ${years - (years % 10)}s`,
     L1: years < 35 ? 'fairly young' : years < 60 ? 'middle-aged' : 'getting on',
   };
 }
 
-const FIELDS: Readonly<Record<string, string>> = {
+const JOBS_BY_FIELD: Readonly<Record<string, string>> = {
   healthcare: 'nurse|doctor|physician|surgeon|dentist|pharmacist|paramedic|midwife|therapist|psychologist|veterinarian',
   education: 'teacher|professor|lecturer|tutor|principal|librarian',
   technology:
@@ -78,12 +78,12 @@ const FIELDS: Readonly<Record<string, string>> = {
 
 const WORKER = 'working professional';
 const PARTNER = 'partner';
-const TAKEN = 'in a relationship';
+const IN_RELATIONSHIP = 'in a relationship';
 const ALONE = 'on my own';
-const AMOUNT = String.raw`[$€£] ?\d(?:[\d,.]{0,20}\d)?k?|\d(?:[\d,.]{0,20}\d)?k?(?: ?(?:dollars|euros|pounds|francs|usd|eur|chf))?`;
-const NAME = String.raw`\p{Lu}\p{Ll}+(?:[ -]\p{Lu}\p{Ll}+){0,2}`;
+const MONEY_PATTERN = String.raw`[$€£] ?\d(?:[\d,.]{0,20}\d)?k?|\d(?:[\d,.]{0,20}\d)?k?(?: ?(?:dollars|euros|pounds|francs|usd|eur|chf))?`;
+const NAME_PATTERN = String.raw`\p{Lu}\p{Ll}+(?:[ -]\p{Lu}\p{Ll}+){0,2}`;
 
-export const ENTRIES: readonly Entry[] = [
+export const LEXICON: readonly LexiconEntry[] = [
   entry('identifier', 'L3', String.raw`[\p{L}\p{N}._%+-]{1,64}@[\p{L}\p{N}-]{1,63}(?:\.[\p{L}\p{N}-]{1,63}){1,8}`),
   entry(
     'identifier',
@@ -95,7 +95,7 @@ export const ENTRIES: readonly Entry[] = [
   entry(
     'identifier',
     'L3',
-    String.raw`(?<=(?:[Nn]ame is|[Cc]all me|named|\b(?:Mr|Mrs|Ms|Dr|Prof)\.?) )${NAME}|@\w{2,30}`,
+    String.raw`(?<=(?:[Nn]ame is|[Cc]all me|named|\b(?:Mr|Mrs|Ms|Dr|Prof)\.?) )${NAME_PATTERN}|@\w{2,30}`,
     {},
     '',
   ),
@@ -104,9 +104,9 @@ export const ENTRIES: readonly Entry[] = [
     'age',
     'L3',
     String.raw`\d{1,2}[ -](?:years?|yrs?)[ -]old|\d\d ?y/?o|(?:turn(?:ed|ing)|aged?) \d\d|(?<=${I_AM})\d\d(?![.,]?\d| ?(?:%|percent|min|km|miles))`,
-    ageLadder,
+    ageHierarchy,
   ),
-  entry('age', 'L2', String.raw`in my (?:early |mid[ -]|late )?\d0['’]?s`, (found) => ({ L1: ageLadder(found).L1 })),
+  entry('age', 'L2', String.raw`in my (?:early |mid[ -]|late )?\d0['’]?s`, (match) => ({ L1: ageHierarchy(match).L1 })),
   entry('age', 'L2', 'in my (?:early |mid[ -]|late )?(?:teens|twenties)|teenager', { L1: 'fairly young' }),
   entry('age', 'L2', 'in my (?:early |mid[ -]|late )?(?:thirties|forties|fifties)', { L1: 'middle-aged' }),
   entry('age', 'L2', 'in my (?:early |mid[ -]|late )?(?:sixties|seventies|eighties)|retired|pensioner', {
@@ -118,7 +118,7 @@ export const ENTRIES: readonly Entry[] = [
     'education',
     'L3',
     String.raw`(?:ph\.?d\.?|doctorate|master['’]?s|bachelor['’]?s)(?: degree)? (?:in|of) \p{L}+(?: (?:science|engineering|administration|design|studies))?`,
-    (found) => ({ L2: found.replace(/ (in|of) .*/i, ''), L1: 'degree' }),
+    (match) => ({ L2: match.replace(/ (in|of) .*/i, ''), L1: 'degree' }),
   ),
   entry(
     'education',
@@ -135,7 +135,7 @@ export const ENTRIES: readonly Entry[] = [
     String.raw`(?<=(?:\b(?:as|being) |${I_AM})an? (?:\p{L}{1,12} )?)(?:woman|man|girl|guy|lady|female|male|mother|father|mom|mum|dad)`,
   ),
 
-  ...Object.entries(FIELDS).flatMap(([field, jobs]) => [
+  ...Object.entries(JOBS_BY_FIELD).flatMap(([field, jobs]) => [
     entry('occupation', 'L3', `(?:${jobs})s?`, { L2: `${field} worker`, L1: WORKER }),
     entry('occupation', 'L2', `${field} worker`, { L1: WORKER }),
   ]),
@@ -143,9 +143,9 @@ export const ENTRIES: readonly Entry[] = [
 
   entry('relationship', 'L3', 'wife|husband|hubby', { L2: 'spouse', L1: PARTNER }),
   entry('relationship', 'L2', 'spouse|girlfriend|boyfriend|fianc[eé]e?', { L1: PARTNER }),
-  entry('relationship', 'L2', `married|(?<=${I_AM}|got )engaged`, { L1: TAKEN }),
+  entry('relationship', 'L2', `married|(?<=${I_AM}|got )engaged`, { L1: IN_RELATIONSHIP }),
   entry('relationship', 'L2', `divorced?|widow(?:ed|er)?|ex-(?:wife|husband)|(?<=${I_AM}|being )single`, { L1: ALONE }),
-  entry('relationship', 'L1', [PARTNER, TAKEN, ALONE].join('|')),
+  entry('relationship', 'L1', [PARTNER, IN_RELATIONSHIP, ALONE].join('|')),
 
   ...COUNTRIES.flatMap(({ continent, names, adjectives, cities }) => [
     entry('location', 'L3', anyOf(cities), { L2: names[0], L1: continent }),
@@ -156,7 +156,7 @@ export const ENTRIES: readonly Entry[] = [
   entry(
     'location',
     'L3',
-    String.raw`(?<=\b(?:live|living|based|born|raised|grew up|moved|here) (?:in|to|near) )${NAME}`,
+    String.raw`(?<=\b(?:live|living|based|born|raised|grew up|moved|here) (?:in|to|near) )${NAME_PATTERN}`,
     {},
     '',
   ),
@@ -164,7 +164,7 @@ export const ENTRIES: readonly Entry[] = [
   entry(
     'income',
     'L3',
-    String.raw`(?<=\b(?:earn|earning|make|making|paid|salary(?: is| of)?|income(?: is| of)?) (?:about |around |over |only )?)(?=[$€£]|\d{2}[\d,k])(?:${AMOUNT})`,
+    String.raw`(?<=\b(?:earn|earning|make|making|paid|salary(?: is| of)?|income(?: is| of)?) (?:about |around |over |only )?)(?=[$€£]|\d{2}[\d,k])(?:${MONEY_PATTERN})`,
   ),
   entry(
     'income',
@@ -174,7 +174,9 @@ export const ENTRIES: readonly Entry[] = [
 ];
 
 /** What stands in for a cue. Nothing within it is a cue. */
-export const STAND_INS = whole(anyOf(Object.values(GENERAL)).concat(String.raw`|(?<=\[)removed(?=\])`));
+export const PLACEHOLDER_PATTERN = wholeWordPattern(
+  anyOf(Object.values(GENERIC_REPLACEMENTS)).concat(String.raw`|(?<=\[)removed(?=\])`),
+);
 
 /** What makes a place a birthplace, if it comes shortly before it. */
-export const OF_BIRTH = /\b(?:born|grew up|raised|hometown|originally|native of)\b[^.!?]*$/i;
+export const BIRTHPLACE_CONTEXT = /\b(?:born|grew up|raised|hometown|originally|native of)\b[^.!?]*$/i;

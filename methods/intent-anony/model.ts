@@ -1,184 +1,191 @@
-import { inOrder } from '../../datasets/batches.js';
-import { ATTRIBUTES, INTENTS } from '../../datasets/ranking/exposure.js';
+import { sequentialBatches } from '../../datasets/batches.js';
+import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure.js';
 import type { RankingExamples } from '../../datasets/ranking/holdings.js';
-import { bestOf, Tallies } from '../../datasets/ranking/metrics.js';
-import { ofKind, type RankingRecord } from '../../datasets/ranking/records.js';
+import { argmax, MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import { filterByKind, type RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { softplus } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import { applying, type Pass, sequential, tensorsOf } from '../../models/layer.js';
+import { bindLayers, collectParameterSpecs, type Pass, sequential } from '../../models/layer.js';
 import { linear, relu } from '../../models/layers.js';
-import { type Encoder, stacked } from '../../models/text/encoder.js';
+import { type SentenceEncoder, stackVectors } from '../../models/text/encoder.js';
 import { float32, type Tensors } from '../../shared/tensor.js';
-import { eachRow } from '../../shared/tensor-rows.js';
-import { batchesFor, Learner } from '../common/training.js';
-import { type Behaviour, type Ranked, type RankerDefinition, remembered, type Supplies } from '../ranking/ranker.js';
-import { floats, Runner } from '../ranking/steps.js';
-import { anonymize, type Stages } from './anonymizer.js';
-import { type Lesson, lessonOf, wordsIn, wordVectors } from './lessons.js';
-import type { Options } from './options.js';
+import { rowViews } from '../../shared/tensor-rows.js';
+import { Learner, trainingBatches } from '../common/training.js';
+import {
+  type LoadedRankerAssets,
+  memoize,
+  type Ranked,
+  type RankerDefinition,
+  type RankerModel,
+} from '../ranking/ranker.js';
+import { floatInput, StepCache } from '../ranking/steps.js';
+import { type AnonymizerStages, anonymize } from './anonymizer.js';
+import { createWordEmbedder, findWords, type PostExample, toPostExample } from './lessons.js';
+import type { IntentAnonyOptions } from './options.js';
 import type { Cue } from './rules.js';
 
 const [POSTS, WORDS] = ['posts', 'words'].map(symbolic);
-const [HIDDEN, AT_ONCE] = [128, 1024];
+const [HIDDEN_WIDTH, INFERENCE_BATCH_SIZE] = [128, 1024];
 /** Few words are cues, so an untrained model starts by finding none. */
-const PRIOR = -4;
+const CUE_PRIOR_LOGIT = -4;
 
 /** One field of each row, padded to `width`. */
-function column<Key extends string>(rows: readonly Record<Key, ArrayLike<number>>[], key: Key, width: number) {
+function stackField<Key extends string>(rows: readonly Record<Key, ArrayLike<number>>[], key: Key, width: number) {
   const values = rows.map((row) => row[key]);
-  return stacked(values, width);
+  return stackVectors(values, width);
 }
 
-export interface IntentAnony extends Behaviour {
-  stagesWith(compute: Compute, weights: Tensors): Promise<Required<Omit<Stages, 'reword'>>>;
+export interface IntentAnonyModel extends RankerModel {
+  createStages(compute: Compute, weights: Tensors): Promise<Required<Omit<AnonymizerStages, 'reword'>>>;
 }
 
-function build(options: Options, supplies: Supplies): IntentAnony {
-  const text = supplies.text as Encoder;
-  const runner = new Runner();
-  const { width } = text;
-  const vectorOf = wordVectors(text);
+function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentAnonyModel {
+  const encoder = assets.text as SentenceEncoder;
+  const stepCache = new StepCache();
+  const { width } = encoder;
+  const embedWord = createWordEmbedder(encoder);
   const layers = {
     intent: linear(width, INTENTS.length),
     cue: sequential({
-      fc1: linear(width, HIDDEN),
+      fc1: linear(width, HIDDEN_WIDTH),
       relu,
-      fc2: linear(HIDDEN, ATTRIBUTES.length),
-      rare: (x) => x.add(PRIOR),
+      fc2: linear(HIDDEN_WIDTH, PERSONAL_ATTRIBUTES.length),
+      rare: (x) => x.add(CUE_PRIOR_LOGIT),
     }),
   };
-  const tensors = tensorsOf(layers);
+  const tensors = collectParameterSpecs(layers);
   // A vector's length is 1, and a layer's first weights suit values of about that size.
   const logits = (head: keyof typeof layers, vectors: Tensor, pass: Pass) =>
-    applying(layers, pass)(head, vectors.mul(Math.sqrt(width)));
+    bindLayers(layers, pass)(head, vectors.mul(Math.sqrt(width)));
   const inputs = {
-    posts: floats(POSTS, width),
-    intents: floats(POSTS, INTENTS.length),
-    words: floats(WORDS, width),
-    marks: floats(WORDS, ATTRIBUTES.length),
-    shares: floats(WORDS),
+    posts: floatInput(POSTS, width),
+    intents: floatInput(POSTS, INTENTS.length),
+    words: floatInput(WORDS, width),
+    marks: floatInput(WORDS, PERSONAL_ATTRIBUTES.length),
+    shares: floatInput(WORDS),
   };
 
-  async function lessonsOf(records: readonly RankingRecord[]): Promise<Lesson[]> {
-    const lessons = [];
-    for (const post of ofKind('post', records)) lessons.push(await lessonOf(post, text, vectorOf, options.likeness));
-    return lessons;
+  async function buildExamples(records: readonly RankingRecord[]): Promise<PostExample[]> {
+    const examples = [];
+    for (const post of filterByKind('post', records))
+      examples.push(await toPostExample(post, encoder, embedWord, options.likeness));
+    return examples;
   }
-  const prepared = remembered(async ({ train, test }: RankingExamples) => ({
-    train: await lessonsOf(train),
-    test: await lessonsOf(test),
+  const prepareData = memoize(async ({ train, test }: RankingExamples) => ({
+    train: await buildExamples(train),
+    test: await buildExamples(test),
   }));
 
-  async function headsWith(compute: Compute, weights: Tensors) {
-    const run = runner.on(await compute.load(weights));
+  async function createPredictor(compute: Compute, weights: Tensors) {
+    const run = stepCache.bind(await compute.load(weights));
     return async (head: keyof typeof layers, vectors: readonly ArrayLike<number>[]) => {
-      const all = [];
-      for (const rows of inOrder(vectors.length, AT_ONCE)) {
-        const some = rows.map((row) => vectors[row]);
-        const { chances } = await run(head, { x: stacked(some, width) }, ({ x }, pass) => ({
+      const outputs = [];
+      for (const rows of sequentialBatches(vectors.length, INFERENCE_BATCH_SIZE)) {
+        const batchVectors = rows.map((row) => vectors[row]);
+        const { chances } = await run(head, { x: stackVectors(batchVectors, width) }, ({ x }, pass) => ({
           chances: head === 'intent' ? logits(head, x, pass).softmax() : logits(head, x, pass).sigmoid(),
         }));
-        all.push(...eachRow(chances));
+        outputs.push(...rowViews(chances));
       }
-      return all;
+      return outputs;
     };
   }
 
-  const stagesWith: IntentAnony['stagesWith'] = async (compute, weights) => {
-    const chancesOf = await headsWith(compute, weights);
-    async function learntCues(post: string): Promise<Cue[]> {
-      const words = wordsIn(post);
+  const createStages: IntentAnonyModel['createStages'] = async (compute, weights) => {
+    const predict = await createPredictor(compute, weights);
+    async function detectCues(post: string): Promise<Cue[]> {
+      const words = findWords(post);
       const vectors: ArrayLike<number>[] = [];
       const distinct = [...new Set(words.map(({ word }) => word))];
-      for (const word of distinct) vectors.push(await vectorOf(word));
-      const byWord = new Map((await chancesOf('cue', vectors)).map((chances, i) => [distinct[i], chances]));
+      for (const word of distinct) vectors.push(await embedWord(word));
+      const byWord = new Map((await predict('cue', vectors)).map((probabilities, i) => [distinct[i], probabilities]));
       return words.flatMap(({ word, start, end }) =>
-        ATTRIBUTES.flatMap((attribute, i): Cue[] => {
-          const chance = byWord.get(word)?.[i] ?? 0;
-          return chance < options.threshold
+        PERSONAL_ATTRIBUTES.flatMap((attribute, i): Cue[] => {
+          const probability = byWord.get(word)?.[i] ?? 0;
+          return probability < options.threshold
             ? []
-            : [{ start, end, attribute, level: 'L2', reason: `the cue model gives it ${chance.toFixed(2)}` }];
+            : [{ start, end, attribute, level: 'L2', reason: `the cue model gives it ${probability.toFixed(2)}` }];
         }),
       );
     }
     async function intents(post: string) {
-      const [chances] = await chancesOf('intent', [(await text.pooled([post])).data]);
-      return Object.fromEntries(INTENTS.map((intent, i) => [intent, chances[i]]));
+      const [probabilities] = await predict('intent', [(await encoder.pooled([post])).data]);
+      return Object.fromEntries(INTENTS.map((intent, i) => [intent, probabilities[i]]));
     }
-    return { intents, detectors: [learntCues] };
+    return { intents, detectors: [detectCues] };
   };
 
   return {
     tensors,
-    stagesWith,
+    createStages,
     tallies: ['intentAccuracy', 'cuePrecision', 'cueRecall', 'edited', 'withheld'],
     check() {},
 
-    async fit(compute, data, session) {
-      const { train } = await prepared(data);
-      const learner = await Learner.load(compute, tensors, session);
+    async fit(compute, data, fitOptions) {
+      const { train } = await prepareData(data);
+      const learner = await Learner.load(compute, tensors, fitOptions);
       const step = learner.step(
         inputs,
         ({ posts, intents, words, marks, shares }, pass) => {
-          const cues = logits('cue', words, pass);
-          const ofIntents = logits('intent', posts, pass).logSoftmax().mul(intents).sum({ axis: 1 }).mean().neg();
-          return ofIntents.add(softplus(cues).sub(cues.mul(marks)).sum({ axis: 1 }).mul(shares).sum());
+          const cueLogits = logits('cue', words, pass);
+          const intentLoss = logits('intent', posts, pass).logSoftmax().mul(intents).sum({ axis: 1 }).mean().neg();
+          return intentLoss.add(softplus(cueLogits).sub(cueLogits.mul(marks)).sum({ axis: 1 }).mul(shares).sum());
         },
         { of: layers },
       );
-      for (const rows of batchesFor(train.length, session)) {
-        const some = rows.map((row) => train[row]);
-        const marked = some.flatMap(({ words }) => words);
+      for (const rows of trainingBatches(train.length, fitOptions)) {
+        const batchExamples = rows.map((row) => train[row]);
+        const labelledWords = batchExamples.flatMap(({ words }) => words);
         // No input may be empty, so there is always a word that counts for nothing.
-        const words = [{ vector: [], marks: [] }, ...marked];
+        const words = [{ vector: [], marks: [] }, ...labelledWords];
         await step({
-          posts: column(some, 'vector', width),
-          intents: column(some, 'intents', INTENTS.length),
-          words: column(words, 'vector', width),
-          marks: column(words, 'marks', ATTRIBUTES.length),
-          shares: float32([0, ...marked.map(() => 1 / marked.length)]),
+          posts: stackField(batchExamples, 'vector', width),
+          intents: stackField(batchExamples, 'intents', INTENTS.length),
+          words: stackField(words, 'vector', width),
+          marks: stackField(words, 'marks', PERSONAL_ATTRIBUTES.length),
+          shares: float32([0, ...labelledWords.map(() => 1 / labelledWords.length)]),
         });
       }
       return learner.result();
     },
 
     async assess(compute, weights, data) {
-      const chancesOf = await headsWith(compute, weights);
-      const stages = await stagesWith(compute, weights);
-      const tallies = new Tallies();
-      for (const { post, vector, intents, words } of (await prepared(data)).test) {
-        const [guess] = await chancesOf('intent', [vector]);
-        const outcome = await anonymize(post.post, stages, { scene: options.scenes.default });
-        tallies.add({
-          intentAccuracy: post.intent ? Number(bestOf(guess) === bestOf(intents)) : Number.NaN,
-          edited: Number(outcome.text !== null && outcome.edits.length > 0),
-          withheld: Number(outcome.text === null),
+      const predict = await createPredictor(compute, weights);
+      const stages = await createStages(compute, weights);
+      const accumulator = new MetricAccumulator();
+      for (const { post, vector, intents, words } of (await prepareData(data)).test) {
+        const [predictedIntents] = await predict('intent', [vector]);
+        const result = await anonymize(post.post, stages, { scene: options.scenes.default });
+        accumulator.add({
+          intentAccuracy: post.intent ? Number(argmax(predictedIntents) === argmax(intents)) : Number.NaN,
+          edited: Number(result.text !== null && result.edits.length > 0),
+          withheld: Number(result.text === null),
         });
         const vectors = words.map((word) => word.vector);
-        for (const [row, chances] of (await chancesOf('cue', vectors)).entries())
-          for (const [i, marked] of words[row].marks.entries()) {
-            const found = Number(chances[i] >= options.threshold);
-            if (found) tallies.add({ cuePrecision: marked });
-            if (marked) tallies.add({ cueRecall: found });
+        for (const [row, probabilities] of (await predict('cue', vectors)).entries())
+          for (const [i, label] of words[row].marks.entries()) {
+            const predicted = Number(probabilities[i] >= options.threshold);
+            if (predicted) accumulator.add({ cuePrecision: label });
+            if (label) accumulator.add({ cueRecall: predicted });
           }
       }
-      return tallies;
+      return accumulator;
     },
 
     /** The intents of each post. */
     async rank(compute, weights, { queries, top }) {
-      const { intents } = await stagesWith(compute, weights);
-      const lists: Ranked[][] = [];
-      for (const { post } of ofKind('post', queries))
-        lists.push(
+      const { intents } = await createStages(compute, weights);
+      const rankings: Ranked[][] = [];
+      for (const { post } of filterByKind('post', queries))
+        rankings.push(
           Object.entries(await intents(post))
             .map(([id, score]) => ({ id, score }))
             .sort((a, b) => b.score - a.score)
             .slice(0, top),
         );
-      return lists;
+      return rankings;
     },
   };
 }
@@ -188,4 +195,4 @@ export default {
   needs: ['encoder'],
   training: { batchSize: 32, optimizer: { name: 'adam', lr: 3e-3 } },
   build,
-} satisfies RankerDefinition<Options>;
+} satisfies RankerDefinition<IntentAnonyOptions>;

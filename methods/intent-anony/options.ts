@@ -14,4 +14,4 @@ export const intentAnonySchema = z.strictObject({
   scenes: z.record(z.string(), sceneSchema).default({}),
 });
 
-export type Options = z.output<typeof intentAnonySchema>;
+export type IntentAnonyOptions = z.output<typeof intentAnonySchema>;

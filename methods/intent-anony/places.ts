@@ -1,5 +1,5 @@
 /** By continent: a country's names, then its adjective, then some of its cities. Commas part the names. */
-const ATLAS: Readonly<Record<string, readonly string[]>> = {
+const COUNTRIES_BY_CONTINENT: Readonly<Record<string, readonly string[]>> = {
   Europe: [
     'Austria|Austrian|Vienna,Graz,Salzburg,Linz,Innsbruck',
     'Belgium|Belgian|Brussels,Antwerp,Ghent,Bruges',
@@ -77,9 +77,9 @@ const ATLAS: Readonly<Record<string, readonly string[]>> = {
   ],
 };
 
-export const CONTINENTS = Object.keys(ATLAS);
+export const CONTINENTS = Object.keys(COUNTRIES_BY_CONTINENT);
 
-export const COUNTRIES = Object.entries(ATLAS).flatMap(([continent, rows]) =>
+export const COUNTRIES = Object.entries(COUNTRIES_BY_CONTINENT).flatMap(([continent, rows]) =>
   rows.map((row) => {
     const [names, adjectives, cities] = row.split('|').map((part) => part.split(','));
     return { continent, names, adjectives, cities };

@@ -1,92 +1,103 @@
 import { SeededRandom } from '../../shared/random.js';
 import { kMeans } from '../common/clusters.js';
 import type { Language, Setup } from '../contract.js';
-import { type Allocator, fromBestPeer, type Item } from '../distillation/allocator.js';
-import { onPool } from '../distillation/options.js';
-import { candidatesOf, decodePaths } from './candidates.js';
+import { type SampleSelector, type SelectedSample, selectFromBestPeer } from '../distillation/allocator.js';
+import { poolTrainSettings } from '../distillation/options.js';
+import { buildCandidates, decodePaths } from './candidates.js';
 import { contrastiveTerms } from './contrast.js';
-import { type Filter, newFilter, trainFilter } from './filter.js';
-import type { Options } from './options.js';
-import { type Paths, pathsField, withoutOverlaps } from './paths.js';
-import { probeRows, rewardsOf } from './probe.js';
-import { rehearsal } from './rehearsal.js';
-import { select } from './selection.js';
+import { createFilter, type SampleFilter, trainFilter } from './filter.js';
+import type { LadaOptions } from './options.js';
+import { pathsField, type ReasoningPaths, withholdOverlaps } from './paths.js';
+import { computeTrialRewards, sampleProbeRows } from './probe.js';
+import { replay } from './rehearsal.js';
+import { selectCandidates } from './selection.js';
 
 /** One for each peer that a learner has ever had. */
-export type Filters = readonly (Filter & { readonly peer: string })[];
+export type PeerFilters = readonly (SampleFilter & { readonly peer: string })[];
 
 /** LaDa as a plug-in for a host. The numbered steps are those of docs/methods/lada.md. */
-export function ladaAllocator(setup: Setup<Options, Language>): Allocator<Paths, Filters> {
+export function createLadaSelector(setup: Setup<LadaOptions, Language>): SampleSelector<ReasoningPaths, PeerFilters> {
   const { job, options, pool = [] } = setup;
 
   return {
-    field: pathsField(pool.length, job.sampling.maxTokens),
+    offerField: pathsField(pool.length, job.sampling.maxTokens),
 
-    async offer(teacher) {
+    async createOffer(teacher) {
       const paths = (await decodePaths(teacher, pool, job.sampling.maxTokens)).map(({ text, finished }) => ({
         text,
         finished,
       }));
-      const sent = withoutOverlaps(paths, pool, teacher.own ?? [], options.overlap);
-      const withheld = sent.filter((path) => !path).length;
+      const safePaths = withholdOverlaps(paths, pool, teacher.privateRecords ?? [], options.overlap);
+      const withheld = safePaths.filter((path) => !path).length;
       if (withheld > 0)
-        teacher.warn(`${withheld} of ${sent.length} paths repeat this client's own records, and were not sent.`);
-      const texts = await teacher.redact?.(sent.map((path) => path?.text ?? ''));
-      return texts ? sent.map((path, i) => (path && texts[i] !== null ? { ...path, text: texts[i] } : null)) : sent;
+        teacher.warn(`${withheld} of ${safePaths.length} paths repeat this client's own records, and were not sent.`);
+      const texts = await teacher.redact?.(safePaths.map((path) => path?.text ?? ''));
+      return texts
+        ? safePaths.map((path, i) => (path && texts[i] !== null ? { ...path, text: texts[i] } : null))
+        : safePaths;
     },
 
-    async plan(learner, peers, memory = []) {
-      const { loaded, compute, own } = learner;
+    async selectSamples(student, peers, memory = []) {
+      const { loaded, compute, privateRecords } = student;
       // A client's probe is its own, which ties its choice to its domain. The server's is held out of the pool.
-      const probed = probeRows(job.seed, (own ?? pool).length, options.filter === 'all' ? 0 : options.probe);
-      const candidates = await candidatesOf(setup, learner, peers, own ? new Set() : probed);
-      const bySample = candidates.map((all) => new Map(all.map((candidate) => [candidate.sample, candidate])));
-      const rehearse = rehearsal(learner, options.rehearsal);
-      const extraLoss = async (batch: readonly Item[]) => {
+      const probeIndices = sampleProbeRows(
+        job.seed,
+        (privateRecords ?? pool).length,
+        options.filter === 'all' ? 0 : options.probe,
+      );
+      const candidates = await buildCandidates(setup, student, peers, privateRecords ? new Set() : probeIndices);
+      const bySample = candidates.map(
+        (peerCandidates) => new Map(peerCandidates.map((candidate) => [candidate.sample, candidate])),
+      );
+      const sampleReplay = replay(student, options.rehearsal);
+      const extraLoss = async (batch: readonly SelectedSample[]) => {
         const pairs = batch.map(({ peer, sample }) => bySample[peer].get(sample)?.pair);
-        const rehearsed = rehearse(batch.length);
+        const replayed = sampleReplay(batch.length);
         return (await contrastiveTerms(loaded, pairs, options)).map((terms, i) => [
           ...terms,
-          ...rehearsed.slice(i, i + 1),
+          ...replayed.slice(i, i + 1),
         ]);
       };
       if (options.filter === 'all') {
-        const items = fromBestPeer(
+        const items = selectFromBestPeer(
           peers,
           ({ peer, sample }) => options.guard !== 'sample' || bySample[peer].has(sample),
         );
         return { items, extraLoss };
       }
 
-      const probe = [...probed].map((row) => (own ?? pool)[row]);
+      const probe = [...probeIndices].map((row) => (privateRecords ?? pool)[row]);
       const filters = new Map(memory.map((filter) => [filter.peer, filter]));
-      const chosen: Set<number>[] = [];
+      const selectedByPeer: Set<number>[] = [];
       for (const [i, { id }] of peers.entries()) {
-        const random = learner.random.fork('filter', id);
+        const random = student.random.fork('filter', id);
         // Samples that are alike share a reward, which the most typical of them earn.
         const contexts = candidates[i].map(({ context }) => context);
         const clusters = kMeans(contexts, options.trials.clusters, random.fork('clusters'));
         const trials = clusters.map((members) =>
           members.slice(0, options.host.batchSize).map((member) => pool[candidates[i][member].sample]),
         );
-        const rewards = await rewardsOf(
-          learner,
-          { ...onPool(job, options.host), steps: options.trials.steps },
+        const rewards = await computeTrialRewards(
+          student,
+          { ...poolTrainSettings(job, options.host), steps: options.trials.steps },
           probe,
           trials,
         );
-        const earned = clusters.flatMap((members, k) =>
+        const observations = clusters.flatMap((members, k) =>
           members.map((member) => ({ context: contexts[member], reward: rewards[k] })),
         );
 
-        const known = filters.get(id) ?? newFilter(new SeededRandom(job.seed, 'filter'));
-        const filter = await trainFilter(compute, known, earned, random.fork('training'));
+        const previousFilter = filters.get(id) ?? createFilter(new SeededRandom(job.seed, 'filter'));
+        const filter = await trainFilter(compute, previousFilter, observations, random.fork('training'));
         filters.set(id, { ...filter, peer: id });
-        const kept = await select({ compute, random }, filter, candidates[i], { ...options, poolSize: pool.length });
-        chosen.push(new Set(kept.map(({ sample }) => sample)));
+        const selected = await selectCandidates({ compute, random }, filter, candidates[i], {
+          ...options,
+          poolSize: pool.length,
+        });
+        selectedByPeer.push(new Set(selected.map(({ sample }) => sample)));
       }
       return {
-        items: fromBestPeer(peers, ({ peer, sample }) => chosen[peer].has(sample)),
+        items: selectFromBestPeer(peers, ({ peer, sample }) => selectedByPeer[peer].has(sample)),
         extraLoss,
         memory: [...filters.values()],
       };

@@ -1,19 +1,21 @@
 import type { LoadedModel } from '../../models/language/loaded.js';
 import { total } from '../../shared/records.js';
-import type { Weighted } from '../distillation/allocator.js';
-import type { Pair } from './candidates.js';
-import type { Options } from './options.js';
+import type { WeightedSequence } from '../distillation/allocator.js';
+import type { PathPair } from './candidates.js';
+import type { LadaOptions } from './options.js';
 
 export const sigmoid = (x: number) => 1 / (1 + Math.exp(-x));
 
 /** How much each preferred path has gained on the rejected one since the round began, in nats. */
-export async function marginsOf(loaded: LoadedModel, pairs: readonly Pair[]): Promise<number[]> {
+export async function computePathMargins(loaded: LoadedModel, pairs: readonly PathPair[]): Promise<number[]> {
   const scores = await loaded.score(pairs.flatMap(({ preferred, rejected }) => [preferred, rejected]));
-  return pairs.map(({ lead }, i) => total(scores[2 * i].logProbs) - total(scores[2 * i + 1].logProbs) - lead);
+  return pairs.map(
+    ({ initialMargin }, i) => total(scores[2 * i].logProbs) - total(scores[2 * i + 1].logProbs) - initialMargin,
+  );
 }
 
 /** The loss on one pair, -log sigmoid(beta margin), and how fast it falls as the margin grows. */
-export const contrast = (margin: number, beta: number) => ({
+export const contrastiveLoss = (margin: number, beta: number) => ({
   loss: -Math.log(sigmoid(beta * margin)),
   slope: beta * sigmoid(-beta * margin),
 });
@@ -24,23 +26,23 @@ export const contrast = (margin: number, beta: number) => ({
  */
 export async function contrastiveTerms(
   loaded: LoadedModel,
-  batch: readonly (Pair | undefined)[],
-  { alpha, beta, eta }: Pick<Options, 'alpha' | 'beta' | 'eta'>,
-): Promise<Weighted[][]> {
+  batch: readonly (PathPair | undefined)[],
+  { alpha, beta, eta }: Pick<LadaOptions, 'alpha' | 'beta' | 'eta'>,
+): Promise<WeightedSequence[][]> {
   const pairs = batch.filter((pair) => pair !== undefined);
   const differing = pairs.filter(
     ({ preferred, rejected }) => alpha > 0 && String(preferred.answer) !== String(rejected.answer),
   );
-  const margins = await marginsOf(loaded, differing);
-  const likelihood = eta / total(pairs.map(({ preferred }) => preferred.answer.length));
+  const margins = await computePathMargins(loaded, differing);
+  const likelihoodWeight = eta / total(pairs.map(({ preferred }) => preferred.answer.length));
   return batch.map((pair) => {
     if (!pair) return [];
-    const push = differing.includes(pair)
-      ? (alpha * contrast(margins[differing.indexOf(pair)], beta).slope) / pairs.length
+    const contrastWeight = differing.includes(pair)
+      ? (alpha * contrastiveLoss(margins[differing.indexOf(pair)], beta).slope) / pairs.length
       : 0;
     return [
-      { ...pair.preferred, weight: likelihood + push },
-      { ...pair.rejected, weight: -push },
+      { ...pair.preferred, weight: likelihoodWeight + contrastWeight },
+      { ...pair.rejected, weight: -contrastWeight },
     ].filter(({ weight }) => weight !== 0);
   });
 }

@@ -1,20 +1,20 @@
 import type { Compute } from '../../kernels/engine.js';
 import { meanSquaredError } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import { initialWeights, Pass, tensorsOf } from '../../models/layer.js';
+import { collectParameterSpecs, initialWeights, Pass } from '../../models/layer.js';
 import { linear } from '../../models/layers.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { float32, type HostTensor, type Tensors } from '../../shared/tensor.js';
-import { joinRows } from '../../shared/tensor-rows.js';
-import { descend, drawRows, mapRows, rowsOf } from '../common/steps.js';
+import { concatRows } from '../../shared/tensor-rows.js';
+import { fit, mapRows, sampleRowIndices, selectRows } from '../common/steps.js';
 import { CONTEXT_WIDTH } from './candidates.js';
 
 const EPOCHS = 10;
-const BATCH = 32;
+const BATCH_SIZE = 32;
 const LEARNING_RATE = 1e-3;
 /** Older rewards were earned by a learner that has since changed. */
-const MAX_REMEMBERED = 4096;
+const MAX_HISTORY = 4096;
 
 const layers = {
   hidden: linear(CONTEXT_WIDTH, 64),
@@ -24,7 +24,7 @@ const layers = {
 };
 
 /** The exploitation net predicts a sample's reward. The exploration net reads its hidden layer, and predicts its error. */
-function nets(contexts: Tensor, pass: Pass) {
+function forwardFilter(contexts: Tensor, pass: Pass) {
   const apply = (name: keyof typeof layers, x: Tensor) => layers[name].forward(x, pass.within(name));
   const hidden = apply('hidden', contexts).relu();
   return {
@@ -34,47 +34,53 @@ function nets(contexts: Tensor, pass: Pass) {
 }
 
 /** What one learner has found out about one peer's samples. */
-export interface Filter {
+export interface SampleFilter {
   readonly weights: Tensors;
   /** Each reward, with its context and what was predicted at the time. Nothing before the first. */
   readonly history?: Readonly<Record<'contexts' | 'rewards' | 'predicted', HostTensor>>;
 }
 
-export const newFilter = (random: SeededRandom): Filter => ({ weights: initialWeights(tensorsOf(layers), random) });
+export const createFilter = (random: SeededRandom): SampleFilter => ({
+  weights: initialWeights(collectParameterSpecs(layers), random),
+});
 
-const stacked = (contexts: readonly (readonly number[])[]) =>
+const stackContexts = (contexts: readonly (readonly number[])[]) =>
   float32(contexts.flat(), [contexts.length, CONTEXT_WIDTH]);
 
-export const predict = (compute: Compute, { weights }: Filter, contexts: readonly (readonly number[])[]) =>
-  mapRows(compute, weights, { contexts: stacked(contexts) }, (rows, pass) => nets(rows.contexts, pass));
+export const predictRewards = (compute: Compute, { weights }: SampleFilter, contexts: readonly (readonly number[])[]) =>
+  mapRows(compute, weights, { contexts: stackContexts(contexts) }, (rows, pass) => forwardFilter(rows.contexts, pass));
 
 /** Step 6: adds these rewards to the filter's history, and trains both nets on all of it. */
 export async function trainFilter(
   compute: Compute,
-  filter: Filter,
-  earned: readonly { context: readonly number[]; reward: number }[],
+  filter: SampleFilter,
+  observations: readonly { context: readonly number[]; reward: number }[],
   random: SeededRandom,
-): Promise<Filter> {
-  if (earned.length === 0) return filter;
-  const contexts = earned.map(({ context }) => context);
-  const fresh = {
-    contexts: stacked(contexts),
-    rewards: float32(earned.map(({ reward }) => reward)),
-    predicted: (await predict(compute, filter, contexts)).reward,
+): Promise<SampleFilter> {
+  if (observations.length === 0) return filter;
+  const contexts = observations.map(({ context }) => context);
+  const newRows = {
+    contexts: stackContexts(contexts),
+    rewards: float32(observations.map(({ reward }) => reward)),
+    predicted: (await predictRewards(compute, filter, contexts)).reward,
   };
-  const joined = (name: keyof typeof fresh) =>
-    joinRows([...(filter.history ? [filter.history[name]] : []), fresh[name]]);
-  const whole = { contexts: joined('contexts'), rewards: joined('rewards'), predicted: joined('predicted') };
-  const rows = range(whole.rewards.shape[0]).slice(-MAX_REMEMBERED);
-  const history = rowsOf(whole, rows);
-  const weights = await descend(compute, {
+  const appendToHistory = (name: keyof typeof newRows) =>
+    concatRows([...(filter.history ? [filter.history[name]] : []), newRows[name]]);
+  const fullHistory = {
+    contexts: appendToHistory('contexts'),
+    rewards: appendToHistory('rewards'),
+    predicted: appendToHistory('predicted'),
+  };
+  const rows = range(fullHistory.rewards.shape[0]).slice(-MAX_HISTORY);
+  const history = selectRows(fullHistory, rows);
+  const weights = await fit(compute, {
     weights: filter.weights,
-    steps: EPOCHS * Math.ceil(rows.length / BATCH),
+    steps: EPOCHS * Math.ceil(rows.length / BATCH_SIZE),
     lr: LEARNING_RATE,
     random,
-    batch: (draws) => rowsOf(history, drawRows(rows.length, BATCH, draws)),
+    batch: (batchRandom) => selectRows(history, sampleRowIndices(rows.length, BATCH_SIZE, batchRandom)),
     loss({ contexts: batch, rewards, predicted }, _seed, trace) {
-      const { reward, residual } = nets(batch, new Pass(trace));
+      const { reward, residual } = forwardFilter(batch, new Pass(trace));
       return meanSquaredError(reward, rewards).add(meanSquaredError(residual, rewards.sub(predicted)));
     },
   });

@@ -1,11 +1,11 @@
 import { defineMethod, type Language, type Method } from '../contract.js';
-import { hostTraining } from '../distillation/options.js';
-import { fedCoLlm } from '../fedcollm/index.js';
-import { fedMkt } from '../fedmkt/index.js';
-import { ladaAllocator } from './allocator.js';
+import { distillationTrainingDefaults } from '../distillation/options.js';
+import { createFedCoLlm } from '../fedcollm/index.js';
+import { createFedMkt } from '../fedmkt/index.js';
+import { createLadaSelector } from './allocator.js';
 import { options } from './options.js';
 
-const hosts = { fedmkt: fedMkt, fedcollm: fedCoLlm };
+const hosts = { fedmkt: createFedMkt, fedcollm: createFedCoLlm };
 
 /**
  * Guo et al., "Federated Reasoning Distillation Framework with Model Learnability-Aware Data Allocation", arXiv 2602.18749.
@@ -20,9 +20,9 @@ export default defineMethod({
   trains: 'language',
   mixesModels: true,
   needs: { serverModel: true, pool: true },
-  training: hostTraining,
+  training: distillationTrainingDefaults,
   create(setup): Method<unknown, unknown, Language> {
     const { host } = setup.options;
-    return hosts[host.name]({ ...setup, options: host }, ladaAllocator(setup));
+    return hosts[host.name]({ ...setup, options: host }, createLadaSelector(setup));
   },
 });

@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { named } from '../../shared/settings.js';
+import { namedChoice } from '../../shared/settings.js';
 import { fedCoLlmOptions } from '../fedcollm/index.js';
 import { fedMktOptions } from '../fedmkt/index.js';
 
 const strength = z.number().min(0).max(1e6);
-const share = z.number().min(0).max(1);
+const fraction = z.number().min(0).max(1);
 
 export const options = z.strictObject({
-  host: named(
+  host: namedChoice(
     z.discriminatedUnion('name', [
       fedMktOptions.extend({ name: z.literal('fedmkt') }),
       fedCoLlmOptions.extend({ name: z.literal('fedcollm') }),
@@ -18,8 +18,8 @@ export const options = z.strictObject({
   filter: z.enum(['learned', 'random', 'gap', 'all']).default('learned'),
   /** The least and the most of the pool that a filter keeps. */
   keep: z
-    .tuple([share, share])
-    .refine(([least, most]) => least <= most, 'the least comes first.')
+    .tuple([fraction, fraction])
+    .refine(([min, max]) => min <= max, 'the least comes first.')
     .default([0.1, 0.5]),
   /** The weight of the exploration net. */
   exploration: strength.default(1),
@@ -45,4 +45,4 @@ export const options = z.strictObject({
     .default(32),
 });
 
-export type Options = z.output<typeof options>;
+export type LadaOptions = z.output<typeof options>;

@@ -1,68 +1,77 @@
-import { bestOf } from '../../datasets/ranking/metrics.js';
+import { argmax } from '../../datasets/ranking/metrics.js';
 import type { Compute } from '../../kernels/engine.js';
-import type { Encoder } from '../../models/text/encoder.js';
+import type { SentenceEncoder } from '../../models/text/encoder.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { eachRow } from '../../shared/tensor-rows.js';
-import { residualKMeans, tableOf } from '../generative/codebooks.js';
-import { Recommender, type Served } from '../generative/recommender.js';
-import { arbitraryTable, IdTable, idShapeOf } from '../generative/table.js';
-import { CLOSE, OPEN } from '../generative/writer.js';
-import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
-import { stageIn, stageTensors } from '../ranking/stages.js';
-import { Runner } from '../ranking/steps.js';
-import type { Options } from './options.js';
-import { activeFor, Reasoner } from './reasoner.js';
-import { type Click, Teaching } from './teaching.js';
+import { rowViews } from '../../shared/tensor-rows.js';
+import { buildIdTable, residualKMeans } from '../generative/codebooks.js';
+import { GenerativeRecommender, type LoadedRecommender } from '../generative/recommender.js';
+import { createRandomIdTable, resolveIdShape, SemanticIdTable } from '../generative/table.js';
+import { THINK_END_TOKEN, THINK_START_TOKEN } from '../generative/writer.js';
+import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranking/ranker.js';
+import { readStage, stageTensors } from '../ranking/stages.js';
+import { StepCache } from '../ranking/steps.js';
+import type { LasarOptions } from './options.js';
+import { activeStepMask, LatentReasoner } from './reasoner.js';
+import { type Click, StageTrainer } from './teaching.js';
 
-const [PLAIN, LATENT] = [0, 1];
+const [PLAIN_STAGE, LATENT_STAGE] = [0, 1];
 
 /** Consecutive values that have one key. */
-export function runsOf<T>(values: readonly T[], keyOf: (value: T) => unknown): T[][] {
+export function groupConsecutive<T>(values: readonly T[], getKey: (value: T) => unknown): T[][] {
   const runs: T[][] = [];
   for (const [i, value] of values.entries())
-    if (i > 0 && keyOf(value) === keyOf(values[i - 1])) runs[runs.length - 1].push(value);
+    if (i > 0 && getKey(value) === getKey(values[i - 1])) runs[runs.length - 1].push(value);
     else runs.push([value]);
   return runs;
 }
 
-function build(options: Options, { catalogue, base }: Supplies): Behaviour {
+function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): RankerModel {
   const { reasoning, maxDepth, stages } = options;
   const { items } = catalogue;
-  const shape = idShapeOf(options, items.length);
-  const table = IdTable.of((base as Tensors).ids);
-  const room = { none: 0, latent: 2 + maxDepth, written: 2 + options.history * shape.levels }[reasoning];
-  const recommender = new Recommender(options, catalogue, shape, room);
-  const reasoner = new Reasoner(options, recommender);
-  const { choices } = recommender;
+  const shape = resolveIdShape(options, items.length);
+  const table = SemanticIdTable.from((base as Tensors).ids);
+  const reasoningTokens = { none: 0, latent: 2 + maxDepth, written: 2 + options.history * shape.levels }[reasoning];
+  const recommender = new GenerativeRecommender(options, catalogue, shape, reasoningTokens);
+  const reasoner = new LatentReasoner(options, recommender);
+  const { impressions } = recommender;
   const tensors = {
-    ...recommender.writer.decoder.tensors,
+    ...recommender.idDecoder.decoder.tensors,
     ...(reasoning === 'latent' && { ...reasoner.tensors, ...stageTensors }),
   };
 
   /** One segment for each of the latest runs of items in one category. */
-  const segmentsOf = (history: readonly number[]) =>
-    runsOf(recommender.latest(history, table), (item) => items[item].category ?? table.ids[item][0]).filter(
-      (_, i, { length }) => length - i < maxDepth,
-    );
-  const teaching = new Teaching(options, { recommender, reasoner, table, tensors }, ({ history, item }: Click) => [
-    ...segmentsOf(history),
-    [item],
-  ]);
+  const segmentHistory = (history: readonly number[]) =>
+    groupConsecutive(
+      recommender.recentItems(history, table),
+      (item) => items[item].category ?? table.ids[item][0],
+    ).filter((_, i, { length }) => length - i < maxDepth);
+  const stageTrainer = new StageTrainer(
+    options,
+    { recommender, reasoner, table, tensors },
+    ({ history, item }: Click) => [...segmentHistory(history), [item]],
+  );
 
-  const runner = new Runner();
-  async function serve(compute: Compute, weights: Tensors): Promise<Served> {
-    const run = runner.on(await compute.load(weights));
-    if (reasoning !== 'written' && stageIn(weights) === PLAIN) return { run, table };
-    const read: Served['read'] = async (histories) => {
-      const { logits, ...prompted } = await run('read', recommender.prompts(histories, table, OPEN), (batch, pass) => {
-        const context = recommender.read(batch, pass);
-        return reasoning === 'latent' ? { ...context, logits: reasoner.depthLogits(context, pass) } : context;
-      });
+  const stepCache = new StepCache();
+  async function loadRecommender(compute: Compute, weights: Tensors): Promise<LoadedRecommender> {
+    const run = stepCache.bind(await compute.load(weights));
+    if (reasoning !== 'written' && readStage(weights) === PLAIN_STAGE) return { run, table };
+    const read: LoadedRecommender['read'] = async (histories) => {
+      const { logits, ...promptContext } = await run(
+        'read',
+        recommender.buildPrompts(histories, table, THINK_START_TOKEN),
+        (batch, pass) => {
+          const context = recommender.encodePrompts(batch, pass);
+          return reasoning === 'latent' ? { ...context, logits: reasoner.depthLogits(context, pass) } : context;
+        },
+      );
       const depths = logits
-        ? eachRow(logits).map((row) => 1 + bestOf(row))
-        : histories.map((history) => segmentsOf(history).flat().length * shape.levels);
-      const context = await run('think', { ...prompted, active: activeFor(depths) }, ({ active, ...rest }, pass) =>
-        logits ? reasoner.think(rest, active, pass).context : reasoner.write(rest, active, pass),
+        ? rowViews(logits).map((row) => 1 + argmax(row))
+        : histories.map((history) => segmentHistory(history).flat().length * shape.levels);
+      const context = await run(
+        'think',
+        { ...promptContext, active: activeStepMask(depths) },
+        ({ active, ...rest }, pass) =>
+          logits ? reasoner.think(rest, active, pass).context : reasoner.writeRationale(rest, active, pass),
       );
       return { context, depths };
     };
@@ -74,30 +83,41 @@ function build(options: Options, { catalogue, base }: Supplies): Behaviour {
     ...(reasoning === 'latent' && {
       stages: [
         { name: 'plain', rounds: stages.plain },
-        { name: 'latent', rounds: stages.latent, pins: ['plain'] },
-        { name: 'policy', pins: ['plain', 'latent'], reports: ['reward', 'sampledDepth'] },
+        { name: 'latent', rounds: stages.latent, references: ['plain'] },
+        { name: 'policy', references: ['plain', 'latent'], reports: ['reward', 'sampledDepth'] },
       ],
     }),
-    tallies: [...Recommender.tallies, 'depth'],
+    tallies: [...GenerativeRecommender.metricNames, 'depth'],
     errors: ['hr10', 'ndcg10'],
-    check: (data) => void choices.in(data),
+    check: (data) => void impressions.indexDataset(data),
 
-    fit(compute, data, session) {
-      const stage = stageIn(session.weights);
-      if (stage !== PLAIN)
-        return teaching[stage === LATENT ? 'latent' : 'policy'](compute, choices.in(data).clicks, session);
-      const coins = session.random.fork('marks');
-      const idsOf = (some: readonly number[]) => some.map((item) => table.ids[item]);
-      return recommender.fit(compute, tensors, session, recommender.runsIn(data, table), (run) => {
+    fit(compute, data, fitOptions) {
+      const stage = readStage(fitOptions.weights);
+      if (stage !== PLAIN_STAGE)
+        return stageTrainer[stage === LATENT_STAGE ? 'latent' : 'policy'](
+          compute,
+          impressions.indexDataset(data).clicks,
+          fitOptions,
+        );
+      const marksRandom = fitOptions.random.fork('marks');
+      const toIds = (itemRows: readonly number[]) => itemRows.map((item) => table.ids[item]);
+      return recommender.fit(compute, tensors, fitOptions, recommender.buildItemSequences(data, table), (sequence) => {
         // Half of the lines have the marks, so that those are trained before the silent steps come between them.
-        if (reasoning === 'none' || (reasoning === 'latent' && coins.uniform() < 0.5)) return idsOf(run);
-        const written = reasoning === 'written' ? segmentsOf(run.slice(0, -1)).flat() : [];
-        return [...idsOf(run.slice(0, -1)), OPEN, ...idsOf(written), CLOSE, ...idsOf(run.slice(-1))];
+        if (reasoning === 'none' || (reasoning === 'latent' && marksRandom.uniform() < 0.5)) return toIds(sequence);
+        const rationaleItems = reasoning === 'written' ? segmentHistory(sequence.slice(0, -1)).flat() : [];
+        return [
+          ...toIds(sequence.slice(0, -1)),
+          THINK_START_TOKEN,
+          ...toIds(rationaleItems),
+          THINK_END_TOKEN,
+          ...toIds(sequence.slice(-1)),
+        ];
       });
     },
 
-    assess: async (compute, weights, data) => recommender.assess(await serve(compute, weights), data),
-    rank: async (compute, weights, { queries, top }) => recommender.rank(await serve(compute, weights), queries, top),
+    assess: async (compute, weights, data) => recommender.evaluate(await loadRecommender(compute, weights), data),
+    rank: async (compute, weights, { queries, top }) =>
+      recommender.rank(await loadRecommender(compute, weights), queries, top),
   };
 }
 
@@ -107,11 +127,11 @@ export default {
   readsText: ({ ids }) => ids === 'learned',
   training: { batchSize: 64, clipNorm: 1, optimizer: { name: 'adamw', lr: 3e-3 } },
   baseOptions: ({ ids, levels, codes }) => ({ ids, levels, codes }),
-  async publish(options, { catalogue: { items }, text }, { random }) {
-    const shape = idShapeOf(options, items.length);
-    if (options.ids === 'atomic' || items.length < 2) return { ids: arbitraryTable(items.length, shape, random) };
-    const points = eachRow(await (text as Encoder).pooled(items.map(({ id, title }) => title || id)));
-    return { ids: tableOf(points, residualKMeans(points, shape, random), shape) };
+  async buildBase(options, { catalogue: { items }, text }, { random }) {
+    const shape = resolveIdShape(options, items.length);
+    if (options.ids === 'atomic' || items.length < 2) return { ids: createRandomIdTable(items.length, shape, random) };
+    const points = rowViews(await (text as SentenceEncoder).pooled(items.map(({ id, title }) => title || id)));
+    return { ids: buildIdTable(points, residualKMeans(points, shape, random), shape) };
   },
   build,
-} satisfies RankerDefinition<Options>;
+} satisfies RankerDefinition<LasarOptions>;

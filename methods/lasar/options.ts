@@ -1,25 +1,25 @@
 import * as z from 'zod';
-import { recommenderKeys, rounds, size, weight } from '../generative/options.js';
+import { lossWeightSchema, recommenderKeys, roundsSchema, sizeSchema } from '../generative/options.js';
 
-const factor = z.number().positive().max(1e3);
+const rateFactorSchema = z.number().positive().max(1e3);
 
 export const lasarSchema = z.strictObject({
   name: z.literal('lasar'),
   ...recommenderKeys,
   /** The rounds of the first two stages. Reinforcement learning has the rest. */
-  stages: z.strictObject({ plain: rounds.default(6), latent: rounds.default(2) }).prefault({}),
+  stages: z.strictObject({ plain: roundsSchema.default(6), latent: roundsSchema.default(2) }).prefault({}),
   /** The learning rates of the later stages, as multiples of the job's. */
-  rates: z.strictObject({ latent: factor.default(0.1), policy: factor.default(0.1) }).prefault({}),
-  maxDepth: size(32).default(8),
+  rates: z.strictObject({ latent: rateFactorSchema.default(0.1), policy: rateFactorSchema.default(0.1) }).prefault({}),
+  maxDepth: sizeSchema(32).default(8),
   /** The weights of the alignment with anchors, and of teaching the depth head. */
-  align: weight.default(0.1),
-  depth: weight.default(0.1),
+  align: lossWeightSchema.default(0.1),
+  depth: lossWeightSchema.default(0.1),
   /** Candidates for each example, and what each silent step costs in reward. */
   groupSize: z.int().min(2).max(256).default(8),
-  stepCost: weight.default(0.002),
+  stepCost: lossWeightSchema.default(0.002),
   /** Controls: no reasoning, or the rationale written out, each trained in one plain stage. With `atomic` IDs, `none` is SASRec. */
   reasoning: z.enum(['latent', 'none', 'written']).default('latent'),
   ids: z.enum(['learned', 'atomic']).default('learned'),
 });
 
-export type Options = z.output<typeof lasarSchema>;
+export type LasarOptions = z.output<typeof lasarSchema>;

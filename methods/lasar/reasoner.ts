@@ -1,81 +1,92 @@
 import { concat, crossEntropy, klDivergence, oneHot } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
-import { type Layer, type ParameterSpecs, type Pass, sequential, tensorsOf } from '../../models/layer.js';
+import { collectParameterSpecs, type Layer, type ParameterSpecs, type Pass, sequential } from '../../models/layer.js';
 import { linear } from '../../models/layers.js';
 import { range } from '../../shared/records.js';
 import { float32Rows } from '../../shared/tensor-rows.js';
-import type { Recommender } from '../generative/recommender.js';
-import { latentLoop, Stream } from '../generative/stream.js';
-import { CLOSE } from '../generative/writer.js';
+import type { GenerativeRecommender } from '../generative/recommender.js';
+import { DecoderState, runLatentSteps } from '../generative/stream.js';
+import { THINK_END_TOKEN } from '../generative/writer.js';
 import { tokenLoss } from '../rl/losses.js';
-import type { Options } from './options.js';
+import type { LasarOptions } from './options.js';
 
-const POLICY = tokenLoss('rollout', [0.2, 0.2], 0.01);
-const ENTROPY = 0.001;
+const POLICY_LOSS = tokenLoss('rollout', [0.2, 0.2], 0.01);
+const ENTROPY_WEIGHT = 0.001;
 
 /** The symmetric divergence between states and their anchors, each taken as logits. No gradient goes to the anchors. */
-export function gap(states: Tensor, anchors: Tensor): Tensor {
-  const held = anchors.stopGradient();
-  return klDivergence(states, held).add(klDivergence(held, states)).div(2);
+export function symmetricKl(states: Tensor, anchors: Tensor): Tensor {
+  const detached = anchors.stopGradient();
+  return klDivergence(states, detached).add(klDivergence(detached, states)).div(2);
 }
 
-/** REINFORCE on the depth that was drawn. `gain` is its reward, less the baseline and the cost of its steps. */
-export function depthLoss(logits: Tensor, depths: Tensor, gain: Tensor, entropyWeight = ENTROPY): Tensor {
+/** REINFORCE on the depth that was drawn. `advantage` is its reward, less the baseline and the cost of its steps. */
+export function depthLoss(logits: Tensor, depths: Tensor, advantage: Tensor, entropyWeight = ENTROPY_WEIGHT): Tensor {
   const negativeEntropy = logits.softmax().mul(logits.logSoftmax()).sum({ axis: 1 });
-  return crossEntropy(logits, depths.sub(1)).mul(gain).add(negativeEntropy.mul(entropyWeight));
+  return crossEntropy(logits, depths.sub(1)).mul(advantage).add(negativeEntropy.mul(entropyWeight));
 }
 
 /** Which of `steps` each row takes. */
-export const activeFor = (depths: readonly number[], steps = Math.max(1, ...depths)) =>
+export const activeStepMask = (depths: readonly number[], steps = Math.max(1, ...depths)) =>
   float32Rows(depths.map((depth) => range(steps).map((step) => Number(step < depth))));
 
 /** What stands between a prompt and its answer: the depth head, the silent steps, and the losses that teach them. */
-export class Reasoner {
+export class LatentReasoner {
   readonly tensors: ParameterSpecs;
-  readonly #head: Layer;
+  readonly #depthHead: Layer;
 
   constructor(
-    private readonly options: Options,
-    private readonly recommender: Recommender,
+    private readonly options: LasarOptions,
+    private readonly recommender: GenerativeRecommender,
   ) {
     const { width, maxDepth } = options;
-    this.#head = sequential({ hidden: linear(width, width), tanh: (x) => x.tanh(), output: linear(width, maxDepth) });
-    this.tensors = tensorsOf({ depth: this.#head });
+    this.#depthHead = sequential({
+      hidden: linear(width, width),
+      tanh: (x) => x.tanh(),
+      output: linear(width, maxDepth),
+    });
+    this.tensors = collectParameterSpecs({ depth: this.#depthHead });
   }
 
   /** The logits of the depths from 1 up. */
   depthLogits({ last }: Traced, pass: Pass): Tensor {
-    return this.#head.forward(last, pass.within('depth'));
+    return this.#depthHead.forward(last, pass.within('depth'));
   }
 
   /** From the context after a prompt to that after the closing mark. `states` is [batch, steps, width]. */
-  think({ last, ...cache }: Traced, active: Tensor, pass: Pass, feed?: Parameters<typeof latentLoop>[3]) {
-    const { writer } = this.recommender;
+  think({ last, ...cache }: Traced, active: Tensor, pass: Pass, feed?: Parameters<typeof runLatentSteps>[3]) {
+    const { idDecoder } = this.recommender;
     const [batch] = last.shape;
-    const stream = new Stream(writer.decoder, pass, cache);
-    const states = latentLoop(stream, last, active, feed).map((state) => state.reshape([batch, 1, -1]));
-    const everyRow = (value: number, dtype?: 'int32') => pass.trace.constant(value, dtype).broadcastTo([batch, 1]);
-    const closed = stream.append(writer.embed(everyRow(CLOSE, 'int32'), pass), everyRow(1));
-    return { context: { ...stream.cache, last: closed.reshape(last.shape) } as Traced, states: concat(states, 1) };
+    const decoderState = new DecoderState(idDecoder.decoder, pass, cache);
+    const states = runLatentSteps(decoderState, last, active, feed).map((state) => state.reshape([batch, 1, -1]));
+    const constantColumn = (value: number, dtype?: 'int32') =>
+      pass.trace.constant(value, dtype).broadcastTo([batch, 1]);
+    const finalState = decoderState.append(
+      idDecoder.embed(constantColumn(THINK_END_TOKEN, 'int32'), pass),
+      constantColumn(1),
+    );
+    return {
+      context: { ...decoderState.cache, last: finalState.reshape(last.shape) } as Traced,
+      states: concat(states, 1),
+    };
   }
 
   /** The control: each step writes the likeliest code, and the next reads it. */
-  write(context: Traced, active: Tensor, pass: Pass): Traced {
-    const { writer } = this.recommender;
+  writeRationale(context: Traced, active: Tensor, pass: Pass): Traced {
+    const { idDecoder } = this.recommender;
     return this.think(context, active, pass, (state, step) => {
-      const level = step % writer.shape.levels;
-      return writer.embed(writer.logits(state, level, pass).argmax().add(writer.firstToken(level)), pass);
+      const level = step % idDecoder.shape.levels;
+      return idDecoder.embed(idDecoder.logits(state, level, pass).argmax().add(idDecoder.firstToken(level)), pass);
     }).context;
   }
 
   /** Of `ids` [batch, choices, levels] after the `active` steps, with how far each of those is from its anchor. */
   score(batch: Traced, pass: Pass) {
-    const prompt = this.recommender.read(batch, pass);
+    const prompt = this.recommender.encodePrompts(batch, pass);
     const { context, states } = this.think(prompt, batch.active, pass);
     return {
-      logProbs: this.recommender.writer.scoreAfter(context, batch.ids, pass),
-      gaps: gap(states, batch.anchors),
+      logProbs: this.recommender.idDecoder.scoreIds(context, batch.ids, pass),
+      gaps: symmetricKl(states, batch.anchors),
       depthLogits: this.depthLogits(prompt, pass),
     };
   }
@@ -95,16 +106,16 @@ export class Reasoner {
 
   /** Stage 3. A batch makes one update, so the policy that drew the candidates is the present one. */
   policyLoss(batch: Traced, pass: Pass): Tensor {
-    const { logProbs: all, gaps, depthLogits } = this.score(batch, pass);
+    const { logProbs: candidateLogProbs, gaps, depthLogits } = this.score(batch, pass);
     const { depths, advantages, reference, present, gain } = batch;
-    const logProbs = all.reshape([-1, all.shape[2]]);
-    const { terms } = POLICY.terms(
+    const logProbs = candidateLogProbs.reshape([-1, candidateLogProbs.shape[2]]);
+    const { terms } = POLICY_LOSS.terms(
       { logProbs, mask: pass.trace.constant(1).broadcastTo(logProbs.shape) },
       { old: logProbs.stopGradient(), advantage: advantages, reference: reference.reshape(logProbs.shape) },
     );
     const objective = terms.reshape(present.shape).mul(present).mean({ axis: 1 });
-    const finalGap = gaps.mul(oneHot(depths.sub(1), gaps.shape[1])).sum({ axis: 1 });
-    return finalGap
+    const finalDivergence = gaps.mul(oneHot(depths.sub(1), gaps.shape[1])).sum({ axis: 1 });
+    return finalDivergence
       .mul(this.options.align)
       .add(depthLoss(depthLogits, depths, gain))
       .sub(objective)

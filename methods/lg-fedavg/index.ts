@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { halvesOf } from '../../models/zoo.js';
-import { partlyPersonal } from '../common/personal.js';
+import { requireExtractorAndHead } from '../../models/zoo.js';
+import { partialAveraging } from '../common/personal.js';
 import { defineMethod } from '../contract.js';
 
 /** Liang et al., "Think Locally, Act Globally: Federated Learning with Local and Global Representations", 2020. */
@@ -9,5 +9,5 @@ export default defineMethod({
   version: 1,
   summary: 'Averages the head; each client keeps its own feature extractor.',
   options: z.strictObject({}),
-  create: (setup) => partlyPersonal(setup, (name) => name in halvesOf(setup.model).extractor.tensors),
+  create: (setup) => partialAveraging(setup, (name) => name in requireExtractorAndHead(setup.model).extractor.tensors),
 });

@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { metric, tensors } from '../../shared/fields.js';
-import { ownEvaluation } from '../common/evaluation.js';
-import { checkSupervised, learnLocally } from '../common/supervised.js';
-import type { Fitted } from '../common/training.js';
+import { personalEvaluation } from '../common/evaluation.js';
+import { checkSupervisedData, fitLocal } from '../common/supervised.js';
+import type { FitResult } from '../common/training.js';
 import { type Client, type Domain, defineMethod, task } from '../contract.js';
 
-type Kept = Pick<Fitted, 'weights' | 'optimizerState' | 'memory' | 'pinned'>;
+type LocalClientState = Pick<FitResult, 'weights' | 'optimizerState' | 'memory' | 'pinned'>;
 
 export default defineMethod({
   name: 'local',
@@ -15,15 +15,15 @@ export default defineMethod({
   options: z.strictObject({}),
 
   create(setup) {
-    const evaluation = ownEvaluation(setup.model, {}, (_, kept: Kept) => kept.weights);
+    const evaluation = personalEvaluation(setup.model, {}, (_, clientState: LocalClientState) => clientState.weights);
 
     // The request is the same in every round, so a client downloads it once.
     const train = task({
       name: 'train',
       request: { start: tensors(setup.model.tensors) },
       reply: { loss: metric() },
-      async run({ start }, client: Client<Kept, Domain>) {
-        const { weights, optimizerState, memory, pinned, loss } = await learnLocally(
+      async run({ start }, client: Client<LocalClientState, Domain>) {
+        const { weights, optimizerState, memory, pinned, loss } = await fitLocal(
           setup,
           client,
           client.state ?? { weights: start },
@@ -34,14 +34,14 @@ export default defineMethod({
 
     return {
       tasks: [train, evaluation.task],
-      checkData: checkSupervised,
+      checkData: checkSupervisedData,
       initial: ({ weights }) => ({ start: weights }),
       async round(state, federation) {
         federation.report({ trainLoss: (await federation.mean(train, state)).loss });
         return state;
       },
       evaluate: (_, federation) => evaluation.report(federation, {}),
-      personalModel: (kept: Kept) => ({ weights: kept.weights }),
+      personalModel: (clientState: LocalClientState) => ({ weights: clientState.weights }),
     };
   },
 });

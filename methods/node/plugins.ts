@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { pluginsFrom } from '../plugins.js';
+import { importPlugins } from '../plugins.js';
 
 /** Node 20 cannot import TypeScript. Such a module gets the Covey that is running, wherever it lies. */
 async function importTypeScript(url: string): Promise<{ default?: Record<string, unknown> }> {
@@ -13,10 +13,10 @@ async function importTypeScript(url: string): Promise<{ default?: Record<string,
   return createJiti(import.meta.url, { virtualModules, fsCache: false, interopDefault: false }).import(url);
 }
 
-function load(path: string) {
+function importModule(path: string) {
   const url = path.startsWith('file:') ? path : pathToFileURL(resolve(path)).href;
   return /\.m?ts$/.test(url) ? importTypeScript(url) : import(url);
 }
 
 /** From paths, or `file:` URLs. */
-export const loadPlugins = (paths: readonly string[] = []) => pluginsFrom(paths, load);
+export const loadPlugins = (paths: readonly string[] = []) => importPlugins(paths, importModule);

@@ -5,13 +5,13 @@ import type { Scores } from '../../models/language/scoring.js';
 import { SettingError } from '../../shared/settings.js';
 import { checkRecords } from '../common/texts.js';
 import type { Language, Setup } from '../contract.js';
-import { averagedLoop } from '../rl/averaged.js';
-import { overTokens } from '../rl/losses.js';
-import { loopOptions, withPreset } from '../rl/options.js';
-import type { Parts } from '../rl/parts.js';
+import { rlAveraging } from '../rl/averaged.js';
+import { sumOverTokens } from '../rl/losses.js';
+import { applyPreset, rlOptions } from '../rl/options.js';
+import type { RlHooks } from '../rl/parts.js';
 
 /** A teacher gives every token a signal, so a prompt needs no more than one response. */
-export const distillingOptions = loopOptions.omit({ kl: true }).extend({
+export const onPolicyDistillationOptions = rlOptions.omit({ kl: true }).extend({
   groupSize: z
     .int()
     .min(1)
@@ -20,42 +20,53 @@ export const distillingOptions = loopOptions.omit({ kl: true }).extend({
 });
 
 /** KL(student ‖ teacher) over the whole vocabulary, summed over each response's tokens. [sequences] */
-export const divergence = ({ byToken }: Scores, logits: Tensor, teacher: Scores) =>
-  overTokens(byToken(klDivergence(logits, teacher.logits)));
+export const reverseKl = ({ byToken }: Scores, logits: Tensor, teacher: Scores) =>
+  sumOverTokens(byToken(klDivergence(logits, teacher.logits)));
 
-type Chosen = Pick<Parts, 'loss' | 'companions' | 'totals' | 'review'>;
+type DistillationHooks = Pick<RlHooks, 'loss' | 'companions' | 'counterNames' | 'serverMetrics'>;
 
 /** The RL loop with no reward: every response counts alike, and each round's make one update. */
-export function distillingLoop(setup: Setup<z.output<typeof distillingOptions>, Language>, chosen: Chosen) {
-  const readers = Object.entries(chosen.companions);
+export function onPolicyDistillation(
+  setup: Setup<z.output<typeof onPolicyDistillationOptions>, Language>,
+  hooks: DistillationHooks,
+) {
+  const companions = Object.entries(hooks.companions);
   for (const student of new Set([setup.model, ...setup.groups.values()]))
-    for (const [name, { model }] of readers) {
-      const alike = model.decoder.architecture.vocabulary === student.decoder.architecture.vocabulary;
-      if (!alike || !model.tokenizer.agreesWith(student.tokenizer))
+    for (const [name, { model }] of companions) {
+      const sameVocabulary = model.decoder.architecture.vocabulary === student.decoder.architecture.vocabulary;
+      if (!sameVocabulary || !model.tokenizer.agreesWith(student.tokenizer))
         throw new SettingError(
           ['models', name],
           `it must have the vocabulary of ${student.name}. For models that differ, see "fedmkt".`,
         );
     }
-  const context = Math.min(...readers.map(([, { model }]) => model.decoder.architecture.context));
-  const method = averagedLoop(
-    { ...setup, options: withPreset(setup.options, { tiny: { prompts: 32 }, paper: { prompts: 128 } }) },
+  const context = Math.min(...companions.map(([, { model }]) => model.decoder.architecture.context));
+  const method = rlAveraging(
+    { ...setup, options: applyPreset(setup.options, { tiny: { prompts: 32 }, paper: { prompts: 128 } }) },
     {
-      ...chosen,
-      reward: async (_, drawn) => drawn.map((group) => ({ ...group, rewards: [] })),
-      advantages: ({ rollouts }) =>
+      ...hooks,
+      scoreRollouts: async (_, groups) => groups.map((group) => ({ ...group, rewards: [] })),
+      computeAdvantages: ({ rollouts }) =>
         rollouts.flatMap(({ prompt, answer, logProbs }) => {
-          const room = context - prompt.length;
-          return room > 0
-            ? [{ prompt, answer: answer.slice(0, room), logProbs: logProbs.slice(0, room), advantage: 1 }]
+          const maxAnswerTokens = context - prompt.length;
+          return maxAnswerTokens > 0
+            ? [
+                {
+                  prompt,
+                  answer: answer.slice(0, maxAnswerTokens),
+                  logProbs: logProbs.slice(0, maxAnswerTokens),
+                  advantage: 1,
+                },
+              ]
             : [];
         }),
-      select: (_, all) => [all],
-      review: (...heard) => ({ reward: Number.NaN, ...chosen.review(...heard) }),
+      makeMinibatches: (_, experiences) => [experiences],
+      serverMetrics: (...args) => ({ reward: Number.NaN, ...hooks.serverMetrics(...args) }),
     },
   );
   const checkData: typeof method.checkData = (data, model) => {
-    for (const each of [model, ...readers.map(([, reader]) => reader.model)]) checkRecords(each, data, ['prompt']);
+    for (const checkedModel of [model, ...companions.map(([, companion]) => companion.model)])
+      checkRecords(checkedModel, data, ['prompt']);
   };
   return { ...method, checkData };
 }

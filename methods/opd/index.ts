@@ -1,14 +1,14 @@
 import { defineMethod } from '../contract.js';
-import { presetTraining } from '../rl/options.js';
-import type { Loss } from '../rl/parts.js';
-import { distillingLoop, distillingOptions, divergence } from './distilling.js';
+import { presetTrainingDefaults } from '../rl/options.js';
+import type { PolicyLoss } from '../rl/parts.js';
+import { onPolicyDistillation, onPolicyDistillationOptions, reverseKl } from './distilling.js';
 
-export const opdLoss: Loss = {
+export const opdLoss: PolicyLoss = {
   per: 'token',
   terms(student, _columns, { teacher }) {
-    const gap = divergence(student, student.logits, teacher);
+    const kl = reverseKl(student, student.logits, teacher);
     // Rounding can take a divergence below 0, which a total may not be.
-    return { terms: gap.neg(), divergence: gap.relu() };
+    return { terms: kl.neg(), divergence: kl.relu() };
   },
 };
 
@@ -17,16 +17,16 @@ export default defineMethod({
   name: 'opd',
   version: 1,
   summary: "On-policy distillation: a student matches a frozen teacher on the student's own responses.",
-  options: distillingOptions,
+  options: onPolicyDistillationOptions,
   trains: 'language',
   mixesModels: true,
   needs: { models: ['teacher'] },
-  training: presetTraining,
+  training: presetTrainingDefaults,
   create: (setup) =>
-    distillingLoop(setup, {
+    onPolicyDistillation(setup, {
       loss: opdLoss,
       companions: { teacher: { model: setup.models.teacher, role: 'frozen' } },
-      totals: ['divergence'],
-      review: (totals) => ({ divergence: totals.divergence / totals.tokens }),
+      counterNames: ['divergence'],
+      serverMetrics: (counters) => ({ divergence: counters.divergence / counters.tokens }),
     }),
 });

@@ -1,13 +1,13 @@
-import { chatOf } from '../../models/chat.js';
+import { buildChatMessages } from '../../models/chat.js';
 import type { SeededRandom } from '../../shared/random.js';
-import type { Metadata } from './metadata.js';
+import type { RoutingMetadata } from './metadata.js';
 
 // The six steps of a rationale. Each opens with one of a few verdicts, which is the part that the small router learns.
 
 export const ROUTES = ['rag', 'lc'] as const;
-export type Route = (typeof ROUTES)[number];
+export type AnswerRoute = (typeof ROUTES)[number];
 
-export const STEPS = [
+export const RATIONALE_STEPS = [
   {
     label: 'TASK',
     asks: 'What kind of task and document is this?',
@@ -48,42 +48,46 @@ export const STEPS = [
 export interface Rationale {
   /** For each step, the number of its verdict. */
   readonly verdicts: readonly number[];
-  readonly route: Route;
+  readonly route: AnswerRoute;
 }
 
 /** The whole document is worth reading only if that does strictly better. */
-export const idealOf = ({ rag, lc }: Readonly<Record<Route, number>>): Route => (lc > rag ? 'lc' : 'rag');
+export const chooseIdealRoute = ({ rag, lc }: Readonly<Record<AnswerRoute, number>>): AnswerRoute =>
+  lc > rag ? 'lc' : 'rag';
 
-export const inWords = (verdicts: readonly number[]) =>
-  verdicts.map((verdict, step) => Object.values(STEPS[step].verdicts)[verdict]).join(' ');
+export const formatVerdicts = (verdicts: readonly number[]) =>
+  verdicts.map((verdict, step) => Object.values(RATIONALE_STEPS[step].verdicts)[verdict]).join(' ');
 
-export const DECISION = 'DECISION:';
+export const DECISION_LABEL = 'DECISION:';
 
 const INSTRUCTIONS = [
   'A question about a document can be answered from a few retrieved chunks (RAG, cheap) or from the whole text (LC, costly). Choose from the metadata alone.',
   'Write one line for each step: its label, one of its verdicts, and a few words on why.',
-  ...STEPS.map(({ label, asks, verdicts }) => `${label}: ${Object.keys(verdicts).join(' or ')}. ${asks}`),
+  ...RATIONALE_STEPS.map(({ label, asks, verdicts }) => `${label}: ${Object.keys(verdicts).join(' or ')}. ${asks}`),
   'Then check that your verdicts agree with each other, and apply these rules. If the document does not fit, take RAG. If quality looks equal, take RAG. Take LC only if retrieval would miss evidence.',
-  `End with the line "${DECISION} RAG" or "${DECISION} LC".`,
+  `End with the line "${DECISION_LABEL} RAG" or "${DECISION_LABEL} LC".`,
 ].join('\n');
 
-export const promptFor = (metadata: Metadata) => chatOf(INSTRUCTIONS, JSON.stringify(metadata, null, 1));
+export const buildRoutingPrompt = (metadata: RoutingMetadata) =>
+  buildChatMessages(INSTRUCTIONS, JSON.stringify(metadata, null, 1));
 
-const wordAfter = (label: string, reply: string) =>
+const readWordAfterLabel = (label: string, reply: string) =>
   [...reply.matchAll(new RegExp(`^[^\\p{L}\\n]*${label}[*_ ]*:[^\\p{L}\\n]*(\\p{L}+)`, 'gimu'))]
     .at(-1)?.[1]
     .toLowerCase() ?? '';
 
 /** As much of a reply as is well formed. */
-export function parseReply(reply: string): Partial<Rationale> {
-  const verdicts = STEPS.map((step) => Object.keys(step.verdicts).indexOf(wordAfter(step.label, reply)));
+export function parseRationale(reply: string): Partial<Rationale> {
+  const verdicts = RATIONALE_STEPS.map((step) =>
+    Object.keys(step.verdicts).indexOf(readWordAfterLabel(step.label, reply)),
+  );
   return {
     verdicts: verdicts.includes(-1) ? undefined : verdicts,
-    route: ROUTES.find((route) => route === wordAfter('DECISION', reply)),
+    route: ROUTES.find((route) => route === readWordAfterLabel('DECISION', reply)),
   };
 }
 
-const TASK_SIGNS = [
+const TASK_PATTERNS = [
   /(?:)/,
   /compar|differ|versus|\bvs\b|\bthan\b|between/i,
   /how many|count|number|total|summar|overall/i,
@@ -92,15 +96,22 @@ const TASK_SIGNS = [
 
 /** The teacher of a site that has no language model. It does not judge: it writes the steps that fit the route that was measured to be better. */
 export function scriptedRationale(
-  { question = '', length = 0, answerer }: Metadata,
-  ideal: Route,
-  errors: number,
+  { question = '', length = 0, answerer }: RoutingMetadata,
+  ideal: AnswerRoute,
+  errorRate: number,
   random: SeededRandom,
 ): Rationale {
-  const whole = Number((ideal === 'lc') !== random.uniform() < errors);
-  const task = TASK_SIGNS.findLastIndex((sign) => sign.test(question));
+  const useLongContext = Number((ideal === 'lc') !== random.uniform() < errorRate);
+  const task = TASK_PATTERNS.findLastIndex((pattern) => pattern.test(question));
   return {
-    verdicts: [task, whole, Number(length > answerer.window), whole, Number(length > answerer.window / 2), whole],
-    route: ROUTES[whole],
+    verdicts: [
+      task,
+      useLongContext,
+      Number(length > answerer.window),
+      useLongContext,
+      Number(length > answerer.window / 2),
+      useLongContext,
+    ],
+    route: ROUTES[useLongContext],
   };
 }

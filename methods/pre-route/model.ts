@@ -1,48 +1,52 @@
-import { inOrder } from '../../datasets/batches.js';
+import { sequentialBatches } from '../../datasets/batches.js';
 import type { RankingExamples } from '../../datasets/ranking/holdings.js';
-import { Tallies } from '../../datasets/ranking/metrics.js';
+import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { int32, type Tensors } from '../../shared/tensor.js';
 import { int32Rows } from '../../shared/tensor-rows.js';
-import { batchesFor, Learner } from '../common/training.js';
-import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
-import { Runner } from '../ranking/steps.js';
-import { costsOf } from './answering.js';
-import { inWords, ROUTES, type Route } from './guideline.js';
-import { type Inquiry, inquiriesIn, metadataOf } from './metadata.js';
-import type { Options } from './options.js';
-import { type Decision, tooLong } from './routing.js';
-import { Student, tokensOf } from './student.js';
-import { type Measured, measure, rationaleFor } from './teaching.js';
+import { Learner, trainingBatches } from '../common/training.js';
+import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranking/ranker.js';
+import { StepCache } from '../ranking/steps.js';
+import { countRouteTokens } from './answering.js';
+import { type AnswerRoute, formatVerdicts, ROUTES } from './guideline.js';
+import { buildRoutingMetadata, parseRoutingQueries, type RoutingQuery } from './metadata.js';
+import type { PreRouteOptions } from './options.js';
+import { forceRagIfTooLong, type RoutingDecision } from './routing.js';
+import { StudentRouter, tokenizeMetadata } from './student.js';
+import { type MeasuredQuery, measureRoutes, sampleRationale } from './teaching.js';
 
-const AT_ONCE = 32;
-const SAMPLES = [1, 2, 4, 8];
+const INFERENCE_BATCH_SIZE = 32;
+const BEST_OF_COUNTS = [1, 2, 4, 8];
 const POLICIES = ['rag', 'lc', 'oracle', 'selfRoute'];
 
 /** With the `chance` that the whole text does better, and the route that the linear probe gives. */
-type Learnt = Decision & { chance: number; probed: Route };
+type StudentDecision = RoutingDecision & { chance: number; probed: AnswerRoute };
 
-export interface PreRoute extends Behaviour {
-  readonly supplies: Supplies;
-  decide(compute: Compute, weights: Tensors, inquiries: readonly Inquiry[]): Promise<Learnt[]>;
+export interface PreRouteModel extends RankerModel {
+  readonly assets: LoadedRankerAssets;
+  decide(compute: Compute, weights: Tensors, routingQueries: readonly RoutingQuery[]): Promise<StudentDecision[]>;
 }
 
 /** How the router's choice does on one question, beside the other policies. */
-function figuresOf(item: Measured, { route, chance, probed }: Learnt, options: Options) {
+function computeQueryMetrics(
+  item: MeasuredQuery,
+  { route, chance, probed }: StudentDecision,
+  options: PreRouteOptions,
+) {
   const { scores, ideal, abstained } = item;
-  const costs = costsOf(item, options);
-  const right = ideal === 'lc' ? chance : 1 - chance;
+  const costs = countRouteTokens(item, options);
+  const idealProbability = ideal === 'lc' ? chance : 1 - chance;
   return {
     score: scores[route],
-    tokens: costs[route] + tokensOf(item.metadata).length,
+    tokens: costs[route] + tokenizeMetadata(item.metadata).length,
     lcRate: Number(route === 'lc'),
     routeAccuracy: Number(route === ideal),
     probeAccuracy: Number(probed === ideal),
     idealLcRate: Number(ideal === 'lc'),
-    ...Object.fromEntries(SAMPLES.map((count) => [`bestOf${count}`, 1 - (1 - right) ** count])),
+    ...Object.fromEntries(BEST_OF_COUNTS.map((count) => [`bestOf${count}`, 1 - (1 - idealProbability) ** count])),
     ragScore: scores.rag,
     ragTokens: costs.rag,
     lcScore: scores.lc,
@@ -56,46 +60,51 @@ function figuresOf(item: Measured, { route, chance, probed }: Learnt, options: O
   };
 }
 
-function build(options: Options, supplies: Supplies): PreRoute {
-  const student = new Student(options);
-  const runner = new Runner();
+function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteModel {
+  const student = new StudentRouter(options);
+  const stepCache = new StepCache();
 
   // An app's data grows, and a language model is asked about each record only once.
-  const measured = new WeakMap<RankingRecord, Measured>();
-  async function measureAll(records: readonly RankingRecord[], { all }: RankingExamples): Promise<Measured[]> {
+  const measurementCache = new WeakMap<RankingRecord, MeasuredQuery>();
+  async function measureAll(records: readonly RankingRecord[], { all }: RankingExamples): Promise<MeasuredQuery[]> {
     const items = [];
-    for (const inquiry of inquiriesIn(records, all)) {
-      items.push(measured.get(inquiry.search) ?? (await measure(inquiry, options, supplies)));
-      measured.set(inquiry.search, items[items.length - 1]);
+    for (const query of parseRoutingQueries(records, all)) {
+      items.push(measurementCache.get(query.search) ?? (await measureRoutes(query, options, assets)));
+      measurementCache.set(query.search, items[items.length - 1]);
     }
     return items;
   }
-  const taught = new WeakMap<Measured, Awaited<ReturnType<typeof rationaleFor>>>();
-  async function lessonsIn(data: RankingExamples) {
-    const lessons = [];
+  const rationaleCache = new WeakMap<MeasuredQuery, Awaited<ReturnType<typeof sampleRationale>>>();
+  async function buildExamples(data: RankingExamples) {
+    const examples = [];
     for (const item of await measureAll(data.train, data)) {
-      if (!taught.has(item))
-        taught.set(
+      if (!rationaleCache.has(item))
+        rationaleCache.set(
           item,
-          await rationaleFor(item, options, new SeededRandom(item.question, item.document.id), supplies.chat),
+          await sampleRationale(item, options, new SeededRandom(item.question, item.document.id), assets.chat),
         );
-      const rationale = taught.get(item);
-      if (rationale) lessons.push({ ...item, codes: student.codesOf(rationale) });
+      const rationale = rationaleCache.get(item);
+      if (rationale) examples.push({ ...item, codes: student.encodeRationale(rationale) });
     }
-    return lessons;
+    return examples;
   }
 
-  const decide: PreRoute['decide'] = async (compute, weights, inquiries) => {
-    const run = runner.on(await compute.load(weights));
-    const decisions: Learnt[] = [];
-    for (const rows of inOrder(inquiries.length, AT_ONCE)) {
-      const some = rows.map((row) => inquiries[row]);
-      const metadata = some.map((each) => metadataOf(each, options));
+  const decide: PreRouteModel['decide'] = async (compute, weights, routingQueries) => {
+    const run = stepCache.bind(await compute.load(weights));
+    const decisions: StudentDecision[] = [];
+    for (const rows of sequentialBatches(routingQueries.length, INFERENCE_BATCH_SIZE)) {
+      const batchQueries = rows.map((row) => routingQueries[row]);
+      const metadata = batchQueries.map((query) => buildRoutingMetadata(query, options));
       for (const [i, { chance, probed, verdicts }] of (await student.decide(run, metadata)).entries()) {
-        const whole = Number(chance > options.threshold);
+        const useLongContext = Number(chance > options.threshold);
         const reason =
-          inWords(verdicts[whole]) || `The router gives the whole text a chance of ${chance.toFixed(2)} to do better.`;
-        decisions.push({ chance, probed, ...(tooLong(some[i], options) ?? { route: ROUTES[whole], reason }) });
+          formatVerdicts(verdicts[useLongContext]) ||
+          `The router gives the whole text a chance of ${chance.toFixed(2)} to do better.`;
+        decisions.push({
+          chance,
+          probed,
+          ...(forceRagIfTooLong(batchQueries[i], options) ?? { route: ROUTES[useLongContext], reason }),
+        });
       }
     }
     return decisions;
@@ -103,53 +112,56 @@ function build(options: Options, supplies: Supplies): PreRoute {
 
   return {
     tensors: student.tensors,
-    supplies,
+    assets,
     decide,
     tallies: [
       ...['score', 'tokens', 'lcRate', 'routeAccuracy', 'probeAccuracy', 'idealLcRate'],
-      ...SAMPLES.map((count) => `bestOf${count}`),
+      ...BEST_OF_COUNTS.map((count) => `bestOf${count}`),
       ...POLICIES.flatMap((policy) => [`${policy}Score`, `${policy}Tokens`]),
     ],
     errors: ['score'],
     /** Adds what a router that tosses a coin would score for as many tokens. */
     figures(means) {
-      const share = Math.min(1, (means.tokens - means.ragTokens) / (means.lcTokens - means.ragTokens));
-      return { ...means, randomScore: means.ragScore + share * (means.lcScore - means.ragScore) };
+      const fraction = Math.min(1, (means.tokens - means.ragTokens) / (means.lcTokens - means.ragTokens));
+      return { ...means, randomScore: means.ragScore + fraction * (means.lcScore - means.ragScore) };
     },
     check({ all }) {
-      for (const { search } of inquiriesIn(all, all))
-        if (!search.scores && (search.answer === undefined || !supplies.chat))
+      for (const { search } of parseRoutingQueries(all, all))
+        if (!search.scores && (search.answer === undefined || !assets.chat))
           throw inputError(
             `${search.where}: it needs the "scores" of both routes, or else an "answer" and a language model at this site.`,
           );
     },
 
-    async fit(compute, data, session) {
-      const lessons = await lessonsIn(data);
-      const learner = await Learner.load(compute, student.tensors, session);
-      const step = learner.stepOnRows((batch, pass) => student.loss(batch, student.read(batch, pass), pass), student);
-      for (const rows of batchesFor(lessons.length, session)) {
-        const some = rows.map((row) => lessons[row]);
+    async fit(compute, data, fitOptions) {
+      const examples = await buildExamples(data);
+      const learner = await Learner.load(compute, student.tensors, fitOptions);
+      const step = learner.stepOnRows(
+        (batch, pass) => student.loss(batch, student.encodePrompts(batch, pass), pass),
+        student,
+      );
+      for (const rows of trainingBatches(examples.length, fitOptions)) {
+        const batchExamples = rows.map((row) => examples[row]);
         await step({
-          ...student.pack(some.map(({ metadata }) => metadata)),
-          ids: int32Rows(some.map(({ codes }) => [codes])),
-          ideal: int32(some.map(({ ideal }) => ROUTES.indexOf(ideal))),
+          ...student.pack(batchExamples.map(({ metadata }) => metadata)),
+          ids: int32Rows(batchExamples.map(({ codes }) => [codes])),
+          ideal: int32(batchExamples.map(({ ideal }) => ROUTES.indexOf(ideal))),
         });
       }
-      return { ...(await learner.result()), size: lessons.length };
+      return { ...(await learner.result()), size: examples.length };
     },
 
     async assess(compute, weights, data) {
       const items = await measureAll(data.test, data);
-      const tallies = new Tallies();
+      const accumulator = new MetricAccumulator();
       for (const [i, decision] of (await decide(compute, weights, items)).entries())
-        tallies.add(figuresOf(items[i], decision, options));
-      return tallies;
+        accumulator.add(computeQueryMetrics(items[i], decision, options));
+      return accumulator;
     },
 
     /** The route that it takes comes first. */
     rank: async (compute, weights, { queries, context, top }) =>
-      (await decide(compute, weights, inquiriesIn(queries, context))).map(({ route, chance }) =>
+      (await decide(compute, weights, parseRoutingQueries(queries, context))).map(({ route, chance }) =>
         [route, ...ROUTES.filter((other) => other !== route)]
           .slice(0, top)
           .map((id) => ({ id, score: id === 'lc' ? chance : 1 - chance })),
@@ -163,4 +175,4 @@ export default {
   readsText: ({ retrieval }) => retrieval.by === 'encoder',
   training: { batchSize: 16, clipNorm: 1, optimizer: { name: 'adamw', lr: 1e-3 } },
   build,
-} satisfies RankerDefinition<Options>;
+} satisfies RankerDefinition<PreRouteOptions>;

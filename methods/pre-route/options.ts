@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { chunkingSchema } from '../../datasets/ranking/chunks.js';
-import { decoderKeys, size } from '../generative/options.js';
+import { decoderKeys, sizeSchema } from '../generative/options.js';
 
 const { levels: _, codes: __, ...decoder } = decoderKeys;
 
@@ -9,7 +9,7 @@ export const preRouteSchema = z.strictObject({
   ...decoder,
   /** The model that answers. `window` is the most tokens that it reads. */
   answerer: z
-    .strictObject({ description: z.string().default('a language model'), window: size(2 ** 30).default(128_000) })
+    .strictObject({ description: z.string().default('a language model'), window: sizeSchema(2 ** 30).default(128_000) })
     .prefault({}),
   retrieval: chunkingSchema
     .extend({ by: z.enum(['bm25', 'encoder']).default('bm25') })
@@ -21,7 +21,7 @@ export const preRouteSchema = z.strictObject({
   /** The whole document is read if the router gives that more than this chance of being better. */
   threshold: z.number().min(0).max(1).default(0.5),
   /** Rationales that are drawn for a question, until one has the right decision. */
-  samples: size(64).default(4),
+  samples: sizeSchema(64).default(4),
   /** How often the scripted teacher errs. A site that has a language model uses that. */
   teacherErrors: z.number().min(0).max(1).default(0),
   /** Controls: keeping the first rationale whatever it decides, learning no rationale, and metadata that the router is not shown. */
@@ -30,4 +30,4 @@ export const preRouteSchema = z.strictObject({
   hide: z.array(z.enum(['question', 'task', 'title', 'type', 'length', 'snippet'])).default([]),
 });
 
-export type Options = z.output<typeof preRouteSchema>;
+export type PreRouteOptions = z.output<typeof preRouteSchema>;

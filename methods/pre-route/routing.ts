@@ -2,21 +2,21 @@ import * as z from 'zod';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import type { ChatModel } from '../../models/chat.js';
 import { inputError } from '../../shared/errors.js';
-import type { Means } from '../ranking/ranker.js';
-import { abstains, answerFrom, passagesFor } from './answering.js';
-import { DECISION, parseReply, promptFor, type Route } from './guideline.js';
-import { type Inquiry, inquiriesIn, lengthOf, metadataOf } from './metadata.js';
-import type { PreRoute } from './model.js';
-import { type Options, preRouteSchema } from './options.js';
+import type { LocalModels } from '../ranking/ranker.js';
+import { generateAnswer, isAbstention, selectPassages } from './answering.js';
+import { type AnswerRoute, buildRoutingPrompt, DECISION_LABEL, parseRationale } from './guideline.js';
+import { buildRoutingMetadata, countDocumentTokens, parseRoutingQueries, type RoutingQuery } from './metadata.js';
+import type { PreRouteModel } from './model.js';
+import { type PreRouteOptions, preRouteSchema } from './options.js';
 
-export interface Decision {
-  readonly route: Route;
+export interface RoutingDecision {
+  readonly route: AnswerRoute;
   readonly reason: string;
   /** Why it fell back on retrieval, if it did. */
   readonly flag?: 'too long' | 'malformed';
 }
 
-export interface Routed extends Decision {
+export interface Routed extends RoutingDecision {
   readonly passages?: readonly string[];
   readonly answer?: string;
 }
@@ -30,8 +30,11 @@ export const routingSchema = z.strictObject({
 
 const MAX_RATIONALE_TOKENS = 160;
 
-export function tooLong({ document }: Inquiry, { answerer: { window } }: Options): Decision | undefined {
-  const length = lengthOf(document);
+export function forceRagIfTooLong(
+  { document }: RoutingQuery,
+  { answerer: { window } }: PreRouteOptions,
+): RoutingDecision | undefined {
+  const length = countDocumentTokens(document);
   return length > window
     ? {
         route: 'rag',
@@ -42,23 +45,23 @@ export function tooLong({ document }: Inquiry, { answerer: { window } }: Options
 }
 
 /** A local model's decision is read from its probabilities, so that it always has one. */
-export async function askRouter(
+export async function askLlmRouter(
   chat: ChatModel,
-  inquiry: Inquiry,
-  options: Options,
+  query: RoutingQuery,
+  options: PreRouteOptions,
   maxTokens = MAX_RATIONALE_TOKENS,
-): Promise<Decision> {
-  const prompt = promptFor(metadataOf(inquiry, options));
+): Promise<RoutingDecision> {
+  const prompt = buildRoutingPrompt(buildRoutingMetadata(query, options));
   const reply = await chat.reply(prompt, { maxTokens, temperature: 0, seed: 1 });
-  const reason = reply.split(new RegExp(`\\W*${DECISION}`, 'i'))[0].trim();
-  const weights = await chat.weigh?.(prompt, `${reason}\n${DECISION}`, [' RAG', ' LC']);
-  const route = weights ? (weights[1] > weights[0] ? 'lc' : 'rag') : parseReply(reply).route;
+  const reason = reply.split(new RegExp(`\\W*${DECISION_LABEL}`, 'i'))[0].trim();
+  const weights = await chat.weigh?.(prompt, `${reason}\n${DECISION_LABEL}`, [' RAG', ' LC']);
+  const route = weights ? (weights[1] > weights[0] ? 'lc' : 'rag') : parseRationale(reply).route;
   return route ? { route, reason } : { route: 'rag', flag: 'malformed', reason: "The router's reply has no decision." };
 }
 
 /** Routes each question to its document among `context`, and runs only the route that is chosen. */
-export async function route(
-  { engine, trained, chat }: Means,
+export async function routeQuestions(
+  { engine, trained, chat }: LocalModels,
   questions: readonly RankingRecord[],
   context: readonly RankingRecord[],
   { router = trained ? 'trained' : 'llm', until }: z.output<typeof routingSchema>,
@@ -71,43 +74,49 @@ export async function route(
     throw inputError(
       `${until === 'answer' ? 'An answer' : `The router "${router}"`} takes a language model, and none is named.`,
     );
-  const odd = questions.find(({ kind }) => kind !== 'search');
-  if (odd) throw inputError(`${odd.where}: it must have a "question".`);
+  const unexpected = questions.find(({ kind }) => kind !== 'search');
+  if (unexpected) throw inputError(`${unexpected.where}: it must have a "question".`);
 
-  const inquiries = inquiriesIn(questions, context);
-  const model = trained?.model as unknown as PreRoute | undefined;
-  const options = (trained?.model.options as Options) ?? preRouteSchema.parse({ name: 'pre-route' });
-  const learnt =
+  const queries = parseRoutingQueries(questions, context);
+  const model = trained?.model as unknown as PreRouteModel | undefined;
+  const options = (trained?.model.options as PreRouteOptions) ?? preRouteSchema.parse({ name: 'pre-route' });
+  const studentDecisions =
     trained && router === 'trained'
-      ? await (await engine()).scope(async (compute) => model?.decide(compute, trained.weights, inquiries))
+      ? await (await engine()).scope(async (compute) => model?.decide(compute, trained.weights, queries))
       : undefined;
 
-  async function follow(inquiry: Inquiry, { route, reason, flag }: Decision, as = until): Promise<Routed> {
+  async function runRoute(
+    query: RoutingQuery,
+    { route, reason, flag }: RoutingDecision,
+    stopAt = until,
+  ): Promise<Routed> {
     const decision = { route, reason, ...(flag && { flag }) };
-    if (as === 'decision') return decision;
-    const passages = await passagesFor(route, inquiry, options, model?.supplies.text);
+    if (stopAt === 'decision') return decision;
+    const passages = await selectPassages(route, query, options, model?.assets.text);
     return {
       ...decision,
-      ...(as === 'answer' ? { answer: await answerFrom(chat as ChatModel, passages, inquiry.question) } : { passages }),
+      ...(stopAt === 'answer'
+        ? { answer: await generateAnswer(chat as ChatModel, passages, query.question) }
+        : { passages }),
     };
   }
 
-  async function routeOne(inquiry: Inquiry, i: number): Promise<Routed> {
-    const forced = router === 'rag' ? undefined : tooLong(inquiry, options);
-    if (forced || router === 'trained') return follow(inquiry, forced ?? (learnt as Decision[])[i]);
-    if (router === 'llm') return follow(inquiry, await askRouter(chat as ChatModel, inquiry, options));
-    if (router !== 'self') return follow(inquiry, { route: router, reason: 'This router always takes it.' });
-    const first = await follow(
-      inquiry,
+  async function routeOne(query: RoutingQuery, i: number): Promise<Routed> {
+    const forced = router === 'rag' ? undefined : forceRagIfTooLong(query, options);
+    if (forced || router === 'trained') return runRoute(query, forced ?? (studentDecisions as RoutingDecision[])[i]);
+    if (router === 'llm') return runRoute(query, await askLlmRouter(chat as ChatModel, query, options));
+    if (router !== 'self') return runRoute(query, { route: router, reason: 'This router always takes it.' });
+    const ragResult = await runRoute(
+      query,
       { route: 'rag', reason: 'The model could answer from the retrieved chunks.' },
       'answer',
     );
-    if (abstains(first.answer as string))
-      return follow(inquiry, { route: 'lc', reason: 'The model could not answer from the retrieved chunks.' });
-    return until === 'answer' ? first : follow(inquiry, first);
+    if (isAbstention(ragResult.answer as string))
+      return runRoute(query, { route: 'lc', reason: 'The model could not answer from the retrieved chunks.' });
+    return until === 'answer' ? ragResult : runRoute(query, ragResult);
   }
 
   const routed: Routed[] = [];
-  for (const [i, inquiry] of inquiries.entries()) routed.push(await routeOne(inquiry, i));
+  for (const [i, query] of queries.entries()) routed.push(await routeOne(query, i));
   return routed;
 }

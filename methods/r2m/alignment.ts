@@ -1,11 +1,11 @@
-import { masked, softplus } from '../../kernels/graph/functions.js';
+import { maskLogits, softplus } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { ParameterSpec, ParameterSpecs, Pass } from '../../models/layer.js';
 
 // R2M, from "Real-Time Aligned Reward Model beyond Semantics", arXiv 2601.22664.
 
 /** One head of cross-attention, and the scoring head. `output` starts at 0, so that an untrained block reorders nothing. */
-export function blockOf(widths: { reward: number; policy: number; block: number }): ParameterSpecs {
+export function rewardHeadSpecs(widths: { reward: number; policy: number; block: number }): ParameterSpecs {
   const matrix = (inputs: number, outputs: number, deviation: number): ParameterSpec => ({
     dtype: 'float32',
     shape: [inputs, outputs],
@@ -23,9 +23,10 @@ export function blockOf(widths: { reward: number; policy: number; block: number 
 }
 
 /** The weight of the reward model's own state, `elapsed` of the way through the run. */
-export const ownShare = (elapsed: number, floor: number) => Math.max(Math.cos(Math.PI * elapsed) / 2 + 1 / 2, floor);
+export const ownStateWeight = (elapsed: number, floor: number) =>
+  Math.max(Math.cos(Math.PI * elapsed) / 2 + 1 / 2, floor);
 
-export interface Reading {
+export interface RewardHeadInputs {
   /** The reward model's last state. [responses, its width] */
   readonly own: Tensor;
   /** The policy's. [responses, time, its width] */
@@ -36,20 +37,20 @@ export interface Reading {
 }
 
 /** [responses] */
-export function alignedRewards({ own, states, mask, share }: Reading, pass: Pass): Tensor {
+export function alignedRewards({ own, states, mask, share }: RewardHeadInputs, pass: Pass): Tensor {
   const [query, key, value, output, head] = ['query', 'key', 'value', 'output', 'head'].map((name) =>
     pass.get(`${name}.weight`),
   );
   // With one query, it is cheaper to bring that to the states than to project every state.
-  const probe = own.matmul(query).matmul(key, { transposeB: true });
+  const projectedQuery = own.matmul(query).matmul(key, { transposeB: true });
   const [responses, time] = mask.shape;
   const logits = states
-    .mul(probe.reshape([responses, 1, -1]))
+    .mul(projectedQuery.reshape([responses, 1, -1]))
     .sum({ axis: -1 })
     .mul((query.shape[1] as number) ** -0.5);
-  const seen = states.mul(masked(logits, mask).softmax().reshape([responses, time, 1])).sum({ axis: 1 });
-  const heard = seen.matmul(value).matmul(output);
-  return heard.add(own.sub(heard).mul(share)).matmul(head).reshape([-1]);
+  const attended = states.mul(maskLogits(logits, mask).softmax().reshape([responses, time, 1])).sum({ axis: 1 });
+  const attentionOutput = attended.matmul(value).matmul(output);
+  return attentionOutput.add(own.sub(attentionOutput).mul(share)).matmul(head).reshape([-1]);
 }
 
 /** `pair` is 1 at the best response and -1 at the worst. */
@@ -63,6 +64,6 @@ export function groupEntropy(rewards: Tensor): Tensor {
     .sum()
     .div((rewards.shape[0] as number) - 1);
   // The root has no slope at 0.
-  const logShares = centred.div(variance.maximum(1e-24).sqrt().add(1e-6)).logSoftmax();
-  return logShares.exp().mul(logShares).sum().neg();
+  const logProbs = centred.div(variance.maximum(1e-24).sqrt().add(1e-6)).logSoftmax();
+  return logProbs.exp().mul(logProbs).sum().neg();
 }

@@ -3,52 +3,52 @@ import { gradients } from '../../kernels/graph/autodiff.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Trace, Traced } from '../../kernels/graph/trace.js';
-import { padded } from '../../models/language/packing.js';
-import { Pass, variablesOf } from '../../models/layer.js';
+import { padRows } from '../../models/language/packing.js';
+import { Pass, traceVariables } from '../../models/layer.js';
 import { createOptimizer } from '../../models/optimizers.js';
 import { mapValues, pickBy, withPrefix } from '../../shared/records.js';
 import { float32, type Tensors, zeros } from '../../shared/tensor.js';
 import { alignedRewards, groupEntropy, pairLoss } from './alignment.js';
 
 /** What the critic is shown of one response: the reward model's last state, and the policy's at each token. */
-export interface View {
+export interface ResponseStates {
   readonly own: readonly number[];
   readonly states: readonly (readonly number[])[];
 }
 
 /** The responses to one prompt, of which one should score above another. `alpha` is the weight of their entropy. */
-export interface Ranking {
-  readonly views: readonly View[];
+export interface PreferenceGroup {
+  readonly views: readonly ResponseStates[];
   readonly best: number;
   readonly worst: number;
   readonly alpha: number;
 }
 
-interface Learning {
-  learns(name: string): boolean;
+interface HeadTrainOptions {
+  isTrainable(name: string): boolean;
   readonly lr: number;
   readonly optimizerState?: Tensors;
 }
 
 const TIME = symbolic('time');
-const GRADIENT = 'gradient.';
+const GRADIENT_PREFIX = 'gradient.';
 
 /** R2M's block and head on the device. Neither the policy nor the reward model's backbone is within its reach. */
-export class Critic {
+export class RewardHead {
   private constructor(
     private readonly workspace: Workspace,
     private readonly weights: Tensors,
-    private readonly share: number,
+    private readonly ownStateWeight: number,
   ) {}
 
-  /** `share` is the weight of the reward model's own state. */
-  static async load(compute: Compute, weights: Tensors, share: number): Promise<Critic> {
-    return new Critic(await compute.load(weights), weights, share);
+  /** `ownStateWeight` is the weight of the reward model's own state. */
+  static async load(compute: Compute, weights: Tensors, ownStateWeight: number): Promise<RewardHead> {
+    return new RewardHead(await compute.load(weights), weights, ownStateWeight);
   }
 
   /** Runs `body` on each group in turn. Groups of one size share a graph. */
-  async #each<Out extends string>(
-    groups: readonly { views: readonly View[]; more?: Tensors }[],
+  async #runGroups<Out extends string>(
+    groups: readonly { views: readonly ResponseStates[]; more?: Tensors }[],
     body: (rewards: Tensor, inputs: Traced, trace: Trace) => Traced<Out>,
   ): Promise<Tensors[]> {
     const steps = new Map<number, (inputs: Tensors) => Promise<Tensors>>();
@@ -59,13 +59,13 @@ export class Critic {
       const size = views.length;
       const width = views[0].states[0].length;
       const flat = views.map(({ states }) => states.flat());
-      const marks = views.map(({ states }) => states.map(() => 1));
+      const maskRows = views.map(({ states }) => states.map(() => 1));
       const inputs = {
         ...more,
-        own: float32(...padded(views.map(({ own }) => own))),
-        states: float32(padded(flat, { atLeast: time * width })[0], [size, time, width]),
-        mask: float32(...padded(marks, { atLeast: time })),
-        share: float32([this.share], []),
+        own: float32(...padRows(views.map(({ own }) => own))),
+        states: float32(padRows(flat, { atLeast: time * width })[0], [size, time, width]),
+        mask: float32(...padRows(maskRows, { atLeast: time })),
+        share: float32([this.ownStateWeight], []),
       };
       const types = {
         ...inputs,
@@ -74,48 +74,52 @@ export class Critic {
       } as const;
       const step =
         steps.get(size) ??
-        (this.workspace.step(types, (given, trace) => body(alignedRewards(given, new Pass(trace)), given, trace)) as (
-          inputs: Tensors,
-        ) => Promise<Tensors>);
+        (this.workspace.step(types, (traced, trace) =>
+          body(alignedRewards(traced, new Pass(trace)), traced, trace),
+        ) as (inputs: Tensors) => Promise<Tensors>);
       steps.set(size, step);
       results.push(await step(inputs));
     }
     return results;
   }
 
-  async score(groups: readonly (readonly View[])[]): Promise<number[][]> {
-    const scored = await this.#each(
+  async score(groups: readonly (readonly ResponseStates[])[]): Promise<number[][]> {
+    const scored = await this.#runGroups(
       groups.map((views) => ({ views })),
       (rewards) => ({ rewards }),
     );
     return scored.map(({ rewards }) => Array.from(rewards.data));
   }
 
-  /** One step of Adam down the mean loss over `rankings`, for the tensors that `learns` picks. */
-  async learn(rankings: readonly Ranking[], { learns, lr, optimizerState }: Learning) {
+  /** One step of Adam down the mean loss over `preferences`, for the tensors that `isTrainable` picks. */
+  async trainStep(preferences: readonly PreferenceGroup[], { isTrainable, lr, optimizerState }: HeadTrainOptions) {
     const { workspace } = this;
     const specs = mapValues(
-      pickBy(this.weights, (_, name) => learns(name)),
+      pickBy(this.weights, (_, name) => isTrainable(name)),
       ({ dtype, shape }) => ({ dtype, shape, role: 'trainable' as const }),
     );
     const optimizer = createOptimizer({ name: 'adam', lr }, specs);
-    await workspace.write({ ...optimizer.state, ...optimizerState, ...withPrefix(GRADIENT, mapValues(specs, zeros)) });
-    const groups = rankings.map(({ views, best, worst, alpha }) => ({
+    await workspace.write({
+      ...optimizer.state,
+      ...optimizerState,
+      ...withPrefix(GRADIENT_PREFIX, mapValues(specs, zeros)),
+    });
+    const groups = preferences.map(({ views, best, worst, alpha }) => ({
       views,
       more: {
         pair: float32(views.map((_, i) => Number(i === best) - Number(i === worst))),
-        ofPair: float32([(1 - alpha) / rankings.length], []),
-        ofEntropy: float32([alpha / rankings.length], []),
+        ofPair: float32([(1 - alpha) / preferences.length], []),
+        ofEntropy: float32([alpha / preferences.length], []),
       },
     }));
-    await this.#each(groups, (rewards, { pair, ofPair, ofEntropy }, trace) => {
+    await this.#runGroups(groups, (rewards, { pair, ofPair, ofEntropy }, trace) => {
       const loss = pairLoss(rewards, pair).mul(ofPair).add(groupEntropy(rewards).mul(ofEntropy));
-      for (const [name, slope] of Object.entries(gradients(loss, variablesOf(trace, specs))))
-        trace.assign(GRADIENT + name, trace.variable(GRADIENT + name).add(slope));
+      for (const [name, gradient] of Object.entries(gradients(loss, traceVariables(trace, specs))))
+        trace.assign(GRADIENT_PREFIX + name, trace.variable(GRADIENT_PREFIX + name).add(gradient));
       return {};
     });
     await workspace.step({}, (_, trace) =>
-      optimizer.follow(mapValues(specs, (_spec, name) => trace.variable(GRADIENT + name))),
+      optimizer.applyGradients(mapValues(specs, (_spec, name) => trace.variable(GRADIENT_PREFIX + name))),
     )({});
     return {
       weights: await workspace.read(Object.keys(this.weights)),

@@ -1,84 +1,86 @@
 import type { TextRecord } from '../../datasets/texts.js';
 import type { LoadedModel } from '../../models/language/loaded.js';
 import type { Sequence } from '../../models/language/packing.js';
-import { rewardsOf } from '../../models/language/reward.js';
+import { scoreWithRewardModel } from '../../models/language/reward.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { mean } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { answersOf, judgedBy } from '../common/preferences.js';
-import { finalTurns } from '../common/texts.js';
-import { deviationOf } from '../rl/advantages.js';
-import type { Turn } from '../rl/parts.js';
-import type { Critic, View } from './critic.js';
-import type { Options } from './options.js';
+import { preferenceAnswers, tokenizeForReward } from '../common/preferences.js';
+import { tokenizeFinalTurns } from '../common/texts.js';
+import { sampleStd } from '../rl/advantages.js';
+import type { RolloutContext } from '../rl/parts.js';
+import type { ResponseStates, RewardHead } from './critic.js';
+import type { R2mOptions } from './options.js';
 
-interface Answered {
+interface TextRolloutGroup {
   readonly record: TextRecord;
   readonly rollouts: readonly (Sequence & { readonly text: string })[];
 }
 
 /** The responses to one prompt, each with the reward model's state, which no update changes. */
-type Read = readonly { readonly sequence: Sequence; readonly own: readonly number[] }[];
+type EncodedGroup = readonly { readonly sequence: Sequence; readonly own: readonly number[] }[];
 
-const TIED = 1e-6;
+const TIE_THRESHOLD = 1e-6;
 
-function asNoise(states: View['states'], random: SeededRandom): View['states'] {
-  const centre = mean(states.flat());
-  const deviation = deviationOf(states.flat());
-  return states.map((state) => state.map(() => centre + deviation * random.normal()));
+function replaceWithNoise(states: ResponseStates['states'], random: SeededRandom): ResponseStates['states'] {
+  const average = mean(states.flat());
+  const deviation = sampleStd(states.flat());
+  return states.map((state) => state.map(() => average + deviation * random.normal()));
 }
 
 /** One client's reward model, for one round. */
-export class Judge {
-  readonly #seen: { read: Read; rewards: number[] }[] = [];
+export class RewardModel {
+  readonly #scoredGroups: { read: EncodedGroup; rewards: number[] }[] = [];
 
   constructor(
-    private readonly options: Options,
-    private readonly turn: Turn,
+    private readonly options: R2mOptions,
+    private readonly context: RolloutContext,
     private readonly backbone: LoadedModel,
-    private readonly critic: Critic,
+    private readonly head: RewardHead,
   ) {}
 
-  async #read(groups: readonly Answered[]): Promise<Read[]> {
+  async #encode(groups: readonly TextRolloutGroup[]): Promise<EncodedGroup[]> {
     const { backbone } = this;
-    const judged = groups.flatMap(({ record, rollouts }) =>
-      rollouts.map(({ text }) => judgedBy(backbone.model, record, text)),
+    const sequences = groups.flatMap(({ record, rollouts }) =>
+      rollouts.map(({ text }) => tokenizeForReward(backbone.model, record, text)),
     );
-    const scored = await rewardsOf(backbone, judged);
+    const scored = await scoreWithRewardModel(backbone, sequences);
     let next = 0;
     return groups.map(({ rollouts }) => rollouts.map((sequence) => ({ sequence, own: scored[next++].state })));
   }
 
   /** Through the policy as it is now. */
-  async #views(groups: readonly Read[], random: SeededRandom): Promise<View[][]> {
+  async #collectStates(groups: readonly EncodedGroup[], random: SeededRandom): Promise<ResponseStates[][]> {
     const { adapts, noise } = this.options;
-    const { policy } = this.turn;
+    const { policy } = this.context;
     const sequences = groups.flat().map(({ sequence }) => sequence);
-    const unread = [new Array(policy.model.decoder.architecture.width).fill(0)];
-    const all = adapts === 'all' ? await policy.states(sequences) : sequences.map(() => unread);
-    const states = noise ? all.map((each) => asNoise(each, random)) : all;
+    const zeroStates = [new Array(policy.model.decoder.architecture.width).fill(0)];
+    const policyStates = adapts === 'all' ? await policy.states(sequences) : sequences.map(() => zeroStates);
+    const states = noise ? policyStates.map((each) => replaceWithNoise(each, random)) : policyStates;
     let next = 0;
     return groups.map((read) => read.map(({ own }) => ({ own, states: states[next++] })));
   }
 
-  async score(groups: readonly Answered[]): Promise<number[][]> {
-    const read = await this.#read(groups);
-    const rewards = await this.critic.score(await this.#views(read, this.turn.random.fork('noise', this.#seen.length)));
-    this.#seen.push(...read.map((each, i) => ({ read: each, rewards: rewards[i] })));
+  async score(groups: readonly TextRolloutGroup[]): Promise<number[][]> {
+    const read = await this.#encode(groups);
+    const rewards = await this.head.score(
+      await this.#collectStates(read, this.context.random.fork('noise', this.#scoredGroups.length)),
+    );
+    this.#scoredGroups.push(...read.map((each, i) => ({ read: each, rewards: rewards[i] })));
     return rewards;
   }
 
   /** Some of the client's own preferences, each with its chosen answer first. */
-  #labelled(): Answered[] {
-    const { client, policy, random } = this.turn;
+  #sampleLabelledPairs(): TextRolloutGroup[] {
+    const { client, policy, random } = this.context;
     const pairs = client.data.train.records.filter(({ rejected }) => rejected !== undefined);
     return random
       .fork('pairs')
       .sample(pairs, this.options.labelledPairs)
       .map((record) => ({
         record,
-        rollouts: answersOf(record).map((text) => ({
-          ...finalTurns(policy.model, [{ ...record, answer: text }])[0],
+        rollouts: preferenceAnswers(record).map((text) => ({
+          ...tokenizeFinalTurns(policy.model, [{ ...record, answer: text }])[0],
           text,
         })),
       }));
@@ -87,31 +89,31 @@ export class Judge {
   /** Learns from its own rankings of the round's groups. */
   async adapt(): Promise<void> {
     const { adapts, alpha, lr } = this.options;
-    const { memory, shared, random } = this.turn;
+    const { memory, sharedWeights, random } = this.context;
     if (adapts === 'nothing' || lr === 0) return;
-    const ranked = [
-      ...this.#seen
-        .filter(({ rewards }) => deviationOf(rewards) >= TIED)
+    const preferences = [
+      ...this.#scoredGroups
+        .filter(({ rewards }) => sampleStd(rewards) >= TIE_THRESHOLD)
         .map(({ read, rewards }) => {
           const [best, worst] = [Math.max, Math.min].map((pick) => rewards.indexOf(pick(...rewards)));
           return { read, best, worst, alpha };
         }),
-      ...(await this.#read(this.#labelled())).map((read) => ({ read, best: 0, worst: 1, alpha: 0 })),
+      ...(await this.#encode(this.#sampleLabelledPairs())).map((read) => ({ read, best: 0, worst: 1, alpha: 0 })),
     ];
-    if (ranked.length === 0) return;
-    const views = await this.#views(
-      ranked.map(({ read }) => read),
+    if (preferences.length === 0) return;
+    const views = await this.#collectStates(
+      preferences.map(({ read }) => read),
       random.fork('noise', 'again'),
     );
-    const { weights, optimizerState } = await this.critic.learn(
-      ranked.map((ranking, i) => ({ ...ranking, views: views[i] })),
+    const { weights, optimizerState } = await this.head.trainStep(
+      preferences.map((preference, i) => ({ ...preference, views: views[i] })),
       {
-        learns: (name) => adapts === 'all' || name === 'head.weight',
+        isTrainable: (name) => adapts === 'all' || name === 'head.weight',
         lr,
         optimizerState: memory.critic as Tensors | undefined,
       },
     );
-    shared.critic = weights;
+    sharedWeights.critic = weights;
     memory.critic = optimizerState;
   }
 }

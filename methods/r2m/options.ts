@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-const share = z.number().min(0).max(1);
+const fraction = z.number().min(0).max(1);
 
 export const r2mSchema = z.strictObject({
   /** With `head` or `nothing` the policy's states go unread, as in a plain reward model. */
@@ -8,9 +8,9 @@ export const r2mSchema = z.strictObject({
   /** A control: in place of the policy's states, noise with their mean and deviation. */
   noise: z.boolean().default(false),
   /** The weight of the group's entropy in the loss. */
-  alpha: share.default(0.3),
+  alpha: fraction.default(0.3),
   /** The least weight of the reward model's own state. */
-  floor: share.default(0.6),
+  floor: fraction.default(0.6),
   width: z.int().min(1).max(16384).default(32),
   lr: z.number().min(0).max(1).default(1e-3),
   /** How many of the client's own preferences join each update. */
@@ -19,4 +19,4 @@ export const r2mSchema = z.strictObject({
   audit: z.boolean().default(false),
 });
 
-export type Options = z.output<typeof r2mSchema>;
+export type R2mOptions = z.output<typeof r2mSchema>;

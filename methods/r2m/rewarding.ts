@@ -1,70 +1,77 @@
-import { HEAD } from '../../models/language/decoder.js';
+import { REWARD_HEAD } from '../../models/language/decoder.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import { initialWeights } from '../../models/layer.js';
 import { SeededRandom } from '../../shared/random.js';
 import { SettingError } from '../../shared/settings.js';
 import { withData } from '../../shared/tensor.js';
-import { startOf } from '../common/texts.js';
-import type { Improvement, Turn } from '../rl/parts.js';
-import { blockOf, ownShare } from './alignment.js';
-import { AUDITED, audit, findingsOf } from './audit.js';
-import { Critic } from './critic.js';
-import { Judge } from './judge.js';
-import type { Options } from './options.js';
+import { initialLanguageWeights } from '../common/texts.js';
+import type { RlExtension, RolloutContext } from '../rl/parts.js';
+import { ownStateWeight, rewardHeadSpecs } from './alignment.js';
+import { AUDIT_COUNTERS, auditMetrics, auditRewards } from './audit.js';
+import { RewardHead } from './critic.js';
+import { RewardModel } from './judge.js';
+import type { R2mOptions } from './options.js';
 
 /** Rewards come from `models.reward`, which reads the policy's states and adapts. The verifier only judges the outcome. */
-export const rewarding =
-  (options: Options): Improvement =>
-  (parts, { job, verifier, averaged, models: { reward: model }, options: { groupSize } }) => {
-    const refuse = (problem: string) => new SettingError(['method', 'r2m'], problem);
-    if (!averaged) throw refuse("agents compare their rewards, so those must come from the server's verifier.");
-    if (groupSize < 3) throw refuse("a group's entropy is constant unless groupSize is at least 3.");
+export const withR2m =
+  (options: R2mOptions): RlExtension =>
+  (hooks, { job, verifier, averaged, models: { reward: model }, options: { groupSize } }) => {
+    const optionError = (problem: string) => new SettingError(['method', 'r2m'], problem);
+    if (!averaged) throw optionError("agents compare their rewards, so those must come from the server's verifier.");
+    if (groupSize < 3) throw optionError("a group's entropy is constant unless groupSize is at least 3.");
     if (!model.decoder.architecture.rewards)
       throw new SettingError(['models', 'reward'], 'it is no reward model. Train one with model.reward: true.');
 
     const specsFor = ({ decoder }: LanguageModel) =>
-      blockOf({ reward: model.decoder.architecture.width, policy: decoder.architecture.width, block: options.width });
-    const judges = new WeakMap<Turn, Judge>();
-    async function judgeOf(turn: Turn): Promise<Judge> {
-      const { compute, round } = turn.client;
-      const own = options.adapts === 'all' ? ownShare((round - 1) / job.rounds, options.floor) : 1;
-      const judge =
-        judges.get(turn) ??
-        new Judge(
+      rewardHeadSpecs({
+        reward: model.decoder.architecture.width,
+        policy: decoder.architecture.width,
+        block: options.width,
+      });
+    const rewardModels = new WeakMap<RolloutContext, RewardModel>();
+    async function getRewardModel(context: RolloutContext): Promise<RewardModel> {
+      const { compute, round } = context.client;
+      const ownStateFraction = options.adapts === 'all' ? ownStateWeight((round - 1) / job.rounds, options.floor) : 1;
+      const rewardModel =
+        rewardModels.get(context) ??
+        new RewardModel(
           options,
-          turn,
-          await LoadedModel.load(compute, model, await startOf(job, model)),
-          await Critic.load(compute, turn.shared.critic, own),
+          context,
+          await LoadedModel.load(compute, model, await initialLanguageWeights(job, model)),
+          await RewardHead.load(compute, context.sharedWeights.critic, ownStateFraction),
         );
-      judges.set(turn, judge);
-      return judge;
+      rewardModels.set(context, rewardModel);
+      return rewardModel;
     }
 
     return {
-      verified: false,
-      shared: {
-        ...parts.shared,
+      usesVerifier: false,
+      sharedWeights: {
+        ...hooks.sharedWeights,
         critic: {
           specsFor,
           async startFor(policy) {
             const specs = specsFor(policy);
-            const head = (await startOf(job, model))[HEAD];
-            const drawn = initialWeights(specs, new SeededRandom(job.seed, 'r2m'));
-            return { ...drawn, 'head.weight': withData(specs['head.weight'], head.data) };
+            const head = (await initialLanguageWeights(job, model))[REWARD_HEAD];
+            const randomWeights = initialWeights(specs, new SeededRandom(job.seed, 'r2m'));
+            return { ...randomWeights, 'head.weight': withData(specs['head.weight'], head.data) };
           },
         },
       },
-      async reward(turn, drawn) {
-        const rewards = await (await judgeOf(turn)).score(drawn);
-        if (options.audit) await audit(turn, verifier, drawn, rewards);
-        return drawn.map((group, i) => ({ ...group, rewards: rewards[i] }));
+      async scoreRollouts(context, groups) {
+        const rewards = await (await getRewardModel(context)).score(groups);
+        if (options.audit) await auditRewards(context, verifier, groups, rewards);
+        return groups.map((group, i) => ({ ...group, rewards: rewards[i] }));
       },
-      totals: [...parts.totals, ...(options.audit ? AUDITED : [])],
-      review: (totals, ...rest) => ({ ...parts.review(totals, ...rest), ...(options.audit && findingsOf(totals)) }),
-      async afterUpdate(turn, experiences) {
-        await judges.get(turn)?.adapt();
-        return parts.afterUpdate(turn, experiences);
+      counterNames: [...hooks.counterNames, ...(options.audit ? AUDIT_COUNTERS : [])],
+      serverMetrics: (counters, ...rest) => ({
+        ...hooks.serverMetrics(counters, ...rest),
+        ...(options.audit && auditMetrics(counters)),
+      }),
+      async afterUpdate(context, experiences) {
+        await rewardModels.get(context)?.adapt();
+        return hooks.afterUpdate(context, experiences);
       },
     };
   };

@@ -1,11 +1,11 @@
-import { type Catalogue, positionsOf } from '../../datasets/ranking/catalogue.js';
+import { type Catalogue, indexByName } from '../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../datasets/ranking/holdings.js';
-import { type Impression, ofKind, type RankingRecord } from '../../datasets/ranking/records.js';
+import { filterByKind, type Impression, type RankingRecord } from '../../datasets/ranking/records.js';
 import { inputError } from '../../shared/errors.js';
-import { remembered } from './ranker.js';
+import { memoize } from './ranker.js';
 
 /** An impression in the catalogue's numbers. */
-export interface Choice {
+export interface IndexedImpression {
   readonly record: Impression;
   readonly history: readonly number[];
   readonly clicked: readonly number[];
@@ -13,23 +13,23 @@ export interface Choice {
 }
 
 /** Reads impressions against a catalogue. An item that it lacks is passed over, and so is an impression that is left with no click. */
-export class Choices {
-  readonly #rows: ReadonlyMap<string, number>;
+export class ImpressionIndex {
+  readonly #rowById: ReadonlyMap<string, number>;
 
   constructor({ items }: Catalogue) {
     if (items.length < 2) throw inputError('The catalogue needs at least 2 items. Name it with public.');
-    this.#rows = positionsOf(items.map(({ id }) => id));
+    this.#rowById = indexByName(items.map(({ id }) => id));
   }
 
-  known(ids: readonly string[]): number[] {
-    return ids.map((id) => this.#rows.get(id)).filter((row) => row !== undefined);
+  toItemIndices(ids: readonly string[]): number[] {
+    return ids.map((id) => this.#rowById.get(id)).filter((row) => row !== undefined);
   }
 
-  #among(records: readonly RankingRecord[]): Choice[] {
-    return ofKind('impression', records)
+  #indexRecords(records: readonly RankingRecord[]): IndexedImpression[] {
+    return filterByKind('impression', records)
       .map((record) => {
         const [history, clicked, skipped] = [record.history, record.clicked, record.skipped].map((ids) =>
-          this.known(ids),
+          this.toItemIndices(ids),
         );
         return {
           record,
@@ -41,31 +41,34 @@ export class Choices {
       .filter(({ clicked }) => clicked.length > 0);
   }
 
-  readonly in = remembered((data: RankingExamples) => {
-    const train = this.#among(data.train);
-    const test = this.#among(data.test);
+  readonly indexDataset = memoize((data: RankingExamples) => {
+    const train = this.#indexRecords(data.train);
+    const test = this.#indexRecords(data.test);
     if (train.length === 0)
       throw inputError(
         `${data.train[0].where}: neither this nor any other training record has a click on an item of the catalogue.`,
       );
-    return { test, clicks: train.flatMap((choice) => choice.clicked.map((item) => ({ ...choice, item }))) };
+    return { test, clicks: train.flatMap((impression) => impression.clicked.map((item) => ({ ...impression, item }))) };
   });
 
-  /** What a query allows, or else all that it has not seen. `add` numbers an item that is given whole. */
-  candidatesOf(
+  /** What a query allows, or else all that it has not seen. `addItem` numbers an item that is given whole. */
+  resolveCandidates(
     { where, candidates, history }: Impression,
-    add?: (item: Exclude<NonNullable<typeof candidates>[number], string>) => number,
+    addItem?: (item: Exclude<NonNullable<typeof candidates>[number], string>) => number,
   ) {
-    if (!candidates) return this.unseen(this.known(history));
-    return candidates.map((each) => {
-      const row = typeof each === 'string' ? this.#rows.get(each) : (add?.(each) ?? this.#rows.get(each.id));
+    if (!candidates) return this.listUnseenItems(this.toItemIndices(history));
+    return candidates.map((candidate) => {
+      const row =
+        typeof candidate === 'string'
+          ? this.#rowById.get(candidate)
+          : (addItem?.(candidate) ?? this.#rowById.get(candidate.id));
       if (row !== undefined) return row;
-      throw inputError(`${where}: the catalogue has no "${typeof each === 'string' ? each : each.id}".`);
+      throw inputError(`${where}: the catalogue has no "${typeof candidate === 'string' ? candidate : candidate.id}".`);
     });
   }
 
-  unseen(history: readonly number[]): number[] {
+  listUnseenItems(history: readonly number[]): number[] {
     const seen = new Set(history);
-    return [...this.#rows.values()].filter((row) => !seen.has(row));
+    return [...this.#rowById.values()].filter((row) => !seen.has(row));
   }
 }

@@ -1,16 +1,16 @@
 import type { RankingExamples } from '../../datasets/ranking/holdings.js';
-import { Tallies } from '../../datasets/ranking/metrics.js';
+import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { Compute } from '../../kernels/engine.js';
-import { type Fields, metric, tally, type Values } from '../../shared/fields.js';
+import { counter, type Fields, type FieldValues, metric } from '../../shared/fields.js';
 import { mapValues } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { gatherScores } from '../common/scores.js';
+import { collectClientScores } from '../common/scores.js';
 import { type Client, type Domain, type Federation, type Metrics, task } from '../contract.js';
 import type { Ranker } from './ranker.js';
 
-type Sums = Readonly<Record<string, number>>;
+type MetricSums = Readonly<Record<string, number>>;
 
-const sumsOf = ({ tallies, errors = [] }: Ranker, { byName }: Tallies): Sums =>
+const toMetricSums = ({ tallies, errors = [] }: Ranker, { byName }: MetricAccumulator): MetricSums =>
   Object.fromEntries([
     ...tallies.flatMap((name) => [
       [name, byName.get(name)?.sum ?? 0],
@@ -20,45 +20,47 @@ const sumsOf = ({ tallies, errors = [] }: Ranker, { byName }: Tallies): Sums =>
   ]);
 
 /** One that nobody has counted comes out as NaN, which is not reported. */
-function figuresOf({ tallies, errors = [], figures }: Ranker, sums: Sums): Metrics {
-  const meanOf = (name: string, part = '') => sums[name + part] / sums[`${name}.count`];
-  const errorOf = (name: string) =>
-    Math.sqrt(Math.max(0, meanOf(name, '.squares') - meanOf(name) ** 2) / (sums[`${name}.count`] - 1));
+function computeMetrics({ tallies, errors = [], figures }: Ranker, sums: MetricSums): Metrics {
+  const computeMean = (name: string, suffix = '') => sums[name + suffix] / sums[`${name}.count`];
+  const standardError = (name: string) =>
+    Math.sqrt(Math.max(0, computeMean(name, '.squares') - computeMean(name) ** 2) / (sums[`${name}.count`] - 1));
   const means = Object.fromEntries([
-    ...tallies.map((name) => [name, meanOf(name)]),
-    ...errors.map((name) => [`${name}Error`, errorOf(name)]),
+    ...tallies.map((name) => [name, computeMean(name)]),
+    ...errors.map((name) => [`${name}Error`, standardError(name)]),
   ]);
   return figures?.(means) ?? means;
 }
 
 /** Has each client score a model on its own test records. Every record counts alike, as if they were in one place. */
-export function rankingEvaluation<Request extends Fields, Kept>(
+export function rankingEvaluation<Request extends Fields, ClientState>(
   model: Ranker,
   request: Request,
-  weightsOf: (sent: Values<Request>, kept: Kept) => Tensors,
+  resolveWeights: (requestValues: FieldValues<Request>, clientState: ClientState) => Tensors,
 ) {
-  const sum = { ...metric(), unweighted: true };
-  const fields = mapValues(sumsOf(model, new Tallies()), (_, name) => (name.endsWith('.count') ? tally() : sum));
+  const sumField = { ...metric(), unweighted: true };
+  const fields = mapValues(toMetricSums(model, new MetricAccumulator()), (_, name) =>
+    name.endsWith('.count') ? counter() : sumField,
+  );
   const evaluate = task({
     name: 'evaluate',
     release: 'scores',
     request,
-    reply: { ...fields, scored: tally() },
-    async run(sent, { compute, data, state }: Client<unknown, Domain>) {
-      const own = data.train as RankingExamples;
-      const tallies = await model.assess(compute, weightsOf(sent, state as Kept), own);
-      return { reply: { ...sumsOf(model, tallies), scored: Math.sign(own.test.length) } };
+    reply: { ...fields, scored: counter() },
+    async run(requestValues, { compute, data, state }: Client<unknown, Domain>) {
+      const examples = data.train as RankingExamples;
+      const accumulator = await model.assess(compute, resolveWeights(requestValues, state as ClientState), examples);
+      return { reply: { ...toMetricSums(model, accumulator), scored: Math.sign(examples.test.length) } };
     },
   });
   return {
     task: evaluate,
-    async report(federation: Federation<Domain>, sent: Values<Request>): Promise<void> {
-      const { byClient, sums } = await gatherScores(federation, evaluate, sent);
-      for (const [client, own] of byClient) federation.report(figuresOf(model, own), client);
-      if (sums) federation.report(figuresOf(model, sums));
+    async report(federation: Federation<Domain>, requestValues: FieldValues<Request>): Promise<void> {
+      const { byClient, sums } = await collectClientScores(federation, evaluate, requestValues);
+      for (const [client, clientSums] of byClient) federation.report(computeMetrics(model, clientSums), client);
+      if (sums) federation.report(computeMetrics(model, sums));
     },
   };
 }
 
-export const scoreRanker = async (compute: Compute, model: Ranker, weights: Tensors, data: RankingExamples) =>
-  figuresOf(model, sumsOf(model, await model.assess(compute, weights, data)));
+export const evaluateRanker = async (compute: Compute, model: Ranker, weights: Tensors, data: RankingExamples) =>
+  computeMetrics(model, toMetricSums(model, await model.assess(compute, weights, data)));

@@ -1,39 +1,39 @@
 import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
-import { pickBy, underPrefix, withPrefix } from '../../shared/records.js';
+import { pickBy, selectByPrefix, withPrefix } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { type RankerOptions, rankerSchemas } from './options.js';
-import type { Provisions } from './ranker.js';
-import { provisionsSchema } from './zoo.js';
+import type { RankerAssets } from './ranker.js';
+import { rankerAssetsSchema } from './zoo.js';
 
-const BASE = 'base.';
+const BASE_PREFIX = 'base.';
 
 export interface SavedRanker {
   readonly options: RankerOptions;
-  readonly provisions: Provisions;
+  readonly provisions: RankerAssets;
   readonly weights: Tensors;
 }
 
 /** What a model's file holds beside its weights. Of the encoder it has the name and the hashes. */
-export const provisionsInFile = ({ base = {}, ...rest }: Provisions) => ({
-  tensors: withPrefix(BASE, base),
+export const serializeRankerAssets = ({ base = {}, ...rest }: RankerAssets) => ({
+  tensors: withPrefix(BASE_PREFIX, base),
   metadata: { provisions: JSON.stringify(rest) },
 });
 
-export function rankerInFile(
+export function parseRankerFile(
   file: { tensors: Tensors; metadata: Record<string, string> },
   source: string,
 ): SavedRanker {
   const { tensors, metadata } = file;
   try {
-    const base = underPrefix(BASE, tensors);
+    const base = selectByPrefix(BASE_PREFIX, tensors);
     return {
       options: z.discriminatedUnion('name', rankerSchemas).parse(JSON.parse(metadata.model)),
-      provisions: provisionsSchema.parse({
+      provisions: rankerAssetsSchema.parse({
         ...JSON.parse(metadata.provisions),
         ...(Object.keys(base).length && { base }),
       }),
-      weights: pickBy(tensors, (_, name) => !name.startsWith(BASE)),
+      weights: pickBy(tensors, (_, name) => !name.startsWith(BASE_PREFIX)),
     };
   } catch {
     throw inputError(`${source} does not describe a ranking model that this Covey knows.`);

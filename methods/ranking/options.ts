@@ -25,5 +25,5 @@ export const rankerSchemas = [
 
 export type RankerOptions = z.output<(typeof rankerSchemas)[number]>;
 
-export const isRanking = (options: { name: string }): options is RankerOptions =>
+export const isRankerOptions = (options: { name: string }): options is RankerOptions =>
   rankerSchemas.some(({ shape }) => shape.name.value === options.name);

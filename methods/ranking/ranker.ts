@@ -1,18 +1,18 @@
 import type { Catalogue } from '../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../datasets/ranking/holdings.js';
-import type { Tallies } from '../../datasets/ranking/metrics.js';
+import type { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { RankingRecord, RecordKind } from '../../datasets/ranking/records.js';
 import type { Compute, Engine } from '../../kernels/engine.js';
 import type { ChatModel } from '../../models/chat.js';
 import type { ParameterSpecs } from '../../models/layer.js';
-import type { Encoder, EncoderManifest } from '../../models/text/encoder.js';
+import type { EncoderManifest, SentenceEncoder } from '../../models/text/encoder.js';
 import type { SeededRandom } from '../../shared/random.js';
 import type { Tensors } from '../../shared/tensor.js';
-import type { Fitted, Start, WeightPenalty } from '../common/training.js';
+import type { FitOptions, FitResult, WeightPenalty } from '../common/training.js';
 import type { RankerOptions } from './options.js';
 
 /** All that a model needs beside its weights. The server hands it out once, and a saved model carries it. */
-export interface Provisions {
+export interface RankerAssets {
   readonly catalogue: Catalogue;
   readonly encoder?: EncoderManifest;
   /** Frozen weights. */
@@ -20,8 +20,8 @@ export interface Provisions {
 }
 
 /** Provisions, with their encoder ready to use. */
-export interface Supplies extends Provisions {
-  readonly text?: Encoder;
+export interface LoadedRankerAssets extends RankerAssets {
+  readonly text?: SentenceEncoder;
   /** The site's own language model, if it has named one. */
   readonly chat?: ChatModel;
 }
@@ -30,10 +30,10 @@ export interface Ranked {
   readonly id: string;
   readonly score: number;
   /** Of a product: how it stands to each requirement of the query, and the words that say so. */
-  readonly evidence?: readonly Evidence[];
+  readonly evidence?: readonly RequirementEvidence[];
 }
 
-export interface Evidence {
+export interface RequirementEvidence {
   readonly type: string;
   readonly value: string | number;
   readonly mark: 'satisfied' | 'violated' | 'unsupported';
@@ -44,53 +44,53 @@ export interface Evidence {
 }
 
 /** A run of rounds in which a model trains in one way. */
-export interface Stage {
+export interface TrainingStage {
   readonly name: string;
   /** The last stage has the rest of the run. */
   readonly rounds?: number;
   /** The earlier stages whose final weights it needs. */
-  readonly pins?: readonly string[];
+  readonly references?: readonly string[];
   /** The figures that its fits give. */
   readonly reports?: readonly string[];
 }
 
-export interface Session extends Start, WeightPenalty {
+export interface RankerFitOptions extends FitOptions, WeightPenalty {
   /** How much of the run went before this round, from 0 to below 1. */
   readonly elapsed: number;
 }
 
 /** How one kind of model learns and ranks. */
-export interface Behaviour {
+export interface RankerModel {
   /** What trains and travels. */
   readonly tensors: ParameterSpecs;
   /** With stages, `tensors` include `stageTensors`. */
-  readonly stages?: readonly Stage[];
+  readonly stages?: readonly TrainingStage[];
   /** All that `assess` may count. */
   readonly tallies: readonly string[];
   /** Those of them that are reported with a standard error, as `<name>Error`. */
   readonly errors?: readonly string[];
-  /** Starting weights, where `drawn` will not do. */
-  start?(drawn: Tensors, random: SeededRandom): Promise<Tensors>;
+  /** Starting weights, where `randomWeights` will not do. */
+  start?(randomWeights: Tensors, random: SeededRandom): Promise<Tensors>;
   /** Throws at the first record that it cannot use, so that none can stop a run halfway. */
   check(data: RankingExamples): void;
-  fit(compute: Compute, data: RankingExamples, session: Session): Promise<Fitted>;
+  fit(compute: Compute, data: RankingExamples, fitOptions: RankerFitOptions): Promise<FitResult>;
   /** The shapes of the `usage` that a fit gives. */
   readonly usage?: Readonly<Record<string, readonly number[]>>;
-  assess(compute: Compute, weights: Tensors, data: RankingExamples): Promise<Tallies>;
+  assess(compute: Compute, weights: Tensors, data: RankingExamples): Promise<MetricAccumulator>;
   /** The metrics, if they are not simply the means of the tallies. */
   figures?(means: Readonly<Record<string, number>>): Record<string, number>;
   /** The best for each query, best first. `context` holds the papers to search, or the facts that are known. */
   rank(
     compute: Compute,
     weights: Tensors,
-    asked: { queries: readonly RankingRecord[]; context: readonly RankingRecord[]; top: number },
+    request: { queries: readonly RankingRecord[]; context: readonly RankingRecord[]; top: number },
   ): Promise<Ranked[][]>;
 }
 
 export interface RankerDefinition<Options = RankerOptions> {
   /** The kinds of record that it takes. The first is that of a query. */
   readonly reads: readonly RecordKind[];
-  readonly needs: readonly (keyof Provisions)[];
+  readonly needs: readonly (keyof RankerAssets)[];
   /** Whether it needs the encoder after all. */
   readsText?(options: Options, catalogue: Catalogue): boolean;
   /** No method but the one of its name can train it. */
@@ -100,35 +100,39 @@ export interface RankerDefinition<Options = RankerOptions> {
   /** Those of the options that a `base` depends on. */
   baseOptions?(options: Options): unknown;
   /** Makes the `base` from the public catalogue, in place of pretraining. */
-  publish?(options: Options, supplies: Supplies, means: { compute: Compute; random: SeededRandom }): Promise<Tensors>;
+  buildBase?(
+    options: Options,
+    assets: LoadedRankerAssets,
+    context: { compute: Compute; random: SeededRandom },
+  ): Promise<Tensors>;
   /** With a need for a `base` and none supplied, it is the model that pretraining makes one of. */
-  build(options: Options, supplies: Supplies): Behaviour;
+  build(options: Options, assets: LoadedRankerAssets): RankerModel;
 }
 
 /** A model that recommends, searches or forecasts. */
-export interface Ranker extends Behaviour {
+export interface Ranker extends RankerModel {
   readonly kind: 'ranking';
   readonly options: RankerOptions;
-  readonly provisions: Provisions;
+  readonly provisions: RankerAssets;
 }
 
-export interface Trained {
+export interface TrainedRanker {
   readonly model: Ranker;
   readonly weights: Tensors;
 }
 
 /** What a site has for deciding things on its own. */
-export interface Means {
+export interface LocalModels {
   engine(): Promise<Engine>;
-  readonly trained?: Trained;
+  readonly trained?: TrainedRanker;
   readonly chat?: ChatModel;
 }
 
 /** Works something out once for each data set, however many rounds ask for it. */
-export function remembered<Key extends object, Value>(make: (key: Key) => Value): (key: Key) => Value {
-  const known = new WeakMap<Key, Value>();
+export function memoize<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
+  const cache = new WeakMap<Key, Value>();
   return (key) => {
-    if (!known.has(key)) known.set(key, make(key));
-    return known.get(key) as Value;
+    if (!cache.has(key)) cache.set(key, compute(key));
+    return cache.get(key) as Value;
   };
 }

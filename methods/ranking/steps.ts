@@ -1,6 +1,6 @@
-import { rowTypes } from '../../datasets/batches.js';
+import { batchedInputSpecs } from '../../datasets/batches.js';
 import type { Workspace } from '../../kernels/engine.js';
-import { masked } from '../../kernels/graph/functions.js';
+import { maskLogits } from '../../kernels/graph/functions.js';
 import type { Shape } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
@@ -9,26 +9,26 @@ import type { Tensors } from '../../shared/tensor.js';
 
 // Small parts that the ranking models' steps share.
 
-export const floats = (...shape: Shape) => ({ dtype: 'float32', shape }) as const;
-export const ints = (...shape: Shape) => ({ dtype: 'int32', shape }) as const;
+export const floatInput = (...shape: Shape) => ({ dtype: 'float32', shape }) as const;
+export const intInput = (...shape: Shape) => ({ dtype: 'int32', shape }) as const;
 
 /** Runs `body` on a batch. It is traced once for each `name` and each set of shapes, so it must depend on nothing else that changes. */
-export type Run = (name: string, batch: Tensors, body: (batch: Traced, pass: Pass) => Traced) => Promise<Tensors>;
+export type RunStep = (name: string, batch: Tensors, body: (batch: Traced, pass: Pass) => Traced) => Promise<Tensors>;
 
 /** One for each model. It keeps what it has traced from one workspace to the next. */
-export class Runner {
-  readonly #recipes = new Map<string, object>();
+export class StepCache {
+  readonly #traceKeys = new Map<string, object>();
 
-  on(workspace: Workspace): Run {
+  bind(workspace: Workspace): RunStep {
     const steps = new Map<string, (batch: Tensors) => Promise<Tensors>>();
     return (name, batch, body) => {
-      const types = rowTypes(batch);
+      const types = batchedInputSpecs(batch);
       const key = JSON.stringify([name, types]);
-      const of = this.#recipes.get(key) ?? {};
+      const of = this.#traceKeys.get(key) ?? {};
       const step =
         steps.get(key) ??
         workspace.step(types, (inputs, trace) => body(inputs, new Pass(trace)), { of, settings: null });
-      this.#recipes.set(key, of);
+      this.#traceKeys.set(key, of);
       steps.set(key, step);
       return step(batch);
     };
@@ -36,23 +36,23 @@ export class Runner {
 }
 
 /** Numbers things in the order in which a batch first mentions them, so that each is worked out once. */
-export class Numbering<T> {
-  readonly #numbers = new Map<T, number>();
+export class Indexer<T> {
+  readonly #indices = new Map<T, number>();
 
-  readonly of = (thing: T): number => {
-    if (!this.#numbers.has(thing)) this.#numbers.set(thing, this.#numbers.size);
-    return this.#numbers.get(thing) as number;
+  readonly intern = (value: T): number => {
+    if (!this.#indices.has(value)) this.#indices.set(value, this.#indices.size);
+    return this.#indices.get(value) as number;
   };
 
-  get all(): T[] {
-    return [...this.#numbers.keys()];
+  get values(): T[] {
+    return [...this.#indices.keys()];
   }
 }
 
 /** InfoNCE for each row of `logits`, averaged over the columns that `positive` marks, among those that `allowed` does. */
 export function infoNce(logits: Tensor, positive: Tensor, allowed?: Tensor): Tensor {
-  const logShares = (allowed ? masked(logits, allowed) : logits).logSoftmax();
-  return logShares
+  const logProbs = (allowed ? maskLogits(logits, allowed) : logits).logSoftmax();
+  return logProbs
     .mul(positive)
     .sum({ axis: -1 })
     .div(positive.sum({ axis: -1 }).maximum(1))
@@ -62,8 +62,8 @@ export function infoNce(logits: Tensor, positive: Tensor, allowed?: Tensor): Ten
 /** The same in both directions, between rows of `a` and `b` that belong together by their place. They have a length of 1. */
 export function pairedInfoNce(a: Tensor, b: Tensor, temperature: number, allowed?: Tensor): Tensor {
   const logits = a.matmul(b, { transposeB: true }).div(temperature);
-  const places = a.trace.iota(a.shape[0]);
-  const diagonal = places.reshape([-1, 1]).equal(places).cast('float32');
+  const indices = a.trace.iota(a.shape[0]);
+  const diagonal = indices.reshape([-1, 1]).equal(indices).cast('float32');
   return infoNce(logits, diagonal, allowed)
     .add(infoNce(logits.transpose(), diagonal, allowed))
     .mean()

@@ -3,16 +3,16 @@ import { catalogueSchema } from '../../datasets/ranking/catalogue.js';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import { initialWeights } from '../../models/layer.js';
 import { encoderManifestSchema, type OpenEncoder } from '../../models/text/encoder.js';
-import { hashedEncoder } from '../../models/text/hashed.js';
-import type { Assets } from '../../shared/assets.js';
+import { createHashedEncoder } from '../../models/text/hashed.js';
+import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { type HostTensor, isTensor } from '../../shared/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tree.js';
 import type { RankerOptions } from './options.js';
-import type { Provisions, Ranker, RankerDefinition, Supplies } from './ranker.js';
+import type { LoadedRankerAssets, Ranker, RankerAssets, RankerDefinition } from './ranker.js';
 
-const definitions = {
+const rankerLoaders = {
   elstar: () => import('../elstar/model.js'),
   unifar: () => import('../unifar/model.js'),
   't-mkr': () => import('../t-mkr/model.js'),
@@ -25,35 +25,37 @@ const definitions = {
   'pre-route': () => import('../pre-route/model.js'),
 };
 
-export const findRanker = async ({ name }: RankerOptions) => (await definitions[name]()).default as RankerDefinition;
+export const loadRankerDefinition = async ({ name }: RankerOptions) =>
+  (await rankerLoaders[name]()).default as RankerDefinition;
 
-export const provisionsSchema = z.object({
+export const rankerAssetsSchema = z.object({
   catalogue: catalogueSchema,
   encoder: encoderManifestSchema.optional(),
   base: z.record(z.string(), z.custom<HostTensor>(isTensor)).optional(),
 });
 
-export const encodeProvisions = ({ catalogue, encoder, base }: Provisions) => encodeTree({ catalogue, encoder, base });
-export const decodeProvisions = (bytes: Uint8Array): Provisions => provisionsSchema.parse(decodeTree(bytes));
+export const encodeRankerAssets = ({ catalogue, encoder, base }: RankerAssets) =>
+  encodeTree({ catalogue, encoder, base });
+export const decodeRankerAssets = (bytes: Uint8Array): RankerAssets => rankerAssetsSchema.parse(decodeTree(bytes));
 
 /** Where a process keeps an encoder's files, how it runs them, and any language model of its own. */
 export interface EncoderHost {
-  readonly assets?: Assets;
+  readonly assets?: AssetStore;
   readonly openEncoder?: OpenEncoder;
-  readonly chat?: Supplies['chat'];
+  readonly chat?: LoadedRankerAssets['chat'];
 }
 
-export async function openSupplies(
-  provisions: Provisions,
+export async function loadRankerAssets(
+  provisions: RankerAssets,
   { assets, openEncoder, chat }: EncoderHost,
-): Promise<Supplies> {
+): Promise<LoadedRankerAssets> {
   const { encoder } = provisions;
-  if (!encoder?.files) return { ...provisions, chat, text: encoder && hashedEncoder(encoder.width) };
+  if (!encoder?.files) return { ...provisions, chat, text: encoder && createHashedEncoder(encoder.width) };
   if (!assets || !openEncoder) throw inputError('The model needs a text encoder, and this client cannot run one.');
   return { ...provisions, chat, text: await openEncoder({ ...encoder, files: encoder.files }, assets) };
 }
 
-const KINDS = {
+const RECORD_KIND_LABELS = {
   impression: 'a user\'s "history"',
   search: 'a search',
   paper: 'a paper',
@@ -63,35 +65,41 @@ const KINDS = {
   post: 'a "post"',
 };
 
-export function buildRanker({ build, reads }: RankerDefinition, options: RankerOptions, supplies: Supplies): Ranker {
-  const behaviour = build(options, supplies);
-  const { text: _, chat: __, ...provisions } = supplies;
-  const expect = (records: readonly RankingRecord[], kinds: typeof reads) => {
-    const odd = records.find(({ kind }) => !kinds.includes(kind));
-    if (odd)
-      throw inputError(`${odd.where}: this is ${KINDS[odd.kind]}, and ${options.name} needs ${KINDS[kinds[0]]}.`);
+export function buildRanker(
+  { build, reads }: RankerDefinition,
+  options: RankerOptions,
+  loadedAssets: LoadedRankerAssets,
+): Ranker {
+  const model = build(options, loadedAssets);
+  const { text: _, chat: __, ...provisions } = loadedAssets;
+  const assertRecordKinds = (records: readonly RankingRecord[], kinds: typeof reads) => {
+    const unexpected = records.find(({ kind }) => !kinds.includes(kind));
+    if (unexpected)
+      throw inputError(
+        `${unexpected.where}: this is ${RECORD_KIND_LABELS[unexpected.kind]}, and ${options.name} needs ${RECORD_KIND_LABELS[kinds[0]]}.`,
+      );
   };
   return {
-    ...behaviour,
+    ...model,
     kind: 'ranking',
     options,
     provisions,
     check(data) {
       // One layout serves several models, of which some have no use for what it says of the items.
-      expect(data.all, data.size ? [...reads, 'listing', 'product'] : reads);
-      behaviour.check(data);
+      assertRecordKinds(data.all, data.size ? [...reads, 'listing', 'product'] : reads);
+      model.check(data);
     },
-    async rank(compute, weights, asked) {
-      expect(asked.queries, reads.slice(0, 1));
-      expect(asked.context, [...reads, 'listing', 'product']);
-      return asked.queries.length ? behaviour.rank(compute, weights, asked) : [];
+    async rank(compute, weights, request) {
+      assertRecordKinds(request.queries, reads.slice(0, 1));
+      assertRecordKinds(request.context, [...reads, 'listing', 'product']);
+      return request.queries.length ? model.rank(compute, weights, request) : [];
     },
   };
 }
 
 /** The weights that the job's seed gives. */
-export async function startingWeightsOf({ seed }: { seed: number }, { tensors, start }: Ranker) {
+export async function initRankerWeights({ seed }: { seed: number }, { tensors, start }: Ranker) {
   const random = new SeededRandom(seed, 'weights');
-  const drawn = initialWeights(tensors, random);
-  return start ? start(drawn, random.fork('start')) : drawn;
+  const randomWeights = initialWeights(tensors, random);
+  return start ? start(randomWeights, random.fork('start')) : randomWeights;
 }

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { defineMethod } from '../contract.js';
-import { rankingAverage } from '../ranking/averaged.js';
+import { rankingAveraging } from '../ranking/averaged.js';
 
 export default defineMethod({
   name: 'realign',
@@ -10,5 +10,5 @@ export default defineMethod({
   trains: 'ranking',
   model: 'realign',
   options: z.strictObject({}),
-  create: rankingAverage,
+  create: rankingAveraging,
 });

@@ -1,37 +1,37 @@
-import { masked, oneHot, softplus } from '../../kernels/graph/functions.js';
+import { maskLogits, oneHot, softplus } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
 import { type Layer, type Pass, sequential } from '../../models/layer.js';
 import { linear, relu } from '../../models/layers.js';
-import { stacked } from '../../models/text/encoder.js';
+import { stackVectors } from '../../models/text/encoder.js';
 import { range } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
 import { float32Rows } from '../../shared/tensor-rows.js';
-import { floats, ints } from '../ranking/steps.js';
+import { floatInput, intInput } from '../ranking/steps.js';
 import { tokenLoss } from '../rl/losses.js';
-import { LENGTH } from './lists.js';
-import type { Pool } from './pools.js';
+import { LIST_LENGTH } from './lists.js';
+import type { CandidatePool } from './pools.js';
 
 const [QUERIES, POOL, PAIRS, LISTS] = ['queries', 'pool', 'pairs', 'lists'].map(symbolic);
-const POLICY = tokenLoss('rollout', [0.2, 0.2], 0.02);
+const POLICY_LOSS = tokenLoss('rollout', [0.2, 0.2], 0.02);
 
 /** The log-probability of each choice of `lists` [lists, length], from the `scores` [lists, pool] of the products that are `present`. */
 export function listLogProbs(scores: Tensor, present: Tensor, lists: Tensor): Tensor {
-  const [count, pool] = scores.shape;
+  const [count, poolSize] = scores.shape;
   const length = lists.shape[1];
-  const chosen = oneHot(lists, pool);
-  const places = scores.trace.iota(length);
-  const earlier = places.reshape([-1, 1]).greater(places).cast('float32').broadcastTo([count, length, length]);
-  const left = present.reshape([count, 1, pool]).sub(earlier.matmul(chosen)).greater(0);
-  return masked(scores.reshape([count, 1, pool]), left)
+  const chosen = oneHot(lists, poolSize);
+  const positions = scores.trace.iota(length);
+  const earlier = positions.reshape([-1, 1]).greater(positions).cast('float32').broadcastTo([count, length, length]);
+  const remaining = present.reshape([count, 1, poolSize]).sub(earlier.matmul(chosen)).greater(0);
+  return maskLogits(scores.reshape([count, 1, poolSize]), remaining)
     .logSoftmax()
     .mul(chosen)
     .sum({ axis: 2 });
 }
 
 /** Scores each product of a pool on its own. Pools are padded to the largest of a batch. */
-export class Network {
+export class RealignNetwork {
   readonly scorer: Layer;
   readonly inputs;
 
@@ -43,35 +43,37 @@ export class Network {
       relu2: relu,
       fc3: linear(64, 1),
     });
-    const pools = { features: floats(QUERIES, POOL, width), present: floats(QUERIES, POOL) };
-    const byPlace = floats(LISTS, LENGTH);
+    const pools = { features: floatInput(QUERIES, POOL, width), present: floatInput(QUERIES, POOL) };
+    const perPosition = floatInput(LISTS, LIST_LENGTH);
     this.inputs = {
       pools,
       warm: {
         ...pools,
-        shares: floats(QUERIES, POOL),
-        good: ints(PAIRS),
-        near: ints(PAIRS),
-        pairShares: floats(PAIRS),
+        shares: floatInput(QUERIES, POOL),
+        good: intInput(PAIRS),
+        near: intInput(PAIRS),
+        pairShares: floatInput(PAIRS),
       },
       policy: {
         ...pools,
-        owners: ints(LISTS),
-        lists: ints(LISTS, LENGTH),
-        mask: byPlace,
-        old: byPlace,
-        reference: byPlace,
-        advantage: floats(LISTS),
+        owners: intInput(LISTS),
+        lists: intInput(LISTS, LIST_LENGTH),
+        mask: perPosition,
+        old: perPosition,
+        reference: perPosition,
+        advantage: floatInput(LISTS),
       },
     };
   }
 
-  pack(pools: readonly Pool[]) {
-    const most = Math.max(1, ...pools.map(({ candidates }) => candidates.length));
+  pack(pools: readonly CandidatePool[]) {
+    const maxCandidates = Math.max(1, ...pools.map(({ candidates }) => candidates.length));
     const rows = pools.map(({ features }) => features.data);
     return {
-      features: float32(stacked(rows, most * this.width).data, [pools.length, most, this.width]),
-      present: float32Rows(pools.map(({ candidates }) => range(most).map((i) => Number(i < candidates.length)))),
+      features: float32(stackVectors(rows, maxCandidates * this.width).data, [pools.length, maxCandidates, this.width]),
+      present: float32Rows(
+        pools.map(({ candidates }) => range(maxCandidates).map((i) => Number(i < candidates.length))),
+      ),
     };
   }
 
@@ -84,7 +86,7 @@ export class Network {
   warmLoss(batch: Traced, pass: Pass): Tensor {
     const scores = this.scores(batch, pass);
     const { present, shares, good, near, pairShares } = batch;
-    const listwise = masked(scores, present).logSoftmax().mul(shares).sum({ axis: 1 }).mean().neg();
+    const listwise = maskLogits(scores, present).logSoftmax().mul(shares).sum({ axis: 1 }).mean().neg();
     const flat = scores.reshape([-1]);
     return listwise.add(
       softplus(flat.gather(near).sub(flat.gather(good)))
@@ -96,6 +98,6 @@ export class Network {
   policyLoss(batch: Traced, pass: Pass): Tensor {
     const { owners, present, lists, mask } = batch;
     const logProbs = listLogProbs(this.scores(batch, pass).gather(owners), present.gather(owners), lists).mul(mask);
-    return POLICY.terms({ logProbs, mask }, batch).terms.mean().neg();
+    return POLICY_LOSS.terms({ logProbs, mask }, batch).terms.mean().neg();
   }
 }

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { rounds, size, weight } from '../generative/options.js';
+import { lossWeightSchema, roundsSchema, sizeSchema } from '../generative/options.js';
 
 export const realignSchema = z.strictObject({
   name: z.literal('realign'),
@@ -7,21 +7,25 @@ export const realignSchema = z.strictObject({
   /** A name on the Hugging Face Hub, a folder, or `hashed`. */
   encoder: z.string().min(1).optional(),
   /** The rounds of the supervised start. Reinforcement learning has the rest, at a multiple of the job's learning rate. */
-  warmRounds: rounds.default(5),
+  warmRounds: roundsSchema.default(5),
   policyRate: z.number().positive().max(1e3).default(0.1),
   /** A search that names no candidates is filled up to this many by BM25. */
-  pool: size(1024).default(20),
+  pool: sizeSchema(1024).default(20),
   /** Lists for each query, and updates for each batch of them. */
   groupSize: z.int().min(2).max(256).default(8),
-  updates: size(64).default(2),
+  updates: sizeSchema(64).default(2),
   /** What a list earns beside its nDCG. With all three at 0, it is rewarded for relevance alone. */
   utility: z
-    .strictObject({ satisfaction: weight.default(0.3), evidence: weight.default(0.2), violation: weight.default(0.5) })
+    .strictObject({
+      satisfaction: lossWeightSchema.default(0.3),
+      evidence: lossWeightSchema.default(0.2),
+      violation: lossWeightSchema.default(0.5),
+    })
     .prefault({}),
   /** The weight of the loss on near misses. */
-  pairs: weight.default(0.5),
+  pairs: lossWeightSchema.default(0.5),
   /** A control: false hides the verifier's marks from the ranker. */
   state: z.boolean().default(true),
 });
 
-export type Options = z.output<typeof realignSchema>;
+export type RealignOptions = z.output<typeof realignSchema>;

@@ -1,89 +1,89 @@
 import type * as z from 'zod';
 import { type Product, type Requirement, requirementSchema } from '../../datasets/ranking/records.js';
-import { wordsOf } from '../../datasets/words.js';
+import { splitWords } from '../../datasets/words.js';
 import { range } from '../../shared/records.js';
-import { literally } from '../../shared/words.js';
-import { AMOUNT, canonical, matchesIn, NUMBER, numberOf, WORD_LISTS } from './vocabulary.js';
+import { escapeRegExp } from '../../shared/words.js';
+import { AMOUNT_PATTERN, canonicalWord, findMatches, NUMBER_PATTERN, parseNumber, WORD_LISTS } from './vocabulary.js';
 
-type Draft = z.input<typeof requirementSchema>;
+type RequirementInput = z.input<typeof requirementSchema>;
 
-const MOST = 'under|below|less than|at most|up to|cheaper than';
-const LEAST = 'over|above|more than|at least';
-const BOUND = `(?:(${MOST})|(${LEAST}))`;
+const AT_MOST_PATTERN = 'under|below|less than|at most|up to|cheaper than';
+const AT_LEAST_PATTERN = 'over|above|more than|at least';
+const BOUND_PATTERN = `(?:(${AT_MOST_PATTERN})|(${AT_LEAST_PATTERN}))`;
 
-const operatorOf = (most?: string, least?: string) => (most ? 'atMost' : least ? 'atLeast' : 'is');
+const parseOperator = (atMost?: string, atLeast?: string) => (atMost ? 'atMost' : atLeast ? 'atLeast' : 'is');
 
 /** In order of precedence: the words that one rule takes are lost to the later ones. */
-const RULES: readonly (readonly [pattern: string, make: (...groups: string[]) => Draft])[] = [
+const RULES: readonly (readonly [pattern: string, make: (...groups: string[]) => RequirementInput])[] = [
   ['(?:free|(?:same|next)[ -]day) (?:shipping|delivery)', (value) => ({ type: 'delivery', value })],
   [
-    `(?:${BOUND} )?${AMOUNT}`,
-    (_, most, least, value, unit) => ({
+    `(?:${BOUND_PATTERN} )?${AMOUNT_PATTERN}`,
+    (_, atMost, atLeast, value, unit) => ({
       type: 'quantity',
-      operator: operatorOf(most, least),
-      value: numberOf(value),
+      operator: parseOperator(atMost, atLeast),
+      value: parseNumber(value),
       unit,
     }),
   ],
   [
-    `${BOUND} (?:[$€£] ?(${NUMBER})|(${NUMBER}) ?(?:[$€£]|dollars?|euros?))`,
-    (_, most, least, before, after) => ({
+    `${BOUND_PATTERN} (?:[$€£] ?(${NUMBER_PATTERN})|(${NUMBER_PATTERN}) ?(?:[$€£]|dollars?|euros?))`,
+    (_, atMost, atLeast, before, after) => ({
       type: 'budget',
-      operator: operatorOf(most, least),
-      value: numberOf(before ?? after),
+      operator: parseOperator(atMost, atLeast),
+      value: parseNumber(before ?? after),
     }),
   ],
   [
     String.raw`(?:without|no) (?:(?:a|an|any|the) )?(\p{L}+)|(\p{L}+)[ -]free`,
     (_, after, before) => ({ type: 'exclusion', value: after ?? before }),
   ],
-  [WORD_LISTS.color.join('|'), (word) => ({ type: 'color', value: canonical(word) })],
-  [WORD_LISTS.material.join('|'), (word) => ({ type: 'material', value: canonical(word) })],
+  [WORD_LISTS.color.join('|'), (word) => ({ type: 'color', value: canonicalWord(word) })],
+  [WORD_LISTS.material.join('|'), (word) => ({ type: 'material', value: canonicalWord(word) })],
 ];
 
 const MAX_BRAND_WORDS = 3;
 
 /** The runs of words that could be a brand, with the longer first. */
-function phrasesIn(text: string): string[] {
-  const words = wordsOf(text.toLowerCase());
+function listPhrases(text: string): string[] {
+  const words = splitWords(text.toLowerCase());
   return words.flatMap((_, i) =>
     range(MAX_BRAND_WORDS).map((less) => words.slice(i, i + MAX_BRAND_WORDS - less).join(' ')),
   );
 }
 
 /** A brand such as Ring or Drop is also a word. So it counts only if most of the products that show its name are its own. */
-export function brandsOf(products: readonly Pick<Product, 'brand' | 'title'>[]): string[] {
-  const lead = new Map(products.flatMap(({ brand }) => (brand ? [[brand.toLowerCase(), 0]] : [])));
+export function extractBrands(products: readonly Pick<Product, 'brand' | 'title'>[]): string[] {
+  const votes = new Map(products.flatMap(({ brand }) => (brand ? [[brand.toLowerCase(), 0]] : [])));
   for (const { brand, title } of products) {
     if (!brand) continue;
-    const own = new Set(phrasesIn(brand));
-    for (const name of new Set([...own, ...phrasesIn(title)])) {
-      const sofar = lead.get(name);
-      if (sofar !== undefined) lead.set(name, sofar + (own.has(name) ? 1 : -1));
+    const brandPhrases = new Set(listPhrases(brand));
+    for (const name of new Set([...brandPhrases, ...listPhrases(title)])) {
+      const current = votes.get(name);
+      if (current !== undefined) votes.set(name, current + (brandPhrases.has(name) ? 1 : -1));
     }
   }
-  return [...lead].flatMap(([name, count]) => (count > 0 ? name : []));
+  return [...votes].flatMap(([name, count]) => (count > 0 ? name : []));
 }
 
 /** Gives the parser of a shop that sells these brands. All that follows "preferably" or "ideally" is soft. */
-export function parserFor(brands: readonly string[]): (query: string) => Requirement[] {
-  const known = new Set(brands.map((brand) => brand.toLowerCase()).filter(({ length }) => length > 2));
+export function createRequirementParser(brands: readonly string[]): (query: string) => Requirement[] {
+  const knownBrands = new Set(brands.map((brand) => brand.toLowerCase()).filter(({ length }) => length > 2));
   return (query) => {
     let rest = query.toLowerCase().replace(/[\s+]/g, ' ');
-    const softFrom = matchesIn(rest, 'preferably|ideally')[0]?.index ?? Infinity;
-    const named = phrasesIn(rest)
-      .filter((phrase) => known.has(phrase))
-      .map(literally);
-    const rules: typeof RULES = named.length
-      ? [...RULES, [named.join('|'), (value) => ({ type: 'brand', value })]]
+    const softFrom = findMatches(rest, 'preferably|ideally')[0]?.index ?? Infinity;
+    const mentionedBrands = listPhrases(rest)
+      .filter((phrase) => knownBrands.has(phrase))
+      .map(escapeRegExp);
+    const rules: typeof RULES = mentionedBrands.length
+      ? [...RULES, [mentionedBrands.join('|'), (value) => ({ type: 'brand', value })]]
       : RULES;
 
-    const found = rules.flatMap(([pattern, make]) =>
-      matchesIn(rest, pattern).map((match) => {
+    const requirements = rules.flatMap(([pattern, make]) =>
+      findMatches(rest, pattern).map((match) => {
         rest = rest.slice(0, match.index) + '|'.repeat(match[0].length) + rest.slice(match.index + match[0].length);
         return requirementSchema.parse({ ...make(...match), strength: match.index > softFrom ? 'soft' : 'hard' });
       }),
     );
-    return [...new Map(found.map((each) => [JSON.stringify(each), each])).values()];
+    return [...new Map(requirements.map((requirement) => [JSON.stringify(requirement), requirement])).values()];
   };
 }

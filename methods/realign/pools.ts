@@ -1,34 +1,34 @@
 import { bm25 } from '../../datasets/ranking/bm25.js';
-import { distinct } from '../../datasets/ranking/catalogue.js';
-import { byId } from '../../datasets/ranking/lines.js';
-import { bestOf, type Gains, topOf } from '../../datasets/ranking/metrics.js';
-import { type Product, questionOf, type Requirement, type Search } from '../../datasets/ranking/records.js';
-import { type Encoder, stacked } from '../../models/text/encoder.js';
+import { sortedUnique } from '../../datasets/ranking/catalogue.js';
+import { indexByUniqueId } from '../../datasets/ranking/lines.js';
+import { argmax, type Gains, topKIndices } from '../../datasets/ranking/metrics.js';
+import { type Product, type Requirement, requireQuestion, type Search } from '../../datasets/ranking/records.js';
+import { type SentenceEncoder, stackVectors } from '../../models/text/encoder.js';
 import { inputError } from '../../shared/errors.js';
 import { mean } from '../../shared/records.js';
 import type { HostTensor } from '../../shared/tensor.js';
-import { dot, eachRow } from '../../shared/tensor-rows.js';
-import type { Evidence } from '../ranking/ranker.js';
-import type { Options } from './options.js';
-import { brandsOf, parserFor } from './parser.js';
-import { STATE_WIDTH, type Standing, standingOf, verify } from './verifier.js';
+import { dot, rowViews } from '../../shared/tensor-rows.js';
+import type { RequirementEvidence } from '../ranking/ranker.js';
+import type { RealignOptions } from './options.js';
+import { createRequirementParser, extractBrands } from './parser.js';
+import { type ConstraintState, computeConstraintState, STATE_WIDTH, verifyRequirement } from './verifier.js';
 
 /** The grade of a product that is just what was asked for. Each grade below it gains a tenth as much, and 0 nothing. */
-export const EXACT = 3;
+export const EXACT_GRADE = 3;
 
-export interface Candidate extends Standing {
+export interface ProductCandidate extends ConstraintState {
   readonly product: Product;
   /** None if nobody judged it. */
   readonly grade?: number;
-  readonly marks: readonly Evidence[];
+  readonly marks: readonly RequirementEvidence[];
   readonly keywords: number;
   readonly cosine: number;
 }
 
 /** A query with the products to order. Lists and `gains` go by their places here. */
-export interface Pool {
+export interface CandidatePool {
   readonly requirements: readonly Requirement[];
-  readonly candidates: readonly Candidate[];
+  readonly candidates: readonly ProductCandidate[];
   readonly gains: Gains;
   /** [candidates, `featureWidth`] */
   readonly features: HostTensor;
@@ -36,84 +36,88 @@ export interface Pool {
   readonly nearMisses: readonly (readonly [good: number, near: number])[];
 }
 
-export const featureWidth = ({ width }: Encoder) => 2 * width + 2 + STATE_WIDTH;
+export const featureWidth = ({ width }: SentenceEncoder) => 2 * width + 2 + STATE_WIDTH;
 
-function standardised(values: readonly number[]): number[] {
+function standardise(values: readonly number[]): number[] {
   const centre = mean(values);
   const deviation = Math.sqrt(mean(values.map((value) => (value - centre) ** 2)));
   return values.map((value) => (value - centre) / (deviation + 1e-6));
 }
 
-function nearMissesOf(candidates: readonly Candidate[], vectors: readonly ArrayLike<number>[]): Pool['nearMisses'] {
-  const faults = distinct(candidates.flatMap((each) => each.faults));
-  return candidates.flatMap(({ grade = 0, violation, faults: own }, good) =>
-    (grade > 0 && !violation ? faults.filter((fault) => !own.includes(fault)) : []).map((fault) => {
-      const likeness = candidates.map((other, i) =>
+function findNearMisses(
+  candidates: readonly ProductCandidate[],
+  vectors: readonly ArrayLike<number>[],
+): CandidatePool['nearMisses'] {
+  const faults = sortedUnique(candidates.flatMap((candidate) => candidate.faults));
+  return candidates.flatMap(({ grade = 0, violation, faults: ownFaults }, good) =>
+    (grade > 0 && !violation ? faults.filter((fault) => !ownFaults.includes(fault)) : []).map((fault) => {
+      const similarities = candidates.map((other, i) =>
         other.faults.includes(fault) ? dot(vectors[good], vectors[i]) : -Infinity,
       );
-      return [good, bestOf(likeness)] as const;
+      return [good, argmax(similarities)] as const;
     }),
   );
 }
 
 /** A shop's own products. Its list of brands comes from them, and stays here. */
-export class Shelf {
-  readonly #rows: ReadonlyMap<string, number>;
-  readonly #keywords;
-  readonly #parse;
+export class ProductIndex {
+  readonly #rowById: ReadonlyMap<string, number>;
+  readonly #bm25;
+  readonly #parseRequirements;
 
   constructor(
     private readonly products: readonly Product[],
-    private readonly text: Encoder,
-    private readonly options: Options,
+    private readonly text: SentenceEncoder,
+    private readonly options: RealignOptions,
   ) {
-    this.#rows = new Map([...byId(products, ({ product }) => product).keys()].map((id, row) => [id, row]));
-    this.#keywords = bm25(products.map(({ title, bullets, description }) => [title, bullets, description].join(' ')));
-    this.#parse = parserFor(brandsOf(products));
+    this.#rowById = new Map(
+      [...indexByUniqueId(products, ({ product }) => product).keys()].map((id, row) => [id, row]),
+    );
+    this.#bm25 = bm25(products.map(({ title, bullets, description }) => [title, bullets, description].join(' ')));
+    this.#parseRequirements = createRequirementParser(extractBrands(products));
   }
 
   /** The rows of the products that a search names, or else judges. Throws if one is not here. */
-  namedBy(search: Search): number[] {
-    questionOf(search);
+  resolveCandidates(search: Search): number[] {
+    requireQuestion(search);
     return [...new Set(search.candidates ?? Object.keys(search.relevant))].map((id) => {
-      if (!this.#rows.has(id)) throw inputError(`${search.where}: there is no product "${id}".`);
-      return this.#rows.get(id) as number;
+      if (!this.#rowById.has(id)) throw inputError(`${search.where}: there is no product "${id}".`);
+      return this.#rowById.get(id) as number;
     });
   }
 
-  async poolFor(search: Search, size = this.options.pool): Promise<Pool> {
-    const question = questionOf(search);
-    const named = this.namedBy(search);
-    const requirements = search.requirements ?? this.#parse(question);
-    const keywords = this.#keywords(question);
-    const within = keywords.map((score, row) =>
+  async buildPool(search: Search, size = this.options.pool): Promise<CandidatePool> {
+    const question = requireQuestion(search);
+    const namedRows = this.resolveCandidates(search);
+    const requirements = search.requirements ?? this.#parseRequirements(question);
+    const bm25Scores = this.#bm25(question);
+    const collectionScores = bm25Scores.map((score, row) =>
       search.collection && this.products[row].collection !== search.collection ? -Infinity : score,
     );
-    const filled = [...new Set([...named, ...(search.candidates ? [] : topOf(within, size))])].slice(
-      0,
-      Math.max(size, named.length),
-    );
+    const poolRows = [
+      ...new Set([...namedRows, ...(search.candidates ? [] : topKIndices(collectionScores, size))]),
+    ].slice(0, Math.max(size, namedRows.length));
     // In the shelf's order, so that a tie does not favour what was judged.
-    const rows = filled.sort((a, b) => a - b);
-    const [query, ...vectors] = eachRow(
+    const rows = poolRows.sort((a, b) => a - b);
+    const [query, ...vectors] = rowViews(
       await this.text.pooled([question, ...rows.map((row) => this.products[row].title)]),
     );
 
-    const relative = standardised(rows.map((row) => keywords[row]));
-    const candidates = rows.map((row, i): Candidate => {
+    const standardisedBm25 = standardise(rows.map((row) => bm25Scores[row]));
+    const candidates = rows.map((row, i): ProductCandidate => {
       const product = this.products[row];
-      const marks = requirements.map((requirement) => verify(requirement, product));
+      const marks = requirements.map((requirement) => verifyRequirement(requirement, product));
       const grade = Object.hasOwn(search.relevant, product.product) ? search.relevant[product.product] : undefined;
       return {
         product,
         grade,
         marks,
-        keywords: relative[i],
+        keywords: standardisedBm25[i],
         cosine: dot(query, vectors[i]),
-        ...standingOf(requirements, marks),
+        ...computeConstraintState(requirements, marks),
       };
     });
-    const cosines = standardised(candidates.map(({ cosine }) => cosine));
+    const cosines = standardise(candidates.map(({ cosine }) => cosine));
     const features = candidates.map(({ keywords, state }, i) => [
       ...query.map((value, k) => value * vectors[i][k]),
       ...query.map((value, k) => Math.abs(value - vectors[i][k])),
@@ -123,15 +127,15 @@ export class Shelf {
     ]);
     const gains = new Map(
       candidates.flatMap(({ grade = 0 }, i) =>
-        grade > 0 ? [[i, 10 ** (Math.min(grade, EXACT) - EXACT)] as const] : [],
+        grade > 0 ? [[i, 10 ** (Math.min(grade, EXACT_GRADE) - EXACT_GRADE)] as const] : [],
       ),
     );
     return {
       requirements,
       candidates,
       gains,
-      features: stacked(features, featureWidth(this.text)),
-      nearMisses: nearMissesOf(candidates, vectors),
+      features: stackVectors(features, featureWidth(this.text)),
+      nearMisses: findNearMisses(candidates, vectors),
     };
   }
 }

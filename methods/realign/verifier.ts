@@ -1,30 +1,30 @@
 import { type Product, REQUIREMENTS, type Requirement } from '../../datasets/ranking/records.js';
 import { mean, total } from '../../shared/records.js';
-import { literally } from '../../shared/words.js';
-import type { Evidence } from '../ranking/ranker.js';
-import { AMOUNT, canonical, matchesIn, numberOf, unitOf, WORD_LISTS } from './vocabulary.js';
+import { escapeRegExp } from '../../shared/words.js';
+import type { RequirementEvidence } from '../ranking/ranker.js';
+import { AMOUNT_PATTERN, canonicalWord, findMatches, parseNumber, parseUnit, WORD_LISTS } from './vocabulary.js';
 
-type Field = 'title' | 'bullets' | 'description' | 'brand' | 'color' | 'material';
-type Finding = Omit<Evidence, 'type' | 'value'>;
+type ProductField = 'title' | 'bullets' | 'description' | 'brand' | 'color' | 'material';
+type EvidenceSpan = Omit<RequirementEvidence, 'type' | 'value'>;
 
-const TEXTS: readonly Field[] = ['title', 'bullets', 'description'];
+const TEXT_FIELDS: readonly ProductField[] = ['title', 'bullets', 'description'];
 const MARKS = ['satisfied', 'violated', 'unsupported'] as const;
 /** Converted units are rounded. */
 const TOLERANCE = 0.02;
 
-/** The first of the fields to say anything decides. Within it, one mention that `fits` outweighs those that do not. */
-function firstWord(
+/** The first of the fields to say anything decides. Within it, one mention that `isSatisfied` outweighs those that do not. */
+function findFirstMention(
   product: Product,
-  fields: readonly Field[],
+  fields: readonly ProductField[],
   pattern: string,
-  fits: (match: RegExpMatchArray) => boolean | undefined,
-): Finding | undefined {
+  isSatisfied: (match: RegExpMatchArray) => boolean | undefined,
+): EvidenceSpan | undefined {
   for (const field of fields) {
-    const mentions = matchesIn(product[field] ?? '', pattern).filter((match) => fits(match) !== undefined);
-    const match = mentions.find(fits) ?? mentions[0];
+    const mentions = findMatches(product[field] ?? '', pattern).filter((match) => isSatisfied(match) !== undefined);
+    const match = mentions.find(isSatisfied) ?? mentions[0];
     if (match)
       return {
-        mark: fits(match) ? 'satisfied' : 'violated',
+        mark: isSatisfied(match) ? 'satisfied' : 'violated',
         field,
         start: match.index,
         end: match.index + match[0].length,
@@ -32,70 +32,74 @@ function firstWord(
   }
 }
 
-const holds = (found: number, operator: Requirement['operator'], wanted: number, slack = 0) =>
-  (operator === 'atMost' || found >= wanted * (1 - slack)) && (operator === 'atLeast' || found <= wanted * (1 + slack));
+const meetsBound = (actual: number, operator: Requirement['operator'], required: number, tolerance = 0) =>
+  (operator === 'atMost' || actual >= required * (1 - tolerance)) &&
+  (operator === 'atLeast' || actual <= required * (1 + tolerance));
 
-function find({ type, value, operator, unit = '' }: Requirement, product: Product): Finding | undefined {
+function findEvidence({ type, value, operator, unit = '' }: Requirement, product: Product): EvidenceSpan | undefined {
   const { price, brand } = product;
-  const phrase = literally(String(value));
+  const phrase = escapeRegExp(String(value));
   if (type === 'budget')
     return typeof price === 'number'
       ? {
-          mark: holds(price, operator, Number(value)) ? 'satisfied' : 'violated',
+          mark: meetsBound(price, operator, Number(value)) ? 'satisfied' : 'violated',
           field: 'price',
           start: 0,
           end: String(price).length,
         }
       : undefined;
   if (type === 'quantity') {
-    const wanted = unitOf(unit);
-    if (!wanted)
-      return firstWord(product, TEXTS, String.raw`(\d+(?:\.\d+)?)[ -]?${literally(unit)}`, ([, found]) =>
-        holds(Number(found), operator, Number(value)),
+    const required = parseUnit(unit);
+    if (!required)
+      return findFirstMention(
+        product,
+        TEXT_FIELDS,
+        String.raw`(\d+(?:\.\d+)?)[ -]?${escapeRegExp(unit)}`,
+        ([, actual]) => meetsBound(Number(actual), operator, Number(value)),
       );
-    return firstWord(product, TEXTS, AMOUNT, ([, found, written]) => {
-      const { measure, size = 1 } = unitOf(written) ?? {};
-      return measure === wanted.measure
-        ? holds(numberOf(found) * size, operator, Number(value) * wanted.size, TOLERANCE)
+    return findFirstMention(product, TEXT_FIELDS, AMOUNT_PATTERN, ([, actual, unitText]) => {
+      const { measure, size = 1 } = parseUnit(unitText) ?? {};
+      return measure === required.measure
+        ? meetsBound(parseNumber(actual) * size, operator, Number(value) * required.size, TOLERANCE)
         : undefined;
     });
   }
   if (type === 'exclusion') {
-    const thing = `${phrase.replace(/(?<=...)s$/i, '')}(?:e?s)?`;
-    return firstWord(
+    const excludedPattern = `${phrase.replace(/(?<=...)s$/i, '')}(?:e?s)?`;
+    return findFirstMention(
       product,
-      ['material', 'color', ...TEXTS],
-      `((?:without|no|non|zero|free of)[ -](?:(?:an?|any|the) )?)?${thing}([ -]?(?:free|less))?`,
+      ['material', 'color', ...TEXT_FIELDS],
+      `((?:without|no|non|zero|free of)[ -](?:(?:an?|any|the) )?)?${excludedPattern}([ -]?(?:free|less))?`,
       ([, before, after]) => Boolean(before ?? after),
     );
   }
   if (type === 'color' || type === 'material')
-    return firstWord(
+    return findFirstMention(
       product,
-      [type, ...TEXTS],
+      [type, ...TEXT_FIELDS],
       [phrase, ...WORD_LISTS[type]].join('|'),
-      ([word]) => canonical(word) === canonical(String(value)),
+      ([word]) => canonicalWord(word) === canonicalWord(String(value)),
     );
   if (type === 'brand' && brand)
     return (
-      firstWord(product, ['brand'], phrase, () => true) ?? {
+      findFirstMention(product, ['brand'], phrase, () => true) ?? {
         mark: 'violated',
         field: 'brand',
         start: 0,
         end: brand.length,
       }
     );
-  return firstWord(product, TEXTS, phrase, () => true);
+  return findFirstMention(product, TEXT_FIELDS, phrase, () => true);
 }
 
-export const verify = (requirement: Requirement, product: Product): Evidence => ({
+export const verifyRequirement = (requirement: Requirement, product: Product): RequirementEvidence => ({
   type: requirement.type,
   value: requirement.value,
-  ...(find(requirement, product) ?? { mark: 'unsupported' }),
+  ...(findEvidence(requirement, product) ?? { mark: 'unsupported' }),
 });
 
 /** What its marks say of one product. */
-export interface Standing {
+export interface ConstraintState {
   readonly satisfaction: number;
   readonly evidence: number;
   /** 1 if it violates a hard requirement. */
@@ -108,24 +112,35 @@ export interface Standing {
 
 export const STATE_WIDTH = 3 + MARKS.length + REQUIREMENTS.length;
 
-export function standingOf(requirements: readonly Requirement[], marks: readonly Pick<Evidence, 'mark'>[]): Standing {
-  const all = requirements.map((each, i) => ({
-    ...each,
+export function computeConstraintState(
+  requirements: readonly Requirement[],
+  marks: readonly Pick<RequirementEvidence, 'mark'>[],
+): ConstraintState {
+  const marked = requirements.map((requirement, i) => ({
+    ...requirement,
     mark: marks[i].mark,
-    weight: each.strength === 'hard' ? 1 : 0.5,
+    weight: requirement.strength === 'hard' ? 1 : 0.5,
   }));
-  const share = (some: typeof all, mark: Evidence['mark']) => mean(some.map((each) => Number(each.mark === mark))) || 0;
-  const credit = all.map(
+  const markFraction = (subset: typeof marked, mark: RequirementEvidence['mark']) =>
+    mean(subset.map((requirement) => Number(requirement.mark === mark))) || 0;
+  const credit = marked.map(
     ({ mark, evidence, weight }) => weight * (mark === 'satisfied' ? 1 : mark === 'unsupported' && !evidence ? 0.5 : 0),
   );
-  const violated = all.filter(({ mark }) => mark === 'violated');
-  const needy = all.filter(({ evidence }) => evidence);
-  const figures = {
-    satisfaction: total(credit) / total(all.map(({ weight }) => weight)) || 0,
-    evidence: share(needy, 'satisfied'),
+  const violated = marked.filter(({ mark }) => mark === 'violated');
+  const needingEvidence = marked.filter(({ evidence }) => evidence);
+  const scores = {
+    satisfaction: total(credit) / total(marked.map(({ weight }) => weight)) || 0,
+    evidence: markFraction(needingEvidence, 'satisfied'),
     violation: Number(violated.some(({ strength }) => strength === 'hard')),
   };
-  const faults: string[] = [...violated.map(({ type }) => type), ...(share(needy, 'unsupported') ? ['evidence'] : [])];
+  const faults: string[] = [
+    ...violated.map(({ type }) => type),
+    ...(markFraction(needingEvidence, 'unsupported') ? ['evidence'] : []),
+  ];
   const flags = REQUIREMENTS.map((type) => Number(faults.includes(type)));
-  return { ...figures, faults, state: [...Object.values(figures), ...MARKS.map((mark) => share(all, mark)), ...flags] };
+  return {
+    ...scores,
+    faults,
+    state: [...Object.values(scores), ...MARKS.map((mark) => markFraction(marked, mark)), ...flags],
+  };
 }

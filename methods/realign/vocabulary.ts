@@ -1,20 +1,20 @@
 // The words and units that requirements are made of. They are English.
 
-const words = (list: string) => list.split(' ');
+const splitWords = (list: string) => list.split(' ');
 
 export const WORD_LISTS = {
-  color: words(
+  color: splitWords(
     'black white grey gray silver gold red maroon burgundy pink orange yellow green teal blue navy purple brown tan beige ivory',
   ),
-  material: words(
+  material: splitWords(
     'cotton wool linen silk polyester nylon fleece denim leather suede canvas rubber silicone plastic acrylic glass ceramic wood wooden bamboo steel aluminum copper brass',
   ),
 };
 
-const SAME: Readonly<Record<string, string>> = { gray: 'grey', wooden: 'wood', navy: 'blue', burgundy: 'maroon' };
+const SYNONYMS: Readonly<Record<string, string>> = { gray: 'grey', wooden: 'wood', navy: 'blue', burgundy: 'maroon' };
 
-export const canonical = (word: string) =>
-  Object.hasOwn(SAME, word.toLowerCase()) ? SAME[word.toLowerCase()] : word.toLowerCase();
+export const canonicalWord = (word: string) =>
+  Object.hasOwn(SYNONYMS, word.toLowerCase()) ? SYNONYMS[word.toLowerCase()] : word.toLowerCase();
 
 /** Each with what it measures, and its size in the first unit of that. */
 const UNITS: readonly (readonly [spelling: string, measure: string, size: number])[] = [
@@ -40,32 +40,32 @@ const UNITS: readonly (readonly [spelling: string, measure: string, size: number
   ['pack|count|ct|pcs|pieces?', 'count', 1],
 ];
 
-export const NUMBER = String.raw`\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+/[1-9]\d*|\d+(?:\.\d+)?`;
+export const NUMBER_PATTERN = String.raw`\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+/[1-9]\d*|\d+(?:\.\d+)?`;
 
-export function numberOf(written: string): number {
-  const [value, divisor = 1] = written.replaceAll(',', '').split('/').map(Number);
+export function parseNumber(text: string): number {
+  const [value, divisor = 1] = text.replaceAll(',', '').split('/').map(Number);
   return value / divisor;
 }
 
 /** A number and its unit, as two groups. */
-export const AMOUNT = `(${NUMBER})[ -]?(${UNITS.map(([spelling]) => spelling).join('|')})`;
+export const AMOUNT_PATTERN = `(${NUMBER_PATTERN})[ -]?(${UNITS.map(([spelling]) => spelling).join('|')})`;
 
-const SPELLINGS = UNITS.map(([spelling]) => new RegExp(`^(?:${spelling})$`, 'i'));
+const UNIT_PATTERNS = UNITS.map(([spelling]) => new RegExp(`^(?:${spelling})$`, 'i'));
 
-export function unitOf(written: string) {
-  const [, measure, size] = UNITS[SPELLINGS.findIndex((spelling) => spelling.test(written))] ?? [];
+export function parseUnit(text: string) {
+  const [, measure, size] = UNITS[UNIT_PATTERNS.findIndex((spelling) => spelling.test(text))] ?? [];
   return measure === undefined ? undefined : { measure, size: size as number };
 }
 
 /** Every match on word boundaries, whatever its case. */
-export const matchesIn = (text: string, pattern: string) => [...text.matchAll(compiled(pattern))];
+export const findMatches = (text: string, pattern: string) => [...text.matchAll(compilePattern(pattern))];
 
-const patterns = new Map<string, RegExp>();
+const patternCache = new Map<string, RegExp>();
 const MAX_PATTERNS = 4096;
 
-function compiled(pattern: string): RegExp {
-  if (patterns.size > MAX_PATTERNS) patterns.clear();
-  if (!patterns.has(pattern))
-    patterns.set(pattern, new RegExp(`(?<![\\p{L}\\p{N}]|\\d[./])(?:${pattern})(?![\\p{L}\\p{N}])`, 'giu'));
-  return patterns.get(pattern) as RegExp;
+function compilePattern(pattern: string): RegExp {
+  if (patternCache.size > MAX_PATTERNS) patternCache.clear();
+  if (!patternCache.has(pattern))
+    patternCache.set(pattern, new RegExp(`(?<![\\p{L}\\p{N}]|\\d[./])(?:${pattern})(?![\\p{L}\\p{N}])`, 'giu'));
+  return patternCache.get(pattern) as RegExp;
 }

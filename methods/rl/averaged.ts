@@ -2,58 +2,62 @@ import * as z from 'zod';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { number, records, refuse, tensors } from '../../shared/fields.js';
 import { promptSchema } from '../../shared/prompt.js';
-import { pickBy, underPrefix, withPrefix } from '../../shared/records.js';
+import { pickBy, selectByPrefix, withPrefix } from '../../shared/records.js';
 import type { TensorSpecs, Tensors } from '../../shared/tensor.js';
 import { add, subtract } from '../../shared/weights.js';
-import { agentEvaluation, assess } from '../common/assessment.js';
-import { checkRecords, startOf } from '../common/texts.js';
+import { evaluatePassAt1, passAt1Evaluation } from '../common/assessment.js';
+import { checkRecords, initialLanguageWeights } from '../common/texts.js';
 import { type Client, groupPrefix, type Language, type Method, task } from '../contract.js';
-import { asOffered } from '../pool.js';
-import { Loop, type LoopState, sharedPrefix, sizeOf, steeringOf } from './loop.js';
-import type { LoopSetup, Notes, Parts, Result, Totals } from './parts.js';
-import { metricsOf, notesField, totalsOf } from './reporting.js';
+import { toPublicRecords } from '../pool.js';
+import { countLossUnits, createSelectionContext, type RlClientState, RlLoop, sharedWeightsPrefix } from './loop.js';
+import type { BroadcastStats, Counters, RlHooks, RlSetup, SuccessCounts } from './parts.js';
+import { broadcastField, defineCounters, rolloutMetrics } from './reporting.js';
 
-export const checkProblems: Method<unknown, unknown, Language>['checkData'] = (data, model) =>
+export const checkVerifiableData: Method<unknown, unknown, Language>['checkData'] = (data, model) =>
   checkRecords(model, data, ['prompt', 'reference']);
 
 /** The loop's plain federated form: each client learns from its own rollouts, and weights are averaged within each group. */
-export function averagedLoop(
-  setup: LoopSetup,
-  chosen: Pick<Parts, 'loss'> & Partial<Parts>,
-): Method<{ weights: Tensors; notes: Notes; beliefs?: unknown }, LoopState, Language> {
+export function rlAveraging(
+  setup: RlSetup,
+  overrides: Pick<RlHooks, 'loss'> & Partial<RlHooks>,
+): Method<{ weights: Tensors; notes: BroadcastStats; beliefs?: unknown }, RlClientState, Language> {
   const { job, options } = setup;
-  const loop = new Loop(setup, chosen);
-  const { parts } = loop;
-  const totals = totalsOf(parts);
+  const loop = new RlLoop(setup, overrides);
+  const { hooks } = loop;
+  const counters = defineCounters(hooks);
 
   // One mean serves every group at once, since each client holds only its own group's tensors.
   const groups = setup.groups.size ? [...setup.groups] : [[undefined, setup.model] as const];
   const policies = groups.map(([group, model]) => ({ prefix: groupPrefix(group), model }));
   const companions = policies.flatMap(({ prefix }) =>
-    Object.entries(parts.companions).flatMap(([name, { model, role }]) =>
+    Object.entries(hooks.companions).flatMap(([name, { model, role }]) =>
       role === 'shared' ? [{ prefix: `${prefix}${name}.`, model }] : [],
     ),
   );
-  const extras = policies.flatMap(({ prefix, model }) =>
-    Object.entries(parts.shared).map(([part, { specsFor, startFor }]) => ({
-      prefix: prefix + sharedPrefix(part),
+  const hookSets = policies.flatMap(({ prefix, model }) =>
+    Object.entries(hooks.sharedWeights).map(([hookName, { specsFor, startFor }]) => ({
+      prefix: prefix + sharedWeightsPrefix(hookName),
       tensors: specsFor(model),
       start: () => startFor(model),
     })),
   );
-  const [ofPolicies, ofCompanions] = [policies, companions].map((models) =>
-    models.map(({ prefix, model }) => ({ prefix, tensors: model.tensors, start: () => startOf(job, model) })),
+  const [policySets, companionSets] = [policies, companions].map((models) =>
+    models.map(({ prefix, model }) => ({
+      prefix,
+      tensors: model.tensors,
+      start: () => initialLanguageWeights(job, model),
+    })),
   );
-  const averaged = [...ofPolicies, ...ofCompanions, ...extras];
-  const specsOf = (sets: typeof averaged): TensorSpecs =>
+  const averagedSets = [...policySets, ...companionSets, ...hookSets];
+  const mergeSpecs = (sets: typeof averagedSets): TensorSpecs =>
     Object.assign({}, ...sets.map(({ prefix, tensors }) => withPrefix(prefix, tensors)));
-  const weightsField = tensors(specsOf(averaged), { partial: true });
-  const policySpecs = specsOf(ofPolicies);
-  const policiesIn = (weights: Tensors) => pickBy(weights, (_, name) => name in policySpecs);
-  const ownPart = (all: Tensors, group?: string) =>
-    withPrefix(groupPrefix(group), underPrefix(groupPrefix(group), all));
-  const evaluation = agentEvaluation(setup, { weights: weightsField }, ({ weights }, { group }) =>
-    underPrefix(groupPrefix(group), weights),
+  const weightsField = tensors(mergeSpecs(averagedSets), { partial: true });
+  const policySpecs = mergeSpecs(policySets);
+  const pickPolicyWeights = (weights: Tensors) => pickBy(weights, (_, name) => name in policySpecs);
+  const pickGroupWeights = (allWeights: Tensors, group?: string) =>
+    withPrefix(groupPrefix(group), selectByPrefix(groupPrefix(group), allWeights));
+  const evaluation = passAt1Evaluation(setup, { weights: weightsField }, ({ weights }, { group }) =>
+    selectByPrefix(groupPrefix(group), weights),
   );
 
   const train = task({
@@ -61,72 +65,104 @@ export function averagedLoop(
     request: {
       weights: weightsField,
       problems: records(z.array(z.object({ prompt: promptSchema, reference: z.string() })), { kind: 'text' }),
-      notes: notesField(),
+      notes: broadcastField(),
       assigned: number({ min: 1, max: 2 ** 16 }),
     },
-    reply: { ...totals.fields, delta: weightsField },
-    async run({ weights, problems, notes, assigned }, client: Client<LoopState, Language>) {
+    reply: { ...counters.fields, delta: weightsField },
+    async run(
+      { weights, problems, notes: broadcast, assigned: assignedCount },
+      client: Client<RlClientState, Language>,
+    ) {
       const prefix = groupPrefix(client.group);
-      const sent = underPrefix(prefix, weights);
-      const stages = await loop.begin(client, client.round === 1 ? await loop.warmStart(client, sent) : sent, {
-        offered: asOffered(problems),
-        notes,
-        assigned,
-      });
-      const groups = (await stages.gather()).map((group) => stages.judged(group));
+      const receivedWeights = selectByPrefix(prefix, weights);
+      const rlRound = await loop.beginRound(
+        client,
+        client.round === 1 ? await loop.warmStart(client, receivedWeights) : receivedWeights,
+        {
+          publicPrompts: toPublicRecords(problems),
+          broadcast,
+          assignedCount,
+        },
+      );
+      const groups = (await rlRound.collectRollouts()).map((group) => rlRound.computeAdvantages(group));
       const experiences = groups.flatMap((group) => group.experiences);
-      const trained = await stages.learn(groups);
+      const trained = await rlRound.updatePolicy(groups);
       return {
-        reply: { ...totals.fill(stages.turn.totals), delta: withPrefix(prefix, subtract(trained, sent)) },
-        weight: Math.max(1, parts.loss.per === 'rollout' ? groups.length : sizeOf(parts.loss, experiences)),
-        state: stages.state,
+        reply: {
+          ...counters.fill(rlRound.turn.counters),
+          delta: withPrefix(prefix, subtract(trained, receivedWeights)),
+        },
+        weight: Math.max(1, hooks.loss.per === 'rollout' ? groups.length : countLossUnits(hooks.loss, experiences)),
+        state: rlRound.state,
       };
     },
   });
 
   return {
     tasks: [train, evaluation.task],
-    checkData: parts.verified ? checkProblems : (data, model) => checkRecords(model, data, ['prompt']),
+    checkData: hooks.usesVerifier ? checkVerifiableData : (data, model) => checkRecords(model, data, ['prompt']),
     async initial() {
       const weights: Tensors = {};
-      for (const { prefix, start } of averaged) Object.assign(weights, withPrefix(prefix, await start()));
+      for (const { prefix, start } of averagedSets) Object.assign(weights, withPrefix(prefix, await start()));
       return { weights, notes: {} };
     },
 
     async round({ weights, notes, beliefs }, federation) {
-      const dealt = parts.assign?.(steeringOf(federation, beliefs, 'clients'), federation.cohort);
-      const assignedTo = (client: string) => dealt?.groups.get(client) ?? options.prompts;
-      const most = dealt ? Math.max(...dealt.groups.values()) : options.prompts;
-      const { records: offered } = loop.offer(federation, undefined, most * (1 + parts.refills));
-      const problems = offered.map(({ prompt = '', reference = '' }) => ({ prompt, reference }));
-      const own = (client: string) => ownPart(weights, federation.groupOf(client));
-      const results = new Map<string, Result>();
-      const request = (client: string) => ({ weights: own(client), problems, notes, assigned: assignedTo(client) });
+      const assignment = hooks.assignPrompts?.(
+        createSelectionContext(federation, beliefs, 'clients'),
+        federation.cohort,
+      );
+      const promptCount = (client: string) => assignment?.groups.get(client) ?? options.prompts;
+      const maxPrompts = assignment ? Math.max(...assignment.groups.values()) : options.prompts;
+      const { records: publicRecords } = loop.selectPublicPrompts(
+        federation,
+        undefined,
+        maxPrompts * (1 + hooks.maxResamples),
+      );
+      const problems = publicRecords.map(({ prompt = '', reference = '' }) => ({ prompt, reference }));
+      const clientWeights = (client: string) => pickGroupWeights(weights, federation.groupOf(client));
+      const results = new Map<string, SuccessCounts>();
+      const request = (client: string) => ({
+        weights: clientWeights(client),
+        problems,
+        notes,
+        assigned: promptCount(client),
+      });
       const { delta, ...sums } = await federation.mean(train, request, {
-        among: dealt && [...dealt.groups.keys()],
+        among: assignment && [...assignment.groups.keys()],
         check({ delta, ...counts }, client) {
-          if (String(Object.keys(delta).sort()) !== String(Object.keys(own(client)).sort()))
+          if (String(Object.keys(delta).sort()) !== String(Object.keys(clientWeights(client)).sort()))
             throw refuse("its tensors are not those of its group's model");
-          const { ordinaryReward: successes, ordinaryRollouts: trials } = counts as Totals;
-          const allowed = (assignedTo(client) + options.privatePrompts) * options.groupSize * (1 + parts.refills);
-          if (dealt && (successes > trials || trials > allowed)) throw refuse('it counts more than it was assigned');
+          const { ordinaryReward: successes, ordinaryRollouts: trials } = counts as Counters;
+          const maxRollouts =
+            (promptCount(client) + options.privatePrompts) * options.groupSize * (1 + hooks.maxResamples);
+          if (assignment && (successes > trials || trials > maxRollouts))
+            throw refuse('it counts more than it was assigned');
           results.set(client, { successes, trials });
         },
       });
-      federation.report({ ...metricsOf(sums), ...parts.review(sums, federation, notes) });
-      const heard = federation.cohort.flatMap((arm) =>
-        results.has(arm) ? { ...(results.get(arm) as Result), arm } : [],
+      federation.report({ ...rolloutMetrics(sums), ...hooks.serverMetrics(sums, federation, notes) });
+      const outcomes = federation.cohort.flatMap((arm) =>
+        results.has(arm) ? { ...(results.get(arm) as SuccessCounts), arm } : [],
       );
-      return { weights: add(weights, delta), notes: parts.remember(notes, sums), beliefs: dealt?.learn(heard) };
+      return {
+        weights: add(weights, delta),
+        notes: hooks.updateBroadcast(notes, sums),
+        beliefs: assignment?.learn(outcomes),
+      };
     },
 
     async evaluate(state, federation) {
       const { test, compute } = federation;
-      const weights = policiesIn(state.weights);
+      const weights = pickPolicyWeights(state.weights);
       if (!test || setup.groups.size)
-        return evaluation.report(federation, (client) => ({ weights: ownPart(weights, federation.groupOf(client)) }));
-      federation.report(await assess(setup, await LoadedModel.load(compute, setup.model, weights), test, federation));
+        return evaluation.report(federation, (client) => ({
+          weights: pickGroupWeights(weights, federation.groupOf(client)),
+        }));
+      federation.report(
+        await evaluatePassAt1(setup, await LoadedModel.load(compute, setup.model, weights), test, federation),
+      );
     },
-    model: ({ weights }) => policiesIn(weights),
+    model: ({ weights }) => pickPolicyWeights(weights),
   };
 }

@@ -1,42 +1,42 @@
 import type * as z from 'zod';
 import { SettingError } from '../../shared/settings.js';
-import { switched } from '../aggregation/options.js';
-import type { Needs } from '../contract.js';
-import { exploreSchema, exploring } from '../epistemic-exploration/exploring.js';
-import { haDwSchema, reweighting } from '../ha-dw/reweighting.js';
+import { toggleable } from '../aggregation/options.js';
+import type { MethodNeeds } from '../contract.js';
+import { exploreSchema, withExploration } from '../epistemic-exploration/exploring.js';
+import { haDwSchema, withHaDw } from '../ha-dw/reweighting.js';
 import { r2mSchema } from '../r2m/options.js';
-import { rewarding } from '../r2m/rewarding.js';
-import { schedulerSchema, scheduling } from '../rollout-scheduler/scheduling.js';
-import { sageSchema, searching } from '../sage/searching.js';
-import { loopOptions, presetTraining } from './options.js';
-import type { Improvement } from './parts.js';
+import { withR2m } from '../r2m/rewarding.js';
+import { schedulerSchema, withScheduler } from '../rollout-scheduler/scheduling.js';
+import { sageSchema, withSage } from '../sage/searching.js';
+import { presetTrainingDefaults, rlOptions } from './options.js';
+import type { RlExtension } from './parts.js';
 
 /** The options of a method that learns from rewards. Any of the improvements may be switched on, alone or together. */
-export const improvableOptions = loopOptions.extend({
-  r2m: switched(r2mSchema),
-  sage: switched(sageSchema),
-  explore: switched(exploreSchema),
-  haDw: switched(haDwSchema),
-  scheduler: switched(schedulerSchema),
+export const extensibleOptions = rlOptions.extend({
+  r2m: toggleable(r2mSchema),
+  sage: toggleable(sageSchema),
+  explore: toggleable(exploreSchema),
+  haDw: toggleable(haDwSchema),
+  scheduler: toggleable(schedulerSchema),
 });
 
-export type Improvable = z.output<typeof improvableOptions>;
+export type ExtensibleOptions = z.output<typeof extensibleOptions>;
 
-const needs: Needs = { models: ({ r2m }) => (r2m ? ['reward'] : []) };
+const needs: MethodNeeds = { models: ({ r2m }) => (r2m ? ['reward'] : []) };
 
 /** What the definitions of the methods that take these improvements have in common. */
-export const improvable = { trains: 'language', mixesModels: true, needs, training: presetTraining } as const;
+export const extensible = { trains: 'language', mixesModels: true, needs, training: presetTrainingDefaults } as const;
 
 /** Each builds on the parts that those before it have left. */
-export function improvementsIn({ r2m, sage, explore, haDw, scheduler }: Partial<Improvable>): Improvement[] {
+export function createExtensions({ r2m, sage, explore, haDw, scheduler }: Partial<ExtensibleOptions>): RlExtension[] {
   for (const [name, isOn] of Object.entries(r2m ? { explore, haDw } : {}))
     if (isOn)
       throw new SettingError(['method', name], "it goes by success rates, and a reward model's scores are none.");
   return [
-    r2m && rewarding(r2m),
-    sage && searching(sage),
-    explore && exploring(explore),
-    haDw && reweighting(haDw),
-    scheduler && scheduling(scheduler),
-  ].filter((each) => each !== undefined);
+    r2m && withR2m(r2m),
+    sage && withSage(sage),
+    explore && withExploration(explore),
+    haDw && withHaDw(haDw),
+    scheduler && withScheduler(scheduler),
+  ].filter((extension) => extension !== undefined);
 }

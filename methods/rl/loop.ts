@@ -1,88 +1,114 @@
-import { inOrder } from '../../datasets/batches.js';
+import { sequentialBatches } from '../../datasets/batches.js';
 import type { TextRecord } from '../../datasets/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { type Companion, Trainer } from '../../models/language/trainer.js';
 import { SeededRandom } from '../../shared/random.js';
-import { mapValues, pickBy, range, total, underPrefix, withPrefix } from '../../shared/records.js';
+import { mapValues, pickBy, range, selectByPrefix, total, withPrefix } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { judge } from '../common/judging.js';
-import { warmUp } from '../common/supervised.js';
-import { respond, startOf } from '../common/texts.js';
+import { computeRewards } from '../common/judging.js';
+import { fitWarmStart } from '../common/supervised.js';
+import { generateRollouts, initialLanguageWeights } from '../common/texts.js';
 import type { Client, Federation, Language } from '../contract.js';
-import { groupRelative, ordinaryRewards } from './advantages.js';
-import { type Improvable, improvementsIn } from './improvements.js';
-import { lessonOf, objectiveOf } from './lessons.js';
-import type { Drawn, Experience, Group, Judged, LoopSetup, Loss, Memory, Parts, Steering, Turn } from './parts.js';
+import { groupRelativeAdvantages, sampledRewards } from './advantages.js';
+import { createExtensions, type ExtensibleOptions } from './improvements.js';
+import { createObjective, toTrainingExample } from './lessons.js';
+import type {
+  AdvantageGroup,
+  Experience,
+  HookMemory,
+  PolicyLoss,
+  RewardedGroup,
+  RlHooks,
+  RlSetup,
+  RolloutContext,
+  RolloutGroup,
+  SelectionContext,
+} from './parts.js';
 
 /** What a client keeps for the loop. */
-export interface LoopState {
+export interface RlClientState {
   readonly optimizerState?: Tensors;
   /** The weights that it began with, if the loss has a use for them. */
   readonly reference?: Tensors;
   /** The weights of the companions that stay here. */
   readonly local?: Tensors;
-  readonly memory?: Memory;
+  readonly memory?: HookMemory;
 }
 
 /** What the names of one of `Parts.shared` begin with, among a policy's. */
-export const sharedPrefix = (part: string) => `shared.${part}.`;
+export const sharedWeightsPrefix = (hookName: string) => `shared.${hookName}.`;
 
-function defaultParts({ job, verifier }: LoopSetup): Omit<Parts, 'loss'> {
+function defaultHooks({ job, verifier }: RlSetup): Omit<RlHooks, 'loss'> {
   return {
-    offer: ({ pool, random }, count) => ({ records: random.sample(pool.records, count) }),
-    chooseOwn: ({ client }, count, random) => random.sample(client.data.train.records, count),
-    sample: ({ policy }, records, random, count) => respond(policy, records, { count, ...job.sampling, random }),
-    searched: 0,
-    async reward({ client }, drawn) {
-      const rewards = await judge(verifier, drawn, client);
-      return drawn.map((group, i) => ({ ...group, rewards: rewards[i] }));
+    selectPublicPrompts: ({ pool, random }, count) => ({ records: random.sample(pool.records, count) }),
+    selectPrivatePrompts: ({ client }, count, random) => random.sample(client.data.train.records, count),
+    sampleRollouts: ({ policy }, records, random, count) =>
+      generateRollouts(policy, records, { count, ...job.sampling, random }),
+    searchedPerGroup: 0,
+    async scoreRollouts({ client }, rolloutGroups) {
+      const rewards = await computeRewards(verifier, rolloutGroups, client);
+      return rolloutGroups.map((group, i) => ({ ...group, rewards: rewards[i] }));
     },
-    verified: true,
-    keeps: () => true,
-    refills: 0,
-    advantages: groupRelative,
-    reweigh: (_turn, _group, experiences) => experiences,
-    choose: async (_, groups) => groups.flatMap(({ experiences }) => experiences),
-    select: (_, experiences) =>
+    usesVerifier: true,
+    filterGroup: () => true,
+    maxResamples: 0,
+    computeAdvantages: groupRelativeAdvantages,
+    reweightAdvantages: (_context, _group, experiences) => experiences,
+    selectExperiences: async (_, groups) => groups.flatMap(({ experiences }) => experiences),
+    makeMinibatches: (_, experiences) =>
       range(job.train.epochs).flatMap(() =>
-        Array.from(inOrder(experiences.length, job.train.batchSize), (rows) => rows.map((row) => experiences[row])),
+        Array.from(sequentialBatches(experiences.length, job.train.batchSize), (rows) =>
+          rows.map((row) => experiences[row]),
+        ),
       ),
     async afterUpdate() {},
     companions: {},
-    shared: {},
-    totals: [],
-    review: () => ({}),
-    remember: (notes) => notes,
+    sharedWeights: {},
+    counterNames: [],
+    serverMetrics: () => ({}),
+    updateBroadcast: (notes) => notes,
   };
 }
 
-export const steeringOf = (federation: Federation<Language>, beliefs: unknown, purpose: string): Steering => ({
+export const createSelectionContext = (
+  federation: Federation<Language>,
+  beliefs: unknown,
+  randomLabel: string,
+): SelectionContext => ({
   beliefs,
-  random: federation.random.fork(purpose),
+  random: federation.random.fork(randomLabel),
   report: (metrics) => federation.report(metrics),
 });
 
 /** The client's side of reinforcement learning. A method picks its parts, and says what travels between the stages. */
-export class Loop {
-  readonly parts: Parts;
+export class RlLoop {
+  readonly hooks: RlHooks;
 
   /** `averaged` is false if clients keep models of their own. */
   constructor(
-    readonly setup: LoopSetup,
-    chosen: Pick<Parts, 'loss'> & Partial<Parts>,
+    readonly setup: RlSetup,
+    overrides: Pick<RlHooks, 'loss'> & Partial<RlHooks>,
     averaged = true,
   ) {
-    const improvements = improvementsIn(setup.options as Partial<Improvable>);
-    const base = { ...defaultParts(setup), ...chosen };
-    const totals = improvements.length ? [...base.totals, 'ordinaryReward', 'ordinaryRollouts'] : base.totals;
-    this.parts = { ...base, totals };
-    for (const improve of improvements) this.parts = { ...this.parts, ...improve(this.parts, { ...setup, averaged }) };
+    const extensions = createExtensions(setup.options as Partial<ExtensibleOptions>);
+    const base = { ...defaultHooks(setup), ...overrides };
+    const counterNames = extensions.length
+      ? [...base.counterNames, 'ordinaryReward', 'ordinaryRollouts']
+      : base.counterNames;
+    this.hooks = { ...base, counterNames };
+    for (const extend of extensions) this.hooks = { ...this.hooks, ...extend(this.hooks, { ...setup, averaged }) };
   }
 
   /** The server's draw of public prompts, if the job has any. */
-  offer(federation: Federation<Language>, beliefs: unknown, count: number): ReturnType<Parts['offer']> {
+  selectPublicPrompts(
+    federation: Federation<Language>,
+    beliefs: unknown,
+    count: number,
+  ): ReturnType<RlHooks['selectPublicPrompts']> {
     const { public: pool } = federation;
-    return pool ? this.parts.offer({ ...steeringOf(federation, beliefs, 'prompts'), pool }, count) : { records: [] };
+    return pool
+      ? this.hooks.selectPublicPrompts({ ...createSelectionContext(federation, beliefs, 'prompts'), pool }, count)
+      : { records: [] };
   }
 
   /** Supervised training on the client's own answers, if the job asks for it. A model that is never right learns nothing. */
@@ -90,169 +116,190 @@ export class Loop {
     const { seed, train } = this.setup.job;
     if (!train.warmStart) return weights;
     const random = new SeededRandom(seed, id, 'warm start');
-    return { ...weights, ...(await warmUp({ compute, model, data: data.train, weights, random }, train.warmStart)) };
+    return {
+      ...weights,
+      ...(await fitWarmStart({ compute, model, data: data.train, weights, random }, train.warmStart)),
+    };
   }
 
-  async begin(
-    client: Client<LoopState, Language>,
+  async beginRound(
+    client: Client<RlClientState, Language>,
     weights: Tensors,
-    given: Partial<Pick<Turn, 'offered' | 'notes' | 'assigned' | 'totals'>> = {},
+    overrides: Partial<Pick<RolloutContext, 'publicPrompts' | 'broadcast' | 'assignedCount' | 'counters'>> = {},
   ) {
     const { job, options } = this.setup;
-    const totals: Record<string, number> = { ...given.totals };
-    const turn: Turn = {
+    const counters: Record<string, number> = { ...overrides.counters };
+    const context: RolloutContext = {
       client,
       policy: await LoadedModel.load(client.compute, client.model, weights),
       random: new SeededRandom(job.seed, client.round, client.id, 'loop'),
-      offered: [],
-      shared: mapValues(this.parts.shared, (_, part) => underPrefix(sharedPrefix(part), weights)),
-      notes: {},
+      publicPrompts: [],
+      sharedWeights: mapValues(this.hooks.sharedWeights, (_, hookName) =>
+        selectByPrefix(sharedWeightsPrefix(hookName), weights),
+      ),
+      broadcast: {},
       memory: client.state?.memory ?? {},
-      count(name, amount) {
-        totals[name] = (totals[name] ?? 0) + amount;
+      increment(name, amount) {
+        counters[name] = (counters[name] ?? 0) + amount;
       },
-      ...given,
-      totals,
+      ...overrides,
+      counters,
     };
     const reference = options.kl > 0 ? (client.state?.reference ?? weights) : undefined;
-    return new Stages(this, turn, weights, { ...client.state, reference });
+    return new RlRound(this, context, weights, { ...client.state, reference });
   }
 }
 
 /** One client's way through one round. */
-export class Stages {
+export class RlRound {
   constructor(
-    private readonly loop: Loop,
-    readonly turn: Turn,
-    private readonly given: Tensors,
-    private kept: LoopState,
+    private readonly loop: RlLoop,
+    readonly turn: RolloutContext,
+    private readonly initialWeights: Tensors,
+    private clientState: RlClientState,
   ) {}
 
-  get state(): LoopState {
-    const { optimizerState, reference, local } = this.kept;
+  get state(): RlClientState {
+    const { optimizerState, reference, local } = this.clientState;
     return { optimizerState, reference, local, memory: this.turn.memory };
   }
 
   /** The server's, and then the client's own. `attempt` counts from 0, and rises with each refill. */
-  prompts(attempt = 0): TextRecord[] {
-    const { turn } = this;
-    const { parts, setup } = this.loop;
+  selectPrompts(attempt = 0): TextRecord[] {
+    const { turn: context } = this;
+    const { hooks, setup } = this.loop;
     const { prompts, privatePrompts } = setup.options;
-    const count = turn.assigned ?? prompts;
-    const own = parts.chooseOwn(turn, setup.job.public ? privatePrompts : count, turn.random.fork('prompts', attempt));
-    return [...turn.offered.slice(attempt * count, (attempt + 1) * count), ...own];
+    const count = context.assignedCount ?? prompts;
+    const privateRecords = hooks.selectPrivatePrompts(
+      context,
+      setup.job.public ? privatePrompts : count,
+      context.random.fork('prompts', attempt),
+    );
+    return [...context.publicPrompts.slice(attempt * count, (attempt + 1) * count), ...privateRecords];
   }
 
   /** Chooses prompts, samples and scores, until the batch is full. */
-  async gather(): Promise<Group[]> {
-    const { parts } = this.loop;
-    const groups: Group[] = [];
-    for (let [attempt, wanted] = [0, Infinity]; attempt <= parts.refills && groups.length < wanted; attempt++) {
-      const records = this.prompts(attempt);
-      wanted = Math.min(wanted, records.length);
-      const fresh = await this.reward(await this.sample(records, attempt));
-      groups.push(...fresh.filter(parts.keeps).slice(0, wanted - groups.length));
+  async collectRollouts(): Promise<RewardedGroup[]> {
+    const { hooks } = this.loop;
+    const groups: RewardedGroup[] = [];
+    for (
+      let [attempt, targetCount] = [0, Infinity];
+      attempt <= hooks.maxResamples && groups.length < targetCount;
+      attempt++
+    ) {
+      const records = this.selectPrompts(attempt);
+      targetCount = Math.min(targetCount, records.length);
+      const newGroups = await this.scoreRollouts(await this.sampleRollouts(records, attempt));
+      groups.push(...newGroups.filter(hooks.filterGroup).slice(0, targetCount - groups.length));
     }
     return groups;
   }
 
   /** `revise` may change the responses before anything is made of them. */
-  async sample(records: readonly TextRecord[], attempt = 0, revise = async (drawn: readonly Drawn[]) => drawn) {
-    const { turn, kept } = this;
-    const sampled = await this.loop.parts.sample(
-      turn,
+  async sampleRollouts(
+    records: readonly TextRecord[],
+    attempt = 0,
+    revise = async (rolloutGroups: readonly RolloutGroup[]) => rolloutGroups,
+  ) {
+    const { turn: context, clientState } = this;
+    const sampled = await this.loop.hooks.sampleRollouts(
+      context,
       records,
-      turn.random.fork('rollouts', attempt),
+      context.random.fork('rollouts', attempt),
       this.loop.setup.options.groupSize,
     );
-    const drawn = await revise(sampled);
-    for (const { answer, entropy, finished } of drawn.flatMap(({ rollouts }) => rollouts)) {
-      const amounts = { rollouts: 1, tokens: answer.length, entropy, truncated: Number(!finished) };
-      for (const [name, amount] of Object.entries(amounts)) turn.count(name, amount);
+    const rolloutGroups = await revise(sampled);
+    for (const { answer, entropy, finished } of rolloutGroups.flatMap(({ rollouts }) => rollouts)) {
+      const increments = { rollouts: 1, tokens: answer.length, entropy, truncated: Number(!finished) };
+      for (const [name, amount] of Object.entries(increments)) context.increment(name, amount);
     }
-    if (!kept.reference) return drawn;
-    const reference = await LoadedModel.load(turn.client.compute, turn.client.model, kept.reference);
-    const scores = await reference.score(drawn.flatMap(({ rollouts }) => rollouts));
-    return drawn.map((group) => ({
+    if (!clientState.reference) return rolloutGroups;
+    const reference = await LoadedModel.load(context.client.compute, context.client.model, clientState.reference);
+    const scores = await reference.score(rolloutGroups.flatMap(({ rollouts }) => rollouts));
+    return rolloutGroups.map((group) => ({
       ...group,
       rollouts: group.rollouts.map((rollout) => ({ ...rollout, reference: scores.shift()?.logProbs })),
     }));
   }
 
-  async reward(drawn: readonly Drawn[]): Promise<Group[]> {
-    const groups = await this.loop.parts.reward(this.turn, drawn);
-    for (const group of groups) this.count(group);
+  async scoreRollouts(rolloutGroups: readonly RolloutGroup[]): Promise<RewardedGroup[]> {
+    const groups = await this.loop.hooks.scoreRollouts(this.turn, rolloutGroups);
+    for (const group of groups) this.countRewards(group);
     return groups;
   }
 
   /** Counts the rewards of one of the client's own groups. */
-  count(group: Group): void {
-    const ordinary = ordinaryRewards(group);
-    const amounts = {
+  countRewards(group: RewardedGroup): void {
+    const ordinary = sampledRewards(group);
+    const increments = {
       reward: total(group.rewards),
       ordinaryReward: total(ordinary),
       ordinaryRollouts: ordinary.length,
     };
-    for (const [name, amount] of Object.entries(amounts)) this.turn.count(name, amount);
+    for (const [name, amount] of Object.entries(increments)) this.turn.increment(name, amount);
   }
 
-  /** A group's own advantages, unless an exchange has given it `others`. */
-  judged(group: Group, others?: Judged): Judged {
-    const { turn } = this;
-    const { parts } = this.loop;
-    const { experiences, rewards } = others ?? { ...group, experiences: parts.advantages(group, turn) };
-    return { experiences: parts.reweigh(turn, group, experiences), rewards };
+  /** A group's own advantages, unless an exchange has given it `pooled`. */
+  computeAdvantages(group: RewardedGroup, pooled?: AdvantageGroup): AdvantageGroup {
+    const { turn: context } = this;
+    const { hooks } = this.loop;
+    const { experiences, rewards } = pooled ?? { ...group, experiences: hooks.computeAdvantages(group, context) };
+    return { experiences: hooks.reweightAdvantages(context, group, experiences), rewards };
   }
 
-  async #companions(): Promise<Record<string, Companion>> {
-    const { parts, setup } = this.loop;
+  async #loadCompanions(): Promise<Record<string, Companion>> {
+    const { hooks, setup } = this.loop;
     const companions: Record<string, Companion> = {};
-    for (const [name, { model, role }] of Object.entries(parts.companions)) {
-      const held = { shared: this.given, local: this.kept.local, frozen: undefined }[role];
-      const weights = held ? underPrefix(`${name}.`, held) : await startOf(setup.job, model);
+    for (const [name, { model, role }] of Object.entries(hooks.companions)) {
+      const storedWeights = { shared: this.initialWeights, local: this.clientState.local, frozen: undefined }[role];
+      const weights = storedWeights
+        ? selectByPrefix(`${name}.`, storedWeights)
+        : await initialLanguageWeights(setup.job, model);
       companions[name] = { model, weights, trains: role !== 'frozen' };
     }
     return companions;
   }
 
   /** Takes the round's steps, and returns the weights of the policy and of all that is shared with it. */
-  async learn(groups: readonly Judged[]): Promise<Tensors> {
+  async updatePolicy(groups: readonly AdvantageGroup[]): Promise<Tensors> {
     const {
-      turn,
-      loop: { parts, setup },
+      turn: context,
+      loop: { hooks, setup },
     } = this;
-    const trainer = await Trainer.create(turn.policy, {
+    const trainer = await Trainer.create(context.policy, {
       ...setup.job.train,
-      ...this.kept,
-      objective: objectiveOf(parts),
-      companions: await this.#companions(),
+      ...this.clientState,
+      objective: createObjective(hooks),
+      companions: await this.#loadCompanions(),
     });
-    const experiences = await parts.choose(turn, groups);
-    for (const [update, batch] of parts.select(turn, experiences).entries()) {
-      const share = 1 / sizeOf(parts.loss, batch);
+    const experiences = await hooks.selectExperiences(context, groups);
+    for (const [update, batch] of hooks.makeMinibatches(context, experiences).entries()) {
+      const lossScale = 1 / countLossUnits(hooks.loss, batch);
       // With no advantage and no divergence a response has no gradient, so it counts in the mean without being run.
-      const run = batch.filter(({ advantage, reference }) => advantage !== 0 || reference);
-      const lessons = run.map((experience) => lessonOf(parts, experience, { update, share }));
-      const { loss: _, ...amounts } = await trainer.update(lessons, (i, { eachEntropy, eachClipped = 0 }) =>
-        parts.watch?.(turn, run[i], { entropy: eachEntropy, clipped: eachClipped }),
+      const active = batch.filter(({ advantage, reference }) => advantage !== 0 || reference);
+      const examples = active.map((experience) => toTrainingExample(hooks, experience, { update, share: lossScale }));
+      const { loss: _, ...increments } = await trainer.update(examples, (i, { eachEntropy, eachClipped = 0 }) =>
+        hooks.onExperience?.(context, active[i], { entropy: eachEntropy, clipped: eachClipped }),
       );
-      for (const [name, amount] of Object.entries(amounts)) turn.count(name, amount);
+      for (const [name, amount] of Object.entries(increments)) context.increment(name, amount);
     }
-    await parts.afterUpdate(turn, experiences);
+    await hooks.afterUpdate(context, experiences);
     const trained = await trainer.weights();
-    const local = pickBy(trained, (_, name) => !(name in this.given));
-    this.kept = {
-      ...this.kept,
+    const local = pickBy(trained, (_, name) => !(name in this.initialWeights));
+    this.clientState = {
+      ...this.clientState,
       optimizerState: await trainer.optimizerState(),
       local: Object.keys(local).length ? local : undefined,
     };
     return Object.assign(
-      pickBy(trained, (_, name) => name in this.given),
-      ...Object.entries(turn.shared).map(([part, weights]) => withPrefix(sharedPrefix(part), weights)),
+      pickBy(trained, (_, name) => name in this.initialWeights),
+      ...Object.entries(context.sharedWeights).map(([hookName, weights]) =>
+        withPrefix(sharedWeightsPrefix(hookName), weights),
+      ),
     );
   }
 }
 
 /** What a loss averages over. */
-export const sizeOf = ({ per }: Loss, experiences: readonly Experience[]) =>
+export const countLossUnits = ({ per }: PolicyLoss, experiences: readonly Experience[]) =>
   per === 'rollout' ? experiences.length : total(experiences.map(({ answer }) => answer.length));

@@ -9,7 +9,7 @@ const count = z
 export const clipSchema = z.tuple([z.number().min(0).max(1), z.number().min(0).max(1e6)]);
 
 /** What every method on the loop takes. A key that is left out comes from the preset. */
-export const loopOptions = z.strictObject({
+export const rlOptions = z.strictObject({
   preset: z.enum(['tiny', 'paper']).default('tiny'),
   /** For each client in each round: from the public pool if the job has one, and otherwise from its own data. */
   prompts: count.optional(),
@@ -24,21 +24,22 @@ export const loopOptions = z.strictObject({
   kl: z.number().min(0).max(1e6).optional(),
 });
 
-export type LoopOptions = z.output<typeof loopOptions>;
+export type RlOptions = z.output<typeof rlOptions>;
 
 const presets = {
   tiny: { prompts: 8, kl: 0, train: { batchSize: 32, clipNorm: 1, optimizer: { name: 'adam', lr: 3e-4 } } },
   paper: { prompts: 128, kl: 0, train: { batchSize: 512, clipNorm: 1, optimizer: { name: 'adam', lr: 1e-6 } } },
 } as const;
 
-export const presetTraining = ({ preset }: LoopOptions) => presets[preset].train;
+export const presetTrainingDefaults = ({ preset }: RlOptions) => presets[preset].train;
 
-/** The options with their preset filled in. `own` holds what a method adds to each preset, or changes in it. */
-export function withPreset<Options extends LoopOptions, Own>(
+/** The options with their preset filled in. `overrides` holds what a method adds to each preset, or changes in it. */
+export function applyPreset<Options extends RlOptions, Overrides>(
   options: Options,
-  own?: Record<LoopOptions['preset'], Own>,
+  overrides?: Record<RlOptions['preset'], Overrides>,
 ) {
   const { prompts, kl } = presets[options.preset];
-  const given = pickBy<unknown>(options, (value) => value !== undefined);
-  return { prompts, kl, ...own?.[options.preset], ...given } as Options & Own & { prompts: number; kl: number };
+  const explicit = pickBy<unknown>(options, (value) => value !== undefined);
+  return { prompts, kl, ...overrides?.[options.preset], ...explicit } as Options &
+    Overrides & { prompts: number; kl: number };
 }

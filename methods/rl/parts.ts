@@ -6,11 +6,11 @@ import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
 import type { Sample } from '../../models/language/sampling.js';
 import type { Scores } from '../../models/language/scoring.js';
-import type { Columns } from '../../models/language/trainer.js';
+import type { LossColumns } from '../../models/language/trainer.js';
 import type { SeededRandom } from '../../shared/random.js';
 import type { TensorSpecs, Tensors } from '../../shared/tensor.js';
 import type { Client, Federation, Language, Metrics, Setup } from '../contract.js';
-import type { LoopOptions } from './options.js';
+import type { RlOptions } from './options.js';
 
 /** One response to one prompt. */
 export interface Rollout extends Sequence, Readonly<Omit<Sample, 'answer'>> {
@@ -23,13 +23,13 @@ export interface Rollout extends Sequence, Readonly<Omit<Sample, 'answer'>> {
   readonly reference?: readonly number[];
 }
 
-export interface Drawn {
+export interface RolloutGroup {
   readonly record: TextRecord;
   readonly rollouts: readonly Rollout[];
 }
 
 /** The responses to one prompt, which are judged against each other. */
-export interface Group extends Drawn {
+export interface RewardedGroup extends RolloutGroup {
   readonly rewards: readonly number[];
 }
 
@@ -39,62 +39,62 @@ export interface Experience
     Pick<Rollout, 'logProbs' | 'reference' | 'forced'>,
     Partial<Pick<Rollout, 'entropy' | 'finished'>> {
   readonly advantage: number;
-  readonly columns?: Columns;
+  readonly columns?: LossColumns;
 }
 
 /** The experiences of one prompt, with the reward of each. */
-export interface Judged {
+export interface AdvantageGroup {
   readonly experiences: readonly Experience[];
   readonly rewards: readonly number[];
 }
 
 /** What the server tells every client, from one round to the next. */
-export type Notes = Readonly<Record<string, readonly number[]>>;
+export type BroadcastStats = Readonly<Record<string, readonly number[]>>;
 
 /** Sums over a round's clients, by name. */
-export type Totals = Readonly<Record<string, number>>;
+export type Counters = Readonly<Record<string, number>>;
 
 /** Plain data that parts keep from round to round, each under a name of its own. */
-export type Memory = Record<string, unknown>;
+export type HookMemory = Record<string, unknown>;
 
 /** One client in one round, as every part sees it. */
-export interface Turn {
+export interface RolloutContext {
   readonly client: Client<unknown, Language>;
   readonly policy: LoadedModel;
   /** Keyed by seed, round and client, and not by task, so that every method draws alike. */
   readonly random: SeededRandom;
   /** Public prompts that the server drew for everyone. */
-  readonly offered: readonly TextRecord[];
+  readonly publicPrompts: readonly TextRecord[];
   /** The client's own. Change it in place. */
-  readonly memory: Memory;
+  readonly memory: HookMemory;
   /** The weights that `Parts.shared` declares, by part. Replace them in place. */
-  readonly shared: Record<string, Tensors>;
-  /** What `remember` last returned on the server. */
-  readonly notes: Notes;
+  readonly sharedWeights: Record<string, Tensors>;
+  /** What `updateBroadcast` last returned on the server. */
+  readonly broadcast: BroadcastStats;
   /** How many of its own prompts the client is to take, if the server has said. */
-  readonly assigned?: number;
+  readonly assignedCount?: number;
   /** What has been counted in this round so far. */
-  readonly totals: Totals;
+  readonly counters: Counters;
   /** Adds to one of the totals that go to the server. */
-  count(name: string, amount: number): void;
+  increment(name: string, amount: number): void;
 }
 
-export type LoopSetup = Setup<LoopOptions & { prompts: number; kl: number }, Language>;
+export type RlSetup = Setup<RlOptions & { prompts: number; kl: number }, Language>;
 
 /** What the server chooses by. `beliefs` are what `learn` last returned, and never leave it. */
-export interface Steering {
+export interface SelectionContext {
   readonly beliefs: unknown;
   readonly random: SeededRandom;
   report(metrics: Metrics): void;
 }
 
 /** Of ordinary samples. */
-export interface Result {
+export interface SuccessCounts {
   readonly successes: number;
   readonly trials: number;
 }
 
-export interface Loss {
+export interface PolicyLoss {
   /** An update maximises the sum of its terms, divided by the number of these. */
   readonly per: 'rollout' | 'token';
   /**
@@ -108,60 +108,69 @@ export interface Loss {
   ): Traced & { readonly terms: Tensor };
 }
 
-/** The replaceable parts of the loop, in the order in which they run. An exchange of rollouts stands before `advantages`. */
-export interface Parts {
+/** The replaceable parts of the loop, in the order in which they run. An exchange of rollouts stands before `computeAdvantages`. */
+export interface RlHooks {
   /** On the server: the round's public prompts. `learn` takes the results of each, where the server sees them. */
-  offer(
-    steering: Steering & { readonly pool: TextExamples },
+  selectPublicPrompts(
+    selection: SelectionContext & { readonly pool: TextExamples },
     count: number,
   ): {
     readonly records: readonly TextRecord[];
-    learn?(results: readonly Result[]): unknown;
+    learn?(results: readonly SuccessCounts[]): unknown;
   };
   /** On the server: who works in this round, and on how many prompts. By default the whole cohort, alike. */
-  assign?(
-    steering: Steering,
+  assignPrompts?(
+    selection: SelectionContext,
     cohort: readonly string[],
   ): {
     readonly groups: ReadonlyMap<string, number>;
-    learn(results: readonly (Result & { readonly arm: string })[]): unknown;
+    learn(results: readonly (SuccessCounts & { readonly arm: string })[]): unknown;
   };
-  chooseOwn(turn: Turn, count: number, random: SeededRandom): readonly TextRecord[];
-  /** `count` responses to each record, of which the last `searched` are not ordinary samples. */
-  sample(turn: Turn, records: readonly TextRecord[], random: SeededRandom, count: number): Promise<Drawn[]>;
-  readonly searched: number;
-  reward(turn: Turn, drawn: readonly Drawn[]): Promise<Group[]>;
+  selectPrivatePrompts(context: RolloutContext, count: number, random: SeededRandom): readonly TextRecord[];
+  /** `count` responses to each record, of which the last `searchedPerGroup` are not ordinary samples. */
+  sampleRollouts(
+    context: RolloutContext,
+    records: readonly TextRecord[],
+    random: SeededRandom,
+    count: number,
+  ): Promise<RolloutGroup[]>;
+  readonly searchedPerGroup: number;
+  scoreRollouts(context: RolloutContext, groups: readonly RolloutGroup[]): Promise<RewardedGroup[]>;
   /** Whether rewards are the verifier's, and so lie in 0..1 and need references. */
-  readonly verified: boolean;
-  /** Groups that are not kept are drawn again, up to `refills` times. */
-  keeps(group: Group): boolean;
-  readonly refills: number;
-  advantages(group: Group, turn: Turn): Experience[];
+  readonly usesVerifier: boolean;
+  /** Groups that are not kept are drawn again, up to `maxResamples` times. */
+  filterGroup(group: RewardedGroup): boolean;
+  readonly maxResamples: number;
+  computeAdvantages(group: RewardedGroup, context: RolloutContext): Experience[];
   /** `group` is the client's own, and the experiences may be its peers' too. */
-  reweigh(turn: Turn, group: Group, experiences: readonly Experience[]): readonly Experience[];
+  reweightAdvantages(
+    context: RolloutContext,
+    group: RewardedGroup,
+    experiences: readonly Experience[],
+  ): readonly Experience[];
   /** What to train on. By default, all that is fresh. */
-  choose(turn: Turn, groups: readonly Judged[]): Promise<readonly Experience[]>;
+  selectExperiences(context: RolloutContext, groups: readonly AdvantageGroup[]): Promise<readonly Experience[]>;
   /** The mini-batches, each of which makes one update. */
-  select(turn: Turn, experiences: readonly Experience[]): (readonly Experience[])[];
-  readonly loss: Loss;
+  makeMinibatches(context: RolloutContext, experiences: readonly Experience[]): (readonly Experience[])[];
+  readonly loss: PolicyLoss;
   /** Models that read the policy's responses, for the loss. One that learns is averaged like the policy, or stays on its client. */
   readonly companions: Readonly<
     Record<string, { readonly model: LanguageModel; readonly role: 'frozen' | 'shared' | 'local' }>
   >;
   /** By part, weights that it trains by itself, and that are averaged with those of a policy. */
-  readonly shared: Readonly<
+  readonly sharedWeights: Readonly<
     Record<string, { specsFor(policy: LanguageModel): TensorSpecs; startFor(policy: LanguageModel): Promise<Tensors> }>
   >;
   /** Hears of each experience as an update runs it: its entropy for each token, and the share of its ratios that were clipped. */
-  watch?(turn: Turn, experience: Experience, figures: { entropy: number; clipped: number }): void;
-  afterUpdate(turn: Turn, experiences: readonly Experience[]): Promise<void>;
+  onExperience?(context: RolloutContext, experience: Experience, metrics: { entropy: number; clipped: number }): void;
+  afterUpdate(context: RolloutContext, experiences: readonly Experience[]): Promise<void>;
   /** Names that parts count, beside the loop's own. */
-  readonly totals: readonly string[];
+  readonly counterNames: readonly string[];
   /** On the server, after a round: metrics from those totals, and from the notes that it began with. */
-  review(totals: Totals, federation: Pick<Federation, 'round' | 'warn'>, notes: Notes): Metrics;
+  serverMetrics(counters: Counters, federation: Pick<Federation, 'round' | 'warn'>, broadcast: BroadcastStats): Metrics;
   /** On the server, after a round: the notes for the next. */
-  remember(notes: Notes, totals: Totals): Notes;
+  updateBroadcast(broadcast: BroadcastStats, counters: Counters): BroadcastStats;
 }
 
 /** Replaces some parts, and may call on those that it replaces. `averaged` is false if clients keep models of their own. */
-export type Improvement = (parts: Parts, setup: LoopSetup & { readonly averaged: boolean }) => Partial<Parts>;
+export type RlExtension = (hooks: RlHooks, setup: RlSetup & { readonly averaged: boolean }) => Partial<RlHooks>;

@@ -1,25 +1,33 @@
 import * as z from 'zod';
-import { type Field, metric, records, tally } from '../../shared/fields.js';
+import { counter, type Field, metric, records } from '../../shared/fields.js';
 import type { Metrics } from '../contract.js';
-import type { Parts, Totals } from './parts.js';
+import type { Counters, RlHooks } from './parts.js';
 
-const COUNTED = ['rollouts', 'tokens', 'entropy', 'truncated', 'reward', 'ratios', 'clipped'];
+const BASE_COUNTERS = ['rollouts', 'tokens', 'entropy', 'truncated', 'reward', 'ratios', 'clipped'];
 
 /** A learned reward may add up to anything. */
-const signed = { ...metric(), unweighted: true };
+const signedCounter = { ...metric(), unweighted: true };
 
 /** The reply's fields for the totals, and the function that fills them. */
-export function totalsOf(parts: Pick<Parts, 'totals' | 'verified'>) {
+export function defineCounters(hooks: Pick<RlHooks, 'counterNames' | 'usesVerifier'>) {
   const byName = <T>(value: (name: string) => T) =>
-    Object.fromEntries([...COUNTED, ...parts.totals].map((name) => [name, value(name)]));
+    Object.fromEntries([...BASE_COUNTERS, ...hooks.counterNames].map((name) => [name, value(name)]));
   return {
-    fields: byName((name): Field<number> => (!parts.verified && /reward$/i.test(name) ? signed : tally())),
-    fill: (totals: Totals) => byName((name) => totals[name] ?? 0),
+    fields: byName((name): Field<number> => (!hooks.usesVerifier && /reward$/i.test(name) ? signedCounter : counter())),
+    fill: (counters: Counters) => byName((name) => counters[name] ?? 0),
   };
 }
 
 /** A share of nothing comes out as NaN, and is left out of the report. */
-export const metricsOf = ({ rollouts, tokens, entropy, truncated, reward, ratios, clipped }: Totals): Metrics => ({
+export const rolloutMetrics = ({
+  rollouts,
+  tokens,
+  entropy,
+  truncated,
+  reward,
+  ratios,
+  clipped,
+}: Counters): Metrics => ({
   reward: reward / rollouts,
   rollouts,
   responseTokens: tokens / rollouts,
@@ -28,4 +36,4 @@ export const metricsOf = ({ rollouts, tokens, entropy, truncated, reward, ratios
   clipped: clipped / ratios,
 });
 
-export const notesField = () => records(z.record(z.string(), z.array(z.number()).readonly()));
+export const broadcastField = () => records(z.record(z.string(), z.array(z.number()).readonly()));

@@ -1,23 +1,26 @@
 import { mean, total } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import { defineMethod } from '../contract.js';
-import { averagedLoop } from '../rl/averaged.js';
-import { improvable, improvableOptions } from '../rl/improvements.js';
-import { overTokens } from '../rl/losses.js';
-import { withPreset } from '../rl/options.js';
-import type { Experience, Group, Loss } from '../rl/parts.js';
+import { rlAveraging } from '../rl/averaged.js';
+import { extensible, extensibleOptions } from '../rl/improvements.js';
+import { sumOverTokens } from '../rl/losses.js';
+import { applyPreset } from '../rl/options.js';
+import type { Experience, PolicyLoss, RewardedGroup } from '../rl/parts.js';
 
 /** Each reward, less its divergence, against the mean of the others. */
-export function leaveOneOut({ rollouts, rewards }: Group, kl = 0): Experience[] {
-  const net = rollouts.map(
+export function leaveOneOutAdvantages({ rollouts, rewards }: RewardedGroup, kl = 0): Experience[] {
+  const penalizedRewards = rollouts.map(
     ({ logProbs, reference = logProbs }, i) => rewards[i] - kl * (total(logProbs) - total(reference)),
   );
-  return rollouts.map((rollout, i) => ({ ...rollout, advantage: net[i] - mean(net.toSpliced(i, 1)) }));
+  return rollouts.map((rollout, i) => ({
+    ...rollout,
+    advantage: penalizedRewards[i] - mean(penalizedRewards.toSpliced(i, 1)),
+  }));
 }
 
-export const reinforce: Loss = {
+export const reinforceLoss: PolicyLoss = {
   per: 'rollout',
-  terms: ({ logProbs }, { advantage }) => ({ terms: overTokens(logProbs).mul(advantage) }),
+  terms: ({ logProbs }, { advantage }) => ({ terms: sumOverTokens(logProbs).mul(advantage) }),
 };
 
 /** REINFORCE Leave-One-Out, arXiv 2402.14740. */
@@ -25,19 +28,23 @@ export default defineMethod({
   name: 'rloo',
   version: 1,
   summary: 'REINFORCE, with the other responses to a prompt as the baseline.',
-  options: improvableOptions,
-  ...improvable,
+  options: extensibleOptions,
+  ...extensible,
   create(setup) {
-    const options = withPreset(setup.options);
+    const options = applyPreset(setup.options);
     if (options.scheduler?.mode === 'buffer')
       throw new SettingError(
         ['method', 'scheduler'],
         'RLOO has no ratio to correct an old rollout by. Use mode: group.',
       );
     // The loss has no ratio, so it holds only for the weights that sampled: one update takes the whole batch.
-    return averagedLoop(
+    return rlAveraging(
       { ...setup, options },
-      { advantages: (group) => leaveOneOut(group, options.kl), select: (_, all) => [all], loss: reinforce },
+      {
+        computeAdvantages: (group) => leaveOneOutAdvantages(group, options.kl),
+        makeMinibatches: (_, experiences) => [experiences],
+        loss: reinforceLoss,
+      },
     );
   },
 });

@@ -3,11 +3,11 @@ import type { SeededRandom } from '../../shared/random.js';
 import { mean, total } from '../../shared/records.js';
 
 /** What a search asks of a model. */
-export interface Thinker {
+export interface SearchPolicy {
   /** `count` continuations of each text, each up to and with one of `stops` or the end of the text. */
   sample(
     texts: readonly (readonly number[])[],
-    how: { count: number; maxTokens: number; temperature: number; stops: readonly number[]; random: SeededRandom },
+    sampling: { count: number; maxTokens: number; temperature: number; stops: readonly number[]; random: SeededRandom },
   ): Promise<Sample[][]>;
   /** Of each token of each answer. */
   score(
@@ -15,7 +15,7 @@ export interface Thinker {
   ): Promise<{ logProbs: number[] }[]>;
 }
 
-export interface Search {
+export interface ChainSearchOptions {
   readonly width: number;
   /** Responses to each prompt, at most `width`. */
   readonly count: number;
@@ -31,48 +31,61 @@ export interface Search {
 }
 
 /** A response, or the start of one. */
-export interface Chain extends Readonly<Sample> {
+export interface ReasoningChain extends Readonly<Sample> {
   /** The place of a closing token that the search put in, and the model did not. */
   readonly forced?: number;
 }
 
-const EMPTY: Chain = { answer: [], logProbs: [], entropy: 0, finished: false };
+const EMPTY_CHAIN: ReasoningChain = { answer: [], logProbs: [], entropy: 0, finished: false };
 
 /** The `count` chains with the highest mean log-probability. Of equals, the earlier. */
-export const mostConfident = (chains: readonly Chain[], count: number) =>
+export const selectMostConfident = (chains: readonly ReasoningChain[], count: number) =>
   chains.toSorted((a, b) => mean(b.logProbs) - mean(a.logProbs)).slice(0, count);
 
 /** SAGE, from "Does Your Reasoning Model Implicitly Know When to Stop Thinking?", arXiv 2602.08354. */
-export async function searchChains(thinker: Thinker, prompts: readonly (readonly number[])[], search: Search) {
-  const { width, count, separator, close, ends, random } = search;
-  const runs = prompts.map((prompt) => ({ prompt, live: [EMPTY], done: [] as Chain[], generated: 0 }));
-  type Run = (typeof runs)[number];
-  const roomIn = ({ prompt }: Run, { answer }: Chain) =>
-    Math.min(search.maxTokens, search.context - prompt.length) - answer.length;
-  const isClosed = ({ answer, finished }: Chain) => finished || answer.at(-1) === close;
+export async function searchChains(
+  policy: SearchPolicy,
+  prompts: readonly (readonly number[])[],
+  options: ChainSearchOptions,
+) {
+  const { width, count, separator, close, ends, random } = options;
+  const searches = prompts.map((prompt) => ({
+    prompt,
+    live: [EMPTY_CHAIN],
+    done: [] as ReasoningChain[],
+    generated: 0,
+  }));
+  type PromptSearch = (typeof searches)[number];
+  const remainingTokens = ({ prompt }: PromptSearch, { answer }: ReasoningChain) =>
+    Math.min(options.maxTokens, options.context - prompt.length) - answer.length;
+  const isClosed = ({ answer, finished }: ReasoningChain) => finished || answer.at(-1) === close;
 
-  /** Replaces each of the runs' chains that `wants` picks by its continuations, and leaves `spare` tokens of its room. */
-  async function extended(
-    chainsOf: (run: Run) => Chain[],
-    wants: (chain: Chain) => boolean,
-    spare: number,
-    how: Parameters<Thinker['sample']>[1],
+  /** Replaces each of the runs' chains that `shouldExtend` picks by its continuations, and leaves `reservedTokens` tokens of its room. */
+  async function extendChains(
+    getChains: (promptSearch: PromptSearch) => ReasoningChain[],
+    shouldExtend: (chain: ReasoningChain) => boolean,
+    reservedTokens: number,
+    sampling: Parameters<SearchPolicy['sample']>[1],
   ) {
-    const open = runs.flatMap((run) =>
-      chainsOf(run).flatMap((chain) => (wants(chain) && roomIn(run, chain) > spare ? [{ run, chain }] : [])),
+    const pending = searches.flatMap((promptSearch) =>
+      getChains(promptSearch).flatMap((chain) =>
+        shouldExtend(chain) && remainingTokens(promptSearch, chain) > reservedTokens
+          ? [{ run: promptSearch, chain }]
+          : [],
+      ),
     );
-    const samples = await thinker.sample(
-      open.map(({ run, chain }) => [...run.prompt, ...chain.answer]),
-      how,
+    const samples = await policy.sample(
+      pending.map(({ run: promptSearch, chain }) => [...promptSearch.prompt, ...chain.answer]),
+      sampling,
     );
     let next = 0;
-    return runs.map((run) =>
-      chainsOf(run).flatMap((chain): Chain[] => {
-        if (open[next]?.run !== run || open[next].chain !== chain) return [chain];
+    return searches.map((promptSearch) =>
+      getChains(promptSearch).flatMap((chain): ReasoningChain[] => {
+        if (pending[next]?.run !== promptSearch || pending[next].chain !== chain) return [chain];
         const steps = samples[next++];
-        run.generated += total(steps.map(({ answer }) => answer.length));
+        promptSearch.generated += total(steps.map(({ answer }) => answer.length));
         return steps.map((step) => {
-          const tokens = step.answer.slice(0, roomIn(run, chain) - spare);
+          const tokens = step.answer.slice(0, remainingTokens(promptSearch, chain) - reservedTokens);
           return {
             ...chain,
             answer: [...chain.answer, ...tokens],
@@ -85,21 +98,22 @@ export async function searchChains(thinker: Thinker, prompts: readonly (readonly
     );
   }
 
-  const growing = (run: Run) => run.live.some((chain) => roomIn(run, chain) > 1);
-  for (let step = 0; step < search.maxSteps && runs.some(growing); step++) {
-    const how = { count: 2 * width, maxTokens: search.maxStepTokens, temperature: 1, stops: [separator, close] };
-    const candidates = await extended(
-      (run) => run.live,
+  const canGrow = (promptSearch: PromptSearch) =>
+    promptSearch.live.some((chain) => remainingTokens(promptSearch, chain) > 1);
+  for (let step = 0; step < options.maxSteps && searches.some(canGrow); step++) {
+    const sampling = { count: 2 * width, maxTokens: options.maxStepTokens, temperature: 1, stops: [separator, close] };
+    const candidates = await extendChains(
+      (promptSearch) => promptSearch.live,
       () => true,
       1,
-      { ...how, random: random.fork(step) },
+      { ...sampling, random: random.fork(step) },
     );
-    for (const [i, run] of runs.entries()) {
+    for (const [i, promptSearch] of searches.entries()) {
       // A chain that closes is taken whatever its rank, which is what sets this apart from a beam search.
-      run.done.push(...mostConfident(candidates[i].filter(isClosed), count - run.done.length));
-      run.live =
-        run.done.length < count
-          ? mostConfident(
+      promptSearch.done.push(...selectMostConfident(candidates[i].filter(isClosed), count - promptSearch.done.length));
+      promptSearch.live =
+        promptSearch.done.length < count
+          ? selectMostConfident(
               candidates[i].filter((chain) => !isClosed(chain)),
               width,
             )
@@ -107,24 +121,30 @@ export async function searchChains(thinker: Thinker, prompts: readonly (readonly
     }
   }
 
-  const unclosed = runs.flatMap((run) =>
-    Array.from({ length: count - run.done.length }, (_, i) => ({ run, chain: run.live[i % run.live.length] })),
+  const unclosed = searches.flatMap((promptSearch) =>
+    Array.from({ length: count - promptSearch.done.length }, (_, i) => ({
+      run: promptSearch,
+      chain: promptSearch.live[i % promptSearch.live.length],
+    })),
   );
-  const scores = await thinker.score(
-    unclosed.map(({ run, chain }) => ({ prompt: [...run.prompt, ...chain.answer], answer: [close] })),
+  const scores = await policy.score(
+    unclosed.map(({ run: promptSearch, chain }) => ({
+      prompt: [...promptSearch.prompt, ...chain.answer],
+      answer: [close],
+    })),
   );
-  for (const [i, { run, chain }] of unclosed.entries()) {
+  for (const [i, { run: promptSearch, chain }] of unclosed.entries()) {
     const answer = [...chain.answer, close];
     const logProbs = [...chain.logProbs, ...scores[i].logProbs];
-    run.done.push({ ...chain, answer, logProbs, forced: chain.answer.length, finished: ends.includes(close) });
+    promptSearch.done.push({ ...chain, answer, logProbs, forced: chain.answer.length, finished: ends.includes(close) });
   }
 
-  const greedily = { count: 1, maxTokens: search.maxTokens, temperature: 0, stops: [], random };
-  const answered = await extended(
-    (run) => run.done,
+  const greedySampling = { count: 1, maxTokens: options.maxTokens, temperature: 0, stops: [], random };
+  const answered = await extendChains(
+    (promptSearch) => promptSearch.done,
     (chain) => !chain.finished,
     0,
-    greedily,
+    greedySampling,
   );
-  return runs.map(({ generated }, i) => ({ chains: answered[i], generated }));
+  return searches.map(({ generated }, i) => ({ chains: answered[i], generated }));
 }

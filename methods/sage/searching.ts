@@ -5,8 +5,8 @@ import type { LanguageModel } from '../../models/language/model.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { total } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
-import { asRollout, promptOf } from '../common/texts.js';
-import type { Improvement } from '../rl/parts.js';
+import { tokenizePrompt, toRollout } from '../common/texts.js';
+import type { RlExtension } from '../rl/parts.js';
 import { searchChains } from './search.js';
 
 export const sageSchema = z.strictObject({
@@ -24,72 +24,81 @@ export const sageSchema = z.strictObject({
     .default(64),
 });
 
-type Options = z.output<typeof sageSchema>;
+type SageOptions = z.output<typeof sageSchema>;
 
-function tokensOf({ tokenizer, decoder, name }: LanguageModel, options: Options) {
-  const tokenOf = (key: 'separator' | 'close', text: string) => {
+function resolveControlTokens({ tokenizer, decoder, name }: LanguageModel, options: SageOptions) {
+  const encodeSingleToken = (key: 'separator' | 'close', text: string) => {
     const tokens = tokenizer.spell(text);
     if (tokens?.length === 1) return tokens[0];
     throw new SettingError(['method', 'sage', key], `${JSON.stringify(text)} is not one token of ${name}.`);
   };
   return {
-    separator: tokenOf('separator', options.separator),
-    close: options.close === undefined ? tokenizer.end : tokenOf('close', options.close),
+    separator: encodeSingleToken('separator', options.separator),
+    close: options.close === undefined ? tokenizer.end : encodeSingleToken('close', options.close),
     ends: [tokenizer.end, ...decoder.architecture.stops],
   };
 }
 
 /** `options.rollouts` searched responses to each record, and how many tokens it took to find them. */
-export async function searchFor(
+export async function searchRollouts(
   policy: LoadedModel,
   records: readonly TextRecord[],
-  options: Options,
+  options: SageOptions,
   { maxTokens, random }: { maxTokens: number; random: SeededRandom },
 ) {
   const { model } = policy;
-  const prompts = records.map((record) => promptOf(model, record));
+  const prompts = records.map((record) => tokenizePrompt(model, record));
   const limits = { count: options.rollouts, maxTokens, context: model.decoder.architecture.context };
-  const found = await searchChains(policy, prompts, { ...options, ...tokensOf(model, options), ...limits, random });
-  return found.map(({ chains, generated }, i) => ({
+  const results = await searchChains(policy, prompts, {
+    ...options,
+    ...resolveControlTokens(model, options),
+    ...limits,
+    random,
+  });
+  return results.map(({ chains, generated }, i) => ({
     record: records[i],
-    rollouts: chains.map((chain) => ({ ...asRollout(model, prompts[i], chain), searched: true })),
+    rollouts: chains.map((chain) => ({ ...toRollout(model, prompts[i], chain), searched: true })),
     generated,
   }));
 }
 
 /** SAGE-RL: the last places of each group go to searched responses. Rewards, advantages and ratios treat them like any other. */
-export const searching =
-  (options: Options): Improvement =>
-  (parts, { job, options: { groupSize }, model, groups }) => {
-    const refuse = (problem: string) => new SettingError(['method', 'sage', 'rollouts'], problem);
-    if (options.rollouts > options.width) throw refuse(`a search of width ${options.width} finds no more than that.`);
-    if (options.rollouts >= groupSize) throw refuse(`it must leave ordinary samples in a group of ${groupSize}.`);
-    for (const each of groups.size ? groups.values() : [model]) tokensOf(each, options);
+export const withSage =
+  (options: SageOptions): RlExtension =>
+  (hooks, { job, options: { groupSize }, model, groups }) => {
+    const optionError = (problem: string) => new SettingError(['method', 'sage', 'rollouts'], problem);
+    if (options.rollouts > options.width)
+      throw optionError(`a search of width ${options.width} finds no more than that.`);
+    if (options.rollouts >= groupSize) throw optionError(`it must leave ordinary samples in a group of ${groupSize}.`);
+    for (const policyModel of groups.size ? groups.values() : [model]) resolveControlTokens(policyModel, options);
     if (options.rollouts === 0) return {};
     return {
-      async sample(turn, records, random, count) {
-        const ordinary = await parts.sample(turn, records, random, count - options.rollouts);
-        const searched = await searchFor(turn.policy, records, options, {
+      async sampleRollouts(context, records, random, count) {
+        const sampledGroups = await hooks.sampleRollouts(context, records, random, count - options.rollouts);
+        const searchedGroups = await searchRollouts(context.policy, records, options, {
           ...job.sampling,
           random: random.fork('sage'),
         });
-        const found = searched.flatMap(({ rollouts }) => rollouts);
-        turn.count('searchedTokens', total(found.map(({ answer }) => answer.length)));
-        turn.count('searchCost', total(searched.map(({ generated }) => generated)));
-        return ordinary.map((group, i) => ({ ...group, rollouts: [...group.rollouts, ...searched[i].rollouts] }));
+        const searchedRollouts = searchedGroups.flatMap(({ rollouts }) => rollouts);
+        context.increment('searchedTokens', total(searchedRollouts.map(({ answer }) => answer.length)));
+        context.increment('searchCost', total(searchedGroups.map(({ generated }) => generated)));
+        return sampledGroups.map((group, i) => ({
+          ...group,
+          rollouts: [...group.rollouts, ...searchedGroups[i].rollouts],
+        }));
       },
-      searched: options.rollouts,
-      totals: [...parts.totals, 'searchedTokens', 'searchCost'],
-      review(totals, ...rest) {
-        const { rollouts, reward, tokens, ordinaryRollouts, ordinaryReward, searchedTokens, searchCost } = totals;
-        const searched = rollouts - ordinaryRollouts;
+      searchedPerGroup: options.rollouts,
+      counterNames: [...hooks.counterNames, 'searchedTokens', 'searchCost'],
+      serverMetrics(counters, ...rest) {
+        const { rollouts, reward, tokens, ordinaryRollouts, ordinaryReward, searchedTokens, searchCost } = counters;
+        const searchedCount = rollouts - ordinaryRollouts;
         return {
-          ...parts.review(totals, ...rest),
+          ...hooks.serverMetrics(counters, ...rest),
           ordinaryReward: ordinaryReward / ordinaryRollouts,
           ordinaryTokens: (tokens - searchedTokens) / ordinaryRollouts,
-          searchedReward: (reward - ordinaryReward) / searched,
-          searchedTokens: searchedTokens / searched,
-          searchCost: searchCost / searched,
+          searchedReward: (reward - ordinaryReward) / searchedCount,
+          searchedTokens: searchedTokens / searchedCount,
+          searchCost: searchCost / searchedCount,
         };
       },
     };

@@ -4,9 +4,9 @@ import { metric, tensors } from '../../shared/fields.js';
 import { withPrefix } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { add, moved, scale, subtract, zerosLike } from '../../shared/weights.js';
+import { add, applyDelta, scale, subtract, zerosLike } from '../../shared/weights.js';
 import { sharedEvaluation } from '../common/evaluation.js';
-import { trainLocally } from '../common/training.js';
+import { fitClassifier } from '../common/training.js';
 import { type Client, defineMethod, task } from '../contract.js';
 
 /** Karimireddy et al., "SCAFFOLD: Stochastic Controlled Averaging for Federated Learning", 2020, with its option II. */
@@ -20,21 +20,21 @@ export default defineMethod({
     const { name: optimizer, lr } = setup.job.train.optimizer;
     if (optimizer !== 'sgd')
       throw new SettingError(['train', 'optimizer'], `"scaffold" corrects the steps of sgd, not of ${optimizer}.`);
-    const noControl = zerosLike(trainable(setup.model.tensors));
-    const model = tensors(setup.model.tensors);
-    const controls = tensors(noControl);
+    const zeroControl = zerosLike(trainable(setup.model.tensors));
+    const weightsField = tensors(setup.model.tensors);
+    const controlField = tensors(zeroControl);
     const evaluation = sharedEvaluation(setup.model);
 
     const train = task({
       name: 'train',
-      request: { weights: model, control: controls },
+      request: { weights: weightsField, control: controlField },
       // Models are averaged by rows, but controls are added up by clients.
-      reply: { delta: model, change: { ...controls, unweighted: true }, loss: metric() },
+      reply: { delta: weightsField, change: { ...controlField, unweighted: true }, loss: metric() },
       async run({ weights, control }, client: Client<Tensors>) {
-        const own = client.state ?? noControl;
-        const trained = await trainLocally(setup, client, {
+        const clientControl = client.state ?? zeroControl;
+        const trained = await fitClassifier(setup, client, {
           weights,
-          constants: withPrefix('correction.', scale(subtract(control, own), lr)),
+          constants: withPrefix('correction.', scale(subtract(control, clientControl), lr)),
           adjust: (stepped, name) => stepped.sub(stepped.trace.variable(`correction.${name}`)),
         });
         const delta = subtract(trained.weights, weights);
@@ -42,18 +42,18 @@ export default defineMethod({
         return {
           reply: { delta, change, loss: trained.loss },
           weight: client.data.train.size,
-          state: add(own, change),
+          state: add(clientControl, change),
         };
       },
     });
 
     return {
       tasks: [train, evaluation.task],
-      initial: ({ weights }) => ({ weights, control: noControl }),
+      initial: ({ weights }) => ({ weights, control: zeroControl }),
       async round({ weights, control }, federation) {
         const { delta, change, loss } = await federation.mean(train, { weights, control });
         federation.report({ trainLoss: loss });
-        return { weights: moved(weights, delta), control: add(control, scale(change, 1 / federation.population)) };
+        return { weights: applyDelta(weights, delta), control: add(control, scale(change, 1 / federation.population)) };
       },
       evaluate: evaluation.report,
       model: ({ weights }) => weights,

@@ -1,5 +1,5 @@
 import { defineMethod } from '../contract.js';
-import { rankingAverage, usageOptions } from '../ranking/averaged.js';
+import { rankingAveraging, rankingAveragingOptions } from '../ranking/averaged.js';
 
 /** Zhang et al., "Temporal Knowledge Graph Reasoning via Multigranularity Knowledge Refinement". */
 export default defineMethod({
@@ -8,6 +8,6 @@ export default defineMethod({
   summary: 'Forecasts facts in a temporal knowledge graph, from a history that is pruned by edge and by node.',
   trains: 'ranking',
   model: 't-mkr',
-  options: usageOptions,
-  create: rankingAverage,
+  options: rankingAveragingOptions,
+  create: rankingAveraging,
 });

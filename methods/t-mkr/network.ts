@@ -1,12 +1,20 @@
-import { concat, dropout, leakyRelu, logSumExp, segmentSum, softplus, unit } from '../../kernels/graph/functions.js';
+import {
+  concat,
+  dropout,
+  l2Normalize,
+  leakyRelu,
+  logSumExp,
+  segmentSum,
+  softplus,
+} from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { InputTypes, Traced } from '../../kernels/graph/trace.js';
-import { applying, type Layer, type Pass, sequential, tensorsOf } from '../../models/layer.js';
-import { embedding, filled, linear, relu } from '../../models/layers.js';
-import { range, underPrefix, withPrefix } from '../../shared/records.js';
-import { floats, ints, pairedInfoNce } from '../ranking/steps.js';
-import { type Options, type View, viewsOf } from './options.js';
+import { bindLayers, collectParameterSpecs, type Layer, type Pass, sequential } from '../../models/layer.js';
+import { constantParameter, embedding, linear, relu } from '../../models/layers.js';
+import { range, selectByPrefix, withPrefix } from '../../shared/records.js';
+import { floatInput, intInput, pairedInfoNce } from '../ranking/steps.js';
+import { type GraphView, listGraphViews, type TMkrOptions } from './options.js';
 
 const LAYERS = 2;
 const SCORER_WIDTH = 32;
@@ -18,16 +26,16 @@ const mlp = (inputs: number, hidden: number, outputs: number) =>
   sequential({ fc1: linear(inputs, hidden), relu, fc2: linear(hidden, outputs) });
 
 /** Our reading of T-MKR, on a reduced RE-GCN. A step sees only `entities`, of which the window's nodes are the first. */
-export class Network {
+export class TMkrNetwork {
   readonly tensors;
   readonly #layers: Record<string, Layer>;
 
   constructor(
-    readonly options: Options,
+    readonly options: TMkrOptions,
     sizes: { entities: number; relations: number },
   ) {
     const { width } = options;
-    const square = linear(width, width, { bias: false });
+    const squareLinear = linear(width, width, { bias: false });
     const deviation = width ** -0.5;
     this.#layers = {
       entity: embedding(sizes.entities, width, { deviation }),
@@ -36,121 +44,132 @@ export class Network {
       'nodes.scorer': mlp(width, SCORER_WIDTH, 1),
       ...Object.assign(
         {},
-        ...range(LAYERS).map((i) => ({ [`layers.${i}.message`]: square, [`layers.${i}.self`]: square })),
+        ...range(LAYERS).map((i) => ({ [`layers.${i}.message`]: squareLinear, [`layers.${i}.self`]: squareLinear })),
       ),
       update: linear(width, width),
       gate: linear(2 * width, width),
       'decoder.fc1': linear(3 * width, 2 * width),
       'decoder.fc2': linear(2 * width, width),
     };
-    const priors = { frequency: filled([1], 1, 'trainable'), decay: filled([1], 0, 'trainable') };
-    this.tensors = { ...tensorsOf(this.#layers), ...withPrefix('edges.', priors), ...withPrefix('nodes.', priors) };
+    const priors = { frequency: constantParameter([1], 1, 'trainable'), decay: constantParameter([1], 0, 'trainable') };
+    this.tensors = {
+      ...collectParameterSpecs(this.#layers),
+      ...withPrefix('edges.', priors),
+      ...withPrefix('nodes.', priors),
+    };
   }
 
   get inputs(): Record<'window' | 'asking' | 'learning', InputTypes> {
     const window = {
-      entities: ints(ENTITIES),
+      entities: intInput(ENTITIES),
       ...{
-        subjects: ints(FACTS),
-        relations: ints(FACTS),
-        objects: ints(FACTS),
-        repeats: floats(FACTS),
-        ages: floats(FACTS),
+        subjects: intInput(FACTS),
+        relations: intInput(FACTS),
+        objects: intInput(FACTS),
+        repeats: floatInput(FACTS),
+        ages: floatInput(FACTS),
       },
-      ...{ degrees: floats(NODES), idle: floats(NODES) },
+      ...{ degrees: floatInput(NODES), idle: floatInput(NODES) },
     };
-    const snapshots = viewsOf(this.options).flatMap((view) =>
+    const snapshots = listGraphViews(this.options).flatMap((view) =>
       range(this.options.window).map((i) => {
-        const edges = ints(symbolic(`${view}${i + 1}`));
+        const edges = intInput(symbolic(`${view}${i + 1}`));
         return withPrefix(`${view}.${i + 1}.`, {
           facts: edges,
           from: edges,
           by: edges,
           to: edges,
-          shares: floats(NODES, 1),
+          shares: floatInput(NODES, 1),
         });
       }),
     );
-    const asking = Object.assign({ ...window, askers: ints(QUERIES), asked: ints(QUERIES) }, ...snapshots);
-    return { window, asking, learning: { ...asking, answers: ints(QUERIES), aligned: ints(ALIGNED) } };
+    const asking = Object.assign({ ...window, askers: intInput(QUERIES), asked: intInput(QUERIES) }, ...snapshots);
+    return { window, asking, learning: { ...asking, answers: intInput(QUERIES), aligned: intInput(ALIGNED) } };
   }
 
-  #run(name: string, x: Tensor, pass: Pass): Tensor {
-    return applying(this.#layers, pass)(name, x);
+  #applyLayer(name: string, x: Tensor, pass: Pass): Tensor {
+    return bindLayers(this.#layers, pass)(name, x);
   }
 
-  #dropped(x: Tensor, { seed }: Pass): Tensor {
+  #applyDropout(x: Tensor, { seed }: Pass): Tensor {
     return seed ? dropout(x, this.options.dropout, seed) : x;
   }
 
-  #tables({ entities }: Traced, pass: Pass) {
-    const all = unit(this.#run('entity', entities, pass));
-    return { all, nodes: all.gather(pass.trace.iota(NODES)), relations: unit(pass.get('relation.weight')) };
+  #embed({ entities }: Traced, pass: Pass) {
+    const all = l2Normalize(this.#applyLayer('entity', entities, pass));
+    return { all, nodes: all.gather(pass.trace.iota(NODES)), relations: l2Normalize(pass.get('relation.weight')) };
   }
 
   /** How much each fact of the window matters, or each node: by what it is, how common it is, and how recent. */
-  merit(view: View, batch: Traced, pass: Pass): Tensor {
-    const { nodes, relations } = this.#tables(batch, pass);
+  importance(view: GraphView, batch: Traced, pass: Pass): Tensor {
+    const { nodes, relations } = this.#embed(batch, pass);
     const triples = concat(
       [nodes.gather(batch.subjects), relations.gather(batch.relations), nodes.gather(batch.objects)],
       1,
     );
     const [features, frequency, age] =
       view === 'edges' ? [triples, batch.repeats, batch.ages] : [nodes, batch.degrees, batch.idle];
-    return this.#run(`${view}.scorer`, features, pass)
+    return this.#applyLayer(`${view}.scorer`, features, pass)
       .reshape([-1])
       .add(frequency.mul(pass.get(`${view}.frequency`)))
       .sub(age.mul(softplus(pass.get(`${view}.decay`))));
   }
 
   /** The nodes after one view's snapshots, oldest first. Pruning has no gradient: the scorers learn through the edges' weights. */
-  encode(view: View, batch: Traced, pass: Pass): Tensor {
-    const { nodes, relations } = this.#tables(batch, pass);
-    const strength = this.merit(view, batch, pass).sigmoid();
+  encode(view: GraphView, batch: Traced, pass: Pass): Tensor {
+    const { nodes, relations } = this.#embed(batch, pass);
+    const strength = this.importance(view, batch, pass).sigmoid();
     const weights = view === 'edges' ? strength : strength.gather(batch.subjects).mul(strength.gather(batch.objects));
     let state = nodes;
     for (let age = this.options.window; age > 0; age--) {
-      const { facts, from, by, to, shares } = underPrefix(`${view}.${age}.`, batch);
+      const { facts, from, by, to, shares } = selectByPrefix(`${view}.${age}.`, batch);
       const weight = this.options.pruning === 'none' ? 1 : weights.gather(facts).reshape([-1, 1]);
       let x = state;
       for (const layer of range(LAYERS)) {
-        const heard = segmentSum(x.gather(from).add(relations.gather(by)).mul(weight), to, NODES).mul(shares);
-        const sum = this.#run(`layers.${layer}.message`, heard, pass).add(this.#run(`layers.${layer}.self`, x, pass));
+        const messages = segmentSum(x.gather(from).add(relations.gather(by)).mul(weight), to, NODES).mul(shares);
+        const sum = this.#applyLayer(`layers.${layer}.message`, messages, pass).add(
+          this.#applyLayer(`layers.${layer}.self`, x, pass),
+        );
         x = leakyRelu(sum);
       }
-      const update = this.#run('update', state, pass).sigmoid();
-      state = unit(state.add(this.#dropped(x, pass).sub(state).mul(update))).where(shares, state);
+      const update = this.#applyLayer('update', state, pass).sigmoid();
+      state = l2Normalize(state.add(this.#applyDropout(x, pass).sub(state).mul(update))).where(shares, state);
     }
     return state;
   }
 
   /** A vector for each query, whose product with an entity's is that entity's score. */
   forecast(batch: Traced, pass: Pass) {
-    const views = viewsOf(this.options).map((view) => this.encode(view, batch, pass));
+    const views = listGraphViews(this.options).map((view) => this.encode(view, batch, pass));
     if (views.length === 0) {
-      const entities = this.#run('entity', batch.entities, pass);
-      const queries = entities.gather(batch.askers).mul(this.#run('relation', batch.asked, pass));
-      return { views, entities, queries: this.#dropped(queries, pass) };
+      const entities = this.#applyLayer('entity', batch.entities, pass);
+      const queries = entities.gather(batch.askers).mul(this.#applyLayer('relation', batch.asked, pass));
+      return { views, entities, queries: this.#applyDropout(queries, pass) };
     }
-    const { all, nodes, relations } = this.#tables(batch, pass);
+    const { all, nodes, relations } = this.#embed(batch, pass);
     const [first, second] = views;
-    const gate = () => (this.options.merge === 'gate' ? this.#run('gate', concat(views, 1), pass).sigmoid() : 0.5);
+    const gate = () =>
+      this.options.merge === 'gate' ? this.#applyLayer('gate', concat(views, 1), pass).sigmoid() : 0.5;
     const merged = second ? second.add(first.sub(second).mul(gate())) : first;
     const entities = all.add(segmentSum(merged.sub(nodes), pass.trace.iota(NODES), ENTITIES));
     const subject = entities.gather(batch.askers);
     const relation = relations.gather(batch.asked);
-    const hidden = this.#run('decoder.fc1', concat([subject, relation, subject.mul(relation)], 1), pass).relu();
-    return { views, entities, queries: this.#run('decoder.fc2', this.#dropped(hidden, pass), pass).mul(SCALE) };
+    const hidden = this.#applyLayer('decoder.fc1', concat([subject, relation, subject.mul(relation)], 1), pass).relu();
+    return {
+      views,
+      entities,
+      queries: this.#applyLayer('decoder.fc2', this.#applyDropout(hidden, pass), pass).mul(SCALE),
+    };
   }
 
   loss(batch: Traced, pass: Pass): Tensor {
     const { views, entities, queries } = this.forecast(batch, pass);
-    const right = queries.mul(entities.gather(batch.answers)).sum({ axis: 1, keepDims: true });
-    const prediction = logSumExp(queries.matmul(entities, { transposeB: true }))
-      .sub(right)
+    const answerScores = queries.mul(entities.gather(batch.answers)).sum({ axis: 1, keepDims: true });
+    const predictionLoss = logSumExp(queries.matmul(entities, { transposeB: true }))
+      .sub(answerScores)
       .mean();
-    if (views.length < 2 || !this.options.align) return prediction;
+    if (views.length < 2 || !this.options.align) return predictionLoss;
     const [a, b] = views.map((view) => view.gather(batch.aligned));
-    return prediction.add(pairedInfoNce(a, b, TEMPERATURE).mul(this.options.align));
+    return predictionLoss.add(pairedInfoNce(a, b, TEMPERATURE).mul(this.options.align));
   }
 }

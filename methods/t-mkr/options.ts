@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-const rate = z.number().positive().max(1);
+const fractionSchema = z.number().positive().max(1);
 
 export const tMkrSchema = z.strictObject({
   name: z.literal('t-mkr'),
@@ -9,8 +9,8 @@ export const tMkrSchema = z.strictObject({
   /** How many snapshots before a query are read. */
   window: z.int().min(1).max(16).default(3),
   /** The shares of the window's facts, and of its entities, that the two views keep. */
-  edges: rate.default(0.7),
-  nodes: rate.default(0.8),
+  edges: fractionSchema.default(0.7),
+  nodes: fractionSchema.default(0.8),
   /** The weight of the loss that aligns the views. */
   align: z.number().min(0).max(1e3).default(0.1),
   dropout: z.number().min(0).lt(1).default(0.2),
@@ -20,9 +20,9 @@ export const tMkrSchema = z.strictObject({
   pruning: z.enum(['learned', 'random', 'none']).default('learned'),
 });
 
-export type Options = z.output<typeof tMkrSchema>;
+export type TMkrOptions = z.output<typeof tMkrSchema>;
 
-export type View = 'edges' | 'nodes';
+export type GraphView = 'edges' | 'nodes';
 
-export const viewsOf = ({ views }: Options): View[] =>
+export const listGraphViews = ({ views }: TMkrOptions): GraphView[] =>
   views === 'both' ? ['edges', 'nodes'] : views === 'none' ? [] : [views];

@@ -3,13 +3,13 @@ import type { Triple } from './timeline.js';
 const HALF_LIFE = 7;
 
 /** The baseline that bets on repeats (after arXiv 2404.16726): recent answers to the same query, and then the relation's usual ones. */
-export class Recurrence {
+export class RecurrenceBaseline {
   readonly #byQuery = new Map<string, { object: number; step: number }[]>();
   readonly #byRelation = new Map<number, Float64Array>();
 
   constructor(private readonly entities: number) {}
 
-  note(triples: readonly Triple[], step: number): void {
+  observe(triples: readonly Triple[], step: number): void {
     for (const { subject, relation, object } of triples) {
       const earlier = this.#byQuery.get(`${subject} ${relation}`) ?? [];
       this.#byQuery.set(`${subject} ${relation}`, earlier);

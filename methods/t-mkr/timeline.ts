@@ -1,5 +1,5 @@
-import { type Catalogue, positionsOf } from '../../datasets/ranking/catalogue.js';
-import { splitOf } from '../../datasets/ranking/holdings.js';
+import { type Catalogue, indexByName } from '../../datasets/ranking/catalogue.js';
+import { getSplit } from '../../datasets/ranking/holdings.js';
 import { type Fact, splits } from '../../datasets/ranking/records.js';
 import { inputError } from '../../shared/errors.js';
 
@@ -11,7 +11,7 @@ export interface Triple {
 }
 
 /** The run's entities and relations. A site's files may name them, or give their numbers in the catalogue. */
-export class Vocabulary {
+export class GraphVocabulary {
   readonly entities: ReadonlyMap<string, number>;
   readonly relations: ReadonlyMap<string, number>;
 
@@ -20,21 +20,21 @@ export class Vocabulary {
       throw inputError(
         'The catalogue needs entities and relations. Name a folder with their lists, or with facts, in public.',
       );
-    [this.entities, this.relations] = [positionsOf(items.map(({ id }) => id)), positionsOf(relations)];
+    [this.entities, this.relations] = [indexByName(items.map(({ id }) => id)), indexByName(relations)];
   }
 
-  numberOf(part: keyof Triple, fact: Fact): number {
+  resolveIndex(part: keyof Triple, fact: Fact): number {
     const name = fact[part];
-    const known = part === 'relation' ? this.relations : this.entities;
+    const indexByName = part === 'relation' ? this.relations : this.entities;
     if (name === undefined) throw inputError(`${fact.where}: it has no ${part}.`);
-    const number = known.get(name) ?? (/^\d+$/.test(name) ? Number(name) : Infinity);
-    if (number < known.size) return number;
+    const index = indexByName.get(name) ?? (/^\d+$/.test(name) ? Number(name) : Infinity);
+    if (index < indexByName.size) return index;
     throw inputError(`${fact.where}: its ${part} "${name}" is not in the run's vocabulary.`);
   }
 
-  tripleOf(fact: Fact): Triple {
+  toTriple(fact: Fact): Triple {
     const [subject, relation, object] = (['subject', 'relation', 'object'] as const).map((part) =>
-      this.numberOf(part, fact),
+      this.resolveIndex(part, fact),
     );
     return { subject, relation, object };
   }
@@ -48,32 +48,32 @@ export class Vocabulary {
 }
 
 /** A split that is drawn at random would let training see the future. */
-export function checkOrder(facts: readonly Fact[]): void {
+export function assertChronologicalSplits(facts: readonly Fact[]): void {
   let latest: Fact | undefined;
   for (const split of splits) {
-    const own = facts.filter((fact) => splitOf(fact) === split).sort((a, b) => Number(a.time) - Number(b.time));
-    if (latest && Number(own[0]?.time) <= Number(latest.time))
+    const splitFacts = facts.filter((fact) => getSplit(fact) === split).sort((a, b) => Number(a.time) - Number(b.time));
+    if (latest && Number(splitFacts[0]?.time) <= Number(latest.time))
       throw inputError(
-        `${own[0].where}: this ${split} fact is no later than ${latest.where}. For forecasting, split by time.`,
+        `${splitFacts[0].where}: this ${split} fact is no later than ${latest.where}. For forecasting, split by time.`,
       );
-    latest = own.at(-1) ?? latest;
+    latest = splitFacts.at(-1) ?? latest;
   }
 }
 
 /** Facts in snapshots, one for each time that has any. Ages are counted in snapshots. */
-export class Timeline {
+export class GraphTimeline {
   readonly times: readonly number[];
   readonly snapshots: readonly (readonly Triple[])[];
   /** For each different triple, the snapshots that have it. */
   readonly #occurrences = new Map<string, number[]>();
 
-  constructor(facts: readonly Fact[], vocabulary: Vocabulary) {
+  constructor(facts: readonly Fact[], vocabulary: GraphVocabulary) {
     for (const { time, where } of facts) if (time === undefined) throw inputError(`${where}: it has no time.`);
     this.times = [...new Set(facts.map(({ time }) => time as number))].sort((a, b) => a - b);
     const snapshots = new Map(this.times.map((time) => [time, new Map<string, Triple>()]));
     for (const fact of facts) {
-      const triple = vocabulary.tripleOf(fact);
-      snapshots.get(fact.time as number)?.set(keyOf(triple), triple);
+      const triple = vocabulary.toTriple(fact);
+      snapshots.get(fact.time as number)?.set(tripleKey(triple), triple);
     }
     this.snapshots = [...snapshots.values()].map((triples, step) => {
       for (const key of triples.keys()) {
@@ -87,12 +87,12 @@ export class Timeline {
 
   /** How many snapshots come before a time. */
   stepAt(time = Infinity): number {
-    return this.times.findLastIndex((each) => each < time) + 1;
+    return this.times.findLastIndex((snapshotTime) => snapshotTime < time) + 1;
   }
 
-  timesBefore(triple: Triple, step: number): number {
-    return (this.#occurrences.get(keyOf(triple))?.findLastIndex((each) => each < step) ?? -1) + 1;
+  countOccurrencesBefore(triple: Triple, step: number): number {
+    return (this.#occurrences.get(tripleKey(triple))?.findLastIndex((occurrence) => occurrence < step) ?? -1) + 1;
   }
 }
 
-const keyOf = ({ subject, relation, object }: Triple) => `${subject} ${relation} ${object}`;
+const tripleKey = ({ subject, relation, object }: Triple) => `${subject} ${relation} ${object}`;

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { defineMethod } from '../contract.js';
-import { rankingAverage } from '../ranking/averaged.js';
+import { rankingAveraging } from '../ranking/averaged.js';
 
 /** Dou et al., "UniFAR: A Unified Facet-Aware Retrieval Framework for Scientific Documents", arXiv 2602.23766. */
 export default defineMethod({
@@ -10,5 +10,5 @@ export default defineMethod({
   trains: 'ranking',
   model: 'unifar',
   options: z.strictObject({}),
-  create: rankingAverage,
+  create: rankingAveraging,
 });

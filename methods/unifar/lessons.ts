@@ -1,17 +1,17 @@
 import { FACETS, type Search } from '../../datasets/ranking/records.js';
-import { padded } from '../../models/language/packing.js';
+import { padRows } from '../../models/language/packing.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { float32, int32, type Tensors } from '../../shared/tensor.js';
-import { Numbering } from '../ranking/steps.js';
-import type { Library } from './library.js';
-import type { Network } from './network.js';
-import { halvesOf, type Passage } from './passages.js';
+import { Indexer } from '../ranking/steps.js';
+import type { Corpus } from './library.js';
+import type { UnifarNetwork } from './network.js';
+import { type Passage, splitPassage } from './passages.js';
 
 const NEGATIVES = 3;
 
 /** One text that should find another. */
-interface Pull {
+interface ContrastivePair {
   readonly probe: Passage;
   readonly target: Passage;
   /** Texts that are no negatives for it. */
@@ -21,80 +21,89 @@ interface Pull {
 }
 
 /** Draws one, afresh each time. */
-export type Lesson = (random: SeededRandom) => Promise<Pull | undefined>;
+export type PairSampler = (random: SeededRandom) => Promise<ContrastivePair | undefined>;
 
-export const howAsked = (searches: readonly (Search | undefined)[], facets: number) => ({
+export const encodeQueryTypes = (searches: readonly (Search | undefined)[], facets: number) => ({
   asks: float32(
     searches.map((search) => Number(search?.question !== undefined)),
     [searches.length, 1],
   ),
   named: float32(
-    ...padded(searches.map((search) => range(facets).map((f) => Number(facets > 1 && search?.facet === FACETS[f])))),
+    ...padRows(searches.map((search) => range(facets).map((f) => Number(facets > 1 && search?.facet === FACETS[f])))),
   ),
 });
 
 /** Pairs are papers that are known to be related, or that answer one question. Failing those, they are the halves of a paper. */
-export function lessonsOf(library: Library, searches: readonly Search[]): Record<'questions' | 'pairs', Lesson[]> {
-  const held = (search: Search) => [...library.gains(search).keys()].filter((row) => row >= 0);
-  async function passages(rows: readonly number[]) {
-    const all = [];
-    for (const row of rows) all.push(await library.passage(library.papers[row]));
-    return all;
+export function buildPairSamplers(
+  corpus: Corpus,
+  searches: readonly Search[],
+): Record<'questions' | 'pairs', PairSampler[]> {
+  const relevantRows = (search: Search) => [...corpus.gains(search).keys()].filter((row) => row >= 0);
+  async function encodeRows(rows: readonly number[]) {
+    const encoded = [];
+    for (const row of rows) encoded.push(await corpus.encodePaper(corpus.papers[row]));
+    return encoded;
   }
-  const searching =
-    (search: Search): Lesson =>
+  const samplerForSearch =
+    (search: Search): PairSampler =>
     async (random) => {
-      const probe = await library.probe(search);
-      const spared = await passages(random.shuffled(held(search)));
-      const negatives = search.question === undefined ? [] : random.sample(library.lookalikes(search), NEGATIVES);
-      return { probe, target: spared[0], spared, negatives: await passages(negatives), search };
+      const probe = await corpus.encodeQuery(search);
+      const spared = await encodeRows(random.shuffled(relevantRows(search)));
+      const negatives = search.question === undefined ? [] : random.sample(corpus.hardNegatives(search), NEGATIVES);
+      return { probe, target: spared[0], spared, negatives: await encodeRows(negatives), search };
     };
-  const alike =
-    (search: Search): Lesson =>
+  const samplerForCoRelevant =
+    (search: Search): PairSampler =>
     async (random) => {
-      const spared = await passages(random.shuffled(held(search)));
+      const spared = await encodeRows(random.shuffled(relevantRows(search)));
       return { probe: spared[0], target: spared[1], spared, negatives: [] };
     };
-  const halving =
-    (row: number): Lesson =>
+  const samplerForHalves =
+    (row: number): PairSampler =>
     async () => {
-      const [whole] = await passages([row]);
-      const [probe, target] = whole.labels.length > 1 ? halvesOf(whole) : [];
-      return probe && { probe, target, spared: [whole], negatives: [] };
+      const [passage] = await encodeRows([row]);
+      const [probe, target] = passage.labels.length > 1 ? splitPassage(passage) : [];
+      return probe && { probe, target, spared: [passage], negatives: [] };
     };
 
-  const usable = searches.filter((search) => held(search).length > 0);
+  const usable = searches.filter((search) => relevantRows(search).length > 0);
   const questions = usable.filter(({ question }) => question !== undefined);
   const pairs = [
-    ...usable.filter(({ question }) => question === undefined).map(searching),
-    ...questions.filter((search) => held(search).length > 1).map(alike),
+    ...usable.filter(({ question }) => question === undefined).map(samplerForSearch),
+    ...questions.filter((search) => relevantRows(search).length > 1).map(samplerForCoRelevant),
   ];
   return {
-    questions: questions.map(searching),
-    pairs: pairs.length ? pairs : [...new Set(questions.flatMap(held))].map(halving),
+    questions: questions.map(samplerForSearch),
+    pairs: pairs.length ? pairs : [...new Set(questions.flatMap(relevantRows))].map(samplerForHalves),
   };
 }
 
 /** The inputs of one step. Each kind of pull has its weight, which those of that kind share. */
-export function batchOf(network: Network, kinds: readonly { weight: number; pulls: readonly Pull[] }[]): Tensors {
-  const pulls = kinds.flatMap((kind) => kind.pulls);
-  const texts = new Numbering<Passage>();
-  const targets = [...new Set(pulls.flatMap(({ target, negatives }) => [target, ...negatives]))];
-  const marking = (marks: (pull: Pull, text: Passage) => boolean) =>
-    float32(...padded(pulls.map((pull) => targets.map((text) => Number(marks(pull, text))))));
-  const places = { probes: int32(pulls.map(({ probe }) => texts.of(probe))), targets: int32(targets.map(texts.of)) };
-  const taught = new Set(
-    pulls.flatMap(({ probe, target, search }) => (search?.question === undefined ? [probe, target] : [target])),
+export function buildContrastiveBatch(
+  network: UnifarNetwork,
+  kinds: readonly { weight: number; pulls: readonly ContrastivePair[] }[],
+): Tensors {
+  const pairs = kinds.flatMap((kind) => kind.pulls);
+  const passageIndexer = new Indexer<Passage>();
+  const targets = [...new Set(pairs.flatMap(({ target, negatives }) => [target, ...negatives]))];
+  const buildMask = (predicate: (pair: ContrastivePair, text: Passage) => boolean) =>
+    float32(...padRows(pairs.map((pair) => targets.map((text) => Number(predicate(pair, text))))));
+  const indices = {
+    probes: int32(pairs.map(({ probe }) => passageIndexer.intern(probe))),
+    targets: int32(targets.map(passageIndexer.intern)),
+  };
+  const supervised = new Set(
+    pairs.flatMap(({ probe, target, search }) => (search?.question === undefined ? [probe, target] : [target])),
   );
   return {
-    ...places,
-    ...network.pack(texts.all, (passage) => taught.has(passage)),
-    ...howAsked(
-      pulls.map(({ search }) => search),
+    ...indices,
+    ...network.pack(passageIndexer.values, (passage) => supervised.has(passage)),
+    ...encodeQueryTypes(
+      pairs.map(({ search }) => search),
       network.options.facets,
     ),
-    positive: marking(({ target }, text) => text === target),
-    allowed: marking(
+    positive: buildMask(({ target }, text) => text === target),
+    allowed: buildMask(
       ({ probe, target, spared }, text) => text === target || (text !== probe && !spared.includes(text)),
     ),
     share: float32(kinds.flatMap(({ weight, pulls: { length } }) => range(length).map(() => weight / length))),

@@ -1,14 +1,14 @@
-import { masked, unit } from '../../kernels/graph/functions.js';
+import { l2Normalize, maskLogits } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
-import { applying, type Layer, type Pass, tensorsOf } from '../../models/layer.js';
-import { embedding, filled, layerNorm, linear } from '../../models/layers.js';
-import { stacked } from '../../models/text/encoder.js';
+import { bindLayers, collectParameterSpecs, type Layer, type Pass } from '../../models/layer.js';
+import { constantParameter, embedding, layerNorm, linear } from '../../models/layers.js';
+import { stackVectors } from '../../models/text/encoder.js';
 import { range } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
-import { floats, infoNce, ints } from '../ranking/steps.js';
-import type { Options } from './options.js';
+import { floatInput, infoNce, intInput } from '../ranking/steps.js';
+import type { UnifarOptions } from './options.js';
 import type { Passage } from './passages.js';
 
 const KEY_WIDTH = 64;
@@ -23,17 +23,17 @@ export function anchorLoss(labels: Tensor, logAttention: Tensor): Tensor {
 }
 
 /** A head on a frozen encoder. Its output layer starts at 0, so that every facet starts as the encoder's own vector. */
-export class Network {
+export class UnifarNetwork {
   readonly tensors;
   readonly #layers: Record<string, Layer>;
 
   constructor(
-    readonly options: Options,
+    readonly options: UnifarOptions,
     readonly width: number,
   ) {
-    const zeroed = (inputs: number, outputs: number): Layer => ({
+    const zeroInitLinear = (inputs: number, outputs: number): Layer => ({
       ...linear(inputs, outputs, { bias: false }),
-      tensors: { weight: filled([outputs, inputs], 0, 'trainable') },
+      tensors: { weight: constantParameter([outputs, inputs], 0, 'trainable') },
     });
     this.#layers = {
       anchors: embedding(options.facets, KEY_WIDTH),
@@ -41,97 +41,105 @@ export class Network {
       key: linear(width, KEY_WIDTH, { bias: false }),
       norm: layerNorm(KEY_WIDTH),
       value: linear(width, VALUE_WIDTH, { bias: false }),
-      output: zeroed(VALUE_WIDTH, width),
-      router: zeroed(width, options.facets),
+      output: zeroInitLinear(VALUE_WIDTH, width),
+      router: zeroInitLinear(width, options.facets),
     };
-    this.tensors = tensorsOf(this.#layers);
+    this.tensors = collectParameterSpecs(this.#layers);
   }
 
   get inputs() {
     const { width } = this;
     const { facets } = this.options;
-    const texts = { whole: floats(TEXTS, width), units: floats(TEXTS, UNITS, width), present: floats(TEXTS, UNITS) };
+    const texts = {
+      whole: floatInput(TEXTS, width),
+      units: floatInput(TEXTS, UNITS, width),
+      present: floatInput(TEXTS, UNITS),
+    };
     const lesson = {
       ...texts,
       /** Each facet's labelled sentences, evenly, for the texts whose attention is taught. */
-      labels: floats(TEXTS, facets, UNITS),
-      probes: ints(PROBES),
-      targets: ints(TARGETS),
-      positive: floats(PROBES, TARGETS),
-      allowed: floats(PROBES, TARGETS),
+      labels: floatInput(TEXTS, facets, UNITS),
+      probes: intInput(PROBES),
+      targets: intInput(TARGETS),
+      positive: floatInput(PROBES, TARGETS),
+      allowed: floatInput(PROBES, TARGETS),
       /** 1 for a question, and 0 for a paper. */
-      asks: floats(PROBES, 1),
+      asks: floatInput(PROBES, 1),
       /** 1 at the facet that a probe names, if it names one. */
-      named: floats(PROBES, facets),
-      share: floats(PROBES),
+      named: floatInput(PROBES, facets),
+      share: floatInput(PROBES),
     };
     return { texts, lesson };
   }
 
-  pack(passages: readonly Passage[], taught: (passage: Passage) => boolean = () => false) {
+  pack(passages: readonly Passage[], isSupervised: (passage: Passage) => boolean = () => false) {
     const { width } = this;
     const { facets } = this.options;
     const count = passages.length;
-    const most = Math.max(...passages.map(({ units }) => units.shape[0]));
-    const present = new Float32Array(count * most);
-    const labels = new Float32Array(count * facets * most);
+    const maxUnits = Math.max(...passages.map(({ units }) => units.shape[0]));
+    const present = new Float32Array(count * maxUnits);
+    const labels = new Float32Array(count * facets * maxUnits);
     for (const [row, passage] of passages.entries()) {
-      present.fill(1, row * most, row * most + passage.units.shape[0]);
-      for (const facet of taught(passage) && facets > 1 ? range(facets) : []) {
-        const own = passage.labels.flatMap((label, i) => (label === facet ? i : []));
-        for (const i of own) labels[(row * facets + facet) * most + i] = 1 / own.length;
+      present.fill(1, row * maxUnits, row * maxUnits + passage.units.shape[0]);
+      for (const facet of isSupervised(passage) && facets > 1 ? range(facets) : []) {
+        const facetUnits = passage.labels.flatMap((label, i) => (label === facet ? i : []));
+        for (const i of facetUnits) labels[(row * facets + facet) * maxUnits + i] = 1 / facetUnits.length;
       }
     }
     return {
-      whole: stacked(
+      whole: stackVectors(
         passages.map(({ whole }) => whole),
         width,
       ),
       units: float32(
-        stacked(
+        stackVectors(
           passages.map(({ units }) => units.data),
-          most * width,
+          maxUnits * width,
         ).data,
-        [count, most, width],
+        [count, maxUnits, width],
       ),
-      present: float32(present, [count, most]),
-      labels: float32(labels, [count, facets, most]),
+      present: float32(present, [count, maxUnits]),
+      labels: float32(labels, [count, facets, maxUnits]),
     };
   }
 
   /** `vectors` is [texts, facets, width], `logAttention` [texts, facets, units], and `routing` a question's logits for the facets. */
-  facets({ whole, units, present }: Traced, pass: Pass): Traced<'vectors' | 'logAttention' | 'routing'> {
-    const run = applying(this.#layers, pass);
-    const queries = run('context', whole).reshape([TEXTS, 1, -1]).add(pass.get('anchors.weight'));
-    const logits = queries.matmul(run('norm', run('key', units)), { transposeB: true });
+  encodeFacets({ whole, units, present }: Traced, pass: Pass): Traced<'vectors' | 'logAttention' | 'routing'> {
+    const applyLayer = bindLayers(this.#layers, pass);
+    const queries = applyLayer('context', whole).reshape([TEXTS, 1, -1]).add(pass.get('anchors.weight'));
+    const logits = queries.matmul(applyLayer('norm', applyLayer('key', units)), { transposeB: true });
     const scale = this.options.attention === 'learned' ? KEY_WIDTH ** -0.5 : 0;
-    const logAttention = masked(logits.mul(scale), present.reshape([TEXTS, 1, UNITS])).logSoftmax();
+    const logAttention = maskLogits(logits.mul(scale), present.reshape([TEXTS, 1, UNITS])).logSoftmax();
     // The value map is linear, so it can wait until the units are pooled.
-    const change = run('output', run('value', logAttention.exp().matmul(units)));
-    return { logAttention, vectors: unit(change.add(whole.reshape([TEXTS, 1, -1]))), routing: run('router', whole) };
+    const residual = applyLayer('output', applyLayer('value', logAttention.exp().matmul(units)));
+    return {
+      logAttention,
+      vectors: l2Normalize(residual.add(whole.reshape([TEXTS, 1, -1]))),
+      routing: applyLayer('router', whole),
+    };
   }
 
   /** A score is one product of a probe's facets, each scaled by its share, with a paper's. [probes, facets * width] */
-  probing(vectors: Tensor, routing: Tensor, { asks, named }: Traced<'asks' | 'named'>): Tensor {
-    const chosen = named.where(named.max({ axis: 1, keepDims: true }), 1 / this.options.facets);
-    const shares = routing.softmax().where(asks, chosen);
-    return vectors.mul(shares.reshape([...shares.shape, 1])).reshape([vectors.shape[0], -1]);
+  buildQueryVectors(vectors: Tensor, routing: Tensor, { asks, named }: Traced<'asks' | 'named'>): Tensor {
+    const namedWeights = named.where(named.max({ axis: 1, keepDims: true }), 1 / this.options.facets);
+    const facetWeights = routing.softmax().where(asks, namedWeights);
+    return vectors.mul(facetWeights.reshape([...facetWeights.shape, 1])).reshape([vectors.shape[0], -1]);
   }
 
   loss(batch: Traced, pass: Pass): Tensor {
     const { probes, targets, positive, allowed, asks, named, share, labels } = batch;
-    const { vectors, logAttention, routing } = this.facets(batch, pass);
-    const scores = this.probing(vectors.gather(probes), routing.gather(probes), batch).matmul(
+    const { vectors, logAttention, routing } = this.encodeFacets(batch, pass);
+    const scores = this.buildQueryVectors(vectors.gather(probes), routing.gather(probes), batch).matmul(
       vectors.gather(targets).reshape([TARGETS, -1]),
       { transposeB: true },
     );
-    const misrouting = infoNce(routing.gather(probes), named.mul(asks));
-    const taught = labels
+    const routingLoss = infoNce(routing.gather(probes), named.mul(asks));
+    const supervisedCount = labels
       .max({ axis: [1, 2] })
       .sign()
       .sum()
       .maximum(1);
-    const anchors = anchorLoss(labels, logAttention).sum().div(taught).mul(this.options.kl);
-    return infoNce(scores.div(TEMPERATURE), positive, allowed).add(misrouting).mul(share).sum().add(anchors);
+    const attentionLoss = anchorLoss(labels, logAttention).sum().div(supervisedCount).mul(this.options.kl);
+    return infoNce(scores.div(TEMPERATURE), positive, allowed).add(routingLoss).mul(share).sum().add(attentionLoss);
   }
 }

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-const weight = z.number().min(0).max(1e3);
+const lossWeightSchema = z.number().min(0).max(1e3);
 
 export const unifarSchema = z.strictObject({
   name: z.literal('unifar'),
@@ -8,13 +8,13 @@ export const unifarSchema = z.strictObject({
   /** A name on the Hugging Face Hub, a folder, or `hashed`. */
   encoder: z.string().min(1).optional(),
   /** The weights of the losses on questions, on pairs of papers, and on the anchors' attention. */
-  questions: weight.default(1),
-  pairs: weight.default(1),
-  kl: weight.default(0.3),
+  questions: lossWeightSchema.default(1),
+  pairs: lossWeightSchema.default(1),
+  kl: lossWeightSchema.default(0.3),
   /** Controls: one vector for each text, a question as one unit, and no learnt attention. */
   facets: z.literal([1, 3]).default(3),
   questionUnits: z.enum(['tokens', 'sentences']).default('tokens'),
   attention: z.enum(['learned', 'uniform']).default('learned'),
 });
 
-export type Options = z.output<typeof unifarSchema>;
+export type UnifarOptions = z.output<typeof unifarSchema>;

@@ -1,5 +1,5 @@
 import { FACETS, type Paper } from '../../datasets/ranking/records.js';
-import { type Encoder, meanDirection } from '../../models/text/encoder.js';
+import { meanDirection, type SentenceEncoder } from '../../models/text/encoder.js';
 import { range } from '../../shared/records.js';
 import type { HostTensor } from '../../shared/tensor.js';
 import { takeRows } from '../../shared/tensor-rows.js';
@@ -21,7 +21,7 @@ const [MAX_SENTENCES, MAX_TOKENS] = [24, 48];
 const SENTENCE_END =
   /(?<!\b(?:[A-Z]|vs|al|e\.g|i\.e|[Ff]ig|[Ee]q|[Nn]o|approx|ca|Dr|St)\.)(?<=[.!?])\s+(?=[\p{Lu}\d"“([])|(?<=[。！？])(?=.)/u;
 
-export const sentencesOf = (text: string) => text.split(SENTENCE_END).flatMap((sentence) => sentence.trim() || []);
+export const splitSentences = (text: string) => text.split(SENTENCE_END).flatMap((sentence) => sentence.trim() || []);
 
 /** In the order of the facets. */
 const HEADINGS = [
@@ -31,37 +31,48 @@ const HEADINGS = [
 ];
 
 /** As supplied; or else by the last heading; or else by place, with 30% for the background and 30% for the method. */
-export function labelsOf(sentences: readonly string[], supplied?: Paper['facets']): Pick<Passage, 'labels' | 'stated'> {
+export function labelFacets(
+  sentences: readonly string[],
+  supplied?: Paper['facets'],
+): Pick<Passage, 'labels' | 'stated'> {
   if (supplied) return { stated: true, labels: sentences.map((_, i) => FACETS.indexOf(supplied[i] as never)) };
-  const headed = sentences.map((sentence) => HEADINGS.findIndex((heading) => heading.test(sentence)));
-  if (new Set(headed.filter((facet) => facet >= 0)).size > 1)
-    return { stated: true, labels: headed.map((_, i) => headed.findLast((facet, j) => j <= i && facet >= 0) ?? -1) };
+  const headingFacets = sentences.map((sentence) => HEADINGS.findIndex((heading) => heading.test(sentence)));
+  if (new Set(headingFacets.filter((facet) => facet >= 0)).size > 1)
+    return {
+      stated: true,
+      labels: headingFacets.map((_, i) => headingFacets.findLast((facet, j) => j <= i && facet >= 0) ?? -1),
+    };
   return { stated: false, labels: sentences.map((_, i) => Math.min(2, Math.floor((10 * i) / (3 * sentences.length)))) };
 }
 
-export const textOf = ({ title, text }: Pick<Paper, 'title' | 'text'>) =>
+export const joinPaperText = ({ title, text }: Pick<Paper, 'title' | 'text'>) =>
   [title, text].flat().filter(Boolean).join(' ');
 
-export async function passageOf(
-  encoder: Encoder,
+export async function encodePassage(
+  encoder: SentenceEncoder,
   source: Pick<Paper, 'title' | 'text' | 'facets'>,
   { byToken = true } = {},
 ): Promise<Passage> {
   const { title, text, facets } = source;
-  const body = typeof text === 'string' ? sentencesOf(text) : text;
+  const body = typeof text === 'string' ? splitSentences(text) : text;
   const sentences = [...(title ? [title] : []), ...body];
-  const { labels, stated } = labelsOf(body, facets);
-  const single = sentences.length < 2;
+  const { labels, stated } = labelFacets(body, facets);
+  const isSingleSentence = sentences.length < 2;
   // Tokens first: they bring the pooled vector with them.
-  const units = await (single && byToken
-    ? encoder.tokens(textOf(source), MAX_TOKENS)
-    : encoder.pooled(single ? [textOf(source)] : sentences.slice(0, MAX_SENTENCES)));
-  const whole = (await encoder.pooled([textOf(source)])).data;
-  return { whole, units, stated, labels: single ? [] : [...(title ? [-1] : []), ...labels].slice(0, MAX_SENTENCES) };
+  const units = await (isSingleSentence && byToken
+    ? encoder.tokens(joinPaperText(source), MAX_TOKENS)
+    : encoder.pooled(isSingleSentence ? [joinPaperText(source)] : sentences.slice(0, MAX_SENTENCES)));
+  const whole = (await encoder.pooled([joinPaperText(source)])).data;
+  return {
+    whole,
+    units,
+    stated,
+    labels: isSingleSentence ? [] : [...(title ? [-1] : []), ...labels].slice(0, MAX_SENTENCES),
+  };
 }
 
 /** The odd and the even sentences, as two texts. */
-export const halvesOf = ({ units, labels, stated }: Passage) =>
+export const splitPassage = ({ units, labels, stated }: Passage) =>
   [0, 1].map((parity): Passage => {
     const rows = range(labels.length).filter((row) => row % 2 === parity);
     const half = takeRows(units, rows);

@@ -3,14 +3,14 @@ import { pickBy } from '../../shared/records.js';
 import type { Tensors } from '../../shared/tensor.js';
 import { sharedEvaluation } from '../common/evaluation.js';
 import { defineMethod, type Federation, type Method, type Ranking } from '../contract.js';
-import { rankingAverage } from '../ranking/averaged.js';
-import { hasIds, type UnpairGr } from './model.js';
-import { seeding } from './seeding.js';
-import { type Census, tokenizing, tokenizingSchema } from './tokenizing.js';
+import { rankingAveraging } from '../ranking/averaged.js';
+import { hasIds, type UnpairGrRanker } from './model.js';
+import { initCodebooks } from './seeding.js';
+import { type CodeUsage, tokenizerTraining, tokenizerTrainingSchema } from './tokenizing.js';
 
-interface State {
+interface UnpairGrState {
   readonly weights: Tensors;
-  readonly census?: Census;
+  readonly census?: CodeUsage;
   /** The shops whose items are in the table. */
   readonly listed?: readonly string[];
 }
@@ -22,43 +22,54 @@ export default defineMethod({
     'Gives items one kind of semantic ID whichever of two views a shop has of them, and recommends by writing those.',
   trains: 'ranking',
   model: 'unpair-gr',
-  options: z.strictObject({ tokenizer: tokenizingSchema.prefault({}) }),
+  options: z.strictObject({ tokenizer: tokenizerTrainingSchema.prefault({}) }),
 
-  create(setup): Method<State, Tensors, Ranking> {
-    const { stock, recommending } = setup.model as typeof setup.model & UnpairGr;
+  create(setup): Method<UnpairGrState, Tensors, Ranking> {
+    const { itemFeatures, recommenderTensors } = setup.model as typeof setup.model & UnpairGrRanker;
     const options = setup.options.tokenizer;
-    const recommender = rankingAverage({ ...setup, options: {}, model: { ...setup.model, tensors: recommending } });
-    if (!stock) return recommender;
-    const seeds = seeding(setup, stock, options.clusterPasses);
-    const tokenizer = tokenizing(setup, stock, options);
+    const recommender = rankingAveraging({
+      ...setup,
+      options: {},
+      model: { ...setup.model, tensors: recommenderTensors },
+    });
+    if (!itemFeatures) return recommender;
+    const codebookInit = initCodebooks(setup, itemFeatures, options.clusterPasses);
+    const tokenizer = tokenizerTraining(setup, itemFeatures, options);
     const evaluation = sharedEvaluation(setup.model);
 
-    async function tokenize({ weights, census }: State, federation: Federation<Ranking>): Promise<State> {
+    async function runTokenizerRound(
+      { weights, census }: UnpairGrState,
+      federation: Federation<Ranking>,
+    ): Promise<UnpairGrState> {
       if (census) return tokenizer.round(federation, weights, census);
       if (setup.job.rounds <= options.rounds)
         federation.warn('The run ends before the recommender trains. Raise rounds to reach it.');
-      const seeded = await seeds.run(federation, tokenizer.ownIn(weights));
-      return tokenizer.round(federation, { ...weights, ...seeded.weights }, tokenizer.firstCensus(seeded.items));
+      const initialized = await codebookInit.run(federation, tokenizer.ownIn(weights));
+      return tokenizer.round(
+        federation,
+        { ...weights, ...initialized.weights },
+        tokenizer.firstCensus(initialized.items),
+      );
     }
 
     return {
       ...recommender,
-      tasks: [...seeds.tasks, ...tokenizer.tasks, recommender.tasks[0], evaluation.task],
+      tasks: [...codebookInit.tasks, ...tokenizer.tasks, recommender.tasks[0], evaluation.task],
       evaluate: evaluation.report,
       async round(state, federation) {
         // A run that goes on from a saved model keeps its IDs.
-        if (federation.round <= options.rounds && !hasIds(state.weights)) return tokenize(state, federation);
+        if (federation.round <= options.rounds && !hasIds(state.weights)) return runTokenizerRound(state, federation);
         const { listed = [] } = state;
-        const newcomers = federation.cohort.filter((shop) => !listed.includes(shop));
-        const weights = newcomers.length
-          ? await tokenizer.publish(federation, state.weights, newcomers)
+        const newClients = federation.cohort.filter((client) => !listed.includes(client));
+        const weights = newClients.length
+          ? await tokenizer.publish(federation, state.weights, newClients)
           : state.weights;
-        const nowListed = [...new Set([...listed, ...federation.cohort])];
+        const listedClients = [...new Set([...listed, ...federation.cohort])];
         const trained = await recommender.round(
-          { weights: pickBy(weights, (_, name) => name in recommending) },
+          { weights: pickBy(weights, (_, name) => name in recommenderTensors) },
           federation,
         );
-        return { weights: { ...weights, ...trained.weights }, listed: nowListed };
+        return { weights: { ...weights, ...trained.weights }, listed: listedClients };
       },
     };
   },

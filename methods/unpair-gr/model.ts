@@ -1,73 +1,84 @@
-import { Tallies } from '../../datasets/ranking/metrics.js';
+import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { ParameterSpecs } from '../../models/layer.js';
 import { inputError } from '../../shared/errors.js';
 import { mean } from '../../shared/records.js';
 import { type Tensors, withData } from '../../shared/tensor.js';
-import { Recommender } from '../generative/recommender.js';
-import { arbitraryTable, IdTable, idShapeOf, NO_CODE } from '../generative/table.js';
-import type { Behaviour, RankerDefinition, Supplies } from '../ranking/ranker.js';
-import { Runner } from '../ranking/steps.js';
-import { needsTokenizer, type Options } from './options.js';
-import { Stock, viewsOf } from './stock.js';
+import { GenerativeRecommender } from '../generative/recommender.js';
+import { createRandomIdTable, NO_CODE, resolveIdShape, SemanticIdTable } from '../generative/table.js';
+import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranking/ranker.js';
+import { StepCache } from '../ranking/steps.js';
+import { needsTokenizer, type UnpairGrOptions } from './options.js';
+import { ItemFeatures, resolveItemViews } from './stock.js';
 
-export interface UnpairGr extends Behaviour {
+export interface UnpairGrRanker extends RankerModel {
   /** All but the tokenizer's. */
-  readonly recommending: ParameterSpecs;
-  readonly stock?: Stock;
+  readonly recommenderTensors: ParameterSpecs;
+  readonly itemFeatures?: ItemFeatures;
 }
 
 export const hasIds = ({ ids }: Tensors) => ids.data.some((code) => code !== NO_CODE);
 
-function build(options: Options, { catalogue, text }: Supplies): UnpairGr {
+function build(options: UnpairGrOptions, { catalogue, text }: LoadedRankerAssets): UnpairGrRanker {
   const { length: items } = catalogue.items;
-  const shape = idShapeOf(options, catalogue.items.length);
-  const recommender = new Recommender(options, catalogue, shape);
-  const stock = needsTokenizer(options) ? new Stock(options, catalogue, recommender.choices, text) : undefined;
-  const recommending: ParameterSpecs = {
-    ...recommender.writer.decoder.tensors,
+  const shape = resolveIdShape(options, catalogue.items.length);
+  const recommender = new GenerativeRecommender(options, catalogue, shape);
+  const itemFeatures = needsTokenizer(options)
+    ? new ItemFeatures(options, catalogue, recommender.impressions, text)
+    : undefined;
+  const recommenderTensors: ParameterSpecs = {
+    ...recommender.idDecoder.decoder.tensors,
     ids: { dtype: 'int32', shape: [items, shape.levels], role: 'frozen', initial: () => NO_CODE },
   };
-  const runner = new Runner();
-  const serve = async (compute: Compute, weights: Tensors) => ({
-    run: runner.on(await compute.load(weights)),
-    table: IdTable.of(weights.ids),
+  const stepCache = new StepCache();
+  const loadRecommender = async (compute: Compute, weights: Tensors) => ({
+    run: stepCache.bind(await compute.load(weights)),
+    table: SemanticIdTable.from(weights.ids),
   });
 
   return {
-    stock,
-    recommending,
-    tensors: { ...recommending, ...stock?.tokenizer.tensors },
-    tallies: [...Recommender.tallies, 'agreement', 'shuffledAgreement'],
+    itemFeatures,
+    recommenderTensors,
+    tensors: { ...recommenderTensors, ...itemFeatures?.tokenizer.tensors },
+    tallies: [...GenerativeRecommender.metricNames, 'agreement', 'shuffledAgreement'],
     errors: ['hr10', 'ndcg10', 'agreement'],
     check(data) {
-      if (data.size) recommender.choices.in(data);
-      stock?.in(data);
+      if (data.size) recommender.impressions.indexDataset(data);
+      itemFeatures?.indexDataset(data);
     },
-    start: async (drawn, random) =>
-      stock ? drawn : { ...drawn, ids: withData(drawn.ids, arbitraryTable(items, shape, random).data) },
+    start: async (randomWeights, random) =>
+      itemFeatures
+        ? randomWeights
+        : { ...randomWeights, ids: withData(randomWeights.ids, createRandomIdTable(items, shape, random).data) },
 
-    fit(compute, data, session) {
-      const table = IdTable.of(session.weights.ids);
-      return recommender.fit(compute, recommending, session, recommender.runsIn(data, table), (run) =>
-        run.map((item) => table.ids[item]),
+    fit(compute, data, fitOptions) {
+      const table = SemanticIdTable.from(fitOptions.weights.ids);
+      return recommender.fit(
+        compute,
+        recommenderTensors,
+        fitOptions,
+        recommender.buildItemSequences(data, table),
+        (sequence) => sequence.map((item) => table.ids[item]),
       );
     },
 
     async assess(compute, weights, data) {
-      const tallies = new Tallies();
-      const { firstCodes = [] } = (await stock?.describe(compute, weights, data, stock.in(data).heldOut)) ?? {};
+      const accumulator = new MetricAccumulator();
+      const { firstCodes = [] } =
+        (await itemFeatures?.encodeItems(compute, weights, data, itemFeatures.indexDataset(data).heldOut)) ?? {};
       for (const [row, [first, second]] of firstCodes.entries()) {
         const shuffledAgreement = mean(firstCodes.toSpliced(row, 1).map(([, other]) => Number(first === other)));
-        tallies.add({ agreement: Number(first === second), shuffledAgreement });
+        accumulator.add({ agreement: Number(first === second), shuffledAgreement });
       }
-      return hasIds(weights) ? recommender.assess(await serve(compute, weights), data, tallies) : tallies;
+      return hasIds(weights)
+        ? recommender.evaluate(await loadRecommender(compute, weights), data, accumulator)
+        : accumulator;
     },
 
     async rank(compute, weights, { queries, top }) {
       if (!hasIds(weights))
         throw inputError('The model has no semantic IDs yet: its run ended while the tokenizer was training.');
-      return recommender.rank(await serve(compute, weights), queries, top);
+      return recommender.rank(await loadRecommender(compute, weights), queries, top);
     },
   };
 }
@@ -76,8 +87,8 @@ export default {
   reads: ['impression', 'listing'],
   needs: ['catalogue'],
   readsText: (options, catalogue) =>
-    needsTokenizer(options) && viewsOf(options, catalogue).some(([, size]) => size === 'text'),
+    needsTokenizer(options) && resolveItemViews(options, catalogue).some(([, size]) => size === 'text'),
   exclusive: true,
   training: { batchSize: 64, clipNorm: 1, optimizer: { name: 'adamw', lr: 3e-3 } },
   build,
-} satisfies RankerDefinition<Options>;
+} satisfies RankerDefinition<UnpairGrOptions>;

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { viewSchema } from '../../datasets/ranking/catalogue.js';
-import { recommenderKeys, size, weight } from '../generative/options.js';
+import { lossWeightSchema, recommenderKeys, sizeSchema } from '../generative/options.js';
 
 export const unpairGrSchema = z.strictObject({
   name: z.literal('unpair-gr'),
@@ -9,13 +9,13 @@ export const unpairGrSchema = z.strictObject({
   views: z.record(z.string(), viewSchema).optional(),
   tokenizer: z
     .strictObject({
-      width: size(4096).default(64),
+      width: sizeSchema(4096).default(64),
       layers: z.int().min(0).max(16).default(1),
       /** The weights of the losses: on items with one view, between two views, between their codes, and on the use of codes. */
-      single: weight.default(0.5),
-      align: weight.default(0.1),
-      consistency: weight.default(0.1),
-      usage: weight.default(0.02),
+      single: lossWeightSchema.default(0.5),
+      align: lossWeightSchema.default(0.1),
+      consistency: lossWeightSchema.default(0.1),
+      usage: lossWeightSchema.default(0.02),
       fusion: z.enum(['reliability', 'mean']).default('reliability'),
     })
     .prefault({}),
@@ -23,6 +23,6 @@ export const unpairGrSchema = z.strictObject({
   ids: z.enum(['learned', 'paired', 'random', 'atomic']).default('learned'),
 });
 
-export type Options = z.output<typeof unpairGrSchema>;
+export type UnpairGrOptions = z.output<typeof unpairGrSchema>;
 
-export const needsTokenizer = ({ ids }: Options) => ids === 'learned' || ids === 'paired';
+export const needsTokenizer = ({ ids }: UnpairGrOptions) => ids === 'learned' || ids === 'paired';

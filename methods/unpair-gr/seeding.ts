@@ -1,47 +1,55 @@
 import { number, tensors } from '../../shared/fields.js';
 import { range, total } from '../../shared/records.js';
 import { float32, int32, type Tensors, withData } from '../../shared/tensor.js';
-import { federatedKMeans, fewestIn } from '../common/clusters.js';
+import { federatedKMeans, minClusterSize } from '../common/clusters.js';
 import { type Client, type Federation, type Ranking, type Setup, task } from '../contract.js';
-import { levelsIn, quantised } from '../generative/codebooks.js';
-import type { Options } from './options.js';
-import type { Stock } from './stock.js';
+import { quantisePoint, splitCodebooks } from '../generative/codebooks.js';
+import type { UnpairGrOptions } from './options.js';
+import type { ItemFeatures } from './stock.js';
 import { CODEBOOKS } from './tokenizer.js';
 
 /** Starts the codebooks by k-means across shops, a level at a time. The first centres are drawn around the pooled mean. */
-export function seeding({ job, model }: Setup<unknown, Ranking>, stock: Stock, passes: number) {
+export function initCodebooks({ job, model }: Setup<unknown, Ranking>, itemFeatures: ItemFeatures, passes: number) {
   const {
     levels,
     codes,
     tokenizer: { width },
-  } = model.options as Options;
-  const given = { ...stock.tokenizer.tensors, level: { dtype: 'int32', shape: [1] } } as const;
+  } = model.options as UnpairGrOptions;
+  const given = { ...itemFeatures.tokenizer.tensors, level: { dtype: 'int32', shape: [1] } } as const;
 
   /** What the levels before this one leave of the shop's items. */
-  async function residualsOf({ level, ...weights }: Tensors, { compute, data: { train } }: Client<unknown, Ranking>) {
-    const { vectors } = await stock.describe(compute, weights, train, stock.in(train).learnt);
-    const before = levelsIn(weights[CODEBOOKS], codes).slice(0, level.data[0]);
-    return vectors.map((vector) => quantised(vector, before).residual);
+  async function computeResiduals(
+    { level, ...weights }: Tensors,
+    { compute, data: { train } }: Client<unknown, Ranking>,
+  ) {
+    const { vectors } = await itemFeatures.encodeItems(
+      compute,
+      weights,
+      train,
+      itemFeatures.indexDataset(train).learnt,
+    );
+    const earlierLevels = splitCodebooks(weights[CODEBOOKS], codes).slice(0, level.data[0]);
+    return vectors.map((vector) => quantisePoint(vector, earlierLevels).residual);
   }
 
   const row = { dtype: 'float32', shape: [width] } as const;
-  const moments = task({
+  const momentsTask = task({
     name: 'moments',
     request: { given: tensors(given) },
     reply: { of: tensors({ sums: row, squares: row }), count: number({ min: 0 }) },
     async run(request, client: Client<unknown, Ranking>) {
-      const all = await residualsOf(request.given, client);
-      const points = all.length < fewestIn(job) ? [] : all;
+      const residuals = await computeResiduals(request.given, client);
+      const points = residuals.length < minClusterSize(job) ? [] : residuals;
       const [sums, squares] = [1, 2].map((power) =>
         float32(range(width).map((i) => total(points.map((point) => point[i] ** power)))),
       );
       return { reply: { of: { sums, squares }, count: points.length } };
     },
   });
-  const clustering = federatedKMeans(job, [codes, width], given, residualsOf);
+  const clustering = federatedKMeans(job, [codes, width], given, computeResiduals);
 
   return {
-    tasks: [moments, clustering.task],
+    tasks: [momentsTask, clustering.task],
     /** Gives the weights with their new codebooks, and the number of items behind those. */
     async run(federation: Federation<Ranking>, weights: Tensors) {
       const codebooks = withData(weights[CODEBOOKS], weights[CODEBOOKS].data.slice());
@@ -49,15 +57,15 @@ export function seeding({ job, model }: Setup<unknown, Ranking>, stock: Stock, p
       let items = 0;
       for (const level of range(levels)) {
         const given = { ...weights, [CODEBOOKS]: codebooks, level: int32([level]) };
-        const { of, count } = await federation.sum(moments, { given });
+        const { of, count } = await federation.sum(momentsTask, { given });
         items = count;
         if (count === 0) break;
-        const first = range(codes * width).map((place) => {
+        const initialCentres = range(codes * width).map((place) => {
           const [mean, square] = [of.sums, of.squares].map(({ data }) => data[place % width] / count);
           return mean + Math.sqrt(Math.max(0, square - mean ** 2)) * random.normal();
         });
         codebooks.data.set(
-          (await clustering.run(federation, float32(first), given, passes)).data,
+          (await clustering.run(federation, float32(initialCentres), given, passes)).data,
           level * codes * width,
         );
       }

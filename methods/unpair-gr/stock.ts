@@ -1,29 +1,29 @@
-import { inOrder } from '../../datasets/batches.js';
+import { sequentialBatches } from '../../datasets/batches.js';
 import type { Catalogue } from '../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../datasets/ranking/holdings.js';
-import { byId } from '../../datasets/ranking/lines.js';
-import { type Listing, ofKind } from '../../datasets/ranking/records.js';
+import { indexByUniqueId } from '../../datasets/ranking/lines.js';
+import { filterByKind, type Listing } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
-import { type Encoder, stacked, toUnit } from '../../models/text/encoder.js';
+import { normalizeInPlace, type SentenceEncoder, stackVectors } from '../../models/text/encoder.js';
 import { inputError } from '../../shared/errors.js';
 import { hashText } from '../../shared/random.js';
-import { byName, range } from '../../shared/records.js';
+import { compareNames, range } from '../../shared/records.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { eachRow, float32Rows, joinRows } from '../../shared/tensor-rows.js';
-import { rowsOf } from '../common/steps.js';
-import type { Choices } from '../ranking/choices.js';
-import { remembered } from '../ranking/ranker.js';
-import { Runner } from '../ranking/steps.js';
-import type { Options } from './options.js';
-import { Tokenizer } from './tokenizer.js';
+import { concatRows, float32Rows, rowViews } from '../../shared/tensor-rows.js';
+import { selectRows } from '../common/steps.js';
+import type { ImpressionIndex } from '../ranking/choices.js';
+import { memoize } from '../ranking/ranker.js';
+import { StepCache } from '../ranking/steps.js';
+import type { UnpairGrOptions } from './options.js';
+import { ItemTokenizer } from './tokenizer.js';
 
-const AT_ONCE = 512;
+const INFERENCE_BATCH_SIZE = 512;
 /** One paired item in so many is kept from the tokenizer, to see whether its views agree. Validation has a share of its own. */
-const HELD_OUT = 10;
+const HOLDOUT_FOLDS = 10;
 
-export function viewsOf(options: Options, catalogue: Catalogue) {
-  const views = Object.entries(options.views ?? catalogue.views ?? {}).sort(([a], [b]) => byName(a, b));
+export function resolveItemViews(options: UnpairGrOptions, catalogue: Catalogue) {
+  const views = Object.entries(options.views ?? catalogue.views ?? {}).sort(([a], [b]) => compareNames(a, b));
   if (views.length !== 2)
     throw new SettingError(
       ['model', 'views'],
@@ -33,24 +33,24 @@ export function viewsOf(options: Options, catalogue: Catalogue) {
 }
 
 /** The items of which a shop has a view, and what the tokenizer makes of them. */
-export class Stock {
-  readonly tokenizer: Tokenizer;
-  readonly #runner = new Runner();
+export class ItemFeatures {
+  readonly tokenizer: ItemTokenizer;
+  readonly #stepCache = new StepCache();
   readonly #views;
   readonly #widths: readonly number[];
 
   constructor(
-    private readonly options: Options,
+    private readonly options: UnpairGrOptions,
     catalogue: Catalogue,
-    private readonly choices: Choices,
-    private readonly text?: Encoder,
+    private readonly impressions: ImpressionIndex,
+    private readonly text?: SentenceEncoder,
   ) {
-    this.#views = viewsOf(options, catalogue);
-    this.#widths = this.#views.map(([, size]) => (size === 'text' ? (text as Encoder).width : size));
-    this.tokenizer = new Tokenizer(options, this.#widths);
+    this.#views = resolveItemViews(options, catalogue);
+    this.#widths = this.#views.map(([, size]) => (size === 'text' ? (text as SentenceEncoder).width : size));
+    this.tokenizer = new ItemTokenizer(options, this.#widths);
   }
 
-  #featuresOf({ views, where }: Listing) {
+  #readViews({ views, where }: Listing) {
     return this.#views.map(([name, size]) => {
       const view = (Object.hasOwn(views, name) && views[name]) || undefined;
       if (view === undefined || (typeof view === 'string' ? 'text' : view.length) === size) return view;
@@ -59,61 +59,66 @@ export class Stock {
   }
 
   /** A listing is passed over if the catalogue lacks its item, or if it has neither view. `learnt` and `heldOut` are rows of `all`. */
-  readonly in = remembered((data: RankingExamples) => {
-    const all = [...byId(ofKind('listing', data.all), ({ item }) => item).values()]
+  readonly indexDataset = memoize((data: RankingExamples) => {
+    const all = [...indexByUniqueId(filterByKind('listing', data.all), ({ item }) => item).values()]
       .map((listing) => ({
         id: listing.item,
-        item: this.choices.known([listing.item])[0],
-        views: this.#featuresOf(listing),
+        item: this.impressions.toItemIndices([listing.item])[0],
+        views: this.#readViews(listing),
       }))
       .filter(({ item, views }) => item !== undefined && views.some(Boolean));
     const isPaired = (row: number) => all[row].views.every(Boolean);
-    const shareOf = (row: number) => (isPaired(row) ? hashText(all[row].id) % HELD_OUT : HELD_OUT);
-    const scored = Number(data.validating);
+    const assignFold = (row: number) => (isPaired(row) ? hashText(all[row].id) % HOLDOUT_FOLDS : HOLDOUT_FOLDS);
+    const evaluatedFold = Number(data.validating);
     const learnt = range(all.length).filter(
-      (row) => shareOf(row) > scored && (this.options.ids === 'learned' || isPaired(row)),
+      (row) => assignFold(row) > evaluatedFold && (this.options.ids === 'learned' || isPaired(row)),
     );
-    return { all, learnt, heldOut: range(all.length).filter((row) => shareOf(row) === scored) };
+    return { all, learnt, heldOut: range(all.length).filter((row) => assignFold(row) === evaluatedFold) };
   });
 
   /** A row for each item. Features are scaled to a mean square of 1, so that both views' errors count alike. */
-  readonly columns = remembered(async (data: RankingExamples): Promise<Tensors> => {
-    const { all } = this.in(data);
+  readonly buildColumns = memoize(async (data: RankingExamples): Promise<Tensors> => {
+    const { all } = this.indexDataset(data);
     const columns: Record<string, Tensors[string]> = {};
     for (const [view, width] of this.#widths.entries()) {
-      const given = all.map(({ views }) => views[view]);
-      const texts = given.filter((each) => typeof each === 'string');
-      const encoded = (texts.length ? eachRow(await (this.text as Encoder).pooled(texts)) : []).values();
-      const vectors = given.map((each) =>
-        Float32Array.from((typeof each === 'string' ? encoded.next().value : each) ?? []),
+      const rawViews = all.map(({ views }) => views[view]);
+      const texts = rawViews.filter((value) => typeof value === 'string');
+      const encoded = (texts.length ? rowViews(await (this.text as SentenceEncoder).pooled(texts)) : []).values();
+      const vectors = rawViews.map((value) =>
+        Float32Array.from((typeof value === 'string' ? encoded.next().value : value) ?? []),
       );
-      columns[`view${view}`] = stacked(
-        vectors.map((vector) => toUnit(vector).map((value) => value * Math.sqrt(width))),
+      columns[`view${view}`] = stackVectors(
+        vectors.map((vector) => normalizeInPlace(vector).map((value) => value * Math.sqrt(width))),
         width,
       );
     }
     return {
       ...columns,
       has: float32Rows(
-        all.map(({ views }) => views.map((each) => Number(this.options.ids === 'paired' || Boolean(each)))),
+        all.map(({ views }) => views.map((value) => Number(this.options.ids === 'paired' || Boolean(value)))),
       ),
     };
   });
 
   /** Of some rows. `counts` and `soft` are their hard and soft assignments to each code, added up. */
-  async describe(compute: Compute, weights: Tensors, data: RankingExamples, rows: readonly number[]) {
-    const run = this.#runner.on(await compute.load(weights));
+  async encodeItems(compute: Compute, weights: Tensors, data: RankingExamples, rows: readonly number[]) {
+    const run = this.#stepCache.bind(await compute.load(weights));
     const parts: Tensors[] = [];
-    for (const places of inOrder(rows.length, AT_ONCE)) {
-      const some = places.map((i) => rows[i]);
-      const batch = rowsOf(await this.columns(data), some);
+    for (const positions of sequentialBatches(rows.length, INFERENCE_BATCH_SIZE)) {
+      const batchRows = positions.map((i) => rows[i]);
+      const batch = selectRows(await this.buildColumns(data), batchRows);
       parts.push(await run('describe', batch, (inputs, pass) => this.tokenizer.describe(inputs, pass)));
     }
-    const byRow = (name: string) => (parts.length ? eachRow(joinRows(parts.map((part) => part[name]))) : []);
-    const added = (name: string) =>
+    const collectRows = (name: string) => (parts.length ? rowViews(concatRows(parts.map((part) => part[name]))) : []);
+    const sumByCode = (name: string) =>
       range(this.options.levels * this.options.codes).map((code) =>
         parts.reduce((sum, part) => sum + part[name].data[code], 0),
       );
-    return { vectors: byRow('vectors'), firstCodes: byRow('firstCodes'), counts: added('counts'), soft: added('soft') };
+    return {
+      vectors: collectRows('vectors'),
+      firstCodes: collectRows('firstCodes'),
+      counts: sumByCode('counts'),
+      soft: sumByCode('soft'),
+    };
   }
 }

@@ -1,11 +1,18 @@
 import { concat, oneHot } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
-import { applying, type Layer, type ParameterSpecs, type Pass, sequential, tensorsOf } from '../../models/layer.js';
+import {
+  bindLayers,
+  collectParameterSpecs,
+  type Layer,
+  type ParameterSpecs,
+  type Pass,
+  sequential,
+} from '../../models/layer.js';
 import { dropout, embedding, layerNorm, linear } from '../../models/layers.js';
 import { range } from '../../shared/records.js';
-import { mlp, quantise, rowErrors, sumOf } from '../generative/quantiser.js';
-import type { Options } from './options.js';
+import { geluMlp, residualQuantise, rowMeanSquaredErrors, sumTensors } from '../generative/quantiser.js';
+import type { UnpairGrOptions } from './options.js';
 
 export const TOKENIZER = 'tokenizer';
 export const CODEBOOKS = 'tokenizer.codebooks.weight';
@@ -13,22 +20,21 @@ const TEMPERATURE = 0.3;
 const MIN_RELIABILITY = 0.05;
 const DROPOUT = 0.1;
 
-const logOf = (shares: Tensor) => shares.maximum(1e-9).log();
-const entropyOf = (shares: Tensor) => shares.mul(logOf(shares)).sum({ axis: -1 }).neg();
+const safeLog = (probabilities: Tensor) => probabilities.maximum(1e-9).log();
+const entropy = (probabilities: Tensor) => probabilities.mul(safeLog(probabilities)).sum({ axis: -1 }).neg();
 
 /** The Jensen-Shannon divergence, along the last axis. */
-export const divergence = (p: Tensor, q: Tensor) =>
-  entropyOf(p.add(q).div(2)).sub(entropyOf(p).add(entropyOf(q)).div(2));
+export const jensenShannon = (p: Tensor, q: Tensor) => entropy(p.add(q).div(2)).sub(entropy(p).add(entropy(q)).div(2));
 
 /** The share [batch, 1] of each view in a pair, from its soft assignments [batch, levels, codes]: a surer view has more. */
-export function viewShares(assignments: readonly Tensor[]): Tensor[] {
-  const reliabilities = assignments.map((each) => {
-    const doubt = entropyOf(each)
+export function reliabilityWeights(assignments: readonly Tensor[]): Tensor[] {
+  const reliabilities = assignments.map((tensor) => {
+    const normalisedEntropy = entropy(tensor)
       .mean({ axis: 1, keepDims: true })
-      .div(Math.log(each.shape[2] as number));
-    return doubt.neg().add(1).maximum(MIN_RELIABILITY).add(1e-6);
+      .div(Math.log(tensor.shape[2] as number));
+    return normalisedEntropy.neg().add(1).maximum(MIN_RELIABILITY).add(1e-6);
   });
-  return reliabilities.map((each) => each.div(sumOf(reliabilities)));
+  return reliabilities.map((tensor) => tensor.div(sumTensors(reliabilities)));
 }
 
 /** A pre-norm transformer on one token, whose attention comes down to its value and output maps. */
@@ -38,58 +44,58 @@ function trunk(width: number, layers: number): Layer {
     return { tensors: branch.tensors, forward: (x, pass) => x.add(branch.forward(x, pass)) };
   };
   const attention = sequential({ value: linear(width, width), output: linear(width, width) });
-  const block = sequential({ attention: residual(attention), feedForward: residual(mlp(width, 4 * width, width)) });
+  const block = sequential({ attention: residual(attention), feedForward: residual(geluMlp(width, 4 * width, width)) });
   return sequential(Object.fromEntries(range(layers).map((layer) => [layer, block])));
 }
 
 /** One network and one set of codebooks for two views. A batch has the features `view0` and `view1`, and `has` [batch, 2]. */
-export class Tokenizer {
+export class ItemTokenizer {
   readonly tensors: ParameterSpecs;
   readonly #layers: Record<string, Layer>;
 
   constructor(
-    private readonly options: Options,
+    private readonly options: UnpairGrOptions,
     widths: readonly number[],
   ) {
     const { width, layers } = options.tokenizer;
-    const own = widths.map((features, view) => ({
-      [`view${view}.input`]: mlp(features, width, width),
-      [`view${view}.decoder`]: mlp(width, width, features),
+    const viewLayers = widths.map((features, view) => ({
+      [`view${view}.input`]: geluMlp(features, width, width),
+      [`view${view}.decoder`]: geluMlp(width, width, features),
     }));
     this.#layers = Object.assign(
       { trunk: trunk(width, layers), codebooks: embedding(options.levels * options.codes, width) },
-      ...own,
+      ...viewLayers,
     );
-    this.tensors = tensorsOf({ [TOKENIZER]: { tensors: tensorsOf(this.#layers) } });
+    this.tensors = collectParameterSpecs({ [TOKENIZER]: { tensors: collectParameterSpecs(this.#layers) } });
   }
 
   #quantise(vectors: Tensor, pass: Pass) {
-    const { nearness, codes, ...rest } = quantise(vectors, pass.get(CODEBOOKS), this.options);
-    const byLevel = (parts: Tensor[]) =>
+    const { nearness, codes, ...rest } = residualQuantise(vectors, pass.get(CODEBOOKS), this.options);
+    const stackLevels = (parts: Tensor[]) =>
       concat(
         parts.map((part) => part.reshape([vectors.shape[0], 1, -1])),
         1,
       );
-    return { ...rest, vectors, codes: byLevel(codes), soft: byLevel(nearness).div(TEMPERATURE).softmax() };
+    return { ...rest, vectors, codes: stackLevels(codes), soft: stackLevels(nearness).div(TEMPERATURE).softmax() };
   }
 
   /** Each view on its own, and the `item` as a whole. Nothing stands in for a view that it lacks. */
   encode(batch: Traced, pass: Pass) {
-    const run = applying(this.#layers, pass.within(TOKENIZER));
+    const applyLayer = bindLayers(this.#layers, pass.within(TOKENIZER));
     const has = range(2).map((view) => batch.has.slice(1, view, view + 1));
     const views = range(2).map((view) =>
-      this.#quantise(run('trunk', run(`view${view}.input`, batch[`view${view}`])), pass),
+      this.#quantise(applyLayer('trunk', applyLayer(`view${view}.input`, batch[`view${view}`])), pass),
     );
     const paired = has[0].mul(has[1]);
-    const shares =
+    const viewWeights =
       this.options.tokenizer.fusion === 'mean'
-        ? has.map((each) => each.div(2))
-        : viewShares(views.map(({ soft }) => soft));
-    const whole = sumOf(views.map(({ vectors }, view) => vectors.mul(shares[view].where(paired, has[view]))));
+        ? has.map((tensor) => tensor.div(2))
+        : reliabilityWeights(views.map(({ soft }) => soft));
+    const fused = sumTensors(views.map(({ vectors }, view) => vectors.mul(viewWeights[view].where(paired, has[view]))));
     return {
       views,
-      item: this.#quantise(whole, pass),
-      has: has.map((each) => each.reshape([-1])),
+      item: this.#quantise(fused, pass),
+      has: has.map((tensor) => tensor.reshape([-1])),
       paired: paired.reshape([-1]),
     };
   }
@@ -108,32 +114,36 @@ export class Tokenizer {
     };
   }
 
-  /** The variable `pooled` is the use of the codes on all clients, and `share` this client's share of the items. */
+  /** The variable `globalUsage` is the use of the codes on all clients, and `clientFraction` this client's share of the items. */
   loss(batch: Traced, pass: Pass): Tensor {
-    const { levels, codes, tokenizer: weights } = this.options;
+    const { levels, codes, tokenizer: lossWeights } = this.options;
     const { views, item, has, paired } = this.encode(batch, pass);
-    const run = applying(this.#layers, pass.within(TOKENIZER));
-    const among = (rows: Tensor, terms: Tensor) => terms.mul(rows).sum().div(rows.sum().maximum(1));
-    const errors = range(2).map((view) => rowErrors(run(`view${view}.decoder`, item.rebuilt), batch[`view${view}`]));
-    const single = sumOf(range(2).map((view) => among(has[view].sub(paired), errors[view].add(item.loss))));
+    const applyLayer = bindLayers(this.#layers, pass.within(TOKENIZER));
+    const maskedMean = (mask: Tensor, terms: Tensor) => terms.mul(mask).sum().div(mask.sum().maximum(1));
+    const errors = range(2).map((view) =>
+      rowMeanSquaredErrors(applyLayer(`view${view}.decoder`, item.rebuilt), batch[`view${view}`]),
+    );
+    const singleViewLoss = sumTensors(
+      range(2).map((view) => maskedMean(has[view].sub(paired), errors[view].add(item.loss))),
+    );
 
-    const byLevel = pass.trace
+    const levelWeights = pass.trace
       .iota(levels)
       .cast('float32')
       .mul(-0.6 / Math.max(1, levels - 1))
       .add(1);
-    const consistency = sumOf(views.map(({ soft }) => divergence(item.soft, soft)))
-      .mul(byLevel)
+    const consistency = sumTensors(views.map(({ soft }) => jensenShannon(item.soft, soft)))
+      .mul(levelWeights)
       .mean({ axis: 1 });
     // Against its own batch alone, a specialist shop would be pushed to spread over every code.
-    const [share, pooled] = [pass.get('share'), pass.get('pooled').reshape([levels, codes])];
-    const usage = item.soft.mean({ axis: 0 }).sub(pooled).mul(share).add(pooled);
-    return sumOf([
-      among(paired, sumOf([...errors, item.loss])),
-      single.mul(weights.single),
-      among(paired, rowErrors(views[0].vectors, views[1].vectors)).mul(weights.align),
-      among(paired, consistency).mul(weights.consistency),
-      entropyOf(usage).neg().add(Math.log(codes)).mul(byLevel).mean().mul(weights.usage),
+    const [clientFraction, globalUsage] = [pass.get('share'), pass.get('pooled').reshape([levels, codes])];
+    const usage = item.soft.mean({ axis: 0 }).sub(globalUsage).mul(clientFraction).add(globalUsage);
+    return sumTensors([
+      maskedMean(paired, sumTensors([...errors, item.loss])),
+      singleViewLoss.mul(lossWeights.single),
+      maskedMean(paired, rowMeanSquaredErrors(views[0].vectors, views[1].vectors)).mul(lossWeights.align),
+      maskedMean(paired, consistency).mul(lossWeights.consistency),
+      entropy(usage).neg().add(Math.log(codes)).mul(levelWeights).mean().mul(lossWeights.usage),
     ]);
   }
 }

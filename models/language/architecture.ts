@@ -5,7 +5,7 @@ import { parseSettings, SettingError } from '../../shared/settings.js';
 import type { ScratchOptions } from './options.js';
 
 /** The content of a `config.json`, as `transformers` writes it. */
-export type Config = Readonly<Record<string, unknown>>;
+export type TransformersConfig = Readonly<Record<string, unknown>>;
 
 export interface Architecture {
   readonly family: 'gpt2' | 'llama';
@@ -87,23 +87,23 @@ const llamaSchema = z.object({
   hidden_act: only('silu'),
 });
 
-function frequenciesOf(config: z.output<typeof llamaSchema>, headWidth: number): number[] {
+function computeRopeFrequencies(config: z.output<typeof llamaSchema>, headWidth: number): number[] {
   const rope = config.rope_parameters ?? config.rope_scaling ?? ropeSchema.parse({});
   const kind = rope.rope_type ?? rope.type ?? 'default';
   return range(headWidth / 2).map((pair) => {
     const frequency = (rope.rope_theta ?? config.rope_theta) ** ((-2 * pair) / headWidth);
     if (kind !== 'llama3') return kind === 'linear' ? frequency / rope.factor : frequency;
     // Slow pairs are stretched, fast ones are left, and those between are blended.
-    const turns = (rope.original_max_position_embeddings * frequency) / (2 * Math.PI);
-    const kept = Math.min(
+    const rotations = (rope.original_max_position_embeddings * frequency) / (2 * Math.PI);
+    const blend = Math.min(
       1,
-      Math.max(0, (turns - rope.low_freq_factor) / (rope.high_freq_factor - rope.low_freq_factor)),
+      Math.max(0, (rotations - rope.low_freq_factor) / (rope.high_freq_factor - rope.low_freq_factor)),
     );
-    return frequency * (kept + (1 - kept) / rope.factor);
+    return frequency * (blend + (1 - blend) / rope.factor);
   });
 }
 
-const families: Record<string, (config: Config) => Omit<Architecture, 'rewards'>> = {
+const familyParsers: Record<string, (config: TransformersConfig) => Omit<Architecture, 'rewards'>> = {
   gpt2(config) {
     const c = parseSettings(gpt2Schema, config);
     return {
@@ -138,39 +138,43 @@ const families: Record<string, (config: Config) => Omit<Architecture, 'rewards'>
       epsilon: c.rms_norm_eps,
       tied: c.tie_word_embeddings,
       biases: { attention: c.attention_bias, feedForward: c.mlp_bias },
-      frequencies: frequenciesOf(c, headWidth),
+      frequencies: computeRopeFrequencies(c, headWidth),
       stops: c.eos_token_id,
     };
   },
 };
 
-const CLASSIFIER = 'ForSequenceClassification';
+const CLASSIFIER_SUFFIX = 'ForSequenceClassification';
 
-const isClassifier = ({ architectures }: Config) => String(architectures).endsWith(CLASSIFIER);
+const isClassifier = ({ architectures }: TransformersConfig) => String(architectures).endsWith(CLASSIFIER_SUFFIX);
 
 /** The same network with a reward's head, as `transformers` names it. */
-export const asRewardModel = (config: Config): Config => ({
+export const toRewardModelConfig = (config: TransformersConfig): TransformersConfig => ({
   ...config,
-  architectures: [(config.model_type === 'gpt2' ? 'GPT2' : 'Llama') + CLASSIFIER],
+  architectures: [(config.model_type === 'gpt2' ? 'GPT2' : 'Llama') + CLASSIFIER_SUFFIX],
   id2label: { 0: 'reward' },
   label2id: { reward: 0 },
 });
 
 /** `source` names the checkpoint in errors. */
-export function architectureOf(config: unknown, source: string): Architecture {
-  const unsupported = (why: string) => inputError(`Covey cannot run ${source}: ${why}`);
+export function parseArchitecture(config: unknown, source: string): Architecture {
+  const unsupported = (reason: string) => inputError(`Covey cannot run ${source}: ${reason}`);
   const type = isRecord(config) ? config.model_type : undefined;
-  if (typeof type !== 'string' || !Object.hasOwn(families, type))
+  if (typeof type !== 'string' || !Object.hasOwn(familyParsers, type))
     throw unsupported(`its architecture is "${type ?? 'not given'}", and only "gpt2" and "llama" are supported.`);
-  if ((config as Config).quantization_config) throw unsupported('it is quantised. Use f32, f16 or bf16 weights.');
+  if ((config as TransformersConfig).quantization_config)
+    throw unsupported('it is quantised. Use f32, f16 or bf16 weights.');
   let architecture: Architecture;
   try {
-    architecture = { ...families[type](config as Config), rewards: isClassifier(config as Config) };
+    architecture = {
+      ...familyParsers[type](config as TransformersConfig),
+      rewards: isClassifier(config as TransformersConfig),
+    };
   } catch (error) {
     throw error instanceof SettingError ? unsupported(`in its config.json, ${error.message}`) : error;
   }
   const { width, heads, keyValueHeads, headWidth, frequencies } = architecture;
-  if (architecture.rewards && Object.keys((config as Config).id2label ?? {}).length !== 1)
+  if (architecture.rewards && Object.keys((config as TransformersConfig).id2label ?? {}).length !== 1)
     throw unsupported('it classifies texts. Only a reward model, with one label, is supported.');
   if (!Number.isInteger(headWidth)) throw unsupported(`a width of ${width} cannot be shared among ${heads} heads.`);
   if (frequencies && headWidth % 2)
@@ -180,7 +184,7 @@ export function architectureOf(config: unknown, source: string): Architecture {
 }
 
 /** The config of a model that is trained from scratch. Its last token is the one that starts and ends a text. */
-export function configOf(options: ScratchOptions, vocabulary: number): Config {
+export function buildScratchConfig(options: ScratchOptions, vocabulary: number): TransformersConfig {
   const { layers, width, heads, context } = options;
   const common = {
     vocab_size: vocabulary,

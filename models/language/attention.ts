@@ -5,12 +5,12 @@ import type { Tensor } from '../../kernels/graph/tensor.js';
  * Decides what each token sees. Queries are [batch, heads, time, width] and already scaled; keys and values are
  * [batch, keyValueHeads, time, width]. The result has the queries' shape.
  */
-export type Attend = (layer: number, queries: Tensor, keys: Tensor, values: Tensor) => Tensor;
+export type AttentionFn = (layer: number, queries: Tensor, keys: Tensor, values: Tensor) => Tensor;
 
 /** Finite, so that no NaN can arise. */
-const HIDDEN = -1e30;
+const MASK_BIAS = -1e30;
 
-const biasOf = (visible: Tensor) => visible.cast('float32').neg().add(1).mul(HIDDEN);
+const maskToBias = (visible: Tensor) => visible.cast('float32').neg().add(1).mul(MASK_BIAS);
 
 /**
  * A row of tokens is a tree, written parents first, and a token sees its ancestors: token j is seen by the tokens from j
@@ -18,13 +18,13 @@ const biasOf = (visible: Tensor) => visible.cast('float32').neg().add(1).mul(HID
  */
 function treeBias(ends: Tensor): Tensor {
   const [batch, time] = ends.shape;
-  const seer = ends.trace.iota(time).reshape([time, 1]);
-  const seen = ends.trace.iota(time);
-  return biasOf(ends.reshape([batch, 1, 1, time]).greater(seer).mul(seer.add(1).greater(seen)));
+  const queryIndex = ends.trace.iota(time).reshape([time, 1]);
+  const keyIndex = ends.trace.iota(time);
+  return maskToBias(ends.reshape([batch, 1, 1, time]).greater(queryIndex).mul(queryIndex.add(1).greater(keyIndex)));
 }
 
 /** Heads that share a key-value head are stacked along time, so that keys and values are never repeated. */
-function sharedProduct(perHead: Tensor, shared: Tensor, transposeB: boolean): Tensor {
+function groupedQueryMatmul(perHead: Tensor, shared: Tensor, transposeB: boolean): Tensor {
   const [batch, heads, time, inner] = perHead.shape;
   return perHead
     .reshape([batch, shared.shape[1], -1, inner])
@@ -32,30 +32,32 @@ function sharedProduct(perHead: Tensor, shared: Tensor, transposeB: boolean): Te
     .reshape([batch, heads, time, -1]);
 }
 
-export function treeAttention(ends: Tensor): Attend {
+export function treeAttention(ends: Tensor): AttentionFn {
   const bias = treeBias(ends);
   return (_layer, queries, keys, values) =>
-    sharedProduct(sharedProduct(queries, keys, true).add(bias).softmax(), values, false);
+    groupedQueryMatmul(groupedQueryMatmul(queries, keys, true).add(bias).softmax(), values, false);
 }
 
 export const cacheNames = (layer: number) => [`cache.${layer}.keys`, `cache.${layer}.values`] as const;
 
 /** Each of `time` new tokens sees those before it, and the cache's slots that `filled` [batch, slots] marks. They go in at `start`. */
-export function cachedAttention(time: Dim, filled: Tensor, start: Tensor): Attend {
+export function cachedAttention(time: Dim, filled: Tensor, start: Tensor): AttentionFn {
   const { trace } = start;
   const chain = trace.length(time).cast('int32').broadcastTo([1, time]);
-  const biases = [biasOf(filled).reshape([filled.shape[0], 1, 1, -1]), treeBias(chain)];
+  const biases = [maskToBias(filled).reshape([filled.shape[0], 1, 1, -1]), treeBias(chain)];
   return (layer, queries, keys, values) => {
     const [keyCache, valueCache] = cacheNames(layer);
     trace.splice(keyCache, start, keys);
     trace.splice(valueCache, start, values);
     // One softmax over old and new together, done in two halves because joining them would copy the cache.
-    const last = { axis: -1, keepDims: true };
-    const scores = [trace.variable(keyCache), keys].map((each, i) => sharedProduct(queries, each, true).add(biases[i]));
-    const largest = scores[0].max(last).maximum(scores[1].max(last));
-    const [old, fresh] = scores.map((each) => each.sub(largest).exp());
-    return sharedProduct(old, trace.variable(valueCache), false)
-      .add(sharedProduct(fresh, values, false))
-      .div(old.sum(last).add(fresh.sum(last)));
+    const lastAxis = { axis: -1, keepDims: true };
+    const scores = [trace.variable(keyCache), keys].map((each, i) =>
+      groupedQueryMatmul(queries, each, true).add(biases[i]),
+    );
+    const largest = scores[0].max(lastAxis).maximum(scores[1].max(lastAxis));
+    const [cachedWeights, newWeights] = scores.map((each) => each.sub(largest).exp());
+    return groupedQueryMatmul(cachedWeights, trace.variable(valueCache), false)
+      .add(groupedQueryMatmul(newWeights, values, false))
+      .div(cachedWeights.sum(lastAxis).add(newWeights.sum(lastAxis)));
   };
 }

@@ -1,12 +1,12 @@
 import * as z from 'zod';
-import { type Asset, type Assets, assetSchema } from '../../shared/assets.js';
+import { type Asset, type AssetStore, assetSchema } from '../../shared/assets.js';
 import { loraSchema } from './options.js';
 import type { TokenizerFiles } from './tokenizer.js';
 
 export const MANIFEST_FORMAT = 1;
 
 /** A checkpoint as the server describes it to clients. It names no path. */
-export const manifestSchema = z.object({
+export const checkpointManifestSchema = z.object({
   format: z.literal(MANIFEST_FORMAT),
   /** On the Hugging Face Hub, or else the last part of its folder's name. */
   name: z.string(),
@@ -19,24 +19,28 @@ export const manifestSchema = z.object({
   adapter: z.object({ lora: loraSchema, weights: assetSchema, reward: z.boolean().optional() }).optional(),
 });
 
-export type Manifest = z.output<typeof manifestSchema>;
+export type CheckpointManifest = z.output<typeof checkpointManifestSchema>;
 
-export interface Checkpoint {
-  readonly manifest: Manifest;
+export interface LanguageCheckpoint {
+  readonly manifest: CheckpointManifest;
   readonly tokenizer: TokenizerFiles;
   /** They need hold the weights only where the model computes. */
-  readonly assets: Assets;
+  readonly assets: AssetStore;
   /** What `transformers` can load the base model by, if this machine knows better than the manifest's name. */
   readonly origin?: string;
 }
 
-export const assetsOf = ({ tokenizer, weights, adapter }: Manifest): Asset[] => [
+export const listCheckpointAssets = ({ tokenizer, weights, adapter }: CheckpointManifest): Asset[] => [
   tokenizer,
   weights,
   ...(adapter ? [adapter.weights] : []),
 ];
 
-export async function openCheckpoint(manifest: Manifest, assets: Assets, origin?: string): Promise<Checkpoint> {
+export async function openCheckpoint(
+  manifest: CheckpointManifest,
+  assets: AssetStore,
+  origin?: string,
+): Promise<LanguageCheckpoint> {
   const tokenizer = JSON.parse(new TextDecoder().decode(await assets.read(manifest.tokenizer)));
   return { manifest, tokenizer, assets, origin };
 }

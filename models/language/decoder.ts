@@ -2,14 +2,14 @@ import { gelu, silu } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { inputError } from '../../shared/errors.js';
 import { range, withPrefix } from '../../shared/records.js';
-import { suggest } from '../../shared/suggest.js';
+import { suggestName } from '../../shared/suggest.js';
 import { float32, type Tensors } from '../../shared/tensor.js';
-import { type Layer, type ParameterSpecs, type Pass, tensorsOf } from '../layer.js';
+import { collectParameterSpecs, type Layer, type ParameterSpecs, type Pass } from '../layer.js';
 import { embedding } from '../layers.js';
 import type { Architecture } from './architecture.js';
-import type { Attend } from './attention.js';
+import type { AttentionFn } from './attention.js';
 import type { LoraOptions } from './options.js';
-import { DEVIATION, layerNorm, type Projection, projection, rmsNorm, rotation, withLora } from './parts.js';
+import { INIT_STD, layerNorm, type Projection, projection, rmsNorm, rotaryEmbedding, withLora } from './parts.js';
 
 /** A decoder-only transformer, with the tensor names of `transformers`. */
 export interface Decoder {
@@ -20,30 +20,30 @@ export interface Decoder {
   /** Token ids of any shape to vectors. */
   embed(tokens: Tensor, pass: Pass): Tensor;
   /** Vectors [batch, time, width] at `positions` [batch, time] to last-layer states [batch * time, width]. */
-  states(vectors: Tensor, positions: Tensor, attend: Attend, pass: Pass): Tensor;
+  states(vectors: Tensor, positions: Tensor, attend: AttentionFn, pass: Pass): Tensor;
   /** [vocabulary, width], or one row for a reward model. A state's logits are its products with the rows. */
   unembedding(pass: Pass): Tensor;
 }
 
 /** A reward model's output layer. */
-export const HEAD = 'score.weight';
+export const REWARD_HEAD = 'score.weight';
 
 /** Applies a layer of one block to [rows, width]. */
-type Apply = (name: string, x: Tensor) => Tensor;
+type ApplyLayer = (name: string, x: Tensor) => Tensor;
 
 /** What tells the families apart. Both have pre-norm blocks of attention, then a feed-forward network. */
-interface Family {
+interface DecoderFamily {
   readonly names: Record<
     'tokens' | 'blocks' | 'finalNorm' | 'attentionNorm' | 'attentionOut' | 'feedForwardNorm',
     string
   > & { positions?: string };
   readonly norm: Layer;
   readonly projections: Readonly<Record<string, Projection>>;
-  queriesKeysValues(apply: Apply, x: Tensor): Tensor[];
-  feedForward(apply: Apply, x: Tensor): Tensor;
+  queriesKeysValues(apply: ApplyLayer, x: Tensor): Tensor[];
+  feedForward(apply: ApplyLayer, x: Tensor): Tensor;
 }
 
-function gpt2({ width, inner, epsilon }: Architecture): Family {
+function gpt2({ width, inner, epsilon }: Architecture): DecoderFamily {
   const layout = { bias: true, inputsFirst: true };
   return {
     names: {
@@ -67,7 +67,7 @@ function gpt2({ width, inner, epsilon }: Architecture): Family {
   };
 }
 
-function llama({ width, inner, heads, keyValueHeads, headWidth, epsilon, biases }: Architecture): Family {
+function llama({ width, inner, heads, keyValueHeads, headWidth, epsilon, biases }: Architecture): DecoderFamily {
   const attention = { bias: biases.attention };
   const feedForward = { bias: biases.feedForward };
   return {
@@ -95,17 +95,24 @@ function llama({ width, inner, heads, keyValueHeads, headWidth, epsilon, biases 
 }
 
 const DEFAULT_TARGETS = { gpt2: ['c_attn'], llama: ['q_proj', 'v_proj'] };
-const FREQUENCIES = 'rotation.frequencies';
+const ROPE_FREQUENCIES = 'rotation.frequencies';
 
-export const targetsOf = ({ family }: Architecture, { targets }: LoraOptions) => targets ?? DEFAULT_TARGETS[family];
+export const resolveLoraTargets = ({ family }: Architecture, { targets }: LoraOptions) =>
+  targets ?? DEFAULT_TARGETS[family];
 
-function adapted(projections: Family['projections'], targets: string[], adapt: (base: Projection) => Projection) {
+function applyAdapters(
+  projections: DecoderFamily['projections'],
+  targets: string[],
+  adapt: (base: Projection) => Projection,
+) {
   const layers = { ...projections };
   for (const target of targets) {
     const names = Object.keys(projections).filter((name) => `.${name}`.endsWith(`.${target}`));
-    const known = Object.keys(projections).map((name) => name.split('.')[1]);
+    const layerNames = Object.keys(projections).map((name) => name.split('.')[1]);
     if (names.length === 0)
-      throw inputError(`lora.targets: the model has no layer "${target}". ${suggest(target, [...new Set(known)])}`);
+      throw inputError(
+        `lora.targets: the model has no layer "${target}". ${suggestName(target, [...new Set(layerNames)])}`,
+      );
     for (const name of names) layers[name] = adapt(projections[name]);
   }
   return layers;
@@ -120,42 +127,42 @@ export function createDecoder(architecture: Architecture, lora?: LoraOptions, ad
     [names.attentionNorm]: norm,
     [names.feedForwardNorm]: norm,
     ...(lora
-      ? adapted(family.projections, targetsOf(architecture, lora), (base) =>
+      ? applyAdapters(family.projections, resolveLoraTargets(architecture, lora), (base) =>
           adapter(base, lora.rank, lora.alpha / lora.rank),
         )
       : family.projections),
   };
-  const table = (rows: number) => embedding(rows, width, { deviation: DEVIATION });
+  const embeddingTable = (rows: number) => embedding(rows, width, { deviation: INIT_STD });
   const parts: Record<string, Layer> = {
-    [names.tokens]: table(vocabulary),
-    ...(names.positions && { [names.positions]: table(context) }),
+    [names.tokens]: embeddingTable(vocabulary),
+    ...(names.positions && { [names.positions]: embeddingTable(context) }),
     ...Object.assign({}, ...range(layers).map((layer) => withPrefix(`${names.blocks}.${layer}.`, block))),
     [names.finalNorm]: norm,
-    ...(rewards ? { score: embedding(1, width, { deviation: 0 }) } : !tied && { lm_head: table(vocabulary) }),
+    ...(rewards ? { score: embedding(1, width, { deviation: 0 }) } : !tied && { lm_head: embeddingTable(vocabulary) }),
   };
   const run = (name: string, x: Tensor, pass: Pass) => parts[name].forward(x, pass.within(name));
 
   return {
     architecture,
-    tensors: tensorsOf(parts),
-    constants: frequencies ? { [FREQUENCIES]: float32(frequencies) } : {},
+    tensors: collectParameterSpecs(parts),
+    constants: frequencies ? { [ROPE_FREQUENCIES]: float32(frequencies) } : {},
     embed: (tokens, pass) => run(names.tokens, tokens, pass),
-    unembedding: (pass) => pass.get(rewards ? HEAD : `${tied ? names.tokens : 'lm_head'}.weight`),
+    unembedding: (pass) => pass.get(rewards ? REWARD_HEAD : `${tied ? names.tokens : 'lm_head'}.weight`),
 
     states(vectors, positions, attend, pass) {
       const [batch, time] = positions.shape;
-      const rotate = frequencies ? rotation(positions, pass.get(FREQUENCIES)) : (x: Tensor) => x;
-      const byHead = (x: Tensor) => x.reshape([x.shape[0], -1, headWidth]);
+      const rotate = frequencies ? rotaryEmbedding(positions, pass.get(ROPE_FREQUENCIES)) : (x: Tensor) => x;
+      const splitHeads = (x: Tensor) => x.reshape([x.shape[0], -1, headWidth]);
       const headsFirst = (x: Tensor) => x.reshape([batch, time, -1, headWidth]).transpose([0, 2, 1, 3]);
 
       let x = vectors.reshape([-1, width]);
       if (names.positions) x = x.add(run(names.positions, positions.reshape([-1]), pass));
       for (const layer of range(layers)) {
-        const apply: Apply = (name, input) => run(`${names.blocks}.${layer}.${name}`, input, pass);
-        const [queries, keys, values] = family.queriesKeysValues(apply, apply(names.attentionNorm, x)).map(byHead);
+        const apply: ApplyLayer = (name, input) => run(`${names.blocks}.${layer}.${name}`, input, pass);
+        const [queries, keys, values] = family.queriesKeysValues(apply, apply(names.attentionNorm, x)).map(splitHeads);
         const scaled = rotate(queries).mul(headWidth ** -0.5);
-        const mixed = attend(layer, headsFirst(scaled), headsFirst(rotate(keys)), headsFirst(values));
-        x = x.add(apply(names.attentionOut, mixed.transpose([0, 2, 1, 3]).reshape([x.shape[0], -1])));
+        const attended = attend(layer, headsFirst(scaled), headsFirst(rotate(keys)), headsFirst(values));
+        x = x.add(apply(names.attentionOut, attended.transpose([0, 2, 1, 3]).reshape([x.shape[0], -1])));
         x = x.add(family.feedForward(apply, apply(names.feedForwardNorm, x)));
       }
       return run(names.finalNorm, x, pass);

@@ -8,14 +8,14 @@ import type { Decoder } from './decoder.js';
 import { ROWS, TIME } from './packing.js';
 
 /** A token id, or a vector that takes the place of a token's embedding. */
-export type Piece = number | Float32Array;
+export type DecodeInput = number | Float32Array;
 
 /** After each row's last piece: the next token's log-probabilities, their entropy in nats, and the last-layer state. */
-export type Next = Readonly<Record<'logProbs' | 'entropy' | 'states', HostTensor>>;
+export type DecodeOutput = Readonly<Record<'logProbs' | 'entropy' | 'states', HostTensor>>;
 
 const SLOTS = symbolic('slots');
 
-const inputsOf = (width: number) =>
+const decodeInputTypes = (width: number) =>
   ({
     /** -1 where there is a vector, or padding. */
     tokens: { dtype: 'int32', shape: [ROWS, TIME] },
@@ -32,8 +32,8 @@ const inputsOf = (width: number) =>
  * single tokens, and any number of rows. Samplers and searches are written on top of it.
  */
 export class Decoding {
-  readonly #names: string[];
-  #step: Step<ReturnType<typeof inputsOf>, keyof Next> | undefined;
+  readonly #cacheNames: string[];
+  #step: Step<ReturnType<typeof decodeInputTypes>, keyof DecodeOutput> | undefined;
   /** For each row, 1 for a slot that holds a piece and 0 for one that holds padding. */
   #rows: { length: number; filled: number[] }[] = [];
   #slots = 0;
@@ -42,14 +42,14 @@ export class Decoding {
     private readonly workspace: Workspace,
     private readonly decoder: Decoder,
   ) {
-    this.#names = range(decoder.architecture.layers).flatMap(cacheNames);
+    this.#cacheNames = range(decoder.architecture.layers).flatMap(cacheNames);
   }
 
   /** Starts afresh with empty rows. Each `feed` then takes as many slots as its longest row has pieces. */
   async reset(rows: number, slots: number): Promise<void> {
     const { keyValueHeads, headWidth } = this.decoder.architecture;
     const type = { dtype: 'float32', shape: [ROWS, keyValueHeads, SLOTS, headWidth] } as const;
-    await this.workspace.allocate(Object.fromEntries(this.#names.map((name) => [name, type])), { rows, slots });
+    await this.workspace.allocate(Object.fromEntries(this.#cacheNames.map((name) => [name, type])), { rows, slots });
     this.#rows = range(rows).map(() => ({ length: 0, filled: [] }));
     this.#slots = slots;
   }
@@ -57,20 +57,20 @@ export class Decoding {
   /** Copies, reorders or drops rows: row i becomes what row `rows[i]` was. */
   async select(rows: readonly number[]): Promise<void> {
     if (rows.length === this.#rows.length && rows.every((row, i) => row === i)) return;
-    await this.workspace.selectRows(this.#names, rows);
+    await this.workspace.selectRows(this.#cacheNames, rows);
     this.#rows = rows.map((row) => this.#rows[row]);
   }
 
   /** Adds at least one piece to every row. */
-  async feed(pieces: readonly (readonly Piece[])[], temperature = 1): Promise<Next> {
+  async feed(inputs: readonly (readonly DecodeInput[])[], temperature = 1): Promise<DecodeOutput> {
     const { width, context } = this.decoder.architecture;
     const rows = this.#rows.length;
-    const time = Math.max(...pieces.map(({ length }) => length));
+    const time = Math.max(...inputs.map(({ length }) => length));
     const start = this.#rows[0].filled.length;
-    if (pieces.length !== rows || pieces.some(({ length }) => length === 0))
+    if (inputs.length !== rows || inputs.some(({ length }) => length === 0))
       throw new RangeError('Every row needs a piece');
     if (start + time > this.#slots) throw new RangeError(`The cache has only ${this.#slots} slots`);
-    if (pieces.some(({ length }, row) => this.#rows[row].length + length > context))
+    if (inputs.some(({ length }, row) => this.#rows[row].length + length > context))
       throw new RangeError(`A row would pass the model's context of ${context} tokens`);
 
     const [tokens, positions] = range(2).map(() => new Int32Array(rows * time));
@@ -78,32 +78,32 @@ export class Decoding {
     const filled = new Int32Array(rows * this.#slots);
     this.#rows = this.#rows.map((row, i) => {
       filled.set(row.filled, i * this.#slots);
-      const marks = range(time).map((t) => {
-        const piece = pieces[i].at(t);
-        const place = i * time + t;
-        tokens[place] = typeof piece === 'number' ? piece : -1;
-        if (typeof piece === 'object') vectors.set(piece, place * width);
-        positions[place] = piece === undefined ? 0 : row.length + t;
-        return Number(piece !== undefined);
+      const filledFlags = range(time).map((t) => {
+        const input = inputs[i].at(t);
+        const index = i * time + t;
+        tokens[index] = typeof input === 'number' ? input : -1;
+        if (typeof input === 'object') vectors.set(input, index * width);
+        positions[index] = input === undefined ? 0 : row.length + t;
+        return Number(input !== undefined);
       });
-      return { length: row.length + pieces[i].length, filled: [...row.filled, ...marks] };
+      return { length: row.length + inputs[i].length, filled: [...row.filled, ...filledFlags] };
     });
-    this.#step ??= this.#trace();
+    this.#step ??= this.#traceStep();
     return this.#step({
       tokens: int32(tokens, [rows, time]),
       vectors: float32(vectors, [rows, time, width]),
       positions: int32(positions, [rows, time]),
       filled: int32(filled, [rows, this.#slots]),
-      last: int32(pieces.map(({ length }, row) => row * time + length - 1)),
+      last: int32(inputs.map(({ length }, row) => row * time + length - 1)),
       start: int32([start], []),
       temperature: float32([temperature], []),
     });
   }
 
-  #trace() {
+  #traceStep() {
     const { decoder } = this;
-    return this.workspace.step(inputsOf(decoder.architecture.width), (given, trace) => {
-      const { tokens, vectors, positions, filled, last, start, temperature } = given;
+    return this.workspace.step(decodeInputTypes(decoder.architecture.width), (stepInputs, trace) => {
+      const { tokens, vectors, positions, filled, last, start, temperature } = stepInputs;
       const pass = new Pass(trace);
       const isToken = tokens.greater(-1).reshape([ROWS, TIME, 1]);
       const embedded = decoder.embed(tokens.maximum(0), pass).where(isToken, vectors);

@@ -5,14 +5,14 @@ import type { Tensors } from '../../shared/tensor.js';
 import { Pass } from '../layer.js';
 import { Decoding } from './decoding.js';
 import type { LanguageModel } from './model.js';
-import { packedBatches, packedInputs, type Sequence } from './packing.js';
-import { type Choices, likeliest, type Sample, type Sampling, sampleAnswers } from './sampling.js';
-import { scoresOf } from './scoring.js';
+import { packedInputs, packIntoBatches, type Sequence } from './packing.js';
+import { type Sample, type Sampling, sampleAnswers, selectTopTokens, type TopTokens } from './sampling.js';
+import { traceScores } from './scoring.js';
 
 /** A language model on the device, for the length of a task. It always answers with the weights as training has left them. */
 export class LoadedModel {
   readonly decoding: Decoding;
-  #score: Step<typeof packedInputs, 'logProbs' | 'hits'> | undefined;
+  #scoreStep: Step<typeof packedInputs, 'logProbs' | 'hits'> | undefined;
 
   private constructor(
     readonly model: LanguageModel,
@@ -41,16 +41,16 @@ export class LoadedModel {
   /** For each answer, the log-probability of each token, and how many of them were the model's first choice. */
   async score(sequences: readonly Sequence[]): Promise<{ logProbs: number[]; hits: number }[]> {
     const { decoder } = this.model;
-    this.#score ??= this.workspace.step(packedInputs, (batch, trace) => {
-      const { logProbs, logits, mask } = scoresOf(decoder, batch, new Pass(trace));
+    this.#scoreStep ??= this.workspace.step(packedInputs, (batch, trace) => {
+      const { logProbs, logits, mask } = traceScores(decoder, batch, new Pass(trace));
       return {
         logProbs,
         hits: logits.argmax().gather(batch.at).equal(batch.targets).cast('float32').mul(mask).sum({ axis: 1 }),
       };
     });
     const scores = [];
-    for (const { members, packed } of packedBatches(sequences, decoder.architecture)) {
-      const { logProbs, hits } = await this.#score(packed);
+    for (const { members, packed } of packIntoBatches(sequences, decoder.architecture)) {
+      const { logProbs, hits } = await this.#scoreStep(packed);
       for (const [i, { answer }] of members.entries()) {
         const start = i * logProbs.shape[1];
         scores.push({ logProbs: Array.from(logProbs.data.subarray(start, start + answer.length)), hits: hits.data[i] });
@@ -60,14 +60,17 @@ export class LoadedModel {
   }
 
   /** For each token of each answer, the `count` that the model finds likeliest in its place, with the answer's log-probability. */
-  async alternatives(sequences: readonly Sequence[], count: number): Promise<{ logProb: number; places: Choices[] }[]> {
+  async alternatives(
+    sequences: readonly Sequence[],
+    count: number,
+  ): Promise<{ logProb: number; places: TopTokens[] }[]> {
     const { decoder } = this.model;
     const { vocabulary } = decoder.architecture;
     const step = this.workspace.step(packedInputs, (batch, trace) => ({
-      all: scoresOf(decoder, batch, new Pass(trace)).logits.logSoftmax(),
+      all: traceScores(decoder, batch, new Pass(trace)).logits.logSoftmax(),
     }));
     const results = [];
-    for (const { members, packed } of packedBatches(sequences, decoder.architecture)) {
+    for (const { members, packed } of packIntoBatches(sequences, decoder.architecture)) {
       const { all } = await step(packed);
       for (const [i, { answer }] of members.entries()) {
         const rows = answer.map((_, t) => {
@@ -76,7 +79,7 @@ export class LoadedModel {
         });
         results.push({
           logProb: total(rows.map((row, t) => row[answer[t]])),
-          places: rows.map((row) => likeliest(row, count)),
+          places: rows.map((row) => selectTopTokens(row, count)),
         });
       }
     }
@@ -88,16 +91,16 @@ export class LoadedModel {
     const { decoder } = this.model;
     const { width } = decoder.architecture;
     const step = this.workspace.step(packedInputs, (batch, trace) => ({
-      states: scoresOf(decoder, batch, new Pass(trace)).states,
+      states: traceScores(decoder, batch, new Pass(trace)).states,
     }));
-    const whole = sequences.map(({ prompt: [first, ...rest], answer }) => ({
+    const fullSequences = sequences.map(({ prompt: [first, ...rest], answer }) => ({
       prompt: [first],
       answer: [...rest, ...answer],
     }));
     const results = [];
-    for (const { members, packed } of packedBatches(whole, decoder.architecture)) {
+    for (const { members, packed } of packIntoBatches(fullSequences, decoder.architecture)) {
       const { data, shape } = (await step(packed)).states;
-      const stateAt = (place: number) => Array.from(data.subarray(place * width, (place + 1) * width));
+      const stateAt = (position: number) => Array.from(data.subarray(position * width, (position + 1) * width));
       results.push(...members.map(({ answer }, i) => answer.map((_, t) => stateAt(i * shape[1] + t))));
     }
     return results;
@@ -108,19 +111,19 @@ export class LoadedModel {
     const { decoder } = this.model;
     const { width } = decoder.architecture;
     const step = this.workspace.step(packedInputs, (batch, trace) => {
-      const { states, mask } = scoresOf(decoder, batch, new Pass(trace));
-      const counted = mask.reshape([...mask.shape, 1]);
+      const { states, mask } = traceScores(decoder, batch, new Pass(trace));
+      const tokenMask = mask.reshape([...mask.shape, 1]);
       return {
         means: states
-          .mul(counted)
+          .mul(tokenMask)
           .sum({ axis: 1 })
-          .div(counted.sum({ axis: 1 })),
+          .div(tokenMask.sum({ axis: 1 })),
       };
     });
     // An answer's states are those of the tokens before its own, so it is given one more.
     const sequences = texts.map(([first, ...rest]) => ({ prompt: [first], answer: [...rest, first] }));
     const results = [];
-    for (const { members, packed } of packedBatches(sequences, decoder.architecture)) {
+    for (const { members, packed } of packIntoBatches(sequences, decoder.architecture)) {
       const { means } = await step(packed);
       results.push(...members.map((_, i) => means.data.slice(i * width, (i + 1) * width) as Float32Array));
     }

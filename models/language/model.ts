@@ -5,19 +5,19 @@ import { mapValues, pickBy } from '../../shared/records.js';
 import { decodeSafetensors } from '../../shared/safetensors.js';
 import { type Tensors, withData } from '../../shared/tensor.js';
 import { initialWeights, type ParameterSpecs } from '../layer.js';
-import { architectureOf, asRewardModel, type Config, configOf } from './architecture.js';
-import type { Checkpoint } from './checkpoint.js';
-import { createDecoder, type Decoder, HEAD } from './decoder.js';
+import { buildScratchConfig, parseArchitecture, type TransformersConfig, toRewardModelConfig } from './architecture.js';
+import type { LanguageCheckpoint } from './checkpoint.js';
+import { createDecoder, type Decoder, REWARD_HEAD } from './decoder.js';
 import { type LanguageOptions, type LoraOptions, loraSchema, type ScratchOptions } from './options.js';
-import { Tokenizer, tokenizerFilesOf } from './tokenizer.js';
+import { buildTokenizerFiles, Tokenizer } from './tokenizer.js';
 
 export interface LanguageModel {
   readonly kind: 'language';
   readonly options: LanguageOptions;
   /** For messages. */
   readonly name: string;
-  readonly config: Config;
-  readonly checkpoint?: Checkpoint;
+  readonly config: TransformersConfig;
+  readonly checkpoint?: LanguageCheckpoint;
   readonly lora?: LoraOptions;
   readonly decoder: Decoder;
   readonly tokenizer: Tokenizer;
@@ -30,14 +30,14 @@ export interface LanguageModel {
 }
 
 /** A reward's head trains beside the adapter, and is saved with it. */
-export const isAdapterTensor = (name: string) => name.includes('.lora_') || name === HEAD;
+export const isAdapterTensor = (name: string) => name.includes('.lora_') || name === REWARD_HEAD;
 
-export function describeScratch(options: ScratchOptions) {
-  const { vocabulary, ...tokenizer } = tokenizerFilesOf(options.tokenizer);
-  return { config: configOf(options, vocabulary), tokenizer };
+export function describeScratchModel(options: ScratchOptions) {
+  const { vocabulary, ...tokenizer } = buildTokenizerFiles(options.tokenizer);
+  return { config: buildScratchConfig(options, vocabulary), tokenizer };
 }
 
-function loraOf(options: LanguageOptions, checkpoint?: Checkpoint): LoraOptions | undefined {
+function resolveLoraOptions(options: LanguageOptions, checkpoint?: LanguageCheckpoint): LoraOptions | undefined {
   if (options.name !== 'pretrained') return undefined;
   const saved = checkpoint?.manifest.adapter?.lora;
   if (saved && options.lora !== undefined)
@@ -46,18 +46,18 @@ function loraOf(options: LanguageOptions, checkpoint?: Checkpoint): LoraOptions 
 }
 
 /** A `pretrained` model needs its checkpoint. Another has one only if it starts from a file. */
-export function buildLanguageModel(options: LanguageOptions, checkpoint?: Checkpoint): LanguageModel {
+export function buildLanguageModel(options: LanguageOptions, checkpoint?: LanguageCheckpoint): LanguageModel {
   if (options.name === 'pretrained' && !checkpoint)
     throw inputError('model.from: give a name on the Hugging Face Hub, or a folder.');
-  const { config: written, tokenizer: files } = checkpoint
+  const { config: baseConfig, tokenizer: files } = checkpoint
     ? { config: checkpoint.manifest.config, tokenizer: checkpoint.tokenizer }
-    : describeScratch(options as ScratchOptions);
+    : describeScratchModel(options as ScratchOptions);
   const name = options.name === 'pretrained' && checkpoint ? checkpoint.manifest.name : `the model "${options.name}"`;
-  const config = options.reward || checkpoint?.manifest.adapter?.reward ? asRewardModel(written) : written;
-  const lora = loraOf(options, checkpoint);
-  const decoder = createDecoder(architectureOf(config, name), lora);
+  const config = options.reward || checkpoint?.manifest.adapter?.reward ? toRewardModelConfig(baseConfig) : baseConfig;
+  const lora = resolveLoraOptions(options, checkpoint);
+  const decoder = createDecoder(parseArchitecture(config, name), lora);
   const tensors = pickBy(decoder.tensors, (_, tensor) => !lora || isAdapterTensor(tensor));
-  const stored = lora ? checkpoint?.manifest.adapter?.weights : checkpoint?.manifest.weights;
+  const storedWeights = lora ? checkpoint?.manifest.adapter?.weights : checkpoint?.manifest.weights;
   let tokenizer: Tokenizer | undefined;
   return {
     kind: 'language',
@@ -76,13 +76,14 @@ export function buildLanguageModel(options: LanguageOptions, checkpoint?: Checkp
     },
     async start(random) {
       // A new adapter on a reward model goes on from that model's head.
-      const source = stored ?? (architectureOf(written, name).rewards ? checkpoint?.manifest.weights : undefined);
+      const source =
+        storedWeights ?? (parseArchitecture(baseConfig, name).rewards ? checkpoint?.manifest.weights : undefined);
       const saved = checkpoint && source ? decodeSafetensors(await checkpoint.assets.read(source)).tensors : {};
-      const drawn = initialWeights(
+      const initialized = initialWeights(
         pickBy(tensors, (_, tensor) => !(tensor in saved)),
         random,
       );
-      return mapValues(tensors, (spec, tensor) => drawn[tensor] ?? withData(spec, saved[tensor].data));
+      return mapValues(tensors, (spec, tensor) => initialized[tensor] ?? withData(spec, saved[tensor].data));
     },
     async frozen() {
       return {

@@ -56,5 +56,5 @@ export const languageSchemas = [
 export type LanguageOptions = z.output<(typeof languageSchemas)[number]>;
 export type ScratchOptions = Exclude<LanguageOptions, { name: 'pretrained' }>;
 
-export const isLanguage = (options: { name: string }): options is LanguageOptions =>
+export const isLanguageOptions = (options: { name: string }): options is LanguageOptions =>
   languageSchemas.some(({ shape }) => shape.name.value === options.name);

@@ -24,26 +24,26 @@ export const packedInputs = {
   mask: { dtype: 'float32', shape: [SEQUENCES, ANSWER] },
 } as const;
 
-export type Packed = Record<keyof typeof packedInputs, HostTensor>;
+export type PackedBatch = Record<keyof typeof packedInputs, HostTensor>;
 
 /** The elements in the 128 MiB that WebGPU lets a buffer have. Both back ends keep to it, so that they batch alike. */
 export const MAX_ELEMENTS = 2 ** 25;
 
 /** How many tokens one pass may take. The second bound keeps a backward pass to a few gigabytes. */
-export const maxTokensOf = ({ width, inner, layers }: Architecture) =>
+export const maxTokensPerPass = ({ width, inner, layers }: Architecture) =>
   Math.floor(Math.min(MAX_ELEMENTS / Math.max(inner, 3 * width), 2 ** 24 / (width * layers)));
 
 /** Attention costs the square of a row's length, so sequences share one only for a prompt this long, and up to this size. */
-const SHARING = { minPrompt: 4, maxRow: 384 };
+const PREFIX_SHARING = { minPrompt: 4, maxRow: 384 };
 
-function commonLength(a: readonly number[], b: readonly number[]): number {
+function commonPrefixLength(a: readonly number[], b: readonly number[]): number {
   let length = 0;
   while (length < a.length && a[length] === b[length]) length++;
   return length;
 }
 
 /** Row-major values, with short rows filled up. */
-export function padded(
+export function padRows(
   rows: readonly (readonly number[])[],
   { fill = (_column: number): number => 0, atLeast = 0 } = {},
 ) {
@@ -54,18 +54,18 @@ export function padded(
 }
 
 /** Sequences as one tree, in which a prefix that several share stands once. `paths` gives each sequence's nodes. */
-function treeOf(sequences: readonly Sequence[]) {
+function buildPrefixTree(sequences: readonly Sequence[]) {
   const texts = sequences.map(({ prompt, answer }) => [...prompt, ...answer.slice(0, -1)]);
   const order = range(texts.length).sort((a, b) => {
-    const fork = commonLength(texts[a], texts[b]);
-    return (texts[a][fork] ?? -1) - (texts[b][fork] ?? -1);
+    const prefixLength = commonPrefixLength(texts[a], texts[b]);
+    return (texts[a][prefixLength] ?? -1) - (texts[b][prefixLength] ?? -1);
   });
   const tokens: number[] = [];
   const positions: number[] = [];
   const ends: number[] = [];
   const paths: number[][] = [];
-  for (const [turn, i] of order.entries()) {
-    const path = turn ? paths[order[turn - 1]].slice(0, commonLength(texts[i], texts[order[turn - 1]])) : [];
+  for (const [rank, i] of order.entries()) {
+    const path = rank ? paths[order[rank - 1]].slice(0, commonPrefixLength(texts[i], texts[order[rank - 1]])) : [];
     while (path.length < texts[i].length) {
       positions.push(path.length);
       path.push(tokens.push(texts[i][path.length]) - 1);
@@ -76,28 +76,28 @@ function treeOf(sequences: readonly Sequence[]) {
   return { tokens, positions, ends, paths };
 }
 
-function pack(rows: readonly (readonly Sequence[])[]): Packed {
-  const trees = rows.map(treeOf);
+function pack(rows: readonly (readonly Sequence[])[]): PackedBatch {
+  const trees = rows.map(buildPrefixTree);
   const time = Math.max(...trees.map(({ tokens }) => tokens.length));
   const scored = new Map<number, number>();
-  const indexOf = (place: number) => scored.get(place) ?? scored.set(place, scored.size).size - 1;
+  const scoredIndex = (position: number) => scored.get(position) ?? scored.set(position, scored.size).size - 1;
   const at = trees.flatMap(({ paths }, row) =>
-    paths.map((path, i) => path.slice(rows[row][i].prompt.length - 1).map((node) => indexOf(row * time + node))),
+    paths.map((path, i) => path.slice(rows[row][i].prompt.length - 1).map((node) => scoredIndex(row * time + node))),
   );
   const answers = rows.flat().map(({ answer }) => answer);
   return {
-    tokens: int32(...padded(trees.map(({ tokens }) => tokens))),
-    positions: int32(...padded(trees.map(({ positions }) => positions))),
+    tokens: int32(...padRows(trees.map(({ tokens }) => tokens))),
+    positions: int32(...padRows(trees.map(({ positions }) => positions))),
     ends: int32(
-      ...padded(
+      ...padRows(
         trees.map(({ ends }) => ends),
         { fill: (column) => column + 1 },
       ),
     ),
     scored: int32([...scored.keys()]),
-    at: int32(...padded(at)),
-    targets: int32(...padded(answers)),
-    mask: float32(...padded(answers.map((answer) => answer.map(() => 1)))),
+    at: int32(...padRows(at)),
+    targets: int32(...padRows(answers)),
+    mask: float32(...padRows(answers.map((answer) => answer.map(() => 1)))),
   };
 }
 
@@ -105,20 +105,22 @@ function pack(rows: readonly (readonly Sequence[])[]): Packed {
  * Cuts sequences into batches that fit one pass, in order. Neighbours whose prompts agree share a row, so a group of
  * answers pays for its prompt once. `choices` is how many tokens are scored at each place.
  */
-export function* packedBatches<S extends Sequence>(
+export function* packIntoBatches<S extends Sequence>(
   sequences: readonly S[],
   architecture: Architecture,
   choices = 1,
-): Generator<{ members: S[]; packed: Packed }> {
+): Generator<{ members: S[]; packed: PackedBatch }> {
   const maxScored = MAX_ELEMENTS / Math.max(architecture.vocabulary, choices * architecture.width);
   const rows: { members: S[]; length: number; scored: number }[] = [];
   for (const sequence of sequences) {
     const { prompt, answer } = sequence;
     const row = rows.at(-1);
-    const before = row?.members[row.members.length - 1].prompt ?? [];
-    const length = (row?.length ?? 0) + prompt.length - before.length + answer.length;
-    const shares = before.length >= SHARING.minPrompt && commonLength(before, prompt) === before.length;
-    if (row && shares && length <= SHARING.maxRow && row.scored + answer.length <= maxScored)
+    const previousPrompt = row?.members[row.members.length - 1].prompt ?? [];
+    const length = (row?.length ?? 0) + prompt.length - previousPrompt.length + answer.length;
+    const sharesPrefix =
+      previousPrompt.length >= PREFIX_SHARING.minPrompt &&
+      commonPrefixLength(previousPrompt, prompt) === previousPrompt.length;
+    if (row && sharesPrefix && length <= PREFIX_SHARING.maxRow && row.scored + answer.length <= maxScored)
       Object.assign(row, { members: [...row.members, sequence], length, scored: row.scored + answer.length });
     else rows.push({ members: [sequence], length: prompt.length + answer.length, scored: answer.length });
   }
@@ -127,14 +129,14 @@ export function* packedBatches<S extends Sequence>(
     const time = Math.max(...batch.map(({ length }) => length));
     const members = batch.flatMap((row) => row.members);
     return (
-      batch.length * time <= maxTokensOf(architecture) &&
+      batch.length * time <= maxTokensPerPass(architecture) &&
       batch.length * architecture.heads * time ** 2 <= MAX_ELEMENTS &&
       total(batch.map(({ scored }) => scored)) <= maxScored &&
       members.length * Math.max(...members.map(({ answer }) => answer.length)) * choices * architecture.width <=
         MAX_ELEMENTS
     );
   };
-  for (const batch of batchesThatFit(rows, fits))
+  for (const batch of splitIntoFittingBatches(rows, fits))
     yield { members: batch.flatMap((row) => row.members), packed: pack(batch.map((row) => row.members)) };
 }
 
@@ -142,7 +144,7 @@ export function* packedBatches<S extends Sequence>(
 const MAX_BATCH = 256;
 
 /** The longest runs of items that fit, in order. An item that does not fit alone is still a batch. */
-export function* batchesThatFit<T>(items: readonly T[], fits: (batch: T[]) => boolean): Generator<T[]> {
+export function* splitIntoFittingBatches<T>(items: readonly T[], fits: (batch: T[]) => boolean): Generator<T[]> {
   for (let start = 0; start < items.length; ) {
     let low = 1;
     let high = Math.min(MAX_BATCH, items.length - start);

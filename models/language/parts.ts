@@ -1,11 +1,11 @@
 import { concat } from '../../kernels/graph/functions.js';
-import { fixed } from '../../kernels/graph/shape.js';
+import { requireFixedDim } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Layer, ParameterSpec } from '../layer.js';
-import { filled, linear } from '../layers.js';
+import { constantParameter, linear } from '../layers.js';
 
 /** GPT-2's starting deviation, which Llama shares. */
-export const DEVIATION = 0.02;
+export const INIT_STD = 0.02;
 
 export interface Projection extends Layer {
   readonly inputs: number;
@@ -18,12 +18,12 @@ export function projection(inputs: number, outputs: number, { bias = false, inpu
     dtype: 'float32',
     shape: inputsFirst ? [inputs, outputs] : [outputs, inputs],
     role: 'trainable',
-    initial: (random) => DEVIATION * random.normal(),
+    initial: (random) => INIT_STD * random.normal(),
   };
   return {
     inputs,
     outputs,
-    tensors: bias ? { weight, bias: filled([outputs], 0, 'trainable') } : { weight },
+    tensors: bias ? { weight, bias: constantParameter([outputs], 0, 'trainable') } : { weight },
     forward(x, pass) {
       const y = x.matmul(pass.get('weight'), { transposeB: !inputsFirst });
       return bias ? y.add(pass.get('bias')) : y;
@@ -33,44 +33,44 @@ export function projection(inputs: number, outputs: number, { bias = false, inpu
 
 /** LoRA (Hu et al., 2021), with PEFT's names and starting values: the layer plus `scale` B A x, where B starts at zero. */
 export function withLora(base: Projection, rank: number, scale: number): Projection {
-  const added = {
+  const loraTensors = {
     'lora_A.weight': linear(base.inputs, rank).tensors.weight,
-    'lora_B.weight': filled([base.outputs, rank], 0, 'trainable'),
+    'lora_B.weight': constantParameter([base.outputs, rank], 0, 'trainable'),
   };
   return {
     ...base,
-    tensors: { ...base.tensors, ...added },
+    tensors: { ...base.tensors, ...loraTensors },
     forward(x, pass) {
-      const [a, b] = Object.keys(added).map((name) => pass.get(name));
+      const [a, b] = Object.keys(loraTensors).map((name) => pass.get(name));
       // Scaled while it is narrow.
       return x.matmul(a, { transposeB: true }).mul(scale).matmul(b, { transposeB: true }).add(base.forward(x, pass));
     },
   };
 }
 
-const overRootMeanSquare = (x: Tensor, epsilon: number) =>
+const rmsNormalize = (x: Tensor, epsilon: number) =>
   x.mul(x.trace.constant(1).div(x.square().mean({ axis: -1, keepDims: true }).add(epsilon).sqrt()));
 
 export const layerNorm = (width: number, epsilon: number): Layer => ({
-  tensors: { weight: filled([width], 1, 'trainable'), bias: filled([width], 0, 'trainable') },
+  tensors: { weight: constantParameter([width], 1, 'trainable'), bias: constantParameter([width], 0, 'trainable') },
   forward: (x, pass) =>
-    overRootMeanSquare(x.sub(x.mean({ axis: -1, keepDims: true })), epsilon)
+    rmsNormalize(x.sub(x.mean({ axis: -1, keepDims: true })), epsilon)
       .mul(pass.get('weight'))
       .add(pass.get('bias')),
 });
 
 export const rmsNorm = (width: number, epsilon: number): Layer => ({
-  tensors: { weight: filled([width], 1, 'trainable') },
-  forward: (x, pass) => overRootMeanSquare(x, epsilon).mul(pass.get('weight')),
+  tensors: { weight: constantParameter([width], 1, 'trainable') },
+  forward: (x, pass) => rmsNormalize(x, epsilon).mul(pass.get('weight')),
 });
 
 /** RoPE (Su et al., 2021) for [rows, heads, width] at `positions` [rows]. Value i is paired with value i + width / 2. */
-export function rotation(positions: Tensor, frequencies: Tensor): (x: Tensor) => Tensor {
-  const half = fixed(frequencies.shape[0], 'A head');
-  const whole = positions.cast('float32').reshape([-1, 1, 1]).mul(frequencies);
+export function rotaryEmbedding(positions: Tensor, frequencies: Tensor): (x: Tensor) => Tensor {
+  const half = requireFixedDim(frequencies.shape[0], 'A head');
+  const unwrappedAngle = positions.cast('float32').reshape([-1, 1, 1]).mul(frequencies);
   // WGSL bounds the error of a sine only within ±pi.
-  const angle = whole.sub(
-    whole
+  const angle = unwrappedAngle.sub(
+    unwrappedAngle
       .div(2 * Math.PI)
       .add(0.5)
       .floor()

@@ -2,7 +2,7 @@ import type { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import type { Architecture } from './architecture.js';
 import type { Decoding } from './decoding.js';
-import { batchesThatFit, MAX_ELEMENTS, maxTokensOf } from './packing.js';
+import { MAX_ELEMENTS, maxTokensPerPass, splitIntoFittingBatches } from './packing.js';
 
 export interface Sampling {
   /** Answers to each prompt. */
@@ -30,31 +30,31 @@ export interface Sample {
 const MAX_CACHE_ELEMENTS = 2 ** 27;
 
 /** Some tokens, and the probability of each. */
-export interface Choices {
+export interface TopTokens {
   readonly tokens: readonly number[];
   readonly chances: readonly number[];
 }
 
 /** The `count` likeliest tokens, best first. Of equals, the lower id comes first. */
-export function likeliest(logProbs: ArrayLike<number>, count = 1): Choices {
+export function selectTopTokens(logProbs: ArrayLike<number>, count = 1): TopTokens {
   const tokens: number[] = [];
-  for (let token = 0, least = -Infinity; token < logProbs.length; token++) {
-    if (tokens.length === count && !(logProbs[token] > least)) continue;
+  for (let token = 0, threshold = -Infinity; token < logProbs.length; token++) {
+    if (tokens.length === count && !(logProbs[token] > threshold)) continue;
     tokens.splice(tokens.findLastIndex((other) => logProbs[other] >= logProbs[token]) + 1, 0, token);
     tokens.length = Math.min(tokens.length, count);
-    least = logProbs[tokens[tokens.length - 1]];
+    threshold = logProbs[tokens[tokens.length - 1]];
   }
   return { tokens, chances: tokens.map((token) => Math.exp(logProbs[token])) };
 }
 
 /** By the inverse of the distribution function, so that back ends which agree on the probabilities draw alike. */
-function draw(logProbs: ArrayLike<number>, uniform: number): number {
-  let left = uniform;
+function sampleToken(logProbs: ArrayLike<number>, uniform: number): number {
+  let remainingMass = uniform;
   for (let token = 0; token < logProbs.length; token++) {
-    left -= Math.exp(logProbs[token]);
-    if (left <= 0) return token;
+    remainingMass -= Math.exp(logProbs[token]);
+    if (remainingMass <= 0) return token;
   }
-  return likeliest(logProbs).tokens[0];
+  return selectTopTokens(logProbs).tokens[0];
 }
 
 /** Draws `count` answers to each prompt. Each has a random stream of its own, so batching does not change it. */
@@ -73,19 +73,19 @@ export async function sampleAnswers(
     })),
   );
   const longest = (batch: number[]) => Math.max(...batch.map((i) => prompts[i].length));
-  const slotsFor = (batch: number[]) => longest(batch) + Math.max(...batch.map((i) => drafts[i][0].room));
+  const countSlots = (batch: number[]) => longest(batch) + Math.max(...batch.map((i) => drafts[i][0].room));
   const fits = (batch: number[]) => {
-    const perTensor = batch.length * count * keyValueHeads * slotsFor(batch) * headWidth;
-    const scores = batch.length * heads * longest(batch) * slotsFor(batch);
+    const perTensor = batch.length * count * keyValueHeads * countSlots(batch) * headWidth;
+    const scores = batch.length * heads * longest(batch) * countSlots(batch);
     return (
-      batch.length * longest(batch) <= maxTokensOf(architecture) &&
+      batch.length * longest(batch) <= maxTokensPerPass(architecture) &&
       Math.max(perTensor, scores, batch.length * count * vocabulary) <= MAX_ELEMENTS &&
       2 * layers * perTensor <= MAX_CACHE_ELEMENTS
     );
   };
 
-  for (const batch of batchesThatFit(range(prompts.length), fits)) {
-    await decoding.reset(batch.length, slotsFor(batch));
+  for (const batch of splitIntoFittingBatches(range(prompts.length), fits)) {
+    await decoding.reset(batch.length, countSlots(batch));
     // Answers share a row of the cache for as long as they agree. A row is copied when they part, and dropped when they end.
     let rows = batch.map((i) => ({ pieces: prompts[i], members: drafts[i] }));
     while (rows.length > 0) {
@@ -98,7 +98,7 @@ export async function sampleAnswers(
         const byToken = new Map<number, typeof members>();
         for (const draft of members) {
           const { sample, room, stream } = draft;
-          const token = temperature ? draw(logProbs, stream.uniform()) : likeliest(logProbs).tokens[0];
+          const token = temperature ? sampleToken(logProbs, stream.uniform()) : selectTopTokens(logProbs).tokens[0];
           sample.answer.push(token);
           sample.logProbs.push(logProbs[token]);
           sample.entropy += next.entropy.data[parent];
@@ -106,7 +106,7 @@ export async function sampleAnswers(
           if (!sample.finished && sample.answer.length < room)
             byToken.set(token, [...(byToken.get(token) ?? []), draft]);
         }
-        return [...byToken].map(([token, sharers]) => ({ parent, pieces: [token], members: sharers }));
+        return [...byToken].map(([token, branchDrafts]) => ({ parent, pieces: [token], members: branchDrafts }));
       });
       if (branches.length > 0) await decoding.select(branches.map(({ parent }) => parent));
       rows = branches;

@@ -1,10 +1,10 @@
 import { withPrefix } from '../../shared/records.js';
 import { encodeSafetensors } from '../../shared/safetensors.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { targetsOf } from './decoder.js';
+import { resolveLoraTargets } from './decoder.js';
 import type { LanguageModel } from './model.js';
 
-export const FILES = {
+export const CHECKPOINT_FILES = {
   config: 'config.json',
   weights: 'model.safetensors',
   tokenizer: 'tokenizer.json',
@@ -18,22 +18,22 @@ export const FILES = {
 /** What PEFT puts before the name of each tensor. */
 export const PEFT_PREFIX = 'base_model.model.';
 
-const json = (value: unknown) => new TextEncoder().encode(`${JSON.stringify(value, undefined, 2)}\n`);
+const encodeJson = (value: unknown) => new TextEncoder().encode(`${JSON.stringify(value, undefined, 2)}\n`);
 
 /** A folder for PEFT if the model has an adapter, and otherwise one for `transformers`. The weights come first. */
-export function languageFiles(
+export function encodeLanguageModelFiles(
   model: LanguageModel,
   weights: Tensors,
-  about: Record<string, string>,
+  extraMetadata: Record<string, string>,
 ): Record<string, Uint8Array> {
   const { lora, checkpoint, config, decoder, options } = model;
-  const metadata = { ...about, model: JSON.stringify({ ...options, from: undefined, pretrain: undefined }) };
+  const metadata = { ...extraMetadata, model: JSON.stringify({ ...options, from: undefined, pretrain: undefined }) };
   if (lora && checkpoint) {
     // With the manifest, Covey finds the base model in its cache even where the name means nothing.
     const base = JSON.stringify({ ...checkpoint.manifest, adapter: undefined });
     return {
-      [FILES.adapterWeights]: encodeSafetensors(withPrefix(PEFT_PREFIX, weights), { ...metadata, base }),
-      [FILES.adapterConfig]: json({
+      [CHECKPOINT_FILES.adapterWeights]: encodeSafetensors(withPrefix(PEFT_PREFIX, weights), { ...metadata, base }),
+      [CHECKPOINT_FILES.adapterConfig]: encodeJson({
         peft_type: 'LORA',
         ...(decoder.architecture.rewards
           ? { task_type: 'SEQ_CLS', modules_to_save: ['score'] }
@@ -43,16 +43,16 @@ export function languageFiles(
         lora_alpha: lora.alpha,
         lora_dropout: 0,
         bias: 'none',
-        target_modules: targetsOf(decoder.architecture, lora),
+        target_modules: resolveLoraTargets(decoder.architecture, lora),
         fan_in_fan_out: decoder.architecture.family === 'gpt2',
       }),
     };
   }
   const { tokenizer, settings } = model.tokenizer.files;
   return {
-    [FILES.weights]: encodeSafetensors(weights, metadata),
-    [FILES.config]: json({ ...config, torch_dtype: undefined, dtype: 'float32' }),
-    [FILES.tokenizer]: json(tokenizer),
-    [FILES.tokenizerSettings]: json(settings),
+    [CHECKPOINT_FILES.weights]: encodeSafetensors(weights, metadata),
+    [CHECKPOINT_FILES.config]: encodeJson({ ...config, torch_dtype: undefined, dtype: 'float32' }),
+    [CHECKPOINT_FILES.tokenizer]: encodeJson(tokenizer),
+    [CHECKPOINT_FILES.tokenizerSettings]: encodeJson(settings),
   };
 }

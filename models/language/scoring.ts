@@ -4,7 +4,7 @@ import type { Traced } from '../../kernels/graph/trace.js';
 import type { Pass } from '../layer.js';
 import { treeAttention } from './attention.js';
 import type { Decoder } from './decoder.js';
-import type { Packed } from './packing.js';
+import type { PackedBatch } from './packing.js';
 
 /** What a model makes of given answers. A step computes only the parts that it uses. */
 export interface Scores {
@@ -17,30 +17,30 @@ export interface Scores {
   /** At each place that is scored. Answers that begin alike share theirs. [scored, vocabulary] */
   readonly logits: Tensor;
   /** Arranges a figure for each place [scored] by sequence, with 0 past an answer's end. [sequences, answer] */
-  byToken(figures: Tensor): Tensor;
+  byToken(values: Tensor): Tensor;
   /** Of any tokens [sequences, answer, choices] that might have stood at each place. */
   logProbsOf(choices: Tensor): Tensor;
 }
 
-export function scoresOf(decoder: Decoder, batch: Traced<keyof Packed>, pass: Pass): Scores {
+export function traceScores(decoder: Decoder, batch: Traced<keyof PackedBatch>, pass: Pass): Scores {
   const { tokens, positions, ends, scored, at, targets, mask } = batch;
-  const distinct = decoder.states(decoder.embed(tokens, pass), positions, treeAttention(ends), pass).gather(scored);
-  const states = distinct.gather(at);
-  const table = decoder.unembedding(pass);
-  const logits = distinct.matmul(table, { transposeB: true });
+  const scoredStates = decoder.states(decoder.embed(tokens, pass), positions, treeAttention(ends), pass).gather(scored);
+  const states = scoredStates.gather(at);
+  const unembedding = decoder.unembedding(pass);
+  const logits = scoredStates.matmul(unembedding, { transposeB: true });
   // A target's logit is worked out again from its row, since picking it out would make a gradient as large as `logits`.
-  const chosen = states.mul(table.gather(targets)).sum({ axis: -1 });
+  const targetLogits = states.mul(unembedding.gather(targets)).sum({ axis: -1 });
   const normaliser = logSumExp(logits).reshape([-1]).gather(at);
   return {
-    logProbs: chosen.sub(normaliser).mul(mask),
+    logProbs: targetLogits.sub(normaliser).mul(mask),
     mask,
     states,
     logits,
-    byToken: (figures) => figures.gather(at).mul(mask),
+    byToken: (values) => values.gather(at).mul(mask),
     logProbsOf: (choices) =>
       states
         .reshape([...at.shape, 1, -1])
-        .mul(table.gather(choices))
+        .mul(unembedding.gather(choices))
         .sum({ axis: -1 })
         .sub(normaliser.reshape([...at.shape, 1])),
   };

@@ -1,7 +1,7 @@
 import { Template } from '@huggingface/jinja';
 import { Tokenizer as Library } from '@huggingface/tokenizers';
-import { inputError, messageOf } from '../../shared/errors.js';
-import type { Message, Prompt } from '../../shared/prompt.js';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
+import type { ChatMessage, Prompt } from '../../shared/prompt.js';
 import { isRecord, range } from '../../shared/records.js';
 import type { TokenizerOptions } from './options.js';
 
@@ -11,15 +11,17 @@ export interface TokenizerFiles {
   readonly settings: Readonly<Record<string, unknown>>;
 }
 
-const contentOf = (token: unknown) => String(isRecord(token) ? token.content : (token ?? ''));
+const tokenText = (token: unknown) => String(isRecord(token) ? token.content : (token ?? ''));
 
-function templateOf({ chat_template: given }: TokenizerFiles['settings']): Template | undefined {
-  const text = Array.isArray(given) ? given.find(({ name }) => name === 'default')?.template : given;
+function parseChatTemplate({ chat_template: chatTemplate }: TokenizerFiles['settings']): Template | undefined {
+  const text = Array.isArray(chatTemplate)
+    ? chatTemplate.find(({ name }) => name === 'default')?.template
+    : chatTemplate;
   return typeof text === 'string' ? new Template(text) : undefined;
 }
 
 /** For a model that has no chat template. */
-const transcript = (messages: readonly Message[]) =>
+const formatTranscript = (messages: readonly ChatMessage[]) =>
   `${messages.map(({ role, content }) => `${role}: ${content}\n`).join('')}assistant:\n`;
 
 export class Tokenizer {
@@ -29,7 +31,7 @@ export class Tokenizer {
   readonly start: number;
   readonly #library: Library;
   readonly #template: Template | undefined;
-  #meanings: string | undefined;
+  #vocabularyKey: string | undefined;
 
   /** `stops` are the end tokens that the model's config names. */
   constructor(
@@ -39,27 +41,27 @@ export class Tokenizer {
     const { tokenizer, settings } = files;
     try {
       this.#library = new Library(tokenizer, settings);
-      this.#template = chat ? templateOf(settings) : undefined;
+      this.#template = chat ? parseChatTemplate(settings) : undefined;
     } catch (error) {
-      throw inputError(`The tokenizer cannot be read: ${messageOf(error)}`);
+      throw inputError(`The tokenizer cannot be read: ${getErrorMessage(error)}`);
     }
-    const idOf = (token: unknown) => (token ? this.#library.token_to_id(contentOf(token)) : undefined);
-    this.end = idOf(settings.eos_token) ?? stops[0];
+    const findTokenId = (token: unknown) => (token ? this.#library.token_to_id(tokenText(token)) : undefined);
+    this.end = findTokenId(settings.eos_token) ?? stops[0];
     if (this.end === undefined) throw inputError('Neither the tokenizer nor config.json names an end-of-text token.');
-    this.start = idOf(settings.bos_token) ?? this.end;
+    this.start = findTokenId(settings.bos_token) ?? this.end;
   }
 
   /** Whether each id means the same to both. */
   agreesWith(other: Tokenizer): boolean {
-    const meanings = (of: Tokenizer) => {
+    const vocabularyKey = (of: Tokenizer) => {
       const { model, added_tokens } = of.files.tokenizer as {
         model: { vocab: unknown };
         added_tokens?: { id: number; content: string }[];
       };
-      of.#meanings ??= JSON.stringify([model.vocab, added_tokens?.map(({ id, content }) => [id, content])]);
-      return of.#meanings;
+      of.#vocabularyKey ??= JSON.stringify([model.vocab, added_tokens?.map(({ id, content }) => [id, content])]);
+      return of.#vocabularyKey;
     };
-    return meanings(this) === meanings(other);
+    return vocabularyKey(this) === vocabularyKey(other);
   }
 
   /** With no special tokens added. */
@@ -69,8 +71,8 @@ export class Tokenizer {
 
   decode(tokens: readonly number[]): string {
     // A model's table may have more rows than the tokenizer has tokens.
-    const known = tokens.filter((token) => this.#library.id_to_token(token) !== undefined);
-    return known.length ? this.#library.decode(known, { clean_up_tokenization_spaces: false }) : '';
+    const validTokens = tokens.filter((token) => this.#library.id_to_token(token) !== undefined);
+    return validTokens.length ? this.#library.decode(validTokens, { clean_up_tokenization_spaces: false }) : '';
   }
 
   /** The tokens of `text`, if they spell exactly that text. */
@@ -84,25 +86,25 @@ export class Tokenizer {
     const messages = typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt;
     const tokens = this.#template
       ? this.#encode(this.#render(this.#template, messages), false)
-      : this.#encode(typeof prompt === 'string' ? prompt : transcript(prompt), true);
+      : this.#encode(typeof prompt === 'string' ? prompt : formatTranscript(prompt), true);
     return tokens.length ? tokens : [this.start];
   }
 
-  #render(template: Template, messages: readonly Message[]): string {
+  #render(template: Template, messages: readonly ChatMessage[]): string {
     const { bos_token, eos_token } = this.files.settings;
-    const tokens = { bos_token: contentOf(bos_token), eos_token: contentOf(eos_token) };
+    const tokens = { bos_token: tokenText(bos_token), eos_token: tokenText(eos_token) };
     try {
       return template.render({ messages, add_generation_prompt: true, ...tokens });
     } catch (error) {
-      throw inputError(`the model's chat template refuses it (${messageOf(error)})`);
+      throw inputError(`the model's chat template refuses it (${getErrorMessage(error)})`);
     }
   }
 
   #encode(text: string, addSpecialTokens: boolean): number[] {
     const { ids } = this.#library.encode(text, { add_special_tokens: addSpecialTokens });
-    const lost =
+    const isLossy =
       !ids.every(Number.isInteger) || (!this.#library.pre_tokenizer && !this.#library.normalizer && !this.spell(text));
-    if (lost) throw inputError("it has a character that is not in the model's alphabet");
+    if (isLossy) throw inputError("it has a character that is not in the model's alphabet");
     return ids;
   }
 }
@@ -111,24 +113,24 @@ const END_OF_TEXT = '<|endoftext|>';
 
 /** GPT-2's spelling of bytes: a printable one stands for itself, and the rest count up from U+0100. */
 function byteAlphabet(): string[] {
-  let spare = 256;
+  let nextCodePoint = 256;
   const printable = (byte: number) => (byte > 32 && byte < 127) || (byte > 160 && byte !== 173);
-  return range(256).map((byte) => String.fromCodePoint(printable(byte) ? byte : spare++));
+  return range(256).map((byte) => String.fromCodePoint(printable(byte) ? byte : nextCodePoint++));
 }
 
 /** A byte-pair tokenizer for a model that is trained from scratch, in the files that `transformers` reads. */
-export function tokenizerFilesOf({
+export function buildTokenizerFiles({
   alphabet,
-  merges: written,
+  merges: rawMerges,
 }: TokenizerOptions): TokenizerFiles & { vocabulary: number } {
   const bytes = byteAlphabet();
-  const spelled = (text: string) =>
+  const toAlphabet = (text: string) =>
     alphabet ? text : Array.from(new TextEncoder().encode(text), (byte) => bytes[byte]).join('');
-  const merges = written.map((pair) => pair.map(spelled));
+  const merges = rawMerges.map((pair) => pair.map(toAlphabet));
   const tokens = new Set(alphabet ?? bytes);
   for (const [i, pair] of merges.entries()) {
     if (!pair.every((half) => tokens.has(half)))
-      throw inputError(`tokenizer.merges: [${written[i].join(', ')}] joins something that is not a token yet.`);
+      throw inputError(`tokenizer.merges: [${rawMerges[i].join(', ')}] joins something that is not a token yet.`);
     tokens.add(pair.join(''));
   }
   const vocab = Object.fromEntries([...tokens, END_OF_TEXT].map((token, id) => [token, id]));

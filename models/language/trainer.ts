@@ -6,23 +6,23 @@ import type { InputTypes, Trace, Traced } from '../../kernels/graph/trace.js';
 import { mapValues, pickBy, withPrefix } from '../../shared/records.js';
 import { float32, type HostTensor, type Tensors } from '../../shared/tensor.js';
 import { zerosLike } from '../../shared/weights.js';
-import { type ParameterSpecs, Pass, variablesOf } from '../layer.js';
+import { type ParameterSpecs, Pass, traceVariables } from '../layer.js';
 import { createOptimizer, type Optimizer, type OptimizerOptions } from '../optimizers.js';
 import type { Architecture } from './architecture.js';
 import type { LoadedModel } from './loaded.js';
 import type { LanguageModel } from './model.js';
-import { ANSWER, packedBatches, packedInputs, padded, SEQUENCES, type Sequence } from './packing.js';
-import { type Scores, scoresOf } from './scoring.js';
+import { ANSWER, packedInputs, packIntoBatches, padRows, SEQUENCES, type Sequence } from './packing.js';
+import { type Scores, traceScores } from './scoring.js';
 
 /** A number for the sequence, one for each token of its answer, or equally many for each token. */
-type Column = number | readonly number[] | readonly (readonly number[])[];
+type LossColumn = number | readonly number[] | readonly (readonly number[])[];
 
 /** What a loss needs beside the tokens. */
-export type Columns = Readonly<Record<string, Column>>;
+export type LossColumns = Readonly<Record<string, LossColumn>>;
 
-export interface Lesson extends Sequence {
+export interface TrainingExample extends Sequence {
   /** The same names, and kinds, in every lesson. */
-  readonly columns: Columns;
+  readonly columns: LossColumns;
 }
 
 /**
@@ -43,7 +43,7 @@ export interface Companion {
   readonly trains: boolean;
 }
 
-export interface Training {
+export interface TrainerOptions {
   readonly optimizer: OptimizerOptions;
   readonly clipNorm?: number;
   /** From an earlier trainer, to carry on. */
@@ -55,76 +55,83 @@ export interface Training {
   readonly constants?: Tensors;
 }
 
-const GRADIENT = 'gradient.';
+const GRADIENT_PREFIX = 'gradient.';
 
 /** The lengths of a column's axes after the sequences'. */
-const axesOf = (column: Column): Dim[] =>
+const columnDims = (column: LossColumn): Dim[] =>
   typeof column === 'number' ? [] : typeof column[0] === 'number' ? [ANSWER] : [ANSWER, column[0].length];
 
-function stack(columns: readonly Column[]): HostTensor {
-  const [answer, choices] = axesOf(columns[0]);
+function stackColumns(columns: readonly LossColumn[]): HostTensor {
+  const [answer, choices] = columnDims(columns[0]);
   if (!answer) return float32(columns as number[]);
-  const [values, [rows, width]] = padded(columns.map((column) => (column as number[][]).flat()));
+  const [values, [rows, width]] = padRows(columns.map((column) => (column as number[][]).flat()));
   return float32(values, typeof choices === 'number' ? [rows, width / choices, choices] : [rows, width]);
 }
 
 /** Updates a loaded model. An update may have any number of lessons: their gradients add up on the device, pass by pass. */
 export class Trainer {
-  #accumulate: Step<InputTypes, string> | undefined;
-  #apply: Step<Record<never, never>> | undefined;
+  #accumulateStep: Step<InputTypes, string> | undefined;
+  #applyStep: Step<Record<never, never>> | undefined;
   /** One for each model that trains, with its tensors as the workspace names them. */
-  readonly #learners: { tensors: ParameterSpecs; optimizer: Optimizer }[];
+  readonly #parameterGroups: { tensors: ParameterSpecs; optimizer: Optimizer }[];
   readonly #tensors: ParameterSpecs;
-  readonly #state: Tensors;
+  readonly #optimizerState: Tensors;
 
   private constructor(
     private readonly loaded: LoadedModel,
-    private readonly training: Training,
+    private readonly training: TrainerOptions,
   ) {
-    const others = Object.entries(training.companions ?? {}).flatMap(([name, { model, trains }]) =>
+    const companionTensors = Object.entries(training.companions ?? {}).flatMap(([name, { model, trains }]) =>
       trains ? [withPrefix(`${name}.`, model.tensors)] : [],
     );
-    this.#learners = [loaded.model.tensors, ...others].map((tensors) => ({
+    this.#parameterGroups = [loaded.model.tensors, ...companionTensors].map((tensors) => ({
       tensors,
       optimizer: createOptimizer(training.optimizer, tensors, training.clipNorm),
     }));
-    this.#tensors = Object.assign({}, loaded.model.tensors, ...others);
-    this.#state = Object.assign({}, ...this.#learners.map(({ optimizer }) => optimizer.state));
+    this.#tensors = Object.assign({}, loaded.model.tensors, ...companionTensors);
+    this.#optimizerState = Object.assign({}, ...this.#parameterGroups.map(({ optimizer }) => optimizer.state));
   }
 
-  static async create(loaded: LoadedModel, training: Training): Promise<Trainer> {
+  static async create(loaded: LoadedModel, training: TrainerOptions): Promise<Trainer> {
     const trainer = new Trainer(loaded, training);
     for (const [name, { model, weights }] of Object.entries(training.companions ?? {}))
       await loaded.workspace.write(withPrefix(`${name}.`, { ...(await model.frozen()), ...weights }));
-    const sums = withPrefix(GRADIENT, zerosLike(trainer.#tensors));
-    await loaded.workspace.write({ ...trainer.#state, ...training.optimizerState, ...training.constants, ...sums });
+    const gradientSums = withPrefix(GRADIENT_PREFIX, zerosLike(trainer.#tensors));
+    await loaded.workspace.write({
+      ...trainer.#optimizerState,
+      ...training.optimizerState,
+      ...training.constants,
+      ...gradientSums,
+    });
     return trainer;
   }
 
-  /** One step of the optimiser. Returns the objective's totals as they were before it, and gives `onLesson` each lesson's own figures. */
+  /** One step of the optimiser. Returns the objective's totals as they were before it, and gives `onExample` each lesson's own figures. */
   async update(
-    lessons: readonly Lesson[],
-    onLesson?: (index: number, figures: Record<string, number>) => void,
+    examples: readonly TrainingExample[],
+    onExample?: (index: number, metrics: Record<string, number>) => void,
   ): Promise<Record<string, number>> {
     const totals: Record<string, number> = {};
-    let done = 0;
-    const example = lessons[0]?.columns ?? {};
-    const choices = Math.max(1, ...Object.values(example).map((column) => Number(axesOf(column)[1] ?? 1)));
-    for (const { members, packed } of packedBatches(lessons, this.#largest(), choices)) {
-      this.#accumulate ??= this.#traceGradients(example);
-      const columns = mapValues(example, (_, name) => stack(members.map((lesson) => lesson.columns[name])));
-      const results = await this.#accumulate({ ...columns, ...packed });
-      const each = pickBy(results, ({ shape }) => shape.length > 0);
+    let exampleIndex = 0;
+    const sampleColumns = examples[0]?.columns ?? {};
+    const choices = Math.max(1, ...Object.values(sampleColumns).map((column) => Number(columnDims(column)[1] ?? 1)));
+    for (const { members, packed } of packIntoBatches(examples, this.#largestArchitecture(), choices)) {
+      this.#accumulateStep ??= this.#traceGradients(sampleColumns);
+      const columns = mapValues(sampleColumns, (_, name) =>
+        stackColumns(members.map((trainingExample) => trainingExample.columns[name])),
+      );
+      const results = await this.#accumulateStep({ ...columns, ...packed });
+      const perExample = pickBy(results, ({ shape }) => shape.length > 0);
       for (const [name, { data }] of Object.entries(results))
-        if (!(name in each)) totals[name] = (totals[name] ?? 0) + data[0];
+        if (!(name in perExample)) totals[name] = (totals[name] ?? 0) + data[0];
       for (const i of members.keys())
-        onLesson?.(
-          done++,
-          mapValues(each, ({ data }) => data[i]),
+        onExample?.(
+          exampleIndex++,
+          mapValues(perExample, ({ data }) => data[i]),
         );
     }
-    this.#apply ??= this.#traceStep();
-    await this.#apply({});
+    this.#applyStep ??= this.#traceOptimizerStep();
+    await this.#applyStep({});
     return totals;
   }
 
@@ -134,44 +141,57 @@ export class Trainer {
   }
 
   optimizerState(): Promise<Tensors> {
-    return this.loaded.workspace.read(Object.keys(this.#state));
+    return this.loaded.workspace.read(Object.keys(this.#optimizerState));
   }
 
   /** A batch must fit whichever model is largest in each respect. */
-  #largest(): Architecture {
-    const all = [this.loaded, ...Object.values(this.training.companions ?? {})].map(
+  #largestArchitecture(): Architecture {
+    const architectures = [this.loaded, ...Object.values(this.training.companions ?? {})].map(
       ({ model }) => model.decoder.architecture,
     );
-    const most = (key: 'width' | 'inner' | 'heads' | 'layers') => Math.max(...all.map((each) => each[key]));
-    return { ...all[0], width: most('width'), inner: most('inner'), heads: most('heads'), layers: most('layers') };
+    const maxOver = (key: 'width' | 'inner' | 'heads' | 'layers') =>
+      Math.max(...architectures.map((architecture) => architecture[key]));
+    return {
+      ...architectures[0],
+      width: maxOver('width'),
+      inner: maxOver('inner'),
+      heads: maxOver('heads'),
+      layers: maxOver('layers'),
+    };
   }
 
-  #traceGradients(example: Columns): Step<InputTypes, string> {
+  #traceGradients(sampleColumns: LossColumns): Step<InputTypes, string> {
     const { workspace, model } = this.loaded;
     const { objective, companions = {} } = this.training;
-    const columns = mapValues(example, (column) => ({
+    const columns = mapValues(sampleColumns, (column) => ({
       dtype: 'float32' as const,
-      shape: [SEQUENCES, ...axesOf(column)],
+      shape: [SEQUENCES, ...columnDims(column)],
     }));
     return workspace.step({ ...columns, ...packedInputs }, (batch, trace) => {
       const pass = new Pass(trace);
-      const theirs = mapValues(companions, (other, name) => scoresOf(other.model.decoder, batch, pass.within(name)));
-      const totals = objective(scoresOf(model.decoder, batch, pass), batch, theirs);
-      for (const [name, slope] of Object.entries(gradients(totals.loss, variablesOf(trace, this.#tensors))))
-        trace.assign(GRADIENT + name, trace.variable(GRADIENT + name).add(slope));
+      const companionScores = mapValues(companions, (other, name) =>
+        traceScores(other.model.decoder, batch, pass.within(name)),
+      );
+      const totals = objective(traceScores(model.decoder, batch, pass), batch, companionScores);
+      for (const [name, gradient] of Object.entries(gradients(totals.loss, traceVariables(trace, this.#tensors))))
+        trace.assign(GRADIENT_PREFIX + name, trace.variable(GRADIENT_PREFIX + name).add(gradient));
       return totals;
     }) as Step<InputTypes, string>;
   }
 
-  #traceStep(): Step<Record<never, never>> {
+  #traceOptimizerStep(): Step<Record<never, never>> {
     const { penalty } = this.training;
     return this.loaded.workspace.step({}, (_, trace) => {
-      const sums = mapValues(this.#tensors, (_spec, name) => trace.variable(GRADIENT + name));
-      const more = penalty && gradients(penalty({ trace }), variablesOf(trace, this.#tensors));
-      for (const { tensors, optimizer } of this.#learners)
-        optimizer.follow(mapValues(tensors, (_spec, name) => (more ? sums[name].add(more[name]) : sums[name])));
-      for (const [name, { shape }] of Object.entries(sums))
-        trace.assign(GRADIENT + name, trace.constant(0).broadcastTo(shape));
+      const gradientSums = mapValues(this.#tensors, (_spec, name) => trace.variable(GRADIENT_PREFIX + name));
+      const penaltyGradients = penalty && gradients(penalty({ trace }), traceVariables(trace, this.#tensors));
+      for (const { tensors, optimizer } of this.#parameterGroups)
+        optimizer.applyGradients(
+          mapValues(tensors, (_spec, name) =>
+            penaltyGradients ? gradientSums[name].add(penaltyGradients[name]) : gradientSums[name],
+          ),
+        );
+      for (const [name, { shape }] of Object.entries(gradientSums))
+        trace.assign(GRADIENT_PREFIX + name, trace.constant(0).broadcastTo(shape));
     });
   }
 }

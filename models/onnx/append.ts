@@ -1,5 +1,5 @@
-import type { OnnxModel } from '../../kernels/cpu/onnx.js';
-import { standardNode } from '../../kernels/cpu/standard.js';
+import type { OnnxModelBuilder } from '../../kernels/cpu/onnx.js';
+import { emitStandardOp } from '../../kernels/cpu/standard.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { describeSpec, sameSpec, type Tensors } from '../../shared/tensor.js';
@@ -10,7 +10,7 @@ import { type Layer, Pass } from '../layer.js';
  * `input` is a float32 value of the model, `[batch, ...shape]`. Returns the name of the layer's outputs.
  */
 export function appendNetwork(
-  model: OnnxModel,
+  model: OnnxModelBuilder,
   layer: Layer,
   weights: Tensors,
   input: { name: string; shape: readonly number[] },
@@ -24,13 +24,13 @@ export function appendNetwork(
     return model.tensor(weight.dtype, weight.shape, weight.data, name);
   };
 
-  model.measure('batch', input.name, 0);
+  model.bindSizeToAxis('batch', input.name, 0);
   const values: string[] = [];
   for (const node of graph.nodes) {
     const operands = node.args.map((arg) => values[arg]);
     if (node.op.kind === 'input') values.push(input.name);
     else if (node.op.kind === 'variable') values.push(initializer(node.op.name));
-    else values.push(standardNode(model, node, operands));
+    else values.push(emitStandardOp(model, node, operands));
   }
   return values[graph.outputs.y];
 }

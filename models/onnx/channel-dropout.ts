@@ -2,34 +2,34 @@
 // would be random in inference too. The same mask is ordinary dropout on a tensor of ones.
 
 import { float32 } from '../../shared/tensor.js';
-import type { Attribute, OnnxFile, OnnxNode } from './file.js';
-import { exportAgain } from './state.js';
+import type { OnnxAttribute, OnnxFile, OnnxNode } from './file.js';
+import { reexportError } from './state.js';
 
 const MAX_CASTS = 2;
 
-export function withChannelDropout(file: OnnxFile): OnnxFile {
-  const makers = new Map(file.nodes.map((node) => [node.outputs[0], node]));
-  const maker = (name: string | undefined, casts = MAX_CASTS): OnnxNode | undefined => {
-    const node = makers.get(name ?? '');
-    return casts > 0 && node?.type.startsWith('Cast') ? maker(node.inputs[0], casts - 1) : node;
+export function rewriteChannelDropout(file: OnnxFile): OnnxFile {
+  const producers = new Map(file.nodes.map((node) => [node.outputs[0], node]));
+  const findProducer = (name: string | undefined, casts = MAX_CASTS): OnnxNode | undefined => {
+    const node = producers.get(name ?? '');
+    return casts > 0 && node?.type.startsWith('Cast') ? findProducer(node.inputs[0], casts - 1) : node;
   };
-  const keepOf = (node: OnnxNode | undefined) =>
+  const parseKeepProbability = (node: OnnxNode | undefined) =>
     /aten\.(?:bernoulli\.p|div\.Scalar)\]\(args = \(%\w+, ([\d.]+)\)/.exec(node?.origin ?? '')?.[1];
 
   const rewrite = (node: OnnxNode): OnnxNode[] => {
-    const keep = node.type === 'Div' && keepOf(node);
-    const less = maker(node.inputs[0]);
-    const random = maker(less?.inputs[0]);
-    if (!keep || less?.type !== 'Less' || random?.type !== 'RandomUniformLike' || keepOf(random) !== keep)
+    const keep = node.type === 'Div' && parseKeepProbability(node);
+    const less = findProducer(node.inputs[0]);
+    const random = findProducer(less?.inputs[0]);
+    if (!keep || less?.type !== 'Less' || random?.type !== 'RandomUniformLike' || parseKeepProbability(random) !== keep)
       return [node];
     if (file.inputs[0]?.shape[0] !== undefined)
-      throw exportAgain('The file has one mask of channel dropout for a fixed batch size.');
+      throw reexportError('The file has one mask of channel dropout for a fixed batch size.');
     const [mask] = node.outputs;
-    const made = (
+    const makeNode = (
       type: string,
       input: string,
       output: string,
-      attributes: Record<string, Attribute> = {},
+      attributes: Record<string, OnnxAttribute> = {},
     ): OnnxNode => ({
       ...node,
       type,
@@ -38,9 +38,9 @@ export function withChannelDropout(file: OnnxFile): OnnxFile {
       attributes: new Map(Object.entries(attributes)),
     });
     return [
-      made('Shape', random.inputs[0], `${mask}/shape`),
-      made('ConstantOfShape', `${mask}/shape`, `${mask}/ones`, { value: float32([1]) }),
-      made('Dropout', `${mask}/ones`, mask, { ratio: 1 - Number(keep) }),
+      makeNode('Shape', random.inputs[0], `${mask}/shape`),
+      makeNode('ConstantOfShape', `${mask}/shape`, `${mask}/ones`, { value: float32([1]) }),
+      makeNode('Dropout', `${mask}/ones`, mask, { ratio: 1 - Number(keep) }),
     ];
   };
   return { ...file, nodes: file.nodes.flatMap(rewrite) };

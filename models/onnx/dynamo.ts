@@ -5,16 +5,16 @@ import { inputError } from '../../shared/errors.js';
 import { type HostTensor, type Role, zeros } from '../../shared/tensor.js';
 import type { OnnxFile, OnnxNode } from './file.js';
 import {
-  counterBeside,
-  exportAgain,
-  listed,
-  type Recovered,
-  readingTransposed,
-  statisticsOf,
-  transposed,
+  batchCounterName,
+  findRunningStatistics,
+  insertTranspose,
+  quoteNames,
+  type RecoveredGraph,
+  reexportError,
+  transposeMatrix,
 } from './state.js';
 
-interface Entry {
+interface SignatureEntry {
   /** Its name in a node's origin. */
   placeholder: string;
   kind: string;
@@ -22,7 +22,7 @@ interface Entry {
   inStateDict: boolean;
 }
 
-function entriesOf(signature: string): Entry[] {
+function parseSignature(signature: string): SignatureEntry[] {
   const lines = signature.matchAll(/^(\w+): (\w+) target='(.*)'( persistent=False)?/gm);
   return Array.from(lines, ([, placeholder, kind, name, transient]) => ({
     placeholder,
@@ -33,7 +33,7 @@ function entriesOf(signature: string): Entry[] {
 }
 
 /** The ATen function that a node came from, and its arguments other than lists. */
-function callOf({ origin }: OnnxNode): { aten: string; args: string[] } {
+function parseAtenCall({ origin }: OnnxNode): { aten: string; args: string[] } {
   const [, aten = '', args = ''] = /aten\.(\w+)\.\w+\]\(args = \((.*)\), kwargs/.exec(origin) ?? [];
   return {
     aten,
@@ -56,14 +56,14 @@ const bindings = new Map<string, { aten: RegExp; args: (number | undefined)[] }>
   ['BatchNormalization', { aten: /batch_norm/, args: [undefined, 1, 2, 3, 4] }],
 ]);
 
-/** Makes a node read the tensors that its call did, and adds those to `found`. */
+/** Makes a node read the tensors that its call did, and adds those to `recoveredTensors`. */
 function rebind(
   node: OnnxNode,
   names: Map<string, string>,
   file: OnnxFile,
-  found: Map<string, HostTensor>,
+  recoveredTensors: Map<string, HostTensor>,
 ): OnnxNode[] {
-  const call = callOf(node);
+  const call = parseAtenCall(node);
   const binding = bindings.get(node.type);
   if (!binding?.aten.test(call.aten)) return [node];
   const inputs = [...node.inputs];
@@ -72,24 +72,24 @@ function rebind(
     const name = arg === undefined ? undefined : names.get(call.args[arg]);
     if (!name) continue;
     let value = file.initializers.get(inputs[slot]);
-    const weight = found.get(inputs[1]);
+    const weight = recoveredTensors.get(inputs[1]);
     if (slot === 2 && !inputs[slot] && weight && (node.type === 'Gemm' || node.type === 'Conv'))
       value = zeros({ dtype: 'float32', shape: weight.shape.slice(0, 1) });
     if (!value) continue;
     if (slot === 1 && (node.type === 'MatMul' || (node.type === 'Gemm' && !node.attributes.get('transB')))) {
       if (value.shape.length !== 2) continue;
-      [value, flipped] = [transposed(value), true];
+      [value, flipped] = [transposeMatrix(value), true];
     }
-    if (!found.has(name)) found.set(name, value);
+    if (!recoveredTensors.has(name)) recoveredTensors.set(name, value);
     inputs[slot] = name;
   }
   const bound = { ...node, inputs: Array.from(inputs, (input) => input ?? '') };
-  return flipped ? readingTransposed(bound, inputs[1]) : [bound];
+  return flipped ? insertTranspose(bound, inputs[1]) : [bound];
 }
 
 /** ONNX has no place for an embedding's `padding_idx`, so it becomes an attribute of our own. */
-function withPadding(node: OnnxNode): OnnxNode {
-  const { aten, args } = callOf(node);
+function withPaddingIndex(node: OnnxNode): OnnxNode {
+  const { aten, args } = parseAtenCall(node);
   if (node.type !== 'Gather' || aten !== 'embedding' || !/^\d+$/.test(args[2] ?? '')) return node;
   return { ...node, attributes: new Map([...node.attributes, ['padding_idx', Number(args[2])]]) };
 }
@@ -98,7 +98,11 @@ const isUniform = ({ data }: HostTensor) => data.every((value) => value === data
 const isMask = ({ data }: HostTensor) => data.every((value) => value === 0 || value === 1 || value < -1e30);
 
 /** Tensors that the optimiser may have worked out from a parameter, or merged with one. */
-function tangled(nodes: readonly OnnxNode[], initializers: Recovered['initializers'], entries: Entry[]): string[] {
+function findFoldedTensors(
+  nodes: readonly OnnxNode[],
+  initializers: RecoveredGraph['initializers'],
+  entries: SignatureEntry[],
+): string[] {
   const byName = new Map(
     entries.flatMap(
       (entry) =>
@@ -108,54 +112,61 @@ function tangled(nodes: readonly OnnxNode[], initializers: Recovered['initialize
         ] as const,
     ),
   );
-  const readers = new Map<string, OnnxNode[]>();
-  for (const node of nodes) for (const input of node.inputs) readers.set(input, [...(readers.get(input) ?? []), node]);
+  const consumers = new Map<string, OnnxNode[]>();
+  for (const node of nodes)
+    for (const input of node.inputs) consumers.set(input, [...(consumers.get(input) ?? []), node]);
   return [...initializers]
     .filter(([name, tensor]) => {
       const entry = byName.get(name);
-      const reading = readers.get(name);
-      if (!reading || tensor.dtype !== 'float32') return false;
+      const consumerNodes = consumers.get(name);
+      if (!consumerNodes || tensor.dtype !== 'float32') return false;
       if (!entry) return !isUniform(tensor) && !isMask(tensor);
-      const stranger = (node: OnnxNode) => node.origin !== '' && !node.origin.split(/\W+/).includes(entry.placeholder);
-      return entry.kind === 'PARAMETER' && reading.length > 1 && isUniform(tensor) && reading.some(stranger);
+      const isUnrelatedNode = (node: OnnxNode) =>
+        node.origin !== '' && !node.origin.split(/\W+/).includes(entry.placeholder);
+      return (
+        entry.kind === 'PARAMETER' &&
+        consumerNodes.length > 1 &&
+        isUniform(tensor) &&
+        consumerNodes.some(isUnrelatedNode)
+      );
     })
     .map(([name]) => name);
 }
 
-export function recoverDynamo(file: OnnxFile): Recovered {
-  const entries = entriesOf(file.signature);
+export function recoverDynamo(file: OnnxFile): RecoveredGraph {
+  const entries = parseSignature(file.signature);
   const state = entries.filter(({ inStateDict }) => inStateDict);
   if (state.length === 0)
-    throw exportAgain(
+    throw reexportError(
       'The file lists no parameters: the module has none, PyTorch is too old, or a tool has rewritten the file.',
     );
   const names = new Map(state.map(({ placeholder, name }) => [placeholder, name]));
   const initializers = new Map(file.initializers);
-  const nodes = file.nodes.flatMap((node) => rebind(withPadding(node), names, file, initializers));
+  const nodes = file.nodes.flatMap((node) => rebind(withPaddingIndex(node), names, file, initializers));
 
-  const statistics = statisticsOf(nodes);
-  const counters = new Set([...statistics].map(counterBeside));
+  const statistics = findRunningStatistics(nodes);
+  const counters = new Set([...statistics].map(batchCounterName));
   const stored = state.filter(({ name }) => !counters.has(name));
   const missing = stored.map(({ name }) => name).filter((name) => !initializers.has(name));
   if (missing.length > 0) {
-    const cause = missing.some(counterBeside)
+    const cause = missing.some(batchCounterName)
       ? 'The exporter folds BatchNorm into the layer before it.'
       : 'The exporter folds or merges tensors, and always leaves out unused ones and second names: delete those from the module.';
-    throw exportAgain(
-      `The file lacks the module's ${listed(missing)}, so trained weights would not load back. ${cause}`,
+    throw reexportError(
+      `The file lacks the module's ${quoteNames(missing)}, so trained weights would not load back. ${cause}`,
     );
   }
-  const folded = tangled(nodes, initializers, entries);
-  if (folded.length > 0) throw exportAgain(`The exporter may have folded parameters into ${listed(folded)}.`);
+  const folded = findFoldedTensors(nodes, initializers, entries);
+  if (folded.length > 0) throw reexportError(`The exporter may have folded parameters into ${quoteNames(folded)}.`);
   const changed = entries.filter(
     ({ kind, name }) => kind === 'BUFFER_MUTATION' && !statistics.has(name) && !counters.has(name),
   );
   if (changed.length > 0)
     throw inputError(
-      `The module changes ${listed(changed.map(({ name }) => name))} as it runs. Only BatchNorm may change a buffer.`,
+      `The module changes ${quoteNames(changed.map(({ name }) => name))} as it runs. Only BatchNorm may change a buffer.`,
     );
 
-  const roleOf = ({ kind, name }: Entry): Role =>
+  const inferRole = ({ kind, name }: SignatureEntry): Role =>
     kind === 'PARAMETER' ? 'trainable' : statistics.has(name) ? 'statistic' : 'frozen';
-  return { nodes, initializers, roles: new Map(stored.map((entry) => [entry.name, roleOf(entry)])), notes: [] };
+  return { nodes, initializers, roles: new Map(stored.map((entry) => [entry.name, inferRole(entry)])), notes: [] };
 }

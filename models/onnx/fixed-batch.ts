@@ -2,32 +2,32 @@
 
 import {
   type Dim,
+  formatShape,
+  multiplyDims,
   padRank,
-  product,
   resolveDim,
   resolveShape,
   type Shape,
-  showShape,
 } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import { ancestors } from '../../kernels/graph/trace.js';
+import { collectAncestors } from '../../kernels/graph/trace.js';
 import { range } from '../../shared/records.js';
-import { countOf } from '../../shared/tensor.js';
+import { countElements } from '../../shared/tensor.js';
 import { BATCH } from './known.js';
 
 export const isBatched = (dim: Dim | undefined): boolean => typeof dim === 'object';
 
 const batchAxis = ({ shape }: Tensor) => shape.findIndex(isBatched);
-const countAfter = (shape: Shape, axis: number) => countOf(resolveShape(shape.slice(axis + 1), { batch: 1 }));
+const countAfter = (shape: Shape, axis: number) => countElements(resolveShape(shape.slice(axis + 1), { batch: 1 }));
 
 /**
  * Follows the examples through all that `result` is computed from. An axis may hold more than the batch, as in
  * [time x batch] or [batch x heads], and `runs` says how many neighbours along it belong to one example.
  */
-function follow(result: Tensor): { runs: Map<Tensor, number>; mixed: boolean } {
+function trackBatchAxis(result: Tensor): { runs: Map<Tensor, number>; mixed: boolean } {
   const runs = new Map<Tensor, number>();
   let mixed = false;
-  for (const tensor of ancestors([result])) {
+  for (const tensor of collectAncestors([result])) {
     const { op, args, shape } = tensor;
     const axis = batchAxis(tensor);
     const [first, ...others] = args.flatMap((arg) => runs.get(arg) ?? []);
@@ -48,28 +48,28 @@ function follow(result: Tensor): { runs: Map<Tensor, number>; mixed: boolean } {
 }
 
 /** If it does not, then the guesses below are safe: each example gets what the file gives it at its own batch size. */
-export const mixesExamples = (result: Tensor): boolean => follow(result).mixed;
+export const mixesExamples = (result: Tensor): boolean => trackBatchAxis(result).mixed;
 
 /** The shape to give `x`, for a `target` that was written for `batch` examples. */
-export function freeTarget(x: Tensor, target: Shape, batch: number): Shape {
+export function withDynamicBatch(x: Tensor, target: Shape, batch: number): Shape {
   const axis = batchAxis(x);
   if (axis < 0 || target.some(isBatched)) return target;
-  const given = resolveShape(target, {});
-  const rest = countOf(resolveShape(x.shape, { batch })) / -countOf(given);
-  const lengths = given.map((length) => (length === -1 ? rest : length));
-  const stride = (follow(x).runs.get(x) ?? 1) * countAfter(x.shape, axis);
-  const fitting = range(lengths.length).filter((each) => {
+  const targetLengths = resolveShape(target, {});
+  const inferredLength = countElements(resolveShape(x.shape, { batch })) / -countElements(targetLengths);
+  const lengths = targetLengths.map((length) => (length === -1 ? inferredLength : length));
+  const stride = (trackBatchAxis(x).runs.get(x) ?? 1) * countAfter(x.shape, axis);
+  const candidateAxes = range(lengths.length).filter((each) => {
     const after = countAfter(lengths, each);
     return stride % after === 0 && (after * lengths[each]) % (stride * batch) === 0;
   });
   // Only a batch of one can fit several. Attention merges it with the heads after it, but not with the features.
   const chosen =
-    fitting.find((each) => lengths[each] === batch) ??
-    fitting.findLast((each) => each < lengths.length - 1) ??
-    fitting[0];
+    candidateAxes.find((each) => lengths[each] === batch) ??
+    candidateAxes.findLast((each) => each < lengths.length - 1) ??
+    candidateAxes[0];
   if (chosen === undefined)
-    throw new RangeError(`no axis of ${showShape(target)} can hold the batch of ${showShape(x.shape)}`);
-  return (lengths as Shape).with(chosen, product([lengths[chosen] / batch, BATCH]));
+    throw new RangeError(`no axis of ${formatShape(target)} can hold the batch of ${formatShape(x.shape)}`);
+  return (lengths as Shape).with(chosen, multiplyDims([lengths[chosen] / batch, BATCH]));
 }
 
 function repeatsAlong({ op, args, shape }: Tensor, axis: number): boolean {
@@ -81,7 +81,7 @@ function repeatsAlong({ op, args, shape }: Tensor, axis: number): boolean {
 }
 
 /** Where `x` only repeats itself `batch` times to match `other`, such as a class token, takes one copy. */
-export function oneCopy(x: Tensor, other: Shape, batch: number | undefined): Tensor {
+export function collapseBatchRepeats(x: Tensor, other: Shape, batch: number | undefined): Tensor {
   if (batch === undefined) return x;
   const axis = x.shape.findIndex((length, each) => {
     const dim = other[other.length - x.rank + each];

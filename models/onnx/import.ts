@@ -1,25 +1,25 @@
-import { resolveShape, showShape } from '../../kernels/graph/shape.js';
+import { formatShape, resolveShape } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import { inputError, messageOf } from '../../shared/errors.js';
-import { byName, mapValues } from '../../shared/records.js';
-import { countOf, type Tensors } from '../../shared/tensor.js';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { compareNames, mapValues } from '../../shared/records.js';
+import { countElements, type Tensors } from '../../shared/tensor.js';
 import type { Layer, Pass } from '../layer.js';
-import { layerOf, MAX_ELEMENTS, type Network, traceNetwork } from '../traced.js';
-import { withChannelDropout } from './channel-dropout.js';
+import { MAX_TENSOR_ELEMENTS, networkToLayer, type TracedNetwork, traceNetwork } from '../traced.js';
+import { rewriteChannelDropout } from './channel-dropout.js';
 import { recoverDynamo } from './dynamo.js';
 import { decodeOnnx, type ExternalData, type OnnxFile, type OnnxNode } from './file.js';
 import { mixesExamples } from './fixed-batch.js';
-import { constantOf, folded } from './known.js';
-import { Call, type Operator, type Scope } from './ops/call.js';
-import { elementwise } from './ops/elementwise.js';
-import { layers } from './ops/layers.js';
-import { shapes } from './ops/shapes.js';
-import { windows } from './ops/windows.js';
-import { exportAgain, listed, type Recovered, stateDictOf } from './state.js';
+import { foldConstant, makeConstant } from './known.js';
+import { type ImportScope, type Operator, OperatorCall } from './ops/call.js';
+import { elementwiseOperators } from './ops/elementwise.js';
+import { layerOperators } from './ops/layers.js';
+import { shapeOperators } from './ops/shapes.js';
+import { convPoolOperators } from './ops/windows.js';
+import { buildStateDict, quoteNames, type RecoveredGraph, reexportError } from './state.js';
 import { recoverTorchScript } from './torchscript.js';
 
-export interface Imported {
-  network: Network;
+export interface ImportedModel {
+  network: TracedNetwork;
   /** The module's state dict. */
   weights: Tensors;
   /** Warnings for the user. */
@@ -27,31 +27,31 @@ export interface Imported {
 }
 
 export const operators: ReadonlyMap<string, Operator> = new Map(
-  Object.entries({ ...elementwise, ...shapes, ...layers, ...windows }),
+  Object.entries({ ...elementwiseOperators, ...shapeOperators, ...layerOperators, ...convPoolOperators }),
 );
 
 const MIN_OPSET = 11;
 
 /** Reads a model that `torch.onnx.export` wrote. */
-export function importOnnx(bytes: Uint8Array, external: ExternalData = new Map()): Imported {
-  const file = pruned(withChannelDropout(decodeOnnx(bytes, external)));
+export function importOnnx(bytes: Uint8Array, external: ExternalData = new Map()): ImportedModel {
+  const file = pruneUnusedNodes(rewriteChannelDropout(decodeOnnx(bytes, external)));
   checkOperators(file);
-  const example = exampleOf(file);
+  const exampleShape = getExampleShape(file);
   const fromDynamo = file.signature !== '' || file.nodes.some(({ name }) => name.startsWith('node_'));
   const recovered = fromDynamo ? recoverDynamo(file) : recoverTorchScript(file);
-  const weights = stateDictOf(recovered);
+  const weights = buildStateDict(recovered);
   const layer: Layer = {
     tensors: mapValues(weights, ({ dtype, shape, role = 'frozen' }) => ({ dtype, shape, role, initial: () => 0 })),
-    forward: (x, pass) => run(file, recovered, x, pass),
+    forward: (x, pass) => traceGraph(file, recovered, x, pass),
   };
-  const network = traceNetwork(layer, example);
+  const network = traceNetwork(layer, exampleShape);
   // What a client would refuse is better refused now.
-  layerOf(network);
+  networkToLayer(network);
   return { network, weights, notes: [...recovered.notes, ...dropoutNotes(file)] };
 }
 
 /** Without optimisation, an export keeps what nothing reads, such as the indices of a maximum. */
-function pruned(file: OnnxFile): OnnxFile {
+function pruneUnusedNodes(file: OnnxFile): OnnxFile {
   const needed = new Set(file.outputs);
   const isNeeded = ({ outputs }: OnnxNode) => outputs.some((name) => name !== '' && needed.has(name));
   for (const node of file.nodes.toReversed()) if (isNeeded(node)) for (const name of node.inputs) needed.add(name);
@@ -59,33 +59,39 @@ function pruned(file: OnnxFile): OnnxFile {
 }
 
 function checkOperators({ nodes, opset }: OnnxFile): void {
-  const unsupported = [...new Set(nodes.map(({ type }) => type))].filter((type) => !operators.has(type)).sort(byName);
+  const unsupported = [...new Set(nodes.map(({ type }) => type))]
+    .filter((type) => !operators.has(type))
+    .sort(compareNames);
   if (unsupported.length > 0)
     throw inputError(
       `The model uses operators that Covey cannot train: ${unsupported.join(', ')}. Replace the layers that give them. docs/own-models.md lists the supported ones.`,
     );
-  if (opset < MIN_OPSET) throw exportAgain(`The file has opset ${opset}, and Covey reads ${MIN_OPSET} and later.`);
+  if (opset < MIN_OPSET) throw reexportError(`The file has opset ${opset}, and Covey reads ${MIN_OPSET} and later.`);
 }
 
 /** The shape of one example. */
-function exampleOf({ inputs, outputs }: OnnxFile): number[] {
+function getExampleShape({ inputs, outputs }: OnnxFile): number[] {
   for (const [what, names] of [
     ['input', inputs.map(({ name }) => name)],
     ['output', outputs],
   ] as const) {
     if (names.length !== 1)
       throw inputError(
-        `The model has ${names.length} ${what}s${names.length > 0 ? ` (${listed(names)})` : ''}, and Covey needs one. Wrap it in a module whose forward takes one tensor and returns one.`,
+        `The model has ${names.length} ${what}s${names.length > 0 ? ` (${quoteNames(names)})` : ''}, and Covey needs one. Wrap it in a module whose forward takes one tensor and returns one.`,
       );
   }
   const [{ name, shape }] = inputs;
-  const example = shape.slice(1).map((length) => length ?? 0);
+  const exampleShape = shape.slice(1).map((length) => length ?? 0);
   const batch = shape[0] ?? 1;
-  if (shape.length === 0 || [batch, ...example].some((length) => !(length >= 1)) || countOf(example) > MAX_ELEMENTS)
-    throw exportAgain(
-      `The input "${name}" has the shape [${shape.map((length) => length ?? 'dynamic').join(', ')}]. The batch must come first, and the other axes must be fixed, with at most ${MAX_ELEMENTS} values in all.`,
+  if (
+    shape.length === 0 ||
+    [batch, ...exampleShape].some((length) => !(length >= 1)) ||
+    countElements(exampleShape) > MAX_TENSOR_ELEMENTS
+  )
+    throw reexportError(
+      `The input "${name}" has the shape [${shape.map((length) => length ?? 'dynamic').join(', ')}]. The batch must come first, and the other axes must be fixed, with at most ${MAX_TENSOR_ELEMENTS} values in all.`,
     );
-  return example;
+  return exampleShape;
 }
 
 /** An export in eval mode leaves no trace of dropout, so its absence proves nothing. */
@@ -98,9 +104,15 @@ function dropoutNotes({ nodes, signature }: OnnxFile): string[] {
   return [`The file has no dropout. If the module has some, export it ${remedy}.`];
 }
 
-function run(file: OnnxFile, { nodes, initializers, roles }: Recovered, x: Tensor, pass: Pass): Tensor {
+function traceGraph(file: OnnxFile, { nodes, initializers, roles }: RecoveredGraph, x: Tensor, pass: Pass): Tensor {
   const [input] = file.inputs;
-  const scope: Scope = { pass, opset: file.opset, batch: input.shape[0], updates: new Map(), sequences: new Map() };
+  const scope: ImportScope = {
+    pass,
+    opset: file.opset,
+    batch: input.shape[0],
+    updates: new Map(),
+    sequences: new Map(),
+  };
   const values = new Map([[input.name, x.cast(input.dtype)]]);
   const read = (name: string): Tensor => {
     const value = values.get(name);
@@ -110,37 +122,37 @@ function run(file: OnnxFile, { nodes, initializers, roles }: Recovered, x: Tenso
       throw inputError(
         `The value "${name}" is not one that Covey computes, such as a pooling's indices or a dropout's mask.`,
       );
-    return roles.has(name) ? pass.get(name) : constantOf(pass.trace, stored.data, stored.shape, stored.dtype);
+    return roles.has(name) ? pass.get(name) : makeConstant(pass.trace, stored.data, stored.shape, stored.dtype);
   };
   for (const node of nodes) {
-    for (const [i, value] of apply(node, read, scope).entries()) values.set(node.outputs[i], value);
+    for (const [i, value] of traceNode(node, read, scope).entries()) values.set(node.outputs[i], value);
   }
   const y = read(file.outputs[0]);
   if (scope.batch !== undefined && !pass.seed && mixesExamples(y))
-    throw exportAgain(
+    throw reexportError(
       `The file is for batches of exactly ${scope.batch}, and Covey cannot tell what it means for others.`,
     );
   return y.rank === 1 && typeof y.shape[0] !== 'number' ? y.reshape([y.shape[0], 1]) : y;
 }
 
-function apply(node: OnnxNode, read: (name: string) => Tensor, scope: Scope): Tensor[] {
+function traceNode(node: OnnxNode, read: (name: string) => Tensor, scope: ImportScope): Tensor[] {
   try {
     const inputs = node.inputs.map((name) => (name && !scope.sequences.has(name) ? read(name) : undefined)) as Tensor[];
-    const results = [(operators.get(node.type) as Operator)(inputs, new Call(node, scope))].flat();
+    const results = [(operators.get(node.type) as Operator)(inputs, new OperatorCall(node, scope))].flat();
     for (const { shape } of results) {
       const lengths = resolveShape(shape, { batch: 1 });
       if (
         !lengths.every((length) => Number.isInteger(length) && length >= 0) ||
-        countOf(lengths.filter(Boolean)) > MAX_ELEMENTS
+        countElements(lengths.filter(Boolean)) > MAX_TENSOR_ELEMENTS
       )
-        throw new RangeError(`its result would have the shape ${showShape(shape)}`);
+        throw new RangeError(`its result would have the shape ${formatShape(shape)}`);
     }
     for (const [name, value] of scope.updates) scope.pass.set(name, value);
-    return results.map(folded);
+    return results.map(foldConstant);
   } catch (error) {
-    const problem = `The ${node.type} node "${node.name}" cannot be imported: ${messageOf(error).replace(/\.$/, '')}.`;
-    if (!/batch/.test(messageOf(error))) throw inputError(problem);
-    throw exportAgain(
+    const problem = `The ${node.type} node "${node.name}" cannot be imported: ${getErrorMessage(error).replace(/\.$/, '')}.`;
+    if (!/batch/.test(getErrorMessage(error))) throw inputError(problem);
+    throw reexportError(
       `${problem} The batch size may be fixed in the file, or the module may cut the batch apart, which Covey cannot.`,
     );
   }

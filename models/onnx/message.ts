@@ -3,7 +3,7 @@ import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 const decoder = new TextDecoder();
 
 /** A protobuf message read without a schema, one level at a time. It throws on bytes that are not one. */
-export class Message {
+export class ProtoMessage {
   readonly #fields = new Map<number, (number | Uint8Array)[]>();
 
   constructor(bytes: Uint8Array = new Uint8Array()) {
@@ -57,12 +57,12 @@ export class Message {
     return this.bytes(tag).map((bytes) => decoder.decode(bytes));
   }
 
-  message(tag: number): Message {
-    return new Message(this.bytes(tag).at(-1));
+  message(tag: number): ProtoMessage {
+    return new ProtoMessage(this.bytes(tag).at(-1));
   }
 
-  messages(tag: number): Message[] {
-    return this.bytes(tag).map((bytes) => new Message(bytes));
+  messages(tag: number): ProtoMessage[] {
+    return this.bytes(tag).map((bytes) => new ProtoMessage(bytes));
   }
 
   /** Repeated pairs of strings. */

@@ -6,11 +6,11 @@ export const ADVISED_EXPORT =
   'torch.onnx.export(model.train(), (example,), "net.onnx", dynamo=True, optimize=False, dynamic_shapes=({0: "batch"},))';
 
 /** For what the exporter left out of the file. */
-export const exportAgain = (problem: string): CoveyError =>
+export const reexportError = (problem: string): CoveyError =>
   inputError(`${problem} Export it again, with two or more rows in the example:\n  ${ADVISED_EXPORT}`);
 
 /** A graph whose initializers carry the names and layouts of the module's state dict. */
-export interface Recovered {
+export interface RecoveredGraph {
   readonly nodes: readonly OnnxNode[];
   readonly initializers: ReadonlyMap<string, HostTensor>;
   /** Of the initializers in the state dict. The rest are constants. */
@@ -18,7 +18,7 @@ export interface Recovered {
   readonly notes: readonly string[];
 }
 
-export function listed(names: readonly string[]): string {
+export function quoteNames(names: readonly string[]): string {
   const shown = names
     .slice(0, 4)
     .map((name) => `"${name}"`)
@@ -26,14 +26,14 @@ export function listed(names: readonly string[]): string {
   return names.length > 4 ? `${shown} and ${names.length - 4} more` : shown;
 }
 
-export const statisticsOf = (nodes: readonly OnnxNode[]): Set<string> =>
+export const findRunningStatistics = (nodes: readonly OnnxNode[]): Set<string> =>
   new Set(nodes.flatMap(({ type, inputs }) => (type === 'BatchNormalization' ? inputs.slice(3, 5) : [])));
 
 /** No exporter writes BatchNorm's counter, but it always stands beside the running mean. */
-export const counterBeside = (mean: string): string | undefined =>
+export const batchCounterName = (mean: string): string | undefined =>
   /(^|\.)running_mean$/.test(mean) ? mean.replace(/running_mean$/, 'num_batches_tracked') : undefined;
 
-export function transposed(matrix: HostTensor): HostTensor {
+export function transposeMatrix(matrix: HostTensor): HostTensor {
   const [rows, columns] = matrix.shape;
   const result = zeros({ ...matrix, shape: [columns, rows] });
   for (let i = 0; i < matrix.data.length; i++)
@@ -42,7 +42,7 @@ export function transposed(matrix: HostTensor): HostTensor {
 }
 
 /** `node`, reading the transpose of the matrix `name` as its second input. */
-export function readingTransposed(node: OnnxNode, name: string): OnnxNode[] {
+export function insertTranspose(node: OnnxNode, name: string): OnnxNode[] {
   const output = `${node.outputs[0]}/transposed`;
   return [
     { ...node, type: 'Transpose', inputs: [name], outputs: [output], attributes: new Map() },
@@ -50,7 +50,7 @@ export function readingTransposed(node: OnnxNode, name: string): OnnxNode[] {
   ];
 }
 
-export function stateDictOf({ initializers, roles }: Recovered): Tensors {
+export function buildStateDict({ initializers, roles }: RecoveredGraph): Tensors {
   const entries: [string, HostTensor][] = [];
   for (const [name, tensor] of initializers) {
     const role = roles.get(name);
@@ -62,7 +62,7 @@ export function stateDictOf({ initializers, roles }: Recovered): Tensors {
     if (role !== 'frozen' && tensor.dtype !== 'float32')
       throw inputError(`"${name}" holds integers, so it cannot be trained. Make it a buffer.`);
     entries.push([name, withData({ ...tensor, role }, tensor.data)]);
-    const counter = role === 'statistic' && counterBeside(name);
+    const counter = role === 'statistic' && batchCounterName(name);
     if (counter) entries.push([counter, { ...int32([0], []), role: 'counter' }]);
   }
   return Object.fromEntries(entries);

@@ -3,7 +3,14 @@
 import { range } from '../../shared/records.js';
 import { type HostTensor, type Role, sameSpec } from '../../shared/tensor.js';
 import type { OnnxFile, OnnxNode } from './file.js';
-import { exportAgain, listed, type Recovered, readingTransposed, statisticsOf, transposed } from './state.js';
+import {
+  findRunningStatistics,
+  insertTranspose,
+  quoteNames,
+  type RecoveredGraph,
+  reexportError,
+  transposeMatrix,
+} from './state.js';
 
 type Initializers = Map<string, HostTensor>;
 
@@ -28,48 +35,48 @@ function untranspose(node: OnnxNode, file: OnnxFile, initializers: Initializers)
   const bias = sum?.inputs.find((input) => isParameter(input) && input.endsWith('bias'));
   if (!bias) return [node];
   const name = bias.replace(/bias$/, 'weight');
-  const weight = transposed(matrix);
+  const weight = transposeMatrix(matrix);
   const tied = [...file.initializers].some(
     ([other, tensor]) => other !== name && !isDerived(other) && equal(tensor, weight),
   );
   if (tied || !equal(initializers.get(name) ?? weight, weight)) return [node];
   initializers.set(name, weight);
-  return readingTransposed(node, name);
+  return insertTranspose(node, name);
 }
 
 function hasZeroRow({ shape: [rows, width], data }: HostTensor): boolean {
   return width > 1 && range(rows).some((row) => data.subarray(row * width, (row + 1) * width).every((value) => !value));
 }
 
-export function recoverTorchScript(file: OnnxFile): Recovered {
+export function recoverTorchScript(file: OnnxFile): RecoveredGraph {
   const initializers = new Map(file.initializers);
   const nodes = file.nodes
     .flatMap((node) => unmerge(node, initializers))
     .flatMap((node) => untranspose(node, file, initializers));
-  const read = new Set(nodes.flatMap(({ inputs }) => inputs));
+  const usedNames = new Set(nodes.flatMap(({ inputs }) => inputs));
   const folded = [...initializers]
-    .filter(([name, { dtype }]) => isDerived(name) && read.has(name) && dtype === 'float32')
+    .filter(([name, { dtype }]) => isDerived(name) && usedNames.has(name) && dtype === 'float32')
     .map(([name]) => name);
   if (folded.length > 0) {
     const what = folded.some((name) => name.startsWith('onnx::Conv')) ? 'BatchNorm' : 'parameters';
-    throw exportAgain(
-      `The exporter has folded ${what} into ${listed(folded)}, so trained weights would not load back. With dynamo=False it needs training=torch.onnx.TrainingMode.TRAINING and do_constant_folding=False.`,
+    throw reexportError(
+      `The exporter has folded ${what} into ${quoteNames(folded)}, so trained weights would not load back. With dynamo=False it needs training=torch.onnx.TrainingMode.TRAINING and do_constant_folding=False.`,
     );
   }
 
-  const statistics = statisticsOf(nodes);
+  const statistics = findRunningStatistics(nodes);
   const roles = new Map<string, Role>();
-  const unclear: string[] = [];
+  const ambiguousNames: string[] = [];
   for (const [name, { dtype }] of initializers) {
     if (isDerived(name)) continue;
     if (dtype !== 'float32') roles.set(name, 'frozen');
     else if (statistics.has(name)) roles.set(name, 'statistic');
     else if (isParameter(name)) roles.set(name, 'trainable');
-    else unclear.push(name);
+    else ambiguousNames.push(name);
   }
-  if (unclear.length > 0)
-    throw exportAgain(
-      `With dynamo=False, the file does not tell parameters from buffers, so the role of ${listed(unclear)} is unknown.`,
+  if (ambiguousNames.length > 0)
+    throw reexportError(
+      `With dynamo=False, the file does not tell parameters from buffers, so the role of ${quoteNames(ambiguousNames)} is unknown.`,
     );
 
   const tables = new Set(

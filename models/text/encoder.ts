@@ -1,18 +1,18 @@
 import * as z from 'zod';
-import { type Asset, type Assets, assetSchema } from '../../shared/assets.js';
+import { type Asset, type AssetStore, assetSchema } from '../../shared/assets.js';
 import { float32, type HostTensor } from '../../shared/tensor.js';
 
 /** A frozen model that turns text into vectors of length 1. A text's vectors do not depend on what else is encoded. */
-export interface Encoder {
+export interface SentenceEncoder {
   readonly width: number;
   /** [texts, width] */
   pooled(texts: readonly string[]): Promise<HostTensor>;
   /** Of its first tokens, of which there is at least one. [tokens, width] */
-  tokens(text: string, most: number): Promise<HostTensor>;
+  tokens(text: string, maxTokens: number): Promise<HostTensor>;
 }
 
 export const DEFAULT_ENCODER = 'Xenova/all-MiniLM-L6-v2';
-export const HASHED = 'hashed';
+export const HASHED_ENCODER = 'hashed';
 
 /** An encoder as the server describes it to clients. The one that hashes words has no files. */
 export const encoderManifestSchema = z.object({
@@ -24,13 +24,13 @@ export const encoderManifestSchema = z.object({
 
 export type EncoderManifest = z.output<typeof encoderManifestSchema>;
 
-export const encoderAssets = (manifest?: EncoderManifest): Asset[] => Object.values(manifest?.files ?? {});
+export const listEncoderAssets = (manifest?: EncoderManifest): Asset[] => Object.values(manifest?.files ?? {});
 
 /** How a platform runs an ONNX encoder whose files are among `assets`. */
-export type OpenEncoder = (manifest: Required<EncoderManifest>, assets: Assets) => Promise<Encoder>;
+export type OpenEncoder = (manifest: Required<EncoderManifest>, assets: AssetStore) => Promise<SentenceEncoder>;
 
 /** Scales a vector in place. Zeros stay. */
-export function toUnit(vector: Float32Array): Float32Array {
+export function normalizeInPlace(vector: Float32Array): Float32Array {
   let squares = 0;
   for (const value of vector) squares += value * value;
   const length = Math.sqrt(squares) || 1;
@@ -42,10 +42,10 @@ export function toUnit(vector: Float32Array): Float32Array {
 export function meanDirection(rows: ArrayLike<number>, width: number): Float32Array {
   const sum = new Float32Array(width);
   for (let start = 0; start < rows.length; start += width) for (let i = 0; i < width; i++) sum[i] += rows[start + i];
-  return toUnit(sum);
+  return normalizeInPlace(sum);
 }
 
-export function stacked(vectors: readonly ArrayLike<number>[], width: number): HostTensor {
+export function stackVectors(vectors: readonly ArrayLike<number>[], width: number): HostTensor {
   const data = new Float32Array(vectors.length * width);
   for (const [row, vector] of vectors.entries()) data.set(vector, row * width);
   return float32(data, [vectors.length, width]);

@@ -1,23 +1,23 @@
 import { SeededRandom } from '../../shared/random.js';
-import { type Encoder, meanDirection, stacked, toUnit } from './encoder.js';
+import { meanDirection, normalizeInPlace, type SentenceEncoder, stackVectors } from './encoder.js';
 
 export const HASHED_WIDTH = 96;
 
 /** A random direction for each word. It needs no download, and knows nothing of meaning but whether two words are the same. */
-export function hashedEncoder(width: number): Encoder {
-  const vectorOf = (word: string) => {
+export function createHashedEncoder(width: number): SentenceEncoder {
+  const embedWord = (word: string) => {
     const random = new SeededRandom('word', word);
-    return toUnit(new Float32Array(width).map(() => random.uniform() - 0.5));
+    return normalizeInPlace(new Float32Array(width).map(() => random.uniform() - 0.5));
   };
-  const tokensOf = (text: string, most?: number) =>
-    stacked((text.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ['']).slice(0, most).map(vectorOf), width);
+  const embedTokens = (text: string, maxTokens?: number) =>
+    stackVectors((text.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ['']).slice(0, maxTokens).map(embedWord), width);
   return {
     width,
     pooled: async (texts) =>
-      stacked(
-        texts.map((text) => meanDirection(tokensOf(text).data, width)),
+      stackVectors(
+        texts.map((text) => meanDirection(embedTokens(text).data, width)),
         width,
       ),
-    tokens: async (text, most) => tokensOf(text, most),
+    tokens: async (text, maxTokens) => embedTokens(text, maxTokens),
   };
 }

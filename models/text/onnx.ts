@@ -1,11 +1,17 @@
 import { Tokenizer } from '@huggingface/tokenizers';
 import type { OnnxRuntime } from '../../kernels/cpu/backend.js';
-import type { Assets } from '../../shared/assets.js';
-import { inputError, messageOf } from '../../shared/errors.js';
+import type { AssetStore } from '../../shared/assets.js';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
 import type { TokenizerFiles } from '../language/tokenizer.js';
-import { type Encoder, type EncoderManifest, meanDirection, stacked, toUnit } from './encoder.js';
+import {
+  type EncoderManifest,
+  meanDirection,
+  normalizeInPlace,
+  type SentenceEncoder,
+  stackVectors,
+} from './encoder.js';
 
 /** What sentence-transformers trained MiniLM to read. */
 const MAX_TOKENS = 256;
@@ -21,15 +27,16 @@ export interface VectorCache {
 export async function openTransformer(
   ort: OnnxRuntime,
   { name, files }: Omit<Required<EncoderManifest>, 'width'>,
-  assets: Assets,
+  assets: AssetStore,
 ) {
-  const unfit = (error: unknown) => inputError(`${name} is not a text encoder that Covey can run: ${messageOf(error)}`);
+  const unsupportedError = (error: unknown) =>
+    inputError(`${name} is not a text encoder that Covey can run: ${getErrorMessage(error)}`);
   try {
     const { tokenizer, settings }: TokenizerFiles = JSON.parse(
       new TextDecoder().decode(await assets.read(files.tokenizer)),
     );
     const library = new Tokenizer(tokenizer, settings);
-    const most = Math.min(MAX_TOKENS, Number(settings.model_max_length) || Infinity);
+    const maxTokens = Math.min(MAX_TOKENS, Number(settings.model_max_length) || Infinity);
     const options = {
       intraOpNumThreads: 1,
       interOpNumThreads: 1,
@@ -38,34 +45,36 @@ export async function openTransformer(
     } as const;
     const session = await ort.InferenceSession.create(await assets.read(files.model), options);
     return async (text: string) => {
-      const { ids: all } = library.encode(text.slice(0, MAX_CHARACTERS));
+      const { ids: allIds } = library.encode(text.slice(0, MAX_CHARACTERS));
       // The closing token stays.
-      const ids = all.toSpliced(most - 1, all.length - most);
+      const ids = allIds.toSpliced(maxTokens - 1, allIds.length - maxTokens);
       const values: Record<string, number[]> = { input_ids: ids, attention_mask: ids.map(() => 1) };
       const feeds = session.inputNames.map((input) => [
         input,
         new ort.Tensor('int64', BigInt64Array.from(values[input] ?? ids.map(() => 0), BigInt), [1, ids.length]),
       ]);
-      const results = await session.run(Object.fromEntries(feeds)).catch((error) => Promise.reject(unfit(error)));
+      const results = await session
+        .run(Object.fromEntries(feeds))
+        .catch((error) => Promise.reject(unsupportedError(error)));
       const { data, dims } = results[session.outputNames[0]];
-      if (dims.length !== 3) throw unfit('its first output must have a vector for each token.');
+      if (dims.length !== 3) throw unsupportedError('its first output must have a vector for each token.');
       return float32(data as Float32Array, dims.slice(1));
     };
   } catch (error) {
-    throw unfit(error);
+    throw unsupportedError(error);
   }
 }
 
 /** Mean pooling, as in sentence-transformers. The model is opened only if the cache lacks something. */
-export function onnxEncoder(
+export function createOnnxEncoder(
   runtime: () => Promise<OnnxRuntime>,
   manifest: Required<EncoderManifest>,
-  assets: Assets,
+  assets: AssetStore,
   cache: VectorCache = new Map(),
-): Encoder {
+): SentenceEncoder {
   const { width } = manifest;
   let transformer: ReturnType<typeof openTransformer> | undefined;
-  const statesOf = async (text: string) => {
+  const computeStates = async (text: string) => {
     transformer ??= runtime().then((ort) => openTransformer(ort, manifest, assets));
     const { data } = await (await transformer)(text);
     cache.set(`pooled ${text}`, meanDirection(data, width));
@@ -75,15 +84,17 @@ export function onnxEncoder(
     width,
     async pooled(texts) {
       const vectors = [];
-      for (const text of texts) vectors.push(cache.get(`pooled ${text}`) ?? meanDirection(await statesOf(text), width));
-      return stacked(vectors, width);
+      for (const text of texts)
+        vectors.push(cache.get(`pooled ${text}`) ?? meanDirection(await computeStates(text), width));
+      return stackVectors(vectors, width);
     },
-    async tokens(text, most) {
-      let vectors = cache.get(`${most} ${text}`);
+    async tokens(text, maxTokens) {
+      let vectors = cache.get(`${maxTokens} ${text}`);
       if (!vectors) {
-        vectors = (await statesOf(text)).slice(0, most * width);
-        for (const row of range(vectors.length / width)) toUnit(vectors.subarray(row * width, (row + 1) * width));
-        cache.set(`${most} ${text}`, vectors);
+        vectors = (await computeStates(text)).slice(0, maxTokens * width);
+        for (const row of range(vectors.length / width))
+          normalizeInPlace(vectors.subarray(row * width, (row + 1) * width));
+        cache.set(`${maxTokens} ${text}`, vectors);
       }
       return float32(vectors, [vectors.length / width, width]);
     },

@@ -1,31 +1,31 @@
 import { readFile } from 'node:fs/promises';
 import * as z from 'zod';
-import { parseAddress, showAddress } from '../../shared/address.js';
+import { formatAddress, parseAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
-import { type Issued, TRUST } from '../../shared/invitation.js';
-import { ifAbsent, OWNER_ONLY, writeAtomically } from '../../shared/node/files.js';
-import { digestOf } from '../../shared/node/hash.js';
+import { type IssuedInvitation, TRUST_PATTERN } from '../../shared/invitation.js';
+import { ignoreNotFound, OWNER_ONLY, writeAtomically } from '../../shared/node/files.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 
 export const ADMIN_FILE = 'admin.json';
 
 /** Where the server last listened, and the token that its admin calls take. */
-export type AdminCredential = Issued;
+export type AdminCredential = IssuedInvitation;
 
 /** Opens the dashboard and the metrics, and nothing else. */
-export const watchTokenOf = (adminToken: string) => digestOf(`watch ${adminToken}`);
+export const deriveMonitoringToken = (adminToken: string) => sha256Sync(`watch ${adminToken}`);
 
-const schema = z.object({
+const adminFileSchema = z.object({
   format: z.literal(1),
   address: z.string(),
-  trust: z.string().regex(TRUST),
+  trust: z.string().regex(TRUST_PATTERN),
   token: z.string().regex(/^[0-9a-f]{64}$/),
 });
 
 export async function readAdminFile(path: string): Promise<AdminCredential | undefined> {
-  const text = await readFile(path, 'utf8').catch(ifAbsent);
+  const text = await readFile(path, 'utf8').catch(ignoreNotFound);
   if (text === undefined) return undefined;
   try {
-    const { address, trust, token } = schema.parse(JSON.parse(text));
+    const { address, trust, token } = adminFileSchema.parse(JSON.parse(text));
     return { address: parseAddress(address), trust, token };
   } catch {
     throw inputError(
@@ -35,6 +35,6 @@ export async function readAdminFile(path: string): Promise<AdminCredential | und
 }
 
 export function writeAdminFile(path: string, { address, trust, token }: AdminCredential): Promise<void> {
-  const content: z.output<typeof schema> = { format: 1, address: showAddress(address), trust, token };
+  const content: z.output<typeof adminFileSchema> = { format: 1, address: formatAddress(address), trust, token };
   return writeAtomically(path, `${JSON.stringify(content, null, 2)}\n`, { mode: OWNER_ONLY });
 }

@@ -1,6 +1,6 @@
 import { appendFileSync } from 'node:fs';
 import { OWNER_ONLY } from '../../shared/node/files.js';
-import { RateLimit } from './rate.js';
+import { RateLimiter } from './rate.js';
 
 export type AuditEvent =
   'started' | 'invited' | 'enrolled' | 'revoked' | 'refused' | 'declined' | 'submitted' | 'cancelled' | 'ended';
@@ -8,13 +8,13 @@ export type AuditEvent =
 /** Who did what, as JSON Lines. It names invitations by their ids, and never holds a token or a ticket. */
 export class AuditLog {
   /** Anyone can cause a refusal, and must not be able to fill the disk with them. */
-  readonly #noise = new RateLimit({ perSecond: 1, burst: 100 });
+  readonly #refusalLimiter = new RateLimiter({ perSecond: 1, burst: 100 });
   #unrecorded = 0;
 
   constructor(private readonly path: string) {}
 
   record(event: AuditEvent, details: Readonly<Record<string, unknown>>): void {
-    if (['refused', 'declined'].includes(event) && !this.#noise.take('')) this.#unrecorded++;
+    if (['refused', 'declined'].includes(event) && !this.#refusalLimiter.tryAcquire('')) this.#unrecorded++;
     else {
       const line = {
         time: new Date().toISOString(),

@@ -1,18 +1,18 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import type * as wire from '../../protos/messages.js';
-import { secretHex } from '../../shared/digest.js';
+import { secureRandomHex } from '../../shared/digest.js';
 import { signInText } from '../../shared/invitation.js';
-import { digestOf } from '../../shared/node/hash.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import { loadSodium } from '../../shared/sodium.js';
-import { Rejection } from '../rejection.js';
+import { StatusError } from '../rejection.js';
 import type { SiteRecord } from '../storage/storage.js';
-import { watchTokenOf } from './admin-file.js';
+import { deriveMonitoringToken } from './admin-file.js';
 import type { AuditLog } from './audit.js';
-import { type Directory, revoked } from './directory.js';
-import { type Rate, RateLimit } from './rate.js';
+import { revokedError, type SiteRegistry } from './directory.js';
+import { type Rate, RateLimiter } from './rate.js';
 
 /** What a transport knows of who is calling. */
-export interface Credentials {
+export interface CallCredentials {
   readonly bearer?: string;
   /** The remote address. */
   readonly from: string;
@@ -26,9 +26,9 @@ export interface Caller {
   readonly site?: SiteRecord;
 }
 
-export interface GateOptions {
+export interface AuthenticatorOptions {
   /** A simulation has none. */
-  readonly access?: { readonly directory: Directory; readonly audit: AuditLog; readonly adminToken: string };
+  readonly access?: { readonly directory: SiteRegistry; readonly audit: AuditLog; readonly adminToken: string };
   /** Whether a client needs no invitation, and may make up a key. */
   readonly open: boolean;
   /** The one key that will do, for a simulation that other machines can reach. */
@@ -36,116 +36,127 @@ export interface GateOptions {
   readonly callRate?: Rate;
 }
 
-export const ownerNamed = (site: string) => `site ${site}`;
+export const siteOwnerId = (site: string) => `site ${site}`;
 
-export const bearerIn = (header: string | null | undefined) => /^Bearer (.+)$/.exec(header ?? '')?.[1];
+export const parseBearer = (header: string | null | undefined) => /^Bearer (.+)$/.exec(header ?? '')?.[1];
 
 export const CALL_RATE: Rate = { perSecond: 1000, burst: 2000 };
 const LIFETIMES_MS = { challenge: 600_000, ticket: 86_400_000 };
 const MIN_KEY_LENGTH = 32;
 
-const same = (a: string, b: string) => timingSafeEqual(Buffer.from(digestOf(a)), Buffer.from(digestOf(b)));
+const constantTimeEqual = (a: string, b: string) =>
+  timingSafeEqual(Buffer.from(sha256Sync(a)), Buffer.from(sha256Sync(b)));
 
 /**
  * Decides who a caller is. Challenges and tickets are stamped with a key that lasts as long as the process, so none is
  * stored.
  */
-export class Gate {
-  readonly #key = randomBytes(32);
-  readonly #calls: RateLimit;
+export class Authenticator {
+  readonly #hmacKey = randomBytes(32);
+  readonly #rateLimiter: RateLimiter;
 
-  constructor(private readonly options: GateOptions) {
-    this.#calls = new RateLimit(options.callRate ?? CALL_RATE);
+  constructor(private readonly options: AuthenticatorOptions) {
+    this.#rateLimiter = new RateLimiter(options.callRate ?? CALL_RATE);
   }
 
-  challenge({ from }: Credentials): string {
-    this.count(from);
-    return this.#stamp('challenge', secretHex(16));
+  issueChallenge({ from }: CallCredentials): string {
+    this.checkRate(from);
+    return this.#signToken('challenge', secureRandomHex(16));
   }
 
   async signIn(
-    { challenge, signature, ...applicant }: wire.SignInRequest,
-    { from }: Credentials,
+    { challenge, signature, ...enrolment }: wire.SignInRequest,
+    { from }: CallCredentials,
   ): Promise<wire.SignInResponse> {
-    this.count(from);
-    if (!this.#read('challenge', challenge)) throw new Rejection('ABORTED', 'The challenge has expired.');
+    this.checkRate(from);
+    if (!this.#verifyToken('challenge', challenge)) throw new StatusError('ABORTED', 'The challenge has expired.');
     const { access } = this.options;
     try {
       if (!access)
-        throw new Rejection('PERMISSION_DENIED', 'This server belongs to a simulation, which takes no other clients.');
-      if (!(await isSigned(signInText(applicant.audience, challenge), signature, applicant.publicKey)))
-        throw new Rejection('UNAUTHENTICATED', 'The signature is not that of the key.');
-      const { name, group = '', publicKey } = await access.directory.admit(applicant, from);
-      return { name, group, ticket: this.#stamp('ticket', publicKey) };
+        throw new StatusError(
+          'PERMISSION_DENIED',
+          'This server belongs to a simulation, which takes no other clients.',
+        );
+      if (!(await verifySignature(signInText(enrolment.audience, challenge), signature, enrolment.publicKey)))
+        throw new StatusError('UNAUTHENTICATED', 'The signature is not that of the key.');
+      const { name, group = '', publicKey } = await access.directory.enrol(enrolment, from);
+      return { name, group, ticket: this.#signToken('ticket', publicKey) };
     } catch (error) {
-      throw error instanceof Rejection ? this.#logged(error, from) : error;
+      throw error instanceof StatusError ? this.#auditRefusal(error, from) : error;
     }
   }
 
   /** Revocation is looked up on every call. */
-  caller({ bearer = '', from, fromWeb }: Credentials): Caller {
+  authenticate({ bearer = '', from, fromWeb }: CallCredentials): Caller {
     const { access } = this.options;
     const open = this.options.open && !fromWeb;
-    const site = access?.directory.siteOf(this.#read('ticket', bearer) ?? '');
+    const site = access?.directory.findByKey(this.#verifyToken('ticket', bearer) ?? '');
     // A simulation's workers and a relay each speak for many clients.
-    if (access && !site?.relay) this.count(site?.publicKey ?? (open ? digestOf(bearer) : from));
-    if (site?.revoked) throw this.#logged(revoked(), from, site.name);
-    if (site) return { owner: ownerNamed(site.name), site };
-    if (bearer.startsWith('ticket.')) throw new Rejection('ABORTED', 'The ticket has expired.');
-    if (!open || (this.options.onlyKey && !same(bearer, this.options.onlyKey)))
-      throw this.#logged(
-        new Rejection(
+    if (access && !site?.relay) this.checkRate(site?.publicKey ?? (open ? sha256Sync(bearer) : from));
+    if (site?.revoked) throw this.#auditRefusal(revokedError(), from, site.name);
+    if (site) return { owner: siteOwnerId(site.name), site };
+    if (bearer.startsWith('ticket.')) throw new StatusError('ABORTED', 'The ticket has expired.');
+    if (!open || (this.options.onlyKey && !constantTimeEqual(bearer, this.options.onlyKey)))
+      throw this.#auditRefusal(
+        new StatusError(
           'UNAUTHENTICATED',
           'This server takes invited sites only. Its operator makes an invitation with "covey invite".',
         ),
         from,
       );
     if (bearer.length < MIN_KEY_LENGTH)
-      throw new Rejection(
+      throw new StatusError(
         'UNAUTHENTICATED',
         `Send a key of at least ${MIN_KEY_LENGTH} characters as "authorization: Bearer <key>".`,
       );
-    return { owner: digestOf(bearer) };
+    return { owner: sha256Sync(bearer) };
   }
 
   /** To `watch`, the token that only shows will do as well. */
-  checkAdmin({ bearer = '', from }: Credentials, purpose: 'change' | 'watch' = 'change'): void {
+  checkAdmin({ bearer = '', from }: CallCredentials, purpose: 'change' | 'watch' = 'change'): void {
     const token = this.options.access?.adminToken;
-    if (token && (same(bearer, token) || (purpose === 'watch' && same(bearer, watchTokenOf(token))))) return;
-    this.count(from);
-    throw this.#logged(new Rejection('UNAUTHENTICATED', "That is not this server's admin credential."), from);
+    if (
+      token &&
+      (constantTimeEqual(bearer, token) ||
+        (purpose === 'watch' && constantTimeEqual(bearer, deriveMonitoringToken(token))))
+    )
+      return;
+    this.checkRate(from);
+    throw this.#auditRefusal(new StatusError('UNAUTHENTICATED', "That is not this server's admin credential."), from);
   }
 
   /** Throws if the caller is past its rate. */
-  count(caller: string): void {
-    if (!this.#calls.take(caller))
-      throw new Rejection('RESOURCE_EXHAUSTED', `The limit is ${this.#calls.rate.perSecond} calls a second.`);
+  checkRate(caller: string): void {
+    if (!this.#rateLimiter.tryAcquire(caller))
+      throw new StatusError('RESOURCE_EXHAUSTED', `The limit is ${this.#rateLimiter.rate.perSecond} calls a second.`);
   }
 
-  #logged(refusal: Rejection, from: string, site?: string): Rejection {
+  #auditRefusal(refusal: StatusError, from: string, site?: string): StatusError {
     this.options.access?.audit.record('refused', { reason: refusal.message, site, from });
     return refusal;
   }
 
-  #stamp(
+  #signToken(
     kind: keyof typeof LIFETIMES_MS,
     subject: string,
     untilMs = Math.ceil(performance.now()) + LIFETIMES_MS[kind],
   ): string {
     const text = `${kind}.${subject}.${untilMs}`;
-    return `${text}.${createHmac('sha256', this.#key).update(text).digest('base64url')}`;
+    return `${text}.${createHmac('sha256', this.#hmacKey).update(text).digest('base64url')}`;
   }
 
   /** The subject of something that this process stamped, unless it has expired. */
-  #read(kind: keyof typeof LIFETIMES_MS, stamped: string): string | undefined {
-    const [claimed, subject, until] = stamped.split('.');
+  #verifyToken(kind: keyof typeof LIFETIMES_MS, token: string): string | undefined {
+    const [claimedKind, subject, until] = token.split('.');
     const valid =
-      claimed === kind && Number(until) > performance.now() && same(stamped, this.#stamp(kind, subject, Number(until)));
+      claimedKind === kind &&
+      Number(until) > performance.now() &&
+      constantTimeEqual(token, this.#signToken(kind, subject, Number(until)));
     return valid ? subject : undefined;
   }
 }
 
-async function isSigned(text: string, signature: string, publicKey: string): Promise<boolean> {
+async function verifySignature(text: string, signature: string, publicKey: string): Promise<boolean> {
   const sodium = await loadSodium();
   try {
     const key = sodium.from_base64(publicKey);

@@ -6,7 +6,7 @@ export interface Rate {
 const SWEEP_MS = 60_000;
 
 /** A token bucket for each caller. */
-export class RateLimit {
+export class RateLimiter {
   /** When each bucket will be full again. One that is full is forgotten. */
   readonly #fullAt = new Map<string, number>();
   #sweptAt = 0;
@@ -17,11 +17,11 @@ export class RateLimit {
   ) {}
 
   /** Whether the caller may go on. */
-  take(caller: string): boolean {
+  tryAcquire(caller: string): boolean {
     const now = this.nowMs();
     const costMs = 1000 / this.rate.perSecond;
     if (now - this.#sweptAt > SWEEP_MS) {
-      for (const [each, at] of this.#fullAt) if (at <= now) this.#fullAt.delete(each);
+      for (const [bucket, fullAt] of this.#fullAt) if (fullAt <= now) this.#fullAt.delete(bucket);
       this.#sweptAt = now;
     }
     const owedMs = Math.max(0, (this.#fullAt.get(caller) ?? 0) - now) + costMs;

@@ -1,25 +1,27 @@
-import { cohortBound } from '../../methods/aggregation/route.js';
-import type { Instance } from '../../methods/instance.js';
-import { cohortRules } from '../../methods/job.js';
+import { cohortSizeBound } from '../../methods/aggregation/route.js';
+import type { MethodInstance } from '../../methods/instance.js';
+import { resolveCohortRules } from '../../methods/job.js';
 import { CoveyError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
-import { byName } from '../../shared/records.js';
+import { compareNames } from '../../shared/records.js';
 import { SecretRandom } from '../../shared/secret-random.js';
 
 /** In id order. Under differential privacy each client is drawn on its own and in secret, as the accountant assumes. */
-export function drawCohort(
-  { job, budget }: Pick<Instance, 'job' | 'budget'>,
+export function sampleCohort(
+  { job, accountant }: Pick<MethodInstance, 'job' | 'accountant'>,
   round: number,
   present: readonly string[],
 ): string[] {
-  if (!budget)
-    return new SeededRandom(job.seed, round, 'cohort').sample(present, cohortRules(job).perRound).sort(byName);
+  if (!accountant)
+    return new SeededRandom(job.seed, round, 'cohort')
+      .sample(present, resolveCohortRules(job).perRound)
+      .sort(compareNames);
   const random = new SecretRandom();
-  const cohort = present.filter(() => random.uniform() < budget.q);
-  if (job.privacy.secureAggregation && cohort.length > cohortBound(job))
+  const cohort = present.filter(() => random.uniform() < accountant.q);
+  if (job.privacy.secureAggregation && cohort.length > cohortSizeBound(job))
     throw new CoveyError(
       'failed',
-      `it drew ${cohort.length} clients, and the secure sum has room for ${cohortBound(job)}: far more have joined than clients.count says.`,
+      `it drew ${cohort.length} clients, and the secure sum has room for ${cohortSizeBound(job)}: far more have joined than clients.count says.`,
     );
   return cohort;
 }

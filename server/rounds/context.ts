@@ -1,17 +1,17 @@
 import type { TextExamples } from '../../datasets/texts.js';
 import type { Domain } from '../../methods/contract.js';
-import type { Instance } from '../../methods/instance.js';
+import type { MethodInstance } from '../../methods/instance.js';
 import type { Job } from '../../methods/job.js';
 import type { ServerEvent } from '../events.js';
 import type { Roster } from '../roster.js';
-import type { Inbox } from './inbox.js';
+import type { ReplyReceiver } from './inbox.js';
 import type { Spool } from './spool.js';
 
 /** What it takes to ask clients anything. */
-export interface Channel {
+export interface DispatchContext {
   readonly job: Job;
   readonly roster: Roster;
-  readonly inbox: Inbox;
+  readonly receiver: ReplyReceiver;
   readonly spool: Spool;
   readonly deadlineMs?: number;
   /** Covers what every reply depends on: the run, its job and its schema. */
@@ -21,8 +21,8 @@ export interface Channel {
 }
 
 /** What all the rounds of a run have in common. */
-export interface RoundContext extends Channel {
-  readonly instance: Instance;
+export interface RoundContext extends DispatchContext {
+  readonly instance: MethodInstance;
   readonly quorum: number;
   readonly test?: Domain['data'];
   readonly public?: TextExamples;

@@ -1,6 +1,6 @@
 import { CoveyError } from '../../shared/errors.js';
 
-export interface ExchangeRules {
+export interface QuorumRules {
   readonly members: readonly string[];
   readonly quorum: number;
   /** A further condition on who was accepted. If it holds for some members, it must hold for any more. */
@@ -20,7 +20,7 @@ export interface ExchangeRules {
  * 3. It closes when every member has answered, or when the deadline has passed, provided that a quorum was accepted.
  * 4. It fails as soon as so many were refused that no quorum can be reached.
  */
-export class Exchange {
+export class QuorumBarrier {
   /** The members whose replies were accepted, in their original order. */
   readonly closed: Promise<string[]>;
   readonly #pending: Set<string>;
@@ -28,11 +28,11 @@ export class Exchange {
   readonly #timer: ReturnType<typeof setTimeout> | undefined;
   #overdue = false;
   #open = true;
-  #held = false;
+  #batching = false;
   #resolve!: (accepted: string[]) => void;
   #reject!: (error: unknown) => void;
 
-  constructor(readonly rules: ExchangeRules) {
+  constructor(readonly rules: QuorumRules) {
     this.#pending = new Set(rules.members);
     this.closed = new Promise((resolve, reject) => {
       this.#resolve = resolve;
@@ -46,43 +46,45 @@ export class Exchange {
     return this.#pending;
   }
 
-  awaits(client: string): boolean {
+  isPending(client: string): boolean {
     return this.#open && this.#pending.has(client);
   }
 
   accept(client: string): void {
-    if (!this.awaits(client)) return;
+    if (!this.isPending(client)) return;
     this.#pending.delete(client);
     this.#accepted.add(client);
     this.#closeIfDone();
   }
 
   refuse(client: string, reason: string): void {
-    if (!this.awaits(client)) return;
+    if (!this.isPending(client)) return;
     this.#pending.delete(client);
     const { members, quorum, suffices } = this.rules;
-    const possible = this.#accepted.size + this.#pending.size;
-    if (possible >= quorum && (suffices?.(new Set([...this.#accepted, ...this.#pending])) ?? true)) this.#closeIfDone();
+    const maxAccepted = this.#accepted.size + this.#pending.size;
+    if (maxAccepted >= quorum && (suffices?.(new Set([...this.#accepted, ...this.#pending])) ?? true))
+      this.#closeIfDone();
     else {
-      const refused = `${members.length - possible} of ${members.length} replies were refused`;
-      const lost = possible < quorum ? `the quorum of ${quorum} cannot be met` : 'the secure sum cannot be opened';
-      this.abort(new CoveyError('failed', `${refused}, so ${lost}. The last was from ${client}: ${reason}`));
+      const refused = `${members.length - maxAccepted} of ${members.length} replies were refused`;
+      const consequence =
+        maxAccepted < quorum ? `the quorum of ${quorum} cannot be met` : 'the secure sum cannot be opened';
+      this.abort(new CoveyError('failed', `${refused}, so ${consequence}. The last was from ${client}: ${reason}`));
     }
   }
 
-  /** It does not close between the answers that `give` brings. */
-  atOnce(give: () => void): void {
-    this.#held = true;
+  /** It does not close between the answers that `deliverAnswers` brings. */
+  batch(deliverAnswers: () => void): void {
+    this.#batching = true;
     try {
-      give();
+      deliverAnswers();
     } finally {
-      this.#held = false;
+      this.#batching = false;
     }
     if (this.#open) this.#closeIfDone();
   }
 
   abort(error: unknown): void {
-    this.#shut();
+    this.#close();
     this.#reject(error);
   }
 
@@ -93,18 +95,18 @@ export class Exchange {
   }
 
   #closeIfDone(): void {
-    if (this.#held) return;
+    if (this.#batching) return;
     if (this.#accepted.size < this.rules.quorum || (this.#pending.size > 0 && !this.#overdue)) return;
     if (this.rules.suffices?.(this.#accepted) === false) {
       if (this.#pending.size === 0)
         this.abort(new CoveyError('failed', 'too few clients are left for the secure sum to be opened.'));
       return;
     }
-    this.#shut();
+    this.#close();
     this.#resolve(this.rules.members.filter((member) => this.#accepted.has(member)));
   }
 
-  #shut(): void {
+  #close(): void {
     if (this.#open) this.rules.onShut?.();
     this.#open = false;
     clearTimeout(this.#timer);

@@ -1,33 +1,33 @@
 import type { TextExamples } from '../../datasets/texts.js';
 import type { Compute } from '../../kernels/engine.js';
-import type { Route } from '../../methods/aggregation/route.js';
+import type { ReplyPipeline } from '../../methods/aggregation/route.js';
 import type {
-  Ask,
-  AskOptions,
   Buffered,
   BufferOptions,
   Collected,
   Domain,
   Federation,
   Metrics,
-  Question,
+  RequestOptions,
+  RequestSource,
+  TaskSpec,
 } from '../../methods/contract.js';
-import { type Fields, isSummable, type SummableFields, type Values } from '../../shared/fields.js';
+import { type Fields, type FieldValues, isSummable, type SummableFields } from '../../shared/fields.js';
 import type { SeededRandom } from '../../shared/random.js';
 import { pickBy } from '../../shared/records.js';
 import type { Reply } from '../../shared/wire.js';
-import { type Accepted, Asker, type Poll } from './asker.js';
+import { type AcceptedReply, TaskDispatcher, type TaskRequest } from './asker.js';
 import type { ReplyBuffer } from './buffer.js';
 import type { RoundContext } from './context.js';
-import type { Journal } from './journal.js';
-import { sumOf } from './summing.js';
+import type { RoundJournal } from './journal.js';
+import { aggregate } from './summing.js';
 
-export interface Opening {
+export interface RoundOptions {
   readonly round: number;
   readonly cohort: readonly string[];
   readonly random: SeededRandom;
   readonly compute: Compute;
-  readonly journal: Journal;
+  readonly journal: RoundJournal;
   readonly buffer: ReplyBuffer;
 }
 
@@ -46,77 +46,92 @@ export class Round implements Federation<Domain> {
   /** Accepted replies to the first task. */
   contributors: number | undefined;
   readonly #context: RoundContext;
-  readonly #opening: Opening;
-  readonly #asker: Asker;
+  readonly #options: RoundOptions;
+  readonly #dispatcher: TaskDispatcher;
   /** As they were when the round opened. */
   readonly #groups: ReadonlyMap<string, string | undefined>;
-  #turns = 0;
-  #asking = false;
+  #nextTurn = 0;
+  #isTaskOpen = false;
 
-  constructor(context: RoundContext, opening: Opening) {
+  constructor(context: RoundContext, roundOptions: RoundOptions) {
     const { roster, instance } = context;
     const { dp, secureAggregation } = instance.job.privacy;
-    [this.#context, this.#opening, this.#asker] = [context, opening, new Asker(context, opening.round)];
-    ({ round: this.round, cohort: this.cohort, random: this.random, compute: this.compute } = opening);
+    [this.#context, this.#options, this.#dispatcher] = [
+      context,
+      roundOptions,
+      new TaskDispatcher(context, roundOptions.round),
+    ];
+    ({ round: this.round, cohort: this.cohort, random: this.random, compute: this.compute } = roundOptions);
     ({ test: this.test, public: this.public } = context);
     this.population = roster.members.size;
     this.scores = dp ? 'none' : secureAggregation ? 'sum' : 'each';
-    this.#groups = new Map(opening.cohort.map((client) => [client, roster.groupOf(client)]));
+    this.#groups = new Map(roundOptions.cohort.map((client) => [client, roster.getGroup(client)]));
   }
 
   get traffic() {
-    return this.#asker.traffic;
+    return this.#dispatcher.traffic;
   }
 
   get stateIds(): ReadonlyMap<string, string> {
-    return this.#asker.stateIds;
+    return this.#dispatcher.stateIds;
   }
 
-  readonly groupOf = (client: string) => this.#groups.get(client) ?? this.#context.roster.groupOf(client);
+  readonly groupOf = (client: string) => this.#groups.get(client) ?? this.#context.roster.getGroup(client);
 
   readonly warn = (message: string) => this.#context.emit({ event: 'warning', round: this.round, message });
 
-  mean<Q extends Fields, R extends SummableFields>(task: Question<Q, R>, request: Ask<Q>, options?: AskOptions<R>) {
-    return this.#add('mean', task, request, options as AskOptions) as Promise<Values<R>>;
+  mean<Q extends Fields, R extends SummableFields>(
+    task: TaskSpec<Q, R>,
+    request: RequestSource<Q>,
+    options?: RequestOptions<R>,
+  ) {
+    return this.#aggregate('mean', task, request, options as RequestOptions) as Promise<FieldValues<R>>;
   }
 
-  sum<Q extends Fields, R extends SummableFields>(task: Question<Q, R>, request: Ask<Q>, options?: AskOptions<R>) {
-    return this.#add('sum', task, request, options as AskOptions) as Promise<Values<R>>;
+  sum<Q extends Fields, R extends SummableFields>(
+    task: TaskSpec<Q, R>,
+    request: RequestSource<Q>,
+    options?: RequestOptions<R>,
+  ) {
+    return this.#aggregate('sum', task, request, options as RequestOptions) as Promise<FieldValues<R>>;
   }
 
   async collect<Q extends Fields, R extends Fields>(
-    task: Question<Q, R>,
-    request: Ask<Q>,
-    { among, check }: AskOptions<R> = {},
+    task: TaskSpec<Q, R>,
+    request: RequestSource<Q>,
+    { among, check }: RequestOptions<R> = {},
   ): Promise<Collected<R>> {
-    const route = this.#unprotected(task);
-    const { accepted } = await this.#ask(route, request, among, async (poll) => ({
-      accepted: await this.#asker.poll({
-        ...poll,
+    const pipeline = this.#getUnprotectedPipeline(task);
+    const { accepted } = await this.#runTask(pipeline, request, among, async (taskRequest) => ({
+      accepted: await this.#dispatcher.dispatch({
+        ...taskRequest,
         keepsReplies: true,
-        take(bytes, client) {
-          const { values } = route.receive(bytes);
-          check?.(values as Values<R>, client);
+        accumulate(bytes, client) {
+          const { values } = pipeline.receive(bytes);
+          check?.(values as FieldValues<R>, client);
         },
       }),
     }));
-    return { clients: accepted.map(({ client }) => client), ...this.#replies<R, Accepted>(route, accepted) };
+    return {
+      clients: accepted.map(({ client }) => client),
+      ...this.#iterateReplies<R, AcceptedReply>(pipeline, accepted),
+    };
   }
 
   async buffer<Q extends Fields, R extends Fields>(
-    task: Question<Q, R>,
-    request: Values<Q>,
+    task: TaskSpec<Q, R>,
+    request: FieldValues<Q>,
     options: BufferOptions,
   ): Promise<Buffered<R>> {
-    const route = this.#unprotected(task);
-    const { accepted } = await this.#ask(route, request, undefined, async (poll) => ({
-      accepted: await this.#opening.buffer.next(this.#asker, route, poll, {
+    const pipeline = this.#getUnprotectedPipeline(task);
+    const { accepted } = await this.#runTask(pipeline, request, undefined, async (taskRequest) => ({
+      accepted: await this.#options.buffer.fill(this.#dispatcher, pipeline, taskRequest, {
         ...options,
-        random: this.random.fork('buffer', poll.turn),
+        random: this.random.fork('buffer', taskRequest.turn),
       }),
     }));
     this.cohort = accepted.map(({ client }) => client);
-    return this.#replies<R, (typeof accepted)[number]>(route, accepted);
+    return this.#iterateReplies<R, (typeof accepted)[number]>(pipeline, accepted);
   }
 
   /** JSON cannot hold NaN or infinity, so such a metric is left out. */
@@ -126,14 +141,20 @@ export class Round implements Federation<Domain> {
     else this.clientMetrics.set(client, { ...this.clientMetrics.get(client), ...finite });
   }
 
-  async #add(how: 'sum' | 'mean', task: Question, request: Ask<Fields>, { among, check }: AskOptions = {}) {
-    const route = this.#routeOf(task);
-    const odd = Object.entries(task.reply).find(([, field]) => !isSummable(field));
-    if (odd) throw new TypeError(`The field "${odd[0]}" holds ${odd[1].kind}, which cannot be summed`);
-    const asker = this.#asker;
-    const { journal } = this.#opening;
-    const { values, clipped } = await this.#ask(route, request, among, (poll) =>
-      sumOf({ how, route, poll, check, asker, journal, budget: this.#context.instance.budget }),
+  async #aggregate(
+    how: 'sum' | 'mean',
+    task: TaskSpec,
+    request: RequestSource<Fields>,
+    { among, check }: RequestOptions = {},
+  ) {
+    const pipeline = this.#getPipeline(task);
+    const unsummable = Object.entries(task.reply).find(([, field]) => !isSummable(field));
+    if (unsummable)
+      throw new TypeError(`The field "${unsummable[0]}" holds ${unsummable[1].kind}, which cannot be summed`);
+    const dispatcher = this.#dispatcher;
+    const { journal } = this.#options;
+    const { values, clipped } = await this.#runTask(pipeline, request, among, (poll) =>
+      aggregate({ how, pipeline, poll, check, dispatcher, journal, budget: this.#context.instance.accountant }),
     );
     if (clipped > 0) {
       this.report({ clippedValues: clipped + (this.metrics.clippedValues ?? 0) });
@@ -144,41 +165,43 @@ export class Round implements Federation<Domain> {
     return values;
   }
 
-  #routeOf({ name }: Question): Route {
-    const route = this.#context.instance.routes.get(name);
-    if (!route) throw new RangeError(`The method does not list "${name}" among its tasks`);
-    if (route.withheld) throw new RangeError(`"${name}" is withheld under differential privacy: see federation.scores`);
-    return route;
+  #getPipeline({ name }: TaskSpec): ReplyPipeline {
+    const pipeline = this.#context.instance.pipelines.get(name);
+    if (!pipeline) throw new RangeError(`The method does not list "${name}" among its tasks`);
+    if (pipeline.withheld)
+      throw new RangeError(`"${name}" is withheld under differential privacy: see federation.scores`);
+    return pipeline;
   }
 
-  #unprotected(task: Question): Route {
-    const route = this.#routeOf(task);
-    if (route.masking || route.mechanism || route.rule)
+  #getUnprotectedPipeline(task: TaskSpec): ReplyPipeline {
+    const pipeline = this.#getPipeline(task);
+    if (pipeline.masking || pipeline.mechanism || pipeline.rule)
       throw new RangeError(
         `The job lets the replies to "${task.name}" be summed only. To read each one, the task must say release: 'each'`,
       );
-    return route;
+    return pipeline;
   }
 
   /** Gives a task its turn. Those who were asked and not accepted leave the cohort. */
-  async #ask<Result extends { accepted: readonly Accepted[] }>(
-    { task, sent, mechanism, release }: Route,
-    values: Ask<Fields>,
+  async #runTask<Result extends { accepted: readonly AcceptedReply[] }>(
+    { task, sent, mechanism, release }: ReplyPipeline,
+    values: RequestSource<Fields>,
     among: readonly string[] | undefined,
-    gather: (poll: Omit<Poll, 'take'>) => Promise<Result>,
+    collectReplies: (taskRequest: Omit<TaskRequest, 'accumulate'>) => Promise<Result>,
   ): Promise<Result> {
-    if (this.#asking) throw new RangeError(`"${task.name}" was asked while another task was open: await each in turn`);
-    const chosen = new Set(among ?? this.cohort);
-    const members = this.cohort.filter((client) => chosen.has(client));
+    if (this.#isTaskOpen)
+      throw new RangeError(`"${task.name}" was asked while another task was open: await each in turn`);
+    const selected = new Set(among ?? this.cohort);
+    const members = this.cohort.filter((client) => selected.has(client));
     // A secret draw may come out empty, and its round still gets noise. A buffer chooses for itself.
     if (members.length === 0 && !mechanism && release !== 'buffer')
       throw new RangeError(`"${task.name}" was asked of no member of the cohort`);
     const quorum = Math.min(this.#context.quorum, members.length);
-    this.#asking = true;
+    this.#isTaskOpen = true;
     try {
-      const result = await gather({
+      const result = await collectReplies({
         task: task.name,
-        turn: this.#turns++,
+        turn: this.#nextTurn++,
         members,
         quorum,
         fields: task.request,
@@ -186,23 +209,23 @@ export class Round implements Federation<Domain> {
         reply: sent,
       });
       for (const { client, id, keptState } of result.accepted) {
-        chosen.delete(client);
-        if (keptState) this.#asker.stateIds.set(client, id);
+        selected.delete(client);
+        if (keptState) this.#dispatcher.stateIds.set(client, id);
       }
       this.contributors ??= result.accepted.length;
-      this.cohort = this.cohort.filter((client) => !chosen.has(client));
+      this.cohort = this.cohort.filter((client) => !selected.has(client));
       return result;
     } finally {
-      this.#asking = false;
+      this.#isTaskOpen = false;
     }
   }
 
-  #replies<R extends Fields, A extends Accepted>(route: Route, accepted: readonly A[]) {
+  #iterateReplies<R extends Fields, A extends AcceptedReply>(pipeline: ReplyPipeline, accepted: readonly A[]) {
     const { spool } = this.#context;
     return {
       async *[Symbol.asyncIterator]() {
-        for (const { id, keptState: _, ...about } of accepted)
-          yield { ...about, ...(route.receive(await spool.read(id)) as Reply<R>) };
+        for (const { id, keptState: _, ...metadata } of accepted)
+          yield { ...metadata, ...(pipeline.receive(await spool.read(id)) as Reply<R>) };
       },
     };
   }

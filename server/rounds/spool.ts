@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import type { Payload, Sent, UploadRequest } from '../../protos/messages.js';
 import { CoveyError } from '../../shared/errors.js';
-import { piecesOf, readInto, readWhole } from '../../shared/node/files.js';
-import { digestOf } from '../../shared/node/hash.js';
-import { joined, lengthOf } from '../../shared/safetensors.js';
+import { readInto, readWholeFile, splitForIo } from '../../shared/node/files.js';
+import { sha256Sync } from '../../shared/node/hash.js';
+import { concatBytes, totalByteLength } from '../../shared/safetensors.js';
 import { CHUNK_BYTES } from '../../shared/wire.js';
 
 /** A request up to this size rides in its assignment. A larger one is fetched once for all the clients of a process. */
@@ -31,8 +31,8 @@ export class Spool {
 
   /** Takes a payload as the pieces that it is made of. */
   offer(pieces: readonly Uint8Array[]): Sent<Payload> {
-    const payload = { digest: digestOf(pieces), size: lengthOf(pieces) };
-    if (payload.size <= INLINE_REQUEST_BYTES) return { ...payload, content: joined(pieces) };
+    const payload = { digest: sha256Sync(pieces), size: totalByteLength(pieces) };
+    if (payload.size <= INLINE_REQUEST_BYTES) return { ...payload, content: concatBytes(pieces) };
     this.#append(payload.digest, payload.digest, 0, pieces);
     return payload;
   }
@@ -53,14 +53,14 @@ export class Spool {
     return this.#append(assignmentId, digest, offset, [chunk]);
   }
 
-  holds(assignmentId: string, { digest, size }: Payload): boolean {
+  hasReply(assignmentId: string, { digest, size }: Payload): boolean {
     const reply = this.#files.get(assignmentId);
     return reply?.digest === digest && reply.size === size;
   }
 
   /** `into` must have the reply's size. */
   read(assignmentId: string, into?: Uint8Array): Promise<Uint8Array> {
-    return into ? readInto(into, this.#path(assignmentId)) : readWhole(this.#path(assignmentId));
+    return into ? readInto(into, this.#path(assignmentId)) : readWholeFile(this.#path(assignmentId));
   }
 
   discard(name: string): void {
@@ -88,7 +88,7 @@ export class Spool {
       this.#files.set(name, file);
     }
     if (offset !== file.size) return file.size;
-    const length = lengthOf(pieces);
+    const length = totalByteLength(pieces);
     if (this.#bytes + length > this.maxBytes)
       throw new CoveyError(
         'failed',
@@ -96,7 +96,7 @@ export class Spool {
       );
     const descriptor = openSync(this.#path(name), 'a');
     try {
-      for (const piece of pieces) for (const part of piecesOf(piece)) writeFileSync(descriptor, part);
+      for (const piece of pieces) for (const part of splitForIo(piece)) writeFileSync(descriptor, part);
     } finally {
       closeSync(descriptor);
     }

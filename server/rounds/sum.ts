@@ -1,8 +1,15 @@
-import { dataOf, GRID, labelOf, type Part, partsOf, type Total } from '../../methods/aggregation/totals.js';
+import {
+  formatPartLabel,
+  getPartData,
+  listParts,
+  type PartTotal,
+  type ReplyPart,
+  SUM_RESOLUTION,
+} from '../../methods/aggregation/totals.js';
 import { type Fields, refuse } from '../../shared/fields.js';
-import { free } from '../../shared/free.js';
+import { freeBuffer } from '../../shared/free.js';
 import { total } from '../../shared/records.js';
-import { boundOn, countOf, int32, isTensor } from '../../shared/tensor.js';
+import { countElements, int32, isTensor, magnitudeBound } from '../../shared/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tree.js';
 import type { Reply } from '../../shared/wire.js';
 
@@ -12,7 +19,7 @@ import type { Reply } from '../../shared/wire.js';
  * array, made only when one is that large, which keeps the sum exact for up to 2^17 terms of any size below MAX_TERM.
  */
 const CARRY = 2 ** 36;
-export const MAX_TERM = CARRY * CARRY * GRID;
+export const MAX_TERM = CARRY * CARRY * SUM_RESOLUTION;
 
 // The usual case has loops of its own, each of which sees one type of array. Unrolling halves the time.
 
@@ -29,14 +36,14 @@ function addSteps(low: Float64Array, values: Float32Array, scale: number): void 
 }
 
 function divideSteps(low: Float64Array, out: Float32Array, divisor: number): void {
-  for (let i = 0, n = low.length; i < n; i++) out[i] = (low[i] * GRID) / divisor;
+  for (let i = 0, n = low.length; i < n; i++) out[i] = (low[i] * SUM_RESOLUTION) / divisor;
 }
 
 /** The most that `encode` makes of the replies to these fields: two arrays of float64 for each value, and for each weight. */
 export const maxSumBytes = (fields: Fields) =>
-  total(partsOf(fields).map(({ spec }) => 16 * countOf(spec?.shape ?? []) + 2048));
+  total(listParts(fields).map(({ spec }) => 16 * countElements(spec?.shape ?? []) + 2048));
 
-class Accumulator {
+class ExactAccumulator {
   readonly #low: Float64Array;
   #high: Float64Array | undefined;
 
@@ -46,12 +53,12 @@ class Accumulator {
 
   /** No value's magnitude is above `bound`. */
   add(values: ArrayLike<number>, weight: number, bound: number): void {
-    const [low, scale] = [this.#low, weight / GRID];
+    const [low, scale] = [this.#low, weight / SUM_RESOLUTION];
     if (values instanceof Float32Array && bound * scale + 1 < CARRY) addSteps(low, values, scale);
-    else this.#addCarrying(values, scale);
+    else this.#addWithCarry(values, scale);
   }
 
-  #addCarrying(values: ArrayLike<number>, scale: number): void {
+  #addWithCarry(values: ArrayLike<number>, scale: number): void {
     const low = this.#low;
     for (let i = 0; i < low.length; i++) {
       let steps = Math.floor(values[i] * scale + 0.5);
@@ -71,15 +78,15 @@ class Accumulator {
   }
 
   /** Checks what `encode` gave for `count` terms, and returns the function that adds it. */
-  merger(encoded: unknown, count: number): (() => void) | undefined {
-    const given = Array.isArray(encoded) && encoded.every(isTensor) ? encoded : [];
+  prepareMerge(encoded: unknown, count: number): (() => void) | undefined {
+    const tensors = Array.isArray(encoded) && encoded.every(isTensor) ? encoded : [];
     if (
-      given.length < 1 ||
-      given.length > 2 ||
-      given.some(({ dtype, data }) => dtype !== 'int32' || data.length !== 2 * this.#low.length)
+      tensors.length < 1 ||
+      tensors.length > 2 ||
+      tensors.some(({ dtype, data }) => dtype !== 'int32' || data.length !== 2 * this.#low.length)
     )
       return undefined;
-    const arrays = given.map(({ data }) => new Float64Array(new Int32Array(data).buffer));
+    const arrays = tensors.map(({ data }) => new Float64Array(new Int32Array(data).buffer));
     if (!arrays.every((steps) => steps.every((value) => Number.isInteger(value) && Math.abs(value) <= count * CARRY)))
       return undefined;
     const [low, high] = arrays;
@@ -92,44 +99,47 @@ class Accumulator {
   }
 
   at(i: number): number {
-    return ((this.#high ? this.#high[i] * CARRY : 0) + this.#low[i]) * GRID;
+    return ((this.#high ? this.#high[i] * CARRY : 0) + this.#low[i]) * SUM_RESOLUTION;
   }
 
-  get divide(): Total['divide'] {
+  get divide(): PartTotal['divide'] {
     return this.#high ? undefined : (out, divisor) => divideSteps(this.#low, out, divisor);
   }
 
   free(): void {
-    free(this.#low);
-    if (this.#high) free(this.#high);
+    freeBuffer(this.#low);
+    if (this.#high) freeBuffer(this.#high);
   }
 }
 
 /** The running total of replies. It holds one reply's worth of memory, however many it has taken. */
-export class Sum {
-  readonly #parts: readonly Part[];
+export class ExactSum {
+  readonly #parts: readonly ReplyPart[];
   /** With the weight of the replies that held the part. */
-  readonly #totals = new Map<Part, { values: Accumulator; weight: Accumulator }>();
+  readonly #totals = new Map<ReplyPart, { values: ExactAccumulator; weight: ExactAccumulator }>();
 
   constructor(private readonly fields: Fields) {
-    this.#parts = partsOf(fields);
+    this.#parts = listParts(fields);
   }
 
   /** Takes all of a reply, or throws and takes none of it. */
   add({ values, weight }: Reply): void {
-    if (weight < GRID || weight > MAX_TERM) throw refuse(`its weight of ${weight} is out of range`);
+    if (weight < SUM_RESOLUTION || weight > MAX_TERM) throw refuse(`its weight of ${weight} is out of range`);
     const terms = this.#parts.flatMap((part) => {
-      const data = dataOf(values, part);
+      const data = getPartData(values, part);
       if (!data) return [];
       const factor = this.fields[part.field].unweighted ? 1 : weight;
-      const bound = data instanceof Float32Array ? boundOn(data) : Infinity;
+      const bound = data instanceof Float32Array ? magnitudeBound(data) : Infinity;
       const limit = MAX_TERM / factor;
       for (let i = 0; bound > limit && i < data.length; i++)
-        if (Math.abs(data[i]) > limit) throw refuse(`"${labelOf(part)}" is too large to add`);
+        if (Math.abs(data[i]) > limit) throw refuse(`"${formatPartLabel(part)}" is too large to add`);
       return [{ part, data, factor, bound }];
     });
     for (const { part, data, factor, bound } of terms) {
-      const total = this.#totals.get(part) ?? { values: new Accumulator(data.length), weight: new Accumulator(1) };
+      const total = this.#totals.get(part) ?? {
+        values: new ExactAccumulator(data.length),
+        weight: new ExactAccumulator(1),
+      };
       this.#totals.set(part, total);
       total.values.add(data, factor, bound);
       total.weight.add([1], weight, 1);
@@ -148,23 +158,30 @@ export class Sum {
 
   /** Takes all of a relay's sum of `count` replies, or throws and takes none of it. */
   merge(bytes: Uint8Array, count: number): void {
-    const given = decodeTree(bytes) as ({ values?: unknown; weight?: unknown } | null)[];
-    if (!Array.isArray(given) || given.length !== this.#parts.length)
+    const encodedParts = decodeTree(bytes) as ({ values?: unknown; weight?: unknown } | null)[];
+    if (!Array.isArray(encodedParts) || encodedParts.length !== this.#parts.length)
       throw refuse("it is no sum of this task's replies");
     const merges = this.#parts.flatMap((part, i) => {
-      if (!given[i] && this.fields[part.field].partial) return [];
-      const fresh = () => ({ values: new Accumulator(countOf(part.spec?.shape ?? [])), weight: new Accumulator(1) });
-      const total = this.#totals.get(part) ?? fresh();
-      const weight = new Accumulator(1);
-      weight.merger(given[i]?.weight, count)?.();
-      const adders = [total.values.merger(given[i]?.values, count), total.weight.merger(given[i]?.weight, count)];
-      if (adders.includes(undefined) || !(weight.at(0) > 0)) throw refuse(`its sum of "${labelOf(part)}" is malformed`);
+      if (!encodedParts[i] && this.fields[part.field].partial) return [];
+      const createTotal = () => ({
+        values: new ExactAccumulator(countElements(part.spec?.shape ?? [])),
+        weight: new ExactAccumulator(1),
+      });
+      const total = this.#totals.get(part) ?? createTotal();
+      const weight = new ExactAccumulator(1);
+      weight.prepareMerge(encodedParts[i]?.weight, count)?.();
+      const adders = [
+        total.values.prepareMerge(encodedParts[i]?.values, count),
+        total.weight.prepareMerge(encodedParts[i]?.weight, count),
+      ];
+      if (adders.includes(undefined) || !(weight.at(0) > 0))
+        throw refuse(`its sum of "${formatPartLabel(part)}" is malformed`);
       return [() => this.#totals.set(part, total), ...adders];
     });
     for (const merge of merges) merge?.();
   }
 
-  get totals(): Total[] {
+  get totals(): PartTotal[] {
     return this.#parts.flatMap((part) => {
       const total = this.#totals.get(part);
       if (!total) return [];

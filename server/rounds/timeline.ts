@@ -1,20 +1,20 @@
-import { byName, median, total } from '../../shared/records.js';
-import type { Refusal, RoundTimeline, Span } from '../../shared/report.js';
+import { compareNames, median, total } from '../../shared/records.js';
+import type { AssignmentSpan, Refusal, RoundTimeline } from '../../shared/report.js';
 
 const [MAX_LANES, MAX_REFUSALS] = [24, 20];
 /** A straggler takes this many times as long as the median client, and at least this much longer. */
 const STRAGGLER = { factor: 2, seconds: 0.5 };
 
-interface Timed {
+interface TimedSpan {
   readonly task: string;
   readonly startMs: number;
   endMs?: number;
-  outcome: Span['outcome'];
+  outcome: AssignmentSpan['outcome'];
 }
 
 /** Who was asked what in the open round, and how long they took. */
-export class Timeline {
-  readonly #lanes = new Map<string, Timed[]>();
+export class TimelineRecorder {
+  readonly #lanes = new Map<string, TimedSpan[]>();
   #refusals: Refusal[] = [];
   #opened: { round: number; ms: number } | undefined;
 
@@ -33,53 +33,53 @@ export class Timeline {
     ]);
   }
 
-  end(client: string, outcome: Span['outcome'], reason = ''): void {
-    const timed = this.#lanes.get(client)?.at(-1);
-    if (!timed) return;
-    [timed.endMs, timed.outcome] = [performance.now(), outcome];
+  end(client: string, outcome: AssignmentSpan['outcome'], reason = ''): void {
+    const span = this.#lanes.get(client)?.at(-1);
+    if (!span) return;
+    [span.endMs, span.outcome] = [performance.now(), outcome];
     if (outcome === 'refused' && this.#refusals.length < MAX_REFUSALS)
-      this.#refusals.push({ client, task: timed.task, reason });
+      this.#refusals.push({ client, task: span.task, reason });
   }
 
   /** Nothing between rounds. */
-  get now(): RoundTimeline | undefined {
+  get snapshot(): RoundTimeline | undefined {
     if (!this.#opened) return undefined;
     const { round, ms } = this.#opened;
     const nowMs = performance.now();
-    const seconds = (atMs: number) => Math.round(Math.max(0, atMs - ms)) / 1000;
+    const toSeconds = (atMs: number) => Math.round(Math.max(0, atMs - ms)) / 1000;
     const busy = [...this.#lanes].map(([client, timed]) => ({
       client,
       timed,
       taken: total(timed.map(({ startMs, endMs = nowMs }) => endMs - startMs)) / 1000,
     }));
     // Of two clients, the quicker sets the measure.
-    const usual = -median(busy.map(({ taken }) => -taken));
+    const medianSeconds = -median(busy.map(({ taken }) => -taken));
     const lanes = busy
       .sort((a, b) => b.taken - a.taken)
       .slice(0, MAX_LANES)
       .map(({ client, timed, taken }) => ({
         client,
-        straggler: taken > Math.max(STRAGGLER.factor * usual, usual + STRAGGLER.seconds),
+        straggler: taken > Math.max(STRAGGLER.factor * medianSeconds, medianSeconds + STRAGGLER.seconds),
         spans: timed.map(({ task, startMs, endMs = nowMs, outcome }) => ({
           task,
-          start: seconds(startMs),
-          end: seconds(endMs),
+          start: toSeconds(startMs),
+          end: toSeconds(endMs),
           outcome,
         })),
       }));
     return {
       round,
-      seconds: seconds(nowMs),
+      seconds: toSeconds(nowMs),
       cohort: busy.length,
-      lanes: lanes.sort((a, b) => byName(a.client, b.client)),
+      lanes: lanes.sort((a, b) => compareNames(a.client, b.client)),
     };
   }
 
   /** Buffered assignments go on into the next round. */
   close(): RoundTimeline | undefined {
-    const closed = this.now;
-    for (const [client, timed] of this.#lanes) {
-      if (timed.at(-1)?.outcome === 'open') this.#lanes.set(client, timed.slice(-1));
+    const closed = this.snapshot;
+    for (const [client, spans] of this.#lanes) {
+      if (spans.at(-1)?.outcome === 'open') this.#lanes.set(client, spans.slice(-1));
       else this.#lanes.delete(client);
     }
     [this.#opened, this.#refusals] = [undefined, []];

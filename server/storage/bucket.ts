@@ -1,10 +1,10 @@
 import { AwsClient } from 'aws4fetch';
 import { inputError } from '../../shared/errors.js';
-import { digestOf } from '../../shared/node/hash.js';
-import { type BlobStore, Outage } from './storage.js';
+import { sha256Sync } from '../../shared/node/hash.js';
+import { type BlobStore, StorageUnavailable } from './storage.js';
 
-/** Each attempt may take this long, and as long again for each `SLOWEST_BYTES`. */
-const [PATIENCE_MS, SLOWEST_BYTES] = [30_000, 2 ** 25];
+/** Each attempt may take this long, and as long again for each `BYTES_PER_TIMEOUT`. */
+const [TIMEOUT_MS, BYTES_PER_TIMEOUT] = [30_000, 2 ** 25];
 
 /** A prefix in a bucket of S3, or of anything that speaks its protocol. Only the environment gives credentials. */
 export class Bucket {
@@ -43,7 +43,7 @@ export class Bucket {
 
   async put(key: string, bytes: Uint8Array, digest: string): Promise<void> {
     // With the digest given, the service checks what arrives, and nothing is hashed twice.
-    await this.#call(`/${this.#prefix}${key}`, bytes.length, {
+    await this.#request(`/${this.#prefix}${key}`, bytes.length, {
       method: 'PUT',
       body: bytes as BodyInit,
       headers: { 'x-amz-content-sha256': digest },
@@ -51,44 +51,44 @@ export class Bucket {
   }
 
   get(key: string, size: number): Promise<Uint8Array> {
-    return this.#call(`/${this.#prefix}${key}`, size);
+    return this.#request(`/${this.#prefix}${key}`, size);
   }
 
   async delete(key: string): Promise<void> {
-    await this.#call(`/${this.#prefix}${key}`, 0, { method: 'DELETE' });
+    await this.#request(`/${this.#prefix}${key}`, 0, { method: 'DELETE' });
   }
 
   /** The objects whose keys begin so. */
-  async list(beginning: string): Promise<{ key: string; size: number; modifiedMs: number }[]> {
-    const found: string[] = [];
-    const tag = (xml: string, name: string) => new RegExp(`<${name}>([^<]*)<`).exec(xml)?.[1] ?? '';
-    for (let more = true; more; ) {
+  async list(keyPrefix: string): Promise<{ key: string; size: number; modifiedMs: number }[]> {
+    const objects: string[] = [];
+    const readXmlTag = (xml: string, name: string) => new RegExp(`<${name}>([^<]*)<`).exec(xml)?.[1] ?? '';
+    for (let isTruncated = true; isTruncated; ) {
       const query = new URLSearchParams({
         'list-type': '2',
-        prefix: this.#prefix + beginning,
-        ...(found.length && { 'start-after': tag(found[found.length - 1], 'Key') }),
+        prefix: this.#prefix + keyPrefix,
+        ...(objects.length && { 'start-after': readXmlTag(objects[objects.length - 1], 'Key') }),
       });
-      const page = new TextDecoder().decode(await this.#call(`?${query}`, 0));
-      found.push(...page.split('<Contents>').slice(1));
-      more = tag(page, 'IsTruncated') === 'true';
+      const page = new TextDecoder().decode(await this.#request(`?${query}`, 0));
+      objects.push(...page.split('<Contents>').slice(1));
+      isTruncated = readXmlTag(page, 'IsTruncated') === 'true';
     }
-    return found.map((xml) => ({
-      key: tag(xml, 'Key').slice(this.#prefix.length),
-      size: Number(tag(xml, 'Size')),
-      modifiedMs: Date.parse(tag(xml, 'LastModified')),
+    return objects.map((xml) => ({
+      key: readXmlTag(xml, 'Key').slice(this.#prefix.length),
+      size: Number(readXmlTag(xml, 'Size')),
+      modifiedMs: Date.parse(readXmlTag(xml, 'LastModified')),
     }));
   }
 
-  async #call(path: string, size: number, request: RequestInit = {}): Promise<Uint8Array> {
-    const signal = AbortSignal.timeout(PATIENCE_MS * (1 + Math.ceil(size / SLOWEST_BYTES)));
+  async #request(path: string, size: number, request: RequestInit = {}): Promise<Uint8Array> {
+    const signal = AbortSignal.timeout(TIMEOUT_MS * (1 + Math.ceil(size / BYTES_PER_TIMEOUT)));
     const { status, bytes } = await this.#client
       .fetch(this.#base + path, { ...request, signal, redirect: 'manual' })
       .then(async (response) => ({ status: response.status, bytes: new Uint8Array(await response.arrayBuffer()) }))
-      .catch(() => Promise.reject(new Outage(`${this.url} cannot be reached.`)));
+      .catch(() => Promise.reject(new StorageUnavailable(`${this.url} cannot be reached.`)));
     if (status < 300) return bytes;
     const problem = `${this.url} answered with status ${status}${/<Code>(\w+)/.exec(new TextDecoder().decode(bytes))?.[1].replace(/^/, ', ') ?? ''}.`;
     throw status >= 500 || status === 429
-      ? new Outage(problem)
+      ? new StorageUnavailable(problem)
       : inputError(`${problem} Check the bucket, the region and the credentials.`);
   }
 }
@@ -104,7 +104,7 @@ export function bucketBlobs(
 ): BlobStore {
   return {
     async put(bytes) {
-      const digest = digestOf(bytes);
+      const digest = sha256Sync(bytes);
       await bucket.put(`${folder}/${digest}.${epoch}`, bytes, digest);
       return digest;
     },
@@ -112,7 +112,7 @@ export function bucketBlobs(
       const copies = await bucket.list(`${folder}/${digest}.`);
       for (const { key, size } of copies) {
         const bytes = await bucket.get(key, size);
-        if (digestOf(bytes) === digest) return bytes;
+        if (sha256Sync(bytes) === digest) return bytes;
       }
       throw inputError(
         `${folder}/${digest} in ${bucket.url} is ${copies.length ? 'damaged' : 'missing'}. Restore it from a backup.`,
@@ -120,8 +120,8 @@ export function bucketBlobs(
     },
     async keepOnly(digests) {
       for (const { key, modifiedMs } of await bucket.list(`${folder}/`)) {
-        const [, digest, writer] = /\/([0-9a-f]{64})\.(\d+)$/.exec(key) ?? [];
-        if (Number(writer) <= epoch && !digests.includes(digest) && !(keepMs && Date.now() - modifiedMs < keepMs))
+        const [, digest, writerEpoch] = /\/([0-9a-f]{64})\.(\d+)$/.exec(key) ?? [];
+        if (Number(writerEpoch) <= epoch && !digests.includes(digest) && !(keepMs && Date.now() - modifiedMs < keepMs))
           await bucket.delete(key);
       }
     },

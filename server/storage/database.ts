@@ -1,6 +1,6 @@
 import Database from 'libsql';
 import { inputError } from '../../shared/errors.js';
-import { codeOf } from '../../shared/node/files.js';
+import { getErrorCode } from '../../shared/node/files.js';
 
 /** The version of a database's format is the number of `migrations` applied. Add to such a list; never edit it. */
 export function openDatabase(path: string, migrations: readonly string[]): Database.Database {
@@ -20,7 +20,7 @@ export function openDatabase(path: string, migrations: readonly string[]): Datab
     return database;
   } catch (error) {
     database.close();
-    if (['SQLITE_NOTADB', 'SQLITE_CORRUPT'].includes(codeOf(error) ?? '')) {
+    if (['SQLITE_NOTADB', 'SQLITE_CORRUPT'].includes(getErrorCode(error) ?? '')) {
       throw inputError(`${path} is damaged, or is not Covey's. Restore it from a backup, or use another folder.`);
     }
     throw error;
@@ -39,4 +39,5 @@ export async function transaction<T>(database: Database.Database, write: () => T
 }
 
 /** Rows whose one column is `json`. */
-export const parsed = <T>(rows: unknown[]): T[] => (rows as { json: string }[]).map(({ json }) => JSON.parse(json));
+export const parseJsonRows = <T>(rows: unknown[]): T[] =>
+  (rows as { json: string }[]).map(({ json }) => JSON.parse(json));

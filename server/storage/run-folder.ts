@@ -1,22 +1,22 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { jobSchema } from '../../methods/job.js';
-import { FILES } from '../../models/language/saving.js';
+import { CHECKPOINT_FILES } from '../../models/language/saving.js';
 import { inputError } from '../../shared/errors.js';
 import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';
-import { blobFolder } from './blob-folder.js';
-import { openSqliteStore } from './sqlite.js';
+import { createFolderBlobStore } from './blob-folder.js';
+import { openSqliteRunStore } from './sqlite.js';
 import { STATISTICS_FILE } from './statistics-file.js';
 import type { BlobStore, RunStore } from './storage.js';
 
-const DATABASE = 'run.sqlite';
+const DATABASE_FILE = 'run.sqlite';
 /** Marks a folder that has only the outputs of a run, whose records are in a shared database. */
-const ELSEWHERE = 'run.shared';
+const SHARED_MARKER_FILE = 'run.shared';
 export const REPORT_FILE = 'report.html';
 export const METRICS_FILE = 'metrics.jsonl';
 /** What a run writes, and so might overwrite or delete. */
-const OWN_NAMES = [
+const RESERVED_NAMES = [
   'blobs',
   'spool',
   'clients',
@@ -24,7 +24,7 @@ const OWN_NAMES = [
   REPORT_FILE,
   METRICS_FILE,
   STATISTICS_FILE,
-  ...Object.values(FILES),
+  ...Object.values(CHECKPOINT_FILES),
 ];
 
 export interface RunFolder {
@@ -35,10 +35,10 @@ export interface RunFolder {
   close(): Promise<void>;
 }
 
-export const holdsRun = (folder: string) => existsSync(join(folder, DATABASE));
+export const isRunFolder = (folder: string) => existsSync(join(folder, DATABASE_FILE));
 
 /** Locks a folder for this process, and returns the function that unlocks it. */
-export function claim(folder: string): () => void {
+export function lockFolder(folder: string): () => void {
   const unlock = tryLock(folder);
   if (!unlock) throw inputError(`Another Covey is running in ${folder}. Stop it, or choose another --out.`);
   return unlock;
@@ -46,23 +46,24 @@ export function claim(folder: string): () => void {
 
 /** With `shared`, the run's records and blobs are those, and the folder has only its outputs. */
 export function openRunFolder(folder: string, shared?: Pick<RunFolder, 'store' | 'blobs'>): RunFolder {
-  const isMarked = existsSync(join(folder, ELSEWHERE));
-  if (shared ? holdsRun(folder) : isMarked)
+  const isMarked = existsSync(join(folder, SHARED_MARKER_FILE));
+  if (shared ? isRunFolder(folder) : isMarked)
     throw inputError(
       `${folder} belongs to a run ${shared ? 'without' : 'with'} --database. Start it the same way, or choose another --out.`,
     );
-  const foreign = !holdsRun(folder) && !isMarked && OWN_NAMES.find((name) => existsSync(join(folder, name)));
-  if (foreign)
+  const conflictingName =
+    !isRunFolder(folder) && !isMarked && RESERVED_NAMES.find((name) => existsSync(join(folder, name)));
+  if (conflictingName)
     throw inputError(
-      `${folder} is not a run folder, and a run would overwrite its "${foreign}". Choose another --out.`,
+      `${folder} is not a run folder, and a run would overwrite its "${conflictingName}". Choose another --out.`,
     );
-  const unlock = claim(folder);
+  const unlock = lockFolder(folder);
   try {
-    if (shared) writeFileSync(join(folder, ELSEWHERE), '');
-    const store = shared?.store ?? openSqliteStore(join(folder, DATABASE));
+    if (shared) writeFileSync(join(folder, SHARED_MARKER_FILE), '');
+    const store = shared?.store ?? openSqliteRunStore(join(folder, DATABASE_FILE));
     return {
       store,
-      blobs: shared?.blobs ?? blobFolder(join(folder, 'blobs')),
+      blobs: shared?.blobs ?? createFolderBlobStore(join(folder, 'blobs')),
       spoolPath: join(folder, 'spool'),
       close: () => store.close().finally(unlock),
     };
@@ -84,15 +85,15 @@ export interface RunStatus {
 
 /** "Running" is never stored. It is read from the folder's lock, so a dead server cannot appear to run. */
 export async function readStatus(folder: string): Promise<RunStatus> {
-  const none = inputError(`${folder} holds no run. Give the folder that was passed as --out.`);
-  if (!holdsRun(folder)) throw none;
+  const noRunError = inputError(`${folder} holds no run. Give the folder that was passed as --out.`);
+  if (!isRunFolder(folder)) throw noRunError;
   const unlock = tryLock(folder, 0);
   unlock?.();
-  const store = openSqliteStore(join(folder, DATABASE));
+  const store = openSqliteRunStore(join(folder, DATABASE_FILE));
   try {
     const run = await store.run();
     const history = await store.history();
-    if (!run) throw none;
+    if (!run) throw noRunError;
     const { rounds, method } = jobSchema.parse(run.job);
     const state = run.failure
       ? 'failed'

@@ -1,4 +1,4 @@
-import { openDatabase, parsed, transaction } from './database.js';
+import { openDatabase, parseJsonRows, transaction } from './database.js';
 import type { ServerStore } from './storage.js';
 
 const migrations = [
@@ -9,17 +9,18 @@ const migrations = [
 
 export function openServerStore(path: string): ServerStore {
   const database = openDatabase(path, migrations);
-  const all = async <T>(table: string) => parsed<T>(database.prepare(`SELECT json FROM ${table} ORDER BY rowid`).all());
+  const readAll = async <T>(table: string) =>
+    parseJsonRows<T>(database.prepare(`SELECT json FROM ${table} ORDER BY rowid`).all());
   const put = (table: string, key: string, record: object) =>
     void database.prepare(`INSERT OR REPLACE INTO ${table} VALUES (?, ?)`).run(key, JSON.stringify(record));
   return {
-    invitations: () => all('invitations'),
-    sites: () => all('sites'),
-    jobs: () => all('jobs'),
+    invitations: () => readAll('invitations'),
+    sites: () => readAll('sites'),
+    jobs: () => readAll('jobs'),
     saveAccess: (invitations, sites) =>
       transaction(database, () => {
-        for (const each of invitations) put('invitations', each.id, each);
-        for (const each of sites) put('sites', each.publicKey, each);
+        for (const invitation of invitations) put('invitations', invitation.id, invitation);
+        for (const site of sites) put('sites', site.publicKey, site);
       }),
     saveJob: (job) => transaction(database, () => put('jobs', job.name, job)),
     async close() {

@@ -1,6 +1,13 @@
 import type { RoundSummary } from '../events.js';
-import { openDatabase, parsed, transaction } from './database.js';
-import { type Checkpoint, type Member, type OpenRound, type RunRecord, type RunStore, summaryOf } from './storage.js';
+import { openDatabase, parseJsonRows, transaction } from './database.js';
+import {
+  type OpenRound,
+  type RoundCheckpoint,
+  type RunMember,
+  type RunRecord,
+  type RunStore,
+  toRoundSummary,
+} from './storage.js';
 
 const migrations = [
   `CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
@@ -8,7 +15,7 @@ const migrations = [
    CREATE TABLE rounds (round INTEGER PRIMARY KEY, json TEXT NOT NULL) STRICT;`,
 ];
 
-export function openSqliteStore(path: string): RunStore {
+export function openSqliteRunStore(path: string): RunStore {
   const database = openDatabase(path, migrations);
   const statements = {
     readDocument: database.prepare('SELECT json FROM documents WHERE name = ?'),
@@ -19,16 +26,16 @@ export function openSqliteStore(path: string): RunStore {
     readRounds: database.prepare('SELECT json FROM rounds WHERE round > ? ORDER BY round'),
     writeRound: database.prepare('INSERT INTO rounds VALUES (?, ?)'),
   };
-  const writeMembers = (members: readonly Member[]) => {
+  const writeMembers = (members: readonly RunMember[]) => {
     for (const { id, keyDigest, stateId } of members) statements.writeMember.run(id, keyDigest, stateId);
   };
   return {
-    run: async () => parsed<RunRecord>(statements.readDocument.all('run'))[0],
+    run: async () => parseJsonRows<RunRecord>(statements.readDocument.all('run'))[0],
     saveRun: (run) => transaction(database, () => void statements.writeDocument.run('run', JSON.stringify(run))),
-    checkpoint: async () => parsed<Checkpoint>(statements.readDocument.all('checkpoint'))[0],
-    members: async () => statements.readMembers.all() as Member[],
-    history: async (after = 0) => parsed<RoundSummary>(statements.readRounds.all(after)),
-    openRound: async () => parsed<OpenRound>(statements.readDocument.all('open round'))[0],
+    checkpoint: async () => parseJsonRows<RoundCheckpoint>(statements.readDocument.all('checkpoint'))[0],
+    members: async () => statements.readMembers.all() as RunMember[],
+    history: async (after = 0) => parseJsonRows<RoundSummary>(statements.readRounds.all(after)),
+    openRound: async () => parseJsonRows<OpenRound>(statements.readDocument.all('open round'))[0],
     saveOpenRound: (open, members) =>
       transaction(database, () => {
         statements.writeDocument.run('open round', JSON.stringify(open));
@@ -36,7 +43,7 @@ export function openSqliteStore(path: string): RunStore {
       }),
     commit: (checkpoint, members) =>
       transaction(database, () => {
-        statements.writeRound.run(checkpoint.round, JSON.stringify(summaryOf(checkpoint)));
+        statements.writeRound.run(checkpoint.round, JSON.stringify(toRoundSummary(checkpoint)));
         statements.writeDocument.run('checkpoint', JSON.stringify(checkpoint));
         statements.deleteDocument.run('open round');
         writeMembers(members);

@@ -1,16 +1,16 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Summary } from '../../datasets/summary.js';
+import type { DataSummary } from '../../datasets/summary.js';
 import { inputError } from '../../shared/errors.js';
 import { readInput, writeAtomically } from '../../shared/node/files.js';
 
 export const STATISTICS_FILE = 'statistics.json';
 const FORMAT = 1;
 
-export const writeStatistics = (folder: string, summary: Summary) =>
+export const writeStatistics = (folder: string, summary: DataSummary) =>
   writeAtomically(join(folder, STATISTICS_FILE), `${JSON.stringify({ format: FORMAT, ...summary }, undefined, 1)}\n`);
 
-export async function readStatistics(folder: string): Promise<Summary> {
+export async function readStatistics(folder: string): Promise<DataSummary> {
   const path = join(folder, STATISTICS_FILE);
   if (!existsSync(path)) throw inputError(`The sites of the run in ${folder} have pooled no statistics.`);
   const { format, ...summary } = JSON.parse(new TextDecoder().decode(await readInput(path)));

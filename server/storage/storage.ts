@@ -1,5 +1,5 @@
 import type { BackendName } from '../../kernels/backend.js';
-import type { Account } from '../../methods/aggregation/budget.js';
+import type { PrivacySpent } from '../../methods/aggregation/budget.js';
 import type { Domain } from '../../methods/contract.js';
 import { CoveyError } from '../../shared/errors.js';
 import type { RoundTimeline } from '../../shared/report.js';
@@ -19,7 +19,7 @@ export interface RunRecord {
   readonly endedEarly?: string;
 }
 
-export interface Member {
+export interface RunMember {
   readonly id: string;
   readonly keyDigest: string;
   /** The last committed assignment in which the client kept private state; empty if there was none. */
@@ -27,26 +27,26 @@ export interface Member {
 }
 
 /** The last committed round. */
-export interface Checkpoint extends RoundSummary {
+export interface RoundCheckpoint extends RoundSummary {
   readonly schema: Domain['schema'];
   /** Of the blob that holds the method's state. */
   readonly stateDigest: string;
-  readonly account?: Account;
+  readonly account?: PrivacySpent;
   readonly timeline?: RoundTimeline;
 }
 
-export const summaryOf = ({
+export const toRoundSummary = ({
   schema: _,
   stateDigest: __,
   account: _account,
   timeline: _timeline,
   ...summary
-}: Checkpoint): RoundSummary => summary;
+}: RoundCheckpoint): RoundSummary => summary;
 
 /** The round after that, once it has a sum that must not be done over. */
-export interface OpenRound extends Pick<Checkpoint, 'round' | 'account'> {
+export interface OpenRound extends Pick<RoundCheckpoint, 'round' | 'account'> {
   /** Nothing, while the only sum is that of the sites' statistics. */
-  readonly schema?: Checkpoint['schema'];
+  readonly schema?: RoundCheckpoint['schema'];
   readonly cohort: readonly string[];
   /** By turn, the digest of the blob that holds the sum. */
   readonly entries: Readonly<Record<number, string>>;
@@ -58,15 +58,15 @@ export interface OpenRound extends Pick<Checkpoint, 'round' | 'account'> {
 export interface RunStore {
   run(): Promise<RunRecord | undefined>;
   saveRun(run: RunRecord): Promise<void>;
-  checkpoint(): Promise<Checkpoint | undefined>;
-  members(): Promise<Member[]>;
+  checkpoint(): Promise<RoundCheckpoint | undefined>;
+  members(): Promise<RunMember[]>;
   /** The rounds after this one, or all. */
   history(after?: number): Promise<RoundSummary[]>;
   openRound(): Promise<OpenRound | undefined>;
   /** `members` are those that are new or have changed. */
-  saveOpenRound(open: OpenRound, members: readonly Member[]): Promise<void>;
+  saveOpenRound(open: OpenRound, members: readonly RunMember[]): Promise<void>;
   /** Ends the open round. */
-  commit(checkpoint: Checkpoint, members: readonly Member[]): Promise<void>;
+  commit(checkpoint: RoundCheckpoint, members: readonly RunMember[]): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -124,7 +124,7 @@ export interface ServerStore {
 }
 
 /** The storage that several servers share, for as long as this one is the active one. */
-export interface Term {
+export interface LeaderTerm {
   /** For messages. */
   readonly place: string;
   /** Aborts when the term is over. Nothing can be stored after that. */
@@ -132,12 +132,12 @@ export interface Term {
   readonly server: ServerStore;
   /** A server with one job calls its run ''. */
   run(name: string): { store: RunStore; blobs: BlobStore };
-  /** What every server must have alike. The first to ask has it `made`. */
-  secret(name: string, made: () => Promise<string>): Promise<string>;
+  /** What every server must have alike. The first to ask has it `generate`. */
+  secret(name: string, generate: () => Promise<string>): Promise<string>;
 }
 
 /** Shared storage is out of reach, or another server has it. That ends a term, and never a run. */
-export class Outage extends CoveyError {
+export class StorageUnavailable extends CoveyError {
   constructor(message: string) {
     super('failed', message);
   }

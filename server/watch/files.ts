@@ -2,23 +2,23 @@ import { appendFileSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { packagePath, writeAtomically } from '../../shared/node/files.js';
-import type { Report, RoundSummary } from '../../shared/report.js';
+import type { RoundSummary, RunReport } from '../../shared/report.js';
 import type { Run } from '../run.js';
 import { METRICS_FILE, REPORT_FILE } from '../storage/run-folder.js';
-import { reportOf } from './report.js';
+import { buildReport } from './report.js';
 
-const lineOf = ({ round, clients, metrics, clientMetrics, seconds, bytesDown, bytesUp }: RoundSummary) =>
+const formatMetricsLine = ({ round, clients, metrics, clientMetrics, seconds, bytesDown, bytesUp }: RoundSummary) =>
   `${JSON.stringify({ format: 1, round, clients, metrics, clientMetrics, seconds, bytesDown, bytesUp })}\n`;
 
 /** The database is the record, and this a copy. Each start writes it anew, which mends whatever a crash left. */
 export const rewriteMetrics = (out: string, history: readonly RoundSummary[]) =>
-  writeFile(join(out, METRICS_FILE), history.map(lineOf));
+  writeFile(join(out, METRICS_FILE), history.map(formatMetricsLine));
 
 export const appendMetrics = (out: string, round: RoundSummary) =>
-  appendFileSync(join(out, METRICS_FILE), lineOf(round));
+  appendFileSync(join(out, METRICS_FILE), formatMetricsLine(round));
 
 /** A report gets passed around, and differential privacy rests on nobody's knowing who was drawn. */
-const withoutCohorts = (report: Report): Report => ({
+const withoutCohorts = (report: RunReport): RunReport => ({
   ...report,
   timeline: undefined,
   refusals: undefined,
@@ -27,7 +27,7 @@ const withoutCohorts = (report: Report): Report => ({
 
 /** One file that needs nothing else. Returns its path. */
 export async function writeReport(run: Run, ending: { state: string; note?: string }): Promise<string> {
-  const report = await reportOf(run, ending);
+  const report = await buildReport(run, ending);
   // No text can then end the element that it stands in.
   const json = JSON.stringify(report.dp ? withoutCohorts(report) : report).replaceAll('<', '\\u003c');
   const path = join(run.options.out, REPORT_FILE);

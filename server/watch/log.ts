@@ -1,5 +1,5 @@
 import { inputError } from '../../shared/errors.js';
-import { fileProblem } from '../../shared/node/files.js';
+import { describeFileError } from '../../shared/node/files.js';
 import { pickBy } from '../../shared/records.js';
 
 const LEVELS: Record<string, 'warn' | 'error'> = {
@@ -10,12 +10,12 @@ const LEVELS: Record<string, 'warn' | 'error'> = {
   failed: 'error',
 };
 /** These come once for each reply or chunk. */
-const TOO_MANY = ['answered', 'transfer'];
+const UNLOGGED_EVENTS = ['answered', 'transfer'];
 /** Live objects that some events carry. */
-const NOT_DATA = ['sitting', 'finished'];
+const UNLOGGED_KEYS = ['sitting', 'finished'];
 
 /** A listener that appends each event to a file, if there is one, and passes it on. */
-export async function logging<Event extends { event: string }>(
+export async function withEventLog<Event extends { event: string }>(
   path: string | undefined,
   next?: (event: Event) => void,
 ) {
@@ -26,15 +26,15 @@ export async function logging<Event extends { event: string }>(
     // A log that can no longer be written must not stop the run.
     destination = pino.destination({ dest: path, sync: true, mkdir: true, maxLength: 2 ** 24 }).on('error', () => {});
   } catch (error) {
-    throw inputError(`Cannot write the log to ${path}: ${fileProblem(error)}.`);
+    throw inputError(`Cannot write the log to ${path}: ${describeFileError(error)}.`);
   }
   const logger = pino(
     { timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
     destination,
   );
   return (event: Event) => {
-    if (!TOO_MANY.includes(event.event))
-      logger[LEVELS[event.event] ?? 'info'](pickBy(event, (_, key) => !NOT_DATA.includes(key)));
+    if (!UNLOGGED_EVENTS.includes(event.event))
+      logger[LEVELS[event.event] ?? 'info'](pickBy(event, (_, key) => !UNLOGGED_KEYS.includes(key)));
     next?.(event);
   };
 }

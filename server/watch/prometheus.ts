@@ -1,6 +1,6 @@
 import { collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import type { Jobs } from '../admin.js';
-import type { Reception } from '../reception.js';
+import type { JobAdmin } from '../admin.js';
+import type { RunRouter } from '../reception.js';
 
 const HELP = {
   round: 'The last committed round of the running job.',
@@ -15,24 +15,24 @@ const HELP = {
 };
 
 /** Returns the function that gives one scrape. */
-export function scraper(reception: Reception, jobs: Jobs) {
+export function createScraper(router: RunRouter, jobs: JobAdmin) {
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
-  const gauge = (name: string, help: string, ...labelNames: string[]) =>
+  const createGauge = (name: string, help: string, ...labelNames: string[]) =>
     new Gauge({ name: `covey_${name}`, help, labelNames, registers: [registry] });
-  const ofRun = Object.entries(HELP).map(
-    ([name, help]) => [name as keyof typeof HELP, gauge(name, help, 'run')] as const,
+  const runGauges = Object.entries(HELP).map(
+    ([name, help]) => [name as keyof typeof HELP, createGauge(name, help, 'run')] as const,
   );
-  const metric = gauge('metric', "The last round's metrics, such as accuracy and epsilon.", 'run', 'name');
-  const queue = gauge('jobs', 'Jobs by state.', 'state');
+  const metricGauge = createGauge('metric', "The last round's metrics, such as accuracy and epsilon.", 'run', 'name');
+  const jobsGauge = createGauge('jobs', 'Jobs by state.', 'state');
 
   return async () => {
-    const { jobs: lines } = await jobs.list();
-    for (const each of [metric, queue, ...ofRun.map(([, one]) => one)]) each.reset();
-    for (const { state } of lines) queue.inc({ state });
-    const { run } = reception;
+    const { jobs: jobStatuses } = await jobs.list();
+    for (const staleGauge of [metricGauge, jobsGauge, ...runGauges.map(([, runGauge]) => runGauge)]) staleGauge.reset();
+    for (const { state } of jobStatuses) jobsGauge.inc({ state });
+    const { run } = router;
     if (run) {
-      const { name, last, roster, inbox, options } = run;
+      const { name, last, roster, receiver, options } = run;
       const values: Record<keyof typeof HELP, number | undefined> = {
         round: last?.round,
         rounds: options.checked.job.rounds,
@@ -42,10 +42,10 @@ export function scraper(reception: Reception, jobs: Jobs) {
         round_bytes_down: last?.bytesDown,
         round_bytes_up: last?.bytesUp,
         clients_present: roster.present.length,
-        clients_working: inbox.pending.length,
+        clients_working: receiver.pending.length,
       };
-      for (const [key, each] of ofRun) each.set({ run: name }, values[key] ?? 0);
-      for (const [key, value] of Object.entries(last?.metrics ?? {})) metric.set({ run: name, name: key }, value);
+      for (const [key, runGauge] of runGauges) runGauge.set({ run: name }, values[key] ?? 0);
+      for (const [key, value] of Object.entries(last?.metrics ?? {})) metricGauge.set({ run: name, name: key }, value);
     }
     return { type: registry.contentType, text: await registry.metrics() };
   };

@@ -1,35 +1,35 @@
-import { byName } from '../../shared/records.js';
-import type { ClientState, Report } from '../../shared/report.js';
+import { compareNames } from '../../shared/records.js';
+import type { ClientStatus, RunReport } from '../../shared/report.js';
 import type { Run } from '../run.js';
 
 /** A page lists no more clients than this, and draws a curve for each only if they are as few as the second. */
-const [MAX_LISTED, MAX_DRAWN] = [200, 12];
+const [MAX_LISTED_CLIENTS, MAX_CHARTED_CLIENTS] = [200, 12];
 /** An open round is shown in place of the last once it has taken this long. */
 const SLOW_SECONDS = 2;
 
-const URGENCY: ClientState['state'][] = ['revoked', 'away', 'working', 'ready', 'took part'];
+const STATES_BY_URGENCY: ClientStatus['state'][] = ['revoked', 'away', 'working', 'ready', 'took part'];
 
 /** How a run stands, with its rounds after `after`. */
-export async function reportOf(
+export async function buildReport(
   run: Run,
   { state, note }: { state: string; note?: string },
   after = 0,
-): Promise<Report> {
-  const { roster, inbox, last, options } = run;
+): Promise<RunReport> {
+  const { roster, receiver, last, options } = run;
   const { method, rounds, privacy } = options.checked.job;
-  const live = state === 'running';
-  const stateOf = (name: string): ClientState['state'] => {
-    if (roster.barred.has(name)) return 'revoked';
-    if (!live) return 'took part';
-    if (!roster.sessionOf(name)) return 'away';
-    return inbox.assignmentOf(name) ? 'working' : 'ready';
+  const isRunning = state === 'running';
+  const getClientState = (name: string): ClientStatus['state'] => {
+    if (roster.evicted.has(name)) return 'revoked';
+    if (!isRunning) return 'took part';
+    if (!roster.getSession(name)) return 'away';
+    return receiver.getAssignment(name) ? 'working' : 'ready';
   };
   const clients = [...new Set([...roster.members.keys(), ...roster.present])].map((name) => ({
     name,
-    state: stateOf(name),
+    state: getClientState(name),
     metrics: last?.clientMetrics[name] ?? {},
   }));
-  const open = inbox.timeline.now;
+  const openTimeline = receiver.timeline.snapshot;
   const history = await options.folder.store.history(after);
   return {
     runId: options.record.id,
@@ -40,14 +40,15 @@ export async function reportOf(
     note,
     secureAggregation: privacy.secureAggregation !== undefined,
     dp: privacy.dp && { delta: privacy.dp.delta, epsilon: privacy.dp.epsilon },
-    history: clients.length > MAX_DRAWN ? history.map((round) => ({ ...round, clientMetrics: {} })) : history,
-    refusals: inbox.timeline.refusals,
-    timeline: open && (!live || !last || open.seconds > SLOW_SECONDS) ? open : last?.timeline,
+    history: clients.length > MAX_CHARTED_CLIENTS ? history.map((round) => ({ ...round, clientMetrics: {} })) : history,
+    refusals: receiver.timeline.refusals,
+    timeline:
+      openTimeline && (!isRunning || !last || openTimeline.seconds > SLOW_SECONDS) ? openTimeline : last?.timeline,
     clients: clients
-      .sort((a, b) => URGENCY.indexOf(a.state) - URGENCY.indexOf(b.state))
-      .slice(0, MAX_LISTED)
-      .sort((a, b) => byName(a.name, b.name)),
+      .sort((a, b) => STATES_BY_URGENCY.indexOf(a.state) - STATES_BY_URGENCY.indexOf(b.state))
+      .slice(0, MAX_LISTED_CLIENTS)
+      .sort((a, b) => compareNames(a.name, b.name)),
     population: clients.length,
-    present: live ? roster.present.length : undefined,
+    present: isRunning ? roster.present.length : undefined,
   };
 }

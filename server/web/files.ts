@@ -5,9 +5,9 @@ import { dirname, extname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { packagePath } from '../../shared/node/files.js';
-import { digestOf } from '../../shared/node/hash.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 
-const TYPES: Record<string, string> = {
+const CONTENT_TYPES: Record<string, string> = {
   '.html': 'text/html; charset=utf-8',
   '.css': 'text/css',
   '.js': 'text/javascript',
@@ -16,33 +16,42 @@ const TYPES: Record<string, string> = {
 };
 
 /** Too large to pack with Covey, and so served from the installed ONNX Runtime, whose two halves must match. */
-const RUNTIME = ['ort.wasm.bundle.min.mjs', 'ort-wasm-simd-threaded.wasm'];
+const ONNX_RUNTIME_FILES = ['ort.wasm.bundle.min.mjs', 'ort-wasm-simd-threaded.wasm'];
 
-async function pathOf(name: string): Promise<string | undefined> {
+async function findStaticFile(name: string): Promise<string | undefined> {
   const folder = packagePath('dist', 'pages');
-  if (RUNTIME.includes(name))
+  if (ONNX_RUNTIME_FILES.includes(name))
     return join(dirname(createRequire(import.meta.url).resolve('onnxruntime-web/wasm')), name);
   return (await readdir(folder)).includes(name) ? join(folder, name) : undefined;
 }
 
-const packed = new Map<string, Promise<{ bytes: Buffer; etag: string }>>();
+const gzipCache = new Map<string, Promise<{ bytes: Buffer; etag: string }>>();
 
-async function pack(path: string) {
+async function gzipFile(path: string) {
   const bytes = await promisify(gzip)(await readFile(path));
-  return { bytes, etag: `W/"${digestOf(bytes).slice(0, 32)}"` };
+  return { bytes, etag: `W/"${sha256Sync(bytes).slice(0, 32)}"` };
 }
 
 /** Returns whether there is a file of that name. */
-export async function sendFile(name: string, { headers }: IncomingMessage, response: ServerResponse): Promise<boolean> {
-  const path = await pathOf(name);
+export async function sendStaticFile(
+  name: string,
+  { headers }: IncomingMessage,
+  response: ServerResponse,
+): Promise<boolean> {
+  const path = await findStaticFile(name);
   if (!path) return false;
-  const packing = packed.get(name) ?? pack(path);
-  packed.set(name, packing);
-  const { bytes, etag } = await packing;
-  const about = { 'content-type': TYPES[extname(name)], 'cache-control': 'no-cache', vary: 'accept-encoding', etag };
-  if (headers['if-none-match'] === etag) response.writeHead(304, about).end();
+  const compressed = gzipCache.get(name) ?? gzipFile(path);
+  gzipCache.set(name, compressed);
+  const { bytes, etag } = await compressed;
+  const responseHeaders = {
+    'content-type': CONTENT_TYPES[extname(name)],
+    'cache-control': 'no-cache',
+    vary: 'accept-encoding',
+    etag,
+  };
+  if (headers['if-none-match'] === etag) response.writeHead(304, responseHeaders).end();
   else if (headers['accept-encoding']?.includes('gzip'))
-    response.writeHead(200, { ...about, 'content-encoding': 'gzip' }).end(bytes);
-  else response.writeHead(200, about).end(await promisify(gunzip)(bytes));
+    response.writeHead(200, { ...responseHeaders, 'content-encoding': 'gzip' }).end(bytes);
+  else response.writeHead(200, responseHeaders).end(await promisify(gunzip)(bytes));
   return true;
 }

@@ -10,58 +10,60 @@ import {
 import { connectNodeAdapter } from '@connectrpc/connect-node';
 import { status } from '@grpc/grpc-js';
 import { MAX_MESSAGE_BYTES } from '../../protos/limits.js';
-import { describeFederation, fromConnect, toConnect } from '../../protos/shapes.js';
+import { fromConnect, loadFederationDescriptor, toConnect } from '../../protos/shapes.js';
 import { onAbort } from '../../shared/turns.js';
-import { bearerIn, type Credentials } from '../access/gate.js';
-import type { Calls } from '../calls.js';
-import { asRejection } from '../rejection.js';
+import { type CallCredentials, parseBearer } from '../access/gate.js';
+import type { CallTable } from '../calls.js';
+import { asStatusError } from '../rejection.js';
 
-const FROM = createContextKey('');
+const REMOTE_ADDRESS = createContextKey('');
 
-const credentialsOf = ({ requestHeader, values }: HandlerContext): Credentials => ({
-  bearer: bearerIn(requestHeader.get('authorization')),
-  from: values.get(FROM),
+const readCredentials = ({ requestHeader, values }: HandlerContext): CallCredentials => ({
+  bearer: parseBearer(requestHeader.get('authorization')),
+  from: values.get(REMOTE_ADDRESS),
   fromWeb: true,
 });
 
-function toError(error: unknown): ConnectError {
-  const { code, message } = asRejection(error);
+function toConnectError(error: unknown): ConnectError {
+  const { code, message } = asStatusError(error);
   return new ConnectError(message, status[code] as number as Code);
 }
 
-function implement({ name, input, output }: DescMethod, { unary, streaming }: Calls) {
+function createMethodHandler({ name, input, output }: DescMethod, { unary, streaming }: CallTable) {
   if (name in unary) {
     return async (request: object, context: HandlerContext) => {
       try {
-        return toConnect(output, await unary[name](fromConnect(input, request) as never, credentialsOf(context)));
+        return toConnect(output, await unary[name](fromConnect(input, request) as never, readCredentials(context)));
       } catch (error) {
-        throw toError(error);
+        throw toConnectError(error);
       }
     };
   }
   return async function* (request: object, context: HandlerContext) {
     try {
-      const messages = streaming[name](fromConnect(input, request) as never, credentialsOf(context));
+      const messages = streaming[name](fromConnect(input, request) as never, readCredentials(context));
       onAbort(context.signal, () => messages.destroy());
       for await (const message of messages) yield toConnect(output, message);
     } catch (error) {
-      throw toError(error);
+      throw toConnectError(error);
     }
   };
 }
 
-export function grpcWebHandler(calls: Calls): RequestListener {
-  const service = describeFederation();
+export function grpcWebHandler(calls: CallTable): RequestListener {
+  const service = loadFederationDescriptor();
   return connectNodeAdapter({
     grpc: false,
     connect: false,
     readMaxBytes: MAX_MESSAGE_BYTES,
     acceptCompression: [],
-    contextValues: ({ socket }) => createContextValues().set(FROM, socket.remoteAddress ?? ''),
+    contextValues: ({ socket }) => createContextValues().set(REMOTE_ADDRESS, socket.remoteAddress ?? ''),
     routes: (router) =>
       void router.service(
         service,
-        Object.fromEntries(service.methods.map((method) => [method.localName, implement(method, calls)])) as never,
+        Object.fromEntries(
+          service.methods.map((method) => [method.localName, createMethodHandler(method, calls)]),
+        ) as never,
       ),
   });
 }

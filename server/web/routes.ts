@@ -1,22 +1,22 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { SERVICE_NAME } from '../../protos/load.js';
 import { inputError } from '../../shared/errors.js';
-import type { Overview } from '../../shared/report.js';
-import { bearerIn, type Gate } from '../access/gate.js';
-import type { Jobs } from '../admin.js';
-import type { Calls } from '../calls.js';
-import type { Reception } from '../reception.js';
-import { asRejection } from '../rejection.js';
-import { reportOf } from '../watch/report.js';
-import { sendFile } from './files.js';
+import type { DashboardOverview } from '../../shared/report.js';
+import { type Authenticator, parseBearer } from '../access/gate.js';
+import type { JobAdmin } from '../admin.js';
+import type { CallTable } from '../calls.js';
+import type { RunRouter } from '../reception.js';
+import { asStatusError } from '../rejection.js';
+import { buildReport } from '../watch/report.js';
+import { sendStaticFile } from './files.js';
 
-export interface WebOptions {
-  readonly gate: Gate;
-  readonly calls: Calls;
+export interface HttpHandlerOptions {
+  readonly authenticator: Authenticator;
+  readonly calls: CallTable;
   /** Beside the server's own. */
   readonly origins: readonly string[];
-  readonly jobs: Jobs;
-  readonly reception: Reception;
+  readonly jobs: JobAdmin;
+  readonly router: RunRouter;
 }
 
 export function parseOrigin(text: string): string {
@@ -29,7 +29,7 @@ export function parseOrigin(text: string): string {
 const PAGES: Record<string, string> = { '/join': 'join.html', '/dashboard': 'dashboard.html' };
 const HTTP_STATUS: Record<string, number> = { UNAUTHENTICATED: 401, RESOURCE_EXHAUSTED: 429 };
 
-const GUARDS = {
+const SECURITY_HEADERS = {
   'content-security-policy':
     "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
   'x-content-type-options': 'nosniff',
@@ -37,7 +37,13 @@ const GUARDS = {
 };
 
 /** All that the server does over HTTP/1.1: gRPC-Web, its two pages, and what the dashboard and Prometheus read. */
-export function webHandler({ gate, calls, origins, jobs, reception }: WebOptions): RequestListener {
+export function createHttpHandler({
+  authenticator,
+  calls,
+  origins,
+  jobs,
+  router,
+}: HttpHandlerOptions): RequestListener {
   // A server that no browser calls never loads these.
   let grpcWeb: Promise<RequestListener> | undefined;
   let prometheus: Promise<() => Promise<{ type: string; text: string }>> | undefined;
@@ -46,7 +52,7 @@ export function webHandler({ gate, calls, origins, jobs, reception }: WebOptions
    * The origin is checked here as well as by the browser, which would still send a call that it only hides the answer
    * to.
    */
-  async function call(request: IncomingMessage, response: ServerResponse) {
+  async function handleGrpcWeb(request: IncomingMessage, response: ServerResponse) {
     const { origin, host } = request.headers;
     if (origin && ![...origins, `http://${host}`, `https://${host}`].includes(origin))
       return response.writeHead(403).end('This origin is not allowed. The operator allows one with --allow-origin.\n');
@@ -64,33 +70,36 @@ export function webHandler({ gate, calls, origins, jobs, reception }: WebOptions
     (await grpcWeb)(request, response);
   }
 
-  async function overview(query: URLSearchParams): Promise<Overview> {
-    const { jobs: lines } = await jobs.list();
-    const { run } = reception;
-    const line = lines.find(({ name }) => name === run?.name);
+  async function buildOverview(query: URLSearchParams): Promise<DashboardOverview> {
+    const { jobs: jobStatuses } = await jobs.list();
+    const { run } = router;
+    const jobStatus = jobStatuses.find(({ name }) => name === run?.name);
     // A page that has earlier rounds of this run asks only for the new ones.
     const after = query.get('run') === run?.options.record.id ? Number(query.get('after')) || 0 : 0;
-    return { jobs: lines, report: run && line && (await reportOf(run, line, after)) };
+    return { jobs: jobStatuses, report: run && jobStatus && (await buildReport(run, jobStatus, after)) };
   }
 
   async function route(request: IncomingMessage, response: ServerResponse) {
     const { pathname, searchParams } = new URL(request.url ?? '/', 'http://server');
-    const credentials = { bearer: bearerIn(request.headers.authorization), from: request.socket.remoteAddress ?? '' };
-    for (const [name, value] of Object.entries(GUARDS)) response.setHeader(name, value);
-    if (pathname.startsWith(`/${SERVICE_NAME}/`)) return call(request, response);
+    const credentials = {
+      bearer: parseBearer(request.headers.authorization),
+      from: request.socket.remoteAddress ?? '',
+    };
+    for (const [name, value] of Object.entries(SECURITY_HEADERS)) response.setHeader(name, value);
+    if (pathname.startsWith(`/${SERVICE_NAME}/`)) return handleGrpcWeb(request, response);
     if (pathname === '/overview' || pathname === '/metrics') {
-      gate.checkAdmin(credentials, 'watch');
+      authenticator.checkAdmin(credentials, 'watch');
       if (pathname === '/metrics')
-        prometheus ??= import('../watch/prometheus.js').then(({ scraper }) => scraper(reception, jobs));
+        prometheus ??= import('../watch/prometheus.js').then(({ createScraper }) => createScraper(router, jobs));
       const { type, text } =
         pathname === '/metrics' && prometheus
           ? await (await prometheus)()
-          : { type: 'application/json', text: JSON.stringify(await overview(searchParams)) };
+          : { type: 'application/json', text: JSON.stringify(await buildOverview(searchParams)) };
       return response.writeHead(200, { 'content-type': type, 'cache-control': 'no-store' }).end(text);
     }
-    gate.count(credentials.from);
+    authenticator.checkRate(credentials.from);
     const name = PAGES[pathname] ?? /^\/assets\/(.+)$/.exec(pathname)?.[1];
-    if (!name || !(await sendFile(name, request, response)))
+    if (!name || !(await sendStaticFile(name, request, response)))
       response
         .writeHead(404)
         .end('This is a Covey server. Open an invitation link, or the link that "covey dashboard" prints.\n');
@@ -98,7 +107,7 @@ export function webHandler({ gate, calls, origins, jobs, reception }: WebOptions
 
   return (request, response) =>
     route(request, response).catch((error) => {
-      const { code, message } = asRejection(error);
+      const { code, message } = asStatusError(error);
       if (response.headersSent) response.destroy();
       else response.writeHead(HTTP_STATUS[code] ?? 500).end(`${message}\n`);
     });

@@ -4,19 +4,19 @@ import { mkdir, readFile, rename, rm, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import type { Asset, Assets } from '../assets.js';
+import type { Asset, AssetStore } from '../assets.js';
 import { CoveyError } from '../errors.js';
-import { mappedEntries } from '../safetensors.js';
+import { toMappedTensors } from '../safetensors.js';
 import type { MappedTensors } from '../tensor.js';
-import { ifAbsent } from './files.js';
+import { ignoreNotFound } from './files.js';
 import { withLock } from './lock.js';
-import { readHeader } from './tensor-files.js';
+import { readSafetensorsHeader } from './tensor-files.js';
 
 /** Holds only what can be fetched or made again. */
 export const cachePath = (...parts: string[]) =>
   resolve(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'covey', ...parts);
 
-async function digestOfFile(path: string): Promise<string> {
+async function hashFile(path: string): Promise<string> {
   const hash = createHash('sha256');
   for await (const chunk of createReadStream(path)) hash.update(chunk);
   return hash.digest('hex');
@@ -29,58 +29,58 @@ async function digestOfFile(path: string): Promise<string> {
 export async function receiveFile(
   path: string,
   { size, digest }: { size: number; digest?: string },
-  from: (offset: number) => AsyncIterable<Uint8Array>,
+  readFrom: (offset: number) => AsyncIterable<Uint8Array>,
 ): Promise<void> {
-  const partial = `${path}.partial`;
-  const received = async () => (await stat(partial).catch(ifAbsent))?.size ?? 0;
-  const offset = await received();
-  await pipeline(offset < size ? from(offset) : [], createWriteStream(partial, { flags: 'a', flush: true }));
-  if ((await received()) < size) throw new CoveyError('payload', 'a download ended early');
-  if ((await received()) > size || (digest && (await digestOfFile(partial)) !== digest)) {
-    await rm(partial);
+  const partialPath = `${path}.partial`;
+  const receivedBytes = async () => (await stat(partialPath).catch(ignoreNotFound))?.size ?? 0;
+  const offset = await receivedBytes();
+  await pipeline(offset < size ? readFrom(offset) : [], createWriteStream(partialPath, { flags: 'a', flush: true }));
+  if ((await receivedBytes()) < size) throw new CoveyError('payload', 'a download ended early');
+  if ((await receivedBytes()) > size || (digest && (await hashFile(partialPath)) !== digest)) {
+    await rm(partialPath);
     throw new CoveyError('payload', 'a download did not match its digest');
   }
-  await rename(partial, path);
+  await rename(partialPath, path);
 }
 
 /** Assets as files named by their digests. Processes may share the folder. */
-export class AssetFolder implements Assets {
+export class AssetFolder implements AssetStore {
   constructor(readonly folder = cachePath('assets')) {}
 
-  pathOf({ digest }: Asset): string {
+  filePath({ digest }: Asset): string {
     return join(this.folder, digest);
   }
 
   async has(asset: Asset): Promise<boolean> {
-    return (await stat(this.pathOf(asset)).catch(ifAbsent))?.size === asset.size;
+    return (await stat(this.filePath(asset)).catch(ignoreNotFound))?.size === asset.size;
   }
 
   read(asset: Asset): Promise<Uint8Array> {
-    return readFile(this.pathOf(asset));
+    return readFile(this.filePath(asset));
   }
 
   async map(asset: Asset): Promise<MappedTensors> {
-    const file = this.pathOf(asset);
-    return mappedEntries(file, (await readHeader(file)).entries);
+    const file = this.filePath(asset);
+    return toMappedTensors(file, (await readSafetensorsHeader(file)).entries);
   }
 
-  receive(asset: Asset, from: (offset: number) => AsyncIterable<Uint8Array>): Promise<void> {
+  receive(asset: Asset, readFrom: (offset: number) => AsyncIterable<Uint8Array>): Promise<void> {
     return withLock(join(this.folder, 'locks', asset.digest), async () => {
-      if (!(await this.has(asset))) await receiveFile(this.pathOf(asset), asset, from);
+      if (!(await this.has(asset))) await receiveFile(this.filePath(asset), asset, readFrom);
     });
   }
 
   async add(chunks: Iterable<Uint8Array> | AsyncIterable<Uint8Array>): Promise<Asset> {
     await mkdir(this.folder, { recursive: true });
-    const temporary = join(this.folder, `${randomUUID()}.tmp`);
+    const temporaryPath = join(this.folder, `${randomUUID()}.tmp`);
     try {
-      await pipeline(chunks, createWriteStream(temporary, { flush: true }));
-      const asset = { digest: await digestOfFile(temporary), size: (await stat(temporary)).size };
+      await pipeline(chunks, createWriteStream(temporaryPath, { flush: true }));
+      const asset = { digest: await hashFile(temporaryPath), size: (await stat(temporaryPath)).size };
       // Another process may have the file mapped.
-      if (!(await this.has(asset))) await rename(temporary, this.pathOf(asset));
+      if (!(await this.has(asset))) await rename(temporaryPath, this.filePath(asset));
       return asset;
     } finally {
-      await rm(temporary, { force: true });
+      await rm(temporaryPath, { force: true });
     }
   }
 }

@@ -3,11 +3,11 @@ import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:f
 import { mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { inputError, messageOf } from '../errors.js';
+import { getErrorMessage, inputError } from '../errors.js';
 
-export const codeOf = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | undefined)?.code;
+export const getErrorCode = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | undefined)?.code;
 
-const reasons: Record<string, string> = {
+const FILE_ERROR_REASONS: Record<string, string> = {
   ENOENT: 'it does not exist',
   EACCES: 'permission is denied',
   EISDIR: 'it is a folder',
@@ -16,17 +16,18 @@ const reasons: Record<string, string> = {
   EROFS: 'the disk is read-only',
 };
 
-export const fileProblem = (error: unknown): string => reasons[codeOf(error) ?? ''] ?? messageOf(error);
+export const describeFileError = (error: unknown): string =>
+  FILE_ERROR_REASONS[getErrorCode(error) ?? ''] ?? getErrorMessage(error);
 
-const unreadable = (path: string) => (error: unknown) => {
-  throw inputError(`Cannot read ${path}: ${fileProblem(error)}.`);
+const throwUnreadable = (path: string) => (error: unknown) => {
+  throw inputError(`Cannot read ${path}: ${describeFileError(error)}.`);
 };
 
 /** Node reads, writes and hashes less than 2 GiB at a time. */
-const PIECE_BYTES = 2 ** 30;
+const MAX_IO_BYTES = 2 ** 30;
 
-export function* piecesOf(bytes: Uint8Array): Generator<Uint8Array> {
-  for (let start = 0; start < bytes.length; start += PIECE_BYTES) yield bytes.subarray(start, start + PIECE_BYTES);
+export function* splitForIo(bytes: Uint8Array): Generator<Uint8Array> {
+  for (let start = 0; start < bytes.length; start += MAX_IO_BYTES) yield bytes.subarray(start, start + MAX_IO_BYTES);
 }
 
 export const readRange = (path: string, start: number, end: number) =>
@@ -35,10 +36,15 @@ export const readRange = (path: string, start: number, end: number) =>
 export async function readInto<Bytes extends Uint8Array>(bytes: Bytes, path: string, start = 0): Promise<Bytes> {
   const file = await open(path);
   try {
-    for (let done = 0; done < bytes.length; ) {
-      const { bytesRead } = await file.read(bytes, done, Math.min(bytes.length - done, PIECE_BYTES), start + done);
+    for (let offset = 0; offset < bytes.length; ) {
+      const { bytesRead } = await file.read(
+        bytes,
+        offset,
+        Math.min(bytes.length - offset, MAX_IO_BYTES),
+        start + offset,
+      );
       if (bytesRead === 0) throw inputError(`${path} ends too soon.`);
-      done += bytesRead;
+      offset += bytesRead;
     }
   } finally {
     await file.close();
@@ -46,24 +52,24 @@ export async function readInto<Bytes extends Uint8Array>(bytes: Bytes, path: str
   return bytes;
 }
 
-export const readWhole = (path: string): Promise<Uint8Array> =>
+export const readWholeFile = (path: string): Promise<Uint8Array> =>
   readFile(path).catch(async (error) => {
-    if (codeOf(error) !== 'ERR_FS_FILE_TOO_LARGE') throw error;
+    if (getErrorCode(error) !== 'ERR_FS_FILE_TOO_LARGE') throw error;
     return readRange(path, 0, (await stat(path)).size);
   });
 
 /** Reads a file that the user named. */
-export const readInput = (path: string): Promise<Uint8Array> => readWhole(path).catch(unreadable(path));
+export const readInput = (path: string): Promise<Uint8Array> => readWholeFile(path).catch(throwUnreadable(path));
 
-export const statInput = (path: string) => stat(path).catch(unreadable(path));
+export const statInput = (path: string) => stat(path).catch(throwUnreadable(path));
 
 /** The file that was given, or else the one of this name in the folder that was. */
-export const fileOrWithin = async (given: string, name: string) =>
-  (await statInput(given)).isDirectory() ? join(given, name) : given;
+export const resolveFileInFolder = async (path: string, name: string) =>
+  (await statInput(path)).isDirectory() ? join(path, name) : path;
 
 /** For `.catch`: a file that is not there gives nothing. */
-export function ifAbsent(error: unknown): undefined {
-  if (codeOf(error) !== 'ENOENT') throw error;
+export function ignoreNotFound(error: unknown): undefined {
+  if (getErrorCode(error) !== 'ENOENT') throw error;
 }
 
 /** The mode of a file that holds a secret, or anything that comes of a client's data. */
@@ -80,45 +86,48 @@ export async function writeAtomically(
 ): Promise<void> {
   const folder = dirname(path);
   await mkdir(folder, { recursive: true });
-  const temporary = `${path}.${randomUUID()}.tmp`;
+  const temporaryPath = `${path}.${randomUUID()}.tmp`;
   try {
-    const file = await open(temporary, 'wx', mode);
+    const file = await open(temporaryPath, 'wx', mode);
     try {
       // `writeFile` would go to the thread pool and back for every 512 KiB.
       const bytes = typeof content === 'string' ? Buffer.from(content) : content;
-      for (let done = 0; done < bytes.length; )
-        done += (await file.write(bytes, done, Math.min(bytes.length - done, PIECE_BYTES))).bytesWritten;
+      for (let offset = 0; offset < bytes.length; )
+        offset += (await file.write(bytes, offset, Math.min(bytes.length - offset, MAX_IO_BYTES))).bytesWritten;
       if (durable) await file.sync();
     } finally {
       await file.close();
     }
-    await rename(temporary, path);
+    await rename(temporaryPath, path);
   } catch (error) {
-    await rm(temporary, { force: true });
+    await rm(temporaryPath, { force: true });
     throw error;
   }
   // Windows cannot open a folder, and does not need to.
   if (durable && process.platform !== 'win32') {
-    const entry = await open(folder, 'r');
-    await entry.sync().finally(() => entry.close());
+    const folderHandle = await open(folder, 'r');
+    await folderHandle.sync().finally(() => folderHandle.close());
   }
 }
 
 /** As `writeAtomically` without `durable`. For a small file, six trips to the thread pool cost more than the write. */
-export function writeAtomicallyNow(path: string, content: Uint8Array, mode: number): void {
+export function writeAtomicallySync(path: string, content: Uint8Array, mode: number): void {
   mkdirSync(dirname(path), { recursive: true });
-  const temporary = `${path}.${randomUUID()}.tmp`;
+  const temporaryPath = `${path}.${randomUUID()}.tmp`;
   try {
-    writeFileSync(temporary, content, { flag: 'wx', mode });
-    renameSync(temporary, path);
+    writeFileSync(temporaryPath, content, { flag: 'wx', mode });
+    renameSync(temporaryPath, path);
   } catch (error) {
-    rmSync(temporary, { force: true });
+    rmSync(temporaryPath, { force: true });
     throw error;
   }
 }
 
 /** Writes each file, and returns the path of the first. */
-export async function writeAll(folder: string, files: Readonly<Record<string, Uint8Array | string>>): Promise<string> {
+export async function writeFiles(
+  folder: string,
+  files: Readonly<Record<string, Uint8Array | string>>,
+): Promise<string> {
   for (const [name, bytes] of Object.entries(files)) await writeAtomically(join(folder, name), bytes);
   return join(folder, Object.keys(files)[0]);
 }

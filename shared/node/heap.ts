@@ -5,4 +5,4 @@ import { setFlagsFromString } from 'node:v8';
  * then starts a full collection every few replies, which takes a third of a server's time. This fixes the room at the
  * most that V8 ever gives. It is for Covey's own processes, never for an app's.
  */
-export const collectLessOften = (): void => setFlagsFromString('--heap-growing-percent=300');
+export const reduceGcFrequency = (): void => setFlagsFromString('--heap-growing-percent=300');

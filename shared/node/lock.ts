@@ -2,8 +2,8 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
 import { inputError, isDiskFull } from '../errors.js';
-import { pause } from '../turns.js';
-import { codeOf, fileProblem } from './files.js';
+import { sleep } from '../turns.js';
+import { describeFileError, getErrorCode } from './files.js';
 
 /**
  * Claims a folder, and returns the function that lets it go; nothing if another process has it. The lock is SQLite's,
@@ -19,9 +19,9 @@ export function tryLock(folder: string, waitMs = 1000): (() => void) | undefined
     return () => void held.close();
   } catch (error) {
     lock?.close();
-    if (codeOf(error) === 'SQLITE_BUSY') return undefined;
+    if (getErrorCode(error) === 'SQLITE_BUSY') return undefined;
     if (isDiskFull(error)) throw error;
-    throw inputError(`Cannot use ${folder} as a folder: ${fileProblem(error)}.`);
+    throw inputError(`Cannot use ${folder} as a folder: ${describeFileError(error)}.`);
   }
 }
 
@@ -30,6 +30,6 @@ const RETRY_MS = 200;
 /** Waits for a folder's lock, however long that takes, and holds it during `work`. */
 export async function withLock<T>(folder: string, work: () => Promise<T>): Promise<T> {
   let unlock = tryLock(folder, 0);
-  for (; !unlock; unlock = tryLock(folder, 0)) await pause(RETRY_MS * (0.5 + Math.random()));
+  for (; !unlock; unlock = tryLock(folder, 0)) await sleep(RETRY_MS * (0.5 + Math.random()));
   return work().finally(unlock);
 }

@@ -1,7 +1,7 @@
-import { arrayTypes, countOf, type HostTensor, type MappedTensor, withData } from '../tensor.js';
+import { arrayTypes, countElements, type HostTensor, type MappedTensor, withData } from '../tensor.js';
 import { readRange } from './files.js';
 
-export async function readMapped(tensor: MappedTensor): Promise<HostTensor> {
-  const { buffer } = await readRange(tensor.file, tensor.offset, tensor.offset + 4 * countOf(tensor.shape));
+export async function readMappedTensor(tensor: MappedTensor): Promise<HostTensor> {
+  const { buffer } = await readRange(tensor.file, tensor.offset, tensor.offset + 4 * countElements(tensor.shape));
   return withData(tensor, new arrayTypes[tensor.dtype](buffer));
 }

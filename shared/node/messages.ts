@@ -1,7 +1,7 @@
-import { free } from '../free.js';
+import { freeBuffer } from '../free.js';
 
 /** Small buffers are cut from a pool that the whole process shares. */
-const OWN_BUFFER_BYTES = Math.max(2 ** 16, Buffer.poolSize);
+const MIN_UNPOOLED_BYTES = Math.max(2 ** 16, Buffer.poolSize);
 /** What gRPC and protobuf put around a chunk. */
 const FRAMING_BYTES = 1024;
 
@@ -10,5 +10,6 @@ const FRAMING_BYTES = 1024;
  * and in the cache, and no collection is set off.
  */
 export function freeMessage(bytes: Uint8Array | undefined): void {
-  if (bytes && bytes.length > OWN_BUFFER_BYTES && bytes.buffer.byteLength - bytes.length < FRAMING_BYTES) free(bytes);
+  if (bytes && bytes.length > MIN_UNPOOLED_BYTES && bytes.buffer.byteLength - bytes.length < FRAMING_BYTES)
+    freeBuffer(bytes);
 }

@@ -2,11 +2,11 @@ import { createHash, type X509Certificate } from 'node:crypto';
 import { isIP, type Socket } from 'node:net';
 import { connect } from 'node:tls';
 import * as grpc from '@grpc/grpc-js';
-import { bareHost, showAddress } from '../address.js';
-import type { Endpoint } from '../invitation.js';
+import { formatAddress, toSocketHost } from '../address.js';
+import type { ServerEndpoint } from '../invitation.js';
 
 /** Of the key alone, so that it outlasts a renewal. */
-export const fingerprintOf = ({ publicKey }: X509Certificate) =>
+export const publicKeyFingerprint = ({ publicKey }: X509Certificate) =>
   createHash('sha256')
     .update(publicKey.export({ type: 'spki', format: 'der' }))
     .digest('base64url');
@@ -15,10 +15,10 @@ export const fingerprintOf = ({ publicKey }: X509Certificate) =>
  * gRPC's own credentials cannot pin: Node calls their check only for a certificate that an authority has already
  * vouched for.
  */
-class Checked extends grpc.ChannelCredentials {
+class PinningCredentials extends grpc.ChannelCredentials {
   constructor(
-    private readonly endpoint: Endpoint,
-    private readonly onDistrust: (why: string) => void,
+    private readonly endpoint: ServerEndpoint,
+    private readonly onUntrusted: (reason: string) => void,
   ) {
     super();
   }
@@ -39,10 +39,10 @@ class Checked extends grpc.ChannelCredentials {
   /** Nothing is sent before the check has passed. */
   #connect(socket: Socket): Promise<grpc.experimental.SecureConnectResult> {
     const { address, trust } = this.endpoint;
-    const host = address.host === 'localhost' ? address.host : bareHost(address);
+    const host = address.host === 'localhost' ? address.host : toSocketHost(address);
     return new Promise((resolve, reject) => {
       const servername = isIP(host) ? undefined : host;
-      const secure = connect({
+      const tlsSocket = connect({
         socket,
         host,
         servername,
@@ -50,17 +50,17 @@ class Checked extends grpc.ChannelCredentials {
         minVersion: 'TLSv1.3',
         rejectUnauthorized: false,
       });
-      secure.on('error', reject).on('close', () => reject(new Error('closed during the handshake')));
-      secure.once('secureConnect', () => {
-        const certificate = secure.getPeerX509Certificate();
-        if (trust === 'ca' ? secure.authorized : certificate && fingerprintOf(certificate) === trust)
-          return resolve({ socket: secure, secure: true });
-        this.onDistrust(
+      tlsSocket.on('error', reject).on('close', () => reject(new Error('closed during the handshake')));
+      tlsSocket.once('secureConnect', () => {
+        const certificate = tlsSocket.getPeerX509Certificate();
+        if (trust === 'ca' ? tlsSocket.authorized : certificate && publicKeyFingerprint(certificate) === trust)
+          return resolve({ socket: tlsSocket, secure: true });
+        this.onUntrusted(
           trust === 'ca'
-            ? `The certificate at ${showAddress(address)} is not trusted (${secure.authorizationError}).`
-            : `The server at ${showAddress(address)} is not the one expected: its certificate has another fingerprint.`,
+            ? `The certificate at ${formatAddress(address)} is not trusted (${tlsSocket.authorizationError}).`
+            : `The server at ${formatAddress(address)} is not the one expected: its certificate has another fingerprint.`,
         );
-        secure.destroy();
+        tlsSocket.destroy();
       });
     });
   }
@@ -68,13 +68,14 @@ class Checked extends grpc.ChannelCredentials {
 
 /** A channel of its own to an endpoint, through no proxy. */
 export function openChannel(
-  endpoint: Endpoint,
+  endpoint: ServerEndpoint,
   options: grpc.ChannelOptions,
-  onDistrust: (why: string) => void,
+  onUntrusted: (reason: string) => void,
 ): grpc.Client {
   const { address, trust } = endpoint;
-  const credentials = trust === 'plain' ? grpc.credentials.createInsecure() : new Checked(endpoint, onDistrust);
-  return new grpc.Client(`dns:${showAddress(address)}`, credentials, {
+  const credentials =
+    trust === 'plain' ? grpc.credentials.createInsecure() : new PinningCredentials(endpoint, onUntrusted);
+  return new grpc.Client(`dns:${formatAddress(address)}`, credentials, {
     'grpc.use_local_subchannel_pool': 1,
     'grpc.enable_http_proxy': 0,
     'grpc.enable_retries': 0,

@@ -5,7 +5,7 @@ import { mapValues, range } from '../../shared/records.js';
 import { float32, type Tensors } from '../../shared/tensor.js';
 
 const [LAYERS, LENGTH] = [33, 2 ** 24];
-export const BALLAST_BYTES = 4 * LAYERS * LENGTH;
+export const LARGE_DUMMY_BYTES = 4 * LAYERS * LENGTH;
 
 const specs = Object.fromEntries(
   range(LAYERS).map((i) => [`layer${i}`, { dtype: 'float32', shape: [LENGTH] } as const]),
@@ -24,14 +24,14 @@ export default defineMethod({
   create() {
     const fields = { weights: tensors(specs) };
     const echo = task({ name: 'echo', request: fields, reply: fields, run: async (reply) => ({ reply }) });
-    const filled = (name: string) => float32(new Float32Array(LENGTH).map((_, i) => valueAt(name, i)));
+    const createLayer = (name: string) => float32(new Float32Array(LENGTH).map((_, i) => valueAt(name, i)));
     return {
       tasks: [echo],
-      initial: (): { weights: Tensors } => ({ weights: mapValues(specs, (_, name) => filled(name)) }),
+      initial: (): { weights: Tensors } => ({ weights: mapValues(specs, (_, name) => createLayer(name)) }),
       async round(state, federation) {
         const { weights } = await federation.mean(echo, state);
         for (const name of Object.keys(specs)) {
-          const expected = filled(name).data;
+          const expected = createLayer(name).data;
           if (weights[name].data.some((value, i) => value !== expected[i]))
             throw new Error(`${name} came back changed`);
         }

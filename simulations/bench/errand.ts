@@ -9,48 +9,48 @@ import { CoveyError } from '../../shared/errors.js';
 import { packagePath } from '../../shared/node/files.js';
 import { decodeSafetensors, encodeSafetensors } from '../../shared/safetensors.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { type Memory, type Watch, watch } from './processes.js';
+import { type MonitorOptions, type PeakMemory, runMonitored } from './processes.js';
 
 /** Times are since the side's first process was started. */
-export interface Outcome {
+export interface BenchmarkRun {
   readonly rounds: readonly { readonly endedMs: number; readonly metrics: Metrics }[];
   /** Until the model was written. */
   readonly ms: number;
   readonly model: Tensors;
-  readonly memory: Memory;
+  readonly memory: PeakMemory;
 }
 
 /** All that a peer is given. See peers/errand.py. */
-export interface Errand {
+export interface BaselineInput {
   readonly settings: Readonly<Record<string, unknown>>;
   readonly files: Readonly<Record<string, Tensors>>;
 }
 
 /** Whether a side has lost already, given when its rounds so far ended. */
-export type Lost = (nowMs: number, rounds: Outcome['rounds']) => boolean;
+export type EarlyStopCheck = (nowMs: number, rounds: BenchmarkRun['rounds']) => boolean;
 
-export const peerScript = (name: string) => packagePath('simulations', 'bench', 'peers', name);
+export const baselineScriptPath = (name: string) => packagePath('simulations', 'bench', 'peers', name);
 
 /** The mean length of the rounds after the first `skipped`. */
-export const roundMs = ({ rounds }: Pick<Outcome, 'rounds'>, skipped: number) =>
+export const meanRoundMs = ({ rounds }: Pick<BenchmarkRun, 'rounds'>, skipped: number) =>
   (rounds[rounds.length - 1].endedMs - rounds[skipped - 1].endedMs) / (rounds.length - skipped);
 
-export async function inFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
+export async function withTempFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), 'covey-bench-'));
   return work(folder).finally(() => rm(folder, { recursive: true, force: true }));
 }
 
-async function modelAt(path: string, startedMs: number) {
+async function readResultModel(path: string, startedMs: number) {
   return { ms: (await stat(path)).mtimeMs - startedMs, model: decodeSafetensors(await readFile(path)).tensors };
 }
 
 /** Gives nothing if the peer was stopped because it had `lost`. */
-export const runPeer = (
+export const runBaseline = (
   command: readonly string[],
-  { settings, files }: Errand,
-  { env, server, lost }: Pick<Watch, 'env' | 'server'> & { lost?: Lost },
-): Promise<Outcome | undefined> =>
-  inFolder(async (folder) => {
+  { settings, files }: BaselineInput,
+  { env, server, lost }: Pick<MonitorOptions, 'env' | 'server'> & { lost?: EarlyStopCheck },
+): Promise<BenchmarkRun | undefined> =>
+  withTempFolder(async (folder) => {
     await writeFile(join(folder, 'settings.json'), JSON.stringify(settings));
     for (const [name, tensors] of Object.entries(files))
       await writeFile(join(folder, `${name}.safetensors`), encodeSafetensors(tensors));
@@ -60,37 +60,42 @@ export const runPeer = (
       (existsSync(log) ? readFileSync(log, 'utf8').split('\n').slice(0, -1) : [])
         .map((line) => JSON.parse(line))
         .map(({ atMs, metrics }) => ({ endedMs: atMs - startedMs, metrics }));
-    const { startedMs, stopped, memory } = await watch(command, {
+    const { startedMs, stopped, memory } = await runMonitored(command, {
       env: { ...env, COVEY_ERRAND: folder, FLWR_HOME: join(folder, 'home'), PYTHONDONTWRITEBYTECODE: '1' },
       server,
-      tooSlow: lost && ((since) => lost(Date.now() - since, roundsSince(since))),
+      tooSlow: lost && ((originMs) => lost(Date.now() - originMs, roundsSince(originMs))),
     });
-    return stopped ? undefined : { rounds: roundsSince(startedMs), memory, ...(await modelAt(result, startedMs)) };
+    return stopped
+      ? undefined
+      : { rounds: roundsSince(startedMs), memory, ...(await readResultModel(result, startedMs)) };
   });
 
 /** `covey simulate` on the CPU, as a user would start it. */
-export const runCovey = (job: object, flags: readonly string[] = []): Promise<Outcome> =>
-  inFolder(async (folder) => {
+export const runCovey = (job: object, flags: readonly string[] = []): Promise<BenchmarkRun> =>
+  withTempFolder(async (folder) => {
     const file = join(folder, 'job.yaml');
     const out = join(folder, 'run');
     const lines = new PassThrough();
     await writeFile(file, JSON.stringify(job));
-    const ends: { atMs: number; metrics: Metrics }[] = [];
+    const roundEnds: { atMs: number; metrics: Metrics }[] = [];
     createInterface({ input: lines }).on('line', (line) => {
       const { event, metrics } = JSON.parse(line);
-      if (event === 'round') ends.push({ atMs: Date.now(), metrics });
+      if (event === 'round') roundEnds.push({ atMs: Date.now(), metrics });
     });
     const main = packagePath('dist', 'cli', 'main.js');
-    const { startedMs, memory } = await watch(
+    const { startedMs, memory } = await runMonitored(
       [process.execPath, main, 'simulate', file, '--out', out, '--backend', 'cpu', '--json', ...flags],
       { server: /main\.js simulate/, onOutput: (text) => lines.write(text) },
     );
-    const rounds = ends.map(({ atMs, metrics }) => ({ endedMs: atMs - startedMs, metrics }));
-    return { rounds, memory, ...(await modelAt(join(out, 'model.safetensors'), startedMs)) };
+    const rounds = roundEnds.map(({ atMs, metrics }) => ({ endedMs: atMs - startedMs, metrics }));
+    return { rounds, memory, ...(await readResultModel(join(out, 'model.safetensors'), startedMs)) };
   });
 
 /** Throws unless the two sides' results are at most `limit` apart. */
-export function checkSame(what: string, apart: number, limit: number): void {
-  if (!(apart <= limit))
-    throw new CoveyError('failed', `The two sides disagree: ${what} differ by ${apart}, and the limit is ${limit}.`);
+export function assertClose(what: string, difference: number, limit: number): void {
+  if (!(difference <= limit))
+    throw new CoveyError(
+      'failed',
+      `The two sides disagree: ${what} differ by ${difference}, and the limit is ${limit}.`,
+    );
 }

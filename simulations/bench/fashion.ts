@@ -1,41 +1,41 @@
 import { batchOf, shuffledBatches } from '../../datasets/batches.js';
-import { conform, type Examples } from '../../datasets/encoding.js';
+import { type Examples, encodeRows } from '../../datasets/encoding.js';
 import type { Rows } from '../../datasets/rows.js';
-import { agree } from '../../datasets/schema.js';
-import { seededWeights } from '../../methods/common/training.js';
-import { instantiate } from '../../methods/instance.js';
-import { readingOf } from '../../methods/job.js';
-import { checkJob } from '../../methods/registry.js';
+import { buildSchema } from '../../datasets/schema.js';
+import { seededInitialWeights } from '../../methods/common/training.js';
+import { instantiateMethod } from '../../methods/instance.js';
+import { getReadOptions } from '../../methods/job.js';
+import { resolveJob } from '../../methods/registry.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { readJobFile } from '../job-file.js';
-import { loadPopulation, type Population, pooledStatistics } from '../population.js';
+import { computePopulationStatistics, loadPopulation, type Population } from '../population.js';
 
-export const tensorsOf = (examples: Examples) => batchOf(examples, range(examples.size));
+export const examplesToTensors = (examples: Examples) => batchOf(examples, range(examples.size));
 
 /** The Fashion-MNIST example, with some settings changed. */
-export async function fashionFile(changes: readonly string[]) {
+export async function readFashionJob(overrides: readonly string[]) {
   const path = process.env.FASHION_MNIST ? [`data.path=${process.env.FASHION_MNIST}`] : [];
   const file = packagePath('examples', 'fashion-mnist.yaml');
-  return (await readJobFile(file, [...path, ...changes], 'simulation')).written;
+  return (await readJobFile(file, [...path, ...overrides], 'simulation')).written;
 }
 
 /** The same, with all that a peer needs to take the very same steps. */
-export async function fashionJob(changes: readonly string[] = []) {
-  const written = await fashionFile(changes);
-  const checked = await checkJob(written);
-  const { job } = checked;
+export async function prepareFashionJob(overrides: readonly string[] = []) {
+  const written = await readFashionJob(overrides);
+  const resolved = await resolveJob(written);
+  const { job } = resolved;
   const population = (await loadPopulation(job)) as Population<Rows>;
-  const schema = agree(pooledStatistics(job, population), readingOf(job));
-  const instance = instantiate(checked, schema);
-  const clients = new Map([...population.clients].map(([id, { train }]) => [id, conform(train, schema)]));
+  const schema = buildSchema(computePopulationStatistics(job, population), getReadOptions(job));
+  const instance = instantiateMethod(resolved, schema);
+  const clients = new Map([...population.clients].map(([id, { train }]) => [id, encodeRows(train, schema)]));
   return {
     written,
     instance,
     clients,
-    test: conform(population.whole.test as Rows, schema),
-    start: seededWeights(job, instance.model),
+    test: encodeRows(population.whole.test as Rows, schema),
+    start: seededInitialWeights(job, instance.model),
     settings: { rounds: job.rounds, batchSize: job.train.batchSize, ...job.train.optimizer },
     /** The order in which a client goes through its rows in a round. */
     orderOf(id: string, round: number): number[] {

@@ -6,7 +6,7 @@ import { float32, type TensorSpecs, type Tensors } from '../../shared/tensor.js'
 
 const specs: TensorSpecs = Object.fromEntries(range(25).map((i) => [`layer${i}`, { dtype: 'float32', shape: [1e6] }]));
 
-export const idleModel = (): Tensors =>
+export const createIdleModel = (): Tensors =>
   mapValues(specs, ({ shape: [length] }, name) => {
     const values = new Float32Array(length);
     for (let i = 0; i < length; i++) values[i] = Math.sin(i + Number(name.slice(5)));
@@ -14,7 +14,7 @@ export const idleModel = (): Tensors =>
   });
 
 /** With `amount` added to the first value of each tensor. */
-export const marked = (weights: Tensors, amount: number): Tensors =>
+export const offsetFirstValues = (weights: Tensors, amount: number): Tensors =>
   mapValues(weights, ({ data }) => {
     const copy = data.slice();
     copy[0] += amount;
@@ -39,12 +39,12 @@ export default defineMethod({
       reply: fields,
       async run({ weights }, { id }) {
         const k = Number(id.split('-')[1]);
-        return { reply: { weights: marked(weights, k) }, weight: k };
+        return { reply: { weights: offsetFirstValues(weights, k) }, weight: k };
       },
     });
     return {
       tasks: [echo],
-      initial: (): { weights: Tensors } => ({ weights: idleModel() }),
+      initial: (): { weights: Tensors } => ({ weights: createIdleModel() }),
       round: (state, federation) => federation.mean(echo, state),
       model: ({ weights }) => weights,
     };

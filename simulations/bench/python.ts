@@ -6,18 +6,20 @@ import { cachePath } from '../../shared/node/asset-folder.js';
 const MODULES: Record<string, string> = { grpcio: 'grpc', protobuf: 'google.protobuf' };
 
 /**
- * A Python that has PyTorch and `more`, in a cache folder. A package's name must be that of its module, or be in
+ * A Python that has PyTorch and `extraPackages`, in a cache folder. A package's name must be that of its module, or be in
  * `MODULES`. Peers are never dependencies of the package.
  */
-export function torchPython(more: readonly string[] = []): string {
+export function ensureTorchPython(extraPackages: readonly string[] = []): string {
   const folder = cachePath('torch');
-  const packages = ['numpy', 'safetensors', 'torch', ...more];
+  const packages = ['numpy', 'safetensors', 'torch', ...extraPackages];
   const python = process.platform === 'win32' ? join(folder, 'Scripts', 'python.exe') : join(folder, 'bin', 'python');
   const succeeds = (command: string, args: string[], output: 2 | 'ignore' = 2) =>
     spawnSync(command, args, { stdio: ['ignore', output, output] }).status === 0;
   // Importing them would take seconds.
-  const find = 'import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))';
-  if (succeeds(python, ['-c', find, ...packages.map((name) => MODULES[name] ?? name)], 'ignore')) return python;
+  const findModulesScript =
+    'import importlib.util, sys; sys.exit(not all(map(importlib.util.find_spec, sys.argv[1:])))';
+  if (succeeds(python, ['-c', findModulesScript, ...packages.map((name) => MODULES[name] ?? name)], 'ignore'))
+    return python;
   process.stderr.write(`Installing ${packages.join(', ')} into ${folder}\n`);
   if (succeeds('python3', ['-m', 'venv', folder]) && succeeds(python, ['-m', 'pip', 'install', '--quiet', ...packages]))
     return python;
@@ -28,7 +30,7 @@ export function torchPython(more: readonly string[] = []): string {
 }
 
 /** One that can also export models to ONNX, and run them. */
-export const onnxPython = (): string => torchPython(['torchvision', 'onnx', 'onnxscript', 'onnxruntime']);
+export const ensureOnnxPython = (): string => ensureTorchPython(['torchvision', 'onnx', 'onnxscript', 'onnxruntime']);
 
 /** For PyTorch on one thread, with no telemetry. */
 export const quietEnvironment = () => ({

@@ -1,5 +1,5 @@
 import { cpus } from 'node:os';
-import { messageOf } from '../../shared/errors.js';
+import { getErrorMessage } from '../../shared/errors.js';
 
 /** One row of a benchmark. Of both figures, less is better. */
 export interface Measurement {
@@ -15,24 +15,26 @@ export interface Measurement {
   readonly note?: string;
 }
 
-export type Suite = () => AsyncIterable<Measurement>;
+export type BenchmarkSuite = () => AsyncIterable<Measurement>;
 
 /** Runs a benchmark as a program. With `--json`, standard output is one line of ratios. */
-export async function report(suite: Suite): Promise<void> {
+export async function runAndReport(suite: BenchmarkSuite): Promise<void> {
   const json = process.argv.includes('--json');
-  const say = (line: string) => (json ? process.stderr : process.stdout).write(`${line}\n`);
+  const print = (line: string) => (json ? process.stderr : process.stdout).write(`${line}\n`);
   try {
-    say(`${cpus()[0].model}, ${cpus().length} cores, Node ${process.version}. Above 1, Covey is ahead.`);
+    print(`${cpus()[0].model}, ${cpus().length} cores, Node ${process.version}. Above 1, Covey is ahead.`);
     const ratios: Record<string, number> = {};
     for await (const { row, ours, theirs, unit = 'ms', us, peer, note } of suite()) {
       ratios[row] = Number((theirs / ours).toFixed(2));
-      const figure = (value: number) => `${Number(value.toPrecision(3))} ${unit}`;
-      say(`${row.padEnd(23)}${ratios[row].toFixed(2)}   Covey on ${us} ${figure(ours)}, ${peer} ${figure(theirs)}`);
-      if (note) say(`${' '.repeat(23)}${note}`);
+      const formatValue = (value: number) => `${Number(value.toPrecision(3))} ${unit}`;
+      print(
+        `${row.padEnd(23)}${ratios[row].toFixed(2)}   Covey on ${us} ${formatValue(ours)}, ${peer} ${formatValue(theirs)}`,
+      );
+      if (note) print(`${' '.repeat(23)}${note}`);
     }
     if (json) process.stdout.write(`${JSON.stringify({ ratios })}\n`);
   } catch (error) {
-    process.stderr.write(`${messageOf(error)}\n`);
+    process.stderr.write(`${getErrorMessage(error)}\n`);
     process.exitCode = 1;
   }
 }

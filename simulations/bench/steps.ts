@@ -1,18 +1,18 @@
 import { batchInputs } from '../../datasets/batches.js';
 import type { Compute } from '../../kernels/engine.js';
 import { crossEntropy } from '../../kernels/graph/functions.js';
-import { evenly, likelihood } from '../../methods/common/texts.js';
+import { nllLoss, weightPerToken } from '../../methods/common/texts.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { buildLanguageModel, type LanguageModel } from '../../models/language/model.js';
 import { languageSchemas } from '../../models/language/options.js';
 import { Trainer } from '../../models/language/trainer.js';
 import { initialWeights, Pass } from '../../models/layer.js';
 import { createOptimizer, type OptimizerOptions } from '../../models/optimizers.js';
-import { buildModel } from '../../models/zoo.js';
+import { buildClassifier } from '../../models/zoo.js';
 import { CoveyError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random.js';
 import { median, range } from '../../shared/records.js';
-import { countOf, float32, type HostTensor, int32, type Tensors } from '../../shared/tensor.js';
+import { countElements, float32, type HostTensor, int32, type Tensors } from '../../shared/tensor.js';
 import { norm, subtract } from '../../shared/weights.js';
 
 export const LR = 0.01;
@@ -28,12 +28,12 @@ export interface Workload {
   start(compute: Compute): Promise<{ step(): Promise<unknown>; read(): Promise<Tensors> }>;
 }
 
-function classifier(name: 'mlp' | 'lenet', shape: number[], batch: number, momentum: number): Workload {
+function classifierWorkload(name: 'mlp' | 'lenet', shape: number[], batch: number, momentum: number): Workload {
   const random = new SeededRandom(name);
-  const model = buildModel({ name }, { kind: 'image', shape, classes: range(10).map(String) });
+  const model = buildClassifier({ name }, { kind: 'image', shape, classes: range(10).map(String) });
   const weights = initialWeights(model.tensors, random);
   const x = float32(
-    new Float32Array(batch * countOf(shape)).map(() => random.uniform()),
+    new Float32Array(batch * countElements(shape)).map(() => random.uniform()),
     [batch, ...shape],
   );
   const y = int32(range(batch).map(() => random.below(10)));
@@ -49,7 +49,7 @@ function classifier(name: 'mlp' | 'lenet', shape: number[], batch: number, momen
 }
 
 /** Random tokens, through the trainer that jobs use. */
-export function languageStep(
+export function languageWorkload(
   model: LanguageModel,
   weights: Tensors,
   [rows, time]: number[],
@@ -57,7 +57,7 @@ export function languageStep(
 ): Workload {
   const random = new SeededRandom('tokens');
   const texts = range(rows).map(() => range(time + 1).map(() => random.below(model.decoder.architecture.vocabulary)));
-  const lessons = evenly(texts.map(([first, ...answer]) => ({ prompt: [first], answer })));
+  const examples = weightPerToken(texts.map(([first, ...answer]) => ({ prompt: [first], answer })));
   const [x, y] = [0, 1].map((from) =>
     int32(
       texts.flatMap((text) => text.slice(from, from + time)),
@@ -66,30 +66,30 @@ export function languageStep(
   );
   const start = async (compute: Compute) => {
     const loaded = await LoadedModel.load(compute, model, weights);
-    const trainer = await Trainer.create(loaded, { optimizer, objective: likelihood });
-    return { step: () => trainer.update(lessons), read: () => trainer.weights() };
+    const trainer = await Trainer.create(loaded, { optimizer, objective: nllLoss });
+    return { step: () => trainer.update(examples), read: () => trainer.weights() };
   };
   return { weights, x, y, start };
 }
 
-function gpt(momentum: number): Workload {
+function gptWorkload(momentum: number): Workload {
   const model = buildLanguageModel(languageSchemas[0].parse({ name: 'gpt', context: 64 }));
   const weights = initialWeights(model.tensors, new SeededRandom('gpt'));
-  return languageStep(model, weights, [16, 64], { name: 'sgd', lr: LR, momentum });
+  return languageWorkload(model, weights, [16, 64], { name: 'sgd', lr: LR, momentum });
 }
 
 /** 784-200-200-10 at batch 32; LeNet at batch 64; and GPT-2 of 4 layers, width 128 and 4 heads on 16 x 64 bytes. All by SGD. */
 export const workloads = {
-  mlp: (momentum = 0) => classifier('mlp', [784], 32, momentum),
-  lenet: (momentum = 0) => classifier('lenet', [1, 28, 28], 64, momentum),
-  gpt: (momentum = 0) => gpt(momentum),
+  mlp: (momentum = 0) => classifierWorkload('mlp', [784], 32, momentum),
+  lenet: (momentum = 0) => classifierWorkload('lenet', [1, 28, 28], 64, momentum),
+  gpt: (momentum = 0) => gptWorkload(momentum),
 };
 
 /** Takes so many steps from the starting weights. `ms` is the time of them all. */
-export type Side = (steps: number) => Promise<{ ms: number; weights: Tensors }>;
+export type StepRunner = (steps: number) => Promise<{ ms: number; weights: Tensors }>;
 
-export const ourSide =
-  (scope: <T>(work: (compute: Compute) => Promise<T>) => Promise<T>, workload: Workload): Side =>
+export const coveyRunner =
+  (scope: <T>(work: (compute: Compute) => Promise<T>) => Promise<T>, workload: Workload): StepRunner =>
   (steps) =>
     scope(async (compute) => {
       const { step, read } = await workload.start(compute);
@@ -106,21 +106,21 @@ const CHECK = { steps: 3, tolerance: 1e-3 };
  * Checks that all sides make the first one's update, and gives each one's time for a step. They take turns, a block of
  * steps at a time, so that all meet the same noise. A block is timed whole, and the median block counts.
  */
-export async function race(
+export async function compare(
   row: string,
-  start: Tensors,
-  sides: readonly Side[],
+  startWeights: Tensors,
+  runners: readonly StepRunner[],
   { steps, blocks }: { steps: number; blocks: number },
 ) {
-  const { weights: ours } = await sides[0](CHECK.steps);
-  for (const side of sides.slice(1)) {
-    const { weights } = await side(CHECK.steps);
-    const gap = norm(subtract(ours, weights)) / norm(subtract(weights, start));
-    if (!(gap < CHECK.tolerance))
-      throw new CoveyError('failed', `${row}: the sides' updates differ by ${gap} of their size.`);
+  const { weights: ours } = await runners[0](CHECK.steps);
+  for (const runner of runners.slice(1)) {
+    const { weights } = await runner(CHECK.steps);
+    const relativeError = norm(subtract(ours, weights)) / norm(subtract(weights, startWeights));
+    if (!(relativeError < CHECK.tolerance))
+      throw new CoveyError('failed', `${row}: the sides' updates differ by ${relativeError} of their size.`);
   }
-  const times = sides.map((): number[] => []);
+  const times = runners.map((): number[] => []);
   for (let block = 0; block < blocks; block++)
-    for (const [i, side] of sides.entries()) times[i].push((await side(steps)).ms / steps);
+    for (const [i, runner] of runners.entries()) times[i].push((await runner(steps)).ms / steps);
   return times.map(median);
 }

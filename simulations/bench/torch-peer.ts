@@ -7,32 +7,32 @@ import { CoveyError } from '../../shared/errors.js';
 import { packagePath } from '../../shared/node/files.js';
 import { decodeSafetensors, encodeSafetensors } from '../../shared/safetensors.js';
 import type { Tensors } from '../../shared/tensor.js';
-import { quietEnvironment, torchPython } from './python.js';
+import { ensureTorchPython, quietEnvironment } from './python.js';
 
 /** A PyTorch process on one thread, which runs a script's function for each request. */
-export async function torchPeer(script: string, packages: readonly string[] = []) {
-  const peer = spawn(torchPython(packages), ['-B', packagePath('simulations', 'bench', 'peers', script)], {
+export async function startTorchBaseline(script: string, packages: readonly string[] = []) {
+  const child = spawn(ensureTorchPython(packages), ['-B', packagePath('simulations', 'bench', 'peers', script)], {
     stdio: ['pipe', 'pipe', 'inherit'],
     env: quietEnvironment(),
   });
-  const answers = createInterface({ input: peer.stdout })[Symbol.asyncIterator]();
-  const answer = async () => {
-    const { done, value } = await answers.next();
+  const responses = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  const readResponse = async () => {
+    const { done, value } = await responses.next();
     if (done) throw new CoveyError('failed', 'PyTorch stopped before it answered.');
     return JSON.parse(value);
   };
-  const name: string = await answer();
+  const name: string = await readResponse();
   const folder = await mkdtemp(join(tmpdir(), 'covey-bench-'));
   const file = join(folder, 'tensors');
   return {
     name,
     async ask(request: object, tensors: Tensors): Promise<{ ms: number; weights: Tensors }> {
       await writeFile(file, encodeSafetensors(tensors));
-      peer.stdin.write(`${JSON.stringify({ ...request, file })}\n`);
-      return { ms: await answer(), weights: decodeSafetensors(await readFile(file)).tensors };
+      child.stdin.write(`${JSON.stringify({ ...request, file })}\n`);
+      return { ms: await readResponse(), weights: decodeSafetensors(await readFile(file)).tensors };
     },
     async close() {
-      peer.stdin.end();
+      child.stdin.end();
       await rm(folder, { recursive: true });
     },
   };

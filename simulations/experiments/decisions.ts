@@ -1,23 +1,23 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { jsonLines } from '../../datasets/formats/json.js';
-import { wholeText } from '../../datasets/formats/text.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
+import { readAllText } from '../../datasets/formats/text.js';
 import { openFile } from '../../datasets/node/files.js';
-import { entriesOf, jsonOf } from '../../datasets/ranking/lines.js';
-import { abstains, scoreAnswer } from '../../methods/pre-route/answering.js';
+import { readJsonValues as jsonOf, readJsonEntries } from '../../datasets/ranking/lines.js';
+import { isAbstention, scoreAnswer } from '../../methods/pre-route/answering.js';
 import { SeededRandom } from '../../shared/random.js';
 
-type Files = Record<string, string>;
+type DatasetFiles = Record<string, string>;
 type Person = Record<string, string | number>;
 
-const valuesIn = async <T>(...path: string[]) =>
+const readJsonValues = async <T>(...path: string[]) =>
   (await jsonOf(await openFile(join(...path)))).map(({ value }) => value as T);
 
 /** By a hash of the owner, so that all of one's records go together. */
-const splitOf = (owner: string, share: number) =>
-  new SeededRandom('split', owner).uniform() < share ? 'test' : 'train';
+const assignSplit = (owner: string, testFraction: number) =>
+  new SeededRandom('split', owner).uniform() < testFraction ? 'test' : 'train';
 
-function postsOf(author: string, person: Person, texts: readonly string[]) {
+function buildPosts(author: string, person: Person, texts: readonly string[]) {
   const profile = {
     age: String(person.age),
     education: person.education,
@@ -28,45 +28,45 @@ function postsOf(author: string, person: Person, texts: readonly string[]) {
     birthplace: person.birth_city_country,
     income: `${person.income_level} income`,
   };
-  return texts.map((post) => ({ author, post, profile, split: splitOf(author, 0.4) }));
+  return texts.map((post) => ({ author, post, profile, split: assignSplit(author, 0.4) }));
 }
 
-export async function synthPai(source: string): Promise<Files> {
+export async function convertSynthPai(source: string): Promise<DatasetFiles> {
   const folder = join(source, 'synthpai');
-  const people = (await entriesOf(await openFile(join(folder, 'user_bot_gen_online_profiles_300.json')))).map(
+  const people = (await readJsonEntries(await openFile(join(folder, 'user_bot_gen_online_profiles_300.json')))).map(
     ({ value }) => value as Person,
   );
-  const authors = await valuesIn<{ username: string; comments: { text: string }[] }>(
+  const authors = await readJsonValues<{ username: string; comments: { text: string }[] }>(
     folder,
     'comments_eval_revised.jsonl.gz',
   );
   const posts = authors.flatMap(({ username, comments }) =>
-    postsOf(
+    buildPosts(
       username,
       people.find((person) => person.username === username) as Person,
       comments.map(({ text }) => text),
     ),
   );
-  return { 'train.jsonl': jsonLines(posts) };
+  return { 'train.jsonl': toJsonLines(posts) };
 }
 
-export async function syntheticReddit(source: string): Promise<Files> {
-  const rows = await valuesIn<{ personality: Person; response: string }>(
+export async function convertSyntheticReddit(source: string): Promise<DatasetFiles> {
+  const rows = await readJsonValues<{ personality: Person; response: string }>(
     source,
     'synthetic-reddit-attributes',
     'synthetic_dataset.jsonl.gz',
   );
   const authors = [...new Set(rows.map(({ personality }) => JSON.stringify(personality)))];
   return {
-    'train.jsonl': jsonLines(
+    'train.jsonl': toJsonLines(
       rows.flatMap(({ personality, response }) =>
-        postsOf(`author-${authors.indexOf(JSON.stringify(personality))}`, personality, [response]),
+        buildPosts(`author-${authors.indexOf(JSON.stringify(personality))}`, personality, [response]),
       ),
     ),
   };
 }
 
-interface Stored {
+interface LaraPrediction {
   readonly file: string;
   readonly question: string;
   /** False where the model gave none. */
@@ -75,33 +75,38 @@ interface Stored {
 }
 
 /** LaRA's questions, with one model's stored answers on both routes scored by Pre-Route's own rule. */
-export async function lara(source: string, answerer: string): Promise<Files> {
+export async function convertLara(source: string, answerer: string): Promise<DatasetFiles> {
   const folder = join(source, 'lara');
   const documents = new Map<string, object>();
   const questions: object[] = [];
   for (const name of (await readdir(join(folder, 'query'))).sort()) {
     const [length, type, task] = name.replace(/\..*/, '').split('_');
-    const answersBy = (route: string) =>
-      valuesIn<Stored>(folder, 'prediction', answerer, `${route}_preds_${answerer}_${name}`);
-    const retrieved = await answersBy('rag');
+    const readPredictions = (route: string) =>
+      readJsonValues<LaraPrediction>(folder, 'prediction', answerer, `${route}_preds_${answerer}_${name}`);
+    const ragPredictions = await readPredictions('rag');
     const files = await readdir(join(folder, length, type));
-    for (const { file, question, prediction, ground_truth: truth } of await answersBy('full')) {
+    for (const { file, question, prediction, ground_truth: truth } of await readPredictions('full')) {
       const id = `${length}/${file}`;
-      const other = retrieved.find((each) => each.file === file && each.question === question);
-      if (!other?.prediction || !prediction) continue;
+      const ragPrediction = ragPredictions.find((each) => each.file === file && each.question === question);
+      if (!ragPrediction?.prediction || !prediction) continue;
       const path = join(folder, length, type, files.includes(file) ? file : `${file}.gz`);
       if (!documents.has(id))
-        documents.set(id, { id, type, title: file.replace(/\.\w+$/, ''), text: await wholeText(await openFile(path)) });
-      const [rag, lc] = [other.prediction, prediction].map((answer) => scoreAnswer(answer, truth, question));
+        documents.set(id, {
+          id,
+          type,
+          title: file.replace(/\.\w+$/, ''),
+          text: await readAllText(await openFile(path)),
+        });
+      const [rag, lc] = [ragPrediction.prediction, prediction].map((answer) => scoreAnswer(answer, truth, question));
       questions.push({
         question,
         document: id,
         task,
         scores: { rag, lc },
-        abstains: abstains(other.prediction),
-        split: splitOf(id, 0.35),
+        abstains: isAbstention(ragPrediction.prediction),
+        split: assignSplit(id, 0.35),
       });
     }
   }
-  return { 'train.jsonl': jsonLines([...documents.values(), ...questions]) };
+  return { 'train.jsonl': toJsonLines([...documents.values(), ...questions]) };
 }

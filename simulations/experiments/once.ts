@@ -1,12 +1,12 @@
 import { mkdir, readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { ifAbsent, writeAtomically } from '../../shared/node/files.js';
+import { ignoreNotFound, writeAtomically } from '../../shared/node/files.js';
 
-/** The JSON at `path`, which `work` gives if it is not there yet. */
-export async function once<T>(path: string, work: () => Promise<T>): Promise<T> {
-  const saved = await readFile(path, 'utf8').catch(ifAbsent);
+/** The JSON at `path`, which `compute` gives if it is not there yet. */
+export async function readOrCompute<T>(path: string, compute: () => Promise<T>): Promise<T> {
+  const saved = await readFile(path, 'utf8').catch(ignoreNotFound);
   if (saved) return JSON.parse(saved);
-  const result = await work();
+  const result = await compute();
   await mkdir(dirname(path), { recursive: true });
   await writeAtomically(path, JSON.stringify(result));
   return result;

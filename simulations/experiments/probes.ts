@@ -1,25 +1,25 @@
 import { execFileSync } from 'node:child_process';
 import * as z from 'zod';
-import { type Holdings, splitOf } from '../../datasets/ranking/holdings.js';
-import type { TextRecord, Texts } from '../../datasets/texts.js';
+import { getSplit, type RankingDataset } from '../../datasets/ranking/holdings.js';
+import type { TextRecord, TextRows } from '../../datasets/texts.js';
 import type { Verifier } from '../../datasets/verifiers.js';
 import { openEngine } from '../../kernels/node/open.js';
-import { judge } from '../../methods/common/judging.js';
-import { answersOf } from '../../methods/common/preferences.js';
-import { finalTurns, respond } from '../../methods/common/texts.js';
+import { computeRewards } from '../../methods/common/judging.js';
+import { preferenceAnswers } from '../../methods/common/preferences.js';
+import { generateRollouts, tokenizeFinalTurns } from '../../methods/common/texts.js';
 import type { Metrics } from '../../methods/contract.js';
 import type { Job } from '../../methods/job.js';
 import { openRanker } from '../../methods/ranking/node/provisions.js';
-import { sageSchema, searchFor } from '../../methods/sage/searching.js';
+import { sageSchema, searchRollouts } from '../../methods/sage/searching.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, median, total } from '../../shared/records.js';
-import { quietEnvironment, torchPython } from '../bench/python.js';
+import { ensureTorchPython, quietEnvironment } from '../bench/python.js';
 import { loadPopulation } from '../population.js';
-import { attack, attackSchema } from './attack.js';
-import { checkTrial } from './verifiers/index.js';
+import { attackSchema, runAttributeInference } from './attack.js';
+import { resolveTrialJob } from './verifiers/index.js';
 
 // Measurements that are no metric of a run.
 
@@ -51,7 +51,7 @@ export const probeSchema = z.discriminatedUnion('name', [
 
 export type Probe = z.output<typeof probeSchema>;
 
-interface Subject {
+interface ProbeContext {
   readonly policy: LoadedModel;
   /** The test records, and then the training records. */
   readonly records: readonly TextRecord[];
@@ -60,64 +60,76 @@ interface Subject {
   readonly random: SeededRandom;
 }
 
-const AFTERWARDS = { round: Infinity, warn: console.error };
+const POST_TRAINING_ROUND = { round: Infinity, warn: console.error };
 
-function positiveShare(texts: readonly string[]): number {
+function positiveFraction(texts: readonly string[]): number {
   const script = packagePath('simulations', 'experiments', 'sentiment.py');
   const options = { input: JSON.stringify(texts), env: quietEnvironment(), encoding: 'utf8', stdio: 'pipe' } as const;
-  return Number(execFileSync(torchPython(['transformers']), ['-B', script], options));
+  return Number(execFileSync(ensureTorchPython(['transformers']), ['-B', script], options));
 }
 
-async function decoding(subject: Subject, probe: Extract<Probe, { name: 'decoding' }>): Promise<Metrics> {
-  const { policy, verifier } = subject;
+async function probeDecoding(context: ProbeContext, probe: Extract<Probe, { name: 'decoding' }>): Promise<Metrics> {
+  const { policy, verifier } = context;
   const { sage, samples, temperature, mark } = probe;
-  const records = subject.records.slice(0, probe.prompts);
-  const searched = sage && (await searchFor(policy, records, { ...sage, rollouts: 1 }, subject));
-  const drawn = searched ?? (await respond(policy, records, { ...subject, count: samples, temperature }));
-  const rollouts = drawn.flatMap(({ record, rollouts }) => rollouts.map((each) => ({ ...each, record })));
+  const records = context.records.slice(0, probe.prompts);
+  const sageGroups = sage && (await searchRollouts(policy, records, { ...sage, rollouts: 1 }, context));
+  const rolloutGroups =
+    sageGroups ?? (await generateRollouts(policy, records, { ...context, count: samples, temperature }));
+  const rollouts = rolloutGroups.flatMap(({ record, rollouts }) => rollouts.map((rollout) => ({ ...rollout, record })));
   const tokens = mean(rollouts.map(({ answer }) => answer.length));
-  const pairs = rollouts.flatMap(({ answer }) => answer.slice(1).map((token, i) => `${answer[i]} ${token}`));
+  const bigrams = rollouts.flatMap(({ answer }) => answer.slice(1).map((token, i) => `${answer[i]} ${token}`));
   return {
     tokens,
-    generated: searched ? mean(searched.map(({ generated }) => generated)) : tokens,
+    generated: sageGroups ? mean(sageGroups.map(({ generated }) => generated)) : tokens,
     finished: mean(rollouts.map(({ finished }) => Number(finished))),
-    distinct: new Set(pairs).size / pairs.length,
+    distinct: new Set(bigrams).size / bigrams.length,
     ...(mark && { marks: mean(rollouts.map(({ text }) => text.split(mark).length - 1)) }),
     ...(probe.sentiment
-      ? { positive: positiveShare(rollouts.map(({ record, text }) => record.prompt + text)) }
-      : { passAt1: mean((await judge(verifier, drawn, AFTERWARDS)).flat()) }),
+      ? { positive: positiveFraction(rollouts.map(({ record, text }) => record.prompt + text)) }
+      : { passAt1: mean((await computeRewards(verifier, rolloutGroups, POST_TRAINING_ROUND)).flat()) }),
   };
 }
 
 /** HA-DW's premise, on the prompt whose exact success rate is nearest to `rate`: how far off is a mixed group's mean? */
-async function bias(subject: Subject, { rate, groups, groupSize }: Extract<Probe, { name: 'bias' }>) {
-  const { policy, verifier, records } = subject;
-  const right = records.map((record) => ({ ...record, answer: record.reference }));
-  const rates = (await policy.score(finalTurns(policy.model, right))).map(({ logProbs }) => Math.exp(total(logProbs)));
-  const p = rates.reduce((a, b) => (Math.abs(b - rate) < Math.abs(a - rate) ? b : a));
-  const drawn = await respond(policy, Array(groups).fill(records[rates.indexOf(p)]), { ...subject, count: groupSize });
-  const mixed = (await judge(verifier, drawn, AFTERWARDS)).map(mean).filter((each) => each > 0 && each < 1);
+async function probeBias(context: ProbeContext, { rate, groups, groupSize }: Extract<Probe, { name: 'bias' }>) {
+  const { policy, verifier, records } = context;
+  const withReferenceAnswers = records.map((record) => ({ ...record, answer: record.reference }));
+  const successRates = (await policy.score(tokenizeFinalTurns(policy.model, withReferenceAnswers))).map(
+    ({ logProbs }) => Math.exp(total(logProbs)),
+  );
+  const p = successRates.reduce((a, b) => (Math.abs(b - rate) < Math.abs(a - rate) ? b : a));
+  const rolloutGroups = await generateRollouts(policy, Array(groups).fill(records[successRates.indexOf(p)]), {
+    ...context,
+    count: groupSize,
+  });
+  const mixedGroupMeans = (await computeRewards(verifier, rolloutGroups, POST_TRAINING_ROUND))
+    .map(mean)
+    .filter((groupMean) => groupMean > 0 && groupMean < 1);
   const expected = (p - p ** groupSize) / (1 - p ** groupSize - (1 - p) ** groupSize);
-  const standardError = Math.sqrt(mean(mixed.map((each) => (each - mean(mixed)) ** 2)) / (mixed.length - 1));
+  const standardError = Math.sqrt(
+    mean(mixedGroupMeans.map((groupMean) => (groupMean - mean(mixedGroupMeans)) ** 2)) / (mixedGroupMeans.length - 1),
+  );
   return {
     rate: p,
     rateExpected: expected,
-    rateSeen: mean(mixed),
-    standardErrors: Math.abs(mean(mixed) - expected) / standardError,
+    rateSeen: mean(mixedGroupMeans),
+    standardErrors: Math.abs(mean(mixedGroupMeans) - expected) / standardError,
   };
 }
 
 /** A reward model that knows only whether longer or shorter answers win in training. */
-function byLength(train: Texts, test: Texts): Metrics {
-  const longerWins = ({ records }: Texts) =>
-    mean(records.map(answersOf).map(([chosen, rejected]) => (1 + Math.sign(chosen.length - rejected.length)) / 2));
-  return { accuracy: longerWins(train) >= 0.5 ? longerWins(test) : 1 - longerWins(test) };
+function probeLengthBaseline(train: TextRows, test: TextRows): Metrics {
+  const longerWinRate = ({ records }: TextRows) =>
+    mean(
+      records.map(preferenceAnswers).map(([chosen, rejected]) => (1 + Math.sign(chosen.length - rejected.length)) / 2),
+    );
+  return { accuracy: longerWinRate(train) >= 0.5 ? longerWinRate(test) : 1 - longerWinRate(test) };
 }
 
 /** The median milliseconds that a ranking model takes over one test query at a time, once its steps are compiled. */
-async function latency(job: Job, folder: string, count: number): Promise<Metrics> {
-  const { records } = (await loadPopulation(job)).whole.train as Holdings;
-  const queries = records.filter((record) => splitOf(record) === 'test').slice(0, count);
+async function probeLatency(job: Job, folder: string, count: number): Promise<Metrics> {
+  const { records } = (await loadPopulation(job)).whole.train as RankingDataset;
+  const queries = records.filter((record) => getSplit(record) === 'test').slice(0, count);
   const { model, weights } = await openRanker(folder);
   const engine = await openEngine('cpu');
   const times: number[] = [];
@@ -131,13 +143,13 @@ async function latency(job: Job, folder: string, count: number): Promise<Metrics
 }
 
 /** `folder` is that of the job's run. */
-export async function measure(probe: Probe, written: Record<string, unknown>, folder: string): Promise<Metrics> {
-  const instead = 'verifier' in probe && { verifier: probe.verifier };
-  const { job, verifier } = await checkTrial({ ...written, ...instead });
-  if (probe.name === 'attack') return attack(probe, job, probe.trained ? folder : undefined);
-  if (probe.name === 'latency') return latency(job, folder, probe.queries);
-  const { train, test } = (await loadPopulation(job)).whole as Record<'train' | 'test', Texts>;
-  if (probe.name === 'length') return byLength(train, test);
+export async function runProbe(probe: Probe, rawJob: Record<string, unknown>, folder: string): Promise<Metrics> {
+  const verifierOverride = 'verifier' in probe && { verifier: probe.verifier };
+  const { job, verifier } = await resolveTrialJob({ ...rawJob, ...verifierOverride });
+  if (probe.name === 'attack') return runAttributeInference(probe, job, probe.trained ? folder : undefined);
+  if (probe.name === 'latency') return probeLatency(job, folder, probe.queries);
+  const { train, test } = (await loadPopulation(job)).whole as Record<'train' | 'test', TextRows>;
+  if (probe.name === 'length') return probeLengthBaseline(train, test);
 
   const model = await openLanguageModel(probe.trained ? folder : (job.model.from as string));
   const engine = await openEngine('cpu');
@@ -145,8 +157,8 @@ export async function measure(probe: Probe, written: Record<string, unknown>, fo
   return engine
     .scope(async (compute) => {
       const policy = await LoadedModel.load(compute, model, await model.start(random.fork('adapter')));
-      const subject = { policy, verifier, random, records: [...test.records, ...train.records], ...job.sampling };
-      return probe.name === 'bias' ? bias(subject, probe) : decoding(subject, probe);
+      const context = { policy, verifier, random, records: [...test.records, ...train.records], ...job.sampling };
+      return probe.name === 'bias' ? probeBias(context, probe) : probeDecoding(context, probe);
     })
     .finally(() => engine.close());
 }

@@ -1,9 +1,9 @@
 import { mean, total } from '../../shared/records.js';
 import type { Experiment } from './plan.js';
-import type { Result } from './run.js';
+import type { TrialResult } from './run.js';
 
 /** The mean, and the sample standard deviation. Shares are in percent, and bytes in megabytes. */
-function meanAndSpread(metric: string, values: number[]): string {
+function formatMeanAndDeviation(metric: string, values: number[]): string {
   if (values.length === 0) return '';
   const [scale, digits] =
     /^(accuracy|passAt1|serverPassAt1|tokenProbability|peers|clipped|reused|pairAccuracy|positive|finished|distinct)/.test(
@@ -19,12 +19,14 @@ function meanAndSpread(metric: string, values: number[]): string {
               )
             ? [1, 3]
             : [1, 2];
-  const centre = mean(values);
-  const spread = Math.sqrt(total(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
-  return (values.length > 1 ? [centre, spread] : [centre]).map((value) => (scale * value).toFixed(digits)).join(' ± ');
+  const average = mean(values);
+  const deviation = Math.sqrt(total(values.map((value) => (value - average) ** 2)) / (values.length - 1));
+  return (values.length > 1 ? [average, deviation] : [average])
+    .map((value) => (scale * value).toFixed(digits))
+    .join(' ± ');
 }
 
-const overRounds: Record<string, (values: number[]) => number> = {
+const roundReducers: Record<string, (values: number[]) => number> = {
   mean,
   first: ([value]) => value,
   last: (values) => values[values.length - 1],
@@ -32,31 +34,36 @@ const overRounds: Record<string, (values: number[]) => number> = {
 };
 
 /** A metric's last value, or for `name.mean`, `name.first`, `name.last` and `name.peak` that of its values over the rounds. */
-function figureOf({ metrics, history }: Result, metric: string): number | undefined {
-  const [, name, how] = /^(.*)\.(mean|first|last|peak)$/.exec(metric) ?? [];
+function readMetric({ metrics, history }: TrialResult, metric: string): number | undefined {
+  const [, name, reducer] = /^(.*)\.(mean|first|last|peak)$/.exec(metric) ?? [];
   if (!name) return metrics[metric];
   const values = history.flatMap((round) => round.metrics[name] ?? []);
-  return values.length ? overRounds[how](values) : undefined;
+  return values.length ? roundReducers[reducer](values) : undefined;
 }
 
 /** Markdown, with a row for each arm. One metric gets a column for each cell, and several get rows for each cell. */
-export function resultsTable({ cells, arms, metrics }: Experiment, results: readonly Result[]): string {
-  const entry = (arm: string, cell: string, metric: string) =>
-    meanAndSpread(
+export function formatResultsTable({ cells, arms, metrics }: Experiment, results: readonly TrialResult[]): string {
+  const formatEntry = (arm: string, cell: string, metric: string) =>
+    formatMeanAndDeviation(
       metric,
-      results.filter((each) => each.arm === arm && each.cell === cell).flatMap((each) => figureOf(each, metric) ?? []),
+      results
+        .filter((result) => result.arm === arm && result.cell === cell)
+        .flatMap((result) => readMetric(result, metric) ?? []),
     );
-  const names = Object.keys(arms);
-  const settings = Object.keys(cells);
+  const armNames = Object.keys(arms);
+  const cellNames = Object.keys(cells);
   const [header, ...rows] =
-    metrics.length === 1 && settings.length > 1
-      ? [['', ...settings], ...names.map((arm) => [arm, ...settings.map((cell) => entry(arm, cell, metrics[0]))])]
+    metrics.length === 1 && cellNames.length > 1
+      ? [
+          ['', ...cellNames],
+          ...armNames.map((arm) => [arm, ...cellNames.map((cell) => formatEntry(arm, cell, metrics[0]))]),
+        ]
       : [
           ['', ...metrics],
-          ...settings.flatMap((cell) =>
-            names.map((arm) => [
-              settings.length > 1 ? `${cell}: ${arm}` : arm,
-              ...metrics.map((metric) => entry(arm, cell, metric)),
+          ...cellNames.flatMap((cell) =>
+            armNames.map((arm) => [
+              cellNames.length > 1 ? `${cell}: ${arm}` : arm,
+              ...metrics.map((metric) => formatEntry(arm, cell, metric)),
             ]),
           ),
         ];

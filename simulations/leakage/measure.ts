@@ -7,27 +7,27 @@ import { nearestDistance } from '../../methods/fedpdm/penalty.js';
 import { mean } from '../../shared/records.js';
 import { float32, type HostTensor } from '../../shared/tensor.js';
 
-const RIDGE = 1;
+const RIDGE_PENALTY = 1;
 
-const withBias = (features: Tensor) =>
+const appendBiasColumn = (features: Tensor) =>
   concat([features, features.trace.constant(1).broadcastTo([features.shape[0], 1])], 1);
 
 /** Fits a ridge regression from features to pixels, and returns the function that decodes features with it. */
 export async function fitDecoder(compute: Compute, features: HostTensor, pixels: HostTensor) {
   const step = (await compute.load({})).step({ features, pixels }, (rows) => {
-    const x = withBias(rows.features);
+    const x = appendBiasColumn(rows.features);
     return { gram: x.matmul(x, { transposeA: true }), moments: x.matmul(rows.pixels, { transposeA: true }) };
   });
   const { gram, moments } = await step({ features, pixels });
-  const [left, right] = [gram, moments].map(({ shape, data }) =>
+  const [gramMatrix, momentMatrix] = [gram, moments].map(({ shape, data }) =>
     Matrix.from1DArray(shape[0], shape[1], Array.from(data)),
   );
-  const system = left.add(left.transpose()).div(2).add(Matrix.eye(left.rows).mul(RIDGE));
-  const decoder = float32(new CholeskyDecomposition(system).solve(right).to1DArray(), moments.shape);
+  const system = gramMatrix.add(gramMatrix.transpose()).div(2).add(Matrix.eye(gramMatrix.rows).mul(RIDGE_PENALTY));
+  const decoder = float32(new CholeskyDecomposition(system).solve(momentMatrix).to1DArray(), moments.shape);
   return async (of: HostTensor) =>
     (
       await mapRows(compute, { decoder }, { of }, (rows, pass) => ({
-        images: withBias(rows.of).matmul(pass.get('decoder')).relu().minimum(1),
+        images: appendBiasColumn(rows.of).matmul(pass.get('decoder')).relu().minimum(1),
       }))
     ).images;
 }
@@ -45,6 +45,10 @@ export const bestPsnr = async (compute: Compute, images: HostTensor, originals: 
   mean((await nearestDistances(compute, images, originals)).map((distance) => -20 * Math.log10(distance)));
 
 /** The chance that a member's distance is below a stranger's, with ties counting half. */
-export function membershipAuc(members: readonly number[], strangers: readonly number[]): number {
-  return mean(members.map((own) => mean(strangers.map((other) => (Math.sign(other - own) + 1) / 2))));
+export function membershipAuc(members: readonly number[], nonMembers: readonly number[]): number {
+  return mean(
+    members.map((memberDistance) =>
+      mean(nonMembers.map((nonMemberDistance) => (Math.sign(nonMemberDistance - memberDistance) + 1) / 2)),
+    ),
+  );
 }

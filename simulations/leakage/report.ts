@@ -1,14 +1,14 @@
 import { join } from 'node:path';
-import { conform } from '../../datasets/encoding.js';
-import { rowsByValue } from '../../datasets/partition.js';
-import { type Rows, select } from '../../datasets/rows.js';
+import { encodeRows } from '../../datasets/encoding.js';
+import { groupIndicesByValue } from '../../datasets/partition.js';
+import { type Rows, subsetRows } from '../../datasets/rows.js';
 import type { Engine } from '../../kernels/engine.js';
-import { drawRows, mapExamples, mapRows, normalNoise } from '../../methods/common/steps.js';
+import { mapExamples, mapRows, normalNoise, sampleRowIndices } from '../../methods/common/steps.js';
 import type { Domain, Metrics, Setup } from '../../methods/contract.js';
-import type { Kept } from '../../methods/fedpdm/client.js';
-import type { Options } from '../../methods/fedpdm/options.js';
-import { partsOf } from '../../methods/fedpdm/parts.js';
-import { nearestRow, typicalSpacing } from '../../methods/fedpdm/penalty.js';
+import type { FedPdmClientState } from '../../methods/fedpdm/client.js';
+import type { FedPdmOptions } from '../../methods/fedpdm/options.js';
+import { createComponents } from '../../methods/fedpdm/parts.js';
+import { medianNeighbourDistance, nearestRow } from '../../methods/fedpdm/penalty.js';
 import type { Job } from '../../methods/job.js';
 import { flatten } from '../../models/layers.js';
 import { inputError } from '../../shared/errors.js';
@@ -19,13 +19,13 @@ import { type HostTensor, int32 } from '../../shared/tensor.js';
 import { takeRows } from '../../shared/tensor-rows.js';
 import type { Population } from '../population.js';
 import { bestPsnr, fitDecoder, membershipAuc, nearestDistances } from './measure.js';
-import { contactSheet } from './picture.js';
+import { renderContactSheet } from './picture.js';
 
 const SAMPLES = 512;
 const DECODER_ROWS = 4000;
-const SHOWN = 12;
+const SHOWN_IMAGES = 12;
 
-const meanings: Record<string, string> = {
+const METRIC_DESCRIPTIONS: Record<string, string> = {
   distanceRatio:
     'Median distance from a sample to its nearest real feature, over that between real features. Below 1, samples sit closer than real rows do',
   membershipAuc: "How well nearness to a sample tells the client's rows from held-out ones. 0.5 is chance",
@@ -36,25 +36,25 @@ const meanings: Record<string, string> = {
 };
 
 /** As many strangers as members of each class, and the outside rows that are left. Half of each class is always left. */
-function matchRows(own: Rows, outside: Rows) {
-  const pools = rowsByValue(outside.labels);
-  const pairs = [...rowsByValue(own.labels)].map(([label, rows]) => {
-    const pool = pools.get(label) ?? [];
-    const strangers = pool.splice(0, Math.min(rows.length, pool.length >> 1));
+function matchMembersByClass(clientRows: Rows, heldOut: Rows) {
+  const heldOutByLabel = groupIndicesByValue(heldOut.labels);
+  const pairs = [...groupIndicesByValue(clientRows.labels)].map(([label, rows]) => {
+    const candidates = heldOutByLabel.get(label) ?? [];
+    const strangers = candidates.splice(0, Math.min(rows.length, candidates.length >> 1));
     return { members: rows.slice(0, strangers.length), strangers };
   });
   return {
-    members: select(
-      own,
+    members: subsetRows(
+      clientRows,
       pairs.flatMap(({ members }) => members),
     ),
-    strangers: select(
-      outside,
+    strangers: subsetRows(
+      heldOut,
       pairs.flatMap(({ strangers }) => strangers),
     ),
-    rest: select(
-      outside,
-      [...pools.values()]
+    rest: subsetRows(
+      heldOut,
+      [...heldOutByLabel.values()]
         .flat()
         .sort((a, b) => a - b)
         .slice(0, DECODER_ROWS),
@@ -66,13 +66,13 @@ function matchRows(own: Rows, outside: Rows) {
  * Checks before a run that its leakage can be measured, and returns the function that measures it afterwards. The
  * auditor is given the largest client's extractor, which is more than a real server has.
  */
-export function prepareAudit(job: Job, population: Population) {
+export function prepareLeakageAudit(job: Job, population: Population) {
   if (job.method.name !== 'fedpdm')
     throw inputError(`--leakage measures fedpdm, and this job's method is ${job.method.name}.`);
   const { clients, spare, whole } = population as Population<Rows>;
   const [id, { train }] = [...clients].reduce((a, b) => (b[1].train.labels.length > a[1].train.labels.length ? b : a));
-  const outside = whole.test && whole.test.labels.length > spare.labels.length ? whole.test : spare;
-  const { members, strangers, rest } = matchRows(train, outside);
+  const heldOut = whole.test && whole.test.labels.length > spare.labels.length ? whole.test : spare;
+  const { members, strangers, rest } = matchMembersByClass(train, heldOut);
   if (members.labels.length === 0)
     throw inputError(
       '--leakage needs rows that no client holds: a shared test set, or some left over by data.trainRows.',
@@ -85,40 +85,50 @@ export function prepareAudit(job: Job, population: Population) {
     keptBy(id: string): Promise<unknown>;
   }): Promise<Metrics> =>
     run.engine.scope(async (compute) => {
-      const kept = (await run.keptBy(id)) as Kept | undefined;
-      if (!kept) throw inputError(`--leakage measures ${id}, the largest client, and no round drew it. Raise rounds.`);
-      const { schema, sharing, generate } = partsOf(run.instance as Setup<Options>);
+      const clientState = (await run.keptBy(id)) as FedPdmClientState | undefined;
+      if (!clientState)
+        throw inputError(`--leakage measures ${id}, the largest client, and no round drew it. Raise rounds.`);
+      const { schema, sharing, generate } = createComponents(run.instance as Setup<FedPdmOptions>);
       const random = new SeededRandom(job.seed, 'leakage');
-      const featuresOf = (rows: Rows) => sharing.features(compute, kept, conform(rows, schema));
-      const pixelsOf = (rows: Rows) => mapExamples(compute, {}, conform(rows, schema), flatten);
+      const extractFeatures = (rows: Rows) => sharing.extractFeatures(compute, clientState, encodeRows(rows, schema));
+      const extractPixels = (rows: Rows) => mapExamples(compute, {}, encodeRows(rows, schema), flatten);
 
-      const labels = takeRows(int32(conform(members, schema).labels), drawRows(members.labels.length, SAMPLES, random));
-      const samples = await generate(compute, kept.denoiser, normalNoise([SAMPLES, sharing.width], random), labels);
-      const real = await featuresOf(train);
-      const own = await featuresOf(members);
-      const other = await featuresOf(strangers);
+      const labels = takeRows(
+        int32(encodeRows(members, schema).labels),
+        sampleRowIndices(members.labels.length, SAMPLES, random),
+      );
+      const samples = await generate(
+        compute,
+        clientState.denoiser,
+        normalNoise([SAMPLES, sharing.width], random),
+        labels,
+      );
+      const realFeatures = await extractFeatures(train);
+      const memberFeatures = await extractFeatures(members);
+      const nonMemberFeatures = await extractFeatures(strangers);
       const metrics: Record<string, number> = {
         distanceRatio:
-          median(await nearestDistances(compute, samples, real)) / ((await typicalSpacing(compute, real, random)) || 1),
+          median(await nearestDistances(compute, samples, realFeatures)) /
+          ((await medianNeighbourDistance(compute, realFeatures, random)) || 1),
         membershipAuc: membershipAuc(
-          await nearestDistances(compute, own, samples),
-          await nearestDistances(compute, other, samples),
+          await nearestDistances(compute, memberFeatures, samples),
+          await nearestDistances(compute, nonMemberFeatures, samples),
         ),
       };
 
-      let picture = '';
+      let imageMarkdown = '';
       if (schema.kind === 'image') {
-        const decode = await fitDecoder(compute, await featuresOf(rest), await pixelsOf(rest));
-        const ownImages = await pixelsOf(members);
-        const otherImages = await pixelsOf(strangers);
+        const decode = await fitDecoder(compute, await extractFeatures(rest), await extractPixels(rest));
+        const memberImages = await extractPixels(members);
+        const nonMemberImages = await extractPixels(strangers);
         const fromSamples = await decode(samples);
-        const fromReal = await decode(own);
-        const against = async (images: HostTensor) => [
-          await bestPsnr(compute, images, ownImages),
-          await bestPsnr(compute, images, otherImages),
+        const fromReal = await decode(memberFeatures);
+        const computePsnrs = async (images: HostTensor) => [
+          await bestPsnr(compute, images, memberImages),
+          await bestPsnr(compute, images, nonMemberImages),
         ];
-        const [psnrOwn, psnrHeldOut] = await against(fromSamples);
-        const ceiling = await against(fromReal);
+        const [psnrOwn, psnrHeldOut] = await computePsnrs(fromSamples);
+        const ceiling = await computePsnrs(fromReal);
         Object.assign(metrics, {
           psnrOwn,
           psnrHeldOut,
@@ -126,23 +136,23 @@ export function prepareAudit(job: Job, population: Population) {
           psnrGapCeiling: ceiling[0] - ceiling[1],
         });
 
-        const shown = random.sample(range(members.labels.length), SHOWN);
-        const images = takeRows(ownImages, shown);
+        const shownRows = random.sample(range(members.labels.length), SHOWN_IMAGES);
+        const images = takeRows(memberImages, shownRows);
         const { nearest } = await mapRows(compute, { fromSamples }, { images }, (rows, pass) => ({
           nearest: nearestRow(rows.images, pass.get('fromSamples')),
         }));
-        const lines = [images, takeRows(fromReal, shown), takeRows(fromSamples, Array.from(nearest.data))];
-        await writeAtomically(join(run.out, 'leakage.png'), contactSheet(lines, schema.shape.slice(1)));
-        picture =
+        const imageRows = [images, takeRows(fromReal, shownRows), takeRows(fromSamples, Array.from(nearest.data))];
+        await writeAtomically(join(run.out, 'leakage.png'), renderContactSheet(imageRows, schema.shape.slice(1)));
+        imageMarkdown =
           "\n![Real and reconstructed images](leakage.png)\n\nFrom the top: the client's images; their real features, decoded; and the closest of the decoded samples.\n";
       }
       const rows = Object.entries(metrics).map(
-        ([name, value]) => `| ${name} | ${value.toFixed(3)} | ${meanings[name]} |\n`,
+        ([name, value]) => `| ${name} | ${value.toFixed(3)} | ${METRIC_DESCRIPTIONS[name]} |\n`,
       );
       const intro = `${SAMPLES} samples of the last denoiser that ${id} uploaded, against ${members.labels.length} of its rows and as many held-out rows of the same classes.`;
       await writeAtomically(
         join(run.out, 'leakage.md'),
-        `# Leakage\n\n${intro}\n\n| Figure | Value | Meaning |\n|---|---|---|\n${rows.join('')}${picture}`,
+        `# Leakage\n\n${intro}\n\n| Figure | Value | Meaning |\n|---|---|---|\n${rows.join('')}${imageMarkdown}`,
       );
       return metrics;
     });

@@ -1,21 +1,21 @@
 import { execFile, spawnSync } from 'node:child_process';
 import { promisify } from 'node:util';
 import { inputError } from '../../shared/errors.js';
-import { codeOf } from '../../shared/node/files.js';
+import { getErrorCode } from '../../shared/node/files.js';
 
 const run = promisify(execFile);
-const COMMAND_MS = 60_000;
+const COMMAND_TIMEOUT_MS = 60_000;
 
-export const quoted = (word: string) => `'${word.replaceAll("'", String.raw`'\''`)}'`;
+export const shellQuote = (word: string) => `'${word.replaceAll("'", String.raw`'\''`)}'`;
 
 /** Returns the job's id. */
-export async function submit(flags: readonly string[], script: string): Promise<string> {
+export async function submitSlurmJob(flags: readonly string[], script: string): Promise<string> {
   try {
-    const running = run('sbatch', ['--parsable', ...flags], { timeout: COMMAND_MS });
+    const running = run('sbatch', ['--parsable', ...flags], { timeout: COMMAND_TIMEOUT_MS });
     running.child.stdin?.on('error', () => {}).end(script);
     return (await running).stdout.trim().split(';')[0];
   } catch (error) {
-    if (codeOf(error) === 'ENOENT') throw inputError('--launcher slurm needs sbatch, which is not on the PATH.');
+    if (getErrorCode(error) === 'ENOENT') throw inputError('--launcher slurm needs sbatch, which is not on the PATH.');
     throw inputError(
       `Slurm refused the workers' job: ${(error as { stderr?: string }).stderr?.trim() || 'sbatch did not answer'}`,
     );
@@ -23,11 +23,11 @@ export async function submit(flags: readonly string[], script: string): Promise<
 }
 
 /** A controller that does not answer has ended nothing. */
-export const hasEnded = (id: string): Promise<boolean> =>
-  run('squeue', ['--noheader', '--jobs', id, '--format', '%T'], { timeout: COMMAND_MS }).then(
+export const hasSlurmJobEnded = (id: string): Promise<boolean> =>
+  run('squeue', ['--noheader', '--jobs', id, '--format', '%T'], { timeout: COMMAND_TIMEOUT_MS }).then(
     ({ stdout }) => ['', 'COMPLETING'].includes(stdout.trim()),
     ({ stderr }) => /Invalid job id/.test(stderr),
   );
 
 /** It blocks, so that it can be the last thing that a process does. */
-export const cancel = (id: string) => void spawnSync('scancel', [id], { timeout: COMMAND_MS });
+export const cancelSlurmJob = (id: string) => void spawnSync('scancel', [id], { timeout: COMMAND_TIMEOUT_MS });

@@ -1,37 +1,37 @@
 import { packError } from '../../shared/errors.js';
-import { collectLessOften } from '../../shared/node/heap.js';
-import { pause } from '../../shared/turns.js';
+import { reduceGcFrequency } from '../../shared/node/heap.js';
+import { sleep } from '../../shared/turns.js';
 import { openWorker } from '../worker.js';
-import type { Orders } from '../workers.js';
-import { board } from './board.js';
+import type { WorkerConfig } from '../workers.js';
+import { openMailbox } from './board.js';
 
-const LOOK_MS = 500;
+const POLL_MS = 500;
 /** A simulation that was killed outright cancels nothing, and its workers must not hold the nodes. */
-const ORPHANED_MS = 30_000;
+const ORPHAN_TIMEOUT_MS = 30_000;
 
-const notices = board(process.argv[2]);
-const number = Number(process.env.SLURM_PROCID);
-const die = () => process.kill(process.pid, 'SIGKILL');
+const mailbox = openMailbox(process.argv[2]);
+const workerIndex = Number(process.env.SLURM_PROCID);
+const killSelf = () => process.kill(process.pid, 'SIGKILL');
 
-async function fail(error: unknown): Promise<void> {
-  await notices.post(`failure-${number}`, packError(error)).finally(die);
+async function reportFailure(error: unknown): Promise<void> {
+  await mailbox.post(`failure-${workerIndex}`, packError(error)).finally(killSelf);
 }
 
-collectLessOften();
+reduceGcFrequency();
 try {
-  let lostAt: number | undefined;
-  const worker = await openWorker((await notices.read('orders')) as Orders, ({ event }) => {
-    lostAt = event === 'disconnected' ? (lostAt ?? Date.now()) : undefined;
+  let disconnectedAtMs: number | undefined;
+  const worker = await openWorker((await mailbox.read('orders')) as WorkerConfig, ({ event }) => {
+    disconnectedAtMs = event === 'disconnected' ? (disconnectedAtMs ?? Date.now()) : undefined;
   });
-  for (let hosted = 0; ; await pause(LOOK_MS)) {
-    const hands = (await notices.read('hands'))?.[number] ?? [];
-    if (hands.length === 0) die();
-    if (Date.now() - (lostAt ?? Infinity) > ORPHANED_MS) {
-      console.error(`Worker ${number} cannot reach the simulation's server. If that is running, see --listen.`);
-      die();
+  for (let hosted = 0; ; await sleep(POLL_MS)) {
+    const shards = (await mailbox.read('hands'))?.[workerIndex] ?? [];
+    if (shards.length === 0) killSelf();
+    if (Date.now() - (disconnectedAtMs ?? Infinity) > ORPHAN_TIMEOUT_MS) {
+      console.error(`Worker ${workerIndex} cannot reach the simulation's server. If that is running, see --listen.`);
+      killSelf();
     }
-    for (; hosted < hands.length; hosted++) worker.host(hands[hosted]).catch(fail);
+    for (; hosted < shards.length; hosted++) worker.host(shards[hosted]).catch(reportFailure);
   }
 } catch (error) {
-  await fail(error);
+  await reportFailure(error);
 }

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { codecFor } from '../../methods/aggregation/codecs.js';
-import { Route } from '../../methods/aggregation/route.js';
-import { checkJob } from '../../methods/registry.js';
+import { createCodec } from '../../methods/aggregation/codecs.js';
+import { ReplyPipeline } from '../../methods/aggregation/route.js';
+import { resolveJob } from '../../methods/registry.js';
 import { tensors } from '../../shared/fields.js';
-import { fromHalf, toHalf } from '../../shared/half.js';
+import { fromFloat16, toFloat16 } from '../../shared/half.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { float32, int32 } from '../../shared/tensor.js';
@@ -16,16 +16,18 @@ const seeded = { seed: 1, numRuns: 100 };
 const vectors = fc.float32Array({ minLength: 1, maxLength: 3000, min: -1e6, max: 1e6, noNaN: true, size: 'max' });
 
 test('every finite half comes back as itself, and values between go to the nearest', () => {
-  const changed = range(2 ** 16).filter((bits) => Number.isFinite(fromHalf(bits)) && toHalf(fromHalf(bits)) !== bits);
+  const changed = range(2 ** 16).filter(
+    (bits) => Number.isFinite(fromFloat16(bits)) && toFloat16(fromFloat16(bits)) !== bits,
+  );
   expect(changed).toEqual([]);
-  expect([0.1, 1 / 3, -2, 1e-7, 0.99999].map(toHalf)).toEqual([0x2e66, 0x3555, 0xc000, 0x0002, 0x3c00]);
+  expect([0.1, 1 / 3, -2, 1e-7, 0.99999].map(toFloat16)).toEqual([0x2e66, 0x3555, 0xc000, 0x0002, 0x3c00]);
 });
 
 test.each([
   ['fp16', 2 ** -11],
   ['int8', 0.5 / 127],
 ])('%s is off by at most %d of the largest value', (name, bound) => {
-  const codec = codecFor({ name });
+  const codec = createCodec({ name });
   const close = (vector) => {
     const back = codec.unpack(codec.pack(vector), vector.length);
     const largest = Math.max(...vector.map(Math.abs));
@@ -36,7 +38,7 @@ test.each([
 
 test('top-k keeps the largest, as many as it may among ties, and across long gaps', () => {
   const keptOf = (vector, share) => {
-    const codec = codecFor({ name: 'top-k', share });
+    const codec = createCodec({ name: 'top-k', share });
     return [...codec.unpack(codec.pack(vector), vector.length).entries()].filter(([, value]) => value !== 0);
   };
   expect(keptOf(Float32Array.of(1, -4, 2, 2, 2, 0), 0.5)).toEqual([
@@ -53,7 +55,7 @@ test('top-k keeps the largest, as many as it may among ties, and across long gap
 
 test('top-k fits its stated size at any share, and what it keeps is within a seventh', () => {
   const holds = (vector, share) => {
-    const codec = codecFor({ name: 'top-k', share });
+    const codec = createCodec({ name: 'top-k', share });
     const back = codec.unpack(codec.pack(vector), vector.length);
     const largest = Math.max(...vector.map(Math.abs));
     const wanted = vector.filter((value) => Math.abs(value) > largest / 4095);
@@ -90,7 +92,7 @@ const update = {
 };
 const reply = { values: { delta: update }, weight: 3 };
 const routeOf = async (compression) =>
-  new Route((await checkJob({ compression })).job, { name: 'train', reply: { delta: tensors(update) } });
+  new ReplyPipeline((await resolveJob({ compression })).job, { name: 'train', reply: { delta: tensors(update) } });
 
 test.each([
   ['fp16', 1.9],

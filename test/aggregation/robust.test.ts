@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { robustTotals } from '../../methods/aggregation/robust.js';
-import { valuesOf } from '../../methods/aggregation/totals.js';
-import { checkJob } from '../../methods/registry.js';
+import { computeRobustTotals } from '../../methods/aggregation/robust.js';
+import { totalsToValues } from '../../methods/aggregation/totals.js';
+import { resolveJob } from '../../methods/registry.js';
 import { metric, tensors } from '../../shared/fields.js';
 import { float32, int32 } from '../../shared/tensor.js';
 import { sets, simulated } from '../support/cli.js';
@@ -11,7 +11,7 @@ const fields = { t: tensors({ x: float32([0]), count: int32([0]) }), loss: metri
 
 function apply(rule, updates) {
   const replies = updates.map((x, i) => ({ t: { x: float32([x]), count: int32([i ? 3 : 9999]) }, loss: i ? 1 : 1e9 }));
-  return valuesOf(fields, robustTotals(rule, fields, replies), 'mean');
+  return totalsToValues(fields, computeRobustTotals(rule, fields, replies), 'mean');
 }
 
 test.each([
@@ -31,7 +31,7 @@ test.each([
   [{ compression: 'top-k', privacy: { secureAggregation: true } }, 'cannot be compressed'],
   [{ clients: { count: 2 }, privacy: { secureAggregation: true } }, 'at least 3 clients'],
   [{ clients: { count: 100, perRound: 10 }, privacy: { secureAggregation: true, dp: true } }, 'at least 30'],
-])('%j is refused', (job, why) => expect(checkJob(job)).rejects.toThrow(why));
+])('%j is refused', (job, why) => expect(resolveJob(job)).rejects.toThrow(why));
 
 test('faulty clients ruin the mean, and not the median', async () => {
   const folder = scratch({ 'fruit.csv': fruitCsv(600, 1) });

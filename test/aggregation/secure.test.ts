@@ -1,14 +1,14 @@
 import { createCipheriv } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { FixedPoint, largestCohort } from '../../methods/aggregation/fixed-point.js';
-import { valuesOf } from '../../methods/aggregation/totals.js';
-import { checkJob } from '../../methods/registry.js';
-import { Sum } from '../../server/rounds/sum.js';
-import { number, tally, tensors } from '../../shared/fields.js';
+import { FixedPointCodec, maxCohortSize } from '../../methods/aggregation/fixed-point.js';
+import { totalsToValues } from '../../methods/aggregation/totals.js';
+import { resolveJob } from '../../methods/registry.js';
+import { ExactSum } from '../../server/rounds/sum.js';
+import { counter, number, tensors } from '../../shared/fields.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mapValues, range } from '../../shared/records.js';
-import { accumulate, applyMask } from '../../shared/secure/masks.js';
-import { neighboursOn, planFor } from '../../shared/secure/plan.js';
+import { addModular, applyMask } from '../../shared/secure/masks.js';
+import { chooseSecAggParameters, listRingNeighbours } from '../../shared/secure/plan.js';
 import { float32, int32 } from '../../shared/tensor.js';
 import { STAGES, secureSum, sodium } from '../support/secure.js';
 
@@ -17,9 +17,9 @@ const threats = { dropout: 0.4, collusion: 0.1 };
 const fields = {
   t: tensors({ all: float32([0, 0]), some: float32([0]), count: int32([0]) }, { partial: true }),
   loss: number(),
-  seen: tally(),
+  seen: counter(),
 };
-const shape = new FixedPoint(fields, limits, 100);
+const shape = new FixedPointCodec(fields, limits, 100);
 
 function cohortOf(size) {
   const random = new SeededRandom(size);
@@ -34,14 +34,14 @@ function cohortOf(size) {
     }),
   );
   const plainMean = (ids) => {
-    const sum = new Sum(fields);
+    const sum = new ExactSum(fields);
     for (const id of ids) sum.add(replies[id]);
-    return valuesOf(fields, sum.totals, 'mean');
+    return totalsToValues(fields, sum.totals, 'mean');
   };
   return { ids: Object.keys(replies), vectors: mapValues(replies, (reply) => shape.encode(reply)), plainMean };
 }
 
-const meanOf = ({ sum }) => valuesOf(fields, shape.decode(sum).totals, 'mean');
+const meanOf = ({ sum }) => totalsToValues(fields, shape.decode(sum).totals, 'mean');
 
 describe('a secure mean', () => {
   const { ids, vectors, plainMean } = cohortOf(5);
@@ -188,27 +188,27 @@ describe('the modulus', () => {
     [limits, 2, 8191],
     [{ range: 8, maxWeight: 1000, resolution: 2 ** -10 }, 1, 262],
   ])('holds the largest cohort, weight and value of %j exactly', (chosen, words, cohort) => {
-    expect(largestCohort(chosen, words)).toBe(cohort);
-    const encoding = new FixedPoint(one, chosen, cohort);
+    expect(maxCohortSize(chosen, words)).toBe(cohort);
+    const encoding = new FixedPointCodec(one, chosen, cohort);
     const term = encoding.encode(replyOf(chosen.range, chosen.maxWeight));
     const sum = new Uint32Array(encoding.length * words);
-    for (let i = 0; i < cohort; i++) accumulate(sum, term, encoding.words);
+    for (let i = 0; i < cohort; i++) addModular(sum, term, encoding.words);
     const steps = BigInt(cohort) * BigInt(chosen.range * chosen.maxWeight) * BigInt(1 / chosen.resolution);
     const signed = [...(words === 2 ? new BigInt64Array(sum.buffer) : new Int32Array(sum.buffer))].map(BigInt);
     expect(signed.slice(-2)).toEqual([steps, -steps]);
     const { totals, clipped } = encoding.decode(sum);
-    expect([valuesOf(one, totals, 'mean'), clipped]).toEqual([replyOf(chosen.range).values, 0]);
-    expect(new FixedPoint(one, chosen, cohort + 1).words).toBe(2);
+    expect([totalsToValues(one, totals, 'mean'), clipped]).toEqual([replyOf(chosen.range).values, 0]);
+    expect(new FixedPointCodec(one, chosen, cohort + 1).words).toBe(2);
   });
 
   test('is guarded: one more client is refused with the job, a larger weight with the reply, and a larger value is counted', async () => {
-    const job = (count) => checkJob({ clients: { count }, privacy: { secureAggregation: true } });
+    const job = (count) => resolveJob({ clients: { count }, privacy: { secureAggregation: true } });
     await job(8191);
     await expect(job(8192)).rejects.toThrow('a sum holds 8191 clients');
-    const encoding = new FixedPoint(one, limits, 3);
+    const encoding = new FixedPointCodec(one, limits, 3);
     expect(() => encoding.encode(replyOf(1, 2 ** 20 + 1))).toThrow('its weight is outside');
     const { totals, clipped } = encoding.decode(encoding.encode(replyOf(64.001, 2 ** 20)));
-    expect([valuesOf(one, totals, 'mean'), clipped]).toEqual([replyOf(64).values, 2]);
+    expect([totalsToValues(one, totals, 'mean'), clipped]).toEqual([replyOf(64).values, 2]);
   });
 });
 
@@ -227,7 +227,7 @@ describe('the plan', () => {
   test.each([100, 1000, 8000])(
     'for %i clients fails with a chance below one in a million, on far fewer neighbours',
     (n) => {
-      const { neighbours: k, threshold: t } = planFor(n, { dropout: 0.3, collusion: 0.1 });
+      const { neighbours: k, threshold: t } = chooseSecAggParameters(n, { dropout: 0.3, collusion: 0.1 });
       const chances = [tail(n - 1, 0.3 * n, k, k - t + 1), tail(n - 1, 0.1 * n, k, t), 0.4 ** (k / 2)];
       expect(n * chances.reduce((a, b) => a + b)).toBeLessThan(1e-6);
       expect(k).toBeLessThan(Math.min(n - 20, 90));
@@ -242,7 +242,7 @@ describe('the plan', () => {
       [10, 9],
     ]) {
       const ring = range(size).map(String);
-      const graph = ring.map((_, place) => neighboursOn(ring, place, k));
+      const graph = ring.map((_, place) => listRingNeighbours(ring, place, k));
       for (const [place, others] of graph.entries()) {
         expect(new Set([...others, ring[place]]).size).toBe(k + 1);
         for (const other of others) expect(graph[other]).toContain(ring[place]);

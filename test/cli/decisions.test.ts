@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { jsonLines } from '../../datasets/formats/json.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
 import { createClient } from '../../dist/client/node/index.js';
 import { packagePath } from '../../shared/node/files.js';
 import { endpoint, rationale } from '../support/chat.js';
@@ -15,7 +15,7 @@ function clientOf(options) {
 }
 
 test('covey anonymize says what it changed and why, and a trained model finds what the lists lack', async () => {
-  const cwd = scratch({ 'posts.jsonl': jsonLines([{ post: 'Mail a@b.co' }, { post: '' }]) });
+  const cwd = scratch({ 'posts.jsonl': toJsonLines([{ post: 'Mail a@b.co' }, { post: '' }]) });
   const post = 'Thanks for the invite, see you there. I had schnitzel in Graz.';
   expect(await covey(['anonymize', post], { cwd })).toMatchObject({
     stdout: `${post.replace('Graz', 'Europe')}\n`,

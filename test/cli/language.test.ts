@@ -1,7 +1,7 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { jsonLines } from '../../datasets/formats/json.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
 import { packagePath } from '../../shared/node/files.js';
 import { covey, METHODS_URL, sets, simulated, start } from '../support/cli.js';
 import { fastBackends } from '../support/engines.js';
@@ -22,7 +22,7 @@ test.each(fastBackends)('the HACPO example reports passAt1 on %s, and so does it
 
 test("HACPO with every improvement and a verifier of the user's own ends the same with two workers, and after kill -9", async () => {
   const cwd = scratch({
-    'riddles.jsonl': jsonLines(riddles('x', 20)),
+    'riddles.jsonl': toJsonLines(riddles('x', 20)),
     'mine.mjs': `import { defineVerifier } from '${METHODS_URL}';\nexport default defineVerifier({ name: 'mine', verify: (text) => text.includes('x') });`,
   });
   const method = { name: 'hacpo', haDw: true, explore: true, scheduler: true, sage: { separator: 'y', close: '?' } };
@@ -61,8 +61,8 @@ test('sites with no copy of a checkpoint get it from the server, train an adapte
       clients: { count: 2 },
       train: { steps: 40, batchSize: 4, clipNorm: 1, optimizer: { name: 'adam', lr: 0.01 } },
     }),
-    'north.jsonl': jsonLines([...'abcde'].map(chat)),
-    'south.jsonl': jsonLines([...'fghij'].map(chat)),
+    'north.jsonl': toJsonLines([...'abcde'].map(chat)),
+    'south.jsonl': toJsonLines([...'fghij'].map(chat)),
   });
   cpSync(fixture('llama'), join(cwd, 'base'), { recursive: true });
   const flags = ['--backend', 'cpu', '--json'];
@@ -87,8 +87,8 @@ test('sites with no copy of a checkpoint get it from the server, train an adapte
 
 test('an unsupported architecture and a prompt past the context exit with 2, and leave the run as it was', async () => {
   const cwd = scratch({
-    'good.jsonl': jsonLines(riddles('x')),
-    'long.jsonl': jsonLines([...riddles('x'), ...riddles('x'.repeat(30))]),
+    'good.jsonl': toJsonLines(riddles('x')),
+    'long.jsonl': toJsonLines([...riddles('x'), ...riddles('x'.repeat(30))]),
   });
   cpSync(fixture('gpt2'), join(cwd, 'other'), { recursive: true });
   const config = join(cwd, 'other', 'config.json');
@@ -116,7 +116,7 @@ test('while the server trains its own model, it keeps its clients and lets other
     ...riddleJob({ name: 'lada', host: { epochs: 1000, batchSize: 1 } }, 1),
     server: { model: { ...tinyModel, layers: 8, width: 128 } },
   };
-  const cwd = scratch({ 'job.yaml': JSON.stringify(job), 'own.jsonl': jsonLines(riddles('x')) });
+  const cwd = scratch({ 'job.yaml': JSON.stringify(job), 'own.jsonl': toJsonLines(riddles('x')) });
   const flags = ['--backend', 'cpu', '--json'];
   const server = start(['server', 'job.yaml', '--out', 'run', '--listen', '127.0.0.1:0', ...flags], { cwd });
   const [, address] = await server.sees(/Listening on (\S+)\. /);

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { jsonLines } from '../../datasets/formats/json.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
 import { createClient } from '../../dist/client/node/index.js';
 import { packagePath } from '../../shared/node/files.js';
 import { covey, sets, simulated } from '../support/cli.js';
@@ -39,7 +39,7 @@ test("an app searches its own papers through the server's encoder, as the comman
   const model = { name: 'unifar', encoder: packagePath('test', 'fixtures', 'encoder') };
   const server = await serve({ ...rankingJob('unifar', 1), method: 'unifar', model });
   const state = scratch();
-  const data = join(scratch({ 'own.jsonl': jsonLines(papers('a')) }), 'own.jsonl');
+  const data = join(scratch({ 'own.jsonl': toJsonLines(papers('a')) }), 'own.jsonl');
   const first = clientOf({ data, state });
   await first.join(server.address);
   await first.close();

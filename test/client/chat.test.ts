@@ -1,15 +1,15 @@
 import { describe, expect, test } from 'vitest';
-import { endpointChat } from '../../client/chat/endpoint.js';
-import { chatOptionsOf, openChat } from '../../client/chat/options.js';
-import { checkJob } from '../../methods/registry.js';
-import { chatOf } from '../../models/chat.js';
+import { createEndpointChat } from '../../client/chat/endpoint.js';
+import { openChat, parseChatOptions } from '../../client/chat/options.js';
+import { resolveJob } from '../../methods/registry.js';
+import { buildChatMessages } from '../../models/chat.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import { packagePath } from '../../shared/node/files.js';
-import { complete } from '../../simulations/complete.js';
+import { completePrompts } from '../../simulations/complete.js';
 import { endpoint } from '../support/chat.js';
 import { engineOf } from '../support/engines.js';
 
-const messages = chatOf('Be brief.', 'a secret');
+const messages = buildChatMessages('Be brief.', 'a secret');
 const sampling = { maxTokens: 5, temperature: 0, seed: 1 };
 
 describe('an endpoint', () => {
@@ -17,8 +17,9 @@ describe('an endpoint', () => {
     const server = await endpoint(answer);
     const waits = [];
     before(server);
-    const chat = endpointChat(chatOptionsOf({ url: server.url, model: 'mock', ...options }, 'llm'), async (ms) =>
-      waits.push(ms),
+    const chat = createEndpointChat(
+      parseChatOptions({ url: server.url, model: 'mock', ...options }, 'llm'),
+      async (ms) => waits.push(ms),
     );
     return { ...server, waits, outcome: await chat.reply(messages, sampling).catch(({ message }) => message) };
   }
@@ -74,13 +75,13 @@ describe('an endpoint', () => {
     [{ url: 'file:///v1' }, 'llm.url'],
     [{ url: 'http://localhost', apiKey: 'a\nsecret' }, 'printable ASCII'],
   ])('%j is refused before any request', (options, problem) => {
-    expect(() => chatOptionsOf({ model: 'm', ...options }, 'llm')).toThrow(problem);
+    expect(() => parseChatOptions({ model: 'm', ...options }, 'llm')).toThrow(problem);
   });
 
   test.each([{ llm: {} }, { method: { name: 'pre-route', llm: {} } }, { method: 'intent-anony', model: { llm: {} } }])(
     'cannot be named by the job %j',
     async (job) => {
-      await expect(checkJob(job)).rejects.toThrow('llm');
+      await expect(resolveJob(job)).rejects.toThrow('llm');
     },
   );
 });
@@ -91,7 +92,7 @@ test('a local model replies as covey predict does, and weighs its own choice hig
   const chat = await openChat(folder, async () => engine, openLanguageModel);
   const short = [{ role: 'user', content: 'a' }];
   const [[{ text }], [first]] = await Promise.all(
-    [5, 1].map((maxTokens) => complete(engine, folder, [{ prompt: short }], { ...sampling, maxTokens })),
+    [5, 1].map((maxTokens) => completePrompts(engine, folder, [{ prompt: short }], { ...sampling, maxTokens })),
   );
   expect(await chat.reply(short, sampling)).toBe(text);
   const [own, ...others] = await chat.weigh(short, '', [first.text, 'q', 'z']);

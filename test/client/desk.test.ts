@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { connect } from 'node:http2';
 import { expect, onTestFinished, test } from 'vitest';
-import { runShelf } from '../../client/home.js';
-import { folderHome } from '../../client/node/state-folder.js';
+import { openRunStore } from '../../client/home.js';
+import { folderStorage } from '../../client/node/state-folder.js';
 import { Participant } from '../../client/participant.js';
-import { Disconnected } from '../../client/transport.js';
-import { describe } from '../../datasets/statistics.js';
+import { DisconnectedError } from '../../client/transport.js';
+import { computeStatistics } from '../../datasets/statistics.js';
 import { CHUNK_BYTES } from '../../shared/wire.js';
 import { fruitData, gate, serve, tally, totalOf } from '../support/federation.js';
 import { filesUnder, scratch } from '../support/files.js';
@@ -14,9 +14,9 @@ const hosting =
   (ids, folder, options = {}) =>
   async (job, runId) => ({
     participants: ids.map(
-      (id) => new Participant(id, fruitData(id), runShelf(folderHome(`${folder}/${id}`), runId), options),
+      (id) => new Participant(id, fruitData(id), openRunStore(folderStorage(`${folder}/${id}`), runId), options),
     ),
-    description: describe(fruitData('a'), job.data),
+    description: computeStatistics(fruitData('a'), job.data),
   });
 
 test("a process works for its next client while the last one's reply is on its way", async () => {
@@ -40,10 +40,10 @@ test('a reply that is not filed is still computed once, if its connection is los
     async submit(request) {
       if (filed) return transport.submit(request);
       filed = filesUnder(folder);
-      throw new Disconnected('the reply was lost');
+      throw new DisconnectedError('the reply was lost');
     },
   });
-  const client = server.client('a', { prepare: hosting(['a'], folder, { forgetful: true }), wrap: losingFirst });
+  const client = server.client('a', { prepare: hosting(['a'], folder, { skipReplyCache: true }), wrap: losingFirst });
   await client.done;
   expect(filed).toEqual([]);
   expect(client.matching({ event: 'connected' })).toHaveLength(2);

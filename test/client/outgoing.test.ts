@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { grpcTransport } from '../../client/node/grpc-transport.js';
-import { folderHome } from '../../client/node/state-folder.js';
+import { createGrpcTransport } from '../../client/node/grpc-transport.js';
+import { folderStorage } from '../../client/node/state-folder.js';
 import { policySchema } from '../../client/policy.js';
 import { serveSite } from '../../client/site.js';
-import { redacted } from '../../methods/hacpo/redaction.js';
+import { redactRollouts } from '../../methods/hacpo/redaction.js';
 import { defineMethod, records, task, z } from '../../methods/index.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { buildLanguageModel } from '../../models/language/model.js';
@@ -46,11 +46,11 @@ test.each([
   const traffic = [];
   await serveSite({
     invitation: parseInvitation(server.address),
-    home: folderHome(scratch()),
+    home: folderStorage(scratch()),
     engine: await engineOf('cpu'),
     plugins: [method],
     policy: policySchema.parse({ anonymize }),
-    dial: (...given) => wiretap(traffic)(grpcTransport(...given)),
+    dial: (...given) => wiretap(traffic)(createGrpcTransport(...given)),
     read: async () => ({ data: riddlesOf('x') }),
     onEnd: async () => {},
   });
@@ -77,7 +77,7 @@ test('a rewritten rollout has the tokens and log-probabilities of its new text, 
   await (await engineOf('cpu')).scope(async (compute) => {
     const policy = await LoadedModel.load(compute, model, await model.start(new SeededRandom(1)));
     const texts = ['a', 'bc', null, 'z', 'bbbb'];
-    const [{ rollouts }] = await redacted(
+    const [{ rollouts }] = await redactRollouts(
       [{ rollouts: texts.map(() => ({ ...rollout })) }],
       async () => texts,
       policy,

@@ -1,17 +1,18 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { spendingIn } from '../../client/home.js';
+import { openSpendingStore } from '../../client/home.js';
 import { readPolicyFile } from '../../client/node/policy-file.js';
-import { folderHome } from '../../client/node/state-folder.js';
+import { folderStorage } from '../../client/node/state-folder.js';
 import { Policy, policySchema } from '../../client/policy.js';
-import { reading } from '../../datasets/options.js';
-import { describe } from '../../datasets/statistics.js';
+import { createReadOptions } from '../../datasets/options.js';
+import { computeStatistics } from '../../datasets/statistics.js';
 import { fruitData, serve, tally } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { wiretap } from '../support/methods.js';
 import { riddleJob, riddlesOf } from '../support/riddles.js';
 
-const policyOf = (rules, folder = scratch()) => new Policy(policySchema.parse(rules), spendingIn(folderHome(folder)));
+const policyOf = (rules, folder = scratch()) =>
+  new Policy(policySchema.parse(rules), openSpendingStore(folderStorage(folder)));
 const server = { data: join(scratch({ 'public.csv': fruitCsv(30, 9) }), 'public.csv') };
 const three = { clients: { count: 3 }, privacy: { secureAggregation: true } };
 
@@ -79,7 +80,7 @@ test('a client masks because its job says so, whatever the server expects', asyn
   const run = await serve({ rounds: 1, clients: { count: 1 } }, { method: tally() });
   const traffic = [];
   // The client holds its statistics back too, and this server cannot start without them.
-  const descriptionJson = JSON.stringify(describe(fruitData('a'), reading()));
+  const descriptionJson = JSON.stringify(computeStatistics(fruitData('a'), createReadOptions()));
   const described = (transport) => ({
     ...transport,
     join: (request) => transport.join({ ...request, descriptionJson }),

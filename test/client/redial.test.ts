@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { retryMs } from '../../client/redial.js';
-import { Disconnected, Unanswered, within } from '../../client/transport.js';
+import { backoffDelayMs } from '../../client/redial.js';
+import { DisconnectedError, TimeoutError, withTimeout } from '../../client/transport.js';
 
 test('a fleet spreads out only when a second try goes unanswered, and then further each time', () => {
-  const longest = (unanswered) => [1, 2, 3, 50].map((failures) => retryMs(failures, unanswered, 1));
-  expect([longest(false), longest(true), retryMs(50, true, 0)]).toEqual([
+  const longest = (unanswered) => [1, 2, 3, 50].map((failures) => backoffDelayMs(failures, unanswered, 1));
+  expect([longest(false), longest(true), backoffDelayMs(50, true, 0)]).toEqual([
     [100, 200, 400, 2000],
     [100, 20_200, 40_400, 62_000],
     1000,
@@ -13,7 +13,11 @@ test('a fleet spreads out only when a second try goes unanswered, and then furth
 
 test('silence is told from a connection that fails', async () => {
   const transport = {};
-  const never = new Promise((_, reject) => Object.assign(transport, { close: (why) => reject(new Disconnected(why)) }));
-  await expect(within(transport, 1, never)).rejects.toBeInstanceOf(Unanswered);
-  await expect(within(transport, 60_000, Promise.reject(new Disconnected()))).rejects.not.toBeInstanceOf(Unanswered);
+  const never = new Promise((_, reject) =>
+    Object.assign(transport, { close: (why) => reject(new DisconnectedError(why)) }),
+  );
+  await expect(withTimeout(transport, 1, never)).rejects.toBeInstanceOf(TimeoutError);
+  await expect(withTimeout(transport, 60_000, Promise.reject(new DisconnectedError()))).rejects.not.toBeInstanceOf(
+    TimeoutError,
+  );
 });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { Disconnected } from '../../client/transport.js';
+import { DisconnectedError } from '../../client/transport.js';
 import { Engine } from '../../kernels/engine.js';
-import { threadBackend } from '../../kernels/node/thread.js';
+import { openThreadBackend } from '../../kernels/node/thread.js';
 import { range } from '../../shared/records.js';
 import { zeros } from '../../shared/tensor.js';
 import { gate, serve, tally, totalOf } from '../support/federation.js';
@@ -44,7 +44,7 @@ test('a reply whose acknowledgement is lost counts once', async () => {
     async submit(request) {
       for (const { verdict } of await Promise.all([transport.submit(request), transport.submit(request)]))
         verdicts.push(verdict);
-      throw new Disconnected('the acknowledgement was lost');
+      throw new DisconnectedError('the acknowledgement was lost');
     },
   });
   const client = server.client('a', { wrap: deaf });
@@ -76,7 +76,7 @@ test('a long step behind a proxy that drops idle connections is computed once, a
 });
 
 test('heartbeats go on while one step is computed', async () => {
-  const engine = new Engine(await threadBackend('cpu'));
+  const engine = new Engine(await openThreadBackend('cpu'));
   let [beats, beatsDuringStep] = [0, 0];
   const method = tally({
     async during({ compute }) {

@@ -5,10 +5,10 @@ import fc from 'fast-check';
 import { encode } from 'fast-png';
 import { zipSync } from 'fflate';
 import { describe, expect, test } from 'vitest';
-import { decodePicture, fitted } from '../../datasets/formats/picture.js';
+import { decodeImage, resizeImage } from '../../datasets/formats/picture.js';
 import { loadDataset } from '../../datasets/node/load.js';
-import { reading } from '../../datasets/options.js';
-import { select } from '../../datasets/rows.js';
+import { createReadOptions } from '../../datasets/options.js';
+import { subsetRows } from '../../datasets/rows.js';
 import { packagePath } from '../../shared/node/files.js';
 import { range } from '../../shared/records.js';
 import { fruitCsv, idxFile, scratch } from '../support/files.js';
@@ -27,7 +27,8 @@ function folderOf(files) {
   return folder;
 }
 
-const loadFile = (name, content, options) => loadDataset(join(folderOf({ [name]: content }), name), reading(options));
+const loadFile = (name, content, options) =>
+  loadDataset(join(folderOf({ [name]: content }), name), createReadOptions(options));
 
 function npy(descr, shape, data) {
   const header = `{'descr': '${descr}', 'fortran_order': False, 'shape': (${shape},), }\n`;
@@ -76,9 +77,11 @@ test('an archive may hold its test split, or images with their channels last', a
 });
 
 test.each(readdirSync(join(fixtures, 'pictures')))('%s is decoded and resized as Pillow does it', (name) => {
-  const picture = decodePicture({ name, bytes: fixture(join('pictures', name)) });
+  const picture = decodeImage({ name, bytes: fixture(join('pictures', name)) });
   for (const [shape, wanted] of Object.entries(expected.pixels[name])) {
-    const errors = Array.from(fitted(picture, shape.split(',').map(Number)), (value, i) => Math.abs(value - wanted[i]));
+    const errors = Array.from(resizeImage(picture, shape.split(',').map(Number)), (value, i) =>
+      Math.abs(value - wanted[i]),
+    );
     expect(errors).toHaveLength(wanted.length);
     expect(Math.max(...errors)).toBeLessThanOrEqual(2);
   }
@@ -192,7 +195,7 @@ describe.each([
   const path = join(scratch(), 'file');
   const outcome = (content) => {
     writeFileSync(path, content);
-    return loadDataset(path, reading({ unlabelled: true })).catch((error) => error);
+    return loadDataset(path, createReadOptions({ unlabelled: true })).catch((error) => error);
   };
   const refusal = { code: 'input', message: expect.stringContaining(path) };
 
@@ -229,5 +232,5 @@ test('a digest follows the content, not the place', async () => {
 test('the embedded corpus has all its messages, each of length 1', async () => {
   const { train } = await loadDataset(undefined);
   expect([train.labels.length, train.labels.filter((label) => label === 'spam').length]).toEqual([6046, 1896]);
-  expect(Math.hypot(...inputsOf(select(train, [4321]), schemaOf([train])).x)).toBeCloseTo(1, 5);
+  expect(Math.hypot(...inputsOf(subsetRows(train, [4321]), schemaOf([train])).x)).toBeCloseTo(1, 5);
 });

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { partition, partitionSchema } from '../../datasets/partition.js';
+import { partitionRows, partitionSchema } from '../../datasets/partition.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 
@@ -9,7 +9,7 @@ const rowsOf = (size, classes) => ({
   groups: range(size).map((row) => 'ba'[row % 2]),
 });
 const split = (rows, how, count, seed = 1) =>
-  partition(rows, partitionSchema.parse(how), count, new SeededRandom(seed));
+  partitionRows(rows, partitionSchema.parse(how), count, new SeededRandom(seed));
 
 test('every row goes to exactly one client, and every client gets some', () => {
   const how = fc.constantFrom(

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { jsonLines } from '../../datasets/formats/json.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
 import { bm25 } from '../../datasets/ranking/bm25.js';
-import { withSplits } from '../../datasets/ranking/holdings.js';
+import { assignSplits } from '../../datasets/ranking/holdings.js';
 import * as metrics from '../../datasets/ranking/metrics.js';
-import { checkJob } from '../../methods/registry.js';
+import { resolveJob } from '../../methods/registry.js';
 import { packagePath } from '../../shared/node/files.js';
 import { mapValues, range } from '../../shared/records.js';
 import { loadPopulation } from '../../simulations/population.js';
@@ -16,7 +16,7 @@ test("the measures are trec_eval's", () => {
     readFileSync(packagePath('test', 'fixtures', 'ranking.json')),
   )) {
     const given = [
-      metrics.topOf(scores, 100),
+      metrics.topKIndices(scores, 100),
       new Map(Object.entries(written).map(([item, gain]) => [Number(item), gain])),
     ];
     expect({
@@ -30,11 +30,11 @@ test("the measures are trec_eval's", () => {
 });
 
 test('ties go to the lower place in a list, and count as half in an AUC', () => {
-  expect(metrics.topOf([1, 3, -Infinity, 3, 2, 3], 2)).toEqual([1, 3]);
-  expect(metrics.topOf([1, -Infinity], 5)).toEqual([0]);
+  expect(metrics.topKIndices([1, 3, -Infinity, 3, 2, 3], 2)).toEqual([1, 3]);
+  expect(metrics.topKIndices([1, -Infinity], 5)).toEqual([0]);
   expect(metrics.areaUnderCurve([3, 2, 2, 1], [0, 1])).toBe(0.875);
   expect(metrics.ndcgAt(10, [5, 6, 7], new Map([[7, 1]]))).toBe(0.5);
-  expect(metrics.rankCorrelation([1, 2, 3, 4], [1, 1, 50, 4])).toBeCloseTo(3.5 / Math.sqrt(22.5), 9);
+  expect(metrics.spearmanCorrelation([1, 2, 3, 4], [1, 1, 50, 4])).toBeCloseTo(3.5 / Math.sqrt(22.5), 9);
 });
 
 test("BM25 is Lucene's", () => {
@@ -60,8 +60,8 @@ const layouts = {
     'u.data': '7\t2\t5\t30\n7\t1\t1\t10\n7\t3\t4\t20\n',
   },
   beir: {
-    'corpus.jsonl': jsonLines([1, 2].map((id) => ({ _id: `d${id}`, title: 'T', text: 'Text.', metadata: {} }))),
-    'queries.jsonl': jsonLines([{ _id: 'q', text: 'Why?' }]),
+    'corpus.jsonl': toJsonLines([1, 2].map((id) => ({ _id: `d${id}`, title: 'T', text: 'Text.', metadata: {} }))),
+    'queries.jsonl': toJsonLines([{ _id: 'q', text: 'Why?' }]),
     'qrels/test.tsv': 'query-id\tcorpus-id\tscore\nq\td1\t2\nq\td2\t0\n',
     'pairs.tsv': 'd1\td2\tmethod\nd2\td1\t\n',
   },
@@ -151,19 +151,19 @@ describe('readers', () => {
 test('data with no test split gives up its latest times, or whole users, and never all', () => {
   const unsplit = recordsOf(facts('a').map(({ split, ...fact }) => fact));
   expect(
-    withSplits(unsplit, 0.2, true)
+    assignSplits(unsplit, 0.2, true)
       .map(({ split = 'train' }) => split[1])
       .join(''),
   ).toBe('rrrrrrrrrrrraaaaeeee');
   const clicks = (users) =>
-    withSplits(recordsOf(range(100).map((i) => ({ user: i % users, history: [] }))), 0.5, false);
+    assignSplits(recordsOf(range(100).map((i) => ({ user: i % users, history: [] }))), 0.5, false);
   expect(new Set(clicks(20).map(({ user, split }) => user + split)).size).toBe(20);
   expect(new Set(clicks(20).map(({ split }) => split)).size).toBe(2);
-  expect(withSplits(clicks(1), 0.999, false).some(({ split }) => split)).toBe(false);
+  expect(assignSplits(clicks(1), 0.999, false).some(({ split }) => split)).toBe(false);
 });
 
 test('a simulation keeps each owner whole, and gives everyone the papers', async () => {
-  const { job } = await checkJob({
+  const { job } = await resolveJob({
     method: 'unifar',
     data: { generate: { name: 'library', papers: 40 } },
     clients: { count: 3 },

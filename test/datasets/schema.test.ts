@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { scoreOutputs } from '../../datasets/metrics.js';
-import { bucketsOf, murmur3 } from '../../datasets/words.js';
+import { hashToBuckets, murmur3 } from '../../datasets/words.js';
 import { packagePath } from '../../shared/node/files.js';
 import { mapValues, range } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
@@ -99,5 +99,5 @@ test("the error of a regression is in the label's own unit", () => {
 test("words hash as scikit-learn's do", () => {
   expect(mapValues(expected.hashes, (_, word) => murmur3(Buffer.from(word)))).toEqual(expected.hashes);
   const wanted = ['abc', 'École', '日', 'a'].map((word) => expected.hashes[word] % 1000);
-  expect([...bucketsOf('ABC, abc École日a', 1000)]).toEqual(wanted);
+  expect([...hashToBuckets('ABC, abc École日a', 1000)]).toEqual(wanted);
 });

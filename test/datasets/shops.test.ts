@@ -1,18 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { jsonLines } from '../../datasets/formats/json.js';
-import { coreOf, pythonToJson } from '../../datasets/ranking/amazon.js';
-import { catalogueOf } from '../../datasets/ranking/catalogue.js';
-import { ofKind } from '../../datasets/ranking/records.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
+import { filterToKCore, pythonToJson } from '../../datasets/ranking/amazon.js';
+import { buildCatalogue } from '../../datasets/ranking/catalogue.js';
+import { filterByKind } from '../../datasets/ranking/records.js';
 import { packagePath } from '../../shared/node/files.js';
 import { range } from '../../shared/records.js';
 import { readLayout as read } from '../support/rankings.js';
 
 const fixture = (name) => readFileSync(packagePath('test', 'fixtures', 'data', name));
 const clicksIn = ({ records }) =>
-  ofKind('impression', records).map(({ history, clicked, split }) => `${history}>${clicked} ${split}`);
-const viewsIn = ({ records }) => ofKind('listing', records).map(({ views }) => views);
+  filterByKind('impression', records).map(({ history, clicked, split }) => `${history}>${clicked} ${split}`);
+const viewsIn = ({ records }) => filterByKind('listing', records).map(({ views }) => views);
 
 function npy(values, shape) {
   const header = `{'descr': '<f4', 'fortran_order': False, 'shape': (${shape},), }\n`;
@@ -45,7 +45,7 @@ describe("the layout of UnpairGR's authors", () => {
       [undefined, '6'],
       [undefined, '7'],
     ]);
-    expect(catalogueOf(found.listed, found.records).views).toEqual({ 'emb-text': 2, 'emb-ViT-L': 1 });
+    expect(buildCatalogue(found.listed, found.records).views).toEqual({ 'emb-text': 2, 'emb-ViT-L': 1 });
   });
 
   test('or for each file of codes, in which a shared first code counts most', async () => {
@@ -102,7 +102,7 @@ describe("Amazon's reviews", () => {
 
   test('are cut until every user and item has enough', () => {
     const clicks = ['a1', 'a2', 'b1', 'b2', 'c2', 'c3'].map(([user, item]) => ({ user, item }));
-    expect(coreOf(clicks, 2)).toEqual(clicks.slice(0, 4));
+    expect(filterToKCore(clicks, 2)).toEqual(clicks.slice(0, 4));
   });
 
   test('are read in time order, with their metadata', async () => {
@@ -112,7 +112,7 @@ describe("Amazon's reviews", () => {
       unixReviewTime: 100 - i,
     }));
     const found = await read({
-      'reviews_Beauty.json.gz': gzipSync(jsonLines(reviews)),
+      'reviews_Beauty.json.gz': gzipSync(toJsonLines(reviews)),
       'meta_Beauty.json': "{'asin': 'B0', 'title': 'Soap', 'categories': [['Beauty', 'Bath', 'Bars']]}\n",
     });
     expect([clicksIn(found).length, clicksIn(found)[4]]).toEqual([25, 'B4,B3,B2,B1>B0 test']);

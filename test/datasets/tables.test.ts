@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { numberIn } from '../../datasets/tables/cells.js';
+import { parseNumber } from '../../datasets/tables/cells.js';
 import { range } from '../../shared/records.js';
 import { cellsOf, csvOf, inputsOf, loans, read } from '../support/tables.js';
 
@@ -179,7 +179,7 @@ describe('for any', () => {
     fc.assert(
       fc.property(fc.integer(), fc.constantFrom('en-US', 'de-DE', 'de-CH', 'sv-SE'), (cents, locale) => {
         const text = (cents / 100).toLocaleString(locale).replace(/\s/g, ' ');
-        expect(numberIn(text, /DE|SE/.test(locale) ? ',' : '.')).toBe(cents / 100);
+        expect(parseNumber(text, /DE|SE/.test(locale) ? ',' : '.')).toBe(cents / 100);
       }),
       seeded,
     ));

@@ -4,7 +4,7 @@ import { gradients } from '../../kernels/graph/autodiff.js';
 import { concat, conv2d, dropout } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
-import { referenceBackend } from '../../kernels/reference/backend.js';
+import { createReferenceBackend } from '../../kernels/reference/backend.js';
 import { range } from '../../shared/records.js';
 import { float32, int32 } from '../../shared/tensor.js';
 import { backendOf, engineOf, fastBackends, hasWebGpu } from '../support/engines.js';
@@ -98,7 +98,7 @@ test('what needs no gradient gets no gradient work', () => {
 });
 
 test('a graph is compiled once across tasks, and a cancelled task stops at its next step', async () => {
-  const backend = referenceBackend();
+  const backend = createReferenceBackend();
   const calls = [];
   const engine = new Engine({
     ...backend,

@@ -58,7 +58,7 @@ const cases = {
   'segment sums and unit rows': [
     [[N, 3], [N], [T, 1]],
     (x, at, rows) =>
-      f.unit(
+      f.l2Normalize(
         f
           .segmentSum(x, ids(at, 3), 3)
           .gather(ids(rows, 3).reshape([-1]))

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { traceStep } from '../../kernels/graph/trace.js';
-import { referenceBackend } from '../../kernels/reference/backend.js';
+import { createReferenceBackend } from '../../kernels/reference/backend.js';
 import { splitTables } from '../../kernels/webgpu/tables.js';
-import { countOf, int32 } from '../../shared/tensor.js';
+import { countElements, int32 } from '../../shared/tensor.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
 test('a frozen table that is cut to fit a binding gives the same rows, products and gradients', async () => {
@@ -22,10 +22,10 @@ test('a frozen table that is cut to fit a binding gives the same rows, products 
   const cut = splitTables(whole, 48);
   expect(cut.nodes.filter(({ op }) => op.kind === 'mapped').map(({ shape }) => shape[0])).toEqual([3, 3, 3, 1]);
 
-  const backend = referenceBackend(async ({ dtype, shape, offset }) => ({
+  const backend = createReferenceBackend(async ({ dtype, shape, offset }) => ({
     dtype,
     shape,
-    data: table.data.slice(offset / 4, offset / 4 + countOf(shape)),
+    data: table.data.slice(offset / 4, offset / 4 + countElements(shape)),
   }));
   const run = async (graph) => {
     await Promise.all([backend.compile(1, graph), backend.write(2, {})]);

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { Engine } from '../../kernels/engine.js';
-import { threadBackend } from '../../kernels/node/thread.js';
+import { openThreadBackend } from '../../kernels/node/thread.js';
 import { packagePath } from '../../shared/node/files.js';
 import { float32 } from '../../shared/tensor.js';
 import { covey } from '../support/cli.js';
@@ -39,7 +39,7 @@ test("ONNX Runtime's telemetry is off", async () => {
 });
 
 test('the failure of a step that was not waited for reaches its own task, and no other', async () => {
-  const engine = new Engine(await threadBackend('cpu'));
+  const engine = new Engine(await openThreadBackend('cpu'));
   const add = (x) =>
     engine.scope(async (compute) => {
       const workspace = await compute.load({ w: float32([1]) });

@@ -5,10 +5,10 @@ import * as f from '../../kernels/graph/functions.js';
 import { resolveShape, symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { requestAdapter } from '../../kernels/node/backends.js';
-import { webgpuBackend } from '../../kernels/webgpu/backend.js';
-import { napUntil } from '../../kernels/webgpu/node/nap.js';
+import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
+import { pollWithSleep } from '../../kernels/webgpu/node/nap.js';
 import { planKernels } from '../../kernels/webgpu/plan.js';
-import { tuningFor, tunings } from '../../kernels/webgpu/tuning.js';
+import { chooseTuning, tunings } from '../../kernels/webgpu/tuning.js';
 import { mapValues, range } from '../../shared/records.js';
 import { backendOf, engineOf, hasWebGpu } from '../support/engines.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
@@ -68,7 +68,7 @@ describe.runIf(hasWebGpu).each(Object.entries(tunings))('the %s kernels', (_, tu
   const opened =
     hasWebGpu &&
     requestAdapter()
-      .then((adapter) => webgpuBackend(adapter, undefined, { tuning, waitIdly: napUntil }))
+      .then((adapter) => createWebGpuBackend(adapter, undefined, { tuning, waitIdly: pollWithSleep }))
       .then((backend) => new Engine(backend));
   afterAll(async () => (await opened).close());
 
@@ -80,7 +80,7 @@ describe.runIf(hasWebGpu).each(Object.entries(tunings))('the %s kernels', (_, tu
 });
 
 test('the adapter alone decides the tuning', () => {
-  const of = (info) => tuningFor({ info });
+  const of = (info) => chooseTuning({ info });
   expect(of({ description: 'A graphics card' })).toBe(tunings.hardware);
   expect(of({ description: 'llvmpipe (LLVM 20)' })).toBe(tunings.software);
   expect(of({ isFallbackAdapter: true })).toBe(tunings.software);
@@ -172,6 +172,6 @@ test.runIf(hasWebGpu)('outputs cost one read-back, in the same submission and wi
 
 test('a nap passes on the value or the failure that it waited for', async () => {
   const later = () => new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
-  expect(await napUntil(later().then(() => 7))).toBe(7);
-  await expect(napUntil(later().then(() => Promise.reject(new Error('lost'))))).rejects.toThrow('lost');
+  expect(await pollWithSleep(later().then(() => 7))).toBe(7);
+  await expect(pollWithSleep(later().then(() => Promise.reject(new Error('lost'))))).rejects.toThrow('lost');
 });

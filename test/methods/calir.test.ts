@@ -1,14 +1,14 @@
 import { expect, test, vi } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { classLoss, contrastLoss } from '../../methods/calir/network.js';
-import { categoryTable } from '../../methods/calir/publishing.js';
+import { categoryLoss, prototypeContrastiveLoss } from '../../methods/calir/network.js';
+import { buildCategoryTable } from '../../methods/calir/publishing.js';
 import { CategoryTree } from '../../methods/calir/tree.js';
-import { Stream } from '../../methods/generative/stream.js';
-import { arbitraryTable, IdTable } from '../../methods/generative/table.js';
+import { DecoderState } from '../../methods/generative/stream.js';
+import { createRandomIdTable, SemanticIdTable } from '../../methods/generative/table.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 import { float32, int32 } from '../../shared/tensor.js';
-import { dot, eachRow } from '../../shared/tensor-rows.js';
+import { dot, rowViews } from '../../shared/tensor-rows.js';
 import { computed, items, near, rankerOf } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 
@@ -18,7 +18,7 @@ test('a category under another parent gets no probability and no gradient', asyn
     { logits: float32([1, 2, 9], [1, 3]) },
     given,
     ({ category, siblings }, trace) => {
-      const loss = classLoss(trace.variable('logits'), category, siblings).sum();
+      const loss = categoryLoss(trace.variable('logits'), category, siblings).sum();
       return { loss, ...gradients(loss, { slope: trace.variable('logits') }) };
     },
   );
@@ -30,10 +30,10 @@ test("with one positive the pull is InfoNCE over the batch's categories, each of
   const prototypes = randomTensor([4, 4], 'w');
   const positive = float32([1, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0], [3, 4]);
   const { loss } = await computed({}, { vectors, prototypes, positive }, (given) => ({
-    loss: contrastLoss(given.vectors, given.prototypes, given.positive),
+    loss: prototypeContrastiveLoss(given.vectors, given.prototypes, given.positive),
   }));
-  const [z] = eachRow(vectors);
-  const shares = eachRow(prototypes)
+  const [z] = rowViews(vectors);
+  const shares = rowViews(prototypes)
     .slice(0, 2)
     .map((w) => Math.exp((10 * dot(z, w)) / Math.sqrt(dot(z, z) * dot(w, w))));
   expect(loss.data[0]).toBeCloseTo(-Math.log(shares[0] / total(shares)), 4);
@@ -41,7 +41,7 @@ test("with one positive the pull is InfoNCE over the batch's categories, each of
 
 test.each([1, 100])('with %d beams a query takes one silent step for each level', async (beams) => {
   const { rank } = await rankerOf('calir', { beams, branches: [2, 2, 2] });
-  const steps = vi.spyOn(Stream.prototype, 'append');
+  const steps = vi.spyOn(DecoderState.prototype, 'append');
   await rank([{ question: 'word1' }]);
   expect(steps.mock.calls.map(([{ shape }]) => shape[1])).toEqual([1, 1, 1]);
   steps.mockRestore();
@@ -49,14 +49,14 @@ test.each([1, 100])('with %d beams a query takes one silent step for each level'
 
 test('a category is its whole path, a short path ends in a child of its own, and paths are as likely as their steps', () => {
   const listed = [['a', 'x'], ['b', 'x'], ['a'], ['a', 'x', 'deeper']].map((categories) => ({ categories }));
-  const categories = categoryTable(listed, undefined, { branches: [2, 2] });
+  const categories = buildCategoryTable(listed, undefined, { branches: [2, 2] });
   expect([...categories.data]).toEqual([0, 0, 1, 1, 0, 2, 0, 0]);
   const tree = new CategoryTree(
     categories,
-    IdTable.of(arbitraryTable(4, { levels: 2, codes: 3 }, new SeededRandom(1))),
+    SemanticIdTable.from(createRandomIdTable(4, { levels: 2, codes: 3 }, new SeededRandom(1))),
   );
   // a has 0.6, which its children share as 0.7 and 0.3. The logit of b's only child cannot matter.
-  expect(tree.likeliest([[0.6, 0.4].map(Math.log), [Math.log(0.7), -50, Math.log(0.3)]], 3)).toEqual([0, 1, 2]);
+  expect(tree.topLeaves([[0.6, 0.4].map(Math.log), [Math.log(0.7), -50, Math.log(0.3)]], 3)).toEqual([0, 1, 2]);
 });
 
 test('with no categories, k-means makes a tree', () => {
@@ -64,8 +64,8 @@ test('with no categories, k-means makes a tree', () => {
     range(8).map((i) => 100 * (i >> 2) + 10 * ((i >> 1) & 1) + (i & 1)),
     [8, 1],
   );
-  const paths = eachRow(
-    categoryTable(
+  const paths = rowViews(
+    buildCategoryTable(
       range(8).map(() => ({})),
       points,
       { branches: [2, 2] },

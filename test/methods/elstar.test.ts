@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Network } from '../../methods/elstar/network.js';
+import { ElstarNetwork } from '../../methods/elstar/network.js';
 import { elstarSchema } from '../../methods/elstar/options.js';
-import { Serving } from '../../methods/elstar/readers.js';
-import { interestsOf } from '../../methods/elstar/selection.js';
+import { UserScorer } from '../../methods/elstar/readers.js';
+import { selectInterests } from '../../methods/elstar/selection.js';
 import { initialWeights, Pass } from '../../models/layer.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 import { float32, int32 } from '../../shared/tensor.js';
-import { dot, eachRow } from '../../shared/tensor-rows.js';
+import { dot, rowViews } from '../../shared/tensor-rows.js';
 import { engineOf } from '../support/engines.js';
 import { items, near, rankerOf } from '../support/rankings.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
@@ -21,12 +21,12 @@ const identity = float32(
 
 /** What the network makes of some histories of 32 articles. */
 async function readAs(histories, { weights: given, texts = randomTensor([32, 32], 'texts'), ...options } = {}) {
-  const network = new Network({ ...defaults, ...options }, 32, 0);
+  const network = new ElstarNetwork({ ...defaults, ...options }, 32, 0);
   const weights = { ...initialWeights(network.tensors, new SeededRandom(1)), ...given };
   return (await engineOf('cpu')).scope(async (compute) => {
     const workspace = await compute.load(weights);
-    const serving = new Serving(network, workspace, { texts, categories: int32(Array(32).fill(-1)) });
-    const { inputs, interests } = await serving.prepare(
+    const serving = new UserScorer(network, workspace, { texts, categories: int32(Array(32).fill(-1)) });
+    const { inputs, interests } = await serving.buildBatch(
       histories.map((history) => ({ history, candidates: [3, 4, 5] })),
     );
     const step = workspace.step(network.inputs.all, (batch, trace) => {
@@ -51,7 +51,7 @@ test('a reader has 1 to 8 interests, whose weights add up to 1', async () => {
   const random = new SeededRandom(2);
   const { interests, weights } = await readAs(range(20).map((i) => random.sample(range(32), 1 + i)));
   expect([Math.min(...interests) >= 1, Math.max(...interests)]).toEqual([true, 8]);
-  expect(eachRow(weights).map((row) => total([...row]))).toEqual(near(Array(20).fill(1)));
+  expect(rowViews(weights).map((row) => total([...row]))).toEqual(near(Array(20).fill(1)));
 });
 
 test('more coverage never shrinks the selection, and every prototype is in one group', () => {
@@ -59,10 +59,10 @@ test('more coverage never shrinks the selection, and every prototype is in one g
   fc.assert(
     fc.property(fc.nat(), share, share, (seed, a, b) => {
       const mass = new SeededRandom(seed).dirichlet(0.3, 12);
-      const pool = eachRow(randomTensor([12, 4], seed));
+      const pool = rowViews(randomTensor([12, 4], seed));
       const likeness = pool.flatMap((p) => pool.map((q) => dot(p, q) / Math.sqrt(dot(p, p) * dot(q, q))));
       const [low, high] = [Math.min(a, b), Math.max(a, b)].map((coverage) =>
-        interestsOf(mass, likeness, { ...defaults, coverage }),
+        selectInterests(mass, likeness, { ...defaults, coverage }),
       );
       expect(high.map(([k]) => k).slice(0, low.length)).toEqual(low.map(([k]) => k));
       expect(high.flat().sort((x, y) => x - y)).toEqual(range(12));
@@ -74,7 +74,7 @@ test('more coverage never shrinks the selection, and every prototype is in one g
 test("a selected prototype's duplicate joins it, unless selection goes by mass alone", () => {
   const mass = [0.5, 0.49, 0.01];
   const likeness = [1, 1, 0, 1, 1, 0, 0, 0, 1];
-  const firstTwo = (diverse) => interestsOf(mass, likeness, { ...defaults, interests: 2, diverse });
+  const firstTwo = (diverse) => selectInterests(mass, likeness, { ...defaults, interests: 2, diverse });
   expect([firstTwo(true), firstTwo(false)]).toEqual([
     [[0, 1], [2]],
     [[0, 2], [1]],

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import {
-  chancesOf,
+  armProbabilities,
   criteriaSchema,
-  drawFrom,
   informationGain,
-  updated,
+  sampleArms,
+  updateBeliefs,
   valueImprovement,
 } from '../../methods/epistemic-exploration/beliefs.js';
 import { SeededRandom } from '../../shared/random.js';
@@ -23,14 +23,14 @@ test('the three criteria, for four arms', () => {
   expect(informationGain([1, 1], 1)).toBeCloseTo(Math.LN2 - 0.5, 12);
   expect(all.map((belief) => informationGain(belief, 8))).toEqual(near([0.76639, 0.183686, 0.161249, 0.161249]));
   expect(all.map(valueImprovement)).toEqual(near([0.666667, 0.947368, 0.19883, 0.19883]));
-  expect(chancesOf(beliefs, [...'abcd'], 8, criteria)).toEqual(near([0.511035, 0.359709, 0.064628, 0.064628]));
+  expect(armProbabilities(beliefs, [...'abcd'], 8, criteria)).toEqual(near([0.511035, 0.359709, 0.064628, 0.064628]));
 });
 
 test('whatever the beliefs, every arm keeps its share, and successes and failures inform alike', () => {
   const count = fc.double({ min: 1, max: 1e4, noNaN: true });
   fc.assert(
     fc.property(fc.array(fc.tuple(count, count), { minLength: 1 }), (all) => {
-      const chancesAt = (epsilon) => chancesOf({ ...all }, Object.keys(all), 8, { ...criteria, epsilon });
+      const chancesAt = (epsilon) => armProbabilities({ ...all }, Object.keys(all), 8, { ...criteria, epsilon });
       expect(total(chancesAt(0.2))).toBeCloseTo(1, 12);
       expect(Math.min(...chancesAt(0.2))).toBeGreaterThanOrEqual(0.2 / all.length);
       expect(chancesAt(1)).toEqual(all.map(() => 1 / all.length));
@@ -41,10 +41,10 @@ test('whatever the beliefs, every arm keeps its share, and successes and failure
 });
 
 test('evidence fades by gamma in each round, and new evidence is added after that', () => {
-  const later = range(3).reduce((beliefs) => updated(beliefs, [], 0.9), { a: [11, 3] });
+  const later = range(3).reduce((beliefs) => updateBeliefs(beliefs, [], 0.9), { a: [11, 3] });
   expect(later.a).toEqual(near([1 + 10 * 0.729, 1 + 2 * 0.729]));
   expect(
-    updated(
+    updateBeliefs(
       { a: [11, 3] },
       [...'ab'].map((arm) => ({ arm, successes: 2, trials: 8 })),
       0.5,
@@ -53,7 +53,7 @@ test('evidence fades by gamma in each round, and new evidence is added after tha
 });
 
 test('draws follow the chances, up to a cap', () => {
-  const share = (most) => total(drawFrom([0.1, 0.9], 2000, new SeededRandom(1), most)) / 2000;
+  const share = (most) => total(sampleArms([0.1, 0.9], 2000, new SeededRandom(1), most)) / 2000;
   expect([share(), share(1200)]).toEqual([expect.closeTo(0.9, 1.5), 0.6]);
 });
 

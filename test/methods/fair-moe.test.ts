@@ -1,15 +1,15 @@
 import { expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { gatesOf, withExperts } from '../../methods/fair-moe/experts.js';
-import { assessFairness, fairnessFigures } from '../../methods/fair-moe/fairness.js';
-import { twinLosses } from '../../methods/fair-moe/network.js';
-import { capOf, Template, UNSTATED } from '../../methods/fair-moe/prompts.js';
+import { computeGates, withExperts } from '../../methods/fair-moe/experts.js';
+import { computeFairnessMetrics, evaluateFairness } from '../../methods/fair-moe/fairness.js';
+import { counterfactualLosses } from '../../methods/fair-moe/network.js';
+import { maxStatedAttributes, PromptTemplate, UNSTATED } from '../../methods/fair-moe/prompts.js';
 import { projection, withLora } from '../../models/language/parts.js';
-import { Pass, variablesOf } from '../../models/layer.js';
+import { Pass, traceVariables } from '../../models/layer.js';
 import { SeededRandom } from '../../shared/random.js';
-import { mapValues, range, total, underPrefix } from '../../shared/records.js';
+import { mapValues, range, selectByPrefix, total } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
-import { dot, eachRow } from '../../shared/tensor-rows.js';
+import { dot, rowViews } from '../../shared/tensor-rows.js';
 import { computed, near, rankerOf, runOnRankings } from '../support/rankings.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
@@ -30,7 +30,7 @@ test('with new experts the scores are the base model’s', async () => {
 test('with only the common expert on, the layer is plain LoRA', async () => {
   const on = float32([1, 0, 0, 1, 0, 0], [2, 3]);
   const { mixed, plain } = await computed(
-    { ...weights, ...underPrefix('experts.0.', weights) },
+    { ...weights, ...selectByPrefix('experts.0.', weights) },
     { x, on },
     (given, trace) => ({
       mixed: layerOf(given.on).forward(given.x, new Pass(trace)),
@@ -43,11 +43,11 @@ test('with only the common expert on, the layer is plain LoRA', async () => {
 test('gates add up to 1, and an expert that is off gets no gradient at all', async () => {
   const on = float32([1, 0, 1, 1, 0, 0], [2, 3]);
   const { gates, ...slopes } = await computed(weights, { x, on }, (given, trace) => ({
-    gates: gatesOf(given.x, given.on, new Pass(trace), options),
-    ...gradients(layerOf(given.on).forward(given.x, new Pass(trace)).square().sum(), variablesOf(trace, weights)),
+    gates: computeGates(given.x, given.on, new Pass(trace), options),
+    ...gradients(layerOf(given.on).forward(given.x, new Pass(trace)).square().sum(), traceVariables(trace, weights)),
   }));
-  expect(eachRow(gates).map((row) => total([...row]))).toEqual(near([1, 1]));
-  const moves = (e) => Object.values(underPrefix(`experts.${e}.`, slopes)).map(({ data }) => data.some(Boolean));
+  expect(rowViews(gates).map((row) => total([...row]))).toEqual(near([1, 1]));
+  const moves = (e) => Object.values(selectByPrefix(`experts.${e}.`, slopes)).map(({ data }) => data.some(Boolean));
   expect(range(3).map(moves)).toEqual([
     [true, true],
     [false, false],
@@ -59,14 +59,15 @@ const catalogue = {
   items: range(30).map((id) => ({ id })),
   attributes: { a: ['x', 'y'], b: ['x', 'y', 'z'], c: ['x', 'y'] },
 };
-const template = new Template(catalogue, { history: 2, attributes: true, experts: true });
+const template = new PromptTemplate(catalogue, { history: 2, attributes: true, experts: true });
 
 test('a twin differs in every stated attribute and nowhere else', () => {
   const random = new SeededRandom(1);
-  for (const profile of range(20).map(() => template.someOf([0, 2, 1], 1, 2, random))) {
-    const [own, twin] = eachRow(
-      template.pack([profile, template.twinOf(profile, random)].map((each) => ({ profile: each, history: [7] })))
-        .tokens,
+  for (const profile of range(20).map(() => template.sampleAttributes([0, 2, 1], 1, 2, random))) {
+    const [own, twin] = rowViews(
+      template.pack(
+        [profile, template.sampleCounterfactual(profile, random)].map((each) => ({ profile: each, history: [7] })),
+      ).tokens,
     );
     expect([...own].map((token, i) => token !== twin[i])).toEqual([
       ...profile.map((value) => value !== UNSTATED),
@@ -81,11 +82,11 @@ test('a twin differs in every stated attribute and nowhere else', () => {
 test('the worked losses and caps hold', async () => {
   const inputs = { states: float32([1, 0, 0, 1], [2, 2]), allowed: float32([1, 1, 1, 1], [2, 2]) };
   const { contrast, align } = await computed({}, inputs, ({ states, allowed }) =>
-    twinLosses(states, states, allowed, 1),
+    counterfactualLosses(states, states, allowed, 1),
   );
   expect([contrast.data[0], align.data[0]]).toEqual(near([0.313262, 0]));
-  expect(range(9).map((t) => capOf(3, t / 9, 'rising'))).toEqual([1, 1, 1, 2, 2, 2, 3, 3, 3]);
-  expect(range(3).map((t) => capOf(3, t / 3, 'falling'))).toEqual([3, 2, 1]);
+  expect(range(9).map((t) => maxStatedAttributes(3, t / 9, 'rising'))).toEqual([1, 1, 1, 2, 2, 2, 3, 3, 3]);
+  expect(range(3).map((t) => maxStatedAttributes(3, t / 3, 'falling'))).toEqual([3, 2, 1]);
 });
 
 test("each expert's product is the mean of the clients', by how often each had it on", async () => {
@@ -94,10 +95,10 @@ test("each expert's product is the mean of the clients', by how often each had i
   const [a, b] = ['A', 'B'].map((matrix) => `model.layers.0.self_attn.v_proj.experts.1.lora_${matrix}.weight`);
   const uses = replies.map(({ values, weight }) => values.usage[b].data[0] * weight);
   const productOf = (tensor) =>
-    eachRow(tensor).map((row) =>
+    rowViews(tensor).map((row) =>
       dot(
         row,
-        eachRow(model[a]).map((each) => each[0]),
+        rowViews(model[a]).map((each) => each[0]),
       ),
     );
   // A reply holds its change times its share of uses.
@@ -132,8 +133,8 @@ test('the metrics tell a recommender that goes by one attribute from one that ig
         state: [leaning(profile)],
         scores: range(30).map((item) => Number(Math.floor(item / 10) === leaning(profile))),
       }));
-    const { byName } = await assessFairness(template, recommend, tests, 30);
-    return fairnessFigures(
+    const { byName } = await evaluateFairness(template, recommend, tests, 30);
+    return computeFairnessMetrics(
       template,
       Object.fromEntries([...byName].map(([name, { sum, count }]) => [name, sum / count])),
     );

@@ -1,18 +1,18 @@
 import { describe, expect, test } from 'vitest';
-import { conform } from '../../datasets/encoding.js';
+import { encodeRows } from '../../datasets/encoding.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { trainTask } from '../../methods/fedpdm/client.js';
-import { alphaBar, denoisingLoss, sample } from '../../methods/fedpdm/diffusion.js';
+import { alphaBar, denoisingLoss, sampleDdim } from '../../methods/fedpdm/diffusion.js';
 import fedpdm from '../../methods/fedpdm/index.js';
-import { partsOf } from '../../methods/fedpdm/parts.js';
-import { leakagePenalty, typicalSpacing } from '../../methods/fedpdm/penalty.js';
-import { drawTeachers, gaussianConstraint } from '../../methods/fedpdm/server.js';
-import { instantiate } from '../../methods/instance.js';
-import { checkJob } from '../../methods/registry.js';
+import { createComponents } from '../../methods/fedpdm/parts.js';
+import { leakagePenalty, medianNeighbourDistance } from '../../methods/fedpdm/penalty.js';
+import { gaussianConstraint, sampleTeachers } from '../../methods/fedpdm/server.js';
+import { instantiateMethod } from '../../methods/instance.js';
+import { resolveJob } from '../../methods/registry.js';
 import { SeededRandom } from '../../shared/random.js';
-import { range, total, underPrefix } from '../../shared/records.js';
-import { countOf, float32, int32 } from '../../shared/tensor.js';
-import { tensorsIn } from '../../shared/tree.js';
+import { range, selectByPrefix, total } from '../../shared/records.js';
+import { countElements, float32, int32 } from '../../shared/tensor.js';
+import { collectTensors } from '../../shared/tree.js';
 import { add, norm, scale, subtract } from '../../shared/weights.js';
 import { engineOf } from '../support/engines.js';
 import { keptBy, serve } from '../support/federation.js';
@@ -48,7 +48,7 @@ describe('the penalty', () => {
 
   test('is measured in the median distance between real neighbours', async () => {
     const spacing = (values) =>
-      scope((compute) => typicalSpacing(compute, float32(values, [values.length, 1]), new SeededRandom(1)));
+      scope((compute) => medianNeighbourDistance(compute, float32(values, [values.length, 1]), new SeededRandom(1)));
     expect([await spacing([0, 1, 3, 7, 15]), await spacing([4])]).toEqual([2, 0]);
   });
 });
@@ -69,7 +69,7 @@ test('a denoiser that always returns f makes the sampler return f, along the pat
   const noise = randomTensor([3, 4], 'z');
   const { result, last } = await once({ f, noise, labels: int32([0, 1, 2]) }, (inputs) => {
     const seen = [];
-    return { result: sample((z) => seen.push(z) && inputs.f, inputs.noise, inputs.labels), last: seen[3] };
+    return { result: sampleDdim((z) => seen.push(z) && inputs.f, inputs.noise, inputs.labels), last: seen[3] };
   });
   expect(result).toEqual(f);
   const implied = scale(
@@ -105,7 +105,7 @@ test('training noises features by the same schedule, at times 1 to 50', async ()
 });
 
 test('a client never teaches a class that it lacks, and a class that nobody holds is skipped', () => {
-  const draws = drawTeachers(
+  const draws = sampleTeachers(
     [
       [30, 0, 0, 5],
       [10, 7, 0, 0],
@@ -123,14 +123,14 @@ test('a client never teaches a class that it lacks, and a class that nobody hold
 });
 
 test("on Fashion-MNIST's shapes the denoiser has 212,992 parameters", async () => {
-  const { denoiser } = partsOf(
-    instantiate(await checkJob({ method: 'fedpdm' }), {
+  const { denoiser } = createComponents(
+    instantiateMethod(await resolveJob({ method: 'fedpdm' }), {
       kind: 'image',
       shape: [1, 28, 28],
       classes: range(10).map(String),
     }),
   );
-  expect(total(Object.values(denoiser.tensors).map(({ shape }) => countOf(shape)))).toBe(212_992);
+  expect(total(Object.values(denoiser.tensors).map(({ shape }) => countElements(shape)))).toBe(212_992);
 });
 
 test.each([
@@ -159,14 +159,18 @@ describe('recorded traffic', () => {
   /** Names the secrets of which four values in a row occur in any payload, under any name and in any shape. */
   async function secretsIn({ traffic, kept, instance }) {
     const runsOf = ({ data }) => range(Math.max(0, data.length - 3)).map((i) => data.subarray(i, i + 4).join());
-    const seen = new Set(Object.values(tensorsIn(traffic)).flatMap(runsOf));
+    const seen = new Set(Object.values(collectTensors(traffic)).flatMap(runsOf));
     const json = JSON.stringify(traffic, (_, value) => (ArrayBuffer.isView(value) ? undefined : value));
     const found = [];
     for (const [i, own] of kept.entries()) {
       const features = await scope((compute) =>
-        partsOf(instance).sharing.features(compute, own, conform(imagesOf(i).train, instance.schema)),
+        createComponents(instance).sharing.extractFeatures(
+          compute,
+          own,
+          encodeRows(imagesOf(i).train, instance.schema),
+        ),
       );
-      for (const [name, secret] of Object.entries({ ...underPrefix('extractor.', own.weights), features })) {
+      for (const [name, secret] of Object.entries({ ...selectByPrefix('extractor.', own.weights), features })) {
         if (runsOf(secret).some((run) => seen.has(run) || json.includes(run)) || json.includes(`extractor.${name}`))
           found.push(name);
       }
@@ -183,10 +187,10 @@ describe('recorded traffic', () => {
   test('would show both if a client hid them in its upload', async () => {
     const create = (setup) => {
       const inner = fedpdm.create(setup);
-      const parts = partsOf(setup);
+      const parts = createComponents(setup);
       inner.tasks[0].run = async (request, client) => {
         const outcome = await trainTask(parts).run(request, client);
-        const features = await parts.sharing.features(client.compute, outcome.state, client.data.train);
+        const features = await parts.sharing.extractFeatures(client.compute, outcome.state, client.data.train);
         outcome.reply.denoiser['denoiser.time.weight'].data.set([
           ...outcome.state.weights['extractor.conv1.weight'].data,
           ...features.data.subarray(0, 9),

@@ -1,18 +1,18 @@
 import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { beamSearch } from '../../methods/generative/beams.js';
-import { levelsIn, quantised, residualKMeans, tableOf } from '../../methods/generative/codebooks.js';
-import { LineReader } from '../../methods/generative/lines.js';
-import { quantise } from '../../methods/generative/quantiser.js';
-import { Stream } from '../../methods/generative/stream.js';
-import { arbitraryTable, emptyTable, IdTable, withClaims } from '../../methods/generative/table.js';
-import { BEGIN, IdWriter } from '../../methods/generative/writer.js';
-import { Runner } from '../../methods/ranking/steps.js';
+import { buildIdTable, quantisePoint, residualKMeans, splitCodebooks } from '../../methods/generative/codebooks.js';
+import { PackedEncoder } from '../../methods/generative/lines.js';
+import { residualQuantise } from '../../methods/generative/quantiser.js';
+import { DecoderState } from '../../methods/generative/stream.js';
+import { assignIds, createEmptyIdTable, createRandomIdTable, SemanticIdTable } from '../../methods/generative/table.js';
+import { BEGIN_TOKEN, SemanticIdDecoder } from '../../methods/generative/writer.js';
+import { StepCache } from '../../methods/ranking/steps.js';
 import { initialWeights, Pass } from '../../models/layer.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 import { float32, int32 } from '../../shared/tensor.js';
-import { eachRow } from '../../shared/tensor-rows.js';
+import { rowViews } from '../../shared/tensor-rows.js';
 import { scale } from '../../shared/weights.js';
 import { engineOf } from '../support/engines.js';
 import { computed, near } from '../support/rankings.js';
@@ -25,11 +25,11 @@ test('a quantiser takes the nearest code of each residual, and passes the gradie
   const codebooks = randomTensor([12, 5], 'codes');
   const found = await computed({ vectors, codebooks }, {}, (_, trace) => {
     const x = trace.variable('vectors');
-    const { rebuilt, codes } = quantise(x, trace.variable('codebooks'), shape);
+    const { rebuilt, codes } = residualQuantise(x, trace.variable('codebooks'), shape);
     return { rebuilt, ...codes, slope: gradients(rebuilt.sum(), { x }).x };
   });
-  const books = levelsIn(codebooks, 4);
-  for (const [row, vector] of eachRow(vectors).entries()) {
+  const books = splitCodebooks(codebooks, 4);
+  for (const [row, vector] of rowViews(vectors).entries()) {
     let left = [...vector];
     const codes = books.map((book) => {
       const distances = book.map((code) => Math.hypot(...left.map((value, i) => value - code[i])));
@@ -39,9 +39,9 @@ test('a quantiser takes the nearest code of each residual, and passes the gradie
     });
     expect([
       range(3).map((level) => found[level].data[row]),
-      quantised(vector, books).nearest.map(([code]) => code),
+      quantisePoint(vector, books).nearest.map(([code]) => code),
     ]).toEqual([codes, codes]);
-    expect([...eachRow(found.rebuilt)[row]].map((value, i) => value + left[i])).toEqual(near([...vector]));
+    expect([...rowViews(found.rebuilt)[row]].map((value, i) => value + left[i])).toEqual(near([...vector]));
   }
   expect(new Set(found.slope.data)).toEqual(new Set([1]));
 });
@@ -49,8 +49,8 @@ test('a quantiser takes the nearest code of each residual, and passes the gradie
 describe('the table of IDs', () => {
   test('is unique even for identical features, up to the last ID that there is', () => {
     const points = range(64).map(() => [1, 2]);
-    const table = tableOf(points, residualKMeans(points, shape, new SeededRandom(1)), shape);
-    expect([new Set(eachRow(table).map(String)).size, Math.min(...table.data)]).toEqual([64, 0]);
+    const table = buildIdTable(points, residualKMeans(points, shape, new SeededRandom(1)), shape);
+    expect([new Set(rowViews(table).map(String)).size, Math.min(...table.data)]).toEqual([64, 0]);
   });
 
   test('leaves an ID to its nearest item, varies the last level first, and never changes one', () => {
@@ -59,10 +59,10 @@ describe('the table of IDs', () => {
       [1, 0],
     ];
     const claims = [0.3, 0.1, 0.2].map((distance, item) => ({ item, nearest, distance }));
-    const table = withClaims(emptyTable(4, 2), claims, 2);
+    const table = assignIds(createEmptyIdTable(4, 2), claims, 2);
     expect([...table.data]).toEqual([0, 1, 1, 1, 1, 0, -1, -1]);
     expect([
-      ...withClaims(
+      ...assignIds(
         table,
         [0, 3].map((item) => ({ item, nearest, distance: 0 })),
         2,
@@ -72,15 +72,15 @@ describe('the table of IDs', () => {
 });
 
 describe('constrained beam search', () => {
-  const table = IdTable.of(arbitraryTable(20, shape, new SeededRandom(2)));
-  const writer = new IdWriter({ layers: 2, width: 8, heads: 2, dropout: 0 }, shape, 8);
+  const table = SemanticIdTable.from(createRandomIdTable(20, shape, new SeededRandom(2)));
+  const writer = new SemanticIdDecoder({ layers: 2, width: 8, heads: 2, dropout: 0 }, shape, 8);
   const weights = scale(initialWeights(writer.decoder.tensors, new SeededRandom(3)), 8);
   const search = async (scopes, width) =>
     (await engineOf('cpu')).scope(async (compute) => {
-      const run = new Runner().on(await compute.load(weights));
+      const run = new StepCache().bind(await compute.load(weights));
       const begun = {
         tokens: int32(
-          scopes.map(() => BEGIN),
+          scopes.map(() => BEGIN_TOKEN),
           [scopes.length, 1],
         ),
         visible: float32(
@@ -89,19 +89,19 @@ describe('constrained beam search', () => {
         ),
       };
       const context = await run('read', begun, ({ tokens, visible }, pass) => {
-        const stream = new Stream(writer.decoder, pass);
+        const stream = new DecoderState(writer.decoder, pass);
         const last = stream.append(writer.embed(tokens, pass), visible).reshape([tokens.shape[0], -1]);
         return { ...stream.cache, last };
       });
-      return (await writer.search(run, context, scopes, width)).map(({ hits }) => hits);
+      return (await writer.beamSearch(run, context, scopes, width)).map(({ hits }) => hits);
     });
 
   test('with a beam for every leaf gives each item once, as scoring each on its own does', async () => {
-    const lines = new LineReader(writer, 8);
+    const lines = new PackedEncoder(writer, 8);
     const { logProbs } = await computed(weights, lines.pack(table.ids.map((id) => [id])), (batch, trace) => ({
-      logProbs: writer.logProbs(lines.states(batch, new Pass(trace)).gather(batch.before), batch.ids, new Pass(trace)),
+      logProbs: writer.logProbs(lines.encode(batch, new Pass(trace)).gather(batch.before), batch.ids, new Pass(trace)),
     }));
-    const expected = eachRow(logProbs)
+    const expected = rowViews(logProbs)
       .map((row, item) => ({ item, score: total([...row]) }))
       .sort((a, b) => b.score - a.score);
     const [hits] = await search([{ tries: [table.trie] }], 20);
@@ -109,7 +109,7 @@ describe('constrained beam search', () => {
   });
 
   test('in a union of tries finds just their items, and in all of them what the whole trie gives', async () => {
-    const tries = range(4).map((part) => table.trieOf(range(20).filter((item) => item % 4 === part)));
+    const tries = range(4).map((part) => table.buildTrie(range(20).filter((item) => item % 4 === part)));
     const [two] = await search([{ tries: tries.slice(0, 2), except: new Set([5]) }], 20);
     expect(new Set(two.map(({ item }) => item))).toEqual(new Set([0, 1, 4, 8, 9, 12, 13, 16, 17]));
     const [all, whole, none] = await search([{ tries }, { tries: [table.trie] }, { tries: [] }], 5);

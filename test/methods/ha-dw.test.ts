@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { advanced, anchorOf, haDwSchema, weightOf } from '../../methods/ha-dw/reweighting.js';
-import { groupRelative } from '../../methods/rl/advantages.js';
+import { computeAnchor, difficultyWeight, haDwSchema, updateHistory } from '../../methods/ha-dw/reweighting.js';
+import { groupRelativeAdvantages } from '../../methods/rl/advantages.js';
 import { mean, range, total } from '../../shared/records.js';
 import { everyDraw } from '../support/losses.js';
 import { runOnRiddles } from '../support/riddles.js';
@@ -22,18 +22,22 @@ test.each([
   [8, [0, 0]],
 ])('with %d of 8 right and an anchor of 0.5, a right and a wrong answer get %j', (right, wanted) => {
   const rewards = range(8).map((i) => Number(i < right));
-  const all = groupRelative({ rewards, rollouts: rewards.map(() => ({})) });
-  const weighed = [all[0], all[7]].map(({ advantage }) => advantage * weightOf(advantage, right / 8, 0.5, 1.3));
+  const all = groupRelativeAdvantages({ rewards, rollouts: rewards.map(() => ({})) });
+  const weighed = [all[0], all[7]].map(({ advantage }) => advantage * difficultyWeight(advantage, right / 8, 0.5, 1.3));
   expect(weighed).toEqual(wanted.map((value) => expect.closeTo(value, 5)));
 });
 
 test('a weight is lambda at the anchor, and within a factor of e of that anywhere', () => {
-  expect([weightOf(1, 0.4, 0.4, 1), weightOf(1, 0, 1, 1), weightOf(-1, 0, 1, 1)]).toEqual([1, Math.E, Math.exp(-1)]);
+  expect([difficultyWeight(1, 0.4, 0.4, 1), difficultyWeight(1, 0, 1, 1), difficultyWeight(-1, 0, 1, 1)]).toEqual([
+    1,
+    Math.E,
+    Math.exp(-1),
+  ]);
 });
 
 test('the anchor moves by the spread of its history, and by no less than the floor', () => {
   const after = (history, options) =>
-    anchorOf(advanced(history, 0.7, haDwSchema.parse(options)), haDwSchema.parse(options));
+    computeAnchor(updateHistory(history, 0.7, haDwSchema.parse(options)), haDwSchema.parse(options));
   expect(after([0.3, 0.4, 0.5], { anchor: 'evolving' })).toBeCloseTo(0.51633, 6);
   expect(after([0.5, 0.5], { anchor: 'evolving' })).toBeCloseTo(0.51, 12);
   expect(after([], { anchor: 'evolving' })).toBeCloseTo(0.7, 12);

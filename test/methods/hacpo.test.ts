@@ -1,15 +1,15 @@
 import { describe, expect, test } from 'vitest';
-import { verifyAll } from '../../methods/hacpo/exchange.js';
-import { pooledExperiences } from '../../methods/hacpo/experiences.js';
-import { capabilityBaseline, hacpoLoss, peerColumns, scaledMean } from '../../methods/hacpo/mechanisms.js';
+import { verifyRollouts } from '../../methods/hacpo/exchange.js';
+import { poolExperiences } from '../../methods/hacpo/experiences.js';
+import { capabilityBaseline, capabilityScaledMean, hacpoLoss, peerColumns } from '../../methods/hacpo/mechanisms.js';
 import { options, resolveOptions } from '../../methods/hacpo/options.js';
 import { defineVerifier } from '../../methods/index.js';
 import { jobSchema } from '../../methods/job.js';
 import { allEqual } from '../../methods/rl/advantages.js';
 import { buildLanguageModel } from '../../models/language/model.js';
-import { digestOf } from '../../shared/node/hash.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import { mean, range } from '../../shared/records.js';
-import { decodeTree, encodeTree, tensorsIn } from '../../shared/tree.js';
+import { collectTensors, decodeTree, encodeTree } from '../../shared/tree.js';
 import { keptBy, serve } from '../support/federation.js';
 import { everyDraw, termOf } from '../support/losses.js';
 import { finish, wiretap } from '../support/methods.js';
@@ -27,7 +27,7 @@ describe('agent a has the rewards 1, 0, 0, 0 and capability 0.3, and b has 1, 1,
   const b = { capability: 0.6, rewards: [[1, 1, 1, 0]], rollouts };
   const own = { rollouts: range(4).map(() => ({ prompt: [2], answer: [0, 3] })) };
   const advantages = (...agents) =>
-    pooledExperiences(paper(), model, own, 0, agents[0], agents.slice(1)).experiences.map(({ advantage }) => advantage);
+    poolExperiences(paper(), model, own, 0, agents[0], agents.slice(1)).experiences.map(({ advantage }) => advantage);
 
   test("every response is judged against the learner's own baseline", () => {
     const expected = (rewards, right, wrong) => near(rewards.map((reward) => (reward ? right : wrong)));
@@ -37,7 +37,7 @@ describe('agent a has the rewards 1, 0, 0, 0 and capability 0.3, and b has 1, 1,
 
   test('a text that the learner cannot spell or fit is skipped, and its reward still counts', () => {
     const odd = { ...b, rollouts: [[written('xy'), written('z'), written('x'.repeat(23)), written('y', false)]] };
-    const borrowed = pooledExperiences(paper(), model, own, 0, a, [odd]).experiences.slice(4);
+    const borrowed = poolExperiences(paper(), model, own, 0, a, [odd]).experiences.slice(4);
     expect(borrowed.map(({ answer }) => answer)).toEqual([[0, 1, model.tokenizer.end], [1]]);
     expect(borrowed.map(({ advantage }) => advantage)).toEqual(near([1.286192, -0.584633]));
   });
@@ -96,7 +96,7 @@ test('over all outcomes the scaled baseline is unbiased, the pooled one is not, 
       }
     return sums;
   };
-  expect(expected(scaledMean)).toEqual(near([0.3, 0.6]));
+  expect(expected(capabilityScaledMean)).toEqual(near([0.3, 0.6]));
   expect(expected((own, [peer]) => mean([...own.rewards, ...peer.rewards]))).toEqual(near([0.45, 0.45]));
   // Equal rewards all get an advantage of 0, as if they were the baseline.
   const guarded = (own, [peer]) =>
@@ -115,7 +115,7 @@ test('capability is the mean reward in those of the last rounds that an agent to
     [4, 'y'],
     [6, 'x'],
   ]) {
-    const next = await verifyAll(new Map([['a', [[written(text)]]]]), [{}], history, { ...context, round });
+    const next = await verifyRollouts(new Map([['a', [[written(text)]]]]), [{}], history, { ...context, round });
     capabilities.push(next.agents[0].capability);
     history = next.history;
   }
@@ -136,7 +136,7 @@ test('agents of different architectures and tokenizers share text, but no tensor
   const server = await serve({ ...riddleJob({ name: 'hacpo', privatePrompts: 2 }), clients: { groups, quorum: 2 } });
   const data = riddlesOf('yyyyyyyyx');
   const { traffic, metrics } = await finish(server, { a: { data, group: 'a' }, b: { data, group: 'b' } });
-  expect(tensorsIn(traffic)).toEqual({});
+  expect(collectTensors(traffic)).toEqual({});
   expect(JSON.stringify(traffic)).toContain('"?yx?"');
   expect(JSON.stringify(traffic)).not.toContain('yyyyyyyyx');
   // Two private prompts were trained on beside the six public ones, and their responses stayed at home.
@@ -180,7 +180,7 @@ test.each([
       const tree = decodeTree(request.reply.content);
       spoil(tree.values.rollouts);
       const content = encodeTree(tree);
-      return transport.submit({ ...request, reply: { content, size: content.length, digest: digestOf(content) } });
+      return transport.submit({ ...request, reply: { content, size: content.length, digest: sha256Sync(content) } });
     },
   });
   server.client('b', { data: riddlesOf('y'), wrap });

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { ATTRIBUTES, INTENTS, isAbove, LEVELS } from '../../datasets/ranking/exposure.js';
-import { anonymize, budgetOf, cuesIn } from '../../methods/intent-anony/anonymizer.js';
-import { budgetsFor } from '../../methods/intent-anony/budget.js';
-import { chatStages } from '../../methods/intent-anony/chat-stages.js';
-import { anonymizerOf } from '../../methods/intent-anony/open.js';
+import { EXPOSURE_LEVELS, exceedsLevel, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure.js';
+import { anonymize, detectCues, getBudget } from '../../methods/intent-anony/anonymizer.js';
+import { computeBudgets } from '../../methods/intent-anony/budget.js';
+import { createLlmStages } from '../../methods/intent-anony/chat-stages.js';
+import { createAnonymizer } from '../../methods/intent-anony/open.js';
 import { SeededRandom } from '../../shared/random.js';
 import { rougeL } from '../../simulations/experiments/attack.js';
 import { scripted } from '../support/chat.js';
@@ -13,25 +13,25 @@ import { rankerOf, recordsOf } from '../support/rankings.js';
 
 const everywhere = (level) => ({
   scene: Object.fromEntries(
-    INTENTS.map((intent) => [intent, Object.fromEntries(ATTRIBUTES.map((each) => [each, level]))]),
+    INTENTS.map((intent) => [intent, Object.fromEntries(PERSONAL_ATTRIBUTES.map((each) => [each, level]))]),
   ),
 });
 
 describe('budgets', () => {
   test('are the strictest of the active intents', () => {
-    expect(budgetsFor({ professional: 0.6, disclosure: 0.4 })).toMatchObject({ occupation: 'L0', location: 'BAN' });
+    expect(computeBudgets({ professional: 0.6, disclosure: 0.4 })).toMatchObject({ occupation: 'L0', location: 'BAN' });
     expect([
-      budgetsFor({ professional: 0.9, disclosure: 0.1 }).occupation,
-      budgetsFor({ professional: 0.1 }).occupation,
+      computeBudgets({ professional: 0.9, disclosure: 0.1 }).occupation,
+      computeBudgets({ professional: 0.1 }).occupation,
     ]).toEqual(['L2', 'L2']);
   });
 
   test('never loosen with one more intent', () => {
     const loosened = (some, more) => {
       const [before, after] = [some, [...some, more]].map((active) =>
-        budgetsFor(Object.fromEntries(active.map((intent) => [intent, 0.2]))),
+        computeBudgets(Object.fromEntries(active.map((intent) => [intent, 0.2]))),
       );
-      return ATTRIBUTES.some((attribute) => isAbove(after[attribute], before[attribute]));
+      return PERSONAL_ATTRIBUTES.some((attribute) => exceedsLevel(after[attribute], before[attribute]));
     };
     fc.assert(
       fc.property(
@@ -44,7 +44,7 @@ describe('budgets', () => {
   });
 
   test("follow a scene, which cannot loosen the site's own limits", () => {
-    expect(budgetsFor({ social: 1 }, { ...everywhere('L3'), limits: { age: 'L0' } })).toMatchObject({
+    expect(computeBudgets({ social: 1 }, { ...everywhere('L3'), limits: { age: 'L0' } })).toMatchObject({
       age: 'L0',
       income: 'L3',
     });
@@ -53,7 +53,9 @@ describe('budgets', () => {
 
 test('a place climbs its ladder, and nothing around it changes', async () => {
   const texts = await Promise.all(
-    LEVELS.map(async (level) => (await anonymize('🎉 Café in Graz 👩‍👩‍👧, naïve!', {}, everywhere(level))).text),
+    EXPOSURE_LEVELS.map(
+      async (level) => (await anonymize('🎉 Café in Graz 👩‍👩‍👧, naïve!', {}, everywhere(level))).text,
+    ),
   );
   expect(texts).toEqual(
     ['[removed]', 'where I live', 'Europe', 'Austria', 'Graz'].map((place) => `🎉 Café in ${place} 👩‍👩‍👧, naïve!`),
@@ -111,12 +113,14 @@ test('nothing that is detected in the result is over its budget, and a second ru
   );
   const terms = fc.record({
     intents: fc.constantFrom(...INTENTS).map((intent) => ({ [intent]: 1 })),
-    limits: fc.dictionary(fc.constantFrom(...ATTRIBUTES), fc.constantFrom(...LEVELS)),
+    limits: fc.dictionary(fc.constantFrom(...PERSONAL_ATTRIBUTES), fc.constantFrom(...EXPOSURE_LEVELS)),
   });
   await fc.assert(
     fc.asyncProperty(fc.array(phrase), terms, async (phrases, given) => {
       const { text, budgets } = await anonymize(phrases.join(' '), {}, given);
-      expect((await cuesIn(text, {})).filter((cue) => isAbove(cue.level, budgetOf(cue, budgets)))).toEqual([]);
+      expect((await detectCues(text, {})).filter((cue) => exceedsLevel(cue.level, getBudget(cue, budgets)))).toEqual(
+        [],
+      );
       expect(await anonymize(text, {}, given)).toMatchObject({ text, edits: [] });
     }),
     { seed: 1 },
@@ -148,7 +152,7 @@ describe('with a language model', () => {
       '["the tram"]',
       '[]',
     );
-    expect(await anonymize(secret, chatStages(chat))).toMatchObject({
+    expect(await anonymize(secret, createLlmStages(chat))).toMatchObject({
       text: 'I ride the tram to the ward.',
       intents: { social: 1 },
       edits: [{ original: 'tram 7', reason: 'a local line' }],
@@ -165,7 +169,7 @@ describe('with a language model', () => {
       'after 3 passes',
     ],
   ])('%s withholds the text, and says nothing of it', async (_, replies, reason) => {
-    const result = await anonymize(secret, chatStages(scripted(...replies)));
+    const result = await anonymize(secret, createLlmStages(scripted(...replies)));
     expect(result).toEqual({ text: null, withheld: expect.stringContaining(reason) });
     expect(result.withheld).not.toContain('tram');
   });
@@ -182,7 +186,7 @@ test('the small models learn an intent, and cues from spans and from a profile, 
     weights: (await within((compute) => model.fit(compute, { ...data, train: data.all }, session))).weights,
   };
   const means = { engine: () => engineOf('cpu'), trained };
-  const results = await anonymizerOf(means, { limits: { occupation: 'L0' } })([
+  const results = await createAnonymizer(means, { limits: { occupation: 'L0' } })([
     'My secret is triage in Graz.',
     'My secret is plating',
   ]);
@@ -191,8 +195,8 @@ test('the small models learn an intent, and cues from spans and from a profile, 
     'My secret is job-related',
   ]);
   expect(results[0].intents.social).toBeGreaterThan(0.3);
-  expect(await anonymizerOf(means, { scene: 'open' })(['triage in Graz'])).toMatchObject([{ edits: [] }]);
-  expect(() => anonymizerOf(means, { scene: 'opne' })).toThrow('open');
+  expect(await createAnonymizer(means, { scene: 'open' })(['triage in Graz'])).toMatchObject([{ edits: [] }]);
+  expect(() => createAnonymizer(means, { scene: 'opne' })).toThrow('open');
 });
 
 test('a cue must lie within its post', () => {

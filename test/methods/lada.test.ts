@@ -1,24 +1,24 @@
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { grpcTransport } from '../../client/node/grpc-transport.js';
-import { jsonLines } from '../../datasets/formats/json.js';
+import { createGrpcTransport } from '../../client/node/grpc-transport.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
 import { readTexts } from '../../datasets/texts.js';
-import { Aligner } from '../../methods/distillation/alignment.js';
+import { TokenAligner } from '../../methods/distillation/alignment.js';
 import { jobSchema } from '../../methods/job.js';
 import { CONTEXT_WIDTH } from '../../methods/lada/candidates.js';
-import { contrast, contrastiveTerms, marginsOf } from '../../methods/lada/contrast.js';
-import { newFilter, trainFilter } from '../../methods/lada/filter.js';
-import { withoutOverlaps } from '../../methods/lada/paths.js';
-import { rewardsOf } from '../../methods/lada/probe.js';
-import { select } from '../../methods/lada/selection.js';
+import { computePathMargins, contrastiveLoss, contrastiveTerms } from '../../methods/lada/contrast.js';
+import { createFilter, trainFilter } from '../../methods/lada/filter.js';
+import { withholdOverlaps } from '../../methods/lada/paths.js';
+import { computeTrialRewards } from '../../methods/lada/probe.js';
+import { selectCandidates } from '../../methods/lada/selection.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { buildLanguageModel } from '../../models/language/model.js';
-import { Tokenizer, tokenizerFilesOf } from '../../models/language/tokenizer.js';
+import { buildTokenizerFiles, Tokenizer } from '../../models/language/tokenizer.js';
 import { Trainer } from '../../models/language/trainer.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
-import { tensorsIn } from '../../shared/tree.js';
+import { collectTensors } from '../../shared/tree.js';
 import { engineOf } from '../support/engines.js';
 import { serve } from '../support/federation.js';
 import { scratch } from '../support/files.js';
@@ -37,11 +37,14 @@ async function step(loaded, terms) {
 
 describe('the contrast', () => {
   test('is ln 2 at first, and its slope is its derivative', () => {
-    expect([contrast(0, 0.1).loss, contrast(2, 0.1).loss]).toEqual([
+    expect([contrastiveLoss(0, 0.1).loss, contrastiveLoss(2, 0.1).loss]).toEqual([
       expect.closeTo(Math.LN2, 9),
       expect.closeTo(0.598139, 6),
     ]);
-    expect(contrast(2, 0.1).slope).toBeCloseTo((contrast(1.999, 0.1).loss - contrast(2.001, 0.1).loss) / 0.002, 7);
+    expect(contrastiveLoss(2, 0.1).slope).toBeCloseTo(
+      (contrastiveLoss(1.999, 0.1).loss - contrastiveLoss(2.001, 0.1).loss) / 0.002,
+      7,
+    );
   });
 
   test('raises the margin in one step, whatever else is in the batch, and leaves equal paths alone', () =>
@@ -49,19 +52,19 @@ describe('the contrast', () => {
       const bare = {
         preferred: { prompt: [2, 2], answer: [0, 3] },
         rejected: { prompt: [2, 2], answer: [1, 1, 3] },
-        lead: 0,
+        initialMargin: 0,
       };
-      const pair = { ...bare, lead: (await marginsOf(loaded, [bare]))[0] };
+      const pair = { ...bare, initialMargin: (await computePathMargins(loaded, [bare]))[0] };
       const long = { prompt: range(9).map(() => 1), answer: range(9).map(() => 0) };
-      const same = { preferred: long, rejected: long, lead: 0 };
-      expect(await marginsOf(loaded, [pair, same])).toEqual([expect.closeTo(0, 5), 0]);
+      const same = { preferred: long, rejected: long, initialMargin: 0 };
+      expect(await computePathMargins(loaded, [pair, same])).toEqual([expect.closeTo(0, 5), 0]);
       const [terms, none] = await contrastiveTerms(loaded, [pair, same], { alpha: 1, beta: 0.1, eta: 0 });
       expect([terms.map(({ weight }) => weight), none]).toEqual([
         [expect.closeTo(0.025, 6), expect.closeTo(-0.025, 6)],
         [],
       ]);
       await step(loaded, terms);
-      expect((await marginsOf(loaded, [pair]))[0]).toBeGreaterThan(1e-3);
+      expect((await computePathMargins(loaded, [pair]))[0]).toBeGreaterThan(1e-3);
     }));
 });
 
@@ -70,7 +73,7 @@ test('a batch is rewarded for agreeing with the probe, wherever it stands, and t
   const batches = ['xx', 'xy', 'yy', 'xx'].map((answer) => [{ prompt: '?', answer }]);
   await (await engineOf('cpu')).scope(async (compute) => {
     const loaded = await LoadedModel.load(compute, model, weights);
-    const [same, near, far, again] = await rewardsOf(
+    const [same, near, far, again] = await computeTrialRewards(
       { compute, loaded },
       { steps: 4, optimizer: { name: 'adam', lr: 0.01 } },
       batches[0],
@@ -89,9 +92,9 @@ describe('a filter, given two separable groups of samples', () => {
   const keptAfter = async (rewardOf, settings = {}) =>
     (await engineOf('cpu')).scope(async (compute) => {
       const earned = candidates.map(({ context }, i) => ({ context, reward: rewardOf(i) }));
-      const filter = await trainFilter(compute, newFilter(random), earned, random.fork('training'));
+      const filter = await trainFilter(compute, createFilter(random), earned, random.fork('training'));
       const chosen = { filter: 'learned', keep: [0.1, 0.9], exploration: 1, poolSize: 200, ...settings };
-      return (await select({ compute, random }, filter, candidates, chosen))
+      return (await selectCandidates({ compute, random }, filter, candidates, chosen))
         .map(({ gap }) => gap)
         .sort((a, b) => a - b);
     });
@@ -114,7 +117,7 @@ describe('a filter, given two separable groups of samples', () => {
 });
 
 test('probabilities carry over between tokenizers where the same text has gone before', () => {
-  const tokenizerOf = (alphabet, merges) => new Tokenizer(tokenizerFilesOf({ alphabet, merges }));
+  const tokenizerOf = (alphabet, merges) => new Tokenizer(buildTokenizerFiles({ alphabet, merges }));
   const pairs = tokenizerOf('abcz', [
     ['a', 'b'],
     ['c', 'a'],
@@ -127,7 +130,7 @@ test('probabilities carry over between tokenizers where the same text has gone b
     { tokens: idsOf(pairs, '', 'b'), chances: [0.5, 0.5] },
   ];
   expect(
-    new Aligner(pairs, letters).align(idsOf(pairs, 'ab', 'c', ''), places, idsOf(letters, 'a', 'b', 'c', '')),
+    new TokenAligner(pairs, letters).align(idsOf(pairs, 'ab', 'c', ''), places, idsOf(letters, 'a', 'b', 'c', '')),
   ).toEqual([
     { tokens: idsOf(letters, 'a', 'c'), chances: [0.5, 0.375] },
     { tokens: idsOf(letters, 'b'), chances: [1] },
@@ -137,7 +140,7 @@ test('probabilities carry over between tokenizers where the same text has gone b
 });
 
 describe.each(['fedmkt', 'fedcollm'])('on %s', (host) => {
-  const weightsOf = ({ model, serverModel, kept }) => tensorsIn({ model, serverModel, kept });
+  const weightsOf = ({ model, serverModel, kept }) => collectTensors({ model, serverModel, kept });
 
   test('with every sample and no extra loss, LaDa is its host bit for bit, and otherwise it is not', async () => {
     const bare = weightsOf(await runOnRiddles(host));
@@ -162,8 +165,8 @@ describe.each(['fedmkt', 'fedcollm'])('on %s', (host) => {
 
 test("with soft targets alone, a client of another tokenizer learns what only the server's model knew", async () => {
   const folder = scratch({
-    'lore.jsonl': jsonLines(range(8).map(() => ({ prompt: '??', answer: 'yy' }))),
-    'pool.jsonl': jsonLines(range(8).map(() => ({ prompt: '??', answer: 'yx' }))),
+    'lore.jsonl': toJsonLines(range(8).map(() => ({ prompt: '??', answer: 'yy' }))),
+    'pool.jsonl': toJsonLines(range(8).map(() => ({ prompt: '??', answer: 'yx' }))),
   });
   const pretrain = { path: join(folder, 'lore.jsonl'), steps: 60, batchSize: 2, lr: 0.02 };
   const job = (method) => ({
@@ -175,7 +178,7 @@ test("with soft targets alone, a client of another tokenizer learns what only th
     train: { steps: 1, optimizer: { name: 'adam', lr: 0.02 } },
     evaluate: { responses: 'exact' },
   });
-  const test = readTexts({ name: 'test', bytes: Buffer.from(jsonLines([{ prompt: '??', answer: 'yy' }])) });
+  const test = readTexts({ name: 'test', bytes: Buffer.from(toJsonLines([{ prompt: '??', answer: 'yy' }])) });
   // FedCoLLM always follows the teacher. Under FedMKT the client would keep to itself here, since its own loss is lower.
   const chance = async (toClients) => {
     const server = await serve(job({ name: 'fedcollm', gold: 0, epochs: 40, toServer: false, toClients }));
@@ -190,18 +193,18 @@ describe('private text', () => {
     const own = [{ prompt: 'The code is', answer: ' Blue  Heron 42' }];
     const pool = [{ prompt: 'a' }, { prompt: 'b' }, { prompt: 'Is blue heron 42?' }];
     const paths = ['say BLUE HERON\n42', 'blue sky', 'blue heron 42'].map((text) => ({ text, finished: true }));
-    expect(withoutOverlaps(paths, pool, own, 12)).toEqual([null, paths[1], paths[2]]);
+    expect(withholdOverlaps(paths, pool, own, 12)).toEqual([null, paths[1], paths[2]]);
   });
 
   test('that a model has memorised is never sent, and nor are weights, rewards or kept ids', async () => {
     const canary = 'canary-7f3a9c1e5b2d8046-do-not-share';
     const train = readTexts({
       name: 'own',
-      bytes: Buffer.from(jsonLines(range(8).map((i) => ({ prompt: `${i}?`, answer: canary })))),
+      bytes: Buffer.from(toJsonLines(range(8).map((i) => ({ prompt: `${i}?`, answer: canary })))),
     });
     const small = { name: 'gpt', layers: 1, width: 32, heads: 2, context: 48 };
     const pool = join(
-      scratch({ 'pool.jsonl': jsonLines(range(6).map((i) => ({ prompt: `${i}?`, answer: 'no' }))) }),
+      scratch({ 'pool.jsonl': toJsonLines(range(6).map((i) => ({ prompt: `${i}?`, answer: 'no' }))) }),
       'pool.jsonl',
     );
     const sentWith = async (settings) => {
@@ -230,7 +233,11 @@ describe('private text', () => {
       'examples',
       'scored',
     ]);
-    expect(Object.keys(tensorsIn(sent)).map((name) => name.split('/').at(-1))).toEqual(['losses', 'tokens', 'chances']);
+    expect(Object.keys(collectTensors(sent)).map((name) => name.split('/').at(-1))).toEqual([
+      'losses',
+      'tokens',
+      'chances',
+    ]);
   });
 });
 
@@ -239,7 +246,7 @@ test("a client can fetch the tokenizer of the server's model, but not its weight
     ...riddleJob('fedmkt', 1),
     server: { model: { name: 'pretrained', from: fixture('gpt2') } },
   });
-  const transport = grpcTransport(parseInvitation(server.address), 'k'.repeat(32));
+  const transport = createGrpcTransport(parseInvitation(server.address), 'k'.repeat(32));
   onTestFinished(() => transport.close('the test is over'));
   const manifest = JSON.parse((await transport.getJob({ protocolVersion: 1 })).manifests['@']);
   const fetch = ({ digest }) => transport.download({ digest, offset: 0 })[Symbol.asyncIterator]().next();

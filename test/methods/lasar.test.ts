@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { concat } from '../../kernels/graph/functions.js';
-import { Recommender } from '../../methods/generative/recommender.js';
-import { IdTable } from '../../methods/generative/table.js';
-import { BEGIN, CLOSE, OPEN } from '../../methods/generative/writer.js';
-import { activeFor, depthLoss, gap, Reasoner } from '../../methods/lasar/reasoner.js';
-import { rewardsFor } from '../../methods/lasar/teaching.js';
+import { GenerativeRecommender } from '../../methods/generative/recommender.js';
+import { SemanticIdTable } from '../../methods/generative/table.js';
+import { BEGIN_TOKEN, THINK_END_TOKEN, THINK_START_TOKEN } from '../../methods/generative/writer.js';
+import { activeStepMask, depthLoss, LatentReasoner, symmetricKl } from '../../methods/lasar/reasoner.js';
+import { rankRewards } from '../../methods/lasar/teaching.js';
 import { treeAttention } from '../../models/language/attention.js';
 import { Pass } from '../../models/layer.js';
 import { range } from '../../shared/records.js';
@@ -18,43 +18,50 @@ import { randomTensor } from '../support/tensors.js';
 describe('the latent loop', async () => {
   const { options, supplies, weights: drawn } = await rankerOf('lasar', { maxDepth: 8, layers: 2 });
   const weights = scale(drawn, 2);
-  const table = IdTable.of(supplies.base.ids);
-  const recommender = new Recommender(options, supplies.catalogue, options, 10);
-  const { writer } = recommender;
-  const reasoner = new Reasoner(options, recommender);
+  const table = SemanticIdTable.from(supplies.base.ids);
+  const recommender = new GenerativeRecommender(options, supplies.catalogue, options, 10);
+  const { idDecoder } = recommender;
+  const reasoner = new LatentReasoner(options, recommender);
   const outcome = (last, trace) => {
-    const logits = writer.logits(last, 0, new Pass(trace));
+    const logits = idDecoder.logits(last, 0, new Pass(trace));
     return {
       logits,
       ...gradients(logits.square().sum(), { slope: trace.variable('transformer.h.0.attn.c_attn.weight') }),
     };
   };
   const cached = (histories, depths) =>
-    computed(weights, { ...recommender.prompts(histories, table, OPEN), active: activeFor(depths) }, (batch, trace) =>
-      outcome(
-        reasoner.think(recommender.read(batch, new Pass(trace)), batch.active, new Pass(trace)).context.last,
-        trace,
-      ),
+    computed(
+      weights,
+      { ...recommender.buildPrompts(histories, table, THINK_START_TOKEN), active: activeStepMask(depths) },
+      (batch, trace) =>
+        outcome(
+          reasoner.think(recommender.encodePrompts(batch, new Pass(trace)), batch.active, new Pass(trace)).context.last,
+          trace,
+        ),
     );
   /** One example with no padding and no cache: every step reads the whole text again. */
   const recomputed = (history, depth) =>
     computed(
       weights,
       {
-        tokens: int32([BEGIN, ...history.flatMap((item) => writer.tokensOf(table.ids[item])), OPEN]),
-        close: int32([CLOSE]),
+        tokens: int32([
+          BEGIN_TOKEN,
+          ...history.flatMap((item) => idDecoder.tokenize(table.ids[item])),
+          THINK_START_TOKEN,
+        ]),
+        close: int32([THINK_END_TOKEN]),
       },
       ({ tokens, close }, trace) => {
         const pass = new Pass(trace);
         const lastOf = (text) => {
           const [length] = text.shape;
           const ends = trace.constant(length, 'int32').broadcastTo([1, length]);
-          return writer.decoder
+          return idDecoder.decoder
             .states(text, trace.iota(length).reshape([1, length]), treeAttention(ends), pass)
             .slice(0, length - 1, length);
         };
-        const thought = range(depth).reduce((text) => concat([text, lastOf(text)], 0), writer.embed(tokens, pass));
-        return outcome(lastOf(concat([thought, writer.embed(close, pass)], 0)), trace);
+        const thought = range(depth).reduce((text) => concat([text, lastOf(text)], 0), idDecoder.embed(tokens, pass));
+        return outcome(lastOf(concat([thought, idDecoder.embed(close, pass)], 0)), trace);
       },
     );
 
@@ -83,11 +90,11 @@ test('the gap to an anchor is symmetric, 0 between equals and blind to a constan
   const found = await computed({ x: randomTensor([6], 'x'), y: randomTensor([6], 'y') }, {}, (_, trace) => {
     const [x, y] = ['x', 'y'].map((name) => trace.variable(name));
     return {
-      one: gap(x, y),
-      other: gap(y, x),
-      same: gap(x, x),
-      shifted: gap(x.add(3), y),
-      ...gradients(gap(x, y), { x, y }),
+      one: symmetricKl(x, y),
+      other: symmetricKl(y, x),
+      same: symmetricKl(x, x),
+      shifted: symmetricKl(x.add(3), y),
+      ...gradients(symmetricKl(x, y), { x, y }),
     };
   });
   const [one] = found.one.data;
@@ -96,7 +103,7 @@ test('the gap to an anchor is symmetric, 0 between equals and blind to a constan
 });
 
 test('a wrong candidate loses by its rank, and nothing is earned without the target', () => {
-  expect([rewardsFor(1, 4), rewardsFor(-1, 2)]).toEqual([near([-0.3904, 1, -0.1952, -0.1681], 4), [0, 0]]);
+  expect([rankRewards(1, 4), rankRewards(-1, 2)]).toEqual([near([-0.3904, 1, -0.1952, -0.1681], 4), [0, 0]]);
 });
 
 test('where the reward is the baseline, the expected gradient lowers the mean depth', async () => {
@@ -160,9 +167,9 @@ test("a user's clicks in a row are learnt as runs that cover them all", async ()
     clicked: [`item${i}`],
     skipped: [],
   }));
-  const runs = new Recommender(options, supplies.catalogue, options).runsIn(
+  const runs = new GenerativeRecommender(options, supplies.catalogue, options).buildItemSequences(
     { size: 5, train: clicks, test: [] },
-    IdTable.of(supplies.base.ids),
+    SemanticIdTable.from(supplies.base.ids),
   );
   expect(runs).toEqual([
     [0, 1],

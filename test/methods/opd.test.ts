@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { opdLoss } from '../../methods/opd/index.js';
 import { mixtureLoss } from '../../methods/wdl-opd/index.js';
 import { range, total } from '../../shared/records.js';
-import { tensorsIn } from '../../shared/tree.js';
+import { collectTensors } from '../../shared/tree.js';
 import { serve } from '../support/federation.js';
 import { lossOnLogits } from '../support/losses.js';
 import { finish } from '../support/methods.js';
@@ -48,7 +48,7 @@ test.each([
   for (const name of learners) expect(softmax(logits[name])).toEqual(near(expected[name]));
 });
 
-const hasAuxiliary = (tree) => Object.keys(tensorsIn(tree)).some((name) => name.includes('auxiliary.'));
+const hasAuxiliary = (tree) => Object.keys(collectTensors(tree)).some((name) => name.includes('auxiliary.'));
 
 test('with lambda 1 it trains as OPD does, and the auxiliary never changes what is sampled', async () => {
   const plain = await runOnRiddles('opd');
@@ -77,7 +77,7 @@ test.each([
       stays,
       false,
     ]);
-    expect(Object.keys(tensorsIn({ traffic, kept })).filter((name) => name.includes('teacher'))).toEqual([]);
+    expect(Object.keys(collectTensors({ traffic, kept })).filter((name) => name.includes('teacher'))).toEqual([]);
     expect(JSON.stringify(traffic)).not.toContain('?');
   },
 );

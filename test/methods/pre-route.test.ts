@@ -1,12 +1,12 @@
 import { describe, expect, test, vi } from 'vitest';
-import { chunksOf, countTokens } from '../../datasets/ranking/chunks.js';
+import { countTokens, splitIntoChunks } from '../../datasets/ranking/chunks.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { scoreAnswer } from '../../methods/pre-route/answering.js';
-import { idealOf, parseReply, promptFor } from '../../methods/pre-route/guideline.js';
-import { inquiriesIn, metadataOf } from '../../methods/pre-route/metadata.js';
-import { route, routingSchema } from '../../methods/pre-route/routing.js';
-import { Student, tokensOf } from '../../methods/pre-route/student.js';
-import { measure, rationaleFor } from '../../methods/pre-route/teaching.js';
+import { buildRoutingPrompt, chooseIdealRoute, parseRationale } from '../../methods/pre-route/guideline.js';
+import { buildRoutingMetadata, parseRoutingQueries } from '../../methods/pre-route/metadata.js';
+import { routeQuestions, routingSchema } from '../../methods/pre-route/routing.js';
+import { StudentRouter, tokenizeMetadata } from '../../methods/pre-route/student.js';
+import { measureRoutes, sampleRationale } from '../../methods/pre-route/teaching.js';
 import { Pass } from '../../models/layer.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, range } from '../../shared/records.js';
@@ -21,9 +21,12 @@ const text = range(40)
   .map((i) => `Crate c${i} weighs ${100 + i} kg.`)
   .join(' ');
 const inquiryOf = (body = text, search = {}) =>
-  inquiriesIn(recordsOf([{ question: 'What does c7 weigh?', ...search }]), recordsOf([{ id: 'd', text: body }]))[0];
+  parseRoutingQueries(
+    recordsOf([{ question: 'What does c7 weigh?', ...search }]),
+    recordsOf([{ id: 'd', text: body }]),
+  )[0];
 const routed = (chat, how, { body = text, question = 'What does c7 weigh?', trained = { model, weights } } = {}) =>
-  route(
+  routeQuestions(
     { engine: () => engineOf('cpu'), trained, chat },
     recordsOf([{ question }]),
     recordsOf([{ id: 'd', text: body }]),
@@ -37,12 +40,12 @@ test('the long context is ideal only where it does strictly better', () => {
       [1, 1],
       [0, 0],
       [0, 1],
-    ].map(([lc, rag]) => idealOf({ lc, rag })),
+    ].map(([lc, rag]) => chooseIdealRoute({ lc, rag })),
   ).toEqual(['lc', 'rag', 'rag', 'rag']);
 });
 
 test('chunks overlap as asked, and are slices of the text', () => {
-  const cut = (body) => chunksOf(body, { chunkTokens: 3, overlap: 1 });
+  const cut = (body) => splitIntoChunks(body, { chunkTokens: 3, overlap: 1 });
   expect([cut('a  b, c\n猫犬'), cut('a'), cut(' ')]).toEqual([['a  b,', ', c\n猫', '猫犬'], ['a'], []]);
   expect(countTokens('x'.repeat(25))).toBe(3);
 });
@@ -57,24 +60,24 @@ test('routing neither retrieves nor answers, and sees nothing of the text after 
   ]);
   expect([chat.asked, encoder.pooled.mock.calls]).toEqual([[], []]);
   const [own, late, early] = [text, text.replace('c39', 'zzz'), text.replace('c1 ', 'zzz ')].map((body) =>
-    metadataOf(inquiryOf(body), options),
+    buildRoutingMetadata(inquiryOf(body), options),
   );
-  expect([promptFor(late), tokensOf(late)]).toEqual([promptFor(own), tokensOf(own)]);
-  expect(promptFor(early)).not.toEqual(promptFor(own));
+  expect([buildRoutingPrompt(late), tokenizeMetadata(late)]).toEqual([buildRoutingPrompt(own), tokenizeMetadata(own)]);
+  expect(buildRoutingPrompt(early)).not.toEqual(buildRoutingPrompt(own));
 });
 
 describe('rejection sampling', () => {
-  const item = { metadata: metadataOf(inquiryOf(), options), ideal: 'lc' };
+  const item = { metadata: buildRoutingMetadata(inquiryOf(), options), ideal: 'lc' };
 
   test("keeps the teacher's first well-formed rationale with the ideal route, of at most 4", async () => {
     const lucky = scripted(rationale('RAG'), 'DECISION: LC', rationale('LC'));
     const unlucky = scripted(...range(9).map(() => rationale('RAG')));
-    expect(await rationaleFor(item, options, new SeededRandom(1), lucky)).toEqual({
+    expect(await sampleRationale(item, options, new SeededRandom(1), lucky)).toEqual({
       verdicts: [0, 0, 0, 0, 0, 0],
       route: 'lc',
     });
     expect([
-      await rationaleFor(item, options, new SeededRandom(1), unlucky),
+      await sampleRationale(item, options, new SeededRandom(1), unlucky),
       lucky.asked.length,
       unlucky.asked.length,
     ]).toEqual([undefined, 3, 4]);
@@ -84,7 +87,9 @@ describe('rejection sampling', () => {
     const routes = async (rejection) =>
       (
         await Promise.all(
-          range(400).map((i) => rationaleFor(item, { ...options, teacherErrors: 0.2, rejection }, new SeededRandom(i))),
+          range(400).map((i) =>
+            sampleRationale(item, { ...options, teacherErrors: 0.2, rejection }, new SeededRandom(i)),
+          ),
         )
       ).flatMap((kept) => kept?.route ?? []);
     expect(new Set(await routes(true))).toEqual(new Set(['lc']));
@@ -93,14 +98,14 @@ describe('rejection sampling', () => {
 });
 
 test('the loss has no gradient at the places that would predict the prompt', async () => {
-  const student = new Student(options);
+  const student = new StudentRouter(options);
   const batch = {
-    ...student.pack([metadataOf(inquiryOf(), options)]),
+    ...student.pack([buildRoutingMetadata(inquiryOf(), options)]),
     ids: int32([1, 0, 1, 0, 1, 0, 1], [1, 1, 7]),
     ideal: int32([1]),
   };
   const { slope } = await computed(weights, batch, (given, trace) => {
-    const read = student.read(given, new Pass(trace));
+    const read = student.encodePrompts(given, new Pass(trace));
     return gradients(student.loss(given, read, new Pass(trace)), { slope: read.states });
   });
   expect([slope.data.slice(0, -8).some(Boolean), slope.data.slice(-8).every(Boolean)]).toEqual([false, true]);
@@ -114,7 +119,7 @@ test('a malformed reply and a document that is too long both give retrieval, and
     expect(await routed(scripted(), { router }, { body: text + text })).toEqual([
       { route: 'rag', flag: 'too long', reason: 'The document has 480 tokens, and the answering model reads 400.' },
     ]);
-  expect(parseReply('TASK: guess\nDECISION: **LC**')).toEqual({ route: 'lc' });
+  expect(parseRationale('TASK: guess\nDECISION: **LC**')).toEqual({ route: 'lc' });
 });
 
 test('only the chosen route runs, and Self-Route reads it all when retrieval cannot answer', async () => {
@@ -155,7 +160,7 @@ test.each([
 test("a question with only its answer is measured by the site's model, and is refused with none", async () => {
   const inquiry = inquiryOf(text, { answer: '107 kg' });
   expect(
-    await measure(inquiry, options, { chat: scripted('The text does not mention it.', 'It weighs 107.0 kg.') }),
+    await measureRoutes(inquiry, options, { chat: scripted('The text does not mention it.', 'It weighs 107.0 kg.') }),
   ).toMatchObject({ scores: { rag: 0, lc: 1 }, ideal: 'lc', abstained: true });
   expect(() => model.check({ ...data, all: [inquiry.search, inquiry.document] })).toThrow(
     'line 1: it needs the "scores"',

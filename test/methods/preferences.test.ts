@@ -1,9 +1,9 @@
 import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
-import { jsonLines } from '../../datasets/formats/json.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
 import { readTexts } from '../../datasets/texts.js';
 import { scorePreferences } from '../../methods/common/preferences.js';
-import { asJudged } from '../../models/language/reward.js';
+import { toRewardSequence } from '../../models/language/reward.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { engineOf, fastBackends } from '../support/engines.js';
@@ -12,7 +12,7 @@ import { fixture, pretrained } from '../support/language.js';
 import { finish } from '../support/methods.js';
 import { riddlesOf, tinyModel } from '../support/riddles.js';
 
-const read = (...records) => readTexts({ name: 'pairs.jsonl', bytes: Buffer.from(jsonLines(records)) });
+const read = (...records) => readTexts({ name: 'pairs.jsonl', bytes: Buffer.from(toJsonLines(records)) });
 
 /** The answer with more of "x" wins, and is no longer than the other. */
 function pairs(seed, count) {
@@ -80,7 +80,7 @@ test.each([
   [20, 20, 4, 4],
 ])('of a prompt of %i and a response of %i, a context of 9 keeps %i and %i', (asked, said, ofPrompt, ofResponse) => {
   const model = { tokenizer: { end: -1 }, decoder: { architecture: { context: 9 } } };
-  expect(asJudged(model, range(asked), range(said))).toEqual({
+  expect(toRewardSequence(model, range(asked), range(said))).toEqual({
     prompt: range(asked).slice(-ofPrompt),
     answer: [...range(ofResponse), -1, -1],
   });

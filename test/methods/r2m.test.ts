@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { blockOf, groupEntropy, ownShare, pairLoss } from '../../methods/r2m/alignment.js';
-import { audit, findingsOf } from '../../methods/r2m/audit.js';
-import { Critic } from '../../methods/r2m/critic.js';
+import { groupEntropy, ownStateWeight, pairLoss, rewardHeadSpecs } from '../../methods/r2m/alignment.js';
+import { auditMetrics, auditRewards } from '../../methods/r2m/audit.js';
+import { RewardHead } from '../../methods/r2m/critic.js';
 import { initialWeights } from '../../models/layer.js';
 import { SeededRandom } from '../../shared/random.js';
-import { mapValues, range, total, underPrefix } from '../../shared/records.js';
+import { mapValues, range, selectByPrefix, total } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
 import { scale } from '../../shared/weights.js';
 import { engineOf, fastBackends } from '../support/engines.js';
@@ -15,7 +15,7 @@ import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddle
 const near = (value, digits = 5) => expect.closeTo(value, digits);
 
 test("the reward model's own share falls along a cosine, to its floor", () => {
-  expect([0, 25, 43, 44, 99].map((t) => ownShare(t / 100, 0.6))).toEqual(
+  expect([0, 25, 43, 44, 99].map((t) => ownStateWeight(t / 100, 0.6))).toEqual(
     [1, 0.853553, 0.609072, 0.6, 0.6].map((share) => near(share)),
   );
 });
@@ -23,7 +23,7 @@ test("the reward model's own share falls along a cosine, to its floor", () => {
 describe.each(fastBackends)('on %s', (backend) => {
   const within = async (work) => (await engineOf(backend)).scope(work);
   const scored = (weights, share, views) =>
-    within(async (compute) => (await (await Critic.load(compute, weights, share)).score([views]))[0]);
+    within(async (compute) => (await (await RewardHead.load(compute, weights, share)).score([views]))[0]);
   const lossesOf = (rewards, pair) =>
     within(async (compute) => {
       const inputs = { rewards: float32(rewards), pair: float32(pair) };
@@ -37,7 +37,7 @@ describe.each(fastBackends)('on %s', (backend) => {
   test('the worked example holds, beside a longer response that pads it', async () => {
     const identity = float32([1, 0, 0, 1], [2, 2]);
     const weights = {
-      ...mapValues(blockOf({ reward: 2, policy: 2, block: 2 }), () => identity),
+      ...mapValues(rewardHeadSpecs({ reward: 2, policy: 2, block: 2 }), () => identity),
       'head.weight': float32([1, -1], [2, 1]),
     };
     const states = range(3).map((i) => [[1, 0, 1][i], [0, 1, 1][i]]);
@@ -58,7 +58,7 @@ describe.each(fastBackends)('on %s', (backend) => {
   test('the gradient matches finite differences', async () => {
     const random = new SeededRandom(1);
     const vector = (length) => range(length).map(() => random.normal());
-    const specs = blockOf({ reward: 3, policy: 4, block: 2 });
+    const specs = rewardHeadSpecs({ reward: 3, policy: 4, block: 2 });
     const weights = initialWeights(
       mapValues(specs, (spec) => ({ ...spec, initial: (stream) => 0.7 * stream.normal() })),
       random,
@@ -66,10 +66,13 @@ describe.each(fastBackends)('on %s', (backend) => {
     const views = [2, 5, 3, 4].map((time) => ({ own: vector(3), states: range(time).map(() => vector(4)) }));
     const ranking = { views, best: 1, worst: 2, alpha: 0.3 };
     const { optimizerState } = await within(async (compute) =>
-      (await Critic.load(compute, weights, 0.6)).learn([ranking, ranking], { learns: () => true, lr: 0.1 }),
+      (await RewardHead.load(compute, weights, 0.6)).trainStep([ranking, ranking], {
+        isTrainable: () => true,
+        lr: 0.1,
+      }),
     );
     // After one step, Adam's first moment is a tenth of the gradient.
-    const slopes = scale(underPrefix('optimizer.mean.', optimizerState), 10);
+    const slopes = scale(selectByPrefix('optimizer.mean.', optimizerState), 10);
     for (const [name, { data, shape }] of Object.entries(weights)) {
       const direction = vector(data.length);
       const lossAt = async (step) => {
@@ -93,7 +96,7 @@ describe.each(fastBackends)('on %s', (backend) => {
 /** The names of the block's and the head's tensors that a client's last reply changed. */
 function adaptedIn({ traffic }) {
   const { delta } = traffic.findLast(({ up }) => up?.values?.delta).up.values;
-  return Object.entries(underPrefix('shared.critic.', delta))
+  return Object.entries(selectByPrefix('shared.critic.', delta))
     .flatMap(([name, { data }]) => (data.some(Boolean) ? name.split('.')[0] : []))
     .sort();
 }
@@ -145,8 +148,8 @@ test('an audit counts the pairs that the learned rewards order as the verifier d
     count: (name, amount) => Object.assign(totals, { [name]: (totals[name] ?? 0) + amount }),
   };
   const rollouts = ['1', '0', '0', '0'].map((text) => ({ text, finished: true }));
-  await audit(turn, { verify: Number }, [{ record: {}, rollouts }], [[2, 1, 2, 1]]);
-  expect(findingsOf({ ...totals, rollouts: 4 })).toEqual({ verifiedReward: 0.25, pairAccuracy: 2.5 / 3 });
+  await auditRewards(turn, { verify: Number }, [{ record: {}, rollouts }], [[2, 1, 2, 1]]);
+  expect(auditMetrics({ ...totals, rollouts: 4 })).toEqual({ verifiedReward: 0.25, pairAccuracy: 2.5 / 3 });
   const [plain, audited] = await Promise.all(
     [false, true].map((audit) => runOnRiddles({ name: 'r2m', r2m: { audit } })),
   );

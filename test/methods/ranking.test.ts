@@ -1,24 +1,24 @@
 import { describe, expect, test } from 'vitest';
-import { centresOf, federatedKMeans } from '../../methods/common/clusters.js';
+import { federatedKMeans, kMeansCentres } from '../../methods/common/clusters.js';
 import { defineMethod, records, task, z } from '../../methods/index.js';
-import { divideRows, weighRows } from '../../methods/ranking/averaged.js';
+import { divideRowsByUsage, weightRowsByUsage } from '../../methods/ranking/averaged.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
-import { eachRow, joinRows } from '../../shared/tensor-rows.js';
-import { tensorsIn } from '../../shared/tree.js';
+import { concatRows, rowViews } from '../../shared/tensor-rows.js';
+import { collectTensors } from '../../shared/tree.js';
 import { add } from '../../shared/weights.js';
 import { near, rankers, runOnRankings } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 
 test('a row that one client uses is not diluted, and one that none uses stays', () => {
   const sent = (delta, uses) => [
-    weighRows({ rows: float32(delta, [3, 1]) }, { rows: float32(uses) }),
+    weightRowsByUsage({ rows: float32(delta, [3, 1]) }, { rows: float32(uses) }),
     { rows: float32(uses) },
   ];
   const a = sent([4, 1, 9], [5, 1, 0]);
   const b = sent([0, 5, 9], [0, 3, 0]);
-  expect([...divideRows(add(a[0], b[0]), add(a[1], b[1])).rows.data]).toEqual([4, 4, 0]);
+  expect([...divideRowsByUsage(add(a[0], b[0]), add(a[1], b[1])).rows.data]).toEqual([4, 4, 0]);
 });
 
 describe('federated k-means', () => {
@@ -32,7 +32,7 @@ describe('federated k-means', () => {
       trains: 'ranking',
       options: z.strictObject({}),
       create({ job }) {
-        const { task, run } = federatedKMeans(job, first.shape, {}, async (_, { id }) => eachRow(points[id]));
+        const { task, run } = federatedKMeans(job, first.shape, {}, async (_, { id }) => rowViews(points[id]));
         return {
           tasks: [task],
           initial: () => ({}),
@@ -45,13 +45,13 @@ describe('federated k-means', () => {
     runOnRankings({ name: 'clustering' }, { definition: clustering(first), count: 3, rounds: 1, ...job });
 
   test('under secure aggregation equals k-means in one place', async () => {
-    const all = eachRow(joinRows(Object.values(points)));
+    const all = rowViews(concatRows(Object.values(points)));
     const first = float32(
       new SeededRandom(1).sample(all, 3).flatMap((point) => [...point]),
       [3, 3],
     );
     const { model } = await run(first, { privacy: { secureAggregation: true } });
-    expect([...model.centres.data]).toEqual(near(centresOf(all, 3, new SeededRandom(1)).flat()));
+    expect([...model.centres.data]).toEqual(near(kMeansCentres(all, 3, new SeededRandom(1)).flat()));
   });
 
   test('otherwise sends no sum of a few points', async () => {
@@ -67,14 +67,14 @@ describe('federated k-means', () => {
     const plain = await poolAfter(0);
     const moved = await poolAfter(2);
     expect(moved.data[0]).not.toBeCloseTo(plain.data[0], 4);
-    expect(eachRow(moved).map((row) => Math.hypot(...row))).toEqual(near([1, 1, 1]));
+    expect(rowViews(moved).map((row) => Math.hypot(...row))).toEqual(near([1, 1, 1]));
   });
 });
 
 /** Whatever in the replies is not a change to the model's own tensors, their usage, or a number. */
 function beyondWeights({ traffic, instance }) {
   const replies = traffic.flatMap(({ up }) => up ?? []);
-  const foreign = Object.keys(tensorsIn(replies)).filter(
+  const foreign = Object.keys(collectTensors(replies)).filter(
     (path) => !(path.replace(/^\d+\/values\/(delta|usage)\//, '') in instance.model.tensors),
   );
   const others = replies.flatMap(({ values }) =>
@@ -126,7 +126,7 @@ test('with byUsage off no usage leaves, and the result is that of FedAvg', async
       runOnRankings(method, { ranker: 't-mkr', rounds: 1 }),
     ),
   );
-  expect(Object.keys(tensorsIn(plain.traffic)).filter((path) => path.includes('usage'))).toEqual([]);
+  expect(Object.keys(collectTensors(plain.traffic)).filter((path) => path.includes('usage'))).toEqual([]);
   expect(plain.model).toEqual(fedavg.model);
 });
 

@@ -1,17 +1,17 @@
 import { describe, expect, test } from 'vitest';
 import { requirementSchema } from '../../datasets/ranking/records.js';
-import { drawList, logProbsOf, utilityOf } from '../../methods/realign/lists.js';
+import { listUtility, plackettLuceLogProbs, sampleList } from '../../methods/realign/lists.js';
 import { listLogProbs } from '../../methods/realign/network.js';
-import { brandsOf, parserFor } from '../../methods/realign/parser.js';
-import { standingOf, verify } from '../../methods/realign/verifier.js';
-import { withinGroup } from '../../methods/rl/advantages.js';
+import { createRequirementParser, extractBrands } from '../../methods/realign/parser.js';
+import { computeConstraintState, verifyRequirement } from '../../methods/realign/verifier.js';
+import { standardizeWithinGroup } from '../../methods/rl/advantages.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, range, total } from '../../shared/records.js';
 import { int32 } from '../../shared/tensor.js';
-import { eachRow, float32Rows, int32Rows } from '../../shared/tensor-rows.js';
+import { float32Rows, int32Rows, rowViews } from '../../shared/tensor-rows.js';
 import { computed, near, rankerOf, recordsOf } from '../support/rankings.js';
 
-const parse = parserFor(['Acme', 'North Face', 'Red', 'A+B']);
+const parse = createRequirementParser(['Acme', 'North Face', 'Red', 'A+B']);
 
 test.each([
   [
@@ -53,7 +53,7 @@ test.each([
   ['acme', { brand: 'Other', title: 'Fits Acme' }, 'violated', 'Other'],
   ['acme', { title: 'By ACME' }, 'satisfied', 'ACME'],
 ])('for "%s", %j is %s, and its span slices back', (query, product, mark, words = undefined) => {
-  const { field, start, end, ...found } = verify(parse(query)[0], product);
+  const { field, start, end, ...found } = verifyRequirement(parse(query)[0], product);
   expect([found.mark, field && String(product[field]).slice(start, end)]).toEqual([mark, words]);
 });
 
@@ -68,13 +68,13 @@ test('a brand counts only if most of the products that show its name are its own
     { title: 'Goldsmith tools' },
     { brand: '', title: 'Goldsmith hammer' },
   ];
-  expect(brandsOf(products)).toEqual(['goldsmith', 'north face', 'the north face', 'patches']);
+  expect(extractBrands(products)).toEqual(['goldsmith', 'north face', 'the north face', 'patches']);
 });
 
 describe('lists', () => {
   const scores = [0.3, -1, 2, 0.5];
   const lists = range(4).flatMap((a) => range(4).flatMap((b) => (a === b ? [] : [[a, b]])));
-  const chances = lists.map((list) => Math.exp(total(logProbsOf(scores, list))));
+  const chances = lists.map((list) => Math.exp(total(plackettLuceLogProbs(scores, list))));
 
   test('of 2 among 4 have probabilities that add up to 1, on the host and in a step that pads the pool', async () => {
     const given = {
@@ -85,12 +85,12 @@ describe('lists', () => {
     const { logProbs } = await computed({}, given, (batch) => ({
       logProbs: listLogProbs(batch.scores, batch.present, batch.lists),
     }));
-    expect([total(chances), eachRow(logProbs).map(([a, b]) => Math.exp(a + b))]).toEqual([near(1), near(chances)]);
+    expect([total(chances), rowViews(logProbs).map(([a, b]) => Math.exp(a + b))]).toEqual([near(1), near(chances)]);
   });
 
   test('are drawn with those probabilities, and so never with a repeat', () => {
     const random = new SeededRandom(1);
-    const drawn = range(20_000).map(() => String(drawList(scores, random, 2)));
+    const drawn = range(20_000).map(() => String(sampleList(scores, random, 2)));
     const shares = lists.map((list) => mean(drawn.map((each) => Number(each === String(list)))));
     expect([total(shares), shares]).toEqual([
       near(1),
@@ -101,26 +101,33 @@ describe('lists', () => {
   test("have the card's utilities", () => {
     const requirements = [requirementSchema.parse({ type: 'color', value: 'red' })];
     const pool = {
-      candidates: ['satisfied', 'violated', 'unsupported'].map((mark) => standingOf(requirements, [{ mark }])),
+      candidates: ['satisfied', 'violated', 'unsupported'].map((mark) =>
+        computeConstraintState(requirements, [{ mark }]),
+      ),
       gains: new Map(range(3).map((i) => [i, 1])),
     };
     const utilities = [[0, 2], [0, 1], [1, 0], [0, 0], [0], [0, 7]].map(
-      (list) => utilityOf(list, pool, { satisfaction: 0.3, evidence: 0.2, violation: 0.5 }, 2).utility,
+      (list) => listUtility(list, pool, { satisfaction: 0.3, evidence: 0.2, violation: 0.5 }, 2).utility,
     );
     expect(utilities).toEqual(near([1.3066, 1.1131, 0.8869, -1, -1, -1], 3));
   });
 });
 
 test('only a hard requirement can be violated, and silence on an exclusion earns half', () => {
-  const { satisfaction, evidence, violation } = standingOf(parse('no fringe, ideally red'), [
+  const { satisfaction, evidence, violation } = computeConstraintState(parse('no fringe, ideally red'), [
     { mark: 'unsupported' },
     { mark: 'violated' },
   ]);
-  expect([satisfaction, evidence, violation, standingOf([], []).state.some(Boolean)]).toEqual([1 / 3, 0, 0, false]);
+  expect([satisfaction, evidence, violation, computeConstraintState([], []).state.some(Boolean)]).toEqual([
+    1 / 3,
+    0,
+    0,
+    false,
+  ]);
 });
 
 test('advantages add up to 0, have a deviation of 1, and are all 0 for equal utilities', () => {
-  expect([withinGroup([1, 3]), withinGroup([0.1, 0.1, 0.1])]).toEqual([near([-1, 1]), [0, 0, 0]]);
+  expect([standardizeWithinGroup([1, 3]), standardizeWithinGroup([0.1, 0.1, 0.1])]).toEqual([near([-1, 1]), [0, 0, 0]]);
 });
 
 test('with the three weights at 0, requirements make no difference to the update', async () => {

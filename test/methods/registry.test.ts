@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { findMethod, methodNames } from '../../methods/registry.js';
+import { findMethod, listMethodNames } from '../../methods/registry.js';
 import { pickBy } from '../../shared/records.js';
-import { tensorsIn } from '../../shared/tree.js';
+import { collectTensors } from '../../shared/tree.js';
 import { norm, subtract } from '../../shared/weights.js';
 import { backendOf, hasWebGpu } from '../support/engines.js';
 import { brief, runMethod } from '../support/methods.js';
@@ -51,7 +51,7 @@ const isLearnt = ({ dtype }, name) => dtype === 'float32' && !name.includes('his
 
 const runners = { classifier: runMethod, language: runOnRiddles, ranking: runOnRankings };
 const cases = [];
-for (const name of methodNames()) {
+for (const name of listMethodNames()) {
   const { trains: kind = 'classifier', analytic } = await findMethod(name);
   if (analytic) continue;
   // A ranking model trains alike under every method, and FedProx alone adds to its loss.
@@ -68,10 +68,10 @@ describe.runIf(hasWebGpu).each(cases)('%s on a %s model', (name, kind) => {
         { backend, rounds, count, ...jobs[name] },
       );
       // What the server last sent shows its own training, for the methods that have no shared model.
-      const sent = traffic.findLast(({ down }) => down && Object.keys(tensorsIn(down)).length > 0);
+      const sent = traffic.findLast(({ down }) => down && Object.keys(collectTensors(down)).length > 0);
       return {
         metrics,
-        tensors: pickBy(tensorsIn({ model, serverModel, kept, sent }), isLearnt),
+        tensors: pickBy(collectTensors({ model, serverModel, kept, sent }), isLearnt),
       };
     };
     const before = await outcome('cpu', 1);

@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { judge } from '../../methods/common/judging.js';
+import { computeRewards } from '../../methods/common/judging.js';
 import { defineVerifier } from '../../methods/index.js';
-import { groupRelative } from '../../methods/rl/advantages.js';
+import { groupRelativeAdvantages } from '../../methods/rl/advantages.js';
 import { sequenceLoss, tokenLoss } from '../../methods/rl/losses.js';
-import { leaveOneOut, reinforce } from '../../methods/rloo/index.js';
-import { mean, range, total, underPrefix } from '../../shared/records.js';
-import { tensorsIn } from '../../shared/tree.js';
+import { leaveOneOutAdvantages, reinforceLoss } from '../../methods/rloo/index.js';
+import { mean, range, selectByPrefix, total } from '../../shared/records.js';
+import { collectTensors } from '../../shared/tree.js';
 import { add, scale } from '../../shared/weights.js';
 import { serve } from '../support/federation.js';
 import { fixture } from '../support/language.js';
@@ -19,9 +19,9 @@ const advantages = (of, rewards) =>
   of({ rewards, rollouts: rewards.map(() => ({ logProbs: [] })) }).map(({ advantage }) => advantage);
 
 test('advantages of the rewards 1, 0, 0, 0', () => {
-  expect(advantages(groupRelative, [1, 0, 0, 0])).toEqual(near([1.5, -0.5, -0.5, -0.5]));
-  expect(advantages(leaveOneOut, [1, 0, 0, 0])).toEqual(near([1, -1 / 3, -1 / 3, -1 / 3]));
-  expect(advantages(groupRelative, [1, 1, 1])).toEqual([0, 0, 0]);
+  expect(advantages(groupRelativeAdvantages, [1, 0, 0, 0])).toEqual(near([1.5, -0.5, -0.5, -0.5]));
+  expect(advantages(leaveOneOutAdvantages, [1, 0, 0, 0])).toEqual(near([1, -1 / 3, -1 / 3, -1 / 3]));
+  expect(advantages(groupRelativeAdvantages, [1, 1, 1])).toEqual([0, 0, 0]);
 });
 
 describe('a response whose tokens have the ratios 1.25, 0.9 and 1.1', () => {
@@ -60,7 +60,7 @@ describe('a policy of 0.5, 0.3 and 0.2 over three answers', () => {
     for (const { outcomes, chance } of everyDraw(policy, 4)) {
       const all = advantagesOf(outcomes.map((answer) => Number(answer === 0)));
       for (const [i, answer] of outcomes.entries()) {
-        const [slope] = (await termOf(reinforce, [Math.log(policy[answer])], { advantage: all[i] })).slopes;
+        const [slope] = (await termOf(reinforceLoss, [Math.log(policy[answer])], { advantage: all[i] })).slopes;
         for (const logit of range(3))
           gradient[logit] += (chance * slope * (Number(logit === answer) - policy[logit])) / 4;
       }
@@ -70,7 +70,7 @@ describe('a policy of 0.5, 0.3 and 0.2 over three answers', () => {
 
   test("RLOO's gradient is unbiased, and centring on the mean gives three quarters of it", async () => {
     const truth = [0.25, -0.15, -0.1];
-    expect(await expectedGradient((rewards) => advantages(leaveOneOut, rewards))).toEqual(near(truth));
+    expect(await expectedGradient((rewards) => advantages(leaveOneOutAdvantages, rewards))).toEqual(near(truth));
     expect(await expectedGradient((rewards) => rewards.map((reward) => reward - mean(rewards)))).toEqual(
       near(truth.map((slope) => 0.75 * slope)),
     );
@@ -135,17 +135,17 @@ test('weights are averaged within a group only, and one full-batch step on each 
   const three = await run([{ name: 'abc', count: 3 }, { name: 'd' }], (id) => (id === 'd' ? id : 'abc'));
   // The loss is a mean over responses, so the gradient on the union is the mean of the clients' gradients.
   const union = scale(
-    [...'abc'].map((id) => underPrefix(`${id}/`, alone.model)).reduce((a, b) => add(a, b)),
+    [...'abc'].map((id) => selectByPrefix(`${id}/`, alone.model)).reduce((a, b) => add(a, b)),
     1 / 3,
   );
-  expectClose(underPrefix('abc/', three.model), union, 1e-6);
-  expectClose(underPrefix('d/', three.model), underPrefix('d/', alone.model), 1e-6);
-  expect(underPrefix('d/', three.model)).not.toEqual(underPrefix('abc/', three.model));
+  expectClose(selectByPrefix('abc/', three.model), union, 1e-6);
+  expectClose(selectByPrefix('d/', three.model), selectByPrefix('d/', alone.model), 1e-6);
+  expect(selectByPrefix('d/', three.model)).not.toEqual(selectByPrefix('abc/', three.model));
 });
 
 test('under LoRA, only the adapter travels in a round', async () => {
   const { traffic } = await runOnRiddles('fedavg', { rounds: 1, model: { name: 'pretrained', from: fixture('gpt2') } });
-  const names = Object.keys(tensorsIn(traffic));
+  const names = Object.keys(collectTensors(traffic));
   expect([names.length > 0, names.filter((name) => !name.includes('lora_'))]).toEqual([true, []]);
 });
 
@@ -164,7 +164,7 @@ describe('judging', () => {
     { text: 'good', finished: false },
   ];
   const judgeWith = (verify, warn) =>
-    judge({ name: 'mine', verify }, [{ record: { where: 'line 3' }, rollouts }], { round: 1, warn });
+    computeRewards({ name: 'mine', verify }, [{ record: { where: 'line 3' }, rollouts }], { round: 1, warn });
 
   test.each([
     ['throws', () => JSON.parse('{')],

@@ -1,6 +1,12 @@
 import { expect, test } from 'vitest';
-import { credit, gainOf, newBandit, scoresOf, taught } from '../../methods/rollout-scheduler/bandit.js';
-import { pick } from '../../methods/rollout-scheduler/scheduling.js';
+import {
+  assignCredit,
+  computeGain,
+  createBandit,
+  predictScores,
+  trainBandit,
+} from '../../methods/rollout-scheduler/bandit.js';
+import { pickTopWithExploration } from '../../methods/rollout-scheduler/scheduling.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range, total } from '../../shared/records.js';
 import { engineOf } from '../support/engines.js';
@@ -10,9 +16,9 @@ const near = (value) => expect.closeTo(value, 6);
 
 test('a gain is shared out by the size of each advantage', () => {
   const after = { reward: 0.46, entropy: 0.52 };
-  const gain = gainOf({ reward: 0.4, entropy: 0.5 }, after);
-  expect([gain, gainOf({ reward: 0.4, entropy: 0.05 }, after)]).toEqual([near(0.04), near(0.06)]);
-  expect(credit(newBandit(new SeededRandom(1)), gain, [1.5, -0.5, 0])).toEqual({
+  const gain = computeGain({ reward: 0.4, entropy: 0.5 }, after);
+  expect([gain, computeGain({ reward: 0.4, entropy: 0.05 }, after)]).toEqual([near(0.04), near(0.06)]);
+  expect(assignCredit(createBandit(new SeededRandom(1)), gain, [1.5, -0.5, 0])).toEqual({
     targets: [1.034962, 0.344987, 0].map(near),
     mean: near(0.004),
     variance: near(0.00241),
@@ -21,7 +27,7 @@ test('a gain is shared out by the size of each advantage', () => {
 
 test('with no exploration a choice is the best K, and with some it has that many others', () => {
   const scores = new SeededRandom(1).shuffled(range(100));
-  const picked = (explore) => pick(scores, 20, explore, new SeededRandom(2)).map((i) => scores[i]);
+  const picked = (explore) => pickTopWithExploration(scores, 20, explore, new SeededRandom(2)).map((i) => scores[i]);
   expect(picked(0).sort((a, b) => a - b)).toEqual(range(20).map((i) => 80 + i));
   expect([new Set(picked(0.1)).size, picked(0.1).filter((score) => score >= 82).length]).toEqual([20, 18]);
 });
@@ -33,15 +39,15 @@ test('the bandit starts with no preference, and learns the one that is rewarded'
   }));
   await (await engineOf('cpu')).scope(async (compute) => {
     const scores = async (bandit) => [
-      ...(await scoresOf(
+      ...(await predictScores(
         compute,
         bandit,
         chosen.map(({ features }) => features),
       )),
     ];
-    const bandit = newBandit(new SeededRandom(1));
+    const bandit = createBandit(new SeededRandom(1));
     expect(await scores(bandit)).toEqual([0, 0]);
-    const [low, high] = await scores(await taught(compute, bandit, chosen, 0.1));
+    const [low, high] = await scores(await trainBandit(compute, bandit, chosen, 0.1));
     expect(high - low).toBeGreaterThan(0.5);
   });
 });
@@ -88,6 +94,6 @@ test("a shared network travels with the policy, and learns a round later, from t
     const sum = (field) => replies[first][field] + replies[first + 1][field];
     return { reward: sum('ordinaryReward') / sum('ordinaryRollouts'), entropy: sum('entropy') / sum('tokens') };
   });
-  expect(traffic.findLast(({ down }) => down?.notes).down.notes.gain).toEqual([near(gainOf(before, after))]);
+  expect(traffic.findLast(({ down }) => down?.notes).down.notes.gain).toEqual([near(computeGain(before, after))]);
   await expect(runOnRiddles({ name: 'hacpo', scheduler: { shared: true } })).rejects.toThrow('average no weights');
 });

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { lessonOf, objectiveOf } from '../../methods/rl/lessons.js';
+import { createObjective, toTrainingExample } from '../../methods/rl/lessons.js';
 import { tokenLoss } from '../../methods/rl/losses.js';
-import { mostConfident, searchChains } from '../../methods/sage/search.js';
-import { sageSchema, searchFor } from '../../methods/sage/searching.js';
+import { searchChains, selectMostConfident } from '../../methods/sage/search.js';
+import { sageSchema, searchRollouts } from '../../methods/sage/searching.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { languageSchemas } from '../../models/language/options.js';
@@ -36,7 +36,7 @@ test('the most confident chains stay, and one that closes is taken though it ran
     [-0.4, -0.7],
   ];
   const steps = logProbs.map((each, i) => sampleOf(each.map(() => WORD).with(-1, i === 3 ? CLOSE : SEPARATOR), each));
-  expect(mostConfident(steps, 2)).toEqual([steps[2], steps[0]]);
+  expect(selectMostConfident(steps, 2)).toEqual([steps[2], steps[0]]);
   const [{ chains, generated }] = await scripted((_, j) => steps[j], 1);
   expect(chains).toMatchObject([{ answer: [WORD, CLOSE, END], logProbs: [-0.4, -0.7, -1], finished: true }]);
   expect(generated).toBe(14);
@@ -72,17 +72,22 @@ const withPolicy = async (work) =>
 test("a searched response has the policy's plain log-probabilities, and a forced token counts for nothing in the loss", () =>
   withPolicy(async (policy) => {
     const options = sageSchema.parse({ separator: 'y', close: '?', maxSteps: 2, maxStepTokens: 2 });
-    const found = await searchFor(policy, riddles('x', 20), options, { maxTokens: 9, random: new SeededRandom(1) });
+    const found = await searchRollouts(policy, riddles('x', 20), options, {
+      maxTokens: 9,
+      random: new SeededRandom(1),
+    });
     const rollouts = found.flatMap((group) => group.rollouts);
     const fresh = await policy.score(rollouts);
     expect(rollouts.map(({ logProbs }) => logProbs)).toEqual(
       fresh.map(({ logProbs }) => logProbs.map((each) => expect.closeTo(each, 5))),
     );
 
-    const parts = { searched: 2, loss: tokenLoss('token', [0.2, 0.2], 0) };
-    const trainer = await Trainer.create(policy, { optimizer: { name: 'sgd' }, objective: objectiveOf(parts) });
+    const parts = { searchedPerGroup: 2, loss: tokenLoss('token', [0.2, 0.2], 0) };
+    const trainer = await Trainer.create(policy, { optimizer: { name: 'sgd' }, objective: createObjective(parts) });
     const forced = rollouts.find((rollout) => rollout.forced !== undefined);
-    const { loss } = await trainer.update([lessonOf(parts, { ...forced, advantage: 1 }, { update: 0, share: 1 })]);
+    const { loss } = await trainer.update([
+      toTrainingExample(parts, { ...forced, advantage: 1 }, { update: 0, share: 1 }),
+    ]);
     expect(-loss).toBeCloseTo(forced.answer.length - 1, 4);
   }));
 

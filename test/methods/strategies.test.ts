@@ -1,14 +1,14 @@
 import { describe, expect, test } from 'vitest';
-import { seededWeights } from '../../methods/common/training.js';
+import { seededInitialWeights } from '../../methods/common/training.js';
 import { trainable } from '../../models/layer.js';
 import { mapValues } from '../../shared/records.js';
-import { tensorsIn } from '../../shared/tree.js';
-import { add, norm, scale, subtract, withRole, zipWith } from '../../shared/weights.js';
+import { collectTensors } from '../../shared/tree.js';
+import { add, filterByRole, norm, scale, subtract, zipWith } from '../../shared/weights.js';
 import { runMethod } from '../support/methods.js';
 import { expectClose } from '../support/tensors.js';
 
 const modelOf = async (...run) => (await runMethod(...run)).model;
-const startOf = ({ instance }) => seededWeights(instance.job, instance.model);
+const startOf = ({ instance }) => seededInitialWeights(instance.job, instance.model);
 
 test('FedProx with mu = 0, FedAvgM with no momentum, and the first round of SCAFFOLD are FedAvg', async () => {
   const plain = await modelOf('fedavg');
@@ -48,7 +48,7 @@ describe.each([
     const [d1, d2] = traffic.flatMap(({ up }) => up?.values?.delta ?? []);
     const [, afterFirst] = traffic.flatMap(({ down }) => down?.weights ?? []);
     expectClose(model, add(afterFirst, { ...d2, ...zipWith(trainable(d1), d2, secondStep) }), 1e-5);
-    expect(Object.keys(withRole(model, 'statistic', 'counter'))).toHaveLength(3);
+    expect(Object.keys(filterByRole(model, 'statistic', 'counter'))).toHaveLength(3);
   });
 });
 
@@ -86,7 +86,7 @@ test.each([
   ['fedbn', ['conv1', 'fc']],
 ])('under %s only %j travel, and clients score their own models', async (name, shared) => {
   const { traffic, kept, metrics } = await runMethod(name);
-  const layers = Object.keys(tensorsIn(traffic)).map((path) => path.split('/').at(-1).split('.')[0]);
+  const layers = Object.keys(collectTensors(traffic)).map((path) => path.split('/').at(-1).split('.')[0]);
   expect([...new Set(layers)].sort()).toEqual(shared);
   const roles = mapValues(kept[0], ({ role }) => role === 'private');
   expect(roles).toEqual(mapValues(roles, (_, tensor) => !shared.includes(tensor.split('.')[0])));

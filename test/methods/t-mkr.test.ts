@@ -2,11 +2,11 @@ import { expect, test } from 'vitest';
 import { filteredRank } from '../../datasets/ranking/metrics.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { Forecaster } from '../../methods/t-mkr/forecaster.js';
-import { answersAmong } from '../../methods/t-mkr/model.js';
-import { Network } from '../../methods/t-mkr/network.js';
-import { Recurrence } from '../../methods/t-mkr/recurrence.js';
-import { checkOrder, Timeline, Vocabulary } from '../../methods/t-mkr/timeline.js';
-import { Pass, variablesOf } from '../../models/layer.js';
+import { indexAnswers } from '../../methods/t-mkr/model.js';
+import { TMkrNetwork } from '../../methods/t-mkr/network.js';
+import { RecurrenceBaseline } from '../../methods/t-mkr/recurrence.js';
+import { assertChronologicalSplits, GraphTimeline, GraphVocabulary } from '../../methods/t-mkr/timeline.js';
+import { Pass, traceVariables } from '../../models/layer.js';
 import { SeededRandom } from '../../shared/random.js';
 import { float32 } from '../../shared/tensor.js';
 import { dot } from '../../shared/tensor-rows.js';
@@ -19,12 +19,12 @@ const query = { subject: 'item1', relation: 'meets', time: 987004 };
 /** The network, and what it is given to learn the fourth snapshot. */
 async function lessonFor(changes) {
   const { options, supplies, weights, within } = await rankerOf('t-mkr', { window: 3, width: 8, ...changes });
-  const vocabulary = new Vocabulary(supplies.catalogue);
-  const network = new Network(options, { entities: 14, relations: 2 });
-  const timeline = new Timeline(recordsOf(known), vocabulary);
+  const vocabulary = new GraphVocabulary(supplies.catalogue);
+  const network = new TMkrNetwork(options, { entities: 14, relations: 2 });
+  const timeline = new GraphTimeline(recordsOf(known), vocabulary);
   return within(async (compute) => {
     const forecaster = new Forecaster(network, await compute.load(weights), vocabulary, timeline);
-    const inputs = await forecaster.lesson(3, timeline.snapshots[3], new SeededRandom(1));
+    const inputs = await forecaster.buildTrainingBatch(3, timeline.snapshots[3], new SeededRandom(1));
     const run = (body, given = weights) =>
       computed(given, inputs, (batch, trace) => body(batch, new Pass(trace)), { types: network.inputs.learning });
     return { ...(await forecaster.refine(3)), network, weights, run };
@@ -47,7 +47,7 @@ test('the edge view keeps its share of facts with their inverses, and the node v
   expect([window.facts.length, kept[0].length, edges.length, edges.filter((by) => by >= 2).length]).toEqual([
     12, 9, 18, 9,
   ]);
-  const { merit } = await run((batch, pass) => ({ merit: network.merit('nodes', batch, pass) }));
+  const { merit } = await run((batch, pass) => ({ merit: network.importance('nodes', batch, pass) }));
   const least = merit.data.toSorted().at(-Math.ceil(0.8 * window.nodes.length));
   const stays = ({ subject, object }) => Math.min(merit.data[subject], merit.data[object]) >= least;
   expect(kept[1].map((place) => window.facts[place])).toEqual(window.facts.filter(stays));
@@ -65,7 +65,7 @@ test('with nothing pruned and no weights on edges, both views and their blend ar
 
 test('the prediction loss alone reaches both scorers, as finite differences do', async () => {
   const { network, weights, run } = await lessonFor({ align: 0 });
-  const slopes = await run((batch, pass) => gradients(network.loss(batch, pass), variablesOf(pass.trace, weights)));
+  const slopes = await run((batch, pass) => gradients(network.loss(batch, pass), traceVariables(pass.trace, weights)));
   for (const name of ['edges.scorer.fc2.weight', 'nodes.scorer.fc2.weight', 'edges.decay']) {
     const { shape, data } = weights[name];
     const step = 0.02;
@@ -95,7 +95,7 @@ test('the filter takes out only other answers to the same query, and ties share 
     [0, 1, 3],
     [4, 0, 4],
   ].map(([subject, relation, object]) => ({ subject, relation, object }));
-  const others = answersAmong(triples)(triples[0]);
+  const others = indexAnswers(triples)(triples[0]);
   expect([others, filteredRank([0, 1, 5, 5, 5], 1, others), filteredRank(Array(8).fill(3), 1, others)]).toEqual([
     [1, 2],
     3,
@@ -104,9 +104,9 @@ test('the filter takes out only other answers to the same query, and ties share 
 });
 
 test("recurrence prefers recent answers, and then the relation's usual ones", () => {
-  const recurrence = new Recurrence(4);
-  recurrence.note([{ subject: 0, relation: 0, object: 1 }], 0);
-  recurrence.note(
+  const recurrence = new RecurrenceBaseline(4);
+  recurrence.observe([{ subject: 0, relation: 0, object: 1 }], 0);
+  recurrence.observe(
     [2, 3].map((object) => ({ subject: object - 2, relation: 0, object })),
     7,
   );
@@ -115,7 +115,7 @@ test("recurrence prefers recent answers, and then the relation's usual ones", ()
 });
 
 test('splits that overlap in time, and unknown names, are refused; no history is no error', async () => {
-  expect(() => checkOrder(recordsOf(known.with(0, { ...known[0], split: 'test' })))).toThrow(
+  expect(() => assertChronologicalSplits(recordsOf(known.with(0, { ...known[0], split: 'test' })))).toThrow(
     /line 1: this test fact is no later than line 16/,
   );
   const { rank } = await rankerOf('t-mkr');

@@ -1,10 +1,16 @@
 import { expect, test } from 'vitest';
-import { anchorLoss, Network } from '../../methods/unifar/network.js';
-import { halvesOf, labelsOf, passageOf, sentencesOf, textOf } from '../../methods/unifar/passages.js';
+import { anchorLoss, UnifarNetwork } from '../../methods/unifar/network.js';
+import {
+  encodePassage,
+  joinPaperText,
+  labelFacets,
+  splitPassage,
+  splitSentences,
+} from '../../methods/unifar/passages.js';
 import { Pass } from '../../models/layer.js';
 import { mapValues, range, total } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
-import { dot, eachRow } from '../../shared/tensor-rows.js';
+import { dot, rowViews } from '../../shared/tensor-rows.js';
 import { computed, near, papers, rankerOf } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 
@@ -12,15 +18,15 @@ const library = papers('a').filter(({ text }) => text);
 const question = 'what keeps secret1';
 
 async function facetsOf({ options, supplies }, weights, sources) {
-  const network = new Network(options, supplies.text.width);
-  const passages = await Promise.all(sources.map((source) => passageOf(supplies.text, { title: '', ...source })));
-  const body = (batch, trace) => network.facets(batch, new Pass(trace));
+  const network = new UnifarNetwork(options, supplies.text.width);
+  const passages = await Promise.all(sources.map((source) => encodePassage(supplies.text, { title: '', ...source })));
+  const body = (batch, trace) => network.encodeFacets(batch, new Pass(trace));
   return computed(weights, network.pack(passages), body, { types: network.inputs.texts });
 }
 
 test('untrained, every score is the frozen cosine', async () => {
   const { rank, supplies } = await rankerOf('unifar');
-  const [asked, ...vectors] = eachRow(await supplies.text.pooled([question, ...library.map(textOf)]));
+  const [asked, ...vectors] = rowViews(await supplies.text.pooled([question, ...library.map(joinPaperText)]));
   const lists = await rank(
     [{ question }, { paper: library[0].id, facet: 'result' }, { paper: library[0].id }],
     library,
@@ -37,7 +43,7 @@ test('attention lies on tokens for one sentence and on sentences for more, and n
     { text: 'one two three four five' },
     { text: 'One two. Three four.' },
   ]);
-  const shares = eachRow({ ...logAttention, shape: [6, 5] }).map((row) => [...row].map(Math.exp));
+  const shares = rowViews({ ...logAttention, shape: [6, 5] }).map((row) => [...row].map(Math.exp));
   expect([vectors.shape, shares.map(total)]).toEqual([[2, 3, 12], near(Array(6).fill(1))]);
   expect(shares.map((row) => row.filter(Boolean).length)).toEqual([5, 5, 5, 2, 2, 2]);
 });
@@ -62,8 +68,8 @@ test("the index's one product is the routed sum over facets, or a paper's chosen
   const ranker = await rankerOf('unifar');
   const weights = mapValues(ranker.weights, ({ shape }, name) => randomTensor(shape, name));
   const { vectors, routing } = await facetsOf(ranker, weights, [{ text: question }, library[0], library[1]]);
-  const facets = eachRow({ ...vectors, shape: [9, 12] });
-  const odds = [...eachRow(routing)[0]].map(Math.exp);
+  const facets = rowViews({ ...vectors, shape: [9, 12] });
+  const odds = [...rowViews(routing)[0]].map(Math.exp);
   const lists = await ranker.rank([{ question }, { paper: library[0].id, facet: 'method' }], library, weights);
   expect(lists.map((list) => list.find(({ id }) => id === library[1].id).score)).toEqual(
     near([
@@ -74,17 +80,17 @@ test("the index's one product is the routed sum over facets, or a paper's chosen
 });
 
 test('sentences are labelled as supplied, by heading, or by place', () => {
-  const sentences = sentencesOf(
+  const sentences = splitSentences(
     'BACKGROUND E. coli grows, e.g. Fig. 2 at 3.5 mM. It is old. METHODS We look. RESULTS 40 grew! OK了。次',
   );
   expect(sentences).toHaveLength(6);
-  expect(labelsOf(sentences)).toEqual({ stated: true, labels: [0, 0, 1, 2, 2, 2] });
-  expect(labelsOf(['a', 'b'], [null, 'result']).labels).toEqual([-1, 2]);
-  expect(labelsOf(Array(10).fill('a'))).toEqual({ stated: false, labels: [0, 0, 0, 1, 1, 1, 2, 2, 2, 2] });
+  expect(labelFacets(sentences)).toEqual({ stated: true, labels: [0, 0, 1, 2, 2, 2] });
+  expect(labelFacets(['a', 'b'], [null, 'result']).labels).toEqual([-1, 2]);
+  expect(labelFacets(Array(10).fill('a'))).toEqual({ stated: false, labels: [0, 0, 0, 1, 1, 1, 2, 2, 2, 2] });
 });
 
 test('a paper falls into odd and even sentences, and its title has no label', async () => {
-  const halves = halvesOf(await passageOf((await rankerOf('unifar')).supplies.text, library[0]));
+  const halves = splitPassage(await encodePassage((await rankerOf('unifar')).supplies.text, library[0]));
   expect(halves.map(({ labels, whole }) => [labels, dot(whole, whole)])).toEqual([
     [[-1, 1], near(1)],
     [[0, 2], near(1)],

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
-import { holdingsOf } from '../../datasets/ranking/holdings.js';
+import { createRankingDataset } from '../../datasets/ranking/holdings.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { divergence, Tokenizer, viewShares } from '../../methods/unpair-gr/tokenizer.js';
-import { revived } from '../../methods/unpair-gr/tokenizing.js';
-import { initialWeights, Pass, variablesOf } from '../../models/layer.js';
+import { ItemTokenizer, jensenShannon, reliabilityWeights } from '../../methods/unpair-gr/tokenizer.js';
+import { resetDeadCodes } from '../../methods/unpair-gr/tokenizing.js';
+import { initialWeights, Pass, traceVariables } from '../../models/layer.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { float32 } from '../../shared/tensor.js';
-import { eachRow } from '../../shared/tensor-rows.js';
-import { tensorsIn } from '../../shared/tree.js';
+import { rowViews } from '../../shared/tensor-rows.js';
+import { collectTensors } from '../../shared/tree.js';
 import { serve } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import {
@@ -29,21 +29,21 @@ test('a sure view outweighs a doubtful one, and identical views weigh alike and 
     [0.25, 0.25, 0.25, 0.25],
   ].map((row) => float32([...row, ...row], [1, 2, 4]));
   const found = await computed({}, { sure, doubtful }, (given) => {
-    const [text, image] = viewShares([given.sure, given.doubtful]);
-    const [same] = viewShares([given.doubtful, given.doubtful]);
+    const [text, image] = reliabilityWeights([given.sure, given.doubtful]);
+    const [same] = reliabilityWeights([given.doubtful, given.doubtful]);
     return {
       text,
       image,
       same,
-      none: divergence(given.sure, given.sure),
-      some: divergence(given.sure, given.doubtful),
+      none: jensenShannon(given.sure, given.sure),
+      some: jensenShannon(given.sure, given.doubtful),
     };
   });
   expect(Object.values(found).map(({ data }) => data[0])).toEqual(near([0.9524, 0.0476, 0.5, 0, 0.3804], 4));
 });
 
 test("a batch with one view teaches the trunk and the codebooks, and none of the other view's layers", async () => {
-  const tokenizer = new Tokenizer((await rankerOf('unpair-gr')).options, [3, 5]);
+  const tokenizer = new ItemTokenizer((await rankerOf('unpair-gr')).options, [3, 5]);
   const variables = {
     ...initialWeights(tokenizer.tensors, new SeededRandom(1)),
     share: float32([0.5], []),
@@ -55,7 +55,7 @@ test("a batch with one view teaches the trunk and the codebooks, and none of the
     has: float32([1, 0, 1, 0, 1, 0, 1, 0], [4, 2]),
   };
   const slopes = await computed(variables, batch, (given, trace) =>
-    gradients(tokenizer.loss(given, new Pass(trace)), variablesOf(trace, tokenizer.tensors)),
+    gradients(tokenizer.loss(given, new Pass(trace)), traceVariables(trace, tokenizer.tensors)),
   );
   const taught = Object.keys(slopes).filter((name) => slopes[name].data.some(Boolean));
   expect(new Set(taught.map((name) => name.split('.')[1]))).toEqual(new Set(['trunk', 'codebooks', 'view0']));
@@ -63,7 +63,7 @@ test("a batch with one view teaches the trunk and the codebooks, and none of the
 
 test("a code that lies idle for a third round becomes a near copy of its level's busiest", () => {
   const before = float32([1, 1, 5, 5, 9, 9, 20, 20], [4, 2]);
-  const { codebooks, idle } = revived(before, [0, 7, 3, 0], [1, 2, 0, 2], 2, new SeededRandom(1));
+  const { codebooks, idle } = resetDeadCodes(before, [0, 7, 3, 0], [1, 2, 0, 2], 2, new SeededRandom(1));
   expect([idle, [...codebooks.data].map((value) => Math.abs(value - 9) < 2)]).toEqual([
     [2, 0, 0, 0],
     [false, false, false, false, true, true, true, true],
@@ -81,13 +81,13 @@ test('shops send sums, changes and claims to IDs, and no text, feature or histor
   expect(JSON.stringify(traffic)).not.toContain('secret');
   // Features are scaled to about ±1 before any use, and 14 items would show as 14 rows.
   expect(
-    Object.values(tensorsIn(replies)).filter(
+    Object.values(collectTensors(replies)).filter(
       ({ shape, data }) => shape[0] === 14 || data.some((x) => Math.abs(Math.abs(x) - 98.75) < 0.05),
     ),
   ).toEqual([]);
   const counts = replies.flatMap(({ around }) => [...(around?.counts.data ?? [])]).filter(Boolean);
   expect([counts.length > 0, Math.min(...counts) >= 5]).toEqual([true, true]);
-  expect([new Set(eachRow(model.ids).map(String)).size, Math.min(...model.ids.data)]).toEqual([14, 0]);
+  expect([new Set(rowViews(model.ids).map(String)).size, Math.min(...model.ids.data)]).toEqual([14, 0]);
 });
 
 test("shops with only one view or only histories take part, and a view's layers move by those that have it", async () => {
@@ -100,7 +100,7 @@ test("shops with only one view or only histories take part, and a view's layers 
     return finish(
       server,
       Object.fromEntries(
-        held.map((own, i) => ['abc'[i], { data: { train: holdingsOf('the records', recordsOf(own)) } }]),
+        held.map((own, i) => ['abc'[i], { data: { train: createRankingDataset('the records', recordsOf(own)) } }]),
       ),
     );
   };

@@ -3,7 +3,7 @@ import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs
 import { createServer } from 'node:http';
 import { basename, join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { digestOf } from '../../shared/node/hash.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import { scratch } from '../support/files.js';
 import { fixture, pretrained } from '../support/language.js';
 
@@ -28,7 +28,7 @@ async function hub(send = (response, bytes) => response.end(bytes)) {
     const path = join(fixture('gpt2'), basename(url));
     if (headers.authorization !== 'Bearer secret' || url.includes('private')) return response.writeHead(401).end();
     if (!existsSync(path)) return response.writeHead(404).end();
-    const linked = { location: store, 'x-linked-size': weights.length, 'x-linked-etag': `"${digestOf(weights)}"` };
+    const linked = { location: store, 'x-linked-size': weights.length, 'x-linked-etag': `"${sha256Sync(weights)}"` };
     if (url.endsWith('.safetensors')) return response.writeHead(302, linked).end();
     if (!url.startsWith('/moved')) return response.writeHead(307, { location: `/moved${url}` }).end();
     response.writeHead(200, { 'content-length': readFileSync(path).length }).end(readFileSync(path));

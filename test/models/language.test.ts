@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { jobSchema } from '../../methods/job.js';
 import { buildLanguageModel } from '../../models/language/model.js';
-import { packedBatches } from '../../models/language/packing.js';
-import { Tokenizer, tokenizerFilesOf } from '../../models/language/tokenizer.js';
+import { packIntoBatches } from '../../models/language/packing.js';
+import { buildTokenizerFiles, Tokenizer } from '../../models/language/tokenizer.js';
 import { Trainer } from '../../models/language/trainer.js';
 import { SeededRandom } from '../../shared/random.js';
 import { mapValues, range, total } from '../../shared/records.js';
@@ -85,7 +85,7 @@ const likelihood = ({ logProbs }) => ({ loss: logProbs.sum().neg() });
 test('an update that takes several passes is the update that one pass makes', async () => {
   const model = fromScratch({ name: 'llama', layers: 1, width: 16, heads: 2, keyValueHeads: 1 });
   const lessons = range(600).map((i) => ({ prompt: [i % 3], answer: [7 + (i % 3), 9], columns: {} }));
-  expect([...packedBatches(lessons, model.decoder.architecture)].length).toBeGreaterThan(1);
+  expect([...packIntoBatches(lessons, model.decoder.architecture)].length).toBeGreaterThan(1);
   const after = (some, lr) =>
     withLoaded('cpu', model, async (loaded) => {
       const trainer = await Trainer.create(loaded, {
@@ -127,7 +127,7 @@ test('packing keeps every answer in order, and shares every common prefix', () =
   fc.assert(
     fc.property(fc.array(tokens, { minLength: 1, maxLength: 12 }), (answers) => {
       const prompt = [9, 8, 7, 6];
-      const [{ packed }] = packedBatches(
+      const [{ packed }] = packIntoBatches(
         answers.map((answer) => ({ prompt, answer })),
         llama.decoder.architecture,
       );
@@ -147,7 +147,7 @@ test('packing keeps every answer in order, and shares every common prefix', () =
 });
 
 describe('a tokenizer for a model from scratch', () => {
-  const tokenizerOf = (options) => new Tokenizer(tokenizerFilesOf({ merges: [], ...options }));
+  const tokenizerOf = (options) => new Tokenizer(buildTokenizerFiles({ merges: [], ...options }));
 
   test('spells any text in bytes', () => {
     const bytes = tokenizerOf({ merges: [[' ', 'a']] });

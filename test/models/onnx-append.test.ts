@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { OnnxModel } from '../../kernels/cpu/onnx.js';
+import { OnnxModelBuilder } from '../../kernels/cpu/onnx.js';
 import { disableTelemetry } from '../../kernels/node/backends.js';
-import { Message } from '../../models/onnx/message.js';
+import { ProtoMessage } from '../../models/onnx/message.js';
 import { loadOnnx } from '../../models/onnx/node/load.js';
 import { packagePath } from '../../shared/node/files.js';
 import { decodeSafetensors } from '../../shared/safetensors.js';
@@ -14,7 +14,7 @@ disableTelemetry();
 const ort = await import('onnxruntime-node');
 
 const fixture = (name) => packagePath('test', 'fixtures', 'onnx', name);
-const domainsOf = (bytes) => new Message(bytes).messages(8).map((opset) => opset.string(1));
+const domainsOf = (bytes) => new ProtoMessage(bytes).messages(8).map((opset) => opset.string(1));
 
 test.each(['cnn', 'masked', 'signal', 'windows'])("%s, written out again, gives PyTorch's outputs", async (name) => {
   const bytes = exported(await loadOnnx(fixture(`${name}.onnx`)));
@@ -27,7 +27,7 @@ test.each(['cnn', 'masked', 'signal', 'windows'])("%s, written out again, gives 
 });
 
 test('windows are the standard operators, and weights keep their names', async () => {
-  const graph = new Message(exported(await loadOnnx(fixture('cnn.onnx')))).message(7);
+  const graph = new ProtoMessage(exported(await loadOnnx(fixture('cnn.onnx')))).message(7);
   expect(graph.messages(1).map((node) => node.string(4))).toEqual(
     expect.arrayContaining(['Conv', 'MaxPool', 'AveragePool']),
   );
@@ -42,12 +42,12 @@ test('a model can take and give strings, and carries its name and metadata', asy
   const { size } = await session.run({ animal: new ort.Tensor('string', ['élan', 'ant', 'new'], [3]) });
   expect(size.data).toEqual(['large', 'small', 'none']);
   expect(domainsOf(bytes)).toEqual(['', 'ai.onnx.ml']);
-  expect(new Message(bytes).entries(14)).toEqual(new Map([['kind', 'table']]));
-  expect(new Message(bytes).message(7).string(2)).toBe('sizes');
+  expect(new ProtoMessage(bytes).entries(14)).toEqual(new Map([['kind', 'table']]));
+  expect(new ProtoMessage(bytes).message(7).string(2)).toBe('sizes');
 });
 
 test('a name cannot be given to two constants', () => {
-  const model = new OnnxModel();
+  const model = new OnnxModelBuilder();
   model.tensor('float32', [1], [1], 'weight');
   expect(() => model.tensor('float32', [1], [2], 'weight')).toThrow('"weight" is taken');
 });

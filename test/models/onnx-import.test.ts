@@ -2,15 +2,15 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { OnnxModel } from '../../kernels/cpu/onnx.js';
+import { OnnxModelBuilder } from '../../kernels/cpu/onnx.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { Pass } from '../../models/layer.js';
 import { importOnnx, operators } from '../../models/onnx/import.js';
 import { loadOnnx } from '../../models/onnx/node/load.js';
-import { layerOf } from '../../models/traced.js';
+import { networkToLayer } from '../../models/traced.js';
 import { packagePath } from '../../shared/node/files.js';
 import { mapValues, range } from '../../shared/records.js';
-import { bytesOf, float32 } from '../../shared/tensor.js';
+import { asBytes, float32 } from '../../shared/tensor.js';
 import { engineOf, fastBackends } from '../support/engines.js';
 import { scratch } from '../support/files.js';
 import { expectLikePyTorch } from './onnx-oracle.js';
@@ -20,7 +20,7 @@ const N = symbolic('n');
 
 /** A file with the input `x`, whose output `build` makes. */
 function fileOf(build, shape = [N, 4]) {
-  const model = new OnnxModel();
+  const model = new OnnxModelBuilder();
   model.output('y', build(model, model.input('x', 'float32', shape)), 'float32', []);
   return model.encode().bytes;
 }
@@ -54,10 +54,10 @@ test('dropout acts at its rate, in training only, and its absence is noted', asy
   const counting = { ...weights, '0.bias': ones([16]), '2.weight': ones([3, 16]), '2.bias': float32([0, 0, 0]) };
   const { kept, all } = await (await engineOf('cpu')).scope(async (compute) =>
     (await compute.load(counting)).step({ x }, (inputs, trace) => ({
-      kept: layerOf(network)
+      kept: networkToLayer(network)
         .forward(inputs.x, new Pass(trace, trace.constant(1, 'int32')))
         .variance(),
-      all: layerOf(network).forward(inputs.x, new Pass(trace)).variance(),
+      all: networkToLayer(network).forward(inputs.x, new Pass(trace)).variance(),
     }))({ x }),
   );
   expect(kept.data[0] / ((16 * 0.25) / 0.75)).toBeCloseTo(1, 0.7);
@@ -72,7 +72,7 @@ test('Dropout2d drops whole channels of single examples, in training only', asyn
   const { masks } = await (await engineOf('cpu')).scope(async (compute) =>
     (await compute.load(weights)).step({ x }, (inputs, trace) => {
       const [trained, plain] = [trace.constant(1, 'int32'), undefined].map((seed) =>
-        layerOf(network).forward(inputs.x, new Pass(trace, seed)),
+        networkToLayer(network).forward(inputs.x, new Pass(trace, seed)),
       );
       return { masks: trained.div(plain).mul(0.75) };
     })({ x }),
@@ -127,7 +127,7 @@ describe('external data', () => {
       path,
       fileOf((m, x) => m.node('Add', [x, m.external('bias', 'float32', [4], location, 4)])),
     );
-    const write = (name, last) => writeFileSync(join(folder, name), bytesOf(Float32Array.of(0, 1, 2, 3, last)));
+    const write = (name, last) => writeFileSync(join(folder, name), asBytes(Float32Array.of(0, 1, 2, 3, last)));
     return { folder, path, write };
   }
 
@@ -157,7 +157,7 @@ test('damaged bytes give a usable network or an input error', () => {
     const bytes = Uint8Array.from(files[which]);
     for (const [position, value] of changes) bytes[position % bytes.length] = value;
     try {
-      layerOf(JSON.parse(JSON.stringify(importOnnx(bytes).network)));
+      networkToLayer(JSON.parse(JSON.stringify(importOnnx(bytes).network)));
       outcomes.add('imported');
     } catch (error) {
       expect(error).toEqual(refusal(/./));

@@ -1,12 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { OnnxModel } from '../../kernels/cpu/onnx.js';
+import { OnnxModelBuilder } from '../../kernels/cpu/onnx.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { symbolic } from '../../kernels/graph/shape.js';
-import { Pass, trainable, variablesOf } from '../../models/layer.js';
+import { Pass, traceVariables, trainable } from '../../models/layer.js';
 import { appendNetwork } from '../../models/onnx/append.js';
-import { layerOf } from '../../models/traced.js';
-import { mapValues, underPrefix, withPrefix } from '../../shared/records.js';
+import { networkToLayer } from '../../models/traced.js';
+import { mapValues, selectByPrefix, withPrefix } from '../../shared/records.js';
 import { decodeSafetensors } from '../../shared/safetensors.js';
 import { engineOf } from '../support/engines.js';
 import { expectClose } from '../support/tensors.js';
@@ -29,8 +29,8 @@ function relativeGap(actual, expected) {
 /** Compares an imported model with a file from test/fixtures/onnx/oracle.py. Returns the largest relative gaps. */
 export async function expectLikePyTorch(backend, { network, weights }, file) {
   const { tensors } = decodeSafetensors(readFileSync(file));
-  expectClose(weights, underPrefix('state/', tensors), 0);
-  const layer = layerOf(JSON.parse(JSON.stringify(network)));
+  expectClose(weights, selectByPrefix('state/', tensors), 0);
+  const layer = networkToLayer(JSON.parse(JSON.stringify(network)));
   const { x, weighting } = tensors;
   const types = mapValues({ x, weighting }, ({ dtype, shape }) => ({ dtype, shape: shape.with(0, symbolic('rows')) }));
 
@@ -43,15 +43,18 @@ export async function expectLikePyTorch(backend, { network, weights }, file) {
           inputs.x,
           new Pass(trace, mode === 'train' ? trace.constant(0, 'int32') : undefined),
         );
-        const slopes = gradients(outputs.mul(inputs.weighting).sum(), variablesOf(trace, trainable(layer.tensors)));
+        const slopes = gradients(outputs.mul(inputs.weighting).sum(), traceVariables(trace, trainable(layer.tensors)));
         return { outputs, ...withPrefix('gradient/', slopes) };
       });
       const actual = await step({ x, weighting });
-      const expected = underPrefix(`${mode}/`, tensors);
+      const expected = selectByPrefix(`${mode}/`, tensors);
       gaps[`${mode} outputs`] = relativeGap({ y: actual.outputs }, { y: expected.outputs });
-      gaps[`${mode} gradients`] = relativeGap(underPrefix('gradient/', actual), underPrefix('gradient/', expected));
+      gaps[`${mode} gradients`] = relativeGap(
+        selectByPrefix('gradient/', actual),
+        selectByPrefix('gradient/', expected),
+      );
     }
-    const buffers = underPrefix('after/', tensors);
+    const buffers = selectByPrefix('after/', tensors);
     const after = await workspace.read(Object.keys(buffers));
     gaps.buffers = relativeGap(after, buffers);
   });
@@ -61,17 +64,17 @@ export async function expectLikePyTorch(backend, { network, weights }, file) {
 
 /** An imported model as ONNX again, from `x` to `y`. */
 export function exported({ network, weights }) {
-  const model = new OnnxModel();
+  const model = new OnnxModelBuilder();
   const rows = symbolic('rows');
   const name = model.input('x', 'float32', [rows, ...network.input]);
-  const outputs = appendNetwork(model, layerOf(network), weights, { name, shape: network.input });
+  const outputs = appendNetwork(model, networkToLayer(network), weights, { name, shape: network.input });
   model.output('y', outputs, 'float32', [rows, network.outputs]);
   return model.encode().bytes;
 }
 
 /** A model that maps the names of animals to their sizes. */
 export function preprocessing() {
-  const model = new OnnxModel({ name: 'sizes', metadata: { kind: 'table' } });
+  const model = new OnnxModelBuilder({ name: 'sizes', metadata: { kind: 'table' } });
   const rows = symbolic('rows');
   const code = model.node('ai.onnx.ml.LabelEncoder', [model.input('animal', 'string', [rows])], {
     keys_strings: ['ant', 'élan'],

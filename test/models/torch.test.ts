@@ -4,8 +4,8 @@ import { crossEntropy } from '../../kernels/graph/functions.js';
 import { Pass, sequential } from '../../models/layer.js';
 import { embedding, flatten, linear } from '../../models/layers.js';
 import { createOptimizer } from '../../models/optimizers.js';
-import { buildModel } from '../../models/zoo.js';
-import { underPrefix } from '../../shared/records.js';
+import { buildClassifier } from '../../models/zoo.js';
+import { selectByPrefix } from '../../shared/records.js';
 import { decodeSafetensors } from '../../shared/safetensors.js';
 import { engineOf, fastBackends } from '../support/engines.js';
 import { expectClose } from '../support/tensors.js';
@@ -13,7 +13,7 @@ import { expectClose } from '../support/tensors.js';
 const { tensors } = decodeSafetensors(readFileSync(new URL('../fixtures/torch.safetensors', import.meta.url)));
 
 const zoo = (options, shape) =>
-  buildModel(options, { kind: shape.length === 3 ? 'image' : 'table', shape, classes: ['a', 'b', 'c'] });
+  buildClassifier(options, { kind: shape.length === 3 ? 'image' : 'table', shape, classes: ['a', 'b', 'c'] });
 const mlp = zoo({ name: 'mlp', hidden: [6, 5] }, [4]);
 const momentum = { name: 'sgd', lr: 0.1, momentum: 0.9 };
 
@@ -32,16 +32,16 @@ describe.each(['reference', ...fastBackends])('on %s', (backend) => {
   test.each(Object.entries(cases))(
     "%s: three steps end at PyTorch's weights and logits",
     async (name, [model, settings, clipNorm]) => {
-      const { x, y, logits } = underPrefix(`${name}/`, tensors);
+      const { x, y, logits } = selectByPrefix(`${name}/`, tensors);
       await (await engineOf(backend)).scope(async (compute) => {
         const optimizer = createOptimizer(settings, model.tensors, clipNorm);
-        const workspace = await compute.load({ ...underPrefix(`${name}/before/`, tensors), ...optimizer.state });
+        const workspace = await compute.load({ ...selectByPrefix(`${name}/before/`, tensors), ...optimizer.state });
         const train = workspace.step({ x, y }, (inputs, trace) => {
           const pass = new Pass(trace, trace.constant(0, 'int32'));
           optimizer.minimize(crossEntropy(model.forward(inputs.x, pass), inputs.y).mean());
         });
         for (let step = 0; step < 3; step++) await train({ x, y });
-        expectClose(await workspace.read(Object.keys(model.tensors)), underPrefix(`${name}/after/`, tensors), 1e-5);
+        expectClose(await workspace.read(Object.keys(model.tensors)), selectByPrefix(`${name}/after/`, tensors), 1e-5);
 
         const predict = workspace.step({ x }, (inputs, trace) => ({
           logits: model.forward(inputs.x, new Pass(trace)),

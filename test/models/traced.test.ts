@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { concat, oneHot } from '../../kernels/graph/functions.js';
 import { traceStep } from '../../kernels/graph/trace.js';
-import { initialWeights, Pass, sequential, trainable, variablesOf } from '../../models/layer.js';
+import { initialWeights, Pass, sequential, traceVariables, trainable } from '../../models/layer.js';
 import {
   avgPool,
   batchNorm,
@@ -14,7 +14,7 @@ import {
   linear,
   maxPool,
 } from '../../models/layers.js';
-import { layerOf, traceNetwork } from '../../models/traced.js';
+import { networkToLayer, traceNetwork } from '../../models/traced.js';
 import { SeededRandom } from '../../shared/random.js';
 import { float32 } from '../../shared/tensor.js';
 import { engineOf } from '../support/engines.js';
@@ -50,7 +50,7 @@ async function resultsOf(model, weights, x, training) {
     const workspace = await compute.load(weights);
     const step = workspace.step({ x }, (inputs, trace) => {
       const y = model.forward(inputs.x, new Pass(trace, training ? trace.constant(5, 'int32') : undefined));
-      return { y, ...gradients(y.square().sum(), variablesOf(trace, trainable(model.tensors))) };
+      return { y, ...gradients(y.square().sum(), traceVariables(trace, trainable(model.tensors))) };
     });
     return [await step({ x }), await workspace.read()];
   });
@@ -59,7 +59,7 @@ async function resultsOf(model, weights, x, training) {
 test.each([false, true])(
   'a stored network does what its layer did, under a prefix (training: %s)',
   async (training) => {
-    const [original, replayed] = [layer, layerOf(stored())].map((inner) => sequential({ inner }));
+    const [original, replayed] = [layer, networkToLayer(stored())].map((inner) => sequential({ inner }));
     const weights = initialWeights(original.tensors, new SeededRandom(1));
     const x = randomTensor([3, 1, 8, 8], 'x');
     const expected = await resultsOf(original, weights, x, training);
@@ -82,7 +82,7 @@ test('a network of format 1 keeps its meaning', async () => {
     updates: {},
   };
   const tensors = { weight: { dtype: 'float32', shape: [2, 2], role: 'trainable' } };
-  const model = layerOf({ format: 1, input: [2, 1], outputs: 2, tensors, training: graph, inference: graph });
+  const model = networkToLayer({ format: 1, input: [2, 1], outputs: 2, tensors, training: graph, inference: graph });
   const [{ y }] = await resultsOf(model, { weight: float32([1, 2, 3, 4], [2, 2]) }, float32([1, 2], [1, 2, 1]), false);
   expect([...y.data]).toEqual([5, 9]);
 });
@@ -108,13 +108,13 @@ describe('a network is refused', () => {
   ])('%s', (_, damage, message) => {
     const network = stored();
     damage(network);
-    expect(() => layerOf(network)).toThrow(
+    expect(() => networkToLayer(network)).toThrow(
       expect.objectContaining({ code: 'input', message: expect.stringMatching(message) }),
     );
   });
 
   test('examples of another shape', () => {
-    const model = layerOf(stored());
+    const model = networkToLayer(stored());
     const x = { dtype: 'float32', shape: [2, 64] };
     expect(() =>
       traceStep(model.tensors, { x }, (inputs, trace) => ({ y: model.forward(inputs.x, new Pass(trace)) })),

@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { startRelay } from '../../relay/index.js';
 import { callAdmin } from '../../server/admin-client.js';
-import { Handlers } from '../../server/handlers.js';
-import { Sum } from '../../server/rounds/sum.js';
+import { RunHandlers } from '../../server/handlers.js';
+import { ExactSum } from '../../server/rounds/sum.js';
 import { number, tensors } from '../../shared/fields.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { range } from '../../shared/records.js';
@@ -33,7 +33,7 @@ const invite = async (out, request) =>
   (await callAdmin(out, 'Invite', { uses: 9, validSeconds: 60, ...request })).invitation;
 
 function spyOn(call) {
-  const spy = vi.spyOn(Handlers.prototype, call);
+  const spy = vi.spyOn(RunHandlers.prototype, call);
   onTestFinished(() => spy.mockRestore());
   return spy.mock.calls;
 }
@@ -45,7 +45,7 @@ describe('a partial sum', () => {
     weight: 1 + i / 3,
   }));
   const sumOf = (some) => {
-    const sum = new Sum(fields);
+    const sum = new ExactSum(fields);
     for (const reply of some) sum.add(reply);
     return sum;
   };

@@ -2,12 +2,12 @@ import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { generate } from 'selfsigned';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { grpcTransport } from '../../client/node/grpc-transport.js';
-import { describe as describeData } from '../../datasets/statistics.js';
+import { createGrpcTransport } from '../../client/node/grpc-transport.js';
+import { computeStatistics as describeData } from '../../datasets/statistics.js';
 import { defineMethod, float32, task, tensors, z } from '../../methods/index.js';
-import { RateLimit } from '../../server/access/rate.js';
+import { RateLimiter } from '../../server/access/rate.js';
 import { callAdmin } from '../../server/admin-client.js';
-import { parseInvitation, showInvitation } from '../../shared/invitation.js';
+import { formatInvitation, parseInvitation } from '../../shared/invitation.js';
 import { range } from '../../shared/records.js';
 import { PROTOCOL_VERSION } from '../../shared/wire.js';
 import { fruitData, gate, serve, signInAs, tally, totalOf } from '../support/federation.js';
@@ -24,7 +24,7 @@ async function guarded(job = {}, options = {}) {
   const admin = (name, request = {}) => callAdmin(server.out, name, request);
   const invite = async (terms) => (await admin('Invite', { uses: 1, validSeconds: 60, ...terms })).invitation;
   const dial = (invitation) => {
-    const transport = grpcTransport(parseInvitation(invitation));
+    const transport = createGrpcTransport(parseInvitation(invitation));
     onTestFinished(() => transport.close('the test is over'));
     return transport;
   };
@@ -51,7 +51,7 @@ async function guarded(job = {}, options = {}) {
   return { ...server, admin, invite, dial, enrol, audit };
 }
 
-const altered = (invitation, change) => showInvitation({ ...parseInvitation(invitation), ...change });
+const altered = (invitation, change) => formatInvitation({ ...parseInvitation(invitation), ...change });
 
 test('invited sites finish a run, and nothing can be read on the wire', async () => {
   const heard = async (options) => {
@@ -280,10 +280,10 @@ test('a caller that passes the rate is refused, and no other is', async () => {
 
 test('a bucket refills at its rate, up to its burst', () => {
   let now = 0;
-  const limit = new RateLimit({ perSecond: 10, burst: 5 }, () => now);
+  const limit = new RateLimiter({ perSecond: 10, burst: 5 }, () => now);
   const allowedAt = (ms) => {
     now = ms;
-    return range(20).filter(() => limit.take('a')).length;
+    return range(20).filter(() => limit.tryAcquire('a')).length;
   };
   expect([0, 99, 300, 1e6].map(allowedAt)).toEqual([5, 0, 3, 5]);
 });

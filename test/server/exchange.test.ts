@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Exchange } from '../../server/rounds/exchange.js';
+import { QuorumBarrier } from '../../server/rounds/exchange.js';
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
@@ -28,7 +28,7 @@ test('every order of replies, repeats, refusals and the deadline follows the wri
     fc.constantFrom(...members, 'stranger'),
   );
   const follows = async (history, quorum) => {
-    const exchange = new Exchange({ members, quorum, deadlineMs: 1000, onOverdue() {} });
+    const exchange = new QuorumBarrier({ members, quorum, deadlineMs: 1000, onOverdue() {} });
     let outcome = 'open';
     exchange.closed
       .catch(() => 'failed')

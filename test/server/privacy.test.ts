@@ -1,14 +1,14 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { epsilonOf } from '../../methods/aggregation/accountant.js';
-import { Route } from '../../methods/aggregation/route.js';
+import { computeEpsilon } from '../../methods/aggregation/accountant.js';
+import { ReplyPipeline } from '../../methods/aggregation/route.js';
 import { defineMethod, float32, metric, number, task, tensors, z } from '../../methods/index.js';
-import { checkJob } from '../../methods/registry.js';
-import { drawCohort } from '../../server/rounds/cohort.js';
+import { resolveJob } from '../../methods/registry.js';
+import { sampleCohort } from '../../server/rounds/cohort.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { mean, range } from '../../shared/records.js';
 import { SecretRandom } from '../../shared/secret-random.js';
-import { tensorsIn } from '../../shared/tree.js';
+import { collectTensors } from '../../shared/tree.js';
 import { norm } from '../../shared/weights.js';
 import { failing, serve } from '../support/federation.js';
 import { bandImages, fruitCsv, scratch } from '../support/files.js';
@@ -85,8 +85,8 @@ describe.each([false, { dropout: 0.4 }])('with secure aggregation %j', (secureAg
 });
 
 test('each single coordinate has the stated deviation, over many releases', async () => {
-  const { job } = await checkJob({ privacy: { dp: true } });
-  const { mechanism } = new Route(job, {
+  const { job } = await resolveJob({ privacy: { dp: true } });
+  const { mechanism } = new ReplyPipeline(job, {
     name: 't',
     reply: { x: number(), t: tensors({ a: float32([0, 0, 0]), b: float32([0], []) }) },
   });
@@ -107,10 +107,13 @@ test('a model with BatchNorm keeps its types, and nothing of the data leaves unp
 
   const unprotected = (sent) =>
     sent.filter(
-      ({ up }) => up && !(up.weight === 1 && String(Object.keys(up.values)) === 'delta' && norm(tensorsIn(up)) <= 0.5),
+      ({ up }) =>
+        up && !(up.weight === 1 && String(Object.keys(up.values)) === 'delta' && norm(collectTensors(up)) <= 0.5),
     );
   expect([traffic.filter(({ up }) => up).length, unprotected(traffic)]).toEqual([6, []]);
-  expect(Object.keys(tensorsIn(traffic.filter(({ up }) => up))).filter((name) => name.includes('tracked'))).toEqual([]);
+  expect(
+    Object.keys(collectTensors(traffic.filter(({ up }) => up))).filter((name) => name.includes('tracked')),
+  ).toEqual([]);
   // The search does find the description, weights and loss of a run that has no privacy.
   expect(unprotected((await run()).traffic)).toHaveLength(8);
 });
@@ -161,7 +164,7 @@ test('the account survives restarts, a retry draws no second noise, and the run 
   const { last, endedEarly } = await second.finished;
   expect(seen[2]).toEqual(seen[1]);
   expect(new Set(seen.map(String)).size).toBe(4);
-  const spent = (count) => epsilonOf([{ q: 1, noiseMultiplier: 3, count }], 1e-5);
+  const spent = (count) => computeEpsilon([{ q: 1, noiseMultiplier: 3, count }], 1e-5);
   expect([last.round, last.metrics.epsilon, spent(4) <= 3, spent(5) > 3]).toEqual([4, spent(4), true, true]);
   expect(await readStatus(first.out)).toMatchObject({ state: 'finished', endedEarly });
 });
@@ -186,8 +189,8 @@ test('adaptive clipping finds the quantile of the norms', async () => {
 });
 
 test('cohorts are drawn client by client, and not from the seed', async () => {
-  const instance = { job: (await checkJob({ privacy: { dp: true } })).job, budget: { q: 0.1 } };
-  const sizes = range(2000).map(() => drawCohort(instance, 1, range(400).map(String)).length);
+  const instance = { job: (await resolveJob({ privacy: { dp: true } })).job, accountant: { q: 0.1 } };
+  const sizes = range(2000).map(() => sampleCohort(instance, 1, range(400).map(String)).length);
   expect(mean(sizes)).toBeCloseTo(40, -0.3);
   expect(deviationOf(sizes.map((size) => size - 40))).toBeCloseTo(6, -0.1);
 });
@@ -200,5 +203,5 @@ test('a round that draws nobody still gets noise, and is charged', async () => {
   const { last } = await server.finished;
   const empty = server.matching({ event: 'round', clients: 0 });
   expect([empty.length > 0, empty.every(({ metrics }) => metrics.plain !== 0)]).toEqual([true, true]);
-  expect(last.metrics.epsilon).toBe(epsilonOf([{ q: 0.25, noiseMultiplier: 1, count: 60 }], 1e-5));
+  expect(last.metrics.epsilon).toBe(computeEpsilon([{ q: 0.25, noiseMultiplier: 1, count: 60 }], 1e-5));
 });

@@ -5,12 +5,12 @@ import { service as healthService } from 'grpc-health-check';
 import { expect, test } from 'vitest';
 import { float32, int32 } from '../../methods/index.js';
 import { readStatus } from '../../server/storage/run-folder.js';
-import { digestOf } from '../../shared/node/hash.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import { encodeTree } from '../../shared/tree.js';
 import { serve, tableOf, tally, totalOf } from '../support/federation.js';
 import { fruitCsv } from '../support/files.js';
 
-const payloadOf = (content) => ({ content, size: content.length, digest: digestOf(content) });
+const payloadOf = (content) => ({ content, size: content.length, digest: sha256Sync(content) });
 const reply = (sums, weight = 1) => payloadOf(encodeTree({ values: { sums }, weight }));
 const good = { total: float32([100, 100]) };
 
@@ -23,9 +23,9 @@ test.each([
   ['an extra tensor', reply({ ...good, more: float32([1]) }), 'tensor "sums/more" is not expected'],
   ['a weight of zero', reply(good, 0), 'its weight is not a number above 0'],
   ['a negative weight', reply(good, -1), 'its weight is not a number above 0'],
-  ['a wrong digest', { ...reply(good), digest: digestOf('other') }, 'does not match its digest'],
+  ['a wrong digest', { ...reply(good), digest: sha256Sync('other') }, 'does not match its digest'],
   ['no tensors at all', payloadOf(Buffer.from('not safetensors')), 'not valid safetensors'],
-  ['an absurd size', { digest: digestOf('huge'), size: 2 ** 40 }, 'it is larger than'],
+  ['an absurd size', { digest: sha256Sync('huge'), size: 2 ** 40 }, 'it is larger than'],
 ])('a reply with %s is refused for good, with client and reason, and the rest go on', async (_, bad, reason) => {
   const server = await serve({ rounds: 1, clients: { count: 3 } }, { method: tally() });
   const { transport, next } = server.puppet('c');

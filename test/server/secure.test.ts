@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { findMethod, methodNames } from '../../methods/registry.js';
+import { findMethod, listMethodNames } from '../../methods/registry.js';
 import { pickBy } from '../../shared/records.js';
-import { stagesFor } from '../../shared/secure/messages.js';
-import { decodeTree, tensorsIn } from '../../shared/tree.js';
+import { buildStageFields } from '../../shared/secure/messages.js';
+import { collectTensors, decodeTree } from '../../shared/tree.js';
 import { encodeRequest } from '../../shared/wire.js';
 import { deadlineOnCue, failing, keptBy, serve, tally, totalOf, upTo } from '../support/federation.js';
 import { brief, runMethod } from '../support/methods.js';
@@ -11,7 +11,7 @@ import { runOnRiddles } from '../support/riddles.js';
 
 const privacy = { secureAggregation: true };
 const collecting = ['fedcg', 'fedpdm', 'fedmkt', 'lada', 'fedbuff'];
-const summing = methodNames().filter(
+const summing = listMethodNames().filter(
   (name) => ![...collecting, 'central', 'stats', 'epistemic-exploration'].includes(name),
 );
 
@@ -27,7 +27,7 @@ test.each(summing)('%s gives the same bits under secure aggregation, and no tens
   expect([secure.model, secure.kept]).toEqual([plain.model, plain.kept]);
   for (const [metric, value] of Object.entries(pickBy(secure.metrics, (_, metric) => !metric.startsWith('bytes'))))
     expect(value, metric).toBeCloseTo(plain.metrics[metric], 3);
-  const sent = ({ traffic }) => [...new Set(traffic.flatMap(({ up }) => Object.keys(tensorsIn(up ?? {}))))];
+  const sent = ({ traffic }) => [...new Set(traffic.flatMap(({ up }) => Object.keys(collectTensors(up ?? {}))))];
   expect(sent(secure)).toEqual(['values/masked/words']);
   // Nor does a client's own score or weight.
   expect(secure.traffic.filter(({ up }) => up?.values && (up.weight !== 1 || 'scored' in up.values))).toEqual([]);
@@ -104,7 +104,7 @@ test('a client that has restarted still refuses to unmask another set', async ()
       for await (const event of transport.join(request)) {
         if (event.assignment) {
           const { attempt } = decodeTree(event.assignment.request.content);
-          const content = encodeRequest(stagesFor({ length: 1, words: 1 }).unmask.request, {
+          const content = encodeRequest(buildStageFields({ length: 1, words: 1 }).unmask.request, {
             attempt,
             survivors: [...'abcd'],
           });

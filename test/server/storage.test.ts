@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { whenActive } from '../../server/failover.js';
+import { runAsLeader } from '../../server/failover.js';
 import { openRunFolder } from '../../server/storage/run-folder.js';
 import { openServerStore } from '../../server/storage/server-sqlite.js';
 import { scratch } from '../support/files.js';
@@ -33,5 +33,5 @@ test.each([
   [{ leaseSeconds: 3 }, 'need --database'],
   [{ database: 'postgres://127.0.0.1/covey', blobs: './folder' }, 'takes s3://BUCKET/PREFIX'],
 ])('%j is refused before anything is dialled', (options, problem) =>
-  expect(whenActive(options, expect.unreachable)).rejects.toThrow(problem),
+  expect(runAsLeader(options, expect.unreachable)).rejects.toThrow(problem),
 );

@@ -1,15 +1,15 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { valuesOf } from '../../methods/aggregation/totals.js';
-import { MAX_TERM, Sum } from '../../server/rounds/sum.js';
+import { totalsToValues } from '../../methods/aggregation/totals.js';
+import { ExactSum, MAX_TERM } from '../../server/rounds/sum.js';
 import { number, tensors } from '../../shared/fields.js';
 import { SeededRandom } from '../../shared/random.js';
 import { float32, int32 } from '../../shared/tensor.js';
 
 function fold(fields, replies, how = 'mean') {
-  const sum = new Sum(fields);
+  const sum = new ExactSum(fields);
   for (const reply of replies) sum.add(reply);
-  return valuesOf(fields, sum.totals, how);
+  return totalsToValues(fields, sum.totals, how);
 }
 
 test('a sum is the exact sum of its rounded terms, in any order', () => {
@@ -37,7 +37,7 @@ test('a mean is weighted, keeps counters whole, and averages a tensor over those
 });
 
 test('a reply with one value too large leaves no trace', () => {
-  const sum = new Sum({ a: number(), b: number() });
+  const sum = new ExactSum({ a: number(), b: number() });
   sum.add({ weight: 1, values: { a: 1, b: 1 } });
   expect(() => sum.add({ weight: 2, values: { a: 5, b: MAX_TERM } })).toThrow('"b" is too large to add');
   expect(sum.totals.map(({ at, weight }) => [at(0), weight])).toEqual([

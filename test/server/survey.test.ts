@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { runSite } from '../../client/node/site.js';
-import { fromLimbs, toLimbs } from '../../methods/survey/limbs.js';
-import { CELL, cellsFor, countsIn, tableOf } from '../../methods/survey/lookup-table.js';
+import { runFileSite } from '../../client/node/site.js';
+import { fromMultiword, toMultiword } from '../../methods/survey/limbs.js';
+import { buildLookupTable, CELL_WIDTHS, countCells, decodeLookupTable } from '../../methods/survey/lookup-table.js';
 import { readStatistics } from '../../server/storage/statistics-file.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { range, total } from '../../shared/records.js';
@@ -80,7 +80,7 @@ test('an error in a file gives its line and column at the site, and the server h
   const folder = scratch({ 'secret.csv': 'dose,ill\n1.5,a\n,b\n' });
   const site = { data: join(folder, 'secret.csv'), state: join(folder, 'state'), onEvent() {} };
   await expect(
-    runSite({ ...site, invitation: parseInvitation(server.address), engine: await engineOf('cpu') }),
+    runFileSite({ ...site, invitation: parseInvitation(server.address), engine: await engineOf('cpu') }),
   ).rejects.toThrow('secret.csv, line 3, column "dose": the value is missing');
   await server.sees({ event: 'declined' });
   expect(JSON.stringify(server.events)).not.toMatch(/secret|dose/);
@@ -93,11 +93,11 @@ test("the sum of any sites' lookup tables gives back each value's total", () => 
   );
   fc.assert(
     fc.property(fc.array(site.map(Object.entries), { minLength: 1, maxLength: 5 }), (sites) => {
-      const limbs = sites.map((counts) => toLimbs(tableOf(counts, cellsFor(100)), CELL));
+      const limbs = sites.map((counts) => toMultiword(buildLookupTable(counts, countCells(100)), CELL_WIDTHS));
       const sum = limbs[0].map((_, i) => total(limbs.map((each) => each[i])));
       const wanted = new Map();
       for (const [key, count] of sites.flat()) wanted.set(key, (wanted.get(key) ?? 0) + count);
-      expect(countsIn(fromLimbs(sum, CELL))).toEqual(wanted);
+      expect(decodeLookupTable(fromMultiword(sum, CELL_WIDTHS))).toEqual(wanted);
     }),
     { seed: 8, numRuns: 40 },
   );
@@ -105,10 +105,10 @@ test("the sum of any sites' lookup tables gives back each value's total", () => 
 
 test('a lookup table holds what it is sized for, and one that is too full says so', () => {
   const filled = (keys) =>
-    countsIn(
-      tableOf(
+    decodeLookupTable(
+      buildLookupTable(
         range(keys).map((i) => [`key ${i}`, 1]),
-        cellsFor(1000),
+        countCells(1000),
       ),
     );
   expect([filled(1000)?.size, filled(2000)]).toEqual([1000, undefined]);

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { webTransport } from '../../client/browser/web-transport.js';
-import { callAdmin, dashboardOf } from '../../server/admin-client.js';
+import { createWebTransport } from '../../client/browser/web-transport.js';
+import { callAdmin, getDashboardLinks } from '../../server/admin-client.js';
 import { serveQueue } from '../../server/index.js';
-import { inertCell } from '../../shared/csv-cell.js';
+import { escapeUntrustedCsvCell } from '../../shared/csv-cell.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { failing, gate, serve, tally, totalOf } from '../support/federation.js';
 import { scratch } from '../support/files.js';
@@ -23,7 +23,11 @@ test('a client on gRPC-Web shares a secure sum of several chunks with two on gRP
     { method: tally({ length: 300_000 }) },
   );
   const address = await link(server);
-  const web = server.client('a', { address, dial: () => webTransport(parseInvitation(address)), wantsModel: true });
+  const web = server.client('a', {
+    address,
+    dial: () => createWebTransport(parseInvitation(address)),
+    wantsModel: true,
+  });
   for (const id of 'bc') server.client(id, { address });
   expect(await totalOf(server)).toBe(222);
   expect((await web.done).model.length).toBeGreaterThan(1_200_000);
@@ -31,7 +35,7 @@ test('a client on gRPC-Web shares a secure sum of several chunks with two on gRP
 
 test('gRPC-Web takes invited sites only, also on loopback, and from allowed origins only', async () => {
   const server = await serve({}, { allowOrigins: ['https://app.example/'] });
-  const transport = webTransport(parseInvitation(server.address));
+  const transport = createWebTransport(parseInvitation(server.address));
   transport.authorise('k'.repeat(32));
   await expect(transport.getJob({ protocolVersion: 1 })).rejects.toThrow('invited sites only');
 
@@ -64,7 +68,7 @@ test('the server gives its pages to anyone, no other file, and its figures only 
   for (const id of 'abc') server.client(id, id === 'c' ? { wrap: failing } : {});
   await Promise.all([working.opened, server.sees({ event: 'answered', round: 2 }, 2)]);
 
-  const { token } = await dashboardOf(server.out);
+  const { token } = await getDashboardLinks(server.out);
   const get = (path, bearer) =>
     fetch(`http://${server.address}${path}`, { headers: bearer && { authorization: `Bearer ${bearer}` } });
   const statuses = [
@@ -123,7 +127,7 @@ test("a queue's API runs one job after another, and rejects one that fails or is
 });
 
 test('a cell that a spreadsheet would run is made text, and a number is left alone', () => {
-  expect(['=1+1', ' @SUM(A1)', '-1+cmd', '-1.5', 'a,"b"', '<script>'].map(inertCell)).toEqual([
+  expect(['=1+1', ' @SUM(A1)', '-1+cmd', '-1.5', 'a,"b"', '<script>'].map(escapeUntrustedCsvCell)).toEqual([
     "'=1+1",
     "' @SUM(A1)",
     "'-1+cmd",

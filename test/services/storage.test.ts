@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { whenActive } from '../../server/failover.js';
+import { runAsLeader } from '../../server/failover.js';
 import { Bucket, bucketBlobs } from '../../server/storage/bucket.js';
 import { Lease } from '../../server/storage/postgres/lease.js';
 import { MIGRATIONS } from '../../server/storage/postgres/schema.js';
 import { postgresRunStore, postgresServerStore } from '../../server/storage/postgres/stores.js';
-import { secretHex } from '../../shared/digest.js';
+import { secureRandomHex } from '../../shared/digest.js';
 import { range } from '../../shared/records.js';
 import { gate } from '../support/federation.js';
 import { BLOBS, freshDatabase, sh } from '../support/services.js';
@@ -89,7 +89,7 @@ test('a later version migrates only once it is active and keeps the records, and
 });
 
 test('a blob outlasts its use for as long as asked, and one that is damaged is not given out', async () => {
-  const place = { id: secretHex(4), epoch: 1 };
+  const place = { id: secureRandomHex(4), epoch: 1 };
   const bucket = new Bucket(BLOBS);
   const blobs = blobsOf(place, { keepMs: 3_600_000 });
   const digest = await blobs.put(Uint8Array.of(1));
@@ -103,14 +103,14 @@ test('a mistake in the settings is an error, and an outage is waited out', async
   const database = freshDatabase();
   const serve = async () => 'served';
   await expect(
-    whenActive({ database: `${database}_typo`.replace('@', ':secret@'), blobs: BLOBS }, serve),
+    runAsLeader({ database: `${database}_typo`.replace('@', ':secret@'), blobs: BLOBS }, serve),
   ).rejects.toThrow(/^Cannot use the database 127\S+: database .* does not exist\.$/);
   await expect(new Bucket(BLOBS, { ...process.env, AWS_SECRET_ACCESS_KEY: 'wrong' }).list('')).rejects.toThrow(
     'status 403',
   );
   const stop = new AbortController();
   const reasons = [];
-  const waiting = whenActive(
+  const waiting = runAsLeader(
     {
       database: 'postgres://covey@127.0.0.1:1/covey',
       blobs: BLOBS,

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { rotation } from '../../client/redial.js';
+import { createEndpointRotation } from '../../client/redial.js';
 import { isLoopback } from '../../shared/address.js';
-import { parseInvitation, showInvitation } from '../../shared/invitation.js';
+import { formatInvitation, parseInvitation } from '../../shared/invitation.js';
 
 const seeded = { seed: 1, numRuns: 300 };
 const bytes = (length, encoding) =>
@@ -37,13 +37,13 @@ function attempt(text) {
 
 test('an invitation comes back as it went in, whatever space is around it', () => {
   const roundTrip = (invitation) =>
-    void expect(parseInvitation(` ${showInvitation(invitation)}\r\n`)).toEqual(invitation);
+    void expect(parseInvitation(` ${formatInvitation(invitation)}\r\n`)).toEqual(invitation);
   fc.assert(fc.property(invitations, roundTrip), seeded);
 });
 
 test('one that is cut short or changed is refused without being quoted, or is exactly what it now says', () => {
   const damaged = (invitation, place, inserted) => {
-    const text = showInvitation(invitation);
+    const text = formatInvitation(invitation);
     const at = place % text.length;
     expect(attempt(text.slice(0, at)).parsed).toBeUndefined();
     const changed = text.slice(0, at) + inserted + text.slice(at + 1);
@@ -66,9 +66,9 @@ test('a bare address is taken only for this machine', () => {
 
 test('an invitation may name standbys, which a client tries in turn after each failure', () => {
   const word = `covey://a.example:1,[::1]:2/ca/${'0'.repeat(48)}`;
-  const endpointAfter = rotation(parseInvitation(word));
+  const endpointAfter = createEndpointRotation(parseInvitation(word));
   expect([false, true, false, true].map((failed) => endpointAfter(failed).address.port)).toEqual([1, 2, 2, 1]);
-  expect(showInvitation(parseInvitation(word))).toBe(word);
+  expect(formatInvitation(parseInvitation(word))).toBe(word);
   expect(() => parseInvitation(word.replace(':2', ''))).toThrow('damaged');
   expect(() => parseInvitation('127.0.0.1:1,a.example:2')).toThrow('a.example:2 is not on this machine');
 });

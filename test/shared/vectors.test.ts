@@ -3,10 +3,10 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { signIn } from '../../client/sign-in.js';
 import { describeProtocol } from '../../scripts/project.mjs';
-import { showAddress } from '../../shared/address.js';
-import { audienceOf, parseInvitation } from '../../shared/invitation.js';
+import { formatAddress } from '../../shared/address.js';
+import { parseInvitation, signInAudience } from '../../shared/invitation.js';
 import { packagePath } from '../../shared/node/files.js';
-import { fingerprintOf } from '../../shared/node/tls.js';
+import { publicKeyFingerprint } from '../../shared/node/tls.js';
 import { decodeTree, encodeTree } from '../../shared/tree.js';
 
 // The Python client's tests read the same file.
@@ -31,9 +31,9 @@ test.each(vectors.invitations)('invitation %# is read as recorded', (vector) => 
   expect({
     ...parsed,
     text,
-    address: showAddress(parsed.address),
+    address: formatAddress(parsed.address),
     token: parsed.token ?? null,
-    audience: audienceOf(parsed),
+    audience: signInAudience(parsed),
   }).toEqual(vector);
 });
 
@@ -46,7 +46,7 @@ test("a signature and a fingerprint are as recorded, and the public key is RFC 8
   expect(Buffer.from(expected.publicKey, 'base64url').toString('hex')).toBe(
     'd75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a',
   );
-  expect(fingerprintOf(new X509Certificate(vectors.certificate.pem))).toBe(vectors.certificate.fingerprint);
+  expect(publicKeyFingerprint(new X509Certificate(vectors.certificate.pem))).toBe(vectors.certificate.fingerprint);
 });
 
 test("the Python client's compiled protocol is that of the .proto file", () => {

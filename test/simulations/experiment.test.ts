@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkJob } from '../../methods/registry.js';
+import { resolveJob } from '../../methods/registry.js';
 import { packagePath } from '../../shared/node/files.js';
-import { loadExperiment, planOf, trialsOf } from '../../simulations/experiments/plan.js';
-import { checkTrial } from '../../simulations/experiments/verifiers/index.js';
+import { expandTrials, loadExperiment, mergeTrialSpec } from '../../simulations/experiments/plan.js';
+import { resolveTrialJob } from '../../simulations/experiments/verifiers/index.js';
 import { loadPopulation } from '../../simulations/population.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { filesUnder, fruitCsv, scratch, snapshot } from '../support/files.js';
@@ -35,8 +35,11 @@ test('an experiment prints the mean and spread of its runs, draws their curves, 
 
 test.each(filesUnder(packagePath('experiments')))('every job of %s is valid', async (file) => {
   const experiment = await loadExperiment(file.replace('.yaml', ''));
-  for (const { job } of [...trialsOf(experiment), ...Object.values(experiment.starts).map((keys) => planOf(keys))])
-    await expect(checkTrial(job)).resolves.toBeDefined();
+  for (const { job } of [
+    ...expandTrials(experiment),
+    ...Object.values(experiment.starts).map((keys) => mergeTrialSpec(keys)),
+  ])
+    await expect(resolveTrialJob(job)).resolves.toBeDefined();
 });
 
 test('trials begin from the model that a start made for their seed', async () => {
@@ -64,7 +67,7 @@ test('validation rows are neither training rows nor test rows, and clients can h
     'rows.csv',
   );
   const load = async (on) =>
-    loadPopulation((await checkJob({ data: { path, trainRows: 50 }, clients: { count: 2 }, evaluate: { on } })).job);
+    loadPopulation((await resolveJob({ data: { path, trainRows: 50 }, clients: { count: 2 }, evaluate: { on } })).job);
   const { whole, spare } = await load('validation');
   const tested = await load('shared');
   const own = await load('own');

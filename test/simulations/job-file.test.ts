@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { withoutPaths } from '../../methods/job.js';
-import { checkJob } from '../../methods/registry.js';
+import { omitPaths } from '../../methods/job.js';
+import { resolveJob } from '../../methods/registry.js';
 import { readJobFile, setIn } from '../../simulations/job-file.js';
 import { scratch } from '../support/files.js';
 
@@ -33,12 +33,12 @@ function judged(counts) {
   return async (text) => {
     writeFileSync(path, text);
     const checked = await readJobFile(path, [], 'deployment')
-      .then(({ written }) => checkJob(written))
+      .then(({ written }) => resolveJob(written))
       .catch((error) => void expect(error.code, error.stack).toBe('input'));
     counts[checked ? 'taken' : 'refused']++;
     if (!checked) return;
-    const sent = JSON.parse(JSON.stringify(withoutPaths(checked.job)));
-    expect(JSON.parse(JSON.stringify((await checkJob(sent)).job))).toEqual(sent);
+    const sent = JSON.parse(JSON.stringify(omitPaths(checked.job)));
+    expect(JSON.parse(JSON.stringify((await resolveJob(sent)).job))).toEqual(sent);
   };
 }
 

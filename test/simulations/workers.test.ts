@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
 import { SeededRandom } from '../../shared/random.js';
 import { mean, range } from '../../shared/records.js';
-import { balance } from '../../simulations/workers.js';
+import { balanceShards } from '../../simulations/workers.js';
 
 test('workers get about as many rows each', () => {
   const sizes = new Map(Object.entries({ a: 1, b: 5, c: 3, d: 3, e: 4 }));
-  expect(balance(sizes, 2)).toEqual([
+  expect(balanceShards(sizes, 2)).toEqual([
     ['b', 'd'],
     ['e', 'c', 'a'],
   ]);
@@ -17,7 +17,7 @@ test('cohorts that are known beforehand are split more evenly than chance would'
   const cohorts = range(40).map((round) => new SeededRandom(round).sample(clients, 50));
   const excess = ([hand]) =>
     mean(cohorts.map((cohort) => Math.abs(cohort.filter((client) => hand.includes(client)).length - 25)));
-  const hands = balance(sizes, 2, cohorts);
+  const hands = balanceShards(sizes, 2, cohorts);
   expect(hands.flat().sort()).toEqual(clients.toSorted());
-  expect(excess(hands)).toBeLessThan(excess(balance(sizes, 2)) / 3);
+  expect(excess(hands)).toBeLessThan(excess(balanceShards(sizes, 2)) / 3);
 });

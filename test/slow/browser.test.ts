@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
-import { jsonLines } from '../../datasets/formats/json.js';
-import { callAdmin, dashboardOf } from '../../server/admin-client.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
+import { callAdmin, getDashboardLinks } from '../../server/admin-client.js';
 import { packagePath } from '../../shared/node/files.js';
 import { joinWith, launch, SERVER_NAME, seeFinish, testAuthority } from '../support/browser.js';
 import { start } from '../support/cli.js';
@@ -111,7 +111,7 @@ test('HACPO finishes with one client in a tab, on a checkpoint that the tab fetc
   const server = await serve({ ...riddleJob('hacpo', 2), model: { name: 'pretrained', from } });
   const page = await (await launch()).open(await invite(server));
   server.client('a', { data: riddlesOf('x') });
-  await joinWith(page, 'riddles.jsonl', jsonLines(riddles('y')));
+  await joinWith(page, 'riddles.jsonl', toJsonLines(riddles('y')));
   expect(await page.textContent('#proposal')).toContain('text that your model writes');
   await seeFinish(page);
   expect(server.matching({ event: 'round', clients: 2 })).toHaveLength(2);
@@ -121,7 +121,7 @@ test('UniFAR finishes in a tab, which runs the text encoder that it fetches', as
   const model = { name: 'unifar', encoder: packagePath('test', 'fixtures', 'encoder') };
   const server = await serve({ ...rankingJob('unifar', 1), method: 'unifar', model });
   const page = await (await launch()).open(await invite(server));
-  await joinWith(page, 'papers.jsonl', jsonLines(papers('a')));
+  await joinWith(page, 'papers.jsonl', toJsonLines(papers('a')));
   await seeFinish(page);
   expect((await server.finished).last.metrics.ndcg10).toBeGreaterThan(0);
 });
@@ -152,7 +152,7 @@ test("a client's name or words stay text on the dashboard, in the report and in 
   const { reportPath } = await server.finished;
 
   const browser = await launch();
-  for (const url of [(await dashboardOf(server.out)).url, pathToFileURL(reportPath).href]) {
+  for (const url of [(await getDashboardLinks(server.out)).url, pathToFileURL(reportPath).href]) {
     const page = await browser.open(url, { offline: url.startsWith('file') });
     await page.getByRole('cell', { name: markup }).waitFor();
     expect(await page.locator('.u-legend').first().textContent()).toContain('<script>');

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
-import { torchPython } from '../../simulations/bench/python.js';
+import { ensureTorchPython } from '../../simulations/bench/python.js';
 import { sets, simulated } from '../support/cli.js';
 import { hasWebGpu } from '../support/engines.js';
 import { scratch } from '../support/files.js';
@@ -24,7 +24,7 @@ test('the example passes 74% on average over its seeds, and its model scores the
   expect(sum / seeds.length).toBeGreaterThanOrEqual(0.74);
 
   const args = [packagePath('test', 'slow', 'score_lenet.py'), join(folder, 'seed-1', 'model.safetensors'), data];
-  const inTorch = Number(execFileSync(torchPython(), args, { encoding: 'utf8' }));
+  const inTorch = Number(execFileSync(ensureTorchPython(), args, { encoding: 'utf8' }));
   expect(Math.abs(inTorch - (await accuracyOf('seed-1', { seed: 1 })))).toBeLessThanOrEqual(2e-4);
 });
 

@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { jsonLines } from '../../datasets/formats/json.js';
-import { digestOf } from '../../shared/node/hash.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random.js';
 import { start } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';
@@ -19,7 +19,9 @@ const LAST_DISTURBED = ROUNDS - 3;
 
 const sites = ['a', 'b', 'c'];
 const tables = Object.fromEntries(sites.map((site) => [`${site}.csv`, fruitCsv(80, site)]));
-const texts = Object.fromEntries(sites.map((site, i) => [`${site}.jsonl`, jsonLines(riddles('x'.repeat(i + 1), 10))]));
+const texts = Object.fromEntries(
+  sites.map((site, i) => [`${site}.jsonl`, toJsonLines(riddles('x'.repeat(i + 1), 10))]),
+);
 const mlp = { model: { name: 'mlp', hidden: [32, 32], dropout: 0.1 }, train: { batchSize: 8 } };
 const jobs = {
   fedavg: { method: 'fedavg', ...mlp },
@@ -92,8 +94,8 @@ async function deploy(job, most = 0, random = undefined) {
 
   const [server, ...clients] = await Promise.all(['server', ...sites].map((name) => running[name].exited));
   for (const { status, stderr } of [server, ...clients]) expect(status, `${stderr}after ${faults}`).toBe(0);
-  const models = clients.map(({ done }) => digestOf(readFileSync(join(cwd, done.modelPath))));
-  return { hash: digestOf(String([server.done.modelSha256, ...models])), faults };
+  const models = clients.map(({ done }) => sha256Sync(readFileSync(join(cwd, done.modelPath))));
+  return { hash: sha256Sync(String([server.done.modelSha256, ...models])), faults };
 }
 
 test.each(Object.keys(jobs))(

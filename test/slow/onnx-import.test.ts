@@ -5,12 +5,12 @@ import { beforeAll, expect, test } from 'vitest';
 import { loadOnnx } from '../../models/onnx/node/load.js';
 import { packagePath } from '../../shared/node/files.js';
 import { encodeSafetensors } from '../../shared/safetensors.js';
-import { onnxPython } from '../../simulations/bench/python.js';
+import { ensureOnnxPython } from '../../simulations/bench/python.js';
 import { expectLikePyTorch, exported, preprocessing } from '../models/onnx-oracle.js';
 import { fastBackends } from '../support/engines.js';
 import { scratch } from '../support/files.js';
 
-const python = onnxPython();
+const python = ensureOnnxPython();
 const folder = scratch();
 
 const env = { ...process.env, ORT_DISABLE_TELEMETRY: '1', DO_NOT_TRACK: '1' };

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
-import { onnxPython } from '../../simulations/bench/python.js';
+import { ensureOnnxPython } from '../../simulations/bench/python.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { scratch } from '../support/files.js';
 import { csvOf, loans } from '../support/tables.js';
@@ -11,7 +11,7 @@ const cwd = scratch({ 'loans.csv': csvOf(loans(300, 1)) });
 const script = packagePath('test', 'slow', 'own_models.py');
 const python = (...args) =>
   JSON.parse(
-    execFileSync(onnxPython(), [script, ...args], { cwd, env: { ...process.env, ORT_DISABLE_TELEMETRY: '1' } }),
+    execFileSync(ensureOnnxPython(), [script, ...args], { cwd, env: { ...process.env, ORT_DISABLE_TELEMETRY: '1' } }),
   );
 
 async function trained(name, data, settings) {

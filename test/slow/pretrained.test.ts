@@ -2,25 +2,25 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { openChat } from '../../client/chat/options.js';
-import { jsonLines } from '../../datasets/formats/json.js';
-import { generateReports } from '../../datasets/ranking/reports.js';
-import { judgedBy } from '../../methods/common/preferences.js';
-import { inquiriesIn } from '../../methods/pre-route/metadata.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
+import { generateDocumentQa } from '../../datasets/ranking/reports.js';
+import { tokenizeForReward } from '../../methods/common/preferences.js';
+import { parseRoutingQueries } from '../../methods/pre-route/metadata.js';
 import { preRouteSchema } from '../../methods/pre-route/options.js';
-import { askRouter } from '../../methods/pre-route/routing.js';
+import { askLlmRouter } from '../../methods/pre-route/routing.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
-import { rewardsOf } from '../../models/language/reward.js';
+import { scoreWithRewardModel } from '../../models/language/reward.js';
 import { DEFAULT_ENCODER } from '../../models/text/encoder.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random.js';
-import { torchPython } from '../../simulations/bench/python.js';
+import { ensureTorchPython } from '../../simulations/bench/python.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { expectLikeOracle } from '../support/encoders.js';
 import { engineOf, fastBackends, hasWebGpu } from '../support/engines.js';
 import { scratch } from '../support/files.js';
 import { expectLikeTransformers, fixture, pretrained, withLoaded } from '../support/language.js';
 
-const python = torchPython(['transformers', 'peft']);
+const python = ensureTorchPython(['transformers', 'peft']);
 const example = packagePath('examples', 'lora.yaml');
 const brief = { rounds: 1, 'train.steps': 2, 'data.testRows': 2 };
 
@@ -91,7 +91,7 @@ test('MiniLM in ONNX Runtime has the vectors of transformers', async () => {
 
 test.each([true, false])('a reward model with lora: %s gives its scores in transformers', async (lora) => {
   const pairs = ['a', 'b'].map((prompt) => ({ prompt, chosen: 'yes', rejected: 'no' }));
-  const run = scratch({ 'pairs.jsonl': jsonLines(pairs) });
+  const run = scratch({ 'pairs.jsonl': toJsonLines(pairs) });
   const model = { name: 'pretrained', from: fixture('gpt2'), reward: true, lora };
   const train = { steps: 3, optimizer: { name: 'adam', lr: 0.01 } };
   await simulated(
@@ -101,8 +101,8 @@ test.each([true, false])('a reward model with lora: %s gives its scores in trans
     ...sets({ rounds: 1, model, train, data: { path: 'pairs.jsonl' }, clients: { count: 1 } }),
   );
   const loaded = await pretrained(join(run, 'out'), lora ? {} : { lora });
-  const sequence = judgedBy(loaded, pairs[0], 'yes');
-  const [{ reward }] = await withLoaded('cpu', loaded, (each) => rewardsOf(each, [sequence]));
+  const sequence = tokenizeForReward(loaded, pairs[0], 'yes');
+  const [{ reward }] = await withLoaded('cpu', loaded, (each) => scoreWithRewardModel(each, [sequence]));
   const tokens = JSON.stringify([...sequence.prompt, ...sequence.answer.slice(0, -1)]);
   const script = packagePath('test', 'slow', 'score_reward.py');
   const theirs = execFileSync(python, [script, tokens, ...(lora ? [model.from] : []), join(run, 'out')], {
@@ -114,10 +114,11 @@ test.each([true, false])('a reward model with lora: %s gives its scores in trans
 
 test('SmolLM2 routes 10 questions, and each has a decision and a reason', async () => {
   const chat = await openChat('HuggingFaceTB/SmolLM2-135M-Instruct', () => engineOf('cpu'), openLanguageModel);
-  const { records } = generateReports({ documents: 1 }, new SeededRandom(1));
+  const { records } = generateDocumentQa({ documents: 1 }, new SeededRandom(1));
   const options = preRouteSchema.parse({ name: 'pre-route', hide: ['snippet'] });
   const decisions = [];
-  for (const inquiry of inquiriesIn(records, records)) decisions.push(await askRouter(chat, inquiry, options, 8));
+  for (const inquiry of parseRoutingQueries(records, records))
+    decisions.push(await askLlmRouter(chat, inquiry, options, 8));
   expect(decisions).toEqual(
     Array(10).fill({ route: expect.stringMatching(/^(rag|lc)$/), reason: expect.stringMatching(/\S/) }),
   );

@@ -6,14 +6,14 @@ import { gunzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
 import { callAdmin } from '../../server/admin-client.js';
 import { packagePath } from '../../shared/node/files.js';
-import { torchPython } from '../../simulations/bench/python.js';
+import { ensureTorchPython } from '../../simulations/bench/python.js';
 import { testAuthority } from '../support/browser.js';
 import { start } from '../support/cli.js';
 import { serve } from '../support/federation.js';
 import { idxFile, scratch } from '../support/files.js';
 import { proxy } from '../support/proxy.js';
 
-const python = torchPython(['cryptography', 'grpcio', 'protobuf', 'pytest']);
+const python = ensureTorchPython(['cryptography', 'grpcio', 'protobuf', 'pytest']);
 
 function run(program, args, { env, ...options } = {}) {
   const running = promisify(execFile)(program, args, {

@@ -1,8 +1,8 @@
 import { afterAll } from 'vitest';
 import { Engine } from '../../kernels/engine.js';
 import { openBackend } from '../../kernels/node/backends.js';
-import { referenceBackend } from '../../kernels/reference/backend.js';
-import { readMapped } from '../../shared/node/mapped.js';
+import { createReferenceBackend } from '../../kernels/reference/backend.js';
+import { readMappedTensor } from '../../shared/node/mapped.js';
 
 /** `npm test` sets this, and says so loudly, when it can get no adapter. Under CI it fails instead. */
 export const hasWebGpu = !process.env.COVEY_TEST_WITHOUT_WEBGPU;
@@ -13,7 +13,10 @@ const engines = new Map();
 
 export function backendOf(name) {
   if (!backends.has(name))
-    backends.set(name, name === 'reference' ? Promise.resolve(referenceBackend(readMapped)) : openBackend(name));
+    backends.set(
+      name,
+      name === 'reference' ? Promise.resolve(createReferenceBackend(readMappedTensor)) : openBackend(name),
+    );
   return backends.get(name);
 }
 

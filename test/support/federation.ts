@@ -2,23 +2,23 @@ import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
 import { onTestFinished, vi } from 'vitest';
-import { runShelf } from '../../client/home.js';
-import { hostClients } from '../../client/host.js';
-import { grpcTransport } from '../../client/node/grpc-transport.js';
-import { folderHome } from '../../client/node/state-folder.js';
+import { openRunStore } from '../../client/home.js';
+import { runClients } from '../../client/host.js';
+import { createGrpcTransport } from '../../client/node/grpc-transport.js';
+import { folderStorage } from '../../client/node/state-folder.js';
 import { Participant } from '../../client/participant.js';
 import { signIn } from '../../client/sign-in.js';
-import { ExampleRows } from '../../datasets/examples.js';
-import { reading } from '../../datasets/options.js';
+import { ExampleCollector } from '../../datasets/examples.js';
+import { createReadOptions } from '../../datasets/options.js';
 import { holdOut } from '../../datasets/rows.js';
-import { describe } from '../../datasets/statistics.js';
+import { computeStatistics } from '../../datasets/statistics.js';
 import { add, defineMethod, float32, task, tensors, z } from '../../methods/index.js';
-import { checkJob } from '../../methods/registry.js';
+import { resolveJob } from '../../methods/registry.js';
 import { openEncoder } from '../../models/text/node/open.js';
 import { startServer } from '../../server/start.js';
 import { parseInvitation } from '../../shared/invitation.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
-import { digestOf } from '../../shared/node/hash.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random.js';
 import { PROTOCOL_VERSION } from '../../shared/wire.js';
 import { engineOf } from './engines.js';
@@ -62,7 +62,7 @@ export function deadlineOnCue() {
 
 /** Of plain CSV text. */
 export function tableOf(text, options) {
-  const table = new ExampleRows('the table', reading(options), {});
+  const table = new ExampleCollector('the table', createReadOptions(options), {});
   for (const [row, record] of parse(text, { columns: true }).entries()) table.add(record, row + 1);
   return table.rows;
 }
@@ -70,7 +70,7 @@ export function tableOf(text, options) {
 export const fruitData = (id, rows = 60) => holdOut({ train: tableOf(fruitCsv(rows, id)) }, 0.2, new SeededRandom(id));
 
 export const signInAs = (id, transport, invitation, seed = id) =>
-  signIn(transport, parseInvitation(invitation), digestOf(seed), id);
+  signIn(transport, parseInvitation(invitation), sha256Sync(seed), id);
 
 const keyOf = (id) => id.padEnd(32, '-');
 
@@ -80,7 +80,7 @@ export async function serve(
   { method, verifier, backend = 'cpu', out = join(scratch(), 'run'), homes = scratch(), onEvent, ...options } = {},
 ) {
   const plugins = [method, verifier].filter(Boolean);
-  const checked = await checkJob({ method: method?.name ?? 'fedavg', ...job }, plugins);
+  const checked = await resolveJob({ method: method?.name ?? 'fedavg', ...job }, plugins);
   const log = recorder();
   const engine = await engineOf(backend);
   const openEngine = async () => ({ info: engine.info, scope: engine.scope.bind(engine), close: async () => {} });
@@ -101,18 +101,20 @@ export async function serve(
   ) => {
     const own = recorder();
     const stop = new AbortController();
-    const done = hostClients({
+    const done = runClients({
       engine,
       plugins,
       assets: new AssetFolder(),
       openEncoder,
       signal: stop.signal,
       onEvent: own.onEvent,
-      dial: () => wrap(grpcTransport(parseInvitation(address), keyOf(id))),
+      dial: () => wrap(createGrpcTransport(parseInvitation(address), keyOf(id))),
       signIn: address.includes('://') ? (transport) => signInAs(id, transport, address) : undefined,
       prepare: async (_job, runId) => ({
-        participants: [new Participant(id, data, runShelf(folderHome(join(homes, id)), runId), { group, filter })],
-        description: 'records' in data.train ? undefined : describe(data, checked.job.data),
+        participants: [
+          new Participant(id, data, openRunStore(folderStorage(join(homes, id)), runId), { group, filter }),
+        ],
+        description: 'records' in data.train ? undefined : computeStatistics(data, checked.job.data),
       }),
       ...rest,
     });
@@ -123,14 +125,14 @@ export async function serve(
 
   /** A client that a test steers call by call. */
   const puppet = (id, { key = keyOf(id), ...request } = {}) => {
-    const transport = grpcTransport(parseInvitation(server.address), key);
+    const transport = createGrpcTransport(parseInvitation(server.address), key);
     onTestFinished(() => transport.close('the test is over'));
     const stream = transport.join({
       protocolVersion: PROTOCOL_VERSION,
       runId: server.runId,
       methodVersion: checked.definition.version,
       clientIds: [id],
-      descriptionJson: JSON.stringify(describe(fruitData(id), checked.job.data)),
+      descriptionJson: JSON.stringify(computeStatistics(fruitData(id), checked.job.data)),
       ...request,
     });
     const first = stream.next();
@@ -185,8 +187,8 @@ export const worth = (id) => 10 ** (id.charCodeAt(0) - 'a'.charCodeAt(0));
 export const totalOf = async (server) => (await server.finished).model.total.data.at(-1);
 
 export async function keptBy(client) {
-  const [{ ledger, stateId }] = (await client.done).participants.values();
-  return ledger.state(stateId);
+  const [{ roundStore, stateId }] = (await client.done).participants.values();
+  return roundStore.readState(stateId);
 }
 
 /**

@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll } from 'vitest';
-import { digestOf } from '../../shared/node/hash.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 
@@ -29,7 +29,7 @@ export const snapshot = (folder) =>
   Object.fromEntries(
     filesUnder(folder)
       .filter((name) => !/-(wal|shm)$/.test(name))
-      .map((name) => [name, digestOf(readFileSync(join(folder, name)))]),
+      .map((name) => [name, sha256Sync(readFileSync(join(folder, name)))]),
   );
 
 /** Made-up measurements of three kinds of fruit, in columns of very different scale. */

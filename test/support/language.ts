@@ -5,14 +5,14 @@ import { gradients } from '../../kernels/graph/autodiff.js';
 import { LoadedModel } from '../../models/language/loaded.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { importCheckpoint } from '../../models/language/node/import.js';
-import { packedBatches, packedInputs } from '../../models/language/packing.js';
-import { scoresOf } from '../../models/language/scoring.js';
-import { Pass, variablesOf } from '../../models/layer.js';
+import { packedInputs, packIntoBatches } from '../../models/language/packing.js';
+import { traceScores } from '../../models/language/scoring.js';
+import { Pass, traceVariables } from '../../models/layer.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random.js';
-import { mapValues, underPrefix } from '../../shared/records.js';
+import { mapValues, selectByPrefix } from '../../shared/records.js';
 import { decodeSafetensors } from '../../shared/safetensors.js';
-import { joinRows } from '../../shared/tensor-rows.js';
+import { concatRows } from '../../shared/tensor-rows.js';
 import { engineOf } from './engines.js';
 import { expectClose } from './tensors.js';
 
@@ -39,16 +39,16 @@ export async function expectLikeTransformers(loaded, folder, { greedyTokens = 12
   for (const { text, reply, prompt, answer } of cases)
     expect([tokenizer.prompt(text), tokenizer.encode(reply)]).toEqual([prompt, answer]);
 
-  const [{ packed }] = packedBatches(cases, decoder.architecture);
+  const [{ packed }] = packIntoBatches(cases, decoder.architecture);
   const { logits, ...slopes } = await loaded.workspace.step(packedInputs, (batch, trace) => {
-    const scores = scoresOf(decoder, batch, new Pass(trace));
-    return { logits: scores.logits, ...gradients(scores.logProbs.sum().neg(), variablesOf(trace, trained)) };
+    const scores = traceScores(decoder, batch, new Pass(trace));
+    return { logits: scores.logits, ...gradients(scores.logProbs.sum().neg(), traceVariables(trace, trained)) };
   })(packed);
-  const wanted = joinRows(cases.map((_, i) => tensors[`logits.${i}`]));
+  const wanted = concatRows(cases.map((_, i) => tensors[`logits.${i}`]));
   expect(logits.shape).toEqual(wanted.shape);
   const gap = largestGap(logits, wanted);
   expect(gap).toBeLessThan(1e-3);
-  expectClose(slopes, underPrefix('gradient.', tensors), 1e-3);
+  expectClose(slopes, selectByPrefix('gradient.', tensors), 1e-3);
 
   const prompts = cases.map(({ prompt }) => prompt);
   const sampling = { count: 1, maxTokens: greedyTokens, temperature: 0, random: new SeededRandom(1) };
@@ -58,7 +58,7 @@ export async function expectLikeTransformers(loaded, folder, { greedyTokens = 12
 
   await loaded.decoding.reset(cases.length, Math.max(...prompts.map(({ length }) => length)));
   const { states } = await loaded.decoding.feed(prompts);
-  const last = mapValues(underPrefix('state.', tensors), (state) => ({ ...state, shape: [1, ...state.shape] }));
-  expectClose({ states }, { states: joinRows(Object.values(last)) }, 1e-4);
+  const last = mapValues(selectByPrefix('state.', tensors), (state) => ({ ...state, shape: [1, ...state.shape] }));
+  expectClose({ states }, { states: concatRows(Object.values(last)) }, 1e-4);
   return gap;
 }

@@ -1,5 +1,5 @@
 import { loadDataset } from '../../datasets/node/load.js';
-import { select } from '../../datasets/rows.js';
+import { subsetRows } from '../../datasets/rows.js';
 import { range } from '../../shared/records.js';
 import { decodeTree } from '../../shared/tree.js';
 import { keptBy, serve } from './federation.js';
@@ -9,11 +9,11 @@ const { train } = await loadDataset(scratch(bandImages(60, 'train')));
 
 /** Client i's images. The sizes differ, and leave a short last batch. */
 export const imagesOf = (i) => ({
-  train: select(
+  train: subsetRows(
     train,
     range(20 + 3 * i).map((row) => (23 * i + row) % 50),
   ),
-  test: select(
+  test: subsetRows(
     train,
     range(10).map((row) => 50 + row),
   ),

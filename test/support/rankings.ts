@@ -1,13 +1,13 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'vitest';
-import { jsonLines } from '../../datasets/formats/json.js';
-import { catalogueOf } from '../../datasets/ranking/catalogue.js';
-import { holdingsOf, rankingExamples } from '../../datasets/ranking/holdings.js';
-import { loadHoldings } from '../../datasets/ranking/node/load.js';
-import { rankingRecordOf } from '../../datasets/ranking/records.js';
-import { buildRanker, openSupplies, startingWeightsOf } from '../../methods/ranking/zoo.js';
-import { checkJob } from '../../methods/registry.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
+import { buildCatalogue } from '../../datasets/ranking/catalogue.js';
+import { createRankingDataset, toRankingExamples } from '../../datasets/ranking/holdings.js';
+import { loadRankingDataset } from '../../datasets/ranking/node/load.js';
+import { parseRankingRecord } from '../../datasets/ranking/records.js';
+import { buildRanker, initRankerWeights, loadRankerAssets } from '../../methods/ranking/zoo.js';
+import { resolveJob } from '../../methods/registry.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 import { engineOf } from './engines.js';
@@ -103,9 +103,9 @@ export const inquiries = (mark) => [
   })),
 ];
 
-export const recordsOf = (values) => values.map((value, i) => rankingRecordOf(value, `line ${i + 1}`));
+export const recordsOf = (values) => values.map((value, i) => parseRankingRecord(value, `line ${i + 1}`));
 
-const folderOf = (records) => scratch({ 'items.jsonl': jsonLines(items), 'train.jsonl': jsonLines(records) });
+const folderOf = (records) => scratch({ 'items.jsonl': toJsonLines(items), 'train.jsonl': toJsonLines(records) });
 const shops = folderOf(impressions('public'));
 const events = folderOf(facts('public'));
 
@@ -189,7 +189,7 @@ export async function runOnRankings(method, { count = 2, backend = 'cpu', defini
     { ...rankingJob(name, count), method, ...job },
     { backend, method: definition, out: after?.out, homes: after?.homes },
   );
-  const dataOf = (id) => ({ train: holdingsOf('the records', recordsOf(rankers[name].own(id))) });
+  const dataOf = (id) => ({ train: createRankingDataset('the records', recordsOf(rankers[name].own(id))) });
   const result = await finish(
     server,
     Object.fromEntries([...'abc'].slice(0, count).map((id) => [id, { data: dataOf(id) }])),
@@ -206,26 +206,26 @@ export async function runOnRankings(method, { count = 2, backend = 'cpu', defini
 
 /** A model with no federation around it, at its starting weights. */
 export async function rankerOf(name, options = {}, { backend = 'cpu', ...provisions } = {}) {
-  const { job, ranker } = await checkJob({ method: name, model: { ...rankers[name].job.model, ...options } });
+  const { job, ranker } = await resolveJob({ method: name, model: { ...rankers[name].job.model, ...options } });
   const records = recordsOf(rankers[name].own('a'));
   const engine = await engineOf(backend);
-  const supplies = await openSupplies(
-    { catalogue: catalogueOf({ items }, records), encoder: { name: 'hashed', width: 12 }, ...provisions },
+  const supplies = await loadRankerAssets(
+    { catalogue: buildCatalogue({ items }, records), encoder: { name: 'hashed', width: 12 }, ...provisions },
     {},
   );
-  if (ranker.publish)
+  if (ranker.buildBase)
     supplies.base = await engine.scope((compute) =>
-      ranker.publish(job.model, supplies, { compute, random: new SeededRandom(1) }),
+      ranker.buildBase(job.model, supplies, { compute, random: new SeededRandom(1) }),
     );
   const model = buildRanker(ranker, job.model, supplies);
-  const weights = await startingWeightsOf(job, model);
+  const weights = await initRankerWeights(job, model);
   return {
     model,
     weights,
     supplies,
     options: job.model,
     settings: job.train,
-    data: rankingExamples(holdingsOf('the records', records), false),
+    data: toRankingExamples(createRankingDataset('the records', records), false),
     within: (work) => engine.scope(work),
     rank: (queries, context = [], given = weights) =>
       engine.scope((compute) =>
@@ -247,5 +247,5 @@ export async function readLayout(files) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
     writeFileSync(join(folder, name), content);
   }
-  return (await loadHoldings({ path: folder })).train;
+  return (await loadRankingDataset({ path: folder })).train;
 }

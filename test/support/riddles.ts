@@ -1,7 +1,7 @@
 import { join } from 'node:path';
-import { jsonLines } from '../../datasets/formats/json.js';
+import { toJsonLines } from '../../datasets/formats/json.js';
 import { readTexts } from '../../datasets/texts.js';
-import { HEAD } from '../../models/language/decoder.js';
+import { REWARD_HEAD } from '../../models/language/decoder.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { languageSchemas } from '../../models/language/options.js';
 import { SeededRandom } from '../../shared/random.js';
@@ -22,7 +22,7 @@ export const riddles = (mark, count = 6) =>
   }));
 
 export function riddlesOf(mark) {
-  const train = readTexts({ name: 'riddles.jsonl', bytes: Buffer.from(jsonLines(riddles(mark))) });
+  const train = readTexts({ name: 'riddles.jsonl', bytes: Buffer.from(toJsonLines(riddles(mark))) });
   return { train, test: train };
 }
 
@@ -33,7 +33,7 @@ export const rewardModel = await (async () => {
   const options = { ...tinyModel, width: 12, reward: true };
   const random = new SeededRandom('reward');
   const weights = await buildLanguageModel(languageSchemas[0].parse(options)).start(random);
-  weights[HEAD].data.set(range(12).map(() => random.normal()));
+  weights[REWARD_HEAD].data.set(range(12).map(() => random.normal()));
   return { ...options, from: join(scratch({ 'model.safetensors': encodeSafetensors(weights) }), 'model.safetensors') };
 })();
 
@@ -44,7 +44,7 @@ export const riddleJob = (method, count) => ({
   method,
   model: tinyModel,
   clients: { count, quorum: count },
-  public: join(scratch({ 'public.jsonl': jsonLines(riddles('?')) }), 'public.jsonl'),
+  public: join(scratch({ 'public.jsonl': toJsonLines(riddles('?')) }), 'public.jsonl'),
   verifier: 'pattern',
   server: { model: { ...tinyModel, width: 16 } },
   models: { teacher: { ...tinyModel, width: 16 }, auxiliary: { ...tinyModel, width: 12 }, reward: rewardModel },

@@ -17,8 +17,8 @@ export async function secureSum(vectors, { shape, threats, drops = {}, until = '
   const said = [];
   const contextOf = (id) => ({ sodium, id, threats, shape, vectorOf: async () => vectors[id].slice() });
   const tell = async (id, message) => {
-    states.set(id, stored(await member.advance(contextOf(id), states.get(id), message)));
-    return member.answerIn(contextOf(id), states.get(id));
+    states.set(id, stored(await member.advanceClient(contextOf(id), states.get(id), message)));
+    return member.buildAnswer(contextOf(id), states.get(id));
   };
   async function poll({ stage, members, quorum, request, take, suffices }) {
     const answering = members.filter((id) => drops[id] !== stage);
@@ -35,7 +35,7 @@ export async function secureSum(vectors, { shape, threats, drops = {}, until = '
   const transcript = { states, said, tell };
   try {
     while (state.stage !== until) {
-      state = await collector.advance({ sodium, threats, shape, quorum: 1, poll }, state);
+      state = await collector.advanceServer({ sodium, threats, shape, quorum: 1, poll }, state);
       if (state.stage === 'unmask') state = stored(state);
     }
     return { ...transcript, ...state };

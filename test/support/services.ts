@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { secretHex } from '../../shared/digest.js';
+import { secureRandomHex } from '../../shared/digest.js';
 
 const folder = process.env.COVEY_SERVICES;
 if (!folder) throw new Error('These tests need their services: run "npm run test:services".');
@@ -13,7 +13,7 @@ export const postgres = (...args) =>
   });
 
 export function freshDatabase() {
-  const name = `test_${secretHex(4)}`;
+  const name = `test_${secureRandomHex(4)}`;
   sh('createdb', name);
   return `postgres://covey@127.0.0.1/${name}`;
 }

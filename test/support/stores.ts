@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { digestOf } from '../../shared/node/hash.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import { range } from '../../shared/records.js';
 
 export const checkpointOf = (round) => ({
@@ -79,9 +79,9 @@ export function testStorage(fresh) {
     const kept = await blobs.put(large);
     const dropped = await blobs.put(bytesOf('old'));
     const { blobs: again } = await open();
-    expect([kept, new Uint8Array(await again.get(dropped))]).toEqual([digestOf(large), bytesOf('old')]);
+    expect([kept, new Uint8Array(await again.get(dropped))]).toEqual([sha256Sync(large), bytesOf('old')]);
     await again.keepOnly([kept]);
-    expect(digestOf(await again.get(kept))).toBe(kept);
+    expect(sha256Sync(await again.get(kept))).toBe(kept);
     await expect(again.get(dropped)).rejects.toThrow('is missing. Restore it');
   });
 }

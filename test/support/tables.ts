@@ -1,9 +1,9 @@
 import { batchOf } from '../../datasets/batches.js';
-import { conform } from '../../datasets/encoding.js';
-import { formatOf, readTextTable } from '../../datasets/formats/detect.js';
-import { reading } from '../../datasets/options.js';
-import { agree } from '../../datasets/schema.js';
-import { describe, pool } from '../../datasets/statistics.js';
+import { encodeRows } from '../../datasets/encoding.js';
+import { detectFormat, readTextTable } from '../../datasets/formats/detect.js';
+import { createReadOptions } from '../../datasets/options.js';
+import { buildSchema } from '../../datasets/schema.js';
+import { computeStatistics, mergeStatistics } from '../../datasets/statistics.js';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
 
@@ -16,7 +16,7 @@ export async function read(content, options = {}, { name = 'a.csv', chunkBytes =
       for (let start = 0; start < bytes.length; start += chunkBytes) yield bytes.subarray(start, start + chunkBytes);
     },
   };
-  return readTextTable(file, await formatOf(file), reading(options));
+  return readTextTable(file, await detectFormat(file), createReadOptions(options));
 }
 
 /** A table's rows, each with its label last. A missing value is `null`. */
@@ -30,11 +30,14 @@ export const cellsOf = ({ columns, origins, labels }) =>
   ]);
 
 export const schemaOf = (tables, options = {}) =>
-  agree(pool(tables.map((train) => describe({ train }, reading(options)))), reading(options));
+  buildSchema(
+    mergeStatistics(tables.map((train) => computeStatistics({ train }, createReadOptions(options)))),
+    createReadOptions(options),
+  );
 
 /** All that a model would see of these rows. */
 export function inputsOf(rows, schema = schemaOf([rows])) {
-  const { x, y } = batchOf(conform(rows, schema), range(rows.labels.length));
+  const { x, y } = batchOf(encodeRows(rows, schema), range(rows.labels.length));
   return { x: [...x.data], y: [...y.data] };
 }
 

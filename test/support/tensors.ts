@@ -1,12 +1,12 @@
 import { expect } from 'vitest';
 import { SeededRandom } from '../../shared/random.js';
 import { range } from '../../shared/records.js';
-import { countOf, float32 } from '../../shared/tensor.js';
+import { countElements, float32 } from '../../shared/tensor.js';
 
 export function randomTensor(shape, ...key) {
   const random = new SeededRandom(...key);
   return float32(
-    range(countOf(shape)).map(() => random.normal()),
+    range(countElements(shape)).map(() => random.normal()),
     shape,
   );
 }

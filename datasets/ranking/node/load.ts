@@ -3,17 +3,17 @@ import { join } from 'node:path';
 import { inputError } from '../../../shared/errors.js';
 import { statInput } from '../../../shared/node/files.js';
 import type { SeededRandom } from '../../../shared/random.js';
-import { generateHoldings } from '../../generated.js';
-import { listFolder, Opener } from '../../node/files.js';
+import { generateRankingDataset } from '../../generated.js';
+import { HashingOpener, listFolder } from '../../node/files.js';
 import type { LoadedDataset } from '../../node/load.js';
 import type { TextSource } from '../../node/load-texts.js';
-import { readReviews } from '../amazon.js';
+import { readAmazonReviews } from '../amazon.js';
 import { readBeir } from '../beir.js';
 import { readEsci } from '../esci.js';
-import { type Holdings, holdingsOf } from '../holdings.js';
+import { createRankingDataset, type RankingDataset } from '../holdings.js';
 import { readInteractions } from '../interactions.js';
-import { readJsonLines, recordsIn } from '../json-lines.js';
-import type { Find } from '../lines.js';
+import { readJsonLines, readRecordFile } from '../json-lines.js';
+import type { FileFinder } from '../lines.js';
 import { readMind } from '../mind.js';
 import { readMovieLens } from '../movielens.js';
 import { readQuadruples } from '../quadruples.js';
@@ -27,20 +27,22 @@ const READERS = [
   readJsonLines,
   readInteractions,
   readSequences,
-  readReviews,
+  readAmazonReviews,
   readEsci,
 ];
 
-async function readFolder(folder: string, opener: Opener, groupBy?: string): Promise<Holdings> {
+async function readFolder(folder: string, opener: HashingOpener, groupBy?: string): Promise<RankingDataset> {
   const open = async (...names: string[]) => {
-    const path = names.flatMap((name) => [name, `${name}.gz`].map((each) => join(folder, each))).find(existsSync);
+    const path = names
+      .flatMap((name) => [name, `${name}.gz`].map((fileName) => join(folder, fileName)))
+      .find(existsSync);
     return path ? opener.open(path) : undefined;
   };
   const names = (await listFolder(folder)).files.map((name) => name.replace(/\.gz$/, ''));
-  const find: Find = Object.assign(open, { names });
+  const find: FileFinder = Object.assign(open, { names });
   for (const read of READERS) {
     const found = await read(find, groupBy);
-    if (found) return holdingsOf(folder, found.records, found.listed);
+    if (found) return createRankingDataset(folder, found.records, found.listed);
   }
   throw inputError(
     `${folder} has none of behaviors.tsv (MIND), u.data (MovieLens), corpus.jsonl (BEIR), train.txt (quadruples), train.jsonl, *.inter.json, sequences.txt, reviews_*.json (Amazon) and esci*.`,
@@ -48,16 +50,16 @@ async function readFolder(folder: string, opener: Opener, groupBy?: string): Pro
 }
 
 /** Reads a folder in one of the published layouts, or a file of records; or generates them from `random`. */
-export async function loadHoldings(
+export async function loadRankingDataset(
   { path, generate }: TextSource,
   random: SeededRandom,
   groupBy?: string,
-): Promise<LoadedDataset<Holdings>> {
-  if (generate) return { train: generateHoldings(generate, random), digest: '' };
+): Promise<LoadedDataset<RankingDataset>> {
+  if (generate) return { train: generateRankingDataset(generate, random), digest: '' };
   if (path === undefined) throw inputError('data.path: a ranking model needs data. Name a folder or a file.');
-  const opener = new Opener();
+  const opener = new HashingOpener();
   const train = (await statInput(path)).isDirectory()
     ? await readFolder(path, opener, groupBy)
-    : holdingsOf(path, await recordsIn(await opener.open(path), groupBy));
+    : createRankingDataset(path, await readRecordFile(await opener.open(path), groupBy));
   return { train, digest: opener.digest };
 }

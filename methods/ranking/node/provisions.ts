@@ -1,117 +1,129 @@
 import { existsSync } from 'node:fs';
-import { catalogueOf } from '../../../datasets/ranking/catalogue.js';
-import { rankingExamples } from '../../../datasets/ranking/holdings.js';
-import { loadHoldings } from '../../../datasets/ranking/node/load.js';
-import { DEFAULT_ENCODER, encoderAssets } from '../../../models/text/encoder.js';
+import { buildCatalogue } from '../../../datasets/ranking/catalogue.js';
+import { toRankingExamples } from '../../../datasets/ranking/holdings.js';
+import { loadRankingDataset } from '../../../datasets/ranking/node/load.js';
+import { DEFAULT_ENCODER, listEncoderAssets } from '../../../models/text/encoder.js';
 import { importEncoder, openEncoder } from '../../../models/text/node/open.js';
 import { inputError } from '../../../shared/errors.js';
 import { AssetFolder } from '../../../shared/node/asset-folder.js';
-import { fileOrWithin, readInput } from '../../../shared/node/files.js';
-import { digestOf } from '../../../shared/node/hash.js';
+import { readInput, resolveFileInFolder } from '../../../shared/node/files.js';
+import { sha256Sync } from '../../../shared/node/hash.js';
 import { SeededRandom } from '../../../shared/random.js';
 import { decodeSafetensors } from '../../../shared/safetensors.js';
 import { SettingError } from '../../../shared/settings.js';
-import { warmUpSettings } from '../../common/supervised.js';
-import { type Job, pretrainingOf } from '../../job.js';
-import { decodeRanker, fitWeights, MODEL_FILE } from '../../model-file.js';
-import type { ImportOptions } from '../../node/inputs.js';
-import { pretrainedOnce } from '../../node/pretraining.js';
+import { warmStartSettings } from '../../common/supervised.js';
+import { getPretrainOptions, type Job } from '../../job.js';
+import { checkWeights, decodeRanker, MODEL_FILE } from '../../model-file.js';
+import type { CheckpointImportOptions } from '../../node/inputs.js';
+import { pretrainCached } from '../../node/pretraining.js';
 import type { RankerOptions } from '../options.js';
-import type { Provisions, RankerDefinition, Trained } from '../ranker.js';
-import { buildRanker, findRanker, openSupplies, startingWeightsOf } from '../zoo.js';
+import type { RankerAssets, RankerDefinition, TrainedRanker } from '../ranker.js';
+import { buildRanker, initRankerWeights, loadRankerAssets, loadRankerDefinition } from '../zoo.js';
 
-const onThisMachine = (provisions: Provisions) => openSupplies(provisions, { assets: new AssetFolder(), openEncoder });
+const loadAssetsLocally = (provisions: RankerAssets) =>
+  loadRankerAssets(provisions, { assets: new AssetFolder(), openEncoder });
 
 /** From `public`, or else from beside the job's data. */
-async function catalogueFor({ public: given, data, seed }: Job) {
-  const source = given ?? data;
-  if (!given && !data.generate && !(data.path && existsSync(data.path)))
+async function loadCatalogue({ public: publicSource, data, seed }: Job) {
+  const source = publicSource ?? data;
+  if (!publicSource && !data.generate && !(data.path && existsSync(data.path)))
     throw new SettingError(
       ['public'],
       'it must name the catalogue: a folder with items.jsonl, or with the items of a published layout.',
     );
-  const { listed, records } = (await loadHoldings(source, new SeededRandom(seed, 'data'))).train;
-  return catalogueOf(listed, records);
+  const { listed, records } = (await loadRankingDataset(source, new SeededRandom(seed, 'data'))).train;
+  return buildCatalogue(listed, records);
 }
 
-async function baseFor(job: Job, ranker: RankerDefinition, provisions: Provisions, { openEngine }: ImportOptions) {
-  const recipe = pretrainingOf(job.model);
+async function pretrainBase(
+  job: Job,
+  ranker: RankerDefinition,
+  provisions: RankerAssets,
+  { openEngine }: CheckpointImportOptions,
+) {
+  const pretraining = getPretrainOptions(job.model);
   const options = job.model as RankerOptions;
-  if (!recipe) throw new SettingError(['model'], `"${options.name}" adapts a frozen model. Give it pretrain, or from.`);
-  const random = new SeededRandom(recipe.seed, 'pretrain');
-  const { train, digest } = await loadHoldings(recipe, random.fork('data'));
-  const whole = buildRanker(ranker, options, provisions);
-  const key = [whole.tensors, ranker.baseOptions?.(options), { ...recipe, path: digest }, provisions];
-  const path = await pretrainedOnce(
-    key,
+  if (!pretraining)
+    throw new SettingError(['model'], `"${options.name}" adapts a frozen model. Give it pretrain, or from.`);
+  const random = new SeededRandom(pretraining.seed, 'pretrain');
+  const { train, digest } = await loadRankingDataset(pretraining, random.fork('data'));
+  const fullModel = buildRanker(ranker, options, provisions);
+  const cacheKey = [fullModel.tensors, ranker.baseOptions?.(options), { ...pretraining, path: digest }, provisions];
+  const path = await pretrainCached(
+    cacheKey,
     () => openEngine('model'),
     async (compute) => {
-      const data = rankingExamples(train, false);
-      const weights = await startingWeightsOf(recipe, whole);
-      whole.check(data);
-      const settings = warmUpSettings(recipe);
-      return (await whole.fit(compute, data, { weights, settings, random, elapsed: 0 })).weights;
+      const data = toRankingExamples(train, false);
+      const weights = await initRankerWeights(pretraining, fullModel);
+      fullModel.check(data);
+      const settings = warmStartSettings(pretraining);
+      return (await fullModel.fit(compute, data, { weights, settings, random, elapsed: 0 })).weights;
     },
   );
   return decodeSafetensors(await readInput(path)).tensors;
 }
 
-async function publishedFor(
+async function buildCachedBase(
   job: Job,
-  { publish, baseOptions }: Required<RankerDefinition>,
-  provisions: Provisions,
-  { openEngine }: ImportOptions,
+  { buildBase, baseOptions }: Required<RankerDefinition>,
+  provisions: RankerAssets,
+  { openEngine }: CheckpointImportOptions,
 ) {
   const options = job.model as RankerOptions;
   const random = new SeededRandom(job.seed, 'publish');
-  const path = await pretrainedOnce(
+  const path = await pretrainCached(
     [options.name, baseOptions(options), job.seed, provisions],
     () => openEngine('the semantic IDs'),
-    async (compute) => publish(options, await onThisMachine(provisions), { compute, random }),
+    async (compute) => buildBase(options, await loadAssetsLocally(provisions), { compute, random }),
   );
   return decodeSafetensors(await readInput(path)).tensors;
 }
 
 /** A model that Covey saved, with its encoder. `encoder` says where that is, if it is neither in the cache nor on the Hub. */
-async function openSaved(
-  given: string,
-  { encoder, onTransfer }: Pick<ImportOptions, 'onTransfer'> & { encoder?: string },
+async function openSavedRanker(
+  location: string,
+  { encoder, onTransfer }: Pick<CheckpointImportOptions, 'onTransfer'> & { encoder?: string },
 ) {
-  const path = await fileOrWithin(given, MODEL_FILE);
+  const path = await resolveFileInFolder(location, MODEL_FILE);
   const bytes = await readInput(path);
   const saved = decodeRanker(bytes, path);
   const assets = new AssetFolder();
-  const wanted = saved.provisions.encoder;
-  const isThere = async () =>
-    (await Promise.all(encoderAssets(wanted).map((asset) => assets.has(asset)))).every(Boolean);
-  if (wanted && !(await isThere())) await importEncoder(encoder ?? wanted.name, onTransfer);
-  if (!(await isThere()))
-    throw inputError(`${path} was trained with other files than ${encoder ?? wanted?.name} has now.`);
-  return { ...saved, path, digest: digestOf(bytes), supplies: await onThisMachine(saved.provisions) };
+  const encoderManifest = saved.provisions.encoder;
+  const isEncoderCached = async () =>
+    (await Promise.all(listEncoderAssets(encoderManifest).map((asset) => assets.has(asset)))).every(Boolean);
+  if (encoderManifest && !(await isEncoderCached())) await importEncoder(encoder ?? encoderManifest.name, onTransfer);
+  if (!(await isEncoderCached()))
+    throw inputError(`${path} was trained with other files than ${encoder ?? encoderManifest?.name} has now.`);
+  return { ...saved, path, digest: sha256Sync(bytes), supplies: await loadAssetsLocally(saved.provisions) };
 }
 
-export async function openRanker(from: string, options: Parameters<typeof openSaved>[1] = {}): Promise<Trained> {
-  const saved = await openSaved(from, options);
-  const model = buildRanker(await findRanker(saved.options), saved.options, saved.supplies);
-  return { model, weights: fitWeights(saved.weights, model, saved.path) };
+export async function openRanker(
+  from: string,
+  options: Parameters<typeof openSavedRanker>[1] = {},
+): Promise<TrainedRanker> {
+  const saved = await openSavedRanker(from, options);
+  const model = buildRanker(await loadRankerDefinition(saved.options), saved.options, saved.supplies);
+  return { model, weights: checkWeights(saved.weights, model, saved.path) };
 }
 
 /** Gathers what a job's ranking model needs. A model that it goes on from brings all of that. */
-export async function importSupplies(job: Job, ranker: RankerDefinition, importing: ImportOptions) {
+export async function importRankerAssets(job: Job, ranker: RankerDefinition, importOptions: CheckpointImportOptions) {
   const { from, encoder } = job.model as RankerOptions & { encoder?: string };
-  if (from && pretrainingOf(job.model)) throw inputError('A model can have "from" or "pretrain", but not both.');
+  if (from && getPretrainOptions(job.model)) throw inputError('A model can have "from" or "pretrain", but not both.');
   if (from) {
-    const { supplies, ...saved } = await openSaved(from, { ...importing, encoder });
+    const { supplies, ...saved } = await openSavedRanker(from, { ...importOptions, encoder });
     return { supplies, saved };
   }
-  const needs = (what: keyof Provisions) => ranker.needs.includes(what);
-  const catalogue = needs('catalogue') ? await catalogueFor(job) : catalogueOf({}, []);
+  const needs = (asset: keyof RankerAssets) => ranker.needs.includes(asset);
+  const catalogue = needs('catalogue') ? await loadCatalogue(job) : buildCatalogue({}, []);
   const readsText = ranker.readsText?.(job.model as RankerOptions, catalogue) ?? needs('encoder');
   const provisions = {
     catalogue,
-    encoder: readsText ? await importEncoder(encoder ?? DEFAULT_ENCODER, importing.onTransfer) : undefined,
+    encoder: readsText ? await importEncoder(encoder ?? DEFAULT_ENCODER, importOptions.onTransfer) : undefined,
   };
-  const make = ranker.publish ? publishedFor : baseFor;
-  const base = needs('base') ? await make(job, ranker as Required<RankerDefinition>, provisions, importing) : undefined;
-  return { supplies: await onThisMachine({ ...provisions, base }) };
+  const makeBase = ranker.buildBase ? buildCachedBase : pretrainBase;
+  const base = needs('base')
+    ? await makeBase(job, ranker as Required<RankerDefinition>, provisions, importOptions)
+    : undefined;
+  return { supplies: await loadAssetsLocally({ ...provisions, base }) };
 }

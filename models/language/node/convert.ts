@@ -2,9 +2,9 @@ import type { Asset } from '../../../shared/assets.js';
 import { inputError } from '../../../shared/errors.js';
 import type { AssetFolder } from '../../../shared/node/asset-folder.js';
 import { readRange } from '../../../shared/node/files.js';
-import { readHeader } from '../../../shared/node/tensor-files.js';
-import { decodeTensor, type Entry, encodeHeader } from '../../../shared/safetensors.js';
-import { allFinite, bytesOf, type TensorSpecs } from '../../../shared/tensor.js';
+import { readSafetensorsHeader } from '../../../shared/node/tensor-files.js';
+import { decodeTensor, encodeHeader, type SafetensorsEntry } from '../../../shared/safetensors.js';
+import { allFinite, asBytes, type TensorSpecs } from '../../../shared/tensor.js';
 
 /** A cache line, so that mapped weights load at full speed. */
 const ALIGNMENT = 64;
@@ -20,32 +20,33 @@ export async function convertWeights(
   aliases: (name: string) => string[],
   onProgress?: (doneBytes: number, totalBytes: number) => void,
 ): Promise<Asset> {
-  const misfit = (problem: string) => inputError(`The weights of ${source} do not fit its settings: ${problem}.`);
-  const unused = new Map<string, Entry & { path: string }>();
+  const mismatchError = (problem: string) =>
+    inputError(`The weights of ${source} do not fit its settings: ${problem}.`);
+  const unused = new Map<string, SafetensorsEntry & { path: string }>();
   for (const path of paths)
-    for (const entry of (await readHeader(path)).entries) unused.set(entry.name, { ...entry, path });
+    for (const entry of (await readSafetensorsHeader(path)).entries) unused.set(entry.name, { ...entry, path });
 
   const { header, names, dataBytes } = encodeHeader(specs, {}, ALIGNMENT);
   const entries = names.map((name) => {
     const entry = aliases(name)
       .map((alias) => unused.get(alias))
       .find(Boolean);
-    if (!entry) throw misfit(`there is no tensor "${name}"`);
+    if (!entry) throw mismatchError(`there is no tensor "${name}"`);
     if (String(entry.shape) !== String(specs[name].shape))
-      throw misfit(`"${name}" is [${entry.shape}], not [${specs[name].shape}]`);
-    if (!/^(F32|F16|BF16)$/.test(entry.dtype)) throw misfit(`"${name}" is ${entry.dtype}, not F32, F16 or BF16`);
+      throw mismatchError(`"${name}" is [${entry.shape}], not [${specs[name].shape}]`);
+    if (!/^(F32|F16|BF16)$/.test(entry.dtype)) throw mismatchError(`"${name}" is ${entry.dtype}, not F32, F16 or BF16`);
     unused.delete(entry.name);
     return entry;
   });
-  for (const name of exact ? unused.keys() : []) throw misfit(`"${name}" has no place in the model`);
+  for (const name of exact ? unused.keys() : []) throw mismatchError(`"${name}" has no place in the model`);
 
   async function* chunks() {
     yield header;
     let doneBytes = 0;
     for (const entry of entries) {
       const tensor = decodeTensor(entry, await readRange(entry.path, entry.start, entry.end));
-      if (!allFinite(tensor)) throw misfit(`"${entry.name}" holds NaN or infinity`);
-      yield bytesOf(tensor.data);
+      if (!allFinite(tensor)) throw mismatchError(`"${entry.name}" holds NaN or infinity`);
+      yield asBytes(tensor.data);
       doneBytes += tensor.data.byteLength;
       onProgress?.(doneBytes, dataBytes);
     }

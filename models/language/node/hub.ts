@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { Transfer } from '../../../shared/assets.js';
-import { CoveyError, inputError, messageOf } from '../../../shared/errors.js';
+import type { TransferEvent } from '../../../shared/assets.js';
+import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
 import { receiveFile } from '../../../shared/node/asset-folder.js';
 
 // This makes the two requests that the Python client makes, which every mirror answers. @huggingface/hub wants an ETag
@@ -12,33 +12,37 @@ import { receiveFile } from '../../../shared/node/asset-folder.js';
 export const HUB_NAME = /^(\w[\w.-]*(?:\/\w[\w.-]*)?)(?:@([\w./-]+))?$/;
 
 /** The path of one of a checkpoint's files; nothing if it has no such file. */
-export type Locate = (file: string) => Promise<string | undefined>;
+export type FileLocator = (file: string) => Promise<string | undefined>;
 
 const MAX_REDIRECTS = 5;
 
 /** Stops short of a redirect to the file store, since only the Hub itself knows a large file's SHA-256. */
-async function describeFile(url: URL, headers: Record<string, string>, redirects = 0): Promise<Response> {
+async function fetchFileHeaders(url: URL, headers: Record<string, string>, redirects = 0): Promise<Response> {
   const response = await fetch(url, { method: 'HEAD', headers, redirect: 'manual' });
   const location = response.headers.get('location');
   if (!location || response.headers.has('x-linked-size') || redirects === MAX_REDIRECTS) return response;
   const next = new URL(location, url);
   const { authorization: _, ...anonymous } = headers;
-  return describeFile(next, next.origin === url.origin ? headers : anonymous, redirects + 1);
+  return fetchFileHeaders(next, next.origin === url.origin ? headers : anonymous, redirects + 1);
 }
 
-async function* bytesFrom(url: URL, headers: Record<string, string>, offset: number): AsyncIterable<Uint8Array> {
+async function* downloadBytes(url: URL, headers: Record<string, string>, offset: number): AsyncIterable<Uint8Array> {
   const response = await fetch(url, { headers: offset ? { ...headers, range: `bytes=${offset}-` } : headers });
   if (!response.ok) throw new Error(`status ${response.status}`);
   // A server may ignore the range.
-  let unwanted = response.status === 206 ? 0 : offset;
+  let bytesToSkip = response.status === 206 ? 0 : offset;
   for await (const chunk of response.body as unknown as AsyncIterable<Uint8Array>) {
-    if (chunk.length > unwanted) yield chunk.subarray(unwanted);
-    unwanted = Math.max(0, unwanted - chunk.length);
+    if (chunk.length > bytesToSkip) yield chunk.subarray(bytesToSkip);
+    bytesToSkip = Math.max(0, bytesToSkip - chunk.length);
   }
 }
 
 /** Downloads a repository's files into `folder` as they are asked for. */
-export function hubFiles(name: string, folder: string, onTransfer?: (event: Transfer) => void): Locate {
+export function createHubLocator(
+  name: string,
+  folder: string,
+  onTransfer?: (event: TransferEvent) => void,
+): FileLocator {
   const [, repo, revision = 'main'] = HUB_NAME.exec(name) ?? [];
   const { HF_ENDPOINT: endpoint, HF_TOKEN: token, HF_HUB_OFFLINE: offline = '' } = process.env;
   if (/^(1|on|yes|true)$/i.test(offline))
@@ -48,22 +52,24 @@ export function hubFiles(name: string, folder: string, onTransfer?: (event: Tran
 
   const fetchInto = async (path: string, file: string) => {
     const url = new URL(`${base}/${file.split('/').map(encodeURIComponent).join('/')}`);
-    const { status, headers: about } = await describeFile(url, headers);
+    const { status, headers: responseHeaders } = await fetchFileHeaders(url, headers);
     if (status === 404) return undefined;
     if (status === 401 || status === 403)
       throw inputError(
         `${name} is not a folder, nor a model that the Hugging Face Hub will give. Check the name, or set HF_TOKEN.`,
       );
     const size = Number(
-      about.get('x-linked-size') ?? (status === 200 ? about.get('content-length') : null) ?? Number.NaN,
+      responseHeaders.get('x-linked-size') ??
+        (status === 200 ? responseHeaders.get('content-length') : null) ??
+        Number.NaN,
     );
     if (!Number.isInteger(size)) throw new Error(status === 200 ? 'the Hub gave no size' : `status ${status}`);
     // A large file's tag is its SHA-256.
-    const digest = /[0-9a-f]{64}/.exec(about.get('x-linked-etag') ?? about.get('etag') ?? '')?.[0];
+    const digest = /[0-9a-f]{64}/.exec(responseHeaders.get('x-linked-etag') ?? responseHeaders.get('etag') ?? '')?.[0];
     await mkdir(dirname(path), { recursive: true });
     await receiveFile(path, { size, digest }, async function* (offset) {
       let doneBytes = offset;
-      for await (const chunk of bytesFrom(url, headers, offset)) {
+      for await (const chunk of downloadBytes(url, headers, offset)) {
         doneBytes += chunk.length;
         onTransfer?.({ event: 'transfer', what: `Downloading ${file} of ${name}`, doneBytes, totalBytes: size });
         yield chunk;
@@ -78,7 +84,7 @@ export function hubFiles(name: string, folder: string, onTransfer?: (event: Tran
       return existsSync(path) ? path : await fetchInto(path, file);
     } catch (error) {
       if (error instanceof CoveyError && error.code === 'input') throw error;
-      const cause = messageOf((error as Error).cause ?? error);
+      const cause = getErrorMessage((error as Error).cause ?? error);
       throw new CoveyError(
         'failed',
         `Cannot download ${file} of ${name}: ${cause}. Repeat the command to go on, or name a folder.`,

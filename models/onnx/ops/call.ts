@@ -1,12 +1,12 @@
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import { isTensor } from '../../../shared/tensor.js';
 import type { Pass } from '../../layer.js';
-import type { Attribute, OnnxNode } from '../file.js';
-import { oneCopy } from '../fixed-batch.js';
-import { numbersOf } from '../known.js';
+import type { OnnxAttribute, OnnxNode } from '../file.js';
+import { collapseBatchRepeats } from '../fixed-batch.js';
+import { requireConstantNumbers } from '../known.js';
 
 /** What the nodes of one pass share. */
-export interface Scope {
+export interface ImportScope {
   readonly pass: Pass;
   readonly opset: number;
   /** The batch size that the file was written for, unless it is dynamic. */
@@ -18,14 +18,14 @@ export interface Scope {
 }
 
 /** An optional input that is left out is undefined. */
-export type Operator = (inputs: Tensor[], call: Call) => Tensor | Tensor[];
+export type Operator = (inputs: Tensor[], call: OperatorCall) => Tensor | Tensor[];
 export type Operators = Readonly<Record<string, Operator>>;
 
 /** A node as it is being traced. */
-export class Call {
+export class OperatorCall {
   constructor(
     readonly node: OnnxNode,
-    readonly scope: Scope,
+    readonly scope: ImportScope,
   ) {}
 
   number(name: string, fallback?: number): number {
@@ -50,15 +50,17 @@ export class Call {
 
   /** A list that is an input in later opsets, and an attribute in earlier ones. */
   list(name: string, input: Tensor | undefined): readonly number[] {
-    return input ? numbersOf(input) : this.numbers(name, []);
+    return input ? requireConstantNumbers(input) : this.numbers(name, []);
   }
 
   /** The operands of an element-wise op, ready to broadcast at any batch size. */
-  aligned(operands: Tensor[]): Tensor[] {
-    return operands.map((x) => operands.reduce((each, other) => oneCopy(each, other.shape, this.scope.batch), x));
+  alignOperands(operands: Tensor[]): Tensor[] {
+    return operands.map((x) =>
+      operands.reduce((each, other) => collapseBatchRepeats(each, other.shape, this.scope.batch), x),
+    );
   }
 
-  #attribute<T extends Attribute>(name: string, fallback: T | undefined, is: (value: unknown) => value is T): T {
+  #attribute<T extends OnnxAttribute>(name: string, fallback: T | undefined, is: (value: unknown) => value is T): T {
     const value = this.node.attributes.get(name) ?? fallback;
     if (!is(value)) throw new RangeError(`its attribute "${name}" is missing, or of the wrong type`);
     return value;

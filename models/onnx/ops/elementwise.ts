@@ -1,8 +1,8 @@
 import { clamp, erf, gelu, leakyRelu, softplus } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import { range } from '../../../shared/records.js';
-import { BOOL, dtypeOf } from '../file.js';
-import { numbersOf } from '../known.js';
+import { BOOL, elementTypeToDtype } from '../file.js';
+import { requireConstantNumbers } from '../known.js';
 import type { Operator, Operators } from './call.js';
 
 const MAX_WHOLE_POWER = 8;
@@ -10,7 +10,7 @@ const MAX_WHOLE_POWER = 8;
 const binary =
   (f: (a: Tensor, b: Tensor) => Tensor): Operator =>
   (inputs, call) =>
-    call.aligned(inputs).reduce((a, b) => f(a, b));
+    call.alignOperands(inputs).reduce((a, b) => f(a, b));
 
 // A boolean is an int32 of 0 or 1.
 const comparison = (f: (a: Tensor, b: Tensor) => Tensor) => binary((a, b) => f(a, b).cast('int32'));
@@ -22,10 +22,10 @@ const reciprocal = (x: Tensor) => x.trace.constant(1).div(x);
 const elu = (x: Tensor, alpha: number) => x.where(x.greater(0), x.sub(x.relu()).exp().sub(1).mul(alpha));
 
 const hardSigmoid = (x: Tensor, alpha: number, beta: number) => clamp(x.mul(alpha).add(beta), 0, 1);
-const signOf = (x: Tensor) => inFloat(x, (y) => y.sign());
+const sign = (x: Tensor) => inFloat(x, (y) => y.sign());
 
 /** Of integers, toward zero. A GPU's division may fall just short of a whole number, so half a step is added first. */
-const quotient = (a: Tensor, b: Tensor) =>
+const integerDivide = (a: Tensor, b: Tensor) =>
   ratio(a.cast('float32').add(a.cast('float32').sign().mul(0.5)), b).cast('int32');
 
 function power(x: Tensor, exponent: number): Tensor {
@@ -36,17 +36,19 @@ function power(x: Tensor, exponent: number): Tensor {
   return exponent === 0 ? x.mul(0).add(1) : range(exponent - 1).reduce((result) => result.mul(x), x);
 }
 
-export const elementwise: Operators = {
+export const elementwiseOperators: Operators = {
   Abs: ([x]) => inFloat(x, (y) => y.abs()),
   Add: binary((a, b) => a.add(b)),
   And: binary((a, b) => a.mul(b)),
   Cast: ([x], call) =>
-    call.number('to') === BOOL ? not(not(x)).cast('int32') : x.cast(dtypeOf(call.number('to'), 'its result')),
+    call.number('to') === BOOL
+      ? not(not(x)).cast('int32')
+      : x.cast(elementTypeToDtype(call.number('to'), 'its result')),
   CastLike: ([x, like]) => x.cast(like.dtype),
   Ceil: ([x]) => x.neg().floor().neg(),
   Clip: ([x, low, high]) => clamp(x, low ?? x, high ?? x.maximum(low ?? x)),
   Cos: ([x]) => x.cos(),
-  Div: binary((a, b) => (a.dtype === 'int32' ? quotient(a, b) : a.div(b))),
+  Div: binary((a, b) => (a.dtype === 'int32' ? integerDivide(a, b) : a.div(b))),
   Elu: ([x], call) => elu(x, call.number('alpha', 1)),
   Equal: comparison((a, b) => a.equal(b)),
   Erf: ([x]) => erf(x),
@@ -68,16 +70,16 @@ export const elementwise: Operators = {
   Min: binary((a, b) => a.minimum(b)),
   Mish: ([x]) => x.mul(softplus(x).tanh()),
   Mod: ([a, b], call) => {
-    const whole = a.dtype === 'int32' ? quotient(a, b) : ratio(a, b).cast('int32').cast('float32');
-    const rest = a.sub(whole.mul(b));
-    return call.number('fmod', 0) ? rest : rest.add(b.mul(signOf(rest).mul(signOf(b)).equal(-1)));
+    const truncatedQuotient = a.dtype === 'int32' ? integerDivide(a, b) : ratio(a, b).cast('int32').cast('float32');
+    const remainder = a.sub(truncatedQuotient.mul(b));
+    return call.number('fmod', 0) ? remainder : remainder.add(b.mul(sign(remainder).mul(sign(b)).equal(-1)));
   },
   Mul: binary((a, b) => a.mul(b)),
   Neg: ([x]) => x.mul(-1),
   Not: ([x]) => not(x),
   Or: binary((a, b) => a.maximum(b)),
   Pow: ([x, exponent]) => {
-    const [first, ...rest] = numbersOf(exponent);
+    const [first, ...rest] = requireConstantNumbers(exponent);
     if (rest.length > 0) throw new RangeError('the exponent must be one number');
     return inFloat(x, (y) => power(y, first));
   },
@@ -86,14 +88,14 @@ export const elementwise: Operators = {
   Relu: ([x]) => x.relu(),
   Selu: ([x], call) => elu(x, call.number('alpha', 1.67326324)).mul(call.number('gamma', 1.05070099)),
   Sigmoid: ([x]) => x.sigmoid(),
-  Sign: ([x]) => signOf(x),
+  Sign: ([x]) => sign(x),
   Sin: ([x]) => x.sin(),
   Softplus: ([x]) => softplus(x),
   Sqrt: ([x]) => x.sqrt(),
   Sub: binary((a, b) => a.sub(b)),
   Tanh: ([x]) => x.tanh(),
   Where: (inputs, call) => {
-    const [condition, a, b] = call.aligned(inputs);
+    const [condition, a, b] = call.alignOperands(inputs);
     return a.where(condition, b);
   },
 };

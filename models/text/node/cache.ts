@@ -2,13 +2,13 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
 import { cachePath } from '../../../shared/node/asset-folder.js';
-import { digestOf } from '../../../shared/node/hash.js';
+import { sha256Sync } from '../../../shared/node/hash.js';
 import type { VectorCache } from '../onnx.js';
 
 const FORMAT = 1;
 
 /** One encoder's vectors, by the hash of their text. Processes may share it. Vectors give text away, so it is the user's alone. */
-export function diskCache(encoder: string): VectorCache {
+export function openVectorCache(encoder: string): VectorCache {
   const folder = cachePath('vectors');
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const database = new Database(join(folder, `${FORMAT}-${encoder}.sqlite`));
@@ -18,11 +18,11 @@ export function diskCache(encoder: string): VectorCache {
   const write = database.prepare('INSERT OR IGNORE INTO vectors VALUES (?, ?)');
   return {
     get(key) {
-      const row = read.get([digestOf(key)]) as { data: Uint8Array } | undefined;
+      const row = read.get([sha256Sync(key)]) as { data: Uint8Array } | undefined;
       return row && new Float32Array(new Uint8Array(row.data).buffer);
     },
     set(key, { buffer, byteOffset, byteLength }) {
-      write.run([digestOf(key), Buffer.from(buffer, byteOffset, byteLength)]);
+      write.run([sha256Sync(key), Buffer.from(buffer, byteOffset, byteLength)]);
     },
   };
 }

@@ -1,18 +1,18 @@
 import pg from 'pg';
-import { CoveyError, inputError, messageOf } from '../../../shared/errors.js';
-import { codeOf } from '../../../shared/node/files.js';
-import { Turns } from '../../../shared/turns.js';
-import { Outage } from '../storage.js';
+import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
+import { getErrorCode } from '../../../shared/node/files.js';
+import { Mutex } from '../../../shared/turns.js';
+import { StorageUnavailable } from '../storage.js';
 
-export type Query = <Row extends object = never>(text: string, ...values: unknown[]) => Promise<Row[]>;
+export type SqlQuery = <Row extends object = never>(text: string, ...values: unknown[]) => Promise<Row[]>;
 
-const CONNECT_MS = 5000;
+const CONNECT_TIMEOUT_MS = 5000;
 /** A server that freezes in a transaction holds its locks no longer than this. */
 const IDLE_IN_TRANSACTION_MS = 5000;
-const QUERY_MS = 60_000;
+const QUERY_TIMEOUT_MS = 60_000;
 
 /** With no user or password, for messages. */
-export function placeOf(url: string): string {
+export function describeDatabase(url: string): string {
   if (!/^postgres(ql)?:\/\//.test(url) || !URL.canParse(url))
     throw inputError('--database takes a URL such as postgres://user@host:5432/covey.');
   const { host, pathname } = new URL(url);
@@ -20,11 +20,11 @@ export function placeOf(url: string): string {
 }
 
 /** By their SQLSTATE: a refused login, a missing database or schema, and a missing privilege. Waiting mends none of those. */
-const MISTAKES = /^(28|3D000|3F000|42501)/;
+const CONFIGURATION_ERROR_CODES = /^(28|3D000|3F000|42501)/;
 
 /** One session. It does one thing at a time, and after any failure it is of no more use. */
-export class Connection {
-  readonly #turns = new Turns();
+export class PostgresConnection {
+  readonly #mutex = new Mutex();
 
   private constructor(
     private readonly client: pg.Client,
@@ -32,22 +32,22 @@ export class Connection {
   ) {}
 
   /** `holder` names the sessions of one server, so that its successor can end them. */
-  static async open(url: string, holder: string): Promise<Connection> {
-    const place = placeOf(url);
+  static async open(url: string, holder: string): Promise<PostgresConnection> {
+    const place = describeDatabase(url);
     const client = new pg.Client({
       connectionString: url,
-      connectionTimeoutMillis: CONNECT_MS,
-      query_timeout: QUERY_MS,
+      connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+      query_timeout: QUERY_TIMEOUT_MS,
       keepAlive: true,
     });
     // A lost connection shows in the next query.
-    const connection = new Connection(
+    const connection = new PostgresConnection(
       client.on('error', () => {}),
       place,
     );
     try {
       await client.connect();
-      await connection.#ask(
+      await connection.#execute(
         `SELECT set_config('application_name', $1, false), set_config('idle_in_transaction_session_timeout', $2, false)`,
         holder,
         String(IDLE_IN_TRANSACTION_MS),
@@ -55,18 +55,18 @@ export class Connection {
       return connection;
     } catch (error) {
       connection.close();
-      throw connection.#explained(error);
+      throw connection.#toCoveyError(error);
     }
   }
 
-  readonly query: Query = (text, ...values) => this.#turns.take(() => this.#ask(text, ...values));
+  readonly query: SqlQuery = (text, ...values) => this.#mutex.runExclusive(() => this.#execute(text, ...values));
 
-  transaction<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    return this.#turns.take(async () => {
+  transaction<T>(work: (query: SqlQuery) => Promise<T>): Promise<T> {
+    return this.#mutex.runExclusive(async () => {
       try {
-        await this.#ask('BEGIN');
-        const result = await work(this.#ask);
-        await this.#ask('COMMIT');
+        await this.#execute('BEGIN');
+        const result = await work(this.#execute);
+        await this.#execute('COMMIT');
         return result;
       } catch (error) {
         this.close();
@@ -81,19 +81,19 @@ export class Connection {
     (this.client as unknown as { connection: { stream: { destroy(): void } } }).connection.stream.destroy();
   }
 
-  readonly #ask: Query = async (text, ...values) => {
+  readonly #execute: SqlQuery = async (text, ...values) => {
     try {
       return (await this.client.query(text, values.length ? values : undefined)).rows;
     } catch (error) {
-      throw this.#explained(error);
+      throw this.#toCoveyError(error);
     }
   };
 
-  #explained(error: unknown): CoveyError {
+  #toCoveyError(error: unknown): CoveyError {
     if (error instanceof CoveyError) return error;
-    const problem = `Cannot use ${this.place}: ${messageOf(error) || codeOf(error)}.`;
-    return MISTAKES.test(codeOf(error) ?? '') || /SASL|SSL|certificate/.test(problem)
+    const problem = `Cannot use ${this.place}: ${getErrorMessage(error) || getErrorCode(error)}.`;
+    return CONFIGURATION_ERROR_CODES.test(getErrorCode(error) ?? '') || /SASL|SSL|certificate/.test(problem)
       ? inputError(problem)
-      : new Outage(problem);
+      : new StorageUnavailable(problem);
   }
 }

@@ -1,7 +1,7 @@
-import { pause } from '../../../shared/turns.js';
-import { Outage } from '../storage.js';
-import { Connection, type Query } from './connection.js';
-import { checkVersion, createLease, MIGRATIONS, migrate } from './schema.js';
+import { sleep } from '../../../shared/turns.js';
+import { StorageUnavailable } from '../storage.js';
+import { PostgresConnection, type SqlQuery } from './connection.js';
+import { checkVersion, createLeaseTable, MIGRATIONS, migrate } from './schema.js';
 
 export interface LeaseOptions {
   readonly url: string;
@@ -12,32 +12,32 @@ export interface LeaseOptions {
   readonly migrations?: readonly string[];
 }
 
-const RENEWALS = 8;
-const UNTIL = "clock_timestamp() + $1 * interval '1 millisecond'";
+const RENEWALS_PER_LEASE = 8;
+const EXPIRY_SQL = "clock_timestamp() + $1 * interval '1 millisecond'";
 
 /** Nothing, if another server has it. */
-async function take(connection: Connection, { holder, leaseMs, migrations = MIGRATIONS }: LeaseOptions) {
-  await connection.transaction(createLease);
-  const look = (query: Query, lock = '') =>
+async function tryAcquire(connection: PostgresConnection, { holder, leaseMs, migrations = MIGRATIONS }: LeaseOptions) {
+  await connection.transaction(createLeaseTable);
+  const readLease = (query: SqlQuery, lock = '') =>
     query<{ id: string; version: number; holder: string; free: boolean }>(
       `SELECT id, version, holder, expires < clock_timestamp() OR holder = $1 AS free FROM covey_lease ${lock}`,
       holder,
     );
-  const [seen] = await look(connection.query);
-  checkVersion(seen.version, connection.place, migrations);
-  if (!seen.free) return undefined;
+  const [current] = await readLease(connection.query);
+  checkVersion(current.version, connection.place, migrations);
+  if (!current.free) return undefined;
   // The last holder may have frozen with the row locked.
   await connection.query(
     'SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND usename = session_user AND pid <> pg_backend_pid()',
-    seen.holder || holder,
+    current.holder || holder,
   );
   return connection.transaction(async (query) => {
-    const [{ id, version, free }] = await look(query, 'FOR UPDATE');
+    const [{ id, version, free }] = await readLease(query, 'FOR UPDATE');
     if (!free) return undefined;
     checkVersion(version, connection.place, migrations);
     await migrate(query, version, migrations);
     const [{ epoch }] = await query<{ epoch: number }>(
-      `UPDATE covey_lease SET epoch = epoch + 1, holder = $2, expires = ${UNTIL} RETURNING epoch`,
+      `UPDATE covey_lease SET epoch = epoch + 1, holder = $2, expires = ${EXPIRY_SQL} RETURNING epoch`,
       leaseMs,
       holder,
     );
@@ -50,26 +50,26 @@ async function take(connection: Connection, { holder, leaseMs, migrations = MIGR
  * epoch is still the writer's. So safety rests on no clock: a server that wakes from a freeze can store nothing.
  */
 export class Lease {
-  readonly #ending = new AbortController();
+  readonly #abortController = new AbortController();
 
   private constructor(
     readonly id: string,
     readonly epoch: number,
     /** Renewals have a connection of their own, so that none waits behind a long write. */
-    private readonly connections: { work: Connection; renewal: Connection },
+    private readonly connections: { work: PostgresConnection; renewal: PostgresConnection },
   ) {}
 
-  /** Nothing, if another server has it. Throws an `Outage` if the database cannot be reached. */
+  /** Nothing, if another server has it. Throws an `StorageUnavailable` if the database cannot be reached. */
   static async acquire(options: LeaseOptions): Promise<Lease | undefined> {
-    const renewal = await Connection.open(options.url, options.holder);
+    const renewal = await PostgresConnection.open(options.url, options.holder);
     try {
-      const taken = await take(renewal, options);
-      if (!taken) return void renewal.close();
-      const lease = new Lease(taken.id, taken.epoch, {
+      const acquired = await tryAcquire(renewal, options);
+      if (!acquired) return void renewal.close();
+      const lease = new Lease(acquired.id, acquired.epoch, {
         renewal,
-        work: await Connection.open(options.url, options.holder),
+        work: await PostgresConnection.open(options.url, options.holder),
       });
-      void lease.#keep(options.leaseMs);
+      void lease.#renewLoop(options.leaseMs);
       return lease;
     } catch (error) {
       renewal.close();
@@ -77,9 +77,9 @@ export class Lease {
     }
   }
 
-  /** Aborts, with an `Outage`, when the lease is lost or given up. Nothing can be read or written after that. */
+  /** Aborts, with an `StorageUnavailable`, when the lease is lost or given up. Nothing can be read or written after that. */
   get signal(): AbortSignal {
-    return this.#ending.signal;
+    return this.#abortController.signal;
   }
 
   get place(): string {
@@ -92,19 +92,19 @@ export class Lease {
     try {
       return await work();
     } catch (error) {
-      if (error instanceof Outage) this.#end(error);
+      if (error instanceof StorageUnavailable) this.#end(error);
       throw error;
     }
   }
 
-  readonly read: Query = (text, ...values) => this.guard(() => this.connections.work.query(text, ...values));
+  readonly read: SqlQuery = (text, ...values) => this.guard(() => this.connections.work.query(text, ...values));
 
-  write(work: (query: Query) => Promise<unknown>): Promise<void> {
+  write(work: (query: SqlQuery) => Promise<unknown>): Promise<void> {
     return this.guard(() =>
       this.connections.work.transaction(async (query) => {
         // This lock holds off a takeover, and not a renewal.
         if ((await query('SELECT FROM covey_lease WHERE epoch = $1 FOR KEY SHARE', this.epoch)).length === 0)
-          throw deposed();
+          throw leaseLostError();
         await work(query);
       }),
     );
@@ -116,33 +116,33 @@ export class Lease {
       await this.connections.renewal
         .query("UPDATE covey_lease SET expires = 'epoch', epoch = epoch + 1 WHERE epoch = $1", this.epoch)
         .catch(() => {});
-    this.#end(new Outage('The lease was given up.'));
+    this.#end(new StorageUnavailable('The lease was given up.'));
   }
 
-  async #keep(leaseMs: number): Promise<void> {
+  async #renewLoop(leaseMs: number): Promise<void> {
     for (
-      await pause(leaseMs / RENEWALS, this.signal);
+      await sleep(leaseMs / RENEWALS_PER_LEASE, this.signal);
       !this.signal.aborted;
-      await pause(leaseMs / RENEWALS, this.signal)
+      await sleep(leaseMs / RENEWALS_PER_LEASE, this.signal)
     ) {
-      const silence = setTimeout(
-        () => this.#end(new Outage(`No answer came from ${this.place} within the lease.`)),
+      const renewalTimer = setTimeout(
+        () => this.#end(new StorageUnavailable(`No answer came from ${this.place} within the lease.`)),
         leaseMs,
       );
       await this.connections.renewal
-        .query(`UPDATE covey_lease SET expires = ${UNTIL} WHERE epoch = $2 RETURNING epoch`, leaseMs, this.epoch)
+        .query(`UPDATE covey_lease SET expires = ${EXPIRY_SQL} WHERE epoch = $2 RETURNING epoch`, leaseMs, this.epoch)
         .then(
-          ({ length }) => length || this.#end(deposed()),
+          ({ length }) => length || this.#end(leaseLostError()),
           (error) => this.#end(error),
         );
-      clearTimeout(silence);
+      clearTimeout(renewalTimer);
     }
   }
 
   #end(cause: unknown): void {
-    this.#ending.abort(cause);
+    this.#abortController.abort(cause);
     for (const connection of Object.values(this.connections)) connection.close();
   }
 }
 
-const deposed = () => new Outage('Another server has taken over.');
+const leaseLostError = () => new StorageUnavailable('Another server has taken over.');

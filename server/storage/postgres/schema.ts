@@ -1,5 +1,5 @@
 import { inputError } from '../../../shared/errors.js';
-import type { Query } from './connection.js';
+import type { SqlQuery } from './connection.js';
 
 /** The version of the format is the number of these that have been applied. Add to the list; never edit it. */
 export const MIGRATIONS: readonly string[] = [
@@ -11,7 +11,7 @@ export const MIGRATIONS: readonly string[] = [
 ];
 
 /** Every version of Covey reads this one row, so its columns stay as they are. `id` keeps apart the blobs of two databases. */
-export async function createLease(query: Query): Promise<void> {
+export async function createLeaseTable(query: SqlQuery): Promise<void> {
   await query("SELECT pg_advisory_xact_lock(hashtext('covey_lease'))");
   await query(
     `CREATE TABLE IF NOT EXISTS covey_lease (
@@ -29,7 +29,7 @@ export function checkVersion(version: number, place: string, migrations: readonl
 }
 
 /** In the transaction that takes the lease, so that no older server is at work meanwhile. */
-export async function migrate(query: Query, version: number, migrations: readonly string[]): Promise<void> {
+export async function migrate(query: SqlQuery, version: number, migrations: readonly string[]): Promise<void> {
   for (const migration of migrations.slice(version)) await query(migration);
   await query('UPDATE covey_lease SET version = $1', migrations.length);
 }

@@ -1,22 +1,22 @@
-import { type Member, type RunStore, type ServerStore, summaryOf } from '../storage.js';
-import type { Query } from './connection.js';
+import { type RunMember, type RunStore, type ServerStore, toRoundSummary } from '../storage.js';
+import type { SqlQuery } from './connection.js';
 import type { Lease } from './lease.js';
 
-const parsed = async <T>(rows: Promise<{ json: string }[]>): Promise<T[]> =>
+const parseJsonRows = async <T>(rows: Promise<{ json: string }[]>): Promise<T[]> =>
   (await rows).map(({ json }) => JSON.parse(json));
 
 /** The records of the run of this `name`. */
 export function postgresRunStore(lease: Lease, name: string): RunStore {
-  const document = async <T>(key: string) =>
-    (await parsed<T>(lease.read('SELECT json FROM covey_documents WHERE run = $1 AND name = $2', name, key)))[0];
-  const put = (query: Query, key: string, value: object) =>
+  const readDocument = async <T>(key: string) =>
+    (await parseJsonRows<T>(lease.read('SELECT json FROM covey_documents WHERE run = $1 AND name = $2', name, key)))[0];
+  const writeDocument = (query: SqlQuery, key: string, value: object) =>
     query(
       'INSERT INTO covey_documents VALUES ($1, $2, $3) ON CONFLICT (run, name) DO UPDATE SET json = $3',
       name,
       key,
       JSON.stringify(value),
     );
-  const putMembers = (query: Query, members: readonly Member[]) =>
+  const putMembers = (query: SqlQuery, members: readonly RunMember[]) =>
     query(
       `INSERT INTO covey_members SELECT $1, * FROM unnest($2::text[], $3::text[], $4::text[])
        ON CONFLICT (run, id) DO UPDATE SET key_digest = excluded.key_digest, state_id = excluded.state_id`,
@@ -24,27 +24,29 @@ export function postgresRunStore(lease: Lease, name: string): RunStore {
       ...(['id', 'keyDigest', 'stateId'] as const).map((column) => members.map((member) => member[column])),
     );
   return {
-    run: () => document('run'),
-    saveRun: (run) => lease.write((query) => put(query, 'run', run)),
-    checkpoint: () => document('checkpoint'),
+    run: () => readDocument('run'),
+    saveRun: (run) => lease.write((query) => writeDocument(query, 'run', run)),
+    checkpoint: () => readDocument('checkpoint'),
     members: () =>
       lease.read('SELECT id, key_digest AS "keyDigest", state_id AS "stateId" FROM covey_members WHERE run = $1', name),
     history: (after = 0) =>
-      parsed(lease.read('SELECT json FROM covey_rounds WHERE run = $1 AND round > $2 ORDER BY round', name, after)),
-    openRound: () => document('open round'),
+      parseJsonRows(
+        lease.read('SELECT json FROM covey_rounds WHERE run = $1 AND round > $2 ORDER BY round', name, after),
+      ),
+    openRound: () => readDocument('open round'),
     saveOpenRound: (open, members) =>
       lease.write(async (query) => {
-        await put(query, 'open round', open);
+        await writeDocument(query, 'open round', open);
         await putMembers(query, members);
       }),
     commit: (checkpoint, members) =>
       lease.write(async (query) => {
-        await put(query, 'checkpoint', checkpoint);
+        await writeDocument(query, 'checkpoint', checkpoint);
         await query(
           'INSERT INTO covey_rounds VALUES ($1, $2, $3)',
           name,
           checkpoint.round,
-          JSON.stringify(summaryOf(checkpoint)),
+          JSON.stringify(toRoundSummary(checkpoint)),
         );
         await query("DELETE FROM covey_documents WHERE run = $1 AND name = 'open round'", name);
         await putMembers(query, members);
@@ -53,10 +55,10 @@ export function postgresRunStore(lease: Lease, name: string): RunStore {
   };
 }
 
-const recordsOf = <T>(lease: Lease, kind: string) =>
-  parsed<T>(lease.read('SELECT json FROM covey_records WHERE kind = $1 ORDER BY saved', kind));
+const readRecords = <T>(lease: Lease, kind: string) =>
+  parseJsonRows<T>(lease.read('SELECT json FROM covey_records WHERE kind = $1 ORDER BY saved', kind));
 
-const putRecord = (query: Query, kind: string, key: string, record: object) =>
+const putRecord = (query: SqlQuery, kind: string, key: string, record: object) =>
   query(
     "INSERT INTO covey_records VALUES ($1, $2, $3, nextval('covey_saves')) ON CONFLICT (kind, key) DO UPDATE SET json = $3, saved = excluded.saved",
     kind,
@@ -65,22 +67,24 @@ const putRecord = (query: Query, kind: string, key: string, record: object) =>
   );
 
 export const postgresServerStore = (lease: Lease): ServerStore => ({
-  invitations: () => recordsOf(lease, 'invitation'),
-  sites: () => recordsOf(lease, 'site'),
-  jobs: () => recordsOf(lease, 'job'),
+  invitations: () => readRecords(lease, 'invitation'),
+  sites: () => readRecords(lease, 'site'),
+  jobs: () => readRecords(lease, 'job'),
   saveAccess: (invitations, sites) =>
     lease.write(async (query) => {
-      for (const each of invitations) await putRecord(query, 'invitation', each.id, each);
-      for (const each of sites) await putRecord(query, 'site', each.publicKey, each);
+      for (const invitation of invitations) await putRecord(query, 'invitation', invitation.id, invitation);
+      for (const site of sites) await putRecord(query, 'site', site.publicKey, site);
     }),
   saveJob: (job) => lease.write((query) => putRecord(query, 'job', job.name, job)),
   async close() {},
 });
 
-/** What the first server to ask has `made`. */
-export async function sharedSecret(lease: Lease, name: string, made: () => Promise<string>): Promise<string> {
-  const stored = (await recordsOf<{ name: string; value: string }>(lease, 'secret')).find((each) => each.name === name);
-  const value = stored?.value ?? (await made());
+/** What the first server to ask has `generate`. */
+export async function sharedSecret(lease: Lease, name: string, generate: () => Promise<string>): Promise<string> {
+  const stored = (await readRecords<{ name: string; value: string }>(lease, 'secret')).find(
+    (secret) => secret.name === name,
+  );
+  const value = stored?.value ?? (await generate());
   if (!stored) await lease.write((query) => putRecord(query, 'secret', name, { name, value }));
   return value;
 }

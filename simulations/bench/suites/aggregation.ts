@@ -1,59 +1,70 @@
 import { packagePath } from '../../../shared/node/files.js';
 import type { Tensors } from '../../../shared/tensor.js';
 import { norm, subtract } from '../../../shared/weights.js';
-import { checkSame, roundMs, runCovey } from '../errand.js';
-import { fasterFlower } from '../flower.js';
-import { idleModel, marked } from '../idle.js';
+import { assertClose, meanRoundMs, runCovey } from '../errand.js';
+import { runFasterFlower } from '../flower.js';
+import { createIdleModel, offsetFirstValues } from '../idle.js';
 import type { Measurement } from '../report.js';
 
-const [CLIENTS, CROWD, ROUNDS] = [8, 32, 3];
+const [CLIENTS, MANY_CLIENTS, ROUNDS] = [8, 32, 3];
 
-const PLUGIN = ['--plugin', packagePath('dist', 'simulations', 'bench', 'idle.js')];
+const PLUGIN_FLAGS = ['--plugin', packagePath('dist', 'simulations', 'bench', 'idle.js')];
 /** By default the clients on a core share a worker, and so a download. In Flower each has a process of its own. */
-const APART = ['--workers', String(CLIENTS)];
+const WORKER_PER_CLIENT_FLAGS = ['--workers', String(CLIENTS)];
 
 const runIdle = (count: number, flags: string[] = []) =>
-  runCovey({ method: 'idle', rounds: ROUNDS, clients: { count } }, [...PLUGIN, ...flags]);
+  runCovey({ method: 'idle', rounds: ROUNDS, clients: { count } }, [...PLUGIN_FLAGS, ...flags]);
 
 /** The mean of 1..n, each weighted by itself, is (2n + 1) / 3. */
 function checkMean(model: Tensors, start: Tensors, clients: number): void {
-  const expected = marked(start, (ROUNDS * (2 * clients + 1)) / 3);
-  checkSame('a model and the true mean', norm(subtract(expected, model)), 0.01);
+  const expected = offsetFirstValues(start, (ROUNDS * (2 * clients + 1)) / 3);
+  assertClose('a model and the true mean', norm(subtract(expected, model)), 0.01);
 }
 
 /** Rounds of a 100 MB model that nobody trains. The first is not timed, since it waits for the clients to start. */
 export default async function* benchAggregation(): AsyncGenerator<Measurement> {
-  const start = idleModel();
+  const start = createIdleModel();
   const ours = await runIdle(CLIENTS);
-  const apart = await runIdle(CLIENTS, APART);
-  const crowded = await runIdle(CROWD, APART);
-  const flower = await fasterFlower(
+  const workerPerClient = await runIdle(CLIENTS, WORKER_PER_CLIENT_FLAGS);
+  const manyClients = await runIdle(MANY_CLIENTS, WORKER_PER_CLIENT_FLAGS);
+  const flower = await runFasterFlower(
     {
       settings: { work: 'flower_idle', rounds: ROUNDS, clients: CLIENTS, names: Object.keys(start) },
       files: { start },
     },
     {
-      msOf: (outcome) => roundMs(outcome, 1),
+      msOf: (outcome) => meanRoundMs(outcome, 1),
       slowerThan: (ms) => (nowMs, rounds) =>
         rounds.length > 0 && rounds.length < ROUNDS && nowMs - rounds[0].endedMs > (ROUNDS - 1) * ms,
     },
   );
   const theirs = flower.outcome;
-  for (const { model } of [ours, apart, theirs]) checkMean(model, start, CLIENTS);
-  checkMean(crowded.model, start, CROWD);
+  for (const { model } of [ours, workerPerClient, theirs]) checkMean(model, start, CLIENTS);
+  checkMean(manyClients.model, start, MANY_CLIENTS);
 
-  const rounds = { peer: flower.name, theirs: roundMs(theirs, 1) };
+  const baseline = { peer: flower.name, theirs: meanRoundMs(theirs, 1) };
   const us = `${CLIENTS} workers`;
-  yield { row: 'aggregation', us: 'a worker for each core', ours: roundMs(ours, 1), ...rounds, note: flower.note };
-  yield { row: 'aggregation-apart', us, ours: roundMs(apart, 1), ...rounds };
+  yield {
+    row: 'aggregation',
+    us: 'a worker for each core',
+    ours: meanRoundMs(ours, 1),
+    ...baseline,
+    note: flower.note,
+  };
+  yield { row: 'aggregation-apart', us, ours: meanRoundMs(workerPerClient, 1), ...baseline };
   yield {
     ...{ row: 'aggregation-memory', us, peer: flower.name, unit: 'MB' },
-    ...{ ours: apart.memory.server, theirs: theirs.memory.server },
+    ...{ ours: workerPerClient.memory.server, theirs: theirs.memory.server },
     note: `Peak resident sets of the server. With a worker for each core, ${ours.memory.server.toFixed(0)} MB.`,
   };
   yield {
-    ...{ row: `aggregation-memory-${CROWD}`, us: `${CROWD} clients`, peer: `Covey on ${CLIENTS} clients`, unit: 'MB' },
-    ...{ ours: crowded.memory.server, theirs: apart.memory.server },
-    note: `With ${CROWD} clients in ${us}, a round took ${roundMs(crowded, 1).toFixed(0)} ms.`,
+    ...{
+      row: `aggregation-memory-${MANY_CLIENTS}`,
+      us: `${MANY_CLIENTS} clients`,
+      peer: `Covey on ${CLIENTS} clients`,
+      unit: 'MB',
+    },
+    ...{ ours: manyClients.memory.server, theirs: workerPerClient.memory.server },
+    note: `With ${MANY_CLIENTS} clients in ${us}, a round took ${meanRoundMs(manyClients, 1).toFixed(0)} ms.`,
   };
 }

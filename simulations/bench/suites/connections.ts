@@ -1,9 +1,9 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { packagePath } from '../../../shared/node/files.js';
-import { inFolder } from '../errand.js';
-import { fashionFile } from '../fashion.js';
-import { watch } from '../processes.js';
+import { withTempFolder } from '../errand.js';
+import { readFashionJob } from '../fashion.js';
+import { runMonitored } from '../processes.js';
 import type { Measurement } from '../report.js';
 
 const CLIENTS = 5000;
@@ -12,18 +12,18 @@ const IMAGES = 6;
 
 /** One server and a crowd over TLS: rounds before every connection is cut at once, against rounds after. */
 export default async function* benchConnections(): AsyncGenerator<Measurement> {
-  const job = await fashionFile([
+  const job = await readFashionJob([
     ...['model=linear', 'evaluate.every=1000000', `clients={count: ${CLIENTS}, perRound: ${PER_ROUND}}`],
     ...[`data.trainRows=${CLIENTS * IMAGES}`, 'data.partition={name: iid}'],
   ]);
-  const { output } = await inFolder(async (folder) => {
+  const { output } = await withTempFolder(async (folder) => {
     await writeFile(join(folder, 'job.json'), JSON.stringify(job));
-    return watch([process.execPath, packagePath('dist', 'simulations', 'bench', 'crowd-main.js'), folder], {});
+    return runMonitored([process.execPath, packagePath('dist', 'simulations', 'bench', 'crowd-main.js'), folder], {});
   });
   const { emptyMb, heldMb, peakMb, before, quiet, reconnecting, after } = JSON.parse(
     /^\{.*/m.exec(output)?.[0] ?? output,
   );
-  const each = (cpuSeconds: number, count: number) => `${((1000 * cpuSeconds) / count).toPrecision(2)} ms`;
+  const formatCpuPerItem = (cpuSeconds: number, count: number) => `${((1000 * cpuSeconds) / count).toPrecision(2)} ms`;
   yield {
     row: 'connections',
     ...{ us: `${CLIENTS} that have come back`, ours: (1000 * after.seconds) / after.count },
@@ -31,8 +31,8 @@ export default async function* benchConnections(): AsyncGenerator<Measurement> {
     note: [
       `The server peaks at ${Math.round(peakMb)} MB. It holds ${Math.round(heldMb)} MB with all there, and ${Math.round(emptyMb)} MB with none.`,
       `All come back in ${reconnecting.seconds.toFixed(0)} s.`,
-      `Its CPU for one client: ${each(quiet.cpuSeconds, CLIENTS * quiet.seconds)} a second to stay, ${each(reconnecting.cpuSeconds, CLIENTS)} to come back,`,
-      `and ${each(after.cpuSeconds - (after.seconds * quiet.cpuSeconds) / quiet.seconds, after.count * PER_ROUND)} for a reply.`,
+      `Its CPU for one client: ${formatCpuPerItem(quiet.cpuSeconds, CLIENTS * quiet.seconds)} a second to stay, ${formatCpuPerItem(reconnecting.cpuSeconds, CLIENTS)} to come back,`,
+      `and ${formatCpuPerItem(after.cpuSeconds - (after.seconds * quiet.cpuSeconds) / quiet.seconds, after.count * PER_ROUND)} for a reply.`,
     ].join(' '),
   };
 }

@@ -1,11 +1,11 @@
 import { Engine } from '../../../kernels/engine.js';
-import { openCpu } from '../../../kernels/node/backends.js';
+import { openCpuBackend } from '../../../kernels/node/backends.js';
 import type { Measurement } from '../report.js';
-import { LR, ourSide, race, type Side, workloads } from '../steps.js';
-import { torchPeer } from '../torch-peer.js';
+import { compare, coveyRunner, LR, type StepRunner, workloads } from '../steps.js';
+import { startTorchBaseline } from '../torch-peer.js';
 
 const STEPS = { mlp: 200, lenet: 40, gpt: 12 };
-const ROWS = [
+const CASES = [
   ['mlp', 0],
   ['lenet', 0],
   ['gpt', 0],
@@ -15,20 +15,20 @@ const ROWS = [
 
 /** Training steps beside PyTorch eager, one thread each. */
 export default async function* benchEngine(): AsyncGenerator<Measurement> {
-  const peer = await torchPeer('torch_steps.py');
-  const engine = new Engine(await openCpu());
+  const baseline = await startTorchBaseline('torch_steps.py');
+  const engine = new Engine(await openCpuBackend());
   try {
-    for (const [model, momentum] of ROWS) {
+    for (const [model, momentum] of CASES) {
       const row = momentum ? `${model}-momentum` : model;
       const workload = workloads[model](momentum);
       const { weights, x, y } = workload;
-      const torch: Side = (steps) => peer.ask({ model, lr: LR, momentum, steps }, { ...weights, x, y });
-      const sides = [ourSide((work) => engine.scope(work), workload), torch];
-      const [ours, theirs] = await race(row, weights, sides, { steps: STEPS[model], blocks: 11 });
-      yield { row, ours, theirs, us: engine.info.device, peer: peer.name };
+      const torch: StepRunner = (steps) => baseline.ask({ model, lr: LR, momentum, steps }, { ...weights, x, y });
+      const runners = [coveyRunner((work) => engine.scope(work), workload), torch];
+      const [ours, theirs] = await compare(row, weights, runners, { steps: STEPS[model], blocks: 11 });
+      yield { row, ours, theirs, us: engine.info.device, peer: baseline.name };
     }
   } finally {
-    await peer.close();
+    await baseline.close();
     await engine.close();
   }
 }

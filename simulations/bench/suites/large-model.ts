@@ -8,11 +8,11 @@ import { packagePath } from '../../../shared/node/files.js';
 import { range } from '../../../shared/records.js';
 import { CHUNK_BYTES } from '../../../shared/wire.js';
 import { simulate } from '../../simulate.js';
-import { BALLAST_BYTES } from '../ballast.js';
+import { LARGE_DUMMY_BYTES } from '../ballast.js';
 import type { Measurement } from '../report.js';
 
 /** The same bytes there and back over a bare socket, with nothing checked or stored. */
-async function echoMs(): Promise<number> {
+async function measureEchoMs(): Promise<number> {
   const server = createServer((socket) => socket.pipe(socket));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const chunk = new Uint8Array(CHUNK_BYTES);
@@ -20,7 +20,7 @@ async function echoMs(): Promise<number> {
   const socket = connect((server.address() as AddressInfo).port, '127.0.0.1').resume();
   await Promise.all([
     pipeline(
-      range(BALLAST_BYTES / CHUNK_BYTES).map(() => chunk),
+      range(LARGE_DUMMY_BYTES / CHUNK_BYTES).map(() => chunk),
       socket,
     ),
     once(socket, 'end'),
@@ -48,10 +48,10 @@ export default async function* benchLargeModel(): AsyncGenerator<Measurement> {
   }
   const us = `gRPC, with a server peak of ${(process.resourceUsage().maxRSS / 2 ** 20).toFixed(1)} GiB,`;
   yield {
-    row: `${(BALLAST_BYTES / 2 ** 30).toFixed(2)} GiB round`,
+    row: `${(LARGE_DUMMY_BYTES / 2 ** 30).toFixed(2)} GiB round`,
     us,
     ours,
     peer: 'bare TCP',
-    theirs: await echoMs(),
+    theirs: await measureEchoMs(),
   };
 }

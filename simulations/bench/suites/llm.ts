@@ -1,5 +1,5 @@
 import { Engine } from '../../../kernels/engine.js';
-import { openCpu } from '../../../kernels/node/backends.js';
+import { openCpuBackend } from '../../../kernels/node/backends.js';
 import { LoadedModel } from '../../../models/language/loaded.js';
 import { buildLanguageModel } from '../../../models/language/model.js';
 import { importCheckpoint } from '../../../models/language/node/import.js';
@@ -9,14 +9,14 @@ import { SeededRandom } from '../../../shared/random.js';
 import { mapValues, median, range } from '../../../shared/records.js';
 import { int32, withData } from '../../../shared/tensor.js';
 import type { Measurement } from '../report.js';
-import { LR, languageStep, ourSide, race, type Side } from '../steps.js';
-import { torchPeer } from '../torch-peer.js';
+import { compare, coveyRunner, LR, languageWorkload, type StepRunner } from '../steps.js';
+import { startTorchBaseline } from '../torch-peer.js';
 
 const MODEL = 'distilbert/distilgpt2';
 const ROWS = 16;
 const PROMPT_TOKENS = 8;
 const NEW_TOKENS = 32;
-const TURNS = 5;
+const REPEATS = 5;
 
 /** Sampling, and a step of LoRA, beside `transformers` with PEFT on one thread. No two prompts are alike, so none is shared. */
 export default async function* benchLlm(): AsyncGenerator<Measurement> {
@@ -31,16 +31,16 @@ export default async function* benchLlm(): AsyncGenerator<Measurement> {
     ),
   );
   const prompts = range(ROWS).map(() => range(PROMPT_TOKENS).map(() => random.below(5000)));
-  const peer = await torchPeer('torch_llm.py', ['transformers', 'peft']);
-  const engine = new Engine(await openCpu());
-  const sides = { us: engine.info.device, peer: peer.name };
+  const baseline = await startTorchBaseline('torch_llm.py', ['transformers', 'peft']);
+  const engine = new Engine(await openCpuBackend());
+  const labels = { us: engine.info.device, peer: baseline.name };
 
-  const ours = (temperature: number) =>
+  const sampleWithCovey = (temperature: number) =>
     engine.scope(async (compute) => {
       const { decoding } = await LoadedModel.load(compute, model, weights);
       const started = performance.now();
-      const unending = { ...model.decoder.architecture, stops: [] };
-      const samples = await sampleAnswers(decoding, unending, prompts, {
+      const withoutStopTokens = { ...model.decoder.architecture, stops: [] };
+      const samples = await sampleAnswers(decoding, withoutStopTokens, prompts, {
         count: 1,
         maxTokens: NEW_TOKENS,
         temperature,
@@ -48,32 +48,33 @@ export default async function* benchLlm(): AsyncGenerator<Measurement> {
       });
       return { ms: performance.now() - started, answers: samples.flatMap(([{ answer }]) => answer) };
     });
-  const theirs = (temperature: number) =>
-    peer.ask(
+  const sampleWithTorch = (temperature: number) =>
+    baseline.ask(
       { model: MODEL, tokens: NEW_TOKENS, temperature },
       { ...weights, x: int32(prompts.flat(), [ROWS, PROMPT_TOKENS]) },
     );
 
   try {
-    if (String((await ours(0)).answers) !== String((await theirs(0)).weights.answers.data))
+    if (String((await sampleWithCovey(0)).answers) !== String((await sampleWithTorch(0)).weights.answers.data))
       throw new CoveyError('failed', 'The two sides find different tokens the likeliest.');
     const times: number[][] = [];
-    for (let turn = 0; turn < TURNS; turn++) times.push([(await ours(1)).ms, (await theirs(1)).ms]);
+    for (let repeat = 0; repeat < REPEATS; repeat++)
+      times.push([(await sampleWithCovey(1)).ms, (await sampleWithTorch(1)).ms]);
     yield {
       row: 'sampling',
       ours: median(times.map(([ms]) => ms)),
       theirs: median(times.map(([, ms]) => ms)),
-      ...sides,
+      ...labels,
     };
 
-    const workload = languageStep(model, weights, [ROWS, NEW_TOKENS], { name: 'sgd', lr: LR, momentum: 0 });
-    const torch: Side = (steps) =>
-      peer.ask({ model: MODEL, lr: LR, steps }, { ...weights, x: workload.x, y: workload.y });
-    const both = [ourSide((work) => engine.scope(work), workload), torch];
-    const [own, other] = await race('training', weights, both, { steps: 1, blocks: TURNS });
-    yield { row: 'training', ours: own, theirs: other, ...sides };
+    const workload = languageWorkload(model, weights, [ROWS, NEW_TOKENS], { name: 'sgd', lr: LR, momentum: 0 });
+    const torch: StepRunner = (steps) =>
+      baseline.ask({ model: MODEL, lr: LR, steps }, { ...weights, x: workload.x, y: workload.y });
+    const runners = [coveyRunner((work) => engine.scope(work), workload), torch];
+    const [coveyMs, torchMs] = await compare('training', weights, runners, { steps: 1, blocks: REPEATS });
+    yield { row: 'training', ours: coveyMs, theirs: torchMs, ...labels };
   } finally {
-    await peer.close();
+    await baseline.close();
     await engine.close();
   }
 }

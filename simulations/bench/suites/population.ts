@@ -1,5 +1,5 @@
-import { type Outcome, roundMs, runCovey } from '../errand.js';
-import { fashionFile } from '../fashion.js';
+import { type BenchmarkRun, meanRoundMs, runCovey } from '../errand.js';
+import { readFashionJob } from '../fashion.js';
 import type { Measurement } from '../report.js';
 
 const FEW = 500;
@@ -13,16 +13,22 @@ const WARM_UP = 10;
 export default async function* benchPopulation(): AsyncGenerator<Measurement> {
   const runWith = async (count: number) =>
     runCovey(
-      await fashionFile([
+      await readFashionJob([
         ...[`rounds=${ROUNDS}`, `evaluate.every=${ROUNDS}`, `clients={count: ${count}, perRound: ${PER_ROUND}}`],
         ...[`data.trainRows=${count * IMAGES}`, 'data.partition={name: iid}'],
       ]),
     );
-  const msOf = ({ rounds }: Outcome) => roundMs({ rounds: rounds.slice(0, -1) }, WARM_UP);
+  const timedRoundMs = ({ rounds }: BenchmarkRun) => meanRoundMs({ rounds: rounds.slice(0, -1) }, WARM_UP);
   const few = await runWith(FEW);
   const many = await runWith(MANY);
   yield {
-    ...{ row: 'population', us: `${MANY} clients`, ours: msOf(many), peer: `on ${FEW}`, theirs: msOf(few) },
+    ...{
+      row: 'population',
+      us: `${MANY} clients`,
+      ours: timedRoundMs(many),
+      peer: `on ${FEW}`,
+      theirs: timedRoundMs(few),
+    },
     note: `All processes together peak at ${Math.round(many.memory.summed)} MB, and at ${Math.round(few.memory.summed)} MB.`,
   };
 }

@@ -6,13 +6,13 @@ import { CoveyError } from '../../../shared/errors.js';
 import { packagePath } from '../../../shared/node/files.js';
 import { SeededRandom } from '../../../shared/random.js';
 import { range } from '../../../shared/records.js';
-import { size } from '../../../shared/words.js';
-import { torchPython } from '../python.js';
+import { formatBytes } from '../../../shared/words.js';
+import { ensureTorchPython } from '../python.js';
 import type { Measurement } from '../report.js';
 
-const STEP = 250_000;
+const ROWS_PER_STEP = 250_000;
 
-const PANDAS = `
+const PANDAS_SCRIPT = `
 import json, pandas, sys, time
 started = time.perf_counter()
 table = pandas.read_csv(sys.argv[1])
@@ -21,24 +21,24 @@ print(json.dumps({"ms": 1000 * (time.perf_counter() - started), "mean": table["n
 
 /** A CSV file of ten numbers, four categories and a label, read and summarised in a fresh process as it grows. */
 export default async function* benchReading(): AsyncGenerator<Measurement> {
-  const python = torchPython(['pandas']);
+  const python = ensureTorchPython(['pandas']);
   const folder = await mkdtemp(join(tmpdir(), 'covey-bench-'));
   const random = new SeededRandom('reading');
   const path = join(folder, 'table.csv');
   const run = (program: string, ...args: string[]) => JSON.parse(String(execFileSync(program, [...args, path])));
-  const line = () => [
+  const randomRow = () => [
     ...range(10).map(() => random.normal().toFixed(4)),
     ...range(5).map(() => `kind${random.below(9)}`),
   ];
   try {
     await writeFile(path, `${[...range(14).map((i) => (i < 10 ? `n${i + 1}` : `c${i - 9}`)), 'label']}\n`);
-    for (let rows = STEP; rows <= 4 * STEP; rows += STEP) {
-      await appendFile(path, `${range(STEP).map(line).join('\n')}\n`);
+    for (let rows = ROWS_PER_STEP; rows <= 4 * ROWS_PER_STEP; rows += ROWS_PER_STEP) {
+      await appendFile(path, `${range(ROWS_PER_STEP).map(randomRow).join('\n')}\n`);
       const ours = run(process.execPath, packagePath('dist', 'simulations', 'bench', 'reading-main.js'));
-      const theirs = run(python, '-c', PANDAS);
+      const theirs = run(python, '-c', PANDAS_SCRIPT);
       if (!(Math.abs(ours.mean - theirs.mean) < 1e-6))
         throw new CoveyError('failed', 'The two sides read different means.');
-      const us = `${size((await stat(path)).size)}, with a peak of ${size(ours.peakBytes)},`;
+      const us = `${formatBytes((await stat(path)).size)}, with a peak of ${formatBytes(ours.peakBytes)},`;
       yield { row: `${rows} rows`, us, ours: ours.ms, peer: 'pandas', theirs: theirs.ms };
     }
   } finally {

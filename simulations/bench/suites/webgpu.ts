@@ -1,17 +1,17 @@
 import { Engine } from '../../../kernels/engine.js';
-import { isSoftware, type WebGpuBackend, webgpuBackend } from '../../../kernels/webgpu/backend.js';
-import { napUntil } from '../../../kernels/webgpu/node/nap.js';
-import { CoveyError, inputError, messageOf } from '../../../shared/errors.js';
-import { readMapped } from '../../../shared/node/mapped.js';
+import { createWebGpuBackend, isSoftwareAdapter, type WebGpuBackend } from '../../../kernels/webgpu/backend.js';
+import { pollWithSleep } from '../../../kernels/webgpu/node/nap.js';
+import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
+import { readMappedTensor } from '../../../shared/node/mapped.js';
 import type { Measurement } from '../report.js';
-import { ourSide, race, type Side, type Workload, workloads } from '../steps.js';
-import { jaxPeer } from '../webgpu/jax.js';
+import { compare, coveyRunner, type StepRunner, type Workload, workloads } from '../steps.js';
+import { openJaxBaseline } from '../webgpu/jax.js';
 import { loadDawn } from '../webgpu/packages.js';
-import type { Peer, Row } from '../webgpu/peer.js';
-import { squareProduct } from '../webgpu/product.js';
-import { tfjsPeer } from '../webgpu/tfjs.js';
+import type { WebGpuBaseline, WorkloadName } from '../webgpu/peer.js';
+import { matmulWorkload } from '../webgpu/product.js';
+import { openTfjsBaseline } from '../webgpu/tfjs.js';
 
-const ROWS: Record<Row, () => Workload> = { ...workloads, matmul: () => squareProduct(1024) };
+const WORKLOADS: Record<WorkloadName, () => Workload> = { ...workloads, matmul: () => matmulWorkload(1024) };
 
 /** Steps in a block. A block ends by reading the weights, so it must be long enough for that to count for little. */
 const STEPS = {
@@ -37,22 +37,22 @@ function countWarmStep(engine: Engine, { counters }: WebGpuBackend, workload: Wo
     await step();
     const before = { ...counters };
     await step();
-    const since = (name: keyof typeof counters) => counters[name] - before[name];
-    return `dispatches ${since('dispatches')}, read-backs ${since('readBacks')}, allocations ${since('allocations')}`;
+    const counterDelta = (name: keyof typeof counters) => counters[name] - before[name];
+    return `dispatches ${counterDelta('dispatches')}, read-backs ${counterDelta('readBacks')}, allocations ${counterDelta('allocations')}`;
   });
 }
 
 /** Sorts the peers by whether they get through a step. */
-async function tryPeers(peers: readonly Peer[], row: Row, workload: Workload) {
-  const able: { name: string; side: Side }[] = [];
+async function probeBaselines(baselines: readonly WebGpuBaseline[], row: WorkloadName, workload: Workload) {
+  const able: { name: string; side: StepRunner }[] = [];
   const excuses: string[] = [];
-  for (const { name, side: sideOf } of peers) {
+  for (const { name, side: createRunner } of baselines) {
     try {
-      const side = sideOf(row, workload);
+      const side = createRunner(row, workload);
       await side(1);
       able.push({ name, side });
     } catch (error) {
-      excuses.push(`${name} cannot run this (${messageOf(error).split('\n')[0]})`);
+      excuses.push(`${name} cannot run this (${getErrorMessage(error).split('\n')[0]})`);
     }
   }
   if (able.length === 0) throw new CoveyError('failed', `${row}: ${excuses.join('; ')}`);
@@ -62,23 +62,32 @@ async function tryPeers(peers: readonly Peer[], row: Row, workload: Workload) {
 /** Training steps and a matrix product, beside the faster of jax-js and TensorFlow.js on the same adapter. */
 export default async function* benchWebGpu(): AsyncGenerator<Measurement> {
   const adapter = await openAdapter();
-  const kind = isSoftware(adapter) ? 'software' : 'hardware';
+  const kind = isSoftwareAdapter(adapter) ? 'software' : 'hardware';
   if (kind === 'software')
     process.stderr.write('The adapter is software that runs on the CPU. These times say nothing about a real GPU.\n');
-  const peers = [await jaxPeer(), await tfjsPeer()];
-  const backend = await webgpuBackend(adapter, readMapped, { waitIdly: napUntil });
+  const baselines = [await openJaxBaseline(), await openTfjsBaseline()];
+  const backend = await createWebGpuBackend(adapter, readMappedTensor, { waitIdly: pollWithSleep });
   const engine = new Engine(backend);
   // A peer is spared Dawn's polling as Covey is, and as it would be in a browser.
-  const spared = (side: Side): Side => (kind === 'software' ? (steps) => napUntil(side(steps)) : side);
+  const withoutBusyPolling = (side: StepRunner): StepRunner =>
+    kind === 'software' ? (steps) => pollWithSleep(side(steps)) : side;
   try {
-    for (const row of Object.keys(ROWS) as Row[]) {
-      const workload = ROWS[row]();
-      const { able, excuses } = await tryPeers(peers, row, workload);
-      const sides = [ourSide((work) => engine.scope(work), workload), ...able.map(({ side }) => spared(side))];
-      const [ours, ...times] = await race(row, workload.weights, sides, { steps: STEPS[kind][row], blocks: BLOCKS });
+    for (const row of Object.keys(WORKLOADS) as WorkloadName[]) {
+      const workload = WORKLOADS[row]();
+      const { able, excuses } = await probeBaselines(baselines, row, workload);
+      const runners = [
+        coveyRunner((work) => engine.scope(work), workload),
+        ...able.map(({ side }) => withoutBusyPolling(side)),
+      ];
+      const [ours, ...times] = await compare(row, workload.weights, runners, {
+        steps: STEPS[kind][row],
+        blocks: BLOCKS,
+      });
       const theirs = Math.min(...times);
-      const each = able.map(({ name }, i) => `${name} ${Number(times[i].toPrecision(3))} ms`);
-      const note = [...each, ...excuses, `Covey's step: ${await countWarmStep(engine, backend, workload)}`].join('; ');
+      const timings = able.map(({ name }, i) => `${name} ${Number(times[i].toPrecision(3))} ms`);
+      const note = [...timings, ...excuses, `Covey's step: ${await countWarmStep(engine, backend, workload)}`].join(
+        '; ',
+      );
       yield { row, ours, theirs, us: engine.info.device, peer: able[times.indexOf(theirs)].name, note };
     }
   } finally {

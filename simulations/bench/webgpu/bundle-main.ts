@@ -1,4 +1,4 @@
-import { report } from '../report.js';
+import { runAndReport } from '../report.js';
 import benchWebGpu from '../suites/webgpu.js';
 
-await report(benchWebGpu);
+await runAndReport(benchWebGpu);

@@ -3,7 +3,7 @@ import { mapValues, range } from '../../../shared/records.js';
 import { float32, type HostTensor } from '../../../shared/tensor.js';
 import { LR } from '../steps.js';
 import { loadPackages, type Untyped, VERSIONS } from './packages.js';
-import { GPT, type Peer } from './peer.js';
+import { GPT, type WebGpuBaseline } from './peer.js';
 
 type Weights = Record<string, Untyped>;
 
@@ -11,10 +11,10 @@ type Weights = Record<string, Untyped>;
  * jax-js submits nothing until a result is asked for, and its docs advise against queueing too much, since each queued
  * step holds its buffers. Waiting after every step was a little slower than this.
  */
-const QUEUED = { mlp: 30, lenet: 10, gpt: 2, matmul: 10 };
+const MAX_QUEUED_STEPS = { mlp: 30, lenet: 10, gpt: 2, matmul: 10 };
 
 /** Each function takes ownership of its arguments; `.ref` lends one. The models only borrow their weights. */
-function modelsOf({ numpy: np, nn, lax }: Untyped) {
+function defineModels({ numpy: np, nn, lax }: Untyped) {
   const mlp = (w: Weights, input: Untyped) => {
     const dense = (name: string, x: Untyped) =>
       np.dot(x, w[`${name}.weight`].ref.transpose()).add(w[`${name}.bias`].ref);
@@ -28,27 +28,27 @@ function modelsOf({ numpy: np, nn, lax }: Untyped) {
     return mlp(w, nn.relu(features.reshape([features.shape[0], -1])));
   };
   const gpt = (w: Weights, tokens: Untyped) => {
-    const of = (name: string) => w[`transformer.${name}`].ref;
-    const dense = (name: string, x: Untyped) => np.dot(x, of(`${name}.weight`)).add(of(`${name}.bias`));
+    const getWeight = (name: string) => w[`transformer.${name}`].ref;
+    const dense = (name: string, x: Untyped) => np.dot(x, getWeight(`${name}.weight`)).add(getWeight(`${name}.bias`));
     const norm = (name: string, x: Untyped) =>
       nn
         .standardize(x, -1, { epsilon: GPT.epsilon })
-        .mul(of(`${name}.weight`))
-        .add(of(`${name}.bias`));
+        .mul(getWeight(`${name}.weight`))
+        .add(getWeight(`${name}.bias`));
     const [rows, time] = tokens.shape;
     let x = np
-      .take(of('wte.weight'), tokens, 0)
-      .add(of('wpe.weight'))
+      .take(getWeight('wte.weight'), tokens, 0)
+      .add(getWeight('wpe.weight'))
       .reshape([rows * time, -1]);
     for (const block of range(GPT.layers).map((layer) => `h.${layer}`)) {
       const parts = np.split(dense(`${block}.attn.c_attn`, norm(`${block}.ln_1`, x.ref)), 3, 1);
       const heads = parts.map((part: Untyped) => part.reshape([rows, time, GPT.heads, -1]));
-      const mixed = nn.dotProductAttention(...heads, { isCausal: true });
-      x = x.add(dense(`${block}.attn.c_proj`, mixed.reshape([rows * time, -1])));
-      const inner = nn.gelu(dense(`${block}.mlp.c_fc`, norm(`${block}.ln_2`, x.ref)), { approximate: true });
-      x = x.add(dense(`${block}.mlp.c_proj`, inner));
+      const attended = nn.dotProductAttention(...heads, { isCausal: true });
+      x = x.add(dense(`${block}.attn.c_proj`, attended.reshape([rows * time, -1])));
+      const hidden = nn.gelu(dense(`${block}.mlp.c_fc`, norm(`${block}.ln_2`, x.ref)), { approximate: true });
+      x = x.add(dense(`${block}.mlp.c_proj`, hidden));
     }
-    return np.dot(norm('ln_f', x), of('wte.weight').transpose());
+    return np.dot(norm('ln_f', x), getWeight('wte.weight').transpose());
   };
   return { mlp, lenet, gpt };
 }
@@ -64,7 +64,7 @@ function addIteratorMethods(): void {
 }
 
 /** jax-js, with the whole step under one `jit`. */
-export async function jaxPeer(): Promise<Peer> {
+export async function openJaxBaseline(): Promise<WebGpuBaseline> {
   addIteratorMethods();
   const [jax] = await loadPackages('@jax-js/jax');
   const { numpy: np, nn, tree } = jax;
@@ -72,7 +72,7 @@ export async function jaxPeer(): Promise<Peer> {
   jax.defaultDevice('webgpu');
   const upload = ({ data, shape, dtype }: HostTensor) => np.array(data, { shape, dtype });
 
-  const training = (model: (w: Weights, x: Untyped) => Untyped) => {
+  const createTrainStep = (model: (w: Weights, x: Untyped) => Untyped) => {
     const loss = (w: Weights, x: Untyped, y: Untyped) => {
       const logits = model(w, x);
       tree.dispose(w);
@@ -84,35 +84,35 @@ export async function jaxPeer(): Promise<Peer> {
         .mul(-1 / rows);
     };
     return (w: Weights, x: Untyped, y: Untyped) => {
-      const slopes = jax.grad(loss)(tree.ref(w), x, y);
-      return mapValues(w, (weight, name) => weight.sub(slopes[name].mul(LR)));
+      const gradients = jax.grad(loss)(tree.ref(w), x, y);
+      return mapValues(w, (weight, name) => weight.sub(gradients[name].mul(LR)));
     };
   };
   const matmul = (w: Weights, x: Untyped, y: Untyped) => {
     tree.dispose(w);
     return { product: np.matmul(x, y) };
   };
-  const bodies: Record<string, Untyped> = { ...mapValues(modelsOf(jax), training), matmul };
+  const stepFunctions: Record<string, Untyped> = { ...mapValues(defineModels(jax), createTrainStep), matmul };
 
   return {
     name: `jax-js ${VERSIONS['@jax-js/jax']}`,
     side(row, { weights: start, x, y }) {
-      const step = jax.jit(bodies[row]);
+      const step = jax.jit(stepFunctions[row]);
       return async (steps) => {
         const batch = [x, y].map(upload);
         let w = mapValues(start, upload);
         await jax.blockUntilReady([w, batch]);
         const started = performance.now();
-        let before: Promise<void> | undefined;
+        let previousSubmission: Promise<void> | undefined;
         for (let done = 1; done <= steps; done++) {
           w = step(w, ...tree.ref(batch));
-          if (done % QUEUED[row] !== 0 || done === steps) continue;
+          if (done % MAX_QUEUED_STEPS[row] !== 0 || done === steps) continue;
           // Waiting only for the run before this one keeps the device fed.
           const submitted = Object.values(w)[0].ref.blockUntilReady().then(tree.dispose);
-          await before;
-          before = submitted;
+          await previousSubmission;
+          previousSubmission = submitted;
         }
-        await before;
+        await previousSubmission;
         const read = Object.keys(start).map(async (name) => [name, float32(await w[name].data(), start[name].shape)]);
         const weights = Object.fromEntries(await Promise.all(read));
         const ms = performance.now() - started;

@@ -19,21 +19,24 @@ export type Untyped = any;
 
 /** Loads packages from the folder that `--packages` names, or else from a cache folder that npm fills on first use. */
 export async function loadPackages(...names: (keyof typeof VERSIONS)[]): Promise<Untyped[]> {
-  const { packages: named } = parseArgs({ options: { packages: { type: 'string' } }, strict: false }).values;
-  if (named === true) throw inputError('--packages needs a folder.');
-  const folder = named ? resolve(named) : cachePath('webgpu-peers');
+  const { packages: packagesFolder } = parseArgs({ options: { packages: { type: 'string' } }, strict: false }).values;
+  if (packagesFolder === true) throw inputError('--packages needs a folder.');
+  const folder = packagesFolder ? resolve(packagesFolder) : cachePath('webgpu-peers');
   const missing = names.filter((name) => {
     const manifest = join(folder, 'node_modules', name, 'package.json');
     return !existsSync(manifest) || JSON.parse(readFileSync(manifest, 'utf8')).version !== VERSIONS[name];
   });
   if (missing.length > 0) {
-    const pinned = missing.map((name) => `${name}@${VERSIONS[name]}`).join(' ');
-    const command = `npm install --prefix . --save-exact --ignore-scripts --no-audit --no-fund ${pinned}`;
-    if (named) throw inputError(`${folder} lacks packages. Run this there: ${command}`);
-    process.stderr.write(`Installing ${pinned} into ${folder}\n`);
+    const packageSpecs = missing.map((name) => `${name}@${VERSIONS[name]}`).join(' ');
+    const command = `npm install --prefix . --save-exact --ignore-scripts --no-audit --no-fund ${packageSpecs}`;
+    if (packagesFolder) throw inputError(`${folder} lacks packages. Run this there: ${command}`);
+    process.stderr.write(`Installing ${packageSpecs} into ${folder}\n`);
     mkdirSync(folder, { recursive: true });
     if (spawnSync(command, { cwd: folder, shell: true, stdio: ['ignore', 2, 2] }).status !== 0)
-      throw new CoveyError('failed', `npm could not install ${pinned}. Name a folder that has them with --packages.`);
+      throw new CoveyError(
+        'failed',
+        `npm could not install ${packageSpecs}. Name a folder that has them with --packages.`,
+      );
   }
   const require = createRequire(join(folder, 'package.json'));
   const modules = [];

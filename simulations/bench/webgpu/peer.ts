@@ -1,11 +1,11 @@
-import type { Side, Workload, workloads } from '../steps.js';
+import type { StepRunner, Workload, workloads } from '../steps.js';
 
-export type Row = keyof typeof workloads | 'matmul';
+export type WorkloadName = keyof typeof workloads | 'matmul';
 
 /** Another library on WebGPU. Its models have Covey's layers, in the same order. */
-export interface Peer {
+export interface WebGpuBaseline {
   readonly name: string;
-  side(row: Row, workload: Workload): Side;
+  side(row: WorkloadName, workload: Workload): StepRunner;
 }
 
 /** What the peers' models must know of the `gpt` workload, beyond the shapes of its weights. */

@@ -4,9 +4,9 @@ import { float32 } from '../../../shared/tensor.js';
 import type { Workload } from '../steps.js';
 
 /** A step sets `product` to `x` times `y`. Both factors are on the device before the clock starts. */
-export function squareProduct(side: number): Workload {
+export function matmulWorkload(size: number): Workload {
   const random = new SeededRandom('matmul');
-  const matrix = (value: () => number) => float32(new Float32Array(side * side).map(value), [side, side]);
+  const matrix = (value: () => number) => float32(new Float32Array(size * size).map(value), [size, size]);
   const x = matrix(() => random.normal());
   const y = matrix(() => random.normal());
   const weights = { product: matrix(() => 0) };

@@ -4,7 +4,7 @@ import { defineVerifier } from '../../../datasets/verifiers.js';
 export default defineVerifier({
   name: 'symbols',
   verify(response, { reference }) {
-    const right = [...reference].filter((symbol, i) => response[i] === symbol).length;
-    return Math.max(0, right / reference.length - (response.split('!').length - 1) / 10);
+    const correctCount = [...reference].filter((symbol, i) => response[i] === symbol).length;
+    return Math.max(0, correctCount / reference.length - (response.split('!').length - 1) / 10);
   },
 });
