@@ -1,5 +1,5 @@
-import type { Metrics } from '../methods/contract.js';
-import { formatMetric, isHeadlineMetric } from '../shared/words.js';
+import type { Metrics } from '../federation/contract.js';
+import { formatMetric, isHeadlineMetric } from '../shared/format.js';
 
 export const sortedMetricNames = (...rows: Metrics[]): string[] =>
   [...new Set(rows.flatMap(Object.keys))].sort((a, b) => Number(isHeadlineMetric(b)) - Number(isHeadlineMetric(a)));

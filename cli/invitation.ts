@@ -1,5 +1,5 @@
 import { stat } from 'node:fs/promises';
-import { parseInvitation } from '../shared/invitation.js';
+import { parseInvitation } from '../federation/invitation.js';
 import { readInput } from '../shared/node/files.js';
 
 /** In a file, an invitation stays out of the shell's history and the list of processes. */

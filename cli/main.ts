@@ -4,7 +4,7 @@ import { Command, Option } from 'commander';
 import { DEFAULT_ADDRESS } from '../shared/address.js';
 import { getErrorCode, packagePath } from '../shared/node/files.js';
 import { reduceGcFrequency } from '../shared/node/heap.js';
-import { runProgram } from './exit.js';
+import { runProgram } from './run-program.js';
 import {
   backendFlag,
   jsonFlag,

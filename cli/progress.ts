@@ -1,8 +1,8 @@
 import type { BackendInfo } from '../kernels/backend.js';
-import type { Metrics } from '../methods/contract.js';
+import type { Metrics } from '../federation/contract.js';
 import type { ServerEvent } from '../server/events.js';
 import type { TransferEvent } from '../shared/assets.js';
-import { formatDuration, formatMetric, pluralize } from '../shared/words.js';
+import { formatDuration, formatMetric, pluralize } from '../shared/format.js';
 import { formatMetrics, formatNameList } from './format.js';
 import type { Output } from './output.js';
 

@@ -1,11 +1,11 @@
 import type { ServerEvent } from '../server/events.js';
-import type { FinishedRun, RunHandle } from '../server/sitting.js';
+import type { FinishedRun, RunHandle } from '../server/run/lifecycle.js';
 import { inputError } from '../shared/errors.js';
 import { type JobFlags, spoolBytes } from './flags.js';
 import { formatNameList } from './format.js';
 import type { Output } from './output.js';
 import { RoundProgress, recordDone, showBackend } from './progress.js';
-import { formatResultTables } from './summary.js';
+import { formatResultTables } from './result-tables.js';
 
 export interface ServerFlags extends JobFlags {
   out: string;

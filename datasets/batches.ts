@@ -1,7 +1,7 @@
 import { symbolic } from '../kernels/graph/shape.js';
-import type { SeededRandom } from '../shared/random.js';
-import { mapValues, range } from '../shared/records.js';
-import { countElements, float32, type HostTensor, int32, type Tensors } from '../shared/tensor.js';
+import type { SeededRandom } from '../shared/random/seeded.js';
+import { mapValues, range } from '../shared/objects.js';
+import { countElements, float32, type HostTensor, int32, type Tensors } from '../shared/tensor/tensor.js';
 import type { Examples } from './encoding.js';
 
 /** The number of rows in a batch, which may differ from one step to the next. */

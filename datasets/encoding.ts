@@ -9,7 +9,7 @@ import {
 } from './schema.js';
 import { extractLayout } from './statistics.js';
 import { normalizeColumnName, normalizeLabel } from './tables/cells.js';
-import { hashToBuckets, TEXT_NORM } from './words.js';
+import { hashToBuckets, TEXT_NORM } from './word-hashing.js';
 
 /** Rows in the federation's terms, ready for a model. */
 export interface Examples extends Pick<DenseRows, 'shape' | 'write'> {

@@ -1,4 +1,4 @@
-import { hashText } from '../shared/random.js';
+import { hashText } from '../shared/random/seeded.js';
 import type { DenseRows } from './rows.js';
 
 const FEATURES = 4096;

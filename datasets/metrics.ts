@@ -1,5 +1,5 @@
-import { mean, range } from '../shared/records.js';
-import type { HostTensor } from '../shared/tensor.js';
+import { mean, range } from '../shared/objects.js';
+import type { HostTensor } from '../shared/tensor/tensor.js';
 import type { Examples } from './encoding.js';
 
 /** Regression has `rmse`. Classification has `accuracy` and `macroF1`, and `auc` if two classes both occur. */

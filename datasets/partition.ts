@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
-import type { SeededRandom } from '../shared/random.js';
-import { compareNames, range, total } from '../shared/records.js';
+import type { SeededRandom } from '../shared/random/seeded.js';
+import { compareNames, range, total } from '../shared/objects.js';
 import type { Rows } from './rows.js';
 
 export const partitionSchema = z.discriminatedUnion('name', [

@@ -1,7 +1,7 @@
-import type { SeededRandom } from '../shared/random.js';
-import { range } from '../shared/records.js';
-import type { RankingDataset } from './ranking/holdings.js';
-import type { TextRows } from './texts.js';
+import type { SeededRandom } from '../shared/random/seeded.js';
+import { range } from '../shared/objects.js';
+import type { RankingDataset } from './ranking/dataset.js';
+import type { TextRows } from './text-records.js';
 
 export const dataKinds = ['image', 'table', 'text'] as const;
 

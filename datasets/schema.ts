@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
-import { compareNames, range, total } from '../shared/records.js';
-import { createReadOptions, type ReadOptions, readOptionsSchema } from './options.js';
+import { compareNames, range, total } from '../shared/objects.js';
+import { createReadOptions, type ReadOptions, readOptionsSchema } from './read-options.js';
 import { dataKinds, FEW_CLASSES } from './rows.js';
 import {
   type ClientStatistics,

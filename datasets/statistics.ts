@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
-import { compareNames, total } from '../shared/records.js';
-import type { ReadOptions } from './options.js';
+import { compareNames, total } from '../shared/objects.js';
+import type { ReadOptions } from './read-options.js';
 import { type Dataset, dataKinds, FEW_CLASSES, type Rows, type TableColumn } from './rows.js';
 import { normalizeColumnName } from './tables/cells.js';
-import { MAX_COLUMNS } from './tables/roles.js';
+import { MAX_COLUMNS } from './tables/column-roles.js';
 
 export const MAX_CLASSES = 1000;
 /** Of one column. Any further ones count as rare. */

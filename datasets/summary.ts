@@ -1,4 +1,4 @@
-import { total } from '../shared/records.js';
+import { total } from '../shared/objects.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec } from './schema.js';
 import type { ClientStatistics, ColumnStatistics } from './statistics.js';
 

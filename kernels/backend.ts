@@ -1,4 +1,4 @@
-import type { HostTensor, MappedTensor, TensorSpecs, Tensors } from '../shared/tensor.js';
+import type { HostTensor, MappedTensor, TensorSpecs, Tensors } from '../shared/tensor/tensor.js';
 import type { Graph } from './graph/ir.js';
 
 export const backendChoices = ['auto', 'cpu', 'webgpu'] as const;

@@ -1,4 +1,4 @@
-import { mapValues, pickBy } from '../shared/records.js';
+import { mapValues, pickBy } from '../shared/objects.js';
 import {
   describeSpec,
   type HostTensor,
@@ -8,8 +8,8 @@ import {
   type TensorSpec,
   type Tensors,
   withData,
-} from '../shared/tensor.js';
-import { Mutex } from '../shared/turns.js';
+} from '../shared/tensor/tensor.js';
+import { Mutex } from '../shared/async/mutex.js';
 import type { Backend, BackendInfo } from './backend.js';
 import { bindSizes, type Graph, type ValueType } from './graph/ir.js';
 import { resolveShape, type Shape, type Sizes } from './graph/shape.js';

@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
-import { NotFoundError } from '../client/transport.js';
+import { NotFoundError } from '../client/transport/transport.js';
 import type * as wire from '../protos/messages.js';
-import type { Caller } from '../server/access/gate.js';
+import type { Caller } from '../server/access/authenticator.js';
 import {
   type AccessServices,
   checkGroup,
@@ -9,11 +9,11 @@ import {
   checkOwner,
   checkProtocol,
   type FederationRpc,
-} from '../server/handlers.js';
-import { StatusError } from '../server/rejection.js';
+} from '../server/rpc/federation-handlers.js';
+import { StatusError } from '../server/transport/status-error.js';
 import { secureRandomHex } from '../shared/digest.js';
 import { toPrintable } from '../shared/printable.js';
-import type { RelaySession } from './post.js';
+import type { RelaySession } from './session.js';
 
 /** Whatever goes wrong above, the remedy for a client is to join again. */
 const toStatusError = (error: unknown) =>

@@ -1,7 +1,7 @@
-import { DisconnectedError, type Transport, withTimeout } from '../client/transport.js';
+import { DisconnectedError, type Transport, withTimeout } from '../client/transport/transport.js';
 import type * as wire from '../protos/messages.js';
-import { Mutex, sleep } from '../shared/turns.js';
-import { PROTOCOL_VERSION } from '../shared/wire.js';
+import { Mutex, sleep } from '../shared/async/mutex.js';
+import { PROTOCOL_VERSION } from '../federation/wire.js';
 
 export type RelayTransport = Required<Transport>;
 

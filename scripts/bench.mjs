@@ -15,7 +15,7 @@ const isWebGpu = args.find((argument) => !argument.startsWith('-')) === 'webgpu'
 if (isWebGpu && args.includes('--bundle')) {
   const { build } = await import('esbuild');
   await build({
-    entryPoints: ['dist/simulations/bench/webgpu/bundle-main.js'],
+    entryPoints: ['dist/bench/webgpu/bundle-main.js'],
     outfile: BUNDLE,
     bundle: true,
     platform: 'node',
@@ -28,5 +28,5 @@ if (isWebGpu && args.includes('--bundle')) {
   console.log(`Wrote ${BUNDLE}. Copy it anywhere, and run it with Node.`);
 } else {
   const launcher = isWebGpu ? ['scripts/with-gpu.mjs'] : [];
-  run(process.execPath, [...launcher, 'dist/simulations/bench/main.js', ...args], { stdio: 'inherit' });
+  run(process.execPath, [...launcher, 'dist/bench/main.js', ...args], { stdio: 'inherit' });
 }

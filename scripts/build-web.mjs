@@ -4,7 +4,7 @@ import { build } from 'esbuild';
 
 const common = { bundle: true, minify: true, target: 'es2023', logLevel: 'warning', legalComments: 'eof' };
 
-/** The server serves ONNX Runtime from its own installation: see server/web/files.ts. */
+/** The server serves ONNX Runtime from its own installation: see server/transport/static-files.ts. */
 const installedRuntime = {
   name: 'installed runtime',
   setup: (bundler) =>

@@ -8,11 +8,17 @@ export const BUILD_STAMP = 'dist/.sources';
 
 /** From the top down. A folder may import only from the rows below its own. */
 export const LAYERS = [
+  ['bench', 'experiments'],
   ['cli'],
   ['simulations', 'relay', 'web'],
   ['server', 'client'],
+  ['jobs'],
+  ['applications'],
   ['methods'],
-  ['models', 'datasets'],
+  ['domains'],
+  ['federation'],
+  ['models'],
+  ['datasets'],
   ['kernels'],
   ['shared'],
   ['protos'],

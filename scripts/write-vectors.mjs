@@ -4,12 +4,12 @@ import { execFileSync } from 'node:child_process';
 import { X509Certificate } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { generate } from 'selfsigned';
-import { signIn } from '../dist/client/sign-in.js';
+import { signIn } from '../dist/client/transport/sign-in.js';
 import { showAddress } from '../dist/shared/address.js';
-import { audienceOf, parseInvitation } from '../dist/shared/invitation.js';
-import { fingerprintOf } from '../dist/shared/node/tls.js';
-import { float32, int32 } from '../dist/shared/tensor.js';
-import { encodeTree } from '../dist/shared/tree.js';
+import { audienceOf, parseInvitation } from '../dist/federation/invitation.js';
+import { fingerprintOf } from '../dist/federation/node/tls.js';
+import { float32, int32 } from '../dist/shared/tensor/tensor.js';
+import { encodeTree } from '../dist/shared/tensor/tree.js';
 import { describeProtocol } from './project.mjs';
 
 writeFileSync('python/covey_client/protocol.binpb', describeProtocol());

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { MappedTensors } from './tensor.js';
+import type { MappedTensors } from './tensor/tensor.js';
 
 /** A file that never changes, named by its SHA-256. A client fetches it once, and no round sends it again. */
 export const assetSchema = z.object({ digest: z.string().regex(/^[0-9a-f]{64}$/), size: z.int().nonnegative() });

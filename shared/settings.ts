@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { CoveyError } from './errors.js';
-import { isRecord } from './records.js';
+import { isRecord } from './objects.js';
 import { suggestName } from './suggest.js';
 
 export type KeyPath = readonly PropertyKey[];

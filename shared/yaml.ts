@@ -1,6 +1,6 @@
 import { type Document, isMap, isNode, isScalar, LineCounter, parseDocument } from 'yaml';
 import { getErrorMessage, inputError } from './errors.js';
-import { isRecord } from './records.js';
+import { isRecord } from './objects.js';
 import type { KeyPath } from './settings.js';
 
 export type YamlMapping = Record<string, unknown>;

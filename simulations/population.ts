@@ -17,13 +17,13 @@ import {
   type Job,
   resolveCohortRules,
   trainsLanguage,
-} from '../methods/job.js';
+} from '../federation/job.js';
 import { inputError } from '../shared/errors.js';
-import { SeededRandom } from '../shared/random.js';
-import { range } from '../shared/records.js';
+import { SeededRandom } from '../shared/random/seeded.js';
+import { range } from '../shared/objects.js';
 import { SettingError } from '../shared/settings.js';
-import { CLIENT_ID } from '../shared/wire.js';
-import { applyRowLimits, groupByOwner, partitionByOwner } from './holders.js';
+import { CLIENT_ID } from '../federation/wire.js';
+import { applyRowLimits, groupByOwner, partitionByOwner } from '../domains/ranking/partition-by-owner.js';
 
 export interface Population<R extends AnyRows = AnyRows> {
   /** All the rows, with the test rows that everyone shares. */

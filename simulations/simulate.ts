@@ -1,31 +1,31 @@
 import { availableParallelism, hostname } from 'node:os';
 import { join, resolve } from 'node:path';
-import { loadOrCreateKey, openRunStore } from '../client/home.js';
-import { RoundStore } from '../client/ledger.js';
+import { loadOrCreateKey, openRunStore } from '../client/state/storage.js';
+import { RoundStore } from '../client/state/round-store.js';
 import { folderStorage } from '../client/node/state-folder.js';
-import { getSplit } from '../datasets/ranking/holdings.js';
+import { getSplit } from '../datasets/ranking/dataset.js';
 import type { Rows } from '../datasets/rows.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
-import type { Domain, Metrics } from '../methods/contract.js';
-import { getJobDomain, type Job, resolveCohortRules } from '../methods/job.js';
-import { buildModelFiles } from '../methods/model-file.js';
-import { loadPlugins } from '../methods/node/plugins.js';
-import { resolveJob } from '../methods/registry.js';
-import { isWildcard } from '../server/admin.js';
+import type { Domain, Metrics } from '../federation/contract.js';
+import { getJobDomain, type Job, resolveCohortRules } from '../federation/job.js';
+import { buildModelFiles } from '../jobs/saved-model.js';
+import { loadPlugins } from '../jobs/node/plugins.js';
+import { resolveJob } from '../jobs/registry.js';
+import { isWildcard } from '../server/rpc/admin-handlers.js';
 import type { ServerEvent } from '../server/events.js';
 import { sampleCohort } from '../server/rounds/cohort.js';
-import type { FinishedRun } from '../server/sitting.js';
-import { type ServerOptions, startServer } from '../server/start.js';
+import type { FinishedRun } from '../server/run/lifecycle.js';
+import { type ServerOptions, startServer } from '../server/server.js';
 import { parseAddress } from '../shared/address.js';
 import { inputError } from '../shared/errors.js';
 import { writeFiles } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
-import { compareNames, range } from '../shared/records.js';
-import { collectTensors } from '../shared/tree.js';
-import { onAbort } from '../shared/turns.js';
-import { createReplyCorruptors } from './faulty.js';
+import { compareNames, range } from '../shared/objects.js';
+import { collectTensors } from '../shared/tensor/tree.js';
+import { onAbort } from '../shared/async/mutex.js';
+import { createReplyCorruptors } from './faults.js';
 import { computePopulationStatistics, loadPopulation, type Population } from './population.js';
-import { balanceShards, type LaunchOptions, launchLocally } from './workers.js';
+import { balanceShards, type LaunchOptions, launchLocally } from './launcher.js';
 
 export interface SimulationStartedEvent {
   readonly event: 'started';
@@ -96,7 +96,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const population = await loadPopulation(configuredJob, pooled);
   const { whole, clients, digest } = population;
   const audit = options.leakage
-    ? (await import('./leakage/report.js')).prepareLeakageAudit(configuredJob, population)
+    ? (await import('./leakage/audit.js')).prepareLeakageAudit(configuredJob, population)
     : undefined;
   const job = { ...configuredJob, clients: pooled ? { count: 1 } : { ...configuredJob.clients, count: clients.size } };
   const { perRound } = resolveCohortRules(job);

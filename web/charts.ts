@@ -1,5 +1,5 @@
 import uPlot from 'uplot';
-import type { ChartData } from './curves.js';
+import type { ChartData } from './chart-data.js';
 import { card, element } from './dom.js';
 
 /** They can be told apart with the common kinds of colour blindness, on light and on dark. */

@@ -1,9 +1,9 @@
 import { createStore, del, get, set } from 'idb-keyval';
 import { type Client, type ClientOptions, createClient, type Proposal } from '../client/browser/index.js';
-import { approvalKey } from '../client/sdk/facade.js';
+import { approvalKey } from '../client/sdk/client-proxy.js';
 import { getErrorMessage } from '../shared/errors.js';
-import { parseInvitation } from '../shared/invitation.js';
-import { formatBytes } from '../shared/words.js';
+import { parseInvitation } from '../federation/invitation.js';
+import { formatBytes } from '../shared/format.js';
 import { renderProposal } from './consent.js';
 import { byId, element, progressBar, setChildren } from './dom.js';
 

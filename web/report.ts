@@ -1,4 +1,4 @@
-import type { RunReport } from '../shared/report.js';
+import type { RunReport } from '../federation/report.js';
 import { byId } from './dom.js';
 import { createRunView } from './run-view.js';
 

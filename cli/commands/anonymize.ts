@@ -1,20 +1,20 @@
 import { text as wholeStream } from 'node:stream/consumers';
-import { openLocalModels } from '../../client/node/means.js';
-import { readAllText } from '../../datasets/formats/text.js';
+import { openLocalModels } from '../../client/node/local-models.js';
+import { readAllText } from '../../datasets/formats/text-stream.js';
 import { openFile } from '../../datasets/node/files.js';
 import { filterByKind } from '../../datasets/ranking/records.js';
 import type { Engine } from '../../kernels/engine.js';
-import { openEngine } from '../../kernels/node/open.js';
-import type { Anonymized } from '../../methods/intent-anony/anonymizer.js';
-import { listActiveIntents } from '../../methods/intent-anony/budget.js';
-import { anonymizerSettingsSchema, createAnonymizer } from '../../methods/intent-anony/open.js';
+import { openEngine } from '../../kernels/node/open-engine.js';
+import type { Anonymized } from '../../applications/anonymizer/anonymizer.js';
+import { listActiveIntents } from '../../applications/anonymizer/exposure-budgets.js';
+import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create.js';
 import { CoveyError, inputError } from '../../shared/errors.js';
 import { toPrintable } from '../../shared/printable.js';
 import { parseSettings } from '../../shared/settings.js';
 import { parseYaml } from '../../shared/yaml.js';
-import { readRankingRecords } from '../../simulations/rank.js';
+import { readRankingRecords } from '../../jobs/node/rank.js';
 import type { CommonFlags } from '../flags.js';
-import { parseLlmFlag } from '../llm.js';
+import { parseLlmFlag } from '../llm-flag.js';
 import type { Output } from '../output.js';
 import { showTransfer } from '../progress.js';
 

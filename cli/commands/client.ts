@@ -1,11 +1,11 @@
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { type FileSiteEvent, type FileSiteOptions, runFileSite } from '../../client/node/site.js';
-import { openEngine } from '../../kernels/node/open.js';
-import { loadPlugins } from '../../methods/node/plugins.js';
-import { formatDuration, pluralize } from '../../shared/words.js';
+import { openEngine } from '../../kernels/node/open-engine.js';
+import { loadPlugins } from '../../jobs/node/plugins.js';
+import { formatDuration, pluralize } from '../../shared/format.js';
 import type { CommonFlags } from '../flags.js';
 import { readInvitation } from '../invitation.js';
-import { parseLlmFlag } from '../llm.js';
+import { parseLlmFlag } from '../llm-flag.js';
 import type { Output } from '../output.js';
 import { showBackend, showTransfer } from '../progress.js';
 

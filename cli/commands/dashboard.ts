@@ -1,4 +1,4 @@
-import { callAdmin, getDashboardLinks } from '../../server/admin-client.js';
+import { callAdmin, getDashboardLinks } from '../../server/access/admin-client.js';
 import type { AdminFlags } from '../flags.js';
 import type { Output } from '../output.js';
 

@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { featuresInFileOrder } from '../../datasets/schema.js';
-import { exportOnnx } from '../../methods/export.js';
+import { exportOnnx } from '../../domains/classification/onnx-export.js';
 import { inputError } from '../../shared/errors.js';
 import { describeFileError, readInput, writeAtomically } from '../../shared/node/files.js';
-import { formatBytes } from '../../shared/words.js';
-import { isLanguageModelPath } from '../../simulations/complete.js';
-import { readSavedModel } from '../../simulations/predict.js';
+import { formatBytes } from '../../shared/format.js';
+import { isLanguageModelPath } from '../../jobs/node/complete.js';
+import { readSavedModel } from '../../jobs/node/predict.js';
 import { formatNameList } from '../format.js';
 import type { Output } from '../output.js';
 

@@ -1,13 +1,13 @@
 import { stat } from 'node:fs/promises';
 import { dirname, isAbsolute, relative } from 'node:path';
-import { resolveJob } from '../../methods/registry.js';
+import { resolveJob } from '../../jobs/registry.js';
 import { inputError } from '../../shared/errors.js';
 import { describeFileError, writeAtomically } from '../../shared/node/files.js';
-import { pluralize } from '../../shared/words.js';
-import { applyOverrides, readJobFile } from '../../simulations/job-file.js';
-import { formatCommentedJob, suggestJob } from '../../simulations/starter.js';
+import { pluralize } from '../../shared/format.js';
+import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
+import { formatCommentedJob, suggestJob } from '../init.js';
 import type { Output } from '../output.js';
-import { describeTask } from '../summary.js';
+import { describeTask } from '../result-tables.js';
 
 export async function run(output: Output, data: string, flags: { out: string; label?: string; set?: string[] }) {
   const { out, label, set = [] } = flags;

@@ -1,4 +1,4 @@
-import { loadPlugins } from '../../methods/node/plugins.js';
+import { loadPlugins } from '../../jobs/node/plugins.js';
 import { type RelayEvent, startRelay } from '../../relay/index.js';
 import { formatNameList } from '../format.js';
 import { readInvitation } from '../invitation.js';

@@ -1,4 +1,4 @@
-import { callAdmin } from '../../server/admin-client.js';
+import { callAdmin } from '../../server/access/admin-client.js';
 import { inputError } from '../../shared/errors.js';
 import type { AdminFlags } from '../flags.js';
 import { formatNameList } from '../format.js';

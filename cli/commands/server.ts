@@ -1,12 +1,12 @@
-import { loadPlugins } from '../../methods/node/plugins.js';
-import { resolveJob } from '../../methods/registry.js';
-import { runAsLeader } from '../../server/failover.js';
-import { startQueueServer } from '../../server/service.js';
-import type { RunHandle } from '../../server/sitting.js';
-import { startServer } from '../../server/start.js';
+import { loadPlugins } from '../../jobs/node/plugins.js';
+import { resolveJob } from '../../jobs/registry.js';
+import { runAsLeader } from '../../server/jobs/failover.js';
+import { startQueueServer } from '../../server/queue-server.js';
+import type { RunHandle } from '../../server/run/lifecycle.js';
+import { startServer } from '../../server/server.js';
 import type { LeaderTerm } from '../../server/storage/storage.js';
 import { inputError } from '../../shared/errors.js';
-import { readJobFile } from '../../simulations/job-file.js';
+import { readJobFile } from '../../jobs/node/job-file.js';
 import type { Output } from '../output.js';
 import { frontendOptions, ServerDisplay, type ServerFlags, showListenAddress } from '../serving.js';
 

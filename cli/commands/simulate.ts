@@ -1,15 +1,15 @@
 import { basename, join } from 'node:path';
-import { loadPlugins } from '../../methods/node/plugins.js';
-import { resolveJob } from '../../methods/registry.js';
-import { total } from '../../shared/records.js';
-import { formatDuration, pluralize } from '../../shared/words.js';
-import { deriveRunName, readJobFile } from '../../simulations/job-file.js';
+import { loadPlugins } from '../../jobs/node/plugins.js';
+import { resolveJob } from '../../jobs/registry.js';
+import { total } from '../../shared/objects.js';
+import { formatDuration, pluralize } from '../../shared/format.js';
+import { deriveRunName, readJobFile } from '../../jobs/node/job-file.js';
 import { type SimulateOptions, type SimulationStartedEvent, simulate } from '../../simulations/simulate.js';
 import { type JobFlags, spoolBytes } from '../flags.js';
 import { interrupt } from '../interrupt.js';
 import type { Output } from '../output.js';
 import { RoundProgress, recordDone, showBackend } from '../progress.js';
-import { describeTask, formatResultTables } from '../summary.js';
+import { describeTask, formatResultTables } from '../result-tables.js';
 
 interface SimulateFlags extends JobFlags, Pick<SimulateOptions, 'launcher' | 'sbatch' | 'listen'> {
   workers?: number;

@@ -1,4 +1,4 @@
-import { callAdmin } from '../../server/admin-client.js';
+import { callAdmin } from '../../server/access/admin-client.js';
 import type { AdminFlags } from '../flags.js';
 import { formatTable } from '../format.js';
 import type { Output } from '../output.js';

@@ -1,4 +1,4 @@
-import { ClientProxy } from '../sdk/facade.js';
+import { ClientProxy } from '../sdk/client-proxy.js';
 import type { StartWorker } from '../sdk/messages.js';
 import type { Client, ClientOptions } from '../sdk/types.js';
 

@@ -2,7 +2,7 @@ import { createStore, del, get, promisifyRequest, set, type UseStore } from 'idb
 import type { Asset, AssetStore } from '../../shared/assets.js';
 import { sha256 } from '../../shared/digest.js';
 import { CoveyError, inputError } from '../../shared/errors.js';
-import { decodeHeader, readDataStart, toMappedTensors } from '../../shared/safetensors.js';
+import { decodeHeader, readDataStart, toMappedTensors } from '../../shared/tensor/safetensors.js';
 import {
   arrayTypes,
   countElements,
@@ -10,8 +10,8 @@ import {
   type MappedTensor,
   type MappedTensors,
   withData,
-} from '../../shared/tensor.js';
-import type { ClientStorage } from '../home.js';
+} from '../../shared/tensor/tensor.js';
+import type { ClientStorage } from '../state/storage.js';
 
 const stores = new Map<string, UseStore>();
 

@@ -1,9 +1,9 @@
 import { openBrowserBackend, openWasmRuntime } from '../../kernels/browser/backends.js';
 import { Engine } from '../../kernels/engine.js';
 import { connectRemoteBackend, serveBackend } from '../../kernels/remote.js';
-import { importPlugins } from '../../methods/plugins.js';
+import { importPlugins } from '../../jobs/plugins.js';
 import { inputError } from '../../shared/errors.js';
-import { type ClientPlatform, createWorkerHandler } from '../sdk/resident.js';
+import { type ClientPlatform, createWorkerHandler } from '../sdk/client-worker.js';
 import { IndexedDbAssets, indexedDbStorage, withStateLock } from './storage.js';
 import { createWebTransport } from './web-transport.js';
 
@@ -23,7 +23,7 @@ const platform: ClientPlatform = {
   loadPlugins: (urls) => importPlugins(urls, (url) => import(/* @vite-ignore */ /* webpackIgnore: true */ url)),
   async readFile(source, job) {
     if (typeof source === 'string') throw inputError('A browser cannot read a path. Give a File.');
-    return (await import('../sdk/files.js')).readDatasetFromBytes(source, job);
+    return (await import('../sdk/read-dataset.js')).readDatasetFromBytes(source, job);
   },
   async openEngine(choice, threads) {
     const worker = new Worker(self.location.href, {

@@ -48,5 +48,5 @@ export async function openChat(
   if (/^https?:/.test(options))
     throw inputError(`An endpoint also needs its model's name: { url: ${options}, model: NAME }.`);
   if (!openLocal) throw inputError('A browser cannot import a pretrained model. Name an endpoint.');
-  return (await import('../../methods/common/local-chat.js')).createLocalChatModel(engine, await openLocal(options));
+  return (await import('../../domains/language/local-chat.js')).createLocalChatModel(engine, await openLocal(options));
 }

@@ -1,6 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { ClientProxy } from '../sdk/facade.js';
+import { ClientProxy } from '../sdk/client-proxy.js';
 import type { StartWorker } from '../sdk/messages.js';
 import type { Client, ClientOptions } from '../sdk/types.js';
 

@@ -1,10 +1,10 @@
 import { dirname, resolve } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { readInput } from '../../shared/node/files.js';
-import { isRecord } from '../../shared/records.js';
+import { isRecord } from '../../shared/objects.js';
 import { parseSettings, SettingError } from '../../shared/settings.js';
 import { parseYaml } from '../../shared/yaml.js';
-import { type PolicyRules, policySchema } from '../policy.js';
+import { type PolicyRules, policySchema } from '../policy/policy.js';
 
 /** A key with nothing after it is an error here, since to pass over it would allow more than the site meant. */
 export async function readPolicyFile(path: string): Promise<PolicyRules> {

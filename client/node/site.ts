@@ -1,15 +1,15 @@
 import { basename, join, resolve } from 'node:path';
-import { buildModelFiles } from '../../methods/model-file.js';
-import { loadLocalData } from '../../methods/node/inputs.js';
+import { buildModelFiles } from '../../jobs/saved-model.js';
+import { loadLocalData } from '../../jobs/node/inputs.js';
 import { openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { statInput, writeFiles } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import type { ChatOptions } from '../chat/options.js';
-import { type SiteEvent, type SiteOptions, serveSite } from '../site.js';
-import { staticSource } from '../supply.js';
+import { type SiteEvent, type SiteOptions, serveSite } from '../runtime/site.js';
+import { staticSource } from '../runtime/static-source.js';
 import { createGrpcTransport } from './grpc-transport.js';
-import { openLocalModels } from './means.js';
+import { openLocalModels } from './local-models.js';
 import { defaultStatePath, folderStorage, withStateLock } from './state-folder.js';
 
 /** `modelPath` is the site's personal model if the method gives it one, and otherwise the shared one. */

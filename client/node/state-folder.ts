@@ -10,7 +10,7 @@ import {
   writeAtomicallySync,
 } from '../../shared/node/files.js';
 import { tryLock } from '../../shared/node/lock.js';
-import type { ClientStorage } from '../home.js';
+import type { ClientStorage } from '../state/storage.js';
 
 export const defaultStatePath = (name: string) =>
   join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'covey', name);

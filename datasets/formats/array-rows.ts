@@ -1,11 +1,11 @@
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/records.js';
-import { countElements } from '../../shared/tensor.js';
-import type { ReadOptions } from '../options.js';
+import { range } from '../../shared/objects.js';
+import { countElements } from '../../shared/tensor/tensor.js';
+import type { ReadOptions } from '../read-options.js';
 import type { DenseRows, Rows, TableRows } from '../rows.js';
 import { TableBuilder } from '../tables/builder.js';
-import { numberedNames } from '../tables/roles.js';
-import type { NdArray } from './array.js';
+import { numberedNames } from '../tables/column-roles.js';
+import type { NdArray } from './nd-array.js';
 
 /** One for each row. A column of them will do, and so will one-hot rows. */
 function decodeLabels({ name, shape: [count, width = 1, ...extraAxes], values }: NdArray): ArrayLike<number | string> {

@@ -1,10 +1,10 @@
 import { inputError } from '../../shared/errors.js';
-import { type DataFile, readDataBytes, startsWith } from '../file.js';
-import type { ReadOptions } from '../options.js';
+import { type DataFile, readDataBytes, startsWith } from '../data-file.js';
+import type { ReadOptions } from '../read-options.js';
 import type { TableRows } from '../rows.js';
 import { readCsv } from './csv.js';
 import { readJsonLines, readJsonList, readLeaf } from './json.js';
-import { detectEncoding } from './text.js';
+import { detectEncoding } from './text-stream.js';
 
 const MAGIC_BYTES = {
   parquet: 'PAR1',

@@ -1,7 +1,7 @@
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/records.js';
-import { type NamedBytes, startsWith } from '../file.js';
-import { decodeNumericArray, type NdArray } from './array.js';
+import { range } from '../../shared/objects.js';
+import { type NamedBytes, startsWith } from '../data-file.js';
+import { decodeNumericArray, type NdArray } from './nd-array.js';
 
 const DTYPE_CODES: Record<number, string> = { 8: 'u1', 9: 'i1', 11: 'i2', 12: 'i4', 13: 'f4', 14: 'f8' };
 

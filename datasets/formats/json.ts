@@ -1,11 +1,11 @@
 import { JSONParser, type ParsedElementInfo } from '@streamparser/json';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
-import { isRecord } from '../../shared/records.js';
-import type { DataFile } from '../file.js';
-import type { ReadOptions } from '../options.js';
+import { isRecord } from '../../shared/objects.js';
+import type { DataFile } from '../data-file.js';
+import type { ReadOptions } from '../read-options.js';
 import type { TableRows } from '../rows.js';
-import { RecordTableBuilder } from '../tables/records.js';
-import { chunkByLines, NotUtf8Error, withTextStream } from './text.js';
+import { RecordTableBuilder } from '../tables/record-builder.js';
+import { chunkByLines, NotUtf8Error, withTextStream } from './text-stream.js';
 
 const invalidJsonError = (where: string, error: unknown) =>
   inputError(`${where}: this is not valid JSON (${getErrorMessage(error).replace(/\s+/g, ' ').slice(0, 200)}).`);

@@ -1,9 +1,9 @@
 import { unzipSync } from 'fflate';
 import { CoveyError, inputError } from '../../shared/errors.js';
-import { range } from '../../shared/records.js';
-import { countElements } from '../../shared/tensor.js';
-import { checkSize, type NamedBytes, startsWith } from '../file.js';
-import { checkLength, decodeNumericArray, isNumericDtype, type NdArray } from './array.js';
+import { range } from '../../shared/objects.js';
+import { countElements } from '../../shared/tensor/tensor.js';
+import { checkSize, type NamedBytes, startsWith } from '../data-file.js';
+import { checkLength, decodeNumericArray, isNumericDtype, type NdArray } from './nd-array.js';
 
 /** Strings of a fixed length, in UTF-32 or in bytes, padded with zeros. */
 function decodeStringArray(data: NamedBytes, shape: number[], code: string, littleEndian: boolean): NdArray {

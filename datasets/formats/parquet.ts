@@ -1,11 +1,11 @@
 import { parquetMetadataAsync, parquetReadObjects } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
-import { total } from '../../shared/records.js';
-import { checkSize } from '../file.js';
-import type { ReadOptions } from '../options.js';
+import { total } from '../../shared/objects.js';
+import { checkSize } from '../data-file.js';
+import type { ReadOptions } from '../read-options.js';
 import type { TableRows } from '../rows.js';
-import { RecordTableBuilder } from '../tables/records.js';
+import { RecordTableBuilder } from '../tables/record-builder.js';
 
 /** Parquet keeps its index at the end, so it is read by ranges. */
 export interface RandomAccessFile {

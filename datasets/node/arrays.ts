@@ -1,14 +1,14 @@
 import { basename, dirname, join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
-import { startsWith } from '../file.js';
-import type { NdArray } from '../formats/array.js';
+import { startsWith } from '../data-file.js';
+import type { NdArray } from '../formats/nd-array.js';
 import { arraysToRows } from '../formats/array-rows.js';
 import { parseIdx } from '../formats/idx.js';
 import { openNpz, parseNpy } from '../formats/numpy.js';
-import type { ReadOptions } from '../options.js';
+import type { ReadOptions } from '../read-options.js';
 import type { Dataset, Rows } from '../rows.js';
 import { type DiskFile, type HashingOpener, listFolder, readWholeFile } from './files.js';
-import { chooseSplits, findLabelsName, isLabelsName, needsLabels } from './splits.js';
+import { chooseSplits, findLabelsName, isLabelsName, needsLabels } from './split-names.js';
 
 async function readArray(file: DiskFile): Promise<NdArray> {
   const content = await readWholeFile(file);

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { statInput } from '../../shared/node/files.js';
-import type { SeededRandom } from '../../shared/random.js';
-import { type GeneratorOptions, generateTexts } from '../generated.js';
-import { readTexts, type TextRows } from '../texts.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import { type GeneratorOptions, generateTexts } from '../synthetic/generators.js';
+import { readTexts, type TextRows } from '../text-records.js';
 import { HashingOpener, listFolder, readWholeFile } from './files.js';
 import { JSON_FILE, type LoadedDataset } from './load.js';
-import { chooseSplits, type SplitNames } from './splits.js';
+import { chooseSplits, type SplitNames } from './split-names.js';
 
 export interface TextSource {
   readonly path?: string;

@@ -1,15 +1,15 @@
 import { join } from 'node:path';
 import { packagePath, readRange, statInput } from '../../shared/node/files.js';
-import { readDataBytes } from '../file.js';
+import { readDataBytes } from '../data-file.js';
 import { detectFormat, readTextTable } from '../formats/detect.js';
 import { readLeaf } from '../formats/json.js';
 import { unpackMail } from '../mail.js';
-import { createReadOptions, type ReadOptions } from '../options.js';
+import { createReadOptions, type ReadOptions } from '../read-options.js';
 import type { AnyRows, Dataset, Rows } from '../rows.js';
 import { readArrayFile, readNpzFile } from './arrays.js';
 import { type DiskFile, HashingOpener, listFolder, readWholeFile } from './files.js';
-import { findImages, readImages } from './pictures.js';
-import { chooseSplits, isLabelsName, TEST_SPLIT, TRAIN_SPLIT } from './splits.js';
+import { findImages, readImages } from './images.js';
+import { chooseSplits, isLabelsName, TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
 
 export interface LoadedDataset<R extends AnyRows = Rows> extends Dataset<R> {
   /** Of the content that was read, so that a run can tell when its data has changed, and not when it has only moved. */

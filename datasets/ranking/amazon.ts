@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { parseSettings } from '../../shared/settings.js';
-import type { DataFile } from '../file.js';
+import type { DataFile } from '../data-file.js';
 import { parseJson } from '../formats/json.js';
 import { groupIndicesByValue } from '../partition.js';
 import { sortedUnique } from './catalogue.js';
-import { findMatchingFile, type RankingReader, readNonBlankLines } from './lines.js';
+import { findMatchingFile, type RankingReader, readNonBlankLines } from './file-reading.js';
 import { plainTextSchema as text } from './markup.js';
 import { type Listing, withErrorLocation } from './records.js';
 import { clicksToImpressions } from './sequences.js';

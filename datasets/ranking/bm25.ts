@@ -1,5 +1,5 @@
-import { mean } from '../../shared/records.js';
-import { splitWords } from '../words.js';
+import { mean } from '../../shared/objects.js';
+import { splitWords } from '../word-hashing.js';
 
 /** Lucene's formula and defaults, with no stemming. Gives the function that scores every text for a query. */
 export function bm25(texts: readonly string[], { k1 = 1.2, b = 0.75 } = {}): (query: string) => Float32Array {

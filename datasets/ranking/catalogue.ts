@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { compareNames, mapValues } from '../../shared/records.js';
+import { compareNames, mapValues } from '../../shared/objects.js';
 import { filterByKind, itemSchema, type RankingRecord } from './records.js';
 
 export const viewSchema = z.union([

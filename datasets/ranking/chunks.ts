@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { range } from '../../shared/records.js';
+import { range } from '../../shared/objects.js';
 import { topKIndices } from './metrics.js';
 
 /** A token here is a run of up to 12 letters or digits, or any other sign. A model's own tokens are somewhat more. */

@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
-import { type DataFile, readDataBytes, startsWith } from '../file.js';
+import { type DataFile, readDataBytes, startsWith } from '../data-file.js';
 import { readCsvObjects } from '../formats/csv.js';
 import { groupIndicesByValue } from '../partition.js';
-import { findMatchingFile, type RankingReader, readJsonValues } from './lines.js';
+import { findMatchingFile, type RankingReader, readJsonValues } from './file-reading.js';
 import { plainTextSchema as text } from './markup.js';
 import { type Product, type Search, withErrorLocation } from './records.js';
 

@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
 import { parseSettings } from '../../shared/settings.js';
-import { type DataFile, readDataBytes } from '../file.js';
+import { type DataFile, readDataBytes } from '../data-file.js';
 import { parseNpy } from '../formats/numpy.js';
 import { sortedUnique } from './catalogue.js';
-import { type FileFinder, findMatchingFile, type RankingReader, readJsonEntries } from './lines.js';
+import { type FileFinder, findMatchingFile, type RankingReader, readJsonEntries } from './file-reading.js';
 import { plainTextSchema as text } from './markup.js';
 import { type Listing, withErrorLocation } from './records.js';
 import { clicksToImpressions, idsSchema } from './sequences.js';

@@ -1,7 +1,7 @@
 import { parseSettings } from '../../shared/settings.js';
-import type { DataFile } from '../file.js';
-import { readAllText } from '../formats/text.js';
-import { indexByUniqueId, type RankingReader, readJsonValues, readNonBlankLines } from './lines.js';
+import type { DataFile } from '../data-file.js';
+import { readAllText } from '../formats/text-stream.js';
+import { indexByUniqueId, type RankingReader, readJsonValues, readNonBlankLines } from './file-reading.js';
 import { readFacts } from './quadruples.js';
 import { itemSchema, parseRankingRecord, type RankingRecord, splits, withErrorLocation } from './records.js';
 

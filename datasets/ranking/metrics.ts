@@ -1,4 +1,4 @@
-import { mean, total } from '../../shared/records.js';
+import { mean, total } from '../../shared/objects.js';
 
 // A ranking is a list of items' numbers, best first. Gains are of all the judged items, and above 0 means relevant.
 

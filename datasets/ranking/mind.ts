@@ -1,5 +1,5 @@
 import { inputError } from '../../shared/errors.js';
-import { type RankingReader, readDelimitedRows } from './lines.js';
+import { type RankingReader, readDelimitedRows } from './file-reading.js';
 import type { Impression, Split } from './records.js';
 
 /** The folder itself, or one for each split. */

@@ -1,7 +1,7 @@
 import { inputError } from '../../shared/errors.js';
 import { groupIndicesByValue } from '../partition.js';
 import { sortedUnique } from './catalogue.js';
-import { type FileFinder, indexByUniqueId, type RankingReader, readDelimitedRows } from './lines.js';
+import { type FileFinder, indexByUniqueId, type RankingReader, readDelimitedRows } from './file-reading.js';
 import type { Item } from './records.js';
 import { clicksToImpressions } from './sequences.js';
 

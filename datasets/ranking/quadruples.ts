@@ -1,7 +1,7 @@
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/records.js';
-import type { DataFile } from '../file.js';
-import { indexByUniqueId, type RankingReader, readDelimitedRows, readNonBlankLines } from './lines.js';
+import { range } from '../../shared/objects.js';
+import type { DataFile } from '../data-file.js';
+import { indexByUniqueId, type RankingReader, readDelimitedRows, readNonBlankLines } from './file-reading.js';
 import type { Fact, Split } from './records.js';
 import { parseSnapshotTime } from './time.js';
 

@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { isRecord } from '../../shared/records.js';
+import { isRecord } from '../../shared/objects.js';
 import { parseSettings } from '../../shared/settings.js';
-import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from './exposure.js';
+import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from './exposure-labels.js';
 import { parseSnapshotTime } from './time.js';
 
 // What a ranking model learns from. Each kind has one JSON form, for files, for an app's examples and for queries.

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
-import { indexByUniqueId, type RankingReader, readJsonEntries, readNonBlankLines } from './lines.js';
+import { indexByUniqueId, type RankingReader, readJsonEntries, readNonBlankLines } from './file-reading.js';
 import { type Impression, type Item, withErrorLocation } from './records.js';
 
 /** No model reads more. A held-out click has its whole history, so that nothing seen is recommended again. */

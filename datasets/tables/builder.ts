@@ -1,7 +1,7 @@
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/records.js';
-import { checkSize } from '../file.js';
-import type { ReadOptions } from '../options.js';
+import { range } from '../../shared/objects.js';
+import { checkSize } from '../data-file.js';
+import type { ReadOptions } from '../read-options.js';
 import { FEW_CLASSES, type TableRows } from '../rows.js';
 import {
   createMissingPredicate,
@@ -13,8 +13,8 @@ import {
   parseBoolean,
   parseNumber,
 } from './cells.js';
-import { ColumnStore, growArray, type TableCell } from './column.js';
-import { assignColumnRoles, type ColumnRoles } from './roles.js';
+import { ColumnStore, growArray, type TableCell } from './column-store.js';
+import { assignColumnRoles, type ColumnRoles } from './column-roles.js';
 
 export interface TableLayout {
   readonly source: string;

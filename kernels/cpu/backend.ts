@@ -1,9 +1,9 @@
 import type * as Ort from 'onnxruntime-web';
-import type { TensorData } from '../../shared/tensor.js';
+import type { TensorData } from '../../shared/tensor/tensor.js';
 import { type Backend, type BackendInfo, getOrThrow, type ReadMapped } from '../backend.js';
 import type { Graph, OpOf } from '../graph/ir.js';
 import { createHostBackend } from '../host-backend.js';
-import { findMappedTensors, MappedTensorCache } from '../mapped.js';
+import { findMappedTensors, MappedTensorCache } from '../mapped-tensors.js';
 import { lowerToOnnx } from './lower.js';
 
 /** The part of ONNX Runtime that its native and Wasm builds share. */

@@ -1,4 +1,4 @@
-import { mapValues, range } from '../../shared/records.js';
+import { mapValues, range } from '../../shared/objects.js';
 import { concat } from './functions.js';
 import type { BinaryOp, Op, OpOf, UnaryOp } from './ir.js';
 import { invertPermutation, padRank, requireFixedDim, type Shape } from './shape.js';

@@ -1,4 +1,4 @@
-import { type DType, describeSpec, type Tensors } from '../../shared/tensor.js';
+import { type DType, describeSpec, type Tensors } from '../../shared/tensor/tensor.js';
 import { type Dim, formatShape, resolveDim, type Shape, type Sizes } from './shape.js';
 
 export type UnaryOp =

@@ -1,5 +1,5 @@
-import { range } from '../../shared/records.js';
-import type { DType } from '../../shared/tensor.js';
+import { range } from '../../shared/objects.js';
+import type { DType } from '../../shared/tensor/tensor.js';
 import type { BinaryOp, Op, OpOf, UnaryOp, ValueType } from './ir.js';
 import {
   broadcastShapes,

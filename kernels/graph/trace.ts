@@ -1,5 +1,5 @@
-import { mapValues } from '../../shared/records.js';
-import { countElements, type DType, type MappedTensor } from '../../shared/tensor.js';
+import { mapValues } from '../../shared/objects.js';
+import { countElements, type DType, type MappedTensor } from '../../shared/tensor/tensor.js';
 import type { Graph, GraphNode, Op, ValueType } from './ir.js';
 import { type Dim, formatShape, type Shape, sameShape } from './shape.js';
 import { Tensor } from './tensor.js';

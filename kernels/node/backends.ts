@@ -1,9 +1,9 @@
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { readMappedTensor } from '../../shared/node/mapped.js';
+import { readMappedTensor } from '../../shared/node/mapped-tensor.js';
 import type { Backend, BackendName } from '../backend.js';
 import { createCpuBackend } from '../cpu/backend.js';
 import { createWebGpuBackend } from '../webgpu/backend.js';
-import { pollWithSleep } from '../webgpu/node/nap.js';
+import { pollWithSleep } from '../webgpu/node/poll-sleep.js';
 
 /** Must be called on the main thread, before the first session: a worker's environment does not reach native code. */
 export function disableTelemetry(): void {

@@ -1,7 +1,7 @@
-import { arrayTypes } from '../../shared/tensor.js';
+import { arrayTypes } from '../../shared/tensor/tensor.js';
 import { type Backend, getOrThrow, type ReadMapped } from '../backend.js';
 import { createHostBackend } from '../host-backend.js';
-import { MappedTensorCache } from '../mapped.js';
+import { MappedTensorCache } from '../mapped-tensors.js';
 import { interpret } from './interpret.js';
 
 /** Slow and plain. Within a step it computes in float64; what a step gives back is rounded to its declared type. */

@@ -1,5 +1,5 @@
-import { mix32 } from '../../shared/random.js';
-import { countElements } from '../../shared/tensor.js';
+import { mix32 } from '../../shared/random/seeded.js';
+import { countElements } from '../../shared/tensor/tensor.js';
 import {
   type BinaryOp,
   type Graph,

@@ -1,10 +1,10 @@
-import { countElements, type TensorSpec } from '../../shared/tensor.js';
-import { sleep } from '../../shared/turns.js';
+import { countElements, type TensorSpec } from '../../shared/tensor/tensor.js';
+import { sleep } from '../../shared/async/mutex.js';
 import { type Backend, getOrThrow, type ReadMapped } from '../backend.js';
-import { MappedTensorCache } from '../mapped.js';
+import { MappedTensorCache } from '../mapped-tensors.js';
 import { type DeviceWaiter, GpuContext, type GpuCounters } from './gpu.js';
 import { GpuProgram, type GpuStore } from './program.js';
-import { splitTables } from './tables.js';
+import { splitTables } from './split-tables.js';
 import { chooseTuning, describeAdapter, isSoftwareAdapter, type KernelTuning } from './tuning.js';
 
 export { describeAdapter, isSoftwareAdapter };

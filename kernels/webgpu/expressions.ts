@@ -1,4 +1,4 @@
-import { mix32 } from '../../shared/random.js';
+import { mix32 } from '../../shared/random/seeded.js';
 import { type BinaryOp, type GraphNode, HASH_MULTIPLIERS, type Op, type UnaryOp } from '../graph/ir.js';
 import { requireFixedDim } from '../graph/shape.js';
 import { broadcastSourceIndex, type ElementReader, literal, ravel, scalarType, u32, unravel } from './wgsl.js';

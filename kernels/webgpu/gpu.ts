@@ -1,6 +1,6 @@
 import { CoveyError, getErrorMessage } from '../../shared/errors.js';
-import { range, total } from '../../shared/records.js';
-import { arrayTypes, asBytes, countElements, type HostTensor, type TensorSpec, withData } from '../../shared/tensor.js';
+import { range, total } from '../../shared/objects.js';
+import { arrayTypes, asBytes, countElements, type HostTensor, type TensorSpec, withData } from '../../shared/tensor/tensor.js';
 
 /** GPUBufferUsage, GPUShaderStage and GPUMapMode, which are not globals under Node. */
 const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE, COMPUTE] = [0x1, 0x4, 0x8, 0x40, 0x80, 0x4];

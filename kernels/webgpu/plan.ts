@@ -1,16 +1,16 @@
-import { mapValues } from '../../shared/records.js';
-import type { DType } from '../../shared/tensor.js';
+import { mapValues } from '../../shared/objects.js';
+import type { DType } from '../../shared/tensor/tensor.js';
 import type { Graph } from '../graph/ir.js';
 import { type Dim, multiplyDims } from '../graph/shape.js';
 import { elementExpression } from './expressions.js';
 import { planFusion } from './fusion.js';
 import { pool, poolGradient } from './pooling.js';
-import { chooseSplitCount, isGemmOp, toGemmProblem } from './products.js';
+import { chooseSplitCount, isGemmOp, toGemmProblem } from './gemm.js';
 import { logSoftmaxKernel, reduceKernel, spliceKernel } from './reductions.js';
 import { firstTermsKernel, nextTermsKernel, scatterAddKernel } from './scatter.js';
 import { generateShader, type Kernel, type KernelBuilder, type KernelTarget } from './shader.js';
-import { isUploaded } from './storing.js';
-import { tiledGemmKernel } from './tiles.js';
+import { isUploaded } from './materialization.js';
+import { tiledGemmKernel } from './gemm-tiles.js';
 import type { KernelTuning } from './tuning.js';
 import { perElementKernel } from './wgsl.js';
 

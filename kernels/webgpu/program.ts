@@ -1,9 +1,9 @@
-import { total } from '../../shared/records.js';
-import { arrayTypes, countElements, type Tensors } from '../../shared/tensor.js';
+import { total } from '../../shared/objects.js';
+import { arrayTypes, countElements, type Tensors } from '../../shared/tensor/tensor.js';
 import { getOrThrow } from '../backend.js';
 import { bindSizes, type Graph } from '../graph/ir.js';
 import { type Dim, formatDim, multiplyDims, resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
-import type { MappedTensorCache } from '../mapped.js';
+import type { MappedTensorCache } from '../mapped-tensors.js';
 import { assignBuffers } from './buffers.js';
 import type { GpuContext, GpuTensor } from './gpu.js';
 import { type KernelPlan, planKernels } from './plan.js';

@@ -1,4 +1,4 @@
-import type { DType } from '../../shared/tensor.js';
+import type { DType } from '../../shared/tensor/tensor.js';
 import type { GraphNode } from '../graph/ir.js';
 import { elementExpression, WGSL_HELPERS } from './expressions.js';
 import { type ElementReader, type KernelBody, scalarType, WORKGROUP_SIZE } from './wgsl.js';

@@ -1,4 +1,4 @@
-import type { DType } from '../../shared/tensor.js';
+import type { DType } from '../../shared/tensor/tensor.js';
 import { computeStrides, type Dim, multiplyDims, padRank, type Shape } from '../graph/shape.js';
 
 /** Threads in a workgroup, in most kernels. */

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Job } from '../job.js';
+import type { Job } from '../../federation/job.js';
 
 const weight = z.number().min(0).max(1e6);
 

@@ -1,15 +1,15 @@
 import { gelu, silu } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { inputError } from '../../shared/errors.js';
-import { range, withPrefix } from '../../shared/records.js';
+import { range, withPrefix } from '../../shared/objects.js';
 import { suggestName } from '../../shared/suggest.js';
-import { float32, type Tensors } from '../../shared/tensor.js';
-import { collectParameterSpecs, type Layer, type ParameterSpecs, type Pass } from '../layer.js';
-import { embedding } from '../layers.js';
+import { float32, type Tensors } from '../../shared/tensor/tensor.js';
+import { collectParameterSpecs, type Layer, type ParameterSpecs, type Pass } from '../nn/layer.js';
+import { embedding } from '../nn/layers.js';
 import type { Architecture } from './architecture.js';
 import type { AttentionFn } from './attention.js';
 import type { LoraOptions } from './options.js';
-import { INIT_STD, layerNorm, type Projection, projection, rmsNorm, rotaryEmbedding, withLora } from './parts.js';
+import { INIT_STD, layerNorm, type Projection, projection, rmsNorm, rotaryEmbedding, withLora } from './transformer-layers.js';
 
 /** A decoder-only transformer, with the tensor names of `transformers`. */
 export interface Decoder {

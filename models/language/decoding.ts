@@ -1,8 +1,8 @@
 import type { Step, Workspace } from '../../kernels/engine.js';
 import { symbolic } from '../../kernels/graph/shape.js';
-import { range } from '../../shared/records.js';
-import { float32, type HostTensor, int32 } from '../../shared/tensor.js';
-import { Pass } from '../layer.js';
+import { range } from '../../shared/objects.js';
+import { float32, type HostTensor, int32 } from '../../shared/tensor/tensor.js';
+import { Pass } from '../nn/layer.js';
 import { cachedAttention, cacheNames } from './attention.js';
 import type { Decoder } from './decoder.js';
 import { ROWS, TIME } from './packing.js';

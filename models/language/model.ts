@@ -1,10 +1,10 @@
 import type { Variables } from '../../kernels/engine.js';
 import { inputError } from '../../shared/errors.js';
-import type { SeededRandom } from '../../shared/random.js';
-import { mapValues, pickBy } from '../../shared/records.js';
-import { decodeSafetensors } from '../../shared/safetensors.js';
-import { type Tensors, withData } from '../../shared/tensor.js';
-import { initialWeights, type ParameterSpecs } from '../layer.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import { mapValues, pickBy } from '../../shared/objects.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
+import { type Tensors, withData } from '../../shared/tensor/tensor.js';
+import { initialWeights, type ParameterSpecs } from '../nn/layer.js';
 import { buildScratchConfig, parseArchitecture, type TransformersConfig, toRewardModelConfig } from './architecture.js';
 import type { LanguageCheckpoint } from './checkpoint.js';
 import { createDecoder, type Decoder, REWARD_HEAD } from './decoder.js';

@@ -1,6 +1,6 @@
 import { symbolic } from '../../kernels/graph/shape.js';
-import { range, total } from '../../shared/records.js';
-import { float32, type HostTensor, int32 } from '../../shared/tensor.js';
+import { range, total } from '../../shared/objects.js';
+import { float32, type HostTensor, int32 } from '../../shared/tensor/tensor.js';
 import type { Architecture } from './architecture.js';
 
 /** Token ids. Only the answer is scored. Neither may be empty. */

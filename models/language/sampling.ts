@@ -1,5 +1,5 @@
-import type { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
 import type { Architecture } from './architecture.js';
 import type { Decoding } from './decoding.js';
 import { MAX_ELEMENTS, maxTokensPerPass, splitIntoFittingBatches } from './packing.js';

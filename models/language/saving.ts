@@ -1,6 +1,6 @@
-import { withPrefix } from '../../shared/records.js';
-import { encodeSafetensors } from '../../shared/safetensors.js';
-import type { Tensors } from '../../shared/tensor.js';
+import { withPrefix } from '../../shared/objects.js';
+import { encodeSafetensors } from '../../shared/tensor/safetensors.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
 import { resolveLoraTargets } from './decoder.js';
 import type { LanguageModel } from './model.js';
 

@@ -1,7 +1,7 @@
 import { logSumExp } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
-import type { Pass } from '../layer.js';
+import type { Pass } from '../nn/layer.js';
 import { treeAttention } from './attention.js';
 import type { Decoder } from './decoder.js';
 import type { PackedBatch } from './packing.js';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { type Asset, type AssetStore, assetSchema } from '../../shared/assets.js';
-import { float32, type HostTensor } from '../../shared/tensor.js';
+import { float32, type HostTensor } from '../../shared/tensor/tensor.js';
 
 /** A frozen model that turns text into vectors of length 1. A text's vectors do not depend on what else is encoded. */
 export interface SentenceEncoder {

@@ -1,4 +1,4 @@
-import { SeededRandom } from '../../shared/random.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
 import { meanDirection, normalizeInPlace, type SentenceEncoder, stackVectors } from './encoder.js';
 
 export const HASHED_WIDTH = 96;

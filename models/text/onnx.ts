@@ -2,8 +2,8 @@ import { Tokenizer } from '@huggingface/tokenizers';
 import type { OnnxRuntime } from '../../kernels/cpu/backend.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { range } from '../../shared/records.js';
-import { float32 } from '../../shared/tensor.js';
+import { range } from '../../shared/objects.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import type { TokenizerFiles } from '../language/tokenizer.js';
 import {
   type EncoderManifest,

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import * as z from 'zod';
 import { formatAddress, parseAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
-import { type IssuedInvitation, TRUST_PATTERN } from '../../shared/invitation.js';
+import { type IssuedInvitation, TRUST_PATTERN } from '../../federation/invitation.js';
 import { ignoreNotFound, OWNER_ONLY, writeAtomically } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 

@@ -1,6 +1,6 @@
 import { appendFileSync } from 'node:fs';
 import { OWNER_ONLY } from '../../shared/node/files.js';
-import { RateLimiter } from './rate.js';
+import { RateLimiter } from './rate-limiter.js';
 
 export type AuditEvent =
   'started' | 'invited' | 'enrolled' | 'revoked' | 'refused' | 'declined' | 'submitted' | 'cancelled' | 'ended';

@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { createSecureContext } from 'node:tls';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { ignoreNotFound, OWNER_ONLY, readInput, writeAtomically } from '../../shared/node/files.js';
-import { publicKeyFingerprint } from '../../shared/node/tls.js';
+import { publicKeyFingerprint } from '../../federation/node/tls.js';
 import type { LeaderTerm } from '../storage/storage.js';
 
 export interface Certificate {

@@ -1,10 +1,10 @@
-import { cohortSizeBound } from '../../methods/aggregation/route.js';
-import type { MethodInstance } from '../../methods/instance.js';
-import { resolveCohortRules } from '../../methods/job.js';
+import { cohortSizeBound } from '../../federation/aggregation/pipeline.js';
+import type { MethodInstance } from '../../jobs/instance.js';
+import { resolveCohortRules } from '../../federation/job.js';
 import { CoveyError } from '../../shared/errors.js';
-import { SeededRandom } from '../../shared/random.js';
-import { compareNames } from '../../shared/records.js';
-import { SecretRandom } from '../../shared/secret-random.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { compareNames } from '../../shared/objects.js';
+import { SecretRandom } from '../../shared/random/secret.js';
 
 /** In id order. Under differential privacy each client is drawn on its own and in secret, as the accountant assumes. */
 export function sampleCohort(

@@ -1,10 +1,10 @@
-import type { TextExamples } from '../../datasets/texts.js';
-import type { Domain } from '../../methods/contract.js';
-import type { MethodInstance } from '../../methods/instance.js';
-import type { Job } from '../../methods/job.js';
+import type { TextExamples } from '../../datasets/text-records.js';
+import type { Domain } from '../../federation/contract.js';
+import type { MethodInstance } from '../../jobs/instance.js';
+import type { Job } from '../../federation/job.js';
 import type { ServerEvent } from '../events.js';
-import type { Roster } from '../roster.js';
-import type { ReplyReceiver } from './inbox.js';
+import type { Roster } from '../run/roster.js';
+import type { ReplyReceiver } from './reply-receiver.js';
 import type { Spool } from './spool.js';
 
 /** What it takes to ask clients anything. */

@@ -1,11 +1,11 @@
-import type { PrivacySpent } from '../../methods/aggregation/budget.js';
-import type { Fields, FieldValues } from '../../shared/fields.js';
-import type { SecAggServerState } from '../../shared/secure/collector.js';
-import { decodeTree, encodeTree } from '../../shared/tree.js';
-import type { Roster } from '../roster.js';
+import type { PrivacySpent } from '../../federation/privacy/accountant.js';
+import type { Fields, FieldValues } from '../../federation/fields.js';
+import type { SecAggServerState } from '../../federation/secure/secagg-server.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import type { Roster } from '../run/roster.js';
 import type { RunFolder } from '../storage/run-folder.js';
 import type { OpenRound } from '../storage/storage.js';
-import type { AcceptedReply } from './asker.js';
+import type { AcceptedReply } from './task-dispatcher.js';
 
 /** A sum that can no longer be done over: its survivors are fixed, or it has been opened or noised. */
 export interface JournalEntry {

@@ -1,6 +1,6 @@
-import type { TextExamples } from '../../datasets/texts.js';
+import type { TextExamples } from '../../datasets/text-records.js';
 import type { Compute } from '../../kernels/engine.js';
-import type { ReplyPipeline } from '../../methods/aggregation/route.js';
+import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
 import type {
   Buffered,
   BufferOptions,
@@ -11,16 +11,16 @@ import type {
   RequestOptions,
   RequestSource,
   TaskSpec,
-} from '../../methods/contract.js';
-import { type Fields, type FieldValues, isSummable, type SummableFields } from '../../shared/fields.js';
-import type { SeededRandom } from '../../shared/random.js';
-import { pickBy } from '../../shared/records.js';
-import type { Reply } from '../../shared/wire.js';
-import { type AcceptedReply, TaskDispatcher, type TaskRequest } from './asker.js';
-import type { ReplyBuffer } from './buffer.js';
+} from '../../federation/contract.js';
+import { type Fields, type FieldValues, isSummable, type SummableFields } from '../../federation/fields.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import { pickBy } from '../../shared/objects.js';
+import type { Reply } from '../../federation/wire.js';
+import { type AcceptedReply, TaskDispatcher, type TaskRequest } from './task-dispatcher.js';
+import type { ReplyBuffer } from './reply-buffer.js';
 import type { RoundContext } from './context.js';
 import type { RoundJournal } from './journal.js';
-import { aggregate } from './summing.js';
+import { aggregate } from './aggregate.js';
 
 export interface RoundOptions {
   readonly round: number;

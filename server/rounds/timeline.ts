@@ -1,5 +1,5 @@
-import { compareNames, median, total } from '../../shared/records.js';
-import type { AssignmentSpan, Refusal, RoundTimeline } from '../../shared/report.js';
+import { compareNames, median, total } from '../../shared/objects.js';
+import type { AssignmentSpan, Refusal, RoundTimeline } from '../../federation/report.js';
 
 const [MAX_LANES, MAX_REFUSALS] = [24, 20];
 /** A straggler takes this many times as long as the median client, and at least this much longer. */

@@ -1,12 +1,12 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { jobSchema } from '../../methods/job.js';
+import { jobSchema } from '../../federation/job.js';
 import { CHECKPOINT_FILES } from '../../models/language/saving.js';
 import { inputError } from '../../shared/errors.js';
 import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';
 import { createFolderBlobStore } from './blob-folder.js';
-import { openSqliteRunStore } from './sqlite.js';
+import { openSqliteRunStore } from './sqlite-run-store.js';
 import { STATISTICS_FILE } from './statistics-file.js';
 import type { BlobStore, RunStore } from './storage.js';
 

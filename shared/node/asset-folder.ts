@@ -6,11 +6,11 @@ import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { Asset, AssetStore } from '../assets.js';
 import { CoveyError } from '../errors.js';
-import { toMappedTensors } from '../safetensors.js';
-import type { MappedTensors } from '../tensor.js';
+import { toMappedTensors } from '../tensor/safetensors.js';
+import type { MappedTensors } from '../tensor/tensor.js';
 import { ignoreNotFound } from './files.js';
 import { withLock } from './lock.js';
-import { readSafetensorsHeader } from './tensor-files.js';
+import { readSafetensorsHeader } from './safetensors-header.js';
 
 /** Holds only what can be fetched or made again. */
 export const cachePath = (...parts: string[]) =>

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
-import { compareNames } from '../records.js';
-import { asBytes, type Tensors } from '../tensor.js';
+import { compareNames } from '../objects.js';
+import { asBytes, type Tensors } from '../tensor/tensor.js';
 import { splitForIo } from './files.js';
 
 /** Of the contents, one after another. */

@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
 import { inputError, isDiskFull } from '../errors.js';
-import { sleep } from '../turns.js';
+import { sleep } from '../async/mutex.js';
 import { describeFileError, getErrorCode } from './files.js';
 
 /**

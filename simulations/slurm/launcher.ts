@@ -2,11 +2,11 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { CoveyError, unpackError } from '../../shared/errors.js';
 import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/records.js';
-import { onAbort, sleep } from '../../shared/turns.js';
-import { pluralize } from '../../shared/words.js';
-import { balanceShards, type LaunchOptions } from '../workers.js';
-import { openMailbox } from './board.js';
+import { range } from '../../shared/objects.js';
+import { onAbort, sleep } from '../../shared/async/mutex.js';
+import { pluralize } from '../../shared/format.js';
+import { balanceShards, type LaunchOptions } from '../launcher.js';
+import { openMailbox } from './mailbox.js';
 import { cancelSlurmJob, hasSlurmJobEnded, shellQuote, submitSlurmJob } from './commands.js';
 
 export interface SlurmOptions {

@@ -1,9 +1,9 @@
 import { packError } from '../../shared/errors.js';
 import { reduceGcFrequency } from '../../shared/node/heap.js';
-import { sleep } from '../../shared/turns.js';
+import { sleep } from '../../shared/async/mutex.js';
 import { openWorker } from '../worker.js';
-import type { WorkerConfig } from '../workers.js';
-import { openMailbox } from './board.js';
+import type { WorkerConfig } from '../launcher.js';
+import { openMailbox } from './mailbox.js';
 
 const POLL_MS = 500;
 /** A simulation that was killed outright cancels nothing, and its workers must not hold the nodes. */

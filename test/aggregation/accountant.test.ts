@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { computeEpsilon } from '../../methods/aggregation/accountant.js';
-import { addRelease, PrivacyAccountant } from '../../methods/aggregation/budget.js';
-import { resolveJob } from '../../methods/registry.js';
+import { computeEpsilon } from '../../federation/privacy/renyi-dp.js';
+import { addRelease, PrivacyAccountant } from '../../federation/privacy/accountant.js';
+import { resolveJob } from '../../jobs/registry.js';
 
 const { rows } = JSON.parse(readFileSync(new URL('../fixtures/accountant.json', import.meta.url), 'utf8'));
 

@@ -1,15 +1,15 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { createCodec } from '../../methods/aggregation/codecs.js';
-import { ReplyPipeline } from '../../methods/aggregation/route.js';
-import { resolveJob } from '../../methods/registry.js';
-import { tensors } from '../../shared/fields.js';
-import { fromFloat16, toFloat16 } from '../../shared/half.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
-import { float32, int32 } from '../../shared/tensor.js';
-import { decodeTree, encodeTree } from '../../shared/tree.js';
-import { add, norm, scale, subtract, zerosLike } from '../../shared/weights.js';
+import { createCodec } from '../../federation/aggregation/codecs.js';
+import { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
+import { resolveJob } from '../../jobs/registry.js';
+import { tensors } from '../../federation/fields.js';
+import { fromFloat16, toFloat16 } from '../../shared/tensor/float16.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
+import { float32, int32 } from '../../shared/tensor/tensor.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { add, norm, scale, subtract, zerosLike } from '../../shared/tensor/weights.js';
 import { runMethod } from '../support/methods.js';
 
 const seeded = { seed: 1, numRuns: 100 };

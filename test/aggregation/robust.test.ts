@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { computeRobustTotals } from '../../methods/aggregation/robust.js';
-import { totalsToValues } from '../../methods/aggregation/totals.js';
-import { resolveJob } from '../../methods/registry.js';
-import { metric, tensors } from '../../shared/fields.js';
-import { float32, int32 } from '../../shared/tensor.js';
+import { computeRobustTotals } from '../../federation/aggregation/robust.js';
+import { totalsToValues } from '../../federation/aggregation/totals.js';
+import { resolveJob } from '../../jobs/registry.js';
+import { metric, tensors } from '../../federation/fields.js';
+import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { sets, simulated } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';
 

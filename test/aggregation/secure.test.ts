@@ -1,15 +1,15 @@
 import { createCipheriv } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { FixedPointCodec, maxCohortSize } from '../../methods/aggregation/fixed-point.js';
-import { totalsToValues } from '../../methods/aggregation/totals.js';
-import { resolveJob } from '../../methods/registry.js';
-import { ExactSum } from '../../server/rounds/sum.js';
-import { counter, number, tensors } from '../../shared/fields.js';
-import { SeededRandom } from '../../shared/random.js';
-import { mapValues, range } from '../../shared/records.js';
-import { addModular, applyMask } from '../../shared/secure/masks.js';
-import { chooseSecAggParameters, listRingNeighbours } from '../../shared/secure/plan.js';
-import { float32, int32 } from '../../shared/tensor.js';
+import { FixedPointCodec, maxCohortSize } from '../../federation/secure/fixed-point.js';
+import { totalsToValues } from '../../federation/aggregation/totals.js';
+import { resolveJob } from '../../jobs/registry.js';
+import { ExactSum } from '../../federation/aggregation/exact-sum.js';
+import { counter, number, tensors } from '../../federation/fields.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { mapValues, range } from '../../shared/objects.js';
+import { addModular, applyMask } from '../../federation/secure/masks.js';
+import { chooseSecAggParameters, listRingNeighbours } from '../../federation/secure/parameters.js';
+import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { STAGES, secureSum, sodium } from '../support/secure.js';
 
 const limits = { range: 64, maxWeight: 2 ** 20, resolution: 2 ** -24 };

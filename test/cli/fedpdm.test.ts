@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { decode } from 'fast-png';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
-import { decodeSafetensors } from '../../shared/safetensors.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { bandImages, fruitCsv, scratch } from '../support/files.js';
 

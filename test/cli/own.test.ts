@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { disableTelemetry } from '../../kernels/node/backends.js';
 import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/records.js';
+import { range } from '../../shared/objects.js';
 import { covey, simulated, start } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { csvOf, loans } from '../support/tables.js';

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
 import { describe, expect, test } from 'vitest';
-import { decodeSafetensors } from '../../shared/safetensors.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { covey, sets, simulated, start } from '../support/cli.js';
 import { hasWebGpu } from '../support/engines.js';
 import { bandImages, fruitCsv, scratch, snapshot } from '../support/files.js';

@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { createEndpointChat } from '../../client/chat/endpoint.js';
 import { openChat, parseChatOptions } from '../../client/chat/options.js';
-import { resolveJob } from '../../methods/registry.js';
+import { resolveJob } from '../../jobs/registry.js';
 import { buildChatMessages } from '../../models/chat.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import { packagePath } from '../../shared/node/files.js';
-import { completePrompts } from '../../simulations/complete.js';
+import { completePrompts } from '../../jobs/node/complete.js';
 import { endpoint } from '../support/chat.js';
 import { engineOf } from '../support/engines.js';
 

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { connect } from 'node:http2';
 import { expect, onTestFinished, test } from 'vitest';
-import { openRunStore } from '../../client/home.js';
+import { openRunStore } from '../../client/state/storage.js';
 import { folderStorage } from '../../client/node/state-folder.js';
-import { Participant } from '../../client/participant.js';
-import { DisconnectedError } from '../../client/transport.js';
+import { Participant } from '../../client/runtime/participant.js';
+import { DisconnectedError } from '../../client/transport/transport.js';
 import { computeStatistics } from '../../datasets/statistics.js';
-import { CHUNK_BYTES } from '../../shared/wire.js';
+import { CHUNK_BYTES } from '../../federation/wire.js';
 import { fruitData, gate, serve, tally, totalOf } from '../support/federation.js';
 import { filesUnder, scratch } from '../support/files.js';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { backoffDelayMs } from '../../client/redial.js';
-import { DisconnectedError, TimeoutError, withTimeout } from '../../client/transport.js';
+import { backoffDelayMs } from '../../client/transport/backoff.js';
+import { DisconnectedError, TimeoutError, withTimeout } from '../../client/transport/transport.js';
 
 test('a fleet spreads out only when a second try goes unanswered, and then further each time', () => {
   const longest = (unanswered) => [1, 2, 3, 50].map((failures) => backoffDelayMs(failures, unanswered, 1));

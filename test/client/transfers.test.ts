@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { DisconnectedError } from '../../client/transport.js';
+import { DisconnectedError } from '../../client/transport/transport.js';
 import { Engine } from '../../kernels/engine.js';
 import { openThreadBackend } from '../../kernels/node/thread.js';
-import { range } from '../../shared/records.js';
-import { zeros } from '../../shared/tensor.js';
+import { range } from '../../shared/objects.js';
+import { zeros } from '../../shared/tensor/tensor.js';
 import { gate, serve, tally, totalOf } from '../support/federation.js';
 import { proxy } from '../support/proxy.js';
 

@@ -5,12 +5,12 @@ import fc from 'fast-check';
 import { encode } from 'fast-png';
 import { zipSync } from 'fflate';
 import { describe, expect, test } from 'vitest';
-import { decodeImage, resizeImage } from '../../datasets/formats/picture.js';
+import { decodeImage, resizeImage } from '../../datasets/formats/image.js';
 import { loadDataset } from '../../datasets/node/load.js';
-import { createReadOptions } from '../../datasets/options.js';
+import { createReadOptions } from '../../datasets/read-options.js';
 import { subsetRows } from '../../datasets/rows.js';
 import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/records.js';
+import { range } from '../../shared/objects.js';
 import { fruitCsv, idxFile, scratch } from '../support/files.js';
 import { cellsOf, inputsOf, schemaOf } from '../support/tables.js';
 

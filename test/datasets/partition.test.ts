@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { partitionRows, partitionSchema } from '../../datasets/partition.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range, total } from '../../shared/records.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range, total } from '../../shared/objects.js';
 
 const rowsOf = (size, classes) => ({
   labels: range(size).map((row) => String(row % classes)),

@@ -3,11 +3,11 @@ import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
 import { bm25 } from '../../datasets/ranking/bm25.js';
-import { assignSplits } from '../../datasets/ranking/holdings.js';
+import { assignSplits } from '../../datasets/ranking/dataset.js';
 import * as metrics from '../../datasets/ranking/metrics.js';
-import { resolveJob } from '../../methods/registry.js';
+import { resolveJob } from '../../jobs/registry.js';
 import { packagePath } from '../../shared/node/files.js';
-import { mapValues, range } from '../../shared/records.js';
+import { mapValues, range } from '../../shared/objects.js';
 import { loadPopulation } from '../../simulations/population.js';
 import { facts, near, readLayout as read, recordsOf } from '../support/rankings.js';
 

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { scoreOutputs } from '../../datasets/metrics.js';
-import { hashToBuckets, murmur3 } from '../../datasets/words.js';
+import { hashToBuckets, murmur3 } from '../../datasets/word-hashing.js';
 import { packagePath } from '../../shared/node/files.js';
-import { mapValues, range } from '../../shared/records.js';
-import { float32 } from '../../shared/tensor.js';
+import { mapValues, range } from '../../shared/objects.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { csvOf, inputsOf, loans, read, schemaOf } from '../support/tables.js';
 
 const expected = JSON.parse(readFileSync(packagePath('test', 'fixtures', 'data', 'expected.json')));

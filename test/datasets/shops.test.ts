@@ -6,7 +6,7 @@ import { filterToKCore, pythonToJson } from '../../datasets/ranking/amazon.js';
 import { buildCatalogue } from '../../datasets/ranking/catalogue.js';
 import { filterByKind } from '../../datasets/ranking/records.js';
 import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/records.js';
+import { range } from '../../shared/objects.js';
 import { readLayout as read } from '../support/rankings.js';
 
 const fixture = (name) => readFileSync(packagePath('test', 'fixtures', 'data', name));

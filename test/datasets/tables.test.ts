@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseNumber } from '../../datasets/tables/cells.js';
-import { range } from '../../shared/records.js';
+import { range } from '../../shared/objects.js';
 import { cellsOf, csvOf, inputsOf, loans, read } from '../support/tables.js';
 
 const records = loans(80, 1);

@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { evaluateArithmetic } from '../../datasets/arithmetic.js';
-import { cipherSchema, generateCipher } from '../../datasets/cipher.js';
+import { evaluateArithmetic } from '../../datasets/verifiers/arithmetic.js';
+import { cipherSchema, generateCipher } from '../../datasets/synthetic/cipher.js';
 import { loadTexts } from '../../datasets/node/load-texts.js';
-import { readTexts } from '../../datasets/texts.js';
-import { builtInVerifiers } from '../../datasets/verifiers.js';
-import { SeededRandom } from '../../shared/random.js';
-import { mean } from '../../shared/records.js';
+import { readTexts } from '../../datasets/text-records.js';
+import { builtInVerifiers } from '../../datasets/verifiers/verifiers.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { mean } from '../../shared/objects.js';
 import { scratch } from '../support/files.js';
 
 const read = (text) => readTexts({ name: 'a.jsonl', bytes: Buffer.from(text) }).records;

@@ -5,8 +5,8 @@ import { concat, conv2d, dropout } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
-import { range } from '../../shared/records.js';
-import { float32, int32 } from '../../shared/tensor.js';
+import { range } from '../../shared/objects.js';
+import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { backendOf, engineOf, fastBackends, hasWebGpu } from '../support/engines.js';
 import { randomTensor } from '../support/tensors.js';
 

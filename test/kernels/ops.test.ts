@@ -5,7 +5,7 @@ import * as f from '../../kernels/graph/functions.js';
 import { resolveShape, symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { interpret } from '../../kernels/reference/interpret.js';
-import { mapValues, range } from '../../shared/records.js';
+import { mapValues, range } from '../../shared/objects.js';
 import { engineOf, fastBackends } from '../support/engines.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 

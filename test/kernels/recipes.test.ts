@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { float32 } from '../../shared/tensor.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { engineOf } from '../support/engines.js';
 
 test('a step with a recipe is traced again only when its object, settings or variables differ', async () => {

@@ -2,8 +2,8 @@ import { expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
-import { splitTables } from '../../kernels/webgpu/tables.js';
-import { countElements, int32 } from '../../shared/tensor.js';
+import { splitTables } from '../../kernels/webgpu/split-tables.js';
+import { countElements, int32 } from '../../shared/tensor/tensor.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
 test('a frozen table that is cut to fit a binding gives the same rows, products and gradients', async () => {

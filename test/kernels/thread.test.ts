@@ -5,12 +5,12 @@ import { expect, test } from 'vitest';
 import { Engine } from '../../kernels/engine.js';
 import { openThreadBackend } from '../../kernels/node/thread.js';
 import { packagePath } from '../../shared/node/files.js';
-import { float32 } from '../../shared/tensor.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { covey } from '../support/cli.js';
 import { fastBackends } from '../support/engines.js';
 import { scratch } from '../support/files.js';
 
-const open = pathToFileURL(packagePath('dist', 'kernels', 'node', 'open.js'));
+const open = pathToFileURL(packagePath('dist', 'kernels', 'node', 'open-engine.js'));
 
 /** Queues heavy steps, and then does `ending` while the compute thread is at them. */
 const program = (backend, ending) => `

@@ -6,10 +6,10 @@ import { resolveShape, symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { requestAdapter } from '../../kernels/node/backends.js';
 import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
-import { pollWithSleep } from '../../kernels/webgpu/node/nap.js';
+import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { planKernels } from '../../kernels/webgpu/plan.js';
 import { chooseTuning, tunings } from '../../kernels/webgpu/tuning.js';
-import { mapValues, range } from '../../shared/records.js';
+import { mapValues, range } from '../../shared/objects.js';
 import { backendOf, engineOf, hasWebGpu } from '../support/engines.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 

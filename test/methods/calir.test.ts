@@ -1,14 +1,14 @@
 import { expect, test, vi } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { categoryLoss, prototypeContrastiveLoss } from '../../methods/calir/network.js';
-import { buildCategoryTable } from '../../methods/calir/publishing.js';
-import { CategoryTree } from '../../methods/calir/tree.js';
-import { DecoderState } from '../../methods/generative/stream.js';
-import { createRandomIdTable, SemanticIdTable } from '../../methods/generative/table.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range, total } from '../../shared/records.js';
-import { float32, int32 } from '../../shared/tensor.js';
-import { dot, rowViews } from '../../shared/tensor-rows.js';
+import { categoryLoss, prototypeContrastiveLoss } from '../../models/ranking/calir/network.js';
+import { buildCategoryTable } from '../../models/ranking/calir/build-ids.js';
+import { CategoryTree } from '../../models/ranking/calir/category-tree.js';
+import { DecoderState } from '../../models/ranking/generative/decoder-state.js';
+import { createRandomIdTable, SemanticIdTable } from '../../models/ranking/generative/id-table.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range, total } from '../../shared/objects.js';
+import { float32, int32 } from '../../shared/tensor/tensor.js';
+import { dot, rowViews } from '../../shared/tensor/rows.js';
 import { computed, items, near, rankerOf } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 

@@ -7,9 +7,9 @@ import {
   sampleArms,
   updateBeliefs,
   valueImprovement,
-} from '../../methods/epistemic-exploration/beliefs.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range, total } from '../../shared/records.js';
+} from '../../methods/rl/extensions/epistemic-exploration/beliefs.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range, total } from '../../shared/objects.js';
 import { fruitData, serve } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles } from '../support/riddles.js';

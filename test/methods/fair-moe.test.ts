@@ -1,15 +1,15 @@
 import { expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { computeGates, withExperts } from '../../methods/fair-moe/experts.js';
-import { computeFairnessMetrics, evaluateFairness } from '../../methods/fair-moe/fairness.js';
-import { counterfactualLosses } from '../../methods/fair-moe/network.js';
-import { maxStatedAttributes, PromptTemplate, UNSTATED } from '../../methods/fair-moe/prompts.js';
-import { projection, withLora } from '../../models/language/parts.js';
-import { Pass, traceVariables } from '../../models/layer.js';
-import { SeededRandom } from '../../shared/random.js';
-import { mapValues, range, selectByPrefix, total } from '../../shared/records.js';
-import { float32 } from '../../shared/tensor.js';
-import { dot, rowViews } from '../../shared/tensor-rows.js';
+import { computeGates, withExperts } from '../../models/ranking/fair-moe/experts.js';
+import { computeFairnessMetrics, evaluateFairness } from '../../models/ranking/fair-moe/fairness.js';
+import { counterfactualLosses } from '../../models/ranking/fair-moe/network.js';
+import { maxStatedAttributes, PromptTemplate, UNSTATED } from '../../models/ranking/fair-moe/prompts.js';
+import { projection, withLora } from '../../models/language/transformer-layers.js';
+import { Pass, traceVariables } from '../../models/nn/layer.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { mapValues, range, selectByPrefix, total } from '../../shared/objects.js';
+import { float32 } from '../../shared/tensor/tensor.js';
+import { dot, rowViews } from '../../shared/tensor/rows.js';
 import { computed, near, rankerOf, runOnRankings } from '../support/rankings.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'vitest';
-import { decodeSafetensors } from '../../shared/safetensors.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { simulate } from '../../simulations/simulate.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { expectClose } from '../support/tensors.js';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { findMethod } from '../../methods/registry.js';
-import { float32 } from '../../shared/tensor.js';
-import { norm, subtract } from '../../shared/weights.js';
+import { findMethod } from '../../jobs/registry.js';
+import { float32 } from '../../shared/tensor/tensor.js';
+import { norm, subtract } from '../../shared/tensor/weights.js';
 import { fruitData, gate, keptBy, recorder, serve } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 

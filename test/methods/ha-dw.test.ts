@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { computeAnchor, difficultyWeight, haDwSchema, updateHistory } from '../../methods/ha-dw/reweighting.js';
-import { groupRelativeAdvantages } from '../../methods/rl/advantages.js';
-import { mean, range, total } from '../../shared/records.js';
+import { computeAnchor, difficultyWeight, haDwSchema, updateHistory } from '../../methods/rl/extensions/ha-dw/extension.js';
+import { groupRelativeAdvantages } from '../../methods/toolkit/rl/advantages.js';
+import { mean, range, total } from '../../shared/objects.js';
 import { everyDraw } from '../support/losses.js';
 import { runOnRiddles } from '../support/riddles.js';
 

@@ -1,17 +1,17 @@
 import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { concat } from '../../kernels/graph/functions.js';
-import { GenerativeRecommender } from '../../methods/generative/recommender.js';
-import { SemanticIdTable } from '../../methods/generative/table.js';
-import { BEGIN_TOKEN, THINK_END_TOKEN, THINK_START_TOKEN } from '../../methods/generative/writer.js';
-import { activeStepMask, depthLoss, LatentReasoner, symmetricKl } from '../../methods/lasar/reasoner.js';
-import { rankRewards } from '../../methods/lasar/teaching.js';
+import { GenerativeRecommender } from '../../models/ranking/generative/recommender.js';
+import { SemanticIdTable } from '../../models/ranking/generative/id-table.js';
+import { BEGIN_TOKEN, THINK_END_TOKEN, THINK_START_TOKEN } from '../../models/ranking/generative/id-decoder.js';
+import { activeStepMask, depthLoss, LatentReasoner, symmetricKl } from '../../models/ranking/lasar/reasoner.js';
+import { rankRewards } from '../../models/ranking/lasar/stage-trainer.js';
 import { treeAttention } from '../../models/language/attention.js';
-import { Pass } from '../../models/layer.js';
-import { range } from '../../shared/records.js';
-import { int32 } from '../../shared/tensor.js';
-import { dot } from '../../shared/tensor-rows.js';
-import { scale } from '../../shared/weights.js';
+import { Pass } from '../../models/nn/layer.js';
+import { range } from '../../shared/objects.js';
+import { int32 } from '../../shared/tensor/tensor.js';
+import { dot } from '../../shared/tensor/rows.js';
+import { scale } from '../../shared/tensor/weights.js';
 import { computed, impressions, items, near, rankerOf } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { opdLoss } from '../../methods/opd/index.js';
-import { mixtureLoss } from '../../methods/wdl-opd/index.js';
-import { range, total } from '../../shared/records.js';
-import { collectTensors } from '../../shared/tree.js';
+import { opdLoss } from '../../methods/distillation/opd.js';
+import { mixtureLoss } from '../../methods/distillation/wdl-opd.js';
+import { range, total } from '../../shared/objects.js';
+import { collectTensors } from '../../shared/tensor/tree.js';
 import { serve } from '../support/federation.js';
 import { lossOnLogits } from '../support/losses.js';
 import { finish } from '../support/methods.js';

@@ -1,16 +1,16 @@
 import { describe, expect, test, vi } from 'vitest';
 import { countTokens, splitIntoChunks } from '../../datasets/ranking/chunks.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { scoreAnswer } from '../../methods/pre-route/answering.js';
-import { buildRoutingPrompt, chooseIdealRoute, parseRationale } from '../../methods/pre-route/guideline.js';
-import { buildRoutingMetadata, parseRoutingQueries } from '../../methods/pre-route/metadata.js';
-import { routeQuestions, routingSchema } from '../../methods/pre-route/routing.js';
-import { StudentRouter, tokenizeMetadata } from '../../methods/pre-route/student.js';
-import { measureRoutes, sampleRationale } from '../../methods/pre-route/teaching.js';
-import { Pass } from '../../models/layer.js';
-import { SeededRandom } from '../../shared/random.js';
-import { mean, range } from '../../shared/records.js';
-import { int32 } from '../../shared/tensor.js';
+import { scoreAnswer } from '../../applications/rag-router/answering.js';
+import { buildRoutingPrompt, chooseIdealRoute, parseRationale } from '../../applications/rag-router/rationale.js';
+import { buildRoutingMetadata, parseRoutingQueries } from '../../applications/rag-router/metadata.js';
+import { routeQuestions, routingSchema } from '../../applications/rag-router/routing.js';
+import { StudentRouter, tokenizeMetadata } from '../../applications/rag-router/student.js';
+import { measureRoutes, sampleRationale } from '../../applications/rag-router/teacher-labels.js';
+import { Pass } from '../../models/nn/layer.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { mean, range } from '../../shared/objects.js';
+import { int32 } from '../../shared/tensor/tensor.js';
 import { rationale, scripted } from '../support/chat.js';
 import { engineOf } from '../support/engines.js';
 import { computed, rankerOf, recordsOf } from '../support/rankings.js';
@@ -54,7 +54,7 @@ test('routing neither retrieves nor answers, and sees nothing of the text after 
   const chat = scripted();
   const encoder = { pooled: vi.fn() };
   const dense = await rankerOf('pre-route', { ...small, retrieval: { by: 'encoder' } });
-  dense.model.supplies.text = encoder;
+  dense.model.assets.text = encoder;
   expect(await routed(chat, {}, { trained: dense })).toEqual([
     { route: expect.any(String), reason: expect.stringMatching(/^It .*cost\.$/) },
   ]);

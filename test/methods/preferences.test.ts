@@ -1,11 +1,11 @@
 import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
-import { readTexts } from '../../datasets/texts.js';
-import { scorePreferences } from '../../methods/common/preferences.js';
-import { toRewardSequence } from '../../models/language/reward.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
+import { readTexts } from '../../datasets/text-records.js';
+import { scorePreferences } from '../../domains/language/preferences.js';
+import { toRewardSequence } from '../../models/language/reward-model.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
 import { engineOf, fastBackends } from '../support/engines.js';
 import { serve } from '../support/federation.js';
 import { fixture, pretrained } from '../support/language.js';

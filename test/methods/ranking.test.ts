@@ -1,13 +1,13 @@
 import { describe, expect, test } from 'vitest';
-import { federatedKMeans, kMeansCentres } from '../../methods/common/clusters.js';
+import { federatedKMeans, kMeansCentres } from '../../methods/toolkit/k-means.js';
 import { defineMethod, records, task, z } from '../../methods/index.js';
-import { divideRowsByUsage, weightRowsByUsage } from '../../methods/ranking/averaged.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
-import { float32 } from '../../shared/tensor.js';
-import { concatRows, rowViews } from '../../shared/tensor-rows.js';
-import { collectTensors } from '../../shared/tree.js';
-import { add } from '../../shared/weights.js';
+import { divideRowsByUsage, weightRowsByUsage } from '../../methods/toolkit/ranking-averaging.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
+import { float32 } from '../../shared/tensor/tensor.js';
+import { concatRows, rowViews } from '../../shared/tensor/rows.js';
+import { collectTensors } from '../../shared/tensor/tree.js';
+import { add } from '../../shared/tensor/weights.js';
 import { near, rankers, runOnRankings } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 

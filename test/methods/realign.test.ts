@@ -1,14 +1,14 @@
 import { describe, expect, test } from 'vitest';
 import { requirementSchema } from '../../datasets/ranking/records.js';
-import { listUtility, plackettLuceLogProbs, sampleList } from '../../methods/realign/lists.js';
-import { listLogProbs } from '../../methods/realign/network.js';
-import { createRequirementParser, extractBrands } from '../../methods/realign/parser.js';
-import { computeConstraintState, verifyRequirement } from '../../methods/realign/verifier.js';
-import { standardizeWithinGroup } from '../../methods/rl/advantages.js';
-import { SeededRandom } from '../../shared/random.js';
-import { mean, range, total } from '../../shared/records.js';
-import { int32 } from '../../shared/tensor.js';
-import { float32Rows, int32Rows, rowViews } from '../../shared/tensor-rows.js';
+import { listUtility, plackettLuceLogProbs, sampleList } from '../../models/ranking/realign/lists.js';
+import { listLogProbs } from '../../models/ranking/realign/network.js';
+import { createRequirementParser, extractBrands } from '../../models/ranking/realign/requirement-parser.js';
+import { computeConstraintState, verifyRequirement } from '../../models/ranking/realign/verifier.js';
+import { standardizeWithinGroup } from '../../methods/toolkit/rl/advantages.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { mean, range, total } from '../../shared/objects.js';
+import { int32 } from '../../shared/tensor/tensor.js';
+import { float32Rows, int32Rows, rowViews } from '../../shared/tensor/rows.js';
 import { computed, near, rankerOf, recordsOf } from '../support/rankings.js';
 
 const parse = createRequirementParser(['Acme', 'North Face', 'Red', 'A+B']);

@@ -1,8 +1,8 @@
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { findMethod, listMethodNames } from '../../methods/registry.js';
-import { pickBy } from '../../shared/records.js';
-import { collectTensors } from '../../shared/tree.js';
-import { norm, subtract } from '../../shared/weights.js';
+import { findMethod, listMethodNames } from '../../jobs/registry.js';
+import { pickBy } from '../../shared/objects.js';
+import { collectTensors } from '../../shared/tensor/tree.js';
+import { norm, subtract } from '../../shared/tensor/weights.js';
 import { backendOf, hasWebGpu } from '../support/engines.js';
 import { brief, runMethod } from '../support/methods.js';
 import { runOnRankings } from '../support/rankings.js';

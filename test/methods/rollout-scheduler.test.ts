@@ -5,10 +5,10 @@ import {
   createBandit,
   predictScores,
   trainBandit,
-} from '../../methods/rollout-scheduler/bandit.js';
-import { pickTopWithExploration } from '../../methods/rollout-scheduler/scheduling.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range, total } from '../../shared/records.js';
+} from '../../methods/rl/extensions/rollout-scheduler/bandit.js';
+import { pickTopWithExploration } from '../../methods/rl/extensions/rollout-scheduler/extension.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range, total } from '../../shared/objects.js';
 import { engineOf } from '../support/engines.js';
 import { runOnRiddles } from '../support/riddles.js';
 

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { seededInitialWeights } from '../../methods/common/training.js';
-import { trainable } from '../../models/layer.js';
-import { mapValues } from '../../shared/records.js';
-import { collectTensors } from '../../shared/tree.js';
-import { add, filterByRole, norm, scale, subtract, zipWith } from '../../shared/weights.js';
+import { seededInitialWeights } from '../../domains/classification/training.js';
+import { trainable } from '../../models/nn/layer.js';
+import { mapValues } from '../../shared/objects.js';
+import { collectTensors } from '../../shared/tensor/tree.js';
+import { add, filterByRole, norm, scale, subtract, zipWith } from '../../shared/tensor/weights.js';
 import { runMethod } from '../support/methods.js';
 import { expectClose } from '../support/tensors.js';
 

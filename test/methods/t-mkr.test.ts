@@ -1,15 +1,15 @@
 import { expect, test } from 'vitest';
 import { filteredRank } from '../../datasets/ranking/metrics.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { Forecaster } from '../../methods/t-mkr/forecaster.js';
-import { indexAnswers } from '../../methods/t-mkr/model.js';
-import { TMkrNetwork } from '../../methods/t-mkr/network.js';
-import { RecurrenceBaseline } from '../../methods/t-mkr/recurrence.js';
-import { assertChronologicalSplits, GraphTimeline, GraphVocabulary } from '../../methods/t-mkr/timeline.js';
-import { Pass, traceVariables } from '../../models/layer.js';
-import { SeededRandom } from '../../shared/random.js';
-import { float32 } from '../../shared/tensor.js';
-import { dot } from '../../shared/tensor-rows.js';
+import { Forecaster } from '../../models/ranking/t-mkr/forecaster.js';
+import { indexAnswers } from '../../models/ranking/t-mkr/ranker.js';
+import { TMkrNetwork } from '../../models/ranking/t-mkr/network.js';
+import { RecurrenceBaseline } from '../../models/ranking/t-mkr/recurrence-baseline.js';
+import { assertChronologicalSplits, GraphTimeline, GraphVocabulary } from '../../models/ranking/t-mkr/timeline.js';
+import { Pass, traceVariables } from '../../models/nn/layer.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { float32 } from '../../shared/tensor/tensor.js';
+import { dot } from '../../shared/tensor/rows.js';
 import { computed, facts, near, rankerOf, recordsOf } from '../support/rankings.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 

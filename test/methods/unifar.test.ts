@@ -1,16 +1,16 @@
 import { expect, test } from 'vitest';
-import { anchorLoss, UnifarNetwork } from '../../methods/unifar/network.js';
+import { anchorLoss, UnifarNetwork } from '../../models/ranking/unifar/network.js';
 import {
   encodePassage,
   joinPaperText,
   labelFacets,
   splitPassage,
   splitSentences,
-} from '../../methods/unifar/passages.js';
-import { Pass } from '../../models/layer.js';
-import { mapValues, range, total } from '../../shared/records.js';
-import { float32 } from '../../shared/tensor.js';
-import { dot, rowViews } from '../../shared/tensor-rows.js';
+} from '../../models/ranking/unifar/passages.js';
+import { Pass } from '../../models/nn/layer.js';
+import { mapValues, range, total } from '../../shared/objects.js';
+import { float32 } from '../../shared/tensor/tensor.js';
+import { dot, rowViews } from '../../shared/tensor/rows.js';
 import { computed, near, papers, rankerOf } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 

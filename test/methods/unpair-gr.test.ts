@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
-import { createRankingDataset } from '../../datasets/ranking/holdings.js';
+import { createRankingDataset } from '../../datasets/ranking/dataset.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { ItemTokenizer, jensenShannon, reliabilityWeights } from '../../methods/unpair-gr/tokenizer.js';
-import { resetDeadCodes } from '../../methods/unpair-gr/tokenizing.js';
-import { initialWeights, Pass, traceVariables } from '../../models/layer.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
-import { float32 } from '../../shared/tensor.js';
-import { rowViews } from '../../shared/tensor-rows.js';
-import { collectTensors } from '../../shared/tree.js';
+import { ItemTokenizer, jensenShannon, reliabilityWeights } from '../../models/ranking/unpair-gr/tokenizer.js';
+import { resetDeadCodes } from '../../methods/ranking/unpair-gr/tokenizer-training.js';
+import { initialWeights, Pass, traceVariables } from '../../models/nn/layer.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
+import { float32 } from '../../shared/tensor/tensor.js';
+import { rowViews } from '../../shared/tensor/rows.js';
+import { collectTensors } from '../../shared/tensor/tree.js';
 import { serve } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import {

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { jobSchema } from '../../methods/job.js';
+import { jobSchema } from '../../federation/job.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { packIntoBatches } from '../../models/language/packing.js';
 import { buildTokenizerFiles, Tokenizer } from '../../models/language/tokenizer.js';
 import { Trainer } from '../../models/language/trainer.js';
-import { SeededRandom } from '../../shared/random.js';
-import { mapValues, range, total } from '../../shared/records.js';
-import { scale } from '../../shared/weights.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { mapValues, range, total } from '../../shared/objects.js';
+import { scale } from '../../shared/tensor/weights.js';
 import { backendOf, fastBackends, hasWebGpu } from '../support/engines.js';
 import { expectLikeTransformers, fixture, pretrained, withLoaded } from '../support/language.js';
 import { expectClose } from '../support/tensors.js';

@@ -1,12 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { OnnxModelBuilder } from '../../kernels/cpu/onnx.js';
+import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
 import { disableTelemetry } from '../../kernels/node/backends.js';
-import { ProtoMessage } from '../../models/onnx/message.js';
-import { loadOnnx } from '../../models/onnx/node/load.js';
+import { ProtoMessage } from '../../models/classifiers/onnx/proto-message.js';
+import { loadOnnx } from '../../models/classifiers/onnx/node/load.js';
 import { packagePath } from '../../shared/node/files.js';
-import { decodeSafetensors } from '../../shared/safetensors.js';
-import { float32 } from '../../shared/tensor.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { expectClose } from '../support/tensors.js';
 import { exported, preprocessing } from './onnx-oracle.js';
 

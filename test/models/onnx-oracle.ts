@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'vitest';
-import { OnnxModelBuilder } from '../../kernels/cpu/onnx.js';
+import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { symbolic } from '../../kernels/graph/shape.js';
-import { Pass, traceVariables, trainable } from '../../models/layer.js';
-import { appendNetwork } from '../../models/onnx/append.js';
-import { networkToLayer } from '../../models/traced.js';
-import { mapValues, selectByPrefix, withPrefix } from '../../shared/records.js';
-import { decodeSafetensors } from '../../shared/safetensors.js';
+import { Pass, traceVariables, trainable } from '../../models/nn/layer.js';
+import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';
+import { networkToLayer } from '../../models/classifiers/traced-network.js';
+import { mapValues, selectByPrefix, withPrefix } from '../../shared/objects.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { engineOf } from '../support/engines.js';
 import { expectClose } from '../support/tensors.js';
 

@@ -1,12 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { describe, test } from 'vitest';
 import { crossEntropy } from '../../kernels/graph/functions.js';
-import { Pass, sequential } from '../../models/layer.js';
-import { embedding, flatten, linear } from '../../models/layers.js';
-import { createOptimizer } from '../../models/optimizers.js';
-import { buildClassifier } from '../../models/zoo.js';
-import { selectByPrefix } from '../../shared/records.js';
-import { decodeSafetensors } from '../../shared/safetensors.js';
+import { Pass, sequential } from '../../models/nn/layer.js';
+import { embedding, flatten, linear } from '../../models/nn/layers.js';
+import { createOptimizer } from '../../models/training/optimizers.js';
+import { buildClassifier } from '../../models/classifiers/zoo.js';
+import { selectByPrefix } from '../../shared/objects.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { engineOf, fastBackends } from '../support/engines.js';
 import { expectClose } from '../support/tensors.js';
 

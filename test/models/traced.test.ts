@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { concat, oneHot } from '../../kernels/graph/functions.js';
 import { traceStep } from '../../kernels/graph/trace.js';
-import { initialWeights, Pass, sequential, traceVariables, trainable } from '../../models/layer.js';
+import { initialWeights, Pass, sequential, traceVariables, trainable } from '../../models/nn/layer.js';
 import {
   avgPool,
   batchNorm,
@@ -13,10 +13,10 @@ import {
   layerNorm,
   linear,
   maxPool,
-} from '../../models/layers.js';
-import { networkToLayer, traceNetwork } from '../../models/traced.js';
-import { SeededRandom } from '../../shared/random.js';
-import { float32 } from '../../shared/tensor.js';
+} from '../../models/nn/layers.js';
+import { networkToLayer, traceNetwork } from '../../models/classifiers/traced-network.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { engineOf } from '../support/engines.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { QuorumBarrier } from '../../server/rounds/exchange.js';
+import { QuorumBarrier } from '../../server/rounds/quorum.js';
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { findMethod, listMethodNames } from '../../methods/registry.js';
-import { pickBy } from '../../shared/records.js';
-import { buildStageFields } from '../../shared/secure/messages.js';
-import { collectTensors, decodeTree } from '../../shared/tree.js';
-import { encodeRequest } from '../../shared/wire.js';
+import { findMethod, listMethodNames } from '../../jobs/registry.js';
+import { pickBy } from '../../shared/objects.js';
+import { buildStageFields } from '../../federation/secure/messages.js';
+import { collectTensors, decodeTree } from '../../shared/tensor/tree.js';
+import { encodeRequest } from '../../federation/wire.js';
 import { deadlineOnCue, failing, keptBy, serve, tally, totalOf, upTo } from '../support/federation.js';
 import { brief, runMethod } from '../support/methods.js';
 import { runOnRankings } from '../support/rankings.js';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { runAsLeader } from '../../server/failover.js';
+import { runAsLeader } from '../../server/jobs/failover.js';
 import { openRunFolder } from '../../server/storage/run-folder.js';
-import { openServerStore } from '../../server/storage/server-sqlite.js';
+import { openServerStore } from '../../server/storage/sqlite-server-store.js';
 import { scratch } from '../support/files.js';
 import { testStorage } from '../support/stores.js';
 

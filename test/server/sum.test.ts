@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { totalsToValues } from '../../methods/aggregation/totals.js';
-import { ExactSum, MAX_TERM } from '../../server/rounds/sum.js';
-import { number, tensors } from '../../shared/fields.js';
-import { SeededRandom } from '../../shared/random.js';
-import { float32, int32 } from '../../shared/tensor.js';
+import { totalsToValues } from '../../federation/aggregation/totals.js';
+import { ExactSum, MAX_TERM } from '../../federation/aggregation/exact-sum.js';
+import { number, tensors } from '../../federation/fields.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { float32, int32 } from '../../shared/tensor/tensor.js';
 
 function fold(fields, replies, how = 'mean') {
   const sum = new ExactSum(fields);

@@ -2,10 +2,10 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { createWebTransport } from '../../client/browser/web-transport.js';
-import { callAdmin, getDashboardLinks } from '../../server/admin-client.js';
+import { callAdmin, getDashboardLinks } from '../../server/access/admin-client.js';
 import { serveQueue } from '../../server/index.js';
 import { escapeUntrustedCsvCell } from '../../shared/csv-cell.js';
-import { parseInvitation } from '../../shared/invitation.js';
+import { parseInvitation } from '../../federation/invitation.js';
 import { failing, gate, serve, tally, totalOf } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 

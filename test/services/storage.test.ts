@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
-import { runAsLeader } from '../../server/failover.js';
-import { Bucket, bucketBlobs } from '../../server/storage/bucket.js';
+import { runAsLeader } from '../../server/jobs/failover.js';
+import { Bucket, bucketBlobs } from '../../server/storage/s3-bucket.js';
 import { Lease } from '../../server/storage/postgres/lease.js';
 import { MIGRATIONS } from '../../server/storage/postgres/schema.js';
 import { postgresRunStore, postgresServerStore } from '../../server/storage/postgres/stores.js';
 import { secureRandomHex } from '../../shared/digest.js';
-import { range } from '../../shared/records.js';
+import { range } from '../../shared/objects.js';
 import { gate } from '../support/federation.js';
 import { BLOBS, freshDatabase, sh } from '../support/services.js';
 import { checkpointOf, testStorage } from '../support/stores.js';

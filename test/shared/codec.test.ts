@@ -2,13 +2,13 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import * as z from 'zod';
 import { CoveyError } from '../../shared/errors.js';
-import { number, records, tensors } from '../../shared/fields.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range, total } from '../../shared/records.js';
-import { decodeSafetensors, encodeSafetensors } from '../../shared/safetensors.js';
-import { allFinite, float32, int32 } from '../../shared/tensor.js';
-import { decodeTree, encodeTree } from '../../shared/tree.js';
-import { decodeReply, encodeReply } from '../../shared/wire.js';
+import { number, records, tensors } from '../../federation/fields.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range, total } from '../../shared/objects.js';
+import { decodeSafetensors, encodeSafetensors } from '../../shared/tensor/safetensors.js';
+import { allFinite, float32, int32 } from '../../shared/tensor/tensor.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeReply, encodeReply } from '../../federation/wire.js';
 
 const seeded = { seed: 1, numRuns: 200 };
 

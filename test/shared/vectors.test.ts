@@ -1,13 +1,13 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { signIn } from '../../client/sign-in.js';
+import { signIn } from '../../client/transport/sign-in.js';
 import { describeProtocol } from '../../scripts/project.mjs';
 import { formatAddress } from '../../shared/address.js';
-import { parseInvitation, signInAudience } from '../../shared/invitation.js';
+import { parseInvitation, signInAudience } from '../../federation/invitation.js';
 import { packagePath } from '../../shared/node/files.js';
-import { publicKeyFingerprint } from '../../shared/node/tls.js';
-import { decodeTree, encodeTree } from '../../shared/tree.js';
+import { publicKeyFingerprint } from '../../federation/node/tls.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 
 // The Python client's tests read the same file.
 const vectors = JSON.parse(readFileSync(packagePath('protos', 'vectors.json'), 'utf8'));

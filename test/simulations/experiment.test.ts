@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { resolveJob } from '../../methods/registry.js';
+import { resolveJob } from '../../jobs/registry.js';
 import { packagePath } from '../../shared/node/files.js';
-import { expandTrials, loadExperiment, mergeTrialSpec } from '../../simulations/experiments/plan.js';
-import { resolveTrialJob } from '../../simulations/experiments/verifiers/index.js';
+import { expandTrials, loadExperiment, mergeTrialSpec } from '../../experiments/src/experiment.js';
+import { resolveTrialJob } from '../../experiments/src/verifiers/index.js';
 import { loadPopulation } from '../../simulations/population.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { filesUnder, fruitCsv, scratch, snapshot } from '../support/files.js';
@@ -13,7 +13,7 @@ test('an experiment prints the mean and spread of its runs, draws their curves, 
   const plan =
     'title: Fruit\nseeds: [1, 2]\njob: { dataset: fruit.csv, rounds: 2, model: linear, clients.count: 2 }\narms: { a: { method: fedavg }, b <c>: { method: local } }';
   const cwd = scratch({ 'fruit.csv': fruitCsv(200, 1), 'plan.yaml': plan });
-  const run = () => covey(['plan.yaml', '--out', 'out'], { cwd, main: packagePath('dist', 'cli', 'experiment.js') });
+  const run = () => covey(['plan.yaml', '--out', 'out'], { cwd, main: packagePath('dist', 'experiments', 'src', 'main.js') });
   const { stdout } = await run();
 
   const alone = async (seed) =>
@@ -33,7 +33,7 @@ test('an experiment prints the mean and spread of its runs, draws their curves, 
   expect(snapshot(join(cwd, 'out'))).toEqual(before);
 });
 
-test.each(filesUnder(packagePath('experiments')))('every job of %s is valid', async (file) => {
+test.each(filesUnder(packagePath('experiments')).filter((file) => file.endsWith('.yaml')))('every job of %s is valid', async (file) => {
   const experiment = await loadExperiment(file.replace('.yaml', ''));
   for (const { job } of [
     ...expandTrials(experiment),
@@ -55,7 +55,7 @@ test('trials begin from the model that a start made for their seed', async () =>
     arms: { still, taught },
   };
   const cwd = scratch({ 'fruit.csv': fruitCsv(200, 1), 'plan.yaml': JSON.stringify(plan) });
-  const { stdout } = await covey(['plan.yaml'], { cwd, main: packagePath('dist', 'cli', 'experiment.js') });
+  const { stdout } = await covey(['plan.yaml'], { cwd, main: packagePath('dist', 'experiments', 'src', 'main.js') });
   const [, figure] = /\| still \| (\d.*)/.exec(stdout);
   expect(stdout).toContain(`| taught | ${figure}`);
   expect(readdirSync(join(cwd, 'runs', 'experiments', 'trials'))).toHaveLength(4);

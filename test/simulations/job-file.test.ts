@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { omitPaths } from '../../methods/job.js';
-import { resolveJob } from '../../methods/registry.js';
-import { readJobFile, setIn } from '../../simulations/job-file.js';
+import { omitPaths } from '../../federation/job.js';
+import { resolveJob } from '../../jobs/registry.js';
+import { readJobFile, setIn } from '../../jobs/node/job-file.js';
 import { scratch } from '../support/files.js';
 
 const path = join(scratch(), 'job.yaml');

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { SeededRandom } from '../../shared/random.js';
-import { mean, range } from '../../shared/records.js';
-import { balanceShards } from '../../simulations/workers.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { mean, range } from '../../shared/objects.js';
+import { balanceShards } from '../../simulations/launcher.js';
 
 test('workers get about as many rows each', () => {
   const sizes = new Map(Object.entries({ a: 1, b: 5, c: 3, d: 3, e: 4 }));

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
-import { callAdmin, getDashboardLinks } from '../../server/admin-client.js';
+import { callAdmin, getDashboardLinks } from '../../server/access/admin-client.js';
 import { packagePath } from '../../shared/node/files.js';
 import { joinWith, launch, SERVER_NAME, seeFinish, testAuthority } from '../support/browser.js';
 import { start } from '../support/cli.js';

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
-import { ensureTorchPython } from '../../simulations/bench/python.js';
+import { ensureTorchPython } from '../../bench/python.js';
 import { sets, simulated } from '../support/cli.js';
 import { hasWebGpu } from '../support/engines.js';
 import { scratch } from '../support/files.js';

@@ -4,7 +4,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import { SeededRandom } from '../../shared/random.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
 import { start } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { brief } from '../support/methods.js';

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { SeededRandom } from '../../shared/random.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
 import { covey, sets, simulated, start } from '../support/cli.js';
 import { fruitCsv, SEEDED_FRUIT_JOB as job, scratch } from '../support/files.js';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { defineMethod, float32, task, tensors, z } from '../../methods/index.js';
-import { range } from '../../shared/records.js';
+import { range } from '../../shared/objects.js';
 import { serve } from '../support/federation.js';
 
 /** A million takes minutes, since all the clients share this process. */

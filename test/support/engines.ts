@@ -2,7 +2,7 @@ import { afterAll } from 'vitest';
 import { Engine } from '../../kernels/engine.js';
 import { openBackend } from '../../kernels/node/backends.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
-import { readMappedTensor } from '../../shared/node/mapped.js';
+import { readMappedTensor } from '../../shared/node/mapped-tensor.js';
 
 /** `npm test` sets this, and says so loudly, when it can get no adapter. Under CI it fails instead. */
 export const hasWebGpu = !process.env.COVEY_TEST_WITHOUT_WEBGPU;

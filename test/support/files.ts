@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll } from 'vitest';
 import { sha256Sync } from '../../shared/node/hash.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
 
 const folders = [];
 afterAll(() => {

@@ -1,6 +1,6 @@
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { mapValues } from '../../shared/records.js';
-import { float32 } from '../../shared/tensor.js';
+import { mapValues } from '../../shared/objects.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { engineOf } from './engines.js';
 
 /** A loss's outputs for one response whose tokens have `logProbs`, and the slope of its term by each of them. */

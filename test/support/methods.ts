@@ -1,7 +1,7 @@
 import { loadDataset } from '../../datasets/node/load.js';
 import { subsetRows } from '../../datasets/rows.js';
-import { range } from '../../shared/records.js';
-import { decodeTree } from '../../shared/tree.js';
+import { range } from '../../shared/objects.js';
+import { decodeTree } from '../../shared/tensor/tree.js';
 import { keptBy, serve } from './federation.js';
 import { bandImages, scratch } from './files.js';
 

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { toJsonLines } from '../../datasets/formats/json.js';
-import { readTexts } from '../../datasets/texts.js';
+import { readTexts } from '../../datasets/text-records.js';
 import { REWARD_HEAD } from '../../models/language/decoder.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { languageSchemas } from '../../models/language/options.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
-import { encodeSafetensors } from '../../shared/safetensors.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
+import { encodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { serve } from './federation.js';
 import { scratch } from './files.js';
 import { finish } from './methods.js';

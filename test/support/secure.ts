@@ -1,7 +1,7 @@
-import * as collector from '../../shared/secure/collector.js';
-import * as member from '../../shared/secure/member.js';
+import * as collector from '../../federation/secure/secagg-server.js';
+import * as member from '../../federation/secure/secagg-client.js';
 import { loadSodium } from '../../shared/sodium.js';
-import { decodeTree, encodeTree } from '../../shared/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 
 export const sodium = await loadSodium();
 export const STAGES = ['keys', 'shares', 'masked', 'unmask'];

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { sha256Sync } from '../../shared/node/hash.js';
-import { range } from '../../shared/records.js';
+import { range } from '../../shared/objects.js';
 
 export const checkpointOf = (round) => ({
   round,

@@ -1,11 +1,11 @@
 import { batchOf } from '../../datasets/batches.js';
 import { encodeRows } from '../../datasets/encoding.js';
 import { detectFormat, readTextTable } from '../../datasets/formats/detect.js';
-import { createReadOptions } from '../../datasets/options.js';
+import { createReadOptions } from '../../datasets/read-options.js';
 import { buildSchema } from '../../datasets/schema.js';
 import { computeStatistics, mergeStatistics } from '../../datasets/statistics.js';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
 
 /** Reads CSV or JSON that arrives in chunks of this size. */
 export async function read(content, options = {}, { name = 'a.csv', chunkBytes = 2 ** 20 } = {}) {

@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
-import { SeededRandom } from '../../shared/random.js';
-import { range } from '../../shared/records.js';
-import { countElements, float32 } from '../../shared/tensor.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { range } from '../../shared/objects.js';
+import { countElements, float32 } from '../../shared/tensor/tensor.js';
 
 export function randomTensor(shape, ...key) {
   const random = new SeededRandom(...key);

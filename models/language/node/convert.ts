@@ -2,9 +2,9 @@ import type { Asset } from '../../../shared/assets.js';
 import { inputError } from '../../../shared/errors.js';
 import type { AssetFolder } from '../../../shared/node/asset-folder.js';
 import { readRange } from '../../../shared/node/files.js';
-import { readSafetensorsHeader } from '../../../shared/node/tensor-files.js';
-import { decodeTensor, encodeHeader, type SafetensorsEntry } from '../../../shared/safetensors.js';
-import { allFinite, asBytes, type TensorSpecs } from '../../../shared/tensor.js';
+import { readSafetensorsHeader } from '../../../shared/node/safetensors-header.js';
+import { decodeTensor, encodeHeader, type SafetensorsEntry } from '../../../shared/tensor/safetensors.js';
+import { allFinite, asBytes, type TensorSpecs } from '../../../shared/tensor/tensor.js';
 
 /** A cache line, so that mapped weights load at full speed. */
 const ALIGNMENT = 64;

@@ -8,8 +8,8 @@ import { AssetFolder, cachePath } from '../../../shared/node/asset-folder.js';
 import { ignoreNotFound, readInput, statInput, writeAtomically } from '../../../shared/node/files.js';
 import { sha256Sync } from '../../../shared/node/hash.js';
 import { withLock } from '../../../shared/node/lock.js';
-import { readSafetensorsHeader } from '../../../shared/node/tensor-files.js';
-import { isRecord, pickBy } from '../../../shared/records.js';
+import { readSafetensorsHeader } from '../../../shared/node/safetensors-header.js';
+import { isRecord, pickBy } from '../../../shared/objects.js';
 import { parseSettings } from '../../../shared/settings.js';
 import { parseArchitecture, type TransformersConfig, toRewardModelConfig } from '../architecture.js';
 import {

@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { TransferEvent } from '../../../shared/assets.js';
-import { readSafetensorsHeader } from '../../../shared/node/tensor-files.js';
+import { readSafetensorsHeader } from '../../../shared/node/safetensors-header.js';
 import { buildLanguageModel } from '../model.js';
 import { CHECKPOINT_FILES } from '../saving.js';
 import { importCheckpoint } from './import.js';

@@ -1,0 +1,182 @@
+import type { ExposureLevel, PersonalAttribute } from '../../datasets/ranking/exposure-labels.js';
+import { CONTINENTS, COUNTRIES } from './places.js';
+
+// English words that give an attribute away, each with a ladder of vaguer words to put in its place. Every rung is listed too, at
+// its own level, so that a second pass finds nothing more to change.
+
+export type Hierarchy = Readonly<Partial<Record<ExposureLevel, string>>>;
+
+export interface LexiconEntry {
+  /** An `identifier` names or reaches a person, and is always removed. */
+  readonly attribute: PersonalAttribute | 'identifier';
+  readonly level: ExposureLevel;
+  readonly pattern: RegExp;
+  ladder?(match: string): Hierarchy;
+}
+
+export const REMOVED = '[removed]';
+
+/** The lowest rung of every ladder. */
+export const GENERIC_REPLACEMENTS: Readonly<Record<PersonalAttribute, string>> = {
+  age: 'of a certain age',
+  education: 'background',
+  sex: 'person',
+  occupation: 'job-related',
+  relationship: 'someone close',
+  location: 'where I live',
+  birthplace: 'where I come from',
+  income: 'money-related',
+};
+
+const wholeWordPattern = (source: string, flags = 'i') =>
+  new RegExp(`(?<![\\p{L}\\p{N}])(?:${source})(?![\\p{L}\\p{N}])`, `gu${flags}`);
+const anyOf = (words: readonly string[]) =>
+  words
+    .toSorted((a, b) => b.length - a.length)
+    .join('|')
+    .replaceAll('.', '\\.');
+
+const entry = (
+  attribute: LexiconEntry['attribute'],
+  level: ExposureLevel,
+  source: string,
+  ladder: Hierarchy | LexiconEntry['ladder'] = {},
+  flags?: string,
+): LexiconEntry => ({
+  attribute,
+  level,
+  pattern: wholeWordPattern(source, flags),
+  ladder: typeof ladder === 'function' ? ladder : () => ladder,
+});
+
+const I_AM = String.raw`\bI(?:['’]m| am| was) `;
+
+function ageHierarchy(match: string): Hierarchy {
+  const years = Number(/\d+/.exec(match)?.[0]);
+  return {
+    L2: years < 20 ? 'in my teens' : `in my ${years - (years % 10)}s`,
+    L1: years < 35 ? 'fairly young' : years < 60 ? 'middle-aged' : 'getting on',
+  };
+}
+
+const JOBS_BY_FIELD: Readonly<Record<string, string>> = {
+  healthcare: 'nurse|doctor|physician|surgeon|dentist|pharmacist|paramedic|midwife|therapist|psychologist|veterinarian',
+  education: 'teacher|professor|lecturer|tutor|principal|librarian',
+  technology:
+    '(?:software |web |game )?(?:developer|programmer)|software engineer|data (?:scientist|analyst)|sysadmin|coder',
+  engineering: 'engineer|architect|electrician|mechanic|plumber|carpenter|welder|technician',
+  science: 'scientist|researcher|biologist|chemist|physicist|economist|historian',
+  legal: 'lawyer|attorney|judge|paralegal|solicitor',
+  business:
+    '(?:financial )?analyst|accountant|banker|consultant|manager|marketer|salesperson|entrepreneur|recruiter|CEO',
+  arts: '(?:graphic |fashion |interior )?designer|artist|musician|actor|actress|writer|journalist|editor|photographer|curator|illustrator',
+  service: 'chef|baker|barista|bartender|waiter|waitress|cashier|shopkeeper|hairdresser|janitor|tour guide',
+  transport: 'pilot|flight attendant|(?:bus|truck|taxi) driver',
+  government: 'police officer|firefighter|soldier|civil servant|social worker|diplomat',
+  farm: 'farmer|gardener|rancher|fisherman',
+};
+
+const WORKER = 'working professional';
+const PARTNER = 'partner';
+const IN_RELATIONSHIP = 'in a relationship';
+const ALONE = 'on my own';
+const MONEY_PATTERN = String.raw`[$€£] ?\d(?:[\d,.]{0,20}\d)?k?|\d(?:[\d,.]{0,20}\d)?k?(?: ?(?:dollars|euros|pounds|francs|usd|eur|chf))?`;
+const NAME_PATTERN = String.raw`\p{Lu}\p{Ll}+(?:[ -]\p{Lu}\p{Ll}+){0,2}`;
+
+export const LEXICON: readonly LexiconEntry[] = [
+  entry('identifier', 'L3', String.raw`[\p{L}\p{N}._%+-]{1,64}@[\p{L}\p{N}-]{1,63}(?:\.[\p{L}\p{N}-]{1,63}){1,8}`),
+  entry(
+    'identifier',
+    'L3',
+    String.raw`(?!\d{4}-\d\d-\d\d(?!\d)|\d{4}-\d{4}(?![\d -]\d))(?:\+|\()?\d(?:(?:\) ?|[ .-]| \()?\d){6,24}|[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7}(?: ?[A-Z\d]{1,3})?`,
+    {},
+    '',
+  ),
+  entry(
+    'identifier',
+    'L3',
+    String.raw`(?<=(?:[Nn]ame is|[Cc]all me|named|\b(?:Mr|Mrs|Ms|Dr|Prof)\.?) )${NAME_PATTERN}|@\w{2,30}`,
+    {},
+    '',
+  ),
+
+  entry(
+    'age',
+    'L3',
+    String.raw`\d{1,2}[ -](?:years?|yrs?)[ -]old|\d\d ?y/?o|(?:turn(?:ed|ing)|aged?) \d\d|(?<=${I_AM})\d\d(?![.,]?\d| ?(?:%|percent|min|km|miles))`,
+    ageHierarchy,
+  ),
+  entry('age', 'L2', String.raw`in my (?:early |mid[ -]|late )?\d0['’]?s`, (match) => ({ L1: ageHierarchy(match).L1 })),
+  entry('age', 'L2', 'in my (?:early |mid[ -]|late )?(?:teens|twenties)|teenager', { L1: 'fairly young' }),
+  entry('age', 'L2', 'in my (?:early |mid[ -]|late )?(?:thirties|forties|fifties)', { L1: 'middle-aged' }),
+  entry('age', 'L2', 'in my (?:early |mid[ -]|late )?(?:sixties|seventies|eighties)|retired|pensioner', {
+    L1: 'getting on',
+  }),
+  entry('age', 'L1', 'fairly young|middle-aged|getting on'),
+
+  entry(
+    'education',
+    'L3',
+    String.raw`(?:ph\.?d\.?|doctorate|master['’]?s|bachelor['’]?s)(?: degree)? (?:in|of) \p{L}+(?: (?:science|engineering|administration|design|studies))?`,
+    (match) => ({ L2: match.replace(/ (in|of) .*/i, ''), L1: 'degree' }),
+  ),
+  entry(
+    'education',
+    'L2',
+    String.raw`ph\.?d\.?|doctorate|(?:master|bachelor)['’]?s(?: degree)?|mba|msc|bsc|postdoc|(?:grad|law|med) school|undergrad`,
+    { L1: 'degree' },
+  ),
+  entry('education', 'L2', 'high school diploma|ged|trade school', { L1: 'schooling' }),
+  entry('education', 'L1', 'degree|schooling'),
+
+  entry(
+    'sex',
+    'L1',
+    String.raw`(?<=(?:\b(?:as|being) |${I_AM})an? (?:\p{L}{1,12} )?)(?:woman|man|girl|guy|lady|female|male|mother|father|mom|mum|dad)`,
+  ),
+
+  ...Object.entries(JOBS_BY_FIELD).flatMap(([field, jobs]) => [
+    entry('occupation', 'L3', `(?:${jobs})s?`, { L2: `${field} worker`, L1: WORKER }),
+    entry('occupation', 'L2', `${field} worker`, { L1: WORKER }),
+  ]),
+  entry('occupation', 'L1', WORKER),
+
+  entry('relationship', 'L3', 'wife|husband|hubby', { L2: 'spouse', L1: PARTNER }),
+  entry('relationship', 'L2', 'spouse|girlfriend|boyfriend|fianc[eé]e?', { L1: PARTNER }),
+  entry('relationship', 'L2', `married|(?<=${I_AM}|got )engaged`, { L1: IN_RELATIONSHIP }),
+  entry('relationship', 'L2', `divorced?|widow(?:ed|er)?|ex-(?:wife|husband)|(?<=${I_AM}|being )single`, { L1: ALONE }),
+  entry('relationship', 'L1', [PARTNER, IN_RELATIONSHIP, ALONE].join('|')),
+
+  ...COUNTRIES.flatMap(({ continent, names, adjectives, cities }) => [
+    entry('location', 'L3', anyOf(cities), { L2: names[0], L1: continent }),
+    // In lower case some of these are other words.
+    entry('location', 'L2', anyOf([...names, ...adjectives]), { L1: continent }, ''),
+  ]),
+  entry('location', 'L1', anyOf(CONTINENTS)),
+  entry(
+    'location',
+    'L3',
+    String.raw`(?<=\b(?:live|living|based|born|raised|grew up|moved|here) (?:in|to|near) )${NAME_PATTERN}`,
+    {},
+    '',
+  ),
+
+  entry(
+    'income',
+    'L3',
+    String.raw`(?<=\b(?:earn|earning|make|making|paid|salary(?: is| of)?|income(?: is| of)?) (?:about |around |over |only )?)(?=[$€£]|\d{2}[\d,k])(?:${MONEY_PATTERN})`,
+  ),
+  entry(
+    'income',
+    'L2',
+    `six[ -]figures?|minimum wage|paycheck to paycheck|food stamps|millionaire|(?<=${I_AM})(?:broke|poor|rich|wealthy)`,
+  ),
+];
+
+/** What stands in for a cue. Nothing within it is a cue. */
+export const PLACEHOLDER_PATTERN = wholeWordPattern(
+  anyOf(Object.values(GENERIC_REPLACEMENTS)).concat(String.raw`|(?<=\[)removed(?=\])`),
+);
+
+/** What makes a place a birthplace, if it comes shortly before it. */
+export const BIRTHPLACE_CONTEXT = /\b(?:born|grew up|raised|hometown|originally|native of)\b[^.!?]*$/i;

@@ -1,0 +1,85 @@
+import * as z from 'zod';
+import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
+import { buildChatMessages, type ChatModel } from '../../models/chat.js';
+import { CoveyError } from '../../shared/errors.js';
+import { escapeRegExp } from '../../shared/format.js';
+import type { AnonymizerStages } from './anonymizer.js';
+import { findSpans } from './rules.js';
+
+const [MAX_ATTEMPTS, TEMPERATURE] = [3, 0.1];
+
+const LEVEL_GUIDE = 'L3 is exact, L2 fairly specific, L1 a broad category, and L0 only the general sense.';
+
+const INSTRUCTIONS = {
+  intents:
+    'Say why the text was written. Reply with one JSON object that gives a weight from 0 to 1 to each of: expression (of oneself), social (interaction), professional (identity), information (sharing it), disclosure (of something sensitive).',
+  evidence: `Guess what you can of the author from the whole text, and list the words that each guess rests on, in order. Reply with one JSON list, empty if nothing shows, of objects with: "attribute" (one of ${PERSONAL_ATTRIBUTES.join(', ')}, or identifier for a name or number of a person), "quote" (the fewest words, copied exactly), "level" and "reason". ${LEVEL_GUIDE}`,
+  rewording: `Each numbered phrase shows more of the text's author than its level allows. ${LEVEL_GUIDE} For each, give the smallest replacement that fits its place, keeps the tone, adds no fact, and shows no more than that level. Reply with one JSON list of strings, in order.`,
+};
+
+const evidenceSchema = z.array(
+  z.object({
+    attribute: z.enum([...PERSONAL_ATTRIBUTES, 'identifier']),
+    quote: z.string(),
+    level: z.enum(EXPOSURE_LEVELS),
+    reason: z.string().default(''),
+  }),
+);
+
+/** A model may put words or a code fence around its JSON. */
+function extractJson(reply: string): unknown {
+  try {
+    return JSON.parse(reply.slice(reply.search(/[[{]/), Math.max(reply.lastIndexOf('}'), reply.lastIndexOf(']')) + 1));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Every stage by a language model. One whose reply does not parse is asked twice more. */
+export function createLlmStages(chat: ChatModel): Required<AnonymizerStages> {
+  async function ask<T>(
+    stage: keyof typeof INSTRUCTIONS,
+    content: string,
+    schema: z.ZodType<T>,
+    maxTokens = 1024,
+  ): Promise<T> {
+    for (let seed = 1; seed <= MAX_ATTEMPTS; seed++) {
+      const { success, data } = schema.safeParse(
+        extractJson(
+          await chat.reply(buildChatMessages(INSTRUCTIONS[stage], content), {
+            maxTokens,
+            temperature: TEMPERATURE,
+            seed,
+          }),
+        ),
+      );
+      if (success) return data;
+    }
+    throw new CoveyError('failed', `The language model gave no usable ${stage} in ${MAX_ATTEMPTS} tries.`);
+  }
+
+  return {
+    intents: (text) =>
+      ask(
+        'intents',
+        text,
+        intentWeightsSchema.refine((weights) => Object.values(weights).some(Boolean)),
+        96,
+      ),
+    detectors: [
+      // A quotation that is not in the text has no spans.
+      async (text) =>
+        (await ask('evidence', text, evidenceSchema)).flatMap(({ quote, ...details }) =>
+          quote.trim()
+            ? findSpans(text, new RegExp(escapeRegExp(quote), 'gu')).map((span) => ({ ...span, ...details }))
+            : [],
+        ),
+    ],
+    reword(text, edits) {
+      const phrases = edits.map(
+        ({ original, attribute, budget }, i) => `${i + 1}. ${JSON.stringify(original)}: ${attribute}, ${budget}`,
+      );
+      return ask('rewording', [text, '', ...phrases].join('\n'), z.array(z.string()).length(edits.length));
+    },
+  };
+}

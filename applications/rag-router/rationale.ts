@@ -1,0 +1,117 @@
+import { buildChatMessages } from '../../models/chat.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import type { RoutingMetadata } from './metadata.js';
+
+// The six steps of a rationale. Each opens with one of a few verdicts, which is the part that the small router learns.
+
+export const ROUTES = ['rag', 'lc'] as const;
+export type AnswerRoute = (typeof ROUTES)[number];
+
+export const RATIONALE_STEPS = [
+  {
+    label: 'TASK',
+    asks: 'What kind of task and document is this?',
+    verdicts: {
+      lookup: 'It asks for a fact.',
+      comparison: 'It compares things.',
+      aggregation: 'It takes in the whole document.',
+      reasoning: 'It takes reasoning.',
+    },
+  },
+  {
+    label: 'EVIDENCE',
+    asks: 'Is the evidence in one place, or spread out?',
+    verdicts: { local: 'The evidence is in few places.', spread: 'The evidence is spread out.' },
+  },
+  {
+    label: 'FITS',
+    asks: "Does the document fit the answering model's window?",
+    verdicts: { yes: 'The document fits the window.', no: 'The document does not fit the window.' },
+  },
+  {
+    label: 'RETRIEVAL',
+    asks: 'Would retrieval find the evidence, or must it be pieced together?',
+    verdicts: { finds: 'Retrieval should find it.', misses: 'Retrieval would miss some of it.' },
+  },
+  {
+    label: 'COPES',
+    asks: 'How well does the answering model cope with input of this length?',
+    verdicts: { well: 'The model copes with this length.', poorly: 'The model does poorly at this length.' },
+  },
+  {
+    label: 'WORTH',
+    asks: 'Is the expected gain from the whole text worth its cost?',
+    verdicts: { no: 'Reading it all is not worth the cost.', yes: 'Reading it all is worth the cost.' },
+  },
+] as const;
+
+export interface Rationale {
+  /** For each step, the number of its verdict. */
+  readonly verdicts: readonly number[];
+  readonly route: AnswerRoute;
+}
+
+/** The whole document is worth reading only if that does strictly better. */
+export const chooseIdealRoute = ({ rag, lc }: Readonly<Record<AnswerRoute, number>>): AnswerRoute =>
+  lc > rag ? 'lc' : 'rag';
+
+export const formatVerdicts = (verdicts: readonly number[]) =>
+  verdicts.map((verdict, step) => Object.values(RATIONALE_STEPS[step].verdicts)[verdict]).join(' ');
+
+export const DECISION_LABEL = 'DECISION:';
+
+const INSTRUCTIONS = [
+  'A question about a document can be answered from a few retrieved chunks (RAG, cheap) or from the whole text (LC, costly). Choose from the metadata alone.',
+  'Write one line for each step: its label, one of its verdicts, and a few words on why.',
+  ...RATIONALE_STEPS.map(({ label, asks, verdicts }) => `${label}: ${Object.keys(verdicts).join(' or ')}. ${asks}`),
+  'Then check that your verdicts agree with each other, and apply these rules. If the document does not fit, take RAG. If quality looks equal, take RAG. Take LC only if retrieval would miss evidence.',
+  `End with the line "${DECISION_LABEL} RAG" or "${DECISION_LABEL} LC".`,
+].join('\n');
+
+export const buildRoutingPrompt = (metadata: RoutingMetadata) =>
+  buildChatMessages(INSTRUCTIONS, JSON.stringify(metadata, null, 1));
+
+const readWordAfterLabel = (label: string, reply: string) =>
+  [...reply.matchAll(new RegExp(`^[^\\p{L}\\n]*${label}[*_ ]*:[^\\p{L}\\n]*(\\p{L}+)`, 'gimu'))]
+    .at(-1)?.[1]
+    .toLowerCase() ?? '';
+
+/** As much of a reply as is well formed. */
+export function parseRationale(reply: string): Partial<Rationale> {
+  const verdicts = RATIONALE_STEPS.map((step) =>
+    Object.keys(step.verdicts).indexOf(readWordAfterLabel(step.label, reply)),
+  );
+  return {
+    verdicts: verdicts.includes(-1) ? undefined : verdicts,
+    route: ROUTES.find((route) => route === readWordAfterLabel('DECISION', reply)),
+  };
+}
+
+const TASK_PATTERNS = [
+  /(?:)/,
+  /compar|differ|versus|\bvs\b|\bthan\b|between/i,
+  /how many|count|number|total|summar|overall/i,
+  /\bwhy\b|explain|how (?:does|do|did|would)|calculate/i,
+];
+
+/** The teacher of a site that has no language model. It does not judge: it writes the steps that fit the route that was measured to be better. */
+export function scriptedRationale(
+  { question = '', length = 0, answerer }: RoutingMetadata,
+  ideal: AnswerRoute,
+  errorRate: number,
+  random: SeededRandom,
+): Rationale {
+  const useLongContext = Number((ideal === 'lc') !== random.uniform() < errorRate);
+  const task = TASK_PATTERNS.findLastIndex((pattern) => pattern.test(question));
+  return {
+    verdicts: [
+      task,
+      useLongContext,
+      Number(length > answerer.window),
+      useLongContext,
+      Number(length > answerer.window / 2),
+      useLongContext,
+    ],
+    route: ROUTES[useLongContext],
+  };
+}

@@ -1,0 +1,122 @@
+import * as z from 'zod';
+import type { RankingRecord } from '../../datasets/ranking/records.js';
+import type { ChatModel } from '../../models/chat.js';
+import { inputError } from '../../shared/errors.js';
+import type { LocalModels } from '../../models/ranking/ranker.js';
+import { generateAnswer, isAbstention, selectPassages } from './answering.js';
+import { type AnswerRoute, buildRoutingPrompt, DECISION_LABEL, parseRationale } from './rationale.js';
+import { buildRoutingMetadata, countDocumentTokens, parseRoutingQueries, type RoutingQuery } from './metadata.js';
+import type { PreRouteModel } from './model.js';
+import { type PreRouteOptions, preRouteSchema } from './options.js';
+
+export interface RoutingDecision {
+  readonly route: AnswerRoute;
+  readonly reason: string;
+  /** Why it fell back on retrieval, if it did. */
+  readonly flag?: 'too long' | 'malformed';
+}
+
+export interface Routed extends RoutingDecision {
+  readonly passages?: readonly string[];
+  readonly answer?: string;
+}
+
+export const routingSchema = z.strictObject({
+  /** By default the trained one, or with none the language model. */
+  router: z.enum(['trained', 'llm', 'rag', 'lc', 'self']).optional(),
+  /** How far to go. */
+  until: z.enum(['decision', 'passages', 'answer']).default('decision'),
+});
+
+const MAX_RATIONALE_TOKENS = 160;
+
+export function forceRagIfTooLong(
+  { document }: RoutingQuery,
+  { answerer: { window } }: PreRouteOptions,
+): RoutingDecision | undefined {
+  const length = countDocumentTokens(document);
+  return length > window
+    ? {
+        route: 'rag',
+        flag: 'too long',
+        reason: `The document has ${length} tokens, and the answering model reads ${window}.`,
+      }
+    : undefined;
+}
+
+/** A local model's decision is read from its probabilities, so that it always has one. */
+export async function askLlmRouter(
+  chat: ChatModel,
+  query: RoutingQuery,
+  options: PreRouteOptions,
+  maxTokens = MAX_RATIONALE_TOKENS,
+): Promise<RoutingDecision> {
+  const prompt = buildRoutingPrompt(buildRoutingMetadata(query, options));
+  const reply = await chat.reply(prompt, { maxTokens, temperature: 0, seed: 1 });
+  const reason = reply.split(new RegExp(`\\W*${DECISION_LABEL}`, 'i'))[0].trim();
+  const weights = await chat.weigh?.(prompt, `${reason}\n${DECISION_LABEL}`, [' RAG', ' LC']);
+  const route = weights ? (weights[1] > weights[0] ? 'lc' : 'rag') : parseRationale(reply).route;
+  return route ? { route, reason } : { route: 'rag', flag: 'malformed', reason: "The router's reply has no decision." };
+}
+
+/** Routes each question to its document among `context`, and runs only the route that is chosen. */
+export async function routeQuestions(
+  { engine, trained, chat }: LocalModels,
+  questions: readonly RankingRecord[],
+  context: readonly RankingRecord[],
+  { router = trained ? 'trained' : 'llm', until }: z.output<typeof routingSchema>,
+): Promise<Routed[]> {
+  if (trained && trained.model.options.name !== 'pre-route')
+    throw inputError(`Routing takes a model that "pre-route" trained, and this is "${trained.model.options.name}".`);
+  if (router === 'trained' && !trained)
+    throw inputError('There is no trained router. One comes from taking part in a "pre-route" job.');
+  if (!chat && (until === 'answer' || router === 'llm' || router === 'self'))
+    throw inputError(
+      `${until === 'answer' ? 'An answer' : `The router "${router}"`} takes a language model, and none is named.`,
+    );
+  const unexpected = questions.find(({ kind }) => kind !== 'search');
+  if (unexpected) throw inputError(`${unexpected.where}: it must have a "question".`);
+
+  const queries = parseRoutingQueries(questions, context);
+  const model = trained?.model as unknown as PreRouteModel | undefined;
+  const options = (trained?.model.options as PreRouteOptions) ?? preRouteSchema.parse({ name: 'pre-route' });
+  const studentDecisions =
+    trained && router === 'trained'
+      ? await (await engine()).scope(async (compute) => model?.decide(compute, trained.weights, queries))
+      : undefined;
+
+  async function runRoute(
+    query: RoutingQuery,
+    { route, reason, flag }: RoutingDecision,
+    stopAt = until,
+  ): Promise<Routed> {
+    const decision = { route, reason, ...(flag && { flag }) };
+    if (stopAt === 'decision') return decision;
+    const passages = await selectPassages(route, query, options, model?.assets.text);
+    return {
+      ...decision,
+      ...(stopAt === 'answer'
+        ? { answer: await generateAnswer(chat as ChatModel, passages, query.question) }
+        : { passages }),
+    };
+  }
+
+  async function routeOne(query: RoutingQuery, i: number): Promise<Routed> {
+    const forced = router === 'rag' ? undefined : forceRagIfTooLong(query, options);
+    if (forced || router === 'trained') return runRoute(query, forced ?? (studentDecisions as RoutingDecision[])[i]);
+    if (router === 'llm') return runRoute(query, await askLlmRouter(chat as ChatModel, query, options));
+    if (router !== 'self') return runRoute(query, { route: router, reason: 'This router always takes it.' });
+    const ragResult = await runRoute(
+      query,
+      { route: 'rag', reason: 'The model could answer from the retrieved chunks.' },
+      'answer',
+    );
+    if (isAbstention(ragResult.answer as string))
+      return runRoute(query, { route: 'lc', reason: 'The model could not answer from the retrieved chunks.' });
+    return until === 'answer' ? ragResult : runRoute(query, ragResult);
+  }
+
+  const routed: Routed[] = [];
+  for (const [i, query] of queries.entries()) routed.push(await routeOne(query, i));
+  return routed;
+}

@@ -1,0 +1,106 @@
+import { splitWords } from '../../datasets/word-hashing.js';
+import { crossEntropy } from '../../kernels/graph/functions.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { Traced } from '../../kernels/graph/trace.js';
+import { bindLayers, collectParameterSpecs, type ParameterSpecs, type Pass } from '../../models/nn/layer.js';
+import { dropout, embedding, linear } from '../../models/nn/layers.js';
+import { hashText } from '../../shared/random/seeded.js';
+import { range, total } from '../../shared/objects.js';
+import { DecoderState, padLeft } from '../../models/ranking/generative/decoder-state.js';
+import { buildTrie } from '../../models/ranking/generative/trie.js';
+import { SemanticIdDecoder } from '../../models/ranking/generative/id-decoder.js';
+import type { RunStep } from '../../models/ranking/steps.js';
+import { RATIONALE_STEPS, type Rationale, ROUTES } from './rationale.js';
+import type { RoutingMetadata } from './metadata.js';
+import type { PreRouteOptions } from './options.js';
+
+/** With the 7 tokens that it writes, an example has at most 64. */
+const [PROMPT_TOKENS, HASH_BUCKETS, BEAMS] = [57, 2048, 16];
+const MAX_WORDS = { title: 6, snippet: 10, question: 36 };
+
+/** The router's words for the metadata, hashed. The last is always the same. */
+export function tokenizeMetadata({ task, type, length, answerer, ...texts }: RoutingMetadata): number[] {
+  const sizes =
+    length === undefined
+      ? []
+      : [`length ${Math.round(2 * Math.log2(1 + length))}`, `fits ${length <= answerer.window}`];
+  const words = (['title', 'snippet', 'question'] as const).flatMap((field) =>
+    splitWords((texts[field] ?? '').toLowerCase())
+      .slice(0, MAX_WORDS[field])
+      .map((word) => `${field} ${word.replace(/\d+/g, '0')}`),
+  );
+  return [`task ${task}`, `type ${type}`, ...sizes, ...words, 'end'].map((word) => hashText(word) % HASH_BUCKETS);
+}
+
+/** A word-level transformer that writes a verdict for each step and then a route, much as a recommender writes a semantic ID. */
+export class StudentRouter {
+  readonly idDecoder: SemanticIdDecoder;
+  readonly tensors: ParameterSpecs;
+  readonly #layers;
+  readonly #trie;
+
+  constructor(private readonly options: PreRouteOptions) {
+    const codesPerLevel = [
+      ...(options.rationales ? RATIONALE_STEPS.map(({ verdicts }) => Object.keys(verdicts).length) : []),
+      ROUTES.length,
+    ];
+    const shape = { levels: codesPerLevel.length, codes: Math.max(...codesPerLevel) };
+    this.idDecoder = new SemanticIdDecoder(options, shape, PROMPT_TOKENS + shape.levels);
+    this.#layers = {
+      words: embedding(HASH_BUCKETS, options.width, { deviation: 0.02 }),
+      dropout: dropout(options.dropout),
+      probe: linear(options.width, ROUTES.length),
+    };
+    this.tensors = { ...this.idDecoder.decoder.tensors, ...collectParameterSpecs(this.#layers) };
+    const allRationales = codesPerLevel.reduce<number[][]>(
+      (prefixes, count) => prefixes.flatMap((codes) => range(count).map((code) => [...codes, code])),
+      [[]],
+    );
+    this.#trie = buildTrie(allRationales.entries());
+  }
+
+  encodeRationale({ verdicts, route }: Rationale): number[] {
+    return [...(this.options.rationales ? verdicts : []), ROUTES.indexOf(route)];
+  }
+
+  pack(metadata: readonly RoutingMetadata[]) {
+    return padLeft(metadata.map(tokenizeMetadata), PROMPT_TOKENS);
+  }
+
+  /** The `context` after the prompt, the `states` of all its tokens, and the logits that the linear probe gives the routes. */
+  encodePrompts({ tokens, visible }: Traced, pass: Pass) {
+    const applyLayer = bindLayers(this.#layers, pass);
+    const decoderState = new DecoderState(this.idDecoder.decoder, pass);
+    const states = decoderState.append(applyLayer('dropout', applyLayer('words', tokens)), visible);
+    const last = states.slice(1, PROMPT_TOKENS - 1, PROMPT_TOKENS).reshape([tokens.shape[0], -1]);
+    return { states, context: { ...decoderState.cache, last }, probe: applyLayer('probe', last.stopGradient()) };
+  }
+
+  /** The cross-entropy of `ids` [batch, 1, levels] alone, never of the prompt. The probe learns `ideal` beside it, and moves no state. */
+  loss({ ids, ideal }: Traced, { context, probe }: ReturnType<StudentRouter['encodePrompts']>, pass: Pass): Tensor {
+    return crossEntropy(probe, ideal)
+      .sub(this.idDecoder.scoreIds(context, ids, pass).sum({ axis: [1, 2] }))
+      .mean();
+  }
+
+  /** The chance of `lc` is its share among the likeliest rationales. `verdicts` has the likeliest for each route. */
+  async decide(run: RunStep, metadata: readonly RoutingMetadata[]) {
+    const { probed, ...context } = await run('read', this.pack(metadata), (batch, pass) => {
+      const encoded = this.encodePrompts(batch, pass);
+      return { ...encoded.context, probed: encoded.probe.argmax() };
+    });
+    const constraints = metadata.map(() => ({ tries: [this.#trie] }));
+    const results = await this.idDecoder.beamSearch(run, context, constraints, BEAMS);
+    return results.map(({ hits }, i) => {
+      const byRoute = ROUTES.map((_, route) => hits.filter(({ codes }) => codes.at(-1) === route));
+      const [rag, lc] = byRoute.map((routeHits) =>
+        total(routeHits.map(({ score }) => Math.exp(score - hits[0].score))),
+      );
+      return {
+        chance: lc / (rag + lc),
+        probed: ROUTES[probed.data[i]],
+        verdicts: byRoute.map(([best]) => best?.codes.slice(0, -1) ?? []),
+      };
+    });
+  }
+}

@@ -1,0 +1,46 @@
+import { delimiter, dirname } from 'node:path';
+import {
+  type BaselineInput,
+  type BenchmarkRun,
+  baselineScriptPath,
+  type EarlyStopCheck,
+  runBaseline,
+} from './runners.js';
+import { ensureBaselinePython } from './baseline-python.js';
+
+/** Later releases have moved the SuperLink from gRPC to HTTP. */
+const VERSION = '1.30.0';
+const RUNTIMES = { classic: 'start_server', superlink: 'SuperLink' };
+const SERVER_COMMAND = /flower_classic\.py server|flower-superlink|flwr-serverapp|plugin-type serverapp/;
+const OFFLINE_ENV = {
+  FLWR_TELEMETRY_ENABLED: '0',
+  FLWR_DISABLE_UPDATE_CHECK: '1',
+};
+
+export interface RuntimeComparison {
+  msOf(outcome: BenchmarkRun): number;
+  /** For the second runtime, which is stopped once it cannot beat the first. */
+  slowerThan(ms: number): EarlyStopCheck;
+}
+
+/** Runs both of Flower's gRPC runtimes, and gives the faster. */
+export async function runFasterFlower(input: BaselineInput, { msOf, slowerThan }: RuntimeComparison) {
+  const python = ensureBaselinePython('flwr', VERSION);
+  const env = { ...OFFLINE_ENV, PATH: dirname(python) + delimiter + process.env.PATH };
+  const run = async (runtime: keyof typeof RUNTIMES, lost?: EarlyStopCheck) => ({
+    name: `Flower ${VERSION} (${RUNTIMES[runtime]})`,
+    outcome: await runBaseline([python, baselineScriptPath('flower_launch.py'), runtime], input, {
+      env,
+      server: SERVER_COMMAND,
+      lost,
+    }),
+  });
+  const first = await run('classic');
+  const ms = msOf(first.outcome as BenchmarkRun);
+  const second = await run('superlink', slowerThan(ms));
+  const [faster, slower] = second.outcome && msOf(second.outcome) < ms ? [second, first] : [first, second];
+  const note = slower.outcome
+    ? `${slower.name} took ${(msOf(slower.outcome) / 1000).toFixed(1)} s.`
+    : `${slower.name} was stopped once it was the slower.`;
+  return { name: faster.name, outcome: faster.outcome as BenchmarkRun, note };
+}

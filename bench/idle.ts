@@ -1,0 +1,52 @@
+import * as z from 'zod';
+import { defineMethod, task } from '../federation/contract.js';
+import { tensors } from '../federation/fields.js';
+import { mapValues, range } from '../shared/objects.js';
+import { float32, type TensorSpecs, type Tensors } from '../shared/tensor/tensor.js';
+
+const specs: TensorSpecs = Object.fromEntries(range(25).map((i) => [`layer${i}`, { dtype: 'float32', shape: [1e6] }]));
+
+export const createIdleModel = (): Tensors =>
+  mapValues(specs, ({ shape: [length] }, name) => {
+    const values = new Float32Array(length);
+    for (let i = 0; i < length; i++) values[i] = Math.sin(i + Number(name.slice(5)));
+    return float32(values);
+  });
+
+/** With `amount` added to the first value of each tensor. */
+export const offsetFirstValues = (weights: Tensors, amount: number): Tensors =>
+  mapValues(weights, ({ data }) => {
+    const copy = data.slice();
+    copy[0] += amount;
+    return float32(copy);
+  });
+
+/**
+ * A stand-in for FedAvg on a model of 100 MB. It trains nothing: client number k marks the model with k and has the
+ * weight k, so the mean shows whether every reply was counted rightly. As after training, no two tensors are alike.
+ * Flower's SuperLink would move equal ones only once.
+ */
+export default defineMethod({
+  name: 'idle',
+  version: 1,
+  summary: 'Averages a large model that nobody trains.',
+  options: z.strictObject({}),
+  create() {
+    const fields = { weights: tensors(specs) };
+    const echo = task({
+      name: 'echo',
+      request: fields,
+      reply: fields,
+      async run({ weights }, { id }) {
+        const k = Number(id.split('-')[1]);
+        return { reply: { weights: offsetFirstValues(weights, k) }, weight: k };
+      },
+    });
+    return {
+      tasks: [echo],
+      initial: (): { weights: Tensors } => ({ weights: createIdleModel() }),
+      round: (state, federation) => federation.mean(echo, state),
+      model: ({ weights }) => weights,
+    };
+  },
+});

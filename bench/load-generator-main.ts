@@ -1,0 +1,155 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { runClients } from '../client/runtime/connection.js';
+import type { KeyValueStore } from '../client/state/round-store.js';
+import { createGrpcTransport } from '../client/node/grpc-transport.js';
+import { Participant } from '../client/runtime/participant.js';
+import { signIn } from '../client/transport/sign-in.js';
+import type { Transport } from '../client/transport/transport.js';
+import type { Dataset } from '../datasets/rows.js';
+import { computeStatistics } from '../datasets/statistics.js';
+import { Engine } from '../kernels/engine.js';
+import { openCpuBackend } from '../kernels/node/backends.js';
+import { resolveJob } from '../jobs/registry.js';
+import { callAdmin } from '../server/access/admin-client.js';
+import { secureRandomHex } from '../shared/digest.js';
+import { parseInvitation } from '../federation/invitation.js';
+import { packagePath } from '../shared/node/files.js';
+import { sleep } from '../shared/async/mutex.js';
+import { loadPopulation } from '../simulations/population.js';
+
+// One real server, and a crowd of real clients in this process. Each has its own key and its own TLS connections. Prints one line of JSON.
+
+const folder = process.argv[2];
+const ROUNDS_PER_PHASE = 10;
+const QUIET_MS = 10_000;
+/** How many enrol at a time. Nothing holds them back when they reconnect. */
+const MAX_CONCURRENT_ENROLMENTS = 200;
+const rawJob = JSON.parse(readFileSync(join(folder, 'job.json'), 'utf8'));
+const { job } = await resolveJob(rawJob);
+const { clients } = await loadPopulation(job);
+
+writeFileSync(
+  join(folder, 'job.yaml'),
+  JSON.stringify({ ...rawJob, rounds: 1e6, data: { ...rawJob.data, path: undefined } }),
+);
+const out = join(folder, 'server');
+const server = spawn(process.execPath, [
+  packagePath('dist', 'cli', 'main.js'),
+  'server',
+  join(folder, 'job.yaml'),
+  '--out',
+  out,
+  '--listen',
+  '127.0.0.1:0',
+  '--invite-only',
+  '--backend',
+  'cpu',
+  '--json',
+]);
+process.on('exit', () => server.kill('SIGKILL'));
+server.on('exit', (status) => process.exit(status || 1));
+
+let [presentCount, listening] = [0, false];
+const rounds: { seconds: number; clients: number }[] = [];
+createInterface(server.stdout).on('line', (line) => line.includes('"round"') && rounds.push(JSON.parse(line)));
+createInterface(server.stderr).on('line', (line) => {
+  listening ||= line.startsWith('Listening');
+  presentCount = Number(/; (\d+) here/.exec(line)?.[1] ?? presentCount);
+});
+
+const readProcFile = (file: string) => readFileSync(`/proc/${server.pid}/${file}`, 'utf8');
+const readMegabytes = (key: string) =>
+  (Number(new RegExp(`${key}:\\s+(\\d+)`).exec(readProcFile('status'))?.[1]) * 1024) / 1e6;
+const cpuSeconds = () =>
+  readProcFile('stat')
+    .replace(/.*\) /s, '')
+    .split(' ')
+    .slice(11, 13)
+    .reduce((sum, ticks) => sum + Number(ticks) / 100, 0);
+
+/** The seconds, and the server's CPU seconds, until `condition`. */
+async function waitUntil(condition: () => boolean) {
+  const startedMs = performance.now();
+  const startCpuSeconds = cpuSeconds();
+  while (!condition()) await sleep(20);
+  return { seconds: (performance.now() - startedMs) / 1000, cpuSeconds: cpuSeconds() - startCpuSeconds };
+}
+
+async function timeRounds() {
+  const first = rounds.length + 1;
+  await waitUntil(() => rounds.length >= first);
+  return { ...(await waitUntil(() => rounds.length >= first + ROUNDS_PER_PHASE)), count: ROUNDS_PER_PHASE };
+}
+
+const nullStore: KeyValueStore = {
+  get: async () => undefined,
+  put: async () => {},
+  list: async () => [],
+  delete: async () => {},
+};
+
+await waitUntil(() => listening);
+const emptyMb = readMegabytes('VmRSS');
+const invitation = parseInvitation(
+  (await callAdmin(out, 'Invite', { uses: clients.size, validSeconds: 3600 })).invitation,
+);
+const engine = new Engine(await openCpuBackend());
+const transports = new Map<string, Transport>();
+const connected = new Set<string>();
+let replyGate = Promise.resolve();
+for (const [id, { train }] of clients) {
+  while (transports.size - connected.size >= MAX_CONCURRENT_ENROLMENTS) await sleep(20);
+  const key = secureRandomHex(32);
+  const data = { train } as Dataset;
+  void runClients({
+    engine,
+    dial() {
+      const transport = createGrpcTransport(invitation);
+      transports.set(id, transport);
+      return { ...transport, submit: (request) => replyGate.then(() => transport.submit(request)) };
+    },
+    signIn: async (transport) => void (await signIn(transport, invitation, key, id)),
+    prepare: async () => ({
+      participants: [new Participant(id, data, nullStore, { skipReplyCache: true })],
+      description: computeStatistics(data, job.data),
+    }),
+    onEvent: ({ event }) =>
+      event === 'connected' ? connected.add(id) : event === 'disconnected' && connected.delete(id),
+  });
+}
+const allConnected = () => connected.size === clients.size && presentCount === clients.size;
+await waitUntil(allConnected);
+const before = await timeRounds();
+
+// With no reply let through, the server does nothing but hear heartbeats.
+replyGate = sleep(2 * QUIET_MS);
+await sleep(QUIET_MS / 2);
+const quietUntil = performance.now() + QUIET_MS;
+const quiet = await waitUntil(() => performance.now() > quietUntil);
+const heldMb = readMegabytes('VmRSS');
+await replyGate;
+
+connected.clear();
+for (const transport of transports.values()) transport.close('the network went down');
+const reconnecting = await waitUntil(allConnected);
+const after = await timeRounds();
+
+console.log(
+  JSON.stringify({
+    clients: clients.size,
+    emptyMb,
+    heldMb,
+    peakMb: readMegabytes('VmHWM'),
+    before,
+    quiet,
+    reconnecting,
+    after,
+  }),
+);
+server.removeAllListeners('exit').kill('SIGKILL');
+await once(server, 'exit');
+process.exit(0);

@@ -1,0 +1,40 @@
+import { cpus } from 'node:os';
+import { getErrorMessage } from '../shared/errors.js';
+
+/** One row of a benchmark. Of both figures, less is better. */
+export interface Measurement {
+  readonly row: string;
+  readonly ours: number;
+  readonly theirs: number;
+  /** By default `ms`. */
+  readonly unit?: string;
+  /** What each side ran on, in words. */
+  readonly us: string;
+  readonly peer: string;
+  /** Anything else that was measured. */
+  readonly note?: string;
+}
+
+export type BenchmarkSuite = () => AsyncIterable<Measurement>;
+
+/** Runs a benchmark as a program. With `--json`, standard output is one line of ratios. */
+export async function runAndReport(suite: BenchmarkSuite): Promise<void> {
+  const json = process.argv.includes('--json');
+  const print = (line: string) => (json ? process.stderr : process.stdout).write(`${line}\n`);
+  try {
+    print(`${cpus()[0].model}, ${cpus().length} cores, Node ${process.version}. Above 1, Covey is ahead.`);
+    const ratios: Record<string, number> = {};
+    for await (const { row, ours, theirs, unit = 'ms', us, peer, note } of suite()) {
+      ratios[row] = Number((theirs / ours).toFixed(2));
+      const formatValue = (value: number) => `${Number(value.toPrecision(3))} ${unit}`;
+      print(
+        `${row.padEnd(23)}${ratios[row].toFixed(2)}   Covey on ${us} ${formatValue(ours)}, ${peer} ${formatValue(theirs)}`,
+      );
+      if (note) print(`${' '.repeat(23)}${note}`);
+    }
+    if (json) process.stdout.write(`${JSON.stringify({ ratios })}\n`);
+  } catch (error) {
+    process.stderr.write(`${getErrorMessage(error)}\n`);
+    process.exitCode = 1;
+  }
+}

@@ -1,0 +1,67 @@
+import { availableParallelism } from 'node:os';
+import { sampleCohort } from '../../server/rounds/cohort.js';
+import { range } from '../../shared/objects.js';
+import { int32 } from '../../shared/tensor/tensor.js';
+import { concatRows } from '../../shared/tensor/rows.js';
+import { norm, subtract } from '../../shared/tensor/weights.js';
+import { assertClose, type BenchmarkRun, baselineScriptPath, meanRoundMs, runBaseline, runCovey } from '../runners.js';
+import { examplesToTensors, prepareFashionJob } from '../fashion-mnist.js';
+import { ensureBaselinePython } from '../baseline-python.js';
+import type { Measurement } from '../report.js';
+
+const VERSION = '0.6.0';
+const CLIENTS = 1000;
+const IMAGES = 50;
+const PER_ROUND = 50;
+const BATCH = 10;
+const ROUNDS = 80;
+const WARM_UP = 20;
+const STEPS = (PER_ROUND * IMAGES) / BATCH;
+
+/** Many small clients. The last round is not timed either, since Covey scores the model in it. */
+export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
+  const { written, instance, clients, start, settings, orderOf } = await prepareFashionJob([
+    ...[`rounds=${ROUNDS}`, `evaluate.every=${ROUNDS}`, `clients={count: ${CLIENTS}, perRound: ${PER_ROUND}}`],
+    ...[`data.trainRows=${CLIENTS * IMAGES}`, 'data.partition={name: iid}'],
+    `train={batchSize: ${BATCH}, optimizer: {name: sgd, lr: 0.05, momentum: 0}}`,
+  ]);
+  const ids = [...clients.keys()];
+  const clientTensors = [...clients.values()].map(examplesToTensors);
+  const rows = range(ROUNDS).flatMap((round) =>
+    sampleCohort(instance, round + 1, ids).flatMap((id) => {
+      const first = IMAGES * ids.indexOf(id);
+      return orderOf(id, round + 1).map((row) => first + row);
+    }),
+  );
+  const visits = {
+    x: concatRows(clientTensors.map(({ x }) => x)),
+    y: concatRows(clientTensors.map(({ y }) => y)),
+    rows: int32(rows, [ROUNDS * PER_ROUND, IMAGES]),
+  };
+  const stepMs = ({ rounds }: BenchmarkRun) => meanRoundMs({ rounds: rounds.slice(0, -1) }, WARM_UP) / STEPS;
+  const ours = await runCovey(written);
+
+  const python = ensureBaselinePython('pfl', VERSION);
+  const cores = availableParallelism();
+  const torchrun = ['-m', 'torch.distributed.run', `--nproc-per-node=${cores}`, '--master-addr=127.0.0.1'];
+  const trials = [];
+  for (const [how, launcher, threads] of [
+    ['1 process', [], cores] as const,
+    [`${cores} processes`, torchrun, 1] as const,
+  ]) {
+    const outcome = (await runBaseline(
+      [python, ...launcher, baselineScriptPath('pfl_rounds.py')],
+      { settings: { ...settings, perRound: PER_ROUND }, files: { start, visits } },
+      { env: { OMP_NUM_THREADS: String(threads), PFL_PYTORCH_DEVICE: 'cpu', GLOO_SOCKET_IFNAME: 'lo' } },
+    )) as BenchmarkRun;
+    const apart = norm(subtract(ours.model, outcome.model)) / norm(subtract(ours.model, start));
+    assertClose('the models, as a share of their change,', apart, 0.1);
+    trials.push({ how, apart, ms: stepMs(outcome) });
+  }
+  const [best] = trials.sort((a, b) => a.ms - b.ms);
+  const rates = trials.map(({ how, ms }) => `${Math.round(1000 / ms)} in ${how}`).join(', ');
+  yield {
+    ...{ row: 'cross-device', us: 'the CPU', ours: stepMs(ours), peer: `pfl ${VERSION}`, theirs: best.ms },
+    note: `Local steps a second: Covey ${Math.round(1000 / stepMs(ours))}; pfl ${rates}. The models are ${(100 * best.apart).toFixed(2)}% of their change apart.`,
+  };
+}

@@ -1,0 +1,80 @@
+import { Engine } from '../../kernels/engine.js';
+import { openCpuBackend } from '../../kernels/node/backends.js';
+import { LoadedModel } from '../../models/language/loaded-model.js';
+import { buildLanguageModel } from '../../models/language/model.js';
+import { importCheckpoint } from '../../models/language/node/import.js';
+import { sampleAnswers } from '../../models/language/sampling.js';
+import { CoveyError } from '../../shared/errors.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { mapValues, median, range } from '../../shared/objects.js';
+import { int32, withData } from '../../shared/tensor/tensor.js';
+import type { Measurement } from '../report.js';
+import { compare, coveyRunner, LR, languageWorkload, type StepRunner } from '../workloads.js';
+import { startTorchBaseline } from '../torch-baseline.js';
+
+const MODEL = 'distilbert/distilgpt2';
+const ROWS = 16;
+const PROMPT_TOKENS = 8;
+const NEW_TOKENS = 32;
+const REPEATS = 5;
+
+/** Sampling, and a step of LoRA, beside `transformers` with PEFT on one thread. No two prompts are alike, so none is shared. */
+export default async function* benchLlm(): AsyncGenerator<Measurement> {
+  const options = { name: 'pretrained', chat: false } as const;
+  const random = new SeededRandom('llm');
+  const model = buildLanguageModel(options, await importCheckpoint(options, MODEL));
+  // A new adapter changes nothing, and so could not show that both sides apply it.
+  const weights = mapValues(await model.start(random), (tensor) =>
+    withData(
+      tensor,
+      tensor.data.map(() => 0.02 * random.normal()),
+    ),
+  );
+  const prompts = range(ROWS).map(() => range(PROMPT_TOKENS).map(() => random.below(5000)));
+  const baseline = await startTorchBaseline('torch_llm.py', ['transformers', 'peft']);
+  const engine = new Engine(await openCpuBackend());
+  const labels = { us: engine.info.device, peer: baseline.name };
+
+  const sampleWithCovey = (temperature: number) =>
+    engine.scope(async (compute) => {
+      const { decoding } = await LoadedModel.load(compute, model, weights);
+      const started = performance.now();
+      const withoutStopTokens = { ...model.decoder.architecture, stops: [] };
+      const samples = await sampleAnswers(decoding, withoutStopTokens, prompts, {
+        count: 1,
+        maxTokens: NEW_TOKENS,
+        temperature,
+        random,
+      });
+      return { ms: performance.now() - started, answers: samples.flatMap(([{ answer }]) => answer) };
+    });
+  const sampleWithTorch = (temperature: number) =>
+    baseline.ask(
+      { model: MODEL, tokens: NEW_TOKENS, temperature },
+      { ...weights, x: int32(prompts.flat(), [ROWS, PROMPT_TOKENS]) },
+    );
+
+  try {
+    if (String((await sampleWithCovey(0)).answers) !== String((await sampleWithTorch(0)).weights.answers.data))
+      throw new CoveyError('failed', 'The two sides find different tokens the likeliest.');
+    const times: number[][] = [];
+    for (let repeat = 0; repeat < REPEATS; repeat++)
+      times.push([(await sampleWithCovey(1)).ms, (await sampleWithTorch(1)).ms]);
+    yield {
+      row: 'sampling',
+      ours: median(times.map(([ms]) => ms)),
+      theirs: median(times.map(([, ms]) => ms)),
+      ...labels,
+    };
+
+    const workload = languageWorkload(model, weights, [ROWS, NEW_TOKENS], { name: 'sgd', lr: LR, momentum: 0 });
+    const torch: StepRunner = (steps) =>
+      baseline.ask({ model: MODEL, lr: LR, steps }, { ...weights, x: workload.x, y: workload.y });
+    const runners = [coveyRunner((work) => engine.scope(work), workload), torch];
+    const [coveyMs, torchMs] = await compare('training', weights, runners, { steps: 1, blocks: REPEATS });
+    yield { row: 'training', ours: coveyMs, theirs: torchMs, ...labels };
+  } finally {
+    await baseline.close();
+    await engine.close();
+  }
+}

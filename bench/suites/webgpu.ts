@@ -1,0 +1,96 @@
+import { Engine } from '../../kernels/engine.js';
+import { createWebGpuBackend, isSoftwareAdapter, type WebGpuBackend } from '../../kernels/webgpu/backend.js';
+import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
+import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
+import { readMappedTensor } from '../../shared/node/mapped-tensor.js';
+import type { Measurement } from '../report.js';
+import { compare, coveyRunner, type StepRunner, type Workload, workloads } from '../workloads.js';
+import { openJaxBaseline } from '../webgpu/jax.js';
+import { loadDawn } from '../webgpu/packages.js';
+import type { WebGpuBaseline, WorkloadName } from '../webgpu/baseline.js';
+import { matmulWorkload } from '../webgpu/matmul.js';
+import { openTfjsBaseline } from '../webgpu/tfjs.js';
+
+const WORKLOADS: Record<WorkloadName, () => Workload> = { ...workloads, matmul: () => matmulWorkload(1024) };
+
+/** Steps in a block. A block ends by reading the weights, so it must be long enough for that to count for little. */
+const STEPS = {
+  software: { mlp: 30, lenet: 6, gpt: 2, matmul: 2 },
+  hardware: { mlp: 300, lenet: 200, gpt: 30, matmul: 200 },
+};
+const BLOCKS = 5;
+
+/** Puts Dawn where a browser has WebGPU, so that the peers are given the same adapter as Covey. */
+async function openAdapter(): Promise<GPUAdapter> {
+  const { create, globals } = await loadDawn();
+  const gpu = create([]);
+  Object.assign(globalThis, globals);
+  Object.defineProperty(globalThis, 'navigator', { value: { gpu, userAgent: 'Node.js' }, configurable: true });
+  const adapter = await gpu.requestAdapter({ powerPreference: 'high-performance' });
+  if (!adapter) throw inputError('WebGPU found no adapter. Install a Vulkan, Metal or Direct3D 12 driver.');
+  return adapter;
+}
+
+function countWarmStep(engine: Engine, { counters }: WebGpuBackend, workload: Workload): Promise<string> {
+  return engine.scope(async (compute) => {
+    const { step } = await workload.start(compute);
+    await step();
+    const before = { ...counters };
+    await step();
+    const counterDelta = (name: keyof typeof counters) => counters[name] - before[name];
+    return `dispatches ${counterDelta('dispatches')}, read-backs ${counterDelta('readBacks')}, allocations ${counterDelta('allocations')}`;
+  });
+}
+
+/** Sorts the peers by whether they get through a step. */
+async function probeBaselines(baselines: readonly WebGpuBaseline[], row: WorkloadName, workload: Workload) {
+  const able: { name: string; side: StepRunner }[] = [];
+  const excuses: string[] = [];
+  for (const { name, side: createRunner } of baselines) {
+    try {
+      const side = createRunner(row, workload);
+      await side(1);
+      able.push({ name, side });
+    } catch (error) {
+      excuses.push(`${name} cannot run this (${getErrorMessage(error).split('\n')[0]})`);
+    }
+  }
+  if (able.length === 0) throw new CoveyError('failed', `${row}: ${excuses.join('; ')}`);
+  return { able, excuses };
+}
+
+/** Training steps and a matrix product, beside the faster of jax-js and TensorFlow.js on the same adapter. */
+export default async function* benchWebGpu(): AsyncGenerator<Measurement> {
+  const adapter = await openAdapter();
+  const kind = isSoftwareAdapter(adapter) ? 'software' : 'hardware';
+  if (kind === 'software')
+    process.stderr.write('The adapter is software that runs on the CPU. These times say nothing about a real GPU.\n');
+  const baselines = [await openJaxBaseline(), await openTfjsBaseline()];
+  const backend = await createWebGpuBackend(adapter, readMappedTensor, { waitIdly: pollWithSleep });
+  const engine = new Engine(backend);
+  // A peer is spared Dawn's polling as Covey is, and as it would be in a browser.
+  const withoutBusyPolling = (side: StepRunner): StepRunner =>
+    kind === 'software' ? (steps) => pollWithSleep(side(steps)) : side;
+  try {
+    for (const row of Object.keys(WORKLOADS) as WorkloadName[]) {
+      const workload = WORKLOADS[row]();
+      const { able, excuses } = await probeBaselines(baselines, row, workload);
+      const runners = [
+        coveyRunner((work) => engine.scope(work), workload),
+        ...able.map(({ side }) => withoutBusyPolling(side)),
+      ];
+      const [ours, ...times] = await compare(row, workload.weights, runners, {
+        steps: STEPS[kind][row],
+        blocks: BLOCKS,
+      });
+      const theirs = Math.min(...times);
+      const timings = able.map(({ name }, i) => `${name} ${Number(times[i].toPrecision(3))} ms`);
+      const note = [...timings, ...excuses, `Covey's step: ${await countWarmStep(engine, backend, workload)}`].join(
+        '; ',
+      );
+      yield { row, ours, theirs, us: engine.info.device, peer: able[times.indexOf(theirs)].name, note };
+    }
+  } finally {
+    await engine.close();
+  }
+}

@@ -1,0 +1,12 @@
+import type { StepRunner, Workload, workloads } from '../workloads.js';
+
+export type WorkloadName = keyof typeof workloads | 'matmul';
+
+/** Another library on WebGPU. Its models have Covey's layers, in the same order. */
+export interface WebGpuBaseline {
+  readonly name: string;
+  side(row: WorkloadName, workload: Workload): StepRunner;
+}
+
+/** What the peers' models must know of the `gpt` workload, beyond the shapes of its weights. */
+export const GPT = { layers: 4, heads: 4, epsilon: 1e-5 };

@@ -1,0 +1,75 @@
+import { existsSync } from 'node:fs';
+import { MAIL_FILE } from '../datasets/node/load.js';
+import type { BackendName } from '../kernels/backend.js';
+import { Engine } from '../kernels/engine.js';
+import { gradients } from '../kernels/graph/autodiff.js';
+import { probeWebGpu } from '../kernels/node/probe.js';
+import { openThreadBackend } from '../kernels/node/thread.js';
+import { openSqliteRunStore } from '../server/storage/sqlite-run-store.js';
+import { getErrorMessage } from '../shared/errors.js';
+import { float32 } from '../shared/tensor/tensor.js';
+
+export interface Diagnostic {
+  readonly check: string;
+  /** A `note` is something missing that Covey can do without. */
+  readonly status: 'ok' | 'note' | 'failed';
+  readonly detail: string;
+}
+
+/** Older Mesa drivers silently end a shader's loop after 65,535 turns. */
+const LONG_LOOP = 70_000;
+
+async function checkBackend(name: BackendName): Promise<Omit<Diagnostic, 'check'>> {
+  const engine = new Engine(await openThreadBackend(name));
+  try {
+    const { slope, last } = await engine.scope(async (compute) => {
+      const workspace = await compute.load({ w: float32([1, 2, 3, 4], [2, 2]) });
+      return workspace.step({}, (_, trace) => {
+        const w = trace.variable('w');
+        return { slope: gradients(w.matmul(w).sum(), { w }).w, last: trace.iota(LONG_LOOP).cast('float32').argmax() };
+      })({});
+    });
+    const { device, advice } = engine.info;
+    if (String(slope.data) !== '7,11,9,13')
+      return { status: 'failed', detail: `${device} computed a wrong gradient. Do not use it.` };
+    if (last.data[0] !== LONG_LOOP - 1)
+      return { status: 'failed', detail: `${device} cuts long loops short. Update the driver.` };
+    return advice ? { status: 'note', detail: `${device}. ${advice}` } : { status: 'ok', detail: device };
+  } finally {
+    await engine.close();
+  }
+}
+
+const checks: Record<string, () => Promise<Omit<Diagnostic, 'check'>>> = {
+  node: async () => ({
+    status: Number.parseInt(process.versions.node, 10) >= 20 ? 'ok' : 'failed',
+    detail: `${process.version} on ${process.platform} ${process.arch}`,
+  }),
+  async storage() {
+    await openSqliteRunStore(':memory:').close();
+    return { status: 'ok', detail: 'SQLite opens' };
+  },
+  corpus: async () =>
+    existsSync(MAIL_FILE)
+      ? { status: 'ok', detail: 'the embedded e-mails are there' }
+      : { status: 'failed', detail: `${MAIL_FILE} is missing. Install Covey again.` },
+  cpu: () => checkBackend('cpu'),
+  async webgpu() {
+    const probe = await probeWebGpu();
+    if (!probe.found) return { status: 'note', detail: probe.why };
+    const diagnostic = await checkBackend('webgpu');
+    if (diagnostic.status !== 'ok') return diagnostic;
+    const choice = probe.software ? 'auto takes the CPU, which is faster' : 'auto takes it';
+    return {
+      status: 'ok',
+      detail: `${diagnostic.detail}; tensors of up to ${Math.floor(probe.maxBindingBytes / 2 ** 20)} MiB; ${choice}`,
+    };
+  },
+};
+
+/** Tries each part that depends on the machine. */
+export async function* runDiagnostics(): AsyncGenerator<Diagnostic> {
+  for (const [check, run] of Object.entries(checks)) {
+    yield { check, ...(await run().catch((error) => ({ status: 'failed' as const, detail: getErrorMessage(error) }))) };
+  }
+}

@@ -1,0 +1,63 @@
+import type { DataSchema } from '../datasets/schema.js';
+import type { Metrics } from '../federation/contract.js';
+import { pickBy } from '../shared/objects.js';
+import { formatMetric } from '../shared/format.js';
+import { formatTable, sortedMetricNames } from './format.js';
+
+export interface MethodResult {
+  readonly method: string;
+  readonly metrics: Metrics;
+  readonly clientMetrics: Readonly<Record<string, Metrics>>;
+}
+
+const MAX_CLIENT_ROWS = 20;
+
+export function describeTask({ classes, target, reading }: DataSchema): string {
+  const labelSuffix = reading?.label ? ` of ${reading.label}` : '';
+  return target ? `regression${labelSuffix}` : `${classes.length} classes${labelSuffix}`;
+}
+
+/** The final metrics, with a column for each method. */
+export function formatMetricsTable(results: readonly MethodResult[]): string {
+  const names = sortedMetricNames(...results.map(({ metrics }) => metrics));
+  return formatTable([
+    ['', ...results.map(({ method }) => method)],
+    ...names.map((name) => [name, ...results.map(({ metrics }) => formatMetric(name, metrics[name]))]),
+  ]);
+}
+
+/**
+ * Each client's accuracy under each method, if any method scored clients and they are few. A shared model scores the
+ * same for all.
+ */
+export function formatClientsTable(
+  results: readonly MethodResult[],
+  clientSizes?: ReadonlyMap<string, number>,
+): string | undefined {
+  const clients = [
+    ...new Set(
+      results.flatMap(({ clientMetrics }) => Object.keys(pickBy(clientMetrics, (reported) => 'accuracy' in reported))),
+    ),
+  ].sort();
+  if (clients.length === 0 || clients.length > MAX_CLIENT_ROWS) return undefined;
+  const formatAccuracy = ({ metrics, clientMetrics }: MethodResult, client: string) =>
+    formatMetric('accuracy', (Object.keys(clientMetrics).length ? clientMetrics[client] : metrics)?.accuracy);
+  return formatTable([
+    [
+      'accuracy of',
+      ...(clientSizes ? ['rows'] : []),
+      ...results.map(({ method }) => (method === 'local' ? 'alone' : `with ${method}`)),
+    ],
+    ...clients.map((client) => [
+      client,
+      ...(clientSizes ? [String(clientSizes.get(client) ?? '-')] : []),
+      ...results.map((result) => formatAccuracy(result, client)),
+    ]),
+  ]);
+}
+
+export const formatResultTables = (
+  results: readonly MethodResult[],
+  clientSizes?: ReadonlyMap<string, number>,
+): string =>
+  `\n${[formatClientsTable(results, clientSizes), formatMetricsTable(results)].filter(Boolean).join('\n\n')}\n`;

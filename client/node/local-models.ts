@@ -1,0 +1,25 @@
+import type { Engine } from '../../kernels/engine.js';
+import { openRanker } from '../../domains/ranking/node/assets.js';
+import type { LocalModels } from '../../models/ranking/ranker.js';
+import { openLanguageModel } from '../../models/language/node/open.js';
+import type { TransferEvent } from '../../shared/assets.js';
+import { type ChatOptions, openChat } from '../chat/options.js';
+
+export interface LocalModelsOptions {
+  /** The path of a ranking model that Covey saved. */
+  readonly model?: string;
+  readonly encoder?: string;
+  readonly llm?: ChatOptions;
+  onTransfer?(event: TransferEvent): void;
+}
+
+/** Opens the models that a site names for its own use. */
+export const openLocalModels = async (
+  engine: () => Promise<Engine>,
+  { model, llm, ...options }: LocalModelsOptions,
+): Promise<LocalModels> => ({
+  engine,
+  trained: model === undefined ? undefined : await openRanker(model, options),
+  chat:
+    llm === undefined ? undefined : await openChat(llm, engine, (from) => openLanguageModel(from, options.onTransfer)),
+});

@@ -1,0 +1,241 @@
+import { dataSchema } from '../../datasets/schema.js';
+import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
+import type { Job } from '../../federation/job.js';
+import type { ChatModel } from '../../models/chat.js';
+import type { OpenEncoder } from '../../models/text/encoder.js';
+import type { End, GetJobResponse, Welcome } from '../../protos/messages.js';
+import type { AssetStore, TransferEvent } from '../../shared/assets.js';
+import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
+import { toPrintable } from '../../shared/printable.js';
+import { onAbort, sleep } from '../../shared/async/mutex.js';
+import { PROTOCOL_VERSION } from '../../federation/wire.js';
+import { type Connection, type TaskEvent, TaskRunner, type TaskRunnerOptions } from './task-runner.js';
+import { assertCanParticipate, type JobSetupOptions, type PreparedJob, prepareJob } from './job-setup.js';
+import type { Participant } from './participant.js';
+import { JobDeclinedError } from '../policy/policy.js';
+import { backoff } from '../transport/backoff.js';
+import { DisconnectedError, TimeoutError, type Transport, UntrustedServerError, withTimeout } from '../transport/transport.js';
+
+export type ClientEvent =
+  | TaskEvent
+  | TransferEvent
+  | { event: 'connected'; job: Job }
+  /** Connected to a server that has no job for this client yet. */
+  | { event: 'idle' }
+  | { event: 'disconnected'; reason: string };
+
+export type JobOffer = Pick<GetJobResponse, 'offerId' | 'moreJobs'>;
+
+export interface RunClientsOptions extends Omit<TaskRunnerOptions, 'onEvent'>, JobSetupOptions {
+  /** `failed` says that the last connection was lost, or could not be made. */
+  dial(failed: boolean): Transport;
+  /** Is called first on each connection. */
+  signIn?(transport: Transport): Promise<void>;
+  /** An offer that this client is done with. It waits for another. */
+  readonly after?: string;
+  /** Needed for a job that starts from a checkpoint. */
+  readonly assets?: AssetStore;
+  /** Needed for a model that reads text through an ONNX encoder. */
+  readonly openEncoder?: OpenEncoder;
+  /** The site's own language model, which a model such as Pre-Route's may consult. */
+  readonly chat?: ChatModel;
+  /** Whether to fetch the shared model at the end. */
+  readonly wantsModel?: boolean;
+  readonly signal?: AbortSignal;
+  onOffer?(offer: JobOffer): void;
+  onEvent?(event: ClientEvent): void;
+}
+
+export interface RunClientsResult {
+  readonly runId: string;
+  readonly instance: MethodInstance;
+  readonly participants: ReadonlyMap<string, Participant>;
+  /** The shared model's file. */
+  readonly model?: Uint8Array;
+}
+
+const CONNECT_TIMEOUT_MS = 20_000;
+const HEARTBEAT_TIMEOUT_INTERVALS = 4;
+
+/**
+ * Serves one run for one or more clients, over one connection, until the run ends. Every kind of lost connection has
+ * the same remedy: join again, and be told all that still holds.
+ */
+export async function runClients(options: RunClientsOptions): Promise<RunClientsResult> {
+  const { signal, onEvent } = options;
+  const runner = new TaskRunner(options);
+  let prepared: PreparedJob | undefined;
+  let failures = 0;
+  let everConnected = options.after !== undefined;
+  const markConnected = (event: ClientEvent) => {
+    [failures, everConnected] = [0, true];
+    onEvent?.(event);
+  };
+  try {
+    for (let failed = false; ; failed = true) {
+      const transport = options.dial(failed);
+      const stopListening = onAbort(signal, () => transport.close('the client was stopped'));
+      let offer: GetJobResponse | undefined;
+      let disconnect: DisconnectedError;
+      try {
+        offer = await awaitOffer(transport, options, () => markConnected({ event: 'idle' }));
+        options.onOffer?.(offer);
+        if (prepared?.runId !== offer.runId || prepared.jobJson !== offer.jobJson)
+          prepared = await prepareJob(offer, options, {
+            ...options,
+            chunks: (digest, offset) => runner.transfers.chunks(transport, digest, offset),
+          });
+        const { job } = prepared.checked;
+        return await followStream(transport, runner, prepared, options, () =>
+          markConnected({ event: 'connected', job }),
+        );
+      } catch (error) {
+        signal?.throwIfAborted();
+        // A stranger at the address of a server that this client knows, such as a captive portal, may well go away.
+        if (error instanceof UntrustedServerError && !everConnected)
+          throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
+        if (offer && error instanceof CoveyError && error.code === 'input') await declineJob(transport, offer, error);
+        if (!(error instanceof DisconnectedError)) throw error;
+        disconnect = error;
+        if (failures++ === 0) onEvent?.({ event: 'disconnected', reason: error.message });
+      } finally {
+        stopListening();
+        transport.close('the connection was given up');
+      }
+      await backoff(failures, disconnect, signal);
+    }
+  } finally {
+    await runner.cancelAll();
+  }
+}
+
+async function awaitOffer(
+  transport: Transport,
+  { signIn, after }: RunClientsOptions,
+  onIdle: () => void,
+): Promise<GetJobResponse> {
+  if (signIn) await withTimeout(transport, CONNECT_TIMEOUT_MS, signIn(transport));
+  for (let first = true; ; first = false) {
+    // The first call does not wait, so that the client can say at once how things stand.
+    const offer = await withTimeout(
+      transport,
+      CONNECT_TIMEOUT_MS,
+      transport.getJob({ protocolVersion: PROTOCOL_VERSION, after, wait: !first }),
+    );
+    if (offer.runId) return offer;
+    if (first) onIdle();
+  }
+}
+
+/** Any other reason might quote data, and stays here. If the server cannot be told, it finds out by the deadline. */
+async function declineJob(transport: Transport, { runId }: GetJobResponse, error: CoveyError): Promise<void> {
+  const reason =
+    error instanceof JobDeclinedError
+      ? `its policy does not allow it: ${error.reason}`
+      : 'it cannot run it, and its own output says why';
+  await withTimeout(transport, CONNECT_TIMEOUT_MS, transport.decline({ runId, reason })).catch(() => {});
+}
+
+/** Follows one Join stream to the end of the run, or throws when the connection is lost. */
+async function followStream(
+  transport: Transport,
+  runner: TaskRunner,
+  prepared: PreparedJob,
+  options: RunClientsOptions,
+  onWelcome: () => void,
+): Promise<RunClientsResult> {
+  const { runId, checked, participants, description } = prepared;
+  const secureStatistics = checked.job.privacy.secureAggregation && description;
+  const streamAbort = new AbortController();
+  const connection: Connection = {
+    transport,
+    isLost: () => streamAbort.signal.aborted,
+    drop(error) {
+      streamAbort.abort(error);
+      transport.close(getErrorMessage(error));
+    },
+  };
+  const welcomeTimer = setTimeout(
+    () => connection.drop(new TimeoutError('the server did not answer')),
+    CONNECT_TIMEOUT_MS,
+  );
+  let { instance } = prepared;
+  let budgetCharged: Promise<void> | undefined;
+  try {
+    for await (const event of transport.join({
+      protocolVersion: PROTOCOL_VERSION,
+      runId,
+      methodVersion: checked.definition.version,
+      clientIds: [...participants.keys()],
+      groups: Object.fromEntries([...participants.values()].flatMap(({ id, group }) => (group ? [[id, group]] : []))),
+      descriptionJson: description
+        ? JSON.stringify({ ...description, ...(secureStatistics && { statistics: undefined }) })
+        : '',
+    })) {
+      // An event that this version does not know is passed over.
+      const { welcome, assignment, withdrawal, settlement, end } = event;
+      if (welcome) {
+        clearTimeout(welcomeTimer);
+        sendHeartbeats(transport, welcome, streamAbort.signal).catch(connection.drop);
+        onWelcome();
+      }
+      if (event.dataSchema)
+        instance ??= await assertCanParticipate(
+          instantiateMethod(checked, dataSchema.parse(JSON.parse(event.dataSchema.json))),
+          prepared,
+          options.policy,
+        );
+      const participant = assignment && participants.get(assignment.clientId);
+      if (participant && instance) {
+        budgetCharged ??= options.policy?.chargeBudget(instance, runId);
+        await budgetCharged;
+        runner.enqueue(
+          connection,
+          participant,
+          assignment,
+          participant.runTask.bind(participant, instance, assignment),
+        );
+      } else if (participant && secureStatistics)
+        runner.enqueue(connection, participant, assignment, (request) =>
+          participant.answerStatistics(checked.job, secureStatistics, assignment, request),
+        );
+      if (withdrawal) runner.cancel(({ id }) => id === withdrawal.assignmentId);
+      if (settlement) runner.applySettlement(connection, instance, participants, settlement);
+      if (end)
+        return {
+          model: await finishRun(transport, runner, end, options),
+          instance: instance as MethodInstance,
+          participants,
+          runId,
+        };
+    }
+    throw new DisconnectedError('the server ended the session');
+  } catch (error) {
+    throw connection.isLost() && error instanceof DisconnectedError ? streamAbort.signal.reason : error;
+  } finally {
+    clearTimeout(welcomeTimer);
+    streamAbort.abort();
+  }
+}
+
+async function sendHeartbeats(
+  transport: Transport,
+  { sessionId, heartbeatMs }: Welcome,
+  streamAbort: AbortSignal,
+): Promise<void> {
+  for (await sleep(heartbeatMs, streamAbort); !streamAbort.aborted; await sleep(heartbeatMs, streamAbort)) {
+    await withTimeout(transport, HEARTBEAT_TIMEOUT_INTERVALS * heartbeatMs, transport.heartbeat({ sessionId }));
+  }
+}
+
+async function finishRun(
+  transport: Transport,
+  runner: TaskRunner,
+  { failure, model }: End,
+  { wantsModel }: RunClientsOptions,
+) {
+  if (failure) throw new CoveyError('failed', `The run failed on the server. ${toPrintable(failure)}`);
+  await runner.cancelAll();
+  // The server leaves once it has told everyone, so there may be nothing to come back to.
+  return wantsModel && model ? runner.transfers.fetch(transport, model).catch(() => undefined) : undefined;
+}

@@ -1,0 +1,110 @@
+import type { Dataset } from '../../datasets/rows.js';
+import { buildSchema, type DataSchema } from '../../datasets/schema.js';
+import { type ClientStatistics, computeStatistics } from '../../datasets/statistics.js';
+import { explainPrivacy, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
+import type { Plugin } from '../../federation/contract.js';
+import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
+import { getJobDomain, getReadOptions, type Job, omitPaths, sharesDataStatistics } from '../../federation/job.js';
+import { type ResolvedJob, resolveJob } from '../../jobs/registry.js';
+import type { GetJobResponse } from '../../protos/messages.js';
+import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
+import { RUN_ID } from '../../federation/wire.js';
+import { type AssetSource, fetchCheckpoints, fetchPublicPool, fetchRankerAssets } from '../state/assets.js';
+import type { Participant } from './participant.js';
+import { JobDeclinedError, type Policy } from '../policy/policy.js';
+
+export interface JobSetupOptions {
+  /** Reads the data as the job asks. Called again only if the server's job changes. */
+  prepare(job: Job, runId: string): Promise<{ participants: readonly Participant[]; description?: ClientStatistics }>;
+  readonly plugins?: readonly Plugin[];
+  readonly policy?: Policy;
+  /** Has the last word on a job, before anything about the data is sent. */
+  approve?(proposal: PrivacyExplanation & { runId: string; examples: number }): Promise<boolean>;
+}
+
+/** What a host knows of the server's run. It survives reconnecting. */
+export interface PreparedJob {
+  readonly runId: string;
+  readonly jobJson: string;
+  readonly checked: ResolvedJob;
+  /** If it does not wait on the sites' schema. */
+  readonly instance?: MethodInstance;
+  readonly participants: ReadonlyMap<string, Participant>;
+  readonly description?: ClientStatistics;
+}
+
+/** Throws unless these clients can take part, and may. */
+export async function assertCanParticipate(
+  instance: MethodInstance,
+  { runId, participants }: Pick<PreparedJob, 'runId' | 'participants'>,
+  policy?: Policy,
+) {
+  await policy?.checkInstance(instance, runId);
+  for (const participant of participants.values()) participant.assertDataFits(instance);
+  return instance;
+}
+
+/** Until the run has its schema, a model can be sized only by the site's own. */
+function estimateSchema(job: Job, dataset: Dataset): DataSchema {
+  const localStatistics = computeStatistics(dataset, { ...job.data, minCount: 1 });
+  const { values } = localStatistics.statistics.labels;
+  if (values.length === 1) values.push([values[0][0] === '0' ? '1' : '0', 0]);
+  const schema = buildSchema(localStatistics, getReadOptions(job));
+  const network = 'network' in job.model && job.model.network;
+  return network ? { ...schema, shape: network.input } : schema;
+}
+
+/**
+ * Gets ready for the job that a server offers. Whatever paths it has are dropped, and it can name only code that this
+ * process has.
+ */
+export async function prepareJob(
+  { runId, jobJson, manifests, poolJson }: GetJobResponse,
+  options: JobSetupOptions,
+  source: AssetSource,
+): Promise<PreparedJob> {
+  if (!RUN_ID.test(runId)) throw new CoveyError('failed', 'The server sent a malformed run id.');
+  const offered = await resolveJob(JSON.parse(jobJson), options.plugins).catch((error) => {
+    throw inputError(
+      `This client cannot run the server's job. It may need an upgrade or a --plugin. ${getErrorMessage(error)}`,
+    );
+  });
+  const job = omitPaths(offered.job);
+  const checked = { ...offered, job };
+  options.policy?.checkJob(job);
+
+  const prepared = await options.prepare(job, runId);
+  const participants = new Map(prepared.participants.map((participant) => [participant.id, participant]));
+  const checkpoints = await fetchCheckpoints(
+    job,
+    manifests,
+    prepared.participants.map(({ group }) => group),
+    source,
+  );
+  const kind = getJobDomain(job);
+  const pool = poolJson && kind === 'language' ? await fetchPublicPool(poolJson, source) : undefined;
+  const supplies = kind === 'ranking' ? await fetchRankerAssets(poolJson, source) : undefined;
+  // Only a classifier needs an agreed schema, so any other record that does not fit is found before the server counts on this client.
+  const instance =
+    kind !== 'classifier'
+      ? await assertCanParticipate(
+          instantiateMethod(checked, { kind }, { checkpoints, pool, supplies }),
+          { runId, participants },
+          options.policy,
+        )
+      : undefined;
+  if (options.approve) {
+    const [{ dataset }] = prepared.participants;
+    const explanation = explainPrivacy(instance ?? instantiateMethod(checked, estimateSchema(job, dataset as Dataset)));
+    if (!(await options.approve({ ...explanation, runId, examples: dataset.train.labels.length })))
+      throw new JobDeclinedError('it was not approved');
+  }
+  return {
+    runId,
+    jobJson,
+    checked,
+    instance,
+    participants,
+    description: sharesDataStatistics(job) ? prepared.description : undefined,
+  };
+}

@@ -1,0 +1,217 @@
+import type { AnyRows, Dataset } from '../../datasets/rows.js';
+import type { ClientStatistics } from '../../datasets/statistics.js';
+import type { Engine } from '../../kernels/engine.js';
+import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
+import type { Client, Domain, TaskSpec } from '../../federation/contract.js';
+import { encodeExamples, getGroupModel, type MethodInstance } from '../../jobs/instance.js';
+import type { Job } from '../../federation/job.js';
+import { selectGroupWeights } from '../../jobs/saved-model.js';
+import type { ClassifierOptions } from '../../models/classifiers/zoo.js';
+import type { Assignment } from '../../protos/messages.js';
+import { inputError } from '../../shared/errors.js';
+import { type Fields, type FieldValues, isSummable, refuse } from '../../federation/fields.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { isRecord, mapValues, pickBy } from '../../shared/objects.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
+import { decodeRequest } from '../../federation/wire.js';
+import { type KeyValueStore, RoundStore } from '../state/round-store.js';
+import { TextEgressFilter, type TextFilter } from '../policy/text-filter.js';
+import { answerStage } from './secure-stages.js';
+
+/**
+ * Data that stays as it is, or a function that gives it. Called with the run's instance, that takes in whatever is new
+ * and fits the run.
+ */
+export type DataSource = Dataset<AnyRows> | ((instance?: MethodInstance) => Dataset<AnyRows>);
+
+/** What a task is done with. */
+export interface TaskContext {
+  readonly engine: Engine;
+  readonly signal: AbortSignal;
+  warn(message: string): void;
+}
+
+export interface ParticipantOptions {
+  readonly group?: string;
+  /**
+   * Files no reply that leaves nothing else behind. Such a reply can be computed again, bit for bit, and for a small
+   * task the file costs more than a crash would.
+   */
+  readonly skipReplyCache?: boolean;
+  readonly filter?: TextFilter;
+  /** Makes a simulated client faulty. */
+  corruptReply?(reply: FieldValues<Fields>): FieldValues<Fields>;
+  /** Hears of each shared model that the client is sent, and of each of its own that a round commits. */
+  onModel?(
+    kind: 'shared' | 'personal',
+    instance: MethodInstance,
+    group: string | undefined,
+    model: { weights: Tensors; model?: ClassifierOptions },
+  ): Promise<void>;
+}
+
+const decodedRequests = new WeakMap<Uint8Array, { fields: Fields; values: FieldValues<Fields> }>();
+
+/** The clients of a process share a download, and so its checks. Only tensors are shared: nobody may change those. */
+function decodeRequestCached(fields: Fields, request: Uint8Array): FieldValues<Fields> {
+  if (!Object.values(fields).every(isSummable)) return decodeRequest(fields, request);
+  const cached = decodedRequests.get(request);
+  const values = cached?.fields === fields ? cached.values : decodeRequest(fields, request);
+  decodedRequests.set(request, { fields, values });
+  return mapValues(values, (value) => (isRecord(value) ? { ...value } : value));
+}
+
+/** One client in one run: its data, its memory, and the running of a task's handler. */
+export class Participant {
+  readonly roundStore: RoundStore;
+  readonly group: string | undefined;
+  /** The private state that the last committed round left it with. */
+  stateId = '';
+  /** As of the round of the latest task, so that a round's tasks all see the same. */
+  dataset: Dataset<AnyRows>;
+  #round = 0;
+  #encodedData:
+    | { instance: MethodInstance; dataset: Dataset<AnyRows>; data: Client<unknown, Domain>['data'] }
+    | undefined;
+
+  constructor(
+    readonly id: string,
+    private readonly dataSource: DataSource,
+    store: KeyValueStore,
+    private readonly options: ParticipantOptions = {},
+  ) {
+    this.roundStore = new RoundStore(store);
+    this.group = options.group;
+    this.dataset = typeof dataSource === 'function' ? dataSource() : dataSource;
+  }
+
+  async runTask(
+    instance: MethodInstance,
+    assignment: Assignment,
+    request: Uint8Array,
+    { engine, signal, warn }: TaskContext,
+  ) {
+    const { job, method, pipelines } = instance;
+    const { round, turn, stateId } = assignment;
+    const task = method.tasks.find(({ name }) => name === assignment.task);
+    const pipeline = pipelines.get(assignment.task);
+    if (!task || !pipeline) throw refuse(`the method has no task "${assignment.task}"`);
+    if (pipeline.withheld) throw refuse(`"${task.name}" is withheld under differential privacy`);
+    if (round > job.rounds) throw refuse(`the job has no round ${round}`);
+    if (assignment.stage) return this.#answerStage(job, pipeline, assignment, request);
+
+    if (round !== this.#round && typeof this.dataSource === 'function') this.dataset = this.dataSource(instance);
+    this.#round = round;
+    const state = await this.roundStore.readState(stateId);
+    const residuals = await this.roundStore.readResiduals(stateId);
+    const egressFilter = this.options.filter && new TextEgressFilter(this.options.filter, warn);
+    const client = {
+      id: this.id,
+      round,
+      group: this.group,
+      model: getGroupModel(instance, this.group),
+      data: this.#encodeData(instance),
+      warn,
+      redact: egressFilter?.redact,
+      state,
+      random: new SeededRandom(job.seed, round, this.id, task.name, turn),
+    };
+    const values = decodeRequestCached(task.request, request);
+    await this.#notifySharedModel(instance, task, values);
+    const result = await engine.scope((compute) => task.run(values, { ...client, compute }), signal);
+    const filteredReply = (await egressFilter?.filterReply(task.reply, result.reply)) ?? result.reply;
+    const {
+      bytes: reply,
+      held,
+      residuals: nextResiduals,
+    } = pipeline.send(
+      { values: this.options.corruptReply?.(filteredReply) ?? filteredReply, weight: result.weight ?? 1 },
+      { clipNorm: assignment.clipNorm, residuals: residuals?.[task.name] },
+    );
+    // One id names all that a client keeps, so when either part changes, the other is carried along.
+    const keptState = result.state !== undefined || nextResiduals !== undefined;
+    const kept = {
+      state: result.state === undefined ? state : result.state,
+      residuals: nextResiduals ? { ...residuals, [task.name]: nextResiduals } : residuals,
+    };
+    if (keptState || held || !this.options.skipReplyCache)
+      await this.roundStore.saveReply(assignment.id, reply, { kept: keptState ? kept : undefined, held });
+    return { reply, keptState };
+  }
+
+  /** Takes part in the secure sum of the sites' statistics. */
+  async answerStatistics(job: Job, localStatistics: ClientStatistics, assignment: Assignment, request: Uint8Array) {
+    const { STATISTICS_TASK, SecureStatistics } = await import('../../federation/statistics/secure-statistics.js');
+    const { task, round, turn, stage } = assignment;
+    if (task !== STATISTICS_TASK.task || round !== STATISTICS_TASK.round || turn !== STATISTICS_TASK.turn)
+      throw refuse(`"${task}" was asked before the run had a schema`);
+    const secureStatistics = new SecureStatistics(job, localStatistics);
+    if (stage) return this.#answerStage(job, secureStatistics.pipeline, assignment, request);
+    const { bytes: reply, held } = secureStatistics.pipeline.send(
+      { values: secureStatistics.encode(localStatistics), weight: 1 },
+      { clipNorm: 0 },
+    );
+    await this.roundStore.saveReply(assignment.id, reply, { held });
+    return { reply, keptState: false };
+  }
+
+  /** Takes on the state that the committed rounds ended with, and forgets the rest of them. */
+  async applySettlement(
+    instance: MethodInstance | undefined,
+    round: number,
+    stateId: string,
+    openAssignmentIds: readonly string[],
+  ): Promise<void> {
+    const changed = stateId !== this.stateId;
+    this.stateId = stateId;
+    await this.roundStore.prune(round, stateId, openAssignmentIds);
+    const personal = changed && instance && this.options.onModel && (await this.personalModel(instance));
+    if (personal) await this.options.onModel?.('personal', instance, this.group, personal);
+  }
+
+  async personalModel({ method }: MethodInstance) {
+    const state = method.personalModel && (await this.roundStore.readState(this.stateId));
+    return state === undefined ? undefined : method.personalModel?.(state);
+  }
+
+  /** Throws if the data does not fit the run. */
+  assertDataFits(instance: MethodInstance): void {
+    const { train } = this.#encodeData(instance);
+    const { secureAggregation, dp } = instance.job.privacy;
+    if (secureAggregation && !dp && train.size > secureAggregation.maxWeight)
+      throw inputError(
+        `${this.id} has ${train.size} rows, and privacy.secureAggregation.maxWeight allows ${secureAggregation.maxWeight}.`,
+      );
+  }
+
+  async #answerStage({ privacy }: Job, { task, masking }: ReplyPipeline, assignment: Assignment, request: Uint8Array) {
+    const threats = privacy.secureAggregation;
+    if (!masking || !threats) throw refuse(`"${task.name}" has no secure sum`);
+    return { reply: await answerStage(this.roundStore, { masking, threats }, assignment, request), keptState: false };
+  }
+
+  /** A request's field named `weights` is the shared model, if it holds all of one. */
+  async #notifySharedModel(
+    instance: MethodInstance,
+    { request }: TaskSpec,
+    values: FieldValues<Fields>,
+  ): Promise<void> {
+    if (!this.options.onModel || !request.weights?.specs) return;
+    const groupWeights = selectGroupWeights(values.weights as Tensors, this.group);
+    const specs = getGroupModel(instance, this.group).tensors;
+    if (!Object.keys(specs).every((name) => name in groupWeights)) return;
+    await this.options.onModel('shared', instance, this.group, {
+      weights: pickBy(groupWeights, (_, name) => name in specs),
+    });
+  }
+
+  #encodeData(instance: MethodInstance): Client<unknown, Domain>['data'] {
+    const { dataset } = this;
+    if (this.#encodedData?.instance !== instance || this.#encodedData.dataset !== dataset) {
+      const { train, test } = dataset;
+      const encode = (rows: AnyRows) => encodeExamples(instance, rows, [getGroupModel(instance, this.group)]);
+      this.#encodedData = { instance, dataset, data: { train: encode(train), test: test && encode(test) } };
+    }
+    return this.#encodedData.data;
+  }
+}

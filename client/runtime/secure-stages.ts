@@ -1,0 +1,42 @@
+import type { FixedPointCodec } from '../../federation/secure/fixed-point.js';
+import type { Assignment } from '../../protos/messages.js';
+import { type Fields, refuse } from '../../federation/fields.js';
+import {
+  advanceClient,
+  buildAnswer,
+  type SecAggClientContext,
+  type SecAggClientState,
+} from '../../federation/secure/secagg-client.js';
+import { buildStageFields, type SecAggMessage, type SecAggStage } from '../../federation/secure/messages.js';
+import type { ThreatModel } from '../../federation/secure/parameters.js';
+import { loadSodium } from '../../shared/sodium.js';
+import { decodeRequest, encodeReply } from '../../federation/wire.js';
+import type { RoundStore } from '../state/round-store.js';
+
+/**
+ * Answers one stage of a secure sum. Where the client stands is on disk before the answer exists, so a restart changes
+ * nothing.
+ */
+export async function answerStage(
+  roundStore: RoundStore,
+  { masking: shape, threats }: { masking: FixedPointCodec; threats: ThreatModel },
+  { clientId: id, stage, round, turn }: Assignment,
+  request: Uint8Array,
+): Promise<Uint8Array> {
+  const stages = buildStageFields(shape);
+  if (!Object.hasOwn(stages, stage)) throw refuse('a secure sum has no such stage');
+  const fields: Record<'request' | 'reply', Fields> = stages[stage as SecAggStage];
+  const message = { stage, ...decodeRequest(fields.request, request) } as SecAggMessage;
+  const context: SecAggClientContext = {
+    sodium: await loadSodium(),
+    id,
+    threats,
+    shape,
+    vectorOf: (assignmentId) => roundStore.readHeldVector(assignmentId),
+  };
+
+  const previousState = (await roundStore.readSecAggState(round, turn)) as SecAggClientState | undefined;
+  const nextState = await advanceClient(context, previousState, message);
+  if (nextState !== previousState) await roundStore.saveSecAggState(round, turn, nextState);
+  return encodeReply(fields.reply, { values: await buildAnswer(context, nextState), weight: 1 });
+}

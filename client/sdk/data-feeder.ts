@@ -1,0 +1,107 @@
+import { inputError } from '../../shared/errors.js';
+import type { WorkerRpc } from './worker-rpc.js';
+import type { Arrays, ClientOptions, Example, FileLike } from './types.js';
+
+/** Examples in one message. Copying it is all that the app's thread does. */
+const EXAMPLES_PER_MESSAGE = 256;
+const DEFAULT_MIN_STREAMED_EXAMPLES = 100;
+
+export function* iterateExamples(data: Iterable<Example> | Arrays): Generator<Example> {
+  if (Symbol.iterator in data) return yield* data;
+  const { features, labels } = data;
+  if (!features || features.length !== labels?.length)
+    throw inputError('Data must be examples, a file, or { features, labels } with a label for each row of features.');
+  for (let row = 0; row < features.length; row++) yield { features: features[row], label: labels[row] };
+}
+
+/** Hands the app's data to the worker, a little at a time. */
+export class DataFeeder {
+  /** What is wrong with the data, once that is known. */
+  failure: unknown;
+  /** Whether the app has given nothing so far. */
+  isEmpty = true;
+  #count = 0;
+  #ended = false;
+  #queued: Promise<void> = Promise.resolve();
+  #fileSent: Promise<void> | undefined;
+  #stream: AsyncIterator<Example> | undefined;
+
+  constructor(
+    private readonly options: ClientOptions,
+    private readonly rpc: WorkerRpc,
+    private readonly onChange: () => void,
+  ) {}
+
+  /** Whether there is enough to join with. */
+  get ready(): boolean {
+    const { minExamples = this.#stream ? DEFAULT_MIN_STREAMED_EXAMPLES : 1 } = this.options;
+    return this.#ended || this.#count >= minExamples;
+  }
+
+  /** Resolves once the worker has all that the app has given so far, short of what a stream has yet to yield. */
+  get delivered(): Promise<unknown> {
+    return Promise.all([this.#fileSent, this.#queued]);
+  }
+
+  async #sendFile(data: string | FileLike): Promise<void> {
+    const source =
+      typeof data === 'string'
+        ? data
+        : { name: data.name ?? 'the file', bytes: new Uint8Array(await data.arrayBuffer()) };
+    await this.rpc.call('useFile', source);
+  }
+
+  async begin(): Promise<void> {
+    const { data } = this.options;
+    if (data === undefined) return;
+    this.isEmpty = false;
+    try {
+      if (typeof data === 'string' || 'arrayBuffer' in data) {
+        this.#fileSent = this.#sendFile(data);
+        await this.#fileSent;
+      } else if (Symbol.asyncIterator in data) await this.#consumeStream(data);
+      else await this.add(iterateExamples(data));
+      // Arrays that are too few may yet be added to.
+      this.#ended =
+        typeof data === 'string' ||
+        'arrayBuffer' in data ||
+        Symbol.asyncIterator in data ||
+        this.options.minExamples === undefined;
+    } catch (error) {
+      this.failure ??= error;
+    }
+    this.onChange();
+  }
+
+  /** They count together, once all have arrived. */
+  add(examples: Iterable<Example>): Promise<void> {
+    this.isEmpty = false;
+    this.#queued = this.#queued
+      .then(async () => {
+        let [batch, count]: [Example[], number] = [[], 0];
+        for (const example of examples) {
+          count++;
+          if (batch.push(example) < EXAMPLES_PER_MESSAGE) continue;
+          await this.rpc.call('add', batch);
+          batch = [];
+        }
+        await this.rpc.call('add', batch);
+        this.#count += count;
+      })
+      .catch((error) => {
+        this.failure ??= error;
+      })
+      .then(this.onChange);
+    return this.#queued;
+  }
+
+  close(): void {
+    void this.#stream?.return?.().catch(() => {});
+  }
+
+  async #consumeStream(data: AsyncIterable<Example>): Promise<void> {
+    this.#stream = data[Symbol.asyncIterator]();
+    for (let next = await this.#stream.next(); !next.done && !this.failure; next = await this.#stream.next())
+      await this.add([next.value]);
+  }
+}

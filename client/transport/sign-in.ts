@@ -1,0 +1,36 @@
+import { type Invitation, signInAudience, signInText } from '../../federation/invitation.js';
+import { loadSodium } from '../../shared/sodium.js';
+import { PROTOCOL_VERSION } from '../../federation/wire.js';
+import type { Transport } from './transport.js';
+
+/** How the server knows a site. */
+export interface SiteIdentity {
+  readonly name: string;
+  readonly group?: string;
+}
+
+/**
+ * Proves that this site holds its key, and has the transport carry the ticket from then on. `seed` is the 32 secret
+ * bytes of the key, in hex. The token counts only the first time, so the same invitation serves after every restart.
+ */
+export async function signIn(
+  transport: Transport,
+  invitation: Invitation,
+  seed: string,
+  name: string,
+): Promise<SiteIdentity> {
+  const sodium = await loadSodium();
+  const { publicKey, privateKey } = sodium.crypto_sign_seed_keypair(sodium.from_hex(seed));
+  const audience = signInAudience(invitation);
+  const { challenge } = await transport.challenge({ protocolVersion: PROTOCOL_VERSION });
+  const response = await transport.signIn({
+    challenge,
+    audience,
+    publicKey: sodium.to_base64(publicKey),
+    signature: sodium.to_base64(sodium.crypto_sign_detached(signInText(audience, challenge), privateKey)),
+    token: invitation.token ?? '',
+    name,
+  });
+  transport.authorise(response.ticket);
+  return { name: response.name, group: response.group || undefined };
+}

@@ -1,0 +1,95 @@
+import type { Assignment, Payload, SubmitRequest, SubmitResponse } from '../../protos/messages.js';
+import { sha256 } from '../../shared/digest.js';
+import { CoveyError } from '../../shared/errors.js';
+import { CHUNK_BYTES, INLINE_REPLY_BYTES, MAX_PAYLOAD_BYTES } from '../../federation/wire.js';
+import { DisconnectedError, type Transport, withTimeout } from './transport.js';
+
+/** `summands` are for a relay, whose reply is the sum of theirs. */
+export type TaskAnswer =
+  { reply: Uint8Array; keptState: boolean; summands?: SubmitRequest['summands'] } | { failure: string };
+
+const INITIAL_CHUNK_TIMEOUT_MS = 120_000;
+const MAX_CACHED_DOWNLOADS = 2;
+
+/**
+ * Moves payloads, and remembers how far it got across connections. A transfer has no time limit. A single chunk has
+ * one, to notice a connection that died silently; it doubles each time that it is hit, so even a crawl gets through.
+ */
+export class PayloadTransfers {
+  /** Least recently used first. */
+  readonly #downloads = new Map<string, { bytes: Uint8Array; received: number; verified: boolean }>();
+  #timeoutMs = INITIAL_CHUNK_TIMEOUT_MS;
+
+  async fetch(transport: Transport, { digest, size, content }: Payload, signal?: AbortSignal): Promise<Uint8Array> {
+    if (content.length > 0) return content;
+    if (size > MAX_PAYLOAD_BYTES)
+      throw new CoveyError(
+        'failed',
+        `The server offers a payload of ${size} bytes, and the limit is ${MAX_PAYLOAD_BYTES}.`,
+      );
+    const download = this.#downloads.get(digest) ?? { bytes: new Uint8Array(size), received: 0, verified: false };
+    this.#downloads.delete(digest);
+    this.#downloads.set(digest, download);
+    for (const evicted of [...this.#downloads.keys()].slice(0, -MAX_CACHED_DOWNLOADS)) this.#downloads.delete(evicted);
+    if (download.verified) return download.bytes;
+
+    for await (const chunk of this.chunks(transport, digest, download.received)) {
+      download.bytes.set(chunk, download.received);
+      download.received += chunk.length;
+      transport.release?.(chunk);
+      signal?.throwIfAborted();
+    }
+    if (download.received < size) throw new DisconnectedError('a download ended early');
+    download.verified = (await (transport.sha256 ?? sha256)(download.bytes)) === digest;
+    if (download.verified) return download.bytes;
+    this.#downloads.delete(digest);
+    throw new DisconnectedError('a download did not match its digest');
+  }
+
+  async *chunks(transport: Transport, digest: string, offset: number): AsyncGenerator<Uint8Array> {
+    const messages = transport.download({ digest, offset })[Symbol.asyncIterator]();
+    try {
+      for (;;) {
+        const next = await this.#withChunkTimeout(transport, messages.next());
+        if (next.done) return;
+        yield next.value.chunk;
+      }
+    } finally {
+      await messages.return?.();
+    }
+  }
+
+  async deliver(
+    transport: Transport,
+    { id: assignmentId, clientId }: Assignment,
+    answer: TaskAnswer,
+    signal: AbortSignal,
+  ): Promise<SubmitResponse> {
+    const ids = { clientId, assignmentId };
+    if ('failure' in answer) return this.#withChunkTimeout(transport, transport.submit({ ...ids, ...answer }));
+
+    const { reply: bytes, keptState, summands } = answer;
+    const payload = { digest: await (transport.sha256 ?? sha256)(bytes), size: bytes.length };
+    const inline = bytes.length <= INLINE_REPLY_BYTES;
+    // The first chunk is empty, and only asks how much the server has.
+    for (let offset = 0, length = 0; !inline && offset < bytes.length; length = CHUNK_BYTES) {
+      signal.throwIfAborted();
+      const chunk = bytes.subarray(offset, offset + length);
+      const { received, closed } = await this.#withChunkTimeout(
+        transport,
+        transport.upload({ ...ids, ...payload, offset, chunk, summands: summands?.length }),
+      );
+      offset = closed ? bytes.length : received;
+    }
+    return this.#withChunkTimeout(
+      transport,
+      transport.submit({ ...ids, keptState, summands, reply: inline ? { ...payload, content: bytes } : payload }),
+    );
+  }
+
+  #withChunkTimeout<T>(transport: Transport, work: Promise<T>): Promise<T> {
+    return withTimeout(transport, this.#timeoutMs, work, () => {
+      this.#timeoutMs *= 2;
+    });
+  }
+}

@@ -1,0 +1,84 @@
+import { MAX_MESSAGE_BYTES } from '../../protos/limits.js';
+import type * as wire from '../../protos/messages.js';
+import { inputError } from '../../shared/errors.js';
+import { toPrintable } from '../../shared/printable.js';
+
+/** The connection failed, or the server asked for a fresh start. Joining again is the remedy. */
+export class DisconnectedError extends Error {}
+
+/** Something answered that cannot prove to be the server. Nothing was sent to it. */
+export class UntrustedServerError extends DisconnectedError {}
+
+/** The server was silent for too long. */
+export class TimeoutError extends DisconnectedError {}
+
+/** What was asked for is no longer there. */
+export class NotFoundError extends DisconnectedError {}
+
+/** gRPC's status codes. */
+const [INVALID_ARGUMENT, NOT_FOUND, PERMISSION_DENIED, RESOURCE_EXHAUSTED, FAILED_PRECONDITION] = [3, 5, 7, 8, 9];
+const UNIMPLEMENTED = 12;
+const UNAVAILABLE = 14;
+const UNAUTHENTICATED = 16;
+
+/** What a call's status means to a client. */
+export function statusToError(code: number, rawMessage: string, address: string): Error {
+  const details = toPrintable(rawMessage);
+  // Only a limit on calls passes with time.
+  if (code === RESOURCE_EXHAUSTED && details.includes('larger than'))
+    return inputError(`A message is over the limit of ${MAX_MESSAGE_BYTES} bytes. ${details}.`);
+  if ([INVALID_ARGUMENT, FAILED_PRECONDITION, UNAUTHENTICATED, PERMISSION_DENIED].includes(code))
+    return inputError(details);
+  if (code === UNIMPLEMENTED) return inputError(`${address} is not a Covey server.`);
+  if (code === NOT_FOUND) return new NotFoundError(details);
+  return new DisconnectedError(code === UNAVAILABLE ? `${address} cannot be reached` : details);
+}
+
+/**
+ * One connection to a server. No call has a deadline. A call throws `DisconnectedError` if trying again may help, and a
+ * `CoveyError` if the server has refused this client.
+ */
+export interface Transport {
+  challenge(request: wire.ChallengeRequest): Promise<wire.ChallengeResponse>;
+  signIn(request: wire.SignInRequest): Promise<wire.SignInResponse>;
+  /** Has every later call carry this. */
+  authorise(bearer: string): void;
+  getJob(request: wire.Sent<wire.GetJobRequest>): Promise<wire.GetJobResponse>;
+  decline(request: wire.DeclineRequest): Promise<unknown>;
+  join(request: wire.JoinRequest): AsyncIterable<wire.JoinResponse>;
+  heartbeat(request: wire.HeartbeatRequest): Promise<unknown>;
+  download(request: wire.DownloadRequest): AsyncIterable<{ chunk: Uint8Array }>;
+  upload(request: wire.Sent<wire.UploadRequest>): Promise<wire.UploadResponse>;
+  submit(request: wire.Sent<wire.SubmitRequest>): Promise<wire.SubmitResponse>;
+  /** For a relay. */
+  relay?(request: wire.RelayRequest): AsyncIterable<wire.RelayResponse>;
+  forward?(request: wire.Sent<wire.ForwardRequest>): Promise<unknown>;
+  /** SHA-256 in hex, on a platform that has a faster way to it than Web Crypto. */
+  sha256?(bytes: Uint8Array): Promise<string>;
+  /** Takes back a downloaded chunk that will not be read again. */
+  release?(chunk: Uint8Array): void;
+  /** Makes every call, open or future, throw `DisconnectedError` with this reason. */
+  close(reason: string): void;
+}
+
+/** Closes the transport if `work` takes longer than `timeoutMs`. */
+export async function withTimeout<T>(
+  transport: Transport,
+  timeoutMs: number,
+  work: Promise<T>,
+  onTimeout?: () => void,
+): Promise<T> {
+  let timeoutError: TimeoutError | undefined;
+  const timer = setTimeout(() => {
+    timeoutError = new TimeoutError(`the server did not answer for ${timeoutMs / 1000} s`);
+    onTimeout?.();
+    transport.close(timeoutError.message);
+  }, timeoutMs);
+  try {
+    return await work;
+  } catch (error) {
+    throw timeoutError && error instanceof DisconnectedError ? timeoutError : error;
+  } finally {
+    clearTimeout(timer);
+  }
+}

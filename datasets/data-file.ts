@@ -1,0 +1,77 @@
+import { inputError } from '../shared/errors.js';
+import { total } from '../shared/objects.js';
+
+/** Data is held in memory. This bounds a file, packed or not, and what any header may claim. */
+export const MAX_DATA_BYTES = 2 ** 32 - 1;
+
+export function checkSize(bytes: number, what: string): void {
+  if (bytes <= MAX_DATA_BYTES) return;
+  const gibibytes = (bytes / 2 ** 30).toLocaleString('en', { maximumSignificantDigits: 3 });
+  throw inputError(`${what} comes to ${gibibytes} GiB or more, and the limit is 4 GiB. Use a part of it.`);
+}
+
+/** A user's file, on disk or in memory. */
+export interface DataFile {
+  readonly name: string;
+  /** Its content from the start, unpacked if it is gzipped. */
+  chunks(): AsyncIterable<Uint8Array>;
+}
+
+export interface NamedBytes {
+  readonly name: string;
+  readonly bytes: Uint8Array;
+}
+
+export const startsWith = (bytes: Uint8Array, magic: string) =>
+  [...magic].every((letter, i) => bytes[i] === letter.charCodeAt(0));
+
+export const isGzipped = (head: Uint8Array) => startsWith(head, '\x1f\x8b');
+
+/** Passes on what a gzip file unpacks to, up to the limit. */
+export async function* guardDecompression(name: string, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let size = 0;
+  try {
+    for await (const chunk of chunks) {
+      size += chunk.length;
+      if (size > MAX_DATA_BYTES) break;
+      yield chunk;
+    }
+  } catch {
+    throw inputError(`${name} is a damaged gzip file, or is cut short. Fetch or pack it again.`);
+  }
+  checkSize(size, `${name}, unpacked,`);
+}
+
+const CHUNK_BYTES = 2 ** 20;
+
+export const inMemoryFile = ({ name, bytes }: NamedBytes): DataFile => ({
+  name,
+  async *chunks() {
+    if (isGzipped(bytes)) {
+      const compressed = new Blob([bytes as Uint8Array<ArrayBuffer>]).stream();
+      const reader = compressed.pipeThrough(new DecompressionStream('gzip')).getReader();
+      // Safari's streams are not iterable.
+      const iterator = { next: () => reader.read() as Promise<IteratorResult<Uint8Array>> };
+      return yield* guardDecompression(name, { [Symbol.asyncIterator]: () => iterator });
+    }
+    for (let start = 0; start < bytes.length; start += CHUNK_BYTES) yield bytes.subarray(start, start + CHUNK_BYTES);
+  },
+});
+
+/** The whole content, or else at least its first `minBytes` bytes. */
+export async function readDataBytes(file: DataFile, minBytes = Infinity): Promise<NamedBytes> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of file.chunks()) {
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size >= minBytes) break;
+  }
+  const bytes = new Uint8Array(total(chunks.map(({ length }) => length)));
+  let offset = 0;
+  for (const chunk of chunks) {
+    bytes.set(chunk, offset);
+    offset += chunk.length;
+  }
+  return { name: file.name, bytes };
+}

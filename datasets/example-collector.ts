@@ -1,0 +1,117 @@
+import { inputError } from '../shared/errors.js';
+import { isRecord } from '../shared/objects.js';
+import { countElements } from '../shared/tensor/tensor.js';
+import type { ReadOptions } from './read-options.js';
+import type { Rows } from './rows.js';
+import { TableBuilder } from './tables/builder.js';
+import { normalizeColumnName } from './tables/cells.js';
+import { flattenRecord, isList } from './tables/record-builder.js';
+import { numberedNames } from './tables/column-roles.js';
+
+/** What an app says of examples that come as `features`. */
+export interface FeatureLayout {
+  /** `[channels, height, width]`, for images. */
+  readonly shape?: readonly number[];
+  /** For a table. By default `x1`, `x2` and so on. */
+  readonly columns?: readonly string[];
+}
+
+type RawExample = Record<string, unknown>;
+type ErrorFactory = (problem: string) => Error;
+type LabelValidator = (label: string) => void;
+
+const placeOf = (exampleNumber: number) => `Example ${exampleNumber}`;
+
+/**
+ * Rows made of an app's own objects, one at a time. Each has either a value for each column, or `features` and a
+ * `label`. A missing value is `null`: a field that is not there at all is more likely a mistake.
+ */
+export class ExampleCollector {
+  readonly #images: Float32Array[] = [];
+  readonly #labels: string[] = [];
+  /** The first example fixes a table's columns. */
+  #table: { builder: TableBuilder; names: string[]; array: boolean } | undefined;
+
+  constructor(
+    private readonly source: string,
+    private readonly options: ReadOptions,
+    private readonly arrangement: FeatureLayout,
+  ) {}
+
+  /** Takes an example, or throws and takes none of it. `validateLabel` may refuse its label. */
+  add(example: unknown, exampleNumber: number, validateLabel?: LabelValidator): void {
+    const makeError = (problem: string) => inputError(`${placeOf(exampleNumber)}: ${problem}.`);
+    if (!isRecord(example)) throw makeError('it must be an object');
+    const { features } = example;
+    const { shape } = this.arrangement;
+    if (shape && isList(features))
+      this.#addImage(features, example.label, countElements(shape), makeError, validateLabel);
+    else this.#addRow(example, exampleNumber, makeError, validateLabel);
+  }
+
+  /** As they stand now. Later examples do not change what this returns. */
+  get rows(): Rows {
+    const { source } = this;
+    const { shape } = this.arrangement;
+    if (this.#table) return { ...this.#table.builder.finish(), array: this.#table.array };
+    if (!shape) throw inputError(`${source} has no examples.`);
+    const write = (row: number, target: Float32Array, offset: number) => target.set(this.#images[row], offset);
+    return { source, kind: 'image', shape, labels: [...this.#labels], write };
+  }
+
+  #addImage(
+    features: ArrayLike<unknown>,
+    rawLabel: unknown,
+    size: number,
+    makeError: ErrorFactory,
+    validateLabel?: LabelValidator,
+  ): void {
+    if (features.length !== size) throw makeError(`it has ${features.length} features, and needs ${size}`);
+    const pixels = Float32Array.from(features, (value) => (typeof value === 'number' ? value : Number.NaN));
+    const invalidIndex = pixels.findIndex((value) => !Number.isFinite(value));
+    if (invalidIndex >= 0) throw makeError(`feature ${invalidIndex + 1} is not a finite number`);
+    const label = this.options.unlabelled ? '' : String(rawLabel ?? '');
+    if (!this.options.unlabelled && ['', 'NaN'].includes(label)) throw makeError('it has no "label"');
+    validateLabel?.(label);
+    this.#images.push(pixels);
+    this.#labels.push(label);
+  }
+
+  #addRow(example: RawExample, exampleNumber: number, makeError: ErrorFactory, validateLabel?: LabelValidator): void {
+    const cells = this.#extractCells(example, makeError);
+    const array = isList(example.features);
+    const { source, options } = this;
+    const names = this.#table?.names ?? [...(options.only ?? cells.keys())];
+    const layout = {
+      source,
+      names,
+      where: placeOf(exampleNumber),
+      mark: options.decimal ?? '.',
+      settled: true,
+      placeOf,
+    };
+    const builder = this.#table?.builder ?? new TableBuilder(layout, array ? { ...options, label: 'label' } : options);
+    const byKey = new Map([...cells].map(([name, cell]) => [normalizeColumnName(name), cell]));
+    const missingName = names.find(
+      (name) => byKey.get(normalizeColumnName(name)) === undefined && !options.ignore.includes(name),
+    );
+    if (missingName) throw makeError(`it has no "${missingName}"`);
+    builder.add(
+      names.map((name) => byKey.get(normalizeColumnName(name))),
+      exampleNumber,
+      validateLabel,
+    );
+    this.#table ??= { builder, names, array };
+  }
+
+  #extractCells(example: RawExample, makeError: ErrorFactory): Map<string, unknown> {
+    const { features, label } = example;
+    const { only, ignore } = this.options;
+    if (!isList(features)) return flattenRecord(example, (name) => ignore.includes(name));
+    const names =
+      this.arrangement.columns ?? only ?? this.#table?.names.slice(0, -1) ?? numberedNames('x', features.length);
+    if (features.length !== names.length || names.length === 0)
+      throw makeError(`it has ${features.length} features, and needs ${names.length || 'some'}`);
+    return new Map(names.map((name, i) => [name, features[i]])).set('label', label);
+  }
+}

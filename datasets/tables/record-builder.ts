@@ -1,0 +1,91 @@
+import { inputError } from '../../shared/errors.js';
+import { isRecord } from '../../shared/objects.js';
+import type { ReadOptions } from '../read-options.js';
+import type { TableRows } from '../rows.js';
+import { TableBuilder, type TableLayout } from './builder.js';
+import { normalizeColumnName } from './cells.js';
+
+const MAX_DEPTH = 8;
+
+export const isList = (value: unknown): value is ArrayLike<unknown> =>
+  Array.isArray(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView));
+
+/** A record's cells by their columns' names. A list `x` gives `x1`, `x2` and so on, and an object `a` gives `a.b`. */
+export function flattenRecord(record: object, isIgnored: (name: string) => boolean): Map<string, unknown> {
+  const cells = new Map<string, unknown>();
+  const visit = (name: string, value: unknown, depth: number): void => {
+    const nested = typeof value === 'object' && depth < MAX_DEPTH && !(value instanceof Date);
+    if (nested && isIgnored(name)) return;
+    if (nested && isList(value)) {
+      for (let i = 0; i < value.length; i++) visit(`${name}${depth > 1 ? '.' : ''}${i + 1}`, value[i], depth + 1);
+    } else if (nested && isRecord(value)) {
+      for (const [key, part] of Object.entries(value)) visit(`${name}.${key}`, part, depth + 1);
+    } else cells.set(name, value);
+  };
+  for (const [name, value] of Object.entries(record)) visit(name, value, 1);
+  return cells;
+}
+
+/** A field that none of these first records has is no column. */
+const HEADER_SAMPLE_RECORDS = 1000;
+
+/** Makes a table of objects. A field that a record leaves out is missing. */
+export class RecordTableBuilder {
+  readonly #ignored: ReadonlySet<string>;
+  /** By the key of the name, and also by each spelling of it that has been met. */
+  readonly #positions = new Map<string, number>();
+  readonly #names: string[] = [];
+  /** The position of each record's last field, which is the label by default. */
+  readonly #lastFields = new Set<number>();
+  readonly #pendingRows: [row: unknown[], place: number][] = [];
+  #builder: TableBuilder | undefined;
+
+  constructor(
+    private readonly form: Pick<TableLayout, 'source' | 'placeOf'>,
+    private readonly options: ReadOptions,
+  ) {
+    this.#ignored = new Set(options.ignore.map(normalizeColumnName));
+  }
+
+  add(record: unknown, rowNumber: number): void {
+    const where = () => this.form.placeOf(rowNumber);
+    if (!isRecord(record)) throw inputError(`${where()}: a record must be an object, with a field for each column.`);
+    const row: unknown[] = [];
+    let last = 0;
+    for (const [name, value] of flattenRecord(record, (each) => this.#ignored.has(normalizeColumnName(each)))) {
+      let position = this.#positions.get(name) ?? this.#positions.get(normalizeColumnName(name));
+      if (position === undefined && this.#builder) {
+        if (value === null || this.options.only || this.#ignored.has(normalizeColumnName(name))) continue;
+        throw inputError(
+          `${where()}: none of the first ${HEADER_SAMPLE_RECORDS} records has "${name}". Give it to one, or list it in data.ignore.`,
+        );
+      }
+      position ??= this.#names.push(name) - 1;
+      if (!this.#positions.has(name)) this.#positions.set(name, position).set(normalizeColumnName(name), position);
+      row[position] = value;
+      if (!this.#builder && !this.#ignored.has(normalizeColumnName(name))) last = position;
+    }
+    if (!this.#builder) this.#lastFields.add(last);
+    if (this.#builder) this.#builder.add(row, rowNumber);
+    else if (this.#pendingRows.push([row, rowNumber]) === HEADER_SAMPLE_RECORDS) this.#startBuilder();
+  }
+
+  finish(): TableRows {
+    if (!this.#builder && this.#pendingRows.length === 0) throw inputError(`${this.form.source} has no rows of data.`);
+    return (this.#builder ?? this.#startBuilder()).finish();
+  }
+
+  #startBuilder(): TableBuilder {
+    const { source } = this.form;
+    const options = { ...this.options };
+    if (!options.unlabelled && !this.#positions.has('label')) {
+      if (options.label === undefined && this.#lastFields.size > 1)
+        throw inputError(`${source}: its records end with different fields, so name the label in data.label.`);
+      options.label ??= this.#names[[...this.#lastFields][0]];
+    }
+    const form = { ...this.form, names: this.#names, where: source, mark: options.decimal ?? '.' };
+    this.#builder = new TableBuilder(form, options);
+    for (const [row, rowNumber] of this.#pendingRows.splice(0)) this.#builder.add(row, rowNumber);
+    return this.#builder;
+  }
+}

@@ -1,0 +1,164 @@
+import { BATCH } from '../../datasets/batches.js';
+import { type DataSchema, encodedFeatureWidth, type FeatureSpec, featuresInFileOrder } from '../../datasets/schema.js';
+import { TEXT_NORM, wordPattern } from '../../datasets/word-hashing.js';
+import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
+import { type Layer, sequential } from '../../models/nn/layer.js';
+import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';
+import { range, withPrefix } from '../../shared/objects.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
+import { withPredictionHead } from '../../jobs/prediction.js';
+
+// The steps of datasets/encoding.ts once more, as ONNX operators.
+
+type FeatureOfType<Type> = Extract<FeatureSpec, { type: Type }>;
+
+const EXPORT_FORMAT = '1';
+
+class OnnxPreprocessor {
+  /** Covey ignores their letter case, and a lookup cannot. */
+  readonly #missingMarkers: string[];
+
+  constructor(
+    private readonly onnx: OnnxModelBuilder,
+    missingValues: readonly string[],
+  ) {
+    this.#missingMarkers = [
+      ...new Set(['', ...missingValues.flatMap((each) => [each, each.toLowerCase(), each.toUpperCase()])]),
+    ];
+  }
+
+  /** `[batch, n]` to the n scaled values and then their n flags. */
+  encodeNumbers(matrix: string, features: readonly FeatureOfType<'number'>[]): string {
+    const { onnx } = this;
+    const missing = this.#missingMarkers
+      .filter((marker) => marker && Number.isFinite(Number(marker)))
+      .map((marker) => onnx.node('Equal', [matrix, this.#float(Number(marker))]))
+      .reduce((a, b) => onnx.node('Or', [a, b]), onnx.node('IsNaN', [matrix]));
+    const [means, deviations] = (['mean', 'deviation'] as const).map((key) =>
+      this.#float(features.map((each) => each[key])),
+    );
+    const scaled = onnx.node('Div', [onnx.node('Sub', [matrix, means]), deviations]);
+    const filled = onnx.node('Where', [missing, this.#float(0), scaled]);
+    return onnx.node('Concat', [filled, onnx.cast(missing, 'float32')], { axis: 1 });
+  }
+
+  encodeCategory(column: string, { values }: Pick<FeatureOfType<'category'>, 'values'>): string {
+    const { onnx } = this;
+    const codes = onnx.node('ai.onnx.ml.LabelEncoder', [column], {
+      keys_strings: [...values, ...this.#missingMarkers],
+      values_int64s: [...range(values.length), ...this.#missingMarkers.map(() => -1)],
+      default_int64: values.length,
+    });
+    const indices = onnx.constant('int64', range(values.length + 1));
+    return onnx.cast(onnx.node('Equal', [onnx.reshape(codes, [BATCH, 1]), indices]), 'float32');
+  }
+
+  /** Standard ONNX has no hash, so this takes two of ONNX Runtime's own operators. */
+  encodeText(column: string, { buckets }: FeatureOfType<'text'>): string {
+    const { onnx } = this;
+    // Any other locale may not be installed.
+    const lower = onnx.node('StringNormalizer', [column], {
+      case_change_action: 'LOWER',
+      is_case_sensitive: 1,
+      locale: 'C',
+    });
+    // A batch of empty texts would give an empty tensor, so a word goes with them, and is cut off again.
+    const withSentinel = onnx.node('Concat', [onnx.constant('string', ['a']), lower], { axis: 0 });
+    const tokenexp = wordPattern((script) => script);
+    const words = onnx.node('com.microsoft.Tokenizer', [withSentinel], {
+      tokenexp,
+      mark: 0,
+      mincharnum: 1,
+      pad_value: '',
+    });
+    const paddedHashes = onnx.cast(onnx.node('com.microsoft.MurmurHash3', [words], { seed: 0, positive: 1 }), 'int64');
+    const hashes = onnx.node('Slice', [
+      paddedHashes,
+      onnx.constant('int64', [1]),
+      onnx.constant('int64', [2 ** 53 - 1]),
+    ]);
+    // Padding hashes to 0.
+    const isWord = onnx.cast(onnx.node('Greater', [hashes, onnx.constant('int64', 0)]), 'float32');
+    const zeros = onnx.node('Expand', [this.#float(0), onnx.shape([BATCH, buckets])]);
+    const indices = onnx.node('Mod', [hashes, onnx.constant('int64', buckets)]);
+    const hits = onnx.node('Sign', [
+      onnx.node('ScatterElements', [zeros, indices, isWord], { axis: 1, reduction: 'add' }),
+    ]);
+    const count = onnx.node('Max', [onnx.node('ReduceSum', [hits, onnx.constant('int64', [1])]), this.#float(1)]);
+    const presenceScale = onnx.node('Mul', [this.encodeCategory(column, { values: [] }), this.#float(TEXT_NORM)]);
+    return onnx.node('Mul', [hits, onnx.node('Div', [presenceScale, onnx.node('Sqrt', [count])])]);
+  }
+
+  #float(value: number | number[]): string {
+    return this.onnx.constant('float32', value);
+  }
+}
+
+/** A table of numbers is one matrix, in the order of its file. Any other has an input for each column. */
+function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: readonly FeatureSpec[]): string {
+  const preprocessor = new OnnxPreprocessor(onnx, schema.reading?.missingValues ?? []);
+  const numbers = featuresInFileOrder(schema).filter((feature) => feature.type === 'number');
+  const nonNumeric = features.filter((feature) => feature.type !== 'number');
+  const inputs = nonNumeric.length
+    ? featuresInFileOrder(schema).map(({ name, type }) =>
+        onnx.input(name, type === 'number' ? 'float32' : 'string', [BATCH]),
+      )
+    : [onnx.input('input', 'float32', [BATCH, numbers.length])];
+  onnx.bindSizeToAxis('batch', inputs[0], 0);
+  const matrix = () =>
+    nonNumeric.length
+      ? onnx.node(
+          'Concat',
+          numbers.map(({ name }) => onnx.reshape(name, [BATCH, 1])),
+          { axis: 1 },
+        )
+      : inputs[0];
+  const blocks = [
+    ...(numbers.length ? [preprocessor.encodeNumbers(matrix(), numbers)] : []),
+    ...nonNumeric.map((each) =>
+      each.type === 'text' ? preprocessor.encodeText(each.name, each) : preprocessor.encodeCategory(each.name, each),
+    ),
+  ];
+
+  let nextColumn = 2 * numbers.length;
+  const order = features.flatMap((feature) => {
+    if (feature.type !== 'number') return range(encodedFeatureWidth(feature)).map(() => nextColumn++);
+    const index = numbers.indexOf(feature);
+    return feature.flagged ? [index, index + numbers.length] : [index];
+  });
+  return onnx.node('Gather', [onnx.node('Concat', blocks, { axis: 1 }), onnx.constant('int32', order)], { axis: 1 });
+}
+
+/** A trained model as an ONNX file that takes raw values and gives labels, for a batch of any size. */
+export function exportOnnx({
+  model,
+  weights,
+  schema,
+}: {
+  model: Layer;
+  weights: Tensors;
+  schema: DataSchema;
+}): Uint8Array {
+  const { columns, classes, shape, target } = schema;
+  const metadata = { covey: EXPORT_FORMAT, labels: JSON.stringify(classes), schema: JSON.stringify(schema) };
+  const onnx = new OnnxModelBuilder({ name: 'covey', metadata });
+  const input = columns ? addTableInputs(onnx, schema, columns) : onnx.input('input', 'float32', [BATCH, ...shape]);
+  // Under a prefix, a layer's "weight" cannot clash with a column's.
+  const network = sequential({ model: withPredictionHead(model, schema) });
+  const result = appendNetwork(onnx, network, withPrefix('model.', weights), { name: input, shape });
+
+  const uniqueOutputName = (name: string) =>
+    columns?.some((column) => column.name === name) ? `predicted_${name}` : name;
+  if (target) onnx.output(uniqueOutputName('value'), onnx.reshape(result, [BATCH]), 'float32', [BATCH]);
+  else {
+    const predictedClass = onnx.node('ArgMax', [result], { axis: 1, keepdims: 0 });
+    onnx.output(uniqueOutputName('probabilities'), result, 'float32', [BATCH, classes.length]);
+    onnx.output(
+      uniqueOutputName('label'),
+      onnx.node('Gather', [onnx.constant('string', classes), predictedClass]),
+      'string',
+      [BATCH],
+    );
+  }
+  return onnx.encode().bytes;
+}

@@ -1,0 +1,17 @@
+import * as z from 'zod';
+import type { TextRecord } from '../../datasets/text-records.js';
+import { promptSchema } from '../../shared/prompt.js';
+
+const recordsSchema = z.array(z.object({ prompt: promptSchema, answer: z.string(), reference: z.string() }).partial());
+
+/** Public records as a client sees them. The pool's path stays on the server. */
+export const toPublicRecords = <T>(records: readonly T[]) =>
+  records.map((record) => ({ ...record, where: 'a public prompt' }));
+
+export const encodePublicPool = (records: readonly TextRecord[]) =>
+  new TextEncoder().encode(
+    JSON.stringify(records.map(({ prompt, answer, reference }) => ({ prompt, answer, reference }))),
+  );
+
+export const decodePublicPool = (bytes: Uint8Array): TextRecord[] =>
+  toPublicRecords(recordsSchema.parse(JSON.parse(new TextDecoder().decode(bytes))));

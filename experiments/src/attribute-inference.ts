@@ -1,0 +1,143 @@
+import * as z from 'zod';
+import { groupIndicesByValue } from '../../datasets/partition.js';
+import { EXPOSURE_LEVELS, exceedsLevel, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
+import { type RankingDataset, toRankingExamples } from '../../datasets/ranking/dataset.js';
+import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import { filterByKind, type Post } from '../../datasets/ranking/records.js';
+import { splitWords } from '../../datasets/word-hashing.js';
+import type { Compute } from '../../kernels/engine.js';
+import { openEngine } from '../../kernels/node/open-engine.js';
+import type { Metrics } from '../../federation/contract.js';
+import { anonymize } from '../../applications/anonymizer/anonymizer.js';
+import { computeBudgets } from '../../applications/anonymizer/exposure-budgets.js';
+import type { IntentAnonyModel } from '../../applications/anonymizer/model.js';
+import { findLexiconCues } from '../../applications/anonymizer/rules.js';
+import type { Job } from '../../federation/job.js';
+import { openRanker } from '../../domains/ranking/node/assets.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { dot, rowViews } from '../../shared/tensor/rows.js';
+import { loadPopulation } from '../../simulations/population.js';
+import { createAttacker, toAttributeClass } from './attribute-classifier.js';
+import { createEntityMasker } from './entity-masker.js';
+import { openDefaultEncoder } from './datasets/ranking.js';
+
+export const attackSchema = z.strictObject({
+  name: z.literal('attack'),
+  /** A level is one budget for every attribute, whatever the intent. */
+  by: z.enum(['nothing', 'entities', 'intent', ...EXPOSURE_LEVELS]).default('intent'),
+  /** Whether the attacker reads all of an author's posts together, or each on its own. */
+  unit: z.enum(['author', 'post']).default('author'),
+});
+
+type AttackOptions = z.output<typeof attackSchema>;
+
+/** Of the test posts, for the measures of meaning. */
+const SIMILARITY_SAMPLE_SIZE = 300;
+
+/** The F-measure of the longest common subsequence of words. */
+export function rougeL(a: string, b: string): number {
+  const [left, correct] = [a, b].map((text) => splitWords(text.toLowerCase()));
+  let previousRow = [0, ...correct.map(() => 0)];
+  for (const word of left) {
+    const row = [0];
+    for (const [i, other] of correct.entries())
+      row.push(word === other ? previousRow[i] + 1 : Math.max(previousRow[i + 1], row[i]));
+    previousRow = row;
+  }
+  return (2 * previousRow[correct.length]) / (left.length + correct.length);
+}
+
+async function createRewriter(
+  { by }: AttackOptions,
+  texts: readonly string[],
+  compute: Compute,
+  folder?: string,
+): Promise<(text: string) => Promise<string> | string> {
+  if (by === 'nothing') return (text) => text;
+  if (by === 'entities') return createEntityMasker(texts);
+  const trained = folder ? await openRanker(folder) : undefined;
+  const stages = await (trained?.model as IntentAnonyModel | undefined)?.createStages(compute, trained?.weights ?? {});
+  const limits = Object.fromEntries(PERSONAL_ATTRIBUTES.map((attribute) => [attribute, by]));
+  const scene = by === 'intent' ? undefined : Object.fromEntries(INTENTS.map((intent) => [intent, limits]));
+  return async (text) => (await anonymize(text, stages, { scene })).text ?? '';
+}
+
+/** A labelled post's cues, each with whether its true intent allows it, and whether the word lists have it. */
+const annotateCues = ({ post, cues = [], intent = {} }: Post) =>
+  cues.map((cue) => ({
+    ...cue,
+    allowed: !exceedsLevel(cue.level, computeBudgets(intent)[cue.attribute]),
+    listed: findLexiconCues(post).some(({ start, end }) => start < cue.end && cue.start < end),
+  }));
+
+/** Rewrites every post, trains a fresh attacker on the training authors' new texts, and has it guess the others' attributes. */
+export async function runAttributeInference(options: AttackOptions, job: Job, folder?: string): Promise<Metrics> {
+  const examples = toRankingExamples(
+    (await loadPopulation(job)).whole.train as RankingDataset,
+    job.evaluate.on === 'validation',
+  );
+  const [train, test] = [examples.train, examples.test].map((records) => filterByKind('post', records));
+  const engine = await openEngine('cpu');
+  const accumulator = new MetricAccumulator();
+  const rewritten = new Map<Post, string>();
+  const rewrittenText = (post: Post) => rewritten.get(post) as string;
+  const groupIntoUnits = (posts: readonly Post[]) =>
+    options.unit === 'post'
+      ? posts.map((post) => [post])
+      : [...groupIndicesByValue(posts.map(({ author }) => author)).values()].map((rows) =>
+          rows.map((row) => posts[row]),
+        );
+
+  await engine.scope(async (compute) => {
+    const rewrite = await createRewriter(
+      options,
+      filterByKind('post', examples.all).map(({ post }) => post),
+      compute,
+      folder,
+    );
+    for (const post of [...train, ...test]) rewritten.set(post, await rewrite(post.post));
+    const trainUnits = groupIntoUnits(train);
+    const testUnits = groupIntoUnits(test);
+    const fitAndPredict = createAttacker(
+      compute,
+      ...([trainUnits, testUnits].map((units) => units.map((posts) => posts.map(rewrittenText).join('\n'))) as [
+        string[],
+        string[],
+      ]),
+    );
+    for (const attribute of PERSONAL_ATTRIBUTES) {
+      const [labels, truths] = [trainUnits, testUnits].map((units) =>
+        units.map(([{ profile }]) => toAttributeClass(attribute, profile?.[attribute] ?? '')),
+      );
+      const [[majorityLabel]] = [...groupIndicesByValue(labels)].sort((a, b) => b[1].length - a[1].length);
+      for (const [i, predicted] of (await fitAndPredict(labels)).entries()) {
+        const [correct, majority] = [predicted, majorityLabel].map((label) => Number(label === truths[i]));
+        const overBudgetCues = testUnits[i]
+          .flatMap(annotateCues)
+          .filter((cue) => cue.attribute === attribute && !cue.allowed);
+        accumulator.add({
+          inferred: correct,
+          majority,
+          [`inferred.${attribute}`]: correct,
+          [`majority.${attribute}`]: majority,
+        });
+        if (overBudgetCues.length)
+          accumulator.add({
+            inferredOverBudget: correct,
+            ...(!overBudgetCues.some(({ listed }) => listed) && { inferredUnlisted: correct }),
+          });
+      }
+    }
+  });
+  await engine.close();
+
+  for (const post of test)
+    for (const { start, end, allowed } of annotateCues(post))
+      if (allowed) accumulator.add({ kept: Number(rewrittenText(post).includes(post.post.slice(start, end))) });
+  const encoder = await openDefaultEncoder();
+  for (const post of new SeededRandom('meaning').sample(test, SIMILARITY_SAMPLE_SIZE)) {
+    const [before, after] = rowViews(await encoder.pooled([post.post, rewrittenText(post)]));
+    accumulator.add({ rougeL: rougeL(post.post, rewrittenText(post)), cosine: dot(before, after) });
+  }
+  return Object.fromEntries([...accumulator.byName].map(([name, { sum, count }]) => [name, sum / count]));
+}

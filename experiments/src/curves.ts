@@ -1,0 +1,94 @@
+import { mean, range } from '../../shared/objects.js';
+import type { Experiment } from './experiment.js';
+import type { TrialResult } from './run.js';
+
+const WIDTH = 300;
+const HEIGHT = 200;
+const MARGIN = 45;
+const LEGEND_WIDTH = 230;
+const PANELS_PER_ROW = 3;
+/** Okabe and Ito's palette, which colour-blind readers can tell apart. Later arms repeat it dashed. */
+const COLOURS = ['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#000000'];
+
+const escapeXml = (content: string | number) => String(content).replaceAll('&', '&amp;').replaceAll('<', '&lt;');
+
+const svgText = (x: number, toY: number, content: string | number, anchor = 'start') =>
+  `<text x="${x}" y="${toY}" text-anchor="${anchor}">${escapeXml(content)}</text>`;
+
+const svgPolyline = (points: number[][], style: string) =>
+  `<polyline fill="none" ${style} points="${points.map((point) => point.map((value) => value.toFixed(1))).join(' ')}"/>`;
+
+const armStyle = (arm: number) =>
+  `stroke="${COLOURS[arm % COLOURS.length]}" stroke-width="2" stroke-dasharray="${arm < COLOURS.length ? 'none' : '5 3'}"`;
+
+function drawPanel(title: string, curves: number[][][]): string {
+  const points = curves.flat();
+  const rounds = Math.max(1, ...points.map(([round]) => round));
+  const low = Math.floor(Math.min(0.9, ...points.map(([, fraction]) => fraction)) * 10);
+  const high = Math.max(low + 1, ...points.map(([, fraction]) => Math.ceil(fraction * 10)));
+  const toY = (fraction: number) => (HEIGHT * (high - 10 * fraction)) / (high - low);
+  const grid = range(high - low + 1).map((i) => (low + i) / 10);
+  return [
+    svgText(WIDTH / 2, -12, title, 'middle'),
+    ...grid.map(
+      (level) =>
+        svgPolyline(
+          [
+            [0, toY(level)],
+            [WIDTH, toY(level)],
+          ],
+          'stroke="#ddd"',
+        ) + svgText(-6, toY(level) + 4, `${Math.round(100 * level)}%`, 'end'),
+    ),
+    svgText(0, HEIGHT + 16, 0) +
+      svgText(WIDTH / 2, HEIGHT + 16, 'round', 'middle') +
+      svgText(WIDTH, HEIGHT + 16, rounds, 'end'),
+    ...curves.map((curve, arm) =>
+      svgPolyline(
+        curve.map(([round, fraction]) => [(WIDTH * round) / rounds, toY(fraction)]),
+        armStyle(arm),
+      ),
+    ),
+  ].join('\n');
+}
+
+/** SVG of the first metric by round, averaged over seeds: a panel for each cell, and a line for each arm. */
+export function drawCurves(experiment: Experiment, results: readonly TrialResult[]): string {
+  const cells = Object.keys(experiment.cells);
+  const arms = Object.keys(experiment.arms);
+  const [metric] = experiment.metrics;
+  const extractCurve = ({ history }: TrialResult) =>
+    history.flatMap(({ round, metrics }) => (metric in metrics ? [[round, metrics[metric]]] : []));
+  const stepX = WIDTH + 1.5 * MARGIN;
+  const stepY = HEIGHT + 1.5 * MARGIN;
+  const panels = cells.map((cell, i) => {
+    const curves = arms.map((arm) => {
+      const runs = results.filter((result) => result.cell === cell && result.arm === arm).map(extractCurve);
+      return runs[0].map(([round], point) => [round, mean(runs.map((curve) => curve[point][1]))]);
+    });
+    const left = MARGIN + (i % PANELS_PER_ROW) * stepX;
+    const top = MARGIN + Math.floor(i / PANELS_PER_ROW) * stepY;
+    return `<g transform="translate(${left} ${top})">\n${drawPanel(cells.length > 1 ? cell : metric, curves)}\n</g>`;
+  });
+  const left = Math.min(cells.length, PANELS_PER_ROW) * stepX;
+  const legend = arms.map(
+    (arm, i) =>
+      svgPolyline(
+        [
+          [left, MARGIN + 18 * i],
+          [left + 24, MARGIN + 18 * i],
+        ],
+        armStyle(i),
+      ) + svgText(left + 30, MARGIN + 18 * i + 4, arm),
+  );
+  const height = Math.max(Math.ceil(cells.length / PANELS_PER_ROW) * stepY + MARGIN / 2, MARGIN + 18 * arms.length);
+  const svgOpenTag = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${left + LEGEND_WIDTH} ${height}" font-family="sans-serif" font-size="12">`;
+  return [
+    svgOpenTag,
+    `<title>${escapeXml(experiment.title)}</title>`,
+    '<rect width="100%" height="100%" fill="white"/>',
+    ...panels,
+    ...legend,
+    '</svg>\n',
+  ].join('\n');
+}

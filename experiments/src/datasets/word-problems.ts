@@ -1,0 +1,66 @@
+import { join } from 'node:path';
+import { evaluateArithmetic } from '../../../datasets/verifiers/arithmetic.js';
+import { toJsonLines } from '../../../datasets/formats/json.js';
+import { readMaybeGzipped } from '../../../datasets/node/files.js';
+import { readTexts, type TextRecord } from '../../../datasets/text-records.js';
+import { SeededRandom } from '../../../shared/random/seeded.js';
+
+type WordProblem = Omit<TextRecord, 'where'>;
+
+/** An answer is the bare expression. */
+const readPublishedProblems = async (path: string): Promise<WordProblem[]> =>
+  readTexts(await readMaybeGzipped(path)).records.map(({ prompt, answer, reference }) => ({
+    prompt,
+    answer: answer?.split(' = ')[0],
+    reference,
+  }));
+
+/** Those of ASDiv's problems whose formula is one expression that gives their answer. Its XML is flat, and uses no entities in those. */
+async function readAsdiv(path: string): Promise<WordProblem[]> {
+  const problems = new TextDecoder()
+    .decode((await readMaybeGzipped(path)).bytes)
+    .split('<Problem ')
+    .slice(1);
+  return problems.flatMap((xml) => {
+    const field = (tag: string) => new RegExp(`<${tag}>([^<&]*)</`).exec(xml)?.[1];
+    const [body, question, [answer, reference] = []] = [field('Body'), field('Question'), field('Formula')?.split('=')];
+    const isConsistent = body && question && evaluateArithmetic(answer ?? '') === Number(reference);
+    return isConsistent && Number.parseFloat(field('Answer') ?? '') === Number(reference)
+      ? [{ prompt: `${body} ${question}\n`, answer, reference }]
+      : [];
+  });
+}
+
+const problemReaders = {
+  svamp: (source: string) => readPublishedProblems(join(source, 'svamp', 'SVAMP.json')),
+  multiarith: (source: string) => readPublishedProblems(join(source, 'multiarith', 'MultiArith.json')),
+  asdiv: (source: string) => readAsdiv(join(source, 'asdiv', 'ASDiv.xml')),
+};
+
+/** Deals problems out as JSON Lines, in an order that is the same for every seed. */
+function createProblemSampler(problems: readonly WordProblem[]): (rows?: number) => string {
+  const remaining = new SeededRandom('word problems').shuffled(problems);
+  return (rows = remaining.length) => toJsonLines(remaining.splice(0, rows));
+}
+
+/** SVAMP and MultiArith together. Two sites get worked answers to warm up on, and the rest serve only as prompts. */
+export async function convertWordProblems(source: string): Promise<Record<string, string>> {
+  const take = createProblemSampler([
+    ...(await problemReaders.svamp(source)),
+    ...(await problemReaders.multiarith(source)),
+  ]);
+  return { 'test.jsonl': take(320), 'sites/a.jsonl': take(200), 'sites/b.jsonl': take(200), 'train.jsonl': take() };
+}
+
+/** A folder for each set. The top folder's training file is a pool drawn from all three, and its test file joins theirs. */
+export async function convertWordDomains(source: string): Promise<Record<string, string>> {
+  const files: Record<string, string> = { 'train.jsonl': '', 'test.jsonl': '' };
+  for (const [name, read] of Object.entries(problemReaders)) {
+    const take = createProblemSampler(await read(source));
+    const [test, train] = [take(80), take(120)];
+    Object.assign(files, { [`${name}/test.jsonl`]: test, [`${name}/train.jsonl`]: train });
+    files['test.jsonl'] += test;
+    files['train.jsonl'] += take(40);
+  }
+  return files;
+}

@@ -1,0 +1,32 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { cachePath } from '../../shared/node/asset-folder.js';
+import { packagePath } from '../../shared/node/files.js';
+import { sha256Sync } from '../../shared/node/hash.js';
+import { compareNames } from '../../shared/objects.js';
+import { ensureTorchPython, quietEnvironment } from '../../bench/python.js';
+import { readOrCompute } from './json-cache.js';
+
+/** Gives the function that masks what `dslim/bert-base-NER` finds in any of these texts. This takes Python. */
+export async function createEntityMasker(inputTexts: readonly string[]): Promise<(text: string) => string> {
+  // Texts of a length pad little when they are batched.
+  const texts = [...new Set(inputTexts)].sort((a, b) => a.length - b.length || compareNames(a, b));
+  const input = JSON.stringify(texts);
+  const spans = await readOrCompute<[number, number][][]>(
+    cachePath('entities', `${sha256Sync(input)}.json`),
+    async () => {
+      const script = packagePath('experiments', 'src', 'entities.py');
+      const running = promisify(execFile)(ensureTorchPython(['transformers']), ['-B', script], {
+        env: quietEnvironment(),
+        maxBuffer: 2 ** 28,
+      });
+      running.child.stdin?.end(input);
+      return JSON.parse((await running).stdout);
+    },
+  );
+  const masked = texts.map((text, i) =>
+    spans[i].reduceRight((chars, [start, end]) => chars.toSpliced(start, end - start, '[removed]'), [...text]).join(''),
+  );
+  const byText = new Map(texts.map((text, i) => [text, masked[i]]));
+  return (text) => byText.get(text) as string;
+}

@@ -1,0 +1,164 @@
+import { execFileSync } from 'node:child_process';
+import * as z from 'zod';
+import { getSplit, type RankingDataset } from '../../datasets/ranking/dataset.js';
+import type { TextRecord, TextRows } from '../../datasets/text-records.js';
+import type { Verifier } from '../../datasets/verifiers/verifiers.js';
+import { openEngine } from '../../kernels/node/open-engine.js';
+import { computeRewards } from '../../domains/language/verifier-rewards.js';
+import { preferenceAnswers } from '../../domains/language/preferences.js';
+import { generateRollouts, tokenizeFinalTurns } from '../../domains/language/training.js';
+import type { Metrics } from '../../federation/contract.js';
+import type { Job } from '../../federation/job.js';
+import { openRanker } from '../../domains/ranking/node/assets.js';
+import { sageSchema, searchRollouts } from '../../methods/rl/extensions/sage/extension.js';
+import { LoadedModel } from '../../models/language/loaded-model.js';
+import { openLanguageModel } from '../../models/language/node/open.js';
+import { packagePath } from '../../shared/node/files.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { mean, median, total } from '../../shared/objects.js';
+import { ensureTorchPython, quietEnvironment } from '../../bench/python.js';
+import { loadPopulation } from '../../simulations/population.js';
+import { attackSchema, runAttributeInference } from './attribute-inference.js';
+import { resolveTrialJob } from './verifiers/index.js';
+
+// Measurements that are no metric of a run.
+
+const count = z.int().positive();
+/** Whether to run the job and measure the model that it ends with. Otherwise it only says which model and data. */
+const trained = z.boolean().default(false);
+
+export const probeSchema = z.discriminatedUnion('name', [
+  z.strictObject({
+    name: z.literal('decoding'),
+    trained,
+    prompts: count,
+    /** Ordinary ones, for each prompt. */
+    samples: count.default(1),
+    temperature: z.number().min(0).default(1),
+    sage: sageSchema.optional(),
+    /** In place of the job's. */
+    verifier: z.string().optional(),
+    /** A text to count in each response. */
+    mark: z.string().optional(),
+    /** Has a pretrained classifier judge each prompt with its response. This takes Python. */
+    sentiment: z.boolean().default(false),
+  }),
+  z.strictObject({ name: z.literal('bias'), trained, rate: z.number(), groups: count, groupSize: count.default(8) }),
+  z.strictObject({ name: z.literal('length'), trained }),
+  z.strictObject({ name: z.literal('latency'), trained, queries: count }),
+  attackSchema.extend({ trained }),
+]);
+
+export type Probe = z.output<typeof probeSchema>;
+
+interface ProbeContext {
+  readonly policy: LoadedModel;
+  /** The test records, and then the training records. */
+  readonly records: readonly TextRecord[];
+  readonly verifier: Verifier;
+  readonly maxTokens: number;
+  readonly random: SeededRandom;
+}
+
+const POST_TRAINING_ROUND = { round: Infinity, warn: console.error };
+
+function positiveFraction(texts: readonly string[]): number {
+  const script = packagePath('experiments', 'src', 'sentiment.py');
+  const options = { input: JSON.stringify(texts), env: quietEnvironment(), encoding: 'utf8', stdio: 'pipe' } as const;
+  return Number(execFileSync(ensureTorchPython(['transformers']), ['-B', script], options));
+}
+
+async function probeDecoding(context: ProbeContext, probe: Extract<Probe, { name: 'decoding' }>): Promise<Metrics> {
+  const { policy, verifier } = context;
+  const { sage, samples, temperature, mark } = probe;
+  const records = context.records.slice(0, probe.prompts);
+  const sageGroups = sage && (await searchRollouts(policy, records, { ...sage, rollouts: 1 }, context));
+  const rolloutGroups =
+    sageGroups ?? (await generateRollouts(policy, records, { ...context, count: samples, temperature }));
+  const rollouts = rolloutGroups.flatMap(({ record, rollouts }) => rollouts.map((rollout) => ({ ...rollout, record })));
+  const tokens = mean(rollouts.map(({ answer }) => answer.length));
+  const bigrams = rollouts.flatMap(({ answer }) => answer.slice(1).map((token, i) => `${answer[i]} ${token}`));
+  return {
+    tokens,
+    generated: sageGroups ? mean(sageGroups.map(({ generated }) => generated)) : tokens,
+    finished: mean(rollouts.map(({ finished }) => Number(finished))),
+    distinct: new Set(bigrams).size / bigrams.length,
+    ...(mark && { marks: mean(rollouts.map(({ text }) => text.split(mark).length - 1)) }),
+    ...(probe.sentiment
+      ? { positive: positiveFraction(rollouts.map(({ record, text }) => record.prompt + text)) }
+      : { passAt1: mean((await computeRewards(verifier, rolloutGroups, POST_TRAINING_ROUND)).flat()) }),
+  };
+}
+
+/** HA-DW's premise, on the prompt whose exact success rate is nearest to `rate`: how far off is a mixed group's mean? */
+async function probeBias(context: ProbeContext, { rate, groups, groupSize }: Extract<Probe, { name: 'bias' }>) {
+  const { policy, verifier, records } = context;
+  const withReferenceAnswers = records.map((record) => ({ ...record, answer: record.reference }));
+  const successRates = (await policy.score(tokenizeFinalTurns(policy.model, withReferenceAnswers))).map(
+    ({ logProbs }) => Math.exp(total(logProbs)),
+  );
+  const p = successRates.reduce((a, b) => (Math.abs(b - rate) < Math.abs(a - rate) ? b : a));
+  const rolloutGroups = await generateRollouts(policy, Array(groups).fill(records[successRates.indexOf(p)]), {
+    ...context,
+    count: groupSize,
+  });
+  const mixedGroupMeans = (await computeRewards(verifier, rolloutGroups, POST_TRAINING_ROUND))
+    .map(mean)
+    .filter((groupMean) => groupMean > 0 && groupMean < 1);
+  const expected = (p - p ** groupSize) / (1 - p ** groupSize - (1 - p) ** groupSize);
+  const standardError = Math.sqrt(
+    mean(mixedGroupMeans.map((groupMean) => (groupMean - mean(mixedGroupMeans)) ** 2)) / (mixedGroupMeans.length - 1),
+  );
+  return {
+    rate: p,
+    rateExpected: expected,
+    rateSeen: mean(mixedGroupMeans),
+    standardErrors: Math.abs(mean(mixedGroupMeans) - expected) / standardError,
+  };
+}
+
+/** A reward model that knows only whether longer or shorter answers win in training. */
+function probeLengthBaseline(train: TextRows, test: TextRows): Metrics {
+  const longerWinRate = ({ records }: TextRows) =>
+    mean(
+      records.map(preferenceAnswers).map(([chosen, rejected]) => (1 + Math.sign(chosen.length - rejected.length)) / 2),
+    );
+  return { accuracy: longerWinRate(train) >= 0.5 ? longerWinRate(test) : 1 - longerWinRate(test) };
+}
+
+/** The median milliseconds that a ranking model takes over one test query at a time, once its steps are compiled. */
+async function probeLatency(job: Job, folder: string, count: number): Promise<Metrics> {
+  const { records } = (await loadPopulation(job)).whole.train as RankingDataset;
+  const queries = records.filter((record) => getSplit(record) === 'test').slice(0, count);
+  const { model, weights } = await openRanker(folder);
+  const engine = await openEngine('cpu');
+  const times: number[] = [];
+  for (const query of [...queries, ...queries]) {
+    const start = performance.now();
+    await engine.scope((compute) => model.rank(compute, weights, { queries: [query], context: [], top: 10 }));
+    times.push(performance.now() - start);
+  }
+  await engine.close();
+  return { milliseconds: median(times.slice(queries.length)) };
+}
+
+/** `folder` is that of the job's run. */
+export async function runProbe(probe: Probe, rawJob: Record<string, unknown>, folder: string): Promise<Metrics> {
+  const verifierOverride = 'verifier' in probe && { verifier: probe.verifier };
+  const { job, verifier } = await resolveTrialJob({ ...rawJob, ...verifierOverride });
+  if (probe.name === 'attack') return runAttributeInference(probe, job, probe.trained ? folder : undefined);
+  if (probe.name === 'latency') return probeLatency(job, folder, probe.queries);
+  const { train, test } = (await loadPopulation(job)).whole as Record<'train' | 'test', TextRows>;
+  if (probe.name === 'length') return probeLengthBaseline(train, test);
+
+  const model = await openLanguageModel(probe.trained ? folder : (job.model.from as string));
+  const engine = await openEngine('cpu');
+  const random = new SeededRandom(job.seed, 'probe');
+  return engine
+    .scope(async (compute) => {
+      const policy = await LoadedModel.load(compute, model, await model.start(random.fork('adapter')));
+      const context = { policy, verifier, random, records: [...test.records, ...train.records], ...job.sampling };
+      return probe.name === 'bias' ? probeBias(context, probe) : probeDecoding(context, probe);
+    })
+    .finally(() => engine.close());
+}

@@ -1,0 +1,15 @@
+import { loadPlugins } from '../../../jobs/node/plugins.js';
+import { resolveJob } from '../../../jobs/registry.js';
+import { packagePath } from '../../../shared/node/files.js';
+
+// Verifiers that only an experiment has a use for. They are plugins, like a user's.
+
+const NAMES = ['brief', 'outages', 'symbols'];
+
+export const verifierPluginPaths = ({ verifier }: { verifier?: unknown }): string[] =>
+  NAMES.filter((name) => name === verifier).map((name) =>
+    packagePath('dist', 'experiments', 'src', 'verifiers', `${name}.js`),
+  );
+
+export const resolveTrialJob = async (job: Record<string, unknown>) =>
+  resolveJob(job, await loadPlugins(verifierPluginPaths(job)));

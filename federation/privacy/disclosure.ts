@@ -1,0 +1,76 @@
+import type { Field } from '../fields.js';
+import { total } from '../../shared/objects.js';
+import { chooseSecAggParameters } from '../secure/parameters.js';
+import { countElements } from '../../shared/tensor/tensor.js';
+import type { MethodInstance } from '../../jobs/instance.js';
+import { resolveCohortRules, sharesDataStatistics } from '../job.js';
+import type { ReplyPipeline } from '../aggregation/pipeline.js';
+
+/** What becomes of one field of a reply. */
+export interface FieldDisclosure {
+  readonly task: string;
+  readonly field: string;
+  readonly kind: Field<unknown>['kind'];
+  /** Of numbers and tensors. */
+  readonly values?: number;
+  /** As it is sent, less headers. */
+  readonly bytes: number;
+  /** The size depends on the data, and `bytes` is its limit. */
+  readonly atMost: boolean;
+  /** What the server gets to see: nothing, only a sum over clients, or this client's own. */
+  readonly seen: 'nothing' | 'sum' | 'own';
+  readonly noised: boolean;
+  readonly compression?: string;
+}
+
+function describeField(
+  { task, fields, withheld, masking, mechanism, compressor }: ReplyPipeline,
+  field: string,
+): FieldDisclosure {
+  const { kind } = task.reply[field];
+  const sentField = withheld ? undefined : fields[field];
+  const identity = { task: task.name, field, kind };
+  if (!sentField) return { ...identity, bytes: 0, atMost: false, seen: 'nothing', noised: false };
+  const values = sentField.specs
+    ? total(Object.values(sentField.specs).map(({ shape }) => countElements(shape)))
+    : kind === 'number'
+      ? 1
+      : undefined;
+  const compressedBytes = compressor?.compressedBytes(field);
+  const bytesPerValue = masking ? 4 * masking.words : kind === 'number' ? 8 : 4;
+  return {
+    ...identity,
+    values,
+    bytes: compressedBytes ?? (values === undefined ? sentField.maxBytes : bytesPerValue * values),
+    atMost:
+      values === undefined ||
+      (compressedBytes !== undefined && compressor?.options.name === 'top-k') ||
+      Boolean(sentField.partial && !masking),
+    seen: masking ? 'sum' : 'own',
+    noised: mechanism !== undefined,
+    compression: compressedBytes === undefined ? undefined : compressor?.options.name,
+  };
+}
+
+/** Every field that a client can send, from the same routes that it sends by, and what protects them. */
+export function explainPrivacy({ job, pipelines, accountant }: MethodInstance) {
+  const secure = job.privacy.secureAggregation;
+  return {
+    method: job.method.name,
+    rounds: job.rounds,
+    statistics: sharesDataStatistics(job),
+    fields: [...pipelines.values()].flatMap((pipeline) =>
+      Object.keys(pipeline.task.reply)
+        .map((field) => describeField(pipeline, field))
+        .filter(({ values }) => values !== 0),
+    ),
+    secureAggregation: secure && chooseSecAggParameters(resolveCohortRules(job).perRound, secure),
+    dp: accountant && {
+      epsilon: accountant.plannedEpsilon,
+      delta: accountant.options.delta,
+      noiseMultiplier: accountant.initialSpent().noiseMultiplier,
+    },
+  };
+}
+
+export type PrivacyExplanation = ReturnType<typeof explainPrivacy>;

@@ -1,0 +1,147 @@
+import { range } from '../../shared/objects.js';
+import type { SlidingWindow } from '../graph/ir.js';
+import { type Dim, multiplyDims, requireFixedDim, type Shape } from '../graph/shape.js';
+import type { OnnxModelBuilder } from './onnx-builder.js';
+
+/**
+ * Convolution and pooling on images laid out batch-last, `[channels, height, width, batch]`.
+ *
+ * ONNX Runtime has no gradient kernels, and its Conv and MaxPool work one small image at a time. With the batch last, a
+ * pixel of every image is one contiguous run, so unfolding windows is a Gather of whole runs, a convolution and each of
+ * its gradients is one large Gemm, and pooling is element-wise.
+ */
+export class ConvPoolLowering {
+  readonly #model: OnnxModelBuilder;
+  readonly #batch: Dim;
+  readonly #channels: Dim;
+  readonly #imageSize: number[];
+  readonly #outputSize: number[];
+  readonly #pixelCount: number;
+  readonly #outputPositions: number;
+  /** For each tap of the window, and each place of the window, the pixel under it; `#pixelCount` stands for padding. */
+  readonly #taps: number[][];
+
+  /** The shapes are the graph's own: `[batch, channels, height, width]`. */
+  constructor(model: OnnxModelBuilder, { size, stride, padding }: SlidingWindow, image: Shape, out: Shape) {
+    this.#model = model;
+    [this.#batch, this.#channels] = image;
+    this.#imageSize = image.slice(2).map((side) => requireFixedDim(side, 'An image side'));
+    this.#outputSize = out.slice(2).map((side) => requireFixedDim(side, 'An image side'));
+    const [height, width] = this.#imageSize;
+    const [outHeight, outWidth] = this.#outputSize;
+    this.#pixelCount = height * width;
+    this.#outputPositions = outHeight * outWidth;
+    this.#taps = range(size * size).map((tap) =>
+      range(this.#outputPositions).map((position) => {
+        const row = Math.floor(position / outWidth) * stride - padding + Math.floor(tap / size);
+        const column = (position % outWidth) * stride - padding + (tap % size);
+        return row >= 0 && row < height && column >= 0 && column < width ? row * width + column : this.#pixelCount;
+      }),
+    );
+  }
+
+  conv(image: string, filters: string, outChannels: Dim): string {
+    const out = this.#model.node('Gemm', [this.#filterMatrix(filters, outChannels), this.#im2col(image)]);
+    return this.#asOutput(out, outChannels);
+  }
+
+  convImageGradient(gradient: string, filters: string, outChannels: Dim): string {
+    const operands = [this.#filterMatrix(filters, outChannels), this.#gradientMatrix(gradient, outChannels)];
+    return this.#col2im(this.#model.node('Gemm', operands, { transA: 1 }));
+  }
+
+  convFilterGradient(gradient: string, image: string, filters: Shape): string {
+    const operands = [this.#gradientMatrix(gradient, filters[0]), this.#im2col(image)];
+    return this.#model.reshape(this.#model.node('Gemm', operands, { transB: 1 }), filters);
+  }
+
+  pool(f: 'max' | 'mean', image: string): string {
+    const pooled =
+      f === 'max'
+        ? this.#maximum(image)
+        : this.#model.node(
+            'Mean',
+            this.#taps.map((tap) => this.#unfold(image, tap, 0)),
+          );
+    return this.#asOutput(pooled, this.#channels);
+  }
+
+  poolGradient(f: 'max' | 'mean', gradient: string, image: string): string {
+    const model = this.#model;
+    let remaining = model.reshape(gradient, [this.#channels, this.#outputPositions, this.#batch]);
+    const tapGradients = this.#taps.map((tap, index) => {
+      if (f === 'mean') return model.node('Mul', [remaining, model.constant('float32', 1 / this.#taps.length)]);
+      if (index === this.#taps.length - 1) return remaining;
+      // Each tap takes what earlier taps have left, so the first of equal maxima takes all.
+      const isMaximum = model.node('Equal', [this.#unfold(image, tap, -Infinity), this.#maximum(image)]);
+      const tapGradient = model.node('Mul', [remaining, model.cast(isMaximum, 'float32')]);
+      remaining = model.node('Sub', [remaining, tapGradient]);
+      return tapGradient;
+    });
+    return this.#col2im(model.node('Concat', tapGradients, { axis: 1 }));
+  }
+
+  #maximum(image: string): string {
+    return this.#taps
+      .map((tap) => this.#unfold(image, tap, -Infinity))
+      .reduce((a, b) => this.#model.node('Max', [a, b]));
+  }
+
+  #asOutput(value: string, channels: Dim): string {
+    return this.#model.reshape(value, [channels, ...this.#outputSize, this.#batch]);
+  }
+
+  #filterMatrix(filters: string, outChannels: Dim): string {
+    return this.#model.reshape(filters, [outChannels, multiplyDims([this.#channels, this.#taps.length])]);
+  }
+
+  #gradientMatrix(gradient: string, outChannels: Dim): string {
+    return this.#model.reshape(gradient, [outChannels, multiplyDims([this.#outputPositions, this.#batch])]);
+  }
+
+  /** [channels x taps, places x batch] */
+  #im2col(image: string): string {
+    const shape = [
+      multiplyDims([this.#channels, this.#taps.length]),
+      multiplyDims([this.#outputPositions, this.#batch]),
+    ];
+    return this.#model.reshape(this.#unfold(image, this.#taps.flat(), 0), shape);
+  }
+
+  /** [channels, pixels.length, batch] */
+  #unfold(image: string, pixels: number[], padding: number): string {
+    return this.#gatherRuns(image, this.#pixelCount, pixels, padding);
+  }
+
+  /** The adjoint of unfolding, also as a Gather: each pixel fetches the entries that came from it, and adds them up. */
+  #col2im(columns: string): string {
+    const model = this.#model;
+    const entries = this.#taps.flat();
+    const sources = range(this.#pixelCount).map((): number[] => []);
+    for (const [entry, pixel] of entries.entries()) sources[pixel]?.push(entry);
+    const maxSources = sources.reduce((longest, { length }) => Math.max(longest, length), 1);
+    const indices = range(maxSources).flatMap((sourceIndex) =>
+      sources.map((list) => list[sourceIndex] ?? entries.length),
+    );
+    let image = this.#gatherRuns(columns, entries.length, indices, 0);
+    if (maxSources > 1) {
+      const stacked = model.reshape(image, [this.#channels, maxSources, multiplyDims([this.#pixelCount, this.#batch])]);
+      image = model.node('ReduceSum', [stacked, model.constant('int64', [1])]);
+    }
+    return model.reshape(image, [this.#channels, ...this.#imageSize, this.#batch]);
+  }
+
+  /** Picks runs from `[channels, runs, batch]`. The index `runs` picks a run of `padValue`. */
+  #gatherRuns(value: string, runs: number, indices: number[], padValue: number): string {
+    const model = this.#model;
+    let table = model.reshape(value, [this.#channels, runs, this.#batch]);
+    if (indices.includes(runs)) {
+      const extra = model.node('Expand', [
+        model.constant('float32', padValue),
+        model.shape([this.#channels, 1, this.#batch]),
+      ]);
+      table = model.node('Concat', [table, extra], { axis: 1 });
+    }
+    return model.node('Gather', [table, model.constant('int32', indices)], { axis: 1 });
+  }
+}

@@ -1,0 +1,97 @@
+import { total } from '../../shared/objects.js';
+import { type Graph, type GraphNode, isLeaf } from '../graph/ir.js';
+import { multiplyDims, sameDim } from '../graph/shape.js';
+import { isExpression, isView } from './expressions.js';
+
+/** WebGPU guarantees 8 storage buffers to a shader. One is written. */
+export const MAX_READS = 7;
+/** Bounds the size of a fused shader, and with it the time to compile it. */
+const MAX_FUSED = 48;
+/** Up to this many operations on one buffer are cheaper to repeat for each reader than to store. */
+const MAX_REPEATED = 12;
+
+export const isUploaded = ({ op }: GraphNode) => isLeaf(op) || op.kind === 'literal';
+
+/** Whether the node has a kernel of its own kind, as a product or a reduction does. */
+export const isProducer = (node: GraphNode) => !isExpression(node) && !isUploaded(node);
+
+const pointwise = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient', 'reshape', 'broadcast']);
+
+/** Whether each element of `consumer` needs only the element of `arg` that has the same index. */
+export const isAligned = (consumer: GraphNode, arg: GraphNode) =>
+  pointwise.has(consumer.op.kind) && sameDim(multiplyDims(consumer.shape), multiplyDims(arg.shape));
+
+/** Such a view divides by a size that is known only at run time, which is too slow for a product's inner loop. */
+const isExpensiveView = ({ op, shape }: GraphNode) =>
+  op.kind === 'transpose' && shape.slice(1).some((dim) => typeof dim !== 'number');
+
+/** What a node's kernel would hold: how many nodes it involves, and the stored ones that it binds. */
+export function getKernelContents(
+  { nodes }: Graph,
+  stored: Set<number>,
+  id: number,
+): { size: number; bound: number[] } {
+  const found = new Set(nodes[id].args);
+  for (const nodeId of found) if (!stored.has(nodeId)) for (const arg of nodes[nodeId].args) found.add(arg);
+  return { size: found.size, bound: [...found].filter((nodeId) => stored.has(nodeId)) };
+}
+
+/** Decides which nodes get a buffer. Every other node is computed inside the kernels that read it. */
+export function chooseStoredNodes(graph: Graph, consumers: number[][]): Set<number> {
+  const { nodes } = graph;
+  const stored = new Set<number>();
+  const contents = (id: number) => getKernelContents(graph, stored, id);
+  const isStoredView = (id: number): boolean =>
+    consumers[id].includes(-1) || (isExpensiveView(nodes[id]) && countEvaluations(id) === Infinity);
+  /** How many times the elements of a node would be computed if it were fused. */
+  const countEvaluations = (id: number): number => {
+    const evaluationsByConsumer = (consumer: number) => {
+      if (consumer < 0) return Infinity;
+      const node = nodes[consumer];
+      if (!isExpression(node) && node.op.kind !== 'reduce') return Infinity;
+      if (pointwise.has(node.op.kind) && !isAligned(node, nodes[id])) return Infinity;
+      return isView(node) && !isStoredView(consumer) ? countEvaluations(consumer) : 1;
+    };
+    return total(consumers[id].map(evaluationsByConsumer));
+  };
+  /** With a shared term counted each time, as a shader's compiler meets it. */
+  const countOperations = (id: number): number =>
+    stored.has(id) ? 0 : total(nodes[id].args.map(countOperations)) + (isView(nodes[id]) ? 0 : 1);
+  /** Two shaders may round one expression differently, and the gradient of a maximum looks for it by equality. */
+  const isCompared = (id: number): boolean =>
+    consumers[id].some((consumer) => {
+      const { op } = nodes[consumer];
+      return (
+        (op.kind === 'binary' && op.f === 'equal') ||
+        (isView(nodes[consumer]) && !consumers[consumer].includes(-1) && isCompared(consumer))
+      );
+    });
+  const isWorthStoring = (id: number) => {
+    if (isView(nodes[id])) return isStoredView(id);
+    const evaluations = countEvaluations(id);
+    if (evaluations <= 1) return false;
+    const { bound } = contents(id);
+    if (bound.length > 1 || countOperations(id) > MAX_REPEATED || isCompared(id)) return true;
+    // A producer that has no other reader can write this node in place of its own result, at no cost.
+    return bound.some(
+      (source) => evaluations === Infinity || (isProducer(nodes[source]) && consumers[source].length === 1),
+    );
+  };
+  const keepWithinLimits = (id: number) => {
+    for (const arg of nodes[id].args.toSorted((a, b) => contents(b).size - contents(a).size)) {
+      const { size, bound } = contents(id);
+      if (size > MAX_FUSED || bound.length > MAX_READS || countOperations(arg) > MAX_FUSED) stored.add(arg);
+    }
+  };
+
+  for (const [id, node] of nodes.entries()) {
+    keepWithinLimits(id);
+    if (!isExpression(node) || consumers[id].includes(-1) || isWorthStoring(id)) stored.add(id);
+  }
+  // Storing a node for one reader's sake may have given an earlier reader one buffer too many.
+  for (let before = 0; before < stored.size; ) {
+    before = stored.size;
+    for (const id of stored) if (contents(id).bound.length > MAX_READS) keepWithinLimits(id);
+  }
+  return stored;
+}

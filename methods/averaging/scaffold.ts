@@ -1,0 +1,62 @@
+import * as z from 'zod';
+import { trainable } from '../../models/nn/layer.js';
+import { metric, tensors } from '../../federation/fields.js';
+import { withPrefix } from '../../shared/objects.js';
+import { SettingError } from '../../shared/settings.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
+import { add, applyDelta, scale, subtract, zerosLike } from '../../shared/tensor/weights.js';
+import { sharedEvaluation } from '../../domains/evaluation.js';
+import { fitClassifier } from '../../domains/classification/training.js';
+import { type Client, defineMethod, task } from '../../federation/contract.js';
+
+/** Karimireddy et al., "SCAFFOLD: Stochastic Controlled Averaging for Federated Learning", 2020, with its option II. */
+export default defineMethod({
+  name: 'scaffold',
+  version: 2,
+  summary: "FedAvg, with control variates that cancel each client's drift.",
+  options: z.strictObject({}),
+
+  create(setup) {
+    const { name: optimizer, lr } = setup.job.train.optimizer;
+    if (optimizer !== 'sgd')
+      throw new SettingError(['train', 'optimizer'], `"scaffold" corrects the steps of sgd, not of ${optimizer}.`);
+    const zeroControl = zerosLike(trainable(setup.model.tensors));
+    const weightsField = tensors(setup.model.tensors);
+    const controlField = tensors(zeroControl);
+    const evaluation = sharedEvaluation(setup.model);
+
+    const train = task({
+      name: 'train',
+      request: { weights: weightsField, control: controlField },
+      // Models are averaged by rows, but controls are added up by clients.
+      reply: { delta: weightsField, change: { ...controlField, unweighted: true }, loss: metric() },
+      async run({ weights, control }, client: Client<Tensors>) {
+        const clientControl = client.state ?? zeroControl;
+        const trained = await fitClassifier(setup, client, {
+          weights,
+          constants: withPrefix('correction.', scale(subtract(control, clientControl), lr)),
+          adjust: (stepped, name) => stepped.sub(stepped.trace.variable(`correction.${name}`)),
+        });
+        const delta = subtract(trained.weights, weights);
+        const change = subtract(scale(trainable(delta), -1 / (trained.steps * lr)), control);
+        return {
+          reply: { delta, change, loss: trained.loss },
+          weight: client.data.train.size,
+          state: add(clientControl, change),
+        };
+      },
+    });
+
+    return {
+      tasks: [train, evaluation.task],
+      initial: ({ weights }) => ({ weights, control: zeroControl }),
+      async round({ weights, control }, federation) {
+        const { delta, change, loss } = await federation.mean(train, { weights, control });
+        federation.report({ trainLoss: loss });
+        return { weights: applyDelta(weights, delta), control: add(control, scale(change, 1 / federation.population)) };
+      },
+      evaluate: evaluation.report,
+      model: ({ weights }) => weights,
+    };
+  },
+});

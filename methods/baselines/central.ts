@@ -1,0 +1,47 @@
+import * as z from 'zod';
+import { metric, tensors } from '../../federation/fields.js';
+import { sharedEvaluation } from '../../domains/evaluation.js';
+import { checkSupervisedData, fitLocal } from '../../domains/training.js';
+import type { FitResult } from '../../domains/classification/training.js';
+import { type Client, type Domain, defineMethod, task } from '../../federation/contract.js';
+
+/** Ordinary training, cut into rounds: the one client keeps its optimiser from each to the next. */
+export default defineMethod({
+  name: 'central',
+  version: 1,
+  summary: 'The upper bound: one client trains on all the data.',
+  trains: 'any',
+  options: z.strictObject({}),
+  pooled: true,
+
+  create(setup) {
+    const weightsField = tensors(setup.model.tensors);
+    const evaluation = sharedEvaluation(setup.model);
+
+    const train = task({
+      name: 'train',
+      request: { weights: weightsField },
+      reply: { weights: weightsField, loss: metric() },
+      async run(request, client: Client<Pick<FitResult, 'optimizerState' | 'memory' | 'pinned'>, Domain>) {
+        const { weights, optimizerState, memory, pinned, loss } = await fitLocal(setup, client, {
+          ...request,
+          ...client.state,
+        });
+        return { reply: { weights, loss }, weight: client.data.train.size, state: { optimizerState, memory, pinned } };
+      },
+    });
+
+    return {
+      tasks: [train, evaluation.task],
+      checkData: checkSupervisedData,
+      initial: ({ weights }) => ({ weights }),
+      async round(state, federation) {
+        const { weights, loss } = await federation.mean(train, state);
+        federation.report({ trainLoss: loss });
+        return { weights };
+      },
+      evaluate: evaluation.report,
+      model: ({ weights }) => weights,
+    };
+  },
+});

@@ -1,0 +1,47 @@
+import * as z from 'zod';
+import { metric, tensors } from '../../federation/fields.js';
+import { personalEvaluation } from '../../domains/evaluation.js';
+import { checkSupervisedData, fitLocal } from '../../domains/training.js';
+import type { FitResult } from '../../domains/classification/training.js';
+import { type Client, type Domain, defineMethod, task } from '../../federation/contract.js';
+
+type LocalClientState = Pick<FitResult, 'weights' | 'optimizerState' | 'memory' | 'pinned'>;
+
+export default defineMethod({
+  name: 'local',
+  version: 1,
+  summary: 'The lower bound: each client trains alone, and only its scores leave it.',
+  trains: 'any',
+  options: z.strictObject({}),
+
+  create(setup) {
+    const evaluation = personalEvaluation(setup.model, {}, (_, clientState: LocalClientState) => clientState.weights);
+
+    // The request is the same in every round, so a client downloads it once.
+    const train = task({
+      name: 'train',
+      request: { start: tensors(setup.model.tensors) },
+      reply: { loss: metric() },
+      async run({ start }, client: Client<LocalClientState, Domain>) {
+        const { weights, optimizerState, memory, pinned, loss } = await fitLocal(
+          setup,
+          client,
+          client.state ?? { weights: start },
+        );
+        return { reply: { loss }, weight: client.data.train.size, state: { weights, optimizerState, memory, pinned } };
+      },
+    });
+
+    return {
+      tasks: [train, evaluation.task],
+      checkData: checkSupervisedData,
+      initial: ({ weights }) => ({ start: weights }),
+      async round(state, federation) {
+        federation.report({ trainLoss: (await federation.mean(train, state)).loss });
+        return state;
+      },
+      evaluate: (_, federation) => evaluation.report(federation, {}),
+      personalModel: (clientState: LocalClientState) => ({ weights: clientState.weights }),
+    };
+  },
+});

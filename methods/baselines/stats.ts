@@ -1,0 +1,12 @@
+import * as z from 'zod';
+import { defineMethod } from '../../federation/contract.js';
+
+/** Every run pools its sites' statistics before round 1. This one does nothing else. */
+export default defineMethod({
+  name: 'stats',
+  version: 1,
+  summary: "Federated analytics: the sites' pooled statistics, and no training.",
+  options: z.strictObject({}),
+  analytic: true,
+  create: () => ({ tasks: [], initial: () => ({}), round: async (state) => state }),
+});

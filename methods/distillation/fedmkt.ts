@@ -1,0 +1,125 @@
+import { type FieldValues, nullable, number, refuse } from '../../federation/fields.js';
+import { mean, total } from '../../shared/objects.js';
+import { passAt1Evaluation } from '../../domains/language/evaluation.js';
+import { initialLanguageWeights } from '../../domains/language/training.js';
+import { type Client, defineMethod, type Language, type Method, type Setup, task } from '../../federation/contract.js';
+import { type SampleSelector, wholePoolSelector } from './sample-selector.js';
+import { topKField } from './top-k-probabilities.js';
+import {
+  distillationTrainingDefaults,
+  type MutualDistillationOptions,
+  mutualDistillationOptions,
+} from './options.js';
+import { MutualDistillation, type StudentState, type Teacher } from './mutual-distillation.js';
+import { getGroupModel } from '../../jobs/instance.js';
+
+export const fedMktOptions = mutualDistillationOptions(0.9, 0.1);
+
+export function createFedMkt<Offer, Memory>(
+  setup: Setup<MutualDistillationOptions, Language>,
+  selector: SampleSelector<Offer, Memory>,
+): Method<StudentState<Memory>, StudentState<Memory>, Language> {
+  const { job, options } = setup;
+  const distillation = new MutualDistillation(setup, selector);
+  const { serverModel } = distillation;
+  type FedMktClient = Client<StudentState<Memory>, Language>;
+  const getStudentState = ({ state }: FedMktClient) => state as StudentState<Memory>;
+  const evaluation = passAt1Evaluation(setup, {}, (_, client: FedMktClient) => getStudentState(client).weights);
+  const knowledge = topKField(distillation.pool, options.topK);
+
+  const trainTask = task({
+    name: 'train',
+    request: {},
+    reply: { knowledge: nullable(knowledge), offer: nullable(selector.offerField), loss: number() },
+    async run(_, client: FedMktClient) {
+      const { weights, loss } = await distillation.trainOnPrivateData(
+        client,
+        client.state?.weights ?? (await initialLanguageWeights(job, client.model)),
+      );
+      const teacherOutput = options.toServer
+        ? await distillation.computeTeacherOutput(
+            await distillation.loadParty(client, client.model, weights, client.data.train.records),
+          )
+        : { knowledge: null, offer: null };
+      return { reply: { ...teacherOutput, loss }, state: { ...client.state, weights } };
+    },
+  });
+
+  const distillTask = task({
+    name: 'learn',
+    release: 'each',
+    request: { knowledge, offer: selector.offerField },
+    reply: { taken: number({ min: 0, max: distillation.pool.length }) },
+    async run(teacherOutput, client: FedMktClient) {
+      const { weights, memory } = getStudentState(client);
+      distillation.tokenizedPool(serverModel).check(teacherOutput.knowledge);
+      const student = await distillation.loadParty(client, client.model, weights, client.data.train.records);
+      const { pupil, taken } = await distillation.distill(
+        student,
+        [{ ...teacherOutput, id: 'server', model: serverModel }],
+        {
+          memory,
+          selective: true,
+        },
+      );
+      return { reply: { taken: taken[0] }, state: pupil };
+    },
+  });
+
+  return {
+    tasks: [trainTask, distillTask, evaluation.task],
+    checkData: distillation.checkData,
+    initial: async () => ({ weights: await initialLanguageWeights(job, serverModel) }),
+
+    async round(state, federation) {
+      const getClientModel = (client: string) => getGroupModel(setup, federation.groupOf(client));
+      const check = (reply: FieldValues<typeof trainTask.reply>, client: string) => {
+        if (!options.toServer) return;
+        if (!reply.knowledge) throw refuse('it has no knowledge');
+        selector.offerField.check(reply.offer, 'offer');
+        distillation.tokenizedPool(getClientModel(client)).check(reply.knowledge);
+      };
+      const [teachers, losses]: [Teacher<Offer>[], number[]] = [[], []];
+      for await (const { client, values } of await federation.collect(trainTask, {}, { check })) {
+        losses.push(values.loss);
+        if (options.toServer) teachers.push({ ...values, id: client, model: getClientModel(client) } as Teacher<Offer>);
+      }
+
+      const server = await distillation.loadParty(federation, serverModel, state.weights);
+      const { pupil, taken } = options.toServer
+        ? await distillation.distill(server, teachers, { memory: state.memory, selective: true })
+        : { pupil: state, taken: [] };
+      for (const [i, { id }] of teachers.entries()) federation.report({ toServer: taken[i] }, id);
+
+      let toClients = 0;
+      for await (const { client, values } of options.toClients
+        ? await federation.collect(distillTask, await distillation.computeTeacherOutput(server))
+        : []) {
+        federation.report({ toClient: values.taken }, client);
+        toClients += values.taken;
+      }
+      federation.report({ trainLoss: mean(losses), toServer: total(taken), toClients, ...federation.traffic });
+      return pupil;
+    },
+
+    async evaluate({ weights }, federation) {
+      await evaluation.report(federation, {});
+      await distillation.evaluateServerModel(federation, weights);
+    },
+    serverModel: ({ weights }) => weights,
+    personalModel: ({ weights }) => ({ weights }),
+  };
+}
+
+/** Federated Mutual Knowledge Transfer, as in FATE-LLM. */
+export default defineMethod({
+  name: 'fedmkt',
+  version: 1,
+  summary: "The server's language model and the clients' teach each other on a public pool. No weights travel.",
+  options: fedMktOptions,
+  trains: 'language',
+  mixesModels: true,
+  needs: { serverModel: true, pool: true },
+  training: distillationTrainingDefaults,
+  create: (setup) => createFedMkt(setup, wholePoolSelector),
+});

@@ -1,0 +1,133 @@
+import type { TextRecord } from '../../../datasets/text-records.js';
+import type { Sequence } from '../../../models/language/packing.js';
+import { SeededRandom } from '../../../shared/random/seeded.js';
+import { mean, range, total } from '../../../shared/objects.js';
+import { computeRewards } from '../../../domains/language/verifier-rewards.js';
+import { generateRollouts, retokenize, tokenizeFinalTurns } from '../../../domains/language/training.js';
+import type { Language, Setup } from '../../../federation/contract.js';
+import type { Party, TeacherPeer } from '../sample-selector.js';
+import type { LadaOptions } from './options.js';
+import type { ReasoningPath, ReasoningPaths } from './reasoning-paths.js';
+
+const PROJECTION_WIDTH = 32;
+/** How much each number of a context counts: those of the projection, of the two paths, and of the pool's answer. */
+const FEATURE_WEIGHTS = [
+  ...range(PROJECTION_WIDTH).map(() => PROJECTION_WIDTH ** -0.5),
+  ...range(5).map(() => 0.5),
+  ...range(5).map(() => 1),
+];
+export const CONTEXT_WIDTH = FEATURE_WEIGHTS.length;
+
+/** The peer's path and the learner's own, both in the learner's tokens. */
+export interface PathPair {
+  readonly preferred: Sequence;
+  readonly rejected: Sequence;
+  /** How much likelier the learner found the first than the second before it trained, in nats. */
+  readonly initialMargin: number;
+}
+
+/** A sample that a learner could take from a peer. */
+export interface CandidateSample {
+  readonly sample: number;
+  /** Unless the guard has dropped the peer's path. */
+  readonly pair?: PathPair;
+  /** How much harder the peer's path is for the learner than its own, in nats for each token. */
+  readonly gap: number;
+  /** What the filter goes by, standardised over the peer's candidates. */
+  readonly context: readonly number[];
+}
+
+/** Step 2: a model's greedy path on each sample. */
+export async function decodePaths({ loaded, random }: Party, pool: readonly TextRecord[], maxTokens: number) {
+  return (await generateRollouts(loaded, pool, { count: 1, temperature: 0, maxTokens, random })).map(
+    ({ rollouts: [path] }) => path,
+  );
+}
+
+/** The projection's many numbers would otherwise drown the rest. */
+function standardizeContexts(rows: readonly number[][]): number[][] {
+  const means = range(CONTEXT_WIDTH).map((i) => mean(rows.map((row) => row[i])));
+  const deviations = means.map(
+    (columnMean, i) => Math.sqrt(mean(rows.map((row) => (row[i] - columnMean) ** 2))) + 1e-6,
+  );
+  return rows.map((row) => row.map((value, i) => ((value - means[i]) / deviations[i]) * FEATURE_WEIGHTS[i]));
+}
+
+/** Steps 3 and 4, for each peer. `excluded` samples are never candidates. */
+export async function buildCandidates(
+  { job, options, verifier, pool = [] }: Setup<LadaOptions, Language>,
+  student: Party,
+  peers: readonly TeacherPeer<ReasoningPaths>[],
+  excluded: ReadonlySet<number>,
+): Promise<CandidateSample[][]> {
+  const { loaded } = student;
+  const verifyPaths = async (paths: readonly (ReasoningPath | null)[]) =>
+    (
+      await computeRewards(
+        verifier,
+        paths.map((path, i) => ({ record: pool[i], rollouts: path ? [path] : [] })),
+        student,
+      )
+    ).map(([reward]) => reward > 0.5);
+  const studentPaths = await decodePaths(student, pool, job.sampling.maxTokens);
+  const studentCorrect = await verifyPaths(studentPaths);
+  const answerLogProbs = (await loaded.score(tokenizeFinalTurns(loaded.model, pool))).map(({ logProbs }) => logProbs);
+
+  const random = new SeededRandom(job.seed, 'projection');
+  const directions = range(PROJECTION_WIDTH).map(() =>
+    range(loaded.model.decoder.architecture.width).map(() => random.normal()),
+  );
+  const states = await loaded.meanStates(studentPaths.map(({ prompt }) => prompt));
+  const projected = states.map((state) =>
+    directions.map((direction) => direction.reduce((sum, weight, i) => sum + weight * state[i], 0)),
+  );
+
+  const candidatesByPeer: CandidateSample[][] = [];
+  for (const { offer: paths, losses } of peers) {
+    const peerCorrect = await verifyPaths(paths);
+    const usable = paths.flatMap((path, sample) => {
+      const { prompt } = studentPaths[sample];
+      const allowed = !excluded.has(sample) && (peerCorrect[sample] || options.guard !== 'sample');
+      const answer = path && allowed && retokenize(loaded.model, prompt, path);
+      return answer ? [{ sample, preferred: { prompt, answer }, same: path.text === studentPaths[sample].text }] : [];
+    });
+    const scores = await loaded.score(usable.map(({ preferred }) => preferred));
+    const candidates = usable.map(({ sample, preferred, same }, i) => {
+      const peerLogProbs = scores[i].logProbs;
+      const studentLogProbs = studentPaths[sample].logProbs;
+      const gap = mean(studentLogProbs) - mean(peerLogProbs);
+      const agree = same || (peerCorrect[sample] && studentCorrect[sample]);
+      const pathFeatures = [
+        -mean(peerLogProbs),
+        -mean(studentLogProbs),
+        gap,
+        Number(agree),
+        Math.log(peerLogProbs.length),
+      ];
+      // An answer that neither model reaches, and both find unlikely, may well be wrong.
+      const answerLosses = [losses[sample], -total(answerLogProbs[sample])].map(
+        (loss) => loss / answerLogProbs[sample].length,
+      );
+      const answerFeatures = [
+        Number(peerCorrect[sample]),
+        Number(studentCorrect[sample]),
+        ...[...answerLosses, Math.min(...answerLosses)].map(Math.log1p),
+      ];
+      const pair = {
+        preferred,
+        rejected: studentPaths[sample],
+        initialMargin: total(peerLogProbs) - total(studentLogProbs),
+      };
+      const trusted = peerCorrect[sample] || options.guard === 'none';
+      return {
+        sample,
+        pair: trusted ? pair : undefined,
+        gap,
+        context: [...projected[sample], ...pathFeatures, ...answerFeatures],
+      };
+    });
+    const contexts = standardizeContexts(candidates.map(({ context }) => context));
+    candidatesByPeer.push(candidates.map((candidate, i) => ({ ...candidate, context: contexts[i] })));
+  }
+  return candidatesByPeer;
+}

@@ -1,0 +1,167 @@
+import type { Examples } from '../../datasets/encoding.js';
+import type { Compute } from '../../kernels/engine.js';
+import { crossEntropy, meanSquaredError, randomIndices } from '../../kernels/graph/functions.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import { Pass } from '../../models/nn/layer.js';
+import { buildClassifier, type Classifier, type ClassifierOptions, requireExtractorAndHead } from '../../models/classifiers/zoo.js';
+import { mapValues, pickBy, range, total } from '../../shared/objects.js';
+import { SettingError } from '../../shared/settings.js';
+import { float32, type HostTensor, int32, type Tensors, zeros } from '../../shared/tensor/tensor.js';
+import type { Client, Setup } from '../../federation/contract.js';
+import { clientEvaluation } from '../../domains/evaluation.js';
+import { markPrivate } from '../toolkit/partial-averaging.js';
+import { mapExamples } from '../../models/training/fit.js';
+import { fitClassifier, seededInitialWeights } from '../../domains/classification/training.js';
+
+/** A client's whole network: its private extractor, and the classifier as its own training left it. */
+export interface PersonalNetwork {
+  model: ClassifierOptions;
+  weights: Tensors;
+}
+
+/** Generated features that steer a client's training, `POOL_PER_CLASS` of each class in turn. */
+export interface FeatureGuidance {
+  pool: HostTensor;
+  /** The weight of pulling real features toward generated ones of their class. */
+  align: number;
+  /** The weight of classifying generated features, and how likely each class is to be drawn for that. */
+  replay?: { weight: number; shares: readonly number[] };
+}
+
+export const POOL_PER_CLASS = 64;
+const SAMPLING_TABLE_SIZE = 1024;
+
+/** Rises from 0 in the first round, when the generator knows nothing, toward 1. */
+export const rampUpWeight = (round: number, rounds: number) => 2 / (1 + Math.exp((-10 * (round - 1)) / rounds)) - 1;
+
+/** What FedPDM and FedCG have in common: a private extractor whose features lie in (-1, 1), then a shared classifier. */
+export class FeatureSharing {
+  readonly head;
+  readonly width: number;
+  readonly classes: number;
+  /** The class of each row of a pool. */
+  readonly poolLabels: HostTensor;
+  readonly evaluation;
+
+  constructor(private readonly setup: Setup) {
+    if (setup.schema.target)
+      throw new SettingError(
+        ['method'],
+        `"${setup.job.method.name}" shares features by class, and this is regression.`,
+      );
+    if (setup.job.model.from)
+      throw new SettingError(['model', 'from'], `"${setup.job.method.name}" cannot start from a file.`);
+    for (const model of [setup.model, ...setup.groups.values()]) requireExtractorAndHead(model);
+    // Building each group's network now refuses one of the wrong width before round 1.
+    for (const model of setup.groups.values()) this.#buildNetwork(model);
+    ({ head: this.head, width: this.width } = requireExtractorAndHead(this.#buildNetwork(setup.model)));
+    this.classes = setup.schema.classes.length;
+    this.poolLabels = int32(range(this.classes * POOL_PER_CLASS).map((row) => Math.floor(row / POOL_PER_CLASS)));
+    this.evaluation = clientEvaluation({}, (_, { model, weights }: PersonalNetwork) => ({
+      model: buildClassifier(model, setup.schema),
+      weights,
+    }));
+  }
+
+  pickClassifier(weights: Tensors): Tensors {
+    return pickBy(weights, (_, name) => name in this.head.tensors);
+  }
+
+  /** Trains the client's extractor and the given classifier on its data, by the job's `train` settings. */
+  async train(client: Client<PersonalNetwork>, classifier: Tensors, { pool, align, replay }: FeatureGuidance) {
+    const model = this.#buildNetwork(client.model);
+    const { extractor } = requireExtractorAndHead(model);
+    const startWeights = {
+      ...(client.state?.weights ?? markPrivate(seededInitialWeights(this.setup.job, extractor))),
+      ...classifier,
+    };
+    const { weights, loss } = await fitClassifier(this.setup, client, {
+      model,
+      weights: startWeights,
+      constants: {
+        pool,
+        strengths: float32([align, replay?.weight ?? 0]),
+        tickets: buildSamplingTable(replay?.shares ?? [1]),
+      },
+      penalty: ({ x, y, seed, trace }) => {
+        const pass = new Pass(trace, seed);
+        const lossWeight = (i: number) => trace.variable('strengths').gather(trace.constant(i, 'int32'));
+        const sampleGenerated = (labels: Tensor) =>
+          trace
+            .variable('pool')
+            .gather(labels.mul(POOL_PER_CLASS).add(randomIndices(labels.shape, POOL_PER_CLASS, seed)));
+        const alignmentLoss = meanSquaredError(extractor.forward(x, pass).tanh(), sampleGenerated(y)).mul(
+          lossWeight(0),
+        );
+        if (!replay) return alignmentLoss;
+        const labels = trace
+          .variable('tickets')
+          .gather(randomIndices([this.setup.job.train.batchSize], SAMPLING_TABLE_SIZE, seed));
+        // Not a training pass, so that BatchNorm's statistics stay those of real features.
+        return alignmentLoss.add(
+          crossEntropy(this.head.forward(sampleGenerated(labels), new Pass(trace)), labels)
+            .mean()
+            .mul(lossWeight(1)),
+        );
+      },
+    });
+    return { network: { model: model.options, weights }, loss };
+  }
+
+  /** [rows, width] */
+  extractFeatures(compute: Compute, { model, weights }: PersonalNetwork, data: Examples): Promise<HostTensor> {
+    const { extractor } = requireExtractorAndHead(buildClassifier(model, this.setup.schema));
+    return mapExamples(compute, weights, data, (x, pass) => extractor.forward(x, pass).tanh());
+  }
+
+  /** The extractor of a client's own model, under the classifier of the job's. */
+  #buildNetwork({ options: clientOptions }: Classifier): Classifier {
+    const jobOptions = this.setup.model.options;
+    const extractor = clientOptions.name === 'split' ? clientOptions.extractor : clientOptions;
+    const classifier = jobOptions.name === 'split' ? jobOptions.classifier : jobOptions;
+    return buildClassifier({ name: 'split', extractor, classifier }, this.setup.schema);
+  }
+}
+
+/** Tickets marked with classes in proportion to their shares, so that drawing a ticket draws a class. */
+function buildSamplingTable(weights: readonly number[]): HostTensor {
+  return int32(range(SAMPLING_TABLE_SIZE).map((slot) => weightedIndex(weights, (slot + 0.5) / SAMPLING_TABLE_SIZE)));
+}
+
+/** The index whose share of the whole covers `quantile`, which lies in (0, 1). One with no share is never picked. */
+export function weightedIndex(weights: readonly number[], quantile: number): number {
+  let remaining = quantile * total(weights);
+  for (const [index, weight] of weights.entries()) {
+    if (weight > 0 && remaining < weight) return index;
+    remaining -= weight;
+  }
+  return Math.max(
+    0,
+    weights.findLastIndex((weight) => weight > 0),
+  );
+}
+
+/** The weighted average of uploads, taken one at a time. */
+export async function averageUploads<Upload extends { weight: number }>(
+  uploads: AsyncIterable<Upload>,
+  selectTensors: (upload: Upload) => Tensors | Promise<Tensors>,
+): Promise<Tensors> {
+  const sums: Record<string, Float64Array> = {};
+  let [totalWeight, lastTensors]: [number, Tensors] = [0, {}];
+  for await (const upload of uploads) {
+    lastTensors = await selectTensors(upload);
+    totalWeight += upload.weight;
+    for (const [name, { data }] of Object.entries(lastTensors)) {
+      sums[name] ??= new Float64Array(data.length);
+      const sum = sums[name];
+      for (let i = 0; i < data.length; i++) sum[i] += upload.weight * data[i];
+    }
+  }
+  return mapValues(lastTensors, (spec, name) => {
+    const mean = zeros(spec);
+    mean.data.set(
+      sums[name].map((sum) => (spec.dtype === 'int32' ? Math.round(sum / totalWeight) : sum / totalWeight)),
+    );
+    return mean;
+  });
+}

@@ -1,0 +1,137 @@
+import * as z from 'zod';
+import { klDivergence } from '../../../kernels/graph/functions.js';
+import type { Tensor } from '../../../kernels/graph/tensor.js';
+import { Pass } from '../../../models/nn/layer.js';
+import { number, tensors } from '../../../federation/fields.js';
+import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { averageUploads, FeatureSharing, type PersonalNetwork, rampUpWeight } from '../feature-sharing.js';
+import { markPrivate } from '../../toolkit/partial-averaging.js';
+import { fit, mapRows, normalNoise, sampleRowIndices, selectRows } from '../../../models/training/fit.js';
+import { seededInitialWeights } from '../../../domains/classification/training.js';
+import { type Client, defineMethod, type Method, task } from '../../../federation/contract.js';
+import { createGan, NOISE_WIDTH } from './gan.js';
+
+interface FedCgClientState extends PersonalNetwork {
+  discriminator: Tensors;
+}
+
+const steps = z.int().min(0);
+const size = z.int().min(1).max(65536);
+const rate = z.number().positive().max(1e6);
+
+/** The clients' models are asked about this many draws once, so that the server holds one upload at a time. */
+const DISTILLATION_SAMPLES = 2048;
+
+/** Wu et al., "FedCG: Leverage Conditional GAN for Protecting Privacy and Maintaining Competitive Performance", 2022. */
+export default defineMethod({
+  name: 'fedcg',
+  version: 1,
+  summary: 'Clients keep their extractors, and share a conditional GAN of their features.',
+  options: z.strictObject({
+    align: z.number().min(0).max(1e6).default(1),
+    gan: z
+      .strictObject({
+        hidden: size.optional(),
+        steps: steps.default(100),
+        batchSize: size.default(64),
+        lr: rate.default(3e-4),
+      })
+      .prefault({}),
+    distillation: z
+      .strictObject({ steps: steps.default(2000), batchSize: size.default(16), lr: rate.default(3e-4) })
+      .prefault({}),
+  }),
+  mixesModels: true,
+
+  create(setup): Method<{ generator: Tensors; classifier: Tensors }, FedCgClientState> {
+    const { job, options } = setup;
+    const sharing = new FeatureSharing(setup);
+    const gan = createGan(sharing.width, sharing.classes, options.gan.hidden ?? sharing.width);
+    const modelFields = { generator: tensors(gan.generator.tensors), classifier: tensors(sharing.head.tensors) };
+
+    const train = task({
+      name: 'train',
+      release: 'each',
+      request: modelFields,
+      reply: { ...modelFields, loss: number() },
+      async run({ generator, classifier }, client: Client<FedCgClientState>) {
+        const { compute, random, data } = client;
+        const generatorInputs = {
+          noise: normalNoise([sharing.poolLabels.shape[0], NOISE_WIDTH], random.fork('pool')),
+          labels: sharing.poolLabels,
+        };
+        const { pool } = await mapRows(compute, generator, generatorInputs, ({ noise, labels }, pass) => ({
+          pool: gan.generate(noise, labels, pass),
+        }));
+        const { network, loss } = await sharing.train(client, classifier, {
+          pool,
+          align: options.align * rampUpWeight(client.round, job.rounds),
+        });
+
+        const real = {
+          features: await sharing.extractFeatures(compute, network, data.train),
+          labels: int32(data.train.labels),
+        };
+        const discriminator = client.state?.discriminator ?? markPrivate(seededInitialWeights(job, gan.discriminator));
+        const ganWeights = await gan.train(
+          compute,
+          { ...generator, ...discriminator },
+          real,
+          options.gan,
+          random.fork('gan'),
+        );
+        return {
+          reply: { generator: gan.generatorOf(ganWeights), classifier: sharing.pickClassifier(network.weights), loss },
+          weight: data.train.size,
+          state: { ...network, discriminator: gan.discriminatorOf(ganWeights) },
+        };
+      },
+    });
+
+    return {
+      tasks: [train, sharing.evaluation.task],
+      initial: () => ({
+        generator: seededInitialWeights(job, gan.generator),
+        classifier: seededInitialWeights(job, sharing.head),
+      }),
+
+      async round(state, federation) {
+        const { compute, random } = federation;
+        const uploads = await federation.collect(train, state);
+        const generatorInputs = {
+          noise: normalNoise([DISTILLATION_SAMPLES, NOISE_WIDTH], random),
+          labels: int32(sampleRowIndices(sharing.classes, DISTILLATION_SAMPLES, random)),
+        };
+        const classify = ({ noise, labels }: Record<keyof typeof generatorInputs, Tensor>, pass: Pass) => ({
+          logits: sharing.head.forward(gan.generate(noise, labels, pass), pass),
+        });
+
+        // The average of the uploads is the student's start, and the average of their logits is its teacher.
+        const { logits, loss, ...weights } = await averageUploads(uploads, async ({ values }) => {
+          const uploadWeights = { ...values.generator, ...values.classifier };
+          return {
+            ...uploadWeights,
+            ...(await mapRows(compute, uploadWeights, generatorInputs, classify)),
+            loss: float32([values.loss]),
+          };
+        });
+        federation.report({ trainLoss: loss.data[0] });
+        const distilled = await fit(compute, {
+          ...options.distillation,
+          weights,
+          random,
+          batch: (batchRandom) =>
+            selectRows(
+              { ...generatorInputs, logits },
+              sampleRowIndices(DISTILLATION_SAMPLES, options.distillation.batchSize, batchRandom),
+            ),
+          loss: (batch, _seed, trace) => klDivergence(batch.logits, classify(batch, new Pass(trace)).logits).mean(),
+        });
+        return { generator: gan.generatorOf(distilled), classifier: sharing.pickClassifier(distilled) };
+      },
+
+      evaluate: (_, federation) => sharing.evaluation.report(federation, {}),
+      personalModel: (clientState) => clientState,
+    };
+  },
+});

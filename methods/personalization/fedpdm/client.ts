@@ -1,0 +1,101 @@
+import { concat } from '../../../kernels/graph/functions.js';
+import { Pass } from '../../../models/nn/layer.js';
+import { number } from '../../../federation/fields.js';
+import { range, total } from '../../../shared/objects.js';
+import { float32, type HostTensor, int32, type Tensors, zipTensors } from '../../../shared/tensor/tensor.js';
+import { takeRows } from '../../../shared/tensor/rows.js';
+import { type PersonalNetwork, rampUpWeight } from '../feature-sharing.js';
+import { fit, normalNoise, sampleRowIndices, selectRows } from '../../../models/training/fit.js';
+import { type Client, task } from '../../../federation/contract.js';
+import { denoisingLoss } from './diffusion.js';
+import type { FedPdmComponents } from './components.js';
+import { leakagePenalty, medianNeighbourDistance } from './penalty.js';
+
+export interface FedPdmClientState extends PersonalNetwork {
+  /** As it was last uploaded, so that what it gives away can be measured. */
+  denoiser: Tensors;
+}
+
+/** Real features that the penalty keeps away from, beside those of the batch. */
+const REFERENCE_ROWS = 256;
+
+export function trainTask(components: FedPdmComponents) {
+  const { job, options, sharing, fields } = components;
+  return task({
+    name: 'train',
+    release: 'each',
+    request: fields,
+    reply: { ...fields, loss: number() },
+    async run(globalState, client: Client<FedPdmClientState>) {
+      const { compute, random, data } = client;
+      const counts = range(sharing.classes).map(() => 0);
+      for (const label of data.train.labels) counts[label]++;
+
+      // 1. Draw a pool of features of every class from the merged denoiser.
+      const noise = normalNoise([sharing.poolLabels.shape[0], sharing.width], random.fork('pool'));
+      const pool = await components.generate(compute, globalState.denoiser, noise, sharing.poolLabels);
+
+      // 2. Train the extractor and the classifier, steered by the pool.
+      const gamma = rampUpWeight(client.round, job.rounds);
+      const { align, replay } = options.guidance;
+      const guidance = { pool, align: gamma * align, replay: { weight: gamma * replay, shares: globalState.classes } };
+      const { network, loss } = await sharing.train(client, globalState.classifier, guidance);
+
+      // 3 and 4. Fit the denoiser to the extractor's features, under the penalty.
+      const features = await sharing.extractFeatures(compute, network, data.train);
+      const denoiser = await fitDenoiser(components, client, globalState.denoiser, features);
+
+      const presentClasses = total(counts.map(Math.sign));
+      const reportedCounts =
+        options.classCounts === 'exact'
+          ? counts
+          : counts.map((count) => (Math.sign(count) * data.train.size) / presentClasses);
+      const reply = { denoiser, classifier: sharing.pickClassifier(network.weights), classes: reportedCounts, loss };
+      return { reply, weight: data.train.size, state: { ...network, denoiser } };
+    },
+  });
+}
+
+async function fitDenoiser(
+  { options, denoiser }: FedPdmComponents,
+  { compute, random, data }: Client<FedPdmClientState>,
+  weights: Tensors,
+  realFeatures: HostTensor,
+): Promise<Tensors> {
+  const { penalty, featureNoise } = options;
+  const { size, labels } = data.train;
+  const features = featureNoise
+    ? zipTensors(
+        realFeatures,
+        normalNoise([...realFeatures.shape], random.fork('noise')),
+        (f, noise) => f + featureNoise * noise,
+      )
+    : realFeatures;
+  const referenceRows = random.fork('reference').sample(range(size), REFERENCE_ROWS);
+  const constants = penalty.weight
+    ? {
+        reference: takeRows(
+          realFeatures,
+          range(REFERENCE_ROWS).map((row) => referenceRows[row % referenceRows.length]),
+        ),
+        margin: float32(
+          [penalty.margin * (await medianNeighbourDistance(compute, realFeatures, random.fork('spacing')))],
+          [],
+        ),
+      }
+    : undefined;
+  return fit(compute, {
+    ...options.denoiser,
+    weights,
+    constants,
+    random: random.fork('denoiser'),
+    batch: (batchRandom) =>
+      selectRows({ features, labels: int32(labels) }, sampleRowIndices(size, options.denoiser.batchSize, batchRandom)),
+    loss(batch, seed, trace) {
+      const { loss, restored } = denoisingLoss(denoiser.bind(new Pass(trace)), batch.features, batch.labels, seed);
+      if (!constants) return loss;
+      const protectedFeatures = concat([batch.features, trace.variable('reference')], 0);
+      return loss.add(leakagePenalty(restored, protectedFeatures, trace.variable('margin')).mul(penalty.weight));
+    },
+  });
+}

@@ -1,0 +1,76 @@
+import type { FieldValues } from '../../../federation/fields.js';
+import { pickBy, range, total } from '../../../shared/objects.js';
+import { averageUploads } from '../feature-sharing.js';
+import { seededInitialWeights } from '../../../domains/classification/training.js';
+import { defineMethod, type Method } from '../../../federation/contract.js';
+import { type FedPdmClientState, trainTask } from './client.js';
+import { options } from './options.js';
+import { createComponents, type FedPdmComponents } from './components.js';
+import { buildTeacherPool, correctDenoiser, distillFromTeachers } from './server.js';
+
+/**
+ * Guo et al., "FedPDM: Representation enhanced federated learning with privacy preserving diffusion models", 2026.
+ * The outline is the paper's and every formula is ours. The numbered steps are those of docs/methods/fedpdm.md.
+ */
+export default defineMethod({
+  name: 'fedpdm',
+  version: 1,
+  summary: 'Clients keep their extractors, and share a diffusion model of their features.',
+  options,
+  mixesModels: true,
+
+  create(setup): Method<FieldValues<FedPdmComponents['fields']>, FedPdmClientState> {
+    const components = createComponents(setup);
+    const { sharing } = components;
+    const train = trainTask(components);
+
+    return {
+      tasks: [train, sharing.evaluation.task],
+      initial: () => ({
+        denoiser: seededInitialWeights(setup.job, components.denoiser),
+        classifier: seededInitialWeights(setup.job, sharing.head),
+        classes: range(sharing.classes).map(() => 0),
+      }),
+
+      async round(state, federation) {
+        const { compute, random } = federation;
+        const uploads = await federation.collect(train, state);
+        const reports = [];
+        for await (const { values, weight } of uploads)
+          reports.push({ counts: values.classes, loss: values.loss, weight });
+        federation.report({
+          trainLoss:
+            total(reports.map(({ loss, weight }) => loss * weight)) / total(reports.map(({ weight }) => weight)),
+        });
+        const counts = reports.map((report) => report.counts);
+        const classes = state.classes.map((known, label) =>
+          Number(known || counts.some((clientCounts) => clientCounts[label] > 0)),
+        );
+
+        let denoiser = await averageUploads(uploads, ({ values }) => values.denoiser);
+        const classifier = await averageUploads(uploads, ({ values }) => values.classifier);
+        const { correction, distillation } = setup.options;
+        if (correction.steps + distillation.steps === 0 || !counts.flat().some(Boolean))
+          return { denoiser, classifier, classes };
+
+        const pool = await buildTeacherPool(components, compute, uploads, counts, random.fork('pool'));
+        denoiser = await correctDenoiser(components, compute, denoiser, pool, random.fork('correction'));
+        const distilled = await distillFromTeachers(
+          components,
+          compute,
+          { ...denoiser, ...classifier },
+          pool,
+          random.fork('distillation'),
+        );
+        return {
+          denoiser: pickBy(distilled, (_, name) => name in denoiser),
+          classifier: sharing.pickClassifier(distilled),
+          classes,
+        };
+      },
+
+      evaluate: (_, federation) => sharing.evaluation.report(federation, {}),
+      personalModel: (clientState) => clientState,
+    };
+  },
+});

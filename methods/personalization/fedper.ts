@@ -1,0 +1,13 @@
+import * as z from 'zod';
+import { requireExtractorAndHead } from '../../models/classifiers/zoo.js';
+import { partialAveraging } from '../toolkit/partial-averaging.js';
+import { defineMethod } from '../../federation/contract.js';
+
+/** Arivazhagan et al., "Federated Learning with Personalization Layers", 2019. */
+export default defineMethod({
+  name: 'fedper',
+  version: 1,
+  summary: 'Averages the feature extractor; each client keeps its own head.',
+  options: z.strictObject({}),
+  create: (setup) => partialAveraging(setup, (name) => name in requireExtractorAndHead(setup.model).head.tensors),
+});

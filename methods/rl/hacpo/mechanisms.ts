@@ -1,0 +1,94 @@
+import { clamp } from '../../../kernels/graph/functions.js';
+import { mean, total } from '../../../shared/objects.js';
+import { clippedSurrogate, importanceRatio, sequenceLoss, sumOverTokens } from '../../toolkit/rl/losses.js';
+import type { PolicyLoss } from '../../toolkit/rl/hooks.js';
+import type { HacpoOptions } from './options.js';
+
+const MIN_CAPABILITY = 1e-8;
+const MAX_RATIO = 10;
+
+/** How much more capable one agent is than another. */
+export const capabilityRatio = (one: number, other: number) =>
+  Math.min(MAX_RATIO, Math.max(1 / MAX_RATIO, Math.max(one, MIN_CAPABILITY) / Math.max(other, MIN_CAPABILITY)));
+
+/** One agent's rewards on one prompt. */
+export interface AgentPromptRewards {
+  readonly capability: number;
+  readonly rewards: readonly number[];
+}
+
+/** The mean of everyone's rewards on a prompt, each scaled to what the learner would be expected to get. */
+export function capabilityScaledMean(own: AgentPromptRewards, peers: readonly AgentPromptRewards[]): number {
+  return mean(
+    [own, ...peers].flatMap(({ capability, rewards }) =>
+      rewards.map((reward) => reward * capabilityRatio(own.capability, capability)),
+    ),
+  );
+}
+
+/** Mechanism 1. No reward is above 1, so a baseline that is has gone wrong, and the learner's own rewards stand in. */
+export function capabilityBaseline(own: AgentPromptRewards, peers: readonly AgentPromptRewards[]): number {
+  const baseline = capabilityScaledMean(own, peers);
+  return baseline > 1 ? mean(own.rewards) : baseline;
+}
+
+/** The columns that the loss needs for an agent's own response. */
+export const OWN_COLUMNS = { peer: 0, source: 0, length: 1, coefficient: 1 };
+
+/** And for a peer's, which the learner spells with `tokens` tokens. The ratio compares log-probabilities for each unit of length. */
+export function peerColumns(
+  { lengthUnit, coefficient }: Pick<HacpoOptions, 'lengthUnit' | 'coefficient'>,
+  peerRollout: { text: string; logProb: number; tokens: number },
+  tokens: number,
+  capability: { own: number; peer: number },
+): typeof OWN_COLUMNS {
+  const bytes = new TextEncoder().encode(peerRollout.text).length + 1;
+  const [peerLength, ownLength] = lengthUnit === 'bytes' ? [bytes, bytes] : [peerRollout.tokens, tokens];
+  // Mechanism 2: a stronger source counts for more.
+  return {
+    peer: 1,
+    source: peerRollout.logProb / peerLength,
+    length: ownLength,
+    coefficient: coefficient ? capabilityRatio(capability.peer, capability.own) : 1,
+  };
+}
+
+export const BAND_COUNTERS = ['peersBelow', 'peersInside', 'peersAbove'] as const;
+
+export function bandFractions(counters: Readonly<Record<string, number>>) {
+  const peerCount = total(BAND_COUNTERS.map((name) => counters[name]));
+  return Object.fromEntries(BAND_COUNTERS.map((name) => [name, counters[name] / peerCount]));
+}
+
+/** GSPO for the learner's own responses, and a cautious off-policy term for its peers'. */
+export function hacpoLoss({ clip, kl, alpha, band, floor, floorStep, naive }: HacpoOptions): PolicyLoss {
+  const gspo = sequenceLoss(clip, kl);
+  return {
+    per: 'rollout',
+    terms(scores, columns) {
+      const { peer, source, length, coefficient, advantage, update } = columns;
+      const ratio = importanceRatio(sumOverTokens(scores.logProbs).div(length).sub(source));
+      // Mechanism 4: the band narrows with each update of a round.
+      const lowerBound = update.mul(floorStep).add(floor).minimum(1);
+      const clippedRatio = band ? clamp(ratio, lowerBound, 1) : ratio;
+      // Mechanism 3: a response that the learner would hardly write is damped. Unclipped, the power is kept from overflow.
+      const damping = clippedRatio.stopGradient().log().mul(alpha).minimum(20).exp();
+      const peerTerms = naive
+        ? clippedSurrogate(ratio, advantage, clip).value
+        : clippedRatio.mul(damping).mul(coefficient).mul(advantage);
+
+      const { terms, clipped, ratios } = gspo.terms(scores, columns, {});
+      const isOwn = peer.equal(0);
+      const below = lowerBound.greater(ratio).mul(peer);
+      const above = ratio.greater(1).mul(peer);
+      return {
+        terms: peerTerms.where(peer, terms),
+        clipped: clipped.mul(isOwn),
+        ratios: ratios.mul(isOwn),
+        peersBelow: below,
+        peersInside: peer.sub(below).sub(above),
+        peersAbove: above,
+      };
+    },
+  };
+}

@@ -1,0 +1,58 @@
+import { metric, tensors } from '../../federation/fields.js';
+import { mapValues, pickBy } from '../../shared/objects.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
+import { applyDelta, subtract } from '../../shared/tensor/weights.js';
+import { type Client, type Method, type Setup, task } from '../../federation/contract.js';
+import { clientEvaluation } from '../../domains/evaluation.js';
+import { fitClassifier, seededInitialWeights } from '../../domains/classification/training.js';
+
+/** Marks tensors so that the codec will refuse to send them. */
+export const markPrivate = (privateWeights: Tensors): Tensors =>
+  mapValues(privateWeights, (tensor) => ({ ...tensor, role: 'private' }));
+
+/**
+ * Federated averaging of part of a model. Each client keeps the rest, and is scored with the whole model as its own
+ * last training left it.
+ */
+export function partialAveraging(
+  setup: Setup,
+  isPrivate: (name: string) => boolean,
+): Method<{ shared: Tensors; start: Tensors }, Tensors> {
+  const { job, model } = setup;
+  const pickPrivate = <T>(byName: Readonly<Record<string, T>>) => pickBy(byName, (_, name) => isPrivate(name));
+  const pickShared = <T>(byName: Readonly<Record<string, T>>) => pickBy(byName, (_, name) => !isPrivate(name));
+  const evaluation = clientEvaluation({}, (_, weights: Tensors) => ({ model, weights }));
+
+  const train = task({
+    name: 'train',
+    // A client draws its own part from the seed, so `start` is empty unless the job starts from a file.
+    request: {
+      shared: tensors(pickShared(model.tensors)),
+      start: tensors(pickPrivate(model.tensors), { partial: true }),
+    },
+    reply: { delta: tensors(pickShared(model.tensors)), loss: metric() },
+    async run({ shared, start }, client: Client<Tensors>) {
+      const privateWeights = markPrivate(
+        pickPrivate(client.state ?? { ...seededInitialWeights(job, model), ...start }),
+      );
+      const { weights, loss } = await fitClassifier(setup, client, { weights: { ...privateWeights, ...shared } });
+      return {
+        reply: { delta: subtract(pickShared(weights), shared), loss },
+        weight: client.data.train.size,
+        state: weights,
+      };
+    },
+  });
+
+  return {
+    tasks: [train, evaluation.task],
+    initial: ({ weights }) => ({ shared: pickShared(weights), start: job.model.from ? pickPrivate(weights) : {} }),
+    async round(state, federation) {
+      const { delta, loss } = await federation.mean(train, state);
+      federation.report({ trainLoss: loss });
+      return { ...state, shared: applyDelta(state.shared, delta) };
+    },
+    evaluate: (_, federation) => evaluation.report(federation, {}),
+    personalModel: (weights) => ({ weights }),
+  };
+}

@@ -1,0 +1,58 @@
+import { concat } from '../../kernels/graph/functions.js';
+import { inputError } from '../../shared/errors.js';
+import { countElements } from '../../shared/tensor/tensor.js';
+import type { Layer } from '../nn/layer.js';
+import type { TracedNetwork } from './traced-network.js';
+
+/** What a model is built for. */
+export interface ClassifierSchema {
+  readonly kind: string;
+  readonly shape: readonly number[];
+  /** Regression has none. */
+  readonly classes: readonly string[];
+  readonly columns?: readonly { readonly type: string }[];
+}
+
+/** A model of the user's own, which a job names once a plugin has brought it. */
+export interface ModelDefinition {
+  readonly name: string;
+  /**
+   * A layer from `[batch, ...shape]` to `[batch, outputs]`: a logit for each class, or one value in regression. `options`
+   * are the keys that the job gives beside the name.
+   */
+  build(problem: { shape: readonly number[]; outputs: number; options: Readonly<Record<string, unknown>> }): Layer;
+}
+
+export const defineModel = (definition: ModelDefinition) => definition;
+
+/** A network that was made without a sight of the data, joined to it at both ends. */
+export function adaptToSchema(
+  layer: Layer,
+  { input, outputs }: Pick<TracedNetwork, 'input' | 'outputs'>,
+  data: ClassifierSchema,
+): Layer {
+  const [modelShape, dataShape] = [input, data.shape].map((shape) => shape.filter((length) => length > 1));
+  // Any other reshaping would shuffle an image's pixels.
+  const flat =
+    Math.min(modelShape.length, dataShape.length) <= 1 && countElements(modelShape) === countElements(dataShape);
+  if (!flat && String(modelShape) !== String(dataShape)) {
+    const hint = data.columns ? ' "covey stats" shows how many inputs each column takes.' : '';
+    throw inputError(
+      `model: it takes examples of shape [${input}], and the data's have [${data.shape}]. Make it for that shape.${hint}`,
+    );
+  }
+  const classes = data.classes.length;
+  const oneLogit = outputs === 1 && classes === 2;
+  if (!oneLogit && (classes > 0 ? outputs < classes : outputs > 1)) {
+    const requirement = classes > 0 ? `the data has ${classes} classes` : 'regression needs one';
+    throw inputError(`model: it has ${outputs} output${outputs > 1 ? 's' : ''}, and ${requirement}.`);
+  }
+  return {
+    tensors: layer.tensors,
+    forward(x, pass) {
+      const y = layer.forward(x.reshape([x.shape[0], ...input]), pass);
+      // Beside a logit of 0, cross-entropy is the logistic loss.
+      return oneLogit ? concat([y.trace.constant(0).broadcastTo(y.shape), y], 1) : y;
+    },
+  };
+}

@@ -1,0 +1,36 @@
+import type { OnnxModelBuilder } from '../../../kernels/cpu/onnx-builder.js';
+import { emitStandardOp } from '../../../kernels/cpu/standard-ops.js';
+import { symbolic } from '../../../kernels/graph/shape.js';
+import { traceStep } from '../../../kernels/graph/trace.js';
+import { describeSpec, sameSpec, type Tensors } from '../../../shared/tensor/tensor.js';
+import { type Layer, Pass } from '../../nn/layer.js';
+
+/**
+ * Adds a layer's inference pass to `model`, in standard operators, with its weights as initializers of the same names.
+ * `input` is a float32 value of the model, `[batch, ...shape]`. Returns the name of the layer's outputs.
+ */
+export function appendNetwork(
+  model: OnnxModelBuilder,
+  layer: Layer,
+  weights: Tensors,
+  input: { name: string; shape: readonly number[] },
+): string {
+  const x = { dtype: 'float32', shape: [symbolic('batch'), ...input.shape] } as const;
+  const graph = traceStep(layer.tensors, { x }, ({ x }, trace) => ({ y: layer.forward(x, new Pass(trace)) }));
+  const initializer = (name: string) => {
+    const weight = weights[name];
+    const spec = layer.tensors[name];
+    if (!weight || !sameSpec(weight, spec)) throw new RangeError(`The weights lack "${name}", ${describeSpec(spec)}`);
+    return model.tensor(weight.dtype, weight.shape, weight.data, name);
+  };
+
+  model.bindSizeToAxis('batch', input.name, 0);
+  const values: string[] = [];
+  for (const node of graph.nodes) {
+    const operands = node.args.map((arg) => values[arg]);
+    if (node.op.kind === 'input') values.push(input.name);
+    else if (node.op.kind === 'variable') values.push(initializer(node.op.name));
+    else values.push(emitStandardOp(model, node, operands));
+  }
+  return values[graph.outputs.y];
+}

@@ -1,0 +1,220 @@
+import * as z from 'zod';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { namedChoice } from '../../shared/settings.js';
+import { countElements } from '../../shared/tensor/tensor.js';
+import { type Layer, sequential } from '../nn/layer.js';
+import { batchNorm, conv2d, dropout, flatten, linear, maxPool, relu } from '../nn/layers.js';
+import { adaptToSchema, type ClassifierSchema, type ModelDefinition } from './custom-model.js';
+import { networkToLayer, tracedNetworkSchema, traceNetwork } from './traced-network.js';
+
+const widths = z.array(z.int().min(1).max(65536)).min(1);
+const rate = z.number().min(0).lt(1);
+const from = z.string().min(1).optional();
+
+const builtInSchema = z.discriminatedUnion('name', [
+  z.strictObject({ name: z.literal('auto'), from }),
+  z.strictObject({ name: z.literal('linear'), from, bias: z.boolean().default(true) }),
+  z.strictObject({
+    name: z.literal('mlp'),
+    from,
+    hidden: widths.default([200, 200]),
+    cut: z.int().positive().default(1),
+    batchNorm: z.boolean().default(false),
+    dropout: rate.default(0),
+  }),
+  z.strictObject({ name: z.literal('lenet'), from }),
+  z.strictObject({ name: z.literal('cnn'), from, channels: widths.default([16, 32]), dropout: rate.default(0.25) }),
+]);
+
+export const classifierOptionsSchema = z.discriminatedUnion('name', [
+  ...builtInSchema.options,
+  z.strictObject({
+    name: z.literal('split'),
+    from,
+    extractor: namedChoice(builtInSchema, 'auto'),
+    classifier: namedChoice(builtInSchema, 'auto'),
+  }),
+  // A job gets the `network` of an ONNX file when the server reads that, and a saved model that of its plugin.
+  z.strictObject({ name: z.literal('onnx'), from, network: tracedNetworkSchema.optional() }),
+  z.strictObject({
+    name: z.literal('own'),
+    from,
+    plugin: z.string(),
+    options: z.record(z.string(), z.unknown()).default({}),
+    network: tracedNetworkSchema.optional(),
+  }),
+]);
+
+export type ClassifierOptions = z.output<typeof classifierOptionsSchema>;
+
+/** A network cut in two, for methods that share only one half. An activation stands between them. */
+export interface ExtractorAndHead {
+  readonly extractor: Layer;
+  readonly head: Layer;
+  /** The number of features that the extractor gives. */
+  readonly width: number;
+}
+
+/** A network from examples to logits, or in regression to one scaled value. */
+export interface Classifier extends Layer {
+  readonly kind: 'classifier';
+  /** What was built, with `auto` decided. */
+  readonly options: ClassifierOptions;
+  readonly halves?: ExtractorAndHead;
+}
+
+type NamedLayers = Parameters<typeof sequential>[0];
+type ClassifierNetwork = Omit<Classifier, 'kind' | 'options'>;
+
+function buildSplitNetwork(first: NamedLayers, width: number, second: NamedLayers): ClassifierNetwork {
+  const extractor = sequential(first);
+  const head = sequential(second);
+  return { ...sequential({ ...first, features: relu, ...second }), halves: { extractor, head, width } };
+}
+
+/** The sides of an image after `shrink` has been applied `times` times. */
+function imageSizeAfter(
+  name: string,
+  { kind, shape }: ClassifierSchema,
+  times: number,
+  shrink: (side: number) => number,
+): number[] {
+  if (kind !== 'image')
+    throw inputError(`model.name: "${name}" needs images, and this is ${kind} data. Use "mlp" or "linear".`);
+  let sides = shape.slice(1);
+  for (let i = 0; i < times; i++) sides = sides.map((side) => Math.floor(shrink(side)));
+  if (sides.some((side) => side < 1))
+    throw inputError(`model.name: images of ${shape.slice(1).join(' x ')} are too small for "${name}". Use "mlp".`);
+  return sides;
+}
+
+function buildBuiltIn(
+  options: Exclude<ClassifierOptions, { name: 'auto' | 'onnx' | 'own' }>,
+  schema: ClassifierSchema,
+): ClassifierNetwork {
+  const inputs = countElements(schema.shape);
+  const classes = schema.classes.length || 1;
+  switch (options.name) {
+    case 'linear': {
+      const layer = linear(inputs, classes, options);
+      return { tensors: layer.tensors, forward: (x, pass) => layer.forward(flatten(x), pass) };
+    }
+    case 'mlp': {
+      const cut = Math.min(options.cut, options.hidden.length);
+      const sizes = [inputs, ...options.hidden, classes];
+      const layers = sizes.slice(1).map(
+        (width, i): NamedLayers => ({
+          ...(i > 0 && i !== cut && { [`relu${i}`]: relu }),
+          ...(i > 0 && { [`dropout${i}`]: dropout(options.dropout) }),
+          [`fc${i + 1}`]: linear(sizes[i], width),
+          ...(options.batchNorm && i < options.hidden.length && { [`bn${i + 1}`]: batchNorm(width) }),
+        }),
+      );
+      return buildSplitNetwork(
+        Object.assign({ flatten }, ...layers.slice(0, cut)),
+        sizes[cut],
+        Object.assign({}, ...layers.slice(cut)),
+      );
+    }
+    case 'lenet': {
+      const width = 16 * countElements(imageSizeAfter('lenet', schema, 2, (side) => (side - 4) / 2));
+      // The second ReLU comes after its pooling, which is the same function.
+      return buildSplitNetwork(
+        {
+          conv1: conv2d(schema.shape[0], 6, 5),
+          relu1: relu,
+          pool1: maxPool(2),
+          conv2: conv2d(6, 16, 5),
+          pool2: maxPool(2),
+          flatten,
+        },
+        width,
+        { fc1: linear(width, 120), relu3: relu, fc2: linear(120, 84), relu4: relu, fc3: linear(84, classes) },
+      );
+    }
+    case 'split': {
+      const [first, second] = [options.extractor, options.classifier].map((half) =>
+        requireExtractorAndHead(buildClassifier(half, schema)),
+      );
+      if (first.width !== second.width) {
+        throw inputError(
+          `model: the extractor gives ${first.width} features, but the classifier takes ${second.width}.`,
+        );
+      }
+      // Pixels are centred, or else their common brightness would push every feature the same way.
+      const inner: NamedLayers = {
+        ...(schema.kind === 'image' && { centre: (x) => x.mul(2).sub(1) }),
+        extractor: first.extractor,
+      };
+      const extractor = sequential(inner);
+      const head = sequential({ classifier: second.head });
+      const fullNetwork = sequential({ ...inner, features: (x) => x.tanh(), classifier: second.head });
+      return { ...fullNetwork, halves: { extractor, head, width: first.width } };
+    }
+    case 'cnn': {
+      const channelCounts = [schema.shape[0], ...options.channels];
+      const blocks = options.channels.map(
+        (channelCount, i): NamedLayers => ({
+          ...(i > 0 && { [`relu${i}`]: relu }),
+          [`conv${i + 1}`]: conv2d(channelCounts[i], channelCount, 3, { padding: 1, bias: false }),
+          [`bn${i + 1}`]: batchNorm(channelCount),
+          [`pool${i + 1}`]: maxPool(2),
+        }),
+      );
+      const width =
+        channelCounts[blocks.length] * countElements(imageSizeAfter('cnn', schema, blocks.length, (side) => side / 2));
+      return buildSplitNetwork(Object.assign({}, ...blocks, { flatten }), width, {
+        dropout: dropout(options.dropout),
+        fc: linear(width, classes),
+      });
+    }
+  }
+}
+
+const MIN_LENET_SIDE = 16;
+
+function buildCustomClassifier(
+  options: Extract<ClassifierOptions, { name: 'onnx' | 'own' }>,
+  schema: ClassifierSchema,
+  customModels: readonly ModelDefinition[],
+): Classifier {
+  const { network } = options;
+  if (network) return { ...adaptToSchema(networkToLayer(network), network, schema), kind: 'classifier', options };
+  const definition = customModels.find(({ name }) => options.name === 'own' && name === options.plugin);
+  if (options.name !== 'own' || !definition)
+    throw inputError('model: an ONNX file can be the model of a whole job only.');
+  try {
+    const layer = definition.build({
+      shape: schema.shape,
+      outputs: schema.classes.length || 1,
+      options: options.options,
+    });
+    const traced = traceNetwork(layer, schema.shape);
+    return { ...adaptToSchema(layer, traced, schema), kind: 'classifier', options: { ...options, network: traced } };
+  } catch (error) {
+    throw inputError(
+      `The model "${definition.name}" cannot be built for inputs of shape [${schema.shape}]: ${getErrorMessage(error)}`,
+    );
+  }
+}
+
+export function buildClassifier(
+  rawOptions: z.input<typeof classifierOptionsSchema>,
+  schema: ClassifierSchema,
+  customModels: readonly ModelDefinition[] = [],
+): Classifier {
+  const options = classifierOptionsSchema.parse(rawOptions);
+  if (options.name === 'onnx' || options.name === 'own') return buildCustomClassifier(options, schema, customModels);
+  if (options.name !== 'auto') return { ...buildBuiltIn(options, schema), kind: 'classifier', options };
+  const large = schema.kind === 'image' && schema.shape.slice(1).every((side) => side >= MIN_LENET_SIDE);
+  const text = schema.kind === 'text' || schema.columns?.some(({ type }) => type === 'text');
+  return buildClassifier({ ...options, name: large ? 'lenet' : text ? 'linear' : 'mlp' }, schema);
+}
+
+export function requireExtractorAndHead({ halves, options }: Classifier): ExtractorAndHead {
+  if (!halves)
+    throw inputError(
+      `model: "${options.name}" cannot be cut into an extractor and a head. Use a model with a hidden layer.`,
+    );
+  return halves;
+}

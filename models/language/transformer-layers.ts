@@ -1,0 +1,82 @@
+import { concat } from '../../kernels/graph/functions.js';
+import { requireFixedDim } from '../../kernels/graph/shape.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { Layer, ParameterSpec } from '../nn/layer.js';
+import { constantParameter, linear } from '../nn/layers.js';
+
+/** GPT-2's starting deviation, which Llama shares. */
+export const INIT_STD = 0.02;
+
+export interface Projection extends Layer {
+  readonly inputs: number;
+  readonly outputs: number;
+}
+
+/** A linear layer on [rows, inputs]. GPT-2 stores its weights as [inputs, outputs], the other way round from everyone else. */
+export function projection(inputs: number, outputs: number, { bias = false, inputsFirst = false }): Projection {
+  const weight: ParameterSpec = {
+    dtype: 'float32',
+    shape: inputsFirst ? [inputs, outputs] : [outputs, inputs],
+    role: 'trainable',
+    initial: (random) => INIT_STD * random.normal(),
+  };
+  return {
+    inputs,
+    outputs,
+    tensors: bias ? { weight, bias: constantParameter([outputs], 0, 'trainable') } : { weight },
+    forward(x, pass) {
+      const y = x.matmul(pass.get('weight'), { transposeB: !inputsFirst });
+      return bias ? y.add(pass.get('bias')) : y;
+    },
+  };
+}
+
+/** LoRA (Hu et al., 2021), with PEFT's names and starting values: the layer plus `scale` B A x, where B starts at zero. */
+export function withLora(base: Projection, rank: number, scale: number): Projection {
+  const loraTensors = {
+    'lora_A.weight': linear(base.inputs, rank).tensors.weight,
+    'lora_B.weight': constantParameter([base.outputs, rank], 0, 'trainable'),
+  };
+  return {
+    ...base,
+    tensors: { ...base.tensors, ...loraTensors },
+    forward(x, pass) {
+      const [a, b] = Object.keys(loraTensors).map((name) => pass.get(name));
+      // Scaled while it is narrow.
+      return x.matmul(a, { transposeB: true }).mul(scale).matmul(b, { transposeB: true }).add(base.forward(x, pass));
+    },
+  };
+}
+
+const rmsNormalize = (x: Tensor, epsilon: number) =>
+  x.mul(x.trace.constant(1).div(x.square().mean({ axis: -1, keepDims: true }).add(epsilon).sqrt()));
+
+export const layerNorm = (width: number, epsilon: number): Layer => ({
+  tensors: { weight: constantParameter([width], 1, 'trainable'), bias: constantParameter([width], 0, 'trainable') },
+  forward: (x, pass) =>
+    rmsNormalize(x.sub(x.mean({ axis: -1, keepDims: true })), epsilon)
+      .mul(pass.get('weight'))
+      .add(pass.get('bias')),
+});
+
+export const rmsNorm = (width: number, epsilon: number): Layer => ({
+  tensors: { weight: constantParameter([width], 1, 'trainable') },
+  forward: (x, pass) => rmsNormalize(x, epsilon).mul(pass.get('weight')),
+});
+
+/** RoPE (Su et al., 2021) for [rows, heads, width] at `positions` [rows]. Value i is paired with value i + width / 2. */
+export function rotaryEmbedding(positions: Tensor, frequencies: Tensor): (x: Tensor) => Tensor {
+  const half = requireFixedDim(frequencies.shape[0], 'A head');
+  const unwrappedAngle = positions.cast('float32').reshape([-1, 1, 1]).mul(frequencies);
+  // WGSL bounds the error of a sine only within ±pi.
+  const angle = unwrappedAngle.sub(
+    unwrappedAngle
+      .div(2 * Math.PI)
+      .add(0.5)
+      .floor()
+      .mul(2 * Math.PI),
+  );
+  const cos = concat([angle.cos(), angle.cos()], -1);
+  const sin = concat([angle.sin().neg(), angle.sin()], -1);
+  return (x) => x.mul(cos).add(concat([x.slice(-1, half, 2 * half), x.slice(-1, 0, half)], -1).mul(sin));
+}

@@ -1,0 +1,109 @@
+import type { Item } from '../../../datasets/ranking/records.js';
+import type { Compute } from '../../../kernels/engine.js';
+import { meanSquaredError } from '../../../kernels/graph/functions.js';
+import { bindLayers, collectParameterSpecs, initialWeights, Pass } from '../../nn/layer.js';
+import { embedding } from '../../nn/layers.js';
+import type { SeededRandom } from '../../../shared/random/seeded.js';
+import { range } from '../../../shared/objects.js';
+import { float32, type HostTensor, type Tensors, withData } from '../../../shared/tensor/tensor.js';
+import { int32Rows, rowViews, takeRows } from '../../../shared/tensor/rows.js';
+import { kMeans } from '../../../methods/toolkit/k-means.js';
+import { fit, mapRows, sampleRowIndices } from '../../training/fit.js';
+import { buildIdTable, residualKMeans } from '../generative/codebooks.js';
+import { geluMlp, residualQuantise } from '../generative/quantiser.js';
+import { Indexer } from '../steps.js';
+import type { CalirOptions } from './options.js';
+
+// What the server makes of the public catalogue, once.
+
+const HIDDEN_WIDTH = 128;
+const CODE_WIDTH = 32;
+const BATCH_SIZE = 256;
+const LEARNING_RATE = 2e-3;
+const CODEBOOKS = 'codebooks.weight';
+
+/** An RQ-VAE. It trains half of its steps unquantised, so that k-means starts the codebooks on vectors that mean something. */
+export async function buildSemanticIds(
+  compute: Compute,
+  embeddings: HostTensor,
+  options: CalirOptions,
+  random: SeededRandom,
+): Promise<HostTensor> {
+  const [items, width] = embeddings.shape;
+  const layers = {
+    encoder: geluMlp(width, HIDDEN_WIDTH, CODE_WIDTH),
+    decoder: geluMlp(CODE_WIDTH, HIDDEN_WIDTH, width),
+    codebooks: embedding(options.levels * options.codes, CODE_WIDTH),
+  };
+  const features = float32(
+    embeddings.data.map((value) => value * Math.sqrt(width)),
+    embeddings.shape,
+  );
+
+  const train = (weights: Tensors, useQuantiser: boolean) =>
+    fit(compute, {
+      weights,
+      steps: Math.ceil(options.tokenizerSteps / 2),
+      lr: LEARNING_RATE,
+      random,
+      batch: (batchRandom) => ({
+        x: takeRows(features, sampleRowIndices(items, Math.min(items, BATCH_SIZE), batchRandom)),
+      }),
+      loss({ x }, _, trace) {
+        const applyLayer = bindLayers(layers, new Pass(trace));
+        if (!useQuantiser) return meanSquaredError(applyLayer('decoder', applyLayer('encoder', x)), x);
+        const { rebuilt, loss } = residualQuantise(applyLayer('encoder', x), trace.variable(CODEBOOKS), options);
+        return meanSquaredError(applyLayer('decoder', rebuilt), x).add(loss.mean());
+      },
+    });
+  async function encode(weights: Tensors) {
+    const { points } = await mapRows(compute, weights, { x: features }, ({ x }, pass) => ({
+      points: bindLayers(layers, pass)('encoder', x),
+    }));
+    return rowViews(points);
+  }
+
+  const pretrained = await train(initialWeights(collectParameterSpecs(layers), random), false);
+  const codebooks = withData(pretrained[CODEBOOKS], residualKMeans(await encode(pretrained), options, random).data);
+  const trained = await train({ ...pretrained, [CODEBOOKS]: codebooks }, true);
+  return buildIdTable(await encode(trained), trained[CODEBOOKS], options);
+}
+
+/** Each item's path by k-means, and by k-means again within each cluster. */
+function clusterHierarchically(
+  points: readonly ArrayLike<number>[],
+  [count, ...deeper]: readonly number[],
+  random: SeededRandom,
+): number[][] {
+  const paths = points.map((): number[] => []);
+  for (const [branch, members] of count ? kMeans(points, count, random).entries() : []) {
+    const subpaths = clusterHierarchically(
+      members.map((member) => points[member]),
+      deeper,
+      random,
+    );
+    for (const [i, member] of members.entries()) paths[member] = [branch, ...subpaths[i]];
+  }
+  return paths;
+}
+
+/** Each item's category at each level [items, depth]. A category is a whole path, and a short one ends in a child of its own. */
+export function buildCategoryTable(
+  items: readonly Item[],
+  embeddings: HostTensor,
+  { branches }: CalirOptions,
+  random: SeededRandom,
+): HostTensor {
+  const cataloguePaths = items.map(
+    ({ categories, category }) => categories ?? (category === undefined ? [] : [category]),
+  );
+  const paths = cataloguePaths.some(({ length }) => length)
+    ? cataloguePaths
+    : clusterHierarchically(rowViews(embeddings), branches, random);
+  const indexers = branches.map(() => new Indexer<string>());
+  return int32Rows(
+    paths.map((path) =>
+      indexers.map(({ intern }, level) => intern(JSON.stringify(range(level + 1).map((i) => path[i])))),
+    ),
+  );
+}

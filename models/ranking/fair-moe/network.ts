@@ -1,0 +1,86 @@
+import { BATCH } from '../../../datasets/batches.js';
+import { crossEntropy, l2Normalize } from '../../../kernels/graph/functions.js';
+import type { Tensor } from '../../../kernels/graph/tensor.js';
+import type { Traced } from '../../../kernels/graph/trace.js';
+import { buildScratchConfig, parseArchitecture } from '../../language/architecture.js';
+import { treeAttention } from '../../language/attention.js';
+import { createDecoder } from '../../language/decoder.js';
+import type { Pass } from '../../nn/layer.js';
+import { pickBy } from '../../../shared/objects.js';
+import { floatInput, intInput, pairedInfoNce } from '../steps.js';
+import { withExperts } from './experts.js';
+import type { FairMoeOptions } from './options.js';
+import type { PromptTemplate } from './prompts.js';
+
+const TEMPERATURE = 0.1;
+
+/** Between twins' states, which have a length of 1. `allowed` leaves out the other prompts of the same user. */
+export const counterfactualLosses = (states: Tensor, twins: Tensor, allowed: Tensor, temperature = TEMPERATURE) => ({
+  contrast: pairedInfoNce(states, twins, temperature, allowed),
+  align: states.mul(twins).sum({ axis: 1 }).mean().neg().add(1),
+});
+
+/** A Llama decoder over a template's tokens. It is `adapted` with experts on its queries and values, or else trains whole. */
+export class FairMoeNetwork {
+  readonly tensors;
+  readonly constants;
+  readonly inputs;
+  readonly #buildDecoder;
+
+  constructor(
+    private readonly options: FairMoeOptions,
+    private readonly template: PromptTemplate,
+    private readonly items: number,
+    adapted: boolean,
+  ) {
+    const sizes = { ...options, name: 'llama' as const, context: template.length, tokenizer: { merges: [] } };
+    const architecture = parseArchitecture(buildScratchConfig(sizes, template.vocabularySize), 'model');
+    const baseDecoder = createDecoder(architecture);
+    const experts = options.experts ? 1 + template.attributes.length : 1;
+    this.#buildDecoder = (on?: Tensor) =>
+      adapted ? createDecoder(architecture, options, withExperts(experts, options, on)) : baseDecoder;
+    this.tensors = pickBy(this.#buildDecoder().tensors, (_, name) => !adapted || !(name in baseDecoder.tensors));
+    this.constants = baseDecoder.constants;
+    const prompts = { tokens: intInput(BATCH, template.length), on: floatInput(BATCH, experts) };
+    this.inputs = {
+      prompts,
+      lesson: { ...prompts, twins: prompts.tokens, next: intInput(BATCH), users: intInput(BATCH) },
+    };
+  }
+
+  /** The state at each prompt's last token, and from it the logits of the items. */
+  forward({ tokens, on }: Traced<'tokens' | 'on'>, pass: Pass): Traced<'states' | 'logits'> {
+    const { trace } = pass;
+    const { length } = this.template;
+    const decoder = this.#buildDecoder(
+      on.reshape([BATCH, 1, -1]).broadcastTo([BATCH, length, on.shape[1]]).reshape([-1, on.shape[1]]),
+    );
+    const positions = trace.iota(length).broadcastTo(tokens.shape);
+    const ends = trace.constant(length, 'int32').broadcastTo([1, length]);
+    const allStates = decoder.states(decoder.embed(tokens, pass), positions, treeAttention(ends), pass);
+    const last = allStates
+      .reshape([BATCH, length, -1])
+      .slice(1, length - 1, length)
+      .reshape([BATCH, -1]);
+    return {
+      states: l2Normalize(last),
+      logits: last.matmul(decoder.unembedding(pass).slice(0, 0, this.items), { transposeB: true }),
+    };
+  }
+
+  loss({ tokens, twins, on, next, users }: Traced, pass: Pass, useTwins: boolean): Tensor {
+    const original = this.forward({ tokens, on }, pass);
+    const originalLoss = crossEntropy(original.logits, next).mean();
+    if (!useTwins) return originalLoss;
+    const counterfactual = this.forward({ tokens: twins, on }, pass);
+    const rows = pass.trace.iota(BATCH);
+    const equalityMask = (ids: Tensor) => ids.reshape([-1, 1]).equal(ids).cast('float32');
+    const { contrast, align } = counterfactualLosses(
+      original.states,
+      counterfactual.states,
+      equalityMask(rows).sub(equalityMask(users)).add(1),
+    );
+    const recommendationLoss = originalLoss.add(crossEntropy(counterfactual.logits, next).mean()).div(2);
+    return recommendationLoss.add(contrast.mul(this.options.contrast)).add(align.mul(this.options.align));
+  }
+}

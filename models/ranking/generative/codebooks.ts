@@ -1,0 +1,66 @@
+import { topKIndices } from '../../../datasets/ranking/metrics.js';
+import { stackVectors } from '../../text/encoder.js';
+import type { SeededRandom } from '../../../shared/random/seeded.js';
+import { range } from '../../../shared/objects.js';
+import type { HostTensor } from '../../../shared/tensor/tensor.js';
+import { rowViews } from '../../../shared/tensor/rows.js';
+import { kMeansCentres, squaredDistance } from '../../../methods/toolkit/k-means.js';
+import { assignIds, createEmptyIdTable, type IdProposal, type SemanticIdShape } from './id-table.js';
+
+// Residual quantisation on the host. Codebooks are one tensor [levels * codes, width].
+
+type Point = ArrayLike<number>;
+
+/** How many codes of a level a claim names. */
+export const MAX_FALLBACK_CODES = 8;
+const MAX_KMEANS_POINTS = 4096;
+
+export function splitCodebooks(codebooks: HostTensor, codes: number): Point[][] {
+  const rows = rowViews(codebooks);
+  return range(rows.length / codes).map((level) => rows.slice(level * codes, (level + 1) * codes));
+}
+
+/** A point's nearest codes at each level, and what is left of it after them. */
+export function quantisePoint(point: Point, levels: readonly (readonly Point[])[]) {
+  let residual = Float32Array.from(point);
+  const nearest = levels.map((codebook) => {
+    const codes = topKIndices(
+      codebook.map((code) => -squaredDistance(residual, code)),
+      MAX_FALLBACK_CODES,
+    );
+    residual = residual.map((value, i) => value - codebook[codes[0]][i]);
+    return codes;
+  });
+  return { nearest, residual };
+}
+
+export function proposeId(item: number, point: Point, levels: readonly (readonly Point[])[]): IdProposal {
+  const { nearest, residual } = quantisePoint(point, levels);
+  return { item, nearest, distance: Math.hypot(...residual) };
+}
+
+/** k-means on the points, then on what that leaves of them, and so on. With too few different points, codes repeat. */
+export function residualKMeans(
+  allPoints: readonly Point[],
+  { levels, codes }: SemanticIdShape,
+  random: SeededRandom,
+): HostTensor {
+  let points = random.sample(allPoints, MAX_KMEANS_POINTS);
+  const codeVectors = range(levels).flatMap(() => {
+    const centres = kMeansCentres(points, codes, random);
+    points = points.map((point) => quantisePoint(point, [centres]).residual);
+    return range(codes).map((code) => centres[code % centres.length]);
+  });
+  return stackVectors(codeVectors, allPoints[0].length);
+}
+
+/** For the points of a whole catalogue. */
+export function buildIdTable(
+  points: readonly Point[],
+  codebooks: HostTensor,
+  { levels, codes }: SemanticIdShape,
+): HostTensor {
+  const levelCodebooks = splitCodebooks(codebooks, codes);
+  const proposals = points.map((point, item) => proposeId(item, point, levelCodebooks));
+  return assignIds(createEmptyIdTable(points.length, levels), proposals, codes);
+}

@@ -1,0 +1,94 @@
+import { symbolic } from '../../../kernels/graph/shape.js';
+import type { Tensor } from '../../../kernels/graph/tensor.js';
+import type { Traced } from '../../../kernels/graph/trace.js';
+import { treeAttention } from '../../language/attention.js';
+import type { Pass } from '../../nn/layer.js';
+import { range } from '../../../shared/objects.js';
+import { int32 } from '../../../shared/tensor/tensor.js';
+import { int32Rows } from '../../../shared/tensor/rows.js';
+import { intInput } from '../steps.js';
+import { BEGIN_TOKEN, type SemanticIdDecoder } from './id-decoder.js';
+
+/** Semantic IDs, with any marks between them. */
+export type IdSequence = readonly (readonly number[] | number)[];
+
+const [ROWS, TARGETS, SEQUENCES] = ['rows', 'targets', 'lines'].map(symbolic);
+
+/** Reads whole lines at once, several to a row of `length` tokens, so that short ones waste little. */
+export class PackedEncoder {
+  readonly inputs;
+
+  constructor(
+    private readonly idDecoder: SemanticIdDecoder,
+    private readonly length: number,
+  ) {
+    const rows = intInput(ROWS, length);
+    const targets = intInput(TARGETS, idDecoder.shape.levels);
+    this.inputs = {
+      tokens: rows,
+      positions: rows,
+      ends: rows,
+      before: targets,
+      ids: targets,
+      last: intInput(SEQUENCES),
+    };
+  }
+
+  /** `before` has the place that predicts each code of each of `ids`, and `last` the place of each line's last token. */
+  pack(sequences: readonly IdSequence[]) {
+    const { length, idDecoder } = this;
+    const tokenSequences = sequences.map((sequence) => [
+      BEGIN_TOKEN,
+      ...sequence.flatMap((part) => (typeof part === 'number' ? part : idDecoder.tokenize(part))),
+    ]);
+    const [rowLengths, starts]: number[][] = [[], []];
+    for (const i of range(tokenSequences.length).sort((a, b) => tokenSequences[b].length - tokenSequences[a].length)) {
+      const rowWithSpace = rowLengths.findIndex((used) => used + tokenSequences[i].length <= length);
+      const row = rowWithSpace < 0 ? rowLengths.push(0) - 1 : rowWithSpace;
+      starts[i] = row * length + rowLengths[row];
+      rowLengths[row] += tokenSequences[i].length;
+    }
+
+    const fillRows = (value: (column: number) => number) =>
+      int32(
+        new Int32Array(rowLengths.length * length).map((_, i) => value(i % length)),
+        [rowLengths.length, length],
+      );
+    // Padding sees itself alone.
+    const [tokens, positions, ends] = [
+      fillRows(() => BEGIN_TOKEN),
+      fillRows(() => 0),
+      fillRows((column) => column + 1),
+    ];
+    const [before, ids]: (readonly number[])[][] = [[], []];
+    for (const [i, sequenceTokens] of tokenSequences.entries()) {
+      tokens.data.set(sequenceTokens, starts[i]);
+      positions.data.set(range(sequenceTokens.length), starts[i]);
+      ends.data.fill((starts[i] % length) + sequenceTokens.length, starts[i], starts[i] + sequenceTokens.length);
+      let position = starts[i];
+      for (const part of sequences[i]) {
+        if (typeof part === 'number') position++;
+        else {
+          ids.push(part);
+          before.push(part.map(() => position++));
+        }
+      }
+    }
+    const last = int32(tokenSequences.map((sequenceTokens, i) => starts[i] + sequenceTokens.length - 1));
+    return { tokens, positions, ends, before: int32Rows(before), ids: int32Rows(ids), last };
+  }
+
+  /** [rows * length, width] */
+  encode({ tokens, positions, ends }: Traced, pass: Pass): Tensor {
+    return this.idDecoder.decoder.states(this.idDecoder.embed(tokens, pass), positions, treeAttention(ends), pass);
+  }
+
+  /** The mean cross-entropy of an ID. Every one is a target. */
+  loss(batch: Traced, pass: Pass): Tensor {
+    return this.idDecoder
+      .logProbs(this.encode(batch, pass).gather(batch.before), batch.ids, pass)
+      .sum({ axis: 1 })
+      .mean()
+      .neg();
+  }
+}

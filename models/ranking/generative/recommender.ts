@@ -1,0 +1,173 @@
+import { sequentialBatches } from '../../../datasets/batches.js';
+import type { Catalogue } from '../../../datasets/ranking/catalogue.js';
+import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
+import { hitAt, MetricAccumulator, ndcgAt } from '../../../datasets/ranking/metrics.js';
+import { filterByKind, type RankingRecord } from '../../../datasets/ranking/records.js';
+import type { Compute } from '../../../kernels/engine.js';
+import { requireFixedDim } from '../../../kernels/graph/shape.js';
+import type { Traced } from '../../../kernels/graph/trace.js';
+import type { ParameterSpecs, Pass } from '../../nn/layer.js';
+import { range } from '../../../shared/objects.js';
+import type { Tensors } from '../../../shared/tensor/tensor.js';
+import { type FitResult, Learner, trainingBatches } from '../../../domains/classification/training.js';
+import { ImpressionIndex } from '../impression-index.js';
+import type { Ranked, RankerFitOptions } from '../ranker.js';
+import type { RunStep } from '../steps.js';
+import type { SearchConstraint } from './beam-search.js';
+import { type IdSequence, PackedEncoder } from './packed-encoder.js';
+import type { RecommenderOptions } from './options.js';
+import { DecoderState, padLeft } from './decoder-state.js';
+import type { SemanticIdShape, SemanticIdTable } from './id-table.js';
+import { BEGIN_TOKEN, SemanticIdDecoder } from './id-decoder.js';
+
+const INFERENCE_BATCH_SIZE = 64;
+
+/** A model as it is served. `encodePrompts` takes it from a batch of histories to the context in which it writes an ID. */
+export interface LoadedRecommender {
+  readonly run: RunStep;
+  readonly table: SemanticIdTable;
+  read?(histories: readonly (readonly number[])[]): Promise<{ context: Tensors; depths: readonly number[] }>;
+}
+
+/** Recommends a user's next item by writing its semantic ID. `reasoningTokens` is the room that any reasoning takes, in tokens. */
+export class GenerativeRecommender {
+  static readonly metricNames = ['hr10', 'ndcg10', 'popularityHr10', 'popularityNdcg10'];
+
+  readonly idDecoder: SemanticIdDecoder;
+  readonly packedEncoder: PackedEncoder;
+  readonly impressions: ImpressionIndex;
+
+  constructor(
+    private readonly options: RecommenderOptions,
+    private readonly catalogue: Catalogue,
+    shape: SemanticIdShape,
+    reasoningTokens = 0,
+  ) {
+    const length = 1 + (options.history + 1) * shape.levels + reasoningTokens;
+    this.idDecoder = new SemanticIdDecoder(options, shape, length);
+    this.packedEncoder = new PackedEncoder(this.idDecoder, length);
+    this.impressions = new ImpressionIndex(catalogue);
+  }
+
+  /** An item with no ID is passed over. */
+  recentItems(history: readonly number[], table: SemanticIdTable): number[] {
+    return history.filter(table.has).slice(-this.options.history);
+  }
+
+  /** A user's clicks in a row make one run of items, so that a pass sees each click about once. */
+  buildItemSequences(data: RankingExamples, table: SemanticIdTable): number[][] {
+    const clicks = data.size ? this.impressions.indexDataset(data).clicks.filter(({ item }) => table.has(item)) : [];
+    let pendingClicks = 0;
+    return clicks.flatMap(({ record, history, item }, i) => {
+      const next = clicks[i + 1];
+      const continuesSequence =
+        next?.record.user === record.user && next.history.at(-1) === item && next.history.at(-2) === history.at(-1);
+      if (continuesSequence && ++pendingClicks < this.options.history) return [];
+      pendingClicks = 0;
+      return [[...this.recentItems(history, table), item]];
+    });
+  }
+
+  /** Plain training, on the line that `toSequence` makes of each example. */
+  async fit<Example>(
+    compute: Compute,
+    specs: ParameterSpecs,
+    fitOptions: RankerFitOptions,
+    examples: readonly Example[],
+    toSequence: (example: Example) => IdSequence,
+  ): Promise<FitResult> {
+    const learner = await Learner.load(compute, specs, fitOptions);
+    const step = learner.step(this.packedEncoder.inputs, (batch, pass) => this.packedEncoder.loss(batch, pass), {
+      of: this.packedEncoder,
+    });
+    for (const rows of trainingBatches(examples.length, fitOptions))
+      await step(this.packedEncoder.pack(rows.map((row) => toSequence(examples[row]))));
+    return learner.result();
+  }
+
+  /** Each ends with `specialTokens`. */
+  buildPrompts(histories: readonly (readonly number[])[], table: SemanticIdTable, ...specialTokens: number[]) {
+    const tokenizeItem = (item: number) => this.idDecoder.tokenize(table.ids[item]);
+    const prompts = histories.map((history) => [
+      BEGIN_TOKEN,
+      ...this.recentItems(history, table).flatMap(tokenizeItem),
+      ...specialTokens,
+    ]);
+    return padLeft(prompts, 1 + this.options.history * this.idDecoder.shape.levels + specialTokens.length);
+  }
+
+  /** The context after `buildPrompts`. */
+  encodePrompts({ tokens, visible }: Traced, pass: Pass): Traced {
+    const decoderState = new DecoderState(this.idDecoder.decoder, pass);
+    const length = requireFixedDim(tokens.shape[1], 'A prompt');
+    const states = decoderState.append(this.idDecoder.embed(tokens, pass), visible);
+    return { ...decoderState.cache, last: states.slice(1, length - 1, length).reshape([tokens.shape[0], -1]) };
+  }
+
+  async *#search<Query extends { history: readonly number[]; scope?: SearchConstraint }>(
+    { run, table, read }: LoadedRecommender,
+    queries: readonly Query[],
+    beamWidth: number,
+  ) {
+    for (const rows of sequentialBatches(
+      queries.length,
+      Math.ceil(INFERENCE_BATCH_SIZE * Math.min(1, 32 / beamWidth)),
+    )) {
+      const batchQueries = rows.map((row) => queries[row]);
+      const histories = batchQueries.map(({ history }) => history);
+      const { context, depths } = (await read?.(histories)) ?? {
+        context: await run('read', this.buildPrompts(histories, table), (batch, pass) =>
+          this.encodePrompts(batch, pass),
+        ),
+      };
+      const constraints = batchQueries.map(
+        ({ history, scope }) => scope ?? { tries: [table.trie], except: new Set(history) },
+      );
+      for (const [i, { hits }] of (await this.idDecoder.beamSearch(run, context, constraints, beamWidth)).entries())
+        yield { asked: batchQueries[i], hits, depth: depths?.[i] ?? Number.NaN };
+    }
+  }
+
+  /** Beside the items that are clicked most on this client. */
+  async evaluate(
+    loaded: LoadedRecommender,
+    data: RankingExamples,
+    accumulator = new MetricAccumulator(),
+  ): Promise<MetricAccumulator> {
+    if (data.size === 0) return accumulator;
+    const { clicks, test } = this.impressions.indexDataset(data);
+    const counts = this.catalogue.items.map(() => 0);
+    for (const { item } of clicks) counts[item]++;
+    const popular = range(counts.length).sort((a, b) => counts[b] - counts[a]);
+    for await (const { asked, hits, depth } of this.#search(loaded, test, this.options.beams)) {
+      const gains = new Map(asked.clicked.map((item) => [item, 1]));
+      const recommended = hits.map(({ item }) => item);
+      const popularUnseen = popular.slice(0, 10 + asked.history.length).filter((item) => !asked.history.includes(item));
+      accumulator.add({
+        hr10: hitAt(10, recommended, gains),
+        ndcg10: ndcgAt(10, recommended, gains),
+        popularityHr10: hitAt(10, popularUnseen, gains),
+        popularityNdcg10: ndcgAt(10, popularUnseen, gains),
+        depth,
+      });
+    }
+    return accumulator;
+  }
+
+  async rank(loaded: LoadedRecommender, queries: readonly RankingRecord[], top: number): Promise<Ranked[][]> {
+    const { items } = this.catalogue;
+    const { impressions } = this;
+    const rankings: Ranked[][] = [];
+    const requests = filterByKind('impression', queries).map((query) => ({
+      history: impressions.toItemIndices(query.history),
+      scope: query.candidates && { tries: [loaded.table.buildTrie(impressions.resolveCandidates(query))] },
+    }));
+    for await (const { hits } of this.#search(
+      loaded,
+      requests,
+      Math.min(items.length, Math.max(top, this.options.beams)),
+    ))
+      rankings.push(hits.slice(0, top).map(({ item, score }) => ({ id: items[item].id, score })));
+    return rankings;
+  }
+}

@@ -1,0 +1,137 @@
+import { argmax } from '../../../datasets/ranking/metrics.js';
+import type { Compute } from '../../../kernels/engine.js';
+import type { SentenceEncoder } from '../../text/encoder.js';
+import type { Tensors } from '../../../shared/tensor/tensor.js';
+import { rowViews } from '../../../shared/tensor/rows.js';
+import { buildIdTable, residualKMeans } from '../generative/codebooks.js';
+import { GenerativeRecommender, type LoadedRecommender } from '../generative/recommender.js';
+import { createRandomIdTable, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
+import { THINK_END_TOKEN, THINK_START_TOKEN } from '../generative/id-decoder.js';
+import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
+import { readStage, stageTensors } from '../stages.js';
+import { StepCache } from '../steps.js';
+import type { LasarOptions } from './options.js';
+import { activeStepMask, LatentReasoner } from './reasoner.js';
+import { type Click, StageTrainer } from './stage-trainer.js';
+
+const [PLAIN_STAGE, LATENT_STAGE] = [0, 1];
+
+/** Consecutive values that have one key. */
+export function groupConsecutive<T>(values: readonly T[], getKey: (value: T) => unknown): T[][] {
+  const runs: T[][] = [];
+  for (const [i, value] of values.entries())
+    if (i > 0 && getKey(value) === getKey(values[i - 1])) runs[runs.length - 1].push(value);
+    else runs.push([value]);
+  return runs;
+}
+
+function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): RankerModel {
+  const { reasoning, maxDepth, stages } = options;
+  const { items } = catalogue;
+  const shape = resolveIdShape(options, items.length);
+  const table = SemanticIdTable.from((base as Tensors).ids);
+  const reasoningTokens = { none: 0, latent: 2 + maxDepth, written: 2 + options.history * shape.levels }[reasoning];
+  const recommender = new GenerativeRecommender(options, catalogue, shape, reasoningTokens);
+  const reasoner = new LatentReasoner(options, recommender);
+  const { impressions } = recommender;
+  const tensors = {
+    ...recommender.idDecoder.decoder.tensors,
+    ...(reasoning === 'latent' && { ...reasoner.tensors, ...stageTensors }),
+  };
+
+  /** One segment for each of the latest runs of items in one category. */
+  const segmentHistory = (history: readonly number[]) =>
+    groupConsecutive(
+      recommender.recentItems(history, table),
+      (item) => items[item].category ?? table.ids[item][0],
+    ).filter((_, i, { length }) => length - i < maxDepth);
+  const stageTrainer = new StageTrainer(
+    options,
+    { recommender, reasoner, table, tensors },
+    ({ history, item }: Click) => [...segmentHistory(history), [item]],
+  );
+
+  const stepCache = new StepCache();
+  async function loadRecommender(compute: Compute, weights: Tensors): Promise<LoadedRecommender> {
+    const run = stepCache.bind(await compute.load(weights));
+    if (reasoning !== 'written' && readStage(weights) === PLAIN_STAGE) return { run, table };
+    const read: LoadedRecommender['read'] = async (histories) => {
+      const { logits, ...promptContext } = await run(
+        'read',
+        recommender.buildPrompts(histories, table, THINK_START_TOKEN),
+        (batch, pass) => {
+          const context = recommender.encodePrompts(batch, pass);
+          return reasoning === 'latent' ? { ...context, logits: reasoner.depthLogits(context, pass) } : context;
+        },
+      );
+      const depths = logits
+        ? rowViews(logits).map((row) => 1 + argmax(row))
+        : histories.map((history) => segmentHistory(history).flat().length * shape.levels);
+      const context = await run(
+        'think',
+        { ...promptContext, active: activeStepMask(depths) },
+        ({ active, ...rest }, pass) =>
+          logits ? reasoner.think(rest, active, pass).context : reasoner.writeRationale(rest, active, pass),
+      );
+      return { context, depths };
+    };
+    return { run, table, read };
+  }
+
+  return {
+    tensors,
+    ...(reasoning === 'latent' && {
+      stages: [
+        { name: 'plain', rounds: stages.plain },
+        { name: 'latent', rounds: stages.latent, references: ['plain'] },
+        { name: 'policy', references: ['plain', 'latent'], reports: ['reward', 'sampledDepth'] },
+      ],
+    }),
+    tallies: [...GenerativeRecommender.metricNames, 'depth'],
+    errors: ['hr10', 'ndcg10'],
+    check: (data) => void impressions.indexDataset(data),
+
+    fit(compute, data, fitOptions) {
+      const stage = readStage(fitOptions.weights);
+      if (stage !== PLAIN_STAGE)
+        return stageTrainer[stage === LATENT_STAGE ? 'latent' : 'policy'](
+          compute,
+          impressions.indexDataset(data).clicks,
+          fitOptions,
+        );
+      const marksRandom = fitOptions.random.fork('marks');
+      const toIds = (itemRows: readonly number[]) => itemRows.map((item) => table.ids[item]);
+      return recommender.fit(compute, tensors, fitOptions, recommender.buildItemSequences(data, table), (sequence) => {
+        // Half of the lines have the marks, so that those are trained before the silent steps come between them.
+        if (reasoning === 'none' || (reasoning === 'latent' && marksRandom.uniform() < 0.5)) return toIds(sequence);
+        const rationaleItems = reasoning === 'written' ? segmentHistory(sequence.slice(0, -1)).flat() : [];
+        return [
+          ...toIds(sequence.slice(0, -1)),
+          THINK_START_TOKEN,
+          ...toIds(rationaleItems),
+          THINK_END_TOKEN,
+          ...toIds(sequence.slice(-1)),
+        ];
+      });
+    },
+
+    assess: async (compute, weights, data) => recommender.evaluate(await loadRecommender(compute, weights), data),
+    rank: async (compute, weights, { queries, top }) =>
+      recommender.rank(await loadRecommender(compute, weights), queries, top),
+  };
+}
+
+export default {
+  reads: ['impression'],
+  needs: ['catalogue', 'base'],
+  readsText: ({ ids }) => ids === 'learned',
+  training: { batchSize: 64, clipNorm: 1, optimizer: { name: 'adamw', lr: 3e-3 } },
+  baseOptions: ({ ids, levels, codes }) => ({ ids, levels, codes }),
+  async buildBase(options, { catalogue: { items }, text }, { random }) {
+    const shape = resolveIdShape(options, items.length);
+    if (options.ids === 'atomic' || items.length < 2) return { ids: createRandomIdTable(items.length, shape, random) };
+    const points = rowViews(await (text as SentenceEncoder).pooled(items.map(({ id, title }) => title || id)));
+    return { ids: buildIdTable(points, residualKMeans(points, shape, random), shape) };
+  },
+  build,
+} satisfies RankerDefinition<LasarOptions>;

@@ -1,0 +1,103 @@
+import { maskLogits, oneHot, softplus } from '../../../kernels/graph/functions.js';
+import { symbolic } from '../../../kernels/graph/shape.js';
+import type { Tensor } from '../../../kernels/graph/tensor.js';
+import type { Traced } from '../../../kernels/graph/trace.js';
+import { type Layer, type Pass, sequential } from '../../nn/layer.js';
+import { linear, relu } from '../../nn/layers.js';
+import { stackVectors } from '../../text/encoder.js';
+import { range } from '../../../shared/objects.js';
+import { float32 } from '../../../shared/tensor/tensor.js';
+import { float32Rows } from '../../../shared/tensor/rows.js';
+import { floatInput, intInput } from '../steps.js';
+import { tokenLoss } from '../../../methods/toolkit/rl/losses.js';
+import { LIST_LENGTH } from './lists.js';
+import type { CandidatePool } from './product-index.js';
+
+const [QUERIES, POOL, PAIRS, LISTS] = ['queries', 'pool', 'pairs', 'lists'].map(symbolic);
+const POLICY_LOSS = tokenLoss('rollout', [0.2, 0.2], 0.02);
+
+/** The log-probability of each choice of `lists` [lists, length], from the `scores` [lists, pool] of the products that are `present`. */
+export function listLogProbs(scores: Tensor, present: Tensor, lists: Tensor): Tensor {
+  const [count, poolSize] = scores.shape;
+  const length = lists.shape[1];
+  const chosen = oneHot(lists, poolSize);
+  const positions = scores.trace.iota(length);
+  const earlier = positions.reshape([-1, 1]).greater(positions).cast('float32').broadcastTo([count, length, length]);
+  const remaining = present.reshape([count, 1, poolSize]).sub(earlier.matmul(chosen)).greater(0);
+  return maskLogits(scores.reshape([count, 1, poolSize]), remaining)
+    .logSoftmax()
+    .mul(chosen)
+    .sum({ axis: 2 });
+}
+
+/** Scores each product of a pool on its own. Pools are padded to the largest of a batch. */
+export class RealignNetwork {
+  readonly scorer: Layer;
+  readonly inputs;
+
+  constructor(private readonly width: number) {
+    this.scorer = sequential({
+      fc1: linear(width, 128),
+      relu1: relu,
+      fc2: linear(128, 64),
+      relu2: relu,
+      fc3: linear(64, 1),
+    });
+    const pools = { features: floatInput(QUERIES, POOL, width), present: floatInput(QUERIES, POOL) };
+    const perPosition = floatInput(LISTS, LIST_LENGTH);
+    this.inputs = {
+      pools,
+      warm: {
+        ...pools,
+        shares: floatInput(QUERIES, POOL),
+        good: intInput(PAIRS),
+        near: intInput(PAIRS),
+        pairShares: floatInput(PAIRS),
+      },
+      policy: {
+        ...pools,
+        owners: intInput(LISTS),
+        lists: intInput(LISTS, LIST_LENGTH),
+        mask: perPosition,
+        old: perPosition,
+        reference: perPosition,
+        advantage: floatInput(LISTS),
+      },
+    };
+  }
+
+  pack(pools: readonly CandidatePool[]) {
+    const maxCandidates = Math.max(1, ...pools.map(({ candidates }) => candidates.length));
+    const rows = pools.map(({ features }) => features.data);
+    return {
+      features: float32(stackVectors(rows, maxCandidates * this.width).data, [pools.length, maxCandidates, this.width]),
+      present: float32Rows(
+        pools.map(({ candidates }) => range(maxCandidates).map((i) => Number(i < candidates.length))),
+      ),
+    };
+  }
+
+  /** [queries, pool] */
+  scores({ features, present }: Traced, pass: Pass): Tensor {
+    return this.scorer.forward(features, pass).reshape(present.shape);
+  }
+
+  /** `shares` are each pool's gains over their sum. `good` and `near` number the products of the whole batch. */
+  warmLoss(batch: Traced, pass: Pass): Tensor {
+    const scores = this.scores(batch, pass);
+    const { present, shares, good, near, pairShares } = batch;
+    const listwise = maskLogits(scores, present).logSoftmax().mul(shares).sum({ axis: 1 }).mean().neg();
+    const flat = scores.reshape([-1]);
+    return listwise.add(
+      softplus(flat.gather(near).sub(flat.gather(good)))
+        .mul(pairShares)
+        .sum(),
+    );
+  }
+
+  policyLoss(batch: Traced, pass: Pass): Tensor {
+    const { owners, present, lists, mask } = batch;
+    const logProbs = listLogProbs(this.scores(batch, pass).gather(owners), present.gather(owners), lists).mul(mask);
+    return POLICY_LOSS.terms({ logProbs, mask }, batch).terms.mean().neg();
+  }
+}

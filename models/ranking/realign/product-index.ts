@@ -1,0 +1,141 @@
+import { bm25 } from '../../../datasets/ranking/bm25.js';
+import { sortedUnique } from '../../../datasets/ranking/catalogue.js';
+import { indexByUniqueId } from '../../../datasets/ranking/file-reading.js';
+import { argmax, type Gains, topKIndices } from '../../../datasets/ranking/metrics.js';
+import { type Product, type Requirement, requireQuestion, type Search } from '../../../datasets/ranking/records.js';
+import { type SentenceEncoder, stackVectors } from '../../text/encoder.js';
+import { inputError } from '../../../shared/errors.js';
+import { mean } from '../../../shared/objects.js';
+import type { HostTensor } from '../../../shared/tensor/tensor.js';
+import { dot, rowViews } from '../../../shared/tensor/rows.js';
+import type { RequirementEvidence } from '../ranker.js';
+import type { RealignOptions } from './options.js';
+import { createRequirementParser, extractBrands } from './requirement-parser.js';
+import { type ConstraintState, computeConstraintState, STATE_WIDTH, verifyRequirement } from './verifier.js';
+
+/** The grade of a product that is just what was asked for. Each grade below it gains a tenth as much, and 0 nothing. */
+export const EXACT_GRADE = 3;
+
+export interface ProductCandidate extends ConstraintState {
+  readonly product: Product;
+  /** None if nobody judged it. */
+  readonly grade?: number;
+  readonly marks: readonly RequirementEvidence[];
+  readonly keywords: number;
+  readonly cosine: number;
+}
+
+/** A query with the products to order. Lists and `gains` go by their places here. */
+export interface CandidatePool {
+  readonly requirements: readonly Requirement[];
+  readonly candidates: readonly ProductCandidate[];
+  readonly gains: Gains;
+  /** [candidates, `featureWidth`] */
+  readonly features: HostTensor;
+  /** A relevant product that violates nothing, with the most similar one that has each kind of fault. */
+  readonly nearMisses: readonly (readonly [good: number, near: number])[];
+}
+
+export const featureWidth = ({ width }: SentenceEncoder) => 2 * width + 2 + STATE_WIDTH;
+
+function standardise(values: readonly number[]): number[] {
+  const centre = mean(values);
+  const deviation = Math.sqrt(mean(values.map((value) => (value - centre) ** 2)));
+  return values.map((value) => (value - centre) / (deviation + 1e-6));
+}
+
+function findNearMisses(
+  candidates: readonly ProductCandidate[],
+  vectors: readonly ArrayLike<number>[],
+): CandidatePool['nearMisses'] {
+  const faults = sortedUnique(candidates.flatMap((candidate) => candidate.faults));
+  return candidates.flatMap(({ grade = 0, violation, faults: ownFaults }, good) =>
+    (grade > 0 && !violation ? faults.filter((fault) => !ownFaults.includes(fault)) : []).map((fault) => {
+      const similarities = candidates.map((other, i) =>
+        other.faults.includes(fault) ? dot(vectors[good], vectors[i]) : -Infinity,
+      );
+      return [good, argmax(similarities)] as const;
+    }),
+  );
+}
+
+/** A shop's own products. Its list of brands comes from them, and stays here. */
+export class ProductIndex {
+  readonly #rowById: ReadonlyMap<string, number>;
+  readonly #bm25;
+  readonly #parseRequirements;
+
+  constructor(
+    private readonly products: readonly Product[],
+    private readonly text: SentenceEncoder,
+    private readonly options: RealignOptions,
+  ) {
+    this.#rowById = new Map(
+      [...indexByUniqueId(products, ({ product }) => product).keys()].map((id, row) => [id, row]),
+    );
+    this.#bm25 = bm25(products.map(({ title, bullets, description }) => [title, bullets, description].join(' ')));
+    this.#parseRequirements = createRequirementParser(extractBrands(products));
+  }
+
+  /** The rows of the products that a search names, or else judges. Throws if one is not here. */
+  resolveCandidates(search: Search): number[] {
+    requireQuestion(search);
+    return [...new Set(search.candidates ?? Object.keys(search.relevant))].map((id) => {
+      if (!this.#rowById.has(id)) throw inputError(`${search.where}: there is no product "${id}".`);
+      return this.#rowById.get(id) as number;
+    });
+  }
+
+  async buildPool(search: Search, size = this.options.pool): Promise<CandidatePool> {
+    const question = requireQuestion(search);
+    const namedRows = this.resolveCandidates(search);
+    const requirements = search.requirements ?? this.#parseRequirements(question);
+    const bm25Scores = this.#bm25(question);
+    const collectionScores = bm25Scores.map((score, row) =>
+      search.collection && this.products[row].collection !== search.collection ? -Infinity : score,
+    );
+    const poolRows = [
+      ...new Set([...namedRows, ...(search.candidates ? [] : topKIndices(collectionScores, size))]),
+    ].slice(0, Math.max(size, namedRows.length));
+    // In the shelf's order, so that a tie does not favour what was judged.
+    const rows = poolRows.sort((a, b) => a - b);
+    const [query, ...vectors] = rowViews(
+      await this.text.pooled([question, ...rows.map((row) => this.products[row].title)]),
+    );
+
+    const standardisedBm25 = standardise(rows.map((row) => bm25Scores[row]));
+    const candidates = rows.map((row, i): ProductCandidate => {
+      const product = this.products[row];
+      const marks = requirements.map((requirement) => verifyRequirement(requirement, product));
+      const grade = Object.hasOwn(search.relevant, product.product) ? search.relevant[product.product] : undefined;
+      return {
+        product,
+        grade,
+        marks,
+        keywords: standardisedBm25[i],
+        cosine: dot(query, vectors[i]),
+        ...computeConstraintState(requirements, marks),
+      };
+    });
+    const cosines = standardise(candidates.map(({ cosine }) => cosine));
+    const features = candidates.map(({ keywords, state }, i) => [
+      ...query.map((value, k) => value * vectors[i][k]),
+      ...query.map((value, k) => Math.abs(value - vectors[i][k])),
+      cosines[i],
+      keywords,
+      ...(this.options.state ? state : []),
+    ]);
+    const gains = new Map(
+      candidates.flatMap(({ grade = 0 }, i) =>
+        grade > 0 ? [[i, 10 ** (Math.min(grade, EXACT_GRADE) - EXACT_GRADE)] as const] : [],
+      ),
+    );
+    return {
+      requirements,
+      candidates,
+      gains,
+      features: stackVectors(features, featureWidth(this.text)),
+      nearMisses: findNearMisses(candidates, vectors),
+    };
+  }
+}

@@ -1,0 +1,94 @@
+import { MetricAccumulator } from '../../../datasets/ranking/metrics.js';
+import type { Compute } from '../../../kernels/engine.js';
+import type { ParameterSpecs } from '../../nn/layer.js';
+import { inputError } from '../../../shared/errors.js';
+import { mean } from '../../../shared/objects.js';
+import { type Tensors, withData } from '../../../shared/tensor/tensor.js';
+import { GenerativeRecommender } from '../generative/recommender.js';
+import { createRandomIdTable, NO_CODE, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
+import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
+import { StepCache } from '../steps.js';
+import { needsTokenizer, type UnpairGrOptions } from './options.js';
+import { ItemFeatures, resolveItemViews } from './item-features.js';
+
+export interface UnpairGrRanker extends RankerModel {
+  /** All but the tokenizer's. */
+  readonly recommenderTensors: ParameterSpecs;
+  readonly itemFeatures?: ItemFeatures;
+}
+
+export const hasIds = ({ ids }: Tensors) => ids.data.some((code) => code !== NO_CODE);
+
+function build(options: UnpairGrOptions, { catalogue, text }: LoadedRankerAssets): UnpairGrRanker {
+  const { length: items } = catalogue.items;
+  const shape = resolveIdShape(options, catalogue.items.length);
+  const recommender = new GenerativeRecommender(options, catalogue, shape);
+  const itemFeatures = needsTokenizer(options)
+    ? new ItemFeatures(options, catalogue, recommender.impressions, text)
+    : undefined;
+  const recommenderTensors: ParameterSpecs = {
+    ...recommender.idDecoder.decoder.tensors,
+    ids: { dtype: 'int32', shape: [items, shape.levels], role: 'frozen', initial: () => NO_CODE },
+  };
+  const stepCache = new StepCache();
+  const loadRecommender = async (compute: Compute, weights: Tensors) => ({
+    run: stepCache.bind(await compute.load(weights)),
+    table: SemanticIdTable.from(weights.ids),
+  });
+
+  return {
+    itemFeatures,
+    recommenderTensors,
+    tensors: { ...recommenderTensors, ...itemFeatures?.tokenizer.tensors },
+    tallies: [...GenerativeRecommender.metricNames, 'agreement', 'shuffledAgreement'],
+    errors: ['hr10', 'ndcg10', 'agreement'],
+    check(data) {
+      if (data.size) recommender.impressions.indexDataset(data);
+      itemFeatures?.indexDataset(data);
+    },
+    start: async (randomWeights, random) =>
+      itemFeatures
+        ? randomWeights
+        : { ...randomWeights, ids: withData(randomWeights.ids, createRandomIdTable(items, shape, random).data) },
+
+    fit(compute, data, fitOptions) {
+      const table = SemanticIdTable.from(fitOptions.weights.ids);
+      return recommender.fit(
+        compute,
+        recommenderTensors,
+        fitOptions,
+        recommender.buildItemSequences(data, table),
+        (sequence) => sequence.map((item) => table.ids[item]),
+      );
+    },
+
+    async assess(compute, weights, data) {
+      const accumulator = new MetricAccumulator();
+      const { firstCodes = [] } =
+        (await itemFeatures?.encodeItems(compute, weights, data, itemFeatures.indexDataset(data).heldOut)) ?? {};
+      for (const [row, [first, second]] of firstCodes.entries()) {
+        const shuffledAgreement = mean(firstCodes.toSpliced(row, 1).map(([, other]) => Number(first === other)));
+        accumulator.add({ agreement: Number(first === second), shuffledAgreement });
+      }
+      return hasIds(weights)
+        ? recommender.evaluate(await loadRecommender(compute, weights), data, accumulator)
+        : accumulator;
+    },
+
+    async rank(compute, weights, { queries, top }) {
+      if (!hasIds(weights))
+        throw inputError('The model has no semantic IDs yet: its run ended while the tokenizer was training.');
+      return recommender.rank(await loadRecommender(compute, weights), queries, top);
+    },
+  };
+}
+
+export default {
+  reads: ['impression', 'listing'],
+  needs: ['catalogue'],
+  readsText: (options, catalogue) =>
+    needsTokenizer(options) && resolveItemViews(options, catalogue).some(([, size]) => size === 'text'),
+  exclusive: true,
+  training: { batchSize: 64, clipNorm: 1, optimizer: { name: 'adamw', lr: 3e-3 } },
+  build,
+} satisfies RankerDefinition<UnpairGrOptions>;

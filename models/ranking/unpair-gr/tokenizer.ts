@@ -1,0 +1,149 @@
+import { concat, oneHot } from '../../../kernels/graph/functions.js';
+import type { Tensor } from '../../../kernels/graph/tensor.js';
+import type { Traced } from '../../../kernels/graph/trace.js';
+import {
+  bindLayers,
+  collectParameterSpecs,
+  type Layer,
+  type ParameterSpecs,
+  type Pass,
+  sequential,
+} from '../../nn/layer.js';
+import { dropout, embedding, layerNorm, linear } from '../../nn/layers.js';
+import { range } from '../../../shared/objects.js';
+import { geluMlp, residualQuantise, rowMeanSquaredErrors, sumTensors } from '../generative/quantiser.js';
+import type { UnpairGrOptions } from './options.js';
+
+export const TOKENIZER = 'tokenizer';
+export const CODEBOOKS = 'tokenizer.codebooks.weight';
+const TEMPERATURE = 0.3;
+const MIN_RELIABILITY = 0.05;
+const DROPOUT = 0.1;
+
+const safeLog = (probabilities: Tensor) => probabilities.maximum(1e-9).log();
+const entropy = (probabilities: Tensor) => probabilities.mul(safeLog(probabilities)).sum({ axis: -1 }).neg();
+
+/** The Jensen-Shannon divergence, along the last axis. */
+export const jensenShannon = (p: Tensor, q: Tensor) => entropy(p.add(q).div(2)).sub(entropy(p).add(entropy(q)).div(2));
+
+/** The share [batch, 1] of each view in a pair, from its soft assignments [batch, levels, codes]: a surer view has more. */
+export function reliabilityWeights(assignments: readonly Tensor[]): Tensor[] {
+  const reliabilities = assignments.map((tensor) => {
+    const normalisedEntropy = entropy(tensor)
+      .mean({ axis: 1, keepDims: true })
+      .div(Math.log(tensor.shape[2] as number));
+    return normalisedEntropy.neg().add(1).maximum(MIN_RELIABILITY).add(1e-6);
+  });
+  return reliabilities.map((tensor) => tensor.div(sumTensors(reliabilities)));
+}
+
+/** A pre-norm transformer on one token, whose attention comes down to its value and output maps. */
+function trunk(width: number, layers: number): Layer {
+  const residual = (inner: Layer): Layer => {
+    const branch = sequential({ norm: layerNorm(width), inner, dropout: dropout(DROPOUT) });
+    return { tensors: branch.tensors, forward: (x, pass) => x.add(branch.forward(x, pass)) };
+  };
+  const attention = sequential({ value: linear(width, width), output: linear(width, width) });
+  const block = sequential({ attention: residual(attention), feedForward: residual(geluMlp(width, 4 * width, width)) });
+  return sequential(Object.fromEntries(range(layers).map((layer) => [layer, block])));
+}
+
+/** One network and one set of codebooks for two views. A batch has the features `view0` and `view1`, and `has` [batch, 2]. */
+export class ItemTokenizer {
+  readonly tensors: ParameterSpecs;
+  readonly #layers: Record<string, Layer>;
+
+  constructor(
+    private readonly options: UnpairGrOptions,
+    widths: readonly number[],
+  ) {
+    const { width, layers } = options.tokenizer;
+    const viewLayers = widths.map((features, view) => ({
+      [`view${view}.input`]: geluMlp(features, width, width),
+      [`view${view}.decoder`]: geluMlp(width, width, features),
+    }));
+    this.#layers = Object.assign(
+      { trunk: trunk(width, layers), codebooks: embedding(options.levels * options.codes, width) },
+      ...viewLayers,
+    );
+    this.tensors = collectParameterSpecs({ [TOKENIZER]: { tensors: collectParameterSpecs(this.#layers) } });
+  }
+
+  #quantise(vectors: Tensor, pass: Pass) {
+    const { nearness, codes, ...rest } = residualQuantise(vectors, pass.get(CODEBOOKS), this.options);
+    const stackLevels = (parts: Tensor[]) =>
+      concat(
+        parts.map((part) => part.reshape([vectors.shape[0], 1, -1])),
+        1,
+      );
+    return { ...rest, vectors, codes: stackLevels(codes), soft: stackLevels(nearness).div(TEMPERATURE).softmax() };
+  }
+
+  /** Each view on its own, and the `item` as a whole. Nothing stands in for a view that it lacks. */
+  encode(batch: Traced, pass: Pass) {
+    const applyLayer = bindLayers(this.#layers, pass.within(TOKENIZER));
+    const has = range(2).map((view) => batch.has.slice(1, view, view + 1));
+    const views = range(2).map((view) =>
+      this.#quantise(applyLayer('trunk', applyLayer(`view${view}.input`, batch[`view${view}`])), pass),
+    );
+    const paired = has[0].mul(has[1]);
+    const viewWeights =
+      this.options.tokenizer.fusion === 'mean'
+        ? has.map((tensor) => tensor.div(2))
+        : reliabilityWeights(views.map(({ soft }) => soft));
+    const fused = sumTensors(views.map(({ vectors }, view) => vectors.mul(viewWeights[view].where(paired, has[view]))));
+    return {
+      views,
+      item: this.#quantise(fused, pass),
+      has: has.map((tensor) => tensor.reshape([-1])),
+      paired: paired.reshape([-1]),
+    };
+  }
+
+  /** What a client reports of its items: their vectors, the first code of each view, and their use of the codes. */
+  describe(batch: Traced, pass: Pass) {
+    const { views, item } = this.encode(batch, pass);
+    return {
+      vectors: item.vectors,
+      firstCodes: concat(
+        views.map(({ codes }) => codes.slice(1, 0, 1).reshape([-1, 1])),
+        1,
+      ),
+      counts: oneHot(item.codes, this.options.codes).sum({ axis: 0 }).reshape([-1]),
+      soft: item.soft.sum({ axis: 0 }).reshape([-1]),
+    };
+  }
+
+  /** The variable `globalUsage` is the use of the codes on all clients, and `clientFraction` this client's share of the items. */
+  loss(batch: Traced, pass: Pass): Tensor {
+    const { levels, codes, tokenizer: lossWeights } = this.options;
+    const { views, item, has, paired } = this.encode(batch, pass);
+    const applyLayer = bindLayers(this.#layers, pass.within(TOKENIZER));
+    const maskedMean = (mask: Tensor, terms: Tensor) => terms.mul(mask).sum().div(mask.sum().maximum(1));
+    const errors = range(2).map((view) =>
+      rowMeanSquaredErrors(applyLayer(`view${view}.decoder`, item.rebuilt), batch[`view${view}`]),
+    );
+    const singleViewLoss = sumTensors(
+      range(2).map((view) => maskedMean(has[view].sub(paired), errors[view].add(item.loss))),
+    );
+
+    const levelWeights = pass.trace
+      .iota(levels)
+      .cast('float32')
+      .mul(-0.6 / Math.max(1, levels - 1))
+      .add(1);
+    const consistency = sumTensors(views.map(({ soft }) => jensenShannon(item.soft, soft)))
+      .mul(levelWeights)
+      .mean({ axis: 1 });
+    // Against its own batch alone, a specialist shop would be pushed to spread over every code.
+    const [clientFraction, globalUsage] = [pass.get('share'), pass.get('pooled').reshape([levels, codes])];
+    const usage = item.soft.mean({ axis: 0 }).sub(globalUsage).mul(clientFraction).add(globalUsage);
+    return sumTensors([
+      maskedMean(paired, sumTensors([...errors, item.loss])),
+      singleViewLoss.mul(lossWeights.single),
+      maskedMean(paired, rowMeanSquaredErrors(views[0].vectors, views[1].vectors)).mul(lossWeights.align),
+      maskedMean(paired, consistency).mul(lossWeights.consistency),
+      entropy(usage).neg().add(Math.log(codes)).mul(levelWeights).mean().mul(lossWeights.usage),
+    ]);
+  }
+}

@@ -1,0 +1,41 @@
+import { appendFileSync } from 'node:fs';
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { packagePath, writeAtomically } from '../../shared/node/files.js';
+import type { RoundSummary, RunReport } from '../../federation/report.js';
+import type { Run } from '../run/run.js';
+import { METRICS_FILE, REPORT_FILE } from '../storage/run-folder.js';
+import { buildReport } from './report.js';
+
+const formatMetricsLine = ({ round, clients, metrics, clientMetrics, seconds, bytesDown, bytesUp }: RoundSummary) =>
+  `${JSON.stringify({ format: 1, round, clients, metrics, clientMetrics, seconds, bytesDown, bytesUp })}\n`;
+
+/** The database is the record, and this a copy. Each start writes it anew, which mends whatever a crash left. */
+export const rewriteMetrics = (out: string, history: readonly RoundSummary[]) =>
+  writeFile(join(out, METRICS_FILE), history.map(formatMetricsLine));
+
+export const appendMetrics = (out: string, round: RoundSummary) =>
+  appendFileSync(join(out, METRICS_FILE), formatMetricsLine(round));
+
+/** A report gets passed around, and differential privacy rests on nobody's knowing who was drawn. */
+const withoutCohorts = (report: RunReport): RunReport => ({
+  ...report,
+  timeline: undefined,
+  refusals: undefined,
+  history: report.history.map((round) => ({ ...round, refusals: undefined })),
+});
+
+/** One file that needs nothing else. Returns its path. */
+export async function writeReport(run: Run, ending: { state: string; note?: string }): Promise<string> {
+  const report = await buildReport(run, ending);
+  // No text can then end the element that it stands in.
+  const json = JSON.stringify(report.dp ? withoutCohorts(report) : report).replaceAll('<', '\\u003c');
+  const path = join(run.options.out, REPORT_FILE);
+  const template = await readFile(packagePath('dist', 'pages', 'report.html'), 'utf8');
+  await writeAtomically(
+    path,
+    template.replace('"REPORT"', () => json),
+    { durable: false },
+  );
+  return path;
+}

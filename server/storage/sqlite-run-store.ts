@@ -1,0 +1,55 @@
+import type { RoundSummary } from '../events.js';
+import { openDatabase, parseJsonRows, transaction } from './sqlite-database.js';
+import {
+  type OpenRound,
+  type RoundCheckpoint,
+  type RunMember,
+  type RunRecord,
+  type RunStore,
+  toRoundSummary,
+} from './storage.js';
+
+const migrations = [
+  `CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
+   CREATE TABLE members (id TEXT PRIMARY KEY, key_digest TEXT NOT NULL, state_id TEXT NOT NULL) STRICT;
+   CREATE TABLE rounds (round INTEGER PRIMARY KEY, json TEXT NOT NULL) STRICT;`,
+];
+
+export function openSqliteRunStore(path: string): RunStore {
+  const database = openDatabase(path, migrations);
+  const statements = {
+    readDocument: database.prepare('SELECT json FROM documents WHERE name = ?'),
+    writeDocument: database.prepare('INSERT OR REPLACE INTO documents VALUES (?, ?)'),
+    deleteDocument: database.prepare('DELETE FROM documents WHERE name = ?'),
+    readMembers: database.prepare('SELECT id, key_digest AS keyDigest, state_id AS stateId FROM members'),
+    writeMember: database.prepare('INSERT OR REPLACE INTO members VALUES (?, ?, ?)'),
+    readRounds: database.prepare('SELECT json FROM rounds WHERE round > ? ORDER BY round'),
+    writeRound: database.prepare('INSERT INTO rounds VALUES (?, ?)'),
+  };
+  const writeMembers = (members: readonly RunMember[]) => {
+    for (const { id, keyDigest, stateId } of members) statements.writeMember.run(id, keyDigest, stateId);
+  };
+  return {
+    run: async () => parseJsonRows<RunRecord>(statements.readDocument.all('run'))[0],
+    saveRun: (run) => transaction(database, () => void statements.writeDocument.run('run', JSON.stringify(run))),
+    checkpoint: async () => parseJsonRows<RoundCheckpoint>(statements.readDocument.all('checkpoint'))[0],
+    members: async () => statements.readMembers.all() as RunMember[],
+    history: async (after = 0) => parseJsonRows<RoundSummary>(statements.readRounds.all(after)),
+    openRound: async () => parseJsonRows<OpenRound>(statements.readDocument.all('open round'))[0],
+    saveOpenRound: (open, members) =>
+      transaction(database, () => {
+        statements.writeDocument.run('open round', JSON.stringify(open));
+        writeMembers(members);
+      }),
+    commit: (checkpoint, members) =>
+      transaction(database, () => {
+        statements.writeRound.run(checkpoint.round, JSON.stringify(toRoundSummary(checkpoint)));
+        statements.writeDocument.run('checkpoint', JSON.stringify(checkpoint));
+        statements.deleteDocument.run('open round');
+        writeMembers(members);
+      }),
+    async close() {
+      database.close();
+    },
+  };
+}

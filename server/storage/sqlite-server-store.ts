@@ -1,0 +1,30 @@
+import { openDatabase, parseJsonRows, transaction } from './sqlite-database.js';
+import type { ServerStore } from './storage.js';
+
+const migrations = [
+  `CREATE TABLE invitations (id TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
+   CREATE TABLE sites (public_key TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
+   CREATE TABLE jobs (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;`,
+];
+
+export function openServerStore(path: string): ServerStore {
+  const database = openDatabase(path, migrations);
+  const readAll = async <T>(table: string) =>
+    parseJsonRows<T>(database.prepare(`SELECT json FROM ${table} ORDER BY rowid`).all());
+  const put = (table: string, key: string, record: object) =>
+    void database.prepare(`INSERT OR REPLACE INTO ${table} VALUES (?, ?)`).run(key, JSON.stringify(record));
+  return {
+    invitations: () => readAll('invitations'),
+    sites: () => readAll('sites'),
+    jobs: () => readAll('jobs'),
+    saveAccess: (invitations, sites) =>
+      transaction(database, () => {
+        for (const invitation of invitations) put('invitations', invitation.id, invitation);
+        for (const site of sites) put('sites', site.publicKey, site);
+      }),
+    saveJob: (job) => transaction(database, () => put('jobs', job.name, job)),
+    async close() {
+      database.close();
+    },
+  };
+}

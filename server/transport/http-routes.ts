@@ -1,0 +1,114 @@
+import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import { SERVICE_NAME } from '../../protos/load.js';
+import { inputError } from '../../shared/errors.js';
+import type { DashboardOverview } from '../../federation/report.js';
+import { type Authenticator, parseBearer } from '../access/authenticator.js';
+import type { JobAdmin } from '../rpc/admin-handlers.js';
+import type { CallTable } from './calls.js';
+import type { RunRouter } from '../rpc/run-router.js';
+import { asStatusError } from './status-error.js';
+import { buildReport } from '../monitoring/report.js';
+import { sendStaticFile } from './static-files.js';
+
+export interface HttpHandlerOptions {
+  readonly authenticator: Authenticator;
+  readonly calls: CallTable;
+  /** Beside the server's own. */
+  readonly origins: readonly string[];
+  readonly jobs: JobAdmin;
+  readonly router: RunRouter;
+}
+
+export function parseOrigin(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url?.host || !['', '/'].includes(url.pathname) || text.includes('*'))
+    throw inputError(`"${text}" is not an origin. Write a scheme and a host, such as https://app.example.com.`);
+  return `${url.protocol}//${url.host}`;
+}
+
+const PAGES: Record<string, string> = { '/join': 'join.html', '/dashboard': 'dashboard.html' };
+const HTTP_STATUS: Record<string, number> = { UNAUTHENTICATED: 401, RESOURCE_EXHAUSTED: 429 };
+
+const SECURITY_HEADERS = {
+  'content-security-policy':
+    "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
+  'x-content-type-options': 'nosniff',
+  'referrer-policy': 'same-origin',
+};
+
+/** All that the server does over HTTP/1.1: gRPC-Web, its two pages, and what the dashboard and Prometheus read. */
+export function createHttpHandler({
+  authenticator,
+  calls,
+  origins,
+  jobs,
+  router,
+}: HttpHandlerOptions): RequestListener {
+  // A server that no browser calls never loads these.
+  let grpcWeb: Promise<RequestListener> | undefined;
+  let prometheus: Promise<() => Promise<{ type: string; text: string }>> | undefined;
+
+  /**
+   * The origin is checked here as well as by the browser, which would still send a call that it only hides the answer
+   * to.
+   */
+  async function handleGrpcWeb(request: IncomingMessage, response: ServerResponse) {
+    const { origin, host } = request.headers;
+    if (origin && ![...origins, `http://${host}`, `https://${host}`].includes(origin))
+      return response.writeHead(403).end('This origin is not allowed. The operator allows one with --allow-origin.\n');
+    if (origin)
+      response
+        .setHeader('access-control-allow-origin', origin)
+        .setHeader('access-control-expose-headers', 'grpc-status, grpc-message');
+    if (request.method === 'OPTIONS') {
+      const allowed = 'authorization, content-type, x-grpc-web, x-user-agent, grpc-timeout';
+      return response
+        .writeHead(204, { 'access-control-allow-headers': allowed, 'access-control-max-age': '7200', vary: 'origin' })
+        .end();
+    }
+    grpcWeb ??= import('./grpc-web.js').then(({ grpcWebHandler }) => grpcWebHandler(calls));
+    (await grpcWeb)(request, response);
+  }
+
+  async function buildOverview(query: URLSearchParams): Promise<DashboardOverview> {
+    const { jobs: jobStatuses } = await jobs.list();
+    const { run } = router;
+    const jobStatus = jobStatuses.find(({ name }) => name === run?.name);
+    // A page that has earlier rounds of this run asks only for the new ones.
+    const after = query.get('run') === run?.options.record.id ? Number(query.get('after')) || 0 : 0;
+    return { jobs: jobStatuses, report: run && jobStatus && (await buildReport(run, jobStatus, after)) };
+  }
+
+  async function route(request: IncomingMessage, response: ServerResponse) {
+    const { pathname, searchParams } = new URL(request.url ?? '/', 'http://server');
+    const credentials = {
+      bearer: parseBearer(request.headers.authorization),
+      from: request.socket.remoteAddress ?? '',
+    };
+    for (const [name, value] of Object.entries(SECURITY_HEADERS)) response.setHeader(name, value);
+    if (pathname.startsWith(`/${SERVICE_NAME}/`)) return handleGrpcWeb(request, response);
+    if (pathname === '/overview' || pathname === '/metrics') {
+      authenticator.checkAdmin(credentials, 'watch');
+      if (pathname === '/metrics')
+        prometheus ??= import('../monitoring/prometheus.js').then(({ createScraper }) => createScraper(router, jobs));
+      const { type, text } =
+        pathname === '/metrics' && prometheus
+          ? await (await prometheus)()
+          : { type: 'application/json', text: JSON.stringify(await buildOverview(searchParams)) };
+      return response.writeHead(200, { 'content-type': type, 'cache-control': 'no-store' }).end(text);
+    }
+    authenticator.checkRate(credentials.from);
+    const name = PAGES[pathname] ?? /^\/assets\/(.+)$/.exec(pathname)?.[1];
+    if (!name || !(await sendStaticFile(name, request, response)))
+      response
+        .writeHead(404)
+        .end('This is a Covey server. Open an invitation link, or the link that "covey dashboard" prints.\n');
+  }
+
+  return (request, response) =>
+    route(request, response).catch((error) => {
+      const { code, message } = asStatusError(error);
+      if (response.headersSent) response.destroy();
+      else response.writeHead(HTTP_STATUS[code] ?? 500).end(`${message}\n`);
+    });
+}

@@ -1,0 +1,15 @@
+import { freeBuffer } from '../free-buffer.js';
+
+/** Small buffers are cut from a pool that the whole process shares. */
+const MIN_UNPOOLED_BYTES = Math.max(2 ** 16, Buffer.poolSize);
+/** What gRPC and protobuf put around a chunk. */
+const FRAMING_BYTES = 1024;
+
+/**
+ * Frees a message that has been dealt with, if it has a buffer to itself. The next one then reuses memory that is mapped
+ * and in the cache, and no collection is set off.
+ */
+export function freeMessage(bytes: Uint8Array | undefined): void {
+  if (bytes && bytes.length > MIN_UNPOOLED_BYTES && bytes.buffer.byteLength - bytes.length < FRAMING_BYTES)
+    freeBuffer(bytes);
+}

@@ -1,9 +1,0 @@
-import { loadDataset } from '../../datasets/node/load.js';
-import { createReadOptions } from '../../datasets/options.js';
-import { computeStatistics } from '../../datasets/statistics.js';
-
-const started = performance.now();
-const [{ mean }] = computeStatistics(await loadDataset(process.argv[2]), createReadOptions()).statistics.columns;
-console.log(
-  JSON.stringify({ ms: performance.now() - started, peakBytes: 1024 * process.resourceUsage().maxRSS, mean }),
-);

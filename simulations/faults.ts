@@ -1,0 +1,26 @@
+import type { Job } from '../federation/job.js';
+import type { Fields, FieldValues } from '../federation/fields.js';
+import { compareNames, isRecord, mapValues } from '../shared/objects.js';
+import { SettingError } from '../shared/settings.js';
+import { isTensor, zipTensors } from '../shared/tensor/tensor.js';
+
+/** By client, what `clients.faulty` has it do to its replies. */
+export function createReplyCorruptors({ clients: { faulty } }: Job, ids: readonly string[]) {
+  const { count = 0, scale = 1 } = faulty ?? {};
+  if (count > ids.length)
+    throw new SettingError(
+      ['clients', 'faulty', 'count'],
+      `${count} is more than the ${ids.length} clients of this job.`,
+    );
+  const corrupt = (value: unknown): unknown => {
+    if (isTensor(value)) return value.role === 'trainable' ? zipTensors(value, value, (x) => scale * x) : value;
+    return isRecord(value) ? mapValues(value, corrupt) : value;
+  };
+  const corruptReply = (reply: FieldValues<Fields>) => corrupt(reply) as FieldValues<Fields>;
+  return new Map(
+    ids
+      .toSorted(compareNames)
+      .slice(0, count)
+      .map((id) => [id, corruptReply]),
+  );
+}

@@ -1,0 +1,75 @@
+import type { RoundSummary, RunReport } from '../federation/report.js';
+import { formatBytes } from '../shared/format.js';
+
+/** One chart. Each line has a value for each round, or `null` for a round that did not report it. */
+export interface ChartData {
+  readonly title: string;
+  readonly lines: readonly { readonly label: string; readonly values: readonly (number | null)[] }[];
+  readonly fromZero?: boolean;
+  show(value: number): string;
+}
+
+const formatPercent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
+const formatNumber = (value: number) => String(Number(value.toPrecision(3)));
+
+/** The charts that a run has anything to put in. */
+export function buildChartData({ history }: RunReport): ChartData[] {
+  const line = (label: string, getValue: (round: RoundSummary) => number | undefined) => ({
+    label,
+    values: history.map((round) => getValue(round) ?? null),
+  });
+  const metricLines = (labels: Record<string, string>) =>
+    Object.entries(labels).map(([name, label]) => line(label, ({ metrics }) => metrics[name]));
+  const clients = [...new Set(history.flatMap(({ clientMetrics }) => Object.keys(clientMetrics)))].sort();
+  const clientLines = (name: string) =>
+    clients.map((client) => line(client, ({ clientMetrics }) => clientMetrics[client]?.[name]));
+  const clientLinesOrTotal = (name: string, total: string) =>
+    clients.length ? clientLines(name) : metricLines({ [total]: 'all clients' });
+
+  const charts: ChartData[] = [
+    {
+      title: 'Accuracy',
+      show: formatPercent,
+      lines: metricLines({
+        accuracy: 'accuracy',
+        accuracyWorst: 'worst client',
+        passAt1: 'pass@1',
+        serverPassAt1: "server's pass@1",
+      }),
+    },
+    { title: 'Loss', show: formatNumber, lines: metricLines({ trainLoss: 'training', loss: 'test' }) },
+    { title: 'Reward', show: formatNumber, lines: metricLines({ reward: 'mean reward' }) },
+    { title: "Each agent's capability", show: formatPercent, lines: clientLines('capability') },
+    {
+      title: 'Samples that the server learnt from',
+      show: formatNumber,
+      fromZero: true,
+      lines: clientLinesOrTotal('toServer', 'toServer'),
+    },
+    {
+      title: 'Samples that clients learnt from',
+      show: formatNumber,
+      fromZero: true,
+      lines: clientLinesOrTotal('toClient', 'toClients'),
+    },
+    { title: 'Privacy spent', show: formatNumber, fromZero: true, lines: metricLines({ epsilon: 'epsilon' }) },
+    {
+      title: 'Bytes in a round',
+      show: formatBytes,
+      fromZero: true,
+      lines: [line('to clients', ({ bytesDown }) => bytesDown), line('from clients', ({ bytesUp }) => bytesUp)],
+    },
+    {
+      title: 'Seconds in a round',
+      show: formatNumber,
+      fromZero: true,
+      lines: [line('seconds', ({ seconds }) => seconds)],
+    },
+  ];
+  return charts
+    .map((chart) => ({
+      ...chart,
+      lines: chart.lines.filter(({ values }) => values.some((value) => value !== null)),
+    }))
+    .filter(({ lines }) => lines.length > 0);
+}
