@@ -2,14 +2,14 @@ import { batchOf, shuffledBatches } from '../datasets/batches.js';
 import { type Examples, encodeRows } from '../datasets/encoding.js';
 import type { Rows } from '../datasets/rows.js';
 import { buildSchema } from '../datasets/schema.js';
-import { seededInitialWeights } from '../domains/classification/training.js';
-import { instantiateMethod } from '../jobs/instance.js';
 import { getReadOptions } from '../federation/job.js';
+import { instantiateMethod } from '../jobs/instance.js';
+import { readJobFile } from '../jobs/node/job-file.js';
 import { resolveJob } from '../jobs/registry.js';
+import { seededInitialWeights } from '../models/nn/layer.js';
+import { range } from '../shared/math.js';
 import { packagePath } from '../shared/node/files.js';
 import { SeededRandom } from '../shared/random/seeded.js';
-import { range } from '../shared/objects.js';
-import { readJobFile } from '../jobs/node/job-file.js';
 import { computePopulationStatistics, loadPopulation, type Population } from '../simulations/population.js';
 
 export const examplesToTensors = (examples: Examples) => batchOf(examples, range(examples.size));

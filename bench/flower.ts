@@ -1,4 +1,5 @@
 import { delimiter, dirname } from 'node:path';
+import { ensureBaselinePython } from './baseline-python.js';
 import {
   type BaselineInput,
   type BenchmarkRun,
@@ -6,7 +7,6 @@ import {
   type EarlyStopCheck,
   runBaseline,
 } from './runners.js';
-import { ensureBaselinePython } from './baseline-python.js';
 
 /** Later releases have moved the SuperLink from gRPC to HTTP. */
 const VERSION = '1.30.0';

@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import { defineMethod, task } from '../federation/contract.js';
 import { tensors } from '../federation/fields.js';
-import { mapValues, range } from '../shared/objects.js';
+import { range } from '../shared/math.js';
+import { mapValues } from '../shared/objects.js';
 import { float32, type TensorSpecs, type Tensors } from '../shared/tensor/tensor.js';
 
 const specs: TensorSpecs = Object.fromEntries(range(25).map((i) => [`layer${i}`, { dtype: 'float32', shape: [1e6] }]));

@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import { defineMethod, task } from '../federation/contract.js';
 import { tensors } from '../federation/fields.js';
-import { mapValues, range } from '../shared/objects.js';
+import { range } from '../shared/math.js';
+import { mapValues } from '../shared/objects.js';
 import { float32, type Tensors } from '../shared/tensor/tensor.js';
 
-const [LAYERS, LENGTH] = [33, 2 ** 24];
+const LAYERS = 33;
+const LENGTH = 2 ** 24;
 export const LARGE_DUMMY_BYTES = 4 * LAYERS * LENGTH;
 
 const specs = Object.fromEntries(

@@ -3,22 +3,22 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { runClients } from '../client/runtime/connection.js';
-import type { KeyValueStore } from '../client/state/round-store.js';
 import { createGrpcTransport } from '../client/node/grpc-transport.js';
+import { runClients } from '../client/runtime/connection.js';
 import { Participant } from '../client/runtime/participant.js';
+import type { KeyValueStore } from '../client/state/round-store.js';
 import { signIn } from '../client/transport/sign-in.js';
 import type { Transport } from '../client/transport/transport.js';
 import type { Dataset } from '../datasets/rows.js';
 import { computeStatistics } from '../datasets/statistics.js';
+import { parseInvitation } from '../federation/invitation.js';
+import { resolveJob } from '../jobs/registry.js';
 import { Engine } from '../kernels/engine.js';
 import { openCpuBackend } from '../kernels/node/backends.js';
-import { resolveJob } from '../jobs/registry.js';
 import { callAdmin } from '../server/access/admin-client.js';
+import { sleep } from '../shared/async/abort.js';
 import { secureRandomHex } from '../shared/digest.js';
-import { parseInvitation } from '../federation/invitation.js';
 import { packagePath } from '../shared/node/files.js';
-import { sleep } from '../shared/async/mutex.js';
 import { loadPopulation } from '../simulations/population.js';
 
 // One real server, and a crowd of real clients in this process. Each has its own key and its own TLS connections. Prints one line of JSON.
@@ -53,7 +53,8 @@ const server = spawn(process.execPath, [
 process.on('exit', () => server.kill('SIGKILL'));
 server.on('exit', (status) => process.exit(status || 1));
 
-let [presentCount, listening] = [0, false];
+let presentCount = 0;
+let listening = false;
 const rounds: { seconds: number; clients: number }[] = [];
 createInterface(server.stdout).on('line', (line) => line.includes('"round"') && rounds.push(JSON.parse(line)));
 createInterface(server.stderr).on('line', (line) => {

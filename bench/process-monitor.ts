@@ -2,7 +2,7 @@ import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { CoveyError, inputError } from '../shared/errors.js';
-import { total } from '../shared/objects.js';
+import { total } from '../shared/math.js';
 
 /** Peaks, in MB of a million bytes. */
 export interface PeakMemory {
@@ -35,8 +35,19 @@ export interface MonitorOptions {
 const SAMPLE_MS = 250;
 /** A network with nothing but loopback. No process in it outlives the first, or this one. */
 const ISOLATION_COMMAND = [
-  ...['setpriv', '--pdeathsig', 'KILL', 'unshare', '--map-root-user', '--net', '--pid', '--fork', '--kill-child'],
-  ...['sh', '-c', 'ip link set lo up && exec "$@"', 'sh'],
+  'setpriv',
+  '--pdeathsig',
+  'KILL',
+  'unshare',
+  '--map-root-user',
+  '--net',
+  '--pid',
+  '--fork',
+  '--kill-child',
+  'sh',
+  '-c',
+  'ip link set lo up && exec "$@"',
+  'sh',
 ];
 
 /** A process may end at any moment. */

@@ -1,17 +1,17 @@
 import { batchInputs } from '../datasets/batches.js';
+import { nllLoss, weightPerToken } from '../domains/language/training.js';
 import type { Compute } from '../kernels/engine.js';
 import { crossEntropy } from '../kernels/graph/functions.js';
-import { nllLoss, weightPerToken } from '../domains/language/training.js';
+import { buildClassifier } from '../models/classifiers/zoo.js';
 import { LoadedModel } from '../models/language/loaded-model.js';
 import { buildLanguageModel, type LanguageModel } from '../models/language/model.js';
 import { languageSchemas } from '../models/language/options.js';
 import { Trainer } from '../models/language/trainer.js';
 import { initialWeights, Pass } from '../models/nn/layer.js';
 import { createOptimizer, type OptimizerOptions } from '../models/training/optimizers.js';
-import { buildClassifier } from '../models/classifiers/zoo.js';
 import { CoveyError } from '../shared/errors.js';
+import { median, range } from '../shared/math.js';
 import { SeededRandom } from '../shared/random/seeded.js';
-import { median, range } from '../shared/objects.js';
 import { countElements, float32, type HostTensor, int32, type Tensors } from '../shared/tensor/tensor.js';
 import { norm, subtract } from '../shared/tensor/weights.js';
 

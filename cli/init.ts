@@ -1,7 +1,7 @@
 import { Document, isScalar, type Pair, visit } from 'yaml';
 import { LEAF_USER } from '../datasets/formats/json.js';
-import { loadDataset } from '../datasets/node/load.js';
 import { MixedImageSizesError } from '../datasets/node/images.js';
+import { loadDataset } from '../datasets/node/load.js';
 import type { ReadOptions } from '../datasets/read-options.js';
 import type { Dataset, Rows } from '../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../datasets/schema.js';

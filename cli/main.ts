@@ -4,7 +4,6 @@ import { Command, Option } from 'commander';
 import { DEFAULT_ADDRESS } from '../shared/address.js';
 import { getErrorCode, packagePath } from '../shared/node/files.js';
 import { reduceGcFrequency } from '../shared/node/heap.js';
-import { runProgram } from './run-program.js';
 import {
   backendFlag,
   jsonFlag,
@@ -20,6 +19,7 @@ import {
 } from './flags.js';
 import { interrupt } from './interrupt.js';
 import { Output } from './output.js';
+import { runProgram } from './run-program.js';
 
 reduceGcFrequency();
 

@@ -1,5 +1,5 @@
-import type { BackendInfo } from '../kernels/backend.js';
 import type { Metrics } from '../federation/contract.js';
+import type { BackendInfo } from '../kernels/backend.js';
 import type { ServerEvent } from '../server/events.js';
 import type { TransferEvent } from '../shared/assets.js';
 import { formatDuration, formatMetric, pluralize } from '../shared/format.js';
@@ -41,7 +41,9 @@ export class RoundProgress {
   ) {}
 
   begin(rounds: number, resumedAfter: number): void {
-    [this.#rounds, this.#resumedAfter, this.#roundsDone] = [rounds, resumedAfter, resumedAfter];
+    this.#rounds = rounds;
+    this.#resumedAfter = resumedAfter;
+    this.#roundsDone = resumedAfter;
     if (resumedAfter >= rounds)
       this.output.print(`${this.label}All ${pluralize(rounds, 'round')} were already done. Raise rounds to go on.`);
     else if (resumedAfter > 0) this.output.print(`${this.label}Resuming after round ${resumedAfter}.`);

@@ -1,7 +1,7 @@
 import type { DataSchema } from '../datasets/schema.js';
 import type { Metrics } from '../federation/contract.js';
-import { pickBy } from '../shared/objects.js';
 import { formatMetric } from '../shared/format.js';
+import { pickBy } from '../shared/objects.js';
 import { formatTable, sortedMetricNames } from './format.js';
 
 export interface MethodResult {

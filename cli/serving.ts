@@ -66,7 +66,8 @@ export class ServerDisplay {
   };
 
   begin(rounds: number, { backend, resumedAfter }: RunHandle): void {
-    [this.#progress, this.#ended] = [new RoundProgress(this.output), false];
+    this.#progress = new RoundProgress(this.output);
+    this.#ended = false;
     showBackend(this.output, backend);
     this.#progress.begin(rounds, resumedAfter);
   }

@@ -1,6 +1,7 @@
 import { symbolic } from '../kernels/graph/shape.js';
+import { range } from '../shared/math.js';
+import { mapValues } from '../shared/objects.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
-import { mapValues, range } from '../shared/objects.js';
 import { countElements, float32, type HostTensor, int32, type Tensors } from '../shared/tensor/tensor.js';
 import type { Examples } from './encoding.js';
 

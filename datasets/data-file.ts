@@ -1,5 +1,5 @@
 import { inputError } from '../shared/errors.js';
-import { total } from '../shared/objects.js';
+import { total } from '../shared/math.js';
 
 /** Data is held in memory. This bounds a file, packed or not, and what any header may claim. */
 export const MAX_DATA_BYTES = 2 ** 32 - 1;

@@ -5,8 +5,8 @@ import type { ReadOptions } from './read-options.js';
 import type { Rows } from './rows.js';
 import { TableBuilder } from './tables/builder.js';
 import { normalizeColumnName } from './tables/cells.js';
-import { flattenRecord, isList } from './tables/record-builder.js';
 import { numberedNames } from './tables/column-roles.js';
+import { flattenRecord, isList } from './tables/record-builder.js';
 
 /** What an app says of examples that come as `features`. */
 export interface FeatureLayout {

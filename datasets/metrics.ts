@@ -1,4 +1,4 @@
-import { mean, range } from '../shared/objects.js';
+import { mean, range } from '../shared/math.js';
 import type { HostTensor } from '../shared/tensor/tensor.js';
 import type { Examples } from './encoding.js';
 
@@ -24,7 +24,9 @@ export function macroF1(labels: ArrayLike<number>, predictions: ArrayLike<number
 /** The chance that a row of class 1 scores above one of class 0. A tie counts half. NaN unless there are both. */
 export function auc(labels: ArrayLike<number>, scores: Float64Array): number {
   const [negatives, positives] = [0, 1].map((label) => scores.filter((_, row) => labels[row] === label).sort());
-  let [wins, below, notAbove] = [0, 0, 0];
+  let wins = 0;
+  let below = 0;
+  let notAbove = 0;
   for (const score of positives) {
     while (negatives[below] < score) below++;
     while (negatives[notAbove] <= score) notAbove++;
@@ -40,7 +42,8 @@ export function scoreOutputs({ shape: [rows, width], data }: HostTensor, { label
     return { rmse: unit * Math.sqrt(loss), loss };
   }
   const predictions = new Int32Array(rows);
-  let [correct, loss] = [0, 0];
+  let correct = 0;
+  let loss = 0;
   for (let row = 0, start = 0; row < rows; row++, start += width) {
     for (let i = 1; i < width; i++) if (data[start + i] > data[start + predictions[row]]) predictions[row] = i;
     const maxLogit = data[start + predictions[row]];

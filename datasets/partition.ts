@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
+import { range, total } from '../shared/math.js';
+import { compareNames } from '../shared/objects.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
-import { compareNames, range, total } from '../shared/objects.js';
 import type { Rows } from './rows.js';
 
 export const partitionSchema = z.discriminatedUnion('name', [
@@ -89,7 +90,8 @@ function dirichletPartition(
     clients = range(count).map(() => []);
     for (const classRows of classes) {
       const eligible = clients.filter(({ length }) => length < meanClientSize);
-      let [start, cumulative] = [0, 0];
+      let start = 0;
+      let cumulative = 0;
       for (const [i, proportion] of random.dirichlet(alpha, eligible.length).entries()) {
         cumulative += proportion;
         const end = i === eligible.length - 1 ? classRows.length : Math.floor(cumulative * classRows.length);

@@ -1,5 +1,5 @@
+import { range } from '../shared/math.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
-import { range } from '../shared/objects.js';
 import type { RankingDataset } from './ranking/dataset.js';
 import type { TextRows } from './text-records.js';
 

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
-import { compareNames, range, total } from '../shared/objects.js';
+import { range, total } from '../shared/math.js';
+import { compareNames } from '../shared/objects.js';
 import { createReadOptions, type ReadOptions, readOptionsSchema } from './read-options.js';
 import { dataKinds, FEW_CLASSES } from './rows.js';
 import {

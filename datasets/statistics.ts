@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
-import { compareNames, total } from '../shared/objects.js';
+import { total } from '../shared/math.js';
+import { compareNames } from '../shared/objects.js';
 import type { ReadOptions } from './read-options.js';
 import { type Dataset, dataKinds, FEW_CLASSES, type Rows, type TableColumn } from './rows.js';
 import { normalizeColumnName } from './tables/cells.js';
@@ -71,7 +72,9 @@ export const emptyColumnStatistics = (): ColumnStatistics => columnStatisticsSch
 
 /** Welford's method, which stays accurate when a mean dwarfs the spread. NaN is passed over. */
 function computeMoments<T>(items: readonly T[], toNumber: (item: T) => number) {
-  let [numbers, mean, sumSquares] = [0, 0, 0];
+  let numbers = 0;
+  let mean = 0;
+  let sumSquares = 0;
   for (const item of items) {
     const value = toNumber(item);
     if (Number.isNaN(value)) continue;

@@ -1,4 +1,4 @@
-import { total } from '../shared/objects.js';
+import { total } from '../shared/math.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec } from './schema.js';
 import type { ClientStatistics, ColumnStatistics } from './statistics.js';
 

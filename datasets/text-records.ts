@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { getErrorMessage, inputError } from '../shared/errors.js';
-import { chatMessageSchema, type Prompt } from '../shared/prompt.js';
 import { isRecord } from '../shared/objects.js';
+import { chatMessageSchema, type Prompt } from '../shared/prompt.js';
 import type { NamedBytes } from './data-file.js';
 import { parseJson } from './formats/json.js';
 import { detectEncoding } from './formats/text-stream.js';

@@ -1,6 +1,7 @@
-import type { Field, Fields, FieldValues } from '../federation/fields.js';
-import { mapValues, total } from '../shared/objects.js';
 import type { Domain, Federation, RequestSource, TaskSpec } from '../federation/contract.js';
+import type { Field, Fields, FieldValues } from '../federation/fields.js';
+import { total } from '../shared/math.js';
+import { mapValues } from '../shared/objects.js';
 
 /** `scored` is 1 from a client that has test data. One that has none sends 0 for everything. */
 type ScoreFields = Readonly<Record<string, Field<number>>> & { readonly scored: Field<number> };

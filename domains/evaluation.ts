@@ -1,11 +1,19 @@
 import type { Score } from '../datasets/metrics.js';
+import {
+  type Client,
+  type Domain,
+  type Federation,
+  type Metrics,
+  type Ranking,
+  type Task,
+  task,
+} from '../federation/contract.js';
+import { counter, type Field, type Fields, type FieldValues, metric, tensors } from '../federation/fields.js';
 import type { LanguageModel } from '../models/language/model.js';
 import type { Layer } from '../models/nn/layer.js';
-import { counter, type Field, type Fields, type FieldValues, metric, tensors } from '../federation/fields.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
-import { type Client, type Domain, type Federation, type Metrics, type Ranking, type Task, task } from '../federation/contract.js';
-import { evaluateRanker, rankingEvaluation } from './ranking/evaluation.js';
 import { collectClientScores } from './client-scores.js';
+import { evaluateRanker, rankingEvaluation } from './ranking/evaluation.js';
 import { score } from './training.js';
 
 const fractionField = metric({ min: 0, max: 1 });
@@ -17,25 +25,31 @@ const optionalField = (field: Field<number>): Field<number> => ({
 
 /** A figure that a client does not have is 0, and so is the `with...` beside it. Their means then give the mean of the rest. */
 const SCORE_FIELDS = {
-  ...{ accuracy: fractionField, squared: fractionField, loss: metric(), examples: counter(), scored: fractionField },
-  ...{
-    macroF1: optionalField(fractionField),
-    auc: optionalField(fractionField),
-    rmse: optionalField(metric({ min: 0 })),
-  },
-  ...{
-    withMacroF1: optionalField(fractionField),
-    withAuc: optionalField(fractionField),
-    withRmse: optionalField(fractionField),
-  },
+  accuracy: fractionField,
+  squared: fractionField,
+  loss: metric(),
+  examples: counter(),
+  scored: fractionField,
+  macroF1: optionalField(fractionField),
+  auc: optionalField(fractionField),
+  rmse: optionalField(metric({ min: 0 })),
+  withMacroF1: optionalField(fractionField),
+  withAuc: optionalField(fractionField),
+  withRmse: optionalField(fractionField),
 };
 
 const toScoreReply = (
   { accuracy = 0, loss, macroF1, auc, rmse }: Score,
   examples: number,
 ): FieldValues<typeof SCORE_FIELDS> => ({
-  ...{ accuracy, squared: accuracy ** 2, loss, examples, scored: Number(examples > 0) },
-  ...{ macroF1: macroF1 ?? 0, auc: auc ?? 0, rmse: rmse ?? 0 },
+  accuracy,
+  squared: accuracy ** 2,
+  loss,
+  examples,
+  scored: Number(examples > 0),
+  macroF1: macroF1 ?? 0,
+  auc: auc ?? 0,
+  rmse: rmse ?? 0,
   withMacroF1: Number(macroF1 !== undefined),
   withAuc: Number(auc !== undefined),
   withRmse: Number(rmse !== undefined),

@@ -1,18 +1,21 @@
 import { type Score, scoreOutputs } from '../datasets/metrics.js';
 import type { TextExamples } from '../datasets/text-records.js';
+import type { Classification, Client, Domain, Language, Ranking, Setup } from '../federation/contract.js';
 import type { Compute } from '../kernels/engine.js';
 import type { LanguageModel } from '../models/language/model.js';
 import type { Layer } from '../models/nn/layer.js';
-import { optimizerSchema } from '../models/training/optimizers.js';
+import { enterStage } from '../models/ranking/stages.js';
+import { sampleRowIndices } from '../models/training/fit.js';
+import type { FitOptions, FitResult, WeightPenalty } from '../models/training/learner.js';
+import { mapExamples } from '../models/training/map-batches.js';
+import { warmStartSettings } from '../models/training/settings.js';
 import { inputError } from '../shared/errors.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
-import type { Classification, Client, Domain, Language, Ranking, Setup } from '../federation/contract.js';
-import { enterStage } from '../models/ranking/stages.js';
+import { fitClassifierOnData } from './classification/training.js';
 import { checkPreferences, fitPreferences, scorePreferences } from './language/preferences.js';
-import { mapExamples, sampleRowIndices } from '../models/training/fit.js';
-import { checkRecords, fitTexts, scoreTexts } from './language/training.js';
-import { type FitOptions, type FitResult, fitClassifierOnData, type WeightPenalty } from './classification/training.js';
+import { checkRecords } from './language/tokenization.js';
+import { fitTexts, scoreTexts } from './language/training.js';
 
 // Supervised learning for a model of any kind. A run gives a model only data of its own kind.
 
@@ -37,15 +40,6 @@ export async function fitLocal(
     ? selectFitter(model)(compute, model, data.train as Language['data'], fitOptions)
     : fitClassifierOnData(compute, { ...fitOptions, model, data: data.train as Classification['data'] });
 }
-
-/** So many steps of Adam, whatever the job's `train` settings are. */
-export const warmStartSettings = ({ steps, batchSize, lr }: { steps: number; batchSize: number; lr: number }) => ({
-  epochs: 1,
-  steps,
-  batchSize,
-  clipNorm: 1,
-  optimizer: optimizerSchema.parse({ name: 'adam', lr }),
-});
 
 /** Those steps, on the answers. */
 export async function fitWarmStart(

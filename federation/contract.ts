@@ -5,15 +5,15 @@ import type { DataSchema } from '../datasets/schema.js';
 import type { TextExamples, TextRecord, TextSchema } from '../datasets/text-records.js';
 import type { Verifier } from '../datasets/verifiers/verifiers.js';
 import type { Compute } from '../kernels/engine.js';
-import type { LanguageModel } from '../models/language/model.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
 import type { Classifier, ClassifierOptions } from '../models/classifiers/zoo.js';
-import type { Fields, FieldValues, SummableFields } from './fields.js';
+import type { LanguageModel } from '../models/language/model.js';
+import type { Ranker } from '../models/ranking/ranker.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
-import type { Reply } from './wire.js';
+import type { Fields, FieldValues, SummableFields } from './fields.js';
 import type { Job } from './job.js';
-import type { Ranker } from '../models/ranking/ranker.js';
+import type { Reply } from './wire.js';
 
 /** Flat numbers. Shares lie in 0..1. */
 export type Metrics = Readonly<Record<string, number>>;

@@ -1,6 +1,7 @@
 import type * as z from 'zod';
 import { CoveyError } from '../shared/errors.js';
-import { isRecord, mapValues, pickBy, total } from '../shared/objects.js';
+import { total } from '../shared/math.js';
+import { isRecord, mapValues, pickBy } from '../shared/objects.js';
 import {
   allFinite,
   countElements,

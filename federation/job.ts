@@ -1,19 +1,18 @@
 import * as z from 'zod';
-import { generatorSchema } from '../datasets/synthetic/generators.js';
-import { type ReadOptions, readOptionsSchema } from '../datasets/read-options.js';
 import { partitionSchema } from '../datasets/partition.js';
 import { assignSplits, type RankingDataset } from '../datasets/ranking/dataset.js';
-import { isLanguageOptions, languageSchemas } from '../models/language/options.js';
-import { optimizerSchema } from '../models/training/optimizers.js';
+import { type ReadOptions, readOptionsSchema } from '../datasets/read-options.js';
 import { classifierOptionsSchema } from '../models/classifiers/zoo.js';
-import { isRecord, mapValues, pickBy, total, withPrefix } from '../shared/objects.js';
-import { namedChoice, SettingError } from '../shared/settings.js';
-import { CLIENT_ID } from './wire.js';
-import { aggregationSchema, compressionSchema, minRepliesForRule, privacySchema } from './aggregation/options.js';
+import { isLanguageOptions, languageSchemas } from '../models/language/options.js';
 import { isRankerOptions, rankerSchemas } from '../models/ranking/options.js';
+import { pretrainSchema, sourceKeys, trainSchema } from '../models/training/settings.js';
+import { total } from '../shared/math.js';
+import { isRecord, mapValues, pickBy, withPrefix } from '../shared/objects.js';
+import { namedChoice, SettingError } from '../shared/settings.js';
+import { aggregationSchema, compressionSchema, minRepliesForRule, privacySchema } from './aggregation/options.js';
+import { CLIENT_ID } from './wire.js';
 
 const count = z.int().positive();
-const path = z.string().min(1);
 /** The longest delay that a timer can hold. */
 const MAX_DEADLINE_SECONDS = 2_000_000;
 
@@ -31,18 +30,12 @@ function expandModelShorthand(value: unknown): unknown {
   return { name: 'own', plugin: name, from, options };
 }
 
-const sourceKeys = { path: path.optional(), generate: namedChoice(generatorSchema, 'cipher').unwrap().optional() };
 /** A bare path will do. */
 const withPathShorthand = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (typeof value === 'string' ? { path: value } : value), schema).optional();
 const source = withPathShorthand(z.strictObject(sourceKeys));
 
-const supervisedKeys = { steps: count, batchSize: count.default(64), lr: z.number().positive().max(1e6).default(1e-3) };
-/**
- * Training that the server does once, before the run, to make a checkpoint. It has a seed of its own so that runs can
- * share it.
- */
-const pretrain = z.strictObject({ ...sourceKeys, ...supervisedKeys, seed: z.int().default(1) }).optional();
+const pretrain = pretrainSchema.optional();
 const [gpt, llama, pretrained] = languageSchemas;
 const [fairMoe, ...rankers] = rankerSchemas;
 const model = z.preprocess(
@@ -99,18 +92,7 @@ export const jobSchema = z.strictObject({
         .optional(),
     })
     .prefault({}),
-  train: z
-    .strictObject({
-      epochs: count.default(1),
-      /** A fixed number of batches, in place of `epochs`. */
-      steps: count.optional(),
-      batchSize: count.default(64),
-      optimizer: namedChoice(optimizerSchema, 'sgd'),
-      clipNorm: z.number().positive().max(1e30).optional(),
-      /** Supervised steps before reinforcement learning. */
-      warmStart: z.strictObject(supervisedKeys).optional(),
-    })
-    .prefault({}),
+  train: trainSchema.prefault({}),
   evaluate: z
     .strictObject({
       every: count.default(1),

@@ -1,6 +1,7 @@
-import { type Fields, type FieldValues, refuse } from './fields.js';
-import { isRecord, mapValues, total } from '../shared/objects.js';
+import { total } from '../shared/math.js';
+import { isRecord, mapValues } from '../shared/objects.js';
 import { collectTensors, decodeTree, encodeTree, encodeTreeChunks } from '../shared/tensor/tree.js';
+import { type Fields, type FieldValues, refuse } from './fields.js';
 
 /** Raised when old clients can no longer talk to new servers. */
 export const PROTOCOL_VERSION = 1;

@@ -2,20 +2,26 @@ import { encodeRows } from '../datasets/encoding.js';
 import { toRankingExamples } from '../datasets/ranking/dataset.js';
 import type { AnyRows } from '../datasets/rows.js';
 import type { DataSchema } from '../datasets/schema.js';
+import { ReplyPipeline } from '../federation/aggregation/pipeline.js';
+import type { Domain, Method, Setup } from '../federation/contract.js';
+import {
+  applyJobSplits,
+  describeModelKey,
+  listModels,
+  NAMED_MODEL_PREFIX,
+  SERVER_MODEL_KEY,
+} from '../federation/job.js';
+import { PrivacyAccountant } from '../federation/privacy/accountant.js';
+import { checkPipelines, checkProtections } from '../federation/privacy/checks.js';
+import { buildClassifier } from '../models/classifiers/zoo.js';
 import type { LanguageCheckpoint } from '../models/language/checkpoint.js';
 import { buildLanguageModel, type LanguageModel } from '../models/language/model.js';
 import { isLanguageOptions } from '../models/language/options.js';
-import { buildClassifier } from '../models/classifiers/zoo.js';
-import { mapValues } from '../shared/objects.js';
-import { SettingError } from '../shared/settings.js';
-import { PrivacyAccountant } from '../federation/privacy/accountant.js';
-import { checkPipelines, checkProtections } from '../federation/privacy/checks.js';
-import { ReplyPipeline } from '../federation/aggregation/pipeline.js';
-import type { Domain, Method, Setup } from '../federation/contract.js';
-import { applyJobSplits, describeModelKey, listModels, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
+import { buildRanker } from '../models/ranking/build.js';
 import { isRankerOptions } from '../models/ranking/options.js';
 import type { LoadedRankerAssets, RankerDefinition } from '../models/ranking/ranker.js';
-import { buildRanker } from '../models/ranking/registry.js';
+import { mapValues } from '../shared/objects.js';
+import { SettingError } from '../shared/settings.js';
 import type { ResolvedJob } from './registry.js';
 
 /** A method, built for one run. */
@@ -52,16 +58,18 @@ export function instantiateMethod(
           : buildClassifier(modelOptions, schema as DataSchema, ownModels),
     ]),
   );
-  for (const [name, candidate] of definition.trains === 'language' ? models : [])
-    if (
-      candidate.kind === 'language' &&
-      candidate.decoder.architecture.rewards &&
-      name !== `${NAMED_MODEL_PREFIX}reward`
-    )
-      throw new SettingError(
-        describeModelKey(name).split('.'),
-        `"${definition.name}" cannot use a reward model here. "fedavg" trains one.`,
-      );
+  if (definition.trains === 'language') {
+    for (const [name, candidate] of models)
+      if (
+        candidate.kind === 'language' &&
+        candidate.decoder.architecture.rewards &&
+        name !== `${NAMED_MODEL_PREFIX}reward`
+      )
+        throw new SettingError(
+          describeModelKey(name).split('.'),
+          `"${definition.name}" cannot use a reward model here. "fedavg" trains one.`,
+        );
+  }
   const [model] = models.values();
   const groups = new Map(job.clients.groups?.map(({ name }) => [name, models.get(name) ?? model]));
   const extraSetup = {

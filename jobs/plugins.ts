@@ -1,5 +1,5 @@
-import { getErrorMessage, inputError } from '../shared/errors.js';
 import type { Plugin } from '../federation/contract.js';
+import { getErrorMessage, inputError } from '../shared/errors.js';
 
 /** Loads modules that the operator or the app named. Each has a method, a model or a verifier as its default export. */
 export function importPlugins(

@@ -2,16 +2,16 @@ import { encodeRows } from '../datasets/encoding.js';
 import type { Rows } from '../datasets/rows.js';
 import type { DataSchema } from '../datasets/schema.js';
 import type { TextRecord } from '../datasets/text-records.js';
+import { generateRollouts } from '../domains/language/generation.js';
 import type { Engine } from '../kernels/engine.js';
 import { LoadedModel } from '../models/language/loaded-model.js';
 import type { LanguageModel } from '../models/language/model.js';
 import type { Layer } from '../models/nn/layer.js';
+import { mapExamples } from '../models/training/map-batches.js';
 import { inputError } from '../shared/errors.js';
 import { SeededRandom } from '../shared/random/seeded.js';
 import { parseSettings } from '../shared/settings.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
-import { mapExamples } from '../models/training/fit.js';
-import { generateRollouts } from '../domains/language/training.js';
 
 export type Prediction = { readonly label: string; readonly probability: number } | { readonly value: number };
 

@@ -1,11 +1,5 @@
 import * as z from 'zod';
 import { builtInVerifiers, type Verifier } from '../datasets/verifiers/verifiers.js';
-import { isLanguageOptions } from '../models/language/options.js';
-import type { ModelDefinition } from '../models/classifiers/custom-model.js';
-import { isRecord } from '../shared/objects.js';
-import { parseSettings, SettingError } from '../shared/settings.js';
-import { suggestName } from '../shared/suggest.js';
-import { checkProtections } from '../federation/privacy/checks.js';
 import type { MethodDefinition, Plugin } from '../federation/contract.js';
 import {
   BUILT_IN_MODELS,
@@ -17,8 +11,14 @@ import {
   listModels,
   trainsLanguage,
 } from '../federation/job.js';
+import { checkProtections } from '../federation/privacy/checks.js';
+import type { ModelDefinition } from '../models/classifiers/custom-model.js';
+import { isLanguageOptions } from '../models/language/options.js';
 import { isRankerOptions } from '../models/ranking/options.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
+import { isRecord } from '../shared/objects.js';
+import { parseSettings, SettingError } from '../shared/settings.js';
+import { suggestName } from '../shared/suggest.js';
 
 /** Each is loaded when a job names it, so an app carries only what it runs. */
 const builtInMethods = new Map<string, () => Promise<{ default: MethodDefinition }>>([

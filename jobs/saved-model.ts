@@ -1,16 +1,16 @@
 import { type DataSchema, dataSchema } from '../datasets/schema.js';
+import { parseRankerFile, type SavedRanker, serializeRankerAssets } from '../domains/ranking/model-file.js';
+import { type Domain, groupPrefix, type Setup } from '../federation/contract.js';
+import { omitWeightSource } from '../federation/job.js';
+import { buildClassifier, type Classifier, type ClassifierOptions } from '../models/classifiers/zoo.js';
 import type { LanguageModel } from '../models/language/model.js';
 import { encodeLanguageModelFiles } from '../models/language/saving.js';
-import { buildClassifier, type Classifier, type ClassifierOptions } from '../models/classifiers/zoo.js';
+import type { Ranker } from '../models/ranking/ranker.js';
 import { getErrorMessage, inputError } from '../shared/errors.js';
 import { mapValues, selectByPrefix, withPrefix } from '../shared/objects.js';
 import { decodeSafetensors, encodeSafetensors } from '../shared/tensor/safetensors.js';
 import { allFinite, describeSpec, sameSpec, type Tensors, withData } from '../shared/tensor/tensor.js';
-import { type Domain, groupPrefix, type Setup } from '../federation/contract.js';
 import { getGroupModel } from './instance.js';
-import { omitWeightSource } from '../federation/job.js';
-import { parseRankerFile, type SavedRanker, serializeRankerAssets } from '../domains/ranking/model-file.js';
-import type { Ranker } from '../models/ranking/ranker.js';
 
 export const MODEL_FILE = 'model.safetensors';
 const MODEL_FORMAT = '1';

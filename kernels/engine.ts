@@ -1,3 +1,4 @@
+import { Mutex } from '../shared/async/mutex.js';
 import { mapValues, pickBy } from '../shared/objects.js';
 import {
   describeSpec,
@@ -9,7 +10,6 @@ import {
   type Tensors,
   withData,
 } from '../shared/tensor/tensor.js';
-import { Mutex } from '../shared/async/mutex.js';
 import type { Backend, BackendInfo } from './backend.js';
 import { bindSizes, type Graph, type ValueType } from './graph/ir.js';
 import { resolveShape, type Shape, type Sizes } from './graph/shape.js';

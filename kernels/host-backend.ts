@@ -1,7 +1,7 @@
 import { freeBuffer } from '../shared/free-buffer.js';
 import { mapValues } from '../shared/objects.js';
-import { type HostTensor, type Tensors, withData, zeros } from '../shared/tensor/tensor.js';
 import { takeRows } from '../shared/tensor/rows.js';
+import { type HostTensor, type Tensors, withData, zeros } from '../shared/tensor/tensor.js';
 import { type Backend, type BackendInfo, getOrThrow } from './backend.js';
 import { bindSizes, type Graph, getResultNodes, type OpOf } from './graph/ir.js';
 import type { Sizes } from './graph/shape.js';

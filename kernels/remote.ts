@@ -1,7 +1,7 @@
+import { Mutex } from '../shared/async/mutex.js';
 import { type PackedError, packError, unpackError } from '../shared/errors.js';
 import { mapValues } from '../shared/objects.js';
 import { type Tensors, withData } from '../shared/tensor/tensor.js';
-import { Mutex } from '../shared/async/mutex.js';
 import type { Backend, BackendInfo } from './backend.js';
 
 export type BackendRequest = readonly [name: Exclude<keyof Backend, 'info' | 'isLost'>, args: unknown[]];

@@ -5,13 +5,9 @@ export type { Score } from '../datasets/metrics.js';
 export type { DataSchema } from '../datasets/schema.js';
 export type { TextExamples, TextRecord } from '../datasets/text-records.js';
 export { defineVerifier, type Verifier } from '../datasets/verifiers/verifiers.js';
-export { counter, type Field, metric, number, records, refuse, tensors } from '../federation/fields.js';
-export type { SeededRandom } from '../shared/random/seeded.js';
-export { float32, type HostTensor, int32, type Role, type Tensors } from '../shared/tensor/tensor.js';
-export { add, scale, subtract, zerosLike } from '../shared/tensor/weights.js';
+export { type ClassifierFitOptions, fitClassifier } from '../domains/classification/training.js';
 export { clientEvaluation, sharedEvaluation } from '../domains/evaluation.js';
 export { fitLocal, score } from '../domains/training.js';
-export { type ClassifierFitOptions, type FitResult, fitClassifier } from '../domains/classification/training.js';
 export {
   type Buffered,
   type Classification,
@@ -28,3 +24,8 @@ export {
   type Task,
   task,
 } from '../federation/contract.js';
+export { counter, type Field, metric, number, records, refuse, tensors } from '../federation/fields.js';
+export type { FitResult } from '../models/training/learner.js';
+export type { SeededRandom } from '../shared/random/seeded.js';
+export { float32, type HostTensor, int32, type Role, type Tensors } from '../shared/tensor/tensor.js';
+export { add, scale, subtract, zerosLike } from '../shared/tensor/weights.js';

@@ -1,3 +1,4 @@
+export { defineModel, type ModelDefinition } from './classifiers/custom-model.js';
 export type { DecodeInput, DecodeOutput, Decoding } from './language/decoding.js';
 export { LoadedModel } from './language/loaded-model.js';
 export type { LanguageModel } from './language/model.js';
@@ -6,6 +7,16 @@ export type { Sample, Sampling } from './language/sampling.js';
 export type { Scores } from './language/scoring.js';
 export { type Objective, Trainer, type TrainingExample } from './language/trainer.js';
 export { initialWeights, type Layer, Pass, sequential } from './nn/layer.js';
-export { avgPool, batchNorm, conv2d, dropout, embedding, flatten, layerNorm, linear, maxPool, relu } from './nn/layers.js';
+export {
+  avgPool,
+  batchNorm,
+  conv2d,
+  dropout,
+  embedding,
+  flatten,
+  layerNorm,
+  linear,
+  maxPool,
+  relu,
+} from './nn/layers.js';
 export { createOptimizer, type Optimizer, type OptimizerOptions } from './training/optimizers.js';
-export { defineModel, type ModelDefinition } from './classifiers/custom-model.js';

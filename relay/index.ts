@@ -1,29 +1,29 @@
 import { join } from 'node:path';
-import { loadOrCreateKey } from '../client/state/storage.js';
 import { createGrpcTransport } from '../client/node/grpc-transport.js';
 import { folderStorage } from '../client/node/state-folder.js';
 import { prepareJob } from '../client/runtime/job-setup.js';
+import { loadOrCreateKey } from '../client/state/storage.js';
 import { backoff, createEndpointRotation } from '../client/transport/backoff.js';
 import { signIn } from '../client/transport/sign-in.js';
 import { PayloadTransfers } from '../client/transport/transfers.js';
 import { DisconnectedError, UntrustedServerError, withTimeout } from '../client/transport/transport.js';
 import { dataSchema } from '../datasets/schema.js';
 import type { Plugin } from '../federation/contract.js';
+import type { Invitation } from '../federation/invitation.js';
+import { PROTOCOL_VERSION } from '../federation/wire.js';
 import { instantiateMethod, type MethodInstance } from '../jobs/instance.js';
 import { openEncoder } from '../models/text/node/open.js';
 import type { GetJobResponse } from '../protos/messages.js';
-import type { JobAdmin } from '../server/rpc/admin-handlers.js';
-import type { RunService } from '../server/rpc/run-router.js';
-import { Spool } from '../server/rounds/spool.js';
 import { type Daemon, startDaemon } from '../server/daemon.js';
 import { type Frontend, type FrontendOptions, openFrontend } from '../server/frontend.js';
+import { Spool } from '../server/rounds/spool.js';
+import type { JobAdmin } from '../server/rpc/admin-handlers.js';
+import type { RunService } from '../server/rpc/run-router.js';
 import { isRunFolder } from '../server/storage/run-folder.js';
+import { onAbort } from '../shared/async/abort.js';
 import { sha256 } from '../shared/digest.js';
 import { getErrorMessage, inputError } from '../shared/errors.js';
-import type { Invitation } from '../federation/invitation.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
-import { onAbort } from '../shared/async/mutex.js';
-import { PROTOCOL_VERSION } from '../federation/wire.js';
 import { createRelayHandlers } from './handlers.js';
 import { RelaySession, type RelaySessionOptions } from './session.js';
 import { type RelayTransport, Uplink } from './uplink.js';
@@ -146,7 +146,8 @@ async function runRelayLoop(frontend: Frontend, options: RelayOptions, signal: A
   let failures = 0;
   let everReached = false;
   const onReached = () => {
-    [failures, everReached] = [0, true];
+    failures = 0;
+    everReached = true;
   };
   while (!signal.aborted) {
     const transport = createGrpcTransport(endpointAfter(failures > 0), invitation.token ? undefined : localKey);

@@ -1,6 +1,6 @@
+import { ExactSum } from '../federation/aggregation/exact-sum.js';
 import type { MethodInstance } from '../jobs/instance.js';
 import type { Assignment } from '../protos/messages.js';
-import { ExactSum } from '../federation/aggregation/exact-sum.js';
 
 export interface Summand {
   readonly assignment: Assignment;

@@ -1,13 +1,13 @@
 import { PayloadTransfers } from '../client/transport/transfers.js';
+import { maxEncodedBytes } from '../federation/wire.js';
 import type { MethodInstance } from '../jobs/instance.js';
 import type * as wire from '../protos/messages.js';
 import type { ServerEvent } from '../server/events.js';
-import { StatusError } from '../server/transport/status-error.js';
-import { type ClientSession, Roster } from '../server/run/roster.js';
 import { ReplyReceiver } from '../server/rounds/reply-receiver.js';
 import type { Spool } from '../server/rounds/spool.js';
+import { type ClientSession, Roster } from '../server/run/roster.js';
+import { StatusError } from '../server/transport/status-error.js';
 import { getErrorMessage } from '../shared/errors.js';
-import { maxEncodedBytes } from '../federation/wire.js';
 import { DownloadCache } from './download-cache.js';
 import { getTurnKey, PartialSums, type Summand } from './partial-sums.js';
 import type { Uplink } from './uplink.js';
@@ -110,8 +110,10 @@ export class RelaySession {
     const { welcome, dataSchema, assignment, withdrawal, settlement, end } = event;
     if (dataSchema) this.#instance ??= this.options.createInstance(dataSchema.json);
     if (assignment) this.#trackAssignment(assignment);
-    for (const client of withdrawal ? session.clients : [])
-      if (this.receiver.getAssignment(client)?.id === withdrawal?.assignmentId) this.#stopWaiting(client);
+    if (withdrawal) {
+      for (const client of session.clients)
+        if (this.receiver.getAssignment(client)?.id === withdrawal?.assignmentId) this.#stopWaiting(client);
+    }
     if (settlement) this.#handleSettlement(settlement);
     if (end?.model) this.#publicDigests.add(end.model.digest);
     this.sawEnd ||= Boolean(end);

@@ -1,7 +1,8 @@
 import { DisconnectedError, type Transport, withTimeout } from '../client/transport/transport.js';
-import type * as wire from '../protos/messages.js';
-import { Mutex, sleep } from '../shared/async/mutex.js';
 import { PROTOCOL_VERSION } from '../federation/wire.js';
+import type * as wire from '../protos/messages.js';
+import { sleep } from '../shared/async/abort.js';
+import { Mutex } from '../shared/async/mutex.js';
 
 export type RelayTransport = Required<Transport>;
 

@@ -8,13 +8,15 @@ for (const folder of ['dist', 'protos/generated']) rmSync(folder, { recursive: t
 
 run(process.execPath, [
   'node_modules/@grpc/proto-loader/build/bin/proto-loader-gen-types.js',
-  ...['--longs=Number', '--enums=String', '--defaults', '--oneofs', '--importFileExtension=.js'],
-  ...[
-    '--grpcLib=@grpc/grpc-js',
-    '--outDir=protos/generated',
-    'protos/covey/v1/federation.proto',
-    'protos/covey/v1/admin.proto',
-  ],
+  '--longs=Number',
+  '--enums=String',
+  '--defaults',
+  '--oneofs',
+  '--importFileExtension=.js',
+  '--grpcLib=@grpc/grpc-js',
+  '--outDir=protos/generated',
+  'protos/covey/v1/federation.proto',
+  'protos/covey/v1/admin.proto',
 ]);
 const descriptors = describeProtocol().toString('base64');
 writeFileSync('protos/generated/descriptors.ts', `export const DESCRIPTORS: string = '${descriptors}';\n`);

@@ -1,5 +1,5 @@
+import { onAbort } from '../shared/async/abort.js';
 import { DisposerStack } from '../shared/async/disposer-stack.js';
-import { onAbort } from '../shared/async/mutex.js';
 import type { Frontend } from './frontend.js';
 import { lockFolder } from './storage/run-folder.js';
 

@@ -1,5 +1,5 @@
-import type { TransferEvent } from '../shared/assets.js';
 import type { RoundSummary } from '../federation/report.js';
+import type { TransferEvent } from '../shared/assets.js';
 
 export type { RoundSummary };
 

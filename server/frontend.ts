@@ -6,17 +6,17 @@ import { secureRandomHex } from '../shared/digest.js';
 import { inputError } from '../shared/errors.js';
 import { ADMIN_FILE, readAdminFile, writeAdminFile } from './access/admin-file.js';
 import { AuditLog } from './access/audit.js';
+import { Authenticator, type AuthenticatorOptions } from './access/authenticator.js';
 import { loadOrCreateCertificate, readCertificate } from './access/certificate.js';
 import { SiteRegistry } from './access/site-registry.js';
-import { Authenticator, type AuthenticatorOptions } from './access/authenticator.js';
 import { AdminHandlers, isWildcard, type JobAdmin } from './rpc/admin-handlers.js';
-import { createFederationCalls } from './transport/calls.js';
-import { createGrpcServer } from './transport/grpc.js';
-import { listen } from './transport/listener.js';
 import { RunRouter } from './rpc/run-router.js';
 import { openServerStore } from './storage/sqlite-server-store.js';
 import type { LeaderTerm, ServerStore } from './storage/storage.js';
+import { createFederationCalls } from './transport/calls.js';
+import { createGrpcServer } from './transport/grpc.js';
 import { createHttpHandler, parseOrigin } from './transport/http-routes.js';
+import { listen } from './transport/listener.js';
 
 export interface FrontendOptions extends Pick<AuthenticatorOptions, 'callRate'> {
   /** HOST:PORT. Port 0 takes any free one. */

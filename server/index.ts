@@ -1,14 +1,14 @@
-import type { BackendChoice } from '../kernels/backend.js';
 import type { Metrics, Plugin } from '../federation/contract.js';
 import { resolveJob } from '../jobs/registry.js';
+import type { BackendChoice } from '../kernels/backend.js';
+import { onAbort } from '../shared/async/abort.js';
 import { CoveyError, inputError } from '../shared/errors.js';
-import { onAbort } from '../shared/async/mutex.js';
 import { callAdmin, getDashboardLinks } from './access/admin-client.js';
 import type { ServerEvent } from './events.js';
+import type { FrontendOptions } from './frontend.js';
 import { startQueueServer } from './queue-server.js';
 import { type FinishedRun, ServerStoppedError } from './run/lifecycle.js';
 import { startServer } from './server.js';
-import type { FrontendOptions } from './frontend.js';
 
 export type { ServerEvent };
 export { CoveyError };

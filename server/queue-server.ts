@@ -1,9 +1,9 @@
 import { inputError } from '../shared/errors.js';
-import { JobQueue, type QueueOptions } from './jobs/queue.js';
 import { type Daemon, startDaemon } from './daemon.js';
 import { type FrontendOptions, openFrontend } from './frontend.js';
-import { isRunFolder } from './storage/run-folder.js';
+import { JobQueue, type QueueOptions } from './jobs/queue.js';
 import { withEventLog } from './monitoring/event-log.js';
+import { isRunFolder } from './storage/run-folder.js';
 
 export interface QueueServerOptions extends QueueOptions, FrontendOptions {}
 

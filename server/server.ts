@@ -1,8 +1,5 @@
 import { basename, resolve } from 'node:path';
 import { inputError } from '../shared/errors.js';
-import type { JobAdmin } from './rpc/admin-handlers.js';
-import { buildJobStatus, JobCancelledError, StragglerTracker } from './jobs/status.js';
-import { type RunHandle, type StartRunOptions, startRun } from './run/lifecycle.js';
 import {
   type Frontend,
   type FrontendOptions,
@@ -11,7 +8,10 @@ import {
   type ServerStores,
   type WorkerEndpoint,
 } from './frontend.js';
+import { buildJobStatus, JobCancelledError, StragglerTracker } from './jobs/status.js';
 import { withEventLog } from './monitoring/event-log.js';
+import type { JobAdmin } from './rpc/admin-handlers.js';
+import { type RunHandle, type StartRunOptions, startRun } from './run/lifecycle.js';
 
 export interface ServerOptions extends StartRunOptions, FrontendOptions {
   readonly doorway?: WorkerEndpoint;

@@ -27,12 +27,3 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 
 /** Orders by code unit, so that the order is the same in every locale. */
 export const compareNames = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);
-
-export const range = (length: number): number[] => Array.from({ length }, (_, i) => i);
-
-export const total = (values: readonly number[]): number => values.reduce((sum, value) => sum + value, 0);
-
-export const mean = (values: readonly number[]): number => total(values) / values.length;
-
-/** Of an even number of values, the upper of the middle two. */
-export const median = (values: ArrayLike<number>): number => Float64Array.from(values).sort()[values.length >> 1];

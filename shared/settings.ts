@@ -78,3 +78,7 @@ export function parseSettings<Schema extends z.ZodType>(
     issue.message,
   );
 }
+
+/** `true` takes every default, and `false` is the same as leaving the key out. */
+export const toggleable = <Schema extends z.ZodType>(schema: Schema) =>
+  z.preprocess((value) => (value === true ? {} : value === false ? undefined : value), schema.optional());

@@ -1,5 +1,5 @@
-import type { Job } from '../federation/job.js';
 import type { Fields, FieldValues } from '../federation/fields.js';
+import type { Job } from '../federation/job.js';
 import { compareNames, isRecord, mapValues } from '../shared/objects.js';
 import { SettingError } from '../shared/settings.js';
 import { isTensor, zipTensors } from '../shared/tensor/tensor.js';

@@ -1,10 +1,10 @@
 import { type ChildProcess, fork } from 'node:child_process';
-import type { BackendName } from '../kernels/backend.js';
-import type { Job } from '../federation/job.js';
-import { CoveyError, type PackedError, unpackError } from '../shared/errors.js';
 import type { ServerEndpoint } from '../federation/invitation.js';
+import type { Job } from '../federation/job.js';
+import type { BackendName } from '../kernels/backend.js';
+import { CoveyError, type PackedError, unpackError } from '../shared/errors.js';
+import { range, total } from '../shared/math.js';
 import { packagePath } from '../shared/node/files.js';
-import { range, total } from '../shared/objects.js';
 
 /** What every worker is told, beside which clients it hosts. */
 export interface WorkerConfig {

@@ -10,6 +10,7 @@ import {
   keepOnlyClasses,
   mergeStatistics,
 } from '../datasets/statistics.js';
+import { applyRowLimits, groupByOwner, partitionByOwner } from '../domains/ranking/partition-by-owner.js';
 import {
   applyJobSplits,
   getJobDomain,
@@ -18,12 +19,11 @@ import {
   resolveCohortRules,
   trainsLanguage,
 } from '../federation/job.js';
-import { inputError } from '../shared/errors.js';
-import { SeededRandom } from '../shared/random/seeded.js';
-import { range } from '../shared/objects.js';
-import { SettingError } from '../shared/settings.js';
 import { CLIENT_ID } from '../federation/wire.js';
-import { applyRowLimits, groupByOwner, partitionByOwner } from '../domains/ranking/partition-by-owner.js';
+import { inputError } from '../shared/errors.js';
+import { range } from '../shared/math.js';
+import { SeededRandom } from '../shared/random/seeded.js';
+import { SettingError } from '../shared/settings.js';
 
 export interface Population<R extends AnyRows = AnyRows> {
   /** All the rows, with the test rows that everyone shares. */

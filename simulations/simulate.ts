@@ -1,31 +1,32 @@
 import { availableParallelism, hostname } from 'node:os';
 import { join, resolve } from 'node:path';
-import { loadOrCreateKey, openRunStore } from '../client/state/storage.js';
-import { RoundStore } from '../client/state/round-store.js';
 import { folderStorage } from '../client/node/state-folder.js';
+import { RoundStore } from '../client/state/round-store.js';
+import { loadOrCreateKey, openRunStore } from '../client/state/storage.js';
 import { getSplit } from '../datasets/ranking/dataset.js';
 import type { Rows } from '../datasets/rows.js';
-import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { Domain, Metrics } from '../federation/contract.js';
 import { getJobDomain, type Job, resolveCohortRules } from '../federation/job.js';
-import { buildModelFiles } from '../jobs/saved-model.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { resolveJob } from '../jobs/registry.js';
-import { isWildcard } from '../server/rpc/admin-handlers.js';
+import { buildModelFiles } from '../jobs/saved-model.js';
+import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { ServerEvent } from '../server/events.js';
 import { sampleCohort } from '../server/rounds/cohort.js';
+import { isWildcard } from '../server/rpc/admin-handlers.js';
 import type { FinishedRun } from '../server/run/lifecycle.js';
 import { type ServerOptions, startServer } from '../server/server.js';
 import { parseAddress } from '../shared/address.js';
+import { onAbort } from '../shared/async/abort.js';
 import { inputError } from '../shared/errors.js';
+import { range } from '../shared/math.js';
 import { writeFiles } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
-import { compareNames, range } from '../shared/objects.js';
+import { compareNames } from '../shared/objects.js';
 import { collectTensors } from '../shared/tensor/tree.js';
-import { onAbort } from '../shared/async/mutex.js';
 import { createReplyCorruptors } from './faults.js';
-import { computePopulationStatistics, loadPopulation, type Population } from './population.js';
 import { balanceShards, type LaunchOptions, launchLocally } from './launcher.js';
+import { computePopulationStatistics, loadPopulation, type Population } from './population.js';
 
 export interface SimulationStartedEvent {
   readonly event: 'started';
@@ -147,7 +148,12 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       const warn = (message: string) =>
         onEvent?.({ event: 'warning', round: (server.run.last?.round ?? 0) + 1, message });
       const launch: LaunchOptions = {
-        ...{ shards, sizes, out, signal: options.signal, fail: server.fail, warn: warn },
+        shards,
+        sizes,
+        out,
+        signal: options.signal,
+        fail: server.fail,
+        warn: warn,
         config: { endpoint, key: await key(), job, pooled, stateFolder, backend, plugins },
         isPresent: (client) => server.run.roster.getSession(client) !== undefined,
       };

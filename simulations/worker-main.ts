@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { packError } from '../shared/errors.js';
 import { reduceGcFrequency } from '../shared/node/heap.js';
-import { openWorker } from './worker.js';
 import type { WorkerConfig } from './launcher.js';
+import { openWorker } from './worker.js';
 
 // All that a worker writes is atomic, so when the simulation is gone it need not finish its step.
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));

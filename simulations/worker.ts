@@ -1,20 +1,20 @@
 import { join } from 'node:path';
-import { openRunStore } from '../client/state/storage.js';
-import { type ClientEvent, runClients } from '../client/runtime/connection.js';
 import { createGrpcTransport } from '../client/node/grpc-transport.js';
 import { folderStorage } from '../client/node/state-folder.js';
+import { type ClientEvent, runClients } from '../client/runtime/connection.js';
 import { Participant } from '../client/runtime/participant.js';
+import { openRunStore } from '../client/state/storage.js';
 import type { AnyRows, Dataset } from '../datasets/rows.js';
+import { trainsLanguage } from '../federation/job.js';
+import { loadPlugins } from '../jobs/node/plugins.js';
 import { Engine } from '../kernels/engine.js';
 import { openCpuBackend } from '../kernels/node/backends.js';
 import { openThreadBackend } from '../kernels/node/thread.js';
-import { trainsLanguage } from '../federation/job.js';
-import { loadPlugins } from '../jobs/node/plugins.js';
 import { openEncoder } from '../models/text/node/open.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { createReplyCorruptors } from './faults.js';
-import { loadPopulation } from './population.js';
 import type { WorkerConfig } from './launcher.js';
+import { loadPopulation } from './population.js';
 
 /** Gets a worker ready. `host` serves some of the simulation's clients until the run ends. */
 export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientEvent) => void) {

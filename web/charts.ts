@@ -4,7 +4,8 @@ import { card, element } from './dom.js';
 
 /** They can be told apart with the common kinds of colour blindness, on light and on dark. */
 const COLOURS = ['#2f7de1', '#e8833a', '#1fa187', '#c560a8', '#b8a11f', '#56b4e9', '#d1495b', '#8a8f98'];
-const [HEIGHT, MAX_DOTS] = [190, 40];
+const HEIGHT = 190;
+const MAX_DOTS = 40;
 
 const cssVariable = (name: string) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
 
@@ -79,7 +80,8 @@ export class Charts {
       for (const chart of this.#plots) chart.destroy();
       const containers = charts.map(() => element('div', 'plot'));
       this.element.replaceChildren(...charts.map(({ title }, i) => card(title, undefined, containers[i])));
-      [this.#layout, this.#plots] = [layout, charts.map((curves, i) => createPlot(curves, containers[i]))];
+      this.#layout = layout;
+      this.#plots = charts.map((curves, i) => createPlot(curves, containers[i]));
       this.#resizeObserver.observe(this.element);
     }
     for (const [i, { lines }] of charts.entries())

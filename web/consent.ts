@@ -1,6 +1,6 @@
 import type { Leaving, Proposal } from '../client/sdk/types.js';
-import { total } from '../shared/objects.js';
 import { formatBytes, pluralize } from '../shared/format.js';
+import { total } from '../shared/math.js';
 import { element, table } from './dom.js';
 
 const VISIBILITY_LABELS = { sum: 'only a sum', own: "this device's own" };

@@ -1,5 +1,5 @@
 import type { DashboardOverview, RunReport } from '../federation/report.js';
-import { sleep } from '../shared/async/mutex.js';
+import { sleep } from '../shared/async/abort.js';
 import { byId, element, setChildren } from './dom.js';
 import { renderJobs } from './panels.js';
 import { createRunView } from './run-view.js';

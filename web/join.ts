@@ -1,8 +1,8 @@
 import { createStore, del, get, set } from 'idb-keyval';
 import { type Client, type ClientOptions, createClient, type Proposal } from '../client/browser/index.js';
 import { approvalKey } from '../client/sdk/client-proxy.js';
-import { getErrorMessage } from '../shared/errors.js';
 import { parseInvitation } from '../federation/invitation.js';
+import { getErrorMessage } from '../shared/errors.js';
 import { formatBytes } from '../shared/format.js';
 import { renderProposal } from './consent.js';
 import { byId, element, progressBar, setChildren } from './dom.js';
@@ -30,7 +30,8 @@ const showNotice = (text?: string, tone = 'bad') =>
   setChildren(byId('notice'), text && element('p', `note ${tone}`, text));
 
 function showClientEvents(client: Client): void {
-  let [rounds, paused] = [1, false];
+  let rounds = 1;
+  let paused = false;
   client.on('engine', ({ backend: name, device }) =>
     setChildren(byId('device'), `${name === 'webgpu' ? 'GPU' : 'CPU'}: ${device}`),
   );
@@ -105,7 +106,8 @@ async function joinRun(session: SavedSession): Promise<void> {
     showStep('done');
   } catch (error) {
     showNotice(leaveController.signal.aborted ? undefined : getErrorMessage(error));
-    [fileInput.disabled, fileInput.value] = [false, ''];
+    fileInput.disabled = false;
+    fileInput.value = '';
     delete document.body.dataset.chosen;
     showStep('choose');
   } finally {

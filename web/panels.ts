@@ -1,7 +1,7 @@
-import { escapeUntrustedCsvCell } from '../shared/csv-cell.js';
-import { total } from '../shared/objects.js';
 import type { JobSummary, RoundTimeline, RunReport } from '../federation/report.js';
+import { escapeUntrustedCsvCell } from '../shared/csv-cell.js';
 import { formatBytes, formatDuration, formatMetric, isHeadlineMetric, pluralize } from '../shared/format.js';
+import { total } from '../shared/math.js';
 import { card, element, progressBar, statusPill, table } from './dom.js';
 
 const MAX_REFUSALS = 50;

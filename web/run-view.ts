@@ -1,6 +1,6 @@
 import type { RunReport } from '../federation/report.js';
-import { Charts } from './charts.js';
 import { buildChartData } from './chart-data.js';
+import { Charts } from './charts.js';
 import { element, setChildren } from './dom.js';
 import { renderClients, renderHeading, renderRefusals, renderTiles, renderTimeline } from './panels.js';
 

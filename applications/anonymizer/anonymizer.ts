@@ -6,8 +6,12 @@ import {
   type IntentWeights,
   strictestLevel,
 } from '../../datasets/ranking/exposure-labels.js';
+import {
+  computeBudgets,
+  type ExposureBudgets,
+  type Scene,
+} from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { CoveyError } from '../../shared/errors.js';
-import { computeBudgets, type ExposureBudgets, type Scene } from './exposure-budgets.js';
 import { GENERIC_REPLACEMENTS, REMOVED } from './lexicon.js';
 import { type Cue, createCoverageTest, findLexiconCues, findPlaceholders, guessIntents } from './rules.js';
 
@@ -114,7 +118,8 @@ export async function anonymize(
       const edits = planned.map((edit, i) =>
         replacements && edit.budget !== 'BAN' ? { ...edit, replacement: replacements[i] } : edit,
       );
-      [text, appliedEdits] = [applyEdits(text, edits), [...appliedEdits, ...edits]];
+      text = applyEdits(text, edits);
+      appliedEdits = [...appliedEdits, ...edits];
     }
   } catch (error) {
     if (error instanceof CoveyError && error.code === 'lost') throw error;

@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { exposureLimitsSchema, intentWeightsSchema } from '../../datasets/ranking/exposure-labels.js';
+import type { IntentAnonyOptions } from '../../models/ranking/intent-anony/options.js';
 import { inputError } from '../../shared/errors.js';
 import { suggestName } from '../../shared/suggest.js';
-import type { LocalModels } from '../../models/ranking/ranker.js';
+import type { LocalModels } from '../local-models.js';
 import type { Anonymized, AnonymizerStages } from './anonymizer.js';
-import type { IntentAnonyModel } from './model.js';
-import type { IntentAnonyOptions } from './options.js';
+import type { IntentAnonyModel } from './ranker.js';
 
 /** What a site chooses for itself. */
 export const anonymizerSettingsSchema = z.strictObject({

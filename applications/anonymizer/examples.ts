@@ -1,7 +1,7 @@
 import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
 import type { Post } from '../../datasets/ranking/records.js';
 import type { SentenceEncoder } from '../../models/text/encoder.js';
-import { total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
 import { dot } from '../../shared/tensor/rows.js';
 import { findSpans, guessIntents } from './rules.js';
 
@@ -43,14 +43,16 @@ export async function toPostExample(
   const profileVectors = [];
   for (const attribute of PERSONAL_ATTRIBUTES)
     profileVectors.push(profile?.[attribute] ? await embedWord(profile[attribute]) : undefined);
-  for (const { word, start, end } of cues || profile ? findWords(post.post) : []) {
-    const vector = await embedWord(word);
-    const marks = profileVectors.map((value, i) =>
-      cues
-        ? cues.some((cue) => cue.attribute === PERSONAL_ATTRIBUTES[i] && cue.start < end && start < cue.end)
-        : value && dot(value, vector) >= minSimilarity,
-    );
-    words.push({ vector, marks: marks.map((mark) => (mark ? 1 : 0)) });
+  if (cues || profile) {
+    for (const { word, start, end } of findWords(post.post)) {
+      const vector = await embedWord(word);
+      const marks = profileVectors.map((value, i) =>
+        cues
+          ? cues.some((cue) => cue.attribute === PERSONAL_ATTRIBUTES[i] && cue.start < end && start < cue.end)
+          : value && dot(value, vector) >= minSimilarity,
+      );
+      words.push({ vector, marks: marks.map((mark) => (mark ? 1 : 0)) });
+    }
   }
   const weights = INTENTS.map((intent) => intentLabels[intent] ?? 0);
   return {

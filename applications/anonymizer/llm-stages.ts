@@ -6,7 +6,8 @@ import { escapeRegExp } from '../../shared/format.js';
 import type { AnonymizerStages } from './anonymizer.js';
 import { findSpans } from './rules.js';
 
-const [MAX_ATTEMPTS, TEMPERATURE] = [3, 0.1];
+const MAX_ATTEMPTS = 3;
+const TEMPERATURE = 0.1;
 
 const LEVEL_GUIDE = 'L3 is exact, L2 fairly specific, L1 a broad category, and L0 only the general sense.';
 

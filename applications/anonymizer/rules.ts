@@ -1,5 +1,10 @@
-import { type ExposureLevel, INTENTS, type Intent, type IntentWeights } from '../../datasets/ranking/exposure-labels.js';
-import { total } from '../../shared/objects.js';
+import {
+  type ExposureLevel,
+  INTENTS,
+  type Intent,
+  type IntentWeights,
+} from '../../datasets/ranking/exposure-labels.js';
+import { total } from '../../shared/math.js';
 import { BIRTHPLACE_CONTEXT, type Hierarchy, LEXICON, type LexiconEntry, PLACEHOLDER_PATTERN } from './lexicon.js';
 
 // The stages that need no model.

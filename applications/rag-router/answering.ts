@@ -2,12 +2,12 @@ import { bm25 } from '../../datasets/ranking/bm25.js';
 import { countTokens, selectTopChunks, splitIntoChunks, truncateToTokens } from '../../datasets/ranking/chunks.js';
 import { splitWords } from '../../datasets/word-hashing.js';
 import { buildChatMessages, type ChatModel } from '../../models/chat.js';
+import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import type { SentenceEncoder } from '../../models/text/encoder.js';
-import { mean } from '../../shared/objects.js';
+import { mean } from '../../shared/math.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
-import type { AnswerRoute } from './rationale.js';
 import { countDocumentTokens, getDocumentText, type RoutingQuery } from './metadata.js';
-import type { PreRouteOptions } from './options.js';
+import type { AnswerRoute } from './rationale.js';
 
 const INSTRUCTIONS =
   'Answer the question briefly, from the text alone. If the text does not say, reply only: unanswerable';

@@ -7,9 +7,9 @@ import {
   requireQuestion,
   type Search,
 } from '../../datasets/ranking/records.js';
+import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import { inputError } from '../../shared/errors.js';
-import { memoize } from '../../models/ranking/ranker.js';
-import type { PreRouteOptions } from './options.js';
+import { memoize } from '../../shared/memoize.js';
 
 const SNIPPET_TOKENS = 128;
 const QUESTION_TOKENS = 512;

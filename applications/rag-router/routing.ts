@@ -1,13 +1,13 @@
 import * as z from 'zod';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import type { ChatModel } from '../../models/chat.js';
+import { type PreRouteOptions, preRouteSchema } from '../../models/ranking/pre-route/options.js';
 import { inputError } from '../../shared/errors.js';
-import type { LocalModels } from '../../models/ranking/ranker.js';
+import type { LocalModels } from '../local-models.js';
 import { generateAnswer, isAbstention, selectPassages } from './answering.js';
-import { type AnswerRoute, buildRoutingPrompt, DECISION_LABEL, parseRationale } from './rationale.js';
 import { buildRoutingMetadata, countDocumentTokens, parseRoutingQueries, type RoutingQuery } from './metadata.js';
-import type { PreRouteModel } from './model.js';
-import { type PreRouteOptions, preRouteSchema } from './options.js';
+import type { PreRouteModel } from './ranker.js';
+import { type AnswerRoute, buildRoutingPrompt, DECISION_LABEL, parseRationale } from './rationale.js';
 
 export interface RoutingDecision {
   readonly route: AnswerRoute;

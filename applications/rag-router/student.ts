@@ -4,18 +4,20 @@ import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
 import { bindLayers, collectParameterSpecs, type ParameterSpecs, type Pass } from '../../models/nn/layer.js';
 import { dropout, embedding, linear } from '../../models/nn/layers.js';
-import { hashText } from '../../shared/random/seeded.js';
-import { range, total } from '../../shared/objects.js';
 import { DecoderState, padLeft } from '../../models/ranking/generative/decoder-state.js';
-import { buildTrie } from '../../models/ranking/generative/trie.js';
 import { SemanticIdDecoder } from '../../models/ranking/generative/id-decoder.js';
+import { buildTrie } from '../../models/ranking/generative/trie.js';
+import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import type { RunStep } from '../../models/ranking/steps.js';
-import { RATIONALE_STEPS, type Rationale, ROUTES } from './rationale.js';
+import { range, total } from '../../shared/math.js';
+import { hashText } from '../../shared/random/seeded.js';
 import type { RoutingMetadata } from './metadata.js';
-import type { PreRouteOptions } from './options.js';
+import { RATIONALE_STEPS, type Rationale, ROUTES } from './rationale.js';
 
 /** With the 7 tokens that it writes, an example has at most 64. */
-const [PROMPT_TOKENS, HASH_BUCKETS, BEAMS] = [57, 2048, 16];
+const PROMPT_TOKENS = 57;
+const HASH_BUCKETS = 2048;
+const BEAMS = 16;
 const MAX_WORDS = { title: 6, snippet: 10, question: 36 };
 
 /** The router's words for the metadata, hashed. The last is always the same. */

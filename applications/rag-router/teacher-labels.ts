@@ -1,7 +1,9 @@
 import type { ChatModel } from '../../models/chat.js';
-import type { SeededRandom } from '../../shared/random/seeded.js';
+import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import type { LoadedRankerAssets } from '../../models/ranking/ranker.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
 import { generateAnswer, isAbstention, scoreAnswer, selectPassages } from './answering.js';
+import { buildRoutingMetadata, type RoutingMetadata, type RoutingQuery } from './metadata.js';
 import {
   type AnswerRoute,
   buildRoutingPrompt,
@@ -11,8 +13,6 @@ import {
   ROUTES,
   scriptedRationale,
 } from './rationale.js';
-import { buildRoutingMetadata, type RoutingMetadata, type RoutingQuery } from './metadata.js';
-import type { PreRouteOptions } from './options.js';
 
 export const TEACHER_SAMPLING = { maxTokens: 256, temperature: 0.7 };
 

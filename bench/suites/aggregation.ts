@@ -1,12 +1,14 @@
 import { packagePath } from '../../shared/node/files.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
-import { assertClose, meanRoundMs, runCovey } from '../runners.js';
 import { runFasterFlower } from '../flower.js';
 import { createIdleModel, offsetFirstValues } from '../idle.js';
 import type { Measurement } from '../report.js';
+import { assertClose, meanRoundMs, runCovey } from '../runners.js';
 
-const [CLIENTS, MANY_CLIENTS, ROUNDS] = [8, 32, 3];
+const CLIENTS = 8;
+const MANY_CLIENTS = 32;
+const ROUNDS = 3;
 
 const PLUGIN_FLAGS = ['--plugin', packagePath('dist', 'bench', 'idle.js')];
 /** By default the clients on a core share a worker, and so a download. In Flower each has a process of its own. */
@@ -53,18 +55,21 @@ export default async function* benchAggregation(): AsyncGenerator<Measurement> {
   };
   yield { row: 'aggregation-apart', us, ours: meanRoundMs(workerPerClient, 1), ...baseline };
   yield {
-    ...{ row: 'aggregation-memory', us, peer: flower.name, unit: 'MB' },
-    ...{ ours: workerPerClient.memory.server, theirs: theirs.memory.server },
+    row: 'aggregation-memory',
+    us,
+    peer: flower.name,
+    unit: 'MB',
+    ours: workerPerClient.memory.server,
+    theirs: theirs.memory.server,
     note: `Peak resident sets of the server. With a worker for each core, ${ours.memory.server.toFixed(0)} MB.`,
   };
   yield {
-    ...{
-      row: `aggregation-memory-${MANY_CLIENTS}`,
-      us: `${MANY_CLIENTS} clients`,
-      peer: `Covey on ${CLIENTS} clients`,
-      unit: 'MB',
-    },
-    ...{ ours: manyClients.memory.server, theirs: workerPerClient.memory.server },
+    row: `aggregation-memory-${MANY_CLIENTS}`,
+    us: `${MANY_CLIENTS} clients`,
+    peer: `Covey on ${CLIENTS} clients`,
+    unit: 'MB',
+    ours: manyClients.memory.server,
+    theirs: workerPerClient.memory.server,
     note: `With ${MANY_CLIENTS} clients in ${us}, a round took ${meanRoundMs(manyClients, 1).toFixed(0)} ms.`,
   };
 }

@@ -1,10 +1,10 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { packagePath } from '../../shared/node/files.js';
-import { withTempFolder } from '../runners.js';
 import { readFashionJob } from '../fashion-mnist.js';
 import { runMonitored } from '../process-monitor.js';
 import type { Measurement } from '../report.js';
+import { withTempFolder } from '../runners.js';
 
 const CLIENTS = 5000;
 const PER_ROUND = 100;
@@ -13,8 +13,11 @@ const IMAGES = 6;
 /** One server and a crowd over TLS: rounds before every connection is cut at once, against rounds after. */
 export default async function* benchConnections(): AsyncGenerator<Measurement> {
   const job = await readFashionJob([
-    ...['model=linear', 'evaluate.every=1000000', `clients={count: ${CLIENTS}, perRound: ${PER_ROUND}}`],
-    ...[`data.trainRows=${CLIENTS * IMAGES}`, 'data.partition={name: iid}'],
+    'model=linear',
+    'evaluate.every=1000000',
+    `clients={count: ${CLIENTS}, perRound: ${PER_ROUND}}`,
+    `data.trainRows=${CLIENTS * IMAGES}`,
+    'data.partition={name: iid}',
   ]);
   const { output } = await withTempFolder(async (folder) => {
     await writeFile(join(folder, 'job.json'), JSON.stringify(job));
@@ -26,8 +29,10 @@ export default async function* benchConnections(): AsyncGenerator<Measurement> {
   const formatCpuPerItem = (cpuSeconds: number, count: number) => `${((1000 * cpuSeconds) / count).toPrecision(2)} ms`;
   yield {
     row: 'connections',
-    ...{ us: `${CLIENTS} that have come back`, ours: (1000 * after.seconds) / after.count },
-    ...{ peer: 'before', theirs: (1000 * before.seconds) / before.count },
+    us: `${CLIENTS} that have come back`,
+    ours: (1000 * after.seconds) / after.count,
+    peer: 'before',
+    theirs: (1000 * before.seconds) / before.count,
     note: [
       `The server peaks at ${Math.round(peakMb)} MB. It holds ${Math.round(heldMb)} MB with all there, and ${Math.round(emptyMb)} MB with none.`,
       `All come back in ${reconnecting.seconds.toFixed(0)} s.`,

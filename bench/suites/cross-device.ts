@@ -1,13 +1,13 @@
 import { availableParallelism } from 'node:os';
 import { sampleCohort } from '../../server/rounds/cohort.js';
-import { range } from '../../shared/objects.js';
-import { int32 } from '../../shared/tensor/tensor.js';
+import { range } from '../../shared/math.js';
 import { concatRows } from '../../shared/tensor/rows.js';
+import { int32 } from '../../shared/tensor/tensor.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
-import { assertClose, type BenchmarkRun, baselineScriptPath, meanRoundMs, runBaseline, runCovey } from '../runners.js';
-import { examplesToTensors, prepareFashionJob } from '../fashion-mnist.js';
 import { ensureBaselinePython } from '../baseline-python.js';
+import { examplesToTensors, prepareFashionJob } from '../fashion-mnist.js';
 import type { Measurement } from '../report.js';
+import { assertClose, type BenchmarkRun, baselineScriptPath, meanRoundMs, runBaseline, runCovey } from '../runners.js';
 
 const VERSION = '0.6.0';
 const CLIENTS = 1000;
@@ -21,8 +21,11 @@ const STEPS = (PER_ROUND * IMAGES) / BATCH;
 /** Many small clients. The last round is not timed either, since Covey scores the model in it. */
 export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
   const { written, instance, clients, start, settings, orderOf } = await prepareFashionJob([
-    ...[`rounds=${ROUNDS}`, `evaluate.every=${ROUNDS}`, `clients={count: ${CLIENTS}, perRound: ${PER_ROUND}}`],
-    ...[`data.trainRows=${CLIENTS * IMAGES}`, 'data.partition={name: iid}'],
+    `rounds=${ROUNDS}`,
+    `evaluate.every=${ROUNDS}`,
+    `clients={count: ${CLIENTS}, perRound: ${PER_ROUND}}`,
+    `data.trainRows=${CLIENTS * IMAGES}`,
+    'data.partition={name: iid}',
     `train={batchSize: ${BATCH}, optimizer: {name: sgd, lr: 0.05, momentum: 0}}`,
   ]);
   const ids = [...clients.keys()];
@@ -61,7 +64,11 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
   const [best] = trials.sort((a, b) => a.ms - b.ms);
   const rates = trials.map(({ how, ms }) => `${Math.round(1000 / ms)} in ${how}`).join(', ');
   yield {
-    ...{ row: 'cross-device', us: 'the CPU', ours: stepMs(ours), peer: `pfl ${VERSION}`, theirs: best.ms },
+    row: 'cross-device',
+    us: 'the CPU',
+    ours: stepMs(ours),
+    peer: `pfl ${VERSION}`,
+    theirs: best.ms,
     note: `Local steps a second: Covey ${Math.round(1000 / stepMs(ours))}; pfl ${rates}. The models are ${(100 * best.apart).toFixed(2)}% of their change apart.`,
   };
 }

@@ -1,8 +1,8 @@
 import { Engine } from '../../kernels/engine.js';
 import { openCpuBackend } from '../../kernels/node/backends.js';
 import type { Measurement } from '../report.js';
-import { compare, coveyRunner, LR, type StepRunner, workloads } from '../workloads.js';
 import { startTorchBaseline } from '../torch-baseline.js';
+import { compare, coveyRunner, LR, type StepRunner, workloads } from '../workloads.js';
 
 const STEPS = { mlp: 200, lenet: 40, gpt: 12 };
 const CASES = [

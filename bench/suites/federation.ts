@@ -1,9 +1,9 @@
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { int32 } from '../../shared/tensor/tensor.js';
-import { assertClose, type BenchmarkRun, runCovey } from '../runners.js';
 import { examplesToTensors, prepareFashionJob } from '../fashion-mnist.js';
 import { runFasterFlower } from '../flower.js';
 import type { Measurement } from '../report.js';
+import { assertClose, type BenchmarkRun, runCovey } from '../runners.js';
 
 const finalAccuracy = ({ rounds }: BenchmarkRun) => rounds[rounds.length - 1].metrics.accuracy;
 
@@ -33,11 +33,19 @@ export default async function* benchFederation(): AsyncGenerator<Measurement> {
   const formatBoth = (format: (outcome: BenchmarkRun) => string) => [ours, theirs].map(format).join(' and ');
   const labels = { us: 'the CPU', peer: flower.name };
   yield {
-    ...{ row: 'federation', ...labels, unit: 's', ours: ours.ms / 1000, theirs: theirs.ms / 1000 },
+    row: 'federation',
+    ...labels,
+    unit: 's',
+    ours: ours.ms / 1000,
+    theirs: theirs.ms / 1000,
     note: `Accuracy ${formatBoth((run) => finalAccuracy(run).toFixed(4))}. ${flower.note}`,
   };
   yield {
-    ...{ row: 'federation-memory', ...labels, unit: 'MB', ours: ours.memory.summed, theirs: theirs.memory.summed },
+    row: 'federation-memory',
+    ...labels,
+    unit: 'MB',
+    ours: ours.memory.summed,
+    theirs: theirs.memory.summed,
     note: `Summed resident sets. With shared pages counted once: ${formatBoth(({ memory }) => memory.proportional.toFixed(0))} MB.`,
   };
 }

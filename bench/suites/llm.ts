@@ -5,12 +5,13 @@ import { buildLanguageModel } from '../../models/language/model.js';
 import { importCheckpoint } from '../../models/language/node/import.js';
 import { sampleAnswers } from '../../models/language/sampling.js';
 import { CoveyError } from '../../shared/errors.js';
+import { median, range } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mapValues, median, range } from '../../shared/objects.js';
 import { int32, withData } from '../../shared/tensor/tensor.js';
 import type { Measurement } from '../report.js';
-import { compare, coveyRunner, LR, languageWorkload, type StepRunner } from '../workloads.js';
 import { startTorchBaseline } from '../torch-baseline.js';
+import { compare, coveyRunner, LR, languageWorkload, type StepRunner } from '../workloads.js';
 
 const MODEL = 'distilbert/distilgpt2';
 const ROWS = 16;

@@ -1,6 +1,6 @@
-import { type BenchmarkRun, meanRoundMs, runCovey } from '../runners.js';
 import { readFashionJob } from '../fashion-mnist.js';
 import type { Measurement } from '../report.js';
+import { type BenchmarkRun, meanRoundMs, runCovey } from '../runners.js';
 
 const FEW = 500;
 const MANY = 10_000;
@@ -14,21 +14,22 @@ export default async function* benchPopulation(): AsyncGenerator<Measurement> {
   const runWith = async (count: number) =>
     runCovey(
       await readFashionJob([
-        ...[`rounds=${ROUNDS}`, `evaluate.every=${ROUNDS}`, `clients={count: ${count}, perRound: ${PER_ROUND}}`],
-        ...[`data.trainRows=${count * IMAGES}`, 'data.partition={name: iid}'],
+        `rounds=${ROUNDS}`,
+        `evaluate.every=${ROUNDS}`,
+        `clients={count: ${count}, perRound: ${PER_ROUND}}`,
+        `data.trainRows=${count * IMAGES}`,
+        'data.partition={name: iid}',
       ]),
     );
   const timedRoundMs = ({ rounds }: BenchmarkRun) => meanRoundMs({ rounds: rounds.slice(0, -1) }, WARM_UP);
   const few = await runWith(FEW);
   const many = await runWith(MANY);
   yield {
-    ...{
-      row: 'population',
-      us: `${MANY} clients`,
-      ours: timedRoundMs(many),
-      peer: `on ${FEW}`,
-      theirs: timedRoundMs(few),
-    },
+    row: 'population',
+    us: `${MANY} clients`,
+    ours: timedRoundMs(many),
+    peer: `on ${FEW}`,
+    theirs: timedRoundMs(few),
     note: `All processes together peak at ${Math.round(many.memory.summed)} MB, and at ${Math.round(few.memory.summed)} MB.`,
   };
 }

@@ -3,10 +3,10 @@ import { appendFile, mkdtemp, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { CoveyError } from '../../shared/errors.js';
+import { formatBytes } from '../../shared/format.js';
+import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
-import { formatBytes } from '../../shared/format.js';
 import { ensureTorchPython } from '../python.js';
 import type { Measurement } from '../report.js';
 

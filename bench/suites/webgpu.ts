@@ -4,12 +4,12 @@ import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { readMappedTensor } from '../../shared/node/mapped-tensor.js';
 import type { Measurement } from '../report.js';
-import { compare, coveyRunner, type StepRunner, type Workload, workloads } from '../workloads.js';
-import { openJaxBaseline } from '../webgpu/jax.js';
-import { loadDawn } from '../webgpu/packages.js';
 import type { WebGpuBaseline, WorkloadName } from '../webgpu/baseline.js';
+import { openJaxBaseline } from '../webgpu/jax.js';
 import { matmulWorkload } from '../webgpu/matmul.js';
+import { loadDawn } from '../webgpu/packages.js';
 import { openTfjsBaseline } from '../webgpu/tfjs.js';
+import { compare, coveyRunner, type StepRunner, type Workload, workloads } from '../workloads.js';
 
 const WORKLOADS: Record<WorkloadName, () => Workload> = { ...workloads, matmul: () => matmulWorkload(1024) };
 

@@ -1,9 +1,10 @@
 import { CoveyError } from '../../shared/errors.js';
-import { mapValues, range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { float32, type HostTensor } from '../../shared/tensor/tensor.js';
 import { LR } from '../workloads.js';
-import { loadPackages, type Untyped, VERSIONS } from './packages.js';
 import { GPT, type WebGpuBaseline } from './baseline.js';
+import { loadPackages, type Untyped, VERSIONS } from './packages.js';
 
 type Weights = Record<string, Untyped>;
 

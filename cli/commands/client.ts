@@ -1,7 +1,7 @@
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { type FileSiteEvent, type FileSiteOptions, runFileSite } from '../../client/node/site.js';
-import { openEngine } from '../../kernels/node/open-engine.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
+import { openEngine } from '../../kernels/node/open-engine.js';
 import { formatDuration, pluralize } from '../../shared/format.js';
 import type { CommonFlags } from '../flags.js';
 import { readInvitation } from '../invitation.js';

@@ -2,11 +2,11 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { featuresInFileOrder } from '../../datasets/schema.js';
 import { exportOnnx } from '../../domains/classification/onnx-export.js';
-import { inputError } from '../../shared/errors.js';
-import { describeFileError, readInput, writeAtomically } from '../../shared/node/files.js';
-import { formatBytes } from '../../shared/format.js';
 import { isLanguageModelPath } from '../../jobs/node/complete.js';
 import { readSavedModel } from '../../jobs/node/predict.js';
+import { inputError } from '../../shared/errors.js';
+import { formatBytes } from '../../shared/format.js';
+import { describeFileError, readInput, writeAtomically } from '../../shared/node/files.js';
 import { formatNameList } from '../format.js';
 import type { Output } from '../output.js';
 

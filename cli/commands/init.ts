@@ -1,10 +1,10 @@
 import { stat } from 'node:fs/promises';
 import { dirname, isAbsolute, relative } from 'node:path';
+import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { inputError } from '../../shared/errors.js';
-import { describeFileError, writeAtomically } from '../../shared/node/files.js';
 import { pluralize } from '../../shared/format.js';
-import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
+import { describeFileError, writeAtomically } from '../../shared/node/files.js';
 import { formatCommentedJob, suggestJob } from '../init.js';
 import type { Output } from '../output.js';
 import { describeTask } from '../result-tables.js';

@@ -1,6 +1,6 @@
+import { parseInvitation } from '../../federation/invitation.js';
 import { callAdmin } from '../../server/access/admin-client.js';
 import { formatAddress, isLoopback } from '../../shared/address.js';
-import { parseInvitation } from '../../federation/invitation.js';
 import { pluralize } from '../../shared/format.js';
 import type { AdminFlags } from '../flags.js';
 import type { Output } from '../output.js';

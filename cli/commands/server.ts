@@ -1,3 +1,4 @@
+import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { runAsLeader } from '../../server/jobs/failover.js';
@@ -6,7 +7,6 @@ import type { RunHandle } from '../../server/run/lifecycle.js';
 import { startServer } from '../../server/server.js';
 import type { LeaderTerm } from '../../server/storage/storage.js';
 import { inputError } from '../../shared/errors.js';
-import { readJobFile } from '../../jobs/node/job-file.js';
 import type { Output } from '../output.js';
 import { frontendOptions, ServerDisplay, type ServerFlags, showListenAddress } from '../serving.js';
 

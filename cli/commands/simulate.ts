@@ -1,9 +1,9 @@
 import { basename, join } from 'node:path';
+import { deriveRunName, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveJob } from '../../jobs/registry.js';
-import { total } from '../../shared/objects.js';
 import { formatDuration, pluralize } from '../../shared/format.js';
-import { deriveRunName, readJobFile } from '../../jobs/node/job-file.js';
+import { total } from '../../shared/math.js';
 import { type SimulateOptions, type SimulationStartedEvent, simulate } from '../../simulations/simulate.js';
 import { type JobFlags, spoolBytes } from '../flags.js';
 import { interrupt } from '../interrupt.js';
@@ -57,7 +57,10 @@ export async function run(output: Output, path: string | undefined, flags: Simul
         backend,
         workers,
         plugins,
-        ...{ launcher, sbatch, listen, signal: interrupt.signal },
+        launcher,
+        sbatch,
+        listen,
+        signal: interrupt.signal,
         maxSpoolBytes: spoolBytes(flags),
         leakage: flags.leakage && jobToRun === job,
         onEvent(event) {

@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { ADMIN_FILE } from '../../server/access/admin-file.js';
 import { callAdmin } from '../../server/access/admin-client.js';
+import { ADMIN_FILE } from '../../server/access/admin-file.js';
 import { isRunFolder, readStatus } from '../../server/storage/run-folder.js';
 import { pluralize } from '../../shared/format.js';
 import type { AdminFlags } from '../flags.js';

@@ -1,10 +1,10 @@
+import { deriveRunName, readJobFile, resolvePaths } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { callAdmin, ServerUnreachableError } from '../../server/access/admin-client.js';
+import { sleep } from '../../shared/async/abort.js';
 import { CoveyError } from '../../shared/errors.js';
-import { sleep } from '../../shared/async/mutex.js';
 import { pluralize } from '../../shared/format.js';
-import { deriveRunName, readJobFile, resolvePaths } from '../../jobs/node/job-file.js';
 import type { AdminFlags, JobFlags } from '../flags.js';
 import { formatMetrics } from '../format.js';
 import type { Output } from '../output.js';

@@ -1,10 +1,10 @@
 import type { DescMethodStreaming, DescMethodUnary } from '@bufbuild/protobuf';
 import { ConnectError } from '@connectrpc/connect';
 import { createGrpcWebTransport } from '@connectrpc/connect-web';
+import type { ServerEndpoint } from '../../federation/invitation.js';
 import { fromConnect, loadFederationDescriptor, toConnect } from '../../protos/connect-messages.js';
 import { formatAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
-import type { ServerEndpoint } from '../../federation/invitation.js';
 import { DisconnectedError, statusToError, type Transport } from '../transport/transport.js';
 
 /** gRPC-Web over `fetch`. */

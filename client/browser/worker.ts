@@ -1,7 +1,7 @@
+import { importPlugins } from '../../jobs/plugins.js';
 import { openBrowserBackend, openWasmRuntime } from '../../kernels/browser/backends.js';
 import { Engine } from '../../kernels/engine.js';
 import { connectRemoteBackend, serveBackend } from '../../kernels/remote.js';
-import { importPlugins } from '../../jobs/plugins.js';
 import { inputError } from '../../shared/errors.js';
 import { type ClientPlatform, createWorkerHandler } from '../sdk/client-worker.js';
 import { IndexedDbAssets, indexedDbStorage, withStateLock } from './storage.js';

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { ChatModel } from '../../models/chat.js';
+import { sleep } from '../../shared/async/abort.js';
 import { CoveyError } from '../../shared/errors.js';
-import { sleep } from '../../shared/async/mutex.js';
 import type { ChatEndpoint } from './options.js';
 
 const INITIAL_BACKOFF_MS = 250;

@@ -1,10 +1,10 @@
 import * as grpc from '@grpc/grpc-js';
+import type { ServerEndpoint } from '../../federation/invitation.js';
+import { openChannel } from '../../federation/node/tls.js';
 import { channelOptions, federationService } from '../../protos/load.js';
 import { formatAddress } from '../../shared/address.js';
-import type { ServerEndpoint } from '../../federation/invitation.js';
-import { sha256Incremental } from '../../shared/node/hash.js';
 import { freeMessage } from '../../shared/node/free-message.js';
-import { openChannel } from '../../federation/node/tls.js';
+import { sha256Incremental } from '../../shared/node/hash.js';
 import { DisconnectedError, statusToError, type Transport, UntrustedServerError } from '../transport/transport.js';
 
 type RpcDefinition<Request, Response> = Pick<

@@ -1,6 +1,6 @@
-import type { Engine } from '../../kernels/engine.js';
+import type { LocalModels } from '../../applications/local-models.js';
 import { openRanker } from '../../domains/ranking/node/assets.js';
-import type { LocalModels } from '../../models/ranking/ranker.js';
+import type { Engine } from '../../kernels/engine.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import type { TransferEvent } from '../../shared/assets.js';
 import { type ChatOptions, openChat } from '../chat/options.js';

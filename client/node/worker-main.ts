@@ -1,10 +1,10 @@
-import { openEngine } from '../../kernels/node/open-engine.js';
 import { loadLocalData } from '../../jobs/node/inputs.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
+import { openEngine } from '../../kernels/node/open-engine.js';
 import { openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
-import { readDatasetFromBytes } from '../sdk/read-dataset.js';
 import { type ClientPlatform, createWorkerHandler } from '../sdk/client-worker.js';
+import { readDatasetFromBytes } from '../sdk/read-dataset.js';
 import { createGrpcTransport } from './grpc-transport.js';
 import { folderStorage, withStateLock } from './state-folder.js';
 

@@ -1,10 +1,11 @@
 import * as z from 'zod';
-import { toggleable } from '../../federation/aggregation/options.js';
-import type { MethodInstance } from '../../jobs/instance.js';
 import { anonymizerSettingsSchema } from '../../applications/anonymizer/create.js';
 import { type Job, sharesDataStatistics } from '../../federation/job.js';
+import type { MethodInstance } from '../../jobs/instance.js';
 import { CoveyError } from '../../shared/errors.js';
-import { pickBy, total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
+import { pickBy } from '../../shared/objects.js';
+import { toggleable } from '../../shared/settings.js';
 
 export const policySchema = z.strictObject({
   /** By default, any that this client has. */

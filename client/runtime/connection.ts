@@ -1,20 +1,26 @@
 import { dataSchema } from '../../datasets/schema.js';
-import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import type { Job } from '../../federation/job.js';
+import { PROTOCOL_VERSION } from '../../federation/wire.js';
+import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import type { ChatModel } from '../../models/chat.js';
 import type { OpenEncoder } from '../../models/text/encoder.js';
 import type { End, GetJobResponse, Welcome } from '../../protos/messages.js';
 import type { AssetStore, TransferEvent } from '../../shared/assets.js';
+import { onAbort, sleep } from '../../shared/async/abort.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { toPrintable } from '../../shared/printable.js';
-import { onAbort, sleep } from '../../shared/async/mutex.js';
-import { PROTOCOL_VERSION } from '../../federation/wire.js';
-import { type Connection, type TaskEvent, TaskRunner, type TaskRunnerOptions } from './task-runner.js';
-import { assertCanParticipate, type JobSetupOptions, type PreparedJob, prepareJob } from './job-setup.js';
-import type { Participant } from './participant.js';
 import { JobDeclinedError } from '../policy/policy.js';
 import { backoff } from '../transport/backoff.js';
-import { DisconnectedError, TimeoutError, type Transport, UntrustedServerError, withTimeout } from '../transport/transport.js';
+import {
+  DisconnectedError,
+  TimeoutError,
+  type Transport,
+  UntrustedServerError,
+  withTimeout,
+} from '../transport/transport.js';
+import { assertCanParticipate, type JobSetupOptions, type PreparedJob, prepareJob } from './job-setup.js';
+import type { Participant } from './participant.js';
+import { type Connection, type TaskEvent, TaskRunner, type TaskRunnerOptions } from './task-runner.js';
 
 export type ClientEvent =
   | TaskEvent
@@ -68,7 +74,8 @@ export async function runClients(options: RunClientsOptions): Promise<RunClients
   let failures = 0;
   let everConnected = options.after !== undefined;
   const markConnected = (event: ClientEvent) => {
-    [failures, everConnected] = [0, true];
+    failures = 0;
+    everConnected = true;
     onEvent?.(event);
   };
   try {

@@ -1,17 +1,17 @@
 import type { Dataset } from '../../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, computeStatistics } from '../../datasets/statistics.js';
-import { explainPrivacy, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
 import type { Plugin } from '../../federation/contract.js';
-import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import { getJobDomain, getReadOptions, type Job, omitPaths, sharesDataStatistics } from '../../federation/job.js';
+import { explainPrivacy, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
+import { RUN_ID } from '../../federation/wire.js';
+import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import { type ResolvedJob, resolveJob } from '../../jobs/registry.js';
 import type { GetJobResponse } from '../../protos/messages.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
-import { RUN_ID } from '../../federation/wire.js';
+import { JobDeclinedError, type Policy } from '../policy/policy.js';
 import { type AssetSource, fetchCheckpoints, fetchPublicPool, fetchRankerAssets } from '../state/assets.js';
 import type { Participant } from './participant.js';
-import { JobDeclinedError, type Policy } from '../policy/policy.js';
 
 export interface JobSetupOptions {
   /** Reads the data as the job asks. Called again only if the server's job changes. */

@@ -1,21 +1,21 @@
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
-import type { Engine } from '../../kernels/engine.js';
 import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
 import type { Client, Domain, TaskSpec } from '../../federation/contract.js';
-import { encodeExamples, getGroupModel, type MethodInstance } from '../../jobs/instance.js';
+import { type Fields, type FieldValues, isSummable, refuse } from '../../federation/fields.js';
 import type { Job } from '../../federation/job.js';
+import { decodeRequest } from '../../federation/wire.js';
+import { encodeExamples, getGroupModel, type MethodInstance } from '../../jobs/instance.js';
 import { selectGroupWeights } from '../../jobs/saved-model.js';
+import type { Engine } from '../../kernels/engine.js';
 import type { ClassifierOptions } from '../../models/classifiers/zoo.js';
 import type { Assignment } from '../../protos/messages.js';
 import { inputError } from '../../shared/errors.js';
-import { type Fields, type FieldValues, isSummable, refuse } from '../../federation/fields.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
 import { isRecord, mapValues, pickBy } from '../../shared/objects.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { decodeRequest } from '../../federation/wire.js';
-import { type KeyValueStore, RoundStore } from '../state/round-store.js';
 import { TextEgressFilter, type TextFilter } from '../policy/text-filter.js';
+import { type KeyValueStore, RoundStore } from '../state/round-store.js';
 import { answerStage } from './secure-stages.js';
 
 /**

@@ -1,16 +1,16 @@
-import type { FixedPointCodec } from '../../federation/secure/fixed-point.js';
-import type { Assignment } from '../../protos/messages.js';
 import { type Fields, refuse } from '../../federation/fields.js';
+import type { FixedPointCodec } from '../../federation/secure/fixed-point.js';
+import { buildStageFields, type SecAggMessage, type SecAggStage } from '../../federation/secure/messages.js';
+import type { ThreatModel } from '../../federation/secure/parameters.js';
 import {
   advanceClient,
   buildAnswer,
   type SecAggClientContext,
   type SecAggClientState,
 } from '../../federation/secure/secagg-client.js';
-import { buildStageFields, type SecAggMessage, type SecAggStage } from '../../federation/secure/messages.js';
-import type { ThreatModel } from '../../federation/secure/parameters.js';
-import { loadSodium } from '../../shared/sodium.js';
 import { decodeRequest, encodeReply } from '../../federation/wire.js';
+import type { Assignment } from '../../protos/messages.js';
+import { loadSodium } from '../../shared/sodium.js';
 import type { RoundStore } from '../state/round-store.js';
 
 /**

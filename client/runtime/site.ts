@@ -1,22 +1,28 @@
-import type { ClientStatistics } from '../../datasets/statistics.js';
 import { createAnonymizer } from '../../applications/anonymizer/create.js';
+import type { LocalModels } from '../../applications/local-models.js';
+import type { ClientStatistics } from '../../datasets/statistics.js';
+import type { Invitation, ServerEndpoint } from '../../federation/invitation.js';
 import { type Job, sharesDataStatistics } from '../../federation/job.js';
 import { decodeRanker, selectGroupWeights } from '../../jobs/saved-model.js';
-import type { LocalModels } from '../../models/ranking/ranker.js';
 import type { ClassifierOptions } from '../../models/classifiers/zoo.js';
 import { sha256 } from '../../shared/digest.js';
 import { getErrorMessage, inputError, isMachineFault } from '../../shared/errors.js';
-import type { Invitation, ServerEndpoint } from '../../federation/invitation.js';
-import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { suggestName } from '../../shared/suggest.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { type ClientStorage, loadOrCreateKey, openRunStore, openSpendingStore } from '../state/storage.js';
-import { type ClientEvent, type JobOffer, type RunClientsOptions, type RunClientsResult, runClients } from './connection.js';
-import { type DataSource, Participant, type ParticipantOptions } from './participant.js';
 import { Policy, type PolicyRules, policySchema } from '../policy/policy.js';
+import { type ClientStorage, loadOrCreateKey, openRunStore, openSpendingStore } from '../state/storage.js';
 import { createEndpointRotation } from '../transport/backoff.js';
 import { type SiteIdentity, signIn } from '../transport/sign-in.js';
 import type { Transport } from '../transport/transport.js';
+import {
+  type ClientEvent,
+  type JobOffer,
+  type RunClientsOptions,
+  type RunClientsResult,
+  runClients,
+} from './connection.js';
+import { type DataSource, Participant, type ParticipantOptions } from './participant.js';
 
 /** On a server with more jobs, one that this site could not or would not finish. */
 export type SiteEvent = ClientEvent | { event: 'skipped'; reason: string };

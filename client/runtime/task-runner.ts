@@ -1,13 +1,13 @@
-import type { Engine } from '../../kernels/engine.js';
+import { parseAssignmentRound } from '../../federation/wire.js';
 import type { MethodInstance } from '../../jobs/instance.js';
+import type { Engine } from '../../kernels/engine.js';
 import type { Assignment, Payload, Settlement } from '../../protos/messages.js';
+import { Mutex } from '../../shared/async/mutex.js';
 import { CoveyError, getErrorMessage, isMachineFault } from '../../shared/errors.js';
 import { toPrintable } from '../../shared/printable.js';
-import { Mutex } from '../../shared/async/mutex.js';
-import { parseAssignmentRound } from '../../federation/wire.js';
-import type { Participant, TaskContext } from './participant.js';
 import { PayloadTransfers, type TaskAnswer } from '../transport/transfers.js';
 import { NotFoundError, type Transport } from '../transport/transport.js';
+import type { Participant, TaskContext } from './participant.js';
 
 export type TaskEvent = { client: string; round: number; task: string } & (
   | { event: 'started' }

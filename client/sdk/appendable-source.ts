@@ -5,11 +5,11 @@ import { parseRankingRecord, type RankingRecord } from '../../datasets/ranking/r
 import { type AnyRows, type Dataset, subsetRows } from '../../datasets/rows.js';
 import { computeStatistics } from '../../datasets/statistics.js';
 import { parseTextRecord, type TextRecord } from '../../datasets/text-records.js';
-import { encodeExamples, type MethodInstance } from '../../jobs/instance.js';
 import { getJobDomain, getReadOptions, type Job } from '../../federation/job.js';
+import { encodeExamples, type MethodInstance } from '../../jobs/instance.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import type { WorkerSettings } from './messages.js';
 import type { Example } from './types.js';
 
@@ -35,13 +35,15 @@ export function appendableSource(
     if (domain === 'ranking') return void rankingRecords.push(parseRankingRecord(examples[row], where));
     if (domain === 'classifier') return table.add(examples[row], row + 1, (label) => encode?.(label, () => where));
     const { record } = parseTextRecord(examples[row], where);
-    for (const model of instance ? [instance.model] : [])
-      instance?.method.checkData?.({ size: 1, records: [record] }, model);
+    if (instance) {
+      for (const model of [instance.model]) instance?.method.checkData?.({ size: 1, records: [record] }, model);
+    }
     textRecords.push(record);
   };
 
   // Each example is drawn for testing on its own, so that none crosses over as the data grows. The first always trains.
-  const [random, isTestRow] = [new SeededRandom(job.seed, name, 'holdout'), [false]];
+  const random = new SeededRandom(job.seed, name, 'holdout');
+  const isTestRow = [false];
   const splitTrainTest = (): Dataset<AnyRows> => {
     if (domain === 'ranking') return { train: createRankingDataset(SOURCE_NAME, [...rankingRecords]) };
     const rows: AnyRows =
@@ -87,8 +89,10 @@ export function appendableSource(
     describe() {
       const localStatistics = computeStatistics(current as Dataset, job.data);
       const { values } = localStatistics.statistics.labels;
-      for (const label of values.length > 0 ? (settings.labels ?? []).map(String) : [])
-        if (!values.some(([existing]) => existing === label)) values.push([label, 0]);
+      if (values.length > 0) {
+        for (const label of (settings.labels ?? []).map(String))
+          if (!values.some(([existing]) => existing === label)) values.push([label, 0]);
+      }
       return localStatistics;
     },
   };

@@ -1,7 +1,6 @@
+import { onAbort, sleep } from '../../shared/async/abort.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { onAbort, sleep } from '../../shared/async/mutex.js';
 import { DataFeeder, iterateExamples } from './data-feeder.js';
-import { WorkerRpc } from './worker-rpc.js';
 import type { StartWorker, WorkerEvent } from './messages.js';
 import type {
   AnonymizeOptions,
@@ -17,6 +16,7 @@ import type {
   RankOptions,
   RouteOptions,
 } from './types.js';
+import { WorkerRpc } from './worker-rpc.js';
 
 const ELIGIBILITY_POLL_MS = 5000;
 
@@ -63,7 +63,8 @@ export class ClientProxy implements Client {
     const { signal, name, group, policy, once, eligible, approve } = options;
     const joinAbort = new AbortController();
     const stopListening = onAbort(signal, () => this.#wakeJoinLoop());
-    let [allowed, wasPaused] = [!eligible, false];
+    let allowed = !eligible;
+    let wasPaused = false;
     let session = undefined as ClientSession | undefined;
     const leave = () => {
       if (session) line.call('leave').catch(() => {});
@@ -101,7 +102,8 @@ export class ClientProxy implements Client {
             current.ended = ended;
             this.#wakeJoinLoop();
           };
-          [session, wasPaused] = [current, false];
+          session = current;
+          wasPaused = false;
           line.call('join', invitation, { name, group, policy, once }, approve !== undefined).then(
             () => end({}),
             (error) => end({ error }),

@@ -1,22 +1,23 @@
 import * as z from 'zod';
+import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create.js';
 import type { RankingDataset } from '../../datasets/ranking/dataset.js';
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
+import type { Plugin } from '../../federation/contract.js';
+import { parseInvitation } from '../../federation/invitation.js';
+import { type Job, jobSchema } from '../../federation/job.js';
 import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
-import type { Plugin } from '../../federation/contract.js';
-import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create.js';
-import { type Job, jobSchema } from '../../federation/job.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { AssetStore } from '../../shared/assets.js';
+import { onAbort } from '../../shared/async/abort.js';
+import { Mutex } from '../../shared/async/mutex.js';
 import { inputError, packError } from '../../shared/errors.js';
-import { parseInvitation } from '../../federation/invitation.js';
 import { parseSettings } from '../../shared/settings.js';
-import { Mutex, onAbort } from '../../shared/async/mutex.js';
 import { openChat, parseChatOptions } from '../chat/options.js';
-import type { ClientStorage } from '../state/storage.js';
 import { policySchema } from '../policy/policy.js';
 import { type SiteEvent, type SiteOptions, serveSite } from '../runtime/site.js';
 import { staticSource } from '../runtime/static-source.js';
+import type { ClientStorage } from '../state/storage.js';
 import { appendableSource } from './appendable-source.js';
 import type {
   FileSource,

@@ -1,6 +1,6 @@
 import { inputError } from '../../shared/errors.js';
-import type { WorkerRpc } from './worker-rpc.js';
 import type { Arrays, ClientOptions, Example, FileLike } from './types.js';
+import type { WorkerRpc } from './worker-rpc.js';
 
 /** Examples in one message. Copying it is all that the app's thread does. */
 const EXAMPLES_PER_MESSAGE = 256;

@@ -1,7 +1,7 @@
-import type { Checkpoints } from '../../jobs/instance.js';
-import { type Job, listModels, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../../federation/job.js';
 import { decodePublicPool } from '../../domains/language/public-pool.js';
-import { decodeRankerAssets, type EncoderHost, loadRankerAssets } from '../../models/ranking/registry.js';
+import { decodeRankerAssets, type EncoderHost, loadRankerAssets } from '../../domains/ranking/assets.js';
+import { type Job, listModels, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../../federation/job.js';
+import type { Checkpoints } from '../../jobs/instance.js';
 import {
   checkpointManifestSchema,
   type LanguageCheckpoint,

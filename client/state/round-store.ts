@@ -1,10 +1,10 @@
 import type { Residuals } from '../../federation/aggregation/compression.js';
-import { CoveyError } from '../../shared/errors.js';
 import { refuse } from '../../federation/fields.js';
 import { asInt32, asUint32 } from '../../federation/secure/messages.js';
+import { ASSIGNMENT_ID, parseAssignmentRound } from '../../federation/wire.js';
+import { CoveyError } from '../../shared/errors.js';
 import { type HostTensor, int32 } from '../../shared/tensor/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
-import { ASSIGNMENT_ID, parseAssignmentRound } from '../../federation/wire.js';
 
 /** Where one client keeps what it must remember about one run. */
 export interface KeyValueStore {

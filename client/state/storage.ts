@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { secureRandomHex } from '../../shared/digest.js';
 import { inputError } from '../../shared/errors.js';
-import type { KeyValueStore } from './round-store.js';
 import type { PrivacySpendingStore } from '../policy/policy.js';
+import type { KeyValueStore } from './round-store.js';
 
 /** All that one site stores: a folder, or a browser's database. */
 export interface ClientStorage {

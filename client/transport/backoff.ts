@@ -1,5 +1,5 @@
 import type { ServerEndpoint } from '../../federation/invitation.js';
-import { sleep } from '../../shared/async/mutex.js';
+import { sleep } from '../../shared/async/abort.js';
 import { type DisconnectedError, TimeoutError } from './transport.js';
 
 const RETRY_MS = { first: 50, longest: 2000 };

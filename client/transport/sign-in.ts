@@ -1,6 +1,6 @@
 import { type Invitation, signInAudience, signInText } from '../../federation/invitation.js';
-import { loadSodium } from '../../shared/sodium.js';
 import { PROTOCOL_VERSION } from '../../federation/wire.js';
+import { loadSodium } from '../../shared/sodium.js';
 import type { Transport } from './transport.js';
 
 /** How the server knows a site. */

@@ -1,7 +1,7 @@
+import { CHUNK_BYTES, INLINE_REPLY_BYTES, MAX_PAYLOAD_BYTES } from '../../federation/wire.js';
 import type { Assignment, Payload, SubmitRequest, SubmitResponse } from '../../protos/messages.js';
 import { sha256 } from '../../shared/digest.js';
 import { CoveyError } from '../../shared/errors.js';
-import { CHUNK_BYTES, INLINE_REPLY_BYTES, MAX_PAYLOAD_BYTES } from '../../federation/wire.js';
 import { DisconnectedError, type Transport, withTimeout } from './transport.js';
 
 /** `summands` are for a relay, whose reply is the sum of theirs. */

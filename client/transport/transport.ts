@@ -16,7 +16,11 @@ export class TimeoutError extends DisconnectedError {}
 export class NotFoundError extends DisconnectedError {}
 
 /** gRPC's status codes. */
-const [INVALID_ARGUMENT, NOT_FOUND, PERMISSION_DENIED, RESOURCE_EXHAUSTED, FAILED_PRECONDITION] = [3, 5, 7, 8, 9];
+const INVALID_ARGUMENT = 3;
+const NOT_FOUND = 5;
+const PERMISSION_DENIED = 7;
+const RESOURCE_EXHAUSTED = 8;
+const FAILED_PRECONDITION = 9;
 const UNIMPLEMENTED = 12;
 const UNAVAILABLE = 14;
 const UNAUTHENTICATED = 16;

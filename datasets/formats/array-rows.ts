@@ -1,5 +1,5 @@
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
 import type { ReadOptions } from '../read-options.js';
 import type { DenseRows, Rows, TableRows } from '../rows.js';

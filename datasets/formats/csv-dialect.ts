@@ -29,7 +29,8 @@ interface SampledRecord {
 const DELIMITERS = ['\t', ';', '|', ','];
 /** Text with a NUL is refused before it gets here, so this separates nothing. */
 const NO_DELIMITER = '\0';
-const [FEW_RECORDS, SAMPLE_RECORDS] = [20, 2000];
+const FEW_RECORDS = 20;
+const SAMPLE_RECORDS = 2000;
 
 /** Visits each record with the line that it ends on. Between commas, a quote within a field is taken as text. */
 export function forEachQuotedRecord(
@@ -39,7 +40,11 @@ export function forEachQuotedRecord(
   to = -1,
 ): void {
   parse(text, {
-    ...{ delimiter, to, trim: true, relax_column_count: true, relax_quotes: delimiter !== '\t' },
+    delimiter,
+    to,
+    trim: true,
+    relax_column_count: true,
+    relax_quotes: delimiter !== '\t',
     on_record(cells: string[], { lines }) {
       visit(cells, lines);
       return null;
@@ -112,7 +117,9 @@ function isHeader(
 
 /** The mark that most cells can only be read with. */
 function detectDecimalMark(lines: readonly SampledRecord[], delimiter: string): DecimalMark | undefined {
-  let [points, commas, grouped] = [0, 0, 0];
+  let points = 0;
+  let commas = 0;
+  let grouped = 0;
   for (const cell of lines.flatMap(({ cells }) => cells.filter((each) => /[.,]/.test(each)))) {
     const point = parseNumber(cell, '.') !== undefined;
     const comma = parseNumber(cell, ',') !== undefined;

@@ -1,5 +1,5 @@
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { type NamedBytes, startsWith } from '../data-file.js';
 import { decodeNumericArray, type NdArray } from './nd-array.js';
 
@@ -7,7 +7,8 @@ const DTYPE_CODES: Record<number, string> = { 8: 'u1', 9: 'i1', 11: 'i2', 12: 'i
 
 /** MNIST's format. */
 export function parseIdx({ name, bytes }: NamedBytes): NdArray {
-  const [code, rank] = [DTYPE_CODES[bytes[2]], bytes[3]];
+  const code = DTYPE_CODES[bytes[2]];
+  const rank = bytes[3];
   const dataOffset = 4 + 4 * rank;
   if (!startsWith(bytes, '\0\0') || !code || !rank || bytes.length < dataOffset)
     throw inputError(`${name} is not an IDX file.`);

@@ -1,7 +1,7 @@
 import { convertIndexedToRgb, decode as decodePng } from 'fast-png';
 import jpeg from 'jpeg-js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { type NamedBytes, startsWith } from '../data-file.js';
 
 const MAX_MEGAPIXELS = 100;

@@ -1,6 +1,6 @@
 import { unzipSync } from 'fflate';
 import { CoveyError, inputError } from '../../shared/errors.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
 import { checkSize, type NamedBytes, startsWith } from '../data-file.js';
 import { checkLength, decodeNumericArray, isNumericDtype, type NdArray } from './nd-array.js';
@@ -24,7 +24,8 @@ function decodeStringArray(data: NamedBytes, shape: number[], code: string, litt
 function toRowMajor({ name, shape, values }: NdArray): NdArray {
   const strides = shape.map((_, axis) => countElements(shape.slice(0, axis)));
   const columnMajorIndex = (index: number) => {
-    let [rest, offset] = [index, 0];
+    let rest = index;
+    let offset = 0;
     for (let axis = shape.length - 1; axis >= 0; axis--) {
       offset += (rest % shape[axis]) * strides[axis];
       rest = Math.floor(rest / shape[axis]);
@@ -70,7 +71,8 @@ export function openNpz({ name, bytes }: NamedBytes): Map<string, () => NdArray>
     }
   };
   const entries: string[] = [];
-  let [size, count] = [0, 0];
+  let size = 0;
+  let count = 0;
   unzip((entry) => {
     size += entry.originalSize;
     checkSize(size, `By its index, ${name}`);

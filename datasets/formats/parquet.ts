@@ -1,7 +1,7 @@
 import { parquetMetadataAsync, parquetReadObjects } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
-import { total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
 import type { TableRows } from '../rows.js';

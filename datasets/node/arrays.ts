@@ -1,9 +1,9 @@
 import { basename, dirname, join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { startsWith } from '../data-file.js';
-import type { NdArray } from '../formats/nd-array.js';
 import { arraysToRows } from '../formats/array-rows.js';
 import { parseIdx } from '../formats/idx.js';
+import type { NdArray } from '../formats/nd-array.js';
 import { openNpz, parseNpy } from '../formats/numpy.js';
 import type { ReadOptions } from '../read-options.js';
 import type { Dataset, Rows } from '../rows.js';

@@ -6,7 +6,14 @@ import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { inputError } from '../../shared/errors.js';
 import { describeFileError, readRange, statInput } from '../../shared/node/files.js';
-import { checkSize, type DataFile, guardDecompression, isGzipped, type NamedBytes, readDataBytes } from '../data-file.js';
+import {
+  checkSize,
+  type DataFile,
+  guardDecompression,
+  isGzipped,
+  type NamedBytes,
+  readDataBytes,
+} from '../data-file.js';
 
 const CHUNK_BYTES = 2 ** 20;
 

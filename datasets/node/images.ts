@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { CoveyError, inputError } from '../../shared/errors.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
 import { checkSize } from '../data-file.js';
 import { createImageRows } from '../formats/array-rows.js';
@@ -25,8 +25,10 @@ export async function findImages(folder: string, label = '', depth = 0): Promise
     files.filter((name) => IMAGE_FILE.test(name)).map((name) => ({ path: join(folder, name), label })),
   ];
   // A link may lead in a circle.
-  for (const name of depth < 8 ? folders : [])
-    imageFiles.push(await findImages(join(folder, name), label || name.normalize(), depth + 1));
+  if (depth < 8) {
+    for (const name of folders)
+      imageFiles.push(await findImages(join(folder, name), label || name.normalize(), depth + 1));
+  }
   return imageFiles.flat();
 }
 

@@ -1,7 +1,13 @@
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import { groupIndicesByValue } from '../partition.js';
-import { type FileFinder, indexByUniqueId, type RankingReader, readDelimitedRows, readJsonValues } from './file-reading.js';
+import {
+  type FileFinder,
+  indexByUniqueId,
+  type RankingReader,
+  readDelimitedRows,
+  readJsonValues,
+} from './file-reading.js';
 import { type Paper, parseRankingRecord, type RankingRecord, type Search, type Split } from './records.js';
 
 const SPLITS: [string, Split][] = [

@@ -1,4 +1,4 @@
-import { mean } from '../../shared/objects.js';
+import { mean } from '../../shared/math.js';
 import { splitWords } from '../word-hashing.js';
 
 /** Lucene's formula and defaults, with no stemming. Gives the function that scores every text for a query. */

@@ -1,6 +1,5 @@
 import * as z from 'zod';
-import { range } from '../../shared/objects.js';
-import { topKIndices } from './metrics.js';
+import { range, topKIndices } from '../../shared/math.js';
 
 /** A token here is a run of up to 12 letters or digits, or any other sign. A model's own tokens are somewhat more. */
 const TOKEN = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[\p{L}\p{N}\p{M}]{1,12}|\S/gu;
@@ -13,7 +12,8 @@ export function countTokens(text: string): number {
 
 /** Up to the end of its first `count` tokens. */
 export function truncateToTokens(text: string, count: number): string {
-  let [seen, end] = [0, 0];
+  let seen = 0;
+  let end = 0;
   for (const match of text.matchAll(TOKEN)) {
     if (seen++ === count) break;
     end = match.index + match[0].length;

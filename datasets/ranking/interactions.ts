@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import { parseSettings } from '../../shared/settings.js';
 import { type DataFile, readDataBytes } from '../data-file.js';
 import { parseNpy } from '../formats/numpy.js';
@@ -81,8 +81,10 @@ export const readInteractions: RankingReader = async (find) => {
     views.set(view, await readFeatureView(find, name));
   for (const [name, view] of matchFiles(/^.*\.index_(.+)\.json$/))
     views.set(view, await readCodeView(await find(name)));
-  for (const view of views.size ? [] : (['title', 'description'] as const))
-    views.set(view, new Map([...items].map(([id, item]) => [id, item[view] || null])));
+  if (!views.size) {
+    for (const view of ['title', 'description'] as const)
+      views.set(view, new Map([...items].map(([id, item]) => [id, item[view] || null])));
+  }
 
   const ids = sortedUnique([
     ...items.keys(),

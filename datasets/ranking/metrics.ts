@@ -1,22 +1,8 @@
-import { mean, total } from '../../shared/objects.js';
+import { mean, total } from '../../shared/math.js';
 
 // A ranking is a list of items' numbers, best first. Gains are of all the judged items, and above 0 means relevant.
 
 export type Gains = ReadonlyMap<number, number>;
-
-/** The positions of the `count` best scores, best first. Of equals, the lower. `-Infinity` is never ranked. */
-export function topKIndices(scores: ArrayLike<number>, count: number): number[] {
-  const best: number[] = [];
-  for (let i = 0; i < scores.length; i++) {
-    if (!(scores[i] > (best.length === count ? scores[best[count - 1]] : -Infinity))) continue;
-    let position = Math.min(best.length, count - 1);
-    for (; position > 0 && scores[best[position - 1]] < scores[i]; position--) best[position] = best[position - 1];
-    best[position] = i;
-  }
-  return best;
-}
-
-export const argmax = (scores: ArrayLike<number>) => topKIndices(scores, 1)[0];
 
 const rankedGains = (ranking: readonly number[], gains: Gains) =>
   ranking.map((item) => Math.max(0, gains.get(item) ?? 0));

@@ -1,5 +1,5 @@
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import type { DataFile } from '../data-file.js';
 import { indexByUniqueId, type RankingReader, readDelimitedRows, readNonBlankLines } from './file-reading.js';
 import type { Fact, Split } from './records.js';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
+import { range } from '../../shared/math.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import type { TextRows } from '../text-records.js';
 
 const OPERATIONS: Record<string, (x: number, y: number) => number> = {

@@ -1,8 +1,15 @@
 import * as z from 'zod';
+import { range } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { mapValues, range } from '../../shared/objects.js';
-import { type ExposureLevel, INTENTS, type Intent, PERSONAL_ATTRIBUTES, type PersonalAttribute } from '../ranking/exposure-labels.js';
 import { createRankingDataset, type RankingDataset } from '../ranking/dataset.js';
+import {
+  type ExposureLevel,
+  INTENTS,
+  type Intent,
+  PERSONAL_ATTRIBUTES,
+  type PersonalAttribute,
+} from '../ranking/exposure-labels.js';
 import { parseRankingRecord } from '../ranking/records.js';
 
 export const authorPostsSchema = z.strictObject({

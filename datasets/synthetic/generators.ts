@@ -2,12 +2,12 @@ import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import { chainsSchema, generateChains } from './arithmetic-chains.js';
-import { cipherSchema, generateCipher } from './cipher.js';
 import { authorPostsSchema, generateAuthorPosts } from './author-posts.js';
-import { generateTemporalFacts, temporalFactsSchema } from './temporal-facts.js';
-import { generatePaperSearch, paperSearchSchema } from './paper-search.js';
+import { cipherSchema, generateCipher } from './cipher.js';
 import { documentQaSchema, generateDocumentQa } from './document-qa.js';
+import { generatePaperSearch, paperSearchSchema } from './paper-search.js';
 import { generateProductSearch, productSearchSchema } from './product-search.js';
+import { generateTemporalFacts, temporalFactsSchema } from './temporal-facts.js';
 import { generateUserClicks, userClicksSchema } from './user-clicks.js';
 
 export const generatorSchema = z.discriminatedUnion('name', [

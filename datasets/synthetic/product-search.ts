@@ -1,6 +1,6 @@
 import * as z from 'zod';
+import { range } from '../../shared/math.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import { createRankingDataset, type RankingDataset } from '../ranking/dataset.js';
 import { parseRankingRecord } from '../ranking/records.js';
 

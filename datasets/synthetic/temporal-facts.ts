@@ -1,6 +1,6 @@
 import * as z from 'zod';
+import { range } from '../../shared/math.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import { createRankingDataset, type RankingDataset } from '../ranking/dataset.js';
 import type { Fact } from '../ranking/records.js';
 
@@ -16,7 +16,9 @@ const ACTION_RESPONSE_PAIRS = [
   ['accuses', 'denies'],
   ['orders', 'supplies'],
 ];
-const [STATE_COUNT, NEIGHBOURS, EVENTS_PER_DAY] = [60, 4, 12];
+const STATE_COUNT = 60;
+const NEIGHBOURS = 4;
+const EVENTS_PER_DAY = 12;
 
 /** States turn to their neighbours, who answer on the next day. */
 export function generateTemporalFacts(

@@ -1,6 +1,7 @@
 import * as z from 'zod';
+import { range } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mapValues, range } from '../../shared/objects.js';
 import { dot } from '../../shared/tensor/rows.js';
 import { createRankingDataset, type RankingDataset } from '../ranking/dataset.js';
 import { type Impression, type Item, type Listing, splits } from '../ranking/records.js';

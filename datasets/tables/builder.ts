@@ -1,5 +1,5 @@
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
 import { FEW_CLASSES, type TableRows } from '../rows.js';
@@ -13,8 +13,8 @@ import {
   parseBoolean,
   parseNumber,
 } from './cells.js';
-import { ColumnStore, growArray, type TableCell } from './column-store.js';
 import { assignColumnRoles, type ColumnRoles } from './column-roles.js';
+import { ColumnStore, growArray, type TableCell } from './column-store.js';
 
 export interface TableLayout {
   readonly source: string;

@@ -1,5 +1,5 @@
 import { inputError } from '../../shared/errors.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { suggestName } from '../../shared/suggest.js';
 import type { ReadOptions } from '../read-options.js';
 import { normalizeColumnName } from './cells.js';

@@ -1,12 +1,13 @@
 import { BATCH } from '../../datasets/batches.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec, featuresInFileOrder } from '../../datasets/schema.js';
 import { TEXT_NORM, wordPattern } from '../../datasets/word-hashing.js';
-import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
-import { type Layer, sequential } from '../../models/nn/layer.js';
-import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';
-import { range, withPrefix } from '../../shared/objects.js';
-import type { Tensors } from '../../shared/tensor/tensor.js';
 import { withPredictionHead } from '../../jobs/prediction.js';
+import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
+import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';
+import { type Layer, sequential } from '../../models/nn/layer.js';
+import { range } from '../../shared/math.js';
+import { withPrefix } from '../../shared/objects.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
 
 // The steps of datasets/encoding.ts once more, as ONNX operators.
 

@@ -1,13 +1,21 @@
 import type { TextExamples } from '../../datasets/text-records.js';
-import { LoadedModel } from '../../models/language/loaded-model.js';
+import {
+  type Client,
+  type Federation,
+  type Language,
+  type RequestSource,
+  type Setup,
+  task,
+} from '../../federation/contract.js';
 import { counter, type Fields, type FieldValues, metric } from '../../federation/fields.js';
+import { LoadedModel } from '../../models/language/loaded-model.js';
+import { mean, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mean, total } from '../../shared/objects.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { type Client, type Federation, type Language, type RequestSource, type Setup, task } from '../../federation/contract.js';
-import { computeRewards, type RoundInfo } from './verifier-rewards.js';
 import { collectClientScores } from '../client-scores.js';
-import { generateRollouts, tokenizeFinalTurns } from './training.js';
+import { generateRollouts } from './generation.js';
+import { tokenizeFinalTurns } from './tokenization.js';
+import { computeRewards, type RoundInfo } from './verifier-rewards.js';
 
 /** The chance that one response to a held-out prompt is right. Nothing, if no record has both a prompt and a reference. */
 export async function evaluatePassAt1(

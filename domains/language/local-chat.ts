@@ -2,10 +2,11 @@ import type { Engine } from '../../kernels/engine.js';
 import type { ChatModel } from '../../models/chat.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../models/language/model.js';
+import { total } from '../../shared/math.js';
 import type { ChatMessage } from '../../shared/prompt.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { total } from '../../shared/objects.js';
-import { generateRollouts, tokenizePrompt } from './training.js';
+import { generateRollouts } from './generation.js';
+import { tokenizePrompt } from './tokenization.js';
 
 /** A pretrained model on Covey's own engine. */
 export function createLocalChatModel(engine: () => Promise<Engine>, model: LanguageModel): ChatModel {

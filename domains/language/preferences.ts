@@ -7,9 +7,10 @@ import type { Sequence } from '../../models/language/packing.js';
 import { scoreWithRewardModel, toRewardSequence } from '../../models/language/reward-model.js';
 import type { Objective } from '../../models/language/trainer.js';
 import { inputError } from '../../shared/errors.js';
-import { mean, range } from '../../shared/objects.js';
+import { mean, range } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { makeFitter, withRecordContext } from './training.js';
+import { withRecordContext } from './tokenization.js';
+import { makeFitter } from './training.js';
 
 // Reward models, which learn from pairs of a chosen and a rejected answer.
 

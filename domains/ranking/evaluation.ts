@@ -1,12 +1,12 @@
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
 import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
-import type { Compute } from '../../kernels/engine.js';
+import { type Client, type Domain, type Federation, type Metrics, task } from '../../federation/contract.js';
 import { counter, type Fields, type FieldValues, metric } from '../../federation/fields.js';
+import type { Compute } from '../../kernels/engine.js';
+import type { Ranker } from '../../models/ranking/ranker.js';
 import { mapValues } from '../../shared/objects.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { collectClientScores } from '../client-scores.js';
-import { type Client, type Domain, type Federation, type Metrics, task } from '../../federation/contract.js';
-import type { Ranker } from '../../models/ranking/ranker.js';
 
 type MetricSums = Readonly<Record<string, number>>;
 

@@ -1,10 +1,10 @@
 import * as z from 'zod';
+import { type RankerOptions, rankerSchemas } from '../../models/ranking/options.js';
+import type { RankerAssets } from '../../models/ranking/ranker.js';
 import { inputError } from '../../shared/errors.js';
 import { pickBy, selectByPrefix, withPrefix } from '../../shared/objects.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { type RankerOptions, rankerSchemas } from '../../models/ranking/options.js';
-import type { RankerAssets } from '../../models/ranking/ranker.js';
-import { rankerAssetsSchema } from '../../models/ranking/registry.js';
+import { rankerAssetsSchema } from './assets.js';
 
 const BASE_PREFIX = 'base.';
 

@@ -3,8 +3,8 @@ import { getRecordOwner, getSplit, type RankingDataset } from '../../datasets/ra
 import type { Split } from '../../datasets/ranking/records.js';
 import { subsetRows } from '../../datasets/rows.js';
 import type { Job } from '../../federation/job.js';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 
 const mostFrequent = (values: readonly string[]) =>
   [...groupIndicesByValue(values)].reduce((best, group) => (group[1].length > best[1].length ? group : best))[0];

@@ -1,16 +1,17 @@
+import { findLexiconCues } from '../../applications/anonymizer/rules.js';
 import { groupIndicesByValue } from '../../datasets/partition.js';
 import { sortedUnique } from '../../datasets/ranking/catalogue.js';
 import type { PersonalAttribute } from '../../datasets/ranking/exposure-labels.js';
-import { argmax } from '../../datasets/ranking/metrics.js';
 import { splitWords } from '../../datasets/word-hashing.js';
 import type { Compute } from '../../kernels/engine.js';
 import { crossEntropy } from '../../kernels/graph/functions.js';
-import { fit, mapRows } from '../../models/training/fit.js';
-import { findLexiconCues } from '../../applications/anonymizer/rules.js';
 import { normalizeInPlace, stackVectors } from '../../models/text/encoder.js';
+import { fitWithAdam } from '../../models/training/fit.js';
+import { mapRows } from '../../models/training/map-batches.js';
+import { argmax } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { int32, zeros } from '../../shared/tensor/tensor.js';
 import { rowViews } from '../../shared/tensor/rows.js';
+import { int32, zeros } from '../../shared/tensor/tensor.js';
 
 const MIN_DOCUMENT_FREQUENCY = 2;
 const STEPS = 100;
@@ -57,7 +58,7 @@ export function createAttacker(compute: Compute, trainTexts: readonly string[], 
 
   return async (labels: readonly string[]): Promise<string[]> => {
     const classes = sortedUnique(labels);
-    const weights = await fit(compute, {
+    const weights = await fitWithAdam(compute, {
       weights: { weight: zeros({ dtype: 'float32', shape: [x.shape[1], classes.length], role: 'trainable' }) },
       constants: { x, y: int32(labels.map((label) => classes.indexOf(label))) },
       steps: STEPS,

@@ -1,25 +1,25 @@
 import * as z from 'zod';
+import { anonymize } from '../../applications/anonymizer/anonymizer.js';
+import type { IntentAnonyModel } from '../../applications/anonymizer/ranker.js';
+import { findLexiconCues } from '../../applications/anonymizer/rules.js';
 import { groupIndicesByValue } from '../../datasets/partition.js';
-import { EXPOSURE_LEVELS, exceedsLevel, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
 import { type RankingDataset, toRankingExamples } from '../../datasets/ranking/dataset.js';
+import { EXPOSURE_LEVELS, exceedsLevel, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
 import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import { filterByKind, type Post } from '../../datasets/ranking/records.js';
 import { splitWords } from '../../datasets/word-hashing.js';
+import { openRanker } from '../../domains/ranking/node/assets.js';
+import type { Metrics } from '../../federation/contract.js';
+import type { Job } from '../../federation/job.js';
 import type { Compute } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
-import type { Metrics } from '../../federation/contract.js';
-import { anonymize } from '../../applications/anonymizer/anonymizer.js';
-import { computeBudgets } from '../../applications/anonymizer/exposure-budgets.js';
-import type { IntentAnonyModel } from '../../applications/anonymizer/model.js';
-import { findLexiconCues } from '../../applications/anonymizer/rules.js';
-import type { Job } from '../../federation/job.js';
-import { openRanker } from '../../domains/ranking/node/assets.js';
+import { computeBudgets } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
 import { loadPopulation } from '../../simulations/population.js';
 import { createAttacker, toAttributeClass } from './attribute-classifier.js';
-import { createEntityMasker } from './entity-masker.js';
 import { openDefaultEncoder } from './datasets/ranking.js';
+import { createEntityMasker } from './entity-masker.js';
 
 export const attackSchema = z.strictObject({
   name: z.literal('attack'),

@@ -1,4 +1,4 @@
-import { mean, range } from '../../shared/objects.js';
+import { mean, range } from '../../shared/math.js';
 import type { Experiment } from './experiment.js';
 import type { TrialResult } from './run.js';
 

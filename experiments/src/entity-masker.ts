@@ -1,10 +1,10 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import { ensureTorchPython, quietEnvironment } from '../../bench/python.js';
 import { cachePath } from '../../shared/node/asset-folder.js';
 import { packagePath } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { compareNames } from '../../shared/objects.js';
-import { ensureTorchPython, quietEnvironment } from '../../bench/python.js';
 import { readOrCompute } from './json-cache.js';
 
 /** Gives the function that masks what `dslim/bert-base-NER` finds in any of these texts. This takes Python. */

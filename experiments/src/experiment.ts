@@ -1,11 +1,11 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { parse } from 'yaml';
 import * as z from 'zod';
+import { setIn } from '../../jobs/node/job-file.js';
 import { inputError } from '../../shared/errors.js';
 import { packagePath } from '../../shared/node/files.js';
 import { parseSettings } from '../../shared/settings.js';
 import { suggestName } from '../../shared/suggest.js';
-import { setIn } from '../../jobs/node/job-file.js';
 import { type Probe, probeSchema } from './probes.js';
 
 /**

@@ -1,14 +1,14 @@
 import { availableParallelism } from 'node:os';
 import { basename, join } from 'node:path';
 import { Command } from 'commander';
-import { writeAtomically } from '../../shared/node/files.js';
+import { parsePositiveInteger } from '../../cli/flags.js';
+import { runProgram } from '../../cli/run-program.js';
 import { formatMetric } from '../../shared/format.js';
+import { writeAtomically } from '../../shared/node/files.js';
 import { drawCurves } from './curves.js';
 import { loadExperiment } from './experiment.js';
-import { type ExperimentOptions, runExperiment } from './run.js';
 import { formatResultsTable } from './results-table.js';
-import { runProgram } from '../../cli/run-program.js';
-import { parsePositiveInteger } from '../../cli/flags.js';
+import { type ExperimentOptions, runExperiment } from './run.js';
 
 const program = new Command('npm run experiment --')
   .description('Compare arms over seeds. The same command resumes.')

@@ -1,4 +1,4 @@
-import { mean, total } from '../../shared/objects.js';
+import { mean, total } from '../../shared/math.js';
 import type { Experiment } from './experiment.js';
 import type { TrialResult } from './run.js';
 

@@ -1,13 +1,12 @@
 import { join, resolve } from 'node:path';
 import type { Metrics } from '../../federation/contract.js';
+import { setIn } from '../../jobs/node/job-file.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { inputError } from '../../shared/errors.js';
+import { range } from '../../shared/math.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import { range } from '../../shared/objects.js';
-import { setIn } from '../../jobs/node/job-file.js';
 import { simulate } from '../../simulations/simulate.js';
 import { prepareDataset } from './datasets/prepare.js';
-import { readOrCompute } from './json-cache.js';
 import {
   type Experiment,
   expandTrials,
@@ -16,6 +15,7 @@ import {
   type Trial,
   type TrialSpec,
 } from './experiment.js';
+import { readOrCompute } from './json-cache.js';
 import { type Probe, runProbe } from './probes.js';
 import { resolveTrialJob, verifierPluginPaths } from './verifiers/index.js';
 

@@ -1,7 +1,7 @@
 import { BitReader, BitWriter } from '../../shared/bits.js';
-import { refuse } from '../fields.js';
+import { range } from '../../shared/math.js';
 import { fromFloat16, toFloat16 } from '../../shared/tensor/float16.js';
-import { range } from '../../shared/objects.js';
+import { refuse } from '../fields.js';
 import type { CompressionOptions } from './options.js';
 
 /** A vector in few bits, with the sizes that they are relative to. */
@@ -53,7 +53,8 @@ function createDenseCodec(
   };
 }
 
-const [VALUE_BITS, TOP_LEVEL] = [6, 31];
+const VALUE_BITS = 6;
+const TOP_LEVEL = 31;
 /** The largest value over the least that is sent. It keeps neighbouring levels within a third of each other. */
 const MAX_DYNAMIC_RANGE = 4096;
 

@@ -1,5 +1,5 @@
-import { type Field, type Fields, type FieldValues, refuse, tensors } from '../fields.js';
-import { isRecord, mapValues, pickBy, total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
+import { isRecord, mapValues, pickBy } from '../../shared/objects.js';
 import {
   countElements,
   float32,
@@ -12,6 +12,7 @@ import {
   withData,
 } from '../../shared/tensor/tensor.js';
 import { add, subtract } from '../../shared/tensor/weights.js';
+import { type Field, type Fields, type FieldValues, refuse, tensors } from '../fields.js';
 import { type CompressionCodec, createCodec } from './codecs.js';
 import type { CompressionOptions } from './options.js';
 

@@ -1,17 +1,10 @@
-import {
-  formatPartLabel,
-  getPartData,
-  listParts,
-  type PartTotal,
-  type ReplyPart,
-  SUM_RESOLUTION,
-} from './totals.js';
-import { type Fields, refuse } from '../fields.js';
 import { freeBuffer } from '../../shared/free-buffer.js';
-import { total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
 import { countElements, int32, isTensor, magnitudeBound } from '../../shared/tensor/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { type Fields, refuse } from '../fields.js';
 import type { Reply } from '../wire.js';
+import { formatPartLabel, getPartData, listParts, type PartTotal, type ReplyPart, SUM_RESOLUTION } from './totals.js';
 
 /**
  * Floating-point addition depends on its order, and replies arrive in any order. So each weighted term is rounded to a
@@ -53,7 +46,8 @@ class ExactAccumulator {
 
   /** No value's magnitude is above `bound`. */
   add(values: ArrayLike<number>, weight: number, bound: number): void {
-    const [low, scale] = [this.#low, weight / SUM_RESOLUTION];
+    const low = this.#low;
+    const scale = weight / SUM_RESOLUTION;
     if (values instanceof Float32Array && bound * scale + 1 < CARRY) addSteps(low, values, scale);
     else this.#addWithCarry(values, scale);
   }

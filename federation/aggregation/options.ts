@@ -1,13 +1,9 @@
 import * as z from 'zod';
-import { namedChoice } from '../../shared/settings.js';
+import { namedChoice, toggleable } from '../../shared/settings.js';
 import { SUM_RESOLUTION } from './totals.js';
 
 const minorityFraction = z.number().min(0).lt(0.5);
 const positive = z.number().positive().max(1e12);
-
-/** `true` takes every default, and `false` is the same as leaving the key out. */
-export const toggleable = <Schema extends z.ZodType>(schema: Schema) =>
-  z.preprocess((value) => (value === true ? {} : value === false ? undefined : value), schema.optional());
 
 const secureAggregationSchema = z.strictObject({
   dropout: minorityFraction.default(0.3),

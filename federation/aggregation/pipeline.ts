@@ -1,11 +1,11 @@
-import { type Fields, isSummable } from '../fields.js';
 import { encodeTree } from '../../shared/tensor/tree.js';
-import { checkReply, decodeReply, encodeReply, type Reply } from '../wire.js';
 import type { TaskSpec } from '../contract.js';
+import { type Fields, isSummable } from '../fields.js';
 import { type Job, resolveCohortRules } from '../job.js';
-import { Compressor, type Residuals } from './compression.js';
-import { FixedPointCodec } from '../secure/fixed-point.js';
 import { GaussianMechanism } from '../privacy/gaussian-mechanism.js';
+import { FixedPointCodec } from '../secure/fixed-point.js';
+import { checkReply, decodeReply, encodeReply, type Reply } from '../wire.js';
+import { Compressor, type Residuals } from './compression.js';
 import type { RobustRule } from './options.js';
 import { SUM_RESOLUTION } from './totals.js';
 

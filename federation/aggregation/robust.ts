@@ -1,5 +1,5 @@
+import { range, total } from '../../shared/math.js';
 import type { Fields, FieldValues } from '../fields.js';
-import { range, total } from '../../shared/objects.js';
 import type { RobustRule } from './options.js';
 import { getPartData, listParts, type PartTotal } from './totals.js';
 

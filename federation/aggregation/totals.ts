@@ -1,6 +1,6 @@
-import type { Fields, FieldValues } from '../fields.js';
 import { mapValues } from '../../shared/objects.js';
 import { type HostTensor, type TensorSpec, type Tensors, zeros } from '../../shared/tensor/tensor.js';
+import type { Fields, FieldValues } from '../fields.js';
 
 /** Each weighted term of a sum is rounded to a multiple of this, which makes the sum the same in any order. */
 export const SUM_RESOLUTION = 2 ** -24;

@@ -1,8 +1,8 @@
 import { SettingError } from '../../shared/settings.js';
+import type { DpOptions } from '../aggregation/options.js';
 import type { Metrics } from '../contract.js';
 import { type Job, resolveCohortRules } from '../job.js';
 import { calibrateNoise, computeEpsilon } from './renyi-dp.js';
-import type { DpOptions } from '../aggregation/options.js';
 
 /** What a run has released so far. The runtime stores it with each sum, before the sum is used. */
 export interface PrivacySpent {
@@ -26,7 +26,8 @@ export class PrivacyAccountant {
     private readonly sumsPerRound: number,
   ) {
     const { count, perRound } = resolveCohortRules(job);
-    [this.q, this.expected] = [perRound / count, perRound];
+    this.q = perRound / count;
+    this.expected = perRound;
   }
 
   /** The account of a run that has not begun. */

@@ -1,11 +1,11 @@
-import { total } from '../../shared/objects.js';
-import { chooseSecAggParameters, MIN_SUMMANDS } from '../secure/parameters.js';
+import { total } from '../../shared/math.js';
 import { SettingError } from '../../shared/settings.js';
-import { MAX_PAYLOAD_BYTES, maxEncodedBytes } from '../wire.js';
-import { type Job, resolveCohortRules } from '../job.js';
-import type { PrivacyAccountant } from './accountant.js';
-import { maxCohortSize } from '../secure/fixed-point.js';
 import { cohortSizeBound, getFixedPointLimits, type ReplyPipeline } from '../aggregation/pipeline.js';
+import { type Job, resolveCohortRules } from '../job.js';
+import { maxCohortSize } from '../secure/fixed-point.js';
+import { chooseSecAggParameters, MIN_SUMMANDS } from '../secure/parameters.js';
+import { MAX_PAYLOAD_BYTES, maxEncodedBytes } from '../wire.js';
+import type { PrivacyAccountant } from './accountant.js';
 
 const SECURE_AGGREGATION_PATH = ['privacy', 'secureAggregation'];
 const DP_PATH = ['privacy', 'dp'];

@@ -1,10 +1,10 @@
-import type { Field } from '../fields.js';
-import { total } from '../../shared/objects.js';
-import { chooseSecAggParameters } from '../secure/parameters.js';
-import { countElements } from '../../shared/tensor/tensor.js';
 import type { MethodInstance } from '../../jobs/instance.js';
-import { resolveCohortRules, sharesDataStatistics } from '../job.js';
+import { total } from '../../shared/math.js';
+import { countElements } from '../../shared/tensor/tensor.js';
 import type { ReplyPipeline } from '../aggregation/pipeline.js';
+import type { Field } from '../fields.js';
+import { resolveCohortRules, sharesDataStatistics } from '../job.js';
+import { chooseSecAggParameters } from '../secure/parameters.js';
 
 /** What becomes of one field of a reply. */
 export interface FieldDisclosure {

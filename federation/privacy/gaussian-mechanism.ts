@@ -1,11 +1,12 @@
-import { type Fields, type FieldValues, number, tensors } from '../fields.js';
-import { mapValues, pickBy, total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
+import { mapValues, pickBy } from '../../shared/objects.js';
 import type { SecretRandom } from '../../shared/random/secret.js';
 import { countElements, type TensorSpec, type Tensors } from '../../shared/tensor/tensor.js';
 import { scale, zerosLike } from '../../shared/tensor/weights.js';
-import type { Reply } from '../wire.js';
 import type { DpOptions } from '../aggregation/options.js';
 import { formatPartLabel, getPartData, listParts, type PartTotal, totalsToValues } from '../aggregation/totals.js';
+import { type Fields, type FieldValues, number, tensors } from '../fields.js';
+import type { Reply } from '../wire.js';
 
 /** For adaptive clipping: a half if the reply was within the clip norm, and minus a half if not. */
 const UNCLIPPED_FIELD = '$within';
@@ -75,7 +76,8 @@ export class GaussianMechanism {
       for (let i = 0; i < data.length; i++) sumOfSquares += data[i] ** 2;
     }
     // Room is left for rounding to float32, and then in the sum.
-    const [norm, maxNorm] = [Math.sqrt(sumOfSquares), Math.max(0, clipNorm * (1 - 2 ** -22) - this.roundingSlack)];
+    const norm = Math.sqrt(sumOfSquares);
+    const maxNorm = Math.max(0, clipNorm * (1 - 2 ** -22) - this.roundingSlack);
     const clipped =
       norm <= maxNorm
         ? values

@@ -1,4 +1,4 @@
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 
 /**
  * Rounds that are alike: each client takes part with the chance `q`, and the noise is `noiseMultiplier` times what one
@@ -41,7 +41,8 @@ export function computeEpsilon(releases: readonly ReleaseGroup[], delta: number)
 
 /** The least noise, to a part in a million, at which `epsilonAt` is within `epsilon`. Nothing, if no noise is enough. */
 export function calibrateNoise(epsilon: number, epsilonAt: (noiseMultiplier: number) => number): number | undefined {
-  let [low, high] = [0.01, 1e6];
+  let low = 0.01;
+  let high = 1e6;
   if (epsilonAt(high) > epsilon) return undefined;
   while (high / low > 1 + 1e-6) {
     const middle = Math.sqrt(low * high);

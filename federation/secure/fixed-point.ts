@@ -1,9 +1,9 @@
-import { type Fields, refuse } from '../fields.js';
-import type { MaskedVectorShape } from './masks.js';
 import { countElements } from '../../shared/tensor/tensor.js';
-import type { Reply } from '../wire.js';
 import type { SecureAggregationOptions } from '../aggregation/options.js';
 import { getPartData, listParts, type PartTotal, type ReplyPart } from '../aggregation/totals.js';
+import { type Fields, refuse } from '../fields.js';
+import type { Reply } from '../wire.js';
+import type { MaskedVectorShape } from './masks.js';
 
 export type FixedPointLimits = Pick<SecureAggregationOptions, 'range' | 'maxWeight' | 'resolution'>;
 

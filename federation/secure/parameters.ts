@@ -1,4 +1,4 @@
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 
 /** The largest shares of a cohort that may drop out of one sum, and that may work with the server. */
 export interface ThreatModel {

@@ -1,8 +1,8 @@
 import { split } from 'shamir-secret-sharing';
-import { refuse } from '../fields.js';
 import { mapValues } from '../../shared/objects.js';
 import type { Sodium } from '../../shared/sodium.js';
 import { int32 } from '../../shared/tensor/tensor.js';
+import { refuse } from '../fields.js';
 import {
   applyMask,
   applyPairMask,

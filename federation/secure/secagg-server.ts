@@ -1,11 +1,11 @@
 import { combine } from 'shamir-secret-sharing';
 import { secureRandomHex } from '../../shared/digest.js';
 import { CoveyError } from '../../shared/errors.js';
-import { refuse } from '../fields.js';
 import { compareNames, mapValues, pickBy } from '../../shared/objects.js';
 import { SecretRandom } from '../../shared/random/secret.js';
 import type { Sodium } from '../../shared/sodium.js';
 import { type HostTensor, int32 } from '../../shared/tensor/tensor.js';
+import { refuse } from '../fields.js';
 import {
   addModular,
   applyMask,

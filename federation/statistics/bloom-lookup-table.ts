@@ -1,5 +1,5 @@
+import { range } from '../../shared/math.js';
 import { hashText } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import { WORD_BITS } from './multiword.js';
 
 // An invertible Bloom lookup table (Goodrich and Mitzenmacher, arXiv 1101.2245). Tables add up cell by cell, and their sum
@@ -7,7 +7,8 @@ import { WORD_BITS } from './multiword.js';
 
 export const MAX_KEY_BYTES = 72;
 
-const [HASH_COUNT, CHECKSUM_BITS] = [4, 32n];
+const HASH_COUNT = 4;
+const CHECKSUM_BITS = 32n;
 /** Four hashes need 1.3 cells for each key. */
 const CELLS_PER_KEY = 1.6;
 

@@ -1,4 +1,4 @@
-import { range, total } from '../../shared/objects.js';
+import { range, total } from '../../shared/math.js';
 
 // Whole numbers of any size, cut into limbs that are small enough to be summed one by one. Carries wait until the end.
 

@@ -10,14 +10,14 @@ import {
 } from '../../datasets/statistics.js';
 import { normalizeColumnName } from '../../datasets/tables/cells.js';
 import { inputError } from '../../shared/errors.js';
-import { refuse, tensors } from '../fields.js';
 import { compareNames } from '../../shared/objects.js';
 import { int32, type Tensors } from '../../shared/tensor/tensor.js';
 import type { SecureAggregationOptions } from '../aggregation/options.js';
 import { ReplyPipeline } from '../aggregation/pipeline.js';
+import { refuse, tensors } from '../fields.js';
 import type { Job } from '../job.js';
-import { countWords, fromMultiword, MAX_SUMMANDS, toMultiword, WORD_BITS } from './multiword.js';
 import { buildLookupTable, CELL_WIDTHS, countCells, decodeLookupTable } from './bloom-lookup-table.js';
+import { countWords, fromMultiword, MAX_SUMMANDS, toMultiword, WORD_BITS } from './multiword.js';
 
 /** It is asked in round 1, before the method's tasks and with a turn that none of them can have. */
 export const STATISTICS_TASK = { task: 'statistics', round: 1, turn: 2 ** 32 - 1 } as const;
@@ -35,7 +35,10 @@ const toFixedPoint = (value: number) => BigInt(Math.round(value * 2 ** FRACTION_
 function tallyToMoments({ numbers, strings, words, mean, deviation }: ColumnStatistics, rows: number): Moments {
   const count = BigInt(numbers);
   return {
-    ...{ rows: BigInt(rows), numbers: count, strings: BigInt(strings), words: BigInt(words) },
+    rows: BigInt(rows),
+    numbers: count,
+    strings: BigInt(strings),
+    words: BigInt(words),
     sum: count * toFixedPoint(mean),
     squares: count * (toFixedPoint(mean) ** 2n + toFixedPoint(deviation) ** 2n),
   };
@@ -47,7 +50,10 @@ function momentsToTally(
 ): ColumnStatistics {
   const scale = (Number(numbers) || 1) * 2 ** FRACTION_BITS;
   return {
-    ...{ numbers: Number(numbers), strings: Number(strings), words: Number(words), values },
+    numbers: Number(numbers),
+    strings: Number(strings),
+    words: Number(words),
+    values,
     mean: Number(sum) / scale,
     deviation: Math.sqrt(Math.max(0, Number(numbers * squares - sum ** 2n))) / scale,
   };

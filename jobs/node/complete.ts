@@ -2,12 +2,12 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { TextRecord } from '../../datasets/text-records.js';
 import type { Engine } from '../../kernels/engine.js';
-import { completePrompts as answer, type Completion, type CompletionOptions } from '../prediction.js';
 import { HUB_NAME } from '../../models/language/node/hub.js';
 import { openLanguageModel, resolveModelFolder } from '../../models/language/node/open.js';
 import { CHECKPOINT_FILES } from '../../models/language/saving.js';
 import type { TransferEvent } from '../../shared/assets.js';
 import { readSafetensorsHeader } from '../../shared/node/safetensors-header.js';
+import { completePrompts as answer, type Completion, type CompletionOptions } from '../prediction.js';
 
 export interface CompleteOptions extends CompletionOptions {
   onTransfer?(event: TransferEvent): void;

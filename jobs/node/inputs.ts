@@ -2,14 +2,7 @@ import { type LoadedDataset, loadDataset } from '../../datasets/node/load.js';
 import { loadTexts, type TextSource } from '../../datasets/node/load-texts.js';
 import { loadRankingDataset } from '../../datasets/ranking/node/load.js';
 import type { AnyRows } from '../../datasets/rows.js';
-import type { Engine } from '../../kernels/engine.js';
-import type { LanguageCheckpoint } from '../../models/language/checkpoint.js';
-import { isLanguageOptions } from '../../models/language/options.js';
-import type { TransferEvent } from '../../shared/assets.js';
-import { inputError } from '../../shared/errors.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
-import { SettingError } from '../../shared/settings.js';
-import type { Checkpoints } from '../instance.js';
+import { pretrain } from '../../domains/language/node/pretraining.js';
 import {
   describeModelKey,
   getJobDomain,
@@ -19,8 +12,15 @@ import {
   listModels,
   trainsLanguage,
 } from '../../federation/job.js';
+import type { Engine } from '../../kernels/engine.js';
+import type { LanguageCheckpoint } from '../../models/language/checkpoint.js';
+import { isLanguageOptions } from '../../models/language/options.js';
+import type { TransferEvent } from '../../shared/assets.js';
+import { inputError } from '../../shared/errors.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { SettingError } from '../../shared/settings.js';
+import type { Checkpoints } from '../instance.js';
 import type { ResolvedJob } from '../registry.js';
-import { pretrain } from '../../domains/language/node/pretraining.js';
 
 /** One site's data, or the server's, read as the job's models need it. */
 export async function loadLocalData(job: Job, source: TextSource): Promise<LoadedDataset<AnyRows>> {

@@ -1,10 +1,10 @@
 import { loadDataset } from '../../datasets/node/load.js';
 import { predictionReadOptions } from '../../datasets/schema.js';
 import type { Engine } from '../../kernels/engine.js';
-import { decodeModel, MODEL_FILE } from '../saved-model.js';
-import { type Prediction, predictRows } from '../prediction.js';
 import { readInput, resolveFileInFolder } from '../../shared/node/files.js';
 import { readSafetensorsHeader } from '../../shared/node/safetensors-header.js';
+import { type Prediction, predictRows } from '../prediction.js';
+import { decodeModel, MODEL_FILE } from '../saved-model.js';
 
 /** The name of the ranking model that was saved here, if one was. */
 export async function readRankerName(fileOrFolder: string): Promise<string | undefined> {

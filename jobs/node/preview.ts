@@ -3,18 +3,18 @@ import { loadTexts } from '../../datasets/node/load-texts.js';
 import type { Dataset } from '../../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../../datasets/schema.js';
 import { computeStatistics } from '../../datasets/statistics.js';
-import { openEngine } from '../../kernels/node/open-engine.js';
-import { instantiateMethod, type MethodInstance } from '../instance.js';
-import { getReadOptions, listModels, trainsLanguage } from '../../federation/job.js';
-import { importOnnxNetwork, loadLocalData } from './inputs.js';
 import { importRankerAssets } from '../../domains/ranking/node/assets.js';
-import type { ResolvedJob } from '../registry.js';
+import { getReadOptions, listModels, trainsLanguage } from '../../federation/job.js';
+import { openEngine } from '../../kernels/node/open-engine.js';
 import type { LanguageCheckpoint } from '../../models/language/checkpoint.js';
 import { importCheckpoint } from '../../models/language/node/import.js';
 import { isLanguageOptions } from '../../models/language/options.js';
 import type { TransferEvent } from '../../shared/assets.js';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
+import { instantiateMethod, type MethodInstance } from '../instance.js';
+import type { ResolvedJob } from '../registry.js';
+import { importOnnxNetwork, loadLocalData } from './inputs.js';
 
 const PLACEHOLDER_SCHEMA: DataSchema = { kind: 'image', shape: [1, 28, 28], classes: range(10).map(String) };
 

@@ -1,7 +1,7 @@
 import { loadRankingDataset } from '../../datasets/ranking/node/load.js';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
-import type { Engine } from '../../kernels/engine.js';
 import { openRanker } from '../../domains/ranking/node/assets.js';
+import type { Engine } from '../../kernels/engine.js';
 import type { Ranked } from '../../models/ranking/ranker.js';
 import type { TransferEvent } from '../../shared/assets.js';
 import { SeededRandom } from '../../shared/random/seeded.js';

@@ -54,9 +54,11 @@ export function createCpuBackend(
       session = undefined;
     };
     const open = async () => {
-      for (const file of graph.splices.length > 0 ? files : []) {
-        await closePackedSession.get(file)?.();
-        closePackedSession.set(file, close);
+      if (graph.splices.length > 0) {
+        for (const file of files) {
+          await closePackedSession.get(file)?.();
+          closePackedSession.set(file, close);
+        }
       }
       const mapping = files.length > 0 ? mappingOptions(graph, files) : {};
       // Threads that spin between steps would halve the speed of whatever else shares their cores.

@@ -1,4 +1,4 @@
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import type { SlidingWindow } from '../graph/ir.js';
 import { type Dim, multiplyDims, requireFixedDim, type Shape } from '../graph/shape.js';
 import type { OnnxModelBuilder } from './onnx-builder.js';

@@ -1,9 +1,9 @@
 import { mix32 } from '../../shared/random/seeded.js';
 import { findConsumers, type Graph, type GraphNode, HASH_MULTIPLIERS } from '../graph/ir.js';
 import { invertPermutation, padRank, resolveShape, type Shape } from '../graph/shape.js';
+import { ConvPoolLowering } from './conv-pool.js';
 import { OnnxModelBuilder } from './onnx-builder.js';
 import { emitIota, emitStandardOp } from './standard-ops.js';
-import { ConvPoolLowering } from './conv-pool.js';
 
 /**
  * The graph as ONNX. Its inputs are `input:<name>`, `variable:<name>` and `size:<name>`; its outputs `node:<position>`.

@@ -1,4 +1,5 @@
-import { mapValues, range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { concat } from './functions.js';
 import type { BinaryOp, Op, OpOf, UnaryOp } from './ir.js';
 import { invertPermutation, padRank, requireFixedDim, type Shape } from './shape.js';

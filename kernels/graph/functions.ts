@@ -1,4 +1,4 @@
-import { total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
 import type { SlidingWindow } from './ir.js';
 import { type Dim, formatShape, requireFixedDim, type Shape, sameDim, sameShape } from './shape.js';
 import type { Operand, Tensor } from './tensor.js';

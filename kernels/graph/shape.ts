@@ -1,4 +1,4 @@
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 
 /** A length that is known only when a step runs: `factor` times the product of named sizes, such as 784 x batch. */
 export interface SymbolicDim {

@@ -1,4 +1,4 @@
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import type { DType } from '../../shared/tensor/tensor.js';
 import type { BinaryOp, Op, OpOf, UnaryOp, ValueType } from './ir.js';
 import {

@@ -1,5 +1,5 @@
+import { sleep } from '../../shared/async/abort.js';
 import { countElements, type TensorSpec } from '../../shared/tensor/tensor.js';
-import { sleep } from '../../shared/async/mutex.js';
 import { type Backend, getOrThrow, type ReadMapped } from '../backend.js';
 import { MappedTensorCache } from '../mapped-tensors.js';
 import { type DeviceWaiter, GpuContext, type GpuCounters } from './gpu.js';

@@ -1,5 +1,12 @@
 import { findConsumers, type Graph } from '../graph/ir.js';
-import { chooseStoredNodes, getKernelContents, isAligned, isProducer, isUploaded, MAX_READS } from './materialization.js';
+import {
+  chooseStoredNodes,
+  getKernelContents,
+  isAligned,
+  isProducer,
+  isUploaded,
+  MAX_READS,
+} from './materialization.js';
 
 /** How a graph's nodes are shared out among kernels. */
 export interface FusionPlan {

@@ -1,4 +1,4 @@
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { type Dim, multiplyDims } from '../graph/shape.js';
 import type { GemmProblem } from './gemm.js';
 import type { KernelTuning } from './tuning.js';

@@ -1,9 +1,21 @@
 import { CoveyError, getErrorMessage } from '../../shared/errors.js';
-import { range, total } from '../../shared/objects.js';
-import { arrayTypes, asBytes, countElements, type HostTensor, type TensorSpec, withData } from '../../shared/tensor/tensor.js';
+import { range, total } from '../../shared/math.js';
+import {
+  arrayTypes,
+  asBytes,
+  countElements,
+  type HostTensor,
+  type TensorSpec,
+  withData,
+} from '../../shared/tensor/tensor.js';
 
 /** GPUBufferUsage, GPUShaderStage and GPUMapMode, which are not globals under Node. */
-const [MAP_READ, COPY_SRC, COPY_DST, UNIFORM, STORAGE, COMPUTE] = [0x1, 0x4, 0x8, 0x40, 0x80, 0x4];
+const MAP_READ = 0x1;
+const COPY_SRC = 0x4;
+const COPY_DST = 0x8;
+const UNIFORM = 0x40;
+const STORAGE = 0x80;
+const COMPUTE = 0x4;
 const usages = { storage: STORAGE | COPY_SRC | COPY_DST, uniform: UNIFORM | COPY_DST, staging: MAP_READ | COPY_DST };
 
 const MAX_CACHED_PIPELINES = 1024;

@@ -1,4 +1,4 @@
-import { total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
 import { type Graph, type GraphNode, isLeaf } from '../graph/ir.js';
 import { multiplyDims, sameDim } from '../graph/shape.js';
 import { isExpression, isView } from './expressions.js';

@@ -4,13 +4,13 @@ import type { Graph } from '../graph/ir.js';
 import { type Dim, multiplyDims } from '../graph/shape.js';
 import { elementExpression } from './expressions.js';
 import { planFusion } from './fusion.js';
-import { pool, poolGradient } from './pooling.js';
 import { chooseSplitCount, isGemmOp, toGemmProblem } from './gemm.js';
+import { tiledGemmKernel } from './gemm-tiles.js';
+import { isUploaded } from './materialization.js';
+import { pool, poolGradient } from './pooling.js';
 import { logSoftmaxKernel, reduceKernel, spliceKernel } from './reductions.js';
 import { firstTermsKernel, nextTermsKernel, scatterAddKernel } from './scatter.js';
 import { generateShader, type Kernel, type KernelBuilder, type KernelTarget } from './shader.js';
-import { isUploaded } from './materialization.js';
-import { tiledGemmKernel } from './gemm-tiles.js';
 import type { KernelTuning } from './tuning.js';
 import { perElementKernel } from './wgsl.js';
 

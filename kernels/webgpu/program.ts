@@ -1,4 +1,4 @@
-import { total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
 import { arrayTypes, countElements, type Tensors } from '../../shared/tensor/tensor.js';
 import { getOrThrow } from '../backend.js';
 import { bindSizes, type Graph } from '../graph/ir.js';

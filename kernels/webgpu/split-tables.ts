@@ -1,4 +1,5 @@
-import { mapValues, range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { concat } from '../graph/functions.js';
 import type { Graph, GraphNode, OpOf } from '../graph/ir.js';
 import { requireFixedDim } from '../graph/shape.js';

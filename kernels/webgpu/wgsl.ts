@@ -40,7 +40,8 @@ function coalesceAxes(whole: Shape, part: Shape): { whole: Shape; part: Shape } 
   const runs: { length: Dim; kept: boolean }[] = [];
   for (const [axis, dim] of padRank(part, whole.length).entries()) {
     if (whole[axis] === 1) continue;
-    const [last, kept] = [runs.at(-1), dim !== 1];
+    const last = runs.at(-1);
+    const kept = dim !== 1;
     if (last?.kept === kept) last.length = multiplyDims([last.length, whole[axis]]);
     else runs.push({ length: whole[axis], kept });
   }

@@ -1,5 +1,5 @@
-import { averaging, averagingOptions } from '../toolkit/averaging.js';
 import { defineMethod } from '../../federation/contract.js';
+import { averaging, averagingOptions } from '../toolkit/averaging.js';
 
 /** McMahan et al., "Communication-Efficient Learning of Deep Networks from Decentralized Data", 2017. */
 export default defineMethod({

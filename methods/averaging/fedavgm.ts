@@ -1,8 +1,8 @@
 import * as z from 'zod';
+import { defineMethod } from '../../federation/contract.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { add, scale } from '../../shared/tensor/weights.js';
 import { averaging, averagingOptions } from '../toolkit/averaging.js';
-import { defineMethod } from '../../federation/contract.js';
 
 /** Hsu et al., "Measuring the Effects of Non-Identical Data Distribution for Federated Visual Classification", 2019. */
 export default defineMethod({

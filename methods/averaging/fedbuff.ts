@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { trainable } from '../../models/nn/layer.js';
-import { mean } from '../../shared/objects.js';
-import { SettingError } from '../../shared/settings.js';
-import { add, applyDelta, filterByRole, scale, zerosLike } from '../../shared/tensor/weights.js';
-import { localUpdateTask } from '../toolkit/averaging.js';
 import { sharedEvaluation } from '../../domains/evaluation.js';
 import { checkSupervisedData } from '../../domains/training.js';
 import { defineMethod } from '../../federation/contract.js';
 import { resolveCohortRules } from '../../federation/job.js';
+import { trainable } from '../../models/nn/layer.js';
+import { mean } from '../../shared/math.js';
+import { SettingError } from '../../shared/settings.js';
+import { add, applyDelta, filterByRole, scale, zerosLike } from '../../shared/tensor/weights.js';
+import { localUpdateTask } from '../toolkit/averaging.js';
 
 const DEFAULT_BUFFER_SIZE = 10;
 

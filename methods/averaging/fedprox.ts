@@ -1,8 +1,8 @@
 import * as z from 'zod';
+import { defineMethod } from '../../federation/contract.js';
 import { trainable } from '../../models/nn/layer.js';
 import { withPrefix } from '../../shared/objects.js';
 import { averaging, averagingOptions } from '../toolkit/averaging.js';
-import { defineMethod } from '../../federation/contract.js';
 
 /** Li et al., "Federated Optimization in Heterogeneous Networks", 2020. */
 export default defineMethod({

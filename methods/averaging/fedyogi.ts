@@ -1,5 +1,5 @@
-import { adaptiveAveraging, adaptiveOptions } from '../toolkit/server-optimizers.js';
 import { defineMethod } from '../../federation/contract.js';
+import { adaptiveAveraging, adaptiveOptions } from '../toolkit/server-optimizers.js';
 
 export default defineMethod({
   name: 'fedyogi',

@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { trainable } from '../../models/nn/layer.js';
+import { fitClassifier } from '../../domains/classification/training.js';
+import { sharedEvaluation } from '../../domains/evaluation.js';
+import { type Client, defineMethod, task } from '../../federation/contract.js';
 import { metric, tensors } from '../../federation/fields.js';
+import { trainable } from '../../models/nn/layer.js';
 import { withPrefix } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { add, applyDelta, scale, subtract, zerosLike } from '../../shared/tensor/weights.js';
-import { sharedEvaluation } from '../../domains/evaluation.js';
-import { fitClassifier } from '../../domains/classification/training.js';
-import { type Client, defineMethod, task } from '../../federation/contract.js';
 
 /** Karimireddy et al., "SCAFFOLD: Stochastic Controlled Averaging for Federated Learning", 2020, with its option II. */
 export default defineMethod({

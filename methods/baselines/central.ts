@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { metric, tensors } from '../../federation/fields.js';
 import { sharedEvaluation } from '../../domains/evaluation.js';
 import { checkSupervisedData, fitLocal } from '../../domains/training.js';
-import type { FitResult } from '../../domains/classification/training.js';
 import { type Client, type Domain, defineMethod, task } from '../../federation/contract.js';
+import { metric, tensors } from '../../federation/fields.js';
+import type { FitResult } from '../../models/training/learner.js';
 
 /** Ordinary training, cut into rounds: the one client keeps its optimiser from each to the next. */
 export default defineMethod({

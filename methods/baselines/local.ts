@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { metric, tensors } from '../../federation/fields.js';
 import { personalEvaluation } from '../../domains/evaluation.js';
 import { checkSupervisedData, fitLocal } from '../../domains/training.js';
-import type { FitResult } from '../../domains/classification/training.js';
 import { type Client, type Domain, defineMethod, task } from '../../federation/contract.js';
+import { metric, tensors } from '../../federation/fields.js';
+import type { FitResult } from '../../models/training/learner.js';
 
 type LocalClientState = Pick<FitResult, 'weights' | 'optimizerState' | 'memory' | 'pinned'>;
 

@@ -1,16 +1,12 @@
-import { metric, tensors } from '../../federation/fields.js';
-import { SettingError } from '../../shared/settings.js';
-import { add, subtract } from '../../shared/tensor/weights.js';
 import { passAt1Evaluation } from '../../domains/language/evaluation.js';
 import { initialLanguageWeights } from '../../domains/language/training.js';
 import { type Client, defineMethod, type Language, type Method, type Setup, task } from '../../federation/contract.js';
-import { type Party, type SampleSelector, wholePoolSelector } from './sample-selector.js';
-import {
-  distillationTrainingDefaults,
-  type MutualDistillationOptions,
-  mutualDistillationOptions,
-} from './options.js';
+import { metric, tensors } from '../../federation/fields.js';
+import { SettingError } from '../../shared/settings.js';
+import { add, subtract } from '../../shared/tensor/weights.js';
 import { MutualDistillation, type StudentState } from './mutual-distillation.js';
+import { distillationTrainingDefaults, type MutualDistillationOptions, mutualDistillationOptions } from './options.js';
+import { type Party, type SampleSelector, wholePoolSelector } from './sample-selector.js';
 
 export const fedCoLlmOptions = mutualDistillationOptions(1, 1);
 

@@ -1,17 +1,13 @@
-import { type FieldValues, nullable, number, refuse } from '../../federation/fields.js';
-import { mean, total } from '../../shared/objects.js';
 import { passAt1Evaluation } from '../../domains/language/evaluation.js';
 import { initialLanguageWeights } from '../../domains/language/training.js';
 import { type Client, defineMethod, type Language, type Method, type Setup, task } from '../../federation/contract.js';
+import { type FieldValues, nullable, number, refuse } from '../../federation/fields.js';
+import { getGroupModel } from '../../jobs/instance.js';
+import { mean, total } from '../../shared/math.js';
+import { MutualDistillation, type StudentState, type Teacher } from './mutual-distillation.js';
+import { distillationTrainingDefaults, type MutualDistillationOptions, mutualDistillationOptions } from './options.js';
 import { type SampleSelector, wholePoolSelector } from './sample-selector.js';
 import { topKField } from './top-k-probabilities.js';
-import {
-  distillationTrainingDefaults,
-  type MutualDistillationOptions,
-  mutualDistillationOptions,
-} from './options.js';
-import { MutualDistillation, type StudentState, type Teacher } from './mutual-distillation.js';
-import { getGroupModel } from '../../jobs/instance.js';
 
 export const fedMktOptions = mutualDistillationOptions(0.9, 0.1);
 
@@ -92,11 +88,14 @@ export function createFedMkt<Offer, Memory>(
       for (const [i, { id }] of teachers.entries()) federation.report({ toServer: taken[i] }, id);
 
       let toClients = 0;
-      for await (const { client, values } of options.toClients
-        ? await federation.collect(distillTask, await distillation.computeTeacherOutput(server))
-        : []) {
-        federation.report({ toClient: values.taken }, client);
-        toClients += values.taken;
+      if (options.toClients) {
+        for await (const { client, values } of await federation.collect(
+          distillTask,
+          await distillation.computeTeacherOutput(server),
+        )) {
+          federation.report({ toClient: values.taken }, client);
+          toClients += values.taken;
+        }
       }
       federation.report({ trainLoss: mean(losses), toServer: total(taken), toClients, ...federation.traffic });
       return pupil;

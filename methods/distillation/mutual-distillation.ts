@@ -1,18 +1,19 @@
 import { shuffledBatches } from '../../datasets/batches.js';
 import type { TextRecord } from '../../datasets/text-records.js';
+import { evaluatePassAt1 } from '../../domains/language/evaluation.js';
+import { checkRecords } from '../../domains/language/tokenization.js';
+import { fitTexts } from '../../domains/language/training.js';
+import type { Client, Federation, Language, Setup } from '../../federation/contract.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { TopTokens } from '../../models/language/sampling.js';
 import { type Objective, Trainer, type TrainingExample } from '../../models/language/trainer.js';
-import { range, total } from '../../shared/objects.js';
+import { range, total } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { evaluatePassAt1 } from '../../domains/language/evaluation.js';
-import { checkRecords, fitTexts } from '../../domains/language/training.js';
-import type { Client, Federation, Language, Setup } from '../../federation/contract.js';
-import { TokenAligner } from './token-alignment.js';
-import type { Party, SampleSelector, SelectedSample, WeightedSequence } from './sample-selector.js';
-import { TokenizedPool, type TopKProbabilities } from './top-k-probabilities.js';
 import { type MutualDistillationOptions, poolTrainSettings } from './options.js';
+import type { Party, SampleSelector, SelectedSample, WeightedSequence } from './sample-selector.js';
+import { TokenAligner } from './token-alignment.js';
+import { TokenizedPool, type TopKProbabilities } from './top-k-probabilities.js';
 
 /** All that a teacher gives a learner. */
 export interface TeacherOutput<Offer> {

@@ -1,14 +1,14 @@
 import * as z from 'zod';
+import { checkRecords } from '../../domains/language/tokenization.js';
+import type { Language, Setup } from '../../federation/contract.js';
 import { klDivergence } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Scores } from '../../models/language/scoring.js';
 import { SettingError } from '../../shared/settings.js';
-import { checkRecords } from '../../domains/language/training.js';
-import type { Language, Setup } from '../../federation/contract.js';
 import { rlAveraging } from '../toolkit/rl/averaging.js';
+import type { RlHooks } from '../toolkit/rl/hooks.js';
 import { sumOverTokens } from '../toolkit/rl/losses.js';
 import { applyPreset, rlOptions } from '../toolkit/rl/options.js';
-import type { RlHooks } from '../toolkit/rl/hooks.js';
 
 /** A teacher gives every token a signal, so a prompt needs no more than one response. */
 export const onPolicyDistillationOptions = rlOptions.omit({ kl: true }).extend({

@@ -1,6 +1,6 @@
 import { defineMethod } from '../../federation/contract.js';
-import { presetTrainingDefaults } from '../toolkit/rl/options.js';
 import type { PolicyLoss } from '../toolkit/rl/hooks.js';
+import { presetTrainingDefaults } from '../toolkit/rl/options.js';
 import { onPolicyDistillation, onPolicyDistillationOptions, reverseKl } from './on-policy.js';
 
 export const opdLoss: PolicyLoss = {

@@ -1,13 +1,13 @@
 import * as z from 'zod';
 import type { TextRecord } from '../../datasets/text-records.js';
+import type { RoundInfo } from '../../domains/language/verifier-rewards.js';
+import type { Client } from '../../federation/contract.js';
+import { type Field, records } from '../../federation/fields.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { LoadedModel } from '../../models/language/loaded-model.js';
 import type { Sequence } from '../../models/language/packing.js';
-import { type Field, records } from '../../federation/fields.js';
+import { range } from '../../shared/math.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
-import type { RoundInfo } from '../../domains/language/verifier-rewards.js';
-import type { Client } from '../../federation/contract.js';
 
 /** A model that teaches or learns, where it lives. */
 export interface Party extends RoundInfo, Pick<Client<unknown>, 'redact'> {

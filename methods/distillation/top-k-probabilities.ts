@@ -1,12 +1,13 @@
 import type { TextRecord } from '../../datasets/text-records.js';
+import { tokenizeFinalTurns } from '../../domains/language/tokenization.js';
+import { type Field, refuse, tensors } from '../../federation/fields.js';
 import type { LoadedModel } from '../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
 import type { TopTokens } from '../../models/language/sampling.js';
-import { type Field, refuse, tensors } from '../../federation/fields.js';
-import { isRecord, total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
+import { isRecord } from '../../shared/objects.js';
 import { float32, type HostTensor, int32, isTensor } from '../../shared/tensor/tensor.js';
-import { tokenizeFinalTurns } from '../../domains/language/training.js';
 
 /**
  * What a model makes of the pool's answers: the negative log-likelihood of each, and its likeliest `tokens` in the place of

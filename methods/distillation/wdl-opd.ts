@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import type { Tensor } from '../../kernels/graph/tensor.js';
 import { defineMethod } from '../../federation/contract.js';
-import { onPolicyDistillation, onPolicyDistillationOptions, reverseKl } from './on-policy.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { PolicyLoss, RlHooks } from '../toolkit/rl/hooks.js';
 import { sumOverTokens } from '../toolkit/rl/losses.js';
 import { presetTrainingDefaults } from '../toolkit/rl/options.js';
-import type { PolicyLoss, RlHooks } from '../toolkit/rl/hooks.js';
+import { onPolicyDistillation, onPolicyDistillationOptions, reverseKl } from './on-policy.js';
 
 const COUNTER_NAMES = ['divergence', 'divergenceAuxiliary', 'divergenceMixture', 'entropyAuxiliary', 'entropyMixture'];
 

@@ -1,17 +1,23 @@
 import type { Examples } from '../../datasets/encoding.js';
+import { fitClassifier } from '../../domains/classification/training.js';
+import { clientEvaluation } from '../../domains/evaluation.js';
+import type { Client, Setup } from '../../federation/contract.js';
 import type { Compute } from '../../kernels/engine.js';
 import { crossEntropy, meanSquaredError, randomIndices } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import { Pass } from '../../models/nn/layer.js';
-import { buildClassifier, type Classifier, type ClassifierOptions, requireExtractorAndHead } from '../../models/classifiers/zoo.js';
-import { mapValues, pickBy, range, total } from '../../shared/objects.js';
+import {
+  buildClassifier,
+  type Classifier,
+  type ClassifierOptions,
+  requireExtractorAndHead,
+} from '../../models/classifiers/zoo.js';
+import { Pass, seededInitialWeights } from '../../models/nn/layer.js';
+import { mapExamples } from '../../models/training/map-batches.js';
+import { range, total } from '../../shared/math.js';
+import { mapValues, pickBy } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import { float32, type HostTensor, int32, type Tensors, zeros } from '../../shared/tensor/tensor.js';
-import type { Client, Setup } from '../../federation/contract.js';
-import { clientEvaluation } from '../../domains/evaluation.js';
 import { markPrivate } from '../toolkit/partial-averaging.js';
-import { mapExamples } from '../../models/training/fit.js';
-import { fitClassifier, seededInitialWeights } from '../../domains/classification/training.js';
 
 /** A client's whole network: its private extractor, and the classifier as its own training left it. */
 export interface PersonalNetwork {

@@ -1,8 +1,8 @@
 import * as z from 'zod';
+import { defineMethod } from '../../federation/contract.js';
 import { SettingError } from '../../shared/settings.js';
 import { filterByRole } from '../../shared/tensor/weights.js';
 import { partialAveraging } from '../toolkit/partial-averaging.js';
-import { defineMethod } from '../../federation/contract.js';
 
 const layerName = (name: string) => name.slice(0, name.lastIndexOf('.'));
 

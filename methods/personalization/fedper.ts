@@ -1,7 +1,7 @@
 import * as z from 'zod';
+import { defineMethod } from '../../federation/contract.js';
 import { requireExtractorAndHead } from '../../models/classifiers/zoo.js';
 import { partialAveraging } from '../toolkit/partial-averaging.js';
-import { defineMethod } from '../../federation/contract.js';
 
 /** Arivazhagan et al., "Federated Learning with Personalization Layers", 2019. */
 export default defineMethod({

@@ -1,10 +1,10 @@
 import * as z from 'zod';
+import { type Client, defineMethod, type Ranking } from '../../federation/contract.js';
+import type { ElstarRanker } from '../../models/ranking/elstar/ranker.js';
 import { normalizeInPlace, stackVectors } from '../../models/text/encoder.js';
 import { rowViews } from '../../shared/tensor/rows.js';
 import { federatedKMeans } from '../toolkit/k-means.js';
-import { type Client, defineMethod, type Ranking } from '../../federation/contract.js';
 import { rankingAveraging } from '../toolkit/ranking-averaging.js';
-import type { ElstarRanker } from '../../models/ranking/elstar/ranker.js';
 
 const PROTOTYPES = 'pool.weight';
 const PROJECTION = 'article.weight';

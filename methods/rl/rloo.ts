@@ -1,11 +1,11 @@
-import { mean, total } from '../../shared/objects.js';
-import { SettingError } from '../../shared/settings.js';
 import { defineMethod } from '../../federation/contract.js';
+import { mean, total } from '../../shared/math.js';
+import { SettingError } from '../../shared/settings.js';
 import { rlAveraging } from '../toolkit/rl/averaging.js';
 import { extensible, extensibleOptions } from '../toolkit/rl/extensions.js';
+import type { Experience, PolicyLoss, RewardedGroup } from '../toolkit/rl/hooks.js';
 import { sumOverTokens } from '../toolkit/rl/losses.js';
 import { applyPreset } from '../toolkit/rl/options.js';
-import type { Experience, PolicyLoss, RewardedGroup } from '../toolkit/rl/hooks.js';
 
 /** Each reward, less its divergence, against the mean of the others. */
 export function leaveOneOutAdvantages({ rollouts, rewards }: RewardedGroup, kl = 0): Experience[] {

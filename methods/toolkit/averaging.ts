@@ -1,16 +1,19 @@
 import * as z from 'zod';
-import { trainable } from '../../models/nn/layer.js';
-import { metric, tensors } from '../../federation/fields.js';
-import { SettingError } from '../../shared/settings.js';
-import type { Tensors } from '../../shared/tensor/tensor.js';
-import { applyDelta, subtract } from '../../shared/tensor/weights.js';
-import { toggleable } from '../../federation/aggregation/options.js';
-import { type Client, type Domain, type Federation, type Method, type Setup, task } from '../../federation/contract.js';
-import { type ArmOutcome, type Beliefs, updateBeliefs } from '../rl/extensions/epistemic-exploration/beliefs.js';
-import { checkSuccessRatesVisible, clientSamplerSchema, sampleClients } from '../rl/extensions/epistemic-exploration/client-sampler.js';
 import { sharedEvaluation } from '../../domains/evaluation.js';
 import { checkSupervisedData, fitLocal, sampleExamples, score } from '../../domains/training.js';
-import type { FitOptions, WeightPenalty } from '../../domains/classification/training.js';
+import { type Client, type Domain, type Federation, type Method, type Setup, task } from '../../federation/contract.js';
+import { metric, tensors } from '../../federation/fields.js';
+import { trainable } from '../../models/nn/layer.js';
+import type { FitOptions, WeightPenalty } from '../../models/training/learner.js';
+import { SettingError, toggleable } from '../../shared/settings.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
+import { applyDelta, subtract } from '../../shared/tensor/weights.js';
+import { type ArmOutcome, type Beliefs, updateBeliefs } from '../rl/extensions/epistemic-exploration/beliefs.js';
+import {
+  checkSuccessRatesVisible,
+  clientSamplerSchema,
+  sampleClients,
+} from '../rl/extensions/epistemic-exploration/client-sampler.js';
 
 export const averagingOptions = z.strictObject({ explore: toggleable(clientSamplerSchema) });
 

@@ -1,11 +1,11 @@
-import { tensors } from '../../federation/fields.js';
-import type { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
-import { SettingError } from '../../shared/settings.js';
-import { float32, type HostTensor, type TensorSpecs, type Tensors } from '../../shared/tensor/tensor.js';
-import { rowViews } from '../../shared/tensor/rows.js';
 import { type Client, type Domain, type Federation, task } from '../../federation/contract.js';
+import { tensors } from '../../federation/fields.js';
 import { type Job, sumsExactly } from '../../federation/job.js';
+import { range } from '../../shared/math.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import { SettingError } from '../../shared/settings.js';
+import { rowViews } from '../../shared/tensor/rows.js';
+import { float32, type HostTensor, type TensorSpecs, type Tensors } from '../../shared/tensor/tensor.js';
 
 type Point = ArrayLike<number>;
 

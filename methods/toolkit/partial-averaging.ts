@@ -1,10 +1,11 @@
+import { fitClassifier } from '../../domains/classification/training.js';
+import { clientEvaluation } from '../../domains/evaluation.js';
+import { type Client, type Method, type Setup, task } from '../../federation/contract.js';
 import { metric, tensors } from '../../federation/fields.js';
+import { seededInitialWeights } from '../../models/nn/layer.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { applyDelta, subtract } from '../../shared/tensor/weights.js';
-import { type Client, type Method, type Setup, task } from '../../federation/contract.js';
-import { clientEvaluation } from '../../domains/evaluation.js';
-import { fitClassifier, seededInitialWeights } from '../../domains/classification/training.js';
 
 /** Marks tensors so that the codec will refuse to send them. */
 export const markPrivate = (privateWeights: Tensors): Tensors =>

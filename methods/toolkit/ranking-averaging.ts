@@ -1,14 +1,14 @@
 import * as z from 'zod';
+import { sharedEvaluation } from '../../domains/evaluation.js';
+import { checkSupervisedData, fitLocal } from '../../domains/training.js';
+import { type Client, type Method, type Ranking, type Setup, task } from '../../federation/contract.js';
 import { metric, tensors } from '../../federation/fields.js';
+import { sumsExactly } from '../../federation/job.js';
+import { enterStage, readStage, referenceWeightSpecs, stageAtRound } from '../../models/ranking/stages.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import { type HostTensor, type Tensors, withData } from '../../shared/tensor/tensor.js';
 import { add, scale, subtract } from '../../shared/tensor/weights.js';
-import { sharedEvaluation } from '../../domains/evaluation.js';
-import { checkSupervisedData, fitLocal } from '../../domains/training.js';
-import { type Client, type Method, type Ranking, type Setup, task } from '../../federation/contract.js';
-import { sumsExactly } from '../../federation/job.js';
-import { enterStage, readStage, referenceWeightSpecs, stageAtRound } from '../../models/ranking/stages.js';
 
 export const rankingAveragingOptions = z.strictObject({
   /** Weighs each client's change to a row by its use of that row. By default, unless the job noises, compresses or filters changes. */

@@ -1,7 +1,7 @@
 import * as z from 'zod';
+import type { Domain, Setup } from '../../federation/contract.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { zerosLike, zipWith } from '../../shared/tensor/weights.js';
-import type { Domain, Setup } from '../../federation/contract.js';
 import { averaging, averagingOptions } from './averaging.js';
 
 export const adaptiveOptions = averagingOptions.extend({

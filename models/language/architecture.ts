@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
-import { isRecord, range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
+import { isRecord } from '../../shared/objects.js';
 import { parseSettings, SettingError } from '../../shared/settings.js';
 import type { ScratchOptions } from './options.js';
 

@@ -1,7 +1,8 @@
 import { gelu, silu } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { inputError } from '../../shared/errors.js';
-import { range, withPrefix } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
+import { withPrefix } from '../../shared/objects.js';
 import { suggestName } from '../../shared/suggest.js';
 import { float32, type Tensors } from '../../shared/tensor/tensor.js';
 import { collectParameterSpecs, type Layer, type ParameterSpecs, type Pass } from '../nn/layer.js';
@@ -9,7 +10,15 @@ import { embedding } from '../nn/layers.js';
 import type { Architecture } from './architecture.js';
 import type { AttentionFn } from './attention.js';
 import type { LoraOptions } from './options.js';
-import { INIT_STD, layerNorm, type Projection, projection, rmsNorm, rotaryEmbedding, withLora } from './transformer-layers.js';
+import {
+  INIT_STD,
+  layerNorm,
+  type Projection,
+  projection,
+  rmsNorm,
+  rotaryEmbedding,
+  withLora,
+} from './transformer-layers.js';
 
 /** A decoder-only transformer, with the tensor names of `transformers`. */
 export interface Decoder {

@@ -1,6 +1,6 @@
 import type { Step, Workspace } from '../../kernels/engine.js';
 import { symbolic } from '../../kernels/graph/shape.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { float32, type HostTensor, int32 } from '../../shared/tensor/tensor.js';
 import { Pass } from '../nn/layer.js';
 import { cachedAttention, cacheNames } from './attention.js';

@@ -1,6 +1,6 @@
 import type { Compute, Step, Workspace } from '../../kernels/engine.js';
 import { inputError } from '../../shared/errors.js';
-import { total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { Pass } from '../nn/layer.js';
 import { Decoding } from './decoding.js';

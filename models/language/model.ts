@@ -1,7 +1,7 @@
 import type { Variables } from '../../kernels/engine.js';
 import { inputError } from '../../shared/errors.js';
-import type { SeededRandom } from '../../shared/random/seeded.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
 import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { type Tensors, withData } from '../../shared/tensor/tensor.js';
 import { initialWeights, type ParameterSpecs } from '../nn/layer.js';

@@ -1,5 +1,5 @@
 import { symbolic } from '../../kernels/graph/shape.js';
-import { range, total } from '../../shared/objects.js';
+import { range, total } from '../../shared/math.js';
 import { float32, type HostTensor, int32 } from '../../shared/tensor/tensor.js';
 import type { Architecture } from './architecture.js';
 

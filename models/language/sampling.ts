@@ -1,5 +1,5 @@
+import { range } from '../../shared/math.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import type { Architecture } from './architecture.js';
 import type { Decoding } from './decoding.js';
 import { MAX_ELEMENTS, maxTokensPerPass, splitIntoFittingBatches } from './packing.js';

@@ -1,7 +1,7 @@
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Trace, Traced } from '../../kernels/graph/trace.js';
-import type { SeededRandom } from '../../shared/random/seeded.js';
 import { mapValues, pickBy, withPrefix } from '../../shared/objects.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
 import { type Role, type TensorSpec, type Tensors, zeros } from '../../shared/tensor/tensor.js';
 
 export interface ParameterSpec extends TensorSpec {
@@ -79,3 +79,7 @@ export const trainable = <T extends TensorSpec>(specs: Readonly<Record<string, T
 /** The variables of these names, in a step that is being traced. */
 export const traceVariables = (trace: Trace, specs: Readonly<Record<string, TensorSpec>>): Traced =>
   mapValues(specs, (_, name) => trace.variable(name));
+
+/** The starting weights that the job's seed gives, the same on the server and on every client. */
+export const seededInitialWeights = ({ seed }: { seed: number }, { tensors }: Pick<Layer, 'tensors'>): Tensors =>
+  initialWeights(tensors, new SeededRandom(seed, 'weights'));

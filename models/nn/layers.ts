@@ -1,7 +1,7 @@
 import * as ops from '../../kernels/graph/functions.js';
 import { multiplyDims } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import type { Role } from '../../shared/tensor/tensor.js';
 import type { Layer, ParameterSpec, ParameterSpecs } from './layer.js';
 

@@ -2,7 +2,7 @@ import { type Catalogue, indexByName } from '../../datasets/ranking/catalogue.js
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
 import { filterByKind, type Impression, type RankingRecord } from '../../datasets/ranking/records.js';
 import { inputError } from '../../shared/errors.js';
-import { memoize } from './ranker.js';
+import { memoize } from '../../shared/memoize.js';
 
 /** An impression in the catalogue's numbers. */
 export interface IndexedImpression {

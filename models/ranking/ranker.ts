@@ -2,13 +2,13 @@ import type { Catalogue } from '../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
 import type { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { RankingRecord, RecordKind } from '../../datasets/ranking/records.js';
-import type { Compute, Engine } from '../../kernels/engine.js';
+import type { Compute } from '../../kernels/engine.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
 import type { ChatModel } from '../chat.js';
 import type { ParameterSpecs } from '../nn/layer.js';
 import type { EncoderManifest, SentenceEncoder } from '../text/encoder.js';
-import type { SeededRandom } from '../../shared/random/seeded.js';
-import type { Tensors } from '../../shared/tensor/tensor.js';
-import type { FitOptions, FitResult, WeightPenalty } from '../../domains/classification/training.js';
+import type { FitOptions, FitResult, WeightPenalty } from '../training/learner.js';
 import type { RankerOptions } from './options.js';
 
 /** All that a model needs beside its weights. The server hands it out once, and a saved model carries it. */
@@ -119,20 +119,4 @@ export interface Ranker extends RankerModel {
 export interface TrainedRanker {
   readonly model: Ranker;
   readonly weights: Tensors;
-}
-
-/** What a site has for deciding things on its own. */
-export interface LocalModels {
-  engine(): Promise<Engine>;
-  readonly trained?: TrainedRanker;
-  readonly chat?: ChatModel;
-}
-
-/** Works something out once for each data set, however many rounds ask for it. */
-export function memoize<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
-  const cache = new WeakMap<Key, Value>();
-  return (key) => {
-    if (!cache.has(key)) cache.set(key, compute(key));
-    return cache.get(key) as Value;
-  };
 }

@@ -1,6 +1,7 @@
-import type { ParameterSpecs } from '../nn/layer.js';
-import { selectByPrefix, total, withPrefix } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
+import { selectByPrefix, withPrefix } from '../../shared/objects.js';
 import { type TensorSpecs, type Tensors, withData } from '../../shared/tensor/tensor.js';
+import type { ParameterSpecs } from '../nn/layer.js';
 import type { RankerModel } from './ranker.js';
 
 // A model that trains in stages keeps the number of its stage among its weights, so that a saved one is used as it was trained.

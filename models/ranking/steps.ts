@@ -1,11 +1,9 @@
 import { batchedInputSpecs } from '../../datasets/batches.js';
 import type { Workspace } from '../../kernels/engine.js';
-import { maskLogits } from '../../kernels/graph/functions.js';
 import type { Shape } from '../../kernels/graph/shape.js';
-import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
-import { Pass } from '../nn/layer.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
+import { Pass } from '../nn/layer.js';
 
 // Small parts that the ranking models' steps share.
 
@@ -47,25 +45,4 @@ export class Indexer<T> {
   get values(): T[] {
     return [...this.#indices.keys()];
   }
-}
-
-/** InfoNCE for each row of `logits`, averaged over the columns that `positive` marks, among those that `allowed` does. */
-export function infoNce(logits: Tensor, positive: Tensor, allowed?: Tensor): Tensor {
-  const logProbs = (allowed ? maskLogits(logits, allowed) : logits).logSoftmax();
-  return logProbs
-    .mul(positive)
-    .sum({ axis: -1 })
-    .div(positive.sum({ axis: -1 }).maximum(1))
-    .neg();
-}
-
-/** The same in both directions, between rows of `a` and `b` that belong together by their place. They have a length of 1. */
-export function pairedInfoNce(a: Tensor, b: Tensor, temperature: number, allowed?: Tensor): Tensor {
-  const logits = a.matmul(b, { transposeB: true }).div(temperature);
-  const indices = a.trace.iota(a.shape[0]);
-  const diagonal = indices.reshape([-1, 1]).equal(indices).cast('float32');
-  return infoNce(logits, diagonal, allowed)
-    .add(infoNce(logits.transpose(), diagonal, allowed))
-    .mean()
-    .div(2);
 }

@@ -2,7 +2,7 @@ import { Tokenizer } from '@huggingface/tokenizers';
 import type { OnnxRuntime } from '../../kernels/cpu/backend.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import type { TokenizerFiles } from '../language/tokenizer.js';
 import {

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
+import { openChannel } from '../../federation/node/tls.js';
 import type { AdminServiceDefinition } from '../../protos/generated/covey/v1/AdminService.js';
 import { adminService, channelOptions } from '../../protos/load.js';
 import { formatAddress, isLoopback } from '../../shared/address.js';
 import { CoveyError, inputError } from '../../shared/errors.js';
-import { openChannel } from '../../federation/node/tls.js';
 import { ADMIN_FILE, deriveMonitoringToken, readAdminFile } from './admin-file.js';
 
 const DEADLINE_MS = 30_000;

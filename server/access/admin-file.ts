@@ -1,8 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import * as z from 'zod';
+import { type IssuedInvitation, TRUST_PATTERN } from '../../federation/invitation.js';
 import { formatAddress, parseAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
-import { type IssuedInvitation, TRUST_PATTERN } from '../../federation/invitation.js';
 import { ignoreNotFound, OWNER_ONLY, writeAtomically } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 

@@ -1,15 +1,15 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import { signInText } from '../../federation/invitation.js';
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
-import { signInText } from '../../federation/invitation.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { loadSodium } from '../../shared/sodium.js';
-import { StatusError } from '../transport/status-error.js';
 import type { SiteRecord } from '../storage/storage.js';
+import { StatusError } from '../transport/status-error.js';
 import { deriveMonitoringToken } from './admin-file.js';
 import type { AuditLog } from './audit.js';
-import { revokedError, type SiteRegistry } from './site-registry.js';
 import { type Rate, RateLimiter } from './rate-limiter.js';
+import { revokedError, type SiteRegistry } from './site-registry.js';
 
 /** What a transport knows of who is calling. */
 export interface CallCredentials {

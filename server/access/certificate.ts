@@ -1,9 +1,9 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { createSecureContext } from 'node:tls';
+import { publicKeyFingerprint } from '../../federation/node/tls.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { ignoreNotFound, OWNER_ONLY, readInput, writeAtomically } from '../../shared/node/files.js';
-import { publicKeyFingerprint } from '../../federation/node/tls.js';
 import type { LeaderTerm } from '../storage/storage.js';
 
 export interface Certificate {

@@ -1,10 +1,10 @@
-import { secureRandomHex } from '../../shared/digest.js';
 import { TOKEN_BYTES } from '../../federation/invitation.js';
-import { sha256Sync } from '../../shared/node/hash.js';
-import { Mutex } from '../../shared/async/mutex.js';
 import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
-import { StatusError } from '../transport/status-error.js';
+import { Mutex } from '../../shared/async/mutex.js';
+import { secureRandomHex } from '../../shared/digest.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import type { InvitationRecord, ServerStore, SiteRecord } from '../storage/storage.js';
+import { StatusError } from '../transport/status-error.js';
 import type { AuditLog } from './audit.js';
 
 export type InvitationOptions = Pick<

@@ -1,8 +1,8 @@
 import { hostname } from 'node:os';
+import { sleep } from '../../shared/async/abort.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { mapValues } from '../../shared/objects.js';
-import { sleep } from '../../shared/async/mutex.js';
 import { type BlobStore, type LeaderTerm, StorageUnavailable } from '../storage/storage.js';
 
 export interface FailoverOptions {

@@ -1,17 +1,18 @@
 import { join } from 'node:path';
 import type { Plugin } from '../../federation/contract.js';
+import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
 import { resolveJob } from '../../jobs/registry.js';
 import type * as wire from '../../protos/messages.js';
+import { onAbort } from '../../shared/async/abort.js';
+import { Mutex } from '../../shared/async/mutex.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { Mutex, onAbort } from '../../shared/async/mutex.js';
-import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
-import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { ServerEvent } from '../events.js';
-import { buildJobStatus, JobCancelledError, StragglerTracker } from './status.js';
+import type { ServerStores } from '../frontend.js';
+import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { RunRouter } from '../rpc/run-router.js';
 import { type FinishedRun, type RunHandle, type StartRunOptions, startRun } from '../run/lifecycle.js';
-import type { ServerStores } from '../frontend.js';
 import type { JobRecord } from '../storage/storage.js';
+import { buildJobStatus, JobCancelledError, StragglerTracker } from './status.js';
 
 export type QueueEvent =
   | ServerEvent

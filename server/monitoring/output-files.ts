@@ -1,8 +1,8 @@
 import { appendFileSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { packagePath, writeAtomically } from '../../shared/node/files.js';
 import type { RoundSummary, RunReport } from '../../federation/report.js';
+import { packagePath, writeAtomically } from '../../shared/node/files.js';
 import type { Run } from '../run/run.js';
 import { METRICS_FILE, REPORT_FILE } from '../storage/run-folder.js';
 import { buildReport } from './report.js';

@@ -1,9 +1,10 @@
-import { compareNames } from '../../shared/objects.js';
 import type { ClientStatus, RunReport } from '../../federation/report.js';
+import { compareNames } from '../../shared/objects.js';
 import type { Run } from '../run/run.js';
 
 /** A page lists no more clients than this, and draws a curve for each only if they are as few as the second. */
-const [MAX_LISTED_CLIENTS, MAX_CHARTED_CLIENTS] = [200, 12];
+const MAX_LISTED_CLIENTS = 200;
+const MAX_CHARTED_CLIENTS = 12;
 /** An open round is shown in place of the last once it has taken this long. */
 const SLOW_SECONDS = 2;
 

@@ -1,21 +1,25 @@
-import { addRelease, type PrivacyAccountant, type PrivacySpent } from '../../federation/privacy/accountant.js';
-import type { FixedPointCodec } from '../../federation/secure/fixed-point.js';
+import { ExactSum, maxSumBytes } from '../../federation/aggregation/exact-sum.js';
 import type { SecureAggregationOptions } from '../../federation/aggregation/options.js';
-import { computeRobustTotals } from '../../federation/aggregation/robust.js';
 import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
+import { computeRobustTotals } from '../../federation/aggregation/robust.js';
 import { type PartTotal, totalsToValues } from '../../federation/aggregation/totals.js';
 import type { RequestOptions } from '../../federation/contract.js';
-import { CoveyError } from '../../shared/errors.js';
 import type { Fields, FieldValues } from '../../federation/fields.js';
-import { SecretRandom } from '../../shared/random/secret.js';
-import { advanceServer, type SecAggServerContext, type SecAggServerState } from '../../federation/secure/secagg-server.js';
+import { addRelease, type PrivacyAccountant, type PrivacySpent } from '../../federation/privacy/accountant.js';
+import type { FixedPointCodec } from '../../federation/secure/fixed-point.js';
 import { buildStageFields } from '../../federation/secure/messages.js';
 import { MIN_SUMMANDS } from '../../federation/secure/parameters.js';
-import { loadSodium } from '../../shared/sodium.js';
+import {
+  advanceServer,
+  type SecAggServerContext,
+  type SecAggServerState,
+} from '../../federation/secure/secagg-server.js';
 import { decodeReply } from '../../federation/wire.js';
-import type { AcceptedReply, TaskDispatcher, TaskRequest } from './task-dispatcher.js';
+import { CoveyError } from '../../shared/errors.js';
+import { SecretRandom } from '../../shared/random/secret.js';
+import { loadSodium } from '../../shared/sodium.js';
 import type { JournalEntry, RoundJournal } from './journal.js';
-import { ExactSum, maxSumBytes } from '../../federation/aggregation/exact-sum.js';
+import type { AcceptedReply, TaskDispatcher, TaskRequest } from './task-dispatcher.js';
 
 /** One call of `sum` or `mean`. */
 export interface AggregateRequest {
@@ -85,7 +89,11 @@ async function secureSum(
       const { request: fields, reply } = stages[stageRequest.stage];
       const answered = await dispatcher.dispatch({
         ...stageRequest,
-        ...{ task, turn, fields, values, reply },
+        task,
+        turn,
+        fields,
+        values,
+        reply,
         accumulate: (bytes, client) => take(decodeReply(reply, bytes).values as Parameters<typeof take>[0], client),
       });
       return answered.map(({ client }) => client);

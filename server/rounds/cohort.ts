@@ -1,10 +1,10 @@
 import { cohortSizeBound } from '../../federation/aggregation/pipeline.js';
-import type { MethodInstance } from '../../jobs/instance.js';
 import { resolveCohortRules } from '../../federation/job.js';
+import type { MethodInstance } from '../../jobs/instance.js';
 import { CoveyError } from '../../shared/errors.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
 import { compareNames } from '../../shared/objects.js';
 import { SecretRandom } from '../../shared/random/secret.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
 
 /** In id order. Under differential privacy each client is drawn on its own and in secret, as the accountant assumes. */
 export function sampleCohort(

@@ -1,7 +1,7 @@
 import type { TextExamples } from '../../datasets/text-records.js';
 import type { Domain } from '../../federation/contract.js';
-import type { MethodInstance } from '../../jobs/instance.js';
 import type { Job } from '../../federation/job.js';
+import type { MethodInstance } from '../../jobs/instance.js';
 import type { ServerEvent } from '../events.js';
 import type { Roster } from '../run/roster.js';
 import type { ReplyReceiver } from './reply-receiver.js';

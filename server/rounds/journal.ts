@@ -1,5 +1,5 @@
-import type { PrivacySpent } from '../../federation/privacy/accountant.js';
 import type { Fields, FieldValues } from '../../federation/fields.js';
+import type { PrivacySpent } from '../../federation/privacy/accountant.js';
 import type { SecAggServerState } from '../../federation/secure/secagg-server.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 import type { Roster } from '../run/roster.js';

@@ -1,13 +1,13 @@
 import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
 import type { BufferOptions } from '../../federation/contract.js';
 import { resolveCohortRules } from '../../federation/job.js';
-import { CoveyError } from '../../shared/errors.js';
-import type { SeededRandom } from '../../shared/random/seeded.js';
-import { compareNames } from '../../shared/objects.js';
 import { maxEncodedBytes } from '../../federation/wire.js';
-import type { AcceptedReply, AssignmentRequest, TaskDispatcher } from './task-dispatcher.js';
+import { CoveyError } from '../../shared/errors.js';
+import { compareNames } from '../../shared/objects.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
 import type { DispatchContext } from './context.js';
 import type { SentAssignment } from './reply-receiver.js';
+import type { AcceptedReply, AssignmentRequest, TaskDispatcher } from './task-dispatcher.js';
 
 interface BufferedAssignment {
   readonly assignment: SentAssignment;

@@ -1,3 +1,4 @@
+import { refuse } from '../../federation/fields.js';
 import type {
   Assignment,
   Sent,
@@ -6,12 +7,11 @@ import type {
   UploadRequest,
   UploadResponse,
 } from '../../protos/messages.js';
+import { Mutex } from '../../shared/async/mutex.js';
 import { CoveyError } from '../../shared/errors.js';
-import { refuse } from '../../federation/fields.js';
 import { freeBuffer } from '../../shared/free-buffer.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { toPrintable } from '../../shared/printable.js';
-import { Mutex } from '../../shared/async/mutex.js';
 import { StatusError } from '../transport/status-error.js';
 import type { Spool } from './spool.js';
 import { TimelineRecorder } from './timeline.js';

@@ -1,5 +1,4 @@
 import type { TextExamples } from '../../datasets/text-records.js';
-import type { Compute } from '../../kernels/engine.js';
 import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
 import type {
   Buffered,
@@ -13,14 +12,15 @@ import type {
   TaskSpec,
 } from '../../federation/contract.js';
 import { type Fields, type FieldValues, isSummable, type SummableFields } from '../../federation/fields.js';
-import type { SeededRandom } from '../../shared/random/seeded.js';
-import { pickBy } from '../../shared/objects.js';
 import type { Reply } from '../../federation/wire.js';
-import { type AcceptedReply, TaskDispatcher, type TaskRequest } from './task-dispatcher.js';
-import type { ReplyBuffer } from './reply-buffer.js';
+import type { Compute } from '../../kernels/engine.js';
+import { pickBy } from '../../shared/objects.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import { aggregate } from './aggregate.js';
 import type { RoundContext } from './context.js';
 import type { RoundJournal } from './journal.js';
-import { aggregate } from './aggregate.js';
+import type { ReplyBuffer } from './reply-buffer.js';
+import { type AcceptedReply, TaskDispatcher, type TaskRequest } from './task-dispatcher.js';
 
 export interface RoundOptions {
   readonly round: number;
@@ -56,11 +56,9 @@ export class Round implements Federation<Domain> {
   constructor(context: RoundContext, roundOptions: RoundOptions) {
     const { roster, instance } = context;
     const { dp, secureAggregation } = instance.job.privacy;
-    [this.#context, this.#options, this.#dispatcher] = [
-      context,
-      roundOptions,
-      new TaskDispatcher(context, roundOptions.round),
-    ];
+    this.#context = context;
+    this.#options = roundOptions;
+    this.#dispatcher = new TaskDispatcher(context, roundOptions.round);
     ({ round: this.round, cohort: this.cohort, random: this.random, compute: this.compute } = roundOptions);
     ({ test: this.test, public: this.public } = context);
     this.population = roster.members.size;

@@ -1,12 +1,12 @@
 import { closeSync, createReadStream, mkdirSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
+import { CHUNK_BYTES } from '../../federation/wire.js';
 import type { Payload, Sent, UploadRequest } from '../../protos/messages.js';
 import { CoveyError } from '../../shared/errors.js';
 import { readInto, readWholeFile, splitForIo } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { concatBytes, totalByteLength } from '../../shared/tensor/safetensors.js';
-import { CHUNK_BYTES } from '../../federation/wire.js';
 
 /** A request up to this size rides in its assignment. A larger one is fetched once for all the clients of a process. */
 const INLINE_REQUEST_BYTES = 4096;

@@ -1,9 +1,9 @@
 import type { RequestSource } from '../../federation/contract.js';
-import { CoveyError } from '../../shared/errors.js';
 import type { Fields, FieldValues } from '../../federation/fields.js';
-import { sha256Sync } from '../../shared/node/hash.js';
-import { onAbort } from '../../shared/async/mutex.js';
 import { encodeRequestChunks, maxEncodedBytes } from '../../federation/wire.js';
+import { onAbort } from '../../shared/async/abort.js';
+import { CoveyError } from '../../shared/errors.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import type { DispatchContext } from './context.js';
 import { QuorumBarrier, type QuorumRules } from './quorum.js';
 import type { PendingAssignment, SentAssignment } from './reply-receiver.js';

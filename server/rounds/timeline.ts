@@ -1,7 +1,9 @@
-import { compareNames, median, total } from '../../shared/objects.js';
 import type { AssignmentSpan, Refusal, RoundTimeline } from '../../federation/report.js';
+import { median, total } from '../../shared/math.js';
+import { compareNames } from '../../shared/objects.js';
 
-const [MAX_LANES, MAX_REFUSALS] = [24, 20];
+const MAX_LANES = 24;
+const MAX_REFUSALS = 20;
 /** A straggler takes this many times as long as the median client, and at least this much longer. */
 const STRAGGLER = { factor: 2, seconds: 0.5 };
 
@@ -36,7 +38,8 @@ export class TimelineRecorder {
   end(client: string, outcome: AssignmentSpan['outcome'], reason = ''): void {
     const span = this.#lanes.get(client)?.at(-1);
     if (!span) return;
-    [span.endMs, span.outcome] = [performance.now(), outcome];
+    span.endMs = performance.now();
+    span.outcome = outcome;
     if (outcome === 'refused' && this.#refusals.length < MAX_REFUSALS)
       this.#refusals.push({ client, task: span.task, reason });
   }
@@ -82,7 +85,8 @@ export class TimelineRecorder {
       if (spans.at(-1)?.outcome === 'open') this.#lanes.set(client, spans.slice(-1));
       else this.#lanes.delete(client);
     }
-    [this.#opened, this.#refusals] = [undefined, []];
+    this.#opened = undefined;
+    this.#refusals = [];
     return closed;
   }
 }

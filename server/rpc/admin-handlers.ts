@@ -1,7 +1,4 @@
 import { networkInterfaces } from 'node:os';
-import type * as wire from '../../protos/messages.js';
-import { type Address, isLoopback, parseAddress } from '../../shared/address.js';
-import { inputError } from '../../shared/errors.js';
 import {
   type ServerEndpoint as Endpoint,
   formatInvitation,
@@ -9,8 +6,11 @@ import {
   signInAudience,
 } from '../../federation/invitation.js';
 import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
-import type { SiteRegistry } from '../access/site-registry.js';
+import type * as wire from '../../protos/messages.js';
+import { type Address, isLoopback, parseAddress } from '../../shared/address.js';
+import { inputError } from '../../shared/errors.js';
 import { siteOwnerId } from '../access/authenticator.js';
+import type { SiteRegistry } from '../access/site-registry.js';
 import type { RunRouter } from './run-router.js';
 
 /** The admin's calls about jobs. A server with one job and a server with a queue each have their own. */
@@ -105,11 +105,17 @@ export class AdminHandlers {
   async listSites(): Promise<wire.ListSitesResponse> {
     return {
       sites: this.siteRegistry.sites.map(({ name, group = '', invitationId, revoked }) => ({
-        ...{ name, group, invitationId, revoked },
+        name,
+        group,
+        invitationId,
+        revoked,
         present: Boolean(this.router.service?.roster.getClients(siteOwnerId(name)).length),
       })),
       invitations: this.siteRegistry.openInvitations.map(({ id, name = '', group = '', usesLeft, expiresMs }) => ({
-        ...{ id, name, group, usesLeft },
+        id,
+        name,
+        group,
+        usesLeft,
         expires: new Date(expiresMs).toISOString(),
       })),
     };

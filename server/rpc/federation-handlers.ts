@@ -2,16 +2,16 @@ import { createReadStream } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { findLayoutMismatch, findSchemaMismatch } from '../../datasets/schema.js';
 import { type DataDescription, descriptionSchema } from '../../datasets/statistics.js';
+import { CHUNK_BYTES, CLIENT_ID, NAME_RULE, PROTOCOL_VERSION } from '../../federation/wire.js';
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { toPrintable } from '../../shared/printable.js';
-import { CHUNK_BYTES, CLIENT_ID, NAME_RULE, PROTOCOL_VERSION } from '../../federation/wire.js';
 import type { AuditLog } from '../access/audit.js';
-import type { SiteRegistry } from '../access/site-registry.js';
 import type { Caller } from '../access/authenticator.js';
-import { StatusError } from '../transport/status-error.js';
+import type { SiteRegistry } from '../access/site-registry.js';
 import type { Roster, StreamWriter } from '../run/roster.js';
 import type { Run } from '../run/run.js';
+import { StatusError } from '../transport/status-error.js';
 
 export function checkProtocol(version: number): void {
   if (version === PROTOCOL_VERSION) return;

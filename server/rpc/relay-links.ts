@@ -1,8 +1,8 @@
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
-import type { FederationRpc } from './federation-handlers.js';
-import { StatusError } from '../transport/status-error.js';
 import type { Roster, StreamWriter } from '../run/roster.js';
+import { StatusError } from '../transport/status-error.js';
+import type { FederationRpc } from './federation-handlers.js';
 
 interface RelayLink {
   readonly owner: string;
@@ -46,7 +46,9 @@ export class RelayLinks {
     const link = this.#links.get(linkId);
     if (link?.owner !== owner) throw new StatusError('NOT_FOUND', 'The link has ended.');
     const { writer, sessions } = link;
-    for (const { id } of heartbeat ? sessions.values() : []) this.roster.heartbeat(id);
+    if (heartbeat) {
+      for (const { id } of sessions.values()) this.roster.heartbeat(id);
+    }
     for (const { session, join } of changes) {
       sessions.get(session)?.leave();
       if (!join) continue;

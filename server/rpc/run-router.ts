@@ -1,11 +1,11 @@
 import type * as wire from '../../protos/messages.js';
+import { sleep } from '../../shared/async/abort.js';
 import { secureRandomHex } from '../../shared/digest.js';
-import { sleep } from '../../shared/async/mutex.js';
 import type { Caller } from '../access/authenticator.js';
-import { type AccessServices, checkProtocol, type FederationRpc, RunHandlers } from './federation-handlers.js';
-import { StatusError } from '../transport/status-error.js';
 import type { Roster } from '../run/roster.js';
 import type { Run } from '../run/run.js';
+import { StatusError } from '../transport/status-error.js';
+import { type AccessServices, checkProtocol, type FederationRpc, RunHandlers } from './federation-handlers.js';
 
 /** How long a call for a job waits for one. It is well within a client's patience. */
 const LONG_POLL_MS = 10_000;

@@ -3,10 +3,11 @@ import { type AnyRows, type Dataset, subsetRows } from '../../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, computeStatistics } from '../../datasets/statistics.js';
 import type { TextExamples, TextRows } from '../../datasets/text-records.js';
+import { encodePublicPool } from '../../domains/language/public-pool.js';
 import { initialLanguageWeights } from '../../domains/language/training.js';
-import { seededInitialWeights } from '../../domains/classification/training.js';
+import { encodeRankerAssets } from '../../domains/ranking/assets.js';
+import { importRankerAssets } from '../../domains/ranking/node/assets.js';
 import type { Domain } from '../../federation/contract.js';
-import { type Checkpoints, encodeExamples, instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import {
   describeModelKey,
   getJobDomain,
@@ -15,27 +16,27 @@ import {
   resolveCohortRules,
   SERVER_MODEL_KEY,
 } from '../../federation/job.js';
-import { checkWeights, decodeWeights, readTableSchema } from '../../jobs/saved-model.js';
+import { type Checkpoints, encodeExamples, instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import {
   type CheckpointImportOptions,
   importCheckpoints,
   importOnnxNetwork,
   loadLocalData,
 } from '../../jobs/node/inputs.js';
-import { encodePublicPool } from '../../domains/language/public-pool.js';
-import { importRankerAssets } from '../../domains/ranking/node/assets.js';
-import { encodeRankerAssets, initRankerWeights } from '../../models/ranking/registry.js';
 import type { ResolvedJob } from '../../jobs/registry.js';
-import { listCheckpointAssets } from '../../models/language/checkpoint.js';
-import { listEncoderAssets } from '../../models/text/encoder.js';
+import { checkWeights, decodeWeights, readTableSchema } from '../../jobs/saved-model.js';
 import type { Classifier } from '../../models/classifiers/zoo.js';
+import { listCheckpointAssets } from '../../models/language/checkpoint.js';
+import { seededInitialWeights } from '../../models/nn/layer.js';
+import { initRankerWeights } from '../../models/ranking/build.js';
+import { listEncoderAssets } from '../../models/text/encoder.js';
 import type { Asset } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
+import { range } from '../../shared/math.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { readInput } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 

@@ -1,28 +1,28 @@
 import type { DataSchema } from '../../datasets/schema.js';
 import { summarizeData } from '../../datasets/summary.js';
+import { omitPaths } from '../../federation/job.js';
+import type { MethodInstance } from '../../jobs/instance.js';
+import type { ResolvedJob } from '../../jobs/registry.js';
+import { buildServerModelFiles, buildSharedModelFiles, encodeModel } from '../../jobs/saved-model.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
-import type { MethodInstance } from '../../jobs/instance.js';
-import { omitPaths } from '../../federation/job.js';
-import { buildServerModelFiles, buildSharedModelFiles, encodeModel } from '../../jobs/saved-model.js';
-import type { ResolvedJob } from '../../jobs/registry.js';
+import { onAbort } from '../../shared/async/abort.js';
 import { DisposerStack } from '../../shared/async/disposer-stack.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { CoveyError, getErrorMessage } from '../../shared/errors.js';
 import { writeFiles } from '../../shared/node/files.js';
 import { TensorHash } from '../../shared/node/hash.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { onAbort } from '../../shared/async/mutex.js';
 import type { RoundSummary, ServerEvent } from '../events.js';
-import { readRunInputs, type SimulationInputs } from './inputs.js';
-import { checkSameJob } from './resume.js';
-import { Run } from './run.js';
+import { appendMetrics, rewriteMetrics, writeReport } from '../monitoring/output-files.js';
 import { openRunFolder } from '../storage/run-folder.js';
 import { writeStatistics } from '../storage/statistics-file.js';
 import type { LeaderTerm, RunMember } from '../storage/storage.js';
+import { readRunInputs, type SimulationInputs } from './inputs.js';
 import { runRounds } from './loop.js';
-import { appendMetrics, rewriteMetrics, writeReport } from '../monitoring/output-files.js';
+import { checkSameJob } from './resume.js';
+import { Run } from './run.js';
 
 const HEARTBEAT_MS = 5000;
 

@@ -1,6 +1,6 @@
+import { resolveCohortRules } from '../../federation/job.js';
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
 import type { MethodInstance } from '../../jobs/instance.js';
-import { resolveCohortRules } from '../../federation/job.js';
 import { CoveyError, getErrorMessage, packError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { allFinite } from '../../shared/tensor/tensor.js';
@@ -9,8 +9,8 @@ import { sampleCohort } from '../rounds/cohort.js';
 import type { RoundContext } from '../rounds/context.js';
 import { RoundJournal } from '../rounds/journal.js';
 import { Round } from '../rounds/round.js';
-import type { Run } from './run.js';
 import type { OpenRound, RoundCheckpoint } from '../storage/storage.js';
+import type { Run } from './run.js';
 import { agreeOnSchema } from './schema-agreement.js';
 
 function checkFinite(state: unknown): void {

@@ -1,10 +1,10 @@
 import type { DataDescription } from '../../datasets/statistics.js';
 import type { JoinResponse, Sent } from '../../protos/messages.js';
+import { onAbort } from '../../shared/async/abort.js';
 import { compareNames } from '../../shared/objects.js';
-import { onAbort } from '../../shared/async/mutex.js';
 import type { ServerEvent } from '../events.js';
-import { StatusError } from '../transport/status-error.js';
 import type { RunMember } from '../storage/storage.js';
+import { StatusError } from '../transport/status-error.js';
 
 /** The server's end of a stream. */
 export interface StreamWriter<Message = JoinResponse> {

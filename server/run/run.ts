@@ -2,22 +2,22 @@ import { basename, resolve } from 'node:path';
 import type { Rows } from '../../datasets/rows.js';
 import type { DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, computeStatistics } from '../../datasets/statistics.js';
-import type { Engine } from '../../kernels/engine.js';
 import type { Domain } from '../../federation/contract.js';
 import { type CohortRules, omitPaths, resolveCohortRules } from '../../federation/job.js';
+import type { Engine } from '../../kernels/engine.js';
 import type { End, JoinResponse, Sent } from '../../protos/messages.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { siteOwnerId } from '../access/authenticator.js';
 import type { ServerEvent } from '../events.js';
-import type { RunInputs } from './inputs.js';
-import { RelayLinks } from '../rpc/relay-links.js';
-import { type ClientSession, Roster } from './roster.js';
-import { ReplyBuffer } from '../rounds/reply-buffer.js';
 import type { DispatchContext } from '../rounds/context.js';
+import { ReplyBuffer } from '../rounds/reply-buffer.js';
 import { ReplyReceiver } from '../rounds/reply-receiver.js';
 import { Spool } from '../rounds/spool.js';
+import { RelayLinks } from '../rpc/relay-links.js';
 import type { RunFolder } from '../storage/run-folder.js';
 import type { OpenRound, RoundCheckpoint, RunMember, RunRecord } from '../storage/storage.js';
+import type { RunInputs } from './inputs.js';
+import { type ClientSession, Roster } from './roster.js';
 
 export interface RunOptions extends RunInputs {
   readonly record: RunRecord;
@@ -173,7 +173,8 @@ export class Run {
       const isThrottled = needed > MAX_MISSING_TO_REPORT && performance.now() - lastReportedAt < heartbeatMs;
       if (needed === lastNeeded || isThrottled || (population && isWithinGrace(this.#startedAt))) continue;
       emit({ event: 'waiting', round, needed, missing: this.roster.absent });
-      [lastNeeded, lastReportedAt] = [needed, performance.now()];
+      lastNeeded = needed;
+      lastReportedAt = performance.now();
     }
   }
 

@@ -2,14 +2,14 @@ import { buildSchema, type DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, keepOnlyClasses, mergeStatistics } from '../../datasets/statistics.js';
 import { summarizeData } from '../../datasets/summary.js';
 import { getReadOptions, resolveCohortRules } from '../../federation/job.js';
-import { SecureStatistics, STATISTICS_TASK } from '../../federation/statistics/secure-statistics.js';
 import { MAX_SUMMANDS } from '../../federation/statistics/multiword.js';
+import { SecureStatistics, STATISTICS_TASK } from '../../federation/statistics/secure-statistics.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { TaskDispatcher } from '../rounds/task-dispatcher.js';
-import { RoundJournal } from '../rounds/journal.js';
 import { aggregate } from '../rounds/aggregate.js';
-import type { Run } from './run.js';
+import { RoundJournal } from '../rounds/journal.js';
+import { TaskDispatcher } from '../rounds/task-dispatcher.js';
 import { writeStatistics } from '../storage/statistics-file.js';
+import type { Run } from './run.js';
 
 /** As with any secure sum, a restart takes it up where it was: a second one over other sites would show the difference. */
 async function sumStatisticsSecurely(run: Run): Promise<ClientStatistics> {

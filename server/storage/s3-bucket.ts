@@ -4,7 +4,8 @@ import { sha256Sync } from '../../shared/node/hash.js';
 import { type BlobStore, StorageUnavailable } from './storage.js';
 
 /** Each attempt may take this long, and as long again for each `BYTES_PER_TIMEOUT`. */
-const [TIMEOUT_MS, BYTES_PER_TIMEOUT] = [30_000, 2 ** 25];
+const TIMEOUT_MS = 30_000;
+const BYTES_PER_TIMEOUT = 2 ** 25;
 
 /** A prefix in a bucket of S3, or of anything that speaks its protocol. Only the environment gives credentials. */
 export class Bucket {

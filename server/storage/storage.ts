@@ -1,8 +1,8 @@
-import type { BackendName } from '../../kernels/backend.js';
-import type { PrivacySpent } from '../../federation/privacy/accountant.js';
 import type { Domain } from '../../federation/contract.js';
-import { CoveyError } from '../../shared/errors.js';
+import type { PrivacySpent } from '../../federation/privacy/accountant.js';
 import type { RoundTimeline } from '../../federation/report.js';
+import type { BackendName } from '../../kernels/backend.js';
+import { CoveyError } from '../../shared/errors.js';
 import type { RoundSummary } from '../events.js';
 
 export interface RunRecord {

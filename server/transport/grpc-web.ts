@@ -9,9 +9,9 @@ import {
 } from '@connectrpc/connect';
 import { connectNodeAdapter } from '@connectrpc/connect-node';
 import { status } from '@grpc/grpc-js';
-import { MAX_MESSAGE_BYTES } from '../../protos/limits.js';
 import { fromConnect, loadFederationDescriptor, toConnect } from '../../protos/connect-messages.js';
-import { onAbort } from '../../shared/async/mutex.js';
+import { MAX_MESSAGE_BYTES } from '../../protos/limits.js';
+import { onAbort } from '../../shared/async/abort.js';
 import { type CallCredentials, parseBearer } from '../access/authenticator.js';
 import type { CallTable } from './calls.js';
 import { asStatusError } from './status-error.js';

@@ -1,14 +1,14 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import type { DashboardOverview } from '../../federation/report.js';
 import { SERVICE_NAME } from '../../protos/load.js';
 import { inputError } from '../../shared/errors.js';
-import type { DashboardOverview } from '../../federation/report.js';
 import { type Authenticator, parseBearer } from '../access/authenticator.js';
-import type { JobAdmin } from '../rpc/admin-handlers.js';
-import type { CallTable } from './calls.js';
-import type { RunRouter } from '../rpc/run-router.js';
-import { asStatusError } from './status-error.js';
 import { buildReport } from '../monitoring/report.js';
+import type { JobAdmin } from '../rpc/admin-handlers.js';
+import type { RunRouter } from '../rpc/run-router.js';
+import type { CallTable } from './calls.js';
 import { sendStaticFile } from './static-files.js';
+import { asStatusError } from './status-error.js';
 
 export interface HttpHandlerOptions {
   readonly authenticator: Authenticator;

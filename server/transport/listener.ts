@@ -14,7 +14,8 @@ export interface Listener {
 }
 
 /** The first byte of every TLS connection, and the first two of every one that speaks HTTP/2 in plain text. */
-const [TLS_HANDSHAKE_BYTE, HTTP2_PREFACE] = [0x16, 'PR'];
+const TLS_HANDSHAKE_BYTE = 0x16;
+const HTTP2_PREFACE = 'PR';
 /** How long a connection may take to say what it speaks. */
 const FIRST_BYTES_TIMEOUT_MS = 30_000;
 

@@ -1,8 +1,8 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'libsql';
+import { sleep } from '../async/abort.js';
 import { inputError, isDiskFull } from '../errors.js';
-import { sleep } from '../async/mutex.js';
 import { describeFileError, getErrorCode } from './files.js';
 
 /**

@@ -1,4 +1,4 @@
-import { range } from '../objects.js';
+import { range } from '../math.js';
 
 /** The most that the platform hands out at a time. */
 const BUFFER_WORDS = 2 ** 14;

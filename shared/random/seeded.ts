@@ -1,4 +1,4 @@
-import { range, total } from '../objects.js';
+import { range, total } from '../math.js';
 
 /** Murmur3's finaliser: every input bit affects every output bit. */
 export function mix32(value: number): number {
@@ -70,7 +70,8 @@ export class SeededRandom {
     const itemAt = (index: number) => (index in pool ? pool[index] : items[index]);
     for (let i = 0; i < sampleSize; i++) {
       const j = i + this.below(items.length - i);
-      [pool[i], pool[j]] = [itemAt(j), itemAt(i)];
+      pool[i] = itemAt(j);
+      pool[j] = itemAt(i);
     }
     return pool.slice(0, sampleSize);
   }

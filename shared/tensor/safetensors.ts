@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import { CoveyError } from '../errors.js';
+import { total } from '../math.js';
+import { compareNames, isRecord } from '../objects.js';
 import { fromFloat16 } from './float16.js';
-import { compareNames, isRecord, total } from '../objects.js';
 import {
   arrayTypes,
   asBytes,

@@ -1,7 +1,8 @@
 import { encode } from 'fast-png';
 import type { HostTensor } from '../../shared/tensor/tensor.js';
 
-const [ZOOM, GAP] = [2, 4];
+const ZOOM = 2;
+const GAP = 4;
 
 /** A grey PNG with one line of images for each tensor of [images, pixels]. */
 export function renderContactSheet(imageRows: readonly HostTensor[], [rows, columns]: readonly number[]): Uint8Array {

@@ -2,9 +2,9 @@ import { CholeskyDecomposition, Matrix } from 'ml-matrix';
 import type { Compute } from '../../kernels/engine.js';
 import { concat } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import { mapRows } from '../../models/training/fit.js';
 import { nearestDistance } from '../../methods/personalization/fedpdm/penalty.js';
-import { mean } from '../../shared/objects.js';
+import { mapRows } from '../../models/training/map-batches.js';
+import { mean } from '../../shared/math.js';
 import { float32, type HostTensor } from '../../shared/tensor/tensor.js';
 
 const RIDGE_PENALTY = 1;

@@ -1,20 +1,21 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { onAbort, sleep } from '../../shared/async/abort.js';
 import { CoveyError, unpackError } from '../../shared/errors.js';
-import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/objects.js';
-import { onAbort, sleep } from '../../shared/async/mutex.js';
 import { pluralize } from '../../shared/format.js';
+import { range } from '../../shared/math.js';
+import { packagePath } from '../../shared/node/files.js';
 import { balanceShards, type LaunchOptions } from '../launcher.js';
-import { openMailbox } from './mailbox.js';
 import { cancelSlurmJob, hasSlurmJobEnded, shellQuote, submitSlurmJob } from './commands.js';
+import { openMailbox } from './mailbox.js';
 
 export interface SlurmOptions {
   /** More flags for `sbatch`, such as `--partition=short`. */
   readonly sbatch?: readonly string[];
 }
 
-const [POLL_MS, POLLS_PER_QUERY] = [500, 10];
+const POLL_MS = 500;
+const POLLS_PER_QUERY = 10;
 /** How long a worker that has been here may stay away. One that is only busy is back sooner. */
 const MAX_ABSENCE_MS = 60_000;
 const LOG_TAIL_CHARS = 2000;

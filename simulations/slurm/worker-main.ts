@@ -1,8 +1,8 @@
+import { sleep } from '../../shared/async/abort.js';
 import { packError } from '../../shared/errors.js';
 import { reduceGcFrequency } from '../../shared/node/heap.js';
-import { sleep } from '../../shared/async/mutex.js';
-import { openWorker } from '../worker.js';
 import type { WorkerConfig } from '../launcher.js';
+import { openWorker } from '../worker.js';
 import { openMailbox } from './mailbox.js';
 
 const POLL_MS = 500;

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { computeEpsilon } from '../../federation/privacy/renyi-dp.js';
 import { addRelease, PrivacyAccountant } from '../../federation/privacy/accountant.js';
+import { computeEpsilon } from '../../federation/privacy/renyi-dp.js';
 import { resolveJob } from '../../jobs/registry.js';
 
 const { rows } = JSON.parse(readFileSync(new URL('../fixtures/accountant.json', import.meta.url), 'utf8'));
@@ -32,7 +32,8 @@ async function budgetOf(dp, sumsPerRound = 1) {
 test('a target epsilon gives the least noise that meets it', async () => {
   const budget = await budgetOf({ epsilon: 7.9729 });
   expect(budget.initialSpent().noiseMultiplier).toBeCloseTo(1, 4);
-  expect([budget.allows(budget.initialSpent(), 100), budget.allows(budget.initialSpent(), 101)]).toEqual([true, false]);
+  expect(budget.allows(budget.initialSpent(), 100)).toBe(true);
+  expect(budget.allows(budget.initialSpent(), 101)).toBe(false);
 });
 
 test('a budget that cannot be met is refused', async () => {

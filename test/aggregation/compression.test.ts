@@ -2,11 +2,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { createCodec } from '../../federation/aggregation/codecs.js';
 import { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
-import { resolveJob } from '../../jobs/registry.js';
 import { tensors } from '../../federation/fields.js';
-import { fromFloat16, toFloat16 } from '../../shared/tensor/float16.js';
+import { resolveJob } from '../../jobs/registry.js';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
+import { fromFloat16, toFloat16 } from '../../shared/tensor/float16.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 import { add, norm, scale, subtract, zerosLike } from '../../shared/tensor/weights.js';
@@ -112,10 +112,12 @@ test.each([
 test('with error feedback, all that was left out is sent in the end', async () => {
   const gapAfter = async (feedback) => {
     const route = await routeOf({ name: 'top-k', share: 0.25, feedback });
-    let [received, residuals] = [zerosLike(update), undefined];
+    let received = zerosLike(update);
+    let sent = {};
     for (let round = 0; round < 5; round++) {
-      const sent = route.send(round ? { ...reply, values: { delta: scale(update, 0) } } : reply, { residuals });
-      [received, residuals] = [add(received, route.receive(sent.bytes).values.delta), sent.residuals];
+      const { residuals } = sent;
+      sent = route.send(round ? { ...reply, values: { delta: scale(update, 0) } } : reply, { residuals });
+      received = add(received, route.receive(sent.bytes).values.delta);
     }
     return norm(subtract(received, update)) / norm(update);
   };

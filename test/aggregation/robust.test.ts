@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { computeRobustTotals } from '../../federation/aggregation/robust.js';
 import { totalsToValues } from '../../federation/aggregation/totals.js';
-import { resolveJob } from '../../jobs/registry.js';
 import { metric, tensors } from '../../federation/fields.js';
+import { resolveJob } from '../../jobs/registry.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { sets, simulated } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';

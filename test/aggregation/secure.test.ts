@@ -1,14 +1,15 @@
 import { createCipheriv } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { FixedPointCodec, maxCohortSize } from '../../federation/secure/fixed-point.js';
-import { totalsToValues } from '../../federation/aggregation/totals.js';
-import { resolveJob } from '../../jobs/registry.js';
 import { ExactSum } from '../../federation/aggregation/exact-sum.js';
+import { totalsToValues } from '../../federation/aggregation/totals.js';
 import { counter, number, tensors } from '../../federation/fields.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
-import { mapValues, range } from '../../shared/objects.js';
+import { FixedPointCodec, maxCohortSize } from '../../federation/secure/fixed-point.js';
 import { addModular, applyMask } from '../../federation/secure/masks.js';
 import { chooseSecAggParameters, listRingNeighbours } from '../../federation/secure/parameters.js';
+import { resolveJob } from '../../jobs/registry.js';
+import { range } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { STAGES, secureSum, sodium } from '../support/secure.js';
 
@@ -59,7 +60,8 @@ describe('a secure mean', () => {
         if (gone.length <= 2)
           expect(meanOf(result)).toEqual(plainMean(ids.filter((id) => stage === 'unmask' || !gone.includes(id))));
         else {
-          expect([result.failure, result.sum]).toEqual([`too few at ${stage}`, undefined]);
+          expect(result.failure).toEqual(`too few at ${stage}`);
+          expect(result.sum).toBeUndefined();
           expect(result.said.filter(({ answer }) => answer.shares).length).toBe(
             stage === 'unmask' ? 5 - gone.length : 0,
           );
@@ -175,7 +177,8 @@ describe('masks', () => {
     const all = new BigUint64Array(
       new Uint8Array(Buffer.concat(uploads.map((each) => Buffer.from(each)))).buffer,
     ).sort();
-    expect([all.length, all.some((value, i) => value === all[i + 1])]).toEqual([6 * long.length, false]);
+    expect(all.length).toEqual(6 * long.length);
+    expect(all.some((value, i) => value === all[i + 1])).toBe(false);
     expect(attempts[0].sum.every((word) => word === 0)).toBe(true);
   });
 });
@@ -197,7 +200,8 @@ describe('the modulus', () => {
     const signed = [...(words === 2 ? new BigInt64Array(sum.buffer) : new Int32Array(sum.buffer))].map(BigInt);
     expect(signed.slice(-2)).toEqual([steps, -steps]);
     const { totals, clipped } = encoding.decode(sum);
-    expect([totalsToValues(one, totals, 'mean'), clipped]).toEqual([replyOf(chosen.range).values, 0]);
+    expect(totalsToValues(one, totals, 'mean')).toEqual(replyOf(chosen.range).values);
+    expect(clipped).toBe(0);
     expect(new FixedPointCodec(one, chosen, cohort + 1).words).toBe(2);
   });
 
@@ -208,7 +212,8 @@ describe('the modulus', () => {
     const encoding = new FixedPointCodec(one, limits, 3);
     expect(() => encoding.encode(replyOf(1, 2 ** 20 + 1))).toThrow('its weight is outside');
     const { totals, clipped } = encoding.decode(encoding.encode(replyOf(64.001, 2 ** 20)));
-    expect([totalsToValues(one, totals, 'mean'), clipped]).toEqual([replyOf(64).values, 2]);
+    expect(totalsToValues(one, totals, 'mean')).toEqual(replyOf(64).values);
+    expect(clipped).toBe(2);
   });
 });
 

@@ -46,7 +46,9 @@ test('covey anonymize says what it changed and why, and a trained model finds wh
     stderr: expect.stringContaining('Did you mean "location"?'),
   });
   const failed = await covey(['anonymize', post, '--llm', `{ url: ${url}, model: mock }`], { cwd });
-  expect([failed.status, failed.stdout.trim(), failed.stderr.includes('Graz')]).toEqual([1, '', false]);
+  expect(failed.status).toBe(1);
+  expect(failed.stdout.trim()).toBe('');
+  expect(failed.stderr.includes('Graz')).toBe(false);
 });
 
 test("an app's router is taught by the endpoint that it names, outlasts the next job, and routes as the command does", async () => {

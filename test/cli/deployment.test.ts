@@ -39,7 +39,8 @@ test('one server and three clients, each with its own CSV file, finish a run and
   const [{ status, events, done }, ...clients] = await Promise.all(
     [server, ...sites.map((site) => client(site))].map(({ exited }) => exited),
   );
-  expect([status, events.filter(({ clients }) => clients === 3).length]).toEqual([0, 6]);
+  expect(status).toBe(0);
+  expect(events.filter(({ clients }) => clients === 3).length).toBe(6);
   expect(done.metrics.accuracyWorst).toBeGreaterThan(0.9);
   for (const each of clients) {
     expect(each.status).toBe(0);
@@ -57,7 +58,8 @@ test('killing the server and a client, and repeating their commands, gives the s
   const [north] = sites.map((site) => client(site, '--name', site));
   await server.sees(/"round":3,/);
   for (const victim of [server, north]) victim.signalAll('SIGKILL');
-  expect([(await server.exited).done, (await north.exited).done]).toEqual([undefined, undefined]);
+  expect((await server.exited).done).toBeUndefined();
+  expect((await north.exited).done).toBeUndefined();
   const restarted = restartServer();
   await restarted.sees(/waiting for 1 more client. Missing: north\./);
   client('north', '--name', 'north');

@@ -76,13 +76,12 @@ test('sites with no copy of a checkpoint get it from the server, train an adapte
       exited: run('client', address, '--data', join(cwd, `${site}.jsonl`), '--name', site, '--state', 'state'),
     };
   });
-  expect([(await server.exited).status, (await south.exited).status]).toEqual([0, 0]);
+  expect((await server.exited).status).toBe(0);
+  expect((await south.exited).status).toBe(0);
   const { events } = await north.run('predict', (await north.exited).done.modelPath, '--prompt', 'k');
   const { stdout: untrained } = await covey(['predict', 'base', '--prompt', 'k', '--backend', 'cpu'], { cwd });
-  expect([events, untrained]).toEqual([
-    [{ event: 'prediction', text: '5', finished: true }],
-    expect.not.stringMatching(/^5\n$/),
-  ]);
+  expect(events).toEqual([{ event: 'prediction', text: '5', finished: true }]);
+  expect(untrained).toEqual(expect.not.stringMatching(/^5\n$/));
 });
 
 test('an unsupported architecture and a prompt past the context exit with 2, and leave the run as it was', async () => {

@@ -2,8 +2,8 @@ import { copyFileSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { disableTelemetry } from '../../kernels/node/backends.js';
+import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/objects.js';
 import { covey, simulated, start } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';
 import { csvOf, loans } from '../support/tables.js';
@@ -62,8 +62,10 @@ test('from a mixed table to a job, a model, predictions, and an export that agre
       fresh.map((record) => record[name] ?? gap),
     );
   const { label, probabilities } = await exported(cwd, {
-    ...{ weight: column('weight', 'float32'), age: column('age', 'float32', Number.NaN) },
-    ...{ town: column('town', 'string', ''), note: column('note', 'string', '') },
+    weight: column('weight', 'float32'),
+    age: column('age', 'float32', Number.NaN),
+    town: column('town', 'string', ''),
+    note: column('note', 'string', ''),
   });
   expect(new Set(label.data).size).toBe(2);
   expect(said).toEqual(
@@ -116,7 +118,8 @@ test('an ONNX model reaches a client as data, and one that does not fit is refus
   const site = scratch({ 'fruit.csv': wide(1) });
   copyFileSync(packagePath('test', 'fixtures', 'onnx', 'mlp.onnx'), join(cwd, 'mlp.onnx'));
   const refused = await covey(['simulate', 'job.yaml', '--out', 'no', '--set', 'data.path=narrow.csv'], { cwd });
-  expect([refused.status, existsSync(join(cwd, 'no'))]).toEqual([2, false]);
+  expect(refused.status).toBe(2);
+  expect(existsSync(join(cwd, 'no'))).toBe(false);
   expect(refused.stderr).toContain("it takes examples of shape [4], and the data's have [3]");
 
   const server = start(
@@ -149,6 +152,7 @@ test('real sites pool their statistics in a secure sum, with no training', async
     missing: 183 - ages.length,
     mean: expect.closeTo(ages.reduce((a, b) => a + b) / ages.length, 9),
   });
-  expect([events[0].columns[4].withheld, stdout.includes('Mr X')]).toEqual([3, false]);
+  expect(events[0].columns[4].withheld).toBe(3);
+  expect(stdout.includes('Mr X')).toBe(false);
   expect(await succeeds(cwd, 'stats', 'run')).toEqual(events);
 });

@@ -11,7 +11,9 @@ test('with no job, a spam filter passes 97%, far above the mailboxes alone', asy
   const cwd = scratch();
   const { status, stdout } = await covey(['simulate', '--baseline', 'local'], { cwd });
   const [together, alone] = /^ {2}accuracy +([\d.]+)% +([\d.]+)%$/m.exec(stdout).slice(1).map(Number);
-  expect([status, together >= 97, alone < 90]).toEqual([0, true, true]);
+  expect(status).toBe(0);
+  expect(together).toBeGreaterThanOrEqual(97);
+  expect(alone).toBeLessThan(90);
   expect(stdout.match(/^ {2}client-\d .*% +.*%$/gm)).toHaveLength(8);
   expect(existsSync(join(cwd, /^Model: (.*)$/m.exec(stdout)[1]))).toBe(true);
 });
@@ -59,7 +61,8 @@ describe('an image job', () => {
   test.runIf(hasWebGpu)('runs on WebGPU, and a resumed run keeps its back end', async () => {
     await run('gpu', '--backend', 'webgpu', ...sets({ rounds: 1 }));
     const { done } = await run('gpu', '--backend', 'auto');
-    expect([done.backend, done.metrics.accuracy > 0.95]).toEqual(['webgpu', true]);
+    expect(done.backend).toBe('webgpu');
+    expect(done.metrics.accuracy).toBeGreaterThan(0.95);
   });
 });
 

@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { createEndpointChat } from '../../client/chat/endpoint.js';
 import { openChat, parseChatOptions } from '../../client/chat/options.js';
+import { completePrompts } from '../../jobs/node/complete.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { buildChatMessages } from '../../models/chat.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import { packagePath } from '../../shared/node/files.js';
-import { completePrompts } from '../../jobs/node/complete.js';
 import { endpoint } from '../support/chat.js';
 import { engineOf } from '../support/engines.js';
 
@@ -56,11 +56,9 @@ describe('an endpoint', () => {
     ['could not be reached', (_, response) => void response.destroy(), 2],
   ])('that fails says "%s", and quotes nothing', async (problem, answer, tries) => {
     const { outcome, requests } = await ask(answer, { retries: 1 });
-    expect([outcome, outcome.includes('secret'), requests.length]).toEqual([
-      expect.stringContaining(problem),
-      false,
-      tries,
-    ]);
+    expect(outcome).toEqual(expect.stringContaining(problem));
+    expect(outcome.includes('secret')).toBe(false);
+    expect(requests.length).toEqual(tries);
   });
 
   test('that stalls in mid-reply is given up', async () => {

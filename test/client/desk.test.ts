@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { connect } from 'node:http2';
 import { expect, onTestFinished, test } from 'vitest';
-import { openRunStore } from '../../client/state/storage.js';
 import { folderStorage } from '../../client/node/state-folder.js';
 import { Participant } from '../../client/runtime/participant.js';
+import { openRunStore } from '../../client/state/storage.js';
 import { DisconnectedError } from '../../client/transport/transport.js';
 import { computeStatistics } from '../../datasets/statistics.js';
 import { CHUNK_BYTES } from '../../federation/wire.js';

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { openSpendingStore } from '../../client/state/storage.js';
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { folderStorage } from '../../client/node/state-folder.js';
 import { Policy, policySchema } from '../../client/policy/policy.js';
+import { openSpendingStore } from '../../client/state/storage.js';
 import { createReadOptions } from '../../datasets/read-options.js';
 import { computeStatistics } from '../../datasets/statistics.js';
 import { fruitData, serve, tally } from '../support/federation.js';

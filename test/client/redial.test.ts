@@ -4,11 +4,9 @@ import { DisconnectedError, TimeoutError, withTimeout } from '../../client/trans
 
 test('a fleet spreads out only when a second try goes unanswered, and then further each time', () => {
   const longest = (unanswered) => [1, 2, 3, 50].map((failures) => backoffDelayMs(failures, unanswered, 1));
-  expect([longest(false), longest(true), backoffDelayMs(50, true, 0)]).toEqual([
-    [100, 200, 400, 2000],
-    [100, 20_200, 40_400, 62_000],
-    1000,
-  ]);
+  expect(longest(false)).toEqual([100, 200, 400, 2000]);
+  expect(longest(true)).toEqual([100, 20_200, 40_400, 62_000]);
+  expect(backoffDelayMs(50, true, 0)).toBe(1000);
 });
 
 test('silence is told from a connection that fails', async () => {

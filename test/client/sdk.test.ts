@@ -4,8 +4,8 @@ import { pathToFileURL } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { createClient } from '../../dist/client/node/index.js';
 import { findMethod } from '../../jobs/registry.js';
+import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/objects.js';
 import { covey, start } from '../support/cli.js';
 import { gate, recorder, serve } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
@@ -147,11 +147,9 @@ test('a client is away while it is paused or not eligible, and comes back with i
   }
   server.allow(3);
   await joined;
-  expect([
-    server.weights.length,
-    client.matching({ event: 'paused' }).length,
-    client.matching({ event: 'resumed' }).length,
-  ]).toEqual([3, 2, 2]);
+  expect(server.weights.length).toBe(3);
+  expect(client.matching({ event: 'paused' }).length).toBe(2);
+  expect(client.matching({ event: 'resumed' }).length).toBe(2);
 });
 
 test('aborting stops a task that would never end, and the client can join again', async () => {
@@ -241,16 +239,20 @@ test("the edge example learns from readings as they arrive, with the server's an
   const apps = ['pump-1', 'pump-2'].map(
     (name) => start([invitation, name], { main: packagePath('examples', 'edge-app.mjs'), cwd }).exited,
   );
-  for (const { status, stdout } of await Promise.all(apps))
-    expect([status, stdout]).toEqual([0, expect.stringContaining('the machine is worn')]);
+  for (const { status, stdout } of await Promise.all(apps)) {
+    expect(status).toBe(0);
+    expect(stdout).toEqual(expect.stringContaining('the machine is worn'));
+  }
   expect((await server.finished).metrics.accuracy).toBeGreaterThan(0.9);
 
-  const [out, rounds] = [join(cwd, 'trial'), []];
+  const out = join(cwd, 'trial');
+  const rounds = [];
   const onEvent = ({ event, round }) => event === 'round' && rounds.push(round);
   const result = await simulate(
     { ...job, rounds: 2, data: { path: join(cwd, 'fruit.csv') } },
     { out, backend: 'cpu', workers: 1, onEvent },
   );
-  expect([rounds, result.rounds]).toEqual([[1, 2], 2]);
+  expect(rounds).toEqual([1, 2]);
+  expect(result.rounds).toBe(2);
   expect(readdirSync(out)).toEqual(expect.arrayContaining(['model.safetensors', 'metrics.jsonl', 'report.html']));
 });

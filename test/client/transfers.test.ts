@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { DisconnectedError } from '../../client/transport/transport.js';
 import { Engine } from '../../kernels/engine.js';
 import { openThreadBackend } from '../../kernels/node/thread.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { zeros } from '../../shared/tensor/tensor.js';
 import { gate, serve, tally, totalOf } from '../support/federation.js';
 import { proxy } from '../support/proxy.js';
@@ -56,7 +56,8 @@ test('a reply whose acknowledgement is lost counts once', async () => {
 });
 
 test('a long step behind a proxy that drops idle connections is computed once, and accepted', async () => {
-  const [dropped, training] = [gate(), gate()];
+  const dropped = gate();
+  const training = gate();
   let runs = 0;
   const method = tally({
     during() {
@@ -72,12 +73,15 @@ test('a long step behind a proxy that drops idle connections is computed once, a
   await training.opened;
   await client.sees({ event: 'connected' }, 3);
   dropped.open();
-  expect([await totalOf(server), runs, link.droppedIdle >= 2]).toEqual([1, 1, true]);
+  expect(await totalOf(server)).toBe(1);
+  expect(runs).toBe(1);
+  expect(link.droppedIdle).toBeGreaterThanOrEqual(2);
 });
 
 test('heartbeats go on while one step is computed', async () => {
   const engine = new Engine(await openThreadBackend('cpu'));
-  let [beats, beatsDuringStep] = [0, 0];
+  let beats = 0;
+  let beatsDuringStep = 0;
   const method = tally({
     async during({ compute }) {
       const workspace = await compute.load({ w: zeros({ dtype: 'float32', shape: [1536, 1536] }) });

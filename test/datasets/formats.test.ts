@@ -9,8 +9,8 @@ import { decodeImage, resizeImage } from '../../datasets/formats/image.js';
 import { loadDataset } from '../../datasets/node/load.js';
 import { createReadOptions } from '../../datasets/read-options.js';
 import { subsetRows } from '../../datasets/rows.js';
+import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/objects.js';
 import { fruitCsv, idxFile, scratch } from '../support/files.js';
 import { cellsOf, inputsOf, schemaOf } from '../support/tables.js';
 
@@ -69,10 +69,8 @@ test('an archive may hold its test split, or images with their channels last', a
   expect(cellsOf((await loadFile('a', fixture('keras.npz'))).test)).toEqual([[1.5, -2, '1']]);
   const { train } = await loadFile('a', fixture('images.npz'));
   const { x, y } = inputsOf(train);
-  expect([train.shape, y]).toEqual([
-    [3, 2, 2],
-    [2, 0],
-  ]);
+  expect(train.shape).toEqual([3, 2, 2]);
+  expect(y).toEqual([2, 0]);
   expect(x.slice(0, 12).map((shade) => Math.round(255 * shade))).toEqual([0, 3, 6, 9, 1, 4, 7, 10, 2, 5, 8, 11]);
 });
 
@@ -98,17 +96,16 @@ describe('a folder', () => {
     const test = { 't10k-images-idx3-ubyte': idxFile([1, 1, 2], [1, 2]), 't10k-labels-idx1-ubyte': idxFile([1], [0]) };
     const data = await loadDataset(folderOf({ ...idx, ...test }));
     expect(inputsOf(data.train)).toEqual({ x: [0, 1, 0.2, 0.4].map(Math.fround), y: [3, 1] });
-    expect([schemaOf([data.train]).classes, data.test.labels]).toEqual([['0', '1', '2', '3'], ['0']]);
+    expect(schemaOf([data.train]).classes).toEqual(['0', '1', '2', '3']);
+    expect(data.test.labels).toEqual(['0']);
   });
 
   test('of images has a class for each subfolder, and three channels if any image is in colour', async () => {
     const { train } = await loadDataset(
       folderOf({ 'cat/a.png': png(2, 1, 51), 'dog/x/b.PNG': png(2, 1, 0, 255, 0), 'cat/.DS_Store': '' }),
     );
-    expect([train.shape, train.labels]).toEqual([
-      [3, 1, 2],
-      ['cat', 'dog'],
-    ]);
+    expect(train.shape).toEqual([3, 1, 2]);
+    expect(train.labels).toEqual(['cat', 'dog']);
     expect(inputsOf(train).x).toEqual([...range(6).map(() => Math.fround(0.2)), 0, 0, 1, 1, 0, 0]);
   });
 
@@ -124,7 +121,8 @@ describe('a folder', () => {
     [{ 'train/a/1.png': png(1, 1, 0), 'train/b/1.png': png(1, 1, 9), 'val/b/1.png': png(3, 3, 9) }, ['a', 'b'], ['b']],
   ])('gives its splits: %#', async (files, train, test) => {
     const data = await loadDataset(folderOf(files));
-    expect([data.train.labels, data.test?.labels]).toEqual([train, test]);
+    expect(data.train.labels).toEqual(train);
+    expect(data.test?.labels).toEqual(test);
   });
 
   test.each([
@@ -231,6 +229,7 @@ test('a digest follows the content, not the place', async () => {
 
 test('the embedded corpus has all its messages, each of length 1', async () => {
   const { train } = await loadDataset(undefined);
-  expect([train.labels.length, train.labels.filter((label) => label === 'spam').length]).toEqual([6046, 1896]);
+  expect(train.labels.length).toBe(6046);
+  expect(train.labels.filter((label) => label === 'spam').length).toBe(1896);
   expect(Math.hypot(...inputsOf(subsetRows(train, [4321]), schemaOf([train])).x)).toBeCloseTo(1, 5);
 });

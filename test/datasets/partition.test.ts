@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { partitionRows, partitionSchema } from '../../datasets/partition.js';
+import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range, total } from '../../shared/objects.js';
 
 const rowsOf = (size, classes) => ({
   labels: range(size).map((row) => String(row % classes)),
@@ -35,7 +35,9 @@ test('a smaller alpha skews the labels more', () => {
   const [harsh, mild, even] = [0.05, 0.5, 1000].map(
     (alpha) => total(split(rows, { name: 'dirichlet', alpha }, 10).map(commonestShare)) / 10,
   );
-  expect([harsh > 0.5, mild > 0.2 && mild < 0.5, even < 0.12]).toEqual([true, true, true]);
+  expect(harsh).toBeGreaterThan(0.5);
+  expect(mild > 0.2 && mild < 0.5).toBe(true);
+  expect(even).toBeLessThan(0.12);
 });
 
 test('shards limit the labels of a client, and a column keeps its groups together', () => {

@@ -6,8 +6,9 @@ import { bm25 } from '../../datasets/ranking/bm25.js';
 import { assignSplits } from '../../datasets/ranking/dataset.js';
 import * as metrics from '../../datasets/ranking/metrics.js';
 import { resolveJob } from '../../jobs/registry.js';
+import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
-import { mapValues, range } from '../../shared/objects.js';
+import { mapValues } from '../../shared/objects.js';
 import { loadPopulation } from '../../simulations/population.js';
 import { facts, near, readLayout as read, recordsOf } from '../support/rankings.js';
 
@@ -171,5 +172,6 @@ test('a simulation keeps each owner whole, and gives everyone the papers', async
   const shares = [...(await loadPopulation(job)).clients.values()].map(({ train }) => train.records);
   const questions = shares.flatMap((records) => [...new Set(records.flatMap(({ question }) => question ?? []))]);
   expect(shares.map((records) => records.filter(({ kind }) => kind === 'paper').length)).toEqual([40, 40, 40]);
-  expect([shares.flat().length, new Set(questions).size]).toEqual([3 * 40 + 80, questions.length]);
+  expect(shares.flat().length).toEqual(3 * 40 + 80);
+  expect(new Set(questions).size).toEqual(questions.length);
 });

@@ -2,8 +2,9 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { scoreOutputs } from '../../datasets/metrics.js';
 import { hashToBuckets, murmur3 } from '../../datasets/word-hashing.js';
+import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
-import { mapValues, range } from '../../shared/objects.js';
+import { mapValues } from '../../shared/objects.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { csvOf, inputsOf, loans, read, schemaOf } from '../support/tables.js';
 

@@ -5,8 +5,8 @@ import { toJsonLines } from '../../datasets/formats/json.js';
 import { filterToKCore, pythonToJson } from '../../datasets/ranking/amazon.js';
 import { buildCatalogue } from '../../datasets/ranking/catalogue.js';
 import { filterByKind } from '../../datasets/ranking/records.js';
+import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
-import { range } from '../../shared/objects.js';
 import { readLayout as read } from '../support/rankings.js';
 
 const fixture = (name) => readFileSync(packagePath('test', 'fixtures', 'data', name));
@@ -115,11 +115,10 @@ describe("Amazon's reviews", () => {
       'reviews_Beauty.json.gz': gzipSync(toJsonLines(reviews)),
       'meta_Beauty.json': "{'asin': 'B0', 'title': 'Soap', 'categories': [['Beauty', 'Bath', 'Bars']]}\n",
     });
-    expect([clicksIn(found).length, clicksIn(found)[4]]).toEqual([25, 'B4,B3,B2,B1>B0 test']);
-    expect([found.listed.items[0], viewsIn(found)]).toEqual([
-      { id: 'B0', title: 'Soap', category: 'Bath', categories: ['Bath', 'Bars'] },
-      [{ title: 'Soap', description: null }],
-    ]);
+    expect(clicksIn(found).length).toBe(25);
+    expect(clicksIn(found)[4]).toBe('B4,B3,B2,B1>B0 test');
+    expect(found.listed.items[0]).toEqual({ id: 'B0', title: 'Soap', category: 'Bath', categories: ['Bath', 'Bars'] });
+    expect(viewsIn(found)).toEqual([{ title: 'Soap', description: null }]);
     await expect(read({ 'reviews.json': '{"asin": "B0"}' })).rejects.toThrow(/reviews.json, line 1: reviewerID/);
   });
 });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseNumber } from '../../datasets/tables/cells.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { cellsOf, csvOf, inputsOf, loans, read } from '../support/tables.js';
 
 const records = loans(80, 1);
@@ -148,14 +148,12 @@ test("LEAF's users are its groups", async () => {
     },
   };
   const table = await read(JSON.stringify(leaf), { groupBy: 'user' });
-  expect([cellsOf(table), table.groups]).toEqual([
-    [
-      [1, 2, '1'],
-      [3, 4, '0'],
-      [5, 6, '1'],
-    ],
-    ['b', 'a', 'a'],
+  expect(cellsOf(table)).toEqual([
+    [1, 2, '1'],
+    [3, 4, '0'],
+    [5, 6, '1'],
   ]);
+  expect(table.groups).toEqual(['b', 'a', 'a']);
   expect(table.placeOf(2)).toBe('a.csv, user "a", example 2');
 });
 

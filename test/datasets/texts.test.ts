@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { evaluateArithmetic } from '../../datasets/verifiers/arithmetic.js';
-import { cipherSchema, generateCipher } from '../../datasets/synthetic/cipher.js';
 import { loadTexts } from '../../datasets/node/load-texts.js';
+import { cipherSchema, generateCipher } from '../../datasets/synthetic/cipher.js';
 import { readTexts } from '../../datasets/text-records.js';
+import { evaluateArithmetic } from '../../datasets/verifiers/arithmetic.js';
 import { builtInVerifiers } from '../../datasets/verifiers/verifiers.js';
+import { mean } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mean } from '../../shared/objects.js';
 import { scratch } from '../support/files.js';
 
 const read = (text) => readTexts({ name: 'a.jsonl', bytes: Buffer.from(text) }).records;
@@ -97,7 +97,8 @@ test("the cipher's written answers are as reliable as asked, letter by letter", 
     [...answer].map((symbol, i) => ({ common: /[a-p]/.test(prompt[i]), right: Number(symbol === reference[i]) })),
   );
   const shareRight = (wanted) => mean(letters.filter(({ common }) => common === wanted).map(({ right }) => right));
-  expect([shareRight(true), shareRight(false)]).toEqual([expect.closeTo(0.9, 1.5), expect.closeTo(0.2, 1.4)]);
+  expect(shareRight(true)).toEqual(expect.closeTo(0.9, 1.5));
+  expect(shareRight(false)).toEqual(expect.closeTo(0.2, 1.4));
   expect(letters.filter(({ common }) => !common)).toHaveLength(4000);
 });
 

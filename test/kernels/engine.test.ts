@@ -5,7 +5,7 @@ import { concat, conv2d, dropout } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { backendOf, engineOf, fastBackends, hasWebGpu } from '../support/engines.js';
 import { randomTensor } from '../support/tensors.js';
@@ -36,11 +36,9 @@ describe.each(['reference', ...fastBackends])('on %s', (backend) => {
       const { count } = await workspace.read();
       await step({});
       await step({});
-      expect([start.data[0], count, (await workspace.read()).count.data[0]]).toEqual([
-        5,
-        { ...int32([6], []), role: 'counter' },
-        8,
-      ]);
+      expect(start.data[0]).toBe(5);
+      expect(count).toEqual({ ...int32([6], []), role: 'counter' });
+      expect((await workspace.read()).count.data[0]).toBe(8);
     });
   });
 
@@ -138,7 +136,8 @@ describe.runIf(hasWebGpu)('WebGPU', () => {
     const { all } = await (await engineOf('webgpu')).scope(async (compute) =>
       (await compute.load({})).step({}, (_, trace) => ({ all: trace.iota(count) }))({}),
     );
-    expect([all.data.length, all.data.findIndex((value, i) => value !== i)]).toEqual([count, -1]);
+    expect(all.data.length).toEqual(count);
+    expect(all.data.findIndex((value, i) => value !== i)).toEqual(-1);
   });
 
   test('a tensor over the binding limit is explained', async () => {

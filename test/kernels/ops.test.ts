@@ -5,11 +5,13 @@ import * as f from '../../kernels/graph/functions.js';
 import { resolveShape, symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { interpret } from '../../kernels/reference/interpret.js';
-import { mapValues, range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { engineOf, fastBackends } from '../support/engines.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
-const [N, T] = [symbolic('n'), symbolic('t')];
+const N = symbolic('n');
+const T = symbolic('t');
 const positive = (x) => x.square().add(0.5);
 /** Integers in [0, limit), with repeats. */
 const ids = (x, limit) =>

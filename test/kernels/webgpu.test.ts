@@ -9,11 +9,13 @@ import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
 import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { planKernels } from '../../kernels/webgpu/plan.js';
 import { chooseTuning, tunings } from '../../kernels/webgpu/tuning.js';
-import { mapValues, range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { backendOf, engineOf, hasWebGpu } from '../support/engines.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
-const [N, T] = [symbolic('n'), symbolic('t')];
+const N = symbolic('n');
+const T = symbolic('t');
 const floats = (shapes) => mapValues(shapes, (shape) => ({ dtype: 'float32', shape }));
 
 /** What each of a step's runs gives, and the variables after the last. */

@@ -1,14 +1,14 @@
 import { expect, test, vi } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { categoryLoss, prototypeContrastiveLoss } from '../../models/ranking/calir/network.js';
 import { buildCategoryTable } from '../../models/ranking/calir/build-ids.js';
 import { CategoryTree } from '../../models/ranking/calir/category-tree.js';
+import { categoryLoss, prototypeContrastiveLoss } from '../../models/ranking/calir/network.js';
 import { DecoderState } from '../../models/ranking/generative/decoder-state.js';
 import { createRandomIdTable, SemanticIdTable } from '../../models/ranking/generative/id-table.js';
+import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range, total } from '../../shared/objects.js';
-import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
+import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { computed, items, near, rankerOf } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 
@@ -22,7 +22,8 @@ test('a category under another parent gets no probability and no gradient', asyn
       return { loss, ...gradients(loss, { slope: trace.variable('logits') }) };
     },
   );
-  expect([loss.data[0], slope.data[2]]).toEqual([near(Math.log(1 + Math.E)), near(0, 12)]);
+  expect(loss.data[0]).toEqual(near(Math.log(1 + Math.E)));
+  expect(slope.data[2]).toEqual(near(0, 12));
 });
 
 test("with one positive the pull is InfoNCE over the batch's categories, each of which counts once", async () => {
@@ -89,7 +90,8 @@ test('a search keeps to its categories, or to its candidates, and explains what 
       .map(({ id }) => id)
       .sort(),
   );
-  expect([named.map(({ id }) => id).sort(), empty.length > 0]).toEqual([['item1', 'item2'], true]);
+  expect(named.map(({ id }) => id).sort()).toEqual(['item1', 'item2']);
+  expect(empty.length).toBeGreaterThan(0);
   expect((await (await rankerOf('calir', { reasoning: false })).rank([{ question: 'word1' }]))[0]).toHaveLength(14);
   await expect(rank([{ question: 'x', candidates: ['nothing'] }])).rejects.toThrow(
     'line 1: the catalogue has no "nothing".',

@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { initialWeights, Pass } from '../../models/nn/layer.js';
+import { selectInterests } from '../../models/ranking/elstar/interest-selection.js';
 import { ElstarNetwork } from '../../models/ranking/elstar/network.js';
 import { elstarSchema } from '../../models/ranking/elstar/options.js';
 import { UserScorer } from '../../models/ranking/elstar/user-scorer.js';
-import { selectInterests } from '../../models/ranking/elstar/interest-selection.js';
-import { initialWeights, Pass } from '../../models/nn/layer.js';
+import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range, total } from '../../shared/objects.js';
-import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
+import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { engineOf } from '../support/engines.js';
 import { items, near, rankerOf } from '../support/rankings.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
@@ -50,7 +50,8 @@ test('clicks that are spread over 1, 2 and 4 orthonormal prototypes give as many
 test('a reader has 1 to 8 interests, whose weights add up to 1', async () => {
   const random = new SeededRandom(2);
   const { interests, weights } = await readAs(range(20).map((i) => random.sample(range(32), 1 + i)));
-  expect([Math.min(...interests) >= 1, Math.max(...interests)]).toEqual([true, 8]);
+  expect(Math.min(...interests)).toBeGreaterThanOrEqual(1);
+  expect(Math.max(...interests)).toBe(8);
   expect(rowViews(weights).map((row) => total([...row]))).toEqual(near(Array(20).fill(1)));
 });
 
@@ -75,10 +76,8 @@ test("a selected prototype's duplicate joins it, unless selection goes by mass a
   const mass = [0.5, 0.49, 0.01];
   const likeness = [1, 1, 0, 1, 1, 0, 0, 0, 1];
   const firstTwo = (diverse) => selectInterests(mass, likeness, { ...defaults, interests: 2, diverse });
-  expect([firstTwo(true), firstTwo(false)]).toEqual([
-    [[0, 1], [2]],
-    [[0, 2], [1]],
-  ]);
+  expect(firstTwo(true)).toEqual([[0, 1], [2]]);
+  expect(firstTwo(false)).toEqual([[0, 2], [1]]);
 });
 
 test('long-term interests ignore order, the short-term one ignores old clicks, and padding changes no score', async () => {
@@ -98,7 +97,8 @@ test('long-term interests ignore order, the short-term one ignores old clicks, a
 test('a reader with no history gets the mean of the pool', async () => {
   const weights = { 'article.weight': identity, 'pool.weight': identity };
   const { scores, interests } = await readAs([[]], { weights, texts: identity });
-  expect([interests, [...scores.data]]).toEqual([[1], near(Array(3).fill(10 / Math.sqrt(32)))]);
+  expect(interests).toEqual([1]);
+  expect([...scores.data]).toEqual(near(Array(3).fill(10 / Math.sqrt(32))));
 });
 
 test('a list leaves out what was read, passes over unknown history, and takes new articles', async () => {
@@ -109,7 +109,9 @@ test('a list leaves out what was read, passes over unknown history, and takes ne
     { history: ['gone', 'item1'] },
     { history: ['item1'], candidates: ['item5', fresh] },
   ]);
-  expect([plain.length, plain.some(({ id }) => id === 'item1'), odd]).toEqual([13, false, plain]);
+  expect(plain.length).toBe(13);
+  expect(plain.some(({ id }) => id === 'item1')).toBe(false);
+  expect(odd).toEqual(plain);
   const { score } = plain.find(({ id }) => id === 'item5');
   expect(few).toEqual(expect.arrayContaining(['item5', 'fresh'].map((id) => ({ id, score: near(score, 4) }))));
   await expect(rank([{ history: [], candidates: ['gone'] }])).rejects.toThrow('line 1: the catalogue has no "gone"');

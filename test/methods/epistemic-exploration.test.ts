@@ -8,8 +8,8 @@ import {
   updateBeliefs,
   valueImprovement,
 } from '../../methods/rl/extensions/epistemic-exploration/beliefs.js';
+import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range, total } from '../../shared/objects.js';
 import { fruitData, serve } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles } from '../support/riddles.js';
@@ -54,7 +54,8 @@ test('evidence fades by gamma in each round, and new evidence is added after tha
 
 test('draws follow the chances, up to a cap', () => {
   const share = (most) => total(sampleArms([0.1, 0.9], 2000, new SeededRandom(1), most)) / 2000;
-  expect([share(), share(1200)]).toEqual([expect.closeTo(0.9, 1.5), 0.6]);
+  expect(share()).toEqual(expect.closeTo(0.9, 1.5));
+  expect(share(1200)).toBe(0.6);
 });
 
 /** Its first half can never be solved. */
@@ -70,7 +71,8 @@ const own = (method, count) => ({ ...riddleJob(method, count), public: undefined
 test('a client spends its rollouts on the prompts that it can learn, and tells nobody which', async () => {
   const { kept, traffic } = await finish(await serve(own('epistemic-exploration', 1)), { a: { data: mixed('x') } });
   const { hopeless, open } = kept[0].memory.beliefs;
-  expect([hopeless[0], trials(open) > 2 * trials(hopeless)]).toEqual([1, true]);
+  expect(hopeless[0]).toBe(1);
+  expect(trials(open)).toBeGreaterThan(2 * trials(hopeless));
   expect(JSON.stringify(traffic)).not.toContain('hopeless');
 });
 
@@ -96,7 +98,9 @@ test('a supervised job seldom asks a client whose rows are all mastered', async 
   const { traffic, metrics } = await finish(server, { a: { data: data.a }, b: { data: data.b } });
   const accuracies = traffic.flatMap(({ up }) => (up?.values?.delta ? up.values.accuracy : []));
   const mastered = accuracies.filter((accuracy) => accuracy > 0.9).length;
-  expect([accuracies.length, mastered > 0, mastered < 10]).toEqual([30, true, true]);
+  expect(accuracies.length).toBe(30);
+  expect(mastered).toBeGreaterThan(0);
+  expect(mastered).toBeLessThan(10);
   expect(metrics.leastChance).toBeLessThan(0.3);
 });
 

@@ -1,15 +1,16 @@
 import { expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
+import { projection, withLora } from '../../models/language/transformer-layers.js';
+import { Pass, traceVariables } from '../../models/nn/layer.js';
 import { computeGates, withExperts } from '../../models/ranking/fair-moe/experts.js';
 import { computeFairnessMetrics, evaluateFairness } from '../../models/ranking/fair-moe/fairness.js';
 import { counterfactualLosses } from '../../models/ranking/fair-moe/network.js';
 import { maxStatedAttributes, PromptTemplate, UNSTATED } from '../../models/ranking/fair-moe/prompts.js';
-import { projection, withLora } from '../../models/language/transformer-layers.js';
-import { Pass, traceVariables } from '../../models/nn/layer.js';
+import { range, total } from '../../shared/math.js';
+import { mapValues, selectByPrefix } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mapValues, range, selectByPrefix, total } from '../../shared/objects.js';
-import { float32 } from '../../shared/tensor/tensor.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { computed, near, rankerOf, runOnRankings } from '../support/rankings.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
@@ -105,7 +106,8 @@ test("each expert's product is the mean of the clients', by how often each had i
   const products = replies.map(({ values }) =>
     productOf(values.delta[b]).map((value) => value / values.usage[b].data[0]),
   );
-  expect([uses[0] !== uses[1], replies.some(({ values }) => a in values.delta)]).toEqual([true, false]);
+  expect(uses[0] !== uses[1]).toBe(true);
+  expect(replies.some(({ values }) => a in values.delta)).toBe(false);
   expect(Math.max(...productOf(model[b]))).toBeGreaterThan(1e-4);
   expect(productOf(model[b])).toEqual(
     near(

@@ -39,7 +39,8 @@ test('with everyone in the buffer and equal data, it is FedAvg', async () => {
  * for.
  */
 async function withStraggler(options, job) {
-  const [late, never] = [gate(), gate()];
+  const late = gate();
+  const never = gate();
   const method = await watched('fedbuff', async ({ id, round }, _, { weights }) => {
     if (id === 'a' && round === 4) late.open();
     if (round >= 4 && id === (options.maxStaleness ? 'b' : 'a')) await never.opened;

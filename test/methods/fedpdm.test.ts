@@ -1,16 +1,17 @@
 import { describe, expect, test } from 'vitest';
 import { encodeRows } from '../../datasets/encoding.js';
-import { gradients } from '../../kernels/graph/autodiff.js';
-import { trainTask } from '../../methods/personalization/fedpdm/client.js';
-import { alphaBar, denoisingLoss, sampleDdim } from '../../methods/personalization/fedpdm/diffusion.js';
-import fedpdm from '../../methods/personalization/fedpdm/index.js';
-import { createComponents } from '../../methods/personalization/fedpdm/components.js';
-import { leakagePenalty, medianNeighbourDistance } from '../../methods/personalization/fedpdm/penalty.js';
-import { gaussianConstraint, sampleTeachers } from '../../methods/personalization/fedpdm/server.js';
 import { instantiateMethod } from '../../jobs/instance.js';
 import { resolveJob } from '../../jobs/registry.js';
+import { gradients } from '../../kernels/graph/autodiff.js';
+import { trainTask } from '../../methods/personalization/fedpdm/client.js';
+import { createComponents } from '../../methods/personalization/fedpdm/components.js';
+import { alphaBar, denoisingLoss, sampleDdim } from '../../methods/personalization/fedpdm/diffusion.js';
+import fedpdm from '../../methods/personalization/fedpdm/index.js';
+import { leakagePenalty, medianNeighbourDistance } from '../../methods/personalization/fedpdm/penalty.js';
+import { gaussianConstraint, sampleTeachers } from '../../methods/personalization/fedpdm/server.js';
+import { range, total } from '../../shared/math.js';
+import { selectByPrefix } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range, selectByPrefix, total } from '../../shared/objects.js';
 import { countElements, float32, int32 } from '../../shared/tensor/tensor.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { add, norm, scale, subtract } from '../../shared/tensor/weights.js';
@@ -33,12 +34,14 @@ describe('the penalty', () => {
 
   test('is zero, with no gradient, beyond the margin', async () => {
     const { value, slope } = await penaltyAt(float32([0.5, 0.5, -1, 0], [2, 2]));
-    expect([value.data[0], norm({ slope })]).toEqual([0, 0]);
+    expect(value.data[0]).toBe(0);
+    expect(norm({ slope })).toBe(0);
   });
 
   test('is (m - 1e-4)^2, with a finite gradient, on a real feature', async () => {
     const { value, slope } = await penaltyAt(real);
-    expect([value.data[0], norm({ slope })]).toEqual([expect.closeTo((0.3 - 1e-4) ** 2, 7), 0]);
+    expect(value.data[0]).toEqual(expect.closeTo((0.3 - 1e-4) ** 2, 7));
+    expect(norm({ slope })).toBe(0);
   });
 
   test('pushes away from the nearest real feature', async () => {
@@ -49,7 +52,8 @@ describe('the penalty', () => {
   test('is measured in the median distance between real neighbours', async () => {
     const spacing = (values) =>
       scope((compute) => medianNeighbourDistance(compute, float32(values, [values.length, 1]), new SeededRandom(1)));
-    expect([await spacing([0, 1, 3, 7, 15]), await spacing([4])]).toEqual([2, 0]);
+    expect(await spacing([0, 1, 3, 7, 15])).toBe(2);
+    expect(await spacing([4])).toBe(0);
   });
 });
 
@@ -61,7 +65,8 @@ test('the Gaussian constraint is 0 for equal moments, and 0.443147 for N(0, 1) a
       apart: gaussianConstraint(moments(0, 1), moments(1, 4)),
     };
   });
-  expect([same.data[0], apart.data[0]]).toEqual([0, expect.closeTo(0.443147, 6)]);
+  expect(same.data[0]).toBe(0);
+  expect(apart.data[0]).toEqual(expect.closeTo(0.443147, 6));
 });
 
 test('a denoiser that always returns f makes the sampler return f, along the path that the schedule gives', async () => {
@@ -98,7 +103,8 @@ test('training noises features by the same schedule, at times 1 to 50', async ()
       return { z: seen.z.mean({ axis: 1 }), t: seen.t, spread: seen.z.variance() };
     },
   );
-  expect([Math.min(...t.data), Math.max(...t.data)]).toEqual([1, 50]);
+  expect(Math.min(...t.data)).toBe(1);
+  expect(Math.max(...t.data)).toBe(50);
   expect(
     Math.max(...range(600).map((row) => Math.abs(z.data[row] - 3 * Math.sqrt(alphaBar(t.data[row]))))),
   ).toBeLessThan(0.2);

@@ -1,18 +1,28 @@
 import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
+import { initialWeights, Pass } from '../../models/nn/layer.js';
 import { beamSearch } from '../../models/ranking/generative/beam-search.js';
-import { buildIdTable, quantisePoint, residualKMeans, splitCodebooks } from '../../models/ranking/generative/codebooks.js';
+import {
+  buildIdTable,
+  quantisePoint,
+  residualKMeans,
+  splitCodebooks,
+} from '../../models/ranking/generative/codebooks.js';
+import { DecoderState } from '../../models/ranking/generative/decoder-state.js';
+import { BEGIN_TOKEN, SemanticIdDecoder } from '../../models/ranking/generative/id-decoder.js';
+import {
+  assignIds,
+  createEmptyIdTable,
+  createRandomIdTable,
+  SemanticIdTable,
+} from '../../models/ranking/generative/id-table.js';
 import { PackedEncoder } from '../../models/ranking/generative/packed-encoder.js';
 import { residualQuantise } from '../../models/ranking/generative/quantiser.js';
-import { DecoderState } from '../../models/ranking/generative/decoder-state.js';
-import { assignIds, createEmptyIdTable, createRandomIdTable, SemanticIdTable } from '../../models/ranking/generative/id-table.js';
-import { BEGIN_TOKEN, SemanticIdDecoder } from '../../models/ranking/generative/id-decoder.js';
 import { StepCache } from '../../models/ranking/steps.js';
-import { initialWeights, Pass } from '../../models/nn/layer.js';
+import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range, total } from '../../shared/objects.js';
-import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { rowViews } from '../../shared/tensor/rows.js';
+import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { scale } from '../../shared/tensor/weights.js';
 import { engineOf } from '../support/engines.js';
 import { computed, near } from '../support/rankings.js';
@@ -37,10 +47,8 @@ test('a quantiser takes the nearest code of each residual, and passes the gradie
       left = left.map((value, i) => value - book[nearest][i]);
       return nearest;
     });
-    expect([
-      range(3).map((level) => found[level].data[row]),
-      quantisePoint(vector, books).nearest.map(([code]) => code),
-    ]).toEqual([codes, codes]);
+    expect(range(3).map((level) => found[level].data[row])).toEqual(codes);
+    expect(quantisePoint(vector, books).nearest.map(([code]) => code)).toEqual(codes);
     expect([...rowViews(found.rebuilt)[row]].map((value, i) => value + left[i])).toEqual(near([...vector]));
   }
   expect(new Set(found.slope.data)).toEqual(new Set([1]));
@@ -50,7 +58,8 @@ describe('the table of IDs', () => {
   test('is unique even for identical features, up to the last ID that there is', () => {
     const points = range(64).map(() => [1, 2]);
     const table = buildIdTable(points, residualKMeans(points, shape, new SeededRandom(1)), shape);
-    expect([new Set(rowViews(table).map(String)).size, Math.min(...table.data)]).toEqual([64, 0]);
+    expect(new Set(rowViews(table).map(String)).size).toBe(64);
+    expect(Math.min(...table.data)).toBe(0);
   });
 
   test('leaves an ID to its nearest item, varies the last level first, and never changes one', () => {
@@ -113,7 +122,9 @@ describe('constrained beam search', () => {
     const [two] = await search([{ tries: tries.slice(0, 2), except: new Set([5]) }], 20);
     expect(new Set(two.map(({ item }) => item))).toEqual(new Set([0, 1, 4, 8, 9, 12, 13, 16, 17]));
     const [all, whole, none] = await search([{ tries }, { tries: [table.trie] }, { tries: [] }], 5);
-    expect([all, all.length, none]).toEqual([whole, 5, []]);
+    expect(all).toEqual(whole);
+    expect(all.length).toBe(5);
+    expect(none).toEqual([]);
   });
 
   test('gives a tie to the smaller ID', async () => {

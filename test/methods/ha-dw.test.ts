@@ -1,7 +1,12 @@
 import { expect, test } from 'vitest';
-import { computeAnchor, difficultyWeight, haDwSchema, updateHistory } from '../../methods/rl/extensions/ha-dw/extension.js';
+import {
+  computeAnchor,
+  difficultyWeight,
+  haDwSchema,
+  updateHistory,
+} from '../../methods/rl/extensions/ha-dw/extension.js';
 import { groupRelativeAdvantages } from '../../methods/toolkit/rl/advantages.js';
-import { mean, range, total } from '../../shared/objects.js';
+import { mean, range, total } from '../../shared/math.js';
 import { everyDraw } from '../support/losses.js';
 import { runOnRiddles } from '../support/riddles.js';
 
@@ -28,11 +33,9 @@ test.each([
 });
 
 test('a weight is lambda at the anchor, and within a factor of e of that anywhere', () => {
-  expect([difficultyWeight(1, 0.4, 0.4, 1), difficultyWeight(1, 0, 1, 1), difficultyWeight(-1, 0, 1, 1)]).toEqual([
-    1,
-    Math.E,
-    Math.exp(-1),
-  ]);
+  expect(difficultyWeight(1, 0.4, 0.4, 1)).toBe(1);
+  expect(difficultyWeight(1, 0, 1, 1)).toEqual(Math.E);
+  expect(difficultyWeight(-1, 0, 1, 1)).toEqual(Math.exp(-1));
 });
 
 test('the anchor moves by the spread of its history, and by no less than the floor', () => {

@@ -1,14 +1,14 @@
 import { describe, expect, test } from 'vitest';
+import { jobSchema } from '../../federation/job.js';
+import { defineVerifier } from '../../methods/index.js';
 import { verifyRollouts } from '../../methods/rl/hacpo/exchange.js';
 import { poolExperiences } from '../../methods/rl/hacpo/experiences.js';
 import { capabilityBaseline, capabilityScaledMean, hacpoLoss, peerColumns } from '../../methods/rl/hacpo/mechanisms.js';
 import { options, resolveOptions } from '../../methods/rl/hacpo/options.js';
-import { defineVerifier } from '../../methods/index.js';
-import { jobSchema } from '../../federation/job.js';
 import { allEqual } from '../../methods/toolkit/rl/advantages.js';
 import { buildLanguageModel } from '../../models/language/model.js';
+import { mean, range } from '../../shared/math.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import { mean, range } from '../../shared/objects.js';
 import { collectTensors, decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 import { keptBy, serve } from '../support/federation.js';
 import { everyDraw, termOf } from '../support/losses.js';
@@ -140,10 +140,8 @@ test('agents of different architectures and tokenizers share text, but no tensor
   expect(JSON.stringify(traffic)).toContain('"?yx?"');
   expect(JSON.stringify(traffic)).not.toContain('yyyyyyyyx');
   // Two private prompts were trained on beside the six public ones, and their responses stayed at home.
-  expect([metrics.rollouts, traffic.find(({ up }) => up?.values?.rollouts).up.values.rollouts.length]).toEqual([
-    2 * 8 * 8,
-    6,
-  ]);
+  expect(metrics.rollouts).toEqual(2 * 8 * 8);
+  expect(traffic.find(({ up }) => up?.values?.rollouts).up.values.rollouts.length).toBe(6);
   expect(metrics.peersBelow + metrics.peersInside + metrics.peersAbove).toBeCloseTo(1);
   expect(metrics.peersInside).toBeGreaterThan(0);
 });

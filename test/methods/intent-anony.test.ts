@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { EXPOSURE_LEVELS, exceedsLevel, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
 import { anonymize, detectCues, getBudget } from '../../applications/anonymizer/anonymizer.js';
-import { computeBudgets } from '../../applications/anonymizer/exposure-budgets.js';
-import { createLlmStages } from '../../applications/anonymizer/llm-stages.js';
 import { createAnonymizer } from '../../applications/anonymizer/create.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
+import { createLlmStages } from '../../applications/anonymizer/llm-stages.js';
+import { EXPOSURE_LEVELS, exceedsLevel, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
 import { rougeL } from '../../experiments/src/attribute-inference.js';
+import { computeBudgets } from '../../models/ranking/intent-anony/exposure-budgets.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
 import { scripted } from '../support/chat.js';
 import { engineOf } from '../support/engines.js';
 import { rankerOf, recordsOf } from '../support/rankings.js';
@@ -20,10 +20,8 @@ const everywhere = (level) => ({
 describe('budgets', () => {
   test('are the strictest of the active intents', () => {
     expect(computeBudgets({ professional: 0.6, disclosure: 0.4 })).toMatchObject({ occupation: 'L0', location: 'BAN' });
-    expect([
-      computeBudgets({ professional: 0.9, disclosure: 0.1 }).occupation,
-      computeBudgets({ professional: 0.1 }).occupation,
-    ]).toEqual(['L2', 'L2']);
+    expect(computeBudgets({ professional: 0.9, disclosure: 0.1 }).occupation).toBe('L2');
+    expect(computeBudgets({ professional: 0.1 }).occupation).toBe('L2');
   });
 
   test('never loosen with one more intent', () => {
@@ -86,7 +84,8 @@ test('a very long text is done to its end', async () => {
     {},
     everywhere('L2'),
   );
-  expect([edits.length, text.endsWith('I like Austria. ')]).toEqual([5000, true]);
+  expect(edits.length).toBe(5000);
+  expect(text.endsWith('I like Austria. ')).toBe(true);
 });
 
 test('nothing that is detected in the result is over its budget, and a second run changes nothing', async () => {

@@ -3,21 +3,25 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { createGrpcTransport } from '../../client/node/grpc-transport.js';
 import { toJsonLines } from '../../datasets/formats/json.js';
 import { readTexts } from '../../datasets/text-records.js';
-import { TokenAligner } from '../../methods/distillation/token-alignment.js';
+import { parseInvitation } from '../../federation/invitation.js';
 import { jobSchema } from '../../federation/job.js';
 import { CONTEXT_WIDTH } from '../../methods/distillation/lada/candidates.js';
-import { computePathMargins, contrastiveLoss, contrastiveTerms } from '../../methods/distillation/lada/contrastive-loss.js';
+import {
+  computePathMargins,
+  contrastiveLoss,
+  contrastiveTerms,
+} from '../../methods/distillation/lada/contrastive-loss.js';
 import { createFilter, trainFilter } from '../../methods/distillation/lada/filter.js';
-import { withholdOverlaps } from '../../methods/distillation/lada/reasoning-paths.js';
 import { computeTrialRewards } from '../../methods/distillation/lada/probe.js';
+import { withholdOverlaps } from '../../methods/distillation/lada/reasoning-paths.js';
 import { selectCandidates } from '../../methods/distillation/lada/selection.js';
+import { TokenAligner } from '../../methods/distillation/token-alignment.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { buildTokenizerFiles, Tokenizer } from '../../models/language/tokenizer.js';
 import { Trainer } from '../../models/language/trainer.js';
-import { parseInvitation } from '../../federation/invitation.js';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { engineOf } from '../support/engines.js';
 import { serve } from '../support/federation.js';
@@ -37,10 +41,8 @@ async function step(loaded, terms) {
 
 describe('the contrast', () => {
   test('is ln 2 at first, and its slope is its derivative', () => {
-    expect([contrastiveLoss(0, 0.1).loss, contrastiveLoss(2, 0.1).loss]).toEqual([
-      expect.closeTo(Math.LN2, 9),
-      expect.closeTo(0.598139, 6),
-    ]);
+    expect(contrastiveLoss(0, 0.1).loss).toEqual(expect.closeTo(Math.LN2, 9));
+    expect(contrastiveLoss(2, 0.1).loss).toEqual(expect.closeTo(0.598139, 6));
     expect(contrastiveLoss(2, 0.1).slope).toBeCloseTo(
       (contrastiveLoss(1.999, 0.1).loss - contrastiveLoss(2.001, 0.1).loss) / 0.002,
       7,
@@ -59,10 +61,8 @@ describe('the contrast', () => {
       const same = { preferred: long, rejected: long, initialMargin: 0 };
       expect(await computePathMargins(loaded, [pair, same])).toEqual([expect.closeTo(0, 5), 0]);
       const [terms, none] = await contrastiveTerms(loaded, [pair, same], { alpha: 1, beta: 0.1, eta: 0 });
-      expect([terms.map(({ weight }) => weight), none]).toEqual([
-        [expect.closeTo(0.025, 6), expect.closeTo(-0.025, 6)],
-        [],
-      ]);
+      expect(terms.map(({ weight }) => weight)).toEqual([expect.closeTo(0.025, 6), expect.closeTo(-0.025, 6)]);
+      expect(none).toEqual([]);
       await step(loaded, terms);
       expect((await computePathMargins(loaded, [pair]))[0]).toBeGreaterThan(1e-3);
     }));
@@ -79,7 +79,11 @@ test('a batch is rewarded for agreeing with the probe, wherever it stands, and t
       batches[0],
       batches,
     );
-    expect([same > 0.5, same > near, near > far, far < 0.5, again]).toEqual([true, true, true, true, same]);
+    expect(same).toBeGreaterThan(0.5);
+    expect(same).toBeGreaterThan(near);
+    expect(near).toBeGreaterThan(far);
+    expect(far).toBeLessThan(0.5);
+    expect(again).toEqual(same);
     expect(await loaded.weights()).toEqual(weights);
   });
 });
@@ -106,13 +110,15 @@ describe('a filter, given two separable groups of samples', () => {
   });
 
   test('keeps within its bounds', async () => {
-    expect([(await keptAfter(() => 0.1)).length, (await keptAfter(() => 0.9)).length]).toEqual([20, 180]);
+    expect((await keptAfter(() => 0.1)).length).toBe(20);
+    expect((await keptAfter(() => 0.9)).length).toBe(180);
   });
 
   test('has controls that keep as many', async () => {
     expect(await keptAfter(first, { filter: 'gap' })).toEqual(range(200).slice(120));
     const drawn = await keptAfter(first, { filter: 'random' });
-    expect([drawn.length, drawn.filter((i) => i < 80).length]).toEqual([80, expect.closeTo(32, -1.3)]);
+    expect(drawn.length).toBe(80);
+    expect(drawn.filter((i) => i < 80).length).toEqual(expect.closeTo(32, -1.3));
   });
 });
 

@@ -1,16 +1,16 @@
 import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { concat } from '../../kernels/graph/functions.js';
-import { GenerativeRecommender } from '../../models/ranking/generative/recommender.js';
-import { SemanticIdTable } from '../../models/ranking/generative/id-table.js';
-import { BEGIN_TOKEN, THINK_END_TOKEN, THINK_START_TOKEN } from '../../models/ranking/generative/id-decoder.js';
-import { activeStepMask, depthLoss, LatentReasoner, symmetricKl } from '../../models/ranking/lasar/reasoner.js';
-import { rankRewards } from '../../models/ranking/lasar/stage-trainer.js';
 import { treeAttention } from '../../models/language/attention.js';
 import { Pass } from '../../models/nn/layer.js';
-import { range } from '../../shared/objects.js';
-import { int32 } from '../../shared/tensor/tensor.js';
+import { BEGIN_TOKEN, THINK_END_TOKEN, THINK_START_TOKEN } from '../../models/ranking/generative/id-decoder.js';
+import { SemanticIdTable } from '../../models/ranking/generative/id-table.js';
+import { GenerativeRecommender } from '../../models/ranking/generative/recommender.js';
+import { activeStepMask, depthLoss, LatentReasoner, symmetricKl } from '../../models/ranking/lasar/reasoner.js';
+import { rankRewards } from '../../models/ranking/lasar/stage-trainer.js';
+import { range } from '../../shared/math.js';
 import { dot } from '../../shared/tensor/rows.js';
+import { int32 } from '../../shared/tensor/tensor.js';
 import { scale } from '../../shared/tensor/weights.js';
 import { computed, impressions, items, near, rankerOf } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
@@ -99,11 +99,14 @@ test('the gap to an anchor is symmetric, 0 between equals and blind to a constan
   });
   const [one] = found.one.data;
   expect(['other', 'same', 'shifted'].map((name) => found[name].data[0])).toEqual(near([one, 0, one]));
-  expect([one > 0.01, found.x.data.some(Boolean), found.y.data.some(Boolean)]).toEqual([true, true, false]);
+  expect(one).toBeGreaterThan(0.01);
+  expect(found.x.data.some(Boolean)).toBe(true);
+  expect(found.y.data.some(Boolean)).toBe(false);
 });
 
 test('a wrong candidate loses by its rank, and nothing is earned without the target', () => {
-  expect([rankRewards(1, 4), rankRewards(-1, 2)]).toEqual([near([-0.3904, 1, -0.1952, -0.1681], 4), [0, 0]]);
+  expect(rankRewards(1, 4)).toEqual(near([-0.3904, 1, -0.1952, -0.1681], 4));
+  expect(rankRewards(-1, 2)).toEqual([0, 0]);
 });
 
 test('where the reward is the baseline, the expected gradient lowers the mean depth', async () => {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { opdLoss } from '../../methods/distillation/opd.js';
 import { mixtureLoss } from '../../methods/distillation/wdl-opd.js';
-import { range, total } from '../../shared/objects.js';
+import { range, total } from '../../shared/math.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { serve } from '../support/federation.js';
 import { lossOnLogits } from '../support/losses.js';
@@ -72,11 +72,9 @@ test.each([
     const before = await run(1);
     const { metrics, traffic, kept, model } = await run(25);
     expect(metrics.divergenceMixture).toBeLessThan(before.metrics.divergenceMixture / 2);
-    expect([hasAuxiliary(traffic), hasAuxiliary(kept.map(({ local }) => local ?? {})), hasAuxiliary(model)]).toEqual([
-      travels,
-      stays,
-      false,
-    ]);
+    expect(hasAuxiliary(traffic)).toEqual(travels);
+    expect(hasAuxiliary(kept.map(({ local }) => local ?? {}))).toEqual(stays);
+    expect(hasAuxiliary(model)).toBe(false);
     expect(Object.keys(collectTensors({ traffic, kept })).filter((name) => name.includes('teacher'))).toEqual([]);
     expect(JSON.stringify(traffic)).not.toContain('?');
   },

@@ -1,15 +1,15 @@
 import { describe, expect, test, vi } from 'vitest';
-import { countTokens, splitIntoChunks } from '../../datasets/ranking/chunks.js';
-import { gradients } from '../../kernels/graph/autodiff.js';
 import { scoreAnswer } from '../../applications/rag-router/answering.js';
-import { buildRoutingPrompt, chooseIdealRoute, parseRationale } from '../../applications/rag-router/rationale.js';
 import { buildRoutingMetadata, parseRoutingQueries } from '../../applications/rag-router/metadata.js';
+import { buildRoutingPrompt, chooseIdealRoute, parseRationale } from '../../applications/rag-router/rationale.js';
 import { routeQuestions, routingSchema } from '../../applications/rag-router/routing.js';
 import { StudentRouter, tokenizeMetadata } from '../../applications/rag-router/student.js';
 import { measureRoutes, sampleRationale } from '../../applications/rag-router/teacher-labels.js';
+import { countTokens, splitIntoChunks } from '../../datasets/ranking/chunks.js';
+import { gradients } from '../../kernels/graph/autodiff.js';
 import { Pass } from '../../models/nn/layer.js';
+import { mean, range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mean, range } from '../../shared/objects.js';
 import { int32 } from '../../shared/tensor/tensor.js';
 import { rationale, scripted } from '../support/chat.js';
 import { engineOf } from '../support/engines.js';
@@ -46,7 +46,9 @@ test('the long context is ideal only where it does strictly better', () => {
 
 test('chunks overlap as asked, and are slices of the text', () => {
   const cut = (body) => splitIntoChunks(body, { chunkTokens: 3, overlap: 1 });
-  expect([cut('a  b, c\n猫犬'), cut('a'), cut(' ')]).toEqual([['a  b,', ', c\n猫', '猫犬'], ['a'], []]);
+  expect(cut('a  b, c\n猫犬')).toEqual(['a  b,', ', c\n猫', '猫犬']);
+  expect(cut('a')).toEqual(['a']);
+  expect(cut(' ')).toEqual([]);
   expect(countTokens('x'.repeat(25))).toBe(3);
 });
 
@@ -58,11 +60,13 @@ test('routing neither retrieves nor answers, and sees nothing of the text after 
   expect(await routed(chat, {}, { trained: dense })).toEqual([
     { route: expect.any(String), reason: expect.stringMatching(/^It .*cost\.$/) },
   ]);
-  expect([chat.asked, encoder.pooled.mock.calls]).toEqual([[], []]);
+  expect(chat.asked).toEqual([]);
+  expect(encoder.pooled.mock.calls).toEqual([]);
   const [own, late, early] = [text, text.replace('c39', 'zzz'), text.replace('c1 ', 'zzz ')].map((body) =>
     buildRoutingMetadata(inquiryOf(body), options),
   );
-  expect([buildRoutingPrompt(late), tokenizeMetadata(late)]).toEqual([buildRoutingPrompt(own), tokenizeMetadata(own)]);
+  expect(buildRoutingPrompt(late)).toEqual(buildRoutingPrompt(own));
+  expect(tokenizeMetadata(late)).toEqual(tokenizeMetadata(own));
   expect(buildRoutingPrompt(early)).not.toEqual(buildRoutingPrompt(own));
 });
 
@@ -76,11 +80,9 @@ describe('rejection sampling', () => {
       verdicts: [0, 0, 0, 0, 0, 0],
       route: 'lc',
     });
-    expect([
-      await sampleRationale(item, options, new SeededRandom(1), unlucky),
-      lucky.asked.length,
-      unlucky.asked.length,
-    ]).toEqual([undefined, 3, 4]);
+    expect(await sampleRationale(item, options, new SeededRandom(1), unlucky)).toBeUndefined();
+    expect(lucky.asked.length).toBe(3);
+    expect(unlucky.asked.length).toBe(4);
   });
 
   test('leaves no wrong route of a teacher that errs', async () => {
@@ -108,7 +110,8 @@ test('the loss has no gradient at the places that would predict the prompt', asy
     const read = student.encodePrompts(given, new Pass(trace));
     return gradients(student.loss(given, read, new Pass(trace)), { slope: read.states });
   });
-  expect([slope.data.slice(0, -8).some(Boolean), slope.data.slice(-8).every(Boolean)]).toEqual([false, true]);
+  expect(slope.data.slice(0, -8).some(Boolean)).toBe(false);
+  expect(slope.data.slice(-8).every(Boolean)).toBe(true);
 });
 
 test('a malformed reply and a document that is too long both give retrieval, and say why', async () => {
@@ -150,11 +153,9 @@ test.each([
   ['why '.repeat(1e5), 'word '.repeat(2e5)],
 ])('empty, foreign and very long text get a route (%#)', async (question, body) => {
   const [{ route: chosen, passages }] = await routed(undefined, { until: 'passages' }, { question, body });
-  expect([
-    ['rag', 'lc'].includes(chosen),
-    passages.every((passage) => body.includes(passage)),
-    passages.join('').length < 100,
-  ]).toEqual([true, true, true]);
+  expect(['rag', 'lc'].includes(chosen)).toBe(true);
+  expect(passages.every((passage) => body.includes(passage))).toBe(true);
+  expect(passages.join('').length).toBeLessThan(100);
 });
 
 test("a question with only its answer is measured by the site's model, and is refused with none", async () => {

@@ -1,10 +1,16 @@
 import { describe, expect, test } from 'vitest';
-import { groupEntropy, ownStateWeight, pairLoss, rewardHeadSpecs } from '../../methods/rl/extensions/r2m/cross-attention.js';
 import { auditMetrics, auditRewards } from '../../methods/rl/extensions/r2m/audit.js';
+import {
+  groupEntropy,
+  ownStateWeight,
+  pairLoss,
+  rewardHeadSpecs,
+} from '../../methods/rl/extensions/r2m/cross-attention.js';
 import { RewardHead } from '../../methods/rl/extensions/r2m/reward-head.js';
 import { initialWeights } from '../../models/nn/layer.js';
+import { range, total } from '../../shared/math.js';
+import { mapValues, selectByPrefix } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mapValues, range, selectByPrefix, total } from '../../shared/objects.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { scale } from '../../shared/tensor/weights.js';
 import { engineOf, fastBackends } from '../support/engines.js';
@@ -115,7 +121,8 @@ test("the first round's rewards are the frozen model's, and adapting to them lea
   );
   expect(adapting.metrics.reward).toBeCloseTo(frozen.metrics.reward, 6);
   expect(adapting.model).toEqual(frozen.model);
-  expect([adaptedIn(frozen), adaptedIn(adapting)]).toEqual([[], ['head']]);
+  expect(adaptedIn(frozen)).toEqual([]);
+  expect(adaptedIn(adapting)).toEqual(['head']);
 });
 
 test('prompts need no reference, and labelled pairs join the update', async () => {
@@ -153,5 +160,6 @@ test('an audit counts the pairs that the learned rewards order as the verifier d
   const [plain, audited] = await Promise.all(
     [false, true].map((audit) => runOnRiddles({ name: 'r2m', r2m: { audit } })),
   );
-  expect([audited.model, audited.metrics.verifiedReward > 0]).toEqual([plain.model, true]);
+  expect(audited.model).toEqual(plain.model);
+  expect(audited.metrics.verifiedReward).toBeGreaterThan(0);
 });

@@ -1,11 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { federatedKMeans, kMeansCentres } from '../../methods/toolkit/k-means.js';
 import { defineMethod, records, task, z } from '../../methods/index.js';
+import { federatedKMeans, kMeansCentres } from '../../methods/toolkit/k-means.js';
 import { divideRowsByUsage, weightRowsByUsage } from '../../methods/toolkit/ranking-averaging.js';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
-import { float32 } from '../../shared/tensor/tensor.js';
 import { concatRows, rowViews } from '../../shared/tensor/rows.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { add } from '../../shared/tensor/weights.js';
 import { near, rankers, runOnRankings } from '../support/rankings.js';
@@ -56,7 +56,8 @@ describe('federated k-means', () => {
 
   test('otherwise sends no sum of a few points', async () => {
     const counts = (await run(start)).traffic.flatMap(({ up }) => [...(up?.values?.around.counts.data ?? [])]);
-    expect([counts.length, Math.min(...counts.filter(Boolean)) >= 5]).toEqual([3 * 3 * 12, true]);
+    expect(counts.length).toEqual(3 * 3 * 12);
+    expect(Math.min(...counts.filter(Boolean))).toBeGreaterThanOrEqual(5);
   });
 
   test("can move ELStar's prototypes to what is clicked", async () => {
@@ -117,7 +118,8 @@ test('that check catches a method that sends its records', async () => {
     create,
   });
   const run = await runOnRankings({ name: 'telling' }, { definition, rounds: 1 });
-  expect([beyondWeights(run), JSON.stringify(run.traffic).includes('secret')]).toEqual([['users', 'users'], true]);
+  expect(beyondWeights(run)).toEqual(['users', 'users']);
+  expect(JSON.stringify(run.traffic).includes('secret')).toBe(true);
 });
 
 test('with byUsage off no usage leaves, and the result is that of FedAvg', async () => {

@@ -1,14 +1,14 @@
 import { describe, expect, test } from 'vitest';
 import { requirementSchema } from '../../datasets/ranking/records.js';
+import { standardizeWithinGroup } from '../../methods/toolkit/rl/advantages.js';
 import { listUtility, plackettLuceLogProbs, sampleList } from '../../models/ranking/realign/lists.js';
 import { listLogProbs } from '../../models/ranking/realign/network.js';
 import { createRequirementParser, extractBrands } from '../../models/ranking/realign/requirement-parser.js';
 import { computeConstraintState, verifyRequirement } from '../../models/ranking/realign/verifier.js';
-import { standardizeWithinGroup } from '../../methods/toolkit/rl/advantages.js';
+import { mean, range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mean, range, total } from '../../shared/objects.js';
-import { int32 } from '../../shared/tensor/tensor.js';
 import { float32Rows, int32Rows, rowViews } from '../../shared/tensor/rows.js';
+import { int32 } from '../../shared/tensor/tensor.js';
 import { computed, near, rankerOf, recordsOf } from '../support/rankings.js';
 
 const parse = createRequirementParser(['Acme', 'North Face', 'Red', 'A+B']);
@@ -54,7 +54,8 @@ test.each([
   ['acme', { title: 'By ACME' }, 'satisfied', 'ACME'],
 ])('for "%s", %j is %s, and its span slices back', (query, product, mark, words = undefined) => {
   const { field, start, end, ...found } = verifyRequirement(parse(query)[0], product);
-  expect([found.mark, field && String(product[field]).slice(start, end)]).toEqual([mark, words]);
+  expect(found.mark).toEqual(mark);
+  expect(field && String(product[field]).slice(start, end)).toEqual(words);
 });
 
 test('a brand counts only if most of the products that show its name are its own', () => {
@@ -85,17 +86,16 @@ describe('lists', () => {
     const { logProbs } = await computed({}, given, (batch) => ({
       logProbs: listLogProbs(batch.scores, batch.present, batch.lists),
     }));
-    expect([total(chances), rowViews(logProbs).map(([a, b]) => Math.exp(a + b))]).toEqual([near(1), near(chances)]);
+    expect(total(chances)).toEqual(near(1));
+    expect(rowViews(logProbs).map(([a, b]) => Math.exp(a + b))).toEqual(near(chances));
   });
 
   test('are drawn with those probabilities, and so never with a repeat', () => {
     const random = new SeededRandom(1);
     const drawn = range(20_000).map(() => String(sampleList(scores, random, 2)));
     const shares = lists.map((list) => mean(drawn.map((each) => Number(each === String(list)))));
-    expect([total(shares), shares]).toEqual([
-      near(1),
-      chances.map((chance) => expect.toSatisfy((share) => Math.abs(share - chance) < 0.012)),
-    ]);
+    expect(total(shares)).toEqual(near(1));
+    expect(shares).toEqual(chances.map((chance) => expect.toSatisfy((share) => Math.abs(share - chance) < 0.012)));
   });
 
   test("have the card's utilities", () => {
@@ -118,16 +118,15 @@ test('only a hard requirement can be violated, and silence on an exclusion earns
     { mark: 'unsupported' },
     { mark: 'violated' },
   ]);
-  expect([satisfaction, evidence, violation, computeConstraintState([], []).state.some(Boolean)]).toEqual([
-    1 / 3,
-    0,
-    0,
-    false,
-  ]);
+  expect(satisfaction).toEqual(1 / 3);
+  expect(evidence).toBe(0);
+  expect(violation).toBe(0);
+  expect(computeConstraintState([], []).state.some(Boolean)).toBe(false);
 });
 
 test('advantages add up to 0, have a deviation of 1, and are all 0 for equal utilities', () => {
-  expect([standardizeWithinGroup([1, 3]), standardizeWithinGroup([0.1, 0.1, 0.1])]).toEqual([near([-1, 1]), [0, 0, 0]]);
+  expect(standardizeWithinGroup([1, 3])).toEqual(near([-1, 1]));
+  expect(standardizeWithinGroup([0.1, 0.1, 0.1])).toEqual([0, 0, 0]);
 });
 
 test('with the three weights at 0, requirements make no difference to the update', async () => {
@@ -161,7 +160,8 @@ test('it reranks candidates with their evidence, fills a pool by BM25, and expla
   expect(named).toMatchObject([
     { id: 'p', evidence: [{ type: 'budget', value: 30, mark: 'violated', field: 'price' }] },
   ]);
-  expect([filled.length, none]).toEqual([2, []]);
+  expect(filled.length).toBe(2);
+  expect(none).toEqual([]);
   await expect(rank([{ question: 'hat', candidates: ['r'] }], shelf)).rejects.toThrow(
     'line 1: there is no product "r".',
   );

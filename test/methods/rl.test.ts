@@ -1,10 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { computeRewards } from '../../domains/language/verifier-rewards.js';
 import { defineVerifier } from '../../methods/index.js';
+import { leaveOneOutAdvantages, reinforceLoss } from '../../methods/rl/rloo.js';
 import { groupRelativeAdvantages } from '../../methods/toolkit/rl/advantages.js';
 import { sequenceLoss, tokenLoss } from '../../methods/toolkit/rl/losses.js';
-import { leaveOneOutAdvantages, reinforceLoss } from '../../methods/rl/rloo.js';
-import { mean, range, selectByPrefix, total } from '../../shared/objects.js';
+import { mean, range, total } from '../../shared/math.js';
+import { selectByPrefix } from '../../shared/objects.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { add, scale } from '../../shared/tensor/weights.js';
 import { serve } from '../support/federation.js';
@@ -146,7 +147,8 @@ test('weights are averaged within a group only, and one full-batch step on each 
 test('under LoRA, only the adapter travels in a round', async () => {
   const { traffic } = await runOnRiddles('fedavg', { rounds: 1, model: { name: 'pretrained', from: fixture('gpt2') } });
   const names = Object.keys(collectTensors(traffic));
-  expect([names.length > 0, names.filter((name) => !name.includes('lora_'))]).toEqual([true, []]);
+  expect(names.length).toBeGreaterThan(0);
+  expect(names.filter((name) => !name.includes('lora_'))).toEqual([]);
 });
 
 test('a prompt past the context is refused before it can stop a run', async () => {

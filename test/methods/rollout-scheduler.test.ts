@@ -7,8 +7,8 @@ import {
   trainBandit,
 } from '../../methods/rl/extensions/rollout-scheduler/bandit.js';
 import { pickTopWithExploration } from '../../methods/rl/extensions/rollout-scheduler/extension.js';
+import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range, total } from '../../shared/objects.js';
 import { engineOf } from '../support/engines.js';
 import { runOnRiddles } from '../support/riddles.js';
 
@@ -17,7 +17,8 @@ const near = (value) => expect.closeTo(value, 6);
 test('a gain is shared out by the size of each advantage', () => {
   const after = { reward: 0.46, entropy: 0.52 };
   const gain = computeGain({ reward: 0.4, entropy: 0.5 }, after);
-  expect([gain, computeGain({ reward: 0.4, entropy: 0.05 }, after)]).toEqual([near(0.04), near(0.06)]);
+  expect(gain).toEqual(near(0.04));
+  expect(computeGain({ reward: 0.4, entropy: 0.05 }, after)).toEqual(near(0.06));
   expect(assignCredit(createBandit(new SeededRandom(1)), gain, [1.5, -0.5, 0])).toEqual({
     targets: [1.034962, 0.344987, 0].map(near),
     mean: near(0.004),
@@ -29,7 +30,8 @@ test('with no exploration a choice is the best K, and with some it has that many
   const scores = new SeededRandom(1).shuffled(range(100));
   const picked = (explore) => pickTopWithExploration(scores, 20, explore, new SeededRandom(2)).map((i) => scores[i]);
   expect(picked(0).sort((a, b) => a - b)).toEqual(range(20).map((i) => 80 + i));
-  expect([new Set(picked(0.1)).size, picked(0.1).filter((score) => score >= 82).length]).toEqual([20, 18]);
+  expect(new Set(picked(0.1)).size).toBe(20);
+  expect(picked(0.1).filter((score) => score >= 82).length).toBe(18);
 });
 
 test('the bandit starts with no preference, and learns the one that is rewarded', async () => {
@@ -72,7 +74,9 @@ test('the buffer fills and then rolls, its rollouts stay as they were sampled, a
   expect(third.buffer.some(({ entropy }, i) => i < 16 && entropy !== first.buffer[i].entropy)).toBe(true);
 
   const learnt = ({ bandit }) => bandit.weights['fc2.weight'].data.some(Boolean);
-  expect([learnt(first), learnt(third), runs[2].metrics.reused > 0]).toEqual([false, true, true]);
+  expect(learnt(first)).toBe(false);
+  expect(learnt(third)).toBe(true);
+  expect(runs[2].metrics.reused).toBeGreaterThan(0);
   const fields = runs[2].traffic.flatMap(({ up }) => Object.entries(up?.values ?? {}));
   expect(new Set(fields.flatMap(([name, value]) => (typeof value === 'number' ? [] : name)))).toEqual(
     new Set(['delta']),
@@ -87,7 +91,8 @@ test("a shared network travels with the policy, and learns a round later, from t
   const { traffic, model } = await run(4);
   const name = 'shared.scheduler.fc2.weight';
   const changed = traffic.flatMap(({ up }) => up?.values?.delta?.[name].data.some(Boolean) ?? []);
-  expect([changed, name in model]).toEqual([range(8).map((i) => i >= 4), false]);
+  expect(changed).toEqual(range(8).map((i) => i >= 4));
+  expect(name in model).toBe(false);
 
   const replies = traffic.flatMap(({ up }) => (up?.values?.delta ? up.values : []));
   const [before, after] = [2, 4].map((first) => {

@@ -1,14 +1,14 @@
 import { expect, test } from 'vitest';
-import { createObjective, toTrainingExample } from '../../methods/toolkit/rl/training-examples.js';
-import { tokenLoss } from '../../methods/toolkit/rl/losses.js';
-import { searchChains, selectMostConfident } from '../../methods/rl/extensions/sage/search.js';
 import { sageSchema, searchRollouts } from '../../methods/rl/extensions/sage/extension.js';
+import { searchChains, selectMostConfident } from '../../methods/rl/extensions/sage/search.js';
+import { tokenLoss } from '../../methods/toolkit/rl/losses.js';
+import { createObjective, toTrainingExample } from '../../methods/toolkit/rl/training-examples.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { languageSchemas } from '../../models/language/options.js';
 import { Trainer } from '../../models/language/trainer.js';
+import { mean, range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mean, range } from '../../shared/objects.js';
 import { engineOf } from '../support/engines.js';
 import { riddles, runOnRiddles, tinyModel } from '../support/riddles.js';
 

@@ -1,6 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { seededInitialWeights } from '../../domains/classification/training.js';
-import { trainable } from '../../models/nn/layer.js';
+import { seededInitialWeights, trainable } from '../../models/nn/layer.js';
 import { mapValues } from '../../shared/objects.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { add, filterByRole, norm, scale, subtract, zipWith } from '../../shared/tensor/weights.js';

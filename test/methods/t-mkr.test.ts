@@ -1,15 +1,15 @@
 import { expect, test } from 'vitest';
 import { filteredRank } from '../../datasets/ranking/metrics.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
+import { Pass, traceVariables } from '../../models/nn/layer.js';
 import { Forecaster } from '../../models/ranking/t-mkr/forecaster.js';
-import { indexAnswers } from '../../models/ranking/t-mkr/ranker.js';
 import { TMkrNetwork } from '../../models/ranking/t-mkr/network.js';
+import { indexAnswers } from '../../models/ranking/t-mkr/ranker.js';
 import { RecurrenceBaseline } from '../../models/ranking/t-mkr/recurrence-baseline.js';
 import { assertChronologicalSplits, GraphTimeline, GraphVocabulary } from '../../models/ranking/t-mkr/timeline.js';
-import { Pass, traceVariables } from '../../models/nn/layer.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { float32 } from '../../shared/tensor/tensor.js';
 import { dot } from '../../shared/tensor/rows.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { computed, facts, near, rankerOf, recordsOf } from '../support/rankings.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
@@ -44,9 +44,10 @@ test('a forecast depends on earlier facts, and on no later fact or other query',
 test('the edge view keeps its share of facts with their inverses, and the node view none that touch a dropped node', async () => {
   const { window, kept, inputs, network, run } = await lessonFor();
   const edges = [1, 2, 3].flatMap((age) => [...inputs[`edges.${age}.by`].data]);
-  expect([window.facts.length, kept[0].length, edges.length, edges.filter((by) => by >= 2).length]).toEqual([
-    12, 9, 18, 9,
-  ]);
+  expect(window.facts.length).toBe(12);
+  expect(kept[0].length).toBe(9);
+  expect(edges.length).toBe(18);
+  expect(edges.filter((by) => by >= 2).length).toBe(9);
   const { merit } = await run((batch, pass) => ({ merit: network.importance('nodes', batch, pass) }));
   const least = merit.data.toSorted().at(-Math.ceil(0.8 * window.nodes.length));
   const stays = ({ subject, object }) => Math.min(merit.data[subject], merit.data[object]) >= least;
@@ -96,11 +97,9 @@ test('the filter takes out only other answers to the same query, and ties share 
     [4, 0, 4],
   ].map(([subject, relation, object]) => ({ subject, relation, object }));
   const others = indexAnswers(triples)(triples[0]);
-  expect([others, filteredRank([0, 1, 5, 5, 5], 1, others), filteredRank(Array(8).fill(3), 1, others)]).toEqual([
-    [1, 2],
-    3,
-    4,
-  ]);
+  expect(others).toEqual([1, 2]);
+  expect(filteredRank([0, 1, 5, 5, 5], 1, others)).toBe(3);
+  expect(filteredRank(Array(8).fill(3), 1, others)).toBe(4);
 });
 
 test("recurrence prefers recent answers, and then the relation's usual ones", () => {
@@ -111,7 +110,8 @@ test("recurrence prefers recent answers, and then the relation's usual ones", ()
     7,
   );
   const scores = recurrence.scores({ subject: 0, relation: 0 }, 14);
-  expect([[...scores], scores[3] > scores[0]]).toEqual([near([0, 0.25, 0.5, 0]), true]);
+  expect([...scores]).toEqual(near([0, 0.25, 0.5, 0]));
+  expect(scores[3]).toBeGreaterThan(scores[0]);
 });
 
 test('splits that overlap in time, and unknown names, are refused; no history is no error', async () => {

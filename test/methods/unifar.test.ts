@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { Pass } from '../../models/nn/layer.js';
 import { anchorLoss, UnifarNetwork } from '../../models/ranking/unifar/network.js';
 import {
   encodePassage,
@@ -7,10 +8,10 @@ import {
   splitPassage,
   splitSentences,
 } from '../../models/ranking/unifar/passages.js';
-import { Pass } from '../../models/nn/layer.js';
-import { mapValues, range, total } from '../../shared/objects.js';
-import { float32 } from '../../shared/tensor/tensor.js';
+import { range, total } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { computed, near, papers, rankerOf } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 
@@ -44,7 +45,8 @@ test('attention lies on tokens for one sentence and on sentences for more, and n
     { text: 'One two. Three four.' },
   ]);
   const shares = rowViews({ ...logAttention, shape: [6, 5] }).map((row) => [...row].map(Math.exp));
-  expect([vectors.shape, shares.map(total)]).toEqual([[2, 3, 12], near(Array(6).fill(1))]);
+  expect(vectors.shape).toEqual([2, 3, 12]);
+  expect(shares.map(total)).toEqual(near(Array(6).fill(1)));
   expect(shares.map((row) => row.filter(Boolean).length)).toEqual([5, 5, 5, 2, 2, 2]);
 });
 

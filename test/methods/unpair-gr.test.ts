@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
 import { createRankingDataset } from '../../datasets/ranking/dataset.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { ItemTokenizer, jensenShannon, reliabilityWeights } from '../../models/ranking/unpair-gr/tokenizer.js';
 import { resetDeadCodes } from '../../methods/ranking/unpair-gr/tokenizer-training.js';
 import { initialWeights, Pass, traceVariables } from '../../models/nn/layer.js';
+import { ItemTokenizer, jensenShannon, reliabilityWeights } from '../../models/ranking/unpair-gr/tokenizer.js';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
-import { float32 } from '../../shared/tensor/tensor.js';
 import { rowViews } from '../../shared/tensor/rows.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { serve } from '../support/federation.js';
 import { finish } from '../support/methods.js';
@@ -64,9 +64,16 @@ test("a batch with one view teaches the trunk and the codebooks, and none of the
 test("a code that lies idle for a third round becomes a near copy of its level's busiest", () => {
   const before = float32([1, 1, 5, 5, 9, 9, 20, 20], [4, 2]);
   const { codebooks, idle } = resetDeadCodes(before, [0, 7, 3, 0], [1, 2, 0, 2], 2, new SeededRandom(1));
-  expect([idle, [...codebooks.data].map((value) => Math.abs(value - 9) < 2)]).toEqual([
-    [2, 0, 0, 0],
-    [false, false, false, false, true, true, true, true],
+  expect(idle).toEqual([2, 0, 0, 0]);
+  expect([...codebooks.data].map((value) => Math.abs(value - 9) < 2)).toEqual([
+    false,
+    false,
+    false,
+    false,
+    true,
+    true,
+    true,
+    true,
   ]);
   expect(codebooks.data[6]).not.toBe(9);
 });
@@ -86,8 +93,10 @@ test('shops send sums, changes and claims to IDs, and no text, feature or histor
     ),
   ).toEqual([]);
   const counts = replies.flatMap(({ around }) => [...(around?.counts.data ?? [])]).filter(Boolean);
-  expect([counts.length > 0, Math.min(...counts) >= 5]).toEqual([true, true]);
-  expect([new Set(rowViews(model.ids).map(String)).size, Math.min(...model.ids.data)]).toEqual([14, 0]);
+  expect(counts.length).toBeGreaterThan(0);
+  expect(Math.min(...counts)).toBeGreaterThanOrEqual(5);
+  expect(new Set(rowViews(model.ids).map(String)).size).toBe(14);
+  expect(Math.min(...model.ids.data)).toBe(0);
 });
 
 test("shops with only one view or only histories take part, and a view's layers move by those that have it", async () => {
@@ -113,7 +122,8 @@ test("shops with only one view or only histories take part, and a view's layers 
   expect([...model[name].data]).toEqual(
     near([...weights[name].data].map((value, i) => value + delta[name].data[i] / usage[name].data[0])),
   );
-  expect([Math.min(...model.ids.data), metrics.hr10 >= 0]).toEqual([0, true]);
+  expect(Math.min(...model.ids.data)).toBe(0);
+  expect(metrics.hr10).toBeGreaterThanOrEqual(0);
 });
 
 test('it explains a view of the wrong size, and a model that has no IDs yet', async () => {

@@ -17,7 +17,8 @@ test('what was encoded once comes from the disk, with no model', async () => {
   const first = await openEncoder(manifest, new AssetFolder());
   const later = await openEncoder(manifest, new AssetFolder(scratch()));
   const tokens = await first.tokens('a cached text', 3);
-  expect([await later.tokens('a cached text', 3), tokens.shape]).toEqual([tokens, [3, 8]]);
+  expect(await later.tokens('a cached text', 3)).toEqual(tokens);
+  expect(tokens.shape).toEqual([3, 8]);
   expect(await later.pooled(['a cached text'])).toEqual(await first.pooled(['a cached text']));
   await expect(later.pooled(['another'])).rejects.toThrow('ENOENT');
 });

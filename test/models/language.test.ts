@@ -5,8 +5,9 @@ import { buildLanguageModel } from '../../models/language/model.js';
 import { packIntoBatches } from '../../models/language/packing.js';
 import { buildTokenizerFiles, Tokenizer } from '../../models/language/tokenizer.js';
 import { Trainer } from '../../models/language/trainer.js';
+import { range, total } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mapValues, range, total } from '../../shared/objects.js';
 import { scale } from '../../shared/tensor/weights.js';
 import { backendOf, fastBackends, hasWebGpu } from '../support/engines.js';
 import { expectLikeTransformers, fixture, pretrained, withLoaded } from '../support/language.js';
@@ -136,7 +137,8 @@ test('packing keeps every answer in order, and shares every common prefix', () =
       const prefixes = answers.flatMap((answer, i) =>
         answer.map((_, t) => {
           const place = scored[at[i * packed.at.shape[1] + t]];
-          expect([seenFrom(place), positions[place]]).toEqual([[...prompt, ...answer.slice(0, t)], 3 + t]);
+          expect(seenFrom(place)).toEqual([...prompt, ...answer.slice(0, t)]);
+          expect(positions[place]).toEqual(3 + t);
           return String(answer.slice(0, t));
         }),
       );
@@ -160,7 +162,8 @@ describe('a tokenizer for a model from scratch', () => {
 
   test('numbers an alphabet in its order, merges pairs, and refuses other characters', () => {
     const letters = tokenizerOf({ alphabet: 'cba ', merges: [['a', 'b']] });
-    expect([letters.encode('cab a'), letters.end]).toEqual([[0, 4, 3, 2], 5]);
+    expect(letters.encode('cab a')).toEqual([0, 4, 3, 2]);
+    expect(letters.end).toBe(5);
     expect(letters.spell('cad')).toBeUndefined();
     expect(() => letters.encode('cad')).toThrow("not in the model's alphabet");
     expect(() => tokenizerOf({ alphabet: 'ab', merges: [['a', 'c']] })).toThrow('not a token yet');

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { describe, test } from 'vitest';
 import { crossEntropy } from '../../kernels/graph/functions.js';
+import { buildClassifier } from '../../models/classifiers/zoo.js';
 import { Pass, sequential } from '../../models/nn/layer.js';
 import { embedding, flatten, linear } from '../../models/nn/layers.js';
 import { createOptimizer } from '../../models/training/optimizers.js';
-import { buildClassifier } from '../../models/classifiers/zoo.js';
 import { selectByPrefix } from '../../shared/objects.js';
 import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { engineOf, fastBackends } from '../support/engines.js';

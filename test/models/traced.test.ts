@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { concat, oneHot } from '../../kernels/graph/functions.js';
 import { traceStep } from '../../kernels/graph/trace.js';
+import { networkToLayer, traceNetwork } from '../../models/classifiers/traced-network.js';
 import { initialWeights, Pass, sequential, traceVariables, trainable } from '../../models/nn/layer.js';
 import {
   avgPool,
@@ -14,7 +15,6 @@ import {
   linear,
   maxPool,
 } from '../../models/nn/layers.js';
-import { networkToLayer, traceNetwork } from '../../models/classifiers/traced-network.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { engineOf } from '../support/engines.js';

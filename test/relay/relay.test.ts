@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { startRelay } from '../../relay/index.js';
-import { callAdmin } from '../../server/access/admin-client.js';
-import { RunHandlers } from '../../server/rpc/federation-handlers.js';
 import { ExactSum } from '../../federation/aggregation/exact-sum.js';
 import { number, tensors } from '../../federation/fields.js';
 import { parseInvitation } from '../../federation/invitation.js';
-import { range } from '../../shared/objects.js';
+import { startRelay } from '../../relay/index.js';
+import { callAdmin } from '../../server/access/admin-client.js';
+import { RunHandlers } from '../../server/rpc/federation-handlers.js';
+import { range } from '../../shared/math.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { encodeTree } from '../../shared/tensor/tree.js';
 import { deadlineOnCue, gate, keptBy, recorder, serve, tally, totalOf } from '../support/federation.js';
@@ -105,7 +105,8 @@ test.each([
   };
   const direct = await run(false);
   const relayed = await run(true);
-  expect([relayed.outcome, relayed.summed]).toEqual([direct.outcome, addsUp ? 2 : 0]);
+  expect(relayed.outcome).toEqual(direct.outcome);
+  expect(relayed.summed).toEqual(addsUp ? 2 : 0);
 });
 
 test('a large request is fetched once for all, the large replies go up as one, and the relay leaves when the run has ended', async () => {
@@ -115,7 +116,9 @@ test('a large request is fetched once for all, the large replies go up as one, a
   const server = await serve({ rounds: 1, clients: { count: 3 } }, { method });
   const relay = await relayTo(server.address, { plugins: [method] });
   for (const id of 'abc') server.client(id, { address: relay.address });
-  expect([await totalOf(server), downloads.length, submits.length]).toEqual([111, 1, 1]);
+  expect(await totalOf(server)).toBe(111);
+  expect(downloads.length).toBe(1);
+  expect(submits.length).toBe(1);
   await Promise.all([server.drain(), relay.stopped]);
 });
 
@@ -147,10 +150,8 @@ test('replies that a relay held when it died are asked for again, and count once
   await first.close();
   await relayTo(server.address, { plugins: [method], out: first.out, listen: first.address });
   slow.open();
-  expect([await totalOf(server), await Promise.all(clients.map(keptBy))]).toEqual([
-    111,
-    range(3).map(() => ({ rounds: [1] })),
-  ]);
+  expect(await totalOf(server)).toBe(111);
+  expect(await Promise.all(clients.map(keptBy))).toEqual(range(3).map(() => ({ rounds: [1] })));
 });
 
 test('past the deadline a sum counts whole, though its first reply would have made the quorum', async () => {
@@ -172,7 +173,8 @@ test('a reply is held no longer than the relay is told', async () => {
   const server = await serve({ rounds: 1, clients: { count: 2 } }, { method });
   const relay = await relayTo(server.address, { plugins: [method], holdSeconds: 0.01 });
   for (const id of 'ab') server.client(id, { address: relay.address });
-  expect([await totalOf(server), relay.matching({ event: 'summed', replies: 1 }).length]).toEqual([11, 2]);
+  expect(await totalOf(server)).toBe(11);
+  expect(relay.matching({ event: 'summed', replies: 1 }).length).toBe(2);
 });
 
 test('only an invitation for a relay lets a site speak for others, never for an enrolled site, and revoking it bars all its clients', async () => {

@@ -59,7 +59,8 @@ describe.each(['download', 'training', 'upload', 'submit'])('a client that fails
 });
 
 test('a client that leaves does not close the round, a newcomer is not part of it, and nobody counts twice', async () => {
-  const [training, finish] = [gate(), gate()];
+  const training = gate();
+  const finish = gate();
   const method = tally({
     async during({ id }) {
       if (id !== 'b') return;

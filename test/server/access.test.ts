@@ -4,12 +4,12 @@ import { generate } from 'selfsigned';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { createGrpcTransport } from '../../client/node/grpc-transport.js';
 import { computeStatistics as describeData } from '../../datasets/statistics.js';
-import { defineMethod, float32, task, tensors, z } from '../../methods/index.js';
-import { RateLimiter } from '../../server/access/rate-limiter.js';
-import { callAdmin } from '../../server/access/admin-client.js';
 import { formatInvitation, parseInvitation } from '../../federation/invitation.js';
-import { range } from '../../shared/objects.js';
 import { PROTOCOL_VERSION } from '../../federation/wire.js';
+import { defineMethod, float32, task, tensors, z } from '../../methods/index.js';
+import { callAdmin } from '../../server/access/admin-client.js';
+import { RateLimiter } from '../../server/access/rate-limiter.js';
+import { range } from '../../shared/math.js';
 import { fruitData, gate, serve, signInAs, tally, totalOf } from '../support/federation.js';
 import { filesUnder, scratch } from '../support/files.js';
 import { proxy } from '../support/proxy.js';
@@ -197,7 +197,8 @@ test("one site can neither read nor answer another's task, nor take its name", a
 });
 
 test('a revoked site is cut off in mid-round, for good, and its name passes only to an invitation made out to it', async () => {
-  const [working, released] = [gate(), gate()];
+  const working = gate();
+  const released = gate();
   const during = async ({ id }) => {
     if (id !== 'c') return;
     working.open();

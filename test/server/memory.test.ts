@@ -4,7 +4,7 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import fedavg from '../../methods/averaging/fedavg.js';
-import { total } from '../../shared/objects.js';
+import { total } from '../../shared/math.js';
 import { METHODS_URL, sets, simulated } from '../support/cli.js';
 import { backendOf, fastBackends } from '../support/engines.js';
 import { fruitData, serve } from '../support/federation.js';
@@ -82,7 +82,8 @@ test("for a mean, the server's memory is the same with 10 clients and 1,000", as
   const peakWith = async (count) => {
     const job = sets({ method: 'weigh', 'data.path': 'fruit.csv', 'clients.count': count, rounds: 1000 / count });
     const { done, events } = await simulated(folder, '--plugin', 'weigh.mjs', '--workers', '2', ...job);
-    expect([events[0].clients, done.metrics.mean]).toEqual([count, 1]);
+    expect(events[0].clients).toEqual(count);
+    expect(done.metrics.mean).toBe(1);
     return done.metrics.peakKib;
   };
   expect((await peakWith(1000)) / (await peakWith(10))).toBeLessThan(1.2);

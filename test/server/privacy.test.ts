@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { computeEpsilon } from '../../federation/privacy/renyi-dp.js';
 import { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
-import { defineMethod, float32, metric, number, task, tensors, z } from '../../methods/index.js';
+import { computeEpsilon } from '../../federation/privacy/renyi-dp.js';
 import { resolveJob } from '../../jobs/registry.js';
+import { defineMethod, float32, metric, number, task, tensors, z } from '../../methods/index.js';
 import { sampleCohort } from '../../server/rounds/cohort.js';
 import { readStatus } from '../../server/storage/run-folder.js';
-import { mean, range } from '../../shared/objects.js';
+import { mean, range } from '../../shared/math.js';
 import { SecretRandom } from '../../shared/random/secret.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { norm } from '../../shared/tensor/weights.js';
@@ -110,7 +110,8 @@ test('a model with BatchNorm keeps its types, and nothing of the data leaves unp
       ({ up }) =>
         up && !(up.weight === 1 && String(Object.keys(up.values)) === 'delta' && norm(collectTensors(up)) <= 0.5),
     );
-  expect([traffic.filter(({ up }) => up).length, unprotected(traffic)]).toEqual([6, []]);
+  expect(traffic.filter(({ up }) => up).length).toBe(6);
+  expect(unprotected(traffic)).toEqual([]);
   expect(
     Object.keys(collectTensors(traffic.filter(({ up }) => up))).filter((name) => name.includes('tracked')),
   ).toEqual([]);
@@ -138,7 +139,8 @@ test('the operator is warned before round 1 if noise will swamp the signal', asy
     await server.sees({ event: 'waiting' });
     return server.matching({ event: 'warning' }).map(({ message }) => message);
   };
-  expect([await warnings(10_000), await warnings(16)]).toEqual([[expect.stringContaining('20.0 times')], []]);
+  expect(await warnings(10_000)).toEqual([expect.stringContaining('20.0 times')]);
+  expect(await warnings(16)).toEqual([]);
 });
 
 test('the account survives restarts, a retry draws no second noise, and the run stops within its budget', async () => {
@@ -165,7 +167,10 @@ test('the account survives restarts, a retry draws no second noise, and the run 
   expect(seen[2]).toEqual(seen[1]);
   expect(new Set(seen.map(String)).size).toBe(4);
   const spent = (count) => computeEpsilon([{ q: 1, noiseMultiplier: 3, count }], 1e-5);
-  expect([last.round, last.metrics.epsilon, spent(4) <= 3, spent(5) > 3]).toEqual([4, spent(4), true, true]);
+  expect(last.round).toBe(4);
+  expect(last.metrics.epsilon).toEqual(spent(4));
+  expect(spent(4)).toBeLessThanOrEqual(3);
+  expect(spent(5)).toBeGreaterThan(3);
   expect(await readStatus(first.out)).toMatchObject({ state: 'finished', endedEarly });
 });
 
@@ -177,7 +182,8 @@ test('raising rounds keeps the noise that a target epsilon chose, and so adds no
   expect((await first.finished).last.metrics.epsilon).toBeCloseTo(2, 4);
   await first.close();
   const { last, endedEarly } = await (await serve(job(9), { method, out: first.out })).finished;
-  expect([last.round, endedEarly]).toEqual([2, expect.stringContaining('past 2')]);
+  expect(last.round).toBe(2);
+  expect(endedEarly).toEqual(expect.stringContaining('past 2'));
 });
 
 test('adaptive clipping finds the quantile of the norms', async () => {
@@ -202,6 +208,7 @@ test('a round that draws nobody still gets noise, and is charged', async () => {
   for (const id of 'abcd') server.client(id);
   const { last } = await server.finished;
   const empty = server.matching({ event: 'round', clients: 0 });
-  expect([empty.length > 0, empty.every(({ metrics }) => metrics.plain !== 0)]).toEqual([true, true]);
+  expect(empty.length).toBeGreaterThan(0);
+  expect(empty.every(({ metrics }) => metrics.plain !== 0)).toBe(true);
   expect(last.metrics.epsilon).toBe(computeEpsilon([{ q: 0.25, noiseMultiplier: 1, count: 60 }], 1e-5));
 });

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
+import { buildStageFields } from '../../federation/secure/messages.js';
+import { encodeRequest } from '../../federation/wire.js';
 import { findMethod, listMethodNames } from '../../jobs/registry.js';
 import { pickBy } from '../../shared/objects.js';
-import { buildStageFields } from '../../federation/secure/messages.js';
 import { collectTensors, decodeTree } from '../../shared/tensor/tree.js';
-import { encodeRequest } from '../../federation/wire.js';
 import { deadlineOnCue, failing, keptBy, serve, tally, totalOf, upTo } from '../support/federation.js';
 import { brief, runMethod } from '../support/methods.js';
 import { runOnRankings } from '../support/rankings.js';
@@ -24,7 +24,8 @@ const run = async (name, job) =>
 test.each(summing)('%s gives the same bits under secure aggregation, and no tensor leaves unmasked', async (name) => {
   const plain = await run(name);
   const secure = await run(name, { privacy });
-  expect([secure.model, secure.kept]).toEqual([plain.model, plain.kept]);
+  expect(secure.model).toEqual(plain.model);
+  expect(secure.kept).toEqual(plain.kept);
   for (const [metric, value] of Object.entries(pickBy(secure.metrics, (_, metric) => !metric.startsWith('bytes'))))
     expect(value, metric).toBeCloseTo(plain.metrics[metric], 3);
   const sent = ({ traffic }) => [...new Set(traffic.flatMap(({ up }) => Object.keys(collectTensors(up ?? {}))))];
@@ -123,7 +124,8 @@ test('clipping is reported, and a site with too many rows is refused before it t
   const job = (limits) => ({ rounds: 1, clients: { count: 3 }, privacy: { secureAggregation: limits } });
   const server = await serve(job({ range: 1, maxWeight: 50 }), { method: tally() });
   for (const id of 'abc') server.client(id);
-  expect([await totalOf(server), (await server.finished).last.metrics]).toEqual([61, { clippedValues: 2 }]);
+  expect(await totalOf(server)).toBe(61);
+  expect((await server.finished).last.metrics).toEqual({ clippedValues: 2 });
   expect(server.matching({ event: 'warning' })[0].message).toContain('2 values of "count" were clipped');
 
   const tight = await serve(job({ maxWeight: 47 }), { method: tally({ during: () => expect.unreachable() }) });

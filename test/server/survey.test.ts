@@ -2,11 +2,16 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { runFileSite } from '../../client/node/site.js';
-import { fromMultiword, toMultiword } from '../../federation/statistics/multiword.js';
-import { buildLookupTable, CELL_WIDTHS, countCells, decodeLookupTable } from '../../federation/statistics/bloom-lookup-table.js';
-import { readStatistics } from '../../server/storage/statistics-file.js';
 import { parseInvitation } from '../../federation/invitation.js';
-import { range, total } from '../../shared/objects.js';
+import {
+  buildLookupTable,
+  CELL_WIDTHS,
+  countCells,
+  decodeLookupTable,
+} from '../../federation/statistics/bloom-lookup-table.js';
+import { fromMultiword, toMultiword } from '../../federation/statistics/multiword.js';
+import { readStatistics } from '../../server/storage/statistics-file.js';
+import { range, total } from '../../shared/math.js';
 import { engineOf } from '../support/engines.js';
 import { failing, recorder, serve, upTo } from '../support/federation.js';
 import { scratch } from '../support/files.js';
@@ -43,12 +48,14 @@ test('a secure sum gives the schema and the model of a plain run, and no site sh
   const plain = await outcome(false);
   const secure = await outcome(true);
   expect(plain.schema).toEqual(schemaOf([tables.a, tables.b, tables.c]));
-  expect([secure.schema, secure.modelSha256]).toEqual([plain.schema, plain.modelSha256]);
+  expect(secure.schema).toEqual(plain.schema);
+  expect(secure.modelSha256).toEqual(plain.modelSha256);
   expect(secure.statistics.columns[2]).toEqual(plain.statistics.columns[2]);
   expect(secure.statistics.columns[2]).toMatchObject({ name: 'town', withheld: 1 });
 
   const told = ({ sent }) => ['"Köln"', '"yes"', '"mean"', 'Tinyville'].filter((text) => sent.includes(text));
-  expect([told(plain), told(secure)]).toEqual([['"Köln"', '"yes"', '"mean"'], []]);
+  expect(told(plain)).toEqual(['"Köln"', '"yes"', '"mean"']);
+  expect(told(secure)).toEqual([]);
 });
 
 test('a site that fails is left out of the statistics', async () => {
@@ -111,5 +118,6 @@ test('a lookup table holds what it is sized for, and one that is too full says s
         countCells(1000),
       ),
     );
-  expect([filled(1000)?.size, filled(2000)]).toEqual([1000, undefined]);
+  expect(filled(1000)?.size).toBe(1000);
+  expect(filled(2000)).toBeUndefined();
 });

@@ -2,10 +2,10 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { createWebTransport } from '../../client/browser/web-transport.js';
+import { parseInvitation } from '../../federation/invitation.js';
 import { callAdmin, getDashboardLinks } from '../../server/access/admin-client.js';
 import { serveQueue } from '../../server/index.js';
 import { escapeUntrustedCsvCell } from '../../shared/csv-cell.js';
-import { parseInvitation } from '../../federation/invitation.js';
 import { failing, gate, serve, tally, totalOf } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 
@@ -57,7 +57,8 @@ test('gRPC-Web takes invited sites only, also on loopback, and from allowed orig
 });
 
 test('the server gives its pages to anyone, no other file, and its figures only for the token', async () => {
-  const [working, released] = [gate(), gate()];
+  const working = gate();
+  const released = gate();
   const during = async ({ id, round }) => {
     if (id !== 'b' || round !== 2) return;
     working.open();

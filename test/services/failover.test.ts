@@ -92,10 +92,8 @@ test.each(['SIGKILL', 'SIGSTOP'])(
     const rounds = (await Promise.all([active.exited, standby.exited])).flatMap(({ events }) =>
       events.filter(({ event }) => event === 'round'),
     );
-    expect([new Set(rounds.map(({ round }) => round)).size, new Set(rounds.map(({ clients }) => clients))]).toEqual([
-      rounds.length,
-      new Set([3]),
-    ]);
+    expect(new Set(rounds.map(({ round }) => round)).size).toEqual(rounds.length);
+    expect(new Set(rounds.map(({ clients }) => clients))).toEqual(new Set([3]));
   },
 );
 

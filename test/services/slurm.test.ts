@@ -68,10 +68,8 @@ test('Ctrl-C cancels the job, and scancel fails the run, which then goes on', as
   await first.sees(/"event":"round"/);
   process.kill(first.pid, 'SIGINT');
   await first.exited;
-  expect([sh('squeue', '--noheader', '--states', 'RUNNING'), existsSync(join(cwd, 'run', 'slurm'))]).toEqual([
-    '',
-    false,
-  ]);
+  expect(sh('squeue', '--noheader', '--states', 'RUNNING')).toBe('');
+  expect(existsSync(join(cwd, 'run', 'slurm'))).toBe(false);
   await queueEmpties();
 
   const second = onSlurm(cwd, ...endless);

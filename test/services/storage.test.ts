@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
 import { runAsLeader } from '../../server/jobs/failover.js';
-import { Bucket, bucketBlobs } from '../../server/storage/s3-bucket.js';
 import { Lease } from '../../server/storage/postgres/lease.js';
 import { MIGRATIONS } from '../../server/storage/postgres/schema.js';
 import { postgresRunStore, postgresServerStore } from '../../server/storage/postgres/stores.js';
+import { Bucket, bucketBlobs } from '../../server/storage/s3-bucket.js';
 import { secureRandomHex } from '../../shared/digest.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { gate } from '../support/federation.js';
 import { BLOBS, freshDatabase, sh } from '../support/services.js';
 import { checkpointOf, testStorage } from '../support/stores.js';
@@ -46,11 +46,9 @@ test("a server that has been replaced can store nothing, and deletes none of its
   const digest = await blobsOf(next).put(Uint8Array.of(1));
   await expect(postgresRunStore(old, '').commit(checkpointOf(1), [])).rejects.toThrow('Another server has taken over');
   await blobsOf(old).keepOnly([]);
-  expect([
-    old.signal.aborted,
-    await postgresRunStore(next, '').checkpoint(),
-    [...(await blobsOf(next).get(digest))],
-  ]).toEqual([true, undefined, [1]]);
+  expect(old.signal.aborted).toBe(true);
+  expect(await postgresRunStore(next, '').checkpoint()).toBeUndefined();
+  expect([...(await blobsOf(next).get(digest))]).toEqual([1]);
 });
 
 test('a server that freezes within a write does not hold up its successor, and the write is lost', async () => {
@@ -77,14 +75,13 @@ test('a later version migrates only once it is active and keeps the records, and
   const old = await acquire(url, 'old');
   const version = () => Number(sh('psql', url, '-tc', 'SELECT version FROM covey_lease'));
   await postgresRunStore(old, 'job').commit(checkpointOf(1), []);
-  expect([await acquire(url, 'new', { migrations }), version()]).toEqual([undefined, MIGRATIONS.length]);
+  expect(await acquire(url, 'new', { migrations })).toBeUndefined();
+  expect(version()).toEqual(MIGRATIONS.length);
   await old.release();
   const next = await acquire(url, 'new', { migrations });
-  expect([
-    await postgresRunStore(next, 'job').checkpoint(),
-    await postgresRunStore(next, 'other').checkpoint(),
-    version(),
-  ]).toEqual([checkpointOf(1), undefined, migrations.length]);
+  expect(await postgresRunStore(next, 'job').checkpoint()).toEqual(checkpointOf(1));
+  expect(await postgresRunStore(next, 'other').checkpoint()).toBeUndefined();
+  expect(version()).toEqual(migrations.length);
   await expect(acquire(url, 'old')).rejects.toThrow('is from a newer Covey');
 });
 

@@ -1,14 +1,14 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import * as z from 'zod';
-import { CoveyError } from '../../shared/errors.js';
 import { number, records, tensors } from '../../federation/fields.js';
+import { decodeReply, encodeReply } from '../../federation/wire.js';
+import { CoveyError } from '../../shared/errors.js';
+import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range, total } from '../../shared/objects.js';
 import { decodeSafetensors, encodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { allFinite, float32, int32 } from '../../shared/tensor/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
-import { decodeReply, encodeReply } from '../../federation/wire.js';
 
 const seeded = { seed: 1, numRuns: 200 };
 
@@ -107,7 +107,8 @@ describe('seeded randomness', () => {
     });
     for (const alpha of [0.001, 0.5, 5]) {
       const { mean, variance } = moments(range(10000).map(() => random.dirichlet(alpha, 4)[0]));
-      expect([mean * 4, variance / (3 / 16 / (4 * alpha + 1))]).toEqual([expect.closeTo(1, 1), expect.closeTo(1, 1)]);
+      expect(mean * 4).toEqual(expect.closeTo(1, 1));
+      expect(variance / (3 / 16 / (4 * alpha + 1))).toEqual(expect.closeTo(1, 1));
     }
   });
 });

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { createEndpointRotation } from '../../client/transport/backoff.js';
-import { isLoopback } from '../../shared/address.js';
 import { formatInvitation, parseInvitation } from '../../federation/invitation.js';
+import { isLoopback } from '../../shared/address.js';
 
 const seeded = { seed: 1, numRuns: 300 };
 const bytes = (length, encoding) =>

@@ -2,11 +2,11 @@ import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { signIn } from '../../client/transport/sign-in.js';
+import { parseInvitation, signInAudience } from '../../federation/invitation.js';
+import { publicKeyFingerprint } from '../../federation/node/tls.js';
 import { describeProtocol } from '../../scripts/project.mjs';
 import { formatAddress } from '../../shared/address.js';
-import { parseInvitation, signInAudience } from '../../federation/invitation.js';
 import { packagePath } from '../../shared/node/files.js';
-import { publicKeyFingerprint } from '../../federation/node/tls.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 
 // The Python client's tests read the same file.
@@ -19,7 +19,8 @@ test.each(vectors.trees)(
   'tree %# reads the same from both languages, and is written as recorded',
   ({ tree, fromTypeScript, fromPython }) => {
     const [ours, theirs] = [fromTypeScript, fromPython].map((hex) => decodeTree(Buffer.from(hex, 'hex')));
-    expect([plain(ours), plain(theirs)]).toEqual([tree, tree]);
+    expect(plain(ours)).toEqual(tree);
+    expect(plain(theirs)).toEqual(tree);
     expect(Buffer.from(encodeTree(theirs)).toString('hex')).toBe(fromTypeScript);
   },
 );

@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { resolveJob } from '../../jobs/registry.js';
-import { packagePath } from '../../shared/node/files.js';
 import { expandTrials, loadExperiment, mergeTrialSpec } from '../../experiments/src/experiment.js';
 import { resolveTrialJob } from '../../experiments/src/verifiers/index.js';
+import { resolveJob } from '../../jobs/registry.js';
+import { packagePath } from '../../shared/node/files.js';
 import { loadPopulation } from '../../simulations/population.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { filesUnder, fruitCsv, scratch, snapshot } from '../support/files.js';
@@ -13,7 +13,8 @@ test('an experiment prints the mean and spread of its runs, draws their curves, 
   const plan =
     'title: Fruit\nseeds: [1, 2]\njob: { dataset: fruit.csv, rounds: 2, model: linear, clients.count: 2 }\narms: { a: { method: fedavg }, b <c>: { method: local } }';
   const cwd = scratch({ 'fruit.csv': fruitCsv(200, 1), 'plan.yaml': plan });
-  const run = () => covey(['plan.yaml', '--out', 'out'], { cwd, main: packagePath('dist', 'experiments', 'src', 'main.js') });
+  const run = () =>
+    covey(['plan.yaml', '--out', 'out'], { cwd, main: packagePath('dist', 'experiments', 'src', 'main.js') });
   const { stdout } = await run();
 
   const alone = async (seed) =>
@@ -26,21 +27,25 @@ test('an experiment prints the mean and spread of its runs, draws their curves, 
     `| a | ${((one + two) / 2).toFixed(1)} ± ${(Math.abs(one - two) / Math.SQRT2).toFixed(1)} |`,
   );
   const svg = readFileSync(join(cwd, 'out', 'plan.svg'), 'utf8');
-  expect([svg.match(/stroke-width="2"/g).length, svg.includes('b &lt;c>')]).toEqual([4, true]);
+  expect(svg.match(/stroke-width="2"/g).length).toBe(4);
+  expect(svg.includes('b &lt;c>')).toBe(true);
 
   const before = snapshot(join(cwd, 'out'));
   expect((await run()).stdout).toBe(stdout);
   expect(snapshot(join(cwd, 'out'))).toEqual(before);
 });
 
-test.each(filesUnder(packagePath('experiments')).filter((file) => file.endsWith('.yaml')))('every job of %s is valid', async (file) => {
-  const experiment = await loadExperiment(file.replace('.yaml', ''));
-  for (const { job } of [
-    ...expandTrials(experiment),
-    ...Object.values(experiment.starts).map((keys) => mergeTrialSpec(keys)),
-  ])
-    await expect(resolveTrialJob(job)).resolves.toBeDefined();
-});
+test.each(filesUnder(packagePath('experiments')).filter((file) => file.endsWith('.yaml')))(
+  'every job of %s is valid',
+  async (file) => {
+    const experiment = await loadExperiment(file.replace('.yaml', ''));
+    for (const { job } of [
+      ...expandTrials(experiment),
+      ...Object.values(experiment.starts).map((keys) => mergeTrialSpec(keys)),
+    ])
+      await expect(resolveTrialJob(job)).resolves.toBeDefined();
+  },
+);
 
 test('trials begin from the model that a start made for their seed', async () => {
   const job = { dataset: 'fruit.csv', rounds: 1, model: 'linear', 'clients.count': 2 };
@@ -72,7 +77,8 @@ test('validation rows are neither training rows nor test rows, and clients can h
   const tested = await load('shared');
   const own = await load('own');
   const parts = [whole.train, spare, whole.test, tested.whole.test].map(({ labels }) => labels);
-  expect([parts.map(({ length }) => length), new Set(parts.flat()).size]).toEqual([[50, 14, 16, 20], 100]);
+  expect(parts.map(({ length }) => length)).toEqual([50, 14, 16, 20]);
+  expect(new Set(parts.flat()).size).toBe(100);
   expect(own.whole.test).toBeUndefined();
   expect([...own.clients.values()].map(({ train, test }) => [train.labels.length, test.labels.length])).toEqual([
     [20, 5],

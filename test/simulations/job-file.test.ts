@@ -4,8 +4,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { omitPaths } from '../../federation/job.js';
-import { resolveJob } from '../../jobs/registry.js';
 import { readJobFile, setIn } from '../../jobs/node/job-file.js';
+import { resolveJob } from '../../jobs/registry.js';
 import { scratch } from '../support/files.js';
 
 const path = join(scratch(), 'job.yaml');

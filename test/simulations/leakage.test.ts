@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { bestPsnr, fitDecoder, membershipAuc } from '../../simulations/leakage/metrics.js';
 import { engineOf } from '../support/engines.js';
@@ -25,7 +25,7 @@ test('an image that is off by a tenth from its nearest original has 20 dB', asyn
 });
 
 test('AUC counts the pairs in which the member is nearer', () => {
-  expect([membershipAuc([1, 2], [3, 4]), membershipAuc([1, 3], [2, 3]), membershipAuc([5], [5])]).toEqual([
-    1, 0.625, 0.5,
-  ]);
+  expect(membershipAuc([1, 2], [3, 4])).toBe(1);
+  expect(membershipAuc([1, 3], [2, 3])).toBe(0.625);
+  expect(membershipAuc([5], [5])).toBe(0.5);
 });

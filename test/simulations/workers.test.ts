@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { mean, range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { mean, range } from '../../shared/objects.js';
 import { balanceShards } from '../../simulations/launcher.js';
 
 test('workers get about as many rows each', () => {

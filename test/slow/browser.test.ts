@@ -41,11 +41,11 @@ test.each(['plain text on loopback', 'TLS under a test authority'])(
     });
 
     await Promise.all([fast, plain].map(seeFinish));
-    expect([await fast.textContent('#device'), await plain.textContent('#device')]).toEqual([
-      expect.stringMatching(/^GPU/),
-      expect.stringContaining('WebAssembly'),
-    ]);
-    expect([(await node.exited).status, fast.errors, plain.errors]).toEqual([0, [], []]);
+    expect(await fast.textContent('#device')).toEqual(expect.stringMatching(/^GPU/));
+    expect(await plain.textContent('#device')).toEqual(expect.stringContaining('WebAssembly'));
+    expect((await node.exited).status).toBe(0);
+    expect(fast.errors).toEqual([]);
+    expect(plain.errors).toEqual([]);
     expect(server.matching({ event: 'round', clients: 3 })).toHaveLength(5);
     expect((await server.finished).last.metrics.accuracy).toBeGreaterThan(0.85);
     if (tls) await expect((await launch()).open(link)).rejects.toThrow('ERR_CERT_AUTHORITY_INVALID');
@@ -165,7 +165,8 @@ test("a client's name or words stay text on the dashboard, in the report and in 
       expect.stringContaining("capability,'=1+1\n"),
       expect.stringContaining("c,count,'=1+1\n"),
     ]);
-    expect([await page.evaluate('window.ran'), page.errors]).toEqual([undefined, []]);
+    expect(await page.evaluate('window.ran')).toBeUndefined();
+    expect(page.errors).toEqual([]);
   }
   expect(readFileSync(join(server.out, 'report.html'), 'utf8')).not.toMatch(/(src|href)="(?!data:)/);
 });

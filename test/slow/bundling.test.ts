@@ -9,8 +9,8 @@ import * as vite from 'vite';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { callAdmin } from '../../server/access/admin-client.js';
+import { total } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
-import { total } from '../../shared/objects.js';
 import { launch } from '../support/browser.js';
 import { covey } from '../support/cli.js';
 import { serve } from '../support/federation.js';
@@ -66,7 +66,8 @@ async function expectToWork(origin) {
   await page.reload();
   await page.click('#predict');
   await page.getByText(/The machine is|Error/).waitFor();
-  expect([await page.textContent('#log'), page.errors]).toEqual([expect.stringContaining('The machine is worn.'), []]);
+  expect(await page.textContent('#log')).toEqual(expect.stringContaining('The machine is worn.'));
+  expect(page.errors).toEqual([]);
 }
 
 test('with Vite it builds with no warning of Node, is small, and works', async () => {
@@ -82,7 +83,8 @@ test('with Vite it builds with no warning of Node, is small, and works', async (
   const entries = readdirSync(assets).filter((name) => /^(index|worker)-.*\.js$/.test(name));
   const bytes = upFront(assets, entries);
   console.info(`Vite: ${bytes} bytes up front`);
-  expect([entries.length, bytes > 50_000 && bytes < MAX_BYTES], String(bytes)).toEqual([2, true]);
+  expect(entries.length, String(bytes)).toBe(2);
+  expect(bytes > 50_000 && bytes < MAX_BYTES, String(bytes)).toBe(true);
   await expectToWork(await serveFolder(join(app, 'dist')));
 });
 
@@ -97,7 +99,12 @@ test('with esbuild it builds with no shim, is small, and works', async () => {
   const { warnings } = await esbuild.build({
     absWorkingDir: app,
     entryPoints: { main: 'main.js', worker: 'covey-fl/client/worker' },
-    ...{ outdir, bundle: true, splitting: true, minify: true, format: 'esm', platform: 'browser' },
+    outdir,
+    bundle: true,
+    splitting: true,
+    minify: true,
+    format: 'esm',
+    platform: 'browser',
   });
   copyFileSync(join(app, 'index.html'), join(outdir, 'index.html'));
   copyFileSync(
@@ -106,7 +113,8 @@ test('with esbuild it builds with no shim, is small, and works', async () => {
   );
   const bytes = upFront(outdir, ['main.js', 'worker.js']);
   console.info(`esbuild: ${bytes} bytes up front`);
-  expect([warnings, bytes > 50_000 && bytes < MAX_BYTES], String(bytes)).toEqual([[], true]);
+  expect(warnings, String(bytes)).toEqual([]);
+  expect(bytes > 50_000 && bytes < MAX_BYTES, String(bytes)).toBe(true);
   await expectToWork(await serveFolder(outdir));
 });
 

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { packagePath } from '../../shared/node/files.js';
 import { ensureTorchPython } from '../../bench/python.js';
+import { packagePath } from '../../shared/node/files.js';
 import { sets, simulated } from '../support/cli.js';
 import { hasWebGpu } from '../support/engines.js';
 import { scratch } from '../support/files.js';

@@ -40,7 +40,8 @@ test.runIf(hasNamespaces)(
       machine.sh(`cat /dev/zero > ${disk}/filler 2> /dev/null || truncate -s -${freeKib}K ${disk}/filler`);
       const { status, stderr } = await run(3);
       if (status === 0) break;
-      expect([status, stderr], `${freeKib} KiB free`).toEqual([1, expect.stringContaining('The disk is full.')]);
+      expect(status, `${freeKib} KiB free`).toBe(1);
+      expect(stderr, `${freeKib} KiB free`).toEqual(expect.stringContaining('The disk is full.'));
       full++;
     }
     expect(full).toBeGreaterThan(4);

@@ -48,7 +48,8 @@ test.runIf(hasNamespaces)(
     machines[0].sh('nft delete chain ip test cut; nft delete chain ip test mute');
 
     const [{ status, events }, ...ended] = await Promise.all([server, ...sites].map(({ exited }) => exited));
-    expect([status, events.filter(({ clients }) => clients === 3).length]).toEqual([0, 8]);
+    expect(status).toBe(0);
+    expect(events.filter(({ clients }) => clients === 3).length).toBe(8);
     for (const { done } of ended)
       expect(readFileSync(done.modelPath)).toEqual(readFileSync(join(cwd, 'run', 'model.safetensors')));
     expect(centre.sh('nft list ruleset')).toMatch(/counter packets [1-9]/);

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { packagePath } from '../../shared/node/files.js';
 import { ensureOnnxPython } from '../../bench/python.js';
+import { packagePath } from '../../shared/node/files.js';
 import { covey, sets, simulated } from '../support/cli.js';
 import { scratch } from '../support/files.js';
 import { csvOf, loans } from '../support/tables.js';

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
+import { ensureTorchPython } from '../../bench/python.js';
 import { callAdmin } from '../../server/access/admin-client.js';
 import { packagePath } from '../../shared/node/files.js';
-import { ensureTorchPython } from '../../bench/python.js';
 import { testAuthority } from '../support/browser.js';
 import { start } from '../support/cli.js';
 import { serve } from '../support/federation.js';
@@ -75,13 +75,12 @@ test('a PyTorch site and two Node clients train one LeNet over pinned TLS, throu
   await Promise.race([server.sees({ event: 'round', round: 2 }), site]);
   wire.cut();
   const [{ stdout }, { last }] = await Promise.all([site, server.finished]);
-  expect([
-    server.matching({ event: 'round', clients: 3 }).length,
-    server.matching({ event: 'joined', clients: 'torch' }).length,
-  ]).toEqual([8, 2]);
+  expect(server.matching({ event: 'round', clients: 3 }).length).toBe(8);
+  expect(server.matching({ event: 'joined', clients: 'torch' }).length).toBe(2);
   // Its score is of the shared model, in PyTorch, on its own images.
   expect(Math.min(last.clientMetrics.torch.accuracy, last.metrics.accuracyWorst)).toBeGreaterThan(0.65);
-  expect([stdout.match(/^round/gm).length, existsSync(join(cwd, 'lenet.pt'))]).toEqual([8, true]);
+  expect(stdout.match(/^round/gm).length).toBe(8);
+  expect(existsSync(join(cwd, 'lenet.pt'))).toBe(true);
 });
 
 /** A site with no PyTorch, which adds 1 to every weight. */

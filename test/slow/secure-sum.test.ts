@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { defineMethod, float32, task, tensors, z } from '../../methods/index.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { serve } from '../support/federation.js';
 
 /** A million takes minutes, since all the clients share this process. */
@@ -56,6 +56,7 @@ test(`100 clients with ${LENGTH} parameters, of whom 20 drop out, give the exact
   const expected = range(257).map((i) =>
     survivors.reduce((sum, client) => sum + weightOf(client) * valueAt(client, i), 0),
   );
-  expect([last.clients, model.w.data.length]).toEqual([80, LENGTH]);
+  expect(last.clients).toBe(80);
+  expect(model.w.data.length).toEqual(LENGTH);
   expect(model.w.data.filter((value, i) => value !== expected[i % 257])).toHaveLength(0);
 });

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { importEncoder, openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
-import { float32 } from '../../shared/tensor/tensor.js';
 import { takeRows } from '../../shared/tensor/rows.js';
+import { float32 } from '../../shared/tensor/tensor.js';
 import { expectClose } from './tensors.js';
 
 /** Holds an encoder to the vectors that ranking_oracle.py wrote. */

@@ -9,10 +9,10 @@ import { packedInputs, packIntoBatches } from '../../models/language/packing.js'
 import { traceScores } from '../../models/language/scoring.js';
 import { Pass, traceVariables } from '../../models/nn/layer.js';
 import { packagePath } from '../../shared/node/files.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
 import { mapValues, selectByPrefix } from '../../shared/objects.js';
-import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
 import { concatRows } from '../../shared/tensor/rows.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { engineOf } from './engines.js';
 import { expectClose } from './tensors.js';
 
@@ -36,8 +36,10 @@ export async function expectLikeTransformers(loaded, folder, { greedyTokens = 12
   const { tensors, metadata } = decodeSafetensors(readFileSync(join(folder, 'expected.safetensors')));
   const cases = JSON.parse(metadata.cases);
   const { tokenizer, decoder, tensors: trained } = loaded.model;
-  for (const { text, reply, prompt, answer } of cases)
-    expect([tokenizer.prompt(text), tokenizer.encode(reply)]).toEqual([prompt, answer]);
+  for (const { text, reply, prompt, answer } of cases) {
+    expect(tokenizer.prompt(text)).toEqual(prompt);
+    expect(tokenizer.encode(reply)).toEqual(answer);
+  }
 
   const [{ packed }] = packIntoBatches(cases, decoder.architecture);
   const { logits, ...slopes } = await loaded.workspace.step(packedInputs, (batch, trace) => {

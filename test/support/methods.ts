@@ -1,6 +1,6 @@
 import { loadDataset } from '../../datasets/node/load.js';
 import { subsetRows } from '../../datasets/rows.js';
-import { range } from '../../shared/objects.js';
+import { range } from '../../shared/math.js';
 import { decodeTree } from '../../shared/tensor/tree.js';
 import { keptBy, serve } from './federation.js';
 import { bandImages, scratch } from './files.js';

@@ -1,5 +1,5 @@
-import * as collector from '../../federation/secure/secagg-server.js';
 import * as member from '../../federation/secure/secagg-client.js';
+import * as collector from '../../federation/secure/secagg-server.js';
 import { loadSodium } from '../../shared/sodium.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 

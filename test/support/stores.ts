@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { range } from '../../shared/math.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import { range } from '../../shared/objects.js';
 
 export const checkpointOf = (round) => ({
   round,
@@ -39,10 +39,8 @@ export function testStorage(fresh) {
       pending,
       [summary],
     ]);
-    expect([new Set(await again.members()), (await again.history()).length]).toEqual([
-      new Set([member('a', '2-x'), member('b')]),
-      2,
-    ]);
+    expect(new Set(await again.members())).toEqual(new Set([member('a', '2-x'), member('b')]));
+    expect((await again.history()).length).toBe(2);
   });
 
   test('a commit that fails leaves nothing of itself', async () => {
@@ -51,11 +49,9 @@ export function testStorage(fresh) {
     await store.commit(checkpointOf(1), []);
     await expect(store.commit(checkpointOf(2), [member('a'), member(null)])).rejects.toThrow();
     const { store: again } = await open();
-    expect([(await again.checkpoint()).round, (await again.history()).length, await again.members()]).toEqual([
-      1,
-      1,
-      [],
-    ]);
+    expect((await again.checkpoint()).round).toBe(1);
+    expect((await again.history()).length).toBe(1);
+    expect(await again.members()).toEqual([]);
   });
 
   test('a server keeps its invitations and jobs, and its sites in the order in which they were last saved', async () => {
@@ -79,7 +75,8 @@ export function testStorage(fresh) {
     const kept = await blobs.put(large);
     const dropped = await blobs.put(bytesOf('old'));
     const { blobs: again } = await open();
-    expect([kept, new Uint8Array(await again.get(dropped))]).toEqual([sha256Sync(large), bytesOf('old')]);
+    expect(kept).toEqual(sha256Sync(large));
+    expect(new Uint8Array(await again.get(dropped))).toEqual(bytesOf('old'));
     await again.keepOnly([kept]);
     expect(sha256Sync(await again.get(kept))).toBe(kept);
     await expect(again.get(dropped)).rejects.toThrow('is missing. Restore it');

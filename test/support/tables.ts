@@ -4,8 +4,8 @@ import { detectFormat, readTextTable } from '../../datasets/formats/detect.js';
 import { createReadOptions } from '../../datasets/read-options.js';
 import { buildSchema } from '../../datasets/schema.js';
 import { computeStatistics, mergeStatistics } from '../../datasets/statistics.js';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 
 /** Reads CSV or JSON that arrives in chunks of this size. */
 export async function read(content, options = {}, { name = 'a.csv', chunkBytes = 2 ** 20 } = {}) {

@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
+import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { range } from '../../shared/objects.js';
 import { countElements, float32 } from '../../shared/tensor/tensor.js';
 
 export function randomTensor(shape, ...key) {

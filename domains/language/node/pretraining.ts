@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadTexts } from '../../../datasets/node/load-texts.js';
+import { type getPretrainOptions, omitWeightSource } from '../../../federation/job.js';
 import type { Compute, Engine } from '../../../kernels/engine.js';
 import { buildLanguageModel } from '../../../models/language/model.js';
 import type { LanguageOptions } from '../../../models/language/options.js';
@@ -13,7 +14,6 @@ import { SeededRandom } from '../../../shared/random/seeded.js';
 import { encodeSafetensors } from '../../../shared/tensor/safetensors.js';
 import type { Tensors } from '../../../shared/tensor/tensor.js';
 import { checkSupervisedData, fitWarmStart } from '../../training.js';
-import { type getPretrainOptions, omitWeightSource } from '../../../federation/job.js';
 
 /** Trains a model from scratch as its `pretrain` key says, unless the cache has it. Returns the path of its weights. */
 export async function pretrain(

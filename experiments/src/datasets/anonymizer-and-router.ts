@@ -1,10 +1,10 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isAbstention, scoreAnswer } from '../../../applications/rag-router/answering.js';
 import { toJsonLines } from '../../../datasets/formats/json.js';
 import { readAllText } from '../../../datasets/formats/text-stream.js';
 import { openFile } from '../../../datasets/node/files.js';
 import { readJsonValues as jsonOf, readJsonEntries } from '../../../datasets/ranking/file-reading.js';
-import { isAbstention, scoreAnswer } from '../../../applications/rag-router/answering.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 
 type DatasetFiles = Record<string, string>;

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { toJsonLines } from '../../../datasets/formats/json.js';
 import { readMaybeGzipped } from '../../../datasets/node/files.js';
+import { range } from '../../../shared/math.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
-import { range } from '../../../shared/objects.js';
 
 type DatasetFiles = Record<string, string>;
 
@@ -14,7 +14,8 @@ const toPreferencePair = (prompt: string, answers: readonly unknown[], verdict?:
     ? [{ prompt, chosen: String(answers[verdict - 1]), rejected: String(answers[2 - verdict]) }]
     : [];
 
-const [SITES, TEST_EVERY] = [3, 5];
+const SITES = 3;
+const TEST_EVERY = 5;
 
 /** All the pairs of one prompt go to one site, or to the test. */
 function splitByPrompt(pairs: readonly { prompt: string }[]): DatasetFiles {
@@ -66,7 +67,8 @@ async function readReviews(source: string, split: string) {
   return new SeededRandom('reviews').shuffled(rows.map((row) => row.split('\t')));
 }
 
-const [OPENING_WORDS, MAX_WORDS] = [3, 16];
+const OPENING_WORDS = 3;
+const MAX_WORDS = 16;
 
 /** A positive sentence of SST-2 is chosen over a negative one. Both are short enough for the label to fit what is read. */
 export async function convertSentimentPairs(source: string): Promise<DatasetFiles> {

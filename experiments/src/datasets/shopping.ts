@@ -7,8 +7,8 @@ import { sortedUnique } from '../../../datasets/ranking/catalogue.js';
 import { loadRankingDataset } from '../../../datasets/ranking/node/load.js';
 import { filterByKind, type Listing } from '../../../datasets/ranking/records.js';
 import { createRequirementParser, extractBrands } from '../../../models/ranking/realign/requirement-parser.js';
-import { SeededRandom } from '../../../shared/random/seeded.js';
 import { compareNames, mapValues } from '../../../shared/objects.js';
+import { SeededRandom } from '../../../shared/random/seeded.js';
 import { assignSitesByTopic } from './ranking.js';
 
 type DatasetFiles = Record<string, string>;

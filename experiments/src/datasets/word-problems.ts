@@ -1,8 +1,8 @@
 import { join } from 'node:path';
-import { evaluateArithmetic } from '../../../datasets/verifiers/arithmetic.js';
 import { toJsonLines } from '../../../datasets/formats/json.js';
 import { readMaybeGzipped } from '../../../datasets/node/files.js';
 import { readTexts, type TextRecord } from '../../../datasets/text-records.js';
+import { evaluateArithmetic } from '../../../datasets/verifiers/arithmetic.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 
 type WordProblem = Omit<TextRecord, 'where'>;
@@ -57,7 +57,8 @@ export async function convertWordDomains(source: string): Promise<Record<string,
   const files: Record<string, string> = { 'train.jsonl': '', 'test.jsonl': '' };
   for (const [name, read] of Object.entries(problemReaders)) {
     const take = createProblemSampler(await read(source));
-    const [test, train] = [take(80), take(120)];
+    const test = take(80);
+    const train = take(120);
     Object.assign(files, { [`${name}/test.jsonl`]: test, [`${name}/train.jsonl`]: train });
     files['test.jsonl'] += test;
     files['train.jsonl'] += take(40);

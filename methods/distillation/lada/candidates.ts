@@ -1,10 +1,11 @@
 import type { TextRecord } from '../../../datasets/text-records.js';
-import type { Sequence } from '../../../models/language/packing.js';
-import { SeededRandom } from '../../../shared/random/seeded.js';
-import { mean, range, total } from '../../../shared/objects.js';
+import { generateRollouts } from '../../../domains/language/generation.js';
+import { retokenize, tokenizeFinalTurns } from '../../../domains/language/tokenization.js';
 import { computeRewards } from '../../../domains/language/verifier-rewards.js';
-import { generateRollouts, retokenize, tokenizeFinalTurns } from '../../../domains/language/training.js';
 import type { Language, Setup } from '../../../federation/contract.js';
+import type { Sequence } from '../../../models/language/packing.js';
+import { mean, range, total } from '../../../shared/math.js';
+import { SeededRandom } from '../../../shared/random/seeded.js';
 import type { Party, TeacherPeer } from '../sample-selector.js';
 import type { LadaOptions } from './options.js';
 import type { ReasoningPath, ReasoningPaths } from './reasoning-paths.js';

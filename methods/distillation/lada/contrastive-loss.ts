@@ -1,5 +1,5 @@
 import type { LoadedModel } from '../../../models/language/loaded-model.js';
-import { total } from '../../../shared/objects.js';
+import { total } from '../../../shared/math.js';
 import type { WeightedSequence } from '../sample-selector.js';
 import type { PathPair } from './candidates.js';
 import type { LadaOptions } from './options.js';

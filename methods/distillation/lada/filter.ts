@@ -3,11 +3,12 @@ import { meanSquaredError } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import { collectParameterSpecs, initialWeights, Pass } from '../../../models/nn/layer.js';
 import { linear } from '../../../models/nn/layers.js';
+import { fitWithAdam, sampleRowIndices } from '../../../models/training/fit.js';
+import { mapRows, selectRows } from '../../../models/training/map-batches.js';
+import { range } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { range } from '../../../shared/objects.js';
-import { float32, type HostTensor, type Tensors } from '../../../shared/tensor/tensor.js';
 import { concatRows } from '../../../shared/tensor/rows.js';
-import { fit, mapRows, sampleRowIndices, selectRows } from '../../../models/training/fit.js';
+import { float32, type HostTensor, type Tensors } from '../../../shared/tensor/tensor.js';
 import { CONTEXT_WIDTH } from './candidates.js';
 
 const EPOCHS = 10;
@@ -73,7 +74,7 @@ export async function trainFilter(
   };
   const rows = range(fullHistory.rewards.shape[0]).slice(-MAX_HISTORY);
   const history = selectRows(fullHistory, rows);
-  const weights = await fit(compute, {
+  const weights = await fitWithAdam(compute, {
     weights: filter.weights,
     steps: EPOCHS * Math.ceil(rows.length / BATCH_SIZE),
     lr: LEARNING_RATE,

@@ -1,9 +1,9 @@
 import { defineMethod, type Language, type Method } from '../../../federation/contract.js';
-import { distillationTrainingDefaults } from '../options.js';
 import { createFedCoLlm } from '../fedcollm.js';
 import { createFedMkt } from '../fedmkt.js';
-import { createLadaSelector } from './sample-selector.js';
+import { distillationTrainingDefaults } from '../options.js';
 import { options } from './options.js';
+import { createLadaSelector } from './sample-selector.js';
 
 const hosts = { fedmkt: createFedMkt, fedcollm: createFedCoLlm };
 

@@ -1,11 +1,12 @@
 import type { TextRecord } from '../../../datasets/text-records.js';
+import { tokenizeFinalTurns } from '../../../domains/language/tokenization.js';
+import { nllLoss, weightPerToken } from '../../../domains/language/training.js';
+import type { Job } from '../../../federation/job.js';
 import { LoadedModel } from '../../../models/language/loaded-model.js';
 import { Trainer } from '../../../models/language/trainer.js';
+import { mean, range } from '../../../shared/math.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
-import { mean, range } from '../../../shared/objects.js';
-import { nllLoss, tokenizeFinalTurns, weightPerToken } from '../../../domains/language/training.js';
 import type { Party } from '../sample-selector.js';
-import type { Job } from '../../../federation/job.js';
 import { sigmoid } from './contrastive-loss.js';
 
 /** The rows of a probe: the same in every round, and never more than half. */

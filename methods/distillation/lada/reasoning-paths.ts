@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import type { TextRecord } from '../../../datasets/text-records.js';
+import { MAX_CHARACTERS_PER_TOKEN } from '../../../domains/language/tokenization.js';
 import { records } from '../../../federation/fields.js';
-import { range } from '../../../shared/objects.js';
-import { MAX_CHARACTERS_PER_TOKEN } from '../../../domains/language/training.js';
+import { range } from '../../../shared/math.js';
 
 /** A model's reasoning on one sample of the pool, with its final answer. */
 export interface ReasoningPath {
@@ -40,7 +40,8 @@ export function withholdOverlaps(
     return characterNgrams(normalizeText(text)).filter((ngram) => !publicText.includes(ngram));
   });
   // The paths are indexed and the private records streamed, since those may be far larger.
-  const [indexed, leaked] = [new Set(pathNgrams.flat()), new Set<string>()];
+  const indexed = new Set(pathNgrams.flat());
+  const leaked = new Set<string>();
   for (const record of privateRecords)
     for (const ngram of characterNgrams(recordText(record))) if (indexed.has(ngram)) leaked.add(ngram);
   return paths.map((path, sample) => (pathNgrams[sample].some((ngram) => leaked.has(ngram)) ? null : path));

@@ -1,5 +1,5 @@
-import { range, total } from '../../../shared/objects.js';
-import { tokenizeFinalTurns } from '../../../domains/language/training.js';
+import { tokenizeFinalTurns } from '../../../domains/language/tokenization.js';
+import { range, total } from '../../../shared/math.js';
 import type { Party, WeightedSequence } from '../sample-selector.js';
 
 /**

@@ -1,14 +1,14 @@
+import type { Language, Setup } from '../../../federation/contract.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { kMeans } from '../../toolkit/k-means.js';
-import type { Language, Setup } from '../../../federation/contract.js';
-import { type SampleSelector, type SelectedSample, selectFromBestPeer } from '../sample-selector.js';
 import { poolTrainSettings } from '../options.js';
+import { type SampleSelector, type SelectedSample, selectFromBestPeer } from '../sample-selector.js';
 import { buildCandidates, decodePaths } from './candidates.js';
 import { contrastiveTerms } from './contrastive-loss.js';
 import { createFilter, type SampleFilter, trainFilter } from './filter.js';
 import type { LadaOptions } from './options.js';
-import { pathsField, type ReasoningPaths, withholdOverlaps } from './reasoning-paths.js';
 import { computeTrialRewards, sampleProbeRows } from './probe.js';
+import { pathsField, type ReasoningPaths, withholdOverlaps } from './reasoning-paths.js';
 import { replay } from './replay.js';
 import { selectCandidates } from './selection.js';
 

@@ -1,6 +1,6 @@
 import type { Compute } from '../../../kernels/engine.js';
+import { range } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { range } from '../../../shared/objects.js';
 import type { CandidateSample } from './candidates.js';
 import { predictRewards, type SampleFilter } from './filter.js';
 import type { LadaOptions } from './options.js';

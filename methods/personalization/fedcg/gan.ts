@@ -3,12 +3,13 @@ import { concat, leakyRelu, normal, oneHot, softplus } from '../../../kernels/gr
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import { Pass, sequential } from '../../../models/nn/layer.js';
 import { linear } from '../../../models/nn/layers.js';
+import { sampleRowIndices } from '../../../models/training/fit.js';
+import { nextSeed } from '../../../models/training/learner.js';
+import { selectRows } from '../../../models/training/map-batches.js';
 import { createOptimizer } from '../../../models/training/optimizers.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
 import { pickBy } from '../../../shared/objects.js';
+import type { SeededRandom } from '../../../shared/random/seeded.js';
 import type { HostTensor, Tensors } from '../../../shared/tensor/tensor.js';
-import { sampleRowIndices, selectRows } from '../../../models/training/fit.js';
-import { nextSeed } from '../../../domains/classification/training.js';
 
 export const NOISE_WIDTH = 100;
 

@@ -1,14 +1,14 @@
 import * as z from 'zod';
+import { type Client, defineMethod, type Method, task } from '../../../federation/contract.js';
+import { number, tensors } from '../../../federation/fields.js';
 import { klDivergence } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
-import { Pass } from '../../../models/nn/layer.js';
-import { number, tensors } from '../../../federation/fields.js';
+import { Pass, seededInitialWeights } from '../../../models/nn/layer.js';
+import { fitWithAdam, normalNoise, sampleRowIndices } from '../../../models/training/fit.js';
+import { mapRows, selectRows } from '../../../models/training/map-batches.js';
 import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
-import { averageUploads, FeatureSharing, type PersonalNetwork, rampUpWeight } from '../feature-sharing.js';
 import { markPrivate } from '../../toolkit/partial-averaging.js';
-import { fit, mapRows, normalNoise, sampleRowIndices, selectRows } from '../../../models/training/fit.js';
-import { seededInitialWeights } from '../../../domains/classification/training.js';
-import { type Client, defineMethod, type Method, task } from '../../../federation/contract.js';
+import { averageUploads, FeatureSharing, type PersonalNetwork, rampUpWeight } from '../feature-sharing.js';
 import { createGan, NOISE_WIDTH } from './gan.js';
 
 interface FedCgClientState extends PersonalNetwork {
@@ -116,7 +116,7 @@ export default defineMethod({
           };
         });
         federation.report({ trainLoss: loss.data[0] });
-        const distilled = await fit(compute, {
+        const distilled = await fitWithAdam(compute, {
           ...options.distillation,
           weights,
           random,

@@ -1,14 +1,15 @@
+import { type Client, task } from '../../../federation/contract.js';
+import { number } from '../../../federation/fields.js';
 import { concat } from '../../../kernels/graph/functions.js';
 import { Pass } from '../../../models/nn/layer.js';
-import { number } from '../../../federation/fields.js';
-import { range, total } from '../../../shared/objects.js';
-import { float32, type HostTensor, int32, type Tensors, zipTensors } from '../../../shared/tensor/tensor.js';
+import { fitWithAdam, normalNoise, sampleRowIndices } from '../../../models/training/fit.js';
+import { selectRows } from '../../../models/training/map-batches.js';
+import { range, total } from '../../../shared/math.js';
 import { takeRows } from '../../../shared/tensor/rows.js';
+import { float32, type HostTensor, int32, type Tensors, zipTensors } from '../../../shared/tensor/tensor.js';
 import { type PersonalNetwork, rampUpWeight } from '../feature-sharing.js';
-import { fit, normalNoise, sampleRowIndices, selectRows } from '../../../models/training/fit.js';
-import { type Client, task } from '../../../federation/contract.js';
-import { denoisingLoss } from './diffusion.js';
 import type { FedPdmComponents } from './components.js';
+import { denoisingLoss } from './diffusion.js';
 import { leakagePenalty, medianNeighbourDistance } from './penalty.js';
 
 export interface FedPdmClientState extends PersonalNetwork {
@@ -84,7 +85,7 @@ async function fitDenoiser(
         ),
       }
     : undefined;
-  return fit(compute, {
+  return fitWithAdam(compute, {
     ...options.denoiser,
     weights,
     constants,

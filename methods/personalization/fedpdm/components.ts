@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import type { Compute } from '../../../kernels/engine.js';
+import type { Setup } from '../../../federation/contract.js';
 import { records, tensors } from '../../../federation/fields.js';
+import type { Compute } from '../../../kernels/engine.js';
+import { mapRows } from '../../../models/training/map-batches.js';
 import type { HostTensor, Tensors } from '../../../shared/tensor/tensor.js';
 import { FeatureSharing } from '../feature-sharing.js';
-import { mapRows } from '../../../models/training/fit.js';
-import type { Setup } from '../../../federation/contract.js';
 import { createDenoiser, sampleDdim } from './diffusion.js';
 import type { FedPdmOptions } from './options.js';
 

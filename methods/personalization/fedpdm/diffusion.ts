@@ -7,7 +7,8 @@ const TIMESTEPS = 50;
 /** The times at which the sampler asks the denoiser. */
 const SAMPLING_TIMES = [50, 38, 25, 12];
 
-const [OFFSET, FLOOR] = [0.008, 1e-4];
+const OFFSET = 0.008;
+const FLOOR = 1e-4;
 const cosineSquared = (t: number) => Math.cos(((t / TIMESTEPS + OFFSET) / (1 + OFFSET)) * (Math.PI / 2)) ** 2;
 
 /** The cosine schedule: how much of the signal's variance is left at time t. */

@@ -1,11 +1,12 @@
-import type { FieldValues } from '../../../federation/fields.js';
-import { pickBy, range, total } from '../../../shared/objects.js';
-import { averageUploads } from '../feature-sharing.js';
-import { seededInitialWeights } from '../../../domains/classification/training.js';
 import { defineMethod, type Method } from '../../../federation/contract.js';
+import type { FieldValues } from '../../../federation/fields.js';
+import { seededInitialWeights } from '../../../models/nn/layer.js';
+import { range, total } from '../../../shared/math.js';
+import { pickBy } from '../../../shared/objects.js';
+import { averageUploads } from '../feature-sharing.js';
 import { type FedPdmClientState, trainTask } from './client.js';
-import { options } from './options.js';
 import { createComponents, type FedPdmComponents } from './components.js';
+import { options } from './options.js';
 import { buildTeacherPool, correctDenoiser, distillFromTeachers } from './server.js';
 
 /**

@@ -1,16 +1,17 @@
+import type { FieldValues } from '../../../federation/fields.js';
 import type { Compute } from '../../../kernels/engine.js';
 import { klDivergence } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import { Pass } from '../../../models/nn/layer.js';
-import type { FieldValues } from '../../../federation/fields.js';
+import { fitWithAdam, normalNoise, sampleRowIndices } from '../../../models/training/fit.js';
+import { mapRows, selectRows } from '../../../models/training/map-batches.js';
+import { range } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { range } from '../../../shared/objects.js';
-import { type HostTensor, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { concatRows } from '../../../shared/tensor/rows.js';
+import { type HostTensor, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { weightedIndex } from '../feature-sharing.js';
-import { fit, mapRows, normalNoise, sampleRowIndices, selectRows } from '../../../models/training/fit.js';
-import { denoisingLoss, sampleDdim } from './diffusion.js';
 import type { FedPdmComponents } from './components.js';
+import { denoisingLoss, sampleDdim } from './diffusion.js';
 
 const TEACHER_ROWS_PER_CLASS = 128;
 const BATCH_PER_CLASS = 8;
@@ -85,7 +86,7 @@ export function correctDenoiser(
   { features, labels }: TeacherPool,
   random: SeededRandom,
 ): Promise<Tensors> {
-  return fit(compute, {
+  return fitWithAdam(compute, {
     ...options.correction,
     weights,
     random,
@@ -126,7 +127,7 @@ export async function distillFromTeachers(
     ...classMoments(features, TEACHER_ROWS_PER_CLASS),
   }));
   const blocks = range(pool.labels.shape[0] / TEACHER_ROWS_PER_CLASS);
-  return fit(compute, {
+  return fitWithAdam(compute, {
     ...options.distillation,
     weights,
     constants: await measureMoments(pool),

@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import { pickBy } from '../../../shared/objects.js';
-import type { Tensors } from '../../../shared/tensor/tensor.js';
 import { sharedEvaluation } from '../../../domains/evaluation.js';
 import { defineMethod, type Federation, type Method, type Ranking } from '../../../federation/contract.js';
-import { rankingAveraging } from '../../toolkit/ranking-averaging.js';
 import { hasIds, type UnpairGrRanker } from '../../../models/ranking/unpair-gr/ranker.js';
+import { pickBy } from '../../../shared/objects.js';
+import type { Tensors } from '../../../shared/tensor/tensor.js';
+import { rankingAveraging } from '../../toolkit/ranking-averaging.js';
 import { initCodebooks } from './init-codebooks.js';
 import { type CodeUsage, tokenizerTraining, tokenizerTrainingSchema } from './tokenizer-training.js';
 

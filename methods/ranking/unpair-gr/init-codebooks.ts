@@ -1,12 +1,12 @@
+import { type Client, type Federation, type Ranking, type Setup, task } from '../../../federation/contract.js';
 import { number, tensors } from '../../../federation/fields.js';
-import { range, total } from '../../../shared/objects.js';
+import { quantisePoint, splitCodebooks } from '../../../models/ranking/generative/codebooks.js';
+import type { ItemFeatures } from '../../../models/ranking/unpair-gr/item-features.js';
+import type { UnpairGrOptions } from '../../../models/ranking/unpair-gr/options.js';
+import { CODEBOOKS } from '../../../models/ranking/unpair-gr/tokenizer.js';
+import { range, total } from '../../../shared/math.js';
 import { float32, int32, type Tensors, withData } from '../../../shared/tensor/tensor.js';
 import { federatedKMeans, minClusterSize } from '../../toolkit/k-means.js';
-import { type Client, type Federation, type Ranking, type Setup, task } from '../../../federation/contract.js';
-import { quantisePoint, splitCodebooks } from '../../../models/ranking/generative/codebooks.js';
-import type { UnpairGrOptions } from '../../../models/ranking/unpair-gr/options.js';
-import type { ItemFeatures } from '../../../models/ranking/unpair-gr/item-features.js';
-import { CODEBOOKS } from '../../../models/ranking/unpair-gr/tokenizer.js';
 
 /** Starts the codebooks by k-means across shops, a level at a time. The first centres are drawn around the pooled mean. */
 export function initCodebooks({ job, model }: Setup<unknown, Ranking>, itemFeatures: ItemFeatures, passes: number) {

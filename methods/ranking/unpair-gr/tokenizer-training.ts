@@ -1,22 +1,22 @@
 import * as z from 'zod';
-import { argmax } from '../../../datasets/ranking/metrics.js';
-import { optimizerSchema } from '../../../models/training/optimizers.js';
-import { metric, number, records, tensors } from '../../../federation/fields.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { mapValues, mean, pickBy, range, total } from '../../../shared/objects.js';
-import { SettingError } from '../../../shared/settings.js';
-import { float32, type HostTensor, type Tensors, withData } from '../../../shared/tensor/tensor.js';
-import { rowViews } from '../../../shared/tensor/rows.js';
-import { add, subtract } from '../../../shared/tensor/weights.js';
-import { selectRows } from '../../../models/training/fit.js';
-import { Learner, trainingBatches } from '../../../domains/classification/training.js';
 import { type Client, type Federation, type Ranking, type Setup, task } from '../../../federation/contract.js';
+import { metric, number, records, tensors } from '../../../federation/fields.js';
 import { MAX_FALLBACK_CODES, proposeId, splitCodebooks } from '../../../models/ranking/generative/codebooks.js';
 import { assignIds, type IdProposal } from '../../../models/ranking/generative/id-table.js';
-import { divideRowsByUsage, weightRowsByUsage } from '../../toolkit/ranking-averaging.js';
-import type { UnpairGrOptions } from '../../../models/ranking/unpair-gr/options.js';
 import type { ItemFeatures } from '../../../models/ranking/unpair-gr/item-features.js';
+import type { UnpairGrOptions } from '../../../models/ranking/unpair-gr/options.js';
 import { CODEBOOKS, TOKENIZER } from '../../../models/ranking/unpair-gr/tokenizer.js';
+import { Learner, trainingBatches } from '../../../models/training/learner.js';
+import { selectRows } from '../../../models/training/map-batches.js';
+import { optimizerSchema } from '../../../models/training/optimizers.js';
+import { argmax, mean, range, total } from '../../../shared/math.js';
+import { mapValues, pickBy } from '../../../shared/objects.js';
+import type { SeededRandom } from '../../../shared/random/seeded.js';
+import { SettingError } from '../../../shared/settings.js';
+import { rowViews } from '../../../shared/tensor/rows.js';
+import { float32, type HostTensor, type Tensors, withData } from '../../../shared/tensor/tensor.js';
+import { add, subtract } from '../../../shared/tensor/weights.js';
+import { divideRowsByUsage, weightRowsByUsage } from '../../toolkit/ranking-averaging.js';
 
 export const tokenizerTrainingSchema = z.strictObject({
   rounds: z.int().min(0).max(1e6).default(5),
@@ -34,7 +34,8 @@ export interface CodeUsage {
   readonly idle: readonly number[];
 }
 
-const [MAX_IDLE_ROUNDS, RESET_NOISE] = [3, 0.05];
+const MAX_IDLE_ROUNDS = 3;
+const RESET_NOISE = 0.05;
 
 /** A code that has lain idle becomes a noisy copy of its level's busiest, and so never a client's vector. */
 export function resetDeadCodes(

@@ -1,11 +1,12 @@
 import * as z from 'zod';
 import type { TextRecord } from '../../../datasets/text-records.js';
 import type { Verifier } from '../../../datasets/verifiers/verifiers.js';
-import { records, refuse } from '../../../federation/fields.js';
-import { promptSchema } from '../../../shared/prompt.js';
-import { mean, pickBy } from '../../../shared/objects.js';
+import { MAX_CHARACTERS_PER_TOKEN } from '../../../domains/language/tokenization.js';
 import { computeRewards, type RoundInfo } from '../../../domains/language/verifier-rewards.js';
-import { MAX_CHARACTERS_PER_TOKEN } from '../../../domains/language/training.js';
+import { records, refuse } from '../../../federation/fields.js';
+import { mean } from '../../../shared/math.js';
+import { pickBy } from '../../../shared/objects.js';
+import { promptSchema } from '../../../shared/prompt.js';
 
 /** All that crosses the wire. Rollouts come as a list for each of the round's prompts, in their order. */
 export function exchangeFields(maxTokens: number) {

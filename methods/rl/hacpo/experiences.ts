@@ -1,6 +1,6 @@
+import { retokenize } from '../../../domains/language/tokenization.js';
 import type { LanguageModel } from '../../../models/language/model.js';
-import { mean } from '../../../shared/objects.js';
-import { retokenize } from '../../../domains/language/training.js';
+import { mean } from '../../../shared/math.js';
 import { makeStandardizer } from '../../toolkit/rl/advantages.js';
 import type { AdvantageGroup, RolloutGroup } from '../../toolkit/rl/hooks.js';
 import type { AgentRound, OwnRewards } from './exchange.js';

@@ -1,7 +1,7 @@
 import { clamp } from '../../../kernels/graph/functions.js';
-import { mean, total } from '../../../shared/objects.js';
-import { clippedSurrogate, importanceRatio, sequenceLoss, sumOverTokens } from '../../toolkit/rl/losses.js';
+import { mean, total } from '../../../shared/math.js';
 import type { PolicyLoss } from '../../toolkit/rl/hooks.js';
+import { clippedSurrogate, importanceRatio, sequenceLoss, sumOverTokens } from '../../toolkit/rl/losses.js';
 import type { HacpoOptions } from './options.js';
 
 const MIN_CAPABILITY = 1e-8;

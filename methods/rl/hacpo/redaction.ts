@@ -1,6 +1,6 @@
-import type { LoadedModel } from '../../../models/language/loaded-model.js';
-import { retokenize } from '../../../domains/language/training.js';
+import { retokenize } from '../../../domains/language/tokenization.js';
 import type { Client, Language } from '../../../federation/contract.js';
+import type { LoadedModel } from '../../../models/language/loaded-model.js';
 import type { Rollout, RolloutGroup } from '../../toolkit/rl/hooks.js';
 
 /**

@@ -1,4 +1,4 @@
-import { mean, total } from '../../../shared/objects.js';
+import { mean, total } from '../../../shared/math.js';
 import type { Experience, RewardedGroup } from './hooks.js';
 
 export const allEqual = (rewards: readonly number[]) => rewards.every((reward) => reward === rewards[0]);

@@ -1,17 +1,18 @@
 import * as z from 'zod';
-import { LoadedModel } from '../../../models/language/loaded-model.js';
+import { evaluatePassAt1, passAt1Evaluation } from '../../../domains/language/evaluation.js';
+import { toPublicRecords } from '../../../domains/language/public-pool.js';
+import { checkRecords } from '../../../domains/language/tokenization.js';
+import { initialLanguageWeights } from '../../../domains/language/training.js';
+import { type Client, groupPrefix, type Language, type Method, task } from '../../../federation/contract.js';
 import { number, records, refuse, tensors } from '../../../federation/fields.js';
-import { promptSchema } from '../../../shared/prompt.js';
+import { LoadedModel } from '../../../models/language/loaded-model.js';
 import { pickBy, selectByPrefix, withPrefix } from '../../../shared/objects.js';
+import { promptSchema } from '../../../shared/prompt.js';
 import type { TensorSpecs, Tensors } from '../../../shared/tensor/tensor.js';
 import { add, subtract } from '../../../shared/tensor/weights.js';
-import { evaluatePassAt1, passAt1Evaluation } from '../../../domains/language/evaluation.js';
-import { checkRecords, initialLanguageWeights } from '../../../domains/language/training.js';
-import { type Client, groupPrefix, type Language, type Method, task } from '../../../federation/contract.js';
-import { toPublicRecords } from '../../../domains/language/public-pool.js';
-import { countLossUnits, createSelectionContext, type RlClientState, RlLoop, sharedWeightsPrefix } from './loop.js';
-import type { BroadcastStats, Counters, RlHooks, RlSetup, SuccessCounts } from './hooks.js';
 import { broadcastField, defineCounters, rolloutMetrics } from './counters.js';
+import type { BroadcastStats, Counters, RlHooks, RlSetup, SuccessCounts } from './hooks.js';
+import { countLossUnits, createSelectionContext, type RlClientState, RlLoop, sharedWeightsPrefix } from './loop.js';
 
 export const checkVerifiableData: Method<unknown, unknown, Language>['checkData'] = (data, model) =>
   checkRecords(model, data, ['prompt', 'reference']);

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { counter, type Field, metric, records } from '../../../federation/fields.js';
 import type { Metrics } from '../../../federation/contract.js';
+import { counter, type Field, metric, records } from '../../../federation/fields.js';
 import type { Counters, RlHooks } from './hooks.js';
 
 const BASE_COUNTERS = ['rollouts', 'tokens', 'entropy', 'truncated', 'reward', 'ratios', 'clipped'];

@@ -1,15 +1,14 @@
 import type * as z from 'zod';
-import { SettingError } from '../../../shared/settings.js';
-import { toggleable } from '../../../federation/aggregation/options.js';
 import type { MethodNeeds } from '../../../federation/contract.js';
+import { SettingError, toggleable } from '../../../shared/settings.js';
 import { exploreSchema, withExploration } from '../../rl/extensions/epistemic-exploration/extension.js';
 import { haDwSchema, withHaDw } from '../../rl/extensions/ha-dw/extension.js';
-import { r2mSchema } from '../../rl/extensions/r2m/options.js';
 import { withR2m } from '../../rl/extensions/r2m/extension.js';
+import { r2mSchema } from '../../rl/extensions/r2m/options.js';
 import { schedulerSchema, withScheduler } from '../../rl/extensions/rollout-scheduler/extension.js';
 import { sageSchema, withSage } from '../../rl/extensions/sage/extension.js';
-import { presetTrainingDefaults, rlOptions } from './options.js';
 import type { RlExtension } from './hooks.js';
+import { presetTrainingDefaults, rlOptions } from './options.js';
 
 /** The options of a method that learns from rewards. Any of the improvements may be switched on, alone or together. */
 export const extensibleOptions = rlOptions.extend({

@@ -1,4 +1,5 @@
 import type { TextExamples, TextRecord } from '../../../datasets/text-records.js';
+import type { Client, Federation, Language, Metrics, Setup } from '../../../federation/contract.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
 import type { LoadedModel } from '../../../models/language/loaded-model.js';
@@ -9,7 +10,6 @@ import type { Scores } from '../../../models/language/scoring.js';
 import type { LossColumns } from '../../../models/language/trainer.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
 import type { TensorSpecs, Tensors } from '../../../shared/tensor/tensor.js';
-import type { Client, Federation, Language, Metrics, Setup } from '../../../federation/contract.js';
 import type { RlOptions } from './options.js';
 
 /** One response to one prompt. */

@@ -1,17 +1,18 @@
 import { sequentialBatches } from '../../../datasets/batches.js';
 import type { TextRecord } from '../../../datasets/text-records.js';
-import { LoadedModel } from '../../../models/language/loaded-model.js';
-import { type Companion, Trainer } from '../../../models/language/trainer.js';
-import { SeededRandom } from '../../../shared/random/seeded.js';
-import { mapValues, pickBy, range, selectByPrefix, total, withPrefix } from '../../../shared/objects.js';
-import type { Tensors } from '../../../shared/tensor/tensor.js';
+import { generateRollouts } from '../../../domains/language/generation.js';
+import { initialLanguageWeights } from '../../../domains/language/training.js';
 import { computeRewards } from '../../../domains/language/verifier-rewards.js';
 import { fitWarmStart } from '../../../domains/training.js';
-import { generateRollouts, initialLanguageWeights } from '../../../domains/language/training.js';
 import type { Client, Federation, Language } from '../../../federation/contract.js';
+import { LoadedModel } from '../../../models/language/loaded-model.js';
+import { type Companion, Trainer } from '../../../models/language/trainer.js';
+import { range, total } from '../../../shared/math.js';
+import { mapValues, pickBy, selectByPrefix, withPrefix } from '../../../shared/objects.js';
+import { SeededRandom } from '../../../shared/random/seeded.js';
+import type { Tensors } from '../../../shared/tensor/tensor.js';
 import { groupRelativeAdvantages, sampledRewards } from './advantages.js';
 import { createExtensions, type ExtensibleOptions } from './extensions.js';
-import { createObjective, toTrainingExample } from './training-examples.js';
 import type {
   AdvantageGroup,
   Experience,
@@ -24,6 +25,7 @@ import type {
   RolloutGroup,
   SelectionContext,
 } from './hooks.js';
+import { createObjective, toTrainingExample } from './training-examples.js';
 
 /** What a client keeps for the loop. */
 export interface RlClientState {

@@ -1,8 +1,8 @@
 import type { Scores } from '../../../models/language/scoring.js';
 import type { Objective, TrainingExample } from '../../../models/language/trainer.js';
 import { mapValues } from '../../../shared/objects.js';
-import { sumOverTokens } from './losses.js';
 import type { Experience, RlHooks } from './hooks.js';
+import { sumOverTokens } from './losses.js';
 
 /** An experience as the trainer takes it. Only a search forces tokens, so only then is there a column for those that count. */
 export function toTrainingExample(

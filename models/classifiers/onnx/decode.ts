@@ -1,7 +1,7 @@
 // Reads an ONNX file. Field numbers are those of onnx.proto.
 
 import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
-import { total } from '../../../shared/objects.js';
+import { total } from '../../../shared/math.js';
 import { countElements, type DType, type HostTensor } from '../../../shared/tensor/tensor.js';
 import { MAX_TENSOR_ELEMENTS } from '../traced-network.js';
 import { ProtoMessage } from './proto-message.js';
@@ -48,7 +48,9 @@ interface ElementDecoder {
   readValues(tensor: ProtoMessage): number[];
 }
 
-export const [FLOAT, DOUBLE, BOOL] = [1, 11, 9];
+export const FLOAT = 1;
+export const DOUBLE = 11;
+export const BOOL = 9;
 const EXTERNAL = 1;
 const MAX_RANK = 8;
 

@@ -78,7 +78,8 @@ function rebind(
     if (!value) continue;
     if (slot === 1 && (node.type === 'MatMul' || (node.type === 'Gemm' && !node.attributes.get('transB')))) {
       if (value.shape.length !== 2) continue;
-      [value, flipped] = [transposeMatrix(value), true];
+      value = transposeMatrix(value);
+      flipped = true;
     }
     if (!recoveredTensors.has(name)) recoveredTensors.set(name, value);
     inputs[slot] = name;

@@ -11,7 +11,7 @@ import {
 } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import { collectAncestors } from '../../../kernels/graph/trace.js';
-import { range } from '../../../shared/objects.js';
+import { range } from '../../../shared/math.js';
 import { countElements } from '../../../shared/tensor/tensor.js';
 import { BATCH } from './constant-folding.js';
 

@@ -1,5 +1,13 @@
 import { type CoveyError, inputError } from '../../../shared/errors.js';
-import { allFinite, type HostTensor, int32, type Role, type Tensors, withData, zeros } from '../../../shared/tensor/tensor.js';
+import {
+  allFinite,
+  type HostTensor,
+  int32,
+  type Role,
+  type Tensors,
+  withData,
+  zeros,
+} from '../../../shared/tensor/tensor.js';
 import type { OnnxNode } from './decode.js';
 
 export const ADVISED_EXPORT =

@@ -1,6 +1,6 @@
 // Recovers the state dict from a file of the TorchScript exporter (dynamo=False), which has only names to go by.
 
-import { range } from '../../../shared/objects.js';
+import { range } from '../../../shared/math.js';
 import { type HostTensor, type Role, sameSpec } from '../../../shared/tensor/tensor.js';
 import type { OnnxFile, OnnxNode } from './decode.js';
 import {

@@ -38,7 +38,9 @@ export async function convertWeights(
     unused.delete(entry.name);
     return entry;
   });
-  for (const name of exact ? unused.keys() : []) throw mismatchError(`"${name}" has no place in the model`);
+  if (exact) {
+    for (const name of unused.keys()) throw mismatchError(`"${name}" has no place in the model`);
+  }
 
   async function* chunks() {
     yield header;

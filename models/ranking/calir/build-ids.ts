@@ -1,14 +1,15 @@
 import type { Item } from '../../../datasets/ranking/records.js';
 import type { Compute } from '../../../kernels/engine.js';
 import { meanSquaredError } from '../../../kernels/graph/functions.js';
+import { kMeans } from '../../../methods/toolkit/k-means.js';
+import { range } from '../../../shared/math.js';
+import type { SeededRandom } from '../../../shared/random/seeded.js';
+import { int32Rows, rowViews, takeRows } from '../../../shared/tensor/rows.js';
+import { float32, type HostTensor, type Tensors, withData } from '../../../shared/tensor/tensor.js';
 import { bindLayers, collectParameterSpecs, initialWeights, Pass } from '../../nn/layer.js';
 import { embedding } from '../../nn/layers.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { range } from '../../../shared/objects.js';
-import { float32, type HostTensor, type Tensors, withData } from '../../../shared/tensor/tensor.js';
-import { int32Rows, rowViews, takeRows } from '../../../shared/tensor/rows.js';
-import { kMeans } from '../../../methods/toolkit/k-means.js';
-import { fit, mapRows, sampleRowIndices } from '../../training/fit.js';
+import { fitWithAdam, sampleRowIndices } from '../../training/fit.js';
+import { mapRows } from '../../training/map-batches.js';
 import { buildIdTable, residualKMeans } from '../generative/codebooks.js';
 import { geluMlp, residualQuantise } from '../generative/quantiser.js';
 import { Indexer } from '../steps.js';
@@ -41,7 +42,7 @@ export async function buildSemanticIds(
   );
 
   const train = (weights: Tensors, useQuantiser: boolean) =>
-    fit(compute, {
+    fitWithAdam(compute, {
       weights,
       steps: Math.ceil(options.tokenizerSteps / 2),
       lr: LEARNING_RATE,
@@ -76,13 +77,15 @@ function clusterHierarchically(
   random: SeededRandom,
 ): number[][] {
   const paths = points.map((): number[] => []);
-  for (const [branch, members] of count ? kMeans(points, count, random).entries() : []) {
-    const subpaths = clusterHierarchically(
-      members.map((member) => points[member]),
-      deeper,
-      random,
-    );
-    for (const [i, member] of members.entries()) paths[member] = [branch, ...subpaths[i]];
+  if (count) {
+    for (const [branch, members] of kMeans(points, count, random).entries()) {
+      const subpaths = clusterHierarchically(
+        members.map((member) => points[member]),
+        deeper,
+        random,
+      );
+      for (const [i, member] of members.entries()) paths[member] = [branch, ...subpaths[i]];
+    }
   }
   return paths;
 }

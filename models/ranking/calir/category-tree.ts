@@ -1,7 +1,6 @@
-import { topKIndices } from '../../../datasets/ranking/metrics.js';
-import { range } from '../../../shared/objects.js';
-import type { HostTensor } from '../../../shared/tensor/tensor.js';
+import { range, topKIndices } from '../../../shared/math.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
+import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import type { SemanticIdTable } from '../generative/id-table.js';
 import type { TrieNode } from '../generative/trie.js';
 

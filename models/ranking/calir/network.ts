@@ -1,6 +1,7 @@
 import { crossEntropy, gelu, l2Normalize, maskLogits } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
+import { range } from '../../../shared/math.js';
 import {
   bindLayers,
   collectParameterSpecs,
@@ -10,12 +11,11 @@ import {
   sequential,
 } from '../../nn/layer.js';
 import { dropout, layerNorm, linear } from '../../nn/layers.js';
-import { range } from '../../../shared/objects.js';
-import { sumTensors } from '../generative/quantiser.js';
+import { infoNce } from '../../nn/losses.js';
 import { crossAttentionNames, DecoderState, runLatentSteps } from '../generative/decoder-state.js';
-import type { SemanticIdShape } from '../generative/id-table.js';
 import { BEGIN_TOKEN, SemanticIdDecoder } from '../generative/id-decoder.js';
-import { infoNce } from '../steps.js';
+import type { SemanticIdShape } from '../generative/id-table.js';
+import { sumTensors } from '../generative/quantiser.js';
 import type { CalirOptions } from './options.js';
 
 export const MAX_QUERY_TOKENS = 16;

@@ -2,7 +2,7 @@ import { sequentialBatches } from '../../../datasets/batches.js';
 import { bm25 } from '../../../datasets/ranking/bm25.js';
 import { indexByName } from '../../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
-import { type Gains, MetricAccumulator, ndcgAt, recallAt, topKIndices } from '../../../datasets/ranking/metrics.js';
+import { type Gains, MetricAccumulator, ndcgAt, recallAt } from '../../../datasets/ranking/metrics.js';
 import {
   filterByKind,
   type Item,
@@ -11,25 +11,20 @@ import {
   type Search,
 } from '../../../datasets/ranking/records.js';
 import type { Compute } from '../../../kernels/engine.js';
-import { type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import { inputError } from '../../../shared/errors.js';
-import { mean, range } from '../../../shared/objects.js';
-import { float32, type HostTensor, int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { mean, range, topKIndices } from '../../../shared/math.js';
+import { memoize } from '../../../shared/memoize.js';
 import { dot, float32Rows, int32Rows, rowViews } from '../../../shared/tensor/rows.js';
-import { Learner, trainingBatches } from '../../../domains/classification/training.js';
+import { float32, type HostTensor, int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { type SentenceEncoder, stackVectors } from '../../text/encoder.js';
+import { Learner, trainingBatches } from '../../training/learner.js';
 import { resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
-import {
-  type LoadedRankerAssets,
-  memoize,
-  type Ranked,
-  type RankerDefinition,
-  type RankerModel,
-} from '../ranker.js';
+import type { LoadedRankerAssets, Ranked, RankerDefinition, RankerModel } from '../ranker.js';
 import { StepCache } from '../steps.js';
-import { CalirNetwork, MAX_QUERY_TOKENS } from './network.js';
-import type { CalirOptions } from './options.js';
 import { buildCategoryTable, buildSemanticIds } from './build-ids.js';
 import { CategoryTree } from './category-tree.js';
+import { CalirNetwork, MAX_QUERY_TOKENS } from './network.js';
+import type { CalirOptions } from './options.js';
 
 const INFERENCE_BATCH_SIZE = 32;
 

@@ -1,4 +1,4 @@
-import { range, total } from '../../../shared/objects.js';
+import { range, total } from '../../../shared/math.js';
 import type { ElstarOptions } from './options.js';
 
 const maxBy = (candidates: readonly number[], score: (candidate: number) => number) =>

@@ -34,13 +34,17 @@ export class ElstarNetwork {
       article: linear(textWidth, width, { bias: false }),
       category: embedding(Math.max(1, categories), width, { deviation: 0 }),
       pool: embedding(prototypes, width),
-      ...{ query: squareLinear, key: squareLinear, value: squareLinear, output: squareLinear },
+      query: squareLinear,
+      key: squareLinear,
+      value: squareLinear,
+      output: squareLinear,
       additive: linear(width, width),
       summary: linear(width, 1, { bias: false }),
       match: squareLinear,
     };
     this.tensors = { ...collectParameterSpecs(this.#layers), scale: constantParameter([1], SCALE, 'trainable') };
-    [this.historyLength, this.slots] = [Math.max(longTerm, shortTerm), interests ?? maxInterests];
+    this.historyLength = Math.max(longTerm, shortTerm);
+    this.slots = interests ?? maxInterests;
   }
 
   /** A batch's articles stand once, and the rest refers to them by place. A category of -1 is unknown. */

@@ -5,24 +5,24 @@ import {
   ndcgAt,
   reciprocalRank,
   spearmanCorrelation,
-  topKIndices,
 } from '../../../datasets/ranking/metrics.js';
 import { filterByKind, type Item } from '../../../datasets/ranking/records.js';
-import { meanDirection, normalizeInPlace, type SentenceEncoder, stackVectors } from '../../text/encoder.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { mean, range } from '../../../shared/objects.js';
-import { SettingError } from '../../../shared/settings.js';
-import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
-import { concatRows, dot, rowViews, takeRows } from '../../../shared/tensor/rows.js';
 import { kMeansCentres } from '../../../methods/toolkit/k-means.js';
-import { Learner, trainingBatches } from '../../../domains/classification/training.js';
+import { mean, range, topKIndices } from '../../../shared/math.js';
+import type { SeededRandom } from '../../../shared/random/seeded.js';
+import { SettingError } from '../../../shared/settings.js';
+import { concatRows, dot, rowViews, takeRows } from '../../../shared/tensor/rows.js';
+import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { meanDirection, normalizeInPlace, type SentenceEncoder, stackVectors } from '../../text/encoder.js';
+import { Learner, trainingBatches } from '../../training/learner.js';
 import { ImpressionIndex, type IndexedImpression } from '../impression-index.js';
 import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
 import { ElstarNetwork } from './network.js';
 import type { ElstarOptions } from './options.js';
 import { type ArticleFeatures, UserScorer } from './user-scorer.js';
 
-const [NEGATIVES, MAX_KMEANS_POINTS] = [4, 2048];
+const NEGATIVES = 4;
+const MAX_KMEANS_POINTS = 2048;
 
 /** Articles as the untrained network sees them, when no category counts yet. */
 async function projectArticles(

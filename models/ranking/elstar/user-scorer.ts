@@ -1,12 +1,12 @@
 import type { Workspace } from '../../../kernels/engine.js';
+import { range } from '../../../shared/math.js';
+import { takeRows } from '../../../shared/tensor/rows.js';
+import { float32, type HostTensor, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { padRows } from '../../language/packing.js';
 import { Pass } from '../../nn/layer.js';
-import { range } from '../../../shared/objects.js';
-import { float32, type HostTensor, int32, type Tensors } from '../../../shared/tensor/tensor.js';
-import { takeRows } from '../../../shared/tensor/rows.js';
 import { Indexer } from '../steps.js';
-import type { ElstarNetwork } from './network.js';
 import { selectInterests } from './interest-selection.js';
+import type { ElstarNetwork } from './network.js';
 
 export type ArticleFeatures = Readonly<Record<'texts' | 'categories', HostTensor>>;
 

@@ -1,9 +1,10 @@
 import { concat, maskLogits } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
+import { range } from '../../../shared/math.js';
+import { withPrefix } from '../../../shared/objects.js';
 import type { Projection } from '../../language/transformer-layers.js';
 import type { Pass } from '../../nn/layer.js';
 import { constantParameter, linear } from '../../nn/layers.js';
-import { range, withPrefix } from '../../../shared/objects.js';
 import type { FairMoeOptions } from './options.js';
 
 const GATE = 'gate.weight';

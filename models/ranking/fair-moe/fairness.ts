@@ -1,14 +1,8 @@
 import { Matrix, solve } from 'ml-matrix';
-import {
-  areaUnderCurve,
-  hitAt,
-  jaccard,
-  MetricAccumulator,
-  ndcgAt,
-  topKIndices,
-} from '../../../datasets/ranking/metrics.js';
+import { areaUnderCurve, hitAt, jaccard, MetricAccumulator, ndcgAt } from '../../../datasets/ranking/metrics.js';
+import { mean, range, topKIndices } from '../../../shared/math.js';
+import { pickBy } from '../../../shared/objects.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
-import { mean, pickBy, range } from '../../../shared/objects.js';
 import type { IndexedImpression } from '../impression-index.js';
 import { type AttributeProfile, type PromptTemplate, type RecommendationPrompt, UNSTATED } from './prompts.js';
 
@@ -17,12 +11,19 @@ export type Recommend = (
   prompts: readonly RecommendationPrompt[],
 ) => Promise<{ state: ArrayLike<number>; scores: ArrayLike<number> }[]>;
 
-const [TOP_K, MIN_GROUP_SIZE, RIDGE] = [10, 10, 1e-3];
+const TOP_K = 10;
+const MIN_GROUP_SIZE = 10;
+const RIDGE = 1e-3;
 
 const similarityMetricName = (name: string, value: number) => `similarity.${name}.${value}`;
 
 export const listFairnessMetrics = ({ attributes }: PromptTemplate) => [
-  ...['hr10', 'ndcg10', 'worstHr10', 'coverage', 'overlap', 'probeAuc'],
+  'hr10',
+  'ndcg10',
+  'worstHr10',
+  'coverage',
+  'overlap',
+  'probeAuc',
   ...attributes.flatMap(([name, values]) => [
     `overlap.${name}`,
     ...values.map((_, value) => similarityMetricName(name, value)),

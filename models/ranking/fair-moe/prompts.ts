@@ -1,11 +1,11 @@
 import type { Catalogue } from '../../../datasets/ranking/catalogue.js';
 import type { Impression } from '../../../datasets/ranking/records.js';
-import { padRows } from '../../language/packing.js';
 import { inputError } from '../../../shared/errors.js';
+import { range, total } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { range, total } from '../../../shared/objects.js';
 import { suggestName } from '../../../shared/suggest.js';
 import { float32, int32 } from '../../../shared/tensor/tensor.js';
+import { padRows } from '../../language/packing.js';
 import type { FairMoeOptions } from './options.js';
 
 /** For each attribute, the number of the value that is stated, or `UNSTATED`. */

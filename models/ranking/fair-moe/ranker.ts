@@ -1,12 +1,12 @@
 import { sequentialBatches } from '../../../datasets/batches.js';
-import { topKIndices } from '../../../datasets/ranking/metrics.js';
 import { filterByKind } from '../../../datasets/ranking/records.js';
 import type { Compute } from '../../../kernels/engine.js';
-import { Pass, trainable } from '../../nn/layer.js';
+import { topKIndices } from '../../../shared/math.js';
 import { mapValues, pickBy } from '../../../shared/objects.js';
-import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
-import { Learner, trainingBatches } from '../../../domains/classification/training.js';
+import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { Pass, trainable } from '../../nn/layer.js';
+import { Learner, trainingBatches } from '../../training/learner.js';
 import { ImpressionIndex } from '../impression-index.js';
 import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
 import { Indexer } from '../steps.js';

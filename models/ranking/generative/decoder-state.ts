@@ -2,11 +2,11 @@ import { concat } from '../../../kernels/graph/functions.js';
 import { requireFixedDim } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
+import { range } from '../../../shared/math.js';
+import { float32Rows, int32Rows } from '../../../shared/tensor/rows.js';
 import type { AttentionFn } from '../../language/attention.js';
 import type { Decoder } from '../../language/decoder.js';
 import type { Pass } from '../../nn/layer.js';
-import { range } from '../../../shared/objects.js';
-import { float32Rows, int32Rows } from '../../../shared/tensor/rows.js';
 
 /** Finite, so that no NaN can arise. */
 const MASK_PENALTY = 1e9;

@@ -1,20 +1,22 @@
 import { concat, crossEntropy, dropout } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
+import { range } from '../../../shared/math.js';
+import { int32Rows } from '../../../shared/tensor/rows.js';
+import type { Tensors } from '../../../shared/tensor/tensor.js';
 import { buildScratchConfig, parseArchitecture } from '../../language/architecture.js';
 import { createDecoder, type Decoder } from '../../language/decoder.js';
 import type { Pass } from '../../nn/layer.js';
-import { range } from '../../../shared/objects.js';
-import type { Tensors } from '../../../shared/tensor/tensor.js';
-import { int32Rows } from '../../../shared/tensor/rows.js';
 import type { RunStep } from '../steps.js';
 import { type BeamSearchResult, beamSearch, type SearchConstraint } from './beam-search.js';
-import type { SemanticIdDecoderOptions } from './options.js';
 import { DecoderState } from './decoder-state.js';
 import type { SemanticIdShape } from './id-table.js';
+import type { SemanticIdDecoderOptions } from './options.js';
 
 /** Tokens that are no code: the start of a text, and the two ends of reasoning. */
-export const [BEGIN_TOKEN, THINK_START_TOKEN, THINK_END_TOKEN] = [0, 1, 2];
+export const BEGIN_TOKEN = 0;
+export const THINK_START_TOKEN = 1;
+export const THINK_END_TOKEN = 2;
 const SPECIAL_TOKEN_COUNT = 3;
 
 /** A GPT-2 decoder that writes semantic IDs, with a token for each code of each level. */

@@ -1,9 +1,9 @@
+import { range } from '../../../shared/math.js';
+import { memoize } from '../../../shared/memoize.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { range } from '../../../shared/objects.js';
 import { SettingError } from '../../../shared/settings.js';
-import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import { int32Rows, rowViews } from '../../../shared/tensor/rows.js';
-import { memoize } from '../ranker.js';
+import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import { buildTrie, type TrieNode } from './trie.js';
 
 // The table of semantic IDs is a tensor [items, levels], with `NO_CODE` in the rows of items that have none.

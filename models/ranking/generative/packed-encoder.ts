@@ -1,11 +1,11 @@
 import { symbolic } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
+import { range } from '../../../shared/math.js';
+import { int32Rows } from '../../../shared/tensor/rows.js';
+import { int32 } from '../../../shared/tensor/tensor.js';
 import { treeAttention } from '../../language/attention.js';
 import type { Pass } from '../../nn/layer.js';
-import { range } from '../../../shared/objects.js';
-import { int32 } from '../../../shared/tensor/tensor.js';
-import { int32Rows } from '../../../shared/tensor/rows.js';
 import { intInput } from '../steps.js';
 import { BEGIN_TOKEN, type SemanticIdDecoder } from './id-decoder.js';
 
@@ -55,11 +55,9 @@ export class PackedEncoder {
         [rowLengths.length, length],
       );
     // Padding sees itself alone.
-    const [tokens, positions, ends] = [
-      fillRows(() => BEGIN_TOKEN),
-      fillRows(() => 0),
-      fillRows((column) => column + 1),
-    ];
+    const tokens = fillRows(() => BEGIN_TOKEN);
+    const positions = fillRows(() => 0);
+    const ends = fillRows((column) => column + 1);
     const [before, ids]: (readonly number[])[][] = [[], []];
     for (const [i, sequenceTokens] of tokenSequences.entries()) {
       tokens.data.set(sequenceTokens, starts[i]);

@@ -1,8 +1,8 @@
 import { gelu } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
+import { range } from '../../../shared/math.js';
 import { sequential } from '../../nn/layer.js';
 import { linear } from '../../nn/layers.js';
-import { range } from '../../../shared/objects.js';
 import type { SemanticIdShape } from './id-table.js';
 
 const COMMITMENT_WEIGHT = 0.25;

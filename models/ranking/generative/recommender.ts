@@ -6,19 +6,19 @@ import { filterByKind, type RankingRecord } from '../../../datasets/ranking/reco
 import type { Compute } from '../../../kernels/engine.js';
 import { requireFixedDim } from '../../../kernels/graph/shape.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
-import type { ParameterSpecs, Pass } from '../../nn/layer.js';
-import { range } from '../../../shared/objects.js';
+import { range } from '../../../shared/math.js';
 import type { Tensors } from '../../../shared/tensor/tensor.js';
-import { type FitResult, Learner, trainingBatches } from '../../../domains/classification/training.js';
+import type { ParameterSpecs, Pass } from '../../nn/layer.js';
+import { type FitResult, Learner, trainingBatches } from '../../training/learner.js';
 import { ImpressionIndex } from '../impression-index.js';
 import type { Ranked, RankerFitOptions } from '../ranker.js';
 import type { RunStep } from '../steps.js';
 import type { SearchConstraint } from './beam-search.js';
-import { type IdSequence, PackedEncoder } from './packed-encoder.js';
-import type { RecommenderOptions } from './options.js';
 import { DecoderState, padLeft } from './decoder-state.js';
-import type { SemanticIdShape, SemanticIdTable } from './id-table.js';
 import { BEGIN_TOKEN, SemanticIdDecoder } from './id-decoder.js';
+import type { SemanticIdShape, SemanticIdTable } from './id-table.js';
+import type { RecommenderOptions } from './options.js';
+import { type IdSequence, PackedEncoder } from './packed-encoder.js';
 
 const INFERENCE_BATCH_SIZE = 64;
 

@@ -1,12 +1,12 @@
-import { argmax } from '../../../datasets/ranking/metrics.js';
 import type { Compute } from '../../../kernels/engine.js';
-import type { SentenceEncoder } from '../../text/encoder.js';
-import type { Tensors } from '../../../shared/tensor/tensor.js';
+import { argmax } from '../../../shared/math.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
+import type { Tensors } from '../../../shared/tensor/tensor.js';
+import type { SentenceEncoder } from '../../text/encoder.js';
 import { buildIdTable, residualKMeans } from '../generative/codebooks.js';
-import { GenerativeRecommender, type LoadedRecommender } from '../generative/recommender.js';
-import { createRandomIdTable, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
 import { THINK_END_TOKEN, THINK_START_TOKEN } from '../generative/id-decoder.js';
+import { createRandomIdTable, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
+import { GenerativeRecommender, type LoadedRecommender } from '../generative/recommender.js';
 import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
 import { readStage, stageTensors } from '../stages.js';
 import { StepCache } from '../steps.js';
@@ -14,7 +14,8 @@ import type { LasarOptions } from './options.js';
 import { activeStepMask, LatentReasoner } from './reasoner.js';
 import { type Click, StageTrainer } from './stage-trainer.js';
 
-const [PLAIN_STAGE, LATENT_STAGE] = [0, 1];
+const PLAIN_STAGE = 0;
+const LATENT_STAGE = 1;
 
 /** Consecutive values that have one key. */
 export function groupConsecutive<T>(values: readonly T[], getKey: (value: T) => unknown): T[][] {

@@ -1,14 +1,14 @@
 import { concat, crossEntropy, klDivergence, oneHot } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
+import { tokenLoss } from '../../../methods/toolkit/rl/losses.js';
+import { range } from '../../../shared/math.js';
+import { float32Rows } from '../../../shared/tensor/rows.js';
 import { collectParameterSpecs, type Layer, type ParameterSpecs, type Pass, sequential } from '../../nn/layer.js';
 import { linear } from '../../nn/layers.js';
-import { range } from '../../../shared/objects.js';
-import { float32Rows } from '../../../shared/tensor/rows.js';
-import type { GenerativeRecommender } from '../generative/recommender.js';
 import { DecoderState, runLatentSteps } from '../generative/decoder-state.js';
 import { THINK_END_TOKEN } from '../generative/id-decoder.js';
-import { tokenLoss } from '../../../methods/toolkit/rl/losses.js';
+import type { GenerativeRecommender } from '../generative/recommender.js';
 import type { LasarOptions } from './options.js';
 
 const POLICY_LOSS = tokenLoss('rollout', [0.2, 0.2], 0.01);

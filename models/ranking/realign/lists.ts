@@ -1,6 +1,6 @@
-import { type Gains, ndcgAt, topKIndices } from '../../../datasets/ranking/metrics.js';
+import { type Gains, ndcgAt } from '../../../datasets/ranking/metrics.js';
+import { topKIndices, total } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { total } from '../../../shared/objects.js';
 import type { RealignOptions } from './options.js';
 import type { ConstraintState } from './verifier.js';
 

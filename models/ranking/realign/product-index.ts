@@ -1,13 +1,13 @@
 import { bm25 } from '../../../datasets/ranking/bm25.js';
 import { sortedUnique } from '../../../datasets/ranking/catalogue.js';
 import { indexByUniqueId } from '../../../datasets/ranking/file-reading.js';
-import { argmax, type Gains, topKIndices } from '../../../datasets/ranking/metrics.js';
+import type { Gains } from '../../../datasets/ranking/metrics.js';
 import { type Product, type Requirement, requireQuestion, type Search } from '../../../datasets/ranking/records.js';
-import { type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import { inputError } from '../../../shared/errors.js';
-import { mean } from '../../../shared/objects.js';
-import type { HostTensor } from '../../../shared/tensor/tensor.js';
+import { argmax, mean, topKIndices } from '../../../shared/math.js';
 import { dot, rowViews } from '../../../shared/tensor/rows.js';
+import type { HostTensor } from '../../../shared/tensor/tensor.js';
+import { type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import type { RequirementEvidence } from '../ranker.js';
 import type { RealignOptions } from './options.js';
 import { createRequirementParser, extractBrands } from './requirement-parser.js';

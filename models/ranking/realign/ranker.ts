@@ -1,25 +1,20 @@
 import { sequentialBatches } from '../../../datasets/batches.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
-import { MetricAccumulator, ndcgAt, topKIndices } from '../../../datasets/ranking/metrics.js';
+import { MetricAccumulator, ndcgAt } from '../../../datasets/ranking/metrics.js';
 import { filterByKind, type RankingRecord } from '../../../datasets/ranking/records.js';
 import type { Compute, Workspace } from '../../../kernels/engine.js';
+import { standardizeWithinGroup } from '../../../methods/toolkit/rl/advantages.js';
+import { inputError } from '../../../shared/errors.js';
+import { mean, range, topKIndices, total } from '../../../shared/math.js';
+import { memoize } from '../../../shared/memoize.js';
+import { rowViews } from '../../../shared/tensor/rows.js';
+import { float32, int32 } from '../../../shared/tensor/tensor.js';
 import { padRows } from '../../language/packing.js';
 import { Pass } from '../../nn/layer.js';
 import type { SentenceEncoder } from '../../text/encoder.js';
-import { inputError } from '../../../shared/errors.js';
-import { mean, range, total } from '../../../shared/objects.js';
-import { float32, int32 } from '../../../shared/tensor/tensor.js';
-import { rowViews } from '../../../shared/tensor/rows.js';
-import { type FitResult, Learner, scaleLearningRate, trainingBatches } from '../../../domains/classification/training.js';
-import {
-  type LoadedRankerAssets,
-  memoize,
-  type RankerDefinition,
-  type RankerFitOptions,
-  type RankerModel,
-} from '../ranker.js';
+import { type FitResult, Learner, scaleLearningRate, trainingBatches } from '../../training/learner.js';
+import type { LoadedRankerAssets, RankerDefinition, RankerFitOptions, RankerModel } from '../ranker.js';
 import { readStage, referenceWeightsAt, stageTensors } from '../stages.js';
-import { standardizeWithinGroup } from '../../../methods/toolkit/rl/advantages.js';
 import { isValidList, LIST_LENGTH, listUtility, plackettLuceLogProbs, sampleList } from './lists.js';
 import { RealignNetwork } from './network.js';
 import type { RealignOptions } from './options.js';
@@ -204,9 +199,11 @@ function build(options: RealignOptions, assets: LoadedRankerAssets): RankerModel
       for (const [i, scores] of (await createScorer(await compute.load(weights))(test)).entries()) {
         accumulator.add(computePoolMetrics(test[i], scores));
         // The verifier gives both the reward and violation5, so it is held against the judges.
-        for (const { grade, violation } of test[i].requirements.length ? test[i].candidates : [])
-          if (grade !== undefined)
-            accumulator.add({ [grade >= EXACT_GRADE ? 'exactViolating' : 'otherViolating']: violation });
+        if (test[i].requirements.length) {
+          for (const { grade, violation } of test[i].candidates)
+            if (grade !== undefined)
+              accumulator.add({ [grade >= EXACT_GRADE ? 'exactViolating' : 'otherViolating']: violation });
+        }
       }
       return accumulator;
     },

@@ -1,8 +1,8 @@
 import type * as z from 'zod';
 import { type Product, type Requirement, requirementSchema } from '../../../datasets/ranking/records.js';
 import { splitWords } from '../../../datasets/word-hashing.js';
-import { range } from '../../../shared/objects.js';
 import { escapeRegExp } from '../../../shared/format.js';
+import { range } from '../../../shared/math.js';
 import { AMOUNT_PATTERN, canonicalWord, findMatches, NUMBER_PATTERN, parseNumber, WORD_LISTS } from './vocabulary.js';
 
 type RequirementInput = z.input<typeof requirementSchema>;

@@ -1,6 +1,6 @@
 import { type Product, REQUIREMENTS, type Requirement } from '../../../datasets/ranking/records.js';
-import { mean, total } from '../../../shared/objects.js';
 import { escapeRegExp } from '../../../shared/format.js';
+import { mean, total } from '../../../shared/math.js';
 import type { RequirementEvidence } from '../ranker.js';
 import { AMOUNT_PATTERN, canonicalWord, findMatches, parseNumber, parseUnit, WORD_LISTS } from './vocabulary.js';
 

@@ -1,15 +1,15 @@
 import { sequentialBatches } from '../../../datasets/batches.js';
 import type { Workspace } from '../../../kernels/engine.js';
-import { Pass } from '../../nn/layer.js';
+import { range } from '../../../shared/math.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
-import { range } from '../../../shared/objects.js';
-import { int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
+import { int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { Pass } from '../../nn/layer.js';
 import { Indexer } from '../steps.js';
+import { HistoryWindow } from './history-window.js';
 import type { TMkrNetwork } from './network.js';
 import { listGraphViews } from './options.js';
 import type { GraphTimeline, GraphVocabulary, Triple } from './timeline.js';
-import { HistoryWindow } from './history-window.js';
 
 const NEGATIVES = 512;
 /** Scores in one step, which bounds its memory. */

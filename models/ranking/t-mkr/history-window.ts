@@ -1,5 +1,6 @@
+import { range } from '../../../shared/math.js';
+import { withPrefix } from '../../../shared/objects.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { range, withPrefix } from '../../../shared/objects.js';
 import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { Indexer } from '../steps.js';
 import type { GraphView, TMkrOptions } from './options.js';
@@ -52,7 +53,10 @@ export class HistoryWindow {
     const degrees = this.nodes.map(() => 0);
     const idle = this.nodes.map(() => 0);
     for (const { subject, object, age } of this.facts)
-      for (const node of [subject, object]) [degrees[node], idle[node]] = [degrees[node] + 1, age];
+      for (const node of [subject, object]) {
+        degrees[node] = degrees[node] + 1;
+        idle[node] = age;
+      }
     const column = (part: keyof AgedTriple) => padIfEmpty(this.facts.map((fact) => fact[part]));
     this.inputs = {
       subjects: int32(column('subject')),

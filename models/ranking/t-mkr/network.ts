@@ -10,10 +10,12 @@ import {
 import { symbolic } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { InputTypes, Traced } from '../../../kernels/graph/trace.js';
+import { range } from '../../../shared/math.js';
+import { selectByPrefix, withPrefix } from '../../../shared/objects.js';
 import { bindLayers, collectParameterSpecs, type Layer, type Pass, sequential } from '../../nn/layer.js';
 import { constantParameter, embedding, linear, relu } from '../../nn/layers.js';
-import { range, selectByPrefix, withPrefix } from '../../../shared/objects.js';
-import { floatInput, intInput, pairedInfoNce } from '../steps.js';
+import { pairedInfoNce } from '../../nn/losses.js';
+import { floatInput, intInput } from '../steps.js';
 import { type GraphView, listGraphViews, type TMkrOptions } from './options.js';
 
 const LAYERS = 2;
@@ -62,14 +64,13 @@ export class TMkrNetwork {
   get inputs(): Record<'window' | 'asking' | 'learning', InputTypes> {
     const window = {
       entities: intInput(ENTITIES),
-      ...{
-        subjects: intInput(FACTS),
-        relations: intInput(FACTS),
-        objects: intInput(FACTS),
-        repeats: floatInput(FACTS),
-        ages: floatInput(FACTS),
-      },
-      ...{ degrees: floatInput(NODES), idle: floatInput(NODES) },
+      subjects: intInput(FACTS),
+      relations: intInput(FACTS),
+      objects: intInput(FACTS),
+      repeats: floatInput(FACTS),
+      ages: floatInput(FACTS),
+      degrees: floatInput(NODES),
+      idle: floatInput(NODES),
     };
     const snapshots = listGraphViews(this.options).flatMap((view) =>
       range(this.options.window).map((i) => {

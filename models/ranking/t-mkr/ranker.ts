@@ -1,18 +1,13 @@
 import { sequentialBatches, shuffledBatches } from '../../../datasets/batches.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
-import { filteredRank, MetricAccumulator, topKIndices } from '../../../datasets/ranking/metrics.js';
+import { filteredRank, MetricAccumulator } from '../../../datasets/ranking/metrics.js';
 import { type Fact, filterByKind } from '../../../datasets/ranking/records.js';
 import { inputError } from '../../../shared/errors.js';
-import { range } from '../../../shared/objects.js';
+import { range, topKIndices } from '../../../shared/math.js';
+import { memoize } from '../../../shared/memoize.js';
 import { float32 } from '../../../shared/tensor/tensor.js';
-import { Learner } from '../../../domains/classification/training.js';
-import {
-  type LoadedRankerAssets,
-  memoize,
-  type Ranked,
-  type RankerDefinition,
-  type RankerModel,
-} from '../ranker.js';
+import { Learner } from '../../training/learner.js';
+import type { LoadedRankerAssets, Ranked, RankerDefinition, RankerModel } from '../ranker.js';
 import { Forecaster } from './forecaster.js';
 import { TMkrNetwork } from './network.js';
 import { listGraphViews, type TMkrOptions } from './options.js';
@@ -106,19 +101,21 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
       for (const step of range((test.at(-1) ?? -1) + 1)) {
         const queries = withInverses(timeline.snapshots[step]);
         const getAnswers = indexAnswers(test.includes(step) ? queries : []);
-        for await (const { query, scores, kept } of test.includes(step) ? scoreAll(step, queries) : []) {
-          const computeRank = (entityScores: ArrayLike<number>) =>
-            filteredRank(entityScores, query.object, getAnswers(query));
-          const rank = computeRank(scores);
-          const [hits1, hits3, hits10] = [1, 3, 10].map((k) => Number(rank <= k));
-          accumulator.add({
-            mrr: 1 / rank,
-            hits1,
-            hits3,
-            hits10,
-            recurrenceMrr: 1 / computeRank(recurrence.scores(query, step)),
-          });
-          accumulator.add(Object.fromEntries(listGraphViews(options).map((view, i) => [`kept.${view}`, kept[i]])));
+        if (test.includes(step)) {
+          for await (const { query, scores, kept } of scoreAll(step, queries)) {
+            const computeRank = (entityScores: ArrayLike<number>) =>
+              filteredRank(entityScores, query.object, getAnswers(query));
+            const rank = computeRank(scores);
+            const [hits1, hits3, hits10] = [1, 3, 10].map((k) => Number(rank <= k));
+            accumulator.add({
+              mrr: 1 / rank,
+              hits1,
+              hits3,
+              hits10,
+              recurrenceMrr: 1 / computeRank(recurrence.scores(query, step)),
+            });
+            accumulator.add(Object.fromEntries(listGraphViews(options).map((view, i) => [`kept.${view}`, kept[i]])));
+          }
         }
         recurrence.observe(queries, step);
       }

@@ -20,7 +20,8 @@ export class GraphVocabulary {
       throw inputError(
         'The catalogue needs entities and relations. Name a folder with their lists, or with facts, in public.',
       );
-    [this.entities, this.relations] = [indexByName(items.map(({ id }) => id)), indexByName(relations)];
+    this.entities = indexByName(items.map(({ id }) => id));
+    this.relations = indexByName(relations);
   }
 
   resolveIndex(part: keyof Triple, fact: Fact): number {

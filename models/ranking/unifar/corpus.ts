@@ -1,10 +1,10 @@
 import { bm25 } from '../../../datasets/ranking/bm25.js';
 import { indexByUniqueId } from '../../../datasets/ranking/file-reading.js';
-import { topKIndices } from '../../../datasets/ranking/metrics.js';
 import type { Paper, Search } from '../../../datasets/ranking/records.js';
-import type { SentenceEncoder } from '../../text/encoder.js';
 import { inputError } from '../../../shared/errors.js';
-import { memoize } from '../ranker.js';
+import { topKIndices } from '../../../shared/math.js';
+import { memoize } from '../../../shared/memoize.js';
+import type { SentenceEncoder } from '../../text/encoder.js';
 import type { UnifarOptions } from './options.js';
 import { encodePassage, joinPaperText, type Passage } from './passages.js';
 

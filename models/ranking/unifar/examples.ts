@@ -1,8 +1,8 @@
 import { FACETS, type Search } from '../../../datasets/ranking/records.js';
-import { padRows } from '../../language/packing.js';
+import { range } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { range } from '../../../shared/objects.js';
 import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { padRows } from '../../language/packing.js';
 import { Indexer } from '../steps.js';
 import type { Corpus } from './corpus.js';
 import type { UnifarNetwork } from './network.js';

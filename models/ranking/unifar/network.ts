@@ -2,12 +2,13 @@ import { l2Normalize, maskLogits } from '../../../kernels/graph/functions.js';
 import { symbolic } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
+import { range } from '../../../shared/math.js';
+import { float32 } from '../../../shared/tensor/tensor.js';
 import { bindLayers, collectParameterSpecs, type Layer, type Pass } from '../../nn/layer.js';
 import { constantParameter, embedding, layerNorm, linear } from '../../nn/layers.js';
+import { infoNce } from '../../nn/losses.js';
 import { stackVectors } from '../../text/encoder.js';
-import { range } from '../../../shared/objects.js';
-import { float32 } from '../../../shared/tensor/tensor.js';
-import { floatInput, infoNce, intInput } from '../steps.js';
+import { floatInput, intInput } from '../steps.js';
 import type { UnifarOptions } from './options.js';
 import type { Passage } from './passages.js';
 
@@ -81,9 +82,11 @@ export class UnifarNetwork {
     const labels = new Float32Array(count * facets * maxUnits);
     for (const [row, passage] of passages.entries()) {
       present.fill(1, row * maxUnits, row * maxUnits + passage.units.shape[0]);
-      for (const facet of isSupervised(passage) && facets > 1 ? range(facets) : []) {
-        const facetUnits = passage.labels.flatMap((label, i) => (label === facet ? i : []));
-        for (const i of facetUnits) labels[(row * facets + facet) * maxUnits + i] = 1 / facetUnits.length;
+      if (isSupervised(passage) && facets > 1) {
+        for (const facet of range(facets)) {
+          const facetUnits = passage.labels.flatMap((label, i) => (label === facet ? i : []));
+          for (const i of facetUnits) labels[(row * facets + facet) * maxUnits + i] = 1 / facetUnits.length;
+        }
       }
     }
     return {

@@ -1,8 +1,8 @@
 import { FACETS, type Paper } from '../../../datasets/ranking/records.js';
-import { meanDirection, type SentenceEncoder } from '../../text/encoder.js';
-import { range } from '../../../shared/objects.js';
-import type { HostTensor } from '../../../shared/tensor/tensor.js';
+import { range } from '../../../shared/math.js';
 import { takeRows } from '../../../shared/tensor/rows.js';
+import type { HostTensor } from '../../../shared/tensor/tensor.js';
+import { meanDirection, type SentenceEncoder } from '../../text/encoder.js';
 
 /** A text as the frozen encoder sees it. */
 export interface Passage {
@@ -15,7 +15,8 @@ export interface Passage {
   readonly stated: boolean;
 }
 
-const [MAX_SENTENCES, MAX_TOKENS] = [24, 48];
+const MAX_SENTENCES = 24;
+const MAX_TOKENS = 48;
 
 /** A stop ends a sentence if a capital or a digit follows, and it does not end a usual abbreviation or an initial. */
 const SENTENCE_END =

@@ -1,13 +1,13 @@
 import { sequentialBatches } from '../../../datasets/batches.js';
 import type { Search } from '../../../datasets/ranking/records.js';
 import type { Workspace } from '../../../kernels/engine.js';
+import { concatRows, rowViews } from '../../../shared/tensor/rows.js';
+import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import { Pass } from '../../nn/layer.js';
 import { stackVectors } from '../../text/encoder.js';
-import type { HostTensor } from '../../../shared/tensor/tensor.js';
-import { concatRows, rowViews } from '../../../shared/tensor/rows.js';
 import { floatInput } from '../steps.js';
-import { encodeQueryTypes } from './examples.js';
 import type { Corpus } from './corpus.js';
+import { encodeQueryTypes } from './examples.js';
 import type { UnifarNetwork } from './network.js';
 import type { Passage } from './passages.js';
 

@@ -1,15 +1,15 @@
 import { MetricAccumulator } from '../../../datasets/ranking/metrics.js';
 import type { Compute } from '../../../kernels/engine.js';
-import type { ParameterSpecs } from '../../nn/layer.js';
 import { inputError } from '../../../shared/errors.js';
-import { mean } from '../../../shared/objects.js';
+import { mean } from '../../../shared/math.js';
 import { type Tensors, withData } from '../../../shared/tensor/tensor.js';
-import { GenerativeRecommender } from '../generative/recommender.js';
+import type { ParameterSpecs } from '../../nn/layer.js';
 import { createRandomIdTable, NO_CODE, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
+import { GenerativeRecommender } from '../generative/recommender.js';
 import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
 import { StepCache } from '../steps.js';
-import { needsTokenizer, type UnpairGrOptions } from './options.js';
 import { ItemFeatures, resolveItemViews } from './item-features.js';
+import { needsTokenizer, type UnpairGrOptions } from './options.js';
 
 export interface UnpairGrRanker extends RankerModel {
   /** All but the tokenizer's. */

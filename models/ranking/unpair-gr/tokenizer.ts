@@ -1,6 +1,7 @@
 import { concat, oneHot } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
+import { range } from '../../../shared/math.js';
 import {
   bindLayers,
   collectParameterSpecs,
@@ -10,7 +11,6 @@ import {
   sequential,
 } from '../../nn/layer.js';
 import { dropout, embedding, layerNorm, linear } from '../../nn/layers.js';
-import { range } from '../../../shared/objects.js';
 import { geluMlp, residualQuantise, rowMeanSquaredErrors, sumTensors } from '../generative/quantiser.js';
 import type { UnpairGrOptions } from './options.js';
 
@@ -136,7 +136,8 @@ export class ItemTokenizer {
       .mul(levelWeights)
       .mean({ axis: 1 });
     // Against its own batch alone, a specialist shop would be pushed to spread over every code.
-    const [clientFraction, globalUsage] = [pass.get('share'), pass.get('pooled').reshape([levels, codes])];
+    const clientFraction = pass.get('share');
+    const globalUsage = pass.get('pooled').reshape([levels, codes]);
     const usage = item.soft.mean({ axis: 0 }).sub(globalUsage).mul(clientFraction).add(globalUsage);
     return sumTensors([
       maskedMean(paired, sumTensors([...errors, item.loss])),

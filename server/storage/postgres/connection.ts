@@ -1,7 +1,7 @@
 import pg from 'pg';
+import { Mutex } from '../../../shared/async/mutex.js';
 import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
 import { getErrorCode } from '../../../shared/node/files.js';
-import { Mutex } from '../../../shared/async/mutex.js';
 import { StorageUnavailable } from '../storage.js';
 
 export type SqlQuery = <Row extends object = never>(text: string, ...values: unknown[]) => Promise<Row[]>;

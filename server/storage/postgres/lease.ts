@@ -1,4 +1,4 @@
-import { sleep } from '../../../shared/async/mutex.js';
+import { sleep } from '../../../shared/async/abort.js';
 import { StorageUnavailable } from '../storage.js';
 import { PostgresConnection, type SqlQuery } from './connection.js';
 import { checkVersion, createLeaseTable, MIGRATIONS, migrate } from './schema.js';

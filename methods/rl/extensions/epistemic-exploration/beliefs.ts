@@ -1,6 +1,7 @@
 import * as z from 'zod';
+import { range, total } from '../../../../shared/math.js';
+import { mapValues, pickBy } from '../../../../shared/objects.js';
 import type { SeededRandom } from '../../../../shared/random/seeded.js';
-import { mapValues, pickBy, range, total } from '../../../../shared/objects.js';
 
 const fraction = z.number().min(0).max(1);
 

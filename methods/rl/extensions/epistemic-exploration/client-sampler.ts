@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { SettingError } from '../../../../shared/settings.js';
 import type { Domain, Federation, Setup } from '../../../../federation/contract.js';
+import { SettingError } from '../../../../shared/settings.js';
 import {
   armProbabilities,
   type Beliefs,

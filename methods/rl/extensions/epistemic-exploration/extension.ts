@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { groupIndicesByValue } from '../../../../datasets/partition.js';
 import type { TextExamples, TextRecord } from '../../../../datasets/text-records.js';
-import { total } from '../../../../shared/objects.js';
+import { total } from '../../../../shared/math.js';
 import { SettingError } from '../../../../shared/settings.js';
 import { sampledRewards } from '../../../toolkit/rl/advantages.js';
 import type { RlExtension, RlHooks, SelectionContext } from '../../../toolkit/rl/hooks.js';

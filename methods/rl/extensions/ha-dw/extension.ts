@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { mean } from '../../../../shared/objects.js';
+import { mean } from '../../../../shared/math.js';
 import { sampledRewards } from '../../../toolkit/rl/advantages.js';
 import type { RlExtension, RolloutContext } from '../../../toolkit/rl/hooks.js';
 

@@ -1,3 +1,4 @@
+import { initialLanguageWeights } from '../../../../domains/language/training.js';
 import { REWARD_HEAD } from '../../../../models/language/decoder.js';
 import { LoadedModel } from '../../../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../../../models/language/model.js';
@@ -5,13 +6,12 @@ import { initialWeights } from '../../../../models/nn/layer.js';
 import { SeededRandom } from '../../../../shared/random/seeded.js';
 import { SettingError } from '../../../../shared/settings.js';
 import { withData } from '../../../../shared/tensor/tensor.js';
-import { initialLanguageWeights } from '../../../../domains/language/training.js';
 import type { RlExtension, RolloutContext } from '../../../toolkit/rl/hooks.js';
-import { ownStateWeight, rewardHeadSpecs } from './cross-attention.js';
 import { AUDIT_COUNTERS, auditMetrics, auditRewards } from './audit.js';
+import { ownStateWeight, rewardHeadSpecs } from './cross-attention.js';
+import type { R2mOptions } from './options.js';
 import { RewardHead } from './reward-head.js';
 import { RewardModel } from './reward-model.js';
-import type { R2mOptions } from './options.js';
 
 /** Rewards come from `models.reward`, which reads the policy's states and adapts. The verifier only judges the outcome. */
 export const withR2m =

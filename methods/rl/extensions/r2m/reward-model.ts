@@ -1,16 +1,16 @@
 import type { TextRecord } from '../../../../datasets/text-records.js';
+import { preferenceAnswers, tokenizeForReward } from '../../../../domains/language/preferences.js';
+import { tokenizeFinalTurns } from '../../../../domains/language/tokenization.js';
 import type { LoadedModel } from '../../../../models/language/loaded-model.js';
 import type { Sequence } from '../../../../models/language/packing.js';
 import { scoreWithRewardModel } from '../../../../models/language/reward-model.js';
+import { mean } from '../../../../shared/math.js';
 import type { SeededRandom } from '../../../../shared/random/seeded.js';
-import { mean } from '../../../../shared/objects.js';
 import type { Tensors } from '../../../../shared/tensor/tensor.js';
-import { preferenceAnswers, tokenizeForReward } from '../../../../domains/language/preferences.js';
-import { tokenizeFinalTurns } from '../../../../domains/language/training.js';
 import { sampleStd } from '../../../toolkit/rl/advantages.js';
 import type { RolloutContext } from '../../../toolkit/rl/hooks.js';
-import type { ResponseStates, RewardHead } from './reward-head.js';
 import type { R2mOptions } from './options.js';
+import type { ResponseStates, RewardHead } from './reward-head.js';
 
 interface TextRolloutGroup {
   readonly record: TextRecord;

@@ -3,11 +3,11 @@ import type { Compute } from '../../../../kernels/engine.js';
 import { meanSquaredError } from '../../../../kernels/graph/functions.js';
 import { initialWeights, Pass, sequential } from '../../../../models/nn/layer.js';
 import { linear, relu } from '../../../../models/nn/layers.js';
+import { mapRows } from '../../../../models/training/map-batches.js';
 import { createOptimizer } from '../../../../models/training/optimizers.js';
-import type { SeededRandom } from '../../../../shared/random/seeded.js';
 import { mapValues } from '../../../../shared/objects.js';
+import type { SeededRandom } from '../../../../shared/random/seeded.js';
 import { float32, type Tensors } from '../../../../shared/tensor/tensor.js';
-import { mapRows } from '../../../../models/training/fit.js';
 
 export const FEATURE_COUNT = 10;
 const HIDDEN_WIDTH = 32;

@@ -1,9 +1,16 @@
 import * as z from 'zod';
+import { mean, range } from '../../../../shared/math.js';
 import { SeededRandom } from '../../../../shared/random/seeded.js';
-import { mean, range } from '../../../../shared/objects.js';
 import { SettingError } from '../../../../shared/settings.js';
 import { sampleStd } from '../../../toolkit/rl/advantages.js';
-import type { AdvantageGroup, Counters, Experience, RlExtension, RlHooks, RolloutContext } from '../../../toolkit/rl/hooks.js';
+import type {
+  AdvantageGroup,
+  Counters,
+  Experience,
+  RlExtension,
+  RlHooks,
+  RolloutContext,
+} from '../../../toolkit/rl/hooks.js';
 import {
   BANDIT_TENSORS,
   type Bandit,
@@ -147,7 +154,10 @@ export const withScheduler =
         if (bandit && shared) context.sharedWeights.scheduler = bandit.weights;
         const features = entries.map(({ fixed, entropy, clipped, uses, round: sampledRound }) => [
           ...fixed,
-          ...[entropy, clipped, uses / rounds, (round - sampledRound) / rounds],
+          entropy,
+          clipped,
+          uses / rounds,
+          (round - sampledRound) / rounds,
         ]);
         const scores = bandit
           ? await predictScores(compute, bandit, features)

@@ -1,11 +1,12 @@
 import * as z from 'zod';
 import type { TextRecord } from '../../../../datasets/text-records.js';
+import { toRollout } from '../../../../domains/language/generation.js';
+import { tokenizePrompt } from '../../../../domains/language/tokenization.js';
 import type { LoadedModel } from '../../../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../../../models/language/model.js';
+import { total } from '../../../../shared/math.js';
 import type { SeededRandom } from '../../../../shared/random/seeded.js';
-import { total } from '../../../../shared/objects.js';
 import { SettingError } from '../../../../shared/settings.js';
-import { tokenizePrompt, toRollout } from '../../../../domains/language/training.js';
 import type { RlExtension } from '../../../toolkit/rl/hooks.js';
 import { searchChains } from './search.js';
 

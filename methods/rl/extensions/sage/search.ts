@@ -1,6 +1,6 @@
 import type { Sample } from '../../../../models/language/sampling.js';
+import { mean, total } from '../../../../shared/math.js';
 import type { SeededRandom } from '../../../../shared/random/seeded.js';
-import { mean, total } from '../../../../shared/objects.js';
 
 /** What a search asks of a model. */
 export interface SearchPolicy {

@@ -1,9 +1,9 @@
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
 import { isTensor } from '../../../../shared/tensor/tensor.js';
 import type { Pass } from '../../../nn/layer.js';
+import { requireConstantNumbers } from '../constant-folding.js';
 import type { OnnxAttribute, OnnxNode } from '../decode.js';
 import { collapseBatchRepeats } from '../fixed-batch.js';
-import { requireConstantNumbers } from '../constant-folding.js';
 
 /** What the nodes of one pass share. */
 export interface ImportScope {

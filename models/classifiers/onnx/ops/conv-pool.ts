@@ -4,7 +4,7 @@ import { avgPool2d, concat, conv2d, maxPool2d } from '../../../../kernels/graph/
 import type { SlidingWindow } from '../../../../kernels/graph/ir.js';
 import { formatShape, multiplyDims, requireFixedDim } from '../../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
-import { range } from '../../../../shared/objects.js';
+import { range } from '../../../../shared/math.js';
 import { isZero } from '../constant-folding.js';
 import type { OperatorCall, Operators } from './call.js';
 import { axisLength, pad, stridedSlice } from './shapes.js';

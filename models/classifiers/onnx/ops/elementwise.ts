@@ -1,8 +1,8 @@
 import { clamp, erf, gelu, leakyRelu, softplus } from '../../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
-import { range } from '../../../../shared/objects.js';
-import { BOOL, elementTypeToDtype } from '../decode.js';
+import { range } from '../../../../shared/math.js';
 import { requireConstantNumbers } from '../constant-folding.js';
+import { BOOL, elementTypeToDtype } from '../decode.js';
 import type { Operator, Operators } from './call.js';
 
 const MAX_WHOLE_POWER = 8;

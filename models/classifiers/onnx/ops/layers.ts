@@ -1,7 +1,7 @@
 import { dropout, standardize } from '../../../../kernels/graph/functions.js';
 import { broadcastShapes, multiplyDims } from '../../../../kernels/graph/shape.js';
 import type { ReductionOptions, Tensor } from '../../../../kernels/graph/tensor.js';
-import { range } from '../../../../shared/objects.js';
+import { range } from '../../../../shared/math.js';
 import { requireConstantDims, requireConstantNumbers } from '../constant-folding.js';
 import { batchCounterName } from '../state-dict.js';
 import type { Operator, OperatorCall, Operators } from './call.js';
@@ -67,7 +67,8 @@ const batchNormalization: Operator = ([x, scale, bias, runningMean, runningVaria
   const update = (name: string, f: (old: Tensor) => Tensor) =>
     updates.set(name, f(updates.get(name) ?? pass.get(name)));
   // ONNX's momentum is the share that is kept. The variance is PyTorch's unbiased one, and 0 for a single value.
-  const [momentum, count] = [call.number('momentum', 0.9), x.trace.length(multiplyDims(x.shape.toSpliced(1, 1)))];
+  const momentum = call.number('momentum', 0.9);
+  const count = x.trace.length(multiplyDims(x.shape.toSpliced(1, 1)));
   const unbiased = variance.mul(count.div(count.sub(1).maximum(1)));
   update(meanName, (old) => old.mul(momentum).add(mean.mul(1 - momentum)));
   update(varianceName, (old) => old.mul(momentum).add(unbiased.mul(1 - momentum)));

@@ -8,10 +8,10 @@ import {
   type Shape,
 } from '../../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
-import { range, total } from '../../../../shared/objects.js';
+import { range, total } from '../../../../shared/math.js';
 import { float32 } from '../../../../shared/tensor/tensor.js';
-import { collapseBatchRepeats, isBatched, withDynamicBatch } from '../fixed-batch.js';
 import { makeConstant, requireConstantDims, requireConstantNumbers, tryConstantNumbers } from '../constant-folding.js';
+import { collapseBatchRepeats, isBatched, withDynamicBatch } from '../fixed-batch.js';
 import type { Operators } from './call.js';
 
 const MAX_PARTS = 4096;

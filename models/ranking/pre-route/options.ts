@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { chunkingSchema } from '../../datasets/ranking/chunks.js';
-import { decoderKeys, sizeSchema } from '../../models/ranking/generative/options.js';
+import { chunkingSchema } from '../../../datasets/ranking/chunks.js';
+import { decoderKeys, sizeSchema } from '../generative/options.js';
 
 const { levels: _, codes: __, ...decoder } = decoderKeys;
 

@@ -3,17 +3,17 @@ import type { RankingExamples } from '../../datasets/ranking/dataset.js';
 import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
-import { inputError } from '../../shared/errors.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
-import { int32, type Tensors } from '../../shared/tensor/tensor.js';
-import { int32Rows } from '../../shared/tensor/rows.js';
-import { Learner, trainingBatches } from '../../domains/classification/training.js';
+import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../../models/ranking/ranker.js';
 import { StepCache } from '../../models/ranking/steps.js';
+import { Learner, trainingBatches } from '../../models/training/learner.js';
+import { inputError } from '../../shared/errors.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { int32Rows } from '../../shared/tensor/rows.js';
+import { int32, type Tensors } from '../../shared/tensor/tensor.js';
 import { countRouteTokens } from './answering.js';
-import { type AnswerRoute, formatVerdicts, ROUTES } from './rationale.js';
 import { buildRoutingMetadata, parseRoutingQueries, type RoutingQuery } from './metadata.js';
-import type { PreRouteOptions } from './options.js';
+import { type AnswerRoute, formatVerdicts, ROUTES } from './rationale.js';
 import { forceRagIfTooLong, type RoutingDecision } from './routing.js';
 import { StudentRouter, tokenizeMetadata } from './student.js';
 import { type MeasuredQuery, measureRoutes, sampleRationale } from './teacher-labels.js';
@@ -115,7 +115,12 @@ function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteMo
     assets,
     decide,
     tallies: [
-      ...['score', 'tokens', 'lcRate', 'routeAccuracy', 'probeAccuracy', 'idealLcRate'],
+      'score',
+      'tokens',
+      'lcRate',
+      'routeAccuracy',
+      'probeAccuracy',
+      'idealLcRate',
       ...BEST_OF_COUNTS.map((count) => `bestOf${count}`),
       ...POLICIES.flatMap((policy) => [`${policy}Score`, `${policy}Tokens`]),
     ],

@@ -9,7 +9,7 @@ import {
   PERSONAL_ATTRIBUTES,
   type PersonalAttribute,
   strictestLevel,
-} from '../../datasets/ranking/exposure-labels.js';
+} from '../../../datasets/ranking/exposure-labels.js';
 
 export type ExposureBudgets = Readonly<Record<PersonalAttribute, ExposureLevel>>;
 

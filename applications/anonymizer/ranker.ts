@@ -1,7 +1,7 @@
 import { sequentialBatches } from '../../datasets/batches.js';
-import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
-import { argmax, MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
+import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import { filterByKind, type RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { softplus } from '../../kernels/graph/functions.js';
@@ -9,25 +9,22 @@ import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { bindLayers, collectParameterSpecs, type Pass, sequential } from '../../models/nn/layer.js';
 import { linear, relu } from '../../models/nn/layers.js';
-import { type SentenceEncoder, stackVectors } from '../../models/text/encoder.js';
-import { float32, type Tensors } from '../../shared/tensor/tensor.js';
-import { rowViews } from '../../shared/tensor/rows.js';
-import { Learner, trainingBatches } from '../../domains/classification/training.js';
-import {
-  type LoadedRankerAssets,
-  memoize,
-  type Ranked,
-  type RankerDefinition,
-  type RankerModel,
-} from '../../models/ranking/ranker.js';
+import type { IntentAnonyOptions } from '../../models/ranking/intent-anony/options.js';
+import type { LoadedRankerAssets, Ranked, RankerDefinition, RankerModel } from '../../models/ranking/ranker.js';
 import { floatInput, StepCache } from '../../models/ranking/steps.js';
+import { type SentenceEncoder, stackVectors } from '../../models/text/encoder.js';
+import { Learner, trainingBatches } from '../../models/training/learner.js';
+import { argmax } from '../../shared/math.js';
+import { memoize } from '../../shared/memoize.js';
+import { rowViews } from '../../shared/tensor/rows.js';
+import { float32, type Tensors } from '../../shared/tensor/tensor.js';
 import { type AnonymizerStages, anonymize } from './anonymizer.js';
 import { createWordEmbedder, findWords, type PostExample, toPostExample } from './examples.js';
-import type { IntentAnonyOptions } from './options.js';
 import type { Cue } from './rules.js';
 
 const [POSTS, WORDS] = ['posts', 'words'].map(symbolic);
-const [HIDDEN_WIDTH, INFERENCE_BATCH_SIZE] = [128, 1024];
+const HIDDEN_WIDTH = 128;
+const INFERENCE_BATCH_SIZE = 1024;
 /** Few words are cues, so an untrained model starts by finding none. */
 const CUE_PRIOR_LOGIT = -4;
 

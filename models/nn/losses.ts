@@ -1,0 +1,23 @@
+import { maskLogits } from '../../kernels/graph/functions.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+
+/** InfoNCE for each row of `logits`, averaged over the columns that `positive` marks, among those that `allowed` does. */
+export function infoNce(logits: Tensor, positive: Tensor, allowed?: Tensor): Tensor {
+  const logProbs = (allowed ? maskLogits(logits, allowed) : logits).logSoftmax();
+  return logProbs
+    .mul(positive)
+    .sum({ axis: -1 })
+    .div(positive.sum({ axis: -1 }).maximum(1))
+    .neg();
+}
+
+/** The same in both directions, between rows of `a` and `b` that belong together by their place. They have a length of 1. */
+export function pairedInfoNce(a: Tensor, b: Tensor, temperature: number, allowed?: Tensor): Tensor {
+  const logits = a.matmul(b, { transposeB: true }).div(temperature);
+  const indices = a.trace.iota(a.shape[0]);
+  const diagonal = indices.reshape([-1, 1]).equal(indices).cast('float32');
+  return infoNce(logits, diagonal, allowed)
+    .add(infoNce(logits.transpose(), diagonal, allowed))
+    .mean()
+    .div(2);
+}

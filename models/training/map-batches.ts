@@ -1,0 +1,49 @@
+import { batchedInputSpecs, batchInputs, batchOf, sequentialBatches } from '../../datasets/batches.js';
+import type { Examples } from '../../datasets/encoding.js';
+import type { Compute } from '../../kernels/engine.js';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+import type { Traced } from '../../kernels/graph/trace.js';
+import { mapValues } from '../../shared/objects.js';
+import { concatRows, takeRows } from '../../shared/tensor/rows.js';
+import type { HostTensor, Tensors } from '../../shared/tensor/tensor.js';
+import { Pass } from '../nn/layer.js';
+
+const INFERENCE_BATCH_SIZE = 128;
+
+/** Applies `f` to every example. */
+export async function mapExamples(
+  compute: Compute,
+  weights: Tensors,
+  data: Examples,
+  f: (x: Tensor, pass: Pass) => Tensor,
+): Promise<HostTensor> {
+  const step = (await compute.load(weights)).step(batchInputs(data), ({ x }, trace) => ({
+    result: f(x, new Pass(trace)),
+  }));
+  const outputs: HostTensor[] = [];
+  for (const rows of sequentialBatches(data.size, INFERENCE_BATCH_SIZE))
+    outputs.push((await step(batchOf(data, rows))).result);
+  return concatRows(outputs);
+}
+
+/** Applies `f` to every row of `columns`, which are tensors with equally many rows. */
+export async function mapRows<In extends string, Out extends string>(
+  compute: Compute,
+  weights: Tensors,
+  columns: Readonly<Record<In, HostTensor>>,
+  f: (rows: Traced<In>, pass: Pass) => Traced<Out>,
+): Promise<Record<Out, HostTensor>> {
+  const step = (await compute.load(weights)).step(batchedInputSpecs(columns), (rows, trace) =>
+    f(rows as Traced<In>, new Pass(trace)),
+  );
+  const outputs: Tensors[] = [];
+  for (const rows of sequentialBatches(Object.values<HostTensor>(columns)[0].shape[0], INFERENCE_BATCH_SIZE))
+    outputs.push(await step(selectRows(columns, rows)));
+  return mapValues(outputs[0], (_, name) => concatRows(outputs.map((output) => output[name]))) as Record<
+    Out,
+    HostTensor
+  >;
+}
+
+export const selectRows = <Name extends string>(columns: Readonly<Record<Name, HostTensor>>, rows: readonly number[]) =>
+  mapValues<HostTensor, HostTensor>(columns, (column) => takeRows(column, rows)) as Record<Name, HostTensor>;
