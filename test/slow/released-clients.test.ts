@@ -1,0 +1,114 @@
+// Sites upgrade later than their server, so the release's clients must finish runs on today's server.
+import { execFile, execFileSync } from 'node:child_process';
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { serve } from 'covey-fl/server';
+import { expect, onTestFinished, test } from 'vitest';
+import { buildRelease, findCli } from '../../scripts/release.mjs';
+import { start } from '../support/cli.js';
+import { fruitCsv, scratch } from '../support/files.js';
+
+const release = buildRelease();
+const ROUNDS = 2;
+
+/** Returns a Python that has the released client and its dependencies, and none of today's code. */
+function installReleasedPython() {
+  const folder = join(release, 'python-environment');
+  const python = join(folder, 'bin', 'python');
+  const stamp = join(folder, 'installed');
+  if (!existsSync(stamp)) {
+    execFileSync('python3', ['-m', 'venv', folder]);
+    execFileSync(python, ['-m', 'pip', 'install', '--quiet', join(release, 'python')]);
+    writeFileSync(stamp, '');
+  }
+  return python;
+}
+
+/** Its training adds 1 to every weight. It prints whether it got the final model. */
+const PYTHON_CLIENT = `
+import sys
+from covey_client import Data, Score, Trained, join
+data = Data.table(["grams", "acid", "noise"], [[180, 0.004, 0], [60, 0.05, 1]] * 5, ["apple", "lime"] * 5)
+train = lambda task: Trained({name: values + 1 for name, values in task.weights.items()}, rows=10, loss=0)
+evaluate = lambda task: Score(accuracy=0.25, loss=1, rows=10)
+print(join(sys.argv[1], data=data, train=train, evaluate=evaluate, state="state") is not None)`;
+
+async function startServer(job) {
+  const rounds = [];
+  const server = await serve(
+    { rounds: ROUNDS, ...job },
+    {
+      out: join(scratch(), 'run'),
+      listen: '127.0.0.1:0',
+      inviteOnly: true,
+      backend: 'cpu',
+      onEvent: (event) => event.event === 'round' && rounds.push(event),
+    },
+  );
+  onTestFinished(() => server.close());
+  return { server, rounds };
+}
+
+async function runNodeClient(server, fileName, content) {
+  const invitation = await server.invite({ name: 'node' });
+  const args = ['client', invitation, '--data', fileName, '--state', 'state', '--backend', 'cpu'];
+  const { status, stderr } = await start(args, { main: findCli(release), cwd: scratch({ [fileName]: content }) })
+    .exited;
+  expect(status, stderr).toBe(0);
+}
+
+async function runPythonClient(server, python) {
+  const invitation = await server.invite({ name: 'python' });
+  const running = promisify(execFile)(python, ['-I', '-c', PYTHON_CLIENT, invitation], { cwd: scratch() });
+  onTestFinished(() => void running.child.kill('SIGKILL'));
+  return (await running).stdout.trim();
+}
+
+const toJsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
+
+test('the released Node and Python clients finish one run together', async () => {
+  const python = installReleasedPython();
+  const { server, rounds } = await startServer({
+    model: { name: 'mlp', hidden: [8] },
+    clients: { count: 2, quorum: 2 },
+  });
+  const [result, gotFinalModel] = await Promise.all([
+    server.finished,
+    runPythonClient(server, python),
+    runNodeClient(server, 'fruit.csv', fruitCsv(60, 1)),
+  ]);
+  expect(result.rounds).toBe(ROUNDS);
+  expect(rounds.map(({ clients }) => clients)).toEqual([2, 2]);
+  expect(rounds.at(-1).clientMetrics.python.accuracy).toBe(0.25);
+  expect(rounds.at(-1).clientMetrics.node.loss).toBeGreaterThan(0);
+  expect(gotFinalModel).toBe('True');
+});
+
+const prompts = ['x', 'y', 'xx', 'xy', 'yx', 'yy', 'xxx', 'xxy', 'xyx', 'xyy'];
+
+test.each([
+  {
+    kind: 'language-model',
+    job: {
+      method: 'grpo',
+      model: { name: 'gpt', layers: 1, width: 8, heads: 2, context: 24, tokenizer: { alphabet: 'xy?' } },
+      verifier: 'pattern',
+      sampling: { maxTokens: 5 },
+    },
+    records: prompts.map((prompt) => ({ prompt: `${prompt}?`, answer: 'xy', reference: '.*x.*' })),
+  },
+  {
+    kind: 'ranking',
+    job: { method: 'unifar', model: { encoder: 'hashed' } },
+    records: prompts.flatMap((word, i) => [
+      { id: word, title: `On ${word}`, text: `We study ${word}. We use tool${i % 4}. It works.` },
+      { question: `is ${word} tool${i % 4}`, relevant: word, split: i < 8 ? 'train' : 'test' },
+    ]),
+  },
+])('the released Node client finishes a $kind run', async ({ job, records }) => {
+  const { server, rounds } = await startServer({ ...job, clients: { count: 1 } });
+  const [result] = await Promise.all([server.finished, runNodeClient(server, 'own.jsonl', toJsonLines(records))]);
+  expect(result.rounds).toBe(ROUNDS);
+  expect(rounds.map(({ clients }) => clients)).toEqual([1, 1]);
+});
