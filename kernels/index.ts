@@ -1,3 +1,5 @@
+import type { TraceKey } from './engine.js';
+
 export type { BackendChoice, BackendInfo, BackendName } from './backend.js';
 export type { Compute, Step, TraceKey, Workspace } from './engine.js';
 export { gradients } from './graph/autodiff.js';
@@ -20,3 +22,8 @@ export {
 export { type Dim, type Shape, symbolic } from './graph/shape.js';
 export type { Operand, Tensor } from './graph/tensor.js';
 export type { Trace, Traced } from './graph/trace.js';
+
+// Names of release 0.1.0
+
+/** @deprecated Use `TraceKey`. */
+export type Recipe = TraceKey;

@@ -1,3 +1,6 @@
+import type { DecodeInput, DecodeOutput } from './language/decoding.js';
+import type { TrainingExample } from './language/trainer.js';
+
 export { defineModel, type ModelDefinition } from './classifiers/custom-model.js';
 export type { DecodeInput, DecodeOutput, Decoding } from './language/decoding.js';
 export { LoadedModel } from './language/loaded-model.js';
@@ -20,3 +23,12 @@ export {
   relu,
 } from './nn/layers.js';
 export { createOptimizer, type Optimizer, type OptimizerOptions } from './training/optimizers.js';
+
+// Names of release 0.1.0
+
+/** @deprecated Use `DecodeInput`. */
+export type Piece = DecodeInput;
+/** @deprecated Use `DecodeOutput`. */
+export type Next = DecodeOutput;
+/** @deprecated Use `TrainingExample`. */
+export type Lesson = TrainingExample;
