@@ -10,7 +10,8 @@ import type { Tensor } from '../../kernels/graph/tensor.js';
 import { bindLayers, collectParameterSpecs, type Pass, sequential } from '../../models/nn/layer.js';
 import { linear, relu } from '../../models/nn/layers.js';
 import type { IntentAnonyOptions } from '../../models/ranking/intent-anony/options.js';
-import type { LoadedRankerAssets, Ranked, RankerDefinition, RankerModel } from '../../models/ranking/ranker.js';
+import { intentAnonySchema } from '../../models/ranking/intent-anony/options.js';
+import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../../models/ranking/ranker.js';
 import { floatInput, StepCache } from '../../models/ranking/steps.js';
 import { type SentenceEncoder, stackVectors } from '../../models/text/encoder.js';
 import { Learner, trainingBatches } from '../../models/training/learner.js';
@@ -187,9 +188,11 @@ function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentA
   };
 }
 
-export default {
+export default defineRanker({
+  name: 'intent-anony',
+  options: intentAnonySchema,
   reads: ['post'],
   needs: ['encoder'],
   training: { batchSize: 32, optimizer: { name: 'adam', lr: 3e-3 } },
   build,
-} satisfies RankerDefinition<IntentAnonyOptions>;
+});

@@ -4,7 +4,8 @@ import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
-import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../../models/ranking/ranker.js';
+import { preRouteSchema } from '../../models/ranking/pre-route/options.js';
+import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../../models/ranking/ranker.js';
 import { StepCache } from '../../models/ranking/steps.js';
 import { Learner, trainingBatches } from '../../models/training/learner.js';
 import { inputError } from '../../shared/errors.js';
@@ -174,10 +175,12 @@ function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteMo
   };
 }
 
-export default {
+export default defineRanker({
+  name: 'pre-route',
+  options: preRouteSchema,
   reads: ['search', 'paper'],
   needs: [],
   readsText: ({ retrieval }) => retrieval.by === 'encoder',
   training: { batchSize: 16, clipNorm: 1, optimizer: { name: 'adamw', lr: 1e-3 } },
   build,
-} satisfies RankerDefinition<PreRouteOptions>;
+});

@@ -10,8 +10,7 @@ import { type CheckpointManifest, openCheckpoint } from '../../models/language/c
 import { buildLanguageModel } from '../../models/language/model.js';
 import type { LanguageOptions } from '../../models/language/options.js';
 import { buildRanker } from '../../models/ranking/build.js';
-import type { RankerOptions } from '../../models/ranking/options.js';
-import type { RankerAssets } from '../../models/ranking/ranker.js';
+import type { RankerAssets, RankerOptions } from '../../models/ranking/ranker.js';
 import { loadRankerDefinition } from '../../models/ranking/registry.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';

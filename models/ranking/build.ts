@@ -2,8 +2,7 @@ import type { RankingRecord } from '../../datasets/ranking/records.js';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { initialWeights } from '../nn/layer.js';
-import type { RankerOptions } from './options.js';
-import type { LoadedRankerAssets, Ranker, RankerDefinition } from './ranker.js';
+import type { LoadedRankerAssets, Ranker, RankerDefinition, RankerOptions } from './ranker.js';
 
 const RECORD_KIND_LABELS = {
   impression: 'a user\'s "history"',

@@ -1,3 +1,4 @@
+import type * as z from 'zod';
 import type { Catalogue } from '../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
 import type { MetricAccumulator } from '../../datasets/ranking/metrics.js';
@@ -9,7 +10,15 @@ import type { ChatModel } from '../chat.js';
 import type { ParameterSpecs } from '../nn/layer.js';
 import type { EncoderManifest, SentenceEncoder } from '../text/encoder.js';
 import type { FitOptions, FitResult, WeightPenalty } from '../training/learner.js';
-import type { RankerOptions } from './options.js';
+
+/** The keys under a job's `model` that all rankers have in common. Each ranker's schema adds its own. */
+export interface RankerOptions {
+  readonly name: string;
+  /** A saved model to start from. */
+  readonly from?: string;
+  /** The sentence encoder: a name on the Hugging Face Hub, a folder, or `hashed`. */
+  readonly encoder?: string;
+}
 
 /** All that a model needs beside its weights. The server hands it out once, and a saved model carries it. */
 export interface RankerAssets {
@@ -48,8 +57,8 @@ export interface TrainingStage {
   readonly name: string;
   /** The last stage has the rest of the run. */
   readonly rounds?: number;
-  /** The earlier stages whose final weights it needs. */
-  readonly references?: readonly string[];
+  /** The earlier stages whose final weights this stage uses as frozen reference models. */
+  readonly pins?: readonly string[];
   /** The figures that its fits give. */
   readonly reports?: readonly string[];
 }
@@ -87,7 +96,12 @@ export interface RankerModel {
   ): Promise<Ranked[][]>;
 }
 
-export interface RankerDefinition<Options = RankerOptions> {
+/** A kind of ranking model, as a job names it. */
+export interface RankerDefinition<Options extends RankerOptions = RankerOptions> {
+  /** The job's `model.name`. */
+  readonly name: string;
+  /** The schema of the job's `model` key: an object that includes `name: z.literal(name)`. */
+  readonly options: z.ZodObject & z.ZodType<Options>;
   /** The kinds of record that it takes. The first is that of a query. */
   readonly reads: readonly RecordKind[];
   readonly needs: readonly (keyof RankerAssets)[];
@@ -108,6 +122,9 @@ export interface RankerDefinition<Options = RankerOptions> {
   /** With a need for a `base` and none supplied, it is the model that pretraining makes one of. */
   build(options: Options, assets: LoadedRankerAssets): RankerModel;
 }
+
+/** Declares a ranking model, and infers the type of its options from their schema. */
+export const defineRanker = <Options extends RankerOptions>(definition: RankerDefinition<Options>) => definition;
 
 /** A model that recommends, searches or forecasts. */
 export interface Ranker extends RankerModel {

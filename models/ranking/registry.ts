@@ -1,7 +1,6 @@
-import type { RankerOptions } from './options.js';
-import type { RankerDefinition } from './ranker.js';
+import type { RankerDefinition, RankerOptions } from './ranker.js';
 
-const rankerLoaders = {
+const rankerLoaders: Record<string, () => Promise<{ default: RankerDefinition }>> = {
   elstar: () => import('./elstar/ranker.js'),
   unifar: () => import('./unifar/ranker.js'),
   't-mkr': () => import('./t-mkr/ranker.js'),
@@ -14,5 +13,4 @@ const rankerLoaders = {
   'pre-route': () => import('../../applications/rag-router/ranker.js'),
 };
 
-export const loadRankerDefinition = async ({ name }: RankerOptions) =>
-  (await rankerLoaders[name]()).default as RankerDefinition;
+export const loadRankerDefinition = async ({ name }: RankerOptions) => (await rankerLoaders[name]()).default;

@@ -16,7 +16,7 @@ export const stageAtRound = ({ stages = [] }: StagedModel, round: number) =>
   stages.slice(1).filter((_, i) => total(stages.slice(0, i + 1).map(({ rounds = 0 }) => rounds)) < round).length;
 
 const listReferenceStages = (stages: StagedModel['stages'] = []) => [
-  ...new Set(stages.flatMap(({ references = [] }) => references)),
+  ...new Set(stages.flatMap(({ pins = [] }) => pins)),
 ];
 const prefixByStage = <T>(
   names: readonly string[],

@@ -19,12 +19,13 @@ import { float32, type HostTensor, int32, type Tensors } from '../../../shared/t
 import { type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import { Learner, trainingBatches } from '../../training/learner.js';
 import { resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
-import type { LoadedRankerAssets, Ranked, RankerDefinition, RankerModel } from '../ranker.js';
+import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
 import { StepCache } from '../steps.js';
 import { buildCategoryTable, buildSemanticIds } from './build-ids.js';
 import { CategoryTree } from './category-tree.js';
 import { CalirNetwork, MAX_QUERY_TOKENS } from './network.js';
 import type { CalirOptions } from './options.js';
+import { calirSchema } from './options.js';
 
 const INFERENCE_BATCH_SIZE = 32;
 
@@ -215,7 +216,9 @@ function build(options: CalirOptions, { catalogue: { items }, ...assets }: Loade
   };
 }
 
-export default {
+export default defineRanker({
+  name: 'calir',
+  options: calirSchema,
   reads: ['search'],
   needs: ['catalogue', 'encoder', 'base'],
   training: { batchSize: 64, clipNorm: 1, optimizer: { name: 'adamw', lr: 3e-3 } },
@@ -230,4 +233,4 @@ export default {
     };
   },
   build,
-} satisfies RankerDefinition<CalirOptions>;
+});

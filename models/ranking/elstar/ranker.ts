@@ -16,9 +16,10 @@ import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { meanDirection, normalizeInPlace, type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import { Learner, trainingBatches } from '../../training/learner.js';
 import { ImpressionIndex, type IndexedImpression } from '../impression-index.js';
-import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
+import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
 import { ElstarNetwork } from './network.js';
 import type { ElstarOptions } from './options.js';
+import { elstarSchema } from './options.js';
 import { type ArticleFeatures, UserScorer } from './user-scorer.js';
 
 const NEGATIVES = 4;
@@ -187,9 +188,11 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
   };
 }
 
-export default {
+export default defineRanker({
+  name: 'elstar',
+  options: elstarSchema,
   reads: ['impression'],
   needs: ['catalogue', 'encoder'],
   training: { batchSize: 64, optimizer: { name: 'adam', lr: 1e-3 } },
   build,
-} satisfies RankerDefinition<ElstarOptions>;
+});

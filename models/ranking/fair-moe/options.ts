@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { pretrainSchema } from '../../training/settings.js';
 
 const sizeSchema = (max: number) => z.int().min(1).max(max);
 const lossWeightSchema = z.number().min(0).max(1e3);
@@ -25,6 +26,8 @@ export const fairMoeSchema = z.strictObject({
   curriculum: z.enum(['rising', 'falling', 'none']).default('rising'),
   /** A control: false deletes every attribute from the prompt. */
   attributes: z.boolean().default(true),
+  /** How the server makes the frozen transformer, unless `from` names one. */
+  pretrain: pretrainSchema.optional(),
 });
 
 export type FairMoeOptions = z.output<typeof fairMoeSchema>;

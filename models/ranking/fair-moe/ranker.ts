@@ -8,12 +8,13 @@ import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { Pass, trainable } from '../../nn/layer.js';
 import { Learner, trainingBatches } from '../../training/learner.js';
 import { ImpressionIndex } from '../impression-index.js';
-import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
+import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
 import { Indexer } from '../steps.js';
 import { parseExpertIndex } from './experts.js';
 import { computeFairnessMetrics, evaluateFairness, listFairnessMetrics } from './fairness.js';
 import { FairMoeNetwork } from './network.js';
 import type { FairMoeOptions } from './options.js';
+import { fairMoeSchema } from './options.js';
 import { maxStatedAttributes, PromptTemplate, type RecommendationPrompt } from './prompts.js';
 
 const INFERENCE_BATCH_SIZE = 128;
@@ -122,10 +123,12 @@ function build(jobOptions: FairMoeOptions, { catalogue, base }: LoadedRankerAsse
   };
 }
 
-export default {
+export default defineRanker({
+  name: 'fair-moe',
+  options: fairMoeSchema,
   reads: ['impression'],
   needs: ['catalogue', 'base'],
   training: { batchSize: 16, optimizer: { name: 'adamw', lr: 1e-3 } },
   baseOptions: ({ layers, width, heads, history }) => ({ layers, width, heads, history }),
   build,
-} satisfies RankerDefinition<FairMoeOptions>;
+});

@@ -7,10 +7,11 @@ import { buildIdTable, residualKMeans } from '../generative/codebooks.js';
 import { THINK_END_TOKEN, THINK_START_TOKEN } from '../generative/id-decoder.js';
 import { createRandomIdTable, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
 import { GenerativeRecommender, type LoadedRecommender } from '../generative/recommender.js';
-import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
+import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
 import { readStage, stageTensors } from '../stages.js';
 import { StepCache } from '../steps.js';
 import type { LasarOptions } from './options.js';
+import { lasarSchema } from './options.js';
 import { activeStepMask, LatentReasoner } from './reasoner.js';
 import { type Click, StageTrainer } from './stage-trainer.js';
 
@@ -84,8 +85,8 @@ function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): 
     ...(reasoning === 'latent' && {
       stages: [
         { name: 'plain', rounds: stages.plain },
-        { name: 'latent', rounds: stages.latent, references: ['plain'] },
-        { name: 'policy', references: ['plain', 'latent'], reports: ['reward', 'sampledDepth'] },
+        { name: 'latent', rounds: stages.latent, pins: ['plain'] },
+        { name: 'policy', pins: ['plain', 'latent'], reports: ['reward', 'sampledDepth'] },
       ],
     }),
     tallies: [...GenerativeRecommender.metricNames, 'depth'],
@@ -122,7 +123,9 @@ function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): 
   };
 }
 
-export default {
+export default defineRanker({
+  name: 'lasar',
+  options: lasarSchema,
   reads: ['impression'],
   needs: ['catalogue', 'base'],
   readsText: ({ ids }) => ids === 'learned',
@@ -135,4 +138,4 @@ export default {
     return { ids: buildIdTable(points, residualKMeans(points, shape, random), shape) };
   },
   build,
-} satisfies RankerDefinition<LasarOptions>;
+});

@@ -13,11 +13,12 @@ import { padRows } from '../../language/packing.js';
 import { Pass } from '../../nn/layer.js';
 import type { SentenceEncoder } from '../../text/encoder.js';
 import { type FitResult, Learner, scaleLearningRate, trainingBatches } from '../../training/learner.js';
-import type { LoadedRankerAssets, RankerDefinition, RankerFitOptions, RankerModel } from '../ranker.js';
+import { defineRanker, type LoadedRankerAssets, type RankerFitOptions, type RankerModel } from '../ranker.js';
 import { readStage, referenceWeightsAt, stageTensors } from '../stages.js';
 import { isValidList, LIST_LENGTH, listUtility, plackettLuceLogProbs, sampleList } from './lists.js';
 import { RealignNetwork } from './network.js';
 import type { RealignOptions } from './options.js';
+import { realignSchema } from './options.js';
 import { type CandidatePool, EXACT_GRADE, featureWidth, type ProductCandidate, ProductIndex } from './product-index.js';
 
 const INFERENCE_BATCH_SIZE = 32;
@@ -179,7 +180,7 @@ function build(options: RealignOptions, assets: LoadedRankerAssets): RankerModel
     tensors,
     stages: [
       { name: 'warm', rounds: options.warmRounds },
-      { name: 'policy', references: ['warm'], reports: UTILITY_TERMS },
+      { name: 'policy', pins: ['warm'], reports: UTILITY_TERMS },
     ],
     tallies: [
       ...Object.keys(computePoolMetrics({ requirements: [], candidates: [], gains: new Map() }, [])),
@@ -226,9 +227,11 @@ function build(options: RealignOptions, assets: LoadedRankerAssets): RankerModel
   };
 }
 
-export default {
+export default defineRanker({
+  name: 'realign',
+  options: realignSchema,
   reads: ['search'],
   needs: ['encoder'],
   training: { batchSize: 16, optimizer: { name: 'adam', lr: 1e-3 } },
   build,
-} satisfies RankerDefinition<RealignOptions>;
+});

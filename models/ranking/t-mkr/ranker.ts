@@ -7,10 +7,10 @@ import { range, topKIndices } from '../../../shared/math.js';
 import { memoize } from '../../../shared/memoize.js';
 import { float32 } from '../../../shared/tensor/tensor.js';
 import { Learner } from '../../training/learner.js';
-import type { LoadedRankerAssets, Ranked, RankerDefinition, RankerModel } from '../ranker.js';
+import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
 import { Forecaster } from './forecaster.js';
 import { TMkrNetwork } from './network.js';
-import { listGraphViews, type TMkrOptions } from './options.js';
+import { listGraphViews, type TMkrOptions, tMkrSchema } from './options.js';
 import { RecurrenceBaseline } from './recurrence-baseline.js';
 import { assertChronologicalSplits, GraphTimeline, GraphVocabulary, type Triple } from './timeline.js';
 
@@ -145,9 +145,11 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
   };
 }
 
-export default {
+export default defineRanker({
+  name: 't-mkr',
+  options: tMkrSchema,
   reads: ['fact'],
   needs: ['catalogue'],
   training: { batchSize: 512, clipNorm: 1, optimizer: { name: 'adam', lr: 1e-3 } },
   build,
-} satisfies RankerDefinition<TMkrOptions>;
+});

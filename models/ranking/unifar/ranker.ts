@@ -9,11 +9,12 @@ import { withPrefix } from '../../../shared/objects.js';
 import { SettingError } from '../../../shared/settings.js';
 import type { SentenceEncoder } from '../../text/encoder.js';
 import { countSteps, Learner } from '../../training/learner.js';
-import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
+import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
 import { Corpus } from './corpus.js';
 import { buildContrastiveBatch, buildPairSamplers } from './examples.js';
 import { UnifarNetwork } from './network.js';
 import type { UnifarOptions } from './options.js';
+import { unifarSchema } from './options.js';
 import { findMostAttendedUnits, searchCorpus } from './search.js';
 
 const RANKING_DEPTH = 100;
@@ -130,9 +131,11 @@ function build(options: UnifarOptions, { text }: LoadedRankerAssets): RankerMode
   };
 }
 
-export default {
+export default defineRanker({
+  name: 'unifar',
+  options: unifarSchema,
   reads: ['search', 'paper'],
   needs: ['encoder'],
   training: { batchSize: 32, optimizer: { name: 'adamw', lr: 3e-4 } },
   build,
-} satisfies RankerDefinition<UnifarOptions>;
+});

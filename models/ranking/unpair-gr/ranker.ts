@@ -6,10 +6,10 @@ import { type Tensors, withData } from '../../../shared/tensor/tensor.js';
 import type { ParameterSpecs } from '../../nn/layer.js';
 import { createRandomIdTable, NO_CODE, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
 import { GenerativeRecommender } from '../generative/recommender.js';
-import type { LoadedRankerAssets, RankerDefinition, RankerModel } from '../ranker.js';
+import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
 import { StepCache } from '../steps.js';
 import { ItemFeatures, resolveItemViews } from './item-features.js';
-import { needsTokenizer, type UnpairGrOptions } from './options.js';
+import { needsTokenizer, type UnpairGrOptions, unpairGrSchema } from './options.js';
 
 export interface UnpairGrRanker extends RankerModel {
   /** All but the tokenizer's. */
@@ -83,7 +83,9 @@ function build(options: UnpairGrOptions, { catalogue, text }: LoadedRankerAssets
   };
 }
 
-export default {
+export default defineRanker({
+  name: 'unpair-gr',
+  options: unpairGrSchema,
   reads: ['impression', 'listing'],
   needs: ['catalogue'],
   readsText: (options, catalogue) =>
@@ -91,4 +93,4 @@ export default {
   exclusive: true,
   training: { batchSize: 64, clipNorm: 1, optimizer: { name: 'adamw', lr: 3e-3 } },
   build,
-} satisfies RankerDefinition<UnpairGrOptions>;
+});
