@@ -1,16 +1,16 @@
 // What the scripts share. They run from the project's root, perhaps before anything is installed.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join, sep } from 'node:path';
 
 export const BUILD_STAMP = 'dist/.sources';
 
-/** From the top down. A folder may import only from the rows below its own. */
+/** From the top down. A folder may import only from the rows below its own; testing/ may also import simulations/. */
 export const LAYERS = [
   ['bench', 'experiments'],
   ['cli'],
-  ['simulations', 'relay', 'web'],
+  ['testing', 'simulations', 'relay', 'web'],
   ['server', 'client'],
   ['jobs'],
   ['applications'],
@@ -26,6 +26,7 @@ export const LAYERS = [
 
 export function sourceFiles() {
   return LAYERS.flat()
+    .filter((folder) => existsSync(folder))
     .flatMap((folder) =>
       readdirSync(folder, { recursive: true }).map((name) => join(folder, name).replaceAll(sep, '/')),
     )
