@@ -1,4 +1,3 @@
-import { afterAll } from 'vitest';
 import { Engine } from '../../kernels/engine.js';
 import { openBackend } from '../../kernels/node/backends.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
@@ -30,6 +29,10 @@ export function engineOf(name) {
   return engines.get(name);
 }
 
-afterAll(async () => {
-  for (const backend of backends.values()) await (await backend).close();
-});
+/** Runs after each test file, so that the next one gets back ends that nothing has patched. */
+export async function closeEngines() {
+  const opened = [...backends.values()];
+  backends.clear();
+  engines.clear();
+  for (const backend of opened) await (await backend).close();
+}

@@ -1,20 +1,13 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { mkdtempSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll } from 'vitest';
+import { inject } from 'vitest';
 import { range } from '../../shared/math.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 
-const folders = [];
-afterAll(() => {
-  for (const folder of folders) rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
-});
-
-/** A fresh folder that holds `files`. */
+/** A fresh folder that holds `files`. It lasts until the suite ends. */
 export function scratch(files = {}) {
-  const folder = mkdtempSync(join(tmpdir(), 'covey-test-'));
-  folders.push(folder);
+  const folder = mkdtempSync(join(inject('scratchRoot'), 'dir-'));
   for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
   return folder;
 }

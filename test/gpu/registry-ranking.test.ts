@@ -1,0 +1,3 @@
+import { testCasesOnWebGpu } from '../support/registry-cases.js';
+
+await testCasesOnWebGpu('ranking');

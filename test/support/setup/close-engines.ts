@@ -1,0 +1,4 @@
+import { afterAll } from 'vitest';
+import { closeEngines } from '../engines.js';
+
+afterAll(closeEngines);
