@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { checkJob } from '../../methods/registry.js';
+import { resolveJob } from '../../jobs/registry.js';
 import { PLUGINS } from '../../scripts/surface/jobs.mjs';
 
 const samples = JSON.parse(readFileSync(new URL('../fixtures/release-surface/jobs.json', import.meta.url), 'utf8'));
@@ -9,6 +9,6 @@ const samples = JSON.parse(readFileSync(new URL('../fixtures/release-surface/job
 const format = (job) => JSON.stringify(job, null, 2);
 
 test.each(samples)('$name resolves to the same JSON as in the release', async ({ job, resolved }) => {
-  const checked = await checkJob(job, PLUGINS);
+  const checked = await resolveJob(job, PLUGINS);
   expect(format(checked.job)).toBe(format(resolved));
 });
