@@ -6,16 +6,16 @@ import type { Compute } from '../../kernels/engine.js';
 import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import { preRouteSchema } from '../../models/ranking/pre-route/options.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../../models/ranking/ranker.js';
-import { StepCache } from '../../models/ranking/steps.js';
+import { StepCache } from '../../models/ranking/step-cache.js';
 import { Learner, trainingBatches } from '../../models/training/learner.js';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { int32Rows } from '../../shared/tensor/rows.js';
 import { int32, type Tensors } from '../../shared/tensor/tensor.js';
 import { countRouteTokens } from './answering.js';
+import { forceRagIfTooLong, type RoutingDecision } from './decision.js';
 import { buildRoutingMetadata, parseRoutingQueries, type RoutingQuery } from './metadata.js';
 import { type AnswerRoute, formatVerdicts, ROUTES } from './rationale.js';
-import { forceRagIfTooLong, type RoutingDecision } from './routing.js';
 import { StudentRouter, tokenizeMetadata } from './student.js';
 import { type MeasuredQuery, measureRoutes, sampleRationale } from './teacher-labels.js';
 

@@ -5,16 +5,10 @@ import { type PreRouteOptions, preRouteSchema } from '../../models/ranking/pre-r
 import { inputError } from '../../shared/errors.js';
 import type { LocalModels } from '../local-models.js';
 import { generateAnswer, isAbstention, selectPassages } from './answering.js';
-import { buildRoutingMetadata, countDocumentTokens, parseRoutingQueries, type RoutingQuery } from './metadata.js';
+import { forceRagIfTooLong, type RoutingDecision } from './decision.js';
+import { buildRoutingMetadata, parseRoutingQueries, type RoutingQuery } from './metadata.js';
 import type { PreRouteModel } from './ranker.js';
-import { type AnswerRoute, buildRoutingPrompt, DECISION_LABEL, parseRationale } from './rationale.js';
-
-export interface RoutingDecision {
-  readonly route: AnswerRoute;
-  readonly reason: string;
-  /** Why it fell back on retrieval, if it did. */
-  readonly flag?: 'too long' | 'malformed';
-}
+import { buildRoutingPrompt, DECISION_LABEL, parseRationale } from './rationale.js';
 
 export interface Routed extends RoutingDecision {
   readonly passages?: readonly string[];
@@ -29,20 +23,6 @@ export const routingSchema = z.strictObject({
 });
 
 const MAX_RATIONALE_TOKENS = 160;
-
-export function forceRagIfTooLong(
-  { document }: RoutingQuery,
-  { answerer: { window } }: PreRouteOptions,
-): RoutingDecision | undefined {
-  const length = countDocumentTokens(document);
-  return length > window
-    ? {
-        route: 'rag',
-        flag: 'too long',
-        reason: `The document has ${length} tokens, and the answering model reads ${window}.`,
-      }
-    : undefined;
-}
 
 /** A local model's decision is read from its probabilities, so that it always has one. */
 export async function askLlmRouter(

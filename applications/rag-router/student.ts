@@ -8,7 +8,7 @@ import { DecoderState, padLeft } from '../../models/ranking/generative/decoder-s
 import { SemanticIdDecoder } from '../../models/ranking/generative/id-decoder.js';
 import { buildTrie } from '../../models/ranking/generative/trie.js';
 import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
-import type { RunStep } from '../../models/ranking/steps.js';
+import type { RunStep } from '../../models/ranking/step-cache.js';
 import { range, total } from '../../shared/math.js';
 import { hashText } from '../../shared/random/seeded.js';
 import type { RoutingMetadata } from './metadata.js';

@@ -18,7 +18,7 @@ import {
 } from '../../models/ranking/generative/id-table.js';
 import { PackedEncoder } from '../../models/ranking/generative/packed-encoder.js';
 import { residualQuantise } from '../../models/ranking/generative/quantiser.js';
-import { StepCache } from '../../models/ranking/steps.js';
+import { StepCache } from '../../models/ranking/step-cache.js';
 import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { rowViews } from '../../shared/tensor/rows.js';

@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { defineMethod, records, task, z } from '../../methods/index.js';
-import { federatedKMeans, kMeansCentres } from '../../methods/toolkit/k-means.js';
+import { federatedKMeans } from '../../methods/toolkit/k-means.js';
 import { divideRowsByUsage, weightRowsByUsage } from '../../methods/toolkit/ranking-averaging.js';
+import { kMeansCentres } from '../../models/training/k-means.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { concatRows, rowViews } from '../../shared/tensor/rows.js';

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { requirementSchema } from '../../datasets/ranking/records.js';
-import { standardizeWithinGroup } from '../../methods/toolkit/rl/advantages.js';
 import { listUtility, plackettLuceLogProbs, sampleList } from '../../models/ranking/realign/lists.js';
 import { listLogProbs } from '../../models/ranking/realign/network.js';
 import { createRequirementParser, extractBrands } from '../../models/ranking/realign/requirement-parser.js';
 import { computeConstraintState, verifyRequirement } from '../../models/ranking/realign/verifier.js';
+import { standardizeWithinGroup } from '../../models/training/policy-gradient.js';
 import { mean, range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { float32Rows, int32Rows, rowViews } from '../../shared/tensor/rows.js';

@@ -1,7 +1,6 @@
 import type { Item } from '../../../datasets/ranking/records.js';
 import type { Compute } from '../../../kernels/engine.js';
 import { meanSquaredError } from '../../../kernels/graph/functions.js';
-import { kMeans } from '../../../methods/toolkit/k-means.js';
 import { range } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
 import { int32Rows, rowViews, takeRows } from '../../../shared/tensor/rows.js';
@@ -9,10 +8,11 @@ import { float32, type HostTensor, type Tensors, withData } from '../../../share
 import { bindLayers, collectParameterSpecs, initialWeights, Pass } from '../../nn/layer.js';
 import { embedding } from '../../nn/layers.js';
 import { fitWithAdam, sampleRowIndices } from '../../training/fit.js';
+import { kMeans } from '../../training/k-means.js';
 import { mapRows } from '../../training/map-batches.js';
 import { buildIdTable, residualKMeans } from '../generative/codebooks.js';
 import { geluMlp, residualQuantise } from '../generative/quantiser.js';
-import { Indexer } from '../steps.js';
+import { Indexer } from '../indexer.js';
 import type { CalirOptions } from './options.js';
 
 // What the server makes of the public catalogue, once.

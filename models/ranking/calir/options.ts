@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { decoderKeys, lossWeightSchema, sizeSchema } from '../generative/options.js';
+import { decoderKeys } from '../generative/options.js';
+import { lossWeightSchema, sizeSchema } from '../option-schemas.js';
 
 export const calirSchema = z.strictObject({
   name: z.literal('calir'),

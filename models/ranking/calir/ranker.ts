@@ -20,7 +20,7 @@ import { type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import { Learner, trainingBatches } from '../../training/learner.js';
 import { resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
-import { StepCache } from '../steps.js';
+import { StepCache } from '../step-cache.js';
 import { buildCategoryTable, buildSemanticIds } from './build-ids.js';
 import { CategoryTree } from './category-tree.js';
 import { CalirNetwork, MAX_QUERY_TOKENS } from './network.js';

@@ -5,7 +5,7 @@ import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
 import { bindLayers, collectParameterSpecs, type Layer, type Pass } from '../../nn/layer.js';
 import { constantParameter, embedding, linear } from '../../nn/layers.js';
-import { floatInput, intInput } from '../steps.js';
+import { floatInput, intInput } from '../step-inputs.js';
 import type { ElstarOptions } from './options.js';
 
 const HEADS = 4;

@@ -7,13 +7,13 @@ import {
   spearmanCorrelation,
 } from '../../../datasets/ranking/metrics.js';
 import { filterByKind, type Item } from '../../../datasets/ranking/records.js';
-import { kMeansCentres } from '../../../methods/toolkit/k-means.js';
 import { mean, range, topKIndices } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
 import { SettingError } from '../../../shared/settings.js';
 import { concatRows, dot, rowViews, takeRows } from '../../../shared/tensor/rows.js';
 import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { meanDirection, normalizeInPlace, type SentenceEncoder, stackVectors } from '../../text/encoder.js';
+import { kMeansCentres } from '../../training/k-means.js';
 import { Learner, trainingBatches } from '../../training/learner.js';
 import { ImpressionIndex, type IndexedImpression } from '../impression-index.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';

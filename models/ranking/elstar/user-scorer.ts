@@ -4,7 +4,7 @@ import { takeRows } from '../../../shared/tensor/rows.js';
 import { float32, type HostTensor, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { padRows } from '../../language/packing.js';
 import { Pass } from '../../nn/layer.js';
-import { Indexer } from '../steps.js';
+import { Indexer } from '../indexer.js';
 import { selectInterests } from './interest-selection.js';
 import type { ElstarNetwork } from './network.js';
 

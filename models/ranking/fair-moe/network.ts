@@ -8,7 +8,7 @@ import { treeAttention } from '../../language/attention.js';
 import { createDecoder } from '../../language/decoder.js';
 import type { Pass } from '../../nn/layer.js';
 import { pairedInfoNce } from '../../nn/losses.js';
-import { floatInput, intInput } from '../steps.js';
+import { floatInput, intInput } from '../step-inputs.js';
 import { withExperts } from './experts.js';
 import type { FairMoeOptions } from './options.js';
 import type { PromptTemplate } from './prompts.js';

@@ -1,12 +1,10 @@
 import * as z from 'zod';
 import { pretrainSchema } from '../../training/settings.js';
-
-const sizeSchema = (max: number) => z.int().min(1).max(max);
-const lossWeightSchema = z.number().min(0).max(1e3);
+import { fromSchema, lossWeightSchema, sizeSchema } from '../option-schemas.js';
 
 export const fairMoeSchema = z.strictObject({
   name: z.literal('fair-moe'),
-  from: z.string().min(1).optional(),
+  from: fromSchema,
   /** Of the frozen transformer, and how many of the latest items it reads. */
   layers: sizeSchema(64).default(2),
   width: sizeSchema(4096).default(64),

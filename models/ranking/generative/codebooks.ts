@@ -1,9 +1,9 @@
-import { kMeansCentres, squaredDistance } from '../../../methods/toolkit/k-means.js';
 import { range, topKIndices } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
 import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import { stackVectors } from '../../text/encoder.js';
+import { kMeansCentres, squaredDistance } from '../../training/k-means.js';
 import { assignIds, createEmptyIdTable, type IdProposal, type SemanticIdShape } from './id-table.js';
 
 // Residual quantisation on the host. Codebooks are one tensor [levels * codes, width].

@@ -12,7 +12,7 @@ import type { ParameterSpecs, Pass } from '../../nn/layer.js';
 import { type FitResult, Learner, trainingBatches } from '../../training/learner.js';
 import { ImpressionIndex } from '../impression-index.js';
 import type { Ranked, RankerFitOptions } from '../ranker.js';
-import type { RunStep } from '../steps.js';
+import type { RunStep } from '../step-cache.js';
 import type { SearchConstraint } from './beam-search.js';
 import { DecoderState, padLeft } from './decoder-state.js';
 import { BEGIN_TOKEN, SemanticIdDecoder } from './id-decoder.js';

@@ -1,11 +1,11 @@
 import * as z from 'zod';
+import { encoderSchema, fromSchema } from '../option-schemas.js';
 import { sceneSchema } from './exposure-budgets.js';
 
 export const intentAnonySchema = z.strictObject({
   name: z.literal('intent-anony'),
-  from: z.string().min(1).optional(),
-  /** A name on the Hugging Face Hub, a folder, or `hashed`. */
-  encoder: z.string().min(1).optional(),
+  from: fromSchema,
+  encoder: encoderSchema,
   /** A word is taken for a cue if the model gives it this chance. */
   threshold: z.number().positive().lt(1).default(0.3),
   /** In training, a word is a cue if its cosine with its author's own value of an attribute is this much. */

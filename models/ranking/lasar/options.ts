@@ -1,7 +1,6 @@
 import * as z from 'zod';
-import { lossWeightSchema, recommenderKeys, roundsSchema, sizeSchema } from '../generative/options.js';
-
-const rateFactorSchema = z.number().positive().max(1e3);
+import { recommenderKeys } from '../generative/options.js';
+import { lossWeightSchema, rateFactorSchema, roundsSchema, sizeSchema } from '../option-schemas.js';
 
 export const lasarSchema = z.strictObject({
   name: z.literal('lasar'),

@@ -9,7 +9,7 @@ import { createRandomIdTable, resolveIdShape, SemanticIdTable } from '../generat
 import { GenerativeRecommender, type LoadedRecommender } from '../generative/recommender.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
 import { readStage, stageTensors } from '../stages.js';
-import { StepCache } from '../steps.js';
+import { StepCache } from '../step-cache.js';
 import type { LasarOptions } from './options.js';
 import { lasarSchema } from './options.js';
 import { activeStepMask, LatentReasoner } from './reasoner.js';

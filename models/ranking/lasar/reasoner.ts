@@ -1,11 +1,11 @@
 import { concat, crossEntropy, klDivergence, oneHot } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
-import { tokenLoss } from '../../../methods/toolkit/rl/losses.js';
 import { range } from '../../../shared/math.js';
 import { float32Rows } from '../../../shared/tensor/rows.js';
 import { collectParameterSpecs, type Layer, type ParameterSpecs, type Pass, sequential } from '../../nn/layer.js';
 import { linear } from '../../nn/layers.js';
+import { tokenLoss } from '../../training/policy-gradient.js';
 import { DecoderState, runLatentSteps } from '../generative/decoder-state.js';
 import { THINK_END_TOKEN } from '../generative/id-decoder.js';
 import type { GenerativeRecommender } from '../generative/recommender.js';

@@ -1,16 +1,16 @@
 import type { Compute } from '../../../kernels/engine.js';
-import { standardizeWithinGroup } from '../../../methods/toolkit/rl/advantages.js';
 import { argmax, mean, range, total } from '../../../shared/math.js';
 import { float32Rows, int32Rows, rowViews, takeRows } from '../../../shared/tensor/rows.js';
 import { float32, int32 } from '../../../shared/tensor/tensor.js';
 import { type ParameterSpecs, Pass } from '../../nn/layer.js';
 import { type FitResult, Learner, scaleLearningRate, trainingBatches } from '../../training/learner.js';
+import { standardizeWithinGroup } from '../../training/policy-gradient.js';
 import { THINK_START_TOKEN } from '../generative/id-decoder.js';
 import type { SemanticIdTable } from '../generative/id-table.js';
 import type { GenerativeRecommender } from '../generative/recommender.js';
 import type { RankerFitOptions } from '../ranker.js';
 import { referenceWeightsAt } from '../stages.js';
-import { StepCache } from '../steps.js';
+import { StepCache } from '../step-cache.js';
 import type { LasarOptions } from './options.js';
 import { activeStepMask, type LatentReasoner } from './reasoner.js';
 

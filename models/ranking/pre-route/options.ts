@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { chunkingSchema } from '../../../datasets/ranking/chunks.js';
-import { decoderKeys, sizeSchema } from '../generative/options.js';
+import { decoderKeys } from '../generative/options.js';
+import { sizeSchema } from '../option-schemas.js';
 
 const { levels: _, codes: __, ...decoder } = decoderKeys;
 

@@ -2,14 +2,14 @@ import { maskLogits, oneHot, softplus } from '../../../kernels/graph/functions.j
 import { symbolic } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
-import { tokenLoss } from '../../../methods/toolkit/rl/losses.js';
 import { range } from '../../../shared/math.js';
 import { float32Rows } from '../../../shared/tensor/rows.js';
 import { float32 } from '../../../shared/tensor/tensor.js';
 import { type Layer, type Pass, sequential } from '../../nn/layer.js';
 import { linear, relu } from '../../nn/layers.js';
 import { stackVectors } from '../../text/encoder.js';
-import { floatInput, intInput } from '../steps.js';
+import { tokenLoss } from '../../training/policy-gradient.js';
+import { floatInput, intInput } from '../step-inputs.js';
 import { LIST_LENGTH } from './lists.js';
 import type { CandidatePool } from './product-index.js';
 

@@ -1,14 +1,20 @@
 import * as z from 'zod';
-import { lossWeightSchema, roundsSchema, sizeSchema } from '../generative/options.js';
+import {
+  encoderSchema,
+  fromSchema,
+  lossWeightSchema,
+  rateFactorSchema,
+  roundsSchema,
+  sizeSchema,
+} from '../option-schemas.js';
 
 export const realignSchema = z.strictObject({
   name: z.literal('realign'),
-  from: z.string().min(1).optional(),
-  /** A name on the Hugging Face Hub, a folder, or `hashed`. */
-  encoder: z.string().min(1).optional(),
+  from: fromSchema,
+  encoder: encoderSchema,
   /** The rounds of the supervised start. Reinforcement learning has the rest, at a multiple of the job's learning rate. */
   warmRounds: roundsSchema.default(5),
-  policyRate: z.number().positive().max(1e3).default(0.1),
+  policyRate: rateFactorSchema.default(0.1),
   /** A search that names no candidates is filled up to this many by BM25. */
   pool: sizeSchema(1024).default(20),
   /** Lists for each query, and updates for each batch of them. */

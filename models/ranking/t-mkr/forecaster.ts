@@ -5,7 +5,7 @@ import { SeededRandom } from '../../../shared/random/seeded.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
 import { int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { Pass } from '../../nn/layer.js';
-import { Indexer } from '../steps.js';
+import { Indexer } from '../indexer.js';
 import { HistoryWindow } from './history-window.js';
 import type { TMkrNetwork } from './network.js';
 import { listGraphViews } from './options.js';

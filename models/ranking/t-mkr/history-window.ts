@@ -2,7 +2,7 @@ import { range } from '../../../shared/math.js';
 import { withPrefix } from '../../../shared/objects.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
 import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
-import { Indexer } from '../steps.js';
+import { Indexer } from '../indexer.js';
 import type { GraphView, TMkrOptions } from './options.js';
 import type { GraphTimeline, GraphVocabulary, Triple } from './timeline.js';
 

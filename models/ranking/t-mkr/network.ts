@@ -15,7 +15,7 @@ import { selectByPrefix, withPrefix } from '../../../shared/objects.js';
 import { bindLayers, collectParameterSpecs, type Layer, type Pass, sequential } from '../../nn/layer.js';
 import { constantParameter, embedding, linear, relu } from '../../nn/layers.js';
 import { pairedInfoNce } from '../../nn/losses.js';
-import { floatInput, intInput } from '../steps.js';
+import { floatInput, intInput } from '../step-inputs.js';
 import { type GraphView, listGraphViews, type TMkrOptions } from './options.js';
 
 const LAYERS = 2;

@@ -3,7 +3,7 @@ import { range } from '../../../shared/math.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
 import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { padRows } from '../../language/packing.js';
-import { Indexer } from '../steps.js';
+import { Indexer } from '../indexer.js';
 import type { Corpus } from './corpus.js';
 import type { UnifarNetwork } from './network.js';
 import { type Passage, splitPassage } from './passages.js';

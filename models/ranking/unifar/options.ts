@@ -1,12 +1,10 @@
 import * as z from 'zod';
-
-const lossWeightSchema = z.number().min(0).max(1e3);
+import { encoderSchema, fromSchema, lossWeightSchema } from '../option-schemas.js';
 
 export const unifarSchema = z.strictObject({
   name: z.literal('unifar'),
-  from: z.string().min(1).optional(),
-  /** A name on the Hugging Face Hub, a folder, or `hashed`. */
-  encoder: z.string().min(1).optional(),
+  from: fromSchema,
+  encoder: encoderSchema,
   /** The weights of the losses on questions, on pairs of papers, and on the anchors' attention. */
   questions: lossWeightSchema.default(1),
   pairs: lossWeightSchema.default(1),

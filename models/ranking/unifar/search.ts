@@ -5,7 +5,7 @@ import { concatRows, rowViews } from '../../../shared/tensor/rows.js';
 import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import { Pass } from '../../nn/layer.js';
 import { stackVectors } from '../../text/encoder.js';
-import { floatInput } from '../steps.js';
+import { floatInput } from '../step-inputs.js';
 import type { Corpus } from './corpus.js';
 import { encodeQueryTypes } from './examples.js';
 import type { UnifarNetwork } from './network.js';

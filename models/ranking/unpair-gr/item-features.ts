@@ -15,7 +15,7 @@ import type { Tensors } from '../../../shared/tensor/tensor.js';
 import { normalizeInPlace, type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import { selectRows } from '../../training/map-batches.js';
 import type { ImpressionIndex } from '../impression-index.js';
-import { StepCache } from '../steps.js';
+import { StepCache } from '../step-cache.js';
 import type { UnpairGrOptions } from './options.js';
 import { ItemTokenizer } from './tokenizer.js';
 

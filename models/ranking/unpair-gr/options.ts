@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { viewSchema } from '../../../datasets/ranking/catalogue.js';
-import { lossWeightSchema, recommenderKeys, sizeSchema } from '../generative/options.js';
+import { recommenderKeys } from '../generative/options.js';
+import { lossWeightSchema, sizeSchema } from '../option-schemas.js';
 
 export const unpairGrSchema = z.strictObject({
   name: z.literal('unpair-gr'),

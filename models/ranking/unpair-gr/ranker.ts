@@ -7,7 +7,7 @@ import type { ParameterSpecs } from '../../nn/layer.js';
 import { createRandomIdTable, NO_CODE, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
 import { GenerativeRecommender } from '../generative/recommender.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
-import { StepCache } from '../steps.js';
+import { StepCache } from '../step-cache.js';
 import { ItemFeatures, resolveItemViews } from './item-features.js';
 import { needsTokenizer, type UnpairGrOptions, unpairGrSchema } from './options.js';
 
