@@ -1,5 +1,5 @@
 import { delimiter, dirname } from 'node:path';
-import { ensureBaselinePython } from './baseline-python.js';
+import { ensureBaselinePython } from './python.js';
 import {
   type BaselineInput,
   type BenchmarkRun,

@@ -66,7 +66,7 @@ program
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/simulate.js')));
 
-/** The flags of a command that sites dial. */
+/** Adds the flags of a command that accepts connections from sites. */
 const addListenFlags = (command: Command) =>
   command
     .option('--listen <host:port>', 'for sites on other machines, 0.0.0.0:PORT', DEFAULT_ADDRESS)
@@ -289,7 +289,7 @@ program
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/doctor.js')));
 
-// Every write is atomic, so an interrupt needs no tidying of files. Dying by the signal also skips the exit handlers of native code.
+// Every write is atomic, so an interrupt needs no clean-up. Dying by the signal also skips native code's exit handlers.
 for (const signal of ['SIGINT', 'SIGTERM'] as const) {
   process.once(signal, () => {
     output.setStatusLine('');

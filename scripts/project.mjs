@@ -8,7 +8,8 @@ export const BUILD_STAMP = 'dist/.sources';
 
 /** From the top down. A folder may import only from the rows below its own; testing/ may also import simulations/. */
 export const LAYERS = [
-  ['bench', 'experiments'],
+  ['experiments'],
+  ['bench'],
   ['cli'],
   ['testing', 'simulations', 'relay', 'web'],
   ['server', 'client'],

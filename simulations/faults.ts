@@ -4,7 +4,7 @@ import { compareNames, isRecord, mapValues } from '../shared/objects.js';
 import { SettingError } from '../shared/settings.js';
 import { isTensor, zipTensors } from '../shared/tensor/tensor.js';
 
-/** By client, what `clients.faulty` has it do to its replies. */
+/** For each client that `clients.faulty` picks, a function that scales the trainable tensors of its replies. */
 export function createReplyCorruptors({ clients: { faulty } }: Job, ids: readonly string[]) {
   const { count = 0, scale = 1 } = faulty ?? {};
   if (count > ids.length)

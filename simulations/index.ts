@@ -11,6 +11,9 @@ export type SimulateOptions = Pick<
   onEvent?(event: ServerEvent): void;
 };
 
-/** As `covey simulate`. The job is what a job file holds, with its paths relative to the working directory. */
+/**
+ * Runs a job as `covey simulate` does. `job` is the content of a job file, with paths relative to the working
+ * directory.
+ */
 export const simulate = (job: unknown, { onEvent, ...options }: SimulateOptions): Promise<Simulated> =>
   run({ ...options, job, onEvent: (event) => event.event !== 'started' && onEvent?.(event) });

@@ -4,7 +4,7 @@ import { reduceGcFrequency } from '../shared/node/heap.js';
 import type { WorkerConfig } from './launcher.js';
 import { openWorker } from './worker.js';
 
-// All that a worker writes is atomic, so when the simulation is gone it need not finish its step.
+// The entry point of a local worker process. Every write is atomic, so it can die at once when its parent is gone.
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
 
 reduceGcFrequency();

@@ -1,4 +1,4 @@
-import type { Leaving, Proposal } from '../client/sdk/types.js';
+import type { DisclosedField, Proposal } from '../client/sdk/types.js';
 import { formatBytes, pluralize } from '../shared/format.js';
 import { total } from '../shared/math.js';
 import { element, table } from './dom.js';
@@ -6,8 +6,8 @@ import { element, table } from './dom.js';
 const VISIBILITY_LABELS = { sum: 'only a sum', own: "this device's own" };
 
 /** Numbers are small and many, so a task's stand in one row. */
-function buildDisclosureRows(fields: readonly Leaving[]): string[][] {
-  const groups = new Map<string, Leaving[]>();
+function buildDisclosureRows(fields: readonly DisclosedField[]): string[][] {
+  const groups = new Map<string, DisclosedField[]>();
   for (const disclosed of fields.filter(({ seen }) => seen !== 'nothing')) {
     const key = disclosed.kind === 'number' ? disclosed.task : `${disclosed.task}/${disclosed.field}`;
     groups.set(key, [...(groups.get(key) ?? []), disclosed]);

@@ -4,8 +4,8 @@ import { range } from '../../shared/math.js';
 import { concatRows } from '../../shared/tensor/rows.js';
 import { int32 } from '../../shared/tensor/tensor.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
-import { ensureBaselinePython } from '../baseline-python.js';
 import { examplesToTensors, prepareFashionJob } from '../fashion-mnist.js';
+import { ensureBaselinePython } from '../python.js';
 import type { Measurement } from '../report.js';
 import { assertClose, type BenchmarkRun, baselineScriptPath, meanRoundMs, runBaseline, runCovey } from '../runners.js';
 

@@ -3,7 +3,8 @@ import { type RelayEvent, startRelay } from '../../relay/index.js';
 import { formatNameList } from '../format.js';
 import { readInvitation } from '../invitation.js';
 import type { Output } from '../output.js';
-import { frontendOptions, type ServerFlags, showListenAddress } from '../serving.js';
+import { showListenAddress } from '../server-display.js';
+import { frontendOptions, type ServerFlags } from '../server-flags.js';
 
 function showRelayEvent(output: Output, event: RelayEvent): void {
   output.record(event);

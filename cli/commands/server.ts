@@ -8,7 +8,8 @@ import { startServer } from '../../server/server.js';
 import type { LeaderTerm } from '../../server/storage/storage.js';
 import { inputError } from '../../shared/errors.js';
 import type { Output } from '../output.js';
-import { frontendOptions, ServerDisplay, type ServerFlags, showListenAddress } from '../serving.js';
+import { ServerDisplay, showListenAddress } from '../server-display.js';
+import { frontendOptions, type ServerFlags } from '../server-flags.js';
 
 async function serveSingleJob(output: Output, path: string, flags: ServerFlags, term?: LeaderTerm): Promise<void> {
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');

@@ -14,7 +14,8 @@ import { toPrintable } from '../../shared/printable.js';
 import { computePopulationStatistics, loadPopulation, type Population } from '../../simulations/population.js';
 import { formatTable } from '../format.js';
 import type { Output } from '../output.js';
-import { frontendOptions, ServerDisplay, type ServerFlags, showListenAddress } from '../serving.js';
+import { ServerDisplay, showListenAddress } from '../server-display.js';
+import { frontendOptions, type ServerFlags } from '../server-flags.js';
 
 const MAX_SHOWN_VALUES = 4;
 

@@ -20,5 +20,5 @@ const startWorker: StartWorker = ({ workerUrl }, onMessage, onStop) => {
   return { post: (message) => worker.postMessage(message), terminate: () => worker.terminate() };
 };
 
-/** Starts nothing until the client is used. */
+/** Creates a client. Its worker starts on first use. */
 export const createClient = (options: ClientOptions): Client => new ClientProxy(options, startWorker);

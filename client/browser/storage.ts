@@ -43,7 +43,7 @@ export const indexedDbStorage = (state: string): ClientStorage => ({
   },
 });
 
-/** After a reload, the old page's worker may take a moment to let go. */
+/** After a reload, the old page's worker may hold the lock for a moment. */
 const LOCK_WAIT_MS = 5000;
 
 export async function withStateLock(state: string, work: () => Promise<void>): Promise<void> {
@@ -60,7 +60,7 @@ const readBlob = async (blob: Blob) => new Uint8Array(await blob.arrayBuffer());
 
 /** Assets as blobs, which a browser keeps on disk and reads in parts. */
 export class IndexedDbAssets implements AssetStore {
-  /** Of downloads that were cut off. They go on from here, unless the page is reloaded. */
+  /** Interrupted downloads, by digest. They resume after a reconnection, but not after a reload of the page. */
   readonly #partialDownloads = new Map<string, Blob>();
 
   async has({ digest }: Asset): Promise<boolean> {

@@ -7,8 +7,8 @@ import { type ClientPlatform, createWorkerHandler } from '../sdk/client-worker.j
 import { IndexedDbAssets, indexedDbStorage, withStateLock } from './storage.js';
 import { createWebTransport } from './web-transport.js';
 
-// This script runs twice: as the worker that keeps up with the server, and as that worker's own, which computes. A
-// worker's name says which.
+// This script runs as two workers, told apart by name. The first talks to the server, and starts the second, which
+// computes, so that a long training step never delays a heartbeat.
 
 const COMPUTE_WORKER_PREFIX = 'covey compute ';
 const assets = new IndexedDbAssets();
@@ -18,7 +18,7 @@ const platform: ClientPlatform = {
   openEncoder: async (...args) =>
     (await import('../../models/text/onnx.js')).createOnnxEncoder(openWasmRuntime, ...args),
   openStorage: indexedDbStorage,
-  withStateLock: withStateLock,
+  withStateLock,
   dial: createWebTransport,
   loadPlugins: (urls) => importPlugins(urls, (url) => import(/* @vite-ignore */ /* webpackIgnore: true */ url)),
   async readFile(source, job) {

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { ChatModel } from '../../models/chat.js';
 import { sleep } from '../../shared/async/abort.js';
 import { CoveyError } from '../../shared/errors.js';
-import type { ChatEndpoint } from './options.js';
+import type { ChatEndpoint } from './endpoint-settings.js';
 
 const INITIAL_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 60_000;
@@ -11,7 +11,7 @@ const completionSchema = z.object({
   choices: z.array(z.object({ message: z.object({ content: z.string() }) })).min(1),
 });
 
-/** `waitMs` is what the server asked for. A `final` problem would only come again. */
+/** `waitMs` comes from the Retry-After header. A `final` problem is not worth a retry. */
 type ChatAttempt = { text: string } | { problem: string; final?: boolean; waitMs?: number };
 
 function parseRetryAfterMs({ headers }: Response): number | undefined {
@@ -20,7 +20,10 @@ function parseRetryAfterMs({ headers }: Response): number | undefined {
   return Number.isNaN(waitMs) ? undefined : Math.max(0, waitMs);
 }
 
-/** Any server that speaks OpenAI's chat completions. What it sends back may quote the text, so no error repeats it. */
+/**
+ * A chat model behind any server that speaks OpenAI's chat completions. A response may quote the private text, so no
+ * error message includes its body.
+ */
 export function createEndpointChat(
   { url, model, apiKey, timeoutSeconds, retries }: ChatEndpoint,
   wait: (ms: number) => Promise<unknown> = sleep,
@@ -32,7 +35,7 @@ export function createEndpointChat(
   async function tryRequest(body: string): Promise<ChatAttempt> {
     const signal = AbortSignal.timeout(Math.ceil(timeoutSeconds * 1000));
     try {
-      // A redirect would take the text to a place that the site has not named.
+      // A redirect would send the private text to an address that the site has not approved.
       const response = await fetch(address, { method: 'POST', headers, body, signal, redirect: 'manual' });
       const { ok, status } = response;
       const text = await response.text();

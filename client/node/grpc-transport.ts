@@ -12,10 +12,10 @@ type RpcDefinition<Request, Response> = Pick<
   'path' | 'requestSerialize' | 'responseDeserialize'
 >;
 
-/** A connection that has carried nothing for this long is closed, before a proxy or a NAT drops it without a word. */
+/** An idle connection is closed after this long, before a proxy or a NAT drops it silently. */
 const IDLE_TIMEOUT_MS = 10_000;
 
-/** Two connections, so that a heartbeat never queues behind a slow transfer. */
+/** Native gRPC. It uses two connections, so that a heartbeat never queues behind a slow transfer. */
 export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Required<Transport> {
   const address = formatAddress(endpoint.address);
   let untrustedReason: string | undefined;
@@ -51,9 +51,9 @@ export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Req
           metadata,
           (error, response) => {
             activeCalls.delete(call);
-            if (!error) freeMessage(bytes);
-            if (error) reject(toClientError(error));
-            else resolve(response as Response);
+            if (error) return reject(toClientError(error));
+            freeMessage(bytes);
+            resolve(response as Response);
           },
         );
         activeCalls.add(call);

@@ -7,7 +7,10 @@ import type { Client, ClientOptions } from '../sdk/types.js';
 export { CoveyError } from '../../shared/errors.js';
 export type * from '../sdk/types.js';
 
-/** A process, not a thread: native engines print, can crash, and abort a process that exits while they are at work. */
+/**
+ * The worker is a process, not a thread: native engines print, can crash, and abort a process that exits during their
+ * work.
+ */
 const startProcess: StartWorker = (_options, onMessage, onStop) => {
   const child = fork(new URL('./worker-main.js', import.meta.url), {
     serialization: 'advanced',
@@ -32,5 +35,5 @@ const startProcess: StartWorker = (_options, onMessage, onStop) => {
   };
 };
 
-/** Starts nothing until the client is used. */
+/** Creates a client. Its worker process starts on first use. */
 export const createClient = (options: ClientOptions): Client => new ClientProxy(options, startProcess);

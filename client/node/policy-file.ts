@@ -6,7 +6,7 @@ import { parseSettings, SettingError } from '../../shared/settings.js';
 import { parseYaml } from '../../shared/yaml.js';
 import { type PolicyRules, policySchema } from '../policy/policy.js';
 
-/** A key with nothing after it is an error here, since to pass over it would allow more than the site meant. */
+/** Reads a site's policy. A key with no value is an error, since ignoring it would allow more than the site meant. */
 export async function readPolicyFile(path: string): Promise<PolicyRules> {
   const where = (line?: number) => (line ? `${path}, line ${line}` : path);
   const { value, lineOf } = parseYaml(new TextDecoder().decode(await readInput(path)), where);

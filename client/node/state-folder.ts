@@ -19,7 +19,10 @@ const MAX_SYNC_WRITE_BYTES = 2 ** 20;
 
 const isAbsent = (path: string) => !statSync(path, { throwIfNoEntry: false });
 
-/** Whatever takes only microseconds is done on the spot: a process may go through hundreds of clients a second. */
+/**
+ * A site's state in a folder. Small operations are synchronous, which is faster than the thread pool when a
+ * simulation's worker goes through hundreds of clients a second.
+ */
 export const folderStorage = (stateFolder: string): ClientStorage => ({
   name: stateFolder,
   openStore(...path) {
@@ -37,7 +40,7 @@ export const folderStorage = (stateFolder: string): ClientStorage => ({
   },
 });
 
-/** Holds a state folder during `work`. */
+/** Locks a state folder against other processes during `work`. */
 export async function withStateLock<T>(folder: string, work: () => Promise<T>): Promise<T> {
   const unlock = tryLock(folder);
   if (!unlock) throw inputError(`Another client is using ${folder}. Give this one its own name or state folder.`);

@@ -8,7 +8,7 @@ import { readDatasetFromBytes } from '../sdk/read-dataset.js';
 import { createGrpcTransport } from './grpc-transport.js';
 import { folderStorage, withStateLock } from './state-folder.js';
 
-// All that it writes is atomic, so when the app is gone it need not finish its step. Ctrl-C is the app's to handle.
+// The SDK's worker process. Every write is atomic, so it can die at once when the app is gone. The app handles Ctrl-C.
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
 process.on('SIGINT', () => {});
 
@@ -16,7 +16,7 @@ const platform: ClientPlatform = {
   assets: new AssetFolder(),
   openEncoder,
   openStorage: folderStorage,
-  withStateLock: withStateLock,
+  withStateLock,
   dial: createGrpcTransport,
   openEngine,
   loadPlugins,

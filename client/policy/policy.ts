@@ -8,14 +8,14 @@ import { pickBy } from '../../shared/objects.js';
 import { toggleable } from '../../shared/settings.js';
 
 export const policySchema = z.strictObject({
-  /** By default, any that this client has. */
+  /** The methods that the site allows. By default, all that this client has. */
   methods: z.array(z.string()).optional(),
-  /** Kinds of field. `statistics` is what a site says of its data before round 1. */
+  /** Kinds of reply field that the site never sends. `statistics` is its summary of its data before round 1. */
   forbid: z.array(z.enum(['tensors', 'number', 'records', 'text', 'statistics'])).default([]),
   requireSecureAggregation: z.boolean().default(false),
   /** Puts all outgoing text through IntentAnony. `model` is the path of a trained one. */
   anonymize: toggleable(anonymizerSettingsSchema.extend({ model: z.string().min(1).optional() })),
-  /** For all jobs together. With it, a job must have differential privacy. */
+  /** The site's total privacy budget over all jobs. If it is set, every job must use differential privacy. */
   budget: z
     .strictObject({ epsilon: z.number().positive(), delta: z.number().positive().lt(1).default(1e-4) })
     .optional(),
@@ -28,13 +28,13 @@ export interface PrivacyCost {
   readonly delta: number;
 }
 
-/** What each run has cost this site, by the run's id. */
+/** The privacy that each run has cost this site, by run id. */
 export interface PrivacySpendingStore {
   read(): Promise<Readonly<Record<string, PrivacyCost>>>;
   write(costs: Readonly<Record<string, PrivacyCost>>): Promise<void>;
 }
 
-/** Its reason says nothing of the site's data, so the server may be told. */
+/** A policy's refusal of a job. The reason reveals nothing about the site's data, so it is sent to the server. */
 export class JobDeclinedError extends CoveyError {
   constructor(readonly reason: string) {
     super('input', `This site's policy does not allow the job: ${reason}.`);
@@ -45,8 +45,8 @@ const plannedPrivacyCost = ({ accountant }: MethodInstance): PrivacyCost | undef
   accountant && { epsilon: accountant.plannedEpsilon, delta: accountant.options.delta };
 
 /**
- * What a site will take part in. It goes by the job and the method's own code, and by nothing that the server says
- * about them.
+ * Enforces a site's rules. It inspects the job and the client's own copy of the method, and trusts no claim by the
+ * server about either.
  */
 export class Policy {
   constructor(
@@ -54,7 +54,7 @@ export class Policy {
     private readonly spending: PrivacySpendingStore,
   ) {}
 
-  /** Before any data is read. */
+  /** Throws `JobDeclinedError` if the job's settings break a rule. Call it before any data is read. */
   checkJob(job: Job): void {
     const { methods, forbid, requireSecureAggregation, budget } = this.rules;
     if (methods && !methods.includes(job.method.name))
@@ -66,7 +66,7 @@ export class Policy {
       throw new JobDeclinedError('it forbids statistics, which the job asks for before round 1');
   }
 
-  /** Before any task is run. */
+  /** Throws `JobDeclinedError` if the method's replies or privacy cost break a rule. Call it before any task runs. */
   async checkInstance(instance: MethodInstance, runId: string): Promise<void> {
     const { forbid, requireSecureAggregation, budget } = this.rules;
     for (const { task, fields, masking, withheld } of instance.pipelines.values()) {
@@ -89,8 +89,8 @@ export class Policy {
   }
 
   /**
-   * Charges the whole job, before the site's first reply to it. The rounds that leave a client out are part of what
-   * protects it.
+   * Records the whole job's privacy cost before the site's first reply. Rounds that do not sample the site count too,
+   * because the guarantee relies on that sampling.
    */
   async chargeBudget(instance: MethodInstance, runId: string): Promise<void> {
     const cost = plannedPrivacyCost(instance);

@@ -1,7 +1,7 @@
 import type { Fields, FieldValues } from '../../federation/fields.js';
 import { isRecord, mapValues } from '../../shared/objects.js';
 
-/** Gives each text as it may leave the site, or `null` if it may not. */
+/** Returns each text in the form in which it may be sent, or `null` if it must not be sent. */
 export type TextFilter = (texts: readonly string[]) => Promise<(string | null)[]>;
 
 function mapStrings(value: unknown, transform: (text: string) => string): unknown {
@@ -10,7 +10,10 @@ function mapStrings(value: unknown, transform: (text: string) => string): unknow
   return isRecord(value) ? mapValues(value, (item) => mapStrings(item, transform)) : value;
 }
 
-/** A site's filter, for one task. A method may call it first, to score what will be sent. Whatever it has not is filtered here. */
+/**
+ * Applies a site's text filter during one task. A method may call `redact` itself, to work with the text that will be
+ * sent. `filterReply` then filters all the reply's text that did not come from `redact`.
+ */
 export class TextEgressFilter {
   readonly #approved = new Set(['']);
 
@@ -27,7 +30,7 @@ export class TextEgressFilter {
     return results;
   };
 
-  /** A text that is withheld goes as an empty one. */
+  /** Filters the reply's text fields. A withheld text becomes the empty string. */
   async filterReply(fields: Fields, values: FieldValues<Fields>): Promise<FieldValues<Fields>> {
     const mapTextFields = (transform: (text: string) => string) =>
       mapValues(values, (value, name) => (fields[name]?.kind === 'text' ? mapStrings(value, transform) : value));

@@ -33,11 +33,11 @@ export type ClientEvent =
 export type JobOffer = Pick<GetJobResponse, 'offerId' | 'moreJobs'>;
 
 export interface RunClientsOptions extends Omit<TaskRunnerOptions, 'onEvent'>, JobSetupOptions {
-  /** `failed` says that the last connection was lost, or could not be made. */
+  /** Opens a connection. `failed` says that the previous one was lost or could not be made. */
   dial(failed: boolean): Transport;
-  /** Is called first on each connection. */
+  /** Authenticates the client. It is the first call on each connection. */
   signIn?(transport: Transport): Promise<void>;
-  /** An offer that this client is done with. It waits for another. */
+  /** The id of an offer that this client has finished or declined. The client waits for a different one. */
   readonly after?: string;
   /** Needed for a job that starts from a checkpoint. */
   readonly assets?: AssetStore;
@@ -64,8 +64,8 @@ const CONNECT_TIMEOUT_MS = 20_000;
 const HEARTBEAT_TIMEOUT_INTERVALS = 4;
 
 /**
- * Serves one run for one or more clients, over one connection, until the run ends. Every kind of lost connection has
- * the same remedy: join again, and be told all that still holds.
+ * Takes part in one run until it ends, for one or more clients that share a connection. However the connection is lost,
+ * the remedy is the same: join again, and the server repeats the assignments that are still open.
  */
 export async function runClients(options: RunClientsOptions): Promise<RunClientsResult> {
   const { signal, onEvent } = options;
@@ -98,7 +98,7 @@ export async function runClients(options: RunClientsOptions): Promise<RunClients
         );
       } catch (error) {
         signal?.throwIfAborted();
-        // A stranger at the address of a server that this client knows, such as a captive portal, may well go away.
+        // An untrusted certificate is fatal only at first. Later it may come from a captive portal, which goes away.
         if (error instanceof UntrustedServerError && !everConnected)
           throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
         if (offer && error instanceof CoveyError && error.code === 'input') await declineJob(transport, offer, error);
@@ -123,7 +123,7 @@ async function awaitOffer(
 ): Promise<GetJobResponse> {
   if (signIn) await withTimeout(transport, CONNECT_TIMEOUT_MS, signIn(transport));
   for (let first = true; ; first = false) {
-    // The first call does not wait, so that the client can say at once how things stand.
+    // The first call returns at once, so that the client can report that it is connected but idle.
     const offer = await withTimeout(
       transport,
       CONNECT_TIMEOUT_MS,
@@ -134,7 +134,10 @@ async function awaitOffer(
   }
 }
 
-/** Any other reason might quote data, and stays here. If the server cannot be told, it finds out by the deadline. */
+/**
+ * Tells the server that this client will not run the job. Only a policy's reason is sent, because other errors might
+ * quote data. If the call fails, the server finds out when its deadline passes.
+ */
 async function declineJob(transport: Transport, { runId }: GetJobResponse, error: CoveyError): Promise<void> {
   const reason =
     error instanceof JobDeclinedError
@@ -179,7 +182,7 @@ async function followStream(
         ? JSON.stringify({ ...description, ...(secureStatistics && { statistics: undefined }) })
         : '',
     })) {
-      // An event that this version does not know is passed over.
+      // Events from a newer server that this version does not know are ignored.
       const { welcome, assignment, withdrawal, settlement, end } = event;
       if (welcome) {
         clearTimeout(welcomeTimer);
@@ -230,8 +233,10 @@ async function sendHeartbeats(
   { sessionId, heartbeatMs }: Welcome,
   streamAbort: AbortSignal,
 ): Promise<void> {
-  for (await sleep(heartbeatMs, streamAbort); !streamAbort.aborted; await sleep(heartbeatMs, streamAbort)) {
+  await sleep(heartbeatMs, streamAbort);
+  while (!streamAbort.aborted) {
     await withTimeout(transport, HEARTBEAT_TIMEOUT_INTERVALS * heartbeatMs, transport.heartbeat({ sessionId }));
+    await sleep(heartbeatMs, streamAbort);
   }
 }
 
@@ -243,6 +248,6 @@ async function finishRun(
 ) {
   if (failure) throw new CoveyError('failed', `The run failed on the server. ${toPrintable(failure)}`);
   await runner.cancelAll();
-  // The server leaves once it has told everyone, so there may be nothing to come back to.
+  // The server exits once it has announced the end, so a failed download is not retried.
   return wantsModel && model ? runner.transfers.fetch(transport, model).catch(() => undefined) : undefined;
 }

@@ -19,12 +19,12 @@ import { type KeyValueStore, RoundStore } from '../state/round-store.js';
 import { answerStage } from './secure-stages.js';
 
 /**
- * Data that stays as it is, or a function that gives it. Called with the run's instance, that takes in whatever is new
- * and fits the run.
+ * A fixed dataset, or a function for data that grows. Given the run's instance, the function also includes the examples
+ * added since its last call that fit the run's schema.
  */
 export type DataSource = Dataset<AnyRows> | ((instance?: MethodInstance) => Dataset<AnyRows>);
 
-/** What a task is done with. */
+/** What a task's handler needs from the process that runs it. */
 export interface TaskContext {
   readonly engine: Engine;
   readonly signal: AbortSignal;
@@ -34,14 +34,16 @@ export interface TaskContext {
 export interface ParticipantOptions {
   readonly group?: string;
   /**
-   * Files no reply that leaves nothing else behind. Such a reply can be computed again, bit for bit, and for a small
-   * task the file costs more than a crash would.
+   * Skips saving a reply that comes with no private state and no vector for secure aggregation. Such a reply can be
+   * computed again, bit for bit, and for a small task the write costs more than redoing it after a crash.
    */
   readonly skipReplyCache?: boolean;
   readonly filter?: TextFilter;
   /** Makes a simulated client faulty. */
   corruptReply?(reply: FieldValues<Fields>): FieldValues<Fields>;
-  /** Hears of each shared model that the client is sent, and of each of its own that a round commits. */
+  /**
+   * Called with each shared model that the client receives, and with its personal model whenever a round commits one.
+   */
   onModel?(
     kind: 'shared' | 'personal',
     instance: MethodInstance,
@@ -52,7 +54,10 @@ export interface ParticipantOptions {
 
 const decodedRequests = new WeakMap<Uint8Array, { fields: Fields; values: FieldValues<Fields> }>();
 
-/** The clients of a process share a download, and so its checks. Only tensors are shared: nobody may change those. */
+/**
+ * Decodes a request once for all the clients of a process that receive the same download. Only requests of tensors and
+ * numbers are cached, because no handler may modify those.
+ */
 function decodeRequestCached(fields: Fields, request: Uint8Array): FieldValues<Fields> {
   if (!Object.values(fields).every(isSummable)) return decodeRequest(fields, request);
   const cached = decodedRequests.get(request);
@@ -61,13 +66,13 @@ function decodeRequestCached(fields: Fields, request: Uint8Array): FieldValues<F
   return mapValues(values, (value) => (isRecord(value) ? { ...value } : value));
 }
 
-/** One client in one run: its data, its memory, and the running of a task's handler. */
+/** One client in one run. It holds the client's data and private state, and runs the method's task handlers on them. */
 export class Participant {
   readonly roundStore: RoundStore;
   readonly group: string | undefined;
-  /** The private state that the last committed round left it with. */
+  /** Identifies the private state that the last committed round ended with. */
   stateId = '';
-  /** As of the round of the latest task, so that a round's tasks all see the same. */
+  /** Refreshed once a round, so that all of a round's tasks see the same rows. */
   dataset: Dataset<AnyRows>;
   #round = 0;
   #encodedData:
@@ -128,7 +133,7 @@ export class Participant {
       { values: this.options.corruptReply?.(filteredReply) ?? filteredReply, weight: result.weight ?? 1 },
       { clipNorm: assignment.clipNorm, residuals: residuals?.[task.name] },
     );
-    // One id names all that a client keeps, so when either part changes, the other is carried along.
+    // One state id covers the method's state and the compression residuals, so both are saved when either changes.
     const keptState = result.state !== undefined || nextResiduals !== undefined;
     const kept = {
       state: result.state === undefined ? state : result.state,
@@ -139,7 +144,7 @@ export class Participant {
     return { reply, keptState };
   }
 
-  /** Takes part in the secure sum of the sites' statistics. */
+  /** Takes part in the secure aggregation of the sites' data statistics, before round 1. */
   async answerStatistics(job: Job, localStatistics: ClientStatistics, assignment: Assignment, request: Uint8Array) {
     const { STATISTICS_TASK, SecureStatistics } = await import('../../federation/statistics/secure-statistics.js');
     const { task, round, turn, stage } = assignment;
@@ -155,7 +160,7 @@ export class Participant {
     return { reply, keptState: false };
   }
 
-  /** Takes on the state that the committed rounds ended with, and forgets the rest of them. */
+  /** Adopts the private state that the committed rounds ended with, and deletes their other files. */
   async applySettlement(
     instance: MethodInstance | undefined,
     round: number,
@@ -190,7 +195,7 @@ export class Participant {
     return { reply: await answerStage(this.roundStore, { masking, threats }, assignment, request), keptState: false };
   }
 
-  /** A request's field named `weights` is the shared model, if it holds all of one. */
+  /** Calls `onModel` if the request has a `weights` field with every tensor of the model. */
   async #notifySharedModel(
     instance: MethodInstance,
     { request }: TaskSpec,

@@ -14,8 +14,8 @@ import { loadSodium } from '../../shared/sodium.js';
 import type { RoundStore } from '../state/round-store.js';
 
 /**
- * Answers one stage of a secure sum. Where the client stands is on disk before the answer exists, so a restart changes
- * nothing.
+ * Answers one stage of secure aggregation. The protocol's state is saved before the answer is built, so a client that
+ * restarts gives the same answer.
  */
 export async function answerStage(
   roundStore: RoundStore,

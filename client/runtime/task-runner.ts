@@ -18,33 +18,33 @@ export type TaskEvent = { client: string; round: number; task: string } & (
 
 export interface TaskRunnerOptions {
   readonly engine: Engine;
-  /** Sends a handler's error to the server. By default it stays here, since it may quote data. */
+  /** Sends a handler's error message to the server. By default it is not sent, since it may quote data. */
   readonly shareErrors?: boolean;
   onEvent?(event: TaskEvent): void;
 }
 
-/** Works out the answer to one assignment. */
+/** Computes the answer to one assignment. */
 export type AssignmentHandler = (request: Uint8Array, context: TaskContext) => Promise<TaskAnswer>;
 
-/** A connection, and whether it has been given up. */
+/** A transport, and whether the client has abandoned it. */
 export interface Connection {
   readonly transport: Transport;
   readonly isLost: () => boolean;
-  /** Gives it up, because of this error. */
+  /** Abandons the connection because of this error. */
   drop(error: unknown): void;
 }
 
 /**
- * Works through assignments one at a time, for all the clients of a process. It outlives connections: training goes on
- * when one is lost, and when the server repeats the assignment on the next, the reply is ready.
+ * Runs assignments one at a time, for all the clients of a process. It outlives connections: training continues when
+ * one is lost, so the reply is ready when the server repeats the assignment on the next.
  */
 export class TaskRunner {
   readonly transfers = new PayloadTransfers();
   readonly #mutex = new Mutex();
   readonly #pending = new Set<{ assignment: Assignment; cancel: AbortController }>();
-  /** The answer that is on its way while the next client works. */
-  #delivery: { of?: Participant; done?: Promise<void> } = {};
-  /** By assignment, the replies that have had no verdict. */
+  /** The upload in progress, which overlaps with the next client's computation. */
+  #delivery: { sender?: Participant; done?: Promise<void> } = {};
+  /** Replies that the server has not yet accepted or refused, by assignment id. */
   readonly #unacknowledged = new Map<string, TaskAnswer>();
 
   constructor(private readonly options: TaskRunnerOptions) {}
@@ -58,14 +58,14 @@ export class TaskRunner {
     const end = () => void this.#pending.delete(pending);
     this.#pending.add(pending);
     void this.#mutex.runExclusive(async () => {
-      if (this.#delivery.of === participant) await this.#delivery.done;
+      if (this.#delivery.sender === participant) await this.#delivery.done;
       if (connection.isLost() || signal.aborted) return end();
       const deliver = await this.#runAssignment(connection.transport, participant, assignment, handler, signal).catch(
         fail,
       );
       if (!deliver) return end();
       await this.#delivery.done;
-      this.#delivery = { of: participant, done: deliver().catch(fail).finally(end) };
+      this.#delivery = { sender: participant, done: deliver().catch(fail).finally(end) };
     });
   }
 
@@ -74,6 +74,7 @@ export class TaskRunner {
     for (const { assignment, cancel } of this.#pending) if (matches(assignment)) cancel.abort();
   }
 
+  /** Handles the server's notice that rounds are committed: cancels their work, and prunes their files. */
   applySettlement(
     connection: Connection,
     instance: MethodInstance | undefined,
@@ -101,7 +102,7 @@ export class TaskRunner {
     await this.#delivery.done;
   }
 
-  /** Returns the function that delivers the answer. */
+  /** Computes an assignment's answer, or finds the saved one. Returns the function that uploads it. */
   async #runAssignment(
     transport: Transport,
     participant: Participant,
@@ -120,7 +121,7 @@ export class TaskRunner {
       const warn = (message: string) => onEvent?.({ ...eventFields, event: 'warning', message });
       answer = await handler(request, { engine, signal, warn }).catch((error) => {
         signal.throwIfAborted();
-        // An answer is final, and this one can be given once the machine is well.
+        // A reported failure is final. After a machine fault, such as a full disk, the task may succeed on a retry.
         if (isMachineFault(error)) throw error;
         onEvent?.({ ...eventFields, event: 'refused', reason: getErrorMessage(error) });
         // A payload error names fields and tensors only.

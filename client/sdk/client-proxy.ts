@@ -20,27 +20,27 @@ import { WorkerRpc } from './worker-rpc.js';
 
 const ELIGIBILITY_POLL_MS = 5000;
 
-/** All of a proposal that the server decides. If any of it changes, an approval no longer holds. */
+/** Identifies what the server decides in a proposal. If any of that changes, the app must approve again. */
 export const approvalKey = (proposal: Proposal) => JSON.stringify({ ...proposal, examples: undefined });
 
-/** One stretch with the server, from joining or resuming to the end or a pause. */
+/** One `join` call on the worker. It lasts from joining or resuming until the last job ends or the client pauses. */
 interface ClientSession {
   ended?: { error?: Error };
 }
 
 /**
- * The part of a client that lives on the app's thread. It only passes messages, and decides when the worker may be with
- * the server.
+ * The `Client` that an app holds. It forwards calls to the worker, which does all the work, and connects or disconnects
+ * the worker as `pause`, `resume` and `eligible` demand.
  */
 export class ClientProxy implements Client {
   readonly #listeners = new Set<{ name: string; listener(event: never): void }>();
-  #worker: { line: WorkerRpc; feed: DataFeeder } | undefined;
+  #worker: { rpc: WorkerRpc; feeder: DataFeeder } | undefined;
   #closed = false;
   #paused = false;
   #joinOptions: JoinOptions | undefined;
-  /** Has `join` look again at how things stand. */
+  /** Wakes the loop in `join`, which then checks again whether the client should be connected. */
   #wakeJoinLoop = () => {};
-  /** So that a pause does not ask again. */
+  /** The app's answers by `approvalKey`, so that it is not asked again after a pause. */
   readonly #approvals = new Map<string, Promise<boolean>>();
 
   constructor(
@@ -59,7 +59,7 @@ export class ClientProxy implements Client {
 
   async join(invitation: string, options: JoinOptions = {}): Promise<void> {
     if (this.#joinOptions) throw inputError('This client has already joined a server.');
-    const { line, feed } = this.#ensureWorker();
+    const { rpc, feeder } = this.#ensureWorker();
     const { signal, name, group, policy, once, eligible, approve } = options;
     const joinAbort = new AbortController();
     const stopListening = onAbort(signal, () => this.#wakeJoinLoop());
@@ -67,11 +67,11 @@ export class ClientProxy implements Client {
     let wasPaused = false;
     let session = undefined as ClientSession | undefined;
     const leave = () => {
-      if (session) line.call('leave').catch(() => {});
+      if (session) rpc.call('leave').catch(() => {});
       session = undefined;
     };
     this.#joinOptions = options;
-    if (feed.isEmpty)
+    if (feeder.isEmpty)
       this.#emit({ event: 'warning', message: 'The client has no data, and joins once add() has given it some.' });
     if (eligible) {
       void this.#pollEligibility(options, joinAbort.signal, (answer) => {
@@ -80,22 +80,16 @@ export class ClientProxy implements Client {
       });
     }
     try {
-      for (
-        ;
-        ;
-        await new Promise<void>((resolve) => {
-          this.#wakeJoinLoop = resolve;
-        })
-      ) {
+      while (true) {
         signal?.throwIfAborted();
         if (session?.ended && !session.ended.error) return;
-        const failure = session?.ended?.error ?? feed.failure ?? line.stopped;
+        const failure = session?.ended?.error ?? feeder.failure ?? rpc.stopped;
         if (failure) throw failure;
         if (this.#paused || !allowed) {
           if (session) this.#emit({ event: 'paused' });
           wasPaused ||= session !== undefined;
           leave();
-        } else if (!session && feed.ready) {
+        } else if (!session && feeder.ready) {
           if (wasPaused) this.#emit({ event: 'resumed' });
           const current: ClientSession = {};
           const end = (ended: ClientSession['ended']) => {
@@ -104,11 +98,14 @@ export class ClientProxy implements Client {
           };
           session = current;
           wasPaused = false;
-          line.call('join', invitation, { name, group, policy, once }, approve !== undefined).then(
+          rpc.call('join', invitation, { name, group, policy, once }, approve !== undefined).then(
             () => end({}),
             (error) => end({ error }),
           );
         }
+        await new Promise<void>((resolve) => {
+          this.#wakeJoinLoop = resolve;
+        });
       }
     } finally {
       leave();
@@ -123,7 +120,7 @@ export class ClientProxy implements Client {
     const { data } = this.options;
     if (typeof data === 'string' || (data && 'arrayBuffer' in data))
       throw inputError('A client that reads a file cannot be added to.');
-    void this.#ensureWorker().feed.add([...iterateExamples(examples)]);
+    void this.#ensureWorker().feeder.add([...iterateExamples(examples)]);
   }
 
   pause(): void {
@@ -140,33 +137,33 @@ export class ClientProxy implements Client {
     const normalized = examples.map((example) =>
       Array.isArray(example) || ArrayBuffer.isView(example) ? { features: example } : example,
     );
-    return this.#ensureWorker().line.call('predict', normalized, options);
+    return this.#ensureWorker().rpc.call('predict', normalized, options);
   }
 
   async complete(prompts: readonly string[], options: CompleteOptions = {}) {
-    return this.#ensureWorker().line.call('complete', prompts, options);
+    return this.#ensureWorker().rpc.call('complete', prompts, options);
   }
 
   async rank(queries: readonly Example[], options: RankOptions = {}) {
-    const { line, feed } = this.#ensureWorker();
-    await feed.delivered;
-    return line.call('rank', queries, options);
+    const { rpc, feeder } = this.#ensureWorker();
+    await feeder.delivered;
+    return rpc.call('rank', queries, options);
   }
 
   async anonymize(texts: readonly string[], options: AnonymizeOptions = {}) {
-    return this.#ensureWorker().line.call('anonymize', texts, options);
+    return this.#ensureWorker().rpc.call('anonymize', texts, options);
   }
 
   async route(questions: readonly Example[], options: RouteOptions = {}) {
-    const { line, feed } = this.#ensureWorker();
-    await feed.delivered;
-    return line.call('route', questions, options);
+    const { rpc, feeder } = this.#ensureWorker();
+    await feeder.delivered;
+    return rpc.call('route', questions, options);
   }
 
   async close(): Promise<void> {
     this.#closed = true;
-    this.#worker?.feed.close();
-    const closing = this.#worker?.line.close();
+    this.#worker?.feeder.close();
+    const closing = this.#worker?.rpc.close();
     this.#wakeJoinLoop();
     await closing;
   }
@@ -176,16 +173,16 @@ export class ClientProxy implements Client {
     if (this.#closed) throw inputError('The client was closed.');
     if (this.#worker) return this.#worker;
     const { state, shape, columns, labels, backend, threads, llm, plugins = [] } = this.options;
-    const line = new WorkerRpc(this.startWorker, this.options, {
+    const rpc = new WorkerRpc(this.startWorker, this.options, {
       onEvent: (event) => this.#emit(event),
       onProposal: (proposal) => void this.#reviewProposal(proposal),
     });
-    const feed = new DataFeeder(this.options, line, () => this.#wakeJoinLoop());
-    line
+    const feeder = new DataFeeder(this.options, rpc, () => this.#wakeJoinLoop());
+    rpc
       .call('configure', { state, shape, columns, labels, backend, threads, llm, plugins: plugins.map(String) })
       .catch(() => {});
-    void feed.begin();
-    this.#worker = { line, feed };
+    void feeder.begin();
+    this.#worker = { rpc, feeder };
     return this.#worker;
   }
 
@@ -194,8 +191,10 @@ export class ClientProxy implements Client {
     joinAbort: AbortSignal,
     onAnswer: (allowed: boolean) => void,
   ) {
-    for (; !joinAbort.aborted; await sleep(eligibleEveryMs, joinAbort))
+    while (!joinAbort.aborted) {
       onAnswer(await this.#callAppPredicate('eligible', () => eligible?.()));
+      await sleep(eligibleEveryMs, joinAbort);
+    }
   }
 
   async #reviewProposal(proposal: Proposal): Promise<void> {
@@ -203,10 +202,10 @@ export class ClientProxy implements Client {
     const approved =
       this.#approvals.get(key) ?? this.#callAppPredicate('approve', () => this.#joinOptions?.approve?.(proposal));
     this.#approvals.set(key, approved);
-    await this.#worker?.line.call('decide', proposal.runId, await approved).catch(() => {});
+    await this.#worker?.rpc.call('decide', proposal.runId, await approved).catch(() => {});
   }
 
-  /** A callback that throws has said no. */
+  /** Calls one of the app's callbacks. If it throws, the answer is false and the app gets a warning. */
   async #callAppPredicate(name: string, ask: () => unknown): Promise<boolean> {
     try {
       return Boolean(await ask());
@@ -216,7 +215,7 @@ export class ClientProxy implements Client {
     }
   }
 
-  /** Each listener has a turn of its own, so that one which throws or pauses does not disturb the client. */
+  /** Each listener runs in its own microtask, so that it can throw or call `pause` without disturbing the caller. */
   #emit({ event, ...details }: WorkerEvent): void {
     for (const { name, listener } of this.#listeners)
       if (name === event) queueMicrotask(() => listener(details as never));

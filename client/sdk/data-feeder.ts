@@ -2,7 +2,7 @@ import { inputError } from '../../shared/errors.js';
 import type { Arrays, ClientOptions, Example, FileLike } from './types.js';
 import type { WorkerRpc } from './worker-rpc.js';
 
-/** Examples in one message. Copying it is all that the app's thread does. */
+/** Small enough that copying one message to the worker does not block the app's thread for long. */
 const EXAMPLES_PER_MESSAGE = 256;
 const DEFAULT_MIN_STREAMED_EXAMPLES = 100;
 
@@ -14,9 +14,9 @@ export function* iterateExamples(data: Iterable<Example> | Arrays): Generator<Ex
   for (let row = 0; row < features.length; row++) yield { features: features[row], label: labels[row] };
 }
 
-/** Hands the app's data to the worker, a little at a time. */
+/** Sends the app's data to the worker, in small batches. */
 export class DataFeeder {
-  /** What is wrong with the data, once that is known. */
+  /** The first error from reading or sending the data. */
   failure: unknown;
   /** Whether the app has given nothing so far. */
   isEmpty = true;
@@ -38,7 +38,7 @@ export class DataFeeder {
     return this.#ended || this.#count >= minExamples;
   }
 
-  /** Resolves once the worker has all that the app has given so far, short of what a stream has yet to yield. */
+  /** Resolves once the worker has everything given so far. It does not wait for a stream to end. */
   get delivered(): Promise<unknown> {
     return Promise.all([this.#fileSent, this.#queued]);
   }
@@ -61,7 +61,7 @@ export class DataFeeder {
         await this.#fileSent;
       } else if (Symbol.asyncIterator in data) await this.#consumeStream(data);
       else await this.add(iterateExamples(data));
-      // Arrays that are too few may yet be added to.
+      // Examples in memory that number fewer than `minExamples` are not the end: the app may still call `add`.
       this.#ended =
         typeof data === 'string' ||
         'arrayBuffer' in data ||
@@ -73,15 +73,17 @@ export class DataFeeder {
     this.onChange();
   }
 
-  /** They count together, once all have arrived. */
+  /** Queues examples for the worker. They count towards `ready` only when all of them have arrived. */
   add(examples: Iterable<Example>): Promise<void> {
     this.isEmpty = false;
     this.#queued = this.#queued
       .then(async () => {
-        let [batch, count]: [Example[], number] = [[], 0];
+        let batch: Example[] = [];
+        let count = 0;
         for (const example of examples) {
           count++;
-          if (batch.push(example) < EXAMPLES_PER_MESSAGE) continue;
+          batch.push(example);
+          if (batch.length < EXAMPLES_PER_MESSAGE) continue;
           await this.rpc.call('add', batch);
           batch = [];
         }

@@ -38,7 +38,7 @@ export interface WorkerCalls {
     needsApproval: boolean,
   ): Promise<void>;
   decide(runId: string, approved: boolean): void;
-  /** Has `join` reject. */
+  /** Disconnects, and makes the pending `join` reject. */
   leave(): void;
   predict(examples: readonly Example[], options: ModelChoice): Promise<Prediction[]>;
   complete(prompts: readonly string[], options: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
@@ -61,7 +61,7 @@ export type MessageFromWorker =
 /** A child process, or a browser's worker. */
 export interface WorkerHandle {
   post(message: MessageToWorker): void;
-  /** Whether it should keep the app's process alive. */
+  /** A busy worker keeps the app's process alive. An idle one does not. */
   setBusy?(busy: boolean): void;
   terminate(): void | Promise<void>;
 }

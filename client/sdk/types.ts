@@ -1,13 +1,15 @@
-// The SDK's public types. They import nothing, so that an app's type checker reads no more than this.
+// The SDK's public types. This file imports nothing, so that an app's type checker need not read the rest of Covey.
 
 /**
- * One row of a table, as an object with a key for each column and `null` for a missing value. Or `{ features, label }`, with the features in an array.
- * Or, for a language model, `{ prompt, answer }`, `{ text }` or `{ messages }`. Or, for a ranking model, a user's
- * `{ history, clicked }`, a paper's `{ id, text }`, `{ question, relevant }`, `{ subject, relation, object, time }`,
- * `{ item, views }` or `{ product, title }`.
+ * One record of data. Its keys depend on the model:
+ * - a classifier: a key for each column, with `null` for a missing value; or `{ features, label }`;
+ * - a language model: `{ prompt, answer }`, `{ text }` or `{ messages }`;
+ * - a ranking model: `{ history, clicked }` for a user, `{ id, text }` for a paper, `{ question, relevant }`, `{
+ * subject, relation, object, time }`, `{ item, views }` or `{ product, title }`.
  */
 export type Example = object;
 
+/** A table in memory: one label for each row of features. */
 export interface Arrays {
   readonly features: readonly ArrayLike<number>[];
   readonly labels: ArrayLike<string | number>;
@@ -19,17 +21,20 @@ export interface FileLike {
   arrayBuffer(): Promise<ArrayBuffer>;
 }
 
-/** A string is a path, in Node. */
+/** A client's training data. A string is a path, which only Node can read. */
 export type Data = Arrays | Iterable<Example> | AsyncIterable<Example> | FileLike | string;
 
 export interface ClientOptions {
   /** Where the key, private state and models are kept: a folder in Node, and the name of a database in a browser. */
   readonly state: string;
   readonly data?: Data;
-  /** With `features`: `[channels, height, width]` for images, or else the names of a table's columns. */
+  /**
+   * When examples have `features`: `shape` is an image's `[channels, height, width]`, and `columns` names a table's
+   * columns.
+   */
   readonly shape?: readonly number[];
   readonly columns?: readonly string[];
-  /** Labels that the data may come to have. A run's labels are fixed when it begins. */
+  /** Labels that later examples may have. A run's set of labels is fixed when it begins. */
   readonly labels?: readonly (string | number)[];
   /**
    * Joining waits for this many examples, or for the end of `data`. By default 100 from an async iterable, and
@@ -37,7 +42,7 @@ export interface ClientOptions {
    */
   readonly minExamples?: number;
   readonly backend?: 'auto' | 'cpu' | 'webgpu';
-  /** For the CPU back end. By default 1. */
+  /** The number of threads of the CPU back end. By default 1. */
   readonly threads?: number;
   /** The URLs, or in Node the paths, of modules that export a method, a model or a verifier. */
   readonly plugins?: readonly (string | URL)[];
@@ -52,7 +57,7 @@ export interface LlmEndpoint {
   readonly url: string;
   readonly model: string;
   readonly apiKey?: string;
-  /** Needed unless it is on this machine, since it sees the text as it is. */
+  /** Must be true for an endpoint on another machine, because the endpoint sees the original text. */
   readonly remote?: boolean;
   readonly timeoutSeconds?: number;
   readonly retries?: number;
@@ -64,14 +69,15 @@ export type Level = 'BAN' | 'L0' | 'L1' | 'L2' | 'L3';
 export type Intents = Partial<Record<'expression' | 'social' | 'professional' | 'information' | 'disclosure', number>>;
 
 export interface AnonymizeOptions {
-  /** One of the trained model's. */
+  /** One of the scenes that the anonymizer model was trained with. */
   readonly scene?: string;
-  /** The most that an attribute may show, whatever the intent. */
+  /** The highest level of detail that each attribute may keep, whatever the text's intent. */
   readonly limits?: Partial<Record<Attribute, Level>>;
-  /** In place of those that would be recognised. */
+  /** The text's intents. By default the anonymizer infers them. */
   readonly intents?: Intents;
 }
 
+/** Limits on the jobs that the client takes part in. The client declines a job that breaks one. */
 export interface SitePolicy {
   /** Puts all outgoing text through `anonymize`. */
   readonly anonymize?: boolean | AnonymizeOptions;
@@ -81,8 +87,8 @@ export interface SitePolicy {
   readonly budget?: { readonly epsilon: number; readonly delta?: number };
 }
 
-/** One field that a job would have the client send. */
-export interface Leaving {
+/** One reply field that a job would have the client send to the server. */
+export interface DisclosedField {
   readonly task: string;
   readonly field: string;
   readonly kind: 'tensors' | 'number' | 'text' | 'records';
@@ -96,19 +102,23 @@ export interface Leaving {
   readonly compression?: string;
 }
 
+/** @deprecated Use `DisclosedField`. */
+export type Leaving = DisclosedField;
+
+/** What a job would have the client do and send. `JoinOptions.approve` accepts or declines it. */
 export interface Proposal {
   readonly runId: string;
   readonly method: string;
   readonly rounds: number;
-  /** How many the client would train on. */
+  /** The number of examples that the client would train on. */
   readonly examples: number;
   /**
    * Whether the client gives its labels, its number of rows, and each column's mean and deviation or common values.
    * Under secure aggregation the server sees only their sum over clients.
    */
   readonly statistics: boolean;
-  /** Sized for the client's own labels. The run may have more. */
-  readonly fields: readonly Leaving[];
+  /** The sizes assume the client's own labels. They grow if other clients bring more labels. */
+  readonly fields: readonly DisclosedField[];
   readonly secureAggregation?: { readonly neighbours: number; readonly threshold: number; readonly survivors: number };
   readonly dp?: { readonly epsilon: number; readonly delta: number; readonly noiseMultiplier: number };
 }
@@ -120,15 +130,18 @@ export interface JoinOptions {
   readonly policy?: SitePolicy;
   /** Leaves after one job, even if the server has more. */
   readonly once?: boolean;
-  /** Whether the device may train now: charging, say, or idle. While it says no, the client is as if paused. */
+  /**
+   * Whether the device may train now, for example because it is charging or idle. The client pauses while this is
+   * false.
+   */
   eligible?(): boolean | Promise<boolean>;
-  /** How often that is asked. By default every 5 s. */
+  /** How often `eligible` is called. By default every 5 s. */
   readonly eligibleEveryMs?: number;
-  /** Is asked once for each job, before anything about the data is sent. */
+  /** Called once for each job, before anything about the data is sent. Return false to decline the job. */
   approve?(proposal: Proposal): boolean | Promise<boolean>;
 }
 
-interface AboutTask {
+interface TaskEventFields {
   readonly round: number;
   readonly task: string;
 }
@@ -139,20 +152,20 @@ export interface ClientEvents {
   connected: { readonly method: string; readonly rounds: number };
   /** The server has no job for this client yet. */
   idle: object;
-  /** The client keeps trying. */
+  /** The connection was lost or could not be made. The client keeps trying. */
   disconnected: { readonly reason: string };
-  /** A download of a checkpoint. */
+  /** The progress of a checkpoint's download. */
   transfer: { readonly what: string; readonly doneBytes: number; readonly totalBytes: number };
-  started: AboutTask;
-  accepted: AboutTask & { readonly seconds: number };
-  late: AboutTask & { readonly seconds: number };
-  refused: AboutTask & { readonly reason: string };
+  started: TaskEventFields;
+  accepted: TaskEventFields & { readonly seconds: number };
+  late: TaskEventFields & { readonly seconds: number };
+  refused: TaskEventFields & { readonly reason: string };
   warning: { readonly message: string };
   /** `predict` has a newer model. */
   model: { readonly kind: 'shared' | 'personal' };
   paused: object;
   resumed: object;
-  /** A job that this client could not or would not finish, on a server that has more. */
+  /** The client declined a job or failed at it, and waits for the server's next one. */
   skipped: { readonly reason: string };
   finished: { readonly method: string; readonly rounds: number };
 }
@@ -183,7 +196,7 @@ export interface RankOptions extends ModelChoice {
 export interface Ranked {
   id: string;
   score: number;
-  /** From REAlign: how the product stands to each requirement of the query, and the span of the field that says so. */
+  /** REAlign only: whether the product meets each requirement of the query, and the span of the field that shows it. */
   evidence?: readonly {
     type: string;
     value: string | number;
@@ -194,7 +207,7 @@ export interface Ranked {
   }[];
 }
 
-/** `start` and `end` are in the text as it stood before the edit's `pass`, which counts from 1. */
+/** One change by the anonymizer. `start` and `end` index the text as it was before this `pass`, which counts from 1. */
 export interface Edit {
   pass: number;
   start: number;
@@ -207,7 +220,7 @@ export interface Edit {
   reason: string;
 }
 
-/** Pass on only `text`. The rest is as private as the original. */
+/** Only `text` is safe to share. The other keys are as private as the original. */
 export type Anonymized =
   | { text: string; intents: Intents; budgets: Record<Attribute, Level>; edits: readonly Edit[] }
   | { text: null; withheld: string };
@@ -217,15 +230,15 @@ export interface RouteOptions {
   readonly context?: readonly Example[];
   /** By default the trained router, or with none the language model. `self` is Self-Route. */
   readonly router?: 'trained' | 'llm' | 'self' | 'rag' | 'lc';
-  /** Whether to go on from the decision to the passages that it calls for, or to the language model's answer from those. */
+  /** Where to stop: at the routing decision, at the retrieved passages, or at the language model's answer. */
   readonly until?: 'decision' | 'passages' | 'answer';
 }
 
 export interface Routed {
-  /** Retrieval, or the long context. */
+  /** `rag` is retrieval, and `lc` is the long context. */
   route: 'rag' | 'lc';
   reason: string;
-  /** Why it fell back on retrieval, if it did. */
+  /** Why the router fell back on retrieval, if it did. */
   flag?: 'too long' | 'malformed';
   passages?: readonly string[];
   answer?: string;
@@ -233,27 +246,27 @@ export interface Routed {
 
 export interface Client {
   /**
-   * Trains until the server has no more jobs, through any loss of the connection. Rejects with the signal's reason if
-   * that aborts.
+   * Trains until the server has no more jobs, and reconnects whenever the connection is lost. Rejects with the signal's
+   * reason if the signal aborts.
    */
   join(invitation: string, options?: JoinOptions): Promise<void>;
   /** Returns the function that stops listening. */
   on<Name extends keyof ClientEvents>(name: Name, listener: (event: ClientEvents[Name]) => void): () => void;
-  /** They count from the client's next round. */
+  /** Adds training examples. They are used from the client's next round on. */
   add(examples: Iterable<Example> | Arrays): void;
-  /** Stops training at once, and leaves the server until `resume`. Only the task in hand is lost. */
+  /** Stops training at once and disconnects until `resume`. Only the work on the current task is lost. */
   pause(): void;
   resume(): void;
-  /** Needs no server. */
+  /** Classifies examples with the latest stored model. It needs no server. */
   predict(examples: readonly (Example | ArrayLike<number>)[], options?: ModelChoice): Promise<Prediction[]>;
-  /** The same, for a language model. */
+  /** Completes prompts with the latest stored language model. It needs no server. */
   complete(prompts: readonly string[], options?: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
-  /** The same, for a model that recommends, searches or forecasts. Each list has the best first. */
+  /** Ranks items for each query, best first, with the latest stored ranking model. It needs no server. */
   rank(queries: readonly Example[], options?: RankOptions): Promise<Ranked[][]>;
   /** Hides the personal details that each text's purpose does not need. It lowers a risk, and guarantees nothing. */
   anonymize(texts: readonly string[], options?: AnonymizeOptions): Promise<Anonymized[]>;
   /** Chooses how to answer each `{ question, document }`. */
   route(questions: readonly Example[], options?: RouteOptions): Promise<Routed[]>;
-  /** Ends the client's worker. Whatever is under way rejects. */
+  /** Ends the client's worker. Calls in progress reject. */
   close(): Promise<void>;
 }

@@ -7,7 +7,7 @@ export interface WorkerListeners {
   onProposal(proposal: Proposal): void;
 }
 
-/** Calls on one worker, for as long as it lives. */
+/** Starts a worker, and turns messages to and from it into promises. Once the worker stops, every call rejects. */
 export class WorkerRpc {
   stopped: CoveyError | undefined;
   readonly #worker: WorkerHandle;
@@ -41,7 +41,7 @@ export class WorkerRpc {
     });
   }
 
-  /** All that a worker stores is atomic, so it need not finish anything. */
+  /** Terminates the worker at once, which is safe because all its writes are atomic. */
   async close(): Promise<void> {
     this.#stop(new CoveyError('failed', 'The client was closed.'));
     await this.#worker.terminate();

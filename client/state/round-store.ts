@@ -6,26 +6,27 @@ import { CoveyError } from '../../shared/errors.js';
 import { type HostTensor, int32 } from '../../shared/tensor/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 
-/** Where one client keeps what it must remember about one run. */
+/** Named byte strings: a folder in Node, and a key prefix in IndexedDB. */
 export interface KeyValueStore {
   get(name: string): Promise<Uint8Array | undefined>;
-  /** All or nothing. With `durable` it survives a power cut. */
+  /** Atomic. With `durable`, the write also survives a power cut. */
   put(name: string, bytes: Uint8Array, durable: boolean): Promise<void>;
   list(): Promise<string[]>;
   delete(name: string): Promise<void>;
 }
 
-/** What goes on from one accepted reply to the next assignment. */
+/** What a client carries from one accepted reply to its next assignment. */
 export interface CarriedState {
-  /** The method's. */
+  /** The method's private state. */
   readonly state: unknown;
-  /** Compression's, by task. */
+  /** The error-feedback residuals of compression, by task. */
   readonly residuals?: Readonly<Record<string, Residuals>>;
 }
 
 /**
- * A client's private states and replies, each filed under the assignment that produced it. Nothing is overwritten: the
- * server names the state to start from, so a state whose reply was never committed is simply never named again.
+ * A client's private states and replies in one run, each stored under the id of the assignment that produced it.
+ * Nothing is overwritten. The server names the state that a task starts from, so the state of an uncommitted reply
+ * needs no rollback: it is never named again.
  */
 export class RoundStore {
   constructor(private readonly store: KeyValueStore) {}
@@ -58,8 +59,8 @@ export class RoundStore {
   }
 
   /**
-   * What a reply stands for must be safe before the server can hear of it. A reply that a power cut tears can be
-   * computed again.
+   * The state behind a reply is written durably first, because the server may commit the reply and ask for that state.
+   * The reply itself need not be durable: if a power cut corrupts it, it is computed again.
    */
   async saveReply(
     assignmentId: string,
@@ -73,14 +74,14 @@ export class RoundStore {
     await this.store.put(fileName(assignmentId, 'reply'), reply, false);
   }
 
-  /** The vector that was kept back for a secure sum. */
+  /** The encoded reply that is held back until secure aggregation has masks for it. */
   async readHeldVector(assignmentId: string): Promise<Uint32Array> {
     const held = await this.#read<{ words: HostTensor }>(fileName(assignmentId, 'held'));
     if (!held) throw refuse('this client holds no reply to that assignment');
     return asUint32(held.words.data).slice();
   }
 
-  /** Where the client stands in one secure sum of a round, over all the attempts at it. */
+  /** The client's protocol state in one secure aggregation of a round. All attempts at that aggregation share it. */
   readSecAggState(round: number, turn: number): Promise<unknown> {
     return this.#read(`${round}-${turn}.sum`);
   }
@@ -89,10 +90,7 @@ export class RoundStore {
     return this.store.put(`${round}-${turn}.sum`, encodeTree(sumState), true);
   }
 
-  /**
-   * Forgets all from the committed rounds but the one state that they ended with, and the assignments that are still
-   * open.
-   */
+  /** Deletes the files of the rounds up to `round`, except the final state's and those of open assignments. */
   async prune(round: number, stateId: string, openAssignmentIds: readonly string[] = []): Promise<void> {
     for (const name of await this.store.list()) {
       const needed =

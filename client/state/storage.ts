@@ -6,9 +6,9 @@ import type { KeyValueStore } from './round-store.js';
 
 /** All that one site stores: a folder, or a browser's database. */
 export interface ClientStorage {
-  /** For messages. */
+  /** The folder's path or the database's name, for error messages. */
   readonly name: string;
-  /** With no path, the top one. */
+  /** Opens the store at a path within the storage. With no path, that is its root. */
   openStore(...path: string[]): KeyValueStore;
 }
 
@@ -34,7 +34,7 @@ async function readJson<Schema extends z.ZodType>(
 const writeJson = (storage: ClientStorage, name: string, content: object) =>
   storage.openStore().put(name, new TextEncoder().encode(JSON.stringify(content)), true);
 
-/** The secret that a client's name belongs to. It is made on first use. */
+/** The seed of the client's signing key, in hex. The server ties the client's name to that key. */
 export async function loadOrCreateKey(storage: ClientStorage): Promise<string> {
   const stored = await readJson(storage, 'identity.json', identitySchema);
   const key = stored?.key ?? secureRandomHex(32);

@@ -6,8 +6,8 @@ const RETRY_MS = { first: 50, longest: 2000 };
 const SPREAD_MS = { step: 20_000, widest: 60_000 };
 
 /**
- * How long to wait after so many failures in a row. The jitter keeps a fleet from coming back all at once. If the last went
- * `timedOut` and was not the first, such a fleet may be swamping the server, and so it spreads out further each time.
+ * The delay after `failures` consecutive failures: exponential backoff, with `jitter` in [0, 1) so that clients do not
+ * all reconnect at once. Repeated timeouts suggest an overloaded server, so each one widens the jitter further.
  */
 export function backoffDelayMs(failures: number, timedOut: boolean, jitter: number): number {
   const spreadMs = timedOut ? Math.min(SPREAD_MS.step * (failures - 1), SPREAD_MS.widest) : 0;
@@ -17,7 +17,7 @@ export function backoffDelayMs(failures: number, timedOut: boolean, jitter: numb
 export const backoff = (failures: number, lastError: DisconnectedError, signal?: AbortSignal) =>
   sleep(backoffDelayMs(failures, lastError instanceof TimeoutError, Math.random()), signal);
 
-/** Gives the endpoint to dial: the same as last time, or after a failure the server's next address. */
+/** Returns a function that picks the endpoint to dial: the previous one, or after a failure the next standby. */
 export function createEndpointRotation({
   address,
   standbys = [],

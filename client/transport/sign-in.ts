@@ -10,8 +10,9 @@ export interface SiteIdentity {
 }
 
 /**
- * Proves that this site holds its key, and has the transport carry the ticket from then on. `seed` is the 32 secret
- * bytes of the key, in hex. The token counts only the first time, so the same invitation serves after every restart.
+ * Signs the server's challenge with the site's key, and has the transport send the resulting ticket with every later
+ * call. `seed` is the key's 32 secret bytes, in hex. The server uses the invitation's token only at the first sign-in,
+ * so the same invitation works after every restart.
  */
 export async function signIn(
   transport: Transport,

@@ -4,7 +4,7 @@ import { sha256 } from '../../shared/digest.js';
 import { CoveyError } from '../../shared/errors.js';
 import { DisconnectedError, type Transport, withTimeout } from './transport.js';
 
-/** `summands` are for a relay, whose reply is the sum of theirs. */
+/** A reply or a failure. A relay's reply is a sum, and `summands` lists the clients' replies in it. */
 export type TaskAnswer =
   { reply: Uint8Array; keptState: boolean; summands?: SubmitRequest['summands'] } | { failure: string };
 
@@ -12,8 +12,8 @@ const INITIAL_CHUNK_TIMEOUT_MS = 120_000;
 const MAX_CACHED_DOWNLOADS = 2;
 
 /**
- * Moves payloads, and remembers how far it got across connections. A transfer has no time limit. A single chunk has
- * one, to notice a connection that died silently; it doubles each time that it is hit, so even a crawl gets through.
+ * Downloads requests and uploads replies, resuming after a lost connection. Only single chunks have a timeout, which
+ * detects a connection that died silently. It doubles each time it expires, so a very slow link still gets through.
  */
 export class PayloadTransfers {
   /** Least recently used first. */
@@ -71,7 +71,7 @@ export class PayloadTransfers {
     const { reply: bytes, keptState, summands } = answer;
     const payload = { digest: await (transport.sha256 ?? sha256)(bytes), size: bytes.length };
     const inline = bytes.length <= INLINE_REPLY_BYTES;
-    // The first chunk is empty, and only asks how much the server has.
+    // The first chunk is empty. Its response says how many bytes the server has, and so where to resume.
     for (let offset = 0, length = 0; !inline && offset < bytes.length; length = CHUNK_BYTES) {
       signal.throwIfAborted();
       const chunk = bytes.subarray(offset, offset + length);

@@ -6,13 +6,13 @@ import { toPrintable } from '../../shared/printable.js';
 /** The connection failed, or the server asked for a fresh start. Joining again is the remedy. */
 export class DisconnectedError extends Error {}
 
-/** Something answered that cannot prove to be the server. Nothing was sent to it. */
+/** The peer's certificate is not the expected one. Nothing was sent to it. */
 export class UntrustedServerError extends DisconnectedError {}
 
 /** The server was silent for too long. */
 export class TimeoutError extends DisconnectedError {}
 
-/** What was asked for is no longer there. */
+/** The payload or assignment no longer exists on the server. */
 export class NotFoundError extends DisconnectedError {}
 
 /** gRPC's status codes. */
@@ -25,10 +25,10 @@ const UNIMPLEMENTED = 12;
 const UNAVAILABLE = 14;
 const UNAUTHENTICATED = 16;
 
-/** What a call's status means to a client. */
+/** Turns a gRPC status into a `DisconnectedError` if a retry may help, and into an input error if not. */
 export function statusToError(code: number, rawMessage: string, address: string): Error {
   const details = toPrintable(rawMessage);
-  // Only a limit on calls passes with time.
+  // RESOURCE_EXHAUSTED means a rate limit, which passes, or an oversized message, which does not.
   if (code === RESOURCE_EXHAUSTED && details.includes('larger than'))
     return inputError(`A message is over the limit of ${MAX_MESSAGE_BYTES} bytes. ${details}.`);
   if ([INVALID_ARGUMENT, FAILED_PRECONDITION, UNAUTHENTICATED, PERMISSION_DENIED].includes(code))
@@ -45,7 +45,7 @@ export function statusToError(code: number, rawMessage: string, address: string)
 export interface Transport {
   challenge(request: wire.ChallengeRequest): Promise<wire.ChallengeResponse>;
   signIn(request: wire.SignInRequest): Promise<wire.SignInResponse>;
-  /** Has every later call carry this. */
+  /** Sets the bearer token of all later calls. */
   authorise(bearer: string): void;
   getJob(request: wire.Sent<wire.GetJobRequest>): Promise<wire.GetJobResponse>;
   decline(request: wire.DeclineRequest): Promise<unknown>;
@@ -59,7 +59,7 @@ export interface Transport {
   forward?(request: wire.Sent<wire.ForwardRequest>): Promise<unknown>;
   /** SHA-256 in hex, on a platform that has a faster way to it than Web Crypto. */
   sha256?(bytes: Uint8Array): Promise<string>;
-  /** Takes back a downloaded chunk that will not be read again. */
+  /** Frees a downloaded chunk that will not be read again. */
   release?(chunk: Uint8Array): void;
   /** Makes every call, open or future, throw `DisconnectedError` with this reason. */
   close(reason: string): void;

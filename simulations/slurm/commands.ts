@@ -8,7 +8,7 @@ const COMMAND_TIMEOUT_MS = 60_000;
 
 export const shellQuote = (word: string) => `'${word.replaceAll("'", String.raw`'\''`)}'`;
 
-/** Returns the job's id. */
+/** Submits a batch script, and returns the Slurm job's id. */
 export async function submitSlurmJob(flags: readonly string[], script: string): Promise<string> {
   try {
     const running = run('sbatch', ['--parsable', ...flags], { timeout: COMMAND_TIMEOUT_MS });
@@ -22,12 +22,12 @@ export async function submitSlurmJob(flags: readonly string[], script: string): 
   }
 }
 
-/** A controller that does not answer has ended nothing. */
+/** If Slurm's controller does not answer, the job is taken to be still running. */
 export const hasSlurmJobEnded = (id: string): Promise<boolean> =>
   run('squeue', ['--noheader', '--jobs', id, '--format', '%T'], { timeout: COMMAND_TIMEOUT_MS }).then(
     ({ stdout }) => ['', 'COMPLETING'].includes(stdout.trim()),
     ({ stderr }) => /Invalid job id/.test(stderr),
   );
 
-/** It blocks, so that it can be the last thing that a process does. */
+/** Synchronous, so that a signal handler can call it just before the process dies. */
 export const cancelSlurmJob = (id: string) => void spawnSync('scancel', [id], { timeout: COMMAND_TIMEOUT_MS });

@@ -5,7 +5,8 @@ import { CoveyError, unpackError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
-import { balanceShards, type LaunchOptions } from '../launcher.js';
+import type { LaunchOptions } from '../launcher.js';
+import { balanceShards } from '../shards.js';
 import { cancelSlurmJob, hasSlurmJobEnded, shellQuote, submitSlurmJob } from './commands.js';
 import { openMailbox } from './mailbox.js';
 
@@ -16,7 +17,7 @@ export interface SlurmOptions {
 
 const POLL_MS = 500;
 const POLLS_PER_QUERY = 10;
-/** How long a worker that has been here may stay away. One that is only busy is back sooner. */
+/** A worker that was once connected counts as lost after this long away. A worker that is only busy returns sooner. */
 const MAX_ABSENCE_MS = 60_000;
 const LOG_TAIL_CHARS = 2000;
 
@@ -32,10 +33,10 @@ export async function launchOnSlurm(
   const mailbox = openMailbox(folder);
   const clearMailbox = () => rmSync(folder, { recursive: true, force: true });
   clearMailbox();
-  await mailbox.post('orders', config);
-  await mailbox.post('hands', shards);
+  await mailbox.post('config', config);
+  await mailbox.post('shards', shards);
 
-  // A task that ends leaves a mark, and takes neither the other tasks nor the job with it.
+  // A task that ends writes a marker file. The flags keep Slurm from ending the other tasks or the job with it.
   const workerCommand = [process.execPath, packagePath('dist', 'simulations', 'slurm', 'worker-main.js'), folder]
     .map(shellQuote)
     .join(' ');
@@ -80,7 +81,7 @@ export async function launchOnSlurm(
     const survivors = range(shards.length).filter((workerIndex) => shards[workerIndex].length > 0);
     if (survivors.length === 0) throw workersLostError('Every worker has been lost.');
     for (const [i, shard] of balanceShards(orphans, survivors.length).entries()) shards[survivors[i]].push(shard);
-    await mailbox.post('hands', shards);
+    await mailbox.post('shards', shards);
     warn(`Worker ${lostWorker} was lost. Its ${pluralize(orphans.size, 'client')} go to the others.`);
   }
 

@@ -4,11 +4,14 @@ import type { PackedError } from '../../shared/errors.js';
 import { ignoreNotFound, OWNER_ONLY, writeAtomically } from '../../shared/node/files.js';
 import type { WorkerConfig } from '../launcher.js';
 
-/** What a simulation and its workers on other machines tell each other, as files in a folder that all of them see. */
+/** Messages between a simulation and its Slurm workers. Each is a JSON file in a folder that all nodes see. */
 interface MailboxMessages {
-  orders: WorkerConfig;
-  /** For each worker, the hands of clients that it has been dealt, in order. One that has been given up has none. */
-  hands: readonly (readonly (readonly string[])[])[];
+  config: WorkerConfig;
+  /**
+   * For each worker, its groups of clients: the initial one, then any taken over from lost workers. A lost worker has
+   * none.
+   */
+  shards: readonly (readonly (readonly string[])[])[];
   [failure: `failure-${number}`]: PackedError;
 }
 

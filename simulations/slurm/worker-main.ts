@@ -6,7 +6,7 @@ import { openWorker } from '../worker.js';
 import { openMailbox } from './mailbox.js';
 
 const POLL_MS = 500;
-/** A simulation that was killed outright cancels nothing, and its workers must not hold the nodes. */
+/** A simulation that was killed cannot cancel its Slurm job, so a worker that cannot reach it for this long exits. */
 const ORPHAN_TIMEOUT_MS = 30_000;
 
 const mailbox = openMailbox(process.argv[2]);
@@ -20,11 +20,11 @@ async function reportFailure(error: unknown): Promise<void> {
 reduceGcFrequency();
 try {
   let disconnectedAtMs: number | undefined;
-  const worker = await openWorker((await mailbox.read('orders')) as WorkerConfig, ({ event }) => {
+  const worker = await openWorker((await mailbox.read('config')) as WorkerConfig, ({ event }) => {
     disconnectedAtMs = event === 'disconnected' ? (disconnectedAtMs ?? Date.now()) : undefined;
   });
   for (let hosted = 0; ; await sleep(POLL_MS)) {
-    const shards = (await mailbox.read('hands'))?.[workerIndex] ?? [];
+    const shards = (await mailbox.read('shards'))?.[workerIndex] ?? [];
     if (shards.length === 0) killSelf();
     if (Date.now() - (disconnectedAtMs ?? Infinity) > ORPHAN_TIMEOUT_MS) {
       console.error(`Worker ${workerIndex} cannot reach the simulation's server. If that is running, see --listen.`);

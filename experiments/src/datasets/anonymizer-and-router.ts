@@ -4,14 +4,14 @@ import { isAbstention, scoreAnswer } from '../../../applications/rag-router/answ
 import { toJsonLines } from '../../../datasets/formats/json.js';
 import { readAllText } from '../../../datasets/formats/text-stream.js';
 import { openFile } from '../../../datasets/node/files.js';
-import { readJsonValues as jsonOf, readJsonEntries } from '../../../datasets/ranking/file-reading.js';
+import { readJsonEntries } from '../../../datasets/ranking/file-reading.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
+import type { DatasetFiles } from './files.js';
 
-type DatasetFiles = Record<string, string>;
 type Person = Record<string, string | number>;
 
 const readJsonValues = async <T>(...path: string[]) =>
-  (await jsonOf(await openFile(join(...path)))).map(({ value }) => value as T);
+  (await readJsonValues(await openFile(join(...path)))).map(({ value }) => value as T);
 
 /** By a hash of the owner, so that all of one's records go together. */
 const assignSplit = (owner: string, testFraction: number) =>

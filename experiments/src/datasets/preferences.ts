@@ -3,8 +3,7 @@ import { toJsonLines } from '../../../datasets/formats/json.js';
 import { readMaybeGzipped } from '../../../datasets/node/files.js';
 import { range } from '../../../shared/math.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
-
-type DatasetFiles = Record<string, string>;
+import type { DatasetFiles } from './files.js';
 
 const readText = async (...path: string[]) => new TextDecoder().decode((await readMaybeGzipped(join(...path))).bytes);
 

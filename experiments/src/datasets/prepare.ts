@@ -7,6 +7,7 @@ import { range } from '../../../shared/math.js';
 import { writeFiles } from '../../../shared/node/files.js';
 import { compareNames } from '../../../shared/objects.js';
 import { convertLara, convertSyntheticReddit, convertSynthPai } from './anonymizer-and-router.js';
+import type { DatasetFiles } from './files.js';
 import { convertPandaLm, convertQaFeedback, convertReviewOpenings, convertSentimentPairs } from './preferences.js';
 import { convertBingNews, convertMovieLens, convertSciFactAndCora } from './ranking.js';
 import {
@@ -17,8 +18,6 @@ import {
   convertOffice,
 } from './shopping.js';
 import { convertWordDomains, convertWordProblems } from './word-problems.js';
-
-type DatasetFiles = Record<string, Uint8Array | string>;
 
 const readCsvRows = async (path: string): Promise<string[][]> =>
   parse((await readMaybeGzipped(path)).bytes, { trim: true, skip_empty_lines: true, comment: '|' });

@@ -13,8 +13,7 @@ import { importEncoder, openEncoder } from '../../../models/text/node/open.js';
 import { AssetFolder } from '../../../shared/node/asset-folder.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
-
-type DatasetFiles = Record<string, string>;
+import type { DatasetFiles } from './files.js';
 
 const readCells = async (path: string, ...columns: string[]) =>
   (await readDelimitedRows(await openFile(path), columns)).map(({ cells }) => cells);

@@ -9,9 +9,8 @@ import { filterByKind, type Listing } from '../../../datasets/ranking/records.js
 import { createRequirementParser, extractBrands } from '../../../models/ranking/realign/requirement-parser.js';
 import { compareNames, mapValues } from '../../../shared/objects.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
+import type { DatasetFiles } from './files.js';
 import { assignSitesByTopic } from './ranking.js';
-
-type DatasetFiles = Record<string, string>;
 
 const loadTrainSplit = async (path: string) => (await loadRankingDataset({ path }, new SeededRandom())).train;
 

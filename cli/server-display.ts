@@ -1,42 +1,10 @@
 import type { ServerEvent } from '../server/events.js';
 import type { FinishedRun, RunHandle } from '../server/run/lifecycle.js';
-import { inputError } from '../shared/errors.js';
-import { type JobFlags, spoolBytes } from './flags.js';
 import { formatNameList } from './format.js';
 import type { Output } from './output.js';
 import { RoundProgress, recordDone, showBackend } from './progress.js';
 import { formatResultTables } from './result-tables.js';
-
-export interface ServerFlags extends JobFlags {
-  out: string;
-  listen: string;
-  tlsCert?: string;
-  tlsKey?: string;
-  plaintext?: boolean;
-  inviteOnly?: boolean;
-  allowOrigin?: string[];
-  log?: string;
-  database?: string;
-  blobs?: string;
-  keepBlobs?: number;
-  lease?: number;
-}
-
-export function frontendOptions(flags: ServerFlags) {
-  const { out, listen, backend, plaintext, inviteOnly, tlsCert: cert, tlsKey: key } = flags;
-  if (!cert !== !key) throw inputError('--tls-cert and --tls-key go together.');
-  return {
-    out,
-    listen,
-    backend,
-    plaintext,
-    inviteOnly,
-    allowOrigins: flags.allowOrigin,
-    log: flags.log,
-    tls: cert && key ? { cert, key } : undefined,
-    maxSpoolBytes: spoolBytes(flags),
-  };
-}
+import type { ServerFlags } from './server-flags.js';
 
 export function showListenAddress(
   output: Output,
@@ -51,7 +19,7 @@ export function showListenAddress(
   if (plaintext) output.log('TLS is off: anyone on the path can read and change all traffic, credentials included.');
 }
 
-/** Shows one run after another. */
+/** Prints a server's events, progress and results, for one run after another. */
 export class ServerDisplay {
   #progress: RoundProgress;
   #ended = false;

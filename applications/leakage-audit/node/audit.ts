@@ -1,0 +1,172 @@
+import { join } from 'node:path';
+import { encodeRows } from '../../../datasets/encoding.js';
+import { groupIndicesByValue } from '../../../datasets/partition.js';
+import { type AnyRows, type Dataset, type Rows, subsetRows } from '../../../datasets/rows.js';
+import type { Domain, Metrics, Setup } from '../../../federation/contract.js';
+import type { Job } from '../../../federation/job.js';
+import type { Engine } from '../../../kernels/engine.js';
+import type { FedPdmClientState } from '../../../methods/personalization/fedpdm/client.js';
+import { createComponents } from '../../../methods/personalization/fedpdm/components.js';
+import type { FedPdmOptions } from '../../../methods/personalization/fedpdm/options.js';
+import { medianNeighbourDistance, nearestRow } from '../../../methods/personalization/fedpdm/penalty.js';
+import { flatten } from '../../../models/nn/layers.js';
+import { normalNoise, sampleRowIndices } from '../../../models/training/fit.js';
+import { mapExamples, mapRows } from '../../../models/training/map-batches.js';
+import { inputError } from '../../../shared/errors.js';
+import { median, range } from '../../../shared/math.js';
+import { writeAtomically } from '../../../shared/node/files.js';
+import { SeededRandom } from '../../../shared/random/seeded.js';
+import { takeRows } from '../../../shared/tensor/rows.js';
+import { type HostTensor, int32 } from '../../../shared/tensor/tensor.js';
+import { renderContactSheet } from '../contact-sheet.js';
+import { bestPsnr, fitDecoder, membershipAuc, nearestDistances } from '../metrics.js';
+
+/** The data of a simulation. */
+interface SimulatedData<R extends AnyRows = AnyRows> {
+  /** All the rows, with the shared test set. */
+  readonly whole: Dataset<R>;
+  readonly clients: ReadonlyMap<string, Dataset<R>>;
+  /** Training rows that no client holds. */
+  readonly spare: R;
+}
+
+const SAMPLES = 512;
+const DECODER_ROWS = 4000;
+const SHOWN_IMAGES = 12;
+
+const METRIC_DESCRIPTIONS: Record<string, string> = {
+  distanceRatio:
+    'Median distance from a sample to its nearest real feature, over that between real features. Below 1, samples sit closer than real rows do',
+  membershipAuc: "How well nearness to a sample tells the client's rows from held-out ones. 0.5 is chance",
+  psnrOwn: "Best PSNR of decoded samples against the client's images, in dB",
+  psnrHeldOut: 'The same against held-out images',
+  psnrGap: 'The difference. Only this shows leakage of individual images',
+  psnrGapCeiling: 'The gap when the real features are decoded',
+};
+
+/**
+ * Pairs the client's rows (members) with as many held-out rows (non-members) of each class, so that class balance
+ * cannot reveal membership. At least half of each held-out class remains in `rest`, for fitting the decoder.
+ */
+function matchMembersByClass(clientRows: Rows, heldOut: Rows) {
+  const heldOutByLabel = groupIndicesByValue(heldOut.labels);
+  const pairs = [...groupIndicesByValue(clientRows.labels)].map(([label, rows]) => {
+    const candidates = heldOutByLabel.get(label) ?? [];
+    const nonMembers = candidates.splice(0, Math.min(rows.length, candidates.length >> 1));
+    return { members: rows.slice(0, nonMembers.length), nonMembers };
+  });
+  return {
+    members: subsetRows(
+      clientRows,
+      pairs.flatMap(({ members }) => members),
+    ),
+    nonMembers: subsetRows(
+      heldOut,
+      pairs.flatMap(({ nonMembers }) => nonMembers),
+    ),
+    rest: subsetRows(
+      heldOut,
+      [...heldOutByLabel.values()]
+        .flat()
+        .sort((a, b) => a - b)
+        .slice(0, DECODER_ROWS),
+    ),
+  };
+}
+
+/**
+ * Measures how much a FedPDM client's uploaded denoiser reveals about its rows. Call this before the run, so that an
+ * unsuitable job fails early, and call the returned function after it. The audit uses the largest client's private
+ * feature extractor, which is more than a real server has.
+ */
+export function prepareLeakageAudit(job: Job, population: SimulatedData) {
+  if (job.method.name !== 'fedpdm')
+    throw inputError(`--leakage measures fedpdm, and this job's method is ${job.method.name}.`);
+  const { clients, spare, whole } = population as SimulatedData<Rows>;
+  const [id, { train }] = [...clients].reduce((a, b) => (b[1].train.labels.length > a[1].train.labels.length ? b : a));
+  const heldOut = whole.test && whole.test.labels.length > spare.labels.length ? whole.test : spare;
+  const { members, nonMembers, rest } = matchMembersByClass(train, heldOut);
+  if (members.labels.length === 0)
+    throw inputError(
+      '--leakage needs rows that no client holds: a shared test set, or some left over by data.trainRows.',
+    );
+
+  return (run: {
+    instance: Setup<unknown, Domain>;
+    engine: Engine;
+    out: string;
+    keptBy(id: string): Promise<unknown>;
+  }): Promise<Metrics> =>
+    run.engine.scope(async (compute) => {
+      const clientState = (await run.keptBy(id)) as FedPdmClientState | undefined;
+      if (!clientState)
+        throw inputError(`--leakage measures ${id}, the largest client, and no round drew it. Raise rounds.`);
+      const { schema, sharing, generate } = createComponents(run.instance as Setup<FedPdmOptions>);
+      const random = new SeededRandom(job.seed, 'leakage');
+      const extractFeatures = (rows: Rows) => sharing.extractFeatures(compute, clientState, encodeRows(rows, schema));
+      const extractPixels = (rows: Rows) => mapExamples(compute, {}, encodeRows(rows, schema), flatten);
+
+      const labels = takeRows(
+        int32(encodeRows(members, schema).labels),
+        sampleRowIndices(members.labels.length, SAMPLES, random),
+      );
+      const samples = await generate(
+        compute,
+        clientState.denoiser,
+        normalNoise([SAMPLES, sharing.width], random),
+        labels,
+      );
+      const realFeatures = await extractFeatures(train);
+      const memberFeatures = await extractFeatures(members);
+      const nonMemberFeatures = await extractFeatures(nonMembers);
+      const metrics: Record<string, number> = {
+        distanceRatio:
+          median(await nearestDistances(compute, samples, realFeatures)) /
+          ((await medianNeighbourDistance(compute, realFeatures, random)) || 1),
+        membershipAuc: membershipAuc(
+          await nearestDistances(compute, memberFeatures, samples),
+          await nearestDistances(compute, nonMemberFeatures, samples),
+        ),
+      };
+
+      let imageMarkdown = '';
+      if (schema.kind === 'image') {
+        const decode = await fitDecoder(compute, await extractFeatures(rest), await extractPixels(rest));
+        const memberImages = await extractPixels(members);
+        const nonMemberImages = await extractPixels(nonMembers);
+        const fromSamples = await decode(samples);
+        const fromReal = await decode(memberFeatures);
+        const computePsnrs = async (images: HostTensor) => [
+          await bestPsnr(compute, images, memberImages),
+          await bestPsnr(compute, images, nonMemberImages),
+        ];
+        const [psnrOwn, psnrHeldOut] = await computePsnrs(fromSamples);
+        const ceiling = await computePsnrs(fromReal);
+        Object.assign(metrics, {
+          psnrOwn,
+          psnrHeldOut,
+          psnrGap: psnrOwn - psnrHeldOut,
+          psnrGapCeiling: ceiling[0] - ceiling[1],
+        });
+
+        const shownRows = random.sample(range(members.labels.length), SHOWN_IMAGES);
+        const images = takeRows(memberImages, shownRows);
+        const { nearest } = await mapRows(compute, { fromSamples }, { images }, (rows, pass) => ({
+          nearest: nearestRow(rows.images, pass.get('fromSamples')),
+        }));
+        const imageRows = [images, takeRows(fromReal, shownRows), takeRows(fromSamples, Array.from(nearest.data))];
+        await writeAtomically(join(run.out, 'leakage.png'), renderContactSheet(imageRows, schema.shape.slice(1)));
+        imageMarkdown =
+          "\n![Real and reconstructed images](leakage.png)\n\nFrom the top: the client's images; their real features, decoded; and the closest of the decoded samples.\n";
+      }
+      const rows = Object.entries(metrics).map(
+        ([name, value]) => `| ${name} | ${value.toFixed(3)} | ${METRIC_DESCRIPTIONS[name]} |\n`,
+      );
+      const intro = `${SAMPLES} samples of the last denoiser that ${id} uploaded, against ${members.labels.length} of its rows and as many held-out rows of the same classes.`;
+      await writeAtomically(
+        join(run.out, 'leakage.md'),
+        `# Leakage\n\n${intro}\n\n| Figure | Value | Meaning |\n|---|---|---|\n${rows.join('')}${imageMarkdown}`,
+      );
+      return metrics;
+    });
+}
