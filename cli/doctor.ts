@@ -16,23 +16,26 @@ export interface Diagnostic {
   readonly detail: string;
 }
 
-/** Older Mesa drivers silently end a shader's loop after 65,535 turns. */
+/** Older Mesa drivers silently end a shader's loop after 65,535 iterations. */
 const LONG_LOOP = 70_000;
 
 async function checkBackend(name: BackendName): Promise<Omit<Diagnostic, 'check'>> {
   const engine = new Engine(await openThreadBackend(name));
   try {
-    const { slope, last } = await engine.scope(async (compute) => {
+    const { gradient, lastIndex } = await engine.scope(async (compute) => {
       const workspace = await compute.load({ w: float32([1, 2, 3, 4], [2, 2]) });
       return workspace.step({}, (_, trace) => {
         const w = trace.variable('w');
-        return { slope: gradients(w.matmul(w).sum(), { w }).w, last: trace.iota(LONG_LOOP).cast('float32').argmax() };
+        return {
+          gradient: gradients(w.matmul(w).sum(), { w }).w,
+          lastIndex: trace.iota(LONG_LOOP).cast('float32').argmax(),
+        };
       })({});
     });
     const { device, advice } = engine.info;
-    if (String(slope.data) !== '7,11,9,13')
+    if (String(gradient.data) !== '7,11,9,13')
       return { status: 'failed', detail: `${device} computed a wrong gradient. Do not use it.` };
-    if (last.data[0] !== LONG_LOOP - 1)
+    if (lastIndex.data[0] !== LONG_LOOP - 1)
       return { status: 'failed', detail: `${device} cuts long loops short. Update the driver.` };
     return advice ? { status: 'note', detail: `${device}. ${advice}` } : { status: 'ok', detail: device };
   } finally {
@@ -67,7 +70,7 @@ const checks: Record<string, () => Promise<Omit<Diagnostic, 'check'>>> = {
   },
 };
 
-/** Tries each part that depends on the machine. */
+/** Checks each part of Covey that depends on the machine. */
 export async function* runDiagnostics(): AsyncGenerator<Diagnostic> {
   for (const [check, run] of Object.entries(checks)) {
     yield { check, ...(await run().catch((error) => ({ status: 'failed' as const, detail: getErrorMessage(error) }))) };

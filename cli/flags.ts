@@ -36,7 +36,7 @@ export const spoolFlag = () =>
 
 export const spoolBytes = ({ maxSpoolMib }: JobFlags) => maxSpoolMib && maxSpoolMib * 2 ** 20;
 
-/** The protocol's counts are of 32 bits. */
+/** The protocol sends counts as unsigned 32-bit integers. */
 const MAX_COUNT = 2 ** 32 - 1;
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
 

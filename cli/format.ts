@@ -13,7 +13,7 @@ const MAX_NAMES = 8;
 export const formatNameList = (names: readonly string[]) =>
   names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '');
 
-/** The first row is the header. The first column is set left and the others right, unless `align` says left. */
+/** The first row is the header. The first column is aligned left, and the others as `align` says. */
 export function formatTable(rows: readonly (readonly string[])[], align: 'left' | 'right' = 'right'): string {
   const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
   const formatRow = (row: readonly string[]) =>

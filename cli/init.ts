@@ -22,7 +22,7 @@ async function loadSampleData(job: Job): Promise<{ data: Dataset; image?: ReadOp
   }
 }
 
-/** Columns that number the rows, from which a model could learn only their order. */
+/** Finds columns that identify rows: a running number, or a name like `user_id` with mostly distinct values. */
 function findIdColumns(rows: Rows): string[] {
   if (rows.kind !== 'table' || rows.origins.length < 20) return [];
   const ids = rows.columns.filter(({ name, numberAt }) => {
@@ -33,24 +33,28 @@ function findIdColumns(rows: Rows): string[] {
   return ids.length < rows.columns.length ? ids.map(({ name }) => name) : [];
 }
 
+function suggestImageModel([channels, height, width]: readonly number[]): string {
+  const side = Math.min(height, width);
+  if (channels === 1 && side >= 16) return 'lenet';
+  return side > 8 ? 'cnn' : 'mlp';
+}
+
 /**
- * Sites that hold different labels pull a model apart if each trains on for long. So for a table each takes one large step
- * in a round, and the server's optimiser does the rest. Images are too costly to learn in so few steps.
+ * When sites hold different labels, many local steps make their models drift apart. So on a table each client takes one
+ * large step a round, and the server's optimizer does the rest. Image models need more steps than that.
  */
 function suggestTrainingSettings({ kind, shape, columns }: DataSchema, rows: number): YamlMapping {
   if (kind === 'image') {
-    const model =
-      shape[0] === 1 && Math.min(shape[1], shape[2]) >= 16 ? 'lenet' : Math.min(shape[1], shape[2]) > 8 ? 'cnn' : 'mlp';
     return {
       rounds: 20,
       method: 'fedavg',
-      model,
+      model: suggestImageModel(shape),
       train: { epochs: 2, batchSize: 32, optimizer: { name: 'sgd', lr: 0.01, momentum: 0.9 } },
     };
   }
   const hasTextColumn = columns?.some(({ type }) => type === 'text');
   return {
-    // A small table is soon learnt by heart.
+    // A model soon overfits a small table.
     rounds: rows < 1000 ? 30 : 100,
     method: { name: 'fedadam', lr: hasTextColumn ? 0.02 : 0.01 },
     model: hasTextColumn ? 'linear' : { name: 'mlp', hidden: [128] },
@@ -58,7 +62,7 @@ function suggestTrainingSettings({ kind, shape, columns }: DataSchema, rows: num
   };
 }
 
-/** A job that suits the data which `job` names. */
+/** Reads the data that `job` names, and suggests the keys of a job that suits it. */
 export async function suggestJob(job: Job): Promise<{ keys: YamlMapping; schema: DataSchema; rows: number }> {
   const { data, image } = await loadSampleData(job);
   const { train } = data;
@@ -99,7 +103,7 @@ const COMMENTS: Readonly<Record<string, string>> = {
   train: 'What each client does in a round.',
 };
 
-/** The job as a file, with a comment on each key that has one. */
+/** Formats a job as YAML, with the `COMMENTS` above their keys. */
 export function formatCommentedJob(keys: YamlMapping, heading: string): string {
   const document = new Document(JSON.parse(JSON.stringify(keys)));
   const dottedPath = (pairs: readonly unknown[]) =>

@@ -1,2 +1,2 @@
-/** Aborts on Ctrl-C, just before the process ends, so its listeners must do their work at once. */
+/** Aborts on Ctrl-C, just before the process ends, so its listeners must be synchronous. */
 export const interrupt = new AbortController();

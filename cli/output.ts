@@ -1,4 +1,4 @@
-/** Where a command writes. With `json`, standard output takes JSON Lines only, and words go to standard error. */
+/** A command's output. With `json`, standard output carries only JSON Lines, and messages go to standard error. */
 export class Output {
   /** Whether a line can be redrawn in place. */
   readonly isInteractive: boolean;
@@ -8,22 +8,24 @@ export class Output {
     this.isInteractive = !json && Boolean(process.stdout.isTTY) && process.env.TERM !== 'dumb';
   }
 
-  /** For a side run, whose rounds people may watch but programs must not mistake for the job's. */
+  /**
+   * The output of a secondary run, such as a baseline. It writes no records, which a program would take for the job's.
+   */
   forSideRun(): Output {
     return this.json ? Object.assign(new Output(true), { record() {} }) : this;
   }
 
-  /** For programs. */
+  /** Writes one JSON line, with `--json` only. */
   record(event: object): void {
     if (this.json) process.stdout.write(`${JSON.stringify(event)}\n`);
   }
 
-  /** For people, in place of records. */
+  /** Writes text to standard output, except with `--json`. */
   print(text: string): void {
     if (!this.json) this.#writeAboveStatus(process.stdout, text);
   }
 
-  /** For people, whatever the mode. */
+  /** Writes text to standard error, in either mode. */
   log(text: string): void {
     this.#writeAboveStatus(process.stderr, text);
   }

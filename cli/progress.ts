@@ -10,7 +10,7 @@ const BAR_WIDTH = 24;
 
 const formatBar = (fraction: number) => '█'.repeat(Math.round(BAR_WIDTH * fraction)).padEnd(BAR_WIDTH, '░');
 
-/** A smaller transfer is over before anyone could read about it. */
+/** A smaller transfer ends too soon to be worth showing. */
 const MIN_SHOWN_BYTES = 1e7;
 const announcedTransfers = new Set<string>();
 
@@ -29,9 +29,9 @@ export function showTransfer(output: Output, { what, doneBytes, totalBytes }: Tr
 export class RoundProgress {
   #rounds = 0;
   #resumedAfter = 0;
-  /** In rounds, with the open one's share. */
+  /** Fractional: it includes the part of the current round's replies that has arrived. */
   #roundsDone = 0;
-  /** When, and how far along, the first reply came. The pace is measured from there, to leave out start-up and waiting. */
+  /** The time and progress at the first reply. The time left is estimated from there, to leave out start-up. */
   #firstReply: { ms: number; done: number } | undefined;
   #metrics: Metrics = {};
 

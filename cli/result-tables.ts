@@ -27,8 +27,8 @@ export function formatMetricsTable(results: readonly MethodResult[]): string {
 }
 
 /**
- * Each client's accuracy under each method, if any method scored clients and they are few. A shared model scores the
- * same for all.
+ * A table of each client's accuracy under each method. It is omitted if no method scored clients, or if there are too
+ * many. A method with only a shared model shows that model's accuracy for every client.
  */
 export function formatClientsTable(
   results: readonly MethodResult[],

@@ -6,13 +6,13 @@ export interface ChartData {
   readonly title: string;
   readonly lines: readonly { readonly label: string; readonly values: readonly (number | null)[] }[];
   readonly fromZero?: boolean;
-  show(value: number): string;
+  formatValue(value: number): string;
 }
 
 const formatPercent = (value: number) => `${Number((100 * value).toFixed(1))}%`;
 const formatNumber = (value: number) => String(Number(value.toPrecision(3)));
 
-/** The charts that a run has anything to put in. */
+/** Builds the charts for which the run has data. */
 export function buildChartData({ history }: RunReport): ChartData[] {
   const line = (label: string, getValue: (round: RoundSummary) => number | undefined) => ({
     label,
@@ -29,7 +29,7 @@ export function buildChartData({ history }: RunReport): ChartData[] {
   const charts: ChartData[] = [
     {
       title: 'Accuracy',
-      show: formatPercent,
+      formatValue: formatPercent,
       lines: metricLines({
         accuracy: 'accuracy',
         accuracyWorst: 'worst client',
@@ -37,31 +37,31 @@ export function buildChartData({ history }: RunReport): ChartData[] {
         serverPassAt1: "server's pass@1",
       }),
     },
-    { title: 'Loss', show: formatNumber, lines: metricLines({ trainLoss: 'training', loss: 'test' }) },
-    { title: 'Reward', show: formatNumber, lines: metricLines({ reward: 'mean reward' }) },
-    { title: "Each agent's capability", show: formatPercent, lines: clientLines('capability') },
+    { title: 'Loss', formatValue: formatNumber, lines: metricLines({ trainLoss: 'training', loss: 'test' }) },
+    { title: 'Reward', formatValue: formatNumber, lines: metricLines({ reward: 'mean reward' }) },
+    { title: "Each agent's capability", formatValue: formatPercent, lines: clientLines('capability') },
     {
       title: 'Samples that the server learnt from',
-      show: formatNumber,
+      formatValue: formatNumber,
       fromZero: true,
       lines: clientLinesOrTotal('toServer', 'toServer'),
     },
     {
       title: 'Samples that clients learnt from',
-      show: formatNumber,
+      formatValue: formatNumber,
       fromZero: true,
       lines: clientLinesOrTotal('toClient', 'toClients'),
     },
-    { title: 'Privacy spent', show: formatNumber, fromZero: true, lines: metricLines({ epsilon: 'epsilon' }) },
+    { title: 'Privacy spent', formatValue: formatNumber, fromZero: true, lines: metricLines({ epsilon: 'epsilon' }) },
     {
       title: 'Bytes in a round',
-      show: formatBytes,
+      formatValue: formatBytes,
       fromZero: true,
       lines: [line('to clients', ({ bytesDown }) => bytesDown), line('from clients', ({ bytesUp }) => bytesUp)],
     },
     {
       title: 'Seconds in a round',
-      show: formatNumber,
+      formatValue: formatNumber,
       fromZero: true,
       lines: [line('seconds', ({ seconds }) => seconds)],
     },

@@ -2,14 +2,14 @@ import uPlot from 'uplot';
 import type { ChartData } from './chart-data.js';
 import { card, element } from './dom.js';
 
-/** They can be told apart with the common kinds of colour blindness, on light and on dark. */
+/** These colours stay distinct under the common kinds of colour blindness, on light and dark backgrounds. */
 const COLOURS = ['#2f7de1', '#e8833a', '#1fa187', '#c560a8', '#b8a11f', '#56b4e9', '#d1495b', '#8a8f98'];
 const HEIGHT = 190;
 const MAX_DOTS = 40;
 
 const cssVariable = (name: string) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
 
-function createPlot({ lines, show, fromZero }: ChartData, container: HTMLElement): uPlot {
+function createPlot({ lines, formatValue, fromZero }: ChartData, container: HTMLElement): uPlot {
   const axis = { stroke: cssVariable('--muted'), font: '12px system-ui, sans-serif', ticks: { show: false } };
   const series = lines.map(
     ({ label }, i): uPlot.Series => ({
@@ -23,11 +23,11 @@ function createPlot({ lines, show, fromZero }: ChartData, container: HTMLElement
         size: 5,
         fill: COLOURS[i % COLOURS.length],
       },
-      // With the pointer elsewhere, the legend gives the latest.
+      // When the pointer is not over the chart, the legend shows the latest value.
       value({ data }, value, index, cursorIndex) {
         const displayed =
           cursorIndex === null ? (data[index] as (number | null)[]).findLast((point) => point !== null) : value;
-        return typeof displayed === 'number' ? show(displayed) : '–';
+        return typeof displayed === 'number' ? formatValue(displayed) : '–';
       },
     }),
   );
@@ -49,7 +49,12 @@ function createPlot({ lines, show, fromZero }: ChartData, container: HTMLElement
         grid: { show: false },
         incrs: [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]),
       },
-      { ...axis, size: 58, grid: { stroke: cssVariable('--line'), width: 1 }, values: (_, ticks) => ticks.map(show) },
+      {
+        ...axis,
+        size: 58,
+        grid: { stroke: cssVariable('--line'), width: 1 },
+        values: (_, ticks) => ticks.map(formatValue),
+      },
     ],
     series: [
       {
@@ -63,7 +68,7 @@ function createPlot({ lines, show, fromZero }: ChartData, container: HTMLElement
   return new uPlot(options, [[], ...lines.map(() => [])], container);
 }
 
-/** Keeps its charts from one update to the next, so that a reader's pointer is not disturbed. */
+/** A run's charts. They are updated in place, so that a refresh does not disturb the reader's pointer. */
 export class Charts {
   readonly element = element('div', 'charts');
   #layout = '';
@@ -73,7 +78,7 @@ export class Charts {
       chart.setSize({ width: (chart.root.parentElement as HTMLElement).clientWidth, height: HEIGHT });
   });
 
-  /** Its element must be in the page. */
+  /** `element` must already be in the page, because the charts are sized to it. */
   show(rounds: readonly number[], charts: readonly ChartData[]): void {
     const layout = JSON.stringify(charts.map(({ title, lines }) => [title, ...lines.map(({ label }) => label)]));
     if (layout !== this.#layout) {
@@ -81,7 +86,7 @@ export class Charts {
       const containers = charts.map(() => element('div', 'plot'));
       this.element.replaceChildren(...charts.map(({ title }, i) => card(title, undefined, containers[i])));
       this.#layout = layout;
-      this.#plots = charts.map((curves, i) => createPlot(curves, containers[i]));
+      this.#plots = charts.map((chart, i) => createPlot(chart, containers[i]));
       this.#resizeObserver.observe(this.element);
     }
     for (const [i, { lines }] of charts.entries())

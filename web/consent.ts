@@ -5,7 +5,7 @@ import { element, table } from './dom.js';
 
 const VISIBILITY_LABELS = { sum: 'only a sum', own: "this device's own" };
 
-/** Numbers are small and many, so a task's stand in one row. */
+/** One row for each field that the server sees. A task's number fields are small and many, so they share a row. */
 function buildDisclosureRows(fields: readonly DisclosedField[]): string[][] {
   const groups = new Map<string, DisclosedField[]>();
   for (const disclosed of fields.filter(({ seen }) => seen !== 'nothing')) {
@@ -28,7 +28,7 @@ function buildDisclosureRows(fields: readonly DisclosedField[]): string[][] {
   });
 }
 
-/** What a job would have leave this device, for a person to agree to. */
+/** Shows what a job would send from this device, so that a person can decide whether to take part. */
 export function renderProposal({
   method,
   rounds,

@@ -6,7 +6,7 @@ import { createRunView } from './run-view.js';
 
 const REFRESH_MS = 1000;
 
-// The token leaves the address bar, where a screenshot would catch it, and lasts as long as the tab.
+// Move the token from the address bar, where a screenshot would show it, to storage that lasts as long as the tab.
 if (location.hash) sessionStorage.setItem('token', location.hash.slice(1));
 history.replaceState(null, '', location.pathname);
 addEventListener('hashchange', () => location.reload());
@@ -16,15 +16,15 @@ const showNotice = (text?: string, tone = '') =>
   setChildren(byId('notice'), text && element('p', `note ${tone}`, text));
 let currentReport: RunReport | undefined;
 
-function renderOverview({ report, jobs: jobStatuses }: DashboardOverview): void {
+function renderOverview({ report, jobs }: DashboardOverview): void {
   if (report)
     currentReport = {
       ...report,
       history: [...(report.runId === currentReport?.runId ? currentReport.history : []), ...report.history],
     };
   else if (currentReport) {
-    // The run has closed since the last look. Its report.html has the rounds that this page missed.
-    const jobStatus = jobStatuses.find(({ name }) => name === currentReport?.name);
+    // The run has ended since the last poll. Its report.html has the rounds that this page missed.
+    const jobStatus = jobs.find(({ name }) => name === currentReport?.name);
     currentReport = { ...currentReport, state: jobStatus?.state ?? currentReport.state, note: jobStatus?.note };
   }
   if (currentReport) {
@@ -32,7 +32,7 @@ function renderOverview({ report, jobs: jobStatuses }: DashboardOverview): void 
     document.title = `${currentReport.history.length}/${currentReport.rounds} ${currentReport.name} · Covey`;
   }
   showNotice(report ? undefined : 'No job is running. Queue one with "covey submit".');
-  setChildren(byId('jobs'), jobStatuses.length > Number(Boolean(report)) && renderJobs(jobStatuses));
+  setChildren(byId('jobs'), jobs.length > Number(Boolean(report)) && renderJobs(jobs));
 }
 
 for (; ; await sleep(REFRESH_MS)) {

@@ -1,6 +1,6 @@
 export type Child = Node | string | false | undefined;
 
-/** Strings only ever become text, so nothing that a client says can become markup. */
+/** Creates an element. Strings become text nodes, so nothing that a client sends can be parsed as HTML. */
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   className = '',

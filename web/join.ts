@@ -7,7 +7,7 @@ import { formatBytes } from '../shared/format.js';
 import { renderProposal } from './consent.js';
 import { byId, element, progressBar, setChildren } from './dom.js';
 
-/** What a reload needs to carry on. The file's bytes are kept until the run ends or the person leaves. */
+/** What the page needs to resume after a reload. The file is kept until the run ends or the person leaves. */
 interface SavedSession {
   readonly format: 1;
   readonly invitation: string;

@@ -164,13 +164,13 @@ export function renderRefusals({ history, refusals: open = [] }: RunReport): HTM
     : undefined;
 }
 
-export const renderJobs = (jobStatuses: readonly JobSummary[]) =>
+export const renderJobs = (jobs: readonly JobSummary[]) =>
   card(
     'Jobs',
     undefined,
     table(
       ['job', 'state', 'method', 'rounds', ''],
-      jobStatuses
+      jobs
         .toReversed()
         .map(({ name, state, method, round, rounds, note }) => [
           name,

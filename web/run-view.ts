@@ -4,7 +4,7 @@ import { Charts } from './charts.js';
 import { element, setChildren } from './dom.js';
 import { renderClients, renderHeading, renderRefusals, renderTiles, renderTimeline } from './panels.js';
 
-/** A run, as the dashboard and the report both show it. Returns the function that draws it. */
+/** The view of a run that the dashboard and report.html share. Returns the function that redraws it. */
 export function createRunView(parent: HTMLElement): (report: RunReport) => void {
   const charts = new Charts();
   const slots = {
@@ -14,7 +14,7 @@ export function createRunView(parent: HTMLElement): (report: RunReport) => void 
     refusals: element('div'),
   };
   const lastMarkup = new Map<HTMLElement, string>();
-  /** A part that has not changed is left alone, with its scrolling and its selected text. */
+  /** An unchanged panel is not replaced, so that it keeps its scroll position and text selection. */
   const update = (slot: HTMLElement, ...parts: (HTMLElement | undefined)[]) => {
     const markup = parts.map((part) => part?.outerHTML).join();
     if (lastMarkup.get(slot) !== markup) setChildren(slot, ...parts);

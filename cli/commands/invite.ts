@@ -16,7 +16,7 @@ interface InviteFlags extends AdminFlags {
   relay?: boolean;
 }
 
-/** Standard output takes the invitation alone, so that a script can pass it on. */
+/** Only the invitation goes to standard output, so that a script can capture it. */
 export async function run(
   output: Output,
   { server, name, group, uses, expires, address, pin, browser, relay }: InviteFlags,

@@ -3,6 +3,11 @@ import type { AdminFlags } from '../flags.js';
 import { formatTable } from '../format.js';
 import type { Output } from '../output.js';
 
+function describeSiteState({ revoked, present }: { revoked: boolean; present: boolean }): string {
+  if (revoked) return 'revoked';
+  return present ? 'in the job' : 'enrolled';
+}
+
 export async function run(output: Output, { server }: AdminFlags): Promise<void> {
   const { sites, invitations } = await callAdmin(server, 'ListSites', {});
   for (const site of sites) output.record({ event: 'site', ...site });
@@ -10,7 +15,7 @@ export async function run(output: Output, { server }: AdminFlags): Promise<void>
 
   const siteRows = sites.map(({ name, group, invitationId, revoked, present }) => [
     name,
-    revoked ? 'revoked' : present ? 'in the job' : 'enrolled',
+    describeSiteState({ revoked, present }),
     group,
     invitationId,
   ]);

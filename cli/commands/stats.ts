@@ -19,6 +19,12 @@ import { frontendOptions, type ServerFlags } from '../server-flags.js';
 
 const MAX_SHOWN_VALUES = 4;
 
+/** Which of the model's inputs a column becomes. */
+function formatInputRange(first: number | undefined, count: number): string {
+  if (first === undefined) return '-';
+  return count > 1 ? `${first}..${first + count - 1}` : String(first);
+}
+
 function formatColumnRow({
   name,
   type,
@@ -37,9 +43,8 @@ function formatColumnRow({
     ...(valueCounts.length > MAX_SHOWN_VALUES ? [`${valueCounts.length - MAX_SHOWN_VALUES} more`] : []),
     ...(withheld ? [`${pluralize(withheld, 'row')} withheld`] : []),
   ];
-  const inputIndices = input === undefined ? '-' : inputs > 1 ? `${input}..${input + inputs - 1}` : String(input);
   const content = values ? parts.join(', ') : `mean ${roundForDisplay(mean)}, deviation ${roundForDisplay(deviation)}`;
-  return [name, type, String(missing), inputIndices, content].map(toPrintable);
+  return [name, type, String(missing), formatInputRange(input, inputs), content].map(toPrintable);
 }
 
 function showStatistics(output: Output, summary: DataSummary): void {

@@ -36,7 +36,7 @@ async function showJobs(output: Output, server: string | undefined): Promise<voi
   );
 }
 
-/** A run folder is read as it lies, so that works with no server. */
+/** A run folder is read directly, which needs no server. A server's folder lists its jobs through the admin service. */
 export function run(output: Output, folder: string | undefined, { server }: AdminFlags): Promise<void> {
   const isServer = (path: string) =>
     existsSync(join(path, ADMIN_FILE)) || statSync(path, { throwIfNoEntry: false })?.isFile();

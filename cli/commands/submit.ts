@@ -11,7 +11,7 @@ import type { Output } from '../output.js';
 
 const POLL_MS = 500;
 
-/** It outlasts a restart of the server, as the job does. */
+/** Polls a job until it ends. It keeps polling while the server restarts, since the job then resumes. */
 async function followJob(output: Output, server: string | undefined, name: string): Promise<void> {
   for (let lastLine = ''; ; await sleep(POLL_MS)) {
     const response = await callAdmin(server, 'ListJobs', {}).catch((error) => {
@@ -38,7 +38,7 @@ export async function run(
   flags: JobFlags & AdminFlags & { name?: string; wait?: boolean },
 ): Promise<void> {
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');
-  // The server has a working directory of its own.
+  // Paths are made absolute, because the server has another working directory.
   const { job } = await resolveJob(resolvePaths(written, process.cwd()), await loadPlugins(flags.plugin)).catch(
     (error) => {
       throw locate(error);

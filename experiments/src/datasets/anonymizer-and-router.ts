@@ -10,7 +10,7 @@ import type { DatasetFiles } from './files.js';
 
 type Person = Record<string, string | number>;
 
-const readJsonValues = async <T>(...path: string[]) =>
+const readValues = async <T>(...path: string[]) =>
   (await readJsonValues(await openFile(join(...path)))).map(({ value }) => value as T);
 
 /** By a hash of the owner, so that all of one's records go together. */
@@ -36,7 +36,7 @@ export async function convertSynthPai(source: string): Promise<DatasetFiles> {
   const people = (await readJsonEntries(await openFile(join(folder, 'user_bot_gen_online_profiles_300.json')))).map(
     ({ value }) => value as Person,
   );
-  const authors = await readJsonValues<{ username: string; comments: { text: string }[] }>(
+  const authors = await readValues<{ username: string; comments: { text: string }[] }>(
     folder,
     'comments_eval_revised.jsonl.gz',
   );
@@ -51,7 +51,7 @@ export async function convertSynthPai(source: string): Promise<DatasetFiles> {
 }
 
 export async function convertSyntheticReddit(source: string): Promise<DatasetFiles> {
-  const rows = await readJsonValues<{ personality: Person; response: string }>(
+  const rows = await readValues<{ personality: Person; response: string }>(
     source,
     'synthetic-reddit-attributes',
     'synthetic_dataset.jsonl.gz',
@@ -82,7 +82,7 @@ export async function convertLara(source: string, answerer: string): Promise<Dat
   for (const name of (await readdir(join(folder, 'query'))).sort()) {
     const [length, type, task] = name.replace(/\..*/, '').split('_');
     const readPredictions = (route: string) =>
-      readJsonValues<LaraPrediction>(folder, 'prediction', answerer, `${route}_preds_${answerer}_${name}`);
+      readValues<LaraPrediction>(folder, 'prediction', answerer, `${route}_preds_${answerer}_${name}`);
     const ragPredictions = await readPredictions('rag');
     const files = await readdir(join(folder, length, type));
     for (const { file, question, prediction, ground_truth: truth } of await readPredictions('full')) {
