@@ -21,7 +21,9 @@ export async function readFashionJob(overrides: readonly string[]) {
   return (await readJobFile(file, [...path, ...overrides], 'simulation')).written;
 }
 
-/** The same, with all that a peer needs to take the very same steps. */
+/**
+ * The Fashion-MNIST example, with the data, weights and batch order that let a baseline take exactly the same steps.
+ */
 export async function prepareFashionJob(overrides: readonly string[] = []) {
   const written = await readFashionJob(overrides);
   const resolved = await resolveJob(written);
@@ -38,7 +40,7 @@ export async function prepareFashionJob(overrides: readonly string[] = []) {
     start: seededInitialWeights(job, instance.model),
     settings: { rounds: job.rounds, batchSize: job.train.batchSize, ...job.train.optimizer },
     /** The order in which a client goes through its rows in a round. */
-    orderOf(id: string, round: number): number[] {
+    rowOrder(id: string, round: number): number[] {
       const { size } = clients.get(id) as Examples;
       const random = new SeededRandom(job.seed, round, id, 'train', 0);
       return [...shuffledBatches(size, size, 1, random.fork('batches'))][0];

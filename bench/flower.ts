@@ -18,29 +18,29 @@ const OFFLINE_ENV = {
 };
 
 export interface RuntimeComparison {
-  msOf(outcome: BenchmarkRun): number;
-  /** For the second runtime, which is stopped once it cannot beat the first. */
+  measureMs(outcome: BenchmarkRun): number;
+  /** Builds the check that stops the second runtime once it cannot beat the first one's time. */
   slowerThan(ms: number): EarlyStopCheck;
 }
 
-/** Runs both of Flower's gRPC runtimes, and gives the faster. */
-export async function runFasterFlower(input: BaselineInput, { msOf, slowerThan }: RuntimeComparison) {
+/** Runs both of Flower's gRPC runtimes, and returns the result of the faster. */
+export async function runFasterFlower(input: BaselineInput, { measureMs, slowerThan }: RuntimeComparison) {
   const python = ensureBaselinePython('flwr', VERSION);
   const env = { ...OFFLINE_ENV, PATH: dirname(python) + delimiter + process.env.PATH };
-  const run = async (runtime: keyof typeof RUNTIMES, lost?: EarlyStopCheck) => ({
+  const run = async (runtime: keyof typeof RUNTIMES, stopEarly?: EarlyStopCheck) => ({
     name: `Flower ${VERSION} (${RUNTIMES[runtime]})`,
     outcome: await runBaseline([python, baselineScriptPath('flower_launch.py'), runtime], input, {
       env,
       server: SERVER_COMMAND,
-      lost,
+      stopEarly,
     }),
   });
   const first = await run('classic');
-  const ms = msOf(first.outcome as BenchmarkRun);
+  const ms = measureMs(first.outcome as BenchmarkRun);
   const second = await run('superlink', slowerThan(ms));
-  const [faster, slower] = second.outcome && msOf(second.outcome) < ms ? [second, first] : [first, second];
+  const [faster, slower] = second.outcome && measureMs(second.outcome) < ms ? [second, first] : [first, second];
   const note = slower.outcome
-    ? `${slower.name} took ${(msOf(slower.outcome) / 1000).toFixed(1)} s.`
+    ? `${slower.name} took ${(measureMs(slower.outcome) / 1000).toFixed(1)} s.`
     : `${slower.name} was stopped once it was the slower.`;
   return { name: faster.name, outcome: faster.outcome as BenchmarkRun, note };
 }

@@ -23,9 +23,9 @@ export const offsetFirstValues = (weights: Tensors, amount: number): Tensors =>
   });
 
 /**
- * A stand-in for FedAvg on a model of 100 MB. It trains nothing: client number k marks the model with k and has the
- * weight k, so the mean shows whether every reply was counted rightly. As after training, no two tensors are alike.
- * Flower's SuperLink would move equal ones only once.
+ * A stand-in for FedAvg on a model of 100 MB. It trains nothing: client k adds k to the first value of each tensor and
+ * replies with the weight k, so the mean shows whether every reply was counted correctly. No two tensors are equal, as
+ * after real training, because Flower's SuperLink would send equal ones only once.
  */
 export default defineMethod({
   name: 'idle',

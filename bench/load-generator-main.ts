@@ -21,12 +21,13 @@ import { secureRandomHex } from '../shared/digest.js';
 import { packagePath } from '../shared/node/files.js';
 import { loadPopulation } from '../simulations/population.js';
 
-// One real server, and a crowd of real clients in this process. Each has its own key and its own TLS connections. Prints one line of JSON.
+// The load generator of the `connections` benchmark. It starts a real server, and runs thousands of real clients in
+// this process, each with its own key and TLS connections. It prints its measurements as one line of JSON.
 
 const folder = process.argv[2];
 const ROUNDS_PER_PHASE = 10;
 const QUIET_MS = 10_000;
-/** How many enrol at a time. Nothing holds them back when they reconnect. */
+/** Limits the first connections only. Reconnections all happen at once. */
 const MAX_CONCURRENT_ENROLMENTS = 200;
 const rawJob = JSON.parse(readFileSync(join(folder, 'job.json'), 'utf8'));
 const { job } = await resolveJob(rawJob);
@@ -72,7 +73,7 @@ const cpuSeconds = () =>
     .slice(11, 13)
     .reduce((sum, ticks) => sum + Number(ticks) / 100, 0);
 
-/** The seconds, and the server's CPU seconds, until `condition`. */
+/** Waits for `condition`. Returns the elapsed seconds and the server's CPU seconds. */
 async function waitUntil(condition: () => boolean) {
   const startedMs = performance.now();
   const startCpuSeconds = cpuSeconds();
@@ -118,15 +119,17 @@ for (const [id, { train }] of clients) {
       participants: [new Participant(id, data, nullStore, { skipReplyCache: true })],
       description: computeStatistics(data, job.data),
     }),
-    onEvent: ({ event }) =>
-      event === 'connected' ? connected.add(id) : event === 'disconnected' && connected.delete(id),
+    onEvent({ event }) {
+      if (event === 'connected') connected.add(id);
+      if (event === 'disconnected') connected.delete(id);
+    },
   });
 }
 const allConnected = () => connected.size === clients.size && presentCount === clients.size;
 await waitUntil(allConnected);
 const before = await timeRounds();
 
-// With no reply let through, the server does nothing but hear heartbeats.
+// While replies are held back, the server handles only heartbeats.
 replyGate = sleep(2 * QUIET_MS);
 await sleep(QUIET_MS / 2);
 const quietUntil = performance.now() + QUIET_MS;

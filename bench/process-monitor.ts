@@ -6,9 +6,9 @@ import { total } from '../shared/math.js';
 
 /** Peaks, in MB of a million bytes. */
 export interface PeakMemory {
-  /** Of the resident sets of all the processes, added up. A page that several share counts for each. */
+  /** The sum of all processes' resident sets. A shared page counts once for each process. */
   readonly summed: number;
-  /** The same with shared pages counted once. Reading that is slow, so it is sampled a tenth as often. */
+  /** The sum with shared pages counted once (PSS). That is slow to read, so it is sampled a tenth as often. */
   readonly proportional: number;
   /** The kernel's own high-water marks of the server's processes, added up. */
   readonly server: number;
@@ -19,7 +19,7 @@ export interface MonitorResult {
   readonly startedMs: number;
   readonly output: string;
   readonly memory: PeakMemory;
-  /** It was stopped for taking too long. */
+  /** Whether the command was killed because `tooSlow` said so. */
   readonly stopped: boolean;
 }
 
@@ -27,13 +27,15 @@ export interface MonitorOptions {
   readonly env?: NodeJS.ProcessEnv;
   /** Matches the command lines of the server's processes. */
   readonly server?: RegExp;
-  /** Is asked with each sample. */
+  /** Called at each sample. Returning true kills the command. */
   tooSlow?(startedMs: number): boolean;
   onOutput?(text: string): void;
 }
 
 const SAMPLE_MS = 250;
-/** A network with nothing but loopback. No process in it outlives the first, or this one. */
+/**
+ * Runs a command in a network namespace with only loopback. Its processes die with the command or with this process.
+ */
 const ISOLATION_COMMAND = [
   'setpriv',
   '--pdeathsig',
@@ -50,7 +52,7 @@ const ISOLATION_COMMAND = [
   'sh',
 ];
 
-/** A process may end at any moment. */
+/** Ignores errors from a process that has just ended. */
 function ifAlive<T>(read: () => T): T | undefined {
   try {
     return read();
@@ -70,7 +72,7 @@ function listProcessTree(root: number): number[] {
   return processTree;
 }
 
-/** Runs a command to its end, in a network namespace if the system allows, and samples all that it starts. */
+/** Runs a command to its end, in a network namespace if the system allows, and samples its process tree's memory. */
 export async function runMonitored(
   command: readonly string[],
   { env, server, tooSlow, onOutput }: MonitorOptions,

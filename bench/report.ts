@@ -1,14 +1,14 @@
 import { cpus } from 'node:os';
 import { getErrorMessage } from '../shared/errors.js';
 
-/** One row of a benchmark. Of both figures, less is better. */
+/** One row of a benchmark. `ours` is Covey's result and `theirs` the baseline's. Less is better. */
 export interface Measurement {
   readonly row: string;
   readonly ours: number;
   readonly theirs: number;
   /** By default `ms`. */
   readonly unit?: string;
-  /** What each side ran on, in words. */
+  /** Describes what Covey ran on. `peer` names the baseline. */
   readonly us: string;
   readonly peer: string;
   /** Anything else that was measured. */

@@ -11,7 +11,7 @@ import { decodeSafetensors, encodeSafetensors } from '../shared/tensor/safetenso
 import type { Tensors } from '../shared/tensor/tensor.js';
 import { type MonitorOptions, type PeakMemory, runMonitored } from './process-monitor.js';
 
-/** Times are since the side's first process was started. */
+/** One framework's run. Times count from the start of its first process. */
 export interface BenchmarkRun {
   readonly rounds: readonly { readonly endedMs: number; readonly metrics: Metrics }[];
   /** Until the model was written. */
@@ -20,13 +20,13 @@ export interface BenchmarkRun {
   readonly memory: PeakMemory;
 }
 
-/** All that a peer is given. See peers/errand.py. */
+/** The settings and tensor files that a Python baseline reads through peers/work_folder.py. */
 export interface BaselineInput {
   readonly settings: Readonly<Record<string, unknown>>;
   readonly files: Readonly<Record<string, Tensors>>;
 }
 
-/** Whether a side has lost already, given when its rounds so far ended. */
+/** Whether a baseline is already too slow to win, given the rounds that it has finished. */
 export type EarlyStopCheck = (nowMs: number, rounds: BenchmarkRun['rounds']) => boolean;
 
 export const baselineScriptPath = (name: string) => packagePath('bench', 'peers', name);
@@ -44,11 +44,11 @@ async function readResultModel(path: string, startedMs: number) {
   return { ms: (await stat(path)).mtimeMs - startedMs, model: decodeSafetensors(await readFile(path)).tensors };
 }
 
-/** Gives nothing if the peer was stopped because it had `lost`. */
+/** Runs a Python baseline. Resolves to undefined if `stopEarly` stopped it. */
 export const runBaseline = (
   command: readonly string[],
   { settings, files }: BaselineInput,
-  { env, server, lost }: Pick<MonitorOptions, 'env' | 'server'> & { lost?: EarlyStopCheck },
+  { env, server, stopEarly }: Pick<MonitorOptions, 'env' | 'server'> & { stopEarly?: EarlyStopCheck },
 ): Promise<BenchmarkRun | undefined> =>
   withTempFolder(async (folder) => {
     await writeFile(join(folder, 'settings.json'), JSON.stringify(settings));
@@ -61,9 +61,9 @@ export const runBaseline = (
         .map((line) => JSON.parse(line))
         .map(({ atMs, metrics }) => ({ endedMs: atMs - startedMs, metrics }));
     const { startedMs, stopped, memory } = await runMonitored(command, {
-      env: { ...env, COVEY_ERRAND: folder, FLWR_HOME: join(folder, 'home'), PYTHONDONTWRITEBYTECODE: '1' },
+      env: { ...env, COVEY_WORK_FOLDER: folder, FLWR_HOME: join(folder, 'home'), PYTHONDONTWRITEBYTECODE: '1' },
       server,
-      tooSlow: lost && ((originMs) => lost(Date.now() - originMs, roundsSince(originMs))),
+      tooSlow: stopEarly && ((originMs) => stopEarly(Date.now() - originMs, roundsSince(originMs))),
     });
     return stopped
       ? undefined
@@ -91,7 +91,7 @@ export const runCovey = (job: object, flags: readonly string[] = []): Promise<Be
     return { rounds, memory, ...(await readResultModel(join(out, 'model.safetensors'), startedMs)) };
   });
 
-/** Throws unless the two sides' results are at most `limit` apart. */
+/** Throws unless Covey's result and the baseline's differ by at most `limit`. */
 export function assertClose(what: string, difference: number, limit: number): void {
   if (!(difference <= limit))
     throw new CoveyError(

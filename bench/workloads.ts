@@ -19,12 +19,12 @@ export const LR = 0.01;
 
 /** One training step, on the same batch each time. */
 export interface Workload {
-  /** Under PyTorch's names, or those of `transformers`. */
+  /** The starting weights, named as in PyTorch or `transformers`. */
   readonly weights: Tensors;
-  /** For a language model, each of `y` is the token after that of `x`. */
+  /** For a language model, `y` is `x` shifted by one token. */
   readonly x: HostTensor;
   readonly y: HostTensor;
-  /** Loads the starting weights. Reading them waits for the steps. */
+  /** Loads the starting weights. `read` waits for all queued steps. */
   start(compute: Compute): Promise<{ step(): Promise<unknown>; read(): Promise<Tensors> }>;
 }
 
@@ -78,14 +78,17 @@ function gptWorkload(momentum: number): Workload {
   return languageWorkload(model, weights, [16, 64], { name: 'sgd', lr: LR, momentum });
 }
 
-/** 784-200-200-10 at batch 32; LeNet at batch 64; and GPT-2 of 4 layers, width 128 and 4 heads on 16 x 64 bytes. All by SGD. */
+/**
+ * An MLP of 784-200-200-10 at batch 32; LeNet at batch 64; and a GPT-2 with 4 layers, width 128 and 4 heads, on 16
+ * sequences of 64 bytes. All train with SGD.
+ */
 export const workloads = {
   mlp: (momentum = 0) => classifierWorkload('mlp', [784], 32, momentum),
   lenet: (momentum = 0) => classifierWorkload('lenet', [1, 28, 28], 64, momentum),
   gpt: (momentum = 0) => gptWorkload(momentum),
 };
 
-/** Takes so many steps from the starting weights. `ms` is the time of them all. */
+/** Takes `steps` training steps from the starting weights. `ms` is their total time. */
 export type StepRunner = (steps: number) => Promise<{ ms: number; weights: Tensors }>;
 
 export const coveyRunner =
@@ -99,12 +102,12 @@ export const coveyRunner =
       return { ms: performance.now() - started, weights };
     });
 
-/** Rounding flips the odd ReLU, so two sides drift apart; they are compared after a few steps. */
+/** Rounding sometimes flips a ReLU, so implementations drift apart. They are compared after only a few steps. */
 const CHECK = { steps: 3, tolerance: 1e-3 };
 
 /**
- * Checks that all sides make the first one's update, and gives each one's time for a step. They take turns, a block of
- * steps at a time, so that all meet the same noise. A block is timed whole, and the median block counts.
+ * Checks that every runner computes the same update as the first, and returns each one's median milliseconds per step.
+ * The runners take turns, a block of steps at a time, so that the machine's noise affects them equally.
  */
 export async function compare(
   row: string,

@@ -27,7 +27,7 @@ const reflected = ['protos', 'node_modules/grpc-health-check/proto'].map((folder
 writeFileSync('dist/protos/services.binpb', Buffer.concat(reflected));
 chmodSync('dist/cli/main.js', 0o755);
 
-/** Other headers are left out: they tell which mailbox the collectors took a message from, and so give its label away. */
+/** Keeps only the subject header. The others show which mailbox a message came from, and so reveal its label. */
 function subjectAndBody(message) {
   const split = message.search(/\r?\n\r?\n/);
   const subject = /^Subject:(.*)$/im.exec(message.slice(0, split))?.[1] ?? '';

@@ -42,7 +42,7 @@ export function sourceDigest() {
   return hash.digest('hex');
 }
 
-/** A set of compiled .proto files. Two sets, one after the other, are a set too. */
+/** Compiles .proto files to a FileDescriptorSet. Concatenating two such sets gives a valid set. */
 export const compileProtos = (...input) =>
   execFileSync(process.execPath, [
     'node_modules/@bufbuild/buf/bin/buf',
@@ -54,7 +54,7 @@ export const compileProtos = (...input) =>
     '-',
   ]);
 
-/** The clients' half of the protocol, for those that cannot read a .proto file. */
+/** The descriptors of FederationService, for the browser and Python clients, which cannot load a .proto file. */
 export const describeProtocol = () => compileProtos('protos', '--path', 'protos/covey/v1/federation.proto');
 
 /** Runs a command, and ends this script if it fails. Its output goes to standard error, which `npm pack` leaves free. */

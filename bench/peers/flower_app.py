@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from errand import SETTINGS, Arrays, end_round, hand_back, read
+from work_folder import SETTINGS, Arrays, end_round, write_result, read
 from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
@@ -27,7 +27,7 @@ def train(message: Message, context: Context) -> Message:
 
 
 def main(grid: Grid, _context: Context) -> None:
-    score, clients = work.judge(), SETTINGS["clients"]
+    score, clients = work.evaluator(), SETTINGS["clients"]
 
     def after(server_round: int, arrays: ArrayRecord) -> None:
         if server_round > 0:
@@ -35,7 +35,7 @@ def main(grid: Grid, _context: Context) -> None:
 
     strategy = FedAvg(fraction_evaluate=0, min_train_nodes=clients, min_available_nodes=clients)
     result = strategy.start(grid, packed(read("start")), num_rounds=SETTINGS["rounds"], evaluate_fn=after)
-    hand_back(unpacked(result.arrays))
+    write_result(unpacked(result.arrays))
 
 
 client = ClientApp()

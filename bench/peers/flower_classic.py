@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from errand import SETTINGS, Arrays, end_round, hand_back, read
+from work_folder import SETTINGS, Arrays, end_round, write_result, read
 from flwr.client import NumPyClient, start_client
 from flwr.common import ndarrays_to_parameters
 from flwr.server import ServerConfig, start_server
@@ -31,13 +31,13 @@ class Client(NumPyClient):  # type: ignore[misc]
 
 
 def serve(address: str) -> None:
-    score = work.judge()
+    score = work.evaluator()
 
     def after(server_round: int, arrays: list[Any], _config: object) -> None:
         if server_round > 0:
             end_round(score(named(arrays)))
         if server_round == SETTINGS["rounds"]:
-            hand_back(named(arrays))
+            write_result(named(arrays))
 
     strategy = FedAvg(
         fraction_evaluate=0,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from errand import Arrays
+from work_folder import Arrays
 
 
 def client(number: int) -> Callable[[Arrays, int], tuple[Arrays, int]]:
@@ -14,5 +14,5 @@ def client(number: int) -> Callable[[Arrays, int], tuple[Arrays, int]]:
     return mark
 
 
-def judge() -> Callable[[Arrays], dict[str, float]]:
+def evaluator() -> Callable[[Arrays], dict[str, float]]:
     return lambda _weights: {}

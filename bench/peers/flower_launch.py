@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from errand import FOLDER, RESULT, SETTINGS
+from work_folder import FOLDER, RESULT, SETTINGS
 
 HERE = Path(__file__).parent
 NUMBERS = range(1, SETTINGS["clients"] + 1)
@@ -64,7 +64,7 @@ def superlink() -> Iterator[Command]:
     app, home = FOLDER / "app", Path(os.environ["FLWR_HOME"])
     for folder in (app, home):
         folder.mkdir()
-    for module in ("errand", "lenet", "flower_app", SETTINGS["work"]):
+    for module in ("work_folder", "lenet", "flower_app", SETTINGS["work"]):
         shutil.copy(HERE / f"{module}.py", app)
     (app / "pyproject.toml").write_text(PROJECT)
     (home / "config.toml").write_text(

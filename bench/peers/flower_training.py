@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 import torch
-from errand import SETTINGS, Arrays, read
+from work_folder import SETTINGS, Arrays, read
 from lenet import LeNet, examples
 from torch.nn import functional as F
 
@@ -26,7 +26,7 @@ def client(number: int) -> Callable[[Arrays, int], tuple[Arrays, int]]:
     return fit
 
 
-def judge() -> Callable[[Arrays], dict[str, float]]:
+def evaluator() -> Callable[[Arrays], dict[str, float]]:
     (x, y), model = examples(read("test")), LeNet()
 
     def score(weights: Arrays) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """Covey's `lenet`, with its layers in the same order."""
 
 import torch
-from errand import Arrays
+from work_folder import Arrays
 from torch.nn import functional as F
 
 

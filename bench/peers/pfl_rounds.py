@@ -4,7 +4,7 @@ import itertools
 import os
 
 import torch
-from errand import SETTINGS, end_round, hand_back, read
+from work_folder import SETTINGS, end_round, write_result, read
 from lenet import LeNet, examples
 from pfl.aggregate.simulate import SimulatedBackend
 from pfl.algorithm.base import NNAlgorithmParams
@@ -57,7 +57,7 @@ def main() -> None:
         send_metrics_to_platform=False,
     )
     if LEADS:
-        hand_back(model.arrays())
+        write_result(model.arrays())
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ def timed(step: Callable[[], object], count: int) -> float:
 
 
 def serve(name: str, answer: Callable[[dict[str, Any], Tensors], tuple[float, Tensors]]) -> None:
-    """A request names a file of tensors, which the answer's then replace."""
+    """Answers requests. Each names a file of input tensors, which is overwritten with the output tensors."""
     torch.set_num_threads(1)
     torch.set_num_interop_threads(1)
     print(json.dumps(name), flush=True)

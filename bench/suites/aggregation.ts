@@ -23,7 +23,7 @@ function checkMean(model: Tensors, start: Tensors, clients: number): void {
   assertClose('a model and the true mean', norm(subtract(expected, model)), 0.01);
 }
 
-/** Rounds of a 100 MB model that nobody trains. The first is not timed, since it waits for the clients to start. */
+/** Times rounds of a 100 MB model with no training. The first is left out, since it waits for the clients to start. */
 export default async function* benchAggregation(): AsyncGenerator<Measurement> {
   const start = createIdleModel();
   const ours = await runIdle(CLIENTS);
@@ -35,7 +35,7 @@ export default async function* benchAggregation(): AsyncGenerator<Measurement> {
       files: { start },
     },
     {
-      msOf: (outcome) => meanRoundMs(outcome, 1),
+      measureMs: (outcome) => meanRoundMs(outcome, 1),
       slowerThan: (ms) => (nowMs, rounds) =>
         rounds.length > 0 && rounds.length < ROUNDS && nowMs - rounds[0].endedMs > (ROUNDS - 1) * ms,
     },

@@ -10,7 +10,7 @@ const CLIENTS = 5000;
 const PER_ROUND = 100;
 const IMAGES = 6;
 
-/** One server and a crowd over TLS: rounds before every connection is cut at once, against rounds after. */
+/** One server and 5,000 clients over TLS. Compares rounds before and after every connection is cut at once. */
 export default async function* benchConnections(): AsyncGenerator<Measurement> {
   const job = await readFashionJob([
     'model=linear',

@@ -18,9 +18,11 @@ const ROUNDS = 80;
 const WARM_UP = 20;
 const STEPS = (PER_ROUND * IMAGES) / BATCH;
 
-/** Many small clients. The last round is not timed either, since Covey scores the model in it. */
+/**
+ * Many small clients, against pfl-research. Warm-up rounds are not timed, nor is the last, in which Covey evaluates.
+ */
 export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
-  const { written, instance, clients, start, settings, orderOf } = await prepareFashionJob([
+  const { written, instance, clients, start, settings, rowOrder } = await prepareFashionJob([
     `rounds=${ROUNDS}`,
     `evaluate.every=${ROUNDS}`,
     `clients={count: ${CLIENTS}, perRound: ${PER_ROUND}}`,
@@ -33,7 +35,7 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
   const rows = range(ROUNDS).flatMap((round) =>
     sampleCohort(instance, round + 1, ids).flatMap((id) => {
       const first = IMAGES * ids.indexOf(id);
-      return orderOf(id, round + 1).map((row) => first + row);
+      return rowOrder(id, round + 1).map((row) => first + row);
     }),
   );
   const visits = {
@@ -48,7 +50,7 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
   const cores = availableParallelism();
   const torchrun = ['-m', 'torch.distributed.run', `--nproc-per-node=${cores}`, '--master-addr=127.0.0.1'];
   const trials = [];
-  for (const [how, launcher, threads] of [
+  for (const [processes, launcher, threads] of [
     ['1 process', [], cores] as const,
     [`${cores} processes`, torchrun, 1] as const,
   ]) {
@@ -57,18 +59,18 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
       { settings: { ...settings, perRound: PER_ROUND }, files: { start, visits } },
       { env: { OMP_NUM_THREADS: String(threads), PFL_PYTORCH_DEVICE: 'cpu', GLOO_SOCKET_IFNAME: 'lo' } },
     )) as BenchmarkRun;
-    const apart = norm(subtract(ours.model, outcome.model)) / norm(subtract(ours.model, start));
-    assertClose('the models, as a share of their change,', apart, 0.1);
-    trials.push({ how, apart, ms: stepMs(outcome) });
+    const relativeDifference = norm(subtract(ours.model, outcome.model)) / norm(subtract(ours.model, start));
+    assertClose('the models, as a share of their change,', relativeDifference, 0.1);
+    trials.push({ processes, relativeDifference, ms: stepMs(outcome) });
   }
   const [best] = trials.sort((a, b) => a.ms - b.ms);
-  const rates = trials.map(({ how, ms }) => `${Math.round(1000 / ms)} in ${how}`).join(', ');
+  const rates = trials.map(({ processes, ms }) => `${Math.round(1000 / ms)} in ${processes}`).join(', ');
   yield {
     row: 'cross-device',
     us: 'the CPU',
     ours: stepMs(ours),
     peer: `pfl ${VERSION}`,
     theirs: best.ms,
-    note: `Local steps a second: Covey ${Math.round(1000 / stepMs(ours))}; pfl ${rates}. The models are ${(100 * best.apart).toFixed(2)}% of their change apart.`,
+    note: `Local steps a second: Covey ${Math.round(1000 / stepMs(ours))}; pfl ${rates}. The models are ${(100 * best.relativeDifference).toFixed(2)}% of their change apart.`,
   };
 }

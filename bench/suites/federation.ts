@@ -9,9 +9,9 @@ const finalAccuracy = ({ rounds }: BenchmarkRun) => rounds[rounds.length - 1].me
 
 /** The Fashion-MNIST job, from the start of the first process until the model is written. */
 export default async function* benchFederation(): AsyncGenerator<Measurement> {
-  const { written, clients, test, start, settings, orderOf } = await prepareFashionJob();
+  const { written, clients, test, start, settings, rowOrder } = await prepareFashionJob();
   const clientFiles = [...clients].map(([id, examples], i) => {
-    const orders = range(settings.rounds).flatMap((round) => orderOf(id, round + 1));
+    const orders = range(settings.rounds).flatMap((round) => rowOrder(id, round + 1));
     return [
       `client-${i + 1}`,
       { ...examplesToTensors(examples), orders: int32(orders, [settings.rounds, examples.size]) },
@@ -23,7 +23,7 @@ export default async function* benchFederation(): AsyncGenerator<Measurement> {
       settings: { ...settings, work: 'flower_training', clients: clients.size, names: Object.keys(start) },
       files: { start, test: examplesToTensors(test), ...Object.fromEntries(clientFiles) },
     },
-    { msOf: ({ ms }) => ms, slowerThan: (ms) => (nowMs) => nowMs > ms },
+    { measureMs: ({ ms }) => ms, slowerThan: (ms) => (nowMs) => nowMs > ms },
   );
   const theirs = flower.outcome;
   // Rounding errors grow as training goes on, so the first round is the strict check.

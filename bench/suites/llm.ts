@@ -19,7 +19,10 @@ const PROMPT_TOKENS = 8;
 const NEW_TOKENS = 32;
 const REPEATS = 5;
 
-/** Sampling, and a step of LoRA, beside `transformers` with PEFT on one thread. No two prompts are alike, so none is shared. */
+/**
+ * Sampling and a LoRA step, against `transformers` with PEFT on one thread. All prompts differ, so that Covey cannot
+ * share work between them.
+ */
 export default async function* benchLlm(): AsyncGenerator<Measurement> {
   const options = { name: 'pretrained', chat: false } as const;
   const random = new SeededRandom('llm');

@@ -9,7 +9,7 @@ const PER_ROUND = 100;
 const ROUNDS = 40;
 const WARM_UP = 10;
 
-/** The same cohorts from two populations. The last round is not timed, since the model is scored in it. */
+/** Compares rounds of equal size drawn from 500 and from 10,000 clients. The last round evaluates, and is not timed. */
 export default async function* benchPopulation(): AsyncGenerator<Measurement> {
   const runWith = async (count: number) =>
     runCovey(

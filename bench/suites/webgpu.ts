@@ -42,21 +42,21 @@ function countWarmStep(engine: Engine, { counters }: WebGpuBackend, workload: Wo
   });
 }
 
-/** Sorts the peers by whether they get through a step. */
+/** Tries one step of each baseline, and separates those that work from those that fail. */
 async function probeBaselines(baselines: readonly WebGpuBaseline[], row: WorkloadName, workload: Workload) {
-  const able: { name: string; side: StepRunner }[] = [];
-  const excuses: string[] = [];
-  for (const { name, side: createRunner } of baselines) {
+  const working: { name: string; runner: StepRunner }[] = [];
+  const failures: string[] = [];
+  for (const { name, createRunner } of baselines) {
     try {
-      const side = createRunner(row, workload);
-      await side(1);
-      able.push({ name, side });
+      const runner = createRunner(row, workload);
+      await runner(1);
+      working.push({ name, runner });
     } catch (error) {
-      excuses.push(`${name} cannot run this (${getErrorMessage(error).split('\n')[0]})`);
+      failures.push(`${name} cannot run this (${getErrorMessage(error).split('\n')[0]})`);
     }
   }
-  if (able.length === 0) throw new CoveyError('failed', `${row}: ${excuses.join('; ')}`);
-  return { able, excuses };
+  if (working.length === 0) throw new CoveyError('failed', `${row}: ${failures.join('; ')}`);
+  return { working, failures };
 }
 
 /** Training steps and a matrix product, beside the faster of jax-js and TensorFlow.js on the same adapter. */
@@ -68,27 +68,27 @@ export default async function* benchWebGpu(): AsyncGenerator<Measurement> {
   const baselines = [await openJaxBaseline(), await openTfjsBaseline()];
   const backend = await createWebGpuBackend(adapter, readMappedTensor, { waitIdly: pollWithSleep });
   const engine = new Engine(backend);
-  // A peer is spared Dawn's polling as Covey is, and as it would be in a browser.
-  const withoutBusyPolling = (side: StepRunner): StepRunner =>
-    kind === 'software' ? (steps) => pollWithSleep(side(steps)) : side;
+  // The baselines avoid Dawn's busy polling too, as Covey does and as they would in a browser.
+  const withoutBusyPolling = (runner: StepRunner): StepRunner =>
+    kind === 'software' ? (steps) => pollWithSleep(runner(steps)) : runner;
   try {
     for (const row of Object.keys(WORKLOADS) as WorkloadName[]) {
       const workload = WORKLOADS[row]();
-      const { able, excuses } = await probeBaselines(baselines, row, workload);
+      const { working, failures } = await probeBaselines(baselines, row, workload);
       const runners = [
         coveyRunner((work) => engine.scope(work), workload),
-        ...able.map(({ side }) => withoutBusyPolling(side)),
+        ...working.map(({ runner }) => withoutBusyPolling(runner)),
       ];
       const [ours, ...times] = await compare(row, workload.weights, runners, {
         steps: STEPS[kind][row],
         blocks: BLOCKS,
       });
       const theirs = Math.min(...times);
-      const timings = able.map(({ name }, i) => `${name} ${Number(times[i].toPrecision(3))} ms`);
-      const note = [...timings, ...excuses, `Covey's step: ${await countWarmStep(engine, backend, workload)}`].join(
+      const timings = working.map(({ name }, i) => `${name} ${Number(times[i].toPrecision(3))} ms`);
+      const note = [...timings, ...failures, `Covey's step: ${await countWarmStep(engine, backend, workload)}`].join(
         '; ',
       );
-      yield { row, ours, theirs, us: engine.info.device, peer: able[times.indexOf(theirs)].name, note };
+      yield { row, ours, theirs, us: engine.info.device, peer: working[times.indexOf(theirs)].name, note };
     }
   } finally {
     await engine.close();

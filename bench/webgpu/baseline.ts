@@ -5,7 +5,7 @@ export type WorkloadName = keyof typeof workloads | 'matmul';
 /** Another library on WebGPU. Its models have Covey's layers, in the same order. */
 export interface WebGpuBaseline {
   readonly name: string;
-  side(row: WorkloadName, workload: Workload): StepRunner;
+  createRunner(row: WorkloadName, workload: Workload): StepRunner;
 }
 
 /** What the peers' models must know of the `gpt` workload, beyond the shapes of its weights. */

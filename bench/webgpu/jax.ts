@@ -97,7 +97,7 @@ export async function openJaxBaseline(): Promise<WebGpuBaseline> {
 
   return {
     name: `jax-js ${VERSIONS['@jax-js/jax']}`,
-    side(row, { weights: start, x, y }) {
+    createRunner(row, { weights: start, x, y }) {
       const step = jax.jit(stepFunctions[row]);
       return async (steps) => {
         const batch = [x, y].map(upload);

@@ -77,7 +77,7 @@ export async function openTfjsBaseline(): Promise<WebGpuBaseline> {
 
   return {
     name: `TensorFlow.js ${VERSIONS['@tensorflow/tfjs']}`,
-    side:
+    createRunner:
       (row, { weights: start, x, y }) =>
       async (steps) => {
         const batch = tf.tidy(() => [x, y].map((tensor) => reorder(upload(tensor), [0, 2, 3, 1])));

@@ -37,7 +37,10 @@ export function toAttributeClass(attribute: PersonalAttribute, value: string): s
   return coarseners[attribute]?.() ?? value;
 }
 
-/** Gives the function that fits logistic regression on the TF-IDF of the `trainTexts` texts to their labels, and labels the `testTexts`. */
+/**
+ * The attacker is logistic regression on TF-IDF features. The returned function fits it to one attribute's labels of
+ * `trainTexts`, and predicts that attribute for `testTexts`.
+ */
 export function createAttacker(compute: Compute, trainTexts: readonly string[], testTexts: readonly string[]) {
   const toBagOfWords = (text: string) => groupIndicesByValue(splitWords(text.toLowerCase()));
   const vocabulary = [...groupIndicesByValue(trainTexts.flatMap((text) => [...toBagOfWords(text).keys()]))].filter(
@@ -54,7 +57,7 @@ export function createAttacker(compute: Compute, trainTexts: readonly string[], 
       vocabulary.length + 1,
     );
   const x = computeTfIdf(trainTexts);
-  const others = computeTfIdf(testTexts);
+  const testFeatures = computeTfIdf(testTexts);
 
   return async (labels: readonly string[]): Promise<string[]> => {
     const classes = sortedUnique(labels);
@@ -70,8 +73,8 @@ export function createAttacker(compute: Compute, trainTexts: readonly string[], 
         return crossEntropy(features.matmul(weight), y).mean().add(weight.square().sum().mul(WEIGHT_DECAY));
       },
     });
-    const { logits } = await mapRows(compute, weights, { others }, (rows, pass) => ({
-      logits: rows.others.matmul(pass.get('weight')),
+    const { logits } = await mapRows(compute, weights, { testFeatures }, (rows, pass) => ({
+      logits: rows.testFeatures.matmul(pass.get('weight')),
     }));
     return rowViews(logits).map((row) => classes[argmax(row)]);
   };

@@ -23,7 +23,7 @@ import { createEntityMasker } from './entity-masker.js';
 
 export const attackSchema = z.strictObject({
   name: z.literal('attack'),
-  /** A level is one budget for every attribute, whatever the intent. */
+  /** How posts are anonymized. An exposure level applies that budget to every attribute, whatever the intent. */
   by: z.enum(['nothing', 'entities', 'intent', ...EXPOSURE_LEVELS]).default('intent'),
   /** Whether the attacker reads all of an author's posts together, or each on its own. */
   unit: z.enum(['author', 'post']).default('author'),
@@ -31,20 +31,20 @@ export const attackSchema = z.strictObject({
 
 type AttackOptions = z.output<typeof attackSchema>;
 
-/** Of the test posts, for the measures of meaning. */
+/** The number of test posts on which ROUGE-L and cosine similarity to the original are measured. */
 const SIMILARITY_SAMPLE_SIZE = 300;
 
 /** The F-measure of the longest common subsequence of words. */
 export function rougeL(a: string, b: string): number {
-  const [left, correct] = [a, b].map((text) => splitWords(text.toLowerCase()));
-  let previousRow = [0, ...correct.map(() => 0)];
+  const [left, right] = [a, b].map((text) => splitWords(text.toLowerCase()));
+  let previousRow = [0, ...right.map(() => 0)];
   for (const word of left) {
     const row = [0];
-    for (const [i, other] of correct.entries())
+    for (const [i, other] of right.entries())
       row.push(word === other ? previousRow[i] + 1 : Math.max(previousRow[i + 1], row[i]));
     previousRow = row;
   }
-  return (2 * previousRow[correct.length]) / (left.length + correct.length);
+  return (2 * previousRow[right.length]) / (left.length + right.length);
 }
 
 async function createRewriter(
@@ -70,7 +70,10 @@ const annotateCues = ({ post, cues = [], intent = {} }: Post) =>
     listed: findLexiconCues(post).some(({ start, end }) => start < cue.end && cue.start < end),
   }));
 
-/** Rewrites every post, trains a fresh attacker on the training authors' new texts, and has it guess the others' attributes. */
+/**
+ * Anonymizes every post, trains an attacker on the training authors' rewritten posts, and measures how well it infers
+ * the test authors' attributes.
+ */
 export async function runAttributeInference(options: AttackOptions, job: Job, folder?: string): Promise<Metrics> {
   const examples = toRankingExamples(
     (await loadPopulation(job)).whole.train as RankingDataset,
@@ -98,13 +101,8 @@ export async function runAttributeInference(options: AttackOptions, job: Job, fo
     for (const post of [...train, ...test]) rewritten.set(post, await rewrite(post.post));
     const trainUnits = groupIntoUnits(train);
     const testUnits = groupIntoUnits(test);
-    const fitAndPredict = createAttacker(
-      compute,
-      ...([trainUnits, testUnits].map((units) => units.map((posts) => posts.map(rewrittenText).join('\n'))) as [
-        string[],
-        string[],
-      ]),
-    );
+    const joinPosts = (posts: readonly Post[]) => posts.map(rewrittenText).join('\n');
+    const fitAndPredict = createAttacker(compute, trainUnits.map(joinPosts), testUnits.map(joinPosts));
     for (const attribute of PERSONAL_ATTRIBUTES) {
       const [labels, truths] = [trainUnits, testUnits].map((units) =>
         units.map(([{ profile }]) => toAttributeClass(attribute, profile?.[attribute] ?? '')),

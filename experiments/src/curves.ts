@@ -12,8 +12,8 @@ const COLOURS = ['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9
 
 const escapeXml = (content: string | number) => String(content).replaceAll('&', '&amp;').replaceAll('<', '&lt;');
 
-const svgText = (x: number, toY: number, content: string | number, anchor = 'start') =>
-  `<text x="${x}" y="${toY}" text-anchor="${anchor}">${escapeXml(content)}</text>`;
+const svgText = (x: number, y: number, content: string | number, anchor = 'start') =>
+  `<text x="${x}" y="${y}" text-anchor="${anchor}">${escapeXml(content)}</text>`;
 
 const svgPolyline = (points: number[][], style: string) =>
   `<polyline fill="none" ${style} points="${points.map((point) => point.map((value) => value.toFixed(1))).join(' ')}"/>`;

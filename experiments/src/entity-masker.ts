@@ -7,9 +7,11 @@ import { sha256Sync } from '../../shared/node/hash.js';
 import { compareNames } from '../../shared/objects.js';
 import { readOrCompute } from './json-cache.js';
 
-/** Gives the function that masks what `dslim/bert-base-NER` finds in any of these texts. This takes Python. */
+/**
+ * Runs `dslim/bert-base-NER` on the texts, in Python. Returns a function that masks the entities in any one of them.
+ */
 export async function createEntityMasker(inputTexts: readonly string[]): Promise<(text: string) => string> {
-  // Texts of a length pad little when they are batched.
+  // Sorted by length, so that batches need little padding.
   const texts = [...new Set(inputTexts)].sort((a, b) => a.length - b.length || compareNames(a, b));
   const input = JSON.stringify(texts);
   const spans = await readOrCompute<[number, number][][]>(

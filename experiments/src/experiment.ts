@@ -17,14 +17,15 @@ const overridesSchema = z.record(z.string(), z.unknown());
 const experimentSchema = z.strictObject({
   title: z.string(),
   seeds: z.array(z.int()).min(1),
-  /** The first is drawn. */
+  /** The metrics in the table. The first is also plotted. */
   metrics: z.array(z.string()).min(1).default(['accuracy']),
   leakage: z.boolean().default(false),
-  /** Jobs that run once for each seed, to make the models that trials start from. They take nothing from `job`. */
+  /** Jobs that run once for each seed, to make the models that trials start from. They do not inherit from `job`. */
   starts: z.record(z.string().regex(/^[\w-]+$/), overridesSchema).default({}),
   job: overridesSchema,
-  /** Settings in which the arms are compared. */
+  /** The conditions, such as data sets, under which every arm runs. */
   cells: z.record(z.string(), overridesSchema).default({ all: {} }),
+  /** The alternatives that are compared, such as methods. */
   arms: z.record(z.string(), overridesSchema),
 });
 
@@ -63,7 +64,7 @@ export function mergeTrialSpec(...settings: z.output<typeof overridesSchema>[]):
   };
 }
 
-/** Seed by seed, so that an experiment which is stopped early has whole comparisons. */
+/** Lists the trials seed by seed, so that an experiment which is stopped early has complete comparisons. */
 export function expandTrials({ seeds, job, cells, arms }: Experiment): Trial[] {
   return seeds.flatMap((seed) =>
     Object.keys(cells).flatMap((cell) =>

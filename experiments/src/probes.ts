@@ -22,10 +22,10 @@ import { loadPopulation } from '../../simulations/population.js';
 import { attackSchema, runAttributeInference } from './attribute-inference.js';
 import { resolveTrialJob } from './verifiers/index.js';
 
-// Measurements that are no metric of a run.
+// A probe is a measurement that a run does not report itself, such as a model's latency or an attack's success.
 
 const count = z.int().positive();
-/** Whether to run the job and measure the model that it ends with. Otherwise it only says which model and data. */
+/** Whether to run the job and measure its final model. If false, the job only names the model and the data. */
 const trained = z.boolean().default(false);
 
 export const probeSchema = z.discriminatedUnion('name', [
@@ -33,15 +33,15 @@ export const probeSchema = z.discriminatedUnion('name', [
     name: z.literal('decoding'),
     trained,
     prompts: count,
-    /** Ordinary ones, for each prompt. */
+    /** Responses sampled for each prompt, when `sage` is not set. */
     samples: count.default(1),
     temperature: z.number().min(0).default(1),
     sage: sageSchema.optional(),
-    /** In place of the job's. */
+    /** Overrides the job's verifier. */
     verifier: z.string().optional(),
     /** A text to count in each response. */
     mark: z.string().optional(),
-    /** Has a pretrained classifier judge each prompt with its response. This takes Python. */
+    /** Has a pretrained sentiment classifier score each prompt with its response. This needs Python. */
     sentiment: z.boolean().default(false),
   }),
   z.strictObject({ name: z.literal('bias'), trained, rate: z.number(), groups: count, groupSize: count.default(8) }),
@@ -91,7 +91,10 @@ async function probeDecoding(context: ProbeContext, probe: Extract<Probe, { name
   };
 }
 
-/** HA-DW's premise, on the prompt whose exact success rate is nearest to `rate`: how far off is a mixed group's mean? */
+/**
+ * Tests HA-DW's premise: among groups with both right and wrong answers, the mean reward is a biased estimate of the
+ * success rate. It uses the prompt whose exact success rate is nearest to `rate`.
+ */
 async function probeBias(context: ProbeContext, { rate, groups, groupSize }: Extract<Probe, { name: 'bias' }>) {
   const { policy, verifier, records } = context;
   const withReferenceAnswers = records.map((record) => ({ ...record, answer: record.reference }));

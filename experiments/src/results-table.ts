@@ -2,23 +2,31 @@ import { mean, total } from '../../shared/math.js';
 import type { Experiment } from './experiment.js';
 import type { TrialResult } from './run.js';
 
-/** The mean, and the sample standard deviation. Shares are in percent, and bytes in megabytes. */
+/** How a metric is shown. The first pattern that matches its name applies. */
+const METRIC_FORMATS = [
+  // Percent.
+  {
+    pattern:
+      /^(accuracy|passAt1|serverPassAt1|tokenProbability|peers|clipped|reused|pairAccuracy|positive|finished|distinct)/,
+    scale: 100,
+    digits: 1,
+  },
+  // Megabytes.
+  { pattern: /^bytes/, scale: 1e-6, digits: 2 },
+  { pattern: /(hr10|ndcg10)Error/, scale: 1, digits: 4 },
+  {
+    pattern:
+      /^(divergence|rate|overlap|sns|coverage|kept|anchors|breadth)|auc|mrr|ndcg|hits|hr10|recall|map100|gain|agreement|violat|exact5|unjudged|score|rate$|accuracy|inferred|majority|rouge|cosine|bestOf|cue|edited|withheld/i,
+    scale: 1,
+    digits: 3,
+  },
+];
+const DEFAULT_FORMAT = { scale: 1, digits: 2 };
+
+/** The mean, and the sample standard deviation. */
 function formatMeanAndDeviation(metric: string, values: number[]): string {
   if (values.length === 0) return '';
-  const [scale, digits] =
-    /^(accuracy|passAt1|serverPassAt1|tokenProbability|peers|clipped|reused|pairAccuracy|positive|finished|distinct)/.test(
-      metric,
-    )
-      ? [100, 1]
-      : metric.startsWith('bytes')
-        ? [1e-6, 2]
-        : /(hr10|ndcg10)Error/.test(metric)
-          ? [1, 4]
-          : /^(divergence|rate|overlap|sns|coverage|kept|anchors|breadth)|auc|mrr|ndcg|hits|hr10|recall|map100|gain|agreement|violat|exact5|unjudged|score|rate$|accuracy|inferred|majority|rouge|cosine|bestOf|cue|edited|withheld/i.test(
-                metric,
-              )
-            ? [1, 3]
-            : [1, 2];
+  const { scale, digits } = METRIC_FORMATS.find(({ pattern }) => pattern.test(metric)) ?? DEFAULT_FORMAT;
   const average = mean(values);
   const deviation = Math.sqrt(total(values.map((value) => (value - average) ** 2)) / (values.length - 1));
   return (values.length > 1 ? [average, deviation] : [average])
@@ -33,7 +41,7 @@ const roundReducers: Record<string, (values: number[]) => number> = {
   peak: (values) => Math.max(...values),
 };
 
-/** A metric's last value, or for `name.mean`, `name.first`, `name.last` and `name.peak` that of its values over the rounds. */
+/** A metric's final value. A suffix of `.mean`, `.first`, `.last` or `.peak` summarizes its values over the rounds. */
 function readMetric({ metrics, history }: TrialResult, metric: string): number | undefined {
   const [, name, reducer] = /^(.*)\.(mean|first|last|peak)$/.exec(metric) ?? [];
   if (!name) return metrics[metric];

@@ -35,7 +35,7 @@ export interface ExperimentOptions {
   onResult?(result: TrialResult, folder: string, done: number, trialCount: number): void;
 }
 
-/** A job that is ready to run, once those that it starts from have. */
+/** A job with its paths filled in. The runs in `after` make the models that it starts from. */
 interface PreparedRun {
   readonly name: string;
   readonly folder: string;
@@ -43,7 +43,7 @@ interface PreparedRun {
   readonly after: readonly PreparedRun[];
 }
 
-/** A run is named by its job, so a repeated command resumes, and experiments that have a job in common run it once. */
+/** A run's name is a hash of its job, so a repeated command resumes, and experiments share the runs of equal jobs. */
 async function prepareRun(
   { dataset, job }: TrialSpec,
   starts: ReadonlyMap<string, PreparedRun>,

@@ -1,4 +1,4 @@
-"""A gRPC channel to the server that an invitation names, and to no other."""
+"""Opens a gRPC channel to an invitation's server, after checking the server's certificate."""
 
 import hashlib
 import socket
@@ -22,7 +22,7 @@ _OPTIONS: list[tuple[str, object]] = [
 
 
 class Untrusted(CoveyError):
-    """Something answered that cannot prove to be the server. Nothing was sent to it."""
+    """The peer's certificate is not the expected one. Nothing was sent to it."""
 
 
 def fingerprint(certificate: x509.Certificate) -> str:
@@ -30,7 +30,7 @@ def fingerprint(certificate: x509.Certificate) -> str:
     return base64url(hashlib.sha256(key).digest())
 
 
-def _certificate_at(invitation: Invitation) -> x509.Certificate:
+def _fetch_certificate(invitation: Invitation) -> x509.Certificate:
     context = ssl.create_default_context()
     if invitation.trust != "ca":
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -49,7 +49,7 @@ def _certificate_at(invitation: Invitation) -> x509.Certificate:
         raise Disconnected(f"{invitation.address} cannot be reached") from None
 
 
-def _a_name_in(certificate: x509.Certificate) -> str:
+def _certified_name(certificate: x509.Certificate) -> str:
     for extension in certificate.extensions:
         if isinstance(extension.value, x509.SubjectAlternativeName):
             names = [
@@ -64,7 +64,7 @@ def _a_name_in(certificate: x509.Certificate) -> str:
 def open_channel(invitation: Invitation) -> grpc.Channel:
     if invitation.trust == "plain":
         return grpc.insecure_channel(invitation.address, _OPTIONS)
-    certificate = _certificate_at(invitation)
+    certificate = _fetch_certificate(invitation)
     if invitation.trust == "ca":
         authorities = "".join(
             map(ssl.DER_cert_to_PEM_cert, ssl.create_default_context().get_ca_certs(binary_form=True))
@@ -83,5 +83,5 @@ def open_channel(invitation: Invitation) -> grpc.Channel:
     # gRPC cannot pin, so the certificate that was just checked becomes the channel's only authority.
     credentials = grpc.ssl_channel_credentials(certificate.public_bytes(Encoding.PEM))
     return grpc.secure_channel(
-        invitation.address, credentials, [*_OPTIONS, ("grpc.ssl_target_name_override", _a_name_in(certificate))]
+        invitation.address, credentials, [*_OPTIONS, ("grpc.ssl_target_name_override", _certified_name(certificate))]
     )

@@ -1,4 +1,4 @@
-"""The federation's calls, over one connection."""
+"""The calls of FederationService, over one connection."""
 
 import hashlib
 from collections.abc import Iterator
@@ -14,8 +14,9 @@ from .identity import Identity
 from .invitation import Invitation
 
 PROTOCOL_VERSION = 1
-_CHUNK_BYTES, _INLINE_BYTES = 2**20, 2**18
-_PATIENCE_SECONDS = 120
+_CHUNK_BYTES = 2**20
+_INLINE_BYTES = 2**18
+_CALL_TIMEOUT_SECONDS = 120
 
 _pool = descriptor_pool.DescriptorPool()
 for _file in descriptor_pb2.FileDescriptorSet.FromString(
@@ -24,13 +25,13 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(
     _pool.Add(_file)
 _service = _pool.FindServiceByName("covey.v1.FederationService")
 
-_FINAL = ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED")
-_PASSING = {"NOT_FOUND": Gone, "DEADLINE_EXCEEDED": Unanswered}
+_FATAL_CODES = ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED")
+_RETRYABLE_ERRORS = {"NOT_FOUND": Gone, "DEADLINE_EXCEEDED": Unanswered}
 
 
-def _translate(error: grpc.RpcError) -> Exception:
+def _to_client_error(error: grpc.RpcError) -> Exception:
     code, details = error.code().name, error.details() or ""
-    return CoveyError(details) if code in _FINAL else _PASSING.get(code, Disconnected)(details)
+    return CoveyError(details) if code in _FATAL_CODES else _RETRYABLE_ERRORS.get(code, Disconnected)(details)
 
 
 class Connection:
@@ -50,18 +51,18 @@ class Connection:
             stub = kind(f"/{_service.full_name}/{rpc}", request.SerializeToString, response.FromString)
             return stub(request(**fields), timeout=seconds, metadata=self._metadata)
         except grpc.RpcError as error:
-            raise _translate(error) from None
+            raise _to_client_error(error) from None
         except ValueError as error:
             raise Disconnected(str(error)) from None
 
-    def call(self, rpc: str, seconds: float | None = _PATIENCE_SECONDS, /, **fields: object) -> Any:
+    def call(self, rpc: str, seconds: float | None = _CALL_TIMEOUT_SECONDS, /, **fields: object) -> Any:
         return self._start(rpc, fields, seconds)
 
     def stream(self, rpc: str, /, **fields: object) -> Iterator[Any]:
         try:
             yield from self._start(rpc, fields, None)
         except grpc.RpcError as error:
-            raise _translate(error) from None
+            raise _to_client_error(error) from None
 
     def sign_in(self, identity: Identity, name: str) -> str:
         """Returns the name that the server knows the site by."""
@@ -84,7 +85,7 @@ class Connection:
         return name
 
     def fetch(self, payload: Any, received: bytearray) -> bytes:
-        """Goes on from what an earlier connection put into `received`."""
+        """Downloads a payload, resuming after the bytes that an earlier connection put into `received`."""
         if payload.content:
             return bytes(payload.content)
         for message in self.stream("Download", digest=payload.digest, offset=len(received)):
@@ -95,12 +96,12 @@ class Connection:
         return bytes(received)
 
     def deliver(self, assignment: Any, reply: bytes) -> Any:
-        """A transfer has no time limit. If the connection dies, its heartbeat closes it."""
+        """Uploads and submits a reply, with no timeout: if the connection dies, its heartbeat closes it."""
         to = {"client_id": assignment.client_id, "assignment_id": assignment.id}
         payload = {"digest": hashlib.sha256(reply).hexdigest(), "size": len(reply)}
         if len(reply) <= _INLINE_BYTES:
             return self.call("Submit", None, **to, reply={**payload, "content": reply})
-        # The first chunk is empty, and only asks how much the server has.
+        # The first chunk is empty. Its response says how many bytes the server has, and so where to resume.
         offset, length = 0, 0
         while offset < len(reply):
             answer = self.call("Upload", None, **to, **payload, offset=offset, chunk=reply[offset : offset + length])

@@ -9,25 +9,25 @@ from numpy.typing import ArrayLike
 from .errors import CoveyError
 
 
-def _labels(labels: Iterable[object]) -> dict[str, Any]:
-    # A tensor's or an array's elements print with their type.
+def _label_statistics(labels: Iterable[object]) -> dict[str, Any]:
+    # Convert to plain values first, since str() of a tensor's element includes its type.
     plain = [label.item() if hasattr(label, "item") else label for label in labels]
     counts = Counter(str(int(label) if isinstance(label, float) and label.is_integer() else label) for label in plain)
     return {"rows": len(plain), "labels": {"strings": len(plain), "values": sorted(counts.items())}}
 
 
-def _key(name: str) -> str:
+def _normalize_column_name(name: str) -> str:
     return " ".join(name.split()).lower()
 
 
 def scaled(schema: dict[str, Any], columns: Sequence[str], features: ArrayLike) -> np.ndarray:
     """A table of numbers as the run's model takes it: in the schema's order and scale, with NaN filled and flagged."""
-    given = dict(zip(map(_key, columns), np.asarray(features, dtype=np.float64).T, strict=True))
+    given = dict(zip(map(_normalize_column_name, columns), np.asarray(features, dtype=np.float64).T, strict=True))
     inputs = []
     for column in schema["columns"]:
         if column["type"] != "number":
             raise CoveyError(f'The run takes "{column["name"]}" as {column["type"]}, and this handles numbers only.')
-        values = given[_key(column["name"])]
+        values = given[_normalize_column_name(column["name"])]
         inputs.append(np.nan_to_num((values - column["mean"]) / column["deviation"]))
         if column["flagged"]:
             inputs.append(np.isnan(values))
@@ -36,7 +36,7 @@ def scaled(schema: dict[str, Any], columns: Sequence[str], features: ArrayLike) 
 
 @dataclass(frozen=True)
 class Data:
-    """All that a site tells the server about its data, on joining."""
+    """The summary of its data that a site sends to the server on joining."""
 
     description: dict[str, Any]
 
@@ -45,13 +45,13 @@ class Data:
         """`shape` is one image's channels, height and width. There is a label for each image."""
         if len(shape) != 3:
             raise CoveyError(f"An image's shape is (channels, height, width), not {tuple(shape)}.")
-        return cls({"kind": "image", "shape": [int(size) for size in shape], "statistics": _labels(labels)})
+        return cls({"kind": "image", "shape": [int(size) for size in shape], "statistics": _label_statistics(labels)})
 
     @classmethod
     def table(cls, columns: Sequence[str], features: ArrayLike, labels: Iterable[object]) -> "Data":
         """Of the features, only each column's mean and deviation are sent. NaN is a missing value."""
         values = np.asarray(features, dtype=np.float64)
-        statistics = _labels(labels)
+        statistics = _label_statistics(labels)
         rows = statistics["rows"]
         if values.shape != (rows, len(columns)):
             raise CoveyError(

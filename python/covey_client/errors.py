@@ -1,13 +1,13 @@
 class CoveyError(Exception):
-    """Something that trying again will not mend. Its message says what to do."""
+    """An error that a retry will not fix. Its message says what to do."""
 
 
 class Unsupported(CoveyError):
-    """The job needs something that only Covey's own client has."""
+    """The job needs a feature that only the TypeScript client has."""
 
 
 class Disconnected(Exception):
-    """Joining again is the remedy."""
+    """The connection failed. The client joins again."""
 
 
 class Unanswered(Disconnected):
@@ -15,4 +15,4 @@ class Unanswered(Disconnected):
 
 
 class Gone(Disconnected):
-    """The round that needed a payload is over."""
+    """A payload no longer exists, because its round is over."""

@@ -18,7 +18,7 @@ def base64url(raw: bytes) -> str:
 
 @dataclass(frozen=True)
 class Identity:
-    """A site's key. It is stored as Covey's own client stores it."""
+    """A site's signing key, stored in the same format as by the TypeScript client."""
 
     seed: str = field(repr=False)
 
@@ -27,7 +27,7 @@ class Identity:
         path = state / "identity.json"
         if not path.exists():
             state.mkdir(parents=True, exist_ok=True)
-            # A temporary file is its owner's alone.
+            # A temporary file is readable by its owner only, as a key must be.
             with tempfile.NamedTemporaryFile("w", dir=state, delete=False) as file:
                 json.dump({"format": 1, "key": secrets.token_hex(32)}, file)
                 file.flush()

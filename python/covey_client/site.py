@@ -24,10 +24,10 @@ from .tasks import METHOD_VERSIONS, Score, Task, Trained, Weights, answer, check
 log = logging.getLogger("covey_client")
 log.addHandler(logging.NullHandler())
 
-_HEARTBEATS_OF_PATIENCE = 4
+_HEARTBEAT_TIMEOUT_INTERVALS = 4
 
 
-class _Events:
+class _EventStream:
     """Reads the Join stream and keeps the session alive, on threads of their own, while the caller's thread trains."""
 
     def __init__(self, connection: Connection, request: dict[str, object]) -> None:
@@ -47,7 +47,7 @@ class _Events:
         try:
             for event in self._connection.stream("Join", **request):
                 if event.HasField("welcome"):
-                    threading.Thread(target=self._beat, args=(event.welcome,), daemon=True).start()
+                    threading.Thread(target=self._send_heartbeats, args=(event.welcome,), daemon=True).start()
                 elif event.HasField("withdrawal"):
                     self.withdrawn.add(event.withdrawal.assignment_id)
                 else:
@@ -56,25 +56,25 @@ class _Events:
         except Exception as error:
             self._queue.put(error)
 
-    def _beat(self, welcome: Any) -> None:
+    def _send_heartbeats(self, welcome: Any) -> None:
         seconds = welcome.heartbeat_ms / 1000
         try:
             while not self.over.wait(seconds):
-                self._connection.call("Heartbeat", _HEARTBEATS_OF_PATIENCE * seconds, session_id=welcome.session_id)
+                self._connection.call("Heartbeat", _HEARTBEAT_TIMEOUT_INTERVALS * seconds, session_id=welcome.session_id)
         except (CoveyError, Disconnected) as error:
             self._queue.put(error)
             self._connection.close()
 
 
 class _Site:
-    """What outlasts a connection: the last reply, and as much of a download as has come."""
+    """A site's part in a job. It keeps the last reply and any partial download across reconnections."""
 
     def __init__(self, data: Data, train: Callable[[Task], Trained], evaluate: Callable[[Task], Score] | None) -> None:
         self._data, self._train, self._evaluate = data, train, evaluate
         self._reply = ("", b"")
         self._download = ("", bytearray())
 
-    def attend(self, connection: Connection, name: str, offer: Any) -> Weights | None:
+    def take_part(self, connection: Connection, name: str, offer: Any) -> Weights | None:
         job = json.loads(offer.job_json)
         try:
             check_supported(job)
@@ -89,17 +89,17 @@ class _Site:
             "client_ids": [name],
             "description_json": json.dumps(self._data.description),
         }
-        events, schema = _Events(connection, request), {}
+        events, schema = _EventStream(connection, request), {}
         try:
             while not (event := events.next()).HasField("end"):
                 if event.HasField("data_schema"):
                     schema = json.loads(event.data_schema.json)
                 elif event.HasField("assignment") and event.assignment.id not in events.withdrawn:
                     with contextlib.suppress(Gone):
-                        self._work(connection, event.assignment, job, schema)
+                        self._run_assignment(connection, event.assignment, job, schema)
             if event.end.failure:
                 raise CoveyError(f"The run failed on the server. {event.end.failure}")
-            # The server leaves once it has told everyone, so there may be nothing to come back to.
+            # The server exits once it has announced the end, so a failed download is not retried.
             with contextlib.suppress(Disconnected):
                 return load(self._fetch(connection, event.end.model)) if event.end.HasField("model") else None
             return None
@@ -111,7 +111,7 @@ class _Site:
             self._download = (payload.digest, bytearray())
         return connection.fetch(payload, self._download[1])
 
-    def _work(self, connection: Connection, assignment: Any, job: dict[str, Any], schema: dict[str, Any]) -> None:
+    def _run_assignment(self, connection: Connection, assignment: Any, job: dict[str, Any], schema: dict[str, Any]) -> None:
         if self._reply[0] != assignment.id:
             weights = tree.decode(self._fetch(connection, assignment.request))["weights"]
             task = Task(assignment.round, weights, job, schema)
@@ -121,7 +121,7 @@ class _Site:
 
 
 def retry_seconds(failures: int, unanswered: bool, draw: float) -> float:
-    """If a repeated try went `unanswered`, a fleet may be swamping the server, and so it spreads out."""
+    """Exponential backoff with jitter. Repeated timeouts suggest an overloaded server, and widen the jitter."""
     spread = min(20 * (failures - 1), 60) if unanswered else 0
     return min(0.05 * (1 << min(failures, 6)), 2) * (1 + draw) / 2 + spread * draw
 
@@ -149,9 +149,9 @@ def join(
                 while not (offer := connection.call("GetJob", protocol_version=PROTOCOL_VERSION, wait=True)).run_id:
                     log.debug("The server has no job yet.")
                 failures, ever_reached = 0, True
-                return site.attend(connection, known, offer)
+                return site.take_part(connection, known, offer)
         except (Disconnected, Untrusted) as error:
-            # A stranger at the address of a server that this site knows may well go away.
+            # An untrusted certificate is fatal only at first. Later it may come from a captive portal.
             if isinstance(error, Untrusted) and not ever_reached:
                 raise
             if failures == 0:

@@ -10,7 +10,7 @@ import numpy as np
 from .errors import CoveyError, Unsupported
 
 METHOD_VERSIONS = {"fedavg": 1, "fedavgm": 1, "fedadam": 1, "fedyogi": 1, "fedbuff": 1, "stats": 1}
-"""These differ only on the server."""
+"""The supported methods and their versions. They differ only in what the server does."""
 
 RANKERS = (
     "elstar",
@@ -32,9 +32,9 @@ Weights = dict[str, np.ndarray]
 class Task:
     round: int
     weights: Weights
-    """Under PyTorch's names and in its layouts."""
+    """The global model, with PyTorch's tensor names and layouts."""
     job: dict[str, Any]
-    """With its defaults filled in. `job["train"]` is how the other sites train."""
+    """The job, with its defaults filled in. `job["train"]` is how the other sites train."""
     schema: dict[str, Any]
     """`classes` gives the label of each output. For a table, `scaled` gives the inputs."""
 
@@ -70,7 +70,7 @@ def check_supported(job: dict[str, Any]) -> None:
         raise Unsupported(f"the Python client does not support {' or '.join(missing)}")
 
 
-def _change(before: Weights, after: Mapping[str, Any]) -> Weights:
+def _weight_delta(before: Weights, after: Mapping[str, Any]) -> Weights:
     if odd := set(before) ^ set(after):
         raise CoveyError(f"The trained weights and the job's model differ in these tensors: {', '.join(sorted(odd))}.")
     change = {}
@@ -85,17 +85,17 @@ def _change(before: Weights, after: Mapping[str, Any]) -> Weights:
 def answer(
     name: str, task: Task, train: Callable[[Task], Trained], evaluate: Callable[[Task], Score] | None
 ) -> dict[str, Any]:
-    """The reply's tree. A loss that is not finite is sent as nothing, which the server refuses."""
+    """Runs a task and returns its reply. A loss that is not finite is sent as null, which the server refuses."""
 
     def finite(loss: float) -> float | None:
         return float(loss) if math.isfinite(loss) else None
 
     if name == "train":
-        # The site's function may well train the arrays in place.
+        # Copied, because the site's function may train the arrays in place.
         before = {key: value.copy() for key, value in task.weights.items()}
         trained = train(task)
         return {
-            "values": {"delta": _change(before, trained.weights), "loss": finite(trained.loss)},
+            "values": {"delta": _weight_delta(before, trained.weights), "loss": finite(trained.loss)},
             "weight": int(trained.rows),
         }
     if name != "evaluate":

@@ -4,7 +4,7 @@ import { isAbstention, scoreAnswer } from '../../../applications/rag-router/answ
 import { toJsonLines } from '../../../datasets/formats/json.js';
 import { readAllText } from '../../../datasets/formats/text-stream.js';
 import { openFile } from '../../../datasets/node/files.js';
-import { readJsonEntries } from '../../../datasets/ranking/file-reading.js';
+import { readJsonEntries, readJsonValues } from '../../../datasets/ranking/file-reading.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import type { DatasetFiles } from './files.js';
 
@@ -13,7 +13,7 @@ type Person = Record<string, string | number>;
 const readValues = async <T>(...path: string[]) =>
   (await readJsonValues(await openFile(join(...path)))).map(({ value }) => value as T);
 
-/** By a hash of the owner, so that all of one's records go together. */
+/** Splits by a hash of the owner, so that all of an owner's records are in the same split. */
 const assignSplit = (owner: string, testFraction: number) =>
   new SeededRandom('split', owner).uniform() < testFraction ? 'test' : 'train';
 

@@ -28,7 +28,7 @@ function splitByPrompt(pairs: readonly { prompt: string }[]): DatasetFiles {
   };
 }
 
-/** By the majority of its three annotators. */
+/** PandaLM's pairs, each labelled by the majority of its three annotators. */
 export async function convertPandaLm(source: string): Promise<DatasetFiles> {
   const rows: Record<string, unknown>[] = JSON.parse(await readText(source, 'pandalm-preferences', 'testset-v1.json'));
   return splitByPrompt(
@@ -42,7 +42,7 @@ export async function convertPandaLm(source: string): Promise<DatasetFiles> {
   );
 }
 
-/** Each question has four answers, and a verdict on each two of them. */
+/** QA-Feedback: each question has four answers, and a verdict on each pair of them. */
 export async function convertQaFeedback(source: string): Promise<DatasetFiles> {
   type FeedbackRow = Record<string, string> & { preference: number[] };
   const rows: FeedbackRow[] = JSON.parse(await readText(source, 'qa-feedback', 'dev_feedback.json.gz'));

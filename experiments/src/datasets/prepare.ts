@@ -44,7 +44,7 @@ async function convertUciTables(trainPath: string, testPath: string): Promise<Da
   return { 'train.csv': toCsv(train), 'test.csv': toCsv(test) };
 }
 
-/** Each takes the folder that holds the published data sets. */
+/** By data set name. Each converter takes the folder that holds the published data sets. */
 const converters: Record<string, (source: string) => Promise<DatasetFiles>> = {
   // Unpacked once, since every trial reads it.
   async 'fashion-mnist'(source) {

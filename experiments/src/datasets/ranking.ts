@@ -18,7 +18,10 @@ import type { DatasetFiles } from './files.js';
 const readCells = async (path: string, ...columns: string[]) =>
   (await readDelimitedRows(await openFile(path), columns)).map(({ cells }) => cells);
 
-/** DKN's sample has no impressions. Each click is set against its user's unclicked titles, with their other clicks as the history. */
+/**
+ * DKN's sample of Bing News has no impressions, so they are made here: each click is paired with its user's unclicked
+ * titles, and the user's other clicks are the history.
+ */
 export async function convertBingNews(source: string): Promise<DatasetFiles> {
   const read = (name: string) => readCells(join(source, 'bing-news-dkn', name), 'user', 'title', 'clicked');
   const train = await read('raw_train.txt');
@@ -67,7 +70,7 @@ export async function convertMovieLens(source: string): Promise<DatasetFiles> {
 export const openDefaultEncoder = async () =>
   openEncoder((await importEncoder(DEFAULT_ENCODER)) as Required<EncoderManifest>, new AssetFolder());
 
-/** The searches among 4 sites, by k-means on the vectors of their questions. */
+/** Assigns the searches to 4 sites, by k-means on the embeddings of their questions. */
 export async function assignSitesByTopic(searches: readonly Search[]) {
   const encoder = await openDefaultEncoder();
   const clusters = kMeans(rowViews(await encoder.pooled(searches.map(requireQuestion))), 4, new SeededRandom('sites'));

@@ -54,7 +54,10 @@ export async function convertInstruments(source: string): Promise<DatasetFiles> 
   return { 'train.jsonl': partitionAmongShops(filterByKind('listing', records), clicks) };
 }
 
-/** It has no training split, so its validation rows train, with every click of their histories. Its test rows come later in time. */
+/**
+ * The Office data has no training split, so its validation rows are trained on, with every click of their histories.
+ * Its test rows come later in time.
+ */
 export async function convertOffice(source: string): Promise<DatasetFiles> {
   const folder = join(source, 'amazon-office');
   const readSplit = async (part: string) =>
@@ -88,7 +91,7 @@ export async function convertOffice(source: string): Promise<DatasetFiles> {
   };
 }
 
-/** Its 2,000 commonest items, and 5,000 of the users who have at least 5 of those. */
+/** A subset of the Beauty data: the 2,000 commonest items, and 5,000 of the users who have at least 5 of those. */
 export async function convertBeautySubset(source: string): Promise<DatasetFiles> {
   const folder = join(source, 'amazon-beauty');
   const clicks = filterByKind('impression', (await loadTrainSplit(folder)).records);
@@ -113,7 +116,7 @@ export async function convertBeautySubset(source: string): Promise<DatasetFiles>
   };
 }
 
-/** The American part, among 4 sites by k-means on its queries, of which three in ten are for the test. */
+/** ESCI's US queries, assigned to 4 sites by k-means. Three in ten are for the test. */
 async function convertEsciUs(source: string, demandsOnly: boolean): Promise<DatasetFiles> {
   const { records } = await loadTrainSplit(join(source, 'esci-sample'));
   const products = filterByKind('product', records).filter(({ collection }) => collection === 'us');

@@ -37,7 +37,7 @@ const problemReaders = {
   asdiv: (source: string) => readAsdiv(join(source, 'asdiv', 'ASDiv.xml')),
 };
 
-/** Deals problems out as JSON Lines, in an order that is the same for every seed. */
+/** Returns a function that takes the next problems, as JSON Lines. Their order is the same for every seed. */
 function createProblemSampler(problems: readonly WordProblem[]): (rows?: number) => string {
   const remaining = new SeededRandom('word problems').shuffled(problems);
   return (rows = remaining.length) => toJsonLines(remaining.splice(0, rows));

@@ -2,7 +2,7 @@ import { loadPlugins } from '../../../jobs/node/plugins.js';
 import { resolveJob } from '../../../jobs/registry.js';
 import { packagePath } from '../../../shared/node/files.js';
 
-// Verifiers that only an experiment has a use for. They are plugins, like a user's.
+// Verifiers that only experiments use. They are loaded as plugins, like a user's.
 
 const NAMES = ['brief', 'outages', 'symbols'];
 

@@ -1,6 +1,6 @@
 import { defineVerifier } from '../../../datasets/verifiers/verifiers.js';
 
-/** The share of the cipher's symbols that are right, less a tenth for each "!". */
+/** The fraction of the cipher's symbols that are correct, less 0.1 for each "!". */
 export default defineVerifier({
   name: 'symbols',
   verify(response, { reference }) {

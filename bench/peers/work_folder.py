@@ -1,4 +1,4 @@
-"""The folder through which a federated peer gets its work and hands back its results. See errand.ts."""
+"""The folder in which a Python baseline finds its inputs and leaves its results. See bench/runners.ts."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 Arrays = dict[str, Any]
 
-FOLDER = Path(os.environ["COVEY_ERRAND"])
+FOLDER = Path(os.environ["COVEY_WORK_FOLDER"])
 RESULT = FOLDER / "result.safetensors"
 SETTINGS: dict[str, Any] = json.loads((FOLDER / "settings.json").read_text())
 
@@ -24,6 +24,6 @@ def end_round(metrics: dict[str, float]) -> None:
         file.write(json.dumps({"atMs": 1000 * time.time(), "metrics": metrics}) + "\n")
 
 
-def hand_back(model: Arrays) -> None:
+def write_result(model: Arrays) -> None:
     save_file(model, FOLDER / "result.tmp")
     (FOLDER / "result.tmp").rename(RESULT)
