@@ -70,8 +70,9 @@ export class SeededRandom {
     const itemAt = (index: number) => (index in pool ? pool[index] : items[index]);
     for (let i = 0; i < sampleSize; i++) {
       const j = i + this.below(items.length - i);
+      const displaced = itemAt(i);
       pool[i] = itemAt(j);
-      pool[j] = itemAt(i);
+      pool[j] = displaced;
     }
     return pool.slice(0, sampleSize);
   }
