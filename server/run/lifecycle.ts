@@ -11,14 +11,13 @@ import { onAbort } from '../../shared/async/abort.js';
 import { DisposerStack } from '../../shared/async/disposer-stack.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { CoveyError, getErrorMessage } from '../../shared/errors.js';
-import { writeFiles } from '../../shared/node/files.js';
 import { TensorHash } from '../../shared/node/hash.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import type { RoundSummary, ServerEvent } from '../events.js';
 import { appendMetrics, rewriteMetrics, writeReport } from '../monitoring/output-files.js';
-import { openRunFolder } from '../storage/run-folder.js';
+import { openRunFolder, openTransientRunFolder } from '../storage/run-folder.js';
 import { writeStatistics } from '../storage/statistics-file.js';
-import type { LeaderTerm, RunMember } from '../storage/storage.js';
+import type { LeaderTerm, RunMember, RunStorage } from '../storage/storage.js';
 import { readRunInputs, type SimulationInputs } from './inputs.js';
 import { runRounds } from './loop.js';
 import { checkSameJob } from './resume.js';
@@ -38,6 +37,8 @@ export interface StartRunOptions {
   /** Where the run is stored, if not in its folder, and its name there. */
   readonly term?: LeaderTerm;
   readonly storedAs?: string;
+  /** Keeps the run's records and blobs here, and leaves the folder unlocked and unsynced. */
+  readonly memoryStorage?: RunStorage;
   /** Replaces the engine on its own thread. */
   openEngine?(choice: BackendChoice): Promise<Engine>;
   onEvent?(event: ServerEvent): void;
@@ -77,14 +78,14 @@ export interface RunHandle {
 }
 
 async function runToCompletion(run: Run): Promise<FinishedRun> {
-  const { folder, out, record, signal } = run.options;
+  const { folder, record, signal } = run.options;
   try {
     const { instance, state, checkpoint, endedEarly } = await runRounds(run);
     if (endedEarly) await folder.store.saveRun({ ...record, endedEarly });
     const model = instance.method.model?.(state);
-    const modelPath = model && (await writeFiles(out, buildSharedModelFiles(model, instance)));
+    const modelPath = model && (await folder.writeFiles(buildSharedModelFiles(model, instance)));
     const serverModel = instance.method.serverModel?.(state);
-    const serverModelPath = serverModel && (await writeFiles(out, buildServerModelFiles(serverModel, instance)));
+    const serverModelPath = serverModel && (await folder.writeFiles(buildServerModelFiles(serverModel, instance)));
     // If `rounds` was lowered past an open round, raising it again must find that round's sums.
     const { entries = {} } = (await folder.store.openRound()) ?? {};
     await folder.blobs.keepOnly([checkpoint.stateDigest, ...Object.values(entries)]);
@@ -148,7 +149,9 @@ export async function startRun(
   const { checked } = inputs;
 
   return DisposerStack.disposeOnError(async (disposers) => {
-    const folder = openRunFolder(out, term?.run(options.storedAs ?? ''));
+    const folder = options.memoryStorage
+      ? openTransientRunFolder(out, options.memoryStorage)
+      : openRunFolder(out, term?.run(options.storedAs ?? ''));
     disposers.add(() => folder.close());
     const { store } = folder;
     const storedRun = await store.run();

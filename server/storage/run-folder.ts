@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { jobSchema } from '../../federation/job.js';
 import { CHECKPOINT_FILES } from '../../models/language/saving.js';
 import { inputError } from '../../shared/errors.js';
+import { writeAtomically, writeFiles } from '../../shared/node/files.js';
 import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';
 import { createFolderBlobStore } from './blob-folder.js';
 import { openSqliteRunStore } from './sqlite-run-store.js';
 import { STATISTICS_FILE } from './statistics-file.js';
-import type { BlobStore, RunStore } from './storage.js';
+import type { RunStorage } from './storage.js';
 
 const DATABASE_FILE = 'run.sqlite';
 /** Marks a folder that has only the outputs of a run, whose records are in a shared database. */
@@ -27,11 +28,12 @@ const RESERVED_NAMES = [
   ...Object.values(CHECKPOINT_FILES),
 ];
 
-export interface RunFolder {
-  readonly store: RunStore;
-  readonly blobs: BlobStore;
+export interface RunFolder extends RunStorage {
+  readonly path: string;
   /** For files that need not survive a restart. */
   readonly spoolPath: string;
+  /** Writes outputs of the run, such as a model's files, and returns the path of the first. */
+  writeFiles(files: Readonly<Record<string, Uint8Array | string>>): Promise<string>;
   close(): Promise<void>;
 }
 
@@ -45,7 +47,7 @@ export function lockFolder(folder: string): () => void {
 }
 
 /** With `shared`, the run's records and blobs are those, and the folder has only its outputs. */
-export function openRunFolder(folder: string, shared?: Pick<RunFolder, 'store' | 'blobs'>): RunFolder {
+export function openRunFolder(folder: string, shared?: RunStorage): RunFolder {
   const isMarked = existsSync(join(folder, SHARED_MARKER_FILE));
   if (shared ? isRunFolder(folder) : isMarked)
     throw inputError(
@@ -62,9 +64,11 @@ export function openRunFolder(folder: string, shared?: Pick<RunFolder, 'store' |
     if (shared) writeFileSync(join(folder, SHARED_MARKER_FILE), '');
     const store = shared?.store ?? openSqliteRunStore(join(folder, DATABASE_FILE));
     return {
+      path: folder,
       store,
       blobs: shared?.blobs ?? createFolderBlobStore(join(folder, 'blobs')),
       spoolPath: join(folder, 'spool'),
+      writeFiles: (files) => writeFiles(folder, files),
       close: () => store.close().finally(unlock),
     };
   } catch (error) {
@@ -72,6 +76,19 @@ export function openRunFolder(folder: string, shared?: Pick<RunFolder, 'store' |
     throw error;
   }
 }
+
+/** The folder of a run that need not survive its process. It is not locked, and no file in it is synced to disk. */
+export const openTransientRunFolder = (folder: string, storage: RunStorage): RunFolder => ({
+  ...storage,
+  path: folder,
+  spoolPath: join(folder, 'spool'),
+  async writeFiles(files) {
+    for (const [name, content] of Object.entries(files))
+      await writeAtomically(join(folder, name), content, { durable: false });
+    return join(folder, Object.keys(files)[0]);
+  },
+  close: () => storage.store.close(),
+});
 
 export interface RunStatus {
   /** A run that is `interrupted` or `failed` goes on from its last round when its command is repeated. */

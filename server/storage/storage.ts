@@ -78,6 +78,12 @@ export interface BlobStore {
   keepOnly(digests: readonly string[]): Promise<void>;
 }
 
+/** Where a run keeps what it needs to resume. */
+export interface RunStorage {
+  readonly store: RunStore;
+  readonly blobs: BlobStore;
+}
+
 export interface InvitationRecord {
   readonly id: string;
   readonly tokenDigest: string;
@@ -131,7 +137,7 @@ export interface LeaderTerm {
   readonly signal: AbortSignal;
   readonly server: ServerStore;
   /** A server with one job calls its run ''. */
-  run(name: string): { store: RunStore; blobs: BlobStore };
+  run(name: string): RunStorage;
   /** What every server must have alike. The first to ask has it `generate`. */
   secret(name: string, generate: () => Promise<string>): Promise<string>;
 }

@@ -4,7 +4,7 @@ import { encodeRequest } from '../../federation/wire.js';
 import { findMethod, listMethodNames } from '../../jobs/registry.js';
 import { pickBy } from '../../shared/objects.js';
 import { collectTensors, decodeTree } from '../../shared/tensor/tree.js';
-import { deadlineOnCue, failing, keptBy, serve, tally, totalOf, upTo } from '../support/federation.js';
+import { deadlineOnCue, failing, keptBy, serve, serveInMemory, tally, totalOf, upTo } from '../support/federation.js';
 import { brief, runMethod } from '../support/methods.js';
 import { runOnRankings } from '../support/rankings.js';
 import { runOnRiddles } from '../support/riddles.js';
@@ -54,7 +54,7 @@ test.each([
   'a client that falls silent at "%s" leaves a sum of %d, and its state counts only if it is in it',
   async (stage, expected) => {
     const { deadlineSeconds, pass } = deadlineOnCue();
-    const server = await serve({ ...five, clients: { count: 5, deadlineSeconds } }, { method: tally() });
+    const server = await serveInMemory({ ...five, clients: { count: 5, deadlineSeconds } }, { method: tally() });
     for (const id of 'abcd') server.client(id, { wrap: upTo('none', server.onEvent) });
     const silent = server.client('e', { wrap: upTo(stage) });
     await server.sees({ event: 'said', stage }, 4);
@@ -122,13 +122,13 @@ test('a client that has restarted still refuses to unmask another set', async ()
 
 test('clipping is reported, and a site with too many rows is refused before it trains', async () => {
   const job = (limits) => ({ rounds: 1, clients: { count: 3 }, privacy: { secureAggregation: limits } });
-  const server = await serve(job({ range: 1, maxWeight: 50 }), { method: tally() });
+  const server = await serveInMemory(job({ range: 1, maxWeight: 50 }), { method: tally() });
   for (const id of 'abc') server.client(id);
   expect(await totalOf(server)).toBe(61);
   expect((await server.finished).last.metrics).toEqual({ clippedValues: 2 });
   expect(server.matching({ event: 'warning' })[0].message).toContain('2 values of "count" were clipped');
 
-  const tight = await serve(job({ maxWeight: 47 }), { method: tally({ during: () => expect.unreachable() }) });
+  const tight = await serveInMemory(job({ maxWeight: 47 }), { method: tally({ during: () => expect.unreachable() }) });
   for (const { done } of [...'abc'].map((id) => tight.client(id))) await expect(done).rejects.toThrow('has 48 rows');
 });
 
@@ -138,7 +138,7 @@ test('a method cannot collect what the job lets it only sum', async () => {
     const method = honest.create();
     return { ...method, round: (state, federation) => federation.collect(method.tasks[0], state) };
   };
-  const server = await serve({ clients: { count: 3 }, privacy }, { method: { ...honest, create } });
+  const server = await serveInMemory({ clients: { count: 3 }, privacy }, { method: { ...honest, create } });
   for (const id of 'abc') server.client(id);
   await expect(server.finished).rejects.toThrow('be summed only');
 });

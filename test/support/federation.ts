@@ -18,9 +18,11 @@ import { resolveJob } from '../../jobs/registry.js';
 import { add, defineMethod, float32, task, tensors, z } from '../../methods/index.js';
 import { openEncoder } from '../../models/text/node/open.js';
 import { startServer } from '../../server/server.js';
+import { createMemoryRunStorage } from '../../server/storage/memory-stores.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
+import { createMemoryClientStorage, startMemoryServer } from '../../simulations/memory-server.js';
 import { engineOf } from './engines.js';
 import { fruitCsv, scratch } from './files.js';
 
@@ -74,25 +76,50 @@ export const signInAs = (id, transport, invitation, seed = id) =>
 
 const keyOf = (id) => id.padEnd(32, '-');
 
-/** The real server in this process, and ways to join it over real gRPC. Everything ends with the test. */
+/** What servers and clients in memory have stored, by the folder that it stands in for, so that a second server resumes. */
+const memoryStorages = new Map();
+
+function getMemoryStorage(folder, create) {
+  if (!memoryStorages.has(folder)) {
+    memoryStorages.set(folder, create(folder));
+    onTestFinished(() => memoryStorages.delete(folder));
+  }
+  return memoryStorages.get(folder);
+}
+
+/** As `serve`, with no socket, TLS, SQLite or synced file. It has no `address`: `connect(key)` gives a transport. */
+export const serveInMemory = (job, options) => serve(job, { ...options, transport: 'memory' });
+
+/** The real server in this process, and ways to join it, by default over real gRPC. Everything ends with the test. */
 export async function serve(
   job,
-  { method, verifier, backend = 'cpu', out = join(scratch(), 'run'), homes = scratch(), onEvent, ...options } = {},
+  {
+    method,
+    verifier,
+    backend = 'cpu',
+    out = join(scratch(), 'run'),
+    homes = scratch(),
+    onEvent,
+    transport = 'grpc',
+    ...options
+  } = {},
 ) {
   const plugins = [method, verifier].filter(Boolean);
   const checked = await resolveJob({ method: method?.name ?? 'fedavg', ...job }, plugins);
   const log = recorder();
   const engine = await engineOf(backend);
   const openEngine = async () => ({ info: engine.info, scope: engine.scope.bind(engine), close: async () => {} });
-  const server = await startServer({
-    job: checked,
-    out,
-    listen: '127.0.0.1:0',
-    openEngine,
-    onEvent: onEvent ?? log.onEvent,
-    ...options,
-  });
+  const inMemory = transport === 'memory';
+  const serverOptions = { job: checked, out, openEngine, onEvent: onEvent ?? log.onEvent, ...options };
+  const server = inMemory
+    ? await startMemoryServer({ memoryStorage: getMemoryStorage(out, createMemoryRunStorage), ...serverOptions })
+    : await startServer({ listen: '127.0.0.1:0', ...serverOptions });
   onTestFinished(() => server.close());
+
+  const connect = (key, address = server.address) =>
+    inMemory ? server.connect(key) : createGrpcTransport(parseInvitation(address), key);
+  const openHome = (id) =>
+    inMemory ? getMemoryStorage(join(homes, id), createMemoryClientStorage) : folderStorage(join(homes, id));
 
   /** A real client. `address` may be an invitation, and `wrap` can come between it and its transport. */
   const client = (
@@ -100,6 +127,7 @@ export async function serve(
     { address = server.address, data = fruitData(id), group, filter, wrap = (transport) => transport, ...rest } = {},
   ) => {
     const own = recorder();
+    const home = openHome(id);
     const stop = new AbortController();
     const done = runClients({
       engine,
@@ -108,12 +136,10 @@ export async function serve(
       openEncoder,
       signal: stop.signal,
       onEvent: own.onEvent,
-      dial: () => wrap(createGrpcTransport(parseInvitation(address), keyOf(id))),
-      signIn: address.includes('://') ? (transport) => signInAs(id, transport, address) : undefined,
+      dial: () => wrap(connect(keyOf(id), address)),
+      signIn: address?.includes('://') ? (transport) => signInAs(id, transport, address) : undefined,
       prepare: async (_job, runId) => ({
-        participants: [
-          new Participant(id, data, openRunStore(folderStorage(join(homes, id)), runId), { group, filter }),
-        ],
+        participants: [new Participant(id, data, openRunStore(home, runId), { group, filter })],
         description: 'records' in data.train ? undefined : computeStatistics(data, checked.job.data),
       }),
       ...rest,
@@ -125,7 +151,7 @@ export async function serve(
 
   /** A client that a test steers call by call. */
   const puppet = (id, { key = keyOf(id), ...request } = {}) => {
-    const transport = createGrpcTransport(parseInvitation(server.address), key);
+    const transport = connect(key);
     onTestFinished(() => transport.close('the test is over'));
     const stream = transport.join({
       protocolVersion: PROTOCOL_VERSION,
@@ -145,7 +171,7 @@ export async function serve(
     };
     return { transport, welcomed: first, next };
   };
-  return { ...server, ...log, out, homes, client, puppet };
+  return { ...server, ...log, out, homes, connect, client, puppet };
 }
 
 /**
