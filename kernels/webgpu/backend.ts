@@ -1,5 +1,5 @@
 import { sleep } from '../../shared/async/abort.js';
-import { countElements, type TensorSpec } from '../../shared/tensor/tensor.js';
+import { countBytes, countElements, type TensorSpec } from '../../shared/tensor/tensor.js';
 import { type Backend, getOrThrow, type ReadMapped } from '../backend.js';
 import { MappedTensorCache } from '../mapped-tensors.js';
 import { type DeviceWaiter, GpuContext, type GpuCounters } from './gpu.js';
@@ -77,7 +77,7 @@ export async function createWebGpuBackend(
       for (const name of names) {
         const { buffer, spec } = getOrThrow(getOrThrow(stores, handle), name);
         const copy = zeros({ ...spec, shape: spec.shape.with(0, rows.length) });
-        const bytes = 4 * countElements(spec.shape.slice(1));
+        const bytes = countBytes({ ...spec, shape: spec.shape.slice(1) });
         for (const [to, from] of rows.entries())
           encoder.copyBufferToBuffer(buffer, from * bytes, copy.buffer, to * bytes, bytes);
         selected.set(name, copy);

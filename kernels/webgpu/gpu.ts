@@ -3,6 +3,7 @@ import { range, total } from '../../shared/math.js';
 import {
   arrayTypes,
   asBytes,
+  countBytes,
   countElements,
   type HostTensor,
   type TensorSpec,
@@ -136,7 +137,7 @@ export class GpuContext {
     staging: GPUBuffer,
   ): Promise<HostTensor[]> {
     const offsets = [0];
-    for (const { spec } of sources) offsets.push(offsets[offsets.length - 1] + countElements(spec.shape) * 4);
+    for (const { spec } of sources) offsets.push(offsets[offsets.length - 1] + countBytes(spec));
     for (const [i, { buffer }] of sources.entries())
       encoder.copyBufferToBuffer(buffer, 0, staging, offsets[i], offsets[i + 1] - offsets[i]);
     await this.submit(encoder);

@@ -1,5 +1,5 @@
 import { total } from '../../shared/math.js';
-import { arrayTypes, countElements, type Tensors } from '../../shared/tensor/tensor.js';
+import { arrayTypes, countBytes, type Tensors } from '../../shared/tensor/tensor.js';
 import { getOrThrow } from '../backend.js';
 import { bindSizes, type Graph } from '../graph/ir.js';
 import { type Dim, formatDim, multiplyDims, resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
@@ -79,8 +79,7 @@ export class GpuProgram {
     pass.end();
     for (const [name, node] of Object.entries(graph.updates)) {
       const { buffer, spec } = getOrThrow(store, name);
-      if (resultBuffer(node) !== buffer)
-        encoder.copyBufferToBuffer(resultBuffer(node), 0, buffer, 0, countElements(spec.shape) * 4);
+      if (resultBuffer(node) !== buffer) encoder.copyBufferToBuffer(resultBuffer(node), 0, buffer, 0, countBytes(spec));
     }
     if (!memory.staging) {
       await gpu.submit(encoder);

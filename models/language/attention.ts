@@ -1,5 +1,6 @@
 import type { Dim } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
+import { attention, groupedQueryMatmul } from '../nn/attention.js';
 
 /**
  * Decides what each token sees. Queries are [batch, heads, time, width] and already scaled; keys and values are
@@ -23,19 +24,9 @@ function treeBias(ends: Tensor): Tensor {
   return maskToBias(ends.reshape([batch, 1, 1, time]).greater(queryIndex).mul(queryIndex.add(1).greater(keyIndex)));
 }
 
-/** Heads that share a key-value head are stacked along time, so that keys and values are never repeated. */
-function groupedQueryMatmul(perHead: Tensor, shared: Tensor, transposeB: boolean): Tensor {
-  const [batch, heads, time, inner] = perHead.shape;
-  return perHead
-    .reshape([batch, shared.shape[1], -1, inner])
-    .matmul(shared, { transposeB })
-    .reshape([batch, heads, time, -1]);
-}
-
 export function treeAttention(ends: Tensor): AttentionFn {
   const bias = treeBias(ends);
-  return (_layer, queries, keys, values) =>
-    groupedQueryMatmul(groupedQueryMatmul(queries, keys, true).add(bias).softmax(), values, false);
+  return (_layer, queries, keys, values) => attention(queries, keys, values, { bias });
 }
 
 export const cacheNames = (layer: number) => [`cache.${layer}.keys`, `cache.${layer}.values`] as const;
@@ -52,12 +43,12 @@ export function cachedAttention(time: Dim, filled: Tensor, start: Tensor): Atten
     // One softmax over old and new together, done in two halves because joining them would copy the cache.
     const lastAxis = { axis: -1, keepDims: true };
     const scores = [trace.variable(keyCache), keys].map((each, i) =>
-      groupedQueryMatmul(queries, each, true).add(biases[i]),
+      groupedQueryMatmul(queries, each, { transposeB: true }).add(biases[i]),
     );
     const largest = scores[0].max(lastAxis).maximum(scores[1].max(lastAxis));
     const [cachedWeights, newWeights] = scores.map((each) => each.sub(largest).exp());
-    return groupedQueryMatmul(cachedWeights, trace.variable(valueCache), false)
-      .add(groupedQueryMatmul(newWeights, values, false))
+    return groupedQueryMatmul(cachedWeights, trace.variable(valueCache))
+      .add(groupedQueryMatmul(newWeights, values))
       .div(cachedWeights.sum(lastAxis).add(newWeights.sum(lastAxis)));
   };
 }

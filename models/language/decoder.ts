@@ -12,9 +12,9 @@ import type { AttentionFn } from './attention.js';
 import type { LoraOptions } from './options.js';
 import {
   INIT_STD,
-  layerNorm,
   type Projection,
   projection,
+  reciprocalLayerNorm,
   rmsNorm,
   rotaryEmbedding,
   withLora,
@@ -64,7 +64,7 @@ function gpt2({ width, inner, epsilon }: Architecture): DecoderFamily {
       attentionOut: 'attn.c_proj',
       feedForwardNorm: 'ln_2',
     },
-    norm: layerNorm(width, epsilon),
+    norm: reciprocalLayerNorm(width, epsilon),
     projections: {
       'attn.c_attn': projection(width, 3 * width, layout),
       'attn.c_proj': projection(width, width, layout),

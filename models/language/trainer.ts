@@ -5,8 +5,8 @@ import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { InputTypes, Trace, Traced } from '../../kernels/graph/trace.js';
 import { mapValues, pickBy, withPrefix } from '../../shared/objects.js';
 import { float32, type HostTensor, type Tensors } from '../../shared/tensor/tensor.js';
-import { zerosLike } from '../../shared/tensor/weights.js';
 import { type ParameterSpecs, Pass, traceVariables } from '../nn/layer.js';
+import { GradientAccumulator } from '../training/gradient-accumulator.js';
 import { createOptimizer, type Optimizer, type OptimizerOptions } from '../training/optimizers.js';
 import type { Architecture } from './architecture.js';
 import type { LoadedModel } from './loaded-model.js';
@@ -55,8 +55,6 @@ export interface TrainerOptions {
   readonly constants?: Tensors;
 }
 
-const GRADIENT_PREFIX = 'gradient.';
-
 /** The lengths of a column's axes after the sequences'. */
 const columnDims = (column: LossColumn): Dim[] =>
   typeof column === 'number' ? [] : typeof column[0] === 'number' ? [ANSWER] : [ANSWER, column[0].length];
@@ -76,6 +74,7 @@ export class Trainer {
   readonly #parameterGroups: { tensors: ParameterSpecs; optimizer: Optimizer }[];
   readonly #tensors: ParameterSpecs;
   readonly #optimizerState: Tensors;
+  readonly #accumulator: GradientAccumulator;
 
   private constructor(
     private readonly loaded: LoadedModel,
@@ -89,6 +88,7 @@ export class Trainer {
       optimizer: createOptimizer(training.optimizer, tensors, training.clipNorm),
     }));
     this.#tensors = Object.assign({}, loaded.model.tensors, ...companionTensors);
+    this.#accumulator = new GradientAccumulator(this.#tensors);
     this.#optimizerState = Object.assign({}, ...this.#parameterGroups.map(({ optimizer }) => optimizer.state));
   }
 
@@ -96,12 +96,11 @@ export class Trainer {
     const trainer = new Trainer(loaded, training);
     for (const [name, { model, weights }] of Object.entries(training.companions ?? {}))
       await loaded.workspace.write(withPrefix(`${name}.`, { ...(await model.frozen()), ...weights }));
-    const gradientSums = withPrefix(GRADIENT_PREFIX, zerosLike(trainer.#tensors));
     await loaded.workspace.write({
       ...trainer.#optimizerState,
       ...training.optimizerState,
       ...training.constants,
-      ...gradientSums,
+      ...trainer.#accumulator.initialState(),
     });
     return trainer;
   }
@@ -173,25 +172,20 @@ export class Trainer {
         traceScores(other.model.decoder, batch, pass.within(name)),
       );
       const totals = objective(traceScores(model.decoder, batch, pass), batch, companionScores);
-      for (const [name, gradient] of Object.entries(gradients(totals.loss, traceVariables(trace, this.#tensors))))
-        trace.assign(GRADIENT_PREFIX + name, trace.variable(GRADIENT_PREFIX + name).add(gradient));
+      this.#accumulator.add(totals.loss);
       return totals;
     }) as Step<InputTypes, string>;
   }
 
   #traceOptimizerStep(): Step<Record<never, never>> {
     const { penalty } = this.training;
-    return this.loaded.workspace.step({}, (_, trace) => {
-      const gradientSums = mapValues(this.#tensors, (_spec, name) => trace.variable(GRADIENT_PREFIX + name));
-      const penaltyGradients = penalty && gradients(penalty({ trace }), traceVariables(trace, this.#tensors));
-      for (const { tensors, optimizer } of this.#parameterGroups)
-        optimizer.applyGradients(
-          mapValues(tensors, (_spec, name) =>
-            penaltyGradients ? gradientSums[name].add(penaltyGradients[name]) : gradientSums[name],
-          ),
-        );
-      for (const [name, { shape }] of Object.entries(gradientSums))
-        trace.assign(GRADIENT_PREFIX + name, trace.constant(0).broadcastTo(shape));
-    });
+    return this.loaded.workspace.step({}, (_, trace) =>
+      this.#accumulator.flush(trace, (sums) => {
+        const penaltyGradients = penalty && gradients(penalty({ trace }), traceVariables(trace, this.#tensors));
+        const withPenalty = (name: string) => (penaltyGradients ? sums[name].add(penaltyGradients[name]) : sums[name]);
+        for (const { tensors, optimizer } of this.#parameterGroups)
+          optimizer.applyGradients(mapValues(tensors, (_spec, name) => withPenalty(name)));
+      }),
+    );
   }
 }

@@ -51,7 +51,11 @@ export function withLora(base: Projection, rank: number, scale: number): Project
 const rmsNormalize = (x: Tensor, epsilon: number) =>
   x.mul(x.trace.constant(1).div(x.square().mean({ axis: -1, keepDims: true }).add(epsilon).sqrt()));
 
-export const layerNorm = (width: number, epsilon: number): Layer => ({
+/**
+ * LayerNorm that multiplies by the reciprocal of the deviation, where `layerNorm` in nn/layers.ts divides by it. The two round
+ * differently, so swapping one for the other changes a trained model's bits.
+ */
+export const reciprocalLayerNorm = (width: number, epsilon: number): Layer => ({
   tensors: { weight: constantParameter([width], 1, 'trainable'), bias: constantParameter([width], 0, 'trainable') },
   forward: (x, pass) =>
     rmsNormalize(x.sub(x.mean({ axis: -1, keepDims: true })), epsilon)

@@ -3,7 +3,7 @@ import { multiplyDims } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import { range } from '../../shared/math.js';
 import type { Role } from '../../shared/tensor/tensor.js';
-import type { Layer, ParameterSpec, ParameterSpecs } from './layer.js';
+import { type Layer, type ParameterSpec, type ParameterSpecs, sequential } from './layer.js';
 
 export const constantParameter = (shape: number[], value: number, role: Role): ParameterSpec => ({
   dtype: 'float32',
@@ -97,7 +97,7 @@ export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } =
   },
 });
 
-/** Normalises the last axis, as PyTorch's LayerNorm does. */
+/** Normalises the last axis, as PyTorch's LayerNorm does. Language models use `reciprocalLayerNorm`, which rounds differently. */
 export const layerNorm = (width: number, { epsilon = 1e-5 } = {}): Layer => ({
   tensors: { weight: constantParameter([width], 1, 'trainable'), bias: constantParameter([width], 0, 'trainable') },
   forward: (x, pass) => ops.standardize(x, -1, epsilon).mul(pass.get('weight')).add(pass.get('bias')),
@@ -116,3 +116,16 @@ export const avgPool = (size: number) => (x: Tensor) => ops.avgPool2d(x, size);
 
 /** [batch, ...] to [batch, rest] */
 export const flatten = (x: Tensor): Tensor => x.reshape([x.shape[0], -1]);
+
+/** Two linear layers with an activation between them. `names` are the prefixes of their tensors. */
+export function mlp(
+  inputs: number,
+  hidden: number,
+  outputs: number,
+  {
+    activation = relu,
+    names = ['fc1', 'fc2'],
+  }: { activation?(x: Tensor): Tensor; names?: readonly [string, string] } = {},
+): Layer {
+  return sequential({ [names[0]]: linear(inputs, hidden), activation, [names[1]]: linear(hidden, outputs) });
+}

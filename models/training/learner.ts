@@ -6,24 +6,25 @@ import { pickBy } from '../../shared/objects.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import { float32, int32, type TensorSpecs, type Tensors } from '../../shared/tensor/tensor.js';
 import { Pass } from '../nn/layer.js';
-import { createOptimizer, type Optimizer } from './optimizers.js';
+import { createOptimizer, type Optimizer, type OptimizerOptions } from './optimizers.js';
 import type { TrainSettings } from './settings.js';
 
-/** What a fit of any kind of model takes. */
+/** What local training takes, for any kind of model. */
 export interface FitOptions {
   weights: Tensors;
   settings: TrainSettings;
   random: SeededRandom;
-  /** From an earlier fit, to carry on. By default the optimiser starts afresh. */
+  /** The optimiser's state from an earlier fit. By default the optimiser starts afresh. */
   optimizerState?: Tensors;
-  /** Of a ranking model: what its last fit on this client kept, and the weights at the end of earlier stages. */
+  /** Rankers only: what the last fit on this client kept. */
   memory?: Tensors;
+  /** Rankers only: the final weights of earlier stages, used as frozen reference models. */
   pinned?: Tensors;
   /** More variables for `penalty` and `adjust` to read. */
   constants?: Tensors;
 }
 
-/** Is added to the loss of any kind of model. */
+/** A term that is added to the loss of any kind of model, such as FedProx's. */
 export type WeightPenalty = { penalty?(step: { trace: Trace }): Tensor };
 
 export interface FitResult {
@@ -32,17 +33,19 @@ export interface FitResult {
   /** The mean loss of the batches, each as it was before its step. */
   loss: number;
   steps: number;
-  /** Of a ranking model: how much the data bears on some of its tensors, for each row or in one number for the whole. */
+  /** Rankers only: how often the data used a tensor, as one count for each row or one for the whole. It weights the average. */
   usage?: Tensors;
   memory?: Tensors;
   pinned?: Tensors;
-  /** How many examples it learnt from, if that is not all of the data's. */
+  /** The number of examples trained on, if that differs from the size of the data. */
   size?: number;
-  /** The means that its stage `reports`. */
+  /** Rankers only: the training metrics that the stage lists under `reports`. */
   figures?: Readonly<Record<string, number>>;
 }
 
 const SEED_INPUT = { dtype: 'int32', shape: [] } as const;
+
+/** Draws the seed of one step's dropout and other noise. */
 export const nextSeed = (random: SeededRandom) => int32([random.uint32() | 0], []);
 
 /** The same settings at a multiple of their learning rate. */
@@ -55,22 +58,80 @@ export const scaleLearningRate = <S extends FitOptions>(options: S, factor: numb
 export const trainingBatches = (size: number, { settings, random }: FitOptions) =>
   shuffledBatches(size, settings.batchSize, countSteps(settings, size), random);
 
+/** The number of batches in a fit on `size` rows. */
 export const countSteps = ({ steps, epochs, batchSize }: TrainSettings, size: number) =>
   steps ?? epochs * Math.ceil(size / batchSize);
 
+/** The batches of a fit on `examples`, shuffled as in `trainingBatches`. Each is built only when it is needed. */
+export async function* buildBatches<Example>(
+  examples: readonly Example[],
+  options: FitOptions,
+  build: (examples: Example[]) => Tensors | Promise<Tensors>,
+): AsyncGenerator<Tensors> {
+  for (const rows of trainingBatches(examples.length, options)) yield build(rows.map((row) => examples[row]));
+}
+
+/** What a `Learner` starts from. Any `FitOptions` will do. */
+export interface LearnerOptions extends Pick<FitOptions, 'weights' | 'optimizerState' | 'constants'>, WeightPenalty {
+  settings: { optimizer: OptimizerOptions; clipNorm?: number };
+  /** Seeds dropout. With neither this nor `dropoutSeeds`, layers behave as they do in inference. */
+  random?: SeededRandom;
+}
+
+/** The mean loss of one batch, as a scalar. */
+export type BatchLoss = (batch: Traced, pass: Pass) => Tensor;
+
+/** Takes one optimiser step on a batch. */
+export type TrainStep = (batch: Tensors) => Promise<unknown>;
+
+/** How a training step is traced. */
+export interface TrainStepOptions {
+  /** Changes a trainable tensor after the optimiser has updated it. */
+  adjust?(updated: Tensor, name: string): Tensor;
+  /**
+   * Saves tracing the step again in later fits. Give an object that determines the whole loss function, usually the model.
+   * Two different losses must not share one.
+   */
+  cacheKey?: object;
+  /** @deprecated Use `cacheKey`. */
+  of?: object;
+  /** One seed is drawn from it for each step, after the batch is built. The default is `random.fork('dropout')`. */
+  dropoutSeeds?: SeededRandom;
+  /** If false, the step computes only the gradients of the loss, and the result reports a loss of 0. */
+  trackLoss?: boolean;
+}
+
+/** What `Learner.train` takes. */
+export interface TrainLoop extends TrainStepOptions {
+  /** One optimiser step is taken on each. */
+  batches: Iterable<Tensors> | AsyncIterable<Tensors>;
+  loss: BatchLoss;
+  /** The types of a batch's tensors. The default is those of the first batch, with any number of rows. */
+  inputs?: InputTypes;
+}
+
 const LOSS_VARIABLE = 'fit.loss';
 
-/** Weights on the device with their optimiser. Nothing is read back until the end. */
+/**
+ * Trains weights that stay on the device with their optimiser. Nothing is read back until the end.
+ *
+ * ```ts
+ * const learner = await Learner.load(compute, model.tensors, { weights, settings: job.train, random });
+ * const result = await learner.train({ batches, loss: ({ x, y }, pass) => crossEntropy(model.forward(x, pass), y).mean() });
+ * ```
+ */
 export class Learner {
   #steps = 0;
 
   private constructor(
+    /** Holds the current weights. Other steps may run on it between updates, for example to sample. */
     readonly workspace: Workspace,
     private readonly optimizer: Optimizer,
-    private readonly options: FitOptions & WeightPenalty,
+    private readonly options: LearnerOptions,
   ) {}
 
-  static async load(compute: Compute, specs: TensorSpecs, options: FitOptions & WeightPenalty): Promise<Learner> {
+  /** Copies the weights to the device. The tensors that `specs` marks as trainable will be trained. */
+  static async load(compute: Compute, specs: TensorSpecs, options: LearnerOptions): Promise<Learner> {
     const { weights, settings, optimizerState, constants } = options;
     const optimizer = createOptimizer(settings.optimizer, specs, settings.clipNorm);
     const variables = {
@@ -83,39 +144,48 @@ export class Learner {
     return new Learner(await compute.load(variables), optimizer, options);
   }
 
-  /** Gives the function that takes one step down `computeLoss` a batch. If that depends on nothing but `of`, it is traced only once. */
-  step(
-    inputs: InputTypes,
-    computeLoss: (batch: Traced, pass: Pass) => Tensor,
-    { adjust, of }: { adjust?(stepped: Tensor, name: string): Tensor; of?: object } = {},
-  ): (batch: Tensors) => Promise<unknown> {
+  /** The training loop: one optimiser step on each batch. */
+  async train({ batches, loss, inputs, ...options }: TrainLoop): Promise<FitResult> {
+    let step: TrainStep | undefined;
+    for await (const batch of batches) {
+      step ??= this.step(inputs ?? batchedInputSpecs(batch), loss, options);
+      await step(batch);
+    }
+    return this.result();
+  }
+
+  /** Traces one training step, for a loop that `train` cannot express. Call `result` when the loop ends. */
+  step(inputs: InputTypes, computeLoss: BatchLoss, options: TrainStepOptions = {}): TrainStep {
     const { penalty, random, settings } = this.options;
-    const types = { ...inputs, seed: SEED_INPUT };
-    const body: StepBody<typeof types> = (batch, trace) => {
-      const loss = computeLoss(batch, new Pass(trace, batch.seed));
+    const { adjust, cacheKey = options.of, dropoutSeeds = random?.fork('dropout'), trackLoss = true } = options;
+    const body: StepBody<InputTypes> = (batch, trace) => {
+      const loss = computeLoss(batch, new Pass(trace, dropoutSeeds && batch.seed));
       const nextWeights = this.optimizer.nextWeights(penalty ? loss.add(penalty({ ...batch, trace })) : loss);
       for (const [name, value] of Object.entries(nextWeights)) trace.assign(name, adjust?.(value, name) ?? value);
-      trace.assign(LOSS_VARIABLE, trace.variable(LOSS_VARIABLE).add(loss));
+      if (trackLoss) trace.assign(LOSS_VARIABLE, trace.variable(LOSS_VARIABLE).add(loss));
     };
-    // What a penalty or an adjustment depends on cannot be known.
-    const traceKey = of && !penalty && !adjust ? { of, settings: [settings.optimizer, settings.clipNorm] } : undefined;
-    const step = this.workspace.step(types, body, traceKey);
-    const seeds = random.fork('dropout');
+    // A penalty or an adjustment may depend on anything, so a step that has one is traced each time.
+    const traceKey =
+      cacheKey && !penalty && !adjust
+        ? { of: cacheKey, settings: [settings.optimizer, settings.clipNorm, trackLoss] }
+        : undefined;
+    const step = this.workspace.step(dropoutSeeds ? { ...inputs, seed: SEED_INPUT } : inputs, body, traceKey);
     return (batch) => {
       this.#steps++;
-      return step({ ...batch, seed: nextSeed(seeds) });
+      return step(dropoutSeeds ? { ...batch, seed: nextSeed(dropoutSeeds) } : batch);
     };
   }
 
-  /** The same for batches whose tensors all have a row for each example. The first one gives their types. */
-  stepOnRows(computeLoss: (batch: Traced, pass: Pass) => Tensor, of: object): (batch: Tensors) => Promise<unknown> {
-    let step: ((batch: Tensors) => Promise<unknown>) | undefined;
+  /** Like `step`, for batches whose tensors all have a row for each example. The first batch gives their types. */
+  stepOnRows(computeLoss: BatchLoss, cacheKey?: object): TrainStep {
+    let step: TrainStep | undefined;
     return (batch) => {
-      step ??= this.step(batchedInputSpecs(batch), computeLoss, { of });
+      step ??= this.step(batchedInputSpecs(batch), computeLoss, { cacheKey });
       return step(batch);
     };
   }
 
+  /** Reads back the weights, the optimiser's state and the mean loss so far. */
   async result(): Promise<FitResult> {
     const { weights } = this.options;
     const { state } = this.optimizer;

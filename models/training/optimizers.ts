@@ -32,12 +32,16 @@ export type OptimizerOptions = z.input<typeof optimizerSchema>;
 export interface Optimizer {
   /** Its variables at the start, all named `optimizer.<...>`. Load them beside the weights. */
   readonly state: Tensors;
-  /** The next value of each trainable tensor after one step down `loss`. Also advances the optimiser's own state. */
+  /** The value of each trainable tensor after one step that lowers `loss`. Assigns the optimiser's state, but not the weights. */
   nextWeights(loss: Tensor): Traced;
-  /** Takes that step. */
+  /** Takes one step that lowers `loss`. */
   minimize(loss: Tensor): void;
-  /** The same, from gradients that were worked out elsewhere. */
+  /** Takes one step with gradients that the caller has computed. */
   applyGradients(gradients: Traced): void;
+  /** @deprecated Use `nextWeights`. */
+  descend(loss: Tensor): Traced;
+  /** @deprecated Use `applyGradients`. */
+  follow(gradients: Traced): void;
 }
 
 /** An optimiser for the trainable tensors among `specs`. `clipNorm` bounds the norm of all their gradients together. */
@@ -70,11 +74,14 @@ export function createOptimizer(options: OptimizerOptions, specs: TensorSpecs, c
   const applyGradients = (parameterGradients: Traced) => {
     for (const [name, value] of Object.entries(computeNextWeights(parameterGradients))) value.trace.assign(name, value);
   };
+  const nextWeights = (loss: Tensor) => computeNextWeights(computeGradients(loss));
   return {
     state: withPrefix('optimizer.', Object.assign(counter, ...slots)),
-    nextWeights: (loss) => computeNextWeights(computeGradients(loss)),
+    nextWeights,
     minimize: (loss) => applyGradients(computeGradients(loss)),
     applyGradients,
+    descend: nextWeights,
+    follow: applyGradients,
   };
 }
 

@@ -6,6 +6,7 @@ import { fromFloat16 } from './float16.js';
 import {
   arrayTypes,
   asBytes,
+  countBytes,
   countElements,
   type HostTensor,
   type MappedTensors,
@@ -47,7 +48,7 @@ export function encodeHeader(specs: TensorSpecs, metadata: Safetensors['metadata
   const entries = names.map((name) => {
     const { dtype, shape } = specs[name];
     const start = dataBytes;
-    dataBytes += 4 * countElements(shape);
+    dataBytes += countBytes(specs[name]);
     return [name, { dtype: dtype === 'float32' ? 'F32' : 'I32', shape, data_offsets: [start, dataBytes] }];
   });
   const json = new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', metadata], ...entries])));

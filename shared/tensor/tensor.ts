@@ -38,6 +38,11 @@ export type Tensors = Readonly<Record<string, HostTensor>>;
 
 export const countElements = (shape: readonly number[]): number => shape.reduce((product, size) => product * size, 1);
 
+export const bytesPerElement = (dtype: DType): number => arrayTypes[dtype].BYTES_PER_ELEMENT;
+
+/** The size of a tensor's values in memory or in a file. */
+export const countBytes = ({ dtype, shape }: TensorSpec): number => countElements(shape) * bytesPerElement(dtype);
+
 export function withData({ dtype, shape, role }: TensorSpec, data: TensorData): HostTensor {
   return role ? { dtype, shape, role, data } : { dtype, shape, data };
 }
