@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { defineMethod, number, records, task, z } from '../../methods/index.js';
 import { packagePath } from '../../shared/node/files.js';
 import { sets, simulated } from '../support/cli.js';
-import { keptBy, serve } from '../support/federation.js';
+import { keptBy, serveInMemory } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 
 test('a round can run several tasks, ask each client something else, pick among them, and collect text', async () => {
@@ -47,7 +47,7 @@ test('a round can run several tasks, ask each client something else, pick among 
       },
     }),
   });
-  const server = await serve({ rounds: 1, clients: { count: 3 } }, { method });
+  const server = await serveInMemory({ rounds: 1, clients: { count: 3 } }, { method });
   expect(await Promise.all([...'cab'].map((id) => keptBy(server.client(id))))).toEqual([
     ['wrote', 'BY A', 'BY B'],
     ['wrote', 'BY B', 'BY C', 'wrote'],

@@ -10,7 +10,7 @@ import {
 } from '../../methods/rl/extensions/epistemic-exploration/beliefs.js';
 import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { fruitData, serve } from '../support/federation.js';
+import { fruitData, serveInMemory } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles } from '../support/riddles.js';
 
@@ -69,7 +69,9 @@ const trials = ([a, b]) => a + b - 2;
 const own = (method, count) => ({ ...riddleJob(method, count), public: undefined, rounds: 6 });
 
 test('a client spends its rollouts on the prompts that it can learn, and tells nobody which', async () => {
-  const { kept, traffic } = await finish(await serve(own('epistemic-exploration', 1)), { a: { data: mixed('x') } });
+  const { kept, traffic } = await finish(await serveInMemory(own('epistemic-exploration', 1)), {
+    a: { data: mixed('x') },
+  });
   const { hopeless, open } = kept[0].memory.beliefs;
   expect(hopeless[0]).toBe(1);
   expect(trials(open)).toBeGreaterThan(2 * trials(hopeless));
@@ -79,7 +81,7 @@ test('a client spends its rollouts on the prompts that it can learn, and tells n
 test('the server deals most groups to the client that can learn', async () => {
   const { train } = mixed('y');
   const stuck = { train: { ...train, records: train.records.slice(0, 3), labels: train.labels.slice(0, 3) } };
-  const server = await serve(own({ name: 'grpo', explore: { prompts: false, groups: 6 } }, 2));
+  const server = await serveInMemory(own({ name: 'grpo', explore: { prompts: false, groups: 6 } }, 2));
   const dealt = { a: 0, b: 0 };
   const { traffic, metrics } = await finish(server, { a: { data: riddlesOf('x') }, b: { data: stuck } });
   for (const { up } of traffic) if (up?.values?.delta) dealt[up.values.reward > 0 ? 'a' : 'b'] += up.values.rollouts;
@@ -94,7 +96,7 @@ test('a supervised job seldom asks a client whose rows are all mastered', async 
     b: { train: { ...train, labels: train.labels.map((_, row) => (row % 3 ? 'apple' : 'lime')) } },
   };
   const method = { name: 'fedavg', explore: { clients: 1, rows: 32 } };
-  const server = await serve({ method, rounds: 30, clients: { count: 2 } });
+  const server = await serveInMemory({ method, rounds: 30, clients: { count: 2 } });
   const { traffic, metrics } = await finish(server, { a: { data: data.a }, b: { data: data.b } });
   const accuracies = traffic.flatMap(({ up }) => (up?.values?.delta ? up.values.accuracy : []));
   const mastered = accuracies.filter((accuracy) => accuracy > 0.9).length;

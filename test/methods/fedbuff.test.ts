@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { findMethod } from '../../jobs/registry.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
-import { fruitData, gate, keptBy, recorder, serve } from '../support/federation.js';
+import { fruitData, gate, keptBy, recorder, serveInMemory } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 
 /** A built-in method whose clients' training passes through `around`. */
@@ -20,7 +20,7 @@ async function watched(name, around) {
 
 test('with everyone in the buffer and equal data, it is FedAvg', async () => {
   const modelOf = async (method, rounds = 3) => {
-    const server = await serve({
+    const server = await serveInMemory({
       rounds,
       method,
       model: { name: 'mlp', hidden: [8], batchNorm: true },
@@ -49,7 +49,7 @@ async function withStraggler(options, job) {
     return { reply: { delta, loss: weights.bias.data[0] }, state: { round } };
   });
   const own = { data: join(scratch({ 'test.csv': fruitCsv(20, 1) }), 'test.csv') };
-  const server = await serve(
+  const server = await serveInMemory(
     {
       rounds: 4,
       method: { name: 'fedbuff', buffer: 1, ...options },
@@ -89,7 +89,7 @@ test('one that is too stale is withdrawn', async () => {
 
 test('it fails with the reason if too many replies are refused', async () => {
   const method = await watched('fedbuff', () => Promise.reject(new Error('no')));
-  const server = await serve({ method: 'fedbuff', clients: { count: 2 } }, { method });
+  const server = await serveInMemory({ method: 'fedbuff', clients: { count: 2 } }, { method });
   for (const id of 'ab') server.client(id);
   await expect(server.finished).rejects.toThrow('a buffer of 1 cannot be filled');
 });
@@ -118,7 +118,7 @@ async function timeToTarget(method, replies, target) {
     train: { batchSize: 16, optimizer: { name: 'sgd', lr: 0.02, momentum: 0 } },
     server: { data: join(scratch({ 'test.csv': fruitCsv(200, 1) }), 'test.csv') },
   };
-  const server = await serve(job, { method: definition });
+  const server = await serveInMemory(job, { method: definition });
   for (const id of ids) server.client(id, { data: fruitData(id), onEvent: log.onEvent });
   for (let round = 1; ; round++) {
     await log.sees({ event: 'asleep' }, ids.length + replies * (round - 1));

@@ -16,7 +16,7 @@ import { countElements, float32, int32 } from '../../shared/tensor/tensor.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { add, norm, scale, subtract } from '../../shared/tensor/weights.js';
 import { engineOf } from '../support/engines.js';
-import { keptBy, serve } from '../support/federation.js';
+import { keptBy, serveInMemory } from '../support/federation.js';
 import { brief, imagesOf, runMethod } from '../support/methods.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
@@ -219,7 +219,7 @@ describe('recorded traffic', () => {
 
 test('a restarted client keeps its extractor', async () => {
   const extractorAfter = async (restart) => {
-    const server = await serve({ rounds: 3, method: method(), model: 'lenet', clients: { count: 1 } });
+    const server = await serveInMemory({ rounds: 3, method: method(), model: 'lenet', clients: { count: 1 } });
     if (restart) {
       const first = server.client('a', { data: imagesOf(0) });
       await server.sees({ event: 'round', round: 1 });

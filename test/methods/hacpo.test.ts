@@ -10,7 +10,7 @@ import { buildLanguageModel } from '../../models/language/model.js';
 import { mean, range } from '../../shared/math.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { collectTensors, decodeTree, encodeTree } from '../../shared/tensor/tree.js';
-import { keptBy, serve } from '../support/federation.js';
+import { keptBy, serveInMemory } from '../support/federation.js';
 import { everyDraw, termOf } from '../support/losses.js';
 import { finish, wiretap } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
@@ -133,7 +133,10 @@ const llama = { ...tinyModel, name: 'llama', width: 16, tokenizer: { alphabet: '
 
 test('agents of different architectures and tokenizers share text, but no tensor and no private prompt', async () => {
   const groups = [{ name: 'a' }, { name: 'b', model: llama }];
-  const server = await serve({ ...riddleJob({ name: 'hacpo', privatePrompts: 2 }), clients: { groups, quorum: 2 } });
+  const server = await serveInMemory({
+    ...riddleJob({ name: 'hacpo', privatePrompts: 2 }),
+    clients: { groups, quorum: 2 },
+  });
   const data = riddlesOf('yyyyyyyyx');
   const { traffic, metrics } = await finish(server, { a: { data, group: 'a' }, b: { data, group: 'b' } });
   expect(collectTensors(traffic)).toEqual({});
@@ -147,7 +150,7 @@ test('agents of different architectures and tokenizers share text, but no tensor
 });
 
 test('an agent may come late or drop out, and the other goes on', async () => {
-  const server = await serve({
+  const server = await serveInMemory({
     ...riddleJob('hacpo'),
     rounds: 100_000,
     clients: { count: 2, quorum: 1, deadlineSeconds: 1 },
@@ -171,7 +174,7 @@ test.each([
   ['a short group', ([group]) => group.pop(), 'it has 7 rollouts for prompt 1, and not 8'],
   ['a missing prompt', (groups) => groups.pop(), 'it answers 5 prompts, and the round has 6'],
 ])('rollouts with %s are refused, and the run goes on', async (_, spoil, reason) => {
-  const server = await serve({ ...riddleJob('hacpo'), rounds: 1, clients: { count: 2, quorum: 1 } });
+  const server = await serveInMemory({ ...riddleJob('hacpo'), rounds: 1, clients: { count: 2, quorum: 1 } });
   const wrap = (transport) => ({
     ...transport,
     submit(request) {
@@ -193,7 +196,7 @@ test('a verifier that fails on everything stops the run with its message, and on
   const sound = defineVerifier({ name: 'mine', verify: (text) => text.includes('x') });
   let broken = false;
   const verify = (text) => (broken ? Promise.reject(new Error('the sandbox is down')) : sound.verify(text));
-  const first = await serve(job, {
+  const first = await serveInMemory(job, {
     verifier: { ...sound, verify },
     onEvent({ event }) {
       broken ||= event === 'round';
@@ -204,10 +207,10 @@ test('a verifier that fails on everything stops the run with its message, and on
     /Round 2 failed: The verifier "mine" failed on .*the sandbox is down/,
   );
   await first.close();
-  const resumed = await serve(job, { verifier: sound, out: first.out, homes: first.homes });
+  const resumed = await serveInMemory(job, { verifier: sound, out: first.out, homes: first.homes });
   expect(resumed.resumedAfter).toBe(1);
   expect((await finish(resumed, clients)).kept).toEqual(
-    (await finish(await serve(job, { verifier: sound }), clients)).kept,
+    (await finish(await serveInMemory(job, { verifier: sound }), clients)).kept,
   );
 });
 

@@ -1,9 +1,7 @@
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { createGrpcTransport } from '../../client/node/grpc-transport.js';
 import { toJsonLines } from '../../datasets/formats/json.js';
 import { readTexts } from '../../datasets/text-records.js';
-import { parseInvitation } from '../../federation/invitation.js';
 import { jobSchema } from '../../federation/job.js';
 import { CONTEXT_WIDTH } from '../../methods/distillation/lada/candidates.js';
 import {
@@ -24,7 +22,7 @@ import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { engineOf } from '../support/engines.js';
-import { serve } from '../support/federation.js';
+import { serveInMemory } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 import { fixture, withLoaded } from '../support/language.js';
 import { finish } from '../support/methods.js';
@@ -158,11 +156,14 @@ describe.each(['fedmkt', 'fedcollm'])('on %s', (host) => {
   test('both sides learn, samples are counted, and a run that is stopped and resumed keeps its filters', async () => {
     const job = riddleJob({ name: 'lada', host, guard: 'none', probe: 2, keep: [0.5, 0.5] }, 2);
     const clients = { a: { data: riddlesOf('x') }, b: { data: riddlesOf('y') } };
-    const first = await serve({ ...job, rounds: 1 });
+    const first = await serveInMemory({ ...job, rounds: 1 });
     const early = await finish(first, clients);
     await first.close();
-    const resumed = await finish(await serve({ ...job, rounds: 3 }, { out: first.out, homes: first.homes }), clients);
-    expect(weightsOf(resumed)).toEqual(weightsOf(await finish(await serve({ ...job, rounds: 3 }), clients)));
+    const resumed = await finish(
+      await serveInMemory({ ...job, rounds: 3 }, { out: first.out, homes: first.homes }),
+      clients,
+    );
+    expect(weightsOf(resumed)).toEqual(weightsOf(await finish(await serveInMemory({ ...job, rounds: 3 }), clients)));
     expect(resumed.serverModel).not.toEqual(early.serverModel);
     expect(early.metrics.toClients).toBe(host === 'fedmkt' ? 6 : 3);
     expect(early.metrics.toServer).toBeGreaterThanOrEqual(3);
@@ -187,7 +188,7 @@ test("with soft targets alone, a client of another tokenizer learns what only th
   const test = readTexts({ name: 'test', bytes: Buffer.from(toJsonLines([{ prompt: '??', answer: 'yy' }])) });
   // FedCoLLM always follows the teacher. Under FedMKT the client would keep to itself here, since its own loss is lower.
   const chance = async (toClients) => {
-    const server = await serve(job({ name: 'fedcollm', gold: 0, epochs: 40, toServer: false, toClients }));
+    const server = await serveInMemory(job({ name: 'fedcollm', gold: 0, epochs: 40, toServer: false, toClients }));
     return (await finish(server, { a: { data: { ...riddlesOf('x'), test } } })).metrics.tokenProbability;
   };
   expect(await chance(false)).toBeLessThan(0.4);
@@ -214,7 +215,7 @@ describe('private text', () => {
       'pool.jsonl',
     );
     const sentWith = async (settings) => {
-      const server = await serve({
+      const server = await serveInMemory({
         rounds: 1,
         method: { name: 'lada', guard: 'none', probe: 2, ...settings },
         model: small,
@@ -248,11 +249,11 @@ describe('private text', () => {
 });
 
 test("a client can fetch the tokenizer of the server's model, but not its weights", async () => {
-  const server = await serve({
+  const server = await serveInMemory({
     ...riddleJob('fedmkt', 1),
     server: { model: { name: 'pretrained', from: fixture('gpt2') } },
   });
-  const transport = createGrpcTransport(parseInvitation(server.address), 'k'.repeat(32));
+  const transport = server.connect('k'.repeat(32));
   onTestFinished(() => transport.close('the test is over'));
   const manifest = JSON.parse((await transport.getJob({ protocolVersion: 1 })).manifests['@']);
   const fetch = ({ digest }) => transport.download({ digest, offset: 0 })[Symbol.asyncIterator]().next();

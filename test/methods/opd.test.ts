@@ -3,7 +3,7 @@ import { opdLoss } from '../../methods/distillation/opd.js';
 import { mixtureLoss } from '../../methods/distillation/wdl-opd.js';
 import { range, total } from '../../shared/math.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
-import { serve } from '../support/federation.js';
+import { serveInMemory } from '../support/federation.js';
 import { lossOnLogits } from '../support/losses.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
@@ -86,7 +86,7 @@ test('an auxiliary that is the anchor, or the teacher, draws a warning', async (
     [tinyModel, 'the same as the anchor'],
     [models.teacher, 'closer to the teacher'],
   ]) {
-    const server = await serve({ ...riddleJob('wdl-opd', 1), models: { ...models, auxiliary } });
+    const server = await serveInMemory({ ...riddleJob('wdl-opd', 1), models: { ...models, auxiliary } });
     await finish(server, { a: { data: riddlesOf('x') } });
     expect(server.matching({ event: 'warning' })).toMatchObject([
       { round: 1, message: expect.stringContaining(warning) },
@@ -95,9 +95,9 @@ test('an auxiliary that is the anchor, or the teacher, draws a warning', async (
 });
 
 test('a missing teacher, or one with another vocabulary, is refused before round 1', async () => {
-  await expect(serve({ ...riddleJob('opd', 1), models: {} })).rejects.toThrow('models.teacher: "opd" needs it');
+  await expect(serveInMemory({ ...riddleJob('opd', 1), models: {} })).rejects.toThrow('models.teacher: "opd" needs it');
   const other = { ...tinyModel, tokenizer: { alphabet: 'yx?' } };
-  await expect(serve({ ...riddleJob('opd', 1), models: { teacher: other } })).rejects.toThrow(
+  await expect(serveInMemory({ ...riddleJob('opd', 1), models: { teacher: other } })).rejects.toThrow(
     'it must have the vocabulary',
   );
 });

@@ -7,7 +7,7 @@ import { toRewardSequence } from '../../models/language/reward-model.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { engineOf, fastBackends } from '../support/engines.js';
-import { serve } from '../support/federation.js';
+import { serveInMemory } from '../support/federation.js';
 import { fixture, pretrained } from '../support/language.js';
 import { finish } from '../support/methods.js';
 import { riddlesOf, tinyModel } from '../support/riddles.js';
@@ -39,7 +39,7 @@ test.each([
   ['an adapter', 'cpu', { name: 'pretrained', from: fixture('llama'), reward: true }],
   ['the whole of a model', fastBackends.at(-1), { ...tinyModel, reward: true }],
 ])('%s learns preferences across clients on %s, and ranks alike when it is loaded again', async (_, backend, model) => {
-  const server = await serve(job(model), { backend });
+  const server = await serveInMemory(job(model), { backend });
   const test = pairs('test', 40);
   const clients = Object.fromEntries([...'ab'].map((id) => [id, { data: { train: pairs(id, 32), test } }]));
   const { metrics } = await finish(server, clients);
@@ -53,7 +53,7 @@ test.each([
 });
 
 test('a reward model refuses records that are no pairs', async () => {
-  const server = await serve(job({ ...tinyModel, reward: true }));
+  const server = await serveInMemory(job({ ...tinyModel, reward: true }));
   await expect(finish(server, { a: { data: riddlesOf('x') } })).rejects.toThrow(/line 1: .*"chosen" and "rejected"/);
 });
 

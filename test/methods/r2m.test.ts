@@ -14,7 +14,7 @@ import { SeededRandom } from '../../shared/random/seeded.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { scale } from '../../shared/tensor/weights.js';
 import { engineOf, fastBackends } from '../support/engines.js';
-import { serve } from '../support/federation.js';
+import { serveInMemory } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
 
@@ -129,7 +129,7 @@ test('prompts need no reference, and labelled pairs join the update', async () =
   const { train } = riddlesOf('x');
   const records = train.records.map(({ where, prompt }) => ({ where, prompt, answer: 'xx', rejected: 'yy' }));
   const headAfter = async (labelledPairs) => {
-    const server = await serve({ ...riddleJob({ name: 'r2m', r2m: { labelledPairs } }, 1), public: undefined });
+    const server = await serveInMemory({ ...riddleJob({ name: 'r2m', r2m: { labelledPairs } }, 1), public: undefined });
     const { traffic } = await finish(server, { a: { data: { train: { ...train, records } } } });
     return traffic.findLast(({ up }) => up?.values?.delta).up.values.delta['shared.critic.head.weight'];
   };

@@ -8,7 +8,7 @@ import { mean, range, total } from '../../shared/math.js';
 import { selectByPrefix } from '../../shared/objects.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { add, scale } from '../../shared/tensor/weights.js';
-import { serve } from '../support/federation.js';
+import { serveInMemory } from '../support/federation.js';
 import { fixture } from '../support/language.js';
 import { everyDraw, termOf } from '../support/losses.js';
 import { finish } from '../support/methods.js';
@@ -112,14 +112,14 @@ test('a divergence penalty keeps the model near its start', async () => {
 
 test('DAPO draws again for groups that teach nothing, three times at most, and counts the cost', async () => {
   const job = { ...riddleJob({ name: 'dapo', prompts: 2 }, 1), rounds: 1, public: undefined, verifier: 'never' };
-  const server = await serve(job, { verifier: defineVerifier({ name: 'never', verify: () => false }) });
+  const server = await serveInMemory(job, { verifier: defineVerifier({ name: 'never', verify: () => false }) });
   expect((await finish(server, { a: { data: riddlesOf('x') } })).metrics.rollouts).toBe(4 * 2 * 8);
 });
 
 test('weights are averaged within a group only, and one full-batch step on each client is the step on their union', async () => {
   const run = async (groups, groupOf) => {
     const train = { batchSize: 999, clipNorm: 1e9, optimizer: { name: 'sgd', lr: 0.1 } };
-    const server = await serve({
+    const server = await serveInMemory({
       ...riddleJob('grpo'),
       rounds: 1,
       public: undefined,
@@ -152,7 +152,7 @@ test('under LoRA, only the adapter travels in a round', async () => {
 });
 
 test('a prompt past the context is refused before it can stop a run', async () => {
-  const server = await serve(riddleJob('gspo', 1));
+  const server = await serveInMemory(riddleJob('gspo', 1));
   await expect(server.client('a', { data: riddlesOf('x'.repeat(tinyModel.context)) }).done).rejects.toThrow(
     'riddles.jsonl, line 1: the model "gpt" cannot take this record: its prompt has 26 tokens, and the context holds 24',
   );

@@ -9,7 +9,7 @@ import { SeededRandom } from '../../shared/random/seeded.js';
 import { rowViews } from '../../shared/tensor/rows.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
-import { serve } from '../support/federation.js';
+import { serveInMemory } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import {
   computed,
@@ -105,7 +105,7 @@ test("shops with only one view or only histories take part, and a view's layers 
       .filter(({ views }) => views[view])
       .map(({ item, views }) => ({ item, views: { [view]: views[view] } }));
   const run = async (held, rounds) => {
-    const server = await serve({ ...rankingJob('unpair-gr', 3), method, rounds });
+    const server = await serveInMemory({ ...rankingJob('unpair-gr', 3), method, rounds });
     return finish(
       server,
       Object.fromEntries(

@@ -2,7 +2,7 @@ import { loadDataset } from '../../datasets/node/load.js';
 import { subsetRows } from '../../datasets/rows.js';
 import { range } from '../../shared/math.js';
 import { decodeTree } from '../../shared/tensor/tree.js';
-import { keptBy, serve } from './federation.js';
+import { keptBy, serveInMemory } from './federation.js';
 import { bandImages, scratch } from './files.js';
 
 const { train } = await loadDataset(scratch(bandImages(60, 'train')));
@@ -81,7 +81,7 @@ export async function finish(server, clients) {
 
 /** Runs a method on images through the real protocol. */
 export async function runMethod(method, { count = 2, backend = 'cpu', definition, ...job } = {}) {
-  const server = await serve(
+  const server = await serveInMemory(
     {
       rounds: 2,
       method,

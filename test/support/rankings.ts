@@ -12,7 +12,7 @@ import { buildRanker, initRankerWeights } from '../../models/ranking/build.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { engineOf } from './engines.js';
-import { serve } from './federation.js';
+import { serveInMemory } from './federation.js';
 import { scratch } from './files.js';
 import { finish } from './methods.js';
 
@@ -186,7 +186,7 @@ export const rankingJob = (name, count) => ({
 /** Runs a method on a tiny ranking model through the real protocol. One that takes any model gets ELStar. It goes on `after` an earlier run. */
 export async function runOnRankings(method, { count = 2, backend = 'cpu', definition, ranker, after, ...job } = {}) {
   const name = ranker ?? (method.name in rankers ? method.name : 'elstar');
-  const server = await serve(
+  const server = await serveInMemory(
     { ...rankingJob(name, count), method, ...job },
     { backend, method: definition, out: after?.out, homes: after?.homes },
   );

@@ -7,7 +7,7 @@ import { languageSchemas } from '../../models/language/options.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { encodeSafetensors } from '../../shared/tensor/safetensors.js';
-import { serve } from './federation.js';
+import { serveInMemory } from './federation.js';
 import { scratch } from './files.js';
 import { finish } from './methods.js';
 
@@ -54,7 +54,7 @@ export const riddleJob = (method, count) => ({
 
 /** Runs a method on a tiny language model through the real protocol. */
 export async function runOnRiddles(method, { count = 2, backend = 'cpu', filter, ...job } = {}) {
-  const server = await serve({ ...riddleJob(method, count), ...job }, { backend });
+  const server = await serveInMemory({ ...riddleJob(method, count), ...job }, { backend });
   const clients = [...'abc'].slice(0, count).map((id, i) => [id, { data: riddlesOf(['x', 'y', 'xx'][i]), filter }]);
   return finish(server, Object.fromEntries(clients));
 }
