@@ -2,11 +2,11 @@
 
 from importlib import import_module
 
-from work_folder import SETTINGS, Arrays, end_round, write_result, read
 from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import FedAvg
+from work_folder import SETTINGS, Arrays, end_round, read, write_result
 
 work = import_module(SETTINGS["work"])
 

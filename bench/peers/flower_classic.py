@@ -4,11 +4,11 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from work_folder import SETTINGS, Arrays, end_round, write_result, read
 from flwr.client import NumPyClient, start_client
 from flwr.common import ndarrays_to_parameters
 from flwr.server import ServerConfig, start_server
 from flwr.server.strategy import FedAvg
+from work_folder import SETTINGS, Arrays, end_round, read, write_result
 
 work = import_module(SETTINGS["work"])
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 
 import torch
-from work_folder import SETTINGS, Arrays, read
 from lenet import LeNet, examples
 from torch.nn import functional as F
+from work_folder import SETTINGS, Arrays, read
 
 
 def client(number: int) -> Callable[[Arrays, int], tuple[Arrays, int]]:

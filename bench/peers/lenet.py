@@ -1,8 +1,8 @@
 """Covey's `lenet`, with its layers in the same order."""
 
 import torch
-from work_folder import Arrays
 from torch.nn import functional as F
+from work_folder import Arrays
 
 
 class LeNet(torch.nn.Module):  # type: ignore[misc]

@@ -4,7 +4,6 @@ import itertools
 import os
 
 import torch
-from work_folder import SETTINGS, end_round, write_result, read
 from lenet import LeNet, examples
 from pfl.aggregate.simulate import SimulatedBackend
 from pfl.algorithm.base import NNAlgorithmParams
@@ -15,6 +14,7 @@ from pfl.data.federated_dataset import FederatedDataset
 from pfl.hyperparam.base import NNEvalHyperParams, NNTrainHyperParams
 from pfl.metrics import Metrics, Weighted
 from pfl.model.pytorch import PyTorchModel
+from work_folder import SETTINGS, end_round, read, write_result
 
 LEADS = os.environ.get("RANK", "0") == "0"
 
