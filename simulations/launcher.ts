@@ -28,6 +28,3 @@ export interface LaunchOptions {
   fail(error: Error): void;
   warn(message: string): void;
 }
-
-export { launchLocally } from './local-launcher.js';
-export { balanceShards } from './shards.js';

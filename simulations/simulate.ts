@@ -25,8 +25,10 @@ import { TensorHash } from '../shared/node/hash.js';
 import { compareNames } from '../shared/objects.js';
 import { collectTensors } from '../shared/tensor/tree.js';
 import { createReplyCorruptors } from './faults.js';
-import { balanceShards, type LaunchOptions, launchLocally } from './launcher.js';
+import type { LaunchOptions } from './launcher.js';
+import { launchLocally } from './local-launcher.js';
 import { computePopulationStatistics, loadPopulation, type Population } from './population.js';
+import { balanceShards } from './shards.js';
 
 export interface SimulationStartedEvent {
   readonly event: 'started';
@@ -97,7 +99,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const population = await loadPopulation(configuredJob, pooled);
   const { whole, clients, digest } = population;
   const audit = options.leakage
-    ? (await import('./leakage/audit.js')).prepareLeakageAudit(configuredJob, population)
+    ? (await import('../applications/leakage-audit/node/audit.js')).prepareLeakageAudit(configuredJob, population)
     : undefined;
   const job = { ...configuredJob, clients: pooled ? { count: 1 } : { ...configuredJob.clients, count: clients.size } };
   const { perRound } = resolveCohortRules(job);

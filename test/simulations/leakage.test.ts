@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { bestPsnr, fitDecoder, membershipAuc } from '../../applications/leakage-audit/metrics.js';
 import { range } from '../../shared/math.js';
 import { float32 } from '../../shared/tensor/tensor.js';
-import { bestPsnr, fitDecoder, membershipAuc } from '../../simulations/leakage/metrics.js';
 import { engineOf } from '../support/engines.js';
 import { randomTensor } from '../support/tensors.js';
 

@@ -1,1 +1,0 @@
-export * from '../../applications/leakage-audit/node/audit.js';
