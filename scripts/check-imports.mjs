@@ -23,12 +23,12 @@ const MODEL_KINDS = ['classifier', 'language', 'ranking'];
 /** Only one kind of model, schema or dataset has each of these, so `'records' in rows` tests the kind too. */
 const KIND_PROPERTIES = ['rank', 'forward', 'classes', 'records', 'stages', 'provisions'];
 
-const folderOf = (path) => path.split('/')[0];
-const layerOf = (path) => LAYERS.findIndex((row) => row.includes(folderOf(path)));
-const familyOf = (path) => METHOD_FAMILY.exec(path)?.[1];
+const topFolder = (path) => path.split('/')[0];
+const layerIndex = (path) => LAYERS.findIndex((row) => row.includes(topFolder(path)));
+const methodFamily = (path) => METHOD_FAMILY.exec(path)?.[1];
 const isPaper = (path) => METHOD_FAMILY.test(path) || PAPER_RANKER.test(path);
 const needsNode = (path) =>
-  NODE_FOLDERS.includes(folderOf(path)) || path.includes('/node/') || path === 'protos/load.ts';
+  NODE_FOLDERS.includes(topFolder(path)) || path.includes('/node/') || path === 'protos/load.ts';
 
 /**
  * Each rule takes one import and returns what is wrong with it, if anything. `file` is the importer, `specifier` is
@@ -36,8 +36,8 @@ const needsNode = (path) =>
  */
 const IMPORT_RULES = {
   layers({ file, target }) {
-    if (!target || folderOf(target) === folderOf(file) || layerOf(target) > layerOf(file)) return;
-    if (folderOf(file) === 'testing' && folderOf(target) === 'simulations') return;
+    if (!target || topFolder(target) === topFolder(file) || layerIndex(target) > layerIndex(file)) return;
+    if (topFolder(file) === 'testing' && topFolder(target) === 'simulations') return;
     return `imports ${target}, which is not in a lower layer`;
   },
 
@@ -47,8 +47,8 @@ const IMPORT_RULES = {
   },
 
   'public-entries'({ file, target }) {
-    const family = familyOf(file);
-    if (!family || !target || PUBLIC_ENTRIES.includes(target) || familyOf(target) === family) return;
+    const family = methodFamily(file);
+    if (!family || !target || PUBLIC_ENTRIES.includes(target) || methodFamily(target) === family) return;
     const rankerName = /^methods\/ranking\/([^/.]+)/.exec(file)?.[1];
     if (rankerName && target.startsWith(`models/ranking/${rankerName}/`)) return;
     return `is a built-in method, but imports ${target}, which a plugin could not`;
@@ -56,7 +56,7 @@ const IMPORT_RULES = {
 
   papers({ file, target, typeOnly }) {
     if (!target || !isPaper(target) || isPaper(file)) return;
-    if (BUILT_IN_LISTS.includes(file) || FOLDERS_THAT_USE_PAPERS.includes(folderOf(file))) return;
+    if (BUILT_IN_LISTS.includes(file) || FOLDERS_THAT_USE_PAPERS.includes(topFolder(file))) return;
     if (file === RANKER_OPTIONS && typeOnly) return;
     return `is general code, but imports ${target}, which belongs to one paper`;
   },
@@ -68,7 +68,7 @@ function parseFile(file, source) {
   if (errors.length) throw new Error(`Cannot parse ${file}: ${errors[0].message}`);
   const imports = [];
   const kindTests = [];
-  const lineOf = (node) => source.slice(0, node.start).split('\n').length;
+  const lineNumber = (node) => source.slice(0, node.start).split('\n').length;
   const isKind = (node) => MODEL_KINDS.includes(node?.value);
 
   function addImport(node) {
@@ -78,11 +78,11 @@ function parseFile(file, source) {
       ? posix.join(posix.dirname(file), specifier).replace(/\.js$/, '.ts')
       : undefined;
     const typeOnly = node.type === 'TSImportType' || (node.importKind ?? node.exportKind) === 'type';
-    imports.push({ file, line: lineOf(node), specifier, target, typeOnly });
+    imports.push({ file, line: lineNumber(node), specifier, target, typeOnly });
   }
 
   function addKindTest(node) {
-    kindTests.push({ line: lineOf(node), text: source.slice(node.start, node.end) });
+    kindTests.push({ line: lineNumber(node), text: source.slice(node.start, node.end) });
   }
 
   new Visitor({
@@ -134,7 +134,7 @@ export function findViolations(sources) {
         if (message) violations.push({ file, line: imported.line, rule, message });
       }
     }
-    if (folderOf(file) === 'domains') continue;
+    if (topFolder(file) === 'domains') continue;
     for (const { line, text } of kindTests)
       violations.push({
         file,

@@ -8,7 +8,7 @@ import { run } from './project.mjs';
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'covey');
 const succeeds = (command, args, options) =>
   spawnSync(command, args, { stdio: ['ignore', 2, 2], ...options }).status === 0;
-const filesIn = (folder, pattern) =>
+const listFiles = (folder, pattern) =>
   (existsSync(folder) ? readdirSync(folder) : [])
     .filter((name) => pattern.test(name))
     .map((name) => join(folder, name));
@@ -51,14 +51,14 @@ const drivers = [
       return (
         apt('update') &&
         apt('download', 'chromium-common') &&
-        filesIn(folder, /\.deb$/).every((file) => succeeds('dpkg', ['-x', file, folder]))
+        listFiles(folder, /\.deb$/).every((file) => succeeds('dpkg', ['-x', file, folder]))
       );
     },
   },
 ];
 
-function environmentOf({ name, libraries, manifests }) {
-  const [manifest] = filesIn(join(cache, name, manifests), /icd.*\.json$/);
+function driverEnvironment({ name, libraries, manifests }) {
+  const [manifest] = listFiles(join(cache, name, manifests), /icd.*\.json$/);
   const libraryPath = [join(cache, name, libraries), process.env.LD_LIBRARY_PATH].filter(Boolean).join(delimiter);
   return manifest && { ...process.env, VK_ICD_FILENAMES: manifest, LD_LIBRARY_PATH: libraryPath };
 }
@@ -70,13 +70,13 @@ const hasAdapter = (env) =>
   );
 
 function findAdapter() {
-  const ready = [process.env, ...drivers.map(environmentOf)].find(hasAdapter);
+  const ready = [process.env, ...drivers.map(driverEnvironment)].find(hasAdapter);
   if (ready || process.platform !== 'linux') return ready;
   for (const driver of drivers) {
     const folder = join(cache, driver.name);
     console.error(`No WebGPU adapter. Fetching ${driver.name} into ${folder}`);
     rmSync(folder, { recursive: true, force: true });
-    if (driver.fetch(folder) && hasAdapter(environmentOf(driver))) return environmentOf(driver);
+    if (driver.fetch(folder) && hasAdapter(driverEnvironment(driver))) return driverEnvironment(driver);
   }
   return undefined;
 }

@@ -55,10 +55,10 @@ const riddles = Array.from({ length: 16 }, (_, i) => ({
   reference: '.*x.*',
 }));
 
-const jsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
+const toJsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
 
 const FRUIT = { 'fruit.csv': fruitCsv(60, 0) };
-const RIDDLES = { 'riddles.jsonl': jsonLines(riddles) };
+const RIDDLES = { 'riddles.jsonl': toJsonLines(riddles) };
 const SITE_DATA = {
   'north.csv': fruitCsv(40, 100, ['apple', 'apple', 'lime', 'apple', 'plum']),
   'south.csv': fruitCsv(40, 200, ['plum', 'plum', 'lime', 'plum', 'apple']),
@@ -88,7 +88,7 @@ const languageJob = {
 };
 const rolloutJob = { ...languageJob, verifier: 'pattern', sampling: { maxTokens: 4 } };
 const FACTS = {
-  'facts.jsonl': jsonLines(
+  'facts.jsonl': toJsonLines(
     Array.from({ length: 60 }, (_, i) => ({
       subject: `port${i % 5}`,
       relation: i % 2 ? 'ships' : 'pays',
@@ -250,13 +250,13 @@ async function writeModels() {
   await writeModel('model-classifier', {
     ...table,
     job: { ...fruitJob, model: { name: 'mlp', hidden: [4], batchNorm: true } },
-    inputs: { 'new.jsonl': jsonLines(NEW_FRUIT) },
+    inputs: { 'new.jsonl': toJsonLines(NEW_FRUIT) },
   });
   await writeModel('model-regression', {
     ...table,
     job: { ...fruitJob, data: { path: 'fruit.csv', label: 'grams', task: 'regression' } },
     inputs: {
-      'new.jsonl': jsonLines([
+      'new.jsonl': toJsonLines([
         { acid: 5, farm: 'hill', fruit: 'apple' },
         { acid: 47, farm: 'valley', fruit: 'lime' },
       ]),
@@ -273,7 +273,7 @@ async function writeModels() {
   // Sampled answers to several prompts depend on the weights far more than one greedy answer does.
   const language = {
     data: RIDDLES,
-    inputs: { 'prompts.jsonl': jsonLines(riddles.map(({ prompt }) => ({ prompt }))) },
+    inputs: { 'prompts.jsonl': toJsonLines(riddles.map(({ prompt }) => ({ prompt }))) },
     files: /^(model\.|adapter_|config\.|generation_config\.|tokenizer|chat_template)/,
     flags: ['--data', 'prompts.jsonl', '--max-tokens', '6', '--temperature', '1'],
   };

@@ -132,9 +132,9 @@ export function describeTypes(build) {
   }
 }
 
-const labelOf = ({ kind, name }) => name ?? kind;
+const getLabel = ({ kind, name }) => name ?? kind;
 
-function childrenOf({ members, types, calls }) {
+function getChildren({ members, types, calls }) {
   if (calls) return { ...members, '()': calls[0].result };
   return members ?? types ?? {};
 }
@@ -156,19 +156,19 @@ export function findTypeChanges(released, current, ignoredPaths = []) {
     compared.add(`${before} ${after}`);
     if (!ignoredPaths.includes(path)) queue.push([path, before, after]);
   };
-  const alternativesOf = ({ nodes }, index) => (nodes[index].kind === 'union' ? nodes[index].types : [index]);
+  const listAlternatives = ({ nodes }, index) => (nodes[index].kind === 'union' ? nodes[index].types : [index]);
 
   /** How alike two types are near their surface. It pairs up the alternatives of two unions. */
   function scoreSimilarity(beforeIndex, afterIndex, depth) {
     const before = released.nodes[beforeIndex];
     const after = current.nodes[afterIndex];
     if (before.kind === 'unexplored' || after.kind === 'unexplored') return 0.5;
-    if (labelOf(before) !== labelOf(after)) return 0;
+    if (getLabel(before) !== getLabel(after)) return 0;
     // A literal, such as a tag, says the most.
     if (before.name?.startsWith('"')) return 100;
     if (depth === 0) return 1;
-    const children = childrenOf(before);
-    const counterparts = childrenOf(after);
+    const children = getChildren(before);
+    const counterparts = getChildren(after);
     let score = 1 - Math.abs(Object.keys(children).length - Object.keys(counterparts).length) / 1000;
     for (const [key, child] of Object.entries(children)) {
       if (Object.hasOwn(counterparts, key)) score += 1 + scoreSimilarity(child, counterparts[key], depth - 1) / 2;
@@ -177,11 +177,11 @@ export function findTypeChanges(released, current, ignoredPaths = []) {
   }
 
   function compareAlternatives(path, beforeIndex, afterIndex) {
-    const candidates = alternativesOf(current, afterIndex);
-    for (const alternative of alternativesOf(released, beforeIndex)) {
+    const candidates = listAlternatives(current, afterIndex);
+    for (const alternative of listAlternatives(released, beforeIndex)) {
       const scores = candidates.map((candidate) => scoreSimilarity(alternative, candidate, 3));
       const best = Math.max(...scores);
-      if (best === 0) report(path, `it can no longer be ${labelOf(released.nodes[alternative])}`);
+      if (best === 0) report(path, `it can no longer be ${getLabel(released.nodes[alternative])}`);
       else compare(path, alternative, candidates[scores.indexOf(best)]);
     }
   }
@@ -222,7 +222,7 @@ export function findTypeChanges(released, current, ignoredPaths = []) {
     const after = current.nodes[afterIndex];
     if (before.kind === 'unexplored' || after.kind === 'unexplored') continue;
     if (before.kind === 'union' || after.kind === 'union') compareAlternatives(path, beforeIndex, afterIndex);
-    else if (labelOf(before) !== labelOf(after)) report(path, `${labelOf(before)} became ${labelOf(after)}`);
+    else if (getLabel(before) !== getLabel(after)) report(path, `${getLabel(before)} became ${getLabel(after)}`);
     else if (before.kind === 'object') compareObjects(path, before, after);
     else {
       for (const [i, type] of (before.types ?? []).entries()) {
