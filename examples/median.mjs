@@ -1,10 +1,11 @@
 // A method of your own, in one file. Run it with:
 //   covey simulate --plugin examples/median.mjs --set method=median
-import { defineMethod, sharedEvaluation, task, tensors, trainLocally, z } from 'covey-fl/methods';
+import { defineMethod, fitClassifier, sharedEvaluation, task, tensors, z } from 'covey-fl/methods';
 
-const middle = (values) => {
-  values.sort((a, b) => a - b);
-  return (values[(values.length - 1) >> 1] + values[values.length >> 1]) / 2;
+const median = (values) => {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  return (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
 };
 
 export default defineMethod({
@@ -24,7 +25,7 @@ export default defineMethod({
       request: { weights: model },
       reply: { weights: model },
       async run({ weights }, client) {
-        const trained = await trainLocally(setup, client, { weights });
+        const trained = await fitClassifier(setup, client, { weights });
         return { reply: { weights: trained.weights } };
       },
     });
@@ -37,7 +38,7 @@ export default defineMethod({
         const replies = [];
         for await (const { values } of await federation.collect(train, state)) replies.push(values.weights);
         const weights = Object.entries(state.weights).map(([name, tensor]) => {
-          const data = tensor.data.map((_, i) => middle(replies.map((reply) => reply[name].data[i])));
+          const data = tensor.data.map((_, i) => median(replies.map((reply) => reply[name].data[i])));
           return [name, { ...tensor, data }];
         });
         return { weights: Object.fromEntries(weights) };

@@ -2,7 +2,7 @@
 import { defineModel, flatten, type Layer, layerNorm, linear, relu, sequential } from 'covey-fl/models';
 
 /** A layer is its tensors and a function of symbolic values. Covey traces and differentiates that. */
-const skipped = (inner: Layer): Layer => ({
+const withSkipConnection = (inner: Layer): Layer => ({
   tensors: inner.tensors,
   forward: (x, pass) => x.add(inner.forward(x, pass)),
 });
@@ -15,7 +15,7 @@ export default defineModel({
     return sequential({
       flatten,
       stem: linear(inputs, width),
-      block: skipped(sequential({ norm: layerNorm(width), relu, fc: linear(width, width) })),
+      block: withSkipConnection(sequential({ norm: layerNorm(width), relu, fc: linear(width, width) })),
       head: linear(width, outputs),
     });
   },
