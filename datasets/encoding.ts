@@ -1,5 +1,5 @@
 import { inputError } from '../shared/errors.js';
-import type { DenseRows, Rows, TableColumn, TableRows } from './rows.js';
+import type { DenseRows, Rows } from './rows.js';
 import {
   type DataSchema,
   encodedFeatureWidth,
@@ -9,6 +9,7 @@ import {
 } from './schema.js';
 import { extractLayout } from './statistics.js';
 import { normalizeColumnName, normalizeLabel } from './tables/cells.js';
+import type { TableColumn, TableRows } from './tables/table-rows.js';
 import { hashToBuckets, TEXT_NORM } from './word-hashing.js';
 
 /** Rows in the federation's terms, ready for a model. */

@@ -1,18 +1,11 @@
 import { range } from '../shared/math.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
+import type { LabelledRows } from './labelled-rows.js';
 import type { RankingDataset } from './ranking/dataset.js';
+import type { TableRows } from './tables/table-rows.js';
 import type { TextRows } from './text-records.js';
 
 export const dataKinds = ['image', 'table', 'text'] as const;
-
-/** What it takes to split rows of any kind. */
-export interface LabelledRows {
-  /** Where they came from, for error messages. Never sent. */
-  readonly source: string;
-  readonly labels: readonly string[];
-  /** The value of the column that a simulation splits by. */
-  readonly groups?: readonly string[];
-}
 
 /** Examples that are ready for a model as they are. */
 export interface DenseRows extends LabelledRows {
@@ -25,36 +18,8 @@ export interface DenseRows extends LabelledRows {
   write(row: number, target: Float32Array, offset: number): void;
 }
 
-/** A feature of a table. An origin is the number of a row as it was read. */
-export interface TableColumn {
-  readonly name: string;
-  /** Whether every cell is a number or missing. */
-  readonly numeric: boolean;
-  /** NaN for any other cell. */
-  numberAt(sourceRow: number): number;
-  /** Nothing if the cell is missing. */
-  textAt(sourceRow: number): string | undefined;
-}
-
-export interface TableRows extends LabelledRows {
-  readonly kind: 'table';
-  /** The name of every column in the file, in order. */
-  readonly header: readonly string[];
-  readonly label?: string;
-  readonly columns: readonly TableColumn[];
-  /** Of each row. */
-  readonly origins: readonly number[];
-  /** It came as an array, and its columns have no names of their own. */
-  readonly array?: boolean;
-  /** The file and line, for error messages. Never sent. */
-  placeOf(sourceRow: number): string;
-}
-
 /** Labelled examples as a reader found them, before the sites have agreed on a schema. */
 export type Rows = DenseRows | TableRows;
-
-/** Up to this many different numbers may well be classes. */
-export const FEW_CLASSES = 20;
 
 export type AnyRows = Rows | TextRows | RankingDataset;
 

@@ -3,7 +3,7 @@ import { inputError } from '../shared/errors.js';
 import { range, total } from '../shared/math.js';
 import { compareNames } from '../shared/objects.js';
 import { createReadOptions, type ReadOptions, readOptionsSchema } from './read-options.js';
-import { dataKinds, FEW_CLASSES } from './rows.js';
+import { dataKinds } from './rows.js';
 import {
   type ClientStatistics,
   type ColumnStatistics,
@@ -13,6 +13,7 @@ import {
   MAX_CLASSES,
 } from './statistics.js';
 import { normalizeColumnName, normalizeLabel } from './tables/cells.js';
+import { FEW_CLASSES } from './tables/table-rows.js';
 
 const name = z.string();
 const scalingFields = { mean: z.number(), deviation: z.number().positive() };

@@ -3,9 +3,10 @@ import { inputError } from '../shared/errors.js';
 import { total } from '../shared/math.js';
 import { compareNames } from '../shared/objects.js';
 import type { ReadOptions } from './read-options.js';
-import { type Dataset, dataKinds, FEW_CLASSES, type Rows, type TableColumn } from './rows.js';
+import { type Dataset, dataKinds, type Rows } from './rows.js';
 import { normalizeColumnName } from './tables/cells.js';
 import { MAX_COLUMNS } from './tables/column-roles.js';
+import { FEW_CLASSES, type TableColumn } from './tables/table-rows.js';
 
 export const MAX_CLASSES = 1000;
 /** Of one column. Any further ones count as rare. */

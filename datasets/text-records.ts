@@ -5,7 +5,7 @@ import { chatMessageSchema, type Prompt } from '../shared/prompt.js';
 import type { NamedBytes } from './data-file.js';
 import { parseJson } from './formats/json.js';
 import { detectEncoding } from './formats/text-stream.js';
-import type { LabelledRows } from './rows.js';
+import type { LabelledRows } from './labelled-rows.js';
 
 export interface TextRecord {
   /** The file and line, for error messages. Never sent. */

@@ -2,9 +2,10 @@ import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
 import type { ReadOptions } from '../read-options.js';
-import type { DenseRows, Rows, TableRows } from '../rows.js';
+import type { DenseRows, Rows } from '../rows.js';
 import { TableBuilder } from '../tables/builder.js';
 import { numberedNames } from '../tables/column-roles.js';
+import type { TableRows } from '../tables/table-rows.js';
 import type { NdArray } from './nd-array.js';
 
 /** One for each row. A column of them will do, and so will one-hot rows. */

@@ -2,10 +2,10 @@ import { CsvError } from '#csv';
 import { CoveyError, inputError } from '../../shared/errors.js';
 import type { DataFile } from '../data-file.js';
 import { createReadOptions, type ReadOptions } from '../read-options.js';
-import type { TableRows } from '../rows.js';
 import { TableBuilder } from '../tables/builder.js';
 import { normalizeColumnName } from '../tables/cells.js';
 import { numberedNames } from '../tables/column-roles.js';
+import type { TableRows } from '../tables/table-rows.js';
 import { type CsvDialect, detectDialect, forEachQuotedRecord } from './csv-dialect.js';
 import { chunkByLines, MAX_RECORD_LENGTH, withTextStream } from './text-stream.js';
 

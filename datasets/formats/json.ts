@@ -3,8 +3,8 @@ import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js'
 import { isRecord } from '../../shared/objects.js';
 import type { DataFile } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
-import type { TableRows } from '../rows.js';
 import { RecordTableBuilder } from '../tables/record-builder.js';
+import type { TableRows } from '../tables/table-rows.js';
 import { chunkByLines, NotUtf8Error, withTextStream } from './text-stream.js';
 
 const invalidJsonError = (where: string, error: unknown) =>

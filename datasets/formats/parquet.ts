@@ -4,8 +4,8 @@ import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js'
 import { total } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
-import type { TableRows } from '../rows.js';
 import { RecordTableBuilder } from '../tables/record-builder.js';
+import type { TableRows } from '../tables/table-rows.js';
 
 /** Parquet keeps its index at the end, so it is read by ranges. */
 export interface RandomAccessFile {

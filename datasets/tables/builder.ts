@@ -2,7 +2,6 @@ import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
-import { FEW_CLASSES, type TableRows } from '../rows.js';
 import {
   createMissingPredicate,
   type DecimalMark,
@@ -15,6 +14,7 @@ import {
 } from './cells.js';
 import { assignColumnRoles, type ColumnRoles } from './column-roles.js';
 import { ColumnStore, growArray, type TableCell } from './column-store.js';
+import { FEW_CLASSES, type TableRows } from './table-rows.js';
 
 export interface TableLayout {
   readonly source: string;

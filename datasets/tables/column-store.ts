@@ -1,4 +1,4 @@
-import type { TableColumn } from '../rows.js';
+import type { TableColumn } from './table-rows.js';
 
 /** Nothing stands for a missing value. */
 export type TableCell = number | boolean | string | undefined;

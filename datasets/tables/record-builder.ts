@@ -1,9 +1,9 @@
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import type { ReadOptions } from '../read-options.js';
-import type { TableRows } from '../rows.js';
 import { TableBuilder, type TableLayout } from './builder.js';
 import { normalizeColumnName } from './cells.js';
+import type { TableRows } from './table-rows.js';
 
 const MAX_DEPTH = 8;
 

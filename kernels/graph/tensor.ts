@@ -1,6 +1,6 @@
 import { range } from '../../shared/math.js';
-import type { DType } from '../../shared/tensor/tensor.js';
-import type { BinaryOp, Op, OpOf, UnaryOp, ValueType } from './ir.js';
+import type { DType, MappedTensor } from '../../shared/tensor/tensor.js';
+import type { BinaryOp, Graph, Op, OpOf, UnaryOp, ValueType } from './ir.js';
 import {
   broadcastShapes,
   type Dim,
@@ -12,9 +12,51 @@ import {
   sameDim,
   sameShape,
 } from './shape.js';
-import type { Trace } from './trace.js';
 
+export type InputTypes = Readonly<Record<string, ValueType>>;
+export type VariableTypes = Readonly<Record<string, ValueType | MappedTensor>>;
+export type Traced<Names extends PropertyKey = string> = Readonly<Record<Names, Tensor>>;
 export type Operand = Tensor | number;
+
+/** Supplies the derivative of an element-wise function, where that takes fewer passes than the chain rule would. */
+export interface CustomDerivative {
+  /** The function's input. */
+  readonly by: Tensor;
+  slope(): Tensor;
+}
+
+/** The graph of a step while it is being built. Asking twice for the same computation gives the same tensor. */
+export interface Trace {
+  readonly variables: VariableTypes;
+  /** By the function's output. */
+  readonly derivatives: Map<Tensor, CustomDerivative>;
+
+  /** A variable, with the value that it had before this step. */
+  variable(name: string): Tensor;
+  /** Gives a variable a new value when the step ends. */
+  assign(name: string, value: Tensor): void;
+  /**
+   * Overwrites part of a variable when the step ends, in place: `values` go from `start` on along its second-last axis.
+   * That costs only as much as `values`, which is what a key-value cache needs.
+   */
+  splice(name: string, start: Tensor, values: Tensor): void;
+
+  /** A scalar. The default type is float32. */
+  constant(value: number, dtype?: DType): Tensor;
+  /** A tensor of constants. If they are all equal it takes no memory. */
+  literal(values: readonly number[], shape: readonly number[], dtype?: DType): Tensor;
+  /** A dimension as a float scalar, such as the number of rows in this run's batch. */
+  length(dim: Dim): Tensor;
+  /** 0, 1, ... `length` - 1, as int32. */
+  iota(length: Dim): Tensor;
+  /** Values in [0, 1) that depend on `seed`, an int32 scalar. Each call draws from a stream of its own. */
+  uniform(shape: Shape, seed: Tensor): Tensor;
+
+  /** Adds a primitive. The caller has checked the arguments and worked out the type. */
+  node(op: Op, args: readonly Tensor[], type: ValueType): Tensor;
+  /** The graph of what the outputs and updates need, and nothing else. */
+  finish(inputs: InputTypes, outputs: Traced): Graph;
+}
 
 export interface ReductionOptions {
   /** All axes if left out. Negative axes count from the end. */

@@ -1,12 +1,18 @@
 import { mapValues } from '../../shared/objects.js';
-import { countElements, type DType, type MappedTensor } from '../../shared/tensor/tensor.js';
+import { countElements, type DType } from '../../shared/tensor/tensor.js';
 import type { Graph, GraphNode, Op, ValueType } from './ir.js';
 import { type Dim, formatShape, type Shape, sameShape } from './shape.js';
-import { Tensor } from './tensor.js';
+import {
+  type CustomDerivative,
+  type InputTypes,
+  Tensor,
+  type Trace,
+  type Traced,
+  type VariableTypes,
+} from './tensor.js';
 
-export type InputTypes = Readonly<Record<string, ValueType>>;
-export type VariableTypes = Readonly<Record<string, ValueType | MappedTensor>>;
-export type Traced<Names extends PropertyKey = string> = Readonly<Record<Names, Tensor>>;
+// These refer to Tensor and Tensor refers to them, so they are declared beside it.
+export type { InputTypes, Trace, Traced, VariableTypes };
 
 /** The body of a step. What it returns is read back after each run; a step that returns nothing never waits. */
 export type StepBody<Inputs extends InputTypes, Output extends string = never> = (
@@ -15,10 +21,9 @@ export type StepBody<Inputs extends InputTypes, Output extends string = never> =
   // biome-ignore lint/suspicious/noConfusingVoidType: a body that has no return statement must fit.
 ) => Traced<Output> | void;
 
-/** The graph under construction. Asking twice for the same computation gives the same tensor. */
-export class Trace {
-  /** For element-wise functions whose slope takes fewer passes than the chain rule would. */
-  readonly derivatives = new Map<Tensor, { by: Tensor; slope(): Tensor }>();
+/** Records a step's operations, and merges those that are the same. */
+export class GraphBuilder implements Trace {
+  readonly derivatives = new Map<Tensor, CustomDerivative>();
   readonly #tensors = new Map<string, Tensor>();
   readonly #updates = new Map<string, Tensor>();
   readonly #splices: { variable: Tensor; values: Tensor; start: Tensor }[] = [];
@@ -26,7 +31,6 @@ export class Trace {
 
   constructor(readonly variables: VariableTypes) {}
 
-  /** A variable, with the value that it had before this step. */
   variable(name: string): Tensor {
     if (!(name in this.variables)) throw new RangeError(`There is no variable "${name}"`);
     const type = this.variables[name];
@@ -35,7 +39,6 @@ export class Trace {
     return this.node(op, [], type);
   }
 
-  /** Gives a variable a new value when the step ends. */
   assign(name: string, value: Tensor): void {
     const { dtype, shape } = this.#requireWritable(name);
     if (value.dtype !== dtype || !sameShape(value.shape, shape)) {
@@ -44,10 +47,6 @@ export class Trace {
     this.#updates.set(name, value);
   }
 
-  /**
-   * Overwrites part of a variable when the step ends, in place: `values` go from `start` on along its last axis but one.
-   * That costs only as much as `values`, which is what a key-value cache needs.
-   */
   splice(name: string, start: Tensor, values: Tensor): void {
     const variable = this.#requireWritable(name);
     const fits = values.dtype === variable.dtype && sameShape(values.shape.with(-2, 1), variable.shape.with(-2, 1));
@@ -63,7 +62,6 @@ export class Trace {
     return this.node({ kind: 'constant', value }, [], { dtype, shape: [] });
   }
 
-  /** A table of constants. If they are all equal it takes no memory. */
   literal(values: readonly number[], shape: readonly number[], dtype: DType = 'float32'): Tensor {
     if (values.length !== countElements(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
     if (values.every((value) => value === values[0])) return this.constant(values[0] ?? 0, dtype).broadcastTo(shape);
@@ -71,7 +69,6 @@ export class Trace {
     return this.node({ kind: 'literal', values }, [], { dtype, shape });
   }
 
-  /** A length as a float scalar, such as the number of rows in this run's batch. */
   length(dim: Dim): Tensor {
     return typeof dim === 'number'
       ? this.constant(dim)
@@ -82,13 +79,11 @@ export class Trace {
     return this.node({ kind: 'iota' }, [], { dtype: 'int32', shape: [length] });
   }
 
-  /** Values in [0, 1) that depend on `seed`, an int32 scalar. Each call draws from a stream of its own. */
   uniform(shape: Shape, seed: Tensor): Tensor {
     if (seed.dtype !== 'int32' || seed.rank !== 0) throw new TypeError('A seed must be an int32 scalar');
     return this.node({ kind: 'uniform', stream: this.#nextRandomStream++ }, [seed], { dtype: 'float32', shape });
   }
 
-  /** Adds a primitive. The caller has checked the arguments and worked out the type. */
   node(op: Op, args: readonly Tensor[], { dtype, shape }: ValueType): Tensor {
     if (args.some((arg) => arg.trace !== this))
       throw new RangeError('A tensor cannot be used outside the step that made it');
@@ -98,7 +93,6 @@ export class Trace {
     return tensor;
   }
 
-  /** The graph of what the outputs and updates need, and nothing else. */
   finish(inputs: InputTypes, outputs: Traced): Graph {
     const updates = Object.fromEntries(this.#updates);
     const live = collectAncestors(
@@ -148,7 +142,7 @@ export function traceStep<Inputs extends InputTypes, Output extends string>(
   inputs: Inputs,
   body: StepBody<Inputs, Output>,
 ): Graph {
-  const trace = new Trace(variables);
+  const trace = new GraphBuilder(variables);
   const types = mapValues(inputs, ({ dtype, shape }) => ({ dtype, shape }));
   const symbols = mapValues(types, (type, name) => trace.node({ kind: 'input', name }, [], type));
   return trace.finish(types, body(symbols as Traced<keyof Inputs>, trace) ?? {});

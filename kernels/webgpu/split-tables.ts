@@ -4,7 +4,7 @@ import { concat } from '../graph/functions.js';
 import type { Graph, GraphNode, OpOf } from '../graph/ir.js';
 import { requireFixedDim } from '../graph/shape.js';
 import type { Tensor } from '../graph/tensor.js';
-import { Trace } from '../graph/trace.js';
+import { GraphBuilder } from '../graph/trace.js';
 
 /** Rows `start` to `end` of a table. */
 interface TableShard {
@@ -29,7 +29,7 @@ export function splitTables(graph: Graph, maxBytes: number): Graph {
   const variables = graph.nodes.flatMap(({ op, dtype, shape }) =>
     op.kind === 'variable' ? [[op.name, { dtype, shape }] as const] : [],
   );
-  const trace = new Trace(Object.fromEntries(variables));
+  const trace = new GraphBuilder(Object.fromEntries(variables));
   const shardTable = (table: Tensor): TableShard[] => {
     const height = requireFixedDim(table.shape[0], 'A table');
     const op = table.op as OpOf<'mapped'>;

@@ -1,0 +1,9 @@
+/** What every kind of data has: enough to count its rows and to partition them among simulated clients. */
+export interface LabelledRows {
+  /** Where the rows came from, for error messages. It is never sent. */
+  readonly source: string;
+  /** One for each row. */
+  readonly labels: readonly string[];
+  /** Each row's value in the column that a simulation partitions by. */
+  readonly groups?: readonly string[];
+}

@@ -1,0 +1,31 @@
+import type { LabelledRows } from '../labelled-rows.js';
+
+/** A label column with at most this many distinct numbers may well hold classes. */
+export const FEW_CLASSES = 20;
+
+/** One feature of a table. `sourceRow` is a row's index as it was read, before any subset was taken. */
+export interface TableColumn {
+  readonly name: string;
+  /** Whether every cell is a number or missing. */
+  readonly numeric: boolean;
+  /** NaN if the cell is not a number. */
+  numberAt(sourceRow: number): number;
+  /** Undefined if the cell is missing. */
+  textAt(sourceRow: number): string | undefined;
+}
+
+/** A table, or a subset of its rows, stored by column. */
+export interface TableRows extends LabelledRows {
+  readonly kind: 'table';
+  /** The name of every column in the file, in order. */
+  readonly header: readonly string[];
+  /** The name of the label column. */
+  readonly label?: string;
+  readonly columns: readonly TableColumn[];
+  /** Each row's `sourceRow`. */
+  readonly origins: readonly number[];
+  /** Whether the table came as an array, whose columns have no names of their own. */
+  readonly array?: boolean;
+  /** The file and line, for error messages. It is never sent. */
+  placeOf(sourceRow: number): string;
+}
