@@ -34,9 +34,11 @@ describe('sampling without replacement', () => {
 
   test('the six orders of three items are equally likely', () => {
     const random = new SeededRandom(0);
-    const orders = Map.groupBy(range(6000), () => random.shuffled(['a', 'b', 'c']).join(''));
-    expect([...orders.keys()].sort()).toEqual(['abc', 'acb', 'bac', 'bca', 'cab', 'cba']);
-    // One count has a standard deviation of 29.
-    for (const { length } of orders.values()) expect(Math.abs(length - 1000)).toBeLessThan(120);
+    const draws = range(6000).map(() => random.shuffled(['a', 'b', 'c']).join(''));
+    for (const order of ['abc', 'acb', 'bac', 'bca', 'cab', 'cba']) {
+      const count = draws.filter((draw) => draw === order).length;
+      // A count has a standard deviation of 29.
+      expect(Math.abs(count - 1000), order).toBeLessThan(120);
+    }
   });
 });
