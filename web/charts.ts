@@ -85,8 +85,8 @@ export class Charts {
       for (const chart of this.#plots) chart.destroy();
       const containers = charts.map(() => element('div', 'plot'));
       this.element.replaceChildren(...charts.map(({ title }, i) => card(title, undefined, containers[i])));
-      this.#layout = layout;
       this.#plots = charts.map((chart, i) => createPlot(chart, containers[i]));
+      this.#layout = layout;
       this.#resizeObserver.observe(this.element);
     }
     for (const [i, { lines }] of charts.entries())
