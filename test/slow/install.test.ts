@@ -51,7 +51,7 @@ test('the packed release installs with scripts off and no compiler, and runs its
   const app = newApp();
   run(app, 'npm', 'install', '--ignore-scripts', tarball);
   expect(expectDefaultJobToRun(app)).toBe('');
-  const entries = ['kernels', 'models', 'methods', 'client', 'server', 'simulate'].map(
+  const entries = ['kernels', 'models', 'methods', 'client', 'server', 'simulate', 'testing'].map(
     (name) => `await import('covey-fl/${name}');`,
   );
   run(app, process.execPath, '--input-type=module', '--eval', entries.join(''));
