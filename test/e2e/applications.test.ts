@@ -48,7 +48,7 @@ test('covey anonymize says what it changed and why, and a trained model finds wh
   const failed = await covey(['anonymize', post, '--llm', `{ url: ${url}, model: mock }`], { cwd });
   expect(failed.status).toBe(1);
   expect(failed.stdout.trim()).toBe('');
-  expect(failed.stderr.includes('Graz')).toBe(false);
+  expect(failed.stderr).not.toContain('Graz');
 });
 
 test("an app's router is taught by the endpoint that it names, outlasts the next job, and routes as the command does", async () => {
@@ -82,10 +82,9 @@ test("an app's router is taught by the endpoint that it names, outlasts the next
     { text: 'I live in [removed].' },
   ]);
   const routed = await later.route(questions.slice(0, 2), { context: [document], until: 'passages' });
-  expect(routed.map(({ route, passages }) => [route, passages[0].length])).toEqual([
-    ['lc', document.text.trim().length],
-    ['rag', 35],
-  ]);
+  expect(routed.map(({ route }) => route)).toEqual(['lc', 'rag']);
+  expect(routed[0].passages[0]).toHaveLength(document.text.trim().length);
+  expect(routed[1].passages[0]).toHaveLength(35);
   const cwd = scratch({ 'report.md': document.text });
   const { stdout } = await covey(
     ['predict', server.out, '--prompt', 'Count them', '--context', 'report.md', '--backend', 'cpu'],

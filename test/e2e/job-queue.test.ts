@@ -54,19 +54,19 @@ test('a server outlives its jobs and its own restart, and enrolled sites serve o
     round: 2,
   });
   expect(existsSync(join(cwd, 'hub', 'jobs', 'last', 'model.safetensors'))).toBe(true);
-  expect((await admin('status')).events.map(({ state, round }) => [state, round > 1])).toEqual([
-    ['cancelled', false],
-    ['cancelled', true],
-    ['failed', false],
-    ['finished', true],
+  const { events: jobs } = await admin('status');
+  expect(jobs).toMatchObject([
+    { name: 'unwanted', state: 'cancelled', round: 0 },
+    { name: 'long', state: 'cancelled' },
+    { name: 'broken', state: 'failed', round: 0 },
+    { name: 'last', state: 'finished', round: 2 },
   ]);
+  expect(jobs[1].round).toBeGreaterThan(1);
 
   await north.sees(/The run has finished/);
   await admin('revoke', 'north');
-  expect((await admin('sites')).events.map(({ name, revoked }) => [name, revoked]).sort()).toEqual([
-    ['north', true],
-    ['south', false],
-  ]);
+  const { events: sites } = await admin('sites');
+  expect(Object.fromEntries(sites.map(({ name, revoked }) => [name, revoked]))).toEqual({ north: true, south: false });
   for (const each of [second, north, south]) each.signalAll('SIGKILL');
   const token = invitation.split('/').at(-1);
   for (const { exited } of [first, second, north, south]) expect(JSON.stringify(await exited)).not.toContain(token);

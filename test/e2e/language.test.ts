@@ -10,11 +10,12 @@ import { fixture } from '../support/language.js';
 import { riddleJob, riddles, tinyModel } from '../support/riddles.js';
 
 const example = packagePath('examples', 'hacpo.yaml');
-const brief = { rounds: 1, 'train.warmStart': { steps: 2, batchSize: 4 }, 'method.prompts': 2, 'data.testRows': 4 };
+const shortRun = { rounds: 1, 'train.warmStart': { steps: 2, batchSize: 4 }, 'method.prompts': 2, 'data.testRows': 4 };
 
 test.each(fastBackends)('the HACPO example reports passAt1 on %s, and so does its baseline', async (backend) => {
   for (const method of ['hacpo', 'gspo']) {
-    const { metrics } = (await simulated(scratch(), example, ...sets({ method, ...brief }), '--backend', backend)).done;
+    const { metrics } = (await simulated(scratch(), example, ...sets({ method, ...shortRun }), '--backend', backend))
+      .done;
     expect(metrics.passAt1).toBeGreaterThan(0);
     expect(metrics.passAt1).toBe((metrics['passAt1.a'] + metrics['passAt1.b']) / 2);
   }
@@ -38,11 +39,13 @@ test("HACPO with every improvement and a verifier of the user's own ends the sam
   victim.signalAll('SIGKILL');
   expect((await victim.exited).done).toBeUndefined();
   const resumed = await simulated(cwd, ...job, '--out', 'killed');
-  const calm = await simulated(cwd, ...job, '--out', 'calm', '--workers', '1');
-  expect(resumed.done.modelSha256).toBe(calm.done.modelSha256);
-  expect(Object.keys(calm.done.metrics)).toEqual(expect.arrayContaining(['informationGain', 'searchCost', 'reused']));
+  const undisturbed = await simulated(cwd, ...job, '--out', 'undisturbed', '--workers', '1');
+  expect(resumed.done.modelSha256).toBe(undisturbed.done.modelSha256);
+  expect(Object.keys(undisturbed.done.metrics)).toEqual(
+    expect.arrayContaining(['informationGain', 'searchCost', 'reused']),
+  );
   const search = ['--prompt', 'xy?', '--sage', '{ separator: y }', '--backend', 'cpu', '--json'];
-  expect((await covey(['predict', 'calm/clients/client-1', ...search], { cwd })).events).toMatchObject([
+  expect((await covey(['predict', 'undisturbed/clients/client-1', ...search], { cwd })).events).toMatchObject([
     { finished: true },
   ]);
 });
@@ -81,7 +84,7 @@ test('sites with no copy of a checkpoint get it from the server, train an adapte
   const { events } = await north.run('predict', (await north.exited).done.modelPath, '--prompt', 'k');
   const { stdout: untrained } = await covey(['predict', 'base', '--prompt', 'k', '--backend', 'cpu'], { cwd });
   expect(events).toEqual([{ event: 'prediction', text: '5', finished: true }]);
-  expect(untrained).toEqual(expect.not.stringMatching(/^5\n$/));
+  expect(untrained).not.toBe('5\n');
 });
 
 test('an unsupported architecture and a prompt past the context exit with 2, and leave the run as it was', async () => {

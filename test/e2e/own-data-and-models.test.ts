@@ -53,9 +53,9 @@ test('from a mixed table to a job, a model, predictions, and an export that agre
   );
   expect((await covey(['init', 'loans.csv'], { cwd })).stderr).toContain('job.yaml exists');
   const { metrics } = (await simulated(cwd, 'job.yaml', '--out', 'run', '--workers', '1')).done;
-  for (const name of ['accuracy', 'macroF1', 'auc']) expect(metrics[name]).toBeGreaterThan(0.85);
+  for (const name of ['accuracy', 'macroF1', 'auc']) expect(metrics[name], name).toBeGreaterThan(0.85);
 
-  const said = await predictions(cwd, 'new.csv');
+  const predicted = await predictions(cwd, 'new.csv');
   const column = (name, type, gap) =>
     new ort.Tensor(
       type,
@@ -68,7 +68,7 @@ test('from a mixed table to a job, a model, predictions, and an export that agre
     note: column('note', 'string', ''),
   });
   expect(new Set(label.data).size).toBe(2);
-  expect(said).toEqual(
+  expect(predicted).toEqual(
     fresh.map((_, row) => ({
       event: 'prediction',
       label: label.data[row],
@@ -153,6 +153,6 @@ test('real sites pool their statistics in a secure sum, with no training', async
     mean: expect.closeTo(ages.reduce((a, b) => a + b) / ages.length, 9),
   });
   expect(events[0].columns[4].withheld).toBe(3);
-  expect(stdout.includes('Mr X')).toBe(false);
+  expect(stdout).not.toContain('Mr X');
   expect(await succeeds(cwd, 'stats', 'run')).toEqual(events);
 });

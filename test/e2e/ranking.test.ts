@@ -58,7 +58,7 @@ test("an app searches its own papers through the server's encoder, as the comman
     '--backend',
     'cpu',
   ]);
-  expect(list.length).toBe(3);
+  expect(list).toHaveLength(3);
   expect(events[0].items).toEqual(list.map(({ id, score }) => ({ id, score: near(score) })));
   await expect(later.complete(['the'])).rejects.toThrow('Use rank()');
 });

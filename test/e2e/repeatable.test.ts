@@ -17,17 +17,17 @@ describe.each(['fedavg', 'local'])('under %s', (method) => {
   const folder = scratch({ 'job.yaml': job, 'fruit.csv': fruitCsv(400, 1), 'nudged.mjs': nudged(method) });
   const args = (out, ...more) => ['job.yaml', '--out', out, ...sets({ method }), ...more];
   const command = (...rest) => ['simulate', '--backend', 'cpu', '--json', ...args(...rest)];
-  const hashOf = async (...rest) => (await simulated(folder, ...args(...rest))).done.modelSha256;
+  const runAndHash = async (...rest) => (await simulated(folder, ...args(...rest))).done.modelSha256;
   let undisturbed: Promise<string>;
-  const expected = () => {
-    undisturbed ??= hashOf('one', '--workers', '1');
+  const expectedHash = () => {
+    undisturbed ??= runAndHash('one', '--workers', '1');
     return undisturbed;
   };
 
   test('one seed gives one hash with 1, 2 or 8 workers, and another seed another', async () => {
     for (const workers of ['2', '8'])
-      expect(await hashOf(`workers-${workers}`, '--workers', workers)).toBe(await expected());
-    expect(await hashOf('seed', ...sets({ seed: 2 }))).not.toBe(await expected());
+      expect(await runAndHash(`workers-${workers}`, '--workers', workers)).toBe(await expectedHash());
+    expect(await runAndHash('seed', ...sets({ seed: 2 }))).not.toBe(await expectedHash());
   });
 
   test("changing one client's step changes the hash", async () => {
@@ -38,15 +38,15 @@ describe.each(['fedavg', 'local'])('under %s', (method) => {
           env: { LR },
         })
       ).done.modelSha256;
-    expect(await withRate('0.01')).toBe(await expected());
-    expect(await withRate('0.01001')).toMatch(new RegExp(`^(?!${await expected()})[0-9a-f]{64}$`));
+    expect(await withRate('0.01')).toBe(await expectedHash());
+    expect(await withRate('0.01001')).toMatch(new RegExp(`^(?!${await expectedHash()})[0-9a-f]{64}$`));
   });
 
   test('raising rounds continues a finished run', async () => {
-    await hashOf('raised', ...sets({ rounds: 2 }));
+    await runAndHash('raised', ...sets({ rounds: 2 }));
     const { events, done } = await simulated(folder, ...args('raised'));
     expect(events.map(({ round }) => round)).toEqual([3, 4, undefined]);
-    expect(done.modelSha256).toBe(await expected());
+    expect(done.modelSha256).toBe(await expectedHash());
     expect((await simulated(folder, ...args('raised'))).events).toEqual([{ ...done, seconds: expect.any(Number) }]);
   });
 });

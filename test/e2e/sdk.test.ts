@@ -83,7 +83,7 @@ test('objects, arrays, a stream and files train one model, which each client the
  * FedPer, whose server stops before each round until the test lets it go on, and notes how many rows the client trained
  * on.
  */
-async function stepped(rounds) {
+async function serveRoundByRound(rounds) {
   const base = await findMethod('fedper');
   const gates = range(rounds + 1).map(gate);
   const weights = [];
@@ -108,7 +108,7 @@ async function stepped(rounds) {
 }
 
 test('data grows between rounds, a bad example is left out by name, and the personal model is there in mid-run', async () => {
-  const server = await stepped(2);
+  const server = await serveRoundByRound(2);
   const client = clientOf({ data: fruit(30, 1, { kinds: ['apple', 'lime'] }), labels: ['plum'] });
   const joined = client.join(server.address, { name: 'a' });
   server.allow(1);
@@ -127,7 +127,7 @@ test('data grows between rounds, a bad example is left out by name, and the pers
 });
 
 test('a client is away while it is paused or not eligible, and comes back with its state', async () => {
-  const server = await stepped(3);
+  const server = await serveRoundByRound(3);
   const client = clientOf({ data: fruit(30, 1) });
   let charging = true;
   const joined = client.join(server.address, { eligible: () => charging, eligibleEveryMs: 10 });
@@ -147,9 +147,9 @@ test('a client is away while it is paused or not eligible, and comes back with i
   }
   server.allow(3);
   await joined;
-  expect(server.weights.length).toBe(3);
-  expect(client.matching({ event: 'paused' }).length).toBe(2);
-  expect(client.matching({ event: 'resumed' }).length).toBe(2);
+  expect(server.weights).toHaveLength(3);
+  expect(client.matching({ event: 'paused' })).toHaveLength(2);
+  expect(client.matching({ event: 'resumed' })).toHaveLength(2);
 });
 
 test('aborting stops a task that would never end, and the client can join again', async () => {
@@ -171,10 +171,8 @@ test('a job is proposed before anything is sent, and a language model then answe
   const proposals = [];
   const approve = (proposal) => proposals.push(proposal) > 1;
   await expect(client.join(server.address, { approve })).rejects.toThrow('not approved');
-  expect([server.matching({ event: 'joined' }), proposals[0].fields[0]]).toMatchObject([
-    [],
-    { field: 'rollouts', kind: 'text', seen: 'own' },
-  ]);
+  expect(server.matching({ event: 'joined' })).toEqual([]);
+  expect(proposals[0].fields[0]).toMatchObject({ field: 'rollouts', kind: 'text', seen: 'own' });
   await client.join(server.address, { approve });
   expect(await client.complete(['xy?'], { maxTokens: 3 })).toEqual([
     { text: expect.stringMatching(/^[xy?]{0,3}$/), finished: expect.any(Boolean) },
@@ -187,23 +185,14 @@ test('bad input is an error that the app can catch', async () => {
     clientOf(options)
       .join(invitation)
       .catch(({ code, message }) => `${code}: ${message}`);
-  expect(
-    await Promise.all([
-      failure({ data: { features: [[1]], labels: [] } }),
-      failure({
-        data: [
-          { ...apple, fruit: 'apple' },
-          { ...apple, acid: 'sharp', fruit: 'lime' },
-        ],
-      }),
-      failure({ data: fruit(9, 1), threads: 0 }),
-      failure({ data: fruit(9, 1) }, 'covey://cut'),
-    ]),
-  ).toEqual(
-    ['a label for each row', 'Example 2, column "acid"', 'threads: it must be above 0', 'damaged'].map((part) =>
-      expect.stringMatching(new RegExp(`^input: .*${part}`)),
-    ),
-  );
+  const badCell = [
+    { ...apple, fruit: 'apple' },
+    { ...apple, acid: 'sharp', fruit: 'lime' },
+  ];
+  expect(await failure({ data: { features: [[1]], labels: [] } })).toMatch(/^input: .*a label for each row/);
+  expect(await failure({ data: badCell })).toMatch(/^input: .*Example 2, column "acid"/);
+  expect(await failure({ data: fruit(9, 1), threads: 0 })).toMatch(/^input: .*threads: it must be above 0/);
+  expect(await failure({ data: fruit(9, 1) }, 'covey://cut')).toMatch(/^input: .*damaged/);
 });
 
 test('importing it changes nothing, it prints nothing, and an app that is done exits by itself', async () => {
@@ -241,7 +230,7 @@ test("the edge example learns from readings as they arrive, with the server's an
   );
   for (const { status, stdout } of await Promise.all(apps)) {
     expect(status).toBe(0);
-    expect(stdout).toEqual(expect.stringContaining('the machine is worn'));
+    expect(stdout).toContain('the machine is worn');
   }
   expect((await server.finished).metrics.accuracy).toBeGreaterThan(0.9);
 

@@ -1,6 +1,5 @@
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import Database from 'libsql';
 import { describe, expect, test } from 'vitest';
 import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { covey, sets, simulated, start } from '../support/cli.js';
@@ -82,74 +81,18 @@ test('a split by column names its clients, and each gets a model under local', a
   }
 });
 
-describe('bad input exits with 2, says where, and damages nothing', () => {
-  const good = 'rounds: 2\ndata:\n  path: fruit.csv\nclients: { count: 3 }\n';
-  const folder = scratch({
-    'good.yaml': good,
-    'fruit.csv': fruitCsv(60, 1),
-    'other.csv': fruitCsv(60, 2),
-    'bad.csv': fruitCsv(60, 1).replace(/\n.*?,/, '\nheavy,'),
-  });
-
-  test.each([
-    ['round: 2', [], 'job.yaml, line 1: round: unknown key. Did you mean "rounds"?'],
-    [
-      `${good}train:\n  optimizer:\n    momentun: 0.5`,
-      [],
-      'line 7: train.optimizer.momentun: unknown key. Did you mean "momentum"?',
-    ],
-    [`${good}method: fedavgg`, [], 'line 5: method.name: "fedavgg" is not known. Did you mean "fedavg"?'],
-    [`${good}method: { name: fedavg, mu: 1 }`, [], 'line 5: method.mu: unknown key'],
-    [`${good}model: lenett`, [], 'Did you mean "lenet"?'],
-    [`${good}model: lenet`, [], '"lenet" needs images'],
-    [`${good}model: { from: fruit.csv }`, [], 'fruit.csv is not valid safetensors'],
-    [
-      `${good}privacy: { secureAggregation: true }\naggregation: median`,
-      [],
-      'line 6: aggregation: "median" must see each update',
-    ],
-    [`${good}train: { epochs: [1 }`, [], 'line 5: this is not valid YAML'],
-    ['- a list', [], 'a job is a set of keys'],
-    [good, ['--set', 'rounds=0'], '--set rounds=0: rounds: it must be above 0, not 0'],
-    [good, ['--set', 'train.epochs=many'], 'train.epochs: it must be a number, not "many"'],
-    [good, ['--set', 'clients.quorum=4'], 'clients.quorum: 4 is more than the 3 clients in a round'],
-    [good, ['--set', 'data.path=bad.csv'], 'bad.csv, line 2, column "grams": "heavy" is not a number'],
-    [good, ['--set', 'data.path=gone.csv'], 'Cannot read gone.csv: it does not exist'],
-    [good, ['--workers', '0'], '--workers'],
-    [good, ['--set', 'seed=2'], 'holds a different run: seed is 1 there, and 2 here'],
-    [good, ['--set', 'data.path=other.csv'], 'what it read from data.path'],
-    [good, ['--set', 'rounds=1'], 'already holds 2 rounds'],
-  ])('%j %j', async (job, flags, message) => {
-    if (!existsSync(join(folder, 'run'))) await simulated(folder, 'good.yaml', '--out', 'run');
-    const before = snapshot(join(folder, 'run'));
-    writeFileSync(join(folder, 'job.yaml'), job);
-    const { status, stdout, stderr } = await covey(['simulate', 'job.yaml', '--out', 'run', '--json', ...flags], {
-      cwd: folder,
-    });
-    expect({ status, stdout }).toEqual({ status: 2, stdout: '' });
-    expect(stderr).toContain(message);
-    expect(stderr.trim().split('\n')).toHaveLength(1);
-    expect(snapshot(join(folder, 'run'))).toEqual(before);
-  });
-
-  test.each([
-    ['holds files of the user', (out) => mkdirSync(join(out, 'blobs')), 'is not a run folder'],
-    ['is damaged', (out) => writeFileSync(join(out, 'run.sqlite'), 'x'.repeat(5000)), 'is damaged'],
-    [
-      'is from a newer Covey',
-      (out) => new Database(join(out, 'run.sqlite')).exec('PRAGMA user_version = 99'),
-      'has format 99',
-    ],
-  ])('a folder that %s', async (_, prepare, message) => {
-    const out = scratch();
-    prepare(out);
-    const before = snapshot(out);
-    expect(await covey(['simulate', 'good.yaml', '--out', out], { cwd: folder })).toMatchObject({
-      status: 2,
-      stderr: expect.stringContaining(message),
-    });
-    expect(snapshot(out)).toMatchObject(before);
-  });
+// test/cli/bad-input.test.ts has the messages.
+test.each([
+  ['a bad job', ['--set', 'rounds=0'], '--set rounds=0: rounds: it must be above 0, not 0'],
+  ['a bad flag', ['--workers', '0'], '--workers'],
+])('%s exits with 2 and one line, and leaves the run folder empty', async (_, flags, message) => {
+  const out = scratch();
+  const { status, stdout, stderr } = await covey(['simulate', '--out', out, '--json', ...flags]);
+  expect(status).toBe(2);
+  expect(stdout).toBe('');
+  expect(stderr).toContain(message);
+  expect(stderr.trim().split('\n')).toHaveLength(1);
+  expect(snapshot(out)).toEqual({});
 });
 
 test('a run that diverges exits with 1, its status gives the cause, and the next run can start', async () => {

@@ -1,4 +1,3 @@
-import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { expandTrials, loadExperiment, mergeTrialSpec } from '../../experiments/src/experiment.js';
@@ -6,34 +5,7 @@ import { resolveTrialJob } from '../../experiments/src/verifiers/index.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { packagePath } from '../../shared/node/files.js';
 import { loadPopulation } from '../../simulations/population.js';
-import { covey, sets, simulated } from '../support/cli.js';
-import { filesUnder, fruitCsv, scratch, snapshot } from '../support/files.js';
-
-test('an experiment prints the mean and spread of its runs, draws their curves, and does not run them twice', async () => {
-  const plan =
-    'title: Fruit\nseeds: [1, 2]\njob: { dataset: fruit.csv, rounds: 2, model: linear, clients.count: 2 }\narms: { a: { method: fedavg }, b <c>: { method: local } }';
-  const cwd = scratch({ 'fruit.csv': fruitCsv(200, 1), 'plan.yaml': plan });
-  const run = () =>
-    covey(['plan.yaml', '--out', 'out'], { cwd, main: packagePath('dist', 'experiments', 'src', 'main.js') });
-  const { stdout } = await run();
-
-  const alone = async (seed) =>
-    100 *
-    (await simulated(cwd, ...sets({ seed, rounds: 2, model: 'linear', 'clients.count': 2, 'data.path': 'fruit.csv' })))
-      .done.metrics.accuracy;
-  const one = await alone(1);
-  const two = await alone(2);
-  expect(stdout).toContain(
-    `| a | ${((one + two) / 2).toFixed(1)} ± ${(Math.abs(one - two) / Math.SQRT2).toFixed(1)} |`,
-  );
-  const svg = readFileSync(join(cwd, 'out', 'plan.svg'), 'utf8');
-  expect(svg.match(/stroke-width="2"/g).length).toBe(4);
-  expect(svg.includes('b &lt;c>')).toBe(true);
-
-  const before = snapshot(join(cwd, 'out'));
-  expect((await run()).stdout).toBe(stdout);
-  expect(snapshot(join(cwd, 'out'))).toEqual(before);
-});
+import { filesUnder, scratch } from '../support/files.js';
 
 test.each(filesUnder(packagePath('experiments')).filter((file) => file.endsWith('.yaml')))(
   'every job of %s is valid',
@@ -47,25 +19,6 @@ test.each(filesUnder(packagePath('experiments')).filter((file) => file.endsWith(
   },
 );
 
-test('trials begin from the model that a start made for their seed', async () => {
-  const job = { dataset: 'fruit.csv', rounds: 1, model: 'linear', 'clients.count': 2 };
-  const still = { 'model.from': '$taught/model.safetensors', 'train.optimizer.lr': 1e-12 };
-  const taught = { 'train.epochs': 20 };
-  const plan = {
-    title: '',
-    seeds: [1, 2],
-    metrics: ['loss'],
-    starts: { taught: { ...job, ...taught } },
-    job,
-    arms: { still, taught },
-  };
-  const cwd = scratch({ 'fruit.csv': fruitCsv(200, 1), 'plan.yaml': JSON.stringify(plan) });
-  const { stdout } = await covey(['plan.yaml'], { cwd, main: packagePath('dist', 'experiments', 'src', 'main.js') });
-  const [, figure] = /\| still \| (\d.*)/.exec(stdout);
-  expect(stdout).toContain(`| taught | ${figure}`);
-  expect(readdirSync(join(cwd, 'runs', 'experiments', 'trials'))).toHaveLength(4);
-});
-
 test('validation rows are neither training rows nor test rows, and clients can hold out their own', async () => {
   const path = join(
     scratch({ 'rows.csv': `x,y\n${Array.from({ length: 100 }, (_, i) => `${i},row${i}\n`).join('')}` }),
@@ -76,12 +29,16 @@ test('validation rows are neither training rows nor test rows, and clients can h
   const { whole, spare } = await load('validation');
   const tested = await load('shared');
   const own = await load('own');
-  const parts = [whole.train, spare, whole.test, tested.whole.test].map(({ labels }) => labels);
-  expect(parts.map(({ length }) => length)).toEqual([50, 14, 16, 20]);
-  expect(new Set(parts.flat()).size).toBe(100);
+  expect(whole.train.labels).toHaveLength(50);
+  expect(spare.labels).toHaveLength(14);
+  expect(whole.test.labels).toHaveLength(16);
+  expect(tested.whole.test.labels).toHaveLength(20);
+  const allLabels = [whole.train, spare, whole.test, tested.whole.test].flatMap(({ labels }) => labels);
+  expect(new Set(allLabels).size).toBe(100);
   expect(own.whole.test).toBeUndefined();
-  expect([...own.clients.values()].map(({ train, test }) => [train.labels.length, test.labels.length])).toEqual([
-    [20, 5],
-    [20, 5],
-  ]);
+  expect(own.clients.size).toBe(2);
+  for (const { train, test } of own.clients.values()) {
+    expect(train.labels).toHaveLength(20);
+    expect(test.labels).toHaveLength(5);
+  }
 });

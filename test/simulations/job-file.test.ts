@@ -9,7 +9,7 @@ import { resolveJob } from '../../jobs/registry.js';
 import { scratch } from '../support/files.js';
 
 const path = join(scratch(), 'job.yaml');
-const whole = {
+const fullJob = {
   rounds: 3,
   method: { name: 'fedprox', mu: 0.1 },
   model: { name: 'mlp', hidden: [8] },
@@ -20,16 +20,16 @@ const whole = {
   aggregation: { name: 'mean' },
   compression: { name: 'none' },
 };
-const keysIn = (value) =>
+const listKeyPaths = (value) =>
   typeof value === 'object'
-    ? Object.entries(value).flatMap(([key, each]) => [[key], ...keysIn(each).map((rest) => [key, ...rest])])
+    ? Object.entries(value).flatMap(([key, each]) => [[key], ...listKeyPaths(each).map((rest) => [key, ...rest])])
     : [];
 
 /**
  * A job that is taken must mean the same after the trip to a client or a run folder. One that is not must get our own
  * error.
  */
-function judged(counts) {
+function createJobCheck(counts) {
   return async (text) => {
     writeFileSync(path, text);
     const checked = await readJobFile(path, [], 'deployment')
@@ -51,15 +51,16 @@ test('a job with any value at any key is taken as it will be stored, or refused'
     fc.constantFrom(true, false, 0.25, 'median', 'int8', '__proto__'),
   );
   const texts = fc
-    .tuple(fc.constantFrom(...keysIn(whole)), values)
-    .map(([keys, value]) => stringify(setIn(whole, keys, value)));
-  await fc.assert(fc.asyncProperty(texts, judged(counts)), { seed: 1, numRuns: 400 });
-  expect(Math.min(counts.taken, counts.refused)).toBeGreaterThan(30);
+    .tuple(fc.constantFrom(...listKeyPaths(fullJob)), values)
+    .map(([keys, value]) => stringify(setIn(fullJob, keys, value)));
+  await fc.assert(fc.asyncProperty(texts, createJobCheck(counts)), { seed: 1, numRuns: 400 });
+  expect(counts.taken).toBeGreaterThan(30);
+  expect(counts.refused).toBeGreaterThan(30);
 });
 
 test('so is a job file with any piece of it replaced', async () => {
   const counts = { taken: 0, refused: 0 };
-  const text = stringify(whole);
+  const text = stringify(fullJob);
   const pieces = fc.oneof(
     fc.string({ unit: 'binary', maxLength: 3 }),
     fc.constantFrom('', '\n', ' *a ', ' &a ', '!!binary ', '\n---\n', '#', '? '),
@@ -67,6 +68,7 @@ test('so is a job file with any piece of it replaced', async () => {
   const texts = fc
     .tuple(fc.nat(text.length), fc.nat(6), pieces)
     .map(([at, length, piece]) => text.slice(0, at) + piece + text.slice(at + length));
-  await fc.assert(fc.asyncProperty(texts, judged(counts)), { seed: 1, numRuns: 400 });
-  expect(Math.min(counts.taken, counts.refused)).toBeGreaterThan(3);
+  await fc.assert(fc.asyncProperty(texts, createJobCheck(counts)), { seed: 1, numRuns: 400 });
+  expect(counts.taken).toBeGreaterThan(3);
+  expect(counts.refused).toBeGreaterThan(3);
 });

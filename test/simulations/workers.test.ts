@@ -11,13 +11,13 @@ test('workers get about as many rows each', () => {
   ]);
 });
 
-test('cohorts that are known beforehand are split more evenly than chance would', () => {
+test('cohorts that are known beforeshard are split more evenly than chance would', () => {
   const clients = range(1000).map(String);
   const sizes = new Map(clients.map((client) => [client, 50]));
   const cohorts = range(40).map((round) => new SeededRandom(round).sample(clients, 50));
-  const excess = ([hand]) =>
-    mean(cohorts.map((cohort) => Math.abs(cohort.filter((client) => hand.includes(client)).length - 25)));
-  const hands = balanceShards(sizes, 2, cohorts);
-  expect(hands.flat().sort()).toEqual(clients.toSorted());
-  expect(excess(hands)).toBeLessThan(excess(balanceShards(sizes, 2)) / 3);
+  const excess = ([shard]) =>
+    mean(cohorts.map((cohort) => Math.abs(cohort.filter((client) => shard.includes(client)).length - 25)));
+  const shards = balanceShards(sizes, 2, cohorts);
+  expect(shards.flat().sort()).toEqual(clients.toSorted());
+  expect(excess(shards)).toBeLessThan(excess(balanceShards(sizes, 2)) / 3);
 });

@@ -41,8 +41,8 @@ test.each(['plain text on loopback', 'TLS under a test authority'])(
     });
 
     await Promise.all([fast, plain].map(seeFinish));
-    expect(await fast.textContent('#device')).toEqual(expect.stringMatching(/^GPU/));
-    expect(await plain.textContent('#device')).toEqual(expect.stringContaining('WebAssembly'));
+    expect(await fast.textContent('#device')).toMatch(/^GPU/);
+    expect(await plain.textContent('#device')).toContain('WebAssembly');
     expect((await node.exited).status).toBe(0);
     expect(fast.errors).toEqual([]);
     expect(plain.errors).toEqual([]);
@@ -72,24 +72,26 @@ test('a tab stays responsive in an endless task, and stops at once when it is pa
 test('a reload and a lost GPU each end in a rejoin, under the same name and with the same private state', async () => {
   const job = { ...small, method: 'scaffold', rounds: 40, clients: { count: 1 }, evaluate: { every: 40 } };
   const browser = await launch({ gpu: true });
-  const hashOf = async (disturb) => {
+  const runInTab = async (disturb) => {
     const server = await serve(job);
     const page = await browser.open(await invite(server, { name: 'tab' }));
     await joinWith(page, 'rows.csv', fruitCsv(60, 1), 'webgpu');
     await disturb(server, page);
     await seeFinish(page);
     expect(server.matching({ event: 'refused' })).toEqual([]);
-    return [(await server.finished).modelSha256, server.matching({ event: 'joined', clients: 'tab' }).length];
+    const { modelSha256 } = await server.finished;
+    return { modelSha256, joins: server.matching({ event: 'joined', clients: 'tab' }) };
   };
-  const [calm] = await hashOf(async () => {});
-  const disturbed = await hashOf(async (server, page) => {
+  const undisturbed = await runInTab(async () => {});
+  const disturbed = await runInTab(async (server, page) => {
     await server.sees({ event: 'round', round: 2 });
     await page.reload();
     await server.sees({ event: 'joined' }, 2);
     await server.sees({ event: 'round' }, server.matching({ event: 'round' }).length + 2);
     await (await browser.newBrowserCDPSession()).send('Browser.crashGpuProcess');
   });
-  expect(disturbed).toEqual([calm, 3]);
+  expect(disturbed.modelSha256).toBe(undisturbed.modelSha256);
+  expect(disturbed.joins).toHaveLength(3);
 });
 
 test('FedPDM finishes with one client in a tab', async () => {

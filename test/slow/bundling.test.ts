@@ -25,10 +25,12 @@ npm(app, 'install', join(app, npm(packagePath(), 'pack', '--pack-destination', a
 for (const name of ['index.html', 'main.js', 'vite.config.js'])
   copyFileSync(packagePath('examples', 'vite', name), join(app, name));
 
+/** A smaller size means that the measurement missed some scripts. */
+const MIN_BYTES = 50_000;
 const MAX_BYTES = 250_000;
 
 /** The gzipped size of some scripts, and of all that they import before they can run. */
-function upFront(folder, entries) {
+function measureInitialBytes(folder, entries) {
   const needed = new Set(entries);
   for (const name of needed)
     for (const [, imported] of readFileSync(join(folder, name), 'utf8').matchAll(
@@ -66,7 +68,7 @@ async function expectToWork(origin) {
   await page.reload();
   await page.click('#predict');
   await page.getByText(/The machine is|Error/).waitFor();
-  expect(await page.textContent('#log')).toEqual(expect.stringContaining('The machine is worn.'));
+  expect(await page.textContent('#log')).toContain('The machine is worn.');
   expect(page.errors).toEqual([]);
 }
 
@@ -81,10 +83,11 @@ test('with Vite it builds with no warning of Node, is small, and works', async (
   expect(warnings.filter((text) => /externali[sz]ed|node:/.test(text))).toEqual([]);
   const assets = join(app, 'dist', 'assets');
   const entries = readdirSync(assets).filter((name) => /^(index|worker)-.*\.js$/.test(name));
-  const bytes = upFront(assets, entries);
+  const bytes = measureInitialBytes(assets, entries);
   console.info(`Vite: ${bytes} bytes up front`);
-  expect(entries.length, String(bytes)).toBe(2);
-  expect(bytes > 50_000 && bytes < MAX_BYTES, String(bytes)).toBe(true);
+  expect(entries).toHaveLength(2);
+  expect(bytes).toBeGreaterThan(MIN_BYTES);
+  expect(bytes).toBeLessThan(MAX_BYTES);
   await expectToWork(await serveFolder(join(app, 'dist')));
 });
 
@@ -111,10 +114,11 @@ test('with esbuild it builds with no shim, is small, and works', async () => {
     join(app, 'node_modules', 'onnxruntime-web', 'dist', 'ort-wasm-simd-threaded.wasm'),
     join(outdir, 'ort-wasm-simd-threaded.wasm'),
   );
-  const bytes = upFront(outdir, ['main.js', 'worker.js']);
+  const bytes = measureInitialBytes(outdir, ['main.js', 'worker.js']);
   console.info(`esbuild: ${bytes} bytes up front`);
-  expect(warnings, String(bytes)).toEqual([]);
-  expect(bytes > 50_000 && bytes < MAX_BYTES, String(bytes)).toBe(true);
+  expect(warnings).toEqual([]);
+  expect(bytes).toBeGreaterThan(MIN_BYTES);
+  expect(bytes).toBeLessThan(MAX_BYTES);
   await expectToWork(await serveFolder(outdir));
 });
 

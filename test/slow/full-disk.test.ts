@@ -41,7 +41,7 @@ test.runIf(hasNamespaces)(
       const { status, stderr } = await run(3);
       if (status === 0) break;
       expect(status, `${freeKib} KiB free`).toBe(1);
-      expect(stderr, `${freeKib} KiB free`).toEqual(expect.stringContaining('The disk is full.'));
+      expect(stderr, `${freeKib} KiB free`).toContain('The disk is full.');
       full++;
     }
     expect(full).toBeGreaterThan(4);

@@ -49,7 +49,7 @@ test.runIf(hasNamespaces)(
 
     const [{ status, events }, ...ended] = await Promise.all([server, ...sites].map(({ exited }) => exited));
     expect(status).toBe(0);
-    expect(events.filter(({ clients }) => clients === 3).length).toBe(8);
+    expect(events.filter(({ clients }) => clients === 3)).toHaveLength(8);
     for (const { done } of ended)
       expect(readFileSync(done.modelPath)).toEqual(readFileSync(join(cwd, 'run', 'model.safetensors')));
     expect(centre.sh('nft list ruleset')).toMatch(/counter packets [1-9]/);
@@ -71,12 +71,17 @@ test.runIf(hasNamespaces)('a server that listens everywhere answers no plain tex
   const client = (invite, machine) =>
     start(['client', invite, '--data', 'rows.csv', '--name', machine.pid], on(machine));
   const downgraded = client(invitation.replace(/\/[\w-]{43}\//, '/plain/'), other);
-  expect(await downgraded.sees(/cannot be reached/)).toBeTruthy();
+  await downgraded.sees(/cannot be reached/);
   expect(await client('127.0.0.1:7433', centre).exited).toMatchObject({
     status: 2,
     stderr: expect.stringContaining('invited sites only'),
   });
   downgraded.signalAll('SIGKILL');
-  await downgraded.exited;
-  expect(await client(invitation, other).sees(/Waiting for a job/)).toBeTruthy();
+  const { stdout, stderr } = await downgraded.exited;
+  expect(stdout + stderr).not.toContain('Waiting for a job');
+
+  // The invitation has one use, so this client can enrol only if the plain-text client did not.
+  await client(invitation, other).sees(/Waiting for a job/);
+  const { events: sites } = await covey(['sites', '--json'], on(centre));
+  expect(sites).toMatchObject([{ name: String(other.pid), revoked: false }]);
 });

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { beforeEach, describe, expect, test } from 'vitest';
 import { parseRoutingQueries } from '../../applications/rag-router/metadata.js';
 import { askLlmRouter } from '../../applications/rag-router/routing.js';
 import { ensureTorchPython } from '../../bench/python.js';
@@ -22,7 +22,7 @@ import { expectLikeTransformers, fixture, pretrained, withLoaded } from '../supp
 
 const python = ensureTorchPython(['transformers', 'peft']);
 const example = packagePath('examples', 'lora.yaml');
-const brief = { rounds: 1, 'train.steps': 2, 'data.testRows': 2 };
+const shortRun = { rounds: 1, 'train.steps': 2, 'data.testRows': 2 };
 
 /** Has transformers and PEFT load the checkpoint, and returns the folder with what they computed. */
 function oracle(...checkpoint) {
@@ -35,16 +35,21 @@ describe.each(['distilbert/distilgpt2', 'HuggingFaceTB/SmolLM2-135M-Instruct'])(
   const run = scratch();
   let expected = '';
 
-  test('trains an adapter that PEFT loads', async () => {
-    await simulated(run, example, '--out', '.', ...sets({ ...brief, 'model.name': name }));
+  // Not beforeAll, since a command can be started only within a test.
+  beforeEach(async () => {
+    if (expected) return;
+    await simulated(run, example, '--out', '.', ...sets({ ...shortRun, 'model.name': name }));
     expected = oracle(name, run);
+  });
+
+  test('trains an adapter that PEFT loads', async () => {
     expect(Object.keys((await pretrained(run)).tensors).length).toBeGreaterThan(0);
   });
 
   // On a software driver the larger model takes minutes. In CI, a small Llama stands for it there.
   const backends = process.env.CI && name.includes('SmolLM2') ? ['cpu'] : fastBackends;
 
-  test.each(backends)('with it, has the logits, gradients and greedy text of PEFT on %s', async (backend) => {
+  test.each(backends)('with that adapter, has the logits, gradients and greedy text of PEFT on %s', async (backend) => {
     const greedyTokens = backend === 'cpu' ? 12 : 3;
     const gap = await withLoaded(backend, await pretrained(run), (loaded) =>
       expectLikeTransformers(loaded, expected, { greedyTokens }),
@@ -64,7 +69,7 @@ test('the LoRA example learns to route a ticket about something new', async () =
 test.runIf(hasWebGpu)(
   'distilgpt2, whose embeddings are over the binding limit, trains on WebGPU as on the CPU',
   async () => {
-    const job = sets({ ...brief, 'data.partition': 'iid', 'clients.count': 1, 'train.batchSize': 1 });
+    const job = sets({ ...shortRun, 'data.partition': 'iid', 'clients.count': 1, 'train.batchSize': 1 });
     const metricsOn = async (backend) =>
       (await simulated(scratch(), example, ...job, '--backend', backend)).done.metrics;
     const cpu = await metricsOn('cpu');
@@ -76,7 +81,7 @@ test.runIf(hasWebGpu)(
 
 test.each(['gpt', 'llama'])('a %s model that Covey trained from scratch loads in transformers', async (name) => {
   const run = scratch();
-  await simulated(run, example, '--out', '.', ...sets({ ...brief, model: { name, layers: 2, width: 32 } }));
+  await simulated(run, example, '--out', '.', ...sets({ ...shortRun, model: { name, layers: 2, width: 32 } }));
   await withLoaded('cpu', await pretrained(run, { lora: false }), (loaded) =>
     expectLikeTransformers(loaded, oracle(run)),
   );

@@ -36,7 +36,7 @@ test("the package's own tests pass", async () => {
 const ROWS = 2000;
 
 /** A folder with one site's share of Fashion-MNIST's test images. */
-function share(index) {
+function writeSiteData(index) {
   const read = (kind, header, width) =>
     gunzipSync(
       readFileSync(join(process.env.FASHION_MNIST ?? '/usr/share/datasets/fashion-mnist', `t10k-${kind}-ubyte.gz`)),
@@ -56,7 +56,7 @@ test('a PyTorch site and two Node clients train one LeNet over pinned TLS, throu
     { inviteOnly: true },
   );
   const wire = await proxy(server.address);
-  const cwd = share(0);
+  const cwd = writeSiteData(0);
   const args = [
     await invite(server, { name: 'torch', address: wire.address }),
     'train-images-idx3-ubyte',
@@ -69,17 +69,18 @@ test('a PyTorch site and two Node clients train one LeNet over pinned TLS, throu
   const invitation = await invite(server, { uses: 2 });
   for (const index of [1, 2])
     start(['client', invitation, '--data', '.', '--name', `node-${index}`, '--state', 'state', '--backend', 'cpu'], {
-      cwd: share(index),
+      cwd: writeSiteData(index),
     });
 
   await Promise.race([server.sees({ event: 'round', round: 2 }), site]);
   wire.cut();
   const [{ stdout }, { last }] = await Promise.all([site, server.finished]);
-  expect(server.matching({ event: 'round', clients: 3 }).length).toBe(8);
-  expect(server.matching({ event: 'joined', clients: 'torch' }).length).toBe(2);
+  expect(server.matching({ event: 'round', clients: 3 })).toHaveLength(8);
+  expect(server.matching({ event: 'joined', clients: 'torch' })).toHaveLength(2);
   // Its score is of the shared model, in PyTorch, on its own images.
-  expect(Math.min(last.clientMetrics.torch.accuracy, last.metrics.accuracyWorst)).toBeGreaterThan(0.65);
-  expect(stdout.match(/^round/gm).length).toBe(8);
+  expect(last.clientMetrics.torch.accuracy).toBeGreaterThan(0.65);
+  expect(last.metrics.accuracyWorst).toBeGreaterThan(0.65);
+  expect(stdout.match(/^round/gm)).toHaveLength(8);
   expect(existsSync(join(cwd, 'lenet.pt'))).toBe(true);
 });
 

@@ -57,6 +57,6 @@ test(`100 clients with ${LENGTH} parameters, of whom 20 drop out, give the exact
     survivors.reduce((sum, client) => sum + weightOf(client) * valueAt(client, i), 0),
   );
   expect(last.clients).toBe(80);
-  expect(model.w.data.length).toEqual(LENGTH);
+  expect(model.w.data).toHaveLength(LENGTH);
   expect(model.w.data.filter((value, i) => value !== expected[i % 257])).toHaveLength(0);
 });

@@ -1,6 +1,9 @@
 import { Engine } from '../../kernels/engine.js';
-import { openBackend } from '../../kernels/node/backends.js';
+import { openBackend, requestAdapter } from '../../kernels/node/backends.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
+import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
+import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
+import { tunings } from '../../kernels/webgpu/tuning.js';
 import { readMappedTensor } from '../../shared/node/mapped-tensor.js';
 
 /** `npm test` sets this, and says so loudly, when it can get no adapter. Under CI it fails instead. */
@@ -10,12 +13,19 @@ export const fastBackends = hasWebGpu ? ['cpu', 'webgpu'] : ['cpu'];
 const backends = new Map();
 const engines = new Map();
 
+async function openTestBackend(name) {
+  if (name === 'reference') return createReferenceBackend(readMappedTensor);
+  if (name === 'webgpu-hardware')
+    return createWebGpuBackend(await requestAdapter(), readMappedTensor, {
+      tuning: tunings.hardware,
+      waitIdly: pollWithSleep,
+    });
+  return openBackend(name);
+}
+
+/** `name` is cpu, webgpu, reference, or webgpu-hardware, which runs a real GPU's kernel variants on any adapter. */
 export function backendOf(name) {
-  if (!backends.has(name))
-    backends.set(
-      name,
-      name === 'reference' ? Promise.resolve(createReferenceBackend(readMappedTensor)) : openBackend(name),
-    );
+  if (!backends.has(name)) backends.set(name, openTestBackend(name));
   return backends.get(name);
 }
 

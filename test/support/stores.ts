@@ -18,9 +18,11 @@ export function testStorage(fresh) {
   test('a run keeps its record, rounds, members and open round through a restart', async () => {
     const open = await fresh();
     const { store } = await open();
-    expect(
-      await Promise.all([store.run(), store.checkpoint(), store.openRound(), store.members(), store.history()]),
-    ).toEqual([undefined, undefined, undefined, [], []]);
+    expect(await store.run()).toBeUndefined();
+    expect(await store.checkpoint()).toBeUndefined();
+    expect(await store.openRound()).toBeUndefined();
+    expect(await store.members()).toEqual([]);
+    expect(await store.history()).toEqual([]);
     const run = { id: 'r', job: { note: 'é\u0000"' } };
     const pending = { round: 3, cohort: ['a'], entries: { 0: 'x' }, charges: 1 };
     await store.saveRun({ id: 'earlier' });
@@ -33,24 +35,22 @@ export function testStorage(fresh) {
 
     const { store: again } = await open();
     const { schema: _, stateDigest: __, ...summary } = checkpointOf(2);
-    expect(await Promise.all([again.run(), again.checkpoint(), again.openRound(), again.history(1)])).toEqual([
-      run,
-      checkpointOf(2),
-      pending,
-      [summary],
-    ]);
+    expect(await again.run()).toEqual(run);
+    expect(await again.checkpoint()).toEqual(checkpointOf(2));
+    expect(await again.openRound()).toEqual(pending);
+    expect(await again.history(1)).toEqual([summary]);
     expect(new Set(await again.members())).toEqual(new Set([member('a', '2-x'), member('b')]));
-    expect((await again.history()).length).toBe(2);
+    expect(await again.history()).toHaveLength(2);
   });
 
   test('a commit that fails leaves nothing of itself', async () => {
     const open = await fresh();
     const { store } = await open();
     await store.commit(checkpointOf(1), []);
-    await expect(store.commit(checkpointOf(2), [member('a'), member(null)])).rejects.toThrow();
+    await expect(store.commit(checkpointOf(2), [member('a'), member(null)])).rejects.toThrow(/not.null/i);
     const { store: again } = await open();
     expect((await again.checkpoint()).round).toBe(1);
-    expect((await again.history()).length).toBe(1);
+    expect(await again.history()).toHaveLength(1);
     expect(await again.members()).toEqual([]);
   });
 
@@ -61,11 +61,9 @@ export function testStorage(fresh) {
     await server.saveAccess([{ id: 'i', usesLeft: 1 }], [{ publicKey: 'z', revoked: true }]);
     for (const state of ['queued', 'finished']) await server.saveJob({ name: 'j', state });
     const { server: again } = await open();
-    expect(await Promise.all([again.invitations(), again.sites(), again.jobs()])).toEqual([
-      [{ id: 'i', usesLeft: 1 }],
-      [{ publicKey: 'y' }, { publicKey: 'z', revoked: true }],
-      [{ name: 'j', state: 'finished' }],
-    ]);
+    expect(await again.invitations()).toEqual([{ id: 'i', usesLeft: 1 }]);
+    expect(await again.sites()).toEqual([{ publicKey: 'y' }, { publicKey: 'z', revoked: true }]);
+    expect(await again.jobs()).toEqual([{ name: 'j', state: 'finished' }]);
   });
 
   test('blobs are named by their content, and all but those that are kept can be dropped', async () => {

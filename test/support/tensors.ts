@@ -15,7 +15,8 @@ export function randomTensor(shape, ...key) {
 export function expectClose(actual, expected, tolerance) {
   expect(Object.keys(actual).sort()).toEqual(Object.keys(expected).sort());
   for (const [name, { dtype, shape, data }] of Object.entries(expected)) {
-    expect({ name, dtype: actual[name].dtype, shape: actual[name].shape }).toEqual({ name, dtype, shape });
+    expect(actual[name].dtype, name).toBe(dtype);
+    expect(actual[name].shape, name).toEqual(shape);
     const scale = data.reduce((largest, value) => Math.max(largest, Math.abs(value)), 1);
     const gap = Array.from(data).reduce(
       (largest, value, i) => Math.max(largest, Math.abs(value - actual[name].data[i])),
