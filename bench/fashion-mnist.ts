@@ -2,6 +2,7 @@ import { batchOf, shuffledBatches } from '../datasets/batches.js';
 import { type Examples, encodeRows } from '../datasets/encoding.js';
 import type { Rows } from '../datasets/rows.js';
 import { buildSchema } from '../datasets/schema.js';
+import { poolStatistics } from '../domains/classification/schema.js';
 import { getReadOptions } from '../federation/job.js';
 import { instantiateMethod } from '../jobs/instance.js';
 import { readJobFile } from '../jobs/node/job-file.js';
@@ -10,7 +11,7 @@ import { seededInitialWeights } from '../models/nn/layer.js';
 import { range } from '../shared/math.js';
 import { packagePath } from '../shared/node/files.js';
 import { SeededRandom } from '../shared/random/seeded.js';
-import { computePopulationStatistics, loadPopulation, type Population } from '../simulations/population.js';
+import { loadPopulation, type Population } from '../simulations/population.js';
 
 export const examplesToTensors = (examples: Examples) => batchOf(examples, range(examples.size));
 
@@ -29,7 +30,10 @@ export async function prepareFashionJob(overrides: readonly string[] = []) {
   const resolved = await resolveJob(written);
   const { job } = resolved;
   const population = (await loadPopulation(job)) as Population<Rows>;
-  const schema = buildSchema(computePopulationStatistics(job, population), getReadOptions(job));
+  const schema = buildSchema(
+    poolStatistics(job, [...population.clients.values()], population.whole),
+    getReadOptions(job),
+  );
   const instance = instantiateMethod(resolved, schema);
   const clients = new Map([...population.clients].map(([id, { train }]) => [id, encodeRows(train, schema)]));
   return {

@@ -230,6 +230,7 @@ program
   .option('--temperature <t>', 'above 0, answers are drawn at random', parseNonNegative, 0)
   .option('--sage [options]', "search for each answer step by step, as in --sage '{ width: 4 }'")
   .option('--seed <n>', 'for those draws', parsePositiveInteger, 1)
+  .addOption(pluginFlag())
   .addOption(backendFlag())
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/predict.js')));

@@ -1,4 +1,3 @@
-import type { DataSchema } from '../datasets/schema.js';
 import type { Metrics } from '../federation/contract.js';
 import { formatMetric } from '../shared/format.js';
 import { pickBy } from '../shared/objects.js';
@@ -11,11 +10,6 @@ export interface MethodResult {
 }
 
 const MAX_CLIENT_ROWS = 20;
-
-export function describeTask({ classes, target, reading }: DataSchema): string {
-  const labelSuffix = reading?.label ? ` of ${reading.label}` : '';
-  return target ? `regression${labelSuffix}` : `${classes.length} classes${labelSuffix}`;
-}
 
 /** The final metrics, with a column for each method. */
 export function formatMetricsTable(results: readonly MethodResult[]): string {

@@ -1,18 +1,16 @@
-import { symbolic } from '../kernels/graph/shape.js';
 import { range } from '../shared/math.js';
 import { mapValues } from '../shared/objects.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
 import { countElements, float32, type HostTensor, int32, type Tensors } from '../shared/tensor/tensor.js';
+import { BATCH } from './batch-axis.js';
 import type { Examples } from './encoding.js';
-
-/** The number of rows in a batch, which may differ from one step to the next. */
-export const BATCH = symbolic('batch');
+import { getObjective } from './objectives/index.js';
 
 /** The inputs of a step that takes a batch of these examples. */
 export const batchInputs = ({ shape, unit }: Pick<Examples, 'shape' | 'unit'>) =>
   ({
     x: { dtype: 'float32', shape: [BATCH, ...shape] },
-    y: { dtype: unit ? 'float32' : 'int32', shape: [BATCH] },
+    y: { dtype: getObjective({ unit }).labelType, shape: [BATCH] },
   }) as const;
 
 /** The inputs of a step that takes any number of these tensors' rows. */
@@ -23,7 +21,8 @@ export function batchOf(examples: Examples, rows: readonly number[]): { x: HostT
   const width = countElements(examples.shape);
   const features = new Float32Array(rows.length * width);
   for (let i = 0; i < rows.length; i++) examples.write(rows[i], features, i * width);
-  const y = (examples.unit ? float32 : int32)(rows.map((row) => examples.labels[row]));
+  const toTensor = { float32, int32 }[getObjective(examples).labelType];
+  const y = toTensor(rows.map((row) => examples.labels[row]));
   return { x: float32(features, [rows.length, ...examples.shape]), y };
 }
 

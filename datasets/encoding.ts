@@ -1,24 +1,16 @@
 import { inputError } from '../shared/errors.js';
+import { getObjective } from './objectives/index.js';
+import type { EncodedLabels } from './objectives/objective.js';
 import type { DenseRows, Rows } from './rows.js';
-import {
-  type DataSchema,
-  encodedFeatureWidth,
-  type FeatureSpec,
-  findSchemaMismatch,
-  unknownLabelMessage,
-} from './schema.js';
+import { type DataSchema, encodedFeatureWidth, type FeatureSpec, findSchemaMismatch } from './schema.js';
 import { extractLayout } from './statistics.js';
-import { normalizeColumnName, normalizeLabel } from './tables/cells.js';
+import { normalizeColumnName } from './tables/cells.js';
 import type { TableColumn, TableRows } from './tables/table-rows.js';
 import { hashToBuckets, TEXT_NORM } from './word-hashing.js';
 
 /** Rows in the federation's terms, ready for a model. */
-export interface Examples extends Pick<DenseRows, 'shape' | 'write'> {
+export interface Examples extends Pick<DenseRows, 'shape' | 'write'>, EncodedLabels {
   readonly size: number;
-  /** Each row's index into the schema's classes or, in regression, its scaled label. */
-  readonly labels: Int32Array | Float32Array;
-  /** Only in regression: how much of the label an output of 1 stands for. */
-  readonly unit?: number;
 }
 
 type FeatureWriter = (sourceRow: number, target: Float32Array, offset: number) => void;
@@ -69,16 +61,15 @@ function createTableWriter(
   };
 }
 
-/** Gives a label as the model learns it, or throws with what `where` says. */
+/** The encoder gives a label as the model learns it. For one that does not fit, it throws an error that starts with `where`. */
 export function createLabelEncoder(schema: DataSchema): (label: string, where: () => string) => number {
-  const { classes, target } = schema;
-  const classIndices = new Map(classes.map((label, index) => [normalizeLabel(label), index]));
+  const objective = getObjective(schema);
+  const encode = objective.createLabelEncoder(schema);
   return (label, where) => {
     if (label === '') return 0;
-    const value = target ? (Number(label) - target.mean) / target.deviation : classIndices.get(normalizeLabel(label));
-    if (value !== undefined && Number.isFinite(value)) return value;
-    const problem = target ? `its label "${label}" is not a number` : unknownLabelMessage(label, schema);
-    throw inputError(`${where()} does not fit this run: ${problem}.`);
+    const value = encode(label);
+    if (Number.isFinite(value)) return value;
+    throw inputError(`${where()} does not fit this run: ${objective.explainBadLabel(label, schema)}.`);
   };
 }
 
@@ -93,8 +84,7 @@ export function encodeRows(rows: Rows, schema: DataSchema): Examples {
   return {
     size: labels.length,
     shape: schema.shape,
-    labels: schema.target ? Float32Array.from(labels) : Int32Array.from(labels),
-    unit: schema.target?.deviation,
+    ...getObjective(schema).packLabels(labels, schema),
     write: rows.kind === 'table' ? createTableWriter(rows, schema.columns ?? []) : rows.write,
   };
 }

@@ -28,6 +28,19 @@ export interface Dataset<R extends AnyRows = Rows> {
   readonly test?: R;
 }
 
+/** Rows keep their features in one of three ways: as indices into a table, behind a writer, or as records. */
+function subsetFeatures(rows: AnyRows, indices: readonly number[]) {
+  switch (rows.kind) {
+    case 'table':
+      return { origins: indices.map((row) => rows.origins[row]) };
+    case 'image':
+    case 'text':
+      return { write: (row: number, target: Float32Array, offset: number) => rows.write(indices[row], target, offset) };
+    default:
+      return { records: indices.map((row) => rows.records[row]) };
+  }
+}
+
 /** A view of some rows. No features are copied. */
 export function subsetRows<R extends AnyRows>(rows: R, indices: readonly number[]): R {
   const { labels, groups } = rows;
@@ -35,11 +48,7 @@ export function subsetRows<R extends AnyRows>(rows: R, indices: readonly number[
     ...rows,
     labels: indices.map((row) => labels[row]),
     groups: groups && indices.map((row) => groups[row]),
-    ...('records' in rows
-      ? { records: indices.map((row) => rows.records[row]) }
-      : rows.kind === 'table'
-        ? { origins: indices.map((row) => rows.origins[row]) }
-        : { write: (row: number, target: Float32Array, offset: number) => rows.write(indices[row], target, offset) }),
+    ...subsetFeatures(rows, indices),
   };
 }
 
@@ -47,8 +56,7 @@ export function subsetRows<R extends AnyRows>(rows: R, indices: readonly number[
 export function holdOut<R extends AnyRows>(data: Dataset<R>, fraction: number, random: SeededRandom): Dataset<R> {
   const size = data.train.labels.length;
   const count = Math.min(Math.round(size * fraction), size - 1);
-  // A ranking model's records carry their own splits.
-  if (data.test || count === 0 || data.train.kind === 'ranking') return data;
+  if (data.test || count === 0) return data;
   const order = random.shuffled(range(size));
   return { train: subsetRows(data.train, order.slice(count)), test: subsetRows(data.train, order.slice(0, count)) };
 }

@@ -1,5 +1,7 @@
 import type * as z from 'zod';
+import type { DataSourceDefinition } from '../datasets/data-source.js';
 import type { Examples } from '../datasets/encoding.js';
+import type { JobLoss, LossDefinition } from '../datasets/objectives/loss.js';
 import type { RankingExamples, RankingSchema } from '../datasets/ranking/dataset.js';
 import type { DataSchema } from '../datasets/schema.js';
 import type { TextExamples, TextRecord, TextSchema } from '../datasets/text-records.js';
@@ -8,14 +10,14 @@ import type { Compute } from '../kernels/engine.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
 import type { Classifier, ClassifierOptions } from '../models/classifiers/zoo.js';
 import type { LanguageModel } from '../models/language/model.js';
-import type { Ranker } from '../models/ranking/ranker.js';
+import type { Ranker, RankerDefinition } from '../models/ranking/ranker.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
 import type { Fields, FieldValues, SummableFields } from './fields.js';
 import type { Job } from './job.js';
 import type { Reply } from './wire.js';
 
-/** Flat numbers. Shares lie in 0..1. */
+/** Numbers by name. Fractions, such as accuracy, lie in 0..1. */
 export type Metrics = Readonly<Record<string, number>>;
 
 export interface Classification {
@@ -79,13 +81,13 @@ export interface TaskResult<F extends Fields, State> {
   readonly state?: State;
 }
 
-/** A task as the server sees it. */
+/** A task as the server sees it: its name and fields, without its handler. */
 export interface TaskSpec<Request extends Fields = Fields, Response extends Fields = Fields> {
   readonly name: string;
   readonly request: Request;
   readonly reply: Response;
   /**
-   * How the server may come by the replies, which decides what can protect them. By default it is `sum` if they can be
+   * How the server may receive the replies, which decides what can protect them. By default it is `sum` if they can be
    * summed.
    * - `sum`: only through `sum` or `mean`. Secure aggregation, differential privacy, robust rules and compression all apply.
    * - `each`: through `collect`.
@@ -105,7 +107,7 @@ export interface Task<
   run(request: FieldValues<Request>, client: Client<State, D>): Promise<TaskResult<Response, State>>;
 }
 
-/** Declares a task. To type the client's state, annotate the handler's second parameter: `client: Client<Kept>`. */
+/** Declares a task. To type the client's state, annotate the handler's second parameter: `client: Client<State>`. */
 export const task = <
   Request extends Fields,
   Response extends Fields,
@@ -142,7 +144,7 @@ export type Buffered<F extends Fields> = AsyncIterable<
   Reply<F> & { readonly client: string; readonly staleness: number }
 >;
 
-/** The server's side of one round. Await each question before asking the next. */
+/** The server's side of one round. Await each task before sending the next. */
 export interface Federation<D extends Domain = Classification> {
   /** Numbered from 1. */
   readonly round: number;
@@ -234,6 +236,10 @@ export interface Setup<Options = unknown, D extends Domain = Classification> {
   readonly serverModel?: LanguageModel;
   readonly models: Readonly<Record<string, LanguageModel>>;
   readonly pool?: readonly TextRecord[];
+  /** The loss that the job's `train.loss` names, with its options. */
+  readonly loss?: JobLoss;
+  /** The extensions that the job switches on. `createExtensionHooks` builds them. */
+  readonly extensions?: readonly ExtensionDefinition[];
 }
 
 /** What a job must name for a method of language models. Any of it that the method does not need is left unread. */
@@ -267,7 +273,11 @@ export interface MethodDefinition<
   readonly mixesModels?: boolean;
   /** It trains nothing, and so runs for one round. */
   readonly analytic?: boolean;
+  /** Its loss is part of the method, so a job with `train.loss` is refused. */
+  readonly ownLoss?: boolean;
   readonly needs?: MethodNeeds;
+  /** The method takes every extension of this point as an option. */
+  readonly extensionPoint?: ExtensionPoint;
   /** Defaults of its own for the job's `train` keys. */
   training?(options: z.output<Options>): Readonly<Record<string, unknown>>;
   create(setup: Setup<z.output<Options>, DomainsByKind[Kind]>): Method<State, ClientState, DomainsByKind[Kind]>;
@@ -282,5 +292,49 @@ export const defineMethod = <
   definition: MethodDefinition<Options, State, ClientState, Kind>,
 ) => definition;
 
-/** What a user's own module may bring. */
-export type Plugin = MethodDefinition | ModelDefinition | Verifier;
+/** A place where extensions change how a family of methods works, such as the RL loop. `Hook` is what each one supplies. */
+export interface ExtensionPoint<Hook = unknown> {
+  readonly name: string;
+  /** The options that all of the family's methods share. In a resolved job, the extensions' keys follow these. */
+  readonly options: z.ZodObject;
+  /** Never set. It only carries the type. */
+  readonly hook?: Hook;
+}
+
+/** An option that every method with the same `extensionPoint` gains. A job switches it on with `method: { NAME: true }`. */
+export interface ExtensionDefinition<Options = unknown, Hook = unknown> {
+  /** Its key among the method's options. */
+  readonly name: string;
+  readonly extends: ExtensionPoint<Hook>;
+  /** The keys that a job may give in place of `true`. Use a strict object with defaults. */
+  readonly options: z.ZodType<Options>;
+  readonly needs?: {
+    /** Keys of the job's `models`. */
+    readonly models?: readonly string[];
+    /** Text records are read with the field that `data.label` names. */
+    readonly labels?: boolean;
+  };
+  create(options: Options, setup: Setup<unknown, Domain>): Hook;
+}
+
+/** Declares an extension, for a plugin to export. */
+export const defineExtension = <Options, Hook>(definition: ExtensionDefinition<Options, Hook>) => definition;
+
+/** The hooks of the extensions that the job switches on: the built-in ones first, and then those of plugins. */
+export const createExtensionHooks = <Hook>(setup: Setup<unknown, Domain>, point: ExtensionPoint<Hook>): Hook[] =>
+  (setup.extensions ?? [])
+    .filter((extension) => extension.extends.name === point.name)
+    .map((extension) => extension.create(setup.job.method[extension.name], setup) as Hook);
+
+/** Each kind of thing that a job can name and a plugin can add. */
+export interface PluginsByKind {
+  method: MethodDefinition;
+  model: ModelDefinition;
+  ranker: RankerDefinition;
+  loss: LossDefinition;
+  dataSource: DataSourceDefinition;
+  verifier: Verifier;
+  extension: ExtensionDefinition;
+}
+
+export type Plugin = PluginsByKind[keyof PluginsByKind];

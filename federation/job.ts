@@ -1,13 +1,12 @@
 import * as z from 'zod';
 import { partitionSchema } from '../datasets/partition.js';
-import { assignSplits, type RankingDataset } from '../datasets/ranking/dataset.js';
 import { type ReadOptions, readOptionsSchema } from '../datasets/read-options.js';
 import { classifierOptionsSchema } from '../models/classifiers/zoo.js';
-import { isLanguageOptions, languageSchemas } from '../models/language/options.js';
-import { isRankerOptions, rankerSchemas } from '../models/ranking/options.js';
+import { languageSchemas } from '../models/language/options.js';
+import type { BuiltInRankerOptions } from '../models/ranking/options.js';
 import { pretrainSchema, sourceKeys, trainSchema } from '../models/training/settings.js';
 import { total } from '../shared/math.js';
-import { isRecord, mapValues, pickBy, withPrefix } from '../shared/objects.js';
+import { isRecord, mapValues, pickBy } from '../shared/objects.js';
 import { namedChoice, SettingError } from '../shared/settings.js';
 import { aggregationSchema, compressionSchema, minRepliesForRule, privacySchema } from './aggregation/options.js';
 import { CLIENT_ID } from './wire.js';
@@ -16,14 +15,24 @@ const count = z.int().positive();
 /** The longest delay that a timer can hold. */
 const MAX_DEADLINE_SECONDS = 2_000_000;
 
-export const BUILT_IN_MODELS = [...classifierOptionsSchema.options, ...languageSchemas, ...rankerSchemas].map(
-  ({ shape }) => shape.name.value as string,
-);
+const pretrain = pretrainSchema.optional();
+const [gpt, llama, pretrained] = languageSchemas;
+const MODEL_SCHEMAS = [
+  ...classifierOptionsSchema.options,
+  gpt.extend({ pretrain }),
+  llama.extend({ pretrain }),
+  pretrained,
+] as const;
 
-/** A name may be short for an ONNX file, for a pretrained model if it has a slash in it, or for a plugin's model. */
-function expandModelShorthand(value: unknown): unknown {
+const listModelNames = (schemas: readonly z.ZodObject[]) => schemas.map(({ shape }) => shape.name.value as string);
+
+/** The classifiers and language models that need no plugin. */
+export const BUILT_IN_MODELS = listModelNames(MODEL_SCHEMAS);
+
+/** An unknown name is short for an ONNX file, for a pretrained model if it has a slash in it, or for a plugin's model. */
+function expandModelShorthand(value: unknown, knownNames: readonly string[]): unknown {
   const keys = typeof value === 'string' ? { name: value } : value;
-  if (!isRecord(keys) || typeof keys.name !== 'string' || BUILT_IN_MODELS.includes(keys.name)) return value;
+  if (!isRecord(keys) || typeof keys.name !== 'string' || knownNames.includes(keys.name)) return value;
   if (/\.onnx$/i.test(keys.name)) return { from: keys.name, ...keys, name: 'onnx' };
   if (keys.name.includes('/')) return { from: keys.name, ...keys, name: 'pretrained' };
   const { name, from, ...options } = keys;
@@ -35,85 +44,86 @@ const withPathShorthand = <Schema extends z.ZodType>(schema: Schema) =>
   z.preprocess((value) => (typeof value === 'string' ? { path: value } : value), schema).optional();
 const source = withPathShorthand(z.strictObject(sourceKeys));
 
-const pretrain = pretrainSchema.optional();
-const [gpt, llama, pretrained] = languageSchemas;
-const [fairMoe, ...rankers] = rankerSchemas;
-const model = z.preprocess(
-  expandModelShorthand,
-  namedChoice(
-    z.discriminatedUnion('name', [
-      ...classifierOptionsSchema.options,
-      gpt.extend({ pretrain }),
-      llama.extend({ pretrain }),
-      pretrained,
-      ...rankers,
-      fairMoe.extend({ pretrain }),
-    ]),
-    'auto',
-  ),
-);
+function createModelSchema(rankerSchemas: readonly z.ZodObject[]) {
+  const schemas = [...MODEL_SCHEMAS, ...rankerSchemas] as const;
+  const names = listModelNames(schemas);
+  const options = z.discriminatedUnion('name', schemas) as z.ZodType as z.ZodType<
+    z.output<(typeof MODEL_SCHEMAS)[number]> | BuiltInRankerOptions
+  >;
+  return z.preprocess((value) => expandModelShorthand(value, names), namedChoice(options, 'auto'));
+}
 
-export const jobSchema = z.strictObject({
-  seed: z.int().default(1),
-  rounds: count.default(10),
-  /** The method checks the rest of these keys itself. */
-  method: namedChoice(z.looseObject({ name: z.string() }), 'fedavg'),
-  model: model.prefault('auto'),
-  /** Further models that the method asks for by name, such as a teacher. Every client gets them. */
-  models: z.record(z.string(), model).optional(),
-  data: z
-    .strictObject({
-      ...sourceKeys,
-      ...readOptionsSchema.shape,
-      testFraction: z.number().min(0).lt(1).default(0.2),
-      trainRows: count.optional(),
-      testRows: count.optional(),
-      partition: namedChoice(partitionSchema, 'iid'),
-    })
-    .prefault({}),
-  clients: z
-    .strictObject({
-      count: count.optional(),
-      perRound: count.optional(),
-      quorum: count.optional(),
-      deadlineSeconds: z.number().positive().max(MAX_DEADLINE_SECONDS).optional(),
-      /** In a simulation, the first `count` clients multiply the tensors of their replies by `scale`. */
-      faulty: z.strictObject({ count, scale: z.number().min(-1e6).max(1e6).default(-10) }).optional(),
-      groups: z
-        .array(
-          z.strictObject({
-            name: z.string().max(56).regex(CLIENT_ID, 'use letters, digits, dots, dashes and underscores.'),
-            count: count.default(1),
-            model: model.optional(),
-            data: source,
-          }),
-        )
-        .min(1)
-        .optional(),
-    })
-    .prefault({}),
-  train: trainSchema.prefault({}),
-  evaluate: z
-    .strictObject({
-      every: count.default(1),
-      on: z.enum(['shared', 'own', 'validation']).default('shared'),
-      responses: z.enum(['sampled', 'greedy', 'exact']).default('sampled'),
-      samples: count.max(1024).default(4),
-    })
-    .prefault({}),
-  sampling: z.strictObject({ maxTokens: count.max(2 ** 20).default(64) }).prefault({}),
-  verifier: z.string().default('exact'),
-  server: z
-    .strictObject({
-      data: source,
-      model: model.optional(),
-    })
-    .prefault({}),
-  privacy: privacySchema.prefault({}),
-  aggregation: aggregationSchema,
-  compression: compressionSchema,
-  public: source,
-});
+/**
+ * The schema of a job whose models may also be these rankers. Key order and defaults feed run folders' names and
+ * assignment ids, so a new key must be optional and have no default.
+ */
+export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
+  const model = createModelSchema(rankerSchemas);
+  return z.strictObject({
+    seed: z.int().default(1),
+    rounds: count.default(10),
+    /** The method checks the rest of these keys itself. */
+    method: namedChoice(z.looseObject({ name: z.string() }), 'fedavg'),
+    model: model.prefault('auto'),
+    /** Further models that the method asks for by name, such as a teacher. Every client gets them. */
+    models: z.record(z.string(), model).optional(),
+    data: z
+      .strictObject({
+        ...sourceKeys,
+        ...readOptionsSchema.shape,
+        testFraction: z.number().min(0).lt(1).default(0.2),
+        trainRows: count.optional(),
+        testRows: count.optional(),
+        partition: namedChoice(partitionSchema, 'iid'),
+      })
+      .prefault({}),
+    clients: z
+      .strictObject({
+        count: count.optional(),
+        perRound: count.optional(),
+        quorum: count.optional(),
+        deadlineSeconds: z.number().positive().max(MAX_DEADLINE_SECONDS).optional(),
+        /** In a simulation, the first `count` clients multiply the tensors of their replies by `scale`. */
+        faulty: z.strictObject({ count, scale: z.number().min(-1e6).max(1e6).default(-10) }).optional(),
+        groups: z
+          .array(
+            z.strictObject({
+              name: z.string().max(56).regex(CLIENT_ID, 'use letters, digits, dots, dashes and underscores.'),
+              count: count.default(1),
+              model: model.optional(),
+              data: source,
+            }),
+          )
+          .min(1)
+          .optional(),
+      })
+      .prefault({}),
+    train: trainSchema.prefault({}),
+    evaluate: z
+      .strictObject({
+        every: count.default(1),
+        on: z.enum(['shared', 'own', 'validation']).default('shared'),
+        responses: z.enum(['sampled', 'greedy', 'exact']).default('sampled'),
+        samples: count.max(1024).default(4),
+      })
+      .prefault({}),
+    sampling: z.strictObject({ maxTokens: count.max(2 ** 20).default(64) }).prefault({}),
+    verifier: z.string().default('exact'),
+    server: z
+      .strictObject({
+        data: source,
+        model: model.optional(),
+      })
+      .prefault({}),
+    privacy: privacySchema.prefault({}),
+    aggregation: aggregationSchema,
+    compression: compressionSchema,
+    public: source,
+  });
+}
+
+/** It takes a ranker for a plugin's classifier. `resolveJob` tells them apart. */
+export const jobSchema = createJobSchema([]);
 
 export type Job = z.output<typeof jobSchema>;
 
@@ -122,42 +132,11 @@ export const NAMED_MODEL_PREFIX = '@';
 export const SERVER_MODEL_KEY = NAMED_MODEL_PREFIX;
 
 /** Whose model each key of `listModels` is, for messages. */
-export const describeModelKey = (name: string) =>
-  name === SERVER_MODEL_KEY
-    ? 'server.model'
-    : name.startsWith(NAMED_MODEL_PREFIX)
-      ? `models.${name.slice(1)}`
-      : name
-        ? `the model of the group "${name}"`
-        : 'model';
-
-/**
- * The options of each model that a job writes out. The job's own is under '', a group's under its name, the server's under
- * `SERVER_MODEL_KEY`, and one of `models` under `NAMED_MODEL_PREFIX` and its name.
- */
-export function listModels({ model, models = {}, clients, server }: Job): Map<string, Job['model']> {
-  const groupModels =
-    clients.groups?.flatMap((group) => (group.model ? [[group.name, group.model] as const] : [])) ?? [];
-  // With a language model for every group, the job's own is not needed.
-  const isDefaultUnused =
-    model.name === 'auto' && groupModels.length === clients.groups?.length && isLanguageOptions(groupModels[0][1]);
-  const extraModels = Object.entries({
-    ...withPrefix(NAMED_MODEL_PREFIX, models),
-    ...(server.model && { [SERVER_MODEL_KEY]: server.model }),
-  });
-  return new Map([...(isDefaultUnused ? [] : [['', model] as const]), ...groupModels, ...extraModels]);
+export function describeModelKey(key: string): string {
+  if (key === SERVER_MODEL_KEY) return 'server.model';
+  if (key.startsWith(NAMED_MODEL_PREFIX)) return `models.${key.slice(NAMED_MODEL_PREFIX.length)}`;
+  return key ? `the model of the group "${key}"` : 'model';
 }
-
-export const getModelKind = (model: Job['model']): 'classifier' | 'language' | 'ranking' =>
-  isLanguageOptions(model) ? 'language' : isRankerOptions(model) ? 'ranking' : 'classifier';
-
-export const trainsLanguage = (job: Job) => [...listModels(job).values()].some(isLanguageOptions);
-
-/** The kind of a job's models. */
-export const getJobDomain = (job: Job) => (trainsLanguage(job) ? 'language' : getModelKind(job.model));
-
-/** Whether the sites pool their labels and column statistics before round 1. */
-export const sharesDataStatistics = (job: Job) => getJobDomain(job) === 'classifier' && !job.privacy.dp;
 
 /** Whether a sum arrives as it was sent, so that a method may divide one sum by another. */
 export const sumsExactly = ({ privacy, aggregation, compression }: Job) =>
@@ -226,9 +205,3 @@ export function getReadOptions({ data, model }: Job): ReadOptions {
     asGiven: ['onnx', 'own'].includes(model.name) || model.from !== undefined,
   };
 }
-
-/** Records with the splits that the job trains and scores on. */
-export const applyJobSplits = ({ data, evaluate }: Job, dataset: RankingDataset): RankingDataset => ({
-  ...dataset,
-  records: assignSplits(dataset.records, data.testFraction, evaluate.on === 'validation'),
-});

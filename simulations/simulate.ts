@@ -3,10 +3,9 @@ import { join, resolve } from 'node:path';
 import { folderStorage } from '../client/node/state-folder.js';
 import { RoundStore } from '../client/state/round-store.js';
 import { loadOrCreateKey, openRunStore } from '../client/state/storage.js';
-import { getSplit } from '../datasets/ranking/dataset.js';
-import type { Rows } from '../datasets/rows.js';
+import { getJobAdapter } from '../domains/index.js';
 import type { Domain, Metrics } from '../federation/contract.js';
-import { getJobDomain, type Job, resolveCohortRules } from '../federation/job.js';
+import { type Job, resolveCohortRules } from '../federation/job.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { resolveJob } from '../jobs/registry.js';
 import { buildModelFiles } from '../jobs/saved-model.js';
@@ -27,7 +26,7 @@ import { collectTensors } from '../shared/tensor/tree.js';
 import { createReplyCorruptors } from './faults.js';
 import type { LaunchOptions } from './launcher.js';
 import { launchLocally } from './local-launcher.js';
-import { computePopulationStatistics, loadPopulation, type Population } from './population.js';
+import { computePopulationStatistics, loadPopulation } from './population.js';
 import { balanceShards } from './shards.js';
 
 export interface SimulationStartedEvent {
@@ -53,7 +52,7 @@ export interface SimulateOptions extends Pick<ServerOptions, 'openEngine' | 'max
   /** For Slurm: more flags for `sbatch`, and where the workers reach this machine. By default they dial its name. */
   readonly sbatch?: readonly string[];
   readonly listen?: string;
-  /** Modules with methods or verifiers of the user's own. */
+  /** The paths of plugin modules. */
   readonly plugins?: readonly string[];
   /** Measures what FedPDM's uploads give away, and leaves a report in the run folder. */
   readonly leakage?: boolean;
@@ -96,7 +95,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     job: configuredJob,
     definition: { pooled = false },
   } = resolved;
-  const population = await loadPopulation(configuredJob, pooled);
+  const population = await loadPopulation(configuredJob, { pooled, plugins: resolved.plugins });
   const { whole, clients, digest } = population;
   const audit = options.leakage
     ? (await import('../applications/leakage-audit/node/audit.js')).prepareLeakageAudit(configuredJob, population)
@@ -104,8 +103,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const job = { ...configuredJob, clients: pooled ? { count: 1 } : { ...configuredJob.clients, count: clients.size } };
   const { perRound } = resolveCohortRules(job);
   createReplyCorruptors(job, [...clients.keys()]);
-  const statistics =
-    getJobDomain(job) === 'classifier' ? computePopulationStatistics(job, population as Population<Rows>) : undefined;
+  const statistics = computePopulationStatistics(job, population);
 
   const simulation = { clients: new Set(clients.keys()), pooled: statistics, test: whole.test, dataDigest: digest };
   const key = () => loadOrCreateKey(folderStorage(out));
@@ -118,14 +116,8 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   try {
     const backend = server.backend.name as BackendName;
     const stateFolder = resolve(out, 'clients');
-    const sizes = new Map(
-      [...clients].map(([id, { train }]) => [
-        id,
-        train.kind === 'ranking'
-          ? train.records.filter((record) => getSplit(record) === 'train').length
-          : train.labels.length,
-      ]),
-    );
+    const { countTrainingRows } = getJobAdapter(job);
+    const sizes = new Map([...clients].map(([id, { train }]) => [id, countTrainingRows(train)]));
     const shards = balanceShards(
       sizes,
       options.workers ?? (backend === 'cpu' ? Math.min(availableParallelism(), perRound) : 1),

@@ -5,7 +5,7 @@ import { type ClientEvent, runClients } from '../client/runtime/connection.js';
 import { Participant } from '../client/runtime/participant.js';
 import { openRunStore } from '../client/state/storage.js';
 import type { AnyRows, Dataset } from '../datasets/rows.js';
-import { trainsLanguage } from '../federation/job.js';
+import { getJobAdapter } from '../domains/index.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { Engine } from '../kernels/engine.js';
 import { openCpuBackend } from '../kernels/node/backends.js';
@@ -18,12 +18,13 @@ import { loadPopulation } from './population.js';
 
 /** Gets a worker ready. `host` serves some of the simulation's clients until the run ends. */
 export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientEvent) => void) {
-  const [backend, population, plugins] = await Promise.all([
-    // There is a worker for each core, so a second thread would only add messages. A classifier's steps are short enough
-    // for heartbeats to pass between them, and a worker that does lose its session joins again with its replies intact.
-    config.backend === 'cpu' && !trainsLanguage(config.job) ? openCpuBackend() : openThreadBackend(config.backend),
-    loadPopulation(config.job, config.pooled),
-    loadPlugins(config.plugins),
+  const { hasLongSteps } = getJobAdapter(config.job);
+  const plugins = await loadPlugins(config.plugins);
+  const [backend, population] = await Promise.all([
+    // There is a worker for each core, so a second thread would only add messages. Short steps let
+    // heartbeats pass between them, and a worker that does lose its session joins again with its replies intact.
+    config.backend === 'cpu' && !hasLongSteps ? openCpuBackend() : openThreadBackend(config.backend),
+    loadPopulation(config.job, { pooled: config.pooled, plugins }),
   ]);
   const engine = new Engine(backend);
   const corruptors = createReplyCorruptors(config.job, [...population.clients.keys()]);
@@ -35,7 +36,7 @@ export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientE
       {
         group: population.groups.get(id),
         corruptReply: corruptors.get(id),
-        skipReplyCache: !trainsLanguage(config.job),
+        skipReplyCache: !hasLongSteps,
       },
     );
   return {
@@ -53,7 +54,7 @@ export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientE
         },
         shareErrors: true,
         dial: () => createGrpcTransport(config.endpoint, config.key),
-        prepare: async (_job, runId) => ({ participants: clients.map((id) => createParticipant(id, runId)) }),
+        prepare: async (_resolved, runId) => ({ participants: clients.map((id) => createParticipant(id, runId)) }),
       }),
   };
 }

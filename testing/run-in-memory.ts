@@ -6,8 +6,8 @@ import { Participant } from '../client/runtime/participant.js';
 import { appendableSource } from '../client/sdk/appendable-source.js';
 import type { Example } from '../client/sdk/types.js';
 import { openRunStore } from '../client/state/storage.js';
+import { sharesDataStatistics } from '../domains/index.js';
 import type { Metrics, Plugin } from '../federation/contract.js';
-import { sharesDataStatistics } from '../federation/job.js';
 import { resolveJob } from '../jobs/registry.js';
 import type { BackendName } from '../kernels/backend.js';
 import { Engine } from '../kernels/engine.js';
@@ -115,7 +115,7 @@ async function runClient(
       if (event.event === 'refused')
         stop.abort(new CoveyError('failed', `Client "${name}" failed in round ${event.round}: ${event.reason}`));
     },
-    async prepare(job, runId) {
+    async prepare({ job }, runId) {
       // No example is added later, so none can be rejected later.
       const source = appendableSource(options.clients[name], { state: '', plugins: [] }, job, name, () => {});
       return {

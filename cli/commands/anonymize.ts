@@ -5,7 +5,7 @@ import { openLocalModels } from '../../client/node/local-models.js';
 import { readAllText } from '../../datasets/formats/text-stream.js';
 import { openFile } from '../../datasets/node/files.js';
 import { filterByKind } from '../../datasets/ranking/records.js';
-import { readRankingRecords } from '../../jobs/node/rank.js';
+import { readRankingRecords } from '../../domains/ranking/node/saved-model.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import { listActiveIntents } from '../../models/ranking/intent-anony/exposure-budgets.js';

@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { dirname, isAbsolute, relative } from 'node:path';
+import { describeTask } from '../../domains/classification/schema.js';
 import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { inputError } from '../../shared/errors.js';
@@ -7,7 +8,6 @@ import { pluralize } from '../../shared/format.js';
 import { describeFileError, writeAtomically } from '../../shared/node/files.js';
 import { formatCommentedJob, suggestJob } from '../init.js';
 import type { Output } from '../output.js';
-import { describeTask } from '../result-tables.js';
 
 export async function run(output: Output, data: string, flags: { out: string; label?: string; set?: string[] }) {
   const { out, label, set = [] } = flags;

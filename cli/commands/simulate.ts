@@ -1,4 +1,6 @@
 import { basename, join } from 'node:path';
+import { parseSourceUrl } from '../../datasets/data-source.js';
+import { getJobAdapter } from '../../domains/index.js';
 import { deriveRunName, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveJob } from '../../jobs/registry.js';
@@ -9,7 +11,7 @@ import { type JobFlags, spoolBytes } from '../flags.js';
 import { interrupt } from '../interrupt.js';
 import type { Output } from '../output.js';
 import { RoundProgress, recordDone, showBackend } from '../progress.js';
-import { describeTask, formatResultTables } from '../result-tables.js';
+import { formatResultTables } from '../result-tables.js';
 
 interface SimulateFlags extends JobFlags, Pick<SimulateOptions, 'launcher' | 'sbatch' | 'listen'> {
   workers?: number;
@@ -25,10 +27,19 @@ function toBaselineJob(written: Record<string, unknown>, method: string) {
   return { ...(['local', 'central'].includes(method) ? unprotected : written), method };
 }
 
+function describeData({ path, generate }: SimulationStartedEvent['job']['data']): string {
+  // A data source's location may hold a password.
+  const url = parseSourceUrl(path);
+  if (url) return `the data source "${url.name}"`;
+  return path ?? (generate ? `the ${generate.name}` : 'the embedded e-mail corpus');
+}
+
 function showRunHeader(output: Output, { job, schema, clients, backend, workers }: SimulationStartedEvent): void {
-  const rows = `${pluralize(total([...clients.values()]), 'row')} of ${job.data.path ?? (job.data.generate ? `the ${job.data.generate.name}` : 'the embedded e-mail corpus')}`;
-  const classes = 'classes' in schema ? ` (${describeTask(schema)})` : '';
-  output.print(`Training with ${job.method.name} for ${pluralize(job.rounds, 'round')}, on ${rows}${classes}`);
+  const rows = `${pluralize(total([...clients.values()]), 'row')} of ${describeData(job.data)}`;
+  const task = getJobAdapter(job).describeTask?.(schema);
+  output.print(
+    `Training with ${job.method.name} for ${pluralize(job.rounds, 'round')}, on ${rows}${task ? ` (${task})` : ''}`,
+  );
   output.print(`Clients: ${clients.size}, split by ${job.data.partition.name}`);
   showBackend(output, backend, `, ${pluralize(workers, 'worker')}`);
 }
@@ -37,12 +48,12 @@ export async function run(output: Output, path: string | undefined, flags: Simul
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'simulation');
   try {
     const loadedPlugins = await loadPlugins(flags.plugin);
-    const { job, ranker } = await resolveJob(written, loadedPlugins);
+    const { job, definition } = await resolveJob(written, loadedPlugins);
     const baseline =
       flags.baseline &&
       (
         await resolveJob(
-          toBaselineJob({ ...written, ...(ranker && { model: job.model }) }, flags.baseline),
+          toBaselineJob({ ...written, ...(definition.model && { model: job.model }) }, flags.baseline),
           loadedPlugins,
         )
       ).job;

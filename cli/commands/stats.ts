@@ -1,6 +1,7 @@
-import type { Rows } from '../../datasets/rows.js';
 import { buildSchema } from '../../datasets/schema.js';
+import type { ClientStatistics } from '../../datasets/statistics.js';
 import { type ColumnSummary, type DataSummary, summarizeData } from '../../datasets/summary.js';
+import { getJobAdapter } from '../../domains/index.js';
 import { getReadOptions } from '../../federation/job.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
@@ -11,7 +12,7 @@ import { readStatistics } from '../../server/storage/statistics-file.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { toPrintable } from '../../shared/printable.js';
-import { computePopulationStatistics, loadPopulation, type Population } from '../../simulations/population.js';
+import { computePopulationStatistics, loadPopulation } from '../../simulations/population.js';
 import { formatTable } from '../format.js';
 import type { Output } from '../output.js';
 import { ServerDisplay, showListenAddress } from '../server-display.js';
@@ -83,25 +84,27 @@ export async function run(output: Output, source: string, flags: Partial<ServerF
   );
   try {
     const plugins = await loadPlugins(flags.plugin);
-    const { job: fullJob, ranker } = await resolveJob(written, plugins);
-    if (ranker) throw inputError(`${source} trains a ranking model, and statistics are of tables and images.`);
+    const { job: fullJob } = await resolveJob(written, plugins);
+    const { readsAsTable, noun } = getJobAdapter(fullJob);
+    if (!readsAsTable) throw inputError(`${source} trains ${noun}, and statistics are of tables and images.`);
     // With a label, these are the statistics that training would have. With none, all rows count, and every column has
     // its rare values withheld.
     const { seed, clients, privacy, evaluate } = fullJob;
     const data = fullJob.data.label ? fullJob.data : { ...fullJob.data, label: false, testFraction: 0 };
-    const statsJob = await resolveJob({
-      method: 'stats',
-      seed,
-      data,
-      privacy,
-      evaluate,
-      clients: { ...clients, groups: undefined },
-    });
-    if (listen) return showStatistics(output, await collectFromSites(output, statsJob, flags as ServerFlags));
-    const globalStatistics = computePopulationStatistics(
-      statsJob.job,
-      (await loadPopulation(statsJob.job)) as Population<Rows>,
+    const statsJob = await resolveJob(
+      {
+        method: 'stats',
+        seed,
+        data,
+        privacy,
+        evaluate,
+        clients: { ...clients, groups: undefined },
+      },
+      plugins,
     );
+    if (listen) return showStatistics(output, await collectFromSites(output, statsJob, flags as ServerFlags));
+    const population = await loadPopulation(statsJob.job, { plugins });
+    const globalStatistics = computePopulationStatistics(statsJob.job, population) as ClientStatistics;
     showStatistics(output, summarizeData(globalStatistics, buildSchema(globalStatistics, getReadOptions(fullJob))));
   } catch (error) {
     throw locate(error);

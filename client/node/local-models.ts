@@ -1,5 +1,5 @@
 import type { LocalModels } from '../../applications/local-models.js';
-import { openRanker } from '../../domains/ranking/node/assets.js';
+import { openBuiltInRanker } from '../../jobs/node/open-ranker.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import type { TransferEvent } from '../../shared/assets.js';
@@ -19,7 +19,7 @@ export const openLocalModels = async (
   { model, llm, ...options }: LocalModelsOptions,
 ): Promise<LocalModels> => ({
   engine,
-  trained: model === undefined ? undefined : await openRanker(model, options),
+  trained: model === undefined ? undefined : await openBuiltInRanker(model, options),
   chat:
     llm === undefined ? undefined : await openChat(llm, engine, (from) => openLanguageModel(from, options.onTransfer)),
 });

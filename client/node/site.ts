@@ -1,4 +1,5 @@
 import { basename, join, resolve } from 'node:path';
+import { parseSourceUrl } from '../../datasets/data-source.js';
 import { loadLocalData } from '../../jobs/node/inputs.js';
 import { buildModelFiles } from '../../jobs/saved-model.js';
 import { openEncoder } from '../../models/text/node/open.js';
@@ -17,7 +18,7 @@ export type FileSiteEvent = SiteEvent | { event: 'done'; name: string; rounds: n
 
 export interface FileSiteOptions
   extends Pick<SiteOptions, 'invitation' | 'engine' | 'plugins' | 'name' | 'group' | 'policy' | 'once'> {
-  /** A file or a folder. */
+  /** A file, a folder, or a plugin's data source. */
   readonly data: string;
   /** The folder for the key, private state and models. By default there is one for each data path and name. */
   readonly state?: string;
@@ -25,13 +26,20 @@ export interface FileSiteOptions
   onEvent(event: FileSiteEvent): void;
 }
 
+/** Each data path and site name has a folder of its own. A data source's location may hold a password, so it is only hashed. */
+function deriveStatePath(path: string, name: string | undefined): string {
+  const url = parseSourceUrl(path);
+  const location = url ? path : resolve(path);
+  return defaultStatePath(
+    `${url?.name ?? basename(location)}-${sha256Sync(JSON.stringify([location, name])).slice(0, 8)}`,
+  );
+}
+
 /** A site whose data is a file, and whose models become files. */
 export async function runFileSite(options: FileSiteOptions): Promise<void> {
   const { data: path, name, onEvent } = options;
-  await statInput(path);
-  const folder =
-    options.state ??
-    defaultStatePath(`${basename(resolve(path))}-${sha256Sync(JSON.stringify([resolve(path), name])).slice(0, 8)}`);
+  if (!parseSourceUrl(path)) await statInput(path);
+  const folder = options.state ?? deriveStatePath(path, name);
   const own = await openLocalModels(async () => options.engine, {
     llm: options.llm,
     model: options.policy?.anonymize?.model,
@@ -45,7 +53,8 @@ export async function runFileSite(options: FileSiteOptions): Promise<void> {
       assets: new AssetFolder(),
       openEncoder,
       dial: createGrpcTransport,
-      read: async (job, clientName) => staticSource(await loadLocalData(job, { path }), job, clientName),
+      read: async (resolved, clientName) =>
+        staticSource(await loadLocalData(resolved, { path }), resolved.job, clientName),
       async onEnd({ instance, runId, participant, personal, shared }) {
         const saved = personal ?? shared;
         const modelPath =

@@ -21,8 +21,8 @@ const platform: ClientPlatform = {
   openEngine,
   loadPlugins,
   openLanguageModel: async (from) => (await import('../../models/language/node/open.js')).openLanguageModel(from),
-  readFile: (source, job) =>
-    typeof source === 'string' ? loadLocalData(job, { path: source }) : readDatasetFromBytes(source, job),
+  readFile: (source, context) =>
+    typeof source === 'string' ? loadLocalData(context, { path: source }) : readDatasetFromBytes(source, context),
 };
 
 process.on(

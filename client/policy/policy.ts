@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { anonymizerSettingsSchema } from '../../applications/anonymizer/create.js';
-import { type Job, sharesDataStatistics } from '../../federation/job.js';
+import { sharesDataStatistics } from '../../domains/index.js';
+import type { Job } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import { CoveyError } from '../../shared/errors.js';
 import { total } from '../../shared/math.js';

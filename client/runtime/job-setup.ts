@@ -1,8 +1,7 @@
-import type { Dataset } from '../../datasets/rows.js';
-import { buildSchema, type DataSchema } from '../../datasets/schema.js';
-import { type ClientStatistics, computeStatistics } from '../../datasets/statistics.js';
+import type { ClientStatistics } from '../../datasets/statistics.js';
+import { getJobAdapter, sharesDataStatistics } from '../../domains/index.js';
 import type { Plugin } from '../../federation/contract.js';
-import { getJobDomain, getReadOptions, type Job, omitPaths, sharesDataStatistics } from '../../federation/job.js';
+import { omitPaths } from '../../federation/job.js';
 import { explainPrivacy, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
 import { RUN_ID } from '../../federation/wire.js';
 import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
@@ -10,12 +9,15 @@ import { type ResolvedJob, resolveJob } from '../../jobs/registry.js';
 import type { GetJobResponse } from '../../protos/messages.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { JobDeclinedError, type Policy } from '../policy/policy.js';
-import { type AssetSource, fetchCheckpoints, fetchPublicPool, fetchRankerAssets } from '../state/assets.js';
+import { type AssetSource, createAssetDownloader } from '../state/assets.js';
 import type { Participant } from './participant.js';
 
 export interface JobSetupOptions {
   /** Reads the data as the job asks. Called again only if the server's job changes. */
-  prepare(job: Job, runId: string): Promise<{ participants: readonly Participant[]; description?: ClientStatistics }>;
+  prepare(
+    resolved: ResolvedJob,
+    runId: string,
+  ): Promise<{ participants: readonly Participant[]; description?: ClientStatistics }>;
   readonly plugins?: readonly Plugin[];
   readonly policy?: Policy;
   /** Has the last word on a job, before anything about the data is sent. */
@@ -44,25 +46,16 @@ export async function assertCanParticipate(
   return instance;
 }
 
-/** Until the run has its schema, a model can be sized only by the site's own. */
-function estimateSchema(job: Job, dataset: Dataset): DataSchema {
-  const localStatistics = computeStatistics(dataset, { ...job.data, minCount: 1 });
-  const { values } = localStatistics.statistics.labels;
-  if (values.length === 1) values.push([values[0][0] === '0' ? '1' : '0', 0]);
-  const schema = buildSchema(localStatistics, getReadOptions(job));
-  const network = 'network' in job.model && job.model.network;
-  return network ? { ...schema, shape: network.input } : schema;
-}
-
 /**
  * Gets ready for the job that a server offers. Whatever paths it has are dropped, and it can name only code that this
  * process has.
  */
 export async function prepareJob(
-  { runId, jobJson, manifests, poolJson }: GetJobResponse,
+  offer: GetJobResponse,
   options: JobSetupOptions,
   source: AssetSource,
 ): Promise<PreparedJob> {
+  const { runId, jobJson } = offer;
   if (!RUN_ID.test(runId)) throw new CoveyError('failed', 'The server sent a malformed run id.');
   const offered = await resolveJob(JSON.parse(jobJson), options.plugins).catch((error) => {
     throw inputError(
@@ -73,29 +66,19 @@ export async function prepareJob(
   const checked = { ...offered, job };
   options.policy?.checkJob(job);
 
-  const prepared = await options.prepare(job, runId);
+  const prepared = await options.prepare(checked, runId);
   const participants = new Map(prepared.participants.map((participant) => [participant.id, participant]));
-  const checkpoints = await fetchCheckpoints(
-    job,
-    manifests,
-    prepared.participants.map(({ group }) => group),
-    source,
-  );
-  const kind = getJobDomain(job);
-  const pool = poolJson && kind === 'language' ? await fetchPublicPool(poolJson, source) : undefined;
-  const supplies = kind === 'ranking' ? await fetchRankerAssets(poolJson, source) : undefined;
-  // Only a classifier needs an agreed schema, so any other record that does not fit is found before the server counts on this client.
-  const instance =
-    kind !== 'classifier'
-      ? await assertCanParticipate(
-          instantiateMethod(checked, { kind }, { checkpoints, pool, supplies }),
-          { runId, participants },
-          options.policy,
-        )
-      : undefined;
+  const adapter = getJobAdapter(job);
+  const groups = prepared.participants.map(({ group }) => group);
+  const assets = await adapter.fetchAssets(job, offer, groups, createAssetDownloader(source));
+  // If there is no schema to agree on, a record that does not fit is found before the server counts on this client.
+  const instance = adapter.fixedSchema && instantiateMethod(checked, adapter.fixedSchema, assets);
+  if (instance) await assertCanParticipate(instance, { runId, participants }, options.policy);
   if (options.approve) {
     const [{ dataset }] = prepared.participants;
-    const explanation = explainPrivacy(instance ?? instantiateMethod(checked, estimateSchema(job, dataset as Dataset)));
+    const explanation = explainPrivacy(
+      instance ?? instantiateMethod(checked, adapter.estimateSchema(job, dataset), assets),
+    );
     if (!(await options.approve({ ...explanation, runId, examples: dataset.train.labels.length })))
       throw new JobDeclinedError('it was not approved');
   }

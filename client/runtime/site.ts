@@ -1,14 +1,15 @@
 import { createAnonymizer } from '../../applications/anonymizer/create.js';
 import type { LocalModels } from '../../applications/local-models.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
+import { getModelAdapter, sharesDataStatistics } from '../../domains/index.js';
 import type { Invitation, ServerEndpoint } from '../../federation/invitation.js';
-import { type Job, sharesDataStatistics } from '../../federation/job.js';
-import { decodeRanker, selectGroupWeights } from '../../jobs/saved-model.js';
+import type { Job } from '../../federation/job.js';
+import type { ResolvedJob } from '../../jobs/registry.js';
+import { selectGroupWeights } from '../../jobs/saved-model.js';
 import type { ClassifierOptions } from '../../models/classifiers/zoo.js';
 import { sha256 } from '../../shared/digest.js';
 import { getErrorMessage, inputError, isMachineFault } from '../../shared/errors.js';
 import { suggestName } from '../../shared/suggest.js';
-import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { Policy, type PolicyRules, policySchema } from '../policy/policy.js';
 import { type ClientStorage, loadOrCreateKey, openRunStore, openSpendingStore } from '../state/storage.js';
@@ -50,7 +51,7 @@ export interface SiteOptions
   readonly once?: boolean;
   dial(endpoint: ServerEndpoint, key?: string): Transport;
   /** The site's data as a job needs it. `describe` is called only if the job lets the server know. */
-  read(job: Job, name: string): Promise<{ data: DataSource; describe(): ClientStatistics }>;
+  read(resolved: ResolvedJob, name: string): Promise<{ data: DataSource; describe(): ClientStatistics }>;
   onEnd(result: SiteRunResult): Promise<void>;
   onEvent?(event: SiteEvent): void;
 }
@@ -72,11 +73,7 @@ function resolveGroup(
 async function collectFinalModels(result: RunClientsResult): Promise<SiteRunResult> {
   const [participant] = result.participants.values();
   const { instance, model } = result;
-  const tensors =
-    model &&
-    (instance.model.kind === 'ranking'
-      ? decodeRanker(model, "The server's model").weights
-      : decodeSafetensors(model).tensors);
+  const tensors = model && getModelAdapter(instance.model).decodeWeights(model, "The server's model");
   const shared = tensors && { weights: selectGroupWeights(tensors, participant.group) };
   return { ...result, participant, shared, personal: await participant.personalModel(instance) };
 }
@@ -107,9 +104,10 @@ export async function serveSite(options: SiteOptions): Promise<void> {
     onOffer(latest) {
       offer = latest;
     },
-    async prepare(job, runId) {
+    async prepare(resolved, runId) {
+      const { job } = resolved;
       const group = resolveGroup(job, identity.group, options.group);
-      const { data, describe } = await options.read(job, identity.name);
+      const { data, describe } = await options.read(resolved, identity.name);
       return {
         participants: [new Participant(identity.name, data, openRunStore(home, runId), { group, onModel, filter })],
         description: sharesDataStatistics(job) ? describe() : undefined,

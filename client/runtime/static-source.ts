@@ -1,10 +1,10 @@
-import { type AnyRows, type Dataset, holdOut } from '../../datasets/rows.js';
+import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import { computeStatistics } from '../../datasets/statistics.js';
+import { holdOutClientRows } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
 
 /** A site's data that was read once, and does not grow. */
 export function staticSource(loaded: Dataset<AnyRows>, job: Job, name: string) {
-  const data = holdOut(loaded, job.data.testFraction, new SeededRandom(job.seed, name, 'holdout'));
+  const data = holdOutClientRows(job, loaded, name);
   return { data, describe: () => computeStatistics(data as Dataset, job.data) };
 }

@@ -4,7 +4,9 @@ import type { RankingDataset } from '../../datasets/ranking/dataset.js';
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import type { Plugin } from '../../federation/contract.js';
 import { parseInvitation } from '../../federation/invitation.js';
-import { type Job, jobSchema } from '../../federation/job.js';
+import type { Job } from '../../federation/job.js';
+import type { DataContext } from '../../jobs/data-context.js';
+import { resolveJob } from '../../jobs/registry.js';
 import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { LanguageModel } from '../../models/language/model.js';
@@ -37,7 +39,7 @@ export interface ClientPlatform extends Pick<SiteOptions, 'dial' | 'openEncoder'
   /** Holds the state during `work`, or throws if another client has it. */
   withStateLock(state: string, work: () => Promise<void>): Promise<void>;
   openEngine(choice: BackendChoice, threads: number): Promise<Engine>;
-  readFile(source: FileSource, job: Job): Promise<Dataset<AnyRows>>;
+  readFile(source: FileSource, context: DataContext): Promise<Dataset<AnyRows>>;
   openLanguageModel?(from: string): Promise<LanguageModel>;
   loadPlugins(locations: readonly string[]): Promise<Plugin[]>;
 }
@@ -66,7 +68,7 @@ class ClientWorker implements WorkerCalls {
   #localLlm: LanguageModel | undefined;
   #engineLosses = 0;
   #session = new AbortController();
-  /** A visit begins when the one before has stopped. */
+  /** A session begins when the one before has stopped. */
   readonly #sessionMutex = new Mutex();
   readonly #pendingApprovals = new Map<string, (approved: boolean) => void>();
 
@@ -81,6 +83,7 @@ class ClientWorker implements WorkerCalls {
       this.platform.openStorage(settings.state).openStore('models'),
       this.platform,
       settings,
+      () => this.#loadPlugins(),
     );
   }
 
@@ -155,7 +158,7 @@ class ClientWorker implements WorkerCalls {
       const localModels = await this.#openLocalModels('pre-route', engine);
       const documents = context
         ? parseRankingRecords(context, 'Context')
-        : await this.#loadLocalRecords(localModels.trained?.job ?? jobSchema.parse({ model: 'pre-route' }));
+        : await this.#loadLocalRecords(localModels.trained?.job ?? (await resolveJob({ method: 'pre-route' })).job);
       return routeQuestions(
         localModels,
         parseRankingRecords(questions, 'Question'),
@@ -165,11 +168,19 @@ class ClientWorker implements WorkerCalls {
     });
   }
 
+  #loadPlugins(): Promise<Plugin[]> {
+    return this.platform.loadPlugins(this.#settings.plugins);
+  }
+
   /** The client's own records, for a ranking model. */
   async #loadLocalRecords(job: Job) {
-    return this.#file
-      ? ((await this.platform.readFile(this.#file, job)).train as RankingDataset).records
-      : parseRankingRecords(this.#examples, 'Example', this.#rejectedRows);
+    if (!this.#file) return parseRankingRecords(this.#examples, 'Example', this.#rejectedRows);
+    const { train } = await this.platform.readFile(this.#file, {
+      job,
+      plugins: await this.#loadPlugins(),
+      extensions: [],
+    });
+    return (train as RankingDataset).records;
   }
 
   async #openLocalModels(
@@ -208,13 +219,13 @@ class ClientWorker implements WorkerCalls {
       home: platform.openStorage(settings.state),
       assets: platform.assets,
       openEncoder: platform.openEncoder,
-      plugins: await platform.loadPlugins(settings.plugins),
+      plugins: await this.#loadPlugins(),
       dial: platform.dial,
       onModel,
-      read: async (job, name) =>
+      read: async (resolved, name) =>
         this.#file
-          ? staticSource(await platform.readFile(this.#file, job), job, name)
-          : appendableSource(this.#examples, settings, job, name, (row, reason) => {
+          ? staticSource(await platform.readFile(this.#file, resolved), resolved.job, name)
+          : appendableSource(this.#examples, settings, resolved.job, name, (row, reason) => {
               this.#rejectedRows.add(row);
               warn(`${reason} It is left out.`);
             }),

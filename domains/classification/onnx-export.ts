@@ -1,13 +1,13 @@
-import { BATCH } from '../../datasets/batches.js';
+import { BATCH } from '../../datasets/batch-axis.js';
+import { getObjective } from '../../datasets/objectives/index.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec, featuresInFileOrder } from '../../datasets/schema.js';
 import { TEXT_NORM, wordPattern } from '../../datasets/word-hashing.js';
-import { withPredictionHead } from '../../jobs/prediction.js';
 import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
 import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';
-import { type Layer, sequential } from '../../models/nn/layer.js';
+import { sequential } from '../../models/nn/layer.js';
 import { range } from '../../shared/math.js';
 import { withPrefix } from '../../shared/objects.js';
-import type { Tensors } from '../../shared/tensor/tensor.js';
+import { type TrainedClassifier, withPredictionHead } from './prediction.js';
 
 // The steps of datasets/encoding.ts once more, as ONNX operators.
 
@@ -131,16 +131,8 @@ function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: re
 }
 
 /** A trained model as an ONNX file that takes raw values and gives labels, for a batch of any size. */
-export function exportOnnx({
-  model,
-  weights,
-  schema,
-}: {
-  model: Layer;
-  weights: Tensors;
-  schema: DataSchema;
-}): Uint8Array {
-  const { columns, classes, shape, target } = schema;
+export function exportOnnx({ model, weights, schema }: TrainedClassifier): Uint8Array {
+  const { columns, classes, shape } = schema;
   const metadata = { covey: EXPORT_FORMAT, labels: JSON.stringify(classes), schema: JSON.stringify(schema) };
   const onnx = new OnnxModelBuilder({ name: 'covey', metadata });
   const input = columns ? addTableInputs(onnx, schema, columns) : onnx.input('input', 'float32', [BATCH, ...shape]);
@@ -150,16 +142,7 @@ export function exportOnnx({
 
   const uniqueOutputName = (name: string) =>
     columns?.some((column) => column.name === name) ? `predicted_${name}` : name;
-  if (target) onnx.output(uniqueOutputName('value'), onnx.reshape(result, [BATCH]), 'float32', [BATCH]);
-  else {
-    const predictedClass = onnx.node('ArgMax', [result], { axis: 1, keepdims: 0 });
-    onnx.output(uniqueOutputName('probabilities'), result, 'float32', [BATCH, classes.length]);
-    onnx.output(
-      uniqueOutputName('label'),
-      onnx.node('Gather', [onnx.constant('string', classes), predictedClass]),
-      'string',
-      [BATCH],
-    );
-  }
+  const objective = getObjective(schema);
+  objective.addOnnxOutputs(onnx, result, objective.outputNames.map(uniqueOutputName), schema);
   return onnx.encode().bytes;
 }

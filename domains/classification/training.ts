@@ -1,41 +1,58 @@
 import { batchInputs, batchOf } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
+import type { Score } from '../../datasets/metrics.js';
+import { getObjective, scoreOutputs } from '../../datasets/objectives/index.js';
+import type { Loss } from '../../datasets/objectives/loss.js';
 import type { Client, Setup } from '../../federation/contract.js';
 import type { Compute } from '../../kernels/engine.js';
-import { crossEntropy, meanSquaredError } from '../../kernels/graph/functions.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Trace, Traced } from '../../kernels/graph/trace.js';
 import type { Layer, Pass } from '../../models/nn/layer.js';
 import { type FitOptions, type FitResult, Learner, trainingBatches } from '../../models/training/learner.js';
+import { mapExamples } from '../../models/training/map-batches.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
 
 export interface ClassifierFitOptions extends FitOptions {
   model: Layer;
   data: Examples;
+  /** By default cross-entropy, or in regression the squared error. */
+  loss?: Loss;
   /** Is added to the loss. */
   penalty?(batch: { x: Tensor; y: Tensor; seed: Tensor; trace: Trace }): Tensor;
   /** Changes a trainable tensor after the optimiser has stepped it. */
   adjust?(nextWeights: Tensor, name: string): Tensor;
 }
 
-/** Trains on cross-entropy, or in regression on the squared error. */
 export async function fitClassifierOnData(compute: Compute, options: ClassifierFitOptions): Promise<FitResult> {
-  const { model, data, random, adjust } = options;
+  const { model, data, random, adjust, loss } = options;
   const learner = await Learner.load(compute, model.tensors, options);
   const computeLoss = ({ x, y }: Traced, pass: Pass) => {
     const outputs = model.forward(x, pass);
-    return data.unit ? meanSquaredError(outputs.reshape(y.shape), y) : crossEntropy(outputs, y).mean();
+    const losses = loss ? loss(outputs, y) : getObjective(data).defaultLoss.loss(outputs, y, undefined);
+    return losses.shape.length > 0 ? losses.mean() : losses;
   };
-  const step = learner.step(batchInputs(data), computeLoss, { adjust, of: model });
+  // Traces are cached by model, and a caller's loss may differ from one fit to the next.
+  const step = learner.step(batchInputs(data), computeLoss, { adjust, of: loss ? undefined : model });
   for (const rows of trainingBatches(data.size, { ...options, random: random.fork('batches') }))
     await step(batchOf(data, rows));
   return learner.result();
 }
 
-/** One round of the job's `train` settings on a client's own data, with a classifier. */
+/** Trains a classifier for one round on a client's own data, with the job's `train` settings. */
 export function fitClassifier(
-  { job }: Setup,
+  { job, loss }: Setup,
   { compute, data, random, model }: Client<unknown>,
   options: Pick<ClassifierFitOptions, 'weights'> & Partial<ClassifierFitOptions>,
 ): Promise<FitResult> {
-  return fitClassifierOnData(compute, { model, data: data.train, settings: job.train, random, ...options });
+  const defaults = { model, data: data.train, settings: job.train, random, loss: loss?.compute };
+  return fitClassifierOnData(compute, { ...defaults, ...options });
+}
+
+export async function scoreClassifier(
+  compute: Compute,
+  model: Layer,
+  weights: Tensors,
+  data: Examples,
+): Promise<Score> {
+  return scoreOutputs(await mapExamples(compute, weights, data, (x, pass) => model.forward(x, pass)), data);
 }

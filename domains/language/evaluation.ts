@@ -1,18 +1,12 @@
 import type { TextExamples } from '../../datasets/text-records.js';
-import {
-  type Client,
-  type Federation,
-  type Language,
-  type RequestSource,
-  type Setup,
-  task,
-} from '../../federation/contract.js';
+import type { Client, Language, Setup } from '../../federation/contract.js';
 import { counter, type Fields, type FieldValues, metric } from '../../federation/fields.js';
+import type { Job } from '../../federation/job.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import { mean, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { collectClientScores } from '../client-scores.js';
+import { createEvaluation, type ScoreFormat } from '../evaluation-task.js';
 import { generateRollouts } from './generation.js';
 import { tokenizeFinalTurns } from './tokenization.js';
 import { computeRewards, type RoundInfo } from './verifier-rewards.js';
@@ -44,48 +38,41 @@ export async function evaluatePassAt1(
   return { passAt1: mean((await computeRewards(verifier, groups, roundInfo)).flat()) };
 }
 
-/** Beyond this many, each client's figure is in the run's records but not among its metrics. */
+/** With more clients than this, each one's pass@1 is in the run's records but not among its metrics. */
 const MAX_CLIENT_METRICS = 20;
 
-/** Has each client assess its model on its own test data. */
+function createPassAt1Format({ evaluate }: Job): ScoreFormat {
+  const fractionField = metric({ min: 0, max: 1 });
+  return {
+    fields: { passAt1: fractionField, tokenProbability: fractionField, examples: counter(), scored: fractionField },
+    weighting: 'client',
+    toMetrics: ({ passAt1, tokenProbability }) => ({
+      passAt1,
+      ...(evaluate.responses === 'exact' && { tokenProbability }),
+    }),
+    compareClients(_means, byClient) {
+      if (byClient.size > MAX_CLIENT_METRICS) return {};
+      return Object.fromEntries([...byClient].map(([client, { passAt1 }]) => [`passAt1.${client}`, passAt1]));
+    },
+  };
+}
+
+/** Has each client measure the pass@1 of its model on its own test data. */
 export function passAt1Evaluation<Request extends Fields, ClientState>(
   setup: Setup<unknown, Language>,
   request: Request,
   getWeights: (requestValues: FieldValues<Request>, client: Client<ClientState, Language>) => Tensors,
 ) {
-  const fractionField = metric({ min: 0, max: 1 });
-  const evaluateTask = task({
-    name: 'evaluate',
-    release: 'scores',
-    request,
-    reply: { passAt1: fractionField, tokenProbability: fractionField, examples: counter(), scored: fractionField },
-    async run(requestValues, client: Client<ClientState, Language>) {
-      const { test } = client.data;
-      const policy = test && (await LoadedModel.load(client.compute, client.model, getWeights(requestValues, client)));
-      const { passAt1, tokenProbability = 0 } = policy ? await evaluatePassAt1(setup, policy, test, client) : {};
-      return {
-        reply: {
-          passAt1: passAt1 ?? 0,
-          tokenProbability,
-          examples: test?.size ?? 0,
-          scored: Number(passAt1 !== undefined),
-        },
-      };
-    },
-  });
-  const toMetrics = ({ passAt1, tokenProbability }: FieldValues<typeof evaluateTask.reply>) => ({
-    passAt1,
-    ...(setup.job.evaluate.responses === 'exact' && { tokenProbability }),
-  });
-  return {
-    task: evaluateTask,
-    async report(federation: Federation<Language>, requestValues: RequestSource<Request>): Promise<void> {
-      const { byClient, means } = await collectClientScores(federation, evaluateTask, requestValues);
-      if (means) federation.report(toMetrics(means));
-      for (const [client, clientScores] of byClient) {
-        federation.report({ ...toMetrics(clientScores), examples: clientScores.examples }, client);
-        if (byClient.size <= MAX_CLIENT_METRICS) federation.report({ [`passAt1.${client}`]: clientScores.passAt1 });
-      }
-    },
-  };
+  async function scoreOnClient(requestValues: FieldValues<Request>, client: Client<ClientState, Language>) {
+    const { test } = client.data;
+    const policy = test && (await LoadedModel.load(client.compute, client.model, getWeights(requestValues, client)));
+    const { passAt1, tokenProbability = 0 } = policy ? await evaluatePassAt1(setup, policy, test, client) : {};
+    return {
+      passAt1: passAt1 ?? 0,
+      tokenProbability,
+      examples: test?.size ?? 0,
+      scored: Number(passAt1 !== undefined),
+    };
+  }
+  return createEvaluation(createPassAt1Format(setup.job), request, scoreOnClient);
 }

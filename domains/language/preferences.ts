@@ -1,36 +1,15 @@
 import type { Score } from '../../datasets/metrics.js';
-import type { TextExamples, TextRecord } from '../../datasets/text-records.js';
+import type { TextExamples } from '../../datasets/text-records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
-import { scoreWithRewardModel, toRewardSequence } from '../../models/language/reward-model.js';
+import { scoreWithRewardModel } from '../../models/language/reward-model.js';
 import type { Objective } from '../../models/language/trainer.js';
-import { inputError } from '../../shared/errors.js';
 import { mean, range } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { withRecordContext } from './tokenization.js';
+import { tokenizePairs } from './tokenization.js';
 import { makeFitter } from './training.js';
-
-// Reward models, which learn from pairs of a chosen and a rejected answer.
-
-/** A response to a record's prompt, in a reward model's tokens. */
-export const tokenizeForReward = (model: LanguageModel, record: TextRecord, response: string): Sequence =>
-  withRecordContext(record, model, () =>
-    toRewardSequence(model, model.tokenizer.prompt(record.prompt ?? ''), model.tokenizer.encode(response)),
-  );
-
-/** The chosen answer, and then the rejected one. */
-export const preferenceAnswers = ({ answer = '', rejected = '' }: TextRecord) => [answer, rejected];
-
-const tokenizePairs = (model: LanguageModel, records: readonly TextRecord[]) =>
-  records.flatMap((record) => preferenceAnswers(record).map((answer) => tokenizeForReward(model, record, answer)));
-
-export function checkPreferences(model: LanguageModel, { records }: TextExamples): void {
-  for (const { where, rejected } of records)
-    if (rejected === undefined) throw inputError(`${where}: a reward model needs "chosen" and "rejected" answers.`);
-  tokenizePairs(model, records);
-}
 
 /** By how much each pair's first sequence is ahead. */
 async function computeMargins(loaded: LoadedModel, pairs: readonly Sequence[]): Promise<number[]> {

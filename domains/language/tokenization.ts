@@ -1,6 +1,7 @@
 import type { TextExamples, TextRecord } from '../../datasets/text-records.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
+import { toRewardSequence } from '../../models/language/reward-model.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 
@@ -94,4 +95,32 @@ export function checkRecords(
       templateTokens + new TextEncoder().encode(prompt).length + 1 < model.decoder.architecture.context;
     if (!surelyFits || seenCharacters.size > seenCount) tokenizeRecord(model, record);
   }
+}
+
+// Reward models, which learn from pairs of a chosen and a rejected answer.
+
+/** A response to a record's prompt, in a reward model's tokens. */
+export const tokenizeForReward = (model: LanguageModel, record: TextRecord, response: string): Sequence =>
+  withRecordContext(record, model, () =>
+    toRewardSequence(model, model.tokenizer.prompt(record.prompt ?? ''), model.tokenizer.encode(response)),
+  );
+
+/** The chosen answer, and then the rejected one. */
+export const preferenceAnswers = ({ answer = '', rejected = '' }: TextRecord) => [answer, rejected];
+
+export const tokenizePairs = (model: LanguageModel, records: readonly TextRecord[]) =>
+  records.flatMap((record) => preferenceAnswers(record).map((answer) => tokenizeForReward(model, record, answer)));
+
+export function checkPreferences(model: LanguageModel, { records }: TextExamples): void {
+  for (const { where, rejected } of records)
+    if (rejected === undefined) throw inputError(`${where}: a reward model needs "chosen" and "rejected" answers.`);
+  tokenizePairs(model, records);
+}
+
+export const isRewardModel = ({ decoder }: LanguageModel) => Boolean(decoder.architecture.rewards);
+
+/** Throws unless every record has what supervised training of this model needs. */
+export function checkSupervisedRecords(data: TextExamples, model: LanguageModel): void {
+  if (isRewardModel(model)) checkPreferences(model, data);
+  else checkRecords(model, data, ['answer']);
 }

@@ -8,13 +8,8 @@ import type { Sequence } from '../../models/language/packing.js';
 import { type Objective, Trainer, type TrainingExample } from '../../models/language/trainer.js';
 import { countSteps, type FitOptions, type FitResult, type WeightPenalty } from '../../models/training/learner.js';
 import { total } from '../../shared/math.js';
-import { SeededRandom } from '../../shared/random/seeded.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { tokenizeRecord } from './tokenization.js';
-
-/** The weights that a model starts a job with, wherever it is. */
-export const initialLanguageWeights = ({ seed }: { seed: number }, model: LanguageModel) =>
-  model.start(new SeededRandom(seed, 'weights'));
 
 /** The mean negative log-likelihood of an update's tokens. */
 export const nllLoss: Objective = ({ logProbs }, { share }) => ({

@@ -1,12 +1,12 @@
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
 import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
-import { type Client, type Domain, type Federation, type Metrics, task } from '../../federation/contract.js';
-import { counter, type Fields, type FieldValues, metric } from '../../federation/fields.js';
+import type { Metrics, Ranking } from '../../federation/contract.js';
+import { counter, metric } from '../../federation/fields.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { Ranker } from '../../models/ranking/ranker.js';
 import { mapValues } from '../../shared/objects.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { collectClientScores } from '../client-scores.js';
+import type { ModelEvaluator } from '../evaluation-task.js';
 
 type MetricSums = Readonly<Record<string, number>>;
 
@@ -19,7 +19,7 @@ const toMetricSums = ({ tallies, errors = [] }: Ranker, { byName }: MetricAccumu
     ...errors.map((name) => [`${name}.squares`, byName.get(name)?.squares ?? 0]),
   ]);
 
-/** One that nobody has counted comes out as NaN, which is not reported. */
+/** A metric that no client has counted comes out as NaN, which is not reported. */
 function computeMetrics({ tallies, errors = [], figures }: Ranker, sums: MetricSums): Metrics {
   const computeMean = (name: string, suffix = '') => sums[name + suffix] / sums[`${name}.count`];
   const standardError = (name: string) =>
@@ -31,36 +31,25 @@ function computeMetrics({ tallies, errors = [], figures }: Ranker, sums: MetricS
   return figures?.(means) ?? means;
 }
 
-/** Has each client score a model on its own test records. Every record counts alike, as if they were in one place. */
-export function rankingEvaluation<Request extends Fields, ClientState>(
-  model: Ranker,
-  request: Request,
-  resolveWeights: (requestValues: FieldValues<Request>, clientState: ClientState) => Tensors,
-) {
+/** Every test record counts alike, as if all were in one place. */
+export function createRankingEvaluator(model: Ranker): ModelEvaluator<Ranking> {
   const sumField = { ...metric(), unweighted: true };
   const fields = mapValues(toMetricSums(model, new MetricAccumulator()), (_, name) =>
     name.endsWith('.count') ? counter() : sumField,
   );
-  const evaluate = task({
-    name: 'evaluate',
-    release: 'scores',
-    request,
-    reply: { ...fields, scored: counter() },
-    async run(requestValues, { compute, data, state }: Client<unknown, Domain>) {
-      const examples = data.train as RankingExamples;
-      const accumulator = await model.assess(compute, resolveWeights(requestValues, state as ClientState), examples);
-      return { reply: { ...toMetricSums(model, accumulator), scored: Math.sign(examples.test.length) } };
-    },
-  });
+  const sumMetrics = async (compute: Compute, weights: Tensors, data: RankingExamples) =>
+    toMetricSums(model, await model.assess(compute, weights, data));
   return {
-    task: evaluate,
-    async report(federation: Federation<Domain>, requestValues: FieldValues<Request>): Promise<void> {
-      const { byClient, sums } = await collectClientScores(federation, evaluate, requestValues);
-      for (const [client, clientSums] of byClient) federation.report(computeMetrics(model, clientSums), client);
-      if (sums) federation.report(computeMetrics(model, sums));
+    format: {
+      fields: { ...fields, scored: counter() },
+      weighting: 'example',
+      toMetrics: (sums) => computeMetrics(model, sums),
     },
+    // A client's test records are among its training examples, beside the records that lead up to them.
+    scoreOnClient: async (compute, weights, { train }) => ({
+      ...(await sumMetrics(compute, weights, train)),
+      scored: Math.sign(train.test.length),
+    }),
+    scoreOnServer: async (compute, weights, test) => computeMetrics(model, await sumMetrics(compute, weights, test)),
   };
 }
-
-export const evaluateRanker = async (compute: Compute, model: Ranker, weights: Tensors, data: RankingExamples) =>
-  computeMetrics(model, toMetricSums(model, await model.assess(compute, weights, data)));

@@ -1,14 +1,15 @@
 import * as z from 'zod';
-import { type RankerOptions, rankerSchemas } from '../../models/ranking/options.js';
-import type { RankerAssets } from '../../models/ranking/ranker.js';
+import type { RankerAssets, RankerOptions } from '../../models/ranking/ranker.js';
 import { inputError } from '../../shared/errors.js';
 import { pickBy, selectByPrefix, withPrefix } from '../../shared/objects.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
+import { decodeModelFile } from '../model-file.js';
 import { rankerAssetsSchema } from './assets.js';
 
 const BASE_PREFIX = 'base.';
 
 export interface SavedRanker {
+  /** Not yet checked against the ranker's own schema. */
   readonly options: RankerOptions;
   readonly provisions: RankerAssets;
   readonly weights: Tensors;
@@ -20,15 +21,15 @@ export const serializeRankerAssets = ({ base = {}, ...rest }: RankerAssets) => (
   metadata: { provisions: JSON.stringify(rest) },
 });
 
-export function parseRankerFile(
-  file: { tensors: Tensors; metadata: Record<string, string> },
-  source: string,
-): SavedRanker {
-  const { tensors, metadata } = file;
+export const unknownRankerError = (source: string) =>
+  inputError(`${source} does not describe a ranking model that this Covey knows.`);
+
+export function decodeRanker(bytes: Uint8Array, source: string): SavedRanker {
+  const { tensors, metadata } = decodeModelFile(bytes, source);
   try {
     const base = selectByPrefix(BASE_PREFIX, tensors);
     return {
-      options: z.discriminatedUnion('name', rankerSchemas).parse(JSON.parse(metadata.model)),
+      options: z.looseObject({ name: z.string() }).parse(JSON.parse(metadata.model)),
       provisions: rankerAssetsSchema.parse({
         ...JSON.parse(metadata.provisions),
         ...(Object.keys(base).length && { base }),
@@ -36,6 +37,6 @@ export function parseRankerFile(
       weights: pickBy(tensors, (_, name) => !name.startsWith(BASE_PREFIX)),
     };
   } catch {
-    throw inputError(`${source} does not describe a ranking model that this Covey knows.`);
+    throw unknownRankerError(source);
   }
 }

@@ -1,10 +1,12 @@
 import { groupIndicesByValue, partitionRows } from '../../datasets/partition.js';
-import { getRecordOwner, getSplit, type RankingDataset } from '../../datasets/ranking/dataset.js';
+import { assignSplits, getRecordOwner, getSplit, type RankingDataset } from '../../datasets/ranking/dataset.js';
 import type { Split } from '../../datasets/ranking/records.js';
 import { subsetRows } from '../../datasets/rows.js';
 import type { Job } from '../../federation/job.js';
+import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
+import type { Partitioner } from '../adapter.js';
 
 const mostFrequent = (values: readonly string[]) =>
   [...groupIndicesByValue(values)].reduce((best, group) => (group[1].length > best[1].length ? group : best))[0];
@@ -26,7 +28,7 @@ export function applyRowLimits(dataset: RankingDataset, { seed, data }: Job): Ra
 }
 
 /** The rows of each owner, and the label and group that most of those have. */
-export function groupByOwner(dataset: RankingDataset) {
+function groupByOwner(dataset: RankingDataset) {
   const ownedRows = range(dataset.records.length).filter((row) => getRecordOwner(dataset.records[row]) !== undefined);
   const owners = [
     ...groupIndicesByValue(ownedRows.map((row) => getRecordOwner(dataset.records[row]) as string)).values(),
@@ -36,14 +38,25 @@ export function groupByOwner(dataset: RankingDataset) {
   return { owners, labels: majorityByOwner(dataset.labels), groups: dataset.groups && majorityByOwner(dataset.groups) };
 }
 
-/** Deals out whole owners. Everyone gets the records that have none. */
-export function partitionByOwner(dataset: RankingDataset, { seed, data }: Job, count: number): RankingDataset[] {
+/** Keeps each owner's records on one client. Every client gets the records that have no owner. */
+export function createOwnerPartitioner({ seed, data }: Job, dataset: RankingDataset): Partitioner<RankingDataset> {
+  if (data.partition.name === 'column' && !dataset.groups)
+    throw inputError(`data.partition: no record of ${dataset.source} has "${data.partition.column}".`);
   const { owners, ...strata } = groupByOwner(dataset);
   const sharedRows = range(dataset.records.length).filter((row) => getRecordOwner(dataset.records[row]) === undefined);
-  return partitionRows(strata, data.partition, count, new SeededRandom(seed, 'partition')).map((part) =>
-    subsetRows(
-      dataset,
-      [...sharedRows, ...part.flatMap((owner) => owners[owner])].sort((a, b) => a - b),
-    ),
-  );
+  const listRows = (part: readonly number[]) =>
+    [...sharedRows, ...part.flatMap((owner) => owners[owner])].sort((a, b) => a - b);
+  return {
+    groups: strata.groups,
+    split: (clientCount) =>
+      partitionRows(strata, data.partition, clientCount, new SeededRandom(seed, 'partition')).map((part) =>
+        subsetRows(dataset, listRows(part)),
+      ),
+  };
 }
+
+/** Records with the splits that the job trains and scores on. */
+export const applyJobSplits = ({ data, evaluate }: Job, dataset: RankingDataset): RankingDataset => ({
+  ...dataset,
+  records: assignSplits(dataset.records, data.testFraction, evaluate.on === 'validation'),
+});

@@ -8,9 +8,9 @@ import { EXPOSURE_LEVELS, exceedsLevel, INTENTS, PERSONAL_ATTRIBUTES } from '../
 import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import { filterByKind, type Post } from '../../datasets/ranking/records.js';
 import { splitWords } from '../../datasets/word-hashing.js';
-import { openRanker } from '../../domains/ranking/node/assets.js';
 import type { Metrics } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';
+import { openBuiltInRanker } from '../../jobs/node/open-ranker.js';
 import type { Compute } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import { computeBudgets } from '../../models/ranking/intent-anony/exposure-budgets.js';
@@ -55,7 +55,7 @@ async function createRewriter(
 ): Promise<(text: string) => Promise<string> | string> {
   if (by === 'nothing') return (text) => text;
   if (by === 'entities') return createEntityMasker(texts);
-  const trained = folder ? await openRanker(folder) : undefined;
+  const trained = folder ? await openBuiltInRanker(folder) : undefined;
   const stages = await (trained?.model as IntentAnonyModel | undefined)?.createStages(compute, trained?.weights ?? {});
   const limits = Object.fromEntries(PERSONAL_ATTRIBUTES.map((attribute) => [attribute, by]));
   const scene = by === 'intent' ? undefined : Object.fromEntries(INTENTS.map((intent) => [intent, limits]));

@@ -5,12 +5,11 @@ import { getSplit, type RankingDataset } from '../../datasets/ranking/dataset.js
 import type { TextRecord, TextRows } from '../../datasets/text-records.js';
 import type { Verifier } from '../../datasets/verifiers/verifiers.js';
 import { generateRollouts } from '../../domains/language/generation.js';
-import { preferenceAnswers } from '../../domains/language/preferences.js';
-import { tokenizeFinalTurns } from '../../domains/language/tokenization.js';
+import { preferenceAnswers, tokenizeFinalTurns } from '../../domains/language/tokenization.js';
 import { computeRewards } from '../../domains/language/verifier-rewards.js';
-import { openRanker } from '../../domains/ranking/node/assets.js';
 import type { Metrics } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';
+import { openBuiltInRanker } from '../../jobs/node/open-ranker.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import { sageSchema, searchRollouts } from '../../methods/rl/extensions/sage/extension.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
@@ -134,7 +133,7 @@ function probeLengthBaseline(train: TextRows, test: TextRows): Metrics {
 async function probeLatency(job: Job, folder: string, count: number): Promise<Metrics> {
   const { records } = (await loadPopulation(job)).whole.train as RankingDataset;
   const queries = records.filter((record) => getSplit(record) === 'test').slice(0, count);
-  const { model, weights } = await openRanker(folder);
+  const { model, weights } = await openBuiltInRanker(folder);
   const engine = await openEngine('cpu');
   const times: number[] = [];
   for (const query of [...queries, ...queries]) {

@@ -1,10 +1,10 @@
-import type { MethodInstance } from '../../jobs/instance.js';
 import { total } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
 import type { ReplyPipeline } from '../aggregation/pipeline.js';
 import type { Field } from '../fields.js';
-import { resolveCohortRules, sharesDataStatistics } from '../job.js';
+import { type Job, resolveCohortRules } from '../job.js';
 import { chooseSecAggParameters } from '../secure/parameters.js';
+import type { PrivacyAccountant } from './accountant.js';
 
 /** What becomes of one field of a reply. */
 export interface FieldDisclosure {
@@ -52,13 +52,24 @@ function describeField(
   };
 }
 
-/** Every field that a client can send, from the same routes that it sends by, and what protects them. */
-export function explainPrivacy({ job, pipelines, accountant }: MethodInstance) {
+/** All that decides what leaves a client in a run. */
+export interface RunProtections {
+  readonly job: Job;
+  /** By task. */
+  readonly pipelines: ReadonlyMap<string, ReplyPipeline>;
+  /** If the job has differential privacy. */
+  readonly accountant?: PrivacyAccountant;
+  /** Whether the clients pool their labels and column statistics before round 1. */
+  readonly sharesStatistics: boolean;
+}
+
+/** Every field that a client can send, and what protects it. The list comes from the pipelines that do the sending. */
+export function explainPrivacy({ job, pipelines, accountant, sharesStatistics }: RunProtections) {
   const secure = job.privacy.secureAggregation;
   return {
     method: job.method.name,
     rounds: job.rounds,
-    statistics: sharesDataStatistics(job),
+    statistics: sharesStatistics,
     fields: [...pipelines.values()].flatMap((pipeline) =>
       Object.keys(pipeline.task.reply)
         .map((field) => describeField(pipeline, field))

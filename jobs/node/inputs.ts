@@ -1,69 +1,40 @@
-import { type LoadedDataset, loadDataset } from '../../datasets/node/load.js';
-import { loadTexts, type TextSource } from '../../datasets/node/load-texts.js';
-import { loadRankingDataset } from '../../datasets/ranking/node/load.js';
+import { inMemoryFile } from '../../datasets/data-file.js';
+import { parseSourceUrl, readDataSource } from '../../datasets/data-source.js';
+import type { LoadedDataset } from '../../datasets/node/load.js';
+import type { TextSource } from '../../datasets/node/load-texts.js';
 import type { AnyRows } from '../../datasets/rows.js';
-import { pretrain } from '../../domains/language/node/pretraining.js';
-import {
-  describeModelKey,
-  getJobDomain,
-  getPretrainOptions,
-  getReadOptions,
-  type Job,
-  listModels,
-  trainsLanguage,
-} from '../../federation/job.js';
-import type { Engine } from '../../kernels/engine.js';
-import type { LanguageCheckpoint } from '../../models/language/checkpoint.js';
-import { isLanguageOptions } from '../../models/language/options.js';
-import type { TransferEvent } from '../../shared/assets.js';
+import type { RecordFields, ResolvedJob } from '../../domains/adapter.js';
+import { getJobAdapter } from '../../domains/index.js';
+import type { ImportHost, ImportOptions } from '../../domains/node/adapter.js';
+import { loadNodeAdapter } from '../../domains/node/index.js';
 import { inputError } from '../../shared/errors.js';
+import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { SettingError } from '../../shared/settings.js';
-import type { Checkpoints } from '../instance.js';
-import type { ResolvedJob } from '../registry.js';
+import { type DataContext, getSiteRecordFields } from '../data-context.js';
+import { PluginRegistry } from '../plugin-registry.js';
 
-/** One site's data, or the server's, read as the job's models need it. */
-export async function loadLocalData(job: Job, source: TextSource): Promise<LoadedDataset<AnyRows>> {
-  if (!source.path && !source.generate) throw inputError('server.data: give a path.');
-  if (getJobDomain(job) === 'ranking') return loadRankingDataset(source, new SeededRandom(job.seed));
-  // A site's records need a label only if its method goes by them.
-  const needsLabels = job.method.explore !== undefined;
-  return trainsLanguage(job)
-    ? loadTexts(source, new SeededRandom(job.seed), { label: (needsLabels && job.data.label) || undefined })
-    : loadDataset(source.path, getReadOptions(job));
+/** Reads a path, a generator or a plugin's data source, as the job's kind of model needs it. */
+export async function loadData(
+  { job, plugins }: Pick<ResolvedJob, 'job' | 'plugins'>,
+  source: TextSource,
+  random: SeededRandom,
+  fields?: RecordFields,
+): Promise<LoadedDataset<AnyRows>> {
+  const url = parseSourceUrl(source.path);
+  if (!url) return (await loadNodeAdapter(job)).loadData(job, source, random, fields);
+  const dataSource = await new PluginRegistry(plugins).find('dataSource', url.name);
+  if (!dataSource)
+    throw inputError(`No plugin reads "${url.name}://" data. Give a file or a folder, or a --plugin that does.`);
+  const file = await readDataSource(dataSource, url.location);
+  return { train: await getJobAdapter(job).readFile(inMemoryFile(file), job, fields), digest: sha256Sync(file.bytes) };
 }
 
-/** The job with the graph of the ONNX file that it names, if it names one, and that file's weights. */
-export async function importOnnxNetwork(checked: ResolvedJob) {
-  const { job } = checked;
-  if (job.model.name !== 'onnx') return { checked };
-  if (!job.model.from) throw new SettingError(['model', 'from'], 'it must name the ONNX file.');
-  const { loadOnnx } = await import('../../models/classifiers/onnx/node/load.js');
-  const { network, ...imported } = await loadOnnx(job.model.from);
-  return { imported, checked: { ...checked, job: { ...job, model: { ...job.model, network } } } };
+/** One site's data, or the server's. */
+export function loadLocalData(context: DataContext, source: TextSource): Promise<LoadedDataset<AnyRows>> {
+  return loadData(context, source, new SeededRandom(context.job.seed), getSiteRecordFields(context));
 }
 
-export interface CheckpointImportOptions {
-  /** Is called only if a model has to be pretrained, with its key in the job. */
-  openEngine(model: string): Promise<Engine>;
-  onTransfer?(event: TransferEvent): void;
-}
-
-/** Brings every checkpoint that the job names into the cache: from the Hugging Face Hub, from a folder, or by training it. */
-export async function importCheckpoints(
-  job: Job,
-  { openEngine, onTransfer }: CheckpointImportOptions,
-): Promise<Checkpoints> {
-  const checkpoints = new Map<string, LanguageCheckpoint>();
-  for (const [name, options] of listModels(job)) {
-    if (!isLanguageOptions(options)) continue;
-    const pretrainOptions = getPretrainOptions(options);
-    const from = pretrainOptions
-      ? await pretrain(options, pretrainOptions, () => openEngine(describeModelKey(name)))
-      : options.from;
-    if (from === undefined) continue;
-    const { importCheckpoint } = await import('../../models/language/node/import.js');
-    checkpoints.set(name, await importCheckpoint(options, from, onTransfer));
-  }
-  return checkpoints;
-}
+export const createImportOptions = (resolved: ResolvedJob, host: ImportHost): ImportOptions => ({
+  ...host,
+  loadData: (source, random) => loadData(resolved, source, random),
+});

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, extname, isAbsolute, join, resolve } from 'node:path';
+import { parseSourceUrl } from '../../datasets/data-source.js';
 import type { Job } from '../../federation/job.js';
 import { inputError } from '../../shared/errors.js';
 import { readInput } from '../../shared/node/files.js';
@@ -35,7 +36,7 @@ export function setIn(root: unknown, [key, ...rest]: readonly string[], value: u
 /** Makes the paths in a job relative to the working directory, given the folder of its file. */
 export function resolvePaths(job: YamlMapping, folder: string): YamlMapping {
   const resolveFile = (value: unknown) =>
-    typeof value === 'string' && value && !isAbsolute(value) ? join(folder, value) : value;
+    typeof value === 'string' && value && !isAbsolute(value) && !parseSourceUrl(value) ? join(folder, value) : value;
   const mapFields = (value: unknown, resolvers: Record<string, (value: unknown) => unknown>) =>
     isRecord(value)
       ? mapValues(value, (each, key) => (Object.hasOwn(resolvers, key) ? resolvers[key](each) : each))

@@ -1,5 +1,5 @@
 import { passAt1Evaluation } from '../../domains/language/evaluation.js';
-import { initialLanguageWeights } from '../../domains/language/training.js';
+import { initialLanguageWeights } from '../../domains/language/weights.js';
 import { type Client, defineMethod, type Language, type Method, type Setup, task } from '../../federation/contract.js';
 import { metric, tensors } from '../../federation/fields.js';
 import { SettingError } from '../../shared/settings.js';

@@ -1,5 +1,5 @@
 import { passAt1Evaluation } from '../../domains/language/evaluation.js';
-import { initialLanguageWeights } from '../../domains/language/training.js';
+import { initialLanguageWeights } from '../../domains/language/weights.js';
 import { type Client, defineMethod, type Language, type Method, type Setup, task } from '../../federation/contract.js';
 import { type FieldValues, nullable, number, refuse } from '../../federation/fields.js';
 import { getGroupModel } from '../../jobs/instance.js';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { sharedEvaluation } from '../../domains/evaluation.js';
-import { checkSupervisedData, fitLocal, sampleExamples, score } from '../../domains/training.js';
+import { checkSupervisedData, createTrialSampler, fitLocal, score } from '../../domains/training.js';
 import { type Client, type Domain, type Federation, type Method, type Setup, task } from '../../federation/contract.js';
 import { metric, tensors } from '../../federation/fields.js';
 import { trainable } from '../../models/nn/layer.js';
@@ -68,21 +68,18 @@ const trainAllClients = (train: LocalUpdateTask) => ({
 /** Asks the clients whose accuracy is uncertain or middling. */
 function trainSelectedClients(
   baseTask: LocalUpdateTask,
-  { job, schema }: Setup<unknown, Domain>,
+  setup: Setup<unknown, Domain>,
   options: NonNullable<AveragingOptions['explore']>,
 ) {
-  checkSuccessRatesVisible(job);
-  if (schema.kind === 'ranking' || ('target' in schema && schema.target))
+  checkSuccessRatesVisible(setup.job);
+  const sampleExamples = createTrialSampler(setup);
+  if (!sampleExamples)
     throw new SettingError(['method', 'explore'], 'it goes by success rates, and a regression or a ranking has none.');
   const train = task({
     ...baseTask,
     reply: { ...baseTask.reply, accuracy: metric({ min: 0, max: 1 }) },
     async run({ weights }, client: Client<unknown, Domain>) {
-      const trialExamples = sampleExamples(
-        client.data.train as Parameters<typeof sampleExamples>[0],
-        options.rows,
-        client.random.fork('trials'),
-      );
+      const trialExamples = sampleExamples(client.data.train, options.rows, client.random.fork('trials'));
       const { accuracy = 0 } = await score(client.compute, client.model, weights, trialExamples);
       const { reply, weight } = await baseTask.run({ weights }, client);
       return { reply: { ...reply, accuracy }, weight };

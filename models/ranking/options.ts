@@ -1,29 +1,25 @@
 import type * as z from 'zod';
-import { calirSchema } from './calir/options.js';
-import { elstarSchema } from './elstar/options.js';
-import { fairMoeSchema } from './fair-moe/options.js';
-import { intentAnonySchema } from './intent-anony/options.js';
-import { lasarSchema } from './lasar/options.js';
-import { preRouteSchema } from './pre-route/options.js';
-import { realignSchema } from './realign/options.js';
-import { tMkrSchema } from './t-mkr/options.js';
-import { unifarSchema } from './unifar/options.js';
-import { unpairGrSchema } from './unpair-gr/options.js';
+import type { calirSchema } from './calir/options.js';
+import type { elstarSchema } from './elstar/options.js';
+import type { fairMoeSchema } from './fair-moe/options.js';
+import type { intentAnonySchema } from './intent-anony/options.js';
+import type { lasarSchema } from './lasar/options.js';
+import type { preRouteSchema } from './pre-route/options.js';
+import type { realignSchema } from './realign/options.js';
+import type { tMkrSchema } from './t-mkr/options.js';
+import type { unifarSchema } from './unifar/options.js';
+import type { unpairGrSchema } from './unpair-gr/options.js';
 
-export const rankerSchemas = [
-  fairMoeSchema,
-  elstarSchema,
-  unifarSchema,
-  tMkrSchema,
-  unpairGrSchema,
-  lasarSchema,
-  calirSchema,
-  realignSchema,
-  intentAnonySchema,
-  preRouteSchema,
-] as const;
-
-export type RankerOptions = z.output<(typeof rankerSchemas)[number]>;
-
-export const isRankerOptions = (options: { name: string }): options is RankerOptions =>
-  rankerSchemas.some(({ shape }) => shape.name.value === options.name);
+/** Only for the `Job` type. At run time, a job's ranker and its schema come from the plugin registry. */
+export type BuiltInRankerOptions = z.output<
+  | typeof calirSchema
+  | typeof elstarSchema
+  | typeof fairMoeSchema
+  | typeof intentAnonySchema
+  | typeof lasarSchema
+  | typeof preRouteSchema
+  | typeof realignSchema
+  | typeof tMkrSchema
+  | typeof unifarSchema
+  | typeof unpairGrSchema
+>;

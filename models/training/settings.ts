@@ -31,6 +31,10 @@ export const trainSchema = z.strictObject({
   clipNorm: z.number().positive().max(1e30).optional(),
   /** Supervised steps before reinforcement learning. */
   warmStart: z.strictObject(supervisedKeys).optional(),
+  /** A classifier's loss, in place of the usual one for its labels. The loss checks the rest of these keys itself. */
+  loss: z
+    .preprocess((value) => (typeof value === 'string' ? { name: value } : value), z.looseObject({ name: z.string() }))
+    .optional(),
 });
 
 export type TrainSettings = z.output<typeof trainSchema>;

@@ -1,7 +1,8 @@
 import { createReadStream } from 'node:fs';
 import type { Readable } from 'node:stream';
-import { findLayoutMismatch, findSchemaMismatch } from '../../datasets/schema.js';
+import { findLayoutMismatch } from '../../datasets/schema.js';
 import { type DataDescription, descriptionSchema } from '../../datasets/statistics.js';
+import { getJobAdapter } from '../../domains/index.js';
 import { CHUNK_BYTES, CLIENT_ID, NAME_RULE, PROTOCOL_VERSION } from '../../federation/wire.js';
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
@@ -204,14 +205,15 @@ export class RunHandlers implements FederationRpc {
   /** Until the schema is agreed, a site's features must match those of the sites that are already here. */
   #checkData({ descriptionJson }: wire.JoinRequest, clients: string[]): DataDescription | undefined {
     const { schema, roster, options } = this.#run;
-    if (schema && !('classes' in schema && descriptionJson)) return undefined;
+    const { findMismatch } = getJobAdapter(options.checked.job);
+    if (schema && !(findMismatch && descriptionJson)) return undefined;
     const description = parseDescription(descriptionJson);
     const needsStatistics = !schema && !options.checked.job.privacy.secureAggregation;
     if (description.statistics ? description.statistics.rows === 0 : needsStatistics)
       throw new StatusError('INVALID_ARGUMENT', 'The data has no rows.');
     const referenceDescription = this.#run.testDescription ?? roster.findOtherSession(clients)?.description;
     const problem = schema
-      ? findSchemaMismatch(description, schema)
+      ? findMismatch?.(description, schema)
       : referenceDescription && findLayoutMismatch(description, referenceDescription);
     if (problem) throw new StatusError('INVALID_ARGUMENT', `This client's data does not fit the run: ${problem}.`);
     return description;

@@ -26,7 +26,7 @@ export async function checkSameJob(
     inputError(
       `${name} holds a different run: ${reason}. Choose another ${flag}${flag === '--out' ? ', or delete that folder' : ''}.`,
     );
-  const { job, definition, verifier, ownModels } = requested;
+  const { job, definition, plugins } = requested;
   const pickCodeNames = ({ method, verifier }: typeof job) => ({ method: method.name, verifier });
   const codeDifference = findFirstDifference(pickCodeNames(run.job as typeof job), pickCodeNames(job));
   if (codeDifference) throw mismatchError(codeDifference);
@@ -36,7 +36,7 @@ export async function checkSameJob(
     );
   }
   // Checking the stored job again gives it the defaults of keys that were added since it was stored.
-  const stored = (await resolveJob(run.job, [definition, verifier, ...ownModels])).job;
+  const stored = (await resolveJob(run.job, plugins)).job;
   const difference = findFirstDifference({ ...stored, rounds: job.rounds }, omitPaths(job));
   if (difference) throw mismatchError(difference);
   const changedInput = Object.keys({ ...run.inputs, ...inputs }).find((key) => run.inputs[key] !== inputs[key]);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { createEndpointChat } from '../../client/chat/endpoint.js';
 import { openChat, parseChatOptions } from '../../client/chat/options.js';
-import { completePrompts } from '../../jobs/node/complete.js';
+import { completePrompts } from '../../domains/language/completion.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { buildChatMessages } from '../../models/chat.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
@@ -88,9 +88,10 @@ test('a local model replies as covey predict does, and weighs its own choice hig
   const folder = packagePath('test', 'fixtures', 'language', 'llama');
   const engine = await engineOf('cpu');
   const chat = await openChat(folder, async () => engine, openLanguageModel);
+  const model = await openLanguageModel(folder);
   const short = [{ role: 'user', content: 'a' }];
   const [[{ text }], [first]] = await Promise.all(
-    [5, 1].map((maxTokens) => completePrompts(engine, folder, [{ prompt: short }], { ...sampling, maxTokens })),
+    [5, 1].map((maxTokens) => completePrompts(engine, { model }, [{ prompt: short }], { ...sampling, maxTokens })),
   );
   expect(await chat.reply(short, sampling)).toBe(text);
   const [own, ...others] = await chat.weigh(short, '', [first.text, 'q', 'z']);

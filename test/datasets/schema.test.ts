@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { scoreOutputs } from '../../datasets/metrics.js';
+import { scoreOutputs } from '../../datasets/objectives/index.js';
 import { hashToBuckets, murmur3 } from '../../datasets/word-hashing.js';
 import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';

@@ -6,7 +6,7 @@ import { sortedUnique } from '../../../datasets/ranking/catalogue.js';
 import { assignSplits } from '../../../datasets/ranking/dataset.js';
 import { readDelimitedRows, readNonBlankLines } from '../../../datasets/ranking/file-reading.js';
 import { filterByKind, requireQuestion, type Search, type Split, splits } from '../../../datasets/ranking/records.js';
-import { readRankingRecords } from '../../../jobs/node/rank.js';
+import { readRankingRecords } from '../../../domains/ranking/node/saved-model.js';
 import { kMeans } from '../../../methods/toolkit/k-means.js';
 import { DEFAULT_ENCODER, type EncoderManifest } from '../../../models/text/encoder.js';
 import { importEncoder, openEncoder } from '../../../models/text/node/open.js';

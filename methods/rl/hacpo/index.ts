@@ -1,6 +1,6 @@
 import { passAt1Evaluation } from '../../../domains/language/evaluation.js';
 import { toPublicRecords } from '../../../domains/language/public-pool.js';
-import { initialLanguageWeights } from '../../../domains/language/training.js';
+import { initialLanguageWeights } from '../../../domains/language/weights.js';
 import { type Client, defineMethod, type Language, type Method, task } from '../../../federation/contract.js';
 import { total } from '../../../shared/math.js';
 import { SettingError } from '../../../shared/settings.js';

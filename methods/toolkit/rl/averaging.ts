@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { evaluatePassAt1, passAt1Evaluation } from '../../../domains/language/evaluation.js';
 import { toPublicRecords } from '../../../domains/language/public-pool.js';
 import { checkRecords } from '../../../domains/language/tokenization.js';
-import { initialLanguageWeights } from '../../../domains/language/training.js';
+import { initialLanguageWeights } from '../../../domains/language/weights.js';
 import { type Client, groupPrefix, type Language, type Method, task } from '../../../federation/contract.js';
 import { number, records, refuse, tensors } from '../../../federation/fields.js';
 import { LoadedModel } from '../../../models/language/loaded-model.js';

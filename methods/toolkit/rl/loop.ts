@@ -1,9 +1,9 @@
 import { sequentialBatches } from '../../../datasets/batches.js';
 import type { TextRecord } from '../../../datasets/text-records.js';
 import { generateRollouts } from '../../../domains/language/generation.js';
-import { initialLanguageWeights } from '../../../domains/language/training.js';
+import { fitWarmStart } from '../../../domains/language/supervised.js';
 import { computeRewards } from '../../../domains/language/verifier-rewards.js';
-import { fitWarmStart } from '../../../domains/training.js';
+import { initialLanguageWeights } from '../../../domains/language/weights.js';
 import type { Client, Federation, Language } from '../../../federation/contract.js';
 import { LoadedModel } from '../../../models/language/loaded-model.js';
 import { type Companion, Trainer } from '../../../models/language/trainer.js';

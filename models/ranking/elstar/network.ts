@@ -1,4 +1,4 @@
-import { BATCH } from '../../../datasets/batches.js';
+import { BATCH } from '../../../datasets/batch-axis.js';
 import { concat, dropout, l2Normalize, maskLogits, oneHot } from '../../../kernels/graph/functions.js';
 import { symbolic } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';

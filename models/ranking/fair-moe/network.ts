@@ -1,4 +1,4 @@
-import { BATCH } from '../../../datasets/batches.js';
+import { BATCH } from '../../../datasets/batch-axis.js';
 import { crossEntropy, l2Normalize } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';

@@ -1,4 +1,4 @@
-import { initialLanguageWeights } from '../../../../domains/language/training.js';
+import { initialLanguageWeights } from '../../../../domains/language/weights.js';
 import { REWARD_HEAD } from '../../../../models/language/decoder.js';
 import { LoadedModel } from '../../../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../../../models/language/model.js';

@@ -1,6 +1,5 @@
 import type { TextRecord } from '../../../../datasets/text-records.js';
-import { preferenceAnswers, tokenizeForReward } from '../../../../domains/language/preferences.js';
-import { tokenizeFinalTurns } from '../../../../domains/language/tokenization.js';
+import { preferenceAnswers, tokenizeFinalTurns, tokenizeForReward } from '../../../../domains/language/tokenization.js';
 import type { LoadedModel } from '../../../../models/language/loaded-model.js';
 import type { Sequence } from '../../../../models/language/packing.js';
 import { scoreWithRewardModel } from '../../../../models/language/reward-model.js';

@@ -1,4 +1,4 @@
-import { BATCH } from '../../../../datasets/batches.js';
+import { BATCH } from '../../../../datasets/batch-axis.js';
 import type { Compute } from '../../../../kernels/engine.js';
 import { meanSquaredError } from '../../../../kernels/graph/functions.js';
 import { initialWeights, Pass, sequential } from '../../../../models/nn/layer.js';

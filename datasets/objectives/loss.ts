@@ -1,0 +1,27 @@
+import type * as z from 'zod';
+import type { Tensor } from '../../kernels/graph/tensor.js';
+
+/**
+ * `outputs` are `[batch, outputs]`: logits, or in regression one value. `labels` are `[batch]`: class indices, or in
+ * regression the standardised label. It returns each row's loss, or their mean.
+ */
+export type Loss = (outputs: Tensor, labels: Tensor) => Tensor;
+
+/** A classifier's loss that a job can name in `train.loss`. */
+export interface LossDefinition<Options = unknown> {
+  readonly name: string;
+  /** If it suits only one kind of label. A job with the other kind is then refused. */
+  readonly objective?: 'classification' | 'regression';
+  /** The keys that a job may give beside the name. Use a strict object with defaults. */
+  readonly options?: z.ZodType<Options>;
+  /** A `Loss`, which is also given the options. */
+  loss(outputs: Tensor, labels: Tensor, options: Options): Tensor;
+}
+
+/** Declares a loss, for a plugin to export. */
+export const defineLoss = <Options = unknown>(definition: LossDefinition<Options>) => definition;
+
+/** The loss that a job names, with the job's options applied. */
+export interface JobLoss extends Pick<LossDefinition, 'name' | 'objective'> {
+  readonly compute: Loss;
+}

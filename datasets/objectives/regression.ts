@@ -1,0 +1,39 @@
+import { meanSquaredError } from '../../kernels/graph/functions.js';
+import { mean, range } from '../../shared/math.js';
+import { BATCH } from '../batch-axis.js';
+import type { DataSchema } from '../schema.js';
+import type { SupervisedObjective } from './objective.js';
+
+const getScaling = ({ target }: DataSchema) => target ?? { mean: 0, deviation: 1 };
+
+/** Each row's label is a number, which the model's one output predicts in standardised form. */
+export const regression: SupervisedObjective = {
+  name: 'regression',
+  labelType: 'float32',
+  hasAccuracy: false,
+  describe: () => 'regression',
+
+  createLabelEncoder(schema) {
+    const scaling = getScaling(schema);
+    return (label) => (Number(label) - scaling.mean) / scaling.deviation;
+  },
+  explainBadLabel: (label) => `its label "${label}" is not a number`,
+  packLabels: (labels, schema) => ({ labels: Float32Array.from(labels), unit: getScaling(schema).deviation }),
+
+  defaultLoss: {
+    name: 'squared-error',
+    objective: 'regression',
+    loss: (outputs, labels) => meanSquaredError(outputs.reshape(labels.shape), labels),
+  },
+  score({ shape: [rows], data }, { labels, unit = 1 }) {
+    const loss = mean(range(rows).map((row) => (data[row] - labels[row]) ** 2));
+    return { rmse: unit * Math.sqrt(loss), loss };
+  },
+
+  activate: (outputs, schema) => outputs.mul(getScaling(schema).deviation).add(getScaling(schema).mean),
+  decode: ([value]) => ({ value: Number(value.toPrecision(7)) }),
+  outputNames: ['value'],
+  addOnnxOutputs(onnx, values, [name]) {
+    onnx.output(name, onnx.reshape(values, [BATCH]), 'float32', [BATCH]);
+  },
+};

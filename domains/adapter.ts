@@ -1,0 +1,170 @@
+import type { DataFile } from '../datasets/data-file.js';
+import type { FeatureLayout } from '../datasets/example-collector.js';
+import type { Score } from '../datasets/metrics.js';
+import type { AnyRows, Dataset } from '../datasets/rows.js';
+import type { ClientStatistics, DataDescription } from '../datasets/statistics.js';
+import type { TextRecord } from '../datasets/text-records.js';
+import type { Domain, ExtensionDefinition, MethodDefinition, Plugin, Setup } from '../federation/contract.js';
+import type { Job } from '../federation/job.js';
+import type { Compute } from '../kernels/engine.js';
+import type { ModelDefinition } from '../models/classifiers/custom-model.js';
+import type { LanguageCheckpoint } from '../models/language/checkpoint.js';
+import type { LoadedRankerAssets, RankerDefinition } from '../models/ranking/ranker.js';
+import type { FitOptions, FitResult, WeightPenalty } from '../models/training/learner.js';
+import type { Asset } from '../shared/assets.js';
+import type { SeededRandom } from '../shared/random/seeded.js';
+import type { Tensors } from '../shared/tensor/tensor.js';
+import type { ModelEvaluator } from './evaluation-task.js';
+import type { ModelFiles, TrainedWeights } from './model-file.js';
+import type { EncoderHost } from './ranking/assets.js';
+import type { StoredModel } from './stored-model.js';
+
+export type DomainKind = Domain['model']['kind'];
+
+/** A job with every default filled in, and the code that it names. */
+export interface ResolvedJob extends Pick<Setup, 'job' | 'verifier' | 'loss'> {
+  readonly definition: MethodDefinition;
+  readonly extensions: readonly ExtensionDefinition[];
+  readonly ownModels: readonly ModelDefinition[];
+  readonly ranker?: RankerDefinition;
+  /** The plugins that the job was resolved with. */
+  readonly plugins: readonly Plugin[];
+}
+
+/** What a job's models need beside their weights. The server reads it once, and each client downloads it once. */
+export interface JobAssets {
+  /** Of the language models that start from one, under the keys that `listModels` gives. */
+  readonly checkpoints?: ReadonlyMap<string, LanguageCheckpoint>;
+  readonly publicPool?: readonly TextRecord[];
+  readonly rankerAssets?: LoadedRankerAssets;
+}
+
+/** What the server offers of those, as its `GetJob` call describes it. */
+export interface AssetOffer {
+  /** Each checkpoint's manifest, as JSON. */
+  readonly manifests: Readonly<Record<string, string>>;
+  /** The digest and size of the public pool, or of a ranking model's catalogue, as JSON. */
+  readonly poolJson: string;
+}
+
+export interface AssetDownloader extends EncoderHost {
+  /** Brings an asset into `assets` unless it is there. `what` names it in messages. */
+  download(asset: Asset, what: string): Promise<void>;
+  /** The same for an asset that is described in JSON. Returns its content. */
+  read(assetJson: string, what: string): Promise<Uint8Array>;
+}
+
+/** Fields of a record that are no part of the model's input. */
+export interface RecordFields {
+  /** The field that a simulation splits by. */
+  readonly groupBy?: string;
+  /** Whether text records are read with the field that `data.label` names. */
+  readonly withLabels?: boolean;
+}
+
+/** The run that an app's new examples must fit. */
+export interface RunningJob<D extends Domain = Domain> {
+  readonly schema: D['schema'];
+  /** Throws unless the run's model and method can take these rows. */
+  checkRows(rows: AnyRows): void;
+}
+
+/** An app's examples, which grow while it runs. */
+export interface ExampleBuffer<D extends Domain = Domain, Rows extends AnyRows = AnyRows> {
+  /** Whether new examples are checked together, because one's validity depends on the others. */
+  readonly checksTogether: boolean;
+  /** Adds the examples at these positions of the app's list, or throws and adds none. */
+  add(positions: readonly number[], run?: RunningJob<D>): void;
+  /** The rows so far. Later examples do not change what this returns. */
+  snapshot(): Rows;
+}
+
+/** Rows that a simulation is about to split among its clients. */
+export interface Partitioner<Rows extends AnyRows = AnyRows> {
+  /** The values of the column to split by, if the job has one. */
+  readonly groups?: readonly string[];
+  split(clientCount: number): Rows[];
+}
+
+export type LocalFitOptions = FitOptions & WeightPenalty;
+
+/**
+ * All that depends on the kind of model, as far as a browser can run it. `NodeDomainAdapter` has the part that reads files.
+ * A run gives an adapter only models, rows and schemas of its own kind.
+ */
+export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows = AnyRows> {
+  readonly kind: DomainKind;
+  /** For messages, such as "a classifier". */
+  readonly noun: string;
+  /** Completes the message that a method needs this kind of model, if naming the models helps. */
+  readonly modelNames?: string;
+  /** Whether one training step can take so long that it needs a thread of its own, and a lost reply is worth storing. */
+  readonly hasLongSteps: boolean;
+  /** Throws if the job has a key that this kind cannot use. */
+  checkJob(job: Job): void;
+
+  /** The schema, if it does not depend on the clients' data. Otherwise they agree on one before round 1. */
+  readonly fixedSchema?: D['schema'];
+  /** The schema that one client's data suggests, for sizing a model before the clients have agreed. */
+  estimateSchema(job: Job, data: Dataset<Rows>): D['schema'];
+  /** The statistics that these clients would pool, with the classes of the rows that none of them has. */
+  poolStatistics?(job: Job, clients: readonly Dataset<Rows>[], whole: Dataset<Rows>): ClientStatistics;
+  /** Why a client that describes its data so cannot join a run with this schema. */
+  findMismatch?(description: DataDescription, schema: D['schema']): string | undefined;
+  /** Such as "3 classes of quality". */
+  describeTask?(schema: D['schema']): string;
+
+  readFile(file: DataFile, job: Job, fields?: RecordFields): Promise<Rows>;
+  bufferExamples(examples: readonly unknown[], source: string, job: Job, layout: FeatureLayout): ExampleBuffer<D, Rows>;
+  /** Whether the same files can be read as a table or as images, which `covey stats` needs. */
+  readonly readsAsTable: boolean;
+  /** Whether each record says by itself if it is for training or testing, so that no rows are held out. */
+  readonly hasOwnSplits: boolean;
+  /** Decides which of a simulation's rows train, which test, and which are left over. */
+  splitRows(job: Job, data: Dataset<Rows>): Dataset<Rows> & { spare: Rows };
+  createPartitioner(job: Job, rows: Rows): Partitioner<Rows>;
+  countTrainingRows(rows: Rows): number;
+  encodeRows(rows: Rows, setup: Setup<unknown, D>): D['data'];
+  /** Whether `score` gives an accuracy on data of this schema. */
+  hasAccuracy(schema: D['schema']): boolean;
+  /** Draws `count` examples with replacement, if they are independent of each other. */
+  sampleExamples?(data: D['data'], count: number, random: SeededRandom): Domain['data'];
+
+  /** `groups` are those of the clients in this process. */
+  fetchAssets(
+    job: Job,
+    offer: AssetOffer,
+    groups: readonly (string | undefined)[],
+    downloader: AssetDownloader,
+  ): Promise<JobAssets>;
+  /** `key` is the model's in `listModels`. */
+  buildModel(
+    key: string,
+    options: Job['model'],
+    context: { resolved: ResolvedJob; schema: D['schema']; assets: JobAssets },
+  ): D['model'];
+  /** The weights that a run starts from, unless the job names a file of them. */
+  initialWeights(job: Job, model: D['model']): Tensors | Promise<Tensors>;
+
+  /** Throws unless the model can be trained and scored on this data. */
+  checkData(data: D['data'], model: D['model']): void;
+  /** One round of supervised training. */
+  fit(
+    compute: Compute,
+    model: D['model'],
+    data: D['data'],
+    options: LocalFitOptions,
+    context: { setup: Setup<unknown, Domain>; round: number },
+  ): Promise<FitResult>;
+  score(compute: Compute, model: D['model'], weights: Tensors, data: D['data']): Promise<Score>;
+  /** If the model has metrics of its own. Otherwise it is evaluated by `score`. */
+  createEvaluator?(model: D['model']): ModelEvaluator<D>;
+
+  /** The model as one safetensors file, which is also how the server sends it at the end of a run. */
+  encodeModel(trained: TrainedWeights, setup: Setup<unknown, D>): Uint8Array;
+  decodeWeights(bytes: Uint8Array, source: string): Tensors;
+  /** If the model is saved as a folder, and not as that one file. */
+  encodeFolder?(model: D['model'], weights: Tensors, setup: Setup<unknown, D>): ModelFiles;
+  /** The form in which the SDK keeps the model. */
+  toStoredModel(model: D['model'], trained: TrainedWeights, setup: Setup<unknown, D>): StoredModel;
+}

@@ -1,0 +1,110 @@
+import { createLabelEncoder, type Examples, encodeRows } from '../../datasets/encoding.js';
+import { ExampleCollector } from '../../datasets/example-collector.js';
+import { getObjective } from '../../datasets/objectives/index.js';
+import { toDeciles } from '../../datasets/partition.js';
+import type { Rows } from '../../datasets/rows.js';
+import { type DataSchema, findSchemaMismatch } from '../../datasets/schema.js';
+import { areContinuousLabels } from '../../datasets/statistics.js';
+import type { Classification } from '../../federation/contract.js';
+import { getReadOptions } from '../../federation/job.js';
+import { buildClassifier, type ClassifierOptions } from '../../models/classifiers/zoo.js';
+import { seededInitialWeights } from '../../models/nn/layer.js';
+import { sampleRowIndices } from '../../models/training/fit.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import { SettingError } from '../../shared/settings.js';
+import type { DomainAdapter, ResolvedJob } from '../adapter.js';
+import { refuseLanguageKeys } from '../job-models.js';
+import { decodeTensorFile, encodeModelFile } from '../model-file.js';
+import { createRowPartitioner, splitRowsAtRandom } from '../row-splits.js';
+import { describeTask, estimateSchema, poolStatistics } from './schema.js';
+
+function sampleExamples(data: Examples, count: number, random: SeededRandom): Examples {
+  const rows = sampleRowIndices(data.size, count, random);
+  const labels = Int32Array.from(rows, (row) => data.labels[row]);
+  return { shape: data.shape, size: count, labels, write: (row, ...into) => data.write(rows[row], ...into) };
+}
+
+function checkLabels({ definition, loss }: ResolvedJob, schema: DataSchema): void {
+  if (definition.analytic) return;
+  if (schema.classes.length === 0 && !schema.target)
+    throw new SettingError(['data', 'label'], 'a job needs one to train on.');
+  const { name } = getObjective(schema);
+  if (loss?.objective && loss.objective !== name)
+    throw new SettingError(
+      ['train', 'loss'],
+      `"${loss.name}" is for ${loss.objective}, and the labels call for ${name}.`,
+    );
+}
+
+/** Networks from a row of a table, an image or a bag of words to a class or a number. */
+export const classificationAdapter: DomainAdapter<Classification, Rows> = {
+  kind: 'classifier',
+  noun: 'a classifier',
+  hasLongSteps: false,
+  checkJob: (job) =>
+    refuseLanguageKeys(job, {
+      public: job.public,
+      'server.data.generate': job.server.data?.generate,
+      'data.generate': job.data.generate,
+    }),
+
+  estimateSchema,
+  poolStatistics,
+  findMismatch: findSchemaMismatch,
+  describeTask,
+
+  async readFile(file, job, fields) {
+    const { detectFormat, readTextTable } = await import('../../datasets/formats/detect.js');
+    return readTextTable(file, await detectFormat(file), { ...getReadOptions(job), groupBy: fields?.groupBy });
+  },
+  bufferExamples(examples, source, job, layout) {
+    const collector = new ExampleCollector(source, getReadOptions(job), layout);
+    return {
+      checksTogether: false,
+      add(positions, run) {
+        const encodeLabel = run && createLabelEncoder(run.schema);
+        for (const position of positions)
+          collector.add(examples[position], position + 1, (label) =>
+            encodeLabel?.(label, () => `Example ${position + 1}`),
+          );
+      },
+      snapshot: () => collector.rows,
+    };
+  },
+  readsAsTable: true,
+  hasOwnSplits: false,
+  splitRows: splitRowsAtRandom,
+  createPartitioner: (job, rows) =>
+    createRowPartitioner(
+      job,
+      rows,
+      areContinuousLabels(rows.labels, job.data.task) ? toDeciles(rows.labels) : rows.labels,
+    ),
+  countTrainingRows: (rows) => rows.labels.length,
+  encodeRows: (rows, { schema }) => encodeRows(rows, schema),
+  hasAccuracy: (schema) => getObjective(schema).hasAccuracy,
+  sampleExamples,
+
+  fetchAssets: async () => ({}),
+  buildModel(_key, options, { resolved, schema }) {
+    checkLabels(resolved, schema);
+    return buildClassifier(options as ClassifierOptions, schema, resolved.ownModels);
+  },
+  initialWeights: seededInitialWeights,
+
+  // Encoding has already held the rows against the schema.
+  checkData() {},
+  async fit(compute, model, data, options, { setup }) {
+    const { fitClassifierOnData } = await import('./training.js');
+    return fitClassifierOnData(compute, { loss: setup.loss?.compute, ...options, model, data });
+  },
+  score: async (...args) => (await import('./training.js')).scoreClassifier(...args),
+
+  encodeModel: (trained, setup) => encodeModelFile(trained, setup),
+  decodeWeights: (bytes, source) => decodeTensorFile(bytes, source).tensors,
+  toStoredModel: (model, trained, { schema }) => ({
+    weights: trained.weights,
+    options: trained.model ?? model.options,
+    schema,
+  }),
+};

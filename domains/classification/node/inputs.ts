@@ -1,0 +1,86 @@
+import { existsSync } from 'node:fs';
+import { parseSourceUrl } from '../../../datasets/data-source.js';
+import type { Dataset, Rows } from '../../../datasets/rows.js';
+import { buildSchema, type DataSchema } from '../../../datasets/schema.js';
+import { computeStatistics } from '../../../datasets/statistics.js';
+import type { Classification } from '../../../federation/contract.js';
+import { getReadOptions, type Job } from '../../../federation/job.js';
+import { range } from '../../../shared/math.js';
+import { readInput } from '../../../shared/node/files.js';
+import { sha256Sync } from '../../../shared/node/hash.js';
+import { SeededRandom } from '../../../shared/random/seeded.js';
+import { SettingError } from '../../../shared/settings.js';
+import type { ResolvedJob } from '../../adapter.js';
+import { checkWeights, decodeTensorFile } from '../../model-file.js';
+import type { ImportedInputs, ImportOptions, PreviewInputs, ServerData } from '../../node/adapter.js';
+import { readTableSchema } from '../model-file.js';
+
+type ClassifierInputs = ImportedInputs<Classification, Rows>;
+
+const STAND_IN_SCHEMA: DataSchema = { kind: 'image', shape: [1, 28, 28], classes: range(10).map(String) };
+
+const buildSchemaFromData = (job: Job, data: Dataset) =>
+  buildSchema(computeStatistics(data, job.data), getReadOptions(job));
+
+/** The job with the graph of the ONNX file that it names, and that file's weights. Nothing if it names none. */
+async function importOnnxModel(job: Job) {
+  if (job.model.name !== 'onnx') return undefined;
+  if (!job.model.from) throw new SettingError(['model', 'from'], 'it must name the ONNX file.');
+  const { loadOnnx } = await import('../../../models/classifiers/onnx/node/load.js');
+  const imported = await loadOnnx(job.model.from);
+  return { ...imported, job: { ...job, model: { ...job.model, network: imported.network } } };
+}
+
+/** The job's model, with any weights that `model.from` names. */
+async function importStartingModel(job: Job): Promise<Omit<ClassifierInputs, 'assets'>> {
+  const onnx = await importOnnxModel(job);
+  if (onnx)
+    return {
+      job: onnx.job,
+      notes: onnx.notes,
+      digests: { 'model.from': onnx.digest },
+      readWeights: () => onnx.weights,
+    };
+  const path = job.model.from;
+  if (!path) return { job, digests: {} };
+  const bytes = await readInput(path);
+  return {
+    job,
+    // A table's model that Covey trained before keeps its inputs, which new statistics would shift.
+    schema: readTableSchema(bytes, path),
+    digests: { 'model.from': sha256Sync(bytes) },
+    readWeights: (model) => checkWeights(decodeTensorFile(bytes, path).tensors, model, path),
+  };
+}
+
+/** Nothing, if the clients have yet to agree on the schema. */
+function buildServerSchema(job: Job, { own, clientStatistics }: ServerData<Rows>): DataSchema | undefined {
+  if (clientStatistics) return buildSchema(clientStatistics, getReadOptions(job));
+  if (!job.privacy.dp) return undefined;
+  if (own) return buildSchemaFromData(job, own);
+  throw new SettingError(
+    ['privacy', 'dp'],
+    'sites then withhold their labels and column statistics, so the server needs data to take them from. Set server.data.',
+  );
+}
+
+export async function importClassifierInputs({ job }: ResolvedJob, data: ServerData<Rows>): Promise<ClassifierInputs> {
+  const inputs = await importStartingModel(job);
+  return { ...inputs, assets: {}, schema: inputs.schema ?? buildServerSchema(inputs.job, data) };
+}
+
+/** With no data at hand, the model is sized for its ONNX input, or else for a stand-in. */
+export async function importClassifierPreview(
+  resolved: ResolvedJob,
+  dataPath: string | undefined,
+  { loadData }: ImportOptions<Rows>,
+): Promise<PreviewInputs<Classification>> {
+  const onnx = await importOnnxModel(resolved.job);
+  const { job } = onnx ?? resolved;
+  const isAtHand = (path?: string) => path && (parseSourceUrl(path) || existsSync(path));
+  const path = dataPath ?? [job.server.data?.path, job.data.path].find(isAtHand);
+  if (path)
+    return { job, assets: {}, schema: buildSchemaFromData(job, await loadData({ path }, new SeededRandom(job.seed))) };
+  if (onnx) return { job, assets: {}, schema: { ...STAND_IN_SCHEMA, shape: onnx.network.input, classes: ['0', '1'] } };
+  return { job, assets: {}, schema: STAND_IN_SCHEMA, standIn: true };
+}

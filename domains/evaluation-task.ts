@@ -1,0 +1,81 @@
+import {
+  type Client,
+  type Domain,
+  type Federation,
+  type Metrics,
+  type RequestSource,
+  task,
+} from '../federation/contract.js';
+import type { Field, Fields, FieldValues } from '../federation/fields.js';
+import type { Compute } from '../kernels/engine.js';
+import { total } from '../shared/math.js';
+import { mapValues } from '../shared/objects.js';
+import type { Tensors } from '../shared/tensor/tensor.js';
+
+/** One client's reply to the evaluation task, or the sum or mean of several. */
+export type ScoreValues = Readonly<Record<string, number>>;
+
+/** How the clients' scores travel, and how they become metrics. */
+export interface ScoreFormat {
+  /** `scored` is 1 from a client that has test data. A client that has none sends 0 for everything. */
+  readonly fields: Readonly<Record<string, Field<number>>> & { readonly scored: Field<number> };
+  /**
+   * - `client`: the fields are each client's own means. They are averaged, so a large site cannot hide a small one's bad result.
+   * - `example`: the fields are sums and counts. They are added up, as if all the examples were in one place.
+   */
+  readonly weighting: 'client' | 'example';
+  /** A metric that comes out as NaN is not reported. */
+  toMetrics(scores: ScoreValues): Metrics;
+  /** Further metrics for the round, such as the worst client's. `byClient` is empty under secure aggregation. */
+  compareClients?(overall: ScoreValues, byClient: ReadonlyMap<string, ScoreValues>): Metrics;
+}
+
+/** How one model is scored. */
+export interface ModelEvaluator<D extends Domain = Domain> {
+  readonly format: ScoreFormat;
+  scoreOnClient(compute: Compute, weights: Tensors, data: Client<unknown, D>['data']): Promise<ScoreValues>;
+  scoreOnServer(compute: Compute, weights: Tensors, test: D['data']): Promise<Metrics>;
+}
+
+/** The task with which clients score a model, and the server's call that sends it and reports the metrics. */
+export function createEvaluation<Request extends Fields, ClientState, D extends Domain>(
+  format: ScoreFormat,
+  request: Request,
+  scoreOnClient: (requestValues: FieldValues<Request>, client: Client<ClientState, D>) => Promise<ScoreValues>,
+) {
+  const evaluate = task({
+    name: 'evaluate',
+    release: 'scores',
+    request,
+    reply: format.fields as Readonly<Record<string, Field<number>>>,
+    run: async (requestValues, client: Client<ClientState, D>) => ({
+      reply: await scoreOnClient(requestValues, client),
+    }),
+  });
+
+  /** Each client's scores if the job's privacy allows that, and otherwise only their sum. */
+  async function gatherScores(federation: Federation<Domain>, requestValues: RequestSource<Request>) {
+    const byClient = new Map<string, ScoreValues>();
+    if (federation.scores === 'sum') return { byClient, sums: await federation.sum(evaluate, requestValues) };
+    for await (const { client, values } of await federation.collect(evaluate, requestValues))
+      if (values.scored) byClient.set(client, values);
+    const sums = mapValues(evaluate.reply, (_, name) => total([...byClient.values()].map((scores) => scores[name])));
+    return { byClient, sums };
+  }
+
+  return {
+    task: evaluate,
+    async report(federation: Federation<Domain>, requestValues: RequestSource<Request>): Promise<void> {
+      if (federation.scores === 'none') return;
+      const { byClient, sums } = await gatherScores(federation, requestValues);
+      if (!sums.scored) return;
+      for (const [client, scores] of byClient)
+        federation.report(
+          { ...format.toMetrics(scores), ...('examples' in scores && { examples: scores.examples }) },
+          client,
+        );
+      const overall = format.weighting === 'client' ? mapValues(sums, (sum) => sum / sums.scored) : sums;
+      federation.report({ ...format.toMetrics(overall), ...format.compareClients?.(overall, byClient) });
+    },
+  };
+}

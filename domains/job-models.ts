@@ -1,0 +1,62 @@
+import type { Domain } from '../federation/contract.js';
+import { type Job, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
+import { classifierOptionsSchema } from '../models/classifiers/zoo.js';
+import { isLanguageOptions } from '../models/language/options.js';
+import { withPrefix } from '../shared/objects.js';
+import { SettingError } from '../shared/settings.js';
+
+type Kind = Domain['model']['kind'];
+
+/** In a resolved job, every name that is neither a language model's nor a classifier's is a registered ranker's. */
+export function getModelKind(options: { name: string }): Kind {
+  const { name } = options;
+  if (isLanguageOptions(options)) return 'language';
+  return classifierOptionsSchema.options.some(({ shape }) => shape.name.value === name) ? 'classifier' : 'ranking';
+}
+
+/**
+ * The options of each model that a job writes out. The job's own is under '', a group's under its name, the server's under
+ * `SERVER_MODEL_KEY`, and one of `models` under `NAMED_MODEL_PREFIX` and its name.
+ */
+export function listModels({ model, models = {}, clients, server }: Job): Map<string, Job['model']> {
+  const groupModels =
+    clients.groups?.flatMap((group) => (group.model ? [[group.name, group.model] as const] : [])) ?? [];
+  // With a language model for every group, the job's own is not needed.
+  const isDefaultUnused =
+    model.name === 'auto' && groupModels.length === clients.groups?.length && isLanguageOptions(groupModels[0][1]);
+  const extraModels = Object.entries({
+    ...withPrefix(NAMED_MODEL_PREFIX, models),
+    ...(server.model && { [SERVER_MODEL_KEY]: server.model }),
+  });
+  return new Map([...(isDefaultUnused ? [] : [['', model] as const]), ...groupModels, ...extraModels]);
+}
+
+/** The kind of a job's models. One language model anywhere makes it a job of language models. */
+export const getJobKind = (job: Job): Kind =>
+  [...listModels(job).values()].some(isLanguageOptions) ? 'language' : getModelKind(job.model);
+
+/** Throws for the first of these keys, such as `server.model`, that has a value. */
+export function refuseKeys(values: Readonly<Record<string, unknown>>, problem: string): void {
+  for (const [key, value] of Object.entries(values)) if (value) throw new SettingError(key.split('.'), problem);
+}
+
+/** For kinds other than language models. `otherKeys` are further keys that the kind has no use for. */
+export function refuseLanguageKeys(job: Job, otherKeys: Readonly<Record<string, unknown>> = {}): void {
+  const groups = job.clients.groups ?? [];
+  const fromFile = groups.findIndex(({ model }) => model?.from);
+  if (fromFile >= 0)
+    throw new SettingError(['clients', 'groups', fromFile], "a group's classifier cannot start from a file.");
+  refuseKeys(
+    {
+      models: job.models,
+      'server.model': job.server.model,
+      ...otherKeys,
+      'clients.groups': groups.some(({ data }) => data),
+    },
+    'only a job of language models can use this.',
+  );
+}
+
+/** For kinds other than classifiers. */
+export const refuseClassifierKeys = (job: Job) =>
+  refuseKeys({ 'train.loss': job.train.loss }, 'only a classifier can use this.');

@@ -1,0 +1,45 @@
+import type { TextRecord } from '../../datasets/text-records.js';
+import type { Engine } from '../../kernels/engine.js';
+import { LoadedModel } from '../../models/language/loaded-model.js';
+import type { LanguageModel } from '../../models/language/model.js';
+import { inputError } from '../../shared/errors.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
+import { generateRollouts } from './generation.js';
+
+export interface Completion {
+  readonly text: string;
+  /** Whether it ended by itself, before `maxTokens` or the end of the context. */
+  readonly finished: boolean;
+}
+
+/** Finds one response to each record's prompt in some other way than by sampling. */
+export type SearchDecoder = (
+  policy: LoadedModel,
+  records: readonly TextRecord[],
+  options: { maxTokens: number; random: SeededRandom },
+) => Promise<readonly { readonly rollouts: readonly Completion[] }[]>;
+
+export interface CompletionOptions {
+  readonly maxTokens: number;
+  readonly temperature: number;
+  readonly seed: number;
+  readonly search?: SearchDecoder;
+}
+
+/** One response to each record's prompt. With no weights, the model's initial ones are used. */
+export async function completePrompts(
+  engine: Engine,
+  { model, weights }: { model: LanguageModel; weights?: Tensors },
+  records: readonly TextRecord[],
+  { seed, maxTokens, temperature, search }: CompletionOptions,
+): Promise<Completion[]> {
+  for (const { where, prompt } of records) if (prompt === undefined) throw inputError(`${where}: it has no prompt.`);
+  const random = new SeededRandom(seed);
+  const groups = await engine.scope(async (compute) => {
+    const policy = await LoadedModel.load(compute, model, weights ?? (await model.start(random.fork('adapter'))));
+    if (search) return search(policy, records, { maxTokens, random });
+    return generateRollouts(policy, records, { maxTokens, temperature, count: 1, random });
+  });
+  return groups.map(({ rollouts: [{ text, finished }] }) => ({ text, finished }));
+}

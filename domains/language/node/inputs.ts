@@ -1,0 +1,84 @@
+import { subsetRows } from '../../../datasets/rows.js';
+import type { TextRows } from '../../../datasets/text-records.js';
+import type { Language } from '../../../federation/contract.js';
+import { describeModelKey, getPretrainOptions, type Job, SERVER_MODEL_KEY } from '../../../federation/job.js';
+import { type LanguageCheckpoint, listCheckpointAssets } from '../../../models/language/checkpoint.js';
+import type { LanguageOptions } from '../../../models/language/options.js';
+import { range } from '../../../shared/math.js';
+import { AssetFolder } from '../../../shared/node/asset-folder.js';
+import { sha256Sync } from '../../../shared/node/hash.js';
+import { SeededRandom } from '../../../shared/random/seeded.js';
+import { SettingError } from '../../../shared/settings.js';
+import type { ResolvedJob } from '../../adapter.js';
+import { listModels } from '../../job-models.js';
+import type { ImportedInputs, ImportOptions, PreviewInputs, ServerData } from '../../node/adapter.js';
+import { LANGUAGE_SCHEMA } from '../adapter.js';
+import { encodePublicPool } from '../public-pool.js';
+import { pretrain } from './pretraining.js';
+
+/**
+ * Brings every checkpoint that the job names into the cache: from the Hugging Face Hub, from a folder, or by training it.
+ * With `skipPretraining`, a model that would be trained gets none.
+ */
+async function importCheckpoints(job: Job, options: ImportOptions<TextRows>, { skipPretraining = false } = {}) {
+  const checkpoints = new Map<string, LanguageCheckpoint>();
+  for (const [key, model] of listModels(job)) {
+    const modelOptions = model as LanguageOptions;
+    const pretrainOptions = !skipPretraining && getPretrainOptions(model);
+    const openEngine = () => options.openEngine(describeModelKey(key));
+    const from = pretrainOptions
+      ? await pretrain(modelOptions, pretrainOptions, { ...options, openEngine })
+      : model.from;
+    if (from === undefined) continue;
+    const { importCheckpoint } = await import('../../../models/language/node/import.js');
+    checkpoints.set(key, await importCheckpoint(modelOptions, from, options.onTransfer));
+  }
+  return checkpoints;
+}
+
+/** The public pool, less any prompt that the server knows to be held out for testing. */
+async function loadPublicPool(job: Job, { loadData }: ImportOptions<TextRows>, test?: TextRows) {
+  if (!job.public) return undefined;
+  if (!job.public.path && !job.public.generate) throw new SettingError(['public', 'path'], 'it must be given.');
+  const { train, digest } = await loadData(job.public, new SeededRandom(job.seed, 'public'));
+  const heldOut = new Set(test?.records.map(({ prompt }) => JSON.stringify(prompt)));
+  const keptRows = range(train.records.length).filter((row) => !heldOut.has(JSON.stringify(train.records[row].prompt)));
+  if (keptRows.length === 0) throw new SettingError(['public'], 'every one of its prompts is in the test data.');
+  return { rows: subsetRows(train, keptRows), digest };
+}
+
+export async function importLanguageInputs(
+  { job, definition }: ResolvedJob,
+  { test }: ServerData<TextRows>,
+  options: ImportOptions<TextRows>,
+): Promise<ImportedInputs<Language, TextRows>> {
+  const pool = await loadPublicPool(job, options, test);
+  const checkpoints = await importCheckpoints(job, options);
+  const checkpointDigests = [...checkpoints].map(([key, { manifest }]) => [
+    `the checkpoint of ${describeModelKey(key)}`,
+    sha256Sync(JSON.stringify({ ...manifest, name: undefined })),
+  ]);
+  const sharedRecords = definition.needs?.pool ? pool?.rows.records : undefined;
+  return {
+    job,
+    schema: LANGUAGE_SCHEMA,
+    assets: { checkpoints, publicPool: pool?.rows.records },
+    publicRows: pool?.rows,
+    sharedAsset: sharedRecords && (await new AssetFolder().add([encodePublicPool(sharedRecords)])),
+    // Clients may not download the weights of the server's own model.
+    downloads: [...checkpoints].flatMap(([key, { manifest }]) =>
+      key === SERVER_MODEL_KEY ? [manifest.tokenizer] : listCheckpointAssets(manifest),
+    ),
+    digests: { ...(pool && { public: pool.digest }), ...Object.fromEntries(checkpointDigests) },
+  };
+}
+
+export async function importLanguagePreview(
+  { job, definition }: ResolvedJob,
+  _dataPath: string | undefined,
+  options: ImportOptions<TextRows>,
+): Promise<PreviewInputs<Language>> {
+  const checkpoints = await importCheckpoints(job, options, { skipPretraining: true });
+  const pool = definition.needs?.pool ? await loadPublicPool(job, options) : undefined;
+  return { job, schema: LANGUAGE_SCHEMA, assets: { checkpoints, publicPool: pool?.rows.records } };
+}

@@ -1,0 +1,92 @@
+import { loadRankingDataset } from '../../../datasets/ranking/node/load.js';
+import { parseRankingRecord } from '../../../datasets/ranking/records.js';
+import type { Engine } from '../../../kernels/engine.js';
+import { buildRanker } from '../../../models/ranking/build.js';
+import type { RankerAssets, TrainedRanker } from '../../../models/ranking/ranker.js';
+import { listEncoderAssets } from '../../../models/text/encoder.js';
+import { importEncoder, openEncoder } from '../../../models/text/node/open.js';
+import { escapeUntrustedCsvCell } from '../../../shared/csv-cell.js';
+import { inputError } from '../../../shared/errors.js';
+import { AssetFolder } from '../../../shared/node/asset-folder.js';
+import { readInput, resolveFileInFolder } from '../../../shared/node/files.js';
+import { sha256Sync } from '../../../shared/node/hash.js';
+import { readSafetensorsHeader } from '../../../shared/node/safetensors-header.js';
+import { SeededRandom } from '../../../shared/random/seeded.js';
+import { parseYaml } from '../../../shared/yaml.js';
+import { checkWeights, MODEL_FILE } from '../../model-file.js';
+import type { OpenModelOptions, PredictRequest, PredictResult } from '../../node/adapter.js';
+import { loadRankerAssets } from '../assets.js';
+import { decodeRanker, unknownRankerError } from '../model-file.js';
+
+export const loadAssetsLocally = (assets: RankerAssets) =>
+  loadRankerAssets(assets, { assets: new AssetFolder(), openEncoder });
+
+/** The name of the ranking model that is saved here. Nothing if the path holds anything else. */
+export async function readRankerName(fileOrFolder: string): Promise<string | undefined> {
+  try {
+    const { metadata } = await readSafetensorsHeader(await resolveFileInFolder(fileOrFolder, MODEL_FILE));
+    return metadata.provisions === undefined ? undefined : JSON.parse(metadata.model).name;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reads a saved ranker's file, and brings its text encoder into the cache. */
+export async function readSavedRanker(
+  fileOrFolder: string,
+  { encoder, onTransfer }: Omit<OpenModelOptions, 'findRanker'>,
+) {
+  const path = await resolveFileInFolder(fileOrFolder, MODEL_FILE);
+  const bytes = await readInput(path);
+  const { options, weights, provisions } = decodeRanker(bytes, path);
+  const cache = new AssetFolder();
+  const manifest = provisions.encoder;
+  const isEncoderCached = async () =>
+    (await Promise.all(listEncoderAssets(manifest).map((asset) => cache.has(asset)))).every(Boolean);
+  if (manifest && !(await isEncoderCached())) await importEncoder(encoder ?? manifest.name, onTransfer);
+  if (!(await isEncoderCached()))
+    throw inputError(`${path} was trained with other files than ${encoder ?? manifest?.name} has now.`);
+  return { options, weights, path, digest: sha256Sync(bytes), assets: await loadAssetsLocally(provisions) };
+}
+
+export async function openRanker(fileOrFolder: string, options: OpenModelOptions): Promise<TrainedRanker> {
+  const saved = await readSavedRanker(fileOrFolder, options);
+  const { name } = saved.options;
+  const definition = await options.findRanker(name);
+  if (!definition) throw inputError(`${saved.path} holds the ranking model "${name}", which needs its --plugin.`);
+  const { data: rankerOptions } = definition.options.safeParse(saved.options);
+  if (!rankerOptions) throw unknownRankerError(saved.path);
+  const model = buildRanker(definition, rankerOptions as typeof saved.options, saved.assets);
+  return { model, weights: checkWeights(saved.weights, model, saved.path) };
+}
+
+export const readRankingRecords = async (path: string) =>
+  (await loadRankingDataset({ path }, new SeededRandom())).train.records;
+
+/** The queries of a request, and the records to search. */
+export async function readQueries({
+  data,
+  prompt,
+  query,
+  context,
+}: Pick<PredictRequest, 'data' | 'prompt' | 'query' | 'context'>) {
+  const parseSingleQuery = () =>
+    query === undefined
+      ? parseRankingRecord({ question: prompt }, '--prompt')
+      : parseRankingRecord(parseYaml(query, () => '--query').value, '--query');
+  return {
+    queries: data === undefined ? [parseSingleQuery()] : await readRankingRecords(data),
+    context: context ? await readRankingRecords(context) : [],
+  };
+}
+
+/** Lists the best items for each query. */
+export async function rankQueries(engine: Engine, modelPath: string, request: PredictRequest): Promise<PredictResult> {
+  const records = await readQueries(request);
+  const { model, weights } = await openRanker(modelPath, request);
+  const lists = await engine.scope((compute) => model.rank(compute, weights, { ...records, top: request.top }));
+  const lines = lists.flatMap((items, i) =>
+    items.map(({ id, score }, position) => [i + 1, position + 1, escapeUntrustedCsvCell(id), score.toFixed(4)].join()),
+  );
+  return { predictions: lists.map((items) => ({ items })), text: ['query,rank,id,score', ...lines].join('\n') };
+}

@@ -1,0 +1,48 @@
+import { partitionRows } from '../datasets/partition.js';
+import { type AnyRows, type Dataset, holdOut, subsetRows } from '../datasets/rows.js';
+import type { Job } from '../federation/job.js';
+import { inputError } from '../shared/errors.js';
+import { range } from '../shared/math.js';
+import { SeededRandom } from '../shared/random/seeded.js';
+import type { Partitioner } from './adapter.js';
+
+// For the kinds of data whose rows are independent of each other.
+
+/** Holds out test or validation rows at random, and applies `data.trainRows` and `data.testRows`. */
+export function splitRowsAtRandom<Rows extends AnyRows>(
+  job: Job,
+  loaded: Dataset<Rows>,
+): Dataset<Rows> & { spare: Rows } {
+  const { seed, data, evaluate } = job;
+  const holdOutFor = (dataset: Dataset<Rows>, purpose: string) =>
+    holdOut(dataset, data.testFraction, new SeededRandom(seed, purpose));
+  const withTestSplit = evaluate.on === 'own' ? { train: loaded.train } : holdOutFor(loaded, 'holdout');
+  // Validation rows come out of the training rows, so tuning never sees the test rows.
+  const { train, test }: Dataset<Rows> =
+    evaluate.on === 'validation' ? holdOutFor({ train: withTestSplit.train }, 'validation') : withTestSplit;
+  const allRows = range(train.labels.length);
+  const order = data.trainRows ? new SeededRandom(seed, 'trainRows').shuffled(allRows) : allRows;
+  return {
+    train: subsetRows(train, order.slice(0, data.trainRows)),
+    spare: subsetRows(train, order.slice(data.trainRows ?? order.length)),
+    test: test && subsetRows(test, range(test.labels.length).slice(0, data.testRows)),
+  };
+}
+
+/** `labels` are what a skewed partition goes by. */
+export function createRowPartitioner<Rows extends AnyRows>(
+  job: Job,
+  rows: Rows,
+  labels = rows.labels,
+): Partitioner<Rows> {
+  const { groups } = rows;
+  if (job.data.partition.name === 'column' && !groups)
+    throw inputError(`data.partition: ${rows.source} is not a table, so it has no column to split by.`);
+  return {
+    groups,
+    split: (clientCount) =>
+      partitionRows({ groups, labels }, job.data.partition, clientCount, new SeededRandom(job.seed, 'partition')).map(
+        (part) => subsetRows(rows, part),
+      ),
+  };
+}

@@ -1,0 +1,49 @@
+import type { ExtensionDefinition, MethodDefinition } from '../federation/contract.js';
+
+// Each is loaded when a job needs it, so an app carries only what it runs.
+
+export const BUILT_IN_METHODS: Readonly<Record<string, () => Promise<{ default: MethodDefinition }>>> = {
+  fedavg: () => import('./averaging/fedavg.js'),
+  fedprox: () => import('./averaging/fedprox.js'),
+  fedavgm: () => import('./averaging/fedavgm.js'),
+  fedadam: () => import('./averaging/fedadam.js'),
+  fedyogi: () => import('./averaging/fedyogi.js'),
+  scaffold: () => import('./averaging/scaffold.js'),
+  fedbuff: () => import('./averaging/fedbuff.js'),
+  fedper: () => import('./personalization/fedper.js'),
+  'lg-fedavg': () => import('./personalization/lg-fedavg.js'),
+  fedbn: () => import('./personalization/fedbn.js'),
+  fedcg: () => import('./personalization/fedcg/index.js'),
+  fedpdm: () => import('./personalization/fedpdm/index.js'),
+  grpo: () => import('./rl/grpo.js'),
+  gspo: () => import('./rl/gspo.js'),
+  dapo: () => import('./rl/dapo.js'),
+  rloo: () => import('./rl/rloo.js'),
+  hacpo: () => import('./rl/hacpo/index.js'),
+  'ha-dw': () => import('./rl/extensions/ha-dw/index.js'),
+  'rollout-scheduler': () => import('./rl/extensions/rollout-scheduler/index.js'),
+  sage: () => import('./rl/extensions/sage/index.js'),
+  r2m: () => import('./rl/extensions/r2m/index.js'),
+  'epistemic-exploration': () => import('./rl/extensions/epistemic-exploration/index.js'),
+  opd: () => import('./distillation/opd.js'),
+  'wdl-opd': () => import('./distillation/wdl-opd.js'),
+  fedmkt: () => import('./distillation/fedmkt.js'),
+  fedcollm: () => import('./distillation/fedcollm.js'),
+  lada: () => import('./distillation/lada/index.js'),
+  elstar: () => import('./ranking/elstar.js'),
+  unifar: () => import('./ranking/unifar.js'),
+  't-mkr': () => import('./ranking/t-mkr.js'),
+  'fair-moe': () => import('./ranking/fair-moe.js'),
+  'unpair-gr': () => import('./ranking/unpair-gr/index.js'),
+  lasar: () => import('./ranking/lasar.js'),
+  calir: () => import('./ranking/calir.js'),
+  realign: () => import('./ranking/realign.js'),
+  'intent-anony': () => import('./ranking/intent-anony.js'),
+  'pre-route': () => import('./ranking/pre-route.js'),
+  local: () => import('./baselines/local.js'),
+  central: () => import('./baselines/central.js'),
+  stats: () => import('./baselines/stats.js'),
+};
+
+/** By `POINT/NAME`, in the order in which they apply. */
+export const BUILT_IN_EXTENSIONS: Readonly<Record<string, () => Promise<{ default: ExtensionDefinition }>>> = {};
