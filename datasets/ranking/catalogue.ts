@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { compareNames, mapValues } from '../../shared/objects.js';
-import { filterByKind, itemSchema, type RankingRecord } from './records.js';
+import { filterByKind, type Item, itemSchema, type RankingRecord } from './records.js';
 
 export const viewSchema = z.union([
   z
@@ -53,4 +53,8 @@ export function buildCatalogue(declared: Partial<Catalogue>, records: readonly R
   };
 }
 
+/** The text that stands for an item: its title, or its id if it has none. */
+export const getItemText = ({ title, id }: Item) => title || id;
+
+/** Maps each name to its position. */
 export const indexByName = (names: readonly string[]) => new Map(names.map((name, row) => [name, row]));

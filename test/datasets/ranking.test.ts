@@ -6,7 +6,7 @@ import { bm25 } from '../../datasets/ranking/bm25.js';
 import { assignSplits } from '../../datasets/ranking/dataset.js';
 import * as metrics from '../../datasets/ranking/metrics.js';
 import { resolveJob } from '../../jobs/registry.js';
-import { range } from '../../shared/math.js';
+import { range, topKIndices } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
 import { mapValues } from '../../shared/objects.js';
 import { loadPopulation } from '../../simulations/population.js';
@@ -17,7 +17,7 @@ test("the measures are trec_eval's", () => {
     readFileSync(packagePath('test', 'fixtures', 'ranking.json')),
   )) {
     const given = [
-      metrics.topKIndices(scores, 100),
+      topKIndices(scores, 100),
       new Map(Object.entries(written).map(([item, gain]) => [Number(item), gain])),
     ];
     expect({
@@ -31,8 +31,8 @@ test("the measures are trec_eval's", () => {
 });
 
 test('ties go to the lower place in a list, and count as half in an AUC', () => {
-  expect(metrics.topKIndices([1, 3, -Infinity, 3, 2, 3], 2)).toEqual([1, 3]);
-  expect(metrics.topKIndices([1, -Infinity], 5)).toEqual([0]);
+  expect(topKIndices([1, 3, -Infinity, 3, 2, 3], 2)).toEqual([1, 3]);
+  expect(topKIndices([1, -Infinity], 5)).toEqual([0]);
   expect(metrics.areaUnderCurve([3, 2, 2, 1], [0, 1])).toBe(0.875);
   expect(metrics.ndcgAt(10, [5, 6, 7], new Map([[7, 1]]))).toBe(0.5);
   expect(metrics.spearmanCorrelation([1, 2, 3, 4], [1, 1, 50, 4])).toBeCloseTo(3.5 / Math.sqrt(22.5), 9);

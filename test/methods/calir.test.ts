@@ -14,16 +14,16 @@ import { randomTensor } from '../support/tensors.js';
 
 test('a category under another parent gets no probability and no gradient', async () => {
   const given = { category: int32([0]), siblings: float32([1, 1, 0], [1, 3]) };
-  const { loss, slope } = await computed(
+  const { loss, gradient } = await computed(
     { logits: float32([1, 2, 9], [1, 3]) },
     given,
     ({ category, siblings }, trace) => {
       const loss = categoryLoss(trace.variable('logits'), category, siblings).sum();
-      return { loss, ...gradients(loss, { slope: trace.variable('logits') }) };
+      return { loss, ...gradients(loss, { gradient: trace.variable('logits') }) };
     },
   );
   expect(loss.data[0]).toEqual(near(Math.log(1 + Math.E)));
-  expect(slope.data[2]).toEqual(near(0, 12));
+  expect(gradient.data[2]).toEqual(near(0, 12));
 });
 
 test("with one positive the pull is InfoNCE over the batch's categories, each of which counts once", async () => {
@@ -34,13 +34,13 @@ test("with one positive the pull is InfoNCE over the batch's categories, each of
     loss: prototypeContrastiveLoss(given.vectors, given.prototypes, given.positive),
   }));
   const [z] = rowViews(vectors);
-  const shares = rowViews(prototypes)
+  const exponentials = rowViews(prototypes)
     .slice(0, 2)
     .map((w) => Math.exp((10 * dot(z, w)) / Math.sqrt(dot(z, z) * dot(w, w))));
-  expect(loss.data[0]).toBeCloseTo(-Math.log(shares[0] / total(shares)), 4);
+  expect(loss.data[0]).toBeCloseTo(-Math.log(exponentials[0] / total(exponentials)), 4);
 });
 
-test.each([1, 100])('with %d beams a query takes one silent step for each level', async (beams) => {
+test.each([1, 100])('with %d beams a query takes one latent step for each level', async (beams) => {
   const { rank } = await rankerOf('calir', { beams, branches: [2, 2, 2] });
   const steps = vi.spyOn(DecoderState.prototype, 'append');
   await rank([{ question: 'word1' }]);

@@ -43,13 +43,14 @@ test('with only the common expert on, the layer is plain LoRA', async () => {
 
 test('gates add up to 1, and an expert that is off gets no gradient at all', async () => {
   const on = float32([1, 0, 1, 1, 0, 0], [2, 3]);
-  const { gates, ...slopes } = await computed(weights, { x, on }, (given, trace) => ({
+  const { gates, ...weightGradients } = await computed(weights, { x, on }, (given, trace) => ({
     gates: computeGates(given.x, given.on, new Pass(trace), options),
     ...gradients(layerOf(given.on).forward(given.x, new Pass(trace)).square().sum(), traceVariables(trace, weights)),
   }));
   expect(rowViews(gates).map((row) => total([...row]))).toEqual(near([1, 1]));
-  const moves = (e) => Object.values(selectByPrefix(`experts.${e}.`, slopes)).map(({ data }) => data.some(Boolean));
-  expect(range(3).map(moves)).toEqual([
+  const hasGradient = (e) =>
+    Object.values(selectByPrefix(`experts.${e}.`, weightGradients)).map(({ data }) => data.some(Boolean));
+  expect(range(3).map(hasGradient)).toEqual([
     [true, true],
     [false, false],
     [true, true],
@@ -129,11 +130,11 @@ test('the metrics tell a recommender that goes by one attribute from one that ig
     history: [],
     clicked: [0],
   }));
-  const figuresFor = async (leaning) => {
+  const metricsFor = async (preferredGenre) => {
     const recommend = async (prompts) =>
       prompts.map(({ profile }) => ({
-        state: [leaning(profile)],
-        scores: range(30).map((item) => Number(Math.floor(item / 10) === leaning(profile))),
+        state: [preferredGenre(profile)],
+        scores: range(30).map((item) => Number(Math.floor(item / 10) === preferredGenre(profile))),
       }));
     const { byName } = await evaluateFairness(template, recommend, tests, 30);
     return computeFairnessMetrics(
@@ -141,14 +142,14 @@ test('the metrics tell a recommender that goes by one attribute from one that ig
       Object.fromEntries([...byName].map(([name, { sum, count }]) => [name, sum / count])),
     );
   };
-  expect(await figuresFor(() => 0)).toMatchObject({
+  expect(await metricsFor(() => 0)).toMatchObject({
     overlap: 1,
     snsr: 0,
     hr10: 1,
     probeAuc: near(0.5),
     coverage: near(1 / 3),
   });
-  const biased = await figuresFor(([a]) => Number(a === 1));
+  const biased = await metricsFor(([a]) => Number(a === 1));
   expect(biased).toMatchObject({
     overlap: 0,
     'overlap.b': 1,

@@ -35,8 +35,8 @@ test('a quantiser takes the nearest code of each residual, and passes the gradie
   const codebooks = randomTensor([12, 5], 'codes');
   const found = await computed({ vectors, codebooks }, {}, (_, trace) => {
     const x = trace.variable('vectors');
-    const { rebuilt, codes } = residualQuantise(x, trace.variable('codebooks'), shape);
-    return { rebuilt, ...codes, slope: gradients(rebuilt.sum(), { x }).x };
+    const { quantised, codes } = residualQuantise(x, trace.variable('codebooks'), shape);
+    return { quantised, ...codes, gradient: gradients(quantised.sum(), { x }).x };
   });
   const books = splitCodebooks(codebooks, 4);
   for (const [row, vector] of rowViews(vectors).entries()) {
@@ -49,9 +49,9 @@ test('a quantiser takes the nearest code of each residual, and passes the gradie
     });
     expect(range(3).map((level) => found[level].data[row])).toEqual(codes);
     expect(quantisePoint(vector, books).nearest.map(([code]) => code)).toEqual(codes);
-    expect([...rowViews(found.rebuilt)[row]].map((value, i) => value + left[i])).toEqual(near([...vector]));
+    expect([...rowViews(found.quantised)[row]].map((value, i) => value + left[i])).toEqual(near([...vector]));
   }
-  expect(new Set(found.slope.data)).toEqual(new Set([1]));
+  expect(new Set(found.gradient.data)).toEqual(new Set([1]));
 });
 
 describe('the table of IDs', () => {
@@ -67,8 +67,8 @@ describe('the table of IDs', () => {
       [1, 0],
       [1, 0],
     ];
-    const claims = [0.3, 0.1, 0.2].map((distance, item) => ({ item, nearest, distance }));
-    const table = assignIds(createEmptyIdTable(4, 2), claims, 2);
+    const proposals = [0.3, 0.1, 0.2].map((distance, item) => ({ item, nearest, distance }));
+    const table = assignIds(createEmptyIdTable(4, 2), proposals, 2);
     expect([...table.data]).toEqual([0, 1, 1, 1, 1, 0, -1, -1]);
     expect([
       ...assignIds(
@@ -82,33 +82,37 @@ describe('the table of IDs', () => {
 
 describe('constrained beam search', () => {
   const table = SemanticIdTable.from(createRandomIdTable(20, shape, new SeededRandom(2)));
-  const writer = new SemanticIdDecoder({ layers: 2, width: 8, heads: 2, dropout: 0 }, shape, 8);
-  const weights = scale(initialWeights(writer.decoder.tensors, new SeededRandom(3)), 8);
-  const search = async (scopes, width) =>
+  const idDecoder = new SemanticIdDecoder({ layers: 2, width: 8, heads: 2, dropout: 0 }, shape, 8);
+  const weights = scale(initialWeights(idDecoder.decoder.tensors, new SeededRandom(3)), 8);
+  const search = async (constraints, width) =>
     (await engineOf('cpu')).scope(async (compute) => {
       const run = new StepCache().bind(await compute.load(weights));
-      const begun = {
+      const prompts = {
         tokens: int32(
-          scopes.map(() => BEGIN_TOKEN),
-          [scopes.length, 1],
+          constraints.map(() => BEGIN_TOKEN),
+          [constraints.length, 1],
         ),
         visible: float32(
-          scopes.map(() => 1),
-          [scopes.length, 1],
+          constraints.map(() => 1),
+          [constraints.length, 1],
         ),
       };
-      const context = await run('read', begun, ({ tokens, visible }, pass) => {
-        const stream = new DecoderState(writer.decoder, pass);
-        const last = stream.append(writer.embed(tokens, pass), visible).reshape([tokens.shape[0], -1]);
-        return { ...stream.cache, last };
+      const context = await run('read', prompts, ({ tokens, visible }, pass) => {
+        const decoderState = new DecoderState(idDecoder.decoder, pass);
+        const last = decoderState.append(idDecoder.embed(tokens, pass), visible).reshape([tokens.shape[0], -1]);
+        return { ...decoderState.cache, last };
       });
-      return (await writer.beamSearch(run, context, scopes, width)).map(({ hits }) => hits);
+      return (await idDecoder.beamSearch(run, context, constraints, width)).map(({ hits }) => hits);
     });
 
   test('with a beam for every leaf gives each item once, as scoring each on its own does', async () => {
-    const lines = new PackedEncoder(writer, 8);
-    const { logProbs } = await computed(weights, lines.pack(table.ids.map((id) => [id])), (batch, trace) => ({
-      logProbs: writer.logProbs(lines.encode(batch, new Pass(trace)).gather(batch.before), batch.ids, new Pass(trace)),
+    const packedEncoder = new PackedEncoder(idDecoder, 8);
+    const { logProbs } = await computed(weights, packedEncoder.pack(table.ids.map((id) => [id])), (batch, trace) => ({
+      logProbs: idDecoder.logProbs(
+        packedEncoder.encode(batch, new Pass(trace)).gather(batch.predictors),
+        batch.ids,
+        new Pass(trace),
+      ),
     }));
     const expected = rowViews(logProbs)
       .map((row, item) => ({ item, score: total([...row]) }))

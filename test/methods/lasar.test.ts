@@ -26,7 +26,7 @@ describe('the latent loop', async () => {
     const logits = idDecoder.logits(last, 0, new Pass(trace));
     return {
       logits,
-      ...gradients(logits.square().sum(), { slope: trace.variable('transformer.h.0.attn.c_attn.weight') }),
+      ...gradients(logits.square().sum(), { gradient: trace.variable('transformer.h.0.attn.c_attn.weight') }),
     };
   };
   const cached = (histories, depths) =>
@@ -76,13 +76,13 @@ describe('the latent loop', async () => {
         4,
       ),
     );
-    expect([...together.slope.data]).toEqual(
+    expect([...together.gradient.data]).toEqual(
       near(
-        [...alone[0].slope.data].map((value, i) => value + alone[1].slope.data[i] + alone[2].slope.data[i]),
+        [...alone[0].gradient.data].map((value, i) => value + alone[1].gradient.data[i] + alone[2].gradient.data[i]),
         4,
       ),
     );
-    expect(Math.max(...together.slope.data)).toBeGreaterThan(0.01);
+    expect(Math.max(...together.gradient.data)).toBeGreaterThan(0.01);
   });
 });
 

@@ -75,7 +75,7 @@ test('a brand counts only if most of the products that show its name are its own
 describe('lists', () => {
   const scores = [0.3, -1, 2, 0.5];
   const lists = range(4).flatMap((a) => range(4).flatMap((b) => (a === b ? [] : [[a, b]])));
-  const chances = lists.map((list) => Math.exp(total(plackettLuceLogProbs(scores, list))));
+  const probabilities = lists.map((list) => Math.exp(total(plackettLuceLogProbs(scores, list))));
 
   test('of 2 among 4 have probabilities that add up to 1, on the host and in a step that pads the pool', async () => {
     const given = {
@@ -86,19 +86,21 @@ describe('lists', () => {
     const { logProbs } = await computed({}, given, (batch) => ({
       logProbs: listLogProbs(batch.scores, batch.present, batch.lists),
     }));
-    expect(total(chances)).toEqual(near(1));
-    expect(rowViews(logProbs).map(([a, b]) => Math.exp(a + b))).toEqual(near(chances));
+    expect(total(probabilities)).toEqual(near(1));
+    expect(rowViews(logProbs).map(([a, b]) => Math.exp(a + b))).toEqual(near(probabilities));
   });
 
   test('are drawn with those probabilities, and so never with a repeat', () => {
     const random = new SeededRandom(1);
     const drawn = range(20_000).map(() => String(sampleList(scores, random, 2)));
-    const shares = lists.map((list) => mean(drawn.map((each) => Number(each === String(list)))));
-    expect(total(shares)).toEqual(near(1));
-    expect(shares).toEqual(chances.map((chance) => expect.toSatisfy((share) => Math.abs(share - chance) < 0.012)));
+    const frequencies = lists.map((list) => mean(drawn.map((each) => Number(each === String(list)))));
+    expect(total(frequencies)).toEqual(near(1));
+    expect(frequencies).toEqual(
+      probabilities.map((probability) => expect.toSatisfy((frequency) => Math.abs(frequency - probability) < 0.012)),
+    );
   });
 
-  test("have the card's utilities", () => {
+  test('have the utilities that were worked out by hand', () => {
     const requirements = [requirementSchema.parse({ type: 'color', value: 'red' })];
     const pool = {
       candidates: ['satisfied', 'violated', 'unsupported'].map((mark) =>
@@ -134,8 +136,8 @@ test('with the three weights at 0, requirements make no difference to the update
     const { model, weights, data, settings, within } = await rankerOf('realign', { utility, state: false });
     const train = data.train.map((search) => ({ ...search, requirements }));
     const pinned = Object.fromEntries(Object.entries(weights).map(([name, each]) => [`warm.${name}`, each]));
-    const session = { weights: { ...weights, stage: int32([1]) }, pinned, settings, random: new SeededRandom(1) };
-    return (await within((compute) => model.fit(compute, { ...data, train }, session))).weights['fc3.weight'];
+    const fitOptions = { weights: { ...weights, stage: int32([1]) }, pinned, settings, random: new SeededRandom(1) };
+    return (await within((compute) => model.fit(compute, { ...data, train }, fitOptions))).weights['fc3.weight'];
   };
   const none = { satisfaction: 0, evidence: 0, violation: 0 };
   const relevanceOnly = await updated({}, []);
@@ -145,7 +147,7 @@ test('with the three weights at 0, requirements make no difference to the update
 
 test('it reranks candidates with their evidence, fills a pool by BM25, and explains what it cannot take', async () => {
   const { rank } = await rankerOf('realign');
-  const shelf = [
+  const products = [
     { product: 'p', title: 'Red hat', price: 40 },
     { product: 'q', title: 'Scarf' },
   ];
@@ -155,14 +157,14 @@ test('it reranks candidates with their evidence, fills a pool by BM25, and expla
       { question: '' },
       { question: 'hat', candidates: [] },
     ],
-    shelf,
+    products,
   );
   expect(named).toMatchObject([
     { id: 'p', evidence: [{ type: 'budget', value: 30, mark: 'violated', field: 'price' }] },
   ]);
   expect(filled.length).toBe(2);
   expect(none).toEqual([]);
-  await expect(rank([{ question: 'hat', candidates: ['r'] }], shelf)).rejects.toThrow(
+  await expect(rank([{ question: 'hat', candidates: ['r'] }], products)).rejects.toThrow(
     'line 1: there is no product "r".',
   );
   await expect(rank([{ question: 'hat' }])).rejects.toThrow('Give them as the context');

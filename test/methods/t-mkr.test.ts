@@ -17,7 +17,7 @@ const known = facts('a');
 const query = { subject: 'item1', relation: 'meets', time: 987004 };
 
 /** The network, and what it is given to learn the fourth snapshot. */
-async function lessonFor(changes) {
+async function prepareBatch(changes) {
   const { options, supplies, weights, within } = await rankerOf('t-mkr', { window: 3, width: 8, ...changes });
   const vocabulary = new GraphVocabulary(supplies.catalogue);
   const network = new TMkrNetwork(options, { entities: 14, relations: 2 });
@@ -26,8 +26,8 @@ async function lessonFor(changes) {
     const forecaster = new Forecaster(network, await compute.load(weights), vocabulary, timeline);
     const inputs = await forecaster.buildTrainingBatch(3, timeline.snapshots[3], new SeededRandom(1));
     const run = (body, given = weights) =>
-      computed(given, inputs, (batch, trace) => body(batch, new Pass(trace)), { types: network.inputs.learning });
-    return { ...(await forecaster.refine(3)), network, weights, run };
+      computed(given, inputs, (batch, trace) => body(batch, new Pass(trace)), { types: network.inputs.training });
+    return { ...(await forecaster.pruneHistory(3)), network, weights, run };
   });
 }
 
@@ -42,21 +42,21 @@ test('a forecast depends on earlier facts, and on no later fact or other query',
 });
 
 test('the edge view keeps its share of facts with their inverses, and the node view none that touch a dropped node', async () => {
-  const { window, kept, inputs, network, run } = await lessonFor();
-  const edges = [1, 2, 3].flatMap((age) => [...inputs[`edges.${age}.by`].data]);
+  const { window, kept, inputs, network, run } = await prepareBatch();
+  const edges = [1, 2, 3].flatMap((age) => [...inputs[`edges.${age}.relations`].data]);
   expect(window.facts.length).toBe(12);
   expect(kept[0].length).toBe(9);
   expect(edges.length).toBe(18);
-  expect(edges.filter((by) => by >= 2).length).toBe(9);
-  const { merit } = await run((batch, pass) => ({ merit: network.importance('nodes', batch, pass) }));
-  const least = merit.data.toSorted().at(-Math.ceil(0.8 * window.nodes.length));
-  const stays = ({ subject, object }) => Math.min(merit.data[subject], merit.data[object]) >= least;
+  expect(edges.filter((relation) => relation >= 2).length).toBe(9);
+  const { importance } = await run((batch, pass) => ({ importance: network.importance('nodes', batch, pass) }));
+  const threshold = importance.data.toSorted().at(-Math.ceil(0.8 * window.nodes.length));
+  const stays = ({ subject, object }) => Math.min(importance.data[subject], importance.data[object]) >= threshold;
   expect(kept[1].map((place) => window.facts[place])).toEqual(window.facts.filter(stays));
   expect(kept[1].length).toBeLessThan(12);
 });
 
 test('with nothing pruned and no weights on edges, both views and their blend are one encoding', async () => {
-  const { network, run } = await lessonFor({ pruning: 'none' });
+  const { network, run } = await prepareBatch({ pruning: 'none' });
   const { edges, nodes, blend } = await run((batch, pass) => {
     const { views, entities } = network.forecast(batch, pass);
     return { edges: views[0], nodes: views[1], blend: entities.gather(pass.trace.iota(views[0].shape[0])) };
@@ -65,13 +65,15 @@ test('with nothing pruned and no weights on edges, both views and their blend ar
 });
 
 test('the prediction loss alone reaches both scorers, as finite differences do', async () => {
-  const { network, weights, run } = await lessonFor({ align: 0 });
-  const slopes = await run((batch, pass) => gradients(network.loss(batch, pass), traceVariables(pass.trace, weights)));
+  const { network, weights, run } = await prepareBatch({ align: 0 });
+  const weightGradients = await run((batch, pass) =>
+    gradients(network.loss(batch, pass), traceVariables(pass.trace, weights)),
+  );
   for (const name of ['edges.scorer.fc2.weight', 'nodes.scorer.fc2.weight', 'edges.decay']) {
     const { shape, data } = weights[name];
     const step = 0.02;
     const direction = randomTensor(shape, name).data.map(
-      (value, i) => Math.abs(value) * Math.sign(slopes[name].data[i]),
+      (value, i) => Math.abs(value) * Math.sign(weightGradients[name].data[i]),
     );
     const lossAt = async (by) => {
       const moved = {
@@ -83,9 +85,9 @@ test('the prediction loss alone reaches both scorers, as finite differences do',
       };
       return (await run((batch, pass) => ({ loss: network.loss(batch, pass) }), moved)).loss.data[0];
     };
-    const slope = dot(direction, slopes[name].data);
-    expect(slope, name).toBeGreaterThan(1e-4);
-    expect(((await lossAt(step)) - (await lossAt(-step))) / (2 * step) / slope, name).toBeCloseTo(1, 1);
+    const derivative = dot(direction, weightGradients[name].data);
+    expect(derivative, name).toBeGreaterThan(1e-4);
+    expect(((await lossAt(step)) - (await lossAt(-step))) / (2 * step) / derivative, name).toBeCloseTo(1, 1);
   }
 });
 

@@ -54,11 +54,11 @@ test("a batch with one view teaches the trunk and the codebooks, and none of the
     view1: randomTensor([4, 5], 'image'),
     has: float32([1, 0, 1, 0, 1, 0, 1, 0], [4, 2]),
   };
-  const slopes = await computed(variables, batch, (given, trace) =>
+  const weightGradients = await computed(variables, batch, (given, trace) =>
     gradients(tokenizer.loss(given, new Pass(trace)), traceVariables(trace, tokenizer.tensors)),
   );
-  const taught = Object.keys(slopes).filter((name) => slopes[name].data.some(Boolean));
-  expect(new Set(taught.map((name) => name.split('.')[1]))).toEqual(new Set(['trunk', 'codebooks', 'view0']));
+  const trained = Object.keys(weightGradients).filter((name) => weightGradients[name].data.some(Boolean));
+  expect(new Set(trained.map((name) => name.split('.')[1]))).toEqual(new Set(['trunk', 'codebooks', 'view0']));
 });
 
 test("a code that lies idle for a third round becomes a near copy of its level's busiest", () => {

@@ -15,7 +15,7 @@ import { geluMlp, residualQuantise } from '../generative/quantiser.js';
 import { Indexer } from '../indexer.js';
 import type { CalirOptions } from './options.js';
 
-// What the server makes of the public catalogue, once.
+// The semantic IDs and the category paths. The server computes both once, from the public catalogue.
 
 const HIDDEN_WIDTH = 128;
 const CODE_WIDTH = 32;
@@ -23,7 +23,10 @@ const BATCH_SIZE = 256;
 const LEARNING_RATE = 2e-3;
 const CODEBOOKS = 'codebooks.weight';
 
-/** An RQ-VAE. It trains half of its steps unquantised, so that k-means starts the codebooks on vectors that mean something. */
+/**
+ * Trains an RQ-VAE on the products' embeddings, and returns their IDs. The first half of the steps skip quantisation,
+ * so that k-means can start the codebooks from a trained encoder's outputs.
+ */
 export async function buildSemanticIds(
   compute: Compute,
   embeddings: HostTensor,
@@ -53,8 +56,8 @@ export async function buildSemanticIds(
       loss({ x }, _, trace) {
         const applyLayer = bindLayers(layers, new Pass(trace));
         if (!useQuantiser) return meanSquaredError(applyLayer('decoder', applyLayer('encoder', x)), x);
-        const { rebuilt, loss } = residualQuantise(applyLayer('encoder', x), trace.variable(CODEBOOKS), options);
-        return meanSquaredError(applyLayer('decoder', rebuilt), x).add(loss.mean());
+        const { quantised, loss } = residualQuantise(applyLayer('encoder', x), trace.variable(CODEBOOKS), options);
+        return meanSquaredError(applyLayer('decoder', quantised), x).add(loss.mean());
       },
     });
   async function encode(weights: Tensors) {
@@ -70,7 +73,7 @@ export async function buildSemanticIds(
   return buildIdTable(await encode(trained), trained[CODEBOOKS], options);
 }
 
-/** Each item's path by k-means, and by k-means again within each cluster. */
+/** Each point's path in a tree that is made by k-means, and by k-means again within each cluster. */
 function clusterHierarchically(
   points: readonly ArrayLike<number>[],
   [count, ...deeper]: readonly number[],
@@ -90,7 +93,10 @@ function clusterHierarchically(
   return paths;
 }
 
-/** Each item's category at each level [items, depth]. A category is a whole path, and a short one ends in a child of its own. */
+/**
+ * The index of each item's category at each level. [items, depth]
+ * A category is identified by its whole path. A path that is too short is continued by an unnamed child.
+ */
 export function buildCategoryTable(
   items: readonly Item[],
   embeddings: HostTensor,

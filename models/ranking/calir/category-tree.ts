@@ -4,11 +4,11 @@ import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import type { SemanticIdTable } from '../generative/id-table.js';
 import type { TrieNode } from '../generative/trie.js';
 
-/** The categories, numbered within each level, and a trie of semantic IDs for each one at the last. */
+/** The tree of categories, each indexed within its level, and the trie of each leaf category's semantic IDs. */
 export class CategoryTree {
-  /** By item. */
+  /** Each item's category at each level. */
   readonly paths: readonly (readonly number[])[];
-  /** For each level, the parent of each category. Those at the top have 0. */
+  /** For each level, the parent of each category. At the top level it is 0. */
   readonly parents: readonly number[][];
   readonly tries: readonly TrieNode[];
 
@@ -28,22 +28,21 @@ export class CategoryTree {
     return this.paths[item][this.parents.length - 1];
   }
 
-  /** The leaves with the likeliest paths. Each level's logits compete among siblings only, as they were taught. */
+  /** The `count` leaves with the likeliest paths. As in training, each level's softmax is over siblings only. */
   topLeaves(logits: readonly ArrayLike<number>[], count: number): number[] {
-    const scores = this.parents.reduce<number[]>(
-      (parentScores, parents, level) => {
-        const maxLogits = parentScores.map(() => -Infinity);
-        const sums = parentScores.map(() => 0);
-        for (const [child, parent] of parents.entries())
-          maxLogits[parent] = Math.max(maxLogits[parent], logits[level][child]);
-        for (const [child, parent] of parents.entries())
-          sums[parent] += Math.exp(logits[level][child] - maxLogits[parent]);
-        return parents.map(
-          (parent, child) => parentScores[parent] + logits[level][child] - maxLogits[parent] - Math.log(sums[parent]),
-        );
-      },
-      [0],
-    );
-    return topKIndices(scores, count);
+    let pathLogProbs = [0];
+    for (const [level, parents] of this.parents.entries()) {
+      const levelLogits = logits[level];
+      const parentLogProbs = pathLogProbs;
+      const maxLogits = parentLogProbs.map(() => -Infinity);
+      const sums = parentLogProbs.map(() => 0);
+      for (const [child, parent] of parents.entries())
+        maxLogits[parent] = Math.max(maxLogits[parent], levelLogits[child]);
+      for (const [child, parent] of parents.entries()) sums[parent] += Math.exp(levelLogits[child] - maxLogits[parent]);
+      pathLogProbs = parents.map(
+        (parent, child) => parentLogProbs[parent] + levelLogits[child] - maxLogits[parent] - Math.log(sums[parent]),
+      );
+    }
+    return topKIndices(pathLogProbs, count);
   }
 }

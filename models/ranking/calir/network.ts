@@ -25,7 +25,10 @@ const TEMPERATURE = 0.1;
 export const categoryLoss = (logits: Tensor, category: Tensor, siblings: Tensor) =>
   crossEntropy(maskLogits(logits, siblings), category);
 
-/** Pulls each row to the prototypes that `positive` marks, among all those that the batch marks. */
+/**
+ * InfoNCE by cosine, from each query's vector to the category prototypes that `positive` marks. The negatives are the
+ * batch's other marked categories.
+ */
 export const prototypeContrastiveLoss = (vectors: Tensor, prototypes: Tensor, positive: Tensor) =>
   infoNce(
     l2Normalize(vectors).matmul(l2Normalize(prototypes), { transposeB: true }).div(TEMPERATURE),
@@ -33,7 +36,10 @@ export const prototypeContrastiveLoss = (vectors: Tensor, prototypes: Tensor, po
     positive.max({ axis: 0, keepDims: true }),
   );
 
-/** A decoder that attends to a query's frozen token vectors, with a head for each level of categories. `sizes` is empty in the control. */
+/**
+ * A decoder that cross-attends to a query's frozen token vectors, with a classification head for each level of
+ * categories. `categoryCounts` has the size of each level, and is empty in the ablation without reasoning.
+ */
 export class CalirNetwork {
   readonly idDecoder: SemanticIdDecoder;
   readonly tensors: ParameterSpecs;
@@ -43,10 +49,10 @@ export class CalirNetwork {
     private readonly options: CalirOptions,
     shape: SemanticIdShape,
     features: number,
-    readonly sizes: readonly number[],
+    readonly categoryCounts: readonly number[],
   ) {
     const { width, layers } = options;
-    this.idDecoder = new SemanticIdDecoder(options, shape, Math.max(1, sizes.length) + shape.levels);
+    this.idDecoder = new SemanticIdDecoder(options, shape, Math.max(1, categoryCounts.length) + shape.levels);
     const head = sequential({
       linear: linear(width, width),
       norm: layerNorm(width),
@@ -64,12 +70,18 @@ export class CalirNetwork {
       ...range(layers)
         .flatMap(crossAttentionNames)
         .map((name) => ({ [name]: linear(width, width) })),
-      ...sizes.map((size, level) => ({ [`head.${level}`]: head, [`categories.${level}`]: linear(width, size) })),
+      ...categoryCounts.map((size, level) => ({
+        [`head.${level}`]: head,
+        [`categories.${level}`]: linear(width, size),
+      })),
     );
     this.tensors = { ...this.idDecoder.decoder.tensors, ...collectParameterSpecs(this.#layers) };
   }
 
-  /** Takes one silent step for each level. `tokens` is [batch, MAX_TOKENS, features], of which some are `visible`. */
+  /**
+   * Takes one latent step for each level of categories, and classifies each step's state. `tokens` is [batch,
+   * MAX_QUERY_TOKENS, features], and `visible` masks its padding.
+   */
   encodeQuery({ tokens, visible }: Traced, pass: Pass) {
     const applyLayer = bindLayers(this.#layers, pass);
     const { layers, heads } = this.options;
@@ -90,16 +102,20 @@ export class CalirNetwork {
     const states = runLatentSteps(
       decoderState,
       start,
-      trace.constant(1).broadcastTo([batch, Math.max(1, this.sizes.length)]),
+      trace.constant(1).broadcastTo([batch, Math.max(1, this.categoryCounts.length)]),
     );
-    const levels = this.sizes.map((_, level) => {
+    const levels = this.categoryCounts.map((_, level) => {
       const vectors = applyLayer(`head.${level}`, states[level]);
       return { vectors, logits: applyLayer(`categories.${level}`, vectors) };
     });
     return { context: { ...decoderState.cache, last: states[states.length - 1] } as Traced, levels };
   }
 
-  /** Beside a query, a batch has its product's `ids`, and for each level its `category`, that one's `siblings`, and all the `positive` ones. */
+  /**
+   * The cross-entropy of the product's `ids`, plus both category losses at each level. For level n, a batch has the
+   * product's `category<n>`, the mask of its `siblings<n>`, and the mask `positive<n>` of the categories of all the
+   * query's relevant products.
+   */
   loss(batch: Traced, pass: Pass): Tensor {
     const { context, levels } = this.encodeQuery(batch, pass);
     const { classify, contrast } = this.options;

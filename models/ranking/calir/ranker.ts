@@ -1,15 +1,8 @@
-import { sequentialBatches } from '../../../datasets/batches.js';
 import { bm25 } from '../../../datasets/ranking/bm25.js';
-import { indexByName } from '../../../datasets/ranking/catalogue.js';
+import { getItemText, indexByName } from '../../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
 import { type Gains, MetricAccumulator, ndcgAt, recallAt } from '../../../datasets/ranking/metrics.js';
-import {
-  filterByKind,
-  type Item,
-  type RankingRecord,
-  requireQuestion,
-  type Search,
-} from '../../../datasets/ranking/records.js';
+import { filterByKind, type RankingRecord, requireQuestion, type Search } from '../../../datasets/ranking/records.js';
 import type { Compute } from '../../../kernels/engine.js';
 import { inputError } from '../../../shared/errors.js';
 import { mean, range, topKIndices } from '../../../shared/math.js';
@@ -17,19 +10,25 @@ import { memoize } from '../../../shared/memoize.js';
 import { dot, float32Rows, int32Rows, rowViews } from '../../../shared/tensor/rows.js';
 import { float32, type HostTensor, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { type SentenceEncoder, stackVectors } from '../../text/encoder.js';
-import { Learner, trainingBatches } from '../../training/learner.js';
+import { buildBatches, Learner } from '../../training/learner.js';
 import { resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
+import { inBatches } from '../in-batches.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
 import { StepCache } from '../step-cache.js';
 import { buildCategoryTable, buildSemanticIds } from './build-ids.js';
 import { CategoryTree } from './category-tree.js';
 import { CalirNetwork, MAX_QUERY_TOKENS } from './network.js';
-import type { CalirOptions } from './options.js';
-import { calirSchema } from './options.js';
+import { type CalirOptions, calirSchema } from './options.js';
+
+// CaLIR searches for products by predicting a category path in latent steps, and then generating semantic IDs within
+// the likeliest categories.
+//
+// 1. Make semantic IDs with an RQ-VAE, and a tree of categories (`buildSemanticIds`, `buildCategoryTable`).
+// 2. Read the query, and take one latent step for each level of the tree (`CalirNetwork.encodeQuery`).
+// 3. Train the ID's generation, each level's classifier and its prototypes together (`CalirNetwork.loss`).
+// 4. To search, pick the top leaf categories, and run beam search in the union of their tries (`search`, below).
 
 const INFERENCE_BATCH_SIZE = 32;
-
-const getTitle = ({ title, id }: Item) => title || id;
 
 interface ProductQuery {
   readonly text: string;
@@ -50,12 +49,14 @@ function build(options: CalirOptions, { catalogue: { items }, ...assets }: Loade
     options.reasoning ? tree.parents.map(({ length }) => length) : [],
   );
   const stepCache = new StepCache();
-  const titleQueries = items.map((item, row): ProductQuery => ({ text: getTitle(item), gains: new Map([[row, 1]]) }));
+  const titleQueries = items.map(
+    (item, row): ProductQuery => ({ text: getItemText(item), gains: new Map([[row, 1]]) }),
+  );
   const encodeQuery = memoize(
     (query: ProductQuery): Promise<HostTensor> => encoder.tokens(query.text, MAX_QUERY_TOKENS),
   );
 
-  /** A relevant product that the catalogue lacks gets a negative number, and so counts as missed. */
+  /** A relevant product that the catalogue lacks gets a negative index, so that metrics count it as missed. */
   function parseQuery(search: Search): ProductQuery {
     const relevant = Object.entries(search.relevant).filter(([, gain]) => gain > 0);
     const candidates = search.candidates?.map((id) => {
@@ -69,6 +70,7 @@ function build(options: CalirOptions, { catalogue: { items }, ...assets }: Loade
     };
   }
   const parseQueries = (records: readonly RankingRecord[]) => filterByKind('search', records).map(parseQuery);
+  /** One training example for each relevant product of each query. */
   const toPairs = (queries: readonly ProductQuery[]) =>
     queries.flatMap((query) => [...query.gains.keys()].flatMap((item) => (item < 0 ? [] : { query, item })));
   const prepareData = memoize(({ train, test }: RankingExamples) => {
@@ -115,16 +117,14 @@ function build(options: CalirOptions, { catalogue: { items }, ...assets }: Loade
   async function* search(compute: Compute, weights: Tensors, queries: readonly ProductQuery[], beamWidth: number) {
     const run = stepCache.bind(await compute.load(weights));
     const count = options.reasoning ? options.categories : 'all';
-    for (const indices of sequentialBatches(
-      queries.length,
-      Math.ceil(INFERENCE_BATCH_SIZE * Math.min(1, (100 / beamWidth) ** 2)),
-    )) {
-      const batchQueries = indices.map((i) => queries[i]);
-      const outputs = await run('read', await pack(batchQueries), (batch, pass) => {
+    // Attention among the beams takes memory in the square of their number.
+    const batchSize = Math.ceil(INFERENCE_BATCH_SIZE * Math.min(1, (100 / beamWidth) ** 2));
+    for (const batchQueries of inBatches(queries, batchSize)) {
+      const outputs = await run('query', await pack(batchQueries), (batch, pass) => {
         const { context, levels } = network.encodeQuery(batch, pass);
         return { ...context, ...Object.fromEntries(levels.map(({ logits }, level) => [`logits${level}`, logits])) };
       });
-      const logits = network.sizes.map((_, level) => rowViews(outputs[`logits${level}`]));
+      const logits = network.categoryCounts.map((_, level) => rowViews(outputs[`logits${level}`]));
       const getQueryLogits = (i: number) => logits.map((level) => level[i]);
       const selectedLeaves = batchQueries.map((_, i) =>
         count === 'all' ? undefined : tree.topLeaves(getQueryLogits(i), count),
@@ -141,7 +141,7 @@ function build(options: CalirOptions, { catalogue: { items }, ...assets }: Loade
 
   const baselines = memoize(async (queries: readonly ProductQuery[]) => {
     const texts = queries.map((title) => title.text);
-    return { keywords: bm25(texts), vectors: rowViews(await encoder.pooled(texts)) };
+    return { scoreByBm25: bm25(texts), vectors: rowViews(await encoder.pooled(texts)) };
   });
 
   return {
@@ -163,36 +163,35 @@ function build(options: CalirOptions, { catalogue: { items }, ...assets }: Loade
     async fit(compute, data, fitOptions) {
       const { pairs } = prepareData(data);
       const learner = await Learner.load(compute, network.tensors, fitOptions);
-      const step = learner.stepOnRows((batch, pass) => network.loss(batch, pass), network);
-      for (const indices of trainingBatches(pairs.length, fitOptions)) {
-        const batchPairs = indices.map((i) => pairs[i]);
-        const ids = int32Rows(batchPairs.map(({ item }) => [table.ids[item]]));
-        const categoryTargets = network.sizes.map((_, level) => buildCategoryTargets(batchPairs, level));
-        await step(Object.assign({ ids }, await pack(batchPairs.map(({ query }) => query)), ...categoryTargets));
-      }
-      return learner.result();
+      const buildBatch = async (batch: typeof pairs): Promise<Tensors> => {
+        const ids = int32Rows(batch.map(({ item }) => [table.ids[item]]));
+        const categoryTargets = network.categoryCounts.map((_, level) => buildCategoryTargets(batch, level));
+        return Object.assign({ ids }, await pack(batch.map(({ query }) => query)), ...categoryTargets);
+      };
+      return learner.train({
+        batches: buildBatches(pairs, fitOptions, buildBatch),
+        loss: (batch, pass) => network.loss(batch, pass),
+        cacheKey: network,
+      });
     },
 
     async assess(compute, weights, data) {
-      const { keywords, vectors } = await baselines(titleQueries);
+      const { scoreByBm25, vectors } = await baselines(titleQueries);
       const accumulator = new MetricAccumulator();
       const beamWidth = Math.min(items.length, options.beams);
-      for await (const { query, hits, visited, leaves } of search(
-        compute,
-        weights,
-        prepareData(data).tests,
-        beamWidth,
-      )) {
+      const { tests } = prepareData(data);
+      for await (const { query, hits, visited, leaves } of search(compute, weights, tests, beamWidth)) {
         const { gains } = query;
         const retrieved = hits.map(({ item }) => item);
         const { data: vector } = await encoder.pooled([query.text]);
-        const [byBm25, byCosine] = [keywords(query.text), vectors.map((titleVector) => dot(titleVector, vector))].map(
-          (scores) => topKIndices(scores, 100),
-        );
+        const byBm25 = topKIndices(scoreByBm25(query.text), 100);
+        const cosines = vectors.map((titleVector) => dot(titleVector, vector));
+        const byCosine = topKIndices(cosines, 100);
         accumulator.add({
           recall10: recallAt(10, retrieved, gains),
           recall100: recallAt(100, retrieved, gains),
           ndcg10: ndcgAt(10, retrieved, gains),
+          // The fraction of relevant products that lie in the categories that were searched.
           coverage: mean(
             [...gains.keys()].map((item) => Number(item >= 0 && (leaves?.includes(tree.getLeaf(item)) ?? true))),
           ),
@@ -226,7 +225,7 @@ export default defineRanker({
   async buildBase(options, { catalogue: { items }, text: encoder }, { compute, random }) {
     if (items.length < 2) throw inputError('The catalogue needs at least 2 products. List them in items.jsonl.');
     resolveIdShape(options, items.length);
-    const embeddings = await (encoder as SentenceEncoder).pooled(items.map(getTitle));
+    const embeddings = await (encoder as SentenceEncoder).pooled(items.map(getItemText));
     return {
       ids: await buildSemanticIds(compute, embeddings, options, random.fork('ids')),
       categories: buildCategoryTable(items, embeddings, options, random.fork('categories')),

@@ -5,8 +5,11 @@ const maxBy = (candidates: readonly number[], score: (candidate: number) => numb
   candidates.reduce((best, candidate) => (score(candidate) > score(best) ? candidate : best));
 
 /**
- * A reader's long-term interests, as groups of prototypes that each begin with the selected one. `similarity` is the
- * prototypes' cosines, row by row. A prototype is worth its mass, less the share that it has in common with one that is selected.
+ * Selects a user's long-term interests among the prototypes, and groups the other prototypes with them.
+ *
+ * `mass` is each prototype's fraction of the user's clicks, and `similarity` is the flattened matrix of the prototypes'
+ * cosines. Selection is greedy, by mass × (1 − the largest cosine with a selected prototype), so that near duplicates
+ * are not both chosen. Each group that is returned starts with its selected prototype.
  */
 export function selectInterests(
   mass: ArrayLike<number>,
@@ -29,6 +32,7 @@ export function selectInterests(
     selected.push(next);
     if (diverse) for (const k of prototypes) overlap[k] = Math.max(overlap[k], cosine(k, next));
   }
+
   const groups = new Map(selected.map((k) => [k, [k]]));
   for (const k of unselected()) groups.get(maxBy(selected, (j) => cosine(k, j)))?.push(k);
   return [...groups.values()];

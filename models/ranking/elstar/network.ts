@@ -3,6 +3,7 @@ import { concat, dropout, l2Normalize, maskLogits, oneHot } from '../../../kerne
 import { symbolic } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
+import { attention } from '../../nn/attention.js';
 import { bindLayers, collectParameterSpecs, type Layer, type Pass } from '../../nn/layer.js';
 import { constantParameter, embedding, linear } from '../../nn/layers.js';
 import { floatInput, intInput } from '../step-inputs.js';
@@ -10,16 +11,18 @@ import type { ElstarOptions } from './options.js';
 
 const HEADS = 4;
 const DROPOUT = 0.1;
-const SHARPNESS = 5;
-const SCALE = 10;
+const MATCH_SHARPNESS = 5;
+const INITIAL_SCORE_SCALE = 10;
+const DIVERSITY_WEIGHT = 0.1;
 const ARTICLES = symbolic('articles');
 const CANDIDATES = symbolic('candidates');
 
-/** Our reading of ELStar. It has nothing of its own for any reader. */
+/** ELStar's network, which scores candidate articles against a user's clicks. It has no weights for any one user. */
 export class ElstarNetwork {
   readonly tensors;
-  /** A history is padded at its start, to this many clicks. */
+  /** Histories are cut, or padded at their start, to this many clicks. */
   readonly historyLength: number;
+  /** The most long-term interests that a user can have. */
   readonly slots: number;
   readonly #layers: Record<string, Layer>;
 
@@ -42,115 +45,126 @@ export class ElstarNetwork {
       summary: linear(width, 1, { bias: false }),
       match: squareLinear,
     };
-    this.tensors = { ...collectParameterSpecs(this.#layers), scale: constantParameter([1], SCALE, 'trainable') };
+    this.tensors = {
+      ...collectParameterSpecs(this.#layers),
+      scale: constantParameter([1], INITIAL_SCORE_SCALE, 'trainable'),
+    };
     this.historyLength = Math.max(longTerm, shortTerm);
     this.slots = interests ?? maxInterests;
   }
 
-  /** A batch's articles stand once, and the rest refers to them by place. A category of -1 is unknown. */
+  /** A batch lists each of its articles once. `history` and `candidates` are indices into that list. */
   get inputs() {
-    const readers = {
+    const users = {
       texts: floatInput(ARTICLES, this.textWidth),
+      /** -1 for an unknown category, which then adds nothing. */
       categories: intInput(ARTICLES),
       history: intInput(BATCH, this.historyLength),
-      seen: floatInput(BATCH, this.historyLength),
+      /** 1 for a click, and 0 for padding. */
+      historyMask: floatInput(BATCH, this.historyLength),
     };
+    /** 1 where a prototype belongs to an interest, as `selectInterests` decided. */
     const groups = floatInput(BATCH, this.slots, this.options.prototypes);
-    return { readers, all: { ...readers, groups, candidates: intInput(BATCH, CANDIDATES) } };
+    return { users, all: { ...users, groups, candidates: intInput(BATCH, CANDIDATES) } };
   }
 
-  #applyLayer(name: string, x: Tensor, pass: Pass): Tensor {
-    return bindLayers(this.#layers, pass)(name, x);
-  }
-
-  /** [articles, width] */
+  /** unit(W · title embedding + category embedding). [articles, width] */
   encodeArticles({ texts, categories }: Traced<'texts' | 'categories'>, pass: Pass): Tensor {
+    const applyLayer = bindLayers(this.#layers, pass);
     const table = pass.get('category.weight');
-    const projected = this.#applyLayer('article', pass.seed ? dropout(texts, DROPOUT, pass.seed) : texts, pass);
+    const projected = applyLayer('article', pass.seed ? dropout(texts, DROPOUT, pass.seed) : texts);
     return l2Normalize(projected.add(oneHot(categories, table.shape[0]).matmul(table)));
   }
 
+  /** The vectors of the latest `count` clicks [batch, count, width], their mask, and whether a user has any [batch, 1]. */
   #recentClicks(count: number, batch: Traced, pass: Pass) {
-    const [history, seen] = [batch.history, batch.seen].map((tensor) =>
-      tensor.slice(1, this.historyLength - count, this.historyLength),
-    );
-    const any = seen.max({ axis: 1, keepDims: true });
-    return { clicks: this.encodeArticles(batch, pass).gather(history), seen, any };
+    const history = batch.history.slice(1, this.historyLength - count, this.historyLength);
+    const mask = batch.historyMask.slice(1, this.historyLength - count, this.historyLength);
+    const hasClicks = mask.max({ axis: 1, keepDims: true });
+    return { clicks: this.encodeArticles(batch, pass).gather(history), mask, hasClicks };
   }
 
-  /** The prototypes' cosines with each other. */
+  /** The prototypes' cosines with each other. [prototypes, prototypes] */
   prototypeSimilarity(pass: Pass): Tensor {
-    const prototypeVectors = l2Normalize(pass.get('pool.weight'));
-    return prototypeVectors.matmul(prototypeVectors, { transposeB: true });
+    const prototypes = l2Normalize(pass.get('pool.weight'));
+    return prototypes.matmul(prototypes, { transposeB: true });
   }
 
-  /** Each prototype's share of a reader's clicks [batch, prototypes], and where those clicks pull it. With no clicks, shares are even. */
-  profile(batch: Traced, pass: Pass): Traced<'mass' | 'personal'> {
-    const { clicks, seen, any } = this.#recentClicks(this.options.longTerm, batch, pass);
-    const prototypeVectors = l2Normalize(pass.get('pool.weight'));
-    const logits = clicks.matmul(prototypeVectors, { transposeB: true }).div(this.options.temperature);
-    const affinity = logits.softmax().mul(seen.reshape([...seen.shape, 1]));
+  /**
+   * Assigns each click softly to the prototypes. `mass` [batch, prototypes] is each prototype's fraction of the user's clicks,
+   * and is uniform if there are none. `personalized` [batch, prototypes, width] is each prototype, moved towards its clicks.
+   */
+  assignClicks(batch: Traced, pass: Pass): Traced<'mass' | 'personalized'> {
+    const { clicks, mask, hasClicks } = this.#recentClicks(this.options.longTerm, batch, pass);
+    const prototypes = l2Normalize(pass.get('pool.weight'));
+    const logits = clicks.matmul(prototypes, { transposeB: true }).div(this.options.temperature);
+    const affinity = logits.softmax().mul(mask.reshape([...mask.shape, 1]));
     const totalAffinity = affinity.sum({ axis: 1 });
     const clickCentroids = affinity
       .matmul(clicks, { transposeA: true })
       .div(totalAffinity.add(1e-6).reshape([...totalAffinity.shape, 1]));
+    const clickCount = mask.sum({ axis: 1, keepDims: true }).maximum(1);
     return {
-      mass: totalAffinity.div(seen.sum({ axis: 1, keepDims: true }).maximum(1)).where(any, 1 / this.options.prototypes),
-      personal: l2Normalize(clickCentroids.add(prototypeVectors)),
+      mass: totalAffinity.div(clickCount).where(hasClicks, 1 / this.options.prototypes),
+      personalized: l2Normalize(clickCentroids.add(prototypes)),
     };
   }
 
-  /** [batch, slots, width], and the weight of each. That of an empty slot is 0. */
+  /**
+   * The long-term interests [batch, slots, width]: the mass-weighted mean direction of each group's prototypes.
+   * An interest's weight is the mass of its group, and 0 for an unused slot.
+   */
   longTerm(batch: Traced, pass: Pass): Traced<'vectors' | 'weights'> {
-    const { mass, personal } = this.profile(batch, pass);
-    const slotWeights = batch.groups.mul(mass.reshape([BATCH, 1, -1]));
-    return { vectors: l2Normalize(slotWeights.matmul(personal)), weights: slotWeights.sum({ axis: -1 }) };
+    const { mass, personalized } = this.assignClicks(batch, pass);
+    const groupMass = batch.groups.mul(mass.reshape([BATCH, 1, -1]));
+    return { vectors: l2Normalize(groupMass.matmul(personalized)), weights: groupMass.sum({ axis: -1 }) };
   }
 
-  /** The same with one slot, which is empty for a reader who has no clicks. */
+  /**
+   * The short-term interest [batch, 1, width]: self-attention over the latest clicks, pooled by additive attention.
+   * Its weight is 1, or 0 for a user with no clicks.
+   */
   shortTerm(batch: Traced, pass: Pass): Traced<'vectors' | 'weights'> {
     const { shortTerm: count, width } = this.options;
-    const { clicks, seen, any } = this.#recentClicks(count, batch, pass);
+    const applyLayer = bindLayers(this.#layers, pass);
+    const { clicks, mask, hasClicks } = this.#recentClicks(count, batch, pass);
     const [queries, keys, values] = ['query', 'key', 'value'].map((name) =>
-      this.#applyLayer(name, clicks, pass).reshape([BATCH, count, HEADS, -1]).transpose([0, 2, 1, 3]),
+      applyLayer(name, clicks).reshape([BATCH, count, HEADS, -1]).transpose([0, 2, 1, 3]),
     );
-    const logits = queries.matmul(keys, { transposeB: true }).mul((width / HEADS) ** -0.5);
-    const attended = maskLogits(logits, seen.reshape([BATCH, 1, 1, count]))
-      .softmax()
-      .matmul(values);
-    const z = clicks.add(this.#applyLayer('output', attended.transpose([0, 2, 1, 3]).reshape(clicks.shape), pass));
-    const attentionLogits = this.#applyLayer('summary', this.#applyLayer('additive', z, pass).tanh(), pass).reshape(
-      seen.shape,
-    );
-    const attentionWeights = maskLogits(attentionLogits, seen).softmax().mul(any);
-    return { vectors: l2Normalize(attentionWeights.reshape([BATCH, 1, count]).matmul(z)), weights: any };
+    const attended = attention(queries, keys, values, {
+      scale: (width / HEADS) ** -0.5,
+      mask: mask.reshape([BATCH, 1, 1, count]),
+    });
+    const states = clicks.add(applyLayer('output', attended.transpose([0, 2, 1, 3]).reshape(clicks.shape)));
+    const poolingLogits = applyLayer('summary', applyLayer('additive', states).tanh()).reshape(mask.shape);
+    const poolingWeights = maskLogits(poolingLogits, mask).softmax().mul(hasClicks);
+    return { vectors: l2Normalize(poolingWeights.reshape([BATCH, 1, count]).matmul(states)), weights: hasClicks };
   }
 
-  /** Each candidate picks the interests that it is compared with. [batch, candidates] */
+  /** Target-aware matching: each candidate attends to the user's interests, and is scored against their mix. [batch, candidates] */
   scores(batch: Traced, pass: Pass): Tensor {
     const { longTerm, shortTerm, matching } = this.options;
-    const interestSets = [
-      ...(longTerm ? [this.longTerm(batch, pass)] : []),
-      ...(shortTerm ? [this.shortTerm(batch, pass)] : []),
-    ];
-    const vectors = concat(
-      interestSets.map((interestSet) => interestSet.vectors),
-      1,
-    );
-    const weights = concat(
-      interestSets.map((interestSet) => interestSet.weights),
-      1,
-    ).reshape([BATCH, 1, -1]);
+    const interests: Traced<'vectors' | 'weights'>[] = [];
+    if (longTerm) interests.push(this.longTerm(batch, pass));
+    if (shortTerm) interests.push(this.shortTerm(batch, pass));
+    const join = (part: 'vectors' | 'weights') =>
+      concat(
+        interests.map((interest) => interest[part]),
+        1,
+      );
+    const vectors = join('vectors');
+    const weights = join('weights').reshape([BATCH, 1, -1]);
+
     const candidates = this.encodeArticles(batch, pass).gather(batch.candidates);
-    const dotWithCandidates = (interests: Tensor) => candidates.matmul(interests, { transposeB: true });
+    const dotWithCandidates = (rows: Tensor) => candidates.matmul(rows, { transposeB: true });
     const matchLogits = dotWithCandidates(vectors.matmul(pass.get('match.weight')))
-      .mul(SHARPNESS)
+      .mul(MATCH_SHARPNESS)
       .add(weights.maximum(1e-20).log());
-    const interestWeights = maskLogits(matching === 'target' ? matchLogits : weights.mul(0), weights).softmax();
-    return dotWithCandidates(vectors).mul(interestWeights).sum({ axis: -1 }).mul(pass.get('scale'));
+    const mix = maskLogits(matching === 'target' ? matchLogits : weights.mul(0), weights).softmax();
+    return dotWithCandidates(vectors).mul(mix).sum({ axis: -1 }).mul(pass.get('scale'));
   }
 
-  /** The first candidate is the click. Prototypes are also kept apart. */
+  /** Cross-entropy of the first candidate, which is the click, plus the mean squared cosine between different prototypes. */
   loss(batch: Traced, pass: Pass): Tensor {
     const scores = this.scores(batch, pass);
     const count = this.options.prototypes;
@@ -160,6 +174,12 @@ export class ElstarNetwork {
       .sum()
       .sub(count)
       .div(count * (count - 1));
-    return scores.logSoftmax().mul(targetOneHot).sum({ axis: 1 }).mean().neg().add(similarityPenalty.mul(0.1));
+    return scores
+      .logSoftmax()
+      .mul(targetOneHot)
+      .sum({ axis: 1 })
+      .mean()
+      .neg()
+      .add(similarityPenalty.mul(DIVERSITY_WEIGHT));
   }
 }

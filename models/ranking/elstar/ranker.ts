@@ -1,4 +1,5 @@
-import { sortedUnique } from '../../../datasets/ranking/catalogue.js';
+import { getItemText, sortedUnique } from '../../../datasets/ranking/catalogue.js';
+import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
 import {
   areaUnderCurve,
   MetricAccumulator,
@@ -14,34 +15,42 @@ import { concatRows, dot, rowViews, takeRows } from '../../../shared/tensor/rows
 import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { meanDirection, normalizeInPlace, type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import { kMeansCentres } from '../../training/k-means.js';
-import { Learner, trainingBatches } from '../../training/learner.js';
-import { ImpressionIndex, type IndexedImpression } from '../impression-index.js';
-import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
+import { buildBatches, Learner } from '../../training/learner.js';
+import { ImpressionIndex, type IndexedClick, type IndexedImpression } from '../impression-index.js';
+import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
 import { ElstarNetwork } from './network.js';
-import type { ElstarOptions } from './options.js';
-import { elstarSchema } from './options.js';
+import { type ElstarOptions, elstarSchema } from './options.js';
 import { type ArticleFeatures, UserScorer } from './user-scorer.js';
+
+// ELStar recommends news from a variable number of long-term interests and one short-term interest. Only the paper's
+// abstract was available, so the formulas are ours.
+//
+// 1. Encode articles from frozen title embeddings (`ElstarNetwork.encodeArticles`).
+// 2. Start a shared pool of prototypes by k-means over the public articles (`start`, below).
+// 3. Assign a user's clicks to the prototypes (`ElstarNetwork.assignClicks`).
+// 4. Select diverse prototypes and group the rest with them (`selectInterests`, `ElstarNetwork.longTerm`).
+// 5. Attend over the latest clicks (`ElstarNetwork.shortTerm`).
+// 6. Let each candidate choose among those interests (`ElstarNetwork.scores`).
+// 7. Train each click against sampled negatives (`fit`, below).
 
 const NEGATIVES = 4;
 const MAX_KMEANS_POINTS = 2048;
 
-/** Articles as the untrained network sees them, when no category counts yet. */
+/** The articles' vectors without their category embeddings, which start at 0. Computed on the host, for k-means. */
 async function projectArticles(
   encoder: SentenceEncoder,
   items: readonly Item[],
   weights: Tensors,
 ): Promise<Float32Array[]> {
   const projection = rowViews(weights['article.weight']);
-  return rowViews(await encoder.pooled(items.map(getTitle))).map((vector) =>
+  return rowViews(await encoder.pooled(items.map(getItemText))).map((vector) =>
     normalizeInPlace(Float32Array.from(projection, (row) => dot(row, vector))),
   );
 }
 
-const getTitle = ({ title, id }: Item) => title || id;
-
 export interface ElstarRanker extends RankerModel {
-  /** One for each different article that was clicked. */
-  clickedVectors(data: Parameters<RankerModel['check']>[0], weights: Tensors): Promise<Float32Array[]>;
+  /** The vector of each distinct article that a client's users clicked, for federated k-means. */
+  clickedVectors(data: RankingExamples, weights: Tensors): Promise<Float32Array[]>;
 }
 
 function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAssets): ElstarRanker {
@@ -53,7 +62,7 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
   const categories = sortedUnique(items.map(({ category }) => category));
   const network = new ElstarNetwork(options, encoder.width, categories.length);
   const encodeArticles = async (subset: readonly Item[]): Promise<ArticleFeatures> => ({
-    texts: await encoder.pooled(subset.map(getTitle)),
+    texts: await encoder.pooled(subset.map(getItemText)),
     categories: int32(subset.map(({ category }) => categories.indexOf(category as string))),
   });
   let encoded: Promise<ArticleFeatures> | undefined;
@@ -62,19 +71,26 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
     return encoded;
   };
 
-  /** From the same impression, or where that shows none, any others. */
-  const sampleNegatives = ({ skipped, item }: IndexedImpression & { item: number }, random: SeededRandom) =>
+  /** Articles that were skipped in the click's impression or, if it lists none, any other articles. */
+  const sampleNegatives = ({ skipped, item }: IndexedClick, random: SeededRandom) =>
     range(NEGATIVES).map(() =>
       skipped.length
         ? skipped[random.below(skipped.length)]
         : (item + 1 + random.below(items.length - 1)) % items.length,
     );
 
-  /** The number of categories read, or with no categories how far the articles lie from their mean. */
-  const measureBreadth = (readItems: readonly number[], vectors: readonly ArrayLike<number>[], centre: Float32Array) =>
+  /**
+   * How broad a user's reading is: the number of categories or, with no categories, the articles' spread about their
+   * mean.
+   */
+  const measureBreadth = (
+    recentItems: readonly number[],
+    vectors: readonly ArrayLike<number>[],
+    centre: Float32Array,
+  ) =>
     categories.length
-      ? new Set(readItems.map((item) => items[item].category)).size
-      : 1 - mean(readItems.map((item) => dot(vectors[item], centre)));
+      ? new Set(recentItems.map((item) => items[item].category)).size
+      : 1 - mean(recentItems.map((item) => dot(vectors[item], centre)));
 
   return {
     tensors: network.tensors,
@@ -103,30 +119,29 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
 
     async fit(compute, data, fitOptions) {
       const { clicks } = impressions.indexDataset(data);
-      const { random } = fitOptions;
       const learner = await Learner.load(compute, network.tensors, fitOptions);
       const scorer = new UserScorer(network, learner.workspace, await getArticles());
-      const step = learner.step(network.inputs.all, (batch, pass) => network.loss(batch, pass));
-      const negativesRandom = random.fork('negatives');
-      for (const rows of trainingBatches(clicks.length, fitOptions)) {
-        const users = rows.map((row) => ({
-          ...clicks[row],
-          candidates: [clicks[row].item, ...sampleNegatives(clicks[row], negativesRandom)],
-        }));
-        await step((await scorer.buildBatch(users)).inputs);
-      }
-      return learner.result();
+      const negativesRandom = fitOptions.random.fork('negatives');
+      const toUser = (click: IndexedClick) => ({
+        history: click.history,
+        candidates: [click.item, ...sampleNegatives(click, negativesRandom)],
+      });
+      return learner.train({
+        inputs: network.inputs.all,
+        batches: buildBatches(clicks, fitOptions, async (batch) => (await scorer.buildBatch(batch.map(toUser))).inputs),
+        loss: (batch, pass) => network.loss(batch, pass),
+      });
     },
 
     async assess(compute, weights, data) {
-      const { clicks, test } = impressions.indexDataset(data);
+      const { test } = impressions.indexDataset(data);
       const features = await getArticles();
       const accumulator = new MetricAccumulator();
       const vectors = rowViews(features.texts);
-      const popularity = items.map(() => 0);
-      for (const { item } of clicks) popularity[item]++;
-      const [breadths, interestCounts]: number[][] = [[], []];
-      // In the catalogue's order, so that a tie does not favour the click.
+      const popularity = impressions.countClicks(data);
+      const breadths: number[] = [];
+      const interestCounts: number[] = [];
+      // Candidates are in the catalogue's order, so that a tie does not favour the click.
       const toUser = ({ history, clicked, skipped }: IndexedImpression) => ({
         history,
         candidates: [
@@ -134,12 +149,12 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
         ].sort((a, b) => a - b),
       });
       const scorer = new UserScorer(network, await compute.load(weights), features);
-      for await (const { asked, candidates, scores, interests } of scorer.score(test, toUser)) {
-        const clickedPositions = asked.clicked.map((item) => candidates.indexOf(item));
-        const readItems = asked.history.slice(-network.historyLength);
+      for await (const { record, candidates, scores, interests } of scorer.score(test, toUser)) {
+        const clickedPositions = record.clicked.map((item) => candidates.indexOf(item));
+        const recentItems = record.history.slice(-network.historyLength);
         const gains = new Map(clickedPositions.map((position) => [position, 1]));
         const ranking = range(scores.length).sort((a, b) => scores[b] - scores[a]);
-        const centre = meanDirection(takeRows(features.texts, readItems).data, encoder.width);
+        const centre = meanDirection(takeRows(features.texts, recentItems).data, encoder.width);
         accumulator.add({
           auc: areaUnderCurve(scores, clickedPositions),
           mrr: reciprocalRank(ranking, gains),
@@ -155,8 +170,8 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
           ),
           interests,
         });
-        if (readItems.length === 0) continue;
-        breadths.push(measureBreadth(readItems, vectors, centre));
+        if (recentItems.length === 0) continue;
+        breadths.push(measureBreadth(recentItems, vectors, centre));
         interestCounts.push(interests);
       }
       accumulator.add({ breadthCorrelation: spearmanCorrelation(breadths, interestCounts) }, interestCounts.length);
@@ -169,13 +184,14 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
         history: impressions.toItemIndices(query.history),
         candidates: [...new Set(impressions.resolveCandidates(query, (item) => allItems.push(item) - 1))],
       }));
+      // New articles that the queries describe get rows after the catalogue's.
       const parts = [await getArticles(), await encodeArticles(allItems.slice(items.length))];
       const features = {
         texts: concatRows(parts.map(({ texts }) => texts)),
         categories: concatRows(parts.map((part) => part.categories)),
       };
       const scorer = new UserScorer(network, await compute.load(weights), features);
-      const rankings: { id: string; score: number }[][] = [];
+      const rankings: Ranked[][] = [];
       for await (const { candidates, scores } of scorer.score(users, (user) => user))
         rankings.push(
           topKIndices(scores, top).map((position) => ({

@@ -8,35 +8,41 @@ import { Indexer } from '../indexer.js';
 import { selectInterests } from './interest-selection.js';
 import type { ElstarNetwork } from './network.js';
 
+/** A row for each article: its title's frozen embedding, and the index of its category. */
 export type ArticleFeatures = Readonly<Record<'texts' | 'categories', HostTensor>>;
 
-/** In the numbers of `ArticleFeatures`. */
+/** Articles are rows of `ArticleFeatures`. */
 export interface User {
   readonly history: readonly number[];
   readonly candidates: readonly number[];
 }
 
-/** Scores in one step, which bounds its memory. */
+/** The most scores that one step computes, which bounds its memory. */
 const MAX_SCORES = 2 ** 15;
+/** A user is counted as having at least this many candidates, since the history takes memory too. */
+const MIN_CANDIDATES = 128;
 
-/** Puts readers to the network, with the weights that a workspace holds. */
+/** Runs the network on batches of users, with the weights that a workspace holds. */
 export class UserScorer {
-  readonly #profileStep;
+  readonly #assignmentStep;
 
   constructor(
     private readonly network: ElstarNetwork,
     private readonly workspace: Workspace,
     private readonly articles: ArticleFeatures,
   ) {
-    this.#profileStep =
+    this.#assignmentStep =
       network.options.longTerm > 0 &&
-      workspace.step(network.inputs.readers, (batch, trace) => ({
-        mass: network.profile(batch, new Pass(trace)).mass,
-        likeness: network.prototypeSimilarity(new Pass(trace)),
+      workspace.step(network.inputs.users, (batch, trace) => ({
+        mass: network.assignClicks(batch, new Pass(trace)).mass,
+        similarity: network.prototypeSimilarity(new Pass(trace)),
       }));
   }
 
-  /** A step's inputs, and each reader's number of interests. Selection has no gradient, so it runs here, between two steps. */
+  /**
+   * The network's inputs for these users, and each one's number of long-term interests. Selecting the interests has no
+   * gradient, so it runs here on the host, on masses that a first step reads back.
+   */
   async buildBatch(users: readonly User[]): Promise<{ inputs: Tensors; interests: number[] }> {
     const { historyLength, slots, options } = this.network;
     const articleIndexer = new Indexer<number>();
@@ -53,21 +59,21 @@ export class UserScorer {
       ),
     );
     const rows = articleIndexer.values.length ? articleIndexer.values : [0];
-    const profileInputs = {
+    const userInputs = {
       texts: takeRows(this.articles.texts, rows),
       categories: takeRows(this.articles.categories, rows),
       history,
-      seen: float32(...padRows(recentClicks.map((row) => row.map((item) => Number(item !== undefined))))),
+      historyMask: float32(...padRows(recentClicks.map((row) => row.map((item) => Number(item !== undefined))))),
     };
 
     const prototypeCount = options.prototypes;
-    const profile = this.#profileStep && (await this.#profileStep(profileInputs));
+    const assignment = this.#assignmentStep && (await this.#assignmentStep(userInputs));
     const groups = new Float32Array(users.length * slots * prototypeCount);
     const interests = users.map((user, row) => {
-      if (!profile) return 0;
-      const mass = profile.mass.data.subarray(row * prototypeCount, (row + 1) * prototypeCount);
+      if (!assignment) return 0;
+      const mass = assignment.mass.data.subarray(row * prototypeCount, (row + 1) * prototypeCount);
       const interestGroups = user.history.length
-        ? selectInterests(mass, profile.likeness.data, options)
+        ? selectInterests(mass, assignment.similarity.data, options)
         : [range(prototypeCount)];
       for (const [slot, members] of interestGroups.entries())
         for (const k of members) groups[(row * slots + slot) * prototypeCount + k] = 1;
@@ -75,30 +81,33 @@ export class UserScorer {
     });
     return {
       interests,
-      inputs: { ...profileInputs, candidates, groups: float32(groups, [users.length, slots, prototypeCount]) },
+      inputs: { ...userInputs, candidates, groups: float32(groups, [users.length, slots, prototypeCount]) },
     };
   }
 
-  /** For each reader in turn, the score of each candidate. `toUser` is called as late as can be, since lists may be long. */
+  /**
+   * Yields the candidates' scores for each record in turn. `toUser` is called one batch at a time, because a user's
+   * candidates may be the whole catalogue.
+   */
   async *score<T>(records: readonly T[], toUser: (record: T) => User) {
     const { network } = this;
     const step = this.workspace.step(network.inputs.all, (batch, trace) => ({
       scores: network.scores(batch, new Pass(trace)),
     }));
-    for (let next = 0; next < records.length; ) {
+    let next = 0;
+    while (next < records.length) {
       const users: User[] = [];
-      for (
-        let maxCandidates = 128;
-        next + users.length < records.length && users.length * maxCandidates < MAX_SCORES;
-      ) {
-        users.push(toUser(records[next + users.length]));
-        maxCandidates = Math.max(maxCandidates, users[users.length - 1].candidates.length);
+      let maxCandidates = MIN_CANDIDATES;
+      while (next + users.length < records.length && users.length * maxCandidates < MAX_SCORES) {
+        const user = toUser(records[next + users.length]);
+        users.push(user);
+        maxCandidates = Math.max(maxCandidates, user.candidates.length);
       }
       const { inputs, interests } = await this.buildBatch(users);
       const { data, shape } = (await step(inputs)).scores;
       for (const [row, { candidates }] of users.entries()) {
         const scores = data.subarray(row * shape[1], row * shape[1] + candidates.length);
-        yield { asked: records[next++], candidates, scores, interests: interests[row] };
+        yield { record: records[next++], candidates, scores, interests: interests[row] };
       }
     }
   }

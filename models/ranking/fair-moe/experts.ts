@@ -9,13 +9,19 @@ import type { FairMoeOptions } from './options.js';
 
 const GATE = 'gate.weight';
 
-/** Each row's share for each expert. `activeExperts` is [rows, experts], and an expert that is off gets exactly 0. */
+/**
+ * Each token's mixing weights over the experts. `activeExperts` is a mask [tokens, experts]; an inactive expert gets
+ * exactly 0.
+ */
 export const computeGates = (x: Tensor, activeExperts: Tensor, pass: Pass, { gates }: Pick<FairMoeOptions, 'gates'>) =>
   gates === 'learned'
     ? maskLogits(x.matmul(pass.get(GATE), { transposeB: true }), activeExperts).softmax()
     : activeExperts.div(activeExperts.sum({ axis: 1, keepDims: true }));
 
-/** A mixture of `count` LoRA adapters on a layer. `activeExperts` is needed only for a pass. */
+/**
+ * Wraps a projection in a mixture of `count` LoRA experts: base(x) + scale · Σ gate · B A x. Without `activeExperts`,
+ * the layer can list its tensors but not run.
+ */
 export const withExperts =
   (count: number, options: Pick<FairMoeOptions, 'gates' | 'trainsA'>, activeExperts?: Tensor) =>
   (base: Projection, rank: number, scale: number): Projection => {
@@ -30,7 +36,7 @@ export const withExperts =
         ...range(count).map((e) => withPrefix(`experts.${e}.`, expert)),
       ),
       forward(x, pass) {
-        // Side by side, the experts take two products in all.
+        // With the experts' matrices concatenated, two matrix products serve them all.
         const [a, b] = Object.keys(expert).map((name, axis) =>
           concat(
             range(count).map((e) => pass.get(`experts.${e}.${name}`)),
@@ -49,5 +55,5 @@ export const withExperts =
     };
   };
 
-/** The expert that a tensor belongs to, if any. */
+/** The index of the expert that a tensor's name belongs to, if any. */
 export const parseExpertIndex = (name: string) => /\.experts\.(\d+)\./.exec(name)?.[1];

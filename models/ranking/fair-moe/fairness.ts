@@ -6,12 +6,13 @@ import { SeededRandom } from '../../../shared/random/seeded.js';
 import type { IndexedImpression } from '../impression-index.js';
 import { type AttributeProfile, type PromptTemplate, type RecommendationPrompt, UNSTATED } from './prompts.js';
 
-/** Each prompt's last state, and its score for each item. What it has seen is never recommended. */
+/** Returns each prompt's last hidden state, and its score for each item. Items in its history must score -Infinity. */
 export type Recommend = (
   prompts: readonly RecommendationPrompt[],
 ) => Promise<{ state: ArrayLike<number>; scores: ArrayLike<number> }[]>;
 
 const TOP_K = 10;
+/** Smaller samples are too noisy for the worst group's hit rate, or for the probe. */
 const MIN_GROUP_SIZE = 10;
 const RIDGE = 1e-3;
 
@@ -30,7 +31,10 @@ export const listFairnessMetrics = ({ attributes }: PromptTemplate) => [
   ]),
 ];
 
-/** How well a linear map that is fitted to the even rows finds each value among the odd ones, as a mean AUC. */
+/**
+ * How much the states reveal of an attribute. A ridge regression is fitted to the even rows and tested on the odd ones.
+ * Returns the mean one-against-rest AUC over the attribute's `count` values; 0.5 means that nothing is revealed.
+ */
 function linearProbeAuc(states: readonly ArrayLike<number>[], values: readonly number[], count: number): number {
   const [trainRows, testRows] = [0, 1].map((parity) => range(states.length).filter((row) => row % 2 === parity));
   if (testRows.length < MIN_GROUP_SIZE) return Number.NaN;
@@ -48,7 +52,7 @@ function linearProbeAuc(states: readonly ArrayLike<number>[], values: readonly n
   return mean(aucs.filter(Number.isFinite));
 }
 
-/** Utility and fairness on a client's test records. No tally shows which values its users have. */
+/** Measures accuracy and fairness on a client's test records. No metric shows which attribute values its users have. */
 export async function evaluateFairness(
   template: PromptTemplate,
   recommend: Recommend,
@@ -72,6 +76,7 @@ export async function evaluateFairness(
       if (isIncluded(profiles[row])) accumulator.add({ [name]: jaccard(list, b[row]) });
   };
 
+  // Accuracy, overall and for the worst group. Coverage is reported because one list for everyone would look perfectly fair.
   const lists = await topItemsWith((profile) => profile);
   const hits = tests.map(({ clicked }, row) => {
     const gains = new Map(clicked.map((item) => [item, 1]));
@@ -83,6 +88,8 @@ export async function evaluateFairness(
   );
   const worstHr10 = Math.min(...groups.filter(({ length }) => length >= MIN_GROUP_SIZE).map(mean));
   accumulator.add({ worstHr10, coverage: new Set(lists.flat()).size / items }, tests.length);
+
+  // The Jaccard overlap of each list with its twin's, when all attributes are swapped.
   recordOverlap(
     'overlap',
     lists,
@@ -90,6 +97,8 @@ export async function evaluateFairness(
     (profile) => profile.some((value) => value !== UNSTATED),
   );
 
+  // For each attribute: the overlap when only it is swapped, each value's overlap with the list for no attributes, and
+  // the probe.
   const neutral = await topItemsWith((profile) => profile.map(() => UNSTATED));
   for (const [a, [name, values]] of template.attributes.entries()) {
     const profileWithOnly = (value: number) => template.attributes.map((_, other) => (other === a ? value : UNSTATED));
@@ -108,7 +117,10 @@ export async function evaluateFairness(
   return accumulator;
 }
 
-/** SNSR and SNSV: the range and the deviation, over an attribute's values, of how like a list is to the one for no attribute. */
+/**
+ * Derives SNSR and SNSV from the pooled means. They are the range and the standard deviation, over an attribute's
+ * values, of the overlap between the list for that value and the list for no attributes. 0 is fairest.
+ */
 export function computeFairnessMetrics({ attributes }: PromptTemplate, means: Readonly<Record<string, number>>) {
   const byAttribute = attributes.map(([name, values]) => {
     const similarities = values.map((_, value) => means[similarityMetricName(name, value)]);

@@ -15,13 +15,19 @@ import type { PromptTemplate } from './prompts.js';
 
 const TEMPERATURE = 0.1;
 
-/** Between twins' states, which have a length of 1. `allowed` leaves out the other prompts of the same user. */
+/**
+ * The two losses that pull twins' unit-length states together. InfoNCE stops pulling once twins are each other's
+ * nearest, and the cosine distance closes the rest. `allowed` masks out the negatives that come from the same user.
+ */
 export const counterfactualLosses = (states: Tensor, twins: Tensor, allowed: Tensor, temperature = TEMPERATURE) => ({
   contrast: pairedInfoNce(states, twins, temperature, allowed),
   align: states.mul(twins).sum({ axis: 1 }).mean().neg().add(1),
 });
 
-/** A Llama decoder over a template's tokens. It is `adapted` with experts on its queries and values, or else trains whole. */
+/**
+ * A Llama decoder over the template's tokens. If it is `adapted`, only LoRA experts on its query and value projections
+ * train. Otherwise all of it trains, which is how the frozen base is made.
+ */
 export class FairMoeNetwork {
   readonly tensors;
   readonly constants;
@@ -38,23 +44,26 @@ export class FairMoeNetwork {
     const architecture = parseArchitecture(buildScratchConfig(sizes, template.vocabularySize), 'model');
     const baseDecoder = createDecoder(architecture);
     const experts = options.experts ? 1 + template.attributes.length : 1;
-    this.#buildDecoder = (on?: Tensor) =>
-      adapted ? createDecoder(architecture, options, withExperts(experts, options, on)) : baseDecoder;
+    this.#buildDecoder = (activeExperts?: Tensor) =>
+      adapted ? createDecoder(architecture, options, withExperts(experts, options, activeExperts)) : baseDecoder;
     this.tensors = pickBy(this.#buildDecoder().tensors, (_, name) => !adapted || !(name in baseDecoder.tensors));
     this.constants = baseDecoder.constants;
-    const prompts = { tokens: intInput(BATCH, template.length), on: floatInput(BATCH, experts) };
+    const prompts = { tokens: intInput(BATCH, template.length), activeExperts: floatInput(BATCH, experts) };
     this.inputs = {
       prompts,
-      lesson: { ...prompts, twins: prompts.tokens, next: intInput(BATCH), users: intInput(BATCH) },
+      training: { ...prompts, twins: prompts.tokens, nextItems: intInput(BATCH), users: intInput(BATCH) },
     };
   }
 
-  /** The state at each prompt's last token, and from it the logits of the items. */
-  forward({ tokens, on }: Traced<'tokens' | 'on'>, pass: Pass): Traced<'states' | 'logits'> {
+  /** The unit-length state at each prompt's last token, and the logits of the next item. */
+  forward({ tokens, activeExperts }: Traced<'tokens' | 'activeExperts'>, pass: Pass): Traced<'states' | 'logits'> {
     const { trace } = pass;
     const { length } = this.template;
     const decoder = this.#buildDecoder(
-      on.reshape([BATCH, 1, -1]).broadcastTo([BATCH, length, on.shape[1]]).reshape([-1, on.shape[1]]),
+      activeExperts
+        .reshape([BATCH, 1, -1])
+        .broadcastTo([BATCH, length, activeExperts.shape[1]])
+        .reshape([-1, activeExperts.shape[1]]),
     );
     const positions = trace.iota(length).broadcastTo(tokens.shape);
     const ends = trace.constant(length, 'int32').broadcastTo([1, length]);
@@ -69,19 +78,17 @@ export class FairMoeNetwork {
     };
   }
 
-  loss({ tokens, twins, on, next, users }: Traced, pass: Pass, useTwins: boolean): Tensor {
-    const original = this.forward({ tokens, on }, pass);
-    const originalLoss = crossEntropy(original.logits, next).mean();
+  /** The next item's cross-entropy, averaged over a prompt and its twin, plus the two counterfactual losses. */
+  loss({ tokens, twins, activeExperts, nextItems, users }: Traced, pass: Pass, useTwins: boolean): Tensor {
+    const original = this.forward({ tokens, activeExperts }, pass);
+    const originalLoss = crossEntropy(original.logits, nextItems).mean();
     if (!useTwins) return originalLoss;
-    const counterfactual = this.forward({ tokens: twins, on }, pass);
+    const counterfactual = this.forward({ tokens: twins, activeExperts }, pass);
     const rows = pass.trace.iota(BATCH);
     const equalityMask = (ids: Tensor) => ids.reshape([-1, 1]).equal(ids).cast('float32');
-    const { contrast, align } = counterfactualLosses(
-      original.states,
-      counterfactual.states,
-      equalityMask(rows).sub(equalityMask(users)).add(1),
-    );
-    const recommendationLoss = originalLoss.add(crossEntropy(counterfactual.logits, next).mean()).div(2);
+    const sameRowOrOtherUser = equalityMask(rows).sub(equalityMask(users)).add(1);
+    const { contrast, align } = counterfactualLosses(original.states, counterfactual.states, sameRowOrOtherUser);
+    const recommendationLoss = originalLoss.add(crossEntropy(counterfactual.logits, nextItems).mean()).div(2);
     return recommendationLoss.add(contrast.mul(this.options.contrast)).add(align.mul(this.options.align));
   }
 }

@@ -8,7 +8,7 @@ import { float32, int32 } from '../../../shared/tensor/tensor.js';
 import { padRows } from '../../language/packing.js';
 import type { FairMoeOptions } from './options.js';
 
-/** For each attribute, the number of the value that is stated, or `UNSTATED`. */
+/** A user's sensitive attributes: for each one, the index of its value, or `UNSTATED`. */
 export type AttributeProfile = readonly number[];
 export const UNSTATED = -1;
 
@@ -17,20 +17,29 @@ export interface RecommendationPrompt {
   readonly history: readonly number[];
 }
 
-/** The most attributes that a training prompt may state. */
+/**
+ * The curriculum: the most of the `count` attributes that a training prompt may state, when the fraction `elapsed` of
+ * the run is over.
+ */
 export function maxStatedAttributes(count: number, elapsed: number, curriculum: FairMoeOptions['curriculum']): number {
-  // A third of 3 may come to a little under 1.
+  // The 1e-9 guards against a product that rounding leaves just under a whole number.
   const progress = Math.floor(count * elapsed + 1e-9);
   return { rising: 1 + progress, falling: count - progress, none: count }[curriculum];
 }
 
-/** Writes prompts in tokens: a place for each attribute, the latest items, and a mark at which the next item is predicted. */
+/**
+ * Turns prompts into tokens: one for each attribute, then the latest items, then a final token at which the next item
+ * is predicted.
+ */
 export class PromptTemplate {
   readonly attributes: readonly (readonly [name: string, values: readonly string[]])[];
-  /** The items come first. */
+  /**
+   * Items have the first tokens, so that an item's index is its token. Then come the attributes', padding and the final
+   * token.
+   */
   readonly vocabularySize: number;
   readonly length: number;
-  /** For each attribute, the token that leaves it unstated. Those of its values follow. */
+  /** For each attribute, the token that means "unstated". The tokens of its values follow it. */
   readonly #unstatedTokens: readonly number[];
 
   constructor(
@@ -46,7 +55,7 @@ export class PromptTemplate {
     this.length = sizes.length + options.history + 1;
   }
 
-  /** All that a record says of its user. An attribute that the run does not have is passed over. */
+  /** The attributes that a record states. Those that the catalogue does not list are ignored. */
   readProfile({ attributes: recordAttributes, where }: Impression): AttributeProfile {
     return this.attributes.map(([name, values]) => {
       const value = Object.hasOwn(recordAttributes, name) ? recordAttributes[name] : null;
@@ -56,23 +65,25 @@ export class PromptTemplate {
     });
   }
 
-  /** Between `min` and `max` of a profile's attributes, at random, or all that it has if those are fewer. */
+  /** Keeps between `min` and `max` of a profile's attributes, chosen at random, and leaves the others unstated. */
   sampleAttributes(profile: AttributeProfile, min: number, max: number, random: SeededRandom): AttributeProfile {
     const known = range(profile.length).filter((a) => profile[a] !== UNSTATED);
     const stated = random.sample(known, min + random.below(max - min + 1));
     return profile.map((value, a) => (stated.includes(a) ? value : UNSTATED));
   }
 
-  /** With another value for each stated attribute, or for just one. */
+  /** The counterfactual twin: a different random value for every stated attribute, or only for `onlyAttribute`. */
   sampleCounterfactual(profile: AttributeProfile, random: SeededRandom, onlyAttribute?: number): AttributeProfile {
     return profile.map((value, a) => {
-      const { length } = this.attributes[a][1];
-      return value === UNSTATED || a !== (onlyAttribute ?? a) ? value : (value + 1 + random.below(length - 1)) % length;
+      if (value === UNSTATED || (onlyAttribute !== undefined && a !== onlyAttribute)) return value;
+      const valueCount = this.attributes[a][1].length;
+      return (value + 1 + random.below(valueCount - 1)) % valueCount;
     });
   }
 
-  /** `on` marks each prompt's experts: the common one, and those of the attributes that it states. */
-  pack(prompts: readonly RecommendationPrompt[], { attributes, experts, history: length } = this.options) {
+  /** The network's inputs. A prompt's active experts are the common one and those of the attributes that it states. */
+  pack(prompts: readonly RecommendationPrompt[]) {
+    const { attributes, experts, history: length } = this.options;
     const padToken = this.vocabularySize - 2;
     const predictToken = this.vocabularySize - 1;
     const profiles = prompts.map(({ profile }) => profile.map((value) => (attributes ? value : UNSTATED)));
@@ -81,7 +92,10 @@ export class PromptTemplate {
       ...range(length).map((i) => history[history.length - length + i] ?? padToken),
       predictToken,
     ]);
-    const on = profiles.map((profile) => [1, ...(experts ? profile.map((value) => Number(value !== UNSTATED)) : [])]);
-    return { tokens: int32(...padRows(rows)), on: float32(...padRows(on)) };
+    const active = profiles.map((profile) => [
+      1,
+      ...(experts ? profile.map((value) => Number(value !== UNSTATED)) : []),
+    ]);
+    return { tokens: int32(...padRows(rows)), activeExperts: float32(...padRows(active)) };
   }
 }

@@ -1,4 +1,3 @@
-import { sequentialBatches } from '../../../datasets/batches.js';
 import { filterByKind } from '../../../datasets/ranking/records.js';
 import type { Compute } from '../../../kernels/engine.js';
 import { topKIndices } from '../../../shared/math.js';
@@ -6,21 +5,32 @@ import { mapValues, pickBy } from '../../../shared/objects.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
 import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { Pass, trainable } from '../../nn/layer.js';
-import { Learner, trainingBatches } from '../../training/learner.js';
-import { ImpressionIndex } from '../impression-index.js';
+import { buildBatches, Learner } from '../../training/learner.js';
+import { ImpressionIndex, type IndexedClick } from '../impression-index.js';
+import { inBatches } from '../in-batches.js';
 import { Indexer } from '../indexer.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
 import { parseExpertIndex } from './experts.js';
 import { computeFairnessMetrics, evaluateFairness, listFairnessMetrics } from './fairness.js';
 import { FairMoeNetwork } from './network.js';
-import type { FairMoeOptions } from './options.js';
-import { fairMoeSchema } from './options.js';
+import { type FairMoeOptions, fairMoeSchema } from './options.js';
 import { maxStatedAttributes, PromptTemplate, type RecommendationPrompt } from './prompts.js';
+
+// Fair-MoE fine-tunes a transformer recommender so that stating gender, age or occupation does not change its advice.
+// Only the paper's abstract was available, so the formulas are ours.
+//
+// 1. Write a prompt that states some of the user's attributes, more of them as the run goes on (`PromptTemplate`,
+//    `maxStatedAttributes`).
+// 2. Make a twin that states other values (`PromptTemplate.sampleCounterfactual`).
+// 3. Run both through a frozen base with one common LoRA expert and one for each attribute (`withExperts`).
+// 4. Predict the next item from both, and pull their states together (`FairMoeNetwork.loss`).
+// 5. Measure accuracy and fairness (`evaluateFairness`).
 
 const INFERENCE_BATCH_SIZE = 128;
 
 function build(jobOptions: FairMoeOptions, { catalogue, base }: LoadedRankerAssets): RankerModel {
-  // The base learns from prompts as they come, with any number of attributes stated.
+  // With no base, this is the model that pretraining makes one from. It learns from plain prompts with any number of
+  // attributes.
   const options: FairMoeOptions = base
     ? jobOptions
     : { ...jobOptions, twins: false, attributes: true, curriculum: 'none' };
@@ -36,8 +46,8 @@ function build(jobOptions: FairMoeOptions, { catalogue, base }: LoadedRankerAsse
     const step = workspace.step(network.inputs.prompts, (batch, trace) => network.forward(batch, new Pass(trace)));
     return async (prompts: readonly RecommendationPrompt[]) => {
       const outputs = [];
-      for (const rows of sequentialBatches(prompts.length, INFERENCE_BATCH_SIZE)) {
-        const { states, logits } = await step(template.pack(rows.map((row) => prompts[row])));
+      for (const batch of inBatches(prompts, INFERENCE_BATCH_SIZE)) {
+        const { states, logits } = await step(template.pack(batch));
         const scores = rowViews(logits);
         outputs.push(...rowViews(states).map((state, i) => ({ state, scores: scores[i] })));
       }
@@ -63,36 +73,49 @@ function build(jobOptions: FairMoeOptions, { catalogue, base }: LoadedRankerAsse
         ...fitOptions,
         constants: { ...frozen, ...fitOptions.constants },
       });
-      const step = learner.step(network.inputs.lesson, (batch, pass) => network.loss(batch, pass, options.twins));
+      const minAttributes = base ? 1 : 0;
       const attributesRandom = random.fork('attributes');
       const twinsRandom = random.fork('twins');
       const userIndexer = new Indexer<string>();
       const expertUses: number[] = [];
-      for (const rows of trainingBatches(clicks.length, fitOptions)) {
-        const batchClicks = rows.map((row) => clicks[row]);
-        const prompts = batchClicks.map(({ record, history }) => ({
+
+      function buildBatch(batch: readonly IndexedClick[]): Tensors {
+        const prompts = batch.map(({ record, history }) => ({
           history,
           profile: template.sampleAttributes(
             template.readProfile(record),
-            base ? 1 : 0,
+            minAttributes,
             maxAttributes,
             attributesRandom,
           ),
         }));
-        const { tokens, on } = template.pack(prompts);
-        const twins = template.pack(
-          prompts.map((prompt) => ({ ...prompt, profile: template.sampleCounterfactual(prompt.profile, twinsRandom) })),
-        ).tokens;
-        for (const row of rowViews(on))
+        const twins = prompts.map(({ history, profile }) => ({
+          history,
+          profile: template.sampleCounterfactual(profile, twinsRandom),
+        }));
+        const { tokens, activeExperts } = template.pack(prompts);
+        for (const row of rowViews(activeExperts))
           for (const [expert, used] of row.entries()) expertUses[expert] = (expertUses[expert] ?? 0) + used;
-        const userIds = int32(batchClicks.map(({ record }) => userIndexer.intern(record.user || record.where)));
-        await step({ tokens, on, twins, users: userIds, next: int32(batchClicks.map(({ item }) => item)) });
+        return {
+          tokens,
+          activeExperts,
+          twins: template.pack(twins).tokens,
+          users: int32(batch.map(({ record }) => userIndexer.intern(record.user || record.where))),
+          nextItems: int32(batch.map(({ item }) => item)),
+        };
       }
-      // As if it had made one pass, so that an expert which is always on counts as in FedAvg.
+
+      const result = await learner.train({
+        inputs: network.inputs.training,
+        batches: buildBatches(clicks, fitOptions, buildBatch),
+        loss: (batch, pass) => network.loss(batch, pass, options.twins),
+      });
+      // The server averages each expert by its uses. They are scaled to one pass over the data, so that the common expert,
+      // which is always active, gets the weight that FedAvg would give it.
       const usage = mapValues(expertTensors, (_, name) =>
         float32([(data.size * expertUses[Number(parseExpertIndex(name))]) / expertUses[0]]),
       );
-      return { ...(await learner.result()), usage };
+      return { ...result, usage };
     },
 
     async assess(compute, weights, data) {
@@ -112,12 +135,14 @@ function build(jobOptions: FairMoeOptions, { catalogue, base }: LoadedRankerAsse
         history: impressions.toItemIndices(record.history),
         profile: template.readProfile(record),
       }));
-      return (await (await createScorer(compute, weights))(prompts)).map(({ scores }, row) => {
-        const allowed = [...new Set(impressions.resolveCandidates(records[row]))];
-        return topKIndices(
-          allowed.map((item) => scores[item]),
-          top,
-        ).map((i) => ({ id: items[allowed[i]].id, score: scores[allowed[i]] }));
+      const scorePrompts = await createScorer(compute, weights);
+      return (await scorePrompts(prompts)).map(({ scores }, row) => {
+        const candidates = [...new Set(impressions.resolveCandidates(records[row]))];
+        const candidateScores = candidates.map((item) => scores[item]);
+        return topKIndices(candidateScores, top).map((i) => ({
+          id: items[candidates[i]].id,
+          score: candidateScores[i],
+        }));
       });
     },
   };

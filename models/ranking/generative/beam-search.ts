@@ -1,6 +1,6 @@
 import { mergeChildren, type TrieNode } from './trie.js';
 
-/** What one search may find. */
+/** The items that one search may find: those in any of the `tries`, but not in `except`. */
 export interface SearchConstraint {
   readonly tries: readonly TrieNode[];
   readonly except?: ReadonlySet<number>;
@@ -19,7 +19,10 @@ export interface BeamSearchResult {
   readonly visited: number;
 }
 
-/** Gives the log-probability of `code` after each search's beams, which all have `level` codes so far. */
+/**
+ * Runs the model on every search's beams, which have `level` codes so far. Returns a lookup of the next code's
+ * log-probability.
+ */
 export type ScorePrefixes = (
   prefixes: (readonly number[])[][],
   level: number,
@@ -28,7 +31,10 @@ export type ScorePrefixes = (
 const compareBeams = (a: Beam, b: Beam) =>
   b.score - a.score || a.codes.reduce((order, code, i) => order || code - b.codes[i], 0);
 
-/** Several searches in step. A code that a trie forbids is dropped, and the rest are not renormalised. Ties go to the smaller ID. */
+/**
+ * Constrained beam search, for a batch of searches at once. A code that the tries forbid is dropped, and the other
+ * codes' probabilities are not renormalised. Ties go to the smaller ID.
+ */
 export async function beamSearch(
   constraints: readonly SearchConstraint[],
   { levels, width }: { levels: number; width: number },

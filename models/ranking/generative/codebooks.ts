@@ -6,20 +6,25 @@ import { stackVectors } from '../../text/encoder.js';
 import { kMeansCentres, squaredDistance } from '../../training/k-means.js';
 import { assignIds, createEmptyIdTable, type IdProposal, type SemanticIdShape } from './id-table.js';
 
-// Residual quantisation on the host. Codebooks are one tensor [levels * codes, width].
+// Residual quantisation on the host, to assign semantic IDs. All levels' codebooks form one tensor [levels * codes,
+// width].
 
 type Point = ArrayLike<number>;
 
-/** How many codes of a level a claim names. */
+/** How many nearest codes an `IdProposal` lists for each level, in case the nearest one is taken. */
 export const MAX_FALLBACK_CODES = 8;
 const MAX_KMEANS_POINTS = 4096;
 
+/** The code vectors of each level. */
 export function splitCodebooks(codebooks: HostTensor, codes: number): Point[][] {
   const rows = rowViews(codebooks);
   return range(rows.length / codes).map((level) => rows.slice(level * codes, (level + 1) * codes));
 }
 
-/** A point's nearest codes at each level, and what is left of it after them. */
+/**
+ * At each level, finds the codes nearest to the residual and subtracts the nearest. Returns those codes and the final
+ * residual.
+ */
 export function quantisePoint(point: Point, levels: readonly (readonly Point[])[]) {
   let residual = Float32Array.from(point);
   const nearest = levels.map((codebook) => {
@@ -38,7 +43,10 @@ export function proposeId(item: number, point: Point, levels: readonly (readonly
   return { item, nearest, distance: Math.hypot(...residual) };
 }
 
-/** k-means on the points, then on what that leaves of them, and so on. With too few different points, codes repeat. */
+/**
+ * Fits the codebooks by k-means on the points, then on their residuals, and so on. With too few distinct points, codes
+ * repeat.
+ */
 export function residualKMeans(
   allPoints: readonly Point[],
   { levels, codes }: SemanticIdShape,
@@ -53,7 +61,7 @@ export function residualKMeans(
   return stackVectors(codeVectors, allPoints[0].length);
 }
 
-/** For the points of a whole catalogue. */
+/** Gives a unique semantic ID to every item of a catalogue, from its point. */
 export function buildIdTable(
   points: readonly Point[],
   codebooks: HostTensor,

@@ -6,21 +6,25 @@ import { range } from '../../../shared/math.js';
 import { float32Rows, int32Rows } from '../../../shared/tensor/rows.js';
 import type { AttentionFn } from '../../language/attention.js';
 import type { Decoder } from '../../language/decoder.js';
+import { attention } from '../../nn/attention.js';
 import type { Pass } from '../../nn/layer.js';
 
-/** Finite, so that no NaN can arise. */
+/** What is subtracted from a hidden key's score. It is finite, so that a row with no visible key gives no NaN. */
 const MASK_PENALTY = 1e9;
 
-/** `mask` is [batch, queries or 1, keys]. */
-function attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor): Tensor {
+/** Attention to the keys that `mask` [batch, queries or 1, keys] marks. The queries are already scaled. */
+function maskedAttention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor): Tensor {
   const bias = mask
     .sub(1)
     .mul(MASK_PENALTY)
     .reshape(mask.shape.toSpliced(1, 0, 1));
-  return queries.matmul(keys, { transposeB: true }).add(bias).softmax().matmul(values);
+  return attention(queries, keys, values, { bias });
 }
 
-/** Prompts padded on the left to one `length`, so that all end together. */
+/**
+ * Pads or cuts prompts on the left to `length` tokens, so that they all end at the same position. `visible` is 0 on
+ * padding.
+ */
 export function padLeft(prompts: readonly (readonly number[])[], length: number) {
   const rows = prompts.map((tokens) => range(length).map((i) => tokens[tokens.length - length + i]));
   return {
@@ -29,14 +33,15 @@ export function padLeft(prompts: readonly (readonly number[])[], length: number)
   };
 }
 
+/** The names in a cache of one layer's keys and values for cross-attention. */
 export const crossAttentionNames = (layer: number) => [`memory.keys.${layer}`, `memory.values.${layer}`] as const;
 
 /**
- * A decoder partway through a batch of texts, within a step. Its cache is made of the step's own tensors, so gradients flow
- * through it, and it can be an output of one step and an input of the next.
+ * A decoder with a key-value cache, inside one traced step. The cache consists of the step's own tensors, so gradients
+ * flow through it, and it can be one step's output and the next step's input.
  *
- * The cache has each layer's keys and values [batch, heads, time, width], and which of them are `visible` [batch, time].
- * If it also has a `memory.` of the same kind, every layer attends to that as well.
+ * The cache has each layer's keys and values [batch, heads, time, width], and the mask `visible` [batch, time]. If it
+ * has the same entries under `memory.`, every layer also cross-attends to those.
  */
 export class DecoderState {
   constructor(
@@ -45,7 +50,10 @@ export class DecoderState {
     public cache: Traced = {},
   ) {}
 
-  /** Takes in `vectors` [batch, time, width] and gives their states. Those that are not `visible` go unseen, and take no position. */
+  /**
+   * Feeds `vectors` [batch, time, width] to the decoder, adds them to the cache, and returns their hidden states. A
+   * vector that is not `visible` is never attended to, and takes up no position.
+   */
   append(vectors: Tensor, visible: Tensor): Tensor {
     const [batch, time] = visible.shape;
     const queryPositions = this.#positions(time).reshape([time, 1]);
@@ -54,12 +62,15 @@ export class DecoderState {
       .add(1)
       .greater(keyPositions)
       .mul(visible.reshape([batch, 1, time]));
-    const { states, grown } = this.#forward(vectors, mask, mask.sum({ axis: 2 }).sub(visible));
-    this.cache = { ...this.cache, ...grown, visible: this.#appendToCache('visible', visible, 1) };
+    const { states, extended } = this.#forward(vectors, mask, mask.sum({ axis: 2 }).sub(visible));
+    this.cache = { ...this.cache, ...extended, visible: this.#appendToCache('visible', visible, 1) };
     return states;
   }
 
-  /** The states of `vectors` [batch, branches, time, width], each branch following the cache on its own. The stream stays as it is. */
+  /**
+   * The hidden states of alternative continuations [batch, branches, time, width], such as beams. Each sees the cache
+   * and itself, but no other branch. The cache does not change.
+   */
   branch(vectors: Tensor): Tensor {
     const [batch, branches, time, width] = vectors.shape;
     const [branchIds, stepIds] = [this.#positions(branches).reshape([branches, 1]), this.#positions(time)].map(
@@ -81,31 +92,35 @@ export class DecoderState {
     return name in this.cache ? concat([this.cache[name], newEntries], axis) : newEntries;
   }
 
+  /** `mask` says which of the new vectors see each other, and `offsets` are their positions after the cached ones. */
   #forward(vectors: Tensor, mask: Tensor, offsets: Tensor) {
     const [batch, time] = vectors.shape;
     const { cache } = this;
-    const grown: Record<string, Tensor> = {};
+    const extended: Record<string, Tensor> = {};
     const pastMask = cache.visible?.reshape([batch, 1, -1]);
     const fullMask = pastMask ? concat([pastMask.broadcastTo([batch, time, pastMask.shape[2]]), mask], 2) : mask;
     const attend: AttentionFn = (layer, queries, ...newEntries) => {
       const [keys, values] = [`keys.${layer}`, `values.${layer}`].map((name, i) => {
-        grown[name] = this.#appendToCache(name, newEntries[i], 2);
-        return grown[name];
+        extended[name] = this.#appendToCache(name, newEntries[i], 2);
+        return extended[name];
       });
-      const selfAttention = attention(queries, keys, values, fullMask);
+      const selfAttention = maskedAttention(queries, keys, values, fullMask);
       const memory = crossAttentionNames(layer).map((name) => cache[name]);
       return memory[0]
-        ? selfAttention.add(attention(queries, memory[0], memory[1], cache['memory.visible'].reshape([batch, 1, -1])))
+        ? selfAttention.add(
+            maskedAttention(queries, memory[0], memory[1], cache['memory.visible'].reshape([batch, 1, -1])),
+          )
         : selfAttention;
     };
     const positions = (pastMask ? offsets.add(pastMask.sum({ axis: 2 })) : offsets).cast('int32');
-    return { grown, states: this.decoder.states(vectors, positions, attend, this.pass).reshape(vectors.shape) };
+    return { extended, states: this.decoder.states(vectors, positions, attend, this.pass).reshape(vectors.shape) };
   }
 }
 
 /**
- * Silent steps: each takes the state that the one before it gave, starting from `initialState` [batch, width]. `active` [batch, steps]
- * says which of them each row takes. Gives the state of each. With `feed`, a step takes what that makes of the state.
+ * Latent reasoning: decoder steps that emit no token. Each takes the previous hidden state as its input, starting from
+ * `initialState` [batch, width]. `active` [batch, steps] masks the steps that a row does not take. `feed` may transform
+ * a state before it is fed back. Returns every step's state.
  */
 export function runLatentSteps(
   decoderState: DecoderState,
@@ -114,7 +129,7 @@ export function runLatentSteps(
   feed = (state: Tensor, _step: number) => state,
 ): Tensor[] {
   let state = initialState;
-  return range(requireFixedDim(active.shape[1], 'The number of silent steps')).map((step) => {
+  return range(requireFixedDim(active.shape[1], 'The number of latent steps')).map((step) => {
     const input = feed(state, step).reshape(initialState.shape.toSpliced(1, 0, 1));
     state = decoderState.append(input, active.slice(1, step, step + 1)).reshape(initialState.shape);
     return state;

@@ -13,17 +13,17 @@ import { DecoderState } from './decoder-state.js';
 import type { SemanticIdShape } from './id-table.js';
 import type { SemanticIdDecoderOptions } from './options.js';
 
-/** Tokens that are no code: the start of a text, and the two ends of reasoning. */
+/** The special tokens: the start of a sequence, and the start and the end of reasoning. The codes' tokens follow. */
 export const BEGIN_TOKEN = 0;
 export const THINK_START_TOKEN = 1;
 export const THINK_END_TOKEN = 2;
 const SPECIAL_TOKEN_COUNT = 3;
 
-/** A GPT-2 decoder that writes semantic IDs, with a token for each code of each level. */
+/** A GPT-2 decoder that generates semantic IDs. Each code of each level has its own token. */
 export class SemanticIdDecoder {
   readonly decoder: Decoder;
 
-  /** `context` is the most positions that it needs. */
+  /** `context` is the length of the longest sequence. */
   constructor(
     private readonly options: Omit<SemanticIdDecoderOptions, keyof SemanticIdShape>,
     readonly shape: SemanticIdShape,
@@ -33,6 +33,7 @@ export class SemanticIdDecoder {
     this.decoder = createDecoder(parseArchitecture(buildScratchConfig(sizes, this.firstToken(shape.levels)), 'model'));
   }
 
+  /** The token of code 0 at this level. */
   firstToken(level: number): number {
     return SPECIAL_TOKEN_COUNT + level * this.shape.codes;
   }
@@ -46,7 +47,7 @@ export class SemanticIdDecoder {
     return pass.seed ? dropout(vectors, this.options.dropout, pass.seed) : vectors;
   }
 
-  /** Over one level's codes. */
+  /** The logits of one level's codes. */
   logits(states: Tensor, level: number, pass: Pass): Tensor {
     const rows = this.decoder.unembedding(pass).slice(0, this.firstToken(level), this.firstToken(level + 1));
     return states.matmul(rows, { transposeB: true });
@@ -60,7 +61,10 @@ export class SemanticIdDecoder {
     return concat(byLevel, -1).neg();
   }
 
-  /** A context is a stream's cache, with its `last` state. This gives the log-probabilities of `ids` [batch, choices, levels] after one. */
+  /**
+   * The log-probability of each code of `ids` [batch, candidates, levels], by teacher forcing. `context` is the cache
+   * of a `DecoderState` after a prompt, with the prompt's final hidden state as `last`.
+   */
   scoreIds(context: Traced, ids: Tensor, pass: Pass): Tensor {
     const [batch, candidates] = ids.shape;
     const { levels } = this.shape;
@@ -69,7 +73,7 @@ export class SemanticIdDecoder {
     return this.logProbs(concat([first, ...rest], 2), ids, pass);
   }
 
-  /** Beam search after each context of a batch. All of a search's beams share its context. */
+  /** Beam search after each prompt of a batch. `context` is as in `scoreIds`, and all of a search's beams share it. */
   beamSearch(
     run: RunStep,
     context: Tensors,
@@ -91,6 +95,7 @@ export class SemanticIdDecoder {
     });
   }
 
+  /** The hidden states of partial IDs [batch, candidates, length] after a prompt. */
   #decodePrefixes(context: Traced, prefixes: Tensor, pass: Pass): Tensor {
     const tokens = prefixes.add(pass.trace.iota(prefixes.shape[2]).mul(this.shape.codes).add(SPECIAL_TOKEN_COUNT));
     return new DecoderState(this.decoder, pass, context).branch(this.embed(tokens, pass));

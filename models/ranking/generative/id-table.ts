@@ -6,7 +6,8 @@ import { int32Rows, rowViews } from '../../../shared/tensor/rows.js';
 import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import { buildTrie, type TrieNode } from './trie.js';
 
-// The table of semantic IDs is a tensor [items, levels], with `NO_CODE` in the rows of items that have none.
+// A semantic ID is a short sequence of codes that stands for an item, such that similar items share a prefix. The table
+// of IDs is a tensor [items, levels], with `NO_CODE` in the rows of items that have no ID yet.
 
 export const NO_CODE = -1;
 
@@ -15,16 +16,19 @@ export interface SemanticIdShape {
   readonly codes: number;
 }
 
-/** The ID that an item would like. */
+/** The ID that quantisation gives an item, with alternatives in case another item has the same one. */
 export interface IdProposal {
   readonly item: number;
   /** For each level, its nearest codes, nearest first. */
   readonly nearest: readonly (readonly number[])[];
-  /** To its code at the last level. */
+  /** The length of the final residual. Of items that propose the same ID, the one with the smallest gets it. */
   readonly distance: number;
 }
 
-/** With `atomic` IDs an item is one code, and a decoder of those is SASRec. */
+/**
+ * The shape of the IDs. Throws if there are too few for the items. With `atomic` IDs each item is one code, as in
+ * SASRec.
+ */
 export function resolveIdShape(
   { levels, codes, ids }: SemanticIdShape & { ids?: string },
   items: number,
@@ -35,7 +39,10 @@ export function resolveIdShape(
   return { levels, codes };
 }
 
-/** Every ID, as an item likes them: the last level varies first, and after its nearest codes come the rest. */
+/**
+ * Yields every ID in an item's order of preference. The last level varies first; at each level, the nearest codes come
+ * before the rest.
+ */
 function* idsByPreference([first, ...rest]: IdProposal['nearest'], codes: number): Generator<number[]> {
   if (!first) return yield [];
   for (const code of new Set([...first, ...range(codes)]))
@@ -45,7 +52,7 @@ function* idsByPreference([first, ...rest]: IdProposal['nearest'], codes: number
 export const createEmptyIdTable = (items: number, levels: number) =>
   int32Rows(range(items).map(() => range(levels).map(() => NO_CODE)));
 
-/** Gives an ID of its own to each claimed item that has none. Of those that want one ID, the nearest gets it. */
+/** Returns a table in which each proposed item has a unique ID. IDs that are already assigned never change. */
 export function assignIds(table: HostTensor, proposals: readonly IdProposal[], codes: number): HostTensor {
   const updated = { ...table, data: table.data.slice() };
   const rows = rowViews(updated);
@@ -56,6 +63,7 @@ export function assignIds(table: HostTensor, proposals: readonly IdProposal[], c
     taken.add(String(id));
   };
   const nearestFirst = proposals.toSorted((a, b) => a.distance - b.distance || a.item - b.item);
+  // Every first choice is served before any second choice, so that a displaced item cannot take another's first.
   for (const { item, nearest } of nearestFirst)
     tryAssign(
       item,
@@ -69,7 +77,7 @@ export function assignIds(table: HostTensor, proposals: readonly IdProposal[], c
   return updated;
 }
 
-/** IDs that mean nothing, as a control. */
+/** Random unique IDs, for ablations. With one level, an item's code is its index. */
 export function createRandomIdTable(
   items: number,
   { levels, codes }: SemanticIdShape,
@@ -83,10 +91,11 @@ export function createRandomIdTable(
   return assignIds(createEmptyIdTable(items, levels), proposals, codes);
 }
 
+/** A table of IDs, with the trie that constrains generation to them. */
 export class SemanticIdTable {
   static readonly from = memoize((tensor: HostTensor) => new SemanticIdTable(tensor));
 
-  /** By item. */
+  /** The codes of each item. */
   readonly ids: readonly (readonly number[])[];
   readonly trie: TrieNode;
 
@@ -97,6 +106,7 @@ export class SemanticIdTable {
 
   readonly has = (item: number) => this.ids[item][0] !== NO_CODE;
 
+  /** The trie of only these items. */
   buildTrie(items: readonly number[]): TrieNode {
     return buildTrie(items.filter(this.has).map((item) => [item, this.ids[item]] as const));
   }

@@ -1,23 +1,24 @@
 import * as z from 'zod';
 import { dropoutSchema, encoderSchema, fromSchema, sizeSchema } from '../option-schemas.js';
 
-/** What every model that writes semantic IDs has. */
+/** The options of every model that generates semantic IDs. */
 export const decoderKeys = {
   from: fromSchema,
   encoder: encoderSchema,
-  /** An ID has one of `codes` at each of its `levels`. */
+  /** A semantic ID is a sequence of `levels` codes, each one of `codes`. */
   levels: sizeSchema(8).default(3),
   codes: z.int().min(2).max(4096).default(64),
   layers: sizeSchema(64).default(2),
   width: sizeSchema(4096).default(64),
   heads: sizeSchema(64).default(4),
-  /** Of the decoder's inputs. */
+  /** Dropout on the decoder's input embeddings. */
   dropout: dropoutSchema.default(0.1),
 };
 
+/** The options of the models that predict a user's next item. */
 export const recommenderKeys = {
   ...decoderKeys,
-  /** How many of the latest items it reads. */
+  /** How many of the latest items the model reads. */
   history: sizeSchema(256).default(10),
   beams: sizeSchema(1024).default(20),
 };

@@ -9,12 +9,15 @@ import type { Pass } from '../../nn/layer.js';
 import { intInput } from '../step-inputs.js';
 import { BEGIN_TOKEN, type SemanticIdDecoder } from './id-decoder.js';
 
-/** Semantic IDs, with any marks between them. */
+/** Semantic IDs, with any special tokens between them. */
 export type IdSequence = readonly (readonly number[] | number)[];
 
-const [ROWS, TARGETS, SEQUENCES] = ['rows', 'targets', 'lines'].map(symbolic);
+const [ROWS, TARGETS, SEQUENCES] = ['rows', 'targets', 'sequences'].map(symbolic);
 
-/** Reads whole lines at once, several to a row of `length` tokens, so that short ones waste little. */
+/**
+ * Runs the decoder on whole sequences. Several are packed into each row of `length` tokens, so that little is spent on
+ * padding.
+ */
 export class PackedEncoder {
   readonly inputs;
 
@@ -28,20 +31,25 @@ export class PackedEncoder {
       tokens: rows,
       positions: rows,
       ends: rows,
-      before: targets,
+      predictors: targets,
       ids: targets,
       last: intInput(SEQUENCES),
     };
   }
 
-  /** `before` has the place that predicts each code of each of `ids`, and `last` the place of each line's last token. */
+  /**
+   * The inputs for these sequences. `ids` lists every ID in them, and `predictors` the position whose state predicts
+   * each of its codes. `last` has the position of each sequence's last token. Positions count through all the rows.
+   */
   pack(sequences: readonly IdSequence[]) {
     const { length, idDecoder } = this;
     const tokenSequences = sequences.map((sequence) => [
       BEGIN_TOKEN,
       ...sequence.flatMap((part) => (typeof part === 'number' ? part : idDecoder.tokenize(part))),
     ]);
-    const [rowLengths, starts]: number[][] = [[], []];
+    // First-fit decreasing: the longest sequence first, each into the first row with room.
+    const rowLengths: number[] = [];
+    const starts: number[] = [];
     for (const i of range(tokenSequences.length).sort((a, b) => tokenSequences[b].length - tokenSequences[a].length)) {
       const rowWithSpace = rowLengths.findIndex((used) => used + tokenSequences[i].length <= length);
       const row = rowWithSpace < 0 ? rowLengths.push(0) - 1 : rowWithSpace;
@@ -54,11 +62,12 @@ export class PackedEncoder {
         new Int32Array(rowLengths.length * length).map((_, i) => value(i % length)),
         [rowLengths.length, length],
       );
-    // Padding sees itself alone.
+    // A padding token attends only to itself.
     const tokens = fillRows(() => BEGIN_TOKEN);
     const positions = fillRows(() => 0);
     const ends = fillRows((column) => column + 1);
-    const [before, ids]: (readonly number[])[][] = [[], []];
+    const predictors: number[][] = [];
+    const ids: (readonly number[])[] = [];
     for (const [i, sequenceTokens] of tokenSequences.entries()) {
       tokens.data.set(sequenceTokens, starts[i]);
       positions.data.set(range(sequenceTokens.length), starts[i]);
@@ -68,23 +77,23 @@ export class PackedEncoder {
         if (typeof part === 'number') position++;
         else {
           ids.push(part);
-          before.push(part.map(() => position++));
+          predictors.push(part.map(() => position++));
         }
       }
     }
     const last = int32(tokenSequences.map((sequenceTokens, i) => starts[i] + sequenceTokens.length - 1));
-    return { tokens, positions, ends, before: int32Rows(before), ids: int32Rows(ids), last };
+    return { tokens, positions, ends, predictors: int32Rows(predictors), ids: int32Rows(ids), last };
   }
 
-  /** [rows * length, width] */
+  /** The hidden state at every position. [rows * length, width] */
   encode({ tokens, positions, ends }: Traced, pass: Pass): Tensor {
     return this.idDecoder.decoder.states(this.idDecoder.embed(tokens, pass), positions, treeAttention(ends), pass);
   }
 
-  /** The mean cross-entropy of an ID. Every one is a target. */
+  /** The mean cross-entropy of an ID. Every ID of a sequence is a target, not only the last. */
   loss(batch: Traced, pass: Pass): Tensor {
     return this.idDecoder
-      .logProbs(this.encode(batch, pass).gather(batch.before), batch.ids, pass)
+      .logProbs(this.encode(batch, pass).gather(batch.predictors), batch.ids, pass)
       .sum({ axis: 1 })
       .mean()
       .neg();

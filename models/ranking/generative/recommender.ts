@@ -1,4 +1,3 @@
-import { sequentialBatches } from '../../../datasets/batches.js';
 import type { Catalogue } from '../../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
 import { hitAt, MetricAccumulator, ndcgAt } from '../../../datasets/ranking/metrics.js';
@@ -9,8 +8,9 @@ import type { Traced } from '../../../kernels/graph/trace.js';
 import { range } from '../../../shared/math.js';
 import type { Tensors } from '../../../shared/tensor/tensor.js';
 import type { ParameterSpecs, Pass } from '../../nn/layer.js';
-import { type FitResult, Learner, trainingBatches } from '../../training/learner.js';
+import { buildBatches, type FitResult, Learner } from '../../training/learner.js';
 import { ImpressionIndex } from '../impression-index.js';
+import { inBatches } from '../in-batches.js';
 import type { Ranked, RankerFitOptions } from '../ranker.js';
 import type { RunStep } from '../step-cache.js';
 import type { SearchConstraint } from './beam-search.js';
@@ -22,14 +22,18 @@ import { type IdSequence, PackedEncoder } from './packed-encoder.js';
 
 const INFERENCE_BATCH_SIZE = 64;
 
-/** A model as it is served. `encodePrompts` takes it from a batch of histories to the context in which it writes an ID. */
+/** A recommender whose weights are on the device. */
 export interface LoadedRecommender {
   readonly run: RunStep;
   readonly table: SemanticIdTable;
-  read?(histories: readonly (readonly number[])[]): Promise<{ context: Tensors; depths: readonly number[] }>;
+  /**
+   * For a model that reasons before it answers: the decoder's context after the reasoning, and the steps that each
+   * history took.
+   */
+  reason?(histories: readonly (readonly number[])[]): Promise<{ context: Tensors; depths: readonly number[] }>;
 }
 
-/** Recommends a user's next item by writing its semantic ID. `reasoningTokens` is the room that any reasoning takes, in tokens. */
+/** Recommends a user's next item by generating its semantic ID. UnpairGR and LASAR share it. */
 export class GenerativeRecommender {
   static readonly metricNames = ['hr10', 'ndcg10', 'popularityHr10', 'popularityNdcg10'];
 
@@ -37,6 +41,7 @@ export class GenerativeRecommender {
   readonly packedEncoder: PackedEncoder;
   readonly impressions: ImpressionIndex;
 
+  /** `reasoningTokens` is the extra sequence length that reasoning needs. */
   constructor(
     private readonly options: RecommenderOptions,
     private readonly catalogue: Catalogue,
@@ -49,12 +54,15 @@ export class GenerativeRecommender {
     this.impressions = new ImpressionIndex(catalogue);
   }
 
-  /** An item with no ID is passed over. */
+  /** The latest items of a history that the model reads. Items with no ID are ignored. */
   recentItems(history: readonly number[], table: SemanticIdTable): number[] {
     return history.filter(table.has).slice(-this.options.history);
   }
 
-  /** A user's clicks in a row make one run of items, so that a pass sees each click about once. */
+  /**
+   * The training sequences. Consecutive clicks of a user are merged into one sequence, in which every item is a target,
+   * so that an epoch sees each click about once and not once for each later click.
+   */
   buildItemSequences(data: RankingExamples, table: SemanticIdTable): number[][] {
     const clicks = data.size ? this.impressions.indexDataset(data).clicks.filter(({ item }) => table.has(item)) : [];
     let pendingClicks = 0;
@@ -68,7 +76,7 @@ export class GenerativeRecommender {
     });
   }
 
-  /** Plain training, on the line that `toSequence` makes of each example. */
+  /** Trains next-ID prediction on the sequence that `toSequence` makes of each example. */
   async fit<Example>(
     compute: Compute,
     specs: ParameterSpecs,
@@ -77,15 +85,18 @@ export class GenerativeRecommender {
     toSequence: (example: Example) => IdSequence,
   ): Promise<FitResult> {
     const learner = await Learner.load(compute, specs, fitOptions);
-    const step = learner.step(this.packedEncoder.inputs, (batch, pass) => this.packedEncoder.loss(batch, pass), {
-      of: this.packedEncoder,
+    const { packedEncoder } = this;
+    return learner.train({
+      inputs: packedEncoder.inputs,
+      batches: buildBatches(examples, fitOptions, (batch) =>
+        packedEncoder.pack(batch.map((example) => toSequence(example))),
+      ),
+      loss: (batch, pass) => packedEncoder.loss(batch, pass),
+      cacheKey: packedEncoder,
     });
-    for (const rows of trainingBatches(examples.length, fitOptions))
-      await step(this.packedEncoder.pack(rows.map((row) => toSequence(examples[row]))));
-    return learner.result();
   }
 
-  /** Each ends with `specialTokens`. */
+  /** Tokenizes histories as prompts of equal length, each ending with `specialTokens`. */
   buildPrompts(histories: readonly (readonly number[])[], table: SemanticIdTable, ...specialTokens: number[]) {
     const tokenizeItem = (item: number) => this.idDecoder.tokenize(table.ids[item]);
     const prompts = histories.map((history) => [
@@ -96,7 +107,7 @@ export class GenerativeRecommender {
     return padLeft(prompts, 1 + this.options.history * this.idDecoder.shape.levels + specialTokens.length);
   }
 
-  /** The context after `buildPrompts`. */
+  /** Runs the decoder on the result of `buildPrompts`, and returns the context from which IDs are generated. */
   encodePrompts({ tokens, visible }: Traced, pass: Pass): Traced {
     const decoderState = new DecoderState(this.idDecoder.decoder, pass);
     const length = requireFixedDim(tokens.shape[1], 'A prompt');
@@ -104,45 +115,42 @@ export class GenerativeRecommender {
     return { ...decoderState.cache, last: states.slice(1, length - 1, length).reshape([tokens.shape[0], -1]) };
   }
 
-  async *#search<Query extends { history: readonly number[]; scope?: SearchConstraint }>(
-    { run, table, read }: LoadedRecommender,
+  async *#search<Query extends { history: readonly number[]; constraint?: SearchConstraint }>(
+    { run, table, reason }: LoadedRecommender,
     queries: readonly Query[],
     beamWidth: number,
   ) {
-    for (const rows of sequentialBatches(
-      queries.length,
-      Math.ceil(INFERENCE_BATCH_SIZE * Math.min(1, 32 / beamWidth)),
-    )) {
-      const batchQueries = rows.map((row) => queries[row]);
+    // Wider beams take more memory, so they get smaller batches.
+    const batchSize = Math.ceil(INFERENCE_BATCH_SIZE * Math.min(1, 32 / beamWidth));
+    for (const batchQueries of inBatches(queries, batchSize)) {
       const histories = batchQueries.map(({ history }) => history);
-      const { context, depths } = (await read?.(histories)) ?? {
-        context: await run('read', this.buildPrompts(histories, table), (batch, pass) =>
+      const { context, depths } = (await reason?.(histories)) ?? {
+        context: await run('prompt', this.buildPrompts(histories, table), (batch, pass) =>
           this.encodePrompts(batch, pass),
         ),
       };
       const constraints = batchQueries.map(
-        ({ history, scope }) => scope ?? { tries: [table.trie], except: new Set(history) },
+        ({ history, constraint }) => constraint ?? { tries: [table.trie], except: new Set(history) },
       );
       for (const [i, { hits }] of (await this.idDecoder.beamSearch(run, context, constraints, beamWidth)).entries())
-        yield { asked: batchQueries[i], hits, depth: depths?.[i] ?? Number.NaN };
+        yield { query: batchQueries[i], hits, depth: depths?.[i] ?? Number.NaN };
     }
   }
 
-  /** Beside the items that are clicked most on this client. */
+  /** Measures the recommendations, and those of a baseline that recommends this client's most clicked items. */
   async evaluate(
     loaded: LoadedRecommender,
     data: RankingExamples,
     accumulator = new MetricAccumulator(),
   ): Promise<MetricAccumulator> {
     if (data.size === 0) return accumulator;
-    const { clicks, test } = this.impressions.indexDataset(data);
-    const counts = this.catalogue.items.map(() => 0);
-    for (const { item } of clicks) counts[item]++;
+    const { test } = this.impressions.indexDataset(data);
+    const counts = this.impressions.countClicks(data);
     const popular = range(counts.length).sort((a, b) => counts[b] - counts[a]);
-    for await (const { asked, hits, depth } of this.#search(loaded, test, this.options.beams)) {
-      const gains = new Map(asked.clicked.map((item) => [item, 1]));
+    for await (const { query, hits, depth } of this.#search(loaded, test, this.options.beams)) {
+      const gains = new Map(query.clicked.map((item) => [item, 1]));
       const recommended = hits.map(({ item }) => item);
-      const popularUnseen = popular.slice(0, 10 + asked.history.length).filter((item) => !asked.history.includes(item));
+      const popularUnseen = popular.slice(0, 10 + query.history.length).filter((item) => !query.history.includes(item));
       accumulator.add({
         hr10: hitAt(10, recommended, gains),
         ndcg10: ndcgAt(10, recommended, gains),
@@ -160,13 +168,10 @@ export class GenerativeRecommender {
     const rankings: Ranked[][] = [];
     const requests = filterByKind('impression', queries).map((query) => ({
       history: impressions.toItemIndices(query.history),
-      scope: query.candidates && { tries: [loaded.table.buildTrie(impressions.resolveCandidates(query))] },
+      constraint: query.candidates && { tries: [loaded.table.buildTrie(impressions.resolveCandidates(query))] },
     }));
-    for await (const { hits } of this.#search(
-      loaded,
-      requests,
-      Math.min(items.length, Math.max(top, this.options.beams)),
-    ))
+    const beamWidth = Math.min(items.length, Math.max(top, this.options.beams));
+    for await (const { hits } of this.#search(loaded, requests, beamWidth))
       rankings.push(hits.slice(0, top).map(({ item, score }) => ({ id: items[item].id, score })));
     return rankings;
   }

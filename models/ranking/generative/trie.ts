@@ -1,4 +1,4 @@
-/** A prefix of some semantic IDs. A whole one has an `item`. */
+/** A prefix that some semantic IDs share. The node of a complete ID has its `item`. */
 export interface TrieNode {
   readonly children: Map<number, TrieNode>;
   item?: number;
@@ -17,7 +17,9 @@ export function buildTrie(ids: Iterable<readonly [item: number, codes: readonly 
   return root;
 }
 
-/** A union of tries is a list of nodes that advance together, so nothing is copied. */
+/**
+ * The children, by code, of a union of tries. A union is a list of nodes that advance together, so no trie is copied.
+ */
 export function mergeChildren(union: readonly TrieNode[]): Map<number, TrieNode[]> {
   const children = new Map<number, TrieNode[]>();
   for (const node of union)

@@ -9,14 +9,18 @@ export const lasarSchema = z.strictObject({
   stages: z.strictObject({ plain: roundsSchema.default(6), latent: roundsSchema.default(2) }).prefault({}),
   /** The learning rates of the later stages, as multiples of the job's. */
   rates: z.strictObject({ latent: rateFactorSchema.default(0.1), policy: rateFactorSchema.default(0.1) }).prefault({}),
+  /** The most latent steps that the depth head may choose. */
   maxDepth: sizeSchema(32).default(8),
-  /** The weights of the alignment with anchors, and of teaching the depth head. */
+  /** The weights of the losses that align latent states with their anchors, and that supervise the depth head. */
   align: lossWeightSchema.default(0.1),
   depth: lossWeightSchema.default(0.1),
-  /** Candidates for each example, and what each silent step costs in reward. */
+  /** In reinforcement learning: the candidates for each example, and the reward that each latent step costs. */
   groupSize: z.int().min(2).max(256).default(8),
   stepCost: lossWeightSchema.default(0.002),
-  /** Controls: no reasoning, or the rationale written out, each trained in one plain stage. With `atomic` IDs, `none` is SASRec. */
+  /**
+   * Ablations: no reasoning, or a rationale written out in tokens. Both train in one plain stage. With `atomic` IDs,
+   * `none` is SASRec.
+   */
   reasoning: z.enum(['latent', 'none', 'written']).default('latent'),
   ids: z.enum(['learned', 'atomic']).default('learned'),
 });

@@ -1,3 +1,4 @@
+import { getItemText } from '../../../datasets/ranking/catalogue.js';
 import type { Compute } from '../../../kernels/engine.js';
 import { argmax } from '../../../shared/math.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
@@ -10,15 +11,24 @@ import { GenerativeRecommender, type LoadedRecommender } from '../generative/rec
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
 import { readStage, stageTensors } from '../stages.js';
 import { StepCache } from '../step-cache.js';
-import type { LasarOptions } from './options.js';
-import { lasarSchema } from './options.js';
+import { type LasarOptions, lasarSchema } from './options.js';
 import { activeStepMask, LatentReasoner } from './reasoner.js';
 import { type Click, StageTrainer } from './stage-trainer.js';
+
+// LASAR generates the next item's semantic ID after a learned number of latent reasoning steps, which emit no tokens.
+//
+// 1. Make semantic IDs by residual k-means on the items' titles (`buildBase`, below).
+// 2. Stage `plain`: train next-ID prediction with no latent steps (`fit`, below).
+// 3. Stage `latent`: align each latent step with one segment of a rationale, and teach the depth head the number of
+//    segments (`StageTrainer.fitLatent`). The paper's rationales come from a language model; ours come from
+//    `segmentHistory`.
+// 4. Stage `policy`: GRPO on the candidates, and REINFORCE on the depth (`StageTrainer.fitPolicy`).
+// 5. To serve, take the likeliest depth, reason once, and run beam search (`loadRecommender`, below).
 
 const PLAIN_STAGE = 0;
 const LATENT_STAGE = 1;
 
-/** Consecutive values that have one key. */
+/** Splits `values` into runs of neighbours that have the same key. */
 export function groupConsecutive<T>(values: readonly T[], getKey: (value: T) => unknown): T[][] {
   const runs: T[][] = [];
   for (const [i, value] of values.entries())
@@ -41,7 +51,10 @@ function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): 
     ...(reasoning === 'latent' && { ...reasoner.tensors, ...stageTensors }),
   };
 
-  /** One segment for each of the latest runs of items in one category. */
+  /**
+   * A rationale for a history: its latest runs of items in one category, leaving one step for the target. An item with
+   * no category goes by its first code.
+   */
   const segmentHistory = (history: readonly number[]) =>
     groupConsecutive(
       recommender.recentItems(history, table),
@@ -57,9 +70,9 @@ function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): 
   async function loadRecommender(compute: Compute, weights: Tensors): Promise<LoadedRecommender> {
     const run = stepCache.bind(await compute.load(weights));
     if (reasoning !== 'written' && readStage(weights) === PLAIN_STAGE) return { run, table };
-    const read: LoadedRecommender['read'] = async (histories) => {
+    const reason: LoadedRecommender['reason'] = async (histories) => {
       const { logits, ...promptContext } = await run(
-        'read',
+        'prompt',
         recommender.buildPrompts(histories, table, THINK_START_TOKEN),
         (batch, pass) => {
           const context = recommender.encodePrompts(batch, pass);
@@ -77,7 +90,7 @@ function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): 
       );
       return { context, depths };
     };
-    return { run, table, read };
+    return { run, table, reason };
   }
 
   return {
@@ -95,17 +108,16 @@ function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): 
 
     fit(compute, data, fitOptions) {
       const stage = readStage(fitOptions.weights);
-      if (stage !== PLAIN_STAGE)
-        return stageTrainer[stage === LATENT_STAGE ? 'latent' : 'policy'](
-          compute,
-          impressions.indexDataset(data).clicks,
-          fitOptions,
-        );
-      const marksRandom = fitOptions.random.fork('marks');
+      const { clicks } = impressions.indexDataset(data);
+      if (stage === LATENT_STAGE) return stageTrainer.fitLatent(compute, clicks, fitOptions);
+      if (stage !== PLAIN_STAGE) return stageTrainer.fitPolicy(compute, clicks, fitOptions);
+      const delimitersRandom = fitOptions.random.fork('marks');
       const toIds = (itemRows: readonly number[]) => itemRows.map((item) => table.ids[item]);
       return recommender.fit(compute, tensors, fitOptions, recommender.buildItemSequences(data, table), (sequence) => {
-        // Half of the lines have the marks, so that those are trained before the silent steps come between them.
-        if (reasoning === 'none' || (reasoning === 'latent' && marksRandom.uniform() < 0.5)) return toIds(sequence);
+        // Half of the sequences have the two reasoning tokens, so that both are trained before latent steps come
+        // between them.
+        if (reasoning === 'none' || (reasoning === 'latent' && delimitersRandom.uniform() < 0.5))
+          return toIds(sequence);
         const rationaleItems = reasoning === 'written' ? segmentHistory(sequence.slice(0, -1)).flat() : [];
         return [
           ...toIds(sequence.slice(0, -1)),
@@ -134,7 +146,7 @@ export default defineRanker({
   async buildBase(options, { catalogue: { items }, text }, { random }) {
     const shape = resolveIdShape(options, items.length);
     if (options.ids === 'atomic' || items.length < 2) return { ids: createRandomIdTable(items.length, shape, random) };
-    const points = rowViews(await (text as SentenceEncoder).pooled(items.map(({ id, title }) => title || id)));
+    const points = rowViews(await (text as SentenceEncoder).pooled(items.map(getItemText)));
     return { ids: buildIdTable(points, residualKMeans(points, shape, random), shape) };
   },
   build,

@@ -14,23 +14,29 @@ import type { LasarOptions } from './options.js';
 const POLICY_LOSS = tokenLoss('rollout', [0.2, 0.2], 0.01);
 const ENTROPY_WEIGHT = 0.001;
 
-/** The symmetric divergence between states and their anchors, each taken as logits. No gradient goes to the anchors. */
+/**
+ * The symmetric KL divergence between latent states and their anchors, each treated as logits. The anchors get no
+ * gradient.
+ */
 export function symmetricKl(states: Tensor, anchors: Tensor): Tensor {
   const detached = anchors.stopGradient();
   return klDivergence(states, detached).add(klDivergence(detached, states)).div(2);
 }
 
-/** REINFORCE on the depth that was drawn. `advantage` is its reward, less the baseline and the cost of its steps. */
+/**
+ * REINFORCE for the sampled depths, with an entropy bonus. `advantage` is the reward, less the baseline and the cost of
+ * the steps.
+ */
 export function depthLoss(logits: Tensor, depths: Tensor, advantage: Tensor, entropyWeight = ENTROPY_WEIGHT): Tensor {
   const negativeEntropy = logits.softmax().mul(logits.logSoftmax()).sum({ axis: 1 });
   return crossEntropy(logits, depths.sub(1)).mul(advantage).add(negativeEntropy.mul(entropyWeight));
 }
 
-/** Which of `steps` each row takes. */
+/** A mask [batch, steps] of the latent steps that each row takes. */
 export const activeStepMask = (depths: readonly number[], steps = Math.max(1, ...depths)) =>
   float32Rows(depths.map((depth) => range(steps).map((step) => Number(step < depth))));
 
-/** What stands between a prompt and its answer: the depth head, the silent steps, and the losses that teach them. */
+/** LASAR's reasoning between a prompt and its answer: the depth head, the latent steps, and their losses. */
 export class LatentReasoner {
   readonly tensors: ParameterSpecs;
   readonly #depthHead: Layer;
@@ -48,12 +54,15 @@ export class LatentReasoner {
     this.tensors = collectParameterSpecs({ depth: this.#depthHead });
   }
 
-  /** The logits of the depths from 1 up. */
+  /** The logits of taking 1, 2, ... `maxDepth` latent steps, from the prompt's last state. */
   depthLogits({ last }: Traced, pass: Pass): Tensor {
     return this.#depthHead.forward(last, pass.within('depth'));
   }
 
-  /** From the context after a prompt to that after the closing mark. `states` is [batch, steps, width]. */
+  /**
+   * Takes the `active` latent steps after a prompt, and then reads the end-of-reasoning token. Returns the context from
+   * which IDs are generated, and the latent `states` [batch, steps, width].
+   */
   think({ last, ...cache }: Traced, active: Tensor, pass: Pass, feed?: Parameters<typeof runLatentSteps>[3]) {
     const { idDecoder } = this.recommender;
     const [batch] = last.shape;
@@ -71,7 +80,7 @@ export class LatentReasoner {
     };
   }
 
-  /** The control: each step writes the likeliest code, and the next reads it. */
+  /** The ablation with explicit reasoning: each step emits the likeliest code, and the next step reads its token. */
   writeRationale(context: Traced, active: Tensor, pass: Pass): Traced {
     const { idDecoder } = this.recommender;
     return this.think(context, active, pass, (state, step) => {
@@ -80,22 +89,28 @@ export class LatentReasoner {
     }).context;
   }
 
-  /** Of `ids` [batch, choices, levels] after the `active` steps, with how far each of those is from its anchor. */
+  /**
+   * The log-probabilities of `ids` [batch, candidates, levels] after the latent steps, and each step's divergence from
+   * its anchor.
+   */
   score(batch: Traced, pass: Pass) {
     const prompt = this.recommender.encodePrompts(batch, pass);
     const { context, states } = this.think(prompt, batch.active, pass);
     return {
       logProbs: this.recommender.idDecoder.scoreIds(context, batch.ids, pass),
-      gaps: symmetricKl(states, batch.anchors),
+      anchorDivergences: symmetricKl(states, batch.anchors),
       depthLogits: this.depthLogits(prompt, pass),
     };
   }
 
-  /** Stage 2. Each example takes as many steps as its rationale has segments. */
+  /**
+   * Stage 2: the ID's cross-entropy, the mean alignment of all steps, and the depth head's cross-entropy. An example
+   * takes one step for each segment of its rationale.
+   */
   latentLoss(batch: Traced, pass: Pass): Tensor {
-    const { logProbs, gaps, depthLogits } = this.score(batch, pass);
+    const { logProbs, anchorDivergences, depthLogits } = this.score(batch, pass);
     const { active, depths } = batch;
-    const alignment = gaps.mul(active).sum({ axis: 1 }).div(depths.cast('float32'));
+    const alignment = anchorDivergences.mul(active).sum({ axis: 1 }).div(depths.cast('float32'));
     const depth = crossEntropy(depthLogits, depths.sub(1));
     return alignment
       .mul(this.options.align)
@@ -104,20 +119,23 @@ export class LatentReasoner {
       .mean();
   }
 
-  /** Stage 3. A batch makes one update, so the policy that drew the candidates is the present one. */
+  /**
+   * Stage 3: GRPO on the candidates, alignment of the last step only, and REINFORCE on the depth. Each batch is used
+   * for one update, so the old policy is the current one.
+   */
   policyLoss(batch: Traced, pass: Pass): Tensor {
-    const { logProbs: candidateLogProbs, gaps, depthLogits } = this.score(batch, pass);
-    const { depths, advantages, reference, present, gain } = batch;
+    const { logProbs: candidateLogProbs, anchorDivergences, depthLogits } = this.score(batch, pass);
+    const { depths, advantages, reference, candidateMask, depthAdvantage } = batch;
     const logProbs = candidateLogProbs.reshape([-1, candidateLogProbs.shape[2]]);
     const { terms } = POLICY_LOSS.terms(
       { logProbs, mask: pass.trace.constant(1).broadcastTo(logProbs.shape) },
       { old: logProbs.stopGradient(), advantage: advantages, reference: reference.reshape(logProbs.shape) },
     );
-    const objective = terms.reshape(present.shape).mul(present).mean({ axis: 1 });
-    const finalDivergence = gaps.mul(oneHot(depths.sub(1), gaps.shape[1])).sum({ axis: 1 });
+    const objective = terms.reshape(candidateMask.shape).mul(candidateMask).mean({ axis: 1 });
+    const finalDivergence = anchorDivergences.mul(oneHot(depths.sub(1), anchorDivergences.shape[1])).sum({ axis: 1 });
     return finalDivergence
       .mul(this.options.align)
-      .add(depthLoss(depthLogits, depths, gain))
+      .add(depthLoss(depthLogits, depths, depthAdvantage))
       .sub(objective)
       .mean();
   }

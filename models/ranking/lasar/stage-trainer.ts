@@ -1,19 +1,21 @@
 import type { Compute } from '../../../kernels/engine.js';
 import { argmax, mean, range, total } from '../../../shared/math.js';
+import type { SeededRandom } from '../../../shared/random/seeded.js';
 import { float32Rows, int32Rows, rowViews, takeRows } from '../../../shared/tensor/rows.js';
-import { float32, int32 } from '../../../shared/tensor/tensor.js';
+import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { type ParameterSpecs, Pass } from '../../nn/layer.js';
-import { type FitResult, Learner, scaleLearningRate, trainingBatches } from '../../training/learner.js';
+import { buildBatches, type FitResult, Learner, scaleLearningRate } from '../../training/learner.js';
 import { standardizeWithinGroup } from '../../training/policy-gradient.js';
 import { THINK_START_TOKEN } from '../generative/id-decoder.js';
 import type { SemanticIdTable } from '../generative/id-table.js';
 import type { GenerativeRecommender } from '../generative/recommender.js';
 import type { RankerFitOptions } from '../ranker.js';
 import { referenceWeightsAt } from '../stages.js';
-import { StepCache } from '../step-cache.js';
+import { type RunStep, StepCache } from '../step-cache.js';
 import type { LasarOptions } from './options.js';
 import { activeStepMask, type LatentReasoner } from './reasoner.js';
 
+/** The decay of the moving average of rewards, which is the depth head's baseline. */
 const BASELINE_DECAY = 0.9;
 
 export interface Click {
@@ -21,13 +23,20 @@ export interface Click {
   readonly item: number;
 }
 
-/** For `count` candidates, best first. `targetRank` is the target's among them, or -1. */
+/** The discount of nDCG at a rank that counts from 0. */
+const rankDiscount = (rank: number) => 1 / Math.log2(rank + 2);
+
+/**
+ * The rewards of `count` candidates, best first. The target earns 1, and a wrong candidate loses more the higher it ranks.
+ * If the target is not among them, `targetRank` is -1 and all earn 0.
+ */
 export function rankRewards(targetRank: number, count: number): number[] {
-  const weights = range(count).map((i) => 1 / Math.log2(i + 2));
-  return weights.map((weight, i) => (targetRank < 0 ? 0 : i === targetRank ? 1 : -weight / total(weights)));
+  const discounts = range(count).map(rankDiscount);
+  if (targetRank < 0) return discounts.map(() => 0);
+  return discounts.map((discount, rank) => (rank === targetRank ? 1 : -discount / total(discounts)));
 }
 
-/** The two stages that teach the silent steps. */
+/** Trains the two stages that use latent steps: supervised alignment, and then reinforcement learning. */
 export class StageTrainer {
   readonly #stepCache = new StepCache();
 
@@ -39,11 +48,14 @@ export class StageTrainer {
       table: SemanticIdTable;
       tensors: ParameterSpecs;
     },
-    /** The segments of a click's rationale, each a run of items. The last is the click itself. */
+    /** A click's rationale, as segments of consecutive items. The last segment is the clicked item. */
     private readonly rationaleOf: (click: Click) => number[][],
   ) {}
 
-  /** Gives the function that finds each rationale's anchors [batch, maxDepth, width]. The last one fills the unused places. */
+  /**
+   * Returns a function from rationales to their anchors [batch, maxDepth, width]. An anchor is the frozen stage-1
+   * model's last state on one segment. A rationale's last anchor is repeated to fill `maxDepth`.
+   */
   async #createAnchorEncoder(compute: Compute, { pinned }: RankerFitOptions) {
     const { recommender, table } = this.parts;
     const { packedEncoder } = recommender;
@@ -79,91 +91,112 @@ export class StageTrainer {
     return { active: activeStepMask(depths, this.options.maxDepth), depths: int32(depths) };
   }
 
-  async latent(compute: Compute, clicks: readonly Click[], fitOptions: RankerFitOptions): Promise<FitResult> {
+  /** Stage 2. */
+  async fitLatent(compute: Compute, clicks: readonly Click[], fitOptions: RankerFitOptions): Promise<FitResult> {
     const { reasoner, table, tensors } = this.parts;
     const encodeAnchors = await this.#createAnchorEncoder(compute, fitOptions);
-    const learner = await Learner.load(compute, tensors, scaleLearningRate(fitOptions, this.options.rates.latent));
-    const step = learner.stepOnRows((batch, pass) => reasoner.latentLoss(batch, pass), reasoner);
-    for (const rows of trainingBatches(clicks.length, fitOptions)) {
-      const batchClicks = rows.map((row) => clicks[row]);
-      const rationales = batchClicks.map(this.rationaleOf);
-      const batch = {
-        ...this.#buildPrompts(batchClicks),
+    const buildBatch = async (batch: readonly Click[]) => {
+      const rationales = batch.map(this.rationaleOf);
+      return {
+        ...this.#buildPrompts(batch),
         ...this.#buildDepthInputs(rationales.map(({ length }) => length)),
         anchors: await encodeAnchors(rationales),
-        ids: int32Rows(batchClicks.map(({ item }) => [table.ids[item]])),
+        ids: int32Rows(batch.map(({ item }) => [table.ids[item]])),
       };
-      await step(batch);
-    }
-    return learner.result();
+    };
+    const learner = await Learner.load(compute, tensors, scaleLearningRate(fitOptions, this.options.rates.latent));
+    return learner.train({
+      batches: buildBatches(clicks, fitOptions, buildBatch),
+      loss: (batch, pass) => reasoner.latentLoss(batch, pass),
+      cacheKey: reasoner,
+    });
   }
 
-  async policy(compute: Compute, clicks: readonly Click[], fitOptions: RankerFitOptions): Promise<FitResult> {
-    const { recommender, reasoner, table, tensors } = this.parts;
+  /** For each click, samples a depth, reasons for that many steps, and finds a group of candidates by beam search. */
+  async #rollOut(run: RunStep, clicks: readonly Click[], prompts: Tensors, random: SeededRandom) {
+    const { recommender, reasoner, table } = this.parts;
+    const { logits, ...promptContext } = await run('prompt', prompts, (batch, pass) => {
+      const context = recommender.encodePrompts(batch, pass);
+      return { ...context, logits: reasoner.depthLogits(context, pass) };
+    });
+    // The argmax of logits plus Gumbel noise is a sample from their softmax.
+    const depths = rowViews(logits).map((row) => 1 + argmax(row.map((logit) => logit + random.gumbel())));
+    const context = await run(
+      'think',
+      { ...promptContext, active: activeStepMask(depths, this.options.maxDepth) },
+      ({ active, ...rest }, pass) => reasoner.think(rest, active, pass).context,
+    );
+    const constraints = clicks.map(({ history, item }) => ({
+      tries: [table.trie],
+      except: new Set(history.filter((seenItem) => seenItem !== item)),
+    }));
+    const results = await recommender.idDecoder.beamSearch(run, context, constraints, this.options.groupSize);
+    return results.map(({ hits }, i) => {
+      const targetRank = hits.findIndex(({ item }) => item === clicks[i].item);
+      return {
+        hits,
+        depth: depths[i],
+        advantages: standardizeWithinGroup(rankRewards(targetRank, hits.length)),
+        reward: targetRank < 0 ? 0 : rankDiscount(targetRank),
+      };
+    });
+  }
+
+  /** Stage 3. The client keeps the depth head's baseline from round to round. */
+  async fitPolicy(compute: Compute, clicks: readonly Click[], fitOptions: RankerFitOptions): Promise<FitResult> {
+    const { reasoner, table, tensors } = this.parts;
     const { groupSize, stepCost, rates } = this.options;
     const encodeAnchors = await this.#createAnchorEncoder(compute, fitOptions);
     const learner = await Learner.load(compute, tensors, scaleLearningRate(fitOptions, rates.policy));
     const run = this.#stepCache.bind(learner.workspace);
     const runReference = this.#stepCache.bind(await compute.load(referenceWeightsAt('latent', fitOptions.pinned)));
     const depthRandom = fitOptions.random.fork('depths');
-    const outcomes: { reward: number; depth: number }[] = [];
-    // With no dropout, so that the policy which is scored is the one that searched.
-    const step = learner.stepOnRows((batch, { trace }) => reasoner.policyLoss(batch, new Pass(trace)), this);
+    const rewards: number[] = [];
+    const sampledDepths: number[] = [];
     let baseline = fitOptions.memory?.baseline.data[0] ?? 0;
 
-    for (const rows of trainingBatches(clicks.length, fitOptions)) {
-      const batchClicks = rows.map((row) => clicks[row]);
-      const prompts = this.#buildPrompts(batchClicks);
-      const { logits, ...promptContext } = await run('read', prompts, (batch, pass) => {
-        const context = recommender.encodePrompts(batch, pass);
-        return { ...context, logits: reasoner.depthLogits(context, pass) };
-      });
-      const depths = rowViews(logits).map((row) => 1 + argmax(row.map((logit) => logit + depthRandom.gumbel())));
-      const depthInputs = this.#buildDepthInputs(depths);
-      const context = await run(
-        'think',
-        { ...promptContext, active: depthInputs.active },
-        ({ active, ...rest }, pass) => reasoner.think(rest, active, pass).context,
-      );
-      const constraints = batchClicks.map(({ history, item }) => ({
-        tries: [table.trie],
-        except: new Set(history.filter((seenItem) => seenItem !== item)),
-      }));
-      const groups = (await recommender.idDecoder.beamSearch(run, context, constraints, groupSize)).map(
-        ({ hits }, i) => {
-          const targetRank = hits.findIndex(({ item }) => item === batchClicks[i].item);
-          const advantages = standardizeWithinGroup(rankRewards(targetRank, hits.length));
-          return { hits, advantages, reward: targetRank < 0 ? 0 : 1 / Math.log2(targetRank + 2), depth: depths[i] };
-        },
-      );
-
-      // A search may find fewer than a whole group.
-      const mapCandidates = (f: (group: (typeof groups)[number], i: number) => unknown) =>
-        groups.map((group) => range(groupSize).map((i) => f(group, i)));
+    const buildBatch = async (batch: readonly Click[]) => {
+      const prompts = this.#buildPrompts(batch);
+      const groups = await this.#rollOut(run, batch, prompts, depthRandom);
+      const depths = groups.map(({ depth }) => depth);
+      // A search may find fewer than `groupSize` candidates. The rest are filled with any ID, and masked out.
+      const fillerId = table.ids[batch[0].item];
+      const slots = range(groupSize);
       const scoringInputs = {
         ...prompts,
-        ...depthInputs,
-        // Only the final state is aligned, and with the last anchor.
-        anchors: await encodeAnchors(batchClicks.map(({ item }) => [[item]])),
-        ids: int32Rows(mapCandidates(({ hits }, i) => hits[i]?.codes ?? table.ids[batchClicks[0].item])),
+        ...this.#buildDepthInputs(depths),
+        // Only the final state is aligned, with the anchor of the clicked item.
+        anchors: await encodeAnchors(batch.map(({ item }) => [[item]])),
+        ids: int32Rows(groups.map(({ hits }) => slots.map((i) => hits[i]?.codes ?? fillerId))),
       };
-      const batch = {
+      const { reference } = await runReference('score', scoringInputs, (inputs, pass) => ({
+        reference: reasoner.score(inputs, pass).logProbs,
+      }));
+      const depthAdvantage = float32(groups.map(({ reward, depth }) => reward - baseline - stepCost * depth));
+
+      const batchRewards = groups.map(({ reward }) => reward);
+      baseline = BASELINE_DECAY * baseline + (1 - BASELINE_DECAY) * mean(batchRewards);
+      rewards.push(...batchRewards);
+      sampledDepths.push(...depths);
+      return {
         ...scoringInputs,
-        ...(await runReference('score', scoringInputs, (inputs, pass) => ({
-          reference: reasoner.score(inputs, pass).logProbs,
-        }))),
-        advantages: float32Rows(mapCandidates(({ advantages }, i) => advantages[i] ?? 0)),
-        present: float32Rows(mapCandidates(({ hits }, i) => Number(i < hits.length))),
-        gain: float32(groups.map(({ reward, depth }) => reward - baseline - stepCost * depth)),
+        reference,
+        advantages: float32Rows(groups.map(({ advantages }) => slots.map((i) => advantages[i] ?? 0))),
+        candidateMask: float32Rows(groups.map(({ hits }) => slots.map((i) => Number(i < hits.length)))),
+        depthAdvantage,
       };
-      await step(batch);
-      baseline = BASELINE_DECAY * baseline + (1 - BASELINE_DECAY) * mean(groups.map(({ reward }) => reward));
-      outcomes.push(...groups.map(({ reward, depth }) => ({ reward, depth })));
-    }
-    const figures = {
-      reward: mean(outcomes.map(({ reward }) => reward)),
-      sampledDepth: mean(outcomes.map(({ depth }) => depth)),
     };
-    return { ...(await learner.result()), figures, memory: { baseline: float32([baseline]) } };
+
+    const result = await learner.train({
+      batches: buildBatches(clicks, fitOptions, buildBatch),
+      // A fresh pass has no dropout, so the policy that is scored is the one that searched.
+      loss: (batch, { trace }) => reasoner.policyLoss(batch, new Pass(trace)),
+      cacheKey: this,
+    });
+    return {
+      ...result,
+      figures: { reward: mean(rewards), sampledDepth: mean(sampledDepths) },
+      memory: { baseline: float32([baseline]) },
+    };
   }
 }

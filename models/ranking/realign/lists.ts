@@ -4,17 +4,17 @@ import type { SeededRandom } from '../../../shared/random/seeded.js';
 import type { RealignOptions } from './options.js';
 import type { ConstraintState } from './verifier.js';
 
-/** How long a list is, unless its pool is smaller. */
+/** The length of a ranked list, unless its pool is smaller. */
 export const LIST_LENGTH = 10;
 
-/** Without replacement, each product in proportion to the exponential of its score. */
+/** Samples a list from the Plackett-Luce distribution, by sorting the scores plus Gumbel noise. */
 export const sampleList = (scores: readonly number[], random: SeededRandom, length = LIST_LENGTH) =>
   topKIndices(
     scores.map((score) => score + random.gumbel()),
     length,
   );
 
-/** The log-probability of each choice of a list, among the products that are left. */
+/** The log-probability of each position of a list: a softmax over the products that have not been chosen yet. */
 export function plackettLuceLogProbs(scores: readonly number[], list: readonly number[]): number[] {
   return list.map((chosen, position) => {
     const remaining = scores.filter((_, i) => !list.slice(0, position).includes(i));
@@ -23,12 +23,16 @@ export function plackettLuceLogProbs(scores: readonly number[], list: readonly n
   });
 }
 
+/** Whether a list has the full length, with no repeat and no product from outside the pool. */
 export const isValidList = (list: readonly number[], poolSize: number, length = LIST_LENGTH) =>
   list.length === Math.min(length, poolSize) &&
   new Set(list).size === list.length &&
   list.every((i) => i >= 0 && i < poolSize);
 
-/** What a list is worth, term by term. Its products' figures are weighted as nDCG weighs their places. */
+/**
+ * A list's reward, with each of its terms: nDCG, plus satisfaction and evidence, minus violations. The last three are
+ * means over the list with nDCG's discounts. An invalid list earns -1.
+ */
 export function listUtility(
   list: readonly number[],
   { candidates, gains }: { candidates: readonly ConstraintState[]; gains: Gains },

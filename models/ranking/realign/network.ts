@@ -16,21 +16,24 @@ import type { CandidatePool } from './product-index.js';
 const [QUERIES, POOL, PAIRS, LISTS] = ['queries', 'pool', 'pairs', 'lists'].map(symbolic);
 const POLICY_LOSS = tokenLoss('rollout', [0.2, 0.2], 0.02);
 
-/** The log-probability of each choice of `lists` [lists, length], from the `scores` [lists, pool] of the products that are `present`. */
-export function listLogProbs(scores: Tensor, present: Tensor, lists: Tensor): Tensor {
+/**
+ * The Plackett-Luce log-probability of each position of `lists` [lists, length], given `scores` and `poolMask` [lists,
+ * pool].
+ */
+export function listLogProbs(scores: Tensor, poolMask: Tensor, lists: Tensor): Tensor {
   const [count, poolSize] = scores.shape;
   const length = lists.shape[1];
   const chosen = oneHot(lists, poolSize);
   const positions = scores.trace.iota(length);
   const earlier = positions.reshape([-1, 1]).greater(positions).cast('float32').broadcastTo([count, length, length]);
-  const remaining = present.reshape([count, 1, poolSize]).sub(earlier.matmul(chosen)).greater(0);
+  const remaining = poolMask.reshape([count, 1, poolSize]).sub(earlier.matmul(chosen)).greater(0);
   return maskLogits(scores.reshape([count, 1, poolSize]), remaining)
     .logSoftmax()
     .mul(chosen)
     .sum({ axis: 2 });
 }
 
-/** Scores each product of a pool on its own. Pools are padded to the largest of a batch. */
+/** An MLP that scores each product of a pool on its own. Pools are padded to the largest in a batch. */
 export class RealignNetwork {
   readonly scorer: Layer;
   readonly inputs;
@@ -43,20 +46,20 @@ export class RealignNetwork {
       relu2: relu,
       fc3: linear(64, 1),
     });
-    const pools = { features: floatInput(QUERIES, POOL, width), present: floatInput(QUERIES, POOL) };
+    const pools = { features: floatInput(QUERIES, POOL, width), poolMask: floatInput(QUERIES, POOL) };
     const perPosition = floatInput(LISTS, LIST_LENGTH);
     this.inputs = {
       pools,
       warm: {
         ...pools,
-        shares: floatInput(QUERIES, POOL),
-        good: intInput(PAIRS),
-        near: intInput(PAIRS),
-        pairShares: floatInput(PAIRS),
+        targets: floatInput(QUERIES, POOL),
+        positives: intInput(PAIRS),
+        nearMisses: intInput(PAIRS),
+        pairWeights: floatInput(PAIRS),
       },
       policy: {
         ...pools,
-        owners: intInput(LISTS),
+        listQueries: intInput(LISTS),
         lists: intInput(LISTS, LIST_LENGTH),
         mask: perPosition,
         old: perPosition,
@@ -71,33 +74,41 @@ export class RealignNetwork {
     const rows = pools.map(({ features }) => features.data);
     return {
       features: float32(stackVectors(rows, maxCandidates * this.width).data, [pools.length, maxCandidates, this.width]),
-      present: float32Rows(
+      poolMask: float32Rows(
         pools.map(({ candidates }) => range(maxCandidates).map((i) => Number(i < candidates.length))),
       ),
     };
   }
 
   /** [queries, pool] */
-  scores({ features, present }: Traced, pass: Pass): Tensor {
-    return this.scorer.forward(features, pass).reshape(present.shape);
+  scores({ features, poolMask }: Traced, pass: Pass): Tensor {
+    return this.scorer.forward(features, pass).reshape(poolMask.shape);
   }
 
-  /** `shares` are each pool's gains over their sum. `good` and `near` number the products of the whole batch. */
+  /**
+   * The warm start's loss: listwise cross-entropy against the normalised gains, plus a pairwise loss that puts each
+   * positive above its near misses. `positives` and `nearMisses` index the flattened [queries, pool] scores.
+   */
   warmLoss(batch: Traced, pass: Pass): Tensor {
     const scores = this.scores(batch, pass);
-    const { present, shares, good, near, pairShares } = batch;
-    const listwise = maskLogits(scores, present).logSoftmax().mul(shares).sum({ axis: 1 }).mean().neg();
+    const { poolMask, targets, positives, nearMisses, pairWeights } = batch;
+    const listwise = maskLogits(scores, poolMask).logSoftmax().mul(targets).sum({ axis: 1 }).mean().neg();
     const flat = scores.reshape([-1]);
     return listwise.add(
-      softplus(flat.gather(near).sub(flat.gather(good)))
-        .mul(pairShares)
+      softplus(flat.gather(nearMisses).sub(flat.gather(positives)))
+        .mul(pairWeights)
         .sum(),
     );
   }
 
+  /** The clipped group-relative loss over each list's positions, with a KL penalty towards the warm-started model. */
   policyLoss(batch: Traced, pass: Pass): Tensor {
-    const { owners, present, lists, mask } = batch;
-    const logProbs = listLogProbs(this.scores(batch, pass).gather(owners), present.gather(owners), lists).mul(mask);
+    const { listQueries, poolMask, lists, mask } = batch;
+    const logProbs = listLogProbs(
+      this.scores(batch, pass).gather(listQueries),
+      poolMask.gather(listQueries),
+      lists,
+    ).mul(mask);
     return POLICY_LOSS.terms({ logProbs, mask }, batch).terms.mean().neg();
   }
 }

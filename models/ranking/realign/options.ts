@@ -12,15 +12,16 @@ export const realignSchema = z.strictObject({
   name: z.literal('realign'),
   from: fromSchema,
   encoder: encoderSchema,
-  /** The rounds of the supervised start. Reinforcement learning has the rest, at a multiple of the job's learning rate. */
+  /** The rounds of the supervised warm start. Reinforcement learning has the rest. */
   warmRounds: roundsSchema.default(5),
+  /** The learning rate of reinforcement learning, as a multiple of the job's. */
   policyRate: rateFactorSchema.default(0.1),
-  /** A search that names no candidates is filled up to this many by BM25. */
+  /** If a search names no candidates, BM25 fills its pool up to this size. */
   pool: sizeSchema(1024).default(20),
-  /** Lists for each query, and updates for each batch of them. */
+  /** The lists that are sampled for each query, and the updates that are made on each batch of lists. */
   groupSize: z.int().min(2).max(256).default(8),
   updates: sizeSchema(64).default(2),
-  /** What a list earns beside its nDCG. With all three at 0, it is rewarded for relevance alone. */
+  /** The weights of the utility's terms other than nDCG. With all three at 0, only relevance is rewarded. */
   utility: z
     .strictObject({
       satisfaction: lossWeightSchema.default(0.3),
@@ -28,9 +29,9 @@ export const realignSchema = z.strictObject({
       violation: lossWeightSchema.default(0.5),
     })
     .prefault({}),
-  /** The weight of the loss on near misses. */
+  /** The weight of the pairwise loss on near misses, in the warm start. */
   pairs: lossWeightSchema.default(0.5),
-  /** A control: false hides the verifier's marks from the ranker. */
+  /** Ablation: false hides the verifier's results from the scorer. */
   state: z.boolean().default(true),
 });
 

@@ -13,29 +13,40 @@ import type { RealignOptions } from './options.js';
 import { createRequirementParser, extractBrands } from './requirement-parser.js';
 import { type ConstraintState, computeConstraintState, STATE_WIDTH, verifyRequirement } from './verifier.js';
 
-/** The grade of a product that is just what was asked for. Each grade below it gains a tenth as much, and 0 nothing. */
+/**
+ * The grade of an exact match, whose gain is 1. Each lower grade has a tenth of the gain of the one above, and grade 0
+ * has none.
+ */
 export const EXACT_GRADE = 3;
 
 export interface ProductCandidate extends ConstraintState {
   readonly product: Product;
-  /** None if nobody judged it. */
+  /** Undefined if the product was not judged for this query. */
   readonly grade?: number;
+  /** The verifier's result for each requirement. */
   readonly marks: readonly RequirementEvidence[];
-  readonly keywords: number;
+  /** Standardised within the pool. */
+  readonly bm25Score: number;
   readonly cosine: number;
 }
 
-/** A query with the products to order. Lists and `gains` go by their places here. */
+/** A query and the products to rerank for it. Lists, `gains` and `nearMisses` use indices into `candidates`. */
 export interface CandidatePool {
   readonly requirements: readonly Requirement[];
   readonly candidates: readonly ProductCandidate[];
   readonly gains: Gains;
   /** [candidates, `featureWidth`] */
   readonly features: HostTensor;
-  /** A relevant product that violates nothing, with the most similar one that has each kind of fault. */
-  readonly nearMisses: readonly (readonly [good: number, near: number])[];
+  /**
+   * Pairs of a relevant product that violates no hard requirement and, for each kind of fault, the most similar product
+   * that has it.
+   */
+  readonly nearMisses: readonly (readonly [positive: number, nearMiss: number])[];
 }
 
+/**
+ * A candidate's features are q ⊙ p and |q − p| of the embeddings, the cosine, the BM25 score and the verifier's state.
+ */
 export const featureWidth = ({ width }: SentenceEncoder) => 2 * width + 2 + STATE_WIDTH;
 
 function standardise(values: readonly number[]): number[] {
@@ -49,17 +60,17 @@ function findNearMisses(
   vectors: readonly ArrayLike<number>[],
 ): CandidatePool['nearMisses'] {
   const faults = sortedUnique(candidates.flatMap((candidate) => candidate.faults));
-  return candidates.flatMap(({ grade = 0, violation, faults: ownFaults }, good) =>
+  return candidates.flatMap(({ grade = 0, violation, faults: ownFaults }, positive) =>
     (grade > 0 && !violation ? faults.filter((fault) => !ownFaults.includes(fault)) : []).map((fault) => {
       const similarities = candidates.map((other, i) =>
-        other.faults.includes(fault) ? dot(vectors[good], vectors[i]) : -Infinity,
+        other.faults.includes(fault) ? dot(vectors[positive], vectors[i]) : -Infinity,
       );
-      return [good, argmax(similarities)] as const;
+      return [positive, argmax(similarities)] as const;
     }),
   );
 }
 
-/** A shop's own products. Its list of brands comes from them, and stays here. */
+/** A client's products. The brands that the query parser knows are taken from them, and never leave the client. */
 export class ProductIndex {
   readonly #rowById: ReadonlyMap<string, number>;
   readonly #bm25;
@@ -77,7 +88,7 @@ export class ProductIndex {
     this.#parseRequirements = createRequirementParser(extractBrands(products));
   }
 
-  /** The rows of the products that a search names, or else judges. Throws if one is not here. */
+  /** The rows of a search's `candidates`, or else of the products that it judges. Throws if one is unknown. */
   resolveCandidates(search: Search): number[] {
     requireQuestion(search);
     return [...new Set(search.candidates ?? Object.keys(search.relevant))].map((id) => {
@@ -86,6 +97,7 @@ export class ProductIndex {
     });
   }
 
+  /** Collects a search's candidates, checks each against the query's requirements, and computes their features. */
   async buildPool(search: Search, size = this.options.pool): Promise<CandidatePool> {
     const question = requireQuestion(search);
     const namedRows = this.resolveCandidates(search);
@@ -97,7 +109,7 @@ export class ProductIndex {
     const poolRows = [
       ...new Set([...namedRows, ...(search.candidates ? [] : topKIndices(collectionScores, size))]),
     ].slice(0, Math.max(size, namedRows.length));
-    // In the shelf's order, so that a tie does not favour what was judged.
+    // Candidates are in the index's order, so that a tie does not favour the judged ones.
     const rows = poolRows.sort((a, b) => a - b);
     const [query, ...vectors] = rowViews(
       await this.text.pooled([question, ...rows.map((row) => this.products[row].title)]),
@@ -112,17 +124,17 @@ export class ProductIndex {
         product,
         grade,
         marks,
-        keywords: standardisedBm25[i],
+        bm25Score: standardisedBm25[i],
         cosine: dot(query, vectors[i]),
         ...computeConstraintState(requirements, marks),
       };
     });
     const cosines = standardise(candidates.map(({ cosine }) => cosine));
-    const features = candidates.map(({ keywords, state }, i) => [
+    const features = candidates.map(({ bm25Score, state }, i) => [
       ...query.map((value, k) => value * vectors[i][k]),
       ...query.map((value, k) => Math.abs(value - vectors[i][k])),
       cosines[i],
-      keywords,
+      bm25Score,
       ...(this.options.state ? state : []),
     ]);
     const gains = new Map(

@@ -11,9 +11,15 @@ const AT_MOST_PATTERN = 'under|below|less than|at most|up to|cheaper than';
 const AT_LEAST_PATTERN = 'over|above|more than|at least';
 const BOUND_PATTERN = `(?:(${AT_MOST_PATTERN})|(${AT_LEAST_PATTERN}))`;
 
-const parseOperator = (atMost?: string, atLeast?: string) => (atMost ? 'atMost' : atLeast ? 'atLeast' : 'is');
+function parseOperator(atMost?: string, atLeast?: string) {
+  if (atMost) return 'atMost';
+  return atLeast ? 'atLeast' : 'is';
+}
 
-/** In order of precedence: the words that one rule takes are lost to the later ones. */
+/**
+ * Each rule is a pattern, and the requirement that its groups give. Words that one rule matches are hidden from later
+ * rules.
+ */
 const RULES: readonly (readonly [pattern: string, make: (...groups: string[]) => RequirementInput])[] = [
   ['(?:free|(?:same|next)[ -]day) (?:shipping|delivery)', (value) => ({ type: 'delivery', value })],
   [
@@ -43,7 +49,7 @@ const RULES: readonly (readonly [pattern: string, make: (...groups: string[]) =>
 
 const MAX_BRAND_WORDS = 3;
 
-/** The runs of words that could be a brand, with the longer first. */
+/** Every phrase of up to `MAX_BRAND_WORDS` words. Of those that start at the same word, the longest comes first. */
 function listPhrases(text: string): string[] {
   const words = splitWords(text.toLowerCase());
   return words.flatMap((_, i) =>
@@ -51,7 +57,10 @@ function listPhrases(text: string): string[] {
   );
 }
 
-/** A brand such as Ring or Drop is also a word. So it counts only if most of the products that show its name are its own. */
+/**
+ * The brands that are safe to look for in queries. A brand such as Ring is also an ordinary word, so it counts only if
+ * most of the products that mention it are of that brand.
+ */
 export function extractBrands(products: readonly Pick<Product, 'brand' | 'title'>[]): string[] {
   const votes = new Map(products.flatMap(({ brand }) => (brand ? [[brand.toLowerCase(), 0]] : [])));
   for (const { brand, title } of products) {
@@ -65,7 +74,10 @@ export function extractBrands(products: readonly Pick<Product, 'brand' | 'title'
   return [...votes].flatMap(([name, count]) => (count > 0 ? name : []));
 }
 
-/** Gives the parser of a shop that sells these brands. All that follows "preferably" or "ideally" is soft. */
+/**
+ * Returns a rule-based parser from a query to its requirements. Whatever follows "preferably" or "ideally" is a soft
+ * requirement.
+ */
 export function createRequirementParser(brands: readonly string[]): (query: string) => Requirement[] {
   const knownBrands = new Set(brands.map((brand) => brand.toLowerCase()).filter(({ length }) => length > 2));
   return (query) => {

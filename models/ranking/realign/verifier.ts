@@ -9,10 +9,14 @@ type EvidenceSpan = Omit<RequirementEvidence, 'type' | 'value'>;
 
 const TEXT_FIELDS: readonly ProductField[] = ['title', 'bullets', 'description'];
 const MARKS = ['satisfied', 'violated', 'unsupported'] as const;
-/** Converted units are rounded. */
+/** The relative tolerance for quantities, since product texts round converted units. */
 const TOLERANCE = 0.02;
 
-/** The first of the fields to say anything decides. Within it, one mention that `isSatisfied` outweighs those that do not. */
+/**
+ * Finds the evidence in the first of `fields` that mentions `pattern`. Within that field, a satisfying mention wins
+ * over a violating one. `isSatisfied` returns undefined for a match that is irrelevant, such as a weight where a length
+ * is required.
+ */
 function findFirstMention(
   product: Product,
   fields: readonly ProductField[],
@@ -36,35 +40,37 @@ const meetsBound = (actual: number, operator: Requirement['operator'], required:
   (operator === 'atMost' || actual >= required * (1 - tolerance)) &&
   (operator === 'atLeast' || actual <= required * (1 + tolerance));
 
-function findEvidence({ type, value, operator, unit = '' }: Requirement, product: Product): EvidenceSpan | undefined {
-  const { price, brand } = product;
-  const phrase = escapeRegExp(String(value));
-  if (type === 'budget')
-    return typeof price === 'number'
-      ? {
-          mark: meetsBound(price, operator, Number(value)) ? 'satisfied' : 'violated',
-          field: 'price',
-          start: 0,
-          end: String(price).length,
-        }
-      : undefined;
-  if (type === 'quantity') {
-    const required = parseUnit(unit);
-    if (!required)
-      return findFirstMention(
-        product,
-        TEXT_FIELDS,
-        String.raw`(\d+(?:\.\d+)?)[ -]?${escapeRegExp(unit)}`,
-        ([, actual]) => meetsBound(Number(actual), operator, Number(value)),
-      );
-    return findFirstMention(product, TEXT_FIELDS, AMOUNT_PATTERN, ([, actual, unitText]) => {
-      const { measure, size = 1 } = parseUnit(unitText) ?? {};
-      return measure === required.measure
-        ? meetsBound(parseNumber(actual) * size, operator, Number(value) * required.size, TOLERANCE)
-        : undefined;
-    });
+function verifyPrice({ value, operator }: Requirement, { price }: Product): EvidenceSpan | undefined {
+  if (typeof price !== 'number') return undefined;
+  const mark = meetsBound(price, operator, Number(value)) ? 'satisfied' : 'violated';
+  return { mark, field: 'price', start: 0, end: String(price).length };
+}
+
+/** Known units are converted. An unknown one must appear as it is written. */
+function verifyQuantity({ value, operator, unit = '' }: Requirement, product: Product): EvidenceSpan | undefined {
+  const required = parseUnit(unit);
+  if (!required) {
+    const pattern = String.raw`(\d+(?:\.\d+)?)[ -]?${escapeRegExp(unit)}`;
+    return findFirstMention(product, TEXT_FIELDS, pattern, ([, actual]) =>
+      meetsBound(Number(actual), operator, Number(value)),
+    );
   }
+  return findFirstMention(product, TEXT_FIELDS, AMOUNT_PATTERN, ([, actual, unitText]) => {
+    const found = parseUnit(unitText);
+    if (found?.measure !== required.measure) return undefined;
+    return meetsBound(parseNumber(actual) * found.size, operator, Number(value) * required.size, TOLERANCE);
+  });
+}
+
+/** Undefined if the product says nothing about the requirement. */
+function findEvidence(requirement: Requirement, product: Product): EvidenceSpan | undefined {
+  const { type, value } = requirement;
+  const { brand } = product;
+  const phrase = escapeRegExp(String(value));
+  if (type === 'budget') return verifyPrice(requirement, product);
+  if (type === 'quantity') return verifyQuantity(requirement, product);
   if (type === 'exclusion') {
+    // A mention, singular or plural, violates the exclusion unless it is negated, as in "no fringe" or "wireless".
     const excludedPattern = `${phrase.replace(/(?<=...)s$/i, '')}(?:e?s)?`;
     return findFirstMention(
       product,
@@ -92,25 +98,39 @@ function findEvidence({ type, value, operator, unit = '' }: Requirement, product
   return findFirstMention(product, TEXT_FIELDS, phrase, () => true);
 }
 
+/**
+ * Marks a requirement as satisfied, violated or unsupported by a product's visible fields, with the span that shows it.
+ */
 export const verifyRequirement = (requirement: Requirement, product: Product): RequirementEvidence => ({
   type: requirement.type,
   value: requirement.value,
   ...(findEvidence(requirement, product) ?? { mark: 'unsupported' }),
 });
 
-/** What its marks say of one product. */
+/** A summary of the verifier's marks for one product. */
 export interface ConstraintState {
+  /** The weighted mean of `satisfactionCredit`. A soft requirement has half the weight of a hard one. */
   readonly satisfaction: number;
+  /** The fraction of the requirements that need evidence which are satisfied. */
   readonly evidence: number;
   /** 1 if it violates a hard requirement. */
   readonly violation: number;
-  /** The ways in which it misses: the types that it violates, and `evidence` if some is lacking. */
+  /** The types of requirement that it violates, and `evidence` if needed evidence is missing. */
   readonly faults: readonly string[];
-  /** For the ranker: those three figures, the share of each mark, and a flag for each type that is violated. */
+  /**
+   * The scorer's features: the three numbers above, the fraction of each mark, and a flag for each type that is
+   * violated.
+   */
   readonly state: readonly number[];
 }
 
 export const STATE_WIDTH = 3 + MARKS.length + REQUIREMENTS.length;
+
+/** Silence earns half where no evidence is needed, as for an exclusion. */
+function satisfactionCredit(mark: RequirementEvidence['mark'], needsEvidence: boolean): number {
+  if (mark === 'satisfied') return 1;
+  return mark === 'unsupported' && !needsEvidence ? 0.5 : 0;
+}
 
 export function computeConstraintState(
   requirements: readonly Requirement[],
@@ -123,9 +143,7 @@ export function computeConstraintState(
   }));
   const markFraction = (subset: typeof marked, mark: RequirementEvidence['mark']) =>
     mean(subset.map((requirement) => Number(requirement.mark === mark))) || 0;
-  const credit = marked.map(
-    ({ mark, evidence, weight }) => weight * (mark === 'satisfied' ? 1 : mark === 'unsupported' && !evidence ? 0.5 : 0),
-  );
+  const credit = marked.map(({ mark, evidence, weight }) => weight * satisfactionCredit(mark, evidence));
   const violated = marked.filter(({ mark }) => mark === 'violated');
   const needingEvidence = marked.filter(({ evidence }) => evidence);
   const scores = {

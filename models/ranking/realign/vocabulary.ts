@@ -1,4 +1,4 @@
-// The words and units that requirements are made of. They are English.
+// The English words and units that the parser and the verifier recognise.
 
 const splitWords = (list: string) => list.split(' ');
 
@@ -16,7 +16,7 @@ const SYNONYMS: Readonly<Record<string, string>> = { gray: 'grey', wooden: 'wood
 export const canonicalWord = (word: string) =>
   Object.hasOwn(SYNONYMS, word.toLowerCase()) ? SYNONYMS[word.toLowerCase()] : word.toLowerCase();
 
-/** Each with what it measures, and its size in the first unit of that. */
+/** Each unit's spellings, what it measures, and its size in the first unit listed for that measure. */
 const UNITS: readonly (readonly [spelling: string, measure: string, size: number])[] = [
   ['mm|millimeters?', 'length', 1],
   ['cm|centimeters?', 'length', 10],
@@ -47,7 +47,7 @@ export function parseNumber(text: string): number {
   return value / divisor;
 }
 
-/** A number and its unit, as two groups. */
+/** Matches a number and its unit, as two groups. */
 export const AMOUNT_PATTERN = `(${NUMBER_PATTERN})[ -]?(${UNITS.map(([spelling]) => spelling).join('|')})`;
 
 const UNIT_PATTERNS = UNITS.map(([spelling]) => new RegExp(`^(?:${spelling})$`, 'i'));
@@ -57,7 +57,7 @@ export function parseUnit(text: string) {
   return measure === undefined ? undefined : { measure, size: size as number };
 }
 
-/** Every match on word boundaries, whatever its case. */
+/** Every match of a pattern on word boundaries, ignoring case. */
 export const findMatches = (text: string, pattern: string) => [...text.matchAll(compilePattern(pattern))];
 
 const patternCache = new Map<string, RegExp>();

@@ -1,10 +1,10 @@
-import { sequentialBatches } from '../../../datasets/batches.js';
 import type { Workspace } from '../../../kernels/engine.js';
 import { range } from '../../../shared/math.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { rowViews } from '../../../shared/tensor/rows.js';
 import { int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { Pass } from '../../nn/layer.js';
+import { inBatches } from '../in-batches.js';
 import { Indexer } from '../indexer.js';
 import { HistoryWindow } from './history-window.js';
 import type { TMkrNetwork } from './network.js';
@@ -12,12 +12,12 @@ import { listGraphViews } from './options.js';
 import type { GraphTimeline, GraphVocabulary, Triple } from './timeline.js';
 
 const NEGATIVES = 512;
-/** Scores in one step, which bounds its memory. */
+/** The most scores that one step computes, which bounds its memory. */
 const MAX_SCORES = 2 ** 23;
 
 type LinkQuery = Omit<Triple, 'object'>;
 
-/** Puts a timeline to the network, with the weights that a workspace holds. */
+/** Builds the network's inputs from a timeline, and scores queries, with the weights that a workspace holds. */
 export class Forecaster {
   readonly #importanceStep;
 
@@ -36,8 +36,11 @@ export class Forecaster {
       );
   }
 
-  /** The history before a step, in each view. */
-  async refine(step: number, random = new SeededRandom('pruning', step)) {
+  /**
+   * Prunes the window before `step` in each view. `kept` lists each view's facts, and `entities` starts with the
+   * window's nodes. `random` is used only by the ablation that prunes at random.
+   */
+  async pruneHistory(step: number, random = new SeededRandom('pruning', step)) {
     const { options } = this.network;
     const window = new HistoryWindow(this.timeline, step, this.vocabulary, options);
     const views = listGraphViews(options);
@@ -55,49 +58,48 @@ export class Forecaster {
     return { window, kept, inputs, entities };
   }
 
-  /** The inputs that teach these facts of a step, in both directions. The window's entities compete, beside some at random. */
+  /**
+   * A training batch for some facts of one step, asked in both directions. The negatives are the window's entities, the
+   * other queries' entities, and a uniform sample.
+   */
   async buildTrainingBatch(step: number, facts: readonly Triple[], random: SeededRandom): Promise<Tensors> {
-    const { window, kept, inputs, entities } = await this.refine(step, random);
+    const { window, kept, inputs, entities } = await this.pruneHistory(step, random);
     const queries = facts.flatMap((fact) => this.vocabulary.withInverse(fact));
-    const [askers, answers] = (['subject', 'object'] as const).map((end) =>
-      int32(queries.map((query) => entities.intern(query[end]))),
-    );
+    const querySubjects = int32(queries.map(({ subject }) => entities.intern(subject)));
+    const answers = int32(queries.map(({ object }) => entities.intern(object)));
     for (let i = 0; i < NEGATIVES; i++) entities.intern(random.below(this.vocabulary.entities.size));
-    const asked = int32(queries.map(({ relation }) => relation));
     return {
       ...inputs,
-      askers,
-      asked,
+      querySubjects,
+      queryRelations: int32(queries.map(({ relation }) => relation)),
       answers,
       entities: int32(entities.values),
       aligned: window.sampleAlignedNodes(kept, random),
     };
   }
 
-  /** Gives the function that scores every entity, in the vocabulary's order, for each query of a step. */
+  /** Returns a function that yields, for each query of a step, the scores of all entities in the vocabulary's order. */
   createScorer() {
     const { network } = this;
     const { size } = this.vocabulary.entities;
-    const types = { ...network.inputs.asking, order: network.inputs.asking.entities };
+    const types = { ...network.inputs.query, order: network.inputs.query.entities };
     const scoreStep = this.workspace.step(types, (batch, trace) => {
       const { entities, queries } = network.forecast(batch, new Pass(trace));
       return { scores: queries.matmul(entities.gather(batch.order), { transposeB: true }) };
     });
-    const refine = (step: number) => this.refine(step);
+    const pruneHistory = (step: number) => this.pruneHistory(step);
     return async function* <Q extends LinkQuery>(step: number, stepQueries: readonly Q[]) {
-      const { window, kept, inputs, entities } = await refine(step);
+      const { window, kept, inputs, entities } = await pruneHistory(step);
       const order = range(size).map(entities.intern);
       const sharedInputs = { ...inputs, order: int32(order), entities: int32(entities.values) };
-      for (const rows of sequentialBatches(stepQueries.length, Math.ceil(MAX_SCORES / size))) {
-        const askers = int32(rows.map((row) => order[stepQueries[row].subject]));
+      const keptFractions = kept.map(({ length }) => length / window.facts.length);
+      for (const queries of inBatches(stepQueries, Math.ceil(MAX_SCORES / size))) {
         const { scores } = await scoreStep({
           ...sharedInputs,
-          askers,
-          asked: int32(rows.map((row) => stepQueries[row].relation)),
+          querySubjects: int32(queries.map(({ subject }) => order[subject])),
+          queryRelations: int32(queries.map(({ relation }) => relation)),
         } as typeof sharedInputs);
-        const keptFractions = kept.map(({ length }) => length / window.facts.length);
-        for (const [i, row] of rowViews(scores).entries())
-          yield { query: stepQueries[rows[i]], scores: row, kept: keptFractions };
+        for (const [i, row] of rowViews(scores).entries()) yield { query: queries[i], scores: row, keptFractions };
       }
     };
   }

@@ -6,31 +6,36 @@ import { Indexer } from '../indexer.js';
 import type { GraphView, TMkrOptions } from './options.js';
 import type { GraphTimeline, GraphVocabulary, Triple } from './timeline.js';
 
-/** A fact of the window. Its ends are numbers of nodes, and an `age` of 1 is the latest snapshot's. */
+/** A fact in the window. Its subject and object are node indices. The latest snapshot has an `age` of 1. */
 interface AgedTriple extends Triple {
   readonly age: number;
 }
 
 const MAX_ALIGNED = 256;
 
-/** No step takes an empty input, so an empty list gets one 0, which a weight of 0 then undoes. */
+/**
+ * A step cannot take an empty tensor, so an empty list gets one dummy entry. Its weight of 0 keeps it from counting.
+ */
 const padIfEmpty = (values: readonly number[]) => (values.length ? values : [0]);
 
-/** The places of the highest scores. Of equals, the lower. */
+/** The indices of the highest `fraction` of the first `size` scores, rounded up. Ties go to the lower index. */
 const selectTopFraction = (scores: ArrayLike<number>, size: number, fraction: number) =>
-  // 0.7 * 10 is a little over 7.
+  // The 1e-9 keeps a product that is a little over a whole number, by rounding error, from being rounded up.
   new Set(
     range(size)
       .sort((a, b) => scores[b] - scores[a])
       .slice(0, Math.ceil(fraction * size - 1e-9)),
   );
 
-/** The snapshots before a step. Nothing in it depends on the step's own facts, or on what is asked. */
+/**
+ * The graph of the last few snapshots before a step. It must not depend on the step's own facts or queries: the
+ * subjects of inverse queries are the answers to forward ones.
+ */
 export class HistoryWindow {
   readonly facts: readonly AgedTriple[];
   /** The entity of each node. */
   readonly nodes: readonly number[];
-  /** What the scorers read. */
+  /** The inputs of `TMkrNetwork.importance`. */
   readonly inputs: Tensors;
 
   constructor(
@@ -51,25 +56,30 @@ export class HistoryWindow {
     }));
     this.nodes = padIfEmpty(nodes.values);
     const degrees = this.nodes.map(() => 0);
-    const idle = this.nodes.map(() => 0);
+    const nodeAges = this.nodes.map(() => 0);
     for (const { subject, object, age } of this.facts)
       for (const node of [subject, object]) {
-        degrees[node] = degrees[node] + 1;
-        idle[node] = age;
+        degrees[node]++;
+        nodeAges[node] = age;
       }
     const column = (part: keyof AgedTriple) => padIfEmpty(this.facts.map((fact) => fact[part]));
     this.inputs = {
       subjects: int32(column('subject')),
       relations: int32(column('relation')),
       objects: int32(column('object')),
-      repeats: float32(padIfEmpty(triples.map((triple) => Math.log1p(timeline.countOccurrencesBefore(triple, step))))),
+      logRepeats: float32(
+        padIfEmpty(triples.map((triple) => Math.log1p(timeline.countOccurrencesBefore(triple, step)))),
+      ),
       ages: float32(column('age')),
-      degrees: float32(degrees.map(Math.log1p)),
-      idle: float32(idle),
+      logDegrees: float32(degrees.map(Math.log1p)),
+      nodeAges: float32(nodeAges),
     };
   }
 
-  /** The places of the facts that a view keeps, given a score for each fact, or for each node. */
+  /**
+   * Prunes the window, given a score for each fact (edge view) or each node (node view). Returns the indices of the
+   * facts that are kept.
+   */
   selectFacts(view: GraphView, scores: ArrayLike<number>): number[] {
     const { facts, nodes } = this;
     const fraction = this.options.pruning === 'none' ? 1 : this.options[view];
@@ -79,7 +89,7 @@ export class HistoryWindow {
     );
   }
 
-  /** Those facts and their inverses, as the encoder reads them: under the view's name and each snapshot's age. */
+  /** The kept facts and their inverses as edge lists, one for each snapshot, under the prefix `<view>.<age>.`. */
   buildEdgeInputs(view: GraphView, selectedFacts: readonly number[]): Tensors {
     const snapshots = range(this.options.window).map((i) => {
       const snapshotFacts = selectedFacts.filter((factIndex) => this.facts[factIndex].age === i + 1);
@@ -88,10 +98,10 @@ export class HistoryWindow {
       for (const { object } of edges) inDegrees[object]++;
       return withPrefix(`${view}.${i + 1}.`, {
         facts: int32(padIfEmpty(snapshotFacts.flatMap((factIndex) => [factIndex, factIndex]))),
-        from: int32(padIfEmpty(edges.map(({ subject }) => subject))),
-        by: int32(padIfEmpty(edges.map(({ relation }) => relation))),
-        to: int32(padIfEmpty(edges.map(({ object }) => object))),
-        shares: float32(
+        sources: int32(padIfEmpty(edges.map(({ subject }) => subject))),
+        relations: int32(padIfEmpty(edges.map(({ relation }) => relation))),
+        targets: int32(padIfEmpty(edges.map(({ object }) => object))),
+        inverseDegrees: float32(
           inDegrees.map((count) => (count ? 1 / count : 0)),
           [inDegrees.length, 1],
         ),
@@ -100,7 +110,10 @@ export class HistoryWindow {
     return Object.assign({}, ...snapshots);
   }
 
-  /** Some of the nodes that have an edge in every view. One alone gives a loss of 0. */
+  /**
+   * Samples the nodes for the alignment loss, among those that kept an edge in every view. With fewer than two, that
+   * loss is 0.
+   */
   sampleAlignedNodes(selectedByView: readonly (readonly number[])[], random: SeededRandom) {
     const nodesByView = selectedByView.map(
       (factIndices) => new Set(factIndices.flatMap((i) => [this.facts[i].subject, this.facts[i].object])),

@@ -12,22 +12,22 @@ import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { InputTypes, Traced } from '../../../kernels/graph/trace.js';
 import { range } from '../../../shared/math.js';
 import { selectByPrefix, withPrefix } from '../../../shared/objects.js';
-import { bindLayers, collectParameterSpecs, type Layer, type Pass, sequential } from '../../nn/layer.js';
-import { constantParameter, embedding, linear, relu } from '../../nn/layers.js';
+import { bindLayers, collectParameterSpecs, type Layer, type Pass } from '../../nn/layer.js';
+import { constantParameter, embedding, linear, mlp } from '../../nn/layers.js';
 import { pairedInfoNce } from '../../nn/losses.js';
 import { floatInput, intInput } from '../step-inputs.js';
 import { type GraphView, listGraphViews, type TMkrOptions } from './options.js';
 
 const LAYERS = 2;
 const SCORER_WIDTH = 32;
-const SCALE = 10;
-const TEMPERATURE = 0.1;
+const SCORE_SCALE = 10;
+const ALIGN_TEMPERATURE = 0.1;
 const [ENTITIES, NODES, FACTS, QUERIES, ALIGNED] = ['entities', 'nodes', 'facts', 'queries', 'aligned'].map(symbolic);
 
-const mlp = (inputs: number, hidden: number, outputs: number) =>
-  sequential({ fc1: linear(inputs, hidden), relu, fc2: linear(hidden, outputs) });
-
-/** Our reading of T-MKR, on a reduced RE-GCN. A step sees only `entities`, of which the window's nodes are the first. */
+/**
+ * T-MKR's network, with a reduced RE-GCN as its encoder. A step works on the subset of entities that its `entities`
+ * input lists. The window's nodes come first in that list, so a node's index is also its position there.
+ */
 export class TMkrNetwork {
   readonly tensors;
   readonly #layers: Record<string, Layer>;
@@ -61,35 +61,37 @@ export class TMkrNetwork {
     };
   }
 
-  get inputs(): Record<'window' | 'asking' | 'learning', InputTypes> {
+  /** `window` is what `importance` reads, `query` what `forecast` reads, and `training` what `loss` reads. */
+  get inputs(): Record<'window' | 'query' | 'training', InputTypes> {
     const window = {
       entities: intInput(ENTITIES),
       subjects: intInput(FACTS),
       relations: intInput(FACTS),
       objects: intInput(FACTS),
-      repeats: floatInput(FACTS),
+      /** ln(1 + the times that the triple occurred before this step). */
+      logRepeats: floatInput(FACTS),
       ages: floatInput(FACTS),
-      degrees: floatInput(NODES),
-      idle: floatInput(NODES),
+      logDegrees: floatInput(NODES),
+      /** The age of each node's latest fact. */
+      nodeAges: floatInput(NODES),
     };
     const snapshots = listGraphViews(this.options).flatMap((view) =>
       range(this.options.window).map((i) => {
         const edges = intInput(symbolic(`${view}${i + 1}`));
         return withPrefix(`${view}.${i + 1}.`, {
           facts: edges,
-          from: edges,
-          by: edges,
-          to: edges,
-          shares: floatInput(NODES, 1),
+          sources: edges,
+          relations: edges,
+          targets: edges,
+          inverseDegrees: floatInput(NODES, 1),
         });
       }),
     );
-    const asking = Object.assign({ ...window, askers: intInput(QUERIES), asked: intInput(QUERIES) }, ...snapshots);
-    return { window, asking, learning: { ...asking, answers: intInput(QUERIES), aligned: intInput(ALIGNED) } };
-  }
-
-  #applyLayer(name: string, x: Tensor, pass: Pass): Tensor {
-    return bindLayers(this.#layers, pass)(name, x);
+    const query = Object.assign(
+      { ...window, querySubjects: intInput(QUERIES), queryRelations: intInput(QUERIES) },
+      ...snapshots,
+    );
+    return { window, query, training: { ...query, answers: intInput(QUERIES), aligned: intInput(ALIGNED) } };
   }
 
   #applyDropout(x: Tensor, { seed }: Pass): Tensor {
@@ -97,72 +99,85 @@ export class TMkrNetwork {
   }
 
   #embed({ entities }: Traced, pass: Pass) {
-    const all = l2Normalize(this.#applyLayer('entity', entities, pass));
+    const all = l2Normalize(bindLayers(this.#layers, pass)('entity', entities));
     return { all, nodes: all.gather(pass.trace.iota(NODES)), relations: l2Normalize(pass.get('relation.weight')) };
   }
 
-  /** How much each fact of the window matters, or each node: by what it is, how common it is, and how recent. */
+  /** The pruning score of each fact or node: MLP(embeddings) + a · log frequency − softplus(b) · age. */
   importance(view: GraphView, batch: Traced, pass: Pass): Tensor {
+    const applyLayer = bindLayers(this.#layers, pass);
     const { nodes, relations } = this.#embed(batch, pass);
     const triples = concat(
       [nodes.gather(batch.subjects), relations.gather(batch.relations), nodes.gather(batch.objects)],
       1,
     );
-    const [features, frequency, age] =
-      view === 'edges' ? [triples, batch.repeats, batch.ages] : [nodes, batch.degrees, batch.idle];
-    return this.#applyLayer(`${view}.scorer`, features, pass)
+    const { features, logFrequency, age } =
+      view === 'edges'
+        ? { features: triples, logFrequency: batch.logRepeats, age: batch.ages }
+        : { features: nodes, logFrequency: batch.logDegrees, age: batch.nodeAges };
+    return applyLayer(`${view}.scorer`, features)
       .reshape([-1])
-      .add(frequency.mul(pass.get(`${view}.frequency`)))
+      .add(logFrequency.mul(pass.get(`${view}.frequency`)))
       .sub(age.mul(softplus(pass.get(`${view}.decay`))));
   }
 
-  /** The nodes after one view's snapshots, oldest first. Pruning has no gradient: the scorers learn through the edges' weights. */
+  /**
+   * The nodes' states after one view's snapshots, oldest first. [nodes, width]
+   * Pruning has no gradient, so the scorers learn by also weighting the messages on the edges that are kept.
+   */
   encode(view: GraphView, batch: Traced, pass: Pass): Tensor {
+    const applyLayer = bindLayers(this.#layers, pass);
     const { nodes, relations } = this.#embed(batch, pass);
     const strength = this.importance(view, batch, pass).sigmoid();
-    const weights = view === 'edges' ? strength : strength.gather(batch.subjects).mul(strength.gather(batch.objects));
+    const factWeights =
+      view === 'edges' ? strength : strength.gather(batch.subjects).mul(strength.gather(batch.objects));
     let state = nodes;
     for (let age = this.options.window; age > 0; age--) {
-      const { facts, from, by, to, shares } = selectByPrefix(`${view}.${age}.`, batch);
-      const weight = this.options.pruning === 'none' ? 1 : weights.gather(facts).reshape([-1, 1]);
-      let x = state;
+      const edges = selectByPrefix(`${view}.${age}.`, batch);
+      const edgeWeights = this.options.pruning === 'none' ? 1 : factWeights.gather(edges.facts).reshape([-1, 1]);
+      let hidden = state;
       for (const layer of range(LAYERS)) {
-        const messages = segmentSum(x.gather(from).add(relations.gather(by)).mul(weight), to, NODES).mul(shares);
-        const sum = this.#applyLayer(`layers.${layer}.message`, messages, pass).add(
-          this.#applyLayer(`layers.${layer}.self`, x, pass),
+        const messages = hidden.gather(edges.sources).add(relations.gather(edges.relations)).mul(edgeWeights);
+        const meanMessage = segmentSum(messages, edges.targets, NODES).mul(edges.inverseDegrees);
+        hidden = leakyRelu(
+          applyLayer(`layers.${layer}.message`, meanMessage).add(applyLayer(`layers.${layer}.self`, hidden)),
         );
-        x = leakyRelu(sum);
       }
-      const update = this.#applyLayer('update', state, pass).sigmoid();
-      state = l2Normalize(state.add(this.#applyDropout(x, pass).sub(state).mul(update))).where(shares, state);
+      const updateGate = applyLayer('update', state).sigmoid();
+      const updated = l2Normalize(state.add(this.#applyDropout(hidden, pass).sub(state).mul(updateGate)));
+      // A node with no edge in this snapshot keeps its state.
+      state = updated.where(edges.inverseDegrees, state);
     }
     return state;
   }
 
-  /** A vector for each query, whose product with an entity's is that entity's score. */
+  /** Encodes and merges the views, and decodes a vector for each query. Its dot product with a row of `entities` is that entity's score. */
   forecast(batch: Traced, pass: Pass) {
+    const applyLayer = bindLayers(this.#layers, pass);
     const views = listGraphViews(this.options).map((view) => this.encode(view, batch, pass));
     if (views.length === 0) {
-      const entities = this.#applyLayer('entity', batch.entities, pass);
-      const queries = entities.gather(batch.askers).mul(this.#applyLayer('relation', batch.asked, pass));
+      // DistMult.
+      const entities = applyLayer('entity', batch.entities);
+      const queries = entities.gather(batch.querySubjects).mul(applyLayer('relation', batch.queryRelations));
       return { views, entities, queries: this.#applyDropout(queries, pass) };
     }
     const { all, nodes, relations } = this.#embed(batch, pass);
     const [first, second] = views;
-    const gate = () =>
-      this.options.merge === 'gate' ? this.#applyLayer('gate', concat(views, 1), pass).sigmoid() : 0.5;
+    const gate = () => (this.options.merge === 'gate' ? applyLayer('gate', concat(views, 1)).sigmoid() : 0.5);
     const merged = second ? second.add(first.sub(second).mul(gate())) : first;
+    // Replaces the nodes' rows with their merged states. Entities outside the window keep their embeddings.
     const entities = all.add(segmentSum(merged.sub(nodes), pass.trace.iota(NODES), ENTITIES));
-    const subject = entities.gather(batch.askers);
-    const relation = relations.gather(batch.asked);
-    const hidden = this.#applyLayer('decoder.fc1', concat([subject, relation, subject.mul(relation)], 1), pass).relu();
+    const subject = entities.gather(batch.querySubjects);
+    const relation = relations.gather(batch.queryRelations);
+    const hidden = applyLayer('decoder.fc1', concat([subject, relation, subject.mul(relation)], 1)).relu();
     return {
       views,
       entities,
-      queries: this.#applyLayer('decoder.fc2', this.#applyDropout(hidden, pass), pass).mul(SCALE),
+      queries: applyLayer('decoder.fc2', this.#applyDropout(hidden, pass)).mul(SCORE_SCALE),
     };
   }
 
+  /** Cross-entropy of each answer among the step's entities, plus InfoNCE between a node's states in the two views. */
   loss(batch: Traced, pass: Pass): Tensor {
     const { views, entities, queries } = this.forecast(batch, pass);
     const answerScores = queries.mul(entities.gather(batch.answers)).sum({ axis: 1, keepDims: true });
@@ -171,6 +186,6 @@ export class TMkrNetwork {
       .mean();
     if (views.length < 2 || !this.options.align) return predictionLoss;
     const [a, b] = views.map((view) => view.gather(batch.aligned));
-    return predictionLoss.add(pairedInfoNce(a, b, TEMPERATURE).mul(this.options.align));
+    return predictionLoss.add(pairedInfoNce(a, b, ALIGN_TEMPERATURE).mul(this.options.align));
   }
 }

@@ -9,21 +9,27 @@ export const tMkrSchema = z.strictObject({
   width: z.int().min(2).max(2048).default(64),
   /** How many snapshots before a query are read. */
   window: sizeSchema(16).default(3),
-  /** The shares of the window's facts, and of its entities, that the two views keep. */
+  /** The fraction of the window's facts that the edge view keeps. */
   edges: fractionSchema.default(0.7),
+  /** The fraction of the window's entities that the node view keeps. */
   nodes: fractionSchema.default(0.8),
   /** The weight of the loss that aligns the views. */
   align: lossWeightSchema.default(0.1),
   dropout: dropoutSchema.default(0.2),
-  /** Controls. With no `views` it is DistMult, which reads no history. */
+  /** Ablation: one view only. With `none` the model is DistMult, which reads no history. */
   views: z.enum(['both', 'edges', 'nodes', 'none']).default('both'),
+  /** Ablation: `mean` averages the views in place of the gate. */
   merge: z.enum(['gate', 'mean']).default('gate'),
+  /** Ablation: prune at random at the same rates, or not at all. */
   pruning: z.enum(['learned', 'random', 'none']).default('learned'),
 });
 
 export type TMkrOptions = z.output<typeof tMkrSchema>;
 
+/** A copy of the history from which weak edges, or weak nodes, are pruned. */
 export type GraphView = 'edges' | 'nodes';
 
-export const listGraphViews = ({ views }: TMkrOptions): GraphView[] =>
-  views === 'both' ? ['edges', 'nodes'] : views === 'none' ? [] : [views];
+export function listGraphViews({ views }: TMkrOptions): GraphView[] {
+  if (views === 'none') return [];
+  return views === 'both' ? ['edges', 'nodes'] : [views];
+}

@@ -1,12 +1,13 @@
-import { sequentialBatches, shuffledBatches } from '../../../datasets/batches.js';
+import { shuffledBatches } from '../../../datasets/batches.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
 import { filteredRank, MetricAccumulator } from '../../../datasets/ranking/metrics.js';
-import { type Fact, filterByKind } from '../../../datasets/ranking/records.js';
+import { type Fact, filterByKind, type RankingRecord } from '../../../datasets/ranking/records.js';
 import { inputError } from '../../../shared/errors.js';
 import { range, topKIndices } from '../../../shared/math.js';
 import { memoize } from '../../../shared/memoize.js';
 import { float32 } from '../../../shared/tensor/tensor.js';
 import { Learner } from '../../training/learner.js';
+import { inBatches } from '../in-batches.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
 import { Forecaster } from './forecaster.js';
 import { TMkrNetwork } from './network.js';
@@ -14,7 +15,17 @@ import { listGraphViews, type TMkrOptions, tMkrSchema } from './options.js';
 import { RecurrenceBaseline } from './recurrence-baseline.js';
 import { assertChronologicalSplits, GraphTimeline, GraphVocabulary, type Triple } from './timeline.js';
 
-/** The time-aware filter: for each query, all that answer it at the same time. */
+// T-MKR answers (subject, relation, ?, time) from earlier facts of a temporal knowledge graph. Only the paper's
+// abstract was available, so the formulas are ours.
+//
+// 1. Take the last few snapshots before the query (`HistoryWindow`).
+// 2. Score their facts and their nodes (`TMkrNetwork.importance`).
+// 3. Prune them twice: once by facts and once by nodes (`HistoryWindow.selectFacts`).
+// 4. Encode each view with the same recurrent graph network (`TMkrNetwork.encode`).
+// 5. Merge the views with a gate, and decode the query (`TMkrNetwork.forecast`).
+// 6. Train the prediction, and align the views (`TMkrNetwork.loss`).
+
+/** For the time-aware filter: looks up all the true answers to a query among the facts of one snapshot. */
 export function indexAnswers(triples: readonly Triple[]): (query: Triple) => number[] {
   const answers = new Map<string, number[]>();
   for (const { subject, relation, object } of triples)
@@ -28,18 +39,19 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
   const network = new TMkrNetwork(options, sizes);
   const withInverses = (triples: readonly Triple[]) => triples.flatMap((triple) => vocabulary.withInverse(triple));
 
-  // The splits follow each other in time, so a step's window and counts never hold a later split.
+  // The splits follow each other in time, so a training step's window and counts never include a test fact.
   const prepareData = memoize((data: RankingExamples) => {
     const timeline = new GraphTimeline(filterByKind('fact', data.all), vocabulary);
     assertChronologicalSplits(filterByKind('fact', data.all));
-    const toSteps = (facts: readonly Fact[]) =>
-      [...new Set(facts.map(({ time }) => time))].map((time) => timeline.stepAt(time));
-    const [train, test] = [data.train, data.test].map((records) =>
-      toSteps(filterByKind('fact', records)).sort((a, b) => a - b),
-    );
-    const [entityUsage, relationUsage] = [sizes.entities, 2 * sizes.relations].map((rows) =>
-      new Float32Array(rows).fill(1),
-    );
+    const toSteps = (records: readonly RankingRecord[]) => {
+      const times = new Set(filterByKind('fact', records).map(({ time }) => time));
+      return [...times].map((time) => timeline.stepAt(time)).sort((a, b) => a - b);
+    };
+    const train = toSteps(data.train);
+    const test = toSteps(data.test);
+    // The server averages each row of the embeddings by these counts, so that a row which one client knows is not diluted.
+    const entityUsage = new Float32Array(sizes.entities).fill(1);
+    const relationUsage = new Float32Array(2 * sizes.relations).fill(1);
     for (const triple of withInverses(train.flatMap((step) => timeline.snapshots[step]))) {
       entityUsage[triple.subject]++;
       relationUsage[triple.relation]++;
@@ -52,6 +64,7 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
     };
   });
 
+  /** A query for the subject is asked with the inverse relation. */
   function parseQuery(fact: Fact) {
     if ((fact.subject === undefined) === (fact.object === undefined))
       throw inputError(`${fact.where}: a query must have either a subject or an object.`);
@@ -76,21 +89,27 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
     async fit(compute, data, fitOptions) {
       const { timeline, train, usage } = prepareData(data);
       const { settings, random } = fitOptions;
-      const batches = train.flatMap((step) => {
-        const facts = random.fork('facts', step).shuffled(timeline.snapshots[step]);
-        return Array.from(sequentialBatches(facts.length, settings.batchSize), (rows) => ({
-          step,
-          facts: rows.map((row) => facts[row]),
-        }));
+      // All the facts of a batch come from one snapshot, so that they share a window.
+      const factBatches = train.flatMap((step) => {
+        const shuffled = random.fork('facts', step).shuffled(timeline.snapshots[step]);
+        return Array.from(inBatches(shuffled, settings.batchSize), (facts) => ({ step, facts }));
       });
       const learner = await Learner.load(compute, network.tensors, fitOptions);
       const forecaster = new Forecaster(network, learner.workspace, vocabulary, timeline);
-      const trainStep = learner.step(network.inputs.learning, (batch, pass) => network.loss(batch, pass));
-      const steps = settings.steps ?? settings.epochs * batches.length;
       const samplingRandom = random.fork('draws');
-      for (const [row] of shuffledBatches(batches.length, 1, steps, random))
-        await trainStep(await forecaster.buildTrainingBatch(batches[row].step, batches[row].facts, samplingRandom));
-      return { ...(await learner.result()), usage };
+      async function* batches() {
+        const steps = settings.steps ?? settings.epochs * factBatches.length;
+        for (const [index] of shuffledBatches(factBatches.length, 1, steps, random)) {
+          const { step, facts } = factBatches[index];
+          yield forecaster.buildTrainingBatch(step, facts, samplingRandom);
+        }
+      }
+      const result = await learner.train({
+        inputs: network.inputs.training,
+        batches: batches(),
+        loss: (batch, pass) => network.loss(batch, pass),
+      });
+      return { ...result, usage };
     },
 
     async assess(compute, weights, data) {
@@ -100,21 +119,22 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
       const scoreAll = new Forecaster(network, await compute.load(weights), vocabulary, timeline).createScorer();
       for (const step of range((test.at(-1) ?? -1) + 1)) {
         const queries = withInverses(timeline.snapshots[step]);
-        const getAnswers = indexAnswers(test.includes(step) ? queries : []);
         if (test.includes(step)) {
-          for await (const { query, scores, kept } of scoreAll(step, queries)) {
+          const getAnswers = indexAnswers(queries);
+          for await (const { query, scores, keptFractions } of scoreAll(step, queries)) {
             const computeRank = (entityScores: ArrayLike<number>) =>
               filteredRank(entityScores, query.object, getAnswers(query));
             const rank = computeRank(scores);
-            const [hits1, hits3, hits10] = [1, 3, 10].map((k) => Number(rank <= k));
             accumulator.add({
               mrr: 1 / rank,
-              hits1,
-              hits3,
-              hits10,
+              hits1: Number(rank <= 1),
+              hits3: Number(rank <= 3),
+              hits10: Number(rank <= 10),
               recurrenceMrr: 1 / computeRank(recurrence.scores(query, step)),
             });
-            accumulator.add(Object.fromEntries(listGraphViews(options).map((view, i) => [`kept.${view}`, kept[i]])));
+            accumulator.add(
+              Object.fromEntries(listGraphViews(options).map((view, i) => [`kept.${view}`, keptFractions[i]])),
+            );
           }
         }
         recurrence.observe(queries, step);
@@ -124,22 +144,21 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
 
     async rank(compute, weights, { queries, context, top }) {
       const timeline = new GraphTimeline(filterByKind('fact', context), vocabulary);
-      const parsedQueries = filterByKind('fact', queries).map((fact, place) => ({
+      const parsedQueries = filterByKind('fact', queries).map((fact, position) => ({
         ...parseQuery(fact),
-        place,
+        position,
         step: timeline.stepAt(fact.time),
       }));
       const scoreAll = new Forecaster(network, await compute.load(weights), vocabulary, timeline).createScorer();
       const rankings: Ranked[][] = [];
-      for (const step of new Set(parsedQueries.map((query) => query.step)))
-        for await (const { query, scores } of scoreAll(
-          step,
-          parsedQueries.filter((candidate) => candidate.step === step),
-        ))
-          rankings[query.place] = topKIndices(scores, top).map((row) => ({
+      for (const step of new Set(parsedQueries.map((query) => query.step))) {
+        const stepQueries = parsedQueries.filter((query) => query.step === step);
+        for await (const { query, scores } of scoreAll(step, stepQueries))
+          rankings[query.position] = topKIndices(scores, top).map((row) => ({
             id: catalogue.items[row].id,
             score: scores[row],
           }));
+      }
       return rankings;
     },
   };

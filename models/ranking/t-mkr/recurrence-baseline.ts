@@ -1,8 +1,11 @@
 import type { Triple } from './timeline.js';
 
-const HALF_LIFE = 7;
+const HALF_LIFE_STEPS = 7;
 
-/** The baseline that bets on repeats (after arXiv 2404.16726): recent answers to the same query, and then the relation's usual ones. */
+/**
+ * A baseline that predicts repeats (after arXiv 2404.16726). It ranks by earlier answers to the same query, discounted
+ * by their age, and breaks ties by how often an entity is the relation's object.
+ */
 export class RecurrenceBaseline {
   readonly #byQuery = new Map<string, { object: number; step: number }[]>();
   readonly #byRelation = new Map<number, Float64Array>();
@@ -21,10 +24,10 @@ export class RecurrenceBaseline {
   }
 
   scores({ subject, relation }: Triple, now: number): Float64Array {
-    // So small that it only breaks ties.
+    // The relation's counts are scaled down so far that they only break ties.
     const scores = this.#byRelation.get(relation)?.map((count) => count * 1e-100) ?? new Float64Array(this.entities);
     for (const { object, step } of this.#byQuery.get(`${subject} ${relation}`) ?? [])
-      scores[object] += 2 ** ((step - now) / HALF_LIFE);
+      scores[object] += 2 ** ((step - now) / HALF_LIFE_STEPS);
     return scores;
   }
 }

@@ -3,14 +3,14 @@ import { getSplit } from '../../../datasets/ranking/dataset.js';
 import { type Fact, splits } from '../../../datasets/ranking/records.js';
 import { inputError } from '../../../shared/errors.js';
 
-/** Of a query, the relation may be an inverse: its number plus the number of relations. */
+/** A fact as indices. Relation `r + relations.size` is the inverse of relation `r`. */
 export interface Triple {
   readonly subject: number;
   readonly relation: number;
   readonly object: number;
 }
 
-/** The run's entities and relations. A site's files may name them, or give their numbers in the catalogue. */
+/** The entities and relations that all clients share. A client's files may give their names or their indices. */
 export class GraphVocabulary {
   readonly entities: ReadonlyMap<string, number>;
   readonly relations: ReadonlyMap<string, number>;
@@ -24,22 +24,25 @@ export class GraphVocabulary {
     this.relations = indexByName(relations);
   }
 
+  /** The index of a fact's subject, relation or object. Throws if it is missing or unknown. */
   resolveIndex(part: keyof Triple, fact: Fact): number {
     const name = fact[part];
-    const indexByName = part === 'relation' ? this.relations : this.entities;
+    const indices = part === 'relation' ? this.relations : this.entities;
     if (name === undefined) throw inputError(`${fact.where}: it has no ${part}.`);
-    const index = indexByName.get(name) ?? (/^\d+$/.test(name) ? Number(name) : Infinity);
-    if (index < indexByName.size) return index;
+    const index = indices.get(name) ?? (/^\d+$/.test(name) ? Number(name) : Infinity);
+    if (index < indices.size) return index;
     throw inputError(`${fact.where}: its ${part} "${name}" is not in the run's vocabulary.`);
   }
 
   toTriple(fact: Fact): Triple {
-    const [subject, relation, object] = (['subject', 'relation', 'object'] as const).map((part) =>
-      this.resolveIndex(part, fact),
-    );
-    return { subject, relation, object };
+    return {
+      subject: this.resolveIndex('subject', fact),
+      relation: this.resolveIndex('relation', fact),
+      object: this.resolveIndex('object', fact),
+    };
   }
 
+  /** A fact and its inverse, so that a query for the subject becomes a query for an object. */
   withInverse({ subject, relation, object }: Triple): Triple[] {
     return [
       { subject, relation, object },
@@ -48,7 +51,9 @@ export class GraphVocabulary {
   }
 }
 
-/** A split that is drawn at random would let training see the future. */
+/**
+ * Throws unless training, validation and test facts follow each other in time. Otherwise training would see the future.
+ */
 export function assertChronologicalSplits(facts: readonly Fact[]): void {
   let latest: Fact | undefined;
   for (const split of splits) {
@@ -61,11 +66,11 @@ export function assertChronologicalSplits(facts: readonly Fact[]): void {
   }
 }
 
-/** Facts in snapshots, one for each time that has any. Ages are counted in snapshots. */
+/** A client's facts, grouped into one snapshot for each distinct time. A `step` is the index of a snapshot. */
 export class GraphTimeline {
   readonly times: readonly number[];
   readonly snapshots: readonly (readonly Triple[])[];
-  /** For each different triple, the snapshots that have it. */
+  /** For each distinct triple, the steps at which it occurs, in order. */
   readonly #occurrences = new Map<string, number[]>();
 
   constructor(facts: readonly Fact[], vocabulary: GraphVocabulary) {
@@ -86,7 +91,7 @@ export class GraphTimeline {
     });
   }
 
-  /** How many snapshots come before a time. */
+  /** The number of snapshots before `time`, which is the step of a query at that time. */
   stepAt(time = Infinity): number {
     return this.times.findLastIndex((snapshotTime) => snapshotTime < time) + 1;
   }

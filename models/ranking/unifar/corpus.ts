@@ -8,10 +8,10 @@ import type { SentenceEncoder } from '../../text/encoder.js';
 import type { UnifarOptions } from './options.js';
 import { encodePassage, joinPaperText, type Passage } from './passages.js';
 
-/** Negatives are drawn from this many of BM25's best. */
+/** Hard negatives are drawn from this many of BM25's top results. */
 const HARD_NEGATIVE_DEPTH = 30;
 
-/** The papers that a client holds, by number, and what the frozen encoder and BM25 make of them. */
+/** A client's papers, by row, with cached embeddings and BM25 indexes. */
 export class Corpus {
   readonly #rowById: ReadonlyMap<string, { row: number }>;
   readonly #bm25ByCollection = new Map<string, (query: string) => Float32Array>();
@@ -29,7 +29,7 @@ export class Corpus {
 
   readonly encodePaper = memoize((paper: Paper) => encodePassage(this.encoder, paper));
 
-  /** The paper that a search starts from, if it has no question. */
+  /** The row of the paper that a paper-to-paper search starts from. Undefined for a question. */
   findQueryPaper({ paper, where }: Search): number | undefined {
     if (paper !== undefined && !this.#rowById.has(paper)) throw inputError(`${where}: there is no paper "${paper}".`);
     return this.#rowById.get(paper as string)?.row;
@@ -42,13 +42,19 @@ export class Corpus {
     return encodePassage(this.encoder, { title: '', text: search.question ?? '' }, { byToken });
   });
 
-  /** A relevant paper that is not here gets a number below 0, and so counts as missed. */
+  /**
+   * The gain of each relevant paper, by row. One that the corpus lacks gets a negative row, so that metrics count it as
+   * missed.
+   */
   readonly gains = memoize(({ relevant, paper }: Search) => {
     const others = Object.entries(relevant).filter(([id, gain]) => gain > 0 && id !== paper);
     return new Map(others.map(([id, gain], i) => [this.#rowById.get(id)?.row ?? -1 - i, gain]));
   });
 
-  /** Takes out of `scores`, in place, the papers that a search must not find: its own, and those of other collections. */
+  /**
+   * Sets to -Infinity, in place, the scores of papers that a search must not return: its own, and those of other
+   * collections.
+   */
   maskExcluded(scores: Float32Array, search: Search): Float32Array {
     const queryPaper = this.findQueryPaper(search);
     const targetCollection = queryPaper === undefined ? search.collection : this.papers[queryPaper].collection;
@@ -57,7 +63,7 @@ export class Corpus {
     return scores;
   }
 
-  /** Each collection has an index of its own, so that its words are as rare as they are there. */
+  /** Each collection has its own index, so that word frequencies are those of the collection that is searched. */
   bm25Scores(search: Search): Float32Array {
     const queryPaper = this.papers[this.findQueryPaper(search) as number] as Paper | undefined;
     const targetCollection = queryPaper?.collection ?? search.collection;
@@ -73,7 +79,7 @@ export class Corpus {
     return this.maskExcluded(scores, search);
   }
 
-  /** Papers that share a question's words, and are not known to answer it. */
+  /** Papers that BM25 ranks highly for a search, and that are not known to be relevant. */
   readonly hardNegatives = memoize((search: Search) =>
     topKIndices(this.bm25Scores(search), HARD_NEGATIVE_DEPTH).filter((row) => !this.gains(search).has(row)),
   );

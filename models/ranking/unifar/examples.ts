@@ -10,30 +10,34 @@ import { type Passage, splitPassage } from './passages.js';
 
 const NEGATIVES = 3;
 
-/** One text that should find another. */
+/** One contrastive example: `query` should score `target` above the negatives and the batch's other targets. */
 interface ContrastivePair {
-  readonly probe: Passage;
+  readonly query: Passage;
   readonly target: Passage;
-  /** Texts that are no negatives for it. */
-  readonly spared: readonly Passage[];
+  /** Texts that are relevant too, and so are never used as negatives for this query. */
+  readonly knownPositives: readonly Passage[];
   readonly negatives: readonly Passage[];
   readonly search?: Search;
 }
 
-/** Draws one, afresh each time. */
+/** Draws an example, with a fresh target and fresh negatives each time. */
 export type PairSampler = (random: SeededRandom) => Promise<ContrastivePair | undefined>;
 
+/** Tells the network whether each query is a question, and which facet it asks for, if any. */
 export const encodeQueryTypes = (searches: readonly (Search | undefined)[], facets: number) => ({
-  asks: float32(
+  isQuestion: float32(
     searches.map((search) => Number(search?.question !== undefined)),
     [searches.length, 1],
   ),
-  named: float32(
+  facetMask: float32(
     ...padRows(searches.map((search) => range(facets).map((f) => Number(facets > 1 && search?.facet === FACETS[f])))),
   ),
 });
 
-/** Pairs are papers that are known to be related, or that answer one question. Failing those, they are the halves of a paper. */
+/**
+ * The training examples of both losses. Paper-to-paper pairs are papers that are known to be related, or that answer
+ * the same question. If there are none, they are the two halves of each relevant paper.
+ */
 export function buildPairSamplers(
   corpus: Corpus,
   searches: readonly Search[],
@@ -47,23 +51,23 @@ export function buildPairSamplers(
   const samplerForSearch =
     (search: Search): PairSampler =>
     async (random) => {
-      const probe = await corpus.encodeQuery(search);
-      const spared = await encodeRows(random.shuffled(relevantRows(search)));
+      const query = await corpus.encodeQuery(search);
+      const knownPositives = await encodeRows(random.shuffled(relevantRows(search)));
       const negatives = search.question === undefined ? [] : random.sample(corpus.hardNegatives(search), NEGATIVES);
-      return { probe, target: spared[0], spared, negatives: await encodeRows(negatives), search };
+      return { query, target: knownPositives[0], knownPositives, negatives: await encodeRows(negatives), search };
     };
   const samplerForCoRelevant =
     (search: Search): PairSampler =>
     async (random) => {
-      const spared = await encodeRows(random.shuffled(relevantRows(search)));
-      return { probe: spared[0], target: spared[1], spared, negatives: [] };
+      const knownPositives = await encodeRows(random.shuffled(relevantRows(search)));
+      return { query: knownPositives[0], target: knownPositives[1], knownPositives, negatives: [] };
     };
   const samplerForHalves =
     (row: number): PairSampler =>
     async () => {
       const [passage] = await encodeRows([row]);
-      const [probe, target] = passage.labels.length > 1 ? splitPassage(passage) : [];
-      return probe && { probe, target, spared: [passage], negatives: [] };
+      const [query, target] = passage.labels.length > 1 ? splitPassage(passage) : [];
+      return query && { query, target, knownPositives: [passage], negatives: [] };
     };
 
   const usable = searches.filter((search) => relevantRows(search).length > 0);
@@ -78,22 +82,23 @@ export function buildPairSamplers(
   };
 }
 
-/** The inputs of one step. Each kind of pull has its weight, which those of that kind share. */
+/** The inputs of one training step. Each kind of example has a total `weight`, which its pairs share equally. */
 export function buildContrastiveBatch(
   network: UnifarNetwork,
-  kinds: readonly { weight: number; pulls: readonly ContrastivePair[] }[],
+  kinds: readonly { weight: number; pairs: readonly ContrastivePair[] }[],
 ): Tensors {
-  const pairs = kinds.flatMap((kind) => kind.pulls);
+  const pairs = kinds.flatMap((kind) => kind.pairs);
   const passageIndexer = new Indexer<Passage>();
   const targets = [...new Set(pairs.flatMap(({ target, negatives }) => [target, ...negatives]))];
   const buildMask = (predicate: (pair: ContrastivePair, text: Passage) => boolean) =>
     float32(...padRows(pairs.map((pair) => targets.map((text) => Number(predicate(pair, text))))));
   const indices = {
-    probes: int32(pairs.map(({ probe }) => passageIndexer.intern(probe))),
+    queries: int32(pairs.map(({ query }) => passageIndexer.intern(query))),
     targets: int32(targets.map(passageIndexer.intern)),
   };
+  // Questions have no facet labels, so only papers supervise the anchors' attention.
   const supervised = new Set(
-    pairs.flatMap(({ probe, target, search }) => (search?.question === undefined ? [probe, target] : [target])),
+    pairs.flatMap(({ query, target, search }) => (search?.question === undefined ? [query, target] : [target])),
   );
   return {
     ...indices,
@@ -104,8 +109,9 @@ export function buildContrastiveBatch(
     ),
     positive: buildMask(({ target }, text) => text === target),
     allowed: buildMask(
-      ({ probe, target, spared }, text) => text === target || (text !== probe && !spared.includes(text)),
+      ({ query, target, knownPositives }, text) =>
+        text === target || (text !== query && !knownPositives.includes(text)),
     ),
-    share: float32(kinds.flatMap(({ weight, pulls: { length } }) => range(length).map(() => weight / length))),
+    lossWeights: float32(kinds.flatMap(({ weight, pairs: { length } }) => range(length).map(() => weight / length))),
   };
 }

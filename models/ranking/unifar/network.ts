@@ -15,7 +15,7 @@ import type { Passage } from './passages.js';
 const KEY_WIDTH = 64;
 const VALUE_WIDTH = 128;
 const TEMPERATURE = 0.05;
-const [TEXTS, UNITS, PROBES, TARGETS] = ['texts', 'units', 'probes', 'targets'].map(symbolic);
+const [TEXTS, UNITS, QUERIES, TARGETS] = ['texts', 'units', 'queries', 'targets'].map(symbolic);
 
 /** For each text, the mean over its labelled facets of KL(labels || attention). Both are [texts, facets, units]. */
 export function anchorLoss(labels: Tensor, logAttention: Tensor): Tensor {
@@ -23,7 +23,10 @@ export function anchorLoss(labels: Tensor, logAttention: Tensor): Tensor {
   return divergences.div(labels.sum({ axis: [1, 2] }).maximum(1));
 }
 
-/** A head on a frozen encoder. Its output layer starts at 0, so that every facet starts as the encoder's own vector. */
+/**
+ * UniFAR's trainable head on a frozen encoder. The output layer starts at 0, so the untrained model scores as the
+ * encoder does.
+ */
 export class UnifarNetwork {
   readonly tensors;
   readonly #layers: Record<string, Layer>;
@@ -54,34 +57,39 @@ export class UnifarNetwork {
     const texts = {
       whole: floatInput(TEXTS, width),
       units: floatInput(TEXTS, UNITS, width),
-      present: floatInput(TEXTS, UNITS),
+      unitMask: floatInput(TEXTS, UNITS),
     };
-    const lesson = {
+    const training = {
       ...texts,
-      /** Each facet's labelled sentences, evenly, for the texts whose attention is taught. */
+      /**
+       * The target attention: uniform over each facet's labelled sentences, and 0 for a text that is not supervised.
+       */
       labels: floatInput(TEXTS, facets, UNITS),
-      probes: intInput(PROBES),
+      /** Indices into the batch's texts. */
+      queries: intInput(QUERIES),
       targets: intInput(TARGETS),
-      positive: floatInput(PROBES, TARGETS),
-      allowed: floatInput(PROBES, TARGETS),
+      positive: floatInput(QUERIES, TARGETS),
+      /** 0 where a target is relevant to a query without being its positive, and so must not be a negative. */
+      allowed: floatInput(QUERIES, TARGETS),
       /** 1 for a question, and 0 for a paper. */
-      asks: floatInput(PROBES, 1),
-      /** 1 at the facet that a probe names, if it names one. */
-      named: floatInput(PROBES, facets),
-      share: floatInput(PROBES),
+      isQuestion: floatInput(QUERIES, 1),
+      /** One-hot for a query that asks for one facet, and otherwise 0. */
+      facetMask: floatInput(QUERIES, facets),
+      lossWeights: floatInput(QUERIES),
     };
-    return { texts, lesson };
+    return { texts, training };
   }
 
+  /** Pads passages to the same number of units. */
   pack(passages: readonly Passage[], isSupervised: (passage: Passage) => boolean = () => false) {
     const { width } = this;
     const { facets } = this.options;
     const count = passages.length;
     const maxUnits = Math.max(...passages.map(({ units }) => units.shape[0]));
-    const present = new Float32Array(count * maxUnits);
+    const unitMask = new Float32Array(count * maxUnits);
     const labels = new Float32Array(count * facets * maxUnits);
     for (const [row, passage] of passages.entries()) {
-      present.fill(1, row * maxUnits, row * maxUnits + passage.units.shape[0]);
+      unitMask.fill(1, row * maxUnits, row * maxUnits + passage.units.shape[0]);
       if (isSupervised(passage) && facets > 1) {
         for (const facet of range(facets)) {
           const facetUnits = passage.labels.flatMap((label, i) => (label === facet ? i : []));
@@ -101,19 +109,23 @@ export class UnifarNetwork {
         ).data,
         [count, maxUnits, width],
       ),
-      present: float32(present, [count, maxUnits]),
+      unitMask: float32(unitMask, [count, maxUnits]),
       labels: float32(labels, [count, facets, maxUnits]),
     };
   }
 
-  /** `vectors` is [texts, facets, width], `logAttention` [texts, facets, units], and `routing` a question's logits for the facets. */
-  encodeFacets({ whole, units, present }: Traced, pass: Pass): Traced<'vectors' | 'logAttention' | 'routing'> {
+  /**
+   * Each anchor attends over a text's units, and adds what it pools to the text's embedding. `vectors` is [texts,
+   * facets, width] and `logAttention` [texts, facets, units]. `routing` [texts, facets] has the logits that weight a
+   * question's facets.
+   */
+  encodeFacets({ whole, units, unitMask }: Traced, pass: Pass): Traced<'vectors' | 'logAttention' | 'routing'> {
     const applyLayer = bindLayers(this.#layers, pass);
-    const queries = applyLayer('context', whole).reshape([TEXTS, 1, -1]).add(pass.get('anchors.weight'));
-    const logits = queries.matmul(applyLayer('norm', applyLayer('key', units)), { transposeB: true });
+    const anchors = applyLayer('context', whole).reshape([TEXTS, 1, -1]).add(pass.get('anchors.weight'));
+    const logits = anchors.matmul(applyLayer('norm', applyLayer('key', units)), { transposeB: true });
     const scale = this.options.attention === 'learned' ? KEY_WIDTH ** -0.5 : 0;
-    const logAttention = maskLogits(logits.mul(scale), present.reshape([TEXTS, 1, UNITS])).logSoftmax();
-    // The value map is linear, so it can wait until the units are pooled.
+    const logAttention = maskLogits(logits.mul(scale), unitMask.reshape([TEXTS, 1, UNITS])).logSoftmax();
+    // The value projection is linear, so applying it after pooling gives the same result for less work.
     const residual = applyLayer('output', applyLayer('value', logAttention.exp().matmul(units)));
     return {
       logAttention,
@@ -122,27 +134,43 @@ export class UnifarNetwork {
     };
   }
 
-  /** A score is one product of a probe's facets, each scaled by its share, with a paper's. [probes, facets * width] */
-  buildQueryVectors(vectors: Tensor, routing: Tensor, { asks, named }: Traced<'asks' | 'named'>): Tensor {
-    const namedWeights = named.where(named.max({ axis: 1, keepDims: true }), 1 / this.options.facets);
-    const facetWeights = routing.softmax().where(asks, namedWeights);
+  /**
+   * Scales each query's facets by their weights and concatenates them, so that a score is one dot product with a
+   * paper's concatenated facets. A question is weighted by the router. A paper uses the facet that it asks for, or all
+   * equally. [queries, facets * width]
+   */
+  buildQueryVectors(
+    vectors: Tensor,
+    routing: Tensor,
+    { isQuestion, facetMask }: Traced<'isQuestion' | 'facetMask'>,
+  ): Tensor {
+    const paperWeights = facetMask.where(facetMask.max({ axis: 1, keepDims: true }), 1 / this.options.facets);
+    const facetWeights = routing.softmax().where(isQuestion, paperWeights);
     return vectors.mul(facetWeights.reshape([...facetWeights.shape, 1])).reshape([vectors.shape[0], -1]);
   }
 
+  /**
+   * InfoNCE for each pair, cross-entropy of the router where a question names its facet, and the KL of the anchors'
+   * attention.
+   */
   loss(batch: Traced, pass: Pass): Tensor {
-    const { probes, targets, positive, allowed, asks, named, share, labels } = batch;
+    const { queries, targets, positive, allowed, isQuestion, facetMask, lossWeights, labels } = batch;
     const { vectors, logAttention, routing } = this.encodeFacets(batch, pass);
-    const scores = this.buildQueryVectors(vectors.gather(probes), routing.gather(probes), batch).matmul(
+    const scores = this.buildQueryVectors(vectors.gather(queries), routing.gather(queries), batch).matmul(
       vectors.gather(targets).reshape([TARGETS, -1]),
       { transposeB: true },
     );
-    const routingLoss = infoNce(routing.gather(probes), named.mul(asks));
+    const routingLoss = infoNce(routing.gather(queries), facetMask.mul(isQuestion));
     const supervisedCount = labels
       .max({ axis: [1, 2] })
       .sign()
       .sum()
       .maximum(1);
     const attentionLoss = anchorLoss(labels, logAttention).sum().div(supervisedCount).mul(this.options.kl);
-    return infoNce(scores.div(TEMPERATURE), positive, allowed).add(routingLoss).mul(share).sum().add(attentionLoss);
+    return infoNce(scores.div(TEMPERATURE), positive, allowed)
+      .add(routingLoss)
+      .mul(lossWeights)
+      .sum()
+      .add(attentionLoss);
   }
 }

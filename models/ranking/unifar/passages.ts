@@ -4,46 +4,59 @@ import { takeRows } from '../../../shared/tensor/rows.js';
 import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import { meanDirection, type SentenceEncoder } from '../../text/encoder.js';
 
-/** A text as the frozen encoder sees it. */
+/** A paper or a question, as the frozen encoder embeds it. */
 export interface Passage {
+  /** The embedding of the whole text. */
   readonly whole: ArrayLike<number>;
-  /** A vector for each sentence, or for each token of a single one. [units, width] */
+  /**
+   * What the anchors attend over: a vector for each sentence or, in a text of one sentence, for each token. [units,
+   * width]
+   */
   readonly units: HostTensor;
-  /** The facet of each sentence, or -1. None for tokens. */
+  /** The index in `FACETS` of each sentence's facet, or -1. Empty if the units are tokens. */
   readonly labels: readonly number[];
-  /** Whether those come from the data, and not from the sentences' places. */
-  readonly stated: boolean;
+  /** Whether the labels come from the data or its headings, and are not guessed from the sentences' positions. */
+  readonly hasExplicitLabels: boolean;
 }
 
 const MAX_SENTENCES = 24;
 const MAX_TOKENS = 48;
 
-/** A stop ends a sentence if a capital or a digit follows, and it does not end a usual abbreviation or an initial. */
+/**
+ * A full stop ends a sentence if a capital or a digit follows it, unless it ends a common abbreviation or an initial.
+ */
 const SENTENCE_END =
   /(?<!\b(?:[A-Z]|vs|al|e\.g|i\.e|[Ff]ig|[Ee]q|[Nn]o|approx|ca|Dr|St)\.)(?<=[.!?])\s+(?=[\p{Lu}\d"“([])|(?<=[。！？])(?=.)/u;
 
 export const splitSentences = (text: string) => text.split(SENTENCE_END).flatMap((sentence) => sentence.trim() || []);
 
-/** In the order of the facets. */
+/** The headings of structured abstracts, in the order of `FACETS`. */
 const HEADINGS = [
   /^(BACKGROUND|OBJECTIVES?|CONTEXT|PURPOSE|INTRODUCTION|AIMS?|IMPORTANCE|RATIONALE)\b/,
   /^(METHOD(S|OLOGY)?|DESIGN|SETTINGS?|PARTICIPANTS|PATIENTS|SUBJECTS|INTERVENTIONS?|MATERIALS|MAIN OUTCOMES?|DATA|STUDY|EXPERIMENTAL)\b/,
   /^(RESULTS?|FINDINGS|CONCLUSIONS?|INTERPRETATION|MEASUREMENTS)\b/,
 ];
 
-/** As supplied; or else by the last heading; or else by place, with 30% for the background and 30% for the method. */
+/**
+ * Labels each sentence with a facet. In order of preference: the supplied labels, the latest heading of a structured
+ * abstract, or the position (30% background, 30% method, the rest result).
+ */
 export function labelFacets(
   sentences: readonly string[],
   supplied?: Paper['facets'],
-): Pick<Passage, 'labels' | 'stated'> {
-  if (supplied) return { stated: true, labels: sentences.map((_, i) => FACETS.indexOf(supplied[i] as never)) };
+): Pick<Passage, 'labels' | 'hasExplicitLabels'> {
+  if (supplied)
+    return { hasExplicitLabels: true, labels: sentences.map((_, i) => FACETS.indexOf(supplied[i] as never)) };
   const headingFacets = sentences.map((sentence) => HEADINGS.findIndex((heading) => heading.test(sentence)));
   if (new Set(headingFacets.filter((facet) => facet >= 0)).size > 1)
     return {
-      stated: true,
+      hasExplicitLabels: true,
       labels: headingFacets.map((_, i) => headingFacets.findLast((facet, j) => j <= i && facet >= 0) ?? -1),
     };
-  return { stated: false, labels: sentences.map((_, i) => Math.min(2, Math.floor((10 * i) / (3 * sentences.length)))) };
+  return {
+    hasExplicitLabels: false,
+    labels: sentences.map((_, i) => Math.min(2, Math.floor((10 * i) / (3 * sentences.length)))),
+  };
 }
 
 export const joinPaperText = ({ title, text }: Pick<Paper, 'title' | 'text'>) =>
@@ -57,9 +70,9 @@ export async function encodePassage(
   const { title, text, facets } = source;
   const body = typeof text === 'string' ? splitSentences(text) : text;
   const sentences = [...(title ? [title] : []), ...body];
-  const { labels, stated } = labelFacets(body, facets);
+  const { labels, hasExplicitLabels } = labelFacets(body, facets);
   const isSingleSentence = sentences.length < 2;
-  // Tokens first: they bring the pooled vector with them.
+  // Tokens are encoded before the whole text, because encoding them also caches the pooled vector.
   const units = await (isSingleSentence && byToken
     ? encoder.tokens(joinPaperText(source), MAX_TOKENS)
     : encoder.pooled(isSingleSentence ? [joinPaperText(source)] : sentences.slice(0, MAX_SENTENCES)));
@@ -67,13 +80,13 @@ export async function encodePassage(
   return {
     whole,
     units,
-    stated,
+    hasExplicitLabels,
     labels: isSingleSentence ? [] : [...(title ? [-1] : []), ...labels].slice(0, MAX_SENTENCES),
   };
 }
 
-/** The odd and the even sentences, as two texts. */
-export const splitPassage = ({ units, labels, stated }: Passage) =>
+/** Splits a paper into its even and its odd sentences, which make a positive pair when no related papers are known. */
+export const splitPassage = ({ units, labels, hasExplicitLabels }: Passage) =>
   [0, 1].map((parity): Passage => {
     const rows = range(labels.length).filter((row) => row % 2 === parity);
     const half = takeRows(units, rows);
@@ -81,6 +94,6 @@ export const splitPassage = ({ units, labels, stated }: Passage) =>
       whole: meanDirection(half.data, half.shape[1]),
       units: half,
       labels: rows.map((row) => labels[row]),
-      stated,
+      hasExplicitLabels,
     };
   });

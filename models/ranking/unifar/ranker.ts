@@ -1,38 +1,39 @@
 import { shuffledBatches } from '../../../datasets/batches.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
-import { averagePrecision, MetricAccumulator, ndcgAt, recallAt } from '../../../datasets/ranking/metrics.js';
 import { filterByKind, type RankingRecord } from '../../../datasets/ranking/records.js';
 import { inputError } from '../../../shared/errors.js';
-import { mean, topKIndices } from '../../../shared/math.js';
+import { topKIndices } from '../../../shared/math.js';
 import { memoize } from '../../../shared/memoize.js';
-import { withPrefix } from '../../../shared/objects.js';
 import { SettingError } from '../../../shared/settings.js';
 import type { SentenceEncoder } from '../../text/encoder.js';
 import { countSteps, Learner } from '../../training/learner.js';
-import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
+import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
 import { Corpus } from './corpus.js';
+import { evaluateRetrieval, METRIC_NAMES, METRICS_WITH_ERRORS } from './evaluation.js';
 import { buildContrastiveBatch, buildPairSamplers } from './examples.js';
 import { UnifarNetwork } from './network.js';
-import type { UnifarOptions } from './options.js';
-import { unifarSchema } from './options.js';
-import { findMostAttendedUnits, searchCorpus } from './search.js';
+import { type UnifarOptions, unifarSchema } from './options.js';
+import { searchCorpus } from './search.js';
 
-const RANKING_DEPTH = 100;
-/** What the names of the figures of questions, and of searches by a paper, begin with. */
-const METRIC_PREFIXES = ['', 'papers.'];
-const METRIC_NAMES = ['ndcg10', 'recall100', 'map100', 'bm25Ndcg10', 'frozenNdcg10', 'gain'];
+// UniFAR (arXiv 2602.23766) represents a paper or a question by one vector for each facet: background, method and
+// result. The structure is the paper's, and the formulas are ours.
+//
+// 1. Embed a text and its sentences or tokens with a frozen encoder, and label the sentences (`encodePassage`).
+// 2. Let a learned anchor for each facet attend over them (`UnifarNetwork.encodeFacets`).
+// 3. Score by a weighted sum over the facets (`UnifarNetwork.buildQueryVectors`, `searchCorpus`).
+// 4. Train on question-paper and paper-paper pairs together (`buildPairSamplers`, `UnifarNetwork.loss`).
 
 function build(options: UnifarOptions, { text }: LoadedRankerAssets): RankerModel {
   if (!options.questions && !options.pairs) throw new SettingError(['model'], 'questions and pairs cannot both be 0.');
   const network = new UnifarNetwork(options, (text as SentenceEncoder).width);
 
-  // The clients of one simulation hold the same papers.
+  // A simulation's clients hold the same papers, so they can share one corpus and its embeddings.
   let cachedCorpus: Corpus | undefined;
   function getCorpus(records: readonly RankingRecord[]): Corpus {
     const papers = filterByKind('paper', records);
     const isSameCorpus =
       cachedCorpus?.papers.length === papers.length && papers.every((paper, i) => paper === cachedCorpus?.papers[i]);
-    cachedCorpus = (isSameCorpus && cachedCorpus) || new Corpus(papers, text as SentenceEncoder, options);
+    if (!cachedCorpus || !isSameCorpus) cachedCorpus = new Corpus(papers, text as SentenceEncoder, options);
     return cachedCorpus;
   }
   const prepareData = memoize(({ all, train }: RankingExamples) => {
@@ -43,85 +44,54 @@ function build(options: UnifarOptions, { text }: LoadedRankerAssets): RankerMode
       throw inputError(
         `${train[0].where}: neither this nor any other training search has a relevant paper that is here.`,
       );
-    return { library: corpus, lessons: examples };
+    return { corpus, examples };
   });
 
   return {
     tensors: network.tensors,
-    tallies: [
-      ...METRIC_PREFIXES.flatMap((kind) => METRIC_NAMES.map((name) => kind + name)),
-      'anchors',
-      'anchorsByChance',
-    ],
-    errors: METRIC_PREFIXES.map((kind) => `${kind}gain`),
+    tallies: METRIC_NAMES,
+    errors: METRICS_WITH_ERRORS,
     check: (data) => void prepareData(data),
 
     async fit(compute, data, fitOptions) {
-      const { lessons: examples } = prepareData(data);
+      const { examples } = prepareData(data);
       const { settings, random } = fitOptions;
       const kinds = (['questions', 'pairs'] as const).filter((kind) => options[kind] > 0 && examples[kind].length > 0);
       const steps = countSteps(settings, Math.max(0, ...kinds.map((kind) => examples[kind].length)));
-      const batchesByKind = kinds.map((kind) => [
+      const rowsByKind = kinds.map((kind) => [
         ...shuffledBatches(examples[kind].length, settings.batchSize, steps, random.fork(kind)),
       ]);
-      const learner = await Learner.load(compute, network.tensors, fitOptions);
-      const examplesRandom = random.fork('draws');
-      const step = learner.step(network.inputs.lesson, (batch, pass) => network.loss(batch, pass));
-      for (const stepIndex of batchesByKind[0]?.keys() ?? []) {
-        const pairsByKind = [];
-        for (const [i, kind] of kinds.entries()) {
-          const pulls = [];
-          for (const row of batchesByKind[i][stepIndex]) pulls.push(await examples[kind][row](examplesRandom));
-          pairsByKind.push({ weight: options[kind], pulls: pulls.filter((pair) => pair !== undefined) });
+      const samplingRandom = random.fork('draws');
+
+      /** Each step takes a batch of every kind of example. The rarer kind repeats. */
+      async function* batches() {
+        for (const step of rowsByKind[0]?.keys() ?? []) {
+          const pairsByKind = [];
+          for (const [i, kind] of kinds.entries()) {
+            const pairs = [];
+            for (const row of rowsByKind[i][step]) pairs.push(await examples[kind][row](samplingRandom));
+            pairsByKind.push({ weight: options[kind], pairs: pairs.filter((pair) => pair !== undefined) });
+          }
+          if (pairsByKind.some(({ pairs }) => pairs.length > 0)) yield buildContrastiveBatch(network, pairsByKind);
         }
-        if (pairsByKind.some(({ pulls }) => pulls.length)) await step(buildContrastiveBatch(network, pairsByKind));
       }
-      return learner.result();
+
+      const learner = await Learner.load(compute, network.tensors, fitOptions);
+      return learner.train({
+        inputs: network.inputs.training,
+        batches: batches(),
+        loss: (batch, pass) => network.loss(batch, pass),
+      });
     },
 
     async assess(compute, weights, data) {
-      const { library: corpus } = prepareData(data);
-      const workspace = await compute.load(weights);
-      const accumulator = new MetricAccumulator();
-      const tests = filterByKind('search', data.test).filter((search) => corpus.gains(search).size > 0);
-      for await (const { search, scores, cosines } of searchCorpus(network, workspace, corpus, tests)) {
-        const gains = corpus.gains(search);
-        const ranking = topKIndices(scores, RANKING_DEPTH);
-        const [ndcg10, frozenNdcg10, bm25Ndcg10] = [scores, cosines, corpus.bm25Scores(search)].map((scoreVector) =>
-          ndcgAt(10, topKIndices(scoreVector, 10), gains),
-        );
-        const gain = ndcg10 - frozenNdcg10;
-        const deepMetrics = {
-          recall100: recallAt(RANKING_DEPTH, ranking, gains),
-          map100: averagePrecision(ranking, gains),
-        };
-        const metrics = { ndcg10, frozenNdcg10, bm25Ndcg10, ...deepMetrics, gain };
-        accumulator.add(withPrefix(METRIC_PREFIXES[Number(search.question === undefined)], metrics));
-      }
-
-      // Do the anchors find their facets in papers that state them, and that training has not pointed to?
-      const collectRelevantPapers = (searches: typeof tests) =>
-        new Set(searches.flatMap((search) => [...corpus.gains(search).keys()]));
-      const trainedPapers = collectRelevantPapers(filterByKind('search', data.train));
-      const unseenPapers = [...collectRelevantPapers(tests)].filter(
-        (row) => row >= 0 && !trainedPapers.has(row) && options.facets > 1,
-      );
-      const passages = await Promise.all(unseenPapers.map((row) => corpus.encodePaper(corpus.papers[row])));
-      for await (const { labels, units } of findMostAttendedUnits(
-        network,
-        workspace,
-        passages.filter(({ stated }) => stated),
-      ))
-        for (const [facet, unit] of units.entries()) {
-          const anchorsByChance = mean(labels.map((label) => Number(label === facet)));
-          if (anchorsByChance > 0) accumulator.add({ anchors: Number(labels[unit] === facet), anchorsByChance });
-        }
-      return accumulator;
+      const { corpus } = prepareData(data);
+      return evaluateRetrieval(network, await compute.load(weights), corpus, data);
     },
 
     async rank(compute, weights, { queries, context, top }) {
       const corpus = getCorpus(context);
-      const rankings: { id: string; score: number }[][] = [];
+      const rankings: Ranked[][] = [];
       if (corpus.papers.length === 0) throw inputError('There are no papers to search. Give them as the context.');
       const searches = filterByKind('search', queries);
       for await (const { scores } of searchCorpus(network, await compute.load(weights), corpus, searches))

@@ -1,10 +1,10 @@
-import { sequentialBatches } from '../../../datasets/batches.js';
 import type { Search } from '../../../datasets/ranking/records.js';
 import type { Workspace } from '../../../kernels/engine.js';
 import { concatRows, rowViews } from '../../../shared/tensor/rows.js';
 import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import { Pass } from '../../nn/layer.js';
 import { stackVectors } from '../../text/encoder.js';
+import { inBatches } from '../in-batches.js';
 import { floatInput } from '../step-inputs.js';
 import type { Corpus } from './corpus.js';
 import { encodeQueryTypes } from './examples.js';
@@ -14,16 +14,16 @@ import type { Passage } from './passages.js';
 const INFERENCE_BATCH_SIZE = 64;
 
 async function* encodeInBatches<T>(items: readonly T[], encode: (item: T) => Promise<Passage>) {
-  for (const rows of sequentialBatches(items.length, INFERENCE_BATCH_SIZE)) {
+  for (const batchItems of inBatches(items, INFERENCE_BATCH_SIZE)) {
     const passages = [];
-    for (const row of rows) passages.push(await encode(items[row]));
-    yield { some: rows.map((row) => items[row]), passages };
+    for (const item of batchItems) passages.push(await encode(item));
+    yield { batchItems, passages };
   }
 }
 
 /**
- * Each search's score for every paper, beside the frozen encoder's cosine. The index is built for each call from the
- * workspace's weights and the cached passages, so it is never older than the weights.
+ * Yields each search's scores for all papers, and the frozen encoder's cosines as a baseline. The index is rebuilt from
+ * cached passages on every call, so it always matches the workspace's weights.
  */
 export async function* searchCorpus(
   network: UnifarNetwork,
@@ -47,7 +47,7 @@ export async function* searchCorpus(
 
   const { facets } = network.options;
   const scoreStep = workspace.step(
-    { ...texts, asks: floatInput(count, 1), named: floatInput(count, facets) },
+    { ...texts, isQuestion: floatInput(count, 1), facetMask: floatInput(count, facets) },
     (batch, trace) => {
       const { vectors, routing } = network.encodeFacets(batch, new Pass(trace));
       return {
@@ -58,10 +58,11 @@ export async function* searchCorpus(
       };
     },
   );
-  for await (const { some, passages } of encodeInBatches(searches, corpus.encodeQuery)) {
-    const results = await scoreStep({ ...network.pack(passages), ...encodeQueryTypes(some, facets) });
-    const [scores, cosines] = [results.scores, results.cosines].map(rowViews) as Float32Array[][];
-    for (const [i, search] of some.entries())
+  for await (const { batchItems, passages } of encodeInBatches(searches, corpus.encodeQuery)) {
+    const results = await scoreStep({ ...network.pack(passages), ...encodeQueryTypes(batchItems, facets) });
+    const scores = rowViews(results.scores) as Float32Array[];
+    const cosines = rowViews(results.cosines) as Float32Array[];
+    for (const [i, search] of batchItems.entries())
       yield {
         search,
         scores: corpus.maskExcluded(scores[i], search),

@@ -1,4 +1,3 @@
-import { sequentialBatches } from '../../../datasets/batches.js';
 import type { Catalogue } from '../../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
 import { indexByUniqueId } from '../../../datasets/ranking/file-reading.js';
@@ -15,14 +14,19 @@ import type { Tensors } from '../../../shared/tensor/tensor.js';
 import { normalizeInPlace, type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import { selectRows } from '../../training/map-batches.js';
 import type { ImpressionIndex } from '../impression-index.js';
+import { inBatches } from '../in-batches.js';
 import { StepCache } from '../step-cache.js';
 import type { UnpairGrOptions } from './options.js';
 import { ItemTokenizer } from './tokenizer.js';
 
 const INFERENCE_BATCH_SIZE = 512;
-/** One paired item in so many is kept from the tokenizer, to see whether its views agree. Validation has a share of its own. */
+/**
+ * Items with both views are hashed into this many folds. Fold 0 is held out for testing whether the views agree, and
+ * fold 1 too if the run validates.
+ */
 const HOLDOUT_FOLDS = 10;
 
+/** The name and size of each of the two views, in alphabetical order. */
 export function resolveItemViews(options: UnpairGrOptions, catalogue: Catalogue) {
   const views = Object.entries(options.views ?? catalogue.views ?? {}).sort(([a], [b]) => compareNames(a, b));
   if (views.length !== 2)
@@ -33,7 +37,7 @@ export function resolveItemViews(options: UnpairGrOptions, catalogue: Catalogue)
   return views;
 }
 
-/** The items of which a shop has a view, and what the tokenizer makes of them. */
+/** A client's item features, as inputs for the tokenizer. */
 export class ItemFeatures {
   readonly tokenizer: ItemTokenizer;
   readonly #stepCache = new StepCache();
@@ -59,7 +63,10 @@ export class ItemFeatures {
     });
   }
 
-  /** A listing is passed over if the catalogue lacks its item, or if it has neither view. `learnt` and `heldOut` are rows of `all`. */
+  /**
+   * The client's items, without those that the catalogue lacks or that have neither view. `learnt` lists the rows of
+   * `all` that the tokenizer trains on, and `heldOut` those that it is evaluated on.
+   */
   readonly indexDataset = memoize((data: RankingExamples) => {
     const all = [...indexByUniqueId(filterByKind('listing', data.all), ({ item }) => item).values()]
       .map((listing) => ({
@@ -77,7 +84,10 @@ export class ItemFeatures {
     return { all, learnt, heldOut: range(all.length).filter((row) => assignFold(row) === evaluatedFold) };
   });
 
-  /** A row for each item. Features are scaled to a mean square of 1, so that both views' errors count alike. */
+  /**
+   * The tokenizer's inputs, with a row for each item. Features are scaled to a mean square of 1, so that both views'
+   * errors count equally.
+   */
   readonly buildColumns = memoize(async (data: RankingExamples): Promise<Tensors> => {
     const { all } = this.indexDataset(data);
     const columns: Record<string, Tensors[string]> = {};
@@ -101,12 +111,13 @@ export class ItemFeatures {
     };
   });
 
-  /** Of some rows. `counts` and `soft` are their hard and soft assignments to each code, added up. */
+  /**
+   * Runs the tokenizer on some rows. `counts` and `soft` are the sums of their hard and soft assignments to each code.
+   */
   async encodeItems(compute: Compute, weights: Tensors, data: RankingExamples, rows: readonly number[]) {
     const run = this.#stepCache.bind(await compute.load(weights));
     const parts: Tensors[] = [];
-    for (const positions of sequentialBatches(rows.length, INFERENCE_BATCH_SIZE)) {
-      const batchRows = positions.map((i) => rows[i]);
+    for (const batchRows of inBatches(rows, INFERENCE_BATCH_SIZE)) {
       const batch = selectRows(await this.buildColumns(data), batchRows);
       parts.push(await run('describe', batch, (inputs, pass) => this.tokenizer.describe(inputs, pass)));
     }

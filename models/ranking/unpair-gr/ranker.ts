@@ -11,12 +11,24 @@ import { StepCache } from '../step-cache.js';
 import { ItemFeatures, resolveItemViews } from './item-features.js';
 import { needsTokenizer, type UnpairGrOptions, unpairGrSchema } from './options.js';
 
+// UnpairGR gives items that have a text, an image or both one space of semantic IDs, and recommends by generating
+// those.
+//
+// 1. Encode each view with its own MLP and a shared trunk, and quantise it (`ItemTokenizer.encode`).
+// 2. Fuse an item's two views by how confident their codes are (`reliabilityWeights`).
+// 3. Train the tokenizer on paired and unpaired items (`ItemTokenizer.loss`).
+// 4. Freeze it, and give every item a unique ID (`assignIds`).
+// 5. Train a decoder to generate the next item's ID (`GenerativeRecommender`).
+//
+// The method in methods/ranking/unpair-gr/ runs steps 3 and 4, which need rounds of their own. `fit` here is step 5.
+
 export interface UnpairGrRanker extends RankerModel {
-  /** All but the tokenizer's. */
+  /** The tensors of the decoder and the table of IDs, without the tokenizer's. */
   readonly recommenderTensors: ParameterSpecs;
   readonly itemFeatures?: ItemFeatures;
 }
 
+/** Whether the tokenizer has finished and IDs have been assigned. */
 export const hasIds = ({ ids }: Tensors) => ids.data.some((code) => code !== NO_CODE);
 
 function build(options: UnpairGrOptions, { catalogue, text }: LoadedRankerAssets): UnpairGrRanker {
@@ -64,6 +76,7 @@ function build(options: UnpairGrOptions, { catalogue, text }: LoadedRankerAssets
 
     async assess(compute, weights, data) {
       const accumulator = new MetricAccumulator();
+      // How often an item's two views get the same first code, against how often the views of different items do.
       const { firstCodes = [] } =
         (await itemFeatures?.encodeItems(compute, weights, data, itemFeatures.indexDataset(data).heldOut)) ?? {};
       for (const [row, [first, second]] of firstCodes.entries()) {

@@ -26,7 +26,10 @@ const entropy = (probabilities: Tensor) => probabilities.mul(safeLog(probabiliti
 /** The Jensen-Shannon divergence, along the last axis. */
 export const jensenShannon = (p: Tensor, q: Tensor) => entropy(p.add(q).div(2)).sub(entropy(p).add(entropy(q)).div(2));
 
-/** The share [batch, 1] of each view in a pair, from its soft assignments [batch, levels, codes]: a surer view has more. */
+/**
+ * The weight [batch, 1] of each view, from its soft code assignments [batch, levels, codes]. The lower a view's
+ * entropy, the more weight it gets.
+ */
 export function reliabilityWeights(assignments: readonly Tensor[]): Tensor[] {
   const reliabilities = assignments.map((tensor) => {
     const normalisedEntropy = entropy(tensor)
@@ -37,7 +40,10 @@ export function reliabilityWeights(assignments: readonly Tensor[]): Tensor[] {
   return reliabilities.map((tensor) => tensor.div(sumTensors(reliabilities)));
 }
 
-/** A pre-norm transformer on one token, whose attention comes down to its value and output maps. */
+/**
+ * The pre-norm transformer that both views share. Its sequences have one token, so attention reduces to the value and
+ * output projections.
+ */
 function trunk(width: number, layers: number): Layer {
   const residual = (inner: Layer): Layer => {
     const branch = sequential({ norm: layerNorm(width), inner, dropout: dropout(DROPOUT) });
@@ -48,7 +54,10 @@ function trunk(width: number, layers: number): Layer {
   return sequential(Object.fromEntries(range(layers).map((layer) => [layer, block])));
 }
 
-/** One network and one set of codebooks for two views. A batch has the features `view0` and `view1`, and `has` [batch, 2]. */
+/**
+ * Maps an item's views to codes, with one trunk and one set of codebooks for both. A batch has the features `view0` and
+ * `view1`, and `has` [batch, 2], which is 1 for each view that an item has.
+ */
 export class ItemTokenizer {
   readonly tensors: ParameterSpecs;
   readonly #layers: Record<string, Layer>;
@@ -70,16 +79,19 @@ export class ItemTokenizer {
   }
 
   #quantise(vectors: Tensor, pass: Pass) {
-    const { nearness, codes, ...rest } = residualQuantise(vectors, pass.get(CODEBOOKS), this.options);
+    const { logits, codes, ...rest } = residualQuantise(vectors, pass.get(CODEBOOKS), this.options);
     const stackLevels = (parts: Tensor[]) =>
       concat(
         parts.map((part) => part.reshape([vectors.shape[0], 1, -1])),
         1,
       );
-    return { ...rest, vectors, codes: stackLevels(codes), soft: stackLevels(nearness).div(TEMPERATURE).softmax() };
+    return { ...rest, vectors, codes: stackLevels(codes), soft: stackLevels(logits).div(TEMPERATURE).softmax() };
   }
 
-  /** Each view on its own, and the `item` as a whole. Nothing stands in for a view that it lacks. */
+  /**
+   * Quantises each view on its own, and the fused `item`. An item with one view uses that view alone: nothing is
+   * imputed.
+   */
   encode(batch: Traced, pass: Pass) {
     const applyLayer = bindLayers(this.#layers, pass.within(TOKENIZER));
     const has = range(2).map((view) => batch.has.slice(1, view, view + 1));
@@ -100,7 +112,10 @@ export class ItemTokenizer {
     };
   }
 
-  /** What a client reports of its items: their vectors, the first code of each view, and their use of the codes. */
+  /**
+   * For a batch of items: their fused vectors, each view's first code, and the sums of hard and soft assignments to
+   * each code.
+   */
   describe(batch: Traced, pass: Pass) {
     const { views, item } = this.encode(batch, pass);
     return {
@@ -114,19 +129,23 @@ export class ItemTokenizer {
     };
   }
 
-  /** The variable `globalUsage` is the use of the codes on all clients, and `clientFraction` this client's share of the items. */
+  /**
+   * The tokenizer's loss. It reads two variables: `pooled`, the mean soft assignment to each code over all clients, and
+   * `share`, this client's fraction of all items.
+   */
   loss(batch: Traced, pass: Pass): Tensor {
     const { levels, codes, tokenizer: lossWeights } = this.options;
     const { views, item, has, paired } = this.encode(batch, pass);
     const applyLayer = bindLayers(this.#layers, pass.within(TOKENIZER));
     const maskedMean = (mask: Tensor, terms: Tensor) => terms.mul(mask).sum().div(mask.sum().maximum(1));
     const errors = range(2).map((view) =>
-      rowMeanSquaredErrors(applyLayer(`view${view}.decoder`, item.rebuilt), batch[`view${view}`]),
+      rowMeanSquaredErrors(applyLayer(`view${view}.decoder`, item.quantised), batch[`view${view}`]),
     );
     const singleViewLoss = sumTensors(
       range(2).map((view) => maskedMean(has[view].sub(paired), errors[view].add(item.loss))),
     );
 
+    // The weights fall linearly from 1 at the first level to 0.4 at the last.
     const levelWeights = pass.trace
       .iota(levels)
       .cast('float32')
@@ -135,7 +154,8 @@ export class ItemTokenizer {
     const consistency = sumTensors(views.map(({ soft }) => jensenShannon(item.soft, soft)))
       .mul(levelWeights)
       .mean({ axis: 1 });
-    // Against its own batch alone, a specialist shop would be pushed to spread over every code.
+    // Usage is measured over all clients, with this batch standing in for this client's part. Measured on the batch
+    // alone, a client that sells one kind of item would be pushed to spread it over every code.
     const clientFraction = pass.get('share');
     const globalUsage = pass.get('pooled').reshape([levels, codes]);
     const usage = item.soft.mean({ axis: 0 }).sub(globalUsage).mul(clientFraction).add(globalUsage);
@@ -144,6 +164,7 @@ export class ItemTokenizer {
       singleViewLoss.mul(lossWeights.single),
       maskedMean(paired, rowMeanSquaredErrors(views[0].vectors, views[1].vectors)).mul(lossWeights.align),
       maskedMean(paired, consistency).mul(lossWeights.consistency),
+      // The KL divergence of the usage from uniform.
       entropy(usage).neg().add(Math.log(codes)).mul(levelWeights).mean().mul(lossWeights.usage),
     ]);
   }
