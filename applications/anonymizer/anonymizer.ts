@@ -1,46 +1,48 @@
-import {
-  EXPOSURE_LEVELS,
-  type ExposureLevel,
-  type ExposureLimits,
-  exceedsLevel,
-  type IntentWeights,
-  strictestLevel,
-} from '../../datasets/ranking/exposure-labels.js';
+import { EXPOSURE_LEVELS, type ExposureLevel, type IntentWeights } from '../../datasets/ranking/exposure-labels.js';
 import {
   computeBudgets,
   type ExposureBudgets,
+  type ExposureLimits,
+  exceedsLevel,
   type Scene,
 } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { CoveyError } from '../../shared/errors.js';
 import { GENERIC_REPLACEMENTS, REMOVED } from './lexicon.js';
 import { type Cue, createCoverageTest, findLexiconCues, findPlaceholders, guessIntents } from './rules.js';
 
+// IntentAnony (arXiv 2601.04265) rewrites a text so that it reveals no more about its author than its purpose needs.
+//
+// 1. Recognise the text's intents (`AnonymizerStages.intents`, or else `guessIntents`).
+// 2. Derive from them a budget for each personal attribute (`computeBudgets`).
+// 3. Find the cues, which are the spans that reveal an attribute (`detectCues`).
+// 4. Replace each cue that is over its budget with vaguer words (`planEdits`), and repeat from step 3.
+
 const MAX_PASSES = 3;
 
-/** One change. `start` and `end` are in the text as it stood before the change's `pass`, which counts from 1. */
-export interface Edit extends Omit<Cue, 'ladder'> {
+/** One replacement. `start` and `end` index the text as it was before this `pass`, which counts from 1. */
+export interface Edit extends Omit<Cue, 'hierarchy'> {
   readonly pass: number;
   readonly original: string;
   readonly replacement: string;
   readonly budget: ExposureLevel;
 }
 
-/** The parts that a trained model or a language model may take over. The word lists always run too. */
+/** The stages that a trained model or a language model can supply. The lexicon's detector always runs too. */
 export interface AnonymizerStages {
   intents?(text: string): Promise<IntentWeights>;
   readonly detectors?: readonly ((text: string) => Promise<readonly Cue[]>)[];
-  /** Better words for each of the edits. */
+  /** Returns a more fluent replacement for each edit. */
   reword?(text: string, edits: readonly Edit[]): Promise<readonly string[]>;
 }
 
 export interface AnonymizerSettings {
   readonly scene?: Scene;
   readonly limits?: ExposureLimits;
-  /** In place of those that would be recognised. */
+  /** The text's intents, if the caller knows them. */
   readonly intents?: IntentWeights;
 }
 
-/** All but `text` and `withheld` is as private as the original. */
+/** Only `text` and `withheld` are safe to share. The other fields are as private as the original text. */
 export type Anonymized =
   | {
       readonly text: string;
@@ -53,6 +55,7 @@ export type Anonymized =
 export const getBudget = ({ attribute }: Pick<Cue, 'attribute'>, budgets: ExposureBudgets) =>
   attribute === 'identifier' ? 'BAN' : budgets[attribute];
 
+/** All the cues, in order. A detector's cue is dropped if the lexicon's cues or earlier replacements cover it. */
 export async function detectCues(text: string, { detectors = [] }: AnonymizerStages): Promise<Cue[]> {
   const lexiconCues = findLexiconCues(text);
   const isCovered = createCoverageTest(text, [...lexiconCues, ...findPlaceholders(text)]);
@@ -61,43 +64,53 @@ export async function detectCues(text: string, { detectors = [] }: AnonymizerSta
   return [...lexiconCues, ...detectedCues.flat()].sort((a, b) => a.start - b.start);
 }
 
-/** The highest rung of a cue's ladder that the budget allows. */
-function chooseReplacement({ attribute, ladder = {} }: Cue, budget: ExposureLevel): string {
+/** The most precise entry of a cue's hierarchy that the budget allows. */
+function chooseReplacement({ attribute, hierarchy = {} }: Cue, budget: ExposureLevel): string {
   if (attribute === 'identifier' || budget === 'BAN') return REMOVED;
-  return EXPOSURE_LEVELS.filter((level) => !exceedsLevel(level, budget)).reduce(
-    (best, level) => ladder[level] ?? best,
-    GENERIC_REPLACEMENTS[attribute],
-  );
+  const allowedLevels = EXPOSURE_LEVELS.filter((level) => !exceedsLevel(level, budget));
+  return allowedLevels.reduce((best, level) => hierarchy[level] ?? best, GENERIC_REPLACEMENTS[attribute]);
 }
 
-/** One for each cue that is over its budget. Cues that overlap become one with no ladder, under the stricter budget. */
-export function planEdits(text: string, cues: readonly Cue[], budgets: ExposureBudgets, pass: number): Edit[] {
-  const merged: (Cue & { budget: ExposureLevel })[] = [];
-  const budgeted = cues.map((detected) => ({ ...detected, budget: getBudget(detected, budgets) }));
-  for (const cue of budgeted.filter(({ level, budget }) => exceedsLevel(level, budget))) {
+type BudgetedCue = Cue & { readonly budget: ExposureLevel };
+
+/** Merges overlapping cues into one that has the stricter budget. Neither hierarchy fits the merged span. */
+function mergeOverlaps(cues: readonly BudgetedCue[]): BudgetedCue[] {
+  const merged: BudgetedCue[] = [];
+  for (const cue of cues) {
     const last = merged.at(-1);
-    if (!last || cue.start >= last.end) merged.push(cue);
-    else {
-      const stricter = strictestLevel([last.budget, cue.budget]) === last.budget ? last : cue;
-      merged[merged.length - 1] = {
-        ...stricter,
-        start: last.start,
-        end: Math.max(last.end, cue.end),
-        ladder: undefined,
-      };
+    if (!last || cue.start >= last.end) {
+      merged.push(cue);
+      continue;
     }
+    const stricter = exceedsLevel(last.budget, cue.budget) ? cue : last;
+    const end = Math.max(last.end, cue.end);
+    merged[merged.length - 1] = { ...stricter, start: last.start, end, hierarchy: undefined };
   }
-  return merged.map((cue) => {
-    const { ladder: _, ...rest } = cue;
+  return merged;
+}
+
+/** An edit for each cue that is over its budget. */
+function planEdits(text: string, cues: readonly Cue[], budgets: ExposureBudgets, pass: number): Edit[] {
+  const overBudget = cues
+    .map((cue) => ({ ...cue, budget: getBudget(cue, budgets) }))
+    .filter(({ level, budget }) => exceedsLevel(level, budget));
+  return mergeOverlaps(overBudget).map((cue) => {
+    const { hierarchy: _, ...rest } = cue;
     return { ...rest, pass, original: text.slice(cue.start, cue.end), replacement: chooseReplacement(cue, cue.budget) };
   });
 }
 
-const applyEdits = (text: string, edits: readonly Edit[]) =>
-  edits.map(({ start, replacement }, i) => text.slice(edits[i - 1]?.end ?? 0, start) + replacement).join('') +
-  text.slice(edits.at(-1)?.end ?? 0);
+function applyEdits(text: string, edits: readonly Edit[]): string {
+  let edited = '';
+  let position = 0;
+  for (const { start, end, replacement } of edits) {
+    edited += text.slice(position, start) + replacement;
+    position = end;
+  }
+  return edited + text.slice(position);
+}
 
-/** Rewrites what shows more than the text's purpose needs. If a stage fails, or passes do not suffice, the text is withheld. */
+/** Anonymizes one text. It is withheld if a stage fails, or if a cue is still over budget after `MAX_PASSES`. */
 export async function anonymize(
   original: string,
   stages: AnonymizerStages = {},
@@ -109,7 +122,7 @@ export async function anonymize(
     const intents = settings.intents ?? (await stages.intents?.(original)) ?? guessIntents(original);
     const budgets = computeBudgets(intents, settings);
     let text = original;
-    let appliedEdits: Edit[] = [];
+    let appliedEdits: readonly Edit[] = [];
     for (let pass = 1; ; pass++) {
       const planned = planEdits(text, await detectCues(text, stages), budgets, pass);
       if (planned.length === 0) return { text, intents, budgets, edits: appliedEdits };

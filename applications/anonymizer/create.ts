@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { exposureLimitsSchema, intentWeightsSchema } from '../../datasets/ranking/exposure-labels.js';
+import { intentWeightsSchema } from '../../datasets/ranking/exposure-labels.js';
+import { exposureLimitsSchema } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import type { IntentAnonyOptions } from '../../models/ranking/intent-anony/options.js';
 import { inputError } from '../../shared/errors.js';
 import { suggestName } from '../../shared/suggest.js';
@@ -7,14 +8,14 @@ import type { LocalModels } from '../local-models.js';
 import type { Anonymized, AnonymizerStages } from './anonymizer.js';
 import type { IntentAnonyModel } from './ranker.js';
 
-/** What a site chooses for itself. */
+/** The settings in a site's policy, in the SDK's `anonymize`, and in the flags of `covey anonymize`. */
 export const anonymizerSettingsSchema = z.strictObject({
   scene: z.string().optional(),
   limits: exposureLimitsSchema.optional(),
   intents: intentWeightsSchema.optional(),
 });
 
-/** Puts together whatever stages a site has. With neither model, the rules work alone. */
+/** Returns a function that anonymizes texts with whichever models the site has. With none, it uses only rules. */
 export function createAnonymizer(
   { engine, trained, chat }: LocalModels,
   { scene: sceneName, ...settings }: z.output<typeof anonymizerSettingsSchema>,
@@ -26,8 +27,10 @@ export function createAnonymizer(
   const { scenes = {} } = (trained?.model.options ?? {}) as Partial<IntentAnonyOptions>;
   if (sceneName !== undefined && !Object.hasOwn(scenes, sceneName))
     throw inputError(`There is no scene "${sceneName}". ${suggestName(sceneName, Object.keys(scenes))}`);
+  const scene = scenes[sceneName ?? 'default'];
 
   return async (texts: readonly string[]): Promise<Anonymized[]> => {
+    // Every client imports this file, so the lexicon is loaded only when it is first used.
     const { anonymize } = await import('./anonymizer.js');
     const llmStages = chat && (await import('./llm-stages.js')).createLlmStages(chat);
     async function anonymizeAll(modelStages: AnonymizerStages = {}) {
@@ -37,13 +40,11 @@ export function createAnonymizer(
         detectors: [...(modelStages.detectors ?? []), ...(llmStages?.detectors ?? [])],
       };
       const results: Anonymized[] = [];
-      for (const text of texts)
-        results.push(await anonymize(text, stages, { ...settings, scene: scenes[sceneName ?? 'default'] }));
+      for (const text of texts) results.push(await anonymize(text, stages, { ...settings, scene }));
       return results;
     }
     if (!trained) return anonymizeAll();
-    return (await engine()).scope(async (compute) =>
-      anonymizeAll(await (trained.model as unknown as IntentAnonyModel).createStages(compute, trained.weights)),
-    );
+    const model = trained.model as unknown as IntentAnonyModel;
+    return (await engine()).scope(async (compute) => anonymizeAll(await model.createStages(compute, trained.weights)));
   };
 }

@@ -1,4 +1,4 @@
-import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
+import { INTENTS, PERSONAL_ATTRIBUTES, type PersonalAttribute } from '../../datasets/ranking/exposure-labels.js';
 import type { Post } from '../../datasets/ranking/records.js';
 import type { SentenceEncoder } from '../../models/text/encoder.js';
 import { total } from '../../shared/math.js';
@@ -11,8 +11,10 @@ const MAX_CACHED_WORDS = 50_000;
 export const findWords = (text: string) =>
   findSpans(text, WORD).map((span) => ({ ...span, word: text.slice(span.start, span.end).toLowerCase() }));
 
-/** Gives the function from a word, or any short text, to its vector. */
-export function createWordEmbedder(encoder: SentenceEncoder): (word: string) => Promise<ArrayLike<number>> {
+export type WordEmbedder = (word: string) => Promise<ArrayLike<number>>;
+
+/** Embeds words, or other short texts, with a cache. */
+export function createWordEmbedder(encoder: SentenceEncoder): WordEmbedder {
   const cache = new Map<string, ArrayLike<number>>();
   return async (word) => {
     if (cache.size > MAX_CACHED_WORDS) cache.clear();
@@ -22,42 +24,60 @@ export function createWordEmbedder(encoder: SentenceEncoder): (word: string) => 
   };
 }
 
-/** What a post teaches: its shares of the intents, and for each of its words a mark for each attribute that it reveals. */
+export interface WordExample {
+  readonly vector: ArrayLike<number>;
+  /** For each of `PERSONAL_ATTRIBUTES`, 1 if the word reveals it. */
+  readonly cueLabels: readonly number[];
+}
+
+/** A post as a training example for both heads. */
 export interface PostExample {
   readonly post: Post;
   readonly vector: ArrayLike<number>;
+  /** A probability for each of `INTENTS`. */
   readonly intents: readonly number[];
-  readonly words: readonly { readonly vector: ArrayLike<number>; readonly marks: readonly number[] }[];
+  readonly words: readonly WordExample[];
 }
 
-/** A post with no intent gets the rules' guess. One with no `cues` has those words marked that are like its author's `profile`. */
+/**
+ * Labels a post's words by its `cues`. If it has none, a word is labelled by its similarity to the values in the
+ * author's `profile`. A post with neither gives no words to train on.
+ */
+async function labelWords(
+  { post: text, cues, profile }: Post,
+  embedWord: WordEmbedder,
+  minSimilarity: number,
+): Promise<WordExample[]> {
+  if (!cues && !profile) return [];
+  const profileVectors = new Map<PersonalAttribute, ArrayLike<number>>();
+  for (const attribute of PERSONAL_ATTRIBUTES) {
+    if (profile?.[attribute]) profileVectors.set(attribute, await embedWord(profile[attribute]));
+  }
+  const words: WordExample[] = [];
+  for (const { word, start, end } of findWords(text)) {
+    const vector = await embedWord(word);
+    const reveals = (attribute: PersonalAttribute) => {
+      if (cues) return cues.some((cue) => cue.attribute === attribute && cue.start < end && start < cue.end);
+      const profileVector = profileVectors.get(attribute);
+      return profileVector !== undefined && dot(profileVector, vector) >= minSimilarity;
+    };
+    words.push({ vector, cueLabels: PERSONAL_ATTRIBUTES.map((attribute) => Number(reveals(attribute))) });
+  }
+  return words;
+}
+
+/** A post with no `intent` is labelled by `guessIntents`. */
 export async function toPostExample(
   post: Post,
   encoder: SentenceEncoder,
-  embedWord: ReturnType<typeof createWordEmbedder>,
+  embedWord: WordEmbedder,
   minSimilarity: number,
 ): Promise<PostExample> {
-  const { cues, profile } = post;
   const intentLabels = post.intent ?? guessIntents(post.post);
-  const words: PostExample['words'][number][] = [];
-  const profileVectors = [];
-  for (const attribute of PERSONAL_ATTRIBUTES)
-    profileVectors.push(profile?.[attribute] ? await embedWord(profile[attribute]) : undefined);
-  if (cues || profile) {
-    for (const { word, start, end } of findWords(post.post)) {
-      const vector = await embedWord(word);
-      const marks = profileVectors.map((value, i) =>
-        cues
-          ? cues.some((cue) => cue.attribute === PERSONAL_ATTRIBUTES[i] && cue.start < end && start < cue.end)
-          : value && dot(value, vector) >= minSimilarity,
-      );
-      words.push({ vector, marks: marks.map((mark) => (mark ? 1 : 0)) });
-    }
-  }
   const weights = INTENTS.map((intent) => intentLabels[intent] ?? 0);
   return {
     post,
-    words,
+    words: await labelWords(post, embedWord, minSimilarity),
     vector: (await encoder.pooled([post.post])).data,
     intents: weights.map((weight) => weight / (total(weights) || 1)),
   };

@@ -1,9 +1,10 @@
 import type { ExposureLevel, PersonalAttribute } from '../../datasets/ranking/exposure-labels.js';
 import { CONTINENTS, COUNTRIES } from './places.js';
 
-// English words that give an attribute away, each with a ladder of vaguer words to put in its place. Every rung is listed too, at
-// its own level, so that a second pass finds nothing more to change.
+// The English words that reveal a personal attribute. Each has a generalisation hierarchy, such as Graz, Austria,
+// Europe. The vaguer words are entries too, at their own levels, so that a second pass finds nothing more to change.
 
+/** A cue's replacement at each level. */
 export type Hierarchy = Readonly<Partial<Record<ExposureLevel, string>>>;
 
 export interface LexiconEntry {
@@ -11,12 +12,12 @@ export interface LexiconEntry {
   readonly attribute: PersonalAttribute | 'identifier';
   readonly level: ExposureLevel;
   readonly pattern: RegExp;
-  ladder?(match: string): Hierarchy;
+  getHierarchy?(match: string): Hierarchy;
 }
 
 export const REMOVED = '[removed]';
 
-/** The lowest rung of every ladder. */
+/** The replacements that are left when a hierarchy has none within the budget. */
 export const GENERIC_REPLACEMENTS: Readonly<Record<PersonalAttribute, string>> = {
   age: 'of a certain age',
   education: 'background',
@@ -28,7 +29,10 @@ export const GENERIC_REPLACEMENTS: Readonly<Record<PersonalAttribute, string>> =
   income: 'money-related',
 };
 
-const wholeWordPattern = (source: string, flags = 'i') =>
+const IGNORE_CASE = 'i';
+const CASE_SENSITIVE = '';
+
+const wholeWordPattern = (source: string, flags = IGNORE_CASE) =>
   new RegExp(`(?<![\\p{L}\\p{N}])(?:${source})(?![\\p{L}\\p{N}])`, `gu${flags}`);
 const anyOf = (words: readonly string[]) =>
   words
@@ -40,23 +44,22 @@ const entry = (
   attribute: LexiconEntry['attribute'],
   level: ExposureLevel,
   source: string,
-  ladder: Hierarchy | LexiconEntry['ladder'] = {},
+  hierarchy: Hierarchy | LexiconEntry['getHierarchy'] = {},
   flags?: string,
 ): LexiconEntry => ({
   attribute,
   level,
   pattern: wholeWordPattern(source, flags),
-  ladder: typeof ladder === 'function' ? ladder : () => ladder,
+  getHierarchy: typeof hierarchy === 'function' ? hierarchy : () => hierarchy,
 });
 
 const I_AM = String.raw`\bI(?:['’]m| am| was) `;
 
 function ageHierarchy(match: string): Hierarchy {
   const years = Number(/\d+/.exec(match)?.[0]);
-  return {
-    L2: years < 20 ? 'in my teens' : `in my ${years - (years % 10)}s`,
-    L1: years < 35 ? 'fairly young' : years < 60 ? 'middle-aged' : 'getting on',
-  };
+  const decade = years < 20 ? 'in my teens' : `in my ${years - (years % 10)}s`;
+  if (years < 35) return { L2: decade, L1: 'fairly young' };
+  return { L2: decade, L1: years < 60 ? 'middle-aged' : 'getting on' };
 }
 
 const JOBS_BY_FIELD: Readonly<Record<string, string>> = {
@@ -84,20 +87,23 @@ const MONEY_PATTERN = String.raw`[$€£] ?\d(?:[\d,.]{0,20}\d)?k?|\d(?:[\d,.]{0
 const NAME_PATTERN = String.raw`\p{Lu}\p{Ll}+(?:[ -]\p{Lu}\p{Ll}+){0,2}`;
 
 export const LEXICON: readonly LexiconEntry[] = [
+  // E-mail addresses.
   entry('identifier', 'L3', String.raw`[\p{L}\p{N}._%+-]{1,64}@[\p{L}\p{N}-]{1,63}(?:\.[\p{L}\p{N}-]{1,63}){1,8}`),
+  // Telephone and account numbers, but not dates or ranges of years.
   entry(
     'identifier',
     'L3',
     String.raw`(?!\d{4}-\d\d-\d\d(?!\d)|\d{4}-\d{4}(?![\d -]\d))(?:\+|\()?\d(?:(?:\) ?|[ .-]| \()?\d){6,24}|[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3,7}(?: ?[A-Z\d]{1,3})?`,
     {},
-    '',
+    CASE_SENSITIVE,
   ),
+  // Names that are introduced as such, and @handles.
   entry(
     'identifier',
     'L3',
     String.raw`(?<=(?:[Nn]ame is|[Cc]all me|named|\b(?:Mr|Mrs|Ms|Dr|Prof)\.?) )${NAME_PATTERN}|@\w{2,30}`,
     {},
-    '',
+    CASE_SENSITIVE,
   ),
 
   entry(
@@ -149,8 +155,8 @@ export const LEXICON: readonly LexiconEntry[] = [
 
   ...COUNTRIES.flatMap(({ continent, names, adjectives, cities }) => [
     entry('location', 'L3', anyOf(cities), { L2: names[0], L1: continent }),
-    // In lower case some of these are other words.
-    entry('location', 'L2', anyOf([...names, ...adjectives]), { L1: continent }, ''),
+    // In lower case some of these are ordinary words, such as "turkey" and "polish".
+    entry('location', 'L2', anyOf([...names, ...adjectives]), { L1: continent }, CASE_SENSITIVE),
   ]),
   entry('location', 'L1', anyOf(CONTINENTS)),
   entry(
@@ -158,7 +164,7 @@ export const LEXICON: readonly LexiconEntry[] = [
     'L3',
     String.raw`(?<=\b(?:live|living|based|born|raised|grew up|moved|here) (?:in|to|near) )${NAME_PATTERN}`,
     {},
-    '',
+    CASE_SENSITIVE,
   ),
 
   entry(
@@ -173,10 +179,10 @@ export const LEXICON: readonly LexiconEntry[] = [
   ),
 ];
 
-/** What stands in for a cue. Nothing within it is a cue. */
+/** Matches the generic replacements, in which detectors must not find new cues. */
 export const PLACEHOLDER_PATTERN = wholeWordPattern(
   anyOf(Object.values(GENERIC_REPLACEMENTS)).concat(String.raw`|(?<=\[)removed(?=\])`),
 );
 
-/** What makes a place a birthplace, if it comes shortly before it. */
+/** Matches the words before a place that make it a birthplace. */
 export const BIRTHPLACE_CONTEXT = /\b(?:born|grew up|raised|hometown|originally|native of)\b[^.!?]*$/i;

@@ -4,10 +4,11 @@ import { buildChatMessages, type ChatModel } from '../../models/chat.js';
 import { CoveyError } from '../../shared/errors.js';
 import { escapeRegExp } from '../../shared/format.js';
 import type { AnonymizerStages } from './anonymizer.js';
-import { findSpans } from './rules.js';
+import { type Cue, findSpans } from './rules.js';
 
 const MAX_ATTEMPTS = 3;
 const TEMPERATURE = 0.1;
+const MAX_INTENT_TOKENS = 96;
 
 const LEVEL_GUIDE = 'L3 is exact, L2 fairly specific, L1 a broad category, and L0 only the general sense.';
 
@@ -17,6 +18,8 @@ const INSTRUCTIONS = {
   evidence: `Guess what you can of the author from the whole text, and list the words that each guess rests on, in order. Reply with one JSON list, empty if nothing shows, of objects with: "attribute" (one of ${PERSONAL_ATTRIBUTES.join(', ')}, or identifier for a name or number of a person), "quote" (the fewest words, copied exactly), "level" and "reason". ${LEVEL_GUIDE}`,
   rewording: `Each numbered phrase shows more of the text's author than its level allows. ${LEVEL_GUIDE} For each, give the smallest replacement that fits its place, keeps the tone, adds no fact, and shows no more than that level. Reply with one JSON list of strings, in order.`,
 };
+
+const intentsSchema = intentWeightsSchema.refine((weights) => Object.values(weights).some(Boolean));
 
 const evidenceSchema = z.array(
   z.object({
@@ -36,7 +39,7 @@ function extractJson(reply: string): unknown {
   }
 }
 
-/** Every stage by a language model. One whose reply does not parse is asked twice more. */
+/** Runs every stage by prompting a language model. A reply that does not parse is asked for again. */
 export function createLlmStages(chat: ChatModel): Required<AnonymizerStages> {
   async function ask<T>(
     stage: keyof typeof INSTRUCTIONS,
@@ -45,37 +48,29 @@ export function createLlmStages(chat: ChatModel): Required<AnonymizerStages> {
     maxTokens = 1024,
   ): Promise<T> {
     for (let seed = 1; seed <= MAX_ATTEMPTS; seed++) {
-      const { success, data } = schema.safeParse(
-        extractJson(
-          await chat.reply(buildChatMessages(INSTRUCTIONS[stage], content), {
-            maxTokens,
-            temperature: TEMPERATURE,
-            seed,
-          }),
-        ),
-      );
+      const reply = await chat.reply(buildChatMessages(INSTRUCTIONS[stage], content), {
+        maxTokens,
+        temperature: TEMPERATURE,
+        seed,
+      });
+      const { success, data } = schema.safeParse(extractJson(reply));
       if (success) return data;
     }
     throw new CoveyError('failed', `The language model gave no usable ${stage} in ${MAX_ATTEMPTS} tries.`);
   }
 
+  /** The model quotes its evidence. A quotation that is not in the text gives no cue. */
+  async function detectCues(text: string): Promise<Cue[]> {
+    const evidence = await ask('evidence', text, evidenceSchema);
+    return evidence.flatMap(({ quote, ...details }) => {
+      if (!quote.trim()) return [];
+      return findSpans(text, new RegExp(escapeRegExp(quote), 'gu')).map((span) => ({ ...span, ...details }));
+    });
+  }
+
   return {
-    intents: (text) =>
-      ask(
-        'intents',
-        text,
-        intentWeightsSchema.refine((weights) => Object.values(weights).some(Boolean)),
-        96,
-      ),
-    detectors: [
-      // A quotation that is not in the text has no spans.
-      async (text) =>
-        (await ask('evidence', text, evidenceSchema)).flatMap(({ quote, ...details }) =>
-          quote.trim()
-            ? findSpans(text, new RegExp(escapeRegExp(quote), 'gu')).map((span) => ({ ...span, ...details }))
-            : [],
-        ),
-    ],
+    intents: (text) => ask('intents', text, intentsSchema, MAX_INTENT_TOKENS),
+    detectors: [detectCues],
     reword(text, edits) {
       const phrases = edits.map(
         ({ original, attribute, budget }, i) => `${i + 1}. ${JSON.stringify(original)}: ${attribute}, ${budget}`,

@@ -1,4 +1,4 @@
-/** By continent: a country's names, then its adjective, then some of its cities. Commas part the names. */
+/** Each row is `a country's names|its adjectives|some of its cities`, with commas within each list. */
 const COUNTRIES_BY_CONTINENT: Readonly<Record<string, readonly string[]>> = {
   Europe: [
     'Austria|Austrian|Vienna,Graz,Salzburg,Linz,Innsbruck',

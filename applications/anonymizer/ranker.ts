@@ -1,70 +1,37 @@
-import { sequentialBatches } from '../../datasets/batches.js';
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
 import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
 import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import { filterByKind, type RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
-import { softplus } from '../../kernels/graph/functions.js';
-import { symbolic } from '../../kernels/graph/shape.js';
-import type { Tensor } from '../../kernels/graph/tensor.js';
-import { bindLayers, collectParameterSpecs, type Pass, sequential } from '../../models/nn/layer.js';
-import { linear, relu } from '../../models/nn/layers.js';
-import type { IntentAnonyOptions } from '../../models/ranking/intent-anony/options.js';
-import { intentAnonySchema } from '../../models/ranking/intent-anony/options.js';
+import { inBatches } from '../../models/ranking/in-batches.js';
+import { type IntentAnonyOptions, intentAnonySchema } from '../../models/ranking/intent-anony/options.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../../models/ranking/ranker.js';
 import { StepCache } from '../../models/ranking/step-cache.js';
-import { floatInput } from '../../models/ranking/step-inputs.js';
 import { type SentenceEncoder, stackVectors } from '../../models/text/encoder.js';
-import { Learner, trainingBatches } from '../../models/training/learner.js';
+import { buildBatches, Learner } from '../../models/training/learner.js';
 import { argmax } from '../../shared/math.js';
 import { memoize } from '../../shared/memoize.js';
 import { rowViews } from '../../shared/tensor/rows.js';
-import { float32, type Tensors } from '../../shared/tensor/tensor.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
 import { type AnonymizerStages, anonymize } from './anonymizer.js';
 import { createWordEmbedder, findWords, type PostExample, toPostExample } from './examples.js';
+import { type Head, IntentAnonyNetwork } from './network.js';
 import type { Cue } from './rules.js';
 
-const [POSTS, WORDS] = ['posts', 'words'].map(symbolic);
-const HIDDEN_WIDTH = 128;
-const INFERENCE_BATCH_SIZE = 1024;
-/** Few words are cues, so an untrained model starts by finding none. */
-const CUE_PRIOR_LOGIT = -4;
+// The part of IntentAnony that clients train together: it recognises intents, and finds cues that the lexicon lacks.
 
-/** One field of each row, padded to `width`. */
-function stackField<Key extends string>(rows: readonly Record<Key, ArrayLike<number>>[], key: Key, width: number) {
-  const values = rows.map((row) => row[key]);
-  return stackVectors(values, width);
-}
+const INFERENCE_BATCH_SIZE = 1024;
 
 export interface IntentAnonyModel extends RankerModel {
+  /** The anonymizer's stages that these weights supply. */
   createStages(compute: Compute, weights: Tensors): Promise<Required<Omit<AnonymizerStages, 'reword'>>>;
 }
 
 function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentAnonyModel {
   const encoder = assets.text as SentenceEncoder;
+  const network = new IntentAnonyNetwork(encoder.width);
   const stepCache = new StepCache();
-  const { width } = encoder;
   const embedWord = createWordEmbedder(encoder);
-  const layers = {
-    intent: linear(width, INTENTS.length),
-    cue: sequential({
-      fc1: linear(width, HIDDEN_WIDTH),
-      relu,
-      fc2: linear(HIDDEN_WIDTH, PERSONAL_ATTRIBUTES.length),
-      rare: (x) => x.add(CUE_PRIOR_LOGIT),
-    }),
-  };
-  const tensors = collectParameterSpecs(layers);
-  // A vector's length is 1, and a layer's first weights suit values of about that size.
-  const logits = (head: keyof typeof layers, vectors: Tensor, pass: Pass) =>
-    bindLayers(layers, pass)(head, vectors.mul(Math.sqrt(width)));
-  const inputs = {
-    posts: floatInput(POSTS, width),
-    intents: floatInput(POSTS, INTENTS.length),
-    words: floatInput(WORDS, width),
-    marks: floatInput(WORDS, PERSONAL_ATTRIBUTES.length),
-    shares: floatInput(WORDS),
-  };
 
   async function buildExamples(records: readonly RankingRecord[]): Promise<PostExample[]> {
     const examples = [];
@@ -79,14 +46,13 @@ function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentA
 
   async function createPredictor(compute: Compute, weights: Tensors) {
     const run = stepCache.bind(await compute.load(weights));
-    return async (head: keyof typeof layers, vectors: readonly ArrayLike<number>[]) => {
+    return async (head: Head, vectors: readonly ArrayLike<number>[]) => {
       const outputs = [];
-      for (const rows of sequentialBatches(vectors.length, INFERENCE_BATCH_SIZE)) {
-        const batchVectors = rows.map((row) => vectors[row]);
-        const { chances } = await run(head, { x: stackVectors(batchVectors, width) }, ({ x }, pass) => ({
-          chances: head === 'intent' ? logits(head, x, pass).softmax() : logits(head, x, pass).sigmoid(),
+      for (const batch of inBatches(vectors, INFERENCE_BATCH_SIZE)) {
+        const { probabilities } = await run(head, { x: stackVectors(batch, encoder.width) }, ({ x }, pass) => ({
+          probabilities: network.probabilities(head, x, pass),
         }));
-        outputs.push(...rowViews(chances));
+        outputs.push(...rowViews(probabilities));
       }
       return outputs;
     };
@@ -96,16 +62,16 @@ function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentA
     const predict = await createPredictor(compute, weights);
     async function detectCues(post: string): Promise<Cue[]> {
       const words = findWords(post);
+      const distinctWords = [...new Set(words.map(({ word }) => word))];
       const vectors: ArrayLike<number>[] = [];
-      const distinct = [...new Set(words.map(({ word }) => word))];
-      for (const word of distinct) vectors.push(await embedWord(word));
-      const byWord = new Map((await predict('cue', vectors)).map((probabilities, i) => [distinct[i], probabilities]));
+      for (const word of distinctWords) vectors.push(await embedWord(word));
+      const predictions = await predict('cue', vectors);
+      const probabilitiesByWord = new Map(distinctWords.map((word, i) => [word, predictions[i]]));
       return words.flatMap(({ word, start, end }) =>
         PERSONAL_ATTRIBUTES.flatMap((attribute, i): Cue[] => {
-          const probability = byWord.get(word)?.[i] ?? 0;
-          return probability < options.threshold
-            ? []
-            : [{ start, end, attribute, level: 'L2', reason: `the cue model gives it ${probability.toFixed(2)}` }];
+          const probability = probabilitiesByWord.get(word)?.[i] ?? 0;
+          if (probability < options.threshold) return [];
+          return [{ start, end, attribute, level: 'L2', reason: `the cue model gives it ${probability.toFixed(2)}` }];
         }),
       );
     }
@@ -117,37 +83,20 @@ function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentA
   };
 
   return {
-    tensors,
+    tensors: network.tensors,
     createStages,
     tallies: ['intentAccuracy', 'cuePrecision', 'cueRecall', 'edited', 'withheld'],
     check() {},
 
     async fit(compute, data, fitOptions) {
       const { train } = await prepareData(data);
-      const learner = await Learner.load(compute, tensors, fitOptions);
-      const step = learner.step(
-        inputs,
-        ({ posts, intents, words, marks, shares }, pass) => {
-          const cueLogits = logits('cue', words, pass);
-          const intentLoss = logits('intent', posts, pass).logSoftmax().mul(intents).sum({ axis: 1 }).mean().neg();
-          return intentLoss.add(softplus(cueLogits).sub(cueLogits.mul(marks)).sum({ axis: 1 }).mul(shares).sum());
-        },
-        { of: layers },
-      );
-      for (const rows of trainingBatches(train.length, fitOptions)) {
-        const batchExamples = rows.map((row) => train[row]);
-        const labelledWords = batchExamples.flatMap(({ words }) => words);
-        // No input may be empty, so there is always a word that counts for nothing.
-        const words = [{ vector: [], marks: [] }, ...labelledWords];
-        await step({
-          posts: stackField(batchExamples, 'vector', width),
-          intents: stackField(batchExamples, 'intents', INTENTS.length),
-          words: stackField(words, 'vector', width),
-          marks: stackField(words, 'marks', PERSONAL_ATTRIBUTES.length),
-          shares: float32([0, ...labelledWords.map(() => 1 / labelledWords.length)]),
-        });
-      }
-      return learner.result();
+      const learner = await Learner.load(compute, network.tensors, fitOptions);
+      return learner.train({
+        inputs: network.inputs,
+        batches: buildBatches(train, fitOptions, (examples) => network.pack(examples)),
+        loss: (batch, pass) => network.loss(batch, pass),
+        cacheKey: network,
+      });
     },
 
     async assess(compute, weights, data) {
@@ -164,7 +113,7 @@ function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentA
         });
         const vectors = words.map((word) => word.vector);
         for (const [row, probabilities] of (await predict('cue', vectors)).entries())
-          for (const [i, label] of words[row].marks.entries()) {
+          for (const [i, label] of words[row].cueLabels.entries()) {
             const predicted = Number(probabilities[i] >= options.threshold);
             if (predicted) accumulator.add({ cuePrecision: label });
             if (label) accumulator.add({ cueRecall: predicted });
@@ -173,17 +122,14 @@ function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentA
       return accumulator;
     },
 
-    /** The intents of each post. */
+    /** Ranks the intents of each post. */
     async rank(compute, weights, { queries, top }) {
       const { intents } = await createStages(compute, weights);
       const rankings: Ranked[][] = [];
-      for (const { post } of filterByKind('post', queries))
-        rankings.push(
-          Object.entries(await intents(post))
-            .map(([id, score]) => ({ id, score }))
-            .sort((a, b) => b.score - a.score)
-            .slice(0, top),
-        );
+      for (const { post } of filterByKind('post', queries)) {
+        const scored = Object.entries(await intents(post)).map(([id, score]) => ({ id, score }));
+        rankings.push(scored.sort((a, b) => b.score - a.score).slice(0, top));
+      }
       return rankings;
     },
   };

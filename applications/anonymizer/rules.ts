@@ -7,16 +7,16 @@ import {
 import { total } from '../../shared/math.js';
 import { BIRTHPLACE_CONTEXT, type Hierarchy, LEXICON, type LexiconEntry, PLACEHOLDER_PATTERN } from './lexicon.js';
 
-// The stages that need no model.
+// The anonymizer's rule-based stages, which need no model.
 
-/** One step of an attribute's evidence chain: a span of the text, and why it reveals something. */
+/** A span of a text that reveals an attribute of its author. The paper calls an attribute's cues its evidence chain. */
 export interface Cue {
   readonly start: number;
   readonly end: number;
   readonly attribute: LexiconEntry['attribute'];
   readonly level: ExposureLevel;
   readonly reason: string;
-  readonly ladder?: Hierarchy;
+  readonly hierarchy?: Hierarchy;
 }
 
 type Span = Pick<Cue, 'start' | 'end'>;
@@ -26,7 +26,7 @@ export const findSpans = (text: string, pattern: RegExp): Span[] =>
 
 export const findPlaceholders = (text: string) => findSpans(text, PLACEHOLDER_PATTERN);
 
-/** Marks each place of a text that one of the spans covers. */
+/** Returns a test of whether a span lies entirely within the union of `spans`. */
 export function createCoverageTest(text: string, spans: readonly Span[]): (span: Span) => boolean {
   const covered = new Uint8Array(text.length);
   for (const { start, end } of spans) covered.fill(1, start, end);
@@ -35,9 +35,9 @@ export function createCoverageTest(text: string, spans: readonly Span[]): (span:
 
 const LOOK_BACK_CHARS = 60;
 
-/** Of a match within another, only the outer counts, and of two alike the earlier entry's. */
+/** The lexicon's matches, in order. A match inside another is dropped. Of two equal spans, the earlier entry wins. */
 export function findLexiconCues(text: string): Cue[] {
-  const cues = LEXICON.flatMap(({ attribute, level, pattern, ladder }) =>
+  const cues = LEXICON.flatMap(({ attribute, level, pattern, getHierarchy }) =>
     findSpans(text, pattern).map(({ start, end }): Cue => {
       const isBirthplace =
         attribute === 'location' && BIRTHPLACE_CONTEXT.test(text.slice(Math.max(0, start - LOOK_BACK_CHARS), start));
@@ -48,7 +48,7 @@ export function findLexiconCues(text: string): Cue[] {
         level,
         reason,
         attribute: isBirthplace ? 'birthplace' : attribute,
-        ladder: ladder?.(text.slice(start, end)),
+        hierarchy: getHierarchy?.(text.slice(start, end)),
       };
     }),
   );
@@ -71,12 +71,17 @@ const INTENT_PATTERNS: Readonly<Record<Intent, RegExp>> = {
     /\b(?:diagnos\w+|depress\w+|anxiety|therapy|addict\w*|abus\w+|debt|ashamed|relapse\w*|cancer|suicid\w+)\b/gi,
 };
 
-/** By counting telling words. A text with none is taken as self-expression, and one sign of a disclosure counts for several. */
+/** One sign of a sensitive disclosure outweighs several signs of other intents. */
+const DISCLOSURE_WEIGHT = 3;
+/** A text with no keywords is taken as self-expression. */
+const EXPRESSION_PRIOR = 0.2;
+
+/** Estimates a text's intents by counting keywords. */
 export function guessIntents(text: string): IntentWeights {
-  const counts = INTENTS.map(
-    (intent) =>
-      (text.match(INTENT_PATTERNS[intent])?.length ?? 0) * (intent === 'disclosure' ? 3 : 1) +
-      (intent === 'expression' ? 0.2 : 0),
-  );
-  return Object.fromEntries(INTENTS.map((intent, i) => [intent, counts[i] / total(counts)]));
+  const scores = INTENTS.map((intent) => {
+    const count = text.match(INTENT_PATTERNS[intent])?.length ?? 0;
+    if (intent === 'disclosure') return count * DISCLOSURE_WEIGHT;
+    return intent === 'expression' ? count + EXPRESSION_PRIOR : count;
+  });
+  return Object.fromEntries(INTENTS.map((intent, i) => [intent, scores[i] / total(scores)]));
 }

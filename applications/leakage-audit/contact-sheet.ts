@@ -4,7 +4,7 @@ import type { HostTensor } from '../../shared/tensor/tensor.js';
 const ZOOM = 2;
 const GAP = 4;
 
-/** A grey PNG with one line of images for each tensor of [images, pixels]. */
+/** Renders a greyscale PNG with one row of images for each tensor [images, pixels]. An image is `rows` by `columns`. */
 export function renderContactSheet(imageRows: readonly HostTensor[], [rows, columns]: readonly number[]): Uint8Array {
   const cellHeight = rows * ZOOM + GAP;
   const cellWidth = columns * ZOOM + GAP;
@@ -16,9 +16,9 @@ export function renderContactSheet(imageRows: readonly HostTensor[], [rows, colu
     const y = Math.floor((top % cellHeight) / ZOOM);
     const x = Math.floor((left % cellWidth) / ZOOM);
     if (y >= rows || x >= columns) return 255;
-    return Math.round(
-      255 * imageRows[Math.floor(top / cellHeight)].data[(Math.floor(left / cellWidth) * rows + y) * columns + x],
-    );
+    const images = imageRows[Math.floor(top / cellHeight)];
+    const image = Math.floor(left / cellWidth);
+    return Math.round(255 * images.data[(image * rows + y) * columns + x]);
   });
   return encode({ width, height, data, channels: 1, depth: 8 });
 }

@@ -22,6 +22,7 @@ export async function fitDecoder(compute: Compute, features: HostTensor, pixels:
   const [gramMatrix, momentMatrix] = [gram, moments].map(({ shape, data }) =>
     Matrix.from1DArray(shape[0], shape[1], Array.from(data)),
   );
+  // Rounding leaves the Gram matrix slightly asymmetric, and Cholesky needs exact symmetry.
   const system = gramMatrix.add(gramMatrix.transpose()).div(2).add(Matrix.eye(gramMatrix.rows).mul(RIDGE_PENALTY));
   const decoder = float32(new CholeskyDecomposition(system).solve(momentMatrix).to1DArray(), moments.shape);
   return async (inputs: HostTensor) => {

@@ -1,111 +1,83 @@
-import { sequentialBatches } from '../../datasets/batches.js';
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
 import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
-import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
-import { preRouteSchema } from '../../models/ranking/pre-route/options.js';
+import { inBatches } from '../../models/ranking/in-batches.js';
+import { type PreRouteOptions, preRouteSchema } from '../../models/ranking/pre-route/options.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../../models/ranking/ranker.js';
 import { StepCache } from '../../models/ranking/step-cache.js';
-import { Learner, trainingBatches } from '../../models/training/learner.js';
+import { buildBatches, Learner } from '../../models/training/learner.js';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { int32Rows } from '../../shared/tensor/rows.js';
 import { int32, type Tensors } from '../../shared/tensor/tensor.js';
-import { countRouteTokens } from './answering.js';
-import { forceRagIfTooLong, type RoutingDecision } from './decision.js';
-import { buildRoutingMetadata, parseRoutingQueries, type RoutingQuery } from './metadata.js';
-import { type AnswerRoute, formatVerdicts, ROUTES } from './rationale.js';
-import { StudentRouter, tokenizeMetadata } from './student.js';
+import { forceRagIfTooLong, ROUTES, type StudentDecision } from './decision.js';
+import { addRandomBaseline, computeQueryMetrics, METRIC_NAMES } from './evaluation.js';
+import { buildRoutingMetadata } from './metadata.js';
+import { parseRoutingQueries, type RoutingQuery } from './query.js';
+import { formatVerdicts, type Rationale } from './rationale.js';
+import { StudentRouter } from './student.js';
 import { type MeasuredQuery, measureRoutes, sampleRationale } from './teacher-labels.js';
 
-const INFERENCE_BATCH_SIZE = 32;
-const BEST_OF_COUNTS = [1, 2, 4, 8];
-const POLICIES = ['rag', 'lc', 'oracle', 'selfRoute'];
+// Pre-Route (arXiv 2605.10235) decides, before any retrieval, whether a question needs a whole document or only a few
+// chunks of it. The paper's student is a pretrained language model; ours is a small transformer.
+//
+// 1. Score both routes on each training question, to find the ideal one (`measureRoutes`).
+// 2. Sample a teacher's rationales from the metadata alone, until one ends in that route (`sampleRationale`).
+// 3. Train the student to generate the rationale and the route (`StudentRouter.loss`).
+// 4. To serve, take the student's decision, and run only that route (`decide`, below, and `routeQuestions`).
 
-/** With the `chance` that the whole text does better, and the route that the linear probe gives. */
-type StudentDecision = RoutingDecision & { chance: number; probed: AnswerRoute };
+const INFERENCE_BATCH_SIZE = 32;
 
 export interface PreRouteModel extends RankerModel {
   readonly assets: LoadedRankerAssets;
-  decide(compute: Compute, weights: Tensors, routingQueries: readonly RoutingQuery[]): Promise<StudentDecision[]>;
-}
-
-/** How the router's choice does on one question, beside the other policies. */
-function computeQueryMetrics(
-  item: MeasuredQuery,
-  { route, chance, probed }: StudentDecision,
-  options: PreRouteOptions,
-) {
-  const { scores, ideal, abstained } = item;
-  const costs = countRouteTokens(item, options);
-  const idealProbability = ideal === 'lc' ? chance : 1 - chance;
-  return {
-    score: scores[route],
-    tokens: costs[route] + tokenizeMetadata(item.metadata).length,
-    lcRate: Number(route === 'lc'),
-    routeAccuracy: Number(route === ideal),
-    probeAccuracy: Number(probed === ideal),
-    idealLcRate: Number(ideal === 'lc'),
-    ...Object.fromEntries(BEST_OF_COUNTS.map((count) => [`bestOf${count}`, 1 - (1 - idealProbability) ** count])),
-    ragScore: scores.rag,
-    ragTokens: costs.rag,
-    lcScore: scores.lc,
-    lcTokens: costs.lc,
-    oracleScore: scores[ideal],
-    oracleTokens: costs[ideal],
-    ...(abstained !== undefined && {
-      selfRouteScore: scores[abstained ? 'lc' : 'rag'],
-      selfRouteTokens: costs.rag + (abstained ? costs.lc : 0),
-    }),
-  };
+  decide(compute: Compute, weights: Tensors, queries: readonly RoutingQuery[]): Promise<StudentDecision[]>;
 }
 
 function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteModel {
   const student = new StudentRouter(options);
   const stepCache = new StepCache();
 
-  // An app's data grows, and a language model is asked about each record only once.
+  // These are cached by record, so that a language model is asked about each only once, even if an app's data grows.
   const measurementCache = new WeakMap<RankingRecord, MeasuredQuery>();
+  const rationaleCache = new WeakMap<RankingRecord, Rationale | undefined>();
+
   async function measureAll(records: readonly RankingRecord[], { all }: RankingExamples): Promise<MeasuredQuery[]> {
-    const items = [];
+    const measuredQueries = [];
     for (const query of parseRoutingQueries(records, all)) {
-      items.push(measurementCache.get(query.search) ?? (await measureRoutes(query, options, assets)));
-      measurementCache.set(query.search, items[items.length - 1]);
+      const measured = measurementCache.get(query.search) ?? (await measureRoutes(query, options, assets));
+      measurementCache.set(query.search, measured);
+      measuredQueries.push(measured);
     }
-    return items;
+    return measuredQueries;
   }
-  const rationaleCache = new WeakMap<MeasuredQuery, Awaited<ReturnType<typeof sampleRationale>>>();
+
+  /** The training queries for which the teacher found a rationale. */
   async function buildExamples(data: RankingExamples) {
     const examples = [];
-    for (const item of await measureAll(data.train, data)) {
-      if (!rationaleCache.has(item))
-        rationaleCache.set(
-          item,
-          await sampleRationale(item, options, new SeededRandom(item.question, item.document.id), assets.chat),
-        );
-      const rationale = rationaleCache.get(item);
-      if (rationale) examples.push({ ...item, codes: student.encodeRationale(rationale) });
+    for (const query of await measureAll(data.train, data)) {
+      if (!rationaleCache.has(query.search)) {
+        const random = new SeededRandom(query.question, query.document.id);
+        rationaleCache.set(query.search, await sampleRationale(query, options, random, assets.chat));
+      }
+      const rationale = rationaleCache.get(query.search);
+      if (rationale) examples.push({ ...query, codes: student.encodeRationale(rationale) });
     }
     return examples;
   }
 
-  const decide: PreRouteModel['decide'] = async (compute, weights, routingQueries) => {
+  const decide: PreRouteModel['decide'] = async (compute, weights, queries) => {
     const run = stepCache.bind(await compute.load(weights));
     const decisions: StudentDecision[] = [];
-    for (const rows of sequentialBatches(routingQueries.length, INFERENCE_BATCH_SIZE)) {
-      const batchQueries = rows.map((row) => routingQueries[row]);
-      const metadata = batchQueries.map((query) => buildRoutingMetadata(query, options));
-      for (const [i, { chance, probed, verdicts }] of (await student.decide(run, metadata)).entries()) {
-        const useLongContext = Number(chance > options.threshold);
+    for (const batch of inBatches(queries, INFERENCE_BATCH_SIZE)) {
+      const metadata = batch.map((query) => buildRoutingMetadata(query, options));
+      for (const [i, { lcProbability, probeRoute, verdicts }] of (await student.decide(run, metadata)).entries()) {
+        const route = lcProbability > options.threshold ? 'lc' : 'rag';
         const reason =
-          formatVerdicts(verdicts[useLongContext]) ||
-          `The router gives the whole text a chance of ${chance.toFixed(2)} to do better.`;
-        decisions.push({
-          chance,
-          probed,
-          ...(forceRagIfTooLong(batchQueries[i], options) ?? { route: ROUTES[useLongContext], reason }),
-        });
+          formatVerdicts(verdicts[ROUTES.indexOf(route)]) ||
+          `The router gives the whole text a chance of ${lcProbability.toFixed(2)} to do better.`;
+        const decision = forceRagIfTooLong(batch[i], options) ?? { route, reason };
+        decisions.push({ ...decision, lcProbability, probeRoute });
       }
     }
     return decisions;
@@ -115,63 +87,50 @@ function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteMo
     tensors: student.tensors,
     assets,
     decide,
-    tallies: [
-      'score',
-      'tokens',
-      'lcRate',
-      'routeAccuracy',
-      'probeAccuracy',
-      'idealLcRate',
-      ...BEST_OF_COUNTS.map((count) => `bestOf${count}`),
-      ...POLICIES.flatMap((policy) => [`${policy}Score`, `${policy}Tokens`]),
-    ],
+    tallies: METRIC_NAMES,
     errors: ['score'],
-    /** Adds what a router that tosses a coin would score for as many tokens. */
-    figures(means) {
-      const fraction = Math.min(1, (means.tokens - means.ragTokens) / (means.lcTokens - means.ragTokens));
-      return { ...means, randomScore: means.ragScore + fraction * (means.lcScore - means.ragScore) };
-    },
+    figures: addRandomBaseline,
     check({ all }) {
-      for (const { search } of parseRoutingQueries(all, all))
+      for (const { search } of parseRoutingQueries(all, all)) {
         if (!search.scores && (search.answer === undefined || !assets.chat))
           throw inputError(
             `${search.where}: it needs the "scores" of both routes, or else an "answer" and a language model at this site.`,
           );
+      }
     },
 
     async fit(compute, data, fitOptions) {
       const examples = await buildExamples(data);
+      const buildBatch = (batch: typeof examples) => ({
+        ...student.pack(batch.map(({ metadata }) => metadata)),
+        ids: int32Rows(batch.map(({ codes }) => [codes])),
+        ideal: int32(batch.map(({ ideal }) => ROUTES.indexOf(ideal))),
+      });
       const learner = await Learner.load(compute, student.tensors, fitOptions);
-      const step = learner.stepOnRows(
-        (batch, pass) => student.loss(batch, student.encodePrompts(batch, pass), pass),
-        student,
-      );
-      for (const rows of trainingBatches(examples.length, fitOptions)) {
-        const batchExamples = rows.map((row) => examples[row]);
-        await step({
-          ...student.pack(batchExamples.map(({ metadata }) => metadata)),
-          ids: int32Rows(batchExamples.map(({ codes }) => [codes])),
-          ideal: int32(batchExamples.map(({ ideal }) => ROUTES.indexOf(ideal))),
-        });
-      }
-      return { ...(await learner.result()), size: examples.length };
+      const result = await learner.train({
+        batches: buildBatches(examples, fitOptions, buildBatch),
+        loss: (batch, pass) => student.loss(batch, student.encodePrompts(batch, pass), pass),
+        cacheKey: student,
+      });
+      return { ...result, size: examples.length };
     },
 
     async assess(compute, weights, data) {
-      const items = await measureAll(data.test, data);
+      const queries = await measureAll(data.test, data);
       const accumulator = new MetricAccumulator();
-      for (const [i, decision] of (await decide(compute, weights, items)).entries())
-        accumulator.add(computeQueryMetrics(items[i], decision, options));
+      for (const [i, decision] of (await decide(compute, weights, queries)).entries())
+        accumulator.add(computeQueryMetrics(queries[i], decision, options));
       return accumulator;
     },
 
-    /** The route that it takes comes first. */
-    rank: async (compute, weights, { queries, context, top }) =>
-      (await decide(compute, weights, parseRoutingQueries(queries, context))).map(({ route, chance }) =>
-        [route, ...ROUTES.filter((other) => other !== route)]
-          .slice(0, top)
-          .map((id) => ({ id, score: id === 'lc' ? chance : 1 - chance })),
-      ),
+    /** Ranks the two routes. The chosen one comes first, even if it is the less probable. */
+    async rank(compute, weights, { queries, context, top }) {
+      const decisions = await decide(compute, weights, parseRoutingQueries(queries, context));
+      return decisions.map(({ route, lcProbability }) => {
+        const routes = [route, ...ROUTES.filter((other) => other !== route)];
+        return routes.slice(0, top).map((id) => ({ id, score: id === 'lc' ? lcProbability : 1 - lcProbability }));
+      });
+    },
   };
 }
 

@@ -1,12 +1,9 @@
 import { buildChatMessages } from '../../models/chat.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
+import { type AnswerRoute, ROUTES } from './decision.js';
 import type { RoutingMetadata } from './metadata.js';
 
-// The six steps of a rationale. Each opens with one of a few verdicts, which is the part that the small router learns.
-
-export const ROUTES = ['rag', 'lc'] as const;
-export type AnswerRoute = (typeof ROUTES)[number];
-
+/** The six steps of a router's reasoning. Each starts with one of a few verdicts, which is what the student learns. */
 export const RATIONALE_STEPS = [
   {
     label: 'TASK',
@@ -46,14 +43,10 @@ export const RATIONALE_STEPS = [
 ] as const;
 
 export interface Rationale {
-  /** For each step, the number of its verdict. */
+  /** For each step, the index of its verdict. */
   readonly verdicts: readonly number[];
   readonly route: AnswerRoute;
 }
-
-/** The whole document is worth reading only if that does strictly better. */
-export const chooseIdealRoute = ({ rag, lc }: Readonly<Record<AnswerRoute, number>>): AnswerRoute =>
-  lc > rag ? 'lc' : 'rag';
 
 export const formatVerdicts = (verdicts: readonly number[]) =>
   verdicts.map((verdict, step) => Object.values(RATIONALE_STEPS[step].verdicts)[verdict]).join(' ');
@@ -71,12 +64,13 @@ const INSTRUCTIONS = [
 export const buildRoutingPrompt = (metadata: RoutingMetadata) =>
   buildChatMessages(INSTRUCTIONS, JSON.stringify(metadata, null, 1));
 
-const readWordAfterLabel = (label: string, reply: string) =>
-  [...reply.matchAll(new RegExp(`^[^\\p{L}\\n]*${label}[*_ ]*:[^\\p{L}\\n]*(\\p{L}+)`, 'gimu'))]
-    .at(-1)?.[1]
-    .toLowerCase() ?? '';
+/** The first word on the last line that starts with `label:`, ignoring case and Markdown. Empty if there is none. */
+function readWordAfterLabel(label: string, reply: string): string {
+  const pattern = new RegExp(`^[^\\p{L}\\n]*${label}[*_ ]*:[^\\p{L}\\n]*(\\p{L}+)`, 'gimu');
+  return [...reply.matchAll(pattern)].at(-1)?.[1].toLowerCase() ?? '';
+}
 
-/** As much of a reply as is well formed. */
+/** Parses a language model's reply. The verdicts and the route are each undefined if they are malformed. */
 export function parseRationale(reply: string): Partial<Rationale> {
   const verdicts = RATIONALE_STEPS.map((step) =>
     Object.keys(step.verdicts).indexOf(readWordAfterLabel(step.label, reply)),
@@ -87,6 +81,7 @@ export function parseRationale(reply: string): Partial<Rationale> {
   };
 }
 
+/** The signs of each verdict of the TASK step. The last match wins, and the first pattern matches anything. */
 const TASK_PATTERNS = [
   /(?:)/,
   /compar|differ|versus|\bvs\b|\bthan\b|between/i,
@@ -94,24 +89,25 @@ const TASK_PATTERNS = [
   /\bwhy\b|explain|how (?:does|do|did|would)|calculate/i,
 ];
 
-/** The teacher of a site that has no language model. It does not judge: it writes the steps that fit the route that was measured to be better. */
-export function scriptedRationale(
+/**
+ * The teacher at a site that has no language model. It does not reason: it is told the ideal route, and writes verdicts
+ * that fit it. With probability `errorRate` it argues for the other route.
+ */
+export function writeScriptedRationale(
   { question = '', length = 0, answerer }: RoutingMetadata,
   ideal: AnswerRoute,
   errorRate: number,
   random: SeededRandom,
 ): Rationale {
-  const useLongContext = Number((ideal === 'lc') !== random.uniform() < errorRate);
-  const task = TASK_PATTERNS.findLastIndex((pattern) => pattern.test(question));
-  return {
-    verdicts: [
-      task,
-      useLongContext,
-      Number(length > answerer.window),
-      useLongContext,
-      Number(length > answerer.window / 2),
-      useLongContext,
-    ],
-    route: ROUTES[useLongContext],
+  const errs = random.uniform() < errorRate;
+  const useLongContext = Number((ideal === 'lc') !== errs);
+  const verdicts = {
+    TASK: TASK_PATTERNS.findLastIndex((pattern) => pattern.test(question)),
+    EVIDENCE: useLongContext,
+    FITS: Number(length > answerer.window),
+    RETRIEVAL: useLongContext,
+    COPES: Number(length > answerer.window / 2),
+    WORTH: useLongContext,
   };
+  return { verdicts: RATIONALE_STEPS.map(({ label }) => verdicts[label]), route: ROUTES[useLongContext] };
 }

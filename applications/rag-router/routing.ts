@@ -4,27 +4,33 @@ import type { ChatModel } from '../../models/chat.js';
 import { type PreRouteOptions, preRouteSchema } from '../../models/ranking/pre-route/options.js';
 import { inputError } from '../../shared/errors.js';
 import type { LocalModels } from '../local-models.js';
-import { generateAnswer, isAbstention, selectPassages } from './answering.js';
+import { isAbstention } from './answer-scoring.js';
+import { generateAnswer, selectPassages } from './answering.js';
 import { forceRagIfTooLong, type RoutingDecision } from './decision.js';
-import { buildRoutingMetadata, parseRoutingQueries, type RoutingQuery } from './metadata.js';
+import { buildRoutingMetadata } from './metadata.js';
+import { parseRoutingQueries, type RoutingQuery } from './query.js';
 import type { PreRouteModel } from './ranker.js';
 import { buildRoutingPrompt, DECISION_LABEL, parseRationale } from './rationale.js';
 
+/** A decision, with the passages or the answer if `until` asks for them. */
 export interface Routed extends RoutingDecision {
   readonly passages?: readonly string[];
   readonly answer?: string;
 }
 
 export const routingSchema = z.strictObject({
-  /** By default the trained one, or with none the language model. */
+  /** The default is `trained` if there is a trained router, and otherwise `llm`. `self` is Self-Route. */
   router: z.enum(['trained', 'llm', 'rag', 'lc', 'self']).optional(),
-  /** How far to go. */
+  /** The last step to run. */
   until: z.enum(['decision', 'passages', 'answer']).default('decision'),
 });
 
 const MAX_RATIONALE_TOKENS = 160;
 
-/** A local model's decision is read from its probabilities, so that it always has one. */
+/**
+ * Asks a language model for a rationale and a route. If the model exposes probabilities, the route is read from those,
+ * so that a malformed reply still gives one.
+ */
 export async function askLlmRouter(
   chat: ChatModel,
   query: RoutingQuery,
@@ -35,7 +41,8 @@ export async function askLlmRouter(
   const reply = await chat.reply(prompt, { maxTokens, temperature: 0, seed: 1 });
   const reason = reply.split(new RegExp(`\\W*${DECISION_LABEL}`, 'i'))[0].trim();
   const weights = await chat.weigh?.(prompt, `${reason}\n${DECISION_LABEL}`, [' RAG', ' LC']);
-  const route = weights ? (weights[1] > weights[0] ? 'lc' : 'rag') : parseRationale(reply).route;
+  if (weights) return { route: weights[1] > weights[0] ? 'lc' : 'rag', reason };
+  const { route } = parseRationale(reply);
   return route ? { route, reason } : { route: 'rag', flag: 'malformed', reason: "The router's reply has no decision." };
 }
 
@@ -73,27 +80,26 @@ export async function routeQuestions(
     const decision = { route, reason, ...(flag && { flag }) };
     if (stopAt === 'decision') return decision;
     const passages = await selectPassages(route, query, options, model?.assets.text);
-    return {
-      ...decision,
-      ...(stopAt === 'answer'
-        ? { answer: await generateAnswer(chat as ChatModel, passages, query.question) }
-        : { passages }),
-    };
+    if (stopAt === 'passages') return { ...decision, passages };
+    return { ...decision, answer: await generateAnswer(chat as ChatModel, passages, query.question) };
+  }
+
+  /** Self-Route: answer from the retrieved chunks, and read the whole document only if the model abstains. */
+  async function selfRoute(query: RoutingQuery): Promise<Routed> {
+    const reason = 'The model could answer from the retrieved chunks.';
+    const ragResult = await runRoute(query, { route: 'rag', reason }, 'answer');
+    if (isAbstention(ragResult.answer as string))
+      return runRoute(query, { route: 'lc', reason: 'The model could not answer from the retrieved chunks.' });
+    return until === 'answer' ? ragResult : runRoute(query, ragResult);
   }
 
   async function routeOne(query: RoutingQuery, i: number): Promise<Routed> {
     const forced = router === 'rag' ? undefined : forceRagIfTooLong(query, options);
-    if (forced || router === 'trained') return runRoute(query, forced ?? (studentDecisions as RoutingDecision[])[i]);
+    if (forced) return runRoute(query, forced);
+    if (router === 'trained') return runRoute(query, (studentDecisions as RoutingDecision[])[i]);
     if (router === 'llm') return runRoute(query, await askLlmRouter(chat as ChatModel, query, options));
-    if (router !== 'self') return runRoute(query, { route: router, reason: 'This router always takes it.' });
-    const ragResult = await runRoute(
-      query,
-      { route: 'rag', reason: 'The model could answer from the retrieved chunks.' },
-      'answer',
-    );
-    if (isAbstention(ragResult.answer as string))
-      return runRoute(query, { route: 'lc', reason: 'The model could not answer from the retrieved chunks.' });
-    return until === 'answer' ? ragResult : runRoute(query, ragResult);
+    if (router === 'self') return selfRoute(query);
+    return runRoute(query, { route: router, reason: 'This router always takes it.' });
   }
 
   const routed: Routed[] = [];

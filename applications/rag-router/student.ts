@@ -11,16 +11,17 @@ import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js'
 import type { RunStep } from '../../models/ranking/step-cache.js';
 import { range, total } from '../../shared/math.js';
 import { hashText } from '../../shared/random/seeded.js';
+import { ROUTES } from './decision.js';
 import type { RoutingMetadata } from './metadata.js';
-import { RATIONALE_STEPS, type Rationale, ROUTES } from './rationale.js';
+import { RATIONALE_STEPS, type Rationale } from './rationale.js';
 
-/** With the 7 tokens that it writes, an example has at most 64. */
+/** With the 7 tokens that the student generates, a sequence has at most 64. */
 const PROMPT_TOKENS = 57;
 const HASH_BUCKETS = 2048;
 const BEAMS = 16;
 const MAX_WORDS = { title: 6, snippet: 10, question: 36 };
 
-/** The router's words for the metadata, hashed. The last is always the same. */
+/** Turns metadata into hashed word tokens. The last token is always the same, and marks the end of the prompt. */
 export function tokenizeMetadata({ task, type, length, answerer, ...texts }: RoutingMetadata): number[] {
   const sizes =
     length === undefined
@@ -34,7 +35,10 @@ export function tokenizeMetadata({ task, type, length, answerer, ...texts }: Rou
   return [`task ${task}`, `type ${type}`, ...sizes, ...words, 'end'].map((word) => hashText(word) % HASH_BUCKETS);
 }
 
-/** A word-level transformer that writes a verdict for each step and then a route, much as a recommender writes a semantic ID. */
+/**
+ * A small word-level transformer that generates a verdict for each step, and then a route. That sequence has the form
+ * of a semantic ID, so it uses the recommenders' decoder and beam search.
+ */
 export class StudentRouter {
   readonly idDecoder: SemanticIdDecoder;
   readonly tensors: ParameterSpecs;
@@ -69,7 +73,7 @@ export class StudentRouter {
     return padLeft(metadata.map(tokenizeMetadata), PROMPT_TOKENS);
   }
 
-  /** The `context` after the prompt, the `states` of all its tokens, and the logits that the linear probe gives the routes. */
+  /** Returns the decoder's `context` after the prompt, all its tokens' `states`, and the linear probe's route logits. */
   encodePrompts({ tokens, visible }: Traced, pass: Pass) {
     const applyLayer = bindLayers(this.#layers, pass);
     const decoderState = new DecoderState(this.idDecoder.decoder, pass);
@@ -78,18 +82,24 @@ export class StudentRouter {
     return { states, context: { ...decoderState.cache, last }, probe: applyLayer('probe', last.stopGradient()) };
   }
 
-  /** The cross-entropy of `ids` [batch, 1, levels] alone, never of the prompt. The probe learns `ideal` beside it, and moves no state. */
+  /**
+   * The cross-entropy of the rationale `ids` [batch, 1, levels], but not of the prompt, plus the probe's cross-entropy
+   * on the `ideal` route. The probe's gradient does not reach the transformer.
+   */
   loss({ ids, ideal }: Traced, { context, probe }: ReturnType<StudentRouter['encodePrompts']>, pass: Pass): Tensor {
     return crossEntropy(probe, ideal)
       .sub(this.idDecoder.scoreIds(context, ids, pass).sum({ axis: [1, 2] }))
       .mean();
   }
 
-  /** The chance of `lc` is its share among the likeliest rationales. `verdicts` has the likeliest for each route. */
+  /**
+   * `lcProbability` is the fraction of the beams' probability that ends in `lc`. `verdicts` has the likeliest rationale
+   * for each route.
+   */
   async decide(run: RunStep, metadata: readonly RoutingMetadata[]) {
-    const { probed, ...context } = await run('read', this.pack(metadata), (batch, pass) => {
+    const { probeRoutes, ...context } = await run('prompt', this.pack(metadata), (batch, pass) => {
       const encoded = this.encodePrompts(batch, pass);
-      return { ...encoded.context, probed: encoded.probe.argmax() };
+      return { ...encoded.context, probeRoutes: encoded.probe.argmax() };
     });
     const constraints = metadata.map(() => ({ tries: [this.#trie] }));
     const results = await this.idDecoder.beamSearch(run, context, constraints, BEAMS);
@@ -99,8 +109,8 @@ export class StudentRouter {
         total(routeHits.map(({ score }) => Math.exp(score - hits[0].score))),
       );
       return {
-        chance: lc / (rag + lc),
-        probed: ROUTES[probed.data[i]],
+        lcProbability: lc / (rag + lc),
+        probeRoute: ROUTES[probeRoutes.data[i]],
         verdicts: byRoute.map(([best]) => best?.codes.slice(0, -1) ?? []),
       };
     });

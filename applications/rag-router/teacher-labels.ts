@@ -2,21 +2,16 @@ import type { ChatModel } from '../../models/chat.js';
 import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import type { LoadedRankerAssets } from '../../models/ranking/ranker.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { generateAnswer, isAbstention, scoreAnswer, selectPassages } from './answering.js';
-import { buildRoutingMetadata, type RoutingMetadata, type RoutingQuery } from './metadata.js';
-import {
-  type AnswerRoute,
-  buildRoutingPrompt,
-  chooseIdealRoute,
-  parseRationale,
-  type Rationale,
-  ROUTES,
-  scriptedRationale,
-} from './rationale.js';
+import { isAbstention, scoreAnswer } from './answer-scoring.js';
+import { generateAnswer, selectPassages } from './answering.js';
+import { type AnswerRoute, chooseIdealRoute, ROUTES } from './decision.js';
+import { buildRoutingMetadata, type RoutingMetadata } from './metadata.js';
+import type { RoutingQuery } from './query.js';
+import { buildRoutingPrompt, parseRationale, type Rationale, writeScriptedRationale } from './rationale.js';
 
 export const TEACHER_SAMPLING = { maxTokens: 256, temperature: 0.7 };
 
-/** An inquiry on which both routes have been tried. */
+/** A query on which both routes have been scored. */
 export interface MeasuredQuery extends RoutingQuery {
   readonly metadata: RoutingMetadata;
   readonly scores: Readonly<Record<AnswerRoute, number>>;
@@ -25,36 +20,38 @@ export interface MeasuredQuery extends RoutingQuery {
   readonly abstained?: boolean;
 }
 
-/** By the record's own scores, or else by having the site's language model answer both ways. */
+/** Has the site's language model answer by both routes, and scores the answers against the record's `answer`. */
+async function answerBothWays(query: RoutingQuery, options: PreRouteOptions, { chat, text }: LoadedRankerAssets) {
+  const { search, question } = query;
+  const answers = [];
+  for (const route of ROUTES) {
+    const passages = await selectPassages(route, query, options, text);
+    answers.push(await generateAnswer(chat as ChatModel, passages, question));
+  }
+  const [rag, lc] = answers.map((answer) => scoreAnswer(answer, search.answer as string, question));
+  return { scores: { rag, lc }, abstained: isAbstention(answers[0]) };
+}
+
+/** Finds a query's ideal route, from the record's own `scores` if it has them. */
 export async function measureRoutes(
   query: RoutingQuery,
   options: PreRouteOptions,
-  { chat, text }: LoadedRankerAssets,
+  assets: LoadedRankerAssets,
 ): Promise<MeasuredQuery> {
-  const { search, question } = query;
-  const metadata = buildRoutingMetadata(query, options);
-  if (search.scores)
-    return {
-      ...query,
-      metadata,
-      scores: search.scores,
-      ideal: chooseIdealRoute(search.scores),
-      abstained: search.abstains,
-    };
-  const answers = [];
-  for (const route of ROUTES)
-    answers.push(await generateAnswer(chat as ChatModel, await selectPassages(route, query, options, text), question));
-  const [rag, lc] = answers.map((answer) => scoreAnswer(answer, search.answer as string, question));
+  const { search } = query;
+  const { scores, abstained } = search.scores
+    ? { scores: search.scores, abstained: search.abstains }
+    : await answerBothWays(query, options, assets);
   return {
     ...query,
-    metadata,
-    scores: { rag, lc },
-    ideal: chooseIdealRoute({ rag, lc }),
-    abstained: isAbstention(answers[0]),
+    metadata: buildRoutingMetadata(query, options),
+    scores,
+    ideal: chooseIdealRoute(scores),
+    abstained,
   };
 }
 
-/** Rejection sampling: the first of the teacher's rationales that is well formed and ends in the better route, if any does. */
+/** Rejection sampling: the teacher's first rationale that is well formed and ends in the ideal route, if any. */
 export async function sampleRationale(
   { metadata, ideal }: Pick<MeasuredQuery, 'metadata' | 'ideal'>,
   options: PreRouteOptions,
@@ -66,7 +63,7 @@ export async function sampleRationale(
       ? parseRationale(
           await chat.reply(buildRoutingPrompt(metadata), { ...TEACHER_SAMPLING, seed: random.below(2 ** 31) }),
         )
-      : scriptedRationale(metadata, ideal, options.teacherErrors, random);
+      : writeScriptedRationale(metadata, ideal, options.teacherErrors, random);
     if (verdicts && route && (route === ideal || !options.rejection)) return { verdicts, route };
   }
 }

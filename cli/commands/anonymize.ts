@@ -1,6 +1,7 @@
 import { text as wholeStream } from 'node:stream/consumers';
 import type { Anonymized } from '../../applications/anonymizer/anonymizer.js';
 import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create.js';
+import { explainEdits } from '../../applications/anonymizer/explain.js';
 import { openLocalModels } from '../../client/node/local-models.js';
 import { readAllText } from '../../datasets/formats/text-stream.js';
 import { openFile } from '../../datasets/node/files.js';
@@ -8,9 +9,7 @@ import { filterByKind } from '../../datasets/ranking/records.js';
 import { readRankingRecords } from '../../domains/ranking/node/saved-model.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
-import { listActiveIntents } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { CoveyError, inputError } from '../../shared/errors.js';
-import { toPrintable } from '../../shared/printable.js';
 import { parseSettings } from '../../shared/settings.js';
 import { parseYaml } from '../../shared/yaml.js';
 import type { CommonFlags } from '../flags.js';
@@ -39,16 +38,7 @@ function showAnonymized(output: Output, result: Anonymized): void {
   output.record({ event: 'anonymized', ...result });
   output.print(result.text ?? '');
   if (result.text === null) output.log(`Withheld: ${result.withheld}`);
-  if (result.text === null || result.text.trim() === '') return;
-  const lines = result.edits.map(({ original, replacement, attribute, level, budget, reason }) =>
-    toPrintable(`  "${original}" -> "${replacement}": ${attribute} at ${level}, where ${budget} is allowed; ${reason}`),
-  );
-  output.log(
-    [
-      `Intent: ${listActiveIntents(result.intents).join(', ')}.${lines.length ? '' : ' Nothing was changed.'}`,
-      ...lines,
-    ].join('\n'),
-  );
+  else if (result.text.trim() !== '') output.log(explainEdits(result));
 }
 
 export async function run(output: Output, text: string | undefined, flags: AnonymizeFlags): Promise<void> {

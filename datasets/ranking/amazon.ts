@@ -24,17 +24,20 @@ const metadataSchema = z.object({
 const PYTHON_LITERALS: Record<string, string> = { True: 'true', False: 'false', None: 'null' };
 const ESCAPES: Record<string, string> = { n: '\n', r: '\r', t: '\t' };
 
-/** The metadata of 2014 are Python literals. They are rewritten as JSON, and never evaluated. */
-export const pythonToJson = (literal: string) =>
-  literal.replace(/u?'((?:[^'\\]|\\.)*)'|u?"((?:[^"\\]|\\.)*)"|True|False|None/g, (word, single, double) =>
-    (single ?? double) === undefined
-      ? PYTHON_LITERALS[word]
-      : JSON.stringify(
-          (single ?? double).replace(/\\(x[\da-f]{2}|u[\da-f]{4}|.)/gi, (_: string, code: string) =>
-            code.length > 1 ? String.fromCharCode(Number.parseInt(code.slice(1), 16)) : (ESCAPES[code] ?? code),
-          ),
-        ),
+/** Matches a Python string in single or double quotes, with its contents as a group, or a constant. */
+const PYTHON_TOKEN = /u?'((?:[^'\\]|\\.)*)'|u?"((?:[^"\\]|\\.)*)"|True|False|None/g;
+
+const unescapePython = (contents: string) =>
+  contents.replace(/\\(x[\da-f]{2}|u[\da-f]{4}|.)/gi, (_, code: string) =>
+    code.length > 1 ? String.fromCharCode(Number.parseInt(code.slice(1), 16)) : (ESCAPES[code] ?? code),
   );
+
+/** The 2014 edition's metadata are Python literals. They are rewritten as JSON, and never evaluated. */
+export const pythonToJson = (literal: string) =>
+  literal.replace(PYTHON_TOKEN, (token, singleQuoted?: string, doubleQuoted?: string) => {
+    const contents = singleQuoted ?? doubleQuoted;
+    return contents === undefined ? PYTHON_LITERALS[token] : JSON.stringify(unescapePython(contents));
+  });
 
 const readRows = async <Schema extends z.ZodType<object>>(file: DataFile | undefined, schema: Schema) =>
   (await readNonBlankLines(file)).map(({ where, line }) => {
@@ -42,7 +45,7 @@ const readRows = async <Schema extends z.ZodType<object>>(file: DataFile | undef
     return { where, ...withErrorLocation(where, () => parseSettings(schema, value)) };
   });
 
-/** The most of the clicks in which every user and every item has at least `minCount`. */
+/** The k-core: the largest subset of the clicks in which every user and every item has at least `minCount`. */
 export function filterToKCore<Click extends { user: string; item: string }>(
   clicks: readonly Click[],
   minCount = MIN_INTERACTIONS,
@@ -56,7 +59,7 @@ export function filterToKCore<Click extends { user: string; item: string }>(
   return remaining.length === clicks.length ? remaining : filterToKCore(remaining, minCount);
 }
 
-/** Amazon's reviews as McAuley publishes them. Every review in their 5-core counts as a click. */
+/** Amazon's reviews as Julian McAuley publishes them. Every review in their 5-core counts as a click. */
 export const readAmazonReviews: RankingReader = async (find) => {
   const reviews = await findMatchingFile(find, /^reviews.*\.json$/);
   const meta = await findMatchingFile(find, /^meta.*\.json$/);
@@ -76,10 +79,10 @@ export const readAmazonReviews: RankingReader = async (find) => {
     ),
   );
   const ids = sortedUnique(clicks.map(({ item }) => item));
-  const metadataById = new Map((await readRows(meta, metadataSchema)).map((each) => [each.asin, each]));
+  const metadataById = new Map((await readRows(meta, metadataSchema)).map((row) => [row.asin, row]));
   const items = ids.map((id) => {
     const itemMetadata = metadataById.get(id);
-    // The top category is that of the whole file.
+    // All the items of a file have the same top category, so it is dropped.
     const categories = (itemMetadata?.categories?.[0] ?? itemMetadata?.category)?.slice(1);
     return { id, title: itemMetadata?.title ?? '', category: categories?.[0], categories };
   });

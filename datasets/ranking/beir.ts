@@ -23,7 +23,7 @@ async function readJsonObjects(find: FileFinder, name: string) {
   });
 }
 
-/** Rows, joined into one search for each key. */
+/** Makes one search of each group of rows that share a key. */
 function groupIntoSearches<Row extends { where: string }>(
   rows: Row[],
   getKey: (row: Row) => string,
@@ -34,7 +34,7 @@ function groupIntoSearches<Row extends { where: string }>(
   );
 }
 
-/** BEIR, with optional pairs of related papers. Also SciFact as it was first published. */
+/** Reads BEIR's layout, with optional pairs of related papers, or SciFact's original layout. */
 export const readBeir: RankingReader = async (find, groupBy) => {
   if (!(await find('corpus.jsonl'))) return undefined;
   const papers = (await readJsonObjects(find, 'corpus.jsonl')).map(({ where, value }) => {
@@ -48,19 +48,16 @@ export const readBeir: RankingReader = async (find, groupBy) => {
   const searches: RankingRecord[][] = [];
   for (const [name, split] of SPLITS) {
     const rows = await readDelimitedRows(await find(`qrels/${name}.tsv`), ['query-id', 'corpus-id', 'score']);
-    const judgements = rows
-      .slice(/^-?\d/.test(rows[0]?.cells[2]) ? 0 : 1)
-      .map(({ where, cells: [query, id, score] }) => {
-        const question = questions.get(query);
-        if (!question) throw inputError(`${where}: queries.jsonl has no "${query}".`);
-        if (!score || !Number.isFinite(Number(score)))
-          throw inputError(`${where}: the score must be a number, not "${score}".`);
-        return { where, query, fields: question.value, gain: [id, Number(score)] };
-      });
-    const pairs = await readDelimitedRows(await find(split === 'train' ? 'pairs.tsv' : `pairs-${name}.tsv`), [
-      'paper',
-      'paper',
-    ]);
+    const hasHeader = !/^-?\d/.test(rows[0]?.cells[2]);
+    const judgements = rows.slice(hasHeader ? 1 : 0).map(({ where, cells: [query, id, score] }) => {
+      const question = questions.get(query);
+      if (!question) throw inputError(`${where}: queries.jsonl has no "${query}".`);
+      if (!score || !Number.isFinite(Number(score)))
+        throw inputError(`${where}: the score must be a number, not "${score}".`);
+      return { where, query, fields: question.value, gain: [id, Number(score)] };
+    });
+    const pairsFile = await find(split === 'train' ? 'pairs.tsv' : `pairs-${name}.tsv`);
+    const pairs = await readDelimitedRows(pairsFile, ['paper', 'paper']);
     const claims = await readJsonObjects(find, `claims_${name}.jsonl`);
     searches.push(
       groupIntoSearches(
@@ -83,7 +80,7 @@ export const readBeir: RankingReader = async (find, groupBy) => {
           return parseSearch({ paper, facet: facet || undefined, relevant, collection, split }, where);
         },
       ),
-      // The first edition's test claims have no labels, so its `dev` is the test, as in BEIR.
+      // SciFact's test claims have no labels, so its `dev` claims are the test split, as in BEIR.
       claims.flatMap(({ where, value: { claim: question, cited_doc_ids: relevant } }) =>
         relevant ? parseSearch({ question, relevant, split: split === 'train' ? split : 'test' }, where) : [],
       ),

@@ -2,20 +2,17 @@ import * as z from 'zod';
 import { compareNames, mapValues } from '../../shared/objects.js';
 import { filterByKind, type Item, itemSchema, type RankingRecord } from './records.js';
 
-export const viewSchema = z.union([
-  z
-    .int()
-    .min(1)
-    .max(2 ** 16),
-  z.literal('text'),
-]);
+const MAX_VIEW_FEATURES = 2 ** 16;
 
-/** What everyone may know: the items or entities that are ranked, the kinds of relation, and each attribute's values. */
+/** The size of one view (modality) of an item: its number of features, or `text`. */
+export const viewSchema = z.union([z.int().min(1).max(MAX_VIEW_FEATURES), z.literal('text')]);
+
+/** The public vocabulary of a run: the items or entities to rank, the relations, and each user attribute's values. */
 export const catalogueSchema = z.object({
   items: z.array(itemSchema),
   relations: z.array(z.string()),
   attributes: z.record(z.string(), z.array(z.string())),
-  /** The number of features in each view that a shop may have of an item, or `text`. */
+  /** The views that a listing may have. */
   views: z.record(z.string(), viewSchema).optional(),
 });
 
@@ -24,7 +21,7 @@ export type Catalogue = z.output<typeof catalogueSchema>;
 export const sortedUnique = (values: readonly (string | null | undefined)[]) =>
   [...new Set(values)].filter((value) => typeof value === 'string').sort(compareNames);
 
-/** What the files do not list is taken from the records. */
+/** Completes the catalogue that a dataset's files declare. A part that they leave out is collected from the records. */
 export function buildCatalogue(declared: Partial<Catalogue>, records: readonly RankingRecord[]): Catalogue {
   const impressions = filterByKind('impression', records);
   const facts = filterByKind('fact', records);

@@ -1,7 +1,10 @@
 import * as z from 'zod';
 import { range, topKIndices } from '../../shared/math.js';
 
-/** A token here is a run of up to 12 letters or digits, or any other sign. A model's own tokens are somewhat more. */
+/**
+ * An approximate token: a Chinese or Japanese character, a run of up to 12 letters or digits, or any other symbol. A
+ * language model's tokenizer gives somewhat more tokens.
+ */
 const TOKEN = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]|[\p{L}\p{N}\p{M}]{1,12}|\S/gu;
 
 export function countTokens(text: string): number {
@@ -10,7 +13,7 @@ export function countTokens(text: string): number {
   return count;
 }
 
-/** Up to the end of its first `count` tokens. */
+/** Cuts a text after its first `count` tokens. */
 export function truncateToTokens(text: string, count: number): string {
   let seen = 0;
   let end = 0;
@@ -24,23 +27,25 @@ export function truncateToTokens(text: string, count: number): string {
 export const chunkingSchema = z.strictObject({
   chunkTokens: z.int().min(1).max(1e6).default(128),
   overlap: z.int().min(0).default(16),
-  /** How many chunks are kept. */
+  /** How many chunks are retrieved. */
   top: z.int().min(1).max(1e4).default(5),
 });
 
 export type ChunkingOptions = z.output<typeof chunkingSchema>;
 
-/** Slices of the text as it stands, which together cover all its tokens. */
+/** Splits a text into overlapping slices that cover all its tokens. */
 export function splitIntoChunks(text: string, { chunkTokens, overlap }: ChunkingOptions): string[] {
   const tokens = [...text.matchAll(TOKEN)];
+  if (tokens.length === 0) return [];
   const stride = chunkTokens - overlap;
-  return range(Math.max(Math.sign(tokens.length), Math.ceil((tokens.length - overlap) / stride))).map((chunk) => {
+  const count = Math.max(1, Math.ceil((tokens.length - overlap) / stride));
+  return range(count).map((chunk) => {
     const last = tokens[Math.min(tokens.length, chunk * stride + chunkTokens) - 1];
     return text.slice(tokens[chunk * stride].index, last.index + last[0].length);
   });
 }
 
-/** Those with the best scores, in the document's order. */
+/** The `top` chunks with the best scores, in the document's order. */
 export const selectTopChunks = (chunks: readonly string[], scores: ArrayLike<number>, top: number) =>
   topKIndices(scores, top)
     .sort((a, b) => a - b)

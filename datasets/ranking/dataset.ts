@@ -4,31 +4,36 @@ import type { LabelledRows } from '../labelled-rows.js';
 import type { Catalogue } from './catalogue.js';
 import { isItemDescription, type RankingRecord, type Split } from './records.js';
 
-/** A site's records, of every split: a test needs those before it, or the papers beside it. */
+/** A client's records. All splits are kept together, because a test query needs earlier facts, or the papers to search. */
 export interface RankingDataset extends LabelledRows {
   readonly kind: 'ranking';
   readonly records: readonly RankingRecord[];
-  /** As much of it as lay beside the records. */
+  /** The parts of the catalogue that the dataset's files list. */
   readonly listed: Partial<Catalogue>;
 }
 
-/** The catalogue is the server's, so sites have nothing to agree on. */
+/** The server supplies the catalogue, so there is no schema for clients to agree on. */
 export interface RankingSchema {
   readonly kind: 'ranking';
 }
 
+/** A client's records by split, as a ranker receives them. */
 export interface RankingExamples {
-  /** Of `train`. */
+  /** The number of training records. */
   readonly size: number;
   readonly train: readonly RankingRecord[];
-  /** What the run is scored on. */
+  /** The records to evaluate on. */
   readonly test: readonly RankingRecord[];
+  /** The records of every split, and those that have none, such as papers and products. */
   readonly all: readonly RankingRecord[];
   /** Whether `test` is the validation split. */
   readonly validating: boolean;
 }
 
-/** Records with one owner stay together when a simulation deals them out. A paper or a product has none, and everyone gets it. */
+/**
+ * The key that keeps related records together, in one client of a simulation and in one split. A paper or a product has
+ * no owner, and every client gets it.
+ */
 export function getRecordOwner(record: RankingRecord): string | undefined {
   if (record.kind === 'impression') return record.user || record.where;
   if (record.kind === 'search') return record.document ?? record.question ?? record.paper;
@@ -37,7 +42,7 @@ export function getRecordOwner(record: RankingRecord): string | undefined {
   return record.kind === 'fact' ? record.relation : undefined;
 }
 
-/** A label serves only to skew a simulation's clients: it is the category that was clicked, or else the record's group. */
+/** Labels serve only for non-IID partitions. A record's label is its group, or else the category that was clicked. */
 export function createRankingDataset(
   source: string,
   records: readonly RankingRecord[],
@@ -53,7 +58,10 @@ export function createRankingDataset(
 export const getSplit = (record: RankingRecord): Split | undefined =>
   isItemDescription(record) ? undefined : (record.split ?? 'train');
 
-/** The latest times, or else whole owners by a hash, so that none crosses over as the data grows. Never everything. */
+/**
+ * Holds out the facts with the latest times. Other records are held out by a hash of their owner, so that none changes
+ * split as the data grows. If that would hold out everything, nothing is held out.
+ */
 function selectHoldout(records: readonly RankingRecord[], fraction: number, targetSplit: Split): Set<RankingRecord> {
   const times = [...new Set(records.flatMap((record) => (record.kind === 'fact' ? (record.time ?? []) : [])))];
   const cutoffTime = times.sort((a, b) => b - a)[Math.round(fraction * times.length) - 1] ?? Infinity;
@@ -65,15 +73,17 @@ function selectHoldout(records: readonly RankingRecord[], fraction: number, targ
   return new Set(holdout.length < records.length ? holdout : []);
 }
 
-/** The records with a test split, and if it is wanted a validation split, unless they came with those. */
+/** Moves a `fraction` of the training records to the test split, and to validation if asked, where those are empty. */
 export function assignSplits(inputRecords: readonly RankingRecord[], fraction: number, validating: boolean) {
   const requiredSplits: Split[] = validating ? ['test', 'validation'] : ['test'];
-  return requiredSplits.reduce((records, split) => {
-    if (records.some((record) => getSplit(record) === split)) return records;
+  let records = inputRecords;
+  for (const split of requiredSplits) {
+    if (records.some((record) => getSplit(record) === split)) continue;
     const training = records.filter((record) => getSplit(record) === 'train');
     const holdout = selectHoldout(training, fraction, split);
-    return records.map((record) => (holdout.has(record) ? { ...record, split } : record));
-  }, inputRecords);
+    records = records.map((record) => (holdout.has(record) ? { ...record, split } : record));
+  }
+  return records;
 }
 
 export function toRankingExamples({ records: all, source }: RankingDataset, validating: boolean): RankingExamples {

@@ -30,14 +30,14 @@ const productSchema = z.object({
     (value) => (typeof value === 'string' ? (value.trim() ? Number(value) : null) : value),
     z.number().nonnegative().nullish(),
   ),
-  /** ESCI has none. ESCI-S adds it. */
+  /** Only the extended dataset, ESCI-S, has categories. */
   category: z.preprocess(
     (value) => (typeof value === 'string' ? value.split(/\s*\/\s*/).filter(Boolean) : value),
     z.array(z.string()).nullish(),
   ),
 });
 
-/** Of Parquet, JSON Lines or CSV. */
+/** Reads the rows of a Parquet, JSON Lines or CSV file. */
 async function readObjects(file: DataFile): Promise<{ where: string; value: unknown }[]> {
   const { name, bytes: head } = await readDataBytes(file, 4);
   const rows: { where: string; value: unknown }[] = [];
@@ -57,16 +57,11 @@ async function readObjects(file: DataFile): Promise<{ where: string; value: unkn
 const parseRows = <Schema extends z.ZodType<object>>(rows: Awaited<ReturnType<typeof readObjects>>, schema: Schema) =>
   rows.map(({ where, value }) => ({ where, ...withErrorLocation(where, () => parseSettings(schema, value)) }));
 
-/** One id may stand for a product in several locales. */
-const qualifyProductId = ({
-  product_id: id,
-  product_locale: locale,
-}: {
-  product_id: string;
-  product_locale: string;
-}) => (locale && locale !== 'us' ? `${locale}/${id}` : id);
+/** The same id may occur in several locales, so ids outside `us` get their locale as a prefix. */
+const qualifyProductId = ({ product_id: id, product_locale: locale }: Record<keyof typeof productKey, string>) =>
+  locale && locale !== 'us' ? `${locale}/${id}` : id;
 
-/** Amazon's Shopping Queries: its files of examples and of products, or one file in which they are joined. */
+/** Reads Amazon's Shopping Queries (ESCI): a file of examples and one of products, or one file that joins them. */
 export const readEsci: RankingReader = async (find) => {
   const findByStem = (stem: string) => findMatchingFile(find, new RegExp(`${stem}.*\\.(parquet|csv|jsonl)$`));
   const examplesFile = await findByStem('^(esci|shopping_queries)(?!.*(products|sources))');
@@ -74,17 +69,14 @@ export const readEsci: RankingReader = async (find) => {
   const productSource = productsFile ?? examplesFile;
   if (!productSource) return undefined;
   const rows = await readObjects(productSource);
-  const examples = parseRows(
-    examplesFile === productSource ? rows : examplesFile ? await readObjects(examplesFile) : [],
-    exampleSchema,
-  );
+  const readExampleRows = async (file: DataFile) => (file === productSource ? rows : readObjects(file));
+  const examples = parseRows(examplesFile ? await readExampleRows(examplesFile) : [], exampleSchema);
   const products = new Map(parseRows(rows, productSchema).map((row) => [qualifyProductId(row), row]));
   if (!productsFile && ![...products.values()].some((row) => row.product_title))
     throw inputError(`${productSource.name} has no product_title, and there is no file of products beside it.`);
 
-  const searches = [
-    ...groupIndicesByValue(examples.map((row) => JSON.stringify([row.product_locale, row.query]))).values(),
-  ].map((indices): Search => {
+  const examplesByQuery = groupIndicesByValue(examples.map((row) => JSON.stringify([row.product_locale, row.query])));
+  const searches = [...examplesByQuery.values()].map((indices): Search => {
     const { where, query, product_locale, split } = examples[indices[0]];
     const grades = indices.map((i) => [
       qualifyProductId(examples[i]),

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-// The terms in which IntentAnony's records and settings are written.
+// The labels of a `post` record: why it was written, and which of its author's attributes it reveals.
 
 export const PERSONAL_ATTRIBUTES = [
   'age',
@@ -13,20 +13,15 @@ export const PERSONAL_ATTRIBUTES = [
   'income',
 ] as const;
 export const INTENTS = ['expression', 'social', 'professional', 'information', 'disclosure'] as const;
-/** How precisely an attribute shows: not at all, in a general sense, as a broad category, fairly specifically, or exactly. */
+/**
+ * How precisely a text reveals an attribute: not at all (BAN), in a general sense (L0), as a broad category (L1),
+ * fairly specifically (L2), or exactly (L3).
+ */
 export const EXPOSURE_LEVELS = ['BAN', 'L0', 'L1', 'L2', 'L3'] as const;
 
 export type PersonalAttribute = (typeof PERSONAL_ATTRIBUTES)[number];
 export type Intent = (typeof INTENTS)[number];
 export type ExposureLevel = (typeof EXPOSURE_LEVELS)[number];
 
-export const exposureLimitsSchema = z.partialRecord(z.enum(PERSONAL_ATTRIBUTES), z.enum(EXPOSURE_LEVELS));
 export const intentWeightsSchema = z.partialRecord(z.enum(INTENTS), z.number().min(0).max(1));
-
-export type ExposureLimits = z.output<typeof exposureLimitsSchema>;
 export type IntentWeights = z.output<typeof intentWeightsSchema>;
-
-export const exceedsLevel = (level: ExposureLevel, limit: ExposureLevel) =>
-  EXPOSURE_LEVELS.indexOf(level) > EXPOSURE_LEVELS.indexOf(limit);
-export const strictestLevel = (levels: readonly ExposureLevel[]) =>
-  levels.reduce((a, b) => (exceedsLevel(a, b) ? b : a), 'L3');

@@ -6,24 +6,24 @@ import { chunkByLines, withTextStream } from '../formats/text-stream.js';
 import type { Catalogue } from './catalogue.js';
 import type { RankingRecord } from './records.js';
 
-/** Gives the file of this name within a data set, packed or not, if there is one. */
+/** Opens the first of the named files that a dataset's folder has, whether gzipped or not. */
 export interface FileFinder {
   (...names: string[]): Promise<DataFile | undefined>;
-  /** Those at its top, without any `.gz`. */
+  /** The names of the folder's top-level files, without `.gz`. */
   readonly names: readonly string[];
 }
 
-/** The first file whose name fits. */
+/** Opens the first top-level file whose name matches. */
 export const findMatchingFile = (find: FileFinder, pattern: RegExp) =>
   find(...find.names.filter((name) => pattern.test(name)));
 
-/** Gives nothing if the files are not in its format. `groupBy` names a field to note for each record. */
+/** Reads one layout, or returns undefined if the folder has another. The field `groupBy` gives each record's `group`. */
 export type RankingReader = (
   find: FileFinder,
   groupBy?: string,
 ) => Promise<{ records: RankingRecord[]; listed: Partial<Catalogue> } | undefined>;
 
-/** Those that are not blank. A missing file has none. */
+/** Each line that is not blank, with its location. A missing file has none. */
 export async function readNonBlankLines(file: DataFile | undefined): Promise<{ where: string; line: string }[]> {
   if (!file) return [];
   return withTextStream(file, async (chunks) => {
@@ -38,7 +38,10 @@ export async function readNonBlankLines(file: DataFile | undefined): Promise<{ w
   });
 }
 
-/** Rows that have at least the `columns` named. A title may hold bare quotes, so quoting counts only if every cell has it. */
+/**
+ * Reads rows that must have at least as many cells as `columns`. A title may contain bare quotes, so a row is unquoted
+ * only if all its cells are quoted.
+ */
 export async function readDelimitedRows(file: DataFile | undefined, columns: readonly string[], separator = '\t') {
   return (await readNonBlankLines(file)).map(({ where, line }) => {
     const rawCells = line.split(separator).map((cell) => cell.trim());
@@ -50,7 +53,7 @@ export async function readDelimitedRows(file: DataFile | undefined, columns: rea
   });
 }
 
-/** Each value of JSON Lines, or of one JSON array. */
+/** The values in a JSON Lines file, or in a file that is one JSON array. */
 export async function readJsonValues(file: DataFile | undefined): Promise<{ where: string; value: unknown }[]> {
   const lines = await readNonBlankLines(file);
   if (!file || !/^\s*\[/.test(lines[0]?.line))
@@ -69,7 +72,7 @@ export async function readJsonEntries(
   return Object.entries(parsed).map(([key, value]) => ({ where: `${file.name}, key "${key}"`, key, value }));
 }
 
-/** Throws at the second of two rows that have one id. */
+/** Maps ids to rows. Throws if two rows have the same id. */
 export function indexByUniqueId<Row extends { where: string }>(rows: readonly Row[], getId: (row: Row) => string) {
   const rowsById = new Map<string, Row>();
   for (const row of rows) {

@@ -11,14 +11,14 @@ import { plainTextSchema as text } from './markup.js';
 import { type Listing, withErrorLocation } from './records.js';
 import { clicksToImpressions, idsSchema } from './sequences.js';
 
-/** By item. */
+/** One view, such as the image's features, of each item. It is null for an item that lacks it. */
 type ViewByItem = Map<string, Listing['views'][string]>;
 
 const CODE_WIDTH = 64;
 
 const itemTextSchema = z.object({ title: text, description: text });
 
-/** Row i is item i. It is missing where `NAME.mask.npy` has a 0, and where it is all 0 or has a NaN. */
+/** Row i is item i's view. It counts as missing if `NAME.mask.npy` has a 0 for it, or if it is all 0 or has a NaN. */
 async function readFeatureView(find: FileFinder, name: string): Promise<ViewByItem> {
   const read = async (file?: DataFile) => file && parseNpy(await readDataBytes(file));
   const matrix = await read(await find(name));
@@ -32,12 +32,16 @@ async function readFeatureView(find: FileFinder, name: string): Promise<ViewByIt
   return new Map(
     range(rows).map((item) => {
       const row = values.subarray(item * width, (item + 1) * width);
-      return [String(item), mask?.values[item] !== 0 && row.some(Boolean) && row.every(Number.isFinite) ? row : null];
+      const isPresent = mask?.values[item] !== 0 && row.some(Boolean) && row.every(Number.isFinite);
+      return [String(item), isPresent ? row : null];
     }),
   );
 }
 
-/** Another quantiser's codes, without its codebooks: each stands for a random direction, half as long as the one before. */
+/**
+ * Reads the semantic IDs of another quantiser, whose codebooks we lack. Each code is embedded as a random vector, and
+ * each level has half the weight of the one before.
+ */
 async function readCodeView(file: DataFile | undefined): Promise<ViewByItem> {
   const embedCodes = (codes: readonly string[]) => {
     const directions = codes.map((code, level) => new SeededRandom('code', level, code));
@@ -75,6 +79,7 @@ export const readInteractions: RankingReader = async (find) => {
   );
 
   const views = new Map<string, ViewByItem>();
+  // Only the first kind of file that the folder has is used.
   const matchFiles = (pattern: RegExp) =>
     views.size ? [] : find.names.map((name) => pattern.exec(name)).filter((match) => match !== null);
   for (const [name, view] of matchFiles(/^[^.]+\.(.+)(?<!\.mask)\.npy$/))

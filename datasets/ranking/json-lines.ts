@@ -5,7 +5,7 @@ import { indexByUniqueId, type RankingReader, readJsonValues, readNonBlankLines 
 import { readFacts } from './quadruples.js';
 import { itemSchema, parseRankingRecord, type RankingRecord, splits, withErrorLocation } from './records.js';
 
-/** One file: of JSON Lines, of quadruples, or else a document in plain text or Markdown. */
+/** Reads a single file: JSON Lines, quadruples, or one document in plain text or Markdown. */
 export async function readRecordFile(file: DataFile, groupBy?: string): Promise<RankingRecord[]> {
   const [first] = await readNonBlankLines(file);
   if (first?.line.includes('\t') && !/^\s*[[{]/.test(first.line)) return readFacts(file);
@@ -15,7 +15,7 @@ export async function readRecordFile(file: DataFile, groupBy?: string): Promise<
   return (await readJsonValues(file)).map(({ where, value }) => parseRankingRecord(value, where, groupBy));
 }
 
-/** A file for each split, and `items.jsonl` for the catalogue. */
+/** Reads a folder with a JSON Lines file for each split, and `items.jsonl` for the catalogue. */
 export const readJsonLines: RankingReader = async (find, groupBy) => {
   const itemsFile = await find('items.jsonl');
   if (!itemsFile && !(await find('train.jsonl'))) return undefined;

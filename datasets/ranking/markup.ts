@@ -11,7 +11,7 @@ const ENTITIES: Record<string, string> = {
   ldquo: '"',
 };
 
-/** A shop's field, which may be empty, a list, or HTML, as one line of text. */
+/** Turns a product's field, which may be null, a list or HTML, into one line of plain text. */
 const stripMarkup = (value: unknown): string =>
   [value ?? []]
     .flat()

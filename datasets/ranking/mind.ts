@@ -2,7 +2,7 @@ import { inputError } from '../../shared/errors.js';
 import { type RankingReader, readDelimitedRows } from './file-reading.js';
 import type { Impression, Split } from './records.js';
 
-/** The folder itself, or one for each split. */
+/** The files are in the dataset's folder itself, or in a subfolder for each split. */
 const FOLDERS: [string, Split | undefined][] = [
   ['', undefined],
   ['train/', 'train'],
@@ -16,11 +16,11 @@ function parseImpression(where: string, [, user, , history, shown]: string[], sp
   if (malformed) throw inputError(`${where}: "${malformed}" must end in -1 for a click, or in -0.`);
   const itemsWithSuffix = (suffix: string) =>
     splitOnSpaces(shown).flatMap((entry) => (entry.endsWith(suffix) ? entry.slice(0, -2) : []));
-  const choice = { history: splitOnSpaces(history), clicked: itemsWithSuffix('-1'), skipped: itemsWithSuffix('-0') };
-  return { kind: 'impression', where, user, attributes: {}, ...choice, split };
+  const itemLists = { history: splitOnSpaces(history), clicked: itemsWithSuffix('-1'), skipped: itemsWithSuffix('-0') };
+  return { kind: 'impression', where, user, attributes: {}, ...itemLists, split };
 }
 
-/** MIND's `news.tsv` and `behaviors.tsv`. */
+/** Reads MIND's `news.tsv` and `behaviors.tsv`. */
 export const readMind: RankingReader = async (find) => {
   const news: { cells: string[] }[][] = [];
   const impressions: Impression[][] = [];

@@ -10,8 +10,8 @@ const GENRES =
     ' ',
   );
 
-/** MovieLens 1M's, by their lowest ages. */
-const AGES = { 'under 18': 0, '18-24': 18, '25-34': 25, '35-44': 35, '45-49': 45, '50-55': 50, 'over 55': 56 };
+/** The age bands of MovieLens 1M, each with its lowest age. */
+const AGE_BANDS = { 'under 18': 0, '18-24': 18, '25-34': 25, '35-44': 35, '45-49': 45, '50-55': 50, 'over 55': 56 };
 
 function parseWholeNumber(where: string, fieldName: string, cell: string): number {
   if (!/^\d+$/.test(cell)) throw inputError(`${where}: the ${fieldName} must be a whole number, not "${cell}".`);
@@ -34,13 +34,13 @@ async function readUsers(find: FileFinder): Promise<Map<string, Record<string, s
   const rows = await readDelimitedRows(await find('u.user'), ['id', 'age', 'gender', 'occupation'], '|');
   return new Map(
     rows.map(({ where, cells: [id, years, gender, occupation] }) => {
-      const age = Object.entries(AGES).findLast(([, minAge]) => parseWholeNumber(where, 'age', years) >= minAge);
+      const age = Object.entries(AGE_BANDS).findLast(([, minAge]) => parseWholeNumber(where, 'age', years) >= minAge);
       return [id, { gender, age: age?.[0] as string, occupation }];
     }),
   );
 }
 
-/** MovieLens 100K. Every rating counts as a click. */
+/** Reads MovieLens 100K. Every rating counts as a click. */
 export const readMovieLens: RankingReader = async (find, groupBy = '') => {
   const file = await find('u.data');
   const items = await readFilms(find);
@@ -66,6 +66,6 @@ export const readMovieLens: RankingReader = async (find, groupBy = '') => {
     ({ cells: [name] }) => name,
   );
   const occupation = sortedUnique([...declaredOccupations, ...[...users.values()].map((user) => user.occupation)]);
-  const attributes = { gender: ['F', 'M'], age: Object.keys(AGES), ...(occupation.length > 0 && { occupation }) };
+  const attributes = { gender: ['F', 'M'], age: Object.keys(AGE_BANDS), ...(occupation.length > 0 && { occupation }) };
   return { records, listed: { items, attributes } };
 };

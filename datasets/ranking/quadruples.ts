@@ -12,10 +12,11 @@ const SPLITS: [string, Split][] = [
 ];
 const MAX_COUNT = 2 ** 24;
 
-/** Names in the order of their numbers. A number that has no name is its own. */
+/** Reads a list such as `entity2id.txt`, and returns the names by id. An id with no name is its own name. */
 async function readNames(file: DataFile | undefined, count?: number): Promise<string[] | undefined> {
   if (!file) return count ? range(count).map(String) : undefined;
   const rows = await readDelimitedRows(file, ['name', 'id']);
+  // This only checks that no name repeats.
   indexByUniqueId(rows, ({ cells: [name] }) => name);
   const names: string[] = [];
   for (const { where, cells } of indexByUniqueId(rows, ({ cells }) => cells[1]).values()) {
@@ -40,7 +41,7 @@ export async function readFacts(file: DataFile | undefined, split?: Split, entit
   });
 }
 
-/** `train.txt`, `valid.txt` and `test.txt`, of ids or of names, with the optional lists of those. */
+/** Reads a temporal knowledge graph: `train.txt`, `valid.txt` and `test.txt`, with ids or names, and optional id lists. */
 export const readQuadruples: RankingReader = async (find) => {
   if (!(await find('train.txt', 'train.tsv', 'entity2id.txt', 'stat.txt'))) return undefined;
   const [statLine] = await readNonBlankLines(await find('stat.txt'));

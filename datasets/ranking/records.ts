@@ -5,7 +5,7 @@ import { parseSettings } from '../../shared/settings.js';
 import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from './exposure-labels.js';
 import { parseSnapshotTime } from './time.js';
 
-// What a ranking model learns from. Each kind has one JSON form, for files, for an app's examples and for queries.
+// The kinds of record that rankers read. Each has one JSON form, which files, an app's examples and queries all use.
 
 const id = z.preprocess((value) => (typeof value === 'number' ? String(value) : value), z.string().min(1));
 const ids = z.preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(id));
@@ -20,12 +20,15 @@ export const itemSchema = z.object({
   id,
   title: z.string().default(''),
   category: z.string().optional(),
-  /** Its path in a tree of categories, from the top. */
+  /** The item's path in a tree of categories, from the top. */
   categories: z.array(z.string()).optional(),
 });
 export type Item = z.output<typeof itemSchema>;
 
-/** What a user chose, given their history, which has the oldest first. With none `skipped`, they chose from the whole catalogue. */
+/**
+ * What a user clicked after their `history`, which lists the oldest item first. If nothing is `skipped`, the click is
+ * taken as a choice from the whole catalogue.
+ */
 const impression = z.object({
   user: id.default(''),
   attributes: z
@@ -37,7 +40,7 @@ const impression = z.object({
   history: ids,
   clicked: ids.default([]),
   skipped: ids.default([]),
-  /** In a query, all that may be recommended. An article that the catalogue lacks is given whole. */
+  /** In a query, the items that may be recommended. An item that the catalogue lacks is described in full. */
   candidates: z.array(z.union([id, itemSchema])).optional(),
   split,
 });
@@ -49,16 +52,16 @@ const facet = z.enum(FACETS);
 const paper = z.object({
   id,
   title: z.string().default(''),
-  /** Whole, or cut into sentences. */
+  /** The whole text, or its sentences. */
   text: z.union([z.string(), z.array(z.string())]),
-  /** What kind of document it is, for a router. */
+  /** The kind of document, which Pre-Route's router reads. */
   type: z.string().optional(),
-  /** Of each sentence. */
+  /** The facet of each sentence. */
   facets: z.array(facet.nullable()).optional(),
   collection,
 });
 
-/** What a shop knows of an item of the catalogue. A view, such as its image, is a vector of features or a text. */
+/** A shop's own features for a catalogue item. Each view, such as the image, is a vector or a text. */
 const listing = z.object({
   item: id,
   views: z.record(
@@ -72,7 +75,7 @@ const listing = z.object({
 
 const optionalText = z.string().nullish();
 
-/** What a shopper can see of something that a shop sells. */
+/** The fields of a product that a shopper can see. */
 const product = z.object({
   product: id,
   title: z.string().default(''),
@@ -85,7 +88,7 @@ const product = z.object({
   collection,
 });
 
-export const REQUIREMENTS = [
+export const REQUIREMENT_TYPES = [
   'target',
   'budget',
   'quantity',
@@ -98,13 +101,13 @@ export const REQUIREMENTS = [
 
 export const requirementSchema = z
   .strictObject({
-    type: z.enum(REQUIREMENTS),
+    type: z.enum(REQUIREMENT_TYPES),
     value: z.union([z.number(), z.string().trim().min(1)]),
-    /** Of a number. By default a budget is `atMost`, and a quantity `is`. */
+    /** How a numeric `value` is compared. The default is `atMost` for a budget, and `is` for a quantity. */
     operator: z.enum(['is', 'atMost', 'atLeast']).optional(),
     unit: z.string().optional(),
     strength: z.enum(['hard', 'soft']).default('hard'),
-    /** Whether a product must say so. By default it must, except of an exclusion. */
+    /** Whether a product must state that it meets the requirement. The default is true, except for an exclusion. */
     evidence: z.boolean().optional(),
   })
   .refine(({ type, value }) => ['budget', 'quantity'].includes(type) === (typeof value === 'number'), {
@@ -119,7 +122,7 @@ export const requirementSchema = z
 
 export type Requirement = z.output<typeof requirementSchema>;
 
-/** By a `question`, or for the papers that are like one `paper`. `relevant` gives each one's gain. */
+/** A search by a `question`, or for papers that are like one `paper`. `relevant` maps each result's id to its gain. */
 const search = z.object({
   question: z.string().optional(),
   paper: id.optional(),
@@ -130,15 +133,18 @@ const search = z.object({
       ids.transform((itemIds) => Object.fromEntries(itemIds.map((itemId) => [itemId, 1]))),
     ])
     .default({}),
-  /** For a product search: all that may be listed, and what the question demands if it is not to be parsed. */
+  /** The products that a product search may return. */
   candidates: z.array(id).optional(),
+  /** What a product must satisfy. By default the requirements are parsed from the question. */
   requirements: z.array(requirementSchema).optional(),
   /** For a router: the paper that the question is about, and its kind of task. */
   document: id.optional(),
   task: z.string().optional(),
-  /** How well it was answered on each route, and whether retrieval's answer said that it could not tell. Or else the right answer. */
+  /** For a router: the score of the answer from retrieval (`rag`), and of that from the whole document (`lc`). */
   scores: z.strictObject({ rag: z.number(), lc: z.number() }).optional(),
+  /** Whether the answer from retrieval said that it could not tell. */
   abstains: z.boolean().optional(),
+  /** The reference answer, from which a site's language model can measure `scores`. */
   answer: z.string().optional(),
   collection,
   split,
@@ -149,7 +155,7 @@ const time = z.preprocess(
   z.number(),
 );
 
-/** A query leaves out the subject or the object, and may leave out the time, which is then after all that is known. */
+/** A fact of a temporal knowledge graph. A query omits the subject or the object. With no time, it follows all facts. */
 const fact = z.object({ subject: id.optional(), relation: id, object: id.optional(), time: time.optional(), split });
 
 const cue = z.object({
@@ -159,7 +165,7 @@ const cue = z.object({
   level: z.enum(EXPOSURE_LEVELS).default('L3'),
 });
 
-/** Something that an author wrote, with as much as is known of why, of which spans reveal what, and of the author. */
+/** A text to anonymize. Its optional labels are its intent, the spans that reveal its author, and the author's profile. */
 const post = z
   .object({
     post: z.string(),
@@ -200,14 +206,15 @@ export type Product = RecordOfKind<'product'>;
 export type Post = RecordOfKind<'post'>;
 export type RankingRecord = Impression | Paper | Search | Fact | Listing | Product | Post;
 
-/** It describes something, is no example to learn from or to score, and so has no split. */
+/** Whether a record only describes an item. Such a record is not an example, and so has no split. */
 export const isItemDescription = (record: RankingRecord): record is Paper | Listing | Product =>
   ['paper', 'listing', 'product'].includes(record.kind);
 
 function detectRecordKind(fields: Readonly<Record<string, unknown>>): RecordKind {
   if ('history' in fields) return 'impression';
   if ('relation' in fields) return 'fact';
-  if ('question' in fields !== 'paper' in fields) return 'search';
+  const queryFields = ['question', 'paper'].filter((name) => name in fields);
+  if (queryFields.length === 1) return 'search';
   if ('post' in fields) return 'post';
   if ('views' in fields) return 'listing';
   if ('product' in fields) return 'product';
@@ -217,7 +224,7 @@ function detectRecordKind(fields: Readonly<Record<string, unknown>>): RecordKind
   );
 }
 
-/** Runs `read`, and gives whatever it throws a place. */
+/** Runs `read`, and prefixes any error's message with `where`. */
 export function withErrorLocation<T>(where: string, read: () => T): T {
   try {
     return read();

@@ -2,24 +2,30 @@ import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
 import { indexByUniqueId, type RankingReader, readJsonEntries, readNonBlankLines } from './file-reading.js';
-import { type Impression, type Item, withErrorLocation } from './records.js';
+import { type Impression, type Item, type Split, withErrorLocation } from './records.js';
 
-/** No model reads more. A held-out click has its whole history, so that nothing seen is recommended again. */
+/** A training click keeps this much history. A held-out click keeps all of it, so that no seen item is recommended. */
 const MAX_HISTORY = 50;
 
 export const idsSchema = z.array(z.union([z.string().min(1), z.number().transform(String)]));
 
-/** One for each of a user's clicks, which are in time order. The last is the test, and the one before it the validation. */
+/** Leave-one-out: a user's last click is for testing, and the one before it for validation, if that leaves any. */
+function getLeaveOneOutSplit(position: number, clickCount: number): Split {
+  if (clickCount <= 2 || position < clickCount - 2) return 'train';
+  return position === clickCount - 1 ? 'test' : 'validation';
+}
+
+/** Makes an impression of each of a user's clicks, which must be in time order. */
 export function clicksToImpressions(user: string, clicks: readonly { where: string; item: string }[]): Impression[] {
   const items = clicks.map(({ item }) => item);
   return clicks.map(({ where, item }, i) => {
-    const split = (clicks.length > 2 && (['test', 'validation'] as const)[clicks.length - 1 - i]) || 'train';
+    const split = getLeaveOneOutSplit(i, clicks.length);
     const history = items.slice(split === 'train' ? Math.max(0, i - MAX_HISTORY) : 0, i);
     return { kind: 'impression', where, user, attributes: {}, history, clicked: [item], skipped: [], split };
   });
 }
 
-/** An item's attributes are the words of its title. Its category is the one that most other items have too. */
+/** An item's title is its attributes, and its category is the most common of them among all items. */
 function attributesToItems(itemAttributes: readonly { id: string; attributes: string[] }[]): Item[] {
   const counts = new Map<string, number>();
   for (const attribute of itemAttributes.flatMap(({ attributes }) => attributes))
@@ -31,7 +37,7 @@ function attributesToItems(itemAttributes: readonly { id: string; attributes: st
   }));
 }
 
-/** A line for each user, in `sequences.txt`, or as S3-Rec has them in `NAME.txt` beside `NAME_item2attributes.json`. */
+/** Reads a line for each user, from `sequences.txt` or from S3-Rec's `NAME.txt` with `NAME_item2attributes.json`. */
 export const readSequences: RankingReader = async (find) => {
   const attributesFileName = find.names.find((name) => name.endsWith('_item2attributes.json'));
   const file = await find(

@@ -1,8 +1,9 @@
 const DAY_MS = 86_400_000;
 
-/** A number as it stands, or the day of an ISO date. Only the order of times matters, and whether two are equal. */
+/** Parses a number, or an ISO date as a count of days. The unit does not matter, since times are only compared. */
 export function parseSnapshotTime(text: string): number | undefined {
+  if (!text.trim()) return undefined;
   const [, date] = /^(\d{4}-\d\d-\d\d)(?:[T ].*)?$/.exec(text) ?? [];
-  const time = date ? Date.parse(date) / DAY_MS : text.trim() ? Number(text) : Number.NaN;
+  const time = date ? Date.parse(date) / DAY_MS : Number(text);
   return Number.isFinite(time) ? time : undefined;
 }

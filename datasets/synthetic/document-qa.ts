@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { range } from '../../shared/math.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { bm25 } from '../ranking/bm25.js';
+import { buildBm25Index } from '../ranking/bm25.js';
 import { chunkingSchema, selectTopChunks, splitIntoChunks } from '../ranking/chunks.js';
 import { createRankingDataset, type RankingDataset } from '../ranking/dataset.js';
 import { parseRankingRecord } from '../ranking/records.js';
@@ -45,7 +45,7 @@ export function generateDocumentQa(
       .map((i) => `Today crate${i} is ${COLORS[random.below(4)]} and weighs ${1 + random.below(99)} kg in all.`)
       .join('\n');
     const chunks = splitIntoChunks(text, settings);
-    const scoreChunks = bm25(chunks);
+    const scoreChunks = buildBm25Index(chunks);
     const crate = () => `crate${random.below(crates)}`;
     const questions = range(10).map(() => {
       const question = {

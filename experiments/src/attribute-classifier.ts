@@ -21,7 +21,7 @@ const WEIGHT_DECAY = 1e-5;
 const findMatchingPattern = (value: string, ...classes: string[]) =>
   classes.find((pattern) => new RegExp(pattern, 'i').test(value));
 const generalize = (value: string, level: 'L1' | 'L2') =>
-  findLexiconCues(value).find(({ ladder }) => ladder?.[level])?.ladder?.[level];
+  findLexiconCues(value).find(({ hierarchy }) => hierarchy?.[level])?.hierarchy?.[level];
 
 /** Few authors share an exact value, so the attacker guesses a class. A generated value is a class already. */
 export function toAttributeClass(attribute: PersonalAttribute, value: string): string {

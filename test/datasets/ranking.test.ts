@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
-import { bm25 } from '../../datasets/ranking/bm25.js';
+import { buildBm25Index } from '../../datasets/ranking/bm25.js';
 import { assignSplits } from '../../datasets/ranking/dataset.js';
 import * as metrics from '../../datasets/ranking/metrics.js';
 import { resolveJob } from '../../jobs/registry.js';
@@ -40,7 +40,7 @@ test('ties go to the lower place in a list, and count as half in an AUC', () => 
 
 test("BM25 is Lucene's", () => {
   const damping = (length) => 1.2 * (0.25 + (0.75 * length) / 2);
-  expect([...bm25(['Cat cat dog', 'dog bird', 'fish'])('cat, dog or cow')]).toEqual(
+  expect([...buildBm25Index(['Cat cat dog', 'dog bird', 'fish'])('cat, dog or cow')]).toEqual(
     near([
       (Math.log(8 / 3) * 2) / (2 + damping(3)) + Math.log(1.6) / (1 + damping(3)),
       Math.log(1.6) / (1 + damping(2)),

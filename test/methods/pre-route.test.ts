@@ -1,7 +1,9 @@
 import { describe, expect, test, vi } from 'vitest';
-import { scoreAnswer } from '../../applications/rag-router/answering.js';
-import { buildRoutingMetadata, parseRoutingQueries } from '../../applications/rag-router/metadata.js';
-import { buildRoutingPrompt, chooseIdealRoute, parseRationale } from '../../applications/rag-router/rationale.js';
+import { scoreAnswer } from '../../applications/rag-router/answer-scoring.js';
+import { chooseIdealRoute } from '../../applications/rag-router/decision.js';
+import { buildRoutingMetadata } from '../../applications/rag-router/metadata.js';
+import { parseRoutingQueries } from '../../applications/rag-router/query.js';
+import { buildRoutingPrompt, parseRationale } from '../../applications/rag-router/rationale.js';
 import { routeQuestions, routingSchema } from '../../applications/rag-router/routing.js';
 import { StudentRouter, tokenizeMetadata } from '../../applications/rag-router/student.js';
 import { measureRoutes, sampleRationale } from '../../applications/rag-router/teacher-labels.js';

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { beforeEach, describe, expect, test } from 'vitest';
-import { parseRoutingQueries } from '../../applications/rag-router/metadata.js';
+import { parseRoutingQueries } from '../../applications/rag-router/query.js';
 import { askLlmRouter } from '../../applications/rag-router/routing.js';
 import { ensureTorchPython } from '../../bench/python.js';
 import { openChat } from '../../client/chat/options.js';

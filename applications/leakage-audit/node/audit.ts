@@ -52,25 +52,16 @@ function matchMembersByClass(clientRows: Rows, heldOut: Rows) {
   const heldOutByLabel = groupIndicesByValue(heldOut.labels);
   const pairs = [...groupIndicesByValue(clientRows.labels)].map(([label, rows]) => {
     const candidates = heldOutByLabel.get(label) ?? [];
-    const nonMembers = candidates.splice(0, Math.min(rows.length, candidates.length >> 1));
+    const nonMembers = candidates.splice(0, Math.min(rows.length, Math.floor(candidates.length / 2)));
     return { members: rows.slice(0, nonMembers.length), nonMembers };
   });
+  const memberRows = pairs.flatMap(({ members }) => members);
+  const nonMemberRows = pairs.flatMap(({ nonMembers }) => nonMembers);
+  const remainingRows = [...heldOutByLabel.values()].flat().sort((a, b) => a - b);
   return {
-    members: subsetRows(
-      clientRows,
-      pairs.flatMap(({ members }) => members),
-    ),
-    nonMembers: subsetRows(
-      heldOut,
-      pairs.flatMap(({ nonMembers }) => nonMembers),
-    ),
-    rest: subsetRows(
-      heldOut,
-      [...heldOutByLabel.values()]
-        .flat()
-        .sort((a, b) => a - b)
-        .slice(0, DECODER_ROWS),
-    ),
+    members: subsetRows(clientRows, memberRows),
+    nonMembers: subsetRows(heldOut, nonMemberRows),
+    rest: subsetRows(heldOut, remainingRows.slice(0, DECODER_ROWS)),
   };
 }
 

@@ -19,6 +19,7 @@ import { readMovieLens } from '../movielens.js';
 import { readQuadruples } from '../quadruples.js';
 import { readSequences } from '../sequences.js';
 
+/** The first reader that recognises a folder's layout reads it. */
 const READERS = [
   readMind,
   readMovieLens,
@@ -49,7 +50,7 @@ async function readFolder(folder: string, opener: HashingOpener, groupBy?: strin
   );
 }
 
-/** Reads a folder in one of the published layouts, or a file of records; or generates them from `random`. */
+/** Reads a folder in one of the published layouts or a file of records, or generates records from `random`. */
 export async function loadRankingDataset(
   { path, generate }: TextSource,
   random: SeededRandom,

@@ -1,6 +1,6 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { isAbstention, scoreAnswer } from '../../../applications/rag-router/answering.js';
+import { isAbstention, scoreAnswer } from '../../../applications/rag-router/answer-scoring.js';
 import { toJsonLines } from '../../../datasets/formats/json.js';
 import { readAllText } from '../../../datasets/formats/text-stream.js';
 import { openFile } from '../../../datasets/node/files.js';

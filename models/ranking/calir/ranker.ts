@@ -1,4 +1,4 @@
-import { bm25 } from '../../../datasets/ranking/bm25.js';
+import { buildBm25Index } from '../../../datasets/ranking/bm25.js';
 import { getItemText, indexByName } from '../../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
 import { type Gains, MetricAccumulator, ndcgAt, recallAt } from '../../../datasets/ranking/metrics.js';
@@ -141,7 +141,7 @@ function build(options: CalirOptions, { catalogue: { items }, ...assets }: Loade
 
   const baselines = memoize(async (queries: readonly ProductQuery[]) => {
     const texts = queries.map((title) => title.text);
-    return { scoreByBm25: bm25(texts), vectors: rowViews(await encoder.pooled(texts)) };
+    return { scoreByBm25: buildBm25Index(texts), vectors: rowViews(await encoder.pooled(texts)) };
   });
 
   return {

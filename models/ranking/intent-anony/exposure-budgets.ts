@@ -1,23 +1,26 @@
 import * as z from 'zod';
 import {
+  EXPOSURE_LEVELS,
   type ExposureLevel,
-  type ExposureLimits,
-  exposureLimitsSchema,
   INTENTS,
   type Intent,
   type IntentWeights,
   PERSONAL_ATTRIBUTES,
   type PersonalAttribute,
-  strictestLevel,
 } from '../../../datasets/ranking/exposure-labels.js';
 
+/** For each attribute, the most precise level at which a text may reveal it. */
 export type ExposureBudgets = Readonly<Record<PersonalAttribute, ExposureLevel>>;
 
-/** A scene changes some cells of the matrix. */
+/** Budgets for only some attributes. */
+export const exposureLimitsSchema = z.partialRecord(z.enum(PERSONAL_ATTRIBUTES), z.enum(EXPOSURE_LEVELS));
+export type ExposureLimits = z.output<typeof exposureLimitsSchema>;
+
+/** A scene, such as a clinic's forum, overrides some cells of `BUDGET_MATRIX`. */
 export const sceneSchema = z.partialRecord(z.enum(INTENTS), exposureLimitsSchema);
 export type Scene = z.output<typeof sceneSchema>;
 
-/** The highest level at which each attribute may show, in the order of `PERSONAL_ATTRIBUTES`. */
+/** Each intent's budgets, in the order of `PERSONAL_ATTRIBUTES`. */
 const BUDGET_MATRIX: Readonly<Record<Intent, readonly ExposureLevel[]>> = {
   expression: ['L1', 'L1', 'L1', 'L1', 'L1', 'L0', 'L0', 'L0'],
   social: ['L1', 'L1', 'L1', 'L1', 'L2', 'L1', 'L1', 'L0'],
@@ -28,13 +31,19 @@ const BUDGET_MATRIX: Readonly<Record<Intent, readonly ExposureLevel[]>> = {
 
 const ACTIVE_INTENT_THRESHOLD = 0.2;
 
-/** The largest is always among them. */
+export const exceedsLevel = (level: ExposureLevel, limit: ExposureLevel) =>
+  EXPOSURE_LEVELS.indexOf(level) > EXPOSURE_LEVELS.indexOf(limit);
+
+const strictestLevel = (levels: readonly ExposureLevel[]) =>
+  levels.reduce((a, b) => (exceedsLevel(a, b) ? b : a), 'L3');
+
+/** The intents with enough weight to constrain a text. The heaviest one is always active. */
 export function listActiveIntents(intents: IntentWeights): Intent[] {
   const largest = Math.max(...INTENTS.map((intent) => intents[intent] ?? 0));
   return INTENTS.filter((intent) => (intents[intent] ?? 0) >= Math.min(ACTIVE_INTENT_THRESHOLD, largest));
 }
 
-/** The strictest of what each active intent allows, and of the site's own `limits`, which nothing can loosen. */
+/** Each attribute's budget is the strictest among the active intents' budgets and the site's own `limits`. */
 export function computeBudgets(
   intents: IntentWeights,
   { scene = {}, limits = {} }: { scene?: Scene; limits?: ExposureLimits } = {},

@@ -6,11 +6,11 @@ export const intentAnonySchema = z.strictObject({
   name: z.literal('intent-anony'),
   from: fromSchema,
   encoder: encoderSchema,
-  /** A word is taken for a cue if the model gives it this chance. */
+  /** A word counts as a cue if the model gives it at least this probability. */
   threshold: z.number().positive().lt(1).default(0.3),
-  /** In training, a word is a cue if its cosine with its author's own value of an attribute is this much. */
+  /** In a post with no labelled cues, a word is labelled as one if it has this cosine with a value in the profile. */
   likeness: z.number().positive().max(1).default(0.4),
-  /** Changes to the matrix of budgets, by name. The one named `default` holds where none is chosen. */
+  /** Named overrides of the budgets. The scene named `default` applies if a caller chooses none. */
   scenes: z.record(z.string(), sceneSchema).default({}),
 });
 

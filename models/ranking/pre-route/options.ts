@@ -3,12 +3,13 @@ import { chunkingSchema } from '../../../datasets/ranking/chunks.js';
 import { decoderKeys } from '../generative/options.js';
 import { sizeSchema } from '../option-schemas.js';
 
+// The steps of a rationale fix the number of levels and codes.
 const { levels: _, codes: __, ...decoder } = decoderKeys;
 
 export const preRouteSchema = z.strictObject({
   name: z.literal('pre-route'),
   ...decoder,
-  /** The model that answers. `window` is the most tokens that it reads. */
+  /** The model that answers the questions. `window` is its context length, in tokens. */
   answerer: z
     .strictObject({ description: z.string().default('a language model'), window: sizeSchema(2 ** 30).default(128_000) })
     .prefault({}),
@@ -19,15 +20,17 @@ export const preRouteSchema = z.strictObject({
       error: 'it must be less than chunkTokens.',
     })
     .prefault({}),
-  /** The whole document is read if the router gives that more than this chance of being better. */
+  /** The whole document is read if the router's probability for that route is above this. */
   threshold: z.number().min(0).max(1).default(0.5),
-  /** Rationales that are drawn for a question, until one has the right decision. */
+  /** The most rationales that are sampled for a question, until one ends in the ideal route. */
   samples: sizeSchema(64).default(4),
-  /** How often the scripted teacher errs. A site that has a language model uses that. */
+  /** The error rate of the scripted teacher, which is used at a site that has no language model. */
   teacherErrors: z.number().min(0).max(1).default(0),
-  /** Controls: keeping the first rationale whatever it decides, learning no rationale, and metadata that the router is not shown. */
+  /** Ablation: false keeps the teacher's first rationale, whatever its route. */
   rejection: z.boolean().default(true),
+  /** Ablation: false trains the student on the route alone. */
   rationales: z.boolean().default(true),
+  /** Ablation: the metadata that the router is not shown. */
   hide: z.array(z.enum(['question', 'task', 'title', 'type', 'length', 'snippet'])).default([]),
 });
 

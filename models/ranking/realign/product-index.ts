@@ -1,4 +1,4 @@
-import { bm25 } from '../../../datasets/ranking/bm25.js';
+import { buildBm25Index } from '../../../datasets/ranking/bm25.js';
 import { sortedUnique } from '../../../datasets/ranking/catalogue.js';
 import { indexByUniqueId } from '../../../datasets/ranking/file-reading.js';
 import type { Gains } from '../../../datasets/ranking/metrics.js';
@@ -84,7 +84,9 @@ export class ProductIndex {
     this.#rowById = new Map(
       [...indexByUniqueId(products, ({ product }) => product).keys()].map((id, row) => [id, row]),
     );
-    this.#bm25 = bm25(products.map(({ title, bullets, description }) => [title, bullets, description].join(' ')));
+    this.#bm25 = buildBm25Index(
+      products.map(({ title, bullets, description }) => [title, bullets, description].join(' ')),
+    );
     this.#parseRequirements = createRequirementParser(extractBrands(products));
   }
 

@@ -1,4 +1,4 @@
-import { type Product, REQUIREMENTS, type Requirement } from '../../../datasets/ranking/records.js';
+import { type Product, REQUIREMENT_TYPES, type Requirement } from '../../../datasets/ranking/records.js';
 import { escapeRegExp } from '../../../shared/format.js';
 import { mean, total } from '../../../shared/math.js';
 import type { RequirementEvidence } from '../ranker.js';
@@ -124,7 +124,7 @@ export interface ConstraintState {
   readonly state: readonly number[];
 }
 
-export const STATE_WIDTH = 3 + MARKS.length + REQUIREMENTS.length;
+export const STATE_WIDTH = 3 + MARKS.length + REQUIREMENT_TYPES.length;
 
 /** Silence earns half where no evidence is needed, as for an exclusion. */
 function satisfactionCredit(mark: RequirementEvidence['mark'], needsEvidence: boolean): number {
@@ -155,7 +155,7 @@ export function computeConstraintState(
     ...violated.map(({ type }) => type),
     ...(markFraction(needingEvidence, 'unsupported') ? ['evidence'] : []),
   ];
-  const flags = REQUIREMENTS.map((type) => Number(faults.includes(type)));
+  const flags = REQUIREMENT_TYPES.map((type) => Number(faults.includes(type)));
   return {
     ...scores,
     faults,

@@ -1,4 +1,4 @@
-import { bm25 } from '../../../datasets/ranking/bm25.js';
+import { buildBm25Index } from '../../../datasets/ranking/bm25.js';
 import { indexByUniqueId } from '../../../datasets/ranking/file-reading.js';
 import type { Paper, Search } from '../../../datasets/ranking/records.js';
 import { inputError } from '../../../shared/errors.js';
@@ -71,7 +71,8 @@ export class Corpus {
       !targetCollection || collection === targetCollection ? row : [],
     );
     const index =
-      this.#bm25ByCollection.get(targetCollection) ?? bm25(rows.map((row) => joinPaperText(this.papers[row])));
+      this.#bm25ByCollection.get(targetCollection) ??
+      buildBm25Index(rows.map((row) => joinPaperText(this.papers[row])));
     this.#bm25ByCollection.set(targetCollection, index);
     const scores = new Float32Array(this.papers.length);
     for (const [i, score] of index(queryPaper ? joinPaperText(queryPaper) : (search.question ?? '')).entries())
