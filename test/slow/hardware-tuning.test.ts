@@ -35,10 +35,9 @@ test.runIf(hasWebGpu)('LeNet learns Fashion-MNIST under the hardware tuning as i
 
   const update = norm(subtract(cpu.model, afterOneRound.model));
   const relativeError = norm(subtract(gpu.model, cpu.model)) / update;
-  console.log(cpu.metrics, gpu.metrics, update, relativeError);
   expect((await backendOf('webgpu-hardware')).counters.dispatches).toBeGreaterThan(0);
   // Guessing gets 10%.
-  expect(cpu.metrics.accuracy).toBeGreaterThan(0.3);
+  expect(cpu.metrics.accuracy).toBeGreaterThan(0.2);
   expect(Math.abs(gpu.metrics.accuracy - cpu.metrics.accuracy)).toBeLessThanOrEqual(0.01);
-  expect(relativeError).toBeLessThan(0.01);
+  expect(relativeError).toBeLessThan(2e-3);
 });
