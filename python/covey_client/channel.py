@@ -8,7 +8,7 @@ import grpc
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from .errors import CoveyError, Disconnected, Unanswered
+from .errors import CoveyError, Disconnected, TimedOut
 from .identity import base64url
 from .invitation import Invitation
 
@@ -21,7 +21,7 @@ _OPTIONS: list[tuple[str, object]] = [
 ]
 
 
-class Untrusted(CoveyError):
+class UntrustedServer(CoveyError):
     """The peer's certificate is not the expected one. Nothing was sent to it."""
 
 
@@ -33,7 +33,8 @@ def fingerprint(certificate: x509.Certificate) -> str:
 def _fetch_certificate(invitation: Invitation) -> x509.Certificate:
     context = ssl.create_default_context()
     if invitation.trust != "ca":
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
     host = invitation.host.strip("[]")
     try:
         with (
@@ -42,9 +43,10 @@ def _fetch_certificate(invitation: Invitation) -> x509.Certificate:
         ):
             return x509.load_der_x509_certificate(secure.getpeercert(binary_form=True) or b"")
     except ssl.SSLCertVerificationError as error:
-        raise Untrusted(f"The certificate at {invitation.address} is not trusted: {error.verify_message}.") from None
+        message = f"The certificate at {invitation.address} is not trusted: {error.verify_message}."
+        raise UntrustedServer(message) from None
     except TimeoutError:
-        raise Unanswered(f"{invitation.address} did not answer") from None
+        raise TimedOut(f"{invitation.address} did not answer") from None
     except OSError:
         raise Disconnected(f"{invitation.address} cannot be reached") from None
 
@@ -73,7 +75,7 @@ def open_channel(invitation: Invitation) -> grpc.Channel:
             invitation.address, grpc.ssl_channel_credentials(authorities.encode() or None), _OPTIONS
         )
     if fingerprint(certificate) != invitation.trust:
-        raise Untrusted(
+        raise UntrustedServer(
             f"The server at {invitation.address} is not the one expected: its certificate has another fingerprint."
         )
     if certificate.issuer != certificate.subject:

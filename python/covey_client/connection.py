@@ -9,7 +9,7 @@ import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from .channel import open_channel
-from .errors import CoveyError, Disconnected, Gone, Unanswered
+from .errors import CoveyError, Disconnected, NotFound, TimedOut
 from .identity import Identity
 from .invitation import Invitation
 
@@ -26,7 +26,7 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(
 _service = _pool.FindServiceByName("covey.v1.FederationService")
 
 _FATAL_CODES = ("INVALID_ARGUMENT", "FAILED_PRECONDITION", "UNAUTHENTICATED", "PERMISSION_DENIED", "UNIMPLEMENTED")
-_RETRYABLE_ERRORS = {"NOT_FOUND": Gone, "DEADLINE_EXCEEDED": Unanswered}
+_RETRYABLE_ERRORS = {"NOT_FOUND": NotFound, "DEADLINE_EXCEEDED": TimedOut}
 
 
 def _to_client_error(error: grpc.RpcError) -> Exception:
@@ -67,7 +67,7 @@ class Connection:
     def sign_in(self, identity: Identity, name: str) -> str:
         """Returns the name that the server knows the site by."""
         token, audience = self._invitation.token, self._invitation.audience
-        bearer = identity.derived("local")
+        bearer = identity.derive("local")
         if token:
             challenge = self.call("Challenge", protocol_version=PROTOCOL_VERSION).challenge
             key, signature = identity.sign(audience, challenge)
@@ -97,13 +97,17 @@ class Connection:
 
     def deliver(self, assignment: Any, reply: bytes) -> Any:
         """Uploads and submits a reply, with no timeout: if the connection dies, its heartbeat closes it."""
-        to = {"client_id": assignment.client_id, "assignment_id": assignment.id}
+        ids = {"client_id": assignment.client_id, "assignment_id": assignment.id}
         payload = {"digest": hashlib.sha256(reply).hexdigest(), "size": len(reply)}
         if len(reply) <= _INLINE_BYTES:
-            return self.call("Submit", None, **to, reply={**payload, "content": reply})
+            return self.call("Submit", None, **ids, reply={**payload, "content": reply})
         # The first chunk is empty. Its response says how many bytes the server has, and so where to resume.
-        offset, length = 0, 0
+        offset = 0
+        length = 0
         while offset < len(reply):
-            answer = self.call("Upload", None, **to, **payload, offset=offset, chunk=reply[offset : offset + length])
-            offset, length = len(reply) if answer.closed else answer.received, _CHUNK_BYTES
-        return self.call("Submit", None, **to, reply=payload)
+            answer = self.call("Upload", None, **ids, **payload, offset=offset, chunk=reply[offset : offset + length])
+            if answer.closed:
+                break
+            offset = answer.received
+            length = _CHUNK_BYTES
+        return self.call("Submit", None, **ids, reply=payload)

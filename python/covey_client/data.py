@@ -60,8 +60,9 @@ class Data:
         if np.isinf(values).any():
             raise CoveyError("The features hold infinity.")
         present = [column[~np.isnan(column)] for column in values.T]
-        tallies = [
+        column_statistics = [
             {"numbers": len(each), "mean": float(each.mean()), "deviation": float(each.std())} if len(each) else {}
             for each in present
         ]
-        return cls({"kind": "table", "columns": list(columns), "statistics": {**statistics, "columns": tallies}})
+        statistics["columns"] = column_statistics
+        return cls({"kind": "table", "columns": list(columns), "statistics": statistics})

@@ -10,9 +10,9 @@ class Disconnected(Exception):
     """The connection failed. The client joins again."""
 
 
-class Unanswered(Disconnected):
+class TimedOut(Disconnected):
     """The server was silent for too long."""
 
 
-class Gone(Disconnected):
+class NotFound(Disconnected):
     """A payload no longer exists, because its round is over."""

@@ -41,7 +41,8 @@ class Identity:
             pass
         raise CoveyError(f"{path} is damaged, or comes from a newer Covey. Restore it, or upgrade.")
 
-    def derived(self, purpose: str) -> str:
+    def derive(self, purpose: str) -> str:
+        """A value that depends on the key and on `purpose`, and does not reveal the key."""
         return hashlib.sha256(f"{purpose} {self.seed}".encode()).hexdigest()
 
     def sign(self, audience: str, challenge: str) -> tuple[str, str]:

@@ -21,7 +21,7 @@ class Invitation:
     addresses: tuple[tuple[str, int], ...] = ()
     """Every address of the server, if it has standbys."""
 
-    def moved_on(self) -> "Invitation":
+    def with_next_address(self) -> "Invitation":
         """This invitation, pointing at the server's next address."""
         ring = self.addresses or ((self.host, self.port),)
         host, port = ring[(ring.index((self.host, self.port)) + 1) % len(ring)]

@@ -1,3 +1,5 @@
+"""Joins a server, runs its assignments, and reconnects whenever the connection is lost."""
+
 import contextlib
 import json
 import logging
@@ -13,10 +15,10 @@ from typing import Any
 from safetensors.numpy import load
 
 from . import tree
-from .channel import Untrusted
+from .channel import UntrustedServer
 from .connection import PROTOCOL_VERSION, Connection
 from .data import Data
-from .errors import CoveyError, Disconnected, Gone, Unanswered, Unsupported
+from .errors import CoveyError, Disconnected, NotFound, TimedOut, Unsupported
 from .identity import Identity
 from .invitation import parse
 from .tasks import METHOD_VERSIONS, Score, Task, Trained, Weights, answer, check_supported
@@ -34,7 +36,7 @@ class _EventStream:
         self._connection = connection
         self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.withdrawn: set[str] = set()
-        self.over = threading.Event()
+        self.closed = threading.Event()
         threading.Thread(target=self._read, args=(request,), daemon=True).start()
 
     def next(self) -> Any:
@@ -58,9 +60,10 @@ class _EventStream:
 
     def _send_heartbeats(self, welcome: Any) -> None:
         seconds = welcome.heartbeat_ms / 1000
+        timeout_seconds = _HEARTBEAT_TIMEOUT_INTERVALS * seconds
         try:
-            while not self.over.wait(seconds):
-                self._connection.call("Heartbeat", _HEARTBEAT_TIMEOUT_INTERVALS * seconds, session_id=welcome.session_id)
+            while not self.closed.wait(seconds):
+                self._connection.call("Heartbeat", timeout_seconds, session_id=welcome.session_id)
         except (CoveyError, Disconnected) as error:
             self._queue.put(error)
             self._connection.close()
@@ -70,9 +73,13 @@ class _Site:
     """A site's part in a job. It keeps the last reply and any partial download across reconnections."""
 
     def __init__(self, data: Data, train: Callable[[Task], Trained], evaluate: Callable[[Task], Score] | None) -> None:
-        self._data, self._train, self._evaluate = data, train, evaluate
-        self._reply = ("", b"")
-        self._download = ("", bytearray())
+        self._data = data
+        self._train = train
+        self._evaluate = evaluate
+        self._reply_assignment_id = ""
+        self._reply = b""
+        self._download_digest = ""
+        self._downloaded = bytearray()
 
     def take_part(self, connection: Connection, name: str, offer: Any) -> Weights | None:
         job = json.loads(offer.job_json)
@@ -89,13 +96,14 @@ class _Site:
             "client_ids": [name],
             "description_json": json.dumps(self._data.description),
         }
-        events, schema = _EventStream(connection, request), {}
+        events = _EventStream(connection, request)
+        schema = {}
         try:
             while not (event := events.next()).HasField("end"):
                 if event.HasField("data_schema"):
                     schema = json.loads(event.data_schema.json)
                 elif event.HasField("assignment") and event.assignment.id not in events.withdrawn:
-                    with contextlib.suppress(Gone):
+                    with contextlib.suppress(NotFound):
                         self._run_assignment(connection, event.assignment, job, schema)
             if event.end.failure:
                 raise CoveyError(f"The run failed on the server. {event.end.failure}")
@@ -104,26 +112,30 @@ class _Site:
                 return load(self._fetch(connection, event.end.model)) if event.end.HasField("model") else None
             return None
         finally:
-            events.over.set()
+            events.closed.set()
 
     def _fetch(self, connection: Connection, payload: Any) -> bytes:
-        if self._download[0] != payload.digest:
-            self._download = (payload.digest, bytearray())
-        return connection.fetch(payload, self._download[1])
+        if self._download_digest != payload.digest:
+            self._download_digest = payload.digest
+            self._downloaded = bytearray()
+        return connection.fetch(payload, self._downloaded)
 
-    def _run_assignment(self, connection: Connection, assignment: Any, job: dict[str, Any], schema: dict[str, Any]) -> None:
-        if self._reply[0] != assignment.id:
+    def _run_assignment(
+        self, connection: Connection, assignment: Any, job: dict[str, Any], schema: dict[str, Any]
+    ) -> None:
+        if self._reply_assignment_id != assignment.id:
             weights = tree.decode(self._fetch(connection, assignment.request))["weights"]
             task = Task(assignment.round, weights, job, schema)
-            self._reply = (assignment.id, tree.encode(answer(assignment.task, task, self._train, self._evaluate)))
-        if reason := connection.deliver(assignment, self._reply[1]).reason:
+            self._reply = tree.encode(answer(assignment.task, task, self._train, self._evaluate))
+            self._reply_assignment_id = assignment.id
+        if reason := connection.deliver(assignment, self._reply).reason:
             log.warning("Round %d refused the reply to %s: %s", assignment.round, assignment.task, reason)
 
 
-def retry_seconds(failures: int, unanswered: bool, draw: float) -> float:
+def backoff_seconds(failures: int, timed_out: bool, jitter: float) -> float:
     """Exponential backoff with jitter. Repeated timeouts suggest an overloaded server, and widen the jitter."""
-    spread = min(20 * (failures - 1), 60) if unanswered else 0
-    return min(0.05 * (1 << min(failures, 6)), 2) * (1 + draw) / 2 + spread * draw
+    spread = min(20 * (failures - 1), 60) if timed_out else 0
+    return min(0.05 * (1 << min(failures, 6)), 2) * (1 + jitter) / 2 + spread * jitter
 
 
 def join(
@@ -140,21 +152,26 @@ def join(
     `state` is a folder for the site's key. `train` and `evaluate` run on the calling thread, and what they raise
     passes through.
     """
-    endpoint, identity, site = parse(invitation), Identity.load(Path(state)), _Site(data, train, evaluate)
-    failures, ever_reached = 0, False
+    endpoint = parse(invitation)
+    identity = Identity.load(Path(state))
+    site = _Site(data, train, evaluate)
+    failures = 0
+    ever_reached = False
     while True:
         try:
             with contextlib.closing(Connection(endpoint)) as connection:
-                known = connection.sign_in(identity, name or f"site-{identity.derived('name')[:8]}")
+                site_name = connection.sign_in(identity, name or f"site-{identity.derive('name')[:8]}")
                 while not (offer := connection.call("GetJob", protocol_version=PROTOCOL_VERSION, wait=True)).run_id:
                     log.debug("The server has no job yet.")
-                failures, ever_reached = 0, True
-                return site.take_part(connection, known, offer)
-        except (Disconnected, Untrusted) as error:
+                failures = 0
+                ever_reached = True
+                return site.take_part(connection, site_name, offer)
+        except (Disconnected, UntrustedServer) as error:
             # An untrusted certificate is fatal only at first. Later it may come from a captive portal.
-            if isinstance(error, Untrusted) and not ever_reached:
+            if isinstance(error, UntrustedServer) and not ever_reached:
                 raise
             if failures == 0:
                 log.warning("No connection: %s. Trying again until there is one.", error)
-            failures, endpoint = failures + 1, endpoint.moved_on()
-            time.sleep(retry_seconds(failures, isinstance(error, Unanswered), random.random()))
+            failures += 1
+            endpoint = endpoint.with_next_address()
+            time.sleep(backoff_seconds(failures, isinstance(error, TimedOut), random.random()))

@@ -71,15 +71,16 @@ def check_supported(job: dict[str, Any]) -> None:
 
 
 def _weight_delta(before: Weights, after: Mapping[str, Any]) -> Weights:
-    if odd := set(before) ^ set(after):
-        raise CoveyError(f"The trained weights and the job's model differ in these tensors: {', '.join(sorted(odd))}.")
-    change = {}
+    if mismatched := set(before) ^ set(after):
+        names = ", ".join(sorted(mismatched))
+        raise CoveyError(f"The trained weights and the job's model differ in these tensors: {names}.")
+    delta = {}
     for name, old in before.items():
         new = np.asarray(after[name].detach().cpu() if hasattr(after[name], "detach") else after[name])
         if new.shape != old.shape:
             raise CoveyError(f'"{name}" has the shape {new.shape}, and the job\'s model has {old.shape}.')
-        change[name] = np.asarray(new.astype(old.dtype) - old)
-    return change
+        delta[name] = np.asarray(new.astype(old.dtype) - old)
+    return delta
 
 
 def answer(
