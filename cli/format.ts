@@ -13,10 +13,25 @@ const MAX_NAMES = 8;
 export const formatNameList = (names: readonly string[]) =>
   names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '');
 
+interface PresenceChange {
+  readonly event: 'joined' | 'left';
+  readonly clients: readonly string[];
+  readonly present: number;
+}
+
+export const formatPresenceChange = ({ event, clients, present }: PresenceChange) =>
+  `${formatNameList(clients)} ${event}; ${present} here.`;
+
+export const IDLE_MESSAGE = 'Connected. Waiting for a job.';
+
+export const formatDisconnection = (reason: string) => `No connection: ${reason}. Trying again until there is one.`;
+
 /** The first row is the header. The first column is aligned left, and the others as `align` says. */
 export function formatTable(rows: readonly (readonly string[])[], align: 'left' | 'right' = 'right'): string {
-  const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
-  const formatRow = (row: readonly string[]) =>
-    `  ${row.map((cell, i) => (i === 0 || align === 'left' ? cell.padEnd(widths[i]) : cell.padStart(widths[i]))).join('   ')}`.trimEnd();
-  return [rows[0], widths.map((width) => '─'.repeat(width)), ...rows.slice(1)].map(formatRow).join('\n');
+  const [header, ...body] = rows;
+  const widths = header.map((_, column) => Math.max(...rows.map((row) => row[column].length)));
+  const padCell = (cell: string, column: number) =>
+    column === 0 || align === 'left' ? cell.padEnd(widths[column]) : cell.padStart(widths[column]);
+  const rule = widths.map((width) => '─'.repeat(width));
+  return [header, rule, ...body].map((row) => `  ${row.map(padCell).join('   ')}`.trimEnd()).join('\n');
 }

@@ -7,6 +7,10 @@ import { formatMetrics, formatNameList } from './format.js';
 import type { Output } from './output.js';
 
 const BAR_WIDTH = 24;
+/** The status line shows the first of these that the run reports. */
+const STATUS_METRICS = ['passAt1', 'accuracy', 'rmse', 'reward', 'trainLoss'];
+/** An estimate of the time left from less progress than this would be noise. */
+const MIN_ROUNDS_TO_ESTIMATE = 0.25;
 
 const formatBar = (fraction: number) => '█'.repeat(Math.round(BAR_WIDTH * fraction)).padEnd(BAR_WIDTH, '░');
 
@@ -74,6 +78,7 @@ export class RoundProgress {
         output.log(`${event.client ?? 'A client'} declined the job: ${event.reason}.`);
         break;
       case 'answered':
+        // The extra 1 keeps the bar short of the round's end until the round is committed.
         this.#roundsDone = Math.max(this.#roundsDone, event.round - 1 + event.answered / (event.asked + 1));
         this.#firstReply ??= { ms: performance.now(), done: this.#roundsDone };
         break;
@@ -103,12 +108,12 @@ export class RoundProgress {
       this.label + formatBar(this.#roundsDone / this.#rounds),
       `round ${Math.min(Math.floor(this.#roundsDone) + 1, this.#rounds)}/${this.#rounds}`,
     ];
-    if (this.#firstReply && this.#roundsDone - this.#firstReply.done >= 0.25) {
+    if (this.#firstReply && this.#roundsDone - this.#firstReply.done >= MIN_ROUNDS_TO_ESTIMATE) {
       const secondsPerRound =
         (performance.now() - this.#firstReply.ms) / 1000 / (this.#roundsDone - this.#firstReply.done);
       parts.push(`${formatDuration(secondsPerRound * (this.#rounds - this.#roundsDone))} left`);
     }
-    const headline = ['passAt1', 'accuracy', 'rmse', 'reward', 'trainLoss'].find((name) => name in this.#metrics);
+    const headline = STATUS_METRICS.find((name) => name in this.#metrics);
     if (headline) parts.push(`${headline} ${formatMetric(headline, this.#metrics[headline])}`);
     this.output.setStatusLine(parts.join('  '));
   }

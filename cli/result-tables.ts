@@ -1,6 +1,5 @@
 import type { Metrics } from '../federation/contract.js';
 import { formatMetric } from '../shared/format.js';
-import { pickBy } from '../shared/objects.js';
 import { formatTable, sortedMetricNames } from './format.js';
 
 export interface MethodResult {
@@ -20,6 +19,9 @@ export function formatMetricsTable(results: readonly MethodResult[]): string {
   ]);
 }
 
+const listScoredClients = ({ clientMetrics }: MethodResult) =>
+  Object.keys(clientMetrics).filter((client) => 'accuracy' in clientMetrics[client]);
+
 /**
  * A table of each client's accuracy under each method. It is omitted if no method scored clients, or if there are too
  * many. A method with only a shared model shows that model's accuracy for every client.
@@ -28,14 +30,12 @@ export function formatClientsTable(
   results: readonly MethodResult[],
   clientSizes?: ReadonlyMap<string, number>,
 ): string | undefined {
-  const clients = [
-    ...new Set(
-      results.flatMap(({ clientMetrics }) => Object.keys(pickBy(clientMetrics, (reported) => 'accuracy' in reported))),
-    ),
-  ].sort();
+  const clients = [...new Set(results.flatMap(listScoredClients))].sort();
   if (clients.length === 0 || clients.length > MAX_CLIENT_ROWS) return undefined;
-  const formatAccuracy = ({ metrics, clientMetrics }: MethodResult, client: string) =>
-    formatMetric('accuracy', (Object.keys(clientMetrics).length ? clientMetrics[client] : metrics)?.accuracy);
+  const formatAccuracy = ({ metrics, clientMetrics }: MethodResult, client: string) => {
+    const reported = Object.keys(clientMetrics).length ? clientMetrics[client] : metrics;
+    return formatMetric('accuracy', reported?.accuracy);
+  };
   return formatTable([
     [
       'accuracy of',
@@ -50,8 +50,10 @@ export function formatClientsTable(
   ]);
 }
 
-export const formatResultTables = (
+export function formatResultTables(
   results: readonly MethodResult[],
   clientSizes?: ReadonlyMap<string, number>,
-): string =>
-  `\n${[formatClientsTable(results, clientSizes), formatMetricsTable(results)].filter(Boolean).join('\n\n')}\n`;
+): string {
+  const tables = [formatClientsTable(results, clientSizes), formatMetricsTable(results)].filter(Boolean);
+  return `\n${tables.join('\n\n')}\n`;
+}

@@ -1,6 +1,6 @@
 import type { ServerEvent } from '../server/events.js';
 import type { FinishedRun, RunHandle } from '../server/run/lifecycle.js';
-import { formatNameList } from './format.js';
+import { formatPresenceChange } from './format.js';
 import type { Output } from './output.js';
 import { RoundProgress, recordDone, showBackend } from './progress.js';
 import { formatResultTables } from './result-tables.js';
@@ -30,7 +30,7 @@ export class ServerDisplay {
 
   readonly show = (event: ServerEvent) => {
     if (event.event !== 'joined' && event.event !== 'left') this.#progress.show(event);
-    else if (!this.#ended) this.output.log(`${formatNameList(event.clients)} ${event.event}; ${event.present} here.`);
+    else if (!this.#ended) this.output.log(formatPresenceChange(event));
   };
 
   begin(rounds: number, { backend, resumedAfter }: RunHandle): void {

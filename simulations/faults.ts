@@ -17,10 +17,6 @@ export function createReplyCorruptors({ clients: { faulty } }: Job, ids: readonl
     return isRecord(value) ? mapValues(value, corrupt) : value;
   };
   const corruptReply = (reply: FieldValues<Fields>) => corrupt(reply) as FieldValues<Fields>;
-  return new Map(
-    ids
-      .toSorted(compareNames)
-      .slice(0, count)
-      .map((id) => [id, corruptReply]),
-  );
+  const faultyIds = ids.toSorted(compareNames).slice(0, count);
+  return new Map(faultyIds.map((id) => [id, corruptReply]));
 }

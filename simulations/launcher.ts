@@ -6,8 +6,10 @@ import type { BackendName } from '../kernels/backend.js';
 /** The settings that all workers share. */
 export interface WorkerConfig {
   readonly endpoint: ServerEndpoint;
+  /** The bearer token that admits the workers' clients to the server. */
   readonly key: string;
   readonly job: Job;
+  /** Whether one client holds all the data, as for the `central` baseline. */
   readonly pooled: boolean;
   readonly stateFolder: string;
   readonly backend: BackendName;

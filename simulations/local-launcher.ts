@@ -7,7 +7,7 @@ const MAX_RESTARTS = 3;
 const OUTPUT_TAIL_CHARS = 2000;
 
 /** Starts a worker process, and restarts it after a crash. Returns the function that stops it. */
-export function superviseWorker(
+function superviseWorker(
   config: WorkerConfig & { clients: readonly string[] },
   onFailure: (error: Error) => void,
 ): () => Promise<void> {
@@ -51,6 +51,8 @@ export function superviseWorker(
 
 /** Starts one child process for each shard. Returns the function that stops them all. */
 export function launchLocally({ config, shards, fail }: LaunchOptions): () => Promise<void> {
-  const workers = shards.map((clients) => superviseWorker({ ...config, clients }, fail));
-  return async () => void (await Promise.all(workers.map((stop) => stop())));
+  const stopFunctions = shards.map((clients) => superviseWorker({ ...config, clients }, fail));
+  return async () => {
+    await Promise.all(stopFunctions.map((stop) => stop()));
+  };
 }

@@ -5,9 +5,18 @@ import { card, element } from './dom.js';
 /** These colours stay distinct under the common kinds of colour blindness, on light and dark backgrounds. */
 const COLOURS = ['#2f7de1', '#e8833a', '#1fa187', '#c560a8', '#b8a11f', '#56b4e9', '#d1495b', '#8a8f98'];
 const HEIGHT = 190;
+/** A line with more points than this is drawn without dots. */
 const MAX_DOTS = 40;
+/** Whole numbers only, since the x axis counts rounds. */
+const ROUND_TICK_STEPS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]);
 
 const cssVariable = (name: string) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
+
+/** The range of the y axis, with a tenth to spare. */
+function chooseValueRange(min: number, max: number, fromZero = false): uPlot.Range.MinMax {
+  if (!max && (fromZero || !min)) return [0, 1];
+  return fromZero ? [0, 1.1 * max] : uPlot.rangeNum(min, max, 0.1, true);
+}
 
 function createPlot({ lines, formatValue, fromZero }: ChartData, container: HTMLElement): uPlot {
   const axis = { stroke: cssVariable('--muted'), font: '12px system-ui, sans-serif', ticks: { show: false } };
@@ -37,17 +46,14 @@ function createPlot({ lines, formatValue, fromZero }: ChartData, container: HTML
     cursor: { y: false, drag: { x: false } },
     scales: {
       x: { time: false, range: (_, min, max) => [min, Math.max(max, min + 1)] },
-      y: {
-        range: (_, min, max) =>
-          fromZero || (!min && !max) ? [0, 1.1 * max || 1] : uPlot.rangeNum(min, max, 0.1, true),
-      },
+      y: { range: (_, min, max) => chooseValueRange(min, max, fromZero) },
     },
     axes: [
       {
         ...axis,
         size: 30,
         grid: { show: false },
-        incrs: [1, 10, 100, 1e3, 1e4, 1e5, 1e6].flatMap((power) => [power, 2 * power, 5 * power]),
+        incrs: ROUND_TICK_STEPS,
       },
       {
         ...axis,

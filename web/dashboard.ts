@@ -1,6 +1,6 @@
 import type { DashboardOverview, RunReport } from '../federation/report.js';
 import { sleep } from '../shared/async/abort.js';
-import { byId, element, setChildren } from './dom.js';
+import { byId, setChildren, showNotice } from './dom.js';
 import { renderJobs } from './panels.js';
 import { createRunView } from './run-view.js';
 
@@ -12,8 +12,6 @@ history.replaceState(null, '', location.pathname);
 addEventListener('hashchange', () => location.reload());
 
 const renderRun = createRunView(byId('run'));
-const showNotice = (text?: string, tone = '') =>
-  setChildren(byId('notice'), text && element('p', `note ${tone}`, text));
 let currentReport: RunReport | undefined;
 
 function renderOverview({ report, jobs }: DashboardOverview): void {
@@ -32,7 +30,8 @@ function renderOverview({ report, jobs }: DashboardOverview): void {
     document.title = `${currentReport.history.length}/${currentReport.rounds} ${currentReport.name} · Covey`;
   }
   showNotice(report ? undefined : 'No job is running. Queue one with "covey submit".');
-  setChildren(byId('jobs'), jobs.length > Number(Boolean(report)) && renderJobs(jobs));
+  const hasOtherJobs = jobs.length > (report ? 1 : 0);
+  setChildren(byId('jobs'), hasOtherJobs && renderJobs(jobs));
 }
 
 for (; ; await sleep(REFRESH_MS)) {

@@ -18,6 +18,10 @@ export function setChildren<Parent extends Element>(parent: Parent, ...children:
 
 export const byId = <Found extends HTMLElement>(id: string) => document.getElementById(id) as Found;
 
+/** Replaces the notice at the top of the page. With no text, it clears it. */
+export const showNotice = (text?: string, tone: '' | 'warn' | 'bad' = '') =>
+  setChildren(byId('notice'), text && element('p', `note ${tone}`, text));
+
 export const card = (title: string, aside: Child, ...body: Child[]) =>
   element(
     'section',

@@ -5,7 +5,7 @@ import { parseInvitation } from '../federation/invitation.js';
 import { getErrorMessage } from '../shared/errors.js';
 import { formatBytes } from '../shared/format.js';
 import { renderProposal } from './consent.js';
-import { byId, element, progressBar, setChildren } from './dom.js';
+import { byId, progressBar, setChildren, showNotice } from './dom.js';
 
 /** What the page needs to resume after a reload. The file is kept until the run ends or the person leaves. */
 interface SavedSession {
@@ -17,8 +17,9 @@ interface SavedSession {
 }
 
 const sessionStore = createStore('covey join page', 'visits');
+const SESSION_KEY = 'visit';
 const fileInput = byId<HTMLInputElement>('file');
-const backend = byId<HTMLSelectElement>('backend');
+const backendSelect = byId<HTMLSelectElement>('backend');
 const [trainButton, pauseButton, leaveButton] = ['train', 'pause', 'leave'].map((id) => byId<HTMLButtonElement>(id));
 const invitation = `${location.origin}/join${location.hash}`;
 
@@ -26,8 +27,7 @@ const showStep = (step: 'choose' | 'agree' | 'train' | 'done') => {
   document.body.dataset.step = step;
 };
 const showStatus = (text: string) => setChildren(byId('status'), text);
-const showNotice = (text?: string, tone = 'bad') =>
-  setChildren(byId('notice'), text && element('p', `note ${tone}`, text));
+const showError = (text: string) => showNotice(text, 'bad');
 
 function showClientEvents(client: Client): void {
   let rounds = 1;
@@ -43,10 +43,7 @@ function showClientEvents(client: Client): void {
   client.on('idle', () => showNotice('The server has no job yet. This page waits for one.', 'warn'));
   client.on('disconnected', ({ reason }) => showNotice(`No connection: ${reason}. Trying again.`, 'warn'));
   client.on('transfer', ({ what, doneBytes, totalBytes }) =>
-    showNotice(
-      doneBytes < totalBytes ? `${what}: ${formatBytes(doneBytes)} of ${formatBytes(totalBytes)}` : undefined,
-      '',
-    ),
+    showNotice(doneBytes < totalBytes ? `${what}: ${formatBytes(doneBytes)} of ${formatBytes(totalBytes)}` : undefined),
   );
   client.on('started', ({ round, task }) => {
     showStatus(`Round ${round} of ${rounds}: working on "${task}".`);
@@ -54,13 +51,14 @@ function showClientEvents(client: Client): void {
   });
   client.on('accepted', ({ round }) => showStatus(`Round ${round} of ${rounds}: sent. Waiting for the others.`));
   client.on('late', ({ round }) => showStatus(`Round ${round} closed before this device had finished.`));
-  client.on('refused', ({ round, reason }) => showNotice(`Round ${round} went without this device: ${reason}`));
+  client.on('refused', ({ round, reason }) => showError(`Round ${round} went without this device: ${reason}`));
   client.on('warning', ({ message }) => showNotice(message, 'warn'));
   client.on('paused', () => showStatus('Paused. Nothing is computed or sent.'));
   pauseButton.textContent = 'Pause';
   pauseButton.onclick = () => {
     paused = !paused;
-    client[paused ? 'pause' : 'resume']();
+    if (paused) client.pause();
+    else client.resume();
     pauseButton.textContent = paused ? 'Resume' : 'Pause';
   };
 }
@@ -73,7 +71,7 @@ async function requestConsent(proposal: Proposal, session: SavedSession): Promis
     await new Promise((resolve) => {
       trainButton.onclick = resolve;
     });
-    await set('visit', { ...session, approvedTerms: approvalKey(proposal) }, sessionStore).catch(() =>
+    await set(SESSION_KEY, { ...session, approvedTerms: approvalKey(proposal) }, sessionStore).catch(() =>
       showNotice('The browser has no room for the file, so a reload will ask for it again.', 'warn'),
     );
   }
@@ -93,7 +91,7 @@ async function joinRun(session: SavedSession): Promise<void> {
   fileInput.disabled = true;
   document.body.dataset.chosen = '';
   setChildren(byId('chosen'), `${session.file.name}, ${formatBytes(session.file.size)}`);
-  showNotice('Reading the file and asking the server for its job.', '');
+  showNotice('Reading the file and asking the server for its job.');
   showClientEvents(client);
   try {
     await client.join(invitation, {
@@ -105,30 +103,31 @@ async function joinRun(session: SavedSession): Promise<void> {
     setChildren(byId('progress'), progressBar(1));
     showStep('done');
   } catch (error) {
-    showNotice(leaveController.signal.aborted ? undefined : getErrorMessage(error));
+    if (leaveController.signal.aborted) showNotice();
+    else showError(getErrorMessage(error));
     fileInput.disabled = false;
     fileInput.value = '';
     delete document.body.dataset.chosen;
     showStep('choose');
   } finally {
-    await Promise.all([client.close(), del('visit', sessionStore)]);
+    await Promise.all([client.close(), del(SESSION_KEY, sessionStore)]);
   }
 }
 
 fileInput.addEventListener('change', () => {
   const [file] = fileInput.files ?? [];
-  if (file) void joinRun({ format: 1, invitation, file, backend: backend.value as SavedSession['backend'] });
+  if (file) void joinRun({ format: 1, invitation, file, backend: backendSelect.value as SavedSession['backend'] });
 });
 addEventListener('hashchange', () => location.reload());
 setChildren(byId('host'), location.host);
 
 try {
   parseInvitation(invitation);
-  const savedSession = await get<SavedSession>('visit', sessionStore);
+  const savedSession = await get<SavedSession>(SESSION_KEY, sessionStore);
   if (savedSession?.invitation === invitation) void joinRun(savedSession);
 } catch (error) {
   fileInput.disabled = true;
-  showNotice(
+  showError(
     location.hash ? getErrorMessage(error) : 'This page needs an invitation link. Ask whoever runs the server for one.',
   );
 }

@@ -148,20 +148,20 @@ export function renderClients({ clients: listed, population }: RunReport): HTMLE
   );
 }
 
-export function renderRefusals({ history, refusals: open = [] }: RunReport): HTMLElement | undefined {
-  const rows = [...history, { round: history.length + 1, refusals: open }]
-    .flatMap(({ round, refusals: roundRefusals = [] }) =>
-      roundRefusals.map(({ client, task, reason }) => [String(round), client, task, reason]),
+export function renderRefusals({ history, refusals: current = [] }: RunReport): HTMLElement | undefined {
+  const rounds = [...history, { round: history.length + 1, refusals: current }];
+  const rows = rounds
+    .flatMap(({ round, refusals = [] }) =>
+      refusals.map(({ client, task, reason }) => [String(round), client, task, reason]),
     )
     .reverse();
+  if (rows.length === 0) return undefined;
   const head = ['round', 'client', 'task', 'why'];
-  return rows.length
-    ? card(
-        'Refused replies',
-        renderCsvButton('refusals.csv', () => [head, ...rows]),
-        table(head, rows.slice(0, MAX_REFUSALS)),
-      )
-    : undefined;
+  return card(
+    'Refused replies',
+    renderCsvButton('refusals.csv', () => [head, ...rows]),
+    table(head, rows.slice(0, MAX_REFUSALS)),
+  );
 }
 
 export const renderJobs = (jobs: readonly JobSummary[]) =>

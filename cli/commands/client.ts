@@ -4,10 +4,16 @@ import { loadPlugins } from '../../jobs/node/plugins.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import { formatDuration, pluralize } from '../../shared/format.js';
 import type { CommonFlags } from '../flags.js';
-import { readInvitation } from '../invitation.js';
+import { formatDisconnection, IDLE_MESSAGE } from '../format.js';
+import { readInvitation } from '../invitation-argument.js';
 import { parseLlmFlag } from '../llm-flag.js';
 import type { Output } from '../output.js';
 import { showBackend, showTransfer } from '../progress.js';
+
+interface ClientFlags extends CommonFlags, Pick<FileSiteOptions, 'data' | 'name' | 'state' | 'group' | 'once'> {
+  policy?: string;
+  llm?: string;
+}
 
 function showSiteEvent(output: Output, event: FileSiteEvent, backend: string): void {
   if (event.event !== 'transfer' && event.event !== 'started')
@@ -20,7 +26,7 @@ function showSiteEvent(output: Output, event: FileSiteEvent, backend: string): v
       output.print(`Joined a run of ${event.job.method.name}, ${pluralize(event.job.rounds, 'round')}.`);
       break;
     case 'idle':
-      output.log('Connected. Waiting for a job.');
+      output.log(IDLE_MESSAGE);
       break;
     case 'done':
       output.print(`The run has finished.${event.modelPath ? ` Model: ${event.modelPath}` : ''}`);
@@ -29,7 +35,7 @@ function showSiteEvent(output: Output, event: FileSiteEvent, backend: string): v
       output.log(event.reason);
       break;
     case 'disconnected':
-      output.log(`No connection: ${event.reason}. Trying again until there is one.`);
+      output.log(formatDisconnection(event.reason));
       break;
     case 'refused':
       output.log(`round ${event.round}  ${event.task}  refused: ${event.reason}`);
@@ -43,12 +49,7 @@ function showSiteEvent(output: Output, event: FileSiteEvent, backend: string): v
   }
 }
 
-export async function run(
-  output: Output,
-  invite: string,
-  flags: CommonFlags &
-    Pick<FileSiteOptions, 'data' | 'name' | 'state' | 'group' | 'once'> & { policy?: string; llm?: string },
-) {
+export async function run(output: Output, invite: string, flags: ClientFlags): Promise<void> {
   const invitation = await readInvitation(invite);
   const policy = flags.policy === undefined ? undefined : await readPolicyFile(flags.policy);
   const plugins = await loadPlugins(flags.plugin);

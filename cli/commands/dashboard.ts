@@ -3,6 +3,7 @@ import type { AdminFlags } from '../flags.js';
 import type { Output } from '../output.js';
 
 export async function run(output: Output, { server }: AdminFlags): Promise<void> {
+  // This fails if the server is not running, so that no dead link is printed.
   await callAdmin(server, 'ListJobs', {});
   const links = await getDashboardLinks(server);
   output.record({ event: 'dashboard', ...links });

@@ -1,5 +1,5 @@
 import { CoveyError } from '../../shared/errors.js';
-import { runDiagnostics } from '../doctor.js';
+import { runDiagnostics } from '../diagnostics.js';
 import type { Output } from '../output.js';
 
 export async function run(output: Output): Promise<void> {

@@ -6,7 +6,7 @@ import { resolveJob } from '../../jobs/registry.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { describeFileError, writeAtomically } from '../../shared/node/files.js';
-import { formatCommentedJob, suggestJob } from '../init.js';
+import { formatCommentedJob, suggestJob } from '../job-suggestion.js';
 import type { Output } from '../output.js';
 
 export async function run(output: Output, data: string, flags: { out: string; label?: string; set?: string[] }) {

@@ -34,8 +34,11 @@ export async function run(
   const { address: serverAddress } = parseInvitation(created.invitation);
   output.record({ event: 'invitation', ...created, uses });
   output.print(created.invitation);
+  const recipients = name ?? pluralize(uses, 'site');
+  const command = relay ? 'covey relay INVITE --out DIR' : 'covey client INVITE --data PATH';
+  const usage = browser ? 'opened in a browser.' : `used as: ${command}`;
   output.log(
-    `Invitation ${created.id} is good for ${name ?? pluralize(uses, 'site')} until ${created.expires}. Hand it over in private, to be ${browser ? 'opened in a browser.' : `used as: covey ${relay ? 'relay INVITE --out DIR' : 'client INVITE --data PATH'}`}`,
+    `Invitation ${created.id} is good for ${recipients} until ${created.expires}. Hand it over in private, to be ${usage}`,
   );
   if (address) return;
   output.log(

@@ -9,8 +9,8 @@ export async function run(
   site: string | undefined,
   { server, invitation, withSites }: AdminFlags & { invitation?: string; withSites?: boolean },
 ) {
-  if (!site === !invitation || (site && withSites))
-    throw inputError('Name a site, or else give --invitation ID. "covey sites" lists both.');
+  const isValid = site ? !invitation && !withSites : Boolean(invitation);
+  if (!isValid) throw inputError('Name a site, or else give --invitation ID. "covey sites" lists both.');
   const { sites } = await callAdmin(server, 'Revoke', site ? { site } : { invitationId: invitation, withSites });
   output.record({ event: 'revoked', invitation, sites });
   if (invitation) output.print(`Invitation ${invitation} can no longer be used.`);

@@ -36,11 +36,13 @@ async function showJobs(output: Output, server: string | undefined): Promise<voi
   );
 }
 
+/** Whether the path is a server's folder, or an admin.json that was copied from one. */
+const namesServer = (path: string) =>
+  existsSync(join(path, ADMIN_FILE)) || statSync(path, { throwIfNoEntry: false })?.isFile();
+
 /** A run folder is read directly, which needs no server. A server's folder lists its jobs through the admin service. */
 export function run(output: Output, folder: string | undefined, { server }: AdminFlags): Promise<void> {
-  const isServer = (path: string) =>
-    existsSync(join(path, ADMIN_FILE)) || statSync(path, { throwIfNoEntry: false })?.isFile();
-  return folder !== undefined && (isRunFolder(folder) || !isServer(folder))
-    ? showRun(output, folder)
-    : showJobs(output, folder ?? server);
+  if (folder === undefined) return showJobs(output, server);
+  if (namesServer(folder) && !isRunFolder(folder)) return showJobs(output, folder);
+  return showRun(output, folder);
 }

@@ -11,24 +11,34 @@ import type { Output } from '../output.js';
 
 const POLL_MS = 500;
 
+/** Returns nothing if the server cannot be reached. */
+async function fetchJobStatus(server: string | undefined, name: string) {
+  try {
+    const { jobs } = await callAdmin(server, 'ListJobs', {});
+    return jobs.find((job) => job.name === name);
+  } catch (error) {
+    if (error instanceof ServerUnreachableError) return undefined;
+    throw error;
+  }
+}
+
 /** Polls a job until it ends. It keeps polling while the server restarts, since the job then resumes. */
 async function followJob(output: Output, server: string | undefined, name: string): Promise<void> {
-  for (let lastLine = ''; ; await sleep(POLL_MS)) {
-    const response = await callAdmin(server, 'ListJobs', {}).catch((error) => {
-      if (!(error instanceof ServerUnreachableError)) throw error;
-    });
-    const job = response?.jobs.find((candidate) => candidate.name === name);
+  let lastLine = '';
+  while (true) {
+    const job = await fetchJobStatus(server, name);
+    if (job?.state === 'failed') throw new CoveyError('failed', `${name} failed. ${job.note}`);
+    if (job?.state === 'cancelled') throw new CoveyError('failed', `${name} was cancelled.`);
     const line = job
       ? `${job.state}  round ${job.round}/${job.rounds}  ${formatMetrics(job.metrics)}  ${job.note}`.trimEnd()
       : 'The server does not answer. Waiting for it.';
-    if (job?.state === 'failed' || job?.state === 'cancelled')
-      throw new CoveyError('failed', `${name} ${job.state === 'failed' ? `failed. ${job.note}` : 'was cancelled.'}`);
     if (line !== lastLine) {
       if (job) output.record({ event: 'status', ...job });
       output.print(line);
     }
-    lastLine = line;
     if (job?.state === 'finished') return;
+    lastLine = line;
+    await sleep(POLL_MS);
   }
 }
 

@@ -16,6 +16,7 @@ export interface SlurmOptions {
 }
 
 const POLL_MS = 500;
+/** Reading the mailbox is cheap, but `squeue` loads Slurm's controller, so it is asked less often. */
 const POLLS_PER_QUERY = 10;
 /** A worker that was once connected counts as lost after this long away. A worker that is only busy returns sooner. */
 const MAX_ABSENCE_MS = 60_000;
@@ -29,6 +30,7 @@ export async function launchOnSlurm(
   const { config, sizes, out, signal, isPresent, fail, warn } = launch;
   const folder = resolve(out, 'slurm');
   const log = resolve(out, 'slurm.log');
+  // A worker starts with one shard, and gains more when another worker is lost.
   const shards = launch.shards.map((shard) => [shard]);
   const mailbox = openMailbox(folder);
   const clearMailbox = () => rmSync(folder, { recursive: true, force: true });
@@ -72,13 +74,12 @@ export async function launchOnSlurm(
       `${what} Repeat the command to go on.\n${existsSync(log) ? readFileSync(log, 'utf8').slice(-LOG_TAIL_CHARS) : ''}`.trim(),
     );
 
+  const listLiveWorkers = () => range(shards.length).filter((workerIndex) => shards[workerIndex].length > 0);
+
   async function reassignClients(lostWorker: number): Promise<void> {
-    const orphans = new Map(
-      shards[lostWorker]
-        .splice(0)
-        .flatMap((shard) => shard.map((client) => [client, sizes.get(client) as number] as const)),
-    );
-    const survivors = range(shards.length).filter((workerIndex) => shards[workerIndex].length > 0);
+    const orphans = new Map(shards[lostWorker].flat().map((client) => [client, sizes.get(client) as number]));
+    shards[lostWorker] = [];
+    const survivors = listLiveWorkers();
     if (survivors.length === 0) throw workersLostError('Every worker has been lost.');
     for (const [i, shard] of balanceShards(orphans, survivors.length).entries()) shards[survivors[i]].push(shard);
     await mailbox.post('shards', shards);
@@ -90,19 +91,22 @@ export async function launchOnSlurm(
     for (let polls = 1; !stopController.signal.aborted; polls++, await sleep(POLL_MS, stopController.signal)) {
       if (polls % POLLS_PER_QUERY === 0 && (await hasSlurmJobEnded(jobId)))
         throw workersLostError(`Slurm's job ${jobId} has ended before the run.`);
-      for (const workerIndex of range(shards.length).filter((each) => shards[each].length > 0)) {
+      for (const workerIndex of listLiveWorkers()) {
         const ended = existsSync(join(folder, `ended-${workerIndex}`));
         const failure = await mailbox.read(`failure-${workerIndex}`);
         if (stopController.signal.aborted) return;
         if (failure) throw unpackError(failure);
-        if (isPresent(shards[workerIndex][0][0])) lastSeenMs.set(workerIndex, Date.now());
-        if (ended || Date.now() - (lastSeenMs.get(workerIndex) ?? Infinity) > MAX_ABSENCE_MS)
-          await reassignClients(workerIndex);
+        const [[firstClient]] = shards[workerIndex];
+        if (isPresent(firstClient)) lastSeenMs.set(workerIndex, Date.now());
+        const absentMs = Date.now() - (lastSeenMs.get(workerIndex) ?? Date.now());
+        if (ended || absentMs > MAX_ABSENCE_MS) await reassignClients(workerIndex);
       }
     }
   }
 
-  const monitoring = monitorWorkers().catch((error) => stopController.signal.aborted || fail(error));
+  const monitoring = monitorWorkers().catch((error) => {
+    if (!stopController.signal.aborted) fail(error);
+  });
   return async () => {
     stopListening();
     stop();

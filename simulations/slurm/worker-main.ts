@@ -1,3 +1,4 @@
+// The entry point of a Slurm task. It hosts the shards that the mailbox lists for it, and exits when there are none.
 import { sleep } from '../../shared/async/abort.js';
 import { packError } from '../../shared/errors.js';
 import { reduceGcFrequency } from '../../shared/node/heap.js';
@@ -26,7 +27,7 @@ try {
   for (let hosted = 0; ; await sleep(POLL_MS)) {
     const shards = (await mailbox.read('shards'))?.[workerIndex] ?? [];
     if (shards.length === 0) killSelf();
-    if (Date.now() - (disconnectedAtMs ?? Infinity) > ORPHAN_TIMEOUT_MS) {
+    if (disconnectedAtMs !== undefined && Date.now() - disconnectedAtMs > ORPHAN_TIMEOUT_MS) {
       console.error(`Worker ${workerIndex} cannot reach the simulation's server. If that is running, see --listen.`);
       killSelf();
     }

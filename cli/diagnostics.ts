@@ -18,6 +18,8 @@ export interface Diagnostic {
 
 /** Older Mesa drivers silently end a shader's loop after 65,535 iterations. */
 const LONG_LOOP = 70_000;
+/** The gradient of sum(W @ W) at W = [[1, 2], [3, 4]]. */
+const EXPECTED_GRADIENT = [7, 11, 9, 13];
 
 async function checkBackend(name: BackendName): Promise<Omit<Diagnostic, 'check'>> {
   const engine = new Engine(await openThreadBackend(name));
@@ -33,7 +35,7 @@ async function checkBackend(name: BackendName): Promise<Omit<Diagnostic, 'check'
       })({});
     });
     const { device, advice } = engine.info;
-    if (String(gradient.data) !== '7,11,9,13')
+    if (String(gradient.data) !== String(EXPECTED_GRADIENT))
       return { status: 'failed', detail: `${device} computed a wrong gradient. Do not use it.` };
     if (lastIndex.data[0] !== LONG_LOOP - 1)
       return { status: 'failed', detail: `${device} cuts long loops short. Update the driver.` };
@@ -73,6 +75,7 @@ const checks: Record<string, () => Promise<Omit<Diagnostic, 'check'>>> = {
 /** Checks each part of Covey that depends on the machine. */
 export async function* runDiagnostics(): AsyncGenerator<Diagnostic> {
   for (const [check, run] of Object.entries(checks)) {
-    yield { check, ...(await run().catch((error) => ({ status: 'failed' as const, detail: getErrorMessage(error) }))) };
+    const result = await run().catch((error) => ({ status: 'failed' as const, detail: getErrorMessage(error) }));
+    yield { check, ...result };
   }
 }

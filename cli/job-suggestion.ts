@@ -22,14 +22,22 @@ async function loadSampleData(job: Job): Promise<{ data: Dataset; image?: ReadOp
   }
 }
 
+/** In a smaller table, distinct values may be chance. */
+const MIN_ROWS_TO_FIND_IDS = 20;
+
+/** Matches `id`, `user_id`, `user ID` and `userId`, but not `grid`. */
+const isNamedLikeId = (name: string) => /(^|[\W_])id$|[a-z]Id$/.test(name.replace(/ID$/, 'id'));
+
 /** Finds columns that identify rows: a running number, or a name like `user_id` with mostly distinct values. */
 function findIdColumns(rows: Rows): string[] {
-  if (rows.kind !== 'table' || rows.origins.length < 20) return [];
+  if (rows.kind !== 'table' || rows.origins.length < MIN_ROWS_TO_FIND_IDS) return [];
   const ids = rows.columns.filter(({ name, numberAt }) => {
     const values = rows.origins.map(numberAt);
-    if (values.every((value, row) => value === values[0] + row)) return true;
-    return /(^|[\W_])id$|[a-z]Id$/.test(name.replace(/ID$/, 'id')) && 2 * new Set(values).size > values.length;
+    const isRunningNumber = values.every((value, row) => value === values[0] + row);
+    const isMostlyDistinct = new Set(values).size > values.length / 2;
+    return isRunningNumber || (isNamedLikeId(name) && isMostlyDistinct);
   });
+  // A model needs at least one input.
   return ids.length < rows.columns.length ? ids.map(({ name }) => name) : [];
 }
 
