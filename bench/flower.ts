@@ -1,12 +1,12 @@
 import { delimiter, dirname } from 'node:path';
-import { ensureBaselinePython } from './python.js';
 import {
   type BaselineInput,
   type BenchmarkRun,
   baselineScriptPath,
   type EarlyStopCheck,
   runBaseline,
-} from './runners.js';
+} from './framework-runs.js';
+import { ensureBaselinePython } from './python.js';
 
 /** Later releases have moved the SuperLink from gRPC to HTTP. */
 const VERSION = '1.30.0';
@@ -27,7 +27,7 @@ export interface RuntimeComparison {
 export async function runFasterFlower(input: BaselineInput, { measureMs, slowerThan }: RuntimeComparison) {
   const python = ensureBaselinePython('flwr', VERSION);
   const env = { ...OFFLINE_ENV, PATH: dirname(python) + delimiter + process.env.PATH };
-  const run = async (runtime: keyof typeof RUNTIMES, stopEarly?: EarlyStopCheck) => ({
+  const runOn = async (runtime: keyof typeof RUNTIMES, stopEarly?: EarlyStopCheck) => ({
     name: `Flower ${VERSION} (${RUNTIMES[runtime]})`,
     outcome: await runBaseline([python, baselineScriptPath('flower_launch.py'), runtime], input, {
       env,
@@ -35,9 +35,9 @@ export async function runFasterFlower(input: BaselineInput, { measureMs, slowerT
       stopEarly,
     }),
   });
-  const first = await run('classic');
+  const first = await runOn('classic');
   const ms = measureMs(first.outcome as BenchmarkRun);
-  const second = await run('superlink', slowerThan(ms));
+  const second = await runOn('superlink', slowerThan(ms));
   const [faster, slower] = second.outcome && measureMs(second.outcome) < ms ? [second, first] : [first, second];
   const note = slower.outcome
     ? `${slower.name} took ${(measureMs(slower.outcome) / 1000).toFixed(1)} s.`

@@ -18,8 +18,9 @@ import { openCpuBackend } from '../kernels/node/backends.js';
 import { callAdmin } from '../server/access/admin-client.js';
 import { sleep } from '../shared/async/abort.js';
 import { secureRandomHex } from '../shared/digest.js';
-import { packagePath } from '../shared/node/files.js';
 import { loadPopulation } from '../simulations/population.js';
+import { COVEY_CLI } from './framework-runs.js';
+import { readCpuSeconds, readMegabytes } from './procfs.js';
 
 // The load generator of the `connections` benchmark. It starts a real server, and runs thousands of real clients in
 // this process, each with its own key and TLS connections. It prints its measurements as one line of JSON.
@@ -39,7 +40,7 @@ writeFileSync(
 );
 const out = join(folder, 'server');
 const server = spawn(process.execPath, [
-  packagePath('dist', 'cli', 'main.js'),
+  COVEY_CLI,
   'server',
   join(folder, 'job.yaml'),
   '--out',
@@ -63,22 +64,14 @@ createInterface(server.stderr).on('line', (line) => {
   presentCount = Number(/; (\d+) here/.exec(line)?.[1] ?? presentCount);
 });
 
-const readProcFile = (file: string) => readFileSync(`/proc/${server.pid}/${file}`, 'utf8');
-const readMegabytes = (key: string) =>
-  (Number(new RegExp(`${key}:\\s+(\\d+)`).exec(readProcFile('status'))?.[1]) * 1024) / 1e6;
-const cpuSeconds = () =>
-  readProcFile('stat')
-    .replace(/.*\) /s, '')
-    .split(' ')
-    .slice(11, 13)
-    .reduce((sum, ticks) => sum + Number(ticks) / 100, 0);
+const serverPid = server.pid as number;
 
 /** Waits for `condition`. Returns the elapsed seconds and the server's CPU seconds. */
 async function waitUntil(condition: () => boolean) {
   const startedMs = performance.now();
-  const startCpuSeconds = cpuSeconds();
+  const startCpuSeconds = readCpuSeconds(serverPid);
   while (!condition()) await sleep(20);
-  return { seconds: (performance.now() - startedMs) / 1000, cpuSeconds: cpuSeconds() - startCpuSeconds };
+  return { seconds: (performance.now() - startedMs) / 1000, cpuSeconds: readCpuSeconds(serverPid) - startCpuSeconds };
 }
 
 async function timeRounds() {
@@ -95,7 +88,7 @@ const nullStore: KeyValueStore = {
 };
 
 await waitUntil(() => listening);
-const emptyMb = readMegabytes('VmRSS');
+const emptyMb = readMegabytes(serverPid, 'VmRSS');
 const invitation = parseInvitation(
   (await callAdmin(out, 'Invite', { uses: clients.size, validSeconds: 3600 })).invitation,
 );
@@ -134,7 +127,7 @@ replyGate = sleep(2 * QUIET_MS);
 await sleep(QUIET_MS / 2);
 const quietUntil = performance.now() + QUIET_MS;
 const quiet = await waitUntil(() => performance.now() > quietUntil);
-const heldMb = readMegabytes('VmRSS');
+const heldMb = readMegabytes(serverPid, 'VmRSS');
 await replyGate;
 
 connected.clear();
@@ -147,7 +140,7 @@ console.log(
     clients: clients.size,
     emptyMb,
     heldMb,
-    peakMb: readMegabytes('VmHWM'),
+    peakMb: readMegabytes(serverPid, 'VmHWM'),
     before,
     quiet,
     reconnecting,

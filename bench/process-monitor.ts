@@ -1,8 +1,8 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
 import { CoveyError, inputError } from '../shared/errors.js';
 import { total } from '../shared/math.js';
+import { ifAlive, listProcessTree, readCommandLine, readMegabytes } from './procfs.js';
 
 /** Peaks, in MB of a million bytes. */
 export interface PeakMemory {
@@ -33,6 +33,8 @@ export interface MonitorOptions {
 }
 
 const SAMPLE_MS = 250;
+const SAMPLES_PER_PSS = 10;
+
 /**
  * Runs a command in a network namespace with only loopback. Its processes die with the command or with this process.
  */
@@ -52,24 +54,35 @@ const ISOLATION_COMMAND = [
   'sh',
 ];
 
-/** Ignores errors from a process that has just ended. */
-function ifAlive<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {}
-}
+class PeakMemoryTracker {
+  #samples = 0;
+  #summed = 0;
+  #proportional = 0;
+  readonly #serverPeaks = new Map<number, number>();
 
-const readProcFile = (pid: number, file: string) => ifAlive(() => readFileSync(`/proc/${pid}/${file}`, 'utf8')) ?? '';
+  constructor(private readonly serverCommand?: RegExp) {}
 
-const readMegabytes = (pid: number, file: string, key: string) =>
-  (Number(new RegExp(`^${key}:\\s+(\\d+)`, 'm').exec(readProcFile(pid, file))?.[1] ?? 0) * 1024) / 1e6;
+  sample(pids: readonly number[]): void {
+    const sumMegabytes = (key: 'VmRSS' | 'Pss') => total(pids.map((pid) => readMegabytes(pid, key)));
+    this.#samples++;
+    this.#summed = Math.max(this.#summed, sumMegabytes('VmRSS'));
+    if (this.#samples % SAMPLES_PER_PSS === 0) this.#proportional = Math.max(this.#proportional, sumMegabytes('Pss'));
+    for (const pid of pids) this.#sampleServerPeak(pid);
+  }
 
-function listProcessTree(root: number): number[] {
-  const pids = readdirSync('/proc').map(Number).filter(Boolean);
-  const parents = pids.map((pid) => Number(/.*\) . (\d+)/s.exec(readProcFile(pid, 'stat'))?.[1]));
-  const processTree = [root];
-  for (const parent of processTree) processTree.push(...pids.filter((_, i) => parents[i] === parent));
-  return processTree;
+  get peaks(): PeakMemory {
+    return { summed: this.#summed, proportional: this.#proportional, server: total([...this.#serverPeaks.values()]) };
+  }
+
+  #sampleServerPeak(pid: number): void {
+    const commandLine = readCommandLine(pid);
+    const peak = readMegabytes(pid, 'VmHWM');
+    // A process that has just ended keeps its last peak.
+    if (!commandLine || !peak) return;
+    // Between fork and exec a child looks like its parent, so it may have been taken for the server before.
+    if (this.serverCommand?.test(commandLine)) this.#serverPeaks.set(pid, peak);
+    else this.#serverPeaks.delete(pid);
+  }
 }
 
 /** Runs a command to its end, in a network namespace if the system allows, and samples its process tree's memory. */
@@ -84,33 +97,16 @@ export async function runMonitored(
   const startedMs = Date.now();
   const child = spawn(program, args, { env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] });
   let output = '';
-  let samples = 0;
   let stopped = false;
-  let summed = 0;
-  let proportional = 0;
   let processTree: number[] = [];
-  const highWaterMarks = new Map<number, number>();
+  const memory = new PeakMemoryTracker(server);
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (output += text));
   if (onOutput) child.stdout.on('data', (text) => onOutput(String(text)));
 
   const sampler = setInterval(() => {
     processTree = listProcessTree(child.pid as number);
-    const measuredPids = processTree.slice(Number(isolated));
-    summed = Math.max(summed, total(measuredPids.map((pid) => readMegabytes(pid, 'status', 'VmRSS'))));
-    if (samples++ % 10 === 9)
-      proportional = Math.max(
-        proportional,
-        total(measuredPids.map((pid) => readMegabytes(pid, 'smaps_rollup', 'Pss'))),
-      );
-    // Between fork and exec, a child looks like its parent.
-    for (const pid of measuredPids) {
-      const line = readProcFile(pid, 'cmdline').replaceAll('\0', ' ');
-      if (line)
-        highWaterMarks.set(
-          pid,
-          server?.test(line) ? readMegabytes(pid, 'status', 'VmHWM') || (highWaterMarks.get(pid) ?? 0) : 0,
-        );
-    }
+    // The first process of an isolated command is `unshare` itself.
+    memory.sample(isolated ? processTree.slice(1) : processTree);
     stopped ||= tooSlow?.(startedMs) ?? false;
     if (stopped) child.kill('SIGKILL');
   }, SAMPLE_MS);
@@ -119,5 +115,5 @@ export async function runMonitored(
   if (!isolated) for (const pid of processTree.slice(1)) ifAlive(() => process.kill(pid, 'SIGKILL'));
   await closed;
   if (status !== 0 && !stopped) throw new CoveyError('failed', `${command.join(' ')} failed:\n${output.slice(-4000)}`);
-  return { startedMs, output, stopped, memory: { summed, proportional, server: total([...highWaterMarks.values()]) } };
+  return { startedMs, output, stopped, memory: memory.peaks };
 }

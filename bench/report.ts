@@ -8,12 +8,14 @@ export interface Measurement {
   readonly theirs: number;
   /** By default `ms`. */
   readonly unit?: string;
-  /** Describes what Covey ran on. `peer` names the baseline. */
-  readonly us: string;
-  readonly peer: string;
+  /** What Covey ran on, such as a device or a number of clients. */
+  readonly setup: string;
+  readonly baselineName: string;
   /** Anything else that was measured. */
   readonly note?: string;
 }
+
+const ROW_NAME_WIDTH = 23;
 
 export type BenchmarkSuite = () => AsyncIterable<Measurement>;
 
@@ -24,13 +26,13 @@ export async function runAndReport(suite: BenchmarkSuite): Promise<void> {
   try {
     print(`${cpus()[0].model}, ${cpus().length} cores, Node ${process.version}. Above 1, Covey is ahead.`);
     const ratios: Record<string, number> = {};
-    for await (const { row, ours, theirs, unit = 'ms', us, peer, note } of suite()) {
+    for await (const { row, ours, theirs, unit = 'ms', setup, baselineName, note } of suite()) {
       ratios[row] = Number((theirs / ours).toFixed(2));
       const formatValue = (value: number) => `${Number(value.toPrecision(3))} ${unit}`;
       print(
-        `${row.padEnd(23)}${ratios[row].toFixed(2)}   Covey on ${us} ${formatValue(ours)}, ${peer} ${formatValue(theirs)}`,
+        `${row.padEnd(ROW_NAME_WIDTH)}${ratios[row].toFixed(2)}   Covey on ${setup} ${formatValue(ours)}, ${baselineName} ${formatValue(theirs)}`,
       );
-      if (note) print(`${' '.repeat(23)}${note}`);
+      if (note) print(`${' '.repeat(ROW_NAME_WIDTH)}${note}`);
     }
     if (json) process.stdout.write(`${JSON.stringify({ ratios })}\n`);
   } catch (error) {

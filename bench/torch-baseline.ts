@@ -4,14 +4,14 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { CoveyError } from '../shared/errors.js';
-import { packagePath } from '../shared/node/files.js';
 import { decodeSafetensors, encodeSafetensors } from '../shared/tensor/safetensors.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
+import { baselineScriptPath } from './framework-runs.js';
 import { ensureTorchPython, quietEnvironment } from './python.js';
 
 /** A PyTorch process on one thread, which runs a script's function for each request. */
 export async function startTorchBaseline(script: string, packages: readonly string[] = []) {
-  const child = spawn(ensureTorchPython(packages), ['-B', packagePath('bench', 'peers', script)], {
+  const child = spawn(ensureTorchPython(packages), ['-B', baselineScriptPath(script)], {
     stdio: ['pipe', 'pipe', 'inherit'],
     env: quietEnvironment(),
   });

@@ -2,9 +2,9 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { packagePath } from '../../shared/node/files.js';
 import { readFashionJob } from '../fashion-mnist.js';
+import { withTempFolder } from '../framework-runs.js';
 import { runMonitored } from '../process-monitor.js';
 import type { Measurement } from '../report.js';
-import { withTempFolder } from '../runners.js';
 
 const CLIENTS = 5000;
 const PER_ROUND = 100;
@@ -26,18 +26,24 @@ export default async function* benchConnections(): AsyncGenerator<Measurement> {
   const { emptyMb, heldMb, peakMb, before, quiet, reconnecting, after } = JSON.parse(
     /^\{.*/m.exec(output)?.[0] ?? output,
   );
-  const formatCpuPerItem = (cpuSeconds: number, count: number) => `${((1000 * cpuSeconds) / count).toPrecision(2)} ms`;
+  const formatMs = (seconds: number) => `${(1000 * seconds).toPrecision(2)} ms`;
+  const heartbeatLoad = quiet.cpuSeconds / quiet.seconds;
+  const cpuPerClient = {
+    staying: formatMs(heartbeatLoad / CLIENTS),
+    reconnecting: formatMs(reconnecting.cpuSeconds / CLIENTS),
+    reply: formatMs((after.cpuSeconds - after.seconds * heartbeatLoad) / (after.count * PER_ROUND)),
+  };
   yield {
     row: 'connections',
-    us: `${CLIENTS} that have come back`,
+    setup: `${CLIENTS} that have come back`,
     ours: (1000 * after.seconds) / after.count,
-    peer: 'before',
+    baselineName: 'before',
     theirs: (1000 * before.seconds) / before.count,
     note: [
       `The server peaks at ${Math.round(peakMb)} MB. It holds ${Math.round(heldMb)} MB with all there, and ${Math.round(emptyMb)} MB with none.`,
       `All come back in ${reconnecting.seconds.toFixed(0)} s.`,
-      `Its CPU for one client: ${formatCpuPerItem(quiet.cpuSeconds, CLIENTS * quiet.seconds)} a second to stay, ${formatCpuPerItem(reconnecting.cpuSeconds, CLIENTS)} to come back,`,
-      `and ${formatCpuPerItem(after.cpuSeconds - (after.seconds * quiet.cpuSeconds) / quiet.seconds, after.count * PER_ROUND)} for a reply.`,
+      `Its CPU for one client: ${cpuPerClient.staying} a second to stay, ${cpuPerClient.reconnecting} to come back,`,
+      `and ${cpuPerClient.reply} for a reply.`,
     ].join(' '),
   };
 }

@@ -5,9 +5,16 @@ import { concatRows } from '../../shared/tensor/rows.js';
 import { int32 } from '../../shared/tensor/tensor.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
 import { examplesToTensors, prepareFashionJob } from '../fashion-mnist.js';
+import {
+  assertClose,
+  type BenchmarkRun,
+  baselineScriptPath,
+  meanTrainingRoundMs,
+  runBaseline,
+  runCovey,
+} from '../framework-runs.js';
 import { ensureBaselinePython } from '../python.js';
 import type { Measurement } from '../report.js';
-import { assertClose, type BenchmarkRun, baselineScriptPath, meanRoundMs, runBaseline, runCovey } from '../runners.js';
 
 const VERSION = '0.6.0';
 const CLIENTS = 1000;
@@ -43,17 +50,18 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
     y: concatRows(clientTensors.map(({ y }) => y)),
     rows: int32(rows, [ROUNDS * PER_ROUND, IMAGES]),
   };
-  const stepMs = ({ rounds }: BenchmarkRun) => meanRoundMs({ rounds: rounds.slice(0, -1) }, WARM_UP) / STEPS;
+  const stepMs = (run: BenchmarkRun) => meanTrainingRoundMs(run, WARM_UP) / STEPS;
   const ours = await runCovey(written);
 
   const python = ensureBaselinePython('pfl', VERSION);
   const cores = availableParallelism();
   const torchrun = ['-m', 'torch.distributed.run', `--nproc-per-node=${cores}`, '--master-addr=127.0.0.1'];
+  const layouts = [
+    { processes: '1 process', launcher: [], threads: cores },
+    { processes: `${cores} processes`, launcher: torchrun, threads: 1 },
+  ];
   const trials = [];
-  for (const [processes, launcher, threads] of [
-    ['1 process', [], cores] as const,
-    [`${cores} processes`, torchrun, 1] as const,
-  ]) {
+  for (const { processes, launcher, threads } of layouts) {
     const outcome = (await runBaseline(
       [python, ...launcher, baselineScriptPath('pfl_rounds.py')],
       { settings: { ...settings, perRound: PER_ROUND }, files: { start, visits } },
@@ -67,9 +75,9 @@ export default async function* benchCrossDevice(): AsyncGenerator<Measurement> {
   const rates = trials.map(({ processes, ms }) => `${Math.round(1000 / ms)} in ${processes}`).join(', ');
   yield {
     row: 'cross-device',
-    us: 'the CPU',
+    setup: 'the CPU',
     ours: stepMs(ours),
-    peer: `pfl ${VERSION}`,
+    baselineName: `pfl ${VERSION}`,
     theirs: best.ms,
     note: `Local steps a second: Covey ${Math.round(1000 / stepMs(ours))}; pfl ${rates}. The models are ${(100 * best.relativeDifference).toFixed(2)}% of their change apart.`,
   };

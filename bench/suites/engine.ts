@@ -1,8 +1,9 @@
 import { Engine } from '../../kernels/engine.js';
 import { openCpuBackend } from '../../kernels/node/backends.js';
 import type { Measurement } from '../report.js';
+import { compareStepTimes, createCoveyRunner, type StepRunner } from '../step-timing.js';
 import { startTorchBaseline } from '../torch-baseline.js';
-import { compare, coveyRunner, LR, type StepRunner, workloads } from '../workloads.js';
+import { LR, workloads } from '../workloads.js';
 
 const STEPS = { mlp: 200, lenet: 40, gpt: 12 };
 const CASES = [
@@ -23,9 +24,9 @@ export default async function* benchEngine(): AsyncGenerator<Measurement> {
       const workload = workloads[model](momentum);
       const { weights, x, y } = workload;
       const torch: StepRunner = (steps) => baseline.ask({ model, lr: LR, momentum, steps }, { ...weights, x, y });
-      const runners = [coveyRunner((work) => engine.scope(work), workload), torch];
-      const [ours, theirs] = await compare(row, weights, runners, { steps: STEPS[model], blocks: 11 });
-      yield { row, ours, theirs, us: engine.info.device, peer: baseline.name };
+      const runners = [createCoveyRunner(engine, workload), torch];
+      const [ours, theirs] = await compareStepTimes(row, weights, runners, { steps: STEPS[model], blocks: 11 });
+      yield { row, ours, theirs, setup: engine.info.device, baselineName: baseline.name };
     }
   } finally {
     await baseline.close();

@@ -2,8 +2,8 @@ import { range } from '../../shared/math.js';
 import { int32 } from '../../shared/tensor/tensor.js';
 import { examplesToTensors, prepareFashionJob } from '../fashion-mnist.js';
 import { runFasterFlower } from '../flower.js';
+import { assertClose, type BenchmarkRun, runCovey } from '../framework-runs.js';
 import type { Measurement } from '../report.js';
-import { assertClose, type BenchmarkRun, runCovey } from '../runners.js';
 
 const finalAccuracy = ({ rounds }: BenchmarkRun) => rounds[rounds.length - 1].metrics.accuracy;
 
@@ -31,7 +31,7 @@ export default async function* benchFederation(): AsyncGenerator<Measurement> {
   assertClose('the last accuracies', Math.abs(finalAccuracy(ours) - finalAccuracy(theirs)), 0.02);
 
   const formatBoth = (format: (outcome: BenchmarkRun) => string) => [ours, theirs].map(format).join(' and ');
-  const labels = { us: 'the CPU', peer: flower.name };
+  const labels = { setup: 'the CPU', baselineName: flower.name };
   yield {
     row: 'federation',
     ...labels,

@@ -10,8 +10,9 @@ import { mapValues } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { int32, withData } from '../../shared/tensor/tensor.js';
 import type { Measurement } from '../report.js';
+import { compareStepTimes, createCoveyRunner, type StepRunner } from '../step-timing.js';
 import { startTorchBaseline } from '../torch-baseline.js';
-import { compare, coveyRunner, LR, languageWorkload, type StepRunner } from '../workloads.js';
+import { LR, languageWorkload } from '../workloads.js';
 
 const MODEL = 'distilbert/distilgpt2';
 const ROWS = 16;
@@ -37,7 +38,7 @@ export default async function* benchLlm(): AsyncGenerator<Measurement> {
   const prompts = range(ROWS).map(() => range(PROMPT_TOKENS).map(() => random.below(5000)));
   const baseline = await startTorchBaseline('torch_llm.py', ['transformers', 'peft']);
   const engine = new Engine(await openCpuBackend());
-  const labels = { us: engine.info.device, peer: baseline.name };
+  const labels = { setup: engine.info.device, baselineName: baseline.name };
 
   const sampleWithCovey = (temperature: number) =>
     engine.scope(async (compute) => {
@@ -59,23 +60,23 @@ export default async function* benchLlm(): AsyncGenerator<Measurement> {
     );
 
   try {
-    if (String((await sampleWithCovey(0)).answers) !== String((await sampleWithTorch(0)).weights.answers.data))
+    const ourGreedyTokens = (await sampleWithCovey(0)).answers;
+    const theirGreedyTokens = (await sampleWithTorch(0)).weights.answers.data;
+    if (String(ourGreedyTokens) !== String(theirGreedyTokens))
       throw new CoveyError('failed', 'The two sides find different tokens the likeliest.');
-    const times: number[][] = [];
-    for (let repeat = 0; repeat < REPEATS; repeat++)
-      times.push([(await sampleWithCovey(1)).ms, (await sampleWithTorch(1)).ms]);
-    yield {
-      row: 'sampling',
-      ours: median(times.map(([ms]) => ms)),
-      theirs: median(times.map(([, ms]) => ms)),
-      ...labels,
-    };
+    const ourTimes: number[] = [];
+    const theirTimes: number[] = [];
+    for (let repeat = 0; repeat < REPEATS; repeat++) {
+      ourTimes.push((await sampleWithCovey(1)).ms);
+      theirTimes.push((await sampleWithTorch(1)).ms);
+    }
+    yield { row: 'sampling', ours: median(ourTimes), theirs: median(theirTimes), ...labels };
 
     const workload = languageWorkload(model, weights, [ROWS, NEW_TOKENS], { name: 'sgd', lr: LR, momentum: 0 });
     const torch: StepRunner = (steps) =>
       baseline.ask({ model: MODEL, lr: LR, steps }, { ...weights, x: workload.x, y: workload.y });
-    const runners = [coveyRunner((work) => engine.scope(work), workload), torch];
-    const [coveyMs, torchMs] = await compare('training', weights, runners, { steps: 1, blocks: REPEATS });
+    const runners = [createCoveyRunner(engine, workload), torch];
+    const [coveyMs, torchMs] = await compareStepTimes('training', weights, runners, { steps: 1, blocks: REPEATS });
     yield { row: 'training', ours: coveyMs, theirs: torchMs, ...labels };
   } finally {
     await baseline.close();

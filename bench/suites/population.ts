@@ -1,6 +1,6 @@
 import { readFashionJob } from '../fashion-mnist.js';
+import { meanTrainingRoundMs, runCovey } from '../framework-runs.js';
 import type { Measurement } from '../report.js';
-import { type BenchmarkRun, meanRoundMs, runCovey } from '../runners.js';
 
 const FEW = 500;
 const MANY = 10_000;
@@ -21,15 +21,14 @@ export default async function* benchPopulation(): AsyncGenerator<Measurement> {
         'data.partition={name: iid}',
       ]),
     );
-  const timedRoundMs = ({ rounds }: BenchmarkRun) => meanRoundMs({ rounds: rounds.slice(0, -1) }, WARM_UP);
   const few = await runWith(FEW);
   const many = await runWith(MANY);
   yield {
     row: 'population',
-    us: `${MANY} clients`,
-    ours: timedRoundMs(many),
-    peer: `on ${FEW}`,
-    theirs: timedRoundMs(few),
+    setup: `${MANY} clients`,
+    ours: meanTrainingRoundMs(many, WARM_UP),
+    baselineName: `on ${FEW}`,
+    theirs: meanTrainingRoundMs(few, WARM_UP),
     note: `All processes together peak at ${Math.round(many.memory.summed)} MB, and at ${Math.round(few.memory.summed)} MB.`,
   };
 }

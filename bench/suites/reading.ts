@@ -11,6 +11,7 @@ import { ensureTorchPython } from '../python.js';
 import type { Measurement } from '../report.js';
 
 const ROWS_PER_STEP = 250_000;
+const HEADER = 'n1,n2,n3,n4,n5,n6,n7,n8,n9,n10,c1,c2,c3,c4,label';
 
 const PANDAS_SCRIPT = `
 import json, pandas, sys, time
@@ -31,15 +32,15 @@ export default async function* benchReading(): AsyncGenerator<Measurement> {
     ...range(5).map(() => `kind${random.below(9)}`),
   ];
   try {
-    await writeFile(path, `${[...range(14).map((i) => (i < 10 ? `n${i + 1}` : `c${i - 9}`)), 'label']}\n`);
+    await writeFile(path, `${HEADER}\n`);
     for (let rows = ROWS_PER_STEP; rows <= 4 * ROWS_PER_STEP; rows += ROWS_PER_STEP) {
       await appendFile(path, `${range(ROWS_PER_STEP).map(randomRow).join('\n')}\n`);
-      const ours = run(process.execPath, packagePath('dist', 'bench', 'reading-main.js'));
+      const ours = run(process.execPath, packagePath('dist', 'bench', 'csv-reading-main.js'));
       const theirs = run(python, '-c', PANDAS_SCRIPT);
       if (!(Math.abs(ours.mean - theirs.mean) < 1e-6))
         throw new CoveyError('failed', 'The two sides read different means.');
-      const us = `${formatBytes((await stat(path)).size)}, with a peak of ${formatBytes(ours.peakBytes)},`;
-      yield { row: `${rows} rows`, us, ours: ours.ms, peer: 'pandas', theirs: theirs.ms };
+      const setup = `${formatBytes((await stat(path)).size)}, with a peak of ${formatBytes(ours.peakBytes)},`;
+      yield { row: `${rows} rows`, setup, ours: ours.ms, baselineName: 'pandas', theirs: theirs.ms };
     }
   } finally {
     await rm(folder, { recursive: true });

@@ -4,12 +4,13 @@ import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { readMappedTensor } from '../../shared/node/mapped-tensor.js';
 import type { Measurement } from '../report.js';
+import { compareStepTimes, createCoveyRunner, type StepRunner } from '../step-timing.js';
 import type { WebGpuBaseline, WorkloadName } from '../webgpu/baseline.js';
 import { openJaxBaseline } from '../webgpu/jax.js';
 import { matmulWorkload } from '../webgpu/matmul.js';
 import { loadDawn } from '../webgpu/packages.js';
 import { openTfjsBaseline } from '../webgpu/tfjs.js';
-import { compare, coveyRunner, type StepRunner, type Workload, workloads } from '../workloads.js';
+import { type Workload, workloads } from '../workloads.js';
 
 const WORKLOADS: Record<WorkloadName, () => Workload> = { ...workloads, matmul: () => matmulWorkload(1024) };
 
@@ -20,7 +21,7 @@ const STEPS = {
 };
 const BLOCKS = 5;
 
-/** Puts Dawn where a browser has WebGPU, so that the peers are given the same adapter as Covey. */
+/** Puts Dawn where a browser has WebGPU, so that the baselines are given the same adapter as Covey. */
 async function openAdapter(): Promise<GPUAdapter> {
   const { create, globals } = await loadDawn();
   const gpu = create([]);
@@ -75,11 +76,8 @@ export default async function* benchWebGpu(): AsyncGenerator<Measurement> {
     for (const row of Object.keys(WORKLOADS) as WorkloadName[]) {
       const workload = WORKLOADS[row]();
       const { working, failures } = await probeBaselines(baselines, row, workload);
-      const runners = [
-        coveyRunner((work) => engine.scope(work), workload),
-        ...working.map(({ runner }) => withoutBusyPolling(runner)),
-      ];
-      const [ours, ...times] = await compare(row, workload.weights, runners, {
+      const runners = [createCoveyRunner(engine, workload), ...working.map(({ runner }) => withoutBusyPolling(runner))];
+      const [ours, ...times] = await compareStepTimes(row, workload.weights, runners, {
         steps: STEPS[kind][row],
         blocks: BLOCKS,
       });
@@ -88,7 +86,7 @@ export default async function* benchWebGpu(): AsyncGenerator<Measurement> {
       const note = [...timings, ...failures, `Covey's step: ${await countWarmStep(engine, backend, workload)}`].join(
         '; ',
       );
-      yield { row, ours, theirs, us: engine.info.device, peer: working[times.indexOf(theirs)].name, note };
+      yield { row, ours, theirs, setup: engine.info.device, baselineName: working[times.indexOf(theirs)].name, note };
     }
   } finally {
     await engine.close();

@@ -1,4 +1,5 @@
-import type { StepRunner, Workload, workloads } from '../workloads.js';
+import type { StepRunner } from '../step-timing.js';
+import type { Workload, workloads } from '../workloads.js';
 
 export type WorkloadName = keyof typeof workloads | 'matmul';
 
@@ -8,5 +9,5 @@ export interface WebGpuBaseline {
   createRunner(row: WorkloadName, workload: Workload): StepRunner;
 }
 
-/** What the peers' models must know of the `gpt` workload, beyond the shapes of its weights. */
+/** What the baselines' models must know of the `gpt` workload, beyond the shapes of its weights. */
 export const GPT = { layers: 4, heads: 4, epsilon: 1e-5 };

@@ -14,7 +14,7 @@ export const VERSIONS = {
   webgpu: '0.6.2',
 };
 
-// biome-ignore lint/suspicious/noExplicitAny: peers are never dependencies, so the compiler cannot see their types.
+// biome-ignore lint/suspicious/noExplicitAny: baselines are never dependencies, so the compiler cannot see their types.
 export type Untyped = any;
 
 /** Loads packages from the folder that `--packages` names, or else from a cache folder that npm fills on first use. */

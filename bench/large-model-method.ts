@@ -7,19 +7,19 @@ import { float32, type Tensors } from '../shared/tensor/tensor.js';
 
 const LAYERS = 33;
 const LENGTH = 2 ** 24;
-export const LARGE_DUMMY_BYTES = 4 * LAYERS * LENGTH;
+export const LARGE_MODEL_BYTES = 4 * LAYERS * LENGTH;
 
 const specs = Object.fromEntries(
   range(LAYERS).map((i) => [`layer${i}`, { dtype: 'float32', shape: [LENGTH] } as const]),
 );
-const valueAt = (name: string, i: number) => ((i + Number(name.slice(5))) % 251) / 16;
+const valueAt = (name: string, i: number) => ((i + Number(name.slice('layer'.length))) % 251) / 16;
 
 /**
  * A stand-in for a model of over 2 GiB. It trains nothing: clients send it back, and the server checks every value of
  * the mean.
  */
 export default defineMethod({
-  name: 'ballast',
+  name: 'large-model',
   version: 1,
   summary: 'Sends a very large model down and up.',
   options: z.strictObject({}),

@@ -1,4 +1,4 @@
-"""Flower's side of idle.ts, the stand-in of the aggregation benchmark. No process of it loads PyTorch."""
+"""Flower's side of aggregation-only-method.ts. None of its processes loads PyTorch."""
 
 from collections.abc import Callable
 
@@ -6,12 +6,12 @@ from work_folder import Arrays
 
 
 def client(number: int) -> Callable[[Arrays, int], tuple[Arrays, int]]:
-    def mark(weights: Arrays, _round: int) -> tuple[Arrays, int]:
+    def offset_first_values(weights: Arrays, _round: int) -> tuple[Arrays, int]:
         for values in weights.values():
             values[0] += number
         return weights, number
 
-    return mark
+    return offset_first_values
 
 
 def evaluator() -> Callable[[Arrays], dict[str, float]]:

@@ -1,4 +1,4 @@
-"""The folder in which a Python baseline finds its inputs and leaves its results. See bench/runners.ts."""
+"""The folder in which a Python baseline finds its inputs and leaves its results. See bench/framework-runs.ts."""
 
 import json
 import os

@@ -12,7 +12,7 @@ from pathlib import Path
 from work_folder import FOLDER, RESULT, SETTINGS
 
 HERE = Path(__file__).parent
-NUMBERS = range(1, SETTINGS["clients"] + 1)
+CLIENT_NUMBERS = range(1, SETTINGS["clients"] + 1)
 PROJECT = """
 [project]
 name = "bench"
@@ -36,7 +36,7 @@ def free_addresses(count: int) -> list[str]:
     return addresses
 
 
-def pause() -> None:
+def check_processes_and_sleep() -> None:
     for process in started:
         if process.poll() is not None and not RESULT.exists():
             sys.exit(f"{process.args!r} ended too soon.")
@@ -48,20 +48,22 @@ def await_listener(address: str) -> None:
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", int(address.split(":")[1]))) == 0:
                 return
-        pause()
+        check_processes_and_sleep()
 
 
-def classic() -> Iterator[Command]:
-    [address], script = free_addresses(1), [sys.executable, str(HERE / "flower_classic.py")]
+def classic_commands() -> Iterator[Command]:
+    [address] = free_addresses(1)
+    script = [sys.executable, str(HERE / "flower_classic.py")]
     yield [*script, "server", address]
     await_listener(address)
-    for number in NUMBERS:
+    for number in CLIENT_NUMBERS:
         yield [*script, "client", address, str(number)]
 
 
-def superlink() -> Iterator[Command]:
-    fleet, control, apps, *nodes = free_addresses(3 + len(NUMBERS))
-    app, home = FOLDER / "app", Path(os.environ["FLWR_HOME"])
+def superlink_commands() -> Iterator[Command]:
+    fleet, control, apps, *nodes = free_addresses(3 + len(CLIENT_NUMBERS))
+    app = FOLDER / "app"
+    home = Path(os.environ["FLWR_HOME"])
     for folder in (app, home):
         folder.mkdir()
     for module in ("work_folder", "lenet", "flower_app", SETTINGS["work"]):
@@ -73,14 +75,14 @@ def superlink() -> Iterator[Command]:
     ports = [f"--fleet-api-address={fleet}", f"--control-api-address={control}", f"--serverappio-api-address={apps}"]
     yield ["flower-superlink", "--insecure", *ports]
     await_listener(fleet)
-    for number, address in zip(NUMBERS, nodes, strict=True):
-        own = [f"--clientappio-api-address={address}", f"--node-config=number={number}"]
-        yield ["flower-supernode", "--insecure", f"--superlink={fleet}", *own]
+    for number, address in zip(CLIENT_NUMBERS, nodes, strict=True):
+        node_flags = [f"--clientappio-api-address={address}", f"--node-config=number={number}"]
+        yield ["flower-supernode", "--insecure", f"--superlink={fleet}", *node_flags]
     yield ["flwr", "run", str(app), "bench", "--stream"]
 
 
 if __name__ == "__main__":
-    for command in {"classic": classic, "superlink": superlink}[sys.argv[1]]():
+    for command in {"classic": classic_commands, "superlink": superlink_commands}[sys.argv[1]]():
         started.append(subprocess.Popen(command))
     while not RESULT.exists():
-        pause()
+        check_processes_and_sleep()

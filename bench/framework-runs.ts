@@ -20,7 +20,7 @@ export interface BenchmarkRun {
   readonly memory: PeakMemory;
 }
 
-/** The settings and tensor files that a Python baseline reads through peers/work_folder.py. */
+/** The settings and tensor files that a Python baseline reads through baselines/work_folder.py. */
 export interface BaselineInput {
   readonly settings: Readonly<Record<string, unknown>>;
   readonly files: Readonly<Record<string, Tensors>>;
@@ -29,11 +29,17 @@ export interface BaselineInput {
 /** Whether a baseline is already too slow to win, given the rounds that it has finished. */
 export type EarlyStopCheck = (nowMs: number, rounds: BenchmarkRun['rounds']) => boolean;
 
-export const baselineScriptPath = (name: string) => packagePath('bench', 'peers', name);
+export const baselineScriptPath = (name: string) => packagePath('bench', 'baselines', name);
+
+export const COVEY_CLI = packagePath('dist', 'cli', 'main.js');
 
 /** The mean length of the rounds after the first `skipped`. */
 export const meanRoundMs = ({ rounds }: Pick<BenchmarkRun, 'rounds'>, skipped: number) =>
   (rounds[rounds.length - 1].endedMs - rounds[skipped - 1].endedMs) / (rounds.length - skipped);
+
+/** The same, without the last round, in which Covey evaluates the model. */
+export const meanTrainingRoundMs = ({ rounds }: BenchmarkRun, skipped: number) =>
+  meanRoundMs({ rounds: rounds.slice(0, -1) }, skipped);
 
 export async function withTempFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), 'covey-bench-'));
@@ -82,9 +88,8 @@ export const runCovey = (job: object, flags: readonly string[] = []): Promise<Be
       const { event, metrics } = JSON.parse(line);
       if (event === 'round') roundEnds.push({ atMs: Date.now(), metrics });
     });
-    const main = packagePath('dist', 'cli', 'main.js');
     const { startedMs, memory } = await runMonitored(
-      [process.execPath, main, 'simulate', file, '--out', out, '--backend', 'cpu', '--json', ...flags],
+      [process.execPath, COVEY_CLI, 'simulate', file, '--out', out, '--backend', 'cpu', '--json', ...flags],
       { server: /main\.js simulate/, onOutput: (text) => lines.write(text) },
     );
     const rounds = roundEnds.map(({ atMs, metrics }) => ({ endedMs: atMs - startedMs, metrics }));

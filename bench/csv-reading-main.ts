@@ -1,3 +1,4 @@
+// Covey's side of the `reading` benchmark. It runs in a process of its own, so that the peak memory is the reader's.
 import { loadDataset } from '../datasets/node/load.js';
 import { createReadOptions } from '../datasets/read-options.js';
 import { computeStatistics } from '../datasets/statistics.js';

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch.nn import functional as F
-from torch_peer import Tensors, serve, timed
+from torch_requests import Tensors, serve, timed
 
 
 def mlp(w: Tensors, x: torch.Tensor) -> torch.Tensor:

@@ -7,10 +7,10 @@ import { float32, type TensorSpecs, type Tensors } from '../shared/tensor/tensor
 
 const specs: TensorSpecs = Object.fromEntries(range(25).map((i) => [`layer${i}`, { dtype: 'float32', shape: [1e6] }]));
 
-export const createIdleModel = (): Tensors =>
+export const createModel100Mb = (): Tensors =>
   mapValues(specs, ({ shape: [length] }, name) => {
     const values = new Float32Array(length);
-    for (let i = 0; i < length; i++) values[i] = Math.sin(i + Number(name.slice(5)));
+    for (let i = 0; i < length; i++) values[i] = Math.sin(i + Number(name.slice('layer'.length)));
     return float32(values);
   });
 
@@ -28,7 +28,7 @@ export const offsetFirstValues = (weights: Tensors, amount: number): Tensors =>
  * after real training, because Flower's SuperLink would send equal ones only once.
  */
 export default defineMethod({
-  name: 'idle',
+  name: 'aggregation-only',
   version: 1,
   summary: 'Averages a large model that nobody trains.',
   options: z.strictObject({}),
@@ -45,7 +45,7 @@ export default defineMethod({
     });
     return {
       tasks: [echo],
-      initial: (): { weights: Tensors } => ({ weights: createIdleModel() }),
+      initial: (): { weights: Tensors } => ({ weights: createModel100Mb() }),
       round: (state, federation) => federation.mean(echo, state),
       model: ({ weights }) => weights,
     };

@@ -6,7 +6,7 @@ import peft
 import torch
 import transformers
 from torch.nn import functional as F
-from torch_peer import Tensors, serve, timed
+from torch_requests import Tensors, serve, timed
 
 PREFIX = "base_model.model."
 
