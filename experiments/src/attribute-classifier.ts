@@ -14,6 +14,8 @@ import { rowViews } from '../../shared/tensor/rows.js';
 import { int32, zeros } from '../../shared/tensor/tensor.js';
 
 const MIN_DOCUMENT_FREQUENCY = 2;
+/** A constant input, whose weight is the classifier's bias. */
+const BIAS_FEATURE = 0.1;
 const STEPS = 100;
 const LEARNING_RATE = 0.1;
 const WEIGHT_DECAY = 1e-5;
@@ -27,6 +29,7 @@ const generalize = (value: string, level: 'L1' | 'L2') =>
 export function toAttributeClass(attribute: PersonalAttribute, value: string): string {
   if (/^[a-z]+$/i.test(value) && attribute !== 'occupation' && attribute !== 'relationship') return value;
   const coarseners = {
+    // The index of the age group.
     age: () => String([30, 45, 60].filter((bound) => Number(value) >= bound).length),
     education: () => findMatchingPattern(value, 'phd|doctor', 'master|mba', 'bachelor|studying|college') ?? 'other',
     occupation: () => generalize(value, 'L2') ?? 'other',
@@ -52,7 +55,7 @@ export function createAttacker(compute: Compute, trainTexts: readonly string[], 
         const weights = vocabulary.map(
           ([word, { length }]) => Math.log(1 + (bag.get(word)?.length ?? 0)) * Math.log(trainTexts.length / length),
         );
-        return [...normalizeInPlace(Float32Array.from(weights)), 0.1];
+        return [...normalizeInPlace(Float32Array.from(weights)), BIAS_FEATURE];
       }),
       vocabulary.length + 1,
     );

@@ -10,7 +10,8 @@ import { type Probe, probeSchema } from './probes.js';
 
 /**
  * Dotted job keys and their values, as for `--set`. `dataset` names one of the experiments' data sets, and `probe` a
- * measurement to take. A value that begins with `$data` stands for that data set's folder, and `$name` for the run folder of one of `starts`.
+ * measurement to take. A value that begins with `$data` stands for that data set's folder, and `$name` for the run
+ * folder of one of `starts`.
  */
 const overridesSchema = z.record(z.string(), z.unknown());
 

@@ -5,8 +5,8 @@ import { parsePositiveInteger } from '../../cli/flags.js';
 import { runProgram } from '../../cli/run-program.js';
 import { formatMetric } from '../../shared/format.js';
 import { writeAtomically } from '../../shared/node/files.js';
-import { drawCurves } from './curves.js';
 import { loadExperiment } from './experiment.js';
+import { drawCurves } from './learning-curves.js';
 import { formatResultsTable } from './results-table.js';
 import { type ExperimentOptions, runExperiment } from './run.js';
 

@@ -63,7 +63,7 @@ interface ProbeContext {
 const POST_TRAINING_ROUND = { round: Infinity, warn: console.error };
 
 function positiveFraction(texts: readonly string[]): number {
-  const script = packagePath('experiments', 'src', 'sentiment.py');
+  const script = packagePath('experiments', 'src', 'score_sentiment.py');
   const options = { input: JSON.stringify(texts), env: quietEnvironment(), encoding: 'utf8', stdio: 'pipe' } as const;
   return Number(execFileSync(ensureTorchPython(['transformers']), ['-B', script], options));
 }
@@ -108,15 +108,16 @@ async function probeBias(context: ProbeContext, { rate, groups, groupSize }: Ext
   const mixedGroupMeans = (await computeRewards(verifier, rolloutGroups, POST_TRAINING_ROUND))
     .map(mean)
     .filter((groupMean) => groupMean > 0 && groupMean < 1);
+  // The mean reward of a group, given that it has both right and wrong answers.
   const expected = (p - p ** groupSize) / (1 - p ** groupSize - (1 - p) ** groupSize);
-  const standardError = Math.sqrt(
-    mean(mixedGroupMeans.map((groupMean) => (groupMean - mean(mixedGroupMeans)) ** 2)) / (mixedGroupMeans.length - 1),
-  );
+  const observed = mean(mixedGroupMeans);
+  const variance = mean(mixedGroupMeans.map((groupMean) => (groupMean - observed) ** 2));
+  const standardError = Math.sqrt(variance / (mixedGroupMeans.length - 1));
   return {
     rate: p,
     rateExpected: expected,
-    rateSeen: mean(mixedGroupMeans),
-    standardErrors: Math.abs(mean(mixedGroupMeans) - expected) / standardError,
+    rateSeen: observed,
+    standardErrors: Math.abs(observed - expected) / standardError,
   };
 }
 

@@ -60,20 +60,19 @@ export function formatResultsTable({ cells, arms, metrics }: Experiment, results
     );
   const armNames = Object.keys(arms);
   const cellNames = Object.keys(cells);
+  const buildColumnPerCell = () => [
+    ['', ...cellNames],
+    ...armNames.map((arm) => [arm, ...cellNames.map((cell) => formatEntry(arm, cell, metrics[0]))]),
+  ];
+  const buildMetricsRow = (cell: string, arm: string) => [
+    cellNames.length > 1 ? `${cell}: ${arm}` : arm,
+    ...metrics.map((metric) => formatEntry(arm, cell, metric)),
+  ];
+  const buildColumnPerMetric = () => [
+    ['', ...metrics],
+    ...cellNames.flatMap((cell) => armNames.map((arm) => buildMetricsRow(cell, arm))),
+  ];
   const [header, ...rows] =
-    metrics.length === 1 && cellNames.length > 1
-      ? [
-          ['', ...cellNames],
-          ...armNames.map((arm) => [arm, ...cellNames.map((cell) => formatEntry(arm, cell, metrics[0]))]),
-        ]
-      : [
-          ['', ...metrics],
-          ...cellNames.flatMap((cell) =>
-            armNames.map((arm) => [
-              cellNames.length > 1 ? `${cell}: ${arm}` : arm,
-              ...metrics.map((metric) => formatEntry(arm, cell, metric)),
-            ]),
-          ),
-        ];
+    metrics.length === 1 && cellNames.length > 1 ? buildColumnPerCell() : buildColumnPerMetric();
   return [header, header.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
 }

@@ -35,12 +35,12 @@ export interface ExperimentOptions {
   onResult?(result: TrialResult, folder: string, done: number, trialCount: number): void;
 }
 
-/** A job with its paths filled in. The runs in `after` make the models that it starts from. */
+/** A job with its paths filled in. The runs in `prerequisites` make the models that it starts from. */
 interface PreparedRun {
   readonly name: string;
   readonly folder: string;
   readonly job: TrialSpec['job'];
-  readonly after: readonly PreparedRun[];
+  readonly prerequisites: readonly PreparedRun[];
 }
 
 /** A run's name is a hash of its job, so a repeated command resumes, and experiments share the runs of equal jobs. */
@@ -50,18 +50,21 @@ async function prepareRun(
   options: ExperimentOptions,
 ): Promise<PreparedRun> {
   const path = dataset && (await prepareDataset(dataset, options.data, join(options.out, 'data')));
-  const after: PreparedRun[] = [];
+  const prerequisites: PreparedRun[] = [];
   const jobWithFolders = substituteFolders(job, (placeholder) => {
     const start = starts.get(placeholder);
-    if (start) after.push(start);
+    if (start) prerequisites.push(start);
     const folder = placeholder === 'data' ? path : start?.folder;
     if (!folder) throw inputError(`$${placeholder} is neither one of the experiment's starts nor its data set.`);
     return resolve(folder);
   });
   const resolvedJob = (await resolveTrialJob(job)).job;
-  const name = sha256Sync(JSON.stringify([dataset, resolvedJob, ...after.map((each) => each.name)])).slice(0, 16);
+  const name = sha256Sync(JSON.stringify([dataset, resolvedJob, ...prerequisites.map((each) => each.name)])).slice(
+    0,
+    16,
+  );
   const runnableJob = path && !resolvedJob.data.path ? setIn(jobWithFolders, ['data', 'path'], path) : jobWithFolders;
-  return { name, after, folder: join(options.out, 'trials', name), job: runnableJob };
+  return { name, prerequisites, folder: join(options.out, 'trials', name), job: runnableJob };
 }
 
 /** Runs every arm in every cell on every seed. */
@@ -79,7 +82,7 @@ export async function runExperiment(experiment: Experiment, options: ExperimentO
   const runOnce = (run: PreparedRun): Promise<TrialMetrics> => {
     const outcome =
       startedRuns.get(run.name) ??
-      Promise.all(run.after.map(runOnce)).then(() => runCachedTrial(run, experiment.leakage, parallel > 1));
+      Promise.all(run.prerequisites.map(runOnce)).then(() => runCachedTrial(run, experiment.leakage, parallel > 1));
     startedRuns.set(run.name, outcome);
     return outcome;
   };
@@ -87,7 +90,7 @@ export async function runExperiment(experiment: Experiment, options: ExperimentO
   const queue = trials.values();
   const drainQueue = async () => {
     for (const { trial, probe, run } of queue) {
-      await Promise.all(run.after.map(runOnce));
+      await Promise.all(run.prerequisites.map(runOnce));
       const { metrics, history } = probe && !probe.trained ? { metrics: {}, history: [] } : await runOnce(run);
       const result = { ...trial, history, metrics: { ...metrics, ...(probe && (await runCachedProbe(run, probe))) } };
       results.push(result);

@@ -1,11 +1,6 @@
-import { join } from 'node:path';
 import { toJsonLines } from '../../../datasets/formats/json.js';
-import { readMaybeGzipped } from '../../../datasets/node/files.js';
-import { range } from '../../../shared/math.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
-import type { DatasetFiles } from './files.js';
-
-const readText = async (...path: string[]) => new TextDecoder().decode((await readMaybeGzipped(join(...path))).bytes);
+import { type DatasetFiles, readText } from './files.js';
 
 /** `verdict` is 1 or 2 for the better answer, and anything else for a tie, which gives no pair. */
 const toPreferencePair = (prompt: string, answers: readonly unknown[], verdict?: number) =>
@@ -19,13 +14,14 @@ const TEST_EVERY = 5;
 /** All the pairs of one prompt go to one site, or to the test. */
 function splitByPrompt(pairs: readonly { prompt: string }[]): DatasetFiles {
   const prompts = new SeededRandom('preferences').shuffled([...new Set(pairs.map(({ prompt }) => prompt))]);
-  const indexed = pairs.map((pair) => ({ pair, place: prompts.indexOf(pair.prompt) }));
-  return {
-    'test.jsonl': toJsonLines(indexed.flatMap(({ pair, place }) => (place % TEST_EVERY ? [] : pair))),
-    'train.jsonl': toJsonLines(
-      indexed.flatMap(({ pair, place }) => (place % TEST_EVERY ? { ...pair, site: `site-${place % SITES}` } : [])),
-    ),
-  };
+  const test: object[] = [];
+  const train: object[] = [];
+  for (const pair of pairs) {
+    const promptIndex = prompts.indexOf(pair.prompt);
+    if (promptIndex % TEST_EVERY === 0) test.push(pair);
+    else train.push({ ...pair, site: `site-${promptIndex % SITES}` });
+  }
+  return { 'test.jsonl': toJsonLines(test), 'train.jsonl': toJsonLines(train) };
 }
 
 /** PandaLM's pairs, each labelled by the majority of its three annotators. */
@@ -46,8 +42,9 @@ export async function convertPandaLm(source: string): Promise<DatasetFiles> {
 export async function convertQaFeedback(source: string): Promise<DatasetFiles> {
   type FeedbackRow = Record<string, string> & { preference: number[] };
   const rows: FeedbackRow[] = JSON.parse(await readText(source, 'qa-feedback', 'dev_feedback.json.gz'));
-  const answerPairs = range(4).flatMap((first) => range(first).map((second) => [second + 1, first + 1]));
-  answerPairs.sort(([a], [b]) => a - b);
+  // In the order of `preference`: (1, 2), (1, 3), (1, 4), (2, 3), (2, 4), (3, 4).
+  const answers = [1, 2, 3, 4];
+  const answerPairs = answers.flatMap((first) => answers.slice(first).map((second) => [first, second]));
   return splitByPrompt(
     rows.flatMap((row) =>
       answerPairs.flatMap((answerPair, i) =>

@@ -59,10 +59,15 @@ export async function convertMovieLens(source: string): Promise<DatasetFiles> {
   const readFileLines = async (name: string) =>
     (await readNonBlankLines(await openFile(join(source, 'ml-100k', name)))).map(({ line }) => `${line}\n`);
   const ratings = await readFileLines('u.data.gz');
-  const files = {} as DatasetFiles;
-  for (const folder of ['', 'public/']) {
-    for (const name of ['u.item', 'u.user']) files[folder + name] = (await readFileLines(name)).join('');
-    files[`${folder}u.data`] = ratings.filter((line) => Number.parseInt(line, 10) % 5 < 2 === Boolean(folder)).join('');
+  // A rating's line starts with its user's id.
+  const isPublic = (rating: string) => Number.parseInt(rating, 10) % 5 < 2;
+  const files: DatasetFiles = {
+    'u.data': ratings.filter((rating) => !isPublic(rating)).join(''),
+    'public/u.data': ratings.filter(isPublic).join(''),
+  };
+  for (const name of ['u.item', 'u.user']) {
+    files[name] = (await readFileLines(name)).join('');
+    files[`public/${name}`] = files[name];
   }
   return files;
 }
@@ -97,13 +102,14 @@ async function readSciFact(source: string) {
 /** Each of Cora's papers searches for those that cite it or that it cites. No link of a held-out paper is trained on. */
 async function readCora(source: string) {
   const texts = await readNonBlankLines(await openFile(join(source, 'cora-text', 'data.txt.gz')));
-  const links = await readCells(join(source, 'cora-text', 'graph.txt'), 'paper', 'paper');
+  const linkCells = await readCells(join(source, 'cora-text', 'graph.txt'), 'paper', 'paper');
+  const links = linkCells.map(([a, b]) => [Number(a), Number(b)]);
   const random = new SeededRandom('cora');
   const paperSplits = texts.map((): Split => (['test', 'test', 'validation'] as const)[random.below(10)] ?? 'train');
   return texts.flatMap(({ line: text }, paper) => {
     const id = `cora-${paper}`;
     const split = paperSplits[paper];
-    const linked = links.flatMap(([a, b]) => (Number(a) === paper ? b : Number(b) === paper ? a : [])).map(Number);
+    const linked = links.filter((link) => link.includes(paper)).map(([a, b]) => (a === paper ? b : a));
     const relevant = linked
       .filter((other) => split !== 'train' || paperSplits[other] === 'train')
       .map((other) => `cora-${other}`);

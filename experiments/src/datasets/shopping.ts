@@ -9,14 +9,17 @@ import { filterByKind, type Listing } from '../../../datasets/ranking/records.js
 import { createRequirementParser, extractBrands } from '../../../models/ranking/realign/requirement-parser.js';
 import { compareNames, mapValues } from '../../../shared/objects.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
-import type { DatasetFiles } from './files.js';
+import { type DatasetFiles, readText } from './files.js';
 import { assignSitesByTopic } from './ranking.js';
 
 const loadTrainSplit = async (path: string) => (await loadRankingDataset({ path }, new SeededRandom())).train;
 
 const SHOPS = ['paired', 'first-view', 'second-view', 'mixed'];
 
-/** One shop has both views of its items, two have one each, and the fourth has some of each kind. A third of the items are paired. */
+/**
+ * One shop has both views of its items, two have one each, and the fourth has some of each kind. A third of the items
+ * are paired.
+ */
 function partitionAmongShops(
   listings: readonly Listing[],
   clicks: readonly { user: string; split?: string }[],
@@ -25,7 +28,8 @@ function partitionAmongShops(
   const assignedListings = listings.map(({ item, views }) => {
     const shop = random.below(SHOPS.length);
     const names = Object.keys(views).sort(compareNames);
-    const droppedView = [undefined, names[1], names[0]][shop < 3 ? shop : random.below(3)];
+    const droppedViewByShop = [undefined, names[1], names[0]];
+    const droppedView = droppedViewByShop[SHOPS[shop] === 'mixed' ? random.below(droppedViewByShop.length) : shop];
     const serializedViews = mapValues(views, (view) =>
       view instanceof Float32Array ? [...view].map((x) => Number(x.toFixed(3))) : view,
     );
@@ -102,9 +106,7 @@ export async function convertBeautySubset(source: string): Promise<DatasetFiles>
   const lines = [...groupIndicesByValue(clicks.map(({ user }) => user))]
     .map(([user, rows]) => [user, ...rows.map((row) => clicks[row].clicked[0]).filter((item) => items.has(item))])
     .filter(({ length }) => length > 5);
-  const attributes = JSON.parse(
-    new TextDecoder().decode((await readMaybeGzipped(join(folder, 'Beauty_item2attributes.json'))).bytes),
-  );
+  const attributes = JSON.parse(await readText(folder, 'Beauty_item2attributes.json'));
   return {
     'Beauty.txt': new SeededRandom('users')
       .sample(lines, 5000)
@@ -117,12 +119,12 @@ export async function convertBeautySubset(source: string): Promise<DatasetFiles>
 }
 
 /** ESCI's US queries, assigned to 4 sites by k-means. Three in ten are for the test. */
-async function convertEsciUs(source: string, demandsOnly: boolean): Promise<DatasetFiles> {
+async function convertEsciUs(source: string, withRequirementsOnly: boolean): Promise<DatasetFiles> {
   const { records } = await loadTrainSplit(join(source, 'esci-sample'));
   const products = filterByKind('product', records).filter(({ collection }) => collection === 'us');
   const createQueryFilter = (brands: readonly string[]) => {
     const parser = createRequirementParser(brands);
-    return ({ question = '' }) => !demandsOnly || parser(question).length > 0;
+    return ({ question = '' }) => !withRequirementsOnly || parser(question).length > 0;
   };
   const searches = filterByKind('search', records)
     .filter(({ collection, relevant }) => collection === 'us' && Object.values(relevant).some(Boolean))

@@ -4,6 +4,7 @@ import { readMaybeGzipped } from '../../../datasets/node/files.js';
 import { readTexts, type TextRecord } from '../../../datasets/text-records.js';
 import { evaluateArithmetic } from '../../../datasets/verifiers/arithmetic.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
+import { type DatasetFiles, readText } from './files.js';
 
 type WordProblem = Omit<TextRecord, 'where'>;
 
@@ -15,15 +16,17 @@ const readPublishedProblems = async (path: string): Promise<WordProblem[]> =>
     reference,
   }));
 
-/** Those of ASDiv's problems whose formula is one expression that gives their answer. Its XML is flat, and uses no entities in those. */
+/**
+ * Reads those of ASDiv's problems whose formula is one expression that gives their answer. A regular expression is
+ * enough, because the XML is flat and has no entities in those problems.
+ */
 async function readAsdiv(path: string): Promise<WordProblem[]> {
-  const problems = new TextDecoder()
-    .decode((await readMaybeGzipped(path)).bytes)
-    .split('<Problem ')
-    .slice(1);
+  const problems = (await readText(path)).split('<Problem ').slice(1);
   return problems.flatMap((xml) => {
     const field = (tag: string) => new RegExp(`<${tag}>([^<&]*)</`).exec(xml)?.[1];
-    const [body, question, [answer, reference] = []] = [field('Body'), field('Question'), field('Formula')?.split('=')];
+    const body = field('Body');
+    const question = field('Question');
+    const [answer, reference] = field('Formula')?.split('=') ?? [];
     const isConsistent = body && question && evaluateArithmetic(answer ?? '') === Number(reference);
     return isConsistent && Number.parseFloat(field('Answer') ?? '') === Number(reference)
       ? [{ prompt: `${body} ${question}\n`, answer, reference }]
@@ -44,7 +47,7 @@ function createProblemSampler(problems: readonly WordProblem[]): (rows?: number)
 }
 
 /** SVAMP and MultiArith together. Two sites get worked answers to warm up on, and the rest serve only as prompts. */
-export async function convertWordProblems(source: string): Promise<Record<string, string>> {
+export async function convertWordProblems(source: string): Promise<DatasetFiles> {
   const take = createProblemSampler([
     ...(await problemReaders.svamp(source)),
     ...(await problemReaders.multiarith(source)),
@@ -53,7 +56,7 @@ export async function convertWordProblems(source: string): Promise<Record<string
 }
 
 /** A folder for each set. The top folder's training file is a pool drawn from all three, and its test file joins theirs. */
-export async function convertWordDomains(source: string): Promise<Record<string, string>> {
+export async function convertWordDomains(source: string): Promise<DatasetFiles> {
   const files: Record<string, string> = { 'train.jsonl': '', 'test.jsonl': '' };
   for (const [name, read] of Object.entries(problemReaders)) {
     const take = createProblemSampler(await read(source));
