@@ -13,9 +13,8 @@ const startWorker: StartWorker = ({ workerUrl }, onMessage, onStop) => {
   worker.addEventListener('message', ({ data }) => onMessage(data));
   worker.addEventListener('error', (event) => {
     event.preventDefault();
-    onStop(
-      `Covey's worker ${event.message ? `failed: ${event.message}` : 'could not be loaded. Bundle "covey-fl/client/worker", and give its URL as workerUrl.'}`,
-    );
+    if (event.message) onStop(`Covey's worker failed: ${event.message}`);
+    else onStop(`Covey's worker could not be loaded. Bundle "covey-fl/client/worker", and give its URL as workerUrl.`);
   });
   return { post: (message) => worker.postMessage(message), terminate: () => worker.terminate() };
 };

@@ -21,6 +21,8 @@ function openStore(name: string): UseStore {
   return store;
 }
 
+const openAssetStore = () => openStore('covey assets');
+
 /** A site's state in IndexedDB, under the same paths as in a folder. */
 export const indexedDbStorage = (state: string): ClientStorage => ({
   name: state,
@@ -64,7 +66,7 @@ export class IndexedDbAssets implements AssetStore {
   readonly #partialDownloads = new Map<string, Blob>();
 
   async has({ digest }: Asset): Promise<boolean> {
-    return (await get(digest, openStore('covey assets'))) !== undefined;
+    return (await get(digest, openAssetStore())) !== undefined;
   }
 
   async read({ digest }: Asset): Promise<Uint8Array> {
@@ -94,11 +96,11 @@ export class IndexedDbAssets implements AssetStore {
     this.#partialDownloads.delete(digest);
     if ((await sha256(await readBlob(blob))) !== digest)
       throw new CoveyError('payload', 'a download did not match its digest');
-    await set(digest, blob, openStore('covey assets'));
+    await set(digest, blob, openAssetStore());
   }
 
   async #getBlob(digest: string): Promise<Blob> {
-    const blob = await get<Blob>(digest, openStore('covey assets'));
+    const blob = await get<Blob>(digest, openAssetStore());
     if (!blob)
       throw new CoveyError(
         'failed',

@@ -19,11 +19,12 @@ const IDLE_TIMEOUT_MS = 10_000;
 export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Required<Transport> {
   const address = formatAddress(endpoint.address);
   let untrustedReason: string | undefined;
-  const [control, bulk] = [0, 1].map(() =>
+  const connect = () =>
     openChannel(endpoint, { ...channelOptions, 'grpc.client_idle_timeout_ms': IDLE_TIMEOUT_MS }, (reason) => {
       untrustedReason = reason;
-    }),
-  );
+    });
+  const control = connect();
+  const bulk = connect();
   const metadata = new grpc.Metadata();
   const authorise = (bearer: string) => metadata.set('authorization', `Bearer ${bearer}`);
   if (key) authorise(key);

@@ -22,7 +22,10 @@ const startProcess: StartWorker = (_options, onMessage, onStop) => {
   child.on('error', (error) => onStop(`Covey's worker could not run: ${error.message}`));
   child.on('exit', (status, signal) => onStop(`Covey's worker ended with ${signal ?? `status ${status}`}.`));
   const setBusy = (busy: boolean) => {
-    for (const handle of [child, child.channel]) handle?.[busy ? 'ref' : 'unref']();
+    for (const handle of [child, child.channel]) {
+      if (busy) handle?.ref();
+      else handle?.unref();
+    }
   };
   return {
     post: (message) => void child.send(message, () => {}),

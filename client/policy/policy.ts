@@ -42,6 +42,11 @@ export class JobDeclinedError extends CoveyError {
   }
 }
 
+/** A fraction of the budget. It lets in a job that spends exactly what is left, despite rounding errors. */
+const ROUNDING_TOLERANCE = 1e-9;
+
+const roundForDisplay = (value: number) => Number(value.toPrecision(3));
+
 const plannedPrivacyCost = ({ accountant }: MethodInstance): PrivacyCost | undefined =>
   accountant && { epsilon: accountant.plannedEpsilon, delta: accountant.options.delta };
 
@@ -69,7 +74,7 @@ export class Policy {
 
   /** Throws `JobDeclinedError` if the method's replies or privacy cost break a rule. Call it before any task runs. */
   async checkInstance(instance: MethodInstance, runId: string): Promise<void> {
-    const { forbid, requireSecureAggregation, budget } = this.rules;
+    const { forbid, requireSecureAggregation } = this.rules;
     for (const { task, fields, masking, withheld } of instance.pipelines.values()) {
       if (withheld) continue;
       const [name, field] = Object.entries(fields).find(([, { kind }]) => forbid.includes(kind)) ?? [];
@@ -77,15 +82,20 @@ export class Policy {
       if (requireSecureAggregation && !masking)
         throw new JobDeclinedError(`it requires secure aggregation, which does not cover "${task.name}"`);
     }
+    await this.#checkBudget(instance, runId);
+  }
+
+  async #checkBudget(instance: MethodInstance, runId: string): Promise<void> {
+    const { budget } = this.rules;
     const cost = plannedPrivacyCost(instance);
     if (!budget || !cost) return;
     const otherRunCosts = Object.values(pickBy(await this.spending.read(), (_, run) => run !== runId));
     for (const parameter of ['epsilon', 'delta'] as const) {
       const remaining = budget[parameter] - total(otherRunCosts.map((runCost) => runCost[parameter]));
-      if (cost[parameter] > remaining + budget[parameter] * 1e-9)
-        throw new JobDeclinedError(
-          `the job can spend ${parameter} ${Number(cost[parameter].toPrecision(3))}, and its budget has ${Number(Math.max(0, remaining).toPrecision(3))} left`,
-        );
+      if (cost[parameter] <= remaining + ROUNDING_TOLERANCE * budget[parameter]) continue;
+      const needed = roundForDisplay(cost[parameter]);
+      const left = roundForDisplay(Math.max(0, remaining));
+      throw new JobDeclinedError(`the job can spend ${parameter} ${needed}, and its budget has ${left} left`);
     }
   }
 

@@ -40,9 +40,8 @@ export class TextEgressFilter {
       return text;
     });
     const unfiltered = [...replyTexts].filter((text) => !this.#approved.has(text));
-    const replacements = new Map(
-      (unfiltered.length ? await this.redact(unfiltered) : []).map((text, i) => [unfiltered[i], text ?? '']),
-    );
+    const filtered = unfiltered.length ? await this.redact(unfiltered) : [];
+    const replacements = new Map(filtered.map((text, i) => [unfiltered[i], text ?? '']));
     return mapTextFields((text) => replacements.get(text) ?? text);
   }
 }

@@ -4,7 +4,7 @@ import { PROTOCOL_VERSION } from '../../federation/wire.js';
 import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import type { ChatModel } from '../../models/chat.js';
 import type { OpenEncoder } from '../../models/text/encoder.js';
-import type { End, GetJobResponse, Welcome } from '../../protos/messages.js';
+import type { End, GetJobResponse, JoinRequest, Welcome } from '../../protos/messages.js';
 import type { AssetStore, TransferEvent } from '../../shared/assets.js';
 import { onAbort, sleep } from '../../shared/async/abort.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
@@ -104,7 +104,8 @@ export async function runClients(options: RunClientsOptions): Promise<RunClients
         if (offer && error instanceof CoveyError && error.code === 'input') await declineJob(transport, offer, error);
         if (!(error instanceof DisconnectedError)) throw error;
         disconnect = error;
-        if (failures++ === 0) onEvent?.({ event: 'disconnected', reason: error.message });
+        if (failures === 0) onEvent?.({ event: 'disconnected', reason: error.message });
+        failures++;
       } finally {
         stopListening();
         transport.close('the connection was given up');
@@ -146,6 +147,20 @@ async function declineJob(transport: Transport, { runId }: GetJobResponse, error
   await withTimeout(transport, CONNECT_TIMEOUT_MS, transport.decline({ runId, reason })).catch(() => {});
 }
 
+function buildJoinRequest({ runId, checked, participants, description }: PreparedJob): JoinRequest {
+  // Under secure aggregation the statistics are summed in secret, so they must not be sent here.
+  const sharedDescription =
+    description && checked.job.privacy.secureAggregation ? { ...description, statistics: undefined } : description;
+  return {
+    protocolVersion: PROTOCOL_VERSION,
+    runId,
+    methodVersion: checked.definition.version,
+    clientIds: [...participants.keys()],
+    groups: Object.fromEntries([...participants.values()].flatMap(({ id, group }) => (group ? [[id, group]] : []))),
+    descriptionJson: sharedDescription ? JSON.stringify(sharedDescription) : '',
+  };
+}
+
 /** Follows one Join stream to the end of the run, or throws when the connection is lost. */
 async function followStream(
   transport: Transport,
@@ -172,16 +187,7 @@ async function followStream(
   let { instance } = prepared;
   let budgetCharged: Promise<void> | undefined;
   try {
-    for await (const event of transport.join({
-      protocolVersion: PROTOCOL_VERSION,
-      runId,
-      methodVersion: checked.definition.version,
-      clientIds: [...participants.keys()],
-      groups: Object.fromEntries([...participants.values()].flatMap(({ id, group }) => (group ? [[id, group]] : []))),
-      descriptionJson: description
-        ? JSON.stringify({ ...description, ...(secureStatistics && { statistics: undefined }) })
-        : '',
-    })) {
+    for await (const event of transport.join(buildJoinRequest(prepared))) {
       // Events from a newer server that this version does not know are ignored.
       const { welcome, assignment, withdrawal, settlement, end } = event;
       if (welcome) {

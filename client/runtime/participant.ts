@@ -16,7 +16,7 @@ import { SeededRandom } from '../../shared/random/seeded.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { TextEgressFilter, type TextFilter } from '../policy/text-filter.js';
 import { type KeyValueStore, RoundStore } from '../state/round-store.js';
-import { answerStage } from './secure-stages.js';
+import { answerSecAggStage } from './secure-aggregation.js';
 
 /**
  * A fixed dataset, or a function for data that grows. Given the run's instance, the function also includes the examples
@@ -103,7 +103,7 @@ export class Participant {
     if (!task || !pipeline) throw refuse(`the method has no task "${assignment.task}"`);
     if (pipeline.withheld) throw refuse(`"${task.name}" is withheld under differential privacy`);
     if (round > job.rounds) throw refuse(`the job has no round ${round}`);
-    if (assignment.stage) return this.#answerStage(job, pipeline, assignment, request);
+    if (assignment.stage) return this.#answerSecAggStage(job, pipeline, assignment, request);
 
     if (round !== this.#round && typeof this.dataSource === 'function') this.dataset = this.dataSource(instance);
     this.#round = round;
@@ -151,7 +151,7 @@ export class Participant {
     if (task !== STATISTICS_TASK.task || round !== STATISTICS_TASK.round || turn !== STATISTICS_TASK.turn)
       throw refuse(`"${task}" was asked before the run had a schema`);
     const secureStatistics = new SecureStatistics(job, localStatistics);
-    if (stage) return this.#answerStage(job, secureStatistics.pipeline, assignment, request);
+    if (stage) return this.#answerSecAggStage(job, secureStatistics.pipeline, assignment, request);
     const { bytes: reply, held } = secureStatistics.pipeline.send(
       { values: secureStatistics.encode(localStatistics), weight: 1 },
       { clipNorm: 0 },
@@ -189,10 +189,18 @@ export class Participant {
       );
   }
 
-  async #answerStage({ privacy }: Job, { task, masking }: ReplyPipeline, assignment: Assignment, request: Uint8Array) {
+  async #answerSecAggStage(
+    { privacy }: Job,
+    { task, masking }: ReplyPipeline,
+    assignment: Assignment,
+    request: Uint8Array,
+  ) {
     const threats = privacy.secureAggregation;
     if (!masking || !threats) throw refuse(`"${task.name}" has no secure sum`);
-    return { reply: await answerStage(this.roundStore, { masking, threats }, assignment, request), keptState: false };
+    return {
+      reply: await answerSecAggStage(this.roundStore, { masking, threats }, assignment, request),
+      keptState: false,
+    };
   }
 
   /** Calls `onModel` if the request has a `weights` field with every tensor of the model. */

@@ -34,6 +34,14 @@ export interface Connection {
   drop(error: unknown): void;
 }
 
+/** What the server is told about a handler's error. A payload error is safe to share: it names only fields and tensors. */
+function describeFailure(error: unknown, shareErrors = false): string {
+  const safeToShare = error instanceof CoveyError && error.code === 'payload';
+  return shareErrors || safeToShare
+    ? getErrorMessage(error)
+    : 'the task failed on the client, whose own output says why';
+}
+
 /**
  * Runs assignments one at a time, for all the clients of a process. It outlives connections: training continues when
  * one is lost, so the reply is ready when the server repeats the assignment on the next.
@@ -124,14 +132,7 @@ export class TaskRunner {
         // A reported failure is final. After a machine fault, such as a full disk, the task may succeed on a retry.
         if (isMachineFault(error)) throw error;
         onEvent?.({ ...eventFields, event: 'refused', reason: getErrorMessage(error) });
-        // A payload error names fields and tensors only.
-        const safeToShare = error instanceof CoveyError && error.code === 'payload';
-        return {
-          failure:
-            shareErrors || safeToShare
-              ? getErrorMessage(error)
-              : 'the task failed on the client, whose own output says why',
-        };
+        return { failure: describeFailure(error, shareErrors) };
       });
     }
     if ('reply' in answer) this.#unacknowledged.set(assignment.id, answer);

@@ -1,6 +1,6 @@
 import { onAbort, sleep } from '../../shared/async/abort.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { DataFeeder, iterateExamples } from './data-feeder.js';
+import { DataFeeder, isFileOrPath, iterateExamples } from './data-feeder.js';
 import type { StartWorker, WorkerEvent } from './messages.js';
 import type {
   AnonymizeOptions,
@@ -60,7 +60,7 @@ export class ClientProxy implements Client {
   async join(invitation: string, options: JoinOptions = {}): Promise<void> {
     if (this.#joinOptions) throw inputError('This client has already joined a server.');
     const { rpc, feeder } = this.#ensureWorker();
-    const { signal, name, group, policy, once, eligible, approve } = options;
+    const { signal, eligible } = options;
     const joinAbort = new AbortController();
     const stopListening = onAbort(signal, () => this.#wakeJoinLoop());
     let allowed = !eligible;
@@ -86,22 +86,15 @@ export class ClientProxy implements Client {
         const failure = session?.ended?.error ?? feeder.failure ?? rpc.stopped;
         if (failure) throw failure;
         if (this.#paused || !allowed) {
-          if (session) this.#emit({ event: 'paused' });
-          wasPaused ||= session !== undefined;
+          if (session) {
+            this.#emit({ event: 'paused' });
+            wasPaused = true;
+          }
           leave();
         } else if (!session && feeder.ready) {
           if (wasPaused) this.#emit({ event: 'resumed' });
-          const current: ClientSession = {};
-          const end = (ended: ClientSession['ended']) => {
-            current.ended = ended;
-            this.#wakeJoinLoop();
-          };
-          session = current;
           wasPaused = false;
-          rpc.call('join', invitation, { name, group, policy, once }, approve !== undefined).then(
-            () => end({}),
-            (error) => end({ error }),
-          );
+          session = this.#startSession(rpc, invitation, options);
         }
         await new Promise<void>((resolve) => {
           this.#wakeJoinLoop = resolve;
@@ -118,8 +111,7 @@ export class ClientProxy implements Client {
 
   add(examples: Iterable<Example> | Arrays): void {
     const { data } = this.options;
-    if (typeof data === 'string' || (data && 'arrayBuffer' in data))
-      throw inputError('A client that reads a file cannot be added to.');
+    if (data && isFileOrPath(data)) throw inputError('A client that reads a file cannot be added to.');
     void this.#ensureWorker().feeder.add([...iterateExamples(examples)]);
   }
 
@@ -184,6 +176,23 @@ export class ClientProxy implements Client {
     void feeder.begin();
     this.#worker = { rpc, feeder };
     return this.#worker;
+  }
+
+  #startSession(
+    rpc: WorkerRpc,
+    invitation: string,
+    { name, group, policy, once, approve }: JoinOptions,
+  ): ClientSession {
+    const session: ClientSession = {};
+    const end = (ended: ClientSession['ended']) => {
+      session.ended = ended;
+      this.#wakeJoinLoop();
+    };
+    rpc.call('join', invitation, { name, group, policy, once }, approve !== undefined).then(
+      () => end({}),
+      (error) => end({ error }),
+    );
+    return session;
   }
 
   async #pollEligibility(

@@ -6,6 +6,9 @@ import type { WorkerRpc } from './worker-rpc.js';
 const EXAMPLES_PER_MESSAGE = 256;
 const DEFAULT_MIN_STREAMED_EXAMPLES = 100;
 
+export const isFileOrPath = (data: NonNullable<ClientOptions['data']>): data is string | FileLike =>
+  typeof data === 'string' || 'arrayBuffer' in data;
+
 export function* iterateExamples(data: Iterable<Example> | Arrays): Generator<Example> {
   if (Symbol.iterator in data) return yield* data;
   const { features, labels } = data;
@@ -56,17 +59,18 @@ export class DataFeeder {
     if (data === undefined) return;
     this.isEmpty = false;
     try {
-      if (typeof data === 'string' || 'arrayBuffer' in data) {
+      if (isFileOrPath(data)) {
         this.#fileSent = this.#sendFile(data);
         await this.#fileSent;
-      } else if (Symbol.asyncIterator in data) await this.#consumeStream(data);
-      else await this.add(iterateExamples(data));
-      // Examples in memory that number fewer than `minExamples` are not the end: the app may still call `add`.
-      this.#ended =
-        typeof data === 'string' ||
-        'arrayBuffer' in data ||
-        Symbol.asyncIterator in data ||
-        this.options.minExamples === undefined;
+        this.#ended = true;
+      } else if (Symbol.asyncIterator in data) {
+        await this.#consumeStream(data);
+        this.#ended = true;
+      } else {
+        await this.add(iterateExamples(data));
+        // With `minExamples`, examples in memory are not the end: the app may still call `add`.
+        this.#ended = this.options.minExamples === undefined;
+      }
     } catch (error) {
       this.failure ??= error;
     }

@@ -53,6 +53,7 @@ export class RoundStore {
     try {
       decodeTree(reply);
     } catch {
+      // A reply is not written durably, so a power cut may have corrupted it.
       return undefined;
     }
     return { reply, keptState: (await this.store.list()).includes(fileName(assignmentId, 'state')) };

@@ -11,7 +11,8 @@ const SPREAD_MS = { step: 20_000, widest: 60_000 };
  */
 export function backoffDelayMs(failures: number, timedOut: boolean, jitter: number): number {
   const spreadMs = timedOut ? Math.min(SPREAD_MS.step * (failures - 1), SPREAD_MS.widest) : 0;
-  return (Math.min(RETRY_MS.first * 2 ** failures, RETRY_MS.longest) * (1 + jitter)) / 2 + spreadMs * jitter;
+  const ceilingMs = Math.min(RETRY_MS.first * 2 ** failures, RETRY_MS.longest);
+  return (ceilingMs * (1 + jitter)) / 2 + spreadMs * jitter;
 }
 
 export const backoff = (failures: number, lastError: DisconnectedError, signal?: AbortSignal) =>
@@ -26,7 +27,7 @@ export function createEndpointRotation({
   const addresses = [address, ...standbys];
   let index = 0;
   return (failed = false) => {
-    index = (index + Number(failed)) % addresses.length;
+    if (failed) index = (index + 1) % addresses.length;
     return { address: addresses[index], trust };
   };
 }

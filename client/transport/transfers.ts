@@ -1,5 +1,5 @@
 import { CHUNK_BYTES, INLINE_REPLY_BYTES, MAX_PAYLOAD_BYTES } from '../../federation/wire.js';
-import type { Assignment, Payload, SubmitRequest, SubmitResponse } from '../../protos/messages.js';
+import type { Assignment, Payload, Sent, SubmitRequest, SubmitResponse, UploadRequest } from '../../protos/messages.js';
 import { sha256 } from '../../shared/digest.js';
 import { CoveyError } from '../../shared/errors.js';
 import { DisconnectedError, type Transport, withTimeout } from './transport.js';
@@ -7,6 +7,12 @@ import { DisconnectedError, type Transport, withTimeout } from './transport.js';
 /** A reply or a failure. A relay's reply is a sum, and `summands` lists the clients' replies in it. */
 export type TaskAnswer =
   { reply: Uint8Array; keptState: boolean; summands?: SubmitRequest['summands'] } | { failure: string };
+
+interface Download {
+  readonly bytes: Uint8Array;
+  received: number;
+  verified: boolean;
+}
 
 const INITIAL_CHUNK_TIMEOUT_MS = 120_000;
 const MAX_CACHED_DOWNLOADS = 2;
@@ -17,7 +23,7 @@ const MAX_CACHED_DOWNLOADS = 2;
  */
 export class PayloadTransfers {
   /** Least recently used first. */
-  readonly #downloads = new Map<string, { bytes: Uint8Array; received: number; verified: boolean }>();
+  readonly #downloads = new Map<string, Download>();
   #timeoutMs = INITIAL_CHUNK_TIMEOUT_MS;
 
   async fetch(transport: Transport, { digest, size, content }: Payload, signal?: AbortSignal): Promise<Uint8Array> {
@@ -27,10 +33,7 @@ export class PayloadTransfers {
         'failed',
         `The server offers a payload of ${size} bytes, and the limit is ${MAX_PAYLOAD_BYTES}.`,
       );
-    const download = this.#downloads.get(digest) ?? { bytes: new Uint8Array(size), received: 0, verified: false };
-    this.#downloads.delete(digest);
-    this.#downloads.set(digest, download);
-    for (const evicted of [...this.#downloads.keys()].slice(0, -MAX_CACHED_DOWNLOADS)) this.#downloads.delete(evicted);
+    const download = this.#openDownload(digest, size);
     if (download.verified) return download.bytes;
 
     for await (const chunk of this.chunks(transport, digest, download.received)) {
@@ -71,20 +74,37 @@ export class PayloadTransfers {
     const { reply: bytes, keptState, summands } = answer;
     const payload = { digest: await (transport.sha256 ?? sha256)(bytes), size: bytes.length };
     const inline = bytes.length <= INLINE_REPLY_BYTES;
+    if (!inline) await this.#upload(transport, { ...ids, ...payload, summands: summands?.length }, bytes, signal);
+    const reply = inline ? { ...payload, content: bytes } : payload;
+    return this.#withChunkTimeout(transport, transport.submit({ ...ids, keptState, summands, reply }));
+  }
+
+  async #upload(
+    transport: Transport,
+    header: Sent<UploadRequest>,
+    bytes: Uint8Array,
+    signal: AbortSignal,
+  ): Promise<void> {
     // The first chunk is empty. Its response says how many bytes the server has, and so where to resume.
-    for (let offset = 0, length = 0; !inline && offset < bytes.length; length = CHUNK_BYTES) {
+    let chunkBytes = 0;
+    let offset = 0;
+    while (offset < bytes.length) {
       signal.throwIfAborted();
-      const chunk = bytes.subarray(offset, offset + length);
-      const { received, closed } = await this.#withChunkTimeout(
-        transport,
-        transport.upload({ ...ids, ...payload, offset, chunk, summands: summands?.length }),
-      );
-      offset = closed ? bytes.length : received;
+      const chunk = bytes.subarray(offset, offset + chunkBytes);
+      const response = await this.#withChunkTimeout(transport, transport.upload({ ...header, offset, chunk }));
+      if (response.closed) return;
+      offset = response.received;
+      chunkBytes = CHUNK_BYTES;
     }
-    return this.#withChunkTimeout(
-      transport,
-      transport.submit({ ...ids, keptState, summands, reply: inline ? { ...payload, content: bytes } : payload }),
-    );
+  }
+
+  /** Returns the download with this digest, new or partial, and makes it the most recently used. */
+  #openDownload(digest: string, size: number): Download {
+    const download = this.#downloads.get(digest) ?? { bytes: new Uint8Array(size), received: 0, verified: false };
+    this.#downloads.delete(digest);
+    this.#downloads.set(digest, download);
+    for (const evicted of [...this.#downloads.keys()].slice(0, -MAX_CACHED_DOWNLOADS)) this.#downloads.delete(evicted);
+    return download;
   }
 
   #withChunkTimeout<T>(transport: Transport, work: Promise<T>): Promise<T> {

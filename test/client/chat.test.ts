@@ -13,10 +13,9 @@ const messages = buildChatMessages('Be brief.', 'a secret');
 const sampling = { maxTokens: 5, temperature: 0, seed: 1 };
 
 describe('an endpoint', () => {
-  async function ask(answer, options = {}, before = () => {}) {
+  async function ask(answer, options = {}) {
     const server = await endpoint(answer);
     const waits = [];
-    before(server);
     const chat = createEndpointChat(
       parseChatOptions({ url: server.url, model: 'mock', ...options }, 'llm'),
       async (ms) => waits.push(ms),
@@ -27,24 +26,21 @@ describe('an endpoint', () => {
 
   test("is asked in OpenAI's terms, with the site's key", async () => {
     const { outcome, requests } = await ask(() => 'Hello', { apiKey: 'key' });
-    expect([outcome, requests]).toMatchObject([
-      'Hello',
-      [
-        {
-          url: '/v1/chat/completions',
-          headers: { authorization: 'Bearer key' },
-          body: { model: 'mock', messages, max_tokens: 5 },
-        },
-      ],
+    expect(outcome).toBe('Hello');
+    expect(requests).toMatchObject([
+      {
+        url: '/v1/chat/completions',
+        headers: { authorization: 'Bearer key' },
+        body: { model: 'mock', messages, max_tokens: 5 },
+      },
     ]);
   });
 
   test('is tried again after 429 and 5xx, as late as it asks, and otherwise ever later', async () => {
     const turns = [failing(429, { 'retry-after': '7' }), failing(503), failing(500), () => 'At last'];
-    expect(await ask((body, response, turn) => turns[turn - 1](body, response))).toMatchObject({
-      outcome: 'At last',
-      waits: [7000, 500, 1000],
-    });
+    const { outcome, waits } = await ask((body, response, turn) => turns[turn - 1](body, response));
+    expect(outcome).toBe('At last');
+    expect(waits).toEqual([7000, 500, 1000]);
   });
 
   test.each([
@@ -56,9 +52,9 @@ describe('an endpoint', () => {
     ['could not be reached', (_, response) => void response.destroy(), 2],
   ])('that fails says "%s", and quotes nothing', async (problem, answer, tries) => {
     const { outcome, requests } = await ask(answer, { retries: 1 });
-    expect(outcome).toEqual(expect.stringContaining(problem));
-    expect(outcome.includes('secret')).toBe(false);
-    expect(requests.length).toEqual(tries);
+    expect(outcome).toContain(problem);
+    expect(outcome).not.toContain('secret');
+    expect(requests).toHaveLength(tries);
   });
 
   test('that stalls in mid-reply is given up', async () => {
@@ -90,10 +86,9 @@ test('a local model replies as covey predict does, and weighs its own choice hig
   const chat = await openChat(folder, async () => engine, openLanguageModel);
   const model = await openLanguageModel(folder);
   const short = [{ role: 'user', content: 'a' }];
-  const [[{ text }], [first]] = await Promise.all(
-    [5, 1].map((maxTokens) => completePrompts(engine, { model }, [{ prompt: short }], { ...sampling, maxTokens })),
-  );
-  expect(await chat.reply(short, sampling)).toBe(text);
-  const [own, ...others] = await chat.weigh(short, '', [first.text, 'q', 'z']);
+  const complete = async (maxTokens) =>
+    (await completePrompts(engine, { model }, [{ prompt: short }], { ...sampling, maxTokens }))[0].text;
+  expect(await chat.reply(short, sampling)).toBe(await complete(sampling.maxTokens));
+  const [own, ...others] = await chat.weigh(short, '', [await complete(1), 'q', 'z']);
   expect(own).toBeGreaterThan(Math.max(...others));
 });

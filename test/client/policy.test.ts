@@ -11,10 +11,10 @@ import { fruitCsv, scratch } from '../support/files.js';
 import { wiretap } from '../support/methods.js';
 import { riddleJob, riddlesOf } from '../support/riddles.js';
 
-const policyOf = (rules, folder = scratch()) =>
+const createPolicy = (rules, folder = scratch()) =>
   new Policy(policySchema.parse(rules), openSpendingStore(folderStorage(folder)));
 const server = { data: join(scratch({ 'public.csv': fruitCsv(30, 9) }), 'public.csv') };
-const three = { clients: { count: 3 }, privacy: { secureAggregation: true } };
+const secureJob = { clients: { count: 3 }, privacy: { secureAggregation: true } };
 
 test.each([
   [{ methods: ['scaffold'] }, {}, '"fedavg" is not among its methods'],
@@ -22,7 +22,7 @@ test.each([
   [{ forbid: ['tensors'] }, { server, privacy: { dp: true } }, 'it forbids tensors, which "train" sends as "delta"'],
   [{ forbid: ['text'] }, riddleJob('hacpo', 1), 'it forbids text, which "rollout" sends as "rollouts"'],
   [{ requireSecureAggregation: true }, {}, 'it requires secure aggregation'],
-  [{ requireSecureAggregation: true }, { ...riddleJob('hacpo', 3), ...three }, 'which does not cover "rollout"'],
+  [{ requireSecureAggregation: true }, { ...riddleJob('hacpo', 3), ...secureJob }, 'which does not cover "rollout"'],
   [{ budget: { epsilon: 8 } }, {}, 'it requires differential privacy'],
   [
     { budget: { epsilon: 8 } },
@@ -34,7 +34,7 @@ test.each([
   const run = await serve({ clients: { count: 1 }, ...job });
   const traffic = [];
   const site = run.client('a', {
-    policy: policyOf(rules),
+    policy: createPolicy(rules),
     wrap: wiretap(traffic),
     ...(job.public && { data: riddlesOf('x') }),
   });
@@ -45,17 +45,17 @@ test.each([
 
 test('a privacy budget is for all jobs together, across restarts', async () => {
   const folder = scratch();
-  const join = async (epsilon) => {
+  const joinRun = async (epsilon) => {
     const run = await serve({ rounds: 2, clients: { count: 1 }, server, privacy: { dp: { epsilon } } });
-    return run.client('a', { policy: policyOf({ budget: { epsilon: 8 }, forbid: ['statistics'] }, folder) }).done;
+    return run.client('a', { policy: createPolicy({ budget: { epsilon: 8 }, forbid: ['statistics'] }, folder) }).done;
   };
-  await join(5);
-  await expect(join(4)).rejects.toThrow('its budget has 3 left');
-  await join(3);
+  await joinRun(5);
+  await expect(joinRun(4)).rejects.toThrow('its budget has 3 left');
+  await expect(joinRun(3)).resolves.toHaveProperty('runId');
 });
 
 /** A `wrap` in which the server's job is not what an honest one sends. */
-const offering = (change) => (transport) => ({
+const withAlteredJob = (change) => (transport) => ({
   ...transport,
   async getJob(request) {
     const offer = await transport.getJob(request);
@@ -68,11 +68,11 @@ test('a job cannot make a client load code, or hand it a path', async () => {
   const run = await serve({ rounds: 1, clients: { count: 1 } });
   const code = join(folder, 'code.mjs');
   for (const change of [{ method: code }, { method: `../../../${code}` }, { verifier: code }, { plugins: [code] }])
-    await expect(run.client('a', { wrap: offering(change) }).done).rejects.toThrow("cannot run the server's job");
+    await expect(run.client('a', { wrap: withAlteredJob(change) }).done).rejects.toThrow("cannot run the server's job");
   expect(globalThis.loadedByJob).toBeUndefined();
 
   const paths = { data: { path: folder }, model: { name: 'auto', from: folder }, server: { data: folder } };
-  const { instance } = await run.client('a', { wrap: offering(paths) }).done;
+  const { instance } = await run.client('a', { wrap: withAlteredJob(paths) }).done;
   expect(JSON.stringify(instance.job)).not.toContain(folder);
 });
 
@@ -81,11 +81,11 @@ test('a client masks because its job says so, whatever the server expects', asyn
   const traffic = [];
   // The client holds its statistics back too, and this server cannot start without them.
   const descriptionJson = JSON.stringify(computeStatistics(fruitData('a'), createReadOptions()));
-  const described = (transport) => ({
+  const withDescription = (transport) => ({
     ...transport,
     join: (request) => transport.join({ ...request, descriptionJson }),
   });
-  run.client('a', { wrap: (transport) => wiretap(traffic)(offering(three)(described(transport))) });
+  run.client('a', { wrap: (transport) => wiretap(traffic)(withAlteredJob(secureJob)(withDescription(transport))) });
   await expect(run.finished).rejects.toThrow('"sums" must hold tensors');
   expect(traffic[0].up).not.toHaveProperty('statistics');
   expect(traffic.at(-1).up).toEqual({ values: {}, weight: 1 });

@@ -1,16 +1,13 @@
-import { once } from 'node:events';
-import { connect } from 'node:http2';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { folderStorage } from '../../client/node/state-folder.js';
 import { Participant } from '../../client/runtime/participant.js';
 import { openRunStore } from '../../client/state/storage.js';
 import { DisconnectedError } from '../../client/transport/transport.js';
 import { computeStatistics } from '../../datasets/statistics.js';
-import { CHUNK_BYTES } from '../../federation/wire.js';
 import { fruitData, gate, serve, tally, totalOf } from '../support/federation.js';
 import { filesUnder, scratch } from '../support/files.js';
 
-const hosting =
+const prepareParticipants =
   (ids, folder, options = {}) =>
   async (job, runId) => ({
     participants: ids.map(
@@ -23,38 +20,32 @@ test("a process works for its next client while the last one's reply is on its w
   const working = gate();
   const method = tally({ during: async ({ id }) => id === 'b' && working.open() });
   const server = await serve({ rounds: 1, clients: { count: 2 } }, { method });
-  const held = (transport) => ({
+  const holdReplies = (transport) => ({
     ...transport,
     submit: (request) => working.opened.then(() => transport.submit(request)),
   });
-  server.client('a', { prepare: hosting(['a', 'b'], scratch()), wrap: held });
+  server.client('a', { prepare: prepareParticipants(['a', 'b'], scratch()), wrap: holdReplies });
   expect(await totalOf(server)).toBe(11);
 });
 
 test('a reply that is not filed is still computed once, if its connection is lost', async () => {
   const server = await serve({ rounds: 1, clients: { count: 1 } });
   const folder = scratch();
-  let filed: string[] | undefined;
-  const losingFirst = (transport) => ({
+  let savedFiles: string[] | undefined;
+  const loseFirstReply = (transport) => ({
     ...transport,
     async submit(request) {
-      if (filed) return transport.submit(request);
-      filed = filesUnder(folder);
+      if (savedFiles) return transport.submit(request);
+      savedFiles = filesUnder(folder);
       throw new DisconnectedError('the reply was lost');
     },
   });
-  const client = server.client('a', { prepare: hosting(['a'], folder, { skipReplyCache: true }), wrap: losingFirst });
+  const client = server.client('a', {
+    prepare: prepareParticipants(['a'], folder, { skipReplyCache: true }),
+    wrap: loseFirstReply,
+  });
   await client.done;
-  expect(filed).toEqual([]);
+  expect(savedFiles).toEqual([]);
   expect(client.matching({ event: 'connected' })).toHaveLength(2);
   expect(client.matching({ event: 'started', task: 'train' })).toHaveLength(1);
-});
-
-test("a whole chunk of an upload fits the server's flow-control windows", async () => {
-  const server = await serve({ rounds: 1 });
-  const session = connect(`http://${server.address}`);
-  onTestFinished(() => session.destroy());
-  const [settings] = await once(session, 'remoteSettings');
-  await new Promise((resolve) => session.ping(resolve));
-  expect(Math.min(settings.initialWindowSize, session.state.remoteWindowSize)).toBeGreaterThan(CHUNK_BYTES);
 });

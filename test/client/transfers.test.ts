@@ -1,5 +1,8 @@
-import { expect, test } from 'vitest';
+import { once } from 'node:events';
+import { connect } from 'node:http2';
+import { expect, onTestFinished, test } from 'vitest';
 import { DisconnectedError } from '../../client/transport/transport.js';
+import { CHUNK_BYTES } from '../../federation/wire.js';
 import { Engine } from '../../kernels/engine.js';
 import { openThreadBackend } from '../../kernels/node/thread.js';
 import { range } from '../../shared/math.js';
@@ -7,12 +10,12 @@ import { zeros } from '../../shared/tensor/tensor.js';
 import { gate, serve, tally, totalOf } from '../support/federation.js';
 import { proxy } from '../support/proxy.js';
 
-const once = { rounds: 1, clients: { count: 1 } };
+const oneRound = { rounds: 1, clients: { count: 1 } };
 const MIB = 2 ** 20;
 
 test.each(['up', 'down'])('a transfer %s that is cut at 90% resumes there', async (direction) => {
   const size = 20 * MIB;
-  const server = await serve(once, { method: tally({ length: size / 4 }) });
+  const server = await serve(oneRound, { method: tally({ length: size / 4 }) });
   let cuts = 0;
   const link = await proxy(server.address, {
     bytesPerMs: 30_000,
@@ -26,7 +29,7 @@ test.each(['up', 'down'])('a transfer %s that is cut at 90% resumes there', asyn
 
 test('a transfer that outlasts every timer of the connection is not timed out', async () => {
   // Each direction takes 3 s, and a heartbeat may go unanswered for 2.
-  const server = await serve(once, { method: tally({ length: 150_000 }), heartbeatMs: 500 });
+  const server = await serve(oneRound, { method: tally({ length: 150_000 }), heartbeatMs: 500 });
   const client = server.client('a', { address: (await proxy(server.address, { bytesPerMs: 200 })).address });
   expect(await totalOf(server)).toBe(1);
   expect(client.matching({ event: 'disconnected' })).toEqual([]);
@@ -39,7 +42,7 @@ test('a reply whose acknowledgement is lost counts once', async () => {
     { method: tally({ length: 400_000, during: ({ id }) => id === 'b' && finish.opened }) },
   );
   const verdicts = [];
-  const deaf = (transport) => ({
+  const loseAcknowledgements = (transport) => ({
     ...transport,
     async submit(request) {
       for (const { verdict } of await Promise.all([transport.submit(request), transport.submit(request)]))
@@ -47,7 +50,7 @@ test('a reply whose acknowledgement is lost counts once', async () => {
       throw new DisconnectedError('the acknowledgement was lost');
     },
   });
-  const client = server.client('a', { wrap: deaf });
+  const client = server.client('a', { wrap: loseAcknowledgements });
   server.client('b');
   await client.sees({ event: 'connected' }, 2);
   finish.open();
@@ -67,7 +70,7 @@ test('a long step behind a proxy that drops idle connections is computed once, a
     },
   });
   // The heartbeat is too slow for this proxy, so the connection really is lost.
-  const server = await serve(once, { method, heartbeatMs: 60_000 });
+  const server = await serve(oneRound, { method, heartbeatMs: 60_000 });
   const link = await proxy(server.address, { idleMs: 300 });
   const client = server.client('a', { address: link.address });
   await training.opened;
@@ -96,12 +99,22 @@ test('heartbeats go on while one step is computed', async () => {
       beatsDuringStep = beats - before;
     },
   });
-  const server = await serve(once, { method, heartbeatMs: 50 });
-  const counting = (transport) => ({
+  const server = await serve(oneRound, { method, heartbeatMs: 50 });
+  const countHeartbeats = (transport) => ({
     ...transport,
     heartbeat: (request) => transport.heartbeat(request).then(() => beats++),
   });
-  await server.client('a', { engine, wrap: counting }).done;
+  await server.client('a', { engine, wrap: countHeartbeats }).done;
   await engine.close();
   expect(beatsDuringStep).toBeGreaterThanOrEqual(3);
+});
+
+test("a whole chunk of an upload fits the server's flow-control windows", async () => {
+  const server = await serve({ rounds: 1 });
+  const session = connect(`http://${server.address}`);
+  onTestFinished(() => session.destroy());
+  const [settings] = await once(session, 'remoteSettings');
+  await new Promise((resolve) => session.ping(resolve));
+  expect(settings.initialWindowSize).toBeGreaterThan(CHUNK_BYTES);
+  expect(session.state.remoteWindowSize).toBeGreaterThan(CHUNK_BYTES);
 });

@@ -17,7 +17,7 @@ import type { RoundStore } from '../state/round-store.js';
  * Answers one stage of secure aggregation. The protocol's state is saved before the answer is built, so a client that
  * restarts gives the same answer.
  */
-export async function answerStage(
+export async function answerSecAggStage(
   roundStore: RoundStore,
   { masking: shape, threats }: { masking: FixedPointCodec; threats: ThreatModel },
   { clientId: id, stage, round, turn }: Assignment,

@@ -61,7 +61,11 @@ test.each(['hacpo', 'lada'])(
   '%s sends only what the filter gives, filters each text once, and trains on',
   async (name) => {
     const seen = [];
-    const filter = async (texts) => texts.map((text) => (seen.push(text) % 3 ? 'x' : null));
+    const withholdEveryThird = (text) => {
+      seen.push(text);
+      return seen.length % 3 === 0 ? null : 'x';
+    };
+    const filter = async (texts) => texts.map(withholdEveryThird);
     const { traffic } = await runOnRiddles({ name, ...brief[name] }, { rounds: 2, filter });
     const sent = traffic.flatMap(({ up }) => up?.values?.rollouts?.flat?.() ?? up?.values?.offer ?? []);
     expect(new Set(sent.map((each) => each?.text))).toEqual(new Set(['x', name === 'hacpo' ? '' : undefined]));
