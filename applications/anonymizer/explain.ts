@@ -1,6 +1,6 @@
 import { listActiveIntents } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { toPrintable } from '../../shared/printable.js';
-import type { Anonymized } from './anonymizer.js';
+import type { Anonymized } from './anonymize.js';
 
 /** Describes what was changed and why, with a line for each edit. It quotes the original text, so keep it private. */
 export function explainEdits({ intents, edits }: Extract<Anonymized, { text: string }>): string {

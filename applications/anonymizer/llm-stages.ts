@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
+import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
 import { buildChatMessages, type ChatModel } from '../../models/chat.js';
 import { CoveyError } from '../../shared/errors.js';
 import { escapeRegExp } from '../../shared/format.js';
-import type { AnonymizerStages } from './anonymizer.js';
+import type { AnonymizerStages } from './anonymize.js';
 import { type Cue, findSpans } from './rules.js';
 
 const MAX_ATTEMPTS = 3;

@@ -1,4 +1,4 @@
-import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
+import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
 import { softplus } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
@@ -8,7 +8,7 @@ import { linear, relu } from '../../models/nn/layers.js';
 import { floatInput } from '../../models/ranking/step-inputs.js';
 import { stackVectors } from '../../models/text/encoder.js';
 import { float32, type Tensors } from '../../shared/tensor/tensor.js';
-import type { PostExample } from './examples.js';
+import type { PostExample } from './training-examples.js';
 
 const [POSTS, WORDS] = ['posts', 'words'].map(symbolic);
 const HIDDEN_WIDTH = 128;

@@ -1,6 +1,6 @@
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
-import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
 import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
 import { filterByKind, type RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { inBatches } from '../../models/ranking/in-batches.js';
@@ -13,10 +13,10 @@ import { argmax } from '../../shared/math.js';
 import { memoize } from '../../shared/memoize.js';
 import { rowViews } from '../../shared/tensor/rows.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { type AnonymizerStages, anonymize } from './anonymizer.js';
-import { createWordEmbedder, findWords, type PostExample, toPostExample } from './examples.js';
+import { type AnonymizerStages, anonymize } from './anonymize.js';
 import { type Head, IntentAnonyNetwork } from './network.js';
 import type { Cue } from './rules.js';
+import { createWordEmbedder, findWords, type PostExample, toPostExample } from './training-examples.js';
 
 // The part of IntentAnony that clients train together: it recognises intents, and finds cues that the lexicon lacks.
 

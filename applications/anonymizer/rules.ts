@@ -1,9 +1,4 @@
-import {
-  type ExposureLevel,
-  INTENTS,
-  type Intent,
-  type IntentWeights,
-} from '../../datasets/ranking/exposure-labels.js';
+import { type ExposureLevel, INTENTS, type Intent, type IntentWeights } from '../../datasets/ranking/post-labels.js';
 import { total } from '../../shared/math.js';
 import { BIRTHPLACE_CONTEXT, type Hierarchy, LEXICON, type LexiconEntry, PLACEHOLDER_PATTERN } from './lexicon.js';
 

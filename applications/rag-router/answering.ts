@@ -1,5 +1,5 @@
 import { buildBm25Index } from '../../datasets/ranking/bm25.js';
-import { countTokens, selectTopChunks, splitIntoChunks, truncateToTokens } from '../../datasets/ranking/chunks.js';
+import { countTokens, selectTopChunks, splitIntoChunks, truncateToTokens } from '../../datasets/ranking/text-chunks.js';
 import { buildChatMessages, type ChatModel } from '../../models/chat.js';
 import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import type { SentenceEncoder } from '../../models/text/encoder.js';

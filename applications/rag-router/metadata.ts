@@ -1,4 +1,4 @@
-import { truncateToTokens } from '../../datasets/ranking/chunks.js';
+import { truncateToTokens } from '../../datasets/ranking/text-chunks.js';
 import type { PreRouteOptions } from '../../models/ranking/pre-route/options.js';
 import { countDocumentTokens, getDocumentText, type RoutingQuery } from './query.js';
 

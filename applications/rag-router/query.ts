@@ -1,4 +1,3 @@
-import { countTokens } from '../../datasets/ranking/chunks.js';
 import { indexByUniqueId } from '../../datasets/ranking/file-reading.js';
 import {
   filterByKind,
@@ -7,6 +6,7 @@ import {
   requireQuestion,
   type Search,
 } from '../../datasets/ranking/records.js';
+import { countTokens } from '../../datasets/ranking/text-chunks.js';
 import { inputError } from '../../shared/errors.js';
 import { memoize } from '../../shared/memoize.js';
 

@@ -1,6 +1,6 @@
 import { text as wholeStream } from 'node:stream/consumers';
-import type { Anonymized } from '../../applications/anonymizer/anonymizer.js';
-import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create.js';
+import type { Anonymized } from '../../applications/anonymizer/anonymize.js';
+import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create-anonymizer.js';
 import { explainEdits } from '../../applications/anonymizer/explain.js';
 import { openLocalModels } from '../../client/node/local-models.js';
 import { readAllText } from '../../datasets/formats/text-stream.js';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { anonymizerSettingsSchema } from '../../applications/anonymizer/create.js';
+import { anonymizerSettingsSchema } from '../../applications/anonymizer/create-anonymizer.js';
 import { sharesDataStatistics } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';

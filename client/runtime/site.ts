@@ -1,4 +1,4 @@
-import { createAnonymizer } from '../../applications/anonymizer/create.js';
+import { createAnonymizer } from '../../applications/anonymizer/create-anonymizer.js';
 import type { LocalModels } from '../../applications/local-models.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
 import { getModelAdapter, sharesDataStatistics } from '../../domains/index.js';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create.js';
+import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create-anonymizer.js';
 import type { RankingDataset } from '../../datasets/ranking/dataset.js';
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import type { Plugin } from '../../federation/contract.js';

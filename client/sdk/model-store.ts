@@ -13,7 +13,7 @@ import type { Engine } from '../../kernels/engine.js';
 import { buildClassifier } from '../../models/classifiers/zoo.js';
 import { openCheckpoint } from '../../models/language/checkpoint.js';
 import { buildLanguageModel } from '../../models/language/model.js';
-import { buildRanker } from '../../models/ranking/build.js';
+import { buildRanker } from '../../models/ranking/build-ranker.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';

@@ -4,10 +4,10 @@ import type { DataFile } from '../data-file.js';
 import { parseJson } from '../formats/json.js';
 import { groupIndicesByValue } from '../partition.js';
 import { sortedUnique } from './catalogue.js';
+import { clicksToImpressions } from './click-sequences.js';
 import { findMatchingFile, type RankingReader, readNonBlankLines } from './file-reading.js';
-import { plainTextSchema as text } from './markup.js';
 import { type Listing, withErrorLocation } from './records.js';
-import { clicksToImpressions } from './sequences.js';
+import { plainTextSchema as text } from './strip-html.js';
 
 const MIN_INTERACTIONS = 5;
 

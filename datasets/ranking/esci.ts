@@ -5,8 +5,8 @@ import { type DataFile, readDataBytes, startsWith } from '../data-file.js';
 import { readCsvObjects } from '../formats/csv.js';
 import { groupIndicesByValue } from '../partition.js';
 import { findMatchingFile, type RankingReader, readJsonValues } from './file-reading.js';
-import { plainTextSchema as text } from './markup.js';
 import { type Product, type Search, withErrorLocation } from './records.js';
+import { plainTextSchema as text } from './strip-html.js';
 
 /** Irrelevant, Complement, Substitute and Exact have the grades 0 to 3. */
 const LABELS = 'ICSE';

@@ -1,9 +1,9 @@
 import { inputError } from '../../shared/errors.js';
 import { groupIndicesByValue } from '../partition.js';
 import { sortedUnique } from './catalogue.js';
+import { clicksToImpressions } from './click-sequences.js';
 import { type FileFinder, indexByUniqueId, type RankingReader, readDelimitedRows } from './file-reading.js';
 import type { Item } from './records.js';
-import { clicksToImpressions } from './sequences.js';
 
 const GENRES =
   "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical Mystery Romance Sci-Fi Thriller War Western".split(

@@ -3,7 +3,7 @@ import { range } from '../../shared/math.js';
 import type { DataFile } from '../data-file.js';
 import { indexByUniqueId, type RankingReader, readDelimitedRows, readNonBlankLines } from './file-reading.js';
 import type { Fact, Split } from './records.js';
-import { parseSnapshotTime } from './time.js';
+import { parseSnapshotTime } from './snapshot-time.js';
 
 const SPLITS: [string, Split][] = [
   ['train', 'train'],

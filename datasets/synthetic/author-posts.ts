@@ -9,7 +9,7 @@ import {
   type Intent,
   PERSONAL_ATTRIBUTES,
   type PersonalAttribute,
-} from '../ranking/exposure-labels.js';
+} from '../ranking/post-labels.js';
 import { parseRankingRecord } from '../ranking/records.js';
 
 export const authorPostsSchema = z.strictObject({

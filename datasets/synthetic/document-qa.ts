@@ -2,9 +2,9 @@ import * as z from 'zod';
 import { range } from '../../shared/math.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import { buildBm25Index } from '../ranking/bm25.js';
-import { chunkingSchema, selectTopChunks, splitIntoChunks } from '../ranking/chunks.js';
 import { createRankingDataset, type RankingDataset } from '../ranking/dataset.js';
 import { parseRankingRecord } from '../ranking/records.js';
+import { chunkingSchema, selectTopChunks, splitIntoChunks } from '../ranking/text-chunks.js';
 
 export const documentQaSchema = z.strictObject({
   name: z.literal('reports'),

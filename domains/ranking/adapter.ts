@@ -8,7 +8,7 @@ import { readRecordFile } from '../../datasets/ranking/json-lines.js';
 import { parseRankingRecord, type RankingRecord } from '../../datasets/ranking/records.js';
 import { subsetRows } from '../../datasets/rows.js';
 import type { Ranking } from '../../federation/contract.js';
-import { buildRanker, initRankerWeights } from '../../models/ranking/build.js';
+import { buildRanker, initRankerWeights } from '../../models/ranking/build-ranker.js';
 import type { LoadedRankerAssets, RankerDefinition } from '../../models/ranking/ranker.js';
 import { enterStage } from '../../models/ranking/stages.js';
 import { listEncoderAssets } from '../../models/text/encoder.js';

@@ -1,11 +1,11 @@
 import * as z from 'zod';
-import { anonymize } from '../../applications/anonymizer/anonymizer.js';
+import { anonymize } from '../../applications/anonymizer/anonymize.js';
 import type { IntentAnonyModel } from '../../applications/anonymizer/ranker.js';
 import { findLexiconCues } from '../../applications/anonymizer/rules.js';
 import { groupIndicesByValue } from '../../datasets/partition.js';
 import { type RankingDataset, toRankingExamples } from '../../datasets/ranking/dataset.js';
-import { EXPOSURE_LEVELS, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
 import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import { EXPOSURE_LEVELS, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
 import { filterByKind, type Post } from '../../datasets/ranking/records.js';
 import { splitWords } from '../../datasets/word-hashing.js';
 import type { Metrics } from '../../federation/contract.js';

@@ -20,75 +20,80 @@ export interface RankerOptions {
   readonly encoder?: string;
 }
 
-/** All that a model needs beside its weights. The server hands it out once, and a saved model carries it. */
+/** The public inputs that a ranker needs beside its weights. Clients download them once, and a saved model has them. */
 export interface RankerAssets {
   readonly catalogue: Catalogue;
   readonly encoder?: EncoderManifest;
-  /** Frozen weights. */
+  /** Frozen tensors, such as a pretrained network or a table of semantic IDs. */
   readonly base?: Tensors;
 }
 
-/** Provisions, with their encoder ready to use. */
+/** A ranker's assets, ready to use in this process. */
 export interface LoadedRankerAssets extends RankerAssets {
+  /** The sentence encoder that `encoder` describes. */
   readonly text?: SentenceEncoder;
   /** The site's own language model, if it has named one. */
   readonly chat?: ChatModel;
 }
 
+/** One entry of a ranked list. */
 export interface Ranked {
   readonly id: string;
   readonly score: number;
-  /** Of a product: how it stands to each requirement of the query, and the words that say so. */
+  /** In a product search: whether the product meets each of the query's requirements. */
   readonly evidence?: readonly RequirementEvidence[];
 }
 
+/** Whether a product meets one requirement, and the text that shows it. */
 export interface RequirementEvidence {
   readonly type: string;
   readonly value: string | number;
   readonly mark: 'satisfied' | 'violated' | 'unsupported';
-  /** The product's field, and the span of its text. */
+  /** The product's field that has the evidence, and the span within it. */
   readonly field?: string;
   readonly start?: number;
   readonly end?: number;
 }
 
-/** A run of rounds in which a model trains in one way. */
+/** Consecutive rounds with one training objective, such as a supervised warm start. */
 export interface TrainingStage {
   readonly name: string;
-  /** The last stage has the rest of the run. */
+  /** The last stage omits this, and runs until the job ends. */
   readonly rounds?: number;
   /** The earlier stages whose final weights this stage uses as frozen reference models. */
   readonly pins?: readonly string[];
-  /** The figures that its fits give. */
+  /** The names of the training metrics that `fit` returns in this stage, as `figures`. */
   readonly reports?: readonly string[];
 }
 
 export interface RankerFitOptions extends FitOptions, WeightPenalty {
-  /** How much of the run went before this round, from 0 to below 1. */
+  /** The fraction of the job's rounds that came before this one. */
   readonly elapsed: number;
 }
 
-/** How one kind of model learns and ranks. */
+/** How a ranker trains, evaluates and ranks. It holds no weights: each call is given them. */
 export interface RankerModel {
-  /** What trains and travels. */
+  /** The weights that clients and the server exchange. */
   readonly tensors: ParameterSpecs;
-  /** With stages, `tensors` include `stageTensors`. */
+  /** A model with stages must include `stageTensors` in its `tensors`. */
   readonly stages?: readonly TrainingStage[];
-  /** All that `assess` may count. */
+  /** The names of the metrics that `assess` may record. Only these leave a client. */
   readonly tallies: readonly string[];
-  /** Those of them that are reported with a standard error, as `<name>Error`. */
+  /** The metrics that are also reported with a standard error, as `<name>Error`. */
   readonly errors?: readonly string[];
-  /** Starting weights, where `randomWeights` will not do. */
+  /** Replaces the random initial weights, for example by k-means centres. */
   start?(randomWeights: Tensors, random: SeededRandom): Promise<Tensors>;
-  /** Throws at the first record that it cannot use, so that none can stop a run halfway. */
+  /** Throws if a record is unusable. It runs before training, so that bad data cannot stop a run halfway. */
   check(data: RankingExamples): void;
+  /** One round of local training on `data.train`. */
   fit(compute: Compute, data: RankingExamples, fitOptions: RankerFitOptions): Promise<FitResult>;
-  /** The shapes of the `usage` that a fit gives. */
+  /** The shapes of the `usage` that `fit` returns, by the tensor's name. */
   readonly usage?: Readonly<Record<string, readonly number[]>>;
+  /** Evaluates on `data.test`. The server reports each metric's mean over all clients' observations. */
   assess(compute: Compute, weights: Tensors, data: RankingExamples): Promise<MetricAccumulator>;
-  /** The metrics, if they are not simply the means of the tallies. */
+  /** Derives the reported metrics from those means. By default the means are reported as they are. */
   figures?(means: Readonly<Record<string, number>>): Record<string, number>;
-  /** The best for each query, best first. `context` holds the papers to search, or the facts that are known. */
+  /** The `top` results for each query, best first. `context` has the papers or products to search, or the known facts. */
   rank(
     compute: Compute,
     weights: Tensors,
@@ -102,16 +107,17 @@ export interface RankerDefinition<Options extends RankerOptions = RankerOptions>
   readonly name: string;
   /** The schema of the job's `model` key: an object that includes `name: z.literal(name)`. */
   readonly options: z.ZodObject & z.ZodType<Options>;
-  /** The kinds of record that it takes. The first is that of a query. */
+  /** The kinds of record that the ranker reads. Queries are of the first kind. */
   readonly reads: readonly RecordKind[];
+  /** The assets that the server must prepare. */
   readonly needs: readonly (keyof RankerAssets)[];
-  /** Whether it needs the encoder after all. */
+  /** Decides whether the encoder is needed, if that depends on the options. It overrides `needs`. */
   readsText?(options: Options, catalogue: Catalogue): boolean;
-  /** No method but the one of its name can train it. */
+  /** If true, only the method with the same name can train this ranker. */
   readonly exclusive?: boolean;
   /** Defaults for the job's `train` keys. */
   readonly training: Readonly<Record<string, unknown>>;
-  /** Those of the options that a `base` depends on. */
+  /** The options that the `base` depends on. They are part of its cache key. */
   baseOptions?(options: Options): unknown;
   /** Makes the `base` from the public catalogue, in place of pretraining. */
   buildBase?(
@@ -119,17 +125,18 @@ export interface RankerDefinition<Options extends RankerOptions = RankerOptions>
     assets: LoadedRankerAssets,
     context: { compute: Compute; random: SeededRandom },
   ): Promise<Tensors>;
-  /** With a need for a `base` and none supplied, it is the model that pretraining makes one of. */
+  /** If the ranker needs a `base` and `assets` has none, it must return the model to pretrain as that base. */
   build(options: Options, assets: LoadedRankerAssets): RankerModel;
 }
 
 /** Declares a ranking model, and infers the type of its options from their schema. */
 export const defineRanker = <Options extends RankerOptions>(definition: RankerDefinition<Options>) => definition;
 
-/** A model that recommends, searches or forecasts. */
+/** A built ranker, as methods see it. */
 export interface Ranker extends RankerModel {
   readonly kind: 'ranking';
   readonly options: RankerOptions;
+  /** The assets that it was built from. */
   readonly provisions: RankerAssets;
 }
 

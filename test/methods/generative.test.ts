@@ -16,8 +16,8 @@ import {
   createRandomIdTable,
   SemanticIdTable,
 } from '../../models/ranking/generative/id-table.js';
-import { PackedEncoder } from '../../models/ranking/generative/packed-encoder.js';
 import { residualQuantise } from '../../models/ranking/generative/quantiser.js';
+import { SequencePacker } from '../../models/ranking/generative/sequence-packer.js';
 import { StepCache } from '../../models/ranking/step-cache.js';
 import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
@@ -106,10 +106,10 @@ describe('constrained beam search', () => {
     });
 
   test('with a beam for every leaf gives each item once, as scoring each on its own does', async () => {
-    const packedEncoder = new PackedEncoder(idDecoder, 8);
-    const { logProbs } = await computed(weights, packedEncoder.pack(table.ids.map((id) => [id])), (batch, trace) => ({
+    const sequencePacker = new SequencePacker(idDecoder, 8);
+    const { logProbs } = await computed(weights, sequencePacker.pack(table.ids.map((id) => [id])), (batch, trace) => ({
       logProbs: idDecoder.logProbs(
-        packedEncoder.encode(batch, new Pass(trace)).gather(batch.predictors),
+        sequencePacker.encode(batch, new Pass(trace)).gather(batch.predictors),
         batch.ids,
         new Pass(trace),
       ),

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { anonymize, detectCues, getBudget } from '../../applications/anonymizer/anonymizer.js';
-import { createAnonymizer } from '../../applications/anonymizer/create.js';
+import { anonymize, detectCues, getBudget } from '../../applications/anonymizer/anonymize.js';
+import { createAnonymizer } from '../../applications/anonymizer/create-anonymizer.js';
 import { createLlmStages } from '../../applications/anonymizer/llm-stages.js';
-import { EXPOSURE_LEVELS, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/exposure-labels.js';
+import { EXPOSURE_LEVELS, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
 import { rougeL } from '../../experiments/src/attribute-inference.js';
 import { computeBudgets, exceedsLevel } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { SeededRandom } from '../../shared/random/seeded.js';

@@ -7,7 +7,7 @@ import { buildRoutingPrompt, parseRationale } from '../../applications/rag-route
 import { routeQuestions, routingSchema } from '../../applications/rag-router/routing.js';
 import { StudentRouter, tokenizeMetadata } from '../../applications/rag-router/student.js';
 import { measureRoutes, sampleRationale } from '../../applications/rag-router/teacher-labels.js';
-import { countTokens, splitIntoChunks } from '../../datasets/ranking/chunks.js';
+import { countTokens, splitIntoChunks } from '../../datasets/ranking/text-chunks.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { Pass } from '../../models/nn/layer.js';
 import { mean, range } from '../../shared/math.js';

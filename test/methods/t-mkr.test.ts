@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { filteredRank } from '../../datasets/ranking/metrics.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { Pass, traceVariables } from '../../models/nn/layer.js';
-import { Forecaster } from '../../models/ranking/t-mkr/forecaster.js';
+import { LinkForecaster } from '../../models/ranking/t-mkr/link-forecaster.js';
 import { TMkrNetwork } from '../../models/ranking/t-mkr/network.js';
 import { indexAnswers } from '../../models/ranking/t-mkr/ranker.js';
 import { RecurrenceBaseline } from '../../models/ranking/t-mkr/recurrence-baseline.js';
@@ -23,7 +23,7 @@ async function prepareBatch(changes) {
   const network = new TMkrNetwork(options, { entities: 14, relations: 2 });
   const timeline = new GraphTimeline(recordsOf(known), vocabulary);
   return within(async (compute) => {
-    const forecaster = new Forecaster(network, await compute.load(weights), vocabulary, timeline);
+    const forecaster = new LinkForecaster(network, await compute.load(weights), vocabulary, timeline);
     const inputs = await forecaster.buildTrainingBatch(3, timeline.snapshots[3], new SeededRandom(1));
     const run = (body, given = weights) =>
       computed(given, inputs, (batch, trace) => body(batch, new Pass(trace)), { types: network.inputs.training });

@@ -8,7 +8,7 @@ import { loadRankingDataset } from '../../datasets/ranking/node/load.js';
 import { parseRankingRecord } from '../../datasets/ranking/records.js';
 import { loadRankerAssets } from '../../domains/ranking/assets.js';
 import { resolveJob } from '../../jobs/registry.js';
-import { buildRanker, initRankerWeights } from '../../models/ranking/build.js';
+import { buildRanker, initRankerWeights } from '../../models/ranking/build-ranker.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { engineOf } from './engines.js';

@@ -9,15 +9,15 @@ import type { TextSource } from '../../node/load-texts.js';
 import { generateRankingDataset } from '../../synthetic/generators.js';
 import { readAmazonReviews } from '../amazon.js';
 import { readBeir } from '../beir.js';
+import { readSequences } from '../click-sequences.js';
 import { createRankingDataset, type RankingDataset } from '../dataset.js';
 import { readEsci } from '../esci.js';
 import type { FileFinder } from '../file-reading.js';
-import { readInteractions } from '../interactions.js';
 import { readJsonLines, readRecordFile } from '../json-lines.js';
 import { readMind } from '../mind.js';
 import { readMovieLens } from '../movielens.js';
+import { readInteractions } from '../multimodal-interactions.js';
 import { readQuadruples } from '../quadruples.js';
-import { readSequences } from '../sequences.js';
 
 /** The first reader that recognises a folder's layout reads it. */
 const READERS = [

@@ -4,7 +4,7 @@ import { buildCatalogue } from '../../../datasets/ranking/catalogue.js';
 import { type RankingDataset, toRankingExamples } from '../../../datasets/ranking/dataset.js';
 import type { Ranking } from '../../../federation/contract.js';
 import { getPretrainOptions, type Job } from '../../../federation/job.js';
-import { buildRanker, initRankerWeights } from '../../../models/ranking/build.js';
+import { buildRanker, initRankerWeights } from '../../../models/ranking/build-ranker.js';
 import type { RankerAssets, RankerDefinition, RankerOptions } from '../../../models/ranking/ranker.js';
 import { DEFAULT_ENCODER, listEncoderAssets } from '../../../models/text/encoder.js';
 import { importEncoder } from '../../../models/text/node/open.js';

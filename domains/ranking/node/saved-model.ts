@@ -1,7 +1,7 @@
 import { loadRankingDataset } from '../../../datasets/ranking/node/load.js';
 import { parseRankingRecord } from '../../../datasets/ranking/records.js';
 import type { Engine } from '../../../kernels/engine.js';
-import { buildRanker } from '../../../models/ranking/build.js';
+import { buildRanker } from '../../../models/ranking/build-ranker.js';
 import type { RankerAssets, TrainedRanker } from '../../../models/ranking/ranker.js';
 import { listEncoderAssets } from '../../../models/text/encoder.js';
 import { importEncoder, openEncoder } from '../../../models/text/node/open.js';

@@ -20,8 +20,8 @@ import { CategoryTree } from './category-tree.js';
 import { CalirNetwork, MAX_QUERY_TOKENS } from './network.js';
 import { type CalirOptions, calirSchema } from './options.js';
 
-// CaLIR searches for products by predicting a category path in latent steps, and then generating semantic IDs within
-// the likeliest categories.
+// CaLIR (arXiv 2606.07075) searches for products by predicting a category path in latent steps, and then generating
+// semantic IDs within the likeliest categories.
 //
 // 1. Make semantic IDs with an RQ-VAE, and a tree of categories (`buildSemanticIds`, `buildCategoryTable`).
 // 2. Read the query, and take one latent step for each level of the tree (`CalirNetwork.encodeQuery`).

@@ -142,12 +142,10 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
       const breadths: number[] = [];
       const interestCounts: number[] = [];
       // Candidates are in the catalogue's order, so that a tie does not favour the click.
-      const toUser = ({ history, clicked, skipped }: IndexedImpression) => ({
-        history,
-        candidates: [
-          ...new Set([...clicked, ...(skipped.length ? skipped : impressions.listUnseenItems(history))]),
-        ].sort((a, b) => a - b),
-      });
+      const toUser = ({ history, clicked, skipped }: IndexedImpression) => {
+        const negatives = skipped.length ? skipped : impressions.listUnseenItems(history);
+        return { history, candidates: [...new Set([...clicked, ...negatives])].sort((a, b) => a - b) };
+      };
       const scorer = new UserScorer(network, await compute.load(weights), features);
       for await (const { record, candidates, scores, interests } of scorer.score(test, toUser)) {
         const clickedPositions = record.clicked.map((item) => candidates.indexOf(item));
@@ -180,9 +178,13 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
 
     async rank(compute, weights, { queries, top }) {
       const allItems = [...items];
+      const addNewItem = (item: Item) => {
+        allItems.push(item);
+        return allItems.length - 1;
+      };
       const users = filterByKind('impression', queries).map((query) => ({
         history: impressions.toItemIndices(query.history),
-        candidates: [...new Set(impressions.resolveCandidates(query, (item) => allItems.push(item) - 1))],
+        candidates: [...new Set(impressions.resolveCandidates(query, addNewItem))],
       }));
       // New articles that the queries describe get rows after the catalogue's.
       const parts = [await getArticles(), await encodeArticles(allItems.slice(items.length))];

@@ -6,8 +6,8 @@ import { stackVectors } from '../../text/encoder.js';
 import { kMeansCentres, squaredDistance } from '../../training/k-means.js';
 import { assignIds, createEmptyIdTable, type IdProposal, type SemanticIdShape } from './id-table.js';
 
-// Residual quantisation on the host, to assign semantic IDs. All levels' codebooks form one tensor [levels * codes,
-// width].
+// Residual quantisation on the host, to assign semantic IDs.
+// The codebooks of all levels form one tensor [levels * codes, width].
 
 type Point = ArrayLike<number>;
 

@@ -105,12 +105,10 @@ export class DecoderState {
         return extended[name];
       });
       const selfAttention = maskedAttention(queries, keys, values, fullMask);
-      const memory = crossAttentionNames(layer).map((name) => cache[name]);
-      return memory[0]
-        ? selfAttention.add(
-            maskedAttention(queries, memory[0], memory[1], cache['memory.visible'].reshape([batch, 1, -1])),
-          )
-        : selfAttention;
+      const [memoryKeys, memoryValues] = crossAttentionNames(layer).map((name) => cache[name]);
+      if (!memoryKeys) return selfAttention;
+      const memoryMask = cache['memory.visible'].reshape([batch, 1, -1]);
+      return selfAttention.add(maskedAttention(queries, memoryKeys, memoryValues, memoryMask));
     };
     const positions = (pastMask ? offsets.add(pastMask.sum({ axis: 2 })) : offsets).cast('int32');
     return { extended, states: this.decoder.states(vectors, positions, attend, this.pass).reshape(vectors.shape) };

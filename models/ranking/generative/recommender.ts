@@ -18,7 +18,7 @@ import { DecoderState, padLeft } from './decoder-state.js';
 import { BEGIN_TOKEN, SemanticIdDecoder } from './id-decoder.js';
 import type { SemanticIdShape, SemanticIdTable } from './id-table.js';
 import type { RecommenderOptions } from './options.js';
-import { type IdSequence, PackedEncoder } from './packed-encoder.js';
+import { type IdSequence, SequencePacker } from './sequence-packer.js';
 
 const INFERENCE_BATCH_SIZE = 64;
 
@@ -38,7 +38,7 @@ export class GenerativeRecommender {
   static readonly metricNames = ['hr10', 'ndcg10', 'popularityHr10', 'popularityNdcg10'];
 
   readonly idDecoder: SemanticIdDecoder;
-  readonly packedEncoder: PackedEncoder;
+  readonly sequencePacker: SequencePacker;
   readonly impressions: ImpressionIndex;
 
   /** `reasoningTokens` is the extra sequence length that reasoning needs. */
@@ -50,7 +50,7 @@ export class GenerativeRecommender {
   ) {
     const length = 1 + (options.history + 1) * shape.levels + reasoningTokens;
     this.idDecoder = new SemanticIdDecoder(options, shape, length);
-    this.packedEncoder = new PackedEncoder(this.idDecoder, length);
+    this.sequencePacker = new SequencePacker(this.idDecoder, length);
     this.impressions = new ImpressionIndex(catalogue);
   }
 
@@ -70,7 +70,8 @@ export class GenerativeRecommender {
       const next = clicks[i + 1];
       const continuesSequence =
         next?.record.user === record.user && next.history.at(-1) === item && next.history.at(-2) === history.at(-1);
-      if (continuesSequence && ++pendingClicks < this.options.history) return [];
+      pendingClicks++;
+      if (continuesSequence && pendingClicks < this.options.history) return [];
       pendingClicks = 0;
       return [[...this.recentItems(history, table), item]];
     });
@@ -85,14 +86,14 @@ export class GenerativeRecommender {
     toSequence: (example: Example) => IdSequence,
   ): Promise<FitResult> {
     const learner = await Learner.load(compute, specs, fitOptions);
-    const { packedEncoder } = this;
+    const { sequencePacker } = this;
     return learner.train({
-      inputs: packedEncoder.inputs,
+      inputs: sequencePacker.inputs,
       batches: buildBatches(examples, fitOptions, (batch) =>
-        packedEncoder.pack(batch.map((example) => toSequence(example))),
+        sequencePacker.pack(batch.map((example) => toSequence(example))),
       ),
-      loss: (batch, pass) => packedEncoder.loss(batch, pass),
-      cacheKey: packedEncoder,
+      loss: (batch, pass) => sequencePacker.loss(batch, pass),
+      cacheKey: sequencePacker,
     });
   }
 
@@ -124,16 +125,15 @@ export class GenerativeRecommender {
     const batchSize = Math.ceil(INFERENCE_BATCH_SIZE * Math.min(1, 32 / beamWidth));
     for (const batchQueries of inBatches(queries, batchSize)) {
       const histories = batchQueries.map(({ history }) => history);
-      const { context, depths } = (await reason?.(histories)) ?? {
-        context: await run('prompt', this.buildPrompts(histories, table), (batch, pass) =>
-          this.encodePrompts(batch, pass),
-        ),
-      };
+      const reasoning = await reason?.(histories);
+      const context =
+        reasoning?.context ??
+        (await run('prompt', this.buildPrompts(histories, table), (batch, pass) => this.encodePrompts(batch, pass)));
       const constraints = batchQueries.map(
         ({ history, constraint }) => constraint ?? { tries: [table.trie], except: new Set(history) },
       );
       for (const [i, { hits }] of (await this.idDecoder.beamSearch(run, context, constraints, beamWidth)).entries())
-        yield { query: batchQueries[i], hits, depth: depths?.[i] ?? Number.NaN };
+        yield { query: batchQueries[i], hits, depth: reasoning?.depths[i] ?? Number.NaN };
     }
   }
 

@@ -15,7 +15,8 @@ import { type LasarOptions, lasarSchema } from './options.js';
 import { activeStepMask, LatentReasoner } from './reasoner.js';
 import { type Click, StageTrainer } from './stage-trainer.js';
 
-// LASAR generates the next item's semantic ID after a learned number of latent reasoning steps, which emit no tokens.
+// LASAR (arXiv 2605.10207) generates the next item's semantic ID after a learned number of latent reasoning steps,
+// which emit no tokens.
 //
 // 1. Make semantic IDs by residual k-means on the items' titles (`buildBase`, below).
 // 2. Stage `plain`: train next-ID prediction with no latent steps (`fit`, below).
@@ -29,7 +30,7 @@ const PLAIN_STAGE = 0;
 const LATENT_STAGE = 1;
 
 /** Splits `values` into runs of neighbours that have the same key. */
-export function groupConsecutive<T>(values: readonly T[], getKey: (value: T) => unknown): T[][] {
+function groupConsecutive<T>(values: readonly T[], getKey: (value: T) => unknown): T[][] {
   const runs: T[][] = [];
   for (const [i, value] of values.entries())
     if (i > 0 && getKey(value) === getKey(values[i - 1])) runs[runs.length - 1].push(value);
@@ -55,11 +56,11 @@ function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): 
    * A rationale for a history: its latest runs of items in one category, leaving one step for the target. An item with
    * no category goes by its first code.
    */
-  const segmentHistory = (history: readonly number[]) =>
-    groupConsecutive(
-      recommender.recentItems(history, table),
-      (item) => items[item].category ?? table.ids[item][0],
-    ).filter((_, i, { length }) => length - i < maxDepth);
+  function segmentHistory(history: readonly number[]): number[][] {
+    const getCategory = (item: number) => items[item].category ?? table.ids[item][0];
+    const segments = groupConsecutive(recommender.recentItems(history, table), getCategory);
+    return segments.slice(Math.max(0, segments.length - (maxDepth - 1)));
+  }
   const stageTrainer = new StageTrainer(
     options,
     { recommender, reasoner, table, tensors },
@@ -79,6 +80,7 @@ function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): 
           return reasoning === 'latent' ? { ...context, logits: reasoner.depthLogits(context, pass) } : context;
         },
       );
+      // Latent reasoning takes the depth head's likeliest depth. A written rationale takes a step for each of its codes.
       const depths = logits
         ? rowViews(logits).map((row) => 1 + argmax(row))
         : histories.map((history) => segmentHistory(history).flat().length * shape.levels);

@@ -58,17 +58,17 @@ export class StageTrainer {
    */
   async #createAnchorEncoder(compute: Compute, { pinned }: RankerFitOptions) {
     const { recommender, table } = this.parts;
-    const { packedEncoder } = recommender;
+    const { sequencePacker } = recommender;
     const { maxDepth, width } = this.options;
     const encodeStep = (await compute.load(referenceWeightsAt('plain', pinned))).step(
-      packedEncoder.inputs,
+      sequencePacker.inputs,
       (batch, trace) => ({
-        states: packedEncoder.encode(batch, new Pass(trace)).gather(batch.last),
+        states: sequencePacker.encode(batch, new Pass(trace)).gather(batch.last),
       }),
     );
     return async (rationales: readonly number[][][]) => {
       const { states } = await encodeStep(
-        packedEncoder.pack(rationales.flat().map((segment) => segment.map((item) => table.ids[item]))),
+        sequencePacker.pack(rationales.flat().map((segment) => segment.map((item) => table.ids[item]))),
       );
       let end = 0;
       const rows = rationales.flatMap(({ length }) => {

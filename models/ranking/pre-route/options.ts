@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { chunkingSchema } from '../../../datasets/ranking/chunks.js';
+import { chunkingSchema } from '../../../datasets/ranking/text-chunks.js';
 import { decoderKeys } from '../generative/options.js';
 import { sizeSchema } from '../option-schemas.js';
 

@@ -60,14 +60,16 @@ function findNearMisses(
   vectors: readonly ArrayLike<number>[],
 ): CandidatePool['nearMisses'] {
   const faults = sortedUnique(candidates.flatMap((candidate) => candidate.faults));
-  return candidates.flatMap(({ grade = 0, violation, faults: ownFaults }, positive) =>
-    (grade > 0 && !violation ? faults.filter((fault) => !ownFaults.includes(fault)) : []).map((fault) => {
+  return candidates.flatMap(({ grade = 0, violation, faults: ownFaults }, positive) => {
+    if (grade <= 0 || violation) return [];
+    const otherFaults = faults.filter((fault) => !ownFaults.includes(fault));
+    return otherFaults.map((fault) => {
       const similarities = candidates.map((other, i) =>
         other.faults.includes(fault) ? dot(vectors[positive], vectors[i]) : -Infinity,
       );
       return [positive, argmax(similarities)] as const;
-    }),
-  );
+    });
+  });
 }
 
 /** A client's products. The brands that the query parser knows are taken from them, and never leave the client. */
@@ -108,9 +110,8 @@ export class ProductIndex {
     const collectionScores = bm25Scores.map((score, row) =>
       search.collection && this.products[row].collection !== search.collection ? -Infinity : score,
     );
-    const poolRows = [
-      ...new Set([...namedRows, ...(search.candidates ? [] : topKIndices(collectionScores, size))]),
-    ].slice(0, Math.max(size, namedRows.length));
+    const fillerRows = search.candidates ? [] : topKIndices(collectionScores, size);
+    const poolRows = [...new Set([...namedRows, ...fillerRows])].slice(0, Math.max(size, namedRows.length));
     // Candidates are in the index's order, so that a tie does not favour the judged ones.
     const rows = poolRows.sort((a, b) => a - b);
     const [query, ...vectors] = rowViews(

@@ -3,7 +3,14 @@ import { type Product, type Requirement, requirementSchema } from '../../../data
 import { splitWords } from '../../../datasets/word-hashing.js';
 import { escapeRegExp } from '../../../shared/format.js';
 import { range } from '../../../shared/math.js';
-import { AMOUNT_PATTERN, canonicalWord, findMatches, NUMBER_PATTERN, parseNumber, WORD_LISTS } from './vocabulary.js';
+import {
+  AMOUNT_PATTERN,
+  canonicalWord,
+  findMatches,
+  NUMBER_PATTERN,
+  parseNumber,
+  WORD_LISTS,
+} from './words-and-units.js';
 
 type RequirementInput = z.input<typeof requirementSchema>;
 

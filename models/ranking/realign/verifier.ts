@@ -2,7 +2,7 @@ import { type Product, REQUIREMENT_TYPES, type Requirement } from '../../../data
 import { escapeRegExp } from '../../../shared/format.js';
 import { mean, total } from '../../../shared/math.js';
 import type { RequirementEvidence } from '../ranker.js';
-import { AMOUNT_PATTERN, canonicalWord, findMatches, parseNumber, parseUnit, WORD_LISTS } from './vocabulary.js';
+import { AMOUNT_PATTERN, canonicalWord, findMatches, parseNumber, parseUnit, WORD_LISTS } from './words-and-units.js';
 
 type ProductField = 'title' | 'bullets' | 'description' | 'brand' | 'color' | 'material';
 type EvidenceSpan = Omit<RequirementEvidence, 'type' | 'value'>;

@@ -19,13 +19,12 @@ const MAX_ALIGNED = 256;
 const padIfEmpty = (values: readonly number[]) => (values.length ? values : [0]);
 
 /** The indices of the highest `fraction` of the first `size` scores, rounded up. Ties go to the lower index. */
-const selectTopFraction = (scores: ArrayLike<number>, size: number, fraction: number) =>
+function selectTopFraction(scores: ArrayLike<number>, size: number, fraction: number): Set<number> {
   // The 1e-9 keeps a product that is a little over a whole number, by rounding error, from being rounded up.
-  new Set(
-    range(size)
-      .sort((a, b) => scores[b] - scores[a])
-      .slice(0, Math.ceil(fraction * size - 1e-9)),
-  );
+  const count = Math.ceil(fraction * size - 1e-9);
+  const bestFirst = range(size).sort((a, b) => scores[b] - scores[a]);
+  return new Set(bestFirst.slice(0, count));
+}
 
 /**
  * The graph of the last few snapshots before a step. It must not depend on the step's own facts or queries: the

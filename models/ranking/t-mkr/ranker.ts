@@ -9,7 +9,7 @@ import { float32 } from '../../../shared/tensor/tensor.js';
 import { Learner } from '../../training/learner.js';
 import { inBatches } from '../in-batches.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
-import { Forecaster } from './forecaster.js';
+import { LinkForecaster } from './link-forecaster.js';
 import { TMkrNetwork } from './network.js';
 import { listGraphViews, type TMkrOptions, tMkrSchema } from './options.js';
 import { RecurrenceBaseline } from './recurrence-baseline.js';
@@ -95,7 +95,7 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
         return Array.from(inBatches(shuffled, settings.batchSize), (facts) => ({ step, facts }));
       });
       const learner = await Learner.load(compute, network.tensors, fitOptions);
-      const forecaster = new Forecaster(network, learner.workspace, vocabulary, timeline);
+      const forecaster = new LinkForecaster(network, learner.workspace, vocabulary, timeline);
       const samplingRandom = random.fork('draws');
       async function* batches() {
         const steps = settings.steps ?? settings.epochs * factBatches.length;
@@ -116,7 +116,7 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
       const { timeline, test } = prepareData(data);
       const recurrence = new RecurrenceBaseline(sizes.entities);
       const accumulator = new MetricAccumulator();
-      const scoreAll = new Forecaster(network, await compute.load(weights), vocabulary, timeline).createScorer();
+      const scoreAll = new LinkForecaster(network, await compute.load(weights), vocabulary, timeline).createScorer();
       for (const step of range((test.at(-1) ?? -1) + 1)) {
         const queries = withInverses(timeline.snapshots[step]);
         if (test.includes(step)) {
@@ -149,7 +149,7 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
         position,
         step: timeline.stepAt(fact.time),
       }));
-      const scoreAll = new Forecaster(network, await compute.load(weights), vocabulary, timeline).createScorer();
+      const scoreAll = new LinkForecaster(network, await compute.load(weights), vocabulary, timeline).createScorer();
       const rankings: Ranked[][] = [];
       for (const step of new Set(parsedQueries.map((query) => query.step))) {
         const stepQueries = parsedQueries.filter((query) => query.step === step);

@@ -72,11 +72,12 @@ export async function encodePassage(
   const sentences = [...(title ? [title] : []), ...body];
   const { labels, hasExplicitLabels } = labelFacets(body, facets);
   const isSingleSentence = sentences.length < 2;
+  const wholeText = joinPaperText(source);
+  const unitTexts = isSingleSentence ? [wholeText] : sentences.slice(0, MAX_SENTENCES);
   // Tokens are encoded before the whole text, because encoding them also caches the pooled vector.
-  const units = await (isSingleSentence && byToken
-    ? encoder.tokens(joinPaperText(source), MAX_TOKENS)
-    : encoder.pooled(isSingleSentence ? [joinPaperText(source)] : sentences.slice(0, MAX_SENTENCES)));
-  const whole = (await encoder.pooled([joinPaperText(source)])).data;
+  const units =
+    isSingleSentence && byToken ? await encoder.tokens(wholeText, MAX_TOKENS) : await encoder.pooled(unitTexts);
+  const whole = (await encoder.pooled([wholeText])).data;
   return {
     whole,
     units,

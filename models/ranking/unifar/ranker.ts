@@ -10,10 +10,10 @@ import { countSteps, Learner } from '../../training/learner.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
 import { Corpus } from './corpus.js';
 import { evaluateRetrieval, METRIC_NAMES, METRICS_WITH_ERRORS } from './evaluation.js';
-import { buildContrastiveBatch, buildPairSamplers } from './examples.js';
 import { UnifarNetwork } from './network.js';
 import { type UnifarOptions, unifarSchema } from './options.js';
 import { searchCorpus } from './search.js';
+import { buildContrastiveBatch, buildPairSamplers } from './training-pairs.js';
 
 // UniFAR (arXiv 2602.23766) represents a paper or a question by one vector for each facet: background, method and
 // result. The structure is the paper's, and the formulas are ours.

@@ -7,9 +7,9 @@ import { stackVectors } from '../../text/encoder.js';
 import { inBatches } from '../in-batches.js';
 import { floatInput } from '../step-inputs.js';
 import type { Corpus } from './corpus.js';
-import { encodeQueryTypes } from './examples.js';
 import type { UnifarNetwork } from './network.js';
 import type { Passage } from './passages.js';
+import { encodeQueryTypes } from './training-pairs.js';
 
 const INFERENCE_BATCH_SIZE = 64;
 

@@ -11,8 +11,8 @@ import { StepCache } from '../step-cache.js';
 import { ItemFeatures, resolveItemViews } from './item-features.js';
 import { needsTokenizer, type UnpairGrOptions, unpairGrSchema } from './options.js';
 
-// UnpairGR gives items that have a text, an image or both one space of semantic IDs, and recommends by generating
-// those.
+// UnpairGR (arXiv 2608.02477) puts all items in one space of semantic IDs, whether they have a text, an image or both.
+// It recommends by generating those IDs.
 //
 // 1. Encode each view with its own MLP and a shared trunk, and quantise it (`ItemTokenizer.encode`).
 // 2. Fuse an item's two views by how confident their codes are (`reliabilityWeights`).
@@ -32,15 +32,15 @@ export interface UnpairGrRanker extends RankerModel {
 export const hasIds = ({ ids }: Tensors) => ids.data.some((code) => code !== NO_CODE);
 
 function build(options: UnpairGrOptions, { catalogue, text }: LoadedRankerAssets): UnpairGrRanker {
-  const { length: items } = catalogue.items;
-  const shape = resolveIdShape(options, catalogue.items.length);
+  const itemCount = catalogue.items.length;
+  const shape = resolveIdShape(options, itemCount);
   const recommender = new GenerativeRecommender(options, catalogue, shape);
   const itemFeatures = needsTokenizer(options)
     ? new ItemFeatures(options, catalogue, recommender.impressions, text)
     : undefined;
   const recommenderTensors: ParameterSpecs = {
     ...recommender.idDecoder.decoder.tensors,
-    ids: { dtype: 'int32', shape: [items, shape.levels], role: 'frozen', initial: () => NO_CODE },
+    ids: { dtype: 'int32', shape: [itemCount, shape.levels], role: 'frozen', initial: () => NO_CODE },
   };
   const stepCache = new StepCache();
   const loadRecommender = async (compute: Compute, weights: Tensors) => ({
@@ -61,7 +61,7 @@ function build(options: UnpairGrOptions, { catalogue, text }: LoadedRankerAssets
     start: async (randomWeights, random) =>
       itemFeatures
         ? randomWeights
-        : { ...randomWeights, ids: withData(randomWeights.ids, createRandomIdTable(items, shape, random).data) },
+        : { ...randomWeights, ids: withData(randomWeights.ids, createRandomIdTable(itemCount, shape, random).data) },
 
     fit(compute, data, fitOptions) {
       const table = SemanticIdTable.from(fitOptions.weights.ids);

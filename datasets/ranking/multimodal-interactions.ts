@@ -6,10 +6,10 @@ import { parseSettings } from '../../shared/settings.js';
 import { type DataFile, readDataBytes } from '../data-file.js';
 import { parseNpy } from '../formats/numpy.js';
 import { sortedUnique } from './catalogue.js';
+import { clicksToImpressions, idsSchema } from './click-sequences.js';
 import { type FileFinder, findMatchingFile, type RankingReader, readJsonEntries } from './file-reading.js';
-import { plainTextSchema as text } from './markup.js';
 import { type Listing, withErrorLocation } from './records.js';
-import { clicksToImpressions, idsSchema } from './sequences.js';
+import { plainTextSchema as text } from './strip-html.js';
 
 /** One view, such as the image's features, of each item. It is null for an item that lacks it. */
 type ViewByItem = Map<string, Listing['views'][string]>;

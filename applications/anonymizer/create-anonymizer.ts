@@ -1,11 +1,11 @@
 import * as z from 'zod';
-import { intentWeightsSchema } from '../../datasets/ranking/exposure-labels.js';
+import { intentWeightsSchema } from '../../datasets/ranking/post-labels.js';
 import { exposureLimitsSchema } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import type { IntentAnonyOptions } from '../../models/ranking/intent-anony/options.js';
 import { inputError } from '../../shared/errors.js';
 import { suggestName } from '../../shared/suggest.js';
 import type { LocalModels } from '../local-models.js';
-import type { Anonymized, AnonymizerStages } from './anonymizer.js';
+import type { Anonymized, AnonymizerStages } from './anonymize.js';
 import type { IntentAnonyModel } from './ranker.js';
 
 /** The settings in a site's policy, in the SDK's `anonymize`, and in the flags of `covey anonymize`. */
@@ -31,7 +31,7 @@ export function createAnonymizer(
 
   return async (texts: readonly string[]): Promise<Anonymized[]> => {
     // Every client imports this file, so the lexicon is loaded only when it is first used.
-    const { anonymize } = await import('./anonymizer.js');
+    const { anonymize } = await import('./anonymize.js');
     const llmStages = chat && (await import('./llm-stages.js')).createLlmStages(chat);
     async function anonymizeAll(modelStages: AnonymizerStages = {}) {
       const stages = {

@@ -1,4 +1,4 @@
-import { EXPOSURE_LEVELS, type ExposureLevel, type IntentWeights } from '../../datasets/ranking/exposure-labels.js';
+import { EXPOSURE_LEVELS, type ExposureLevel, type IntentWeights } from '../../datasets/ranking/post-labels.js';
 import {
   computeBudgets,
   type ExposureBudgets,

@@ -14,6 +14,7 @@ const RECORD_KIND_LABELS = {
   post: 'a "post"',
 };
 
+/** Builds a ranker, and adds checks that its data and queries are records of the kinds that it reads. */
 export function buildRanker(
   { build, reads }: RankerDefinition,
   options: RankerOptions,
@@ -34,7 +35,7 @@ export function buildRanker(
     options,
     provisions,
     check(data) {
-      // One layout serves several models, of which some have no use for what it says of the items.
+      // Some layouts come with listings or products, which a ranker that has no use for them must tolerate.
       assertRecordKinds(data.all, data.size ? [...reads, 'listing', 'product'] : reads);
       model.check(data);
     },
@@ -46,7 +47,7 @@ export function buildRanker(
   };
 }
 
-/** The weights that the job's seed gives. */
+/** The initial weights, from the job's seed. */
 export async function initRankerWeights({ seed }: { seed: number }, { tensors, start }: Ranker) {
   const random = new SeededRandom(seed, 'weights');
   const randomWeights = initialWeights(tensors, random);

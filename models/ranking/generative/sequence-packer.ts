@@ -14,11 +14,8 @@ export type IdSequence = readonly (readonly number[] | number)[];
 
 const [ROWS, TARGETS, SEQUENCES] = ['rows', 'targets', 'sequences'].map(symbolic);
 
-/**
- * Runs the decoder on whole sequences. Several are packed into each row of `length` tokens, so that little is spent on
- * padding.
- */
-export class PackedEncoder {
+/** Packs several sequences into each row of `length` tokens, to save padding, and runs the decoder on those rows. */
+export class SequencePacker {
   readonly inputs;
 
   constructor(
@@ -51,8 +48,11 @@ export class PackedEncoder {
     const rowLengths: number[] = [];
     const starts: number[] = [];
     for (const i of range(tokenSequences.length).sort((a, b) => tokenSequences[b].length - tokenSequences[a].length)) {
-      const rowWithSpace = rowLengths.findIndex((used) => used + tokenSequences[i].length <= length);
-      const row = rowWithSpace < 0 ? rowLengths.push(0) - 1 : rowWithSpace;
+      let row = rowLengths.findIndex((used) => used + tokenSequences[i].length <= length);
+      if (row < 0) {
+        row = rowLengths.length;
+        rowLengths.push(0);
+      }
       starts[i] = row * length + rowLengths[row];
       rowLengths[row] += tokenSequences[i].length;
     }

@@ -18,7 +18,7 @@ const MAX_SCORES = 2 ** 23;
 type LinkQuery = Omit<Triple, 'object'>;
 
 /** Builds the network's inputs from a timeline, and scores queries, with the weights that a workspace holds. */
-export class Forecaster {
+export class LinkForecaster {
   readonly #importanceStep;
 
   constructor(

@@ -12,7 +12,7 @@ const ENTITIES: Record<string, string> = {
 };
 
 /** Turns a product's field, which may be null, a list or HTML, into one line of plain text. */
-const stripMarkup = (value: unknown): string =>
+const stripHtml = (value: unknown): string =>
   [value ?? []]
     .flat()
     .join(' ')
@@ -21,4 +21,4 @@ const stripMarkup = (value: unknown): string =>
     .replace(/\s+/g, ' ')
     .trim();
 
-export const plainTextSchema = z.unknown().transform(stripMarkup).prefault('');
+export const plainTextSchema = z.unknown().transform(stripHtml).prefault('');
