@@ -1,7 +1,7 @@
 import { inputError } from '../shared/errors.js';
-import { total } from '../shared/math.js';
+import { concatBytes } from '../shared/tensor/safetensors.js';
 
-/** Data is held in memory. This bounds a file, packed or not, and what any header may claim. */
+/** Data is held in memory. This bounds a file, compressed or not, and any size that a header claims. */
 export const MAX_DATA_BYTES = 2 ** 32 - 1;
 
 export function checkSize(bytes: number, what: string): void {
@@ -27,7 +27,9 @@ export const startsWith = (bytes: Uint8Array, magic: string) =>
 
 export const isGzipped = (head: Uint8Array) => startsWith(head, '\x1f\x8b');
 
-/** Passes on what a gzip file unpacks to, up to the limit. */
+/**
+ * Passes on a gzip file's decompressed chunks, and throws an input error if it is damaged or exceeds the size limit.
+ */
 export async function* guardDecompression(name: string, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   let size = 0;
   try {
@@ -67,11 +69,5 @@ export async function readDataBytes(file: DataFile, minBytes = Infinity): Promis
     size += chunk.length;
     if (size >= minBytes) break;
   }
-  const bytes = new Uint8Array(total(chunks.map(({ length }) => length)));
-  let offset = 0;
-  for (const chunk of chunks) {
-    bytes.set(chunk, offset);
-    offset += chunk.length;
-  }
-  return { name: file.name, bytes };
+  return { name: file.name, bytes: concatBytes(chunks) };
 }

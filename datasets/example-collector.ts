@@ -8,7 +8,7 @@ import { normalizeColumnName } from './tables/cells.js';
 import { numberedNames } from './tables/column-roles.js';
 import { flattenRecord, isList } from './tables/record-builder.js';
 
-/** What an app says of examples that come as `features`. */
+/** How to interpret examples that come as a list of `features`. */
 export interface FeatureLayout {
   /** `[channels, height, width]`, for images. */
   readonly shape?: readonly number[];
@@ -23,8 +23,8 @@ type LabelValidator = (label: string) => void;
 const placeOf = (exampleNumber: number) => `Example ${exampleNumber}`;
 
 /**
- * Rows made of an app's own objects, one at a time. Each has either a value for each column, or `features` and a
- * `label`. A missing value is `null`: a field that is not there at all is more likely a mistake.
+ * Builds rows from an app's objects, one at a time. Each has either a value for each column, or `features` and a
+ * `label`. A missing value must be `null`, since an absent field is more likely a mistake.
  */
 export class ExampleCollector {
   readonly #images: Float32Array[] = [];
@@ -35,7 +35,7 @@ export class ExampleCollector {
   constructor(
     private readonly source: string,
     private readonly options: ReadOptions,
-    private readonly arrangement: FeatureLayout,
+    private readonly featureLayout: FeatureLayout,
   ) {}
 
   /** Takes an example, or throws and takes none of it. `validateLabel` may refuse its label. */
@@ -43,16 +43,16 @@ export class ExampleCollector {
     const makeError = (problem: string) => inputError(`${placeOf(exampleNumber)}: ${problem}.`);
     if (!isRecord(example)) throw makeError('it must be an object');
     const { features } = example;
-    const { shape } = this.arrangement;
+    const { shape } = this.featureLayout;
     if (shape && isList(features))
       this.#addImage(features, example.label, countElements(shape), makeError, validateLabel);
     else this.#addRow(example, exampleNumber, makeError, validateLabel);
   }
 
-  /** As they stand now. Later examples do not change what this returns. */
+  /** A snapshot of the rows so far. Later examples do not change it. */
   get rows(): Rows {
     const { source } = this;
-    const { shape } = this.arrangement;
+    const { shape } = this.featureLayout;
     if (this.#table) return { ...this.#table.builder.finish(), array: this.#table.array };
     if (!shape) throw inputError(`${source} has no examples.`);
     const write = (row: number, target: Float32Array, offset: number) => target.set(this.#images[row], offset);
@@ -87,7 +87,7 @@ export class ExampleCollector {
       names,
       where: placeOf(exampleNumber),
       mark: options.decimal ?? '.',
-      settled: true,
+      typesFromFirstRow: true,
       placeOf,
     };
     const builder = this.#table?.builder ?? new TableBuilder(layout, array ? { ...options, label: 'label' } : options);
@@ -109,7 +109,7 @@ export class ExampleCollector {
     const { only, ignore } = this.options;
     if (!isList(features)) return flattenRecord(example, (name) => ignore.includes(name));
     const names =
-      this.arrangement.columns ?? only ?? this.#table?.names.slice(0, -1) ?? numberedNames('x', features.length);
+      this.featureLayout.columns ?? only ?? this.#table?.names.slice(0, -1) ?? numberedNames('x', features.length);
     if (features.length !== names.length || names.length === 0)
       throw makeError(`it has ${features.length} features, and needs ${names.length || 'some'}`);
     return new Map(names.map((name, i) => [name, features[i]])).set('label', label);

@@ -9,7 +9,10 @@ export function hashWords(text: string): number[] {
   return [...new Set(words.map((word) => hashText(word) % FEATURES))].sort((a, b) => a - b);
 }
 
-/** For each message, 16-bit words: 1 if it is spam, the number of its buckets, then the gaps between them. */
+/**
+ * Encodes the embedded spam corpus. Each message is 16-bit integers: 1 if it is spam, its number of hash buckets, and
+ * then the gaps between them.
+ */
 export function packMail(messages: readonly { spam: boolean; text: string }[]): Uint16Array {
   return Uint16Array.from(
     messages.flatMap(({ spam, text }) => {
@@ -19,7 +22,7 @@ export function packMail(messages: readonly { spam: boolean; text: string }[]): 
   );
 }
 
-/** Each message is a vector of length 1 that marks the buckets of its words. */
+/** Decodes what `packMail` wrote. Each message becomes a unit vector that marks the hash buckets of its words. */
 export function unpackMail(packed: Uint16Array): DenseRows {
   const starts: number[] = [];
   for (let start = 0; start < packed.length; start += 2 + packed[start + 1]) starts.push(start);

@@ -25,14 +25,14 @@ export function groupIndicesByValue(values: readonly string[]): Map<string, numb
   return rows;
 }
 
-/** Measurements have no classes to skew clients by, so each gets the number of the tenth of all that it lies in. */
+/** Replaces each regression label with its decile, so that a partition by label has classes to work with. */
 export function toDeciles(labels: readonly string[]): string[] {
   const sorted = Float64Array.from(labels, Number).sort();
   const bounds = range(9).map((decile) => sorted[Math.floor(((decile + 1) * sorted.length) / 10)]);
   return labels.map((label) => String(bounds.filter((bound) => bound <= Number(label)).length));
 }
 
-/** Deals every row to exactly one of `count` clients, and at least one row to each. */
+/** Assigns every row to exactly one of `count` clients, and at least one row to each. */
 export function partitionRows(
   rows: Pick<Rows, 'labels' | 'groups'>,
   options: PartitionOptions,
@@ -73,9 +73,9 @@ const splitEvenly = <T>(items: T[], parts: number): T[][] =>
 const MAX_DRAWS = 50;
 
 /**
- * NIID-Bench's split (arXiv 2102.02079): shares are drawn for each class, a client that already holds its even share
- * gets no more, and the draw is repeated until every client has `minSize` rows. With many clients or few classes that
- * may never happen, so the last draw is topped up from the largest clients.
+ * NIID-Bench's split (arXiv 2102.02079): proportions are drawn for each class, a client that already holds the mean
+ * number of rows gets no more, and the draw is repeated until every client has `minSize` rows. With many clients or few
+ * classes that may never happen, so the last draw is topped up from the largest clients.
  */
 function dirichletPartition(
   classes: number[][],

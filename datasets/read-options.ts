@@ -4,9 +4,9 @@ import * as z from 'zod';
 const nameSchema = z.preprocess((value) => (typeof value === 'number' ? String(value) : value), z.string().min(1));
 const imageSideSchema = z.int().min(1).max(4096);
 
-/** The keys of a job's `data` that say how a site reads its files, and how the sites then agree on a schema. */
+/** The keys of a job's `data` that say how a client reads its files, and how the clients then agree on a schema. */
 export const readOptionsSchema = z.object({
-  /** With `false` every column is a feature, which only statistics have a use for. */
+  /** The label column. With `false` every column is a feature, which is useful only for statistics. */
   label: z.union([nameSchema, z.literal(false)]).optional(),
   task: z.enum(['auto', 'classification', 'regression']).default('auto'),
   ignore: z.array(nameSchema).default([]),
@@ -18,7 +18,7 @@ export const readOptionsSchema = z.object({
   missing: z.enum(['fill', 'drop', 'refuse']).default('fill'),
   /** A blank is always missing. */
   missingValues: z.array(nameSchema).default(['?', 'NA', 'N/A', '#N/A', 'NaN', 'null']),
-  /** A category leaves a site only if this many of its rows have it. */
+  /** A client reports a category only if at least this many of its own rows have it. */
   minCount: z.int().positive().default(5),
   scale: z.boolean().optional(),
   textBuckets: z

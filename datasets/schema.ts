@@ -28,10 +28,10 @@ const featureSchema = z.discriminatedUnion('type', [
   z.object({ name, type: z.literal('text'), buckets: z.int().positive() }),
 ]);
 
-/** What every site must agree on before a model can be built. */
+/** What all clients must agree on before a model can be built. */
 export const dataSchema = z.object({
   kind: z.enum(dataKinds),
-  /** Of one example as the model takes it. */
+  /** The shape of one example as the model takes it. */
   shape: z.array(z.int().positive()).min(1).max(3),
   /** The label of each output. Regression has none. */
   classes: z.array(z.string()).max(MAX_CLASSES),
@@ -39,9 +39,9 @@ export const dataSchema = z.object({
   target: z.object(scalingFields).optional(),
   /** A table's features, in the order of the model's inputs. */
   columns: z.array(featureSchema).optional(),
-  /** Those that had nothing for a model to use. */
+  /** The columns that are left out, because they have no numbers, text or recurring values. */
   unused: z.array(name).optional(),
-  /** How to read more rows. Its `columns` are the first site's header. */
+  /** How to read new rows for prediction. Its `columns` are the first client's header. */
   reading: readOptionsSchema
     .pick({ label: true, columns: true, decimal: true, missing: true, missingValues: true })
     .optional(),
@@ -50,14 +50,19 @@ export const dataSchema = z.object({
 export type FeatureSpec = z.output<typeof featureSchema>;
 export type DataSchema = z.output<typeof dataSchema>;
 
-export const encodedFeatureWidth = (feature: FeatureSpec): number =>
-  feature.type === 'number'
-    ? 1 + Number(feature.flagged)
-    : feature.type === 'text'
-      ? feature.buckets
-      : feature.values.length + 1;
+/** The number of the model's inputs that a column fills. */
+export function encodedFeatureWidth(feature: FeatureSpec): number {
+  switch (feature.type) {
+    case 'number':
+      return feature.flagged ? 2 : 1;
+    case 'text':
+      return feature.buckets;
+    case 'category':
+      return feature.values.length + 1;
+  }
+}
 
-/** A table's features in the order of the first site's file. */
+/** A table's features in the order of the first client's file. */
 export function featuresInFileOrder({ columns = [], reading }: DataSchema): FeatureSpec[] {
   const positions = new Map(reading?.columns?.map((each, position) => [each, position]));
   return columns.toSorted((a, b) => (positions.get(a.name) ?? 0) - (positions.get(b.name) ?? 0));
@@ -77,7 +82,9 @@ export function predictionReadOptions(schema: DataSchema): ReadOptions {
   });
 }
 
-/** Why one site's data is not of the form of another's, if it is not. Columns may come in any order. */
+/**
+ * Explains why a client's data does not have the agreed layout, or returns undefined. Columns may come in any order.
+ */
 export function findLayoutMismatch(
   local: DataLayout,
   agreed: DataLayout,
@@ -109,7 +116,7 @@ export function findLayoutMismatch(
 export const unknownLabelMessage = (label: string, { classes }: DataSchema) =>
   `it has the label "${label}", and the federation's labels are ${classes.slice(0, 20).join(', ')}`;
 
-/** Why a site does not fit the agreed schema, as far as its description shows. */
+/** Explains why a client's data description does not fit the agreed schema, or returns undefined. */
 export function findSchemaMismatch(local: DataDescription, schema: DataSchema): string | undefined {
   const { kind, shape, columns, unused, classes } = schema;
   const known = new Set(classes.map(normalizeLabel));
@@ -120,13 +127,16 @@ export function findSchemaMismatch(local: DataDescription, schema: DataSchema): 
   );
 }
 
-/** As float32, so that the last digits of a sum, which depend on how it was taken, do not matter. */
+/** A column's mean and deviation, rounded to float32 so that they do not depend on the order of summation. */
 function computeScaling({ mean, deviation }: ColumnStatistics) {
   const constant = !(Math.fround(deviation) > 1e-9 * Math.abs(mean));
   return { mean: Math.fround(mean), deviation: constant ? 1 : Math.fround(deviation) };
 }
 
-/** With fewer words in a cell, values that seldom recur are names or ids, which a model should not see. */
+/**
+ * Free text has at least this many words in a cell. Shorter values that seldom recur are names or ids, which a model
+ * should not see.
+ */
 const WORDS_IN_TEXT = 3;
 
 function inferFeature(
@@ -157,7 +167,9 @@ function inferFeature(
     : undefined;
 }
 
-/** By content, so that neither the order nor the spelling of a file's columns changes the model. */
+/**
+ * Orders columns by their statistics, so that neither the order nor the spelling of a file's columns changes the model.
+ */
 function compareByContent(
   [a, first]: [FeatureSpec, ColumnStatistics],
   [b, second]: [FeatureSpec, ColumnStatistics],
@@ -210,7 +222,7 @@ function inferClasses({ kind, statistics }: ClientStatistics, task: ReadOptions[
   }
   if (labels.length > MAX_CLASSES)
     throw inputError(`The data has ${labels.length} labels, and the limit is ${MAX_CLASSES}.`);
-  // An image's label is its output's index, even if no site has some of the labels below it.
+  // An image's label is its output's index, even if no client has some of the labels below it.
   if (kind === 'image' && labels.every((label) => /^(0|[1-9]\d{0,2})$/.test(label)))
     return range(Math.max(...labels.map(Number)) + 1).map(String);
   return labels.every((label) => Number.isFinite(Number(label)))
@@ -223,7 +235,7 @@ function inferLabels(merged: ClientStatistics, task: ReadOptions['task']): Pick<
   const { numbers, strings, values } = labels;
   if (numbers + strings === 0) return { classes: [] };
   const hasUnlistedLabels = total(values.map(([, rows]) => rows)) < numbers + strings;
-  // Many whole numbers are classes if they are counted from the start, and otherwise ages, scores and the like.
+  // Many distinct integers are classes if they start at 0 or 1. Otherwise they are taken for ages, scores and the like.
   const looksContinuous =
     merged.kind === 'table' && values.length > FEW_CLASSES && values.every(([label]) => Number(label) > 1);
   if (hasUnlistedLabels && strings > 0)
@@ -235,7 +247,7 @@ function inferLabels(merged: ClientStatistics, task: ReadOptions['task']): Pick<
   return { classes };
 }
 
-/** The schema for the sites' pooled statistics. */
+/** Builds the schema from the clients' pooled statistics. */
 export function buildSchema(merged: ClientStatistics, options: ReadOptions): DataSchema {
   const { kind, shape = [], label, header } = merged;
   const labels = inferLabels(merged, options.task);

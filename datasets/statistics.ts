@@ -9,22 +9,22 @@ import { MAX_COLUMNS } from './tables/column-roles.js';
 import { FEW_CLASSES, type TableColumn } from './tables/table-rows.js';
 
 export const MAX_CLASSES = 1000;
-/** Of one column. Any further ones count as rare. */
+/** The most categories in one column. Any further ones count as rare. */
 export const MAX_CATEGORIES = 256;
-/** In UTF-8. A longer value counts as rare. */
+/** The longest category, in bytes of UTF-8. A longer value counts as rare. */
 export const MAX_CATEGORY_BYTES = 64;
 
 const count = z.int().nonnegative().default(0);
 
-/** What there is to say of one column, or of the labels. Cells that are neither numbers nor strings are missing. */
+/** The statistics of one column, or of the labels. `numbers` and `strings` count cells, and the rest are missing. */
 const columnStatisticsSchema = z.object({
   numbers: count,
   mean: z.number().default(0),
   deviation: z.number().nonnegative().default(0),
   strings: count,
-  /** In all the strings together. */
+  /** The number of words in all the strings together. */
   words: count,
-  /** Each with its number of rows. Rare categories are left out, and so are labels that are measurements. */
+  /** Each value with its number of rows. Rare categories are left out, and so are regression labels. */
   values: z
     .array(z.tuple([z.string(), count]))
     .max(MAX_CLASSES)
@@ -34,14 +34,14 @@ const columnStatisticsSchema = z.object({
 export const statisticsSchema = z.object({
   rows: count,
   labels: columnStatisticsSchema,
-  /** In the order of the layout's. */
+  /** In the order of the layout's `columns`. */
   columns: z.array(columnStatisticsSchema).default([]),
 });
 
-/** The form of a site's data, which says nothing of any row. */
+/** The layout of a client's data, which reveals nothing about any row. */
 const layoutSchema = z.object({
   kind: z.enum(dataKinds),
-  /** Of one example, unless it is a row of a table. */
+  /** The shape of one example. A table has none. */
   shape: z.array(z.int().positive()).min(1).max(3).optional(),
   /** A table's features. */
   columns: z.array(z.string()).min(1).max(MAX_COLUMNS).optional(),
@@ -50,7 +50,7 @@ const layoutSchema = z.object({
   array: z.boolean().optional(),
 });
 
-/** All that a site tells the server on joining. Under secure aggregation its statistics come later, in a sum. */
+/** All that a client tells the server on joining. Under secure aggregation its statistics come later, in a sum. */
 export const descriptionSchema = layoutSchema
   .extend({ statistics: statisticsSchema.optional() })
   .refine(({ kind, shape, columns }) => (kind === 'table' ? columns : shape && !columns))
@@ -108,7 +108,10 @@ function computeColumnStatistics(column: TableColumn, origins: readonly number[]
   };
 }
 
-/** Whether labels are quantities. One site cannot always tell: `agree` has the last word. */
+/**
+ * Whether labels are regression targets. One client cannot always tell, so `buildSchema` decides from the pooled
+ * statistics.
+ */
 export function areContinuousLabels(labels: readonly string[], task: ReadOptions['task']): boolean {
   if (task !== 'auto') return task === 'regression';
   const numbers = [...new Set(labels)].map(Number);
@@ -117,7 +120,10 @@ export function areContinuousLabels(labels: readonly string[], task: ReadOptions
   return numbers.length > FEW_CLASSES || 5 * numbers.length > labels.length;
 }
 
-/** A model needs an output for each class, so no label is withheld as rare. Those of test rows count for no rows. */
+/**
+ * A model needs an output for each class, so no label is withheld as rare. A label that only test rows have is listed
+ * with a count of 0.
+ */
 function computeLabelStatistics({ train, test }: Dataset, task: ReadOptions['task']): ColumnStatistics {
   const allLabels = train.labels.concat(test?.labels ?? []);
   if (allLabels.every((label) => label === '')) return emptyColumnStatistics();
@@ -142,7 +148,7 @@ function computeLabelStatistics({ train, test }: Dataset, task: ReadOptions['tas
   return { ...statistics, values: sortByFrequency(counts) };
 }
 
-/** One site's own statistics, of its training rows. */
+/** One client's statistics, of its training rows. */
 export function computeStatistics(
   data: Dataset,
   { task, minCount }: Pick<ReadOptions, 'task' | 'minCount'>,
@@ -156,7 +162,7 @@ export function computeStatistics(
   };
 }
 
-/** For test data, whose classes a model needs and whose rows must not shape it. */
+/** Drops all but the classes. A model needs the classes of test data, but its rows must not affect the scaling. */
 export const keepOnlyClasses = ({
   statistics: { labels, columns },
   ...layout
@@ -169,7 +175,7 @@ export const keepOnlyClasses = ({
   },
 });
 
-/** A site's statistics with its columns in this order. */
+/** A client's statistics with its columns in the given order. */
 export function reorderColumns(
   names: readonly string[],
   { columns = [], statistics }: ClientStatistics,
@@ -195,7 +201,7 @@ function mergeColumnStatistics(parts: readonly ColumnStatistics[]): ColumnStatis
   };
 }
 
-/** The statistics of all the sites' rows together, in the first site's layout. */
+/** The statistics of all the clients' rows together, in the first client's layout. */
 export function mergeStatistics(clients: readonly ClientStatistics[]): ClientStatistics {
   const [{ statistics: _, ...layout }] = clients;
   const parts = clients.map((client) => reorderColumns(layout.columns ?? [], client));

@@ -8,9 +8,9 @@ export interface ColumnSummary {
   readonly missing: number;
   readonly mean?: number;
   readonly deviation?: number;
-  /** The rows of each value, from the sites at which it is common. */
+  /** Each value's number of rows, counting only the clients at which it is not rare. */
   readonly values?: Readonly<Record<string, number>>;
-  /** Rows whose value no site told. */
+  /** The number of rows whose value was rare at their client, and so not reported. */
   readonly withheld?: number;
   /** The first of the model's inputs that it fills, and how many. */
   readonly input?: number;
@@ -34,7 +34,7 @@ function summarizeColumn(
   };
 }
 
-/** Pooled statistics, with what the schema makes of them. */
+/** Pooled statistics, with each column's type and inputs under the schema. */
 export function summarizeData(
   { kind, label = 'label', columns = [], statistics }: ClientStatistics,
   schema: DataSchema,

@@ -12,7 +12,7 @@ export interface TextRecord {
   readonly where: string;
   /** Without one, `answer` is running text. */
   readonly prompt?: Prompt;
-  /** What supervised training teaches. */
+  /** The target of supervised training. */
   readonly answer?: string;
   /** A worse answer, for a reward model to learn from. */
   readonly rejected?: string;
@@ -26,7 +26,7 @@ export interface TextRows extends LabelledRows {
   readonly records: readonly TextRecord[];
 }
 
-/** Sites that train a language model have nothing to agree on. */
+/** Clients that train a language model have no schema to agree on. */
 export interface TextSchema {
   readonly kind: 'language';
 }
@@ -77,7 +77,7 @@ function parseChat(messages: unknown): TextContent {
   return endsWithAnswer ? { prompt: data.slice(0, -1), answer: data[data.length - 1].content } : { prompt: data };
 }
 
-/** Each of the two is read as the record's answer, or as the end of its chat. */
+/** Reads `chosen` and `rejected`, each as the record's answer or as the end of its chat. */
 function parsePreferencePair({ chosen, rejected, ...rest }: JsonFields): TextContent {
   const emptyPrompt = readTextField(rest, 'question', 'instruction') === undefined && { prompt: '' };
   const [better, worse] = [chosen, rejected].map((answer) =>

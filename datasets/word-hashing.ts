@@ -1,8 +1,12 @@
 import { mix32 } from '../shared/random/seeded.js';
 
-// An exported model does all this with ONNX Runtime's own operators, so it keeps to what they can do.
+// Feature hashing for text columns. An exported model repeats these steps with ONNX Runtime's own operators, so they
+// use only what those can do.
 
-/** A run of letters and digits, or one sign of a script that has no spaces. `script` spells the name of one. */
+/**
+ * The pattern of a word: a run of letters and digits, or one character of a script that has no spaces. `script` writes
+ * a script's name in the target's regular expression syntax.
+ */
 export function wordPattern(script: (name: string) => string): string {
   const unspaced = ['Han', 'Hiragana', 'Katakana'].map((name) => `\\p{${script(name)}}`).join('');
   return `(?:[^\\P{L}${unspaced}]|[\\p{N}\\p{M}'])+|[${unspaced}]`;
@@ -15,7 +19,7 @@ const WORD = new RegExp(
 
 export const splitWords = (text: string): string[] => text.match(WORD) ?? [];
 
-/** The length of a text's vector. At this, a usual learning rate suits text and scaled numbers alike. */
+/** The norm of a text's vector. At this norm, a usual learning rate suits text and scaled numbers alike. */
 export const TEXT_NORM = 4;
 
 const rotateLeft = (x: number, bits: number) => (x << bits) | (x >>> (32 - bits));

@@ -7,13 +7,13 @@ export type BackendName = Exclude<BackendChoice, 'auto'>;
 
 export interface BackendInfo {
   readonly name: BackendName | 'reference';
-  /** The runtime or the adapter, in words. */
+  /** A description of the runtime or the GPU adapter. */
   readonly device: string;
   /** Set when the user could have a faster back end, and says how. */
   readonly advice?: string;
 }
 
-/** Gives the values of a tensor that lies in a file. */
+/** Reads a mapped tensor's values from its file. */
 export type ReadMapped = (tensor: MappedTensor) => Promise<HostTensor>;
 
 /**
@@ -25,9 +25,9 @@ export interface Backend {
   compile(program: number, graph: Graph): Promise<void>;
   /** Sets variables in a store, making the store and the variables as needed. A variable keeps its type and shape. */
   write(store: number, tensors: Tensors): Promise<void>;
-  /** Makes variables of zeros, in place of any that have these names. */
+  /** Creates zero-filled variables, replacing any that have these names. */
   allocate(store: number, specs: TensorSpecs): Promise<void>;
-  /** Makes each variable hold these of its rows, in this order. */
+  /** Replaces each variable with the given rows of itself, in the given order. */
   selectRows(store: number, names: readonly string[], rows: readonly number[]): Promise<void>;
   /** May return before the work is done if the graph has no outputs. A failure then surfaces in a later call. */
   run(program: number, store: number, inputs: Tensors): Promise<Tensors>;

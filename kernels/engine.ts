@@ -22,7 +22,10 @@ export type Step<Inputs extends InputTypes, Output extends string = never> = (
 
 export type Variables = Readonly<Record<string, HostTensor | MappedTensor>>;
 
-/** All that a step's body depends on beside its inputs and variables: an object, such as a model, and plain data. */
+/**
+ * The key under which a traced step is cached. It must cover all that the body depends on beside its inputs and
+ * variables: `of` is an object, such as a model, compared by identity, and `settings` is plain data.
+ */
 export interface TraceKey {
   readonly of: object;
   readonly settings: unknown;
@@ -31,7 +34,7 @@ export interface TraceKey {
 interface TracedStep {
   readonly graph: Graph;
   readonly key: string;
-  /** Variables whose shapes name sizes. */
+  /** The variables that have symbolic dimensions, such as a key-value cache. */
   readonly resizable: readonly { name: string; shape: Shape }[];
 }
 
@@ -78,8 +81,8 @@ export class Engine {
   readonly #backend: Backend;
   /** By the graph's text, least recently used first. */
   readonly #programs = new Map<string, number>();
-  /** The latest plan for each recipe's object. Tracing costs as much as a few steps on a small batch. */
-  readonly #traceCache = new WeakMap<object, { signature: string; plan: TracedStep }>();
+  /** The latest traced step for each `TraceKey.of`. Tracing costs as much as a few steps on a small batch. */
+  readonly #traceCache = new WeakMap<object, { signature: string; traced: TracedStep }>();
   #nextHandle = 0;
   /** A back end takes one call at a time, however many scopes are open. */
   readonly #mutex = new Mutex();
@@ -115,8 +118,9 @@ export class Engine {
 
   #createWorkspace(store: number, signal?: AbortSignal): Workspace {
     const backend = this.#backend;
-    /** What the back end holds, and how steps see it and the mapped tensors. */
+    /** The concrete types of the variables that the back end holds. */
     const specs: Record<string, TensorSpec> = {};
+    /** The types that a trace sees. They may have symbolic dimensions, and include mapped tensors. */
     const types: Record<string, ValueType | MappedTensor> = {};
     return {
       step: <Inputs extends InputTypes, Output extends string>(
@@ -178,9 +182,9 @@ export class Engine {
   #getOrTrace({ of, settings }: TraceKey, types: unknown, runTrace: () => TracedStep): TracedStep {
     const signature = JSON.stringify([settings, types]);
     const cached = this.#traceCache.get(of);
-    const plan = cached?.signature === signature ? cached.plan : runTrace();
-    this.#traceCache.set(of, { signature, plan });
-    return plan;
+    const traced = cached?.signature === signature ? cached.traced : runTrace();
+    this.#traceCache.set(of, { signature, traced });
+    return traced;
   }
 
   async #getOrCompile(key: string, graph: Graph): Promise<number> {

@@ -7,14 +7,14 @@ import { bindSizes, type Graph, getResultNodes, type OpOf } from './graph/ir.js'
 import type { Sizes } from './graph/shape.js';
 
 export interface HostProgram {
-  /** Gives the value of each node that is a result, by its position, each in a buffer of its own. */
+  /** Returns a function from a result node's position to its value. No two values share a buffer. */
   run(variables: ReadonlyMap<string, HostTensor>, inputs: Tensors, sizes: Sizes): Promise<(node: number) => HostTensor>;
   release(): Promise<void>;
 }
 
 /**
- * Left to the garbage collector, the weights of hundreds of steps
- * pile up and every step runs on fresh pages, which doubles the time of a small MLP's step.
+ * Frees a tensor at once. Left to the garbage collector, the weights of hundreds of steps pile up and every step runs
+ * on fresh pages, which doubles the time of a small MLP's step.
  */
 const discard = ({ data }: HostTensor) => freeBuffer(data);
 
@@ -32,7 +32,7 @@ function spliceInPlace(target: HostTensor, values: HostTensor, start: number): v
 export function createHostBackend(info: BackendInfo, compile: (graph: Graph) => Promise<HostProgram>): Backend {
   const programs = new Map<number, { graph: Graph; program: HostProgram }>();
   const stores = new Map<number, Map<string, HostTensor>>();
-  /** Results that one variable holds and no caller has seen. */
+  /** Tensors that only one variable holds and no caller has seen. Only these may be freed or written in place. */
   const unshared = new WeakSet<HostTensor>();
   const setOwned = (store: number, name: string, tensor: HostTensor) => {
     const variables = getOrThrow(stores, store);

@@ -11,7 +11,7 @@ export function findMappedTensors({ nodes }: Graph): Map<OpOf<'mapped'>, MappedT
   );
 }
 
-/** One copy of each mapped tensor, for as long as any program uses it. For back ends that cannot map a file. */
+/** A reference-counted copy of each mapped tensor, for back ends that cannot map a file. */
 export class MappedTensorCache<Copy> {
   readonly #copies = new Map<string, { copy: Copy; users: number }>();
 

@@ -10,7 +10,7 @@ export type BackendResponse = { value: unknown } | { error: PackedError };
 /** The caller's end of a thread that `serveBackend` runs on. */
 export interface BackendThread {
   post(call: BackendRequest): void;
-  listen(onResponse: (answer: BackendResponse) => void, onStop: (reason: string) => void): void;
+  listen(onResponse: (response: BackendResponse) => void, onStop: (reason: string) => void): void;
   terminate(): unknown;
 }
 
@@ -23,10 +23,13 @@ const compactViews = (tensors: Tensors): Tensors =>
     tensor.data.byteLength < tensor.data.buffer.byteLength ? withData(tensor, tensor.data.slice()) : tensor,
   );
 
-/** A back end on a thread of its own. Every engine blocks its caller, and the caller has heartbeats to keep. */
+/**
+ * A proxy for a back end on another thread. Computing blocks its thread, and the caller's must stay free to send
+ * heartbeats.
+ */
 export async function connectRemoteBackend(thread: BackendThread): Promise<Backend> {
-  // Answers come in the order of the calls.
-  const resolvers: ((answer: BackendResponse) => void)[] = [];
+  // Responses come in the order of the calls.
+  const resolvers: ((response: BackendResponse) => void)[] = [];
   let stopped: BackendResponse | undefined;
   thread.listen(
     (response) => resolvers.shift()?.(response),
@@ -88,12 +91,12 @@ export async function connectRemoteBackend(thread: BackendThread): Promise<Backe
 }
 
 /**
- * The thread's side. Returns the function to hand each call to. `onEnd` is called when the back end has closed, or
- * could not open.
+ * The other thread's side of `connectRemoteBackend`. Returns the handler for its requests. `onEnd` is called when the
+ * back end has closed, or could not open.
  */
 export function serveBackend(
   open: () => Promise<Backend>,
-  respond: (respond: BackendResponse) => void,
+  respond: (response: BackendResponse) => void,
   onEnd: () => void,
 ): (call: BackendRequest) => void {
   const mutex = new Mutex();
@@ -113,7 +116,9 @@ export function serveBackend(
       try {
         respond({ value: await Reflect.apply(backend[name], backend, args) });
       } catch (error) {
-        respond({ error: { ...packError(error), ...((await backend.isLost?.()) && { code: 'lost' }) } });
+        const packed = packError(error);
+        if (await backend.isLost?.()) packed.code = 'lost';
+        respond({ error: packed });
       }
       if (name !== 'close') return;
       backend = undefined;

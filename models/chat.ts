@@ -6,10 +6,12 @@ export interface ChatSampling {
   readonly seed: number;
 }
 
-/** A language model that a site has chosen for its own use. No job can name one. Its errors never quote what it was asked. */
+/** A chat model that a client has chosen for its own use. No job can name one. Its errors never quote a prompt. */
 export interface ChatModel {
   reply(messages: readonly ChatMessage[], sampling: ChatSampling): Promise<string>;
-  /** The log-probability of each of `endings` after a reply that has `replyPrefix` so. Only a local model can tell. */
+  /**
+   * The log-probability of each of `endings`, in a reply that starts with `replyPrefix`. Only a local model has this.
+   */
   weigh?(messages: readonly ChatMessage[], replyPrefix: string, endings: readonly string[]): Promise<number[]>;
 }
 

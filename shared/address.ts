@@ -3,17 +3,20 @@ import { inputError } from './errors.js';
 export const DEFAULT_ADDRESS = '127.0.0.1:7433';
 
 export interface Address {
-  /** An IPv6 address stands in brackets. */
+  /** A name or an IP address. An IPv6 address keeps its brackets. */
   readonly host: string;
   readonly port: number;
 }
 
 export const formatAddress = ({ host, port }: Address) => `${host}:${port}`;
 
-/** As a socket takes it. `localhost` might otherwise mean IPv6 to one side and IPv4 to the other. */
+/**
+ * The host in the form that a socket takes. `localhost` is pinned to IPv4, or the two ends might resolve it
+ * differently.
+ */
 export const toSocketHost = ({ host }: Address) => (host === 'localhost' ? '127.0.0.1' : host.replace(/[[\]]/g, ''));
 
-/** Nothing, if it is not HOST:PORT. With no host it is this machine. */
+/** Parses HOST:PORT, or returns undefined. An empty host means this machine. */
 export function tryParseAddress(text: string): Address | undefined {
   const [, host, port] = /^(\[[\da-fA-F:.]+\]|[\w.-]{0,253}):(\d{1,5})$/.exec(text) ?? [];
   if (!port || Number(port) > 65535) return undefined;

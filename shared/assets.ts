@@ -10,13 +10,13 @@ export type Asset = z.output<typeof assetSchema>;
 export interface AssetStore {
   has(asset: Asset): Promise<boolean>;
   read(asset: Asset): Promise<Uint8Array>;
-  /** The tensors of a safetensors asset, left where they lie. */
+  /** The tensors of a safetensors asset, as references into its file. No values are read. */
   map(asset: Asset): Promise<MappedTensors>;
-  /** Takes in an asset, going on from wherever an earlier try stopped. Throws unless it then matches its digest. */
+  /** Downloads an asset, resuming any earlier attempt. Throws unless the result matches its digest. */
   receive(asset: Asset, readFrom: (offset: number) => AsyncIterable<Uint8Array>): Promise<void>;
 }
 
-/** How far a long download or conversion has got. */
+/** The progress of a download or a conversion. */
 export interface TransferEvent {
   readonly event: 'transfer';
   readonly what: string;

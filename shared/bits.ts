@@ -19,7 +19,7 @@ export class BitWriter {
     this.#bitOffset += bits;
   }
 
-  /** Elias's gamma code of a whole number from 1: short for a small one, and twice its logarithm for any. */
+  /** Writes a positive integer n in Elias's gamma code, which takes about 2 log2(n) bits. */
   writeGamma(value: number): void {
     const width = 31 - Math.clz32(value);
     this.write(2 ** width, width + 1);
@@ -27,7 +27,7 @@ export class BitWriter {
   }
 }
 
-/** Past the end it reads zeros. */
+/** Reads what `BitWriter` wrote. Past the end it reads zeros. */
 export class BitReader {
   #bitOffset = 0;
 
@@ -40,7 +40,7 @@ export class BitReader {
     return (((this.words[word] >>> shift) | (shift && this.words[word + 1] << (32 - shift))) >>> 0) % 2 ** bits;
   }
 
-  /** Nothing, where only zeros follow. */
+  /** Returns undefined if only zeros remain. */
   readGamma(): number | undefined {
     let width = 0;
     while (this.read(1) === 0) if (++width === 32) return undefined;

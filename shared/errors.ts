@@ -1,7 +1,7 @@
 /**
  * - `input`: a file, flag or setting is wrong, and the user can correct it. The command exits with 2.
  * - `payload`: a message between a client and the server breaks its schema.
- * - `lost`: the engine has lost its GPU or its thread. A new engine may do.
+ * - `lost`: the engine has lost its GPU or its thread. A new engine may succeed.
  * - `failed`: anything else that Covey can explain.
  */
 export type ErrorCode = 'input' | 'payload' | 'lost' | 'failed';
@@ -21,12 +21,12 @@ export class CoveyError extends Error {
 
 export const inputError = (message: string) => new CoveyError('input', message);
 
-/** The last is what SQLite says when it has no room for the index of its log. */
+/** SQLite reports the last of these when it has no room for its write-ahead log's index. */
 const DISK_FULL_CODES = ['ENOSPC', 'EDQUOT', 'SQLITE_FULL', 'SQLITE_IOERR_SHMSIZE'];
 
 export const isDiskFull = (error: unknown) => DISK_FULL_CODES.includes((error as { code?: string })?.code ?? '');
 
-/** It says nothing of the job or the data, so the same work can be done once the machine is well. */
+/** Whether the machine failed, and not the job or the data, so that the same work can be tried again. */
 export const isMachineFault = (error: unknown) =>
   isDiskFull(error) || (error instanceof CoveyError && error.code === 'lost');
 

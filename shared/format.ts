@@ -1,4 +1,4 @@
-// Figures as people read them.
+// Formats numbers for people to read.
 
 export function formatDuration(seconds: number): string {
   if (seconds < 59.5) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
@@ -16,7 +16,7 @@ export function formatBytes(bytes: number): string {
 export const pluralize = (count: number, noun: string) =>
   `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
-/** The figures that a run is judged by. They are shown first, in percent. */
+/** Whether a run is judged by this metric. Such metrics are shown first, in percent. */
 export const isHeadlineMetric = (name: string) => /^(accuracy|passAt1|serverPassAt1)/.test(name);
 
 export function formatMetric(name: string, value: number | undefined): string {
@@ -26,5 +26,5 @@ export function formatMetric(name: string, value: number | undefined): string {
     : String(Number.isInteger(value) ? value : value.toFixed(4));
 }
 
-/** For a pattern that matches just this text. */
+/** Escapes text so that a regular expression matches it literally. */
 export const escapeRegExp = (text: string) => text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&');

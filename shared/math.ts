@@ -4,10 +4,12 @@ export const total = (values: readonly number[]): number => values.reduce((sum, 
 
 export const mean = (values: readonly number[]): number => total(values) / values.length;
 
-/** Of an even number of values, the upper of the middle two. */
+/** With an even number of values, this is the upper of the middle two. */
 export const median = (values: ArrayLike<number>): number => Float64Array.from(values).sort()[values.length >> 1];
 
-/** The positions of the `count` best scores, best first. Of equals, the lower. `-Infinity` is never ranked. */
+/**
+ * The indices of the `count` highest scores, highest first. Ties go to the lower index. `-Infinity` is never ranked.
+ */
 export function topKIndices(scores: ArrayLike<number>, count: number): number[] {
   const best: number[] = [];
   for (let i = 0; i < scores.length; i++) {

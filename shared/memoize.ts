@@ -1,4 +1,4 @@
-/** Works something out once for each data set, however many rounds ask for it. */
+/** Caches a function's result by its argument's identity, for as long as that object lives. */
 export function memoize<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
   const cache = new WeakMap<Key, Value>();
   return (key) => {

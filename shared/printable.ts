@@ -1,4 +1,4 @@
 const MAX_LENGTH = 400;
 
-/** Another machine's words, made fit for an operator's terminal or log. */
+/** Shortens text from another machine and removes its control characters, so that it is safe in a terminal or a log. */
 export const toPrintable = (text: string) => text.slice(0, MAX_LENGTH).replace(/\p{C}/gu, ' ');

@@ -5,7 +5,7 @@ import { suggestName } from './suggest.js';
 
 export type KeyPath = readonly PropertyKey[];
 
-/** A setting that is wrong. Whoever knows where it was written can add the file and line. */
+/** An invalid setting. A caller that knows where it was written can add the file and line. */
 export class SettingError extends CoveyError {
   constructor(
     readonly path: KeyPath,
@@ -17,8 +17,10 @@ export class SettingError extends CoveyError {
 
 /** A choice with options, written `{ name: x, ... }`. A bare name works too, and with no name it is `fallback`. */
 export function namedChoice<Schema extends z.ZodType>(schema: Schema, fallback: string) {
-  const expandShorthand = (value: unknown) =>
-    typeof value === 'string' ? { name: value } : isRecord(value) ? { name: fallback, ...value } : value;
+  const expandShorthand = (value: unknown) => {
+    if (typeof value === 'string') return { name: value };
+    return isRecord(value) ? { name: fallback, ...value } : value;
+  };
   return z.preprocess(expandShorthand, schema).prefault(fallback);
 }
 
@@ -79,6 +81,11 @@ export function parseSettings<Schema extends z.ZodType>(
   );
 }
 
-/** `true` takes every default, and `false` is the same as leaving the key out. */
+/**
+ * A group of options that can be switched: `true` takes every default, and `false` is the same as leaving the key out.
+ */
 export const toggleable = <Schema extends z.ZodType>(schema: Schema) =>
-  z.preprocess((value) => (value === true ? {} : value === false ? undefined : value), schema.optional());
+  z.preprocess((value) => {
+    if (value === false) return undefined;
+    return value === true ? {} : value;
+  }, schema.optional());

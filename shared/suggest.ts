@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 
-/** The end of a message about an unknown name: the nearest known one, or all of them if none is near. */
+/** A hint to follow an error about an unknown name: the nearest known name, or a list if none is near. */
 export function suggestName(name: string, known: readonly string[]): string {
   if (known.length === 0) return 'None is expected here.';
   const lower = known.map((candidate) => candidate.toLowerCase());

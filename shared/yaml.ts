@@ -13,6 +13,7 @@ export const withoutNulls = (mapping: YamlMapping): YamlMapping =>
     ),
   );
 
+/** Parses YAML to plain JSON data. `lineOf` finds the line of a key, or of its nearest parent, for error messages. */
 export function parseYaml(
   text: string,
   formatLocation: (line: number) => string,
@@ -32,14 +33,11 @@ export function parseYaml(
     return isNode(key) && key.range ? lineCounter.linePos(key.range[0]).line : lineOf(path.slice(0, -1));
   };
   try {
-    return {
-      value: JSON.parse(
-        JSON.stringify(document.toJS(), (_, value) =>
-          typeof value === 'number' && !Number.isFinite(value) ? String(value) : value,
-        ),
-      ),
-      lineOf,
-    };
+    // JSON would turn .inf and .nan into null, which counts as left out. As text they fail validation.
+    const json = JSON.stringify(document.toJS(), (_, value) =>
+      typeof value === 'number' && !Number.isFinite(value) ? String(value) : value,
+    );
+    return { value: JSON.parse(json), lineOf };
   } catch (error) {
     throw inputError(`${formatLocation(1)}: this is not valid YAML. ${getErrorMessage(error).split('\n')[0]}.`);
   }

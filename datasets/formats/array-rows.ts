@@ -8,7 +8,7 @@ import { numberedNames } from '../tables/column-roles.js';
 import type { TableRows } from '../tables/table-rows.js';
 import type { NdArray } from './nd-array.js';
 
-/** One for each row. A column of them will do, and so will one-hot rows. */
+/** One label for each row, from a vector, a single column or one-hot rows. */
 function decodeLabels({ name, shape: [count, width = 1, ...extraAxes], values }: NdArray): ArrayLike<number | string> {
   if (width === 1 && extraAxes.length === 0) return values;
   return range(count).map((row) => {
@@ -92,11 +92,8 @@ export function arraysToRows(features: NdArray, labelArray: NdArray | undefined,
   if (missingRow >= 0) throw inputError(`${labelArray?.name}, row ${missingRow + 1}: the label is missing.`);
   const isChannelCount = (length: number) => [1, 3, 4].includes(length);
   const channelsLast = exampleShape.length === 3 && isChannelCount(exampleShape[2]) && !isChannelCount(exampleShape[0]);
-  const shape =
-    exampleShape.length === 2
-      ? [1, ...exampleShape]
-      : channelsLast
-        ? [exampleShape[2], exampleShape[0], exampleShape[1]]
-        : exampleShape;
+  let shape = exampleShape;
+  if (exampleShape.length === 2) shape = [1, ...exampleShape];
+  else if (channelsLast) shape = [exampleShape[2], exampleShape[0], exampleShape[1]];
   return createImageRows(name, shape, values as ArrayLike<number>, labelNames, channelsLast);
 }

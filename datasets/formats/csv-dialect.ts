@@ -10,11 +10,11 @@ import {
   parseNumber,
 } from '../tables/cells.js';
 
-/** How a delimited file is written, as its start shows. */
+/** How a delimited file is written, as detected from its first lines. */
 export interface CsvDialect {
   readonly delimiter: string;
   readonly width: number;
-  /** The header's, or else that of the first row. */
+  /** The line number of the header, or else of the first row. */
   readonly line: number;
   readonly header?: readonly string[];
   readonly mark?: DecimalMark;
@@ -62,7 +62,7 @@ function sampleRecords(text: string, delimiter: string, quoted: boolean): Sample
       return lines;
     }
   } catch {
-    // The reader will say where. Quotes that go wrong so early may be mere text.
+    // The full read reports where the error is. Quotes that fail within a few records may be ordinary text.
     if (lines.length > FEW_RECORDS) return lines;
   }
   lines = [];
@@ -70,18 +70,21 @@ function sampleRecords(text: string, delimiter: string, quoted: boolean): Sample
   return lines.filter(({ cells }) => cells.some(Boolean));
 }
 
-/** The commonest number of fields above one, and the share of lines that have it. Cutting between quotes counts half. */
-function modalWidth(lines: readonly SampledRecord[]): { width: number; share: number } {
+/**
+ * The commonest number of fields above one, and the fraction of lines that have it. A line that is cut between quotes
+ * counts half.
+ */
+function modalWidth(lines: readonly SampledRecord[]): { width: number; fraction: number } {
   const counts = new Map<number, number>();
   for (const { cells } of lines) {
     const splitsQuote = cells.some((cell) => cell.split('"').length % 2 === 0);
     counts.set(cells.length, (counts.get(cells.length) ?? 0) + (splitsQuote ? 0.5 : 1));
   }
   const [width, count] = [...counts].filter(([each]) => each > 1).sort((a, b) => b[1] - a[1])[0] ?? [1, 0];
-  return { width, share: count / (lines.length || 1) };
+  return { width, fraction: count / (lines.length || 1) };
 }
 
-/** Whether a row names the columns of those below it. Nothing, if it could be either. */
+/** Whether a row is the header of those below it. Undefined if it could be either a header or data. */
 function isHeader(
   row: readonly string[],
   laterRecords: readonly SampledRecord[],
@@ -94,8 +97,10 @@ function isHeader(
   if (laterRecords.length === 0) return !options.only && !row.some(isNumber);
 
   const isMissing = createMissingPredicate(options.missingValues);
+  // The row's cells that stand above mostly numeric columns, by whether they are numbers themselves.
   const numbers: number[] = [];
   const names: string[] = [];
+  // For each categorical column, whether the row's cell appears again below, as data would and a name would not.
   const recurring: boolean[] = [];
   for (const [position, cell] of row.entries()) {
     const laterCells = laterRecords.map(({ cells }) => cells[position]).filter((each) => !isMissing(each));
@@ -115,7 +120,7 @@ function isHeader(
   return increasing && recurring.includes(false) ? undefined : false;
 }
 
-/** The mark that most cells can only be read with. */
+/** The decimal mark of most cells that can be read in only one way. Undefined if the sample does not settle it. */
 function detectDecimalMark(lines: readonly SampledRecord[], delimiter: string): DecimalMark | undefined {
   let points = 0;
   let commas = 0;
@@ -138,11 +143,11 @@ export function detectDialect(name: string, text: string, options: ReadOptions, 
     const lines = sampleRecords(text, delimiter, quoted);
     return { delimiter, lines, ...modalWidth(lines) };
   });
-  const [best] = candidates.sort((a, b) => b.share - a.share);
+  const [best] = candidates.sort((a, b) => b.fraction - a.fraction);
   const singleColumn =
     options.only?.length === 1 && normalizeColumnName(text.split('\n', 1)[0]) === normalizeColumnName(options.only[0]);
   const { delimiter, lines, width } =
-    best?.share >= 1 / 4 && !singleColumn
+    best?.fraction >= 1 / 4 && !singleColumn
       ? best
       : { delimiter: NO_DELIMITER, lines: sampleRecords(text, NO_DELIMITER, quoted), width: 1 };
   if (lines.length === 0) throw inputError(`${name} has no rows of data.`);
@@ -159,7 +164,7 @@ export function detectDialect(name: string, text: string, options: ReadOptions, 
       `${name}, line ${lines[first].line}: this could be the names of the columns, or a row of data. Set data.header to true or false.`,
     );
   }
-  // With no header to end the titles, only a lone text is taken for one.
+  // Without a header, only a row with a single text cell counts as a title.
   const isTitle = (line: SampledRecord) =>
     nonEmptyCells(line).length === 1 && line.cells[0] !== '' && !isNumber(line.cells[0]);
   const start = header ? first : lines.findIndex((line, i) => i === first || !isTitle(line));

@@ -21,7 +21,7 @@ class UnclosedQuoteError extends CoveyError {
   }
 }
 
-/** A header's own, or else the job's. Rows to predict may lack the label's. */
+/** The columns' names, from the header or else from the job. Rows to predict may lack the label column. */
 function resolveColumnNames(
   { header, width }: CsvDialect,
   { columns, label, only }: ReadOptions,
@@ -40,13 +40,13 @@ interface RecordSink<Result> {
 }
 type RecordSinkFactory<Result> = (layout: ConstructorParameters<typeof TableBuilder>[0]) => RecordSink<Result>;
 
-/** Takes a file's text piece by piece, and hands each record to a builder. */
+/** Takes a file's text in chunks, and passes each record to a sink. */
 class CsvReader<Result> {
   readonly #dialect: CsvDialect;
   readonly #sink: RecordSink<Result>;
-  /** The lines that are done with. */
+  /** The number of lines read so far. */
   #line = 0;
-  /** The start of a record that a later piece will end. */
+  /** The start of a record that continues in the next chunk. */
   #pending = '';
 
   constructor(
@@ -122,21 +122,22 @@ const parseCsv = <Result>(
   createSink: RecordSinkFactory<Result>,
 ) =>
   withTextStream(file, async (chunks) => {
-    let [reader, sample]: [CsvReader<Result> | undefined, string] = [undefined, ''];
-    const startReader = () => {
-      reader = new CsvReader(file.name, sample, options, quoted, createSink);
+    const startReader = (sample: string) => {
+      const reader = new CsvReader(file.name, sample, options, quoted, createSink);
       if (sample) reader.push(sample);
       return reader;
     };
+    let reader: CsvReader<Result> | undefined;
+    let sample = '';
     for await (const chunk of chunkByLines(file.name, chunks)) {
-      if (reader) (reader as CsvReader<Result>).push(chunk);
+      if (reader) reader.push(chunk);
       else sample += chunk;
-      if (!reader && sample.length >= SAMPLE_LENGTH) startReader();
+      if (!reader && sample.length >= SAMPLE_LENGTH) reader = startReader(sample);
     }
-    return (reader ?? startReader()).finish();
+    return (reader ?? startReader(sample)).finish();
   });
 
-/** Tabs often come with no quoting, and any quotes are then text. */
+/** Tab-separated files often have no quoting, so one whose quotes do not parse is read again with quotes as text. */
 const parseWithQuoteFallback = <Result>(
   file: DataFile,
   options: ReadOptions,
@@ -151,7 +152,7 @@ const parseWithQuoteFallback = <Result>(
 export const readCsv = (file: DataFile, options: ReadOptions): Promise<TableRows> =>
   parseWithQuoteFallback(file, options, (layout) => new TableBuilder(layout, options));
 
-/** The same text with a header, as an object for each row. The keys are in lower case. */
+/** Reads delimited text with a header, as an object for each row. The keys are in lower case. */
 export const readCsvObjects = (file: DataFile) =>
   parseWithQuoteFallback(file, createReadOptions({ header: true }), ({ names, placeOf }) => {
     const keys = names.map(normalizeColumnName);

@@ -15,11 +15,15 @@ const MAGIC_BYTES = {
   idx: '\0\0',
 };
 
+/**
+ * `lines` is JSON Lines, `list` a JSON array of records, `wrapped` such an array inside an object, and `leaf` LEAF's
+ * JSON.
+ */
 export type FileFormat = keyof typeof MAGIC_BYTES | 'csv' | 'lines' | 'list' | 'wrapped' | 'leaf';
 
 const HEAD_BYTES = 2 ** 16;
 
-/** Goes by a file's content, and by its name only to tell one kind of JSON from another, or broken JSON from CSV. */
+/** Detects a format from the content. The name only tells one kind of JSON from another, or broken JSON from CSV. */
 export async function detectFormat(file: DataFile): Promise<FileFormat> {
   const { name, bytes } = await readDataBytes(file, HEAD_BYTES);
   const binary = Object.entries(MAGIC_BYTES).find(([, magic]) => startsWith(bytes, magic));
@@ -32,7 +36,7 @@ export async function detectFormat(file: DataFile): Promise<FileFormat> {
   return /^\{.*\}\s*$/.test(text) && !/\[\s*\{|":\{"0":/.test(text) ? 'lines' : 'wrapped';
 }
 
-/** The formats that are text, which a browser reads too. */
+/** Reads a table in one of the text formats, which work in a browser too. */
 export function readTextTable(file: DataFile, format: FileFormat, options: ReadOptions): Promise<TableRows> {
   switch (format) {
     case 'csv':

@@ -5,7 +5,7 @@ import { decodeNumericArray, type NdArray } from './nd-array.js';
 
 const DTYPE_CODES: Record<number, string> = { 8: 'u1', 9: 'i1', 11: 'i2', 12: 'i4', 13: 'f4', 14: 'f8' };
 
-/** MNIST's format. */
+/** Parses an IDX file, which is MNIST's format. */
 export function parseIdx({ name, bytes }: NamedBytes): NdArray {
   const code = DTYPE_CODES[bytes[2]];
   const rank = bytes[3];

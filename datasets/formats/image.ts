@@ -52,7 +52,10 @@ export function decodeImage(file: NamedBytes): DecodedImage {
   }
 }
 
-/** For each of `to` places, the places among `from` that it is a mean of: a triangle that widens when shrinking. */
+/**
+ * For each of `to` output pixels, the weights of the input pixels that it averages: a triangle filter, which widens
+ * when shrinking.
+ */
 function resamplingTaps(from: number, to: number): { first: number; weights: number[] }[] {
   const radius = Math.max(1, from / to);
   return range(to).map((index) => {

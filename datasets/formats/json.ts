@@ -35,7 +35,7 @@ async function forEachJsonValue(
     for await (const chunk of chunks) parser.write(chunk);
     if (!parser.isEnded) throw new SyntaxError('it is cut short');
   } catch (error) {
-    // Errors of the text and of the records have their own places.
+    // Errors from decoding the text or from a record already say where they are.
     if (error instanceof CoveyError || error instanceof NotUtf8Error) throw error;
     throw invalidJsonError(count ? `${name}, after record ${count}` : name, error);
   }
@@ -77,7 +77,7 @@ export const readJsonList = (file: DataFile, options: ReadOptions, wrapped: bool
     return table.finish();
   });
 
-/** The column that says whose each of LEAF's examples is. */
+/** The column that holds each LEAF example's user. */
 export const LEAF_USER = 'user';
 
 /** LEAF's layout (arXiv 1812.01097): under `user_data`, the lists `x` and `y` of each user. A split may be many files. */

@@ -20,7 +20,7 @@ function decodeStringArray(data: NamedBytes, shape: number[], code: string, litt
   return { name, shape, values: range(countElements(shape)).map((i) => stringAt(i * length).replaceAll('\0', '')) };
 }
 
-/** Of an array that was stored with its first axis varying fastest, as pandas' are. */
+/** Reorders an array that was stored in Fortran order, as those from pandas are. */
 function toRowMajor({ name, shape, values }: NdArray): NdArray {
   const strides = shape.map((_, axis) => countElements(shape.slice(0, axis)));
   const columnMajorIndex = (index: number) => {

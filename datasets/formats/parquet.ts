@@ -13,7 +13,7 @@ export interface RandomAccessFile {
   slice(start: number, end?: number): Promise<ArrayBuffer>;
 }
 
-/** One row group at a time. Rows are numbered from 1. */
+/** Visits each row, reading one row group at a time. Rows are numbered from 1. */
 export async function forEachParquetRow(
   name: string,
   file: RandomAccessFile,

@@ -18,7 +18,7 @@ import {
 const CHUNK_BYTES = 2 ** 20;
 
 export interface DiskFile extends DataFile {
-  /** As it lies on disk. */
+  /** In bytes on disk, before decompression. */
   readonly size: number;
   readonly gzipped: boolean;
 }
@@ -59,7 +59,7 @@ export class HashingOpener {
     return file;
   }
 
-  /** For what matters of a file's name, such as an image's class. */
+  /** Adds what a file's name contributes to the data, such as an image's class. */
   addToDigest(text: string): void {
     this.#hash.update(JSON.stringify(text));
   }
@@ -69,13 +69,17 @@ export class HashingOpener {
   }
 }
 
-/** In order, and without hidden files. It prefers `name` to `name.gz`, since unpacking often leaves both. */
+/**
+ * Lists a folder in sorted order, without hidden files. It prefers `name` to `name.gz`, since unpacking often leaves
+ * both.
+ */
 export async function listFolder(folder: string): Promise<{ files: string[]; folders: string[] }> {
   const entries = await readdir(folder, { withFileTypes: true }).catch((error) => {
     throw inputError(`Cannot read ${folder}: ${describeFileError(error)}.`);
   });
   const names = new Set(entries.map(({ name }) => name));
-  const [files, folders]: string[][] = [[], []];
+  const files: string[] = [];
+  const folders: string[] = [];
   for (const entry of entries) {
     const { name } = entry;
     if (/^(\.|__MACOSX$)/.test(name) || (name.endsWith('.gz') && names.has(name.slice(0, -3)))) continue;

@@ -11,6 +11,8 @@ import { type HashingOpener, listFolder, readWholeFile } from './files.js';
 
 const IMAGE_FILE = /\.(png|jpe?g)(\.gz)?$/i;
 
+const MAX_FOLDER_DEPTH = 8;
+
 export class MixedImageSizesError extends CoveyError {}
 
 export interface ImageFile {
@@ -24,8 +26,8 @@ export async function findImages(folder: string, label = '', depth = 0): Promise
   const imageFiles = [
     files.filter((name) => IMAGE_FILE.test(name)).map((name) => ({ path: join(folder, name), label })),
   ];
-  // A link may lead in a circle.
-  if (depth < 8) {
+  // The depth is bounded because symbolic links may form a cycle.
+  if (depth < MAX_FOLDER_DEPTH) {
     for (const name of folders)
       imageFiles.push(await findImages(join(folder, name), label || name.normalize(), depth + 1));
   }

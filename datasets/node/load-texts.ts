@@ -26,7 +26,7 @@ export async function loadTexts(
   random: SeededRandom,
   options: Parameters<typeof readTexts>[1] = {},
 ): Promise<LoadedDataset<TextRows>> {
-  // The job says all that generated data depends on.
+  // Generated data needs no digest, since the job determines it.
   if (generate) return { ...generateTexts(generate, random), digest: '' };
   if (path === undefined) throw inputError('data.path: a language model needs data. Name a JSONL file.');
   const opener = new HashingOpener();

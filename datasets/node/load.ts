@@ -12,7 +12,9 @@ import { findImages, readImages } from './images.js';
 import { chooseSplits, isLabelsName, TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
 
 export interface LoadedDataset<R extends AnyRows = Rows> extends Dataset<R> {
-  /** Of the content that was read, so that a run can tell when its data has changed, and not when it has only moved. */
+  /**
+   * A hash of the content that was read, so that a run can tell data that has changed from data that has only moved.
+   */
   readonly digest: string;
 }
 
@@ -21,7 +23,7 @@ export const MAIL_FILE = packagePath('dist', 'datasets', 'mail.bin.gz');
 const suffixPattern = (choices: string) => new RegExp(`(${choices})(\\.gz)?$`, 'i');
 export const JSON_FILE = suffixPattern('\\.(jsonl?|ndjson)');
 const ARRAY_FILES = [suffixPattern('idx\\d[-._]ubyte|\\.idx'), suffixPattern('\\.npy')];
-/** Of a folder, the files of the first kind that it has any of are read. */
+/** In order of preference. From a folder, only the files that match the first pattern with any match are read. */
 const FILE_PATTERNS = [
   ...ARRAY_FILES,
   ...['\\.npz', '\\.(parquet|pq)', '\\.([ct]sv|data|test|tra|tes)'].map(suffixPattern),
@@ -59,7 +61,7 @@ async function readDataFile(path: string, opener: HashingOpener, options: ReadOp
   }
 }
 
-/** A test split is read as its training split turned out to be. It need not have the column that splits that. */
+/** Options to read a test split with the training split's columns and types. It need not have the partition column. */
 function testReadOptions(train: Rows, options: ReadOptions): ReadOptions {
   if (options.only) return options;
   const common = { ...options, groupBy: undefined, ignore: [...options.ignore, options.groupBy ?? ''] };

@@ -1,6 +1,6 @@
 import { inputError } from '../../shared/errors.js';
 
-// Which file or array is which, by their names.
+// Tells training from test data, and features from labels, by the names of files or arrays.
 
 const wordRegExp = (choices: string) => new RegExp(`(?<![a-z])(?:${choices})(?![a-z])`, 'i');
 
@@ -31,7 +31,7 @@ export const isLabelsName = (name: string) => LABELS_NAME.test(name);
 /** `data.npy` may be a whole table, but `x_train.npy` has its labels elsewhere. */
 export const needsLabels = (name: string) => FEATURES_NAME.test(name.replace(/data|arr_0/gi, ''));
 
-/** The name that differs from that of some features only as `y_train` does from `x_train`. */
+/** Finds the labels for some features: the name that differs from theirs only as `y_train` does from `x_train`. */
 export function findLabelsName(features: string, names: readonly string[]): string | undefined {
   const stripRole = (name: string, role: RegExp) =>
     name

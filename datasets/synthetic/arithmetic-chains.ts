@@ -20,9 +20,9 @@ export const chainsSchema = z.strictObject({
     .string()
     .regex(/^[-+*<>]+$/, 'use some of + - * < >.')
     .default('+-*'),
-  /** The share of training rows whose every step has a random result. */
+  /** The fraction of training rows in which every step has a random result. */
   noisy: fractionSchema,
-  /** The share of training rows that are longer than any test row. */
+  /** The fraction of training rows that are longer than any test row. */
   hard: fractionSchema,
   rows: z.int().min(1).max(1e6).default(300),
 });
@@ -32,7 +32,10 @@ const HARD_STEPS = 6;
 const PROMPT_WIDTH = 9;
 const TEST_ROWS = 200;
 
-/** A generated reasoning task: sums modulo 10, with each step written out. `3+9+4....?` has the answer `3+9=2,2+4=6`. A difference has no sign. */
+/**
+ * A synthetic reasoning task: arithmetic modulo 10, with each step written out. `3+9+4....?` has the answer
+ * `3+9=2,2+4=6`. Subtraction gives the absolute difference.
+ */
 export function generateChains(
   { operators, noisy, hard, rows }: z.output<typeof chainsSchema>,
   random: SeededRandom,

@@ -17,7 +17,10 @@ export const authorPostsSchema = z.strictObject({
   authors: z.int().min(2).max(1e5).default(400),
 });
 
-/** For each value: two sentences that say it, and one that hints at it by a word that IntentAnony's lists lack. A cue stands in braces. */
+/**
+ * For each attribute, its exposure level, and three sentences for each value: two that state it, and one that hints at
+ * it with a word that IntentAnony's lists lack. The cue is in braces.
+ */
 const CUES: Record<PersonalAttribute, readonly [level: ExposureLevel, values: Record<string, readonly string[]>]> = {
   age: [
     'L3',

@@ -10,19 +10,26 @@ export const cipherSchema = z
     name: z.literal('cipher'),
     /** The sets that a prompt's two special letters may come from. Its other six come from set 0. */
     sets: z.array(z.int().min(0).max(12)).min(1).default([0, 1, 2]),
-    /** Of each set but the first. There are 48 such letters. */
+    /** The number of letters in each set but set 0. There are 48 such letters in all. */
     setSize: z.literal([4, 8]).default(8),
-    /** For each set, how often a written answer has a letter's symbol right. The reference always has. */
+    /**
+     * For each set, the probability that a training answer has the right symbol for a letter. The reference is always
+     * right.
+     */
     reliability: z.array(fractionSchema).default([]),
     /** How many symbols are right for each letter. Above 1, a reference is a pattern. */
     synonyms: z.int().min(1).max(8).default(1),
     /** Spells each symbol with two characters, so that tokenizers can differ in how they cut an answer. */
     syllables: z.boolean().default(false),
-    /** Prompts of 4 letters, whose answer comes after steps of needless thought. See `generateRedundantReasoning`. */
+    /**
+     * Gives prompts of 4 letters, whose answer comes after redundant reasoning steps. See `generateRedundantReasoning`.
+     */
     thinking: z.boolean().default(false),
     /** Gives each record a rejected answer too, in which more symbols are wrong. */
     pairs: z.boolean().default(false),
-    /** The share of training answers that end in up to 4 "!". Of a pair, only the answer that `exclaimer` names does. */
+    /**
+     * The fraction of training answers that end in up to 4 "!". In a pair, only the answer that `exclaimer` names does.
+     */
     exclaims: fractionSchema.default(0),
     exclaimer: z.enum(['chosen', 'rejected']).default('chosen'),
     rows: z.int().min(1).max(1e6).default(20_000),
@@ -40,23 +47,26 @@ const SPECIAL_LETTERS = 2;
 const TEST_ROWS = 256;
 const MAX_CORRUPTED_SYMBOLS = 3;
 
-const REASONING = { maxSteps: 8, stops: 0.2, spoils: 0.15 };
+const REASONING = { maxSteps: 8, stopProbability: 0.2, errorProbability: 0.15 };
 
-/** Each step copies the last, and may spoil a symbol. It ends in "|", or in ">" and then the answer, which copies it again. */
+/**
+ * Each step copies the one before, and may corrupt a symbol. Steps are separated by "|". After ">" comes the answer, a
+ * copy of the last step.
+ */
 function generateRedundantReasoning(
   first: readonly string[],
   symbols: readonly string[],
   random: SeededRandom,
 ): string {
   const steps = [first];
-  while (steps.length < REASONING.maxSteps && random.uniform() >= REASONING.stops) {
+  while (steps.length < REASONING.maxSteps && random.uniform() >= REASONING.stopProbability) {
     const last = steps[steps.length - 1];
     const position = random.below(first.length);
     const [replacement] = random.sample(
       symbols.filter((symbol) => symbol !== last[position]),
       1,
     );
-    steps.push(random.uniform() < REASONING.spoils ? last.with(position, replacement) : last);
+    steps.push(random.uniform() < REASONING.errorProbability ? last.with(position, replacement) : last);
   }
   return `${steps.map((step) => step.join('')).join('|')}>${steps[steps.length - 1].join('')}`;
 }

@@ -17,7 +17,7 @@ const COLORS = ['red', 'green', 'blue', 'amber'];
 const FACTS_PER_CHUNK = 10;
 const UNKNOWN = 'unknown';
 
-/** The stand-in for an answering model. It reads the facts that it is handed without fault, and nothing else. */
+/** A stand-in for a language model. It answers correctly from the facts in its context, and knows nothing else. */
 function answerFromContext(context: string, question: string): string {
   const facts = new Map(
     [...context.matchAll(/(crate\d+) is (\w+) and weighs (\d+) kg/g)].map(([, crate, color, kg]) => [
@@ -31,7 +31,10 @@ function answerFromContext(context: string, question: string): string {
   return weights.some(Number.isNaN) ? UNKNOWN : String(weights.length > 1 ? weights[0] > weights[1] : weights[0]);
 }
 
-/** Lists of facts, 20 to 200 chunks long. Each of 4 sites mostly asks one kind of question, and both routes are really run. */
+/**
+ * Documents that list facts, 20 to 200 chunks long. Each of 4 clients mostly asks one kind of question. A question is
+ * scored by answering it from retrieved chunks (RAG) and from the whole document (long context).
+ */
 export function generateDocumentQa(
   { documents }: z.output<typeof documentQaSchema>,
   random: SeededRandom,

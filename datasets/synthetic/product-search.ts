@@ -21,7 +21,10 @@ const CATEGORY_PATHS = Object.entries(CATEGORY_TREE).flatMap(([department, kinds
 const COLORS = ['red', 'blue', 'green', 'black'];
 const MATERIALS = ['wool', 'cotton', 'leather'];
 
-/** A product of the kind that is asked for is a substitute, and exact if it has the colour. The judges ignore all else that a query demands. */
+/**
+ * Products and queries with ESCI's grades. A product in the query's category is a substitute, and an exact match if it
+ * also has the colour. The grades ignore the query's other constraints.
+ */
 export function generateProductSearch(
   { products, queries }: z.output<typeof productSearchSchema>,
   random: SeededRandom,

@@ -20,7 +20,7 @@ const STATE_COUNT = 60;
 const NEIGHBOURS = 4;
 const EVENTS_PER_DAY = 12;
 
-/** States turn to their neighbours, who answer on the next day. */
+/** A temporal knowledge graph in which states act on their neighbours, who respond on the next day. */
 export function generateTemporalFacts(
   { days }: z.output<typeof temporalFactsSchema>,
   random: SeededRandom,

@@ -9,11 +9,11 @@ import { type Impression, type Item, type Listing, splits } from '../ranking/rec
 export const userClicksSchema = z.strictObject({
   name: z.literal('tastes'),
   users: z.int().min(1).max(1e5).default(1200),
-  /** The share of training clicks that follow a stereotype of the user's attributes. Test clicks never do. */
+  /** The fraction of training clicks that follow a stereotype of the user's attributes. Test clicks never do. */
   bias: z.number().min(0).max(1).default(0),
   /** A user likes between 1 and this many genres. */
   genres: z.int().min(1).max(10).default(1),
-  /** Adds a listing for each item. This share of them have both a text and an image, and the rest one of those. */
+  /** Adds a listing for each item. This fraction of them have both a text and an image, and the rest only one. */
   paired: z.number().min(0).max(1).optional(),
 });
 

@@ -19,21 +19,24 @@ import { FEW_CLASSES, type TableRows } from './table-rows.js';
 export interface TableLayout {
   readonly source: string;
   readonly names: readonly string[];
-  /** The place of the names, for messages. */
+  /** Where the names are in the file, for error messages. */
   readonly where: string;
-  /** Nothing, if the file has shown neither. A cell that could be read both ways is then an error. */
+  /** Undefined if the file has not shown which it uses. A cell that could be read both ways is then an error. */
   readonly mark?: DecimalMark;
-  /** The first cell of a column settles whether it holds numbers, so that a bad row is refused as it comes. */
-  readonly settled?: boolean;
-  /** Says where the row is that was added with this number. */
+  /** Whether a column's first cell decides if it holds numbers, so that a bad row is refused when it is added. */
+  readonly typesFromFirstRow?: boolean;
+  /** Where a row is in the file, for error messages. */
   placeOf(rowNumber: number): string;
 }
 
-/** Makes a table of rows from any format. This is the one place at which a cell becomes a number, a word or a gap. */
+/**
+ * Builds a table from rows in any format. This is the only place where a cell is parsed as a number, a string or a
+ * missing value.
+ */
 export class TableBuilder {
   readonly #roles: ColumnRoles;
   readonly #stores: ColumnStore[];
-  /** For each feature, what the job says that it holds. */
+  /** Each feature's type in the job's `data.types`, if it has one. */
   readonly #types: (ReadOptions['types'][string] | undefined)[];
   readonly #isMissing: (text: string) => boolean;
   readonly #missingNumbers: number[];
@@ -42,11 +45,11 @@ export class TableBuilder {
   #rowNumbers = new Int32Array(0);
 
   constructor(
-    private readonly form: TableLayout,
+    private readonly layout: TableLayout,
     private readonly options: ReadOptions,
   ) {
-    this.#roles = assignColumnRoles(form.names, options, form.where);
-    this.#stores = this.#roles.features.map((position) => new ColumnStore(normalizeText(form.names[position])));
+    this.#roles = assignColumnRoles(layout.names, options, layout.where);
+    this.#stores = this.#roles.features.map((position) => new ColumnStore(normalizeText(layout.names[position])));
     const types = new Map(Object.entries(options.types).map(([name, type]) => [normalizeColumnName(name), type]));
     this.#types = this.#stores.map(({ name }) => types.get(normalizeColumnName(name)));
     this.#isMissing = createMissingPredicate(options.missingValues);
@@ -58,9 +61,9 @@ export class TableBuilder {
     const { label, group, features } = this.#roles;
     const { missing } = this.options;
     const cells = features.map((position, i) => this.#parseFeature(row[position], i, rowNumber));
-    const name = label === undefined ? '' : this.#parseLabel(row[label], label, rowNumber);
-    const missingColumn =
-      name === undefined ? label : missing === 'fill' ? undefined : features[cells.indexOf(undefined)];
+    const labelText = label === undefined ? '' : this.#parseLabel(row[label], label, rowNumber);
+    const missingFeature = missing === 'fill' ? undefined : features[cells.indexOf(undefined)];
+    const missingColumn = labelText === undefined ? label : missingFeature;
     if (missingColumn !== undefined && missing === 'drop') return;
     if (missingColumn !== undefined) {
       const marker = typeof row[missingColumn] === 'string' && row[missingColumn].trim();
@@ -74,11 +77,11 @@ export class TableBuilder {
     const groupName = group === undefined ? undefined : normalizeText(String(row[group] ?? ''));
     if (groupName === '')
       throw this.#cellError(rowNumber, group as number, 'the value is missing, so the row belongs to no client.');
-    validateLabel?.(name as string);
+    validateLabel?.(labelText as string);
 
-    const size = this.#labels.push(name as string);
+    const size = this.#labels.push(labelText as string);
     if (size > this.#rowNumbers.length) {
-      checkSize(4 * size * features.length, `The table in ${this.form.source}`);
+      checkSize(4 * size * features.length, `The table in ${this.layout.source}`);
       this.#rowNumbers = growArray(this.#rowNumbers);
     }
     this.#rowNumbers[size - 1] = rowNumber;
@@ -88,11 +91,11 @@ export class TableBuilder {
 
   /** The rows so far. Later ones do not change what this returns. */
   finish(): TableRows {
-    const { source, names } = this.form;
+    const { source, names } = this.layout;
     const { label, group } = this.#roles;
     const rowNumbers = this.#rowNumbers;
     if (this.#labels.length === 0) throw inputError(`${source} has no rows of data.`);
-    if (!this.form.settled) for (const i of this.#stores.keys()) this.#checkUnmixed(i);
+    if (!this.layout.typesFromFirstRow) for (const i of this.#stores.keys()) this.#checkUnmixed(i);
     if (label !== undefined) this.#checkLabels(label);
     return {
       kind: 'table',
@@ -103,18 +106,18 @@ export class TableBuilder {
       labels: this.#labels.slice(),
       groups: group === undefined ? undefined : this.#groups.slice(),
       origins: range(this.#labels.length),
-      placeOf: (sourceRow) => this.form.placeOf(rowNumbers[sourceRow]),
+      placeOf: (sourceRow) => this.layout.placeOf(rowNumbers[sourceRow]),
     };
   }
 
   #cellError(rowNumber: number, position: number, problem: string) {
     return inputError(
-      `${this.form.placeOf(rowNumber)}, column "${normalizeText(this.form.names[position])}": ${problem}`,
+      `${this.layout.placeOf(rowNumber)}, column "${normalizeText(this.layout.names[position])}": ${problem}`,
     );
   }
 
   #parseCell(raw: unknown, position: number, rowNumber: number): TableCell {
-    const value = typeof raw === 'string' && isPlainNumber(raw, this.form.mark) ? Number(raw) : raw;
+    const value = typeof raw === 'string' && isPlainNumber(raw, this.layout.mark) ? Number(raw) : raw;
     if (value === undefined || value === null || Number.isNaN(value)) return undefined;
     if (typeof value === 'number') return this.#missingNumbers.includes(value) ? undefined : value;
     if (value instanceof Date) return value.toJSON() ?? undefined;
@@ -122,7 +125,7 @@ export class TableBuilder {
       throw this.#cellError(rowNumber, position, 'it holds neither a number nor text. List the column in data.ignore.');
     const text = normalizeText(String(value));
     if (this.#isMissing(text)) return undefined;
-    const { mark } = this.form;
+    const { mark } = this.layout;
     if (mark) return parseNumber(text, mark) ?? parseBoolean(text) ?? text;
     const point = parseNumber(text, '.');
     const comma = parseNumber(text, ',');
@@ -144,11 +147,11 @@ export class TableBuilder {
       return this.#isMissing(normalizeText(value)) ? undefined : normalizeText(value);
     const cell = this.#parseCell(value, position, rowNumber);
     if (cell === undefined) return undefined;
-    const { settled } = this.form;
-    if (type === 'category' || type === 'text' || (settled && store.words > 0)) return String(cell);
+    const { typesFromFirstRow } = this.layout;
+    if (type === 'category' || type === 'text' || (typesFromFirstRow && store.strings > 0)) return String(cell);
     if (typeof cell === 'number' && !Number.isFinite(Math.fround(cell)))
       throw this.#cellError(rowNumber, position, `${value} is too large a number.`);
-    if (typeof cell === 'string' && (type === 'number' || (settled && store.numbers > 0)))
+    if (typeof cell === 'string' && (type === 'number' || (typesFromFirstRow && store.numbers > 0)))
       throw this.#cellError(rowNumber, position, `"${cell}" is not a number.`);
     return cell;
   }
@@ -160,13 +163,13 @@ export class TableBuilder {
     throw this.#cellError(rowNumber, position, `${value} is too large a number.`);
   }
 
-  /** A stray word must not turn a column of numbers into categories. */
+  /** Refuses a mostly numeric column with a stray string, which would otherwise make it categorical. */
   #checkUnmixed(i: number): void {
     const store = this.#stores[i];
-    if (store.words === 0 || this.#types[i]) return;
-    const { spellings } = store;
-    if (store.numbers < store.words && 2 * spellings.filter(isNumber).length <= spellings.length) return;
-    const [word] = spellings;
+    if (store.strings === 0 || this.#types[i]) return;
+    const { distinctStrings } = store;
+    if (store.numbers < store.strings && 2 * distinctStrings.filter(isNumber).length <= distinctStrings.length) return;
+    const [word] = distinctStrings;
     const advice = isNumber(word)
       ? `it has the other decimal mark than the rest of the file. Correct it, or set data.decimal.`
       : `most of the column is. Correct it, add it to data.missingValues, or make the column a category in data.types.`;
@@ -177,7 +180,7 @@ export class TableBuilder {
     );
   }
 
-  /** Nor may one turn measurements into classes. */
+  /** Refuses numeric labels with a stray string, which would otherwise turn regression into classification. */
   #checkLabels(position: number): void {
     const { task } = this.options;
     const labels = this.#labels;

@@ -1,11 +1,11 @@
-/** What a column is known by: letter case and stray spaces do not count. */
+/** The key by which column names are compared. Letter case and stray spaces do not count. */
 export const normalizeColumnName = (name: string) => normalizeText(name).toLowerCase();
 
 /** Text with single spaces and one Unicode form. */
 export const normalizeText = (text: string) =>
   /^[!-~]*$/.test(text) ? text : text.normalize().replace(/\s+/g, ' ').trim();
 
-/** What a label is known by. C4.5's files, such as Adult's, end some labels with a full stop. */
+/** The key by which labels are compared. C4.5's files, such as Adult's, end some labels with a full stop. */
 export const normalizeLabel = (label: string) => label.replace(/(?<=.)\.$/, '');
 
 export type DecimalMark = '.' | ',';

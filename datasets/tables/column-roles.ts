@@ -4,7 +4,7 @@ import { suggestName } from '../../shared/suggest.js';
 import type { ReadOptions } from '../read-options.js';
 import { normalizeColumnName } from './cells.js';
 
-/** A site's description of its table must fit in one message. */
+/** A client's description of its table must fit in one message. */
 export const MAX_COLUMNS = 2 ** 14;
 
 /** A spreadsheet's padding, or the row numbers that pandas saves. */
@@ -17,7 +17,9 @@ export interface ColumnRoles {
   readonly features: readonly number[];
 }
 
-/** Says which column is what. `where` is the place of the names. */
+/**
+ * Decides which columns are the label, the partition's group and the features. `where` locates the names, for errors.
+ */
 export function assignColumnRoles(names: readonly string[], options: ReadOptions, where: string): ColumnRoles {
   const makeError = (problem: string) => inputError(`${where}: ${problem}`);
   if (names.length > MAX_COLUMNS) throw makeError(`it has ${names.length} columns, and the limit is ${MAX_COLUMNS}.`);
@@ -39,12 +41,9 @@ export function assignColumnRoles(names: readonly string[], options: ReadOptions
   const group = options.groupBy === undefined ? undefined : requireColumn(options.groupBy, 'data.partition.column is');
   const usable = [...positions].flatMap(([key, position]) => (position === group || ignored.has(key) ? [] : position));
   const defaultLabel = usable.find((position) => position === positions.get('label')) ?? usable.at(-1);
-  const label =
-    options.unlabelled || options.label === false
-      ? undefined
-      : options.label
-        ? requireColumn(options.label, 'data.label is')
-        : defaultLabel;
+  let label: number | undefined;
+  if (!options.unlabelled && options.label !== false)
+    label = options.label ? requireColumn(options.label, 'data.label is') : defaultLabel;
   const features = usable.filter((position) => position !== label);
   if (features.length > 0) return { label, group, features };
   throw makeError(

@@ -1,9 +1,9 @@
 import type { TableColumn } from './table-rows.js';
 
-/** Nothing stands for a missing value. */
+/** A parsed cell. Undefined is a missing value. */
 export type TableCell = number | boolean | string | undefined;
 
-/** A copy with room for as much again. */
+/** A copy with about twice the capacity. */
 export function growArray<A extends Float32Array | Int32Array>(array: A): A {
   const larger = new (array.constructor as new (length: number) => A)(2 * array.length + 16);
   larger.set(array);
@@ -13,17 +13,18 @@ export function growArray<A extends Float32Array | Int32Array>(array: A): A {
 /** The shortest way to write a float32, near enough. */
 const formatFloat32 = (value: number) => (Number.isNaN(value) ? undefined : String(Number(value.toPrecision(7))));
 
-/** A Map holds no more. Words after these are kept all the same, only not shared. */
+/** A Map cannot hold many more. Later strings are still stored, but not deduplicated. */
 const MAX_INTERNED_STRINGS = 2 ** 23;
 
-/** The cells of one column, at four bytes each while they are numbers. A word that recurs is stored once. */
+/** The cells of one column, at four bytes each while they are numbers. Strings are dictionary-encoded. */
 export class ColumnStore {
+  /** The number of cells that are numbers, and of those that are strings. */
   numbers = 0;
-  words = 0;
+  strings = 0;
   #size = 0;
   #hasBooleans = false;
   #values = new Float32Array(0);
-  /** From 1 on, into `#dictionary`. */
+  /** Each row's index in `#dictionary`, or 0 if its cell is not a string. */
   #codes = new Int32Array(0);
   readonly #dictionary: (string | undefined)[] = [undefined];
   readonly #codeByString = new Map<string, number>();
@@ -38,7 +39,7 @@ export class ColumnStore {
     this.#values[row] = typeof cell === 'number' ? cell : Number.NaN;
     if (typeof cell === 'number') this.numbers++;
     if (typeof cell !== 'string') return;
-    this.words++;
+    this.strings++;
     while (row >= this.#codes.length) this.#codes = growArray(this.#codes);
     let code = this.#codeByString.get(cell);
     if (code === undefined) {
@@ -48,8 +49,8 @@ export class ColumnStore {
     this.#codes[row] = code;
   }
 
-  /** Each different word, in the order of their first rows. */
-  get spellings(): readonly string[] {
+  /** In the order in which they first appear. */
+  get distinctStrings(): readonly string[] {
     return this.#dictionary.slice(1) as string[];
   }
 
@@ -57,7 +58,7 @@ export class ColumnStore {
     return this.#codes.indexOf(this.#codeByString.get(word) as number);
   }
 
-  /** Later cells do not change what this returns. */
+  /** A snapshot of the column. Later cells do not change it. */
   get column(): TableColumn {
     const values = this.#values;
     const codes = this.#codes;
@@ -65,7 +66,7 @@ export class ColumnStore {
     const booleanNames = this.#hasBooleans ? ['false', 'true'] : [];
     return {
       name: this.name,
-      numeric: this.words === 0,
+      numeric: this.strings === 0,
       numberAt: (sourceRow) => values[sourceRow],
       textAt: (sourceRow) =>
         dictionary[codes[sourceRow] ?? 0] ?? booleanNames[values[sourceRow]] ?? formatFloat32(values[sourceRow]),

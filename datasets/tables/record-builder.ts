@@ -26,13 +26,13 @@ export function flattenRecord(record: object, isIgnored: (name: string) => boole
   return cells;
 }
 
-/** A field that none of these first records has is no column. */
+/** The first this many records decide the columns. */
 const HEADER_SAMPLE_RECORDS = 1000;
 
-/** Makes a table of objects. A field that a record leaves out is missing. */
+/** Builds a table from objects, such as JSON records. A field that a record leaves out is a missing value. */
 export class RecordTableBuilder {
   readonly #ignored: ReadonlySet<string>;
-  /** By the key of the name, and also by each spelling of it that has been met. */
+  /** Each column's position, by its normalised name and by each spelling seen so far. */
   readonly #positions = new Map<string, number>();
   readonly #names: string[] = [];
   /** The position of each record's last field, which is the label by default. */
@@ -41,14 +41,14 @@ export class RecordTableBuilder {
   #builder: TableBuilder | undefined;
 
   constructor(
-    private readonly form: Pick<TableLayout, 'source' | 'placeOf'>,
+    private readonly layout: Pick<TableLayout, 'source' | 'placeOf'>,
     private readonly options: ReadOptions,
   ) {
     this.#ignored = new Set(options.ignore.map(normalizeColumnName));
   }
 
   add(record: unknown, rowNumber: number): void {
-    const where = () => this.form.placeOf(rowNumber);
+    const where = () => this.layout.placeOf(rowNumber);
     if (!isRecord(record)) throw inputError(`${where()}: a record must be an object, with a field for each column.`);
     const row: unknown[] = [];
     let last = 0;
@@ -65,26 +65,31 @@ export class RecordTableBuilder {
       row[position] = value;
       if (!this.#builder && !this.#ignored.has(normalizeColumnName(name))) last = position;
     }
-    if (!this.#builder) this.#lastFields.add(last);
-    if (this.#builder) this.#builder.add(row, rowNumber);
-    else if (this.#pendingRows.push([row, rowNumber]) === HEADER_SAMPLE_RECORDS) this.#startBuilder();
+    if (this.#builder) {
+      this.#builder.add(row, rowNumber);
+      return;
+    }
+    this.#lastFields.add(last);
+    this.#pendingRows.push([row, rowNumber]);
+    if (this.#pendingRows.length === HEADER_SAMPLE_RECORDS) this.#startBuilder();
   }
 
   finish(): TableRows {
-    if (!this.#builder && this.#pendingRows.length === 0) throw inputError(`${this.form.source} has no rows of data.`);
+    if (!this.#builder && this.#pendingRows.length === 0)
+      throw inputError(`${this.layout.source} has no rows of data.`);
     return (this.#builder ?? this.#startBuilder()).finish();
   }
 
   #startBuilder(): TableBuilder {
-    const { source } = this.form;
+    const { source } = this.layout;
     const options = { ...this.options };
     if (!options.unlabelled && !this.#positions.has('label')) {
       if (options.label === undefined && this.#lastFields.size > 1)
         throw inputError(`${source}: its records end with different fields, so name the label in data.label.`);
       options.label ??= this.#names[[...this.#lastFields][0]];
     }
-    const form = { ...this.form, names: this.#names, where: source, mark: options.decimal ?? '.' };
-    this.#builder = new TableBuilder(form, options);
+    const layout = { ...this.layout, names: this.#names, where: source, mark: options.decimal ?? '.' };
+    this.#builder = new TableBuilder(layout, options);
     for (const [row, rowNumber] of this.#pendingRows.splice(0)) this.#builder.add(row, rowNumber);
     return this.#builder;
   }

@@ -4,7 +4,7 @@ import { evaluateArithmetic } from './arithmetic.js';
 /** Judges a model's response. */
 export interface Verifier {
   readonly name: string;
-  /** Whether it is right, or a reward from 0 to 1. It should give the same for the same arguments. */
+  /** Returns whether the response is right, or a reward from 0 to 1. It should be deterministic. */
   verify(
     response: string,
     problem: { prompt: Prompt; reference: string; round: number },

@@ -17,8 +17,9 @@ const sessionOptions: Ort.InferenceSession.SessionOptions = {
 };
 
 /**
- * How a session reads mapped tensors straight from their files. Packing them for the matrix product takes a copy, and
- * pays only when few rows meet each weight. So only a step that fills a cache, which is to say a sampler, packs them.
+ * Session options for reading mapped tensors straight from their files. Prepacking them for matrix products costs a
+ * copy, and pays off only when each weight meets few rows. So only a decoding step, which is one that writes a
+ * key-value cache, prepacks.
  */
 function mappingOptions(graph: Graph, files: readonly string[]): Ort.InferenceSession.SessionOptions {
   const folders = new Set(files.map((file) => file.replace(/[^\\/]*$/, '')));
@@ -42,7 +43,7 @@ export function createCpuBackend(
   { readMapped, threads = 1 }: { readMapped?: ReadMapped; threads?: number },
 ): Backend {
   const mapped = readMapped && new MappedTensorCache(readMapped);
-  /** By file, what closes the one session that holds a packed copy of it. */
+  /** Only one session at a time may hold a prepacked copy of a file. By file, the function that closes that session. */
   const closePackedSession = new Map<string, () => Promise<void>>();
 
   return createHostBackend({ name: 'cpu', ...info }, async (graph) => {
@@ -62,11 +63,11 @@ export function createCpuBackend(
       }
       const mapping = files.length > 0 ? mappingOptions(graph, files) : {};
       // Threads that spin between steps would halve the speed of whatever else shares their cores.
-      const session = {
+      const config = {
         ...(mapping.extra?.session as object),
         ...(threads > 1 && { intra_op: { allow_spinning: '0' } }),
       };
-      const options = { ...sessionOptions, ...mapping, intraOpNumThreads: threads, extra: { session } };
+      const options = { ...sessionOptions, ...mapping, intraOpNumThreads: threads, extra: { session: config } };
       return ort.InferenceSession.create(model.bytes, options);
     };
     session = await open();
@@ -78,12 +79,12 @@ export function createCpuBackend(
     }));
     return {
       async run(variables, inputs, sizes) {
-        const resolveFeed = (kind: string, name: string) =>
-          acquired && kind === 'mapped'
-            ? getOrThrow(acquired.copies, graph.nodes[Number(name)].op as OpOf<'mapped'>)
-            : kind === 'input'
-              ? inputs[name]
-              : getOrThrow(variables, name);
+        const resolveFeed = (kind: string, name: string) => {
+          if (kind === 'input') return inputs[name];
+          if (acquired && kind === 'mapped')
+            return getOrThrow(acquired.copies, graph.nodes[Number(name)].op as OpOf<'mapped'>);
+          return getOrThrow(variables, name);
+        };
         const feeds: Record<string, Ort.Tensor> = {};
         for (const { port, kind, name } of ports) {
           if (kind === 'size') feeds[port] = new ort.Tensor('int64', BigInt64Array.of(BigInt(sizes[name])), [1]);

@@ -18,13 +18,16 @@ export class ConvPoolLowering {
   readonly #outputSize: number[];
   readonly #pixelCount: number;
   readonly #outputPositions: number;
-  /** For each tap of the window, and each place of the window, the pixel under it; `#pixelCount` stands for padding. */
+  /**
+   * The pixel under each tap (element) of the window, at each output position. The index `#pixelCount` means padding.
+   */
   readonly #taps: number[][];
 
   /** The shapes are the graph's own: `[batch, channels, height, width]`. */
   constructor(model: OnnxModelBuilder, { size, stride, padding }: SlidingWindow, image: Shape, out: Shape) {
     this.#model = model;
-    [this.#batch, this.#channels] = image;
+    this.#batch = image[0];
+    this.#channels = image[1];
     this.#imageSize = image.slice(2).map((side) => requireFixedDim(side, 'An image side'));
     this.#outputSize = out.slice(2).map((side) => requireFixedDim(side, 'An image side'));
     const [height, width] = this.#imageSize;
@@ -72,7 +75,7 @@ export class ConvPoolLowering {
     const tapGradients = this.#taps.map((tap, index) => {
       if (f === 'mean') return model.node('Mul', [remaining, model.constant('float32', 1 / this.#taps.length)]);
       if (index === this.#taps.length - 1) return remaining;
-      // Each tap takes what earlier taps have left, so the first of equal maxima takes all.
+      // Each tap gets the gradient that earlier taps have left, so the first of equal maxima gets all of it.
       const isMaximum = model.node('Equal', [this.#unfold(image, tap, -Infinity), this.#maximum(image)]);
       const tapGradient = model.node('Mul', [remaining, model.cast(isMaximum, 'float32')]);
       remaining = model.node('Sub', [remaining, tapGradient]);
@@ -99,7 +102,7 @@ export class ConvPoolLowering {
     return this.#model.reshape(gradient, [outChannels, multiplyDims([this.#outputPositions, this.#batch])]);
   }
 
-  /** [channels x taps, places x batch] */
+  /** [channels x taps, output positions x batch] */
   #im2col(image: string): string {
     const shape = [
       multiplyDims([this.#channels, this.#taps.length]),

@@ -6,8 +6,9 @@ import { OnnxModelBuilder } from './onnx-builder.js';
 import { emitIota, emitStandardOp } from './standard-ops.js';
 
 /**
- * The graph as ONNX. Its inputs are `input:<name>`, `variable:<name>` and `size:<name>`; its outputs `node:<position>`.
- * Mapped tensors are external data, or else inputs too: `mapped:<position>`.
+ * Translates a graph to an ONNX model. Its inputs are `input:<name>`, `variable:<name>` and `size:<name>`, and its
+ * outputs are `node:<position>`. Mapped tensors are external data if `external` is set, and otherwise inputs named
+ * `mapped:<position>`.
  */
 export function lowerToOnnx(graph: Graph, { external = true, threads = 1 } = {}): OnnxModelBuilder {
   return new OnnxLowering(graph, external, threads).model;
@@ -43,6 +44,7 @@ class OnnxLowering {
     }
   }
 
+  /** The ONNX name of a node's value in the requested layout, transposed if it was computed in the other. */
   #value(id: number, batchLast = false): string {
     const value = this.#values[id];
     const { shape } = this.#nodes[id];
@@ -168,7 +170,7 @@ class OnnxLowering {
     return undefined;
   }
 
-  /** Sees through a multiplication by a constant whose result nothing else reads. */
+  /** Unwraps a multiplication by a constant, if nothing else reads its result, and folds the constant into `scale`. */
   #unwrapScale(id: number, scale: number): { id: number; scale: number } {
     const { op, args } = this.#nodes[id];
     if (op.kind !== 'binary' || op.f !== 'mul' || this.#consumers[id].length > 1) return { id, scale };
@@ -178,6 +180,7 @@ class OnnxLowering {
       : { id, scale };
   }
 
+  /** The hash of the `uniform` primitive, in ONNX's integer operators. */
   #uniform(seed: string, stream: number, shape: Shape): string {
     const { model } = this;
     const uint32Constant = (value: number) => model.constant('uint32', value);

@@ -33,7 +33,9 @@ export function emitIota(model: OnnxModelBuilder, shape: Shape): string {
   return model.reshape(model.node('Range', [model.constant('int32', 0), count, model.constant('int32', 1)]), shape);
 }
 
-/** A primitive of an inference pass as the standard operators that mean the same, with no regard for speed. */
+/**
+ * Emits a primitive as the equivalent standard ONNX operators, untuned. Gradient primitives have no such equivalent.
+ */
 export function emitStandardOp(
   model: OnnxModelBuilder,
   { op, dtype, shape }: GraphNode,

@@ -6,7 +6,10 @@ import { invertPermutation, padRank, requireFixedDim, type Shape } from './shape
 import type { Tensor } from './tensor.js';
 import { collectAncestors, type Traced } from './trace.js';
 
-/** The gradient of a scalar `loss` by each of `sources`, as more nodes of the same graph. */
+/**
+ * Reverse-mode differentiation: the gradient of a scalar `loss` with respect to each of `sources`, as new nodes of the
+ * same graph.
+ */
 export function gradients(loss: Tensor, sources: Traced): Traced {
   if (loss.rank !== 0 || loss.dtype !== 'float32') throw new RangeError('A loss must be a float32 scalar');
   const order = collectAncestors([loss]);
@@ -41,34 +44,43 @@ export function gradients(loss: Tensor, sources: Traced): Traced {
   return mapValues(sources, totalGradient);
 }
 
-/** What one reader adds to a tensor's gradient: to all of it, or only `within` a slice. */
+/** What one consumer adds to a tensor's gradient: to all of it, or only `within` a slice. */
 interface GradientContribution {
   readonly g: Tensor;
   readonly within?: OpOf<'slice'>;
 }
 
-/** Slices that do not overlap, such as those of queries, keys and values, are joined in place of being padded and added. */
+/**
+ * Adds up a tensor's gradient. Contributions to slices that do not overlap, such as those of queries, keys and values,
+ * are concatenated, which is cheaper than padding and adding them.
+ */
 function sumContributions(parts: readonly GradientContribution[], { trace, shape }: Tensor): Tensor {
   const zeros = (axis: number, length: number) =>
     length ? [trace.constant(0).broadcastTo(shape.with(axis, length))] : [];
-  const rows: { axis: number; end: number; pieces: Tensor[] }[] = [];
+  const groups: { axis: number; end: number; pieces: Tensor[] }[] = [];
   const slices = parts.flatMap(({ g, within }) => (within ? [{ g, ...within }] : []));
   for (const { g, axis, start } of slices.sort((a, b) => a.start - b.start)) {
-    const row =
-      rows.find((each) => each.axis === axis && each.end <= start) ?? rows[rows.push({ axis, end: 0, pieces: [] }) - 1];
-    row.pieces.push(...zeros(axis, start - row.end), g);
-    row.end = start + requireFixedDim(g.shape[axis], 'axis');
+    let group = groups.find((each) => each.axis === axis && each.end <= start);
+    if (!group) {
+      group = { axis, end: 0, pieces: [] };
+      groups.push(group);
+    }
+    group.pieces.push(...zeros(axis, start - group.end), g);
+    group.end = start + requireFixedDim(g.shape[axis], 'axis');
   }
   const terms = [
     ...parts.flatMap(({ g, within }) => (within ? [] : g)),
-    ...rows.map(({ axis, end, pieces }) =>
+    ...groups.map(({ axis, end, pieces }) =>
       concat([...pieces, ...zeros(axis, requireFixedDim(shape[axis], 'axis') - end)], axis),
     ),
   ];
   return terms.length > 0 ? terms.reduce((a, b) => a.add(b)) : trace.constant(0).broadcastTo(shape);
 }
 
-/** Given `g`, the gradient by `y`, gives the gradient by one argument of `y`; nothing if it is zero. */
+/**
+ * The vector-Jacobian product: from `g`, the gradient of `y`, gives the gradient of one of its arguments, or undefined
+ * if that is zero.
+ */
 function backward(y: Tensor, g: Tensor, position: number): Tensor | undefined {
   const { op, args, trace } = y;
   const x = args[position];

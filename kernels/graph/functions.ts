@@ -11,7 +11,7 @@ export function concat(parts: readonly Tensor[], dimension: number): Tensor {
     dtype === first.dtype && sameShape(shape.with(axis, 1), first.shape.with(axis, 1));
   if (!parts.every(fits))
     throw new RangeError(`Cannot join ${parts.map((part) => formatShape(part.shape)).join(' and ')}`);
-  // Pairs keep the primitive within a kernel's limit on bound buffers.
+  // Joining two at a time keeps each kernel within WebGPU's limit on bound buffers.
   const halves = [parts.slice(0, parts.length >> 1), parts.slice(parts.length >> 1)].map((half) => concat(half, axis));
   const length = total(halves.map((half) => requireFixedDim(half.shape[axis], 'A joined axis')));
   return first.trace.node({ kind: 'concat', axis }, halves, {
@@ -23,8 +23,8 @@ export function concat(parts: readonly Tensor[], dimension: number): Tensor {
 function windowOutputShape(image: Tensor, channels: Dim, { size, stride, padding }: SlidingWindow): Shape {
   const sides = image.shape
     .slice(2)
-    .map((sign) => Math.floor((requireFixedDim(sign, 'An image side') + 2 * padding - size) / stride) + 1);
-  if (image.dtype !== 'float32' || image.rank !== 4 || sides.some((sign) => sign < 1)) {
+    .map((side) => Math.floor((requireFixedDim(side, 'An image side') + 2 * padding - size) / stride) + 1);
+  if (image.dtype !== 'float32' || image.rank !== 4 || sides.some((side) => side < 1)) {
     throw new RangeError(`A ${size} x ${size} window does not fit ${image.dtype}${formatShape(image.shape)}`);
   }
   return [image.shape[0], channels, ...sides];
@@ -57,7 +57,7 @@ const makePool2d =
 export const maxPool2d = makePool2d('max');
 export const avgPool2d = makePool2d('mean');
 
-/** Adds each row of `values` [n, width] to the row that `indices` [n] names, of `rows` that start at zero. */
+/** Sums the rows of `values` [n, width] by their segment in `indices` [n], giving [rows, width]. */
 export function segmentSum(values: Tensor, indices: Tensor, rows: Dim): Tensor {
   if (
     values.dtype !== 'float32' ||
@@ -74,11 +74,11 @@ export function segmentSum(values: Tensor, indices: Tensor, rows: Dim): Tensor {
   });
 }
 
-/** To a length of 1 along the last axis. Zeros stay, and have a gradient. */
+/** Scales to unit length along the last axis. A zero vector stays zero, and has a finite gradient. */
 export const l2Normalize = (x: Tensor): Tensor =>
   x.div(x.square().sum({ axis: -1, keepDims: true }).maximum(1e-12).sqrt());
 
-/** Logits of which those where `mask` is 0 get no probability, unless all do. */
+/** Makes the logits where `mask` is 0 so negative that softmax gives them no probability, unless all are masked. */
 export const maskLogits = (logits: Tensor, mask: Tensor): Tensor => logits.where(mask, -1e9);
 
 export function oneHot(indices: Tensor, classes: Dim): Tensor {
@@ -97,7 +97,7 @@ export function crossEntropy(logits: Tensor, labels: Tensor): Tensor {
     .neg();
 }
 
-/** `x` times a sigmoid of `inner`, whose own slope by `x` is `innerDerivative`. */
+/** x * sigmoid(inner), with a custom derivative. `innerDerivative` is d inner / d x. */
 function sigmoidGated(x: Tensor, inner: Tensor, innerDerivative: () => Operand): Tensor {
   const gate = inner.sigmoid();
   const y = x.mul(gate);
@@ -109,15 +109,11 @@ export const silu = (x: Tensor): Tensor => sigmoidGated(x, x, () => 1);
 
 export const leakyRelu = (x: Tensor, slope = 0.01): Tensor => x.where(x.greater(0), x.mul(slope));
 
-/** Zeroes a share `rate` of the values, and scales the rest so that the expectation is unchanged. */
+/** Zeroes a fraction `rate` of the values, and scales the rest so that the expectation is unchanged. */
 export function dropout(x: Tensor, rate: number, seed: Tensor): Tensor {
   if (rate === 0) return x;
-  return x.mul(
-    x.trace
-      .uniform(x.shape, seed)
-      .greater(rate)
-      .mul(1 / (1 - rate)),
-  );
+  const kept = x.trace.uniform(x.shape, seed).greater(rate);
+  return x.mul(kept.mul(1 / (1 - rate)));
 }
 
 /** Standard normal values, by the Box-Muller transform. */
@@ -125,19 +121,9 @@ export function normal(shape: Shape, seed: Tensor): Tensor {
   const u = seed.trace.uniform(shape, seed);
   const v = seed.trace.uniform(shape, seed);
   // The angle stays within ±pi, where WGSL bounds the error of a cosine; and a driver's log(1) may be a little above 0.
-  return u
-    .neg()
-    .add(1)
-    .log()
-    .mul(-2)
-    .relu()
-    .sqrt()
-    .mul(
-      v
-        .sub(0.5)
-        .mul(2 * Math.PI)
-        .cos(),
-    );
+  const radius = u.neg().add(1).log().mul(-2).relu().sqrt();
+  const angle = v.sub(0.5).mul(2 * Math.PI);
+  return radius.mul(angle.cos());
 }
 
 /** Integers in [0, limit), for a limit of up to 2^24. */
@@ -151,7 +137,7 @@ export const randomIndices = (shape: Shape, limit: number, seed: Tensor): Tensor
 /** log(1 + e^x), without overflow. */
 export const softplus = (x: Tensor): Tensor => x.maximum(0).add(x.abs().neg().exp().add(1).log());
 
-/** For each row, the Kullback-Leibler divergence from the distribution of the `student` logits to the `teacher`'s. */
+/** KL(teacher || student) for each row, from logits. */
 export function klDivergence(teacher: Tensor, student: Tensor): Tensor {
   return teacher.softmax().mul(teacher.logSoftmax().sub(student.logSoftmax())).sum({ axis: -1 });
 }
@@ -180,13 +166,13 @@ export function erf(x: Tensor): Tensor {
   return sign.sub(sign.mul(tail).mul(x.square().neg().exp()));
 }
 
-/** To a mean of 0 and a variance of 1 along `axis`. */
+/** Shifts and scales to a mean of 0 and a variance of 1 along `axis`. */
 export function standardize(x: Tensor, axis: number | readonly number[], epsilon: number): Tensor {
   const reduction = { axis, keepDims: true };
   return x.sub(x.mean(reduction)).div(x.variance(reduction).add(epsilon).sqrt());
 }
 
-/** Along the last axis, which keeps a length of 1. */
+/** log(sum(exp(x))) along the last axis, which is kept with a length of 1. */
 export function logSumExp(x: Tensor): Tensor {
   const largest = x.max({ axis: -1, keepDims: true }).stopGradient();
   return x.sub(largest).exp().sum({ axis: -1, keepDims: true }).log().add(largest);

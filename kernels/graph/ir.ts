@@ -18,7 +18,7 @@ export interface SlidingWindow {
 export type Op =
   | { kind: 'input'; name: string }
   | { kind: 'variable'; name: string }
-  /** Frozen values that lie in a file, from `offset` bytes on. */
+  /** Frozen values that stay in a file, starting at byte `offset`. */
   | { kind: 'mapped'; file: string; offset: number }
   | { kind: 'constant'; value: number }
   /** A table of constants in row-major order, such as a mask. It is part of the graph, so keep it small. */
@@ -86,11 +86,11 @@ export interface Graph {
   readonly outputs: Readonly<Record<string, number>>;
   /** The node that each assigned variable becomes. */
   readonly updates: Readonly<Record<string, number>>;
-  /** Variables of which a part is overwritten in place: `values`, from `start` on along the last axis but one. */
+  /** In-place writes to part of a variable. See `Trace.splice`. */
   readonly splices: readonly Splice[];
 }
 
-/** Positions of nodes. */
+/** Writes `values` into `variable`, from `start` on along the second-last axis. All three are positions of nodes. */
 export interface Splice {
   readonly variable: number;
   readonly values: number;

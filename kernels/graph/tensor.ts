@@ -314,7 +314,7 @@ export class Tensor implements ValueType {
   #binary(f: BinaryOp, value: Operand): Tensor {
     if (f === 'div') this.#requireFloat(f);
     const other = this.#toOperand(value);
-    // An operand that was stretched is taken as it was, so that nothing is worked out or stored twice.
+    // A broadcast operand is used at its original shape, so that no element is computed or stored twice.
     const args = [this, other].map((arg) => (arg.op.kind === 'broadcast' ? arg.args[0] : arg));
     const result = this.#derive({ kind: 'binary', f }, broadcastShapes(args[0].shape, args[1].shape), args);
     return result.broadcastTo(broadcastShapes(this.shape, other.shape));

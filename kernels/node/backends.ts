@@ -20,8 +20,8 @@ const NATIVE_ADVICE =
   'To fix that, install Covey again with ONNXRUNTIME_NODE_INSTALL=skip in the environment.';
 
 /**
- * The native runtime is optional because its install script fails where it cannot download CUDA, which Covey never
- * uses.
+ * Loads the native ONNX Runtime, or else the WebAssembly one. The native package is optional because its install script
+ * fails where it cannot download CUDA, which Covey never uses.
  */
 export async function openOnnxRuntime() {
   disableTelemetry();

@@ -9,7 +9,6 @@ export async function openEngine(choice: BackendChoice = 'auto', threads = 1): P
   if (choice === 'cpu') return new Engine(await openThreadBackend('cpu', threads));
   const probe = await probeWebGpu();
   if (choice === 'webgpu' && !probe.found) throw inputError(probe.why);
-  return new Engine(
-    await openThreadBackend(choice === 'webgpu' || (probe.found && !probe.software) ? 'webgpu' : 'cpu', threads),
-  );
+  const useGpu = choice === 'webgpu' || (probe.found && !probe.software);
+  return new Engine(await openThreadBackend(useGpu ? 'webgpu' : 'cpu', threads));
 }

@@ -7,12 +7,13 @@ import { disableTelemetry } from './backends.js';
 export interface BackendThreadData {
   name: BackendName;
   threads: number;
-  /** Becomes 1 when the thread has left native code for good. */
+  /** Shared memory that becomes 1 once the thread has closed its back end and will run no more native code. */
   closed: Int32Array;
 }
 
 const EXIT_WAIT_MS = 30_000;
 
+/** Opens a back end on a new worker thread. */
 export function openThreadBackend(name: BackendName, threads = 1): Promise<Backend> {
   disableTelemetry();
   const closed = new Int32Array(new SharedArrayBuffer(4));

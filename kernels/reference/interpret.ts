@@ -142,16 +142,10 @@ function evaluateOp(
       break;
     case 'reduce': {
       const span = a.shape.map((length, axis) => (op.axes.includes(axis) ? length : 1));
-      fill((p) =>
-        reduce[op.f](
-          Array.from(positions(span), (q) =>
-            valueAt(
-              a,
-              p.map((start, axis) => start + q[axis]),
-            ),
-          ),
-        ),
-      );
+      fill((p) => {
+        const shift = (offset: Position) => p.map((start, axis) => start + offset[axis]);
+        return reduce[op.f](Array.from(positions(span), (offset) => valueAt(a, shift(offset))));
+      });
       break;
     }
     case 'logSoftmax':
@@ -228,7 +222,7 @@ function convolve(
   }
 }
 
-/** The pixels that make up one pooled value, each with its share of it. */
+/** The pixels that make up one pooled value, each with its weight. */
 function poolWeights(
   { f, window }: OpOf<'pool' | 'poolGradient'>,
   [n, channel, y, x]: Position,

@@ -19,7 +19,7 @@ export interface WebGpuBackend extends Backend {
 export interface WebGpuOptions {
   /** By default, the one that suits the adapter. */
   readonly tuning?: KernelTuning;
-  /** Used on a software adapter, which needs the cores that waiting may take. */
+  /** How to wait for a software adapter. Busy polling would take a core from its driver. */
   readonly waitIdly?: DeviceWaiter;
 }
 
@@ -38,13 +38,13 @@ export async function createWebGpuBackend(
       const { data } = await readMapped(tensor);
       const buffer = gpu.allocate(data.length);
       gpu.upload(buffer, data);
-      // Until it has landed, an upload holds a second copy.
+      // An upload holds a second copy in memory until it completes.
       await gpu.waitForIdle();
       return buffer;
     },
     (buffer) => gpu.free(buffer),
   );
-  /** Gives variables new buffers. The store is a new one too, so that no program keeps bindings to the old. */
+  /** Gives variables new buffers. The store object is replaced too, because programs cache their bind groups by it. */
   const replaceVariables = (handle: number, variables: GpuStore) => {
     const old = getOrThrow(stores, handle);
     for (const [name, { buffer }] of old) if (variables.has(name)) gpu.free(buffer);

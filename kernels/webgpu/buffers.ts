@@ -1,7 +1,7 @@
 import type { Dim } from '../graph/shape.js';
 import type { KernelPlan } from './plan.js';
 
-/** Gives each temporary a buffer, reusing those whose last reader has run. Returns the buffers' lengths too. */
+/** Assigns a buffer to each temporary slot, reusing the smallest that fits among those whose last reader has run. */
 export function assignBuffers(
   plan: KernelPlan,
   resolveLength: (dim: Dim) => number,
@@ -18,8 +18,13 @@ export function assignBuffers(
     if (count === undefined) continue;
     const length = resolveLength(count);
     const [bestFit] = [...free].filter((buffer) => lengths[buffer] >= length).sort((a, b) => lengths[a] - lengths[b]);
-    free.delete(bestFit);
-    bufferOf.set(writes, bestFit ?? lengths.push(length) - 1);
+    if (bestFit === undefined) {
+      bufferOf.set(writes, lengths.length);
+      lengths.push(length);
+    } else {
+      bufferOf.set(writes, bestFit);
+      free.delete(bestFit);
+    }
     for (const slot of reads) {
       const buffer = bufferOf.get(slot);
       if (buffer !== undefined && lastRead.get(slot) === kernelIndex) free.add(buffer);

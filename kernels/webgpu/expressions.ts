@@ -3,7 +3,7 @@ import { type BinaryOp, type GraphNode, HASH_MULTIPLIERS, type Op, type UnaryOp 
 import { requireFixedDim } from '../graph/shape.js';
 import { broadcastSourceIndex, type ElementReader, literal, ravel, scalarType, u32, unravel } from './wgsl.js';
 
-/** Ops that only move or make up values: repeating one costs index arithmetic alone. */
+/** Ops that only rearrange or generate values, so that computing one again costs only index arithmetic. */
 const viewOps = new Set<Op['kind']>([
   'constant',
   'length',

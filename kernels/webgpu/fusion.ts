@@ -8,13 +8,16 @@ import {
   MAX_READS,
 } from './materialization.js';
 
-/** How a graph's nodes are shared out among kernels. */
+/** Which nodes each kernel computes, and the order of the kernels. */
 export interface FusionPlan {
   /** The nodes that have a buffer. Every other node is computed inside the kernels that read it. */
   stored: Set<number>;
-  /** Those that need a kernel, in the order in which they run. */
+  /** The stored nodes that need a kernel, in the order in which they run. */
   order: number[];
-  /** For a stored expression, the product, reduction or the like whose kernel computes it from each of its results. */
+  /**
+   * Epilogue fusion: maps a stored element-wise node to the matmul, reduction or other producer whose kernel computes
+   * it.
+   */
   producers: Map<number, number>;
   /** The nodes that are written straight into the variable that they update. */
   inPlace: Map<number, string>;
@@ -27,7 +30,7 @@ export function planFusion(graph: Graph): FusionPlan {
   const { nodes } = graph;
   const consumers = findConsumers(graph);
   const stored = chooseStoredNodes(graph, consumers);
-  /** The stored nodes whose kernels read a node, each with whether it does so only at its own index. */
+  /** The stored nodes whose kernels read a node, each with whether it reads only the element at its own index. */
   const findConsumerKernels = (id: number, aligned = true, found = new Map<number, boolean>()) => {
     for (const consumer of consumers[id]) {
       const stillAligned = aligned && consumer >= 0 && isAligned(nodes[consumer], nodes[id]);
@@ -39,17 +42,18 @@ export function planFusion(graph: Graph): FusionPlan {
   const boundBuffers = (id: number) => getKernelContents(graph, stored, id).bound;
 
   const producers = new Map<number, number>();
-  // Of two candidates the later is taken, since the kernel could not run before it anyway.
+  // If two producers could take the same epilogue the later one does, since the epilogue cannot run before it anyway.
   for (const id of [...stored].sort((a, b) => b - a)) {
     if (!isProducer(nodes[id])) continue;
-    const [[host, aligned] = [], ...others] = findConsumerKernels(id);
-    if (host === undefined || !aligned || others.length > 0 || producers.has(host)) continue;
+    const [[epilogue, aligned] = [], ...others] = findConsumerKernels(id);
+    if (epilogue === undefined || !aligned || others.length > 0 || producers.has(epilogue)) continue;
     const reads = nodes[id].op.kind === 'scatterAdd' ? SCATTER_READS : boundBuffers(id).length;
-    if (boundBuffers(host).length - 1 + reads <= MAX_READS) producers.set(host, id);
+    if (boundBuffers(epilogue).length - 1 + reads <= MAX_READS) producers.set(epilogue, id);
   }
   for (const id of producers.values()) stored.delete(id);
 
-  // An update is traced last. Left there, it would keep the operands of its gradient alive through the whole backward pass.
+  // Weight updates are traced last. Left there, one would keep its gradient's operands alive through the whole backward
+  // pass, so a fused kernel runs as soon as its inputs are ready.
   const computed = [...stored].filter((id) => !isUploaded(nodes[id])).sort((a, b) => a - b);
   const earliestPosition = new Map<number, number>();
   for (const id of computed) {
@@ -63,8 +67,19 @@ export function planFusion(graph: Graph): FusionPlan {
   }
   const order = computed.toSorted((a, b) => (earliestPosition.get(a) ?? 0) - (earliestPosition.get(b) ?? 0));
 
+  return { stored, order, producers, inPlace: findInPlaceUpdates(graph, order, findConsumerKernels) };
+}
+
+/** An update may overwrite its variable if every other kernel that reads the old value runs earlier. */
+function findInPlaceUpdates(
+  graph: Graph,
+  order: readonly number[],
+  findConsumerKernels: (id: number) => Map<number, boolean>,
+): Map<number, string> {
   const runPositions = new Map(order.map((id, runPosition) => [id, runPosition]));
-  const variables = new Map(nodes.flatMap(({ op }, id) => (op.kind === 'variable' ? [[op.name, id] as const] : [])));
+  const variables = new Map(
+    graph.nodes.flatMap(({ op }, id) => (op.kind === 'variable' ? [[op.name, id] as const] : [])),
+  );
   const inPlace = new Map<number, string>();
   for (const [name, id] of Object.entries(graph.updates)) {
     const variableNode = variables.get(name);
@@ -75,5 +90,5 @@ export function planFusion(graph: Graph): FusionPlan {
     if (variableNode === undefined || [...findConsumerKernels(variableNode)].every(readsBeforeWrite))
       inPlace.set(id, name);
   }
-  return { stored, order, producers, inPlace };
+  return inPlace;
 }

@@ -5,8 +5,9 @@ import type { KernelTuning } from './tuning.js';
 import { estimateDim, type KernelBody, u32, WORKGROUP_SIZE } from './wgsl.js';
 
 /**
- * How a workgroup works out its tile of the result. `main` adds over `k` from `begin` to `end`, for the rows from `top`
- * and the columns from `left`. Reads past the last row or column are harmless, because `store` drops their results.
+ * The WGSL with which a workgroup computes its tile of the result. `main` sums over `k` from `begin` to `end`, for the
+ * rows from `top` and the columns from `left`. Reads past the last row or column are harmless, because `store` drops
+ * their results.
  */
 interface Tile extends Omit<KernelBody, 'groups'> {
   height: number;
@@ -16,13 +17,13 @@ interface Tile extends Omit<KernelBody, 'groups'> {
 const lines = (count: number, line: (i: number) => string) => range(count).map(line).join('\n    ');
 
 /** Each thread keeps a square of results this wide in registers. */
-const PATCH = 4;
+const REGISTER_TILE = 4;
 /** How much of the inner axis a workgroup stages in shared memory at a time. */
-const DEPTH = 16;
+const STAGING_DEPTH = 16;
 
-/** Threads down and across: the arrangement that wastes least on this shape, and the squarest of those. */
+/** A workgroup's threads down and across: the layout that pads this shape least, and the squarest among those. */
 function chooseThreadLayout({ rows, columns }: GemmProblem): [number, number] {
-  const covered = (dim: Dim, threads: number) => Math.ceil(estimateDim(dim) / (threads * PATCH)) * threads;
+  const covered = (dim: Dim, threads: number) => Math.ceil(estimateDim(dim) / (threads * REGISTER_TILE)) * threads;
   const cost = (threadsDown: number) => covered(rows, threadsDown) * covered(columns, WORKGROUP_SIZE / threadsDown);
   const threadsDown = [8, 4, 16, 2, 32].reduce((best, candidate) => (cost(candidate) < cost(best) ? candidate : best));
   return [threadsDown, WORKGROUP_SIZE / threadsDown];
@@ -31,40 +32,43 @@ function chooseThreadLayout({ rows, columns }: GemmProblem): [number, number] {
 /** For a GPU: the workgroup stages slabs of both operands in shared memory. */
 function stagedTile(problem: GemmProblem): Tile {
   const [threadsDown, across] = chooseThreadLayout(problem);
-  // A thread stages the same lines of every slab.
+  // A thread loads the same rows or columns in every slab, so their addresses are computed once.
   const starts = (side: string, threads: number, first: string) =>
-    lines(PATCH, (p) => `let from${side}${p} = start${side}(s, ${first} + lane % ${threads}u * ${PATCH}u + ${p}u);`);
+    lines(
+      REGISTER_TILE,
+      (p) => `let from${side}${p} = start${side}(s, ${first} + lane % ${threads}u * ${REGISTER_TILE}u + ${p}u);`,
+    );
   const stage = (side: string, threads: number) => `
-    for (var slot = lane; slot < ${threads * DEPTH}u; slot += ${WORKGROUP_SIZE}u) {
+    for (var slot = lane; slot < ${threads * STAGING_DEPTH}u; slot += ${WORKGROUP_SIZE}u) {
       let k = base + slot / ${threads}u;
-      let values = vec4f(${range(PATCH).map((p) => `load${side}(from${side}${p}, k)`)});
+      let values = vec4f(${range(REGISTER_TILE).map((p) => `load${side}(from${side}${p}, k)`)});
       slab${side}[slot] = select(vec4f(), values, k < end);
     }`;
   return {
-    height: threadsDown * PATCH,
-    width: across * PATCH,
+    height: threadsDown * REGISTER_TILE,
+    width: across * REGISTER_TILE,
     declarations: `
-var<workgroup> slabA: array<vec4f, ${threadsDown * DEPTH}>;
-var<workgroup> slabB: array<vec4f, ${across * DEPTH}>;`,
+var<workgroup> slabA: array<vec4f, ${threadsDown * STAGING_DEPTH}>;
+var<workgroup> slabB: array<vec4f, ${across * STAGING_DEPTH}>;`,
     main: `
   let y = lane / ${across}u;
   let x = lane % ${across}u;
   ${starts('A', threadsDown, 'top')}
   ${starts('B', across, 'left')}
-  ${lines(PATCH, (p) => `var sum${p} = vec4f();`)}
-  for (var base = begin; base < end; base += ${DEPTH}u) {
+  ${lines(REGISTER_TILE, (p) => `var sum${p} = vec4f();`)}
+  for (var base = begin; base < end; base += ${STAGING_DEPTH}u) {
     ${stage('A', threadsDown)}
     ${stage('B', across)}
     workgroupBarrier();
-    for (var k = 0u; k < ${DEPTH}u; k++) {
+    for (var k = 0u; k < ${STAGING_DEPTH}u; k++) {
       let a = slabA[k * ${threadsDown}u + y];
       let b = slabB[k * ${across}u + x];
-      ${lines(PATCH, (p) => `sum${p} += a[${p}] * b;`)}
+      ${lines(REGISTER_TILE, (p) => `sum${p} += a[${p}] * b;`)}
     }
     workgroupBarrier();
   }
-  for (var p = 0u; p < ${PATCH}u; p++) {
-    ${lines(PATCH, (row) => `store(part, s, top + y * ${PATCH}u + ${row}u, left + x * ${PATCH}u + p, sum${row}[p]);`)}
+  for (var p = 0u; p < ${REGISTER_TILE}u; p++) {
+    ${lines(REGISTER_TILE, (row) => `store(part, s, top + y * ${REGISTER_TILE}u + ${row}u, left + x * ${REGISTER_TILE}u + p, sum${row}[p]);`)}
   }`,
   };
 }
@@ -72,18 +76,19 @@ var<workgroup> slabB: array<vec4f, ${across * DEPTH}>;`,
 /** The threads that lavapipe runs as one vector. */
 const LANES = 8;
 /** The most rows and columns that a thread keeps. More takes longer to compile. */
-const MAX_PATCH = { rows: 16, columns: 8 };
+const MAX_REGISTER_TILE = { rows: 16, columns: 8 };
 
 /** The least size, up to `maxSize`, that covers `length` in as few pieces as `maxSize` does. */
 const balancedTileSize = (length: number, maxSize: number) => Math.ceil(length / Math.ceil(length / maxSize));
 
 /**
- * For a CPU: no shared memory and no barrier. A workgroup is one vector, whose lanes take different columns of the same
- * rows. A load that differs by lane costs as much as dozens of multiplications, and the left side's do not differ.
+ * For a software adapter: no shared memory and no barrier. A workgroup is one SIMD vector, whose lanes take different
+ * columns of the same rows. A load that differs by lane costs as much as dozens of multiplications, and this way the
+ * left operand's loads do not differ.
  */
 function directTile({ rows, columns }: GemmProblem): Tile {
-  const height = balancedTileSize(estimateDim(rows), MAX_PATCH.rows);
-  const across = balancedTileSize(Math.ceil(estimateDim(columns) / LANES), MAX_PATCH.columns);
+  const height = balancedTileSize(estimateDim(rows), MAX_REGISTER_TILE.rows);
+  const across = balancedTileSize(Math.ceil(estimateDim(columns) / LANES), MAX_REGISTER_TILE.columns);
   const sums = range(height * across).map((i) => `sum${i}`);
   const addRow = (row: number) =>
     `let a${row} = loadA(fromA${row}, k);\n    ${lines(across, (c) => `${sums[row * across + c]} += a${row} * b${c};`)}`;
@@ -109,9 +114,9 @@ function directTile({ rows, columns }: GemmProblem): Tile {
 }
 
 /** With `splits` above 1 it writes that many partial results, one after another. */
-export function tiledGemmKernel(problem: GemmProblem, splits: number, { staged }: KernelTuning): KernelBody {
+export function tiledGemmKernel(problem: GemmProblem, splits: number, { usesSharedMemory }: KernelTuning): KernelBody {
   const { stack, rows, columns, inner, a, b } = problem;
-  const tile = staged ? stagedTile(problem) : directTile(problem);
+  const tile = usesSharedMemory ? stagedTile(problem) : directTile(problem);
   const { height, width } = tile;
   const operands = Object.entries({ A: a, B: b }).map(
     ([side, { start, step, value }]) => `

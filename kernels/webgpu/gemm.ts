@@ -4,8 +4,9 @@ import type { KernelTuning } from './tuning.js';
 import { type ElementReader, estimateDim, ravel, u32, unravel } from './wgsl.js';
 
 /**
- * One side of a product, as WGSL. An element's address is a vec3u: an offset, and for an image a row and a column. It is
- * the sum of two parts, so that a kernel can work one out before its loop and share the other among its loads.
+ * One operand of a matrix product, as WGSL. An element's address is a vec3u: an offset, and for an image a row and a
+ * column. The address is `start + step`, so that a kernel can compute `start` before its loop and share `step` among
+ * its loads.
  */
 interface GemmOperand {
   /** The part that depends on `s` and on `line`, which is a row of the left side or a column of the right. */
@@ -59,6 +60,7 @@ function matmul(op: OpOf<'matmul'>, shape: Shape, left: Shape, [first, second]: 
   return { stack, rows, columns, inner, a, b, index: ravel(['s', 'row', 'column'], [stack, rows, columns]) };
 }
 
+/** Describes a matmul, a convolution or one of its gradients as a matrix product. */
 export function toGemmProblem(
   op: GemmOp,
   shape: Shape,
@@ -77,7 +79,7 @@ export function toGemmProblem(
   const dropChannelAxis = (dims: Shape) => dims.toSpliced(1, 1);
   const planeSize = (dims: Shape) => u32(multiplyDims(dims.slice(2)));
   const exampleSize = (dims: Shape) => u32(multiplyDims(dims.slice(1)));
-  /** The index of a place, in channel 0. */
+  /** The flat index of a pixel, in channel 0. */
   const positionOffset = (dims: Shape, position: string) =>
     `${position} / ${planeSize(dims)} * ${exampleSize(dims)} + ${position} % ${planeSize(dims)}`;
   const resultIndex = (dims: Shape) => `${positionOffset(dims, 'column')} + row * ${planeSize(dims)}`;
@@ -142,12 +144,15 @@ export function toGemmProblem(
 const MAX_SUM_TERMS = 2 ** 14;
 
 /**
- * Into how many parts to cut the inner axis. A filter gradient is a tiny result over a huge inner axis, and would
- * otherwise run on a single workgroup. The parts are added afterwards in a fixed order.
+ * Split-K: into how many parts to cut the inner axis. A filter gradient is a tiny result over a huge inner axis, and
+ * would otherwise run on a single workgroup. The parts are added afterwards in a fixed order.
  */
-export function chooseSplitCount({ stack, rows, columns, inner }: GemmProblem, { busyResults }: KernelTuning): number {
+export function chooseSplitCount(
+  { stack, rows, columns, inner }: GemmProblem,
+  { splitKBelowResults }: KernelTuning,
+): number {
   const splitsToFillDevice = Math.min(
-    busyResults / estimateDim(multiplyDims([stack, rows, columns])),
+    splitKBelowResults / estimateDim(multiplyDims([stack, rows, columns])),
     estimateDim(inner) / 512,
   );
   return Math.floor(Math.min(Math.max(1, splitsToFillDevice, estimateDim(inner) / MAX_SUM_TERMS), 64));

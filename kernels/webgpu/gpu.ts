@@ -23,7 +23,7 @@ const MAX_CACHED_PIPELINES = 1024;
 /** Submissions that may be queued ahead of the device. Bounds memory, and the wait when a task is cancelled. */
 const MAX_IN_FLIGHT = 8;
 
-/** Counts that hold on any adapter, for tests and benchmarks. */
+/** Counts of work that are the same on any adapter, for tests and benchmarks. */
 export interface GpuCounters {
   dispatches: number;
   submissions: number;
@@ -38,7 +38,7 @@ export interface GpuTensor {
   spec: TensorSpec;
 }
 
-/** A way to wait for the device. */
+/** Waits for the device's `work` to settle. See `pollWithSleep`. */
 export type DeviceWaiter = <T>(work: Promise<T>) => Promise<T>;
 
 /** A device, with its errors turned into exceptions and its work counted. */

@@ -10,9 +10,10 @@ const MAX_FUSED = 48;
 /** Up to this many operations on one buffer are cheaper to repeat for each reader than to store. */
 const MAX_REPEATED = 12;
 
+/** Whether the node's values come from the host, and not from a kernel. */
 export const isUploaded = ({ op }: GraphNode) => isLeaf(op) || op.kind === 'literal';
 
-/** Whether the node has a kernel of its own kind, as a product or a reduction does. */
+/** Whether the node needs a specialised kernel, as a matmul or a reduction does. */
 export const isProducer = (node: GraphNode) => !isExpression(node) && !isUploaded(node);
 
 const pointwise = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient', 'reshape', 'broadcast']);
@@ -25,7 +26,7 @@ export const isAligned = (consumer: GraphNode, arg: GraphNode) =>
 const isExpensiveView = ({ op, shape }: GraphNode) =>
   op.kind === 'transpose' && shape.slice(1).some((dim) => typeof dim !== 'number');
 
-/** What a node's kernel would hold: how many nodes it involves, and the stored ones that it binds. */
+/** What a node's kernel would contain: the number of nodes that it involves, and the stored ones that it binds. */
 export function getKernelContents(
   { nodes }: Graph,
   stored: Set<number>,
@@ -54,10 +55,15 @@ export function chooseStoredNodes(graph: Graph, consumers: number[][]): Set<numb
     };
     return total(consumers[id].map(evaluationsByConsumer));
   };
-  /** With a shared term counted each time, as a shader's compiler meets it. */
+  /**
+   * The operations in a node's fused expression. A shared term counts each time, as it does for the shader compiler.
+   */
   const countOperations = (id: number): number =>
     stored.has(id) ? 0 : total(nodes[id].args.map(countOperations)) + (isView(nodes[id]) ? 0 : 1);
-  /** Two shaders may round one expression differently, and the gradient of a maximum looks for it by equality. */
+  /**
+   * Whether the node is tested for equality, as the gradient of a maximum does. It must then be stored, since two
+   * shaders may round one expression differently.
+   */
   const isCompared = (id: number): boolean =>
     consumers[id].some((consumer) => {
       const { op } = nodes[consumer];

@@ -7,7 +7,7 @@ import { planFusion } from './fusion.js';
 import { chooseSplitCount, isGemmOp, toGemmProblem } from './gemm.js';
 import { tiledGemmKernel } from './gemm-tiles.js';
 import { isUploaded } from './materialization.js';
-import { pool, poolGradient } from './pooling.js';
+import { poolGradientKernel, poolKernel } from './pooling.js';
 import { logSoftmaxKernel, reduceKernel, spliceKernel } from './reductions.js';
 import { firstTermsKernel, nextTermsKernel, scatterAddKernel } from './scatter.js';
 import { generateShader, type Kernel, type KernelBuilder, type KernelTarget } from './shader.js';
@@ -19,7 +19,7 @@ export interface KernelPlan {
   kernels: Kernel[];
   /** The number of elements in each slot that kernels write, other than variables. */
   temporaries: Map<number, Dim>;
-  /** The slots that lie in a variable's buffer: its old value, and its new one if that is written in place. */
+  /** The slots that use a variable's buffer: its old value, and its new one if that is written in place. */
   variables: Map<number, string>;
   /** The slot in which each output and update ends up, by node. It is never a leaf of the graph. */
   results: Map<number, number>;
@@ -30,7 +30,7 @@ export interface KernelPlan {
 /** Adds a kernel that writes a new temporary, and gives its slot. */
 type EmitTemporary = (dtype: DType, count: Dim, build: KernelBuilder) => number;
 
-/** The kernel that computes a node, after any others that it needs. */
+/** Chooses the kernel that computes a node, and first emits any helper kernels that it needs. */
 function lowerNode({ nodes }: Graph, id: number, tuning: KernelTuning, emitTemporary: EmitTemporary): KernelBuilder {
   const node = nodes[id];
   const { op, shape } = node;
@@ -52,9 +52,9 @@ function lowerNode({ nodes }: Graph, id: number, tuning: KernelTuning, emitTempo
     case 'logSoftmax':
       return (reader) => logSoftmaxKernel(shape, reader(first));
     case 'pool':
-      return (reader) => pool(op, args[0].shape, shape, reader(first));
+      return (reader) => poolKernel(op, args[0].shape, shape, reader(first));
     case 'poolGradient':
-      return (reader) => poolGradient(op, shape, args[0].shape, node.args.map(reader));
+      return (reader) => poolGradientKernel(op, shape, args[0].shape, node.args.map(reader));
     case 'scatterAdd': {
       const rows = shape[0];
       const terms = args[1].shape[0];
@@ -72,6 +72,7 @@ function lowerNode({ nodes }: Graph, id: number, tuning: KernelTuning, emitTempo
   }
 }
 
+/** Fuses a graph and generates the shader of each kernel. */
 export function planKernels(graph: Graph, tuning: KernelTuning): KernelPlan {
   const { nodes } = graph;
   // A result that is only reshaped has the same bytes as its source.

@@ -15,7 +15,7 @@ function eachPixel({ size, stride, padding }: SlidingWindow, [, , height, width]
   }`;
 }
 
-export function pool({ f, window }: OpOf<'pool'>, image: Shape, out: Shape, read: ElementReader): KernelBody {
+export function poolKernel({ f, window }: OpOf<'pool'>, image: Shape, out: Shape, read: ElementReader): KernelBody {
   const [plane, y, x] = unravel('i', mergeBatchAndChannels(out));
   const accumulate =
     f === 'max' ? `result = max(result, ${read('pixel')});` : `result += ${read('pixel')} / ${window.size ** 2}.0;`;
@@ -29,7 +29,7 @@ export function pool({ f, window }: OpOf<'pool'>, image: Shape, out: Shape, read
   );
 }
 
-/** Where each pixel is under exactly one window, a thread takes a window and finds its winner once. */
+/** For windows that tile the image exactly: a thread takes one window, and finds its maximum once. */
 function tiledMaxGradient(
   size: number,
   image: Shape,
@@ -50,8 +50,10 @@ function tiledMaxGradient(
   );
 }
 
-/** Each pixel visits the windows that cover it and takes its share of their gradients, so no two threads add to one place. */
-export function poolGradient(
+/**
+ * Each pixel's thread gathers the gradient from the windows that cover it, so no two threads write the same element.
+ */
+export function poolGradientKernel(
   { f, window }: OpOf<'poolGradient'>,
   image: Shape,
   out: Shape,

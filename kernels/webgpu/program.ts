@@ -13,11 +13,11 @@ export type GpuStore = Map<string, GpuTensor>;
 
 /** The buffers of a program. */
 interface ProgramBuffers {
-  /** How many elements there is room for, for each of the program's `#counts`. */
+  /** The capacity in elements for each of the program's `#counts`. */
   capacity: number[];
   buffers: GPUBuffer[];
   uniform: GPUBuffer;
-  /** Through which the outputs are read, if there are any. */
+  /** The buffer through which outputs are read back, if there are any. */
   staging?: GPUBuffer;
   slots: Map<number, GPUBuffer>;
   bindGroups: WeakMap<GpuStore, GPUBindGroup[]>;
@@ -28,7 +28,7 @@ const MAX_GROUPS_PER_AXIS = 65535;
 /** A compiled graph. After its first run, a run is one submission, with no allocation and no read-back but its outputs. */
 export class GpuProgram {
   #memory: ProgramBuffers | undefined;
-  /** The different numbers of elements among inputs, outputs and temporaries, by their text. */
+  /** The distinct element counts of inputs, outputs and temporaries, by their formatted dimension. */
   readonly #counts: Map<string, Dim>;
 
   private constructor(
@@ -117,7 +117,11 @@ export class GpuProgram {
     const getCapacity = (count: Dim) => getOrThrow(capacityByCount, formatDim(count));
 
     const buffers: GPUBuffer[] = [];
-    const allocate: GpuContext['allocate'] = (...args) => buffers[buffers.push(this.gpu.allocate(...args)) - 1];
+    const allocate: GpuContext['allocate'] = (...args) => {
+      const buffer = this.gpu.allocate(...args);
+      buffers.push(buffer);
+      return buffer;
+    };
     try {
       const { bufferOf, lengths } = assignBuffers(this.plan, getCapacity);
       const pool = lengths.map((length) => allocate(length));

@@ -55,7 +55,7 @@ export function reduceKernel(
   ${first}
   var result = ${start};
   for (var j = ${from}; j < ${u32(terms)}; j += ${step}u) { result = ${merge('result', term)}; }`;
-  if (estimateDim(terms) < MIN_TERMS_FOR_WORKGROUP || estimateDim(results) >= tuning.fewResults)
+  if (estimateDim(terms) < MIN_TERMS_FOR_WORKGROUP || estimateDim(results) >= tuning.workgroupReduceBelowResults)
     return perElementKernel(results, `${loop('0u', 1)}\n  put(i, result);`);
   return {
     declarations: `var<workgroup> partial: array<f32, ${WORKGROUP_SIZE}>;`,
@@ -87,7 +87,7 @@ export function logSoftmaxKernel(shape: Shape, read: ElementReader): KernelBody 
   );
 }
 
-/** Writes into part of a variable, from `start` on along its last axis but one. */
+/** Writes into part of a variable, from `start` on along its second-last axis. */
 export function spliceKernel(target: Shape, shape: Shape, values: ElementReader, start: ElementReader): KernelBody {
   const position = unravel('i', shape);
   return perElementKernel(

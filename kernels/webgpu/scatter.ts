@@ -1,7 +1,8 @@
 import { type Dim, multiplyDims, type Shape } from '../graph/shape.js';
 import { type ElementReader, type KernelBody, perElementKernel, u32, unravel } from './wgsl.js';
 
-// Atomics would add in no fixed order. So the terms of each row are first linked into a list, which ends at `count`.
+// Scatter-add without atomics, which would add in no fixed order. Two kernels first link the terms of each output row
+// into a list that ends at the index `count`, and a third sums along each list.
 
 function searchKernel(results: Dim, count: Dim, indices: ElementReader, wanted: string, from: string): KernelBody {
   // Backwards and with no early exit, so that all threads read the same index at each turn.

@@ -1,7 +1,8 @@
 import { range } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
+import { countBytes } from '../../shared/tensor/tensor.js';
 import { concat } from '../graph/functions.js';
-import type { Graph, GraphNode, OpOf } from '../graph/ir.js';
+import type { Graph, GraphNode, OpOf, ValueType } from '../graph/ir.js';
 import { requireFixedDim } from '../graph/shape.js';
 import type { Tensor } from '../graph/tensor.js';
 import { GraphBuilder } from '../graph/trace.js';
@@ -16,13 +17,13 @@ interface TableShard {
 const sum = (terms: Tensor[]) => terms.reduce((a, b) => a.add(b));
 
 /**
- * Cuts each mapped matrix that one buffer cannot hold into parts by rows, and rewrites the gathers and products that read
- * it. A vocabulary's embeddings are over the 128 MiB that WebGPU guarantees.
+ * Splits each mapped matrix that is too large for one buffer into shards of rows, and rewrites the gathers and products
+ * that read it. A vocabulary's embedding table can exceed the 128 MiB that WebGPU guarantees.
  */
 export function splitTables(graph: Graph, maxBytes: number): Graph {
-  const byteSize = ({ shape }: Pick<GraphNode, 'shape'>) =>
-    shape.reduce<number>((bytes, dim) => bytes * requireFixedDim(dim, 'A table'), 4);
-  const isLarge = (node: Pick<GraphNode, 'op' | 'shape'>) =>
+  const byteSize = ({ dtype, shape }: ValueType) =>
+    countBytes({ dtype, shape: shape.map((dim) => requireFixedDim(dim, 'A table')) });
+  const isLarge = (node: Omit<GraphNode, 'args'>) =>
     node.op.kind === 'mapped' && node.shape.length === 2 && byteSize(node) > maxBytes;
   if (!graph.nodes.some(isLarge)) return graph;
 
@@ -64,13 +65,10 @@ export function splitTables(graph: Graph, maxBytes: number): Graph {
   };
 
   const tensors: Tensor[] = [];
-  for (const node of graph.nodes)
-    tensors.push(
-      rebuild(
-        node,
-        node.args.map((arg) => tensors[arg]),
-      ),
-    );
+  for (const node of graph.nodes) {
+    const args = node.args.map((arg) => tensors[arg]);
+    tensors.push(rebuild(node, args));
+  }
   for (const [name, node] of Object.entries(graph.updates)) trace.assign(name, tensors[node]);
   for (const { variable, start, values } of graph.splices)
     trace.splice((graph.nodes[variable].op as OpOf<'variable'>).name, tensors[start], tensors[values]);

@@ -4,19 +4,30 @@
  */
 export interface KernelTuning {
   /** Whether a product stages its operands in shared memory. */
-  readonly staged: boolean;
+  readonly usesSharedMemory: boolean;
   /** A product with fewer results than this is cut along its inner axis, to keep the device busy. */
-  readonly busyResults: number;
+  readonly splitKBelowResults: number;
   /** A long reduction with fewer results than this gives each a whole workgroup. */
-  readonly fewResults: number;
-  /** In an element-wise kernel. */
+  readonly workgroupReduceBelowResults: number;
+  /** How many elements each thread of an element-wise kernel computes. */
   readonly elementsPerThread: number;
 }
 
 export const tunings = {
-  hardware: { staged: true, busyResults: 2 ** 16, fewResults: Infinity, elementsPerThread: 1 },
-  // On a CPU, barriers are dear, starting a thread costs as much as an element, and a few workgroups fill the cores.
-  software: { staged: false, busyResults: 2 ** 13, fewResults: 64, elementsPerThread: 16 },
+  hardware: {
+    usesSharedMemory: true,
+    splitKBelowResults: 2 ** 16,
+    workgroupReduceBelowResults: Infinity,
+    elementsPerThread: 1,
+  },
+  // On a CPU, barriers are expensive, starting a thread costs as much as an element, and a few workgroups fill the
+  // cores.
+  software: {
+    usesSharedMemory: false,
+    splitKBelowResults: 2 ** 13,
+    workgroupReduceBelowResults: 64,
+    elementsPerThread: 16,
+  },
 } satisfies Record<string, KernelTuning>;
 
 export const describeAdapter = ({ info }: GPUAdapter): string =>

@@ -48,13 +48,13 @@ function coalesceAxes(whole: Shape, part: Shape): { whole: Shape; part: Shape } 
   return { whole: runs.map(({ length }) => length), part: runs.map(({ length, kept }) => (kept ? length : 1)) };
 }
 
-/** The index in `source` of what stands at `index` once `source` is broadcast to `shape`. */
+/** The index in `source` of the element that appears at `index` once `source` is broadcast to `shape`. */
 export function broadcastSourceIndex(index: string, shape: Shape, source: Shape): string {
   const { whole, part } = coalesceAxes(shape, source);
   return ravel(unravel(index, whole), part);
 }
 
-/** The other way: the first place in `shape` to which the element at `index` of `source` is broadcast. */
+/** The inverse: the first index in `shape` to which the element at `index` of `source` is broadcast. */
 export function broadcastTargetIndex(shape: Shape, source: Shape, index: string): string {
   const { whole, part } = coalesceAxes(shape, source);
   return ravel(unravel(index, part), whole);
@@ -71,9 +71,9 @@ export interface KernelBody {
   declarations?: string;
   /** Runs with `group`, the workgroup's number, and `lane`, the thread's number within it. */
   main: string;
-  /** In a workgroup. By default `WORKGROUP_SIZE`. */
+  /** The threads in a workgroup. By default `WORKGROUP_SIZE`. */
   threads?: number;
-  /** How many workgroups, given a way to find the length of a dim in this run. */
+  /** The number of workgroups to dispatch. `length` resolves a dimension for this run. */
   groups(length: (dim: Dim) => number): number;
 }
 

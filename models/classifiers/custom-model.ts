@@ -4,11 +4,11 @@ import { countElements } from '../../shared/tensor/tensor.js';
 import type { Layer } from '../nn/layer.js';
 import type { TracedNetwork } from './traced-network.js';
 
-/** What a model is built for. */
+/** The part of a data schema that a classifier is built from. */
 export interface ClassifierSchema {
   readonly kind: string;
   readonly shape: readonly number[];
-  /** Regression has none. */
+  /** Empty in regression. */
   readonly classes: readonly string[];
   readonly columns?: readonly { readonly type: string }[];
 }
@@ -25,7 +25,7 @@ export interface ModelDefinition {
 
 export const defineModel = (definition: ModelDefinition) => definition;
 
-/** A network that was made without a sight of the data, joined to it at both ends. */
+/** Fits a network that was built without seeing the data to the schema: reshapes its input and checks its outputs. */
 export function adaptToSchema(
   layer: Layer,
   { input, outputs }: Pick<TracedNetwork, 'input' | 'outputs'>,
@@ -33,9 +33,9 @@ export function adaptToSchema(
 ): Layer {
   const [modelShape, dataShape] = [input, data.shape].map((shape) => shape.filter((length) => length > 1));
   // Any other reshaping would shuffle an image's pixels.
-  const flat =
+  const canReshape =
     Math.min(modelShape.length, dataShape.length) <= 1 && countElements(modelShape) === countElements(dataShape);
-  if (!flat && String(modelShape) !== String(dataShape)) {
+  if (!canReshape && String(modelShape) !== String(dataShape)) {
     const hint = data.columns ? ' "covey stats" shows how many inputs each column takes.' : '';
     throw inputError(
       `model: it takes examples of shape [${input}], and the data's have [${data.shape}]. Make it for that shape.${hint}`,
@@ -51,7 +51,7 @@ export function adaptToSchema(
     tensors: layer.tensors,
     forward(x, pass) {
       const y = layer.forward(x.reshape([x.shape[0], ...input]), pass);
-      // Beside a logit of 0, cross-entropy is the logistic loss.
+      // With a second logit fixed at 0, cross-entropy is the logistic loss.
       return oneLogit ? concat([y.trace.constant(0).broadcastTo(y.shape), y], 1) : y;
     },
   };

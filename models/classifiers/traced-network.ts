@@ -24,7 +24,7 @@ const FORMAT = 1;
 const BATCH = symbolic('batch');
 const MAX_STEPS = 100_000;
 const MAX_RANK = 12;
-/** For one example: 1 GiB. */
+/** The most elements in a weight, or in an activation of one example: 1 GiB. */
 export const MAX_TENSOR_ELEMENTS = 2 ** 28;
 
 const index = z.int().min(0).max(MAX_TENSOR_ELEMENTS);
@@ -90,11 +90,11 @@ type StoredDim = z.output<typeof dim>;
 /** Records a layer that takes float32 `[batch, ...input]` to `[batch, outputs]`. */
 export function traceNetwork(layer: Layer, input: readonly number[]): TracedNetwork {
   const [inference, training] = tracePasses(layer, input);
-  const [first, second] = [inference, training].map(({ nodes, outputs }) => nodes[outputs.y]);
-  const outputs = first.shape[1];
+  const [inferenceOutput, trainingOutput] = [inference, training].map(({ nodes, outputs }) => nodes[outputs.y]);
+  const outputs = inferenceOutput.shape[1];
   const fits = ({ dtype, shape }: GraphNode) => dtype === 'float32' && sameShape(shape, [BATCH, outputs]);
-  if (typeof outputs !== 'number' || !fits(first) || !fits(second)) {
-    const found = fits(first) && typeof outputs === 'number' ? second : first;
+  if (typeof outputs !== 'number' || !fits(inferenceOutput) || !fits(trainingOutput)) {
+    const found = fits(inferenceOutput) && typeof outputs === 'number' ? trainingOutput : inferenceOutput;
     throw inputError(
       `The model gives ${found.dtype}${formatShape(found.shape)}. It must give float32[batch, n]: a row of outputs for each example.`,
     );
@@ -184,7 +184,10 @@ function serializeNode({ op, args, dtype, shape }: GraphNode): StoredStep {
   }
 }
 
-/** The layer that a network describes, which is checked in full first. It has no starting values: they are all 0. */
+/**
+ * Validates a stored network and returns it as a layer. Its initial weights are all 0, so weights must come from
+ * elsewhere.
+ */
 export function networkToLayer(unchecked: TracedNetwork): Layer {
   const parsed = tracedNetworkSchema.safeParse(unchecked);
   if (!parsed.success) {
@@ -219,7 +222,7 @@ function replay(network: TracedNetwork, x: Tensor, pass: Pass): Tensor {
     if (position >= values.length) throw new RangeError(`step ${position} does not come before it`);
     return values[position];
   };
-  // The pass may reach other variables, such as an optimiser's.
+  // A network may touch only its own tensors, although the pass can reach other variables, such as an optimiser's.
   const requireOwnTensor = (name: string) => {
     if (!Object.hasOwn(network.tensors, name)) throw new RangeError(`there is no tensor "${name}"`);
     return name;
@@ -294,6 +297,7 @@ function applyStep(
     case 'avgPool':
       return avgPool2d(a, step.size, step);
     default:
+      // These two need at least one axis, and `axis` throws on a scalar.
       if (step.op === 'logSoftmax' || step.op === 'gather') a.axis(0);
       // The schema admits no other names than those of these element-wise methods.
       return a[step.op](b);

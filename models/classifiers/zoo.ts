@@ -34,7 +34,7 @@ export const classifierOptionsSchema = z.discriminatedUnion('name', [
     extractor: namedChoice(builtInSchema, 'auto'),
     classifier: namedChoice(builtInSchema, 'auto'),
   }),
-  // A job gets the `network` of an ONNX file when the server reads that, and a saved model that of its plugin.
+  // `network` is filled in by Covey: when the server reads the ONNX file, or when a plugin's model is saved.
   z.strictObject({ name: z.literal('onnx'), from, network: tracedNetworkSchema.optional() }),
   z.strictObject({
     name: z.literal('own'),
@@ -206,9 +206,14 @@ export function buildClassifier(
   const options = classifierOptionsSchema.parse(rawOptions);
   if (options.name === 'onnx' || options.name === 'own') return buildCustomClassifier(options, schema, customModels);
   if (options.name !== 'auto') return { ...buildBuiltIn(options, schema), kind: 'classifier', options };
-  const large = schema.kind === 'image' && schema.shape.slice(1).every((side) => side >= MIN_LENET_SIDE);
-  const text = schema.kind === 'text' || schema.columns?.some(({ type }) => type === 'text');
-  return buildClassifier({ ...options, name: large ? 'lenet' : text ? 'linear' : 'mlp' }, schema);
+  return buildClassifier({ ...options, name: chooseArchitecture(schema) }, schema);
+}
+
+/** What `model: auto` builds. */
+function chooseArchitecture({ kind, shape, columns }: ClassifierSchema): 'lenet' | 'linear' | 'mlp' {
+  if (kind === 'image' && shape.slice(1).every((side) => side >= MIN_LENET_SIDE)) return 'lenet';
+  if (kind === 'text' || columns?.some(({ type }) => type === 'text')) return 'linear';
+  return 'mlp';
 }
 
 export function requireExtractorAndHead({ halves, options }: Classifier): ExtractorAndHead {

@@ -24,11 +24,11 @@ export interface Architecture {
   /** Whether the output layer is the embedding table. */
   readonly tied: boolean;
   readonly biases: { readonly attention: boolean; readonly feedForward: boolean };
-  /** Radians for each position, for each rotated pair. Without them, positions are learned. */
+  /** RoPE's radians per position, for each rotated pair. Without them, position embeddings are learned. */
   readonly frequencies?: readonly number[];
   /** Tokens that end an answer. */
   readonly stops: readonly number[];
-  /** It is a reward model: its output layer has one row, and it writes nothing. */
+  /** Whether this is a reward model, whose output layer has one row and which cannot generate text. */
   readonly rewards: boolean;
 }
 
@@ -37,7 +37,7 @@ const stops = z
   .union([z.int(), z.array(z.int())])
   .nullish()
   .transform((ids) => [ids ?? []].flat());
-/** A switch that changes the function, and that we have in one position only. */
+/** A config key that changes the model's function, and of which Covey implements only these values. */
 const only = <T extends string | boolean>(...values: T[]) => z.literal(values).optional();
 
 const gpt2Schema = z.object({
@@ -94,7 +94,7 @@ function computeRopeFrequencies(config: z.output<typeof llamaSchema>, headWidth:
   return range(headWidth / 2).map((pair) => {
     const frequency = (rope.rope_theta ?? config.rope_theta) ** ((-2 * pair) / headWidth);
     if (kind !== 'llama3') return kind === 'linear' ? frequency / rope.factor : frequency;
-    // Slow pairs are stretched, fast ones are left, and those between are blended.
+    // Llama 3's scaling: low frequencies are divided by the factor, high ones are kept, and those between are blended.
     const rotations = (rope.original_max_position_embeddings * frequency) / (2 * Math.PI);
     const blend = Math.min(
       1,
@@ -149,7 +149,7 @@ const CLASSIFIER_SUFFIX = 'ForSequenceClassification';
 
 const isClassifier = ({ architectures }: TransformersConfig) => String(architectures).endsWith(CLASSIFIER_SUFFIX);
 
-/** The same network with a reward's head, as `transformers` names it. */
+/** The config of the same network with a reward head, as `transformers` names it. */
 export const toRewardModelConfig = (config: TransformersConfig): TransformersConfig => ({
   ...config,
   architectures: [(config.model_type === 'gpt2' ? 'GPT2' : 'Llama') + CLASSIFIER_SUFFIX],

@@ -14,8 +14,9 @@ const MASK_BIAS = -1e30;
 const maskToBias = (visible: Tensor) => visible.cast('float32').neg().add(1).mul(MASK_BIAS);
 
 /**
- * A row of tokens is a tree, written parents first, and a token sees its ancestors: token j is seen by the tokens from j
- * up to `ends[j]`. A plain text is a chain, and answers to one prompt are branches that share it. [batch, 1, time, time]
+ * The attention bias [batch, 1, time, time] of rows that are prefix trees, written parents first. A token sees its
+ * ancestors: token j is seen by the tokens from j up to, but not including, `ends[j]`. A plain text is a chain, and
+ * answers to one prompt are branches that share it.
  */
 function treeBias(ends: Tensor): Tensor {
   const [batch, time] = ends.shape;
@@ -31,7 +32,10 @@ export function treeAttention(ends: Tensor): AttentionFn {
 
 export const cacheNames = (layer: number) => [`cache.${layer}.keys`, `cache.${layer}.values`] as const;
 
-/** Each of `time` new tokens sees those before it, and the cache's slots that `filled` [batch, slots] marks. They go in at `start`. */
+/**
+ * Attention with a key-value cache. Each of `time` new tokens sees the new ones before it, and the cache slots that
+ * `filled` [batch, slots] marks. The new keys and values are written from slot `start` on.
+ */
 export function cachedAttention(time: Dim, filled: Tensor, start: Tensor): AttentionFn {
   const { trace } = start;
   const chain = trace.length(time).cast('int32').broadcastTo([1, time]);

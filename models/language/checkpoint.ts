@@ -8,14 +8,14 @@ export const MANIFEST_FORMAT = 1;
 /** A checkpoint as the server describes it to clients. It names no path. */
 export const checkpointManifestSchema = z.object({
   format: z.literal(MANIFEST_FORMAT),
-  /** On the Hugging Face Hub, or else the last part of its folder's name. */
+  /** Its name on the Hugging Face Hub, or else its folder's name. */
   name: z.string(),
   config: z.record(z.string(), z.unknown()),
   /** `TokenizerFiles` as JSON. */
   tokenizer: assetSchema,
   /** In float32, under the decoder's names. */
   weights: assetSchema,
-  /** An adapter to go on from. With `reward`, it brings a reward model's head. */
+  /** A LoRA adapter to continue training. With `reward`, it includes a reward head. */
   adapter: z.object({ lora: loraSchema, weights: assetSchema, reward: z.boolean().optional() }).optional(),
 });
 
@@ -24,9 +24,9 @@ export type CheckpointManifest = z.output<typeof checkpointManifestSchema>;
 export interface LanguageCheckpoint {
   readonly manifest: CheckpointManifest;
   readonly tokenizer: TokenizerFiles;
-  /** They need hold the weights only where the model computes. */
+  /** The store needs the weights only in a process that runs the model. */
   readonly assets: AssetStore;
-  /** What `transformers` can load the base model by, if this machine knows better than the manifest's name. */
+  /** The path or Hub name by which `transformers` can load the base model, if this machine knows it. */
   readonly origin?: string;
 }
 

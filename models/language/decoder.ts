@@ -24,7 +24,7 @@ import {
 export interface Decoder {
   readonly architecture: Architecture;
   readonly tensors: ParameterSpecs;
-  /** Variables that it reads, and that are no part of a checkpoint. */
+  /** Variables that the decoder reads and that no checkpoint holds, such as RoPE's frequencies. */
   readonly constants: Tensors;
   /** Token ids of any shape to vectors. */
   embed(tokens: Tensor, pass: Pass): Tensor;
@@ -40,7 +40,7 @@ export const REWARD_HEAD = 'score.weight';
 /** Applies a layer of one block to [rows, width]. */
 type ApplyLayer = (name: string, x: Tensor) => Tensor;
 
-/** What tells the families apart. Both have pre-norm blocks of attention, then a feed-forward network. */
+/** What differs between GPT-2 and Llama. Both have pre-norm blocks of attention and then a feed-forward network. */
 interface DecoderFamily {
   readonly names: Record<
     'tokens' | 'blocks' | 'finalNorm' | 'attentionNorm' | 'attentionOut' | 'feedForwardNorm',

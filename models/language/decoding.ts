@@ -10,7 +10,10 @@ import { ROWS, TIME } from './packing.js';
 /** A token id, or a vector that takes the place of a token's embedding. */
 export type DecodeInput = number | Float32Array;
 
-/** After each row's last piece: the next token's log-probabilities, their entropy in nats, and the last-layer state. */
+/**
+ * What follows each row's last input: the next token's log-probabilities, their entropy in nats, and the last-layer
+ * state.
+ */
 export type DecodeOutput = Readonly<Record<'logProbs' | 'entropy' | 'states', HostTensor>>;
 
 const SLOTS = symbolic('slots');
@@ -28,13 +31,13 @@ const decodeInputTypes = (width: number) =>
   }) as const;
 
 /**
- * Rows of text that grow, with their keys and values in a cache on the device. One compiled step serves prompts and
- * single tokens, and any number of rows. Samplers and searches are written on top of it.
+ * Incremental decoding of a batch of sequences, with a key-value cache on the device. One compiled step serves prompts
+ * and single tokens, and any number of rows. Samplers and searches are written on top of it.
  */
 export class Decoding {
   readonly #cacheNames: string[];
   #step: Step<ReturnType<typeof decodeInputTypes>, keyof DecodeOutput> | undefined;
-  /** For each row, 1 for a slot that holds a piece and 0 for one that holds padding. */
+  /** Each row's number of inputs, and for each cache slot used so far, 1 if it holds an input and 0 if padding. */
   #rows: { length: number; filled: number[] }[] = [];
   #slots = 0;
 
@@ -45,7 +48,7 @@ export class Decoding {
     this.#cacheNames = range(decoder.architecture.layers).flatMap(cacheNames);
   }
 
-  /** Starts afresh with empty rows. Each `feed` then takes as many slots as its longest row has pieces. */
+  /** Empties the cache and sets its size. Each `feed` then uses as many slots as its longest row has inputs. */
   async reset(rows: number, slots: number): Promise<void> {
     const { keyValueHeads, headWidth } = this.decoder.architecture;
     const type = { dtype: 'float32', shape: [ROWS, keyValueHeads, SLOTS, headWidth] } as const;
@@ -61,19 +64,20 @@ export class Decoding {
     this.#rows = rows.map((row) => this.#rows[row]);
   }
 
-  /** Adds at least one piece to every row. */
+  /** Appends inputs to every row, at least one to each, and runs the model on them. */
   async feed(inputs: readonly (readonly DecodeInput[])[], temperature = 1): Promise<DecodeOutput> {
     const { width, context } = this.decoder.architecture;
     const rows = this.#rows.length;
     const time = Math.max(...inputs.map(({ length }) => length));
     const start = this.#rows[0].filled.length;
     if (inputs.length !== rows || inputs.some(({ length }) => length === 0))
-      throw new RangeError('Every row needs a piece');
+      throw new RangeError('Every row needs at least one input');
     if (start + time > this.#slots) throw new RangeError(`The cache has only ${this.#slots} slots`);
     if (inputs.some(({ length }, row) => this.#rows[row].length + length > context))
       throw new RangeError(`A row would pass the model's context of ${context} tokens`);
 
-    const [tokens, positions] = range(2).map(() => new Int32Array(rows * time));
+    const tokens = new Int32Array(rows * time);
+    const positions = new Int32Array(rows * time);
     const vectors = new Float32Array(rows * time * width);
     const filled = new Int32Array(rows * this.#slots);
     this.#rows = this.#rows.map((row, i) => {

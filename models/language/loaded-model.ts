@@ -9,7 +9,10 @@ import { packedInputs, packIntoBatches, type Sequence } from './packing.js';
 import { type Sample, type Sampling, sampleAnswers, selectTopTokens, type TopTokens } from './sampling.js';
 import { traceScores } from './scoring.js';
 
-/** A language model on the device, for the length of a task. It always answers with the weights as training has left them. */
+/**
+ * A language model on the device, for the length of a task. It always uses the current weights, including a `Trainer`'s
+ * updates.
+ */
 export class LoadedModel {
   readonly decoding: Decoding;
   #scoreStep: Step<typeof packedInputs, 'logProbs' | 'hits'> | undefined;
@@ -29,7 +32,7 @@ export class LoadedModel {
     return this.workspace.read(Object.keys(this.model.tensors));
   }
 
-  /** Each prompt must leave room in the context for one token. */
+  /** Samples answers to each prompt. A prompt must leave room in the context for at least one token. */
   sample(prompts: readonly (readonly number[])[], sampling: Sampling): Promise<Sample[][]> {
     const { decoder, tokenizer, name } = this.model;
     if (decoder.architecture.rewards)
@@ -59,7 +62,7 @@ export class LoadedModel {
     return scores;
   }
 
-  /** For each token of each answer, the `count` that the model finds likeliest in its place, with the answer's log-probability. */
+  /** For each answer, its log-probability and the model's `count` likeliest tokens at each of its positions. */
   async alternatives(
     sequences: readonly Sequence[],
     count: number,
@@ -120,7 +123,8 @@ export class LoadedModel {
           .div(tokenMask.sum({ axis: 1 })),
       };
     });
-    // An answer's states are those of the tokens before its own, so it is given one more.
+    // States are returned for the positions that predict an answer's tokens, so a dummy token is appended to get the
+    // last.
     const sequences = texts.map(([first, ...rest]) => ({ prompt: [first], answer: [...rest, first] }));
     const results = [];
     for (const { members, packed } of packIntoBatches(sequences, decoder.architecture)) {

@@ -14,22 +14,22 @@ import { buildTokenizerFiles, Tokenizer } from './tokenizer.js';
 export interface LanguageModel {
   readonly kind: 'language';
   readonly options: LanguageOptions;
-  /** For messages. */
+  /** The model's name in error messages. */
   readonly name: string;
   readonly config: TransformersConfig;
   readonly checkpoint?: LanguageCheckpoint;
   readonly lora?: LoraOptions;
   readonly decoder: Decoder;
   readonly tokenizer: Tokenizer;
-  /** What trains and travels: the adapter if there is one, and otherwise every weight. */
+  /** The tensors that are trained and sent: the adapter's if there is one, and otherwise every weight. */
   readonly tensors: ParameterSpecs;
-  /** Their first values: the checkpoint's, or else drawn from `random`. */
+  /** The initial values of `tensors`: the checkpoint's, or else drawn from `random`. */
   start(random: SeededRandom): Promise<Tensors>;
-  /** All else that a pass reads. */
+  /** The other variables that a forward pass reads: constants, and under LoRA the base model's weights. */
   frozen(): Promise<Variables>;
 }
 
-/** A reward's head trains beside the adapter, and is saved with it. */
+/** A reward head trains beside the adapter, and is saved with it. */
 export const isAdapterTensor = (name: string) => name.includes('.lora_') || name === REWARD_HEAD;
 
 export function describeScratchModel(options: ScratchOptions) {
@@ -75,7 +75,7 @@ export function buildLanguageModel(options: LanguageOptions, checkpoint?: Langua
       return tokenizer;
     },
     async start(random) {
-      // A new adapter on a reward model goes on from that model's head.
+      // A new adapter on a reward model starts from that model's head.
       const source =
         storedWeights ?? (parseArchitecture(baseConfig, name).rewards ? checkpoint?.manifest.weights : undefined);
       const saved = checkpoint && source ? decodeSafetensors(await checkpoint.assets.read(source)).tensors : {};

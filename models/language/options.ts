@@ -21,7 +21,7 @@ const tokenizerSchema = z.strictObject({
 
 export type TokenizerOptions = z.output<typeof tokenizerSchema>;
 
-/** Gives the model a head that scores an answer, in place of the one that writes. */
+/** Replaces the language-model head with one that scores an answer. */
 const reward = z.boolean().optional();
 
 const fromScratch = {

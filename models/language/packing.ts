@@ -9,18 +9,24 @@ export interface Sequence {
   readonly answer: readonly number[];
 }
 
-export const [ROWS, TIME, SEQUENCES, ANSWER] = ['rows', 'time', 'sequences', 'answer'].map(symbolic);
+/** A batch has `ROWS` prefix trees of `TIME` tokens, which hold `SEQUENCES` answers of up to `ANSWER` tokens. */
+export const ROWS = symbolic('rows');
+export const TIME = symbolic('time');
+export const SEQUENCES = symbolic('sequences');
+export const ANSWER = symbolic('answer');
 
 export const packedInputs = {
   tokens: { dtype: 'int32', shape: [ROWS, TIME] },
   positions: { dtype: 'int32', shape: [ROWS, TIME] },
   /** See `treeAttention`. */
   ends: { dtype: 'int32', shape: [ROWS, TIME] },
-  /** The places, counted through all rows, from which an answer's token is predicted. */
+  /** The positions from which some answer's token is predicted, as indices into the flattened rows. */
   scored: { dtype: 'int32', shape: [symbolic('scored')] },
-  /** For each token of each answer, its index in `scored`; the token itself; and 1, or 0 past the answer's end. */
+  /** For each token of each answer, its index in `scored`. */
   at: { dtype: 'int32', shape: [SEQUENCES, ANSWER] },
+  /** The answers' tokens. */
   targets: { dtype: 'int32', shape: [SEQUENCES, ANSWER] },
+  /** 1 on an answer's tokens, and 0 past its end. */
   mask: { dtype: 'float32', shape: [SEQUENCES, ANSWER] },
 } as const;
 
@@ -42,7 +48,7 @@ function commonPrefixLength(a: readonly number[], b: readonly number[]): number 
   return length;
 }
 
-/** Row-major values, with short rows filled up. */
+/** Pads rows to one width, and returns their row-major values and their shape. */
 export function padRows(
   rows: readonly (readonly number[])[],
   { fill = (_column: number): number => 0, atLeast = 0 } = {},
@@ -53,7 +59,7 @@ export function padRows(
   return [values, [rows.length, width]] as const;
 }
 
-/** Sequences as one tree, in which a prefix that several share stands once. `paths` gives each sequence's nodes. */
+/** Merges sequences into a prefix tree, in which a shared prefix appears once. `paths` gives each sequence's nodes. */
 function buildPrefixTree(sequences: readonly Sequence[]) {
   const texts = sequences.map(({ prompt, answer }) => [...prompt, ...answer.slice(0, -1)]);
   const order = range(texts.length).sort((a, b) => {
@@ -67,8 +73,10 @@ function buildPrefixTree(sequences: readonly Sequence[]) {
   for (const [rank, i] of order.entries()) {
     const path = rank ? paths[order[rank - 1]].slice(0, commonPrefixLength(texts[i], texts[order[rank - 1]])) : [];
     while (path.length < texts[i].length) {
-      positions.push(path.length);
-      path.push(tokens.push(texts[i][path.length]) - 1);
+      const position = path.length;
+      path.push(tokens.length);
+      tokens.push(texts[i][position]);
+      positions.push(position);
     }
     for (const node of path) ends[node] = tokens.length;
     paths[i] = path;
@@ -80,7 +88,11 @@ function pack(rows: readonly (readonly Sequence[])[]): PackedBatch {
   const trees = rows.map(buildPrefixTree);
   const time = Math.max(...trees.map(({ tokens }) => tokens.length));
   const scored = new Map<number, number>();
-  const scoredIndex = (position: number) => scored.get(position) ?? scored.set(position, scored.size).size - 1;
+  const scoredIndex = (position: number) => {
+    const index = scored.get(position) ?? scored.size;
+    scored.set(position, index);
+    return index;
+  };
   const at = trees.flatMap(({ paths }, row) =>
     paths.map((path, i) => path.slice(rows[row][i].prompt.length - 1).map((node) => scoredIndex(row * time + node))),
   );
@@ -102,8 +114,8 @@ function pack(rows: readonly (readonly Sequence[])[]): PackedBatch {
 }
 
 /**
- * Cuts sequences into batches that fit one pass, in order. Neighbours whose prompts agree share a row, so a group of
- * answers pays for its prompt once. `choices` is how many tokens are scored at each place.
+ * Packs sequences, in order, into batches that fit one forward pass. Consecutive sequences with the same prompt share a
+ * row, so that a group of answers computes its prompt once. `choices` is how many tokens are scored at each position.
  */
 export function* packIntoBatches<S extends Sequence>(
   sequences: readonly S[],

@@ -5,8 +5,8 @@ import { packedInputs, packIntoBatches, type Sequence } from './packing.js';
 import { traceScores } from './scoring.js';
 
 /**
- * A prompt and a response as a reward model reads them, so that the last state is that of the end token. If they are too long,
- * the prompt loses its start, though no more than leaves it half of the context, and then the response its end.
+ * A prompt and a response as a reward model reads them, with the end token last. If they exceed the context, the prompt
+ * is cut from its start, down to at least half of the context, and then the response from its end.
  */
 export function toRewardSequence(
   { tokenizer, decoder }: LanguageModel,
@@ -15,14 +15,14 @@ export function toRewardSequence(
 ): Sequence {
   const maxLength = decoder.architecture.context - 1;
   const truncatedPrompt = prompt.slice(-Math.max(Math.ceil(maxLength / 2), maxLength - response.length));
-  // An answer's states are those of the tokens before its own, so it is given one more.
+  // States are returned for the positions that predict an answer's tokens, so a second end token is appended.
   return {
     prompt: truncatedPrompt,
     answer: [...response.slice(0, maxLength - truncatedPrompt.length), tokenizer.end, tokenizer.end],
   };
 }
 
-/** A reward model's score for each sequence, and the last-layer state that its head made it of. */
+/** A reward model's score for each sequence, and the last-layer state that the score was computed from. */
 export async function scoreWithRewardModel(
   { model: { decoder }, workspace }: LoadedModel,
   sequences: readonly Sequence[],

@@ -5,7 +5,7 @@ import type { Decoding } from './decoding.js';
 import { MAX_ELEMENTS, maxTokensPerPass, splitIntoFittingBatches } from './packing.js';
 
 export interface Sampling {
-  /** Answers to each prompt. */
+  /** The number of answers to each prompt. */
   readonly count: number;
   readonly maxTokens: number;
   /** 0 takes the likeliest token. There is no top-k or top-p. */
@@ -16,9 +16,9 @@ export interface Sampling {
 }
 
 export interface Sample {
-  /** With the token that ended it, if one did. */
+  /** Includes the stop token, if one was sampled. */
   readonly answer: number[];
-  /** Of each token, as it was drawn. */
+  /** The log-probability with which each token was sampled. */
   readonly logProbs: number[];
   /** In nats, summed over the tokens. */
   entropy: number;
@@ -26,7 +26,7 @@ export interface Sample {
   finished: boolean;
 }
 
-/** The whole cache of one batch. */
+/** The most elements in one batch's key-value cache, over all layers. */
 const MAX_CACHE_ELEMENTS = 2 ** 27;
 
 /** Some tokens, and the probability of each. */
@@ -35,7 +35,7 @@ export interface TopTokens {
   readonly chances: readonly number[];
 }
 
-/** The `count` likeliest tokens, best first. Of equals, the lower id comes first. */
+/** The `count` likeliest tokens, best first. Ties go to the lower id. */
 export function selectTopTokens(logProbs: ArrayLike<number>, count = 1): TopTokens {
   const tokens: number[] = [];
   for (let token = 0, threshold = -Infinity; token < logProbs.length; token++) {
@@ -47,7 +47,10 @@ export function selectTopTokens(logProbs: ArrayLike<number>, count = 1): TopToke
   return { tokens, chances: tokens.map((token) => Math.exp(logProbs[token])) };
 }
 
-/** By the inverse of the distribution function, so that back ends which agree on the probabilities draw alike. */
+/**
+ * Samples by inverting the distribution function, so that back ends which agree on the probabilities draw the same
+ * token.
+ */
 function sampleToken(logProbs: ArrayLike<number>, uniform: number): number {
   let remainingMass = uniform;
   for (let token = 0; token < logProbs.length; token++) {
@@ -68,12 +71,12 @@ export async function sampleAnswers(
   const drafts = prompts.map((prompt, i) =>
     range(count).map((j) => ({
       sample: { answer: [], logProbs: [], entropy: 0, finished: false } as Sample,
-      room: Math.min(maxTokens, context - prompt.length),
+      maxLength: Math.min(maxTokens, context - prompt.length),
       stream: random.fork(i, j),
     })),
   );
   const longest = (batch: number[]) => Math.max(...batch.map((i) => prompts[i].length));
-  const countSlots = (batch: number[]) => longest(batch) + Math.max(...batch.map((i) => drafts[i][0].room));
+  const countSlots = (batch: number[]) => longest(batch) + Math.max(...batch.map((i) => drafts[i][0].maxLength));
   const fits = (batch: number[]) => {
     const perTensor = batch.length * count * keyValueHeads * countSlots(batch) * headWidth;
     const scores = batch.length * heads * longest(batch) * countSlots(batch);
@@ -86,27 +89,28 @@ export async function sampleAnswers(
 
   for (const batch of splitIntoFittingBatches(range(prompts.length), fits)) {
     await decoding.reset(batch.length, countSlots(batch));
-    // Answers share a row of the cache for as long as they agree. A row is copied when they part, and dropped when they end.
-    let rows = batch.map((i) => ({ pieces: prompts[i], members: drafts[i] }));
+    // Answers share a row of the cache for as long as their tokens agree. A row is copied when they diverge, and
+    // dropped when they end.
+    let rows = batch.map((i) => ({ inputs: prompts[i], members: drafts[i] }));
     while (rows.length > 0) {
       const next = await decoding.feed(
-        rows.map(({ pieces }) => pieces),
+        rows.map(({ inputs }) => inputs),
         temperature || 1,
       );
       const branches = rows.flatMap(({ members }, parent) => {
         const logProbs = next.logProbs.data.subarray(parent * vocabulary, (parent + 1) * vocabulary);
         const byToken = new Map<number, typeof members>();
         for (const draft of members) {
-          const { sample, room, stream } = draft;
+          const { sample, maxLength, stream } = draft;
           const token = temperature ? sampleToken(logProbs, stream.uniform()) : selectTopTokens(logProbs).tokens[0];
           sample.answer.push(token);
           sample.logProbs.push(logProbs[token]);
           sample.entropy += next.entropy.data[parent];
           sample.finished = stops.includes(token);
-          if (!sample.finished && sample.answer.length < room)
+          if (!sample.finished && sample.answer.length < maxLength)
             byToken.set(token, [...(byToken.get(token) ?? []), draft]);
         }
-        return [...byToken].map(([token, branchDrafts]) => ({ parent, pieces: [token], members: branchDrafts }));
+        return [...byToken].map(([token, branchDrafts]) => ({ parent, inputs: [token], members: branchDrafts }));
       });
       if (branches.length > 0) await decoding.select(branches.map(({ parent }) => parent));
       rows = branches;

@@ -20,7 +20,10 @@ export const PEFT_PREFIX = 'base_model.model.';
 
 const encodeJson = (value: unknown) => new TextEncoder().encode(`${JSON.stringify(value, undefined, 2)}\n`);
 
-/** A folder for PEFT if the model has an adapter, and otherwise one for `transformers`. The weights come first. */
+/**
+ * The files of a PEFT folder if the model has an adapter, and otherwise of a `transformers` folder. The weights come
+ * first.
+ */
 export function encodeLanguageModelFiles(
   model: LanguageModel,
   weights: Tensors,

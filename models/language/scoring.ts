@@ -6,19 +6,19 @@ import { treeAttention } from './attention.js';
 import type { Decoder } from './decoder.js';
 import type { PackedBatch } from './packing.js';
 
-/** What a model makes of given answers. A step computes only the parts that it uses. */
+/** A model's outputs on given answers, as traced tensors. A step computes only those that it uses. */
 export interface Scores {
-  /** Of each answer's tokens, and 0 past its end. [sequences, answer] */
+  /** The log-probability of each answer's tokens, and 0 past its end. [sequences, answer] */
   readonly logProbs: Tensor;
   /** 1 on an answer's tokens. [sequences, answer] */
   readonly mask: Tensor;
   /** The last-layer state from which each token is predicted. [sequences, answer, width] */
   readonly states: Tensor;
-  /** At each place that is scored. Answers that begin alike share theirs. [scored, vocabulary] */
+  /** The logits at each scored position. Answers with a common prefix share theirs. [scored, vocabulary] */
   readonly logits: Tensor;
-  /** Arranges a figure for each place [scored] by sequence, with 0 past an answer's end. [sequences, answer] */
+  /** Rearranges one value for each scored position by sequence, with 0 past an answer's end. [sequences, answer] */
   byToken(values: Tensor): Tensor;
-  /** Of any tokens [sequences, answer, choices] that might have stood at each place. */
+  /** The log-probabilities of alternative tokens at each position. [sequences, answer, choices] */
   logProbsOf(choices: Tensor): Tensor;
 }
 

@@ -26,9 +26,9 @@ const formatTranscript = (messages: readonly ChatMessage[]) =>
   `${messages.map(({ role, content }) => `${role}: ${content}\n`).join('')}assistant:\n`;
 
 export class Tokenizer {
-  /** Ends an answer. */
+  /** The id of the token that ends an answer. */
   readonly end: number;
-  /** Stands before a text that has no prompt. */
+  /** The id of the token that starts a text with no prompt. */
   readonly start: number;
   readonly #library: Library;
   readonly #template: Template | undefined;
@@ -52,20 +52,21 @@ export class Tokenizer {
     this.start = findTokenId(settings.bos_token) ?? this.end;
   }
 
-  /** Whether each id means the same to both. */
+  /** Whether the two tokenizers have the same vocabulary. */
   agreesWith(other: Tokenizer): boolean {
-    const vocabularyKey = (of: Tokenizer) => {
-      const { model, added_tokens } = of.files.tokenizer as {
-        model: { vocab: unknown };
-        added_tokens?: { id: number; content: string }[];
-      };
-      of.#vocabularyKey ??= JSON.stringify([model.vocab, added_tokens?.map(({ id, content }) => [id, content])]);
-      return of.#vocabularyKey;
-    };
-    return vocabularyKey(this) === vocabularyKey(other);
+    return this.#getVocabularyKey() === other.#getVocabularyKey();
   }
 
-  /** With no special tokens added. */
+  #getVocabularyKey(): string {
+    const { model, added_tokens } = this.files.tokenizer as {
+      model: { vocab: unknown };
+      added_tokens?: { id: number; content: string }[];
+    };
+    this.#vocabularyKey ??= JSON.stringify([model.vocab, added_tokens?.map(({ id, content }) => [id, content])]);
+    return this.#vocabularyKey;
+  }
+
+  /** Tokenizes text, and adds no special tokens. */
   encode(text: string): number[] {
     return this.#encode(text, false);
   }
@@ -76,7 +77,7 @@ export class Tokenizer {
     return validTokens.length ? this.#library.decode(validTokens, { clean_up_tokenization_spaces: false }) : '';
   }
 
-  /** The tokens of `text`, if they spell exactly that text. */
+  /** The tokens of `text`, or undefined if they do not decode to exactly that text. */
   spell(text: string): number[] | undefined {
     const { ids } = this.#library.encode(text, { add_special_tokens: false });
     return ids.every(Number.isInteger) && this.decode(ids) === text ? ids : undefined;

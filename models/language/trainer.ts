@@ -14,20 +14,21 @@ import type { LanguageModel } from './model.js';
 import { ANSWER, packedInputs, packIntoBatches, padRows, SEQUENCES, type Sequence } from './packing.js';
 import { type Scores, traceScores } from './scoring.js';
 
-/** A number for the sequence, one for each token of its answer, or equally many for each token. */
+/** One number for the sequence, one for each token of its answer, or a fixed number for each token. */
 type LossColumn = number | readonly number[] | readonly (readonly number[])[];
 
-/** What a loss needs beside the tokens. */
+/** An example's other inputs to the loss, such as its advantage. */
 export type LossColumns = Readonly<Record<string, LossColumn>>;
 
 export interface TrainingExample extends Sequence {
-  /** The same names, and kinds, in every lesson. */
+  /** Every example must have the same names, with the same number of axes. */
   readonly columns: LossColumns;
 }
 
 /**
- * Some lessons' part of an update's loss, any other scalars to add up over them, and any figures for each. A column arrives as [sequences], or
- * as [sequences, answer] or [sequences, answer, choices] with zeros past an answer's end.
+ * Computes one micro-batch's part of an update's loss. It may also return other scalars, which are summed over the
+ * update, and metrics of shape [sequences]. A column arrives as [sequences], or as [sequences, answer] or [sequences,
+ * answer, choices] with zeros past an answer's end.
  */
 export type Objective = (
   scores: Scores,
@@ -35,18 +36,18 @@ export type Objective = (
   companions: Readonly<Record<string, Scores>>,
 ) => Traced & { readonly loss: Tensor };
 
-/** Another model with the same vocabulary, which scores the same lessons in the same pass. */
+/** Another model with the same vocabulary, which scores the same examples in the same pass. */
 export interface Companion {
   readonly model: LanguageModel;
   readonly weights: Tensors;
-  /** If so, it has an optimiser of its own, and its gradient is clipped on its own. */
+  /** Whether it is trained too. It then has its own optimiser, and its gradient is clipped separately. */
   readonly trains: boolean;
 }
 
 export interface TrainerOptions {
   readonly optimizer: OptimizerOptions;
   readonly clipNorm?: number;
-  /** From an earlier trainer, to carry on. */
+  /** The optimiser's state from an earlier trainer, to continue from. */
   readonly optimizerState?: Tensors;
   readonly objective: Objective;
   readonly companions?: Readonly<Record<string, Companion>>;
@@ -56,8 +57,10 @@ export interface TrainerOptions {
 }
 
 /** The lengths of a column's axes after the sequences'. */
-const columnDims = (column: LossColumn): Dim[] =>
-  typeof column === 'number' ? [] : typeof column[0] === 'number' ? [ANSWER] : [ANSWER, column[0].length];
+function columnDims(column: LossColumn): Dim[] {
+  if (typeof column === 'number') return [];
+  return typeof column[0] === 'number' ? [ANSWER] : [ANSWER, column[0].length];
+}
 
 function stackColumns(columns: readonly LossColumn[]): HostTensor {
   const [answer, choices] = columnDims(columns[0]);
@@ -66,7 +69,9 @@ function stackColumns(columns: readonly LossColumn[]): HostTensor {
   return float32(values, typeof choices === 'number' ? [rows, width / choices, choices] : [rows, width]);
 }
 
-/** Updates a loaded model. An update may have any number of lessons: their gradients add up on the device, pass by pass. */
+/**
+ * Trains a loaded language model. An update may have any number of examples: their gradients accumulate on the device.
+ */
 export class Trainer {
   #accumulateStep: Step<InputTypes, string> | undefined;
   #applyStep: Step<Record<never, never>> | undefined;
@@ -105,7 +110,10 @@ export class Trainer {
     return trainer;
   }
 
-  /** One step of the optimiser. Returns the objective's totals as they were before it, and gives `onExample` each lesson's own figures. */
+  /**
+   * Takes one optimiser step. Returns the objective's totals from before the step, and passes each example's metrics to
+   * `onExample`.
+   */
   async update(
     examples: readonly TrainingExample[],
     onExample?: (index: number, metrics: Record<string, number>) => void,
@@ -134,7 +142,7 @@ export class Trainer {
     return totals;
   }
 
-  /** Of every model that trains. A companion's names begin with its own and a dot. */
+  /** The weights of every model that trains. A companion's are prefixed with its name and a dot. */
   weights(): Promise<Tensors> {
     return this.loaded.workspace.read(Object.keys(this.#tensors));
   }

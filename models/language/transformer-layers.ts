@@ -4,7 +4,7 @@ import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Layer, ParameterSpec } from '../nn/layer.js';
 import { constantParameter, linear } from '../nn/layers.js';
 
-/** GPT-2's starting deviation, which Llama shares. */
+/** The standard deviation of GPT-2's initial weights, which Llama shares. */
 export const INIT_STD = 0.02;
 
 export interface Projection extends Layer {
@@ -42,7 +42,7 @@ export function withLora(base: Projection, rank: number, scale: number): Project
     tensors: { ...base.tensors, ...loraTensors },
     forward(x, pass) {
       const [a, b] = Object.keys(loraTensors).map((name) => pass.get(name));
-      // Scaled while it is narrow.
+      // The scale is applied to the low-rank activation, which has the fewest elements.
       return x.matmul(a, { transposeB: true }).mul(scale).matmul(b, { transposeB: true }).add(base.forward(x, pass));
     },
   };

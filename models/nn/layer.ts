@@ -45,7 +45,7 @@ export interface Layer {
 export const collectParameterSpecs = (parts: Readonly<Record<string, Pick<Layer, 'tensors'>>>): ParameterSpecs =>
   Object.assign({}, ...Object.entries(parts).map(([name, part]) => withPrefix(`${name}.`, part.tensors)));
 
-/** Gives the function that applies one of some named layers. */
+/** Returns a function that applies a layer by its name, within `pass`. */
 export const bindLayers = (layers: Readonly<Record<string, Layer>>, pass: Pass) => (name: string, x: Tensor) =>
   layers[name].forward(x, pass.within(name));
 
@@ -72,7 +72,7 @@ export function initialWeights(specs: ParameterSpecs, random: SeededRandom): Ten
   });
 }
 
-/** The tensors that follow gradients. */
+/** The tensors that an optimiser updates. */
 export const trainable = <T extends TensorSpec>(specs: Readonly<Record<string, T>>) =>
   pickBy(specs, ({ role }) => role === 'trainable' || role === 'private');
 

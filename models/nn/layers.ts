@@ -82,14 +82,10 @@ export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } =
     // PyTorch refuses a batch of one value. A client's last batch may be one, so it counts with a variance of 0.
     const count = pass.trace.length(multiplyDims(x.shape.toSpliced(1, 1)));
     const unbiased = variance.mul(count.div(count.sub(1).maximum(1)));
-    const updateRunningStatistic = (name: string, value: Tensor) =>
-      pass.set(
-        name,
-        pass
-          .get(name)
-          .mul(1 - momentum)
-          .add(value.reshape([channels]).mul(momentum)),
-      );
+    const updateRunningStatistic = (name: string, value: Tensor) => {
+      const decayed = pass.get(name).mul(1 - momentum);
+      pass.set(name, decayed.add(value.reshape([channels]).mul(momentum)));
+    };
     updateRunningStatistic('running_mean', mean);
     updateRunningStatistic('running_var', unbiased);
     pass.set('num_batches_tracked', pass.get('num_batches_tracked').add(1));

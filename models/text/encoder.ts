@@ -2,12 +2,12 @@ import * as z from 'zod';
 import { type Asset, type AssetStore, assetSchema } from '../../shared/assets.js';
 import { float32, type HostTensor } from '../../shared/tensor/tensor.js';
 
-/** A frozen model that turns text into vectors of length 1. A text's vectors do not depend on what else is encoded. */
+/** A frozen model that turns text into unit vectors. A text's vectors do not depend on what else is encoded. */
 export interface SentenceEncoder {
   readonly width: number;
-  /** [texts, width] */
+  /** One mean-pooled vector for each text. [texts, width] */
   pooled(texts: readonly string[]): Promise<HostTensor>;
-  /** Of its first tokens, of which there is at least one. [tokens, width] */
+  /** A vector for each of a text's first tokens, of which there is at least one. [tokens, width] */
   tokens(text: string, maxTokens: number): Promise<HostTensor>;
 }
 
@@ -29,7 +29,7 @@ export const listEncoderAssets = (manifest?: EncoderManifest): Asset[] => Object
 /** How a platform runs an ONNX encoder whose files are among `assets`. */
 export type OpenEncoder = (manifest: Required<EncoderManifest>, assets: AssetStore) => Promise<SentenceEncoder>;
 
-/** Scales a vector in place. Zeros stay. */
+/** Scales a vector to unit length, in place. A zero vector is left as it is. */
 export function normalizeInPlace(vector: Float32Array): Float32Array {
   let squares = 0;
   for (const value of vector) squares += value * value;
@@ -38,7 +38,7 @@ export function normalizeInPlace(vector: Float32Array): Float32Array {
   return vector;
 }
 
-/** The direction of the mean of some rows. */
+/** The mean of row-major vectors, scaled to unit length. */
 export function meanDirection(rows: ArrayLike<number>, width: number): Float32Array {
   const sum = new Float32Array(width);
   for (let start = 0; start < rows.length; start += width) for (let i = 0; i < width; i++) sum[i] += rows[start + i];

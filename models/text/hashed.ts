@@ -3,7 +3,10 @@ import { meanDirection, normalizeInPlace, type SentenceEncoder, stackVectors } f
 
 export const HASHED_WIDTH = 96;
 
-/** A random direction for each word. It needs no download, and knows nothing of meaning but whether two words are the same. */
+/**
+ * An encoder that gives each word a fixed random vector. It needs no download, and can tell only whether two words are
+ * the same.
+ */
 export function createHashedEncoder(width: number): SentenceEncoder {
   const embedWord = (word: string) => {
     const random = new SeededRandom('word', word);

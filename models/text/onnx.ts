@@ -13,9 +13,9 @@ import {
   stackVectors,
 } from './encoder.js';
 
-/** What sentence-transformers trained MiniLM to read. */
+/** The length that sentence-transformers trained MiniLM on. */
 const MAX_TOKENS = 256;
-/** Tokenizing is slow, and no token is longer than this. */
+/** Tokenizing is slow, so text is first cut to this length. No token has over 100 characters. */
 const MAX_CHARACTERS = 100 * MAX_TOKENS;
 
 export interface VectorCache {
@@ -23,7 +23,10 @@ export interface VectorCache {
   set(key: string, vectors: Float32Array): void;
 }
 
-/** Gives the function from a text to its last-layer states, [tokens, width]. Each text runs alone, so no padding can change a bit. */
+/**
+ * Returns a function from a text to its last-layer states, [tokens, width]. Each text runs alone, so that padding
+ * cannot change its result.
+ */
 export async function openTransformer(
   ort: OnnxRuntime,
   { name, files }: Omit<Required<EncoderManifest>, 'width'>,
@@ -46,7 +49,7 @@ export async function openTransformer(
     const session = await ort.InferenceSession.create(await assets.read(files.model), options);
     return async (text: string) => {
       const { ids: allIds } = library.encode(text.slice(0, MAX_CHARACTERS));
-      // The closing token stays.
+      // Truncation keeps the final special token.
       const ids = allIds.toSpliced(maxTokens - 1, allIds.length - maxTokens);
       const values: Record<string, number[]> = { input_ids: ids, attention_mask: ids.map(() => 1) };
       const feeds = session.inputNames.map((input) => [

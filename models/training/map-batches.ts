@@ -10,7 +10,7 @@ import { Pass } from '../nn/layer.js';
 
 const INFERENCE_BATCH_SIZE = 128;
 
-/** Applies `f` to every example. */
+/** Runs `f` in inference mode on every example, in batches, and joins the results. */
 export async function mapExamples(
   compute: Compute,
   weights: Tensors,

@@ -1,8 +1,8 @@
-/** What to undo, last first. */
+/** Clean-up functions, which run in the reverse of the order in which they were added. */
 export class DisposerStack {
   readonly #disposers: (() => unknown)[] = [];
 
-  /** Runs `open`, and undoes what it has done if it throws. Otherwise that is up to whoever it hands the clean-ups to. */
+  /** Runs `open`, and disposes of what it added if it throws. If it succeeds, disposing is up to the caller. */
   static async disposeOnError<T>(open: (disposers: DisposerStack) => Promise<T>): Promise<T> {
     const disposers = new DisposerStack();
     try {

@@ -1,4 +1,4 @@
-/** Runs work one piece at a time, in the order given. A piece that fails does not stop the next. */
+/** Runs async functions one at a time, in the order given. One that fails does not stop the next. */
 export class Mutex {
   #tail: Promise<unknown> = Promise.resolve();
 

@@ -12,7 +12,7 @@ import { ignoreNotFound } from './files.js';
 import { withLock } from './lock.js';
 import { readSafetensorsHeader } from './safetensors-header.js';
 
-/** Holds only what can be fetched or made again. */
+/** A path in Covey's cache, which holds only what can be downloaded or computed again. */
 export const cachePath = (...parts: string[]) =>
   resolve(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'covey', ...parts);
 
@@ -23,8 +23,8 @@ async function hashFile(path: string): Promise<string> {
 }
 
 /**
- * Fills `path` from a source that can start at any offset. It appears only when whole, and a second try goes on from
- * the first.
+ * Downloads to `path` from a source that can start at any offset. The file appears only when it is complete and
+ * verified, and a later call resumes an interrupted one.
  */
 export async function receiveFile(
   path: string,
@@ -70,13 +70,14 @@ export class AssetFolder implements AssetStore {
     });
   }
 
+  /** Stores a stream of bytes as an asset. */
   async add(chunks: Iterable<Uint8Array> | AsyncIterable<Uint8Array>): Promise<Asset> {
     await mkdir(this.folder, { recursive: true });
     const temporaryPath = join(this.folder, `${randomUUID()}.tmp`);
     try {
       await pipeline(chunks, createWriteStream(temporaryPath, { flush: true }));
       const asset = { digest: await hashFile(temporaryPath), size: (await stat(temporaryPath)).size };
-      // Another process may have the file mapped.
+      // An existing file is not replaced, since another process may have it mapped.
       if (!(await this.has(asset))) await rename(temporaryPath, this.filePath(asset));
       return asset;
     } finally {

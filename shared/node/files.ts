@@ -63,21 +63,21 @@ export const readInput = (path: string): Promise<Uint8Array> => readWholeFile(pa
 
 export const statInput = (path: string) => stat(path).catch(throwUnreadable(path));
 
-/** The file that was given, or else the one of this name in the folder that was. */
+/** `path` itself if it is a file, or the file called `name` inside it if it is a folder. */
 export const resolveFileInFolder = async (path: string, name: string) =>
   (await statInput(path)).isDirectory() ? join(path, name) : path;
 
-/** For `.catch`: a file that is not there gives nothing. */
+/** For `.catch`: turns a missing file into undefined, and rethrows any other error. */
 export function ignoreNotFound(error: unknown): undefined {
   if (getErrorCode(error) !== 'ENOENT') throw error;
 }
 
-/** The mode of a file that holds a secret, or anything that comes of a client's data. */
+/** The mode of a file that holds a secret, or anything derived from a client's data. */
 export const OWNER_ONLY = 0o600;
 
 /**
- * A reader finds the old content or the new, never a part. With `durable` that holds across a power cut too; without,
- * only across the death of the process.
+ * Replaces a file so that a reader sees the old content or the new, never a part. That holds if the process dies, and
+ * with `durable` also if the power fails.
  */
 export async function writeAtomically(
   path: string,

@@ -6,8 +6,8 @@ const MIN_UNPOOLED_BYTES = Math.max(2 ** 16, Buffer.poolSize);
 const FRAMING_BYTES = 1024;
 
 /**
- * Frees a message that has been dealt with, if it has a buffer to itself. The next one then reuses memory that is mapped
- * and in the cache, and no collection is set off.
+ * Frees a handled gRPC message's memory at once, unless it shares its buffer. The next message then reuses pages that
+ * are already mapped, and no garbage collection is triggered.
  */
 export function freeMessage(bytes: Uint8Array | undefined): void {
   if (bytes && bytes.length > MIN_UNPOOLED_BYTES && bytes.buffer.byteLength - bytes.length < FRAMING_BYTES)

@@ -4,7 +4,7 @@ import { compareNames } from '../objects.js';
 import { asBytes, type Tensors } from '../tensor/tensor.js';
 import { splitForIo } from './files.js';
 
-/** Of the contents, one after another. */
+/** The SHA-256 of the content, or of several chunks one after another, in hex. */
 export function sha256Sync(content: Uint8Array | string | readonly Uint8Array[]): string {
   const hash = createHash('sha256');
   for (const part of [content].flat())
@@ -14,7 +14,10 @@ export function sha256Sync(content: Uint8Array | string | readonly Uint8Array[])
 
 const BYTES_PER_TICK = 2 ** 24;
 
-/** Lets heartbeats through while it works. Unlike Web Crypto, it takes no copy and has no limit of 2 GiB. */
+/**
+ * Yields to the event loop as it hashes, so that heartbeats get through. Unlike Web Crypto, it makes no copy and has no
+ * limit of 2 GiB.
+ */
 export async function sha256Incremental(bytes: Uint8Array): Promise<string> {
   const hash = createHash('sha256');
   for (let start = 0; start < bytes.length; start += BYTES_PER_TICK) {

@@ -6,8 +6,8 @@ import { inputError, isDiskFull } from '../errors.js';
 import { describeFileError, getErrorCode } from './files.js';
 
 /**
- * Claims a folder, and returns the function that lets it go; nothing if another process has it. The lock is SQLite's,
- * so the system drops it when its holder dies and it can never be stale.
+ * Locks a folder and returns the function that unlocks it, or undefined if another process holds the lock. SQLite takes
+ * the lock, so the operating system releases it when its holder dies, and it can never be stale.
  */
 export function tryLock(folder: string, waitMs = 1000): (() => void) | undefined {
   let lock: Database.Database | undefined;

@@ -5,7 +5,7 @@ import { readRange, statInput } from './files.js';
 /** The format's own limit. */
 const MAX_HEADER_BYTES = 100e6;
 
-/** What a safetensors file holds, without reading the values. */
+/** Reads a safetensors file's entries and metadata, without its values. */
 export async function readSafetensorsHeader(path: string): Promise<ReturnType<typeof decodeHeader>> {
   const { size } = await statInput(path);
   try {

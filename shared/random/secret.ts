@@ -1,6 +1,6 @@
 import { range } from '../math.js';
 
-/** The most that the platform hands out at a time. */
+/** `crypto.getRandomValues` gives at most 65,536 bytes in one call. */
 const BUFFER_WORDS = 2 ** 14;
 
 /** Draws from the platform's cryptographic generator, for what nobody may predict or repeat: noise and secret cohorts. */

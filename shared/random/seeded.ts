@@ -57,15 +57,15 @@ export class SeededRandom {
     return Math.sqrt(-2 * Math.log(this.uniform())) * Math.cos(2 * Math.PI * this.uniform());
   }
 
-  /** The largest of some logits, with one of these added to each, is a draw from their softmax. */
+  /** A standard Gumbel variate. Adding one to each logit and taking the argmax samples from their softmax. */
   gumbel(): number {
     return -Math.log(-Math.log(this.uniform()));
   }
 
-  /** `count` different items, in random order. */
+  /** `count` items without replacement, in random order, by a partial Fisher-Yates shuffle. */
   sample<T>(items: readonly T[], count: number): T[] {
     const sampleSize = Math.min(count, items.length);
-    // A few of many need no copy of them all: only the places that were swapped are noted.
+    // For a small sample the pool is sparse and holds only the swapped positions, which saves copying every item.
     const pool: T[] = sampleSize * 16 < items.length ? [] : [...items];
     const itemAt = (index: number) => (index in pool ? pool[index] : items[index]);
     for (let i = 0; i < sampleSize; i++) {
@@ -81,7 +81,10 @@ export class SeededRandom {
     return this.sample(items, items.length);
   }
 
-  /** Shares that add up to 1. Drawn in log space, since a small `alpha` underflows every gamma variate. */
+  /**
+   * Proportions from a symmetric Dirichlet distribution. They are drawn in log space, since a small `alpha` underflows
+   * every gamma variate.
+   */
   dirichlet(alpha: number, count: number): number[] {
     const logVariates = range(count).map(() => this.#logGamma(alpha));
     const largest = logVariates.reduce((a, b) => Math.max(a, b));

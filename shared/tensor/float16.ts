@@ -3,15 +3,16 @@
 export function fromFloat16(bits: number): number {
   const exponent = (bits >> 10) & 31;
   const fraction = (bits & 1023) / 1024;
-  const special = fraction ? Number.NaN : Infinity;
-  const magnitude = exponent === 31 ? special : exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14;
-  return bits >> 15 ? -magnitude : magnitude;
+  const sign = bits >> 15 ? -1 : 1;
+  if (exponent === 31) return fraction ? Number.NaN : sign * Infinity;
+  if (exponent === 0) return sign * fraction * 2 ** -14;
+  return sign * (1 + fraction) * 2 ** (exponent - 15);
 }
 
 const float32Scratch = new Float32Array(1);
 const float32Bits = new Uint32Array(float32Scratch.buffer);
 
-/** The nearest one to a value whose size is at most 65,504. A tie goes away from zero. */
+/** The bits of the nearest float16, for a magnitude of at most 65,504. Ties round away from zero. */
 export function toFloat16(value: number): number {
   float32Scratch[0] = value;
   const sign = (float32Bits[0] >>> 16) & 0x8000;

@@ -33,7 +33,7 @@ function fromNested(dtype: DType, nested: readonly unknown[]): HostTensor {
   return { dtype, shape, data: arrayTypes[dtype].from(nested.flat(shape.length) as number[]) };
 }
 
-/** Numbers in lists within lists, as a tensor. There is at least one of each. */
+/** A tensor from nested arrays of numbers, none of which may be empty. */
 export const float32Rows = (rows: readonly unknown[]) => fromNested('float32', rows);
 export const int32Rows = (rows: readonly unknown[]) => fromNested('int32', rows);
 

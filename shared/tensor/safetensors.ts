@@ -30,7 +30,7 @@ const entrySchema = z.object({
 const metadataSchema = z.record(z.string(), z.string()).default({});
 
 /** I64 is read because PyTorch stores BatchNorm's counter in it. */
-const elementBytes = new Map([
+const ELEMENT_BYTES = new Map([
   ['F32', 4],
   ['F16', 2],
   ['BF16', 2],
@@ -39,8 +39,8 @@ const elementBytes = new Map([
 ]);
 
 /**
- * All that comes before the values, and the order in which they must follow: by name, so equal content gives equal
- * bytes.
+ * Encodes the header, and gives the order in which the tensors' values must follow it. They are sorted by name, so that
+ * equal content gives equal bytes.
  */
 export function encodeHeader(specs: TensorSpecs, metadata: Safetensors['metadata'], alignment = 8) {
   const names = Object.keys(specs).sort(compareNames);
@@ -58,7 +58,7 @@ export function encodeHeader(specs: TensorSpecs, metadata: Safetensors['metadata
   return { header, names, dataBytes };
 }
 
-/** A file as its header and views of the tensors, for a reader that needs no copy in one piece. */
+/** Encodes a file as its header and views of the tensors, which saves a copy when the caller can take chunks. */
 export function encodeSafetensorsChunks(tensors: Tensors, metadata: Safetensors['metadata']): Uint8Array[] {
   const { header, names } = encodeHeader(tensors, metadata);
   return [header, ...names.map((name) => asBytes(tensors[name].data))];
@@ -81,7 +81,7 @@ export const encodeSafetensors = (tensors: Tensors, metadata: Safetensors['metad
 
 const malformedError = (reason: string) => new CoveyError('payload', `not valid safetensors: ${reason}`);
 
-/** Where a tensor lies in a file, and its type as the format names it. */
+/** A tensor's byte range in a file, and its type as the format names it. */
 export interface SafetensorsEntry {
   readonly name: string;
   readonly dtype: string;
@@ -98,7 +98,7 @@ export function readDataStart(headBytes: Uint8Array, fileBytes: number): number 
   return dataStart;
 }
 
-/** The tensors of a file in the order in which they lie. `headBytes` must reach to where their values begin. */
+/** Validates a header, and lists its tensors in file order. `headBytes` must reach to where the values begin. */
 export function decodeHeader(
   headBytes: Uint8Array,
   fileBytes: number,
@@ -118,7 +118,7 @@ export function decodeHeader(
 
   let covered = dataStart;
   for (const { name, dtype, shape, start, end } of entries) {
-    const bytesPerElement = elementBytes.get(dtype);
+    const bytesPerElement = ELEMENT_BYTES.get(dtype);
     if (start !== covered || end < start || (bytesPerElement && end - start !== countElements(shape) * bytesPerElement))
       throw malformedError(`the offsets of "${name}" are wrong`);
     if (end > fileBytes) throw malformedError(`it ends in the middle of "${name}"`);
@@ -128,7 +128,7 @@ export function decodeHeader(
   return { entries, metadata: metadata.data };
 }
 
-/** The float32 tensors of a file, left where they lie. */
+/** The float32 tensors of a file, as references into it. */
 export const toMappedTensors = (file: string, entries: readonly SafetensorsEntry[]): MappedTensors =>
   Object.fromEntries(
     entries
@@ -136,10 +136,10 @@ export const toMappedTensors = (file: string, entries: readonly SafetensorsEntry
       .map(({ name, shape, start }) => [name, { dtype: 'float32', shape, role: 'frozen', file, offset: start }]),
   );
 
-/** A view of `bytes`, where its type and alignment allow. Half precision is widened. */
+/** The tensor is a view of `bytes` if its type and alignment allow, and otherwise a copy. Half precision is widened. */
 export function decodeTensor({ name, dtype, shape }: SafetensorsEntry, bytes: Uint8Array): HostTensor {
-  if (!elementBytes.has(dtype))
-    throw malformedError(`"${name}" has type ${dtype}, and only ${[...elementBytes.keys()].join(', ')} can be read`);
+  if (!ELEMENT_BYTES.has(dtype))
+    throw malformedError(`"${name}" has type ${dtype}, and only ${[...ELEMENT_BYTES.keys()].join(', ')} can be read`);
   return { dtype: dtype.includes('F') ? 'float32' : 'int32', shape, data: decodeValues(name, dtype, bytes) };
 }
 

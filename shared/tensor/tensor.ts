@@ -5,9 +5,9 @@ export type TensorData = Float32Array | Int32Array;
 
 /**
  * What a tensor is for, which decides what may be done with it.
- * - `trainable`: follows gradients.
+ * - `trainable`: updated by an optimiser.
  * - `statistic`: a running estimate, such as BatchNorm's mean. Averaged, never stepped by an optimiser.
- * - `counter`: an integer. Stays one through every stage.
+ * - `counter`: an integer, such as BatchNorm's number of batches. It stays an integer when it is aggregated.
  * - `frozen`: never changes.
  * - `private`: trains, and never leaves its client. The wire codec refuses it.
  */
@@ -77,8 +77,8 @@ export const sameSpec = (a: TensorSpec, b: TensorSpec) =>
   a.dtype === b.dtype && a.shape.length === b.shape.length && a.shape.every((size, axis) => size === b.shape[axis]);
 
 /**
- * At least the largest magnitude and at most four times that, so it is finite only if every value is. Four values at a
- * time take under half as long as one.
+ * An upper bound on the largest magnitude, and at most four times it. It is finite only if every value is. Taking four
+ * values at a time makes this over twice as fast as an exact maximum.
  */
 export function magnitudeBound(data: Float32Array): number {
   const { length } = data;

@@ -14,9 +14,13 @@ interface TensorPlaceholder {
   role?: Role;
 }
 
-/** As in a JSON pointer, so that no two paths are alike; and safetensors reserves one name. */
-const escapeKey = (key: string) =>
-  key === '__metadata__' ? `~${key}` : /[~/]/.test(key) ? key.replaceAll('~', '~0').replaceAll('/', '~1') : key;
+/**
+ * Escapes as a JSON pointer does, so that no two paths collide. Also escapes the one name that safetensors reserves.
+ */
+function escapeKey(key: string): string {
+  if (key === '__metadata__') return `~${key}`;
+  return /[~/]/.test(key) ? key.replaceAll('~', '~0').replaceAll('/', '~1') : key;
+}
 
 function flattenTree(root: unknown): { skeleton: unknown; tensors: Tensors } {
   const tensors = new Map<string, HostTensor>();
@@ -69,6 +73,7 @@ export function decodeTree(bytes: Uint8Array): unknown {
   } catch (error) {
     throw error instanceof CoveyError ? error : new CoveyError('payload', 'its tree is not JSON');
   }
-  for (const name of unused) throw new CoveyError('payload', `tensor "${name}" is not expected`);
+  const [extraName] = unused;
+  if (extraName !== undefined) throw new CoveyError('payload', `tensor "${extraName}" is not expected`);
   return tree;
 }

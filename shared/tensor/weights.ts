@@ -10,7 +10,10 @@ const addScaledTensors = (a: Tensors, b: Tensors, factor: number): Tensors =>
 
 export const add = (a: Tensors, b: Tensors): Tensors => addScaledTensors(a, b, 1);
 
-/** A model after a change. A running variance that noise would take to zero or below keeps its value. */
+/**
+ * Adds an update to a model. A running variance keeps its old value if noise in the update would make it zero or
+ * negative.
+ */
 export const applyDelta = (weights: Tensors, delta: Tensors): Tensors => ({
   ...add(weights, delta),
   ...zipWith(

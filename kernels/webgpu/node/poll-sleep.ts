@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 
-/** A nap is this share of the wait so far, which bounds how late the end is noticed. */
+/** Each sleep is this fraction of the wait so far, which bounds how late the end is noticed. */
 const SLEEP_FRACTION = 1 / 16;
 const MAX_SLEEP_MS = 2;
 

@@ -10,12 +10,12 @@ import { countElements, type DType } from '../../../shared/tensor/tensor.js';
 
 export const BATCH = symbolic('batch');
 
-/** Larger values stay as the steps that make them. */
+/** A tensor with more elements than this is not folded. */
 const MAX_FOLDED = 4096;
 const MAX_LITERAL = 2 ** 18;
 /** Stands for infinity, which WGSL lacks. It masks as well, and a sum of several is still finite. */
 const FINITE_INFINITY = 1e30;
-/** The batch sizes at which a value is worked out, to see how it depends on the batch size. */
+/** A value is computed at these batch sizes, to find out how it depends on the batch size. */
 const PROBE_BATCH_SIZES = [1, 2, 3, 65537];
 
 const unfoldableOps = new Set(['input', 'variable', 'conv', 'pool', 'matmul']);
@@ -72,6 +72,7 @@ export function foldConstant(tensor: Tensor): Tensor {
   return makeConstant(tensor.trace, values, resolveShape(tensor.shape, {}), tensor.dtype);
 }
 
+/** The tensor's values as dimensions, which may be multiples of the batch size. Throws if they depend on the data. */
 export function requireConstantDims(tensor: Tensor): Dim[] {
   const dims = evaluate(tensor);
   if (!dims) throw new RangeError('a shape, an axis or a setting depends on the data, and Covey needs it fixed');

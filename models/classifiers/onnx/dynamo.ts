@@ -44,7 +44,10 @@ function parseAtenCall({ origin }: OnnxNode): { aten: string; args: string[] } {
   };
 }
 
-/** For each operator: the calls that it can come from, and which of their arguments each of its inputs is. */
+/**
+ * For each ONNX operator: the ATen functions that it can come from, and the position among their arguments of each of
+ * its inputs.
+ */
 const bindings = new Map<string, { aten: RegExp; args: (number | undefined)[] }>([
   ['Gemm', { aten: /^linear$/, args: [undefined, 1, 2] }],
   ['MatMul', { aten: /^linear$/, args: [undefined, 1] }],
@@ -56,7 +59,9 @@ const bindings = new Map<string, { aten: RegExp; args: (number | undefined)[] }>
   ['BatchNormalization', { aten: /batch_norm/, args: [undefined, 1, 2, 3, 4] }],
 ]);
 
-/** Makes a node read the tensors that its call did, and adds those to `recoveredTensors`. */
+/**
+ * Points a node's inputs back at the module's tensors that its PyTorch call read, and adds those to `recoveredTensors`.
+ */
 function rebind(
   node: OnnxNode,
   names: Map<string, string>,
@@ -67,7 +72,7 @@ function rebind(
   const binding = bindings.get(node.type);
   if (!binding?.aten.test(call.aten)) return [node];
   const inputs = [...node.inputs];
-  let flipped = false;
+  let isTransposed = false;
   for (const [slot, arg] of binding.args.entries()) {
     const name = arg === undefined ? undefined : names.get(call.args[arg]);
     if (!name) continue;
@@ -79,13 +84,13 @@ function rebind(
     if (slot === 1 && (node.type === 'MatMul' || (node.type === 'Gemm' && !node.attributes.get('transB')))) {
       if (value.shape.length !== 2) continue;
       value = transposeMatrix(value);
-      flipped = true;
+      isTransposed = true;
     }
     if (!recoveredTensors.has(name)) recoveredTensors.set(name, value);
     inputs[slot] = name;
   }
   const bound = { ...node, inputs: Array.from(inputs, (input) => input ?? '') };
-  return flipped ? insertTranspose(bound, inputs[1]) : [bound];
+  return isTransposed ? insertTranspose(bound, inputs[1]) : [bound];
 }
 
 /** ONNX has no place for an embedding's `padding_idx`, so it becomes an attribute of our own. */
@@ -98,7 +103,7 @@ function withPaddingIndex(node: OnnxNode): OnnxNode {
 const isUniform = ({ data }: HostTensor) => data.every((value) => value === data[0]);
 const isMask = ({ data }: HostTensor) => data.every((value) => value === 0 || value === 1 || value < -1e30);
 
-/** Tensors that the optimiser may have worked out from a parameter, or merged with one. */
+/** Tensors that the exporter's optimiser may have computed from a parameter, or merged with one. */
 function findFoldedTensors(
   nodes: readonly OnnxNode[],
   initializers: RecoveredGraph['initializers'],

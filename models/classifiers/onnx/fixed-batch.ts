@@ -1,4 +1,5 @@
-// A file without a dynamic axis has its example's batch size in its constants. These put the real one in its place.
+// A file without a dynamic axis has its example's batch size baked into its constants. These functions put the symbolic
+// batch size in its place.
 
 import {
   type Dim,
@@ -21,8 +22,9 @@ const batchAxis = ({ shape }: Tensor) => shape.findIndex(isBatched);
 const countAfter = (shape: Shape, axis: number) => countElements(resolveShape(shape.slice(axis + 1), { batch: 1 }));
 
 /**
- * Follows the examples through all that `result` is computed from. An axis may hold more than the batch, as in
- * [time x batch] or [batch x heads], and `runs` says how many neighbours along it belong to one example.
+ * Tracks the batch axis through every tensor that `result` is computed from. An axis may hold more than the batch, as
+ * in [time x batch] or [batch x heads], and `runs` says how many consecutive positions along it belong to one example.
+ * `mixed` is set if some op combines different examples.
  */
 function trackBatchAxis(result: Tensor): { runs: Map<Tensor, number>; mixed: boolean } {
   const runs = new Map<Tensor, number>();
@@ -47,7 +49,10 @@ function trackBatchAxis(result: Tensor): { runs: Map<Tensor, number>; mixed: boo
   return { runs, mixed };
 }
 
-/** If it does not, then the guesses below are safe: each example gets what the file gives it at its own batch size. */
+/**
+ * Whether a result combines different examples. If not, the rewrites below are safe: each example gets the output that
+ * the file gives it at the file's own batch size.
+ */
 export const mixesExamples = (result: Tensor): boolean => trackBatchAxis(result).mixed;
 
 /** The shape to give `x`, for a `target` that was written for `batch` examples. */
@@ -80,7 +85,10 @@ function repeatsAlong({ op, args, shape }: Tensor, axis: number): boolean {
   return op.values.every((value, i) => Math.floor(i / step) % length === 0 || value === op.values[i - step]);
 }
 
-/** Where `x` only repeats itself `batch` times to match `other`, such as a class token, takes one copy. */
+/**
+ * If `x` only repeats itself `batch` times to match `other`, as a class token does, returns one copy, which broadcasts
+ * to any batch.
+ */
 export function collapseBatchRepeats(x: Tensor, other: Shape, batch: number | undefined): Tensor {
   if (batch === undefined) return x;
   const axis = x.shape.findIndex((length, each) => {

@@ -45,7 +45,7 @@ export function importOnnx(bytes: Uint8Array, external: ExternalData = new Map()
     forward: (x, pass) => traceGraph(file, recovered, x, pass),
   };
   const network = traceNetwork(layer, exampleShape);
-  // What a client would refuse is better refused now.
+  // Clients validate the network this way, so an invalid one fails here, before the run starts.
   networkToLayer(network);
   return { network, weights, notes: [...recovered.notes, ...dropoutNotes(file)] };
 }

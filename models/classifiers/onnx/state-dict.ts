@@ -13,7 +13,7 @@ import type { OnnxNode } from './decode.js';
 export const ADVISED_EXPORT =
   'torch.onnx.export(model.train(), (example,), "net.onnx", dynamo=True, optimize=False, dynamic_shapes=({0: "batch"},))';
 
-/** For what the exporter left out of the file. */
+/** An error about information that the exporter left out of the file, with the export call that keeps it. */
 export const reexportError = (problem: string): CoveyError =>
   inputError(`${problem} Export it again, with two or more rows in the example:\n  ${ADVISED_EXPORT}`);
 
@@ -21,7 +21,7 @@ export const reexportError = (problem: string): CoveyError =>
 export interface RecoveredGraph {
   readonly nodes: readonly OnnxNode[];
   readonly initializers: ReadonlyMap<string, HostTensor>;
-  /** Of the initializers in the state dict. The rest are constants. */
+  /** The role of each initializer that is in the state dict. The rest are constants. */
   readonly roles: ReadonlyMap<string, Role>;
   readonly notes: readonly string[];
 }

@@ -14,7 +14,7 @@ import {
 
 type Initializers = Map<string, HostTensor>;
 
-/** The exporter's names for what it has worked out from parameters. */
+/** Whether the exporter made up this name, for a tensor that it computed from parameters. */
 const isDerived = (name: string) => /^(onnx::|\/|_v_\d+$|\d+$)/.test(name);
 const isParameter = (name: string) => /(^|\.)((in|q|k|v)_proj_)?(weight|bias)$/.test(name);
 const equal = (a: HostTensor, b: HostTensor) => sameSpec(a, b) && a.data.every((value, i) => value === b.data[i]);

@@ -10,8 +10,8 @@ import { allFinite, asBytes, type TensorSpecs } from '../../../shared/tensor/ten
 const ALIGNMENT = 64;
 
 /**
- * Writes the tensors that `specs` names as one float32 asset, holding one in memory at a time. `aliases` gives the names
- * under which the files may have a tensor. With `exact`, they may have no others.
+ * Converts the tensors that `specs` names to one float32 asset, holding one in memory at a time. `aliases` gives the
+ * names that a tensor may have in the files. With `exact`, any other tensor in the files is an error.
  */
 export async function convertWeights(
   assets: AssetFolder,
@@ -38,9 +38,8 @@ export async function convertWeights(
     unused.delete(entry.name);
     return entry;
   });
-  if (exact) {
-    for (const name of unused.keys()) throw mismatchError(`"${name}" has no place in the model`);
-  }
+  const [extraName] = unused.keys();
+  if (exact && extraName !== undefined) throw mismatchError(`"${extraName}" has no place in the model`);
 
   async function* chunks() {
     yield header;

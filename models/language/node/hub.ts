@@ -11,12 +11,15 @@ import { receiveFile } from '../../../shared/node/asset-folder.js';
 /** `owner/name`, or one of the old names that have no owner, and perhaps `@revision`. */
 export const HUB_NAME = /^(\w[\w.-]*(?:\/\w[\w.-]*)?)(?:@([\w./-]+))?$/;
 
-/** The path of one of a checkpoint's files; nothing if it has no such file. */
+/** Finds one of a checkpoint's files, and gives its local path, or undefined if there is no such file. */
 export type FileLocator = (file: string) => Promise<string | undefined>;
 
 const MAX_REDIRECTS = 5;
 
-/** Stops short of a redirect to the file store, since only the Hub itself knows a large file's SHA-256. */
+/**
+ * A HEAD request that does not follow the redirect to the file store, since only the Hub's own response has a large
+ * file's SHA-256.
+ */
 async function fetchFileHeaders(url: URL, headers: Record<string, string>, redirects = 0): Promise<Response> {
   const response = await fetch(url, { method: 'HEAD', headers, redirect: 'manual' });
   const location = response.headers.get('location');

@@ -48,7 +48,7 @@ async function readJson(path: string): Promise<Record<string, unknown>> {
   throw inputError(`${path} is not a JSON object.`);
 }
 
-/** One place that holds a checkpoint's files. */
+/** A folder or a Hub repository that holds a checkpoint's files. */
 interface CheckpointSource {
   readonly name: string;
   /** The folder, or the Hub's name. */
@@ -62,7 +62,7 @@ async function requireFile({ origin, locate }: CheckpointSource, file: string, a
   return path;
 }
 
-/** Turns checkpoints into assets, once: the manifest is cached under the Hub's name, or the folder's files and their dates. */
+/** Converts a checkpoint to assets. The result is cached by the Hub name, or by the folder's files and their dates. */
 export const importCheckpoint = (options: LanguageOptions, from: string, onTransfer?: (event: TransferEvent) => void) =>
   new CheckpointImporter(new AssetFolder(), onTransfer).load(options, from);
 
@@ -86,7 +86,7 @@ class CheckpointImporter {
 
   async #import(from: string): Promise<{ manifest: CheckpointManifest; origin: string }> {
     const local = existsSync(from) || isAbsolute(from) || !HUB_NAME.test(from);
-    // Naming the weights names their folder.
+    // A path to the weights' file means its folder.
     const origin = local ? resolve((await statInput(from)).isFile() ? dirname(from) : from) : from;
     const stamp = async (file: string) => stat(join(origin, file)).then(({ size, mtimeMs }) => [file, size, mtimeMs]);
     const stamps = local
@@ -161,7 +161,7 @@ class CheckpointImporter {
     paths: string[],
   ): Promise<CheckpointManifest> {
     const { tensors } = createDecoder(parseArchitecture(config, origin));
-    // A checkpoint of the bare network lacks the first part of each name.
+    // A checkpoint without the language-model head lacks the first part of each name, such as `transformer.`.
     const aliases = (tensor: string) => [tensor, tensor.replace(/^\w+\./, '')];
     const weights = await convertWeights(
       this.assets,

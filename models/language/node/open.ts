@@ -18,7 +18,10 @@ async function usesChat(from: string): Promise<boolean> {
   return !savedOptions || JSON.parse(savedOptions).chat !== false;
 }
 
-/** A model that has no adapter gets a new one, which changes nothing and lets its weights be mapped. */
+/**
+ * Opens a model for inference. One without an adapter gets a new one, which changes no output and lets the weights stay
+ * memory-mapped.
+ */
 export async function openLanguageModel(from: string, onTransfer?: (event: TransferEvent) => void) {
   const options = { name: 'pretrained', chat: await usesChat(from) } as const;
   return buildLanguageModel(options, await importCheckpoint(options, from, onTransfer));

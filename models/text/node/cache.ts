@@ -7,7 +7,10 @@ import type { VectorCache } from '../onnx.js';
 
 const FORMAT = 1;
 
-/** One encoder's vectors, by the hash of their text. Processes may share it. Vectors give text away, so it is the user's alone. */
+/**
+ * A disk cache of one encoder's vectors, by the hash of their text. Processes may share it. Vectors reveal their text,
+ * so only the owner may read the folder.
+ */
 export function openVectorCache(encoder: string): VectorCache {
   const folder = cachePath('vectors');
   mkdirSync(folder, { recursive: true, mode: 0o700 });

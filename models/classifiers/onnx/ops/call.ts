@@ -21,7 +21,7 @@ export interface ImportScope {
 export type Operator = (inputs: Tensor[], call: OperatorCall) => Tensor | Tensor[];
 export type Operators = Readonly<Record<string, Operator>>;
 
-/** A node as it is being traced. */
+/** One ONNX node as it is being traced, with typed access to its attributes. */
 export class OperatorCall {
   constructor(
     readonly node: OnnxNode,

@@ -15,10 +15,11 @@ interface WindowAxis {
   size: number;
   stride: number;
   dilation: number;
+  /** The padding before and after the axis. */
   before: number;
   after: number;
-  places: number;
-  /** How far the last window reaches past the padding, when the number of places is rounded up. */
+  outputLength: number;
+  /** How far the last window reaches past the padding, when `ceil_mode` rounds the output's length up. */
   overhang: number;
 }
 
@@ -41,8 +42,8 @@ function parseWindowAxes(x: Tensor, sizes: readonly number[], call: OperatorCall
       : [pads[i] ?? 0, pads[i + sizes.length] ?? 0];
     const slack = length + before + after - span;
     const rounded = call.number('ceil_mode', 0) && Math.ceil(slack / stride) * stride < length + before;
-    const places = (rounded ? Math.ceil(slack / stride) : Math.floor(slack / stride)) + 1;
-    if (!(Math.min(size, stride, dilation, places) >= 1 && Math.min(before, after) >= 0 && size <= MAX_SIZE))
+    const outputLength = (rounded ? Math.ceil(slack / stride) : Math.floor(slack / stride)) + 1;
+    if (!(Math.min(size, stride, dilation, outputLength) >= 1 && Math.min(before, after) >= 0 && size <= MAX_SIZE))
       throw new RangeError(`a window of ${formatShape(sizes)} does not fit ${formatShape(x.shape)}`);
     return {
       axis: i + 2,
@@ -51,8 +52,8 @@ function parseWindowAxes(x: Tensor, sizes: readonly number[], call: OperatorCall
       dilation,
       before,
       after,
-      places,
-      overhang: Math.max(0, (places - 1) * stride - slack),
+      outputLength,
+      overhang: Math.max(0, (outputLength - 1) * stride - slack),
     };
   });
 }
@@ -69,11 +70,11 @@ function toSquareWindow(windowAxes: WindowAxis[]): SlidingWindow | undefined {
   return windowAxes.length === 2 && windowAxes.every(matchesSquare) ? { size, stride, padding: before } : undefined;
 }
 
-/** For each tap of the window along one axis, what lies under it at every place. */
+/** For each tap (element) of the window along one axis, the values under it at every output position. */
 function sliceTaps(x: Tensor, windowAxis: WindowAxis, padValue = 0): Tensor[] {
   const padded = pad(x, windowAxis.axis, windowAxis.before, windowAxis.after + windowAxis.overhang, padValue);
   return range(windowAxis.size).map((tap) =>
-    stridedSlice(padded, windowAxis.axis, tap * windowAxis.dilation, windowAxis.stride, windowAxis.places),
+    stridedSlice(padded, windowAxis.axis, tap * windowAxis.dilation, windowAxis.stride, windowAxis.outputLength),
   );
 }
 
@@ -89,13 +90,13 @@ function convolve(x: Tensor, filters: Tensor, windowAxes: WindowAxis[], groups: 
     const taps = sliceTaps(y, windowAxis).map((tap) => tap.reshape(tap.shape.toSpliced(2, 0, 1)));
     return concat(taps, 2).reshape([batch, -1, ...taps[0].shape.slice(3)]);
   }, x);
-  const places = windowAxes.map((windowAxis) => windowAxis.places);
-  const columns = unfolded.reshape([batch, groups, -1, multiplyDims(places)]).transpose([1, 2, 0, 3]);
+  const outputLengths = windowAxes.map((windowAxis) => windowAxis.outputLength);
+  const columns = unfolded.reshape([batch, groups, -1, multiplyDims(outputLengths)]).transpose([1, 2, 0, 3]);
   const y = filters.reshape([groups, outputs / groups, -1]).matmul(columns.reshape([groups, columns.shape[1], -1]));
   return y
     .reshape([outputs, batch, -1])
     .transpose([1, 0, 2])
-    .reshape([batch, outputs, ...places]);
+    .reshape([batch, outputs, ...outputLengths]);
 }
 
 /** How many values each window of a mean is divided by. */
@@ -105,7 +106,7 @@ function averagePoolDivisors(x: Tensor, windowAxis: WindowAxis, countsPadding: b
   const ones = x.trace.constant(1).broadcastTo([high - low]);
   const margins = { axis: 0, before: windowAxis.before + low, after: windowAxis.after + length - high };
   const counts = sliceTaps(ones, { ...windowAxis, ...margins }).reduce((a, b) => a.add(b));
-  return counts.reshape([windowAxis.places, ...range(x.rank - windowAxis.axis - 1).map(() => 1)]);
+  return counts.reshape([windowAxis.outputLength, ...range(x.rank - windowAxis.axis - 1).map(() => 1)]);
 }
 
 /** Makes `[channels]` broadcast along axis 1 of `x`. */

@@ -24,7 +24,10 @@ const elu = (x: Tensor, alpha: number) => x.where(x.greater(0), x.sub(x.relu()).
 const hardSigmoid = (x: Tensor, alpha: number, beta: number) => clamp(x.mul(alpha).add(beta), 0, 1);
 const sign = (x: Tensor) => inFloat(x, (y) => y.sign());
 
-/** Of integers, toward zero. A GPU's division may fall just short of a whole number, so half a step is added first. */
+/**
+ * Divides integers, rounding toward zero. A GPU's float division may fall just short of a whole number, so the dividend
+ * is first moved 0.5 away from zero.
+ */
 const integerDivide = (a: Tensor, b: Tensor) =>
   ratio(a.cast('float32').add(a.cast('float32').sign().mul(0.5)), b).cast('int32');
 

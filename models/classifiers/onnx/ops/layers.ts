@@ -66,7 +66,8 @@ const batchNormalization: Operator = ([x, scale, bias, runningMean, runningVaria
   if (!tracksStatistics) return normalise(mean, variance);
   const update = (name: string, f: (old: Tensor) => Tensor) =>
     updates.set(name, f(updates.get(name) ?? pass.get(name)));
-  // ONNX's momentum is the share that is kept. The variance is PyTorch's unbiased one, and 0 for a single value.
+  // ONNX's momentum is the fraction of the old value that is kept. The variance is PyTorch's unbiased one, and 0 for a
+  // single value.
   const momentum = call.number('momentum', 0.9);
   const count = x.trace.length(multiplyDims(x.shape.toSpliced(1, 1)));
   const unbiased = variance.mul(count.div(count.sub(1).maximum(1)));

@@ -19,7 +19,7 @@ const MAX_PARTS = 4096;
 export const axisLength = (x: Tensor, axis: number): number =>
   requireFixedDim(x.shape[x.axis(axis)], 'An axis that is cut or padded');
 
-/** Shape arithmetic may make tensors of no values. They never reach a back end. */
+/** A tensor filled with `value`. Shape arithmetic may make empty ones, which never reach a back end. */
 const fullTensor = (x: Tensor, shape: Shape, value = 0) => x.trace.constant(value, x.dtype).broadcastTo(shape);
 
 export function pad(x: Tensor, axis: number, before: number, after: number, value = 0): Tensor {
@@ -41,7 +41,7 @@ export function stridedSlice(x: Tensor, axis: number, start: number, step: numbe
   return rows.slice(axis + 1, 0, 1).reshape(x.shape.with(axis, count));
 }
 
-/** Into parts of these lengths, or all of one length but the last. */
+/** Splits an axis into parts of the given lengths, or of one length with a shorter last part. */
 function splitAlong(x: Tensor, axis: number, partLengths: number | readonly number[]): Tensor[] {
   const length = axisLength(x, axis);
   const count = typeof partLengths === 'number' ? Math.ceil(length / partLengths) : partLengths.length;
