@@ -1,15 +1,16 @@
-import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { asBytes, countElements, type DType } from '../../shared/tensor/tensor.js';
-import { type Dim, formatDim, type Shape } from '../graph/shape.js';
-
-export const onnxElementTypes = { float32: 1, int32: 6, int64: 7, string: 8, bool: 9, uint32: 12 } as const;
-export type OnnxElementType = keyof typeof onnxElementTypes;
-
-/** A bare number is an integer attribute, and an empty list is one of integers. */
-export type OnnxAttributeValue =
-  number | string | readonly number[] | readonly string[] | { float: number } | { floats: readonly number[] };
-
-type Values = ArrayLike<number> | readonly string[];
+import { countBytes, countElements, type DType } from '../../shared/tensor/tensor.js';
+import type { Dim, Shape } from '../graph/shape.js';
+import {
+  encodeOnnxModel,
+  externalData,
+  type Initializer,
+  inlineData,
+  type NodeDefinition,
+  type OnnxElementType,
+  type TensorValues,
+  type ValueInfo,
+} from './onnx-encode.js';
+import { DataType } from './onnx-proto.js';
 
 export interface OnnxBuilderOptions {
   /** The graph's name. */
@@ -20,33 +21,14 @@ export interface OnnxBuilderOptions {
   opset?: number;
 }
 
-interface BuilderNode {
-  /** An operator's name, after its domain if that is not the standard one. */
-  type: string;
-  inputs: readonly string[];
-  output: string;
-  attributes: Readonly<Record<string, OnnxAttributeValue>>;
-}
-
-interface PortType {
-  type: OnnxElementType;
-  shape: Shape;
-}
-
-const IR_VERSION = 9;
-const OPSET = 18;
-const ML_OPSET = 3;
-const EXTERNAL = 1;
+const DEFAULT_OPSET = 18;
 
 /** Builds an ONNX model. Repeated nodes are shared, and nodes that no output needs are left out. */
 export class OnnxModelBuilder {
-  readonly #nodes = new Map<string, BuilderNode>();
-  readonly #constants = new Map<
-    string,
-    { name: string; type: OnnxElementType; shape: readonly number[]; content: ProtoField[] }
-  >();
-  readonly #inputs = new Map<string, PortType>();
-  readonly #outputs = new Map<string, PortType>();
+  readonly #nodes = new Map<string, NodeDefinition>();
+  readonly #constants = new Map<string, Initializer>();
+  readonly #inputs = new Map<string, ValueInfo>();
+  readonly #outputs = new Map<string, ValueInfo>();
   /** The names of constants, by their text. */
   readonly #constantNames = new Map<string, string>();
   readonly #sizes = new Map<string, string>();
@@ -54,16 +36,16 @@ export class OnnxModelBuilder {
   constructor(private readonly options: OnnxBuilderOptions = {}) {}
 
   input(name: string, type: OnnxElementType, shape: Shape): string {
-    this.#inputs.set(name, { type, shape });
+    this.#inputs.set(name, { name, type, shape });
     return name;
   }
 
   output(name: string, value: string, type: OnnxElementType, shape: Shape): void {
     this.#nodes.set(name, { type: 'Identity', inputs: [value], output: name, attributes: {} });
-    this.#outputs.set(name, { type, shape });
+    this.#outputs.set(name, { name, type, shape });
   }
 
-  node(type: string, inputs: readonly string[], attributes: BuilderNode['attributes'] = {}): string {
+  node(type: string, inputs: readonly string[], attributes: NodeDefinition['attributes'] = {}): string {
     const key = JSON.stringify([type, inputs, attributes]);
     const node = this.#nodes.get(key) ?? { type, inputs, attributes, output: `${type}${this.#nodes.size}` };
     this.#nodes.set(key, node);
@@ -71,12 +53,12 @@ export class OnnxModelBuilder {
   }
 
   /** A scalar, or a vector. */
-  constant(type: OnnxElementType, value: number | string | Values): string {
+  constant(type: OnnxElementType, value: number | string | TensorValues): string {
     const scalar = typeof value !== 'object';
     const key = `${type} ${type === 'string' ? JSON.stringify(value) : `${scalar} ${value}`}`;
     const name =
       this.#constantNames.get(key) ??
-      this.tensor(type, scalar ? [] : [value.length], scalar ? ([value] as Values) : value);
+      this.tensor(type, scalar ? [] : [value.length], scalar ? ([value] as TensorValues) : value);
     this.#constantNames.set(key, name);
     return name;
   }
@@ -85,33 +67,24 @@ export class OnnxModelBuilder {
   tensor(
     type: OnnxElementType,
     shape: readonly number[],
-    values: Values,
+    values: TensorValues,
     name = `constant${this.#constants.size}`,
   ): string {
     if (values.length !== countElements(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
     if (this.#constants.has(name) || this.#inputs.has(name)) throw new RangeError(`The name "${name}" is taken`);
-    this.#constants.set(name, { name, type, shape, content: contentFields(type, values) });
+    this.#constants.set(name, { name, type, shape, data: inlineData(type, values) });
     return name;
   }
 
-  /** A constant whose values lie in the file `location`, from `offset` bytes on. */
+  /** A constant whose values stay in the file `location`, starting at byte `offset`. */
   external(name: string, type: DType, shape: readonly number[], location: string, offset: number): string {
-    const entries = Object.entries({ location, offset, length: 4 * countElements(shape) });
-    const content = entries.map(
-      ([key, value]): ProtoField => [
-        13,
-        [
-          [1, key],
-          [2, String(value)],
-        ],
-      ],
-    );
-    this.#constants.set(name, { name, type, shape, content: [...content, [14, EXTERNAL]] });
+    const data = externalData(location, offset, countBytes({ dtype: type, shape }));
+    this.#constants.set(name, { name, type, shape, data });
     return name;
   }
 
   cast(value: string, type: OnnxElementType): string {
-    return this.node('Cast', [value], { to: onnxElementTypes[type] });
+    return this.node('Cast', [value], { to: DataType[type] });
   }
 
   /** From here on, the named size is read off an axis of `value`. */
@@ -119,7 +92,10 @@ export class OnnxModelBuilder {
     this.#sizes.set(name, this.node('Shape', [value], { start: axis, end: axis + 1 }));
   }
 
-  /** An int64 vector. Each named size that is not measured becomes an input of the model, `size:<name>`. */
+  /**
+   * A shape as an int64 vector. Each named size that is not bound to an axis becomes an input of the model,
+   * `size:<name>`.
+   */
   shape(shape: Shape): string {
     if (shape.every((dim) => typeof dim === 'number')) return this.constant('int64', shape);
     const vector = (dim: Dim) =>
@@ -141,13 +117,13 @@ export class OnnxModelBuilder {
     ]);
   }
 
-  /** The model as a ModelProto, and the names of the inputs that it reads. Field numbers are those of onnx.proto. */
+  /** The model as a ModelProto, and the names of the inputs that it reads. */
   encode(): { bytes: Uint8Array; inputs: string[] } {
     const needed = new Set(this.#outputs.keys());
     const nodes = [...this.#nodes.values()];
     for (const { output, inputs } of nodes.toReversed())
       if (needed.has(output)) for (const input of inputs) needed.add(input);
-    const inputs = [...this.#inputs].filter(([name]) => needed.has(name));
+    const inputs = [...this.#inputs.values()].filter(({ name }) => needed.has(name));
 
     // An Identity copies, so where it can, a node writes straight to its output's name.
     const computed = new Set(nodes.map(({ output }) => output));
@@ -161,115 +137,16 @@ export class OnnxModelBuilder {
       .filter(({ output, inputs }) => needed.has(output) && outputAliases.get(inputs[0]) !== output)
       .map((node) => ({ ...node, inputs: node.inputs.map(rename), output: rename(node.output) }));
 
-    const { name = 'step', metadata = {}, opset = OPSET } = this.options;
-    const domains = new Set(['', ...liveNodes.map(({ type }) => operatorDomain(type))]);
-    const graph: ProtoField[] = [
-      [2, name],
-      ...liveNodes.map((node): ProtoField => [1, nodeFields(node)]),
-      ...[...this.#constants.values()]
-        .filter(({ name }) => needed.has(name))
-        .map(
-          ({ name, type, shape, content }): ProtoField => [
-            5,
-            [...repeated(1, shape), [2, onnxElementTypes[type]], [8, name], ...content],
-          ],
-        ),
-      ...inputs.map(([name, port]): ProtoField => [11, portFields(name, port)]),
-      ...[...this.#outputs].map(([name, port]): ProtoField => [12, portFields(name, port)]),
-    ];
-    const model: ProtoField[] = [
-      [1, IR_VERSION],
-      [2, 'covey'],
-      [7, graph],
-      ...[...domains].map(
-        (domain): ProtoField => [
-          8,
-          [
-            [1, domain],
-            [2, { '': opset, 'ai.onnx.ml': ML_OPSET }[domain] ?? 1],
-          ],
-        ],
-      ),
-      ...Object.entries(metadata).map(
-        ([key, value]): ProtoField => [
-          14,
-          [
-            [1, key],
-            [2, value],
-          ],
-        ],
-      ),
-    ];
-    return { bytes: writeFields(new BinaryWriter(), model).finish(), inputs: inputs.map(([name]) => name) };
+    const { name: graphName = 'step', metadata = {}, opset = DEFAULT_OPSET } = this.options;
+    const bytes = encodeOnnxModel({
+      graphName,
+      opset,
+      metadata,
+      nodes: liveNodes,
+      initializers: [...this.#constants.values()].filter(({ name }) => needed.has(name)),
+      inputs,
+      outputs: [...this.#outputs.values()],
+    });
+    return { bytes, inputs: inputs.map(({ name }) => name) };
   }
-}
-
-type ProtoField = readonly [number, number | string | Uint8Array | { float: number } | ProtoField[]];
-
-const repeated = (tag: number, values: readonly (number | string)[]) => values.map((value): ProtoField => [tag, value]);
-
-const operatorDomain = (type: string) => type.slice(0, Math.max(type.lastIndexOf('.'), 0));
-
-function contentFields(type: OnnxElementType, values: Values): ProtoField[] {
-  if (type === 'string') return repeated(6, values as readonly string[]);
-  const numbers = values as ArrayLike<number>;
-  const arrays = { float32: Float32Array, int32: Int32Array, uint32: Uint32Array, bool: Uint8Array };
-  return [[9, asBytes(type === 'int64' ? BigInt64Array.from(numbers, BigInt) : new arrays[type](numbers))]];
-}
-
-function attributeValueFields(value: OnnxAttributeValue): ProtoField[] {
-  const typed = (type: number, fields: ProtoField[]): ProtoField[] => [...fields, [20, type]];
-  if (typeof value === 'number') return typed(2, [[3, value]]);
-  if (typeof value === 'string') return typed(3, [[4, value]]);
-  if ('float' in value) return typed(1, [[2, value]]);
-  if ('floats' in value)
-    return typed(
-      6,
-      value.floats.map((float): ProtoField => [7, { float }]),
-    );
-  return typeof value[0] === 'string' ? typed(8, repeated(9, value)) : typed(7, repeated(8, value));
-}
-
-function nodeFields({ type, inputs, output, attributes }: BuilderNode): ProtoField[] {
-  const attributeFields = Object.entries(attributes).map(
-    ([name, value]): ProtoField => [5, [[1, name], ...attributeValueFields(value)]],
-  );
-  return [
-    ...repeated(1, inputs),
-    [2, output],
-    [3, output],
-    [4, type.slice(type.lastIndexOf('.') + 1)],
-    [7, operatorDomain(type)],
-    ...attributeFields,
-  ];
-}
-
-function portFields(name: string, { type, shape }: PortType): ProtoField[] {
-  const dims = shape.map((dim): ProtoField => [1, [typeof dim === 'number' ? [1, dim] : [2, formatDim(dim)]]]);
-  return [
-    [1, name],
-    [
-      2,
-      [
-        [
-          1,
-          [
-            [1, onnxElementTypes[type]],
-            [2, dims],
-          ],
-        ],
-      ],
-    ],
-  ];
-}
-
-function writeFields(writer: BinaryWriter, fields: ProtoField[]): BinaryWriter {
-  for (const [tag, value] of fields) {
-    if (typeof value === 'number') writer.tag(tag, WireType.Varint).int64(value);
-    else if (typeof value === 'string') writer.tag(tag, WireType.LengthDelimited).string(value);
-    else if (value instanceof Uint8Array) writer.tag(tag, WireType.LengthDelimited).bytes(value);
-    else if ('float' in value) writer.tag(tag, WireType.Bit32).float(value.float);
-    else writeFields(writer.tag(tag, WireType.LengthDelimited).fork(), value).join();
-  }
-  return writer;
 }

@@ -1,5 +1,21 @@
-// Reads an ONNX file. Field numbers are those of onnx.proto.
+// Reads an ONNX file into plain data, and checks the sizes that it claims.
 
+import {
+  AttributeProto,
+  AttributeType,
+  DataLocation,
+  DataType,
+  DimensionProto,
+  GraphProto,
+  ModelProto,
+  NodeProto,
+  OperatorSetIdProto,
+  TensorProto,
+  TensorShapeProto,
+  TensorTypeProto,
+  TypeProto,
+  ValueInfoProto,
+} from '../../../kernels/cpu/onnx-proto.js';
 import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
 import { total } from '../../../shared/math.js';
 import { countElements, type DType, type HostTensor } from '../../../shared/tensor/tensor.js';
@@ -48,50 +64,46 @@ interface ElementDecoder {
   readValues(tensor: ProtoMessage): number[];
 }
 
-export const FLOAT = 1;
-export const DOUBLE = 11;
-export const BOOL = 9;
-const EXTERNAL = 1;
 const MAX_RANK = 8;
 
 /** Exporters write "to the end" as the largest int64. */
 const saturate = (value: number) => Math.max(-(2 ** 31), Math.min(value, 2 ** 31 - 1));
-const byte: ElementDecoder = {
+const byteDecoder: ElementDecoder = {
   dtype: 'int32',
   bytes: 1,
   read: (view, offset) => view.getUint8(offset),
-  readValues: (t) => t.numbers(5),
+  readValues: (tensor) => tensor.numbers(TensorProto.int32Data),
 };
 
 const elementDecoders = new Map<number, ElementDecoder>([
   [
-    FLOAT,
+    DataType.float32,
     {
       dtype: 'float32',
       bytes: 4,
       read: (view, offset) => view.getFloat32(offset, true),
-      readValues: (t) => t.numbers(4, 'float'),
+      readValues: (tensor) => tensor.numbers(TensorProto.floatData, 'float'),
     },
   ],
   [
-    DOUBLE,
+    DataType.float64,
     {
       dtype: 'float32',
       bytes: 8,
       read: (view, offset) => view.getFloat64(offset, true),
-      readValues: (t) => t.numbers(10, 'double'),
+      readValues: (tensor) => tensor.numbers(TensorProto.doubleData, 'double'),
     },
   ],
-  [2, byte],
-  [BOOL, byte],
-  [6, { ...byte, bytes: 4, read: (view, offset) => view.getInt32(offset, true) }],
+  [DataType.uint8, byteDecoder],
+  [DataType.bool, byteDecoder],
+  [DataType.int32, { ...byteDecoder, bytes: 4, read: (view, offset) => view.getInt32(offset, true) }],
   [
-    7,
+    DataType.int64,
     {
       dtype: 'int32',
       bytes: 8,
       read: (view, offset) => saturate(Number(view.getBigInt64(offset, true))),
-      readValues: (t) => t.numbers(7).map(saturate),
+      readValues: (tensor) => tensor.numbers(TensorProto.int64Data).map(saturate),
     },
   ],
 ]);
@@ -107,8 +119,9 @@ export const elementTypeToDtype = (code: number, label: string): DType => getEle
 function withParsedModel<T>(bytes: Uint8Array, read: (model: ProtoMessage, graph: ProtoMessage) => T): T {
   try {
     const model = new ProtoMessage(bytes);
-    if (!model.has(7) || !model.has(8)) throw new RangeError('it has no graph, or no opset');
-    return read(model, model.message(7));
+    if (!model.has(ModelProto.graph) || !model.has(ModelProto.opsetImport))
+      throw new RangeError('it has no graph, or no opset');
+    return read(model, model.message(ModelProto.graph));
   } catch (error) {
     if (error instanceof CoveyError) throw error;
     throw inputError(
@@ -117,57 +130,54 @@ function withParsedModel<T>(bytes: Uint8Array, read: (model: ProtoMessage, graph
   }
 }
 
-const isExternal = (tensor: ProtoMessage) => tensor.number(14) === EXTERNAL;
+const isExternal = (tensor: ProtoMessage) => tensor.number(TensorProto.dataLocation) === DataLocation.external;
 
 /** The files that hold the model's larger tensors. */
 export const listExternalLocations = (bytes: Uint8Array): string[] =>
-  withParsedModel(bytes, (_, graph) => [
-    ...new Set(
-      graph
-        .messages(5)
-        .filter(isExternal)
-        .map((tensor) => tensor.entries(13).get('location') ?? ''),
-    ),
-  ]);
+  withParsedModel(bytes, (_, graph) => {
+    const tensors = graph.messages(GraphProto.initializer).filter(isExternal);
+    return [...new Set(tensors.map((tensor) => tensor.entries(TensorProto.externalData).get('location') ?? ''))];
+  });
 
 export const decodeOnnx = (bytes: Uint8Array, external: ExternalData): OnnxFile =>
   withParsedModel(bytes, (model, graph) => {
-    const tensors = graph.messages(5);
+    const tensors = graph.messages(GraphProto.initializer);
     // Tensors may share their external bytes, so the size of the files is no bound.
     if (total(tensors.map((tensor) => countElements(decodeShape(tensor)))) > 2 * MAX_TENSOR_ELEMENTS)
       throw inputError(`The model has more than ${2 * MAX_TENSOR_ELEMENTS} weights, which is Covey's limit.`);
-    const initializers = new Map(tensors.map((tensor) => [tensor.string(8), decodeTensor(tensor, external)]));
+    const initializers = new Map(
+      tensors.map((tensor) => [tensor.string(TensorProto.name), decodeTensor(tensor, external)]),
+    );
+    const standardOpset = model
+      .messages(ModelProto.opsetImport)
+      .find((opset) => isStandardDomain(opset.string(OperatorSetIdProto.domain)));
     return {
-      opset:
-        model
-          .messages(8)
-          .find((each) => isStandardDomain(each.string(1)))
-          ?.number(2) ?? 0,
-      nodes: graph.messages(1).map(decodeNode),
+      opset: standardOpset?.number(OperatorSetIdProto.version) ?? 0,
+      nodes: graph.messages(GraphProto.node).map(decodeNode),
       initializers,
       inputs: graph
-        .messages(11)
-        .filter((input) => !initializers.has(input.string(1)))
+        .messages(GraphProto.input)
+        .filter((input) => !initializers.has(input.string(ValueInfoProto.name)))
         .map(decodeInput),
-      outputs: graph.messages(12).map((output) => output.string(1)),
-      signature: graph.entries(16).get('pkg.torch.export.ExportedProgram.graph_signature') ?? '',
+      outputs: graph.messages(GraphProto.output).map((output) => output.string(ValueInfoProto.name)),
+      signature: graph.entries(GraphProto.metadataProps).get('pkg.torch.export.ExportedProgram.graph_signature') ?? '',
     };
   });
 
 const isStandardDomain = (domain: string) => domain === '' || domain === 'ai.onnx';
 
 function decodeShape(tensor: ProtoMessage): number[] {
-  const shape = tensor.numbers(1);
+  const shape = tensor.numbers(TensorProto.dims);
   const isValid = shape.length <= MAX_RANK && shape.every((length) => Number.isInteger(length) && length >= 0);
   if (isValid && countElements(shape.filter(Boolean)) <= MAX_TENSOR_ELEMENTS) return shape;
   throw inputError(
-    `The tensor "${tensor.string(8)}" claims the shape [${shape.slice(0, MAX_RANK + 1).join(', ')}]. Covey takes up to ${MAX_RANK} axes and ${MAX_TENSOR_ELEMENTS} values. If the file is damaged, export it again.`,
+    `The tensor "${tensor.string(TensorProto.name)}" claims the shape [${shape.slice(0, MAX_RANK + 1).join(', ')}]. Covey takes up to ${MAX_RANK} axes and ${MAX_TENSOR_ELEMENTS} values. If the file is damaged, export it again.`,
   );
 }
 
 function rawBytes(tensor: ProtoMessage, external: ExternalData): Uint8Array | undefined {
-  if (!isExternal(tensor)) return tensor.bytes(9).at(-1);
-  const externalInfo = tensor.entries(13);
+  if (!isExternal(tensor)) return tensor.bytes(TensorProto.rawData).at(-1);
+  const externalInfo = tensor.entries(TensorProto.externalData);
   const rest = (external.get(externalInfo.get('location') ?? '') ?? new Uint8Array()).subarray(
     Number(externalInfo.get('offset') ?? 0),
   );
@@ -175,14 +185,14 @@ function rawBytes(tensor: ProtoMessage, external: ExternalData): Uint8Array | un
 }
 
 function decodeTensor(tensor: ProtoMessage, external: ExternalData): HostTensor {
-  const label = `The tensor "${tensor.string(8)}"`;
+  const label = `The tensor "${tensor.string(TensorProto.name)}"`;
   const shape = decodeShape(tensor);
-  const { dtype, bytes, read, readValues } = getElementDecoder(tensor.number(2), label);
+  const { dtype, bytes, read, readValues } = getElementDecoder(tensor.number(TensorProto.dataType), label);
   const raw = rawBytes(tensor, external);
   const values = raw ? [] : readValues(tensor);
   const count = raw ? raw.length / bytes : values.length;
   if (count !== countElements(shape)) {
-    const file = isExternal(tensor) ? tensor.entries(13).get('location') : 'the file';
+    const file = isExternal(tensor) ? tensor.entries(TensorProto.externalData).get('location') : 'the file';
     throw inputError(
       `${label} claims the shape [${shape.join(', ')}], but ${file} holds ${count} values for it. Export the model again.`,
     );
@@ -194,33 +204,40 @@ function decodeTensor(tensor: ProtoMessage, external: ExternalData): HostTensor 
   return { dtype, shape, data };
 }
 
-/** By AttributeProto's type. */
 const attributeReaders = new Map<number, (attribute: ProtoMessage) => OnnxAttribute>([
-  [1, (attribute) => attribute.number(2)],
-  [2, (attribute) => saturate(attribute.number(3))],
-  [3, (attribute) => attribute.string(4)],
-  [4, (attribute) => decodeTensor(attribute.message(5), new Map())],
-  [6, (attribute) => attribute.numbers(7, 'float')],
-  [7, (attribute) => attribute.numbers(8).map(saturate)],
+  [AttributeType.float, (attribute) => attribute.number(AttributeProto.f)],
+  [AttributeType.int, (attribute) => saturate(attribute.number(AttributeProto.i))],
+  [AttributeType.string, (attribute) => attribute.string(AttributeProto.s)],
+  [AttributeType.tensor, (attribute) => decodeTensor(attribute.message(AttributeProto.t), new Map())],
+  [AttributeType.floats, (attribute) => attribute.numbers(AttributeProto.floats, 'float')],
+  [AttributeType.ints, (attribute) => attribute.numbers(AttributeProto.ints).map(saturate)],
 ]);
 
-const decodeNode = (node: ProtoMessage): OnnxNode => ({
-  name: node.string(3),
-  type: isStandardDomain(node.string(7)) ? node.string(4) : `${node.string(7)}.${node.string(4)}`,
-  inputs: node.strings(1),
-  outputs: node.strings(2),
-  attributes: new Map(
-    node.messages(5).map((each) => [each.string(1), attributeReaders.get(each.number(20))?.(each) ?? '']),
-  ),
-  origin: node.entries(9).get('pkg.torch.onnx.fx_node') ?? '',
-});
+/** An attribute of any other type reads as ''. */
+function decodeAttribute(attribute: ProtoMessage): [name: string, value: OnnxAttribute] {
+  const read = attributeReaders.get(attribute.number(AttributeProto.type));
+  return [attribute.string(AttributeProto.name), read?.(attribute) ?? ''];
+}
+
+function decodeNode(node: ProtoMessage): OnnxNode {
+  const domain = node.string(NodeProto.domain);
+  const opType = node.string(NodeProto.opType);
+  return {
+    name: node.string(NodeProto.name),
+    type: isStandardDomain(domain) ? opType : `${domain}.${opType}`,
+    inputs: node.strings(NodeProto.input),
+    outputs: node.strings(NodeProto.output),
+    attributes: new Map(node.messages(NodeProto.attribute).map(decodeAttribute)),
+    origin: node.entries(NodeProto.metadataProps).get('pkg.torch.onnx.fx_node') ?? '',
+  };
+}
 
 function decodeInput(input: ProtoMessage): OnnxInput {
-  const name = input.string(1);
-  const type = input.message(2).message(1);
+  const name = input.string(ValueInfoProto.name);
+  const type = input.message(ValueInfoProto.type).message(TypeProto.tensorType);
   const shape = type
-    .message(2)
-    .messages(1)
-    .map((dim) => (dim.has(1) ? dim.number(1) : undefined));
-  return { name, dtype: elementTypeToDtype(type.number(1), `The input "${name}"`), shape };
+    .message(TensorTypeProto.shape)
+    .messages(TensorShapeProto.dim)
+    .map((dim) => (dim.has(DimensionProto.dimValue) ? dim.number(DimensionProto.dimValue) : undefined));
+  return { name, dtype: elementTypeToDtype(type.number(TensorTypeProto.elemType), `The input "${name}"`), shape };
 }

@@ -1,4 +1,5 @@
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { StringStringEntryProto } from '../../../kernels/cpu/onnx-proto.js';
 
 const decoder = new TextDecoder();
 
@@ -67,6 +68,11 @@ export class ProtoMessage {
 
   /** Repeated pairs of strings. */
   entries(tag: number): Map<string, string> {
-    return new Map(this.messages(tag).map((entry) => [entry.string(1), entry.string(2)]));
+    return new Map(
+      this.messages(tag).map((entry) => [
+        entry.string(StringStringEntryProto.key),
+        entry.string(StringStringEntryProto.value),
+      ]),
+    );
   }
 }

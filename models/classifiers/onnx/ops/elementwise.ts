@@ -1,8 +1,9 @@
+import { DataType } from '../../../../kernels/cpu/onnx-proto.js';
 import { clamp, erf, gelu, leakyRelu, softplus } from '../../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
 import { range } from '../../../../shared/math.js';
 import { requireConstantNumbers } from '../constant-folding.js';
-import { BOOL, elementTypeToDtype } from '../decode.js';
+import { elementTypeToDtype } from '../decode.js';
 import type { Operator, Operators } from './call.js';
 
 const MAX_WHOLE_POWER = 8;
@@ -44,7 +45,7 @@ export const elementwiseOperators: Operators = {
   Add: binary((a, b) => a.add(b)),
   And: binary((a, b) => a.mul(b)),
   Cast: ([x], call) =>
-    call.number('to') === BOOL
+    call.number('to') === DataType.bool
       ? not(not(x)).cast('int32')
       : x.cast(elementTypeToDtype(call.number('to'), 'its result')),
   CastLike: ([x, like]) => x.cast(like.dtype),
