@@ -65,7 +65,7 @@ function driverEnvironment({ name, libraries, manifests }) {
 
 const hasAdapter = (env) =>
   env &&
-  spawnSync(process.execPath, ['dist/kernels/node/probe-main.js'], { env, encoding: 'utf8' }).stdout.includes(
+  spawnSync(process.execPath, ['dist/kernels/node/webgpu-probe-main.js'], { env, encoding: 'utf8' }).stdout.includes(
     '"found":true',
   );
 

@@ -9,7 +9,7 @@ import { getJobAdapter } from '../domains/index.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { Engine } from '../kernels/engine.js';
 import { openCpuBackend } from '../kernels/node/backends.js';
-import { openThreadBackend } from '../kernels/node/thread.js';
+import { openThreadBackend } from '../kernels/node/backend-thread.js';
 import { openEncoder } from '../models/text/node/open.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { createReplyCorruptors } from './faults.js';

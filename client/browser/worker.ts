@@ -1,7 +1,7 @@
 import { importPlugins } from '../../jobs/plugins.js';
 import { openBrowserBackend, openWasmRuntime } from '../../kernels/browser/backends.js';
 import { Engine } from '../../kernels/engine.js';
-import { connectRemoteBackend, serveBackend } from '../../kernels/remote.js';
+import { connectRemoteBackend, serveBackend } from '../../kernels/remote-backend.js';
 import { inputError } from '../../shared/errors.js';
 import { type ClientPlatform, createWorkerHandler } from '../sdk/client-worker.js';
 import { IndexedDbAssets, indexedDbStorage, withStateLock } from './storage.js';
@@ -16,7 +16,7 @@ const assets = new IndexedDbAssets();
 const platform: ClientPlatform = {
   assets,
   openEncoder: async (...args) =>
-    (await import('../../models/text/onnx.js')).createOnnxEncoder(openWasmRuntime, ...args),
+    (await import('../../models/text/onnx-encoder.js')).createOnnxEncoder(openWasmRuntime, ...args),
   openStorage: indexedDbStorage,
   withStateLock,
   dial: createWebTransport,

@@ -3,7 +3,7 @@ import { range } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
 import type { ReadOptions } from '../read-options.js';
 import type { DenseRows, Rows } from '../rows.js';
-import { TableBuilder } from '../tables/builder.js';
+import { TableBuilder } from '../tables/table-builder.js';
 import { numberedNames } from '../tables/column-roles.js';
 import type { TableRows } from '../tables/table-rows.js';
 import type { NdArray } from './nd-array.js';

@@ -2,7 +2,7 @@ import { CsvError } from '#csv';
 import { CoveyError, inputError } from '../../shared/errors.js';
 import type { DataFile } from '../data-file.js';
 import { createReadOptions, type ReadOptions } from '../read-options.js';
-import { TableBuilder } from '../tables/builder.js';
+import { TableBuilder } from '../tables/table-builder.js';
 import { normalizeColumnName } from '../tables/cells.js';
 import { numberedNames } from '../tables/column-roles.js';
 import type { TableRows } from '../tables/table-rows.js';

@@ -3,7 +3,7 @@ import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js'
 import { isRecord } from '../../shared/objects.js';
 import type { DataFile } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
-import { RecordTableBuilder } from '../tables/record-builder.js';
+import { RecordTableBuilder } from '../tables/record-table-builder.js';
 import type { TableRows } from '../tables/table-rows.js';
 import { chunkByLines, NotUtf8Error, withTextStream } from './text-stream.js';
 

@@ -4,7 +4,7 @@ import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js'
 import { total } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
-import { RecordTableBuilder } from '../tables/record-builder.js';
+import { RecordTableBuilder } from '../tables/record-table-builder.js';
 import type { TableRows } from '../tables/table-rows.js';
 
 /** Parquet keeps its index at the end, so it is read by ranges. */

@@ -3,7 +3,7 @@ import { packagePath, readRange, statInput } from '../../shared/node/files.js';
 import { readDataBytes } from '../data-file.js';
 import { detectFormat, readTextTable } from '../formats/detect.js';
 import { readLeaf } from '../formats/json.js';
-import { unpackMail } from '../mail.js';
+import { unpackMail } from '../spam-corpus.js';
 import { createReadOptions, type ReadOptions } from '../read-options.js';
 import type { AnyRows, Dataset, Rows } from '../rows.js';
 import { readArrayFile, readNpzFile } from './arrays.js';

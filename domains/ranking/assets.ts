@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { catalogueSchema } from '../../datasets/ranking/catalogue.js';
 import type { LoadedRankerAssets, RankerAssets } from '../../models/ranking/ranker.js';
 import { encoderManifestSchema, type OpenEncoder } from '../../models/text/encoder.js';
-import { createHashedEncoder } from '../../models/text/hashed.js';
+import { createHashedEncoder } from '../../models/text/hashed-encoder.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import { type HostTensor, isTensor } from '../../shared/tensor/tensor.js';

@@ -1,4 +1,4 @@
-import { BitReader, BitWriter } from '../../shared/bits.js';
+import { BitReader, BitWriter } from '../../shared/bit-stream.js';
 import { range } from '../../shared/math.js';
 import { fromFloat16, toFloat16 } from '../../shared/tensor/float16.js';
 import { refuse } from '../fields.js';

@@ -2,9 +2,9 @@ import { sleep } from '../../shared/async/abort.js';
 import { countBytes, countElements, type TensorSpec } from '../../shared/tensor/tensor.js';
 import { type Backend, getOrThrow, type ReadMapped } from '../backend.js';
 import { MappedTensorCache } from '../mapped-tensors.js';
-import { type DeviceWaiter, GpuContext, type GpuCounters } from './gpu.js';
+import { type DeviceWaiter, GpuContext, type GpuCounters } from './gpu-context.js';
 import { GpuProgram, type GpuStore } from './program.js';
-import { splitTables } from './split-tables.js';
+import { splitTables } from './split-large-tensors.js';
 import { chooseTuning, describeAdapter, isSoftwareAdapter, type KernelTuning } from './tuning.js';
 
 export { describeAdapter, isSoftwareAdapter };

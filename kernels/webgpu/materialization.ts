@@ -1,7 +1,7 @@
 import { total } from '../../shared/math.js';
 import { type Graph, type GraphNode, isLeaf } from '../graph/ir.js';
 import { multiplyDims, sameDim } from '../graph/shape.js';
-import { isExpression, isView } from './expressions.js';
+import { isExpression, isView } from './elementwise.js';
 
 /** WebGPU guarantees 8 storage buffers to a shader. One is written. */
 export const MAX_READS = 7;

@@ -4,9 +4,9 @@ import { getOrThrow } from '../backend.js';
 import { bindSizes, type Graph } from '../graph/ir.js';
 import { type Dim, formatDim, multiplyDims, resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
 import type { MappedTensorCache } from '../mapped-tensors.js';
-import { assignBuffers } from './buffers.js';
-import type { GpuContext, GpuTensor } from './gpu.js';
-import { type KernelPlan, planKernels } from './plan.js';
+import { assignBuffers } from './buffer-assignment.js';
+import type { GpuContext, GpuTensor } from './gpu-context.js';
+import { type KernelPlan, planKernels } from './kernel-plan.js';
 import type { KernelTuning } from './tuning.js';
 
 export type GpuStore = Map<string, GpuTensor>;

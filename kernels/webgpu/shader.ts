@@ -1,6 +1,6 @@
 import type { DType } from '../../shared/tensor/tensor.js';
 import type { GraphNode } from '../graph/ir.js';
-import { elementExpression, WGSL_HELPERS } from './expressions.js';
+import { elementExpression, WGSL_HELPERS } from './elementwise.js';
 import { type ElementReader, type KernelBody, scalarType, WORKGROUP_SIZE } from './wgsl.js';
 
 /** One dispatch. It binds the sizes at 0, the slot that it writes at 1, and then the slots that it reads. */

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { DisconnectedError } from '../../client/transport/transport.js';
 import { CHUNK_BYTES } from '../../federation/wire.js';
 import { Engine } from '../../kernels/engine.js';
-import { openThreadBackend } from '../../kernels/node/thread.js';
+import { openThreadBackend } from '../../kernels/node/backend-thread.js';
 import { range } from '../../shared/math.js';
 import { zeros } from '../../shared/tensor/tensor.js';
 import { gate, serve, tally, totalOf } from '../support/federation.js';

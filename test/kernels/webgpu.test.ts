@@ -7,7 +7,7 @@ import { traceStep } from '../../kernels/graph/trace.js';
 import { requestAdapter } from '../../kernels/node/backends.js';
 import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
 import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
-import { planKernels } from '../../kernels/webgpu/plan.js';
+import { planKernels } from '../../kernels/webgpu/kernel-plan.js';
 import { chooseTuning, tunings } from '../../kernels/webgpu/tuning.js';
 import { range } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';

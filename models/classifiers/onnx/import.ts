@@ -10,7 +10,7 @@ import { foldConstant, makeConstant } from './constant-folding.js';
 import { decodeOnnx, type ExternalData, type OnnxFile, type OnnxNode } from './decode.js';
 import { recoverDynamo } from './dynamo.js';
 import { mixesExamples } from './fixed-batch.js';
-import { type ImportScope, type Operator, OperatorCall } from './ops/call.js';
+import { type ImportScope, type Operator, OperatorCall } from './ops/operator-call.js';
 import { convPoolOperators } from './ops/conv-pool.js';
 import { elementwiseOperators } from './ops/elementwise.js';
 import { layerOperators } from './ops/layers.js';

@@ -25,7 +25,7 @@ import { describeScratchModel, isAdapterTensor } from '../model.js';
 import type { LanguageOptions } from '../options.js';
 import { CHECKPOINT_FILES, PEFT_PREFIX } from '../saving.js';
 import { Tokenizer, type TokenizerFiles } from '../tokenizer.js';
-import { convertWeights } from './convert.js';
+import { convertWeights } from './convert-weights.js';
 import { createHubLocator, type FileLocator, HUB_NAME } from './hub.js';
 
 const adapterSchema = z.object({

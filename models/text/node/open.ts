@@ -9,13 +9,13 @@ import { sha256Sync } from '../../../shared/node/hash.js';
 import { withLock } from '../../../shared/node/lock.js';
 import { createHubLocator, type FileLocator, HUB_NAME } from '../../language/node/hub.js';
 import { type EncoderManifest, HASHED_ENCODER, type OpenEncoder } from '../encoder.js';
-import { HASHED_WIDTH } from '../hashed.js';
+import { HASHED_WIDTH } from '../hashed-encoder.js';
 
 const runtime = async () => (await openOnnxRuntime()).ort;
 
 export const openEncoder: OpenEncoder = async (manifest, assets) => {
-  const { createOnnxEncoder } = await import('../onnx.js');
-  const { openVectorCache } = await import('./cache.js');
+  const { createOnnxEncoder } = await import('../onnx-encoder.js');
+  const { openVectorCache } = await import('./vector-cache.js');
   const { model, tokenizer } = manifest.files;
   return createOnnxEncoder(runtime, manifest, assets, openVectorCache(sha256Sync(model.digest + tokenizer.digest)));
 };
@@ -51,6 +51,6 @@ export async function importEncoder(
     ]),
   }));
   const name = existsSync(from) ? basename(resolve(from)) : from;
-  const transformer = await (await import('../onnx.js')).openTransformer(await runtime(), { name, files }, assets);
+  const transformer = await (await import('../onnx-encoder.js')).openTransformer(await runtime(), { name, files }, assets);
   return { name, files, width: (await transformer('')).shape[1] };
 }

@@ -6,7 +6,7 @@ import { formatShape, multiplyDims, requireFixedDim } from '../../../../kernels/
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
 import { range } from '../../../../shared/math.js';
 import { isZero } from '../constant-folding.js';
-import type { OperatorCall, Operators } from './call.js';
+import type { OperatorCall, Operators } from './operator-call.js';
 import { axisLength, pad, stridedSlice } from './shapes.js';
 
 /** A window along one axis. */

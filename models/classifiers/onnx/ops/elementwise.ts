@@ -4,7 +4,7 @@ import type { Tensor } from '../../../../kernels/graph/tensor.js';
 import { range } from '../../../../shared/math.js';
 import { requireConstantNumbers } from '../constant-folding.js';
 import { elementTypeToDtype } from '../decode.js';
-import type { Operator, Operators } from './call.js';
+import type { Operator, Operators } from './operator-call.js';
 
 const MAX_WHOLE_POWER = 8;
 

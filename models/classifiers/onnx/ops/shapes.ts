@@ -12,7 +12,7 @@ import { range, total } from '../../../../shared/math.js';
 import { float32 } from '../../../../shared/tensor/tensor.js';
 import { makeConstant, requireConstantDims, requireConstantNumbers, tryConstantNumbers } from '../constant-folding.js';
 import { collapseBatchRepeats, isBatched, withDynamicBatch } from '../fixed-batch.js';
-import type { Operators } from './call.js';
+import type { Operators } from './operator-call.js';
 
 const MAX_PARTS = 4096;
 

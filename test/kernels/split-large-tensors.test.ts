@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
-import { splitTables } from '../../kernels/webgpu/split-tables.js';
+import { splitTables } from '../../kernels/webgpu/split-large-tensors.js';
 import { countElements, int32 } from '../../shared/tensor/tensor.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 

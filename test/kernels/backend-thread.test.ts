@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { Engine } from '../../kernels/engine.js';
-import { openThreadBackend } from '../../kernels/node/thread.js';
+import { openThreadBackend } from '../../kernels/node/backend-thread.js';
 import { packagePath } from '../../shared/node/files.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { covey } from '../support/cli.js';

@@ -9,7 +9,7 @@ const PROBE_TIMEOUT_MS = 20_000;
 
 /** Looks for a WebGPU adapter from another process, because Dawn prints warnings and a bad driver can crash. */
 export async function probeWebGpu(): Promise<WebGpuProbe> {
-  const script = packagePath('dist', 'kernels', 'node', 'probe-main.js');
+  const script = packagePath('dist', 'kernels', 'node', 'webgpu-probe-main.js');
   try {
     const { stdout } = await promisify(execFile)(process.execPath, [script], { timeout: PROBE_TIMEOUT_MS });
     return JSON.parse(stdout.trim().split('\n').at(-1) ?? '');

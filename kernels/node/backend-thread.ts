@@ -1,7 +1,7 @@
 import { Worker } from 'node:worker_threads';
 import { packagePath } from '../../shared/node/files.js';
 import type { Backend, BackendName } from '../backend.js';
-import { type BackendRequest, connectRemoteBackend } from '../remote.js';
+import { type BackendRequest, connectRemoteBackend } from '../remote-backend.js';
 import { disableTelemetry } from './backends.js';
 
 export interface BackendThreadData {
@@ -17,7 +17,7 @@ const EXIT_WAIT_MS = 30_000;
 export function openThreadBackend(name: BackendName, threads = 1): Promise<Backend> {
   disableTelemetry();
   const closed = new Int32Array(new SharedArrayBuffer(4));
-  const worker = new Worker(packagePath('dist', 'kernels', 'node', 'thread-main.js'), {
+  const worker = new Worker(packagePath('dist', 'kernels', 'node', 'backend-thread-main.js'), {
     workerData: { name, threads, closed } satisfies BackendThreadData,
     execArgv: [],
   });

@@ -1,7 +1,7 @@
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import type { ReadOptions } from '../read-options.js';
-import { TableBuilder, type TableLayout } from './builder.js';
+import { TableBuilder, type TableLayout } from './table-builder.js';
 import { normalizeColumnName } from './cells.js';
 import type { TableRows } from './table-rows.js';
 

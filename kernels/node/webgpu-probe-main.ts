@@ -1,7 +1,7 @@
 import { getErrorMessage } from '../../shared/errors.js';
 import { describeAdapter, isSoftwareAdapter } from '../webgpu/backend.js';
 import { requestAdapter } from './backends.js';
-import type { WebGpuProbe } from './probe.js';
+import type { WebGpuProbe } from './webgpu-probe.js';
 
 const probe: WebGpuProbe = await requestAdapter().then(
   (adapter) => ({

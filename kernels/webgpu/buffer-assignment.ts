@@ -1,5 +1,5 @@
 import type { Dim } from '../graph/shape.js';
-import type { KernelPlan } from './plan.js';
+import type { KernelPlan } from './kernel-plan.js';
 
 /** Assigns a buffer to each temporary slot, reusing the smallest that fits among those whose last reader has run. */
 export function assignBuffers(

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import Database from 'libsql';
 import { cachePath } from '../../../shared/node/asset-folder.js';
 import { sha256Sync } from '../../../shared/node/hash.js';
-import type { VectorCache } from '../onnx.js';
+import type { VectorCache } from '../onnx-encoder.js';
 
 const FORMAT = 1;
 
