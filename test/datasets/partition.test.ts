@@ -36,7 +36,8 @@ test('a smaller alpha skews the labels more', () => {
     (alpha) => total(split(rows, { name: 'dirichlet', alpha }, 10).map(commonestShare)) / 10,
   );
   expect(harsh).toBeGreaterThan(0.5);
-  expect(mild > 0.2 && mild < 0.5).toBe(true);
+  expect(mild).toBeGreaterThan(0.2);
+  expect(mild).toBeLessThan(0.5);
   expect(even).toBeLessThan(0.12);
 });
 

@@ -22,9 +22,10 @@ test('sites with other labels, scales and column orders get the schema that pool
       label: 'repaid',
     }),
   ];
-  const schema = schemaOf(sites);
+  const options = { textBuckets: 1024 };
+  const schema = schemaOf(sites, options);
   const together = await read(csvOf(parts.flat()));
-  expect(schema).toEqual(schemaOf([together]));
+  expect(schema).toEqual(schemaOf([together], options));
   expect(schema.classes).toEqual(['no', 'yes']);
   expect(Object.fromEntries(schema.columns.map(({ name, type }) => [name, type]))).toEqual({
     weight: 'number',
@@ -33,7 +34,7 @@ test('sites with other labels, scales and column orders get the schema that pool
     note: 'text',
   });
   expect(sites.flatMap((site) => inputsOf(site, schema).y)).toEqual(inputsOf(together, schema).y);
-  expect(String(sites.flatMap((site) => inputsOf(site, schema).x))).toBe(String(inputsOf(together, schema).x));
+  expect(sites.flatMap((site) => inputsOf(site, schema).x)).toEqual(inputsOf(together, schema).x);
 });
 
 test('a missing number is the mean with a flag, never a zero', async () => {

@@ -97,7 +97,7 @@ describe("Amazon's reviews", () => {
       c: null,
       d: true,
     });
-    expect(() => JSON.parse(pythonToJson("{'a': __import__('os')}"))).toThrow();
+    expect(() => JSON.parse(pythonToJson("{'a': __import__('os')}"))).toThrow(SyntaxError);
   });
 
   test('are cut until every user and item has enough', () => {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseNumber } from '../../datasets/tables/cells.js';
 import { range } from '../../shared/math.js';
-import { cellsOf, csvOf, inputsOf, loans, read } from '../support/tables.js';
+import { cellsOf, csvOf, inputsOf, loans, read, schemaOf } from '../support/tables.js';
 
 const records = loans(80, 1);
 const clean = csvOf(records);
@@ -11,7 +11,9 @@ const body = clean.slice(clean.indexOf('\n') + 1);
 const lines = (rows) => rows.map((row) => `${JSON.stringify(row)}\n`).join('');
 
 describe('a model gets the same inputs from a table', async () => {
-  const wanted = inputsOf(await read(clean));
+  // The default number of buckets would make each comparison 16 times as long.
+  const encode = (table) => inputsOf(table, schemaOf([table], { textBuckets: 1024 }));
+  const wanted = encode(await read(clean));
 
   test.each([
     ['with semicolons and decimal commas', csvOf(records, { delimiter: ';', mark: ',' })],
@@ -47,7 +49,7 @@ describe('a model gets the same inputs from a table', async () => {
     ['as a JSON list', JSON.stringify(records, undefined, 2)],
     ['as a list within an object', JSON.stringify({ version: 1, tags: ['a'], rows: records })],
   ])('%s', async (_, content) => {
-    expect(inputsOf(await read(content))).toEqual(wanted);
+    expect(encode(await read(content))).toEqual(wanted);
   });
 
   test('and those tell the rows apart', () => {

@@ -86,7 +86,10 @@ test.each([
 );
 
 test('arithmetic follows precedence, and anything else is NaN', () => {
-  expect(['8-3-2', '8/4/2', '2+3*4', '-(1.5+.5)*-2'].map(evaluateArithmetic)).toEqual([3, 1, 14, 4]);
+  expect(evaluateArithmetic('8-3-2')).toBe(3);
+  expect(evaluateArithmetic('8/4/2')).toBe(1);
+  expect(evaluateArithmetic('2+3*4')).toBe(14);
+  expect(evaluateArithmetic('-(1.5+.5)*-2')).toBe(4);
   for (const text of ['', '1+', '(1', '1)', '1 2', '2**3', 'process.exit()', `${'('.repeat(9999)}1`])
     expect(evaluateArithmetic(text)).toBeNaN();
 });
@@ -96,9 +99,9 @@ test("the cipher's written answers are as reliable as asked, letter by letter", 
   const letters = generateCipher(options, new SeededRandom(1)).train.records.flatMap(({ prompt, answer, reference }) =>
     [...answer].map((symbol, i) => ({ common: /[a-p]/.test(prompt[i]), right: Number(symbol === reference[i]) })),
   );
-  const shareRight = (wanted) => mean(letters.filter(({ common }) => common === wanted).map(({ right }) => right));
-  expect(shareRight(true)).toEqual(expect.closeTo(0.9, 1.5));
-  expect(shareRight(false)).toEqual(expect.closeTo(0.2, 1.4));
+  const fractionRight = (wanted) => mean(letters.filter(({ common }) => common === wanted).map(({ right }) => right));
+  expect(fractionRight(true)).toEqual(expect.closeTo(0.9, 1.5));
+  expect(fractionRight(false)).toEqual(expect.closeTo(0.2, 1.4));
   expect(letters.filter(({ common }) => !common)).toHaveLength(4000);
 });
 

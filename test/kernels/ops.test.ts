@@ -232,14 +232,14 @@ describe.each(Object.entries(cases))('%s', (_, [shapes, compute]) => {
     const inputs = mapValues(valuesOf(types, sizes), ({ shape, data }) => ({ shape, data: Float64Array.from(data) }));
     const evaluate = (of, output) => interpret(of, ({ name }) => inputs[name], sizes)[of.outputs[output]].data;
     for (const [name, { data }] of Object.entries(inputs)) {
-      const slopes = evaluate(graph, name);
+      const gradient = evaluate(graph, name);
       for (let i = 0; i < data.length; i += Math.ceil(data.length / 12)) {
         const [above, below] = [1e-6, -2e-6].map((shift) => {
           data[i] += shift;
           return evaluate(forward, 'loss')[0];
         });
         data[i] += 1e-6;
-        expect(slopes[i], `${name}[${i}]`).toBeCloseTo((above - below) / 2e-6, 4);
+        expect(gradient[i], `${name}[${i}]`).toBeCloseTo((above - below) / 2e-6, 4);
       }
     }
   });

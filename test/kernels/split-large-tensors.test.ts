@@ -16,7 +16,7 @@ test('a frozen table that is cut to fit a binding gives the same rows, products 
     (given, trace) => {
       const rows = trace.variable('table').gather(given.ids);
       const logits = given.x.add(rows).matmul(trace.variable('table'), { transposeB: true });
-      return { rows, logits, ...gradients(logits.square().sum(), { slope: given.x }) };
+      return { rows, logits, ...gradients(logits.square().sum(), { xGradient: given.x }) };
     },
   );
   const cut = splitTables(whole, 48);

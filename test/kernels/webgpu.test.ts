@@ -6,8 +6,8 @@ import { resolveShape, symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { requestAdapter } from '../../kernels/node/backends.js';
 import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
-import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { planKernels } from '../../kernels/webgpu/kernel-plan.js';
+import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { chooseTuning, tunings } from '../../kernels/webgpu/tuning.js';
 import { range } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
@@ -93,8 +93,8 @@ const descent = {
   inputs: { x: [N, 6] },
   body({ x }, trace) {
     const weights = { w: trace.variable('w'), b: trace.variable('b') };
-    const slopes = gradients(x.matmul(weights.w).add(weights.b).relu().sum(), weights);
-    for (const name of ['w', 'b']) trace.assign(name, weights[name].sub(slopes[name].mul(0.1)));
+    const weightGradients = gradients(x.matmul(weights.w).add(weights.b).relu().sum(), weights);
+    for (const name of ['w', 'b']) trace.assign(name, weights[name].sub(weightGradients[name].mul(0.1)));
   },
 };
 

@@ -71,9 +71,9 @@ test('samples follow the distribution, whatever else is in the batch', () =>
   withLoaded('cpu', llama, async (loaded) => {
     const [many] = await loaded.sample([[5, 6]], { count: 4000, maxTokens: 1, random });
     const [{ logProbs, answer }] = many.toSorted((a, b) => b.logProbs[0] - a.logProbs[0]);
-    const chance = Math.exp(logProbs[0]);
-    const share = many.filter((each) => each.answer[0] === answer[0]).length / 4000;
-    expect(Math.abs(share - chance)).toBeLessThan(4 * Math.sqrt(chance / 4000));
+    const probability = Math.exp(logProbs[0]);
+    const frequency = many.filter((each) => each.answer[0] === answer[0]).length / 4000;
+    expect(Math.abs(frequency - probability)).toBeLessThan(4 * Math.sqrt(probability / 4000));
     expect(-total(many.map((each) => each.logProbs[0])) / 4000).toBeCloseTo(many[0].entropy, 0.7);
 
     const answers = async (prompts) =>
@@ -85,8 +85,8 @@ const likelihood = ({ logProbs }) => ({ loss: logProbs.sum().neg() });
 
 test('an update that takes several passes is the update that one pass makes', async () => {
   const model = fromScratch({ name: 'llama', layers: 1, width: 16, heads: 2, keyValueHeads: 1 });
-  const lessons = range(600).map((i) => ({ prompt: [i % 3], answer: [7 + (i % 3), 9], columns: {} }));
-  expect([...packIntoBatches(lessons, model.decoder.architecture)].length).toBeGreaterThan(1);
+  const examples = range(600).map((i) => ({ prompt: [i % 3], answer: [7 + (i % 3), 9], columns: {} }));
+  expect([...packIntoBatches(examples, model.decoder.architecture)].length).toBeGreaterThan(1);
   const after = (some, lr) =>
     withLoaded('cpu', model, async (loaded) => {
       const trainer = await Trainer.create(loaded, {
@@ -96,7 +96,7 @@ test('an update that takes several passes is the update that one pass makes', as
       for (const _ of range(2)) await trainer.update(some);
       return loaded.weights();
     });
-  expectClose(await after(lessons, 1e-4), await after(lessons.slice(0, 3), 0.02), 1e-5);
+  expectClose(await after(examples, 1e-4), await after(examples.slice(0, 3), 0.02), 1e-5);
 });
 
 test('frozen weights get no gradient work, and are not among what trains', async () => {

@@ -43,8 +43,11 @@ export async function expectLikePyTorch(backend, { network, weights }, file) {
           inputs.x,
           new Pass(trace, mode === 'train' ? trace.constant(0, 'int32') : undefined),
         );
-        const slopes = gradients(outputs.mul(inputs.weighting).sum(), traceVariables(trace, trainable(layer.tensors)));
-        return { outputs, ...withPrefix('gradient/', slopes) };
+        const weightGradients = gradients(
+          outputs.mul(inputs.weighting).sum(),
+          traceVariables(trace, trainable(layer.tensors)),
+        );
+        return { outputs, ...withPrefix('gradient/', weightGradients) };
       });
       const actual = await step({ x, weighting });
       const expected = selectByPrefix(`${mode}/`, tensors);

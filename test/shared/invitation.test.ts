@@ -61,7 +61,8 @@ test('a bare address is taken only for this machine', () => {
   for (const text of ['0.0.0.0:80', '[::]:80', '127.0.0.1.example:80', '127.0.0.256:80'])
     expect(attempt(text).message).toContain('takes an invitation');
   for (const text of ['7433', 'localhost:99999', '']) expect(attempt(text).message).toContain('neither an invitation');
-  expect(['::ffff:127.0.0.1', '::1', '::ffff:10.0.0.1', ''].map(isLoopback)).toEqual([true, true, false, false]);
+  for (const host of ['::ffff:127.0.0.1', '::1']) expect(isLoopback(host), host).toBe(true);
+  for (const host of ['::ffff:10.0.0.1', '']) expect(isLoopback(host), host).toBe(false);
 });
 
 test('an invitation may name standbys, which a client tries in turn after each failure', () => {

@@ -27,7 +27,7 @@ test.each(vectors.trees)(
 
 test.each(vectors.invitations)('invitation %# is read as recorded', (vector) => {
   const { text } = vector;
-  if (!vector.audience) return expect(() => parseInvitation(text)).toThrow();
+  if (!vector.audience) return expect(() => parseInvitation(text)).toThrow(expect.objectContaining({ code: 'input' }));
   const parsed = parseInvitation(text);
   expect({
     ...parsed,
