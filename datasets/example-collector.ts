@@ -3,10 +3,10 @@ import { isRecord } from '../shared/objects.js';
 import { countElements } from '../shared/tensor/tensor.js';
 import type { ReadOptions } from './read-options.js';
 import type { Rows } from './rows.js';
-import { TableBuilder } from './tables/table-builder.js';
 import { normalizeColumnName } from './tables/cells.js';
 import { numberedNames } from './tables/column-roles.js';
 import { flattenRecord, isList } from './tables/record-table-builder.js';
+import { TableBuilder } from './tables/table-builder.js';
 
 /** How to interpret examples that come as a list of `features`. */
 export interface FeatureLayout {

@@ -3,8 +3,8 @@ import { range } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
 import type { ReadOptions } from '../read-options.js';
 import type { DenseRows, Rows } from '../rows.js';
-import { TableBuilder } from '../tables/table-builder.js';
 import { numberedNames } from '../tables/column-roles.js';
+import { TableBuilder } from '../tables/table-builder.js';
 import type { TableRows } from '../tables/table-rows.js';
 import type { NdArray } from './nd-array.js';
 

@@ -1,8 +1,8 @@
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import type { ReadOptions } from '../read-options.js';
-import { TableBuilder, type TableLayout } from './table-builder.js';
 import { normalizeColumnName } from './cells.js';
+import { TableBuilder, type TableLayout } from './table-builder.js';
 import type { TableRows } from './table-rows.js';
 
 const MAX_DEPTH = 8;

@@ -1,7 +1,7 @@
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { serveBackend } from '../remote-backend.js';
-import { openBackend } from './backends.js';
 import type { BackendThreadData } from './backend-thread.js';
+import { openBackend } from './backends.js';
 
 const port = parentPort as MessagePort;
 const { name, threads, closed } = workerData as BackendThreadData;

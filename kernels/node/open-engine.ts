@@ -1,8 +1,8 @@
 import { inputError } from '../../shared/errors.js';
 import type { BackendChoice } from '../backend.js';
 import { Engine } from '../engine.js';
-import { probeWebGpu } from './webgpu-probe.js';
 import { openThreadBackend } from './backend-thread.js';
+import { probeWebGpu } from './webgpu-probe.js';
 
 /** An engine that computes on its own thread. `auto` takes a hardware GPU if there is one; `webgpu` never falls back. */
 export async function openEngine(choice: BackendChoice = 'auto', threads = 1): Promise<Engine> {

@@ -51,6 +51,10 @@ export async function importEncoder(
     ]),
   }));
   const name = existsSync(from) ? basename(resolve(from)) : from;
-  const transformer = await (await import('../onnx-encoder.js')).openTransformer(await runtime(), { name, files }, assets);
+  const transformer = await (await import('../onnx-encoder.js')).openTransformer(
+    await runtime(),
+    { name, files },
+    assets,
+  );
   return { name, files, width: (await transformer('')).shape[1] };
 }

@@ -4,8 +4,8 @@ import type { ReductionOptions, Tensor } from '../../../../kernels/graph/tensor.
 import { range } from '../../../../shared/math.js';
 import { requireConstantDims, requireConstantNumbers } from '../constant-folding.js';
 import { batchCounterName } from '../state-dict.js';
-import type { Operator, OperatorCall, Operators } from './operator-call.js';
 import { perChannel } from './conv-pool.js';
+import type { Operator, OperatorCall, Operators } from './operator-call.js';
 
 /** NumPy's matmul. A transposed right side is read in place. */
 function broadcastMatmul(a: Tensor, b: Tensor): Tensor {
