@@ -2,14 +2,14 @@ import { createHash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import type { PayloadTransfers } from '../client/transport/transfers.js';
 import { DisconnectedError, type Transport } from '../client/transport/transport.js';
-import type { Spool } from '../server/rounds/spool.js';
+import type { PayloadSpool } from '../server/rounds/payload-spool.js';
 
 /** Fetches each payload and asset from the server once, however many clients ask for it. */
 export class DownloadCache {
   readonly #downloads = new Map<string, Promise<void>>();
 
   constructor(
-    private readonly spool: Spool,
+    private readonly spool: PayloadSpool,
     private readonly upstream: Transport,
     private readonly transfers: PayloadTransfers,
   ) {}

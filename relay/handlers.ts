@@ -2,20 +2,14 @@ import { Readable } from 'node:stream';
 import { NotFoundError } from '../client/transport/transport.js';
 import type * as wire from '../protos/messages.js';
 import type { Caller } from '../server/access/authenticator.js';
-import {
-  type AccessServices,
-  checkGroup,
-  checkNames,
-  checkOwner,
-  checkProtocol,
-  type FederationRpc,
-} from '../server/rpc/federation-handlers.js';
+import type { AccessServices, FederationRpc } from '../server/rpc/federation-rpc.js';
+import { checkGroup, checkNames, checkOwner, checkProtocol } from '../server/rpc/request-checks.js';
 import { StatusError } from '../server/transport/status-error.js';
 import { secureRandomHex } from '../shared/digest.js';
 import { toPrintable } from '../shared/printable.js';
 import type { RelaySession } from './session.js';
 
-/** Whatever goes wrong above, the remedy for a client is to join again. */
+/** Whatever goes wrong upstream, the remedy for a client is to join again. */
 const toStatusError = (error: unknown) =>
   error instanceof NotFoundError
     ? new StatusError('NOT_FOUND', error.message)
@@ -27,7 +21,7 @@ const rejectNestedRelay = () => {
   throw new StatusError('FAILED_PRECONDITION', 'A relay must dial the server itself, and this is another relay.');
 };
 
-/** What each of one caller's calls means to a relay. */
+/** The federation service of a relay, for one authenticated caller. */
 export function createRelayHandlers(
   relaySession: RelaySession,
   offer: wire.GetJobResponse,
@@ -37,7 +31,7 @@ export function createRelayHandlers(
   const { roster, receiver, cache } = relaySession;
   const { transport } = relaySession.options.uplink;
   return {
-    job: () => offer,
+    getJob: () => offer,
     decline({ runId, reason: rawReason }) {
       const site = caller.site?.name;
       const reason = toPrintable(rawReason);

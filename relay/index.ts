@@ -14,13 +14,15 @@ import { PROTOCOL_VERSION } from '../federation/wire.js';
 import { instantiateMethod, type MethodInstance } from '../jobs/instance.js';
 import { openEncoder } from '../models/text/node/open.js';
 import type { GetJobResponse } from '../protos/messages.js';
+import { openAccessRecords } from '../server/access/access-records.js';
 import { type Daemon, startDaemon } from '../server/daemon.js';
-import { type Frontend, type FrontendOptions, openFrontend } from '../server/frontend.js';
-import { Spool } from '../server/rounds/spool.js';
+import { type FrontendOptions, openFrontend } from '../server/frontend.js';
+import { PayloadSpool } from '../server/rounds/payload-spool.js';
 import type { JobAdmin } from '../server/rpc/admin-handlers.js';
-import type { RunService } from '../server/rpc/run-router.js';
-import { isRunFolder } from '../server/storage/run-folder.js';
+import { RunRouter, type RunService } from '../server/rpc/run-router.js';
+import { isRunFolder, lockFolder } from '../server/storage/run-folder.js';
 import { onAbort } from '../shared/async/abort.js';
+import { DisposerStack } from '../shared/async/disposer-stack.js';
 import { sha256 } from '../shared/digest.js';
 import { getErrorMessage, inputError } from '../shared/errors.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
@@ -51,7 +53,7 @@ const HOLD_SECONDS = 5;
 const CONNECT_TIMEOUT_MS = 20_000;
 
 const rejectJobCall = async () => Promise.reject(inputError('This is a relay. Jobs belong to its server.'));
-const jobs: JobAdmin = { submit: rejectJobCall, cancel: rejectJobCall, list: async () => ({ jobs: [] }) };
+const noJobs: JobAdmin = { submit: rejectJobCall, cancel: rejectJobCall, list: async () => ({ jobs: [] }) };
 
 /** A relay builds the method as a client does, and so checks a reply just as the server would. */
 async function prepareMethodFactory(
@@ -87,7 +89,7 @@ async function prepareMethodFactory(
 /** Serves one link. It returns only if the server has no more to do, and otherwise throws when the link ends. */
 async function serveLink(
   transport: RelayTransport,
-  { router }: Frontend,
+  router: RunRouter,
   options: RelayOptions,
   onReached: () => void,
 ): Promise<void> {
@@ -101,7 +103,7 @@ async function serveLink(
 
   const uplink = new Uplink(transport);
   const createInstance = await prepareMethodFactory(offer, transport, options);
-  const spool = new Spool(join(out, 'spool'), maxSpoolBytes);
+  const spool = new PayloadSpool(join(out, 'spool'), maxSpoolBytes);
   const relaySession = new RelaySession({
     uplink,
     spool,
@@ -112,7 +114,7 @@ async function serveLink(
   });
   let ticker: ReturnType<typeof setInterval> | undefined;
   const onLinkOpen = (heartbeatMs: number) => {
-    ticker = setInterval(() => relaySession.roster.tick(), heartbeatMs);
+    ticker = setInterval(() => relaySession.roster.expireSilentSessions(), heartbeatMs);
     const createHandlers: RunService['createHandlers'] = (...caller) =>
       createRelayHandlers(relaySession, offer, ...caller);
     router.setService(
@@ -137,7 +139,7 @@ async function serveLink(
   }
 }
 
-async function runRelayLoop(frontend: Frontend, options: RelayOptions, signal: AbortSignal): Promise<void> {
+async function runRelayLoop(router: RunRouter, options: RelayOptions, signal: AbortSignal): Promise<void> {
   const { invitation, out, onEvent } = options;
   const key = await loadOrCreateKey(folderStorage(out));
   const endpointAfter = createEndpointRotation(invitation);
@@ -155,7 +157,7 @@ async function runRelayLoop(frontend: Frontend, options: RelayOptions, signal: A
     let disconnection: DisconnectedError;
     try {
       if (invitation.token) await withTimeout(transport, CONNECT_TIMEOUT_MS, signIn(transport, invitation, key, name));
-      return await serveLink(transport, frontend, options, onReached);
+      return await serveLink(transport, router, options, onReached);
     } catch (error) {
       if (error instanceof UntrustedServerError && !everReached)
         throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
@@ -174,6 +176,11 @@ async function runRelayLoop(frontend: Frontend, options: RelayOptions, signal: A
 export async function startRelay(options: RelayOptions): Promise<Daemon> {
   const { out } = options;
   if (isRunFolder(out)) throw inputError(`${out} is the folder of a run. Choose another --out.`);
-  const open = () => openFrontend({ folder: out, moreJobs: true, jobs: () => jobs }, options);
-  return startDaemon(out, open, (frontend, closeSignal) => runRelayLoop(frontend, options, closeSignal));
+  return DisposerStack.disposeOnError(async (disposers) => {
+    disposers.add(lockFolder(out));
+    const access = await openAccessRecords(out, undefined, disposers);
+    const router = new RunRouter({ moreJobs: true, access });
+    const frontend = await openFrontend({ folder: out, access, router, jobs: noJobs }, options, disposers);
+    return startDaemon(frontend, disposers, (closeSignal) => runRelayLoop(router, options, closeSignal));
+  });
 }

@@ -2,10 +2,11 @@ import { PayloadTransfers } from '../client/transport/transfers.js';
 import { maxEncodedBytes } from '../federation/wire.js';
 import type { MethodInstance } from '../jobs/instance.js';
 import type * as wire from '../protos/messages.js';
+import { systemClock } from '../server/clock.js';
 import type { ServerEvent } from '../server/events.js';
+import type { PayloadSpool } from '../server/rounds/payload-spool.js';
 import { ReplyReceiver } from '../server/rounds/reply-receiver.js';
-import type { Spool } from '../server/rounds/spool.js';
-import { type ClientSession, Roster } from '../server/run/roster.js';
+import { ClientRoster, type ClientSession } from '../server/run/client-roster.js';
 import { StatusError } from '../server/transport/status-error.js';
 import { getErrorMessage } from '../shared/errors.js';
 import { DownloadCache } from './download-cache.js';
@@ -14,7 +15,7 @@ import type { Uplink } from './uplink.js';
 
 export interface RelaySessionOptions {
   readonly uplink: Uplink;
-  readonly spool: Spool;
+  readonly spool: PayloadSpool;
   readonly holdMs: number;
   /** The digests of the job's assets. */
   readonly assets: readonly string[];
@@ -25,7 +26,7 @@ export interface RelaySessionOptions {
 
 /** All that a relay holds for as long as one link lasts: who is here, what each has been asked, and what has been added up. */
 export class RelaySession {
-  readonly roster: Roster;
+  readonly roster: ClientRoster;
   /** Takes the replies that are added up here. All others go straight up. */
   readonly receiver: ReplyReceiver;
   readonly cache: DownloadCache;
@@ -49,7 +50,7 @@ export class RelaySession {
 
   constructor(readonly options: RelaySessionOptions) {
     this.#publicDigests = new Set(options.assets);
-    this.roster = new Roster([], options.emit);
+    this.roster = new ClientRoster([], systemClock, options.emit);
     this.receiver = new ReplyReceiver(options.spool);
     this.cache = new DownloadCache(options.spool, options.uplink.transport, this.#transfers);
     this.#sums = new PartialSums(options.holdMs, (summands, bytes) => void this.#sendUpstream(summands, bytes));
@@ -132,17 +133,17 @@ export class RelaySession {
 
     this.#pendingCounts.set(turnKey, (this.#pendingCounts.get(turnKey) ?? 0) + 1);
     const summand = { assignment, keptState: false };
-    this.receiver.expect({
-      assignment,
-      maxBytes: maxEncodedBytes(pipeline.sent),
-      keepsReply: false,
-      accumulate: (bytes) => this.#sums.add(instance, summand, bytes),
-      resolve: (outcome) => {
-        if ('refusal' in outcome) void this.#deliver([summand], { failure: outcome.refusal });
-        else {
-          summand.keptState = outcome.keptState;
+    this.receiver.expect(assignment, {
+      accumulator: {
+        maxReplyBytes: maxEncodedBytes(pipeline.sent),
+        keeps: 'views',
+        add: (bytes) => this.#sums.add(instance, summand, bytes),
+      },
+      onOutcome: ({ answers: [{ keptState }], refusal }) => {
+        if (refusal === undefined) {
+          summand.keptState = keptState;
           this.#summedAssignments.add(id);
-        }
+        } else void this.#deliver([summand], { failure: refusal });
         this.#decrementPending(turnKey);
       },
       abort: (error) => this.options.uplink.transport.close(getErrorMessage(error)),
@@ -195,7 +196,6 @@ export class RelaySession {
   #handleSettlement({ round }: wire.Settlement): void {
     if (round <= this.#settledRound) return;
     this.#settledRound = round;
-    this.receiver.timeline.close();
     for (const [digest, lastRound] of this.#requestRounds) {
       if (lastRound >= round) continue;
       this.#requestRounds.delete(digest);

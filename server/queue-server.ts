@@ -1,31 +1,30 @@
+import { DisposerStack } from '../shared/async/disposer-stack.js';
 import { inputError } from '../shared/errors.js';
+import { openAccessRecords } from './access/access-records.js';
 import { type Daemon, startDaemon } from './daemon.js';
 import { type FrontendOptions, openFrontend } from './frontend.js';
 import { JobQueue, type QueueOptions } from './jobs/queue.js';
 import { withEventLog } from './monitoring/event-log.js';
-import { isRunFolder } from './storage/run-folder.js';
+import { RunRouter } from './rpc/run-router.js';
+import { isRunFolder, lockFolder } from './storage/run-folder.js';
 
 export interface QueueServerOptions extends QueueOptions, FrontendOptions {}
 
-/** A server that outlives its jobs. It stops by itself only if its records cannot be written, and resumes its job at the next start. */
+/**
+ * Starts a server that runs submitted jobs in turn. It stops by itself only if its records cannot be written, and
+ * resumes its job at the next start.
+ */
 export async function startQueueServer(options: QueueServerOptions): Promise<Daemon> {
-  const { out } = options;
+  const { out, term } = options;
   if (isRunFolder(out))
     throw inputError(`${out} is the folder of one run. Name that run's job, or choose another --out.`);
-  let queue!: JobQueue;
-  async function open() {
+  return DisposerStack.disposeOnError(async (disposers) => {
+    disposers.add(lockFolder(out));
     const onEvent = await withEventLog(options.log, options.onEvent);
-    return openFrontend(
-      {
-        folder: out,
-        moreJobs: true,
-        async jobs(stores, router) {
-          queue = new JobQueue({ ...options, onEvent }, stores, router, await stores.store.jobs());
-          return queue;
-        },
-      },
-      options,
-    );
-  }
-  return startDaemon(out, open, (_, closeSignal) => queue.runJobs(closeSignal), options.term?.signal);
+    const access = await openAccessRecords(out, term, disposers);
+    const router = new RunRouter({ moreJobs: true, access });
+    const queue = new JobQueue({ ...options, onEvent }, access, router, await access.store.jobs());
+    const frontend = await openFrontend({ folder: out, access, router, jobs: queue }, options, disposers);
+    return startDaemon(frontend, disposers, (closeSignal) => queue.runJobs(closeSignal), term?.signal);
+  });
 }

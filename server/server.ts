@@ -1,53 +1,49 @@
-import { basename, resolve } from 'node:path';
-import { inputError } from '../shared/errors.js';
+import { DisposerStack } from '../shared/async/disposer-stack.js';
+import { openAccessRecords } from './access/access-records.js';
 import {
   type Frontend,
   type FrontendOptions,
   openFrontend,
   openSimulationFrontend,
-  type ServerStores,
   type WorkerEndpoint,
 } from './frontend.js';
-import { buildJobStatus, JobCancelledError, StragglerTracker } from './jobs/status.js';
+import { StragglerTracker } from './jobs/job-status.js';
+import { createSingleJobAdmin } from './jobs/single-job.js';
 import { withEventLog } from './monitoring/event-log.js';
-import type { JobAdmin } from './rpc/admin-handlers.js';
-import { type RunHandle, type StartRunOptions, startRun } from './run/lifecycle.js';
+import { RunRouter } from './rpc/run-router.js';
+import { type RunHandle, startRun } from './run/lifecycle.js';
+import { openRun, type RunOptions } from './run/open-run.js';
+import type { Run } from './run/run.js';
 
-export interface ServerOptions extends StartRunOptions, FrontendOptions {
-  readonly doorway?: WorkerEndpoint;
+export interface ServerOptions extends RunOptions, FrontendOptions {
+  /** For a simulation whose workers are on other machines. */
+  readonly workerEndpoint?: WorkerEndpoint;
 }
 
 export interface RunServer extends RunHandle, Pick<Frontend, 'address' | 'trust' | 'open'> {}
 
-/** A server with one job, which closes when that is done. */
+/** Starts a server for one job: it opens the run, listens for clients, and starts the rounds. */
 export async function startServer(options: ServerOptions): Promise<RunServer> {
-  const { out, simulation, job } = options;
-  const name = basename(resolve(out));
   const stragglers = new StragglerTracker(await withEventLog(options.log, options.onEvent));
-  const jobs = ({ audit }: ServerStores): JobAdmin => ({
-    async submit() {
-      throw inputError('This server was started with its one job. For a queue, start "covey server" with none.');
-    },
-    async cancel(request) {
-      if (request.name && request.name !== name) throw inputError(`This server's one job is "${name}".`);
-      (await startingRun).fail(new JobCancelledError());
-      audit.record('cancelled', { job: name });
-      return { name };
-    },
-    async list() {
-      const { last, end } = (await startingRun).run;
-      const state = end ? (end.failure ? 'failed' : 'finished') : 'running';
-      return { jobs: [buildJobStatus({ name, job: job.job, last, note: end?.failure ?? stragglers.note }, state)] };
-    },
-  });
-
-  let frontend!: Frontend;
-  const startingRun = startRun({ ...options, onEvent: stragglers.onEvent }, async (run, disposers) => {
-    frontend = await (simulation
-      ? openSimulationFrontend(options.doorway)
-      : openFrontend({ folder: out, moreJobs: false, jobs }, options));
-    disposers.add(() => frontend.close());
+  return DisposerStack.disposeOnError(async (disposers) => {
+    const run = await openRun({ ...options, onEvent: stragglers.onEvent }, disposers);
+    const frontend = options.simulation
+      ? await openSimulationFrontend(options.workerEndpoint, disposers)
+      : await openDeploymentFrontend(run, stragglers, options, disposers);
     frontend.router.setRun(run);
+    const handle = await startRun(run, disposers, options.term);
+    return { ...handle, address: frontend.address, trust: frontend.trust, open: frontend.open };
   });
-  return { ...(await startingRun), address: frontend.address, trust: frontend.trust, open: frontend.open };
+}
+
+async function openDeploymentFrontend(
+  run: Run,
+  stragglers: StragglerTracker,
+  options: ServerOptions,
+  disposers: DisposerStack,
+): Promise<Frontend> {
+  const access = await openAccessRecords(options.out, options.term, disposers);
+  const router = new RunRouter({ moreJobs: false, access });
+  const jobs = createSingleJobAdmin(run, stragglers, access.audit);
+  return openFrontend({ folder: options.out, access, router, jobs }, options, disposers);
 }

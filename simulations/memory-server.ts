@@ -2,13 +2,15 @@ import type { ClientStorage } from '../client/state/storage.js';
 import type { Transport } from '../client/transport/transport.js';
 import { Authenticator } from '../server/access/authenticator.js';
 import { RunRouter } from '../server/rpc/run-router.js';
-import { type RunHandle, type StartRunOptions, startRun } from '../server/run/lifecycle.js';
+import { type RunHandle, startRun } from '../server/run/lifecycle.js';
+import { openRun, type RunOptions } from '../server/run/open-run.js';
 import { createMemoryRunStorage } from '../server/storage/memory-stores.js';
 import type { RunStorage } from '../server/storage/storage.js';
 import { createFederationCalls } from '../server/transport/calls.js';
+import { DisposerStack } from '../shared/async/disposer-stack.js';
 import { createMemoryTransport } from './memory-transport.js';
 
-export interface MemoryServerOptions extends Omit<StartRunOptions, 'term' | 'storedAs'> {
+export interface MemoryServerOptions extends Omit<RunOptions, 'term' | 'storedAs'> {
   /** Pass an earlier server's `memoryStorage` to resume its run. */
   readonly memoryStorage?: RunStorage;
 }
@@ -25,15 +27,17 @@ export interface MemoryServer extends RunHandle {
  */
 export async function startMemoryServer(options: MemoryServerOptions): Promise<MemoryServer> {
   const { memoryStorage = createMemoryRunStorage() } = options;
-  const router = new RunRouter(false, {});
+  const router = new RunRouter({ moreJobs: false });
   const calls = createFederationCalls(new Authenticator({ open: true }), router);
   const closed = new AbortController();
-  const handle = await startRun({ ...options, memoryStorage }, async (run, disposers) => {
+  const handle = await DisposerStack.disposeOnError(async (disposers) => {
+    const run = await openRun({ ...options, memoryStorage }, disposers);
     disposers.add(() => {
       closed.abort();
       router.setRun(undefined);
     });
     router.setRun(run);
+    return startRun(run, disposers);
   });
   return { ...handle, memoryStorage, connect: (key) => createMemoryTransport(calls, closed.signal, key) };
 }

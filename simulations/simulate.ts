@@ -107,10 +107,10 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
 
   const simulation = { clients: new Set(clients.keys()), pooled: statistics, test: whole.test, dataDigest: digest };
   const key = () => loadOrCreateKey(folderStorage(out));
-  const doorway = onSlurm
+  const workerEndpoint = onSlurm
     ? { listen: options.listen ?? '0.0.0.0:0', certificatePath: join(out, 'tls.pem'), key }
     : undefined;
-  const server = await startServer({ ...options, job: { ...resolved, job }, simulation, doorway });
+  const server = await startServer({ ...options, job: { ...resolved, job }, simulation, workerEndpoint });
   const stopListening = onAbort(options.signal, () => void server.close());
   let stopWorkers = async () => {};
   try {

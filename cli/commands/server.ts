@@ -51,7 +51,8 @@ async function serveQueue(output: Output, flags: ServerFlags, term?: LeaderTerm)
       output.print(`Job ${event.job} ${event.event}.${event.event === 'failed' ? ` ${reason}` : ''}`);
       if (event.event === 'finished') display.showResults(event.finished, runHandle);
       if (event.event !== 'began') return;
-      ({ sitting: runHandle, job: runningJob } = event);
+      runHandle = event.handle;
+      runningJob = event.job;
       display.begin(event.rounds, runHandle);
     },
   });

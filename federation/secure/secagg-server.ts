@@ -30,9 +30,9 @@ export interface StageDispatch<S extends SecAggStage> {
   readonly stage: S;
   readonly members: readonly string[];
   readonly quorum: number;
-  request(client: string): StageRequest<S>;
+  buildRequest(client: string): StageRequest<S>;
   /** Takes an answer, or throws `refuse(why)` and takes none of it. */
-  take(answer: StageAnswer<S>, client: string): void;
+  addAnswer(answer: StageAnswer<S>, client: string): void;
   /** Whether the sum can still be opened, if these are all who answer. */
   suffices?(answered: ReadonlySet<string>): boolean;
 }
@@ -44,7 +44,7 @@ export interface SecAggServerContext {
   /** The fewest clients that the job wants in a sum. */
   readonly quorum: number;
   /** Resolves with the clients whose answers were taken. */
-  poll<S extends SecAggStage>(stageDispatch: StageDispatch<S>): Promise<string[]>;
+  dispatchStage<S extends SecAggStage>(stageDispatch: StageDispatch<S>): Promise<string[]>;
 }
 
 type ByClient<T> = Readonly<Record<string, T>>;
@@ -92,18 +92,18 @@ const restrictGraph = (graph: KeyExchangeState['graph'], clients: ReadonlySet<st
   );
 
 async function collectKeys(
-  { sodium, threats, quorum, poll }: SecAggServerContext,
+  { sodium, threats, quorum, dispatchStage }: SecAggServerContext,
   { held }: ServerStateAt<'keys'>,
 ): Promise<ServerStateAt<'shares'>> {
   const attempt = secureRandomHex(16);
   const trialKey = sodium.to_base64(sodium.crypto_box_keypair().privateKey);
   const published: Record<string, StageAnswer<'keys'>> = {};
-  const cohort = await poll({
+  const cohort = await dispatchStage({
     stage: 'keys',
     members: Object.keys(held).sort(compareNames),
     quorum: Math.max(quorum, MIN_SUMMANDS),
-    request: (client) => ({ attempt, held: held[client] }),
-    take(answer, client) {
+    buildRequest: (client) => ({ attempt, held: held[client] }),
+    addAnswer(answer, client) {
       // A key of low order would otherwise make the client's neighbours fail.
       try {
         for (const key of Object.values(answer.keys)) computeSharedSecret(sodium, trialKey, key);
@@ -127,23 +127,23 @@ async function collectKeys(
 }
 
 async function collectShares(
-  { quorum, poll }: SecAggServerContext,
+  { quorum, dispatchStage }: SecAggServerContext,
   state: ServerStateAt<'shares'>,
 ): Promise<ServerStateAt<'masked'>> {
   const { attempt, plan, published, graph } = state;
   const members = Object.keys(graph).sort(compareNames);
   const boxes: Record<string, StageAnswer<'shares'>['boxes']> = {};
-  const dealers = await poll({
+  const dealers = await dispatchStage({
     stage: 'shares',
     members,
     quorum: Math.max(quorum, plan.survivors),
     suffices: (clients) => canReconstruct({ plan, graph: restrictGraph(graph, clients) }, clients),
-    request: (client) => ({
+    buildRequest: (client) => ({
       attempt,
       cohort: members.length,
       neighbours: Object.fromEntries(graph[client].map((other) => [other, published[other].keys])),
     }),
-    take(answer, client) {
+    addAnswer(answer, client) {
       if (!haveSameNames(Object.keys(answer.boxes), graph[client]))
         throw refuse('its shares are not for its neighbours');
       boxes[client] = answer.boxes;
@@ -153,38 +153,38 @@ async function collectShares(
 }
 
 async function collectMaskedInputs(
-  { shape, quorum, poll }: SecAggServerContext,
+  { shape, quorum, dispatchStage }: SecAggServerContext,
   { boxes, ...state }: ServerStateAt<'masked'>,
 ): Promise<ServerStateAt<'unmask'>> {
   const { attempt, plan, graph } = state;
   const sum = new Uint32Array(shape.length * shape.words);
-  const survivors = await poll({
+  const survivors = await dispatchStage({
     stage: 'masked',
     members: Object.keys(graph).sort(compareNames),
     quorum: Math.max(quorum, plan.survivors),
     suffices: (clients) => canReconstruct(state, clients) && isConnected(graph, clients),
-    request: (client) => ({
+    buildRequest: (client) => ({
       attempt,
       boxes: Object.fromEntries(graph[client].map((from) => [from, boxes[from][client]])),
     }),
-    take: ({ masked }) => addModular(sum, asUint32(masked.words.data), shape.words),
+    addAnswer: ({ masked }) => addModular(sum, asUint32(masked.words.data), shape.words),
   });
   return { ...state, stage: 'unmask', survivors, sum: int32(asInt32(sum)) };
 }
 
 async function unmask(
-  { sodium, shape, poll }: SecAggServerContext,
+  { sodium, shape, dispatchStage }: SecAggServerContext,
   state: ServerStateAt<'unmask'>,
 ): Promise<ServerStateAt<'done'>> {
   const { attempt, plan, published, graph, survivors } = state;
   const shares = mapValues(graph, (): Uint8Array[] => []);
-  await poll({
+  await dispatchStage({
     stage: 'unmask',
     members: survivors,
     quorum: plan.threshold,
     suffices: (clients) => canReconstruct(state, clients),
-    request: () => ({ attempt, survivors: [...survivors] }),
-    take(answer, client) {
+    buildRequest: () => ({ attempt, survivors: [...survivors] }),
+    addAnswer(answer, client) {
       if (!haveSameNames(Object.keys(answer.shares), [client, ...graph[client]]))
         throw refuse('its shares are not those that it holds');
       const decoded = mapValues(answer.shares, (share) => decodeShare(sodium, share));

@@ -28,7 +28,7 @@ export interface Caller {
 
 export interface AuthenticatorOptions {
   /** A simulation has none. */
-  readonly access?: { readonly directory: SiteRegistry; readonly audit: AuditLog; readonly adminToken: string };
+  readonly access?: { readonly siteRegistry: SiteRegistry; readonly audit: AuditLog; readonly adminToken: string };
   /** Whether a client needs no invitation, and may make up a key. */
   readonly open: boolean;
   /** The one key that will do, for a simulation that other machines can reach. */
@@ -79,7 +79,7 @@ export class Authenticator {
         );
       if (!(await verifySignature(signInText(enrolment.audience, challenge), signature, enrolment.publicKey)))
         throw new StatusError('UNAUTHENTICATED', 'The signature is not that of the key.');
-      const { name, group = '', publicKey } = await access.directory.enrol(enrolment, from);
+      const { name, group = '', publicKey } = await access.siteRegistry.enrol(enrolment, from);
       return { name, group, ticket: this.#signToken('ticket', publicKey) };
     } catch (error) {
       throw error instanceof StatusError ? this.#auditRefusal(error, from) : error;
@@ -90,7 +90,7 @@ export class Authenticator {
   authenticate({ bearer = '', from, fromWeb }: CallCredentials): Caller {
     const { access } = this.options;
     const open = this.options.open && !fromWeb;
-    const site = access?.directory.findByKey(this.#verifyToken('ticket', bearer) ?? '');
+    const site = access?.siteRegistry.findByKey(this.#verifyToken('ticket', bearer) ?? '');
     // A simulation's workers and a relay each speak for many clients.
     if (access && !site?.relay) this.checkRate(site?.publicKey ?? (open ? sha256Sync(bearer) : from));
     if (site?.revoked) throw this.#auditRefusal(revokedError(), from, site.name);

@@ -4,23 +4,25 @@ import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
 import { resolveJob } from '../../jobs/registry.js';
 import type * as wire from '../../protos/messages.js';
 import { onAbort } from '../../shared/async/abort.js';
+import { DisposerStack } from '../../shared/async/disposer-stack.js';
 import { Mutex } from '../../shared/async/mutex.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
+import type { AccessRecords } from '../access/access-records.js';
 import type { ServerEvent } from '../events.js';
-import type { ServerStores } from '../frontend.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { RunRouter } from '../rpc/run-router.js';
-import { type FinishedRun, type RunHandle, type StartRunOptions, startRun } from '../run/lifecycle.js';
+import { type FinishedRun, type RunHandle, startRun } from '../run/lifecycle.js';
+import { openRun, type RunOptions } from '../run/open-run.js';
 import type { JobRecord } from '../storage/storage.js';
-import { buildJobStatus, JobCancelledError, StragglerTracker } from './status.js';
+import { buildJobStatus, JobCancelledError, StragglerTracker } from './job-status.js';
 
 export type QueueEvent =
   | ServerEvent
-  | { event: 'began'; job: string; rounds: number; sitting: RunHandle }
+  | { event: 'began'; job: string; rounds: number; handle: RunHandle }
   | { event: 'finished'; job: string; finished: FinishedRun }
   | { event: 'failed' | 'cancelled'; job: string; reason: string };
 
-export interface QueueOptions extends Omit<StartRunOptions, 'job' | 'simulation' | 'onEvent'> {
+export interface QueueOptions extends Omit<RunOptions, 'job' | 'simulation' | 'onEvent'> {
   /** A job can name only these, and the built-in methods. */
   readonly plugins?: readonly Plugin[];
   onEvent?(event: QueueEvent): void;
@@ -34,12 +36,12 @@ export class JobQueue implements JobAdmin {
   /** By name. */
   readonly #jobs: Map<string, JobRecord>;
   readonly #mutex = new Mutex();
-  #current: { record: JobRecord; cancel: AbortController; waiting: StragglerTracker } | undefined;
+  #current: { record: JobRecord; cancel: AbortController; stragglers: StragglerTracker } | undefined;
   #wake = () => {};
 
   constructor(
     private readonly options: QueueOptions,
-    private readonly stores: ServerStores,
+    private readonly records: AccessRecords,
     private readonly router: RunRouter,
     stored: readonly JobRecord[],
   ) {
@@ -63,7 +65,7 @@ export class JobQueue implements JobAdmin {
         order: (this.#sortedJobs().at(-1)?.order ?? 0) + 1,
         state: 'queued',
       });
-      this.stores.audit.record('submitted', { job: name, method: job.method.name, privacy: job.privacy });
+      this.records.audit.record('submitted', { job: name, method: job.method.name, privacy: job.privacy });
       this.#wake();
       return { ahead };
     });
@@ -74,7 +76,7 @@ export class JobQueue implements JobAdmin {
       const record = this.#queuedJobs().find((queuedJob) => !name || queuedJob.name === name);
       if (!record) throw inputError(name ? `No job named "${name}" is queued or running.` : 'No job is running.');
       await this.#save({ ...this.#withLatestRound(record), state: 'cancelled' });
-      this.stores.audit.record('cancelled', { job: record.name });
+      this.records.audit.record('cancelled', { job: record.name });
       if (this.#current?.record === record) this.#current.cancel.abort(new JobCancelledError());
       else this.options.onEvent?.({ event: 'cancelled', job: record.name, reason: new JobCancelledError().message });
       return { name: record.name };
@@ -82,11 +84,11 @@ export class JobQueue implements JobAdmin {
   }
 
   async list(): Promise<wire.ListJobsResponse> {
-    const { record: running, waiting } = this.#current ?? {};
+    const { record: running, stragglers } = this.#current ?? {};
     return {
       jobs: this.#sortedJobs().map((record) =>
         record === running
-          ? buildJobStatus({ ...this.#withLatestRound(record), note: waiting?.note }, 'running')
+          ? buildJobStatus({ ...this.#withLatestRound(record), note: stragglers?.note }, 'running')
           : buildJobStatus(record, record.state),
       ),
     };
@@ -100,7 +102,7 @@ export class JobQueue implements JobAdmin {
     const stopListening = onAbort(closeSignal, () => this.#wake());
     while (!closeSignal.aborted) {
       const [next] = this.#queuedJobs();
-      if (next) await this.#run(next, closeSignal);
+      if (next) await this.#runJob(next, closeSignal);
       else
         await new Promise<void>((resolve) => {
           this.#wake = resolve;
@@ -109,29 +111,22 @@ export class JobQueue implements JobAdmin {
     stopListening();
   }
 
-  async #run(record: JobRecord, closeSignal: AbortSignal): Promise<void> {
-    const { plugins, onEvent } = this.options;
+  async #runJob(record: JobRecord, closeSignal: AbortSignal): Promise<void> {
+    const { onEvent } = this.options;
     const { name: job } = record;
     const cancel = new AbortController();
-    const waiting = new StragglerTracker(onEvent);
-    this.#current = { record, cancel, waiting };
+    const stragglers = new StragglerTracker(onEvent);
+    this.#current = { record, cancel, stragglers };
     let runHandle: RunHandle | undefined;
     let stopListening = () => {};
     try {
-      const resolvedJob = await resolveJob(record.job, plugins);
-      const opened = await startRun({
-        ...this.options,
-        job: resolvedJob,
-        out: this.#jobFolder(record),
-        storedAs: job,
-        onEvent: waiting.onEvent,
-      });
-      runHandle = opened;
-      onAbort(cancel.signal, () => opened.fail(cancel.signal.reason));
-      stopListening = onAbort(closeSignal, () => void opened.close());
-      this.router.setRun(opened.run);
-      onEvent?.({ event: 'began', job, rounds: resolvedJob.job.rounds, sitting: opened });
-      const finished = await opened.finished;
+      const handle = await this.#startRun(record, stragglers.onEvent);
+      runHandle = handle;
+      onAbort(cancel.signal, () => handle.fail(cancel.signal.reason));
+      stopListening = onAbort(closeSignal, () => void handle.close());
+      this.router.setRun(handle.run);
+      onEvent?.({ event: 'began', job, rounds: handle.run.job.rounds, handle });
+      const finished = await handle.finished;
       await this.#recordEnd(record, 'finished', finished.endedEarly);
       onEvent?.({ event: 'finished', job, finished });
     } catch (error) {
@@ -146,12 +141,23 @@ export class JobQueue implements JobAdmin {
     }
   }
 
+  async #startRun(record: JobRecord, onEvent: RunOptions['onEvent']): Promise<RunHandle> {
+    const { out, plugins, term } = this.options;
+    const { name } = record;
+    const job = await resolveJob(record.job, plugins);
+    const runOptions = { ...this.options, job, out: join(out, 'jobs', name), storedAs: name, onEvent };
+    return DisposerStack.disposeOnError(async (disposers) => {
+      const run = await openRun(runOptions, disposers);
+      return startRun(run, disposers, term);
+    });
+  }
+
   /** A record that has been replaced meanwhile was cancelled, and stays so. */
   #recordEnd(record: JobRecord, state: JobRecord['state'], note?: string): Promise<void> {
     return this.#mutex.runExclusive(async () => {
       if (this.#jobs.get(record.name) !== record) return;
       await this.#save({ ...this.#withLatestRound(record), state, note });
-      this.stores.audit.record('ended', { job: record.name, state, note });
+      this.records.audit.record('ended', { job: record.name, state, note });
     });
   }
 
@@ -161,7 +167,7 @@ export class JobQueue implements JobAdmin {
   }
 
   async #save(record: JobRecord): Promise<void> {
-    await this.stores.store.saveJob(record);
+    await this.records.store.saveJob(record);
     this.#jobs.set(record.name, record);
   }
 
@@ -171,10 +177,6 @@ export class JobQueue implements JobAdmin {
 
   #queuedJobs(): JobRecord[] {
     return this.#sortedJobs().filter(({ state }) => state === 'queued');
-  }
-
-  #jobFolder({ name }: JobRecord): string {
-    return join(this.options.out, 'jobs', name);
   }
 }
 

@@ -12,7 +12,7 @@ const LEVELS: Record<string, 'warn' | 'error'> = {
 /** These come once for each reply or chunk. */
 const UNLOGGED_EVENTS = ['answered', 'transfer'];
 /** Live objects that some events carry. */
-const UNLOGGED_KEYS = ['sitting', 'finished'];
+const UNLOGGED_KEYS = ['handle', 'finished'];
 
 /** A listener that appends each event to a file, if there is one, and passes it on. */
 export async function withEventLog<Event extends { event: string }>(

@@ -30,7 +30,7 @@ export async function writeReport(run: Run, ending: { state: string; note?: stri
   const report = await buildReport(run, ending);
   // No text can then end the element that it stands in.
   const json = JSON.stringify(report.dp ? withoutCohorts(report) : report).replaceAll('<', '\\u003c');
-  const path = join(run.options.out, REPORT_FILE);
+  const path = join(run.folder.path, REPORT_FILE);
   const template = await readFile(packagePath('dist', 'pages', 'report.html'), 'utf8');
   await writeAtomically(
     path,

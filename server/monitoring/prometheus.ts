@@ -32,17 +32,17 @@ export function createScraper(router: RunRouter, jobs: JobAdmin) {
     for (const { state } of jobStatuses) jobsGauge.inc({ state });
     const { run } = router;
     if (run) {
-      const { name, last, roster, receiver, options } = run;
+      const { name, last, roster, receiver, job } = run;
       const values: Record<keyof typeof HELP, number | undefined> = {
         round: last?.round,
-        rounds: options.checked.job.rounds,
+        rounds: job.rounds,
         round_seconds: last?.seconds,
         round_clients: last?.clients,
         round_refusals: last?.refusals?.length,
         round_bytes_down: last?.bytesDown,
         round_bytes_up: last?.bytesUp,
         clients_present: roster.present.length,
-        clients_working: receiver.pending.length,
+        clients_working: receiver.pendingClients.length,
       };
       for (const [key, runGauge] of runGauges) runGauge.set({ run: name }, values[key] ?? 0);
       for (const [key, value] of Object.entries(last?.metrics ?? {})) metricGauge.set({ run: name, name: key }, value);

@@ -16,8 +16,8 @@ export async function buildReport(
   { state, note }: { state: string; note?: string },
   after = 0,
 ): Promise<RunReport> {
-  const { roster, receiver, last, options } = run;
-  const { method, rounds, privacy } = options.checked.job;
+  const { roster, receiver, timeline, last } = run;
+  const { method, rounds, privacy } = run.job;
   const isRunning = state === 'running';
   const getClientState = (name: string): ClientStatus['state'] => {
     if (roster.evicted.has(name)) return 'revoked';
@@ -30,10 +30,10 @@ export async function buildReport(
     state: getClientState(name),
     metrics: last?.clientMetrics[name] ?? {},
   }));
-  const openTimeline = receiver.timeline.snapshot;
-  const history = await options.folder.store.history(after);
+  const openTimeline = timeline.snapshot;
+  const history = await run.folder.store.history(after);
   return {
-    runId: options.record.id,
+    runId: run.record.id,
     name: run.name,
     method: method.name,
     rounds,
@@ -42,7 +42,7 @@ export async function buildReport(
     secureAggregation: privacy.secureAggregation !== undefined,
     dp: privacy.dp && { delta: privacy.dp.delta, epsilon: privacy.dp.epsilon },
     history: clients.length > MAX_CHARTED_CLIENTS ? history.map((round) => ({ ...round, clientMetrics: {} })) : history,
-    refusals: receiver.timeline.refusals,
+    refusals: timeline.refusals,
     timeline:
       openTimeline && (!isRunning || !last || openTimeline.seconds > SLOW_SECONDS) ? openTimeline : last?.timeline,
     clients: clients

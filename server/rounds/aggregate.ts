@@ -1,187 +1,99 @@
-import { ExactSum, maxSumBytes } from '../../federation/aggregation/exact-sum.js';
-import type { SecureAggregationOptions } from '../../federation/aggregation/options.js';
 import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
-import { computeRobustTotals } from '../../federation/aggregation/robust.js';
-import { type PartTotal, totalsToValues } from '../../federation/aggregation/totals.js';
-import type { RequestOptions } from '../../federation/contract.js';
-import type { Fields, FieldValues } from '../../federation/fields.js';
+import { totalsToValues } from '../../federation/aggregation/totals.js';
 import { addRelease, type PrivacyAccountant, type PrivacySpent } from '../../federation/privacy/accountant.js';
-import type { FixedPointCodec } from '../../federation/secure/fixed-point.js';
-import { buildStageFields } from '../../federation/secure/messages.js';
-import { MIN_SUMMANDS } from '../../federation/secure/parameters.js';
-import {
-  advanceServer,
-  type SecAggServerContext,
-  type SecAggServerState,
-} from '../../federation/secure/secagg-server.js';
-import { decodeReply } from '../../federation/wire.js';
+import type { GaussianMechanism } from '../../federation/privacy/gaussian-mechanism.js';
 import { CoveyError } from '../../shared/errors.js';
 import { SecretRandom } from '../../shared/random/secret.js';
-import { loadSodium } from '../../shared/sodium.js';
-import type { JournalEntry, RoundJournal } from './journal.js';
-import type { AcceptedReply, TaskDispatcher, TaskRequest } from './task-dispatcher.js';
+import { createRobustAccumulator, createSumAccumulator, type ReplyCheck, type ReplyTotals } from './accumulators.js';
+import type { JournalEntry, ReleasedSum, RoundJournal } from './round-journal.js';
+import { sumSecurely } from './secure-sum.js';
+import type { TaskDispatcher, TaskRequest } from './task-dispatcher.js';
 
-/** One call of `sum` or `mean`. */
-export interface AggregateRequest {
+export interface AggregateOptions {
   readonly how: 'sum' | 'mean';
   readonly pipeline: ReplyPipeline;
-  readonly poll: Omit<TaskRequest, 'accumulate'>;
-  readonly check?: RequestOptions['check'];
-  readonly budget?: PrivacyAccountant;
+  readonly check?: ReplyCheck;
+  /** Needed if the pipeline adds noise. */
+  readonly accountant?: PrivacyAccountant;
   readonly dispatcher: TaskDispatcher;
   readonly journal: RoundJournal;
 }
 
-interface SumResult {
-  readonly totals: readonly PartTotal[];
-  readonly accepted: readonly AcceptedReply[];
-  /** Values that were too large for a secure sum. */
-  readonly clipped?: number;
-  /** To call when the totals have been read. */
-  done?(): void;
+type ReleasedEntry = JournalEntry & { readonly released: ReleasedSum };
+
+function collectTotals(
+  request: TaskRequest,
+  options: AggregateOptions,
+  interrupted?: JournalEntry,
+): Promise<ReplyTotals> {
+  const { pipeline, check, dispatcher } = options;
+  if (pipeline.masking) return sumSecurely(request, pipeline.masking, options, interrupted);
+  const accumulator = pipeline.rule
+    ? createRobustAccumulator(pipeline, pipeline.rule, check)
+    : createSumAccumulator(pipeline, check, request.clipNorm);
+  return dispatcher.dispatch(request, accumulator);
 }
 
-async function plainSum({ pipeline, poll, check, dispatcher }: AggregateRequest): Promise<SumResult> {
-  const { fields, rule, mechanism } = pipeline;
-  const sum = new ExactSum(fields);
-  const replies = new Map<string, FieldValues<Fields>>();
-  const accumulate: TaskRequest['accumulate'] = (bytes, client) => {
-    const reply = pipeline.receive(bytes);
-    // Privacy does not rest on the client's having clipped.
-    const clippedReply = mechanism?.clip(reply, poll.clipNorm as number) ?? reply;
-    check?.(mechanism?.restore(reply.values) ?? reply.values, client);
-    if (rule) replies.set(client, reply.values);
-    else sum.add(clippedReply);
-  };
-  // Whatever must see each reply keeps a relay from adding them up.
-  const merging = rule || check || mechanism ? undefined : { maxBytes: maxSumBytes(fields), take: sum.merge.bind(sum) };
-  const accepted =
-    poll.members.length > 0
-      ? await dispatcher.dispatch({ ...poll, accumulate, merging, reusesBuffer: !rule && !check })
-      : [];
-  const orderedReplies = () => accepted.map(({ client }) => replies.get(client) as FieldValues<Fields>);
-  return {
-    accepted,
-    totals: rule ? computeRobustTotals(rule, fields, orderedReplies()) : sum.totals,
-    done: () => sum.free(),
-  };
+async function releaseWithoutNoise(
+  request: TaskRequest,
+  options: AggregateOptions,
+  interrupted?: JournalEntry,
+): Promise<ReleasedEntry> {
+  const { how, pipeline, journal } = options;
+  const { totals, accepted, clipped = 0, free } = await collectTotals(request, options, interrupted);
+  const values = totalsToValues(pipeline.fields, totals, how);
+  free?.();
+  const entry = { task: request.task, accepted, released: { values, clipped } };
+  // A plain sum can safely be done over, so it is not stored.
+  if (pipeline.masking) await journal.write(request.turn, entry);
+  return entry;
 }
 
-/** Clients train first, and then the quick stages follow, so that few drop out between them. */
-async function secureSum(
-  { pipeline, poll, dispatcher, journal }: AggregateRequest,
-  masking: FixedPointCodec,
-  journalEntry?: JournalEntry,
-): Promise<SumResult> {
-  const { task, turn, members, quorum } = poll;
-  if (!journalEntry && members.length < MIN_SUMMANDS)
-    throw new CoveyError(
-      'failed',
-      `"${task}" has ${members.length} clients left, and a secure sum needs ${MIN_SUMMANDS}.`,
-    );
-  const stages = buildStageFields(masking);
-  const context: SecAggServerContext = {
-    sodium: await loadSodium(),
-    threats: dispatcher.context.job.privacy.secureAggregation as SecureAggregationOptions,
-    shape: masking,
-    quorum,
-    async poll({ request: values, take, ...stageRequest }) {
-      const { request: fields, reply } = stages[stageRequest.stage];
-      const answered = await dispatcher.dispatch({
-        ...stageRequest,
-        task,
-        turn,
-        fields,
-        values,
-        reply,
-        accumulate: (bytes, client) => take(decodeReply(reply, bytes).values as Parameters<typeof take>[0], client),
-      });
-      return answered.map(({ client }) => client);
-    },
-  };
-
-  let accepted =
-    journalEntry?.accepted ??
-    (await dispatcher.dispatch({
-      ...poll,
-      quorum: Math.max(quorum, MIN_SUMMANDS),
-      accumulate: (bytes) => void pipeline.receive(bytes),
-    }));
-  let state: SecAggServerState = journalEntry?.sealed ?? {
-    stage: 'keys',
-    held: Object.fromEntries(accepted.map(({ client, id }) => [client, id])),
-  };
-  while (state.stage !== 'done') {
-    state = await advanceServer(context, state);
-    if (state.stage !== 'unmask') continue;
-    const survivors = new Set(state.survivors);
-    accepted = accepted.filter(({ client }) => survivors.has(client));
-    await journal.write(turn, { task, accepted, sealed: state });
-  }
-  return { accepted, ...masking.decode(state.sum) };
-}
-
-async function releaseSum(
-  request: AggregateRequest,
-  journalEntry?: JournalEntry,
-): Promise<JournalEntry & Required<Pick<JournalEntry, 'released'>>> {
-  const { how, pipeline, journal } = request;
-  const { task, turn } = request.poll;
-  const { mechanism, masking } = pipeline;
-  if (!mechanism) {
-    const {
-      totals,
-      accepted,
-      clipped = 0,
-      done,
-    } = await (masking ? secureSum(request, masking, journalEntry) : plainSum(request));
-    const entry = { task, accepted, released: { values: totalsToValues(pipeline.fields, totals, how), clipped } };
-    done?.();
-    if (masking) await journal.write(turn, entry);
-    return entry;
-  }
-
-  const budget = request.budget as PrivacyAccountant;
+async function releaseWithNoise(
+  request: TaskRequest,
+  options: AggregateOptions,
+  mechanism: GaussianMechanism,
+  interrupted?: JournalEntry,
+): Promise<ReleasedEntry> {
+  const { task, turn } = request;
+  const { how, journal } = options;
+  const accountant = options.accountant as PrivacyAccountant;
   const account = addRelease(journal.account as PrivacySpent, journal.charges);
-  if (!budget.allows(account))
+  if (!accountant.allows(account))
     throw new CoveyError('failed', `one more sum of "${task}" would pass privacy.dp.epsilon.`);
-  const clipNorm = account.clipNorms[task] ?? budget.options.clipNorm;
-  const clippedRequest = { ...request, poll: { ...request.poll, clipNorm } };
-  const { totals, accepted, done } = await (masking
-    ? secureSum(clippedRequest, masking, journalEntry)
-    : plainSum(clippedRequest));
-  const noiseParameters = {
+  const clipNorm = account.clipNorms[task] ?? accountant.options.clipNorm;
+  const { totals, accepted, free } = await collectTotals({ ...request, clipNorm }, options, interrupted);
+  const noised = mechanism.release(totals, how, {
     clipNorm,
     noiseMultiplier: account.noiseMultiplier,
-    expected: budget.expected,
+    expected: accountant.expected,
     random: new SecretRandom(),
-  };
-  const noised = mechanism.release(totals, how, noiseParameters);
-  done?.();
+  });
+  free?.();
   // The count of clipped values has no noise, and so is withheld.
   const entry = { task, accepted, released: { values: noised.values, clipped: 0 } };
   await journal.write(turn, entry, { ...account, clipNorms: { ...account.clipNorms, [task]: noised.clipNorm } });
   return entry;
 }
 
-/**
- * Adds up a task's replies by its route. A sum that an earlier attempt at the round got too far with is taken up from
- * there.
- */
-export async function aggregate(request: AggregateRequest) {
-  const { pipeline, poll, journal } = request;
-  const journalEntry = await journal.read(poll.turn);
-  if (journalEntry && journalEntry.task !== poll.task)
+/** A sum that an earlier attempt at the round has released is read from the journal, and never done again. */
+async function releaseOnce(request: TaskRequest, options: AggregateOptions): Promise<ReleasedEntry> {
+  const earlier = await options.journal.read(request.turn);
+  if (earlier && earlier.task !== request.task)
     throw new CoveyError(
       'failed',
-      `an earlier attempt had summed "${journalEntry.task}" where the method now asks for "${poll.task}".`,
+      `an earlier attempt had summed "${earlier.task}" where the method now asks for "${request.task}".`,
     );
-  const { accepted, released } = journalEntry?.released
-    ? { ...journalEntry, released: journalEntry.released }
-    : await releaseSum(request, journalEntry);
-  return {
-    accepted,
-    clipped: released.clipped,
-    values: pipeline.mechanism?.restore(released.values) ?? released.values,
-  };
+  if (earlier?.released) return { ...earlier, released: earlier.released };
+  const { mechanism } = options.pipeline;
+  return mechanism
+    ? releaseWithNoise(request, options, mechanism, earlier)
+    : releaseWithoutNoise(request, options, earlier);
+}
+
+/** Carries out a method's `sum` or `mean` as the job asks: plainly, by a robust rule or securely, and with or without noise. */
+export async function aggregate(request: TaskRequest, options: AggregateOptions) {
+  const { accepted, released } = await releaseOnce(request, options);
+  const values = options.pipeline.mechanism?.restore(released.values) ?? released.values;
+  return { accepted, values, clipped: released.clipped };
 }

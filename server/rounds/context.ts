@@ -2,19 +2,22 @@ import type { TextExamples } from '../../datasets/text-records.js';
 import type { Domain } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';
+import type { Clock } from '../clock.js';
 import type { ServerEvent } from '../events.js';
-import type { Roster } from '../run/roster.js';
+import type { ClientRoster } from '../run/client-roster.js';
+import type { PayloadSpool } from './payload-spool.js';
 import type { ReplyReceiver } from './reply-receiver.js';
-import type { Spool } from './spool.js';
 
-/** What it takes to ask clients anything. */
+/** The parts of a run that sending a task needs. */
 export interface DispatchContext {
   readonly job: Job;
-  readonly roster: Roster;
+  readonly roster: ClientRoster;
   readonly receiver: ReplyReceiver;
-  readonly spool: Spool;
+  readonly spool: PayloadSpool;
+  readonly clock: Clock;
+  /** How long a task waits for more than its quorum. Without it, a task waits for every member. */
   readonly deadlineMs?: number;
-  /** Covers what every reply depends on: the run, its job and its schema. */
+  /** A hash of what every reply depends on: the run, its job and its schema. */
   readonly setupDigest: string;
   readonly signal: AbortSignal;
   emit(event: ServerEvent): void;
@@ -24,6 +27,8 @@ export interface DispatchContext {
 export interface RoundContext extends DispatchContext {
   readonly instance: MethodInstance;
   readonly quorum: number;
+  /** The server's own test data. */
   readonly test?: Domain['data'];
+  /** The public prompts. */
   readonly public?: TextExamples;
 }

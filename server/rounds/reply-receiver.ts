@@ -13,52 +13,60 @@ import { freeBuffer } from '../../shared/free-buffer.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { toPrintable } from '../../shared/printable.js';
 import { StatusError } from '../transport/status-error.js';
-import type { Spool } from './spool.js';
-import { TimelineRecorder } from './timeline.js';
+import type { Accumulator } from './accumulators.js';
+import type { PayloadSpool } from './payload-spool.js';
+import type { TimelineRecorder } from './timeline.js';
 
-export type SentAssignment = Sent<Assignment> & { id: string; clientId: string; round: number };
+export type SentAssignment = Sent<Assignment> & Pick<Assignment, 'id' | 'clientId' | 'round' | 'task'>;
 
-export type ReplyOutcome = { keptState: boolean } | { refusal: string };
+/** What became of one submission: a client's reply, or a relay's sum of several. */
+export interface ReplyOutcome {
+  readonly answers: readonly { readonly assignment: SentAssignment; readonly keptState: boolean }[];
+  /** The size of what the accumulator took. */
+  readonly bytes: number;
+  /** Why it was refused. Without this, it was accepted. */
+  readonly refusal?: string;
+}
 
-/** An assignment that has yet to be answered. A client has at most one. */
-export interface PendingAssignment {
-  readonly assignment: SentAssignment;
-  readonly maxBytes: number;
-  /** Whether an accepted reply stays in the spool. */
-  readonly keepsReply: boolean;
-  /** `accumulate` keeps no view of the bytes, so the next reply may overwrite them. */
-  readonly reusesBuffer?: boolean;
-  /** Takes a reply whole, or throws a `payload` error and takes none of it. */
-  accumulate(bytes: Uint8Array): void;
-  /** For a relay's sum of several replies. The assignments of one task share it. */
-  readonly merging?: {
-    readonly maxBytes: number;
-    take(bytes: Uint8Array, replies: number): void;
-    atOnce(resolveAll: () => void): void;
-  };
-  resolve(outcome: ReplyOutcome): void;
+/** What waits for replies: an open task, the buffer of asynchronous rounds, or a relay. */
+export interface ReplyConsumer {
+  readonly accumulator: Omit<Accumulator<unknown>, 'result'>;
+  onOutcome(outcome: ReplyOutcome): void;
   /** For the server's own trouble, such as a full disk. That ends the run, and is never held against a client. */
   abort(error: unknown): void;
+}
+
+interface PendingAssignment {
+  readonly assignment: SentAssignment;
+  readonly consumer: ReplyConsumer;
 }
 
 /** The replies to a task differ a little in the length of their headers. */
 const SCRATCH_SLACK_BYTES = 4096;
 
-/** Receives replies. They are checked one at a time, so only one is ever in memory. */
+const getMaxBytes = ({ accumulator }: ReplyConsumer, isRelaySum: boolean) =>
+  isRelaySum ? (accumulator.maxMergeBytes ?? 0) : accumulator.maxReplyBytes;
+
+/**
+ * Handles Upload and Submit: it checks each reply's size and digest, and hands it to whatever waits for it. Replies are
+ * read one at a time, so only one is ever in memory.
+ */
 export class ReplyReceiver {
-  /** By client. */
+  /** By client, since a client has at most one unanswered assignment. */
   readonly #pending = new Map<string, PendingAssignment>();
-  readonly timeline = new TimelineRecorder();
   readonly #mutex = new Mutex();
-  /** Each client's last verdict, for when the acknowledgement was lost and it asks again. */
+  /** Each client's last verdict, for when the acknowledgement was lost and it submits again. */
   readonly #verdicts = new Map<string, { assignmentId: string; response: SubmitResponse }>();
-  /** What replies that are only borrowed are read into, for as long as more are awaited. */
+  /** Replies are read into this buffer if their accumulator keeps nothing. It is freed when none is pending. */
   #scratch = new Uint8Array();
 
-  constructor(private readonly spool: Spool) {}
+  constructor(
+    private readonly spool: PayloadSpool,
+    private readonly timeline?: TimelineRecorder,
+  ) {}
 
   /** The clients that have yet to answer. */
-  get pending(): string[] {
+  get pendingClients(): string[] {
     return [...this.#pending.keys()];
   }
 
@@ -66,56 +74,54 @@ export class ReplyReceiver {
     return this.#pending.get(client)?.assignment;
   }
 
-  expect(pending: PendingAssignment): void {
-    const { clientId, task = '', stage } = pending.assignment;
-    this.#pending.set(clientId, pending);
-    this.timeline.begin(clientId, stage ? 'secure sum' : task);
+  expect(assignment: SentAssignment, consumer: ReplyConsumer): void {
+    const { clientId, task, stage } = assignment;
+    this.#pending.set(clientId, { assignment, consumer });
+    this.timeline?.beginSpan(clientId, stage ? 'secure sum' : task);
   }
 
+  /** From now on the client's reply is late. */
   withdraw(client: string): void {
-    if (this.#pending.delete(client)) this.timeline.end(client, 'missed');
+    if (this.#pending.delete(client)) this.timeline?.endSpan(client, 'missed');
+  }
+
+  /** Counts a client that will never answer as refused. */
+  dismiss(client: string, refusal: string): void {
+    const pending = this.#pending.get(client);
+    if (!pending) return;
+    const answers = [{ assignment: pending.assignment, keptState: false }];
+    this.#settle(pending.consumer, { answers, bytes: 0, refusal });
   }
 
   upload(request: UploadRequest): UploadResponse {
-    const pending = this.#findPending(request);
-    const limit = (request.summands > 0 ? pending?.merging : pending)?.maxBytes ?? 0;
-    if (!pending || request.size > limit) return { received: 0, closed: true };
+    const consumer = this.#findPending(request)?.consumer;
+    if (!consumer || request.size > getMaxBytes(consumer, request.summands > 0)) return { received: 0, closed: true };
     if (request.offset + request.chunk.length > request.size)
       throw new StatusError('INVALID_ARGUMENT', 'The chunk ends after the reply does.');
     try {
       return { received: this.spool.receive(request), closed: false };
     } catch (error) {
-      pending.abort(error);
+      consumer.abort(error);
       throw error;
     }
   }
 
   submit(request: SubmitRequest): Promise<SubmitResponse> {
     return this.#mutex.runExclusive(async () => {
-      const { clientId, assignmentId } = request;
-      const pending = this.#findPending(request);
+      const consumer = this.#findPending(request)?.consumer;
       try {
-        if (pending)
-          await (request.summands.length > 0
-            ? this.#processRelaySum(pending, request)
-            : this.#processReply(pending, request));
+        if (consumer) await this.#processSubmission(consumer, request);
       } catch (error) {
-        if (!(error instanceof StatusError)) pending?.abort(error);
+        if (!(error instanceof StatusError)) consumer?.abort(error);
         throw error;
       } finally {
         if (this.#pending.size === 0 && this.#scratch.length > 0) this.#resizeScratch(0);
       }
-      const lastVerdict = this.#verdicts.get(clientId);
-      return lastVerdict?.assignmentId === assignmentId
+      const lastVerdict = this.#verdicts.get(request.clientId);
+      return lastVerdict?.assignmentId === request.assignmentId
         ? lastVerdict.response
         : { verdict: 'VERDICT_LATE', reason: '' };
     });
-  }
-
-  /** Stops waiting for a client that will never answer. */
-  dismiss(client: string, refusal: string): void {
-    const pending = this.#pending.get(client);
-    if (pending) this.#resolve(pending, { refusal });
   }
 
   #findPending({ clientId, assignmentId }: { clientId: string; assignmentId: string }): PendingAssignment | undefined {
@@ -123,49 +129,81 @@ export class ReplyReceiver {
     return pending?.assignment.id === assignmentId ? pending : undefined;
   }
 
-  async #processReply(pending: PendingAssignment, request: SubmitRequest): Promise<void> {
-    const bytes = await this.#readReply(pending, request);
-    // The deadline may have passed during the read. From here on nothing waits, so a reply that is taken also counts.
-    if (this.#findPending(request) !== pending) return;
-    const refusal = this.#tryAccumulate(pending, request, bytes);
-    this.#resolve(pending, refusal ? { refusal } : { keptState: request.keptState });
+  async #processSubmission(consumer: ReplyConsumer, request: SubmitRequest): Promise<void> {
+    const isRelaySum = request.summands.length > 0;
+    if (isRelaySum) checkRelaySum(consumer, request);
+    const bytes = await this.#readReply(consumer, request);
+    // The deadline may have passed during the read. From here on nothing waits, so a reply that is added also counts.
+    const answers = [];
+    for (const answer of isRelaySum ? request.summands : [request]) {
+      const pending = this.#findPending(answer);
+      // A sum cannot be taken apart, so it is late unless every one of its replies is still awaited.
+      if (pending?.consumer !== consumer) return;
+      answers.push({ assignment: pending.assignment, keptState: answer.keptState });
+    }
+    const refusal = this.#tryAccumulate(consumer, request, bytes);
+    this.#settle(consumer, { answers, bytes: refusal === undefined ? (bytes?.length ?? 0) : 0, refusal });
   }
 
-  /** A sum cannot be taken apart, so it is late unless every one of its replies is still awaited. */
-  async #processRelaySum(first: PendingAssignment, request: SubmitRequest): Promise<void> {
-    const { merging } = first;
-    const { summands } = request;
-    if (
-      !merging ||
-      summands[0].clientId !== request.clientId ||
-      new Set(summands.map(({ clientId }) => clientId)).size < summands.length
-    )
-      throw new StatusError('INVALID_ARGUMENT', 'These replies cannot be sent as a sum.');
-    const mergedPending = {
-      ...first,
-      maxBytes: merging.maxBytes,
-      accumulate: (bytes: Uint8Array) => merging.take(bytes, summands.length),
-    };
-    const bytes = await this.#readReply(mergedPending, request);
-    const pendingSummands = summands.map((summand) => this.#findPending(summand));
-    if (!pendingSummands.every((each): each is PendingAssignment => each?.merging === merging)) return;
-    const refusal = this.#tryAccumulate(mergedPending, request, bytes);
-    merging.atOnce(() => {
-      for (const [i, pending] of pendingSummands.entries())
-        this.#resolve(pending, refusal ? { refusal } : { keptState: summands[i].keptState });
+  /** Resolves with nothing if there is no reply, if it is too large, or if its task closed and its file has gone. */
+  async #readReply(consumer: ReplyConsumer, request: SubmitRequest): Promise<Uint8Array | undefined> {
+    const { assignmentId, reply, summands } = request;
+    if (!reply || reply.size > getMaxBytes(consumer, summands.length > 0)) return undefined;
+    const usesScratch = consumer.accumulator.keeps === 'nothing';
+    if (reply.content.length > 0) {
+      if (!usesScratch) return reply.content;
+      // In its message a reply is seldom aligned, and each of its tensors would be copied to a buffer of its own.
+      const aligned = this.#getScratch(reply.content.length);
+      aligned.set(reply.content);
+      return aligned;
+    }
+    if (!this.spool.hasReply(assignmentId, reply))
+      throw new StatusError('ABORTED', 'The upload of this reply is not complete.');
+    return this.spool.read(assignmentId, usesScratch ? this.#getScratch(reply.size) : undefined).catch((error) => {
+      if (this.#findPending(request)) throw error;
+      return undefined;
     });
   }
 
-  #resolve({ assignment: { id, clientId }, keepsReply, resolve }: PendingAssignment, outcome: ReplyOutcome): void {
-    const refused = 'refusal' in outcome;
-    const response: SubmitResponse = refused
-      ? { verdict: 'VERDICT_REFUSED', reason: outcome.refusal }
-      : { verdict: 'VERDICT_ACCEPTED', reason: '' };
-    this.#verdicts.set(clientId, { assignmentId: id, response });
-    this.#pending.delete(clientId);
-    this.timeline.end(clientId, refused ? 'refused' : 'accepted', response.reason);
-    if (refused || !keepsReply) this.spool.discard(id);
-    resolve(outcome);
+  /** Returns why the reply is refused, if it is. */
+  #tryAccumulate(consumer: ReplyConsumer, request: SubmitRequest, bytes?: Uint8Array): string | undefined {
+    const { accumulator } = consumer;
+    const { clientId, assignmentId, reply, failure, summands } = request;
+    const maxBytes = getMaxBytes(consumer, summands.length > 0);
+    try {
+      if (!reply) throw refuse(failure || 'it sent no reply');
+      if (!bytes || bytes.length > maxBytes)
+        throw refuse(`it is larger than the ${maxBytes} bytes that this task's reply can have`);
+      if (bytes.length !== reply.size || sha256Sync(bytes) !== reply.digest)
+        throw refuse('it does not match its digest');
+      if (summands.length > 0) accumulator.merge?.(bytes, summands.length);
+      else accumulator.add(bytes, clientId);
+      if (accumulator.keeps === 'file' && reply.content.length > 0) {
+        // The changed digest makes the spool drop whatever the client may also have uploaded for this assignment.
+        this.spool.receive({ assignmentId, digest: `inline ${reply.digest}`, offset: 0, chunk: bytes });
+      }
+      return undefined;
+    } catch (error) {
+      if (error instanceof CoveyError && error.code === 'payload') return toPrintable(error.message);
+      throw error;
+    }
+  }
+
+  #settle(consumer: ReplyConsumer, outcome: ReplyOutcome): void {
+    const { answers, refusal } = outcome;
+    const isAccepted = refusal === undefined;
+    const response: SubmitResponse = {
+      verdict: isAccepted ? 'VERDICT_ACCEPTED' : 'VERDICT_REFUSED',
+      reason: refusal ?? '',
+    };
+    for (const { assignment } of answers) {
+      const { id, clientId } = assignment;
+      this.#verdicts.set(clientId, { assignmentId: id, response });
+      this.#pending.delete(clientId);
+      this.timeline?.endSpan(clientId, isAccepted ? 'accepted' : 'refused', refusal);
+      if (!isAccepted || consumer.accumulator.keeps !== 'file') this.spool.discard(id);
+    }
+    consumer.onOutcome(outcome);
   }
 
   #getScratch(size: number): Uint8Array {
@@ -177,45 +215,11 @@ export class ReplyReceiver {
     freeBuffer(this.#scratch);
     this.#scratch = new Uint8Array(size);
   }
+}
 
-  async #readReply(
-    { maxBytes, reusesBuffer }: PendingAssignment,
-    request: SubmitRequest,
-  ): Promise<Uint8Array | undefined> {
-    const { assignmentId, reply } = request;
-    if (!reply || reply.size > maxBytes) return undefined;
-    // In its message a reply is seldom aligned, and each of its tensors would be copied to a buffer of its own.
-    const scratch = reusesBuffer ? this.#getScratch(reply.content.length || reply.size) : undefined;
-    scratch?.set(reply.content);
-    if (reply.content.length > 0) return scratch ?? reply.content;
-    if (!this.spool.hasReply(assignmentId, reply))
-      throw new StatusError('ABORTED', 'The upload of this reply is not complete.');
-    return this.spool.read(assignmentId, scratch).catch((error) => {
-      if (this.#findPending(request)) throw error;
-      return undefined;
-    });
-  }
-
-  #tryAccumulate(
-    { maxBytes, keepsReply, accumulate }: PendingAssignment,
-    { assignmentId, reply, failure }: SubmitRequest,
-    bytes?: Uint8Array,
-  ): string | undefined {
-    try {
-      if (!reply) throw refuse(failure || 'it sent no reply');
-      if (!bytes || bytes.length > maxBytes)
-        throw refuse(`it is larger than the ${maxBytes} bytes that this task's reply can have`);
-      if (bytes.length !== reply.size || sha256Sync(bytes) !== reply.digest)
-        throw refuse('it does not match its digest');
-      accumulate(bytes);
-      if (keepsReply && reply.content.length > 0) {
-        // A digest of its own sets aside whatever the client may have uploaded under this one.
-        this.spool.receive({ assignmentId, digest: `inline ${reply.digest}`, offset: 0, chunk: bytes });
-      }
-      return undefined;
-    } catch (error) {
-      if (error instanceof CoveyError && error.code === 'payload') return toPrintable(error.message);
-      throw error;
-    }
-  }
+/** A relay submits a sum under its first summand's name. */
+function checkRelaySum({ accumulator }: ReplyConsumer, { clientId, summands }: SubmitRequest): void {
+  const hasRepeats = new Set(summands.map((summand) => summand.clientId)).size < summands.length;
+  if (!accumulator.merge || summands[0].clientId !== clientId || hasRepeats)
+    throw new StatusError('INVALID_ARGUMENT', 'These replies cannot be sent as a sum.');
 }

@@ -12,15 +12,17 @@ import type {
   TaskSpec,
 } from '../../federation/contract.js';
 import { type Fields, type FieldValues, isSummable, type SummableFields } from '../../federation/fields.js';
+import type { Job } from '../../federation/job.js';
 import type { Reply } from '../../federation/wire.js';
 import type { Compute } from '../../kernels/engine.js';
 import { pickBy } from '../../shared/objects.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
+import { type AcceptedReply, createSpoolingAccumulator, type ReplyCheck } from './accumulators.js';
 import { aggregate } from './aggregate.js';
+import type { AsyncReplyBuffer, BufferedReply } from './async-reply-buffer.js';
 import type { RoundContext } from './context.js';
-import type { RoundJournal } from './journal.js';
-import type { ReplyBuffer } from './reply-buffer.js';
-import { type AcceptedReply, TaskDispatcher, type TaskRequest } from './task-dispatcher.js';
+import type { RoundJournal } from './round-journal.js';
+import { TaskDispatcher, type TaskRequest } from './task-dispatcher.js';
 
 export interface RoundOptions {
   readonly round: number;
@@ -28,7 +30,12 @@ export interface RoundOptions {
   readonly random: SeededRandom;
   readonly compute: Compute;
   readonly journal: RoundJournal;
-  readonly buffer: ReplyBuffer;
+  readonly buffer: AsyncReplyBuffer;
+}
+
+function getScoreVisibility({ privacy }: Job): Federation['scores'] {
+  if (privacy.dp) return 'none';
+  return privacy.secureAggregation ? 'sum' : 'each';
 }
 
 /** One attempt at one round: what a method sees as the federation, and what the run then commits. */
@@ -43,26 +50,29 @@ export class Round implements Federation<Domain> {
   readonly scores: Federation['scores'];
   readonly metrics: Record<string, number> = {};
   readonly clientMetrics = new Map<string, Metrics>();
-  /** Accepted replies to the first task. */
-  contributors: number | undefined;
+  /** How many replies the round's first task accepted. */
+  contributorCount: number | undefined;
   readonly #context: RoundContext;
   readonly #options: RoundOptions;
   readonly #dispatcher: TaskDispatcher;
-  /** As they were when the round opened. */
+  /** The cohort's groups, as they were when the round opened. */
   readonly #groups: ReadonlyMap<string, string | undefined>;
   #nextTurn = 0;
   #isTaskOpen = false;
 
   constructor(context: RoundContext, roundOptions: RoundOptions) {
-    const { roster, instance } = context;
-    const { dp, secureAggregation } = instance.job.privacy;
+    const { roster, job } = context;
     this.#context = context;
     this.#options = roundOptions;
     this.#dispatcher = new TaskDispatcher(context, roundOptions.round);
-    ({ round: this.round, cohort: this.cohort, random: this.random, compute: this.compute } = roundOptions);
-    ({ test: this.test, public: this.public } = context);
+    this.round = roundOptions.round;
+    this.cohort = roundOptions.cohort;
+    this.random = roundOptions.random;
+    this.compute = roundOptions.compute;
+    this.test = context.test;
+    this.public = context.public;
     this.population = roster.members.size;
-    this.scores = dp ? 'none' : secureAggregation ? 'sum' : 'each';
+    this.scores = getScoreVisibility(job);
     this.#groups = new Map(roundOptions.cohort.map((client) => [client, roster.getGroup(client)]));
   }
 
@@ -100,16 +110,10 @@ export class Round implements Federation<Domain> {
     { among, check }: RequestOptions<R> = {},
   ): Promise<Collected<R>> {
     const pipeline = this.#getUnprotectedPipeline(task);
-    const { accepted } = await this.#runTask(pipeline, request, among, async (taskRequest) => ({
-      accepted: await this.#dispatcher.dispatch({
-        ...taskRequest,
-        keepsReplies: true,
-        accumulate(bytes, client) {
-          const { values } = pipeline.receive(bytes);
-          check?.(values as FieldValues<R>, client);
-        },
-      }),
-    }));
+    const accumulator = createSpoolingAccumulator(pipeline, check as ReplyCheck);
+    const taskRequest = this.#beginTask(pipeline, request, among);
+    const accepted = await this.#dispatcher.dispatch(taskRequest, accumulator).finally(this.#endTask);
+    this.#recordReplies(taskRequest, accepted);
     return {
       clients: accepted.map(({ client }) => client),
       ...this.#iterateReplies<R, AcceptedReply>(pipeline, accepted),
@@ -122,14 +126,14 @@ export class Round implements Federation<Domain> {
     options: BufferOptions,
   ): Promise<Buffered<R>> {
     const pipeline = this.#getUnprotectedPipeline(task);
-    const { accepted } = await this.#runTask(pipeline, request, undefined, async (taskRequest) => ({
-      accepted: await this.#options.buffer.fill(this.#dispatcher, pipeline, taskRequest, {
-        ...options,
-        random: this.random.fork('buffer', taskRequest.turn),
-      }),
-    }));
+    const taskRequest = this.#beginTask(pipeline, request);
+    const random = this.random.fork('buffer', taskRequest.turn);
+    const accepted = await this.#options.buffer
+      .fill(this.#dispatcher, pipeline, taskRequest, { ...options, random })
+      .finally(this.#endTask);
+    this.#recordReplies(taskRequest, accepted);
     this.cohort = accepted.map(({ client }) => client);
-    return this.#iterateReplies<R, (typeof accepted)[number]>(pipeline, accepted);
+    return this.#iterateReplies<R, BufferedReply>(pipeline, accepted);
   }
 
   /** JSON cannot hold NaN or infinity, so such a metric is left out. */
@@ -146,14 +150,14 @@ export class Round implements Federation<Domain> {
     { among, check }: RequestOptions = {},
   ) {
     const pipeline = this.#getPipeline(task);
-    const unsummable = Object.entries(task.reply).find(([, field]) => !isSummable(field));
-    if (unsummable)
-      throw new TypeError(`The field "${unsummable[0]}" holds ${unsummable[1].kind}, which cannot be summed`);
-    const dispatcher = this.#dispatcher;
+    for (const [name, field] of Object.entries(task.reply))
+      if (!isSummable(field)) throw new TypeError(`The field "${name}" holds ${field.kind}, which cannot be summed`);
     const { journal } = this.#options;
-    const { values, clipped } = await this.#runTask(pipeline, request, among, (poll) =>
-      aggregate({ how, pipeline, poll, check, dispatcher, journal, budget: this.#context.instance.accountant }),
-    );
+    const { accountant } = this.#context.instance;
+    const options = { how, pipeline, check, accountant, dispatcher: this.#dispatcher, journal };
+    const taskRequest = this.#beginTask(pipeline, request, among);
+    const { accepted, values, clipped } = await aggregate(taskRequest, options).finally(this.#endTask);
+    this.#recordReplies(taskRequest, accepted);
     if (clipped > 0) {
       this.report({ clippedValues: clipped + (this.metrics.clippedValues ?? 0) });
       this.warn(
@@ -180,44 +184,40 @@ export class Round implements Federation<Domain> {
     return pipeline;
   }
 
-  /** Gives a task its turn. Those who were asked and not accepted leave the cohort. */
-  async #runTask<Result extends { accepted: readonly AcceptedReply[] }>(
-    { task, sent, mechanism, release }: ReplyPipeline,
+  /** Gives a task the next turn and its members. A round has one task open at a time, until `#endTask`. */
+  #beginTask(
+    { task, mechanism, release }: ReplyPipeline,
     values: RequestSource<Fields>,
-    among: readonly string[] | undefined,
-    collectReplies: (taskRequest: Omit<TaskRequest, 'accumulate'>) => Promise<Result>,
-  ): Promise<Result> {
+    among?: readonly string[],
+  ): TaskRequest {
     if (this.#isTaskOpen)
       throw new RangeError(`"${task.name}" was asked while another task was open: await each in turn`);
     const selected = new Set(among ?? this.cohort);
     const members = this.cohort.filter((client) => selected.has(client));
-    // A secret draw may come out empty, and its round still gets noise. A buffer chooses for itself.
+    // A secret draw may come out empty, and its round still gets noise. A buffer chooses its own members.
     if (members.length === 0 && !mechanism && release !== 'buffer')
       throw new RangeError(`"${task.name}" was asked of no member of the cohort`);
     const quorum = Math.min(this.#context.quorum, members.length);
     this.#isTaskOpen = true;
-    try {
-      const result = await collectReplies({
-        task: task.name,
-        turn: this.#nextTurn++,
-        members,
-        quorum,
-        fields: task.request,
-        values,
-        reply: sent,
-      });
-      for (const { client, id, keptState } of result.accepted) {
-        selected.delete(client);
-        if (keptState) this.#dispatcher.stateIds.set(client, id);
-      }
-      this.contributors ??= result.accepted.length;
-      this.cohort = this.cohort.filter((client) => !selected.has(client));
-      return result;
-    } finally {
-      this.#isTaskOpen = false;
-    }
+    return { task: task.name, turn: this.#nextTurn++, members, quorum, fields: task.request, values };
   }
 
+  readonly #endTask = () => {
+    this.#isTaskOpen = false;
+  };
+
+  /** Notes the accepted clients' new private states. Members that were not accepted leave the cohort. */
+  #recordReplies({ members }: TaskRequest, accepted: readonly AcceptedReply[]): void {
+    const dropped = new Set(members);
+    for (const { client, id, keptState } of accepted) {
+      dropped.delete(client);
+      if (keptState) this.#dispatcher.stateIds.set(client, id);
+    }
+    this.contributorCount ??= accepted.length;
+    this.cohort = this.cohort.filter((client) => !dropped.has(client));
+  }
+
+  /** Reads the replies from the spool one at a time, so that only one is in memory. */
   #iterateReplies<R extends Fields, A extends AcceptedReply>(pipeline: ReplyPipeline, accepted: readonly A[]) {
     const { spool } = this.#context;
     return {

@@ -1,47 +1,33 @@
 import type { RequestSource } from '../../federation/contract.js';
 import type { Fields, FieldValues } from '../../federation/fields.js';
-import { encodeRequestChunks, maxEncodedBytes } from '../../federation/wire.js';
-import { onAbort } from '../../shared/async/abort.js';
+import { encodeRequestChunks } from '../../federation/wire.js';
+import type { Payload, Sent } from '../../protos/messages.js';
 import { CoveyError } from '../../shared/errors.js';
 import { sha256Sync } from '../../shared/node/hash.js';
+import type { Accumulator } from './accumulators.js';
 import type { DispatchContext } from './context.js';
-import { QuorumBarrier, type QuorumRules } from './quorum.js';
-import type { PendingAssignment, SentAssignment } from './reply-receiver.js';
+import { OpenTask } from './open-task.js';
+import type { QuorumRules } from './quorum-barrier.js';
+import type { SentAssignment } from './reply-receiver.js';
 
-export interface AssignmentRequest {
+/** What to ask, of whom, and how many must answer. */
+export interface TaskRequest extends QuorumRules {
   readonly task: string;
-  /** How many tasks the round has asked before this one. The stages of a secure sum share their task's. */
+  /** How many tasks the round has asked before this one. The stages of a secure sum share their task's turn. */
   readonly turn: number;
+  /** The stage of a secure sum. */
   readonly stage?: string;
+  /** Under differential privacy, the norm that clients clip their replies to. */
   readonly clipNorm?: number;
-  readonly members: readonly string[];
   readonly fields: Fields;
+  /** The same values for every member, or a function that gives each its own. */
   readonly values: RequestSource<Fields>;
-  /** If a relay may send the sum of several replies: how to take one whole, or throw a `payload` error. */
-  readonly merging?: { readonly maxBytes: number; take(bytes: Uint8Array, replies: number): void };
 }
 
-export interface TaskRequest extends AssignmentRequest, Pick<QuorumRules, 'quorum' | 'suffices'> {
-  readonly reply: Fields;
-  /** Whether accepted replies stay in the spool. */
-  readonly keepsReplies?: boolean;
-  /** `accumulate` keeps no view of the bytes, so the next reply may overwrite them. */
-  readonly reusesBuffer?: boolean;
-  /** Takes a reply whole, or throws a `payload` error and takes none of it. */
-  accumulate(bytes: Uint8Array, client: string): void;
-}
-
-/** Whose reply was accepted, and to which assignment. */
-export interface AcceptedReply {
-  readonly client: string;
-  readonly id: string;
-  readonly keptState: boolean;
-}
-
-/** Puts the questions of one round to clients. */
+/** Turns the tasks of one round into assignments, and counts the round's traffic. */
 export class TaskDispatcher {
   readonly traffic = { bytesDown: 0, bytesUp: 0 };
-  /** The private states that become final if this round commits. */
+  /** By client, the private states that become final if this round commits. */
   readonly stateIds = new Map<string, string>();
 
   constructor(
@@ -49,104 +35,50 @@ export class TaskDispatcher {
     readonly round: number,
   ) {}
 
-  assign({ task, turn, stage, clipNorm, members, fields, values, merging }: AssignmentRequest): SentAssignment[] {
-    const { roster, spool, setupDigest } = this.context;
-    const spoolRequest = (clientValues: FieldValues<Fields>) => {
-      try {
-        return spool.offer(encodeRequestChunks(fields, clientValues));
-      } catch (error) {
-        throw error instanceof CoveyError && error.code === 'payload'
-          ? new CoveyError('failed', `the request for "${task}" cannot be sent: ${error.message}`)
-          : error;
-      }
-    };
+  /** Asks the members, and resolves with what the accumulator made of their replies. */
+  async dispatch<Result>(request: TaskRequest, accumulator: Accumulator<Result>): Promise<Result> {
+    const assignments = this.createAssignments(request, { summable: accumulator.merge !== undefined });
+    const openTask = new OpenTask(this.context, assignments, request, accumulator);
+    try {
+      return await openTask.run();
+    } finally {
+      this.traffic.bytesUp += openTask.bytesUp;
+    }
+  }
+
+  /**
+   * An assignment's id is a hash of all that its reply depends on. So a repeat of the round asks under the same id, and
+   * a client can send the reply that it has stored. `summable` lets a relay add the replies up.
+   */
+  createAssignments(taskRequest: TaskRequest, { summable }: { summable: boolean }): SentAssignment[] {
+    const { task, turn, stage, clipNorm, members, values } = taskRequest;
+    const { roster, setupDigest } = this.context;
     const { round } = this;
-    let sharedRequest: ReturnType<typeof spoolRequest> | undefined;
+    let sharedRequest: Sent<Payload> | undefined;
+    const getRequest = (client: string) => {
+      if (typeof values === 'function') return this.#spoolRequest(taskRequest, values(client));
+      sharedRequest ??= this.#spoolRequest(taskRequest, values);
+      return sharedRequest;
+    };
     return members.map((clientId) => {
-      if (typeof values !== 'function') sharedRequest ??= spoolRequest(values);
-      const request = sharedRequest ?? spoolRequest((values as (client: string) => FieldValues<Fields>)(clientId));
+      const request = getRequest(clientId);
       this.traffic.bytesDown += request.size ?? 0;
       const stateId = this.stateIds.get(clientId) ?? roster.getStateId(clientId);
       const hash = sha256Sync(
         JSON.stringify([setupDigest, round, turn, task, stage, clipNorm, clientId, request.digest, stateId]),
       );
-      return {
-        id: `${round}-${hash.slice(0, 32)}`,
-        clientId,
-        round,
-        turn,
-        task,
-        stage,
-        clipNorm,
-        request,
-        stateId,
-        summable: merging && true,
-      };
+      const id = `${round}-${hash.slice(0, 32)}`;
+      return { id, clientId, round, turn, task, stage, clipNorm, request, stateId, summable: summable || undefined };
     });
   }
 
-  /** Carries out one exchange. The result is in the order of the members. */
-  async dispatch(taskRequest: TaskRequest): Promise<AcceptedReply[]> {
-    const { roster, receiver, deadlineMs, signal, emit } = this.context;
-    const { round } = this;
-    const { task, stage, members, quorum, suffices, keepsReplies = false } = taskRequest;
-    const assignments = new Map(this.assign(taskRequest).map((assignment) => [assignment.clientId, assignment]));
-    const accepted = new Map<string, AcceptedReply>();
-    const barrier: QuorumBarrier = new QuorumBarrier({
-      members,
-      quorum,
-      suffices,
-      deadlineMs,
-      onOverdue: (missing) => emit({ event: 'waiting', round, needed: Math.max(1, quorum - accepted.size), missing }),
-      onShut() {
-        for (const client of barrier.pending) {
-          receiver.withdraw(client);
-          roster.getSession(client)?.send({ withdrawal: { assignmentId: assignments.get(client)?.id } });
-        }
-      },
-    });
-    const maxBytes = maxEncodedBytes(taskRequest.reply);
-    const merging: PendingAssignment['merging'] = taskRequest.merging && {
-      maxBytes: taskRequest.merging.maxBytes,
-      take: (bytes, replies) => {
-        taskRequest.merging?.take(bytes, replies);
-        this.traffic.bytesUp += bytes.length;
-      },
-      atOnce: (resolveAll) => barrier.batch(resolveAll),
-    };
-    for (const [client, assignment] of assignments) {
-      receiver.expect({
-        merging,
-        assignment,
-        maxBytes,
-        keepsReply: keepsReplies,
-        reusesBuffer: taskRequest.reusesBuffer,
-        abort: (error) => barrier.abort(error),
-        accumulate: (bytes) => {
-          taskRequest.accumulate(bytes, client);
-          this.traffic.bytesUp += bytes.length;
-        },
-        resolve(outcome) {
-          if ('refusal' in outcome) emit({ event: 'refused', round, task, client, reason: outcome.refusal });
-          else accepted.set(client, { client, id: assignment.id, ...outcome });
-          if (!stage)
-            emit({
-              event: 'answered',
-              round,
-              task,
-              answered: members.length - barrier.pending.size + 1,
-              asked: members.length,
-            });
-          if ('refusal' in outcome) barrier.refuse(client, outcome.refusal);
-          else barrier.accept(client);
-        },
-      });
-      roster.getSession(client)?.send({ assignment });
+  #spoolRequest({ task, fields }: TaskRequest, values: FieldValues<Fields>): Sent<Payload> {
+    try {
+      return this.context.spool.offer(encodeRequestChunks(fields, values));
+    } catch (error) {
+      if (error instanceof CoveyError && error.code === 'payload')
+        throw new CoveyError('failed', `the request for "${task}" cannot be sent: ${error.message}`);
+      throw error;
     }
-    for (const [client, reason] of roster.evicted) if (assignments.has(client)) receiver.dismiss(client, reason);
-
-    const stopListening = onAbort(signal, () => barrier.abort(signal.reason));
-    const contributors = await barrier.closed.finally(stopListening);
-    return contributors.map((client) => accepted.get(client) as AcceptedReply);
   }
 }

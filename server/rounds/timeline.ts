@@ -1,7 +1,9 @@
 import type { AssignmentSpan, Refusal, RoundTimeline } from '../../federation/report.js';
 import { median, total } from '../../shared/math.js';
 import { compareNames } from '../../shared/objects.js';
+import type { Clock } from '../clock.js';
 
+/** A timeline has one lane for each client, and shows only the slowest. */
 const MAX_LANES = 24;
 const MAX_REFUSALS = 20;
 /** A straggler takes this many times as long as the median client, and at least this much longer. */
@@ -14,79 +16,80 @@ interface TimedSpan {
   outcome: AssignmentSpan['outcome'];
 }
 
-/** Who was asked what in the open round, and how long they took. */
+/** Records, for the dashboard and the report, who was asked what in the open round and how long they took. */
 export class TimelineRecorder {
-  readonly #lanes = new Map<string, TimedSpan[]>();
+  /** By client. */
+  readonly #spans = new Map<string, TimedSpan[]>();
   #refusals: Refusal[] = [];
-  #opened: { round: number; ms: number } | undefined;
+  #openRound: { round: number; startMs: number } | undefined;
+
+  constructor(private readonly clock: Clock) {}
 
   get refusals(): readonly Refusal[] | undefined {
     return this.#refusals.length ? this.#refusals : undefined;
   }
 
-  open(round: number): void {
-    this.#opened = { round, ms: performance.now() };
+  openRound(round: number): void {
+    this.#openRound = { round, startMs: this.clock.nowMs() };
   }
 
-  begin(client: string, task: string): void {
-    this.#lanes.set(client, [
-      ...(this.#lanes.get(client) ?? []),
-      { task, startMs: performance.now(), outcome: 'open' },
-    ]);
+  beginSpan(client: string, task: string): void {
+    const spans = this.#spans.get(client) ?? [];
+    spans.push({ task, startMs: this.clock.nowMs(), outcome: 'open' });
+    this.#spans.set(client, spans);
   }
 
-  end(client: string, outcome: AssignmentSpan['outcome'], reason = ''): void {
-    const span = this.#lanes.get(client)?.at(-1);
+  endSpan(client: string, outcome: AssignmentSpan['outcome'], reason = ''): void {
+    const span = this.#spans.get(client)?.at(-1);
     if (!span) return;
-    span.endMs = performance.now();
+    span.endMs = this.clock.nowMs();
     span.outcome = outcome;
     if (outcome === 'refused' && this.#refusals.length < MAX_REFUSALS)
       this.#refusals.push({ client, task: span.task, reason });
   }
 
-  /** Nothing between rounds. */
+  /** The open round so far, or nothing between rounds. */
   get snapshot(): RoundTimeline | undefined {
-    if (!this.#opened) return undefined;
-    const { round, ms } = this.#opened;
-    const nowMs = performance.now();
-    const toSeconds = (atMs: number) => Math.round(Math.max(0, atMs - ms)) / 1000;
-    const busy = [...this.#lanes].map(([client, timed]) => ({
+    if (!this.#openRound) return undefined;
+    const { round, startMs: roundStartMs } = this.#openRound;
+    const nowMs = this.clock.nowMs();
+    const toSeconds = (atMs: number) => Math.round(Math.max(0, atMs - roundStartMs)) / 1000;
+    const clients = [...this.#spans].map(([client, spans]) => ({
       client,
-      timed,
-      taken: total(timed.map(({ startMs, endMs = nowMs }) => endMs - startMs)) / 1000,
+      spans,
+      busySeconds: total(spans.map(({ startMs, endMs = nowMs }) => endMs - startMs)) / 1000,
     }));
-    // Of two clients, the quicker sets the measure.
-    const medianSeconds = -median(busy.map(({ taken }) => -taken));
-    const lanes = busy
-      .sort((a, b) => b.taken - a.taken)
-      .slice(0, MAX_LANES)
-      .map(({ client, timed, taken }) => ({
-        client,
-        straggler: taken > Math.max(STRAGGLER.factor * medianSeconds, medianSeconds + STRAGGLER.seconds),
-        spans: timed.map(({ task, startMs, endMs = nowMs, outcome }) => ({
-          task,
-          start: toSeconds(startMs),
-          end: toSeconds(endMs),
-          outcome,
-        })),
-      }));
+    // Negating gives the lower median, so that the slower of just two clients can count as a straggler.
+    const medianSeconds = -median(clients.map(({ busySeconds }) => -busySeconds));
+    const stragglerSeconds = Math.max(STRAGGLER.factor * medianSeconds, medianSeconds + STRAGGLER.seconds);
+    const slowest = clients.toSorted((a, b) => b.busySeconds - a.busySeconds).slice(0, MAX_LANES);
+    const lanes = slowest.map(({ client, spans, busySeconds }) => ({
+      client,
+      straggler: busySeconds > stragglerSeconds,
+      spans: spans.map(({ task, startMs, endMs = nowMs, outcome }) => ({
+        task,
+        start: toSeconds(startMs),
+        end: toSeconds(endMs),
+        outcome,
+      })),
+    }));
     return {
       round,
       seconds: toSeconds(nowMs),
-      cohort: busy.length,
+      cohort: clients.length,
       lanes: lanes.sort((a, b) => compareNames(a.client, b.client)),
     };
   }
 
-  /** Buffered assignments go on into the next round. */
-  close(): RoundTimeline | undefined {
-    const closed = this.snapshot;
-    for (const [client, spans] of this.#lanes) {
-      if (spans.at(-1)?.outcome === 'open') this.#lanes.set(client, spans.slice(-1));
-      else this.#lanes.delete(client);
+  /** Returns the round's timeline. Spans that are still open, those of buffered assignments, go on into the next round. */
+  closeRound(): RoundTimeline | undefined {
+    const timeline = this.snapshot;
+    for (const [client, spans] of this.#spans) {
+      if (spans.at(-1)?.outcome === 'open') this.#spans.set(client, spans.slice(-1));
+      else this.#spans.delete(client);
     }
-    this.#opened = undefined;
+    this.#openRound = undefined;
     this.#refusals = [];
-    return closed;
+    return timeline;
   }
 }

@@ -1,13 +1,13 @@
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
-import type { Roster, StreamWriter } from '../run/roster.js';
+import type { ClientRoster, StreamWriter } from '../run/client-roster.js';
 import { StatusError } from '../transport/status-error.js';
-import type { FederationRpc } from './federation-handlers.js';
+import type { FederationRpc } from './federation-rpc.js';
 
 interface RelayLink {
   readonly owner: string;
   readonly writer: StreamWriter<wire.RelayResponse>;
-  /** The function that ends each of its sessions, by the relay's name for that. */
+  /** The sessions that it carries, by the relay's own ids for them. `id` is the roster's. */
   readonly sessions: Map<string, { leave(): void; id: string }>;
   close(): void;
 }
@@ -17,7 +17,7 @@ export class RelayLinks {
   readonly #links = new Map<string, RelayLink>();
 
   constructor(
-    private readonly roster: Roster,
+    private readonly roster: ClientRoster,
     private readonly heartbeatMs: number,
   ) {}
 
@@ -36,12 +36,12 @@ export class RelayLinks {
     return close;
   }
 
-  /** Of one relay, or of all. */
+  /** Closes one relay's link, or all links. */
   close(owner?: string): void {
-    for (const link of this.#links.values()) if (link.owner === (owner ?? link.owner)) link.close();
+    for (const link of this.#links.values()) if (owner === undefined || link.owner === owner) link.close();
   }
 
-  /** A heartbeat counts for all the link's sessions, since the relay watches over those. */
+  /** Applies the joins and leaves that a relay forwards. Its heartbeat counts for all its sessions, since it watches those itself. */
   forward({ linkId, changes, heartbeat }: wire.ForwardRequest, owner: string, handlers: FederationRpc): object {
     const link = this.#links.get(linkId);
     if (link?.owner !== owner) throw new StatusError('NOT_FOUND', 'The link has ended.');

@@ -2,18 +2,20 @@ import type * as wire from '../../protos/messages.js';
 import { sleep } from '../../shared/async/abort.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import type { Caller } from '../access/authenticator.js';
-import type { Roster } from '../run/roster.js';
+import type { ClientRoster } from '../run/client-roster.js';
 import type { Run } from '../run/run.js';
 import { StatusError } from '../transport/status-error.js';
-import { type AccessServices, checkProtocol, type FederationRpc, RunHandlers } from './federation-handlers.js';
+import { RunHandlers } from './federation-handlers.js';
+import type { AccessServices, FederationRpc } from './federation-rpc.js';
+import { checkProtocol } from './request-checks.js';
 
-/** How long a call for a job waits for one. It is well within a client's patience. */
+/** How long GetJob waits for a new job. It is well within a client's timeout. */
 const LONG_POLL_MS = 10_000;
 
-/** A run, or a relay's part in one. */
+/** What serves the clients' calls: a run on a server, or its stand-in on a relay. */
 export interface RunService {
   readonly run?: Run;
-  readonly roster: Roster;
+  readonly roster: ClientRoster;
   createHandlers(caller: Caller, access: AccessServices): FederationRpc;
   evict(site: string, reason: string): void;
   /** Ends every stream. */
@@ -26,24 +28,27 @@ const createRunService = (run: Run): RunService => ({
   createHandlers: (caller, access) => new RunHandlers(run, caller, access),
   evict: (site, reason) => run.evict(site, reason),
   closeSessions() {
-    run.links.close();
+    run.relayLinks.close();
     for (const session of run.roster.sessions) session.close();
   },
 });
 
+export interface RunRouterOptions {
+  /** Whether clients should stay for another job once a run has ended. */
+  readonly moreJobs: boolean;
+  readonly access?: AccessServices;
+}
+
 /** Leads callers to the run that the server is serving, if there is one. */
 export class RunRouter {
-  #offer: { id: string; hosting: RunService } | undefined;
-  /** Of the calls that wait for a job. */
+  #offer: { id: string; service: RunService } | undefined;
+  /** Each wakes one GetJob call that waits for a new job. */
   readonly #longPolls = new Set<AbortController>();
 
-  constructor(
-    private readonly moreJobs: boolean,
-    private readonly access: AccessServices,
-  ) {}
+  constructor(private readonly options: RunRouterOptions) {}
 
   get service(): RunService | undefined {
-    return this.#offer?.hosting;
+    return this.#offer?.service;
   }
 
   get run(): Run | undefined {
@@ -54,9 +59,9 @@ export class RunRouter {
     this.setService(run && createRunService(run), secureRandomHex(8));
   }
 
-  setService(hosting: RunService | undefined, offerId: string): void {
+  setService(service: RunService | undefined, offerId: string): void {
     this.service?.closeSessions();
-    this.#offer = hosting && { id: offerId, hosting };
+    this.#offer = service && { id: offerId, service };
     for (const call of this.#longPolls) call.abort();
   }
 
@@ -71,14 +76,15 @@ export class RunRouter {
     return true;
   }
 
+  /** Leaves the job out if there is none, or if it is the offer `after`, which the client has had. */
   getJobOffer(after: string, caller: Caller): Partial<wire.GetJobResponse> {
-    const { moreJobs } = this;
+    const { moreJobs } = this.options;
     if (!this.#offer || this.#offer.id === after) return { moreJobs };
-    return { moreJobs, ...this.createHandlers(caller).job(), offerId: this.#offer.id };
+    return { moreJobs, ...this.createHandlers(caller).getJob(), offerId: this.#offer.id };
   }
 
   createHandlers(caller: Caller): FederationRpc {
     if (!this.service) throw new StatusError('ABORTED', 'The server is between jobs.');
-    return this.service.createHandlers(caller, this.access);
+    return this.service.createHandlers(caller, this.options.access ?? {});
   }
 }

@@ -1,48 +1,60 @@
-import { omitPaths } from '../../federation/job.js';
-import { type ResolvedJob, resolveJob } from '../../jobs/registry.js';
+import { type Job, omitPaths } from '../../federation/job.js';
+import { resolveJob } from '../../jobs/registry.js';
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
-import type { RunRecord } from '../storage/storage.js';
+import type { LeaderTerm, RunRecord } from '../storage/storage.js';
+import type { RunInputs } from './inputs.js';
+
+/** Values that are longer than this together are not quoted in a message. */
+const MAX_QUOTED_LENGTH = 400;
 
 function findFirstDifference(stored: unknown, requested: unknown, path: string[] = []): string | undefined {
   if (isRecord(stored) && isRecord(requested)) {
     const keys = new Set([...Object.keys(stored), ...Object.keys(requested)]);
     return [...keys].map((key) => findFirstDifference(stored[key], requested[key], [...path, key])).find(Boolean);
   }
-  const [storedJson, requestedJson] = [stored, requested].map((value) => JSON.stringify(value) ?? 'not set');
+  const storedJson = JSON.stringify(stored) ?? 'not set';
+  const requestedJson = JSON.stringify(requested) ?? 'not set';
   if (storedJson === requestedJson) return undefined;
-  return `${path.join('.')} ${storedJson.length + requestedJson.length > 400 ? 'differs' : `is ${storedJson} there, and ${requestedJson} here`}`;
+  if (storedJson.length + requestedJson.length > MAX_QUOTED_LENGTH) return `${path.join('.')} differs`;
+  return `${path.join('.')} is ${storedJson} there, and ${requestedJson} here`;
 }
 
-/** Throws unless `requested` is the job that a folder's `completedRounds` rounds belong to. Only `rounds` may differ. */
+/** Says how the stored run differs from the requested one in anything but `rounds`, if it does. */
+async function findMismatch(stored: RunRecord, { checked, digests }: RunInputs): Promise<string | undefined> {
+  const { job, definition, plugins } = checked;
+  // These come first, since the stored job can be resolved only with the plugins that it names.
+  const pickPluginNames = ({ method, verifier }: Job) => ({ method: method.name, verifier });
+  const pluginDifference = findFirstDifference(pickPluginNames(stored.job as Job), pickPluginNames(job));
+  if (pluginDifference) return pluginDifference;
+  if (stored.methodVersion !== definition.version)
+    return `it used version ${stored.methodVersion} of "${definition.name}", and this is version ${definition.version}`;
+
+  // Resolving the stored job again gives it the defaults of keys that were added since it was stored.
+  const storedJob = (await resolveJob(stored.job, plugins)).job;
+  const jobDifference = findFirstDifference({ ...storedJob, rounds: job.rounds }, omitPaths(job));
+  if (jobDifference) return jobDifference;
+  const changedInput = Object.keys({ ...stored.inputs, ...digests }).find((key) => stored.inputs[key] !== digests[key]);
+  return changedInput && `what it read from ${changedInput} is not what this command reads`;
+}
+
+/** Throws unless the requested job is the one that the stored rounds belong to. Only `rounds` may differ. */
 export async function checkSameJob(
-  { name, flag }: { name: string; flag: string },
-  run: RunRecord,
+  stored: RunRecord,
   completedRounds: number,
-  requested: ResolvedJob,
-  inputs: RunRecord['inputs'],
-) {
-  const mismatchError = (reason: string) =>
-    inputError(
-      `${name} holds a different run: ${reason}. Choose another ${flag}${flag === '--out' ? ', or delete that folder' : ''}.`,
-    );
-  const { job, definition, plugins } = requested;
-  const pickCodeNames = ({ method, verifier }: typeof job) => ({ method: method.name, verifier });
-  const codeDifference = findFirstDifference(pickCodeNames(run.job as typeof job), pickCodeNames(job));
-  if (codeDifference) throw mismatchError(codeDifference);
-  if (run.methodVersion !== definition.version) {
-    throw mismatchError(
-      `it used version ${run.methodVersion} of "${definition.name}", and this is version ${definition.version}`,
-    );
-  }
-  // Checking the stored job again gives it the defaults of keys that were added since it was stored.
-  const stored = (await resolveJob(run.job, plugins)).job;
-  const difference = findFirstDifference({ ...stored, rounds: job.rounds }, omitPaths(job));
-  if (difference) throw mismatchError(difference);
-  const changedInput = Object.keys({ ...run.inputs, ...inputs }).find((key) => run.inputs[key] !== inputs[key]);
-  if (changedInput) throw mismatchError(`what it read from ${changedInput} is not what this command reads`);
-  if (job.rounds < completedRounds)
+  requested: RunInputs,
+  { out, term }: { out: string; term?: LeaderTerm },
+): Promise<void> {
+  const place = term ? term.place.replace(/^the/, 'The') : out;
+  const flag = term ? '--database' : '--out';
+  const mismatch = await findMismatch(stored, requested);
+  if (mismatch)
     throw inputError(
-      `${name} already holds ${completedRounds} rounds, so rounds cannot be ${job.rounds}. Choose another ${flag}.`,
+      `${place} holds a different run: ${mismatch}. Choose another ${flag}${term ? '' : ', or delete that folder'}.`,
+    );
+  const { rounds } = requested.checked.job;
+  if (rounds < completedRounds)
+    throw inputError(
+      `${place} already holds ${completedRounds} rounds, so rounds cannot be ${rounds}. Choose another ${flag}.`,
     );
 }

@@ -3,97 +3,131 @@ import type { Rows } from '../../datasets/rows.js';
 import type { DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, computeStatistics } from '../../datasets/statistics.js';
 import type { Domain } from '../../federation/contract.js';
-import { type CohortRules, omitPaths, resolveCohortRules } from '../../federation/job.js';
+import { type Job, omitPaths } from '../../federation/job.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { End, JoinResponse, Sent } from '../../protos/messages.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { siteOwnerId } from '../access/authenticator.js';
+import type { Clock } from '../clock.js';
 import type { ServerEvent } from '../events.js';
+import { AsyncReplyBuffer } from '../rounds/async-reply-buffer.js';
 import type { DispatchContext } from '../rounds/context.js';
-import { ReplyBuffer } from '../rounds/reply-buffer.js';
+import { PayloadSpool } from '../rounds/payload-spool.js';
 import { ReplyReceiver } from '../rounds/reply-receiver.js';
-import { Spool } from '../rounds/spool.js';
+import { TimelineRecorder } from '../rounds/timeline.js';
 import { RelayLinks } from '../rpc/relay-links.js';
 import type { RunFolder } from '../storage/run-folder.js';
 import type { OpenRound, RoundCheckpoint, RunMember, RunRecord } from '../storage/storage.js';
-import type { RunInputs } from './inputs.js';
-import { type ClientSession, Roster } from './roster.js';
+import { ClientRoster, type ClientSession } from './client-roster.js';
+import type { RunInputs, SimulationInputs } from './inputs.js';
 
-export interface RunOptions extends RunInputs {
-  readonly record: RunRecord;
-  /** The folder's path. */
-  readonly out: string;
-  readonly folder: RunFolder;
+/** What storage held of the run when this server opened it. */
+export interface StoredProgress {
   readonly checkpoint?: RoundCheckpoint;
   readonly openRound?: OpenRound;
   readonly members: readonly RunMember[];
+}
+
+/** What the server gives a run to work with. */
+export interface RunResources {
+  readonly folder: RunFolder;
   readonly engine: Engine;
-  /** A simulation knows its clients beforehand. */
-  readonly population?: { readonly clients: ReadonlySet<string> };
-  readonly heartbeatMs: number;
-  readonly maxSpoolBytes?: number;
-  readonly signal: AbortSignal;
+  readonly clock: Clock;
   emit(event: ServerEvent): void;
 }
 
+export interface RunSettings {
+  readonly heartbeatMs: number;
+  readonly maxSpoolBytes?: number;
+  /** A simulation knows its clients beforehand. */
+  readonly simulation?: SimulationInputs;
+}
+
 /** A deployed round does not wait for ever. A simulated one does, so that a slow machine cannot change its result. */
-const DEFAULT_DEADLINE_SECONDS = 600;
-/** How many heartbeats a starting server gives its clients to come back. */
-const GRACE_HEARTBEATS = 2;
-const MAX_MISSING_TO_REPORT = 20;
+export const DEFAULT_DEADLINE_SECONDS = 600;
 
-/** Where a run stands, and what its clients are told of that. */
+/** The live state of one run of a job, which the round loop and the RPC handlers share, and what clients are told of it. */
 export class Run {
-  readonly roster: Roster;
-  readonly spool: Spool;
-  readonly receiver: ReplyReceiver;
-  readonly links: RelayLinks;
-  schema: Domain['schema'] | undefined;
-  /** Of the server's own data, while there is no schema to hold sites to. */
-  readonly testDescription: ClientStatistics | undefined;
-  #checkpoint: RoundCheckpoint | undefined;
-  #end: Sent<End> | undefined;
-  /** Clients that have been sent the end. */
-  readonly #notifiedClients = new Set<string>();
-  readonly buffer = new ReplyBuffer();
-  readonly #rules: CohortRules;
-  readonly #startedAt = performance.now();
-  /** When a client was first here. Those of a frozen server take a while to give it up, and then all come at about once. */
-  #firstJoinAt: number | undefined;
+  readonly job: Job;
+  readonly folder: RunFolder;
+  readonly engine: Engine;
+  readonly clock: Clock;
+  readonly emit: RunResources['emit'];
+  readonly openedAtMs: number;
 
-  constructor(readonly options: RunOptions) {
-    this.roster = new Roster(options.members, options.emit);
-    this.spool = new Spool(options.folder.spoolPath, options.maxSpoolBytes);
-    this.receiver = new ReplyReceiver(this.spool);
-    this.links = new RelayLinks(this.roster, options.heartbeatMs);
-    this.#rules = resolveCohortRules(options.checked.job);
-    this.#checkpoint = options.checkpoint;
-    this.schema = (options.checkpoint ?? options.openRound)?.schema ?? options.schema;
+  readonly roster: ClientRoster;
+  readonly relayLinks: RelayLinks;
+  readonly spool: PayloadSpool;
+  readonly timeline: TimelineRecorder;
+  readonly receiver: ReplyReceiver;
+  readonly buffer = new AsyncReplyBuffer();
+  /** Describes the server's own test data, which sites must match until there is a schema. */
+  readonly testDescription: ClientStatistics | undefined;
+
+  readonly #stopper = new AbortController();
+  #schema: Domain['schema'] | undefined;
+  #lastCheckpoint: RoundCheckpoint | undefined;
+  #end: Sent<End> | undefined;
+  readonly #clientsToldOfEnd = new Set<string>();
+
+  constructor(
+    readonly record: RunRecord,
+    readonly inputs: RunInputs,
+    readonly stored: StoredProgress,
+    readonly settings: RunSettings,
+    { folder, engine, clock, emit }: RunResources,
+  ) {
+    this.job = inputs.checked.job;
+    this.folder = folder;
+    this.engine = engine;
+    this.clock = clock;
+    this.emit = emit;
+    this.openedAtMs = clock.nowMs();
+
+    this.roster = new ClientRoster(stored.members, clock, emit);
+    this.relayLinks = new RelayLinks(this.roster, settings.heartbeatMs);
+    this.spool = new PayloadSpool(folder.spoolPath, settings.maxSpoolBytes);
+    this.timeline = new TimelineRecorder(clock);
+    this.receiver = new ReplyReceiver(this.spool, this.timeline);
+
+    this.#lastCheckpoint = stored.checkpoint;
+    this.#schema = (stored.checkpoint ?? stored.openRound)?.schema ?? inputs.schema;
     this.testDescription =
-      options.test && !this.schema
-        ? computeStatistics({ train: options.test as Rows }, options.checked.job.data)
-        : undefined;
+      inputs.test && !this.#schema ? computeStatistics({ train: inputs.test as Rows }, this.job.data) : undefined;
   }
 
   get name(): string {
-    return basename(resolve(this.options.out));
+    return basename(resolve(this.folder.path));
+  }
+
+  /** How clients encode their data. It is missing until the sites have agreed on it, unless the job's inputs fix it. */
+  get schema(): Domain['schema'] | undefined {
+    return this.#schema;
   }
 
   /** The last committed round. */
   get last(): RoundCheckpoint | undefined {
-    return this.#checkpoint;
+    return this.#lastCheckpoint;
   }
 
-  /** Once the run is over. */
+  /** Set once the run has finished or failed. */
   get end(): Sent<End> | undefined {
     return this.#end;
   }
 
-  /** Tells a new session all that still holds. */
+  /** Aborts, with the cause, when the run is stopped. */
+  get signal(): AbortSignal {
+    return this.#stopper.signal;
+  }
+
+  stop(cause: Error): void {
+    this.#stopper.abort(cause);
+  }
+
+  /** Brings a new session up to date: the schema, the last committed round, its open assignments, and the end. */
   sendSnapshot(session: ClientSession): void {
-    this.#firstJoinAt ??= performance.now();
-    session.send({ welcome: { sessionId: session.id, heartbeatMs: this.options.heartbeatMs } });
-    if (this.schema) session.send({ dataSchema: { json: JSON.stringify(this.schema) } });
+    session.send({ welcome: { sessionId: session.id, heartbeatMs: this.settings.heartbeatMs } });
+    if (this.#schema) this.#sendSchema(session);
     session.send(this.#buildSettlement(session.clients));
     for (const client of session.clients) {
       const assignment = this.receiver.getAssignment(client);
@@ -102,11 +136,11 @@ export class Run {
     if (this.#end) this.#sendEnd(session);
   }
 
-  /** Has the run go on without a site, or without all of a relay's clients, now and in every round, unless they join again. */
+  /** Has the run go on without a site, or without all of a relay's clients, unless they join again. */
   evict(site: string, reason: string): void {
     const owner = siteOwnerId(site);
     const clients = new Set([site, ...this.roster.getClients(owner)]);
-    this.links.close(owner);
+    this.relayLinks.close(owner);
     for (const client of clients) {
       const session = this.roster.getSession(client);
       if (session) this.roster.detach(session);
@@ -115,103 +149,66 @@ export class Run {
     }
   }
 
-  /** Whether a payload is for every client, or in an assignment that one of this owner's has yet to answer. */
+  /** Whether a payload is the final model, or the request of an open assignment of one of this owner's clients. */
   mayDownload(digest: string, owner: string): boolean {
     if (digest === this.#end?.model?.digest) return true;
     const isRequestedBy = (client: string) => this.receiver.getAssignment(client)?.request?.digest === digest;
     return this.roster.getClients(owner).some(isRequestedBy);
   }
 
-  /** Makes a round final, tells those who were in it, and drops its payloads. */
+  /** Fixes the schema, and tells the sites. */
+  setSchema(schema: DataSchema): void {
+    this.#schema = schema;
+    for (const session of this.roster.sessions) this.#sendSchema(session);
+  }
+
+  /** Makes a round final in one transaction, tells the clients that were in it, and drops its payloads. */
   async commit(
     checkpoint: RoundCheckpoint,
     stateIds: ReadonlyMap<string, string>,
-    involved: readonly string[],
+    involvedClients: readonly string[],
   ): Promise<void> {
-    await this.roster.commit(stateIds, (changed) => this.options.folder.store.commit(checkpoint, changed));
-    this.#checkpoint = checkpoint;
-    for (const [session, clients] of this.roster.groupBySession(new Set(involved)))
+    await this.roster.commit(stateIds, (changed) => this.folder.store.commit(checkpoint, changed));
+    this.#lastCheckpoint = checkpoint;
+    for (const [session, clients] of this.roster.groupBySession(new Set(involvedClients)))
       session.send(this.#buildSettlement(clients));
     this.spool.keepOnly(new Set(this.buffer.assignments.flatMap(({ id, request }) => [id, request?.digest])));
   }
 
-  /** Tells every client, now and when it next joins, that the run is over. */
+  /** Tells every client, now or when it next joins, that the run is over. */
   announceEnd(end: Sent<End>): void {
     this.#end = end;
     for (const session of this.roster.sessions) this.#sendEnd(session);
   }
 
-  /** Resolves when the clients have fetched what they want and gone. Absent ones get a short while to turn up. */
-  async drainClients(signal: AbortSignal): Promise<void> {
-    const { heartbeatMs, population } = this.options;
-    const waitsForAbsent = !population && !this.#end?.failure;
-    const since = performance.now();
-    const shouldWait = () => {
-      const waitedMs = performance.now() - since;
-      if (this.roster.presentCount > 0) return waitedMs < DEFAULT_DEADLINE_SECONDS * 1000;
-      return (
-        waitsForAbsent &&
-        waitedMs < GRACE_HEARTBEATS * heartbeatMs &&
-        this.roster.absent.some((client) => !this.#notifiedClients.has(client))
-      );
-    };
-    while (!signal.aborted && shouldWait()) await this.roster.waitForChange(signal, heartbeatMs);
+  wasToldOfEnd(client: string): boolean {
+    return this.#clientsToldOfEnd.has(client);
   }
 
-  /** Round 1, and every simulated round, waits for all the job's clients. Any other waits for a quorum. */
-  async waitForClients(round: number): Promise<void> {
-    const { population, heartbeatMs, signal, emit } = this.options;
-    const { count, quorum } = this.#rules;
-    const isWithinGrace = (since = performance.now()) => performance.now() - since < GRACE_HEARTBEATS * heartbeatMs;
-    const isFirst = round === (this.options.checkpoint?.round ?? 0) + 1;
-    for (let [lastNeeded, lastReportedAt] = [0, -Infinity]; ; await this.roster.waitForChange(signal, heartbeatMs)) {
-      signal.throwIfAborted();
-      const needsAllClients = population || round === 1 || (isFirst && isWithinGrace(this.#firstJoinAt));
-      const needed = (needsAllClients ? count : quorum) - this.roster.presentCount;
-      if (needed <= 0) return;
-      // A simulation's workers are on their way, which is no news. Nor is each one of a crowd.
-      const isThrottled = needed > MAX_MISSING_TO_REPORT && performance.now() - lastReportedAt < heartbeatMs;
-      if (needed === lastNeeded || isThrottled || (population && isWithinGrace(this.#startedAt))) continue;
-      emit({ event: 'waiting', round, needed, missing: this.roster.absent });
-      lastNeeded = needed;
-      lastReportedAt = performance.now();
-    }
-  }
-
-  /** Fixes the schema, and tells the sites. */
-  setSchema(schema: DataSchema): void {
-    this.schema = schema;
-    for (const session of this.roster.sessions) session.send({ dataSchema: { json: JSON.stringify(schema) } });
-  }
-
-  /** As of the schema that the run has now. */
+  /** Assignment ids depend on the schema, so a context is good only until the schema is set. */
   createDispatchContext(): DispatchContext {
-    const { roster, receiver, spool } = this;
-    const { checked, record, population, signal, emit } = this.options;
-    const { job } = checked;
-    const deadlineSeconds = job.clients.deadlineSeconds ?? (population ? undefined : DEFAULT_DEADLINE_SECONDS);
-    const setupDigest = sha256Sync(JSON.stringify([record.id, omitPaths(job), this.schema]));
-    return {
-      job,
-      roster,
-      receiver,
-      spool,
-      setupDigest,
-      signal,
-      emit,
-      deadlineMs: deadlineSeconds && deadlineSeconds * 1000,
-    };
+    const { job, roster, receiver, spool, clock, signal, emit } = this;
+    const defaultSeconds = this.settings.simulation ? undefined : DEFAULT_DEADLINE_SECONDS;
+    const deadlineSeconds = job.clients.deadlineSeconds ?? defaultSeconds;
+    const deadlineMs = deadlineSeconds && deadlineSeconds * 1000;
+    const setupDigest = sha256Sync(JSON.stringify([this.record.id, omitPaths(job), this.#schema]));
+    return { job, roster, receiver, spool, clock, deadlineMs, setupDigest, signal, emit };
   }
 
+  /** A settlement tells clients which of their private states are committed, and which assignments still count. */
   #buildSettlement(clients: readonly string[]): Sent<JoinResponse> {
     const stateIds = Object.fromEntries(clients.map((client) => [client, this.roster.getStateId(client)]));
     const openAssignmentIds = clients.flatMap((client) => this.buffer.getAssignment(client)?.id ?? []);
-    return { settlement: { round: this.#checkpoint?.round ?? 0, stateIds, openAssignmentIds } };
+    return { settlement: { round: this.#lastCheckpoint?.round ?? 0, stateIds, openAssignmentIds } };
+  }
+
+  #sendSchema(session: ClientSession): void {
+    session.send({ dataSchema: { json: JSON.stringify(this.#schema) } });
   }
 
   #sendEnd(session: ClientSession): void {
     session.send(this.#buildSettlement(session.clients));
     session.send({ end: this.#end });
-    for (const client of session.clients) this.#notifiedClients.add(client);
+    for (const client of session.clients) this.#clientsToldOfEnd.add(client);
   }
 }

@@ -6,54 +6,40 @@ import { MAX_SUMMANDS } from '../../federation/statistics/multiword.js';
 import { SecureStatistics, STATISTICS_TASK } from '../../federation/statistics/secure-statistics.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { aggregate } from '../rounds/aggregate.js';
-import { RoundJournal } from '../rounds/journal.js';
+import { RoundJournal } from '../rounds/round-journal.js';
 import { TaskDispatcher } from '../rounds/task-dispatcher.js';
 import { writeStatistics } from '../storage/statistics-file.js';
 import type { Run } from './run.js';
+import { waitForClients } from './wait-for-clients.js';
 
-/** As with any secure sum, a restart takes it up where it was: a second one over other sites would show the difference. */
+/** As with any secure sum, a restart resumes it: a second sum over other sites would show the difference. */
 async function sumStatisticsSecurely(run: Run): Promise<ClientStatistics> {
-  const { checked, folder, openRound } = run.options;
-  const layout = run.roster.sessions.find(({ description }) => description)?.description as ClientStatistics;
-  const secureStatistics = new SecureStatistics(checked.job, layout);
-  const { task, sent } = secureStatistics.pipeline;
-  const members = run.roster.present.slice(0, MAX_SUMMANDS);
-  const quorum = Math.min(resolveCohortRules(checked.job).quorum, members.length);
-  run.roster.enrol();
-  const { values } = await aggregate({
-    how: 'sum',
-    pipeline: secureStatistics.pipeline,
-    poll: {
-      task: task.name,
-      turn: STATISTICS_TASK.turn,
-      members,
-      quorum,
-      fields: task.request,
-      values: {},
-      reply: sent,
-    },
-    dispatcher: new TaskDispatcher(run.createDispatchContext(), STATISTICS_TASK.round),
-    journal: new RoundJournal(
-      folder,
-      run.roster,
-      openRound ?? { round: STATISTICS_TASK.round, cohort: [], entries: {}, charges: 0 },
-    ),
-  });
+  const { job, roster } = run;
+  const { round, turn } = STATISTICS_TASK;
+  const layout = roster.sessions.find(({ description }) => description)?.description as ClientStatistics;
+  const secureStatistics = new SecureStatistics(job, layout);
+  const { pipeline } = secureStatistics;
+  const members = roster.present.slice(0, MAX_SUMMANDS);
+  const quorum = Math.min(resolveCohortRules(job).quorum, members.length);
+  roster.enrol();
+  const openRound = run.stored.openRound ?? { round, cohort: [], entries: {}, charges: 0 };
+  const journal = new RoundJournal(run.folder, roster, openRound);
+  const dispatcher = new TaskDispatcher(run.createDispatchContext(), round);
+  const request = { task: pipeline.task.name, turn, members, quorum, fields: pipeline.task.request, values: {} };
+  const { values } = await aggregate(request, { how: 'sum', pipeline, dispatcher, journal });
   return secureStatistics.decode(values.sums as Tensors);
 }
 
-/** Pools the statistics of the sites that are there for round 1, and tells them the schema. */
+/** Pools the statistics of the sites that are there for round 1, builds the schema from them, and tells the sites. */
 export async function agreeOnSchema(run: Run): Promise<DataSchema> {
-  const { checked, out } = run.options;
-  await run.waitForClients(1);
-  const siteStatistics = checked.job.privacy.secureAggregation
+  await waitForClients(run, 1);
+  const statistics = run.job.privacy.secureAggregation
     ? [await sumStatisticsSecurely(run)]
     : run.roster.sessions.flatMap(({ description }) => (description as ClientStatistics | undefined) ?? []);
-  const pooled = mergeStatistics(
-    run.testDescription ? [...siteStatistics, keepOnlyClasses(run.testDescription)] : siteStatistics,
-  );
-  const schema = buildSchema(pooled, getReadOptions(checked.job));
-  await writeStatistics(out, summarizeData(pooled, schema));
+  if (run.testDescription) statistics.push(keepOnlyClasses(run.testDescription));
+  const pooled = mergeStatistics(statistics);
+  const schema = buildSchema(pooled, getReadOptions(run.job));
+  await writeStatistics(run.folder.path, summarizeData(pooled, schema));
   run.setSchema(schema);
   return schema;
 }

@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
 import type * as wire from '../../protos/messages.js';
 import type { Authenticator, CallCredentials } from '../access/authenticator.js';
-import { checkProtocol } from '../rpc/federation-handlers.js';
+import { checkProtocol } from '../rpc/request-checks.js';
 import type { RunRouter } from '../rpc/run-router.js';
-import type { StreamWriter } from '../run/roster.js';
+import type { StreamWriter } from '../run/client-roster.js';
 
 export type UnaryHandler = (request: never, credentials: CallCredentials) => object | Promise<object>;
 /** Gives a stream of messages, which the transport destroys when the caller has gone. */

@@ -75,7 +75,7 @@ export function createHttpHandler({
     const { run } = router;
     const jobStatus = jobStatuses.find(({ name }) => name === run?.name);
     // A page that has earlier rounds of this run asks only for the new ones.
-    const after = query.get('run') === run?.options.record.id ? Number(query.get('after')) || 0 : 0;
+    const after = query.get('run') === run?.record.id ? Number(query.get('after')) || 0 : 0;
     return { jobs: jobStatuses, report: run && jobStatus && (await buildReport(run, jobStatus, after)) };
   }
 

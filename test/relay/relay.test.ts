@@ -9,9 +9,10 @@ import { RunHandlers } from '../../server/rpc/federation-handlers.js';
 import { range } from '../../shared/math.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { encodeTree } from '../../shared/tensor/tree.js';
-import { deadlineOnCue, gate, keptBy, recorder, serve, tally, totalOf } from '../support/federation.js';
+import { gate, keptBy, recorder, serve, tally, totalOf } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 import { brief } from '../support/methods.js';
+import { createVirtualClock } from '../support/virtual-clock.js';
 
 /** Unless a test says otherwise, only the last reply of a task makes it send. */
 async function relayTo(invitation, { out = join(scratch(), 'relay'), listen = '127.0.0.1:0', ...options } = {}) {
@@ -155,15 +156,15 @@ test('replies that a relay held when it died are asked for again, and count once
 });
 
 test('past the deadline a sum counts whole, though its first reply would have made the quorum', async () => {
-  const { deadlineSeconds, pass } = deadlineOnCue();
+  const clock = createVirtualClock();
   const late = gate();
   const method = tally({ during: ({ id }) => (id === 'd' ? new Promise(() => {}) : id === 'c' && late.opened) });
-  const server = await serve({ rounds: 1, clients: { count: 4, quorum: 1, deadlineSeconds } }, { method });
+  const server = await serve({ rounds: 1, clients: { count: 4, quorum: 1, deadlineSeconds: 1 } }, { method, clock });
   const relay = await relayTo(server.address, { plugins: [method] });
   const [a] = [...'abc'].map((id) => server.client(id, { address: relay.address }));
   server.client('d');
   await a.sees({ event: 'accepted' });
-  pass();
+  clock.advance(1000);
   late.open();
   expect([await totalOf(server), server.matching({ event: 'round' })]).toMatchObject([111, [{ clients: 3 }]]);
 });

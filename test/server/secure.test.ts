@@ -4,10 +4,11 @@ import { encodeRequest } from '../../federation/wire.js';
 import { findMethod, listMethodNames } from '../../jobs/registry.js';
 import { pickBy } from '../../shared/objects.js';
 import { collectTensors, decodeTree } from '../../shared/tensor/tree.js';
-import { deadlineOnCue, failing, keptBy, serve, serveInMemory, tally, totalOf, upTo } from '../support/federation.js';
+import { failing, keptBy, serve, serveInMemory, tally, totalOf, upTo } from '../support/federation.js';
 import { brief, runMethod } from '../support/methods.js';
 import { runOnRankings } from '../support/rankings.js';
 import { runOnRiddles } from '../support/riddles.js';
+import { createVirtualClock } from '../support/virtual-clock.js';
 
 const privacy = { secureAggregation: true };
 const collecting = ['fedcg', 'fedpdm', 'fedmkt', 'lada', 'fedbuff'];
@@ -53,12 +54,15 @@ test.each([
 ])(
   'a client that falls silent at "%s" leaves a sum of %d, and its state counts only if it is in it',
   async (stage, expected) => {
-    const { deadlineSeconds, pass } = deadlineOnCue();
-    const server = await serveInMemory({ ...five, clients: { count: 5, deadlineSeconds } }, { method: tally() });
+    const clock = createVirtualClock();
+    const server = await serveInMemory(
+      { ...five, clients: { count: 5, deadlineSeconds: 1 } },
+      { method: tally(), clock },
+    );
     for (const id of 'abcd') server.client(id, { wrap: upTo('none', server.onEvent) });
     const silent = server.client('e', { wrap: upTo(stage) });
     await server.sees({ event: 'said', stage }, 4);
-    pass();
+    clock.advance(1000);
     expect(await totalOf(server)).toBe(expected);
     expect(await keptBy(silent)).toEqual(stage === 'unmask' ? { rounds: [1] } : undefined);
   },

@@ -1,7 +1,7 @@
 import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
 import { parse } from 'csv-parse/sync';
-import { onTestFinished, vi } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { createGrpcTransport } from '../../client/node/grpc-transport.js';
 import { folderStorage } from '../../client/node/state-folder.js';
 import { runClients } from '../../client/runtime/connection.js';
@@ -52,14 +52,6 @@ export function gate() {
     open = resolve;
   });
   return { open, opened };
-}
-
-/** A deadline that no machine is slow enough to reach. `pass` ends it for the task that was asked last. */
-export function deadlineOnCue() {
-  const deadlineSeconds = 86_413;
-  const timers = vi.spyOn(globalThis, 'setTimeout');
-  onTestFinished(() => timers.mockRestore());
-  return { deadlineSeconds, pass: () => timers.mock.calls.findLast(([, ms]) => ms === deadlineSeconds * 1000)[0]() };
 }
 
 /** Of plain CSV text. */

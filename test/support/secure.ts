@@ -20,13 +20,13 @@ export async function secureSum(vectors, { shape, threats, drops = {}, until = '
     states.set(id, stored(await member.advanceClient(contextOf(id), states.get(id), message)));
     return member.buildAnswer(contextOf(id), states.get(id));
   };
-  async function poll({ stage, members, quorum, request, take, suffices }) {
+  async function dispatchStage({ stage, members, quorum, buildRequest, addAnswer, suffices }) {
     const answering = members.filter((id) => drops[id] !== stage);
     for (const id of answering) {
-      const message = { stage, ...request(id) };
+      const message = { stage, ...buildRequest(id) };
       const answer = meddle(await tell(id, message), id);
       said.push({ id, message, answer });
-      take(answer, id);
+      addAnswer(answer, id);
     }
     if (answering.length < quorum || suffices?.(new Set(answering)) === false) throw new Error(`too few at ${stage}`);
     return answering;
@@ -35,7 +35,7 @@ export async function secureSum(vectors, { shape, threats, drops = {}, until = '
   const transcript = { states, said, tell };
   try {
     while (state.stage !== until) {
-      state = await collector.advanceServer({ sodium, threats, shape, quorum: 1, poll }, state);
+      state = await collector.advanceServer({ sodium, threats, shape, quorum: 1, dispatchStage }, state);
       if (state.stage === 'unmask') state = stored(state);
     }
     return { ...transcript, ...state };

@@ -2,30 +2,39 @@ import type { Fields, FieldValues } from '../../federation/fields.js';
 import type { PrivacySpent } from '../../federation/privacy/accountant.js';
 import type { SecAggServerState } from '../../federation/secure/secagg-server.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
-import type { Roster } from '../run/roster.js';
+import type { ClientRoster } from '../run/client-roster.js';
 import type { RunFolder } from '../storage/run-folder.js';
 import type { OpenRound } from '../storage/storage.js';
-import type { AcceptedReply } from './task-dispatcher.js';
+import type { AcceptedReply } from './accumulators.js';
 
-/** A sum that can no longer be done over: its survivors are fixed, or it has been opened or noised. */
+export interface ReleasedSum {
+  readonly values: FieldValues<Fields>;
+  /** How many values were too large for a secure sum. */
+  readonly clipped: number;
+}
+
+/** A sum that can no longer be done over. Its property names are stored. */
 export interface JournalEntry {
   readonly task: string;
   readonly accepted: readonly AcceptedReply[];
+  /** A secure sum whose survivors are fixed, and which has yet to be unmasked. */
   readonly sealed?: Extract<SecAggServerState, { stage: 'unmask' }>;
-  readonly released?: { readonly values: FieldValues<Fields>; readonly clipped: number };
+  /** A sum that has been unmasked or noised. */
+  readonly released?: ReleasedSum;
 }
 
 /**
- * What a repeat of the open round must do the same. A second secure sum over other clients would give away the
- * difference, and a second draw of noise would spend privacy twice. Nothing is stored for a round that has neither.
+ * Stores the sums of the open round that a restart must not do again. A second secure sum over other clients would give
+ * away the difference, and a second draw of noise would spend privacy twice. A round with neither stores nothing.
  */
 export class RoundJournal {
   constructor(
     private readonly folder: RunFolder,
-    private readonly roster: Roster,
+    private readonly roster: ClientRoster,
     private open: OpenRound,
   ) {}
 
+  /** The privacy spent so far, including this round's sums. */
   get account(): PrivacySpent | undefined {
     return this.open.account;
   }
@@ -40,7 +49,7 @@ export class RoundJournal {
     return digest ? (decodeTree(await this.folder.blobs.get(digest)) as JournalEntry) : undefined;
   }
 
-  /** Stores the entry and its charge together. */
+  /** Stores the entry and its privacy cost in one transaction. */
   async write(turn: number, entry: JournalEntry, updatedAccount?: PrivacySpent): Promise<void> {
     const entries = { ...this.open.entries, [turn]: await this.folder.blobs.put(encodeTree(entry)) };
     const open = {

@@ -2,6 +2,7 @@ import type { DataDescription } from '../../datasets/statistics.js';
 import type { JoinResponse, Sent } from '../../protos/messages.js';
 import { onAbort } from '../../shared/async/abort.js';
 import { compareNames } from '../../shared/objects.js';
+import type { Clock } from '../clock.js';
 import type { ServerEvent } from '../events.js';
 import type { RunMember } from '../storage/storage.js';
 import { StatusError } from '../transport/status-error.js';
@@ -10,15 +11,15 @@ import { StatusError } from '../transport/status-error.js';
 export interface StreamWriter<Message = JoinResponse> {
   send(event: Sent<Message>): void;
   close(): void;
-  /** Ends it with an error, though it has begun. */
+  /** Ends the stream with an error, after it has begun. */
   refuse?(error: StatusError): void;
 }
 
-/** The open Join stream of one process. */
+/** The open Join stream of one process, which may speak for several clients. */
 export interface ClientSession extends StreamWriter {
   readonly id: string;
   readonly clients: readonly string[];
-  /** By client. */
+  /** Each client's group, if the job has groups. */
   readonly groups: ReadonlyMap<string, string>;
   /** Says whose the session is: see `Caller.owner`. */
   readonly keyDigest: string;
@@ -29,21 +30,24 @@ export interface ClientSession extends StreamWriter {
 const MAX_MISSED_HEARTBEATS = 4;
 
 /** Who belongs to the run, and who is here now. A name belongs to a key, never to a connection. */
-export class Roster {
+export class ClientRoster {
   /** Clients that will not answer again, with why. */
   readonly evicted = new Map<string, string>();
   readonly #members: Map<string, RunMember>;
+  /** New members that no commit has stored yet. */
   readonly #unsaved = new Set<string>();
-  /** Those that are present and no members yet. */
+  /** Clients that are present, and are not members yet. */
   readonly #newcomers = new Set<string>();
-  readonly #sessions = new Map<string, { session: ClientSession; missed: number }>();
+  readonly #sessions = new Map<string, { session: ClientSession; missedHeartbeats: number }>();
   readonly #present = new Map<string, ClientSession>();
   readonly #byOwner = new Map<string, Set<ClientSession>>();
   readonly #changeListeners = new Set<() => void>();
   #sortedPresent: string[] | undefined;
+  #firstJoinAtMs: number | undefined;
 
   constructor(
     members: readonly RunMember[],
+    private readonly clock: Clock,
     private readonly emit: (event: ServerEvent) => void,
   ) {
     this.#members = new Map(members.map((member) => [member.id, member]));
@@ -54,7 +58,7 @@ export class Roster {
     return this.#members;
   }
 
-  /** In id order. */
+  /** The clients that are connected, in id order. */
   get present(): readonly string[] {
     this.#sortedPresent ??= [...this.#present.keys()].sort(compareNames);
     return this.#sortedPresent;
@@ -64,6 +68,12 @@ export class Roster {
     return this.#present.size;
   }
 
+  /** When the first client joined this server. */
+  get firstJoinAtMs(): number | undefined {
+    return this.#firstJoinAtMs;
+  }
+
+  /** The members that are not present, in id order. */
   get absent(): string[] {
     return [...this.#members.keys()].filter((id) => !this.#present.has(id)).sort(compareNames);
   }
@@ -75,7 +85,7 @@ export class Roster {
       .sort((a, b) => compareNames(a.clients[0], b.clients[0]));
   }
 
-  /** Any that has none of these clients. */
+  /** Finds a session that belongs to other clients than these. */
   findOtherSession(clients: readonly string[]): ClientSession | undefined {
     for (const { session } of this.#sessions.values()) if (!clients.includes(session.clients[0])) return session;
   }
@@ -84,17 +94,20 @@ export class Roster {
     return this.#present.get(client);
   }
 
-  /** Those that are present. */
+  /** The clients of one owner that are present. */
   getClients(keyDigest: string): string[] {
     return [...(this.#byOwner.get(keyDigest) ?? [])].flatMap(({ clients }) => clients);
   }
 
-  /** Those of the clients that are present, by their sessions. */
+  /** Groups clients by their sessions, and leaves out the absent. */
   groupBySession(clients: Iterable<string>): Map<ClientSession, string[]> {
     const grouped = new Map<ClientSession, string[]>();
     for (const client of clients) {
       const session = this.#present.get(client);
-      if (session && !grouped.get(session)?.push(client)) grouped.set(session, [client]);
+      if (!session) continue;
+      const sessionClients = grouped.get(session) ?? [];
+      sessionClients.push(client);
+      grouped.set(session, sessionClients);
     }
     return grouped;
   }
@@ -128,11 +141,10 @@ export class Roster {
       if (!this.#members.has(client)) this.#newcomers.add(client);
       this.evicted.delete(client);
     }
-    this.#sessions.set(session.id, { session, missed: 0 });
-    this.#byOwner.set(
-      session.keyDigest,
-      (this.#byOwner.get(session.keyDigest) ?? new Set<ClientSession>()).add(session),
-    );
+    this.#sessions.set(session.id, { session, missedHeartbeats: 0 });
+    const ownedSessions = this.#byOwner.get(session.keyDigest) ?? new Set<ClientSession>();
+    this.#byOwner.set(session.keyDigest, ownedSessions.add(session));
+    this.#firstJoinAtMs ??= this.clock.nowMs();
     this.#notifyChange('joined', session);
   }
 
@@ -142,8 +154,9 @@ export class Roster {
       this.#present.delete(client);
       this.#newcomers.delete(client);
     }
-    const owned = this.#byOwner.get(session.keyDigest);
-    if (owned?.delete(session) && owned.size === 0) this.#byOwner.delete(session.keyDigest);
+    const ownedSessions = this.#byOwner.get(session.keyDigest);
+    ownedSessions?.delete(session);
+    if (ownedSessions?.size === 0) this.#byOwner.delete(session.keyDigest);
     session.close();
     this.#notifyChange('left', session);
   }
@@ -151,13 +164,16 @@ export class Roster {
   /** Returns whether the session is still known. */
   heartbeat(sessionId: string): boolean {
     const entry = this.#sessions.get(sessionId);
-    if (entry) entry.missed = 0;
+    if (entry) entry.missedHeartbeats = 0;
     return entry !== undefined;
   }
 
   /** Call once in every heartbeat interval. */
-  tick(): void {
-    for (const entry of this.#sessions.values()) if (++entry.missed > MAX_MISSED_HEARTBEATS) this.detach(entry.session);
+  expireSilentSessions(): void {
+    for (const entry of this.#sessions.values()) {
+      entry.missedHeartbeats++;
+      if (entry.missedHeartbeats > MAX_MISSED_HEARTBEATS) this.detach(entry.session);
+    }
   }
 
   /** Makes members of all who are present. */
@@ -169,7 +185,7 @@ export class Roster {
     this.#newcomers.clear();
   }
 
-  /** Has `save` store the members that are new or have a new state, and takes the new states on only if it succeeds. */
+  /** Calls `save` with the members that are new or have a new state, and adopts the new states only if it succeeds. */
   async commit(stateIds: ReadonlyMap<string, string>, save: (changed: RunMember[]) => Promise<void>): Promise<void> {
     const changed = [...new Set([...this.#unsaved, ...stateIds.keys()])].map((id) => ({
       ...(this.#members.get(id) as RunMember),
@@ -185,12 +201,12 @@ export class Roster {
     return new Promise((resolve) => {
       let stopListening = () => {};
       const wake = () => {
-        clearTimeout(timer);
+        cancelTimer();
         stopListening();
         this.#changeListeners.delete(wake);
         resolve();
       };
-      const timer = setTimeout(wake, ms);
+      const cancelTimer = this.clock.setTimer(ms, wake);
       this.#changeListeners.add(wake);
       stopListening = onAbort(signal, wake);
     });

@@ -16,7 +16,7 @@ export const DEFAULT_SPOOL_BYTES = 2 ** 36;
  * The payloads of the open round, on disk so that memory does not grow with the number of clients. Writes are
  * synchronous: they go to the page cache, and a chunk that is sent twice at once must not be appended twice.
  */
-export class Spool {
+export class PayloadSpool {
   /** Requests by their digests, and replies by their assignments. */
   readonly #files = new Map<string, { digest: string; size: number }>();
   #bytes = 0;

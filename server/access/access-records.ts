@@ -1,0 +1,31 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { DisposerStack } from '../../shared/async/disposer-stack.js';
+import { openServerStore } from '../storage/sqlite-server-store.js';
+import type { LeaderTerm, ServerStore } from '../storage/storage.js';
+import { AuditLog } from './audit.js';
+import { SiteRegistry } from './site-registry.js';
+
+/** What a server stores beside its runs: who may join, who did what, and in `store` also the queue of jobs. */
+export interface AccessRecords {
+  /** The folder that only the server's own user can read. */
+  readonly privateFolder: string;
+  readonly store: ServerStore;
+  readonly audit: AuditLog;
+  readonly siteRegistry: SiteRegistry;
+}
+
+/** The caller must hold the lock on `serverFolder`. With a `term`, invitations and sites are in the shared database. */
+export async function openAccessRecords(
+  serverFolder: string,
+  term: LeaderTerm | undefined,
+  disposers: DisposerStack,
+): Promise<AccessRecords> {
+  const privateFolder = join(serverFolder, 'access');
+  await mkdir(privateFolder, { recursive: true, mode: 0o700 });
+  const store = term?.server ?? openServerStore(join(privateFolder, 'server.sqlite'));
+  disposers.add(() => store.close());
+  const audit = new AuditLog(join(privateFolder, 'audit.jsonl'));
+  const stored = { invitations: await store.invitations(), sites: await store.sites() };
+  return { privateFolder, store, audit, siteRegistry: new SiteRegistry(store, audit, stored) };
+}
