@@ -20,7 +20,7 @@ import { sleep } from '../shared/async/abort.js';
 import { secureRandomHex } from '../shared/digest.js';
 import { loadPopulation } from '../simulations/population.js';
 import { COVEY_CLI } from './framework-runs.js';
-import { readCpuSeconds, readMegabytes } from './procfs.js';
+import { findDescendant, readCpuSeconds, readMegabytes } from './procfs.js';
 
 // The load generator of the `connections` benchmark. It starts a real server, and runs thousands of real clients in
 // this process, each with its own key and TLS connections. It prints its measurements as one line of JSON.
@@ -64,7 +64,7 @@ createInterface(server.stderr).on('line', (line) => {
   presentCount = Number(/; (\d+) here/.exec(line)?.[1] ?? presentCount);
 });
 
-const serverPid = server.pid as number;
+const serverPid = findDescendant(COVEY_CLI);
 
 /** Waits for `condition`. Returns the elapsed seconds and the server's CPU seconds. */
 async function waitUntil(condition: () => boolean) {

@@ -1,5 +1,5 @@
 // Reads the memory, CPU time and children of Linux processes from /proc.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 
 const CLOCK_TICKS_PER_SECOND = 100;
 
@@ -41,4 +41,15 @@ export function listProcessTree(root: number): number[] {
   const processTree = [root];
   for (const parent of processTree) processTree.push(...pids.filter((_, i) => parents[i] === parent));
   return processTree;
+}
+
+/**
+ * Finds a descendant of this process by a part of its command line. Inside a PID namespace, the id that `spawn` gives
+ * is not the one under which /proc lists the process.
+ */
+export function findDescendant(commandPart: string): number {
+  const [, ...descendants] = listProcessTree(Number(readlinkSync('/proc/self')));
+  const pid = descendants.find((each) => readCommandLine(each).includes(commandPart));
+  if (pid === undefined) throw new Error(`/proc lists no process that runs ${commandPart}.`);
+  return pid;
 }
