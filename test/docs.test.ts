@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { LAYERS } from '../scripts/project.mjs';
 
@@ -36,6 +36,12 @@ function linkResolves(page: string, link: string): boolean {
   return !anchor || !target.endsWith('.md') || listAnchors(target).includes(anchor);
 }
 
+const projectFileNames = new Set(
+  PROJECT_FOLDERS.filter(existsSync)
+    .flatMap((folder) => readdirSync(folder, { recursive: true, encoding: 'utf8' }))
+    .map((path) => basename(path)),
+);
+
 describe.each(pages)('%s', (page) => {
   test('links only to files and headings that exist', () => {
     const links = [...readProse(page).matchAll(/\]\((?![a-z]+:)([^)\s]+)\)/g)].map(([, link]) => link);
@@ -46,5 +52,10 @@ describe.each(pages)('%s', (page) => {
     const text = readFileSync(page, 'utf8').replace(/\]\([^)\s]+\)/g, ']');
     const paths = text.match(PROJECT_PATH) ?? [];
     expect(paths.filter((path) => !existsSync(path))).toEqual([]);
+  });
+
+  test('names, without their folder, only source files that exist', () => {
+    const names = [...readProse(page).matchAll(/`([a-z\d-]+\.ts)`/g)].map(([, name]) => name);
+    expect(names.filter((name) => !projectFileNames.has(name))).toEqual([]);
   });
 });
