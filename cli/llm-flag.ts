@@ -1,4 +1,4 @@
-import { type ChatOptions, parseChatOptions } from '../client/chat/options.js';
+import { type ChatOptions, parseChatOptions } from '../client/chat/open-chat.js';
 import { isRecord } from '../shared/objects.js';
 import { parseYaml } from '../shared/yaml.js';
 

@@ -23,7 +23,7 @@ import { writeFiles } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
 import { compareNames } from '../shared/objects.js';
 import { collectTensors } from '../shared/tensor/tree.js';
-import { createReplyCorruptors } from './faults.js';
+import { createReplyCorruptors } from './faulty-clients.js';
 import type { LaunchOptions } from './launcher.js';
 import { launchLocally } from './local-launcher.js';
 import { computePopulationStatistics, loadPopulation } from './population.js';

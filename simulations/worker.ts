@@ -12,7 +12,7 @@ import { openThreadBackend } from '../kernels/node/backend-thread.js';
 import { openCpuBackend } from '../kernels/node/backends.js';
 import { openEncoder } from '../models/text/node/open.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
-import { createReplyCorruptors } from './faults.js';
+import { createReplyCorruptors } from './faulty-clients.js';
 import type { WorkerConfig } from './launcher.js';
 import { loadPopulation } from './population.js';
 

@@ -1,6 +1,6 @@
 import { ClientProxy } from '../sdk/client-proxy.js';
-import type { StartWorker } from '../sdk/messages.js';
 import type { Client, ClientOptions } from '../sdk/types.js';
+import type { StartWorker } from '../sdk/worker-messages.js';
 
 export { CoveyError } from '../../shared/errors.js';
 export type * from '../sdk/types.js';

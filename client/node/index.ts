@@ -1,8 +1,8 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { ClientProxy } from '../sdk/client-proxy.js';
-import type { StartWorker } from '../sdk/messages.js';
 import type { Client, ClientOptions } from '../sdk/types.js';
+import type { StartWorker } from '../sdk/worker-messages.js';
 
 export { CoveyError } from '../../shared/errors.js';
 export type * from '../sdk/types.js';

@@ -3,7 +3,7 @@ import { openBuiltInRanker } from '../../jobs/node/open-ranker.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import type { TransferEvent } from '../../shared/assets.js';
-import { type ChatOptions, openChat } from '../chat/options.js';
+import { type ChatOptions, openChat } from '../chat/open-chat.js';
 
 export interface LocalModelsOptions {
   /** The path of a ranking model that Covey saved. */

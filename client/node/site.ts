@@ -6,7 +6,7 @@ import { openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { statInput, writeFiles } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import type { ChatOptions } from '../chat/options.js';
+import type { ChatOptions } from '../chat/open-chat.js';
 import { type SiteEvent, type SiteOptions, serveSite } from '../runtime/site.js';
 import { staticSource } from '../runtime/static-source.js';
 import { createGrpcTransport } from './grpc-transport.js';

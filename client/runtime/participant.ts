@@ -1,5 +1,6 @@
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
+import type { Residuals } from '../../federation/aggregation/compression.js';
 import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
 import type { Client, Domain, TaskSpec } from '../../federation/contract.js';
 import { type Fields, type FieldValues, isSummable, refuse } from '../../federation/fields.js';
@@ -15,7 +16,7 @@ import { isRecord, mapValues, pickBy } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { TextEgressFilter, type TextFilter } from '../policy/text-filter.js';
-import { type KeyValueStore, RoundStore } from '../state/round-store.js';
+import { type CarriedState, type KeyValueStore, RoundStore } from '../state/round-store.js';
 import { answerSecAggStage } from './secure-aggregation.js';
 
 /**
@@ -64,6 +65,23 @@ function decodeRequestCached(fields: Fields, request: Uint8Array): FieldValues<F
   const values = cached?.fields === fields ? cached.values : decodeRequest(fields, request);
   decodedRequests.set(request, { fields, values });
   return mapValues(values, (value) => (isRecord(value) ? { ...value } : value));
+}
+
+/**
+ * What the client carries on after a task, or nothing if the task changed none of it. One state id covers the method's
+ * state and the compression residuals, so both are saved when either changes.
+ */
+function updateCarriedState(
+  previous: CarriedState,
+  taskName: string,
+  newState: unknown,
+  newResiduals: Residuals | undefined,
+): CarriedState | undefined {
+  if (newState === undefined && newResiduals === undefined) return undefined;
+  return {
+    state: newState === undefined ? previous.state : newState,
+    residuals: newResiduals ? { ...previous.residuals, [taskName]: newResiduals } : previous.residuals,
+  };
 }
 
 /** One client in one run. It holds the client's data and private state, and runs the method's task handlers on them. */
@@ -125,23 +143,15 @@ export class Participant {
     await this.#notifySharedModel(instance, task, values);
     const result = await engine.scope((compute) => task.run(values, { ...client, compute }), signal);
     const filteredReply = (await egressFilter?.filterReply(task.reply, result.reply)) ?? result.reply;
-    const {
-      bytes: reply,
-      held,
-      residuals: nextResiduals,
-    } = pipeline.send(
+    const encoded = pipeline.send(
       { values: this.options.corruptReply?.(filteredReply) ?? filteredReply, weight: result.weight ?? 1 },
       { clipNorm: assignment.clipNorm, residuals: residuals?.[task.name] },
     );
-    // One state id covers the method's state and the compression residuals, so both are saved when either changes.
-    const keptState = result.state !== undefined || nextResiduals !== undefined;
-    const kept = {
-      state: result.state === undefined ? state : result.state,
-      residuals: nextResiduals ? { ...residuals, [task.name]: nextResiduals } : residuals,
-    };
-    if (keptState || held || !this.options.skipReplyCache)
-      await this.roundStore.saveReply(assignment.id, reply, { kept: keptState ? kept : undefined, held });
-    return { reply, keptState };
+    const { bytes: reply, held } = encoded;
+    const kept = updateCarriedState({ state, residuals }, task.name, result.state, encoded.residuals);
+    if (kept || held || !this.options.skipReplyCache)
+      await this.roundStore.saveReply(assignment.id, reply, { kept, held });
+    return { reply, keptState: kept !== undefined };
   }
 
   /** Takes part in the secure aggregation of the sites' data statistics, before round 1. */
@@ -170,8 +180,9 @@ export class Participant {
     const changed = stateId !== this.stateId;
     this.stateId = stateId;
     await this.roundStore.prune(round, stateId, openAssignmentIds);
-    const personal = changed && instance && this.options.onModel && (await this.personalModel(instance));
-    if (personal) await this.options.onModel?.('personal', instance, this.group, personal);
+    if (!changed || !instance || !this.options.onModel) return;
+    const personal = await this.personalModel(instance);
+    if (personal) await this.options.onModel('personal', instance, this.group, personal);
   }
 
   async personalModel({ method }: MethodInstance) {

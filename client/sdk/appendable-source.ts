@@ -6,8 +6,8 @@ import { encodeExamples, type MethodInstance } from '../../jobs/instance.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import type { WorkerSettings } from './messages.js';
 import type { Example } from './types.js';
+import type { WorkerSettings } from './worker-messages.js';
 
 const SOURCE_NAME = "the app's data";
 

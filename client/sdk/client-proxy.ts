@@ -1,7 +1,6 @@
 import { onAbort, sleep } from '../../shared/async/abort.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { DataFeeder, isFileOrPath, iterateExamples } from './data-feeder.js';
-import type { StartWorker, WorkerEvent } from './messages.js';
 import type {
   AnonymizeOptions,
   Arrays,
@@ -16,6 +15,7 @@ import type {
   RankOptions,
   RouteOptions,
 } from './types.js';
+import type { StartWorker, WorkerEvent } from './worker-messages.js';
 import { WorkerRpc } from './worker-rpc.js';
 
 const ELIGIBILITY_POLL_MS = 5000;

@@ -15,12 +15,14 @@ import { onAbort } from '../../shared/async/abort.js';
 import { Mutex } from '../../shared/async/mutex.js';
 import { inputError, packError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
-import { openChat, parseChatOptions } from '../chat/options.js';
+import { openChat, parseChatOptions } from '../chat/open-chat.js';
 import { policySchema } from '../policy/policy.js';
 import { type SiteEvent, type SiteOptions, serveSite } from '../runtime/site.js';
 import { staticSource } from '../runtime/static-source.js';
 import type { ClientStorage } from '../state/storage.js';
 import { appendableSource } from './appendable-source.js';
+import { ClientModelStore, parseRankingRecords } from './model-store.js';
+import type { AnonymizeOptions, CompleteOptions, Example, ModelChoice, RankOptions, RouteOptions } from './types.js';
 import type {
   FileSource,
   MessageFromWorker,
@@ -28,9 +30,7 @@ import type {
   WorkerCalls,
   WorkerEvent,
   WorkerSettings,
-} from './messages.js';
-import { ClientModelStore, parseRankingRecords } from './model-store.js';
-import type { AnonymizeOptions, CompleteOptions, Example, ModelChoice, RankOptions, RouteOptions } from './types.js';
+} from './worker-messages.js';
 
 /** All that differs between Node and a browser. */
 export interface ClientPlatform extends Pick<SiteOptions, 'dial' | 'openEncoder'> {

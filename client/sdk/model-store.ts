@@ -18,8 +18,8 @@ import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 import type { KeyValueStore } from '../state/round-store.js';
-import type { WorkerSettings } from './messages.js';
 import type { CompleteOptions, Example, ModelChoice, RankOptions } from './types.js';
+import type { WorkerSettings } from './worker-messages.js';
 
 type ModelSlot = NonNullable<ModelChoice['model']>;
 

@@ -1,6 +1,6 @@
 import { CoveyError, unpackError } from '../../shared/errors.js';
-import type { MessageFromWorker, StartWorker, WorkerCalls, WorkerEvent, WorkerHandle } from './messages.js';
 import type { ClientOptions, Proposal } from './types.js';
+import type { MessageFromWorker, StartWorker, WorkerCalls, WorkerEvent, WorkerHandle } from './worker-messages.js';
 
 export interface WorkerListeners {
   onEvent(event: WorkerEvent): void;

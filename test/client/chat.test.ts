@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { createEndpointChat } from '../../client/chat/endpoint.js';
-import { openChat, parseChatOptions } from '../../client/chat/options.js';
+import { openChat, parseChatOptions } from '../../client/chat/open-chat.js';
 import { completePrompts } from '../../domains/language/completion.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { buildChatMessages } from '../../models/chat.js';

@@ -4,7 +4,7 @@ import { beforeEach, describe, expect, test } from 'vitest';
 import { parseRoutingQueries } from '../../applications/rag-router/query.js';
 import { askLlmRouter } from '../../applications/rag-router/routing.js';
 import { ensureTorchPython } from '../../bench/python.js';
-import { openChat } from '../../client/chat/options.js';
+import { openChat } from '../../client/chat/open-chat.js';
 import { toJsonLines } from '../../datasets/formats/json.js';
 import { generateDocumentQa } from '../../datasets/synthetic/document-qa.js';
 import { tokenizeForReward } from '../../domains/language/tokenization.js';
