@@ -156,7 +156,7 @@ export class TableBuilder {
     return cell;
   }
 
-  /** "1" at one site and "1.0" at another are the same class, and so are "true" and "TRUE". */
+  /** "1" at one client and "1.0" at another are the same class, and so are "true" and "TRUE". */
   #parseLabel(value: unknown, position: number, rowNumber: number): string | undefined {
     const cell = this.#parseCell(value, position, rowNumber);
     if (typeof cell !== 'number' || Number.isFinite(Math.fround(cell))) return cell?.toString();

@@ -18,7 +18,9 @@ const llama = await pretrained(fixture('llama-lora'));
 const fromScratch = (model) => buildLanguageModel(jobSchema.parse({ model }).model);
 
 describe.each(fastBackends)('on %s', (backend) => {
-  test.each(['gpt2', 'llama'])('%s with an adapter has the logits, gradients and greedy text of PEFT', async (name) => {
+  // test/gpu/models.test.ts has GPT-2 on WebGPU.
+  const families = backend === 'cpu' ? ['gpt2', 'llama'] : ['llama'];
+  test.each(families)('%s with an adapter has the logits, gradients and greedy text of PEFT', async (name) => {
     const folder = fixture(`${name}-lora`);
     await withLoaded(backend, await pretrained(folder), (loaded) => expectLikeTransformers(loaded, folder));
   });
