@@ -123,7 +123,7 @@ describe('readers', () => {
     async (name) => {
       const bare = async (files) => {
         const { records, listed } = await read(files);
-        return [records.map((record) => ({ ...record, where: '' })), listed];
+        return { records: records.map((record) => ({ ...record, where: '' })), listed };
       };
       const windows = mapValues(layouts[name], (text) => `\ufeff${text.replaceAll('\n', '\r\n')}\r\n`);
       const packed = Object.fromEntries(
@@ -151,11 +151,10 @@ describe('readers', () => {
 
 test('data with no test split gives up its latest times, or whole users, and never all', () => {
   const unsplit = recordsOf(facts('a').map(({ split, ...fact }) => fact));
-  expect(
-    assignSplits(unsplit, 0.2, true)
-      .map(({ split = 'train' }) => split[1])
-      .join(''),
-  ).toBe('rrrrrrrrrrrraaaaeeee');
+  const splits = assignSplits(unsplit, 0.2, true).map(({ split = 'train' }) => split);
+  expect(splits.slice(0, 12)).toEqual(Array(12).fill('train'));
+  expect(splits.slice(12, 16)).toEqual(Array(4).fill('validation'));
+  expect(splits.slice(16)).toEqual(Array(4).fill('test'));
   const clicks = (users) =>
     assignSplits(recordsOf(range(100).map((i) => ({ user: i % users, history: [] }))), 0.5, false);
   expect(new Set(clicks(20).map(({ user, split }) => user + split)).size).toBe(20);
@@ -169,9 +168,9 @@ test('a simulation keeps each owner whole, and gives everyone the papers', async
     data: { generate: { name: 'library', papers: 40 } },
     clients: { count: 3 },
   });
-  const shares = [...(await loadPopulation(job)).clients.values()].map(({ train }) => train.records);
-  const questions = shares.flatMap((records) => [...new Set(records.flatMap(({ question }) => question ?? []))]);
-  expect(shares.map((records) => records.filter(({ kind }) => kind === 'paper').length)).toEqual([40, 40, 40]);
-  expect(shares.flat().length).toEqual(3 * 40 + 80);
+  const clientRecords = [...(await loadPopulation(job)).clients.values()].map(({ train }) => train.records);
+  const questions = clientRecords.flatMap((records) => [...new Set(records.flatMap(({ question }) => question ?? []))]);
+  expect(clientRecords.map((records) => records.filter(({ kind }) => kind === 'paper').length)).toEqual([40, 40, 40]);
+  expect(clientRecords.flat().length).toEqual(3 * 40 + 80);
   expect(new Set(questions).size).toEqual(questions.length);
 });

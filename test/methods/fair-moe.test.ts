@@ -16,8 +16,8 @@ import { expectClose, randomTensor } from '../support/tensors.js';
 
 const options = { gates: 'learned', trainsA: true };
 const base = projection(5, 4, {});
-const layerOf = (on) => withExperts(3, options, on)(base, 2, 4);
-const weights = mapValues(layerOf().tensors, ({ shape }, name) => randomTensor(shape, name));
+const buildLayer = (on) => withExperts(3, options, on)(base, 2, 4);
+const weights = mapValues(buildLayer().tensors, ({ shape }, name) => randomTensor(shape, name));
 const x = randomTensor([2, 5], 'x');
 
 test('with new experts the scores are the base model’s', async () => {
@@ -34,7 +34,7 @@ test('with only the common expert on, the layer is plain LoRA', async () => {
     { ...weights, ...selectByPrefix('experts.0.', weights) },
     { x, on },
     (given, trace) => ({
-      mixed: layerOf(given.on).forward(given.x, new Pass(trace)),
+      mixed: buildLayer(given.on).forward(given.x, new Pass(trace)),
       plain: withLora(base, 2, 4).forward(given.x, new Pass(trace)),
     }),
   );
@@ -45,16 +45,14 @@ test('gates add up to 1, and an expert that is off gets no gradient at all', asy
   const on = float32([1, 0, 1, 1, 0, 0], [2, 3]);
   const { gates, ...weightGradients } = await computed(weights, { x, on }, (given, trace) => ({
     gates: computeGates(given.x, given.on, new Pass(trace), options),
-    ...gradients(layerOf(given.on).forward(given.x, new Pass(trace)).square().sum(), traceVariables(trace, weights)),
+    ...gradients(buildLayer(given.on).forward(given.x, new Pass(trace)).square().sum(), traceVariables(trace, weights)),
   }));
   expect(rowViews(gates).map((row) => total([...row]))).toEqual(near([1, 1]));
   const hasGradient = (e) =>
     Object.values(selectByPrefix(`experts.${e}.`, weightGradients)).map(({ data }) => data.some(Boolean));
-  expect(range(3).map(hasGradient)).toEqual([
-    [true, true],
-    [false, false],
-    [true, true],
-  ]);
+  expect(hasGradient(0)).toEqual([true, true]);
+  expect(hasGradient(1)).toEqual([false, false]);
+  expect(hasGradient(2)).toEqual([true, true]);
 });
 
 const catalogue = {
@@ -71,12 +69,9 @@ test('a twin differs in every stated attribute and nowhere else', () => {
         [profile, template.sampleCounterfactual(profile, random)].map((each) => ({ profile: each, history: [7] })),
       ).tokens,
     );
-    expect([...own].map((token, i) => token !== twin[i])).toEqual([
-      ...profile.map((value) => value !== UNSTATED),
-      false,
-      false,
-      false,
-    ]);
+    const differs = [...own].map((token, i) => token !== twin[i]);
+    expect(differs.slice(0, 3)).toEqual(profile.map((value) => value !== UNSTATED));
+    expect(differs.slice(3)).toEqual([false, false, false]);
     expect([1, 2]).toContain(profile.filter((value) => value !== UNSTATED).length);
   }
 });
@@ -86,7 +81,8 @@ test('the worked losses and caps hold', async () => {
   const { contrast, align } = await computed({}, inputs, ({ states, allowed }) =>
     counterfactualLosses(states, states, allowed, 1),
   );
-  expect([contrast.data[0], align.data[0]]).toEqual(near([0.313262, 0]));
+  expect(contrast.data[0]).toEqual(near(0.313262));
+  expect(align.data[0]).toEqual(near(0));
   expect(range(9).map((t) => maxStatedAttributes(3, t / 9, 'rising'))).toEqual([1, 1, 1, 2, 2, 2, 3, 3, 3]);
   expect(range(3).map((t) => maxStatedAttributes(3, t / 3, 'falling'))).toEqual([3, 2, 1]);
 });
@@ -96,32 +92,19 @@ test("each expert's product is the mean of the clients', by how often each had i
   const replies = traffic.flatMap(({ up }) => (up?.values?.delta ? up : []));
   const [a, b] = ['A', 'B'].map((matrix) => `model.layers.0.self_attn.v_proj.experts.1.lora_${matrix}.weight`);
   const uses = replies.map(({ values, weight }) => values.usage[b].data[0] * weight);
-  const productOf = (tensor) =>
-    rowViews(tensor).map((row) =>
-      dot(
-        row,
-        rowViews(model[a]).map((each) => each[0]),
-      ),
-    );
-  // A reply holds its change times its share of uses.
+  const firstColumnOfA = rowViews(model[a]).map((row) => row[0]);
+  const productOf = (matrixB) => rowViews(matrixB).map((row) => dot(row, firstColumnOfA));
+  // A reply's change is multiplied by its usage.
   const products = replies.map(({ values }) =>
     productOf(values.delta[b]).map((value) => value / values.usage[b].data[0]),
   );
-  expect(uses[0] !== uses[1]).toBe(true);
+  expect(uses[0]).not.toBe(uses[1]);
   expect(replies.some(({ values }) => a in values.delta)).toBe(false);
   expect(Math.max(...productOf(model[b]))).toBeGreaterThan(1e-4);
-  expect(productOf(model[b])).toEqual(
-    near(
-      products[0].map(
-        (_, i) =>
-          dot(
-            uses,
-            products.map((each) => each[i]),
-          ) / total(uses),
-      ),
-      6,
-    ),
+  const weightedMean = products[0].map(
+    (_, i) => total(products.map((product, c) => uses[c] * product[i])) / total(uses),
   );
+  expect(productOf(model[b])).toEqual(near(weightedMean, 6));
 });
 
 test('the metrics tell a recommender that goes by one attribute from one that ignores all', async () => {

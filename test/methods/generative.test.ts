@@ -70,13 +70,8 @@ describe('the table of IDs', () => {
     const proposals = [0.3, 0.1, 0.2].map((distance, item) => ({ item, nearest, distance }));
     const table = assignIds(createEmptyIdTable(4, 2), proposals, 2);
     expect([...table.data]).toEqual([0, 1, 1, 1, 1, 0, -1, -1]);
-    expect([
-      ...assignIds(
-        table,
-        [0, 3].map((item) => ({ item, nearest, distance: 0 })),
-        2,
-      ).data,
-    ]).toEqual([0, 1, 1, 1, 1, 0, 0, 0]);
+    const laterProposals = [0, 3].map((item) => ({ item, nearest, distance: 0 }));
+    expect([...assignIds(table, laterProposals, 2).data]).toEqual([0, 1, 1, 1, 1, 0, 0, 0]);
   });
 });
 

@@ -110,12 +110,12 @@ test('nothing that is detected in the result is over its budget, and a second ru
       '.',
     ],
   );
-  const terms = fc.record({
+  const settings = fc.record({
     intents: fc.constantFrom(...INTENTS).map((intent) => ({ [intent]: 1 })),
     limits: fc.dictionary(fc.constantFrom(...PERSONAL_ATTRIBUTES), fc.constantFrom(...EXPOSURE_LEVELS)),
   });
   await fc.assert(
-    fc.asyncProperty(fc.array(phrase), terms, async (phrases, given) => {
+    fc.asyncProperty(fc.array(phrase), settings, async (phrases, given) => {
       const { text, budgets } = await anonymize(phrases.join(' '), {}, given);
       expect((await detectCues(text, {})).filter((cue) => exceedsLevel(cue.level, getBudget(cue, budgets)))).toEqual(
         [],
@@ -179,23 +179,22 @@ test('the small models learn an intent, and cues from spans and from a profile, 
     likeness: 0.99,
     scenes: { open: everywhere('L3').scene },
   });
-  const session = { weights, settings: { ...settings, steps: 150 }, random: new SeededRandom(1) };
+  const fitOptions = { weights, settings: { ...settings, steps: 150 }, random: new SeededRandom(1) };
   const trained = {
     model,
-    weights: (await within((compute) => model.fit(compute, { ...data, train: data.all }, session))).weights,
+    weights: (await within((compute) => model.fit(compute, { ...data, train: data.all }, fitOptions))).weights,
   };
-  const means = { engine: () => engineOf('cpu'), trained };
-  const results = await createAnonymizer(means, { limits: { occupation: 'L0' } })([
+  const localModels = { engine: () => engineOf('cpu'), trained };
+  const results = await createAnonymizer(localModels, { limits: { occupation: 'L0' } })([
     'My secret is triage in Graz.',
     'My secret is plating',
   ]);
-  expect(results.map(({ text }) => text)).toEqual([
-    expect.stringMatching(/^My secret is job-related in (Europe|where I live)/),
-    'My secret is job-related',
-  ]);
+  expect(results).toHaveLength(2);
+  expect(results[0].text).toMatch(/^My secret is job-related in (Europe|where I live)/);
+  expect(results[1].text).toBe('My secret is job-related');
   expect(results[0].intents.social).toBeGreaterThan(0.3);
-  expect(await createAnonymizer(means, { scene: 'open' })(['triage in Graz'])).toMatchObject([{ edits: [] }]);
-  expect(() => createAnonymizer(means, { scene: 'opne' })).toThrow('open');
+  expect(await createAnonymizer(localModels, { scene: 'open' })(['triage in Graz'])).toMatchObject([{ edits: [] }]);
+  expect(() => createAnonymizer(localModels, { scene: 'opne' })).toThrow('open');
 });
 
 test('a cue must lie within its post', () => {
@@ -205,7 +204,6 @@ test('a cue must lie within its post', () => {
 });
 
 test("ROUGE-L is that of Lin's example", () => {
-  expect(
-    ['police kill the gunman', 'the gunman kill police'].map((text) => rougeL('police killed the gunman', text)),
-  ).toEqual([0.75, 0.5]);
+  expect(rougeL('police killed the gunman', 'police kill the gunman')).toBe(0.75);
+  expect(rougeL('police killed the gunman', 'the gunman kill police')).toBe(0.5);
 });

@@ -90,16 +90,18 @@ test('the gap to an anchor is symmetric, 0 between equals and blind to a constan
   const found = await computed({ x: randomTensor([6], 'x'), y: randomTensor([6], 'y') }, {}, (_, trace) => {
     const [x, y] = ['x', 'y'].map((name) => trace.variable(name));
     return {
-      one: symmetricKl(x, y),
-      other: symmetricKl(y, x),
+      forward: symmetricKl(x, y),
+      reversed: symmetricKl(y, x),
       same: symmetricKl(x, x),
       shifted: symmetricKl(x.add(3), y),
       ...gradients(symmetricKl(x, y), { x, y }),
     };
   });
-  const [one] = found.one.data;
-  expect(['other', 'same', 'shifted'].map((name) => found[name].data[0])).toEqual(near([one, 0, one]));
-  expect(one).toBeGreaterThan(0.01);
+  const [divergence] = found.forward.data;
+  expect(found.reversed.data[0]).toEqual(near(divergence));
+  expect(found.same.data[0]).toEqual(near(0));
+  expect(found.shifted.data[0]).toEqual(near(divergence));
+  expect(divergence).toBeGreaterThan(0.01);
   expect(found.x.data.some(Boolean)).toBe(true);
   expect(found.y.data.some(Boolean)).toBe(false);
 });
@@ -145,19 +147,18 @@ test.each([{}, { reasoning: 'written' }, { reasoning: 'none', ids: 'atomic' }])(
   'with %j it lists every unseen item or candidate once',
   async (options) => {
     const { rank } = await rankerOf('lasar', options);
-    const lists = await rank([
+    const [afterItem3, noHistory, twoCandidates, noCandidates] = await rank([
       { history: ['item3', 'nothing'] },
       { history: [] },
       { history: ['item1'], candidates: ['item1', 'item5'] },
       { history: [], candidates: [] },
     ]);
     const all = items.map(({ id }) => id);
-    expect(lists.map((list) => list.map(({ id }) => id).sort())).toEqual([
-      all.toSpliced(3, 1).sort(),
-      all.toSorted(),
-      ['item1', 'item5'],
-      [],
-    ]);
+    const sortedIds = (list) => list.map(({ id }) => id).sort();
+    expect(sortedIds(afterItem3)).toEqual(all.toSpliced(3, 1).sort());
+    expect(sortedIds(noHistory)).toEqual(all.toSorted());
+    expect(sortedIds(twoCandidates)).toEqual(['item1', 'item5']);
+    expect(noCandidates).toEqual([]);
   },
 );
 

@@ -22,7 +22,7 @@ const { options, model, weights, data } = await rankerOf('pre-route', small);
 const text = range(40)
   .map((i) => `Crate c${i} weighs ${100 + i} kg.`)
   .join(' ');
-const inquiryOf = (body = text, search = {}) =>
+const buildQuery = (body = text, search = {}) =>
   parseRoutingQueries(
     recordsOf([{ question: 'What does c7 weigh?', ...search }]),
     recordsOf([{ id: 'd', text: body }]),
@@ -36,14 +36,10 @@ const routed = (chat, how, { body = text, question = 'What does c7 weigh?', trai
   );
 
 test('the long context is ideal only where it does strictly better', () => {
-  expect(
-    [
-      [1, 0],
-      [1, 1],
-      [0, 0],
-      [0, 1],
-    ].map(([lc, rag]) => chooseIdealRoute({ lc, rag })),
-  ).toEqual(['lc', 'rag', 'rag', 'rag']);
+  expect(chooseIdealRoute({ lc: 1, rag: 0 })).toBe('lc');
+  expect(chooseIdealRoute({ lc: 1, rag: 1 })).toBe('rag');
+  expect(chooseIdealRoute({ lc: 0, rag: 0 })).toBe('rag');
+  expect(chooseIdealRoute({ lc: 0, rag: 1 })).toBe('rag');
 });
 
 test('chunks overlap as asked, and are slices of the text', () => {
@@ -65,7 +61,7 @@ test('routing neither retrieves nor answers, and sees nothing of the text after 
   expect(chat.asked).toEqual([]);
   expect(encoder.pooled.mock.calls).toEqual([]);
   const [own, late, early] = [text, text.replace('c39', 'zzz'), text.replace('c1 ', 'zzz ')].map((body) =>
-    buildRoutingMetadata(inquiryOf(body), options),
+    buildRoutingMetadata(buildQuery(body), options),
   );
   expect(buildRoutingPrompt(late)).toEqual(buildRoutingPrompt(own));
   expect(tokenizeMetadata(late)).toEqual(tokenizeMetadata(own));
@@ -73,7 +69,7 @@ test('routing neither retrieves nor answers, and sees nothing of the text after 
 });
 
 describe('rejection sampling', () => {
-  const item = { metadata: buildRoutingMetadata(inquiryOf(), options), ideal: 'lc' };
+  const item = { metadata: buildRoutingMetadata(buildQuery(), options), ideal: 'lc' };
 
   test("keeps the teacher's first well-formed rationale with the ideal route, of at most 4", async () => {
     const lucky = scripted(rationale('RAG'), 'DECISION: LC', rationale('LC'));
@@ -104,16 +100,16 @@ describe('rejection sampling', () => {
 test('the loss has no gradient at the places that would predict the prompt', async () => {
   const student = new StudentRouter(options);
   const batch = {
-    ...student.pack([buildRoutingMetadata(inquiryOf(), options)]),
+    ...student.pack([buildRoutingMetadata(buildQuery(), options)]),
     ids: int32([1, 0, 1, 0, 1, 0, 1], [1, 1, 7]),
     ideal: int32([1]),
   };
-  const { slope } = await computed(weights, batch, (given, trace) => {
+  const { gradient } = await computed(weights, batch, (given, trace) => {
     const read = student.encodePrompts(given, new Pass(trace));
-    return gradients(student.loss(given, read, new Pass(trace)), { slope: read.states });
+    return gradients(student.loss(given, read, new Pass(trace)), { gradient: read.states });
   });
-  expect(slope.data.slice(0, -8).some(Boolean)).toBe(false);
-  expect(slope.data.slice(-8).every(Boolean)).toBe(true);
+  expect(gradient.data.slice(0, -8).some(Boolean)).toBe(false);
+  expect(gradient.data.slice(-8).every(Boolean)).toBe(true);
 });
 
 test('a malformed reply and a document that is too long both give retrieval, and say why', async () => {
@@ -131,22 +127,21 @@ test('only the chosen route runs, and Self-Route reads it all when retrieval can
   expect(await routed(undefined, { router: 'rag', until: 'passages' })).toMatchObject([
     { passages: ['Crate c7 weighs 107 kg.'] },
   ]);
-  const told = scripted(rationale('LC'), '107');
-  const sure = scripted('107');
-  const unsure = scripted('unanswerable', '107');
-  const all = await Promise.all(
-    [
-      [told, 'llm'],
-      [sure, 'self'],
-      [unsure, 'self'],
-    ].map(([chat, router]) => routed(chat, { router, until: 'answer' })),
-  );
-  expect(all.flat().map((each) => `${each.route} ${each.answer}`)).toEqual(['lc 107', 'rag 107', 'lc 107']);
-  expect([told, sure, unsure].map(({ asked }) => asked.map(([, { content }]) => content.includes('c39')))).toEqual([
-    [false, true],
-    [false],
-    [false, true],
-  ]);
+  const answerWith = (router, chat) => routed(chat, { router, until: 'answer' });
+  /** For each request to the model, whether it had the end of the document. */
+  const sawWholeText = ({ asked }) => asked.map(([, { content }]) => content.includes('c39'));
+
+  const choosesLc = scripted(rationale('LC'), '107');
+  expect(await answerWith('llm', choosesLc)).toMatchObject([{ route: 'lc', answer: '107' }]);
+  expect(sawWholeText(choosesLc)).toEqual([false, true]);
+
+  const answersAtOnce = scripted('107');
+  expect(await answerWith('self', answersAtOnce)).toMatchObject([{ route: 'rag', answer: '107' }]);
+  expect(sawWholeText(answersAtOnce)).toEqual([false]);
+
+  const abstainsFirst = scripted('unanswerable', '107');
+  expect(await answerWith('self', abstainsFirst)).toMatchObject([{ route: 'lc', answer: '107' }]);
+  expect(sawWholeText(abstainsFirst)).toEqual([false, true]);
 });
 
 test.each([
@@ -155,19 +150,17 @@ test.each([
   ['why '.repeat(1e5), 'word '.repeat(2e5)],
 ])('empty, foreign and very long text get a route (%#)', async (question, body) => {
   const [{ route: chosen, passages }] = await routed(undefined, { until: 'passages' }, { question, body });
-  expect(['rag', 'lc'].includes(chosen)).toBe(true);
+  expect(['rag', 'lc']).toContain(chosen);
   expect(passages.every((passage) => body.includes(passage))).toBe(true);
   expect(passages.join('').length).toBeLessThan(100);
 });
 
 test("a question with only its answer is measured by the site's model, and is refused with none", async () => {
-  const inquiry = inquiryOf(text, { answer: '107 kg' });
+  const query = buildQuery(text, { answer: '107 kg' });
   expect(
-    await measureRoutes(inquiry, options, { chat: scripted('The text does not mention it.', 'It weighs 107.0 kg.') }),
+    await measureRoutes(query, options, { chat: scripted('The text does not mention it.', 'It weighs 107.0 kg.') }),
   ).toMatchObject({ scores: { rag: 0, lc: 1 }, ideal: 'lc', abstained: true });
-  expect(() => model.check({ ...data, all: [inquiry.search, inquiry.document] })).toThrow(
-    'line 1: it needs the "scores"',
-  );
+  expect(() => model.check({ ...data, all: [query.search, query.document] })).toThrow('line 1: it needs the "scores"');
   await expect(routed(undefined, { until: 'answer' })).rejects.toThrow('takes a language model');
 });
 

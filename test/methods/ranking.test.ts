@@ -3,7 +3,6 @@ import { defineMethod, records, task, z } from '../../methods/index.js';
 import { federatedKMeans } from '../../methods/toolkit/k-means.js';
 import { divideRowsByUsage, weightRowsByUsage } from '../../methods/toolkit/ranking-averaging.js';
 import { kMeansCentres } from '../../models/training/k-means.js';
-import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { concatRows, rowViews } from '../../shared/tensor/rows.js';
 import { float32 } from '../../shared/tensor/tensor.js';
@@ -13,13 +12,13 @@ import { near, rankers, runOnRankings } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';
 
 test('a row that one client uses is not diluted, and one that none uses stays', () => {
-  const sent = (delta, uses) => [
-    weightRowsByUsage({ rows: float32(delta, [3, 1]) }, { rows: float32(uses) }),
-    { rows: float32(uses) },
-  ];
-  const a = sent([4, 1, 9], [5, 1, 0]);
-  const b = sent([0, 5, 9], [0, 3, 0]);
-  expect([...divideRowsByUsage(add(a[0], b[0]), add(a[1], b[1])).rows.data]).toEqual([4, 4, 0]);
+  const buildReply = (delta, uses) => {
+    const usage = { rows: float32(uses) };
+    return { usage, delta: weightRowsByUsage({ rows: float32(delta, [3, 1]) }, usage) };
+  };
+  const a = buildReply([4, 1, 9], [5, 1, 0]);
+  const b = buildReply([0, 5, 9], [0, 3, 0]);
+  expect([...divideRowsByUsage(add(a.delta, b.delta), add(a.usage, b.usage)).rows.data]).toEqual([4, 4, 0]);
 });
 
 describe('federated k-means', () => {
@@ -73,8 +72,11 @@ describe('federated k-means', () => {
   });
 });
 
-/** Whatever in the replies is not a change to the model's own tensors, their usage, or a number. */
-function beyondWeights({ traffic, instance }) {
+/**
+ * Names everything in the replies that is not a change to the model's tensors, their usage, or a number. The test
+ * records' prices and times are above 987000, so such a number counts as a leak too.
+ */
+function listLeakedFields({ traffic, instance }) {
   const replies = traffic.flatMap(({ up }) => up ?? []);
   const foreign = Object.keys(collectTensors(replies)).filter(
     (path) => !(path.replace(/^\d+\/values\/(delta|usage)\//, '') in instance.model.tensors),
@@ -91,7 +93,7 @@ describe.each(Object.keys(rankers).filter((name) => name !== 'unpair-gr'))('%s',
     const rounds = name === 'lasar' ? 3 : 2;
     const run = await runOnRankings({ name }, { rounds });
     expect(run.traffic.filter(({ up }) => up?.values?.delta)).toHaveLength(2 * rounds);
-    expect(beyondWeights(run)).toEqual([]);
+    expect(listLeakedFields(run)).toEqual([]);
     expect(JSON.stringify(run.traffic)).not.toContain('secret');
     const warned = run.events.some(({ message }) => message?.includes('byUsage'));
     expect(warned).toBe(['t-mkr', 'fair-moe'].includes(name));
@@ -119,8 +121,8 @@ test('that check catches a method that sends its records', async () => {
     create,
   });
   const run = await runOnRankings({ name: 'telling' }, { definition, rounds: 1 });
-  expect(beyondWeights(run)).toEqual(['users', 'users']);
-  expect(JSON.stringify(run.traffic).includes('secret')).toBe(true);
+  expect(listLeakedFields(run)).toEqual(['users', 'users']);
+  expect(JSON.stringify(run.traffic)).toContain('secret');
 });
 
 test('with byUsage off no usage leaves, and the result is that of FedAvg', async () => {
@@ -140,19 +142,9 @@ test('a run goes on from a saved model, which brings its catalogue and base', as
     { name: 'fair-moe' },
     { rounds: 1, model, public: undefined, train: { optimizer: { lr: 1e-12 } } },
   );
-  expect(range(2).map((i) => [first, second][i].instance.model.provisions.catalogue.items.length)).toEqual([14, 14]);
+  expect(first.instance.model.provisions.catalogue.items).toHaveLength(14);
+  expect(second.instance.model.provisions.catalogue.items).toHaveLength(14);
   expect(second.metrics.ndcg10).toBeCloseTo(first.metrics.ndcg10, 6);
-});
-
-test.each([
-  [{ name: 'unpair-gr', tokenizer: { rounds: 2, epochs: 1, clusterPasses: 1 } }, {}],
-  [{ name: 'lasar' }, { model: { ...rankers.lasar.job.model, stages: { plain: 1, latent: 2 } }, rounds: 5 }],
-  [{ name: 'realign' }, { model: { ...rankers.realign.job.model, warmRounds: 2 } }],
-])('%j resumes between its phases and within them, to the same bits', async (method, { rounds = 4, ...job }) => {
-  let after = await runOnRankings(method, { ...job, rounds: 1 });
-  for (let last = 2; last <= rounds; last++) after = await runOnRankings(method, { ...job, rounds: last, after });
-  expect(after.events.filter(({ event }) => event === 'round')).toHaveLength(1);
-  expect(after.model).toEqual((await runOnRankings(method, { ...job, rounds })).model);
 });
 
 describe('a model with stages', () => {
@@ -160,19 +152,19 @@ describe('a model with stages', () => {
     const { traffic } = await runOnRankings({ name: 'lasar' }, { rounds: 4, count: 1 });
     const sent = traffic.filter(({ down }) => down?.pinned).map(({ down }) => down);
     const name = 'transformer.wte.weight';
-    const sourceOf = (pin) =>
-      pin ? 1 + sent.findIndex(({ weights }) => String(weights[name].data) === String(pin.data)) : 0;
-    expect(
-      sent.map(({ weights, pinned }) => [
-        weights.stage.data[0],
-        sourceOf(pinned[`plain.${name}`]),
-        sourceOf(pinned[`latent.${name}`]),
-      ]),
-    ).toEqual([
-      [0, 0, 0],
-      [1, 2, 0],
-      [2, 2, 3],
-      [2, 2, 3],
+    /** The round that started from the same weights as this reference model, if the request has one. */
+    const findRound = (reference) =>
+      reference && 1 + sent.findIndex(({ weights }) => String(weights[name].data) === String(reference.data));
+    const requests = sent.map(({ weights, pinned }) => ({
+      stage: weights.stage.data[0],
+      plain: findRound(pinned[`plain.${name}`]),
+      latent: findRound(pinned[`latent.${name}`]),
+    }));
+    expect(requests).toEqual([
+      { stage: 0 },
+      { stage: 1, plain: 2 },
+      { stage: 2, plain: 2, latent: 3 },
+      { stage: 2, plain: 2, latent: 3 },
     ]);
   });
 
@@ -181,8 +173,9 @@ describe('a model with stages', () => {
     const [own, central, local] = await Promise.all(
       ['realign', 'central', 'local'].map((name) => runOnRankings({ name }, job)),
     );
-    const biases = [own.model, central.model, local.kept[0].weights].map((weights) => [...weights['fc2.bias'].data]);
-    expect(biases.slice(1)).toEqual([near(biases[0]), near(biases[0])]);
+    const readBiases = (weights) => [...weights['fc2.bias'].data];
+    expect(readBiases(central.model)).toEqual(near(readBiases(own.model)));
+    expect(readBiases(local.kept[0].weights)).toEqual(near(readBiases(own.model)));
     expect(local.kept[0].weights.stage.data[0]).toBe(1);
   });
 

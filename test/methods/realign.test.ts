@@ -100,7 +100,7 @@ describe('lists', () => {
     );
   });
 
-  test('have the utilities that were worked out by hand', () => {
+  test('have the utilities of a worked example', () => {
     const requirements = [requirementSchema.parse({ type: 'color', value: 'red' })];
     const pool = {
       candidates: ['satisfied', 'violated', 'unsupported'].map((mark) =>
@@ -108,10 +108,14 @@ describe('lists', () => {
       ),
       gains: new Map(range(3).map((i) => [i, 1])),
     };
-    const utilities = [[0, 2], [0, 1], [1, 0], [0, 0], [0], [0, 7]].map(
-      (list) => listUtility(list, pool, { satisfaction: 0.3, evidence: 0.2, violation: 0.5 }, 2).utility,
-    );
-    expect(utilities).toEqual(near([1.3066, 1.1131, 0.8869, -1, -1, -1], 3));
+    const utilityOf = (list) =>
+      listUtility(list, pool, { satisfaction: 0.3, evidence: 0.2, violation: 0.5 }, 2).utility;
+    expect(utilityOf([0, 2])).toBeCloseTo(1.3066, 3);
+    expect(utilityOf([0, 1])).toBeCloseTo(1.1131, 3);
+    expect(utilityOf([1, 0])).toBeCloseTo(0.8869, 3);
+    expect(utilityOf([0, 0]), 'a repeat').toBe(-1);
+    expect(utilityOf([0]), 'too short').toBe(-1);
+    expect(utilityOf([0, 7]), 'outside the pool').toBe(-1);
   });
 });
 

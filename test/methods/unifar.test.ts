@@ -53,7 +53,7 @@ test("the anchors' loss is 0 where attention equals the labels, and skips a face
     const inputs = {
       labels,
       attention: float32(
-        probabilities.map((share) => (share ? Math.log(share) : -1e9)),
+        probabilities.map((probability) => (probability ? Math.log(probability) : -1e9)),
         [1, 3, 3],
       ),
     };
@@ -70,12 +70,10 @@ test("the index's one product is the routed sum over facets, or a paper's chosen
   const facets = rowViews({ ...vectors, shape: [9, 12] });
   const odds = [...rowViews(routing)[0]].map(Math.exp);
   const lists = await ranker.rank([{ question }, { paper: corpus[0].id, facet: 'method' }], corpus, weights);
-  expect(lists.map((list) => list.find(({ id }) => id === corpus[1].id).score)).toEqual(
-    near([
-      total(range(3).map((f) => (odds[f] / total(odds)) * dot(facets[f], facets[6 + f]))),
-      dot(facets[4], facets[7]),
-    ]),
-  );
+  const [byQuestion, byPaper] = lists.map((list) => list.find(({ id }) => id === corpus[1].id).score);
+  const routedSum = total(range(3).map((f) => (odds[f] / total(odds)) * dot(facets[f], facets[6 + f])));
+  expect(byQuestion).toEqual(near(routedSum));
+  expect(byPaper).toEqual(near(dot(facets[4], facets[7])));
 });
 
 test('sentences are labelled as supplied, by heading, or by place', () => {
@@ -93,17 +91,20 @@ test('sentences are labelled as supplied, by heading, or by place', () => {
 
 test('a paper falls into odd and even sentences, and its title has no label', async () => {
   const halves = splitPassage(await encodePassage((await rankerOf('unifar')).supplies.text, corpus[0]));
-  expect(halves.map(({ labels, whole }) => [labels, dot(whole, whole)])).toEqual([
-    [[-1, 1], near(1)],
-    [[0, 2], near(1)],
-  ]);
+  expect(halves).toHaveLength(2);
+  expect(halves[0].labels).toEqual([-1, 1]);
+  expect(halves[1].labels).toEqual([0, 2]);
+  for (const { whole } of halves) expect(dot(whole, whole)).toEqual(near(1));
 });
 
 test('a search keeps to its collection, may be empty, and needs its papers', async () => {
   const { rank } = await rankerOf('unifar');
   const mixed = corpus.map((paper, i) => ({ ...paper, collection: i < 3 ? 'few' : 'more' }));
-  const lists = await rank([{ question: '' }, { question, collection: 'few' }, { paper: corpus[7].id }], mixed);
-  expect(lists.map(({ length }) => length)).toEqual([8, 3, 4]);
+  const queries = [{ question: '' }, { question, collection: 'few' }, { paper: corpus[7].id }];
+  const [everywhere, inFew, byPaper] = await rank(queries, mixed);
+  expect(everywhere).toHaveLength(8);
+  expect(inFew).toHaveLength(3);
+  expect(byPaper).toHaveLength(4);
   await expect(rank([{ paper: 'gone' }], corpus)).rejects.toThrow('line 1: there is no paper "gone"');
   await expect(rank([{ question }])).rejects.toThrow('no papers to search');
 });

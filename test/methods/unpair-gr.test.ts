@@ -39,7 +39,11 @@ test('a sure view outweighs a doubtful one, and identical views weigh alike and 
       some: jensenShannon(given.sure, given.doubtful),
     };
   });
-  expect(Object.values(found).map(({ data }) => data[0])).toEqual(near([0.9524, 0.0476, 0.5, 0, 0.3804], 4));
+  expect(found.text.data[0]).toBeCloseTo(0.9524, 4);
+  expect(found.image.data[0]).toBeCloseTo(0.0476, 4);
+  expect(found.same.data[0]).toBeCloseTo(0.5, 4);
+  expect(found.none.data[0]).toBeCloseTo(0, 4);
+  expect(found.some.data[0]).toBeCloseTo(0.3804, 4);
 });
 
 test("a batch with one view teaches the trunk and the codebooks, and none of the other view's layers", async () => {
@@ -65,16 +69,9 @@ test("a code that lies idle for a third round becomes a near copy of its level's
   const before = float32([1, 1, 5, 5, 9, 9, 20, 20], [4, 2]);
   const { codebooks, idle } = resetDeadCodes(before, [0, 7, 3, 0], [1, 2, 0, 2], 2, new SeededRandom(1));
   expect(idle).toEqual([2, 0, 0, 0]);
-  expect([...codebooks.data].map((value) => Math.abs(value - 9) < 2)).toEqual([
-    false,
-    false,
-    false,
-    false,
-    true,
-    true,
-    true,
-    true,
-  ]);
+  const isNearBusiest = [...codebooks.data].map((value) => Math.abs(value - 9) < 2);
+  expect(isNearBusiest.slice(0, 4), 'the first level').toEqual([false, false, false, false]);
+  expect(isNearBusiest.slice(4), 'the second level').toEqual([true, true, true, true]);
   expect(codebooks.data[6]).not.toBe(9);
 });
 
