@@ -148,6 +148,8 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
 
   /** Throws unless the model can be trained and scored on this data. */
   checkData(data: D['data'], model: D['model']): void;
+  /** Whether later rounds need the weights with which earlier stages ended. By default they do not. */
+  trainsInStages?(model: D['model']): boolean;
   /** One round of supervised training. */
   fit(
     compute: Compute,

@@ -1,8 +1,21 @@
+// covey-fl/kernels: traced tensors, their operations and gradients, and the engine that runs them.
+
 import type { TraceKey } from './engine.js';
+
+// The engine
 
 export type { BackendChoice, BackendInfo, BackendName } from './backend.js';
 export type { Compute, Step, TraceKey, Workspace } from './engine.js';
+
+// Tracing
+
 export { gradients } from './graph/autodiff.js';
+export { type Dim, type Shape, symbolic } from './graph/shape.js';
+export type { Operand, Tensor } from './graph/tensor.js';
+export type { Trace, Traced } from './graph/trace.js';
+
+// Operations, activations, losses and noise that are not methods of `Tensor`
+
 export {
   avgPool2d,
   clamp,
@@ -11,17 +24,18 @@ export {
   crossEntropy,
   dropout,
   gelu,
+  klDivergence,
   leakyRelu,
   logSumExp,
+  maskLogits,
   maxPool2d,
+  meanSquaredError,
   normal,
   oneHot,
   randomIndices,
   silu,
+  softplus,
 } from './graph/functions.js';
-export { type Dim, type Shape, symbolic } from './graph/shape.js';
-export type { Operand, Tensor } from './graph/tensor.js';
-export type { Trace, Traced } from './graph/trace.js';
 
 // Names of release 0.1.0
 

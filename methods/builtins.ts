@@ -2,6 +2,10 @@ import type { ExtensionDefinition, MethodDefinition } from '../federation/contra
 
 // Each is loaded when a job needs it, so an app carries only what it runs.
 
+async function loadRankingPreset(name: keyof typeof import('./ranking/presets.js')) {
+  return { default: (await import('./ranking/presets.js'))[name] };
+}
+
 export const BUILT_IN_METHODS: Readonly<Record<string, () => Promise<{ default: MethodDefinition }>>> = {
   fedavg: () => import('./averaging/fedavg.js'),
   fedprox: () => import('./averaging/fedprox.js'),
@@ -31,19 +35,26 @@ export const BUILT_IN_METHODS: Readonly<Record<string, () => Promise<{ default: 
   fedcollm: () => import('./distillation/fedcollm.js'),
   lada: () => import('./distillation/lada/index.js'),
   elstar: () => import('./ranking/elstar.js'),
-  unifar: () => import('./ranking/unifar.js'),
-  't-mkr': () => import('./ranking/t-mkr.js'),
-  'fair-moe': () => import('./ranking/fair-moe.js'),
+  unifar: () => loadRankingPreset('unifar'),
+  't-mkr': () => loadRankingPreset('tMkr'),
+  'fair-moe': () => loadRankingPreset('fairMoe'),
   'unpair-gr': () => import('./ranking/unpair-gr/index.js'),
-  lasar: () => import('./ranking/lasar.js'),
-  calir: () => import('./ranking/calir.js'),
-  realign: () => import('./ranking/realign.js'),
-  'intent-anony': () => import('./ranking/intent-anony.js'),
-  'pre-route': () => import('./ranking/pre-route.js'),
+  lasar: () => loadRankingPreset('lasar'),
+  calir: () => loadRankingPreset('calir'),
+  realign: () => loadRankingPreset('realign'),
+  'intent-anony': () => loadRankingPreset('intentAnony'),
+  'pre-route': () => loadRankingPreset('preRoute'),
   local: () => import('./baselines/local.js'),
   central: () => import('./baselines/central.js'),
   stats: () => import('./baselines/stats.js'),
 };
 
 /** By `POINT/NAME`, in the order in which they apply. */
-export const BUILT_IN_EXTENSIONS: Readonly<Record<string, () => Promise<{ default: ExtensionDefinition }>>> = {};
+export const BUILT_IN_EXTENSIONS: Readonly<Record<string, () => Promise<{ default: ExtensionDefinition }>>> = {
+  'averaging/explore': () => import('./rl/extensions/epistemic-exploration/client-selector.js'),
+  'rl/r2m': () => import('./rl/extensions/r2m/extension.js'),
+  'rl/sage': () => import('./rl/extensions/sage/extension.js'),
+  'rl/explore': () => import('./rl/extensions/epistemic-exploration/extension.js'),
+  'rl/haDw': () => import('./rl/extensions/ha-dw/extension.js'),
+  'rl/scheduler': () => import('./rl/extensions/rollout-scheduler/extension.js'),
+};

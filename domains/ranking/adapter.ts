@@ -80,6 +80,8 @@ export const rankingAdapter: DomainAdapter<Ranking, RankingDataset> = {
   initialWeights: initRankerWeights,
 
   checkData: (data, model) => model.check(data),
+  trainsInStages: (model) => model.stages !== undefined,
+
   async fit(compute, model, data, options, { setup, round }) {
     const stage = enterStage(model, round, options);
     const elapsed = (round - 1) / setup.job.rounds;

@@ -8,6 +8,7 @@ async function importTypeScript(url: string): Promise<{ default?: Record<string,
   const virtualModules = {
     'covey-fl/kernels': await import('../../kernels/index.js'),
     'covey-fl/methods': await import('../../methods/index.js'),
+    'covey-fl/methods/builtins': await import('../../methods/load-built-in.js'),
     'covey-fl/models': await import('../../models/index.js'),
   };
   return createJiti(import.meta.url, { virtualModules, fsCache: false, interopDefault: false }).import(url);

@@ -1,5 +1,5 @@
-import { defineMethod } from '../../federation/contract.js';
-import { averaging, averagingOptions } from '../toolkit/averaging.js';
+import * as z from 'zod';
+import { averaging, averagingExtensionPoint, defineMethod } from '../index.js';
 
 /** McMahan et al., "Communication-Efficient Learning of Deep Networks from Decentralized Data", 2017. */
 export default defineMethod({
@@ -7,6 +7,7 @@ export default defineMethod({
   version: 1,
   summary: 'Clients train the shared model; the server averages their changes by data size.',
   trains: 'any',
-  options: averagingOptions,
+  extensionPoint: averagingExtensionPoint,
+  options: z.strictObject({}),
   create: (setup) => averaging(setup),
 });

@@ -1,8 +1,5 @@
 import * as z from 'zod';
-import { defineMethod } from '../../federation/contract.js';
-import type { Tensors } from '../../shared/tensor/tensor.js';
-import { add, scale } from '../../shared/tensor/weights.js';
-import { averaging, averagingOptions } from '../toolkit/averaging.js';
+import { add, averaging, averagingExtensionPoint, defineMethod, scale, type Tensors } from '../index.js';
 
 /** Hsu et al., "Measuring the Effects of Non-Identical Data Distribution for Federated Visual Classification", 2019. */
 export default defineMethod({
@@ -10,7 +7,8 @@ export default defineMethod({
   version: 1,
   summary: 'FedAvg, with momentum on the server.',
   trains: 'any',
-  options: averagingOptions.extend({
+  extensionPoint: averagingExtensionPoint,
+  options: z.strictObject({
     lr: z.number().positive().default(1),
     momentum: z.number().min(0).lt(1).default(0.9),
   }),

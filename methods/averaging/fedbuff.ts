@@ -1,13 +1,19 @@
 import * as z from 'zod';
-import { sharedEvaluation } from '../../domains/evaluation.js';
-import { checkSupervisedData } from '../../domains/training.js';
-import { defineMethod } from '../../federation/contract.js';
-import { resolveCohortRules } from '../../federation/job.js';
-import { trainable } from '../../models/nn/layer.js';
-import { mean } from '../../shared/math.js';
-import { SettingError } from '../../shared/settings.js';
-import { add, applyDelta, filterByRole, scale, zerosLike } from '../../shared/tensor/weights.js';
-import { localUpdateTask } from '../toolkit/averaging.js';
+import { trainable } from '../../models/index.js';
+import {
+  add,
+  applyDelta,
+  checkSupervisedData,
+  defineMethod,
+  filterByRole,
+  localUpdateTask,
+  mean,
+  resolveCohortRules,
+  SettingError,
+  scale,
+  sharedEvaluation,
+  zerosLike,
+} from '../index.js';
 
 const DEFAULT_BUFFER_SIZE = 10;
 
@@ -21,6 +27,7 @@ export default defineMethod({
     /** Replies in a round. By default 10, or half of `clients.perRound` if that is fewer. */
     buffer: z.int().positive().optional(),
     lr: z.number().positive().max(1e6).default(1),
+    /** A client that has worked for more rounds than this starts again from the current model. */
     maxStaleness: z.int().min(0).default(20),
   }),
 
@@ -41,10 +48,13 @@ export default defineMethod({
       initial: ({ weights }) => ({ weights }),
       async round({ weights }, federation) {
         let deltaSum = zerosLike(weights);
-        const [losses, stalenesses]: number[][] = [[], []];
+        const losses: number[] = [];
+        const stalenesses: number[] = [];
         for await (const { values, staleness } of await federation.buffer(train, { weights }, { size, maxStaleness })) {
           const { delta, loss } = values;
-          deltaSum = add(deltaSum, { ...scale(delta, (1 + staleness) ** -0.5), ...filterByRole(delta, 'counter') });
+          // A stale change counts for less. Counters are integers, and are not discounted.
+          const discounted = { ...scale(delta, (1 + staleness) ** -0.5), ...filterByRole(delta, 'counter') };
+          deltaSum = add(deltaSum, discounted);
           losses.push(loss);
           stalenesses.push(staleness);
         }

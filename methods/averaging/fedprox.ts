@@ -1,8 +1,18 @@
 import * as z from 'zod';
-import { defineMethod } from '../../federation/contract.js';
-import { trainable } from '../../models/nn/layer.js';
-import { withPrefix } from '../../shared/objects.js';
-import { averaging, averagingOptions } from '../toolkit/averaging.js';
+import type { Trace } from '../../kernels/index.js';
+import { trainable } from '../../models/index.js';
+import { averaging, averagingExtensionPoint, defineMethod, type Tensors, withPrefix } from '../index.js';
+
+const SHARED_PREFIX = 'shared.';
+
+/** The squared distance from the weights in training to their copies under `SHARED_PREFIX`. */
+function squaredDistanceToShared(trace: Trace, weights: Tensors) {
+  const terms = Object.keys(trainable(weights)).map((name) => {
+    const difference = trace.variable(name).sub(trace.variable(SHARED_PREFIX + name));
+    return difference.square().sum();
+  });
+  return terms.reduce((sum, term) => sum.add(term));
+}
 
 /** Li et al., "Federated Optimization in Heterogeneous Networks", 2020. */
 export default defineMethod({
@@ -10,22 +20,13 @@ export default defineMethod({
   version: 1,
   summary: 'FedAvg, with a pull toward the shared model while clients train.',
   trains: 'any',
-  options: averagingOptions.extend({ mu: z.number().min(0).max(1e6).default(0.01) }),
+  extensionPoint: averagingExtensionPoint,
+  options: z.strictObject({ mu: z.number().min(0).max(1e6).default(0.01) }),
   create: (setup) =>
     averaging(setup, {
       localFitOptions: (weights) => ({
-        constants: withPrefix('shared.', trainable(weights)),
-        penalty: ({ trace }) =>
-          Object.keys(trainable(weights))
-            .map((name) =>
-              trace
-                .variable(name)
-                .sub(trace.variable(`shared.${name}`))
-                .square()
-                .sum(),
-            )
-            .reduce((a, b) => a.add(b))
-            .mul(setup.options.mu / 2),
+        constants: withPrefix(SHARED_PREFIX, trainable(weights)),
+        penalty: ({ trace }) => squaredDistanceToShared(trace, weights).mul(setup.options.mu / 2),
       }),
     }),
 });

@@ -1,13 +1,22 @@
 import * as z from 'zod';
-import { fitClassifier } from '../../domains/classification/training.js';
-import { sharedEvaluation } from '../../domains/evaluation.js';
-import { type Client, defineMethod, task } from '../../federation/contract.js';
-import { metric, tensors } from '../../federation/fields.js';
-import { trainable } from '../../models/nn/layer.js';
-import { withPrefix } from '../../shared/objects.js';
-import { SettingError } from '../../shared/settings.js';
-import type { Tensors } from '../../shared/tensor/tensor.js';
-import { add, applyDelta, scale, subtract, zerosLike } from '../../shared/tensor/weights.js';
+import { trainable } from '../../models/index.js';
+import {
+  add,
+  applyDelta,
+  type Client,
+  defineMethod,
+  fitClassifier,
+  metric,
+  SettingError,
+  scale,
+  sharedEvaluation,
+  subtract,
+  type Tensors,
+  task,
+  tensors,
+  withPrefix,
+  zerosLike,
+} from '../index.js';
 
 /** Karimireddy et al., "SCAFFOLD: Stochastic Controlled Averaging for Federated Learning", 2020, with its option II. */
 export default defineMethod({
@@ -28,7 +37,7 @@ export default defineMethod({
     const train = task({
       name: 'train',
       request: { weights: weightsField, control: controlField },
-      // Models are averaged by rows, but controls are added up by clients.
+      // Model changes are averaged by data size. Control changes are summed, with each client counting once.
       reply: { delta: weightsField, change: { ...controlField, unweighted: true }, loss: metric() },
       async run({ weights, control }, client: Client<Tensors>) {
         const clientControl = client.state ?? zeroControl;

@@ -1,9 +1,16 @@
 import * as z from 'zod';
-import { sharedEvaluation } from '../../domains/evaluation.js';
-import { checkSupervisedData, fitLocal } from '../../domains/training.js';
-import { type Client, type Domain, defineMethod, task } from '../../federation/contract.js';
-import { metric, tensors } from '../../federation/fields.js';
-import type { FitResult } from '../../models/training/learner.js';
+import {
+  type Client,
+  checkSupervisedData,
+  type Domain,
+  defineMethod,
+  type FitResult,
+  fitLocal,
+  metric,
+  sharedEvaluation,
+  task,
+  tensors,
+} from '../index.js';
 
 /** Ordinary training, cut into rounds: the one client keeps its optimiser from each to the next. */
 export default defineMethod({

@@ -1,9 +1,16 @@
 import * as z from 'zod';
-import { personalEvaluation } from '../../domains/evaluation.js';
-import { checkSupervisedData, fitLocal } from '../../domains/training.js';
-import { type Client, type Domain, defineMethod, task } from '../../federation/contract.js';
-import { metric, tensors } from '../../federation/fields.js';
-import type { FitResult } from '../../models/training/learner.js';
+import {
+  type Client,
+  checkSupervisedData,
+  type Domain,
+  defineMethod,
+  type FitResult,
+  fitLocal,
+  metric,
+  personalEvaluation,
+  task,
+  tensors,
+} from '../index.js';
 
 type LocalClientState = Pick<FitResult, 'weights' | 'optimizerState' | 'memory' | 'pinned'>;
 

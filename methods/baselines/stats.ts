@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { defineMethod } from '../../federation/contract.js';
+import { defineMethod } from '../index.js';
 
 /** Every run pools its sites' statistics before round 1. This one does nothing else. */
 export default defineMethod({

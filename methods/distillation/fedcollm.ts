@@ -1,15 +1,25 @@
-import { passAt1Evaluation } from '../../domains/language/evaluation.js';
-import { initialLanguageWeights } from '../../domains/language/weights.js';
-import { type Client, defineMethod, type Language, type Method, type Setup, task } from '../../federation/contract.js';
-import { metric, tensors } from '../../federation/fields.js';
-import { SettingError } from '../../shared/settings.js';
-import { add, subtract } from '../../shared/tensor/weights.js';
+import {
+  add,
+  type Client,
+  defineMethod,
+  initialLanguageWeights,
+  type Language,
+  type Method,
+  metric,
+  passAt1Evaluation,
+  SettingError,
+  type Setup,
+  subtract,
+  task,
+  tensors,
+} from '../index.js';
 import { MutualDistillation, type StudentState } from './mutual-distillation.js';
 import { distillationTrainingDefaults, type MutualDistillationOptions, mutualDistillationOptions } from './options.js';
 import { type Party, type SampleSelector, wholePoolSelector } from './sample-selector.js';
 
 export const fedCoLlmOptions = mutualDistillationOptions(1, 1);
 
+/** FedCoLLM on the samples that `selector` picks. LaDa passes a selector of its own. */
 export function createFedCoLlm<Offer, Memory>(
   setup: Setup<MutualDistillationOptions, Language>,
   selector: SampleSelector<Offer, Memory>,
@@ -45,6 +55,8 @@ export function createFedCoLlm<Offer, Memory>(
     return distillation.distill(student, teachers, { memory, selective: false });
   }
 
+  const skipTransfer = (state: StudentState<Memory>) => ({ state, sampleCounts: [0] });
+
   return {
     tasks: [train, evaluation.task],
     checkData: distillation.checkData,
@@ -58,15 +70,15 @@ export function createFedCoLlm<Offer, Memory>(
       const averaged = { ...state.small, weights: add(state.small.weights, delta) };
       const small = await distillation.loadParty(federation, model, averaged.weights);
       const large = await distillation.loadParty(federation, distillation.serverModel, state.large.weights);
-      const toSmall = options.toClients ? await transfer(large, small, averaged) : { pupil: averaged, taken: [0] };
-      const toLarge = options.toServer ? await transfer(small, large, state.large) : { pupil: state.large, taken: [0] };
+      const toSmall = options.toClients ? await transfer(large, small, averaged) : skipTransfer(averaged);
+      const toLarge = options.toServer ? await transfer(small, large, state.large) : skipTransfer(state.large);
       federation.report({
         trainLoss: loss,
-        toServer: toLarge.taken[0],
-        toClients: toSmall.taken[0],
+        toServer: toLarge.sampleCounts[0],
+        toClients: toSmall.sampleCounts[0],
         ...federation.traffic,
       });
-      return { small: toSmall.pupil, large: toLarge.pupil };
+      return { small: toSmall.state, large: toLarge.state };
     },
 
     async evaluate({ small, large }, federation) {

@@ -1,9 +1,19 @@
-import { passAt1Evaluation } from '../../domains/language/evaluation.js';
-import { initialLanguageWeights } from '../../domains/language/weights.js';
-import { type Client, defineMethod, type Language, type Method, type Setup, task } from '../../federation/contract.js';
-import { type FieldValues, nullable, number, refuse } from '../../federation/fields.js';
-import { getGroupModel } from '../../jobs/instance.js';
-import { mean, total } from '../../shared/math.js';
+import {
+  type Client,
+  defineMethod,
+  type FieldValues,
+  initialLanguageWeights,
+  type Language,
+  type Method,
+  mean,
+  nullable,
+  number,
+  passAt1Evaluation,
+  refuse,
+  type Setup,
+  task,
+  total,
+} from '../index.js';
 import { MutualDistillation, type StudentState, type Teacher } from './mutual-distillation.js';
 import { distillationTrainingDefaults, type MutualDistillationOptions, mutualDistillationOptions } from './options.js';
 import { type SampleSelector, wholePoolSelector } from './sample-selector.js';
@@ -11,6 +21,7 @@ import { topKField } from './top-k-probabilities.js';
 
 export const fedMktOptions = mutualDistillationOptions(0.9, 0.1);
 
+/** FedMKT on the samples that `selector` picks. LaDa passes a selector of its own. */
 export function createFedMkt<Offer, Memory>(
   setup: Setup<MutualDistillationOptions, Language>,
   selector: SampleSelector<Offer, Memory>,
@@ -50,15 +61,9 @@ export function createFedMkt<Offer, Memory>(
       const { weights, memory } = getStudentState(client);
       distillation.tokenizedPool(serverModel).check(teacherOutput.knowledge);
       const student = await distillation.loadParty(client, client.model, weights, client.data.train.records);
-      const { pupil, taken } = await distillation.distill(
-        student,
-        [{ ...teacherOutput, id: 'server', model: serverModel }],
-        {
-          memory,
-          selective: true,
-        },
-      );
-      return { reply: { taken: taken[0] }, state: pupil };
+      const teachers = [{ ...teacherOutput, id: 'server', model: serverModel }];
+      const { state, sampleCounts } = await distillation.distill(student, teachers, { memory, selective: true });
+      return { reply: { taken: sampleCounts[0] }, state };
     },
   });
 
@@ -68,37 +73,36 @@ export function createFedMkt<Offer, Memory>(
     initial: async () => ({ weights: await initialLanguageWeights(job, serverModel) }),
 
     async round(state, federation) {
-      const getClientModel = (client: string) => getGroupModel(setup, federation.groupOf(client));
+      const getClientModel = (client: string) => setup.groups.get(federation.groupOf(client) ?? '') ?? setup.model;
       const check = (reply: FieldValues<typeof trainTask.reply>, client: string) => {
         if (!options.toServer) return;
         if (!reply.knowledge) throw refuse('it has no knowledge');
         selector.offerField.check(reply.offer, 'offer');
         distillation.tokenizedPool(getClientModel(client)).check(reply.knowledge);
       };
-      const [teachers, losses]: [Teacher<Offer>[], number[]] = [[], []];
+      const teachers: Teacher<Offer>[] = [];
+      const losses: number[] = [];
       for await (const { client, values } of await federation.collect(trainTask, {}, { check })) {
         losses.push(values.loss);
         if (options.toServer) teachers.push({ ...values, id: client, model: getClientModel(client) } as Teacher<Offer>);
       }
 
       const server = await distillation.loadParty(federation, serverModel, state.weights);
-      const { pupil, taken } = options.toServer
+      const { state: nextState, sampleCounts } = options.toServer
         ? await distillation.distill(server, teachers, { memory: state.memory, selective: true })
-        : { pupil: state, taken: [] };
-      for (const [i, { id }] of teachers.entries()) federation.report({ toServer: taken[i] }, id);
+        : { state, sampleCounts: [] };
+      for (const [i, { id }] of teachers.entries()) federation.report({ toServer: sampleCounts[i] }, id);
 
       let toClients = 0;
       if (options.toClients) {
-        for await (const { client, values } of await federation.collect(
-          distillTask,
-          await distillation.computeTeacherOutput(server),
-        )) {
+        const teacherOutput = await distillation.computeTeacherOutput(server);
+        for await (const { client, values } of await federation.collect(distillTask, teacherOutput)) {
           federation.report({ toClient: values.taken }, client);
           toClients += values.taken;
         }
       }
-      federation.report({ trainLoss: mean(losses), toServer: total(taken), toClients, ...federation.traffic });
-      return pupil;
+      federation.report({ trainLoss: mean(losses), toServer: total(sampleCounts), toClients, ...federation.traffic });
+      return nextState;
     },
 
     async evaluate({ weights }, federation) {

@@ -1,21 +1,31 @@
-import { shuffledBatches } from '../../datasets/batches.js';
-import type { TextRecord } from '../../datasets/text-records.js';
-import { evaluatePassAt1 } from '../../domains/language/evaluation.js';
-import { checkRecords } from '../../domains/language/tokenization.js';
-import { fitTexts } from '../../domains/language/training.js';
-import type { Client, Federation, Language, Setup } from '../../federation/contract.js';
-import { LoadedModel } from '../../models/language/loaded-model.js';
-import type { LanguageModel } from '../../models/language/model.js';
-import type { TopTokens } from '../../models/language/sampling.js';
-import { type Objective, Trainer, type TrainingExample } from '../../models/language/trainer.js';
-import { range, total } from '../../shared/math.js';
-import type { Tensors } from '../../shared/tensor/tensor.js';
+import {
+  type LanguageModel,
+  LoadedModel,
+  type Objective,
+  type TopTokens,
+  Trainer,
+  type TrainingExample,
+} from '../../models/index.js';
+import {
+  type Client,
+  checkRecords,
+  evaluatePassAt1,
+  type Federation,
+  fitTexts,
+  type Language,
+  range,
+  type Setup,
+  shuffledBatches,
+  type Tensors,
+  type TextRecord,
+  total,
+} from '../index.js';
 import { type MutualDistillationOptions, poolTrainSettings } from './options.js';
 import type { Party, SampleSelector, SelectedSample, WeightedSequence } from './sample-selector.js';
 import { TokenAligner } from './token-alignment.js';
 import { TokenizedPool, type TopKProbabilities } from './top-k-probabilities.js';
 
-/** All that a teacher gives a learner. */
+/** What a teacher sends to a student: its top-k probabilities on the pool, and the sample selector's offer. */
 export interface TeacherOutput<Offer> {
   readonly knowledge: TopKProbabilities;
   readonly offer: Offer;
@@ -26,19 +36,19 @@ export interface Teacher<Offer> extends TeacherOutput<Offer> {
   readonly model: LanguageModel;
 }
 
-/** A model's weights, with what a plug-in keeps for it. */
+/** A model's weights, with what the sample selector keeps for it between rounds. */
 export interface StudentState<Memory> {
   readonly weights: Tensors;
   readonly memory?: Memory;
 }
 
-/** Cross-entropy on an answer's own tokens, and on a teacher's probabilities for them. */
-const objective: Objective = ({ logProbs, logProbsOf }, { weight, choices, chances }) => ({
+/** Cross-entropy on an answer's own tokens, plus cross-entropy against a teacher's top-k probabilities at each position. */
+const objective: Objective = ({ logProbs, logProbsOf }, { weight, topTokens, topWeights }) => ({
   loss: logProbs
     .sum({ axis: 1 })
     .mul(weight)
     .sum()
-    .add(logProbsOf(choices.cast('int32')).mul(chances).sum())
+    .add(logProbsOf(topTokens.cast('int32')).mul(topWeights).sum())
     .neg(),
 });
 
@@ -96,14 +106,14 @@ export class MutualDistillation<Offer, Memory> {
   }
 
   /**
-   * Trains the learner in place. Returns it, and how many samples it took from each teacher. With `selective`, it keeps
-   * to its own probabilities on a sample where its loss is no higher than the teacher's.
+   * Trains the student in place. Returns its new state, and how many samples it took from each teacher. With `selective`,
+   * its own probabilities are the targets on any sample where its loss is no higher than the teacher's.
    */
   async distill(
     student: Party,
     teachers: readonly Teacher<Offer>[],
     { memory, selective }: { memory?: Memory; selective: boolean },
-  ): Promise<{ pupil: StudentState<Memory>; taken: number[] }> {
+  ): Promise<{ state: StudentState<Memory>; sampleCounts: number[] }> {
     const { job, options } = this.setup;
     const { loaded, random } = student;
     const peers = teachers.map(({ id, knowledge, offer }) => ({ id, losses: knowledge.losses.data, offer }));
@@ -122,8 +132,8 @@ export class MutualDistillation<Offer, Memory> {
       await trainer.update(buildExamples(batch, await selection.extraLoss?.(batch)));
     }
     return {
-      pupil: { weights: await loaded.weights(), memory: selection.memory },
-      taken: teachers.map((_, i) => items.filter(({ peer }) => peer === i).length),
+      state: { weights: await loaded.weights(), memory: selection.memory },
+      sampleCounts: teachers.map((_, i) => items.filter(({ peer }) => peer === i).length),
     };
   }
 
@@ -159,29 +169,29 @@ export class MutualDistillation<Offer, Memory> {
       softWeight = 0,
     ): TrainingExample => {
       const positions = answer.map((_, t) => {
-        const { tokens = [], chances = [] } = targets[t] ?? {};
-        // Models with one tokenizer may still have tables of different lengths.
+        const { tokens = [], chances: probabilities = [] } = targets[t] ?? {};
+        // Models with one tokenizer may still have embedding tables of different sizes.
         const usable = range(tokens.length)
           .filter((i) => tokens[i] < vocabulary)
           .slice(0, tokenized.topK);
-        const scale = softWeight / Math.max(total(usable.map((i) => chances[i])), 1e-20);
+        const scale = softWeight / Math.max(total(usable.map((i) => probabilities[i])), 1e-20);
         const padToTopK = (valueAt: (i: number) => number) =>
           range(tokenized.topK).map((k) => (k < usable.length ? valueAt(usable[k]) : 0));
-        return { choices: padToTopK((i) => tokens[i]), chances: padToTopK((i) => scale * chances[i]) };
+        return { tokens: padToTopK((i) => tokens[i]), weights: padToTopK((i) => scale * probabilities[i]) };
       });
       return {
         prompt,
         answer,
         columns: {
           weight,
-          choices: positions.map((each) => each.choices),
-          chances: positions.map((each) => each.chances),
+          topTokens: positions.map(({ tokens }) => tokens),
+          topWeights: positions.map(({ weights }) => weights),
         },
       };
     };
     return (batch: readonly SelectedSample[], extraTerms: WeightedSequence[][] = []): TrainingExample[] => {
       const tokens = total(batch.map(({ sample }) => tokenized.sequences[sample].answer.length));
-      // Answers to one prompt stand together, so that they share it.
+      // Answers to one prompt are kept adjacent, so that the trainer runs the prompt only once.
       return batch.flatMap((item, i) => [
         toExample({ ...tokenized.sequences[item.sample], weight: gold / tokens }, softTargets(item), soft / tokens),
         ...(extraTerms[i] ?? []).map((each) => toExample(each)),

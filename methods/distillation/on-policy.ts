@@ -1,14 +1,17 @@
 import * as z from 'zod';
-import { checkRecords } from '../../domains/language/tokenization.js';
-import type { Language, Setup } from '../../federation/contract.js';
-import { klDivergence } from '../../kernels/graph/functions.js';
-import type { Tensor } from '../../kernels/graph/tensor.js';
-import type { Scores } from '../../models/language/scoring.js';
-import { SettingError } from '../../shared/settings.js';
-import { rlAveraging } from '../toolkit/rl/averaging.js';
-import type { RlHooks } from '../toolkit/rl/hooks.js';
-import { sumOverTokens } from '../toolkit/rl/losses.js';
-import { applyPreset, rlOptions } from '../toolkit/rl/options.js';
+import { klDivergence, type Tensor } from '../../kernels/index.js';
+import type { Scores } from '../../models/index.js';
+import {
+  applyPreset,
+  checkRecords,
+  type Language,
+  type RlHooks,
+  rlAveraging,
+  rlOptions,
+  SettingError,
+  type Setup,
+  sumOverTokens,
+} from '../index.js';
 
 /** A teacher gives every token a signal, so a prompt needs no more than one response. */
 export const onPolicyDistillationOptions = rlOptions.omit({ kl: true }).extend({
@@ -25,7 +28,7 @@ export const reverseKl = ({ byToken }: Scores, logits: Tensor, teacher: Scores) 
 
 type DistillationHooks = Pick<RlHooks, 'loss' | 'companions' | 'counterNames' | 'serverMetrics'>;
 
-/** The RL loop with no reward: every response counts alike, and each round's make one update. */
+/** The RL loop with no rewards. Every response has the same weight, and a round takes one step on all of them. */
 export function onPolicyDistillation(
   setup: Setup<z.output<typeof onPolicyDistillationOptions>, Language>,
   hooks: DistillationHooks,
@@ -46,20 +49,16 @@ export function onPolicyDistillation(
     {
       ...hooks,
       scoreRollouts: async (_, groups) => groups.map((group) => ({ ...group, rewards: [] })),
+      // A response is cut to what fits into the companions' contexts.
       computeAdvantages: ({ rollouts }) =>
-        rollouts.flatMap(({ prompt, answer, logProbs }) => {
-          const maxAnswerTokens = context - prompt.length;
-          return maxAnswerTokens > 0
-            ? [
-                {
-                  prompt,
-                  answer: answer.slice(0, maxAnswerTokens),
-                  logProbs: logProbs.slice(0, maxAnswerTokens),
-                  advantage: 1,
-                },
-              ]
-            : [];
-        }),
+        rollouts
+          .filter(({ prompt }) => prompt.length < context)
+          .map(({ prompt, answer, logProbs }) => ({
+            prompt,
+            answer: answer.slice(0, context - prompt.length),
+            logProbs: logProbs.slice(0, context - prompt.length),
+            advantage: 1,
+          })),
       makeMinibatches: (_, experiences) => [experiences],
       serverMetrics: (...args) => ({ reward: Number.NaN, ...hooks.serverMetrics(...args) }),
     },

@@ -1,13 +1,11 @@
-import { defineMethod } from '../../federation/contract.js';
-import type { PolicyLoss } from '../toolkit/rl/hooks.js';
-import { presetTrainingDefaults } from '../toolkit/rl/options.js';
+import { defineMethod, type PolicyLoss, presetTrainingDefaults } from '../index.js';
 import { onPolicyDistillation, onPolicyDistillationOptions, reverseKl } from './on-policy.js';
 
 export const opdLoss: PolicyLoss = {
   per: 'token',
   terms(student, _columns, { teacher }) {
     const kl = reverseKl(student, student.logits, teacher);
-    // Rounding can take a divergence below 0, which a total may not be.
+    // Rounding can take a divergence below 0, which a counter's field refuses.
     return { terms: kl.neg(), divergence: kl.relu() };
   },
 };

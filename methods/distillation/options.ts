@@ -1,20 +1,21 @@
 import * as z from 'zod';
-import type { Job } from '../../federation/job.js';
+import type { Job } from '../index.js';
 
 const weight = z.number().min(0).max(1e6);
 
-/** What both hosts take. They differ in their defaults for the loss. */
+/** The options of FedMKT and FedCoLLM, which differ in the default weights of the two loss terms. */
 export const mutualDistillationOptions = (gold: number, soft: number) =>
   z.strictObject({
-    /** The weights of the pool's answers, and of the teacher's probabilities on them. */
+    /** The weight of the cross-entropy on the pool's answers. */
     gold: weight.default(gold),
+    /** The weight of the cross-entropy against the teacher's probabilities. */
     soft: weight.default(soft),
-    /** How many of those probabilities are kept for each token. */
+    /** How many of the teacher's probabilities are kept for each token. */
     topK: z.int().min(1).max(1024).default(128),
     /** Passes over the pool in each round. */
     epochs: z.int().min(1).max(1000).default(1),
     batchSize: z.int().min(1).max(4096).default(8),
-    /** In place of the job's optimiser's, while any model learns from the pool. */
+    /** Replaces the job's learning rate while a model trains on the pool. */
     lr: z.number().positive().max(1e6).optional(),
     toServer: z.boolean().default(true),
     toClients: z.boolean().default(true),

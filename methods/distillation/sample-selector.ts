@@ -1,15 +1,17 @@
 import * as z from 'zod';
-import type { TextRecord } from '../../datasets/text-records.js';
-import type { RoundInfo } from '../../domains/language/verifier-rewards.js';
-import type { Client } from '../../federation/contract.js';
-import { type Field, records } from '../../federation/fields.js';
-import type { Compute } from '../../kernels/engine.js';
-import type { LoadedModel } from '../../models/language/loaded-model.js';
-import type { Sequence } from '../../models/language/packing.js';
-import { range } from '../../shared/math.js';
-import type { SeededRandom } from '../../shared/random/seeded.js';
+import type { Compute } from '../../kernels/index.js';
+import type { LoadedModel, Sequence } from '../../models/index.js';
+import {
+  type Client,
+  type Field,
+  type RoundInfo,
+  range,
+  records,
+  type SeededRandom,
+  type TextRecord,
+} from '../index.js';
 
-/** A model that teaches or learns, where it lives. */
+/** A teacher or a student: a loaded model, with the resources of the client or server that holds it. */
 export interface Party extends RoundInfo, Pick<Client<unknown>, 'redact'> {
   readonly loaded: LoadedModel;
   readonly compute: Compute;
@@ -18,7 +20,7 @@ export interface Party extends RoundInfo, Pick<Client<unknown>, 'redact'> {
   readonly privateRecords?: readonly TextRecord[];
 }
 
-/** A teacher as a plug-in sees it. */
+/** A teacher as a sample selector sees it. */
 export interface TeacherPeer<Offer> {
   readonly id: string;
   /** Its negative log-likelihood of each sample's answer. */
@@ -26,7 +28,7 @@ export interface TeacherPeer<Offer> {
   readonly offer: Offer;
 }
 
-/** A sample of the pool, and the peer to learn it from, by their numbers. */
+/** A sample of the pool, and the peer to learn it from, as indices. */
 export interface SelectedSample {
   readonly sample: number;
   readonly peer: number;
@@ -37,18 +39,18 @@ export interface WeightedSequence extends Sequence {
   readonly weight: number;
 }
 
-/** What one learner studies in one round. */
+/** What one student trains on in one round. */
 export interface SampleSelection<Memory> {
   readonly items: readonly SelectedSample[];
   /** Further terms for a batch's loss, for each of its items. */
   extraLoss?(batch: readonly SelectedSample[]): Promise<WeightedSequence[][]>;
-  /** What the learner keeps for the next round. It never travels. */
+  /** What the student keeps for the next round. It never travels. */
   readonly memory?: Memory;
 }
 
-/** The place at which a plug-in wraps a host: it chooses the samples, and may add to the loss. */
+/** Where LaDa changes FedMKT or FedCoLLM: a selector chooses the samples, and may add terms to the loss. */
 export interface SampleSelector<Offer = unknown, Memory = unknown> {
-  /** Travels from a teacher to a learner, beside the host's knowledge. */
+  /** The offer is what the selector sends from a teacher to a student, beside the top-k probabilities. */
   readonly offerField: Field<Offer>;
   createOffer(teacher: Party): Promise<Offer>;
   selectSamples(
@@ -58,7 +60,7 @@ export interface SampleSelector<Offer = unknown, Memory = unknown> {
   ): Promise<SampleSelection<Memory>>;
 }
 
-/** Each sample that any peer is `isSelected` for, from the one of those that has the lowest loss on it. */
+/** For each sample, the peer with the lowest loss on it among those that `isSelected` allows, if there is one. */
 export function selectFromBestPeer(
   peers: readonly TeacherPeer<unknown>[],
   isSelected: (item: SelectedSample) => boolean = () => true,
@@ -72,7 +74,7 @@ export function selectFromBestPeer(
   );
 }
 
-/** A host on its own: the whole pool, and nothing added. */
+/** Plain FedMKT and FedCoLLM train on the whole pool, and add nothing to the loss. */
 export const wholePoolSelector: SampleSelector<null, undefined> = {
   offerField: records(z.null(), { maxBytes: 16 }),
   createOffer: async () => null,

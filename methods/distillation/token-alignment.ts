@@ -1,7 +1,6 @@
-import type { TopTokens } from '../../models/language/sampling.js';
-import type { Tokenizer } from '../../models/language/tokenizer.js';
+import type { Tokenizer, TopTokens } from '../../models/index.js';
 
-/** One text as a model spells it. */
+/** One text in one model's tokens. */
 export interface TokenizedText {
   readonly tokenizer: Tokenizer;
   readonly answer: readonly number[];
@@ -14,9 +13,9 @@ const decodePrefixes = ({ tokenizer, answer }: TokenizedText) =>
     .map((text) => (text.endsWith('\ufffd') ? undefined : text));
 
 /**
- * Carries a teacher's probabilities over to a learner that has another tokenizer. Both spell the same text, so their places
- * pair up exactly where the same text has gone before. There the teacher's token for the text becomes the learner's, and any
- * other becomes the first token of its spelling. A place inside one of the teacher's tokens gets the text's own token.
+ * Maps a teacher's probabilities to a student that has another tokenizer. Both have tokenized the same text, so two
+ * positions match if the same text precedes them. At a match, the teacher's actual next token maps to the student's, and
+ * any other token maps to the first student token of its text. A position with no match gets a one-hot target.
  */
 export class TokenAligner {
   readonly #sameTokenizer: boolean;

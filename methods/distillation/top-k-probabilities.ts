@@ -1,24 +1,27 @@
-import type { TextRecord } from '../../datasets/text-records.js';
-import { tokenizeFinalTurns } from '../../domains/language/tokenization.js';
-import { type Field, refuse, tensors } from '../../federation/fields.js';
-import type { LoadedModel } from '../../models/language/loaded-model.js';
-import type { LanguageModel } from '../../models/language/model.js';
-import type { Sequence } from '../../models/language/packing.js';
-import type { TopTokens } from '../../models/language/sampling.js';
-import { total } from '../../shared/math.js';
-import { isRecord } from '../../shared/objects.js';
-import { float32, type HostTensor, int32, isTensor } from '../../shared/tensor/tensor.js';
+import * as z from 'zod';
+import type { LanguageModel, LoadedModel, Sequence, TopTokens } from '../../models/index.js';
+import {
+  type Field,
+  float32,
+  type HostTensor,
+  int32,
+  refuse,
+  type TextRecord,
+  tensors,
+  tokenizeFinalTurns,
+  total,
+} from '../index.js';
 
 /**
- * What a model makes of the pool's answers: the negative log-likelihood of each, and its likeliest `tokens` in the place of
- * each of their tokens, with their `chances`, one place after another.
+ * A model's predictions on the pool's answers. `losses` is each answer's negative log-likelihood. `tokens` has the k
+ * likeliest tokens at each position of each answer, flattened, and `chances` their probabilities. These keys are sent.
  */
 export type TopKProbabilities = Readonly<Record<'losses' | 'tokens' | 'chances', HostTensor>>;
 
 /** The pool in one model's tokens. */
 export class TokenizedPool {
   readonly sequences: readonly Sequence[];
-  /** How many tokens are kept for each place. */
+  /** How many tokens are kept for each position. */
   readonly topK: number;
   readonly #offsets = [0];
 
@@ -49,7 +52,7 @@ export class TokenizedPool {
     };
   }
 
-  /** One sample's part of this model's knowledge. */
+  /** One sample's top tokens, at each position of its answer. */
   sliceSample({ tokens, chances }: TopKProbabilities, sample: number): TopTokens[] {
     return this.sequences[sample].answer.map((_, position) => {
       const start = this.#offsets[sample] + position * this.topK;
@@ -58,7 +61,7 @@ export class TokenizedPool {
     });
   }
 
-  /** Refuses knowledge that this model cannot have given. */
+  /** Refuses probabilities that this model cannot have produced. */
   check({ losses, tokens, chances }: TopKProbabilities): void {
     const { vocabulary } = this.model.decoder.architecture;
     const allInRange = ({ data }: HostTensor, max: number) => data.every((value) => value >= 0 && value <= max);
@@ -70,7 +73,9 @@ export class TokenizedPool {
   }
 }
 
-/** Its length depends on the sender's tokenizer, so the field only bounds it: a token is at least a byte. */
+const tokensSchema = z.object({ tokens: z.object({ data: z.instanceof(Int32Array) }) });
+
+/** The number of tokens depends on the sender's tokenizer, so the field only bounds it: a token is at least a byte. */
 export function topKField(pool: readonly TextRecord[], topK: number): Field<TopKProbabilities> {
   const maxLength = topK * total(pool.map(({ answer }) => new TextEncoder().encode(answer).length + 2));
   const fieldOfLength = (length: number) =>
@@ -79,7 +84,7 @@ export function topKField(pool: readonly TextRecord[], topK: number): Field<TopK
       tokens: { dtype: 'int32', shape: [length] },
       chances: { dtype: 'float32', shape: [length] },
     }) as Field<TopKProbabilities>;
-  const tokenCount = (value: unknown) => (isRecord(value) && isTensor(value.tokens) ? value.tokens.data.length : 0);
+  const tokenCount = (value: unknown) => tokensSchema.safeParse(value).data?.tokens.data.length ?? 0;
   return {
     ...fieldOfLength(maxLength),
     specs: undefined,

@@ -1,9 +1,6 @@
 import * as z from 'zod';
-import { defineMethod } from '../../federation/contract.js';
-import type { Tensor } from '../../kernels/graph/tensor.js';
-import type { PolicyLoss, RlHooks } from '../toolkit/rl/hooks.js';
-import { sumOverTokens } from '../toolkit/rl/losses.js';
-import { presetTrainingDefaults } from '../toolkit/rl/options.js';
+import type { Tensor } from '../../kernels/index.js';
+import { defineMethod, type PolicyLoss, presetTrainingDefaults, type RlHooks, sumOverTokens } from '../index.js';
 import { onPolicyDistillation, onPolicyDistillationOptions, reverseKl } from './on-policy.js';
 
 const COUNTER_NAMES = ['divergence', 'divergenceAuxiliary', 'divergenceMixture', 'entropyAuxiliary', 'entropyMixture'];
@@ -47,7 +44,7 @@ export default defineMethod({
   version: 1,
   summary: 'On-policy distillation in which a weaker second student shares each correction.',
   options: onPolicyDistillationOptions.extend({
-    /** The anchor's share of the mixture. */
+    /** The weight of the anchor, which is the job's model, in the mixture. */
     lambda: z.number().positive().max(1).default(0.5),
     auxiliary: z.enum(['shared', 'local', 'frozen']).default('shared'),
   }),

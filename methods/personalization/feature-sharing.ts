@@ -1,23 +1,31 @@
-import type { Examples } from '../../datasets/encoding.js';
-import { fitClassifier } from '../../domains/classification/training.js';
-import { clientEvaluation } from '../../domains/evaluation.js';
-import type { Client, Setup } from '../../federation/contract.js';
-import type { Compute } from '../../kernels/engine.js';
-import { crossEntropy, meanSquaredError, randomIndices } from '../../kernels/graph/functions.js';
-import type { Tensor } from '../../kernels/graph/tensor.js';
+import { type Compute, crossEntropy, meanSquaredError, randomIndices, type Tensor } from '../../kernels/index.js';
 import {
   buildClassifier,
   type Classifier,
   type ClassifierOptions,
+  mapExamples,
+  Pass,
   requireExtractorAndHead,
-} from '../../models/classifiers/zoo.js';
-import { Pass, seededInitialWeights } from '../../models/nn/layer.js';
-import { mapExamples } from '../../models/training/map-batches.js';
-import { range, total } from '../../shared/math.js';
-import { mapValues, pickBy } from '../../shared/objects.js';
-import { SettingError } from '../../shared/settings.js';
-import { float32, type HostTensor, int32, type Tensors, zeros } from '../../shared/tensor/tensor.js';
-import { markPrivate } from '../toolkit/partial-averaging.js';
+  seededInitialWeights,
+} from '../../models/index.js';
+import {
+  type Client,
+  clientEvaluation,
+  type Examples,
+  fitClassifier,
+  float32,
+  type HostTensor,
+  int32,
+  mapValues,
+  markPrivate,
+  pickBy,
+  range,
+  SettingError,
+  type Setup,
+  type Tensors,
+  total,
+  zeros,
+} from '../index.js';
 
 /** A client's whole network: its private extractor, and the classifier as its own training left it. */
 export interface PersonalNetwork {
@@ -31,7 +39,7 @@ export interface FeatureGuidance {
   /** The weight of pulling real features toward generated ones of their class. */
   align: number;
   /** The weight of classifying generated features, and how likely each class is to be drawn for that. */
-  replay?: { weight: number; shares: readonly number[] };
+  replay?: { weight: number; classWeights: readonly number[] };
 }
 
 export const POOL_PER_CLASS = 64;
@@ -86,12 +94,12 @@ export class FeatureSharing {
       weights: startWeights,
       constants: {
         pool,
-        strengths: float32([align, replay?.weight ?? 0]),
-        tickets: buildSamplingTable(replay?.shares ?? [1]),
+        lossWeights: float32([align, replay?.weight ?? 0]),
+        samplingTable: buildSamplingTable(replay?.classWeights ?? [1]),
       },
       penalty: ({ x, y, seed, trace }) => {
         const pass = new Pass(trace, seed);
-        const lossWeight = (i: number) => trace.variable('strengths').gather(trace.constant(i, 'int32'));
+        const lossWeight = (i: number) => trace.variable('lossWeights').gather(trace.constant(i, 'int32'));
         const sampleGenerated = (labels: Tensor) =>
           trace
             .variable('pool')
@@ -101,7 +109,7 @@ export class FeatureSharing {
         );
         if (!replay) return alignmentLoss;
         const labels = trace
-          .variable('tickets')
+          .variable('samplingTable')
           .gather(randomIndices([this.setup.job.train.batchSize], SAMPLING_TABLE_SIZE, seed));
         // Not a training pass, so that BatchNorm's statistics stay those of real features.
         return alignmentLoss.add(
@@ -129,12 +137,12 @@ export class FeatureSharing {
   }
 }
 
-/** Tickets marked with classes in proportion to their shares, so that drawing a ticket draws a class. */
+/** Class indices, each repeated in proportion to its weight, so that a uniform draw of a slot is a weighted draw of a class. */
 function buildSamplingTable(weights: readonly number[]): HostTensor {
   return int32(range(SAMPLING_TABLE_SIZE).map((slot) => weightedIndex(weights, (slot + 0.5) / SAMPLING_TABLE_SIZE)));
 }
 
-/** The index whose share of the whole covers `quantile`, which lies in (0, 1). One with no share is never picked. */
+/** The inverse CDF of the weights at `quantile`, which lies in (0, 1). An index of weight 0 is never picked. */
 export function weightedIndex(weights: readonly number[], quantile: number): number {
   let remaining = quantile * total(weights);
   for (const [index, weight] of weights.entries()) {
@@ -153,7 +161,8 @@ export async function averageUploads<Upload extends { weight: number }>(
   selectTensors: (upload: Upload) => Tensors | Promise<Tensors>,
 ): Promise<Tensors> {
   const sums: Record<string, Float64Array> = {};
-  let [totalWeight, lastTensors]: [number, Tensors] = [0, {}];
+  let totalWeight = 0;
+  let lastTensors: Tensors = {};
   for await (const upload of uploads) {
     lastTensors = await selectTensors(upload);
     totalWeight += upload.weight;

@@ -1,8 +1,5 @@
 import * as z from 'zod';
-import { defineMethod } from '../../federation/contract.js';
-import { SettingError } from '../../shared/settings.js';
-import { filterByRole } from '../../shared/tensor/weights.js';
-import { partialAveraging } from '../toolkit/partial-averaging.js';
+import { defineMethod, filterByRole, partialAveraging, SettingError } from '../index.js';
 
 const layerName = (name: string) => name.slice(0, name.lastIndexOf('.'));
 

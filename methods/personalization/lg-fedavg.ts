@@ -1,7 +1,6 @@
 import * as z from 'zod';
-import { defineMethod } from '../../federation/contract.js';
-import { requireExtractorAndHead } from '../../models/classifiers/zoo.js';
-import { partialAveraging } from '../toolkit/partial-averaging.js';
+import { requireExtractorAndHead } from '../../models/index.js';
+import { defineMethod, partialAveraging } from '../index.js';
 
 /** Liang et al., "Think Locally, Act Globally: Federated Learning with Local and Global Representations", 2020. */
 export default defineMethod({

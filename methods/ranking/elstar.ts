@@ -1,10 +1,15 @@
 import * as z from 'zod';
-import { type Client, defineMethod, type Ranking } from '../../federation/contract.js';
+import { normalizeInPlace } from '../../models/index.js';
 import type { ElstarRanker } from '../../models/ranking/elstar/ranker.js';
-import { normalizeInPlace, stackVectors } from '../../models/text/encoder.js';
-import { rowViews } from '../../shared/tensor/rows.js';
-import { federatedKMeans } from '../toolkit/k-means.js';
-import { rankingAveraging } from '../toolkit/ranking-averaging.js';
+import {
+  type Client,
+  defineMethod,
+  federatedKMeans,
+  type Ranking,
+  rankingAveraging,
+  rowViews,
+  withData,
+} from '../index.js';
 
 const PROTOTYPES = 'pool.weight';
 const PROJECTION = 'article.weight';
@@ -17,7 +22,7 @@ export default defineMethod({
   trains: 'ranking',
   model: 'elstar',
   options: z.strictObject({
-    /** Passes of k-means over the articles that clients' readers have clicked, which move the prototypes before round 1 trains. */
+    /** Iterations of federated k-means over clicked articles, which place the prototypes before round 1 trains. */
     clusterPasses: z.int().min(0).max(100).default(0),
   }),
 
@@ -43,14 +48,9 @@ export default defineMethod({
           { [PROJECTION]: weights[PROJECTION] },
           clusterPasses,
         );
-        const prototypes = stackVectors(
-          rowViews(centres).map((row) => normalizeInPlace(Float32Array.from(row))),
-          centres.shape[1],
-        );
-        return method.round(
-          { weights: { ...weights, [PROTOTYPES]: { ...weights[PROTOTYPES], ...prototypes } } },
-          federation,
-        );
+        for (const row of rowViews(centres)) normalizeInPlace(row as Float32Array);
+        const prototypes = withData(weights[PROTOTYPES], centres.data);
+        return method.round({ weights: { ...weights, [PROTOTYPES]: prototypes } }, federation);
       },
     };
   },

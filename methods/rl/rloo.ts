@@ -1,13 +1,19 @@
-import { defineMethod } from '../../federation/contract.js';
-import { mean, total } from '../../shared/math.js';
-import { SettingError } from '../../shared/settings.js';
-import { rlAveraging } from '../toolkit/rl/averaging.js';
-import { extensible, extensibleOptions } from '../toolkit/rl/extensions.js';
-import type { Experience, PolicyLoss, RewardedGroup } from '../toolkit/rl/hooks.js';
-import { sumOverTokens } from '../toolkit/rl/losses.js';
-import { applyPreset } from '../toolkit/rl/options.js';
+import {
+  applyPreset,
+  defineMethod,
+  type Experience,
+  mean,
+  type PolicyLoss,
+  presetTrainingDefaults,
+  type RewardedGroup,
+  rlAveraging,
+  rlExtensionPoint,
+  rlOptions,
+  sumOverTokens,
+  total,
+} from '../index.js';
 
-/** Each reward, less its divergence, against the mean of the others. */
+/** Subtracts the KL penalty from each reward, and then the mean of the group's other rewards. */
 export function leaveOneOutAdvantages({ rollouts, rewards }: RewardedGroup, kl = 0): Experience[] {
   const penalizedRewards = rollouts.map(
     ({ logProbs, reference = logProbs }, i) => rewards[i] - kl * (total(logProbs) - total(reference)),
@@ -20,6 +26,7 @@ export function leaveOneOutAdvantages({ rollouts, rewards }: RewardedGroup, kl =
 
 export const reinforceLoss: PolicyLoss = {
   per: 'rollout',
+  onPolicy: true,
   terms: ({ logProbs }, { advantage }) => ({ terms: sumOverTokens(logProbs).mul(advantage) }),
 };
 
@@ -28,16 +35,14 @@ export default defineMethod({
   name: 'rloo',
   version: 1,
   summary: 'REINFORCE, with the other responses to a prompt as the baseline.',
-  options: extensibleOptions,
-  ...extensible,
+  options: rlOptions,
+  trains: 'language',
+  mixesModels: true,
+  extensionPoint: rlExtensionPoint,
+  training: presetTrainingDefaults,
   create(setup) {
     const options = applyPreset(setup.options);
-    if (options.scheduler?.mode === 'buffer')
-      throw new SettingError(
-        ['method', 'scheduler'],
-        'RLOO has no ratio to correct an old rollout by. Use mode: group.',
-      );
-    // The loss has no ratio, so it holds only for the weights that sampled: one update takes the whole batch.
+    // The loss has no ratio, so it holds only for the weights that sampled. One step must take the whole batch.
     return rlAveraging(
       { ...setup, options },
       {

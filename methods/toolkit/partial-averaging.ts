@@ -12,8 +12,8 @@ export const markPrivate = (privateWeights: Tensors): Tensors =>
   mapValues(privateWeights, (tensor) => ({ ...tensor, role: 'private' }));
 
 /**
- * Federated averaging of part of a model. Each client keeps the rest, and is scored with the whole model as its own
- * last training left it.
+ * Federated averaging of part of a model. Each client keeps the tensors that `isPrivate` picks by name, and is
+ * evaluated with the whole model as its last local training left it.
  */
 export function partialAveraging(
   setup: Setup,
@@ -26,7 +26,7 @@ export function partialAveraging(
 
   const train = task({
     name: 'train',
-    // A client draws its own part from the seed, so `start` is empty unless the job starts from a file.
+    // A client draws its private tensors from the seed, so `start` is empty unless the job starts from a file.
     request: {
       shared: tensors(pickShared(model.tensors)),
       start: tensors(pickPrivate(model.tensors), { partial: true }),

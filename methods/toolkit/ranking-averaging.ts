@@ -1,21 +1,36 @@
 import * as z from 'zod';
-import { sharedEvaluation } from '../../domains/evaluation.js';
-import { checkSupervisedData, fitLocal } from '../../domains/training.js';
-import { type Client, type Method, type Ranking, type Setup, task } from '../../federation/contract.js';
-import { metric, tensors } from '../../federation/fields.js';
+import { fitLocal } from '../../domains/training.js';
+import {
+  type Client,
+  type Domain,
+  type Federation,
+  type Method,
+  type Metrics,
+  type Ranking,
+  type Setup,
+  task,
+} from '../../federation/contract.js';
+import { type FieldValues, metric, tensors } from '../../federation/fields.js';
 import { sumsExactly } from '../../federation/job.js';
 import { enterStage, readStage, referenceWeightSpecs, stageAtRound } from '../../models/ranking/stages.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import { type HostTensor, type Tensors, withData } from '../../shared/tensor/tensor.js';
-import { add, scale, subtract } from '../../shared/tensor/weights.js';
+import { scale, subtract } from '../../shared/tensor/weights.js';
+import { type AveragingHooks, type AveragingState, averaging, type LocalUpdate } from './averaging.js';
 
+/** The options that `rankingAveraging` reads. */
 export const rankingAveragingOptions = z.strictObject({
-  /** Weighs each client's change to a row by its use of that row. By default, unless the job noises, compresses or filters changes. */
+  /**
+   * Weights each client's change to a row by how much its data uses that row. It is on by default, unless the job adds
+   * noise, compresses or uses a robust rule.
+   */
   byUsage: z.boolean().optional(),
 });
 
-/** Applies `combine` to each value with the factor of its row. One factor alone is that of every row. */
+type RankingSetup = Setup<z.output<typeof rankingAveragingOptions>, Ranking>;
+
+/** Applies `combine` to each value and the factor of its row. A single factor applies to the whole tensor. */
 function applyRowFactors(
   tensorsByName: Tensors,
   factors: Tensors,
@@ -31,13 +46,15 @@ function applyRowFactors(
   return mapValues(tensorsByName, (tensor, name) => (name in factors ? applyToTensor(tensor, factors[name]) : tensor));
 }
 
-/** The two halves of a row-weighted average. Between them stands any sum or mean. A row that nobody used does not move. */
+/** The client's half of a row-weighted average. `usage` has, for some tensors, one number for each row. */
 export const weightRowsByUsage = (delta: Tensors, usage: Tensors) =>
   applyRowFactors(delta, usage, (value, uses) => value * uses);
+
+/** The server's half, applied to the sum or mean of the weighted changes and of the usage. An unused row does not move. */
 export const divideRowsByUsage = (sums: Tensors, usage: Tensors) =>
   applyRowFactors(sums, usage, (value, uses) => (uses > 0 ? value / uses : 0));
 
-function buildUsageSpecs({ job, model, options }: Setup<z.output<typeof rankingAveragingOptions>, Ranking>) {
+function buildUsageSpecs({ job, model, options }: RankingSetup) {
   const isExactSum = sumsExactly(job);
   if (options.byUsage && !isExactSum)
     throw new SettingError(
@@ -50,23 +67,15 @@ function buildUsageSpecs({ job, model, options }: Setup<z.output<typeof rankingA
   }));
 }
 
-export interface RankingAveragingState {
-  readonly weights: Tensors;
-  readonly pinned?: Tensors;
-}
-
 /**
- * FedAvg, except that a row which few clients use is not diluted by those that do not. It takes a model through its stages, and
- * no frozen tensor travels up.
+ * A ranking model's local update. Rows are weighted by usage, so that a row which few clients use is not diluted by
+ * those that do not. The server moves the model through its stages, and clients upload no frozen tensor.
  */
-export function rankingAveraging(
-  setup: Setup<z.output<typeof rankingAveragingOptions>, Ranking>,
-): Method<RankingAveragingState, Tensors, Ranking> {
+function rankerUpdate(setup: RankingSetup, localFitOptions: AveragingHooks['localFitOptions']): LocalUpdate {
   const { job, model } = setup;
   const updatedSpecs = pickBy(model.tensors, ({ role }) => role !== 'frozen');
-  const specs = buildUsageSpecs(setup);
-  const weightsByUsage = Object.keys(specs).length > 0;
-  const evaluation = sharedEvaluation(model);
+  const usageSpecs = buildUsageSpecs(setup);
+  const weightsByUsage = Object.keys(usageSpecs).length > 0;
   const stageMetricFields = Object.fromEntries(
     (model.stages ?? []).flatMap(({ reports = [] }) => reports.map((name) => [name, metric()])),
   );
@@ -74,11 +83,12 @@ export function rankingAveraging(
   const train = task({
     name: 'train',
     request: { weights: tensors(model.tensors), pinned: tensors(referenceWeightSpecs(model), { partial: true }) },
-    reply: { ...stageMetricFields, delta: tensors(updatedSpecs), loss: metric(), usage: tensors(specs) },
+    reply: { ...stageMetricFields, delta: tensors(updatedSpecs), loss: metric(), usage: tensors(usageSpecs) },
     async run(request, client: Client<Tensors, Ranking>) {
-      const trained = await fitLocal(setup, client, { ...request, memory: client.state });
+      const fitOptions = { ...request, memory: client.state, ...localFitOptions?.(request.weights) };
+      const trained = await fitLocal(setup, client, fitOptions);
       const size = Math.max(1, trained.size ?? client.data.train.size);
-      // The mean multiplies by the size again.
+      // The server's mean weights each reply by `size`, which undoes this division.
       const usage = weightsByUsage ? scale(trained.usage ?? {}, 1 / size) : {};
       const updatedWeights = mapValues(updatedSpecs, (_, name) => trained.weights[name]);
       const delta = weightRowsByUsage(subtract(updatedWeights, request.weights), usage);
@@ -87,28 +97,34 @@ export function rankingAveraging(
     },
   });
 
+  function warnAtStart(federation: Federation<Domain>): void {
+    if (weightsByUsage && !job.privacy.secureAggregation)
+      federation.warn(
+        "The server sees how much each client's data uses each part of the model. To hide that, set privacy.secureAggregation, or method.byUsage: false.",
+      );
+    const unreachedStage = model.stages?.[stageAtRound(model, job.rounds) + 1];
+    if (unreachedStage)
+      federation.warn(`The run ends before the model's stage "${unreachedStage.name}". Raise rounds to reach it.`);
+  }
+
   return {
-    tasks: [train, evaluation.task],
-    checkData: checkSupervisedData,
-    initial: ({ weights }) => ({ weights }),
-    async round(state, federation) {
-      if (federation.round === 1 && weightsByUsage && !job.privacy.secureAggregation)
-        federation.warn(
-          "The server sees how much each client's data uses each part of the model. To hide that, set privacy.secureAggregation, or method.byUsage: false.",
-        );
-      const unreachedStage = federation.round === 1 && model.stages?.[stageAtRound(model, job.rounds) + 1];
-      if (unreachedStage)
-        federation.warn(`The run ends before the model's stage "${unreachedStage.name}". Raise rounds to reach it.`);
+    task: train,
+    prepareRequest(state, federation) {
+      if (federation.round === 1) warnAtStart(federation);
       const { weights, pinned = {} } = enterStage(model, federation.round, state);
-      const { delta, loss, usage, ...stageMetrics } = await federation.mean(train, { weights, pinned });
-      const { reports = [] } = model.stages?.[readStage(weights)] ?? {};
-      federation.report({
-        trainLoss: loss,
-        ...pickBy(stageMetrics as Record<string, number>, (_, name) => reports.includes(name)),
-      });
-      return { weights: add(weights, divideRowsByUsage(delta, usage)), pinned };
+      return { weights, pinned };
     },
-    evaluate: evaluation.report,
-    model: ({ weights }) => weights,
+    computeDelta({ delta, loss: _, usage, ...stageMetrics }: FieldValues<typeof train.reply>, { weights }, federation) {
+      const { reports = [] } = model.stages?.[readStage(weights)] ?? {};
+      federation.report(pickBy(stageMetrics as Metrics, (_value, name) => reports.includes(name)));
+      return divideRowsByUsage(delta, usage);
+    },
   };
 }
+
+/** `averaging` for a ranking model, with row weights and training stages. */
+export const rankingAveraging = <Memory>(
+  setup: RankingSetup,
+  hooks: Omit<AveragingHooks<Memory>, 'createLocalUpdate'> = {},
+): Method<AveragingState<Memory>, unknown, Ranking> =>
+  averaging(setup, { ...hooks, createLocalUpdate: (localFitOptions) => rankerUpdate(setup, localFitOptions) });

@@ -2,9 +2,10 @@ import * as z from 'zod';
 import type { Domain, Setup } from '../../federation/contract.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { zerosLike, zipWith } from '../../shared/tensor/weights.js';
-import { averaging, averagingOptions } from './averaging.js';
+import { averaging } from './averaging.js';
 
-export const adaptiveOptions = averagingOptions.extend({
+/** The options that `adaptiveAveraging` reads. `tau` bounds the step where the second moment is near 0. */
+export const adaptiveOptions = z.strictObject({
   lr: z.number().positive().default(0.01),
   beta1: z.number().min(0).lt(1).default(0.9),
   beta2: z.number().min(0).lt(1).default(0.99),
@@ -12,8 +13,8 @@ export const adaptiveOptions = averagingOptions.extend({
 });
 
 /**
- * Reddi et al., "Adaptive Federated Optimization", 2021, with no bias correction. Its optimisers differ only in how the
- * second moment `v` follows the squared change.
+ * `averaging` with an adaptive server optimiser and no bias correction, after Reddi et al., "Adaptive Federated
+ * Optimization", 2021. The paper's optimisers differ only in how the second moment `v` follows the squared change.
  */
 export function adaptiveAveraging(
   setup: Setup<z.output<typeof adaptiveOptions>, Domain>,

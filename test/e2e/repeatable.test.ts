@@ -1,10 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { covey, METHODS_URL, sets, simulated } from '../support/cli.js';
+import { covey, sets, simulated } from '../support/cli.js';
 import { fruitCsv, SEEDED_FRUIT_JOB as job, scratch } from '../support/files.js';
 
 /** A built-in method under another name, in which one client takes one step at a rate that is a little off. */
 const nudged = (method) => `
-  import base from '${new URL(`${method}/index.js`, METHODS_URL)}';
+  import { loadBuiltInMethod } from 'covey-fl/methods/builtins';
+  const base = await loadBuiltInMethod('${method}');
   export default { ...base, name: 'nudged', create(setup) {
     const method = base.create(setup);
     const train = { ...setup.job.train, optimizer: { ...setup.job.train.optimizer, lr: Number(process.env.LR) } };
@@ -14,7 +15,7 @@ const nudged = (method) => `
   } };`;
 
 describe.each(['fedavg', 'local'])('under %s', (method) => {
-  const folder = scratch({ 'job.yaml': job, 'fruit.csv': fruitCsv(400, 1), 'nudged.mjs': nudged(method) });
+  const folder = scratch({ 'job.yaml': job, 'fruit.csv': fruitCsv(400, 1), 'nudged.ts': nudged(method) });
   const args = (out, ...more) => ['job.yaml', '--out', out, ...sets({ method }), ...more];
   const command = (...rest) => ['simulate', '--backend', 'cpu', '--json', ...args(...rest)];
   const runAndHash = async (...rest) => (await simulated(folder, ...args(...rest))).done.modelSha256;
@@ -33,7 +34,7 @@ describe.each(['fedavg', 'local'])('under %s', (method) => {
   test("changing one client's step changes the hash", async () => {
     const withRate = async (LR) =>
       (
-        await covey(command(`lr-${LR}`, '--plugin', 'nudged.mjs', ...sets({ method: 'nudged' })), {
+        await covey(command(`lr-${LR}`, '--plugin', 'nudged.ts', ...sets({ method: 'nudged' })), {
           cwd: folder,
           env: { LR },
         })

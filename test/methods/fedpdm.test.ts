@@ -3,7 +3,7 @@ import { encodeRows } from '../../datasets/encoding.js';
 import { instantiateMethod } from '../../jobs/instance.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { trainTask } from '../../methods/personalization/fedpdm/client.js';
+import { createTrainTask } from '../../methods/personalization/fedpdm/client.js';
 import { createComponents } from '../../methods/personalization/fedpdm/components.js';
 import { alphaBar, denoisingLoss, sampleDdim } from '../../methods/personalization/fedpdm/diffusion.js';
 import fedpdm from '../../methods/personalization/fedpdm/index.js';
@@ -195,7 +195,7 @@ describe('recorded traffic', () => {
       const inner = fedpdm.create(setup);
       const parts = createComponents(setup);
       inner.tasks[0].run = async (request, client) => {
-        const outcome = await trainTask(parts).run(request, client);
+        const outcome = await createTrainTask(parts).run(request, client);
         const features = await parts.sharing.extractFeatures(client.compute, outcome.state, client.data.train);
         outcome.reply.denoiser['denoiser.time.weight'].data.set([
           ...outcome.state.weights['extractor.conv1.weight'].data,
@@ -224,7 +224,7 @@ test('a restarted client keeps its extractor', async () => {
       const first = server.client('a', { data: imagesOf(0) });
       await server.sees({ event: 'round', round: 1 });
       first.kill();
-      await expect(first.done).rejects.toThrow();
+      await expect(first.done).rejects.toThrow('aborted');
     }
     return (await keptBy(server.client('a', { data: imagesOf(0) }))).weights;
   };

@@ -41,7 +41,7 @@ describe('the contrast', () => {
   test('is ln 2 at first, and its slope is its derivative', () => {
     expect(contrastiveLoss(0, 0.1).loss).toEqual(expect.closeTo(Math.LN2, 9));
     expect(contrastiveLoss(2, 0.1).loss).toEqual(expect.closeTo(0.598139, 6));
-    expect(contrastiveLoss(2, 0.1).slope).toBeCloseTo(
+    expect(contrastiveLoss(2, 0.1).gradient).toBeCloseTo(
       (contrastiveLoss(1.999, 0.1).loss - contrastiveLoss(2.001, 0.1).loss) / 0.002,
       7,
     );
@@ -258,6 +258,6 @@ test("a client can fetch the tokenizer of the server's model, but not its weight
   const manifest = JSON.parse((await transport.getJob({ protocolVersion: 1 })).manifests['@']);
   const fetch = ({ digest }) => transport.download({ digest, offset: 0 })[Symbol.asyncIterator]().next();
   expect((await fetch(manifest.tokenizer)).value.chunk.length).toBeGreaterThan(0);
-  await expect(fetch(manifest.weights)).rejects.toThrow();
+  await expect(fetch(manifest.weights)).rejects.toThrow('The round that needed this payload is over');
   expect((await finish(server, { a: { data: riddlesOf('x') } })).metrics.toClients).toBe(6);
 });

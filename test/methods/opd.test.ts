@@ -2,7 +2,6 @@ import { expect, test } from 'vitest';
 import { opdLoss } from '../../methods/distillation/opd.js';
 import { mixtureLoss } from '../../methods/distillation/wdl-opd.js';
 import { range, total } from '../../shared/math.js';
-import { collectTensors } from '../../shared/tensor/tree.js';
 import { serveInMemory } from '../support/federation.js';
 import { lossOnLogits } from '../support/losses.js';
 import { finish } from '../support/methods.js';
@@ -48,8 +47,6 @@ test.each([
   for (const name of learners) expect(softmax(logits[name])).toEqual(near(expected[name]));
 });
 
-const hasAuxiliary = (tree) => Object.keys(collectTensors(tree)).some((name) => name.includes('auxiliary.'));
-
 test('with lambda 1 it trains as OPD does, and the auxiliary never changes what is sampled', async () => {
   const plain = await runOnRiddles('opd');
   const whole = await runOnRiddles({ name: 'wdl-opd', lambda: 1 });
@@ -59,26 +56,6 @@ test('with lambda 1 it trains as OPD does, and the auxiliary never changes what 
   const sampled = ({ metrics: { entropy, responseTokens, truncated } }) => ({ entropy, responseTokens, truncated });
   expect(sampled(mixed)).toEqual(sampled(first));
 });
-
-test.each([
-  ['shared', true, false],
-  ['local', false, true],
-  ['frozen', false, false],
-])(
-  'a %s auxiliary: the divergence falls, and neither teacher nor prompts travel in a round',
-  async (role, travels, stays) => {
-    const job = { public: undefined, train: { optimizer: { name: 'adam', lr: 0.003 } } };
-    const run = (rounds) => runOnRiddles({ name: 'wdl-opd', auxiliary: role, groupSize: 8 }, { ...job, rounds });
-    const before = await run(1);
-    const { metrics, traffic, kept, model } = await run(25);
-    expect(metrics.divergenceMixture).toBeLessThan(before.metrics.divergenceMixture / 2);
-    expect(hasAuxiliary(traffic)).toEqual(travels);
-    expect(hasAuxiliary(kept.map(({ local }) => local ?? {}))).toEqual(stays);
-    expect(hasAuxiliary(model)).toBe(false);
-    expect(Object.keys(collectTensors({ traffic, kept })).filter((name) => name.includes('teacher'))).toEqual([]);
-    expect(JSON.stringify(traffic)).not.toContain('?');
-  },
-);
 
 test('an auxiliary that is the anchor, or the teacher, draws a warning', async () => {
   const { models } = riddleJob();

@@ -28,8 +28,8 @@ test("the reward model's own share falls along a cosine, to its floor", () => {
 
 describe.each(fastBackends)('on %s', (backend) => {
   const within = async (work) => (await engineOf(backend)).scope(work);
-  const scored = (weights, share, views) =>
-    within(async (compute) => (await (await RewardHead.load(compute, weights, share)).score([views]))[0]);
+  const scored = (weights, share, responses) =>
+    within(async (compute) => (await (await RewardHead.load(compute, weights, share)).score([responses]))[0]);
   const lossesOf = (rewards, pair) =>
     within(async (compute) => {
       const inputs = { rewards: float32(rewards), pair: float32(pair) };
@@ -47,9 +47,9 @@ describe.each(fastBackends)('on %s', (backend) => {
       'head.weight': float32([1, -1], [2, 1]),
     };
     const states = range(3).map((i) => [[1, 0, 1][i], [0, 1, 1][i]]);
-    const views = [states, [...states, [5, 7], [2, 3]]].map((each) => ({ own: [1, 0], states: each }));
-    expect((await scored(weights, 0.6, views))[0]).toBeCloseTo(0.681335, 5);
-    expect(await scored(weights, 1, views)).toEqual([near(1), near(1)]);
+    const responses = [states, [...states, [5, 7], [2, 3]]].map((each) => ({ own: [1, 0], states: each }));
+    expect((await scored(weights, 0.6, responses))[0]).toBeCloseTo(0.681335, 5);
+    expect(await scored(weights, 1, responses)).toEqual([near(1), near(1)]);
   });
 
   test("a group's entropy ignores shift and scale, and is defined for equal scores", async () => {
@@ -69,8 +69,8 @@ describe.each(fastBackends)('on %s', (backend) => {
       mapValues(specs, (spec) => ({ ...spec, initial: (stream) => 0.7 * stream.normal() })),
       random,
     );
-    const views = [2, 5, 3, 4].map((time) => ({ own: vector(3), states: range(time).map(() => vector(4)) }));
-    const ranking = { views, best: 1, worst: 2, alpha: 0.3 };
+    const responses = [2, 5, 3, 4].map((time) => ({ own: vector(3), states: range(time).map(() => vector(4)) }));
+    const ranking = { responses, best: 1, worst: 2, alpha: 0.3 };
     const { optimizerState } = await within(async (compute) =>
       (await RewardHead.load(compute, weights, 0.6)).trainStep([ranking, ranking], {
         isTrainable: () => true,
@@ -87,7 +87,7 @@ describe.each(fastBackends)('on %s', (backend) => {
           shape,
         );
         const { ranking, entropy } = await lossesOf(
-          await scored({ ...weights, [name]: moved }, 0.6, views),
+          await scored({ ...weights, [name]: moved }, 0.6, responses),
           [0, 1, -1, 0],
         );
         return 0.7 * ranking + 0.3 * entropy;
@@ -140,6 +140,7 @@ test.each([
   [{ name: 'r2m', haDw: true }, {}, /method\.haDw.*success rates/],
   [{ name: 'r2m', explore: true }, {}, /method\.explore.*success rates/],
   [{ name: 'hacpo', r2m: true }, {}, /server's verifier/],
+  [{ name: 'hacpo', r2m: true }, { models: undefined }, /server's verifier/],
   [{ name: 'r2m', groupSize: 2 }, {}, /at least 3/],
   [{ name: 'r2m' }, { models: undefined }, /models\.reward.*needs it/],
   [{ name: 'r2m' }, { models: { reward: tinyModel } }, /no reward model/],
@@ -150,12 +151,12 @@ test.each([
 
 test('an audit counts the pairs that the learned rewards order as the verifier does', async () => {
   const totals = {};
-  const turn = {
+  const context = {
     client: { round: 1 },
-    count: (name, amount) => Object.assign(totals, { [name]: (totals[name] ?? 0) + amount }),
+    increment: (name, amount) => Object.assign(totals, { [name]: (totals[name] ?? 0) + amount }),
   };
   const rollouts = ['1', '0', '0', '0'].map((text) => ({ text, finished: true }));
-  await auditRewards(turn, { verify: Number }, [{ record: {}, rollouts }], [[2, 1, 2, 1]]);
+  await auditRewards(context, { verify: Number }, [{ record: {}, rollouts }], [[2, 1, 2, 1]]);
   expect(auditMetrics({ ...totals, rollouts: 4 })).toEqual({ verifiedReward: 0.25, pairAccuracy: 2.5 / 3 });
   const [plain, audited] = await Promise.all(
     [false, true].map((audit) => runOnRiddles({ name: 'r2m', r2m: { audit } })),

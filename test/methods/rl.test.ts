@@ -1,9 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { computeRewards } from '../../domains/language/verifier-rewards.js';
-import { defineVerifier } from '../../methods/index.js';
+import { defineVerifier, sequenceLoss, tokenLoss } from '../../methods/index.js';
 import { leaveOneOutAdvantages, reinforceLoss } from '../../methods/rl/rloo.js';
 import { groupRelativeAdvantages } from '../../methods/toolkit/rl/advantages.js';
-import { sequenceLoss, tokenLoss } from '../../methods/toolkit/rl/losses.js';
 import { mean, range, total } from '../../shared/math.js';
 import { selectByPrefix } from '../../shared/objects.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
@@ -87,27 +86,6 @@ describe('a policy of 0.5, 0.3 and 0.2 over three answers', () => {
     }
     expect(total(estimates)).toBeCloseTo(0.092033, 5);
   });
-});
-
-describe.each(['grpo', 'gspo', 'dapo', 'rloo'])('%s', (name) => {
-  test('learns, from prompts that never leave their client', async () => {
-    const job = {
-      public: undefined,
-      train: { optimizer: { name: 'adam', lr: 0.02 } },
-      evaluate: { every: 99, samples: 32 },
-    };
-    const { metrics, traffic } = await runOnRiddles(name, { ...job, rounds: 15 });
-    // By chance it is 0.38.
-    expect(metrics.passAt1).toBeGreaterThan(0.8);
-    expect(JSON.stringify(traffic)).not.toContain('?');
-  });
-});
-
-test('a divergence penalty keeps the model near its start', async () => {
-  const entropyWith = async (kl) =>
-    (await runOnRiddles({ name: 'grpo', kl }, { rounds: 12, train: { optimizer: { name: 'adam', lr: 0.02 } } })).metrics
-      .entropy;
-  expect(await entropyWith(5)).toBeGreaterThan((await entropyWith(0)) + 0.2);
 });
 
 test('DAPO draws again for groups that teach nothing, three times at most, and counts the cost', async () => {

@@ -6,7 +6,7 @@ import {
   predictScores,
   trainBandit,
 } from '../../methods/rl/extensions/rollout-scheduler/bandit.js';
-import { pickTopWithExploration } from '../../methods/rl/extensions/rollout-scheduler/extension.js';
+import { pickTopWithExploration } from '../../methods/rl/extensions/rollout-scheduler/selection.js';
 import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { engineOf } from '../support/engines.js';

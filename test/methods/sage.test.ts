@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { tokenLoss } from '../../methods/index.js';
 import { sageSchema, searchRollouts } from '../../methods/rl/extensions/sage/extension.js';
 import { searchChains, selectMostConfident } from '../../methods/rl/extensions/sage/search.js';
-import { tokenLoss } from '../../methods/toolkit/rl/losses.js';
 import { createObjective, toTrainingExample } from '../../methods/toolkit/rl/training-examples.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import { buildLanguageModel } from '../../models/language/model.js';
@@ -82,11 +82,11 @@ test("a searched response has the policy's plain log-probabilities, and a forced
       fresh.map(({ logProbs }) => logProbs.map((each) => expect.closeTo(each, 5))),
     );
 
-    const parts = { searchedPerGroup: 2, loss: tokenLoss('token', [0.2, 0.2], 0) };
-    const trainer = await Trainer.create(policy, { optimizer: { name: 'sgd' }, objective: createObjective(parts) });
+    const hooks = { searchedPerGroup: 2, loss: tokenLoss('token', [0.2, 0.2], 0) };
+    const trainer = await Trainer.create(policy, { optimizer: { name: 'sgd' }, objective: createObjective(hooks) });
     const forced = rollouts.find((rollout) => rollout.forced !== undefined);
     const { loss } = await trainer.update([
-      toTrainingExample(parts, { ...forced, advantage: 1 }, { update: 0, share: 1 }),
+      toTrainingExample(hooks, { ...forced, advantage: 1 }, { update: 0, lossScale: 1 }),
     ]);
     expect(-loss).toBeCloseTo(forced.answer.length - 1, 4);
   }));

@@ -1,17 +1,23 @@
-import type { TextRecord } from '../../../datasets/text-records.js';
-import { generateRollouts } from '../../../domains/language/generation.js';
-import { retokenize, tokenizeFinalTurns } from '../../../domains/language/tokenization.js';
-import { computeRewards } from '../../../domains/language/verifier-rewards.js';
-import type { Language, Setup } from '../../../federation/contract.js';
-import type { Sequence } from '../../../models/language/packing.js';
-import { mean, range, total } from '../../../shared/math.js';
-import { SeededRandom } from '../../../shared/random/seeded.js';
+import type { LoadedModel, Sequence } from '../../../models/index.js';
+import {
+  computeRewards,
+  generateRollouts,
+  type Language,
+  mean,
+  range,
+  retokenize,
+  SeededRandom,
+  type Setup,
+  type TextRecord,
+  tokenizeFinalTurns,
+  total,
+} from '../../index.js';
 import type { Party, TeacherPeer } from '../sample-selector.js';
 import type { LadaOptions } from './options.js';
 import type { ReasoningPath, ReasoningPaths } from './reasoning-paths.js';
 
 const PROJECTION_WIDTH = 32;
-/** How much each number of a context counts: those of the projection, of the two paths, and of the pool's answer. */
+/** The weight of each feature of a context: the projected prompt, then five of the two paths, then five of the pool's answer. */
 const FEATURE_WEIGHTS = [
   ...range(PROJECTION_WIDTH).map(() => PROJECTION_WIDTH ** -0.5),
   ...range(5).map(() => 0.5),
@@ -19,22 +25,22 @@ const FEATURE_WEIGHTS = [
 ];
 export const CONTEXT_WIDTH = FEATURE_WEIGHTS.length;
 
-/** The peer's path and the learner's own, both in the learner's tokens. */
+/** The peer's path and the student's own, both in the student's tokens. */
 export interface PathPair {
   readonly preferred: Sequence;
   readonly rejected: Sequence;
-  /** How much likelier the learner found the first than the second before it trained, in nats. */
+  /** How much likelier the student found the first than the second before it trained, in nats. */
   readonly initialMargin: number;
 }
 
-/** A sample that a learner could take from a peer. */
+/** A sample that a student could take from a peer. */
 export interface CandidateSample {
   readonly sample: number;
-  /** Unless the guard has dropped the peer's path. */
+  /** Absent if the guard has dropped the peer's path. */
   readonly pair?: PathPair;
-  /** How much harder the peer's path is for the learner than its own, in nats for each token. */
+  /** How much harder the peer's path is for the student than its own, in nats per token. */
   readonly gap: number;
-  /** What the filter goes by, standardised over the peer's candidates. */
+  /** The filter's input features, standardised over the peer's candidates. */
   readonly context: readonly number[];
 }
 
@@ -45,13 +51,25 @@ export async function decodePaths({ loaded, random }: Party, pool: readonly Text
   );
 }
 
-/** The projection's many numbers would otherwise drown the rest. */
+/** Standardises each feature, and weights it so that the projection's many features do not drown the rest. */
 function standardizeContexts(rows: readonly number[][]): number[][] {
   const means = range(CONTEXT_WIDTH).map((i) => mean(rows.map((row) => row[i])));
   const deviations = means.map(
     (columnMean, i) => Math.sqrt(mean(rows.map((row) => (row[i] - columnMean) ** 2))) + 1e-6,
   );
   return rows.map((row) => row.map((value, i) => ((value - means[i]) / deviations[i]) * FEATURE_WEIGHTS[i]));
+}
+
+/** Each prompt's mean hidden state, under a random projection that is the same in every round. */
+async function projectPrompts(loaded: LoadedModel, paths: readonly Sequence[], seed: number): Promise<number[][]> {
+  const random = new SeededRandom(seed, 'projection');
+  const directions = range(PROJECTION_WIDTH).map(() =>
+    range(loaded.model.decoder.architecture.width).map(() => random.normal()),
+  );
+  const states = await loaded.meanStates(paths.map(({ prompt }) => prompt));
+  return states.map((state) =>
+    directions.map((direction) => direction.reduce((sum, weight, i) => sum + weight * state[i], 0)),
+  );
 }
 
 /** Steps 3 and 4, for each peer. `excluded` samples are never candidates. */
@@ -62,26 +80,16 @@ export async function buildCandidates(
   excluded: ReadonlySet<number>,
 ): Promise<CandidateSample[][]> {
   const { loaded } = student;
-  const verifyPaths = async (paths: readonly (ReasoningPath | null)[]) =>
-    (
-      await computeRewards(
-        verifier,
-        paths.map((path, i) => ({ record: pool[i], rollouts: path ? [path] : [] })),
-        student,
-      )
-    ).map(([reward]) => reward > 0.5);
+  async function verifyPaths(paths: readonly (ReasoningPath | null)[]): Promise<boolean[]> {
+    const groups = paths.map((path, i) => ({ record: pool[i], rollouts: path ? [path] : [] }));
+    const rewards = await computeRewards(verifier, groups, student);
+    return rewards.map(([reward]) => reward > 0.5);
+  }
   const studentPaths = await decodePaths(student, pool, job.sampling.maxTokens);
   const studentCorrect = await verifyPaths(studentPaths);
   const answerLogProbs = (await loaded.score(tokenizeFinalTurns(loaded.model, pool))).map(({ logProbs }) => logProbs);
 
-  const random = new SeededRandom(job.seed, 'projection');
-  const directions = range(PROJECTION_WIDTH).map(() =>
-    range(loaded.model.decoder.architecture.width).map(() => random.normal()),
-  );
-  const states = await loaded.meanStates(studentPaths.map(({ prompt }) => prompt));
-  const projected = states.map((state) =>
-    directions.map((direction) => direction.reduce((sum, weight, i) => sum + weight * state[i], 0)),
-  );
+  const projected = await projectPrompts(loaded, studentPaths, job.seed);
 
   const candidatesByPeer: CandidateSample[][] = [];
   for (const { offer: paths, losses } of peers) {

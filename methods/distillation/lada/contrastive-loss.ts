@@ -1,5 +1,5 @@
-import type { LoadedModel } from '../../../models/language/loaded-model.js';
-import { total } from '../../../shared/math.js';
+import type { LoadedModel } from '../../../models/index.js';
+import { total } from '../../index.js';
 import type { WeightedSequence } from '../sample-selector.js';
 import type { PathPair } from './candidates.js';
 import type { LadaOptions } from './options.js';
@@ -14,15 +14,15 @@ export async function computePathMargins(loaded: LoadedModel, pairs: readonly Pa
   );
 }
 
-/** The loss on one pair, -log sigmoid(beta margin), and how fast it falls as the margin grows. */
+/** The loss on one pair, -log sigmoid(beta margin), and its gradient with respect to the negative margin. */
 export const contrastiveLoss = (margin: number, beta: number) => ({
   loss: -Math.log(sigmoid(beta * margin)),
-  slope: beta * sigmoid(-beta * margin),
+  gradient: beta * sigmoid(-beta * margin),
 });
 
 /**
- * Step 8, as weights on the paths' log-probabilities that give the same gradient. Taking the margins first costs a forward
- * pass, and frees the two paths of a pair from having to fit into one. A sample that has no usable path gets no terms.
+ * Step 8, as weights on the paths' log-probabilities that give the same gradient. Computing the margins first costs a
+ * forward pass, but the two paths of a pair then need not fit into one batch. A sample that has no usable path gets no terms.
  */
 export async function contrastiveTerms(
   loaded: LoadedModel,
@@ -38,7 +38,7 @@ export async function contrastiveTerms(
   return batch.map((pair) => {
     if (!pair) return [];
     const contrastWeight = differing.includes(pair)
-      ? (alpha * contrastiveLoss(margins[differing.indexOf(pair)], beta).slope) / pairs.length
+      ? (alpha * contrastiveLoss(margins[differing.indexOf(pair)], beta).gradient) / pairs.length
       : 0;
     return [
       { ...pair.preferred, weight: likelihoodWeight + contrastWeight },

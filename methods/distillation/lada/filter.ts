@@ -1,20 +1,21 @@
-import type { Compute } from '../../../kernels/engine.js';
-import { meanSquaredError } from '../../../kernels/graph/functions.js';
-import type { Tensor } from '../../../kernels/graph/tensor.js';
-import { collectParameterSpecs, initialWeights, Pass } from '../../../models/nn/layer.js';
-import { linear } from '../../../models/nn/layers.js';
-import { fitWithAdam, sampleRowIndices } from '../../../models/training/fit.js';
-import { mapRows, selectRows } from '../../../models/training/map-batches.js';
-import { range } from '../../../shared/math.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { concatRows } from '../../../shared/tensor/rows.js';
-import { float32, type HostTensor, type Tensors } from '../../../shared/tensor/tensor.js';
+import { type Compute, meanSquaredError, type Tensor } from '../../../kernels/index.js';
+import {
+  collectParameterSpecs,
+  fitWithAdam,
+  initialWeights,
+  linear,
+  mapRows,
+  Pass,
+  sampleRowIndices,
+  selectRows,
+} from '../../../models/index.js';
+import { concatRows, float32, type HostTensor, range, type SeededRandom, type Tensors } from '../../index.js';
 import { CONTEXT_WIDTH } from './candidates.js';
 
 const EPOCHS = 10;
 const BATCH_SIZE = 32;
 const LEARNING_RATE = 1e-3;
-/** Older rewards were earned by a learner that has since changed. */
+/** Older rewards were earned by a student that has since changed. */
 const MAX_HISTORY = 4096;
 
 const layers = {
@@ -34,10 +35,10 @@ function forwardFilter(contexts: Tensor, pass: Pass) {
   };
 }
 
-/** What one learner has found out about one peer's samples. */
+/** One student's predictor of how much each of one peer's samples would help it. */
 export interface SampleFilter {
   readonly weights: Tensors;
-  /** Each reward, with its context and what was predicted at the time. Nothing before the first. */
+  /** Each reward, with its context and what was predicted at the time. Absent before the first trial. */
   readonly history?: Readonly<Record<'contexts' | 'rewards' | 'predicted', HostTensor>>;
 }
 

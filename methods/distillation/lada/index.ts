@@ -1,8 +1,8 @@
-import { defineMethod, type Language, type Method } from '../../../federation/contract.js';
+import { defineMethod, type Language, type Method } from '../../index.js';
 import { createFedCoLlm } from '../fedcollm.js';
 import { createFedMkt } from '../fedmkt.js';
 import { distillationTrainingDefaults } from '../options.js';
-import { options } from './options.js';
+import { ladaOptions } from './options.js';
 import { createLadaSelector } from './sample-selector.js';
 
 const hosts = { fedmkt: createFedMkt, fedcollm: createFedCoLlm };
@@ -16,7 +16,7 @@ export default defineMethod({
   version: 1,
   summary:
     'FedMKT or FedCoLLM, on the samples that a learned filter picks, with a contrast between whole reasoning paths.',
-  options,
+  options: ladaOptions,
   trains: 'language',
   mixesModels: true,
   needs: { serverModel: true, pool: true },

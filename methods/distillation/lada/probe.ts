@@ -1,11 +1,14 @@
-import type { TextRecord } from '../../../datasets/text-records.js';
-import { tokenizeFinalTurns } from '../../../domains/language/tokenization.js';
-import { nllLoss, weightPerToken } from '../../../domains/language/training.js';
-import type { Job } from '../../../federation/job.js';
-import { LoadedModel } from '../../../models/language/loaded-model.js';
-import { Trainer } from '../../../models/language/trainer.js';
-import { mean, range } from '../../../shared/math.js';
-import { SeededRandom } from '../../../shared/random/seeded.js';
+import { LoadedModel, Trainer } from '../../../models/index.js';
+import {
+  type Job,
+  mean,
+  nllLoss,
+  range,
+  SeededRandom,
+  type TextRecord,
+  tokenizeFinalTurns,
+  weightPerToken,
+} from '../../index.js';
 import type { Party } from '../sample-selector.js';
 import { sigmoid } from './contrastive-loss.js';
 
@@ -14,7 +17,7 @@ export const sampleProbeRows = (seed: number, rows: number, probeSize: number) =
   new Set(new SeededRandom(seed, 'probe').sample(range(rows), Math.min(probeSize, rows >> 1)));
 
 /**
- * Step 5: tries each batch on a copy of the learner, and rewards it by how the copy then does on the probe. Above 0.5
+ * Step 5: tries each batch on a copy of the student, and rewards it by how the copy then does on the probe. Above 0.5
  * is better than the other batches.
  *
  * Every trial starts from the same weights, because along the real training a batch's effect is lost in the optimiser's

@@ -1,8 +1,5 @@
 import * as z from 'zod';
-import type { TextRecord } from '../../../datasets/text-records.js';
-import { MAX_CHARACTERS_PER_TOKEN } from '../../../domains/language/tokenization.js';
-import { records } from '../../../federation/fields.js';
-import { range } from '../../../shared/math.js';
+import { MAX_CHARACTERS_PER_TOKEN, range, records, type TextRecord } from '../../index.js';
 
 /** A model's reasoning on one sample of the pool, with its final answer. */
 export interface ReasoningPath {

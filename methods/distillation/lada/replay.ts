@@ -1,12 +1,11 @@
-import { tokenizeFinalTurns } from '../../../domains/language/tokenization.js';
-import { range, total } from '../../../shared/math.js';
+import { range, tokenizeFinalTurns, total } from '../../index.js';
 import type { Party, WeightedSequence } from '../sample-selector.js';
 
 /**
- * Step 8: draws a client's own records to stand beside a batch, or the pool would make it forget them. The server has
- * none.
+ * Step 8: draws some of a client's own records to add to each batch, since training on the pool alone would make the model
+ * forget them. The server has no such records.
  */
-export function replay(
+export function makeReplaySampler(
   { loaded, privateRecords, random }: Party,
   strength: number,
 ): (count: number) => WeightedSequence[] {

@@ -1,23 +1,41 @@
-import type { Language, Setup } from '../../../federation/contract.js';
-import { SeededRandom } from '../../../shared/random/seeded.js';
-import { kMeans } from '../../toolkit/k-means.js';
+import { kMeans } from '../../../models/index.js';
+import { type Language, SeededRandom, type Setup, type TextRecord } from '../../index.js';
 import { poolTrainSettings } from '../options.js';
-import { type SampleSelector, type SelectedSample, selectFromBestPeer } from '../sample-selector.js';
-import { buildCandidates, decodePaths } from './candidates.js';
+import { type Party, type SampleSelector, type SelectedSample, selectFromBestPeer } from '../sample-selector.js';
+import { buildCandidates, type CandidateSample, decodePaths } from './candidates.js';
 import { contrastiveTerms } from './contrastive-loss.js';
 import { createFilter, type SampleFilter, trainFilter } from './filter.js';
 import type { LadaOptions } from './options.js';
 import { computeTrialRewards, sampleProbeRows } from './probe.js';
 import { pathsField, type ReasoningPaths, withholdOverlaps } from './reasoning-paths.js';
-import { replay } from './replay.js';
+import { makeReplaySampler } from './replay.js';
 import { selectCandidates } from './selection.js';
 
-/** One for each peer that a learner has ever had. */
+/** A filter for each peer that a student has ever had. */
 export type PeerFilters = readonly (SampleFilter & { readonly peer: string })[];
 
-/** LaDa as a plug-in for a host. The numbered steps are those of docs/methods/lada.md. */
+/** LaDa, as a sample selector for FedMKT or FedCoLLM. The numbered steps are those of docs/methods/lada.md. */
 export function createLadaSelector(setup: Setup<LadaOptions, Language>): SampleSelector<ReasoningPaths, PeerFilters> {
   const { job, options, pool = [] } = setup;
+
+  /** Step 5. A cluster of similar samples shares one reward, from a trial on the samples nearest its centre. */
+  async function runTrials(
+    student: Party,
+    candidates: readonly CandidateSample[],
+    probe: readonly TextRecord[],
+    random: SeededRandom,
+  ) {
+    const contexts = candidates.map(({ context }) => context);
+    const clusters = kMeans(contexts, options.trials.clusters, random.fork('clusters'));
+    const batches = clusters.map((members) =>
+      members.slice(0, options.host.batchSize).map((member) => pool[candidates[member].sample]),
+    );
+    const settings = { ...poolTrainSettings(job, options.host), steps: options.trials.steps };
+    const rewards = await computeTrialRewards(student, settings, probe, batches);
+    return clusters.flatMap((members, k) =>
+      members.map((member) => ({ context: contexts[member], reward: rewards[k] })),
+    );
+  }
 
   return {
     offerField: pathsField(pool.length, job.sampling.maxTokens),
@@ -49,7 +67,7 @@ export function createLadaSelector(setup: Setup<LadaOptions, Language>): SampleS
       const bySample = candidates.map(
         (peerCandidates) => new Map(peerCandidates.map((candidate) => [candidate.sample, candidate])),
       );
-      const sampleReplay = replay(student, options.rehearsal);
+      const sampleReplay = makeReplaySampler(student, options.rehearsal);
       const extraLoss = async (batch: readonly SelectedSample[]) => {
         const pairs = batch.map(({ peer, sample }) => bySample[peer].get(sample)?.pair);
         const replayed = sampleReplay(batch.length);
@@ -71,22 +89,7 @@ export function createLadaSelector(setup: Setup<LadaOptions, Language>): SampleS
       const selectedByPeer: Set<number>[] = [];
       for (const [i, { id }] of peers.entries()) {
         const random = student.random.fork('filter', id);
-        // Samples that are alike share a reward, which the most typical of them earn.
-        const contexts = candidates[i].map(({ context }) => context);
-        const clusters = kMeans(contexts, options.trials.clusters, random.fork('clusters'));
-        const trials = clusters.map((members) =>
-          members.slice(0, options.host.batchSize).map((member) => pool[candidates[i][member].sample]),
-        );
-        const rewards = await computeTrialRewards(
-          student,
-          { ...poolTrainSettings(job, options.host), steps: options.trials.steps },
-          probe,
-          trials,
-        );
-        const observations = clusters.flatMap((members, k) =>
-          members.map((member) => ({ context: contexts[member], reward: rewards[k] })),
-        );
-
+        const observations = await runTrials(student, candidates[i], probe, random);
         const previousFilter = filters.get(id) ?? createFilter(new SeededRandom(job.seed, 'filter'));
         const filter = await trainFilter(compute, previousFilter, observations, random.fork('training'));
         filters.set(id, { ...filter, peer: id });

@@ -1,6 +1,5 @@
-import type { Compute } from '../../../kernels/engine.js';
-import { range } from '../../../shared/math.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
+import type { Compute } from '../../../kernels/index.js';
+import { range, type SeededRandom } from '../../index.js';
 import type { CandidateSample } from './candidates.js';
 import { predictRewards, type SampleFilter } from './filter.js';
 import type { LadaOptions } from './options.js';
@@ -27,9 +26,10 @@ export async function selectCandidates<C extends Pick<CandidateSample, 'context'
   const [minCount, maxCount] = keep.map((fraction) => Math.ceil(fraction * poolSize));
   const count = Math.max(minCount, Math.min(maxCount, scores.filter((score) => score > 0.5).length));
 
-  const priorities = candidates.map(({ gap }, i) =>
-    kind === 'random' ? random.uniform() : kind === 'gap' ? gap : scores[i],
-  );
+  const priorities = candidates.map(({ gap }, i) => {
+    if (kind === 'random') return random.uniform();
+    return kind === 'gap' ? gap : scores[i];
+  });
   return range(candidates.length)
     .sort((a, b) => priorities[b] - priorities[a])
     .slice(0, count)

@@ -1,29 +1,24 @@
-import type { Compute } from '../../../kernels/engine.js';
-import { concat, leakyRelu, normal, oneHot, softplus } from '../../../kernels/graph/functions.js';
-import type { Tensor } from '../../../kernels/graph/tensor.js';
-import { Pass, sequential } from '../../../models/nn/layer.js';
-import { linear } from '../../../models/nn/layers.js';
-import { sampleRowIndices } from '../../../models/training/fit.js';
-import { nextSeed } from '../../../models/training/learner.js';
-import { selectRows } from '../../../models/training/map-batches.js';
-import { createOptimizer } from '../../../models/training/optimizers.js';
-import { pickBy } from '../../../shared/objects.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
-import type { HostTensor, Tensors } from '../../../shared/tensor/tensor.js';
+import { type Compute, concat, leakyRelu, normal, oneHot, softplus, type Tensor } from '../../../kernels/index.js';
+import {
+  createOptimizer,
+  mlp,
+  nextSeed,
+  Pass,
+  sampleRowIndices,
+  selectRows,
+  sequential,
+} from '../../../models/index.js';
+import { type HostTensor, pickBy, type SeededRandom, type Tensors } from '../../index.js';
 
 export const NOISE_WIDTH = 100;
 
 /** A conditional GAN over features. Two small MLPs stand in for FedCG's convolutional pair, so that tables work too. */
 export function createGan(width: number, classes: number, hidden: number) {
-  const mlp = (inputs: number, outputs: number) =>
-    sequential({
-      fc1: linear(inputs + classes, hidden),
-      activation: (x) => leakyRelu(x, 0.2),
-      fc2: linear(hidden, outputs),
-    });
-  const generator = sequential({ generator: mlp(NOISE_WIDTH, width), bound: (x) => x.tanh() });
-  const discriminator = sequential({ discriminator: mlp(width, 1) });
-  // A one-hot label as long as the vector beside it, so that neither network can overlook the class.
+  const conditionalMlp = (inputs: number, outputs: number) =>
+    mlp(inputs + classes, hidden, outputs, { activation: (x) => leakyRelu(x, 0.2) });
+  const generator = sequential({ generator: conditionalMlp(NOISE_WIDTH, width), bound: (x) => x.tanh() });
+  const discriminator = sequential({ discriminator: conditionalMlp(width, 1) });
+  // The one-hot label is scaled to the norm of the vector beside it, so that neither network can overlook the class.
   const concatLabels = (x: Tensor, labels: Tensor, size: number) =>
     concat([x, oneHot(labels, classes).mul(Math.sqrt(size))], 1);
   const generate = (noise: Tensor, labels: Tensor, pass: Pass) =>
@@ -67,7 +62,7 @@ export function createGan(width: number, classes: number, hidden: number) {
     discriminator,
     generate,
     train,
-    generatorOf: weightsPicker(generator),
-    discriminatorOf: weightsPicker(discriminator),
+    pickGenerator: weightsPicker(generator),
+    pickDiscriminator: weightsPicker(discriminator),
   };
 }

@@ -1,13 +1,26 @@
 import * as z from 'zod';
-import { type Client, defineMethod, type Method, task } from '../../../federation/contract.js';
-import { number, tensors } from '../../../federation/fields.js';
-import { klDivergence } from '../../../kernels/graph/functions.js';
-import type { Tensor } from '../../../kernels/graph/tensor.js';
-import { Pass, seededInitialWeights } from '../../../models/nn/layer.js';
-import { fitWithAdam, normalNoise, sampleRowIndices } from '../../../models/training/fit.js';
-import { mapRows, selectRows } from '../../../models/training/map-batches.js';
-import { float32, int32, type Tensors } from '../../../shared/tensor/tensor.js';
-import { markPrivate } from '../../toolkit/partial-averaging.js';
+import { klDivergence, type Tensor } from '../../../kernels/index.js';
+import {
+  fitWithAdam,
+  mapRows,
+  normalNoise,
+  Pass,
+  sampleRowIndices,
+  seededInitialWeights,
+  selectRows,
+} from '../../../models/index.js';
+import {
+  type Client,
+  defineMethod,
+  float32,
+  int32,
+  type Method,
+  markPrivate,
+  number,
+  type Tensors,
+  task,
+  tensors,
+} from '../../index.js';
 import { averageUploads, FeatureSharing, type PersonalNetwork, rampUpWeight } from '../feature-sharing.js';
 import { createGan, NOISE_WIDTH } from './gan.js';
 
@@ -19,7 +32,7 @@ const steps = z.int().min(0);
 const size = z.int().min(1).max(65536);
 const rate = z.number().positive().max(1e6);
 
-/** The clients' models are asked about this many draws once, so that the server holds one upload at a time. */
+/** Each upload is run once on this many fixed draws, so that the server holds only one upload in memory at a time. */
 const DISTILLATION_SAMPLES = 2048;
 
 /** Wu et al., "FedCG: Leverage Conditional GAN for Protecting Privacy and Maintaining Competitive Performance", 2022. */
@@ -28,7 +41,9 @@ export default defineMethod({
   version: 1,
   summary: 'Clients keep their extractors, and share a conditional GAN of their features.',
   options: z.strictObject({
+    /** The weight of pulling real features toward generated ones. It ramps up from 0 over the run. */
     align: z.number().min(0).max(1e6).default(1),
+    /** A client's GAN training in each round. `hidden` defaults to the feature width. */
     gan: z
       .strictObject({
         hidden: size.optional(),
@@ -37,6 +52,7 @@ export default defineMethod({
         lr: rate.default(3e-4),
       })
       .prefault({}),
+    /** The server's training of the merged generator and classifier in each round. */
     distillation: z
       .strictObject({ steps: steps.default(2000), batchSize: size.default(16), lr: rate.default(3e-4) })
       .prefault({}),
@@ -81,9 +97,13 @@ export default defineMethod({
           random.fork('gan'),
         );
         return {
-          reply: { generator: gan.generatorOf(ganWeights), classifier: sharing.pickClassifier(network.weights), loss },
+          reply: {
+            generator: gan.pickGenerator(ganWeights),
+            classifier: sharing.pickClassifier(network.weights),
+            loss,
+          },
           weight: data.train.size,
-          state: { ...network, discriminator: gan.discriminatorOf(ganWeights) },
+          state: { ...network, discriminator: gan.pickDiscriminator(ganWeights) },
         };
       },
     });
@@ -127,7 +147,7 @@ export default defineMethod({
             ),
           loss: (batch, _seed, trace) => klDivergence(batch.logits, classify(batch, new Pass(trace)).logits).mean(),
         });
-        return { generator: gan.generatorOf(distilled), classifier: sharing.pickClassifier(distilled) };
+        return { generator: gan.pickGenerator(distilled), classifier: sharing.pickClassifier(distilled) };
       },
 
       evaluate: (_, federation) => sharing.evaluation.report(federation, {}),

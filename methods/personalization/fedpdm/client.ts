@@ -1,26 +1,32 @@
-import { type Client, task } from '../../../federation/contract.js';
-import { number } from '../../../federation/fields.js';
-import { concat } from '../../../kernels/graph/functions.js';
-import { Pass } from '../../../models/nn/layer.js';
-import { fitWithAdam, normalNoise, sampleRowIndices } from '../../../models/training/fit.js';
-import { selectRows } from '../../../models/training/map-batches.js';
-import { range, total } from '../../../shared/math.js';
-import { takeRows } from '../../../shared/tensor/rows.js';
-import { float32, type HostTensor, int32, type Tensors, zipTensors } from '../../../shared/tensor/tensor.js';
+import { concat } from '../../../kernels/index.js';
+import { fitWithAdam, normalNoise, Pass, sampleRowIndices, selectRows } from '../../../models/index.js';
+import {
+  type Client,
+  float32,
+  type HostTensor,
+  int32,
+  number,
+  range,
+  type Tensors,
+  takeRows,
+  task,
+  total,
+  zipTensors,
+} from '../../index.js';
 import { type PersonalNetwork, rampUpWeight } from '../feature-sharing.js';
 import type { FedPdmComponents } from './components.js';
 import { denoisingLoss } from './diffusion.js';
 import { leakagePenalty, medianNeighbourDistance } from './penalty.js';
 
 export interface FedPdmClientState extends PersonalNetwork {
-  /** As it was last uploaded, so that what it gives away can be measured. */
+  /** As it was last uploaded, so that its leakage can be measured. */
   denoiser: Tensors;
 }
 
 /** Real features that the penalty keeps away from, beside those of the batch. */
 const REFERENCE_ROWS = 256;
 
-export function trainTask(components: FedPdmComponents) {
+export function createTrainTask(components: FedPdmComponents) {
   const { job, options, sharing, fields } = components;
   return task({
     name: 'train',
@@ -39,7 +45,11 @@ export function trainTask(components: FedPdmComponents) {
       // 2. Train the extractor and the classifier, steered by the pool.
       const gamma = rampUpWeight(client.round, job.rounds);
       const { align, replay } = options.guidance;
-      const guidance = { pool, align: gamma * align, replay: { weight: gamma * replay, shares: globalState.classes } };
+      const guidance = {
+        pool,
+        align: gamma * align,
+        replay: { weight: gamma * replay, classWeights: globalState.classes },
+      };
       const { network, loss } = await sharing.train(client, globalState.classifier, guidance);
 
       // 3 and 4. Fit the denoiser to the extractor's features, under the penalty.

@@ -1,14 +1,12 @@
 import * as z from 'zod';
-import type { Setup } from '../../../federation/contract.js';
-import { records, tensors } from '../../../federation/fields.js';
-import type { Compute } from '../../../kernels/engine.js';
-import { mapRows } from '../../../models/training/map-batches.js';
-import type { HostTensor, Tensors } from '../../../shared/tensor/tensor.js';
+import type { Compute } from '../../../kernels/index.js';
+import { mapRows } from '../../../models/index.js';
+import { type HostTensor, records, type Setup, type Tensors, tensors } from '../../index.js';
 import { FeatureSharing } from '../feature-sharing.js';
 import { createDenoiser, sampleDdim } from './diffusion.js';
 import type { FedPdmOptions } from './options.js';
 
-/** What both halves of FedPDM work with. */
+/** What FedPDM's server and clients both work with. */
 export function createComponents(setup: Setup<FedPdmOptions>) {
   const sharing = new FeatureSharing(setup);
   const denoiser = createDenoiser(sharing.width, sharing.classes, setup.options.denoiser.hidden ?? sharing.width);
@@ -16,7 +14,7 @@ export function createComponents(setup: Setup<FedPdmOptions>) {
     ...setup,
     sharing,
     denoiser,
-    /** The two models that travel, and a figure for each class: rows held on the way up, and 1 if anyone holds it on the way down. */
+    /** In a reply, `classes` is the client's row count for each class. In a request, it is 1 for each class that any client has. */
     fields: {
       denoiser: tensors(denoiser.tensors),
       classifier: tensors(sharing.head.tensors),

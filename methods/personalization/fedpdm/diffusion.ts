@@ -1,7 +1,5 @@
-import { meanSquaredError, normal, randomIndices, silu } from '../../../kernels/graph/functions.js';
-import type { Tensor } from '../../../kernels/graph/tensor.js';
-import { collectParameterSpecs, type ParameterSpecs, type Pass } from '../../../models/nn/layer.js';
-import { embedding, linear } from '../../../models/nn/layers.js';
+import { meanSquaredError, normal, randomIndices, silu, type Tensor } from '../../../kernels/index.js';
+import { collectParameterSpecs, embedding, linear, type ParameterSpecs, type Pass } from '../../../models/index.js';
 
 const TIMESTEPS = 50;
 /** The times at which the sampler asks the denoiser. */

@@ -1,12 +1,9 @@
-import { defineMethod, type Method } from '../../../federation/contract.js';
-import type { FieldValues } from '../../../federation/fields.js';
-import { seededInitialWeights } from '../../../models/nn/layer.js';
-import { range, total } from '../../../shared/math.js';
-import { pickBy } from '../../../shared/objects.js';
+import { seededInitialWeights } from '../../../models/index.js';
+import { defineMethod, type FieldValues, type Method, pickBy, range, total } from '../../index.js';
 import { averageUploads } from '../feature-sharing.js';
-import { type FedPdmClientState, trainTask } from './client.js';
+import { createTrainTask, type FedPdmClientState } from './client.js';
 import { createComponents, type FedPdmComponents } from './components.js';
-import { options } from './options.js';
+import { fedPdmOptions } from './options.js';
 import { buildTeacherPool, correctDenoiser, distillFromTeachers } from './server.js';
 
 /**
@@ -17,13 +14,13 @@ export default defineMethod({
   name: 'fedpdm',
   version: 1,
   summary: 'Clients keep their extractors, and share a diffusion model of their features.',
-  options,
+  options: fedPdmOptions,
   mixesModels: true,
 
   create(setup): Method<FieldValues<FedPdmComponents['fields']>, FedPdmClientState> {
     const components = createComponents(setup);
     const { sharing } = components;
-    const train = trainTask(components);
+    const train = createTrainTask(components);
 
     return {
       tasks: [train, sharing.evaluation.task],

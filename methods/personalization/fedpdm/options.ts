@@ -4,13 +4,16 @@ const steps = z.int().min(0);
 const strength = z.number().min(0).max(1e6);
 const rate = z.number().positive().max(1e6);
 
-export const options = z.strictObject({
+/** The numbered steps are those of docs/methods/fedpdm.md. */
+export const fedPdmOptions = z.strictObject({
+  /** Step 2: the weights of aligning real features with generated ones, and of classifying generated ones. */
   guidance: z
     .strictObject({
       align: strength.default(0),
       replay: strength.default(1),
     })
     .prefault({}),
+  /** Step 3. `hidden` defaults to the feature width. */
   denoiser: z
     .strictObject({
       hidden: z.int().min(1).max(65536).optional(),
@@ -19,10 +22,15 @@ export const options = z.strictObject({
       lr: rate.default(1e-3),
     })
     .prefault({}),
+  /** Step 4. The margin's unit is the median distance between neighbouring real features. */
   penalty: z.strictObject({ weight: strength.default(10), margin: strength.default(1.5) }).prefault({}),
+  /** The deviation of noise that is added to the features before step 3. */
   featureNoise: strength.default(0),
+  /** `presence` tells the server only which classes a client has. */
   classCounts: z.enum(['exact', 'presence']).default('exact'),
+  /** Step 6. */
   correction: z.strictObject({ steps: steps.default(50), lr: rate.default(3e-4) }).prefault({}),
+  /** Step 7. `gaussian` is the weight of matching each class's mean and variance. */
   distillation: z
     .strictObject({
       steps: steps.default(50),
@@ -33,4 +41,4 @@ export const options = z.strictObject({
     .prefault({}),
 });
 
-export type FedPdmOptions = z.output<typeof options>;
+export type FedPdmOptions = z.output<typeof fedPdmOptions>;

@@ -1,10 +1,5 @@
-import type { Compute } from '../../../kernels/engine.js';
-import { oneHot } from '../../../kernels/graph/functions.js';
-import { symbolic } from '../../../kernels/graph/shape.js';
-import type { Tensor } from '../../../kernels/graph/tensor.js';
-import { median, range } from '../../../shared/math.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { type HostTensor, int32 } from '../../../shared/tensor/tensor.js';
+import { type Compute, oneHot, symbolic, type Tensor } from '../../../kernels/index.js';
+import { type HostTensor, int32, median, range, type SeededRandom } from '../../index.js';
 
 /** For each of `points` [n, width], the index of the nearest of `others` [m, width], passing over the one in `excluded`. */
 export function nearestRow(points: Tensor, others: Tensor, excluded?: Tensor): Tensor {

@@ -1,14 +1,14 @@
-import type { FieldValues } from '../../../federation/fields.js';
-import type { Compute } from '../../../kernels/engine.js';
-import { klDivergence } from '../../../kernels/graph/functions.js';
-import type { Tensor } from '../../../kernels/graph/tensor.js';
-import { Pass } from '../../../models/nn/layer.js';
-import { fitWithAdam, normalNoise, sampleRowIndices } from '../../../models/training/fit.js';
-import { mapRows, selectRows } from '../../../models/training/map-batches.js';
-import { range } from '../../../shared/math.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { concatRows } from '../../../shared/tensor/rows.js';
-import { type HostTensor, int32, type Tensors } from '../../../shared/tensor/tensor.js';
+import { type Compute, klDivergence, type Tensor } from '../../../kernels/index.js';
+import { fitWithAdam, mapRows, normalNoise, Pass, sampleRowIndices, selectRows } from '../../../models/index.js';
+import {
+  concatRows,
+  type FieldValues,
+  type HostTensor,
+  int32,
+  range,
+  type SeededRandom,
+  type Tensors,
+} from '../../index.js';
 import { weightedIndex } from '../feature-sharing.js';
 import type { FedPdmComponents } from './components.js';
 import { denoisingLoss, sampleDdim } from './diffusion.js';
@@ -18,7 +18,7 @@ const BATCH_PER_CLASS = 8;
 const CORRECTION_BATCH = 64;
 const VARIANCE_FLOOR = 0.01;
 
-/** What the clients' models make of some noise, in blocks of `TEACHER_ROWS_PER_CLASS` rows for each class that is held. */
+/** The features and logits that the clients' models generate from some noise, in blocks of `TEACHER_ROWS_PER_CLASS` rows for each class that is held. */
 export type TeacherPool = Record<'noise' | 'labels' | 'features' | 'logits', HostTensor>;
 
 /** For each row of the pool, its class and the client that teaches it, drawn by how much of the class each holds. */

@@ -1,17 +1,24 @@
 import * as z from 'zod';
-import { sharedEvaluation } from '../../../domains/evaluation.js';
-import { defineMethod, type Federation, type Method, type Ranking } from '../../../federation/contract.js';
 import { hasIds, type UnpairGrRanker } from '../../../models/ranking/unpair-gr/ranker.js';
-import { pickBy } from '../../../shared/objects.js';
-import type { Tensors } from '../../../shared/tensor/tensor.js';
-import { rankingAveraging } from '../../toolkit/ranking-averaging.js';
+import {
+  defineMethod,
+  type Federation,
+  type Method,
+  pickBy,
+  type Ranking,
+  rankingAveraging,
+  sharedEvaluation,
+  type Tensors,
+} from '../../index.js';
 import { initCodebooks } from './init-codebooks.js';
 import { type CodeUsage, tokenizerTraining, tokenizerTrainingSchema } from './tokenizer-training.js';
 
+/** Checkpoints store these keys. */
 interface UnpairGrState {
   readonly weights: Tensors;
+  /** Present while the tokenizer trains. */
   readonly census?: CodeUsage;
-  /** The shops whose items are in the table. */
+  /** The clients whose items are in the table. */
   readonly listed?: readonly string[];
 }
 
@@ -44,11 +51,11 @@ export default defineMethod({
       if (census) return tokenizer.round(federation, weights, census);
       if (setup.job.rounds <= options.rounds)
         federation.warn('The run ends before the recommender trains. Raise rounds to reach it.');
-      const initialized = await codebookInit.run(federation, tokenizer.ownIn(weights));
+      const initialized = await codebookInit.run(federation, tokenizer.pickWeights(weights));
       return tokenizer.round(
         federation,
         { ...weights, ...initialized.weights },
-        tokenizer.firstCensus(initialized.items),
+        tokenizer.initialCodeUsage(initialized.items),
       );
     }
 
@@ -62,7 +69,7 @@ export default defineMethod({
         const { listed = [] } = state;
         const newClients = federation.cohort.filter((client) => !listed.includes(client));
         const weights = newClients.length
-          ? await tokenizer.publish(federation, state.weights, newClients)
+          ? await tokenizer.assignNewIds(federation, state.weights, newClients)
           : state.weights;
         const listedClients = [...new Set([...listed, ...federation.cohort])];
         const trained = await recommender.round(

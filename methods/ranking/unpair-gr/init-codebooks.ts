@@ -1,14 +1,26 @@
-import { type Client, type Federation, type Ranking, type Setup, task } from '../../../federation/contract.js';
-import { number, tensors } from '../../../federation/fields.js';
-import { quantisePoint, splitCodebooks } from '../../../models/ranking/generative/codebooks.js';
+import { quantisePoint, splitCodebooks } from '../../../models/index.js';
 import type { ItemFeatures } from '../../../models/ranking/unpair-gr/item-features.js';
 import type { UnpairGrOptions } from '../../../models/ranking/unpair-gr/options.js';
 import { CODEBOOKS } from '../../../models/ranking/unpair-gr/tokenizer.js';
-import { range, total } from '../../../shared/math.js';
-import { float32, int32, type Tensors, withData } from '../../../shared/tensor/tensor.js';
-import { federatedKMeans, minClusterSize } from '../../toolkit/k-means.js';
+import {
+  type Client,
+  type Federation,
+  federatedKMeans,
+  float32,
+  int32,
+  minClusterSize,
+  number,
+  type Ranking,
+  range,
+  type Setup,
+  type Tensors,
+  task,
+  tensors,
+  total,
+  withData,
+} from '../../index.js';
 
-/** Starts the codebooks by k-means across shops, a level at a time. The first centres are drawn around the pooled mean. */
+/** Starts the codebooks by k-means across clients, a level at a time. The first centres are drawn around the pooled mean. */
 export function initCodebooks({ job, model }: Setup<unknown, Ranking>, itemFeatures: ItemFeatures, passes: number) {
   const {
     levels,
@@ -17,7 +29,7 @@ export function initCodebooks({ job, model }: Setup<unknown, Ranking>, itemFeatu
   } = model.options as UnpairGrOptions;
   const given = { ...itemFeatures.tokenizer.tensors, level: { dtype: 'int32', shape: [1] } } as const;
 
-  /** What the levels before this one leave of the shop's items. */
+  /** The client's item vectors, less their quantisation by the earlier levels. */
   async function computeResiduals(
     { level, ...weights }: Tensors,
     { compute, data: { train } }: Client<unknown, Ranking>,

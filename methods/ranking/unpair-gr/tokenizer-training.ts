@@ -1,33 +1,57 @@
 import * as z from 'zod';
-import { type Client, type Federation, type Ranking, type Setup, task } from '../../../federation/contract.js';
-import { metric, number, records, tensors } from '../../../federation/fields.js';
-import { MAX_FALLBACK_CODES, proposeId, splitCodebooks } from '../../../models/ranking/generative/codebooks.js';
-import { assignIds, type IdProposal } from '../../../models/ranking/generative/id-table.js';
+import {
+  assignIds,
+  buildBatches,
+  type IdProposal,
+  Learner,
+  MAX_FALLBACK_CODES,
+  optimizerSchema,
+  proposeId,
+  selectRows,
+  splitCodebooks,
+} from '../../../models/index.js';
 import type { ItemFeatures } from '../../../models/ranking/unpair-gr/item-features.js';
 import type { UnpairGrOptions } from '../../../models/ranking/unpair-gr/options.js';
 import { CODEBOOKS, TOKENIZER } from '../../../models/ranking/unpair-gr/tokenizer.js';
-import { Learner, trainingBatches } from '../../../models/training/learner.js';
-import { selectRows } from '../../../models/training/map-batches.js';
-import { optimizerSchema } from '../../../models/training/optimizers.js';
-import { argmax, mean, range, total } from '../../../shared/math.js';
-import { mapValues, pickBy } from '../../../shared/objects.js';
-import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { SettingError } from '../../../shared/settings.js';
-import { rowViews } from '../../../shared/tensor/rows.js';
-import { float32, type HostTensor, type Tensors, withData } from '../../../shared/tensor/tensor.js';
-import { add, subtract } from '../../../shared/tensor/weights.js';
-import { divideRowsByUsage, weightRowsByUsage } from '../../toolkit/ranking-averaging.js';
+import {
+  add,
+  argmax,
+  type Client,
+  divideRowsByUsage,
+  type Federation,
+  float32,
+  type HostTensor,
+  mapValues,
+  mean,
+  metric,
+  number,
+  pickBy,
+  type Ranking,
+  range,
+  records,
+  rowViews,
+  type SeededRandom,
+  SettingError,
+  type Setup,
+  subtract,
+  type Tensors,
+  task,
+  tensors,
+  total,
+  weightRowsByUsage,
+  withData,
+} from '../../index.js';
 
 export const tokenizerTrainingSchema = z.strictObject({
   rounds: z.int().min(0).max(1e6).default(5),
   epochs: z.int().positive().default(4),
   batchSize: z.int().positive().default(128),
   lr: z.number().positive().max(1e6).default(2e-3),
-  /** Of k-means, for each level, before the first round trains. */
+  /** Iterations of federated k-means for each level, before the first round trains. */
   clusterPasses: z.int().min(0).max(100).default(10),
 });
 
-/** What the server knows of the codes. For each: its share of the soft assignments, and the rounds since it was last used. */
+/** For each code: its fraction of all soft assignments (`pooled`), and the rounds since it was last used (`idle`). */
 export interface CodeUsage {
   readonly items: number;
   readonly pooled: HostTensor;
@@ -37,7 +61,7 @@ export interface CodeUsage {
 const MAX_IDLE_ROUNDS = 3;
 const RESET_NOISE = 0.05;
 
-/** A code that has lain idle becomes a noisy copy of its level's busiest, and so never a client's vector. */
+/** Replaces each long-unused code by a noisy copy of its level's most used one. A client's vector would leak its data. */
 export function resetDeadCodes(
   codebooks: HostTensor,
   counts: ArrayLike<number>,
@@ -59,7 +83,7 @@ export function resetDeadCodes(
   return { codebooks: next, idle };
 }
 
-/** The rounds that train the tokenizer, and the claims from which the server makes the table of IDs. */
+/** The rounds that train the tokenizer, and the clients' proposals from which the server builds the table of IDs. */
 export function tokenizerTraining(
   { model }: Setup<unknown, Ranking>,
   itemFeatures: ItemFeatures,
@@ -93,18 +117,14 @@ export function tokenizerTraining(
         constants: { pooled, share: float32([Math.min(1, learnt.length / Math.max(1, items))], []) },
       };
       const learner = await Learner.load(compute, tokenizer.tensors, fitOptions);
-      const step = learner.stepOnRows((batch, pass) => tokenizer.loss(batch, pass), tokenizer);
-      for (const rows of trainingBatches(learnt.length, fitOptions))
-        await step(
-          selectRows(
-            columns,
-            rows.map((row) => learnt[row]),
-          ),
-        );
-      const trained = await learner.result();
+      const trained = await learner.train({
+        batches: buildBatches(learnt, fitOptions, (rows) => selectRows(columns, rows)),
+        loss: (batch, pass) => tokenizer.loss(batch, pass),
+        cacheKey: tokenizer,
+      });
 
       const { counts, soft } = await itemFeatures.encodeItems(compute, trained.weights, data.train, learnt);
-      // A view's own layers are averaged over the shops that have it.
+      // A view's own layers are averaged over the clients that have it.
       const rowsUsingTensor = (name: string) =>
         learnt.filter((row) =>
           range(2).every((view) => all[row].views[view] || !name.startsWith(`${TOKENIZER}.view${view}.`)),
@@ -153,21 +173,21 @@ export function tokenizerTraining(
     },
   });
 
-  const ownIn = (weights: Tensors) => pickBy(weights, (_, name) => name in tokenizer.tensors);
+  const pickWeights = (weights: Tensors) => pickBy(weights, (_, name) => name in tokenizer.tensors);
   return {
     tasks: [train, proposeIdsTask],
-    ownIn,
-    firstCensus: (items: number): CodeUsage => ({
+    pickWeights,
+    initialCodeUsage: (items: number): CodeUsage => ({
       items,
       pooled: float32(range(levels * codes).fill(1 / codes)),
       idle: range(levels * codes).fill(0),
     }),
 
-    async round(federation: Federation<Ranking>, previousWeights: Tensors, census: CodeUsage) {
+    async round(federation: Federation<Ranking>, previousWeights: Tensors, codeUsage: CodeUsage) {
       const { delta, usage, use, loss } = await federation.sum(train, {
-        weights: ownIn(previousWeights),
-        usage: { pooled: census.pooled },
-        items: census.items,
+        weights: pickWeights(previousWeights),
+        usage: { pooled: codeUsage.pooled },
+        items: codeUsage.items,
       });
       const items = total([...use.counts.data]) / levels;
       if (items === 0) throw new SettingError(['data'], 'no client has a listing that the tokenizer can learn from.');
@@ -175,7 +195,7 @@ export function tokenizerTraining(
       const { codebooks, idle } = resetDeadCodes(
         weights[CODEBOOKS],
         use.counts.data,
-        census.idle,
+        codeUsage.idle,
         codes,
         federation.random.fork('revival'),
       );
@@ -187,10 +207,14 @@ export function tokenizerTraining(
       return { weights: { ...weights, [CODEBOOKS]: codebooks }, census: { items, pooled, idle } };
     },
 
-    /** Adds the items of these shops to the table. An ID that has been given never changes. */
-    async publish(federation: Federation<Ranking>, weights: Tensors, among: readonly string[]): Promise<Tensors> {
+    /** Adds the items of these clients to the table. An ID that has been given never changes. */
+    async assignNewIds(federation: Federation<Ranking>, weights: Tensors, among: readonly string[]): Promise<Tensors> {
       const proposals: IdProposal[][] = [];
-      for await (const { values } of await federation.collect(proposeIdsTask, { weights: ownIn(weights) }, { among }))
+      for await (const { values } of await federation.collect(
+        proposeIdsTask,
+        { weights: pickWeights(weights) },
+        { among },
+      ))
         proposals.push(values.claims);
       return { ...weights, ids: assignIds(weights.ids, proposals.flat(), codes) };
     },

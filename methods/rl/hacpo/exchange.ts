@@ -1,14 +1,18 @@
 import * as z from 'zod';
-import type { TextRecord } from '../../../datasets/text-records.js';
-import type { Verifier } from '../../../datasets/verifiers/verifiers.js';
-import { MAX_CHARACTERS_PER_TOKEN } from '../../../domains/language/tokenization.js';
-import { computeRewards, type RoundInfo } from '../../../domains/language/verifier-rewards.js';
-import { records, refuse } from '../../../federation/fields.js';
-import { mean } from '../../../shared/math.js';
-import { pickBy } from '../../../shared/objects.js';
-import { promptSchema } from '../../../shared/prompt.js';
+import {
+  computeRewards,
+  MAX_CHARACTERS_PER_TOKEN,
+  mean,
+  pickBy,
+  promptSchema,
+  type RoundInfo,
+  records,
+  refuse,
+  type TextRecord,
+  type Verifier,
+} from '../../index.js';
 
-/** All that crosses the wire. Rollouts come as a list for each of the round's prompts, in their order. */
+/** The fields of HACPO's tasks. Rollouts come as a list for each of the round's prompts, in their order. */
 export function exchangeFields(maxTokens: number) {
   const rolloutSchema = z.strictObject({
     text: z.string().max(maxTokens * MAX_CHARACTERS_PER_TOKEN),
@@ -34,7 +38,7 @@ type ExchangeValue<Name extends keyof ReturnType<typeof exchangeFields>> = Retur
   ReturnType<typeof exchangeFields>[Name]['check']
 >;
 
-/** One agent's round, as the server has judged it. */
+/** One agent's rollouts of a round, with the rewards that the server gave them. */
 export type AgentRound = ExchangeValue<'peers'>[number];
 export type OwnRewards = ExchangeValue<'own'>;
 
@@ -49,16 +53,16 @@ export function checkRollouts(rollouts: AgentRound['rollouts'], prompts: number,
 export type RewardHistory = Readonly<Record<string, readonly { round: number; reward: number }[]>>;
 
 /**
- * The server's part: it believes no agent's word on what is right, and keeps track of how capable each is by the
- * first `ordinary` rollouts of each group, which no search has picked.
+ * The server verifies every rollout itself, since it trusts no agent's rewards. It estimates each agent's capability from
+ * the first `ordinaryPerGroup` rollouts of each group, which did not come from a search.
  */
 export async function verifyRollouts(
   submitted: ReadonlyMap<string, AgentRound['rollouts']>,
   problems: readonly TextRecord[],
   history: RewardHistory,
-  context: RoundInfo & { verifier: Verifier; window: number; ordinary: number },
+  context: RoundInfo & { verifier: Verifier; window: number; ordinaryPerGroup: number },
 ): Promise<{ agents: AgentRound[]; history: RewardHistory }> {
-  const { verifier, round, window, ordinary } = context;
+  const { verifier, round, window, ordinaryPerGroup } = context;
   const groups = [...submitted.values()].flatMap((agentRollouts) =>
     agentRollouts.map((rollouts, i) => ({ record: problems[i], rollouts })),
   );
@@ -70,7 +74,7 @@ export async function verifyRollouts(
     const rewards = groupRewards.splice(0, problems.length);
     const rounds = [
       ...(recent.get(id) ?? []),
-      { round, reward: mean(rewards.flatMap((group) => group.slice(0, ordinary))) },
+      { round, reward: mean(rewards.flatMap((group) => group.slice(0, ordinaryPerGroup))) },
     ];
     recent.set(id, rounds);
     return { id, rollouts, rewards, capability: mean(rounds.map(({ reward }) => reward)) };

@@ -1,13 +1,10 @@
-import { retokenize } from '../../../domains/language/tokenization.js';
-import type { LanguageModel } from '../../../models/language/model.js';
-import { mean } from '../../../shared/math.js';
-import { makeStandardizer } from '../../toolkit/rl/advantages.js';
-import type { AdvantageGroup, RolloutGroup } from '../../toolkit/rl/hooks.js';
+import type { LanguageModel } from '../../../models/index.js';
+import { type AdvantageGroup, makeStandardizer, mean, type RolloutGroup, retokenize } from '../../index.js';
 import type { AgentRound, OwnRewards } from './exchange.js';
 import { capabilityBaseline, OWN_COLUMNS, peerColumns } from './mechanisms.js';
 import type { HacpoOptions } from './options.js';
 
-/** What the learner makes of everyone's responses to the round's prompt number `promptIndex`. */
+/** The learner's experiences for one prompt: its own rollouts, and its peers' in its own tokens, with advantages over all. */
 export function poolExperiences(
   options: HacpoOptions,
   model: LanguageModel,

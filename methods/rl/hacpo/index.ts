@@ -1,25 +1,29 @@
-import { passAt1Evaluation } from '../../../domains/language/evaluation.js';
-import { toPublicRecords } from '../../../domains/language/public-pool.js';
-import { initialLanguageWeights } from '../../../domains/language/weights.js';
-import { type Client, defineMethod, type Language, type Method, task } from '../../../federation/contract.js';
-import { total } from '../../../shared/math.js';
-import { SettingError } from '../../../shared/settings.js';
-import type { Tensors } from '../../../shared/tensor/tensor.js';
-import { checkVerifiableData } from '../../toolkit/rl/averaging.js';
-import { broadcastField, defineCounters, rolloutMetrics } from '../../toolkit/rl/counters.js';
-import type { BroadcastStats, Counters, RolloutGroup } from '../../toolkit/rl/hooks.js';
-import { type RlClientState, RlLoop } from '../../toolkit/rl/loop.js';
-import { presetTrainingDefaults } from '../../toolkit/rl/options.js';
-import { type AgentRound, checkRollouts, exchangeFields, type RewardHistory, verifyRollouts } from './exchange.js';
-import { poolExperiences } from './experiences.js';
-import { BAND_COUNTERS, bandFractions, hacpoLoss, OWN_COLUMNS } from './mechanisms.js';
-import { resolveOptions, options as written } from './options.js';
-import { redactRollouts } from './redaction.js';
+import {
+  type BroadcastStats,
+  type Client,
+  checkRecords,
+  defineMethod,
+  type Language,
+  type Method,
+  passAt1Evaluation,
+  presetTrainingDefaults,
+  RlLoop,
+  rlExtensionPoint,
+  rolloutMetrics,
+  SettingError,
+  total,
+} from '../../index.js';
+import { createClientTasks, type HacpoClientState } from './client.js';
+import { type AgentRound, checkRollouts, type RewardHistory, verifyRollouts } from './exchange.js';
+import { BAND_COUNTERS, bandFractions, hacpoLoss } from './mechanisms.js';
+import { hacpoOptions, resolveOptions } from './options.js';
 
-interface HacpoClientState extends RlClientState {
-  readonly weights: Tensors;
-  /** Between a round's two tasks: the agent's responses in its own tokens, to public prompts and then to private ones. */
-  readonly pending?: { readonly drawn: readonly RolloutGroup[]; readonly totals: Counters };
+/** Checkpoints store these keys. */
+interface HacpoServerState {
+  readonly history: RewardHistory;
+  /** What `updateBroadcast` last returned. */
+  readonly notes?: BroadcastStats;
+  readonly beliefs?: unknown;
 }
 
 /** "Heterogeneous Agent Collaborative Reinforcement Learning", arXiv 2603.02604. The federated form is ours. */
@@ -27,99 +31,44 @@ export default defineMethod({
   name: 'hacpo',
   version: 1,
   summary: "Different language models learn from each other's verified rollouts. No weights travel.",
-  options: written,
+  options: hacpoOptions,
   trains: 'language',
   mixesModels: true,
+  extensionPoint: rlExtensionPoint,
   training: presetTrainingDefaults,
 
-  create(
-    setup,
-  ): Method<{ history: RewardHistory; notes?: BroadcastStats; beliefs?: unknown }, HacpoClientState, Language> {
+  create(setup): Method<HacpoServerState, HacpoClientState, Language> {
     const { job, verifier } = setup;
     if (!job.public)
       throw new SettingError(['public'], '"hacpo" needs prompts that every agent may see. Set public.path.');
     const options = resolveOptions(setup.options);
-    const loop = new RlLoop({ ...setup, options }, { loss: hacpoLoss(options), counterNames: BAND_COUNTERS }, false);
+    const loop = new RlLoop(
+      { ...setup, options },
+      { loss: hacpoLoss(options), counterNames: BAND_COUNTERS },
+      { averaged: false },
+    );
     const { hooks } = loop;
-    const fields = exchangeFields(job.sampling.maxTokens);
-    const counters = defineCounters(hooks);
+    const { rolloutTask, trainTask } = createClientTasks(loop, options);
     const evaluation = passAt1Evaluation(
       setup,
       {},
       (_, { state }: Client<HacpoClientState, Language>) => (state as HacpoClientState).weights,
     );
 
-    const rolloutTask = task({
-      name: 'rollout',
-      request: { prompts: fields.prompts },
-      reply: { rollouts: fields.rollouts },
-      async run({ prompts }, client: Client<HacpoClientState, Language>) {
-        const weights =
-          client.state?.weights ?? (await loop.warmStart(client, await initialLanguageWeights(job, client.model)));
-        const rlRound = await loop.beginRound(client, weights, {
-          publicPrompts: toPublicRecords(prompts.map((prompt) => ({ prompt }))),
-        });
-        const drawn = await rlRound.sampleRollouts(rlRound.selectPrompts(), 0, async (groups) =>
-          client.redact
-            ? [
-                ...(await redactRollouts(
-                  groups.slice(0, prompts.length),
-                  client.redact,
-                  rlRound.turn.policy,
-                  job.sampling.maxTokens,
-                )),
-                ...groups.slice(prompts.length),
-              ]
-            : groups,
-        );
-        const rollouts = drawn.slice(0, prompts.length).map((group) =>
-          group.rollouts.map(({ text, finished, logProbs }) => ({
-            text,
-            finished,
-            logProb: Math.min(0, total(logProbs)),
-            tokens: logProbs.length,
-          })),
-        );
-        return {
-          reply: { rollouts },
-          state: { ...rlRound.state, weights, pending: { drawn, totals: rlRound.turn.counters } },
-        };
-      },
-    });
-
-    const trainTask = task({
-      name: 'train',
-      request: { own: fields.own, peers: fields.peers, notes: broadcastField() },
-      reply: counters.fields,
-      async run({ own, peers, notes: broadcast }, client: Client<HacpoClientState, Language>) {
-        const { weights, pending } = client.state as Required<HacpoClientState>;
-        const rlRound = await loop.beginRound(client, weights, { broadcast, counters: pending.totals });
-        const publicGroups = own.rewards.map((rewards, i) => ({ ...pending.drawn[i], rewards }));
-        for (const group of publicGroups) rlRound.countRewards(group);
-        const privateGroups = await rlRound.scoreRollouts(pending.drawn.slice(publicGroups.length));
-        const trained = await rlRound.updatePolicy([
-          ...publicGroups.map((group, i) =>
-            rlRound.computeAdvantages(group, poolExperiences(options, client.model, group, i, own, peers)),
-          ),
-          ...privateGroups.map((group) => {
-            const { experiences, rewards } = rlRound.computeAdvantages(group);
-            return { rewards, experiences: experiences.map((experience) => ({ ...experience, columns: OWN_COLUMNS })) };
-          }),
-        ]);
-        return { reply: counters.fill(rlRound.turn.counters), state: { ...rlRound.state, weights: trained } };
-      },
-    });
-
     return {
       tasks: [rolloutTask, trainTask, evaluation.task],
-      checkData: checkVerifiableData,
+      checkData: (data, model) => checkRecords(model, data, ['prompt', 'reference']),
       initial: () => ({ history: {} }),
 
       async round(state, federation) {
         const { round, warn } = federation;
         const { notes = {} } = state;
-        const ordinary = options.groupSize - hooks.searchedPerGroup;
-        const { records: problems, learn } = loop.selectPublicPrompts(federation, state.beliefs, options.prompts);
+        const ordinaryPerGroup = options.groupSize - hooks.searchedPerGroup;
+        const { records: problems, updateBeliefs } = loop.selectPublicPrompts(
+          federation,
+          state.beliefs,
+          options.prompts,
+        );
         const replies = await federation.collect(
           rolloutTask,
           { prompts: problems.map(({ prompt = '' }) => prompt) },
@@ -134,7 +83,7 @@ export default defineMethod({
           verifier,
           round,
           window: options.window,
-          ordinary,
+          ordinaryPerGroup,
           warn,
         });
         for (const { id, capability } of agents) federation.report({ capability }, id);
@@ -149,10 +98,10 @@ export default defineMethod({
           ...hooks.serverMetrics(sums, federation, notes),
         });
         const results = problems.map((_, i) => ({
-          successes: total(agents.flatMap(({ rewards }) => rewards[i].slice(0, ordinary))),
-          trials: agents.length * ordinary,
+          successes: total(agents.flatMap(({ rewards }) => rewards[i].slice(0, ordinaryPerGroup))),
+          trials: agents.length * ordinaryPerGroup,
         }));
-        return { history, notes: hooks.updateBroadcast(notes, sums), beliefs: learn?.(results) };
+        return { history, notes: hooks.updateBroadcast(notes, sums), beliefs: updateBeliefs?.(results) };
       },
 
       evaluate: (_, federation) => evaluation.report(federation, {}),

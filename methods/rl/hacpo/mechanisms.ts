@@ -1,7 +1,13 @@
-import { clamp } from '../../../kernels/graph/functions.js';
-import { mean, total } from '../../../shared/math.js';
-import type { PolicyLoss } from '../../toolkit/rl/hooks.js';
-import { clippedSurrogate, importanceRatio, sequenceLoss, sumOverTokens } from '../../toolkit/rl/losses.js';
+import { clamp } from '../../../kernels/index.js';
+import {
+  clippedSurrogate,
+  importanceRatio,
+  mean,
+  type PolicyLoss,
+  sequenceLoss,
+  sumOverTokens,
+  total,
+} from '../../index.js';
 import type { HacpoOptions } from './options.js';
 
 const MIN_CAPABILITY = 1e-8;
@@ -35,7 +41,7 @@ export function capabilityBaseline(own: AgentPromptRewards, peers: readonly Agen
 /** The columns that the loss needs for an agent's own response. */
 export const OWN_COLUMNS = { peer: 0, source: 0, length: 1, coefficient: 1 };
 
-/** And for a peer's, which the learner spells with `tokens` tokens. The ratio compares log-probabilities for each unit of length. */
+/** The columns for a peer's response, which has `tokens` of the learner's tokens. Log-probabilities are compared per unit of length. */
 export function peerColumns(
   { lengthUnit, coefficient }: Pick<HacpoOptions, 'lengthUnit' | 'coefficient'>,
   peerRollout: { text: string; logProb: number; tokens: number },
@@ -43,7 +49,8 @@ export function peerColumns(
   capability: { own: number; peer: number },
 ): typeof OWN_COLUMNS {
   const bytes = new TextEncoder().encode(peerRollout.text).length + 1;
-  const [peerLength, ownLength] = lengthUnit === 'bytes' ? [bytes, bytes] : [peerRollout.tokens, tokens];
+  const peerLength = lengthUnit === 'bytes' ? bytes : peerRollout.tokens;
+  const ownLength = lengthUnit === 'bytes' ? bytes : tokens;
   // Mechanism 2: a stronger source counts for more.
   return {
     peer: 1,

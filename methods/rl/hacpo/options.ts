@@ -1,29 +1,33 @@
 import * as z from 'zod';
-import { extensibleOptions } from '../../toolkit/rl/extensions.js';
-import { SEQUENCE_CLIP_PRESETS } from '../../toolkit/rl/losses.js';
-import { applyPreset, clipSchema } from '../../toolkit/rl/options.js';
+import { applyPreset, clipSchema, rlOptions, SEQUENCE_CLIP_PRESETS } from '../../index.js';
 
-export const options = extensibleOptions.extend({
-  /** For an agent's own responses. */
+export const hacpoOptions = rlOptions.extend({
+  /** Refuses that extension here, before it can ask the job for a reward model. */
+  r2m: z
+    .unknown()
+    .refine((value) => value === false, "agents compare their rewards, so those must come from the server's verifier.")
+    .transform(() => undefined)
+    .optional(),
+  /** The clip range for an agent's own responses. */
   clip: clipSchema.optional(),
   /** The rounds over which an agent's capability is averaged. */
   window: z.int().min(1).max(1000).default(5),
-  /** Mechanism 1. */
+  /** Mechanism 1: whether the baseline scales each peer's rewards to the learner's capability. */
   baseline: z.enum(['capability', 'pooled']).default('capability'),
-  /** Mechanism 2. */
+  /** Mechanism 2: a stronger peer's responses count for more. */
   coefficient: z.boolean().default(true),
-  /** Mechanism 3. */
+  /** Mechanism 3: the power of the ratio that damps a response which the learner would hardly write. */
   alpha: z.number().min(0).max(16).default(1),
-  /** Mechanism 4. */
+  /** Mechanism 4: clips a peer's ratio to [floor, 1], and raises the floor by `floorStep` with each update of a round. */
   band: z.boolean().default(true),
   floor: z.number().min(0).max(1).optional(),
   floorStep: z.number().min(0).max(1).default(0.025),
-  /** Shares rollouts with none of the four: a pooled baseline, and GSPO's term for every response. */
+  /** Shares rollouts with none of the four mechanisms: a pooled baseline, and GSPO's term for every response. */
   naive: z.boolean().default(false),
   lengthUnit: z.enum(['tokens', 'bytes']).default('tokens'),
 });
 
-export function resolveOptions(parsed: z.output<typeof options>) {
+export function resolveOptions(parsed: z.output<typeof hacpoOptions>) {
   const resolved = applyPreset(parsed, {
     // A short response that teaches anything new has a ratio below the paper's floor.
     tiny: { ...SEQUENCE_CLIP_PRESETS.tiny, floor: 0.5, kl: 0 },

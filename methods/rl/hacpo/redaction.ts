@@ -1,7 +1,5 @@
-import { retokenize } from '../../../domains/language/tokenization.js';
-import type { Client, Language } from '../../../federation/contract.js';
-import type { LoadedModel } from '../../../models/language/loaded-model.js';
-import type { Rollout, RolloutGroup } from '../../toolkit/rl/hooks.js';
+import type { LoadedModel } from '../../../models/index.js';
+import { type Client, type Language, type Rollout, type RolloutGroup, retokenize } from '../../index.js';
 
 /**
  * The groups as the site's filter lets them leave. A rewritten rollout is scored again, so that its log-probability, and the reward

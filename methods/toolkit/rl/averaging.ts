@@ -6,52 +6,76 @@ import { initialLanguageWeights } from '../../../domains/language/weights.js';
 import { type Client, groupPrefix, type Language, type Method, task } from '../../../federation/contract.js';
 import { number, records, refuse, tensors } from '../../../federation/fields.js';
 import { LoadedModel } from '../../../models/language/loaded-model.js';
+import type { LanguageModel } from '../../../models/language/model.js';
 import { pickBy, selectByPrefix, withPrefix } from '../../../shared/objects.js';
 import { promptSchema } from '../../../shared/prompt.js';
 import type { TensorSpecs, Tensors } from '../../../shared/tensor/tensor.js';
 import { add, subtract } from '../../../shared/tensor/weights.js';
 import { broadcastField, defineCounters, rolloutMetrics } from './counters.js';
-import type { BroadcastStats, Counters, RlHooks, RlSetup, SuccessCounts } from './hooks.js';
-import { countLossUnits, createSelectionContext, type RlClientState, RlLoop, sharedWeightsPrefix } from './loop.js';
+import type { BroadcastStats, Counters, RlHooks, RlMethodHooks, RlSetup, SuccessCounts } from './hooks.js';
+import { createSelectionContext, RlLoop } from './loop.js';
+import { countLossUnits, type RlClientState, sharedWeightsPrefix } from './round.js';
 
-export const checkVerifiableData: Method<unknown, unknown, Language>['checkData'] = (data, model) =>
-  checkRecords(model, data, ['prompt', 'reference']);
+/** The server's state. Checkpoints store these keys. */
+export interface RlAveragingState {
+  readonly weights: Tensors;
+  /** What `updateBroadcast` last returned. */
+  readonly notes: BroadcastStats;
+  /** What `updateBeliefs` of `assignPrompts` last returned. */
+  readonly beliefs?: unknown;
+}
 
-/** The loop's plain federated form: each client learns from its own rollouts, and weights are averaged within each group. */
+/** Tensors that travel under one prefix. */
+interface WeightSet {
+  readonly prefix: string;
+  readonly specs: TensorSpecs;
+  initialWeights(): Promise<Tensors>;
+}
+
+const mergeSpecs = (sets: readonly WeightSet[]): TensorSpecs =>
+  Object.assign({}, ...sets.map(({ prefix, specs }) => withPrefix(prefix, specs)));
+
+const haveSameNames = (a: Tensors, b: Tensors) => String(Object.keys(a).sort()) === String(Object.keys(b).sort());
+
+/**
+ * Lists what the server averages: each group's policy, and beside it the shared companions and the hooks' own weights.
+ * One mean serves all groups at once, because each client replies with only its own group's tensors.
+ */
+function listWeightSets({ job, model, groups }: RlSetup, hooks: RlHooks) {
+  const modelsByGroup = groups.size ? [...groups] : [[undefined, model] as const];
+  const policies = modelsByGroup.map(([group, policy]) => ({ prefix: groupPrefix(group), policy }));
+  const modelSet = (prefix: string, languageModel: LanguageModel): WeightSet => ({
+    prefix,
+    specs: languageModel.tensors,
+    initialWeights: () => initialLanguageWeights(job, languageModel),
+  });
+  const policySets = policies.map(({ prefix, policy }) => modelSet(prefix, policy));
+  const companionSets = policies.flatMap(({ prefix }) =>
+    Object.entries(hooks.companions)
+      .filter(([, { role }]) => role === 'shared')
+      .map(([name, companion]) => modelSet(`${prefix}${name}.`, companion.model)),
+  );
+  const hookSets = policies.flatMap(({ prefix, policy }) =>
+    Object.entries(hooks.sharedWeights).map(([name, shared]) => ({
+      prefix: prefix + sharedWeightsPrefix(name),
+      specs: shared.specs(policy),
+      initialWeights: () => shared.initialWeights(policy),
+    })),
+  );
+  return { policySets, averagedSets: [...policySets, ...companionSets, ...hookSets] };
+}
+
+/** Federated RL: each client learns from its own rollouts, and the server averages the weights within each group. */
 export function rlAveraging(
   setup: RlSetup,
-  overrides: Pick<RlHooks, 'loss'> & Partial<RlHooks>,
-): Method<{ weights: Tensors; notes: BroadcastStats; beliefs?: unknown }, RlClientState, Language> {
-  const { job, options } = setup;
-  const loop = new RlLoop(setup, overrides);
+  methodHooks: RlMethodHooks,
+): Method<RlAveragingState, RlClientState, Language> {
+  const { options } = setup;
+  const loop = new RlLoop(setup, methodHooks);
   const { hooks } = loop;
   const counters = defineCounters(hooks);
 
-  // One mean serves every group at once, since each client holds only its own group's tensors.
-  const groups = setup.groups.size ? [...setup.groups] : [[undefined, setup.model] as const];
-  const policies = groups.map(([group, model]) => ({ prefix: groupPrefix(group), model }));
-  const companions = policies.flatMap(({ prefix }) =>
-    Object.entries(hooks.companions).flatMap(([name, { model, role }]) =>
-      role === 'shared' ? [{ prefix: `${prefix}${name}.`, model }] : [],
-    ),
-  );
-  const hookSets = policies.flatMap(({ prefix, model }) =>
-    Object.entries(hooks.sharedWeights).map(([hookName, { specsFor, startFor }]) => ({
-      prefix: prefix + sharedWeightsPrefix(hookName),
-      tensors: specsFor(model),
-      start: () => startFor(model),
-    })),
-  );
-  const [policySets, companionSets] = [policies, companions].map((models) =>
-    models.map(({ prefix, model }) => ({
-      prefix,
-      tensors: model.tensors,
-      start: () => initialLanguageWeights(job, model),
-    })),
-  );
-  const averagedSets = [...policySets, ...companionSets, ...hookSets];
-  const mergeSpecs = (sets: typeof averagedSets): TensorSpecs =>
-    Object.assign({}, ...sets.map(({ prefix, tensors }) => withPrefix(prefix, tensors)));
+  const { policySets, averagedSets } = listWeightSets(setup, hooks);
   const weightsField = tensors(mergeSpecs(averagedSets), { partial: true });
   const policySpecs = mergeSpecs(policySets);
   const pickPolicyWeights = (weights: Tensors) => pickBy(weights, (_, name) => name in policySpecs);
@@ -76,23 +100,21 @@ export function rlAveraging(
     ) {
       const prefix = groupPrefix(client.group);
       const receivedWeights = selectByPrefix(prefix, weights);
-      const rlRound = await loop.beginRound(
-        client,
-        client.round === 1 ? await loop.warmStart(client, receivedWeights) : receivedWeights,
-        {
-          publicPrompts: toPublicRecords(problems),
-          broadcast,
-          assignedCount,
-        },
-      );
+      const startWeights = client.round === 1 ? await loop.warmStart(client, receivedWeights) : receivedWeights;
+      const rlRound = await loop.beginRound(client, startWeights, {
+        publicPrompts: toPublicRecords(problems),
+        broadcast,
+        assignedCount,
+      });
       const groups = (await rlRound.collectRollouts()).map((group) => rlRound.computeAdvantages(group));
       const experiences = groups.flatMap((group) => group.experiences);
       const trained = await rlRound.updatePolicy(groups);
       return {
         reply: {
-          ...counters.fill(rlRound.turn.counters),
+          ...counters.fill(rlRound.context.counters),
           delta: withPrefix(prefix, subtract(trained, receivedWeights)),
         },
+        // A client counts by its prompts or its tokens, so that the mean update is that of the pooled loss.
         weight: Math.max(1, hooks.loss.per === 'rollout' ? groups.length : countLossUnits(hooks.loss, experiences)),
         state: rlRound.state,
       };
@@ -101,10 +123,10 @@ export function rlAveraging(
 
   return {
     tasks: [train, evaluation.task],
-    checkData: hooks.usesVerifier ? checkVerifiableData : (data, model) => checkRecords(model, data, ['prompt']),
+    checkData: (data, model) => checkRecords(model, data, hooks.usesVerifier ? ['prompt', 'reference'] : ['prompt']),
     async initial() {
       const weights: Tensors = {};
-      for (const { prefix, start } of averagedSets) Object.assign(weights, withPrefix(prefix, await start()));
+      for (const set of averagedSets) Object.assign(weights, withPrefix(set.prefix, await set.initialWeights()));
       return { weights, notes: {} };
     },
 
@@ -113,8 +135,9 @@ export function rlAveraging(
         createSelectionContext(federation, beliefs, 'clients'),
         federation.cohort,
       );
-      const promptCount = (client: string) => assignment?.groups.get(client) ?? options.prompts;
-      const maxPrompts = assignment ? Math.max(...assignment.groups.values()) : options.prompts;
+      const promptCount = (client: string) => assignment?.promptCounts.get(client) ?? options.prompts;
+      const maxPrompts = assignment ? Math.max(...assignment.promptCounts.values()) : options.prompts;
+      // This server verifies no response, so it has no beliefs about prompts. The spare prompts are for resampling.
       const { records: publicRecords } = loop.selectPublicPrompts(
         federation,
         undefined,
@@ -130,9 +153,9 @@ export function rlAveraging(
         assigned: promptCount(client),
       });
       const { delta, ...sums } = await federation.mean(train, request, {
-        among: assignment && [...assignment.groups.keys()],
+        among: assignment && [...assignment.promptCounts.keys()],
         check({ delta, ...counts }, client) {
-          if (String(Object.keys(delta).sort()) !== String(Object.keys(clientWeights(client)).sort()))
+          if (!haveSameNames(delta, clientWeights(client)))
             throw refuse("its tensors are not those of its group's model");
           const { ordinaryReward: successes, ordinaryRollouts: trials } = counts as Counters;
           const maxRollouts =
@@ -143,13 +166,14 @@ export function rlAveraging(
         },
       });
       federation.report({ ...rolloutMetrics(sums), ...hooks.serverMetrics(sums, federation, notes) });
-      const outcomes = federation.cohort.flatMap((arm) =>
-        results.has(arm) ? { ...(results.get(arm) as SuccessCounts), arm } : [],
-      );
+      const outcomes = federation.cohort.flatMap((client) => {
+        const counts = results.get(client);
+        return counts ? [{ ...counts, client }] : [];
+      });
       return {
         weights: add(weights, delta),
         notes: hooks.updateBroadcast(notes, sums),
-        beliefs: assignment?.learn(outcomes),
+        beliefs: assignment?.updateBeliefs(outcomes),
       };
     },
 

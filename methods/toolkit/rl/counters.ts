@@ -5,20 +5,21 @@ import type { Counters, RlHooks } from './hooks.js';
 
 const BASE_COUNTERS = ['rollouts', 'tokens', 'entropy', 'truncated', 'reward', 'ratios', 'clipped'];
 
-/** A learned reward may add up to anything. */
+/** A learned reward may be negative, which `counter()` refuses. */
 const signedCounter = { ...metric(), unweighted: true };
 
-/** The reply's fields for the totals, and the function that fills them. */
+/** The reply's fields for the loop's counters, and a function that fills them from `RolloutContext.counters`. */
 export function defineCounters(hooks: Pick<RlHooks, 'counterNames' | 'usesVerifier'>) {
   const byName = <T>(value: (name: string) => T) =>
     Object.fromEntries([...BASE_COUNTERS, ...hooks.counterNames].map((name) => [name, value(name)]));
+  const sumsLearnedRewards = (name: string) => !hooks.usesVerifier && /reward$/i.test(name);
   return {
-    fields: byName((name): Field<number> => (!hooks.usesVerifier && /reward$/i.test(name) ? signedCounter : counter())),
+    fields: byName((name): Field<number> => (sumsLearnedRewards(name) ? signedCounter : counter())),
     fill: (counters: Counters) => byName((name) => counters[name] ?? 0),
   };
 }
 
-/** A share of nothing comes out as NaN, and is left out of the report. */
+/** The metrics that every RL method reports. A ratio of 0 to 0 is NaN, which the report leaves out. */
 export const rolloutMetrics = ({
   rollouts,
   tokens,
@@ -36,4 +37,5 @@ export const rolloutMetrics = ({
   clipped: clipped / ratios,
 });
 
+/** The request's field for `BroadcastStats`. */
 export const broadcastField = () => records(z.record(z.string(), z.array(z.number()).readonly()));

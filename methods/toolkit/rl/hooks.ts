@@ -15,25 +15,26 @@ import type { RlOptions } from './options.js';
 /** One response to one prompt. */
 export interface Rollout extends Sequence, Readonly<Omit<Sample, 'answer'>> {
   readonly text: string;
-  /** It came from a search, and not from ordinary sampling. */
+  /** True if it came from a search, and not from ordinary sampling. */
   readonly searched?: boolean;
-  /** The place of a token that the model did not choose, and that the loss leaves out. */
+  /** The position of a token that the model did not choose. The loss leaves it out. */
   readonly forced?: number;
-  /** Each token's log-probability under the model that the client began with, if the loss has a use for that. */
+  /** Each token's log-probability under the reference model. It is present only if `kl` is above 0. */
   readonly reference?: readonly number[];
 }
 
+/** The responses to one prompt. */
 export interface RolloutGroup {
   readonly record: TextRecord;
   readonly rollouts: readonly Rollout[];
 }
 
-/** The responses to one prompt, which are judged against each other. */
+/** The responses to one prompt, with a reward for each. */
 export interface RewardedGroup extends RolloutGroup {
   readonly rewards: readonly number[];
 }
 
-/** A response as the loss takes it. `columns` holds whatever else the loss reads. */
+/** A response with its advantage, ready for the loss. `columns` holds any other inputs that the loss reads. */
 export interface Experience
   extends Sequence,
     Pick<Rollout, 'logProbs' | 'reference' | 'forced'>,
@@ -48,58 +49,63 @@ export interface AdvantageGroup {
   readonly rewards: readonly number[];
 }
 
-/** What the server tells every client, from one round to the next. */
+/** Numbers that the server computes after a round, and sends to every client in the next. */
 export type BroadcastStats = Readonly<Record<string, readonly number[]>>;
 
-/** Sums over a round's clients, by name. */
+/** Named totals: on a client, of its round so far, and on the server, over all clients. */
 export type Counters = Readonly<Record<string, number>>;
 
-/** Plain data that parts keep from round to round, each under a name of its own. */
+/** Plain data that hooks keep on a client between rounds. Each extension uses keys of its own. */
 export type HookMemory = Record<string, unknown>;
 
-/** One client in one round, as every part sees it. */
+/** What the client's hooks see of one round. */
 export interface RolloutContext {
   readonly client: Client<unknown, Language>;
   readonly policy: LoadedModel;
-  /** Keyed by seed, round and client, and not by task, so that every method draws alike. */
+  /** Keyed by seed, round and client, but not by task, so that different methods make the same draws. */
   readonly random: SeededRandom;
-  /** Public prompts that the server drew for everyone. */
+  /** The public prompts that the server drew for this round. */
   readonly publicPrompts: readonly TextRecord[];
-  /** The client's own. Change it in place. */
+  /** Change it in place. It never leaves the client. */
   readonly memory: HookMemory;
-  /** The weights that `Parts.shared` declares, by part. Replace them in place. */
+  /** The current values of `RlHooks.sharedWeights`, under the same names. Replace an entry to update it. */
   readonly sharedWeights: Record<string, Tensors>;
   /** What `updateBroadcast` last returned on the server. */
   readonly broadcast: BroadcastStats;
-  /** How many of its own prompts the client is to take, if the server has said. */
+  /** The number of prompts that the server assigned to this client. */
   readonly assignedCount?: number;
-  /** What has been counted in this round so far. */
   readonly counters: Counters;
-  /** Adds to one of the totals that go to the server. */
+  /** Adds to a counter. The loop's own counters and those in `counterNames` go to the server. */
   increment(name: string, amount: number): void;
 }
 
+/** A method's setup, after `applyPreset` has filled in its options. */
 export type RlSetup = Setup<RlOptions & { prompts: number; kl: number }, Language>;
 
-/** What the server chooses by. `beliefs` are what `learn` last returned, and never leave it. */
+/** What the server's hooks select prompts and clients by. */
 export interface SelectionContext {
+  /** What `updateBeliefs` returned in the last round. It is undefined in round 1, and never leaves the server. */
   readonly beliefs: unknown;
   readonly random: SeededRandom;
   report(metrics: Metrics): void;
 }
 
-/** Of ordinary samples. */
+/** The total reward and the number of ordinary samples. Searched responses are not counted. */
 export interface SuccessCounts {
   readonly successes: number;
   readonly trials: number;
 }
 
+/** The objective of a policy update, which maximises the sum of `terms` over a minibatch. */
 export interface PolicyLoss {
-  /** An update maximises the sum of its terms, divided by the number of these. */
+  /** Whether that sum is divided by the number of responses or of tokens. */
   readonly per: 'rollout' | 'token';
+  /** True if the loss has no importance ratio, and so holds only for rollouts of the current weights. */
+  readonly onPolicy?: boolean;
   /**
-   * A term for each response, and any amounts to count, all [sequences]. Beside an experience's own, the columns are
-   * `advantage`, `old` (the log-probabilities at sampling), `reference`, and `update` (the steps so far in this round).
+   * Returns `terms` and any amounts to add to counters, each of shape [sequences]. `columns` has an experience's own
+   * columns, `advantage`, `old` (the log-probabilities at sampling), `reference`, and `update` (the number of steps so
+   * far in this round).
    */
   terms(
     scores: Scores,
@@ -108,69 +114,99 @@ export interface PolicyLoss {
   ): Traced & { readonly terms: Tensor };
 }
 
-/** The replaceable parts of the loop, in the order in which they run. An exchange of rollouts stands before `computeAdvantages`. */
-export interface RlHooks {
-  /** On the server: the round's public prompts. `learn` takes the results of each, where the server sees them. */
+/** The hooks that run on the server, in the order in which they run. */
+export interface RlServerHooks {
+  /** Chooses who trains in this round, and on how many prompts. By default the whole cohort takes `prompts` each. */
+  assignPrompts?(
+    selection: SelectionContext,
+    cohort: readonly string[],
+  ): {
+    readonly promptCounts: ReadonlyMap<string, number>;
+    /** Takes the results of the clients whose replies were accepted. Returns plain data. */
+    updateBeliefs(results: readonly (SuccessCounts & { readonly client: string })[]): unknown;
+  };
+  /** Draws the round's prompts from the job's public pool. */
   selectPublicPrompts(
     selection: SelectionContext & { readonly pool: TextExamples },
     count: number,
   ): {
     readonly records: readonly TextRecord[];
-    learn?(results: readonly SuccessCounts[]): unknown;
+    /** Takes a result for each record. It is called only by a method whose server verifies the responses. */
+    updateBeliefs?(results: readonly SuccessCounts[]): unknown;
   };
-  /** On the server: who works in this round, and on how many prompts. By default the whole cohort, alike. */
-  assignPrompts?(
-    selection: SelectionContext,
-    cohort: readonly string[],
-  ): {
-    readonly groups: ReadonlyMap<string, number>;
-    learn(results: readonly (SuccessCounts & { readonly arm: string })[]): unknown;
-  };
+  /** The metrics to report after a round. `broadcast` is what the clients were sent in that round. */
+  serverMetrics(counters: Counters, federation: Pick<Federation, 'round' | 'warn'>, broadcast: BroadcastStats): Metrics;
+  /** What to send to the clients in the next round. */
+  updateBroadcast(broadcast: BroadcastStats, counters: Counters): BroadcastStats;
+}
+
+/** The hooks that run on a client, in the order in which they run. */
+export interface RlClientHooks {
+  /** Draws prompts from the client's own data. */
   selectPrivatePrompts(context: RolloutContext, count: number, random: SeededRandom): readonly TextRecord[];
-  /** `count` responses to each record, of which the last `searchedPerGroup` are not ordinary samples. */
+  /** Generates `count` responses to each record. The last `searchedPerGroup` of them are not ordinary samples. */
   sampleRollouts(
     context: RolloutContext,
     records: readonly TextRecord[],
     random: SeededRandom,
     count: number,
   ): Promise<RolloutGroup[]>;
-  readonly searchedPerGroup: number;
+  /** By default the rewards are the verifier's. */
   scoreRollouts(context: RolloutContext, groups: readonly RolloutGroup[]): Promise<RewardedGroup[]>;
-  /** Whether rewards are the verifier's, and so lie in 0..1 and need references. */
-  readonly usesVerifier: boolean;
-  /** Groups that are not kept are drawn again, up to `maxResamples` times. */
+  /** Returns false to drop a group. New prompts replace dropped groups, up to `maxResamples` times. */
   filterGroup(group: RewardedGroup): boolean;
-  readonly maxResamples: number;
+  /** By default rewards are standardised within the group, as in GRPO. */
   computeAdvantages(group: RewardedGroup, context: RolloutContext): Experience[];
-  /** `group` is the client's own, and the experiences may be its peers' too. */
+  /** `group` is the client's own. If the method exchanges rollouts, `experiences` includes those of its peers. */
   reweightAdvantages(
     context: RolloutContext,
     group: RewardedGroup,
     experiences: readonly Experience[],
   ): readonly Experience[];
-  /** What to train on. By default, all that is fresh. */
+  /** Chooses what to train on. By default, all of this round's experiences. */
   selectExperiences(context: RolloutContext, groups: readonly AdvantageGroup[]): Promise<readonly Experience[]>;
-  /** The mini-batches, each of which makes one update. */
+  /** Each minibatch makes one step of the optimiser. */
   makeMinibatches(context: RolloutContext, experiences: readonly Experience[]): (readonly Experience[])[];
   readonly loss: PolicyLoss;
-  /** Models that read the policy's responses, for the loss. One that learns is averaged like the policy, or stays on its client. */
+  /** Called for each experience in a step, with its entropy per token and the fraction of its ratios that were clipped. */
+  onExperience?(context: RolloutContext, experience: Experience, metrics: { entropy: number; clipped: number }): void;
+  /** Called after the round's last step. */
+  afterUpdate(context: RolloutContext, experiences: readonly Experience[]): Promise<void>;
+}
+
+/** What both sides must know of the hooks, because it shapes the requests, the replies or the checks of them. */
+export interface RlDeclarations {
+  /** How many responses in each group come from a search. */
+  readonly searchedPerGroup: number;
+  /** Whether rewards come from the verifier. They then lie in 0..1, and every record needs a reference. */
+  readonly usesVerifier: boolean;
+  readonly maxResamples: number;
+  /**
+   * Other models whose scores of the policy's responses the loss reads. A `shared` one is trained and averaged like
+   * the policy, and a `local` one is trained and stays on its client.
+   */
   readonly companions: Readonly<
     Record<string, { readonly model: LanguageModel; readonly role: 'frozen' | 'shared' | 'local' }>
   >;
-  /** By part, weights that it trains by itself, and that are averaged with those of a policy. */
+  /** Named sets of weights that a hook trains by itself, and that the server averages with each policy's. */
   readonly sharedWeights: Readonly<
-    Record<string, { specsFor(policy: LanguageModel): TensorSpecs; startFor(policy: LanguageModel): Promise<Tensors> }>
+    Record<
+      string,
+      { specs(policy: LanguageModel): TensorSpecs; initialWeights(policy: LanguageModel): Promise<Tensors> }
+    >
   >;
-  /** Hears of each experience as an update runs it: its entropy for each token, and the share of its ratios that were clipped. */
-  onExperience?(context: RolloutContext, experience: Experience, metrics: { entropy: number; clipped: number }): void;
-  afterUpdate(context: RolloutContext, experiences: readonly Experience[]): Promise<void>;
-  /** Names that parts count, beside the loop's own. */
+  /** The counters that hooks increment, beside the loop's own. The server refuses a total below 0. */
   readonly counterNames: readonly string[];
-  /** On the server, after a round: metrics from those totals, and from the notes that it began with. */
-  serverMetrics(counters: Counters, federation: Pick<Federation, 'round' | 'warn'>, broadcast: BroadcastStats): Metrics;
-  /** On the server, after a round: the notes for the next. */
-  updateBroadcast(broadcast: BroadcastStats, counters: Counters): BroadcastStats;
 }
 
-/** Replaces some parts, and may call on those that it replaces. `averaged` is false if clients keep models of their own. */
+/** Every replaceable part of the RL loop. */
+export interface RlHooks extends RlServerHooks, RlClientHooks, RlDeclarations {}
+
+/** What a method gives the loop: a loss, and any hooks whose defaults it replaces. */
+export type RlMethodHooks = Pick<RlHooks, 'loss'> & Partial<RlHooks>;
+
+/**
+ * Replaces some hooks, and may call those that it replaces. `averaged` is false under a method such as HACPO, whose
+ * clients keep models of their own.
+ */
 export type RlExtension = (hooks: RlHooks, setup: RlSetup & { readonly averaged: boolean }) => Partial<RlHooks>;

@@ -1,14 +1,14 @@
 import type { Scores } from '../../../models/language/scoring.js';
 import type { Objective, TrainingExample } from '../../../models/language/trainer.js';
+import { sumOverTokens } from '../../../models/training/policy-gradient.js';
 import { mapValues } from '../../../shared/objects.js';
 import type { Experience, RlHooks } from './hooks.js';
-import { sumOverTokens } from './losses.js';
 
-/** An experience as the trainer takes it. Only a search forces tokens, so only then is there a column for those that count. */
+/** Converts an experience for `Trainer`. The column `counted` masks forced tokens, and exists only with a search. */
 export function toTrainingExample(
   { searchedPerGroup }: RlHooks,
   experience: Experience,
-  updateColumns: { update: number; share: number },
+  updateColumns: { update: number; lossScale: number },
 ): TrainingExample {
   const { prompt, answer, advantage, logProbs, reference = logProbs, forced, columns } = experience;
   const maskForced = (values: readonly number[]) => (forced === undefined ? values : values.with(forced, 0));
@@ -30,7 +30,7 @@ function meanTokenEntropy({ logits, byToken, mask }: Scores) {
   return sumOverTokens(byToken(logProbs.exp().mul(logProbs).sum({ axis: -1 }).neg())).div(sumOverTokens(mask));
 }
 
-/** The loss of an update and its totals, with figures for each response if a part watches them. */
+/** The trainer's objective: the loss, the counters' increments, and each response's metrics if `onExperience` is set. */
 export const createObjective =
   ({ loss, onExperience }: RlHooks): Objective =>
   (rawScores, columns, companions) => {
@@ -44,6 +44,6 @@ export const createObjective =
       ...mapValues(increments, (increment) => increment.sum()),
       ...(onExperience && { eachEntropy: meanTokenEntropy(rawScores) }),
       ...(onExperience && increments.ratios && { eachClipped: increments.clipped.div(increments.ratios.maximum(1)) }),
-      loss: terms.mul(columns.share).sum().neg(),
+      loss: terms.mul(columns.lossScale).sum().neg(),
     };
   };

@@ -1,7 +1,5 @@
 import * as z from 'zod';
-import { range, total } from '../../../../shared/math.js';
-import { mapValues, pickBy } from '../../../../shared/objects.js';
-import type { SeededRandom } from '../../../../shared/random/seeded.js';
+import { mapValues, pickBy, range, type SeededRandom, total } from '../../../index.js';
 
 const fraction = z.number().min(0).max(1);
 
@@ -9,12 +7,13 @@ export const criteriaSchema = z.strictObject({
   /** The weights of Value Improvement and of Information Gain in an arm's score. */
   value: z.number().min(0).max(100).default(1),
   beta: z.number().min(0).max(100).default(0.5),
-  /** Of the expected failure rate. Only a baseline has a use for it. */
+  /** The weight of the expected failure rate. It is there for a baseline that prefers hard arms. */
   hardness: z.number().min(0).max(100).default(0),
-  /** Reachability: the share of draws that are spread evenly. */
+  /** Reachability: the fraction of draws that are spread evenly. */
   epsilon: fraction.default(0.2),
+  /** The temperature of the softmax over the arms' scores. */
   tau: z.number().min(1e-6).max(100).default(0.25),
-  /** What is left of the evidence after each round. */
+  /** The factor by which evidence decays in each round. */
   gamma: fraction.default(0.9),
 });
 
@@ -61,7 +60,7 @@ export const valueImprovement = ([a, b]: Belief) => (4 * a * b) / ((a + b) * (a 
 
 const getBelief = (beliefs: Beliefs, arm: string) => (Object.hasOwn(beliefs, arm) ? beliefs[arm] : PRIOR);
 
-/** The chance of each arm in one draw. */
+/** The probability of each arm in one draw. `size` is the number of trials that a draw gives. */
 export function armProbabilities(
   beliefs: Beliefs,
   arms: readonly string[],
@@ -120,7 +119,7 @@ export function updateBeliefs(beliefs: Beliefs, outcomes: readonly ArmOutcome[],
   return Object.fromEntries(next);
 }
 
-/** One figure for each criterion that a draw can be judged by. */
+/** A metric for each of the three criteria, over the arms that were drawn. */
 export const explorationMetrics = (
   beliefs: Beliefs,
   sampledArms: readonly string[],

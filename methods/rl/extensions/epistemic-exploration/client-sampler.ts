@@ -1,21 +1,5 @@
-import * as z from 'zod';
-import type { Domain, Federation, Setup } from '../../../../federation/contract.js';
-import { SettingError } from '../../../../shared/settings.js';
-import {
-  armProbabilities,
-  type Beliefs,
-  criteriaSchema,
-  type ExplorationCriteria,
-  explorationMetrics,
-  sampleArms,
-} from './beliefs.js';
-
-/** For supervised jobs. A client's trials are some of its own rows, put to the model before it trains. */
-export const clientSamplerSchema = criteriaSchema.extend({
-  /** How many of the cohort train. By default half. */
-  clients: z.int().min(1).optional(),
-  rows: z.int().min(1).max(1024).default(8),
-});
+import { type Domain, type Federation, SettingError, type Setup } from '../../../index.js';
+import { armProbabilities, type Beliefs, type ExplorationCriteria, explorationMetrics, sampleArms } from './beliefs.js';
 
 export function checkSuccessRatesVisible({ privacy }: Setup['job']): void {
   if (privacy.secureAggregation || privacy.dp)
@@ -25,15 +9,21 @@ export function checkSuccessRatesVisible({ privacy }: Setup['job']): void {
     );
 }
 
-/** `count` draws from a cohort, each for `size` trials, and at most `most` of one client. It reports how good they are. */
+interface ClientDraws extends ExplorationCriteria {
+  readonly count: number;
+  readonly trialsPerDraw: number;
+  readonly maxPerClient?: number;
+}
+
+/** Draws clients from the cohort with replacement, and reports the draws' expected gains as metrics. */
 export function sampleClients(
   { random, report }: Pick<Federation<Domain>, 'random' | 'report'>,
   beliefs: Beliefs,
   cohort: readonly string[],
-  { count, size, most, ...criteria }: ExplorationCriteria & { count: number; size: number; most?: number },
+  { count, trialsPerDraw, maxPerClient, ...criteria }: ClientDraws,
 ): string[] {
-  const probabilities = armProbabilities(beliefs, cohort, size, criteria);
-  const sampled = sampleArms(probabilities, count, random, most).map((i) => cohort[i]);
-  report(explorationMetrics(beliefs, sampled, probabilities, size));
+  const probabilities = armProbabilities(beliefs, cohort, trialsPerDraw, criteria);
+  const sampled = sampleArms(probabilities, count, random, maxPerClient).map((i) => cohort[i]);
+  report(explorationMetrics(beliefs, sampled, probabilities, trialsPerDraw));
   return sampled;
 }

@@ -1,10 +1,18 @@
 import * as z from 'zod';
-import { groupIndicesByValue } from '../../../../datasets/partition.js';
-import type { TextExamples, TextRecord } from '../../../../datasets/text-records.js';
-import { total } from '../../../../shared/math.js';
-import { SettingError } from '../../../../shared/settings.js';
-import { sampledRewards } from '../../../toolkit/rl/advantages.js';
-import type { RlExtension, RlHooks, SelectionContext } from '../../../toolkit/rl/hooks.js';
+import {
+  defineExtension,
+  groupIndicesByValue,
+  type RlExtension,
+  type RlHooks,
+  rlExtensionPoint,
+  type SelectionContext,
+  SettingError,
+  sampledRewards,
+  type TextExamples,
+  type TextRecord,
+  total,
+} from '../../../index.js';
+import { requireVerifier } from '../require-verifier.js';
 import {
   type ArmOutcome,
   armProbabilities,
@@ -20,12 +28,13 @@ import { checkSuccessRatesVisible, sampleClients } from './client-sampler.js';
 export const exploreSchema = criteriaSchema.extend({
   /** Whether to choose prompts. */
   prompts: z.boolean().default(true),
-  /** To choose clients too: the groups that a round deals out among them, and the most that one may get. */
+  /** Set it to choose clients too: the number of prompts that the server divides among them in each round. */
   groups: z
     .int()
     .min(1)
     .max(2 ** 16)
     .optional(),
+  /** The most prompts that one client may be assigned. */
   maxGroups: z.int().min(1).optional(),
 });
 
@@ -45,17 +54,17 @@ function samplePrompts(
   random: SelectionContext['random'],
 ) {
   const buckets = [...groupIntoArms(data)];
-  const chances = armProbabilities(
+  const probabilities = armProbabilities(
     beliefs,
     buckets.map(([arm]) => arm),
     trialsPerGroup,
     criteria,
   );
-  const sampledArms = sampleArms(chances, count, random).map((i) => buckets[i]);
+  const sampledArms = sampleArms(probabilities, count, random).map((i) => buckets[i]);
   return {
     arms: sampledArms.map(([arm]) => arm),
     records: sampledArms.map(([, rows]) => data.records[rows[random.below(rows.length)]]),
-    chances,
+    probabilities,
   };
 }
 
@@ -81,7 +90,7 @@ function privatePromptHooks(hooks: RlHooks, options: ExplorationOptions, trialsP
         const rewards = sampledRewards(group);
         return { arm: armByRecord.get(group.record) as string, successes: total(rewards), trials: rewards.length };
       });
-      // Refills add to the round's evidence, which fades once.
+      // Old evidence decays once in a round, however many times the loop resamples.
       const isFirstUpdate = context.memory.beliefsRound !== context.client.round;
       const armOutcomes = outcomes.filter(({ arm }) => arm !== undefined);
       context.memory.beliefs = updateBeliefs(
@@ -98,34 +107,49 @@ function privatePromptHooks(hooks: RlHooks, options: ExplorationOptions, trialsP
 /** The server chooses among the public prompts, by the responses that it verifies. */
 const publicPromptHooks = (options: ExplorationOptions, trialsPerGroup: number): Partial<RlHooks> => ({
   selectPublicPrompts({ pool, beliefs = {}, random, report }, count) {
-    const { arms, records, chances } = samplePrompts(pool, count, beliefs as Beliefs, trialsPerGroup, options, random);
-    report(explorationMetrics(beliefs as Beliefs, arms, chances, trialsPerGroup));
-    const learn = (results: readonly Omit<ArmOutcome, 'arm'>[]) =>
+    const { arms, records, probabilities } = samplePrompts(
+      pool,
+      count,
+      beliefs as Beliefs,
+      trialsPerGroup,
+      options,
+      random,
+    );
+    report(explorationMetrics(beliefs as Beliefs, arms, probabilities, trialsPerGroup));
+    const addResults = (results: readonly Omit<ArmOutcome, 'arm'>[]) =>
       updateBeliefs(
         beliefs as Beliefs,
         results.map((result, i) => ({ ...result, arm: arms[i] })),
         options.gamma,
       );
-    return { records, learn };
+    return { records, updateBeliefs: addResults };
   },
 });
 
-/** The server deals a round's groups among the clients. */
+/** The server divides a round's prompts among the clients. */
 const clientSelectionHooks = (options: ExplorationOptions, trialsPerGroup: number): Partial<RlHooks> => ({
   assignPrompts({ beliefs = {}, ...selection }, cohort) {
-    const drawOptions = { count: options.groups as number, most: options.maxGroups, size: trialsPerGroup };
+    const drawOptions = {
+      count: options.groups as number,
+      maxPerClient: options.maxGroups,
+      trialsPerDraw: trialsPerGroup,
+    };
     const sampledClients = sampleClients(selection, beliefs as Beliefs, cohort, { ...options, ...drawOptions });
     return {
-      groups: new Map([...groupIndicesByValue(sampledClients)].map(([client, { length }]) => [client, length])),
-      learn: (outcomes) => updateBeliefs(beliefs as Beliefs, outcomes, options.gamma),
+      promptCounts: new Map([...groupIndicesByValue(sampledClients)].map(([client, { length }]) => [client, length])),
+      updateBeliefs(results) {
+        const outcomes = results.map(({ client, ...counts }) => ({ ...counts, arm: client }));
+        return updateBeliefs(beliefs as Beliefs, outcomes, options.gamma);
+      },
     };
   },
 });
 
 /** Our reading of the three criteria in "Epistemic Exploration Toward Artificial General Intelligence", doi 10.5281/zenodo.20201414. */
-export const withExploration =
+const withExploration =
   (options: ExplorationOptions): RlExtension =>
   (hooks, { job, averaged, options: { groupSize } }) => {
+    requireVerifier(hooks, 'explore');
     const optionError = (problem: string) => new SettingError(['method', 'explore'], problem);
     if (!options.prompts && !options.groups)
       throw optionError('it chooses neither prompts nor clients. Give it groups.');
@@ -143,3 +167,11 @@ export const withExploration =
       ...(options.groups && clientSelectionHooks(options, trialsPerGroup)),
     };
   };
+
+export default defineExtension({
+  name: 'explore',
+  extends: rlExtensionPoint,
+  options: exploreSchema,
+  needs: { labels: true },
+  create: withExploration,
+});

@@ -1,4 +1,4 @@
-import { defineMethod } from '../../../../federation/contract.js';
+import { defineMethod } from '../../../index.js';
 import grpo from '../../grpo.js';
 import { exploreSchema } from './extension.js';
 

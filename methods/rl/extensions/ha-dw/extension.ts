@@ -1,9 +1,16 @@
 import * as z from 'zod';
-import { mean } from '../../../../shared/math.js';
-import { sampledRewards } from '../../../toolkit/rl/advantages.js';
-import type { RlExtension, RolloutContext } from '../../../toolkit/rl/hooks.js';
+import {
+  defineExtension,
+  mean,
+  type RlExtension,
+  type RolloutContext,
+  rlExtensionPoint,
+  sampledRewards,
+} from '../../../index.js';
+import { requireVerifier } from '../require-verifier.js';
 
 export const haDwSchema = z.strictObject({
+  /** The weight of an advantage whose prompt is exactly as hard as the anchor. */
   lambda: z.number().positive().max(100).default(1.3),
   /** False is a control, in which every weight is `lambda`. */
   reweighs: z.boolean().default(true),
@@ -11,6 +18,7 @@ export const haDwSchema = z.strictObject({
   anchor: z.union([z.enum(['evolving', 'window']), z.number().min(0).max(1)]).default('window'),
   /** By default 10 anchors for `evolving`, and 5 batches for `window`. */
   history: z.int().min(1).max(1000).optional(),
+  /** Scales the step of the `evolving` anchor. */
   eta: z.number().positive().max(100).default(1),
   /** By default one anchor on the server if weights are averaged, and otherwise one for each client. */
   scope: z.enum(['server', 'client']).optional(),
@@ -18,10 +26,10 @@ export const haDwSchema = z.strictObject({
 
 type HaDwOptions = z.output<typeof haDwSchema>;
 
-/** A history that stands still has no deviation, and would never move again. */
+/** The step is proportional to the history's deviation, so without a floor a constant history would never move again. */
 const MIN_STEP = 0.05;
 
-/** The history after a batch of this accuracy: of anchors, or for a window of the accuracies themselves. */
+/** Adds a batch to the history, which holds past anchors if the anchor is `evolving`, and otherwise past accuracies. */
 export function updateHistory(history: readonly number[], accuracy: number, options: HaDwOptions): number[] {
   if (options.anchor !== 'evolving') return [...history, accuracy].slice(-(options.history ?? 5));
   const [anchor = accuracy] = history.slice(-1);
@@ -30,17 +38,21 @@ export function updateHistory(history: readonly number[], accuracy: number, opti
   return [...history, (1 - step) * anchor + step * accuracy].slice(-(options.history ?? 10));
 }
 
-export const computeAnchor = (history: readonly number[], { anchor }: HaDwOptions): number =>
-  typeof anchor === 'number' ? anchor : anchor === 'window' ? mean(history) : history[history.length - 1];
+/** The success rate that a prompt's own is compared with. */
+export function computeAnchor(history: readonly number[], { anchor }: HaDwOptions): number {
+  if (typeof anchor === 'number') return anchor;
+  return anchor === 'window' ? mean(history) : history[history.length - 1];
+}
 
 /** A hard prompt has its right answers boosted and its wrong ones softened, and an easy one the reverse. */
 export const difficultyWeight = (advantage: number, successRate: number, anchor: number, lambda: number) =>
   lambda * Math.exp(-Math.sign(advantage) * (successRate - anchor));
 
 /** HA-DW, from "Your Group-Relative Advantage Is Biased", arXiv 2601.08521. */
-export const withHaDw =
+const withHaDw =
   (options: HaDwOptions): RlExtension =>
   (hooks, { averaged }) => {
+    requireVerifier(hooks, 'haDw');
     const isServerScope = (options.scope ?? (averaged ? 'server' : 'client')) === 'server';
     const anchorHistory = ({ broadcast, memory }: RolloutContext) =>
       ((isServerScope ? broadcast : memory).anchors ?? []) as number[];
@@ -75,3 +87,5 @@ export const withHaDw =
       }),
     };
   };
+
+export default defineExtension({ name: 'haDw', extends: rlExtensionPoint, options: haDwSchema, create: withHaDw });

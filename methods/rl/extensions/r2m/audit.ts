@@ -1,6 +1,10 @@
-import type { Verifier } from '../../../../datasets/verifiers/verifiers.js';
-import { computeRewards } from '../../../../domains/language/verifier-rewards.js';
-import type { Counters, RolloutContext, RolloutGroup } from '../../../toolkit/rl/hooks.js';
+import {
+  type Counters,
+  computeRewards,
+  type RolloutContext,
+  type RolloutGroup,
+  type Verifier,
+} from '../../../index.js';
 
 export const AUDIT_COUNTERS = ['verified', 'comparisons', 'agreements'];
 

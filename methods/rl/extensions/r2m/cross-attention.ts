@@ -1,6 +1,5 @@
-import { maskLogits, softplus } from '../../../../kernels/graph/functions.js';
-import type { Tensor } from '../../../../kernels/graph/tensor.js';
-import type { ParameterSpec, ParameterSpecs, Pass } from '../../../../models/nn/layer.js';
+import { maskLogits, softplus, type Tensor } from '../../../../kernels/index.js';
+import type { ParameterSpec, ParameterSpecs, Pass } from '../../../../models/index.js';
 
 // R2M, from "Real-Time Aligned Reward Model beyond Semantics", arXiv 2601.22664.
 
@@ -29,15 +28,16 @@ export const ownStateWeight = (elapsed: number, floor: number) =>
 export interface RewardHeadInputs {
   /** The reward model's last state. [responses, its width] */
   readonly own: Tensor;
-  /** The policy's. [responses, time, its width] */
+  /** The policy's state at each token. [responses, time, its width] */
   readonly states: Tensor;
   /** 0 on padding. [responses, time] */
   readonly mask: Tensor;
-  readonly share: Tensor;
+  /** The weight of `own` against the attention's output, as a scalar. */
+  readonly ownWeight: Tensor;
 }
 
-/** [responses] */
-export function alignedRewards({ own, states, mask, share }: RewardHeadInputs, pass: Pass): Tensor {
+/** The head's score of a mix of the reward model's own state and its attention over the policy's. [responses] */
+export function alignedRewards({ own, states, mask, ownWeight }: RewardHeadInputs, pass: Pass): Tensor {
   const [query, key, value, output, head] = ['query', 'key', 'value', 'output', 'head'].map((name) =>
     pass.get(`${name}.weight`),
   );
@@ -50,7 +50,7 @@ export function alignedRewards({ own, states, mask, share }: RewardHeadInputs, p
     .mul((query.shape[1] as number) ** -0.5);
   const attended = states.mul(maskLogits(logits, mask).softmax().reshape([responses, time, 1])).sum({ axis: 1 });
   const attentionOutput = attended.matmul(value).matmul(output);
-  return attentionOutput.add(own.sub(attentionOutput).mul(share)).matmul(head).reshape([-1]);
+  return attentionOutput.add(own.sub(attentionOutput).mul(ownWeight)).matmul(head).reshape([-1]);
 }
 
 /** `pair` is 1 at the best response and -1 at the worst. */
@@ -63,7 +63,7 @@ export function groupEntropy(rewards: Tensor): Tensor {
     .square()
     .sum()
     .div((rewards.shape[0] as number) - 1);
-  // The root has no slope at 0.
+  // The square root has no finite gradient at 0.
   const logProbs = centred.div(variance.maximum(1e-24).sqrt().add(1e-6)).logSoftmax();
   return logProbs.exp().mul(logProbs).sum().neg();
 }

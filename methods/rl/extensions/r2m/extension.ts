@@ -1,20 +1,22 @@
-import { initialLanguageWeights } from '../../../../domains/language/weights.js';
-import { REWARD_HEAD } from '../../../../models/language/decoder.js';
-import { LoadedModel } from '../../../../models/language/loaded-model.js';
-import type { LanguageModel } from '../../../../models/language/model.js';
-import { initialWeights } from '../../../../models/nn/layer.js';
-import { SeededRandom } from '../../../../shared/random/seeded.js';
-import { SettingError } from '../../../../shared/settings.js';
-import { withData } from '../../../../shared/tensor/tensor.js';
-import type { RlExtension, RolloutContext } from '../../../toolkit/rl/hooks.js';
+import { initialWeights, type LanguageModel, LoadedModel, REWARD_HEAD } from '../../../../models/index.js';
+import {
+  defineExtension,
+  initialLanguageWeights,
+  type RlExtension,
+  type RolloutContext,
+  rlExtensionPoint,
+  SeededRandom,
+  SettingError,
+  withData,
+} from '../../../index.js';
 import { AUDIT_COUNTERS, auditMetrics, auditRewards } from './audit.js';
 import { ownStateWeight, rewardHeadSpecs } from './cross-attention.js';
-import type { R2mOptions } from './options.js';
+import { type R2mOptions, r2mSchema } from './options.js';
 import { RewardHead } from './reward-head.js';
 import { RewardModel } from './reward-model.js';
 
 /** Rewards come from `models.reward`, which reads the policy's states and adapts. The verifier only judges the outcome. */
-export const withR2m =
+const withR2m =
   (options: R2mOptions): RlExtension =>
   (hooks, { job, verifier, averaged, models: { reward: model }, options: { groupSize } }) => {
     const optionError = (problem: string) => new SettingError(['method', 'r2m'], problem);
@@ -23,7 +25,7 @@ export const withR2m =
     if (!model.decoder.architecture.rewards)
       throw new SettingError(['models', 'reward'], 'it is no reward model. Train one with model.reward: true.');
 
-    const specsFor = ({ decoder }: LanguageModel) =>
+    const headSpecs = ({ decoder }: LanguageModel) =>
       rewardHeadSpecs({
         reward: model.decoder.architecture.width,
         policy: decoder.architecture.width,
@@ -50,9 +52,9 @@ export const withR2m =
       sharedWeights: {
         ...hooks.sharedWeights,
         critic: {
-          specsFor,
-          async startFor(policy) {
-            const specs = specsFor(policy);
+          specs: headSpecs,
+          async initialWeights(policy) {
+            const specs = headSpecs(policy);
             const head = (await initialLanguageWeights(job, model))[REWARD_HEAD];
             const randomWeights = initialWeights(specs, new SeededRandom(job.seed, 'r2m'));
             return { ...randomWeights, 'head.weight': withData(specs['head.weight'], head.data) };
@@ -75,3 +77,11 @@ export const withR2m =
       },
     };
   };
+
+export default defineExtension({
+  name: 'r2m',
+  extends: rlExtensionPoint,
+  options: r2mSchema,
+  needs: { models: ['reward'] },
+  create: withR2m,
+});

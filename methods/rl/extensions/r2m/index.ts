@@ -1,4 +1,4 @@
-import { defineMethod } from '../../../../federation/contract.js';
+import { defineMethod } from '../../../index.js';
 import rloo from '../../rloo.js';
 import { r2mSchema } from './options.js';
 

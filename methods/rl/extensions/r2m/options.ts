@@ -9,8 +9,9 @@ export const r2mSchema = z.strictObject({
   noise: z.boolean().default(false),
   /** The weight of the group's entropy in the loss. */
   alpha: fraction.default(0.3),
-  /** The least weight of the reward model's own state. */
+  /** The lowest weight of the reward model's own state. */
   floor: fraction.default(0.6),
+  /** The width of the attention block. */
   width: z.int().min(1).max(16384).default(32),
   lr: z.number().min(0).max(1).default(1e-3),
   /** How many of the client's own preferences join each update. */

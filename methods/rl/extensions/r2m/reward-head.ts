@@ -1,16 +1,9 @@
-import type { Compute, Workspace } from '../../../../kernels/engine.js';
-import { gradients } from '../../../../kernels/graph/autodiff.js';
-import { symbolic } from '../../../../kernels/graph/shape.js';
-import type { Tensor } from '../../../../kernels/graph/tensor.js';
-import type { Trace, Traced } from '../../../../kernels/graph/trace.js';
-import { padRows } from '../../../../models/language/packing.js';
-import { Pass, traceVariables } from '../../../../models/nn/layer.js';
-import { createOptimizer } from '../../../../models/training/optimizers.js';
-import { mapValues, pickBy, withPrefix } from '../../../../shared/objects.js';
-import { float32, type Tensors, zeros } from '../../../../shared/tensor/tensor.js';
+import { type Compute, symbolic, type Tensor, type Traced, type Workspace } from '../../../../kernels/index.js';
+import { createOptimizer, GradientAccumulator, Pass, padRows } from '../../../../models/index.js';
+import { float32, mapValues, pickBy, type Tensors } from '../../../index.js';
 import { alignedRewards, groupEntropy, pairLoss } from './cross-attention.js';
 
-/** What the critic is shown of one response: the reward model's last state, and the policy's at each token. */
+/** What the head reads of one response: the reward model's last state, and the policy's at each token. */
 export interface ResponseStates {
   readonly own: readonly number[];
   readonly states: readonly (readonly number[])[];
@@ -18,7 +11,7 @@ export interface ResponseStates {
 
 /** The responses to one prompt, of which one should score above another. `alpha` is the weight of their entropy. */
 export interface PreferenceGroup {
-  readonly views: readonly ResponseStates[];
+  readonly responses: readonly ResponseStates[];
   readonly best: number;
   readonly worst: number;
   readonly alpha: number;
@@ -31,9 +24,8 @@ interface HeadTrainOptions {
 }
 
 const TIME = symbolic('time');
-const GRADIENT_PREFIX = 'gradient.';
 
-/** R2M's block and head on the device. Neither the policy nor the reward model's backbone is within its reach. */
+/** R2M's attention block and scoring head on the device. No gradient reaches the policy or the reward model's backbone. */
 export class RewardHead {
   private constructor(
     private readonly workspace: Workspace,
@@ -48,24 +40,24 @@ export class RewardHead {
 
   /** Runs `body` on each group in turn. Groups of one size share a graph. */
   async #runGroups<Out extends string>(
-    groups: readonly { views: readonly ResponseStates[]; more?: Tensors }[],
-    body: (rewards: Tensor, inputs: Traced, trace: Trace) => Traced<Out>,
+    groups: readonly { responses: readonly ResponseStates[]; extraInputs?: Tensors }[],
+    body: (rewards: Tensor, inputs: Traced) => Traced<Out>,
   ): Promise<Tensors[]> {
     const steps = new Map<number, (inputs: Tensors) => Promise<Tensors>>();
     const results: Tensors[] = [];
     // One length for all, so that a back end which plans for each shape does so once.
-    const time = Math.max(...groups.flatMap(({ views }) => views.map(({ states }) => states.length)));
-    for (const { views, more } of groups) {
-      const size = views.length;
-      const width = views[0].states[0].length;
-      const flat = views.map(({ states }) => states.flat());
-      const maskRows = views.map(({ states }) => states.map(() => 1));
+    const time = Math.max(...groups.flatMap(({ responses }) => responses.map(({ states }) => states.length)));
+    for (const { responses, extraInputs } of groups) {
+      const size = responses.length;
+      const width = responses[0].states[0].length;
+      const flat = responses.map(({ states }) => states.flat());
+      const maskRows = responses.map(({ states }) => states.map(() => 1));
       const inputs = {
-        ...more,
-        own: float32(...padRows(views.map(({ own }) => own))),
+        ...extraInputs,
+        own: float32(...padRows(responses.map(({ own }) => own))),
         states: float32(padRows(flat, { atLeast: time * width })[0], [size, time, width]),
         mask: float32(...padRows(maskRows, { atLeast: time })),
-        share: float32([this.ownStateWeight], []),
+        ownWeight: float32([this.ownStateWeight], []),
       };
       const types = {
         ...inputs,
@@ -74,9 +66,9 @@ export class RewardHead {
       } as const;
       const step =
         steps.get(size) ??
-        (this.workspace.step(types, (traced, trace) =>
-          body(alignedRewards(traced, new Pass(trace)), traced, trace),
-        ) as (inputs: Tensors) => Promise<Tensors>);
+        (this.workspace.step(types, (traced, trace) => body(alignedRewards(traced, new Pass(trace)), traced)) as (
+          inputs: Tensors,
+        ) => Promise<Tensors>);
       steps.set(size, step);
       results.push(await step(inputs));
     }
@@ -85,7 +77,7 @@ export class RewardHead {
 
   async score(groups: readonly (readonly ResponseStates[])[]): Promise<number[][]> {
     const scored = await this.#runGroups(
-      groups.map((views) => ({ views })),
+      groups.map((responses) => ({ responses })),
       (rewards) => ({ rewards }),
     );
     return scored.map(({ rewards }) => Array.from(rewards.data));
@@ -99,28 +91,26 @@ export class RewardHead {
       ({ dtype, shape }) => ({ dtype, shape, role: 'trainable' as const }),
     );
     const optimizer = createOptimizer({ name: 'adam', lr }, specs);
+    const accumulator = new GradientAccumulator(specs);
     await workspace.write({
       ...optimizer.state,
       ...optimizerState,
-      ...withPrefix(GRADIENT_PREFIX, mapValues(specs, zeros)),
+      ...accumulator.initialState(),
     });
-    const groups = preferences.map(({ views, best, worst, alpha }) => ({
-      views,
-      more: {
-        pair: float32(views.map((_, i) => Number(i === best) - Number(i === worst))),
-        ofPair: float32([(1 - alpha) / preferences.length], []),
-        ofEntropy: float32([alpha / preferences.length], []),
+    const groups = preferences.map(({ responses, best, worst, alpha }) => ({
+      responses,
+      extraInputs: {
+        pair: float32(responses.map((_, i) => Number(i === best) - Number(i === worst))),
+        pairWeight: float32([(1 - alpha) / preferences.length], []),
+        entropyWeight: float32([alpha / preferences.length], []),
       },
     }));
-    await this.#runGroups(groups, (rewards, { pair, ofPair, ofEntropy }, trace) => {
-      const loss = pairLoss(rewards, pair).mul(ofPair).add(groupEntropy(rewards).mul(ofEntropy));
-      for (const [name, gradient] of Object.entries(gradients(loss, traceVariables(trace, specs))))
-        trace.assign(GRADIENT_PREFIX + name, trace.variable(GRADIENT_PREFIX + name).add(gradient));
+    await this.#runGroups(groups, (rewards, { pair, pairWeight, entropyWeight }) => {
+      const loss = pairLoss(rewards, pair).mul(pairWeight).add(groupEntropy(rewards).mul(entropyWeight));
+      accumulator.add(loss);
       return {};
     });
-    await workspace.step({}, (_, trace) =>
-      optimizer.applyGradients(mapValues(specs, (_spec, name) => trace.variable(GRADIENT_PREFIX + name))),
-    )({});
+    await workspace.step({}, (_, trace) => accumulator.flush(trace, (sums) => optimizer.applyGradients(sums)))({});
     return {
       weights: await workspace.read(Object.keys(this.weights)),
       optimizerState: await workspace.read(Object.keys(optimizer.state)),

@@ -1,13 +1,14 @@
-import type { TextRecord } from '../../../../datasets/text-records.js';
-import { preferenceAnswers, tokenizeFinalTurns, tokenizeForReward } from '../../../../domains/language/tokenization.js';
-import type { LoadedModel } from '../../../../models/language/loaded-model.js';
-import type { Sequence } from '../../../../models/language/packing.js';
-import { scoreWithRewardModel } from '../../../../models/language/reward-model.js';
-import { mean } from '../../../../shared/math.js';
-import type { SeededRandom } from '../../../../shared/random/seeded.js';
-import type { Tensors } from '../../../../shared/tensor/tensor.js';
-import { sampleStd } from '../../../toolkit/rl/advantages.js';
-import type { RolloutContext } from '../../../toolkit/rl/hooks.js';
+import { type LoadedModel, type Sequence, scoreWithRewardModel } from '../../../../models/index.js';
+import {
+  mean,
+  type RolloutContext,
+  type SeededRandom,
+  sampleStd,
+  type Tensors,
+  type TextRecord,
+  tokenizeFinalTurns,
+  tokenizeForReward,
+} from '../../../index.js';
 import type { R2mOptions } from './options.js';
 import type { ResponseStates, RewardHead } from './reward-head.js';
 
@@ -29,7 +30,7 @@ function replaceWithNoise(states: ResponseStates['states'], random: SeededRandom
 
 /** One client's reward model, for one round. */
 export class RewardModel {
-  readonly #scoredGroups: { read: EncodedGroup; rewards: number[] }[] = [];
+  readonly #scoredGroups: { encoded: EncodedGroup; rewards: number[] }[] = [];
 
   constructor(
     private readonly options: R2mOptions,
@@ -48,7 +49,7 @@ export class RewardModel {
     return groups.map(({ rollouts }) => rollouts.map((sequence) => ({ sequence, own: scored[next++].state })));
   }
 
-  /** Through the policy as it is now. */
+  /** Adds the hidden states of the policy as it is now. */
   async #collectStates(groups: readonly EncodedGroup[], random: SeededRandom): Promise<ResponseStates[][]> {
     const { adapts, noise } = this.options;
     const { policy } = this.context;
@@ -57,15 +58,15 @@ export class RewardModel {
     const policyStates = adapts === 'all' ? await policy.states(sequences) : sequences.map(() => zeroStates);
     const states = noise ? policyStates.map((each) => replaceWithNoise(each, random)) : policyStates;
     let next = 0;
-    return groups.map((read) => read.map(({ own }) => ({ own, states: states[next++] })));
+    return groups.map((encoded) => encoded.map(({ own }) => ({ own, states: states[next++] })));
   }
 
   async score(groups: readonly TextRolloutGroup[]): Promise<number[][]> {
-    const read = await this.#encode(groups);
+    const encoded = await this.#encode(groups);
     const rewards = await this.head.score(
-      await this.#collectStates(read, this.context.random.fork('noise', this.#scoredGroups.length)),
+      await this.#collectStates(encoded, this.context.random.fork('noise', this.#scoredGroups.length)),
     );
-    this.#scoredGroups.push(...read.map((each, i) => ({ read: each, rewards: rewards[i] })));
+    this.#scoredGroups.push(...encoded.map((each, i) => ({ encoded: each, rewards: rewards[i] })));
     return rewards;
   }
 
@@ -78,14 +79,14 @@ export class RewardModel {
       .sample(pairs, this.options.labelledPairs)
       .map((record) => ({
         record,
-        rollouts: preferenceAnswers(record).map((text) => ({
+        rollouts: [record.answer ?? '', record.rejected ?? ''].map((text) => ({
           ...tokenizeFinalTurns(policy.model, [{ ...record, answer: text }])[0],
           text,
         })),
       }));
   }
 
-  /** Learns from its own rankings of the round's groups. */
+  /** Trains the head on its own rankings of the round's groups, and on some of the client's labelled pairs. */
   async adapt(): Promise<void> {
     const { adapts, alpha, lr } = this.options;
     const { memory, sharedWeights, random } = this.context;
@@ -93,19 +94,20 @@ export class RewardModel {
     const preferences = [
       ...this.#scoredGroups
         .filter(({ rewards }) => sampleStd(rewards) >= TIE_THRESHOLD)
-        .map(({ read, rewards }) => {
-          const [best, worst] = [Math.max, Math.min].map((pick) => rewards.indexOf(pick(...rewards)));
-          return { read, best, worst, alpha };
+        .map(({ encoded, rewards }) => {
+          const best = rewards.indexOf(Math.max(...rewards));
+          const worst = rewards.indexOf(Math.min(...rewards));
+          return { encoded, best, worst, alpha };
         }),
-      ...(await this.#encode(this.#sampleLabelledPairs())).map((read) => ({ read, best: 0, worst: 1, alpha: 0 })),
+      ...(await this.#encode(this.#sampleLabelledPairs())).map((encoded) => ({ encoded, best: 0, worst: 1, alpha: 0 })),
     ];
     if (preferences.length === 0) return;
-    const views = await this.#collectStates(
-      preferences.map(({ read }) => read),
+    const responses = await this.#collectStates(
+      preferences.map(({ encoded }) => encoded),
       random.fork('noise', 'again'),
     );
     const { weights, optimizerState } = await this.head.trainStep(
-      preferences.map((preference, i) => ({ ...preference, views: views[i] })),
+      preferences.map((preference, i) => ({ ...preference, responses: responses[i] })),
       {
         isTrainable: (name) => adapts === 'all' || name === 'head.weight',
         lr,

@@ -1,22 +1,16 @@
-import { BATCH } from '../../../../datasets/batch-axis.js';
-import type { Compute } from '../../../../kernels/engine.js';
-import { meanSquaredError } from '../../../../kernels/graph/functions.js';
-import { initialWeights, Pass, sequential } from '../../../../models/nn/layer.js';
-import { linear, relu } from '../../../../models/nn/layers.js';
-import { mapRows } from '../../../../models/training/map-batches.js';
-import { createOptimizer } from '../../../../models/training/optimizers.js';
-import { mapValues } from '../../../../shared/objects.js';
-import type { SeededRandom } from '../../../../shared/random/seeded.js';
-import { float32, type Tensors } from '../../../../shared/tensor/tensor.js';
+import { type Compute, meanSquaredError } from '../../../../kernels/index.js';
+import { initialWeights, Learner, mapRows, mlp } from '../../../../models/index.js';
+import { float32, mapValues, range, type SeededRandom, type Tensors } from '../../../index.js';
 
 export const FEATURE_COUNT = 10;
 const HIDDEN_WIDTH = 32;
 const INIT_STD = 0.3;
 const TRAIN_STEPS = 10;
 const LEARNING_RATE = 0.03;
+const INITIAL_GAIN_VARIANCE = 0.0025;
 const ENTROPY_PENALTY = { weight: 1, floor: 0.1 };
 
-const network = sequential({ fc1: linear(FEATURE_COUNT, HIDDEN_WIDTH), relu, fc2: linear(HIDDEN_WIDTH, 1) });
+const network = mlp(FEATURE_COUNT, HIDDEN_WIDTH, 1);
 
 export const BANDIT_TENSORS = network.tensors;
 
@@ -27,22 +21,22 @@ export interface Bandit {
   readonly variance: number;
 }
 
-/** A fresh batch's mean reward, and its entropy in nats for each token. */
+/** A fresh batch's mean reward, and its entropy in nats per token. */
 export interface BatchStats {
   readonly reward: number;
   readonly entropy: number;
 }
 
-/** It scores everything 0, so that its first choice is by chance. */
+/** A new bandit scores everything 0, so its first selection is random. */
 export function createBandit(random: SeededRandom): Bandit {
   const specs = mapValues(network.tensors, (spec, name) => ({
     ...spec,
     initial: (stream: SeededRandom) => (name === 'fc1.weight' ? INIT_STD * stream.normal() : 0),
   }));
-  return { weights: initialWeights(specs, random), mean: 0, variance: 0.0025 };
+  return { weights: initialWeights(specs, random), mean: 0, variance: INITIAL_GAIN_VARIANCE };
 }
 
-/** What a choice earned. A rise in entropy counts against it, unless there was hardly any. */
+/** A selection's gain: the rise in reward, less the rise in entropy. Entropy counts only above a floor. */
 export const computeGain = (before: BatchStats, after: BatchStats) =>
   after.reward -
   before.reward -
@@ -80,19 +74,16 @@ export async function trainBandit(
     gain,
     chosen.map(({ advantage }) => advantage),
   );
-  const optimizer = createOptimizer({ name: 'sgd', lr: LEARNING_RATE, momentum: 0 }, network.tensors);
-  const workspace = await compute.load(bandit.weights);
-  const types = {
-    x: { dtype: 'float32', shape: [BATCH, FEATURE_COUNT] },
-    y: { dtype: 'float32', shape: [BATCH, 1] },
-  } as const;
-  const step = workspace.step(types, ({ x, y }, trace) =>
-    optimizer.minimize(meanSquaredError(network.forward(x, new Pass(trace)), y)),
-  );
   const batch = {
     x: toFeatureMatrix(chosen.map(({ features }) => features)),
     y: float32(targets, [targets.length, 1]),
   };
-  for (let i = 0; i < TRAIN_STEPS; i++) await step(batch);
-  return { ...moments, weights: await workspace.read() };
+  const settings = { optimizer: { name: 'sgd', lr: LEARNING_RATE, momentum: 0 } } as const;
+  const learner = await Learner.load(compute, network.tensors, { weights: bandit.weights, settings });
+  const { weights } = await learner.train({
+    batches: range(TRAIN_STEPS).map(() => batch),
+    loss: ({ x, y }, pass) => meanSquaredError(network.forward(x, pass), y),
+    trackLoss: false,
+  });
+  return { ...moments, weights };
 }

@@ -1,6 +1,6 @@
-import { defineMethod } from '../../../../federation/contract.js';
+import { defineMethod } from '../../../index.js';
 import gspo from '../../gspo.js';
-import { schedulerSchema } from './extension.js';
+import { schedulerSchema } from './options.js';
 
 /** GSPO with `scheduler` on. Every method that learns from rewards takes that option. */
 export default defineMethod({

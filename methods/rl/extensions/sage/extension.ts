@@ -1,18 +1,22 @@
 import * as z from 'zod';
-import type { TextRecord } from '../../../../datasets/text-records.js';
-import { toRollout } from '../../../../domains/language/generation.js';
-import { tokenizePrompt } from '../../../../domains/language/tokenization.js';
-import type { LoadedModel } from '../../../../models/language/loaded-model.js';
-import type { LanguageModel } from '../../../../models/language/model.js';
-import { total } from '../../../../shared/math.js';
-import type { SeededRandom } from '../../../../shared/random/seeded.js';
-import { SettingError } from '../../../../shared/settings.js';
-import type { RlExtension } from '../../../toolkit/rl/hooks.js';
+import type { LanguageModel, LoadedModel } from '../../../../models/index.js';
+import {
+  defineExtension,
+  type RlExtension,
+  rlExtensionPoint,
+  type SeededRandom,
+  SettingError,
+  type TextRecord,
+  tokenizePrompt,
+  toRollout,
+  total,
+} from '../../../index.js';
 import { searchChains } from './search.js';
 
 export const sageSchema = z.strictObject({
+  /** How many chains the search keeps alive. Each is continued in twice as many ways. */
   width: z.int().min(1).max(16).default(2),
-  /** The places in each group that the search fills. */
+  /** How many responses in each group come from the search. */
   rollouts: z.int().min(0).max(16).default(2),
   /** What ends a step, and what ends the thinking. Each must be one token. With no `close`, the end of the text does. */
   separator: z.string().min(1).default('\n'),
@@ -63,8 +67,8 @@ export async function searchRollouts(
   }));
 }
 
-/** SAGE-RL: the last places of each group go to searched responses. Rewards, advantages and ratios treat them like any other. */
-export const withSage =
+/** SAGE-RL: the last responses of each group come from a search. Rewards, advantages and ratios treat them like any other. */
+const withSage =
   (options: SageOptions): RlExtension =>
   (hooks, { job, options: { groupSize }, model, groups }) => {
     const optionError = (problem: string) => new SettingError(['method', 'sage', 'rollouts'], problem);
@@ -104,3 +108,5 @@ export const withSage =
       },
     };
   };
+
+export default defineExtension({ name: 'sage', extends: rlExtensionPoint, options: sageSchema, create: withSage });

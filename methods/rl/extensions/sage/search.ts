@@ -1,6 +1,5 @@
-import type { Sample } from '../../../../models/language/sampling.js';
-import { mean, total } from '../../../../shared/math.js';
-import type { SeededRandom } from '../../../../shared/random/seeded.js';
+import type { Sample } from '../../../../models/index.js';
+import { mean, type SeededRandom, total } from '../../../index.js';
 
 /** What a search asks of a model. */
 export interface SearchPolicy {
@@ -9,7 +8,7 @@ export interface SearchPolicy {
     texts: readonly (readonly number[])[],
     sampling: { count: number; maxTokens: number; temperature: number; stops: readonly number[]; random: SeededRandom },
   ): Promise<Sample[][]>;
-  /** Of each token of each answer. */
+  /** The log-probability of each token of each answer. */
   score(
     sequences: readonly { prompt: readonly number[]; answer: readonly number[] }[],
   ): Promise<{ logProbs: number[] }[]>;
@@ -23,7 +22,7 @@ export interface ChainSearchOptions {
   readonly maxStepTokens: number;
   readonly maxTokens: number;
   readonly context: number;
-  /** Token ids. With no thinking of its own to close, a model has the end of its text for `close`. */
+  /** Token ids. For a model that has no token to close its thinking, `close` is the end of the text. */
   readonly separator: number;
   readonly close: number;
   readonly ends: readonly number[];
@@ -32,7 +31,7 @@ export interface ChainSearchOptions {
 
 /** A response, or the start of one. */
 export interface ReasoningChain extends Readonly<Sample> {
-  /** The place of a closing token that the search put in, and the model did not. */
+  /** The position of a closing token that the search put in, and the model did not. */
   readonly forced?: number;
 }
 
@@ -60,32 +59,30 @@ export async function searchChains(
     Math.min(options.maxTokens, options.context - prompt.length) - answer.length;
   const isClosed = ({ answer, finished }: ReasoningChain) => finished || answer.at(-1) === close;
 
-  /** Replaces each of the runs' chains that `shouldExtend` picks by its continuations, and leaves `reservedTokens` tokens of its room. */
+  /** Replaces each chain that `shouldExtend` picks by its continuations, which leave room for `reservedTokens` more tokens. */
   async function extendChains(
-    getChains: (promptSearch: PromptSearch) => ReasoningChain[],
+    getChains: (search: PromptSearch) => ReasoningChain[],
     shouldExtend: (chain: ReasoningChain) => boolean,
     reservedTokens: number,
     sampling: Parameters<SearchPolicy['sample']>[1],
   ) {
-    const pending = searches.flatMap((promptSearch) =>
-      getChains(promptSearch).flatMap((chain) =>
-        shouldExtend(chain) && remainingTokens(promptSearch, chain) > reservedTokens
-          ? [{ run: promptSearch, chain }]
-          : [],
+    const pending = searches.flatMap((search) =>
+      getChains(search).flatMap((chain) =>
+        shouldExtend(chain) && remainingTokens(search, chain) > reservedTokens ? [{ search, chain }] : [],
       ),
     );
     const samples = await policy.sample(
-      pending.map(({ run: promptSearch, chain }) => [...promptSearch.prompt, ...chain.answer]),
+      pending.map(({ search, chain }) => [...search.prompt, ...chain.answer]),
       sampling,
     );
     let next = 0;
-    return searches.map((promptSearch) =>
-      getChains(promptSearch).flatMap((chain): ReasoningChain[] => {
-        if (pending[next]?.run !== promptSearch || pending[next].chain !== chain) return [chain];
+    return searches.map((search) =>
+      getChains(search).flatMap((chain): ReasoningChain[] => {
+        if (pending[next]?.search !== search || pending[next].chain !== chain) return [chain];
         const steps = samples[next++];
-        promptSearch.generated += total(steps.map(({ answer }) => answer.length));
+        search.generated += total(steps.map(({ answer }) => answer.length));
         return steps.map((step) => {
-          const tokens = step.answer.slice(0, remainingTokens(promptSearch, chain) - reservedTokens);
+          const tokens = step.answer.slice(0, remainingTokens(search, chain) - reservedTokens);
           return {
             ...chain,
             answer: [...chain.answer, ...tokens],
@@ -98,21 +95,21 @@ export async function searchChains(
     );
   }
 
-  const canGrow = (promptSearch: PromptSearch) =>
-    promptSearch.live.some((chain) => remainingTokens(promptSearch, chain) > 1);
+  // 1. Grow the live chains a step at a time, always leaving room for a closing token.
+  const canGrow = (search: PromptSearch) => search.live.some((chain) => remainingTokens(search, chain) > 1);
   for (let step = 0; step < options.maxSteps && searches.some(canGrow); step++) {
     const sampling = { count: 2 * width, maxTokens: options.maxStepTokens, temperature: 1, stops: [separator, close] };
     const candidates = await extendChains(
-      (promptSearch) => promptSearch.live,
+      (search) => search.live,
       () => true,
       1,
       { ...sampling, random: random.fork(step) },
     );
-    for (const [i, promptSearch] of searches.entries()) {
+    for (const [i, search] of searches.entries()) {
       // A chain that closes is taken whatever its rank, which is what sets this apart from a beam search.
-      promptSearch.done.push(...selectMostConfident(candidates[i].filter(isClosed), count - promptSearch.done.length));
-      promptSearch.live =
-        promptSearch.done.length < count
+      search.done.push(...selectMostConfident(candidates[i].filter(isClosed), count - search.done.length));
+      search.live =
+        search.done.length < count
           ? selectMostConfident(
               candidates[i].filter((chain) => !isClosed(chain)),
               width,
@@ -121,27 +118,29 @@ export async function searchChains(
     }
   }
 
-  const unclosed = searches.flatMap((promptSearch) =>
-    Array.from({ length: count - promptSearch.done.length }, (_, i) => ({
-      run: promptSearch,
-      chain: promptSearch.live[i % promptSearch.live.length],
+  // 2. Where too few chains closed by themselves, close the most confident live ones by force.
+  const unclosed = searches.flatMap((search) =>
+    Array.from({ length: count - search.done.length }, (_, i) => ({
+      search,
+      chain: search.live[i % search.live.length],
     })),
   );
   const scores = await policy.score(
-    unclosed.map(({ run: promptSearch, chain }) => ({
-      prompt: [...promptSearch.prompt, ...chain.answer],
+    unclosed.map(({ search, chain }) => ({
+      prompt: [...search.prompt, ...chain.answer],
       answer: [close],
     })),
   );
-  for (const [i, { run: promptSearch, chain }] of unclosed.entries()) {
+  for (const [i, { search, chain }] of unclosed.entries()) {
     const answer = [...chain.answer, close];
     const logProbs = [...chain.logProbs, ...scores[i].logProbs];
-    promptSearch.done.push({ ...chain, answer, logProbs, forced: chain.answer.length, finished: ends.includes(close) });
+    search.done.push({ ...chain, answer, logProbs, forced: chain.answer.length, finished: ends.includes(close) });
   }
 
+  // 3. Decode the answer that follows each chain's thinking.
   const greedySampling = { count: 1, maxTokens: options.maxTokens, temperature: 0, stops: [], random };
   const answered = await extendChains(
-    (promptSearch) => promptSearch.done,
+    (search) => search.done,
     (chain) => !chain.finished,
     0,
     greedySampling,
