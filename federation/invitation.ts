@@ -4,7 +4,7 @@ import { inputError } from '../shared/errors.js';
 /** Where a server is, and how to know that it is the one. */
 export interface ServerEndpoint {
   readonly address: Address;
-  /** Where else it may be. They are tried in turn. */
+  /** The addresses of its standbys, which are tried in turn. */
   readonly standbys?: readonly Address[];
   /**
    * The SHA-256 of the public key in its certificate, in base64url. Or `ca`, for a certificate that the system's
@@ -13,7 +13,7 @@ export interface ServerEndpoint {
   readonly trust: string;
 }
 
-/** With no token, it is a bare address on this machine. */
+/** What a site needs to join. Without a token, it is a bare address on this machine. */
 export interface Invitation extends ServerEndpoint {
   readonly token?: string;
 }
@@ -25,7 +25,7 @@ export const TOKEN_BYTES = 24;
 const TOKEN_PATTERN = new RegExp(`^[0-9a-f]{${2 * TOKEN_BYTES}}$`);
 const SCHEME = 'covey://';
 
-/** One word, in which nothing but an IPv6 address means anything to a shell. */
+/** An invitation is one word, which a shell needs no quotes for unless it has an IPv6 address. */
 export const formatInvitation = ({ address, standbys = [], trust, token }: IssuedInvitation) =>
   `${SCHEME}${[address, ...standbys].map(formatAddress).join()}/${trust}/${token}`;
 
@@ -33,13 +33,16 @@ export const formatInvitation = ({ address, standbys = [], trust, token }: Issue
 export const formatJoinLink = ({ address, trust, token }: IssuedInvitation) =>
   `${trust === 'ca' ? 'https' : 'http'}://${formatAddress(address)}/join#${token}`;
 
-/** A browser leaves the usual port out. */
+/** Returns any other text as it is. A browser leaves the default port out of a link. */
 function joinLinkToInvitation(link: string): string {
   const [, secure, host, port, token] = /^http(s?):\/\/([^/]+?)(:\d+)?\/join(?:\?[^#]*)?(?:#(.*))?$/.exec(link) ?? [];
-  return host ? `${SCHEME}${host}${port ?? (secure ? ':443' : ':80')}/${secure ? 'ca' : 'plain'}/${token ?? ''}` : link;
+  if (!host) return link;
+  const defaultPort = secure ? ':443' : ':80';
+  const trust = secure ? 'ca' : 'plain';
+  return `${SCHEME}${host}${port ?? defaultPort}/${trust}/${token ?? ''}`;
 }
 
-/** Nothing, unless each part between commas is an address. */
+/** Parses addresses separated by commas. Returns nothing if any part is not an address. */
 export function tryParseAddresses(text: string): Pick<ServerEndpoint, 'address' | 'standbys'> | undefined {
   const parts = text.split(',');
   const [address, ...standbys] = parts.flatMap((part) => tryParseAddress(part) ?? []);

@@ -1,4 +1,4 @@
-// What the server says of a run: to its own records, to the dashboard, and in report.html.
+// What the server reports of a run: in its own records, on the dashboard, and in report.html.
 
 type Metrics = Readonly<Record<string, number>>;
 
@@ -16,10 +16,10 @@ export interface RoundSummary {
   /** For the clients that the method reported on. */
   readonly clientMetrics: Readonly<Record<string, Metrics>>;
   readonly seconds: number;
-  /** Of all the round's requests and accepted replies. */
+  /** The size of the round's requests, and of its accepted replies. */
   readonly bytesDown: number;
   readonly bytesUp: number;
-  /** The first few, if there were any. */
+  /** The first few refused replies, if there were any. */
   readonly refusals?: readonly Refusal[];
 }
 
@@ -34,7 +34,7 @@ export interface AssignmentSpan {
 export interface RoundTimeline {
   readonly round: number;
   readonly seconds: number;
-  /** Of a large cohort, only the slowest. */
+  /** One for each client. A large cohort has lanes only for its slowest. */
   readonly lanes: readonly {
     readonly client: string;
     readonly straggler: boolean;
@@ -60,10 +60,10 @@ export interface RunReport {
   readonly secureAggregation: boolean;
   readonly dp?: { readonly delta: number; readonly epsilon?: number };
   readonly history: readonly RoundSummary[];
-  /** Those of the round that is open, or that failed. */
+  /** The refusals of the round that is open, or that failed. */
   readonly refusals?: readonly Refusal[];
   readonly timeline?: RoundTimeline;
-  /** Of a large population, only some. */
+  /** A large population is listed only in part. */
   readonly clients: readonly ClientStatus[];
   readonly population: number;
   readonly present?: number;
@@ -79,7 +79,7 @@ export interface JobSummary {
 }
 
 export interface DashboardOverview {
-  /** Of the job that is running. */
+  /** The report of the job that is running. */
   readonly report?: RunReport;
   readonly jobs: readonly JobSummary[];
 }

@@ -2,7 +2,7 @@ import type { AnyRows } from '../datasets/rows.js';
 import type { JobAssets, ResolvedJob } from '../domains/adapter.js';
 import { getJobAdapter, getModelAdapter, sharesDataStatistics } from '../domains/index.js';
 import { listModels } from '../domains/job-models.js';
-import { ReplyPipeline } from '../federation/aggregation/pipeline.js';
+import { ReplyPipeline } from '../federation/aggregation/reply-pipeline.js';
 import type { Domain, Method, Setup } from '../federation/contract.js';
 import { NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
 import { PrivacyAccountant } from '../federation/privacy/accountant.js';

@@ -15,6 +15,7 @@ import { instantiateMethod, type MethodInstance } from '../jobs/instance.js';
 import { openEncoder } from '../models/text/node/open.js';
 import type { GetJobResponse } from '../protos/messages.js';
 import { openAccessRecords } from '../server/access/access-records.js';
+import { callEvery, systemClock } from '../server/clock.js';
 import { type Daemon, startDaemon } from '../server/daemon.js';
 import { type FrontendOptions, openFrontend } from '../server/frontend.js';
 import { PayloadSpool } from '../server/rounds/payload-spool.js';
@@ -38,9 +39,9 @@ export type RelayEvent =
   | { event: 'forwarding'; reason: string };
 
 export interface RelayOptions extends Omit<FrontendOptions, 'log' | 'term'> {
-  /** The server's, made for a relay. */
+  /** The server's invitation, which must have been made for a relay. */
   readonly invitation: Invitation;
-  /** For its key, its own sites' records and its cache. */
+  /** The folder for its key, its own sites' records and its cache. */
   readonly out: string;
   /** The longest that a reply waits here for others to be added to it. */
   readonly holdSeconds?: number;
@@ -112,28 +113,25 @@ async function serveLink(
     holdMs: 1000 * holdSeconds,
     emit: onEvent,
   });
-  let ticker: ReturnType<typeof setInterval> | undefined;
+  const service: RunService = {
+    roster: relaySession.roster,
+    createHandlers: (caller, access) => createRelayHandlers(relaySession, offer, caller, access),
+    evict: (site) => relaySession.evict(site),
+    closeSessions: () => relaySession.closeSessions(),
+  };
+  let stopExpiring = () => {};
   const onLinkOpen = (heartbeatMs: number) => {
-    ticker = setInterval(() => relaySession.roster.expireSilentSessions(), heartbeatMs);
-    const createHandlers: RunService['createHandlers'] = (...caller) =>
-      createRelayHandlers(relaySession, offer, ...caller);
-    router.setService(
-      {
-        roster: relaySession.roster,
-        createHandlers,
-        evict: (site) => relaySession.evict(site),
-        closeSessions: () => relaySession.closeSessions(),
-      },
-      offer.offerId,
-    );
+    stopExpiring = callEvery(systemClock, heartbeatMs, () => relaySession.roster.expireSilentSessions());
+    router.setService(service, offer.offerId);
     onEvent({ event: 'connected' });
   };
   try {
     await uplink.follow(offer.runId, onLinkOpen, (event) => relaySession.receive(event));
   } catch (error) {
-    if (!relaySession.sawEnd || offer.moreJobs || !(error instanceof DisconnectedError)) throw error;
+    const hasServerFinished = relaySession.sawEnd && !offer.moreJobs && error instanceof DisconnectedError;
+    if (!hasServerFinished) throw error;
   } finally {
-    clearInterval(ticker);
+    stopExpiring();
     router.setRun(undefined);
     spool.remove();
   }

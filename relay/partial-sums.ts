@@ -7,17 +7,19 @@ export interface Summand {
   readonly keptState: boolean;
 }
 
-/** The replies to one task that have been added up here and not yet sent. `only` is the reply itself, while there is just one. */
+/** The replies to one task that have been added up here and not yet sent. */
 interface PendingSum {
   readonly sum: ExactSum;
   readonly summands: Summand[];
   readonly timer: ReturnType<typeof setTimeout>;
-  only?: Uint8Array;
+  /** The reply itself, while there is just one. It is smaller than its exact sum. */
+  onlyReply?: Uint8Array;
 }
 
+/** Names one task of one round. */
 export const getTurnKey = ({ round, turn }: Assignment) => `${round}-${turn}`;
 
-/** Adds up replies on the server's own grid, so that the server's total has the same bits as if it had added each. */
+/** Adds up replies with the server's own rounding, so that the server's total has the same bits as if it had added each. */
 export class PartialSums {
   readonly #batches = new Map<string, PendingSum>();
 
@@ -35,22 +37,23 @@ export class PartialSums {
     const batch = this.#batches.get(turnKey);
     const sum = batch?.sum ?? new ExactSum(pipeline.fields);
     sum.add(pipeline.receive(bytes));
-    this.#batches.set(
-      turnKey,
-      batch
-        ? { ...batch, only: undefined }
-        : { sum, summands: [], only: bytes, timer: setTimeout(() => this.flush(turnKey), this.holdMs) },
-    );
-    this.#batches.get(turnKey)?.summands.push(summand);
+    if (batch) {
+      batch.summands.push(summand);
+      batch.onlyReply = undefined;
+    } else {
+      const timer = setTimeout(() => this.flush(turnKey), this.holdMs);
+      this.#batches.set(turnKey, { sum, summands: [summand], onlyReply: bytes, timer });
+    }
   }
 
   flush(turnKey: string): void {
     const batch = this.#removeBatch(turnKey);
-    if (batch) this.send(batch.summands, batch.only ?? batch.sum.encode());
-    batch?.sum.free();
+    if (!batch) return;
+    this.send(batch.summands, batch.onlyReply ?? batch.sum.encode());
+    batch.sum.free();
   }
 
-  /** What is lost with them is asked for again. */
+  /** Drops the unsent sums. The server asks for their replies again. */
   clear(): void {
     for (const turnKey of this.#batches.keys()) this.#removeBatch(turnKey)?.sum.free();
   }

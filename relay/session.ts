@@ -19,7 +19,7 @@ export interface RelaySessionOptions {
   readonly holdMs: number;
   /** The digests of the job's assets. */
   readonly assets: readonly string[];
-  /** The job's method for a schema, if this relay has it. Without it, every reply goes up as it is. */
+  /** The job's method for a schema, if this relay has it. Without it, every reply is forwarded as it is. */
   createInstance(schemaJson: string): MethodInstance | undefined;
   emit(event: ServerEvent | { event: 'summed'; round: number; task: string; replies: number }): void;
 }
@@ -27,7 +27,7 @@ export interface RelaySessionOptions {
 /** All that a relay holds for as long as one link lasts: who is here, what each has been asked, and what has been added up. */
 export class RelaySession {
   readonly roster: ClientRoster;
-  /** Takes the replies that are added up here. All others go straight up. */
+  /** Takes the replies that are added up here. All others are forwarded as they are. */
   readonly receiver: ReplyReceiver;
   readonly cache: DownloadCache;
   /** Whether a client has been told that the run is over. */
@@ -39,7 +39,7 @@ export class RelaySession {
   readonly #requestDigests = new Map<string, string | undefined>();
   /** By digest, the last round of each request. */
   readonly #requestRounds = new Map<string, number>();
-  /** By turn, how many replies the inbox still waits for. */
+  /** By turn, how many replies the receiver still waits for. */
   readonly #pendingCounts = new Map<string, number>();
   /** The assignments whose replies have been added up, and have had no verdict from the server. */
   readonly #summedAssignments = new Set<string>();
@@ -93,12 +93,12 @@ export class RelaySession {
     );
   }
 
-  /** Whether the reply to this assignment stays here. */
+  /** Whether the reply to this assignment is added up here, and not forwarded. */
   sumsLocally({ clientId, assignmentId }: { clientId: string; assignmentId: string }): boolean {
     return this.receiver.getAssignment(clientId)?.id === assignmentId || this.#summedAssignments.has(assignmentId);
   }
 
-  /** Passes one of the server's events down. */
+  /** Passes one of the server's events on to its client. */
   receive({ session: id, event, ended, refusal }: wire.RelayResponse): void {
     const session = this.#sessions.get(id);
     if (!session) return;
@@ -113,7 +113,7 @@ export class RelaySession {
     if (assignment) this.#trackAssignment(assignment);
     if (withdrawal) {
       for (const client of session.clients)
-        if (this.receiver.getAssignment(client)?.id === withdrawal?.assignmentId) this.#stopWaiting(client);
+        if (this.receiver.getAssignment(client)?.id === withdrawal.assignmentId) this.#stopWaiting(client);
     }
     if (settlement) this.#handleSettlement(settlement);
     if (end?.model) this.#publicDigests.add(end.model.digest);
@@ -192,7 +192,7 @@ export class RelaySession {
     }
   }
 
-  /** Forgets the payloads of earlier rounds. The latest round's stay, since the next may ask with the same. */
+  /** Forgets the payloads of earlier rounds. The latest round's stay, since the next round may send the same request. */
   #handleSettlement({ round }: wire.Settlement): void {
     if (round <= this.#settledRound) return;
     this.#settledRound = round;

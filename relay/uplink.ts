@@ -8,7 +8,7 @@ export type RelayTransport = Required<Transport>;
 
 const CONNECT_TIMEOUT_MS = 20_000;
 const TIMEOUT_HEARTBEATS = 4;
-/** Well within a message's limit. */
+/** The size of one Forward call, well within a message's limit. */
 const BATCH_BYTES = 2 ** 20;
 
 /** A relay's one stream from the server, with the calls that say who has come and gone. */
@@ -16,11 +16,12 @@ export class Uplink {
   readonly #mutex = new Mutex();
   readonly #changes: wire.Sent<wire.ForwardRequest['changes'][number]>[] = [];
   readonly #linkEnded = new AbortController();
-  #welcome!: wire.Welcome;
+  /** The server's answer to the opening of the link. */
+  #welcome: wire.Welcome | undefined;
 
   constructor(readonly transport: RelayTransport) {}
 
-  /** Calls `onOpen` once the link stands, and then hands on each session's events until it ends. */
+  /** Calls `onOpen` once the server has accepted the link, and then passes on each session's events until it ends. */
   async follow(
     runId: string,
     onOpen: (heartbeatMs: number) => void,
@@ -32,9 +33,10 @@ export class Uplink {
         if (message.session) onEvent(message);
         else if (message.event?.welcome) {
           clearTimeout(welcomeTimer);
-          this.#welcome = message.event.welcome;
-          void this.#keepAlive();
-          onOpen(this.#welcome.heartbeatMs);
+          const { welcome } = message.event;
+          this.#welcome = welcome;
+          void this.#keepAlive(welcome.heartbeatMs);
+          onOpen(welcome.heartbeatMs);
         }
       }
       throw new DisconnectedError('the server ended the link');
@@ -48,26 +50,34 @@ export class Uplink {
   queueSessionChange(session: string, join?: wire.JoinRequest): void {
     this.#changes.push({ session, join });
     void this.#mutex.runExclusive(async () => {
-      let bytes = 0;
-      const overflowIndex = this.#changes.findIndex((change) => {
-        const isFull = bytes > BATCH_BYTES;
-        bytes += JSON.stringify(change).length;
-        return isFull;
-      });
-      const changes = this.#changes.splice(0, overflowIndex < 0 ? Infinity : overflowIndex);
+      const changes = this.#takeBatch();
       if (changes.length > 0) await this.#forward({ changes });
     });
   }
 
-  async #keepAlive(): Promise<void> {
-    const { heartbeatMs } = this.#welcome;
-    const { signal } = this.#linkEnded;
-    for (await sleep(heartbeatMs, signal); !signal.aborted; await sleep(heartbeatMs, signal))
-      await this.#forward({ heartbeat: true });
+  #takeBatch() {
+    let count = 0;
+    let bytes = 0;
+    while (count < this.#changes.length && bytes <= BATCH_BYTES) {
+      bytes += JSON.stringify(this.#changes[count]).length;
+      count++;
+    }
+    return this.#changes.splice(0, count);
   }
 
+  async #keepAlive(heartbeatMs: number): Promise<void> {
+    const { signal } = this.#linkEnded;
+    while (true) {
+      await sleep(heartbeatMs, signal);
+      if (signal.aborted) return;
+      await this.#forward({ heartbeat: true });
+    }
+  }
+
+  /** Any failure closes the transport, which ends `follow`. */
   async #forward(request: wire.Sent<wire.ForwardRequest>): Promise<void> {
     const { transport } = this;
+    if (!this.#welcome) throw new RangeError('The link to the server is not open');
     const { sessionId: linkId, heartbeatMs } = this.#welcome;
     await withTimeout(transport, TIMEOUT_HEARTBEATS * heartbeatMs, transport.forward({ ...request, linkId })).catch(
       ({ message }) => transport.close(message),

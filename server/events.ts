@@ -3,6 +3,7 @@ import type { TransferEvent } from '../shared/assets.js';
 
 export type { RoundSummary };
 
+/** What a server reports as it runs, to `onEvent` and to its log. */
 export type ServerEvent =
   | TransferEvent
   | { event: 'pretraining'; model: string }
@@ -10,7 +11,7 @@ export type ServerEvent =
   | { event: 'joined' | 'left'; clients: readonly string[]; present: number }
   /** The round cannot open or close yet. `missing` names the clients that are known and awaited. */
   | { event: 'waiting'; round: number; needed: number; missing: readonly string[] }
-  /** An uninvited client may have no name yet. */
+  /** A site turned the job down. An uninvited client may have no name yet. */
   | { event: 'declined'; client?: string; reason: string }
   | { event: 'answered'; round: number; task: string; answered: number; asked: number }
   | { event: 'refused'; round: number; task: string; client: string; reason: string }

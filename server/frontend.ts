@@ -9,8 +9,8 @@ import { Authenticator, type AuthenticatorOptions } from './access/authenticator
 import { type Certificate, loadOrCreateCertificate, readCertificate } from './access/certificate.js';
 import { AdminHandlers, isWildcard, type JobAdmin } from './rpc/admin-handlers.js';
 import { RunRouter } from './rpc/run-router.js';
-import type { LeaderTerm } from './storage/storage.js';
-import { createFederationCalls } from './transport/calls.js';
+import type { LeaderTerm } from './storage/store-interfaces.js';
+import { createFederationCalls } from './transport/call-table.js';
 import { createGrpcServer } from './transport/grpc.js';
 import { createHttpHandler, parseOrigin } from './transport/http-routes.js';
 import { listen } from './transport/listener.js';

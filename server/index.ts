@@ -30,7 +30,7 @@ export interface InviteOptions {
   readonly name?: string;
   readonly group?: string;
   readonly address?: string;
-  /** False has sites trust the certificate by their system's authorities. */
+  /** With `false`, sites check the certificate against their system's authorities, in place of its fingerprint. */
   readonly pin?: boolean;
   readonly browser?: boolean;
   readonly relay?: boolean;
@@ -56,7 +56,7 @@ export interface Server {
 }
 
 export interface JobServer extends Server {
-  /** Settles once the run has ended, its clients have been seen off and the server has closed. */
+  /** Settles once the run has ended, its clients have left and the server has closed. */
   readonly finished: Promise<RunResult>;
 }
 
@@ -66,7 +66,7 @@ export interface QueueServer extends Server {
   cancel(name: string): Promise<void>;
 }
 
-const resultOf = ({ last, modelSha256, modelPath, serverModelPath, reportPath }: FinishedRun): RunResult => ({
+const toRunResult = ({ last, modelSha256, modelPath, serverModelPath, reportPath }: FinishedRun): RunResult => ({
   rounds: last.round,
   metrics: last.metrics,
   modelSha256,
@@ -75,7 +75,8 @@ const resultOf = ({ last, modelSha256, modelPath, serverModelPath, reportPath }:
   reportPath,
 });
 
-async function controls(
+/** The part of the API that both kinds of server have. */
+async function createServerApi(
   { out, signal }: ServeOptions,
   { address, close }: Pick<Server, 'address' | 'close'>,
 ): Promise<Server> {
@@ -84,17 +85,10 @@ async function controls(
   return {
     address,
     dashboardUrl,
-    invite: async ({ uses = 1, validSeconds = 86_400, pin = true, browser, relay, ...rest } = {}) =>
-      (
-        await callAdmin(out, 'Invite', {
-          ...rest,
-          uses,
-          validSeconds,
-          byAuthority: !pin,
-          forBrowser: browser,
-          forRelay: relay,
-        })
-      ).invitation,
+    async invite({ uses = 1, validSeconds = 86_400, pin = true, browser, relay, ...rest } = {}) {
+      const request = { ...rest, uses, validSeconds, byAuthority: !pin, forBrowser: browser, forRelay: relay };
+      return (await callAdmin(out, 'Invite', request)).invitation;
+    },
     revoke: async (site) => void (await callAdmin(out, 'Revoke', { site })),
     sites: async () => (await callAdmin(out, 'ListSites', {})).sites,
     close,
@@ -104,39 +98,39 @@ async function controls(
 /** As `covey server JOB`. The job is what a job file holds, with its paths relative to the working directory. */
 export async function serve(job: unknown, options: ServeOptions): Promise<JobServer> {
   const server = await startServer({ ...options, job: await resolveJob(job, options.plugins) });
-  const finished = server.finished.finally(() => server.drain()).then(resultOf);
+  const finished = server.finished.finally(() => server.drain()).then(toRunResult);
   finished.catch(() => {});
-  return { ...(await controls(options, server)), finished };
+  return { ...(await createServerApi(options, server)), finished };
 }
 
 /** As `covey server` with no job. */
 export async function serveQueue(options: ServeOptions): Promise<QueueServer> {
-  const waiting = new Map<string, { resolve(result: RunResult): void; reject(error: unknown): void }>();
-  const take = (name: string) => {
-    const waiter = waiting.get(name);
-    waiting.delete(name);
+  const waiters = new Map<string, { resolve(result: RunResult): void; reject(error: unknown): void }>();
+  const takeWaiter = (name: string) => {
+    const waiter = waiters.get(name);
+    waiters.delete(name);
     return waiter;
   };
-  const service = await startQueueServer({
+  const daemon = await startQueueServer({
     ...options,
     onEvent(event) {
       if (!('job' in event)) options.onEvent?.(event);
-      else if (event.event === 'finished') take(event.job)?.resolve(resultOf(event.finished));
-      else if (event.event !== 'began') take(event.job)?.reject(new CoveyError('failed', event.reason));
+      else if (event.event === 'finished') takeWaiter(event.job)?.resolve(toRunResult(event.finished));
+      else if (event.event !== 'began') takeWaiter(event.job)?.reject(new CoveyError('failed', event.reason));
     },
   });
-  const abandon = (error: unknown = new ServerStoppedError()) => {
-    for (const name of waiting.keys()) take(name)?.reject(error);
+  const rejectAll = (error: unknown = new ServerStoppedError()) => {
+    for (const name of waiters.keys()) takeWaiter(name)?.reject(error);
   };
-  service.stopped.then(() => abandon(), abandon);
+  daemon.stopped.then(() => rejectAll(), rejectAll);
   return {
-    ...(await controls(options, service)),
+    ...(await createServerApi(options, daemon)),
     run: (name, job) =>
       new Promise((resolve, reject) => {
-        if (waiting.has(name)) throw inputError(`"${name}" has been submitted and has not ended.`);
-        waiting.set(name, { resolve, reject });
+        if (waiters.has(name)) throw inputError(`"${name}" has been submitted and has not ended.`);
+        waiters.set(name, { resolve, reject });
         callAdmin(options.out, 'SubmitJob', { name, jobJson: JSON.stringify(job) }).catch((error) =>
-          take(name)?.reject(error),
+          takeWaiter(name)?.reject(error),
         );
       }),
     cancel: async (name) => void (await callAdmin(options.out, 'CancelJob', { name })),

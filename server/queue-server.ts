@@ -3,7 +3,7 @@ import { inputError } from '../shared/errors.js';
 import { openAccessRecords } from './access/access-records.js';
 import { type Daemon, startDaemon } from './daemon.js';
 import { type FrontendOptions, openFrontend } from './frontend.js';
-import { JobQueue, type QueueOptions } from './jobs/queue.js';
+import { JobQueue, type QueueOptions } from './jobs/job-queue.js';
 import { withEventLog } from './monitoring/event-log.js';
 import { RunRouter } from './rpc/run-router.js';
 import { isRunFolder, lockFolder } from './storage/run-folder.js';

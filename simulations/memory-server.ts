@@ -5,8 +5,8 @@ import { RunRouter } from '../server/rpc/run-router.js';
 import { type RunHandle, startRun } from '../server/run/lifecycle.js';
 import { openRun, type RunOptions } from '../server/run/open-run.js';
 import { createMemoryRunStorage } from '../server/storage/memory-stores.js';
-import type { RunStorage } from '../server/storage/storage.js';
-import { createFederationCalls } from '../server/transport/calls.js';
+import type { RunStorage } from '../server/storage/store-interfaces.js';
+import { createFederationCalls } from '../server/transport/call-table.js';
 import { DisposerStack } from '../shared/async/disposer-stack.js';
 import { createMemoryTransport } from './memory-transport.js';
 

@@ -4,7 +4,7 @@ import { type MethodDefinition, status } from '@grpc/grpc-js';
 import { DisconnectedError, statusToError, type Transport } from '../client/transport/transport.js';
 import { federationService } from '../protos/load.js';
 import type { CallCredentials } from '../server/access/authenticator.js';
-import type { CallTable } from '../server/transport/calls.js';
+import type { CallTable } from '../server/transport/call-table.js';
 import { asStatusError } from '../server/transport/status-error.js';
 import { onAbort } from '../shared/async/abort.js';
 import { sha256Incremental } from '../shared/node/hash.js';

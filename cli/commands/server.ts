@@ -5,7 +5,7 @@ import { runAsLeader } from '../../server/jobs/failover.js';
 import { startQueueServer } from '../../server/queue-server.js';
 import type { RunHandle } from '../../server/run/lifecycle.js';
 import { startServer } from '../../server/server.js';
-import type { LeaderTerm } from '../../server/storage/storage.js';
+import type { LeaderTerm } from '../../server/storage/store-interfaces.js';
 import { inputError } from '../../shared/errors.js';
 import type { Output } from '../output.js';
 import { ServerDisplay, showListenAddress } from '../server-display.js';

@@ -1,7 +1,7 @@
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
 import type { Residuals } from '../../federation/aggregation/compression.js';
-import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
+import type { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
 import type { Client, Domain, TaskSpec } from '../../federation/contract.js';
 import { type Fields, type FieldValues, isSummable, refuse } from '../../federation/fields.js';
 import type { Job } from '../../federation/job.js';

@@ -32,7 +32,7 @@ export async function answerSecAggStage(
     id,
     threats,
     shape,
-    vectorOf: (assignmentId) => roundStore.readHeldVector(assignmentId),
+    readHeldVector: (assignmentId) => roundStore.readHeldVector(assignmentId),
   };
 
   const previousState = (await roundStore.readSecAggState(round, turn)) as SecAggClientState | undefined;

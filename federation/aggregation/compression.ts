@@ -13,16 +13,16 @@ import {
 } from '../../shared/tensor/tensor.js';
 import { add, subtract } from '../../shared/tensor/weights.js';
 import { type Field, type Fields, type FieldValues, refuse, tensors } from '../fields.js';
-import { type CompressionCodec, createCodec } from './codecs.js';
+import { type CompressionCodec, createCodec } from './compression-codecs.js';
 import type { CompressionOptions } from './options.js';
 
 /** What compression has left out so far, by field. It is added to the next reply, and never leaves the client. */
 export type Residuals = Readonly<Record<string, Tensors>>;
 
 interface CompressedField {
-  /** Statistics and counters, which a late correction would harm. */
+  /** Statistics and counters travel exactly, since error feedback would harm them. */
   readonly exact: Tensors;
-  /** The places, among the field's other tensors, of those that the reply does not have. */
+  /** The indices, among the field's compressible tensors, of those that the reply left out. */
   readonly absent: readonly number[];
   readonly packed: Readonly<Record<'words' | 'scales', HostTensor>>;
 }
@@ -30,10 +30,10 @@ interface CompressedField {
 const isCompressible = ({ dtype, role = 'trainable' }: TensorSpec) => dtype === 'float32' && role === 'trainable';
 const countValues = (specs: TensorSpecs) => total(Object.values(specs).map(({ shape }) => countElements(shape)));
 
-/** One field of tensors, whose compressible ones are laid end to end. */
+/** Compresses one field of tensors, whose compressible ones are concatenated into one vector. */
 class FieldCompressor {
   readonly field: Field<CompressedField>;
-  /** Less headers. */
+  /** The compressed size, without headers. */
   readonly bytes: number;
   readonly #specs: TensorSpecs;
 

@@ -4,11 +4,18 @@ import { countElements, int32, isTensor, magnitudeBound } from '../../shared/ten
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 import { type Fields, refuse } from '../fields.js';
 import type { Reply } from '../wire.js';
-import { formatPartLabel, getPartData, listParts, type PartTotal, type ReplyPart, SUM_RESOLUTION } from './totals.js';
+import {
+  formatPartLabel,
+  getPartData,
+  listParts,
+  type PartTotal,
+  type ReplyPart,
+  SUM_RESOLUTION,
+} from './reply-totals.js';
 
 /**
  * Floating-point addition depends on its order, and replies arrive in any order. So each weighted term is rounded to a
- * whole number of GRID steps, and whole numbers add exactly in float64. A term's multiples of CARRY go to a second
+ * whole number of SUM_RESOLUTION steps, and whole numbers add exactly in float64. A term's multiples of CARRY go to a second
  * array, made only when one is that large, which keeps the sum exact for up to 2^17 terms of any size below MAX_TERM.
  */
 const CARRY = 2 ** 36;
@@ -36,7 +43,7 @@ function divideSteps(low: Float64Array, out: Float32Array, divisor: number): voi
 export const maxSumBytes = (fields: Fields) =>
   total(listParts(fields).map(({ spec }) => 16 * countElements(spec?.shape ?? []) + 2048));
 
-class ExactAccumulator {
+class ExactVectorSum {
   readonly #low: Float64Array;
   #high: Float64Array | undefined;
 
@@ -109,8 +116,8 @@ class ExactAccumulator {
 /** The running total of replies. It holds one reply's worth of memory, however many it has taken. */
 export class ExactSum {
   readonly #parts: readonly ReplyPart[];
-  /** With the weight of the replies that held the part. */
-  readonly #totals = new Map<ReplyPart, { values: ExactAccumulator; weight: ExactAccumulator }>();
+  /** For each part, its weighted sum and the total weight of the replies that held it. */
+  readonly #totals = new Map<ReplyPart, { values: ExactVectorSum; weight: ExactVectorSum }>();
 
   constructor(private readonly fields: Fields) {
     this.#parts = listParts(fields);
@@ -131,8 +138,8 @@ export class ExactSum {
     });
     for (const { part, data, factor, bound } of terms) {
       const total = this.#totals.get(part) ?? {
-        values: new ExactAccumulator(data.length),
-        weight: new ExactAccumulator(1),
+        values: new ExactVectorSum(data.length),
+        weight: new ExactVectorSum(1),
       };
       this.#totals.set(part, total);
       total.values.add(data, factor, bound);
@@ -140,7 +147,7 @@ export class ExactSum {
     }
   }
 
-  /** For a relay to send. */
+  /** Encodes the exact sum, for a relay to send. */
   encode(): Uint8Array {
     return encodeTree(
       this.#parts.map((part) => {
@@ -158,11 +165,11 @@ export class ExactSum {
     const merges = this.#parts.flatMap((part, i) => {
       if (!encodedParts[i] && this.fields[part.field].partial) return [];
       const createTotal = () => ({
-        values: new ExactAccumulator(countElements(part.spec?.shape ?? [])),
-        weight: new ExactAccumulator(1),
+        values: new ExactVectorSum(countElements(part.spec?.shape ?? [])),
+        weight: new ExactVectorSum(1),
       });
       const total = this.#totals.get(part) ?? createTotal();
-      const weight = new ExactAccumulator(1);
+      const weight = new ExactVectorSum(1);
       weight.prepareMerge(encodedParts[i]?.weight, count)?.();
       const adders = [
         total.values.prepareMerge(encodedParts[i]?.values, count),

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { namedChoice, toggleable } from '../../shared/settings.js';
-import { SUM_RESOLUTION } from './totals.js';
+import { SUM_RESOLUTION } from './reply-totals.js';
 
 const minorityFraction = z.number().min(0).lt(0.5);
 const positive = z.number().positive().max(1e12);

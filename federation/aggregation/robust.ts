@@ -1,7 +1,7 @@
 import { range, total } from '../../shared/math.js';
 import type { Fields, FieldValues } from '../fields.js';
 import type { RobustRule } from './options.js';
-import { getPartData, listParts, type PartTotal } from './totals.js';
+import { getPartData, listParts, type PartTotal, type ReplyPart } from './reply-totals.js';
 
 /** The mean of each position, less its `trimCount` lowest and highest values. */
 function trimmedMean(rows: readonly ArrayLike<number>[], trimCount: number): PartTotal['at'] {
@@ -15,6 +15,16 @@ function trimmedMean(rows: readonly ArrayLike<number>[], trimCount: number): Par
   };
 }
 
+/** Krum's distances leave out metrics and counters. */
+const countsForKrum = (fields: Fields, { field, spec }: ReplyPart) => !fields[field].metric && spec?.dtype !== 'int32';
+
+/** How many values to trim from each end. Trimming as many as possible gives the median. */
+function chooseTrimCount(rule: RobustRule, fields: Fields, part: ReplyPart): number {
+  if (rule.name === 'trimmed-mean') return rule.faulty;
+  // A reply that Krum chose may still have lied in a part that Krum did not compare, so that part takes the median.
+  return rule.name === 'multi-krum' && countsForKrum(fields, part) ? 0 : Infinity;
+}
+
 /** The replies that lie closest to their nearest others: Blanchard et al., "Machine Learning with Adversaries", 2017. */
 function selectByKrum(
   fields: Fields,
@@ -22,7 +32,7 @@ function selectByKrum(
   faulty: number,
   keep: number,
 ): FieldValues<Fields>[] {
-  const parts = listParts(fields).filter(({ field, spec }) => !fields[field].metric && spec?.dtype !== 'int32');
+  const parts = listParts(fields).filter((part) => countsForKrum(fields, part));
   const distances = replies.map(() => new Float64Array(replies.length));
   for (const part of parts) {
     const rows = replies.map((reply) => getPartData(reply, part) ?? []);
@@ -60,10 +70,8 @@ export function computeRobustTotals(
   return listParts(fields).flatMap((part) => {
     const rows = selected.map((reply) => getPartData(reply, part)).filter((row) => row !== undefined);
     if (rows.length === 0) return [];
-    // Krum's distances leave out metrics and counters, so a chosen reply may still have lied in those.
-    const isCoveredByKrum = rule.name === 'multi-krum' && !fields[part.field].metric && part.spec?.dtype !== 'int32';
-    const trimCount = isCoveredByKrum ? 0 : rule.name === 'trimmed-mean' ? rule.faulty : Infinity;
-    const estimate = trimmedMean(rows, Math.min(trimCount, (rows.length - 1) >> 1));
+    const maxTrimCount = Math.floor((rows.length - 1) / 2);
+    const estimate = trimmedMean(rows, Math.min(chooseTrimCount(rule, fields, part), maxTrimCount));
     return [{ ...part, weight: replies.length, at: (i: number) => replies.length * estimate(i) }];
   });
 }

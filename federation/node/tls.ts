@@ -5,7 +5,7 @@ import * as grpc from '@grpc/grpc-js';
 import { formatAddress, toSocketHost } from '../../shared/address.js';
 import type { ServerEndpoint } from '../invitation.js';
 
-/** Of the key alone, so that it outlasts a renewal. */
+/** Hashes the public key alone, so that the fingerprint outlasts a renewal of the certificate. */
 export const publicKeyFingerprint = ({ publicKey }: X509Certificate) =>
   createHash('sha256')
     .update(publicKey.export({ type: 'spki', format: 'der' }))
@@ -53,8 +53,9 @@ class PinningCredentials extends grpc.ChannelCredentials {
       tlsSocket.on('error', reject).on('close', () => reject(new Error('closed during the handshake')));
       tlsSocket.once('secureConnect', () => {
         const certificate = tlsSocket.getPeerX509Certificate();
-        if (trust === 'ca' ? tlsSocket.authorized : certificate && publicKeyFingerprint(certificate) === trust)
-          return resolve({ socket: tlsSocket, secure: true });
+        const isTrusted =
+          trust === 'ca' ? tlsSocket.authorized : certificate && publicKeyFingerprint(certificate) === trust;
+        if (isTrusted) return resolve({ socket: tlsSocket, secure: true });
         this.onUntrusted(
           trust === 'ca'
             ? `The certificate at ${formatAddress(address)} is not trusted (${tlsSocket.authorizationError}).`
@@ -66,7 +67,7 @@ class PinningCredentials extends grpc.ChannelCredentials {
   }
 }
 
-/** A channel of its own to an endpoint, through no proxy. */
+/** Opens a channel that shares no connection with another, and uses no proxy. */
 export function openChannel(
   endpoint: ServerEndpoint,
   options: grpc.ChannelOptions,

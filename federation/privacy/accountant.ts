@@ -9,16 +9,16 @@ export interface PrivacySpent {
   readonly noiseMultiplier: number;
   /** How many rounds have released one sum, how many two, and so on. */
   readonly rounds: readonly number[];
-  /** By task, where adaptive clipping has moved it. */
+  /** By task, the clip norm that adaptive clipping has reached. */
   readonly clipNorms: Readonly<Record<string, number>>;
 }
 
-/** A job's differential privacy, in figures. */
+/** Works out a job's noise from its budget, and its epsilon from what it has released. */
 export class PrivacyAccountant {
-  /** Each client's chance of being in a round. */
+  /** The sampling rate: each client's probability of being in a round. */
   readonly q: number;
   /** What a mean is divided by, however many took part. */
-  readonly expected: number;
+  readonly expectedCohortSize: number;
 
   constructor(
     private readonly job: Job,
@@ -27,7 +27,7 @@ export class PrivacyAccountant {
   ) {
     const { count, perRound } = resolveCohortRules(job);
     this.q = perRound / count;
-    this.expected = perRound;
+    this.expectedCohortSize = perRound;
   }
 
   /** The account of a run that has not begun. */

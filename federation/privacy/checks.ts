@@ -1,6 +1,6 @@
 import { total } from '../../shared/math.js';
 import { SettingError } from '../../shared/settings.js';
-import { cohortSizeBound, getFixedPointLimits, type ReplyPipeline } from '../aggregation/pipeline.js';
+import { cohortSizeBound, getFixedPointLimits, type ReplyPipeline } from '../aggregation/reply-pipeline.js';
 import { type Job, resolveCohortRules } from '../job.js';
 import { maxCohortSize } from '../secure/fixed-point.js';
 import { chooseSecAggParameters, MIN_SUMMANDS } from '../secure/parameters.js';
@@ -111,12 +111,12 @@ export function listPrivacyWarnings(
     .map(({ task }) => `Secure aggregation does not cover "${task.name}": the server sees each client's reply to it.`);
   if (!accountant) return warnings;
   const size = total(pipelines.map(({ mechanism }) => mechanism?.size ?? 0));
-  const noiseRatio = (accountant.initialSpent().noiseMultiplier * Math.sqrt(size)) / accountant.expected;
+  const noiseRatio = (accountant.initialSpent().noiseMultiplier * Math.sqrt(size)) / accountant.expectedCohortSize;
   if (noiseRatio > MAX_NOISE_RATIO)
     warnings.push(
-      `The noise will swamp the signal: on ${size} values and ${accountant.expected} clients a round, its norm is ${noiseRatio.toPrecision(3)} times that of the largest update. At this noise it takes about ${Math.ceil(noiseRatio * accountant.expected)} clients a round to bring that to 1, or a smaller model.`,
+      `The noise will swamp the signal: on ${size} values and ${accountant.expectedCohortSize} clients a round, its norm is ${noiseRatio.toPrecision(3)} times that of the largest update. At this noise it takes about ${Math.ceil(noiseRatio * accountant.expectedCohortSize)} clients a round to bring that to 1, or a smaller model.`,
     );
-  if (accountant.options.delta >= accountant.q / accountant.expected)
+  if (accountant.options.delta >= accountant.q / accountant.expectedCohortSize)
     warnings.push(
       'privacy.dp.delta is at least one over the number of clients, which would allow giving one client away whole.',
     );

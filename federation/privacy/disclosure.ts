@@ -1,6 +1,6 @@
 import { total } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
-import type { ReplyPipeline } from '../aggregation/pipeline.js';
+import type { ReplyPipeline } from '../aggregation/reply-pipeline.js';
 import type { Field } from '../fields.js';
 import { type Job, resolveCohortRules } from '../job.js';
 import { chooseSecAggParameters } from '../secure/parameters.js';
@@ -11,9 +11,9 @@ export interface FieldDisclosure {
   readonly task: string;
   readonly field: string;
   readonly kind: Field<unknown>['kind'];
-  /** Of numbers and tensors. */
+  /** How many values it has, if it holds a number or tensors. */
   readonly values?: number;
-  /** As it is sent, less headers. */
+  /** Its size as it is sent, without headers. */
   readonly bytes: number;
   /** The size depends on the data, and `bytes` is its limit. */
   readonly atMost: boolean;
@@ -21,6 +21,12 @@ export interface FieldDisclosure {
   readonly seen: 'nothing' | 'sum' | 'own';
   readonly noised: boolean;
   readonly compression?: string;
+}
+
+/** Text and records have no fixed number of values. */
+function countValues({ kind, specs }: Field<unknown>): number | undefined {
+  if (specs) return total(Object.values(specs).map(({ shape }) => countElements(shape)));
+  return kind === 'number' ? 1 : undefined;
 }
 
 function describeField(
@@ -31,13 +37,10 @@ function describeField(
   const sentField = withheld ? undefined : fields[field];
   const identity = { task: task.name, field, kind };
   if (!sentField) return { ...identity, bytes: 0, atMost: false, seen: 'nothing', noised: false };
-  const values = sentField.specs
-    ? total(Object.values(sentField.specs).map(({ shape }) => countElements(shape)))
-    : kind === 'number'
-      ? 1
-      : undefined;
+  const values = countValues(sentField);
   const compressedBytes = compressor?.compressedBytes(field);
-  const bytesPerValue = masking ? 4 * masking.words : kind === 'number' ? 8 : 4;
+  const plainBytesPerValue = kind === 'number' ? 8 : 4;
+  const bytesPerValue = masking ? 4 * masking.words : plainBytesPerValue;
   return {
     ...identity,
     values,

@@ -4,13 +4,19 @@ import type { SecretRandom } from '../../shared/random/secret.js';
 import { countElements, type TensorSpec, type Tensors } from '../../shared/tensor/tensor.js';
 import { scale, zerosLike } from '../../shared/tensor/weights.js';
 import type { DpOptions } from '../aggregation/options.js';
-import { formatPartLabel, getPartData, listParts, type PartTotal, totalsToValues } from '../aggregation/totals.js';
+import {
+  formatPartLabel,
+  getPartData,
+  listParts,
+  type PartTotal,
+  totalsToValues,
+} from '../aggregation/reply-totals.js';
 import { type Fields, type FieldValues, number, tensors } from '../fields.js';
 import type { Reply } from '../wire.js';
 
 /** For adaptive clipping: a half if the reply was within the clip norm, and minus a half if not. */
 const UNCLIPPED_FIELD = '$within';
-/** The share of a round's privacy that goes on that count. */
+/** The fraction of a round's privacy that goes on that count. */
 const COUNT_BUDGET_FRACTION = 0.05;
 
 const isNoised = ({ dtype, role }: TensorSpec) => dtype === 'float32' && role !== 'frozen';
@@ -29,7 +35,7 @@ export interface NoiseParameters {
  * Learning with Adaptive Clipping", 2021.
  */
 export class GaussianMechanism {
-  /** What is left of the reply. */
+  /** The fields that a client sends: those that get noise, and the indicator for adaptive clipping. */
   readonly fields: Fields;
   /** How many values get noise. */
   readonly size: number;
@@ -65,7 +71,7 @@ export class GaussianMechanism {
     return this.options.adaptive ? serverClipNorm : this.options.clipNorm;
   }
 
-  /** Takes a method's reply, or one that a client says it has clipped. */
+  /** Scales a reply down to the norm. The client clips the method's reply, and the server clips again what it receives. */
   clip(reply: Reply, clipNorm: number): Reply {
     const values = mapValues(this.#noisedFields, ({ specs }, field) =>
       specs ? pickBy(reply.values[field] as Tensors, (_, name) => name in specs) : (reply.values[field] as number),
@@ -90,7 +96,7 @@ export class GaussianMechanism {
     return { values: { ...clipped, ...indicator }, weight: 1 };
   }
 
-  /** Every value gets noise, whoever answered. Also gives the clip norm for the next round. */
+  /** Adds noise to every value, whoever answered. Also returns the clip norm for the next round. */
   release(
     totals: readonly PartTotal[],
     reduction: 'sum' | 'mean',
@@ -120,7 +126,7 @@ export class GaussianMechanism {
   }
 
   /**
-   * The fields that the method declared. A withheld metric is NaN, which no report shows, and a withheld tensor is
+   * Gives a release the fields that the method declared. A withheld metric is NaN, which no report shows, and a withheld tensor is
    * zero.
    */
   restore(released: FieldValues<Fields>): FieldValues<Fields> {

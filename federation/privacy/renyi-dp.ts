@@ -1,8 +1,8 @@
 import { range } from '../../shared/math.js';
 
 /**
- * Rounds that are alike: each client takes part with the chance `q`, and the noise is `noiseMultiplier` times what one
- * can add.
+ * Rounds that are alike: each client takes part with probability `q`, and the noise's standard deviation is
+ * `noiseMultiplier` times the clip norm.
  */
 export interface ReleaseGroup {
   readonly q: number;
@@ -13,7 +13,7 @@ export interface ReleaseGroup {
 const RENYI_ORDERS = range(255).map((i) => i + 2);
 
 /**
- * The Rényi divergence of one round at a whole order: Mironov et al., "Rényi Differential Privacy of the Sampled
+ * The Rényi divergence of one round at an integer order: Mironov et al., "Rényi Differential Privacy of the Sampled
  * Gaussian Mechanism", 2019.
  */
 function renyiDivergence(order: number, { q, noiseMultiplier }: ReleaseGroup): number {
@@ -28,7 +28,7 @@ function renyiDivergence(order: number, { q, noiseMultiplier }: ReleaseGroup): n
   return (largest + Math.log(logTerms.reduce((sum, logTerm) => sum + Math.exp(logTerm - largest), 0))) / (order - 1);
 }
 
-/** The epsilon at which all these releases together are private, but for a chance of `delta`. */
+/** The epsilon for which these releases together are (epsilon, delta)-differentially private. */
 export function computeEpsilon(releases: readonly ReleaseGroup[], delta: number): number {
   const nonEmpty = releases.filter(({ count }) => count > 0);
   if (nonEmpty.length === 0) return 0;

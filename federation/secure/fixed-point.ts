@@ -1,6 +1,6 @@
 import { countElements } from '../../shared/tensor/tensor.js';
 import type { SecureAggregationOptions } from '../aggregation/options.js';
-import { getPartData, listParts, type PartTotal, type ReplyPart } from '../aggregation/totals.js';
+import { getPartData, listParts, type PartTotal, type ReplyPart } from '../aggregation/reply-totals.js';
 import { type Fields, refuse } from '../fields.js';
 import type { Reply } from '../wire.js';
 import type { MaskedVectorShape } from './masks.js';

@@ -6,7 +6,7 @@ export interface MaskedVectorShape {
   readonly words: 1 | 2;
 }
 
-/** Adds `terms` to `sum` in place, or takes them from it. */
+/** Adds `terms` to `sum` in place, or with a `sign` of -1 subtracts them. */
 export function addModular(
   sum: Uint32Array,
   terms: Uint32Array,
@@ -27,7 +27,7 @@ const CHUNK_WORDS = 2 ** 16;
 const WORDS_PER_BLOCK = 4;
 
 /**
- * Adds or takes the key stream of AES-256 in counter mode, which the platform computes several times faster than
+ * Adds or subtracts the key stream of AES-256 in counter mode, which the platform computes several times faster than
  * libsodium's.
  */
 export async function applyMask(vector: Uint32Array, key: Uint8Array, words: MaskedVectorShape['words'], sign: 1 | -1) {
@@ -53,7 +53,7 @@ export const KEY_BYTES = 32;
 export const deriveKey = (sodium: Sodium, secret: Uint8Array, ...purpose: string[]): Uint8Array =>
   sodium.crypto_generichash(KEY_BYTES, JSON.stringify(purpose), secret);
 
-/** What two clients agree on, from one's secret key and the other's public key. Throws for a key that is no use. */
+/** What two clients agree on, from one's secret key and the other's public key. Throws for a key of low order. */
 export const computeSharedSecret = (sodium: Sodium, secretKey: string, publicKey: string): Uint8Array =>
   sodium.crypto_box_beforenm(sodium.from_base64(publicKey), sodium.from_base64(secretKey));
 
@@ -80,7 +80,7 @@ export function applyPairMask(
 export const deriveSelfMaskKey = (sodium: Sodium, seed: string, attempt: string) =>
   deriveKey(sodium, sodium.from_base64(seed), 'self mask', attempt);
 
-/** By these two, the server can tell that it has put a secret together rightly. */
+/** With these two, the server checks a secret that it has reconstructed from shares. */
 export const commitToSeed = (sodium: Sodium, seed: string) =>
   sodium.to_base64(deriveKey(sodium, sodium.from_base64(seed), 'commitment'));
 export const derivePublicKey = (sodium: Sodium, secretKey: string) =>

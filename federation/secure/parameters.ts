@@ -1,6 +1,6 @@
 import { range } from '../../shared/math.js';
 
-/** The largest shares of a cohort that may drop out of one sum, and that may work with the server. */
+/** The largest fractions of a cohort that may drop out of one sum, and that may collude with the server. */
 export interface ThreatModel {
   readonly dropout: number;
   readonly collusion: number;
@@ -9,9 +9,9 @@ export interface ThreatModel {
 export interface SecAggParameters {
   /** How many others each client masks with. */
   readonly neighbours: number;
-  /** How many shares open a secret. A client's neighbours hold one each, and so does the client. */
+  /** How many Shamir shares open a secret. A client's neighbours hold one each, and so does the client. */
   readonly threshold: number;
-  /** No sum is opened over fewer. */
+  /** The fewest clients over which a sum may be opened. */
   readonly survivors: number;
 }
 
@@ -22,7 +22,7 @@ const MAX_NEIGHBOURS = 254;
 /** For each of two ways to fail: a secret that colluders can open or isolate, and one that survivors cannot open. */
 const MAX_FAILURE_PROBABILITY = 0.5e-6;
 
-/** The chance of each number of `marked` among `draws` taken from `population` without putting back. */
+/** The chance of each number of `marked` among `draws` taken from `population` without replacement. */
 function hypergeometric(population: number, marked: number, draws: number): number[] {
   const logChoose = (n: number, k: number) =>
     k > n ? -Infinity : range(k).reduce((sum, i) => sum + Math.log((n - i) / (i + 1)), 0);
@@ -36,15 +36,16 @@ const tailProbability = (probabilities: readonly number[], k: number) =>
   probabilities.slice(k).reduce((sum, probability) => sum + probability, 0);
 
 function deriveParameters(cohortSize: number, { dropout, collusion }: ThreatModel): SecAggParameters | undefined {
-  const [dropouts, colluders] = [dropout, collusion].map((fraction) => Math.floor(fraction * cohortSize + 1e-9));
+  const countClients = (fraction: number) => Math.floor(fraction * cohortSize + 1e-9);
+  const dropouts = countClients(dropout);
+  const colluders = countClients(collusion);
   const survivors = Math.max(MIN_SUMMANDS, cohortSize - dropouts);
   for (let neighbours = 2; neighbours < cohortSize - 1 && neighbours <= MAX_NEIGHBOURS; neighbours += 2) {
     // The ring falls apart only if half a neighbourhood in a row has dropped out or colludes.
     const cutProbability = cohortSize * ((dropouts + colluders) / cohortSize) ** (neighbours / 2);
     if (cutProbability >= MAX_FAILURE_PROBABILITY) continue;
-    const [dropoutDistribution, colluderDistribution] = [dropouts, colluders].map((marked) =>
-      hypergeometric(cohortSize - 1, marked, neighbours),
-    );
+    const dropoutDistribution = hypergeometric(cohortSize - 1, dropouts, neighbours);
+    const colluderDistribution = hypergeometric(cohortSize - 1, colluders, neighbours);
     const threshold =
       range(neighbours + 1).findLast(
         (t) => cohortSize * tailProbability(dropoutDistribution, neighbours - t + 1) < MAX_FAILURE_PROBABILITY,
@@ -72,7 +73,7 @@ export function chooseSecAggParameters(cohortSize: number, threats: ThreatModel)
   return parameterCache.get(key);
 }
 
-/** Those within reach of the client at `index` on a ring. */
+/** The `neighbours` clients nearest to the one at `index` on a ring, taken from each side in turn. */
 export function listRingNeighbours(ring: readonly string[], index: number, neighbours: number): string[] {
   return range(neighbours).map((i) => {
     const step = i % 2 ? -(i + 1) / 2 : i / 2 + 1;

@@ -37,12 +37,15 @@ interface SharesState extends KeysState {
 }
 
 interface MaskedState extends SharesState {
-  /** The same, by owner. This client masks with exactly these others. */
+  /** The pairs of shares that this client holds, by their owners. This client masks with exactly these others. */
   readonly holding: Readonly<Record<string, string>>;
 }
 
-/** A client's place in one secure sum. It is plain data, and must be stored before its answer is sent. */
-export type SecAggClientState = { readonly heard: string } & (
+/** A client's state in one secure sum. It is plain data, and must be stored before its answer is sent. */
+export type SecAggClientState = {
+  /** The hash of the last message, by which a repeat is recognised. */
+  readonly heard: string;
+} & (
   | ({ readonly stage: 'keys' } & KeysState)
   | ({ readonly stage: 'shares' } & SharesState)
   | ({ readonly stage: 'masked' } & MaskedState)
@@ -55,7 +58,7 @@ export interface SecAggClientContext {
   readonly threats: ThreatModel;
   readonly shape: MaskedVectorShape;
   /** A copy of the vector that the client kept back. */
-  vectorOf(held: string): Promise<Uint32Array>;
+  readHeldVector(held: string): Promise<Uint32Array>;
 }
 
 /** Each direction of each pair has a key of its own, which seals one box and so needs no nonce. */
@@ -155,7 +158,7 @@ export async function advanceClient(
   throw refuse(`"${stage}" cannot follow "${state.stage}"`);
 }
 
-/** What the client says in a state. It is the same each time. */
+/** Builds the client's answer in a state. A repeat gives the same answer. */
 export async function buildAnswer(
   context: SecAggClientContext,
   state: SecAggClientState,
@@ -180,7 +183,7 @@ export async function buildAnswer(
         ),
       };
     case 'masked': {
-      const vector = await context.vectorOf(state.held);
+      const vector = await context.readHeldVector(state.held);
       await applyMask(vector, deriveSelfMaskKey(sodium, secrets.seed, attempt), shape.words, 1);
       for (const other of Object.keys(state.holding).filter((owner) => owner !== id)) {
         const keys = { secretKey: secrets.maskKey, publicKey: state.neighbours[other].maskKey };

@@ -50,14 +50,17 @@ export interface SecAggServerContext {
 type ByClient<T> = Readonly<Record<string, T>>;
 
 interface KeyExchangeState {
+  /** A random id. A sum that starts again has a new one, and new keys. */
   readonly attempt: string;
   readonly plan: SecAggParameters;
+  /** Each client's public keys, and its commitment to its seed. */
   readonly published: ByClient<StageAnswer<'keys'>>;
+  /** Each client's neighbours. */
   readonly graph: ByClient<readonly string[]>;
 }
 
 /**
- * The server's place in one secure sum, named by the stage that comes next. At `unmask` the survivors are fixed: that
+ * The server's state in one secure sum, named by the stage that comes next. At `unmask` the survivors are fixed: that
  * state is plain data, and must be stored before it is advanced.
  */
 export type SecAggServerState =
@@ -197,12 +200,12 @@ async function unmask(
   for (const [own, neighbourIds] of Object.entries(graph)) {
     const secret = await combine(shares[own].slice(0, plan.threshold)).then(sodium.to_base64, () => undefined);
     const { commitment, keys } = published[own];
-    if (
-      !secret ||
-      (survivorSet.has(own)
-        ? commitToSeed(sodium, secret) !== commitment
-        : derivePublicKey(sodium, secret) !== keys.maskKey)
-    )
+    // A survivor's shares give the seed of its self mask, and a dropout's give its mask key.
+    const isGenuine = (candidate: string) =>
+      survivorSet.has(own)
+        ? commitToSeed(sodium, candidate) === commitment
+        : derivePublicKey(sodium, candidate) === keys.maskKey;
+    if (!secret || !isGenuine(secret))
       throw new CoveyError(
         'failed',
         `the shares of ${own}'s secret do not fit together: it or a neighbour broke the protocol.`,

@@ -1,6 +1,6 @@
 import { range } from '../../shared/math.js';
 import { hashText } from '../../shared/random/seeded.js';
-import { WORD_BITS } from './multiword.js';
+import { WORD_BITS } from './multiword-integers.js';
 
 // An invertible Bloom lookup table (Goodrich and Mitzenmacher, arXiv 1101.2245). Tables add up cell by cell, and their sum
 // gives back every key with its total count. It does not say whose a key was.
@@ -60,7 +60,7 @@ export function decodeLookupTable(sum: readonly LookupCell[]): Map<string, numbe
   const queue = range(sum.length);
   for (const index of queue) {
     const cell = table[index];
-    const key = decodePureCell(table[index]);
+    const key = decodePureCell(cell);
     if (key === undefined || counts.has(key)) continue;
     counts.set(key, Number(cell.counts));
     queue.push(...insertKey(table, key, -cell.entries, -cell.counts));

@@ -13,11 +13,11 @@ import { inputError } from '../../shared/errors.js';
 import { compareNames } from '../../shared/objects.js';
 import { int32, type Tensors } from '../../shared/tensor/tensor.js';
 import type { SecureAggregationOptions } from '../aggregation/options.js';
-import { ReplyPipeline } from '../aggregation/pipeline.js';
+import { ReplyPipeline } from '../aggregation/reply-pipeline.js';
 import { refuse, tensors } from '../fields.js';
 import type { Job } from '../job.js';
 import { buildLookupTable, CELL_WIDTHS, countCells, decodeLookupTable } from './bloom-lookup-table.js';
-import { countWords, fromMultiword, MAX_SUMMANDS, toMultiword, WORD_BITS } from './multiword.js';
+import { countWords, fromMultiword, MAX_SUMMANDS, toMultiword, WORD_BITS } from './multiword-integers.js';
 
 /** It is asked in round 1, before the method's tasks and with a turn that none of them can have. */
 export const STATISTICS_TASK = { task: 'statistics', round: 1, turn: 2 ** 32 - 1 } as const;
@@ -32,7 +32,7 @@ type Moments = Record<keyof typeof MOMENT_WIDTHS, bigint>;
 
 const toFixedPoint = (value: number) => BigInt(Math.round(value * 2 ** FRACTION_BITS));
 
-function tallyToMoments({ numbers, strings, words, mean, deviation }: ColumnStatistics, rows: number): Moments {
+function toMoments({ numbers, strings, words, mean, deviation }: ColumnStatistics, rows: number): Moments {
   const count = BigInt(numbers);
   return {
     rows: BigInt(rows),
@@ -44,7 +44,7 @@ function tallyToMoments({ numbers, strings, words, mean, deviation }: ColumnStat
   };
 }
 
-function momentsToTally(
+function fromMoments(
   { numbers, strings, words, sum, squares }: Moments,
   values: ColumnStatistics['values'],
 ): ColumnStatistics {
@@ -59,7 +59,7 @@ function momentsToTally(
   };
 }
 
-/** The sites' statistics as one secure sum, from which the server gets what `pool` would give and no site's own. */
+/** The sites' statistics as one secure sum, from which the server gets what `mergeStatistics` would give, and no one site's. */
 export class SecureStatistics {
   readonly pipeline: ReplyPipeline;
   /** In an order that every site arrives at by itself. */
@@ -87,16 +87,16 @@ export class SecureStatistics {
     this.pipeline = new ReplyPipeline(statisticsJob, { name: STATISTICS_TASK.task, request: {}, reply });
   }
 
-  /** A site's side. */
+  /** On a site: encodes its statistics as integers that can be summed. */
   encode(clientStatistics: ClientStatistics): { sums: Tensors } {
     const { rows, labels, columns } = reorderColumns(this.#columns, clientStatistics);
     if (labels.values.some(([label]) => new TextEncoder().encode(label).length > MAX_CATEGORY_BYTES))
       throw refuse(`under secure aggregation a label may have ${MAX_CATEGORY_BYTES} bytes at most`);
-    const tallies = [labels, ...columns];
-    const counts = tallies.flatMap(({ values }, i) =>
+    const allColumns = [labels, ...columns];
+    const counts = allColumns.flatMap(({ values }, i) =>
       values.map(([value, count]) => [`${i}:${value}`, count] as const),
     );
-    const moments = tallies.map((tally) => tallyToMoments(tally, rows));
+    const moments = allColumns.map((column) => toMoments(column, rows));
     return {
       sums: {
         moments: int32(toMultiword(moments, MOMENT_WIDTHS)),
@@ -105,7 +105,7 @@ export class SecureStatistics {
     };
   }
 
-  /** The server's side. */
+  /** On the server: decodes the sum over all sites. */
   decode(sums: Tensors): ClientStatistics {
     const counts = decodeLookupTable(fromMultiword(sums.values.data, CELL_WIDTHS));
     if (!counts) {
@@ -117,7 +117,7 @@ export class SecureStatistics {
     const values = moments.map((): ColumnStatistics['values'] => []);
     for (const [key, count] of sortByFrequency(counts))
       values[Number.parseInt(key, 10)]?.push([key.slice(key.indexOf(':') + 1), count]);
-    const [labels, ...columns] = moments.map((columnMoments, i) => momentsToTally(columnMoments, values[i]));
+    const [labels, ...columns] = moments.map((columnMoments, i) => fromMoments(columnMoments, values[i]));
     const sorted = {
       ...this.layout,
       columns: this.#columns,

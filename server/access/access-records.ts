@@ -1,9 +1,9 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { DisposerStack } from '../../shared/async/disposer-stack.js';
-import { openServerStore } from '../storage/sqlite-server-store.js';
-import type { LeaderTerm, ServerStore } from '../storage/storage.js';
-import { AuditLog } from './audit.js';
+import { openSqliteServerStore } from '../storage/sqlite-server-store.js';
+import type { LeaderTerm, ServerStore } from '../storage/store-interfaces.js';
+import { AuditLog } from './audit-log.js';
 import { SiteRegistry } from './site-registry.js';
 
 /** What a server stores beside its runs: who may join, who did what, and in `store` also the queue of jobs. */
@@ -23,7 +23,7 @@ export async function openAccessRecords(
 ): Promise<AccessRecords> {
   const privateFolder = join(serverFolder, 'access');
   await mkdir(privateFolder, { recursive: true, mode: 0o700 });
-  const store = term?.server ?? openServerStore(join(privateFolder, 'server.sqlite'));
+  const store = term?.server ?? openSqliteServerStore(join(privateFolder, 'server.sqlite'));
   disposers.add(() => store.close());
   const audit = new AuditLog(join(privateFolder, 'audit.jsonl'));
   const stored = { invitations: await store.invitations(), sites: await store.sites() };

@@ -4,10 +4,10 @@ import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { loadSodium } from '../../shared/sodium.js';
-import type { SiteRecord } from '../storage/storage.js';
+import type { SiteRecord } from '../storage/store-interfaces.js';
 import { StatusError } from '../transport/status-error.js';
 import { deriveMonitoringToken } from './admin-file.js';
-import type { AuditLog } from './audit.js';
+import type { AuditLog } from './audit-log.js';
 import { type Rate, RateLimiter } from './rate-limiter.js';
 import { revokedError, type SiteRegistry } from './site-registry.js';
 
@@ -31,7 +31,7 @@ export interface AuthenticatorOptions {
   readonly access?: { readonly siteRegistry: SiteRegistry; readonly audit: AuditLog; readonly adminToken: string };
   /** Whether a client needs no invitation, and may make up a key. */
   readonly open: boolean;
-  /** The one key that will do, for a simulation that other machines can reach. */
+  /** The only key that is accepted, for a simulation that other machines can reach. */
   readonly onlyKey?: string;
   readonly callRate?: Rate;
 }
@@ -48,7 +48,7 @@ const constantTimeEqual = (a: string, b: string) =>
   timingSafeEqual(Buffer.from(sha256Sync(a)), Buffer.from(sha256Sync(b)));
 
 /**
- * Decides who a caller is. Challenges and tickets are stamped with a key that lasts as long as the process, so none is
+ * Decides who a caller is. Challenges and tickets are signed with a key that lasts as long as the process, so none is
  * stored.
  */
 export class Authenticator {
@@ -88,15 +88,15 @@ export class Authenticator {
 
   /** Revocation is looked up on every call. */
   authenticate({ bearer = '', from, fromWeb }: CallCredentials): Caller {
-    const { access } = this.options;
+    const { access, onlyKey } = this.options;
     const open = this.options.open && !fromWeb;
     const site = access?.siteRegistry.findByKey(this.#verifyToken('ticket', bearer) ?? '');
-    // A simulation's workers and a relay each speak for many clients.
+    // A simulation's workers and a relay each speak for many clients, so their calls are not limited.
     if (access && !site?.relay) this.checkRate(site?.publicKey ?? (open ? sha256Sync(bearer) : from));
     if (site?.revoked) throw this.#auditRefusal(revokedError(), from, site.name);
     if (site) return { owner: siteOwnerId(site.name), site };
     if (bearer.startsWith('ticket.')) throw new StatusError('ABORTED', 'The ticket has expired.');
-    if (!open || (this.options.onlyKey && !constantTimeEqual(bearer, this.options.onlyKey)))
+    if (!open || (onlyKey && !constantTimeEqual(bearer, onlyKey)))
       throw this.#auditRefusal(
         new StatusError(
           'UNAUTHENTICATED',
@@ -112,15 +112,11 @@ export class Authenticator {
     return { owner: sha256Sync(bearer) };
   }
 
-  /** To `watch`, the token that only shows will do as well. */
+  /** Throws unless the caller has the admin token. To `watch`, the read-only monitoring token will do too. */
   checkAdmin({ bearer = '', from }: CallCredentials, purpose: 'change' | 'watch' = 'change'): void {
     const token = this.options.access?.adminToken;
-    if (
-      token &&
-      (constantTimeEqual(bearer, token) ||
-        (purpose === 'watch' && constantTimeEqual(bearer, deriveMonitoringToken(token))))
-    )
-      return;
+    if (token && constantTimeEqual(bearer, token)) return;
+    if (token && purpose === 'watch' && constantTimeEqual(bearer, deriveMonitoringToken(token))) return;
     this.checkRate(from);
     throw this.#auditRefusal(new StatusError('UNAUTHENTICATED', "That is not this server's admin credential."), from);
   }
@@ -145,7 +141,7 @@ export class Authenticator {
     return `${text}.${createHmac('sha256', this.#hmacKey).update(text).digest('base64url')}`;
   }
 
-  /** The subject of something that this process stamped, unless it has expired. */
+  /** Returns the subject of a token that this process signed, unless it has expired. */
   #verifyToken(kind: keyof typeof LIFETIMES_MS, token: string): string | undefined {
     const [claimedKind, subject, until] = token.split('.');
     const valid =

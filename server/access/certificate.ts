@@ -4,7 +4,7 @@ import { createSecureContext } from 'node:tls';
 import { publicKeyFingerprint } from '../../federation/node/tls.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { ignoreNotFound, OWNER_ONLY, readInput, writeAtomically } from '../../shared/node/files.js';
-import type { LeaderTerm } from '../storage/storage.js';
+import type { LeaderTerm } from '../storage/store-interfaces.js';
 
 export interface Certificate {
   /** Both in PEM. */
@@ -41,7 +41,7 @@ function parseCertificate(cert: Uint8Array, key: Uint8Array, source: string): Ce
 export const readCertificate = async ({ cert, key }: { cert: string; key: string }) =>
   parseCertificate(await readInput(cert), await readInput(key), `${cert} and ${key}`);
 
-/** Made on first use. The key and the certificate share a file, so that a crash cannot leave one without the other. */
+/** The key and the certificate share a file, so that a crash cannot leave one without the other. */
 export async function loadOrCreateCertificate(path: string, term?: LeaderTerm): Promise<Certificate> {
   if (term) {
     const sharedPem = Buffer.from(await term.secret('certificate', generateSelfSigned));

@@ -16,7 +16,7 @@ export class RateLimiter {
     private readonly nowMs = () => performance.now(),
   ) {}
 
-  /** Whether the caller may go on. */
+  /** Takes a token from the caller's bucket. Returns false if it is empty. */
   tryAcquire(caller: string): boolean {
     const now = this.nowMs();
     const costMs = 1000 / this.rate.perSecond;

@@ -3,9 +3,9 @@ import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
 import { Mutex } from '../../shared/async/mutex.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import type { InvitationRecord, ServerStore, SiteRecord } from '../storage/storage.js';
+import type { InvitationRecord, ServerStore, SiteRecord } from '../storage/store-interfaces.js';
 import { StatusError } from '../transport/status-error.js';
-import type { AuditLog } from './audit.js';
+import type { AuditLog } from './audit-log.js';
 
 export type InvitationOptions = Pick<
   InvitationRecord,
@@ -23,13 +23,13 @@ export const revokedError = () => new StatusError('UNAUTHENTICATED', "This site'
 
 /**
  * The invitations that were issued and the sites that used them. It answers from memory, and stores each change before
- * it shows.
+ * it takes effect.
  */
 export class SiteRegistry {
   readonly #mutex = new Mutex();
   /** By their tokens' digests. */
   readonly #invitations: Map<string, InvitationRecord>;
-  /** By public key. A revoked key stays, so that it is never taken back. */
+  /** By public key. A revoked key stays, so that it can never enrol again. */
   readonly #sites: Map<string, SiteRecord>;
   /** The latest site to have each name, which is compared without case as file systems do. */
   readonly #sitesByName = new Map<string, SiteRecord>();
@@ -111,7 +111,7 @@ export class SiteRegistry {
     });
   }
 
-  /** Returns the names of the sites that are now shut out. */
+  /** Returns the names of the sites that are now revoked. */
   revoke({
     site,
     invitationId,

@@ -3,7 +3,7 @@ import type { JobStatus } from '../../protos/messages.js';
 import { CoveyError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import type { ServerEvent } from '../events.js';
-import type { JobRecord } from '../storage/storage.js';
+import type { JobRecord } from '../storage/store-interfaces.js';
 
 export class JobCancelledError extends CoveyError {
   constructor() {
@@ -13,7 +13,7 @@ export class JobCancelledError extends CoveyError {
 
 const MAX_NAMES = 8;
 
-/** Passes a run's events on, and remembers whom the run is held up by. */
+/** Passes a run's events on, and remembers whom the run is waiting for, for "covey status". */
 export class StragglerTracker {
   #waitingNote = '';
   #declinedNote = '';

@@ -1,5 +1,5 @@
 import { inputError } from '../../shared/errors.js';
-import type { AuditLog } from '../access/audit.js';
+import type { AuditLog } from '../access/audit-log.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { Run } from '../run/run.js';
 import { buildJobStatus, JobCancelledError, type StragglerTracker } from './job-status.js';

@@ -5,12 +5,12 @@ import type { RoundSummary, RunReport } from '../../federation/report.js';
 import { packagePath, writeAtomically } from '../../shared/node/files.js';
 import type { Run } from '../run/run.js';
 import { METRICS_FILE, REPORT_FILE } from '../storage/run-folder.js';
-import { buildReport } from './report.js';
+import { buildReport } from './run-report.js';
 
 const formatMetricsLine = ({ round, clients, metrics, clientMetrics, seconds, bytesDown, bytesUp }: RoundSummary) =>
   `${JSON.stringify({ format: 1, round, clients, metrics, clientMetrics, seconds, bytesDown, bytesUp })}\n`;
 
-/** The database is the record, and this a copy. Each start writes it anew, which mends whatever a crash left. */
+/** metrics.jsonl is a copy of the database's history. Each start writes it anew, which mends whatever a crash left. */
 export const rewriteMetrics = (out: string, history: readonly RoundSummary[]) =>
   writeFile(join(out, METRICS_FILE), history.map(formatMetricsLine));
 
@@ -25,10 +25,10 @@ const withoutCohorts = (report: RunReport): RunReport => ({
   history: report.history.map((round) => ({ ...round, refusals: undefined })),
 });
 
-/** One file that needs nothing else. Returns its path. */
+/** Writes report.html, which needs no other file, and returns its path. */
 export async function writeReport(run: Run, ending: { state: string; note?: string }): Promise<string> {
   const report = await buildReport(run, ending);
-  // No text can then end the element that it stands in.
+  // Escaping "<" keeps any text in the report from ending its script element.
   const json = JSON.stringify(report.dp ? withoutCohorts(report) : report).replaceAll('<', '\\u003c');
   const path = join(run.folder.path, REPORT_FILE);
   const template = await readFile(packagePath('dist', 'pages', 'report.html'), 'utf8');

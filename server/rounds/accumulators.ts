@@ -1,8 +1,8 @@
 import { ExactSum, maxSumBytes } from '../../federation/aggregation/exact-sum.js';
 import type { RobustRule } from '../../federation/aggregation/options.js';
-import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
+import type { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
+import type { PartTotal } from '../../federation/aggregation/reply-totals.js';
 import { computeRobustTotals } from '../../federation/aggregation/robust.js';
-import type { PartTotal } from '../../federation/aggregation/totals.js';
 import type { RequestOptions } from '../../federation/contract.js';
 import type { Fields, FieldValues } from '../../federation/fields.js';
 import { maxEncodedBytes } from '../../federation/wire.js';

@@ -1,5 +1,5 @@
-import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
-import { totalsToValues } from '../../federation/aggregation/totals.js';
+import type { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
+import { totalsToValues } from '../../federation/aggregation/reply-totals.js';
 import { addRelease, type PrivacyAccountant, type PrivacySpent } from '../../federation/privacy/accountant.js';
 import type { GaussianMechanism } from '../../federation/privacy/gaussian-mechanism.js';
 import { CoveyError } from '../../shared/errors.js';
@@ -66,7 +66,7 @@ async function releaseWithNoise(
   const noised = mechanism.release(totals, how, {
     clipNorm,
     noiseMultiplier: account.noiseMultiplier,
-    expected: accountant.expected,
+    expected: accountant.expectedCohortSize,
     random: new SecretRandom(),
   });
   free?.();

@@ -1,4 +1,4 @@
-import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
+import type { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
 import type { BufferOptions } from '../../federation/contract.js';
 import { resolveCohortRules } from '../../federation/job.js';
 import { CoveyError } from '../../shared/errors.js';

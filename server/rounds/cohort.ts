@@ -1,4 +1,4 @@
-import { cohortSizeBound } from '../../federation/aggregation/pipeline.js';
+import { cohortSizeBound } from '../../federation/aggregation/reply-pipeline.js';
 import { resolveCohortRules } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import { CoveyError } from '../../shared/errors.js';
@@ -6,7 +6,10 @@ import { compareNames } from '../../shared/objects.js';
 import { SecretRandom } from '../../shared/random/secret.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 
-/** In id order. Under differential privacy each client is drawn on its own and in secret, as the accountant assumes. */
+/**
+ * Draws a round's clients, in id order. Under differential privacy each is drawn independently and in secret (Poisson
+ * sampling), as the accountant assumes.
+ */
 export function sampleCohort(
   { job, accountant }: Pick<MethodInstance, 'job' | 'accountant'>,
   round: number,

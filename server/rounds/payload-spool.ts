@@ -29,7 +29,7 @@ export class PayloadSpool {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
   }
 
-  /** Takes a payload as the pieces that it is made of. */
+  /** Makes a payload of these pieces available to clients: inline if it is small, and otherwise for download. */
   offer(pieces: readonly Uint8Array[]): Sent<Payload> {
     const payload = { digest: sha256Sync(pieces), size: totalByteLength(pieces) };
     if (payload.size <= INLINE_REQUEST_BYTES) return { ...payload, content: concatBytes(pieces) };
@@ -75,6 +75,7 @@ export class PayloadSpool {
     for (const name of this.#files.keys()) if (!names.has(name)) this.discard(name);
   }
 
+  /** Deletes the spool's folder. */
   remove(): void {
     rmSync(this.folder, { recursive: true, force: true });
   }

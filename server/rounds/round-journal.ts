@@ -4,7 +4,7 @@ import type { SecAggServerState } from '../../federation/secure/secagg-server.js
 import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 import type { ClientRoster } from '../run/client-roster.js';
 import type { RunFolder } from '../storage/run-folder.js';
-import type { OpenRound } from '../storage/storage.js';
+import type { OpenRound } from '../storage/store-interfaces.js';
 import type { AcceptedReply } from './accumulators.js';
 
 export interface ReleasedSum {

@@ -1,5 +1,5 @@
 import type { TextExamples } from '../../datasets/text-records.js';
-import type { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
+import type { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
 import type {
   Buffered,
   BufferOptions,

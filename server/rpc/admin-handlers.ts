@@ -1,10 +1,5 @@
 import { networkInterfaces } from 'node:os';
-import {
-  type ServerEndpoint as Endpoint,
-  formatInvitation,
-  formatJoinLink,
-  signInAudience,
-} from '../../federation/invitation.js';
+import { formatInvitation, formatJoinLink, type ServerEndpoint, signInAudience } from '../../federation/invitation.js';
 import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
 import type * as wire from '../../protos/messages.js';
 import { type Address, isLoopback, parseAddress } from '../../shared/address.js';
@@ -31,12 +26,12 @@ function guessPublicAddress(address: Address): Address {
   return { ...address, host: externalInterface?.address ?? '127.0.0.1' };
 }
 
-export interface ServerEndpoint extends Endpoint {
+export interface OwnEndpoint extends ServerEndpoint {
   /** Whether its certificate is one that the server made. */
   readonly selfSigned: boolean;
 }
 
-function chooseBrowserTrust({ selfSigned }: ServerEndpoint, publicAddress: Address): string {
+function chooseBrowserTrust({ selfSigned }: OwnEndpoint, publicAddress: Address): string {
   if (isLoopback(publicAddress.host)) return 'plain';
   if (!selfSigned) return 'ca';
   throw inputError(
@@ -45,13 +40,13 @@ function chooseBrowserTrust({ selfSigned }: ServerEndpoint, publicAddress: Addre
   );
 }
 
-/** What each admin call means, whatever carries it. */
+/** The admin service: invitations, sites and jobs. */
 export class AdminHandlers {
   constructor(
     private readonly siteRegistry: SiteRegistry,
     private readonly router: RunRouter,
     readonly jobs: JobAdmin,
-    private readonly endpoint: () => ServerEndpoint,
+    private readonly getEndpoint: () => OwnEndpoint,
   ) {}
 
   async invite({
@@ -70,17 +65,15 @@ export class AdminHandlers {
     if (name && uses > 1) throw inputError('An invitation that names its site can be used only once.');
     if (name && this.siteRegistry.findByName(name)?.revoked === false)
       throw inputError(`"${name}" is enrolled. Revoke it first, to give its name to a new key.`);
-    const serverEndpoint = this.endpoint();
+    const serverEndpoint = this.getEndpoint();
     const [publicAddress, ...standbys] = address
       ? address.split(',').map(parseAddress)
       : [guessPublicAddress(serverEndpoint.address)];
     if (forBrowser && (standbys.length > 0 || forRelay))
       throw inputError('A link for a browser has one address, and cannot be for a relay.');
-    const endpoint = {
-      address: publicAddress,
-      standbys,
-      trust: forBrowser ? chooseBrowserTrust(serverEndpoint, publicAddress) : byAuthority ? 'ca' : serverEndpoint.trust,
-    };
+    const siteTrust = byAuthority ? 'ca' : serverEndpoint.trust;
+    const trust = forBrowser ? chooseBrowserTrust(serverEndpoint, publicAddress) : siteTrust;
+    const endpoint = { address: publicAddress, standbys, trust };
     const { id, token, expiresMs } = await this.siteRegistry.invite({
       name: name || undefined,
       group: group || undefined,

@@ -23,7 +23,7 @@ function parseDescription(json: string): DataDescription {
 }
 
 /** The federation service of a run, for one authenticated caller. */
-export class RunHandlers implements FederationRpc {
+export class FederationHandlers implements FederationRpc {
   readonly #run: Run;
 
   constructor(
@@ -36,14 +36,14 @@ export class RunHandlers implements FederationRpc {
 
   getJob(): JobOffer {
     const { id, job } = this.#run.record;
-    const { checkpoints, pool, assetPaths } = this.#run.inputs;
+    const { checkpoints, sharedAsset, assetPaths } = this.#run.inputs;
     const manifests = [...checkpoints].map(([name, { manifest }]) => [name, JSON.stringify(manifest)]);
     return {
       runId: id,
       jobJson: JSON.stringify(job),
       manifests: Object.fromEntries(manifests),
       assets: [...assetPaths.keys()],
-      poolJson: pool ? JSON.stringify(pool) : '',
+      poolJson: sharedAsset ? JSON.stringify(sharedAsset) : '',
     };
   }
 
@@ -61,7 +61,7 @@ export class RunHandlers implements FederationRpc {
   join(request: wire.JoinRequest, writer: StreamWriter): () => void {
     const { roster, inputs } = this.#run;
     const { simulation } = this.#run.settings;
-    const { name, version } = inputs.checked.definition;
+    const { name, version } = inputs.resolved.definition;
     checkProtocol(request.protocolVersion);
     this.#checkRunId(request.runId);
     if (request.methodVersion !== version) {

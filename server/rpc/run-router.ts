@@ -5,7 +5,7 @@ import type { Caller } from '../access/authenticator.js';
 import type { ClientRoster } from '../run/client-roster.js';
 import type { Run } from '../run/run.js';
 import { StatusError } from '../transport/status-error.js';
-import { RunHandlers } from './federation-handlers.js';
+import { FederationHandlers } from './federation-handlers.js';
 import type { AccessServices, FederationRpc } from './federation-rpc.js';
 import { checkProtocol } from './request-checks.js';
 
@@ -25,7 +25,7 @@ export interface RunService {
 const createRunService = (run: Run): RunService => ({
   run,
   roster: run.roster,
-  createHandlers: (caller, access) => new RunHandlers(run, caller, access),
+  createHandlers: (caller, access) => new FederationHandlers(run, caller, access),
   evict: (site, reason) => run.evict(site, reason),
   closeSessions() {
     run.relayLinks.close();

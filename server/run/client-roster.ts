@@ -4,7 +4,7 @@ import { onAbort } from '../../shared/async/abort.js';
 import { compareNames } from '../../shared/objects.js';
 import type { Clock } from '../clock.js';
 import type { ServerEvent } from '../events.js';
-import type { RunMember } from '../storage/storage.js';
+import type { RunMember } from '../storage/store-interfaces.js';
 import { StatusError } from '../transport/status-error.js';
 
 /** The server's end of a stream. */

@@ -24,7 +24,7 @@ export interface SimulationInputs {
   readonly dataDigest: string;
 }
 
-/** A method with the server's data in its terms. */
+/** A method built for a schema, with the server's own data encoded for its model. */
 interface BuiltMethod {
   readonly instance: MethodInstance;
   readonly test?: Domain['data'];
@@ -34,21 +34,21 @@ interface BuiltMethod {
 
 /** All that the server has read for a job. */
 export interface RunInputs {
-  /** With the graph of an ONNX model filled in. */
-  readonly checked: ResolvedJob;
-  /** For the operator. */
+  /** The job, with the graph of an ONNX model filled in. */
+  readonly resolved: ResolvedJob;
+  /** Warnings for the operator. */
   readonly notes: readonly string[];
-  /** If it is known before any client has joined. */
+  /** The data's schema, if it is known before any client has joined. */
   readonly schema?: Domain['schema'];
   readonly test?: AnyRows;
   readonly checkpoints: NonNullable<JobAssets['checkpoints']>;
   /** The public pool, if clients need all of it, or a ranking model's catalogue. */
-  readonly pool?: Asset;
+  readonly sharedAsset?: Asset;
   /** The assets that clients may fetch, by digest. */
   readonly assetPaths: ReadonlyMap<string, string>;
-  /** Of each file, by the job's key. */
+  /** The digest of each input, by the job's key for it. A resumed run must have the same. */
   readonly digests: Readonly<Record<string, string>>;
-  build(schema: Domain['schema']): BuiltMethod;
+  buildMethod(schema: Domain['schema']): BuiltMethod;
 }
 
 function buildMethod(
@@ -76,7 +76,7 @@ async function loadServerData(resolved: ResolvedJob) {
   return loadLocalData(resolved, source);
 }
 
-/** Reads every file that the job names, so that a bad one is found before the run folder is touched. */
+/** Reads every file that the job names, so that a bad one is found before anything is stored. */
 export async function readRunInputs(
   submittedJob: ResolvedJob,
   simulation: SimulationInputs | undefined,
@@ -94,27 +94,27 @@ export async function readRunInputs(
   const serverData = { own, test, clientStatistics: simulation?.pooled };
   const imported = await adapter.importInputs(submittedJob, serverData, createImportOptions(submittedJob, host));
 
-  const checked = { ...submittedJob, job: imported.job };
+  const resolved = { ...submittedJob, job: imported.job };
   const { schema, sharedAsset, downloads = [] } = imported;
-  const prebuilt = schema && buildMethod(checked, schema, imported, test);
+  const prebuilt = schema && buildMethod(resolved, schema, imported, test);
   // This throws if no amount of noise meets the privacy budget.
   prebuilt?.instance.accountant?.initialSpent();
 
   const folder = new AssetFolder();
   const offeredAssets = sharedAsset ? [...downloads, sharedAsset] : downloads;
   return {
-    checked,
+    resolved,
     notes: imported.notes ?? [],
     schema,
     test,
     checkpoints: imported.assets.checkpoints ?? new Map(),
-    pool: sharedAsset,
+    sharedAsset,
     assetPaths: new Map(offeredAssets.map((asset) => [asset.digest, folder.filePath(asset)])),
     digests: {
       ...(simulation && { 'data.path': simulation.dataDigest }),
       ...(own && { 'server.data': own.digest }),
       ...imported.digests,
     },
-    build: (agreedSchema) => prebuilt ?? buildMethod(checked, agreedSchema, imported, test),
+    buildMethod: (agreedSchema) => prebuilt ?? buildMethod(resolved, agreedSchema, imported, test),
   };
 }

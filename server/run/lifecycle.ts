@@ -13,7 +13,7 @@ import { callEvery } from '../clock.js';
 import type { RoundSummary } from '../events.js';
 import { rewriteMetrics, writeReport } from '../monitoring/output-files.js';
 import { writeStatistics } from '../storage/statistics-file.js';
-import type { LeaderTerm, RunMember } from '../storage/storage.js';
+import type { LeaderTerm, RunMember } from '../storage/store-interfaces.js';
 import { runRounds, type TrainingResult } from './round-loop.js';
 import type { Run } from './run.js';
 import { drainClients } from './wait-for-clients.js';

@@ -9,7 +9,7 @@ import { type Clock, systemClock } from '../clock.js';
 import type { ServerEvent } from '../events.js';
 import { appendMetrics } from '../monitoring/output-files.js';
 import { isRunFolder, openRunFolder, openTransientRunFolder, type RunFolder } from '../storage/run-folder.js';
-import type { LeaderTerm, RunStorage } from '../storage/storage.js';
+import type { LeaderTerm, RunStorage } from '../storage/store-interfaces.js';
 import { readRunInputs, type SimulationInputs } from './inputs.js';
 import { checkSameJob } from './resume.js';
 import { Run } from './run.js';
@@ -81,8 +81,8 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
   disposers.add(() => engine.close());
   const record = {
     id: resumed?.id ?? secureRandomHex(16),
-    job: omitPaths(inputs.checked.job),
-    methodVersion: inputs.checked.definition.version,
+    job: omitPaths(inputs.resolved.job),
+    methodVersion: inputs.resolved.definition.version,
     inputs: inputs.digests,
     backend: engine.info.name as BackendName,
   };

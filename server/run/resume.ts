@@ -2,7 +2,7 @@ import { type Job, omitPaths } from '../../federation/job.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
-import type { LeaderTerm, RunRecord } from '../storage/storage.js';
+import type { LeaderTerm, RunRecord } from '../storage/store-interfaces.js';
 import type { RunInputs } from './inputs.js';
 
 /** Values that are longer than this together are not quoted in a message. */
@@ -21,8 +21,8 @@ function findFirstDifference(stored: unknown, requested: unknown, path: string[]
 }
 
 /** Says how the stored run differs from the requested one in anything but `rounds`, if it does. */
-async function findMismatch(stored: RunRecord, { checked, digests }: RunInputs): Promise<string | undefined> {
-  const { job, definition, plugins } = checked;
+async function findMismatch(stored: RunRecord, { resolved, digests }: RunInputs): Promise<string | undefined> {
+  const { job, definition, plugins } = resolved;
   // These come first, since the stored job can be resolved only with the plugins that it names.
   const pickPluginNames = ({ method, verifier }: Job) => ({ method: method.name, verifier });
   const pluginDifference = findFirstDifference(pickPluginNames(stored.job as Job), pickPluginNames(job));
@@ -52,7 +52,7 @@ export async function checkSameJob(
     throw inputError(
       `${place} holds a different run: ${mismatch}. Choose another ${flag}${term ? '' : ', or delete that folder'}.`,
     );
-  const { rounds } = requested.checked.job;
+  const { rounds } = requested.resolved.job;
   if (rounds < completedRounds)
     throw inputError(
       `${place} already holds ${completedRounds} rounds, so rounds cannot be ${rounds}. Choose another ${flag}.`,

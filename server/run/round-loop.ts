@@ -9,7 +9,7 @@ import { sampleCohort } from '../rounds/cohort.js';
 import type { RoundContext } from '../rounds/context.js';
 import { Round } from '../rounds/round.js';
 import { RoundJournal } from '../rounds/round-journal.js';
-import type { OpenRound, RoundCheckpoint } from '../storage/storage.js';
+import type { OpenRound, RoundCheckpoint } from '../storage/store-interfaces.js';
 import type { Run } from './run.js';
 import { agreeOnSchema } from './schema-agreement.js';
 import { waitForClients } from './wait-for-clients.js';
@@ -27,7 +27,7 @@ export interface TrainingResult {
 export async function runRounds(run: Run): Promise<TrainingResult> {
   const { job, signal, emit } = run;
   const schema = run.schema ?? (await agreeOnSchema(run));
-  const { instance, startingWeights, ...serverData } = run.inputs.build(schema);
+  const { instance, startingWeights, ...serverData } = run.inputs.buildMethod(schema);
   const { quorum } = resolveCohortRules(job);
   const context: RoundContext = { ...run.createDispatchContext(), instance, quorum, ...serverData };
 

@@ -17,7 +17,7 @@ import { ReplyReceiver } from '../rounds/reply-receiver.js';
 import { TimelineRecorder } from '../rounds/timeline.js';
 import { RelayLinks } from '../rpc/relay-links.js';
 import type { RunFolder } from '../storage/run-folder.js';
-import type { OpenRound, RoundCheckpoint, RunMember, RunRecord } from '../storage/storage.js';
+import type { OpenRound, RoundCheckpoint, RunMember, RunRecord } from '../storage/store-interfaces.js';
 import { ClientRoster, type ClientSession } from './client-roster.js';
 import type { RunInputs, SimulationInputs } from './inputs.js';
 
@@ -77,7 +77,7 @@ export class Run {
     readonly settings: RunSettings,
     { folder, engine, clock, emit }: RunResources,
   ) {
-    this.job = inputs.checked.job;
+    this.job = inputs.resolved.job;
     this.folder = folder;
     this.engine = engine;
     this.clock = clock;

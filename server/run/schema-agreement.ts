@@ -2,7 +2,7 @@ import { buildSchema, type DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, keepOnlyClasses, mergeStatistics } from '../../datasets/statistics.js';
 import { summarizeData } from '../../datasets/summary.js';
 import { getReadOptions, resolveCohortRules } from '../../federation/job.js';
-import { MAX_SUMMANDS } from '../../federation/statistics/multiword.js';
+import { MAX_SUMMANDS } from '../../federation/statistics/multiword-integers.js';
 import { SecureStatistics, STATISTICS_TASK } from '../../federation/statistics/secure-statistics.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { aggregate } from '../rounds/aggregate.js';

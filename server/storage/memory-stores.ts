@@ -9,7 +9,7 @@ import {
   type RunStorage,
   type RunStore,
   toRoundSummary,
-} from './storage.js';
+} from './store-interfaces.js';
 
 /** Copies through JSON, as a database would, so that a run cannot tell this store from a durable one. */
 const copyRecord = <T>(record: T): T => (record === undefined ? record : JSON.parse(JSON.stringify(record)));

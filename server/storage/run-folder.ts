@@ -6,10 +6,10 @@ import { inputError } from '../../shared/errors.js';
 import { writeAtomically, writeFiles } from '../../shared/node/files.js';
 import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';
-import { createFolderBlobStore } from './blob-folder.js';
+import { createFolderBlobStore } from './folder-blob-store.js';
 import { openSqliteRunStore } from './sqlite-run-store.js';
 import { STATISTICS_FILE } from './statistics-file.js';
-import type { RunStorage } from './storage.js';
+import type { RunStorage } from './store-interfaces.js';
 
 const DATABASE_FILE = 'run.sqlite';
 /** Marks a folder that has only the outputs of a run, whose records are in a shared database. */
@@ -46,7 +46,7 @@ export function lockFolder(folder: string): () => void {
   return unlock;
 }
 
-/** With `shared`, the run's records and blobs are those, and the folder has only its outputs. */
+/** Locks the folder and opens its stores. With `shared` storage, the folder holds only the run's outputs. */
 export function openRunFolder(folder: string, shared?: RunStorage): RunFolder {
   const isMarked = existsSync(join(folder, SHARED_MARKER_FILE));
   if (shared ? isRunFolder(folder) : isMarked)
@@ -105,6 +105,7 @@ export async function readStatus(folder: string): Promise<RunStatus> {
   const noRunError = inputError(`${folder} holds no run. Give the folder that was passed as --out.`);
   if (!isRunFolder(folder)) throw noRunError;
   const unlock = tryLock(folder, 0);
+  const isLocked = !unlock;
   unlock?.();
   const store = openSqliteRunStore(join(folder, DATABASE_FILE));
   try {
@@ -112,13 +113,9 @@ export async function readStatus(folder: string): Promise<RunStatus> {
     const history = await store.history();
     if (!run) throw noRunError;
     const { rounds, method } = jobSchema.parse(run.job);
-    const state = run.failure
-      ? 'failed'
-      : history.length >= rounds || run.endedEarly
-        ? 'finished'
-        : unlock
-          ? 'interrupted'
-          : 'running';
+    let state: RunStatus['state'] = isLocked ? 'running' : 'interrupted';
+    if (history.length >= rounds || run.endedEarly) state = 'finished';
+    if (run.failure) state = 'failed';
     return { state, failure: run.failure, endedEarly: run.endedEarly, method: method.name, rounds, history };
   } finally {
     await store.close();

@@ -1,14 +1,14 @@
 import { AwsClient } from 'aws4fetch';
 import { inputError } from '../../shared/errors.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import { type BlobStore, StorageUnavailable } from './storage.js';
+import { type BlobStore, StorageUnavailable } from './store-interfaces.js';
 
 /** Each attempt may take this long, and as long again for each `BYTES_PER_TIMEOUT`. */
 const TIMEOUT_MS = 30_000;
 const BYTES_PER_TIMEOUT = 2 ** 25;
 
 /** A prefix in a bucket of S3, or of anything that speaks its protocol. Only the environment gives credentials. */
-export class Bucket {
+export class S3Bucket {
   readonly #client: AwsClient;
   readonly #base: string;
   readonly #prefix: string;
@@ -59,11 +59,12 @@ export class Bucket {
     await this.#request(`/${this.#prefix}${key}`, 0, { method: 'DELETE' });
   }
 
-  /** The objects whose keys begin so. */
+  /** Lists the objects whose keys begin with `keyPrefix`. */
   async list(keyPrefix: string): Promise<{ key: string; size: number; modifiedMs: number }[]> {
     const objects: string[] = [];
     const readXmlTag = (xml: string, name: string) => new RegExp(`<${name}>([^<]*)<`).exec(xml)?.[1] ?? '';
-    for (let isTruncated = true; isTruncated; ) {
+    let isTruncated = true;
+    while (isTruncated) {
       const query = new URLSearchParams({
         'list-type': '2',
         prefix: this.#prefix + keyPrefix,
@@ -87,7 +88,8 @@ export class Bucket {
       .then(async (response) => ({ status: response.status, bytes: new Uint8Array(await response.arrayBuffer()) }))
       .catch(() => Promise.reject(new StorageUnavailable(`${this.url} cannot be reached.`)));
     if (status < 300) return bytes;
-    const problem = `${this.url} answered with status ${status}${/<Code>(\w+)/.exec(new TextDecoder().decode(bytes))?.[1].replace(/^/, ', ') ?? ''}.`;
+    const errorCode = /<Code>(\w+)/.exec(new TextDecoder().decode(bytes))?.[1];
+    const problem = `${this.url} answered with status ${status}${errorCode ? `, ${errorCode}` : ''}.`;
     throw status >= 500 || status === 429
       ? new StorageUnavailable(problem)
       : inputError(`${problem} Check the bucket, the region and the credentials.`);
@@ -95,11 +97,11 @@ export class Bucket {
 }
 
 /**
- * The blobs in one `folder` of a bucket. A key ends in the `epoch` of the server that wrote it, and no server deletes a later
- * one's. Otherwise one that wakes from a freeze would tidy away its successor's state.
+ * The blobs in one `folder` of a bucket. A key ends in the `epoch` of the server that wrote it, and no server
+ * deletes the blobs of a later epoch. Otherwise one that wakes from a freeze would delete its successor's state.
  */
-export function bucketBlobs(
-  bucket: Bucket,
+export function createS3BlobStore(
+  bucket: S3Bucket,
   folder: string,
   { epoch, keepMs = 0 }: { epoch: number; keepMs?: number },
 ): BlobStore {
@@ -122,8 +124,8 @@ export function bucketBlobs(
     async keepOnly(digests) {
       for (const { key, modifiedMs } of await bucket.list(`${folder}/`)) {
         const [, digest, writerEpoch] = /\/([0-9a-f]{64})\.(\d+)$/.exec(key) ?? [];
-        if (Number(writerEpoch) <= epoch && !digests.includes(digest) && !(keepMs && Date.now() - modifiedMs < keepMs))
-          await bucket.delete(key);
+        const isKeptForBackup = keepMs > 0 && Date.now() - modifiedMs < keepMs;
+        if (Number(writerEpoch) <= epoch && !digests.includes(digest) && !isKeptForBackup) await bucket.delete(key);
       }
     },
   };

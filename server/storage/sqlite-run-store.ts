@@ -7,7 +7,7 @@ import {
   type RunRecord,
   type RunStore,
   toRoundSummary,
-} from './storage.js';
+} from './store-interfaces.js';
 
 const migrations = [
   `CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;

@@ -1,5 +1,5 @@
 import { openDatabase, parseJsonRows, transaction } from './sqlite-database.js';
-import type { ServerStore } from './storage.js';
+import type { ServerStore } from './store-interfaces.js';
 
 const migrations = [
   `CREATE TABLE invitations (id TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
@@ -7,7 +7,7 @@ const migrations = [
    CREATE TABLE jobs (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;`,
 ];
 
-export function openServerStore(path: string): ServerStore {
+export function openSqliteServerStore(path: string): ServerStore {
   const database = openDatabase(path, migrations);
   const readAll = async <T>(table: string) =>
     parseJsonRows<T>(database.prepare(`SELECT json FROM ${table} ORDER BY rowid`).all());

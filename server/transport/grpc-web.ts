@@ -13,7 +13,7 @@ import { fromConnect, loadFederationDescriptor, toConnect } from '../../protos/c
 import { MAX_MESSAGE_BYTES } from '../../protos/limits.js';
 import { onAbort } from '../../shared/async/abort.js';
 import { type CallCredentials, parseBearer } from '../access/authenticator.js';
-import type { CallTable } from './calls.js';
+import type { CallTable } from './call-table.js';
 import { asStatusError } from './status-error.js';
 
 const REMOTE_ADDRESS = createContextKey('');
@@ -50,20 +50,15 @@ function createMethodHandler({ name, input, output }: DescMethod, { unary, strea
   };
 }
 
-export function grpcWebHandler(calls: CallTable): RequestListener {
+export function createGrpcWebHandler(calls: CallTable): RequestListener {
   const service = loadFederationDescriptor();
+  const handlers = service.methods.map((method) => [method.localName, createMethodHandler(method, calls)]);
   return connectNodeAdapter({
     grpc: false,
     connect: false,
     readMaxBytes: MAX_MESSAGE_BYTES,
     acceptCompression: [],
     contextValues: ({ socket }) => createContextValues().set(REMOTE_ADDRESS, socket.remoteAddress ?? ''),
-    routes: (router) =>
-      void router.service(
-        service,
-        Object.fromEntries(
-          service.methods.map((method) => [method.localName, createMethodHandler(method, calls)]),
-        ) as never,
-      ),
+    routes: (router) => void router.service(service, Object.fromEntries(handlers) as never),
   });
 }

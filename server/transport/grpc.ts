@@ -15,7 +15,7 @@ import { freeMessage } from '../../shared/node/free-message.js';
 import { mapValues } from '../../shared/objects.js';
 import { type Authenticator, type CallCredentials, parseBearer } from '../access/authenticator.js';
 import type { AdminHandlers } from '../rpc/admin-handlers.js';
-import type { CallTable, StreamHandler } from './calls.js';
+import type { CallTable, StreamHandler } from './call-table.js';
 import { asStatusError, StatusError } from './status-error.js';
 
 /** A client has one call of each kind open at a time. */
@@ -84,8 +84,8 @@ function createAdminService(authenticator: Authenticator, admin: AdminHandlers):
 }
 
 /**
- * As buf compiled them. The descriptors that proto-loader makes name their map entries wrongly, and grpcurl refuses
- * those.
+ * Loads the descriptors that buf compiled. Those that proto-loader makes name their map entries wrongly, and grpcurl
+ * refuses them.
  */
 function loadReflectionDefinition(): PackageDefinition {
   const { file } = fromBinary(FileDescriptorSetSchema, readFileSync(packagePath('dist', 'protos', 'services.binpb')));

@@ -3,17 +3,17 @@ import type { DashboardOverview } from '../../federation/report.js';
 import { SERVICE_NAME } from '../../protos/load.js';
 import { inputError } from '../../shared/errors.js';
 import { type Authenticator, parseBearer } from '../access/authenticator.js';
-import { buildReport } from '../monitoring/report.js';
+import { buildReport } from '../monitoring/run-report.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { RunRouter } from '../rpc/run-router.js';
-import type { CallTable } from './calls.js';
+import type { CallTable } from './call-table.js';
 import { sendStaticFile } from './static-files.js';
 import { asStatusError } from './status-error.js';
 
 export interface HttpHandlerOptions {
   readonly authenticator: Authenticator;
   readonly calls: CallTable;
-  /** Beside the server's own. */
+  /** The origins that may call it, beside the server's own. */
   readonly origins: readonly string[];
   readonly jobs: JobAdmin;
   readonly router: RunRouter;
@@ -49,8 +49,7 @@ export function createHttpHandler({
   let prometheus: Promise<() => Promise<{ type: string; text: string }>> | undefined;
 
   /**
-   * The origin is checked here as well as by the browser, which would still send a call that it only hides the answer
-   * to.
+   * The origin is checked here too, since a browser may send a forbidden call and only hide the answer.
    */
   async function handleGrpcWeb(request: IncomingMessage, response: ServerResponse) {
     const { origin, host } = request.headers;
@@ -66,7 +65,7 @@ export function createHttpHandler({
         .writeHead(204, { 'access-control-allow-headers': allowed, 'access-control-max-age': '7200', vary: 'origin' })
         .end();
     }
-    grpcWeb ??= import('./grpc-web.js').then(({ grpcWebHandler }) => grpcWebHandler(calls));
+    grpcWeb ??= import('./grpc-web.js').then(({ createGrpcWebHandler }) => createGrpcWebHandler(calls));
     (await grpcWeb)(request, response);
   }
 
@@ -79,6 +78,12 @@ export function createHttpHandler({
     return { jobs: jobStatuses, report: run && jobStatus && (await buildReport(run, jobStatus, after)) };
   }
 
+  async function scrapeMetrics() {
+    prometheus ??= import('../monitoring/prometheus.js').then(({ createScraper }) => createScraper(router, jobs));
+    const scrape = await prometheus;
+    return scrape();
+  }
+
   async function route(request: IncomingMessage, response: ServerResponse) {
     const { pathname, searchParams } = new URL(request.url ?? '/', 'http://server');
     const credentials = {
@@ -89,11 +94,9 @@ export function createHttpHandler({
     if (pathname.startsWith(`/${SERVICE_NAME}/`)) return handleGrpcWeb(request, response);
     if (pathname === '/overview' || pathname === '/metrics') {
       authenticator.checkAdmin(credentials, 'watch');
-      if (pathname === '/metrics')
-        prometheus ??= import('../monitoring/prometheus.js').then(({ createScraper }) => createScraper(router, jobs));
       const { type, text } =
-        pathname === '/metrics' && prometheus
-          ? await (await prometheus)()
+        pathname === '/metrics'
+          ? await scrapeMetrics()
           : { type: 'application/json', text: JSON.stringify(await buildOverview(searchParams)) };
       return response.writeHead(200, { 'content-type': type, 'cache-control': 'no-store' }).end(text);
     }

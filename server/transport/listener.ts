@@ -58,16 +58,17 @@ export async function listen(
         ALPNProtocols: ['http/1.1', 'h2'],
         handshakeTimeout: FIRST_BYTES_TIMEOUT_MS,
       },
-      (socket) =>
-        dispatchSocket(
-          socket.on('error', () => {}),
-          socket.alpnProtocol === 'h2',
-        ),
+      (socket) => {
+        socket.on('error', () => {});
+        dispatchSocket(socket, socket.alpnProtocol === 'h2');
+      },
     ).on('tlsClientError', (_, socket) => socket.destroy());
 
   const sockets = new Set<Socket>();
   const socketServer = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
-    sockets.add(socket.on('close', () => sockets.delete(socket)).on('error', () => {}));
+    sockets.add(socket);
+    socket.on('close', () => sockets.delete(socket));
+    socket.on('error', () => {});
     peek(socket, (firstBytes) => {
       if (tls && firstBytes[0] === TLS_HANDSHAKE_BYTE) tls.emit('connection', socket);
       else if (!tls || isLoopback(socket.remoteAddress ?? ''))

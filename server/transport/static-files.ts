@@ -15,7 +15,7 @@ const CONTENT_TYPES: Record<string, string> = {
   '.wasm': 'application/wasm',
 };
 
-/** Too large to pack with Covey, and so served from the installed ONNX Runtime, whose two halves must match. */
+/** Too large to pack with Covey, and so served from the installed ONNX Runtime, whose script and WebAssembly must match. */
 const ONNX_RUNTIME_FILES = ['ort.wasm.bundle.min.mjs', 'ort-wasm-simd-threaded.wasm'];
 
 async function findStaticFile(name: string): Promise<string | undefined> {
@@ -32,7 +32,7 @@ async function gzipFile(path: string) {
   return { bytes, etag: `W/"${sha256Sync(bytes).slice(0, 32)}"` };
 }
 
-/** Returns whether there is a file of that name. */
+/** Sends one file of the built pages. Returns false if there is none of that name. */
 export async function sendStaticFile(
   name: string,
   { headers }: IncomingMessage,

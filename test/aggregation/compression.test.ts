@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { createCodec } from '../../federation/aggregation/codecs.js';
-import { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
+import { createCodec } from '../../federation/aggregation/compression-codecs.js';
+import { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
 import { tensors } from '../../federation/fields.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { range } from '../../shared/math.js';

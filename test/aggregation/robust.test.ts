@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { totalsToValues } from '../../federation/aggregation/reply-totals.js';
 import { computeRobustTotals } from '../../federation/aggregation/robust.js';
-import { totalsToValues } from '../../federation/aggregation/totals.js';
 import { metric, tensors } from '../../federation/fields.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';

@@ -1,7 +1,7 @@
 import { createCipheriv } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { ExactSum } from '../../federation/aggregation/exact-sum.js';
-import { totalsToValues } from '../../federation/aggregation/totals.js';
+import { totalsToValues } from '../../federation/aggregation/reply-totals.js';
 import { counter, number, tensors } from '../../federation/fields.js';
 import { FixedPointCodec, maxCohortSize } from '../../federation/secure/fixed-point.js';
 import { addModular, applyMask } from '../../federation/secure/masks.js';

@@ -5,7 +5,7 @@ import { number, tensors } from '../../federation/fields.js';
 import { parseInvitation } from '../../federation/invitation.js';
 import { startRelay } from '../../relay/index.js';
 import { callAdmin } from '../../server/access/admin-client.js';
-import { RunHandlers } from '../../server/rpc/federation-handlers.js';
+import { FederationHandlers } from '../../server/rpc/federation-handlers.js';
 import { range } from '../../shared/math.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { encodeTree } from '../../shared/tensor/tree.js';
@@ -34,7 +34,7 @@ const invite = async (out, request) =>
   (await callAdmin(out, 'Invite', { uses: 9, validSeconds: 60, ...request })).invitation;
 
 function spyOn(call) {
-  const spy = vi.spyOn(RunHandlers.prototype, call);
+  const spy = vi.spyOn(FederationHandlers.prototype, call);
   onTestFinished(() => spy.mockRestore());
   return spy.mock.calls;
 }

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { ReplyPipeline } from '../../federation/aggregation/pipeline.js';
+import { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
 import { computeEpsilon } from '../../federation/privacy/renyi-dp.js';
 import { resolveJob } from '../../jobs/registry.js';
 import { defineMethod, float32, metric, number, task, tensors, z } from '../../methods/index.js';

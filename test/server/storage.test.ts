@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { runAsLeader } from '../../server/jobs/failover.js';
 import { openRunFolder } from '../../server/storage/run-folder.js';
-import { openServerStore } from '../../server/storage/sqlite-server-store.js';
+import { openSqliteServerStore } from '../../server/storage/sqlite-server-store.js';
 import { scratch } from '../support/files.js';
 import { testStorage } from '../support/stores.js';
 
@@ -13,7 +13,7 @@ testStorage(() => {
   return async () => {
     await close();
     const run = openRunFolder(folder);
-    const server = openServerStore(join(folder, 'server.sqlite'));
+    const server = openSqliteServerStore(join(folder, 'server.sqlite'));
     close = () => Promise.all([run.close(), server.close()]);
     return { ...run, server };
   };

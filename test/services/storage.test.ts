@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';
 import { runAsLeader } from '../../server/jobs/failover.js';
-import { Lease } from '../../server/storage/postgres/lease.js';
-import { MIGRATIONS } from '../../server/storage/postgres/schema.js';
-import { postgresRunStore, postgresServerStore } from '../../server/storage/postgres/stores.js';
-import { Bucket, bucketBlobs } from '../../server/storage/s3-bucket.js';
+import { LeaderLease } from '../../server/storage/postgres/leader-lease.js';
+import { MIGRATIONS } from '../../server/storage/postgres/migrations.js';
+import { createPostgresRunStore, createPostgresServerStore } from '../../server/storage/postgres/stores.js';
+import { createS3BlobStore, S3Bucket } from '../../server/storage/s3-bucket.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { range } from '../../shared/math.js';
 import { gate } from '../support/federation.js';
@@ -13,18 +13,22 @@ import { checkpointOf, testStorage } from '../support/stores.js';
 
 /** It is renewed too seldom to notice anything in a test's time. */
 async function acquire(url, holder, options) {
-  const lease = await Lease.acquire({ url, holder, leaseMs: 3_600_000, ...options });
+  const lease = await LeaderLease.acquire({ url, holder, leaseMs: 3_600_000, ...options });
   onTestFinished(() => lease?.release());
   return lease;
 }
 const expire = (url) => sh('psql', url, '-c', "UPDATE covey_lease SET expires = 'epoch'");
-const blobsOf = ({ id, epoch }, options) => bucketBlobs(new Bucket(BLOBS), id, { epoch, ...options });
+const blobsOf = ({ id, epoch }, options) => createS3BlobStore(new S3Bucket(BLOBS), id, { epoch, ...options });
 
 testStorage(() => {
   const url = freshDatabase();
   return async () => {
     const lease = await acquire(url, 'a');
-    return { store: postgresRunStore(lease, ''), server: postgresServerStore(lease), blobs: blobsOf(lease) };
+    return {
+      store: createPostgresRunStore(lease, ''),
+      server: createPostgresServerStore(lease),
+      blobs: blobsOf(lease),
+    };
   };
 });
 
@@ -44,10 +48,12 @@ test("a server that has been replaced can store nothing, and deletes none of its
   expire(url);
   const next = await acquire(url, 'b');
   const digest = await blobsOf(next).put(Uint8Array.of(1));
-  await expect(postgresRunStore(old, '').commit(checkpointOf(1), [])).rejects.toThrow('Another server has taken over');
+  await expect(createPostgresRunStore(old, '').commit(checkpointOf(1), [])).rejects.toThrow(
+    'Another server has taken over',
+  );
   await blobsOf(old).keepOnly([]);
   expect(old.signal.aborted).toBe(true);
-  expect(await postgresRunStore(next, '').checkpoint()).toBeUndefined();
+  expect(await createPostgresRunStore(next, '').checkpoint()).toBeUndefined();
   expect([...(await blobsOf(next).get(digest))]).toEqual([1]);
 });
 
@@ -66,7 +72,7 @@ test('a server that freezes within a write does not hold up its successor, and t
   const next = await acquire(url, 'b');
   thaw.open();
   await expect(writing).rejects.toThrow('Cannot use the database');
-  expect(await postgresRunStore(next, '').history()).toEqual([]);
+  expect(await createPostgresRunStore(next, '').history()).toEqual([]);
 });
 
 test('a later version migrates only once it is active and keeps the records, and then an earlier one is refused', async () => {
@@ -74,20 +80,20 @@ test('a later version migrates only once it is active and keeps the records, and
   const migrations = [...MIGRATIONS, 'ALTER TABLE covey_rounds ADD COLUMN note TEXT'];
   const old = await acquire(url, 'old');
   const version = () => Number(sh('psql', url, '-tc', 'SELECT version FROM covey_lease'));
-  await postgresRunStore(old, 'job').commit(checkpointOf(1), []);
+  await createPostgresRunStore(old, 'job').commit(checkpointOf(1), []);
   expect(await acquire(url, 'new', { migrations })).toBeUndefined();
   expect(version()).toEqual(MIGRATIONS.length);
   await old.release();
   const next = await acquire(url, 'new', { migrations });
-  expect(await postgresRunStore(next, 'job').checkpoint()).toEqual(checkpointOf(1));
-  expect(await postgresRunStore(next, 'other').checkpoint()).toBeUndefined();
+  expect(await createPostgresRunStore(next, 'job').checkpoint()).toEqual(checkpointOf(1));
+  expect(await createPostgresRunStore(next, 'other').checkpoint()).toBeUndefined();
   expect(version()).toEqual(migrations.length);
   await expect(acquire(url, 'old')).rejects.toThrow('is from a newer Covey');
 });
 
 test('a blob outlasts its use for as long as asked, and one that is damaged is not given out', async () => {
   const place = { id: secureRandomHex(4), epoch: 1 };
-  const bucket = new Bucket(BLOBS);
+  const bucket = new S3Bucket(BLOBS);
   const blobs = blobsOf(place, { keepMs: 3_600_000 });
   const digest = await blobs.put(Uint8Array.of(1));
   const other = await blobs.put(Uint8Array.of(2));
@@ -102,7 +108,7 @@ test('a mistake in the settings is an error, and an outage is waited out', async
   await expect(
     runAsLeader({ database: `${database}_typo`.replace('@', ':secret@'), blobs: BLOBS }, serve),
   ).rejects.toThrow(/^Cannot use the database 127\S+: database .* does not exist\.$/);
-  await expect(new Bucket(BLOBS, { ...process.env, AWS_SECRET_ACCESS_KEY: 'wrong' }).list('')).rejects.toThrow(
+  await expect(new S3Bucket(BLOBS, { ...process.env, AWS_SECRET_ACCESS_KEY: 'wrong' }).list('')).rejects.toThrow(
     'status 403',
   );
   const stop = new AbortController();

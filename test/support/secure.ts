@@ -15,7 +15,7 @@ const stored = (state) => decodeTree(encodeTree(state));
 export async function secureSum(vectors, { shape, threats, drops = {}, until = 'done', meddle = (answer) => answer }) {
   const states = new Map();
   const said = [];
-  const contextOf = (id) => ({ sodium, id, threats, shape, vectorOf: async () => vectors[id].slice() });
+  const contextOf = (id) => ({ sodium, id, threats, shape, readHeldVector: async () => vectors[id].slice() });
   const tell = async (id, message) => {
     states.set(id, stored(await member.advanceClient(contextOf(id), states.get(id), message)));
     return member.buildAnswer(contextOf(id), states.get(id));

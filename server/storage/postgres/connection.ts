@@ -2,7 +2,7 @@ import pg from 'pg';
 import { Mutex } from '../../../shared/async/mutex.js';
 import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
 import { getErrorCode } from '../../../shared/node/files.js';
-import { StorageUnavailable } from '../storage.js';
+import { StorageUnavailable } from '../store-interfaces.js';
 
 export type SqlQuery = <Row extends object = never>(text: string, ...values: unknown[]) => Promise<Row[]>;
 
@@ -11,7 +11,7 @@ const CONNECT_TIMEOUT_MS = 5000;
 const IDLE_IN_TRANSACTION_MS = 5000;
 const QUERY_TIMEOUT_MS = 60_000;
 
-/** With no user or password, for messages. */
+/** Names a database in messages, without its user or password. */
 export function describeDatabase(url: string): string {
   if (!/^postgres(ql)?:\/\//.test(url) || !URL.canParse(url))
     throw inputError('--database takes a URL such as postgres://user@host:5432/covey.');
@@ -19,7 +19,7 @@ export function describeDatabase(url: string): string {
   return `the database ${host}${pathname}`;
 }
 
-/** By their SQLSTATE: a refused login, a missing database or schema, and a missing privilege. Waiting mends none of those. */
+/** The SQLSTATE codes of a refused login, a missing database or schema, and a missing privilege. Waiting mends none of those. */
 const CONFIGURATION_ERROR_CODES = /^(28|3D000|3F000|42501)/;
 
 /** One session. It does one thing at a time, and after any failure it is of no more use. */
@@ -41,10 +41,8 @@ export class PostgresConnection {
       keepAlive: true,
     });
     // A lost connection shows in the next query.
-    const connection = new PostgresConnection(
-      client.on('error', () => {}),
-      place,
-    );
+    client.on('error', () => {});
+    const connection = new PostgresConnection(client, place);
     try {
       await client.connect();
       await connection.#execute(
@@ -75,7 +73,7 @@ export class PostgresConnection {
     });
   }
 
-  /** It does not wait, since the database may be what has stopped. */
+  /** Closes without waiting, since the database may be what has stopped. */
   close(): void {
     this.client.end().catch(() => {});
     (this.client as unknown as { connection: { stream: { destroy(): void } } }).connection.stream.destroy();

@@ -1,12 +1,12 @@
-import { type RunMember, type RunStore, type ServerStore, toRoundSummary } from '../storage.js';
+import { type RunMember, type RunStore, type ServerStore, toRoundSummary } from '../store-interfaces.js';
 import type { SqlQuery } from './connection.js';
-import type { Lease } from './lease.js';
+import type { LeaderLease } from './leader-lease.js';
 
 const parseJsonRows = async <T>(rows: Promise<{ json: string }[]>): Promise<T[]> =>
   (await rows).map(({ json }) => JSON.parse(json));
 
 /** The records of the run of this `name`. */
-export function postgresRunStore(lease: Lease, name: string): RunStore {
+export function createPostgresRunStore(lease: LeaderLease, name: string): RunStore {
   const readDocument = async <T>(key: string) =>
     (await parseJsonRows<T>(lease.read('SELECT json FROM covey_documents WHERE run = $1 AND name = $2', name, key)))[0];
   const writeDocument = (query: SqlQuery, key: string, value: object) =>
@@ -55,7 +55,7 @@ export function postgresRunStore(lease: Lease, name: string): RunStore {
   };
 }
 
-const readRecords = <T>(lease: Lease, kind: string) =>
+const readRecords = <T>(lease: LeaderLease, kind: string) =>
   parseJsonRows<T>(lease.read('SELECT json FROM covey_records WHERE kind = $1 ORDER BY saved', kind));
 
 const putRecord = (query: SqlQuery, kind: string, key: string, record: object) =>
@@ -66,7 +66,7 @@ const putRecord = (query: SqlQuery, kind: string, key: string, record: object) =
     JSON.stringify(record),
   );
 
-export const postgresServerStore = (lease: Lease): ServerStore => ({
+export const createPostgresServerStore = (lease: LeaderLease): ServerStore => ({
   invitations: () => readRecords(lease, 'invitation'),
   sites: () => readRecords(lease, 'site'),
   jobs: () => readRecords(lease, 'job'),
@@ -79,8 +79,12 @@ export const postgresServerStore = (lease: Lease): ServerStore => ({
   async close() {},
 });
 
-/** What the first server to ask has `generate`. */
-export async function sharedSecret(lease: Lease, name: string, generate: () => Promise<string>): Promise<string> {
+/** The first server to ask calls `generate`, and every later one gets what it stored. */
+export async function loadOrCreateSecret(
+  lease: LeaderLease,
+  name: string,
+  generate: () => Promise<string>,
+): Promise<string> {
   const stored = (await readRecords<{ name: string; value: string }>(lease, 'secret')).find(
     (secret) => secret.name === name,
   );

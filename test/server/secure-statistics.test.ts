@@ -9,7 +9,7 @@ import {
   countCells,
   decodeLookupTable,
 } from '../../federation/statistics/bloom-lookup-table.js';
-import { fromMultiword, toMultiword } from '../../federation/statistics/multiword.js';
+import { fromMultiword, toMultiword } from '../../federation/statistics/multiword-integers.js';
 import { readStatistics } from '../../server/storage/statistics-file.js';
 import { range, total } from '../../shared/math.js';
 import { engineOf } from '../support/engines.js';

@@ -1,7 +1,7 @@
 import { sleep } from '../../../shared/async/abort.js';
-import { StorageUnavailable } from '../storage.js';
+import { StorageUnavailable } from '../store-interfaces.js';
 import { PostgresConnection, type SqlQuery } from './connection.js';
-import { checkVersion, createLeaseTable, MIGRATIONS, migrate } from './schema.js';
+import { checkVersion, createLeaseTable, MIGRATIONS, migrate } from './migrations.js';
 
 export interface LeaseOptions {
   readonly url: string;
@@ -15,7 +15,7 @@ export interface LeaseOptions {
 const RENEWALS_PER_LEASE = 8;
 const EXPIRY_SQL = "clock_timestamp() + $1 * interval '1 millisecond'";
 
-/** Nothing, if another server has it. */
+/** Resolves with nothing if another server holds the lease. */
 async function tryAcquire(connection: PostgresConnection, { holder, leaseMs, migrations = MIGRATIONS }: LeaseOptions) {
   await connection.transaction(createLeaseTable);
   const readLease = (query: SqlQuery, lock = '') =>
@@ -49,7 +49,7 @@ async function tryAcquire(connection: PostgresConnection, { holder, leaseMs, mig
  * The right to be the active server. Each holder has a higher `epoch`, and every write checks in its own transaction that the
  * epoch is still the writer's. So safety rests on no clock: a server that wakes from a freeze can store nothing.
  */
-export class Lease {
+export class LeaderLease {
   readonly #abortController = new AbortController();
 
   private constructor(
@@ -59,13 +59,13 @@ export class Lease {
     private readonly connections: { work: PostgresConnection; renewal: PostgresConnection },
   ) {}
 
-  /** Nothing, if another server has it. Throws an `StorageUnavailable` if the database cannot be reached. */
-  static async acquire(options: LeaseOptions): Promise<Lease | undefined> {
+  /** Resolves with nothing if another server holds it. Throws a `StorageUnavailable` if the database cannot be reached. */
+  static async acquire(options: LeaseOptions): Promise<LeaderLease | undefined> {
     const renewal = await PostgresConnection.open(options.url, options.holder);
     try {
       const acquired = await tryAcquire(renewal, options);
       if (!acquired) return void renewal.close();
-      const lease = new Lease(acquired.id, acquired.epoch, {
+      const lease = new LeaderLease(acquired.id, acquired.epoch, {
         renewal,
         work: await PostgresConnection.open(options.url, options.holder),
       });
@@ -77,7 +77,7 @@ export class Lease {
     }
   }
 
-  /** Aborts, with an `StorageUnavailable`, when the lease is lost or given up. Nothing can be read or written after that. */
+  /** Aborts, with a `StorageUnavailable`, when the lease is lost or given up. Nothing can be read or written after that. */
   get signal(): AbortSignal {
     return this.#abortController.signal;
   }
@@ -86,7 +86,7 @@ export class Lease {
     return this.connections.work.place;
   }
 
-  /** Whatever fails ends the lease, since a write that was cut off may have been made or not. */
+  /** Runs `work`, and ends the lease if storage is unavailable, since a write that was cut off may or may not have been made. */
   async guard<T>(work: () => Promise<T>): Promise<T> {
     this.signal.throwIfAborted();
     try {
@@ -102,9 +102,9 @@ export class Lease {
   write(work: (query: SqlQuery) => Promise<unknown>): Promise<void> {
     return this.guard(() =>
       this.connections.work.transaction(async (query) => {
-        // This lock holds off a takeover, and not a renewal.
-        if ((await query('SELECT FROM covey_lease WHERE epoch = $1 FOR KEY SHARE', this.epoch)).length === 0)
-          throw leaseLostError();
+        // This lock blocks a takeover, but not a renewal.
+        const held = await query('SELECT FROM covey_lease WHERE epoch = $1 FOR KEY SHARE', this.epoch);
+        if (held.length === 0) throw leaseLostError();
         await work(query);
       }),
     );
@@ -120,22 +120,24 @@ export class Lease {
   }
 
   async #renewLoop(leaseMs: number): Promise<void> {
-    for (
+    while (true) {
       await sleep(leaseMs / RENEWALS_PER_LEASE, this.signal);
-      !this.signal.aborted;
-      await sleep(leaseMs / RENEWALS_PER_LEASE, this.signal)
-    ) {
-      const renewalTimer = setTimeout(
-        () => this.#end(new StorageUnavailable(`No answer came from ${this.place} within the lease.`)),
-        leaseMs,
-      );
-      await this.connections.renewal
-        .query(`UPDATE covey_lease SET expires = ${EXPIRY_SQL} WHERE epoch = $2 RETURNING epoch`, leaseMs, this.epoch)
-        .then(
-          ({ length }) => length || this.#end(leaseLostError()),
-          (error) => this.#end(error),
-        );
-      clearTimeout(renewalTimer);
+      if (this.signal.aborted) return;
+      await this.#renew(leaseMs);
+    }
+  }
+
+  async #renew(leaseMs: number): Promise<void> {
+    const onTimeout = () => this.#end(new StorageUnavailable(`No answer came from ${this.place} within the lease.`));
+    const timer = setTimeout(onTimeout, leaseMs);
+    try {
+      const renewSql = `UPDATE covey_lease SET expires = ${EXPIRY_SQL} WHERE epoch = $2 RETURNING epoch`;
+      const renewed = await this.connections.renewal.query(renewSql, leaseMs, this.epoch);
+      if (renewed.length === 0) this.#end(leaseLostError());
+    } catch (error) {
+      this.#end(error);
+    } finally {
+      clearTimeout(timer);
     }
   }
 

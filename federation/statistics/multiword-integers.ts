@@ -1,12 +1,12 @@
 import { range, total } from '../../shared/math.js';
 
-// Whole numbers of any size, cut into limbs that are small enough to be summed one by one. Carries wait until the end.
+// Integers of any size, cut into 16-bit words that are small enough to be summed one by one. Carries wait until the end.
 
 export const WORD_BITS = 16;
-/** So many limbs add up within an int32. */
+/** The most words that can be added within an int32. */
 export const MAX_SUMMANDS = 2 ** (31 - WORD_BITS) - 1;
 
-/** The number of limbs in each number of a record. A number's total must fit them too, with its sign. */
+/** The number of words in each number of a record. A number's total must fit them too, with its sign. */
 export type WordWidths<Name extends string> = Readonly<Record<Name, number>>;
 
 export const countWords = (widths: WordWidths<string>) => total(Object.values(widths));

@@ -7,7 +7,7 @@ import { FixedPointCodec } from '../secure/fixed-point.js';
 import { checkReply, decodeReply, encodeReply, type Reply } from '../wire.js';
 import { Compressor, type Residuals } from './compression.js';
 import type { RobustRule } from './options.js';
-import { SUM_RESOLUTION } from './totals.js';
+import { SUM_RESOLUTION } from './reply-totals.js';
 
 /** The most clients that one sum can have. A secret draw has no fixed size. */
 export function cohortSizeBound(job: Job): number {
@@ -25,14 +25,15 @@ export const getFixedPointLimits = ({ privacy: { secureAggregation, dp } }: Job)
  */
 export class ReplyPipeline {
   readonly release: NonNullable<TaskSpec['release']>;
-  /** No client is asked, and none would answer. */
+  /** Differential privacy cannot cover the task, so no client is asked, and none would answer. */
   readonly withheld: boolean;
   readonly mechanism?: GaussianMechanism;
   readonly compressor?: Compressor;
   /** Set if replies only ever leave masked, as part of a secure sum. */
   readonly masking?: FixedPointCodec;
+  /** Takes the place of the mean. */
   readonly rule?: RobustRule;
-  /** What gets added up. */
+  /** The fields that are added up. */
   readonly fields: Fields;
   /** What a client answers the task with. Under masking that is nothing, and only says that its reply is ready. */
   readonly sent: Fields;
@@ -60,7 +61,10 @@ export class ReplyPipeline {
     this.sent = this.masking ? {} : (this.compressor?.fields ?? this.fields);
   }
 
-  /** The client's side. `clipNorm` is the server's, and `held` is what the client keeps back for a secure sum. */
+  /**
+   * On the client: checks, clips, and masks or compresses a reply. `clipNorm` is what the server asked for. The result's
+   * `held` is the vector that the client keeps back for a secure sum.
+   */
   send(reply: Reply, { clipNorm, residuals }: { clipNorm: number; residuals?: Residuals }) {
     const checkedReply = checkReply(this.task.reply, reply);
     const { values, weight } =
@@ -75,7 +79,7 @@ export class ReplyPipeline {
     };
   }
 
-  /** The server's side. */
+  /** On the server: decodes, checks and decompresses a reply. */
   receive(bytes: Uint8Array): Reply {
     const { values, weight } = decodeReply(this.sent, bytes);
     return { values: this.compressor?.decompress(values) ?? values, weight };

@@ -14,16 +14,12 @@ export class AuditLog {
   constructor(private readonly path: string) {}
 
   record(event: AuditEvent, details: Readonly<Record<string, unknown>>): void {
-    if (['refused', 'declined'].includes(event) && !this.#refusalLimiter.tryAcquire('')) this.#unrecorded++;
-    else {
-      const line = {
-        time: new Date().toISOString(),
-        event,
-        ...details,
-        unrecordedBefore: this.#unrecorded || undefined,
-      };
-      appendFileSync(this.path, `${JSON.stringify(line)}\n`, { mode: OWNER_ONLY });
-      this.#unrecorded = 0;
+    if (['refused', 'declined'].includes(event) && !this.#refusalLimiter.tryAcquire('')) {
+      this.#unrecorded++;
+      return;
     }
+    const line = { time: new Date().toISOString(), event, ...details, unrecordedBefore: this.#unrecorded || undefined };
+    appendFileSync(this.path, `${JSON.stringify(line)}\n`, { mode: OWNER_ONLY });
+    this.#unrecorded = 0;
   }
 }

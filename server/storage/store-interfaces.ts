@@ -5,9 +5,12 @@ import type { BackendName } from '../../kernels/backend.js';
 import { CoveyError } from '../../shared/errors.js';
 import type { RoundSummary } from '../events.js';
 
+// What a server stores, and the interfaces that SQLite, PostgreSQL, S3 and memory implement. Every property name of a
+// record is part of the stored format.
+
 export interface RunRecord {
   readonly id: string;
-  /** With defaults filled in and paths left out. */
+  /** The job, with defaults filled in and paths left out. */
   readonly job: unknown;
   readonly methodVersion: number;
   /** The digest of each file that the job names, by its key. */
@@ -19,8 +22,10 @@ export interface RunRecord {
   readonly endedEarly?: string;
 }
 
+/** A client that has been present when some round opened. */
 export interface RunMember {
   readonly id: string;
+  /** Who owns the client's name: see `Caller.owner`. */
   readonly keyDigest: string;
   /** The last committed assignment in which the client kept private state; empty if there was none. */
   readonly stateId: string;
@@ -29,23 +34,24 @@ export interface RunMember {
 /** The last committed round. */
 export interface RoundCheckpoint extends RoundSummary {
   readonly schema: Domain['schema'];
-  /** Of the blob that holds the method's state. */
+  /** Names the blob that holds the method's state. */
   readonly stateDigest: string;
+  /** The privacy spent so far, under differential privacy. */
   readonly account?: PrivacySpent;
   readonly timeline?: RoundTimeline;
 }
 
 export const toRoundSummary = ({
-  schema: _,
-  stateDigest: __,
+  schema: _schema,
+  stateDigest: _stateDigest,
   account: _account,
   timeline: _timeline,
   ...summary
 }: RoundCheckpoint): RoundSummary => summary;
 
-/** The round after that, once it has a sum that must not be done over. */
+/** The round in progress. It is stored only once it has a sum that must not be done over. */
 export interface OpenRound extends Pick<RoundCheckpoint, 'round' | 'account'> {
-  /** Nothing, while the only sum is that of the sites' statistics. */
+  /** Missing while the only sum is that of the sites' statistics. */
   readonly schema?: RoundCheckpoint['schema'];
   readonly cohort: readonly string[];
   /** By turn, the digest of the blob that holds the sum. */
@@ -65,7 +71,7 @@ export interface RunStore {
   openRound(): Promise<OpenRound | undefined>;
   /** `members` are those that are new or have changed. */
   saveOpenRound(open: OpenRound, members: readonly RunMember[]): Promise<void>;
-  /** Ends the open round. */
+  /** Stores the checkpoint, adds it to the history and clears the open round. */
   commit(checkpoint: RoundCheckpoint, members: readonly RunMember[]): Promise<void>;
   close(): Promise<void>;
 }
@@ -74,7 +80,7 @@ export interface RunStore {
 export interface BlobStore {
   put(bytes: Uint8Array): Promise<string>;
   get(digest: string): Promise<Uint8Array>;
-  /** Deletes all others. */
+  /** Deletes every other blob. */
   keepOnly(digests: readonly string[]): Promise<void>;
 }
 
@@ -87,14 +93,14 @@ export interface RunStorage {
 export interface InvitationRecord {
   readonly id: string;
   readonly tokenDigest: string;
-  /** What a site that uses it signs: see `audienceOf`. */
+  /** What a site that uses it signs: see `signInAudience`. */
   readonly audience: string;
   readonly name?: string;
   readonly group?: string;
   /** Its holder may speak for clients of its own. */
   readonly relay?: boolean;
   readonly usesLeft: number;
-  /** Since 1970. */
+  /** Unix time. */
   readonly expiresMs: number;
   readonly revoked: boolean;
 }
@@ -113,7 +119,7 @@ export interface JobRecord {
   readonly order: number;
   /** The first that is `queued` is the one that runs. */
   readonly state: 'queued' | 'finished' | 'failed' | 'cancelled';
-  /** Its last committed round, as of when it ended. */
+  /** Its last committed round when it ended. */
   readonly last?: Pick<RoundSummary, 'round' | 'metrics'>;
   readonly note?: string;
 }
@@ -131,14 +137,14 @@ export interface ServerStore {
 
 /** The storage that several servers share, for as long as this one is the active one. */
 export interface LeaderTerm {
-  /** For messages. */
+  /** Names the database in messages. */
   readonly place: string;
   /** Aborts when the term is over. Nothing can be stored after that. */
   readonly signal: AbortSignal;
   readonly server: ServerStore;
   /** A server with one job calls its run ''. */
   run(name: string): RunStorage;
-  /** What every server must have alike. The first to ask has it `generate`. */
+  /** Gives a secret that all the servers share. The first to ask calls `generate`. */
   secret(name: string, generate: () => Promise<string>): Promise<string>;
 }
 

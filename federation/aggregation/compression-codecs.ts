@@ -4,7 +4,7 @@ import { fromFloat16, toFloat16 } from '../../shared/tensor/float16.js';
 import { refuse } from '../fields.js';
 import type { CompressionOptions } from './options.js';
 
-/** A vector in few bits, with the sizes that they are relative to. */
+/** A quantised vector: its codes packed into words, and the scales that the codes are relative to. */
 export interface PackedVector {
   readonly words: Int32Array;
   readonly scales: Float32Array;
@@ -21,7 +21,7 @@ const maxAbs = (values: Float32Array) => values.reduce((max, value) => Math.max(
 
 const BLOCK_SIZE = 1024;
 
-/** Every value, with a scale for each block so that one large value coarsens only its neighbours. */
+/** Quantises every value, with a scale for each block so that one large value coarsens only its neighbours. */
 function createDenseCodec(
   Units: typeof Uint16Array | typeof Int8Array,
   encode: (value: number) => number,
@@ -55,10 +55,13 @@ function createDenseCodec(
 
 const VALUE_BITS = 6;
 const TOP_LEVEL = 31;
-/** The largest value over the least that is sent. It keeps neighbouring levels within a third of each other. */
+/** The largest magnitude over the smallest that is sent. It keeps neighbouring levels within a third of each other. */
 const MAX_DYNAMIC_RANGE = 4096;
 
-/** The largest values. Each is its distance from the last, its sign, and one of 32 sizes that rise by a constant factor. */
+/**
+ * Keeps the `fraction` of values with the largest magnitudes. Each is coded as its distance from the previous one (Elias
+ * gamma), its sign, and one of 32 magnitudes that rise by a constant factor.
+ */
 function createTopKCodec(fraction: number): CompressionCodec {
   const countKept = (length: number) => Math.ceil(fraction * length);
   // Distances take the most bits when they are all equal.
@@ -77,16 +80,19 @@ function createTopKCodec(fraction: number): CompressionCodec {
       const smallest = Math.max(top[0] ?? 0, Math.fround(largest / MAX_DYNAMIC_RANGE));
       const bits = new BitWriter(packedSize(vector.length).words);
       const levelsPerLog = TOP_LEVEL / Math.log(largest / smallest);
-      let ties = top.filter((magnitude) => magnitude === smallest).length;
+      // Of the values that tie for the smallest kept magnitude, only the first so many fit.
+      let tiesLeft = top.filter((magnitude) => magnitude === smallest).length;
       let lastIndex = -1;
       for (let i = 0; smallest > 0 && i < vector.length; i++) {
         const magnitude = Math.abs(vector[i]);
-        if (magnitude < smallest || (magnitude === smallest && ties-- <= 0)) continue;
+        if (magnitude < smallest) continue;
+        if (magnitude === smallest) {
+          if (tiesLeft === 0) continue;
+          tiesLeft--;
+        }
+        const level = Math.round(Math.log(magnitude / smallest) * levelsPerLog) || 0;
         bits.writeGamma(i - lastIndex);
-        bits.write(
-          2 * (Math.round(Math.log(magnitude / smallest) * levelsPerLog) || 0) + Number(vector[i] < 0),
-          VALUE_BITS,
-        );
+        bits.write(2 * level + Number(vector[i] < 0), VALUE_BITS);
         lastIndex = i;
       }
       return { words: bits.words, scales: Float32Array.of(smallest, largest) };

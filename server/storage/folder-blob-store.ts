@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { ignoreNotFound, OWNER_ONLY, readWholeFile, writeAtomically } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import type { BlobStore } from './storage.js';
+import type { BlobStore } from './store-interfaces.js';
 
 export const createFolderBlobStore = (folder: string): BlobStore => ({
   async put(bytes) {

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ExactSum, MAX_TERM } from '../../federation/aggregation/exact-sum.js';
-import { totalsToValues } from '../../federation/aggregation/totals.js';
+import { totalsToValues } from '../../federation/aggregation/reply-totals.js';
 import { number, tensors } from '../../federation/fields.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';

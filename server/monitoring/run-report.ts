@@ -2,15 +2,15 @@ import type { ClientStatus, RunReport } from '../../federation/report.js';
 import { compareNames } from '../../shared/objects.js';
 import type { Run } from '../run/run.js';
 
-/** A page lists no more clients than this, and draws a curve for each only if they are as few as the second. */
 const MAX_LISTED_CLIENTS = 200;
+/** With more clients than this, a page draws no curve for each. */
 const MAX_CHARTED_CLIENTS = 12;
 /** An open round is shown in place of the last once it has taken this long. */
 const SLOW_SECONDS = 2;
 
 const STATES_BY_URGENCY: ClientStatus['state'][] = ['revoked', 'away', 'working', 'ready', 'took part'];
 
-/** How a run stands, with its rounds after `after`. */
+/** Builds what the dashboard and report.html show of a run. Its history has only the rounds after `after`. */
 export async function buildReport(
   run: Run,
   { state, note }: { state: string; note?: string },
@@ -31,6 +31,7 @@ export async function buildReport(
     metrics: last?.clientMetrics[name] ?? {},
   }));
   const openTimeline = timeline.snapshot;
+  const showsOpenRound = openTimeline && (!isRunning || !last || openTimeline.seconds > SLOW_SECONDS);
   const history = await run.folder.store.history(after);
   return {
     runId: run.record.id,
@@ -43,8 +44,7 @@ export async function buildReport(
     dp: privacy.dp && { delta: privacy.dp.delta, epsilon: privacy.dp.epsilon },
     history: clients.length > MAX_CHARTED_CLIENTS ? history.map((round) => ({ ...round, clientMetrics: {} })) : history,
     refusals: timeline.refusals,
-    timeline:
-      openTimeline && (!isRunning || !last || openTimeline.seconds > SLOW_SECONDS) ? openTimeline : last?.timeline,
+    timeline: showsOpenRound ? openTimeline : last?.timeline,
     clients: clients
       .sort((a, b) => STATES_BY_URGENCY.indexOf(a.state) - STATES_BY_URGENCY.indexOf(b.state))
       .slice(0, MAX_LISTED_CLIENTS)

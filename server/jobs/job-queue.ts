@@ -13,7 +13,7 @@ import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { RunRouter } from '../rpc/run-router.js';
 import { type FinishedRun, type RunHandle, startRun } from '../run/lifecycle.js';
 import { openRun, type RunOptions } from '../run/open-run.js';
-import type { JobRecord } from '../storage/storage.js';
+import type { JobRecord } from '../storage/store-interfaces.js';
 import { buildJobStatus, JobCancelledError, StragglerTracker } from './job-status.js';
 
 export type QueueEvent =

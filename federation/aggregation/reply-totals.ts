@@ -8,7 +8,7 @@ export const SUM_RESOLUTION = 2 ** -24;
 /** One number or one tensor among a reply's fields. */
 export interface ReplyPart {
   readonly field: string;
-  /** '' for a number. */
+  /** The tensor's name, or '' for a number. */
   readonly name: string;
   readonly spec?: TensorSpec;
 }
@@ -21,7 +21,7 @@ export const listParts = (fields: Fields): ReplyPart[] =>
     specs ? Object.entries(specs).map(([name, spec]) => ({ field, name, spec })) : [{ field, name: '' }],
   );
 
-/** Nothing, if the reply left the tensor out. */
+/** Returns a part's values, or nothing if the reply left that tensor out. */
 export function getPartData(
   values: FieldValues<Fields>,
   { field, name, spec }: ReplyPart,
@@ -29,16 +29,16 @@ export function getPartData(
   return spec ? (values[field] as Tensors)[name]?.data : [values[field] as number];
 }
 
-/** The weighted sum of one part, however it was got. */
+/** The weighted sum of one part, from a plain, secure or robust aggregation. */
 export interface PartTotal extends ReplyPart {
-  /** Of the replies that held the part. */
+  /** The total weight of the replies that held the part. */
   readonly weight: number;
   at(i: number): number;
-  /** A faster way to every `at(i) / divisor`. A total that changes `at` must not pass this on. */
+  /** Writes every `at(i) / divisor` faster than a loop would. A copy that replaces `at` must drop this. */
   divide?(out: Float32Array, divisor: number): void;
 }
 
-/** Counters are rounded, and stay integers. */
+/** Turns totals into the sum or the mean of each field. Integer tensors are rounded, and stay integers. */
 export function totalsToValues<F extends Fields>(
   fields: F,
   totals: readonly PartTotal[],

@@ -9,7 +9,7 @@ export type UnaryHandler = (request: never, credentials: CallCredentials) => obj
 /** Gives a stream of messages, which the transport destroys when the caller has gone. */
 export type StreamHandler = (request: never, credentials: CallCredentials) => Readable;
 
-/** By the names of the service's methods. */
+/** The handlers of a service, by the names of its RPCs. */
 export interface CallTable {
   readonly unary: Readonly<Record<string, UnaryHandler>>;
   readonly streaming: Readonly<Record<string, StreamHandler>>;
@@ -21,16 +21,22 @@ function createEventStream<Message = wire.JoinResponse>(
 ): Readable {
   const events = new Readable({ objectMode: true, read() {} });
   let isOpen = true;
-  const send = (event: unknown) => {
-    if (isOpen) events.push(event);
-    isOpen &&= event !== null;
-  };
-  return events.on('close', begin({ send, close: () => send(null), refuse: (error) => void events.destroy(error) }));
+  const onEnded = begin({
+    send(event) {
+      if (isOpen) events.push(event);
+    },
+    close() {
+      if (isOpen) events.push(null);
+      isOpen = false;
+    },
+    refuse: (error) => void events.destroy(error),
+  });
+  return events.on('close', onEnded);
 }
 
 /** The federation's service, with its authentication, for gRPC and gRPC-Web alike. */
 export function createFederationCalls(authenticator: Authenticator, router: RunRouter): CallTable {
-  // The caller is known before anything is said of the run.
+  // Authentication comes first, so that a stranger learns nothing about the run.
   const createHandlers = (credentials: CallCredentials) =>
     router.createHandlers(authenticator.authenticate(credentials));
   return {
@@ -42,11 +48,9 @@ export function createFederationCalls(authenticator: Authenticator, router: RunR
       SignIn: (request, credentials) => authenticator.signIn(request, credentials),
       async GetJob(request: wire.GetJobRequest, credentials) {
         const caller = authenticator.authenticate(credentials);
+        const hasWaited = await router.waitForJob(request);
         // The site may have been revoked while it waited.
-        return router.getJobOffer(
-          request.after,
-          (await router.waitForJob(request)) ? authenticator.authenticate(credentials) : caller,
-        );
+        return router.getJobOffer(request.after, hasWaited ? authenticator.authenticate(credentials) : caller);
       },
       Decline: (request, credentials) => createHandlers(credentials).decline(request),
       Forward: (request, credentials) => createHandlers(credentials).forward(request),

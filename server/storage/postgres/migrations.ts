@@ -28,7 +28,7 @@ export function checkVersion(version: number, place: string, migrations: readonl
     );
 }
 
-/** In the transaction that takes the lease, so that no older server is at work meanwhile. */
+/** Call this in the transaction that takes the lease, so that no older server is at work meanwhile. */
 export async function migrate(query: SqlQuery, version: number, migrations: readonly string[]): Promise<void> {
   for (const migration of migrations.slice(version)) await query(migration);
   await query('UPDATE covey_lease SET version = $1', migrations.length);
