@@ -12,12 +12,12 @@ const files = {
 };
 const ROUND = /"round":5,/;
 const LISTENING = /Listening on/;
-let ports = 7500;
+let nextPort = 7500;
 
 /** One active server, and three sites that know a second address too. */
 async function deployment({ shared = true, flags = [] } = {}) {
   const cwd = scratch(files);
-  const addresses = [ports++, ports++].map((port) => `127.0.0.1:${port}`);
+  const addresses = [nextPort++, nextPort++].map((port) => `127.0.0.1:${port}`);
   const database = shared && freshDatabase();
   const options = { cwd, env: { XDG_STATE_HOME: join(cwd, 'state') } };
   const serve = (number, { at = database, out = `server-${number}`, more = [] } = {}) =>
@@ -44,11 +44,11 @@ async function deployment({ shared = true, flags = [] } = {}) {
   const invitation = (
     await covey(['invite', '--server', 'server-0', '--uses', '3', '--address', addresses.join()], options)
   ).stdout.trim();
-  const join3 = () =>
+  const joinAll = () =>
     ['north', 'south', 'west'].map((site) =>
       start(['client', invitation, '--data', `${site}.csv`, '--name', site, '--backend', 'cpu'], options),
     );
-  return { active, serve, database, joinAll: join3 };
+  return { active, serve, database, joinAll };
 }
 
 const hashOf = async (server) => {
@@ -57,38 +57,50 @@ const hashOf = async (server) => {
   return done.modelSha256;
 };
 
-let calm = '';
+/** Runs the job to its end with no fault, and checks that every site ends well. */
+async function runUndisturbed({ shared }) {
+  const { active, joinAll } = await deployment({ shared });
+  const sites = joinAll();
+  const hash = await hashOf(active);
+  for (const { exited } of sites) {
+    const { status, stderr } = await exited;
+    expect(status, stderr).toBe(0);
+  }
+  return hash;
+}
+
+let sqliteHash = '';
+/** What every run here must end with. Whichever test needs it first computes it, so each test can run alone. */
+async function getSqliteHash() {
+  sqliteHash ||= await runUndisturbed({ shared: false });
+  return sqliteHash;
+}
+
 test('on PostgreSQL a run ends with the hash that it has on SQLite', async () => {
-  const embedded = await deployment({ shared: false });
-  const shared = await deployment();
-  const sites = [embedded, shared].flatMap(({ joinAll }) => joinAll());
-  calm = await hashOf(embedded.active);
-  expect([
-    await hashOf(shared.active),
-    ...(await Promise.all(sites.map(async ({ exited }) => (await exited).status))),
-  ]).toEqual([calm, 0, 0, 0, 0, 0, 0]);
+  expect(await runUndisturbed({ shared: true })).toBe(await getSqliteHash());
 });
 
 test.each(['SIGKILL', 'SIGSTOP'])(
   'after %s in mid-round the standby takes over, and ends with that hash',
   async (signal) => {
+    const expectedHash = await getSqliteHash();
     const { active, serve, joinAll } = await deployment();
     const standby = serve(1);
     await standby.sees(/Standing by. Another server is active/);
     joinAll();
     await active.sees(ROUND);
     active.signalAll(signal);
-    const struck = performance.now();
+    const signalledAt = performance.now();
     await standby.sees(LISTENING);
-    console.log(`The standby was serving ${Math.round(performance.now() - struck)} ms after ${signal}.`);
+    console.log(`The standby was serving ${Math.round(performance.now() - signalledAt)} ms after ${signal}.`);
     await standby.sees(/"event":"round"/);
     if (signal === 'SIGSTOP') {
       active.signalAll('SIGCONT');
       await active.sees(/Standing by/);
       // Once the run is over and the lease is free, it finds the same end.
-      expect(await hashOf(active)).toBe(calm);
+      expect(await hashOf(active)).toBe(expectedHash);
     }
-    expect(await hashOf(standby)).toBe(calm);
+    expect(await hashOf(standby)).toBe(expectedHash);
     const rounds = (await Promise.all([active.exited, standby.exited])).flatMap(({ events }) =>
       events.filter(({ event }) => event === 'round'),
     );
@@ -98,13 +110,14 @@ test.each(['SIGKILL', 'SIGSTOP'])(
 );
 
 test('so does a server whose PostgreSQL crashes and comes back', async () => {
+  const expectedHash = await getSqliteHash();
   const { active, joinAll } = await deployment();
   joinAll();
   await active.sees(ROUND);
   postgres('stop', '--mode', 'immediate');
   await active.sees(/Standing by. Cannot use the database/);
   postgres('start');
-  expect(await hashOf(active)).toBe(calm);
+  expect(await hashOf(active)).toBe(expectedHash);
 });
 
 test('a dump that is taken while the server runs restores to a run that goes on, and another job is refused there', async () => {

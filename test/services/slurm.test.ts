@@ -52,7 +52,8 @@ test('on Slurm the hash is the local one, also when a worker is lost, and nothin
   await queueEmpties();
 
   const run = onSlurm(cwd, '--listen', '127.0.0.1:0', '--sbatch=--time=10');
-  const [[, id]] = [await run.sees(/Slurm's job (\d+)/), await run.sees(/"round":3,/)];
+  const [, id] = await run.sees(/Slurm's job (\d+)/);
+  await run.sees(/"round":3,/);
   process.kill(workersOf(id)[1], 'SIGKILL');
   expect(await run.exited).toMatchObject({
     done: { modelSha256: local.modelSha256 },
@@ -76,17 +77,25 @@ test('Ctrl-C cancels the job, and scancel fails the run, which then goes on', as
   const [, id] = await second.sees(/Slurm's job (\d+)/);
   const [, round] = await second.sees(/"round":(\d+)/);
   sh('scancel', id);
-  expect([Number(round) > 1, await second.exited]).toMatchObject([
-    true,
-    { status: 1, stderr: expect.stringContaining('Repeat the command to go on') },
-  ]);
+  expect(Number(round)).toBeGreaterThan(1);
+  expect(await second.exited).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('Repeat the command to go on'),
+  });
 });
 
 test('the workers of a simulation that was killed outright leave by themselves', async () => {
-  const run = onSlurm(folder(), ...endless);
+  const cwd = folder();
+  const run = onSlurm(cwd, ...endless);
+  const [, id] = await run.sees(/Slurm's job (\d+)/);
   await run.sees(/"event":"round"/);
+  const workers = workersOf(id);
+  expect(workers).toHaveLength(3);
   process.kill(run.pid, 'SIGKILL');
   await queueEmpties();
+  expect(workers.filter((pid) => existsSync(`/proc/${pid}`))).toEqual([]);
+  const log = readFileSync(join(cwd, 'run', 'slurm.log'), 'utf8');
+  for (const index of [0, 1, 2]) expect(log).toContain(`Worker ${index} cannot reach the simulation's server`);
 });
 
 test('a job that Slurm refuses is explained', async () => {
