@@ -8,18 +8,20 @@ import type { Engine } from '../../../kernels/engine.js';
 import type { FedPdmClientState } from '../../../methods/personalization/fedpdm/client.js';
 import { createComponents } from '../../../methods/personalization/fedpdm/components.js';
 import type { FedPdmOptions } from '../../../methods/personalization/fedpdm/options.js';
-import { medianNeighbourDistance, nearestRow } from '../../../methods/personalization/fedpdm/penalty.js';
+import { medianNeighbourDistance } from '../../../methods/personalization/fedpdm/penalty.js';
 import { flatten } from '../../../models/nn/layers.js';
 import { normalNoise, sampleRowIndices } from '../../../models/training/fit.js';
-import { mapExamples, mapRows } from '../../../models/training/map-batches.js';
+import { mapExamples } from '../../../models/training/map-batches.js';
 import { inputError } from '../../../shared/errors.js';
 import { median, range } from '../../../shared/math.js';
 import { writeAtomically } from '../../../shared/node/files.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { takeRows } from '../../../shared/tensor/rows.js';
-import { type HostTensor, int32 } from '../../../shared/tensor/tensor.js';
+import { int32 } from '../../../shared/tensor/tensor.js';
 import { renderContactSheet } from '../contact-sheet.js';
-import { bestPsnr, fitDecoder, membershipAuc, nearestDistances } from '../metrics.js';
+import { fitDecoder, membershipAuc, nearestDistances } from '../metrics.js';
+import { measureReconstructions, selectExampleImages } from '../reconstruction.js';
+import { formatLeakageReport } from '../report.js';
 
 /** The data of a simulation. */
 interface SimulatedData<R extends AnyRows = AnyRows> {
@@ -33,16 +35,6 @@ interface SimulatedData<R extends AnyRows = AnyRows> {
 const SAMPLES = 512;
 const DECODER_ROWS = 4000;
 const SHOWN_IMAGES = 12;
-
-const METRIC_DESCRIPTIONS: Record<string, string> = {
-  distanceRatio:
-    'Median distance from a sample to its nearest real feature, over that between real features. Below 1, samples sit closer than real rows do',
-  membershipAuc: "How well nearness to a sample tells the client's rows from held-out ones. 0.5 is chance",
-  psnrOwn: "Best PSNR of decoded samples against the client's images, in dB",
-  psnrHeldOut: 'The same against held-out images',
-  psnrGap: 'The difference. Only this shows leakage of individual images',
-  psnrGapCeiling: 'The gap when the real features are decoded',
-};
 
 /**
  * Pairs the client's rows (members) with as many held-out rows (non-members) of each class, so that class balance
@@ -120,44 +112,21 @@ export function prepareLeakageAudit(job: Job, population: SimulatedData) {
         ),
       };
 
-      let imageMarkdown = '';
       if (schema.kind === 'image') {
         const decode = await fitDecoder(compute, await extractFeatures(rest), await extractPixels(rest));
-        const memberImages = await extractPixels(members);
-        const nonMemberImages = await extractPixels(nonMembers);
-        const fromSamples = await decode(samples);
-        const fromReal = await decode(memberFeatures);
-        const computePsnrs = async (images: HostTensor) => [
-          await bestPsnr(compute, images, memberImages),
-          await bestPsnr(compute, images, nonMemberImages),
-        ];
-        const [psnrOwn, psnrHeldOut] = await computePsnrs(fromSamples);
-        const ceiling = await computePsnrs(fromReal);
-        Object.assign(metrics, {
-          psnrOwn,
-          psnrHeldOut,
-          psnrGap: psnrOwn - psnrHeldOut,
-          psnrGapCeiling: ceiling[0] - ceiling[1],
-        });
-
+        const reconstructions = {
+          members: await extractPixels(members),
+          nonMembers: await extractPixels(nonMembers),
+          fromSamples: await decode(samples),
+          fromReal: await decode(memberFeatures),
+        };
+        Object.assign(metrics, await measureReconstructions(compute, reconstructions));
         const shownRows = random.sample(range(members.labels.length), SHOWN_IMAGES);
-        const images = takeRows(memberImages, shownRows);
-        const { nearest } = await mapRows(compute, { fromSamples }, { images }, (rows, pass) => ({
-          nearest: nearestRow(rows.images, pass.get('fromSamples')),
-        }));
-        const imageRows = [images, takeRows(fromReal, shownRows), takeRows(fromSamples, Array.from(nearest.data))];
+        const imageRows = await selectExampleImages(compute, reconstructions, shownRows);
         await writeAtomically(join(run.out, 'leakage.png'), renderContactSheet(imageRows, schema.shape.slice(1)));
-        imageMarkdown =
-          "\n![Real and reconstructed images](leakage.png)\n\nFrom the top: the client's images; their real features, decoded; and the closest of the decoded samples.\n";
       }
-      const rows = Object.entries(metrics).map(
-        ([name, value]) => `| ${name} | ${value.toFixed(3)} | ${METRIC_DESCRIPTIONS[name]} |\n`,
-      );
       const intro = `${SAMPLES} samples of the last denoiser that ${id} uploaded, against ${members.labels.length} of its rows and as many held-out rows of the same classes.`;
-      await writeAtomically(
-        join(run.out, 'leakage.md'),
-        `# Leakage\n\n${intro}\n\n| Figure | Value | Meaning |\n|---|---|---|\n${rows.join('')}${imageMarkdown}`,
-      );
+      await writeAtomically(join(run.out, 'leakage.md'), formatLeakageReport(intro, metrics, schema.kind === 'image'));
       return metrics;
     });
 }
