@@ -4,6 +4,7 @@ import {
   type Federation,
   type Metrics,
   type RequestSource,
+  type Task,
   task,
 } from '../federation/contract.js';
 import type { Field, Fields, FieldValues } from '../federation/fields.js';
@@ -15,10 +16,12 @@ import type { Tensors } from '../shared/tensor/tensor.js';
 /** One client's reply to the evaluation task, or the sum or mean of several. */
 export type ScoreValues = Readonly<Record<string, number>>;
 
+/** `scored` is 1 from a client that has test data. A client that has none sends 0 for everything. */
+type ScoreFields = Readonly<Record<string, Field<number>>> & { readonly scored: Field<number> };
+
 /** How the clients' scores travel, and how they become metrics. */
-export interface ScoreFormat {
-  /** `scored` is 1 from a client that has test data. A client that has none sends 0 for everything. */
-  readonly fields: Readonly<Record<string, Field<number>>> & { readonly scored: Field<number> };
+export interface ScoreFormat<Reply extends ScoreFields = ScoreFields> {
+  readonly fields: Reply;
   /**
    * - `client`: the fields are each client's own means. They are averaged, so a large site cannot hide a small one's bad result.
    * - `example`: the fields are sums and counts. They are added up, as if all the examples were in one place.
@@ -38,8 +41,8 @@ export interface ModelEvaluator<D extends Domain = Domain> {
 }
 
 /** The task with which clients score a model, and the server's call that sends it and reports the metrics. */
-export function createEvaluation<Request extends Fields, ClientState, D extends Domain>(
-  format: ScoreFormat,
+export function createEvaluation<Request extends Fields, Reply extends ScoreFields, ClientState, D extends Domain>(
+  format: ScoreFormat<Reply>,
   request: Request,
   scoreOnClient: (requestValues: FieldValues<Request>, client: Client<ClientState, D>) => Promise<ScoreValues>,
 ) {
@@ -64,7 +67,7 @@ export function createEvaluation<Request extends Fields, ClientState, D extends 
   }
 
   return {
-    task: evaluate,
+    task: evaluate as Task as Task<Request, Reply, ClientState, D>,
     async report(federation: Federation<Domain>, requestValues: RequestSource<Request>): Promise<void> {
       if (federation.scores === 'none') return;
       const { byClient, sums } = await gatherScores(federation, requestValues);

@@ -10,24 +10,26 @@ const optionalField = (field: Field<number>): Field<number> => ({
   check: (value, name) => field.check(value ?? 0, name),
 });
 
+const SCORE_FIELDS = {
+  accuracy: fractionField,
+  squared: fractionField,
+  loss: metric(),
+  examples: counter(),
+  scored: fractionField,
+  macroF1: optionalField(fractionField),
+  auc: optionalField(fractionField),
+  rmse: optionalField(metric({ min: 0 })),
+  withMacroF1: optionalField(fractionField),
+  withAuc: optionalField(fractionField),
+  withRmse: optionalField(fractionField),
+};
+
 /**
  * How a `Score` travels. A metric that a client lacks is 0, and so is the `with...` flag beside it. The ratio of their
  * means is then the mean over the clients that have the metric.
  */
-export const SUPERVISED_SCORES: ScoreFormat = {
-  fields: {
-    accuracy: fractionField,
-    squared: fractionField,
-    loss: metric(),
-    examples: counter(),
-    scored: fractionField,
-    macroF1: optionalField(fractionField),
-    auc: optionalField(fractionField),
-    rmse: optionalField(metric({ min: 0 })),
-    withMacroF1: optionalField(fractionField),
-    withAuc: optionalField(fractionField),
-    withRmse: optionalField(fractionField),
-  },
+export const SUPERVISED_SCORES: ScoreFormat<typeof SCORE_FIELDS> = {
+  fields: SCORE_FIELDS,
   weighting: 'client',
   toMetrics: (scores) => ({
     ...(scores.withRmse ? { rmse: scores.rmse / scores.withRmse } : { accuracy: scores.accuracy }),

@@ -32,7 +32,7 @@ export function buildRanker(
   return {
     ...model,
     kind: 'ranking',
-    options,
+    options: options as Ranker['options'],
     provisions,
     check(data) {
       // Some layouts come with listings or products, which a ranker that has no use for them must tolerate.

@@ -10,7 +10,7 @@ import type { tMkrSchema } from './t-mkr/options.js';
 import type { unifarSchema } from './unifar/options.js';
 import type { unpairGrSchema } from './unpair-gr/options.js';
 
-/** Only for the `Job` type. At run time, a job's ranker and its schema come from the plugin registry. */
+/** Only for types. At run time, a job's ranker and its schema come from the plugin registry. */
 export type BuiltInRankerOptions = z.output<
   | typeof calirSchema
   | typeof elstarSchema

@@ -10,6 +10,7 @@ import type { ChatModel } from '../chat.js';
 import type { ParameterSpecs } from '../nn/layer.js';
 import type { EncoderManifest, SentenceEncoder } from '../text/encoder.js';
 import type { FitOptions, FitResult, WeightPenalty } from '../training/learner.js';
+import type { BuiltInRankerOptions } from './options.js';
 
 /** The keys under a job's `model` that all rankers have in common. Each ranker's schema adds its own. */
 export interface RankerOptions {
@@ -135,7 +136,8 @@ export const defineRanker = <Options extends RankerOptions>(definition: RankerDe
 /** A built ranker, as methods see it. */
 export interface Ranker extends RankerModel {
   readonly kind: 'ranking';
-  readonly options: RankerOptions;
+  /** As in the `Job` type, only the built-in rankers' options are typed. */
+  readonly options: BuiltInRankerOptions;
   /** The assets that it was built from. */
   readonly provisions: RankerAssets;
 }
