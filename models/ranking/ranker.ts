@@ -78,7 +78,7 @@ export interface RankerModel {
   readonly tensors: ParameterSpecs;
   /** A model with stages must include `stageTensors` in its `tensors`. */
   readonly stages?: readonly TrainingStage[];
-  /** The names of the metrics that `assess` may record. Only these leave a client. */
+  /** The names of the metrics that `assess` may record. Any other is dropped. */
   readonly tallies: readonly string[];
   /** The metrics that are also reported with a standard error, as `<name>Error`. */
   readonly errors?: readonly string[];
