@@ -9,7 +9,7 @@ import { filesUnder, scratch } from '../support/files.js';
 
 const prepareParticipants =
   (ids, folder, options = {}) =>
-  async (job, runId) => ({
+  async ({ job }, runId) => ({
     participants: ids.map(
       (id) => new Participant(id, fruitData(id), openRunStore(folderStorage(`${folder}/${id}`), runId), options),
     ),
