@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readdirSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -42,6 +42,9 @@ function expectDefaultJobToRun(app) {
 
 const newApp = () => scratch({ 'package.json': '{"private": true, "type": "module"}' });
 
+const { exports } = JSON.parse(readFileSync(packagePath('package.json'), 'utf8'));
+const NODE_ENTRIES = Object.keys(exports).filter((entry) => !['./client/worker', './package.json'].includes(entry));
+
 const packed = scratch();
 run(packagePath(), 'npm', 'pack', '--ignore-scripts', '--pack-destination', packed);
 const tarball = join(packed, readdirSync(packed)[0]);
@@ -51,10 +54,8 @@ test('the packed release installs with scripts off and no compiler, and runs its
   const app = newApp();
   run(app, 'npm', 'install', '--ignore-scripts', tarball);
   expect(expectDefaultJobToRun(app)).toBe('');
-  const entries = ['kernels', 'models', 'methods', 'client', 'server', 'simulate', 'testing'].map(
-    (name) => `await import('covey-fl/${name}');`,
-  );
-  run(app, process.execPath, '--input-type=module', '--eval', entries.join(''));
+  const imports = NODE_ENTRIES.map((entry) => `await import('${entry.replace('.', 'covey-fl')}');`);
+  run(app, process.execPath, '--input-type=module', '--eval', imports.join(''));
 });
 
 test.each([
