@@ -38,7 +38,7 @@ export function initCodebooks({ job, model }: Setup<unknown, Ranking>, itemFeatu
       compute,
       weights,
       train,
-      itemFeatures.indexDataset(train).learnt,
+      itemFeatures.indexDataset(train).trainingRows,
     );
     const earlierLevels = splitCodebooks(weights[CODEBOOKS], codes).slice(0, level.data[0]);
     return vectors.map((vector) => quantisePoint(vector, earlierLevels).residual);

@@ -108,30 +108,32 @@ export function tokenizerTraining(
       loss: metric(),
     },
     async run({ weights, usage: { pooled }, items }, { compute, data, random }: Client<unknown, Ranking>) {
-      const { all, learnt } = itemFeatures.indexDataset(data.train);
+      const { all, trainingRows } = itemFeatures.indexDataset(data.train);
       const columns = await itemFeatures.buildColumns(data.train);
       const fitOptions = {
         weights,
         settings,
         random,
-        constants: { pooled, share: float32([Math.min(1, learnt.length / Math.max(1, items))], []) },
+        constants: { pooled, share: float32([Math.min(1, trainingRows.length / Math.max(1, items))], []) },
       };
       const learner = await Learner.load(compute, tokenizer.tensors, fitOptions);
       const trained = await learner.train({
-        batches: buildBatches(learnt, fitOptions, (rows) => selectRows(columns, rows)),
+        batches: buildBatches(trainingRows, fitOptions, (rows) => selectRows(columns, rows)),
         loss: (batch, pass) => tokenizer.loss(batch, pass),
         cacheKey: tokenizer,
       });
 
-      const { counts, soft } = await itemFeatures.encodeItems(compute, trained.weights, data.train, learnt);
+      const { counts, soft } = await itemFeatures.encodeItems(compute, trained.weights, data.train, trainingRows);
       // A view's own layers are averaged over the clients that have it.
       const rowsUsingTensor = (name: string) =>
-        learnt.filter((row) =>
+        trainingRows.filter((row) =>
           range(2).every((view) => all[row].views[view] || !name.startsWith(`${TOKENIZER}.view${view}.`)),
         );
       const usage = mapValues(usageSpecs, (_, name) =>
         float32(
-          name === CODEBOOKS ? counts.map((count) => count + Math.sign(learnt.length)) : [rowsUsingTensor(name).length],
+          name === CODEBOOKS
+            ? counts.map((count) => count + Math.sign(trainingRows.length))
+            : [rowsUsingTensor(name).length],
         ),
       );
       const delta = weightRowsByUsage(subtract(trained.weights, weights), usage);
@@ -140,7 +142,7 @@ export function tokenizerTraining(
           delta,
           usage,
           use: { counts: float32(counts), soft: float32(soft) },
-          loss: trained.loss * learnt.length,
+          loss: trained.loss * trainingRows.length,
         },
       };
     },

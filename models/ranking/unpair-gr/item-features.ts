@@ -64,7 +64,7 @@ export class ItemFeatures {
   }
 
   /**
-   * The client's items, without those that the catalogue lacks or that have neither view. `learnt` lists the rows of
+   * The client's items, without those that the catalogue lacks or that have neither view. `trainingRows` lists the rows of
    * `all` that the tokenizer trains on, and `heldOut` those that it is evaluated on.
    */
   readonly indexDataset = memoize((data: RankingExamples) => {
@@ -78,10 +78,10 @@ export class ItemFeatures {
     const isPaired = (row: number) => all[row].views.every(Boolean);
     const assignFold = (row: number) => (isPaired(row) ? hashText(all[row].id) % HOLDOUT_FOLDS : HOLDOUT_FOLDS);
     const evaluatedFold = Number(data.validating);
-    const learnt = range(all.length).filter(
+    const trainingRows = range(all.length).filter(
       (row) => assignFold(row) > evaluatedFold && (this.options.ids === 'learned' || isPaired(row)),
     );
-    return { all, learnt, heldOut: range(all.length).filter((row) => assignFold(row) === evaluatedFold) };
+    return { all, trainingRows, heldOut: range(all.length).filter((row) => assignFold(row) === evaluatedFold) };
   });
 
   /**
