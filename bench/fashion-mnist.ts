@@ -6,7 +6,7 @@ import { poolStatistics } from '../domains/classification/schema.js';
 import { getReadOptions } from '../federation/job.js';
 import { instantiateMethod } from '../jobs/instance.js';
 import { readJobFile } from '../jobs/node/job-file.js';
-import { resolveJob } from '../jobs/registry.js';
+import { resolveJob } from '../jobs/resolve.js';
 import { seededInitialWeights } from '../models/nn/layer.js';
 import { range } from '../shared/math.js';
 import { packagePath } from '../shared/node/files.js';

@@ -12,7 +12,7 @@ import type { Transport } from '../client/transport/transport.js';
 import type { Dataset } from '../datasets/rows.js';
 import { computeStatistics } from '../datasets/statistics.js';
 import { parseInvitation } from '../federation/invitation.js';
-import { resolveJob } from '../jobs/registry.js';
+import { resolveJob } from '../jobs/resolve.js';
 import { Engine } from '../kernels/engine.js';
 import { openCpuBackend } from '../kernels/node/backends.js';
 import { callAdmin } from '../server/access/admin-client.js';

@@ -79,7 +79,7 @@ async function prepareMethodFactory(
     try {
       return (
         preparedJob &&
-        (preparedJob.instance ?? instantiateMethod(preparedJob.checked, dataSchema.parse(JSON.parse(json))))
+        (preparedJob.instance ?? instantiateMethod(preparedJob.resolved, dataSchema.parse(JSON.parse(json))))
       );
     } catch (error) {
       return fallBackToForwarding(error);

@@ -1,5 +1,5 @@
 import type { Metrics, Plugin } from '../federation/contract.js';
-import { resolveJob } from '../jobs/registry.js';
+import { resolveJob } from '../jobs/resolve.js';
 import type { BackendChoice } from '../kernels/backend.js';
 import { onAbort } from '../shared/async/abort.js';
 import { CoveyError, inputError } from '../shared/errors.js';

@@ -7,7 +7,7 @@ import { getJobAdapter } from '../domains/index.js';
 import type { Domain, Metrics } from '../federation/contract.js';
 import { type Job, resolveCohortRules } from '../federation/job.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
-import { resolveJob } from '../jobs/registry.js';
+import { resolveJob } from '../jobs/resolve.js';
 import { buildModelFiles } from '../jobs/saved-model.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { ServerEvent } from '../server/events.js';

@@ -8,7 +8,7 @@ import type { Example } from '../client/sdk/types.js';
 import { openRunStore } from '../client/state/storage.js';
 import { sharesDataStatistics } from '../domains/index.js';
 import type { Metrics, Plugin } from '../federation/contract.js';
-import { resolveJob } from '../jobs/registry.js';
+import { resolveJob } from '../jobs/resolve.js';
 import type { BackendName } from '../kernels/backend.js';
 import { Engine } from '../kernels/engine.js';
 import { openBackend } from '../kernels/node/backends.js';

@@ -5,7 +5,7 @@ import { explainPrivacy, type FieldDisclosure, type PrivacyExplanation } from '.
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { previewJob } from '../../jobs/node/preview.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { formatBytes, pluralize } from '../../shared/format.js';
 import type { JobFlags } from '../flags.js';
 import { formatTable } from '../format.js';

@@ -2,7 +2,7 @@ import { stat } from 'node:fs/promises';
 import { dirname, isAbsolute, relative } from 'node:path';
 import { describeTask } from '../../domains/classification/schema.js';
 import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { describeFileError, writeAtomically } from '../../shared/node/files.js';

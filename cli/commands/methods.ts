@@ -1,5 +1,5 @@
 import { loadPlugins } from '../../jobs/node/plugins.js';
-import { findMethod, listMethodNames } from '../../jobs/registry.js';
+import { findMethod, listMethodNames } from '../../jobs/resolve.js';
 import { formatTable } from '../format.js';
 import type { Output } from '../output.js';
 

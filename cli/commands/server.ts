@@ -1,6 +1,6 @@
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { runAsLeader } from '../../server/jobs/failover.js';
 import { startQueueServer } from '../../server/queue-server.js';
 import type { RunHandle } from '../../server/run/lifecycle.js';

@@ -3,7 +3,7 @@ import { parseSourceUrl } from '../../datasets/data-source.js';
 import { getJobAdapter } from '../../domains/index.js';
 import { deriveRunName, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { formatDuration, pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
 import { type SimulateOptions, type SimulationStartedEvent, simulate } from '../../simulations/simulate.js';

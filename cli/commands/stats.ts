@@ -5,7 +5,7 @@ import { getJobAdapter } from '../../domains/index.js';
 import { getReadOptions } from '../../federation/job.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { startServer } from '../../server/server.js';
 import { isRunFolder } from '../../server/storage/run-folder.js';
 import { readStatistics } from '../../server/storage/statistics-file.js';

@@ -1,6 +1,6 @@
 import { deriveRunName, readJobFile, resolvePaths } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { callAdmin, ServerUnreachableError } from '../../server/access/admin-client.js';
 import { sleep } from '../../shared/async/abort.js';
 import { CoveyError } from '../../shared/errors.js';

@@ -49,7 +49,7 @@ export async function runFileSite(options: FileSiteOptions): Promise<void> {
     serveSite({
       ...options,
       own,
-      home: folderStorage(folder),
+      storage: folderStorage(folder),
       assets: new AssetFolder(),
       openEncoder,
       dial: createGrpcTransport,

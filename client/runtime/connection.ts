@@ -92,7 +92,7 @@ export async function runClients(options: RunClientsOptions): Promise<RunClients
             ...options,
             chunks: (digest, offset) => runner.transfers.chunks(transport, digest, offset),
           });
-        const { job } = prepared.checked;
+        const { job } = prepared.resolved;
         return await followStream(transport, runner, prepared, options, () =>
           markConnected({ event: 'connected', job }),
         );
@@ -147,14 +147,14 @@ async function declineJob(transport: Transport, { runId }: GetJobResponse, error
   await withTimeout(transport, CONNECT_TIMEOUT_MS, transport.decline({ runId, reason })).catch(() => {});
 }
 
-function buildJoinRequest({ runId, checked, participants, description }: PreparedJob): JoinRequest {
+function buildJoinRequest({ runId, resolved, participants, description }: PreparedJob): JoinRequest {
   // Under secure aggregation the statistics are summed in secret, so they must not be sent here.
   const sharedDescription =
-    description && checked.job.privacy.secureAggregation ? { ...description, statistics: undefined } : description;
+    description && resolved.job.privacy.secureAggregation ? { ...description, statistics: undefined } : description;
   return {
     protocolVersion: PROTOCOL_VERSION,
     runId,
-    methodVersion: checked.definition.version,
+    methodVersion: resolved.definition.version,
     clientIds: [...participants.keys()],
     groups: Object.fromEntries([...participants.values()].flatMap(({ id, group }) => (group ? [[id, group]] : []))),
     descriptionJson: sharedDescription ? JSON.stringify(sharedDescription) : '',
@@ -169,8 +169,8 @@ async function followStream(
   options: RunClientsOptions,
   onWelcome: () => void,
 ): Promise<RunClientsResult> {
-  const { runId, checked, participants, description } = prepared;
-  const secureStatistics = checked.job.privacy.secureAggregation && description;
+  const { runId, resolved, participants, description } = prepared;
+  const secureStatistics = resolved.job.privacy.secureAggregation && description;
   const streamAbort = new AbortController();
   const connection: Connection = {
     transport,
@@ -197,7 +197,7 @@ async function followStream(
       }
       if (event.dataSchema)
         instance ??= await assertCanParticipate(
-          instantiateMethod(checked, dataSchema.parse(JSON.parse(event.dataSchema.json))),
+          instantiateMethod(resolved, dataSchema.parse(JSON.parse(event.dataSchema.json))),
           prepared,
           options.policy,
         );
@@ -213,7 +213,7 @@ async function followStream(
         );
       } else if (participant && secureStatistics)
         runner.enqueue(connection, participant, assignment, (request) =>
-          participant.answerStatistics(checked.job, secureStatistics, assignment, request),
+          participant.answerStatistics(resolved.job, secureStatistics, assignment, request),
         );
       if (withdrawal) runner.cancel(({ id }) => id === withdrawal.assignmentId);
       if (settlement) runner.applySettlement(connection, instance, participants, settlement);

@@ -5,7 +5,7 @@ import { omitPaths } from '../../federation/job.js';
 import { explainPrivacy, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
 import { RUN_ID } from '../../federation/wire.js';
 import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
-import { type ResolvedJob, resolveJob } from '../../jobs/registry.js';
+import { type ResolvedJob, resolveJob } from '../../jobs/resolve.js';
 import type { GetJobResponse } from '../../protos/messages.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { JobDeclinedError, type Policy } from '../policy/policy.js';
@@ -28,7 +28,7 @@ export interface JobSetupOptions {
 export interface PreparedJob {
   readonly runId: string;
   readonly jobJson: string;
-  readonly checked: ResolvedJob;
+  readonly resolved: ResolvedJob;
   /** If it does not wait on the sites' schema. */
   readonly instance?: MethodInstance;
   readonly participants: ReadonlyMap<string, Participant>;
@@ -63,21 +63,21 @@ export async function prepareJob(
     );
   });
   const job = omitPaths(offered.job);
-  const checked = { ...offered, job };
+  const resolved = { ...offered, job };
   options.policy?.checkJob(job);
 
-  const prepared = await options.prepare(checked, runId);
+  const prepared = await options.prepare(resolved, runId);
   const participants = new Map(prepared.participants.map((participant) => [participant.id, participant]));
   const adapter = getJobAdapter(job);
   const groups = prepared.participants.map(({ group }) => group);
   const assets = await adapter.fetchAssets(job, offer, groups, createAssetDownloader(source));
   // If there is no schema to agree on, a record that does not fit is found before the server counts on this client.
-  const instance = adapter.fixedSchema && instantiateMethod(checked, adapter.fixedSchema, assets);
+  const instance = adapter.fixedSchema && instantiateMethod(resolved, adapter.fixedSchema, assets);
   if (instance) await assertCanParticipate(instance, { runId, participants }, options.policy);
   if (options.approve) {
     const [{ dataset }] = prepared.participants;
     const explanation = explainPrivacy(
-      instance ?? instantiateMethod(checked, adapter.estimateSchema(job, dataset), assets),
+      instance ?? instantiateMethod(resolved, adapter.estimateSchema(job, dataset), assets),
     );
     if (!(await options.approve({ ...explanation, runId, examples: dataset.train.labels.length })))
       throw new JobDeclinedError('it was not approved');
@@ -85,7 +85,7 @@ export async function prepareJob(
   return {
     runId,
     jobJson,
-    checked,
+    resolved,
     instance,
     participants,
     description: sharesDataStatistics(job) ? prepared.description : undefined,

@@ -4,7 +4,7 @@ import type { ClientStatistics } from '../../datasets/statistics.js';
 import { getModelAdapter, sharesDataStatistics } from '../../domains/index.js';
 import type { Invitation, ServerEndpoint } from '../../federation/invitation.js';
 import type { Job } from '../../federation/job.js';
-import type { ResolvedJob } from '../../jobs/registry.js';
+import type { ResolvedJob } from '../../jobs/resolve.js';
 import { selectGroupWeights } from '../../jobs/saved-model.js';
 import type { ClassifierOptions } from '../../models/classifiers/zoo.js';
 import { sha256 } from '../../shared/digest.js';
@@ -39,7 +39,7 @@ export interface SiteOptions
   extends Pick<RunClientsOptions, 'engine' | 'plugins' | 'assets' | 'openEncoder' | 'signal' | 'approve'>,
     Pick<ParticipantOptions, 'onModel'> {
   readonly invitation: Invitation;
-  readonly home: ClientStorage;
+  readonly storage: ClientStorage;
   /** How the server knows this site, unless its invitation says. By default it is made from the site's key. */
   readonly name?: string;
   /** One of the job's `clients.groups`, unless the invitation says. */
@@ -80,12 +80,12 @@ async function collectFinalModels(result: RunClientsResult): Promise<SiteRunResu
 
 /** Takes part in a server's jobs with one site's data, for as long as it has any. */
 export async function serveSite(options: SiteOptions): Promise<void> {
-  const { invitation, home, onModel, signal, onEvent } = options;
+  const { invitation, storage, onModel, signal, onEvent } = options;
   const anonymizeOptions = options.policy?.anonymize;
   const anonymize =
     anonymizeOptions && createAnonymizer({ ...options.own, engine: async () => options.engine }, anonymizeOptions);
   const filter = anonymize && (async (texts: readonly string[]) => (await anonymize(texts)).map(({ text }) => text));
-  const key = await loadOrCreateKey(home);
+  const key = await loadOrCreateKey(storage);
   const requestedName = options.name ?? `site-${(await sha256(`name ${key}`)).slice(0, 8)}`;
   // What a local server is shown must not be the key that this site signs with elsewhere.
   const localKey = invitation.token ? undefined : await sha256(`local ${key}`);
@@ -96,7 +96,7 @@ export async function serveSite(options: SiteOptions): Promise<void> {
     ...options,
     wantsModel: true,
     chat: options.own?.chat,
-    policy: new Policy(options.policy ?? policySchema.parse({}), openSpendingStore(home)),
+    policy: new Policy(options.policy ?? policySchema.parse({}), openSpendingStore(storage)),
     dial: (failed) => options.dial(nextEndpoint(failed), localKey),
     async signIn(transport) {
       if (invitation.token) identity = await signIn(transport, invitation, key, requestedName);
@@ -109,7 +109,7 @@ export async function serveSite(options: SiteOptions): Promise<void> {
       const group = resolveGroup(job, identity.group, options.group);
       const { data, describe } = await options.read(resolved, identity.name);
       return {
-        participants: [new Participant(identity.name, data, openRunStore(home, runId), { group, onModel, filter })],
+        participants: [new Participant(identity.name, data, openRunStore(storage, runId), { group, onModel, filter })],
         description: sharesDataStatistics(job) ? describe() : undefined,
       };
     },

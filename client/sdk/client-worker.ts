@@ -6,7 +6,7 @@ import type { Plugin } from '../../federation/contract.js';
 import { parseInvitation } from '../../federation/invitation.js';
 import type { Job } from '../../federation/job.js';
 import type { DataContext } from '../../jobs/data-context.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { LanguageModel } from '../../models/language/model.js';
@@ -216,7 +216,7 @@ class ClientWorker implements WorkerCalls {
     await serveSite({
       ...siteOptions,
       own: await this.#openLocalModels(siteOptions.policy?.anonymize && 'intent-anony', async () => siteOptions.engine),
-      home: platform.openStorage(settings.state),
+      storage: platform.openStorage(settings.state),
       assets: platform.assets,
       openEncoder: platform.openEncoder,
       plugins: await this.#loadPlugins(),

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { Plugin } from '../../federation/contract.js';
 import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import type * as wire from '../../protos/messages.js';
 import { onAbort } from '../../shared/async/abort.js';
 import { DisposerStack } from '../../shared/async/disposer-stack.js';

@@ -9,7 +9,7 @@ import type { Domain } from '../../federation/contract.js';
 import { resolveCohortRules } from '../../federation/job.js';
 import { encodeExamples, instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import { createImportOptions, loadLocalData } from '../../jobs/node/inputs.js';
-import type { ResolvedJob } from '../../jobs/registry.js';
+import type { ResolvedJob } from '../../jobs/resolve.js';
 import type { Asset } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';

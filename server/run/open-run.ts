@@ -1,5 +1,5 @@
 import { omitPaths } from '../../federation/job.js';
-import type { ResolvedJob } from '../../jobs/registry.js';
+import type { ResolvedJob } from '../../jobs/resolve.js';
 import type { BackendChoice, BackendName } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open-engine.js';

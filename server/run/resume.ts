@@ -1,5 +1,5 @@
 import { type Job, omitPaths } from '../../federation/job.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import type { LeaderTerm, RunRecord } from '../storage/store-interfaces.js';

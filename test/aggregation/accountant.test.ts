@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { addRelease, PrivacyAccountant } from '../../federation/privacy/accountant.js';
 import { computeEpsilon } from '../../federation/privacy/renyi-dp.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 
 const { rows } = JSON.parse(readFileSync(new URL('../fixtures/accountant.json', import.meta.url), 'utf8'));
 

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { createCodec } from '../../federation/aggregation/compression-codecs.js';
 import { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
 import { tensors } from '../../federation/fields.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { fromFloat16, toFloat16 } from '../../shared/tensor/float16.js';

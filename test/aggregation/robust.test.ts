@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { totalsToValues } from '../../federation/aggregation/reply-totals.js';
 import { computeRobustTotals } from '../../federation/aggregation/robust.js';
 import { metric, tensors } from '../../federation/fields.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';
 import { sets, simulated } from '../support/cli.js';
 import { fruitCsv, scratch } from '../support/files.js';

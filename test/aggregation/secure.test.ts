@@ -6,7 +6,7 @@ import { counter, number, tensors } from '../../federation/fields.js';
 import { FixedPointCodec, maxCohortSize } from '../../federation/secure/fixed-point.js';
 import { addModular, applyMask } from '../../federation/secure/masks.js';
 import { chooseSecAggParameters, listRingNeighbours } from '../../federation/secure/parameters.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { range } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';

@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { readJobFile } from '../../jobs/node/job-file.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { packagePath } from '../../shared/node/files.js';
 
 const examples = readdirSync(packagePath('examples')).filter((file) => file.endsWith('.yaml'));

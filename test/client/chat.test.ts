@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { createEndpointChat } from '../../client/chat/endpoint.js';
 import { openChat, parseChatOptions } from '../../client/chat/open-chat.js';
 import { completePrompts } from '../../domains/language/completion.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { buildChatMessages } from '../../models/chat.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import { packagePath } from '../../shared/node/files.js';

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { PLUGINS } from '../../scripts/surface/jobs.mjs';
 
 const samples = JSON.parse(readFileSync(new URL('../fixtures/release-surface/jobs.json', import.meta.url), 'utf8'));

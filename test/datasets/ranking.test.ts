@@ -5,7 +5,7 @@ import { toJsonLines } from '../../datasets/formats/json.js';
 import { buildBm25Index } from '../../datasets/ranking/bm25.js';
 import { assignSplits } from '../../datasets/ranking/dataset.js';
 import * as metrics from '../../datasets/ranking/metrics.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { range, topKIndices } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
 import { mapValues } from '../../shared/objects.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { createClient } from '../../dist/client/node/index.js';
-import { findMethod } from '../../jobs/registry.js';
+import { findMethod } from '../../jobs/resolve.js';
 import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
 import { covey, start } from '../support/cli.js';

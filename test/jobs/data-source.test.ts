@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { defineDataSource } from '../../datasets/data-source.js';
 import { loadLocalData } from '../../jobs/node/inputs.js';
 import { resolvePaths } from '../../jobs/node/job-file.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { range } from '../../shared/math.js';
 import { simulated } from '../support/cli.js';
 import { scratch } from '../support/files.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { defineLoss } from '../../datasets/objectives/loss.js';
 import focalLoss from '../../examples/focal-loss.mjs';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { range } from '../../shared/math.js';
 import { runInMemory } from '../../testing/index.js';
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { findMethod } from '../../jobs/registry.js';
+import { findMethod } from '../../jobs/resolve.js';
 import { float32 } from '../../shared/tensor/tensor.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
 import { fruitData, gate, keptBy, recorder, serveInMemory } from '../support/federation.js';

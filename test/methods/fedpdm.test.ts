@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { encodeRows } from '../../datasets/encoding.js';
 import { instantiateMethod } from '../../jobs/instance.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
 import { createTrainTask } from '../../methods/personalization/fedpdm/client.js';
 import { createComponents } from '../../methods/personalization/fedpdm/components.js';

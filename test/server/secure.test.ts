@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { buildStageFields } from '../../federation/secure/messages.js';
 import { encodeRequest } from '../../federation/wire.js';
-import { findMethod, listMethodNames } from '../../jobs/registry.js';
+import { findMethod, listMethodNames } from '../../jobs/resolve.js';
 import { pickBy } from '../../shared/objects.js';
 import { collectTensors, decodeTree } from '../../shared/tensor/tree.js';
 import { failing, keptBy, serve, serveInMemory, tally, totalOf, upTo } from '../support/federation.js';

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { expandTrials, loadExperiment, mergeTrialSpec } from '../../experiments/src/experiment.js';
 import { resolveTrialJob } from '../../experiments/src/verifiers/index.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { packagePath } from '../../shared/node/files.js';
 import { loadPopulation } from '../../simulations/population.js';
 import { filesUnder, scratch } from '../support/files.js';

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { omitPaths } from '../../federation/job.js';
 import { readJobFile, setIn } from '../../jobs/node/job-file.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { scratch } from '../support/files.js';
 
 const path = join(scratch(), 'job.yaml');

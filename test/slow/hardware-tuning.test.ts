@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { packagePath } from '../../shared/node/files.js';
 import { mapValues } from '../../shared/objects.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';

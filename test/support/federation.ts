@@ -14,7 +14,7 @@ import { holdOut } from '../../datasets/rows.js';
 import { computeStatistics } from '../../datasets/statistics.js';
 import { parseInvitation } from '../../federation/invitation.js';
 import { PROTOCOL_VERSION } from '../../federation/wire.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { add, defineMethod, float32, task, tensors, z } from '../../methods/index.js';
 import { openEncoder } from '../../models/text/node/open.js';
 import { startServer } from '../../server/server.js';

@@ -7,7 +7,7 @@ import { createRankingDataset, toRankingExamples } from '../../datasets/ranking/
 import { loadRankingDataset } from '../../datasets/ranking/node/load.js';
 import { parseRankingRecord } from '../../datasets/ranking/records.js';
 import { loadRankerAssets } from '../../domains/ranking/assets.js';
-import { resolveJob } from '../../jobs/registry.js';
+import { resolveJob } from '../../jobs/resolve.js';
 import { buildRanker, initRankerWeights } from '../../models/ranking/build-ranker.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';

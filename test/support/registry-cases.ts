@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { findMethod, listMethodNames } from '../../jobs/registry.js';
+import { findMethod, listMethodNames } from '../../jobs/resolve.js';
 import { pickBy } from '../../shared/objects.js';
 import { collectTensors } from '../../shared/tensor/tree.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';

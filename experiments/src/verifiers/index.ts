@@ -1,5 +1,5 @@
 import { loadPlugins } from '../../../jobs/node/plugins.js';
-import { resolveJob } from '../../../jobs/registry.js';
+import { resolveJob } from '../../../jobs/resolve.js';
 import { packagePath } from '../../../shared/node/files.js';
 
 // Verifiers that only experiments use. They are loaded as plugins, like a user's.
