@@ -9,6 +9,7 @@ import { packagePath } from '../../shared/node/files.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
 import { runInMemory } from '../../testing/index.js';
 import { scratch } from '../support/files.js';
+import { GUIDE, GUIDE_EXAMPLES } from '../support/guide.js';
 import { riddles, riddleTraining, tinyModel } from '../support/riddles.js';
 
 const ENTRIES = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')).exports;
@@ -21,10 +22,10 @@ const resolveImports = (code: string) =>
     )
     .replaceAll(".mjs'", ".ts'");
 
-const guide = readFileSync(packagePath('docs', 'writing-a-method.md'), 'utf8');
-const examples = [...guide.matchAll(/^```js\n\/\/ ([\w.-]+)\.mjs\n(.*?)^```/gms)];
 // Vitest transforms a `.ts` file, and so gives it the same modules that this test has.
-const folder = scratch(Object.fromEntries(examples.map(([, name, code]) => [`${name}.ts`, resolveImports(code)])));
+const folder = scratch(
+  Object.fromEntries(Object.entries(GUIDE_EXAMPLES).map(([name, code]) => [`${name}.ts`, resolveImports(code)])),
+);
 const importExample = (name: string) => import(join(folder, `${name}.ts`));
 const importPlugin = async (name: string) => (await importExample(name)).default;
 
@@ -77,8 +78,8 @@ function defineOneCall(work: (client: Client<unknown>, weights, job) => Promise<
 }
 
 test('every JavaScript example has a name, and a test below', () => {
-  expect(examples).toHaveLength(guide.match(/^```js/gm).length);
-  expect(examples.map(([, name]) => name)).toEqual([
+  expect(Object.keys(GUIDE_EXAMPLES)).toHaveLength(GUIDE.match(/^```js/gm).length);
+  expect(Object.keys(GUIDE_EXAMPLES)).toEqual([
     'sign-step',
     'plain-fedavg',
     'label-smoothing',
