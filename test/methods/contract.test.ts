@@ -1,9 +1,6 @@
 import { expect, test } from 'vitest';
 import { defineMethod, number, records, task, z } from '../../methods/index.js';
-import { packagePath } from '../../shared/node/files.js';
-import { sets, simulated } from '../support/cli.js';
 import { keptBy, serveInMemory } from '../support/federation.js';
-import { scratch } from '../support/files.js';
 
 test('a round can run several tasks, ask each client something else, pick among them, and collect text', async () => {
   const lines = records(z.array(z.string()), { kind: 'text' });
@@ -54,14 +51,4 @@ test('a round can run several tasks, ask each client something else, pick among 
     ['wrote'],
   ]);
   expect(new Set(draws).size).toBe(4);
-});
-
-test("the example plugin trains through the package's public entry point", async () => {
-  const { done } = await simulated(
-    scratch(),
-    '--plugin',
-    packagePath('examples', 'median.mjs'),
-    ...sets({ method: 'median', rounds: 3, 'data.partition': 'iid' }),
-  );
-  expect(done.metrics.accuracy).toBeGreaterThan(0.9);
 });

@@ -30,10 +30,10 @@ test('whatever the beliefs, every arm keeps its share, and successes and failure
   const count = fc.double({ min: 1, max: 1e4, noNaN: true });
   fc.assert(
     fc.property(fc.array(fc.tuple(count, count), { minLength: 1 }), (all) => {
-      const chancesAt = (epsilon) => armProbabilities({ ...all }, Object.keys(all), 8, { ...criteria, epsilon });
-      expect(total(chancesAt(0.2))).toBeCloseTo(1, 12);
-      expect(Math.min(...chancesAt(0.2))).toBeGreaterThanOrEqual(0.2 / all.length);
-      expect(chancesAt(1)).toEqual(all.map(() => 1 / all.length));
+      const probabilitiesAt = (epsilon) => armProbabilities({ ...all }, Object.keys(all), 8, { ...criteria, epsilon });
+      expect(total(probabilitiesAt(0.2))).toBeCloseTo(1, 12);
+      expect(Math.min(...probabilitiesAt(0.2))).toBeGreaterThanOrEqual(0.2 / all.length);
+      expect(probabilitiesAt(1)).toEqual(all.map(() => 1 / all.length));
       expect(informationGain(all[0], 8)).toBeCloseTo(informationGain(all[0].toReversed(), 8), 9);
     }),
     { seed: 10 },

@@ -29,24 +29,24 @@ describe('the penalty', () => {
   const penaltyAt = (restored) =>
     once({ restored, real }, (inputs, trace) => {
       const value = leakagePenalty(inputs.restored, inputs.real, trace.constant(0.3));
-      return { value, slope: gradients(value, inputs).restored };
+      return { value, derivative: gradients(value, inputs).restored };
     });
 
   test('is zero, with no gradient, beyond the margin', async () => {
-    const { value, slope } = await penaltyAt(float32([0.5, 0.5, -1, 0], [2, 2]));
+    const { value, derivative } = await penaltyAt(float32([0.5, 0.5, -1, 0], [2, 2]));
     expect(value.data[0]).toBe(0);
-    expect(norm({ slope })).toBe(0);
+    expect(norm({ derivative })).toBe(0);
   });
 
   test('is (m - 1e-4)^2, with a finite gradient, on a real feature', async () => {
-    const { value, slope } = await penaltyAt(real);
+    const { value, derivative } = await penaltyAt(real);
     expect(value.data[0]).toEqual(expect.closeTo((0.3 - 1e-4) ** 2, 7));
-    expect(norm({ slope })).toBe(0);
+    expect(norm({ derivative })).toBe(0);
   });
 
   test('pushes away from the nearest real feature', async () => {
-    const { value, slope } = await penaltyAt(float32([0.9, 0.9], [1, 2]));
-    expect([...value.data, ...slope.data]).toEqual([0.04, 0.2, 0.2].map((each) => expect.closeTo(each, 5)));
+    const { value, derivative } = await penaltyAt(float32([0.9, 0.9], [1, 2]));
+    expect([...value.data, ...derivative.data]).toEqual([0.04, 0.2, 0.2].map((each) => expect.closeTo(each, 5)));
   });
 
   test('is measured in the median distance between real neighbours', async () => {

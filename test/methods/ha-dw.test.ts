@@ -7,7 +7,7 @@ import {
 } from '../../methods/rl/extensions/ha-dw/extension.js';
 import { groupRelativeAdvantages } from '../../methods/toolkit/rl/advantages.js';
 import { mean, range, total } from '../../shared/math.js';
-import { everyDraw } from '../support/losses.js';
+import { enumerateDraws } from '../support/losses.js';
 import { runOnRiddles } from '../support/riddles.js';
 
 test.each([
@@ -16,9 +16,9 @@ test.each([
   [0.5, 0.5],
   [0.9, 0.824417],
 ])('among mixed groups of 8, a success rate of %d looks like %d', (rate, seen) => {
-  const mixed = [...everyDraw([1 - rate, rate], 8)].filter(({ outcomes }) => new Set(outcomes).size > 1);
-  const weighted = total(mixed.map(({ outcomes, chance }) => chance * mean(outcomes)));
-  expect(weighted / total(mixed.map(({ chance }) => chance))).toBeCloseTo(seen, 6);
+  const mixed = [...enumerateDraws([1 - rate, rate], 8)].filter(({ outcomes }) => new Set(outcomes).size > 1);
+  const weighted = total(mixed.map(({ outcomes, probability }) => probability * mean(outcomes)));
+  expect(weighted / total(mixed.map(({ probability }) => probability))).toBeCloseTo(seen, 6);
 });
 
 test.each([

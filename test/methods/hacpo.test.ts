@@ -11,7 +11,7 @@ import { mean, range } from '../../shared/math.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { collectTensors, decodeTree, encodeTree } from '../../shared/tensor/tree.js';
 import { keptBy, serveInMemory } from '../support/federation.js';
-import { everyDraw, termOf } from '../support/losses.js';
+import { computeTerm, enumerateDraws } from '../support/losses.js';
 import { finish, wiretap } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
 import { expectClose } from '../support/tensors.js';
@@ -48,14 +48,14 @@ describe("a peer's response of 4 tokens, which the learner spells with 6", () =>
     const chosen = paper(settings);
     const logProbs = range(6).map(() => ours / 6);
     const columns = peerColumns(chosen, { text: 'seven77', logProb: theirs, tokens: 4 }, 6, { own: 0.3, peer: 0.6 });
-    return termOf(hacpoLoss(chosen), logProbs, { ...columns, old: logProbs.map(() => 0), advantage, update });
+    return computeTerm(hacpoLoss(chosen), logProbs, { ...columns, old: logProbs.map(() => 0), advantage, update });
   }
-  const slopes = (slope) => near(range(6).map(() => slope));
+  const derivatives = (derivative) => near(range(6).map(() => derivative));
 
   test.each(range(5))('is inside the band after %d updates', async (update) => {
     expect(await term(-1.6, -3, { update })).toMatchObject({
       terms: expect.closeTo(2.10609, 5),
-      slopes: slopes(0.351015),
+      derivatives: derivatives(0.351015),
       peersInside: 1,
     });
   });
@@ -63,36 +63,42 @@ describe("a peer's response of 4 tokens, which the learner spells with 6", () =>
   test('has no gradient below or above it, whatever the sign of its advantage', async () => {
     for (const advantage of [1, -1]) {
       expect(await term(-1.6, -3, { update: 5, advantage })).toMatchObject({
-        slopes: slopes(0),
+        derivatives: derivatives(0),
         peersBelow: 1,
         peersInside: 0,
       });
-      expect(await term(-1.6, -2, { advantage })).toMatchObject({ slopes: slopes(0), peersAbove: 1, peersInside: 0 });
+      expect(await term(-1.6, -2, { advantage })).toMatchObject({
+        derivatives: derivatives(0),
+        peersAbove: 1,
+        peersInside: 0,
+      });
     }
   });
 
   test('at equal likelihood has a ratio of 1.22 in tokens, and of 1 in bytes', async () => {
     const bare = { advantage: 1, alpha: 0, band: false, coefficient: false };
     expect((await term(-2.4, -2.4, bare)).terms).toBeCloseTo(1.221403, 5);
-    expect((await term(-2.4, -2.4)).slopes).toEqual(slopes(0));
+    expect((await term(-2.4, -2.4)).derivatives).toEqual(derivatives(0));
     expect((await term(-2.4, -2.4, { ...bare, lengthUnit: 'bytes' })).terms).toBeCloseTo(1, 5);
   });
 
   test("is treated like the learner's own under naive sharing", async () => {
-    expect(await term(-1.6, -3, { naive: true, advantage: 1 })).toMatchObject({ slopes: slopes(0.904837 / 6) });
+    expect(await term(-1.6, -3, { naive: true, advantage: 1 })).toMatchObject({
+      derivatives: derivatives(0.904837 / 6),
+    });
   });
 });
 
 test('over all outcomes the scaled baseline is unbiased, the pooled one is not, and the guards add a little', () => {
   const expected = (baseline) => {
     const sums = [0, 0];
-    for (const one of everyDraw([0.7, 0.3], 4))
-      for (const other of everyDraw([0.4, 0.6], 4)) {
+    for (const one of enumerateDraws([0.7, 0.3], 4))
+      for (const other of enumerateDraws([0.4, 0.6], 4)) {
         const agents = [
           { capability: 0.3, rewards: one.outcomes },
           { capability: 0.6, rewards: other.outcomes },
         ];
-        for (const k of [0, 1]) sums[k] += one.chance * other.chance * baseline(agents[k], [agents[1 - k]]);
+        for (const k of [0, 1]) sums[k] += one.probability * other.probability * baseline(agents[k], [agents[1 - k]]);
       }
     return sums;
   };

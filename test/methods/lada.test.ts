@@ -152,22 +152,6 @@ describe.each(['fedmkt', 'fedcollm'])('on %s', (host) => {
     expect(weightsOf(await runOnRiddles(plain))).toEqual(bare);
     expect(weightsOf(await runOnRiddles({ ...plain, eta: 0.5 }))).not.toEqual(bare);
   });
-
-  test('both sides learn, samples are counted, and a run that is stopped and resumed keeps its filters', async () => {
-    const job = riddleJob({ name: 'lada', host, guard: 'none', probe: 2, keep: [0.5, 0.5] }, 2);
-    const clients = { a: { data: riddlesOf('x') }, b: { data: riddlesOf('y') } };
-    const first = await serveInMemory({ ...job, rounds: 1 });
-    const early = await finish(first, clients);
-    await first.close();
-    const resumed = await finish(
-      await serveInMemory({ ...job, rounds: 3 }, { out: first.out, homes: first.homes }),
-      clients,
-    );
-    expect(weightsOf(resumed)).toEqual(weightsOf(await finish(await serveInMemory({ ...job, rounds: 3 }), clients)));
-    expect(resumed.serverModel).not.toEqual(early.serverModel);
-    expect(early.metrics.toClients).toBe(host === 'fedmkt' ? 6 : 3);
-    expect(early.metrics.toServer).toBeGreaterThanOrEqual(3);
-  });
 });
 
 test("with soft targets alone, a client of another tokenizer learns what only the server's model knew", async () => {

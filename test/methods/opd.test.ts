@@ -3,7 +3,7 @@ import { opdLoss } from '../../methods/distillation/opd.js';
 import { mixtureLoss } from '../../methods/distillation/wdl-opd.js';
 import { range, total } from '../../shared/math.js';
 import { serveInMemory } from '../support/federation.js';
-import { lossOnLogits } from '../support/losses.js';
+import { computeLossOnLogits } from '../support/losses.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
 import { expectClose } from '../support/tensors.js';
@@ -14,23 +14,23 @@ const [student, auxiliary, teacher] = [
   [0.5, 0.3, 0.2],
   [0.4, 0.4, 0.2],
   [0.7, 0.2, 0.1],
-].map((chances) => chances.map(Math.log));
+].map((probabilities) => probabilities.map(Math.log));
 
 test('the loss and gradient of OPD, which WDL-OPD has when the anchor is the whole mixture', async () => {
   const expected = { value: near([0.092033]), student: near([-0.214253, 0.09403, 0.120223]) };
-  expect(await lossOnLogits(opdLoss, { student, teacher })).toMatchObject(expected);
-  expect(await lossOnLogits(mixtureLoss(1), { student, auxiliary, teacher })).toMatchObject({
+  expect(await computeLossOnLogits(opdLoss, { student, teacher })).toMatchObject(expected);
+  expect(await computeLossOnLogits(mixtureLoss(1), { student, auxiliary, teacher })).toMatchObject({
     ...expected,
     auxiliary: near([0, 0, 0], 9),
   });
 });
 
 test('an even mixture gives both students the same gradient', async () => {
-  const slopes = near([-0.129942, 0.073202, 0.05674]);
-  expect(await lossOnLogits(mixtureLoss(0.5), { student, auxiliary, teacher })).toMatchObject({
+  const derivatives = near([-0.129942, 0.073202, 0.05674]);
+  expect(await computeLossOnLogits(mixtureLoss(0.5), { student, auxiliary, teacher })).toMatchObject({
     value: near([0.135765]),
-    student: slopes,
-    auxiliary: slopes,
+    student: derivatives,
+    auxiliary: derivatives,
   });
 });
 
@@ -40,9 +40,9 @@ test.each([
 ])('descent on the logits of %j ends beyond the teacher', async (learners, expected) => {
   const logits = { student, auxiliary, teacher };
   for (const _ of range(120)) {
-    const slopes = await lossOnLogits(mixtureLoss(0.5), logits);
+    const derivatives = await computeLossOnLogits(mixtureLoss(0.5), logits);
     for (const name of learners)
-      logits[name] = logits[name].map((logit, i) => logit - (8 / learners.length) * slopes[name][i]);
+      logits[name] = logits[name].map((logit, i) => logit - (8 / learners.length) * derivatives[name][i]);
   }
   for (const name of learners) expect(softmax(logits[name])).toEqual(near(expected[name]));
 });

@@ -78,7 +78,7 @@ describe.each(fastBackends)('on %s', (backend) => {
       }),
     );
     // After one step, Adam's first moment is a tenth of the gradient.
-    const slopes = scale(selectByPrefix('optimizer.mean.', optimizerState), 10);
+    const derivatives = scale(selectByPrefix('optimizer.mean.', optimizerState), 10);
     for (const [name, { data, shape }] of Object.entries(weights)) {
       const direction = vector(data.length);
       const lossAt = async (step) => {
@@ -92,9 +92,9 @@ describe.each(fastBackends)('on %s', (backend) => {
         );
         return 0.7 * ranking + 0.3 * entropy;
       };
-      const slope = total(direction.map((each, i) => each * slopes[name].data[i]));
-      expect(Math.abs(slope), name).toBeGreaterThan(0.005);
-      expect(((await lossAt(0.005)) - (await lossAt(-0.005))) / 0.01, name).toBeCloseTo(slope, 3);
+      const derivative = total(direction.map((each, i) => each * derivatives[name].data[i]));
+      expect(Math.abs(derivative), name).toBeGreaterThan(0.005);
+      expect(((await lossAt(0.005)) - (await lossAt(-0.005))) / 0.01, name).toBeCloseTo(derivative, 3);
     }
   });
 });

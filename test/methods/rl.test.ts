@@ -9,7 +9,7 @@ import { collectTensors } from '../../shared/tensor/tree.js';
 import { add, scale } from '../../shared/tensor/weights.js';
 import { serveInMemory } from '../support/federation.js';
 import { fixture } from '../support/language.js';
-import { everyDraw, termOf } from '../support/losses.js';
+import { computeTerm, enumerateDraws } from '../support/losses.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf, runOnRiddles, tinyModel } from '../support/riddles.js';
 import { expectClose } from '../support/tensors.js';
@@ -27,13 +27,13 @@ test('advantages of the rewards 1, 0, 0, 0', () => {
 describe('a response whose tokens have the ratios 1.25, 0.9 and 1.1', () => {
   const old = [-1, -2, -3];
   const now = [1.25, 0.9, 1.1].map((ratio, t) => old[t] + Math.log(ratio));
-  const term = (loss, advantage = 1) => termOf(loss, now, { old, advantage });
+  const term = (loss, advantage = 1) => computeTerm(loss, now, { old, advantage });
 
   test('GRPO clips the first, unless the advantage is negative', async () => {
     const grpo = tokenLoss('rollout', [0.2, 0.2], 0);
     expect(await term(grpo)).toMatchObject({
       terms: expect.closeTo(1.066667, 5),
-      slopes: near([0, 0.3, 1.1 / 3]),
+      derivatives: near([0, 0.3, 1.1 / 3]),
       clipped: 1,
     });
     expect(await term(grpo, -1)).toMatchObject({ terms: expect.closeTo(-1.083333, 5), clipped: 0 });
@@ -47,7 +47,7 @@ describe('a response whose tokens have the ratios 1.25, 0.9 and 1.1', () => {
     expect((await term(sequenceLoss([0.2, 0.2], 0))).terms).toBeCloseTo(1.073615, 5);
     expect(await term(sequenceLoss([0.0003, 0.0004], 0))).toMatchObject({
       terms: expect.closeTo(1.0004, 6),
-      slopes: [0, 0, 0],
+      derivatives: [0, 0, 0],
     });
   });
 });
@@ -57,12 +57,13 @@ describe('a policy of 0.5, 0.3 and 0.2 over three answers', () => {
 
   async function expectedGradient(advantagesOf) {
     const gradient = [0, 0, 0];
-    for (const { outcomes, chance } of everyDraw(policy, 4)) {
+    for (const { outcomes, probability } of enumerateDraws(policy, 4)) {
       const all = advantagesOf(outcomes.map((answer) => Number(answer === 0)));
       for (const [i, answer] of outcomes.entries()) {
-        const [slope] = (await termOf(reinforceLoss, [Math.log(policy[answer])], { advantage: all[i] })).slopes;
+        const [derivative] = (await computeTerm(reinforceLoss, [Math.log(policy[answer])], { advantage: all[i] }))
+          .derivatives;
         for (const logit of range(3))
-          gradient[logit] += (chance * slope * (Number(logit === answer) - policy[logit])) / 4;
+          gradient[logit] += (probability * derivative * (Number(logit === answer) - policy[logit])) / 4;
       }
     }
     return gradient;
@@ -72,17 +73,19 @@ describe('a policy of 0.5, 0.3 and 0.2 over three answers', () => {
     const truth = [0.25, -0.15, -0.1];
     expect(await expectedGradient((rewards) => advantages(leaveOneOutAdvantages, rewards))).toEqual(near(truth));
     expect(await expectedGradient((rewards) => rewards.map((reward) => reward - mean(rewards)))).toEqual(
-      near(truth.map((slope) => 0.75 * slope)),
+      near(truth.map((derivative) => 0.75 * derivative)),
     );
   });
 
   test('the estimate of divergence has the true one as its mean', async () => {
     const reference = [0.7, 0.2, 0.1];
     const estimates = [];
-    for (const [answer, chance] of policy.entries()) {
-      const old = [Math.log(chance)];
+    for (const [answer, probability] of policy.entries()) {
+      const old = [Math.log(probability)];
       const columns = { advantage: 0, reference: [Math.log(reference[answer])] };
-      estimates.push(-chance * (await termOf(tokenLoss('rollout', [0.2, 0.2], 1), old, { ...columns, old })).terms);
+      estimates.push(
+        -probability * (await computeTerm(tokenLoss('rollout', [0.2, 0.2], 1), old, { ...columns, old })).terms,
+      );
     }
     expect(total(estimates)).toBeCloseTo(0.092033, 5);
   });
