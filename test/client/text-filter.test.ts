@@ -46,7 +46,7 @@ test.each([
   const traffic = [];
   await serveSite({
     invitation: parseInvitation(server.address),
-    home: folderStorage(scratch()),
+    storage: folderStorage(scratch()),
     engine: await engineOf('cpu'),
     plugins: [method],
     policy: policySchema.parse({ anonymize }),
