@@ -25,7 +25,9 @@ export type DomainKind = Domain['model']['kind'];
 export interface ResolvedJob extends Pick<Setup, 'job' | 'verifier' | 'loss'> {
   readonly definition: MethodDefinition;
   readonly extensions: readonly ExtensionDefinition[];
-  readonly ownModels: readonly ModelDefinition[];
+  /** The plugins' classifiers that the job names. */
+  readonly pluginModels: readonly ModelDefinition[];
+  /** If the job's model is a ranking model. */
   readonly ranker?: RankerDefinition;
   /** The plugins that the job was resolved with. */
   readonly plugins: readonly Plugin[];
@@ -33,13 +35,13 @@ export interface ResolvedJob extends Pick<Setup, 'job' | 'verifier' | 'loss'> {
 
 /** What a job's models need beside their weights. The server reads it once, and each client downloads it once. */
 export interface JobAssets {
-  /** Of the language models that start from one, under the keys that `listModels` gives. */
+  /** The checkpoints that language models start from, under the keys that `listModels` gives. */
   readonly checkpoints?: ReadonlyMap<string, LanguageCheckpoint>;
   readonly publicPool?: readonly TextRecord[];
   readonly rankerAssets?: LoadedRankerAssets;
 }
 
-/** What the server offers of those, as its `GetJob` call describes it. */
+/** The assets that the server offers, as its `GetJob` call describes them. */
 export interface AssetOffer {
   /** Each checkpoint's manifest, as JSON. */
   readonly manifests: Readonly<Record<string, string>>;
@@ -50,7 +52,7 @@ export interface AssetOffer {
 export interface AssetDownloader extends EncoderHost {
   /** Brings an asset into `assets` unless it is there. `what` names it in messages. */
   download(asset: Asset, what: string): Promise<void>;
-  /** The same for an asset that is described in JSON. Returns its content. */
+  /** Downloads an asset that is described in JSON, and returns its content. */
   read(assetJson: string, what: string): Promise<Uint8Array>;
 }
 
@@ -86,8 +88,6 @@ export interface Partitioner<Rows extends AnyRows = AnyRows> {
   split(clientCount: number): Rows[];
 }
 
-export type LocalFitOptions = FitOptions & WeightPenalty;
-
 /**
  * All that depends on the kind of model, as far as a browser can run it. `NodeDomainAdapter` has the part that reads files.
  * A run gives an adapter only models, rows and schemas of its own kind.
@@ -107,6 +107,8 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   readonly fixedSchema?: D['schema'];
   /** The schema that one client's data suggests, for sizing a model before the clients have agreed. */
   estimateSchema(job: Job, data: Dataset<Rows>): D['schema'];
+  /** What one client contributes to the schema, if the clients have to agree on one. */
+  computeStatistics?(job: Job, data: Dataset<Rows>): ClientStatistics;
   /** The statistics that these clients would pool, with the classes of the rows that none of them has. */
   poolStatistics?(job: Job, clients: readonly Dataset<Rows>[], whole: Dataset<Rows>): ClientStatistics;
   /** Why a client that describes its data so cannot join a run with this schema. */
@@ -130,14 +132,14 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   /** Draws `count` examples with replacement, if they are independent of each other. */
   sampleExamples?(data: D['data'], count: number, random: SeededRandom): Domain['data'];
 
-  /** `groups` are those of the clients in this process. */
+  /** Downloads what a client needs to build the job's models. `groups` are those of the clients in this process. */
   fetchAssets(
     job: Job,
     offer: AssetOffer,
     groups: readonly (string | undefined)[],
     downloader: AssetDownloader,
   ): Promise<JobAssets>;
-  /** `key` is the model's in `listModels`. */
+  /** `key` is the model's key in `listModels`. */
   buildModel(
     key: string,
     options: Job['model'],
@@ -155,7 +157,7 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
     compute: Compute,
     model: D['model'],
     data: D['data'],
-    options: LocalFitOptions,
+    options: FitOptions & WeightPenalty,
     context: { setup: Setup<unknown, Domain>; round: number },
   ): Promise<FitResult>;
   score(compute: Compute, model: D['model'], weights: Tensors, data: D['data']): Promise<Score>;
@@ -164,6 +166,7 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
 
   /** The model as one safetensors file, which is also how the server sends it at the end of a run. */
   encodeModel(trained: TrainedWeights, setup: Setup<unknown, D>): Uint8Array;
+  /** Reads the weights back from that file. `source` names it in errors. */
   decodeWeights(bytes: Uint8Array, source: string): Tensors;
   /** If the model is saved as a folder, and not as that one file. */
   encodeFolder?(model: D['model'], weights: Tensors, setup: Setup<unknown, D>): ModelFiles;

@@ -24,6 +24,7 @@ export interface ScoreFormat<Reply extends ScoreFields = ScoreFields> {
   readonly fields: Reply;
   /**
    * - `client`: the fields are each client's own means. They are averaged, so a large site cannot hide a small one's bad result.
+   *   The field `examples` is reported beside each client's metrics.
    * - `example`: the fields are sums and counts. They are added up, as if all the examples were in one place.
    */
   readonly weighting: 'client' | 'example';
@@ -72,12 +73,10 @@ export function createEvaluation<Request extends Fields, Reply extends ScoreFiel
       if (federation.scores === 'none') return;
       const { byClient, sums } = await gatherScores(federation, requestValues);
       if (!sums.scored) return;
+      const areMeans = format.weighting === 'client';
       for (const [client, scores] of byClient)
-        federation.report(
-          { ...format.toMetrics(scores), ...('examples' in scores && { examples: scores.examples }) },
-          client,
-        );
-      const overall = format.weighting === 'client' ? mapValues(sums, (sum) => sum / sums.scored) : sums;
+        federation.report({ ...format.toMetrics(scores), ...(areMeans && { examples: scores.examples }) }, client);
+      const overall = areMeans ? mapValues(sums, (sum) => sum / sums.scored) : sums;
       federation.report({ ...format.toMetrics(overall), ...format.compareClients?.(overall, byClient) });
     },
   };

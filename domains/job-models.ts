@@ -1,14 +1,12 @@
-import type { Domain } from '../federation/contract.js';
 import { type Job, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
 import { classifierOptionsSchema } from '../models/classifiers/zoo.js';
 import { isLanguageOptions } from '../models/language/options.js';
 import { withPrefix } from '../shared/objects.js';
 import { SettingError } from '../shared/settings.js';
-
-type Kind = Domain['model']['kind'];
+import type { DomainKind } from './adapter.js';
 
 /** In a resolved job, every name that is neither a language model's nor a classifier's is a registered ranker's. */
-export function getModelKind(options: { name: string }): Kind {
+export function getModelKind(options: { name: string }): DomainKind {
   const { name } = options;
   if (isLanguageOptions(options)) return 'language';
   return classifierOptionsSchema.options.some(({ shape }) => shape.name.value === name) ? 'classifier' : 'ranking';
@@ -32,15 +30,15 @@ export function listModels({ model, models = {}, clients, server }: Job): Map<st
 }
 
 /** The kind of a job's models. One language model anywhere makes it a job of language models. */
-export const getJobKind = (job: Job): Kind =>
+export const getJobKind = (job: Job): DomainKind =>
   [...listModels(job).values()].some(isLanguageOptions) ? 'language' : getModelKind(job.model);
 
 /** Throws for the first of these keys, such as `server.model`, that has a value. */
-export function refuseKeys(values: Readonly<Record<string, unknown>>, problem: string): void {
+function refuseKeys(values: Readonly<Record<string, unknown>>, problem: string): void {
   for (const [key, value] of Object.entries(values)) if (value) throw new SettingError(key.split('.'), problem);
 }
 
-/** For kinds other than language models. `otherKeys` are further keys that the kind has no use for. */
+/** Throws if the job has a key that only language models can use, or one of `otherKeys`. */
 export function refuseLanguageKeys(job: Job, otherKeys: Readonly<Record<string, unknown>> = {}): void {
   const groups = job.clients.groups ?? [];
   const fromFile = groups.findIndex(({ model }) => model?.from);
@@ -57,6 +55,6 @@ export function refuseLanguageKeys(job: Job, otherKeys: Readonly<Record<string, 
   );
 }
 
-/** For kinds other than classifiers. */
+/** Throws if the job has a key that only classifiers can use. */
 export const refuseClassifierKeys = (job: Job) =>
   refuseKeys({ 'train.loss': job.train.loss }, 'only a classifier can use this.');

@@ -16,7 +16,7 @@ import {
 export const MODEL_FILE = 'model.safetensors';
 const MODEL_FORMAT = '1';
 
-/** By path within a folder. The first holds the weights. */
+/** A saved model's files, by their paths within its folder. The first holds the weights. */
 export type ModelFiles = Readonly<Record<string, Uint8Array>>;
 
 export interface TrainedWeights {
@@ -48,7 +48,7 @@ export function encodeModelFile(
   );
 }
 
-/** Any safetensors file. `source` names it in errors. */
+/** Reads any safetensors file. `source` names it in errors. */
 export function decodeTensorFile(bytes: Uint8Array, source: string) {
   try {
     return decodeSafetensors(bytes);
@@ -57,7 +57,7 @@ export function decodeTensorFile(bytes: Uint8Array, source: string) {
   }
 }
 
-/** One that Covey wrote, in a format that this version knows. */
+/** Reads a file that Covey wrote, and throws unless this version knows its format. */
 export function decodeModelFile(bytes: Uint8Array, source: string) {
   const file = decodeTensorFile(bytes, source);
   const { covey } = file.metadata;

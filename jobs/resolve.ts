@@ -136,7 +136,7 @@ export async function resolveJob(draft: unknown, plugins: readonly Plugin[] = []
   const schema = rankers.size > 0 ? createJobSchema([...rankers.values()].map((each) => each.options)) : jobSchema;
   const trainingDefaults = definition.training?.(options) ?? ranker?.training ?? {};
   const parsed = parseSettings(schema, applyTrainingDefaults(written, trainingDefaults));
-  const ownModels = await findPluginModels(parsed, registry);
+  const pluginModels = await findPluginModels(parsed, registry);
   checkJobConsistency(parsed, definition, ranker);
 
   const { train, loss } = await resolveLoss(parsed, registry);
@@ -145,5 +145,5 @@ export async function resolveJob(draft: unknown, plugins: readonly Plugin[] = []
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) checkProtections(job);
   const verifier = await registry.require('verifier', job.verifier, ['verifier']);
-  return { job, definition, extensions, ownModels, ranker, verifier, loss, plugins };
+  return { job, definition, extensions, pluginModels, ranker, verifier, loss, plugins };
 }

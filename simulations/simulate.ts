@@ -75,7 +75,7 @@ export interface Simulated {
 
 const MAX_LOOKAHEAD_ROUNDS = 500;
 
-/** Nothing, if they are everyone or secret. */
+/** The cohorts of the coming rounds. Nothing if every client is in each, or if differential privacy keeps them secret. */
 function upcomingCohorts(job: Job, clients: string[], completedRounds: number): string[][] | undefined {
   if (job.privacy.dp || resolveCohortRules(job).perRound >= clients.length) return undefined;
   clients.sort(compareNames);
@@ -102,6 +102,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     : undefined;
   const job = { ...configuredJob, clients: pooled ? { count: 1 } : { ...configuredJob.clients, count: clients.size } };
   const { perRound } = resolveCohortRules(job);
+  // Only the workers use these. Building them here finds a bad `clients.faulty` before the run folder is touched.
   createReplyCorruptors(job, [...clients.keys()]);
   const statistics = computePopulationStatistics(job, population);
 
@@ -147,7 +148,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
         out,
         signal: options.signal,
         fail: server.fail,
-        warn: warn,
+        warn,
         config: { endpoint, key: await key(), job, pooled, stateFolder, backend, plugins },
         isPresent: (client) => server.run.roster.getSession(client) !== undefined,
       };
@@ -158,11 +159,11 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     const finished = await server.finished;
     await stopWorkers();
     const { round: rounds, clientMetrics } = finished.last;
-    const keptBy = (id: string) =>
+    const readClientState = (id: string) =>
       new RoundStore(openRunStore(folderStorage(join(stateFolder, id)), server.runId)).readState(
         finished.members.get(id)?.stateId ?? '',
       );
-    const leakage = await audit?.({ instance: finished.instance, keptBy, engine: server.engine, out });
+    const leakage = await audit?.({ instance: finished.instance, readClientState, engine: server.engine, out });
     const metrics = { ...finished.last.metrics, ...leakage };
     return {
       rounds,

@@ -5,7 +5,7 @@ import { getJobAdapter } from '../../domains/index.js';
 import { getReadOptions } from '../../federation/job.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
-import { resolveJob } from '../../jobs/resolve.js';
+import { type ResolvedJob, resolveJob } from '../../jobs/resolve.js';
 import { startServer } from '../../server/server.js';
 import { isRunFolder } from '../../server/storage/run-folder.js';
 import { readStatistics } from '../../server/storage/statistics-file.js';
@@ -58,7 +58,7 @@ function showStatistics(output: Output, summary: DataSummary): void {
   );
 }
 
-async function collectFromSites(output: Output, job: Awaited<ReturnType<typeof resolveJob>>, flags: ServerFlags) {
+async function collectFromSites(output: Output, job: ResolvedJob, flags: ServerFlags) {
   const display = new ServerDisplay(output.forSideRun());
   const server = await startServer({
     ...frontendOptions(flags),

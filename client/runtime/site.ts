@@ -51,7 +51,7 @@ export interface SiteOptions
   readonly once?: boolean;
   dial(endpoint: ServerEndpoint, key?: string): Transport;
   /** The site's data as a job needs it. `describe` is called only if the job lets the server know. */
-  read(resolved: ResolvedJob, name: string): Promise<{ data: DataSource; describe(): ClientStatistics }>;
+  read(resolved: ResolvedJob, name: string): Promise<{ data: DataSource; describe(): ClientStatistics | undefined }>;
   onEnd(result: SiteRunResult): Promise<void>;
   onEvent?(event: SiteEvent): void;
 }

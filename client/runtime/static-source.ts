@@ -1,10 +1,9 @@
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
-import { computeStatistics } from '../../datasets/statistics.js';
-import { holdOutClientRows } from '../../domains/index.js';
+import { getJobAdapter, holdOutClientRows } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 
 /** A site's data that was read once, and does not grow. */
 export function staticSource(loaded: Dataset<AnyRows>, job: Job, name: string) {
   const data = holdOutClientRows(job, loaded, name);
-  return { data, describe: () => computeStatistics(data as Dataset, job.data) };
+  return { data, describe: () => getJobAdapter(job).computeStatistics?.(job, data) };
 }

@@ -1,5 +1,4 @@
 import { type AnyRows, type Dataset, subsetRows } from '../../datasets/rows.js';
-import { computeStatistics } from '../../datasets/statistics.js';
 import { getJobAdapter } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 import { encodeExamples, type MethodInstance } from '../../jobs/instance.js';
@@ -70,8 +69,9 @@ export function appendableSource(
       return current;
     },
     describe() {
-      const localStatistics = computeStatistics(current as Dataset, job.data);
-      const { values } = localStatistics.statistics.labels;
+      const localStatistics = adapter.computeStatistics?.(job, current);
+      const values = localStatistics?.statistics.labels.values ?? [];
+      // The app may declare classes that its examples do not have yet.
       if (values.length > 0) {
         for (const label of (settings.labels ?? []).map(String))
           if (!values.some(([existing]) => existing === label)) values.push([label, 0]);

@@ -40,17 +40,17 @@ export class ClientModelStore {
     private readonly loadPlugins: () => Promise<readonly Plugin[]>,
   ) {}
 
-  async save(kind: ModelSlot, instance: MethodInstance, group: string | undefined, trained: TrainedWeights) {
+  async save(slot: ModelSlot, instance: MethodInstance, group: string | undefined, trained: TrainedWeights) {
     const model = getGroupModel(instance, group);
     const saved = getModelAdapter(model).toStoredModel(model, trained, instance);
-    await this.store.put(kind, encodeTree(saved), true);
+    await this.store.put(slot, encodeTree(saved), true);
     // These serve the site itself, and so outlast later jobs.
     if (APPLICATION_MODELS.some((name) => name === model.options.name))
       await this.store.put(model.options.name, encodeTree(saved), true);
     // An earlier job's model must not stand in for one that this job does not make.
     const { method } = instance;
-    if (this.#savedInstance !== instance && !(kind === 'shared' ? method.personalModel : method.model))
-      await this.store.delete(kind === 'shared' ? 'personal' : 'shared');
+    if (this.#savedInstance !== instance && !(slot === 'shared' ? method.personalModel : method.model))
+      await this.store.delete(slot === 'shared' ? 'personal' : 'shared');
     this.#savedInstance = instance;
   }
 

@@ -4,7 +4,7 @@ import { getObjective } from '../../datasets/objectives/index.js';
 import { toDeciles } from '../../datasets/partition.js';
 import type { Rows } from '../../datasets/rows.js';
 import { type DataSchema, findSchemaMismatch } from '../../datasets/schema.js';
-import { areContinuousLabels } from '../../datasets/statistics.js';
+import { areContinuousLabels, computeStatistics } from '../../datasets/statistics.js';
 import type { Classification } from '../../federation/contract.js';
 import { getReadOptions } from '../../federation/job.js';
 import { buildClassifier, type ClassifierOptions } from '../../models/classifiers/zoo.js';
@@ -49,6 +49,7 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
     }),
 
   estimateSchema,
+  computeStatistics: (job, data) => computeStatistics(data, job.data),
   poolStatistics,
   findMismatch: findSchemaMismatch,
   describeTask,
@@ -88,11 +89,11 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   fetchAssets: async () => ({}),
   buildModel(_key, options, { resolved, schema }) {
     checkLabels(resolved, schema);
-    return buildClassifier(options as ClassifierOptions, schema, resolved.ownModels);
+    return buildClassifier(options as ClassifierOptions, schema, resolved.pluginModels);
   },
   initialWeights: seededInitialWeights,
 
-  // Encoding has already held the rows against the schema.
+  // Encoding has already checked the rows against the schema.
   checkData() {},
   async fit(compute, model, data, options, { setup }) {
     const { fitClassifierOnData } = await import('./training.js');
@@ -100,7 +101,7 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   },
   score: async (...args) => (await import('./training.js')).scoreClassifier(...args),
 
-  encodeModel: (trained, setup) => encodeModelFile(trained, setup),
+  encodeModel: encodeModelFile,
   decodeWeights: (bytes, source) => decodeTensorFile(bytes, source).tensors,
   toStoredModel: (model, trained, { schema }) => ({
     weights: trained.weights,

@@ -88,7 +88,7 @@ export const languageAdapter: DomainAdapter<Language, TextRows> = {
     (await import('./supervised.js')).fitLanguageModel(compute, model, data, options),
   score: async (...args) => (await import('./supervised.js')).scoreLanguageModel(...args),
 
-  encodeModel: (trained, setup) => encodeModelFile(trained, setup),
+  encodeModel: encodeModelFile,
   decodeWeights: (bytes, source) => decodeTensorFile(bytes, source).tensors,
   encodeFolder: (model, weights, setup) => encodeLanguageModelFiles(model, weights, buildFileMetadata(setup)),
   toStoredModel: ({ options, checkpoint }, { weights }) => ({ weights, options, manifest: checkpoint?.manifest }),

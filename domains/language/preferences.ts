@@ -9,15 +9,15 @@ import type { Objective } from '../../models/language/trainer.js';
 import { mean, range } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { tokenizePairs } from './tokenization.js';
-import { makeFitter } from './training.js';
+import { createFitter } from './training.js';
 
-/** By how much each pair's first sequence is ahead. */
+/** For each pair, the reward of the chosen answer less that of the rejected one. */
 async function computeMargins(loaded: LoadedModel, pairs: readonly Sequence[]): Promise<number[]> {
   const scored = await scoreWithRewardModel(loaded, pairs);
   return range(pairs.length / 2).map((i) => scored[2 * i].reward - scored[2 * i + 1].reward);
 }
 
-/** Bradley and Terry's: -log sigmoid. */
+/** The Bradley-Terry loss, -log sigmoid(margin), in a form that cannot overflow. */
 const bradleyTerryLoss = (margin: number) => Math.max(-margin, 0) + Math.log1p(Math.exp(-Math.abs(margin)));
 
 /** A pair's two answers may fall in different passes, so each is given the loss's slope at its own score. */
@@ -27,7 +27,7 @@ const surrogateLoss: Objective = ({ logits, byToken }, { slope }) => ({
     .sum(),
 });
 
-export const fitPreferences = makeFitter({
+export const fitPreferences = createFitter({
   objective: surrogateLoss,
   async trainBatch(records, trainer, loaded) {
     const pairs = tokenizePairs(loaded.model, records);

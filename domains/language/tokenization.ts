@@ -8,10 +8,11 @@ import { range } from '../../shared/math.js';
 /** Running text is cut into windows of this many tokens, or of the context if that is less. */
 const WINDOW_TOKENS = 512;
 
-/** No token of any tokenizer comes near this. */
+/** An upper bound on a token's text, far above that of any real tokenizer. */
 export const MAX_CHARACTERS_PER_TOKEN = 1024;
 
-export function withRecordContext<T>(record: TextRecord, model: LanguageModel, work: () => T): T {
+/** Says which record and which model it was, if `work` throws. */
+function withRecordContext<T>(record: TextRecord, model: LanguageModel, work: () => T): T {
   try {
     return work();
   } catch (error) {
@@ -111,7 +112,7 @@ export const preferenceAnswers = ({ answer = '', rejected = '' }: TextRecord) =>
 export const tokenizePairs = (model: LanguageModel, records: readonly TextRecord[]) =>
   records.flatMap((record) => preferenceAnswers(record).map((answer) => tokenizeForReward(model, record, answer)));
 
-export function checkPreferences(model: LanguageModel, { records }: TextExamples): void {
+function checkPreferences(model: LanguageModel, { records }: TextExamples): void {
   for (const { where, rejected } of records)
     if (rejected === undefined) throw inputError(`${where}: a reward model needs "chosen" and "rejected" answers.`);
   tokenizePairs(model, records);

@@ -16,7 +16,7 @@ export const nllLoss: Objective = ({ logProbs }, { share }) => ({
   loss: logProbs.sum({ axis: 1 }).mul(share).sum().neg(),
 });
 
-/** Lessons for that objective. */
+/** Training examples for `nllLoss`, in which every token of the answers counts equally. */
 export function weightPerToken(sequences: readonly Sequence[]): TrainingExample[] {
   const columns = { share: 1 / total(sequences.map(({ answer }) => answer.length)) };
   return sequences.map((sequence) => ({ ...sequence, columns }));
@@ -28,7 +28,7 @@ interface BatchTrainer {
   trainBatch(records: readonly TextRecord[], trainer: Trainer, loaded: LoadedModel): Promise<number>;
 }
 
-export const makeFitter =
+export const createFitter =
   ({ objective, trainBatch }: BatchTrainer) =>
   async (
     compute: Compute,
@@ -53,7 +53,7 @@ export const makeFitter =
     };
   };
 
-export const fitTexts = makeFitter({
+export const fitTexts = createFitter({
   objective: nllLoss,
   trainBatch: async (records, trainer, { model }) =>
     (await trainer.update(weightPerToken(records.flatMap((record) => tokenizeRecord(model, record))))).loss,

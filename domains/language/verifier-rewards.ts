@@ -2,7 +2,7 @@ import type { TextRecord } from '../../datasets/text-records.js';
 import type { Verifier } from '../../datasets/verifiers/verifiers.js';
 import { CoveyError, getErrorMessage } from '../../shared/errors.js';
 
-/** A client and a federation are both one. */
+/** The round in which responses are verified, and where warnings go. A `Client` and a `Federation` both fit. */
 export interface RoundInfo {
   readonly round: number;
   warn(message: string): void;

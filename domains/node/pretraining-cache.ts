@@ -7,6 +7,7 @@ import { sha256Sync } from '../../shared/node/hash.js';
 import { withLock } from '../../shared/node/lock.js';
 import { encodeSafetensors } from '../../shared/tensor/safetensors.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
+import { MODEL_FILE } from '../model-file.js';
 
 /** The path of the weights that `train` gives. It runs only if the cache has none for `key`. */
 export async function pretrainCached(
@@ -15,7 +16,7 @@ export async function pretrainCached(
   train: (compute: Compute) => Promise<Tensors>,
 ): Promise<string> {
   const folder = cachePath('pretrained', sha256Sync(JSON.stringify(key)));
-  const path = join(folder, 'model.safetensors');
+  const path = join(folder, MODEL_FILE);
   await withLock(folder, async () => {
     if (existsSync(path)) return;
     const engine = await openEngine();

@@ -20,7 +20,8 @@ import { encodeModelFile } from '../model-file.js';
 import { decodeRankerAssets, loadRankerAssets } from './assets.js';
 import { createRankingEvaluator } from './evaluation.js';
 import { decodeRanker, serializeRankerAssets } from './model-file.js';
-import { applyJobSplits, applyRowLimits, createOwnerPartitioner } from './partition-by-owner.js';
+import { createOwnerPartitioner } from './partition-by-owner.js';
+import { applyJobSplits, applyRowLimits } from './splits.js';
 
 export const RANKING_SCHEMA = { kind: 'ranking' } as const;
 
@@ -61,7 +62,7 @@ export const rankingAdapter: DomainAdapter<Ranking, RankingDataset> = {
   // A test record needs the records around it, such as the user's earlier clicks.
   hasOwnSplits: true,
   splitRows: (job, { train }) => ({
-    train: applyRowLimits(applyJobSplits(job, train), job),
+    train: applyRowLimits(job, applyJobSplits(job, train)),
     spare: subsetRows(train, []),
   }),
   createPartitioner: createOwnerPartitioner,

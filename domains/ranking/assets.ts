@@ -26,11 +26,11 @@ export interface EncoderHost {
 }
 
 export async function loadRankerAssets(
-  provisions: RankerAssets,
+  rankerAssets: RankerAssets,
   { assets, openEncoder, chat }: EncoderHost,
 ): Promise<LoadedRankerAssets> {
-  const { encoder } = provisions;
-  if (!encoder?.files) return { ...provisions, chat, text: encoder && createHashedEncoder(encoder.width) };
+  const { encoder } = rankerAssets;
+  if (!encoder?.files) return { ...rankerAssets, chat, text: encoder && createHashedEncoder(encoder.width) };
   if (!assets || !openEncoder) throw inputError('The model needs a text encoder, and this client cannot run one.');
-  return { ...provisions, chat, text: await openEncoder({ ...encoder, files: encoder.files }, assets) };
+  return { ...rankerAssets, chat, text: await openEncoder({ ...encoder, files: encoder.files }, assets) };
 }

@@ -1,6 +1,5 @@
 import { groupIndicesByValue, partitionRows } from '../../datasets/partition.js';
-import { assignSplits, getRecordOwner, getSplit, type RankingDataset } from '../../datasets/ranking/dataset.js';
-import type { Split } from '../../datasets/ranking/records.js';
+import { getRecordOwner, type RankingDataset } from '../../datasets/ranking/dataset.js';
 import { subsetRows } from '../../datasets/rows.js';
 import type { Job } from '../../federation/job.js';
 import { inputError } from '../../shared/errors.js';
@@ -10,22 +9,6 @@ import type { Partitioner } from '../adapter.js';
 
 const mostFrequent = (values: readonly string[]) =>
   [...groupIndicesByValue(values)].reduce((best, group) => (group[1].length > best[1].length ? group : best))[0];
-
-/** Within `data.trainRows` and `data.testRows`. */
-export function applyRowLimits(dataset: RankingDataset, { seed, data }: Job): RankingDataset {
-  const rows = new SeededRandom(seed, 'trainRows').shuffled(range(dataset.records.length));
-  const rowsOverLimit = (split: Split, limit?: number) =>
-    limit ? rows.filter((row) => getSplit(dataset.records[row]) === split).slice(limit) : [];
-  const dropped = new Set([
-    ...rowsOverLimit('train', data.trainRows),
-    ...rowsOverLimit('validation', data.testRows),
-    ...rowsOverLimit('test', data.testRows),
-  ]);
-  return subsetRows(
-    dataset,
-    range(rows.length).filter((row) => !dropped.has(row)),
-  );
-}
 
 /** The rows of each owner, and the label and group that most of those have. */
 function groupByOwner(dataset: RankingDataset) {
@@ -54,9 +37,3 @@ export function createOwnerPartitioner({ seed, data }: Job, dataset: RankingData
       ),
   };
 }
-
-/** Records with the splits that the job trains and scores on. */
-export const applyJobSplits = ({ data, evaluate }: Job, dataset: RankingDataset): RankingDataset => ({
-  ...dataset,
-  records: assignSplits(dataset.records, data.testFraction, evaluate.on === 'validation'),
-});

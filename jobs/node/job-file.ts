@@ -11,7 +11,7 @@ import { parseYaml, withoutNulls, type YamlMapping } from '../../shared/yaml.js'
 import { DEFAULT_JOB } from '../default-job.js';
 
 export interface JobFile {
-  /** Not yet checked. Paths are relative to the working directory. */
+  /** The job as it was written, not yet checked. Its paths are relative to the working directory. */
   readonly written: Record<string, unknown>;
   /** Adds where the setting was written to an error about it. Other errors pass unchanged. */
   locate(error: unknown): unknown;
@@ -20,7 +20,7 @@ export interface JobFile {
 const getIn = (root: unknown, path: readonly string[]) =>
   path.reduce((value, key) => (isRecord(value) ? value[key] : undefined), root);
 
-/** A bare name grows into `{ name }` when a key is set under it. A number picks an item of a list. */
+/** A copy of `root` with a value set at a path. A bare name grows into `{ name }` when a key is set under it. A number picks an item of a list. */
 export function setIn(root: unknown, [key, ...rest]: readonly string[], value: unknown): YamlMapping {
   const keys = isRecord(root) ? root : typeof root === 'string' ? { name: root } : {};
   const current = keys[key];
@@ -47,12 +47,10 @@ export function resolvePaths(job: YamlMapping, folder: string): YamlMapping {
     typeof value === 'string' && (value.startsWith('.') || existsSync(join(folder, value)))
       ? resolve(folder, value)
       : value;
-  const resolveModelName = (value: unknown) =>
-    /\.onnx$/i.test(String(value))
-      ? resolveFile(value)
-      : String(value).includes('/')
-        ? resolveCheckpoint(value)
-        : value;
+  const resolveModelName = (value: unknown) => {
+    if (/\.onnx$/i.test(String(value))) return resolveFile(value);
+    return String(value).includes('/') ? resolveCheckpoint(value) : value;
+  };
   const resolveModel = (value: unknown) =>
     isRecord(value)
       ? mapFields(value, {

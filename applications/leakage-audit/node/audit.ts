@@ -78,10 +78,10 @@ export function prepareLeakageAudit(job: Job, population: SimulatedData) {
     instance: Setup<unknown, Domain>;
     engine: Engine;
     out: string;
-    keptBy(id: string): Promise<unknown>;
+    readClientState(id: string): Promise<unknown>;
   }): Promise<Metrics> =>
     run.engine.scope(async (compute) => {
-      const clientState = (await run.keptBy(id)) as FedPdmClientState | undefined;
+      const clientState = (await run.readClientState(id)) as FedPdmClientState | undefined;
       if (!clientState)
         throw inputError(`--leakage measures ${id}, the largest client, and no round drew it. Raise rounds.`);
       const { schema, sharing, generate } = createComponents(run.instance as Setup<FedPdmOptions>);

@@ -10,8 +10,7 @@ import type { OnnxExport, PredictRequest, PredictResult } from '../../node/adapt
 import { decodeClassifier } from '../model-file.js';
 import { predictRows } from '../prediction.js';
 
-/** From its file, or from the folder that holds the file. */
-export async function readSavedClassifier(fileOrFolder: string) {
+async function readSavedClassifier(fileOrFolder: string) {
   const path = await resolveFileInFolder(fileOrFolder, MODEL_FILE);
   return { ...decodeClassifier(await readInput(path), path), path };
 }

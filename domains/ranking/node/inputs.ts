@@ -25,7 +25,7 @@ import { loadAssetsLocally, readSavedRanker } from './saved-model.js';
 
 type RankingImportOptions = ImportOptions<RankingDataset>;
 
-/** From `public`, or else from the job's data. */
+/** Builds the catalogue of items from `public`, or else from the job's data. */
 async function loadCatalogue({ public: publicSource, data, seed }: Job, { loadData }: RankingImportOptions) {
   const hasData = data.generate || parseSourceUrl(data.path) || (data.path && existsSync(data.path));
   if (!publicSource && !hasData)
