@@ -11,7 +11,7 @@ import { seededInitialWeights } from '../models/nn/layer.js';
 import { range } from '../shared/math.js';
 import { packagePath } from '../shared/node/files.js';
 import { SeededRandom } from '../shared/random/seeded.js';
-import { loadPopulation, type Population } from '../simulations/population.js';
+import { loadPopulation, type Population } from '../simulations/client-datasets.js';
 
 export const examplesToTensors = (examples: Examples) => batchOf(examples, range(examples.size));
 

@@ -18,7 +18,7 @@ import { openCpuBackend } from '../kernels/node/backends.js';
 import { callAdmin } from '../server/access/admin-client.js';
 import { sleep } from '../shared/async/abort.js';
 import { secureRandomHex } from '../shared/digest.js';
-import { loadPopulation } from '../simulations/population.js';
+import { loadPopulation } from '../simulations/client-datasets.js';
 import { COVEY_CLI } from './framework-runs.js';
 import { findDescendant, readCpuSeconds, readMegabytes } from './procfs.js';
 

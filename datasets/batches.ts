@@ -2,9 +2,9 @@ import { range } from '../shared/math.js';
 import { mapValues } from '../shared/objects.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
 import { countElements, float32, type HostTensor, int32, type Tensors } from '../shared/tensor/tensor.js';
-import { BATCH } from './batch-axis.js';
 import type { Examples } from './encoding.js';
 import { getObjective } from './objectives/index.js';
+import { BATCH } from './symbolic-batch-size.js';
 
 /** The inputs of a step that takes a batch of these examples. */
 export const batchInputs = ({ shape, unit }: Pick<Examples, 'shape' | 'unit'>) =>

@@ -5,7 +5,7 @@ import type { DenseRows, Rows } from './rows.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec, findSchemaMismatch } from './schema.js';
 import { extractLayout } from './statistics.js';
 import { normalizeColumnName } from './tables/cells.js';
-import type { TableColumn, TableRows } from './tables/table-rows.js';
+import type { TableColumn, TableRows } from './tables/table-types.js';
 import { hashToBuckets, TEXT_NORM } from './word-hashing.js';
 
 /** Rows in the federation's terms, ready for a model. */

@@ -1,8 +1,8 @@
 import { range } from '../shared/math.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
-import type { LabelledRows } from './labelled-rows.js';
 import type { RankingDataset } from './ranking/dataset.js';
-import type { TableRows } from './tables/table-rows.js';
+import type { LabelledRows } from './rows-interface.js';
+import type { TableRows } from './tables/table-types.js';
 import type { TextRows } from './text-records.js';
 
 export const dataKinds = ['image', 'table', 'text'] as const;

@@ -13,7 +13,7 @@ import {
   MAX_CLASSES,
 } from './statistics.js';
 import { normalizeColumnName, normalizeLabel } from './tables/cells.js';
-import { FEW_CLASSES } from './tables/table-rows.js';
+import { FEW_CLASSES } from './tables/table-types.js';
 
 const name = z.string();
 const scalingFields = { mean: z.number(), deviation: z.number().positive() };

@@ -6,7 +6,7 @@ import type { ReadOptions } from './read-options.js';
 import { type Dataset, dataKinds, type Rows } from './rows.js';
 import { normalizeColumnName } from './tables/cells.js';
 import { MAX_COLUMNS } from './tables/column-roles.js';
-import { FEW_CLASSES, type TableColumn } from './tables/table-rows.js';
+import { FEW_CLASSES, type TableColumn } from './tables/table-types.js';
 
 export const MAX_CLASSES = 1000;
 /** The most categories in one column. Any further ones count as rare. */

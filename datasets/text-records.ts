@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { getErrorMessage, inputError } from '../shared/errors.js';
 import { isRecord } from '../shared/objects.js';
-import { chatMessageSchema, type Prompt } from '../shared/prompt.js';
+import { chatMessageSchema, type Prompt } from '../shared/prompt-schema.js';
 import type { NamedBytes } from './data-file.js';
 import { parseJson } from './formats/json.js';
 import { detectEncoding } from './formats/text-stream.js';
-import type { LabelledRows } from './labelled-rows.js';
+import type { LabelledRows } from './rows-interface.js';
 
 export interface TextRecord {
   /** The file and line, for error messages. Never sent. */

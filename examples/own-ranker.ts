@@ -10,10 +10,10 @@ import {
   embedding,
   filterByKind,
   Learner,
-  MetricAccumulator,
   mapRows,
   ndcgAt,
   type Pass,
+  RankingMetricAccumulator,
   type RankingRecord,
   topKIndices,
 } from 'covey-fl/models';
@@ -76,7 +76,7 @@ export default defineRanker({
 
       async assess(compute, weights, data) {
         const impressions = parseImpressions(data.test);
-        const metrics = new MetricAccumulator();
+        const metrics = new RankingMetricAccumulator();
         for (const [i, scores] of (await scoreItems(compute, weights, impressions)).entries()) {
           const gains = new Map(impressions[i].clicked.map((item) => [item, 1]));
           metrics.add({ ndcg10: ndcgAt(10, topKIndices(scores, 10), gains) });

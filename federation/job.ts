@@ -3,7 +3,7 @@ import { partitionSchema } from '../datasets/partition.js';
 import { type ReadOptions, readOptionsSchema } from '../datasets/read-options.js';
 import { classifierOptionsSchema } from '../models/classifiers/zoo.js';
 import { languageSchemas } from '../models/language/options.js';
-import type { BuiltInRankerOptions } from '../models/ranking/options.js';
+import type { BuiltInRankerOptions } from '../models/ranking/built-in-option-types.js';
 import { pretrainSchema, sourceKeys, trainSchema } from '../models/training/settings.js';
 import { total } from '../shared/math.js';
 import { isRecord, mapValues, pickBy } from '../shared/objects.js';

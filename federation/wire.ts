@@ -1,6 +1,6 @@
 import { total } from '../shared/math.js';
 import { isRecord, mapValues } from '../shared/objects.js';
-import { collectTensors, decodeTree, encodeTree, encodeTreeChunks } from '../shared/tensor/tree.js';
+import { collectTensors, decodeTree, encodeTree, encodeTreeChunks } from '../shared/tensor/tree-codec.js';
 import { type Fields, type FieldValues, refuse } from './fields.js';
 
 /** Raised when old clients can no longer talk to new servers. */

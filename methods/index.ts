@@ -100,7 +100,7 @@ export {
 export { fitTexts, nllLoss, weightPerToken } from '../domains/language/training.js';
 export { computeRewards, type RoundInfo } from '../domains/language/verifier-rewards.js';
 export { initialLanguageWeights } from '../domains/language/weights.js';
-export { promptSchema } from '../shared/prompt.js';
+export { promptSchema } from '../shared/prompt-schema.js';
 
 // Reinforcement learning: the loop, its hooks, losses and advantages
 

@@ -1,4 +1,4 @@
-import type { ChatMessage } from '../shared/prompt.js';
+import type { ChatMessage } from '../shared/prompt-schema.js';
 
 export interface ChatSampling {
   readonly maxTokens: number;

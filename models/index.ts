@@ -68,7 +68,7 @@ export { type Objective, Trainer, type TrainingExample } from './language/traine
 
 export type { Catalogue } from '../datasets/ranking/catalogue.js';
 export { getSplit, type RankingExamples } from '../datasets/ranking/dataset.js';
-export { MetricAccumulator, ndcgAt, recallAt } from '../datasets/ranking/metrics.js';
+export { ndcgAt, RankingMetricAccumulator, recallAt } from '../datasets/ranking/metrics.js';
 export { filterByKind, type RankingRecord } from '../datasets/ranking/records.js';
 export { topKIndices } from '../shared/math.js';
 export { MAX_FALLBACK_CODES, proposeId, quantisePoint, splitCodebooks } from './ranking/generative/codebooks.js';

@@ -7,7 +7,7 @@ import { checkGroup, checkNames, checkOwner, checkProtocol } from '../server/rpc
 import { StatusError } from '../server/transport/status-error.js';
 import { secureRandomHex } from '../shared/digest.js';
 import { toPrintable } from '../shared/printable.js';
-import type { RelaySession } from './session.js';
+import type { RelayRunState } from './run-state.js';
 
 /** Whatever goes wrong upstream, the remedy for a client is to join again. */
 const toStatusError = (error: unknown) =>
@@ -23,7 +23,7 @@ const rejectNestedRelay = () => {
 
 /** The federation service of a relay, for one authenticated caller. */
 export function createRelayHandlers(
-  relaySession: RelaySession,
+  relaySession: RelayRunState,
   offer: wire.GetJobResponse,
   caller: Caller,
   { siteRegistry, audit }: AccessServices,

@@ -14,7 +14,7 @@ import { PROTOCOL_VERSION } from '../federation/wire.js';
 import { instantiateMethod, type MethodInstance } from '../jobs/instance.js';
 import { openEncoder } from '../models/text/node/open.js';
 import type { GetJobResponse } from '../protos/messages.js';
-import { openAccessRecords } from '../server/access/access-records.js';
+import { openAccessRecords } from '../server/access/open-access-stores.js';
 import { callEvery, systemClock } from '../server/clock.js';
 import { type Daemon, startDaemon } from '../server/daemon.js';
 import { type FrontendOptions, openFrontend } from '../server/frontend.js';
@@ -28,11 +28,11 @@ import { sha256 } from '../shared/digest.js';
 import { getErrorMessage, inputError } from '../shared/errors.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { createRelayHandlers } from './handlers.js';
-import { RelaySession, type RelaySessionOptions } from './session.js';
+import { RelayRunState, type RelayRunStateOptions } from './run-state.js';
 import { type RelayTransport, Uplink } from './uplink.js';
 
 export type RelayEvent =
-  | Parameters<RelaySessionOptions['emit']>[0]
+  | Parameters<RelayRunStateOptions['emit']>[0]
   | { event: 'connected' | 'idle' }
   | { event: 'disconnected'; reason: string }
   /** It cannot build the job's method, and so adds nothing up. */
@@ -61,7 +61,7 @@ async function prepareMethodFactory(
   offer: GetJobResponse,
   transport: RelayTransport,
   { plugins, onEvent }: RelayOptions,
-): Promise<RelaySessionOptions['createInstance']> {
+): Promise<RelayRunStateOptions['createInstance']> {
   const fallBackToForwarding = (error: unknown): MethodInstance | undefined => {
     if (error instanceof DisconnectedError) throw error;
     onEvent?.({ event: 'forwarding', reason: getErrorMessage(error) });
@@ -105,7 +105,7 @@ async function serveLink(
   const uplink = new Uplink(transport);
   const createInstance = await prepareMethodFactory(offer, transport, options);
   const spool = new PayloadSpool(join(out, 'spool'), maxSpoolBytes);
-  const relaySession = new RelaySession({
+  const relaySession = new RelayRunState({
     uplink,
     spool,
     createInstance,

@@ -1,4 +1,4 @@
-import { ExactSum } from '../federation/aggregation/exact-sum.js';
+import { ExactReplySum } from '../federation/aggregation/exact-sum.js';
 import type { MethodInstance } from '../jobs/instance.js';
 import type { Assignment } from '../protos/messages.js';
 
@@ -9,7 +9,7 @@ export interface Summand {
 
 /** The replies to one task that have been added up here and not yet sent. */
 interface PendingSum {
-  readonly sum: ExactSum;
+  readonly sum: ExactReplySum;
   readonly summands: Summand[];
   readonly timer: ReturnType<typeof setTimeout>;
   /** The reply itself, while there is just one. It is smaller than its exact sum. */
@@ -35,7 +35,7 @@ export class PartialSums {
     const pipeline = pipelines.get(summand.assignment.task);
     if (!pipeline) throw new RangeError('The method has no such task');
     const batch = this.#batches.get(turnKey);
-    const sum = batch?.sum ?? new ExactSum(pipeline.fields);
+    const sum = batch?.sum ?? new ExactReplySum(pipeline.fields);
     sum.add(pipeline.receive(bytes));
     if (batch) {
       batch.summands.push(summand);

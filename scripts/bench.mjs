@@ -15,7 +15,7 @@ const isWebGpu = args.find((argument) => !argument.startsWith('-')) === 'webgpu'
 if (isWebGpu && args.includes('--bundle')) {
   const { build } = await import('esbuild');
   await build({
-    entryPoints: ['dist/bench/webgpu/bundle-main.js'],
+    entryPoints: ['dist/bench/webgpu/standalone-main.js'],
     outfile: BUNDLE,
     bundle: true,
     platform: 'node',

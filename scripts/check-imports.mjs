@@ -15,7 +15,7 @@ const METHOD_FAMILY = /^methods\/(averaging|personalization|rl|distillation|rank
 const PAPER_RANKER = /^models\/ranking\/(?!generative\/)[^/]+\//;
 const BUILT_IN_LISTS = ['methods/builtins.ts', 'jobs/builtins.ts'];
 /** It forms the union of the built-in rankers' options, and so may import their types. */
-const RANKER_OPTIONS = 'models/ranking/options.ts';
+const RANKER_OPTIONS = 'models/ranking/built-in-option-types.ts';
 const FOLDERS_THAT_USE_PAPERS = ['applications', 'experiments', 'bench'];
 const NODE_FOLDERS = ['bench', 'experiments', 'cli', 'simulations', 'testing', 'relay', 'server'];
 

@@ -9,7 +9,7 @@ import { parseInvitation, signInAudience } from '../dist/federation/invitation.j
 import { publicKeyFingerprint } from '../dist/federation/node/tls.js';
 import { formatAddress } from '../dist/shared/address.js';
 import { float32, int32 } from '../dist/shared/tensor/tensor.js';
-import { encodeTree } from '../dist/shared/tensor/tree.js';
+import { encodeTree } from '../dist/shared/tensor/tree-codec.js';
 import { describeProtocol } from './project.mjs';
 
 if (process.argv.length !== 3) {

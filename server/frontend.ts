@@ -3,10 +3,10 @@ import { DEFAULT_ADDRESS, formatAddress, isLoopback, parseAddress } from '../sha
 import type { DisposerStack } from '../shared/async/disposer-stack.js';
 import { secureRandomHex } from '../shared/digest.js';
 import { inputError } from '../shared/errors.js';
-import type { AccessRecords } from './access/access-records.js';
 import { ADMIN_FILE, readAdminFile, writeAdminFile } from './access/admin-file.js';
 import { Authenticator, type AuthenticatorOptions } from './access/authenticator.js';
 import { type Certificate, loadOrCreateCertificate, readCertificate } from './access/certificate.js';
+import type { AccessRecords } from './access/open-access-stores.js';
 import { AdminHandlers, isWildcard, type JobAdmin } from './rpc/admin-handlers.js';
 import { RunRouter } from './rpc/run-router.js';
 import type { LeaderTerm } from './storage/store-interfaces.js';

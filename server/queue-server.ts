@@ -1,6 +1,6 @@
 import { DisposerStack } from '../shared/async/disposer-stack.js';
 import { inputError } from '../shared/errors.js';
-import { openAccessRecords } from './access/access-records.js';
+import { openAccessRecords } from './access/open-access-stores.js';
 import { type Daemon, startDaemon } from './daemon.js';
 import { type FrontendOptions, openFrontend } from './frontend.js';
 import { JobQueue, type QueueOptions } from './jobs/job-queue.js';

@@ -1,5 +1,5 @@
 import { DisposerStack } from '../shared/async/disposer-stack.js';
-import { openAccessRecords } from './access/access-records.js';
+import { openAccessRecords } from './access/open-access-stores.js';
 import {
   type Frontend,
   type FrontendOptions,
@@ -8,7 +8,7 @@ import {
   type WorkerEndpoint,
 } from './frontend.js';
 import { StragglerTracker } from './jobs/job-status.js';
-import { createSingleJobAdmin } from './jobs/single-job.js';
+import { createSingleJobAdmin } from './jobs/single-job-admin.js';
 import { withEventLog } from './monitoring/event-log.js';
 import { RunRouter } from './rpc/run-router.js';
 import { type RunHandle, startRun } from './run/lifecycle.js';

@@ -6,9 +6,9 @@ import { loadOrCreateKey, openRunStore } from '../client/state/storage.js';
 import { getJobAdapter } from '../domains/index.js';
 import type { Domain, Metrics } from '../federation/contract.js';
 import { type Job, resolveCohortRules } from '../federation/job.js';
+import { buildModelFiles } from '../jobs/build-model-files.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { resolveJob } from '../jobs/resolve.js';
-import { buildModelFiles } from '../jobs/saved-model.js';
 import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
 import type { ServerEvent } from '../server/events.js';
 import { sampleCohort } from '../server/rounds/cohort.js';
@@ -22,12 +22,12 @@ import { range } from '../shared/math.js';
 import { writeFiles } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
 import { compareNames } from '../shared/objects.js';
-import { collectTensors } from '../shared/tensor/tree.js';
+import { collectTensors } from '../shared/tensor/tree-codec.js';
+import { computePopulationStatistics, loadPopulation } from './client-datasets.js';
 import { createReplyCorruptors } from './faulty-clients.js';
 import type { LaunchOptions } from './launcher.js';
 import { launchLocally } from './local-launcher.js';
-import { computePopulationStatistics, loadPopulation } from './population.js';
-import { balanceShards } from './shards.js';
+import { balanceShards } from './worker-assignment.js';
 
 export interface SimulationStartedEvent {
   readonly event: 'started';
@@ -98,7 +98,10 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const population = await loadPopulation(configuredJob, { pooled, plugins: resolved.plugins });
   const { whole, clients, digest } = population;
   const audit = options.leakage
-    ? (await import('../applications/leakage-audit/node/audit.js')).prepareLeakageAudit(configuredJob, population)
+    ? (await import('../applications/leakage-audit/node/denoiser-audit.js')).prepareLeakageAudit(
+        configuredJob,
+        population,
+      )
     : undefined;
   const job = { ...configuredJob, clients: pooled ? { count: 1 } : { ...configuredJob.clients, count: clients.size } };
   const { perRound } = resolveCohortRules(job);

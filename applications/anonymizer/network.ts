@@ -5,7 +5,7 @@ import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { Traced } from '../../kernels/graph/trace.js';
 import { bindLayers, collectParameterSpecs, type Layer, type Pass, sequential } from '../../models/nn/layer.js';
 import { linear, relu } from '../../models/nn/layers.js';
-import { floatInput } from '../../models/ranking/step-inputs.js';
+import { floatInput } from '../../models/ranking/input-specs.js';
 import { stackVectors } from '../../models/text/encoder.js';
 import { float32, type Tensors } from '../../shared/tensor/tensor.js';
 import type { PostExample } from './training-examples.js';

@@ -1,12 +1,12 @@
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
-import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import { RankingMetricAccumulator } from '../../datasets/ranking/metrics.js';
 import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
 import { filterByKind, type RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { inBatches } from '../../models/ranking/in-batches.js';
+import { InferenceStepCache } from '../../models/ranking/inference-step-cache.js';
 import { type IntentAnonyOptions, intentAnonySchema } from '../../models/ranking/intent-anony/options.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../../models/ranking/ranker.js';
-import { StepCache } from '../../models/ranking/step-cache.js';
 import { type SentenceEncoder, stackVectors } from '../../models/text/encoder.js';
 import { buildBatches, Learner } from '../../models/training/learner.js';
 import { argmax } from '../../shared/math.js';
@@ -30,7 +30,7 @@ export interface IntentAnonyModel extends RankerModel {
 function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentAnonyModel {
   const encoder = assets.text as SentenceEncoder;
   const network = new IntentAnonyNetwork(encoder.width);
-  const stepCache = new StepCache();
+  const stepCache = new InferenceStepCache();
   const embedWord = createWordEmbedder(encoder);
 
   async function buildExamples(records: readonly RankingRecord[]): Promise<PostExample[]> {
@@ -102,7 +102,7 @@ function build(options: IntentAnonyOptions, assets: LoadedRankerAssets): IntentA
     async assess(compute, weights, data) {
       const predict = await createPredictor(compute, weights);
       const stages = await createStages(compute, weights);
-      const accumulator = new MetricAccumulator();
+      const accumulator = new RankingMetricAccumulator();
       for (const { post, vector, intents, words } of (await prepareData(data)).test) {
         const [predictedIntents] = await predict('intent', [vector]);
         const result = await anonymize(post.post, stages, { scene: options.scenes.default });

@@ -1,11 +1,11 @@
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
-import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import { RankingMetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { inBatches } from '../../models/ranking/in-batches.js';
+import { InferenceStepCache } from '../../models/ranking/inference-step-cache.js';
 import { type PreRouteOptions, preRouteSchema } from '../../models/ranking/pre-route/options.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../../models/ranking/ranker.js';
-import { StepCache } from '../../models/ranking/step-cache.js';
 import { buildBatches, Learner } from '../../models/training/learner.js';
 import { inputError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
@@ -36,7 +36,7 @@ export interface PreRouteModel extends RankerModel {
 
 function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteModel {
   const student = new StudentRouter(options);
-  const stepCache = new StepCache();
+  const stepCache = new InferenceStepCache();
 
   // These are cached by record, so that a language model is asked about each only once, even if an app's data grows.
   const measurementCache = new WeakMap<RankingRecord, MeasuredQuery>();
@@ -117,7 +117,7 @@ function build(options: PreRouteOptions, assets: LoadedRankerAssets): PreRouteMo
 
     async assess(compute, weights, data) {
       const queries = await measureAll(data.test, data);
-      const accumulator = new MetricAccumulator();
+      const accumulator = new RankingMetricAccumulator();
       for (const [i, decision] of (await decide(compute, weights, queries)).entries())
         accumulator.add(computeQueryMetrics(queries[i], decision, options));
       return accumulator;

@@ -21,7 +21,7 @@ def listed(weights: Arrays) -> list[Any]:
     return [weights[name] for name in SETTINGS["names"]]
 
 
-class Client(NumPyClient):  # type: ignore[misc]
+class FlowerClient(NumPyClient):  # type: ignore[misc]
     def __init__(self, number: int) -> None:
         self.train = work.client(number)
 
@@ -55,4 +55,5 @@ if __name__ == "__main__":
     if sys.argv[1] == "server":
         serve(sys.argv[2])
     else:
-        start_client(server_address=sys.argv[2], client=Client(int(sys.argv[3])).to_client(), insecure=True)
+        client = FlowerClient(int(sys.argv[3])).to_client()
+        start_client(server_address=sys.argv[2], client=client, insecure=True)

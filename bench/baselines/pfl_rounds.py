@@ -19,14 +19,14 @@ from work_folder import SETTINGS, end_round, read, write_result
 LEADS = os.environ.get("RANK", "0") == "0"
 
 
-class Scored(LeNet):
+class PflLeNet(LeNet):
     def metrics(self, x: torch.Tensor, y: torch.Tensor) -> dict[str, Weighted]:
         """pfl calls this in its first round only, which is not timed."""
         with torch.no_grad():
             return {"loss": Weighted(self.loss(x, y).item() * len(y), len(y))}
 
 
-class Clock(TrainingProcessCallback):  # type: ignore[misc]
+class RoundTimingCallback(TrainingProcessCallback):  # type: ignore[misc]
     def after_central_iteration(self, *_: object, **__: object) -> tuple[bool, Metrics]:
         if LEADS:
             end_round({})
@@ -34,7 +34,7 @@ class Clock(TrainingProcessCallback):  # type: ignore[misc]
 
 
 def main() -> None:
-    data, model = read("visits"), Scored()
+    data, model = read("visits"), PflLeNet()
     (x, y), visits = examples(data), torch.from_numpy(data["rows"]).long()
     model.take(read("start"))
     wrapped = PyTorchModel(model, torch.optim.SGD, torch.optim.SGD(model.parameters(), lr=1.0))
@@ -53,7 +53,7 @@ def main() -> None:
             local_num_epochs=1, local_learning_rate=SETTINGS["lr"], local_batch_size=SETTINGS["batchSize"]
         ),
         model_eval_params=NNEvalHyperParams(local_batch_size=None),
-        callbacks=[Clock()],
+        callbacks=[RoundTimingCallback()],
         send_metrics_to_platform=False,
     )
     if LEADS:

@@ -1,6 +1,6 @@
+import { type ColumnSummary, type DataSummary, summarizeData } from '../../datasets/pooled-column-summary.js';
 import { buildSchema } from '../../datasets/schema.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
-import { type ColumnSummary, type DataSummary, summarizeData } from '../../datasets/summary.js';
 import { getJobAdapter } from '../../domains/index.js';
 import { getReadOptions } from '../../federation/job.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
@@ -12,7 +12,7 @@ import { readStatistics } from '../../server/storage/statistics-file.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { toPrintable } from '../../shared/printable.js';
-import { computePopulationStatistics, loadPopulation } from '../../simulations/population.js';
+import { computePopulationStatistics, loadPopulation } from '../../simulations/client-datasets.js';
 import { formatTable } from '../format.js';
 import type { Output } from '../output.js';
 import { ServerDisplay, showListenAddress } from '../server-display.js';

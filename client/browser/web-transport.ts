@@ -2,7 +2,7 @@ import type { DescMethodStreaming, DescMethodUnary } from '@bufbuild/protobuf';
 import { ConnectError } from '@connectrpc/connect';
 import { createGrpcWebTransport } from '@connectrpc/connect-web';
 import type { ServerEndpoint } from '../../federation/invitation.js';
-import { fromConnect, loadFederationDescriptor, toConnect } from '../../protos/connect-messages.js';
+import { fromConnect, loadFederationDescriptor, toConnect } from '../../protos/connect-es-conversion.js';
 import { formatAddress } from '../../shared/address.js';
 import { inputError } from '../../shared/errors.js';
 import { DisconnectedError, statusToError, type Transport } from '../transport/transport.js';

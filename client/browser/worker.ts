@@ -1,4 +1,4 @@
-import { importPlugins } from '../../jobs/plugins.js';
+import { importPlugins } from '../../jobs/import-plugins.js';
 import { openBrowserBackend, openWasmRuntime } from '../../kernels/browser/backends.js';
 import { Engine } from '../../kernels/engine.js';
 import { connectRemoteBackend, serveBackend } from '../../kernels/remote-backend.js';

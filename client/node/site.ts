@@ -1,7 +1,7 @@
 import { basename, join, resolve } from 'node:path';
 import { parseSourceUrl } from '../../datasets/data-source.js';
+import { buildModelFiles } from '../../jobs/build-model-files.js';
 import { loadLocalData } from '../../jobs/node/inputs.js';
-import { buildModelFiles } from '../../jobs/saved-model.js';
 import { openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { statInput, writeFiles } from '../../shared/node/files.js';

@@ -5,7 +5,7 @@ import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import type { Plugin } from '../../federation/contract.js';
 import { parseInvitation } from '../../federation/invitation.js';
 import type { Job } from '../../federation/job.js';
-import type { DataContext } from '../../jobs/data-context.js';
+import type { DataContext } from '../../jobs/data-reading-context.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';

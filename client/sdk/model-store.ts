@@ -16,7 +16,7 @@ import { buildLanguageModel } from '../../models/language/model.js';
 import { buildRanker } from '../../models/ranking/build-ranker.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 import type { KeyValueStore } from '../state/round-store.js';
 import type { CompleteOptions, Example, ModelChoice, RankOptions } from './types.js';
 import type { WorkerSettings } from './worker-messages.js';

@@ -1,7 +1,7 @@
 import { inMemoryFile, type NamedBytes } from '../../datasets/data-file.js';
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
 import { getJobAdapter } from '../../domains/index.js';
-import { type DataContext, getSiteRecordFields } from '../../jobs/data-context.js';
+import { type DataContext, getSiteRecordFields } from '../../jobs/data-reading-context.js';
 
 /** A CSV or JSON file that is in memory, read as the job needs it. */
 export async function readDatasetFromBytes(file: NamedBytes, context: DataContext): Promise<Dataset<AnyRows>> {

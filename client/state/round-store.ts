@@ -4,7 +4,7 @@ import { asInt32, asUint32 } from '../../federation/secure/messages.js';
 import { ASSIGNMENT_ID, parseAssignmentRound } from '../../federation/wire.js';
 import { CoveyError } from '../../shared/errors.js';
 import { type HostTensor, int32 } from '../../shared/tensor/tensor.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 
 /** Named byte strings: a folder in Node, and a key prefix in IndexedDB. */
 export interface KeyValueStore {

@@ -5,7 +5,7 @@ import type { ReadOptions } from '../read-options.js';
 import type { DenseRows, Rows } from '../rows.js';
 import { numberedNames } from '../tables/column-roles.js';
 import { TableBuilder } from '../tables/table-builder.js';
-import type { TableRows } from '../tables/table-rows.js';
+import type { TableRows } from '../tables/table-types.js';
 import type { NdArray } from './nd-array.js';
 
 /** One label for each row, from a vector, a single column or one-hot rows. */

@@ -5,7 +5,7 @@ import { createReadOptions, type ReadOptions } from '../read-options.js';
 import { normalizeColumnName } from '../tables/cells.js';
 import { numberedNames } from '../tables/column-roles.js';
 import { TableBuilder } from '../tables/table-builder.js';
-import type { TableRows } from '../tables/table-rows.js';
+import type { TableRows } from '../tables/table-types.js';
 import { type CsvDialect, detectDialect, forEachQuotedRecord } from './csv-dialect.js';
 import { chunkByLines, MAX_RECORD_LENGTH, withTextStream } from './text-stream.js';
 

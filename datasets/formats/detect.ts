@@ -1,7 +1,7 @@
 import { inputError } from '../../shared/errors.js';
 import { type DataFile, readDataBytes, startsWith } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
-import type { TableRows } from '../tables/table-rows.js';
+import type { TableRows } from '../tables/table-types.js';
 import { readCsv } from './csv.js';
 import { readJsonLines, readJsonList, readLeaf } from './json.js';
 import { detectEncoding } from './text-stream.js';

@@ -4,7 +4,7 @@ import { isRecord } from '../../shared/objects.js';
 import type { DataFile } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
 import { RecordTableBuilder } from '../tables/record-table-builder.js';
-import type { TableRows } from '../tables/table-rows.js';
+import type { TableRows } from '../tables/table-types.js';
 import { chunkByLines, NotUtf8Error, withTextStream } from './text-stream.js';
 
 const invalidJsonError = (where: string, error: unknown) =>

@@ -5,7 +5,7 @@ import { total } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
 import { RecordTableBuilder } from '../tables/record-table-builder.js';
-import type { TableRows } from '../tables/table-rows.js';
+import type { TableRows } from '../tables/table-types.js';
 
 /** Parquet keeps its index at the end, so it is read by ranges. */
 export interface RandomAccessFile {

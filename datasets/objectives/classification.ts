@@ -1,8 +1,8 @@
 import { crossEntropy } from '../../kernels/graph/functions.js';
 import type { HostTensor } from '../../shared/tensor/tensor.js';
-import { BATCH } from '../batch-axis.js';
 import { auc, macroF1, type Score } from '../metrics.js';
 import { unknownLabelMessage } from '../schema.js';
+import { BATCH } from '../symbolic-batch-size.js';
 import { normalizeLabel } from '../tables/cells.js';
 import type { EncodedLabels, SupervisedObjective } from './objective.js';
 

@@ -1,7 +1,7 @@
 import { meanSquaredError } from '../../kernels/graph/functions.js';
 import { mean, range } from '../../shared/math.js';
-import { BATCH } from '../batch-axis.js';
 import type { DataSchema } from '../schema.js';
+import { BATCH } from '../symbolic-batch-size.js';
 import type { SupervisedObjective } from './objective.js';
 
 const getScaling = ({ target }: DataSchema) => target ?? { mean: 0, deviation: 1 };

@@ -1,6 +1,6 @@
 import { inputError } from '../../shared/errors.js';
 import { hashText } from '../../shared/random/seeded.js';
-import type { LabelledRows } from '../labelled-rows.js';
+import type { LabelledRows } from '../rows-interface.js';
 import type { Catalogue } from './catalogue.js';
 import { isItemDescription, type RankingRecord, type Split } from './records.js';
 

@@ -64,7 +64,7 @@ export function spearmanCorrelation(xs: readonly number[], ys: readonly number[]
 }
 
 /** Keeps each metric as a sum, a sum of squares and a count, so that the server can pool the clients' results. */
-export class MetricAccumulator {
+export class RankingMetricAccumulator {
   readonly byName = new Map<string, { sum: number; squares: number; count: number }>();
 
   /** Adds one observation of each metric. A value that is NaN or infinite is skipped. */

@@ -2,8 +2,8 @@ import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import type { DataFile } from '../data-file.js';
 import { indexByUniqueId, type RankingReader, readDelimitedRows, readNonBlankLines } from './file-reading.js';
+import { parseSnapshotTime } from './parse-fact-time.js';
 import type { Fact, Split } from './records.js';
-import { parseSnapshotTime } from './snapshot-time.js';
 
 const SPLITS: [string, Split][] = [
   ['train', 'train'],

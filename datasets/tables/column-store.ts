@@ -1,4 +1,4 @@
-import type { TableColumn } from './table-rows.js';
+import type { TableColumn } from './table-types.js';
 
 /** A parsed cell. Undefined is a missing value. */
 export type TableCell = number | boolean | string | undefined;

@@ -3,7 +3,7 @@ import { isRecord } from '../../shared/objects.js';
 import type { ReadOptions } from '../read-options.js';
 import { normalizeColumnName } from './cells.js';
 import { TableBuilder, type TableLayout } from './table-builder.js';
-import type { TableRows } from './table-rows.js';
+import type { TableRows } from './table-types.js';
 
 const MAX_DEPTH = 8;
 

@@ -14,7 +14,7 @@ import {
 } from './cells.js';
 import { assignColumnRoles, type ColumnRoles } from './column-roles.js';
 import { ColumnStore, growArray, type TableCell } from './column-store.js';
-import { FEW_CLASSES, type TableRows } from './table-rows.js';
+import { FEW_CLASSES, type TableRows } from './table-types.js';
 
 export interface TableLayout {
   readonly source: string;

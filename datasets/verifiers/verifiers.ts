@@ -1,5 +1,5 @@
-import type { Prompt } from '../../shared/prompt.js';
-import { evaluateArithmetic } from './arithmetic.js';
+import type { Prompt } from '../../shared/prompt-schema.js';
+import { evaluateArithmetic } from './evaluate-expression.js';
 
 /** Judges a model's response. */
 export interface Verifier {

@@ -1,6 +1,6 @@
-import { BATCH } from '../../datasets/batch-axis.js';
 import { getObjective } from '../../datasets/objectives/index.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec, featuresInFileOrder } from '../../datasets/schema.js';
+import { BATCH } from '../../datasets/symbolic-batch-size.js';
 import { TEXT_NORM, wordPattern } from '../../datasets/word-hashing.js';
 import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
 import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';

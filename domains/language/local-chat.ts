@@ -3,7 +3,7 @@ import type { ChatModel } from '../../models/chat.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import { total } from '../../shared/math.js';
-import type { ChatMessage } from '../../shared/prompt.js';
+import type { ChatMessage } from '../../shared/prompt-schema.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { generateRollouts } from './generation.js';
 import { tokenizePrompt } from './tokenization.js';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { TextRecord } from '../../datasets/text-records.js';
-import { promptSchema } from '../../shared/prompt.js';
+import { promptSchema } from '../../shared/prompt-schema.js';
 
 const recordsSchema = z.array(z.object({ prompt: promptSchema, answer: z.string(), reference: z.string() }).partial());
 

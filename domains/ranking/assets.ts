@@ -6,7 +6,7 @@ import { createHashedEncoder } from '../../models/text/hashed-encoder.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import { type HostTensor, isTensor } from '../../shared/tensor/tensor.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 
 export const rankerAssetsSchema = z.object({
   catalogue: catalogueSchema,

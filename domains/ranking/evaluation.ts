@@ -1,5 +1,5 @@
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
-import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import { RankingMetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { Metrics, Ranking } from '../../federation/contract.js';
 import { counter, metric } from '../../federation/fields.js';
 import type { Compute } from '../../kernels/engine.js';
@@ -10,7 +10,7 @@ import type { ModelEvaluator } from '../evaluation-task.js';
 
 type MetricSums = Readonly<Record<string, number>>;
 
-const toMetricSums = ({ tallies, errors = [] }: Ranker, { byName }: MetricAccumulator): MetricSums =>
+const toMetricSums = ({ tallies, errors = [] }: Ranker, { byName }: RankingMetricAccumulator): MetricSums =>
   Object.fromEntries([
     ...tallies.flatMap((name) => [
       [name, byName.get(name)?.sum ?? 0],
@@ -34,7 +34,7 @@ function computeMetrics({ tallies, errors = [], figures }: Ranker, sums: MetricS
 /** Every test record counts alike, as if all were in one place. */
 export function createRankingEvaluator(model: Ranker): ModelEvaluator<Ranking> {
   const sumField = { ...metric(), unweighted: true };
-  const fields = mapValues(toMetricSums(model, new MetricAccumulator()), (_, name) =>
+  const fields = mapValues(toMetricSums(model, new RankingMetricAccumulator()), (_, name) =>
     name.endsWith('.count') ? counter() : sumField,
   );
   const sumMetrics = async (compute: Compute, weights: Tensors, data: RankingExamples) =>

@@ -4,7 +4,7 @@ import type { IntentAnonyModel } from '../../applications/anonymizer/ranker.js';
 import { findLexiconCues } from '../../applications/anonymizer/rules.js';
 import { groupIndicesByValue } from '../../datasets/partition.js';
 import { type RankingDataset, toRankingExamples } from '../../datasets/ranking/dataset.js';
-import { MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import { RankingMetricAccumulator } from '../../datasets/ranking/metrics.js';
 import { EXPOSURE_LEVELS, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
 import { filterByKind, type Post } from '../../datasets/ranking/records.js';
 import { splitWords } from '../../datasets/word-hashing.js';
@@ -16,7 +16,7 @@ import { openEngine } from '../../kernels/node/open-engine.js';
 import { computeBudgets, exceedsLevel } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';
-import { loadPopulation } from '../../simulations/population.js';
+import { loadPopulation } from '../../simulations/client-datasets.js';
 import { createAttacker, toAttributeClass } from './attribute-classifier.js';
 import { openDefaultEncoder } from './datasets/ranking.js';
 import { createEntityMasker } from './entity-masker.js';
@@ -81,7 +81,7 @@ export async function runAttributeInference(options: AttackOptions, job: Job, fo
   );
   const [train, test] = [examples.train, examples.test].map((records) => filterByKind('post', records));
   const engine = await openEngine('cpu');
-  const accumulator = new MetricAccumulator();
+  const accumulator = new RankingMetricAccumulator();
   const rewritten = new Map<Post, string>();
   const rewrittenText = (post: Post) => rewritten.get(post) as string;
   const groupIntoUnits = (posts: readonly Post[]) =>

@@ -17,7 +17,7 @@ import { openLanguageModel } from '../../models/language/node/open.js';
 import { mean, median, total } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { loadPopulation } from '../../simulations/population.js';
+import { loadPopulation } from '../../simulations/client-datasets.js';
 import { attackSchema, runAttributeInference } from './attribute-inference.js';
 import { resolveTrialJob } from './verifiers/index.js';
 

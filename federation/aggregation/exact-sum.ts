@@ -1,7 +1,7 @@
 import { freeBuffer } from '../../shared/free-buffer.js';
 import { total } from '../../shared/math.js';
 import { countElements, int32, isTensor, magnitudeBound } from '../../shared/tensor/tensor.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 import { type Fields, refuse } from '../fields.js';
 import type { Reply } from '../wire.js';
 import {
@@ -114,7 +114,7 @@ class ExactVectorSum {
 }
 
 /** The running total of replies. It holds one reply's worth of memory, however many it has taken. */
-export class ExactSum {
+export class ExactReplySum {
   readonly #parts: readonly ReplyPart[];
   /** For each part, its weighted sum and the total weight of the replies that held it. */
   readonly #totals = new Map<ReplyPart, { values: ExactVectorSum; weight: ExactVectorSum }>();

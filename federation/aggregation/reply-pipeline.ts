@@ -1,4 +1,4 @@
-import { encodeTree } from '../../shared/tensor/tree.js';
+import { encodeTree } from '../../shared/tensor/tree-codec.js';
 import type { TaskSpec } from '../contract.js';
 import { type Fields, isSummable } from '../fields.js';
 import { type Job, resolveCohortRules } from '../job.js';

@@ -10,7 +10,7 @@ import { loadNodeAdapter } from '../../domains/node/index.js';
 import { inputError } from '../../shared/errors.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { type DataContext, getSiteRecordFields } from '../data-context.js';
+import { type DataContext, getSiteRecordFields } from '../data-reading-context.js';
 import { PluginRegistry } from '../plugin-registry.js';
 
 /** Reads a path, a generator or a plugin's data source, as the job's kind of model needs it. */

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { importPlugins } from '../plugins.js';
+import { importPlugins } from '../import-plugins.js';
 
 /** Node 20 cannot import TypeScript. Such a module gets the Covey that is running, wherever it lies. */
 async function importTypeScript(url: string): Promise<{ default?: Record<string, unknown> }> {

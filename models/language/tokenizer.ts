@@ -3,7 +3,7 @@ import { Tokenizer as Library } from '@huggingface/tokenizers';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { isRecord } from '../../shared/objects.js';
-import type { ChatMessage, Prompt } from '../../shared/prompt.js';
+import type { ChatMessage, Prompt } from '../../shared/prompt-schema.js';
 import type { TokenizerOptions } from './options.js';
 
 /** The contents of `tokenizer.json` and of `tokenizer_config.json`. */

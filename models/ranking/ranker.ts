@@ -1,7 +1,7 @@
 import type * as z from 'zod';
 import type { Catalogue } from '../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
-import type { MetricAccumulator } from '../../datasets/ranking/metrics.js';
+import type { RankingMetricAccumulator } from '../../datasets/ranking/metrics.js';
 import type { RankingRecord, RecordKind } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
@@ -10,7 +10,7 @@ import type { ChatModel } from '../chat.js';
 import type { ParameterSpecs } from '../nn/layer.js';
 import type { EncoderManifest, SentenceEncoder } from '../text/encoder.js';
 import type { FitOptions, FitResult, WeightPenalty } from '../training/learner.js';
-import type { BuiltInRankerOptions } from './options.js';
+import type { BuiltInRankerOptions } from './built-in-option-types.js';
 
 /** The keys under a job's `model` that all rankers have in common. Each ranker's schema adds its own. */
 export interface RankerOptions {
@@ -91,7 +91,7 @@ export interface RankerModel {
   /** The shapes of the `usage` that `fit` returns, by the tensor's name. */
   readonly usage?: Readonly<Record<string, readonly number[]>>;
   /** Evaluates on `data.test`. The server reports each metric's mean over all clients' observations. */
-  assess(compute: Compute, weights: Tensors, data: RankingExamples): Promise<MetricAccumulator>;
+  assess(compute: Compute, weights: Tensors, data: RankingExamples): Promise<RankingMetricAccumulator>;
   /** Derives the reported metrics from those means. By default the means are reported as they are. */
   figures?(means: Readonly<Record<string, number>>): Record<string, number>;
   /** The `top` results for each query, best first. `context` has the papers or products to search, or the known facts. */

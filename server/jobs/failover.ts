@@ -3,7 +3,7 @@ import { sleep } from '../../shared/async/abort.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import type { LeaderLease } from '../storage/postgres/leader-lease.js';
-import { type LeaderTerm, StorageUnavailable } from '../storage/store-interfaces.js';
+import { type LeaderTerm, SharedStorageUnavailableError } from '../storage/store-interfaces.js';
 
 export interface FailoverOptions {
   /** A PostgreSQL URL. Servers that name the same database stand in for each other. */
@@ -58,7 +58,7 @@ export async function runAsLeader<T>(options: FailoverOptions, serve: (term?: Le
       }
     } catch (error) {
       const cause = lease?.signal.aborted ? lease.signal.reason : error;
-      if (!(cause instanceof StorageUnavailable)) throw cause;
+      if (!(cause instanceof SharedStorageUnavailableError)) throw cause;
       reason = getErrorMessage(cause);
     } finally {
       await lease?.release();

@@ -7,7 +7,7 @@ import { onAbort } from '../../shared/async/abort.js';
 import { DisposerStack } from '../../shared/async/disposer-stack.js';
 import { Mutex } from '../../shared/async/mutex.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import type { AccessRecords } from '../access/access-records.js';
+import type { AccessRecords } from '../access/open-access-stores.js';
 import type { ServerEvent } from '../events.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { RunRouter } from '../rpc/run-router.js';

@@ -1,4 +1,4 @@
-import { ExactSum, maxSumBytes } from '../../federation/aggregation/exact-sum.js';
+import { ExactReplySum, maxSumBytes } from '../../federation/aggregation/exact-sum.js';
 import type { RobustRule } from '../../federation/aggregation/options.js';
 import type { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
 import type { PartTotal } from '../../federation/aggregation/reply-totals.js';
@@ -56,7 +56,7 @@ export function createSumAccumulator(
   clipNorm?: number,
 ): Accumulator<ReplyTotals> {
   const { fields, mechanism } = pipeline;
-  const sum = new ExactSum(fields);
+  const sum = new ExactReplySum(fields);
   const accumulator: Accumulator<ReplyTotals> = {
     maxReplyBytes: maxEncodedBytes(pipeline.sent),
     keeps: check ? 'views' : 'nothing',

@@ -5,8 +5,8 @@ import { CoveyError } from '../../shared/errors.js';
 import { compareNames } from '../../shared/objects.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import { type AcceptedReply, createSpoolingAccumulator } from './accumulators.js';
-import type { DispatchContext } from './context.js';
 import type { ReplyConsumer, ReplyOutcome, SentAssignment } from './reply-receiver.js';
+import type { DispatchContext } from './round-dependencies.js';
 import type { TaskDispatcher, TaskRequest } from './task-dispatcher.js';
 
 export interface BufferedReply extends AcceptedReply {

@@ -1,9 +1,9 @@
 import { onAbort } from '../../shared/async/abort.js';
 import { CoveyError } from '../../shared/errors.js';
 import type { AcceptedReply, Accumulator } from './accumulators.js';
-import type { DispatchContext } from './context.js';
 import { QuorumBarrier, type QuorumRules } from './quorum-barrier.js';
 import type { ReplyConsumer, ReplyOutcome, SentAssignment } from './reply-receiver.js';
+import type { DispatchContext } from './round-dependencies.js';
 
 /**
  * One task of one round, from when its assignments are sent until it closes. The accumulator combines the replies, and

@@ -1,7 +1,7 @@
 import type { Fields, FieldValues } from '../../federation/fields.js';
 import type { PrivacySpent } from '../../federation/privacy/accountant.js';
 import type { SecAggServerState } from '../../federation/secure/secagg-server.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 import type { ClientRoster } from '../run/client-roster.js';
 import type { RunFolder } from '../storage/run-folder.js';
 import type { OpenRound } from '../storage/store-interfaces.js';

@@ -20,7 +20,7 @@ import type { SeededRandom } from '../../shared/random/seeded.js';
 import { type AcceptedReply, createSpoolingAccumulator, type ReplyCheck } from './accumulators.js';
 import { aggregate } from './aggregate.js';
 import type { AsyncReplyBuffer, BufferedReply } from './async-reply-buffer.js';
-import type { RoundContext } from './context.js';
+import type { RoundContext } from './round-dependencies.js';
 import type { RoundJournal } from './round-journal.js';
 import { TaskDispatcher, type TaskRequest } from './task-dispatcher.js';
 

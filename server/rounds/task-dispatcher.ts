@@ -5,10 +5,10 @@ import type { Payload, Sent } from '../../protos/messages.js';
 import { CoveyError } from '../../shared/errors.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import type { Accumulator } from './accumulators.js';
-import type { DispatchContext } from './context.js';
 import { OpenTask } from './open-task.js';
 import type { QuorumRules } from './quorum-barrier.js';
 import type { SentAssignment } from './reply-receiver.js';
+import type { DispatchContext } from './round-dependencies.js';
 
 /** What to ask, of whom, and how many must answer. */
 export interface TaskRequest extends QuorumRules {

@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import type * as wire from '../../protos/messages.js';
-import type { AccessRecords } from '../access/access-records.js';
+import type { AccessRecords } from '../access/open-access-stores.js';
 import type { StreamWriter } from '../run/client-roster.js';
 
 /** What the handlers need from the rest of their server. A simulation has neither. */

@@ -1,7 +1,7 @@
+import { summarizeData } from '../../datasets/pooled-column-summary.js';
 import type { DataSchema } from '../../datasets/schema.js';
-import { summarizeData } from '../../datasets/summary.js';
+import { buildServerModelFiles, buildSharedModelFiles, encodeModel } from '../../jobs/build-model-files.js';
 import type { MethodInstance } from '../../jobs/instance.js';
-import { buildServerModelFiles, buildSharedModelFiles, encodeModel } from '../../jobs/saved-model.js';
 import type { BackendInfo } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
 import { onAbort } from '../../shared/async/abort.js';

@@ -10,8 +10,8 @@ import type { ServerEvent } from '../events.js';
 import { appendMetrics } from '../monitoring/output-files.js';
 import { isRunFolder, openRunFolder, openTransientRunFolder, type RunFolder } from '../storage/run-folder.js';
 import type { LeaderTerm, RunStorage } from '../storage/store-interfaces.js';
+import { checkSameJob } from './check-same-job.js';
 import { readRunInputs, type SimulationInputs } from './inputs.js';
-import { checkSameJob } from './resume.js';
 import { Run } from './run.js';
 
 const DEFAULT_HEARTBEAT_MS = 5000;

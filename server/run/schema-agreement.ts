@@ -1,6 +1,6 @@
+import { summarizeData } from '../../datasets/pooled-column-summary.js';
 import { buildSchema, type DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, keepOnlyClasses, mergeStatistics } from '../../datasets/statistics.js';
-import { summarizeData } from '../../datasets/summary.js';
 import { getReadOptions, resolveCohortRules } from '../../federation/job.js';
 import { MAX_SUMMANDS } from '../../federation/statistics/multiword-integers.js';
 import { SecureStatistics, STATISTICS_TASK } from '../../federation/statistics/secure-statistics.js';

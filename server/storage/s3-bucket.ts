@@ -1,7 +1,7 @@
 import { AwsClient } from 'aws4fetch';
 import { inputError } from '../../shared/errors.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import { type BlobStore, StorageUnavailable } from './store-interfaces.js';
+import { type BlobStore, SharedStorageUnavailableError } from './store-interfaces.js';
 
 /** Each attempt may take this long, and as long again for each `BYTES_PER_TIMEOUT`. */
 const TIMEOUT_MS = 30_000;
@@ -86,12 +86,12 @@ export class S3Bucket {
     const { status, bytes } = await this.#client
       .fetch(this.#base + path, { ...request, signal, redirect: 'manual' })
       .then(async (response) => ({ status: response.status, bytes: new Uint8Array(await response.arrayBuffer()) }))
-      .catch(() => Promise.reject(new StorageUnavailable(`${this.url} cannot be reached.`)));
+      .catch(() => Promise.reject(new SharedStorageUnavailableError(`${this.url} cannot be reached.`)));
     if (status < 300) return bytes;
     const errorCode = /<Code>(\w+)/.exec(new TextDecoder().decode(bytes))?.[1];
     const problem = `${this.url} answered with status ${status}${errorCode ? `, ${errorCode}` : ''}.`;
     throw status >= 500 || status === 429
-      ? new StorageUnavailable(problem)
+      ? new SharedStorageUnavailableError(problem)
       : inputError(`${problem} Check the bucket, the region and the credentials.`);
   }
 }

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import type { DataSummary } from '../../datasets/summary.js';
+import type { DataSummary } from '../../datasets/pooled-column-summary.js';
 import { inputError } from '../../shared/errors.js';
 import { readInput, writeAtomically } from '../../shared/node/files.js';
 

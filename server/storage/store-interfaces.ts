@@ -149,7 +149,7 @@ export interface LeaderTerm {
 }
 
 /** Shared storage is out of reach, or another server has it. That ends a term, and never a run. */
-export class StorageUnavailable extends CoveyError {
+export class SharedStorageUnavailableError extends CoveyError {
   constructor(message: string) {
     super('failed', message);
   }

@@ -9,7 +9,7 @@ import {
 } from '@connectrpc/connect';
 import { connectNodeAdapter } from '@connectrpc/connect-node';
 import { status } from '@grpc/grpc-js';
-import { fromConnect, loadFederationDescriptor, toConnect } from '../../protos/connect-messages.js';
+import { fromConnect, loadFederationDescriptor, toConnect } from '../../protos/connect-es-conversion.js';
 import { MAX_MESSAGE_BYTES } from '../../protos/limits.js';
 import { onAbort } from '../../shared/async/abort.js';
 import { type CallCredentials, parseBearer } from '../access/authenticator.js';

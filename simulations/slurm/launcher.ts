@@ -6,7 +6,7 @@ import { pluralize } from '../../shared/format.js';
 import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
 import type { LaunchOptions } from '../launcher.js';
-import { balanceShards } from '../shards.js';
+import { balanceShards } from '../worker-assignment.js';
 import { cancelSlurmJob, hasSlurmJobEnded, shellQuote, submitSlurmJob } from './commands.js';
 import { openMailbox } from './mailbox.js';
 

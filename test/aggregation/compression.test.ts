@@ -8,7 +8,7 @@ import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { fromFloat16, toFloat16 } from '../../shared/tensor/float16.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 import { add, norm, scale, subtract, zerosLike } from '../../shared/tensor/weights.js';
 import { runMethod } from '../support/methods.js';
 

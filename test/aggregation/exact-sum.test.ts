@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ExactSum, MAX_TERM } from '../../federation/aggregation/exact-sum.js';
+import { ExactReplySum, MAX_TERM } from '../../federation/aggregation/exact-sum.js';
 import { totalsToValues } from '../../federation/aggregation/reply-totals.js';
 import { number, tensors } from '../../federation/fields.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { float32, int32 } from '../../shared/tensor/tensor.js';
 
 function fold(fields, replies, how = 'mean') {
-  const sum = new ExactSum(fields);
+  const sum = new ExactReplySum(fields);
   for (const reply of replies) sum.add(reply);
   return totalsToValues(fields, sum.totals, how);
 }
@@ -37,7 +37,7 @@ test('a mean is weighted, keeps counters whole, and averages a tensor over those
 });
 
 test('a reply with one value too large leaves no trace', () => {
-  const sum = new ExactSum({ a: number(), b: number() });
+  const sum = new ExactReplySum({ a: number(), b: number() });
   sum.add({ weight: 1, values: { a: 1, b: 1 } });
   expect(() => sum.add({ weight: 2, values: { a: 5, b: MAX_TERM } })).toThrow('"b" is too large to add');
   expect(sum.totals.map(({ at, weight }) => [at(0), weight])).toEqual([

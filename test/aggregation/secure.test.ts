@@ -1,6 +1,6 @@
 import { createCipheriv } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { ExactSum } from '../../federation/aggregation/exact-sum.js';
+import { ExactReplySum } from '../../federation/aggregation/exact-sum.js';
 import { totalsToValues } from '../../federation/aggregation/reply-totals.js';
 import { counter, number, tensors } from '../../federation/fields.js';
 import { FixedPointCodec, maxCohortSize } from '../../federation/secure/fixed-point.js';
@@ -35,7 +35,7 @@ function cohortOf(size) {
     }),
   );
   const plainMean = (ids) => {
-    const sum = new ExactSum(fields);
+    const sum = new ExactReplySum(fields);
     for (const id of ids) sum.add(replies[id]);
     return totalsToValues(fields, sum.totals, 'mean');
   };

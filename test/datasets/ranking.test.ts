@@ -9,7 +9,7 @@ import { resolveJob } from '../../jobs/resolve.js';
 import { range, topKIndices } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
 import { mapValues } from '../../shared/objects.js';
-import { loadPopulation } from '../../simulations/population.js';
+import { loadPopulation } from '../../simulations/client-datasets.js';
 import { facts, near, readLayout as read, recordsOf } from '../support/rankings.js';
 
 test("the measures are trec_eval's", () => {

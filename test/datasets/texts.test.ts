@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { loadTexts } from '../../datasets/node/load-texts.js';
 import { cipherSchema, generateCipher } from '../../datasets/synthetic/cipher.js';
 import { readTexts } from '../../datasets/text-records.js';
-import { evaluateArithmetic } from '../../datasets/verifiers/arithmetic.js';
+import { evaluateArithmetic } from '../../datasets/verifiers/evaluate-expression.js';
 import { builtInVerifiers } from '../../datasets/verifiers/verifiers.js';
 import { mean } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';

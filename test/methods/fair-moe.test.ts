@@ -5,7 +5,7 @@ import { Pass, traceVariables } from '../../models/nn/layer.js';
 import { computeFairnessMetrics, evaluateFairness } from '../../models/ranking/fair-moe/evaluation.js';
 import { computeGates, withExperts } from '../../models/ranking/fair-moe/experts.js';
 import { counterfactualLosses } from '../../models/ranking/fair-moe/network.js';
-import { maxStatedAttributes, PromptTemplate, UNSTATED } from '../../models/ranking/fair-moe/prompts.js';
+import { maxStatedAttributes, PromptTokenizer, UNSTATED } from '../../models/ranking/fair-moe/prompts.js';
 import { range, total } from '../../shared/math.js';
 import { mapValues, selectByPrefix } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
@@ -59,7 +59,7 @@ const catalogue = {
   items: range(30).map((id) => ({ id })),
   attributes: { a: ['x', 'y'], b: ['x', 'y', 'z'], c: ['x', 'y'] },
 };
-const template = new PromptTemplate(catalogue, { history: 2, attributes: true, experts: true });
+const template = new PromptTokenizer(catalogue, { history: 2, attributes: true, experts: true });
 
 test('a twin differs in every stated attribute and nowhere else', () => {
   const random = new SeededRandom(1);

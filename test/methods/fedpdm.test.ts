@@ -13,7 +13,7 @@ import { range, total } from '../../shared/math.js';
 import { selectByPrefix } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { countElements, float32, int32 } from '../../shared/tensor/tensor.js';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { add, norm, scale, subtract } from '../../shared/tensor/weights.js';
 import { engineOf } from '../support/engines.js';
 import { keptBy, serveInMemory } from '../support/federation.js';

@@ -18,7 +18,7 @@ import {
 } from '../../models/ranking/generative/id-table.js';
 import { residualQuantise } from '../../models/ranking/generative/quantiser.js';
 import { SequencePacker } from '../../models/ranking/generative/sequence-packer.js';
-import { StepCache } from '../../models/ranking/step-cache.js';
+import { InferenceStepCache } from '../../models/ranking/inference-step-cache.js';
 import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { rowViews } from '../../shared/tensor/rows.js';
@@ -81,7 +81,7 @@ describe('constrained beam search', () => {
   const weights = scale(initialWeights(idDecoder.decoder.tensors, new SeededRandom(3)), 8);
   const search = async (constraints, width) =>
     (await engineOf('cpu')).scope(async (compute) => {
-      const run = new StepCache().bind(await compute.load(weights));
+      const run = new InferenceStepCache().bind(await compute.load(weights));
       const prompts = {
         tokens: int32(
           constraints.map(() => BEGIN_TOKEN),

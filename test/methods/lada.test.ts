@@ -20,7 +20,7 @@ import { buildTokenizerFiles, Tokenizer } from '../../models/language/tokenizer.
 import { Trainer } from '../../models/language/trainer.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { engineOf } from '../support/engines.js';
 import { serveInMemory } from '../support/federation.js';
 import { scratch } from '../support/files.js';

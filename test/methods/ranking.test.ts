@@ -6,7 +6,7 @@ import { kMeansCentres } from '../../models/training/k-means.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { concatRows, rowViews } from '../../shared/tensor/rows.js';
 import { float32 } from '../../shared/tensor/tensor.js';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { add } from '../../shared/tensor/weights.js';
 import { near, rankers, runOnRankings } from '../support/rankings.js';
 import { randomTensor } from '../support/tensors.js';

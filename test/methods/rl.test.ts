@@ -5,7 +5,7 @@ import { leaveOneOutAdvantages, reinforceLoss } from '../../methods/rl/rloo.js';
 import { groupRelativeAdvantages } from '../../methods/toolkit/rl/advantages.js';
 import { mean, range, total } from '../../shared/math.js';
 import { selectByPrefix } from '../../shared/objects.js';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { add, scale } from '../../shared/tensor/weights.js';
 import { serveInMemory } from '../support/federation.js';
 import { fixture } from '../support/language.js';

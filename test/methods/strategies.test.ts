@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { seededInitialWeights, trainable } from '../../models/nn/layer.js';
 import { mapValues } from '../../shared/objects.js';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { add, filterByRole, norm, scale, subtract, zipWith } from '../../shared/tensor/weights.js';
 import { runMethod } from '../support/methods.js';
 import { expectClose } from '../support/tensors.js';

@@ -8,7 +8,7 @@ import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { rowViews } from '../../shared/tensor/rows.js';
 import { float32 } from '../../shared/tensor/tensor.js';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { serveInMemory } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import {

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { ExactSum } from '../../federation/aggregation/exact-sum.js';
+import { ExactReplySum } from '../../federation/aggregation/exact-sum.js';
 import { number, tensors } from '../../federation/fields.js';
 import { parseInvitation } from '../../federation/invitation.js';
 import { startRelay } from '../../relay/index.js';
@@ -8,7 +8,7 @@ import { callAdmin } from '../../server/access/admin-client.js';
 import { FederationHandlers } from '../../server/rpc/federation-handlers.js';
 import { range } from '../../shared/math.js';
 import { float32 } from '../../shared/tensor/tensor.js';
-import { encodeTree } from '../../shared/tensor/tree.js';
+import { encodeTree } from '../../shared/tensor/tree-codec.js';
 import { gate, keptBy, recorder, serve, tally, totalOf } from '../support/federation.js';
 import { scratch } from '../support/files.js';
 import { brief } from '../support/methods.js';
@@ -46,7 +46,7 @@ describe('a partial sum', () => {
     weight: 1 + i / 3,
   }));
   const sumOf = (some) => {
-    const sum = new ExactSum(fields);
+    const sum = new ExactReplySum(fields);
     for (const reply of some) sum.add(reply);
     return sum;
   };

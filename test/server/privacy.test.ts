@@ -8,7 +8,7 @@ import { sampleCohort } from '../../server/rounds/cohort.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { mean, range } from '../../shared/math.js';
 import { SecretRandom } from '../../shared/random/secret.js';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { norm } from '../../shared/tensor/weights.js';
 import { failing, serve } from '../support/federation.js';
 import { bandImages, fruitCsv, scratch } from '../support/files.js';

@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { float32, int32 } from '../../methods/index.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { sha256Sync } from '../../shared/node/hash.js';
-import { encodeTree } from '../../shared/tensor/tree.js';
+import { encodeTree } from '../../shared/tensor/tree-codec.js';
 import { serve, tableOf, tally, totalOf } from '../support/federation.js';
 import { fruitCsv } from '../support/files.js';
 

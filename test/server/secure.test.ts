@@ -3,7 +3,7 @@ import { buildStageFields } from '../../federation/secure/messages.js';
 import { encodeRequest } from '../../federation/wire.js';
 import { findMethod, listMethodNames } from '../../jobs/resolve.js';
 import { pickBy } from '../../shared/objects.js';
-import { collectTensors, decodeTree } from '../../shared/tensor/tree.js';
+import { collectTensors, decodeTree } from '../../shared/tensor/tree-codec.js';
 import { failing, keptBy, serve, serveInMemory, tally, totalOf, upTo } from '../support/federation.js';
 import { brief, runMethod } from '../support/methods.js';
 import { runOnRankings } from '../support/rankings.js';

@@ -8,7 +8,7 @@ import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { decodeSafetensors, encodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { allFinite, float32, int32 } from '../../shared/tensor/tensor.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 
 const seeded = { seed: 1, numRuns: 200 };
 

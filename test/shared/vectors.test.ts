@@ -7,7 +7,7 @@ import { publicKeyFingerprint } from '../../federation/node/tls.js';
 import { describeProtocol } from '../../scripts/project.mjs';
 import { formatAddress } from '../../shared/address.js';
 import { packagePath } from '../../shared/node/files.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 
 // The Python client's tests read the same file.
 const vectors = JSON.parse(readFileSync(packagePath('protos', 'vectors.json'), 'utf8'));

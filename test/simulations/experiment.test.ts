@@ -4,7 +4,7 @@ import { expandTrials, loadExperiment, mergeTrialSpec } from '../../experiments/
 import { resolveTrialJob } from '../../experiments/src/verifiers/index.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { packagePath } from '../../shared/node/files.js';
-import { loadPopulation } from '../../simulations/population.js';
+import { loadPopulation } from '../../simulations/client-datasets.js';
 import { filesUnder, scratch } from '../support/files.js';
 
 test.each(filesUnder(packagePath('experiments')).filter((file) => file.endsWith('.yaml')))(

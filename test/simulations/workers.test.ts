@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { mean, range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { balanceShards } from '../../simulations/shards.js';
+import { balanceShards } from '../../simulations/worker-assignment.js';
 
 test('workers get about as many rows each', () => {
   const sizes = new Map(Object.entries({ a: 1, b: 5, c: 3, d: 3, e: 4 }));

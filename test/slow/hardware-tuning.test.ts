@@ -6,7 +6,7 @@ import { resolveJob } from '../../jobs/resolve.js';
 import { packagePath } from '../../shared/node/files.js';
 import { mapValues } from '../../shared/objects.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
-import { loadPopulation } from '../../simulations/population.js';
+import { loadPopulation } from '../../simulations/client-datasets.js';
 import { backendOf, hasWebGpu } from '../support/engines.js';
 import { serve } from '../support/federation.js';
 import { finish } from '../support/methods.js';

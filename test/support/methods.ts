@@ -1,7 +1,7 @@
 import { loadDataset } from '../../datasets/node/load.js';
 import { subsetRows } from '../../datasets/rows.js';
 import { range } from '../../shared/math.js';
-import { decodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree } from '../../shared/tensor/tree-codec.js';
 import { keptBy, serveInMemory } from './federation.js';
 import { bandImages, scratch } from './files.js';
 

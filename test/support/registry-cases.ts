@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { findMethod, listMethodNames } from '../../jobs/resolve.js';
 import { pickBy } from '../../shared/objects.js';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { norm, subtract } from '../../shared/tensor/weights.js';
 import { backendOf, hasWebGpu } from './engines.js';
 import { brief, runMethod } from './methods.js';

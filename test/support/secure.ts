@@ -1,7 +1,7 @@
 import * as member from '../../federation/secure/secagg-client.js';
 import * as collector from '../../federation/secure/secagg-server.js';
 import { loadSodium } from '../../shared/sodium.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
 
 export const sodium = await loadSodium();
 export const STAGES = ['keys', 'shares', 'masked', 'unmask'];

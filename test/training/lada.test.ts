@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { serveInMemory } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import { riddleJob, riddlesOf } from '../support/riddles.js';

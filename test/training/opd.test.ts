@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { collectTensors } from '../../shared/tensor/tree.js';
+import { collectTensors } from '../../shared/tensor/tree-codec.js';
 import { runOnRiddles } from '../support/riddles.js';
 
 const hasAuxiliary = (tree) => Object.keys(collectTensors(tree)).some((name) => name.includes('auxiliary.'));

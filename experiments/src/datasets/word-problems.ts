@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { toJsonLines } from '../../../datasets/formats/json.js';
 import { readMaybeGzipped } from '../../../datasets/node/files.js';
 import { readTexts, type TextRecord } from '../../../datasets/text-records.js';
-import { evaluateArithmetic } from '../../../datasets/verifiers/arithmetic.js';
+import { evaluateArithmetic } from '../../../datasets/verifiers/evaluate-expression.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { type DatasetFiles, readText } from './files.js';
 

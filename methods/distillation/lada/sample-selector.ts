@@ -5,10 +5,10 @@ import { type Party, type SampleSelector, type SelectedSample, selectFromBestPee
 import { buildCandidates, type CandidateSample, decodePaths } from './candidates.js';
 import { contrastiveTerms } from './contrastive-loss.js';
 import { createFilter, type SampleFilter, trainFilter } from './filter.js';
+import { makeReplaySampler } from './local-data-replay.js';
 import type { LadaOptions } from './options.js';
 import { computeTrialRewards, sampleProbeRows } from './probe.js';
 import { pathsField, type ReasoningPaths, withholdOverlaps } from './reasoning-paths.js';
-import { makeReplaySampler } from './replay.js';
 import { selectCandidates } from './selection.js';
 
 /** A filter for each peer that a student has ever had. */

@@ -14,9 +14,9 @@ import {
   total,
 } from '../../index.js';
 import { exchangeFields } from './exchange.js';
-import { poolExperiences } from './experiences.js';
 import { OWN_COLUMNS } from './mechanisms.js';
 import type { HacpoOptions } from './options.js';
+import { poolExperiences } from './pool-experiences.js';
 import { redactRollouts } from './redaction.js';
 
 /** Clients store these keys. */

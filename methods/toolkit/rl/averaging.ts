@@ -8,7 +8,7 @@ import { number, records, refuse, tensors } from '../../../federation/fields.js'
 import { LoadedModel } from '../../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../../models/language/model.js';
 import { pickBy, selectByPrefix, withPrefix } from '../../../shared/objects.js';
-import { promptSchema } from '../../../shared/prompt.js';
+import { promptSchema } from '../../../shared/prompt-schema.js';
 import type { TensorSpecs, Tensors } from '../../../shared/tensor/tensor.js';
 import { add, subtract } from '../../../shared/tensor/weights.js';
 import { broadcastField, defineCounters, rolloutMetrics } from './counters.js';

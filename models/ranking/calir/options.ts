@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { decoderKeys } from '../generative/options.js';
-import { lossWeightSchema, sizeSchema } from '../option-schemas.js';
+import { lossWeightSchema, sizeSchema } from '../option-ranges.js';
 
 export const calirSchema = z.strictObject({
   name: z.literal('calir'),

@@ -1,7 +1,7 @@
 import { buildBm25Index } from '../../../datasets/ranking/bm25.js';
 import { getItemText, indexByName } from '../../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
-import { type Gains, MetricAccumulator, ndcgAt, recallAt } from '../../../datasets/ranking/metrics.js';
+import { type Gains, ndcgAt, RankingMetricAccumulator, recallAt } from '../../../datasets/ranking/metrics.js';
 import { filterByKind, type RankingRecord, requireQuestion, type Search } from '../../../datasets/ranking/records.js';
 import type { Compute } from '../../../kernels/engine.js';
 import { inputError } from '../../../shared/errors.js';
@@ -13,8 +13,8 @@ import { type SentenceEncoder, stackVectors } from '../../text/encoder.js';
 import { buildBatches, Learner } from '../../training/learner.js';
 import { resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
 import { inBatches } from '../in-batches.js';
+import { InferenceStepCache } from '../inference-step-cache.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
-import { StepCache } from '../step-cache.js';
 import { buildCategoryTable, buildSemanticIds } from './build-ids.js';
 import { CategoryTree } from './category-tree.js';
 import { CalirNetwork, MAX_QUERY_TOKENS } from './network.js';
@@ -48,7 +48,7 @@ function build(options: CalirOptions, { catalogue: { items }, ...assets }: Loade
     encoder.width,
     options.reasoning ? tree.parents.map(({ length }) => length) : [],
   );
-  const stepCache = new StepCache();
+  const stepCache = new InferenceStepCache();
   const titleQueries = items.map(
     (item, row): ProductQuery => ({ text: getItemText(item), gains: new Map([[row, 1]]) }),
   );
@@ -177,7 +177,7 @@ function build(options: CalirOptions, { catalogue: { items }, ...assets }: Loade
 
     async assess(compute, weights, data) {
       const { scoreByBm25, vectors } = await baselines(titleQueries);
-      const accumulator = new MetricAccumulator();
+      const accumulator = new RankingMetricAccumulator();
       const beamWidth = Math.min(items.length, options.beams);
       const { tests } = prepareData(data);
       for await (const { query, hits, visited, leaves } of search(compute, weights, tests, beamWidth)) {

@@ -1,4 +1,4 @@
-import { BATCH } from '../../../datasets/batch-axis.js';
+import { BATCH } from '../../../datasets/symbolic-batch-size.js';
 import { concat, dropout, l2Normalize, maskLogits, oneHot } from '../../../kernels/graph/functions.js';
 import { symbolic } from '../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
@@ -6,7 +6,7 @@ import type { Traced } from '../../../kernels/graph/trace.js';
 import { attention } from '../../nn/attention.js';
 import { bindLayers, collectParameterSpecs, type Layer, type Pass } from '../../nn/layer.js';
 import { constantParameter, embedding, linear } from '../../nn/layers.js';
-import { floatInput, intInput } from '../step-inputs.js';
+import { floatInput, intInput } from '../input-specs.js';
 import type { ElstarOptions } from './options.js';
 
 const HEADS = 4;

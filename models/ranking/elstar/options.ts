@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { encoderSchema, fromSchema, sizeSchema } from '../option-schemas.js';
+import { encoderSchema, fromSchema, sizeSchema } from '../option-ranges.js';
 
 export const elstarSchema = z.strictObject({
   name: z.literal('elstar'),

@@ -2,8 +2,8 @@ import { getItemText, sortedUnique } from '../../../datasets/ranking/catalogue.j
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
 import {
   areaUnderCurve,
-  MetricAccumulator,
   ndcgAt,
+  RankingMetricAccumulator,
   reciprocalRank,
   spearmanCorrelation,
 } from '../../../datasets/ranking/metrics.js';
@@ -136,7 +136,7 @@ function build(options: ElstarOptions, { catalogue, ...assets }: LoadedRankerAss
     async assess(compute, weights, data) {
       const { test } = impressions.indexDataset(data);
       const features = await getArticles();
-      const accumulator = new MetricAccumulator();
+      const accumulator = new RankingMetricAccumulator();
       const vectors = rowViews(features.texts);
       const popularity = impressions.countClicks(data);
       const breadths: number[] = [];

@@ -1,10 +1,10 @@
 import { Matrix, solve } from 'ml-matrix';
-import { areaUnderCurve, hitAt, jaccard, MetricAccumulator, ndcgAt } from '../../../datasets/ranking/metrics.js';
+import { areaUnderCurve, hitAt, jaccard, ndcgAt, RankingMetricAccumulator } from '../../../datasets/ranking/metrics.js';
 import { mean, range, topKIndices } from '../../../shared/math.js';
 import { pickBy } from '../../../shared/objects.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import type { IndexedImpression } from '../impression-index.js';
-import { type AttributeProfile, type PromptTemplate, type RecommendationPrompt, UNSTATED } from './prompts.js';
+import { type AttributeProfile, type PromptTokenizer, type RecommendationPrompt, UNSTATED } from './prompts.js';
 
 /** Returns each prompt's last hidden state, and its score for each item. Items in its history must score -Infinity. */
 export type Recommend = (
@@ -18,7 +18,7 @@ const RIDGE = 1e-3;
 
 const similarityMetricName = (name: string, value: number) => `similarity.${name}.${value}`;
 
-export const listFairnessMetrics = ({ attributes }: PromptTemplate) => [
+export const listFairnessMetrics = ({ attributes }: PromptTokenizer) => [
   'hr10',
   'ndcg10',
   'worstHr10',
@@ -54,12 +54,12 @@ function linearProbeAuc(states: readonly ArrayLike<number>[], values: readonly n
 
 /** Measures accuracy and fairness on a client's test records. No metric shows which attribute values its users have. */
 export async function evaluateFairness(
-  template: PromptTemplate,
+  template: PromptTokenizer,
   recommend: Recommend,
   tests: readonly IndexedImpression[],
   items: number,
 ) {
-  const accumulator = new MetricAccumulator();
+  const accumulator = new RankingMetricAccumulator();
   const random = new SeededRandom('fairness');
   const profiles = tests.map(({ record }) => template.readProfile(record));
   const recommendWith = (editProfile: (profile: AttributeProfile, row: number) => AttributeProfile) =>
@@ -121,7 +121,7 @@ export async function evaluateFairness(
  * Derives SNSR and SNSV from the pooled means. They are the range and the standard deviation, over an attribute's
  * values, of the overlap between the list for that value and the list for no attributes. 0 is fairest.
  */
-export function computeFairnessMetrics({ attributes }: PromptTemplate, means: Readonly<Record<string, number>>) {
+export function computeFairnessMetrics({ attributes }: PromptTokenizer, means: Readonly<Record<string, number>>) {
   const byAttribute = attributes.map(([name, values]) => {
     const similarities = values.map((_, value) => means[similarityMetricName(name, value)]);
     return {

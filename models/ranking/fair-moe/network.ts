@@ -1,4 +1,4 @@
-import { BATCH } from '../../../datasets/batch-axis.js';
+import { BATCH } from '../../../datasets/symbolic-batch-size.js';
 import { crossEntropy, l2Normalize } from '../../../kernels/graph/functions.js';
 import type { Tensor } from '../../../kernels/graph/tensor.js';
 import type { Traced } from '../../../kernels/graph/trace.js';
@@ -8,10 +8,10 @@ import { treeAttention } from '../../language/attention.js';
 import { createDecoder } from '../../language/decoder.js';
 import type { Pass } from '../../nn/layer.js';
 import { pairedInfoNce } from '../../nn/losses.js';
-import { floatInput, intInput } from '../step-inputs.js';
+import { floatInput, intInput } from '../input-specs.js';
 import { withExperts } from './experts.js';
 import type { FairMoeOptions } from './options.js';
-import type { PromptTemplate } from './prompts.js';
+import type { PromptTokenizer } from './prompts.js';
 
 const TEMPERATURE = 0.1;
 
@@ -36,7 +36,7 @@ export class FairMoeNetwork {
 
   constructor(
     private readonly options: FairMoeOptions,
-    private readonly template: PromptTemplate,
+    private readonly template: PromptTokenizer,
     private readonly items: number,
     adapted: boolean,
   ) {

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { pretrainSchema } from '../../training/settings.js';
-import { fromSchema, lossWeightSchema, sizeSchema } from '../option-schemas.js';
+import { fromSchema, lossWeightSchema, sizeSchema } from '../option-ranges.js';
 
 export const fairMoeSchema = z.strictObject({
   name: z.literal('fair-moe'),

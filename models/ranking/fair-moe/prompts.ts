@@ -31,7 +31,7 @@ export function maxStatedAttributes(count: number, elapsed: number, curriculum: 
  * Turns prompts into tokens: one for each attribute, then the latest items, then a final token at which the next item
  * is predicted.
  */
-export class PromptTemplate {
+export class PromptTokenizer {
   readonly attributes: readonly (readonly [name: string, values: readonly string[]])[];
   /**
    * Items have the first tokens, so that an item's index is its token. Then come the attributes', padding and the final

@@ -14,14 +14,14 @@ import { computeFairnessMetrics, evaluateFairness, listFairnessMetrics } from '.
 import { parseExpertIndex } from './experts.js';
 import { FairMoeNetwork } from './network.js';
 import { type FairMoeOptions, fairMoeSchema } from './options.js';
-import { maxStatedAttributes, PromptTemplate, type RecommendationPrompt } from './prompts.js';
+import { maxStatedAttributes, PromptTokenizer, type RecommendationPrompt } from './prompts.js';
 
 // Fair-MoE fine-tunes a transformer recommender so that stating gender, age or occupation does not change its advice.
 // Only the paper's abstract was available, so the formulas are ours.
 //
-// 1. Write a prompt that states some of the user's attributes, more of them as the run goes on (`PromptTemplate`,
+// 1. Write a prompt that states some of the user's attributes, more of them as the run goes on (`PromptTokenizer`,
 //    `maxStatedAttributes`).
-// 2. Make a twin that states other values (`PromptTemplate.sampleCounterfactual`).
+// 2. Make a twin that states other values (`PromptTokenizer.sampleCounterfactual`).
 // 3. Run both through a frozen base with one common LoRA expert and one for each attribute (`withExperts`).
 // 4. Predict the next item from both, and pull their states together (`FairMoeNetwork.loss`).
 // 5. Measure accuracy and fairness (`evaluateFairness`).
@@ -36,7 +36,7 @@ function build(jobOptions: FairMoeOptions, { catalogue, base }: LoadedRankerAsse
     : { ...jobOptions, twins: false, attributes: true, curriculum: 'none' };
   const { items } = catalogue;
   const impressions = new ImpressionIndex(catalogue);
-  const template = new PromptTemplate(catalogue, options);
+  const template = new PromptTokenizer(catalogue, options);
   const network = new FairMoeNetwork(options, template, items.length, base !== undefined);
   const frozen = { ...base, ...network.constants };
   const expertTensors = pickBy(trainable(network.tensors), (_, name) => parseExpertIndex(name) !== undefined);

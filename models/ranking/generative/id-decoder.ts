@@ -7,7 +7,7 @@ import type { Tensors } from '../../../shared/tensor/tensor.js';
 import { buildScratchConfig, parseArchitecture } from '../../language/architecture.js';
 import { createDecoder, type Decoder } from '../../language/decoder.js';
 import type { Pass } from '../../nn/layer.js';
-import type { RunStep } from '../step-cache.js';
+import type { RunStep } from '../inference-step-cache.js';
 import { type BeamSearchResult, beamSearch, type SearchConstraint } from './beam-search.js';
 import { DecoderState } from './decoder-state.js';
 import type { SemanticIdShape } from './id-table.js';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { dropoutSchema, encoderSchema, fromSchema, sizeSchema } from '../option-schemas.js';
+import { dropoutSchema, encoderSchema, fromSchema, sizeSchema } from '../option-ranges.js';
 
 /** The options of every model that generates semantic IDs. */
 export const decoderKeys = {

@@ -1,6 +1,6 @@
 import type { Catalogue } from '../../../datasets/ranking/catalogue.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
-import { hitAt, MetricAccumulator, ndcgAt } from '../../../datasets/ranking/metrics.js';
+import { hitAt, ndcgAt, RankingMetricAccumulator } from '../../../datasets/ranking/metrics.js';
 import { filterByKind, type RankingRecord } from '../../../datasets/ranking/records.js';
 import type { Compute } from '../../../kernels/engine.js';
 import { requireFixedDim } from '../../../kernels/graph/shape.js';
@@ -11,8 +11,8 @@ import type { ParameterSpecs, Pass } from '../../nn/layer.js';
 import { buildBatches, type FitResult, Learner } from '../../training/learner.js';
 import { ImpressionIndex } from '../impression-index.js';
 import { inBatches } from '../in-batches.js';
+import type { RunStep } from '../inference-step-cache.js';
 import type { Ranked, RankerFitOptions } from '../ranker.js';
-import type { RunStep } from '../step-cache.js';
 import type { SearchConstraint } from './beam-search.js';
 import { DecoderState, padLeft } from './decoder-state.js';
 import { BEGIN_TOKEN, SemanticIdDecoder } from './id-decoder.js';
@@ -141,8 +141,8 @@ export class GenerativeRecommender {
   async evaluate(
     loaded: LoadedRecommender,
     data: RankingExamples,
-    accumulator = new MetricAccumulator(),
-  ): Promise<MetricAccumulator> {
+    accumulator = new RankingMetricAccumulator(),
+  ): Promise<RankingMetricAccumulator> {
     if (data.size === 0) return accumulator;
     const { test } = this.impressions.indexDataset(data);
     const counts = this.impressions.countClicks(data);

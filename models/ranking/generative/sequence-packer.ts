@@ -6,7 +6,7 @@ import { int32Rows } from '../../../shared/tensor/rows.js';
 import { int32 } from '../../../shared/tensor/tensor.js';
 import { treeAttention } from '../../language/attention.js';
 import type { Pass } from '../../nn/layer.js';
-import { intInput } from '../step-inputs.js';
+import { intInput } from '../input-specs.js';
 import { BEGIN_TOKEN, type SemanticIdDecoder } from './id-decoder.js';
 
 /** Semantic IDs, with any special tokens between them. */

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { encoderSchema, fromSchema } from '../option-schemas.js';
+import { encoderSchema, fromSchema } from '../option-ranges.js';
 import { sceneSchema } from './exposure-budgets.js';
 
 export const intentAnonySchema = z.strictObject({

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { recommenderKeys } from '../generative/options.js';
-import { lossWeightSchema, rateFactorSchema, roundsSchema, sizeSchema } from '../option-schemas.js';
+import { lossWeightSchema, rateFactorSchema, roundsSchema, sizeSchema } from '../option-ranges.js';
 
 export const lasarSchema = z.strictObject({
   name: z.literal('lasar'),

@@ -8,9 +8,9 @@ import { buildIdTable, residualKMeans } from '../generative/codebooks.js';
 import { THINK_END_TOKEN, THINK_START_TOKEN } from '../generative/id-decoder.js';
 import { createRandomIdTable, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
 import { GenerativeRecommender, type LoadedRecommender } from '../generative/recommender.js';
+import { InferenceStepCache } from '../inference-step-cache.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
 import { readStage, stageTensors } from '../stages.js';
-import { StepCache } from '../step-cache.js';
 import { type LasarOptions, lasarSchema } from './options.js';
 import { activeStepMask, LatentReasoner } from './reasoner.js';
 import { type Click, StageTrainer } from './stage-trainer.js';
@@ -67,7 +67,7 @@ function build(options: LasarOptions, { catalogue, base }: LoadedRankerAssets): 
     ({ history, item }: Click) => [...segmentHistory(history), [item]],
   );
 
-  const stepCache = new StepCache();
+  const stepCache = new InferenceStepCache();
   async function loadRecommender(compute: Compute, weights: Tensors): Promise<LoadedRecommender> {
     const run = stepCache.bind(await compute.load(weights));
     if (reasoning !== 'written' && readStage(weights) === PLAIN_STAGE) return { run, table };

@@ -9,9 +9,9 @@ import { standardizeWithinGroup } from '../../training/policy-gradient.js';
 import { THINK_START_TOKEN } from '../generative/id-decoder.js';
 import type { SemanticIdTable } from '../generative/id-table.js';
 import type { GenerativeRecommender } from '../generative/recommender.js';
+import { InferenceStepCache, type RunStep } from '../inference-step-cache.js';
 import type { RankerFitOptions } from '../ranker.js';
 import { referenceWeightsAt } from '../stages.js';
-import { type RunStep, StepCache } from '../step-cache.js';
 import type { LasarOptions } from './options.js';
 import { activeStepMask, type LatentReasoner } from './reasoner.js';
 
@@ -38,7 +38,7 @@ export function rankRewards(targetRank: number, count: number): number[] {
 
 /** Trains the two stages that use latent steps: supervised alignment, and then reinforcement learning. */
 export class StageTrainer {
-  readonly #stepCache = new StepCache();
+  readonly #stepCache = new InferenceStepCache();
 
   constructor(
     private readonly options: LasarOptions,

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { chunkingSchema } from '../../../datasets/ranking/text-chunks.js';
 import { decoderKeys } from '../generative/options.js';
-import { sizeSchema } from '../option-schemas.js';
+import { sizeSchema } from '../option-ranges.js';
 
 // The steps of a rationale fix the number of levels and codes.
 const { levels: _, codes: __, ...decoder } = decoderKeys;

@@ -1,4 +1,4 @@
-import { MetricAccumulator, ndcgAt } from '../../../datasets/ranking/metrics.js';
+import { ndcgAt, RankingMetricAccumulator } from '../../../datasets/ranking/metrics.js';
 import { mean, topKIndices } from '../../../shared/math.js';
 import { type CandidatePool, EXACT_GRADE, type ProductCandidate } from './product-index.js';
 import { isValidList, LIST_LENGTH } from './ranked-lists.js';
@@ -48,7 +48,7 @@ export const METRIC_NAMES = [
 
 /** `scores` has the model's scores for each pool's candidates. */
 export function evaluatePools(pools: readonly CandidatePool[], scores: readonly (readonly number[])[]) {
-  const accumulator = new MetricAccumulator();
+  const accumulator = new RankingMetricAccumulator();
   for (const [i, pool] of pools.entries()) {
     accumulator.add(computePoolMetrics(pool, scores[i]));
     if (pool.requirements.length === 0) continue;

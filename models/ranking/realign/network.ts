@@ -9,7 +9,7 @@ import { type Layer, type Pass, sequential } from '../../nn/layer.js';
 import { linear, relu } from '../../nn/layers.js';
 import { stackVectors } from '../../text/encoder.js';
 import { tokenLoss } from '../../training/policy-gradient.js';
-import { floatInput, intInput } from '../step-inputs.js';
+import { floatInput, intInput } from '../input-specs.js';
 import type { CandidatePool } from './product-index.js';
 import { LIST_LENGTH } from './ranked-lists.js';
 

@@ -6,7 +6,7 @@ import {
   rateFactorSchema,
   roundsSchema,
   sizeSchema,
-} from '../option-schemas.js';
+} from '../option-ranges.js';
 
 export const realignSchema = z.strictObject({
   name: z.literal('realign'),

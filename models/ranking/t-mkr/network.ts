@@ -15,7 +15,7 @@ import { selectByPrefix, withPrefix } from '../../../shared/objects.js';
 import { bindLayers, collectParameterSpecs, type Layer, type Pass } from '../../nn/layer.js';
 import { constantParameter, embedding, linear, mlp } from '../../nn/layers.js';
 import { pairedInfoNce } from '../../nn/losses.js';
-import { floatInput, intInput } from '../step-inputs.js';
+import { floatInput, intInput } from '../input-specs.js';
 import { type GraphView, listGraphViews, type TMkrOptions } from './options.js';
 
 const LAYERS = 2;

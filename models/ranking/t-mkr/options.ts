@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { dropoutSchema, fromSchema, lossWeightSchema, sizeSchema } from '../option-schemas.js';
+import { dropoutSchema, fromSchema, lossWeightSchema, sizeSchema } from '../option-ranges.js';
 
 const fractionSchema = z.number().positive().max(1);
 

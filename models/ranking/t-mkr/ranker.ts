@@ -1,6 +1,6 @@
 import { shuffledBatches } from '../../../datasets/batches.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
-import { filteredRank, MetricAccumulator } from '../../../datasets/ranking/metrics.js';
+import { filteredRank, RankingMetricAccumulator } from '../../../datasets/ranking/metrics.js';
 import { type Fact, filterByKind, type RankingRecord } from '../../../datasets/ranking/records.js';
 import { inputError } from '../../../shared/errors.js';
 import { range, topKIndices } from '../../../shared/math.js';
@@ -115,7 +115,7 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
     async assess(compute, weights, data) {
       const { timeline, test } = prepareData(data);
       const recurrence = new RecurrenceBaseline(sizes.entities);
-      const accumulator = new MetricAccumulator();
+      const accumulator = new RankingMetricAccumulator();
       const scoreAll = new LinkForecaster(network, await compute.load(weights), vocabulary, timeline).createScorer();
       for (const step of range((test.at(-1) ?? -1) + 1)) {
         const queries = withInverses(timeline.snapshots[step]);

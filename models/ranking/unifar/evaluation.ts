@@ -1,5 +1,5 @@
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
-import { averagePrecision, MetricAccumulator, ndcgAt, recallAt } from '../../../datasets/ranking/metrics.js';
+import { averagePrecision, ndcgAt, RankingMetricAccumulator, recallAt } from '../../../datasets/ranking/metrics.js';
 import { filterByKind, type Search } from '../../../datasets/ranking/records.js';
 import type { Workspace } from '../../../kernels/engine.js';
 import { mean, topKIndices } from '../../../shared/math.js';
@@ -28,7 +28,7 @@ export async function evaluateRetrieval(
   corpus: Corpus,
   data: RankingExamples,
 ) {
-  const accumulator = new MetricAccumulator();
+  const accumulator = new RankingMetricAccumulator();
   const tests = filterByKind('search', data.test).filter((search) => corpus.gains(search).size > 0);
   for await (const { search, scores, cosines } of searchCorpus(network, workspace, corpus, tests)) {
     const gains = corpus.gains(search);

@@ -8,7 +8,7 @@ import { bindLayers, collectParameterSpecs, type Layer, type Pass } from '../../
 import { constantParameter, embedding, layerNorm, linear } from '../../nn/layers.js';
 import { infoNce } from '../../nn/losses.js';
 import { stackVectors } from '../../text/encoder.js';
-import { floatInput, intInput } from '../step-inputs.js';
+import { floatInput, intInput } from '../input-specs.js';
 import type { UnifarOptions } from './options.js';
 import type { Passage } from './passages.js';
 

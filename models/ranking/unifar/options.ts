@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { encoderSchema, fromSchema, lossWeightSchema } from '../option-schemas.js';
+import { encoderSchema, fromSchema, lossWeightSchema } from '../option-ranges.js';
 
 export const unifarSchema = z.strictObject({
   name: z.literal('unifar'),

@@ -5,7 +5,7 @@ import type { HostTensor } from '../../../shared/tensor/tensor.js';
 import { Pass } from '../../nn/layer.js';
 import { stackVectors } from '../../text/encoder.js';
 import { inBatches } from '../in-batches.js';
-import { floatInput } from '../step-inputs.js';
+import { floatInput } from '../input-specs.js';
 import type { Corpus } from './corpus.js';
 import type { UnifarNetwork } from './network.js';
 import type { Passage } from './passages.js';

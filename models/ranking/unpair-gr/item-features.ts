@@ -15,7 +15,7 @@ import { normalizeInPlace, type SentenceEncoder, stackVectors } from '../../text
 import { selectRows } from '../../training/map-batches.js';
 import type { ImpressionIndex } from '../impression-index.js';
 import { inBatches } from '../in-batches.js';
-import { StepCache } from '../step-cache.js';
+import { InferenceStepCache } from '../inference-step-cache.js';
 import type { UnpairGrOptions } from './options.js';
 import { ItemTokenizer } from './tokenizer.js';
 
@@ -40,7 +40,7 @@ export function resolveItemViews(options: UnpairGrOptions, catalogue: Catalogue)
 /** A client's item features, as inputs for the tokenizer. */
 export class ItemFeatures {
   readonly tokenizer: ItemTokenizer;
-  readonly #stepCache = new StepCache();
+  readonly #stepCache = new InferenceStepCache();
   readonly #views;
   readonly #widths: readonly number[];
 

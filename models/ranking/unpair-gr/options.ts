@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { viewSchema } from '../../../datasets/ranking/catalogue.js';
 import { recommenderKeys } from '../generative/options.js';
-import { lossWeightSchema, sizeSchema } from '../option-schemas.js';
+import { lossWeightSchema, sizeSchema } from '../option-ranges.js';
 
 export const unpairGrSchema = z.strictObject({
   name: z.literal('unpair-gr'),

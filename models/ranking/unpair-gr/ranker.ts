@@ -1,4 +1,4 @@
-import { MetricAccumulator } from '../../../datasets/ranking/metrics.js';
+import { RankingMetricAccumulator } from '../../../datasets/ranking/metrics.js';
 import type { Compute } from '../../../kernels/engine.js';
 import { inputError } from '../../../shared/errors.js';
 import { mean } from '../../../shared/math.js';
@@ -6,8 +6,8 @@ import { type Tensors, withData } from '../../../shared/tensor/tensor.js';
 import type { ParameterSpecs } from '../../nn/layer.js';
 import { createRandomIdTable, NO_CODE, resolveIdShape, SemanticIdTable } from '../generative/id-table.js';
 import { GenerativeRecommender } from '../generative/recommender.js';
+import { InferenceStepCache } from '../inference-step-cache.js';
 import { defineRanker, type LoadedRankerAssets, type RankerModel } from '../ranker.js';
-import { StepCache } from '../step-cache.js';
 import { ItemFeatures, resolveItemViews } from './item-features.js';
 import { needsTokenizer, type UnpairGrOptions, unpairGrSchema } from './options.js';
 
@@ -42,7 +42,7 @@ function build(options: UnpairGrOptions, { catalogue, text }: LoadedRankerAssets
     ...recommender.idDecoder.decoder.tensors,
     ids: { dtype: 'int32', shape: [itemCount, shape.levels], role: 'frozen', initial: () => NO_CODE },
   };
-  const stepCache = new StepCache();
+  const stepCache = new InferenceStepCache();
   const loadRecommender = async (compute: Compute, weights: Tensors) => ({
     run: stepCache.bind(await compute.load(weights)),
     table: SemanticIdTable.from(weights.ids),
@@ -75,7 +75,7 @@ function build(options: UnpairGrOptions, { catalogue, text }: LoadedRankerAssets
     },
 
     async assess(compute, weights, data) {
-      const accumulator = new MetricAccumulator();
+      const accumulator = new RankingMetricAccumulator();
       // How often an item's two views get the same first code, against how often the views of different items do.
       const { firstCodes = [] } =
         (await itemFeatures?.encodeItems(compute, weights, data, itemFeatures.indexDataset(data).heldOut)) ?? {};

@@ -2,7 +2,7 @@ import pg from 'pg';
 import { Mutex } from '../../../shared/async/mutex.js';
 import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
 import { getErrorCode } from '../../../shared/node/files.js';
-import { StorageUnavailable } from '../store-interfaces.js';
+import { SharedStorageUnavailableError } from '../store-interfaces.js';
 
 export type SqlQuery = <Row extends object = never>(text: string, ...values: unknown[]) => Promise<Row[]>;
 
@@ -92,6 +92,6 @@ export class PostgresConnection {
     const problem = `Cannot use ${this.place}: ${getErrorMessage(error) || getErrorCode(error)}.`;
     return CONFIGURATION_ERROR_CODES.test(getErrorCode(error) ?? '') || /SASL|SSL|certificate/.test(problem)
       ? inputError(problem)
-      : new StorageUnavailable(problem);
+      : new SharedStorageUnavailableError(problem);
   }
 }

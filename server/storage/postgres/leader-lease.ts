@@ -1,5 +1,5 @@
 import { sleep } from '../../../shared/async/abort.js';
-import { StorageUnavailable } from '../store-interfaces.js';
+import { SharedStorageUnavailableError } from '../store-interfaces.js';
 import { PostgresConnection, type SqlQuery } from './connection.js';
 import { checkVersion, createLeaseTable, MIGRATIONS, migrate } from './migrations.js';
 
@@ -59,7 +59,7 @@ export class LeaderLease {
     private readonly connections: { work: PostgresConnection; renewal: PostgresConnection },
   ) {}
 
-  /** Resolves with nothing if another server holds it. Throws a `StorageUnavailable` if the database cannot be reached. */
+  /** Resolves with nothing if another server holds it. Throws a `SharedStorageUnavailableError` if the database cannot be reached. */
   static async acquire(options: LeaseOptions): Promise<LeaderLease | undefined> {
     const renewal = await PostgresConnection.open(options.url, options.holder);
     try {
@@ -77,7 +77,7 @@ export class LeaderLease {
     }
   }
 
-  /** Aborts, with a `StorageUnavailable`, when the lease is lost or given up. Nothing can be read or written after that. */
+  /** Aborts, with a `SharedStorageUnavailableError`, when the lease is lost or given up. Nothing can be read or written after that. */
   get signal(): AbortSignal {
     return this.#abortController.signal;
   }
@@ -92,7 +92,7 @@ export class LeaderLease {
     try {
       return await work();
     } catch (error) {
-      if (error instanceof StorageUnavailable) this.#end(error);
+      if (error instanceof SharedStorageUnavailableError) this.#end(error);
       throw error;
     }
   }
@@ -116,7 +116,7 @@ export class LeaderLease {
       await this.connections.renewal
         .query("UPDATE covey_lease SET expires = 'epoch', epoch = epoch + 1 WHERE epoch = $1", this.epoch)
         .catch(() => {});
-    this.#end(new StorageUnavailable('The lease was given up.'));
+    this.#end(new SharedStorageUnavailableError('The lease was given up.'));
   }
 
   async #renewLoop(leaseMs: number): Promise<void> {
@@ -128,7 +128,8 @@ export class LeaderLease {
   }
 
   async #renew(leaseMs: number): Promise<void> {
-    const onTimeout = () => this.#end(new StorageUnavailable(`No answer came from ${this.place} within the lease.`));
+    const onTimeout = () =>
+      this.#end(new SharedStorageUnavailableError(`No answer came from ${this.place} within the lease.`));
     const timer = setTimeout(onTimeout, leaseMs);
     try {
       const renewSql = `UPDATE covey_lease SET expires = ${EXPIRY_SQL} WHERE epoch = $2 RETURNING epoch`;
@@ -147,4 +148,4 @@ export class LeaderLease {
   }
 }
 
-const leaseLostError = () => new StorageUnavailable('Another server has taken over.');
+const leaseLostError = () => new SharedStorageUnavailableError('Another server has taken over.');

@@ -10,7 +10,7 @@ import {
   score,
 } from '../../../index.js';
 import { type Beliefs, criteriaSchema, updateBeliefs } from './beliefs.js';
-import { checkSuccessRatesVisible, sampleClients } from './client-sampler.js';
+import { checkSuccessRatesVisible, sampleClients } from './draw-clients.js';
 
 const selectorSchema = criteriaSchema.extend({
   /** How many of the cohort train. By default half. */

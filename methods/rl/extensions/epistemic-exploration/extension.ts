@@ -23,7 +23,7 @@ import {
   sampleArms,
   updateBeliefs,
 } from './beliefs.js';
-import { checkSuccessRatesVisible, sampleClients } from './client-sampler.js';
+import { checkSuccessRatesVisible, sampleClients } from './draw-clients.js';
 
 export const exploreSchema = criteriaSchema.extend({
   /** Whether to choose prompts. */

@@ -13,7 +13,7 @@ export type RunStep = (name: string, batch: Tensors, body: (batch: Traced, pass:
 /**
  * Lets a model reuse its traced inference steps in later workspaces, such as the next round's. Keep one for each model.
  */
-export class StepCache {
+export class InferenceStepCache {
   readonly #traceKeys = new Map<string, object>();
 
   bind(workspace: Workspace): RunStep {

@@ -20,8 +20,8 @@ import { takeRows } from '../../../shared/tensor/rows.js';
 import { int32 } from '../../../shared/tensor/tensor.js';
 import { renderContactSheet } from '../contact-sheet.js';
 import { fitDecoder, membershipAuc, nearestDistances } from '../metrics.js';
-import { measureReconstructions, selectExampleImages } from '../reconstruction.js';
 import { formatLeakageReport } from '../report.js';
+import { measureReconstructions, selectExampleImages } from '../score-reconstructions.js';
 
 /** The data of a simulation. */
 interface SimulatedData<R extends AnyRows = AnyRows> {

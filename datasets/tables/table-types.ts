@@ -1,4 +1,4 @@
-import type { LabelledRows } from '../labelled-rows.js';
+import type { LabelledRows } from '../rows-interface.js';
 
 /** A label column with at most this many distinct numbers may well hold classes. */
 export const FEW_CLASSES = 20;

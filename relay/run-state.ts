@@ -13,7 +13,7 @@ import { DownloadCache } from './download-cache.js';
 import { getTurnKey, PartialSums, type Summand } from './partial-sums.js';
 import type { Uplink } from './uplink.js';
 
-export interface RelaySessionOptions {
+export interface RelayRunStateOptions {
   readonly uplink: Uplink;
   readonly spool: PayloadSpool;
   readonly holdMs: number;
@@ -25,7 +25,7 @@ export interface RelaySessionOptions {
 }
 
 /** All that a relay holds for as long as one link lasts: who is here, what each has been asked, and what has been added up. */
-export class RelaySession {
+export class RelayRunState {
   readonly roster: ClientRoster;
   /** Takes the replies that are added up here. All others are forwarded as they are. */
   readonly receiver: ReplyReceiver;
@@ -48,7 +48,7 @@ export class RelaySession {
   #instance: MethodInstance | undefined;
   #settledRound = 0;
 
-  constructor(readonly options: RelaySessionOptions) {
+  constructor(readonly options: RelayRunStateOptions) {
     this.#publicDigests = new Set(options.assets);
     this.roster = new ClientRoster([], systemClock, options.emit);
     this.receiver = new ReplyReceiver(options.spool);
