@@ -12,6 +12,8 @@ import { aggregationSchema, compressionSchema, minRepliesForRule, privacySchema 
 import { CLIENT_ID } from './wire.js';
 
 const count = z.int().positive();
+/** The server keeps a record of every client, and a simulation names them all before it starts. */
+const MAX_CLIENTS = 1_000_000;
 /** The longest delay that a timer can hold. */
 const MAX_DEADLINE_SECONDS = 2_000_000;
 
@@ -79,7 +81,7 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
       .prefault({}),
     clients: z
       .strictObject({
-        count: count.optional(),
+        count: count.max(MAX_CLIENTS).optional(),
         perRound: count.optional(),
         quorum: count.optional(),
         deadlineSeconds: z.number().positive().max(MAX_DEADLINE_SECONDS).optional(),
@@ -95,6 +97,10 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
             }),
           )
           .min(1)
+          .refine(
+            (groups) => total(groups.map((group) => group.count)) <= MAX_CLIENTS,
+            `they must add up to at most ${MAX_CLIENTS} clients.`,
+          )
           .optional(),
       })
       .prefault({}),

@@ -64,6 +64,12 @@ test.each([
   [GOOD_JOB, ['rounds=0'], '--set rounds=0: rounds: it must be above 0, not 0'],
   [GOOD_JOB, ['train.epochs=many'], 'train.epochs: it must be a number, not "many"'],
   [GOOD_JOB, ['clients.quorum=4'], 'clients.quorum: 4 is more than the 3 clients in a round'],
+  [GOOD_JOB, ['clients.count=1e9'], 'clients.count: it must be at most 1000000'],
+  [
+    GOOD_JOB,
+    ['clients={ groups: [{ name: a, count: 600000 }, { name: b, count: 600000 }] }'],
+    'clients.groups: they must add up to at most 1000000 clients',
+  ],
   [GOOD_JOB, ['data.path=bad.csv'], 'bad.csv, line 2, column "grams": "heavy" is not a number'],
   [GOOD_JOB, ['data.path=gone.csv'], 'Cannot read gone.csv: it does not exist'],
   [GOOD_JOB, ['seed=2'], 'holds a different run: seed is 1 there, and 2 here'],
