@@ -81,6 +81,7 @@ async function timeRounds() {
 }
 
 const nullStore: KeyValueStore = {
+  locate: (name) => name,
   get: async () => undefined,
   put: async () => {},
   list: async () => [],

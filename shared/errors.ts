@@ -21,6 +21,13 @@ export class CoveyError extends Error {
 
 export const inputError = (message: string) => new CoveyError('input', message);
 
+/** A client's stored file cannot be trusted. The client stops, and the run waits until the file is restored. */
+export class DamagedFileError extends CoveyError {
+  constructor(message: string) {
+    super('failed', message);
+  }
+}
+
 /** SQLite reports the last of these when it has no room for its write-ahead log's index. */
 const DISK_FULL_CODES = ['ENOSPC', 'EDQUOT', 'SQLITE_FULL', 'SQLITE_IOERR_SHMSIZE'];
 
@@ -28,7 +35,7 @@ export const isDiskFull = (error: unknown) => DISK_FULL_CODES.includes((error as
 
 /** Whether the machine failed, and not the job or the data, so that the same work can be tried again. */
 export const isMachineFault = (error: unknown) =>
-  isDiskFull(error) || (error instanceof CoveyError && error.code === 'lost');
+  isDiskFull(error) || error instanceof DamagedFileError || (error instanceof CoveyError && error.code === 'lost');
 
 export function getErrorMessage(error: unknown): string {
   if (isDiskFull(error))

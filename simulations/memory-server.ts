@@ -51,6 +51,7 @@ export function createMemoryClientStorage(name: string): ClientStorage {
       const values = stores.get(path.join('/')) ?? new Map<string, Uint8Array>();
       stores.set(path.join('/'), values);
       return {
+        locate: (key) => [name, ...path, key].join('/'),
         get: async (key) => values.get(key)?.slice(),
         put: async (key, bytes) => void values.set(key, new Uint8Array(bytes)),
         list: async () => [...values.keys()],

@@ -30,6 +30,7 @@ export const indexedDbStorage = (state: string): ClientStorage => ({
     const store = openStore(`covey state ${state}`);
     const prefix = path.map((part) => `${part}/`).join('');
     return {
+      locate: (name) => `${prefix}${name} in the IndexedDB database "covey state ${state}"`,
       get: (name) => get(prefix + name, store),
       // Storing a view would store its whole buffer.
       put: (name, bytes) =>

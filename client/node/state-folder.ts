@@ -28,6 +28,7 @@ export const folderStorage = (stateFolder: string): ClientStorage => ({
   openStore(...path) {
     const folder = join(stateFolder, ...path);
     return {
+      locate: (name) => join(folder, name),
       get: async (name) =>
         isAbsent(join(folder, name)) ? undefined : readWholeFile(join(folder, name)).catch(ignoreNotFound),
       put: async (name, bytes, durable) =>

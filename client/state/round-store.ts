@@ -2,18 +2,12 @@ import type { Residuals } from '../../federation/aggregation/compression.js';
 import { refuse } from '../../federation/fields.js';
 import { asInt32, asUint32 } from '../../federation/secure/messages.js';
 import { ASSIGNMENT_ID, parseAssignmentRound } from '../../federation/wire.js';
-import { CoveyError } from '../../shared/errors.js';
+import { CoveyError, DamagedFileError } from '../../shared/errors.js';
 import { type HostTensor, int32 } from '../../shared/tensor/tensor.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
+import { readTree, readTreeFile, writeEncodedTree, writeTree } from './checksummed-files.js';
+import type { KeyValueStore } from './key-value-store.js';
 
-/** Named byte strings: a folder in Node, and a key prefix in IndexedDB. */
-export interface KeyValueStore {
-  get(name: string): Promise<Uint8Array | undefined>;
-  /** Atomic. With `durable`, the write also survives a power cut. */
-  put(name: string, bytes: Uint8Array, durable: boolean): Promise<void>;
-  list(): Promise<string[]>;
-  delete(name: string): Promise<void>;
-}
+export type { KeyValueStore };
 
 /** What a client carries from one accepted reply to its next assignment. */
 export interface CarriedState {
@@ -21,6 +15,13 @@ export interface CarriedState {
   readonly state: unknown;
   /** The error-feedback residuals of compression, by task. */
   readonly residuals?: Readonly<Record<string, Residuals>>;
+}
+
+/** What a `.state` file holds. In format 1 it held the bare state. */
+interface StateFile {
+  readonly state: unknown;
+  /** Whether a `.residuals` file goes with it, so that the loss of that file is noticed. */
+  readonly hasResiduals?: boolean;
 }
 
 /**
@@ -33,30 +34,32 @@ export class RoundStore {
 
   async readState(stateId: string): Promise<unknown> {
     if (!stateId) return undefined;
-    const bytes = await this.store.get(fileName(stateId, 'state'));
-    if (!bytes)
+    const name = fileName(stateId, 'state');
+    const file = await readTreeFile(this.store, name);
+    if (!file)
       throw new CoveyError(
         'failed',
-        `The private state from round ${parseAssignmentRound(stateId)} is missing. Restore this client's state folder.`,
+        `The private state from round ${parseAssignmentRound(stateId)} is missing: there is no ${this.store.locate(name)}. Restore this client's state folder.`,
       );
-    return decodeTree(bytes) ?? undefined;
+    const { state, hasResiduals }: StateFile = file.hasChecksum ? (file.tree as StateFile) : { state: file.tree };
+    const residualsName = fileName(stateId, 'residuals');
+    if (hasResiduals && !(await this.store.list()).includes(residualsName))
+      throw new DamagedFileError(`${this.store.locate(residualsName)} is missing. Restore it from a backup.`);
+    return state ?? undefined;
   }
 
   async readResiduals(stateId: string): Promise<CarriedState['residuals']> {
-    return stateId ? this.#read(fileName(stateId, 'residuals')) : undefined;
+    return stateId ? readTree(this.store, fileName(stateId, 'residuals')) : undefined;
   }
 
   /** The answer given before, if this assignment is a repeat. */
   async readAnswer(assignmentId: string): Promise<{ reply: Uint8Array; keptState: boolean } | undefined> {
-    const reply = await this.store.get(fileName(assignmentId, 'reply'));
-    if (!reply) return undefined;
-    try {
-      decodeTree(reply);
-    } catch {
-      // A reply is not written durably, so a power cut may have corrupted it.
-      return undefined;
-    }
-    return { reply, keptState: (await this.store.list()).includes(fileName(assignmentId, 'state')) };
+    const file = await readTreeFile(this.store, fileName(assignmentId, 'reply')).catch((error) => {
+      // A reply is not written durably, so a power cut may have damaged it. It is then computed again.
+      if (!(error instanceof DamagedFileError)) throw error;
+    });
+    if (!file) return undefined;
+    return { reply: file.bytes, keptState: (await this.store.list()).includes(fileName(assignmentId, 'state')) };
   }
 
   /**
@@ -68,27 +71,27 @@ export class RoundStore {
     reply: Uint8Array,
     { kept, held }: { kept?: CarriedState; held?: Uint32Array },
   ): Promise<void> {
-    const put = (kind: FileKind, tree: unknown) => this.store.put(fileName(assignmentId, kind), encodeTree(tree), true);
+    const put = (kind: FileKind, tree: unknown) => writeTree(this.store, fileName(assignmentId, kind), tree);
     if (kept?.residuals) await put('residuals', kept.residuals);
-    if (kept) await put('state', kept.state);
+    if (kept) await put('state', { state: kept.state, hasResiduals: Boolean(kept.residuals) } satisfies StateFile);
     if (held) await put('held', { words: int32(asInt32(held)) });
-    await this.store.put(fileName(assignmentId, 'reply'), reply, false);
+    await writeEncodedTree(this.store, fileName(assignmentId, 'reply'), [reply], false);
   }
 
   /** The encoded reply that is held back until secure aggregation has masks for it. */
   async readHeldVector(assignmentId: string): Promise<Uint32Array> {
-    const held = await this.#read<{ words: HostTensor }>(fileName(assignmentId, 'held'));
+    const held = await readTree<{ words: HostTensor }>(this.store, fileName(assignmentId, 'held'));
     if (!held) throw refuse('this client holds no reply to that assignment');
     return asUint32(held.words.data).slice();
   }
 
   /** The client's protocol state in one secure aggregation of a round. All attempts at that aggregation share it. */
   readSecAggState(round: number, turn: number): Promise<unknown> {
-    return this.#read(`${round}-${turn}.sum`);
+    return readTree(this.store, `${round}-${turn}.sum`);
   }
 
   saveSecAggState(round: number, turn: number, sumState: unknown): Promise<void> {
-    return this.store.put(`${round}-${turn}.sum`, encodeTree(sumState), true);
+    return writeTree(this.store, `${round}-${turn}.sum`, sumState);
   }
 
   /** Deletes the files of the rounds up to `round`, except the final state's and those of open assignments. */
@@ -100,11 +103,6 @@ export class RoundStore {
         openAssignmentIds.includes(name.split('.')[0]);
       if (parseAssignmentRound(name) <= round && !needed) await this.store.delete(name);
     }
-  }
-
-  async #read<T>(name: string): Promise<T | undefined> {
-    const bytes = await this.store.get(name);
-    return bytes && (decodeTree(bytes) as T);
   }
 }
 
