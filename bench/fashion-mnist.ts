@@ -2,7 +2,7 @@ import { batchOf, shuffledBatches } from '../datasets/batches.js';
 import { type Examples, encodeRows } from '../datasets/encoding.js';
 import type { Rows } from '../datasets/rows.js';
 import { buildSchema } from '../datasets/schema.js';
-import { poolStatistics } from '../domains/classification/schema.js';
+import { poolStatistics } from '../domains/classification/infer-schema.js';
 import { getReadOptions } from '../federation/job.js';
 import { instantiateMethod } from '../jobs/instance.js';
 import { readJobFile } from '../jobs/node/job-file.js';

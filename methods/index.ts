@@ -62,7 +62,7 @@ export {
   type LocalUpdate,
   localUpdateTask,
 } from './toolkit/averaging.js';
-export { federatedKMeans, minClusterSize } from './toolkit/k-means.js';
+export { federatedKMeans, minClusterSize } from './toolkit/federated-k-means.js';
 export { markPrivate, partialAveraging } from './toolkit/partial-averaging.js';
 export {
   divideRowsByUsage,

@@ -24,9 +24,9 @@ import { TensorHash } from '../shared/node/hash.js';
 import { compareNames } from '../shared/objects.js';
 import { collectTensors } from '../shared/tensor/tree-codec.js';
 import { computePopulationStatistics, loadPopulation } from './client-datasets.js';
-import { createReplyCorruptors } from './faulty-clients.js';
 import type { LaunchOptions } from './launcher.js';
 import { launchLocally } from './local-launcher.js';
+import { createReplyCorruptors } from './reply-corruptors.js';
 import { balanceShards } from './worker-assignment.js';
 
 export interface SimulationStartedEvent {

@@ -13,8 +13,8 @@ import { openCpuBackend } from '../kernels/node/backends.js';
 import { openEncoder } from '../models/text/node/open.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { loadPopulation } from './client-datasets.js';
-import { createReplyCorruptors } from './faulty-clients.js';
 import type { WorkerConfig } from './launcher.js';
+import { createReplyCorruptors } from './reply-corruptors.js';
 
 /** Gets a worker ready. `host` serves some of the simulation's clients until the run ends. */
 export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientEvent) => void) {

@@ -1,4 +1,8 @@
-import { EXPOSURE_LEVELS, type ExposureLevel, type IntentWeights } from '../../datasets/ranking/post-labels.js';
+import {
+  EXPOSURE_LEVELS,
+  type ExposureLevel,
+  type IntentWeights,
+} from '../../datasets/ranking/attribute-and-intent-labels.js';
 import {
   computeBudgets,
   type ExposureBudgets,

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { intentWeightsSchema } from '../../datasets/ranking/post-labels.js';
+import { intentWeightsSchema } from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { exposureLimitsSchema } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import type { IntentAnonyOptions } from '../../models/ranking/intent-anony/options.js';
 import { inputError } from '../../shared/errors.js';

@@ -1,4 +1,4 @@
-import type { ExposureLevel, PersonalAttribute } from '../../datasets/ranking/post-labels.js';
+import type { ExposureLevel, PersonalAttribute } from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { CONTINENTS, COUNTRIES } from './places.js';
 
 // The English words that reveal a personal attribute. Each has a generalisation hierarchy, such as Graz, Austria,

@@ -1,5 +1,9 @@
 import * as z from 'zod';
-import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
+import {
+  EXPOSURE_LEVELS,
+  intentWeightsSchema,
+  PERSONAL_ATTRIBUTES,
+} from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { buildChatMessages, type ChatModel } from '../../models/chat.js';
 import { CoveyError } from '../../shared/errors.js';
 import { escapeRegExp } from '../../shared/format.js';

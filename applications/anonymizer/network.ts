@@ -1,4 +1,4 @@
-import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
+import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { softplus } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';

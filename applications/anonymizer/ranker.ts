@@ -1,6 +1,6 @@
+import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/attribute-and-intent-labels.js';
 import type { RankingExamples } from '../../datasets/ranking/dataset.js';
 import { RankingMetricAccumulator } from '../../datasets/ranking/metrics.js';
-import { INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
 import { filterByKind, type RankingRecord } from '../../datasets/ranking/records.js';
 import type { Compute } from '../../kernels/engine.js';
 import { inBatches } from '../../models/ranking/in-batches.js';

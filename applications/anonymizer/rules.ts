@@ -1,4 +1,9 @@
-import { type ExposureLevel, INTENTS, type Intent, type IntentWeights } from '../../datasets/ranking/post-labels.js';
+import {
+  type ExposureLevel,
+  INTENTS,
+  type Intent,
+  type IntentWeights,
+} from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { total } from '../../shared/math.js';
 import { BIRTHPLACE_CONTEXT, type Hierarchy, LEXICON, type LexiconEntry, PLACEHOLDER_PATTERN } from './lexicon.js';
 

@@ -1,4 +1,8 @@
-import { INTENTS, PERSONAL_ATTRIBUTES, type PersonalAttribute } from '../../datasets/ranking/post-labels.js';
+import {
+  INTENTS,
+  PERSONAL_ATTRIBUTES,
+  type PersonalAttribute,
+} from '../../datasets/ranking/attribute-and-intent-labels.js';
 import type { Post } from '../../datasets/ranking/records.js';
 import type { SentenceEncoder } from '../../models/text/encoder.js';
 import { total } from '../../shared/math.js';

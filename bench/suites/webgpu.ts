@@ -2,7 +2,7 @@ import { Engine } from '../../kernels/engine.js';
 import { createWebGpuBackend, isSoftwareAdapter, type WebGpuBackend } from '../../kernels/webgpu/backend.js';
 import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
-import { readMappedTensor } from '../../shared/node/mapped-tensor.js';
+import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 import type { Measurement } from '../report.js';
 import { compareStepTimes, createCoveyRunner, type StepRunner } from '../step-timing.js';
 import type { WebGpuBaseline, WorkloadName } from '../webgpu/baseline.js';

@@ -1,6 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { dirname, isAbsolute, relative } from 'node:path';
-import { describeTask } from '../../domains/classification/schema.js';
+import { describeTask } from '../../domains/classification/infer-schema.js';
 import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { inputError } from '../../shared/errors.js';

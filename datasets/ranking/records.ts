@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import { parseSettings } from '../../shared/settings.js';
+import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from './attribute-and-intent-labels.js';
 import { parseSnapshotTime } from './parse-fact-time.js';
-import { EXPOSURE_LEVELS, intentWeightsSchema, PERSONAL_ATTRIBUTES } from './post-labels.js';
 
 // The kinds of record that rankers read. Each has one JSON form, which files, an app's examples and queries all use.
 

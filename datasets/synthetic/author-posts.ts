@@ -2,14 +2,14 @@ import * as z from 'zod';
 import { range } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { createRankingDataset, type RankingDataset } from '../ranking/dataset.js';
 import {
   type ExposureLevel,
   INTENTS,
   type Intent,
   PERSONAL_ATTRIBUTES,
   type PersonalAttribute,
-} from '../ranking/post-labels.js';
+} from '../ranking/attribute-and-intent-labels.js';
+import { createRankingDataset, type RankingDataset } from '../ranking/dataset.js';
 import { parseRankingRecord } from '../ranking/records.js';
 
 export const authorPostsSchema = z.strictObject({

@@ -16,7 +16,7 @@ import type { DomainAdapter, ResolvedJob } from '../adapter.js';
 import { refuseLanguageKeys } from '../job-models.js';
 import { decodeTensorFile, encodeModelFile } from '../model-file.js';
 import { createRowPartitioner, splitRowsAtRandom } from '../row-splits.js';
-import { describeTask, estimateSchema, poolStatistics } from './schema.js';
+import { describeTask, estimateSchema, poolStatistics } from './infer-schema.js';
 
 function sampleExamples(data: Examples, count: number, random: SeededRandom): Examples {
   const rows = sampleRowIndices(data.size, count, random);

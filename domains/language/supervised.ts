@@ -4,7 +4,7 @@ import type { LanguageModel } from '../../models/language/model.js';
 import type { FitOptions } from '../../models/training/learner.js';
 import { warmStartSettings } from '../../models/training/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { fitPreferences, scorePreferences } from './preferences.js';
+import { fitPreferences, scorePreferences } from './reward-model-training.js';
 import { isRewardModel } from './tokenization.js';
 import { fitTexts, scoreTexts } from './training.js';
 

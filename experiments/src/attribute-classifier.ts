@@ -1,7 +1,7 @@
 import { findLexiconCues } from '../../applications/anonymizer/rules.js';
 import { groupIndicesByValue } from '../../datasets/partition.js';
+import type { PersonalAttribute } from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { sortedUnique } from '../../datasets/ranking/catalogue.js';
-import type { PersonalAttribute } from '../../datasets/ranking/post-labels.js';
 import { splitWords } from '../../datasets/word-hashing.js';
 import type { Compute } from '../../kernels/engine.js';
 import { crossEntropy } from '../../kernels/graph/functions.js';

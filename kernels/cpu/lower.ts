@@ -11,7 +11,7 @@ import { emitIota, emitStandardOp } from './standard-ops.js';
  * `mapped:<position>`.
  */
 export function lowerToOnnx(graph: Graph, { external = true, threads = 1 } = {}): OnnxModelBuilder {
-  return new OnnxLowering(graph, external, threads).model;
+  return new GraphToOnnxConverter(graph, external, threads).model;
 }
 
 /** Where the axes of an image go in the batch-last layout that `ConvPoolLowering` works in. */
@@ -20,7 +20,7 @@ const makesBatchLast = new Set(['conv', 'convImageGradient', 'pool', 'poolGradie
 /** These work in either layout, so an image stays batch-last from one window op to the next. */
 const keepsLayout = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient', 'broadcast', 'reduce']);
 
-class OnnxLowering {
+class GraphToOnnxConverter {
   readonly model = new OnnxModelBuilder();
   readonly #nodes: readonly GraphNode[];
   readonly #consumers: number[][];

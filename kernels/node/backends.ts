@@ -1,5 +1,5 @@
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { readMappedTensor } from '../../shared/node/mapped-tensor.js';
+import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 import type { Backend, BackendName } from '../backend.js';
 import { createCpuBackend } from '../cpu/backend.js';
 import { createWebGpuBackend } from '../webgpu/backend.js';

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { anonymize, detectCues, getBudget } from '../../applications/anonymizer/anonymize.js';
 import { createAnonymizer } from '../../applications/anonymizer/create-anonymizer.js';
 import { createLlmStages } from '../../applications/anonymizer/llm-stages.js';
-import { EXPOSURE_LEVELS, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/post-labels.js';
+import { EXPOSURE_LEVELS, INTENTS, PERSONAL_ATTRIBUTES } from '../../datasets/ranking/attribute-and-intent-labels.js';
 import { rougeL } from '../../experiments/src/attribute-inference.js';
 import { computeBudgets, exceedsLevel } from '../../models/ranking/intent-anony/exposure-budgets.js';
 import { SeededRandom } from '../../shared/random/seeded.js';

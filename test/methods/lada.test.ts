@@ -10,9 +10,9 @@ import {
   contrastiveTerms,
 } from '../../methods/distillation/lada/contrastive-loss.js';
 import { createFilter, trainFilter } from '../../methods/distillation/lada/filter.js';
-import { computeTrialRewards } from '../../methods/distillation/lada/probe.js';
 import { withholdOverlaps } from '../../methods/distillation/lada/reasoning-paths.js';
 import { selectCandidates } from '../../methods/distillation/lada/selection.js';
+import { computeTrialRewards } from '../../methods/distillation/lada/trial-training-rewards.js';
 import { TokenAligner } from '../../methods/distillation/token-alignment.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import { buildLanguageModel } from '../../models/language/model.js';

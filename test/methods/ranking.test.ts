@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { defineMethod, records, task, z } from '../../methods/index.js';
-import { federatedKMeans } from '../../methods/toolkit/k-means.js';
+import { federatedKMeans } from '../../methods/toolkit/federated-k-means.js';
 import { divideRowsByUsage, weightRowsByUsage } from '../../methods/toolkit/ranking-averaging.js';
 import { kMeansCentres } from '../../models/training/k-means.js';
 import { SeededRandom } from '../../shared/random/seeded.js';

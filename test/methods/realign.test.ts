@@ -1,7 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { requirementSchema } from '../../datasets/ranking/records.js';
+import {
+  listUtility,
+  plackettLuceLogProbs,
+  sampleList,
+} from '../../models/ranking/realign/list-sampling-and-reward.js';
 import { listLogProbs } from '../../models/ranking/realign/network.js';
-import { listUtility, plackettLuceLogProbs, sampleList } from '../../models/ranking/realign/ranked-lists.js';
 import { createRequirementParser, extractBrands } from '../../models/ranking/realign/requirement-parser.js';
 import { computeConstraintState, verifyRequirement } from '../../models/ranking/realign/verifier.js';
 import { standardizeWithinGroup } from '../../models/training/policy-gradient.js';

@@ -4,7 +4,7 @@ import { createReferenceBackend } from '../../kernels/reference/backend.js';
 import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
 import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { tunings } from '../../kernels/webgpu/tuning.js';
-import { readMappedTensor } from '../../shared/node/mapped-tensor.js';
+import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 
 /** `npm test` sets this, and says so loudly, when it can get no adapter. Under CI it fails instead. */
 export const hasWebGpu = !process.env.COVEY_TEST_WITHOUT_WEBGPU;

@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
 import { readTexts } from '../../datasets/text-records.js';
-import { scorePreferences } from '../../domains/language/preferences.js';
+import { scorePreferences } from '../../domains/language/reward-model-training.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { engineOf, fastBackends } from '../support/engines.js';

@@ -7,9 +7,9 @@ import { contrastiveTerms } from './contrastive-loss.js';
 import { createFilter, type SampleFilter, trainFilter } from './filter.js';
 import { makeReplaySampler } from './local-data-replay.js';
 import type { LadaOptions } from './options.js';
-import { computeTrialRewards, sampleProbeRows } from './probe.js';
 import { pathsField, type ReasoningPaths, withholdOverlaps } from './reasoning-paths.js';
 import { selectCandidates } from './selection.js';
+import { computeTrialRewards, sampleProbeRows } from './trial-training-rewards.js';
 
 /** A filter for each peer that a student has ever had. */
 export type PeerFilters = readonly (SampleFilter & { readonly peer: string })[];

@@ -21,7 +21,7 @@ import {
   task,
   tensors,
 } from '../../index.js';
-import { averageUploads, FeatureSharing, type PersonalNetwork, rampUpWeight } from '../feature-sharing.js';
+import { averageUploads, ClassifierSharing, type PersonalNetwork, rampUpWeight } from '../classifier-sharing.js';
 import { createGan, NOISE_WIDTH } from './gan.js';
 
 interface FedCgClientState extends PersonalNetwork {
@@ -61,7 +61,7 @@ export default defineMethod({
 
   create(setup): Method<{ generator: Tensors; classifier: Tensors }, FedCgClientState> {
     const { job, options } = setup;
-    const sharing = new FeatureSharing(setup);
+    const sharing = new ClassifierSharing(setup);
     const gan = createGan(sharing.width, sharing.classes, options.gan.hidden ?? sharing.width);
     const modelFields = { generator: tensors(gan.generator.tensors), classifier: tensors(sharing.head.tensors) };
 

@@ -13,7 +13,7 @@ import {
   total,
   zipTensors,
 } from '../../index.js';
-import { type PersonalNetwork, rampUpWeight } from '../feature-sharing.js';
+import { type PersonalNetwork, rampUpWeight } from '../classifier-sharing.js';
 import type { FedPdmComponents } from './components.js';
 import { denoisingLoss } from './diffusion.js';
 import { leakagePenalty, medianNeighbourDistance } from './penalty.js';

@@ -2,13 +2,13 @@ import * as z from 'zod';
 import type { Compute } from '../../../kernels/index.js';
 import { mapRows } from '../../../models/index.js';
 import { type HostTensor, records, type Setup, type Tensors, tensors } from '../../index.js';
-import { FeatureSharing } from '../feature-sharing.js';
+import { ClassifierSharing } from '../classifier-sharing.js';
 import { createDenoiser, sampleDdim } from './diffusion.js';
 import type { FedPdmOptions } from './options.js';
 
 /** What FedPDM's server and clients both work with. */
 export function createComponents(setup: Setup<FedPdmOptions>) {
-  const sharing = new FeatureSharing(setup);
+  const sharing = new ClassifierSharing(setup);
   const denoiser = createDenoiser(sharing.width, sharing.classes, setup.options.denoiser.hidden ?? sharing.width);
   return {
     ...setup,

@@ -1,6 +1,6 @@
 import { seededInitialWeights } from '../../../models/index.js';
 import { defineMethod, type FieldValues, type Method, pickBy, range, total } from '../../index.js';
-import { averageUploads } from '../feature-sharing.js';
+import { averageUploads } from '../classifier-sharing.js';
 import { createTrainTask, type FedPdmClientState } from './client.js';
 import { createComponents, type FedPdmComponents } from './components.js';
 import { fedPdmOptions } from './options.js';

@@ -9,7 +9,7 @@ import {
   type SeededRandom,
   type Tensors,
 } from '../../index.js';
-import { weightedIndex } from '../feature-sharing.js';
+import { weightedIndex } from '../classifier-sharing.js';
 import type { FedPdmComponents } from './components.js';
 import { denoisingLoss, sampleDdim } from './diffusion.js';
 

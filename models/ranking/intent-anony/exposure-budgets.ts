@@ -7,7 +7,7 @@ import {
   type IntentWeights,
   PERSONAL_ATTRIBUTES,
   type PersonalAttribute,
-} from '../../../datasets/ranking/post-labels.js';
+} from '../../../datasets/ranking/attribute-and-intent-labels.js';
 
 /** For each attribute, the most precise level at which a text may reveal it. */
 export type ExposureBudgets = Readonly<Record<PersonalAttribute, ExposureLevel>>;

@@ -1,7 +1,7 @@
 import { ndcgAt, RankingMetricAccumulator } from '../../../datasets/ranking/metrics.js';
 import { mean, topKIndices } from '../../../shared/math.js';
+import { isValidList, LIST_LENGTH } from './list-sampling-and-reward.js';
 import { type CandidatePool, EXACT_GRADE, type ProductCandidate } from './product-index.js';
-import { isValidList, LIST_LENGTH } from './ranked-lists.js';
 
 /** The metrics of the list that `scores` give, and of three baselines on the same pool. */
 function computePoolMetrics(

@@ -10,8 +10,8 @@ import { linear, relu } from '../../nn/layers.js';
 import { stackVectors } from '../../text/encoder.js';
 import { tokenLoss } from '../../training/policy-gradient.js';
 import { floatInput, intInput } from '../input-specs.js';
+import { LIST_LENGTH } from './list-sampling-and-reward.js';
 import type { CandidatePool } from './product-index.js';
-import { LIST_LENGTH } from './ranked-lists.js';
 
 const [QUERIES, POOL, PAIRS, LISTS] = ['queries', 'pool', 'pairs', 'lists'].map(symbolic);
 const POLICY_LOSS = tokenLoss('rollout', [0.2, 0.2], 0.02);

@@ -15,10 +15,10 @@ import { inBatches } from '../in-batches.js';
 import { defineRanker, type LoadedRankerAssets, type RankerFitOptions, type RankerModel } from '../ranker.js';
 import { readStage, referenceWeightsAt, stageTensors } from '../stages.js';
 import { evaluatePools, METRIC_NAMES } from './evaluation.js';
+import { LIST_LENGTH, listUtility, plackettLuceLogProbs, sampleList } from './list-sampling-and-reward.js';
 import { RealignNetwork } from './network.js';
 import { type RealignOptions, realignSchema } from './options.js';
 import { type CandidatePool, featureWidth, ProductIndex } from './product-index.js';
-import { LIST_LENGTH, listUtility, plackettLuceLogProbs, sampleList } from './ranked-lists.js';
 
 // REAlign (arXiv 2608.02500) reranks products by whether their visible fields meet each requirement of a query. The
 // paper's policy is a language model; ours is an MLP on frozen embeddings.

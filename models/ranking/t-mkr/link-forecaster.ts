@@ -6,9 +6,9 @@ import { int32, type Tensors } from '../../../shared/tensor/tensor.js';
 import { Pass } from '../../nn/layer.js';
 import { inBatches } from '../in-batches.js';
 import { Indexer } from '../indexer.js';
-import { HistoryWindow } from './history-window.js';
 import type { TMkrNetwork } from './network.js';
 import { listGraphViews } from './options.js';
+import { RecentSnapshotGraph } from './recent-snapshot-graph.js';
 import type { GraphTimeline, GraphVocabulary, Triple } from './timeline.js';
 
 const NEGATIVES = 512;
@@ -42,7 +42,7 @@ export class LinkForecaster {
    */
   async pruneHistory(step: number, random = new SeededRandom('pruning', step)) {
     const { options } = this.network;
-    const window = new HistoryWindow(this.timeline, step, this.vocabulary, options);
+    const window = new RecentSnapshotGraph(this.timeline, step, this.vocabulary, options);
     const views = listGraphViews(options);
     const importance =
       this.#importanceStep && (await this.#importanceStep({ ...window.inputs, entities: int32(window.nodes) }));

@@ -18,9 +18,9 @@ import { assertChronologicalSplits, GraphTimeline, GraphVocabulary, type Triple 
 // T-MKR answers (subject, relation, ?, time) from earlier facts of a temporal knowledge graph. Only the paper's
 // abstract was available, so the formulas are ours.
 //
-// 1. Take the last few snapshots before the query (`HistoryWindow`).
+// 1. Take the last few snapshots before the query (`RecentSnapshotGraph`).
 // 2. Score their facts and their nodes (`TMkrNetwork.importance`).
-// 3. Prune them twice: once by facts and once by nodes (`HistoryWindow.selectFacts`).
+// 3. Prune them twice: once by facts and once by nodes (`RecentSnapshotGraph.selectFacts`).
 // 4. Encode each view with the same recurrent graph network (`TMkrNetwork.encode`).
 // 5. Merge the views with a gate, and decode the query (`TMkrNetwork.forecast`).
 // 6. Train the prediction, and align the views (`TMkrNetwork.loss`).

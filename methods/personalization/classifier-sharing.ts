@@ -49,7 +49,7 @@ const SAMPLING_TABLE_SIZE = 1024;
 export const rampUpWeight = (round: number, rounds: number) => 2 / (1 + Math.exp((-10 * (round - 1)) / rounds)) - 1;
 
 /** What FedPDM and FedCG have in common: a private extractor whose features lie in (-1, 1), then a shared classifier. */
-export class FeatureSharing {
+export class ClassifierSharing {
   readonly head;
   readonly width: number;
   readonly classes: number;

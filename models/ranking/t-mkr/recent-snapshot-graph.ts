@@ -30,7 +30,7 @@ function selectTopFraction(scores: ArrayLike<number>, size: number, fraction: nu
  * The graph of the last few snapshots before a step. It must not depend on the step's own facts or queries: the
  * subjects of inverse queries are the answers to forward ones.
  */
-export class HistoryWindow {
+export class RecentSnapshotGraph {
   readonly facts: readonly AgedTriple[];
   /** The entity of each node. */
   readonly nodes: readonly number[];
