@@ -6,7 +6,7 @@ import { loadOrCreateKey } from '../client/state/storage.js';
 import { backoff, createEndpointRotation } from '../client/transport/backoff.js';
 import { signIn } from '../client/transport/sign-in.js';
 import { PayloadTransfers } from '../client/transport/transfers.js';
-import { DisconnectedError, UntrustedServerError, withTimeout } from '../client/transport/transport.js';
+import { DisconnectedError, throwIfMisconfigured, withTimeout } from '../client/transport/transport.js';
 import { dataSchema } from '../datasets/schema.js';
 import type { Plugin } from '../federation/contract.js';
 import type { Invitation } from '../federation/invitation.js';
@@ -157,8 +157,7 @@ async function runRelayLoop(router: RunRouter, options: RelayOptions, signal: Ab
       if (invitation.token) await withTimeout(transport, CONNECT_TIMEOUT_MS, signIn(transport, invitation, key, name));
       return await serveLink(transport, router, options, onReached);
     } catch (error) {
-      if (error instanceof UntrustedServerError && !everReached)
-        throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
+      if (!everReached) throwIfMisconfigured(error);
       if (!(error instanceof DisconnectedError)) throw error;
       disconnection = error;
       if (failures++ === 0 && !signal.aborted) onEvent?.({ event: 'disconnected', reason: error.message });

@@ -79,6 +79,7 @@ export function createMemoryTransport(calls: CallTable, serverClosed: AbortSigna
   }
 
   return {
+    route: '',
     challenge: createUnaryCall(federationService.Challenge),
     signIn: createUnaryCall(federationService.SignIn),
     getJob: createUnaryCall(federationService.GetJob),

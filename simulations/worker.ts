@@ -53,7 +53,8 @@ export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientE
           onEvent?.(event);
         },
         shareErrors: true,
-        dial: () => createGrpcTransport(config.endpoint, config.key),
+        // A cluster's proxy is its way out, and does not lead back to its own nodes.
+        dial: () => createGrpcTransport(config.endpoint, config.key, { direct: true }),
         prepare: async (_resolved, runId) => ({ participants: clients.map((id) => createParticipant(id, runId)) }),
       }),
   };

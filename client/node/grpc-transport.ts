@@ -1,11 +1,19 @@
 import * as grpc from '@grpc/grpc-js';
 import type { ServerEndpoint } from '../../federation/invitation.js';
-import { openChannel } from '../../federation/node/tls.js';
+import { findServerProxy, ServerChannel } from '../../federation/node/channel.js';
+import { UntrustedCertificateError } from '../../federation/node/tls.js';
 import { channelOptions, federationService } from '../../protos/load.js';
 import { formatAddress } from '../../shared/address.js';
 import { freeMessage } from '../../shared/node/free-message.js';
 import { sha256Incremental } from '../../shared/node/hash.js';
-import { DisconnectedError, statusToError, type Transport, UntrustedServerError } from '../transport/transport.js';
+import { describeProxy } from '../../shared/node/proxy.js';
+import {
+  DisconnectedError,
+  ProxyCredentialsError,
+  statusToError,
+  type Transport,
+  UntrustedServerError,
+} from '../transport/transport.js';
 
 type RpcDefinition<Request, Response> = Pick<
   grpc.MethodDefinition<Request, Response>,
@@ -15,14 +23,20 @@ type RpcDefinition<Request, Response> = Pick<
 /** An idle connection is closed after this long, before a proxy or a NAT drops it silently. */
 const IDLE_TIMEOUT_MS = 10_000;
 
-/** Native gRPC. It uses two connections, so that a heartbeat never queues behind a slow transfer. */
-export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Required<Transport> {
-  const address = formatAddress(endpoint.address);
-  let untrustedReason: string | undefined;
+/**
+ * Native gRPC. It uses two connections, so that a heartbeat never queues behind a slow transfer. They go through the
+ * proxy that the environment names, unless `direct` is set.
+ */
+export function createGrpcTransport(
+  endpoint: ServerEndpoint,
+  key?: string,
+  { direct = false } = {},
+): Required<Transport> {
+  const proxy = direct ? undefined : findServerProxy(endpoint);
+  const route = proxy ? `, through ${describeProxy(proxy)},` : '';
+  const address = formatAddress(endpoint.address) + route;
   const connect = () =>
-    openChannel(endpoint, { ...channelOptions, 'grpc.client_idle_timeout_ms': IDLE_TIMEOUT_MS }, (reason) => {
-      untrustedReason = reason;
-    });
+    new ServerChannel(endpoint, { ...channelOptions, 'grpc.client_idle_timeout_ms': IDLE_TIMEOUT_MS }, proxy);
   const control = connect();
   const bulk = connect();
   const metadata = new grpc.Metadata();
@@ -31,20 +45,23 @@ export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Req
   const activeCalls = new Set<{ cancel(): void }>();
   let closedError: DisconnectedError | undefined;
 
-  const toClientError = ({ code, details }: grpc.ServiceError): Error =>
-    closedError ??
-    (untrustedReason ? new UntrustedServerError(untrustedReason) : statusToError(code, details ?? '', address));
+  function toClientError({ failure }: ServerChannel, { code, details }: grpc.ServiceError): Error {
+    if (closedError) return closedError;
+    if (!failure) return statusToError(code, details ?? '', address);
+    if (failure instanceof UntrustedCertificateError) return new UntrustedServerError(failure.message);
+    return new (failure.needsCredentials ? ProxyCredentialsError : DisconnectedError)(failure.message);
+  }
 
   const unary =
     <Request, Response>(
-      client: grpc.Client,
+      channel: ServerChannel,
       { path, requestSerialize, responseDeserialize }: RpcDefinition<Request, Response>,
     ) =>
     (request: Request) =>
       new Promise<Response>((resolve, reject) => {
         if (closedError) throw closedError;
         const bytes = requestSerialize(request);
-        const call = client.makeUnaryRequest(
+        const call = channel.client.makeUnaryRequest(
           path,
           () => bytes,
           responseDeserialize,
@@ -52,7 +69,7 @@ export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Req
           metadata,
           (error, response) => {
             activeCalls.delete(call);
-            if (error) return reject(toClientError(error));
+            if (error) return reject(toClientError(channel, error));
             freeMessage(bytes);
             resolve(response as Response);
           },
@@ -61,18 +78,24 @@ export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Req
       });
 
   const streaming = <Request, Response>(
-    client: grpc.Client,
+    channel: ServerChannel,
     { path, requestSerialize, responseDeserialize }: RpcDefinition<Request, Response>,
   ) =>
     async function* (request: Request): AsyncGenerator<Response> {
       if (closedError) throw closedError;
-      const call = client.makeServerStreamRequest(path, requestSerialize, responseDeserialize, request, metadata);
+      const call = channel.client.makeServerStreamRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
+        request,
+        metadata,
+      );
       // Cancelling raises an error on the stream, also after its reader has left.
       activeCalls.add(call.on('error', () => {}));
       try {
         yield* call;
       } catch (error) {
-        throw toClientError(error as grpc.ServiceError);
+        throw toClientError(channel, error as grpc.ServiceError);
       } finally {
         activeCalls.delete(call);
         call.cancel();
@@ -80,6 +103,7 @@ export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Req
     };
 
   return {
+    route,
     challenge: unary(control, federationService.Challenge),
     signIn: unary(control, federationService.SignIn),
     authorise,
@@ -98,8 +122,8 @@ export function createGrpcTransport(endpoint: ServerEndpoint, key?: string): Req
       if (closedError) return;
       closedError = new DisconnectedError(reason);
       for (const call of activeCalls) call.cancel();
-      control.close();
-      bulk.close();
+      control.client.close();
+      bulk.client.close();
     },
   };
 }

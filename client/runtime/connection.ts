@@ -7,7 +7,7 @@ import type { OpenEncoder } from '../../models/text/encoder.js';
 import type { End, GetJobResponse, JoinRequest, Welcome } from '../../protos/messages.js';
 import type { AssetStore, TransferEvent } from '../../shared/assets.js';
 import { onAbort, sleep } from '../../shared/async/abort.js';
-import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
+import { CoveyError, getErrorMessage } from '../../shared/errors.js';
 import { toPrintable } from '../../shared/printable.js';
 import { JobDeclinedError } from '../policy/policy.js';
 import { backoff } from '../transport/backoff.js';
@@ -15,7 +15,7 @@ import {
   DisconnectedError,
   TimeoutError,
   type Transport,
-  UntrustedServerError,
+  throwIfMisconfigured,
   withTimeout,
 } from '../transport/transport.js';
 import { assertCanParticipate, type JobSetupOptions, type PreparedJob, prepareJob } from './job-setup.js';
@@ -98,9 +98,7 @@ export async function runClients(options: RunClientsOptions): Promise<RunClients
         );
       } catch (error) {
         signal?.throwIfAborted();
-        // An untrusted certificate is fatal only at first. Later it may come from a captive portal, which goes away.
-        if (error instanceof UntrustedServerError && !everConnected)
-          throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
+        if (!everConnected) throwIfMisconfigured(error);
         if (offer && error instanceof CoveyError && error.code === 'input') await declineJob(transport, offer, error);
         if (!(error instanceof DisconnectedError)) throw error;
         disconnect = error;

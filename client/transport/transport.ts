@@ -9,11 +9,24 @@ export class DisconnectedError extends Error {}
 /** The peer's certificate is not the expected one. Nothing was sent to it. */
 export class UntrustedServerError extends DisconnectedError {}
 
+/** A proxy on the way to the server wants other credentials. */
+export class ProxyCredentialsError extends DisconnectedError {}
+
 /** The server was silent for too long. */
 export class TimeoutError extends DisconnectedError {}
 
 /** The payload or assignment no longer exists on the server. */
 export class NotFoundError extends DisconnectedError {}
+
+/**
+ * Throws an input error for a failure that shows a wrong setting, if the client has never reached its server. Later on
+ * the same failure may come from a captive portal or a proxy's outage, which go away.
+ */
+export function throwIfMisconfigured(error: unknown): void {
+  if (error instanceof UntrustedServerError)
+    throw inputError(`${error.message} Check the invitation, or ask for a new one.`);
+  if (error instanceof ProxyCredentialsError) throw inputError(`Cannot reach the server: ${error.message}.`);
+}
 
 /** gRPC's status codes. */
 const INVALID_ARGUMENT = 3;
@@ -43,6 +56,8 @@ export function statusToError(code: number, rawMessage: string, address: string)
  * `CoveyError` if the server has refused this client.
  */
 export interface Transport {
+  /** Names the proxy that it goes through, as a clause to follow "the server" in a message. */
+  readonly route?: string;
   challenge(request: wire.ChallengeRequest): Promise<wire.ChallengeResponse>;
   signIn(request: wire.SignInRequest): Promise<wire.SignInResponse>;
   /** Sets the bearer token of all later calls. */
@@ -74,7 +89,7 @@ export async function withTimeout<T>(
 ): Promise<T> {
   let timeoutError: TimeoutError | undefined;
   const timer = setTimeout(() => {
-    timeoutError = new TimeoutError(`the server did not answer for ${timeoutMs / 1000} s`);
+    timeoutError = new TimeoutError(`the server${transport.route ?? ''} did not answer for ${timeoutMs / 1000} s`);
     onTimeout?.();
     transport.close(timeoutError.message);
   }, timeoutMs);

@@ -1,11 +1,13 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
-import { openChannel } from '../../federation/node/tls.js';
+import { findServerProxy, ServerChannel } from '../../federation/node/channel.js';
+import { UntrustedCertificateError } from '../../federation/node/tls.js';
 import type { AdminServiceDefinition } from '../../protos/generated/covey/v1/AdminService.js';
 import { adminService, channelOptions } from '../../protos/load.js';
 import { formatAddress, isLoopback } from '../../shared/address.js';
 import { CoveyError, inputError } from '../../shared/errors.js';
+import { describeProxy } from '../../shared/node/proxy.js';
 import { ADMIN_FILE, deriveMonitoringToken, readAdminFile } from './admin-file.js';
 
 const DEADLINE_MS = 30_000;
@@ -54,18 +56,22 @@ export async function callAdmin<Name extends Extract<keyof AdminServiceDefinitio
   request: AdminRequest<Name>,
 ): Promise<AdminResponse<Name>> {
   const { path, ...credential } = await loadAdminCredential(server);
-  let trustFailure: string | undefined;
-  const channel = openChannel(credential, channelOptions, (reason) => {
-    trustFailure = reason;
-  });
+  const proxy = findServerProxy(credential);
+  const channel = new ServerChannel(credential, channelOptions, proxy);
+  const address = formatAddress(credential.address) + (proxy ? `, through ${describeProxy(proxy)}` : '');
   const metadata = new grpc.Metadata();
   metadata.set('authorization', `Bearer ${credential.token}`);
   const toCoveyError = ({ code, details }: grpc.ServiceError) => {
-    if (trustFailure) return inputError(trustFailure);
+    const { failure } = channel;
+    if (failure instanceof UntrustedCertificateError) return inputError(failure.message);
+    if (failure) {
+      const message = `Cannot reach the server of ${path}: ${failure.message}.`;
+      return failure.needsCredentials ? inputError(message) : new ServerUnreachableError('failed', message);
+    }
     if (code === grpc.status.UNAVAILABLE || code === grpc.status.DEADLINE_EXCEEDED)
       return new ServerUnreachableError(
         'failed',
-        `The server of ${path} does not answer at ${formatAddress(credential.address)}. Is it running?`,
+        `The server of ${path} does not answer at ${address}. Is it running?`,
       );
     return new CoveyError(code === grpc.status.INTERNAL ? 'failed' : 'input', details);
   };
@@ -76,7 +82,7 @@ export async function callAdmin<Name extends Extract<keyof AdminServiceDefinitio
   } = adminService[name] as grpc.MethodDefinition<unknown, unknown>;
   return new Promise<AdminResponse<Name>>((resolve, reject) => {
     const options = { deadline: Date.now() + DEADLINE_MS };
-    channel.makeUnaryRequest(
+    channel.client.makeUnaryRequest(
       method,
       requestSerialize,
       responseDeserialize,
@@ -85,5 +91,5 @@ export async function callAdmin<Name extends Extract<keyof AdminServiceDefinitio
       options,
       (error, response) => (error ? reject(toCoveyError(error)) : resolve(response as AdminResponse<Name>)),
     );
-  }).finally(() => channel.close());
+  }).finally(() => channel.client.close());
 }

@@ -6,6 +6,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { scratch } from '../support/files.js';
 import { fixture, pretrained } from '../support/language.js';
+import { httpProxy, stubProxyVariables } from '../support/proxy.js';
 
 const weightsOf = async (from) => (await pretrained(from)).checkpoint.manifest.weights;
 
@@ -47,6 +48,21 @@ describe('from the Hub', () => {
     await weightsOf('owner/once');
     expect(requests).toEqual([{ range: undefined, authorization: undefined }]);
     await expect(weightsOf('owner/other')).rejects.toThrow('HF_HUB_OFFLINE is set');
+  });
+
+  test('a download goes through a proxy, and each host of a redirect takes its own route', async () => {
+    const requests = await hub();
+    const proxy = await httpProxy();
+    vi.stubEnv('HF_ENDPOINT', process.env.HF_ENDPOINT.replace('127.0.0.1', 'covey.test'));
+    stubProxyVariables({ HTTP_PROXY: proxy.origin });
+    await expect(weightsOf('owner/far')).rejects.toThrow(`the proxy ${proxy.origin} (HTTP_PROXY) wants credentials`);
+
+    stubProxyVariables({ HTTP_PROXY: proxy.url });
+    expect(await weightsOf('owner/far')).toEqual(await weightsOf(fixture('gpt2')));
+    expect(proxy.requests).toContain(`GET ${process.env.HF_ENDPOINT}/owner/far/resolve/main/model.safetensors allowed`);
+    // The file store is on loopback.
+    expect(proxy.requests.filter((line) => !line.includes('covey.test'))).toEqual([]);
+    expect(requests).toEqual([{ range: undefined, authorization: undefined }]);
   });
 
   test('a download that is cut goes on from where it stopped', async () => {

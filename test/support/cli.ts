@@ -3,6 +3,7 @@ import { EventEmitter, once } from 'node:events';
 import { pathToFileURL } from 'node:url';
 import { expect, inject, onTestFinished } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
+import { NO_PROXY_SETTINGS } from './proxy.js';
 
 /** For plugins that tests write to scratch folders, where the package's name does not resolve. */
 export const METHODS_URL = pathToFileURL(packagePath('dist', 'methods', 'index.js')).href;
@@ -18,7 +19,8 @@ export function start(
   const [program, ...rest] = [...inside, process.execPath, ...nodeFlags, main, ...args];
   const child = spawn(program, rest, {
     cwd,
-    env: { ...process.env, ...env },
+    // The machine's proxy cannot be reached from a test's own network.
+    env: { ...process.env, ...(inside.length > 0 && NO_PROXY_SETTINGS), ...env },
     detached: true,
   });
   const output = { stdout: '', stderr: '' };

@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import type { TransferEvent } from '../../../shared/assets.js';
 import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
 import { receiveFile } from '../../../shared/node/asset-folder.js';
+import { proxyFetch } from '../../../shared/node/proxy-fetch.js';
 
 // This makes the two requests that the Python client makes, which every mirror answers. @huggingface/hub wants an ETag
 // on a ranged GET, and some mirrors give one only for HEAD.
@@ -17,20 +18,27 @@ export type FileLocator = (file: string) => Promise<string | undefined>;
 const MAX_REDIRECTS = 5;
 
 /**
- * A HEAD request that does not follow the redirect to the file store, since only the Hub's own response has a large
- * file's SHA-256.
+ * Follows redirects, and sends the token to the Hub alone. A HEAD request does not follow the one to the file store,
+ * since only the Hub's own response has a large file's SHA-256.
  */
-async function fetchFileHeaders(url: URL, headers: Record<string, string>, redirects = 0): Promise<Response> {
-  const response = await fetch(url, { method: 'HEAD', headers, redirect: 'manual' });
-  const location = response.headers.get('location');
-  if (!location || response.headers.has('x-linked-size') || redirects === MAX_REDIRECTS) return response;
+async function request(
+  method: 'HEAD' | 'GET',
+  url: URL,
+  headers: Record<string, string>,
+  redirects = 0,
+): Promise<Response> {
+  const response = await proxyFetch(url, { method, headers, redirect: 'manual' });
+  const location = response.ok ? null : response.headers.get('location');
+  const describesFile = method === 'HEAD' && response.headers.has('x-linked-size');
+  if (!location || describesFile || redirects === MAX_REDIRECTS) return response;
+  await response.body?.cancel();
   const next = new URL(location, url);
   const { authorization: _, ...anonymous } = headers;
-  return fetchFileHeaders(next, next.origin === url.origin ? headers : anonymous, redirects + 1);
+  return request(method, next, next.origin === url.origin ? headers : anonymous, redirects + 1);
 }
 
 async function* downloadBytes(url: URL, headers: Record<string, string>, offset: number): AsyncIterable<Uint8Array> {
-  const response = await fetch(url, { headers: offset ? { ...headers, range: `bytes=${offset}-` } : headers });
+  const response = await request('GET', url, offset ? { ...headers, range: `bytes=${offset}-` } : headers);
   if (!response.ok) throw new Error(`status ${response.status}`);
   // A server may ignore the range.
   let bytesToSkip = response.status === 206 ? 0 : offset;
@@ -55,7 +63,7 @@ export function createHubLocator(
 
   const fetchInto = async (path: string, file: string) => {
     const url = new URL(`${base}/${file.split('/').map(encodeURIComponent).join('/')}`);
-    const { status, headers: responseHeaders } = await fetchFileHeaders(url, headers);
+    const { status, headers: responseHeaders } = await request('HEAD', url, headers);
     if (status === 404) return undefined;
     if (status === 401 || status === 403)
       throw inputError(
