@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { DisposerStack } from '../../shared/async/disposer-stack.js';
@@ -23,7 +24,8 @@ export async function openAccessRecords(
 ): Promise<AccessRecords> {
   const privateFolder = join(serverFolder, 'access');
   await mkdir(privateFolder, { recursive: true, mode: 0o700 });
-  const store = term?.server ?? openSqliteServerStore(join(privateFolder, 'server.sqlite'));
+  const evidence = ['audit.jsonl', 'tls.pem'].find((name) => existsSync(join(privateFolder, name)));
+  const store = term?.server ?? openSqliteServerStore(join(privateFolder, 'server.sqlite'), evidence);
   disposers.add(() => store.close());
   const audit = new AuditLog(join(privateFolder, 'audit.jsonl'));
   const stored = { invitations: await store.invitations(), sites: await store.sites() };

@@ -67,6 +67,7 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
   });
   const folder = existingFolder ?? lockRunFolder(options, disposers);
 
+  await folder.verify();
   const { store } = folder;
   const stored = {
     checkpoint: await store.checkpoint(),

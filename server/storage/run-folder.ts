@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { jobSchema } from '../../federation/job.js';
 import { CHECKPOINT_FILES } from '../../models/language/saving.js';
 import { inputError } from '../../shared/errors.js';
-import { writeAtomically, writeFiles } from '../../shared/node/files.js';
+import { getFileSize, writeAtomically, writeFiles } from '../../shared/node/files.js';
 import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';
 import { createFolderBlobStore } from './folder-blob-store.js';
@@ -27,6 +27,10 @@ const RESERVED_NAMES = [
   STATISTICS_FILE,
   ...Object.values(CHECKPOINT_FILES),
 ];
+/** What a run writes only after it has committed a round. */
+const RESULT_FILES = [CHECKPOINT_FILES.weights, CHECKPOINT_FILES.adapterWeights, METRICS_FILE];
+
+const findReservedName = (folder: string) => RESERVED_NAMES.find((name) => existsSync(join(folder, name)));
 
 export interface RunFolder extends RunStorage {
   readonly path: string;
@@ -34,6 +38,8 @@ export interface RunFolder extends RunStorage {
   readonly spoolPath: string;
   /** Writes outputs of the run, such as a model's files, and returns the path of the first. */
   writeFiles(files: Readonly<Record<string, Uint8Array | string>>): Promise<string>;
+  /** Throws if the stored run is not whole. Call it before anything is written. */
+  verify(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -53,28 +59,42 @@ export function openRunFolder(folder: string, shared?: RunStorage): RunFolder {
     throw inputError(
       `${folder} belongs to a run ${shared ? 'without' : 'with'} --database. Start it the same way, or choose another --out.`,
     );
-  const conflictingName =
-    !isRunFolder(folder) && !isMarked && RESERVED_NAMES.find((name) => existsSync(join(folder, name)));
-  if (conflictingName)
+  const databasePath = join(folder, DATABASE_FILE);
+  const reservedName = findReservedName(folder);
+  if (reservedName && !isRunFolder(folder) && !isMarked)
     throw inputError(
-      `${folder} is not a run folder, and a run would overwrite its "${conflictingName}". Choose another --out.`,
+      `${folder} is not a run folder, since ${shared ? join(folder, SHARED_MARKER_FILE) : databasePath} is missing, and a run would overwrite its "${reservedName}". Choose another --out, or restore that file from a backup.`,
     );
   const unlock = lockFolder(folder);
   try {
     if (shared) writeFileSync(join(folder, SHARED_MARKER_FILE), '');
-    const store = shared?.store ?? openSqliteRunStore(join(folder, DATABASE_FILE));
+    const store = shared?.store ?? openSqliteRunStore(databasePath, reservedName);
+    const blobs = shared?.blobs ?? createFolderBlobStore(join(folder, 'blobs'));
     return {
       path: folder,
       store,
-      blobs: shared?.blobs ?? createFolderBlobStore(join(folder, 'blobs')),
+      blobs,
       spoolPath: join(folder, 'spool'),
       writeFiles: (files) => writeFiles(folder, files),
+      verify: () => verifyRun(folder, { store, blobs }, shared ? 'The database' : databasePath),
       close: () => store.close().finally(unlock),
     };
   } catch (error) {
     unlock();
     throw error;
   }
+}
+
+/** The records must account for the results in the folder, and every blob that they name must match its digest. */
+async function verifyRun(folder: string, { store, blobs }: RunStorage, database: string): Promise<void> {
+  const checkpoint = await store.checkpoint();
+  const resultFile = RESULT_FILES.find((name) => getFileSize(join(folder, name)));
+  if (resultFile && !checkpoint)
+    throw inputError(
+      `${database} holds no round of this run, though ${join(folder, resultFile)} comes from one. Restore it from a backup, or choose another --out.`,
+    );
+  if (checkpoint) await blobs.get(checkpoint.stateDigest);
+  for (const digest of Object.values((await store.openRound())?.entries ?? {})) await blobs.get(digest);
 }
 
 /** The folder of a run that need not survive its process. It is not locked, and no file in it is synced to disk. */
@@ -87,6 +107,7 @@ export const openTransientRunFolder = (folder: string, storage: RunStorage): Run
       await writeAtomically(join(folder, name), content, { durable: false });
     return join(folder, Object.keys(files)[0]);
   },
+  async verify() {},
   close: () => storage.store.close(),
 });
 
@@ -107,7 +128,7 @@ export async function readStatus(folder: string): Promise<RunStatus> {
   const unlock = tryLock(folder, 0);
   const isLocked = !unlock;
   unlock?.();
-  const store = openSqliteRunStore(join(folder, DATABASE_FILE));
+  const store = openSqliteRunStore(join(folder, DATABASE_FILE), findReservedName(folder));
   try {
     const run = await store.run();
     const history = await store.history();

@@ -1,29 +1,64 @@
+import { basename } from 'node:path';
 import Database from 'libsql';
 import { inputError } from '../../shared/errors.js';
-import { getErrorCode } from '../../shared/node/files.js';
+import { getErrorCode, getFileSize } from '../../shared/node/files.js';
+import { isDatabaseIntact } from './sqlite-integrity.js';
 
-/** The version of a database's format is the number of `migrations` applied. Add to such a list; never edit it. */
-export function openDatabase(path: string, migrations: readonly string[]): Database.Database {
+/** What SQLite reports for a damaged file. A damaged header can give the plain SQLITE_ERROR. */
+const DAMAGE_CODES = /^SQLITE_(NOTADB|CORRUPT|ERROR)/;
+
+const REMEDY = 'Restore it from a backup, or start again in another folder.';
+
+/**
+ * Opens a database, after checking all of it. The version of its format is the number of `migrations` applied. Add to
+ * such a list; never edit it.
+ *
+ * SQLite takes a missing or empty file for a new database. `evidence` names a file that is only ever written after the
+ * database, if there is one. The database has then been lost, and no new one is made.
+ */
+export function openDatabase(path: string, migrations: readonly string[], evidence?: string): Database.Database {
+  const assertNeverUsed = (state: string, usedFile: string | undefined) => {
+    if (usedFile) throw inputError(`${path} is ${state}, though "${usedFile}" shows that it was in use. ${REMEDY}`);
+  };
+  const size = getFileSize(path);
+  // SQLite would delete the write-ahead log of an empty database.
+  const writeAheadLog = getFileSize(`${path}-wal`) ? `${basename(path)}-wal` : undefined;
+  if (!size) assertNeverUsed(size === 0 ? 'empty' : 'missing', evidence ?? writeAheadLog);
+
+  const damagedError = () => inputError(`${path} is damaged, or is not Covey's. ${REMEDY}`);
   const database = new Database(path);
   try {
-    database.exec('PRAGMA busy_timeout = 5000; PRAGMA synchronous = FULL');
+    // On macOS, only `fullfsync` makes the drive write out its own cache.
+    database.exec('PRAGMA busy_timeout = 5000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON');
     const [{ user_version: version }] = database.prepare('PRAGMA user_version').all() as { user_version: number }[];
     if (version > migrations.length) {
       throw inputError(
         `${path} has format ${version}, from a newer Covey; this one reads up to ${migrations.length}. Upgrade Covey.`,
       );
     }
-    database.exec('PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 64');
+    if (version === 0) assertNeverUsed('empty', evidence);
+    if (version < 0 || !isDatabaseIntact(database, migrations.slice(0, version))) throw damagedError();
+    useRollbackJournal(database);
     for (let next = version; next < migrations.length; next++) {
       database.exec(`BEGIN; ${migrations[next]} PRAGMA user_version = ${next + 1}; COMMIT`);
     }
     return database;
   } catch (error) {
     database.close();
-    if (['SQLITE_NOTADB', 'SQLITE_CORRUPT'].includes(getErrorCode(error) ?? '')) {
-      throw inputError(`${path} is damaged, or is not Covey's. Restore it from a backup, or use another folder.`);
-    }
-    throw error;
+    throw DAMAGE_CODES.test(getErrorCode(error) ?? '') ? damagedError() : error;
+  }
+}
+
+/**
+ * A write-ahead log needs shared memory, which a network disk does not give, and keeps committed rounds outside the
+ * database's file. PERSIST is the rollback journal that changes no folder entry in a commit.
+ */
+function useRollbackJournal(database: Database.Database): void {
+  try {
+    database.exec('PRAGMA journal_mode = PERSIST');
+  } catch (error) {
+    // A database of format 1 keeps its write-ahead log for as long as an older server has it open.
+    if (getErrorCode(error) !== 'SQLITE_BUSY') throw error;
   }
 }
 
@@ -37,7 +72,3 @@ export async function transaction<T>(database: Database.Database, write: () => T
     if (database.inTransaction) database.exec('ROLLBACK');
   }
 }
-
-/** Rows whose one column is `json`. */
-export const parseJsonRows = <T>(rows: unknown[]): T[] =>
-  (rows as { json: string }[]).map(({ json }) => JSON.parse(json));

@@ -1,5 +1,6 @@
 import type { RoundSummary } from '../events.js';
-import { openDatabase, parseJsonRows, transaction } from './sqlite-database.js';
+import { openDatabase, transaction } from './sqlite-database.js';
+import { encodeRecord, parseJsonRows } from './sqlite-integrity.js';
 import {
   type OpenRound,
   type RoundCheckpoint,
@@ -13,10 +14,13 @@ const migrations = [
   `CREATE TABLE documents (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
    CREATE TABLE members (id TEXT PRIMARY KEY, key_digest TEXT NOT NULL, state_id TEXT NOT NULL) STRICT;
    CREATE TABLE rounds (round INTEGER PRIMARY KEY, json TEXT NOT NULL) STRICT;`,
+  // Records now have checksums. Members are no JSON records, so this gives SQLite's own check a second copy to compare.
+  'CREATE INDEX members_copy ON members (id, key_digest, state_id);',
 ];
 
-export function openSqliteRunStore(path: string): RunStore {
-  const database = openDatabase(path, migrations);
+/** For `evidence`, see `openDatabase`. */
+export function openSqliteRunStore(path: string, evidence?: string): RunStore {
+  const database = openDatabase(path, migrations, evidence);
   const statements = {
     readDocument: database.prepare('SELECT json FROM documents WHERE name = ?'),
     writeDocument: database.prepare('INSERT OR REPLACE INTO documents VALUES (?, ?)'),
@@ -31,20 +35,20 @@ export function openSqliteRunStore(path: string): RunStore {
   };
   return {
     run: async () => parseJsonRows<RunRecord>(statements.readDocument.all('run'))[0],
-    saveRun: (run) => transaction(database, () => void statements.writeDocument.run('run', JSON.stringify(run))),
+    saveRun: (run) => transaction(database, () => void statements.writeDocument.run('run', encodeRecord(run))),
     checkpoint: async () => parseJsonRows<RoundCheckpoint>(statements.readDocument.all('checkpoint'))[0],
     members: async () => statements.readMembers.all() as RunMember[],
     history: async (after = 0) => parseJsonRows<RoundSummary>(statements.readRounds.all(after)),
     openRound: async () => parseJsonRows<OpenRound>(statements.readDocument.all('open round'))[0],
     saveOpenRound: (open, members) =>
       transaction(database, () => {
-        statements.writeDocument.run('open round', JSON.stringify(open));
+        statements.writeDocument.run('open round', encodeRecord(open));
         writeMembers(members);
       }),
     commit: (checkpoint, members) =>
       transaction(database, () => {
-        statements.writeRound.run(checkpoint.round, JSON.stringify(toRoundSummary(checkpoint)));
-        statements.writeDocument.run('checkpoint', JSON.stringify(checkpoint));
+        statements.writeRound.run(checkpoint.round, encodeRecord(toRoundSummary(checkpoint)));
+        statements.writeDocument.run('checkpoint', encodeRecord(checkpoint));
         statements.deleteDocument.run('open round');
         writeMembers(members);
       }),

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -62,6 +62,9 @@ export const readWholeFile = (path: string): Promise<Uint8Array> =>
 export const readInput = (path: string): Promise<Uint8Array> => readWholeFile(path).catch(throwUnreadable(path));
 
 export const statInput = (path: string) => stat(path).catch(throwUnreadable(path));
+
+/** Undefined if there is no such file. */
+export const getFileSize = (path: string) => (existsSync(path) ? statSync(path).size : undefined);
 
 /** `path` itself if it is a file, or the file called `name` inside it if it is a folder. */
 export const resolveFileInFolder = async (path: string, name: string) =>

@@ -21,7 +21,7 @@ export const filesUnder = (folder) =>
 export const snapshot = (folder) =>
   Object.fromEntries(
     filesUnder(folder)
-      .filter((name) => !/-(wal|shm)$/.test(name))
+      .filter((name) => !/-(wal|shm|journal)$/.test(name))
       .map((name) => [name, sha256Sync(readFileSync(join(folder, name)))]),
   );
 
