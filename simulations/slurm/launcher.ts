@@ -7,7 +7,7 @@ import { range } from '../../shared/math.js';
 import { packagePath } from '../../shared/node/files.js';
 import type { LaunchOptions } from '../launcher.js';
 import { balanceShards } from '../worker-assignment.js';
-import { cancelSlurmJob, hasSlurmJobEnded, shellQuote, submitSlurmJob } from './commands.js';
+import { cancelSlurmJob, describeSlurmJob, hasSlurmJobEnded, shellQuote, submitSlurmJob } from './commands.js';
 import { openMailbox } from './mailbox.js';
 
 export interface SlurmOptions {
@@ -51,20 +51,20 @@ export async function launchOnSlurm(
     '--no-requeue',
     '--no-kill',
   ];
-  const jobId = await submitSlurmJob(
+  const slurmJob = await submitSlurmJob(
     flags,
     `#!/bin/sh\nexec srun --kill-on-bad-exit=0 --wait=0 --no-kill sh -c ${shellQuote(taskCommand)}\n`,
   ).catch((error) => {
     clearMailbox();
     throw error;
   });
-  warn(`The workers are Slurm's job ${jobId}. Their log: ${log}`);
+  warn(`The workers are ${describeSlurmJob(slurmJob)}. Their log: ${log}`);
 
   const stopController = new AbortController();
   const stop = () => {
     if (stopController.signal.aborted) return;
     stopController.abort();
-    cancelSlurmJob(jobId);
+    cancelSlurmJob(slurmJob);
     clearMailbox();
   };
   const stopListening = onAbort(signal, stop);
@@ -89,8 +89,8 @@ export async function launchOnSlurm(
   async function monitorWorkers(): Promise<void> {
     const lastSeenMs = new Map<number, number>();
     for (let polls = 1; !stopController.signal.aborted; polls++, await sleep(POLL_MS, stopController.signal)) {
-      if (polls % POLLS_PER_QUERY === 0 && (await hasSlurmJobEnded(jobId)))
-        throw workersLostError(`Slurm's job ${jobId} has ended before the run.`);
+      if (polls % POLLS_PER_QUERY === 0 && (await hasSlurmJobEnded(slurmJob)))
+        throw workersLostError(`${describeSlurmJob(slurmJob)} has ended before the run.`);
       for (const workerIndex of listLiveWorkers()) {
         const ended = existsSync(join(folder, `ended-${workerIndex}`));
         const failure = await mailbox.read(`failure-${workerIndex}`);
