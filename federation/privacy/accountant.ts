@@ -2,7 +2,7 @@ import { SettingError } from '../../shared/settings.js';
 import type { DpOptions } from '../aggregation/options.js';
 import type { Metrics } from '../contract.js';
 import { type Job, resolveCohortRules } from '../job.js';
-import { calibrateNoise, computeEpsilon } from './renyi-dp.js';
+import { calibrateNoise, computeEpsilon } from './epsilon.js';
 
 /** What a run has released so far. The runtime stores it with each sum, before the sum is used. */
 export interface PrivacySpent {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { covey, sets, simulated, start } from '../support/cli.js';
-import { copyFixture, expectNear, expectReleaseWeights, readJson, runCommand } from './release-fixtures.js';
+import { copyFixture, expectReleaseWeights, readJson, runCommand } from './release-fixtures.js';
 
 /** Each stored run was stopped after round 2 of 4. */
 const REMAINING_ROUNDS = [3, 4];
@@ -71,7 +71,7 @@ describe('a run that release 0.1.0 stopped midway', () => {
 });
 
 describe('the privacy budget that was spent under release 0.1.0', () => {
-  test('a resumed run adds to its stored epsilon, and does not charge a site twice', async () => {
+  test('a resumed run keeps its noise, adds to its stored epsilon, and does not charge a site twice', async () => {
     const folder = copyFixture('server-dp');
     const ledgerBefore = readJson(folder, 'north', 'privacy-spent.json');
 
@@ -79,8 +79,13 @@ describe('the privacy budget that was spent under release 0.1.0', () => {
 
     expect(roundNumbersIn(events)).toEqual(REMAINING_ROUNDS);
     const { metrics } = roundsIn(events).at(-1);
-    expectNear(metrics.epsilon, readJson(folder, 'expected.json').metrics.epsilon, 'epsilon');
-    expect(readJson(folder, 'north', 'privacy-spent.json').runs).toEqual(ledgerBefore.runs);
+    expect(metrics.noiseMultiplier).toBe(readJson(folder, 'expected.json').metrics.noiseMultiplier);
+    // The closed form for all four rounds at that noise. The release's looser bound was 6.
+    expect(metrics.epsilon).toBeCloseTo(5.5425, 2);
+    const [runId] = Object.keys(ledgerBefore.runs);
+    expect(readJson(folder, 'north', 'privacy-spent.json').runs).toEqual({
+      [runId]: { epsilon: expect.closeTo(6, 4), delta: 1e-5 },
+    });
   });
 
   test('a site that has spent 6 of its epsilon of 10 declines a new job that costs 5', async () => {

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
-import { computeEpsilon } from '../../federation/privacy/renyi-dp.js';
+import { computeEpsilon } from '../../federation/privacy/epsilon.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { defineMethod, float32, metric, number, task, tensors, z } from '../../methods/index.js';
 import { sampleCohort } from '../../server/rounds/cohort.js';
