@@ -3,7 +3,7 @@ import { SettingError } from '../../shared/settings.js';
 import { cohortSizeBound, getFixedPointLimits, type ReplyPipeline } from '../aggregation/reply-pipeline.js';
 import { type Job, resolveCohortRules } from '../job.js';
 import { maxCohortSize } from '../secure/fixed-point.js';
-import { chooseSecAggParameters, MIN_SUMMANDS } from '../secure/parameters.js';
+import { chooseSecAggParameters, countThreats, MIN_HONEST_SUMMANDS, MIN_SUMMANDS } from '../secure/parameters.js';
 import { MAX_PAYLOAD_BYTES, maxEncodedBytes } from '../wire.js';
 import type { PrivacyAccountant } from './accountant.js';
 
@@ -44,6 +44,12 @@ export function checkProtections(job: Job): void {
     throw new SettingError(
       SECURE_AGGREGATION_PATH,
       `at this range, maxWeight and resolution a sum holds ${maxCohortSize(limits)} clients, and a round may have ${cohortSizeBound(job)}. Lower range or maxWeight, or take a coarser resolution.`,
+    );
+  const { dropouts, colluders, honestSurvivors } = countThreats(perRound, limits);
+  if (honestSurvivors < MIN_HONEST_SUMMANDS)
+    throw new SettingError(
+      SECURE_AGGREGATION_PATH,
+      `if ${dropouts} of a round's ${perRound} clients drop out and ${colluders} collude, the sum gives away the reply of the one that is left. Lower dropout or collusion, or add clients.`,
     );
   if (!chooseSecAggParameters(perRound, limits))
     throw new SettingError(

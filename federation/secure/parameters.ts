@@ -1,4 +1,5 @@
 import { range } from '../../shared/math.js';
+import { memoizeRecent } from '../../shared/memoize.js';
 
 /** The largest fractions of a cohort that may drop out of one sum, and that may collude with the server. */
 export interface ThreatModel {
@@ -17,6 +18,8 @@ export interface SecAggParameters {
 
 /** Of a sum of two, each could work out the other's part. */
 export const MIN_SUMMANDS = 3;
+/** Colluders can take their own parts out of a sum. What is left must not be one client's. */
+export const MIN_HONEST_SUMMANDS = 2;
 /** Shares are points over a field of 256 elements. */
 const MAX_NEIGHBOURS = 254;
 /** For each of two ways to fail: a secret that colluders can open or isolate, and one that survivors cannot open. */
@@ -35,11 +38,18 @@ function hypergeometric(population: number, marked: number, draws: number): numb
 const tailProbability = (probabilities: readonly number[], k: number) =>
   probabilities.slice(k).reduce((sum, probability) => sum + probability, 0);
 
-function deriveParameters(cohortSize: number, { dropout, collusion }: ThreatModel): SecAggParameters | undefined {
+/** The worst that a threat model allows in a cohort. */
+export function countThreats(cohortSize: number, { dropout, collusion }: ThreatModel) {
   const countClients = (fraction: number) => Math.floor(fraction * cohortSize + 1e-9);
   const dropouts = countClients(dropout);
   const colluders = countClients(collusion);
-  const survivors = Math.max(MIN_SUMMANDS, cohortSize - dropouts);
+  return { dropouts, colluders, honestSurvivors: Math.max(MIN_SUMMANDS, cohortSize - dropouts) - colluders };
+}
+
+function deriveParameters(cohortSize: number, threats: ThreatModel): SecAggParameters | undefined {
+  const { dropouts, colluders } = countThreats(cohortSize, threats);
+  // A job is checked at its full cohort. A smaller one, in mid-run, may have to make do with fewer dropouts.
+  const survivors = Math.max(MIN_SUMMANDS, cohortSize - dropouts, colluders + MIN_HONEST_SUMMANDS);
   for (let neighbours = 2; neighbours < cohortSize - 1 && neighbours <= MAX_NEIGHBOURS; neighbours += 2) {
     // The ring falls apart only if half a neighbourhood in a row has dropped out or colludes.
     const cutProbability = cohortSize * ((dropouts + colluders) / cohortSize) ** (neighbours / 2);
@@ -61,16 +71,14 @@ function deriveParameters(cohortSize: number, { dropout, collusion }: ThreatMode
   return { neighbours: cohortSize - 1, threshold: cohortSize - dropouts, survivors };
 }
 
-const parameterCache = new Map<string, SecAggParameters | undefined>();
+const deriveParametersOnce = memoizeRecent(1024, deriveParameters);
 
 /**
  * The fewest neighbours for which a sum fails with a chance below one in a million, with the bounds of Bell et al., "Secure
  * Single-Server Aggregation with (Poly)Logarithmic Overhead", 2020. Nothing, if no number of neighbours will do.
  */
 export function chooseSecAggParameters(cohortSize: number, threats: ThreatModel): SecAggParameters | undefined {
-  const key = String([cohortSize, threats.dropout, threats.collusion]);
-  if (!parameterCache.has(key)) parameterCache.set(key, deriveParameters(cohortSize, threats));
-  return parameterCache.get(key);
+  return deriveParametersOnce(cohortSize, threats);
 }
 
 /** The `neighbours` clients nearest to the one at `index` on a ring, taken from each side in turn. */

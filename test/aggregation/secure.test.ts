@@ -217,6 +217,50 @@ describe('the modulus', () => {
   });
 });
 
+describe('too few honest survivors', () => {
+  const jobOf = (count, secureAggregation) => resolveJob({ clients: { count }, privacy: { secureAggregation } });
+
+  test.each([
+    [5, 0.4, 0.4],
+    [7, 0.43, 0.49],
+    [101, 0.496, 0.496],
+  ])('%i clients with dropout %d and collusion %d are refused', (count, dropout, collusion) =>
+    expect(jobOf(count, { dropout, collusion })).rejects.toThrow('gives away the reply of the one that is left'),
+  );
+
+  test.each([
+    [3, 0.4, 0.4],
+    [5, 0.4, 0.2],
+    [6, 0.49, 0.49],
+  ])('%i clients with dropout %d and collusion %d leave two, and are accepted', (count, dropout, collusion) =>
+    expect(jobOf(count, { dropout, collusion })).resolves.toBeDefined(),
+  );
+
+  test('a cohort that has shrunk in mid-run needs more survivors, and keeps the threshold that released clients derive', () => {
+    expect(chooseSecAggParameters(5, { dropout: 0.4, collusion: 0.4 })).toEqual({
+      neighbours: 4,
+      threshold: 3,
+      survivors: 4,
+    });
+  });
+
+  test('no cohort has a sum opened over fewer than two clients who do not collude', () => {
+    for (const size of range(40).map((i) => i + 3)) {
+      const { survivors } = chooseSecAggParameters(size, { dropout: 0.49, collusion: 0.49 });
+      expect(survivors - Math.floor(0.49 * size), `${size} clients`).toBeGreaterThanOrEqual(2);
+      expect(survivors, `${size} clients`).toBeLessThanOrEqual(size);
+    }
+  });
+
+  test('the defaults suit every cohort from 3 up, and need the survivors that they did in release 0.1.0', async () => {
+    for (const size of [...range(50).map((i) => i + 3), 255, 256, 1000]) {
+      const { job } = await jobOf(size, true);
+      const { survivors } = chooseSecAggParameters(size, job.privacy.secureAggregation);
+      expect(survivors, `${size} clients`).toBe(Math.max(3, size - Math.floor((3 * size) / 10)));
+    }
+  });
+});
+
 describe('the plan', () => {
   const choose = (n, k) =>
     k < 0 || k > n ? 0n : range(k).reduce((ways, i) => (ways * BigInt(n - i)) / BigInt(i + 1), 1n);
