@@ -159,7 +159,10 @@ program
   .command('explain')
   .description('say what a job would have a client send, how large it is, and what protects it')
   .argument('<job>', 'a job file')
-  .option('--data <path>', "a site's data, which sets the model's size (default: the data that the job names)")
+  .option(
+    '--data <path>',
+    "a site's data, which sets the model's size in a deployment (default: a simulation, on the job's data)",
+  )
   .option('--policy <file>', 'also say whether this policy allows the job')
   .addOption(setFlag())
   .addOption(pluginFlag())

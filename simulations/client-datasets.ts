@@ -111,6 +111,12 @@ export async function loadPopulation(
   };
 }
 
+/** The job with the number of clients that its data has made. A method that pools the data has one. */
+export const withClientCount = (job: Job, { clients }: Population, pooled: boolean): Job => ({
+  ...job,
+  clients: pooled ? { count: 1 } : { ...job.clients, count: clients.size },
+});
+
 /** The statistics that the clients would pool if they were deployed. Nothing if the job's kind of model has none. */
 export const computePopulationStatistics = (job: Job, { clients, whole }: Population): ClientStatistics | undefined =>
   getJobAdapter(job).poolStatistics?.(job, [...clients.values()], whole);

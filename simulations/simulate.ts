@@ -23,7 +23,7 @@ import { writeFiles } from '../shared/node/files.js';
 import { TensorHash } from '../shared/node/hash.js';
 import { compareNames } from '../shared/objects.js';
 import { collectTensors } from '../shared/tensor/tree-codec.js';
-import { computePopulationStatistics, loadPopulation } from './client-datasets.js';
+import { computePopulationStatistics, loadPopulation, withClientCount } from './client-datasets.js';
 import type { LaunchOptions } from './launcher.js';
 import { launchLocally } from './local-launcher.js';
 import { createReplyCorruptors } from './reply-corruptors.js';
@@ -103,7 +103,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
         population,
       )
     : undefined;
-  const job = { ...configuredJob, clients: pooled ? { count: 1 } : { ...configuredJob.clients, count: clients.size } };
+  const job = withClientCount(configuredJob, population, pooled);
   const { perRound } = resolveCohortRules(job);
   // Only the workers use these. Building them here finds a bad `clients.faulty` before the run folder is touched.
   createReplyCorruptors(job, [...clients.keys()]);

@@ -1,5 +1,8 @@
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { Policy } from '../../client/policy/policy.js';
+import { isDataAtHand } from '../../datasets/node/at-hand.js';
+import type { ResolvedJob } from '../../domains/adapter.js';
+import { type Job, resolveCohortRules } from '../../federation/job.js';
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
 import { explainPrivacy, type FieldDisclosure, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
@@ -7,6 +10,7 @@ import { loadPlugins } from '../../jobs/node/plugins.js';
 import { previewJob } from '../../jobs/node/preview.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { formatBytes, pluralize } from '../../shared/format.js';
+import { computePopulationStatistics, loadPopulation, withClientCount } from '../../simulations/client-datasets.js';
 import type { JobFlags } from '../flags.js';
 import { formatTable } from '../format.js';
 import type { Output } from '../output.js';
@@ -58,6 +62,26 @@ function describeProtections({ statistics, secureAggregation: plan, dp }: Privac
   ];
 }
 
+/** What `simulate` would make of a job. Nothing, unless all of the job's data is on this machine. */
+async function planSimulation({ job, definition: { pooled = false }, plugins }: ResolvedJob) {
+  const sources = [job.data, ...(job.clients.groups ?? []).flatMap(({ data }) => data ?? [])];
+  if (!sources.every(({ path, generate }) => generate || isDataAtHand(path))) return undefined;
+  const population = await loadPopulation(job, { pooled, plugins });
+  const simulatedJob = withClientCount(job, population, pooled);
+  return {
+    job: simulatedJob,
+    data: { clientStatistics: computePopulationStatistics(simulatedJob, population), test: population.whole.test },
+  };
+}
+
+function describeRun(job: Job, simulated: boolean): string {
+  const { count, perRound } = resolveCohortRules(job);
+  const clients = `${pluralize(count, 'client')}${perRound < count ? `, ${perRound} a round` : ''}`;
+  return simulated
+    ? `A simulation of this job has ${clients}, split by ${job.data.partition.name}.`
+    : `A deployment of this job has ${clients}.`;
+}
+
 export async function run(
   output: Output,
   path: string,
@@ -67,15 +91,22 @@ export async function run(
   const rules = flags.policy === undefined ? undefined : await readPolicyFile(flags.policy);
   try {
     const resolved = await resolveJob(written, await loadPlugins(flags.plugin));
-    const { instance, standIn } = await previewJob(resolved, {
-      data: flags.data,
-      onTransfer: (event) => showTransfer(output, event),
-    });
+    const simulation = flags.data === undefined ? await planSimulation(resolved) : undefined;
+    const { instance, standIn } = await previewJob(
+      { ...resolved, job: simulation?.job ?? resolved.job },
+      {
+        data: simulation?.data ?? { path: flags.data },
+        onTransfer: (event) => showTransfer(output, event),
+      },
+    );
     const { job, pipelines, accountant } = instance;
     const explanation = explainPrivacy(instance);
     const cautions = listPrivacyWarnings(job, [...pipelines.values()], accountant);
-    output.record({ event: 'explanation', ...explanation, standIn, cautions });
+    const simulated = simulation !== undefined;
+    const { count: clients, perRound } = resolveCohortRules(job);
+    output.record({ event: 'explanation', ...explanation, simulated, clients, perRound, standIn, cautions });
 
+    output.print(describeRun(job, simulated));
     output.print(
       `In each of ${pluralize(job.rounds, 'round')} of ${job.method.name} that it is drawn for, a client may send this and nothing else:\n`,
     );

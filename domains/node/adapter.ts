@@ -53,6 +53,11 @@ export interface ImportedInputs<D extends Domain = Domain, Rows extends AnyRows 
   readWeights?(model: D['model']): Tensors;
 }
 
+/** What a preview sizes the model by: what a simulation would know, or the path of a site's data. */
+export interface PreviewData<Rows extends AnyRows = AnyRows> extends Omit<ServerData<Rows>, 'own'> {
+  readonly path?: string;
+}
+
 /** Enough to build a job's method and look at it. */
 export interface PreviewInputs<D extends Domain = Domain> extends Pick<ImportedInputs, 'job' | 'assets'> {
   readonly schema: D['schema'];
@@ -108,10 +113,10 @@ export interface NodeDomainAdapter<D extends Domain = Domain, Rows extends AnyRo
     data: ServerData<Rows>,
     options: ImportOptions<Rows>,
   ): Promise<ImportedInputs<D, Rows>>;
-  /** A cheaper `importInputs`, for `covey explain`. `dataPath` is data to size the model by. */
+  /** A cheaper `importInputs`, for `covey explain`. */
   importPreview(
     resolved: ResolvedJob,
-    dataPath: string | undefined,
+    data: PreviewData<Rows>,
     options: ImportOptions<Rows>,
   ): Promise<PreviewInputs<D>>;
 

@@ -1,4 +1,5 @@
 import type { ResolvedJob } from '../../domains/adapter.js';
+import type { PreviewData } from '../../domains/node/adapter.js';
 import { loadNodeAdapter } from '../../domains/node/index.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import type { TransferEvent } from '../../shared/assets.js';
@@ -8,7 +9,7 @@ import { createImportOptions } from './inputs.js';
 /** A job's method, built only to be looked at. `standIn` says that no data was at hand to size the model by. */
 export async function previewJob(
   resolved: ResolvedJob,
-  { data, onTransfer }: { data?: string; onTransfer?(event: TransferEvent): void },
+  { data, onTransfer }: { data: PreviewData; onTransfer?(event: TransferEvent): void },
 ): Promise<{ instance: MethodInstance; standIn: boolean }> {
   const adapter = await loadNodeAdapter(resolved.job);
   const options = createImportOptions(resolved, { onTransfer, openEngine: () => openEngine() });

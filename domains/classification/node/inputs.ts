@@ -1,5 +1,4 @@
-import { existsSync } from 'node:fs';
-import { parseSourceUrl } from '../../../datasets/data-source.js';
+import { isDataAtHand } from '../../../datasets/node/at-hand.js';
 import type { Dataset, Rows } from '../../../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../../../datasets/schema.js';
 import { computeStatistics } from '../../../datasets/statistics.js';
@@ -12,7 +11,7 @@ import { SeededRandom } from '../../../shared/random/seeded.js';
 import { SettingError } from '../../../shared/settings.js';
 import type { ResolvedJob } from '../../adapter.js';
 import { checkWeights, decodeTensorFile } from '../../model-file.js';
-import type { ImportedInputs, ImportOptions, PreviewInputs, ServerData } from '../../node/adapter.js';
+import type { ImportedInputs, ImportOptions, PreviewData, PreviewInputs, ServerData } from '../../node/adapter.js';
 import { readTableSchema } from '../model-file.js';
 
 type ClassifierInputs = ImportedInputs<Classification, Rows>;
@@ -72,15 +71,19 @@ export async function importClassifierInputs({ job }: ResolvedJob, data: ServerD
 /** With no data at hand, the model is sized for its ONNX input, or else for a stand-in. */
 export async function importClassifierPreview(
   resolved: ResolvedJob,
-  dataPath: string | undefined,
+  data: PreviewData<Rows>,
   { loadData }: ImportOptions<Rows>,
 ): Promise<PreviewInputs<Classification>> {
-  const onnx = await importOnnxModel(resolved.job);
-  const { job } = onnx ?? resolved;
-  const isAtHand = (path?: string) => path && (parseSourceUrl(path) || existsSync(path));
-  const path = dataPath ?? [job.server.data?.path, job.data.path].find(isAtHand);
+  const { name, from } = resolved.job.model;
+  // A site that reads a job may lack the weights that the server starts from.
+  const hasStartingModel = name === 'onnx' || isDataAtHand(from);
+  const { job, schema } = hasStartingModel ? await importStartingModel(resolved.job) : { job: resolved.job };
+  const knownSchema = schema ?? (data.clientStatistics && buildServerSchema(job, data));
+  if (knownSchema) return { job, assets: {}, schema: knownSchema };
+  const path = data.path ?? [job.server.data?.path, job.data.path].find(isDataAtHand);
   if (path)
     return { job, assets: {}, schema: buildSchemaFromData(job, await loadData({ path }, new SeededRandom(job.seed))) };
-  if (onnx) return { job, assets: {}, schema: { ...STAND_IN_SCHEMA, shape: onnx.network.input, classes: ['0', '1'] } };
+  const network = job.model.name === 'onnx' ? job.model.network : undefined;
+  if (network) return { job, assets: {}, schema: { ...STAND_IN_SCHEMA, shape: network.input, classes: ['0', '1'] } };
   return { job, assets: {}, schema: STAND_IN_SCHEMA, standIn: true };
 }

@@ -11,7 +11,7 @@ import { SeededRandom } from '../../../shared/random/seeded.js';
 import { SettingError } from '../../../shared/settings.js';
 import type { ResolvedJob } from '../../adapter.js';
 import { listModels } from '../../job-models.js';
-import type { ImportedInputs, ImportOptions, PreviewInputs, ServerData } from '../../node/adapter.js';
+import type { ImportedInputs, ImportOptions, PreviewData, PreviewInputs, ServerData } from '../../node/adapter.js';
 import { LANGUAGE_SCHEMA } from '../adapter.js';
 import { encodePublicPool } from '../public-pool.js';
 import { pretrain } from './pretraining.js';
@@ -75,10 +75,10 @@ export async function importLanguageInputs(
 
 export async function importLanguagePreview(
   { job, definition }: ResolvedJob,
-  _dataPath: string | undefined,
+  { test }: PreviewData<TextRows>,
   options: ImportOptions<TextRows>,
 ): Promise<PreviewInputs<Language>> {
   const checkpoints = await importCheckpoints(job, options, { skipPretraining: true });
-  const pool = definition.needs?.pool ? await loadPublicPool(job, options) : undefined;
+  const pool = definition.needs?.pool ? await loadPublicPool(job, options, test) : undefined;
   return { job, schema: LANGUAGE_SCHEMA, assets: { checkpoints, publicPool: pool?.rows.records } };
 }

@@ -1,5 +1,4 @@
-import { existsSync } from 'node:fs';
-import { parseSourceUrl } from '../../../datasets/data-source.js';
+import { isDataAtHand } from '../../../datasets/node/at-hand.js';
 import { buildCatalogue } from '../../../datasets/ranking/catalogue.js';
 import { type RankingDataset, toRankingExamples } from '../../../datasets/ranking/dataset.js';
 import type { Ranking } from '../../../federation/contract.js';
@@ -27,7 +26,7 @@ type RankingImportOptions = ImportOptions<RankingDataset>;
 
 /** Builds the catalogue of items from `public`, or else from the job's data. */
 async function loadCatalogue({ public: publicSource, data, seed }: Job, { loadData }: RankingImportOptions) {
-  const hasData = data.generate || parseSourceUrl(data.path) || (data.path && existsSync(data.path));
+  const hasData = data.generate || isDataAtHand(data.path);
   if (!publicSource && !hasData)
     throw new SettingError(
       ['public'],
@@ -122,7 +121,7 @@ export async function importRankingInputs(
 /** The base is trained if the cache lacks it, since the model's tensors depend on it. */
 export async function importRankingPreview(
   resolved: ResolvedJob,
-  _dataPath: unknown,
+  _data: unknown,
   options: RankingImportOptions,
 ): Promise<PreviewInputs<Ranking>> {
   const { rankerAssets } = await importRankerAssets(resolved, options);
