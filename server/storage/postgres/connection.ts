@@ -1,26 +1,22 @@
-import pg from 'pg';
+import type pg from 'pg';
 import { Mutex } from '../../../shared/async/mutex.js';
-import { CoveyError, getErrorMessage, inputError } from '../../../shared/errors.js';
-import { getErrorCode } from '../../../shared/node/files.js';
-import { SharedStorageUnavailableError } from '../store-interfaces.js';
+import { closeClient, connectToDatabase, toCoveyError } from './connect.js';
+import { parseDatabaseUrl } from './url.js';
 
 export type SqlQuery = <Row extends object = never>(text: string, ...values: unknown[]) => Promise<Row[]>;
 
-const CONNECT_TIMEOUT_MS = 5000;
 /** A server that freezes in a transaction holds its locks no longer than this. */
 const IDLE_IN_TRANSACTION_MS = 5000;
-const QUERY_TIMEOUT_MS = 60_000;
 
-/** Names a database in messages, without its user or password. */
-export function describeDatabase(url: string): string {
-  if (!/^postgres(ql)?:\/\//.test(url) || !URL.canParse(url))
-    throw inputError('--database takes a URL such as postgres://user@host:5432/covey.');
-  const { host, pathname } = new URL(url);
-  return `the database ${host}${pathname}`;
+/** A standby connects twice a second, and should say each of these once. */
+const reportedUnused = new Set<string>();
+
+function warnOfUnused(names: readonly string[]): void {
+  for (const name of names) {
+    if (!reportedUnused.has(name)) process.emitWarning(`--database: Covey does not use "${name}".`);
+    reportedUnused.add(name);
+  }
 }
-
-/** The SQLSTATE codes of a refused login, a missing database or schema, and a missing privilege. Waiting mends none of those. */
-const CONFIGURATION_ERROR_CODES = /^(28|3D000|3F000|42501)/;
 
 /** One session. It does one thing at a time, and after any failure it is of no more use. */
 export class PostgresConnection {
@@ -33,18 +29,10 @@ export class PostgresConnection {
 
   /** `holder` names the sessions of one server, so that its successor can end them. */
   static async open(url: string, holder: string): Promise<PostgresConnection> {
-    const place = describeDatabase(url);
-    const client = new pg.Client({
-      connectionString: url,
-      connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-      query_timeout: QUERY_TIMEOUT_MS,
-      keepAlive: true,
-    });
-    // A lost connection shows in the next query.
-    client.on('error', () => {});
-    const connection = new PostgresConnection(client, place);
+    const parsedUrl = parseDatabaseUrl(url);
+    warnOfUnused(parsedUrl.unused);
+    const connection = new PostgresConnection(await connectToDatabase(parsedUrl), parsedUrl.place);
     try {
-      await client.connect();
       await connection.#execute(
         `SELECT set_config('application_name', $1, false), set_config('idle_in_transaction_session_timeout', $2, false)`,
         holder,
@@ -53,7 +41,7 @@ export class PostgresConnection {
       return connection;
     } catch (error) {
       connection.close();
-      throw connection.#toCoveyError(error);
+      throw error;
     }
   }
 
@@ -73,25 +61,15 @@ export class PostgresConnection {
     });
   }
 
-  /** Closes without waiting, since the database may be what has stopped. */
   close(): void {
-    this.client.end().catch(() => {});
-    (this.client as unknown as { connection: { stream: { destroy(): void } } }).connection.stream.destroy();
+    closeClient(this.client);
   }
 
   readonly #execute: SqlQuery = async (text, ...values) => {
     try {
       return (await this.client.query(text, values.length ? values : undefined)).rows;
     } catch (error) {
-      throw this.#toCoveyError(error);
+      throw toCoveyError(this.place, error);
     }
   };
-
-  #toCoveyError(error: unknown): CoveyError {
-    if (error instanceof CoveyError) return error;
-    const problem = `Cannot use ${this.place}: ${getErrorMessage(error) || getErrorCode(error)}.`;
-    return CONFIGURATION_ERROR_CODES.test(getErrorCode(error) ?? '') || /SASL|SSL|certificate/.test(problem)
-      ? inputError(problem)
-      : new SharedStorageUnavailableError(problem);
-  }
 }
