@@ -52,6 +52,7 @@ printf "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\n" >>"$here
 export PGHOST=127.0.0.1 PGUSER=covey
 
 export AWS_ACCESS_KEY_ID=covey AWS_SECRET_ACCESS_KEY=only-for-tests AWS_ENDPOINT_URL=http://127.0.0.1:8333
+export AWS_EC2_METADATA_DISABLED=true AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
 weed server -dir "$here/weed" -ip 127.0.0.1 -ip.bind 127.0.0.1 -s3 -master.telemetry=false -master.volumeSizeLimitMB 64 -volume.max 100 \
   >"$here/weed.log" 2>&1 &
 

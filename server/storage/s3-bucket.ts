@@ -1,98 +1,122 @@
-import { AwsClient } from 'aws4fetch';
-import { inputError } from '../../shared/errors.js';
+import type { S3Client, S3ServiceException } from '@aws-sdk/client-s3';
+import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
+import { getErrorCode } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
+import { ProxyError } from '../../shared/node/proxy.js';
+import { openS3Client, type S3Sdk, TIMEOUT_MS } from './s3-client.js';
 import { type BlobStore, SharedStorageUnavailableError } from './store-interfaces.js';
 
-/** Each attempt may take this long, and as long again for each `BYTES_PER_TIMEOUT`. */
-const TIMEOUT_MS = 30_000;
+/** An attempt may take `TIMEOUT_MS`, and as long again for each this many bytes. */
 const BYTES_PER_TIMEOUT = 2 ** 25;
+const timeoutFor = (size: number) => ({ requestTimeout: TIMEOUT_MS * (1 + Math.ceil(size / BYTES_PER_TIMEOUT)) });
 
-/** A prefix in a bucket of S3, or of anything that speaks its protocol. Only the environment gives credentials. */
+/** Errors with a status of 4xx that waiting may mend. */
+const TRANSIENT_STATUSES = [408, 429];
+const TRANSIENT_CODES = /^(RequestTimeout|IncompleteBody|OperationAborted|SlowDown|Throttl)/;
+
+/** A prefix in a bucket of S3, or of anything that speaks its protocol. */
 export class S3Bucket {
-  readonly #client: AwsClient;
-  readonly #base: string;
+  readonly #bucket: string;
   readonly #prefix: string;
+  #opened: ReturnType<typeof openS3Client> | undefined;
+  #hasAnswered = false;
 
-  constructor(
-    readonly url: string,
-    env = process.env,
-  ) {
+  constructor(readonly url: string) {
     const [, bucket, prefix = ''] = /^s3:\/\/([\w.-]+)(?:\/([\w./-]*))?$/.exec(url) ?? [];
     if (!bucket)
       throw inputError('--blobs takes s3://BUCKET/PREFIX, in letters, digits, dots, dashes and underscores.');
-    const {
-      AWS_ACCESS_KEY_ID: accessKeyId,
-      AWS_SECRET_ACCESS_KEY: secretAccessKey,
-      AWS_REGION: region = 'us-east-1',
-    } = env;
-    if (!accessKeyId || !secretAccessKey)
-      throw inputError('--blobs needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in the environment.');
-    const endpoint = env.AWS_ENDPOINT_URL_S3 ?? env.AWS_ENDPOINT_URL ?? `https://s3.${region}.amazonaws.com`;
-    if (!/^https?:\/\//.test(endpoint) || !URL.canParse(endpoint))
-      throw inputError('AWS_ENDPOINT_URL must be an http or https URL.');
-    this.#client = new AwsClient({
-      accessKeyId,
-      secretAccessKey,
-      sessionToken: env.AWS_SESSION_TOKEN,
-      region,
-      service: 's3',
-      retries: 4,
-    });
-    this.#base = `${endpoint.replace(/\/+$/, '')}/${bucket}`;
+    this.#bucket = bucket;
     this.#prefix = prefix.replace(/([^/])$/, '$1/');
   }
 
   async put(key: string, bytes: Uint8Array, digest: string): Promise<void> {
-    // With the digest given, the service checks what arrives, and nothing is hashed twice.
-    await this.#request(`/${this.#prefix}${key}`, bytes.length, {
-      method: 'PUT',
-      body: bytes as BodyInit,
-      headers: { 'x-amz-content-sha256': digest },
+    await this.#call((client, { PutObjectCommand }) => {
+      const command = new PutObjectCommand({ ...this.#locate(key), Body: bytes });
+      // With the digest given, the service checks what arrives, and nothing is hashed twice.
+      command.middlewareStack.add(
+        (next) => (args) => {
+          (args.request as { headers: Record<string, string> }).headers['x-amz-content-sha256'] = digest;
+          return next(args);
+        },
+        { step: 'build' },
+      );
+      return client.send(command, timeoutFor(bytes.length));
     });
   }
 
   get(key: string, size: number): Promise<Uint8Array> {
-    return this.#request(`/${this.#prefix}${key}`, size);
+    return this.#call(async (client, { GetObjectCommand }) => {
+      const { Body } = await client.send(new GetObjectCommand(this.#locate(key)), timeoutFor(size));
+      return (await Body?.transformToByteArray()) ?? new Uint8Array();
+    });
   }
 
   async delete(key: string): Promise<void> {
-    await this.#request(`/${this.#prefix}${key}`, 0, { method: 'DELETE' });
+    await this.#call((client, { DeleteObjectCommand }) => client.send(new DeleteObjectCommand(this.#locate(key))));
   }
 
   /** Lists the objects whose keys begin with `keyPrefix`. */
-  async list(keyPrefix: string): Promise<{ key: string; size: number; modifiedMs: number }[]> {
-    const objects: string[] = [];
-    const readXmlTag = (xml: string, name: string) => new RegExp(`<${name}>([^<]*)<`).exec(xml)?.[1] ?? '';
-    let isTruncated = true;
-    while (isTruncated) {
-      const query = new URLSearchParams({
-        'list-type': '2',
-        prefix: this.#prefix + keyPrefix,
-        ...(objects.length && { 'start-after': readXmlTag(objects[objects.length - 1], 'Key') }),
-      });
-      const page = new TextDecoder().decode(await this.#request(`?${query}`, 0));
-      objects.push(...page.split('<Contents>').slice(1));
-      isTruncated = readXmlTag(page, 'IsTruncated') === 'true';
-    }
-    return objects.map((xml) => ({
-      key: readXmlTag(xml, 'Key').slice(this.#prefix.length),
-      size: Number(readXmlTag(xml, 'Size')),
-      modifiedMs: Date.parse(readXmlTag(xml, 'LastModified')),
-    }));
+  list(keyPrefix: string): Promise<{ key: string; size: number; modifiedMs: number }[]> {
+    return this.#call(async (client, { paginateListObjectsV2 }) => {
+      const query = { Bucket: this.#bucket, Prefix: this.#prefix + keyPrefix };
+      const pages = [];
+      for await (const page of paginateListObjectsV2({ client, stopOnSameToken: true }, query)) pages.push(page);
+      // Part of a listing would make a blob seem lost.
+      if (pages.at(-1)?.IsTruncated)
+        throw new SharedStorageUnavailableError(`${this.url} cut a listing short, and gave no next page.`);
+      return pages
+        .flatMap(({ Contents = [] }) => Contents)
+        .map(({ Key = '', Size = 0, LastModified }) => ({
+          key: Key.slice(this.#prefix.length),
+          size: Size,
+          modifiedMs: Number(LastModified),
+        }));
+    });
   }
 
-  async #request(path: string, size: number, request: RequestInit = {}): Promise<Uint8Array> {
-    const signal = AbortSignal.timeout(TIMEOUT_MS * (1 + Math.ceil(size / BYTES_PER_TIMEOUT)));
-    const { status, bytes } = await this.#client
-      .fetch(this.#base + path, { ...request, signal, redirect: 'manual' })
-      .then(async (response) => ({ status: response.status, bytes: new Uint8Array(await response.arrayBuffer()) }))
-      .catch(() => Promise.reject(new SharedStorageUnavailableError(`${this.url} cannot be reached.`)));
-    if (status < 300) return bytes;
-    const errorCode = /<Code>(\w+)/.exec(new TextDecoder().decode(bytes))?.[1];
-    const problem = `${this.url} answered with status ${status}${errorCode ? `, ${errorCode}` : ''}.`;
-    throw status >= 500 || status === 429
-      ? new SharedStorageUnavailableError(problem)
-      : inputError(`${problem} Check the bucket, the region and the credentials.`);
+  #locate(key: string) {
+    return { Bucket: this.#bucket, Key: this.#prefix + key };
+  }
+
+  async #call<T>(work: (client: S3Client, sdk: S3Sdk) => Promise<T>): Promise<T> {
+    this.#opened ??= openS3Client();
+    const { client, sdk } = await this.#opened;
+    try {
+      const result = await work(client, sdk);
+      this.#hasAnswered = true;
+      return result;
+    } catch (error) {
+      throw error instanceof CoveyError ? error : this.#toCoveyError(error as Partial<S3ServiceException> & Error);
+    }
+  }
+
+  /** Tells a mistake in the settings from an outage, once the SDK has given up retrying. */
+  #toCoveyError(error: Partial<S3ServiceException> & Error): CoveyError {
+    let cause: Error = error;
+    while (cause.cause instanceof Error) cause = cause.cause;
+    const reason = getErrorMessage(cause).replace(/\.$/, '') || getErrorCode(cause);
+    if (
+      cause instanceof CoveyError &&
+      (cause.code === 'input' || (cause instanceof ProxyError && cause.needsCredentials))
+    )
+      return inputError(`Cannot use ${this.url}: ${reason}.`);
+    if (/^(Credentials|Token)ProviderError$/.test(error.name)) {
+      const problem = `There are no credentials for ${this.url}: ${reason}.`;
+      // Credentials that have worked are a role's, and their renewal may succeed later.
+      return this.#hasAnswered
+        ? new SharedStorageUnavailableError(problem)
+        : inputError(
+            `${problem} Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give the machine a role.`,
+          );
+    }
+    const status = error.$metadata?.httpStatusCode;
+    if (!status) return new SharedStorageUnavailableError(`${this.url} cannot be reached: ${reason}.`);
+    const problem = `${this.url} answered with status ${status}${/^(Unknown|Error$)/.test(error.name) ? '' : `, ${error.name}`}.`;
+    const isMistake =
+      status >= 300 && status < 500 && !TRANSIENT_STATUSES.includes(status) && !TRANSIENT_CODES.test(error.name);
+    return isMistake
+      ? inputError(`${problem} Check the bucket, the region and the credentials.`)
+      : new SharedStorageUnavailableError(problem);
   }
 }
 

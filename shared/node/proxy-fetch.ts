@@ -4,7 +4,7 @@ import { findProxy, type HttpProxy, ProxyError, proxyStatusError } from './proxy
 export interface ProxyFetchOptions {
   readonly method?: string;
   readonly headers?: Record<string, string>;
-  readonly body?: string;
+  readonly body?: string | Uint8Array<ArrayBuffer>;
   readonly signal?: AbortSignal;
   /** The caller follows redirects, since each host may have its own route. */
   readonly redirect: 'manual';

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { runAsLeader } from '../../server/jobs/failover.js';
 import { LeaderLease } from '../../server/storage/postgres/leader-lease.js';
 import { MIGRATIONS } from '../../server/storage/postgres/migrations.js';
@@ -108,9 +108,9 @@ test('a mistake in the settings is an error, and an outage is waited out', async
   await expect(
     runAsLeader({ database: `${database}_typo`.replace('@', ':secret@'), blobs: BLOBS }, serve),
   ).rejects.toThrow(/^Cannot use the database 127\S+: database .* does not exist\.$/);
-  await expect(new S3Bucket(BLOBS, { ...process.env, AWS_SECRET_ACCESS_KEY: 'wrong' }).list('')).rejects.toThrow(
-    'status 403',
-  );
+  vi.stubEnv('AWS_SECRET_ACCESS_KEY', 'wrong');
+  await expect(new S3Bucket(BLOBS).list('')).rejects.toThrow('status 403');
+  vi.unstubAllEnvs();
   const stop = new AbortController();
   const reasons = [];
   const waiting = runAsLeader(
