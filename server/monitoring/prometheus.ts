@@ -1,6 +1,10 @@
-import { collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import { Mutex } from '../../shared/async/mutex.js';
+import { total } from '../../shared/math.js';
+import type { RoundSummary } from '../events.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { RunRouter } from '../rpc/run-router.js';
+import type { Run } from '../run/run.js';
 
 const HELP = {
   round: 'The last committed round of the running job.',
@@ -8,11 +12,47 @@ const HELP = {
   round_seconds: 'How long the last round took.',
   round_clients: 'Replies that the last round accepted.',
   round_refusals: 'Replies that the last round refused, up to 20.',
-  round_bytes_down: 'Requests sent in the last round.',
-  round_bytes_up: 'Replies accepted in the last round.',
+  round_sent_bytes: 'Requests sent in the last round.',
+  round_received_bytes: 'Replies accepted in the last round.',
+  round_bytes_down: 'Deprecated: use covey_round_sent_bytes.',
+  round_bytes_up: 'Deprecated: use covey_round_received_bytes.',
   clients_present: 'Clients that are connected to the running job.',
   clients_working: 'Clients with an open assignment.',
 };
+
+/** Each counter's help, and what a committed round adds to it. */
+const COUNTERS: Record<string, readonly [help: string, increment: (round: RoundSummary) => number]> = {
+  committed_rounds_total: ['Rounds committed.', () => 1],
+  training_seconds_total: ['Time taken by committed rounds.', ({ seconds }) => seconds],
+  accepted_replies_total: ['Replies accepted in committed rounds.', ({ clients }) => clients],
+  sent_bytes_total: ['Requests sent in committed rounds.', ({ bytesDown }) => bytesDown],
+  received_bytes_total: ['Replies accepted in committed rounds, by size.', ({ bytesUp }) => bytesUp],
+};
+
+const JOB_STATES = ['queued', 'running', 'finished', 'failed', 'cancelled'];
+
+/** Returns the function that brings the counters up to date. They count from when this process opened the run. */
+function createCounterUpdater(registry: Registry) {
+  const counters = Object.entries(COUNTERS).map(([name, [help, increment]]) => ({
+    counter: new Counter({ name: `covey_${name}`, help, labelNames: ['run'], registers: [registry] }),
+    increment,
+  }));
+  let countedRun: Run | undefined;
+  let countedRound = 0;
+  return async (run: Run | undefined) => {
+    if (run !== countedRun) {
+      for (const { counter } of counters) counter.reset();
+      countedRun = run;
+      countedRound = run?.stored.checkpoint?.round ?? 0;
+    }
+    if (!run) return;
+    const rounds = await run.folder.store.history(countedRound);
+    // A figure that a round withholds adds nothing.
+    for (const { counter, increment } of counters)
+      counter.inc({ run: run.name }, total(rounds.map((round) => increment(round) || 0)));
+    countedRound = rounds.at(-1)?.round ?? countedRound;
+  };
+}
 
 /** Returns the function that gives one scrape. */
 export function createScraper(router: RunRouter, jobs: JobAdmin) {
@@ -25,10 +65,13 @@ export function createScraper(router: RunRouter, jobs: JobAdmin) {
   );
   const metricGauge = createGauge('metric', "The last round's metrics, such as accuracy and epsilon.", 'run', 'name');
   const jobsGauge = createGauge('jobs', 'Jobs by state.', 'state');
+  const updateCounters = createCounterUpdater(registry);
 
-  return async () => {
+  async function scrape() {
     const { jobs: jobStatuses } = await jobs.list();
+    await updateCounters(router.run);
     for (const staleGauge of [metricGauge, jobsGauge, ...runGauges.map(([, runGauge]) => runGauge)]) staleGauge.reset();
+    for (const state of JOB_STATES) jobsGauge.set({ state }, 0);
     for (const { state } of jobStatuses) jobsGauge.inc({ state });
     const { run } = router;
     if (run) {
@@ -39,6 +82,8 @@ export function createScraper(router: RunRouter, jobs: JobAdmin) {
         round_seconds: last?.seconds,
         round_clients: last?.clients,
         round_refusals: last?.refusals?.length,
+        round_sent_bytes: last?.bytesDown,
+        round_received_bytes: last?.bytesUp,
         round_bytes_down: last?.bytesDown,
         round_bytes_up: last?.bytesUp,
         clients_present: roster.present.length,
@@ -48,5 +93,9 @@ export function createScraper(router: RunRouter, jobs: JobAdmin) {
       for (const [key, value] of Object.entries(last?.metrics ?? {})) metricGauge.set({ run: name, name: key }, value);
     }
     return { type: registry.contentType, text: await registry.metrics() };
-  };
+  }
+
+  // Two scrapes at once would count a round twice.
+  const mutex = new Mutex();
+  return () => mutex.runExclusive(scrape);
 }
