@@ -1,12 +1,11 @@
-import { existsSync } from 'node:fs';
-import { MAIL_FILE } from '../datasets/node/load.js';
+import { existsSync, readFileSync } from 'node:fs';
 import type { BackendName } from '../kernels/backend.js';
 import { Engine } from '../kernels/engine.js';
 import { gradients } from '../kernels/graph/autodiff.js';
 import { openThreadBackend } from '../kernels/node/backend-thread.js';
 import { probeWebGpu } from '../kernels/node/webgpu-probe.js';
-import { openSqliteRunStore } from '../server/storage/sqlite-run-store.js';
 import { getErrorMessage } from '../shared/errors.js';
+import { packagePath } from '../shared/node/files.js';
 import { float32 } from '../shared/tensor/tensor.js';
 
 export interface Diagnostic {
@@ -45,19 +44,38 @@ async function checkBackend(name: BackendName): Promise<Omit<Diagnostic, 'check'
   }
 }
 
+export function checkNode({
+  version,
+  platform,
+  arch,
+}: Pick<NodeJS.Process, 'version' | 'platform' | 'arch'>): Omit<Diagnostic, 'check'> {
+  const detail = `${version} on ${platform} ${arch}`;
+  const minimum = JSON.parse(readFileSync(packagePath('package.json'), 'utf8')).engines.node.replace('>=', 'v');
+  if (version.localeCompare(minimum, 'en', { numeric: true }) < 0)
+    return { status: 'failed', detail: `${detail}. Covey needs ${minimum} or later.` };
+  if (platform !== 'win32') return { status: 'ok', detail };
+  if (arch !== 'x64')
+    return { status: 'failed', detail: `${detail}. Covey's SQLite has no build for that. Install Node for x64.` };
+  return {
+    status: 'note',
+    detail: `${detail}. Windows ignores file modes, so keep run and state folders where only you can read them.`,
+  };
+}
+
+// What loads SQLite is imported within its check, so that the others still run where SQLite has no build.
 const checks: Record<string, () => Promise<Omit<Diagnostic, 'check'>>> = {
-  node: async () => ({
-    status: Number.parseInt(process.versions.node, 10) >= 20 ? 'ok' : 'failed',
-    detail: `${process.version} on ${process.platform} ${process.arch}`,
-  }),
+  node: async () => checkNode(process),
   async storage() {
+    const { openSqliteRunStore } = await import('../server/storage/sqlite-run-store.js');
     await openSqliteRunStore(':memory:').close();
     return { status: 'ok', detail: 'SQLite opens' };
   },
-  corpus: async () =>
-    existsSync(MAIL_FILE)
+  async corpus() {
+    const { MAIL_FILE } = await import('../datasets/node/load.js');
+    return existsSync(MAIL_FILE)
       ? { status: 'ok', detail: 'the embedded e-mails are there' }
-      : { status: 'failed', detail: `${MAIL_FILE} is missing. Install Covey again.` },
+      : { status: 'failed', detail: `${MAIL_FILE} is missing. Install Covey again.` };
+  },
   cpu: () => checkBackend('cpu'),
   async webgpu() {
     const probe = await probeWebGpu();

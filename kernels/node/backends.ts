@@ -1,4 +1,5 @@
 import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { getErrorCode } from '../../shared/node/files.js';
 import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 import type { Backend, BackendName } from '../backend.js';
 import { createCpuBackend } from '../cpu/backend.js';
@@ -15,9 +16,13 @@ async function importOptional<Module>(name: string): Promise<Module> {
   return await import(name);
 }
 
-const NATIVE_ADVICE =
-  'The native ONNX Runtime is not installed, so the CPU back end runs on WebAssembly, several times slower. ' +
-  'To fix that, install Covey again with ONNXRUNTIME_NODE_INSTALL=skip in the environment.';
+/** Installing again helps only if the package is missing. On an Intel Mac it is there, and has no binary that loads. */
+export function adviseOnNativeRuntime(loadError: unknown): string {
+  const consequence = 'so the CPU back end runs on WebAssembly, several times slower.';
+  return getErrorCode(loadError) === 'ERR_MODULE_NOT_FOUND'
+    ? `The native ONNX Runtime is not installed, ${consequence} To fix that, install Covey again with ONNXRUNTIME_NODE_INSTALL=skip in the environment.`
+    : `The native ONNX Runtime has no build that loads on this machine (${getErrorMessage(loadError).split('\n')[0]}), ${consequence}`;
+}
 
 /**
  * Loads the native ONNX Runtime, or else the WebAssembly one. The native package is optional because its install script
@@ -25,19 +30,21 @@ const NATIVE_ADVICE =
  */
 export async function openOnnxRuntime() {
   disableTelemetry();
-  const native = await importOptional<typeof import('onnxruntime-web')>('onnxruntime-node').catch(() => undefined);
-  if (native) return { ort: native, native: true };
-  const wasm = await import('onnxruntime-web');
-  wasm.env.wasm.numThreads = 1;
-  return { ort: wasm, native: false };
+  try {
+    return { ort: await importOptional<typeof import('onnxruntime-web')>('onnxruntime-node'), native: true };
+  } catch (error) {
+    const wasm = await import('onnxruntime-web');
+    wasm.env.wasm.numThreads = 1;
+    return { ort: wasm, native: false, advice: adviseOnNativeRuntime(error) };
+  }
 }
 
 export async function openCpuBackend(threads = 1): Promise<Backend> {
-  const { ort, native } = await openOnnxRuntime();
+  const { ort, native, advice } = await openOnnxRuntime();
   if (native) return createCpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.node}` }, { threads });
   return createCpuBackend(
     ort,
-    { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly`, advice: NATIVE_ADVICE },
+    { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly`, advice },
     { readMapped: readMappedTensor },
   );
 }

@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { createReadStream, createWriteStream } from 'node:fs';
-import { mkdir, readFile, rename, rm, stat } from 'node:fs/promises';
+import { mkdir, readFile, rm, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -8,7 +8,7 @@ import type { Asset, AssetStore } from '../assets.js';
 import { CoveyError } from '../errors.js';
 import { toMappedTensors } from '../tensor/safetensors.js';
 import type { MappedTensors } from '../tensor/tensor.js';
-import { ignoreNotFound } from './files.js';
+import { ignoreNotFound, renameWithRetry } from './files.js';
 import { withLock } from './lock.js';
 import { readSafetensorsHeader } from './safetensors-header.js';
 
@@ -40,7 +40,7 @@ export async function receiveFile(
     await rm(partialPath);
     throw new CoveyError('payload', 'a download did not match its digest');
   }
-  await rename(partialPath, path);
+  await renameWithRetry(partialPath, path);
 }
 
 /** Assets as files named by their digests. Processes may share the folder. */
@@ -78,7 +78,7 @@ export class AssetFolder implements AssetStore {
       await pipeline(chunks, createWriteStream(temporaryPath, { flush: true }));
       const asset = { digest: await hashFile(temporaryPath), size: (await stat(temporaryPath)).size };
       // An existing file is not replaced, since another process may have it mapped.
-      if (!(await this.has(asset))) await rename(temporaryPath, this.filePath(asset));
+      if (!(await this.has(asset))) await renameWithRetry(temporaryPath, this.filePath(asset));
       return asset;
     } finally {
       await rm(temporaryPath, { force: true });

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, mkdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { mkdir, open, readFile, rename, rm, stat } from 'node:fs/promises';
+import { existsSync, mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { mkdir, open, readFile, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import stubbornFs from 'stubborn-fs';
 import { getErrorMessage, inputError } from '../errors.js';
 
 export const getErrorCode = (error: unknown): string | undefined => (error as NodeJS.ErrnoException | undefined)?.code;
@@ -78,6 +79,12 @@ export function ignoreNotFound(error: unknown): undefined {
 /** The mode of a file that holds a secret, or anything derived from a client's data. */
 export const OWNER_ONLY = 0o600;
 
+/** On Windows a rename fails while another program, such as a virus scanner, has either file open. */
+const RENAME_RETRY = { timeout: 10_000 };
+
+export const renameWithRetry = (from: string, to: string): Promise<void> =>
+  stubbornFs.retry.rename(RENAME_RETRY)(from, to);
+
 /**
  * Replaces a file so that a reader sees the old content or the new, never a part. That holds if the process dies, and
  * with `durable` also if the power fails.
@@ -101,7 +108,7 @@ export async function writeAtomically(
     } finally {
       await file.close();
     }
-    await rename(temporaryPath, path);
+    await renameWithRetry(temporaryPath, path);
   } catch (error) {
     await rm(temporaryPath, { force: true });
     throw error;
@@ -119,7 +126,7 @@ export function writeAtomicallySync(path: string, content: Uint8Array, mode: num
   const temporaryPath = `${path}.${randomUUID()}.tmp`;
   try {
     writeFileSync(temporaryPath, content, { flag: 'wx', mode });
-    renameSync(temporaryPath, path);
+    stubbornFs.retry.renameSync(RENAME_RETRY)(temporaryPath, path);
   } catch (error) {
     rmSync(temporaryPath, { force: true });
     throw error;

@@ -1,12 +1,15 @@
 // Preloaded into a Covey process, this kills it at the Nth moment around a durable write: DIE_AT=N.
+import callbackFs from 'node:fs';
 import fs from 'node:fs/promises';
 import { syncBuiltinESMExports } from 'node:module';
+import { callbackify, promisify } from 'node:util';
 import Database from 'libsql';
 
 let moments = 0;
 const moment = () => ++moments === Number(process.env.DIE_AT) && process.kill(process.pid, 'SIGKILL');
 
-const { rename, rm } = fs;
+const { rm } = fs;
+const rename = promisify(callbackFs.rename);
 const around =
   (write) =>
   async (...args) => {
@@ -15,10 +18,8 @@ const around =
     moment();
   };
 // Before a rename, the new content is a half-made file; before a commit, a transaction is open.
-Object.assign(fs, {
-  rename: around(rename),
-  rm: (path, ...rest) => (path.includes('blobs') ? around(rm) : rm)(path, ...rest),
-});
+callbackFs.rename = callbackify(around(rename));
+fs.rm = (path, ...rest) => (path.includes('blobs') ? around(rm) : rm)(path, ...rest);
 syncBuiltinESMExports();
 
 const { exec } = Database.prototype;
