@@ -1,8 +1,8 @@
-import { type Job, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
+import { describeModelKey, type Job, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
 import { classifierOptionsSchema } from '../models/classifiers/zoo.js';
 import { isLanguageOptions } from '../models/language/options.js';
 import { withPrefix } from '../shared/objects.js';
-import { SettingError } from '../shared/settings.js';
+import { type KeyPath, SettingError } from '../shared/settings.js';
 import type { DomainKind } from './adapter.js';
 
 /** In a resolved job, every name that is neither a language model's nor a classifier's is a registered ranker's. */
@@ -29,6 +29,12 @@ export function listModels({ model, models = {}, clients, server }: Job): Map<st
   return new Map([...(isDefaultUnused ? [] : [['', model] as const]), ...groupModels, ...extraModels]);
 }
 
+/** Where a job writes the model that has this key in `listModels`. */
+export function getModelPath({ clients }: Job, key: string): KeyPath {
+  const group = clients.groups?.findIndex(({ name }) => name === key) ?? -1;
+  return group < 0 ? describeModelKey(key).split('.') : ['clients', 'groups', group, 'model'];
+}
+
 /** The kind of a job's models. One language model anywhere makes it a job of language models. */
 export const getJobKind = (job: Job): DomainKind =>
   [...listModels(job).values()].some(isLanguageOptions) ? 'language' : getModelKind(job.model);
@@ -43,7 +49,10 @@ export function refuseLanguageKeys(job: Job, otherKeys: Readonly<Record<string, 
   const groups = job.clients.groups ?? [];
   const fromFile = groups.findIndex(({ model }) => model?.from);
   if (fromFile >= 0)
-    throw new SettingError(['clients', 'groups', fromFile], "a group's classifier cannot start from a file.");
+    throw new SettingError(
+      ['clients', 'groups', fromFile],
+      "a group's model can start from a file only if it is a language model.",
+    );
   refuseKeys(
     {
       models: job.models,

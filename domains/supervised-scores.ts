@@ -12,6 +12,7 @@ const optionalField = (field: Field<number>): Field<number> => ({
 
 const SCORE_FIELDS = {
   accuracy: fractionField,
+  /** The square of the accuracy. Its mean gives the spread between clients, even where the server sees only sums. */
   squared: fractionField,
   loss: metric(),
   examples: counter(),

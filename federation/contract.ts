@@ -273,8 +273,6 @@ export interface MethodDefinition<
   readonly mixesModels?: boolean;
   /** It trains nothing, and so runs for one round. */
   readonly analytic?: boolean;
-  /** Its loss is part of the method, so a job with `train.loss` is refused. */
-  readonly ownLoss?: boolean;
   readonly needs?: MethodNeeds;
   /** The method takes every extension of this point as an option. */
   readonly extensionPoint?: ExtensionPoint;

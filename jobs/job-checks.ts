@@ -1,5 +1,5 @@
 import { ADAPTERS, getJobAdapter } from '../domains/index.js';
-import { getJobKind, getModelKind } from '../domains/job-models.js';
+import { getModelKind, getModelPath, listModels } from '../domains/job-models.js';
 import type { MethodDefinition } from '../federation/contract.js';
 import type { Job } from '../federation/job.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
@@ -10,10 +10,17 @@ function checkGroups(job: Job, { name, mixesModels }: MethodDefinition): void {
   for (const [i, group] of groups.entries()) {
     const groupError = (problem: string) => new SettingError(['clients', 'groups', i], problem);
     if (!mixesModels) throw groupError(`"${name}" needs every client to have the same model.`);
-    if (getModelKind(group.model ?? job.model) !== getJobKind(job))
-      throw groupError('a job cannot mix language models with classifiers or ranking models.');
     if (groups.findIndex((other) => other.name.toLowerCase() === group.name.toLowerCase()) !== i)
       throw groupError(`two groups are named "${group.name}".`);
+  }
+}
+
+function checkModelsAreOfOneKind(job: Job): void {
+  const { kind, noun } = getJobAdapter(job);
+  for (const [key, model] of listModels(job)) {
+    const adapter = ADAPTERS[getModelKind(model)];
+    if (adapter.kind !== kind)
+      throw new SettingError(getModelPath(job, key), `it is ${adapter.noun}, and a job cannot mix that with ${noun}.`);
   }
 }
 
@@ -31,6 +38,7 @@ function checkMethodTrainsModel(job: Job, { name, trains = 'classifier', model }
 /** Throws if keys that are each valid do not go together, or do not suit the method or the kind of model. */
 export function checkJobConsistency(job: Job, definition: MethodDefinition, ranker?: RankerDefinition): void {
   checkGroups(job, definition);
+  checkModelsAreOfOneKind(job);
   checkMethodTrainsModel(job, definition);
   getJobAdapter(job).checkJob(job);
   if (job.evaluate.responses === 'exact' && job.verifier !== 'exact')
@@ -43,8 +51,8 @@ export function checkJobConsistency(job: Job, definition: MethodDefinition, rank
       ['method'],
       `only "${ranker.name}" can train this model. For a central run, set clients.count to 1.`,
     );
-  if (definition.ownLoss && job.train.loss)
-    throw new SettingError(['train', 'loss'], `"${definition.name}" has a loss of its own.`);
+  if (definition.analytic && job.train.loss)
+    throw new SettingError(['train', 'loss'], `"${definition.name}" trains nothing.`);
   if (definition.analytic && job.privacy.dp)
     throw new SettingError(
       ['privacy', 'dp'],

@@ -27,6 +27,10 @@ export function detectPluginKind(value: unknown): PluginKind | undefined {
 const getRegistryKey = (plugin: Plugin) =>
   'extends' in plugin ? `${plugin.extends.name}/${plugin.name}` : plugin.name;
 
+/** `path` is the job's key that gave the name. */
+export const unknownNameError = (path: KeyPath, name: string, known: readonly string[]) =>
+  new SettingError(path, `"${name}" is not known. ${suggestName(name, known)} If a plugin adds it, give its --plugin.`);
+
 /**
  * Everything that a job can name: the built-ins and the user's plugins, which replace built-ins of the same name. A job
  * only ever names these; it never carries code.
@@ -49,7 +53,7 @@ export class PluginRegistry {
   async require<Kind extends PluginKind>(kind: Kind, name: string, path: KeyPath): Promise<PluginsByKind[Kind]> {
     const found = await this.find(kind, name);
     if (found) return found;
-    throw new SettingError(path, `"${name}" is not known. ${suggestName(name, this.listNames(kind))}`);
+    throw unknownNameError(path, name, this.listNames(kind));
   }
 
   /** The extensions of one point, in the order in which they apply. */

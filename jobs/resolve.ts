@@ -1,18 +1,18 @@
 import * as z from 'zod';
+import { withLossChecks } from '../datasets/objectives/check-loss.js';
 import type { JobLoss } from '../datasets/objectives/loss.js';
 import type { ResolvedJob } from '../domains/adapter.js';
-import { listModels } from '../domains/job-models.js';
+import { getModelPath, listModels } from '../domains/job-models.js';
 import type { ExtensionDefinition, MethodDefinition, Plugin } from '../federation/contract.js';
-import { BUILT_IN_MODELS, createJobSchema, describeModelKey, type Job, jobSchema } from '../federation/job.js';
+import { BUILT_IN_MODELS, createJobSchema, type Job, jobSchema } from '../federation/job.js';
 import { checkProtections } from '../federation/privacy/checks.js';
 import type { ModelDefinition } from '../models/classifiers/custom-model.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
 import { isRecord } from '../shared/objects.js';
 import { parseSettings, SettingError } from '../shared/settings.js';
-import { suggestName } from '../shared/suggest.js';
 import { checkJobConsistency } from './job-checks.js';
 import { resolveMethodOptions } from './method-options.js';
-import { PluginRegistry } from './plugin-registry.js';
+import { PluginRegistry, unknownNameError } from './plugin-registry.js';
 
 export type { ResolvedJob };
 
@@ -73,9 +73,7 @@ async function findPluginModels(job: Job, registry: PluginRegistry): Promise<Mod
     }
     const builtInNames = BUILT_IN_MODELS.filter((name) => name !== 'own');
     const names = [...builtInNames, ...registry.listNames('ranker'), ...registry.listNames('model')];
-    const group = job.clients.groups?.findIndex(({ name }) => name === key) ?? -1;
-    const path = group < 0 ? describeModelKey(key).split('.') : ['clients', 'groups', group, 'model'];
-    throw new SettingError([...path, 'name'], `"${model.plugin}" is not known. ${suggestName(model.plugin, names)}`);
+    throw unknownNameError([...getModelPath(job, key), 'name'], model.plugin, names);
   }
   return definitions;
 }
@@ -91,7 +89,7 @@ async function resolveLoss({ train }: Job, registry: PluginRegistry): Promise<{ 
     loss: {
       name,
       objective: definition.objective,
-      compute: (outputs, labels) => definition.loss(outputs, labels, options),
+      compute: withLossChecks((outputs, labels) => definition.loss(outputs, labels, options), `The loss "${name}"`),
     },
   };
 }

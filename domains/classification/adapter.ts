@@ -97,7 +97,7 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   checkData() {},
   async fit(compute, model, data, options, { setup }) {
     const { fitClassifierOnData } = await import('./training.js');
-    return fitClassifierOnData(compute, { loss: setup.loss?.compute, ...options, model, data });
+    return fitClassifierOnData(setup, compute, { ...options, model, data });
   },
   score: async (...args) => (await import('./training.js')).scoreClassifier(...args),
 

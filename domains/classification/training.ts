@@ -1,6 +1,7 @@
 import { batchInputs, batchOf } from '../../datasets/batches.js';
 import type { Examples } from '../../datasets/encoding.js';
 import type { Score } from '../../datasets/metrics.js';
+import { withLossChecks } from '../../datasets/objectives/check-loss.js';
 import { getObjective, scoreOutputs } from '../../datasets/objectives/index.js';
 import type { Loss } from '../../datasets/objectives/loss.js';
 import type { Client, Setup } from '../../federation/contract.js';
@@ -15,7 +16,7 @@ import type { Tensors } from '../../shared/tensor/tensor.js';
 export interface ClassifierFitOptions extends FitOptions {
   model: Layer;
   data: Examples;
-  /** By default cross-entropy, or in regression the squared error. */
+  /** By default the job's `train.loss`, or else cross-entropy, or in regression the squared error. */
   loss?: Loss;
   /** Is added to the loss. */
   penalty?(batch: { x: Tensor; y: Tensor; seed: Tensor; trace: Trace }): Tensor;
@@ -23,8 +24,15 @@ export interface ClassifierFitOptions extends FitOptions {
   adjust?(nextWeights: Tensor, name: string): Tensor;
 }
 
-export async function fitClassifierOnData(compute: Compute, options: ClassifierFitOptions): Promise<FitResult> {
-  const { model, data, random, adjust, loss } = options;
+export async function fitClassifierOnData(
+  setup: Pick<Setup, 'job' | 'loss'>,
+  compute: Compute,
+  options: ClassifierFitOptions,
+): Promise<FitResult> {
+  const { model, data, random, adjust } = options;
+  const loss = options.loss
+    ? withLossChecks(options.loss, `The loss of the method "${setup.job.method.name}"`)
+    : setup.loss?.compute;
   const learner = await Learner.load(compute, model.tensors, options);
   const computeLoss = ({ x, y }: Traced, pass: Pass) => {
     const outputs = model.forward(x, pass);
@@ -32,7 +40,7 @@ export async function fitClassifierOnData(compute: Compute, options: ClassifierF
     return losses.shape.length > 0 ? losses.mean() : losses;
   };
   // Traces are cached by model, and a caller's loss may differ from one fit to the next.
-  const step = learner.step(batchInputs(data), computeLoss, { adjust, of: loss ? undefined : model });
+  const step = learner.step(batchInputs(data), computeLoss, { adjust, cacheKey: loss ? undefined : model });
   for (const rows of trainingBatches(data.size, { ...options, random: random.fork('batches') }))
     await step(batchOf(data, rows));
   return learner.result();
@@ -40,12 +48,12 @@ export async function fitClassifierOnData(compute: Compute, options: ClassifierF
 
 /** Trains a classifier for one round on a client's own data, with the job's `train` settings. */
 export function fitClassifier(
-  { job, loss }: Setup,
+  setup: Setup,
   { compute, data, random, model }: Client<unknown>,
   options: Pick<ClassifierFitOptions, 'weights'> & Partial<ClassifierFitOptions>,
 ): Promise<FitResult> {
-  const defaults = { model, data: data.train, settings: job.train, random, loss: loss?.compute };
-  return fitClassifierOnData(compute, { ...defaults, ...options });
+  const defaults = { model, data: data.train, settings: setup.job.train, random };
+  return fitClassifierOnData(setup, compute, { ...defaults, ...options });
 }
 
 export async function scoreClassifier(

@@ -3,12 +3,12 @@ import { parseTextRecord, readTexts, type TextRecord, type TextRows } from '../.
 import type { Language } from '../../federation/contract.js';
 import { describeModelKey, type Job, NAMED_MODEL_PREFIX } from '../../federation/job.js';
 import { buildLanguageModel } from '../../models/language/model.js';
-import { isLanguageOptions, type LanguageOptions } from '../../models/language/options.js';
+import type { LanguageOptions } from '../../models/language/options.js';
 import { encodeLanguageModelFiles } from '../../models/language/saving.js';
 import { sampleRowIndices } from '../../models/training/fit.js';
 import { SettingError } from '../../shared/settings.js';
 import type { DomainAdapter, RecordFields } from '../adapter.js';
-import { listModels, refuseClassifierKeys } from '../job-models.js';
+import { refuseClassifierKeys } from '../job-models.js';
 import { buildFileMetadata, decodeTensorFile, encodeModelFile } from '../model-file.js';
 import { createRowPartitioner, splitRowsAtRandom } from '../row-splits.js';
 import { fetchLanguageAssets } from './assets.js';
@@ -29,11 +29,7 @@ export const languageAdapter: DomainAdapter<Language, TextRows> = {
   noun: 'a language model',
   modelNames: 'gpt, llama or pretrained',
   hasLongSteps: true,
-  checkJob(job) {
-    if (![...listModels(job).values()].every(isLanguageOptions))
-      throw new SettingError(['model'], 'a job cannot mix language models with classifiers.');
-    refuseClassifierKeys(job);
-  },
+  checkJob: refuseClassifierKeys,
 
   fixedSchema: LANGUAGE_SCHEMA,
   estimateSchema: () => LANGUAGE_SCHEMA,
