@@ -64,7 +64,7 @@ export function languageWorkload(
   );
   const start = async (compute: Compute) => {
     const loaded = await LoadedModel.load(compute, model, weights);
-    const trainer = await Trainer.create(loaded, { optimizer, objective: nllLoss });
+    const trainer = await Trainer.create(loaded, { optimizer, computeLoss: nllLoss });
     return { step: () => trainer.update(examples), read: () => trainer.weights() };
   };
   return { weights, x, y, start };

@@ -1,7 +1,7 @@
 // covey-fl/models: layers, training loops, and the models that a job can train.
 
 import type { DecodeInput, DecodeOutput } from './language/decoding.js';
-import type { TrainingExample } from './language/trainer.js';
+import type { LanguageModelLoss, TrainingExample } from './language/trainer.js';
 
 // Layers and their weights
 
@@ -62,7 +62,7 @@ export { scoreWithRewardModel } from './language/reward-model.js';
 export type { Sample, Sampling, TopTokens } from './language/sampling.js';
 export type { Scores } from './language/scoring.js';
 export type { Tokenizer } from './language/tokenizer.js';
-export { type Objective, Trainer, type TrainingExample } from './language/trainer.js';
+export { type LanguageModelLoss, Trainer, type TrainingExample } from './language/trainer.js';
 
 // Ranking models
 
@@ -90,5 +90,7 @@ export { normalizeInPlace } from './text/encoder.js';
 export type Piece = DecodeInput;
 /** @deprecated Use `DecodeOutput`. */
 export type Next = DecodeOutput;
+/** @deprecated Use `LanguageModelLoss`. */
+export type Objective = LanguageModelLoss;
 /** @deprecated Use `TrainingExample`. */
 export type Lesson = TrainingExample;

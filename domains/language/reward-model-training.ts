@@ -5,7 +5,7 @@ import { LoadedModel } from '../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
 import { scoreWithRewardModel } from '../../models/language/reward-model.js';
-import type { Objective } from '../../models/language/trainer.js';
+import type { LanguageModelLoss } from '../../models/language/trainer.js';
 import { mean, range } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { tokenizePairs } from './tokenization.js';
@@ -21,14 +21,14 @@ async function computeMargins(loaded: LoadedModel, pairs: readonly Sequence[]): 
 const bradleyTerryLoss = (margin: number) => Math.max(-margin, 0) + Math.log1p(Math.exp(-Math.abs(margin)));
 
 /** A pair's two answers may fall in different passes, so each is given the loss's slope at its own score. */
-const surrogateLoss: Objective = ({ logits, byToken }, { slope }) => ({
+const surrogateLoss: LanguageModelLoss = ({ logits, byToken }, { slope }) => ({
   loss: byToken(logits.reshape([-1]))
     .mul(slope)
     .sum(),
 });
 
 export const fitPreferences = createFitter({
-  objective: surrogateLoss,
+  computeLoss: surrogateLoss,
   async trainBatch(records, trainer, loaded) {
     const pairs = tokenizePairs(loaded.model, records);
     const margins = await computeMargins(loaded, pairs);

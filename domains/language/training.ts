@@ -5,14 +5,14 @@ import type { Compute } from '../../kernels/engine.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
-import { type Objective, Trainer, type TrainingExample } from '../../models/language/trainer.js';
+import { type LanguageModelLoss, Trainer, type TrainingExample } from '../../models/language/trainer.js';
 import { countSteps, type FitOptions, type FitResult, type WeightPenalty } from '../../models/training/learner.js';
 import { total } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { tokenizeRecord } from './tokenization.js';
 
 /** The mean negative log-likelihood of an update's tokens. */
-export const nllLoss: Objective = ({ logProbs }, { share }) => ({
+export const nllLoss: LanguageModelLoss = ({ logProbs }, { share }) => ({
   loss: logProbs.sum({ axis: 1 }).mul(share).sum().neg(),
 });
 
@@ -24,12 +24,12 @@ export function weightPerToken(sequences: readonly Sequence[]): TrainingExample[
 
 /** How a kind of model learns from a batch of records. `trainBatch` takes one step, and returns the loss before it. */
 interface BatchTrainer {
-  readonly objective: Objective;
+  readonly computeLoss: LanguageModelLoss;
   trainBatch(records: readonly TextRecord[], trainer: Trainer, loaded: LoadedModel): Promise<number>;
 }
 
 export const createFitter =
-  ({ objective, trainBatch }: BatchTrainer) =>
+  ({ computeLoss, trainBatch }: BatchTrainer) =>
   async (
     compute: Compute,
     model: LanguageModel,
@@ -38,7 +38,7 @@ export const createFitter =
   ): Promise<FitResult> => {
     const { weights, settings, random } = fitOptions;
     const loaded = await LoadedModel.load(compute, model, weights);
-    const trainer = await Trainer.create(loaded, { ...settings, ...fitOptions, objective });
+    const trainer = await Trainer.create(loaded, { ...settings, ...fitOptions, computeLoss });
     const steps = countSteps(settings, data.size);
     let loss = 0;
     for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
@@ -54,7 +54,7 @@ export const createFitter =
   };
 
 export const fitTexts = createFitter({
-  objective: nllLoss,
+  computeLoss: nllLoss,
   trainBatch: async (records, trainer, { model }) =>
     (await trainer.update(weightPerToken(records.flatMap((record) => tokenizeRecord(model, record))))).loss,
 });

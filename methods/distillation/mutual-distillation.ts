@@ -1,7 +1,7 @@
 import {
   type LanguageModel,
   LoadedModel,
-  type Objective,
+  type LanguageModelLoss,
   type TopTokens,
   Trainer,
   type TrainingExample,
@@ -43,7 +43,7 @@ export interface StudentState<Memory> {
 }
 
 /** Cross-entropy on an answer's own tokens, plus cross-entropy against a teacher's top-k probabilities at each position. */
-const objective: Objective = ({ logProbs, logProbsOf }, { weight, topTokens, topWeights }) => ({
+const computeLoss: LanguageModelLoss = ({ logProbs, logProbsOf }, { weight, topTokens, topWeights }) => ({
   loss: logProbs
     .sum({ axis: 1 })
     .mul(weight)
@@ -123,7 +123,7 @@ export class MutualDistillation<Offer, Memory> {
 
     const trainer = await Trainer.create(loaded, {
       ...poolTrainSettings(job, options),
-      objective,
+      computeLoss,
     });
     const { items } = selection;
     const steps = options.epochs * Math.ceil(items.length / options.batchSize);

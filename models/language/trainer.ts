@@ -30,7 +30,7 @@ export interface TrainingExample extends Sequence {
  * update, and metrics of shape [sequences]. A column arrives as [sequences], or as [sequences, answer] or [sequences,
  * answer, choices] with zeros past an answer's end.
  */
-export type Objective = (
+export type LanguageModelLoss = (
   scores: Scores,
   columns: Traced,
   companions: Readonly<Record<string, Scores>>,
@@ -49,11 +49,17 @@ export interface TrainerOptions {
   readonly clipNorm?: number;
   /** The optimiser's state from an earlier trainer, to continue from. */
   readonly optimizerState?: Tensors;
-  readonly objective: Objective;
+  readonly computeLoss: LanguageModelLoss;
   readonly companions?: Readonly<Record<string, Companion>>;
   /** Depends on the weights alone, and is added once to each update's loss. It may read `constants`. */
   penalty?(step: { trace: Trace }): Tensor;
   readonly constants?: Tensors;
+}
+
+/** The options as release 0.1.0 named them. */
+interface ReleasedTrainerOptions extends Omit<TrainerOptions, 'computeLoss'> {
+  /** @deprecated Use `computeLoss`. */
+  readonly objective: LanguageModelLoss;
 }
 
 /** The lengths of a column's axes after the sequences'. */
@@ -97,7 +103,8 @@ export class Trainer {
     this.#optimizerState = Object.assign({}, ...this.#parameterGroups.map(({ optimizer }) => optimizer.state));
   }
 
-  static async create(loaded: LoadedModel, training: TrainerOptions): Promise<Trainer> {
+  static async create(loaded: LoadedModel, options: TrainerOptions | ReleasedTrainerOptions): Promise<Trainer> {
+    const training = 'objective' in options ? { ...options, computeLoss: options.objective } : options;
     const trainer = new Trainer(loaded, training);
     for (const [name, { model, weights }] of Object.entries(training.companions ?? {}))
       await loaded.workspace.write(withPrefix(`${name}.`, { ...(await model.frozen()), ...weights }));
@@ -111,7 +118,7 @@ export class Trainer {
   }
 
   /**
-   * Takes one optimiser step. Returns the objective's totals from before the step, and passes each example's metrics to
+   * Takes one optimiser step. Returns the loss's totals from before the step, and passes each example's metrics to
    * `onExample`.
    */
   async update(
@@ -169,7 +176,7 @@ export class Trainer {
 
   #traceGradients(sampleColumns: LossColumns): Step<InputTypes, string> {
     const { workspace, model } = this.loaded;
-    const { objective, companions = {} } = this.training;
+    const { computeLoss, companions = {} } = this.training;
     const columns = mapValues(sampleColumns, (column) => ({
       dtype: 'float32' as const,
       shape: [SEQUENCES, ...columnDims(column)],
@@ -179,7 +186,7 @@ export class Trainer {
       const companionScores = mapValues(companions, (other, name) =>
         traceScores(other.model.decoder, batch, pass.within(name)),
       );
-      const totals = objective(traceScores(model.decoder, batch, pass), batch, companionScores);
+      const totals = computeLoss(traceScores(model.decoder, batch, pass), batch, companionScores);
       this.#accumulator.add(totals.loss);
       return totals;
     }) as Step<InputTypes, string>;

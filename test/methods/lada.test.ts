@@ -32,8 +32,8 @@ const random = new SeededRandom('lada');
 const model = buildLanguageModel(jobSchema.parse({ model: tinyModel }).model);
 
 async function step(loaded, terms) {
-  const objective = ({ logProbs }, { weight }) => ({ loss: logProbs.sum({ axis: 1 }).mul(weight).sum().neg() });
-  const trainer = await Trainer.create(loaded, { optimizer: { name: 'sgd', lr: 0.05, momentum: 0 }, objective });
+  const computeLoss = ({ logProbs }, { weight }) => ({ loss: logProbs.sum({ axis: 1 }).mul(weight).sum().neg() });
+  const trainer = await Trainer.create(loaded, { optimizer: { name: 'sgd', lr: 0.05, momentum: 0 }, computeLoss });
   await trainer.update(terms.map(({ weight, ...sequence }) => ({ ...sequence, columns: { weight } })));
 }
 

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { tokenLoss } from '../../methods/index.js';
 import { sageSchema, searchRollouts } from '../../methods/rl/extensions/sage/extension.js';
 import { searchChains, selectMostConfident } from '../../methods/rl/extensions/sage/search.js';
-import { createObjective, toTrainingExample } from '../../methods/toolkit/rl/training-examples.js';
+import { createPolicyLoss, toTrainingExample } from '../../methods/toolkit/rl/training-examples.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { languageSchemas } from '../../models/language/options.js';
@@ -83,7 +83,7 @@ test("a searched response has the policy's plain log-probabilities, and a forced
     );
 
     const hooks = { searchedPerGroup: 2, loss: tokenLoss('token', [0.2, 0.2], 0) };
-    const trainer = await Trainer.create(policy, { optimizer: { name: 'sgd' }, objective: createObjective(hooks) });
+    const trainer = await Trainer.create(policy, { optimizer: { name: 'sgd' }, computeLoss: createPolicyLoss(hooks) });
     const forced = rollouts.find((rollout) => rollout.forced !== undefined);
     const { loss } = await trainer.update([
       toTrainingExample(hooks, { ...forced, advantage: 1 }, { update: 0, lossScale: 1 }),

@@ -93,7 +93,7 @@ test('an update that takes several passes is the update that one pass makes', as
     withLoaded('cpu', model, async (loaded) => {
       const trainer = await Trainer.create(loaded, {
         optimizer: { name: 'sgd', lr, momentum: 0 },
-        objective: likelihood,
+        computeLoss: likelihood,
       });
       for (const _ of range(2)) await trainer.update(some);
       return loaded.weights();
@@ -107,6 +107,7 @@ test('frozen weights get no gradient work, and are not among what trains', async
   const { compile } = backend;
   backend.compile = (program, graph) => compile(program, graphs[graphs.push(graph) - 1]);
   await withLoaded('cpu', llama, async (loaded) => {
+    // `objective` is the released name of `computeLoss`.
     const trainer = await Trainer.create(loaded, { optimizer: { name: 'adam' }, objective: likelihood });
     await trainer.update([{ prompt: [5], answer: [6], columns: {} }]);
   }).finally(() => Object.assign(backend, { compile }));

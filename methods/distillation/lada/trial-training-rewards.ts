@@ -34,7 +34,7 @@ export async function computeTrialRewards(
   const weights = await loaded.weights();
   const sequences = tokenizeFinalTurns(model, probe);
   const copy = await LoadedModel.load(compute, model, weights);
-  const trainer = await Trainer.create(copy, { ...settings, objective: nllLoss });
+  const trainer = await Trainer.create(copy, { ...settings, computeLoss: nllLoss });
   const initialState = { ...weights, ...(await trainer.optimizerState()) };
 
   const probeScores: number[] = [];

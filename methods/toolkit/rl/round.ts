@@ -17,7 +17,7 @@ import type {
   RolloutContext,
   RolloutGroup,
 } from './hooks.js';
-import { createObjective, toTrainingExample } from './training-examples.js';
+import { createPolicyLoss, toTrainingExample } from './training-examples.js';
 
 /** What the loop keeps on a client between rounds. Clients store these keys. */
 export interface RlClientState {
@@ -147,7 +147,7 @@ export class RlRound {
     const trainer = await Trainer.create(context.policy, {
       ...setup.job.train,
       ...this.clientState,
-      objective: createObjective(hooks),
+      computeLoss: createPolicyLoss(hooks),
       companions: await this.#loadCompanions(),
     });
     const experiences = await hooks.selectExperiences(context, groups);

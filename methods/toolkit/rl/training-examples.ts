@@ -1,5 +1,5 @@
 import type { Scores } from '../../../models/language/scoring.js';
-import type { Objective, TrainingExample } from '../../../models/language/trainer.js';
+import type { LanguageModelLoss, TrainingExample } from '../../../models/language/trainer.js';
 import { sumOverTokens } from '../../../models/training/policy-gradient.js';
 import { mapValues } from '../../../shared/objects.js';
 import type { Experience, RlHooks } from './hooks.js';
@@ -30,9 +30,9 @@ function meanTokenEntropy({ logits, byToken, mask }: Scores) {
   return sumOverTokens(byToken(logProbs.exp().mul(logProbs).sum({ axis: -1 }).neg())).div(sumOverTokens(mask));
 }
 
-/** The trainer's objective: the loss, the counters' increments, and each response's metrics if `onExperience` is set. */
-export const createObjective =
-  ({ loss, onExperience }: RlHooks): Objective =>
+/** What the trainer computes: the loss, the counters' increments, and each response's metrics if `onExperience` is set. */
+export const createPolicyLoss =
+  ({ loss, onExperience }: RlHooks): LanguageModelLoss =>
   (rawScores, columns, companions) => {
     const { counted } = columns;
     // A response of one forced token must not divide by a length of 0.
