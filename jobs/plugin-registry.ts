@@ -1,31 +1,10 @@
 import type { ExtensionDefinition, ExtensionPoint, Plugin, PluginsByKind } from '../federation/contract.js';
-import { isRecord } from '../shared/objects.js';
+import { describeValue } from '../shared/check-members.js';
+import { inputError } from '../shared/errors.js';
 import { type KeyPath, SettingError } from '../shared/settings.js';
 import { suggestName } from '../shared/suggest.js';
 import { BUILT_INS } from './builtins.js';
-
-export type PluginKind = keyof PluginsByKind;
-
-/** The members that show a plugin's kind. The first kind whose members are all there is taken. */
-const DISTINCTIVE_MEMBERS: Readonly<Record<PluginKind, readonly string[]>> = {
-  method: ['version', 'options', 'create'],
-  extension: ['extends', 'options', 'create'],
-  ranker: ['reads', 'options', 'build'],
-  model: ['build'],
-  verifier: ['verify'],
-  loss: ['loss'],
-  dataSource: ['read'],
-};
-
-/** Nothing, if the value is no plugin. */
-export function detectPluginKind(value: unknown): PluginKind | undefined {
-  if (!isRecord(value) || !value.name) return undefined;
-  const kinds = Object.keys(DISTINCTIVE_MEMBERS) as PluginKind[];
-  return kinds.find((kind) => DISTINCTIVE_MEMBERS[kind].every((member) => value[member]));
-}
-
-const getRegistryKey = (plugin: Plugin) =>
-  'extends' in plugin ? `${plugin.extends.name}/${plugin.name}` : plugin.name;
+import { checkPlugins, getRegistryKey, listPluginKinds, type PluginKind } from './plugin-checks.js';
 
 /** `path` is the job's key that gave the name. */
 export const unknownNameError = (path: KeyPath, name: string, known: readonly string[]) =>
@@ -36,7 +15,14 @@ export const unknownNameError = (path: KeyPath, name: string, known: readonly st
  * only ever names these; it never carries code.
  */
 export class PluginRegistry {
-  constructor(private readonly plugins: readonly Plugin[] = []) {}
+  /** No two have the same kind and name. */
+  readonly plugins: readonly Plugin[];
+
+  /** Throws if a plugin is malformed. */
+  constructor(plugins: readonly Plugin[] = []) {
+    if (!Array.isArray(plugins)) throw inputError(`"plugins" must be a list, not ${describeValue(plugins)}.`);
+    this.plugins = checkPlugins(plugins.map((value, i) => ({ value, origin: `plugins[${i}]` })));
+  }
 
   /** The built-ins first. An extension is listed as `POINT/NAME`. */
   listNames(kind: PluginKind): string[] {
@@ -63,6 +49,6 @@ export class PluginRegistry {
   }
 
   #listPlugins<Kind extends PluginKind>(kind: Kind): PluginsByKind[Kind][] {
-    return this.plugins.filter((plugin): plugin is PluginsByKind[Kind] => detectPluginKind(plugin) === kind);
+    return this.plugins.filter((plugin): plugin is PluginsByKind[Kind] => listPluginKinds(plugin).includes(kind));
   }
 }

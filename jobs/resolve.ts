@@ -143,5 +143,5 @@ export async function resolveJob(draft: unknown, plugins: readonly Plugin[] = []
   // A split by column has as many clients as the data says.
   if (job.data.partition.name !== 'column' || job.clients.count) checkProtections(job);
   const verifier = await registry.require('verifier', job.verifier, ['verifier']);
-  return { job, definition, extensions, pluginModels, ranker, verifier, loss, plugins };
+  return { job, definition, extensions, pluginModels, ranker, verifier, loss, plugins: registry.plugins };
 }

@@ -28,6 +28,11 @@ export const SYNC_FUNCTION: MemberRule = {
   accepts: (value) => typeof value === 'function' && !isAsyncFunction(value),
 };
 
+export const oneOf = (...choices: string[]): MemberRule => ({
+  expected: `one of ${choices.join(', ')}`,
+  accepts: (value) => choices.includes(value as string),
+});
+
 export const optional = ({ expected, accepts }: MemberRule): MemberRule => ({
   expected,
   accepts: (value) => value === undefined || accepts(value),

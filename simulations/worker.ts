@@ -19,7 +19,8 @@ import { createReplyCorruptors } from './reply-corruptors.js';
 /** Gets a worker ready. `host` serves some of the simulation's clients until the run ends. */
 export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientEvent) => void) {
   const { hasLongSteps } = getJobAdapter(config.job);
-  const plugins = await loadPlugins(config.plugins);
+  // The simulation's own process has already given any warning.
+  const plugins = await loadPlugins(config.plugins, () => {});
   const [backend, population] = await Promise.all([
     // There is a worker for each core, so a second thread would only add messages. Short steps let
     // heartbeats pass between them, and a worker that does lose its session joins again with its replies intact.

@@ -20,4 +20,5 @@ function importModule(path: string) {
 }
 
 /** From paths, or `file:` URLs. */
-export const loadPlugins = (paths: readonly string[] = []) => importPlugins(paths, importModule);
+export const loadPlugins = (paths: readonly string[] = [], warn?: (message: string) => void) =>
+  importPlugins(paths, importModule, warn);
