@@ -52,16 +52,14 @@ export {
 
 // Federated averaging and its relatives
 
-export {
-  type AveragingExtension,
-  type AveragingHooks,
-  type AveragingState,
-  averaging,
-  averagingExtensionPoint,
-  type ClientSelector,
-  type LocalUpdate,
-  localUpdateTask,
-} from './toolkit/averaging.js';
+export { averaging, averagingExtensionPoint, localUpdateTask } from './toolkit/averaging.js';
+export type {
+  AveragingExtension,
+  AveragingHooks,
+  AveragingState,
+  ClientSelector,
+  LocalUpdate,
+} from './toolkit/averaging-hooks.js';
 export { federatedKMeans, minClusterSize } from './toolkit/federated-k-means.js';
 export { markPrivate, partialAveraging } from './toolkit/partial-averaging.js';
 export {
@@ -154,7 +152,7 @@ export {
   zeros,
   zipTensors,
 } from '../shared/tensor/tensor.js';
-export { add, applyDelta, filterByRole, scale, subtract, zerosLike, zipWith } from '../shared/tensor/weights.js';
+export { add, applyDelta, filterByRole, norm, scale, subtract, zerosLike, zipWith } from '../shared/tensor/weights.js';
 
 // Random numbers, lists and records
 

@@ -1,7 +1,7 @@
 import {
   type LanguageModel,
-  LoadedModel,
   type LanguageModelLoss,
+  LoadedModel,
   type TopTokens,
   Trainer,
   type TrainingExample,

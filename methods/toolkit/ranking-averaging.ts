@@ -17,7 +17,8 @@ import { mapValues, pickBy } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import { type HostTensor, type Tensors, withData } from '../../shared/tensor/tensor.js';
 import { scale, subtract } from '../../shared/tensor/weights.js';
-import { type AveragingHooks, type AveragingState, averaging, type LocalUpdate } from './averaging.js';
+import { averaging } from './averaging.js';
+import type { AveragingHooks, AveragingState, LocalUpdate } from './averaging-hooks.js';
 
 /** The options that `rankingAveraging` reads. */
 export const rankingAveragingOptions = z.strictObject({
@@ -127,4 +128,4 @@ export const rankingAveraging = <Memory>(
   setup: RankingSetup,
   hooks: Omit<AveragingHooks<Memory>, 'createLocalUpdate'> = {},
 ): Method<AveragingState<Memory>, unknown, Ranking> =>
-  averaging(setup, { ...hooks, createLocalUpdate: (localFitOptions) => rankerUpdate(setup, localFitOptions) });
+  averaging(setup, { createLocalUpdate: (localFitOptions) => rankerUpdate(setup, localFitOptions), ...hooks });

@@ -2,19 +2,15 @@ import { sequentialBatches } from '../../../datasets/batches.js';
 import { generateRollouts } from '../../../domains/language/generation.js';
 import { fitWarmStart } from '../../../domains/language/supervised.js';
 import { computeRewards } from '../../../domains/language/verifier-rewards.js';
-import {
-  type Client,
-  createExtensionHooks,
-  type ExtensionPoint,
-  type Federation,
-  type Language,
-} from '../../../federation/contract.js';
+import type { Client, ExtensionPoint, Federation, Language } from '../../../federation/contract.js';
 import { LoadedModel } from '../../../models/language/loaded-model.js';
 import { range } from '../../../shared/math.js';
 import { mapValues, selectByPrefix } from '../../../shared/objects.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import type { Tensors } from '../../../shared/tensor/tensor.js';
+import { createNamedExtensions } from '../named-extensions.js';
 import { groupRelativeAdvantages } from './advantages.js';
+import { checkExtensionHooks, checkMethodHooks } from './hook-checks.js';
 import type { RlExtension, RlHooks, RlMethodHooks, RlSetup, RolloutContext, SelectionContext } from './hooks.js';
 import { rlOptions } from './options.js';
 import { type RlClientState, RlRound, sharedWeightsPrefix } from './round.js';
@@ -77,14 +73,19 @@ export class RlLoop {
     methodHooks: RlMethodHooks,
     { averaged = true }: { averaged?: boolean } = {},
   ) {
-    const extensions = createExtensionHooks(setup, rlExtensionPoint);
+    checkMethodHooks(methodHooks, setup.job.method.name);
+    const extensions = createNamedExtensions(setup, rlExtensionPoint);
     const base = { ...createDefaultHooks(setup), ...methodHooks };
     // Only extensions read these two on the server, so a plain method's replies leave them out.
     const counterNames = extensions.length
       ? [...base.counterNames, 'ordinaryReward', 'ordinaryRollouts']
       : base.counterNames;
     this.hooks = { ...base, counterNames };
-    for (const extend of extensions) this.hooks = { ...this.hooks, ...extend(this.hooks, { ...setup, averaged }) };
+    for (const { name, extend } of extensions) {
+      const replaced = extend(this.hooks, { ...setup, averaged });
+      checkExtensionHooks(replaced, name);
+      this.hooks = { ...this.hooks, ...replaced };
+    }
   }
 
   /** Runs on the server. Gives no records if the job has no public pool. */
