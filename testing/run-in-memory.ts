@@ -8,19 +8,30 @@ import type { Example } from '../client/sdk/types.js';
 import { openRunStore } from '../client/state/storage.js';
 import { sharesDataStatistics } from '../domains/index.js';
 import type { Metrics, Plugin } from '../federation/contract.js';
-import { resolveJob } from '../jobs/resolve.js';
+import { type ResolvedJob, resolveJob } from '../jobs/resolve.js';
 import type { BackendName } from '../kernels/backend.js';
 import { Engine } from '../kernels/engine.js';
 import { openBackend } from '../kernels/node/backends.js';
 import { openEncoder } from '../models/text/node/open.js';
 import type { ServerEvent } from '../server/events.js';
 import { DisposerStack } from '../shared/async/disposer-stack.js';
+import {
+  checkMembers,
+  describeValue,
+  FUNCTION,
+  LIST,
+  type MemberRule,
+  OBJECT,
+  oneOf,
+  optional,
+} from '../shared/check-members.js';
 import { secureRandomHex } from '../shared/digest.js';
 import { CoveyError, inputError } from '../shared/errors.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { isRecord } from '../shared/objects.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
 import { createMemoryClientStorage, type MemoryServer, startMemoryServer } from '../simulations/memory-server.js';
+import { watchTaskErrors } from './watch-tasks.js';
 
 /** What `runInMemory` needs beside the job. */
 export interface InMemoryOptions {
@@ -33,6 +44,13 @@ export interface InMemoryOptions {
   /** Gets the server's events, which include each round's metrics and every warning. */
   onEvent?(event: ServerEvent): void;
 }
+
+const OPTION_RULES: Record<keyof InMemoryOptions, MemberRule> = {
+  clients: OBJECT,
+  plugins: optional(LIST),
+  backend: optional(oneOf('cpu', 'webgpu')),
+  onEvent: optional(FUNCTION),
+};
 
 /** What the server and the clients hold after the last round. */
 export interface InMemoryResult {
@@ -49,12 +67,13 @@ export interface InMemoryResult {
  * Runs a job with the real server and real clients in this process, with no socket or database. The job is what a job
  * file holds, and `clients.count` defaults to the number of clients given. They fill the job's groups in order.
  *
- * It rejects with the first error of any client, where a deployment would go on without that client.
+ * It rejects with the first error of any client, where a deployment would go on without that client. What the
+ * client's task threw is that error's `cause`.
  */
 export async function runInMemory(job: unknown, options: InMemoryOptions): Promise<InMemoryResult> {
+  checkMembers(options, OPTION_RULES, 'The options of runInMemory');
   const { plugins = [], backend = 'cpu', onEvent } = options;
-  const names = Object.keys(options.clients);
-  if (names.length === 0) throw inputError('runInMemory needs at least one client in "clients".');
+  const names = listClientNames(options.clients);
   const resolved = await resolveJob(withClientCount(job, names.length), plugins);
   const { count } = resolved.job.clients;
   const groups = (resolved.job.clients.groups ?? []).flatMap((group) => Array<string>(group.count).fill(group.name));
@@ -70,7 +89,7 @@ export async function runInMemory(job: unknown, options: InMemoryOptions): Promi
     disposers.add(() => server.close());
 
     const stop = new AbortController();
-    const clientRuns = names.map((name, i) => runClient({ name, group: groups[i] }, server, options, stop));
+    const clientRuns = names.map((name, i) => runClient({ name, group: groups[i] }, resolved, server, options, stop));
     // Clients compute on the server's engine, so they must end before it closes.
     disposers.add(async () => {
       stop.abort();
@@ -85,6 +104,19 @@ export async function runInMemory(job: unknown, options: InMemoryOptions): Promi
   }
 }
 
+function listClientNames(clients: InMemoryOptions['clients']): string[] {
+  const names = Object.keys(clients);
+  if (names.length === 0) throw inputError('runInMemory needs at least one client in "clients".');
+  for (const [name, examples] of Object.entries(clients)) {
+    if (Array.isArray(examples)) continue;
+    throw inputError(
+      `clients.${name} must be a list of examples, not ${describeValue(examples)}. ` +
+        "runInMemory reads no file or data source for a client: pass the records, such as those of the source's read().",
+    );
+  }
+  return names;
+}
+
 /** Anything that is not shaped like a job is left as it is, for `resolveJob` to explain. */
 function withClientCount(job: unknown, count: number): unknown {
   if (!isRecord(job)) return job;
@@ -95,15 +127,19 @@ function withClientCount(job: unknown, count: number): unknown {
 /** Takes part until the run ends, and returns the client's private state. A task that fails, or a refused reply, aborts `stop`. */
 async function runClient(
   { name, group }: { name: string; group?: string },
+  resolved: ResolvedJob,
   server: MemoryServer,
   options: InMemoryOptions,
   stop: AbortController,
 ) {
   const key = secureRandomHex(32);
   const storage = createMemoryClientStorage(name);
+  let cause: unknown;
   const { participants } = await runClients({
     engine: server.engine,
-    plugins: options.plugins,
+    plugins: watchTaskErrors(resolved, (error) => {
+      cause ??= error;
+    }),
     assets: new AssetFolder(),
     openEncoder,
     signal: stop.signal,
@@ -113,7 +149,9 @@ async function runClient(
       if (event.event === 'warning')
         options.onEvent?.({ event: 'warning', round: event.round, message: `${name}: ${event.message}` });
       if (event.event === 'refused')
-        stop.abort(new CoveyError('failed', `Client "${name}" failed in round ${event.round}: ${event.reason}`));
+        stop.abort(
+          new CoveyError('failed', `Client "${name}" failed in round ${event.round}: ${event.reason}`, { cause }),
+        );
     },
     async prepare({ job }, runId) {
       // No example is added later, so none can be rejected later.

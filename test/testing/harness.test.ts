@@ -87,6 +87,18 @@ describe('runInMemory', () => {
     );
   });
 
+  test("keeps what a client's task threw as the cause", async () => {
+    const thrown = new TypeError('a bug in the plugin');
+    const error = await runMine(() => {
+      throw thrown;
+    }).catch((error) => error);
+    expect(error.cause).toBe(thrown);
+  });
+
+  test('refuses a misspelt option', async () => {
+    await expect(runInMemory({}, { clients, plugin: [] })).rejects.toThrow('Did you mean "plugins"?');
+  });
+
   test("trains a language model with a plugin's verifier", async () => {
     const plugins = [defineVerifier({ name: 'always', verify: () => true })];
     const model = { name: 'gpt', layers: 1, width: 8, heads: 2, context: 16, tokenizer: { alphabet: 'xy' } };
@@ -101,6 +113,13 @@ describe('runInMemory', () => {
     ['no clients', {}, {}, 'at least one client'],
     ['too few clients', { clients: { count: 3 } }, clients, 'clients.count is 3, but runInMemory was given 2'],
     ['a client with no examples', {}, { a: [] }, 'The client has no data'],
+    [
+      'a path for examples',
+      {},
+      { a: 'db://user:secret@host' },
+      /^clients\.a must be a list of examples, not a string\.(?!.*secret)/,
+    ],
+    ['a list of clients', {}, [points(9)], '"clients" must be an object, not a list.'],
     ['a bad example', {}, { a: [...points(9), { x: 'far', side: 'left' }] }, 'Example 10, column "x"'],
     ['a misspelt key', { round: 1 }, clients, 'Did you mean "rounds"?'],
   ])('rejects %s', async (_, job, clients, message) => {
