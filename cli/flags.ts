@@ -25,7 +25,10 @@ export const backendFlag = () =>
 export const jsonFlag = () => new Option('--json', 'print JSON Lines, and nothing else, on standard output');
 export const setFlag = () => repeatableFlag('--set <key=value>', 'override a key of the job, such as train.epochs=2');
 export const pluginFlag = () =>
-  repeatableFlag('--plugin <file>', 'load a module that exports a method, model or verifier of your own');
+  repeatableFlag(
+    '--plugin <file>',
+    'load a module that exports a method, model, loss, verifier or data source of your own',
+  );
 
 export const serverFlag = () =>
   new Option('--server <path>', "the server's folder or its admin.json (default: the one in the working directory)");

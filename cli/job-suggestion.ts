@@ -1,7 +1,8 @@
 import { Document, isScalar, type Pair, visit } from 'yaml';
+import type { NamedBytes } from '../datasets/data-file.js';
 import { LEAF_USER } from '../datasets/formats/json.js';
 import { MixedImageSizesError } from '../datasets/node/images.js';
-import { loadDataset } from '../datasets/node/load.js';
+import { loadPathOrRecords } from '../datasets/node/load.js';
 import type { ReadOptions } from '../datasets/read-options.js';
 import type { Dataset, Rows } from '../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../datasets/schema.js';
@@ -12,8 +13,11 @@ import type { YamlMapping } from '../shared/yaml.js';
 
 const FALLBACK_IMAGE_SHAPE: ReadOptions['image'] = [3, 64, 64];
 
-async function loadSampleData(job: Job): Promise<{ data: Dataset; image?: ReadOptions['image'] }> {
-  const read = (image = job.data.image) => loadDataset(job.data.path, { ...getReadOptions(job), image });
+async function loadSampleData(
+  job: Job,
+  source: string | NamedBytes,
+): Promise<{ data: Dataset; image?: ReadOptions['image'] }> {
+  const read = (image = job.data.image) => loadPathOrRecords(source, { ...getReadOptions(job), image });
   try {
     return { data: await read() };
   } catch (error) {
@@ -70,9 +74,12 @@ function suggestTrainingSettings({ kind, shape, columns }: DataSchema, rows: num
   };
 }
 
-/** Reads the data that `job` names, and suggests the keys of a job that suits it. */
-export async function suggestJob(job: Job): Promise<{ keys: YamlMapping; schema: DataSchema; rows: number }> {
-  const { data, image } = await loadSampleData(job);
+/** Reads a path or a data source's records as `job` says, and suggests the keys of a job that suits it. */
+export async function suggestJob(
+  job: Job,
+  source: string | NamedBytes,
+): Promise<{ keys: YamlMapping; schema: DataSchema; rows: number }> {
+  const { data, image } = await loadSampleData(job, source);
   const { train } = data;
   const schema = buildSchema(computeStatistics(data, job.data), getReadOptions(job));
   const ignore = [...new Set([...job.data.ignore, ...(schema.unused ?? []), ...findIdColumns(train)])];

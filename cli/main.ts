@@ -41,10 +41,11 @@ const program = new Command('covey')
 program
   .command('init')
   .description('look at your data, and write a job that suits it')
-  .argument('<data>', 'a file or a folder')
+  .argument('<data>', "a file, a folder, or a plugin's data source")
   .option('--label <column>', 'the column to predict (default: the one named "label", or else the last)')
   .option('--out <file>', 'where the job goes', 'job.yaml')
   .addOption(setFlag())
+  .addOption(pluginFlag())
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/init.js')));
 

@@ -3,6 +3,7 @@ import type { Anonymized } from '../../applications/anonymizer/anonymize.js';
 import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create-anonymizer.js';
 import { explainEdits } from '../../applications/anonymizer/explain.js';
 import { openLocalModels } from '../../client/node/local-models.js';
+import { parseSourceUrl } from '../../datasets/data-source.js';
 import { readAllText } from '../../datasets/formats/text-stream.js';
 import { openFile } from '../../datasets/node/files.js';
 import { filterByKind } from '../../datasets/ranking/records.js';
@@ -26,6 +27,7 @@ async function readInputTexts(text: string | undefined, data: string | undefined
     if (text === undefined && process.stdin.isTTY) throw inputError('Give a text, or --data, or pipe the text in.');
     return [text ?? (await wholeStream(process.stdin)).replace(/\r?\n$/, '')];
   }
+  if (parseSourceUrl(data)) throw inputError('covey anonymize reads no data source. Give --data a file.');
   if (!/\.jsonl?(\.gz)?$/.test(data)) return [(await readAllText(await openFile(data))).replace(/\n$/, '')];
   const records = await readRankingRecords(data);
   const nonPost = records.find(({ kind }) => kind !== 'post');

@@ -1,7 +1,10 @@
 import { stat } from 'node:fs/promises';
 import { dirname, isAbsolute, relative } from 'node:path';
+import { parseSourceUrl } from '../../datasets/data-source.js';
 import { describeTask } from '../../domains/classification/infer-schema.js';
 import { applyOverrides, readJobFile } from '../../jobs/node/job-file.js';
+import { loadPlugins } from '../../jobs/node/plugins.js';
+import { readSourceUrl } from '../../jobs/read-source-url.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
@@ -9,8 +12,15 @@ import { describeFileError, writeAtomically } from '../../shared/node/files.js';
 import { formatCommentedJob, suggestJob } from '../job-suggestion.js';
 import type { Output } from '../output.js';
 
-export async function run(output: Output, data: string, flags: { out: string; label?: string; set?: string[] }) {
-  const { out, label, set = [] } = flags;
+interface InitFlags {
+  out: string;
+  label?: string;
+  set?: string[];
+  plugin?: string[];
+}
+
+export async function run(output: Output, data: string, flags: InitFlags) {
+  const { out, label, set = [], plugin = [] } = flags;
   if ((await stat(out).catch(() => undefined))?.size)
     throw inputError(`${out} exists. Choose another --out, or delete it.`);
   const toOverride = (key: string, value?: string) => (value === undefined ? [] : [`${key}=${JSON.stringify(value)}`]);
@@ -22,15 +32,20 @@ export async function run(output: Output, data: string, flags: { out: string; la
   const { job } = await resolveJob({ data: written.data }).catch((error) => {
     throw locate(error);
   });
-  const { keys, schema, rows } = await suggestJob(job);
+  const source = (await readSourceUrl(data, await loadPlugins(plugin))) ?? data;
+  const { keys, schema, rows } = await suggestJob(job, source);
 
-  const path = isAbsolute(data) ? data : relative(dirname(out), data) || '.';
-  const heading = `${pluralize(rows, 'training row')}, for ${describeTask(schema)}.\nTry it with: covey simulate ${out}`;
-  const text = formatCommentedJob(applyOverrides(keys, [...set, ...toOverride('data.path', path)]), heading);
-  await writeAtomically(out, text).catch((error) => {
+  const command = ['covey simulate', out, ...plugin.map((file) => `--plugin ${file}`)].join(' ');
+  const heading = `${pluralize(rows, 'training row')}, for ${describeTask(schema)}.\nTry it with: ${command}`;
+  const formatJob = (path: string) =>
+    formatCommentedJob(applyOverrides(keys, [...set, ...toOverride('data.path', path)]), heading);
+  const url = parseSourceUrl(data);
+  const path = url || isAbsolute(data) ? data : relative(dirname(out), data) || '.';
+  await writeAtomically(out, formatJob(path)).catch((error) => {
     throw inputError(`Cannot write ${out}: ${describeFileError(error)}.`);
   });
   output.record({ event: 'initialised', path: out });
-  output.print(text);
-  output.log(`Wrote ${out}.`);
+  // A data source's location may hold a password.
+  output.print(formatJob(url ? `${url.name}://...` : path));
+  output.log(url ? `Wrote ${out}. It holds the data source's whole location, with any password.` : `Wrote ${out}.`);
 }

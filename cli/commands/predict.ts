@@ -6,6 +6,7 @@ import { loadSavedModelAdapter } from '../../domains/node/index.js';
 import { readQueries, readRankerName } from '../../domains/ranking/node/saved-model.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { PluginRegistry } from '../../jobs/plugin-registry.js';
+import { readSourceUrl } from '../../jobs/read-source-url.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import { escapeCsvCell } from '../../shared/csv-cell.js';
@@ -25,6 +26,8 @@ interface RouterFlags {
 }
 
 interface PredictFlags extends CommonFlags, RouterFlags, Omit<PredictRequest, 'search' | 'findRanker' | 'onTransfer'> {
+  data?: string;
+  context?: string;
   sage?: string | true;
   plugin?: string[];
 }
@@ -68,9 +71,12 @@ export async function run(output: Output, model: string, flags: PredictFlags): P
   if (!adapter.takesQueries && (flags.query ?? flags.context) !== undefined)
     throw inputError(`--query and --context need a ranking model, and ${model} is not one.`);
 
-  const registry = new PluginRegistry(await loadPlugins(flags.plugin));
+  const plugins = await loadPlugins(flags.plugin);
+  const registry = new PluginRegistry(plugins);
   const request: PredictRequest = {
     ...flags,
+    data: (await readSourceUrl(flags.data, plugins)) ?? flags.data,
+    context: (await readSourceUrl(flags.context, plugins)) ?? flags.context,
     search: parseSageFlag(flags.sage),
     findRanker: (name) => registry.find('ranker', name),
     onTransfer: (event) => showTransfer(output, event),

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { packagePath, readRange, statInput } from '../../shared/node/files.js';
-import { readDataBytes } from '../data-file.js';
+import { inMemoryFile, type NamedBytes, readDataBytes } from '../data-file.js';
 import { detectFormat, readTextTable } from '../formats/detect.js';
 import { readLeaf } from '../formats/json.js';
 import { createReadOptions, type ReadOptions } from '../read-options.js';
@@ -120,4 +120,11 @@ export async function loadDataset(
   if (path !== undefined) return { ...(await readPath(path, opener, options)), digest: opener.digest };
   const { bytes } = await readWholeFile(await opener.open(MAIL_FILE));
   return { train: unpackMail(new Uint16Array(bytes.buffer)), digest: opener.digest };
+}
+
+/** Reads a path as `loadDataset` does, or the JSONL file of a data source's records. */
+export async function loadPathOrRecords(source: string | NamedBytes, options: ReadOptions): Promise<Dataset> {
+  if (typeof source === 'string') return loadDataset(source, options);
+  const file = inMemoryFile(source);
+  return { train: await readTextTable(file, await detectFormat(file), options) };
 }

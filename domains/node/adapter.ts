@@ -1,3 +1,4 @@
+import type { NamedBytes } from '../../datasets/data-file.js';
 import type { LoadedDataset } from '../../datasets/node/load.js';
 import type { TextSource } from '../../datasets/node/load-texts.js';
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
@@ -74,12 +75,13 @@ export interface OpenModelOptions {
 
 /** The options of `covey predict`. One of `data`, `prompt` and `query` is given. */
 export interface PredictRequest extends OpenModelOptions, CompletionOptions {
-  readonly data?: string;
+  /** A path, or a data source's records as a JSONL file. */
+  readonly data?: string | NamedBytes;
   readonly prompt?: string;
   /** One record, as YAML. */
   readonly query?: string;
-  /** The path of the documents to search, or of the facts that are known. */
-  readonly context?: string;
+  /** The documents to search, or the facts that are known, in the same form as `data`. */
+  readonly context?: string | NamedBytes;
   /** The length of each ranked list. */
   readonly top: number;
 }

@@ -1,5 +1,4 @@
 import { inMemoryFile } from '../../datasets/data-file.js';
-import { parseSourceUrl, readDataSource } from '../../datasets/data-source.js';
 import type { LoadedDataset } from '../../datasets/node/load.js';
 import type { TextSource } from '../../datasets/node/load-texts.js';
 import type { AnyRows } from '../../datasets/rows.js';
@@ -7,11 +6,10 @@ import type { RecordFields, ResolvedJob } from '../../domains/adapter.js';
 import { getJobAdapter } from '../../domains/index.js';
 import type { ImportHost, ImportOptions } from '../../domains/node/adapter.js';
 import { loadNodeAdapter } from '../../domains/node/index.js';
-import { inputError } from '../../shared/errors.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { type DataContext, getSiteRecordFields } from '../data-reading-context.js';
-import { PluginRegistry } from '../plugin-registry.js';
+import { readSourceUrl } from '../read-source-url.js';
 
 /** Reads a path, a generator or a plugin's data source, as the job's kind of model needs it. */
 export async function loadData(
@@ -20,12 +18,8 @@ export async function loadData(
   random: SeededRandom,
   fields?: RecordFields,
 ): Promise<LoadedDataset<AnyRows>> {
-  const url = parseSourceUrl(source.path);
-  if (!url) return (await loadNodeAdapter(job)).loadData(job, source, random, fields);
-  const dataSource = await new PluginRegistry(plugins).find('dataSource', url.name);
-  if (!dataSource)
-    throw inputError(`No plugin reads "${url.name}://" data. Give a file or a folder, or a --plugin that does.`);
-  const file = await readDataSource(dataSource, url.location);
+  const file = await readSourceUrl(source.path, plugins);
+  if (!file) return (await loadNodeAdapter(job)).loadData(job, source, random, fields);
   return { train: await getJobAdapter(job).readFile(inMemoryFile(file), job, fields), digest: sha256Sync(file.bytes) };
 }
 

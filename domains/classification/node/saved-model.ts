@@ -1,4 +1,4 @@
-import { loadDataset } from '../../../datasets/node/load.js';
+import { loadPathOrRecords } from '../../../datasets/node/load.js';
 import { getObjective } from '../../../datasets/objectives/index.js';
 import { featuresInFileOrder, predictionReadOptions } from '../../../datasets/schema.js';
 import type { Engine } from '../../../kernels/engine.js';
@@ -25,7 +25,7 @@ export async function predictFile(engine: Engine, modelPath: string, { data }: P
   if (data === undefined)
     throw inputError(`--prompt needs a language model, and ${modelPath} is not one. Give --data.`);
   const saved = await readSavedClassifier(modelPath);
-  const { train, test = train } = await loadDataset(data, predictionReadOptions(saved.schema));
+  const { train, test = train } = await loadPathOrRecords(data, predictionReadOptions(saved.schema));
   const files = test.kind === 'table' ? undefined : test.files;
   const predictions = (await predictRows(engine, saved, test)).map((prediction, row) =>
     files ? { file: files[row], ...prediction } : prediction,

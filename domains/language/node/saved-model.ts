@@ -28,8 +28,8 @@ export async function answerPrompts(
   request: PredictRequest,
 ): Promise<PredictResult> {
   const { data, prompt } = request;
-  const records =
-    data === undefined ? [{ where: '--prompt', prompt }] : readTexts(await readMaybeGzipped(data)).records;
+  const file = typeof data === 'string' ? await readMaybeGzipped(data) : data;
+  const records = file ? readTexts(file).records : [{ where: '--prompt', prompt }];
   const model = await openLanguageModel(modelPath, request.onTransfer);
   const predictions = await completePrompts(engine, { model }, records, request);
   if (data === undefined) return { predictions, text: predictions[0].text };

@@ -1,3 +1,6 @@
+import { inMemoryFile, type NamedBytes } from '../../../datasets/data-file.js';
+import { createRankingDataset } from '../../../datasets/ranking/dataset.js';
+import { readRecordFile } from '../../../datasets/ranking/json-lines.js';
 import { loadRankingDataset } from '../../../datasets/ranking/node/load.js';
 import { parseRankingRecord } from '../../../datasets/ranking/records.js';
 import type { Engine } from '../../../kernels/engine.js';
@@ -60,8 +63,10 @@ export async function openRanker(fileOrFolder: string, options: OpenModelOptions
   return { model, weights: checkWeights(saved.weights, model, saved.path) };
 }
 
-export const readRankingRecords = async (path: string) =>
-  (await loadRankingDataset({ path }, new SeededRandom())).train.records;
+export const readRankingRecords = async (source: string | NamedBytes) =>
+  typeof source === 'string'
+    ? (await loadRankingDataset({ path: source }, new SeededRandom())).train.records
+    : createRankingDataset(source.name, await readRecordFile(inMemoryFile(source))).records;
 
 /** The queries of a request, and the records to search. */
 export async function readQueries({
