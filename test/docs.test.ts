@@ -1,6 +1,8 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { Tensor } from '../kernels/graph/tensor.js';
+import * as kernels from '../kernels/index.js';
 import { LAYERS } from '../scripts/project.mjs';
 
 const pages = [
@@ -58,4 +60,13 @@ describe.each(pages)('%s', (page) => {
     const names = [...readProse(page).matchAll(/`([a-z\d-]+\.ts)`/g)].map(([, name]) => name);
     expect(names.filter((name) => !projectFileNames.has(name))).toEqual([]);
   });
+});
+
+test('the table of tensor operations lists each one', () => {
+  const [, section] = readProse('docs/own-models.md').split('### Tensor operations');
+  const rows = section.split('\n## ')[0].match(/^\|.*/gm);
+  const listed = rows.flatMap((row) => row.split('|')[2].match(/\w+/g) ?? []).filter((name) => name !== 'Operations');
+  const others = ['constructor', 'rank', 'axis', 'gradients', 'symbolic'];
+  const operations = [...Object.getOwnPropertyNames(Tensor.prototype), ...Object.keys(kernels)];
+  expect(listed.toSorted()).toEqual(operations.filter((name) => !others.includes(name)).toSorted());
 });
