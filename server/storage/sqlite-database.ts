@@ -30,7 +30,7 @@ export function openDatabase(path: string, migrations: readonly string[], eviden
   try {
     // On macOS, only `fullfsync` makes the drive write out its own cache.
     database.exec('PRAGMA busy_timeout = 5000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON');
-    const [{ user_version: version }] = database.prepare('PRAGMA user_version').all() as { user_version: number }[];
+    const version = readVersion(database);
     if (version > migrations.length) {
       throw inputError(
         `${path} has format ${version}, from a newer Covey; this one reads up to ${migrations.length}. Upgrade Covey.`,
@@ -39,13 +39,28 @@ export function openDatabase(path: string, migrations: readonly string[], eviden
     if (version === 0) assertNeverUsed('empty', evidence);
     if (version < 0 || !isDatabaseIntact(database, migrations.slice(0, version))) throw damagedError();
     useRollbackJournal(database);
-    for (let next = version; next < migrations.length; next++) {
-      database.exec(`BEGIN; ${migrations[next]} PRAGMA user_version = ${next + 1}; COMMIT`);
-    }
+    if (version < migrations.length) migrate(database, migrations);
     return database;
   } catch (error) {
     database.close();
     throw DAMAGE_CODES.test(getErrorCode(error) ?? '') ? damagedError() : error;
+  }
+}
+
+function readVersion(database: Database.Database): number {
+  const [{ user_version: version }] = database.prepare('PRAGMA user_version').all() as { user_version: number }[];
+  return version;
+}
+
+/** Reads the version again under the write lock, since `covey status` and a server may open a database at once. */
+function migrate(database: Database.Database, migrations: readonly string[]): void {
+  database.exec('BEGIN IMMEDIATE');
+  try {
+    for (let next = readVersion(database); next < migrations.length; next++)
+      database.exec(`${migrations[next]} PRAGMA user_version = ${next + 1}`);
+    database.exec('COMMIT');
+  } finally {
+    if (database.inTransaction) database.exec('ROLLBACK');
   }
 }
 
