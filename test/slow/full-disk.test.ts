@@ -36,7 +36,7 @@ test.runIf(hasNamespaces)(
 
     await run(1);
     let full = 0;
-    for (let freeKib = 0; ; freeKib += 20) {
+    for (let freeKib = 0; ; freeKib += 12) {
       machine.sh(`cat /dev/zero > ${disk}/filler 2> /dev/null || truncate -s -${freeKib}K ${disk}/filler`);
       const { status, stderr } = await run(3);
       if (status === 0) break;
