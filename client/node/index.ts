@@ -22,14 +22,19 @@ const startProcess: StartWorker = (_options, onMessage, onStop) => {
   child.on('error', (error) => onStop(`Covey's worker could not run: ${error.message}`));
   child.on('exit', (status, signal) => onStop(`Covey's worker ended with ${signal ?? `status ${status}`}.`));
   const setBusy = (busy: boolean) => {
+    // In Bun the channel has no such methods, and follows the child.
     for (const handle of [child, child.channel]) {
-      if (busy) handle?.ref();
-      else handle?.unref();
+      if (busy) handle?.ref?.();
+      else handle?.unref?.();
     }
   };
   return {
     post: (message) => void child.send(message, () => {}),
     setBusy,
+    onAppIdle(listener) {
+      process.on('beforeExit', listener);
+      return () => void process.off('beforeExit', listener);
+    },
     async terminate() {
       setBusy(true);
       child.kill('SIGKILL');

@@ -1,17 +1,60 @@
 import { type AnyRows, type Dataset, subsetRows } from '../../datasets/rows.js';
+import type { ExampleBuffer } from '../../domains/adapter.js';
 import { getJobAdapter } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 import { encodeExamples, type MethodInstance } from '../../jobs/instance.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { range } from '../../shared/math.js';
+import { range, total } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import type { Example } from './types.js';
 import type { WorkerSettings } from './worker-messages.js';
 
-const SOURCE_NAME = "the app's data";
+export const SOURCE_NAME = "the app's data";
+
+/** Adds the examples at these positions that the job can take, and the run if it is given. Returns how many those are. */
+export function addValidExamples(
+  buffer: ExampleBuffer,
+  positions: readonly number[],
+  instance: MethodInstance | undefined,
+  onRejected: (position: number, reason: string) => void,
+): number {
+  const run = instance && {
+    schema: instance.schema,
+    checkRows: (some: AnyRows) => encodeExamples(instance, some, [instance.model]),
+  };
+  /** Tries them together, and then by halves, until the bad ones are found. */
+  const addByHalves = (some: readonly number[]): number => {
+    try {
+      buffer.add(some, run);
+      return some.length;
+    } catch (error) {
+      if (some.length === 1) {
+        onRejected(some[0], getErrorMessage(error));
+        return 0;
+      }
+      const middle = Math.floor(some.length / 2);
+      return addByHalves(some.slice(0, middle)) + addByHalves(some.slice(middle));
+    }
+  };
+  if (positions.length === 0) return 0;
+  return buffer.checksTogether ? addByHalves(positions) : total(positions.map((position) => addByHalves([position])));
+}
+
+/** What the client contributes to the run's schema. */
+export function describeExamples(dataset: Dataset<AnyRows>, settings: WorkerSettings, job: Job) {
+  const localStatistics = getJobAdapter(job).computeStatistics?.(job, dataset);
+  const values = localStatistics?.statistics.labels.values ?? [];
+  // The app may declare classes that its examples do not have yet.
+  if (values.length > 0) {
+    for (const label of (settings.labels ?? []).map(String))
+      if (!values.some(([existing]) => existing === label)) values.push([label, 0]);
+  }
+  return localStatistics;
+}
 
 /**
- * An app's examples, as one job needs them. A bad one among the first is an error. A later one is left out.
+ * An app's examples, as one job needs them. A bad one among the first is an error. A later one is left out, and so are
+ * those of `rejectedBefore` that are still bad.
  */
 export function appendableSource(
   examples: readonly Example[],
@@ -19,6 +62,7 @@ export function appendableSource(
   job: Job,
   name: string,
   onRejected: (row: number, reason: string) => void,
+  rejectedBefore: ReadonlySet<number> = new Set(),
 ) {
   const adapter = getJobAdapter(job);
   const buffer = adapter.bufferExamples(examples, SOURCE_NAME, job, settings);
@@ -36,47 +80,20 @@ export function appendableSource(
     return { train: subsetRows(rows, train), test: test.length ? subsetRows(rows, test) : undefined };
   };
 
-  /** Tries the rows together, and then by halves, until the ones that the run cannot take are found. */
-  function addValidRows(rows: readonly number[], instance: MethodInstance): void {
-    try {
-      buffer.add(rows, {
-        schema: instance.schema,
-        checkRows: (some) => encodeExamples(instance, some, [instance.model]),
-      });
-    } catch (error) {
-      if (rows.length === 1) {
-        onRejected(rows[0], getErrorMessage(error));
-        return;
-      }
-      const middle = Math.floor(rows.length / 2);
-      addValidRows(rows.slice(0, middle), instance);
-      addValidRows(rows.slice(middle), instance);
-    }
-  }
-
   if (examples.length === 0) throw inputError('The client has no data.');
   let seenCount = examples.length;
-  buffer.add(range(seenCount));
+  let toRetry = [...rejectedBefore];
+  buffer.add(range(seenCount).filter((row) => !rejectedBefore.has(row)));
   let current = splitTrainTest();
   return {
     data(instance?: MethodInstance) {
-      if (!instance || seenCount === examples.length) return current;
-      const newRows = range(examples.length).slice(seenCount);
+      if (!instance || (seenCount === examples.length && toRetry.length === 0)) return current;
+      const newRows = [...toRetry, ...range(examples.length).slice(seenCount)];
+      toRetry = [];
       seenCount = examples.length;
-      const batches = buffer.checksTogether ? [newRows] : newRows.map((row) => [row]);
-      for (const rows of batches) addValidRows(rows, instance);
-      current = splitTrainTest();
+      if (addValidExamples(buffer, newRows, instance, onRejected) > 0) current = splitTrainTest();
       return current;
     },
-    describe() {
-      const localStatistics = adapter.computeStatistics?.(job, current);
-      const values = localStatistics?.statistics.labels.values ?? [];
-      // The app may declare classes that its examples do not have yet.
-      if (values.length > 0) {
-        for (const label of (settings.labels ?? []).map(String))
-          if (!values.some(([existing]) => existing === label)) values.push([label, 0]);
-      }
-      return localStatistics;
-    },
+    describe: () => describeExamples(current, settings, job),
   };
 }

@@ -1,6 +1,6 @@
 import { onAbort, sleep } from '../../shared/async/abort.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
-import { DataFeeder, isFileOrPath, iterateExamples } from './data-feeder.js';
+import { checkExampleOptions, DataFeeder, isFileOrPath, iterateExamples } from './data-feeder.js';
 import type {
   AnonymizeOptions,
   Arrays,
@@ -49,6 +49,7 @@ export class ClientProxy implements Client {
   ) {
     if (typeof options?.state !== 'string' || !options.state)
       throw inputError('A client needs a `state`: where it keeps its key and models.');
+    checkExampleOptions(options);
   }
 
   on<Name extends keyof ClientEvents>(name: Name, listener: (event: ClientEvents[Name]) => void): () => void {
@@ -71,8 +72,12 @@ export class ClientProxy implements Client {
       session = undefined;
     };
     this.#joinOptions = options;
-    if (feeder.isEmpty)
-      this.#emit({ event: 'warning', message: 'The client has no data, and joins once add() has given it some.' });
+    let warnedOfNoData = false;
+    let neverEnds: Error | undefined;
+    const stopWatchingApp = rpc.onAppIdle(() => {
+      neverEnds = inputError(this.#explainEndlessWait(feeder));
+      this.#wakeJoinLoop();
+    });
     if (eligible) {
       void this.#pollEligibility(options, joinAbort.signal, (answer) => {
         allowed = answer;
@@ -83,15 +88,19 @@ export class ClientProxy implements Client {
       while (true) {
         signal?.throwIfAborted();
         if (session?.ended && !session.ended.error) return;
-        const failure = session?.ended?.error ?? feeder.failure ?? rpc.stopped;
+        const failure = session?.ended?.error ?? feeder.failure ?? rpc.stopped ?? neverEnds;
         if (failure) throw failure;
-        if (this.#paused || !allowed) {
+        if (feeder.isEmpty && !warnedOfNoData && !session && !wasPaused) {
+          warnedOfNoData = true;
+          this.#emit({ event: 'warning', message: 'The client has no data, and joins once add() has given it some.' });
+        }
+        if (this.#paused || !allowed || !feeder.ready) {
           if (session) {
             this.#emit({ event: 'paused' });
             wasPaused = true;
           }
           leave();
-        } else if (!session && feeder.ready) {
+        } else if (!session) {
           if (wasPaused) this.#emit({ event: 'resumed' });
           wasPaused = false;
           session = this.#startSession(rpc, invitation, options);
@@ -104,6 +113,7 @@ export class ClientProxy implements Client {
       leave();
       joinAbort.abort();
       stopListening();
+      stopWatchingApp?.();
       this.#joinOptions = undefined;
       this.#approvals.clear();
     }
@@ -113,6 +123,10 @@ export class ClientProxy implements Client {
     const { data } = this.options;
     if (data && isFileOrPath(data)) throw inputError('A client that reads a file cannot be added to.');
     void this.#ensureWorker().feeder.add([...iterateExamples(examples)]);
+  }
+
+  async clearExamples(): Promise<void> {
+    await this.#ensureWorker().feeder.clear();
   }
 
   pause(): void {
@@ -154,7 +168,7 @@ export class ClientProxy implements Client {
 
   async close(): Promise<void> {
     this.#closed = true;
-    this.#worker?.feeder.close();
+    await this.#worker?.feeder.close();
     const closing = this.#worker?.rpc.close();
     this.#wakeJoinLoop();
     await closing;
@@ -164,18 +178,42 @@ export class ClientProxy implements Client {
   #ensureWorker() {
     if (this.#closed) throw inputError('The client was closed.');
     if (this.#worker) return this.#worker;
-    const { state, shape, columns, labels, backend, threads, llm, plugins = [] } = this.options;
+    const { state, shape, columns, labels, maxStoredExamples, backend, threads, llm, plugins = [] } = this.options;
     const rpc = new WorkerRpc(this.startWorker, this.options, {
       onEvent: (event) => this.#emit(event),
       onProposal: (proposal) => void this.#reviewProposal(proposal),
     });
-    const feeder = new DataFeeder(this.options, rpc, () => this.#wakeJoinLoop());
+    const feeder = new DataFeeder(this.options, rpc, {
+      onChange: () => this.#wakeJoinLoop(),
+      onFailure: (error) => {
+        // `add` returns nothing, and there may be no `join` to reject.
+        if (!this.#joinOptions && !rpc.stopped) this.#emit({ event: 'warning', message: getErrorMessage(error) });
+      },
+    });
     rpc
-      .call('configure', { state, shape, columns, labels, backend, threads, llm, plugins: plugins.map(String) })
+      .call('configure', {
+        state,
+        shape,
+        columns,
+        labels,
+        maxStoredExamples,
+        backend,
+        threads,
+        llm,
+        plugins: plugins.map(String),
+      })
       .catch(() => {});
-    void feeder.begin();
+    feeder.begin();
     this.#worker = { rpc, feeder };
     return this.#worker;
+  }
+
+  /** Why `join` still waits, when the app has nothing left to run that could end the wait. */
+  #explainEndlessWait({ ready, count, minExamples }: DataFeeder): string {
+    if (ready) return 'The client is paused, and the app has nothing left to run that could call resume().';
+    if (count > 0)
+      return `The client has ${count} of the ${minExamples} examples that it needs to join, and the app has nothing left to run that could add more. Lower minExamples.`;
+    return 'The client has no data, and the app has nothing left to run that could add any. Give it data, or set maxStoredExamples to keep examples across restarts.';
   }
 
   #startSession(

@@ -20,7 +20,7 @@ import { policySchema } from '../policy/policy.js';
 import { type SiteEvent, type SiteOptions, serveSite } from '../runtime/site.js';
 import { staticSource } from '../runtime/static-source.js';
 import type { ClientStorage } from '../state/storage.js';
-import { appendableSource } from './appendable-source.js';
+import { AppExamples } from './app-examples.js';
 import { ClientModelStore, parseRankingRecords } from './model-store.js';
 import type { AnonymizeOptions, CompleteOptions, Example, ModelChoice, RankOptions, RouteOptions } from './types.js';
 import type {
@@ -60,9 +60,7 @@ class ClientWorker implements WorkerCalls {
   #settings!: WorkerSettings;
   #models!: ClientModelStore;
   #file: FileSource | undefined;
-  readonly #examples: Example[] = [];
-  /** The places of those that a run could not take. */
-  readonly #rejectedRows = new Set<number>();
+  #examples!: AppExamples;
   #engine: Promise<Engine> | undefined;
   /** The app's own language model, once it has been imported. */
   #localLlm: LanguageModel | undefined;
@@ -79,11 +77,13 @@ class ClientWorker implements WorkerCalls {
 
   configure(settings: WorkerSettings): void {
     this.#settings = settings;
-    this.#models = new ClientModelStore(
-      this.platform.openStorage(settings.state).openStore('models'),
-      this.platform,
-      settings,
-      () => this.#loadPlugins(),
+    const storage = this.platform.openStorage(settings.state);
+    // Examples are added also between joins, when the state as a whole is not locked.
+    this.#examples = new AppExamples(settings, storage.openStore('examples', 'files'), (work) =>
+      this.platform.withStateLock(`${settings.state}/examples`, work),
+    );
+    this.#models = new ClientModelStore(storage.openStore('models'), this.platform, settings, () =>
+      this.#loadPlugins(),
     );
   }
 
@@ -92,7 +92,29 @@ class ClientWorker implements WorkerCalls {
   }
 
   add(examples: readonly Example[]): void {
-    this.#examples.push(...examples);
+    this.#examples.add(examples);
+  }
+
+  openExamples(capacity: number): Promise<number> {
+    return this.#examples.open(capacity);
+  }
+
+  stage(examples: readonly Example[]): Promise<void> {
+    return this.#examples.stored.stage(examples);
+  }
+
+  addStaged(): number {
+    const { stored } = this.#examples;
+    stored.addStaged();
+    return stored.end - stored.first;
+  }
+
+  saveExamples(): Promise<void> {
+    return this.#examples.stored.save();
+  }
+
+  clearExamples(): Promise<void> {
+    return this.#examples.clear();
   }
 
   join(...[invitation, options, needsApproval]: Parameters<WorkerCalls['join']>): Promise<void> {
@@ -174,7 +196,10 @@ class ClientWorker implements WorkerCalls {
 
   /** The client's own records, for a ranking model. */
   async #loadLocalRecords(job: Job) {
-    if (!this.#file) return parseRankingRecords(this.#examples, 'Example', this.#rejectedRows);
+    if (!this.#file) {
+      const { examples, rejected } = this.#examples.list();
+      return parseRankingRecords(examples, 'Example', rejected);
+    }
     const { train } = await this.platform.readFile(this.#file, {
       job,
       plugins: await this.#loadPlugins(),
@@ -225,10 +250,7 @@ class ClientWorker implements WorkerCalls {
       read: async (resolved, name) =>
         this.#file
           ? staticSource(await platform.readFile(this.#file, resolved), resolved.job, name)
-          : appendableSource(this.#examples, settings, resolved.job, name, (row, reason) => {
-              this.#rejectedRows.add(row);
-              warn(`${reason} It is left out.`);
-            }),
+          : this.#examples.createSource(resolved.job, name, warn),
       approve: needsApproval
         ? (proposal) =>
             new Promise<boolean>((resolve, reject) => {

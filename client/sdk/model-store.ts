@@ -16,7 +16,7 @@ import { buildLanguageModel } from '../../models/language/model.js';
 import { buildRanker } from '../../models/ranking/build-ranker.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
-import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
+import { readTree, writeTree } from '../state/checksummed-files.js';
 import type { KeyValueStore } from '../state/round-store.js';
 import type { CompleteOptions, Example, ModelChoice, RankOptions } from './types.js';
 import type { WorkerSettings } from './worker-messages.js';
@@ -43,10 +43,10 @@ export class ClientModelStore {
   async save(slot: ModelSlot, instance: MethodInstance, group: string | undefined, trained: TrainedWeights) {
     const model = getGroupModel(instance, group);
     const saved = getModelAdapter(model).toStoredModel(model, trained, instance);
-    await this.store.put(slot, encodeTree(saved), true);
+    await writeTree(this.store, slot, saved);
     // These serve the site itself, and so outlast later jobs.
     if (APPLICATION_MODELS.some((name) => name === model.options.name))
-      await this.store.put(model.options.name, encodeTree(saved), true);
+      await writeTree(this.store, model.options.name, saved);
     // An earlier job's model must not stand in for one that this job does not make.
     const { method } = instance;
     if (this.#savedInstance !== instance && !(slot === 'shared' ? method.personalModel : method.model))
@@ -101,8 +101,8 @@ export class ClientModelStore {
 
   /** The latest model of this name, if the client has ever had one. */
   async openApplicationModel(name: (typeof APPLICATION_MODELS)[number]) {
-    const bytes = await this.store.get(name);
-    return bytes && this.#openRanker(decodeTree(bytes) as StoredModelsByKind['ranking']);
+    const saved = await readTree<StoredModelsByKind['ranking']>(this.store, name);
+    return saved && this.#openRanker(saved);
   }
 
   async #openRanker({ options, provisions, ...rest }: StoredModelsByKind['ranking']) {
@@ -114,11 +114,12 @@ export class ClientModelStore {
   }
 
   async #load({ model }: ModelChoice): Promise<StoredModel> {
-    const bytes = (await this.store.get(model ?? 'personal')) ?? (model ? undefined : await this.store.get('shared'));
-    if (!bytes)
+    const read = (slot: ModelSlot) => readTree<StoredModel>(this.store, slot);
+    const saved = (await read(model ?? 'personal')) ?? (model ? undefined : await read('shared'));
+    if (!saved)
       throw inputError(
         `This client has no ${model ? `${model} ` : ''}model yet. It gets one by taking part in a round.`,
       );
-    return decodeTree(bytes) as StoredModel;
+    return saved;
   }
 }

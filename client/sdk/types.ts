@@ -41,6 +41,11 @@ export interface ClientOptions {
    * otherwise 1.
    */
   readonly minExamples?: number;
+  /**
+   * Stores up to this many examples in `state`, so that they outlast a restart. Past that number the oldest go first, from
+   * memory too. By default the client stores none, and holds all in memory.
+   */
+  readonly maxStoredExamples?: number;
   readonly backend?: 'auto' | 'cpu' | 'webgpu';
   /** The number of threads of the CPU back end. By default 1. */
   readonly threads?: number;
@@ -254,6 +259,8 @@ export interface Client {
   on<Name extends keyof ClientEvents>(name: Name, listener: (event: ClientEvents[Name]) => void): () => void;
   /** Adds training examples. They are used from the client's next round on. */
   add(examples: Iterable<Example> | Arrays): void;
+  /** Deletes the client's examples, stored ones included. A client that has joined is away until it has enough again. */
+  clearExamples(): Promise<void>;
   /** Stops training at once and disconnects until `resume`. Only the work on the current task is lost. */
   pause(): void;
   resume(): void;
@@ -267,6 +274,6 @@ export interface Client {
   anonymize(texts: readonly string[], options?: AnonymizeOptions): Promise<Anonymized[]>;
   /** Chooses how to answer each `{ question, document }`. */
   route(questions: readonly Example[], options?: RouteOptions): Promise<Routed[]>;
-  /** Ends the client's worker. Calls in progress reject. */
+  /** Finishes storing examples, and ends the client's worker. Calls in progress reject. */
   close(): Promise<void>;
 }

@@ -18,7 +18,7 @@ import type {
 
 export type WorkerSettings = Pick<
   ClientOptions,
-  'state' | 'shape' | 'columns' | 'labels' | 'backend' | 'threads' | 'llm'
+  'state' | 'shape' | 'columns' | 'labels' | 'maxStoredExamples' | 'backend' | 'threads' | 'llm'
 > & {
   readonly plugins: readonly string[];
 };
@@ -31,6 +31,14 @@ export interface WorkerCalls {
   configure(settings: WorkerSettings): void;
   useFile(source: FileSource): void;
   add(examples: readonly Example[]): void;
+  /** Reads the stored examples, and gives their number. The three calls after it need it to have succeeded. */
+  openExamples(capacity: number): Promise<number>;
+  /** Takes a part of the `data` that the app has in memory. */
+  stage(examples: readonly Example[]): Promise<void>;
+  /** Adds what was staged, unless an earlier start did. Gives the number of examples that the client now has. */
+  addStaged(): number;
+  saveExamples(): Promise<void>;
+  clearExamples(): Promise<void>;
   /** With `needsApproval`, each job is proposed, and waits for `decide`. */
   join(
     invitation: string,
@@ -63,6 +71,8 @@ export interface WorkerHandle {
   post(message: MessageToWorker): void;
   /** A busy worker keeps the app's process alive. An idle one does not. */
   setBusy?(busy: boolean): void;
+  /** Calls `listener` when the app has nothing left to run, and is about to exit. Returns the function that stops that. */
+  onAppIdle?(listener: () => void): () => void;
   terminate(): void | Promise<void>;
 }
 

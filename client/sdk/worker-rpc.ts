@@ -41,6 +41,10 @@ export class WorkerRpc {
     });
   }
 
+  onAppIdle(listener: () => void): (() => void) | undefined {
+    return this.#worker.onAppIdle?.(listener);
+  }
+
   /** Terminates the worker at once, which is safe because all its writes are atomic. */
   async close(): Promise<void> {
     this.#stop(new CoveyError('failed', 'The client was closed.'));

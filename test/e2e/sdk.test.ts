@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
@@ -124,6 +124,92 @@ test('data grows between rounds, a bad example is left out by name, and the pers
     'Example 31 does not fit this run: it has the label "kiwi", and the federation\'s labels are apple, lime, plum. It is left out.',
     'Example 32, column "grams": "heavy" is not a number. It is left out.',
   ]);
+});
+
+test('stored examples train after a restart, the oldest go, and clearing them takes the client away until it has more', async () => {
+  const options = { state: scratch(), maxStoredExamples: 40, labels: ['apple', 'lime', 'plum'] };
+  const earlier = clientOf({ ...options, data: fruit(20, 1) });
+  for (const example of fruit(10, 2)) earlier.add([example]);
+  await earlier.close();
+
+  const server = await serveRoundByRound(3);
+  const client = clientOf({ ...options, data: fruit(20, 1) });
+  const joined = client.join(server.address, { name: 'a' });
+  server.allow(1);
+  await server.sees({ event: 'round', round: 1 });
+  await expect(clientOf(options).join(server.address)).rejects.toThrow(/Another client is using .*examples/);
+  client.add(fruit(25, 3));
+  // The examples go to the worker before the second of these calls does.
+  await client.predict([apple]);
+  await client.predict([apple]);
+  server.allow(2);
+  await server.sees({ event: 'round', round: 2 });
+
+  await client.clearExamples();
+  expect(readdirSync(join(options.state, 'examples', 'files'))).toEqual([]);
+  await server.sees({ event: 'left' });
+  client.add(fruit(12, 4));
+  await server.sees({ event: 'joined' }, 2);
+  server.allow(3);
+  await joined;
+  expect(server.weights).toEqual([30, 40, 12]);
+  expect(client.matching({ event: 'warning' })).toEqual([]);
+});
+
+test('a damaged model or example is an error that names its file, and clearing the examples is a way on', async () => {
+  const options = { state: scratch(), maxStoredExamples: 40 };
+  const job = { rounds: 1, clients: { count: 1 } };
+  const earlier = clientOf({ ...options, data: ReadableStream.from(fruit(30, 1)) });
+  await earlier.join((await serve(job)).address);
+  await earlier.close();
+  const [model, examples] = ['models/shared', 'examples/files/0'].map((name) => join(options.state, name));
+  for (const path of [model, examples]) {
+    const bytes = readFileSync(path);
+    bytes[bytes.length - 2] ^= 1;
+    writeFileSync(path, bytes);
+  }
+
+  const { address } = await serve(job);
+  const client = clientOf(options);
+  await expect(client.predict([apple])).rejects.toThrow(`${model} is damaged`);
+  await expect(client.join(address)).rejects.toThrow(`${examples} is damaged`);
+  await client.clearExamples();
+  client.add(fruit(30, 2));
+  await client.join(address);
+  expect(await client.predict([apple])).toHaveLength(1);
+});
+
+test.each([
+  [{ maxStoredExamples: 0.5 }, 'a whole number above 0'],
+  [{ maxStoredExamples: 5, minExamples: 6 }, 'keeps only 5'],
+  [{ maxStoredExamples: 5, data: 'fruit.csv' }, 'reads a file stores no examples'],
+])('%j is refused', (options, message) => expect(() => clientOf(options)).toThrow(message));
+
+test('join rejects if the app has nothing left to run that could let it go on, and otherwise waits for add', async () => {
+  const { address } = await serve({ rounds: 1, clients: { count: 1 } });
+  const app = `
+    import { CoveyError, createClient } from '${pathToFileURL(packagePath('dist', 'client', 'node', 'index.js'))}';
+    const client = createClient({ state: 'state', backend: 'cpu', minExamples: 20 });
+    const rows = ${JSON.stringify(fruit(20, 1))};
+    const join = () => client.join('${address}').then(() => 'joined', (error) => error instanceof CoveyError && error.message);
+    console.log(await join());
+    client.add(rows.slice(0, 5));
+    console.log(await join());
+    client.add(rows.slice(5));
+    client.pause();
+    console.log(await join());
+    client.resume();
+    await client.clearExamples();
+    client.on('warning', () => setTimeout(() => client.add(rows), 10));
+    console.log(await join());`;
+  const { status, stdout } = await covey([], { main: 'app.mjs', cwd: scratch({ 'app.mjs': app }) });
+  expect(stdout.trim().split('\n')).toEqual([
+    expect.stringContaining('The client has no data'),
+    expect.stringContaining('has 5 of the 20 examples'),
+    expect.stringContaining('The client is paused'),
+    'joined',
+  ]);
+  expect(status).toBe(0);
 });
 
 test('a client is away while it is paused or not eligible, and comes back with its state', async () => {

@@ -97,11 +97,11 @@ test("it works under Vite's development server too", async () => {
   await expectToWork((await server.listen()).resolvedUrls.local[0].slice(0, -1));
 });
 
-test('with esbuild it builds with no shim, is small, and works', async () => {
-  const outdir = join(app, 'built');
+/** Bundles a script as `main.js`, with the worker and its WebAssembly beside it. Gives esbuild's warnings. */
+async function buildWithEsbuild(main, outdir) {
   const { warnings } = await esbuild.build({
     absWorkingDir: app,
-    entryPoints: { main: 'main.js', worker: 'covey-fl/client/worker' },
+    entryPoints: { main, worker: 'covey-fl/client/worker' },
     outdir,
     bundle: true,
     splitting: true,
@@ -109,17 +109,70 @@ test('with esbuild it builds with no shim, is small, and works', async () => {
     format: 'esm',
     platform: 'browser',
   });
-  copyFileSync(join(app, 'index.html'), join(outdir, 'index.html'));
   copyFileSync(
     join(app, 'node_modules', 'onnxruntime-web', 'dist', 'ort-wasm-simd-threaded.wasm'),
     join(outdir, 'ort-wasm-simd-threaded.wasm'),
   );
+  return warnings;
+}
+
+test('with esbuild it builds with no shim, is small, and works', async () => {
+  const outdir = join(app, 'built');
+  const warnings = await buildWithEsbuild('main.js', outdir);
+  copyFileSync(join(app, 'index.html'), join(outdir, 'index.html'));
   const bytes = measureInitialBytes(outdir, ['main.js', 'worker.js']);
   console.info(`esbuild: ${bytes} bytes up front`);
   expect(warnings).toEqual([]);
   expect(bytes).toBeGreaterThan(MIN_BYTES);
   expect(bytes).toBeLessThan(MAX_BYTES);
   await expectToWork(await serveFolder(outdir));
+});
+
+test('a page trains on the examples that it stored before a reload, and can clear them', async () => {
+  const outdir = join(app, 'storing');
+  writeFileSync(
+    join(app, 'expose.js'),
+    "import { createClient } from 'covey-fl/client'; window.createClient = createClient;",
+  );
+  await buildWithEsbuild('expose.js', outdir);
+  writeFileSync(join(outdir, 'index.html'), '<script type="module" src="main.js"></script>');
+  const origin = await serveFolder(outdir);
+  const job = { rounds: 1, clients: { count: 1 }, data: { testFraction: 0 } };
+  const server = await serve(job, { allowOrigins: [origin] });
+  const { invitation } = await callAdmin(server.out, 'Invite', { uses: 1, validSeconds: 600, forBrowser: true });
+  const page = await (await launch()).open(origin);
+  const options = { state: 'app', backend: 'cpu', maxStoredExamples: 100 };
+
+  await page.evaluate(async (options) => {
+    const client = window.createClient(options);
+    for (let i = 0; i < 150; i++) client.add([{ features: Float32Array.of(i), label: i % 2 ? 'odd' : 'even' }]);
+    await client.close();
+  }, options);
+  await page.reload();
+  const trainedOn = await page.evaluate(
+    async ([options, invitation]) => {
+      const client = window.createClient(options);
+      const counts = [];
+      await client.join(invitation, { approve: ({ examples }) => counts.push(examples) > 0 });
+      await client.clearExamples();
+      return counts;
+    },
+    [options, invitation],
+  );
+  expect(trainedOn).toEqual([100]);
+
+  await page.reload();
+  const warning = await page.evaluate(
+    ([options, invitation]) =>
+      new Promise((resolve) => {
+        const client = window.createClient(options);
+        client.on('warning', resolve);
+        client.join(invitation);
+      }),
+    [options, invitation],
+  );
+  expect(warning.message).toContain('The client has no data');
+  expect(page.errors).toEqual([]);
 });
 
 test.each([

@@ -1,0 +1,92 @@
+import { type AnyRows, type Dataset, subsetRows } from '../../datasets/rows.js';
+import { isList } from '../../datasets/tables/record-table-builder.js';
+import { getJobAdapter } from '../../domains/index.js';
+import type { Job } from '../../federation/job.js';
+import type { MethodInstance } from '../../jobs/instance.js';
+import { inputError } from '../../shared/errors.js';
+import { range } from '../../shared/math.js';
+import { SeededRandom } from '../../shared/random/seeded.js';
+import { addValidExamples, describeExamples, SOURCE_NAME } from './appendable-source.js';
+import type { ExampleWindow } from './example-store.js';
+import type { Example } from './types.js';
+import type { WorkerSettings } from './worker-messages.js';
+
+/** An example's fields, and whether each is a list, a number or something else. */
+const describeFields = (example: Example) =>
+  Object.entries(example ?? {})
+    .map(([field, value]) => [field, isList(value) ? value.length : Number.isNaN(Number(value ?? Number.NaN))])
+    .join();
+
+/**
+ * The first example fixes a table's columns and their types, and a bad one becomes the oldest in its turn. So this moves
+ * one with the commonest fields to the front.
+ */
+function putTypicalFirst(positions: readonly number[], examples: readonly Example[]): number[] {
+  const fields = positions.map((position) => describeFields(examples[position]));
+  const counts = new Map<string, number>();
+  for (const each of fields) counts.set(each, (counts.get(each) ?? 0) + 1);
+  const [[commonest]] = [...counts].sort((a, b) => b[1] - a[1]);
+  const typical = positions[fields.indexOf(commonest)];
+  return [typical, ...positions.filter((position) => position !== typical)];
+}
+
+/**
+ * The examples that a client stores, as one job needs them. The rows are built anew when they have changed, so that
+ * examples that have gone take no memory. A bad example is left out, since an error would recur at every start.
+ */
+export function storedSource(
+  stored: ExampleWindow,
+  settings: WorkerSettings,
+  job: Job,
+  name: string,
+  onRejected: (exampleNumber: number, reason: string) => void,
+) {
+  const adapter = getJobAdapter(job);
+  // The draw depends on the example's number alone, so that it holds through restarts and as older ones go.
+  const isTestExample = (exampleNumber: number) =>
+    exampleNumber > 0 && new SeededRandom(job.seed, name, 'holdout', exampleNumber).uniform() < job.data.testFraction;
+
+  /** Nothing, if no example can be trained on. */
+  function buildDataset(instance?: MethodInstance): Dataset<AnyRows> | undefined {
+    const { first } = stored;
+    const examples = stored.list();
+    const buffer = adapter.bufferExamples(examples, SOURCE_NAME, job, settings);
+    const add = (positions: readonly number[]) =>
+      addValidExamples(buffer, positions, instance, (position, reason) => onRejected(first + position, reason));
+    const positions = range(examples.length);
+    if (adapter.hasOwnSplits) return add(positions) > 0 ? { train: buffer.snapshot() } : undefined;
+
+    const isTest = positions.map((position) => isTestExample(first + position));
+    const trainPositions = positions.filter((position) => !isTest[position]);
+    if (trainPositions.length === 0 || add(putTypicalFirst(trainPositions, examples)) === 0) return undefined;
+    const trainCount = buffer.snapshot().labels.length;
+    add(positions.filter((position) => isTest[position]));
+    const rows = buffer.snapshot();
+    const testRows = range(rows.labels.length).slice(trainCount);
+    return {
+      train: subsetRows(rows, range(trainCount)),
+      test: testRows.length ? subsetRows(rows, testRows) : undefined,
+    };
+  }
+
+  const initial = buildDataset();
+  if (!initial)
+    throw inputError(
+      stored.end === stored.first
+        ? 'The client has no data.'
+        : 'The client has no data to train on: each stored example was left out, or is held out for testing.',
+    );
+  let current = initial;
+  /** The end of the window when its examples were last checked against the run. */
+  let checkedEnd: number | undefined;
+  return {
+    data(instance?: MethodInstance) {
+      if (!instance || checkedEnd === stored.end) return current;
+      checkedEnd = stored.end;
+      // A client that has joined must answer, so it keeps its last rows until it has others to train on.
+      current = buildDataset(instance) ?? current;
+      return current;
+    },
+    describe: () => describeExamples(current, settings, job),
+  };
+}
