@@ -14,9 +14,16 @@ export const METHODS_URL = pathToFileURL(packagePath('dist', 'methods', 'index.j
  */
 export function start(
   args,
-  { cwd, env = {}, nodeFlags = [], inside = [], main = packagePath('dist', 'cli', 'main.js') } = {},
+  {
+    cwd,
+    env = {},
+    runtime = [process.execPath],
+    nodeFlags = [],
+    inside = [],
+    main = packagePath('dist', 'cli', 'main.js'),
+  } = {},
 ) {
-  const [program, ...rest] = [...inside, process.execPath, ...nodeFlags, main, ...args];
+  const [program, ...rest] = [...inside, ...runtime, ...nodeFlags, main, ...args];
   const child = spawn(program, rest, {
     cwd,
     // The machine's proxy cannot be reached from a test's own network.
