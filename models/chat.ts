@@ -19,3 +19,15 @@ export const buildChatMessages = (instructions: string, content: string): ChatMe
   { role: 'system', content: instructions },
   { role: 'user', content },
 ];
+
+/**
+ * A reply without the thinking that a reasoning model puts first, or undefined if it ends within the thinking. Some
+ * chat templates write the opening tag themselves, so that the reply has only the closing one.
+ */
+export function stripThinking(reply: string): string | undefined {
+  const [thinking] = reply.split('</think>', 1);
+  const startsThinking = thinking.trimStart().startsWith('<think>');
+  if (thinking === reply) return startsThinking ? undefined : reply;
+  const onlyQuotesTags = !startsThinking && thinking.includes('<think>');
+  return onlyQuotesTags ? reply : reply.slice(thinking.length + '</think>'.length).trimStart();
+}

@@ -15,6 +15,12 @@ export const chatEndpointSchema = z
     remote: z.boolean().default(false),
     timeoutSeconds: z.number().positive().max(86_400).default(120),
     retries: z.int().min(0).max(20).default(3),
+    /** Added to each request's limit, for a model that thinks before it answers. */
+    reasoningTokens: z
+      .int()
+      .min(0)
+      .max(2 ** 20)
+      .default(0),
   })
   .refine(({ url }) => !URL.canParse(url) || !(new URL(url).username || new URL(url).password), {
     path: ['url'],

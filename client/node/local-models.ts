@@ -3,6 +3,7 @@ import { openBuiltInRanker } from '../../jobs/node/open-ranker.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openLanguageModel } from '../../models/language/node/open.js';
 import type { TransferEvent } from '../../shared/assets.js';
+import { proxyFetch } from '../../shared/node/proxy-fetch.js';
 import { type ChatOptions, openChat } from '../chat/open-chat.js';
 
 export interface LocalModelsOptions {
@@ -21,5 +22,7 @@ export const openLocalModels = async (
   engine,
   trained: model === undefined ? undefined : await openBuiltInRanker(model, options),
   chat:
-    llm === undefined ? undefined : await openChat(llm, engine, (from) => openLanguageModel(from, options.onTransfer)),
+    llm === undefined
+      ? undefined
+      : await openChat(llm, engine, (from) => openLanguageModel(from, options.onTransfer), { fetch: proxyFetch }),
 });

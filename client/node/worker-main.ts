@@ -3,6 +3,7 @@ import { loadPlugins } from '../../jobs/node/plugins.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import { openEncoder } from '../../models/text/node/open.js';
 import { AssetFolder } from '../../shared/node/asset-folder.js';
+import { proxyFetch } from '../../shared/node/proxy-fetch.js';
 import { type ClientPlatform, createWorkerHandler } from '../sdk/client-worker.js';
 import { readDatasetFromBytes } from '../sdk/read-dataset.js';
 import { createGrpcTransport } from './grpc-transport.js';
@@ -18,6 +19,7 @@ const platform: ClientPlatform = {
   openStorage: folderStorage,
   withStateLock,
   dial: createGrpcTransport,
+  fetch: proxyFetch,
   openEngine,
   loadPlugins,
   openLanguageModel: async (from) => (await import('../../models/language/node/open.js')).openLanguageModel(from),

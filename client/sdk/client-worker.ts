@@ -15,6 +15,7 @@ import { onAbort } from '../../shared/async/abort.js';
 import { Mutex } from '../../shared/async/mutex.js';
 import { inputError, packError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
+import type { ChatPlatform } from '../chat/endpoint.js';
 import { openChat, parseChatOptions } from '../chat/open-chat.js';
 import { policySchema } from '../policy/policy.js';
 import { type SiteEvent, type SiteOptions, serveSite } from '../runtime/site.js';
@@ -33,7 +34,7 @@ import type {
 } from './worker-messages.js';
 
 /** All that differs between Node and a browser. */
-export interface ClientPlatform extends Pick<SiteOptions, 'dial' | 'openEncoder'> {
+export interface ClientPlatform extends Pick<SiteOptions, 'dial' | 'openEncoder'>, Pick<ChatPlatform, 'fetch'> {
   readonly assets: AssetStore;
   openStorage(state: string): ClientStorage;
   /** Holds the state during `work`, or throws if another client has it. */
@@ -213,7 +214,7 @@ class ClientWorker implements WorkerCalls {
     engine: () => Promise<Engine>,
   ) {
     const { llm } = this.#settings;
-    const { openLanguageModel } = this.platform;
+    const { openLanguageModel, fetch } = this.platform;
     const openLocal = async (from: string) => {
       this.#localLlm ??= await openLanguageModel?.(from);
       return this.#localLlm as LanguageModel;
@@ -221,7 +222,7 @@ class ClientWorker implements WorkerCalls {
     const chat =
       llm === undefined
         ? undefined
-        : await openChat(parseChatOptions(llm, 'llm'), engine, openLanguageModel && openLocal);
+        : await openChat(parseChatOptions(llm, 'llm'), engine, openLanguageModel && openLocal, { fetch });
     return { engine, chat, trained: application && (await this.#models.openApplicationModel(application)) };
   }
 

@@ -66,6 +66,8 @@ export interface LlmEndpoint {
   readonly remote?: boolean;
   readonly timeoutSeconds?: number;
   readonly retries?: number;
+  /** Added to each request's limit on tokens, for a model that thinks before it answers. */
+  readonly reasoningTokens?: number;
 }
 
 export type Attribute =

@@ -1,7 +1,8 @@
 import type { Engine } from '../../kernels/engine.js';
-import type { ChatModel } from '../../models/chat.js';
+import { type ChatModel, stripThinking } from '../../models/chat.js';
 import { LoadedModel } from '../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../models/language/model.js';
+import { CoveyError } from '../../shared/errors.js';
 import { total } from '../../shared/math.js';
 import type { ChatMessage } from '../../shared/prompt-schema.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
@@ -23,7 +24,10 @@ export function createLocalChatModel(engine: () => Promise<Engine>, model: Langu
           count: 1,
           random: new SeededRandom(seed),
         });
-        return rollouts[0].text;
+        const answer = stripThinking(rollouts[0].text);
+        if (answer === undefined)
+          throw new CoveyError('failed', 'The language model used up its tokens before it began to answer.');
+        return answer;
       }),
     weigh: (messages, prefix, continuations) =>
       withLoadedModel(async (loaded) => {
