@@ -13,6 +13,8 @@ export function checkSize(bytes: number, what: string): void {
 /** A user's file, on disk or in memory. */
 export interface DataFile {
   readonly name: string;
+  /** Its size in bytes as it is stored, if that is known. */
+  readonly size?: number;
   /** Its content from the start, unpacked if it is gzipped. */
   chunks(): AsyncIterable<Uint8Array>;
 }
@@ -48,6 +50,7 @@ const CHUNK_BYTES = 2 ** 20;
 
 export const inMemoryFile = ({ name, bytes }: NamedBytes): DataFile => ({
   name,
+  size: bytes.length,
   async *chunks() {
     if (isGzipped(bytes)) {
       const compressed = new Blob([bytes as Uint8Array<ArrayBuffer>]).stream();
@@ -59,6 +62,21 @@ export const inMemoryFile = ({ name, bytes }: NamedBytes): DataFile => ({
     for (let start = 0; start < bytes.length; start += CHUNK_BYTES) yield bytes.subarray(start, start + CHUNK_BYTES);
   },
 });
+
+/** Formats that compress their own content, such as Parquet and PNG, shrink far less than this under gzip. */
+const MAX_GZIP_RATIO = 100;
+const ALWAYS_UNPACKED_BYTES = 2 ** 26;
+
+/** The whole content of a file whose start does not say how long it is. */
+export async function readUnsizedBytes(file: DataFile): Promise<NamedBytes> {
+  const maxBytes = Math.max(ALWAYS_UNPACKED_BYTES, MAX_GZIP_RATIO * (file.size ?? Infinity));
+  const content = await readDataBytes(file, maxBytes + 1);
+  if (content.bytes.length > maxBytes)
+    throw inputError(
+      `${file.name} unpacks to over ${MAX_GZIP_RATIO} times its size. If that is right, unpack it first.`,
+    );
+  return content;
+}
 
 /** The whole content, or else at least its first `minBytes` bytes. */
 export async function readDataBytes(file: DataFile, minBytes = Infinity): Promise<NamedBytes> {

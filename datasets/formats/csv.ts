@@ -40,6 +40,8 @@ interface RecordSink<Result> {
 }
 type RecordSinkFactory<Result> = (layout: ConstructorParameters<typeof TableBuilder>[0]) => RecordSink<Result>;
 
+const MAX_SURPLUS_HEADERS = 100_000;
+
 /** Takes a file's text in chunks, and passes each record to a sink. */
 class CsvReader<Result> {
   readonly #dialect: CsvDialect;
@@ -48,6 +50,8 @@ class CsvReader<Result> {
   #line = 0;
   /** The start of a record that continues in the next chunk. */
   #pending = '';
+  /** How many more lines have repeated the header than have held a row. */
+  #surplusHeaders = 0;
 
   constructor(
     private readonly name: string,
@@ -108,7 +112,11 @@ class CsvReader<Result> {
       throw inputError(`${this.#placeOf(line)}: it has ${cells.length} fields, and ${expectedFrom} ${width}.`);
     }
     // Files that were joined end to end may repeat their header.
-    if (!header?.every((name, i) => name === cells[i].trim())) this.#sink.add(cells, line);
+    const isHeader = header?.every((name, i) => name === cells[i].trim());
+    this.#surplusHeaders += isHeader ? 1 : -1;
+    if (this.#surplusHeaders > MAX_SURPLUS_HEADERS)
+      throw inputError(`${this.#placeOf(line)}: the file holds little but its header, again and again.`);
+    if (!isHeader) this.#sink.add(cells, line);
   }
 }
 

@@ -4,7 +4,7 @@ import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js'
 import { range } from '../../shared/math.js';
 import { type NamedBytes, startsWith } from '../data-file.js';
 
-const MAX_MEGAPIXELS = 100;
+export const MAX_MEGAPIXELS = 100;
 
 export interface DecodedImage {
   readonly height: number;

@@ -1,8 +1,7 @@
-import { unzipSync } from 'fflate';
-import { CoveyError, inputError } from '../../shared/errors.js';
+import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
-import { checkSize, type NamedBytes, startsWith } from '../data-file.js';
+import { type NamedBytes, startsWith } from '../data-file.js';
 import { checkLength, decodeNumericArray, isNumericDtype, type NdArray } from './nd-array.js';
 
 /** Strings of a fixed length, in UTF-32 or in bytes, padded with zeros. */
@@ -36,13 +35,15 @@ function toRowMajor({ name, shape, values }: NdArray): NdArray {
   return { name, shape, values: stored.map((_, index) => stored[columnMajorIndex(index)]) };
 }
 
-/** An `.npy` file. */
-export function parseNpy({ name, bytes }: NamedBytes): NdArray {
+/** NumPy itself refuses a header of over 10,000 bytes. */
+export const MAX_HEADER_BYTES = 2 ** 16;
+
+function parseHeader({ name, bytes }: NamedBytes) {
   const makeError = (problem: string) => inputError(`${name} ${problem}.`);
   if (!startsWith(bytes, '\x93NUMPY') || bytes.length < 12) throw makeError('is not a NumPy file');
   const view = new DataView(bytes.buffer, bytes.byteOffset);
   const dataOffset = bytes[6] === 1 ? 10 + view.getUint16(8, true) : 12 + view.getUint32(8, true);
-  const header = new TextDecoder().decode(bytes.subarray(0, Math.min(dataOffset, 2 ** 16)));
+  const header = new TextDecoder().decode(bytes.subarray(0, Math.min(dataOffset, MAX_HEADER_BYTES)));
   if (/'descr': *(\[|'\|O')/.test(header))
     throw makeError('holds Python objects or records. Save it as a plain array, with astype(float) or astype(str)');
   const [, byteOrder, code] = /'descr': *'([<>|])(\w+)/.exec(header) ?? [];
@@ -51,39 +52,21 @@ export function parseNpy({ name, bytes }: NamedBytes): NdArray {
     throw makeError('is damaged: its header cannot be read');
   if (!isNumericDtype(code) && !/^[US]\d+$/.test(code))
     throw makeError(`holds values of type ${code}, which are not numbers or text`);
-
   const shape = (shapeText.match(/\d+/g) ?? []).map(Number);
-  const read = isNumericDtype(code) ? decodeNumericArray : decodeStringArray;
-  const array = read({ name, bytes: bytes.subarray(dataOffset) }, shape, code, byteOrder !== '>');
-  return /'fortran_order': *True/.test(header) ? toRowMajor(array) : array;
+  const isFortran = /'fortran_order': *True/.test(header);
+  return { dataOffset, shape, code, littleEndian: byteOrder !== '>', isFortran };
 }
 
-/** The most that DEFLATE can shrink anything by. */
-const MAX_COMPRESSION_RATIO = 1032;
+/** The size in bytes of the `.npy` file that starts with `head`. */
+export function measureNpy(head: NamedBytes): number {
+  const { dataOffset, shape, code } = parseHeader(head);
+  return dataOffset + countElements(shape) * Number(code.slice(1)) * (code[0] === 'U' ? 4 : 1);
+}
 
-/** The arrays of an `.npz` file by their names, each parsed when it is asked for. */
-export function openNpz({ name, bytes }: NamedBytes): Map<string, () => NdArray> {
-  const unzip = (filter: (entry: { name: string; originalSize: number }) => boolean) => {
-    try {
-      return unzipSync(bytes, { filter });
-    } catch (error) {
-      throw error instanceof CoveyError ? error : inputError(`${name} is a damaged zip file, or is cut short.`);
-    }
-  };
-  const entries: string[] = [];
-  let size = 0;
-  let count = 0;
-  unzip((entry) => {
-    size += entry.originalSize;
-    checkSize(size, `By its index, ${name}`);
-    if (size > MAX_COMPRESSION_RATIO * bytes.length || ++count > bytes.length)
-      throw new RangeError('The index is absurd');
-    if (entry.name.endsWith('.npy')) entries.push(entry.name);
-    return false;
-  });
-  if (entries.length === 0)
-    throw inputError(`${name} is a zip file with no NumPy arrays. Unpack it, or if it is a workbook, save it as CSV.`);
-  const parse = (entry: string) =>
-    parseNpy({ name: `${name}, array "${entry.slice(0, -4)}"`, bytes: unzip((each) => each.name === entry)[entry] });
-  return new Map(entries.map((entry) => [entry.slice(0, -4), () => parse(entry)]));
+/** An `.npy` file. */
+export function parseNpy({ name, bytes }: NamedBytes): NdArray {
+  const { dataOffset, shape, code, littleEndian, isFortran } = parseHeader({ name, bytes });
+  const read = isNumericDtype(code) ? decodeNumericArray : decodeStringArray;
+  const array = read({ name, bytes: bytes.subarray(dataOffset) }, shape, code, littleEndian);
+  return isFortran ? toRowMajor(array) : array;
 }

@@ -1,7 +1,8 @@
-import { parquetMetadataAsync, parquetReadObjects } from 'hyparquet';
+import { type Compressors, parquetMetadataAsync, parquetReadObjects } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { total } from '../../shared/math.js';
+import { mapValues } from '../../shared/objects.js';
 import { checkSize } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
 import { RecordTableBuilder } from '../tables/record-table-builder.js';
@@ -12,6 +13,16 @@ export interface RandomAccessFile {
   readonly byteLength: number;
   slice(start: number, end?: number): Promise<ArrayBuffer>;
 }
+
+/** Some writers understate sizes in the index, so a page may pass them by this much. */
+const PAGE_SLACK_BYTES = 2 ** 26;
+
+/** Refuses a page that claims more than the index does, or that is too long for the little that it claims to hold. */
+const limitPages = (maxPageBytes: number): Compressors =>
+  mapValues(compressors as Required<Compressors>, (decompress) => (input: Uint8Array, length: number) => {
+    if (length > maxPageBytes || input.length > 2 * length + 1024) throw new RangeError('a page has an absurd size');
+    return decompress(input, length);
+  });
 
 /** Visits each row, reading one row group at a time. Rows are numbered from 1. */
 export async function forEachParquetRow(
@@ -28,11 +39,12 @@ export async function forEachParquetRow(
       total(chunks.map((chunk) => Math.max(4 * Number(chunk.num_values), Number(chunk.total_uncompressed_size)))),
     ];
     checkSize(Math.max(...claimedBytes), `By its index, ${name}`);
+    const limited = limitPages(PAGE_SLACK_BYTES + total(chunks.map((chunk) => Number(chunk.total_uncompressed_size))));
     let row = 0;
     for (const group of metadata.row_groups) {
       const rowStart = row;
       const rowEnd = row + Number(group.num_rows);
-      const records = await parquetReadObjects({ file, metadata, compressors, rowStart, rowEnd });
+      const records = await parquetReadObjects({ file, metadata, compressors: limited, rowStart, rowEnd });
       if (records.length !== rowEnd - rowStart) throw new RangeError('it has fewer rows than its index says');
       for (const record of records) visit(record, ++row);
     }

@@ -1,5 +1,6 @@
 import { inputError } from '../../shared/errors.js';
-import { type DataFile, startsWith } from '../data-file.js';
+import { type DataFile, type NamedBytes, readDataBytes, startsWith } from '../data-file.js';
+import { guardBlankText } from './blank-text.js';
 
 /** The longest line, or quoted field, in characters. */
 export const MAX_RECORD_LENGTH = 2 ** 24;
@@ -18,7 +19,7 @@ async function* decodeChunks(file: DataFile, encoding?: string): AsyncGenerator<
       throw decoder?.encoding === 'utf-8' ? new NotUtf8Error() : inputError(`${file.name} is damaged UTF-16 text.`);
     }
   };
-  for await (const chunk of file.chunks()) {
+  for await (const chunk of guardBlankText(file)) {
     decoder ??= new TextDecoder(encoding ?? detectEncoding(chunk), { fatal: true });
     const text = decode(chunk);
     if (text.includes('\0'))
@@ -51,9 +52,27 @@ export async function* chunkByLines(name: string, chunks: AsyncIterable<string>)
   if (partialLine) yield normalizeNewlines(`${partialLine}\n`);
 }
 
+/** V8's longest string, in characters. */
+const MAX_TEXT_LENGTH = 2 ** 29 - 24;
+
+const textTooLongError = (name: string) =>
+  inputError(`${name} has over 512 MiB of text, and such a file is read whole. Use a part of it.`);
+
+/** The bytes of a text file that will be decoded as one string. */
+export async function readTextBytes(file: DataFile): Promise<NamedBytes> {
+  const { name, bytes: head } = await readDataBytes(file, 2);
+  const maxBytes = MAX_TEXT_LENGTH * (detectEncoding(head) === 'utf-8' ? 1 : 2);
+  const content = await readDataBytes({ name, chunks: () => guardBlankText(file) }, maxBytes + 1);
+  if (content.bytes.length > maxBytes) throw textTooLongError(name);
+  return content;
+}
+
 export const readAllText = (file: DataFile): Promise<string> =>
   withTextStream(file, async (chunks) => {
     let text = '';
-    for await (const chunk of chunks) text += chunk;
+    for await (const chunk of chunks) {
+      if (text.length + chunk.length > MAX_TEXT_LENGTH) throw textTooLongError(file.name);
+      text += chunk;
+    }
     return text;
   });

@@ -12,7 +12,7 @@ import {
   guardDecompression,
   isGzipped,
   type NamedBytes,
-  readDataBytes,
+  readUnsizedBytes,
 } from '../data-file.js';
 
 const CHUNK_BYTES = 2 ** 20;
@@ -45,7 +45,7 @@ export async function openFile(name: string): Promise<DiskFile> {
 }
 
 export const readWholeFile = async (file: DiskFile): Promise<NamedBytes> =>
-  file.gzipped ? readDataBytes(file) : { name: file.name, bytes: await readRange(file.name, 0, file.size) };
+  file.gzipped ? readUnsizedBytes(file) : { name: file.name, bytes: await readRange(file.name, 0, file.size) };
 
 export const readMaybeGzipped = async (name: string): Promise<NamedBytes> => readWholeFile(await openFile(name));
 

@@ -8,6 +8,7 @@ import type { DecodedImage } from '../formats/image.js';
 import type { ReadOptions } from '../read-options.js';
 import type { DenseRows } from '../rows.js';
 import { type HashingOpener, listFolder, readWholeFile } from './files.js';
+import { checkPngSize } from './png-size.js';
 
 const IMAGE_FILE = /\.(png|jpe?g)(\.gz)?$/i;
 
@@ -44,7 +45,7 @@ export async function readImages(
   opener: HashingOpener,
   { image, unlabelled }: ReadOptions,
 ): Promise<DenseRows> {
-  const { decodeImage, resizeImage } = await import('../formats/image.js');
+  const { decodeImage, MAX_MEGAPIXELS, resizeImage } = await import('../formats/image.js');
   const unlabelledFile = unlabelled ? undefined : imageFiles.find(({ label }) => !label);
   if (unlabelledFile)
     throw inputError(`${unlabelledFile.path} has no class. Put each image in a folder that is named after its class.`);
@@ -52,7 +53,9 @@ export async function readImages(
   let dimensions = image?.slice(1);
   for (const { path, label } of imageFiles) {
     opener.addToDigest(label);
-    const decoded = decodeImage(await readWholeFile(await opener.open(path)));
+    const content = await readWholeFile(await opener.open(path));
+    checkPngSize(content, MAX_MEGAPIXELS * 1e6);
+    const decoded = decodeImage(content);
     const imageDimensions = [decoded.height, decoded.width];
     dimensions ??= imageDimensions;
     if (!image && String(imageDimensions) !== String(dimensions)) {

@@ -2,9 +2,10 @@ import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { statInput } from '../../shared/node/files.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
+import { readTextBytes } from '../formats/text-stream.js';
 import { type GeneratorOptions, generateTexts } from '../synthetic/generators.js';
 import { readTexts, type TextRows } from '../text-records.js';
-import { HashingOpener, listFolder, readWholeFile } from './files.js';
+import { HashingOpener, listFolder } from './files.js';
 import { JSON_FILE, type LoadedDataset } from './load.js';
 import { chooseSplits, type SplitNames } from './split-names.js';
 
@@ -32,7 +33,7 @@ export async function loadTexts(
   const opener = new HashingOpener();
   const splits = await findSplitFiles(path);
   const readSplit = async (name: string, fields = {}) =>
-    readTexts(await readWholeFile(await opener.open(name)), fields);
+    readTexts(await readTextBytes(await opener.open(name)), fields);
   const train = await readSplit(splits.train, options);
   return { train, test: splits.test ? await readSplit(splits.test) : undefined, digest: opener.digest };
 }

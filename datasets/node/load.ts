@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { packagePath, readRange, statInput } from '../../shared/node/files.js';
-import { inMemoryFile, type NamedBytes, readDataBytes } from '../data-file.js';
+import { inMemoryFile, type NamedBytes, readUnsizedBytes } from '../data-file.js';
 import { detectFormat, readTextTable } from '../formats/detect.js';
 import { readLeaf } from '../formats/json.js';
 import { createReadOptions, type ReadOptions } from '../read-options.js';
@@ -33,7 +33,7 @@ const FILE_PATTERNS = [
 
 async function readParquetFile(file: DiskFile, options: ReadOptions): Promise<Rows> {
   const { readParquet } = await import('../formats/parquet.js');
-  const decompressed = file.gzipped ? (await readDataBytes(file)).bytes : undefined;
+  const decompressed = file.gzipped ? (await readUnsizedBytes(file)).bytes : undefined;
   const byteLength = decompressed?.length ?? file.size;
   const slice = async (start: number, end = byteLength) => {
     if (start < 0 || end > byteLength) throw new RangeError('its index points past its end');

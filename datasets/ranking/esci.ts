@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { inputError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
-import { type DataFile, readDataBytes, startsWith } from '../data-file.js';
+import { type DataFile, readDataBytes, readUnsizedBytes, startsWith } from '../data-file.js';
 import { readCsvObjects } from '../formats/csv.js';
 import { groupIndicesByValue } from '../partition.js';
 import { findMatchingFile, type RankingReader, readJsonValues } from './file-reading.js';
@@ -42,7 +42,7 @@ async function readObjects(file: DataFile): Promise<{ where: string; value: unkn
   const { name, bytes: head } = await readDataBytes(file, 4);
   const rows: { where: string; value: unknown }[] = [];
   if (startsWith(head, 'PAR1')) {
-    const { bytes } = await readDataBytes(file);
+    const { bytes } = await readUnsizedBytes(file);
     const { forEachParquetRow } = await import('../formats/parquet.js');
     const ranges = {
       byteLength: bytes.length,

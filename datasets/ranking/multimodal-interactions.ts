@@ -3,8 +3,8 @@ import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { parseSettings } from '../../shared/settings.js';
-import { type DataFile, readDataBytes } from '../data-file.js';
-import { parseNpy } from '../formats/numpy.js';
+import type { DataFile } from '../data-file.js';
+import { readArrayStream } from '../formats/array-file.js';
 import { sortedUnique } from './catalogue.js';
 import { clicksToImpressions, idsSchema } from './click-sequences.js';
 import { type FileFinder, findMatchingFile, type RankingReader, readJsonEntries } from './file-reading.js';
@@ -20,7 +20,7 @@ const itemTextSchema = z.object({ title: text, description: text });
 
 /** Row i is item i's view. It counts as missing if `NAME.mask.npy` has a 0 for it, or if it is all 0 or has a NaN. */
 async function readFeatureView(find: FileFinder, name: string): Promise<ViewByItem> {
-  const read = async (file?: DataFile) => file && parseNpy(await readDataBytes(file));
+  const read = async (file?: DataFile) => file && readArrayStream(file);
   const matrix = await read(await find(name));
   const mask = await read(await find(name.replace(/npy$/, 'mask.npy')));
   if (matrix?.shape.length !== 2 || Array.isArray(matrix.values))

@@ -1,6 +1,8 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { readMaybeGzipped } from '../../../datasets/node/files.js';
+import { inMemoryFile } from '../../../datasets/data-file.js';
+import { readTextBytes } from '../../../datasets/formats/text-stream.js';
+import { openFile } from '../../../datasets/node/files.js';
 import { readTexts } from '../../../datasets/text-records.js';
 import type { Engine } from '../../../kernels/engine.js';
 import { HUB_NAME } from '../../../models/language/node/hub.js';
@@ -28,8 +30,8 @@ export async function answerPrompts(
   request: PredictRequest,
 ): Promise<PredictResult> {
   const { data, prompt } = request;
-  const file = typeof data === 'string' ? await readMaybeGzipped(data) : data;
-  const records = file ? readTexts(file).records : [{ where: '--prompt', prompt }];
+  const file = typeof data === 'string' ? await openFile(data) : data && inMemoryFile(data);
+  const records = file ? readTexts(await readTextBytes(file)).records : [{ where: '--prompt', prompt }];
   const model = await openLanguageModel(modelPath, request.onTransfer);
   const predictions = await completePrompts(engine, { model }, records, request);
   if (data === undefined) return { predictions, text: predictions[0].text };
