@@ -4,6 +4,7 @@ import type { DisposerStack } from '../shared/async/disposer-stack.js';
 import { secureRandomHex } from '../shared/digest.js';
 import { inputError } from '../shared/errors.js';
 import { ADMIN_FILE, readAdminFile, writeAdminFile } from './access/admin-file.js';
+import type { AuditLog } from './access/audit-log.js';
 import { Authenticator, type AuthenticatorOptions } from './access/authenticator.js';
 import { type Certificate, loadOrCreateCertificate, readCertificate } from './access/certificate.js';
 import type { AccessRecords } from './access/open-access-stores.js';
@@ -11,6 +12,7 @@ import { AdminHandlers, isWildcard, type JobAdmin } from './rpc/admin-handlers.j
 import { RunRouter } from './rpc/run-router.js';
 import type { LeaderTerm } from './storage/store-interfaces.js';
 import { createFederationCalls } from './transport/call-table.js';
+import { ConnectionLimiter, readOpenFileLimit } from './transport/connection-limiter.js';
 import { createGrpcServer } from './transport/grpc.js';
 import { createHttpHandler, parseOrigin } from './transport/http-routes.js';
 import { listen } from './transport/listener.js';
@@ -58,6 +60,22 @@ export interface WorkerEndpoint {
   key(): Promise<string>;
 }
 
+function createConnectionLimiter(authenticator: Authenticator, audit?: AuditLog): ConnectionLimiter {
+  const openFileLimit = readOpenFileLimit();
+  const reason = `The limit of ${openFileLimit} open files leaves no room for another connection. Raise "ulimit -n".`;
+  return new ConnectionLimiter({
+    openFileLimit,
+    isValidCredential: (bearer) => authenticator.isValidCredential(bearer),
+    onFull(from) {
+      try {
+        audit?.record('refused', { reason, from });
+      } catch {
+        // A stranger's connection must not end the process, even if the disk is full.
+      }
+    },
+  });
+}
+
 /** A simulation has no invitations and no admin, and by default listens on loopback in plain text. */
 export async function openSimulationFrontend(
   workerEndpoint: WorkerEndpoint | undefined,
@@ -66,8 +84,14 @@ export async function openSimulationFrontend(
   const router = new RunRouter({ moreJobs: false });
   const authenticator = new Authenticator({ open: true, onlyKey: await workerEndpoint?.key() });
   const certificate = workerEndpoint && (await loadOrCreateCertificate(workerEndpoint.certificatePath));
-  const grpc = createGrpcServer(authenticator, createFederationCalls(authenticator, router));
-  const listener = await listen({ grpc }, parseAddress(workerEndpoint?.listen ?? '127.0.0.1:0'), certificate);
+  const connections = createConnectionLimiter(authenticator);
+  const grpc = createGrpcServer(authenticator, connections, createFederationCalls(authenticator, router));
+  const listener = await listen(
+    { grpc },
+    connections,
+    parseAddress(workerEndpoint?.listen ?? '127.0.0.1:0'),
+    certificate,
+  );
   disposers.add(() => listener.close());
   return { address: formatAddress(listener.address), trust: certificate?.fingerprint ?? 'plain', open: true, router };
 }
@@ -109,9 +133,10 @@ export async function openFrontend(
   // The port is known only once it is bound, and no admin call can come before that.
   const getEndpoint = () => ({ address: listener.address, trust, selfSigned: !tls && !plaintext });
   const admin: AdminHandlers = new AdminHandlers(siteRegistry, router, jobs, getEndpoint);
-  const grpc = createGrpcServer(authenticator, calls, admin);
-  const web = createHttpHandler({ authenticator, calls, origins, jobs, router });
-  const listener = await listen({ grpc, web }, listenAddress, certificate);
+  const connections = createConnectionLimiter(authenticator, audit);
+  const grpc = createGrpcServer(authenticator, connections, calls, admin);
+  const web = createHttpHandler({ authenticator, connections, calls, origins, jobs, router });
+  const listener = await listen({ grpc, web }, connections, listenAddress, certificate);
   disposers.add(() => {
     router.setRun(undefined);
     listener.close();

@@ -112,11 +112,20 @@ export class Authenticator {
     return { owner: sha256Sync(bearer) };
   }
 
+  /** Whether a bearer token is good for any call. It counts against no rate, and records nothing. */
+  isValidCredential(bearer: string): boolean {
+    const { access, open, onlyKey } = this.options;
+    if (bearer.startsWith('ticket.')) {
+      const site = access?.siteRegistry.findByKey(this.#verifyToken('ticket', bearer) ?? '');
+      return site !== undefined && !site.revoked;
+    }
+    if (open) return onlyKey ? constantTimeEqual(bearer, onlyKey) : bearer.length >= MIN_KEY_LENGTH;
+    return this.#isAdminToken(bearer, 'watch');
+  }
+
   /** Throws unless the caller has the admin token. To `watch`, the read-only monitoring token will do too. */
   checkAdmin({ bearer = '', from }: CallCredentials, purpose: 'change' | 'watch' = 'change'): void {
-    const token = this.options.access?.adminToken;
-    if (token && constantTimeEqual(bearer, token)) return;
-    if (token && purpose === 'watch' && constantTimeEqual(bearer, deriveMonitoringToken(token))) return;
+    if (this.#isAdminToken(bearer, purpose)) return;
     this.checkRate(from);
     throw this.#auditRefusal(new StatusError('UNAUTHENTICATED', "That is not this server's admin credential."), from);
   }
@@ -125,6 +134,13 @@ export class Authenticator {
   checkRate(caller: string): void {
     if (!this.#rateLimiter.tryAcquire(caller))
       throw new StatusError('RESOURCE_EXHAUSTED', `The limit is ${this.#rateLimiter.rate.perSecond} calls a second.`);
+  }
+
+  #isAdminToken(bearer: string, purpose: 'change' | 'watch'): boolean {
+    const token = this.options.access?.adminToken;
+    if (!token) return false;
+    if (constantTimeEqual(bearer, token)) return true;
+    return purpose === 'watch' && constantTimeEqual(bearer, deriveMonitoringToken(token));
   }
 
   #auditRefusal(refusal: StatusError, from: string, site?: string): StatusError {

@@ -16,13 +16,16 @@ import { mapValues } from '../../shared/objects.js';
 import { type Authenticator, type CallCredentials, parseBearer } from '../access/authenticator.js';
 import type { AdminHandlers } from '../rpc/admin-handlers.js';
 import type { CallTable, StreamHandler } from './call-table.js';
+import type { ConnectionLimiter } from './connection-limiter.js';
 import { asStatusError, StatusError } from './status-error.js';
 
 /** A client has one call of each kind open at a time. */
 const MAX_CALLS_PER_CONNECTION = 64;
 
+const readBearer = (metadata: grpc.Metadata) => parseBearer(String(metadata.get('authorization')[0]));
+
 const readCredentials = (call: { metadata: grpc.Metadata; getPeer(): string }): CallCredentials => ({
-  bearer: parseBearer(String(call.metadata.get('authorization')[0])),
+  bearer: readBearer(call.metadata),
   from: call.getPeer().replace(/:\d+$/, ''),
 });
 
@@ -108,9 +111,33 @@ function widenWindows(server: grpc.Server): void {
   };
 }
 
+/** Shows the limiter the credential of each call on an unauthenticated connection. */
+const createCredentialInterceptor =
+  (connections: ConnectionLimiter): grpc.ServerInterceptor =>
+  (_method, call) => {
+    const peer = call.getPeer();
+    if (!connections.isUnauthenticated(peer)) return call as grpc.ServerInterceptingCall;
+    const listener: grpc.ServerListener = {
+      onReceiveMetadata(metadata, next) {
+        connections.checkCredential(peer, readBearer(metadata));
+        next(metadata);
+      },
+    };
+    return new grpc.ServerInterceptingCall(call, { start: (next) => next(listener) });
+  };
+
 /** The federation and its administration, with the standard health and reflection services. */
-export function createGrpcServer(authenticator: Authenticator, calls: CallTable, admin?: AdminHandlers): grpc.Server {
-  const server = new grpc.Server({ ...channelOptions, 'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION });
+export function createGrpcServer(
+  authenticator: Authenticator,
+  connections: ConnectionLimiter,
+  calls: CallTable,
+  admin?: AdminHandlers,
+): grpc.Server {
+  const server = new grpc.Server({
+    ...channelOptions,
+    'grpc.max_concurrent_streams': MAX_CALLS_PER_CONNECTION,
+    interceptors: [createCredentialInterceptor(connections)],
+  });
   widenWindows(server);
   const { Download } = federationService;
   const responseSerialize: typeof Download.responseSerialize = (message) => {

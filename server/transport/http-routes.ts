@@ -7,11 +7,13 @@ import { buildReport } from '../monitoring/run-report.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { RunRouter } from '../rpc/run-router.js';
 import type { CallTable } from './call-table.js';
+import { type ConnectionLimiter, formatPeer } from './connection-limiter.js';
 import { sendStaticFile } from './static-files.js';
 import { asStatusError } from './status-error.js';
 
 export interface HttpHandlerOptions {
   readonly authenticator: Authenticator;
+  readonly connections: ConnectionLimiter;
   readonly calls: CallTable;
   /** The origins that may call it, beside the server's own. */
   readonly origins: readonly string[];
@@ -39,6 +41,7 @@ const SECURITY_HEADERS = {
 /** All that the server does over HTTP/1.1: gRPC-Web, its two pages, and what the dashboard and Prometheus read. */
 export function createHttpHandler({
   authenticator,
+  connections,
   calls,
   origins,
   jobs,
@@ -90,6 +93,8 @@ export function createHttpHandler({
       bearer: parseBearer(request.headers.authorization),
       from: request.socket.remoteAddress ?? '',
     };
+    const peer = formatPeer(request.socket);
+    connections.checkCredential(peer, credentials.bearer);
     for (const [name, value] of Object.entries(SECURITY_HEADERS)) response.setHeader(name, value);
     if (pathname.startsWith(`/${SERVICE_NAME}/`)) return handleGrpcWeb(request, response);
     if (pathname === '/overview' || pathname === '/metrics') {
@@ -102,6 +107,7 @@ export function createHttpHandler({
     }
     authenticator.checkRate(credentials.from);
     const name = PAGES[pathname] ?? /^\/assets\/(.+)$/.exec(pathname)?.[1];
+    if (name) connections.allowDownload(peer);
     if (!name || !(await sendStaticFile(name, request, response)))
       response
         .writeHead(404)

@@ -7,6 +7,7 @@ import { type Address, formatAddress, isLoopback, toSocketHost } from '../../sha
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { getErrorCode } from '../../shared/node/files.js';
 import type { Certificate } from '../access/certificate.js';
+import type { ConnectionLimiter } from './connection-limiter.js';
 
 export interface Listener {
   readonly address: Address;
@@ -16,16 +17,12 @@ export interface Listener {
 /** The first byte of every TLS connection, and the first two of every one that speaks HTTP/2 in plain text. */
 const TLS_HANDSHAKE_BYTE = 0x16;
 const HTTP2_PREFACE = 'PR';
-/** How long a connection may take to say what it speaks. */
-const FIRST_BYTES_TIMEOUT_MS = 30_000;
 
 /** Calls `onBytes` with a connection's first two bytes, and leaves them to be read. */
 function peek(socket: Socket, onBytes: (firstBytes: Buffer) => void): void {
-  const idleTimer = setTimeout(() => socket.destroy(), FIRST_BYTES_TIMEOUT_MS).unref();
   const tryRead = () => {
     const firstBytes: Buffer | null = socket.read(HTTP2_PREFACE.length);
     if (!firstBytes) return void socket.once('readable', tryRead);
-    clearTimeout(idleTimer);
     if (firstBytes.length < HTTP2_PREFACE.length) return void socket.destroy();
     socket.unshift(firstBytes);
     onBytes(firstBytes);
@@ -39,6 +36,7 @@ function peek(socket: Socket, onBytes: (firstBytes: Buffer) => void): void {
  */
 export async function listen(
   servers: { grpc: grpc.Server; web?: RequestListener },
+  connections: ConnectionLimiter,
   address: Address,
   certificate?: Certificate,
 ): Promise<Listener> {
@@ -56,7 +54,7 @@ export async function listen(
         cert: certificate.cert,
         key: certificate.key,
         ALPNProtocols: ['http/1.1', 'h2'],
-        handshakeTimeout: FIRST_BYTES_TIMEOUT_MS,
+        minVersion: 'TLSv1.3',
       },
       (socket) => {
         socket.on('error', () => {});
@@ -64,11 +62,9 @@ export async function listen(
       },
     ).on('tlsClientError', (_, socket) => socket.destroy());
 
-  const sockets = new Set<Socket>();
   const socketServer = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
-    sockets.add(socket);
-    socket.on('close', () => sockets.delete(socket));
     socket.on('error', () => {});
+    connections.add(socket);
     peek(socket, (firstBytes) => {
       if (tls && firstBytes[0] === TLS_HANDSHAKE_BYTE) tls.emit('connection', socket);
       else if (!tls || isLoopback(socket.remoteAddress ?? ''))
@@ -80,7 +76,7 @@ export async function listen(
     socketServer.close();
     http?.close();
     servers.grpc.forceShutdown();
-    for (const socket of sockets) socket.destroy();
+    connections.closeAll();
   };
   try {
     await once(socketServer.listen(address.port, toSocketHost(address)), 'listening');
@@ -89,6 +85,8 @@ export async function listen(
     const reason = getErrorCode(error) === 'EADDRINUSE' ? 'the port is in use' : getErrorMessage(error);
     throw inputError(`Cannot listen on ${formatAddress(address)}: ${reason}. Choose another with --listen.`);
   }
+  // A connection that cannot be accepted, as when the system is out of file descriptors, must not end the process.
+  socketServer.on('error', () => {});
   const { address: bound, port } = socketServer.address() as AddressInfo;
   return { address: { host: address.host === 'localhost' ? bound : address.host, port }, close };
 }
