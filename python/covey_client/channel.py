@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from .errors import CoveyError, Disconnected, TimedOut
 from .identity import base64url
 from .invitation import Invitation
+from .proxy import Proxy, find_proxy, open_tunnel
 
 _HANDSHAKE_SECONDS = 20
 _OPTIONS: list[tuple[str, object]] = [
@@ -30,25 +31,36 @@ def fingerprint(certificate: x509.Certificate) -> str:
     return base64url(hashlib.sha256(key).digest())
 
 
-def _fetch_certificate(invitation: Invitation) -> x509.Certificate:
+def _connect(invitation: Invitation, proxy: Proxy | None) -> socket.socket:
+    if proxy:
+        return open_tunnel(proxy, invitation.address, _HANDSHAKE_SECONDS)
+    return socket.create_connection((invitation.host.strip("[]"), invitation.port), _HANDSHAKE_SECONDS)
+
+
+def _untrusted(message: str, proxy: Proxy | None) -> UntrustedServer:
+    return UntrustedServer(f"{message} If {proxy} inspects TLS, it must exempt this server." if proxy else message)
+
+
+def _fetch_certificate(invitation: Invitation, proxy: Proxy | None) -> x509.Certificate:
     context = ssl.create_default_context()
     if invitation.trust != "ca":
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     host = invitation.host.strip("[]")
+    route = f", through {proxy}," if proxy else ""
     try:
         with (
-            socket.create_connection((host, invitation.port), _HANDSHAKE_SECONDS) as plain,
+            _connect(invitation, proxy) as plain,
             context.wrap_socket(plain, server_hostname=host) as secure,
         ):
             return x509.load_der_x509_certificate(secure.getpeercert(binary_form=True) or b"")
     except ssl.SSLCertVerificationError as error:
         message = f"The certificate at {invitation.address} is not trusted: {error.verify_message}."
-        raise UntrustedServer(message) from None
+        raise _untrusted(message, proxy) from None
     except TimeoutError:
-        raise TimedOut(f"{invitation.address} did not answer") from None
+        raise TimedOut(f"{invitation.address}{route} did not answer") from None
     except OSError:
-        raise Disconnected(f"{invitation.address} cannot be reached") from None
+        raise Disconnected(f"{invitation.address}{route} cannot be reached") from None
 
 
 def _certified_name(certificate: x509.Certificate) -> str:
@@ -63,20 +75,36 @@ def _certified_name(certificate: x509.Certificate) -> str:
     return str(certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)[0].value)
 
 
+def _tunnel_options(invitation: Invitation, proxy: Proxy) -> list[tuple[str, object]]:
+    """Has a channel to the proxy ask it for a tunnel. gRPC's `grpc.http_proxy` would apply its own NO_PROXY rules."""
+    options: list[tuple[str, object]] = [("grpc.http_connect_server", invitation.address)]
+    if proxy.authorization:
+        options.append(("grpc.http_connect_headers", f"Proxy-Authorization:{proxy.authorization}"))
+    return options
+
+
 def open_channel(invitation: Invitation) -> grpc.Channel:
+    proxy = find_proxy(invitation.host, invitation.port, invitation.trust != "plain")
+    target = proxy.address if proxy else invitation.address
+    options = [*_OPTIONS, *(_tunnel_options(invitation, proxy) if proxy else [])]
     if invitation.trust == "plain":
-        return grpc.insecure_channel(invitation.address, _OPTIONS)
-    certificate = _fetch_certificate(invitation)
+        if proxy:
+            # gRPC would not say why a tunnel failed.
+            _connect(invitation, proxy).close()
+        return grpc.insecure_channel(target, [*options, ("grpc.default_authority", invitation.address)])
+    certificate = _fetch_certificate(invitation, proxy)
     if invitation.trust == "ca":
         authorities = "".join(
             map(ssl.DER_cert_to_PEM_cert, ssl.create_default_context().get_ca_certs(binary_form=True))
         )
-        return grpc.secure_channel(
-            invitation.address, grpc.ssl_channel_credentials(authorities.encode() or None), _OPTIONS
-        )
+        if proxy:
+            # The certificate must be for the server's name, and not for the channel's target.
+            options.append(("grpc.ssl_target_name_override", invitation.address))
+        return grpc.secure_channel(target, grpc.ssl_channel_credentials(authorities.encode() or None), options)
     if fingerprint(certificate) != invitation.trust:
-        raise UntrustedServer(
-            f"The server at {invitation.address} is not the one expected: its certificate has another fingerprint."
+        raise _untrusted(
+            f"The server at {invitation.address} is not the one expected: its certificate has another fingerprint.",
+            proxy,
         )
     if certificate.issuer != certificate.subject:
         raise CoveyError(
@@ -85,5 +113,5 @@ def open_channel(invitation: Invitation) -> grpc.Channel:
     # gRPC cannot pin, so the certificate that was just checked becomes the channel's only authority.
     credentials = grpc.ssl_channel_credentials(certificate.public_bytes(Encoding.PEM))
     return grpc.secure_channel(
-        invitation.address, credentials, [*_OPTIONS, ("grpc.ssl_target_name_override", _certified_name(certificate))]
+        target, credentials, [*options, ("grpc.ssl_target_name_override", _certified_name(certificate))]
     )

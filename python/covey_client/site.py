@@ -18,13 +18,22 @@ from . import tree
 from .channel import UntrustedServer
 from .connection import PROTOCOL_VERSION, Connection
 from .data import Data
-from .errors import CoveyError, Disconnected, NotFound, TimedOut, Unsupported
+from .errors import CoveyError, Disconnected, NotFound, ProxyCredentialsError, TimedOut, Unsupported
 from .identity import Identity
 from .invitation import parse
+from .printable import printable
 from .tasks import METHOD_VERSIONS, Score, Task, Trained, Weights, answer, check_supported
+
+
+def _make_printable(record: logging.LogRecord) -> bool:
+    record.msg = printable(record.getMessage())
+    record.args = None
+    return True
+
 
 log = logging.getLogger("covey_client")
 log.addHandler(logging.NullHandler())
+log.addFilter(_make_printable)
 
 _HEARTBEAT_TIMEOUT_INTERVALS = 4
 
@@ -170,6 +179,8 @@ def join(
             # An untrusted certificate is fatal only at first. Later it may come from a captive portal.
             if isinstance(error, UntrustedServer) and not ever_reached:
                 raise
+            if isinstance(error, ProxyCredentialsError) and not ever_reached:
+                raise CoveyError(f"Cannot reach the server: {error}.") from None
             if failures == 0:
                 log.warning("No connection: %s. Trying again until there is one.", error)
             failures += 1
