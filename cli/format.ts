@@ -1,12 +1,13 @@
 import type { Metrics } from '../federation/contract.js';
 import { formatMetric, isHeadlineMetric } from '../shared/format.js';
+import { toPrintableLine } from '../shared/printable.js';
 
 export const sortedMetricNames = (...rows: Metrics[]): string[] =>
   [...new Set(rows.flatMap(Object.keys))].sort((a, b) => Number(isHeadlineMetric(b)) - Number(isHeadlineMetric(a)));
 
 export const formatMetrics = (metrics: Metrics) =>
   sortedMetricNames(metrics)
-    .map((name) => `${name} ${formatMetric(name, metrics[name])}`)
+    .map((name) => `${toPrintableLine(name)} ${formatMetric(name, metrics[name])}`)
     .join('  ');
 
 const MAX_NAMES = 8;
@@ -28,8 +29,9 @@ export const formatDisconnection = (reason: string) => `No connection: ${reason}
 
 /** The first row is the header. The first column is aligned left, and the others as `align` says. */
 export function formatTable(rows: readonly (readonly string[])[], align: 'left' | 'right' = 'right'): string {
-  const [header, ...body] = rows;
-  const widths = header.map((_, column) => Math.max(...rows.map((row) => row[column].length)));
+  const cells = rows.map((row) => row.map(toPrintableLine));
+  const [header, ...body] = cells;
+  const widths = header.map((_, column) => Math.max(...cells.map((row) => row[column].length)));
   const padCell = (cell: string, column: number) =>
     column === 0 || align === 'left' ? cell.padEnd(widths[column]) : cell.padStart(widths[column]);
   const rule = widths.map((width) => '─'.repeat(width));

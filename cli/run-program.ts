@@ -1,5 +1,7 @@
+import { inspect } from 'node:util';
 import { type Command, CommanderError } from 'commander';
 import { CoveyError, getErrorMessage } from '../shared/errors.js';
+import { escapeControls } from '../shared/printable.js';
 
 const EXIT_FAILED = 1;
 const EXIT_BAD_INPUT = 2;
@@ -15,7 +17,7 @@ export async function runProgram(program: Command, printError: (line: string) =>
       return;
     }
     printError(`covey: ${getErrorMessage(error)}`);
-    if (process.env.COVEY_DEBUG) console.error(error);
+    if (process.env.COVEY_DEBUG) console.error(escapeControls(inspect(error)));
     process.exitCode = error instanceof CoveyError && error.code === 'input' ? EXIT_BAD_INPUT : EXIT_FAILED;
   }
 }

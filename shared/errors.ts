@@ -1,3 +1,5 @@
+import { escapeControls } from './printable.js';
+
 /**
  * - `input`: a file, flag or setting is wrong, and the user can correct it. The command exits with 2.
  * - `payload`: a message between a client and the server breaks its schema.
@@ -15,7 +17,8 @@ export class CoveyError extends Error {
     message: string,
     options?: ErrorOptions,
   ) {
-    super(message, options);
+    // A message may quote a peer or a file, and an app may print it as it is.
+    super(escapeControls(message), options);
   }
 }
 

@@ -12,6 +12,7 @@ import { openThreadBackend } from '../kernels/node/backend-thread.js';
 import { openCpuBackend } from '../kernels/node/backends.js';
 import { openEncoder } from '../models/text/node/open.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
+import { toPrintableLine } from '../shared/printable.js';
 import { loadPopulation } from './client-datasets.js';
 import type { WorkerConfig } from './launcher.js';
 import { createReplyCorruptors } from './reply-corruptors.js';
@@ -50,7 +51,8 @@ export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientE
         openEncoder,
         onEvent(event) {
           // A worker's standard output is the simulation's standard error, or its log.
-          if (event.event === 'warning') console.log(`Round ${event.round}, ${event.client}: ${event.message}`);
+          if (event.event === 'warning')
+            console.log(`Round ${event.round}, ${event.client}: ${toPrintableLine(event.message)}`);
           onEvent?.(event);
         },
         shareErrors: true,

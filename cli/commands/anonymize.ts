@@ -38,7 +38,7 @@ async function readInputTexts(text: string | undefined, data: string | undefined
 /** The reasons quote the original, so they go to standard error, and standard output can be passed on. */
 function showAnonymized(output: Output, result: Anonymized): void {
   output.record({ event: 'anonymized', ...result });
-  output.print(result.text ?? '');
+  output.printData(result.text ?? '');
   if (result.text === null) output.log(`Withheld: ${result.withheld}`);
   else if (result.text.trim() !== '') output.log(explainEdits(result));
 }

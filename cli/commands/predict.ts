@@ -85,5 +85,5 @@ export async function run(output: Output, model: string, flags: PredictFlags): P
   const engine = await openEngine(flags.backend);
   const { predictions, text } = await predict(engine, model, request).finally(() => engine.close());
   for (const prediction of predictions) output.record({ event: 'prediction', ...prediction });
-  output.print(text);
+  output.printData(text);
 }

@@ -1,5 +1,6 @@
 import { appendFileSync } from 'node:fs';
 import { OWNER_ONLY } from '../../shared/node/files.js';
+import { escapeControls } from '../../shared/printable.js';
 import { RateLimiter } from './rate-limiter.js';
 
 export type AuditEvent =
@@ -19,7 +20,7 @@ export class AuditLog {
       return;
     }
     const line = { time: new Date().toISOString(), event, ...details, unrecordedBefore: this.#unrecorded || undefined };
-    appendFileSync(this.path, `${JSON.stringify(line)}\n`, { mode: OWNER_ONLY });
+    appendFileSync(this.path, `${escapeControls(JSON.stringify(line))}\n`, { mode: OWNER_ONLY });
     this.#unrecorded = 0;
   }
 }

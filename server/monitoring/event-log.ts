@@ -1,6 +1,7 @@
 import { inputError } from '../../shared/errors.js';
 import { describeFileError } from '../../shared/node/files.js';
 import { pickBy } from '../../shared/objects.js';
+import { escapeControls } from '../../shared/printable.js';
 
 const LEVELS: Record<string, 'warn' | 'error'> = {
   warning: 'warn',
@@ -29,7 +30,11 @@ export async function withEventLog<Event extends { event: string }>(
     throw inputError(`Cannot write the log to ${path}: ${describeFileError(error)}.`);
   }
   const logger = pino(
-    { timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } },
+    {
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+      hooks: { streamWrite: escapeControls },
+    },
     destination,
   );
   return (event: Event) => {

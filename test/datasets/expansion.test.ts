@@ -55,7 +55,8 @@ function paddedPng(type, prefix) {
 }
 
 const pathOf = (name, content) => join(scratch({ [name]: content }), name);
-const load = (name, content) => loadDataset(pathOf(name, content), createReadOptions({ unlabelled: true, header: true }));
+const load = (name, content) =>
+  loadDataset(pathOf(name, content), createReadOptions({ unlabelled: true, header: true }));
 
 test.each([
   ['padded.npy.gz', () => paddedGzip(SMALL_NPY, '\0'), 'and it holds more'],
