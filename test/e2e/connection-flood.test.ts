@@ -1,3 +1,4 @@
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { connect } from 'node:tls';
 import { expect, onTestFinished, test } from 'vitest';
@@ -24,6 +25,7 @@ test.runIf(process.platform === 'linux')(
         socket.on('secureConnect', resolve).on('error', resolve).on('close', resolve).resume();
       });
     await Promise.all(range(300).map(connectSilently));
+    expect(readdirSync(`/proc/${server.pid}/fd`).length).toBeLessThan(192);
 
     const site = covey(['client', invitation, '--data', 'rows.csv', '--backend', 'cpu'], options);
     const { status, stderr, done } = await server.exited;
