@@ -1,5 +1,5 @@
 import type { Metrics } from '../federation/contract.js';
-import { formatMetric, isHeadlineMetric } from '../shared/format.js';
+import { formatMetric, formatNameList, isHeadlineMetric } from '../shared/format.js';
 import { toPrintableLine } from '../shared/printable.js';
 
 export const sortedMetricNames = (...rows: Metrics[]): string[] =>
@@ -9,10 +9,6 @@ export const formatMetrics = (metrics: Metrics) =>
   sortedMetricNames(metrics)
     .map((name) => `${toPrintableLine(name)} ${formatMetric(name, metrics[name])}`)
     .join('  ');
-
-const MAX_NAMES = 8;
-export const formatNameList = (names: readonly string[]) =>
-  names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '');
 
 interface PresenceChange {
   readonly event: 'joined' | 'left';

@@ -1,9 +1,11 @@
 import type { Metrics } from '../federation/contract.js';
+import { formatRoundOutOf, isEndless } from '../federation/schedule.js';
 import type { BackendInfo } from '../kernels/backend.js';
 import type { ServerEvent } from '../server/events.js';
+import { describeWait } from '../server/run/wait-status.js';
 import type { TransferEvent } from '../shared/assets.js';
 import { formatDuration, formatMetric, pluralize } from '../shared/format.js';
-import { formatMetrics, formatNameList } from './format.js';
+import { formatMetrics } from './format.js';
 import type { Output } from './output.js';
 
 const BAR_WIDTH = 24;
@@ -66,11 +68,9 @@ export class RoundProgress {
       case 'warning':
         output.log(`Round ${event.round}: ${event.message}`);
         break;
-      case 'waiting': {
-        const names = event.missing.length ? ` Missing: ${formatNameList(event.missing)}.` : '';
-        output.log(`Round ${event.round} is waiting for ${pluralize(event.needed, 'more client')}.${names}`);
+      case 'waiting':
+        output.log(describeWait(event));
         break;
-      }
       case 'refused':
         output.log(`Round ${event.round}: refused the "${event.task}" reply of ${event.client}: ${event.reason}`);
         break;
@@ -89,7 +89,7 @@ export class RoundProgress {
         output.record({ event: 'round', round, clients, metrics, seconds });
         if (!output.isInteractive)
           output.print(
-            `${this.label}round ${round}/${this.#rounds}  ${pluralize(clients, 'client')}  ${formatMetrics(metrics)}  ${formatDuration(seconds)}`,
+            `${this.label}round ${formatRoundOutOf(round, this.#rounds)}  ${pluralize(clients, 'client')}  ${formatMetrics(metrics)}  ${formatDuration(seconds)}`,
           );
         break;
       }
@@ -104,11 +104,11 @@ export class RoundProgress {
 
   #draw(): void {
     if (this.#rounds <= this.#resumedAfter) return;
-    const parts = [
-      this.label + formatBar(this.#roundsDone / this.#rounds),
-      `round ${Math.min(Math.floor(this.#roundsDone) + 1, this.#rounds)}/${this.#rounds}`,
-    ];
-    if (this.#firstReply && this.#roundsDone - this.#firstReply.done >= MIN_ROUNDS_TO_ESTIMATE) {
+    const hasEnd = !isEndless(this.#rounds);
+    const round = formatRoundOutOf(Math.min(Math.floor(this.#roundsDone) + 1, this.#rounds), this.#rounds);
+    const bar = hasEnd ? `${formatBar(this.#roundsDone / this.#rounds)}  ` : '';
+    const parts = [`${this.label}${bar}round ${round}`];
+    if (hasEnd && this.#firstReply && this.#roundsDone - this.#firstReply.done >= MIN_ROUNDS_TO_ESTIMATE) {
       const secondsPerRound =
         (performance.now() - this.#firstReply.ms) / 1000 / (this.#roundsDone - this.#firstReply.done);
       parts.push(`${formatDuration(secondsPerRound * (this.#rounds - this.#roundsDone))} left`);

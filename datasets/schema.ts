@@ -116,14 +116,25 @@ export function findLayoutMismatch(
 export const unknownLabelMessage = (label: string, { classes }: DataSchema) =>
   `it has the label "${label}", and the federation's labels are ${classes.slice(0, 20).join(', ')}`;
 
-/** Explains why a client's data description does not fit the agreed schema, or returns undefined. */
-export function findSchemaMismatch(local: DataDescription, schema: DataSchema): string | undefined {
-  const { kind, shape, columns, unused, classes } = schema;
+/** The distinct labels that are none of the schema's classes. Regression has no classes, and takes any label. */
+export function findUnknownLabels(labels: readonly string[], { classes }: DataSchema): string[] {
+  if (classes.length === 0) return [];
   const known = new Set(classes.map(normalizeLabel));
-  const [unknown] = local.statistics?.labels.values.find(([label]) => !known.has(normalizeLabel(label))) ?? [];
+  return [...new Set(labels)].filter((label) => label !== '' && !known.has(normalizeLabel(label)));
+}
+
+/** Explains why a client's data description does not fit the agreed schema, or returns undefined. */
+export function findSchemaMismatch(
+  local: DataDescription,
+  schema: DataSchema,
+  { skipsUnknownLabels = false } = {},
+): string | undefined {
+  const { kind, shape, columns, unused } = schema;
+  const labels = local.statistics?.labels.values.map(([label]) => label) ?? [];
+  const [unknown] = skipsUnknownLabels ? [] : findUnknownLabels(labels, schema);
   return (
     findLayoutMismatch(local, { kind, shape, columns: columns?.map((each) => each.name) }, unused) ??
-    (classes.length > 0 && unknown !== undefined ? unknownLabelMessage(unknown, schema) : undefined)
+    (unknown === undefined ? undefined : unknownLabelMessage(unknown, schema))
   );
 }
 

@@ -63,6 +63,15 @@ export type DataLayout = z.output<typeof layoutSchema>;
 export type DataDescription = z.output<typeof descriptionSchema>;
 export type ClientStatistics = DataLayout & { readonly statistics: DataStatistics };
 
+/** Returns nothing if the JSON is missing or malformed. */
+export function parseDescription(json: string): DataDescription | undefined {
+  try {
+    return descriptionSchema.parse(JSON.parse(json));
+  } catch {
+    return undefined;
+  }
+}
+
 export function extractLayout(rows: Rows): DataLayout {
   if (rows.kind !== 'table') return { kind: rows.kind, shape: [...rows.shape] };
   const { kind, label, header, columns, array } = rows;

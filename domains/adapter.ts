@@ -112,7 +112,13 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   /** The statistics that these clients would pool, with the classes of the rows that none of them has. */
   poolStatistics?(job: Job, clients: readonly Dataset<Rows>[], whole: Dataset<Rows>): ClientStatistics;
   /** Why a client that describes its data so cannot join a run with this schema. */
-  findMismatch?(description: DataDescription, schema: D['schema']): string | undefined;
+  findMismatch?(
+    description: DataDescription,
+    schema: D['schema'],
+    client: { skipsUnknownLabels: boolean },
+  ): string | undefined;
+  /** The distinct labels that a model of this schema has no output for. */
+  findUnknownLabels?(labels: readonly string[], schema: D['schema']): string[];
   /** Such as "3 classes of quality". */
   describeTask?(schema: D['schema']): string;
 

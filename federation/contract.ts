@@ -95,6 +95,8 @@ export interface TaskSpec<Request extends Fields = Fields, Response extends Fiel
    * - `scores`: numbers that only get reported. Secure aggregation allows only their sum, and differential privacy nothing.
    */
   readonly release?: 'sum' | 'each' | 'buffer' | 'scores';
+  /** A reply's weight is the client's number of training rows, so the server holds it to the rows that the client declared. */
+  readonly weightedByRows?: boolean;
 }
 
 /** Something that the server can ask of a client. */
@@ -150,7 +152,7 @@ export interface Federation<D extends Domain = Classification> {
   readonly round: number;
   /** The round's members in id order, less those that missed one of its tasks or were refused. */
   readonly cohort: readonly string[];
-  /** How many clients have ever joined the run. */
+  /** How many clients have ever joined the run. An endless run forgets those that keep no state and have long gone. */
   readonly population: number;
   /** The server's own test data, if it has any. */
   readonly test?: D['data'];

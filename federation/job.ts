@@ -9,13 +9,12 @@ import { total } from '../shared/math.js';
 import { isRecord, mapValues, pickBy } from '../shared/objects.js';
 import { namedChoice, SettingError } from '../shared/settings.js';
 import { aggregationSchema, compressionSchema, minRepliesForRule, privacySchema } from './aggregation/options.js';
+import { MAX_DELAY_SECONDS, roundsSchema, scheduleSchema } from './schedule.js';
 import { CLIENT_ID } from './wire.js';
 
 const count = z.int().positive();
 /** The server keeps a record of every client, and a simulation names them all before it starts. */
 const MAX_CLIENTS = 1_000_000;
-/** The longest delay that a timer can hold. */
-const MAX_DEADLINE_SECONDS = 2_000_000;
 
 const pretrain = pretrainSchema.optional();
 const [gpt, llama, pretrained] = languageSchemas;
@@ -63,7 +62,7 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
   const model = createModelSchema(rankerSchemas);
   return z.strictObject({
     seed: z.int().default(1),
-    rounds: count.default(10),
+    rounds: roundsSchema.default(10),
     /** The method checks the rest of these keys itself. */
     method: namedChoice(z.looseObject({ name: z.string() }), 'fedavg'),
     model: model.prefault('auto'),
@@ -84,7 +83,7 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
         count: count.max(MAX_CLIENTS).optional(),
         perRound: count.optional(),
         quorum: count.optional(),
-        deadlineSeconds: z.number().positive().max(MAX_DEADLINE_SECONDS).optional(),
+        deadlineSeconds: z.number().positive().max(MAX_DELAY_SECONDS).optional(),
         /** In a simulation, the first `count` clients multiply the tensors of their replies by `scale`. */
         faulty: z.strictObject({ count, scale: z.number().min(-1e6).max(1e6).default(-10) }).optional(),
         groups: z
@@ -125,6 +124,7 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
     aggregation: aggregationSchema,
     compression: compressionSchema,
     public: source,
+    schedule: scheduleSchema.optional(),
   });
 }
 
@@ -178,14 +178,20 @@ export function resolveCohortRules({ clients, aggregation }: Pick<Job, 'clients'
   return { count, perRound, quorum };
 }
 
+/** Whether differential privacy draws each round's clients in secret, and its guarantee rests on that. */
+export function hasSecretCohorts(job: Job): boolean {
+  const { count, perRound } = resolveCohortRules(job);
+  return job.privacy.dp !== undefined && perRound < count;
+}
+
 export const getPretrainOptions = (model: Job['model']) => ('pretrain' in model ? model.pretrain : undefined);
 
 /** A model's options with no word of where its weights came from. */
 export const omitWeightSource = <Options extends object>(model: Options): Options =>
   pickBy(model as Record<string, unknown>, (_, key) => !['from', 'pretrain', 'encoder'].includes(key)) as Options;
 
-/** The job as clients see it, and as a run remembers it: nothing in it names a file. */
-export const omitPaths = (job: Job): Job => ({
+/** The job as clients see it, and as a run remembers it: nothing in it names a file, and it has no `schedule`. */
+export const omitPaths = ({ schedule: _, ...job }: Job): Job => ({
   ...job,
   model: omitWeightSource(job.model),
   models: job.models && mapValues(job.models, omitWeightSource),

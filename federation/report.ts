@@ -23,6 +23,12 @@ export interface RoundSummary {
   readonly refusals?: readonly Refusal[];
 }
 
+/** Sums over rounds. */
+export type RunTotals = Pick<RoundSummary, 'clients' | 'seconds' | 'bytesDown' | 'bytesUp'>;
+
+/** A round as a report shows it. A report leaves out whatever would give away the size of a secret cohort. */
+export type ReportedRound = Pick<RoundSummary, 'round' | 'metrics' | 'clientMetrics'> & Partial<RoundSummary>;
+
 /** One assignment, in seconds from the opening of its round. */
 export interface AssignmentSpan {
   readonly task: string;
@@ -53,13 +59,18 @@ export interface RunReport {
   readonly runId: string;
   readonly name: string;
   readonly method: string;
+  /** The last committed round. */
+  readonly round: number;
   readonly rounds: number;
   readonly state: string;
   /** Why it failed or ended early, or whom it is waiting for. */
   readonly note?: string;
   readonly secureAggregation: boolean;
   readonly dp?: { readonly delta: number; readonly epsilon?: number };
-  readonly history: readonly RoundSummary[];
+  /** Of a long run, only some rounds: see `thinHistory`. */
+  readonly history: readonly ReportedRound[];
+  /** Over all rounds. */
+  readonly totals?: RunTotals;
   /** The refusals of the round that is open, or that failed. */
   readonly refusals?: readonly Refusal[];
   readonly timeline?: RoundTimeline;

@@ -8,8 +8,10 @@ import { NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
 import { PrivacyAccountant } from '../federation/privacy/accountant.js';
 import { checkPipelines, checkProtections } from '../federation/privacy/checks.js';
 import type { RunProtections } from '../federation/privacy/disclosure.js';
+import { findSelectionKey } from '../federation/schedule.js';
 import type { LanguageModel } from '../models/language/model.js';
 import { mapValues } from '../shared/objects.js';
+import { SettingError } from '../shared/settings.js';
 
 /** A method, built for one run. */
 export interface MethodInstance extends Setup<unknown, Domain>, RunProtections {
@@ -40,6 +42,9 @@ function createSetup(resolved: ResolvedJob, schema: Domain['schema'], assets: Jo
   };
 }
 
+export const hasBufferedTask = (pipelines: Iterable<ReplyPipeline>) =>
+  [...pipelines].some(({ release }) => release === 'buffer');
+
 export function instantiateMethod(
   resolved: ResolvedJob,
   schema: Domain['schema'],
@@ -51,6 +56,9 @@ export function instantiateMethod(
   const pipelines = method.tasks.map((task) => new ReplyPipeline(job, task));
   checkProtections(job);
   if (!definition.analytic) checkPipelines(job, pipelines);
+  const selectionKey = findSelectionKey(job.schedule);
+  if (selectionKey && hasBufferedTask(pipelines))
+    throw new SettingError(['schedule', selectionKey], `"${job.method.name}" keeps its own clients at work.`);
   const noisedTaskCount = pipelines.filter(({ mechanism }) => mechanism).length;
   return {
     ...setup,

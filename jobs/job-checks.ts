@@ -2,6 +2,7 @@ import { ADAPTERS, getJobAdapter } from '../domains/index.js';
 import { getModelKind, getModelPath, listModels } from '../domains/job-models.js';
 import type { MethodDefinition } from '../federation/contract.js';
 import type { Job } from '../federation/job.js';
+import { findSelectionKey, isEndless } from '../federation/schedule.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
 import { SettingError } from '../shared/settings.js';
 
@@ -35,10 +36,25 @@ function checkMethodTrainsModel(job: Job, { name, trains = 'classifier', model }
   );
 }
 
+function checkSchedule({ rounds, schedule, privacy: { dp } }: Job): void {
+  if (dp && isEndless(rounds) && !(dp.epsilon && dp.noiseMultiplier))
+    throw new SettingError(
+      ['rounds'],
+      'a private run cannot go on for ever. Give privacy.dp both an epsilon and a noiseMultiplier, and it ends when that budget is spent.',
+    );
+  const selectionKey = findSelectionKey(schedule);
+  if (dp && selectionKey)
+    throw new SettingError(
+      ['schedule', selectionKey],
+      'differential privacy needs each client to be drawn independently of the others and of its own data.',
+    );
+}
+
 /** Throws if keys that are each valid do not go together, or do not suit the method or the kind of model. */
 export function checkJobConsistency(job: Job, definition: MethodDefinition, ranker?: RankerDefinition): void {
   checkGroups(job, definition);
   checkModelsAreOfOneKind(job);
+  checkSchedule(job);
   checkMethodTrainsModel(job, definition);
   getJobAdapter(job).checkJob(job);
   if (job.evaluate.responses === 'exact' && job.verifier !== 'exact')

@@ -33,6 +33,7 @@ export {
   task,
 } from '../federation/contract.js';
 export { type Job, resolveCohortRules } from '../federation/job.js';
+export { requireLastRound } from '../federation/schedule.js';
 export { namedChoice, SettingError } from '../shared/settings.js';
 
 // The fields of requests and replies

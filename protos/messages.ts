@@ -5,12 +5,15 @@ export type { CancelJobRequest__Output as CancelJobRequest } from './generated/c
 export type { CancelJobResponse__Output as CancelJobResponse } from './generated/covey/v1/CancelJobResponse.js';
 export type { ChallengeRequest__Output as ChallengeRequest } from './generated/covey/v1/ChallengeRequest.js';
 export type { ChallengeResponse__Output as ChallengeResponse } from './generated/covey/v1/ChallengeResponse.js';
+export type { ClientReport__Output as ClientReport } from './generated/covey/v1/ClientReport.js';
 export type { DeclineRequest__Output as DeclineRequest } from './generated/covey/v1/DeclineRequest.js';
 export type { DownloadRequest__Output as DownloadRequest } from './generated/covey/v1/DownloadRequest.js';
 export type { End__Output as End } from './generated/covey/v1/End.js';
 export type { ForwardRequest__Output as ForwardRequest } from './generated/covey/v1/ForwardRequest.js';
 export type { GetJobRequest__Output as GetJobRequest } from './generated/covey/v1/GetJobRequest.js';
 export type { GetJobResponse__Output as GetJobResponse } from './generated/covey/v1/GetJobResponse.js';
+export type { GetModelRequest__Output as GetModelRequest } from './generated/covey/v1/GetModelRequest.js';
+export type { GetModelResponse__Output as GetModelResponse } from './generated/covey/v1/GetModelResponse.js';
 export type { HeartbeatRequest__Output as HeartbeatRequest } from './generated/covey/v1/HeartbeatRequest.js';
 export type { InviteRequest__Output as InviteRequest } from './generated/covey/v1/InviteRequest.js';
 export type { InviteResponse__Output as InviteResponse } from './generated/covey/v1/InviteResponse.js';

@@ -17,6 +17,14 @@ const toStatusError = (error: unknown) =>
 
 const mapUpstreamErrors = <T>(call: Promise<T>) => call.catch((error) => Promise.reject(toStatusError(error)));
 
+async function* mapUpstreamStreamErrors<T>(stream: AsyncIterable<T>): AsyncGenerator<T> {
+  try {
+    yield* stream;
+  } catch (error) {
+    throw toStatusError(error);
+  }
+}
+
 const rejectNestedRelay = () => {
   throw new StatusError('FAILED_PRECONDITION', 'A relay must dial the server itself, and this is another relay.');
 };
@@ -29,7 +37,8 @@ export function createRelayHandlers(
   { siteRegistry, audit }: AccessServices,
 ): FederationRpc {
   const { roster, receiver, cache } = relaySession;
-  const { transport } = relaySession.options.uplink;
+  const { uplink } = relaySession.options;
+  const { transport } = uplink;
   return {
     getJob: () => offer,
     decline({ runId, reason: rawReason }) {
@@ -55,22 +64,20 @@ export function createRelayHandlers(
       roster.enrol();
       return leave;
     },
-    heartbeat({ sessionId }) {
-      if (!roster.heartbeat(sessionId)) throw new StatusError('NOT_FOUND', 'The session has ended.');
+    async heartbeat({ sessionId, report }) {
+      const session = roster.heartbeat(sessionId);
+      if (!session) throw new StatusError('NOT_FOUND', 'The session has ended.');
+      if (!report) return {};
+      relaySession.reports.update(session.clients[0], report);
+      await uplink.forwardReport(sessionId, report);
       return {};
     },
+    getModel: (request) => mapUpstreamStreamErrors(transport.getModel(request)),
     download({ digest, offset }) {
       if (!Number.isSafeInteger(offset)) throw new StatusError('INVALID_ARGUMENT', 'The offset is out of range.');
       if (!relaySession.mayDownload(digest, caller.owner))
         throw new StatusError('NOT_FOUND', 'The round that needed this payload is over.');
-      async function* chunks() {
-        try {
-          yield* cache.chunks(digest, offset);
-        } catch (error) {
-          throw toStatusError(error);
-        }
-      }
-      return Readable.from(chunks(), { highWaterMark: 1 });
+      return Readable.from(mapUpstreamStreamErrors(cache.chunks(digest, offset)), { highWaterMark: 1 });
     },
     upload(request) {
       checkOwner(roster, request.clientId, caller);

@@ -1,6 +1,7 @@
 import { ExactReplySum } from '../federation/aggregation/exact-sum.js';
 import type { MethodInstance } from '../jobs/instance.js';
 import type { Assignment } from '../protos/messages.js';
+import type { ClientReports } from '../server/run/client-reports.js';
 
 export interface Summand {
   readonly assignment: Assignment;
@@ -30,13 +31,13 @@ export class PartialSums {
   ) {}
 
   /** Takes all of a reply, or throws a `payload` error and takes none of it. */
-  add({ pipelines }: MethodInstance, summand: Summand, bytes: Uint8Array): void {
+  add({ pipelines }: MethodInstance, summand: Summand, bytes: Uint8Array, reports: ClientReports): void {
     const turnKey = getTurnKey(summand.assignment);
     const pipeline = pipelines.get(summand.assignment.task);
     if (!pipeline) throw new RangeError('The method has no such task');
     const batch = this.#batches.get(turnKey);
     const sum = batch?.sum ?? new ExactReplySum(pipeline.fields);
-    sum.add(pipeline.receive(bytes));
+    sum.add(reports.limitWeight(pipeline.task, summand.assignment.clientId, pipeline.receive(bytes)));
     if (batch) {
       batch.summands.push(summand);
       batch.onlyReply = undefined;

@@ -6,6 +6,7 @@ import { systemClock } from '../server/clock.js';
 import type { ServerEvent } from '../server/events.js';
 import type { PayloadSpool } from '../server/rounds/payload-spool.js';
 import { ReplyReceiver } from '../server/rounds/reply-receiver.js';
+import { ClientReports } from '../server/run/client-reports.js';
 import { ClientRoster, type ClientSession } from '../server/run/client-roster.js';
 import { StatusError } from '../server/transport/status-error.js';
 import { getErrorMessage } from '../shared/errors.js';
@@ -29,6 +30,8 @@ export class RelayRunState {
   readonly roster: ClientRoster;
   /** Takes the replies that are added up here. All others are forwarded as they are. */
   readonly receiver: ReplyReceiver;
+  /** The server cannot check the weights in a sum, so the relay does. */
+  readonly reports: ClientReports;
   readonly cache: DownloadCache;
   /** Whether a client has been told that the run is over. */
   sawEnd = false;
@@ -51,6 +54,8 @@ export class RelayRunState {
   constructor(readonly options: RelayRunStateOptions) {
     this.#publicDigests = new Set(options.assets);
     this.roster = new ClientRoster([], systemClock, options.emit);
+    const warn = (message: string) => options.emit({ event: 'warning', round: this.#settledRound + 1, message });
+    this.reports = new ClientReports(this.roster, warn);
     this.receiver = new ReplyReceiver(options.spool);
     this.cache = new DownloadCache(options.spool, options.uplink.transport, this.#transfers);
     this.#sums = new PartialSums(options.holdMs, (summands, bytes) => void this.#sendUpstream(summands, bytes));
@@ -70,6 +75,7 @@ export class RelayRunState {
       },
     };
     this.roster.attach(relayedSession);
+    this.reports.recordJoin(session.clients[0], request);
     this.#sessions.set(session.id, relayedSession);
     uplink.queueSessionChange(session.id, request);
     return () => this.roster.detach(relayedSession);
@@ -137,7 +143,7 @@ export class RelayRunState {
       accumulator: {
         maxReplyBytes: maxEncodedBytes(pipeline.sent),
         keeps: 'views',
-        add: (bytes) => this.#sums.add(instance, summand, bytes),
+        add: (bytes) => this.#sums.add(instance, summand, bytes, this.reports),
       },
       onOutcome: ({ answers: [{ keptState }], refusal }) => {
         if (refusal === undefined) {

@@ -55,6 +55,11 @@ export class Uplink {
     });
   }
 
+  /** Resolves once the server has the report, so that it is there before the client's next reply. */
+  forwardReport(session: string, report: wire.ClientReport): Promise<void> {
+    return this.#mutex.runExclusive(() => this.#forward({ reports: { [session]: report } }));
+  }
+
   #takeBatch() {
     let count = 0;
     let bytes = 0;

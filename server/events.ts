@@ -1,5 +1,6 @@
 import type { RoundSummary } from '../federation/report.js';
 import type { TransferEvent } from '../shared/assets.js';
+import type { RoundWait } from './run/wait-status.js';
 
 export type { RoundSummary };
 
@@ -9,8 +10,8 @@ export type ServerEvent =
   | { event: 'pretraining'; model: string }
   | { event: 'warning'; round: number; message: string }
   | { event: 'joined' | 'left'; clients: readonly string[]; present: number }
-  /** The round cannot open or close yet. `missing` names the clients that are known and awaited. */
-  | { event: 'waiting'; round: number; needed: number; missing: readonly string[] }
+  /** The round cannot open or close yet. */
+  | ({ event: 'waiting' } & RoundWait)
   /** A site turned the job down. An uninvited client may have no name yet. */
   | { event: 'declined'; client?: string; reason: string }
   | { event: 'answered'; round: number; task: string; answered: number; asked: number }

@@ -22,8 +22,12 @@ export async function startQueueServer(options: QueueServerOptions): Promise<Dae
     disposers.add(lockFolder(out));
     const onEvent = await withEventLog(options.log, options.onEvent);
     const access = await openAccessRecords(out, term, disposers);
-    const router = new RunRouter({ moreJobs: true, access });
-    const queue = new JobQueue({ ...options, onEvent }, access, router, await access.store.jobs());
+    const router = new RunRouter({
+      moreJobs: true,
+      access,
+      findFinalModel: (...args) => queue.findFinalModel(...args),
+    });
+    const queue: JobQueue = new JobQueue({ ...options, onEvent }, access, router, await access.store.jobs());
     const frontend = await openFrontend({ folder: out, access, router, jobs: queue }, options, disposers);
     return startDaemon(frontend, disposers, (closeSignal) => queue.runJobs(closeSignal), term?.signal);
   });

@@ -7,7 +7,6 @@ import {
   openSimulationFrontend,
   type WorkerEndpoint,
 } from './frontend.js';
-import { StragglerTracker } from './jobs/job-status.js';
 import { createSingleJobAdmin } from './jobs/single-job-admin.js';
 import { withEventLog } from './monitoring/event-log.js';
 import { RunRouter } from './rpc/run-router.js';
@@ -24,26 +23,21 @@ export interface RunServer extends RunHandle, Pick<Frontend, 'address' | 'trust'
 
 /** Starts a server for one job: it opens the run, listens for clients, and starts the rounds. */
 export async function startServer(options: ServerOptions): Promise<RunServer> {
-  const stragglers = new StragglerTracker(await withEventLog(options.log, options.onEvent));
+  const onEvent = await withEventLog(options.log, options.onEvent);
   return DisposerStack.disposeOnError(async (disposers) => {
-    const run = await openRun({ ...options, onEvent: stragglers.onEvent }, disposers);
+    const run = await openRun({ ...options, onEvent }, disposers);
     const frontend = options.simulation
       ? await openSimulationFrontend(options.workerEndpoint, disposers)
-      : await openDeploymentFrontend(run, stragglers, options, disposers);
+      : await openDeploymentFrontend(run, options, disposers);
     frontend.router.setRun(run);
     const handle = await startRun(run, disposers, options.term);
     return { ...handle, address: frontend.address, trust: frontend.trust, open: frontend.open };
   });
 }
 
-async function openDeploymentFrontend(
-  run: Run,
-  stragglers: StragglerTracker,
-  options: ServerOptions,
-  disposers: DisposerStack,
-): Promise<Frontend> {
+async function openDeploymentFrontend(run: Run, options: ServerOptions, disposers: DisposerStack): Promise<Frontend> {
   const access = await openAccessRecords(options.out, options.term, disposers);
   const router = new RunRouter({ moreJobs: false, access });
-  const jobs = createSingleJobAdmin(run, stragglers, access.audit);
+  const jobs = createSingleJobAdmin(run, access.audit);
   return openFrontend({ folder: options.out, access, router, jobs }, options, disposers);
 }

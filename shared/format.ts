@@ -16,6 +16,11 @@ export function formatBytes(bytes: number): string {
 export const pluralize = (count: number, noun: string) =>
   `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
+const MAX_NAMES = 8;
+
+export const formatNameList = (names: readonly string[]) =>
+  names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '');
+
 /** Whether a run is judged by this metric. Such metrics are shown first, in percent. */
 export const isHeadlineMetric = (name: string) => /^(accuracy|passAt1|serverPassAt1)/.test(name);
 

@@ -87,6 +87,7 @@ export function createMemoryTransport(calls: CallTable, serverClosed: AbortSigna
     join: createStreamingCall(federationService.Join),
     heartbeat: createUnaryCall(federationService.Heartbeat),
     download: createStreamingCall(federationService.Download),
+    getModel: createStreamingCall(federationService.GetModel),
     upload: createUnaryCall(federationService.Upload),
     submit: createUnaryCall(federationService.Submit),
     relay: createStreamingCall(federationService.Relay),

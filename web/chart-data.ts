@@ -1,4 +1,4 @@
-import type { RoundSummary, RunReport } from '../federation/report.js';
+import type { ReportedRound, RunReport } from '../federation/report.js';
 import { formatBytes } from '../shared/format.js';
 
 /** One chart. Each line has a value for each round, or `null` for a round that did not report it. */
@@ -14,7 +14,7 @@ const formatNumber = (value: number) => String(Number(value.toPrecision(3)));
 
 /** Builds the charts for which the run has data. */
 export function buildChartData({ history }: RunReport): ChartData[] {
-  const line = (label: string, getValue: (round: RoundSummary) => number | undefined) => ({
+  const line = (label: string, getValue: (round: ReportedRound) => number | undefined) => ({
     label,
     values: history.map((round) => getValue(round) ?? null),
   });

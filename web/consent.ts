@@ -1,4 +1,5 @@
 import type { DisclosedField, Proposal } from '../client/sdk/types.js';
+import { formatRoundCount } from '../federation/schedule.js';
 import { formatBytes, pluralize } from '../shared/format.js';
 import { total } from '../shared/math.js';
 import { element, table } from './dom.js';
@@ -44,7 +45,7 @@ export function renderProposal({
     element(
       'p',
       '',
-      `The job runs ${method} for ${pluralize(rounds, 'round')}, on ${pluralize(examples, 'example')} of yours. In each round it may send this:`,
+      `The job runs ${method} for ${formatRoundCount(rounds)}, on ${pluralize(examples, 'example')} of yours. In each round it may send this:`,
     ),
     table(['what', 'size', 'the server sees'], buildDisclosureRows(fields)),
     element(

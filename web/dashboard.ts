@@ -1,4 +1,6 @@
+import { thinHistory } from '../federation/history.js';
 import type { DashboardOverview, RunReport } from '../federation/report.js';
+import { formatRoundOutOf } from '../federation/schedule.js';
 import { sleep } from '../shared/async/abort.js';
 import { byId, setChildren, showNotice } from './dom.js';
 import { renderJobs } from './panels.js';
@@ -18,7 +20,10 @@ function renderOverview({ report, jobs }: DashboardOverview): void {
   if (report)
     currentReport = {
       ...report,
-      history: [...(report.runId === currentReport?.runId ? currentReport.history : []), ...report.history],
+      history: thinHistory([
+        ...(report.runId === currentReport?.runId ? currentReport.history : []),
+        ...report.history,
+      ]),
     };
   else if (currentReport) {
     // The run has ended since the last poll. Its report.html has the rounds that this page missed.
@@ -27,7 +32,7 @@ function renderOverview({ report, jobs }: DashboardOverview): void {
   }
   if (currentReport) {
     renderRun(currentReport);
-    document.title = `${currentReport.history.length}/${currentReport.rounds} ${currentReport.name} · Covey`;
+    document.title = `${formatRoundOutOf(currentReport.round, currentReport.rounds)} ${currentReport.name} · Covey`;
   }
   showNotice(report ? undefined : 'No job is running. Queue one with "covey submit".');
   const hasOtherJobs = jobs.length > (report ? 1 : 0);
@@ -37,7 +42,7 @@ function renderOverview({ report, jobs }: DashboardOverview): void {
 for (; ; await sleep(REFRESH_MS)) {
   const query = new URLSearchParams({
     run: currentReport?.runId ?? '',
-    after: String(currentReport?.history.length ?? 0),
+    after: String(currentReport?.round ?? 0),
   });
   const headers = { authorization: `Bearer ${sessionStorage.getItem('token')}` };
   const response = await fetch(`overview?${query}`, { headers }).catch(() => undefined);

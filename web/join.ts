@@ -2,6 +2,7 @@ import { createStore, del, get, set } from 'idb-keyval';
 import { type Client, type ClientOptions, createClient, type Proposal } from '../client/browser/index.js';
 import { approvalKey } from '../client/sdk/client-proxy.js';
 import { parseInvitation } from '../federation/invitation.js';
+import { formatRoundOutOf, isEndless } from '../federation/schedule.js';
 import { getErrorMessage } from '../shared/errors.js';
 import { formatBytes } from '../shared/format.js';
 import { renderProposal } from './consent.js';
@@ -46,10 +47,12 @@ function showClientEvents(client: Client): void {
     showNotice(doneBytes < totalBytes ? `${what}: ${formatBytes(doneBytes)} of ${formatBytes(totalBytes)}` : undefined),
   );
   client.on('started', ({ round, task }) => {
-    showStatus(`Round ${round} of ${rounds}: working on "${task}".`);
-    setChildren(byId('progress'), progressBar((round - 1) / rounds));
+    showStatus(`Round ${formatRoundOutOf(round, rounds, ' of ')}: working on "${task}".`);
+    setChildren(byId('progress'), !isEndless(rounds) && progressBar((round - 1) / rounds));
   });
-  client.on('accepted', ({ round }) => showStatus(`Round ${round} of ${rounds}: sent. Waiting for the others.`));
+  client.on('accepted', ({ round }) =>
+    showStatus(`Round ${formatRoundOutOf(round, rounds, ' of ')}: sent. Waiting for the others.`),
+  );
   client.on('late', ({ round }) => showStatus(`Round ${round} closed before this device had finished.`));
   client.on('refused', ({ round, reason }) => showError(`Round ${round} went without this device: ${reason}`));
   client.on('warning', ({ message }) => showNotice(message, 'warn'));

@@ -1,7 +1,7 @@
 import type { JobSummary, RoundTimeline, RunReport } from '../federation/report.js';
+import { formatRoundCount, formatRoundOutOf, isEndless } from '../federation/schedule.js';
 import { escapeUntrustedCsvCell } from '../shared/csv-cell.js';
 import { formatBytes, formatDuration, formatMetric, isHeadlineMetric, pluralize } from '../shared/format.js';
-import { total } from '../shared/math.js';
 import { card, element, progressBar, statusPill, table } from './dom.js';
 
 const MAX_REFUSALS = 50;
@@ -11,8 +11,8 @@ export function renderHeading({
   method,
   state,
   note,
+  round,
   rounds,
-  history,
   secureAggregation,
   dp,
 }: RunReport): HTMLElement {
@@ -23,18 +23,17 @@ export function renderHeading({
     'section',
     'heading',
     element('div', 'title', element('h1', '', name), statusPill(state)),
-    element('p', 'muted', `${subtitle} · ${history.length} of ${pluralize(rounds, 'round')}`),
-    progressBar(history.length / rounds),
+    element('p', 'muted', `${subtitle} · ${round} of ${formatRoundCount(rounds)}`),
+    !isEndless(rounds) && progressBar(round / rounds),
     note && element('p', `note ${state === 'failed' ? 'bad' : 'warn'}`, note),
   );
 }
 
-export function renderTiles({ history, present, population, dp }: RunReport): HTMLElement {
+export function renderTiles({ round, history, totals, present, population, dp }: RunReport): HTMLElement {
   const latest: Record<string, number> = Object.assign({}, ...history.map(({ metrics }) => metrics));
   const headline =
     Object.keys(latest).find(isHeadlineMetric) ??
     ['rmse', 'reward', 'loss', 'trainLoss'].find((name) => name in latest);
-  const sum = (key: 'seconds' | 'bytesUp' | 'bytesDown') => total(history.map((round) => round[key]));
   const tile = (label: string, value: string, caption: string) =>
     element(
       'div',
@@ -57,18 +56,19 @@ export function renderTiles({ history, present, population, dp }: RunReport): HT
       (present ?? population).toLocaleString('en'),
       present === undefined ? 'took part' : `connected, of ${population.toLocaleString('en')}`,
     ),
-    tile('from clients', formatBytes(sum('bytesUp')), `${formatBytes(sum('bytesDown'))} to them`),
+    totals && tile('from clients', formatBytes(totals.bytesUp), `${formatBytes(totals.bytesDown)} to them`),
     dp &&
       tile(
         'epsilon',
         (latest.epsilon ?? 0).toFixed(2),
         `${dp.epsilon ? `of ${dp.epsilon}, ` : ''}at delta ${dp.delta.toExponential()}`,
       ),
-    tile(
-      'in rounds',
-      formatDuration(sum('seconds')),
-      history.length ? `${formatDuration(sum('seconds') / history.length)} each` : 'none finished',
-    ),
+    totals &&
+      tile(
+        'in rounds',
+        formatDuration(totals.seconds),
+        round ? `${formatDuration(totals.seconds / round)} each` : 'none finished',
+      ),
   );
 }
 
@@ -148,8 +148,12 @@ export function renderClients({ clients: listed, population }: RunReport): HTMLE
   );
 }
 
-export function renderRefusals({ history, refusals: current = [] }: RunReport): HTMLElement | undefined {
-  const rounds = [...history, { round: history.length + 1, refusals: current }];
+export function renderRefusals({
+  round: lastRound,
+  history,
+  refusals: current = [],
+}: RunReport): HTMLElement | undefined {
+  const rounds = [...history, { round: lastRound + 1, refusals: current }];
   const rows = rounds
     .flatMap(({ round, refusals = [] }) =>
       refusals.map(({ client, task, reason }) => [String(round), client, task, reason]),
@@ -176,7 +180,7 @@ export const renderJobs = (jobs: readonly JobSummary[]) =>
           name,
           statusPill(state),
           method,
-          `${round} of ${rounds}`,
+          formatRoundOutOf(round, rounds, ' of '),
           note,
         ]),
     ),

@@ -1,8 +1,9 @@
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { type FileSiteEvent, type FileSiteOptions, runFileSite } from '../../client/node/site.js';
+import { formatRoundCount } from '../../federation/schedule.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
-import { formatDuration, pluralize } from '../../shared/format.js';
+import { formatDuration } from '../../shared/format.js';
 import type { CommonFlags } from '../flags.js';
 import { formatDisconnection, IDLE_MESSAGE } from '../format.js';
 import { readInvitation } from '../invitation-argument.js';
@@ -23,13 +24,19 @@ function showSiteEvent(output: Output, event: FileSiteEvent, backend: string): v
       showTransfer(output, event);
       break;
     case 'connected':
-      output.print(`Joined a run of ${event.job.method.name}, ${pluralize(event.job.rounds, 'round')}.`);
+      output.print(`Joined a run of ${event.job.method.name}, ${formatRoundCount(event.job.rounds)}.`);
       break;
     case 'idle':
       output.log(IDLE_MESSAGE);
       break;
     case 'done':
       output.print(`The run has finished.${event.modelPath ? ` Model: ${event.modelPath}` : ''}`);
+      break;
+    case 'missed-end':
+      output.print(`An earlier run finished while this site was away. Model: ${event.modelPath}`);
+      break;
+    case 'notice':
+      output.log(event.message);
       break;
     case 'skipped':
       output.log(event.reason);

@@ -1,10 +1,11 @@
 import { readPolicyFile } from '../../client/node/policy-file.js';
-import { Policy } from '../../client/policy/policy.js';
+import { SitePolicy } from '../../client/policy/policy.js';
 import { isDataAtHand } from '../../datasets/node/at-hand.js';
 import type { ResolvedJob } from '../../domains/adapter.js';
 import { type Job, resolveCohortRules } from '../../federation/job.js';
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
 import { explainPrivacy, type FieldDisclosure, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
+import { formatRoundCount } from '../../federation/schedule.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { previewJob } from '../../jobs/node/preview.js';
@@ -108,7 +109,7 @@ export async function run(
 
     output.print(describeRun(job, simulated));
     output.print(
-      `In each of ${pluralize(job.rounds, 'round')} of ${job.method.name} that it is drawn for, a client may send this and nothing else:\n`,
+      `In each of ${formatRoundCount(job.rounds)} of ${job.method.name} that it is drawn for, a client may send this and nothing else:\n`,
     );
     output.print(
       `${formatTable([['field', 'kind', 'size', 'the server sees'], ...explanation.fields.map(formatDisclosureRow)], 'left')}\n`,
@@ -119,7 +120,7 @@ export async function run(
       );
     for (const line of [...describeProtections(explanation), ...cautions]) output.print(line);
     if (!rules) return;
-    const policy = new Policy(rules, { read: async () => ({}), write: async () => {} });
+    const policy = new SitePolicy(rules, { read: async () => ({}), write: async () => {} });
     policy.checkJob(job);
     await policy.checkInstance(instance, '');
     output.print(`${flags.policy} allows this job${rules.budget ? ', if none of its budget has been spent' : ''}.`);

@@ -3,9 +3,8 @@ import { dirname, join } from 'node:path';
 import type { OnnxExport } from '../../domains/node/adapter.js';
 import { loadSavedModelAdapter } from '../../domains/node/index.js';
 import { inputError } from '../../shared/errors.js';
-import { formatBytes } from '../../shared/format.js';
+import { formatBytes, formatNameList } from '../../shared/format.js';
 import { describeFileError, readInput, writeAtomically } from '../../shared/node/files.js';
-import { formatNameList } from '../format.js';
 import type { Output } from '../output.js';
 
 /** The IR version and the producer's name, with which every export starts. */

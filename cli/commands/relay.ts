@@ -21,6 +21,9 @@ function showRelayEvent(output: Output, event: RelayEvent): void {
     case 'forwarding':
       output.log(`Every reply goes up as it is. ${event.reason}`);
       break;
+    case 'warning':
+      output.log(event.message);
+      break;
     case 'summed':
       output.print(`round ${event.round}  ${event.task}  replies sent as one: ${event.replies}`);
       break;

@@ -1,7 +1,7 @@
 import { callAdmin } from '../../server/access/admin-client.js';
 import { inputError } from '../../shared/errors.js';
+import { formatNameList } from '../../shared/format.js';
 import type { AdminFlags } from '../flags.js';
-import { formatNameList } from '../format.js';
 import type { Output } from '../output.js';
 
 export async function run(

@@ -1,6 +1,7 @@
 import { basename, join } from 'node:path';
 import { parseSourceUrl } from '../../datasets/data-source.js';
 import { getJobAdapter } from '../../domains/index.js';
+import { formatRoundCount } from '../../federation/schedule.js';
 import { deriveRunName, readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveJob } from '../../jobs/resolve.js';
@@ -38,7 +39,7 @@ function showRunHeader(output: Output, { job, schema, clients, backend, workers 
   const rows = `${pluralize(total([...clients.values()]), 'row')} of ${describeData(job.data)}`;
   const task = getJobAdapter(job).describeTask?.(schema);
   output.print(
-    `Training with ${job.method.name} for ${pluralize(job.rounds, 'round')}, on ${rows}${task ? ` (${task})` : ''}`,
+    `Training with ${job.method.name} for ${formatRoundCount(job.rounds)}, on ${rows}${task ? ` (${task})` : ''}`,
   );
   output.print(`Clients: ${clients.size}, split by ${job.data.partition.name}`);
   showBackend(output, backend, `, ${pluralize(workers, 'worker')}`);

@@ -1,20 +1,33 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { callAdmin } from '../../server/access/admin-client.js';
+import { formatRoundCount, formatRoundOutOf } from '../../federation/schedule.js';
+import { callAdmin, ServerUnreachableError } from '../../server/access/admin-client.js';
 import { ADMIN_FILE } from '../../server/access/admin-file.js';
 import { isRunFolder, readStatus } from '../../server/storage/run-folder.js';
-import { pluralize } from '../../shared/format.js';
 import type { AdminFlags } from '../flags.js';
 import { formatMetrics, formatTable } from '../format.js';
 import type { Output } from '../output.js';
 
+/** Only the running server knows whom it is waiting for. A simulation, or a queue's job folder, names none to ask. */
+async function fetchWaitNote(folder: string): Promise<string | undefined> {
+  if (!existsSync(join(folder, ADMIN_FILE))) return undefined;
+  try {
+    const { jobs } = await callAdmin(folder, 'ListJobs', {});
+    return jobs[0]?.note || undefined;
+  } catch (error) {
+    if (error instanceof ServerUnreachableError) return 'Its server does not answer.';
+    throw error;
+  }
+}
+
 async function showRun(output: Output, folder: string): Promise<void> {
-  const { state, failure, endedEarly, method, rounds, history } = await readStatus(folder);
+  const { state, failure, endedEarly, method, round, rounds, history } = await readStatus(folder);
   const metrics = history.at(-1)?.metrics ?? {};
-  output.record({ event: 'status', state, failure, endedEarly, method, round: history.length, rounds, metrics });
-  output.print(`${state}: ${method}, ${history.length} of ${pluralize(rounds, 'round')} done`);
+  const note = state === 'running' ? await fetchWaitNote(folder) : undefined;
+  output.record({ event: 'status', state, failure, endedEarly, method, round, rounds, metrics, note });
+  output.print(`${state}: ${method}, ${round} of ${formatRoundCount(rounds)} done`);
   if (history.length) output.print(formatMetrics(metrics));
-  const reason = failure ?? endedEarly;
+  const reason = failure ?? endedEarly ?? note;
   if (reason) output.print(reason);
   if (state === 'interrupted') output.print('Repeat its command to go on.');
 }
@@ -26,7 +39,7 @@ async function showJobs(output: Output, server: string | undefined): Promise<voi
     name,
     state,
     method,
-    `${round}/${rounds}`,
+    formatRoundOutOf(round, rounds),
     note || formatMetrics(metrics),
   ]);
   output.print(

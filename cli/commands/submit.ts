@@ -1,3 +1,4 @@
+import { formatRoundOutOf } from '../../federation/schedule.js';
 import { deriveRunName, readJobFile, resolvePaths } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { resolveJob } from '../../jobs/resolve.js';
@@ -30,7 +31,7 @@ async function followJob(output: Output, server: string | undefined, name: strin
     if (job?.state === 'failed') throw new CoveyError('failed', `${name} failed. ${job.note}`);
     if (job?.state === 'cancelled') throw new CoveyError('failed', `${name} was cancelled.`);
     const line = job
-      ? `${job.state}  round ${job.round}/${job.rounds}  ${formatMetrics(job.metrics)}  ${job.note}`.trimEnd()
+      ? `${job.state}  round ${formatRoundOutOf(job.round, job.rounds)}  ${formatMetrics(job.metrics)}  ${job.note}`.trimEnd()
       : 'The server does not answer. Waiting for it.';
     if (line !== lastLine) {
       if (job) output.record({ event: 'status', ...job });

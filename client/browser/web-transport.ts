@@ -73,6 +73,7 @@ export function createWebTransport({ address, trust }: ServerEndpoint, key?: str
     join: streaming('join'),
     heartbeat: unary('heartbeat'),
     download: streaming('download'),
+    getModel: streaming('getModel'),
     upload: unary('upload'),
     submit: unary('submit'),
     close: (reason) => closed.abort(new DisconnectedError(reason)),

@@ -112,6 +112,7 @@ export function createGrpcTransport(
     join: streaming(control, federationService.Join),
     heartbeat: unary(control, federationService.Heartbeat),
     download: streaming(bulk, federationService.Download),
+    getModel: streaming(bulk, federationService.GetModel),
     upload: unary(bulk, federationService.Upload),
     submit: unary(bulk, federationService.Submit),
     relay: streaming(control, federationService.Relay),

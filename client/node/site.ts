@@ -14,7 +14,10 @@ import { openLocalModels } from './local-models.js';
 import { defaultStatePath, folderStorage, withStateLock } from './state-folder.js';
 
 /** `modelPath` is the site's personal model if the method gives it one, and otherwise the shared one. */
-export type FileSiteEvent = SiteEvent | { event: 'done'; name: string; rounds: number; modelPath?: string };
+export type FileSiteEvent =
+  | SiteEvent
+  | { event: 'done'; name: string; rounds: number; modelPath?: string }
+  | { event: 'missed-end'; modelPath: string };
 
 export interface FileSiteOptions
   extends Pick<SiteOptions, 'invitation' | 'engine' | 'plugins' | 'name' | 'group' | 'policy' | 'once'> {
@@ -45,6 +48,8 @@ export async function runFileSite(options: FileSiteOptions): Promise<void> {
     model: options.policy?.anonymize?.model,
     onTransfer: onEvent,
   });
+  const writeModel = (runId: string, ...model: Parameters<typeof buildModelFiles>) =>
+    writeFiles(join(folder, 'runs', runId), buildModelFiles(...model));
   await withStateLock(folder, () =>
     serveSite({
       ...options,
@@ -57,9 +62,16 @@ export async function runFileSite(options: FileSiteOptions): Promise<void> {
         staticSource(await loadLocalData(resolved, { path }), resolved.job, clientName),
       async onEnd({ instance, runId, participant, personal, shared }) {
         const saved = personal ?? shared;
-        const modelPath =
-          saved && (await writeFiles(join(folder, 'runs', runId), buildModelFiles(saved, instance, participant.group)));
+        const modelPath = saved && (await writeModel(runId, saved, instance, participant.group));
         onEvent({ event: 'done', name: participant.id, rounds: instance.job.rounds, modelPath });
+      },
+      // Nobody else has a personal model, so the site's latest must be usable before the run ends, if it ever does.
+      watchModels: (runId) => async (kind, instance, group, model) => {
+        if (kind === 'personal') await writeModel(runId, model, instance, group);
+      },
+      async onMissedEnd({ runId, instance, group, weights }) {
+        if (instance.method.personalModel) return;
+        onEvent({ event: 'missed-end', modelPath: await writeModel(runId, { weights }, instance, group) });
       },
     }),
   );

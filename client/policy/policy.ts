@@ -3,10 +3,20 @@ import { anonymizerSettingsSchema } from '../../applications/anonymizer/create-a
 import { sharesDataStatistics } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';
+import type { Assignment } from '../../protos/messages.js';
+import { Mutex } from '../../shared/async/mutex.js';
 import { CoveyError } from '../../shared/errors.js';
 import { total } from '../../shared/math.js';
 import { pickBy } from '../../shared/objects.js';
 import { toggleable } from '../../shared/settings.js';
+import {
+  type LedgerEntry,
+  type PrivacyCost,
+  type PrivateInstance,
+  type RunPosition,
+  recordPosition,
+  recordReply,
+} from './privacy-ledger.js';
 
 export const policySchema = z.strictObject({
   /** The methods that the site allows. By default, all that this client has. */
@@ -24,15 +34,10 @@ export const policySchema = z.strictObject({
 
 export type PolicyRules = z.output<typeof policySchema>;
 
-export interface PrivacyCost {
-  readonly epsilon: number;
-  readonly delta: number;
-}
-
 /** The privacy that each run has cost this site, by run id. */
 export interface PrivacySpendingStore {
-  read(): Promise<Readonly<Record<string, PrivacyCost>>>;
-  write(costs: Readonly<Record<string, PrivacyCost>>): Promise<void>;
+  read(): Promise<Readonly<Record<string, LedgerEntry>>>;
+  write(entries: Readonly<Record<string, LedgerEntry>>): Promise<void>;
 }
 
 /** A policy's refusal of a job. The reason reveals nothing about the site's data, so it is sent to the server. */
@@ -43,18 +48,19 @@ export class JobDeclinedError extends CoveyError {
 }
 
 /** A fraction of the budget. It lets in a job that spends exactly what is left, despite rounding errors. */
-const ROUNDING_TOLERANCE = 1e-9;
+const ROUNDING_TOLERANCE = 1e-6;
 
 const roundForDisplay = (value: number) => Number(value.toPrecision(3));
 
-const plannedPrivacyCost = ({ accountant }: MethodInstance): PrivacyCost | undefined =>
-  accountant && { epsilon: accountant.plannedEpsilon, delta: accountant.options.delta };
+const isPrivate = (instance: MethodInstance): instance is PrivateInstance => instance.accountant !== undefined;
 
 /**
  * Enforces a site's rules. It inspects the job and the client's own copy of the method, and trusts no claim by the
  * server about either.
  */
-export class Policy {
+export class SitePolicy {
+  readonly #ledgerMutex = new Mutex();
+
   constructor(
     private readonly rules: PolicyRules,
     private readonly spending: PrivacySpendingStore,
@@ -82,31 +88,51 @@ export class Policy {
       if (requireSecureAggregation && !masking)
         throw new JobDeclinedError(`it requires secure aggregation, which does not cover "${task.name}"`);
     }
-    await this.#checkBudget(instance, runId);
+    if (!isPrivate(instance)) return;
+    const { plannedEpsilon: epsilon, options } = instance.accountant;
+    this.#checkBudget(await this.spending.read(), runId, { epsilon, delta: options.delta }, 'the job can spend');
   }
 
-  async #checkBudget(instance: MethodInstance, runId: string): Promise<void> {
+  /** Call with every settlement. Throws `JobDeclinedError` if a restore has taken the run past the budget. */
+  async recordPosition(instance: MethodInstance, runId: string, position: RunPosition): Promise<void> {
+    if (isPrivate(instance)) await this.#updateLedger(runId, (entry) => recordPosition(entry, instance, position));
+  }
+
+  /** Call before every reply is sent. Throws `JobDeclinedError` if the reply would pass the budget. */
+  async recordReply(instance: MethodInstance, runId: string, assignment: Assignment): Promise<void> {
+    if (!isPrivate(instance)) return;
+    await this.#updateLedger(runId, (entry) => {
+      // A server sends a settlement before any assignment, but the ledger must not rest on that.
+      const opened = entry ?? recordPosition(undefined, instance, { round: 0, startIds: [] });
+      return recordReply(opened, instance, assignment);
+    });
+  }
+
+  #updateLedger(runId: string, update: (entry: LedgerEntry | undefined) => LedgerEntry): Promise<void> {
+    return this.#ledgerMutex.runExclusive(async () => {
+      const entries = await this.spending.read();
+      const entry = update(entries[runId]);
+      if (JSON.stringify(entry) === JSON.stringify(entries[runId])) return;
+      this.#checkBudget(entries, runId, entry, 'with the rounds that were repeated, the run would spend');
+      await this.spending.write({ ...entries, [runId]: entry });
+    });
+  }
+
+  #checkBudget(
+    entries: Readonly<Record<string, PrivacyCost>>,
+    runId: string,
+    cost: PrivacyCost,
+    subject: string,
+  ): void {
     const { budget } = this.rules;
-    const cost = plannedPrivacyCost(instance);
-    if (!budget || !cost) return;
-    const otherRunCosts = Object.values(pickBy(await this.spending.read(), (_, run) => run !== runId));
+    if (!budget) return;
+    const otherRunCosts = Object.values(pickBy(entries, (_, run) => run !== runId));
     for (const parameter of ['epsilon', 'delta'] as const) {
       const remaining = budget[parameter] - total(otherRunCosts.map((runCost) => runCost[parameter]));
       if (cost[parameter] <= remaining + ROUNDING_TOLERANCE * budget[parameter]) continue;
       const needed = roundForDisplay(cost[parameter]);
       const left = roundForDisplay(Math.max(0, remaining));
-      throw new JobDeclinedError(`the job can spend ${parameter} ${needed}, and its budget has ${left} left`);
+      throw new JobDeclinedError(`${subject} ${parameter} ${needed}, and its budget has ${left} left for it`);
     }
-  }
-
-  /**
-   * Records the whole job's privacy cost before the site's first reply. Rounds that do not sample the site count too,
-   * because the guarantee relies on that sampling.
-   */
-  async chargeBudget(instance: MethodInstance, runId: string): Promise<void> {
-    const cost = plannedPrivacyCost(instance);
-    if (!cost) return;
-    const costs = await this.spending.read();
-    if (cost.epsilon > (costs[runId]?.epsilon ?? 0)) await this.spending.write({ ...costs, [runId]: cost });
   }
 }

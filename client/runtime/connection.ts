@@ -4,9 +4,9 @@ import { PROTOCOL_VERSION } from '../../federation/wire.js';
 import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import type { ChatModel } from '../../models/chat.js';
 import type { OpenEncoder } from '../../models/text/encoder.js';
-import type { End, GetJobResponse, JoinRequest, Welcome } from '../../protos/messages.js';
+import type { End, GetJobResponse, JoinRequest } from '../../protos/messages.js';
 import type { AssetStore, TransferEvent } from '../../shared/assets.js';
-import { onAbort, sleep } from '../../shared/async/abort.js';
+import { onAbort } from '../../shared/async/abort.js';
 import { CoveyError, getErrorMessage } from '../../shared/errors.js';
 import { toPrintable } from '../../shared/printable.js';
 import { JobDeclinedError } from '../policy/policy.js';
@@ -18,6 +18,7 @@ import {
   throwIfMisconfigured,
   withTimeout,
 } from '../transport/transport.js';
+import { Heartbeats } from './heartbeats.js';
 import { assertCanParticipate, type JobSetupOptions, type PreparedJob, prepareJob } from './job-setup.js';
 import type { Participant } from './participant.js';
 import { type Connection, type TaskEvent, TaskRunner, type TaskRunnerOptions } from './task-runner.js';
@@ -48,6 +49,10 @@ export interface RunClientsOptions extends Omit<TaskRunnerOptions, 'onEvent'>, J
   /** Whether to fetch the shared model at the end. */
   readonly wantsModel?: boolean;
   readonly signal?: AbortSignal;
+  /** Names this client when it declines a job, if it has not signed in. */
+  readonly name?: string;
+  /** Called on each connection with the run that the server is serving, which is '' if it has none for this client. */
+  onConnect?(transport: Transport, runId: string): Promise<void>;
   onOffer?(offer: JobOffer): void;
   onEvent?(event: ClientEvent): void;
 }
@@ -60,8 +65,7 @@ export interface RunClientsResult {
   readonly model?: Uint8Array;
 }
 
-const CONNECT_TIMEOUT_MS = 20_000;
-const HEARTBEAT_TIMEOUT_INTERVALS = 4;
+export const CONNECT_TIMEOUT_MS = 20_000;
 
 /**
  * Takes part in one run until it ends, for one or more clients that share a connection. However the connection is lost,
@@ -99,7 +103,8 @@ export async function runClients(options: RunClientsOptions): Promise<RunClients
       } catch (error) {
         signal?.throwIfAborted();
         if (!everConnected) throwIfMisconfigured(error);
-        if (offer && error instanceof CoveyError && error.code === 'input') await declineJob(transport, offer, error);
+        if (offer && error instanceof CoveyError && error.code === 'input')
+          await declineJob(transport, { runId: offer.runId, clientId: options.name }, error);
         if (!(error instanceof DisconnectedError)) throw error;
         disconnect = error;
         if (failures === 0) onEvent?.({ event: 'disconnected', reason: error.message });
@@ -117,7 +122,7 @@ export async function runClients(options: RunClientsOptions): Promise<RunClients
 
 async function awaitOffer(
   transport: Transport,
-  { signIn, after }: RunClientsOptions,
+  { signIn, after, onConnect }: RunClientsOptions,
   onIdle: () => void,
 ): Promise<GetJobResponse> {
   if (signIn) await withTimeout(transport, CONNECT_TIMEOUT_MS, signIn(transport));
@@ -128,6 +133,7 @@ async function awaitOffer(
       CONNECT_TIMEOUT_MS,
       transport.getJob({ protocolVersion: PROTOCOL_VERSION, after, wait: !first }),
     );
+    if (first) await onConnect?.(transport, offer.runId);
     if (offer.runId) return offer;
     if (first) onIdle();
   }
@@ -137,15 +143,19 @@ async function awaitOffer(
  * Tells the server that this client will not run the job. Only a policy's reason is sent, because other errors might
  * quote data. If the call fails, the server finds out when its deadline passes.
  */
-async function declineJob(transport: Transport, { runId }: GetJobResponse, error: CoveyError): Promise<void> {
+async function declineJob(
+  transport: Transport,
+  who: { runId: string; clientId?: string },
+  error: CoveyError,
+): Promise<void> {
   const reason =
     error instanceof JobDeclinedError
       ? `its policy does not allow it: ${error.reason}`
       : 'it cannot run it, and its own output says why';
-  await withTimeout(transport, CONNECT_TIMEOUT_MS, transport.decline({ runId, reason })).catch(() => {});
+  await withTimeout(transport, CONNECT_TIMEOUT_MS, transport.decline({ ...who, reason })).catch(() => {});
 }
 
-function buildJoinRequest({ runId, resolved, participants, description }: PreparedJob): JoinRequest {
+function buildJoinRequest({ runId, resolved, participants, description }: PreparedJob): Omit<JoinRequest, 'report'> {
   // Under secure aggregation the statistics are summed in secret, so they must not be sent here.
   const sharedDescription =
     description && resolved.job.privacy.secureAggregation ? { ...description, statistics: undefined } : description;
@@ -170,27 +180,42 @@ async function followStream(
   const { runId, resolved, participants, description } = prepared;
   const secureStatistics = resolved.job.privacy.secureAggregation && description;
   const streamAbort = new AbortController();
+  let { instance } = prepared;
+  let heartbeats: Heartbeats | undefined;
+  let startIds: readonly string[] = [];
+  const [firstParticipant] = participants.values();
+  const buildReport = () => firstParticipant.buildReport(instance);
+  const report = (await buildReport()) ?? null;
   const connection: Connection = {
     transport,
     isLost: () => streamAbort.signal.aborted,
     drop(error) {
       streamAbort.abort(error);
-      transport.close(getErrorMessage(error));
+      const close = () => transport.close(getErrorMessage(error));
+      // The operator must hear why a site has stopped answering, and there is no other connection to say it on.
+      if (error instanceof JobDeclinedError)
+        void declineJob(transport, { runId, clientId: options.name }, error).then(close);
+      else close();
+    },
+    async beforeReply(assignment) {
+      // The server holds a reply's weight to the rows in the report, so that goes first.
+      await heartbeats?.sendChangedReport();
+      if (instance) await options.policy?.recordReply(instance, runId, assignment);
     },
   };
   const welcomeTimer = setTimeout(
     () => connection.drop(new TimeoutError('the server did not answer')),
     CONNECT_TIMEOUT_MS,
   );
-  let { instance } = prepared;
-  let budgetCharged: Promise<void> | undefined;
   try {
-    for await (const event of transport.join(buildJoinRequest(prepared))) {
+    for await (const event of transport.join({ ...buildJoinRequest(prepared), report })) {
       // Events from a newer server that this version does not know are ignored.
       const { welcome, assignment, withdrawal, settlement, end } = event;
       if (welcome) {
         clearTimeout(welcomeTimer);
-        sendHeartbeats(transport, welcome, streamAbort.signal).catch(connection.drop);
+        startIds = welcome.startIds;
+        heartbeats = new Heartbeats(transport, welcome, buildReport, report);
+        heartbeats.sendUntil(streamAbort.signal).catch(connection.drop);
         onWelcome();
       }
       if (event.dataSchema)
@@ -200,20 +225,19 @@ async function followStream(
           options.policy,
         );
       const participant = assignment && participants.get(assignment.clientId);
-      if (participant && instance) {
-        budgetCharged ??= options.policy?.chargeBudget(instance, runId);
-        await budgetCharged;
+      if (participant && instance)
         runner.enqueue(
           connection,
           participant,
           assignment,
           participant.runTask.bind(participant, instance, assignment),
         );
-      } else if (participant && secureStatistics)
+      else if (participant && secureStatistics)
         runner.enqueue(connection, participant, assignment, (request) =>
           participant.answerStatistics(resolved.job, secureStatistics, assignment, request),
         );
       if (withdrawal) runner.cancel(({ id }) => id === withdrawal.assignmentId);
+      if (settlement && instance) await options.policy?.recordPosition(instance, runId, { ...settlement, startIds });
       if (settlement) runner.applySettlement(connection, instance, participants, settlement);
       if (end)
         return {
@@ -229,18 +253,6 @@ async function followStream(
   } finally {
     clearTimeout(welcomeTimer);
     streamAbort.abort();
-  }
-}
-
-async function sendHeartbeats(
-  transport: Transport,
-  { sessionId, heartbeatMs }: Welcome,
-  streamAbort: AbortSignal,
-): Promise<void> {
-  await sleep(heartbeatMs, streamAbort);
-  while (!streamAbort.aborted) {
-    await withTimeout(transport, HEARTBEAT_TIMEOUT_INTERVALS * heartbeatMs, transport.heartbeat({ sessionId }));
-    await sleep(heartbeatMs, streamAbort);
   }
 }
 

@@ -8,7 +8,7 @@ import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import { type ResolvedJob, resolveJob } from '../../jobs/resolve.js';
 import type { GetJobResponse } from '../../protos/messages.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
-import { JobDeclinedError, type Policy } from '../policy/policy.js';
+import { JobDeclinedError, type SitePolicy } from '../policy/policy.js';
 import { type AssetSource, createAssetDownloader } from '../state/assets.js';
 import type { Participant } from './participant.js';
 
@@ -19,7 +19,7 @@ export interface JobSetupOptions {
     runId: string,
   ): Promise<{ participants: readonly Participant[]; description?: ClientStatistics }>;
   readonly plugins?: readonly Plugin[];
-  readonly policy?: Policy;
+  readonly policy?: SitePolicy;
   /** Has the last word on a job, before anything about the data is sent. */
   approve?(proposal: PrivacyExplanation & { runId: string; examples: number }): Promise<boolean>;
 }
@@ -39,38 +39,45 @@ export interface PreparedJob {
 export async function assertCanParticipate(
   instance: MethodInstance,
   { runId, participants }: Pick<PreparedJob, 'runId' | 'participants'>,
-  policy?: Policy,
+  policy?: SitePolicy,
 ) {
   await policy?.checkInstance(instance, runId);
   for (const participant of participants.values()) participant.assertDataFits(instance);
   return instance;
 }
 
-/**
- * Gets ready for the job that a server offers. Whatever paths it has are dropped, and it can name only code that this
- * process has.
- */
+/** Resolves the job that a server offers. Whatever paths it has are dropped, and it can name only code that this process has. */
+export async function resolveOffer(offer: GetJobResponse, plugins: JobSetupOptions['plugins'], source: AssetSource) {
+  if (!RUN_ID.test(offer.runId)) throw new CoveyError('failed', 'The server sent a malformed run id.');
+  const offered = await resolveJob(JSON.parse(offer.jobJson), plugins).catch((error) => {
+    throw inputError(
+      `This client cannot run the server's job. It may need an upgrade or a --plugin. ${getErrorMessage(error)}`,
+    );
+  });
+  const job = omitPaths(offered.job);
+  return {
+    resolved: { ...offered, job },
+    /** Downloads what the models of these groups need. */
+    fetchAssets: (groups: readonly (string | undefined)[]) =>
+      getJobAdapter(job).fetchAssets(job, offer, groups, createAssetDownloader(source)),
+  };
+}
+
+/** Gets ready for the job that a server offers. */
 export async function prepareJob(
   offer: GetJobResponse,
   options: JobSetupOptions,
   source: AssetSource,
 ): Promise<PreparedJob> {
   const { runId, jobJson } = offer;
-  if (!RUN_ID.test(runId)) throw new CoveyError('failed', 'The server sent a malformed run id.');
-  const offered = await resolveJob(JSON.parse(jobJson), options.plugins).catch((error) => {
-    throw inputError(
-      `This client cannot run the server's job. It may need an upgrade or a --plugin. ${getErrorMessage(error)}`,
-    );
-  });
-  const job = omitPaths(offered.job);
-  const resolved = { ...offered, job };
+  const { resolved, fetchAssets } = await resolveOffer(offer, options.plugins, source);
+  const { job } = resolved;
   options.policy?.checkJob(job);
 
   const prepared = await options.prepare(resolved, runId);
   const participants = new Map(prepared.participants.map((participant) => [participant.id, participant]));
   const adapter = getJobAdapter(job);
-  const groups = prepared.participants.map(({ group }) => group);
-  const assets = await adapter.fetchAssets(job, offer, groups, createAssetDownloader(source));
+  const assets = await fetchAssets(prepared.participants.map(({ group }) => group));
   // If there is no schema to agree on, a record that does not fit is found before the server counts on this client.
   const instance = adapter.fixedSchema && instantiateMethod(resolved, adapter.fixedSchema, assets);
   if (instance) await assertCanParticipate(instance, { runId, participants }, options.policy);

@@ -10,7 +10,7 @@ import { selectGroupWeights } from '../../jobs/build-model-files.js';
 import { encodeExamples, getGroupModel, type MethodInstance } from '../../jobs/instance.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { ClassifierOptions } from '../../models/classifiers/zoo.js';
-import type { Assignment } from '../../protos/messages.js';
+import type { Assignment, ClientReport } from '../../protos/messages.js';
 import { inputError } from '../../shared/errors.js';
 import { isRecord, mapValues, pickBy } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
@@ -18,6 +18,7 @@ import type { Tensors } from '../../shared/tensor/tensor.js';
 import { TextEgressFilter, type TextFilter } from '../policy/text-filter.js';
 import { type CarriedState, type KeyValueStore, RoundStore } from '../state/round-store.js';
 import { answerSecAggStage } from './secure-aggregation.js';
+import type { SiteReporter } from './site-reporter.js';
 
 /**
  * A fixed dataset, or a function for data that grows. Given the run's instance, the function also includes the examples
@@ -40,6 +41,8 @@ export interface ParticipantOptions {
    */
   readonly skipReplyCache?: boolean;
   readonly filter?: TextFilter;
+  /** A deployed site has one. A simulated client has nothing to report, and must fail where a site would make do. */
+  readonly reporter?: SiteReporter;
   /** Makes a simulated client faulty. */
   corruptReply?(reply: FieldValues<Fields>): FieldValues<Fields>;
   /**
@@ -179,6 +182,8 @@ export class Participant {
   ): Promise<void> {
     const changed = stateId !== this.stateId;
     this.stateId = stateId;
+    const { reporter } = this.options;
+    if (changed && reporter && (await this.roundStore.replaceLostState(stateId))) reporter.noteLostState(round);
     await this.roundStore.prune(round, stateId, openAssignmentIds);
     if (!changed || !instance || !this.options.onModel) return;
     const personal = await this.personalModel(instance);
@@ -188,6 +193,14 @@ export class Participant {
   async personalModel({ method }: MethodInstance) {
     const state = method.personalModel && (await this.roundStore.readState(this.stateId));
     return state === undefined ? undefined : method.personalModel?.(state);
+  }
+
+  /** What a deployed site declares to the server. Its rows are left out unless a reply's weight would show them anyway. */
+  async buildReport(instance: MethodInstance | undefined): Promise<ClientReport | undefined> {
+    const showsRows = ({ task, masking, mechanism }: ReplyPipeline) => task.weightedByRows && !masking && !mechanism;
+    const rows =
+      instance && [...instance.pipelines.values()].some(showsRows) ? this.#encodeData(instance).train.size : 0;
+    return this.options.reporter?.buildReport({ rows, dataGrows: typeof this.dataSource === 'function' });
   }
 
   /** Throws if the data does not fit the run. */
@@ -232,7 +245,7 @@ export class Participant {
   #encodeData(instance: MethodInstance): Client<unknown, Domain>['data'] {
     const { dataset } = this;
     if (this.#encodedData?.instance !== instance || this.#encodedData.dataset !== dataset) {
-      const { train, test } = dataset;
+      const { train, test } = this.options.reporter?.dropUnknownLabels(dataset, instance) ?? dataset;
       const encode = (rows: AnyRows) => encodeExamples(instance, rows, [getGroupModel(instance, this.group)]);
       this.#encodedData = { instance, dataset, data: { train: encode(train), test: test && encode(test) } };
     }

@@ -2,31 +2,34 @@ import { createAnonymizer } from '../../applications/anonymizer/create-anonymize
 import type { LocalModels } from '../../applications/local-models.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
 import { getModelAdapter, sharesDataStatistics } from '../../domains/index.js';
-import type { Invitation, ServerEndpoint } from '../../federation/invitation.js';
-import type { Job } from '../../federation/job.js';
+import { PROTOCOL_VERSION } from '../../federation/wire.js';
 import { selectGroupWeights } from '../../jobs/build-model-files.js';
 import type { ResolvedJob } from '../../jobs/resolve.js';
 import type { ClassifierOptions } from '../../models/classifiers/zoo.js';
-import { sha256 } from '../../shared/digest.js';
-import { getErrorMessage, inputError, isMachineFault } from '../../shared/errors.js';
-import { suggestName } from '../../shared/suggest.js';
+import { CoveyError, getErrorMessage, isMachineFault } from '../../shared/errors.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
-import { Policy, type PolicyRules, policySchema } from '../policy/policy.js';
-import { type ClientStorage, loadOrCreateKey, openRunStore, openSpendingStore } from '../state/storage.js';
-import { createEndpointRotation } from '../transport/backoff.js';
-import { type SiteIdentity, signIn } from '../transport/sign-in.js';
-import type { Transport } from '../transport/transport.js';
+import { type PolicyRules, policySchema, SitePolicy } from '../policy/policy.js';
+import { openRunStore, openSpendingStore, readLastRun, writeLastRun } from '../state/storage.js';
+import { DisconnectedError, type Transport, throwIfMisconfigured, withTimeout } from '../transport/transport.js';
 import {
   type ClientEvent,
+  CONNECT_TIMEOUT_MS,
   type JobOffer,
   type RunClientsOptions,
   type RunClientsResult,
   runClients,
 } from './connection.js';
+import { type DownloadedModel, downloadModel, type ModelDownloadOptions } from './model-download.js';
 import { type DataSource, Participant, type ParticipantOptions } from './participant.js';
+import { type SiteAccess, SiteAccount } from './site-account.js';
+import { type ReportedSource, SiteReporter } from './site-reporter.js';
 
-/** On a server with more jobs, one that this site could not or would not finish. */
-export type SiteEvent = ClientEvent | { event: 'skipped'; reason: string };
+export type SiteEvent =
+  | ClientEvent
+  /** On a server with more jobs, one that this site could not or would not finish. */
+  | { event: 'skipped'; reason: string }
+  /** A warning that belongs to no task. */
+  | { event: 'notice'; message: string };
 
 export interface SiteRunResult extends RunClientsResult {
   readonly participant: Participant;
@@ -35,39 +38,28 @@ export interface SiteRunResult extends RunClientsResult {
   readonly shared?: { weights: Tensors };
 }
 
+/** A site's data, as one job needs it. */
+export interface SiteSource extends ReportedSource {
+  readonly data: DataSource;
+  /** Called only if the job lets the server know. */
+  describe(): ClientStatistics | undefined;
+}
+
 export interface SiteOptions
-  extends Pick<RunClientsOptions, 'engine' | 'plugins' | 'assets' | 'openEncoder' | 'signal' | 'approve'>,
-    Pick<ParticipantOptions, 'onModel'> {
-  readonly invitation: Invitation;
-  readonly storage: ClientStorage;
-  /** How the server knows this site, unless its invitation says. By default it is made from the site's key. */
-  readonly name?: string;
-  /** One of the job's `clients.groups`, unless the invitation says. */
-  readonly group?: string;
+  extends SiteAccess,
+    Pick<RunClientsOptions, 'engine' | 'plugins' | 'assets' | 'openEncoder' | 'signal' | 'approve'> {
   readonly policy?: PolicyRules;
   /** The site's own models: a language model, and IntentAnony's for the policy's filter. */
   readonly own?: Omit<LocalModels, 'engine'>;
   /** Leaves after one job, even if the server has more. */
   readonly once?: boolean;
-  dial(endpoint: ServerEndpoint, key?: string): Transport;
-  /** The site's data as a job needs it. `describe` is called only if the job lets the server know. */
-  read(resolved: ResolvedJob, name: string): Promise<{ data: DataSource; describe(): ClientStatistics | undefined }>;
+  read(resolved: ResolvedJob, name: string): Promise<SiteSource>;
   onEnd(result: SiteRunResult): Promise<void>;
+  /** Gets the final model of a run that ended while the site was away. */
+  onMissedEnd(model: DownloadedModel): Promise<void>;
+  /** Returns the function that gets each model that the site receives or trains in one run. */
+  watchModels?(runId: string): ParticipantOptions['onModel'];
   onEvent?(event: SiteEvent): void;
-}
-
-/** An invitation's group is passed over by a job that has none. */
-function resolveGroup(
-  { clients }: Job,
-  invitedGroup: string | undefined,
-  requestedGroup: string | undefined,
-): string | undefined {
-  const groups = clients.groups?.map(({ name }) => name) ?? [];
-  const group = groups.length > 0 ? (invitedGroup ?? requestedGroup) : requestedGroup;
-  if (group === undefined ? groups.length === 0 : groups.includes(group)) return group;
-  throw inputError(
-    `${invitedGroup ? 'The invitation' : '--group'} must name one of the job's groups. ${suggestName(group ?? '', groups)}`,
-  );
 }
 
 async function collectFinalModels(result: RunClientsResult): Promise<SiteRunResult> {
@@ -80,37 +72,37 @@ async function collectFinalModels(result: RunClientsResult): Promise<SiteRunResu
 
 /** Takes part in a server's jobs with one site's data, for as long as it has any. */
 export async function serveSite(options: SiteOptions): Promise<void> {
-  const { invitation, storage, onModel, signal, onEvent } = options;
+  const { storage, signal, onEvent } = options;
   const anonymizeOptions = options.policy?.anonymize;
   const anonymize =
     anonymizeOptions && createAnonymizer({ ...options.own, engine: async () => options.engine }, anonymizeOptions);
   const filter = anonymize && (async (texts: readonly string[]) => (await anonymize(texts)).map(({ text }) => text));
-  const key = await loadOrCreateKey(storage);
-  const requestedName = options.name ?? `site-${(await sha256(`name ${key}`)).slice(0, 8)}`;
-  // What a local server is shown must not be the key that this site signs with elsewhere.
-  const localKey = invitation.token ? undefined : await sha256(`local ${key}`);
-  const nextEndpoint = createEndpointRotation(invitation);
-  let identity: SiteIdentity = { name: requestedName };
+  const account = await SiteAccount.open(options);
+  const warn = (message: string) => onEvent?.({ event: 'notice', message });
   let offer: JobOffer | undefined;
   const runOptions: RunClientsOptions = {
     ...options,
+    name: account.name,
     wantsModel: true,
     chat: options.own?.chat,
-    policy: new Policy(options.policy ?? policySchema.parse({}), openSpendingStore(storage)),
-    dial: (failed) => options.dial(nextEndpoint(failed), localKey),
-    async signIn(transport) {
-      if (invitation.token) identity = await signIn(transport, invitation, key, requestedName);
-    },
+    policy: new SitePolicy(options.policy ?? policySchema.parse({}), openSpendingStore(storage)),
+    dial: account.dial,
+    signIn: account.signIn,
+    onConnect: (transport, runId) => fetchMissedModel(transport, runId, account, options),
     onOffer(latest) {
       offer = latest;
     },
     async prepare(resolved, runId) {
       const { job } = resolved;
-      const group = resolveGroup(job, identity.group, options.group);
-      const { data, describe } = await options.read(resolved, identity.name);
+      const group = account.chooseGroup(job);
+      const source = await options.read(resolved, account.name);
+      const reporter = new SiteReporter(source, `${account.key} ${runId}`, warn);
+      const store = openRunStore(storage, runId);
+      const onModel = options.watchModels?.(runId);
+      await writeLastRun(storage, runId, false);
       return {
-        participants: [new Participant(identity.name, data, openRunStore(storage, runId), { group, onModel, filter })],
-        description: sharesDataStatistics(job) ? describe() : undefined,
+        participants: [new Participant(account.name, source.data, store, { group, onModel, filter, reporter })],
+        description: sharesDataStatistics(job) ? source.describe() : undefined,
       };
     },
   };
@@ -118,11 +110,62 @@ export async function serveSite(options: SiteOptions): Promise<void> {
   do {
     const after = offer?.offerId;
     try {
-      await options.onEnd(await collectFinalModels(await runClients({ ...runOptions, after })));
+      const result = await collectFinalModels(await runClients({ ...runOptions, after }));
+      await options.onEnd(result);
+      if (result.shared || !result.instance.method.model) await writeLastRun(storage, result.runId, true);
     } catch (error) {
       // With no new job, the trouble is with the server or the credential, and the next job would meet it too.
       if (!shouldStay() || offer?.offerId === after || signal?.aborted || isMachineFault(error)) throw error;
       onEvent?.({ event: 'skipped', reason: getErrorMessage(error) });
     }
   } while (shouldStay());
+}
+
+/** If the server has moved on from the site's last run while the site was away, fetches that run's final model. */
+async function fetchMissedModel(
+  transport: Transport,
+  currentRunId: string,
+  account: SiteAccount,
+  options: SiteOptions,
+) {
+  const { storage, onEvent } = options;
+  const lastRun = await readLastRun(storage);
+  if (!lastRun || lastRun.hasEnded || lastRun.runId === currentRunId) return;
+  try {
+    const model = await downloadModel(transport, lastRun.runId, { ...options, chooseGroup: account.chooseGroup });
+    if (model) await options.onMissedEnd(model);
+  } catch (error) {
+    if (error instanceof DisconnectedError || isMachineFault(error)) throw error;
+    // An old run's model must not keep the site from the next job.
+    onEvent?.({
+      event: 'notice',
+      message: `The model of the last run could not be fetched. ${getErrorMessage(error)}`,
+    });
+  }
+  await writeLastRun(storage, lastRun.runId, true);
+}
+
+/** Fetches the latest shared model of the server's running job or, failing that, of the run that this site last joined. */
+export async function fetchLatestModel(options: SiteAccess & ModelDownloadOptions): Promise<DownloadedModel> {
+  const account = await SiteAccount.open(options);
+  const transport = account.dial(false);
+  try {
+    await withTimeout(transport, CONNECT_TIMEOUT_MS, account.signIn(transport));
+    const offer = await withTimeout(
+      transport,
+      CONNECT_TIMEOUT_MS,
+      transport.getJob({ protocolVersion: PROTOCOL_VERSION }),
+    );
+    const lastRun = await readLastRun(options.storage);
+    for (const runId of new Set([offer.runId, lastRun?.runId])) {
+      const model = runId && (await downloadModel(transport, runId, { ...options, chooseGroup: account.chooseGroup }));
+      if (model) return model;
+    }
+    throw new CoveyError('failed', 'The server has no shared model for this client yet.');
+  } catch (error) {
+    throwIfMisconfigured(error);
+    throw error instanceof DisconnectedError ? new CoveyError('failed', `No connection: ${error.message}.`) : error;
+  } finally {
+    transport.close('the model has been fetched');
+  }
 }

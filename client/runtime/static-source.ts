@@ -3,7 +3,7 @@ import { getJobAdapter, holdOutClientRows } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 
 /** A site's data that was read once, and does not grow. */
-export function staticSource(loaded: Dataset<AnyRows>, job: Job, name: string) {
+export function staticSource(loaded: Dataset<AnyRows> & { digest: string }, job: Job, name: string) {
   const data = holdOutClientRows(job, loaded, name);
-  return { data, describe: () => getJobAdapter(job).computeStatistics?.(job, data) };
+  return { data, describe: () => getJobAdapter(job).computeStatistics?.(job, data), getVersion: () => loaded.digest };
 }

@@ -32,6 +32,8 @@ export interface Connection {
   readonly isLost: () => boolean;
   /** Abandons the connection because of this error. */
   drop(error: unknown): void;
+  /** A reply is sent only if this resolves. */
+  beforeReply?(assignment: Assignment): Promise<void>;
 }
 
 /** What the server is told about a handler's error. A payload error is safe to share: it names only fields and tensors. */
@@ -68,9 +70,7 @@ export class TaskRunner {
     void this.#mutex.runExclusive(async () => {
       if (this.#delivery.sender === participant) await this.#delivery.done;
       if (connection.isLost() || signal.aborted) return end();
-      const deliver = await this.#runAssignment(connection.transport, participant, assignment, handler, signal).catch(
-        fail,
-      );
+      const deliver = await this.#runAssignment(connection, participant, assignment, handler, signal).catch(fail);
       if (!deliver) return end();
       await this.#delivery.done;
       this.#delivery = { sender: participant, done: deliver().catch(fail).finally(end) };
@@ -112,7 +112,7 @@ export class TaskRunner {
 
   /** Computes an assignment's answer, or finds the saved one. Returns the function that uploads it. */
   async #runAssignment(
-    transport: Transport,
+    { transport, beforeReply }: Connection,
     participant: Participant,
     assignment: Assignment,
     handler: AssignmentHandler,
@@ -137,6 +137,8 @@ export class TaskRunner {
     }
     if ('reply' in answer) this.#unacknowledged.set(assignment.id, answer);
     return async () => {
+      signal.throwIfAborted();
+      if ('reply' in answer) await beforeReply?.(assignment);
       const { verdict, reason } = await this.transfers.deliver(transport, assignment, answer, signal);
       this.#unacknowledged.delete(assignment.id);
       if ('failure' in answer) return;

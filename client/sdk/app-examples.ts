@@ -69,9 +69,11 @@ export class AppExamples {
       if (!rejected.has(number)) warn(`${reason} It is left out.`);
       rejected.add(number);
     };
-    return this.settings.maxStoredExamples === undefined
-      ? appendableSource(this.#unstored, this.settings, job, name, onRejected, rejected)
-      : storedSource(this.stored, this.settings, job, name, onRejected);
+    const source =
+      this.settings.maxStoredExamples === undefined
+        ? appendableSource(this.#unstored, this.settings, job, name, onRejected, rejected)
+        : storedSource(this.stored, this.settings, job, name, onRejected);
+    return { ...source, hasRejectedRows: () => rejected.size > 0 };
   }
 
   async #lock(): Promise<void> {

@@ -11,6 +11,8 @@ import type { WorkerSettings } from './worker-messages.js';
 
 export const SOURCE_NAME = "the app's data";
 
+const stringifyBigInts = (_key: string, value: unknown) => (typeof value === 'bigint' ? String(value) : value);
+
 /** Adds the examples at these positions that the job can take, and the run if it is given. Returns how many those are. */
 export function addValidExamples(
   buffer: ExampleBuffer,
@@ -95,5 +97,7 @@ export function appendableSource(
       return current;
     },
     describe: () => describeExamples(current, settings, job),
+    // After a restart the app gives its examples again. Their number and the last one tell whether they are the same.
+    getVersion: () => `${examples.length} ${JSON.stringify(examples.at(-1), stringifyBigInts)}`,
   };
 }

@@ -9,6 +9,7 @@ import type {
   ClientOptions,
   CompleteOptions,
   Example,
+  FetchModelOptions,
   JoinOptions,
   ModelChoice,
   Proposal,
@@ -117,6 +118,10 @@ export class ClientProxy implements Client {
       this.#joinOptions = undefined;
       this.#approvals.clear();
     }
+  }
+
+  async fetchModel(invitation: string, { name, group }: FetchModelOptions = {}) {
+    return this.#ensureWorker().rpc.call('fetchModel', invitation, { name, group });
   }
 
   add(examples: Iterable<Example> | Arrays): void {

@@ -18,7 +18,8 @@ import { parseSettings } from '../../shared/settings.js';
 import type { ChatPlatform } from '../chat/endpoint.js';
 import { openChat, parseChatOptions } from '../chat/open-chat.js';
 import { policySchema } from '../policy/policy.js';
-import { type SiteEvent, type SiteOptions, serveSite } from '../runtime/site.js';
+import type { ParticipantOptions } from '../runtime/participant.js';
+import { fetchLatestModel, type SiteEvent, type SiteOptions, serveSite } from '../runtime/site.js';
 import { staticSource } from '../runtime/static-source.js';
 import type { ClientStorage } from '../state/storage.js';
 import { AppExamples } from './app-examples.js';
@@ -40,7 +41,7 @@ export interface ClientPlatform extends Pick<SiteOptions, 'dial' | 'openEncoder'
   /** Holds the state during `work`, or throws if another client has it. */
   withStateLock(state: string, work: () => Promise<void>): Promise<void>;
   openEngine(choice: BackendChoice, threads: number): Promise<Engine>;
-  readFile(source: FileSource, context: DataContext): Promise<Dataset<AnyRows>>;
+  readFile(source: FileSource, context: DataContext): Promise<Dataset<AnyRows> & { digest: string }>;
   openLanguageModel?(from: string): Promise<LanguageModel>;
   loadPlugins(locations: readonly string[]): Promise<Plugin[]>;
 }
@@ -145,6 +146,13 @@ class ClientWorker implements WorkerCalls {
     );
   }
 
+  async fetchModel(...[invitation, options]: Parameters<WorkerCalls['fetchModel']>) {
+    const access = { ...options, ...(await this.#getSiteResources()), invitation: parseInvitation(String(invitation)) };
+    const { round, instance, group, weights } = await fetchLatestModel(access);
+    await this.#saveModel('shared', instance, group, { weights });
+    return { round };
+  }
+
   decide(runId: string, approved: boolean): void {
     this.#pendingApprovals.get(runId)?.(approved);
   }
@@ -195,6 +203,17 @@ class ClientWorker implements WorkerCalls {
     return this.platform.loadPlugins(this.#settings.plugins);
   }
 
+  async #getSiteResources() {
+    const { assets, openEncoder, dial } = this.platform;
+    const storage = this.platform.openStorage(this.#settings.state);
+    return { storage, assets, openEncoder, dial, plugins: await this.#loadPlugins() };
+  }
+
+  readonly #saveModel: NonNullable<ParticipantOptions['onModel']> = async (kind, ...model) => {
+    await this.#models.save(kind, ...model);
+    this.#emit({ event: 'model', kind });
+  };
+
   /** The client's own records, for a ranking model. */
   async #loadLocalRecords(job: Job) {
     if (!this.#file) {
@@ -233,21 +252,13 @@ class ClientWorker implements WorkerCalls {
     needsApproval: boolean,
   ) {
     const { platform } = this;
-    const settings = this.#settings;
     const warn = (message: string) => this.#emit({ event: 'warning', message });
-    const onModel: SiteOptions['onModel'] = async (kind, ...model) => {
-      await this.#models.save(kind, ...model);
-      this.#emit({ event: 'model', kind });
-    };
     await serveSite({
       ...siteOptions,
       own: await this.#openLocalModels(siteOptions.policy?.anonymize && 'intent-anony', async () => siteOptions.engine),
-      storage: platform.openStorage(settings.state),
-      assets: platform.assets,
-      openEncoder: platform.openEncoder,
-      plugins: await this.#loadPlugins(),
-      dial: platform.dial,
-      onModel,
+      ...(await this.#getSiteResources()),
+      watchModels: () => this.#saveModel,
+      onMissedEnd: ({ instance, group, weights }) => this.#saveModel('shared', instance, group, { weights }),
       read: async (resolved, name) =>
         this.#file
           ? staticSource(await platform.readFile(this.#file, resolved), resolved.job, name)
@@ -262,7 +273,7 @@ class ClientWorker implements WorkerCalls {
         : undefined,
       onEvent: (event) => this.#forwardEvent(event),
       onEnd: async ({ instance, participant, shared }) => {
-        if (shared) await onModel('shared', instance, participant.group, shared);
+        if (shared) await this.#saveModel('shared', instance, participant.group, shared);
         this.#emit({ event: 'finished', method: instance.job.method.name, rounds: instance.job.rounds });
       },
     });
@@ -295,11 +306,13 @@ class ClientWorker implements WorkerCalls {
 
   #forwardEvent(event: SiteEvent): void {
     if (event.event === 'accepted') this.#engineLosses = 0;
-    this.#emit(
-      event.event === 'connected'
-        ? { event: 'connected', method: event.job.method.name, rounds: event.job.rounds }
-        : event,
-    );
+    if (event.event === 'notice') this.#emit({ event: 'warning', message: event.message });
+    else
+      this.#emit(
+        event.event === 'connected'
+          ? { event: 'connected', method: event.job.method.name, rounds: event.job.rounds }
+          : event,
+      );
   }
 
   #emit(emitted: WorkerEvent): void {

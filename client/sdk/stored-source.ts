@@ -88,5 +88,6 @@ export function storedSource(
       return current;
     },
     describe: () => describeExamples(current, settings, job),
+    getVersion: () => String(stored.end),
   };
 }

@@ -251,12 +251,19 @@ export interface Routed {
   answer?: string;
 }
 
+export type FetchModelOptions = Pick<JoinOptions, 'name' | 'group'>;
+
 export interface Client {
   /**
    * Trains until the server has no more jobs, and reconnects whenever the connection is lost. Rejects with the signal's
    * reason if the signal aborts.
    */
   join(invitation: string, options?: JoinOptions): Promise<void>;
+  /**
+   * Stores the server's latest shared model, for `predict` and the like: that of its running job, or else the final one of the
+   * job that this client last joined. It needs no data, sends none, and does not try again if the server is out of reach.
+   */
+  fetchModel(invitation: string, options?: FetchModelOptions): Promise<{ round: number }>;
   /** Returns the function that stops listening. */
   on<Name extends keyof ClientEvents>(name: Name, listener: (event: ClientEvents[Name]) => void): () => void;
   /** Adds training examples. They are used from the client's next round on. */

@@ -6,6 +6,7 @@ import type {
   ClientOptions,
   CompleteOptions,
   Example,
+  FetchModelOptions,
   JoinOptions,
   ModelChoice,
   Prediction,
@@ -45,6 +46,7 @@ export interface WorkerCalls {
     options: Pick<JoinOptions, 'name' | 'group' | 'policy' | 'once'>,
     needsApproval: boolean,
   ): Promise<void>;
+  fetchModel(invitation: string, options: FetchModelOptions): Promise<{ round: number }>;
   decide(runId: string, approved: boolean): void;
   /** Disconnects, and makes the pending `join` reject. */
   leave(): void;

@@ -52,6 +52,16 @@ export class RoundStore {
     return stateId ? readTree(this.store, fileName(stateId, 'residuals')) : undefined;
   }
 
+  /**
+   * If the server names a state and this client has none at all, as with a new state folder, stores an empty one under that
+   * name. Returns whether it did. A client that has other states may have been restored from the wrong time, and gets none.
+   */
+  async replaceLostState(stateId: string): Promise<boolean> {
+    if (!stateId || (await this.store.list()).some((name) => /\.(state|residuals)$/.test(name))) return false;
+    await writeTree(this.store, fileName(stateId, 'state'), { state: undefined } satisfies StateFile);
+    return true;
+  }
+
   /** The answer given before, if this assignment is a repeat. */
   async readAnswer(assignmentId: string): Promise<{ reply: Uint8Array; keptState: boolean } | undefined> {
     const file = await readTreeFile(this.store, fileName(assignmentId, 'reply')).catch((error) => {

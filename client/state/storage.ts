@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { secureRandomHex } from '../../shared/digest.js';
+import { Mutex } from '../../shared/async/mutex.js';
+import { secureRandomHex, sha256 } from '../../shared/digest.js';
 import { inputError } from '../../shared/errors.js';
 import type { PrivacySpendingStore } from '../policy/policy.js';
 import type { KeyValueStore } from './round-store.js';
@@ -13,10 +14,28 @@ export interface ClientStorage {
 }
 
 const identitySchema = z.object({ format: z.literal(1), key: z.string().regex(/^[0-9a-f]{64}$/) });
-const spendingSchema = z.object({
-  format: z.literal(1),
-  runs: z.record(z.string(), z.object({ epsilon: z.number(), delta: z.number() })),
-});
+const lastRunSchema = z.object({ format: z.literal(1), runId: z.string(), hasEnded: z.boolean() });
+
+const ledgerEntriesSchema = z.record(
+  z.string(),
+  z.object({
+    epsilon: z.number(),
+    delta: z.number(),
+    committedRound: z.number().optional(),
+    startId: z.string().optional(),
+    answered: z.array(z.object({ noiseMultiplier: z.number(), count: z.number() })).optional(),
+    countedSums: z.array(z.string()).optional(),
+    restoredTo: z.array(z.number()).optional(),
+  }),
+);
+/** A checksum is taken over the parsed entries, whose keys are in the schema's order. */
+const hashLedger = (runs: z.output<typeof ledgerEntriesSchema>) => sha256(JSON.stringify(runs));
+const ledgerSchema = z.discriminatedUnion('format', [
+  z.object({ format: z.literal(1), runs: ledgerEntriesSchema }),
+  z
+    .object({ format: z.literal(2), runs: ledgerEntriesSchema, sha256: z.string() })
+    .refine(async (ledger) => ledger.sha256 === (await hashLedger(ledger.runs))),
+]);
 
 async function readJson<Schema extends z.ZodType>(
   storage: ClientStorage,
@@ -25,7 +44,7 @@ async function readJson<Schema extends z.ZodType>(
 ): Promise<z.output<Schema> | undefined> {
   const bytes = await storage.openStore().get(name);
   try {
-    return bytes && schema.parse(JSON.parse(new TextDecoder().decode(bytes)));
+    return bytes && (await schema.parseAsync(JSON.parse(new TextDecoder().decode(bytes))));
   } catch {
     throw inputError(`${storage.name}/${name} is damaged, or comes from a newer Covey. Restore it, or upgrade.`);
   }
@@ -34,17 +53,30 @@ async function readJson<Schema extends z.ZodType>(
 const writeJson = (storage: ClientStorage, name: string, content: object) =>
   storage.openStore().put(name, new TextEncoder().encode(JSON.stringify(content)), true);
 
+/** An app may join and fetch a model at once, and both must get the same new key. */
+const keyMutex = new Mutex();
+
 /** The seed of the client's signing key, in hex. The server ties the client's name to that key. */
-export async function loadOrCreateKey(storage: ClientStorage): Promise<string> {
-  const stored = await readJson(storage, 'identity.json', identitySchema);
-  const key = stored?.key ?? secureRandomHex(32);
-  if (!stored) await writeJson(storage, 'identity.json', { format: 1, key });
-  return key;
-}
+export const loadOrCreateKey = (storage: ClientStorage): Promise<string> =>
+  keyMutex.runExclusive(async () => {
+    const stored = await readJson(storage, 'identity.json', identitySchema);
+    const key = stored?.key ?? secureRandomHex(32);
+    if (!stored) await writeJson(storage, 'identity.json', { format: 1, key });
+    return key;
+  });
 
 export const openSpendingStore = (storage: ClientStorage): PrivacySpendingStore => ({
-  read: async () => (await readJson(storage, 'privacy-spent.json', spendingSchema))?.runs ?? {},
-  write: (runs) => writeJson(storage, 'privacy-spent.json', { format: 1, runs }),
+  read: async () => (await readJson(storage, 'privacy-spent.json', ledgerSchema))?.runs ?? {},
+  async write(entries) {
+    const runs = ledgerEntriesSchema.parse(entries);
+    await writeJson(storage, 'privacy-spent.json', { format: 2, runs, sha256: await hashLedger(runs) });
+  },
 });
+
+/** The run that the site last joined, and whether it has heard of that run's end. */
+export const readLastRun = (storage: ClientStorage) => readJson(storage, 'last-run.json', lastRunSchema);
+
+export const writeLastRun = (storage: ClientStorage, runId: string, hasEnded: boolean) =>
+  writeJson(storage, 'last-run.json', { format: 1, runId, hasEnded });
 
 export const openRunStore = (storage: ClientStorage, runId: string) => storage.openStore('runs', runId);

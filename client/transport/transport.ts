@@ -63,10 +63,11 @@ export interface Transport {
   /** Sets the bearer token of all later calls. */
   authorise(bearer: string): void;
   getJob(request: wire.Sent<wire.GetJobRequest>): Promise<wire.GetJobResponse>;
-  decline(request: wire.DeclineRequest): Promise<unknown>;
+  decline(request: wire.Sent<wire.DeclineRequest>): Promise<unknown>;
   join(request: wire.JoinRequest): AsyncIterable<wire.JoinResponse>;
-  heartbeat(request: wire.HeartbeatRequest): Promise<unknown>;
+  heartbeat(request: wire.Sent<wire.HeartbeatRequest>): Promise<unknown>;
   download(request: wire.DownloadRequest): AsyncIterable<{ chunk: Uint8Array }>;
+  getModel(request: wire.GetModelRequest): AsyncIterable<wire.GetModelResponse>;
   upload(request: wire.Sent<wire.UploadRequest>): Promise<wire.UploadResponse>;
   submit(request: wire.Sent<wire.SubmitRequest>): Promise<wire.SubmitResponse>;
   /** For a relay. */

@@ -3,7 +3,7 @@ import { ExampleCollector } from '../../datasets/example-collector.js';
 import { getObjective } from '../../datasets/objectives/index.js';
 import { toDeciles } from '../../datasets/partition.js';
 import type { Rows } from '../../datasets/rows.js';
-import { type DataSchema, findSchemaMismatch } from '../../datasets/schema.js';
+import { type DataSchema, findSchemaMismatch, findUnknownLabels } from '../../datasets/schema.js';
 import { areContinuousLabels, computeStatistics } from '../../datasets/statistics.js';
 import type { Classification } from '../../federation/contract.js';
 import { getReadOptions } from '../../federation/job.js';
@@ -52,6 +52,7 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   computeStatistics: (job, data) => computeStatistics(data, job.data),
   poolStatistics,
   findMismatch: findSchemaMismatch,
+  findUnknownLabels,
   describeTask,
 
   async readFile(file, job, fields) {

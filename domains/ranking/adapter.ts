@@ -8,6 +8,7 @@ import { readRecordFile } from '../../datasets/ranking/json-lines.js';
 import { parseRankingRecord, type RankingRecord } from '../../datasets/ranking/records.js';
 import { subsetRows } from '../../datasets/rows.js';
 import type { Ranking } from '../../federation/contract.js';
+import { isEndless } from '../../federation/schedule.js';
 import { buildRanker, initRankerWeights } from '../../models/ranking/build-ranker.js';
 import type { LoadedRankerAssets, RankerDefinition } from '../../models/ranking/ranker.js';
 import { enterStage } from '../../models/ranking/stages.js';
@@ -85,7 +86,9 @@ export const rankingAdapter: DomainAdapter<Ranking, RankingDataset> = {
 
   async fit(compute, model, data, options, { setup, round }) {
     const stage = enterStage(model, round, options);
-    const elapsed = (round - 1) / setup.job.rounds;
+    const { rounds } = setup.job;
+    // A run with no last round would never leave the start of a curriculum, so it begins at the end.
+    const elapsed = ((isEndless(rounds) ? rounds : round) - 1) / rounds;
     return { ...(await model.fit(compute, data, { ...options, ...stage, elapsed })), pinned: stage.pinned };
   },
   async score() {

@@ -23,7 +23,7 @@ export class PrivacyAccountant {
   constructor(
     private readonly job: Job,
     readonly options: DpOptions,
-    private readonly sumsPerRound: number,
+    readonly sumsPerRound: number,
   ) {
     const { count, perRound } = resolveCohortRules(job);
     this.q = perRound / count;

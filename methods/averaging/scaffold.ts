@@ -36,6 +36,7 @@ export default defineMethod({
 
     const train = task({
       name: 'train',
+      weightedByRows: true,
       request: { weights: weightsField, control: controlField },
       // Model changes are averaged by data size. Control changes are summed, with each client counting once.
       reply: { delta: weightsField, change: { ...controlField, unweighted: true }, loss: metric() },

@@ -27,6 +27,7 @@ export default defineMethod({
 
     const train = task({
       name: 'train',
+      weightedByRows: true,
       request: { weights: weightsField },
       reply: { weights: weightsField, loss: metric() },
       async run(request, client: Client<Pick<FitResult, 'optimizerState' | 'memory' | 'pinned'>, Domain>) {

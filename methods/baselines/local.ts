@@ -27,6 +27,7 @@ export default defineMethod({
     // The request is the same in every round, so a client downloads it once.
     const train = task({
       name: 'train',
+      weightedByRows: true,
       request: { start: tensors(setup.model.tensors) },
       reply: { loss: metric() },
       async run({ start }, client: Client<LocalClientState, Domain>) {

@@ -37,6 +37,7 @@ export function createFedCoLlm<Offer, Memory>(
 
   const train = task({
     name: 'train',
+    weightedByRows: true,
     request: { weights },
     reply: { delta: weights, loss: metric() },
     async run(request, client: Client<unknown, Language>) {

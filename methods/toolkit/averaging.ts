@@ -45,6 +45,7 @@ export function localUpdateTask(setup: Setup<unknown, Domain>, localFitOptions?:
   const weightsField = tensors(setup.model.tensors);
   return task({
     name: 'train',
+    weightedByRows: true,
     request: { weights: weightsField },
     reply: { delta: weightsField, loss: metric() },
     async run({ weights }, client: Client<unknown, Domain>) {

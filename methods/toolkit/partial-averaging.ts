@@ -26,6 +26,7 @@ export function partialAveraging(
 
   const train = task({
     name: 'train',
+    weightedByRows: true,
     // A client draws its private tensors from the seed, so `start` is empty unless the job starts from a file.
     request: {
       shared: tensors(pickShared(model.tensors)),

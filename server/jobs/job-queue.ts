@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import type { Plugin } from '../../federation/contract.js';
+import type { Job } from '../../federation/job.js';
 import { CLIENT_ID, NAME_RULE } from '../../federation/wire.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import type * as wire from '../../protos/messages.js';
@@ -7,14 +8,20 @@ import { onAbort } from '../../shared/async/abort.js';
 import { DisposerStack } from '../../shared/async/disposer-stack.js';
 import { Mutex } from '../../shared/async/mutex.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { pluralize } from '../../shared/format.js';
+import { total } from '../../shared/math.js';
+import { siteOwnerId } from '../access/authenticator.js';
 import type { AccessRecords } from '../access/open-access-stores.js';
 import type { ServerEvent } from '../events.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
+import type { ModelOffer } from '../rpc/model-offer.js';
 import type { RunRouter } from '../rpc/run-router.js';
+import { findJobDifference } from '../run/check-same-job.js';
 import { type FinishedRun, type RunHandle, startRun } from '../run/lifecycle.js';
 import { openRun, type RunOptions } from '../run/open-run.js';
 import type { JobRecord } from '../storage/store-interfaces.js';
-import { buildJobStatus, JobCancelledError, StragglerTracker } from './job-status.js';
+import { readFinalModel, saveFinalModel } from './final-models.js';
+import { buildJobStatus, JobCancelledError } from './job-status.js';
 
 export type QueueEvent =
   | ServerEvent
@@ -22,7 +29,7 @@ export type QueueEvent =
   | { event: 'finished'; job: string; finished: FinishedRun }
   | { event: 'failed' | 'cancelled'; job: string; reason: string };
 
-export interface QueueOptions extends Omit<RunOptions, 'job' | 'simulation' | 'onEvent'> {
+export interface QueueOptions extends Omit<RunOptions, 'job' | 'simulation' | 'queue' | 'onEvent'> {
   /** A job can name only these, and the built-in methods. */
   readonly plugins?: readonly Plugin[];
   onEvent?(event: QueueEvent): void;
@@ -36,7 +43,7 @@ export class JobQueue implements JobAdmin {
   /** By name. */
   readonly #jobs: Map<string, JobRecord>;
   readonly #mutex = new Mutex();
-  #current: { record: JobRecord; cancel: AbortController; stragglers: StragglerTracker } | undefined;
+  #current: { record: JobRecord; cancel: AbortController } | undefined;
   #wake = () => {};
 
   constructor(
@@ -57,6 +64,7 @@ export class JobQueue implements JobAdmin {
       if (existing?.state === 'queued')
         throw inputError(`"${name}" has been submitted and has not ended. Wait for it, or cancel it.`);
       const { job } = await resolveJob(parseJob(jobJson), this.options.plugins);
+      if (existing) checkResubmission(existing, job);
       const ahead = this.#queuedJobs().length;
       await this.#save({
         name,
@@ -84,14 +92,20 @@ export class JobQueue implements JobAdmin {
   }
 
   async list(): Promise<wire.ListJobsResponse> {
-    const { record: running, stragglers } = this.#current ?? {};
+    const running = this.#current?.record;
     return {
       jobs: this.#sortedJobs().map((record) =>
         record === running
-          ? buildJobStatus({ ...this.#withLatestRound(record), note: stragglers?.note }, 'running')
+          ? buildJobStatus({ ...this.#withLatestRound(record), note: this.router.run?.waitNote }, 'running')
           : buildJobStatus(record, record.state),
       ),
     };
+  }
+
+  /** The model of a finished job, for a site that took part in it. */
+  async findFinalModel(runId: string, owner: string): Promise<ModelOffer | undefined> {
+    const record = this.#sortedJobs().find((job) => job.runId === runId);
+    return record && readFinalModel(this.#getFolder(record.name), owner);
   }
 
   /**
@@ -115,24 +129,24 @@ export class JobQueue implements JobAdmin {
     const { onEvent } = this.options;
     const { name: job } = record;
     const cancel = new AbortController();
-    const stragglers = new StragglerTracker(onEvent);
-    this.#current = { record, cancel, stragglers };
+    this.#current = { record, cancel };
     let runHandle: RunHandle | undefined;
     let stopListening = () => {};
     try {
-      const handle = await this.#startRun(record, stragglers.onEvent);
+      const handle = await this.#startRun(record);
       runHandle = handle;
       onAbort(cancel.signal, () => handle.fail(cancel.signal.reason));
       stopListening = onAbort(closeSignal, () => void handle.close());
       this.router.setRun(handle.run);
       onEvent?.({ event: 'began', job, rounds: handle.run.job.rounds, handle });
       const finished = await handle.finished;
-      await this.#recordEnd(record, 'finished', finished.endedEarly);
+      await saveFinalModel(handle.run);
+      await this.#recordEnd(record, { state: 'finished', note: finished.endedEarly, runId: handle.runId });
       onEvent?.({ event: 'finished', job, finished });
     } catch (error) {
       if (closeSignal.aborted) return;
       onEvent?.({ event: cancel.signal.aborted ? 'cancelled' : 'failed', job, reason: getErrorMessage(error) });
-      await this.#recordEnd(record, 'failed', getErrorMessage(error));
+      await this.#recordEnd(record, { state: 'failed', note: getErrorMessage(error) });
     } finally {
       this.#current = undefined;
       await runHandle?.drain();
@@ -141,23 +155,37 @@ export class JobQueue implements JobAdmin {
     }
   }
 
-  async #startRun(record: JobRecord, onEvent: RunOptions['onEvent']): Promise<RunHandle> {
-    const { out, plugins, term } = this.options;
+  async #startRun(record: JobRecord): Promise<RunHandle> {
+    const { plugins, term } = this.options;
     const { name } = record;
     const job = await resolveJob(record.job, plugins);
-    const runOptions = { ...this.options, job, out: join(out, 'jobs', name), storedAs: name, onEvent };
+    const queue = { countInvitedSites: (declined: ReadonlySet<string>) => this.#countInvitedSites(declined) };
+    const runOptions = { ...this.options, job, out: this.#getFolder(name), storedAs: name, queue };
     return DisposerStack.disposeOnError(async (disposers) => {
       const run = await openRun(runOptions, disposers);
       return startRun(run, disposers, term);
     });
   }
 
+  #getFolder(name: string): string {
+    return join(this.options.out, 'jobs', name);
+  }
+
+  /** The sites that are enrolled or could still enrol. A relay may stand for any number. */
+  #countInvitedSites(declined: ReadonlySet<string>): number {
+    const { sites, openInvitations } = this.records.siteRegistry;
+    const enrolled = sites.filter(({ revoked }) => !revoked);
+    if ([...enrolled, ...openInvitations].some(({ relay }) => relay)) return Infinity;
+    const willing = enrolled.filter(({ name }) => !declined.has(siteOwnerId(name)));
+    return willing.length + total(openInvitations.map(({ usesLeft }) => usesLeft));
+  }
+
   /** A record that has been replaced meanwhile was cancelled, and stays so. */
-  #recordEnd(record: JobRecord, state: JobRecord['state'], note?: string): Promise<void> {
+  #recordEnd(record: JobRecord, end: Pick<JobRecord, 'state' | 'note' | 'runId'>): Promise<void> {
     return this.#mutex.runExclusive(async () => {
       if (this.#jobs.get(record.name) !== record) return;
-      await this.#save({ ...this.#withLatestRound(record), state, note });
-      this.records.audit.record('ended', { job: record.name, state, note });
+      await this.#save({ ...this.#withLatestRound(record), ...end });
+      this.records.audit.record('ended', { job: record.name, state: end.state, note: end.note });
     });
   }
 
@@ -178,6 +206,18 @@ export class JobQueue implements JobAdmin {
   #queuedJobs(): JobRecord[] {
     return this.#sortedJobs().filter(({ state }) => state === 'queued');
   }
+}
+
+/** Throws if the job could not go on from the rounds that its name has, so that their record stays as it is. */
+function checkResubmission({ name, job: earlier, state, last }: JobRecord, job: Job): void {
+  const remedy = 'Submit it under another --name.';
+  if (last && job.rounds < last.round)
+    throw inputError(
+      `"${name}" already has ${pluralize(last.round, 'round')}, so rounds cannot be ${job.rounds}. ${remedy}`,
+    );
+  // The record of a job that failed may not be of the job that its rounds belong to.
+  const difference = state === 'finished' && findJobDifference(earlier as Job, job);
+  if (difference) throw inputError(`"${name}" has finished as a different job: ${difference}. ${remedy}`);
 }
 
 function parseJob(json: string): unknown {

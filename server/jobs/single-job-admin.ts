@@ -2,7 +2,7 @@ import { inputError } from '../../shared/errors.js';
 import type { AuditLog } from '../access/audit-log.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { Run } from '../run/run.js';
-import { buildJobStatus, JobCancelledError, type StragglerTracker } from './job-status.js';
+import { buildJobStatus, JobCancelledError } from './job-status.js';
 
 function getJobState({ end }: Run): string {
   if (!end) return 'running';
@@ -10,7 +10,7 @@ function getJobState({ end }: Run): string {
 }
 
 /** Answers the admin's calls about jobs on a server that was started with its one job. */
-export function createSingleJobAdmin(run: Run, stragglers: StragglerTracker, audit: AuditLog): JobAdmin {
+export function createSingleJobAdmin(run: Run, audit: AuditLog): JobAdmin {
   const { name, job } = run;
   return {
     async submit() {
@@ -23,7 +23,7 @@ export function createSingleJobAdmin(run: Run, stragglers: StragglerTracker, aud
       return { name };
     },
     async list() {
-      const note = run.end?.failure ?? stragglers.note;
+      const note = run.end?.failure ?? run.waitNote;
       return { jobs: [buildJobStatus({ name, job, last: run.last, note }, getJobState(run))] };
     },
   };

@@ -1,7 +1,4 @@
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import { Mutex } from '../../shared/async/mutex.js';
-import { total } from '../../shared/math.js';
-import type { RoundSummary } from '../events.js';
 import type { JobAdmin } from '../rpc/admin-handlers.js';
 import type { RunRouter } from '../rpc/run-router.js';
 import type { Run } from '../run/run.js';
@@ -20,39 +17,16 @@ const HELP = {
   clients_working: 'Clients with an open assignment.',
 };
 
-/** Each counter's help, and what a committed round adds to it. */
-const COUNTERS: Record<string, readonly [help: string, increment: (round: RoundSummary) => number]> = {
-  committed_rounds_total: ['Rounds committed.', () => 1],
-  training_seconds_total: ['Time taken by committed rounds.', ({ seconds }) => seconds],
-  accepted_replies_total: ['Replies accepted in committed rounds.', ({ clients }) => clients],
-  sent_bytes_total: ['Requests sent in committed rounds.', ({ bytesDown }) => bytesDown],
-  received_bytes_total: ['Replies accepted in committed rounds, by size.', ({ bytesUp }) => bytesUp],
+/** Each counter's help, and its value over the whole run. */
+const COUNTERS: Record<string, readonly [help: string, read: (run: Run) => number]> = {
+  committed_rounds_total: ['Rounds committed.', ({ last }) => last?.round ?? 0],
+  training_seconds_total: ['Time taken by committed rounds.', ({ totals }) => totals.seconds],
+  accepted_replies_total: ['Replies accepted in committed rounds.', ({ totals }) => totals.clients],
+  sent_bytes_total: ['Requests sent in committed rounds.', ({ totals }) => totals.bytesDown],
+  received_bytes_total: ['Replies accepted in committed rounds, by size.', ({ totals }) => totals.bytesUp],
 };
 
 const JOB_STATES = ['queued', 'running', 'finished', 'failed', 'cancelled'];
-
-/** Returns the function that brings the counters up to date. They count from when this process opened the run. */
-function createCounterUpdater(registry: Registry) {
-  const counters = Object.entries(COUNTERS).map(([name, [help, increment]]) => ({
-    counter: new Counter({ name: `covey_${name}`, help, labelNames: ['run'], registers: [registry] }),
-    increment,
-  }));
-  let countedRun: Run | undefined;
-  let countedRound = 0;
-  return async (run: Run | undefined) => {
-    if (run !== countedRun) {
-      for (const { counter } of counters) counter.reset();
-      countedRun = run;
-      countedRound = run?.stored.checkpoint?.round ?? 0;
-    }
-    if (!run) return;
-    const rounds = await run.folder.store.history(countedRound);
-    // A figure that a round withholds adds nothing.
-    for (const { counter, increment } of counters)
-      counter.inc({ run: run.name }, total(rounds.map((round) => increment(round) || 0)));
-    countedRound = rounds.at(-1)?.round ?? countedRound;
-  };
-}
 
 /** Returns the function that gives one scrape. */
 export function createScraper(router: RunRouter, jobs: JobAdmin) {
@@ -65,11 +39,14 @@ export function createScraper(router: RunRouter, jobs: JobAdmin) {
   );
   const metricGauge = createGauge('metric', "The last round's metrics, such as accuracy and epsilon.", 'run', 'name');
   const jobsGauge = createGauge('jobs', 'Jobs by state.', 'state');
-  const updateCounters = createCounterUpdater(registry);
+  const counters = Object.entries(COUNTERS).map(([name, [help, read]]) => ({
+    counter: new Counter({ name: `covey_${name}`, help, labelNames: ['run'], registers: [registry] }),
+    read,
+  }));
 
-  async function scrape() {
+  return async () => {
     const { jobs: jobStatuses } = await jobs.list();
-    await updateCounters(router.run);
+    for (const { counter } of counters) counter.reset();
     for (const staleGauge of [metricGauge, jobsGauge, ...runGauges.map(([, runGauge]) => runGauge)]) staleGauge.reset();
     for (const state of JOB_STATES) jobsGauge.set({ state }, 0);
     for (const { state } of jobStatuses) jobsGauge.inc({ state });
@@ -89,13 +66,10 @@ export function createScraper(router: RunRouter, jobs: JobAdmin) {
         clients_present: roster.present.length,
         clients_working: receiver.pendingClients.length,
       };
+      for (const { counter, read } of counters) counter.inc({ run: name }, read(run));
       for (const [key, runGauge] of runGauges) runGauge.set({ run: name }, values[key] ?? 0);
       for (const [key, value] of Object.entries(last?.metrics ?? {})) metricGauge.set({ run: name, name: key }, value);
     }
     return { type: registry.contentType, text: await registry.metrics() };
-  }
-
-  // Two scrapes at once would count a round twice.
-  const mutex = new Mutex();
-  return () => mutex.runExclusive(scrape);
+  };
 }

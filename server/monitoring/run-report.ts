@@ -1,3 +1,4 @@
+import { thinHistory } from '../../federation/history.js';
 import type { ClientStatus, RunReport } from '../../federation/report.js';
 import { compareNames } from '../../shared/objects.js';
 import type { Run } from '../run/run.js';
@@ -32,12 +33,14 @@ export async function buildReport(
   }));
   const openTimeline = timeline.snapshot;
   const showsOpenRound = openTimeline && (!isRunning || !last || openTimeline.seconds > SLOW_SECONDS);
-  const history = await run.folder.store.history(after);
+  const history = thinHistory(await run.folder.store.history(after));
   return {
     runId: run.record.id,
     name: run.name,
     method: method.name,
+    round: history.at(-1)?.round ?? Math.min(after, last?.round ?? 0),
     rounds,
+    totals: run.totals,
     state,
     note,
     secureAggregation: privacy.secureAggregation !== undefined,

@@ -6,6 +6,7 @@ import { computeRobustTotals } from '../../federation/aggregation/robust.js';
 import type { RequestOptions } from '../../federation/contract.js';
 import type { Fields, FieldValues } from '../../federation/fields.js';
 import { maxEncodedBytes } from '../../federation/wire.js';
+import type { ClientReports } from '../run/client-reports.js';
 
 /** Whose reply was accepted, and to which assignment. Round journals store these property names. */
 export interface AcceptedReply {
@@ -52,8 +53,7 @@ export type ReplyCheck = RequestOptions['check'];
 /** Adds replies exactly, in one reply's worth of memory. Under differential privacy it first clips each to `clipNorm`. */
 export function createSumAccumulator(
   pipeline: ReplyPipeline,
-  check?: ReplyCheck,
-  clipNorm?: number,
+  { check, clipNorm, reports }: { check?: ReplyCheck; clipNorm?: number; reports?: ClientReports } = {},
 ): Accumulator<ReplyTotals> {
   const { fields, mechanism } = pipeline;
   const sum = new ExactReplySum(fields);
@@ -61,7 +61,8 @@ export function createSumAccumulator(
     maxReplyBytes: maxEncodedBytes(pipeline.sent),
     keeps: check ? 'views' : 'nothing',
     add(bytes, client) {
-      const reply = pipeline.receive(bytes);
+      const received = pipeline.receive(bytes);
+      const reply = reports?.limitWeight(pipeline.task, client, received) ?? received;
       // Privacy must not rest on the client's having clipped.
       const clippedReply = mechanism?.clip(reply, clipNorm as number) ?? reply;
       check?.(mechanism?.restore(reply.values) ?? reply.values, client);

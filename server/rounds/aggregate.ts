@@ -5,9 +5,11 @@ import type { GaussianMechanism } from '../../federation/privacy/gaussian-mechan
 import { CoveyError } from '../../shared/errors.js';
 import { SecretRandom } from '../../shared/random/secret.js';
 import { createRobustAccumulator, createSumAccumulator, type ReplyCheck, type ReplyTotals } from './accumulators.js';
+import { getRoundQuorum, isCohortFinal } from './cohort.js';
 import type { JournalEntry, ReleasedSum, RoundJournal } from './round-journal.js';
 import { sumSecurely } from './secure-sum.js';
 import type { TaskDispatcher, TaskRequest } from './task-dispatcher.js';
+import { QuorumError } from './wait-rule.js';
 
 export interface AggregateOptions {
   readonly how: 'sum' | 'mean';
@@ -30,7 +32,7 @@ function collectTotals(
   if (pipeline.masking) return sumSecurely(request, pipeline.masking, options, interrupted);
   const accumulator = pipeline.rule
     ? createRobustAccumulator(pipeline, pipeline.rule, check)
-    : createSumAccumulator(pipeline, check, request.clipNorm);
+    : createSumAccumulator(pipeline, { check, clipNorm: request.clipNorm, reports: dispatcher.context.reports });
   return dispatcher.dispatch(request, accumulator);
 }
 
@@ -49,6 +51,27 @@ async function releaseWithoutNoise(
   return entry;
 }
 
+/**
+ * A cohort that cannot be drawn again goes on with whoever has answered: the noise and the divisor are the same for any
+ * number of clients. If nobody has, or the secure sum cannot be opened, the sum is empty.
+ */
+async function collectFromFinalCohort(
+  request: TaskRequest,
+  options: AggregateOptions,
+  interrupted?: JournalEntry,
+): Promise<ReplyTotals> {
+  const { round, context } = options.dispatcher;
+  const quorum = options.pipeline.masking ? request.quorum : Math.min(1, request.quorum);
+  try {
+    return await collectTotals({ ...request, quorum }, options, interrupted);
+  } catch (error) {
+    // So many refusals point to the job itself, which should not go on to spend its budget on noise.
+    if (!(error instanceof QuorumError) || error.refusals.size >= getRoundQuorum(context.job)) throw error;
+    context.emit({ event: 'warning', round, message: `The sum of "${request.task}" is only noise: ${error.message}` });
+    return { totals: [], accepted: [] };
+  }
+}
+
 async function releaseWithNoise(
   request: TaskRequest,
   options: AggregateOptions,
@@ -62,10 +85,12 @@ async function releaseWithNoise(
   if (!accountant.allows(account))
     throw new CoveyError('failed', `one more sum of "${task}" would pass privacy.dp.epsilon.`);
   const clipNorm = account.clipNorms[task] ?? accountant.options.clipNorm;
-  const { totals, accepted, free } = await collectTotals({ ...request, clipNorm }, options, interrupted);
+  const { noiseMultiplier } = account;
+  const collect = isCohortFinal(accountant, journal) ? collectFromFinalCohort : collectTotals;
+  const { totals, accepted, free } = await collect({ ...request, clipNorm, noiseMultiplier }, options, interrupted);
   const noised = mechanism.release(totals, how, {
     clipNorm,
-    noiseMultiplier: account.noiseMultiplier,
+    noiseMultiplier,
     expected: accountant.expectedCohortSize,
     random: new SecretRandom(),
   });

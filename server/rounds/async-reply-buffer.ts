@@ -21,9 +21,6 @@ interface ArrivedReply {
   readonly bytes: number;
 }
 
-/** How often a waiting round checks its deadline. */
-const POLL_MS = 1000;
-
 /**
  * The buffer of asynchronous rounds, as in FedBuff: assignments outlive the round that made them, and a round takes the
  * first replies to arrive. None is stored, so after a crash clients are asked afresh.
@@ -31,10 +28,14 @@ const POLL_MS = 1000;
 export class AsyncReplyBuffer {
   /** By client, whether answered or not. */
   readonly #assignments = new Map<string, SentAssignment>();
+  /** By client, when the deadline of its assignment passes. */
+  readonly #dueAtMs = new Map<string, number>();
   /** By client, in the order of arrival. */
   readonly #arrived = new Map<string, ArrivedReply>();
   /** Why each client was refused since the last round. It is not asked again until the next. */
   readonly #refusals = new Map<string, string>();
+  /** The replies that the open round has taken. Their clients must keep the states behind them until it commits. */
+  #taken: SentAssignment[] = [];
   #failure: unknown;
 
   get assignments(): SentAssignment[] {
@@ -45,6 +46,16 @@ export class AsyncReplyBuffer {
     return this.#assignments.get(client);
   }
 
+  /** The assignments of a client that may yet count, though the rounds that made them may be over. */
+  listOpenAssignmentIds(client: string): string[] {
+    const taken = this.#taken.filter(({ clientId }) => clientId === client);
+    return [...taken, this.#assignments.get(client)].flatMap((assignment) => assignment?.id ?? []);
+  }
+
+  onCommit(): void {
+    this.#taken = [];
+  }
+
   /** Keeps `clients.perRound` clients at work, and resolves with the first `size` replies, in the order of their clients. */
   async fill(
     dispatcher: TaskDispatcher,
@@ -53,12 +64,20 @@ export class AsyncReplyBuffer {
     { size, maxStaleness, random }: BufferOptions & { random: SeededRandom },
   ): Promise<BufferedReply[]> {
     const { context, round } = dispatcher;
-    const { roster, receiver, clock, deadlineMs = Infinity, signal, emit } = context;
+    const { roster, receiver, clock, waitStatus, signal, emit } = context;
+    const { deadlineMs = Infinity } = request.waitRule;
     const consumer = this.#createConsumer(context, pipeline);
     for (const assignment of this.assignments)
       if (round - assignment.round > maxStaleness) this.#withdraw(context, assignment);
 
-    let overdueAtMs = clock.nowMs() + deadlineMs;
+    const overdueAtMs = clock.nowMs() + deadlineMs;
+    const describeWait = () => {
+      if (clock.nowMs() < overdueAtMs) return undefined;
+      const missing = [...new Set([...receiver.pendingClients, ...roster.absent])];
+      const next = 'It goes on when they have replied. Any client that is idle, or joins, is asked.';
+      return { round, needed: size - this.#arrived.size, missing, next };
+    };
+    let hasReportedWait = false;
     while (true) {
       signal.throwIfAborted();
       if (this.#failure) throw this.#failure;
@@ -66,24 +85,25 @@ export class AsyncReplyBuffer {
       roster.enrol();
       for (const assignment of dispatcher.createAssignments({ ...request, members }, { summable: false })) {
         this.#assignments.set(assignment.clientId, assignment);
+        this.#dueAtMs.set(assignment.clientId, clock.nowMs() + deadlineMs);
         receiver.expect(assignment, consumer);
         roster.getSession(assignment.clientId)?.send({ assignment });
       }
       if (this.#arrived.size >= size) return this.#takeEarliest(dispatcher, size);
-      this.#checkCanFill(roster.members.size, size);
-      if (clock.nowMs() >= overdueAtMs) {
-        overdueAtMs = Infinity;
-        const missing = new Set([...roster.absent, ...receiver.pendingClients]);
-        emit({ event: 'waiting', round, needed: size - this.#arrived.size, missing: [...missing] });
-      }
-      await roster.waitForChange(signal, POLL_MS);
+      this.#checkCanFill(roster, size);
+      const wait = describeWait();
+      if (wait && !hasReportedWait) emit({ event: 'waiting', ...wait });
+      hasReportedWait = wait !== undefined;
+      const untilOverdueMs = overdueAtMs - clock.nowMs();
+      const change = roster.waitForChange(signal, untilOverdueMs > 0 ? untilOverdueMs : Infinity);
+      await waitStatus.during(change, describeWait);
     }
   }
 
-  /** A client that has gone gives up its place, though its reply still counts if it comes. */
-  #sampleIdleClients({ job, roster }: DispatchContext, random: SeededRandom): string[] {
-    const working = [...this.#assignments.keys()].filter(
-      (client) => this.#arrived.has(client) || roster.getSession(client),
+  /** A client that has gone, or is past its deadline, gives up its place, though its reply still counts if it comes. */
+  #sampleIdleClients({ job, roster, clock }: DispatchContext, random: SeededRandom): string[] {
+    const working = [...this.#dueAtMs].filter(
+      ([client, dueAtMs]) => this.#arrived.has(client) || (roster.getSession(client) && clock.nowMs() < dueAtMs),
     );
     const idle = roster.present.filter((client) => !this.#assignments.has(client) && !this.#refusals.has(client));
     return random.sample(idle, Math.max(0, resolveCohortRules(job).perRound - working.length));
@@ -94,16 +114,19 @@ export class AsyncReplyBuffer {
     const replies: BufferedReply[] = [];
     for (const [client, { assignment, keptState, bytes }] of [...this.#arrived].slice(0, size)) {
       this.#forget(client);
+      this.#taken.push(assignment);
       traffic.bytesUp += bytes;
       replies.push({ client, id: assignment.id, keptState, staleness: round - assignment.round });
     }
     return replies.sort((a, b) => compareNames(a.client, b.client));
   }
 
-  #checkCanFill(population: number, size: number): void {
-    const refusedCount = this.#refusals.size;
-    if (refusedCount === 0 || population - refusedCount >= size) return;
-    const [client, reason] = [...this.#refusals][refusedCount - 1];
+  /** A revoked site may be replaced, so only the other refusals can end the run. */
+  #checkCanFill({ members, evicted }: DispatchContext['roster'], size: number): void {
+    const refusals = [...this.#refusals].filter(([client]) => !evicted.has(client));
+    const refusedCount = refusals.length;
+    if (refusedCount === 0 || members.size - refusedCount >= size) return;
+    const [client, reason] = refusals[refusedCount - 1];
     throw new CoveyError(
       'failed',
       `${refusedCount} replies were refused, so a buffer of ${size} cannot be filled. The last was from ${client}: ${reason}`,
@@ -141,6 +164,7 @@ export class AsyncReplyBuffer {
 
   #forget(client: string): void {
     this.#assignments.delete(client);
+    this.#dueAtMs.delete(client);
     this.#arrived.delete(client);
   }
 }

@@ -1,9 +1,19 @@
 import { onAbort } from '../../shared/async/abort.js';
-import { CoveyError } from '../../shared/errors.js';
+import { formatDuration, formatNameList } from '../../shared/format.js';
+import type { RoundWait } from '../run/wait-status.js';
 import type { AcceptedReply, Accumulator } from './accumulators.js';
 import { QuorumBarrier, type QuorumRules } from './quorum-barrier.js';
 import type { ReplyConsumer, ReplyOutcome, SentAssignment } from './reply-receiver.js';
 import type { DispatchContext } from './round-dependencies.js';
+import { QuorumError, type WaitRule } from './wait-rule.js';
+
+/** Given as the reason, since making the default one costs a stack trace. */
+const TASK_CLOSED = 'The task has closed.';
+
+export interface TaskRules extends QuorumRules {
+  readonly task: string;
+  readonly waitRule: WaitRule;
+}
 
 /**
  * One task of one round, from when its assignments are sent until it closes. The accumulator combines the replies, and
@@ -17,6 +27,7 @@ export class OpenTask<Result> implements ReplyConsumer {
   readonly #barrier: QuorumBarrier;
   /** By client. */
   readonly #accepted = new Map<string, AcceptedReply>();
+  readonly #closed = new AbortController();
   #answeredCount = 0;
   /** Settles the wait in `run`. Set only while the task is open. */
   #waiter: { resolve(accepted: readonly string[]): void; reject(error: unknown): void } | undefined;
@@ -24,29 +35,24 @@ export class OpenTask<Result> implements ReplyConsumer {
   constructor(
     private readonly context: DispatchContext,
     assignments: readonly SentAssignment[],
-    private readonly rules: QuorumRules,
+    private readonly rules: TaskRules,
     readonly accumulator: Accumulator<Result>,
   ) {
     this.#assignments = new Map(assignments.map((assignment) => [assignment.clientId, assignment]));
     this.#barrier = new QuorumBarrier(rules);
   }
 
-  /** Sends the assignments, and resolves with the accumulator's result once the barrier has closed. */
+  /** Sends the assignments, and resolves with the accumulator's result. Throws a `QuorumError` if too few answer. */
   async run(): Promise<Result> {
-    const { clock, deadlineMs, signal } = this.context;
+    const { signal, waitStatus } = this.context;
     const closed = new Promise<readonly string[]>((resolve, reject) => {
       this.#waiter = { resolve, reject };
     });
     this.#sendAssignments();
-    const cancelDeadline = deadlineMs === undefined ? undefined : clock.setTimer(deadlineMs, () => this.#onDeadline());
     const stopListening = onAbort(signal, () => this.abort(signal.reason));
-    try {
-      const clients = await closed;
-      return this.accumulator.result(clients.map((client) => this.#accepted.get(client) as AcceptedReply));
-    } finally {
-      cancelDeadline?.();
-      stopListening();
-    }
+    this.#enforceWaitRule().catch((error) => this.abort(error));
+    const clients = await waitStatus.during(closed, () => this.#describeWait()).finally(stopListening);
+    return this.accumulator.result(clients.map((client) => this.#accepted.get(client) as AcceptedReply));
   }
 
   onOutcome({ answers, bytes, refusal }: ReplyOutcome): void {
@@ -59,6 +65,8 @@ export class OpenTask<Result> implements ReplyConsumer {
       this.#barrier.accept(clients);
     } else this.#barrier.refuse(clients, refusal);
     this.#closeIfDecided();
+    // With fewer members pending, the wait rule may have something new to say.
+    if (this.#barrier.isOverdue || this.rules.waitRule.maxAbsenceMs !== undefined) this.context.roster.wake();
   }
 
   abort(error: unknown): void {
@@ -84,19 +92,57 @@ export class OpenTask<Result> implements ReplyConsumer {
     if (!stage) emit({ event: 'answered', round, task, answered: this.#answeredCount, asked: this.#assignments.size });
   }
 
-  #onDeadline(): void {
+  async #enforceWaitRule(): Promise<void> {
+    const { roster, clock, emit } = this.context;
+    const { task, waitRule } = this.rules;
+    if (waitRule.deadlineMs === undefined) return;
+    const { signal } = this.#closed;
+    const { pending, refusals } = this.#barrier;
+    const deadlineAtMs = clock.nowMs() + waitRule.deadlineMs;
+    while (!signal.aborted && clock.nowMs() < deadlineAtMs && !this.#haveAllPendingLeft())
+      await roster.waitForChange(signal, deadlineAtMs - clock.nowMs());
+
     this.#barrier.passDeadline();
     this.#closeIfDecided();
-    if (!this.#waiter) return;
+    for (let isFirstLook = true; !signal.aborted; isFirstLook = false) {
+      if (waitRule.shouldGiveUp(pending))
+        throw new QuorumError(
+          `${formatNameList([...pending])} did not answer "${task}" in time.`,
+          [...pending],
+          refusals,
+        );
+      if (isFirstLook) emit({ event: 'waiting', ...(this.#describeWait() as RoundWait) });
+      await roster.waitForChange(signal);
+    }
+  }
+
+  #haveAllPendingLeft(): boolean {
+    const { maxAbsenceMs } = this.rules.waitRule;
+    if (maxAbsenceMs === undefined) return false;
+    for (const client of this.#barrier.pending)
+      if ((this.context.roster.getAbsenceMs(client) ?? -1) < maxAbsenceMs) return false;
+    return true;
+  }
+
+  /** Before the deadline, only members that are away are worth the operator's notice. */
+  #describeWait(): RoundWait | undefined {
+    const { quorum, waitRule } = this.rules;
+    const { pending, isOverdue } = this.#barrier;
+    const missing = [...pending].filter((client) => isOverdue || !this.context.roster.getSession(client));
+    if (missing.length === 0 || waitRule.deadlineMs === undefined) return undefined;
     const [{ round }] = this.#assignments.values();
-    const needed = Math.max(1, this.rules.quorum - this.#accepted.size);
-    this.context.emit({ event: 'waiting', round, needed, missing: [...this.#barrier.pending] });
+    const needed = Math.max(isOverdue ? 1 : 0, quorum - this.#accepted.size);
+    const deadline = formatDuration(waitRule.deadlineMs / 1000);
+    const next = isOverdue
+      ? `Its deadline has passed, so ${waitRule.describeShortfall()}.`
+      : `At its deadline of ${deadline} it goes on if ${quorum} have answered. If not, ${waitRule.describeShortfall()}.`;
+    return { round, needed, missing, next };
   }
 
   #closeIfDecided(): void {
-    const { state } = this.#barrier;
+    const { state, refusals } = this.#barrier;
     if (state.status === 'closed') this.#close()?.resolve(state.accepted);
-    if (state.status === 'failed') this.abort(new CoveyError('failed', state.reason));
+    if (state.status === 'failed') this.abort(new QuorumError(state.reason, [], refusals));
   }
 
   /**
@@ -107,6 +153,7 @@ export class OpenTask<Result> implements ReplyConsumer {
     const waiter = this.#waiter;
     if (!waiter) return undefined;
     this.#waiter = undefined;
+    this.#closed.abort(TASK_CLOSED);
     const { roster, receiver } = this.context;
     for (const client of this.#barrier.pending) {
       receiver.withdraw(client);

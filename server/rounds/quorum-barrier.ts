@@ -1,6 +1,8 @@
 export interface QuorumRules {
   readonly members: readonly string[];
   readonly quorum: number;
+  /** Under over-selection, the number of accepted replies at which the others are no longer waited for. */
+  readonly target?: number;
   /** A secure sum's further condition on who was accepted. If it holds for some members, it must hold for any more. */
   suffices?(accepted: ReadonlySet<string>): boolean;
 }
@@ -12,16 +14,20 @@ export type BarrierState =
   | { readonly status: 'failed'; readonly reason: string };
 
 /**
- * Decides when one task of one round closes. This is the whole rule:
+ * Decides when one task of one round closes:
  *
  * 1. Its members are fixed when it opens. Joining and leaving change nothing.
  * 2. A member's first answer is final, whether accepted or refused.
- * 3. It closes when every member has answered, or when the deadline has passed, provided that a quorum was accepted.
+ * 3. It closes when every member has answered, when its target is met, or when the deadline has passed, provided that a
+ *    quorum was accepted.
  * 4. It fails as soon as so many were refused that no quorum can be reached.
+ *
+ * `RoundScheduler` decides what follows if it fails, or stays open past its deadline.
  */
 export class QuorumBarrier {
   readonly #pending: Set<string>;
   readonly #accepted = new Set<string>();
+  readonly #refusals = new Map<string, string>();
   #isOverdue = false;
   #state: BarrierState = { status: 'open' };
 
@@ -39,6 +45,15 @@ export class QuorumBarrier {
     return this.#pending;
   }
 
+  /** Why each refused member was refused. */
+  get refusals(): ReadonlyMap<string, string> {
+    return this.#refusals;
+  }
+
+  get isOverdue(): boolean {
+    return this.#isOverdue;
+  }
+
   /** The barrier never closes between these clients, since a relay's sum of their replies cannot be taken apart. */
   accept(clients: readonly string[]): void {
     if (this.#state.status !== 'open') return;
@@ -47,8 +62,11 @@ export class QuorumBarrier {
   }
 
   refuse(clients: readonly string[], reason: string): void {
-    for (const client of clients)
-      if (this.#state.status === 'open' && this.#pending.delete(client)) this.#failIfHopeless(client, reason);
+    for (const client of clients) {
+      if (this.#state.status !== 'open' || !this.#pending.delete(client)) continue;
+      this.#refusals.set(client, reason);
+      this.#failIfHopeless(client, reason);
+    }
     this.#closeIfDone();
   }
 
@@ -71,10 +89,10 @@ export class QuorumBarrier {
   }
 
   #closeIfDone(): void {
-    const { members, quorum, suffices } = this.rules;
+    const { members, quorum, target = Infinity, suffices } = this.rules;
     const allAnswered = this.#pending.size === 0;
     if (this.#state.status !== 'open' || this.#accepted.size < quorum) return;
-    if (!allAnswered && !this.#isOverdue) return;
+    if (!allAnswered && !this.#isOverdue && this.#accepted.size < target) return;
     if (suffices?.(this.#accepted) !== false)
       this.#state = { status: 'closed', accepted: members.filter((member) => this.#accepted.has(member)) };
     else if (allAnswered)

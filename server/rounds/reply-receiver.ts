@@ -85,6 +85,11 @@ export class ReplyReceiver {
     if (this.#pending.delete(client)) this.timeline?.endSpan(client, 'missed');
   }
 
+  /** Drops what is remembered of a client that has left for good. */
+  forget(client: string): void {
+    this.#verdicts.delete(client);
+  }
+
   /** Counts a client that will never answer as refused. */
   dismiss(client: string, refusal: string): void {
     const pending = this.#pending.get(client);

@@ -4,7 +4,9 @@ import type { Job } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import type { Clock } from '../clock.js';
 import type { ServerEvent } from '../events.js';
+import type { ClientReports } from '../run/client-reports.js';
 import type { ClientRoster } from '../run/client-roster.js';
+import type { WaitStatus } from '../run/wait-status.js';
 import type { PayloadSpool } from './payload-spool.js';
 import type { ReplyReceiver } from './reply-receiver.js';
 
@@ -15,8 +17,8 @@ export interface DispatchContext {
   readonly receiver: ReplyReceiver;
   readonly spool: PayloadSpool;
   readonly clock: Clock;
-  /** How long a task waits for more than its quorum. Without it, a task waits for every member. */
-  readonly deadlineMs?: number;
+  readonly reports: ClientReports;
+  readonly waitStatus: WaitStatus;
   /** A hash of what every reply depends on: the run, its job and its schema. */
   readonly setupDigest: string;
   readonly signal: AbortSignal;
@@ -24,9 +26,8 @@ export interface DispatchContext {
 }
 
 /** What all the rounds of a run have in common. */
-export interface RoundContext extends DispatchContext {
+export interface RoundContext {
   readonly instance: MethodInstance;
-  readonly quorum: number;
   /** The server's own test data. */
   readonly test?: Domain['data'];
   /** The public prompts. */

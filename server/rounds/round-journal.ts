@@ -44,6 +44,11 @@ export class RoundJournal {
     return this.open.charges;
   }
 
+  /** Whether any sum of this attempt has been stored, and so may be known to the server. */
+  get hasSums(): boolean {
+    return Object.keys(this.open.entries).length > 0;
+  }
+
   async read(turn: number): Promise<JournalEntry | undefined> {
     const digest = this.open.entries[turn];
     return digest ? (decodeTree(await this.folder.blobs.get(digest)) as JournalEntry) : undefined;

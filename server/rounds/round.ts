@@ -20,16 +20,15 @@ import type { SeededRandom } from '../../shared/random/seeded.js';
 import { type AcceptedReply, createSpoolingAccumulator, type ReplyCheck } from './accumulators.js';
 import { aggregate } from './aggregate.js';
 import type { AsyncReplyBuffer, BufferedReply } from './async-reply-buffer.js';
+import { adviseLowerLearningRate } from './divergence.js';
+import type { RoundAttempt } from './round-attempt.js';
 import type { RoundContext } from './round-dependencies.js';
-import type { RoundJournal } from './round-journal.js';
-import { TaskDispatcher, type TaskRequest } from './task-dispatcher.js';
+import type { TaskDispatcher, TaskRequest } from './task-dispatcher.js';
+import { QuorumError } from './wait-rule.js';
 
-export interface RoundOptions {
-  readonly round: number;
-  readonly cohort: readonly string[];
+export interface RoundOptions extends RoundAttempt {
   readonly random: SeededRandom;
   readonly compute: Compute;
-  readonly journal: RoundJournal;
   readonly buffer: AsyncReplyBuffer;
 }
 
@@ -50,8 +49,8 @@ export class Round implements Federation<Domain> {
   readonly scores: Federation['scores'];
   readonly metrics: Record<string, number> = {};
   readonly clientMetrics = new Map<string, Metrics>();
-  /** How many replies the round's first task accepted. */
-  contributorCount: number | undefined;
+  /** The clients whose replies to the round's first task were accepted. */
+  contributors: readonly string[] | undefined;
   readonly #context: RoundContext;
   readonly #options: RoundOptions;
   readonly #dispatcher: TaskDispatcher;
@@ -59,13 +58,14 @@ export class Round implements Federation<Domain> {
   readonly #groups: ReadonlyMap<string, string | undefined>;
   #nextTurn = 0;
   #isTaskOpen = false;
+  #phase: keyof RoundAttempt['waitRules'] = 'training';
 
   constructor(context: RoundContext, roundOptions: RoundOptions) {
-    const { roster, job } = context;
+    const { roster, job } = roundOptions.dispatcher.context;
     this.#context = context;
     this.#options = roundOptions;
-    this.#dispatcher = new TaskDispatcher(context, roundOptions.round);
-    this.round = roundOptions.round;
+    this.#dispatcher = roundOptions.dispatcher;
+    this.round = roundOptions.dispatcher.round;
     this.cohort = roundOptions.cohort;
     this.random = roundOptions.random;
     this.compute = roundOptions.compute;
@@ -84,9 +84,9 @@ export class Round implements Federation<Domain> {
     return this.#dispatcher.stateIds;
   }
 
-  readonly groupOf = (client: string) => this.#groups.get(client) ?? this.#context.roster.getGroup(client);
+  readonly groupOf = (client: string) => this.#groups.get(client) ?? this.#dispatcher.context.roster.getGroup(client);
 
-  readonly warn = (message: string) => this.#context.emit({ event: 'warning', round: this.round, message });
+  readonly warn = (message: string) => this.#dispatcher.context.emit({ event: 'warning', round: this.round, message });
 
   mean<Q extends Fields, R extends SummableFields>(
     task: TaskSpec<Q, R>,
@@ -136,6 +136,17 @@ export class Round implements Federation<Domain> {
     return this.#iterateReplies<R, BufferedReply>(pipeline, accepted);
   }
 
+  /** Runs the method's evaluation, whose tasks never hold up the run. If too few clients answer, the round has no scores. */
+  async evaluate(evaluation: () => Promise<void> | undefined, { failOnRefusals }: { failOnRefusals: boolean }) {
+    this.#phase = 'evaluation';
+    try {
+      await evaluation();
+    } catch (error) {
+      if (!(error instanceof QuorumError) || (failOnRefusals && error.refusals.size > 0)) throw error;
+      this.warn(`It has no scores: ${error.message}`);
+    }
+  }
+
   /** JSON cannot hold NaN or infinity, so such a metric is left out. */
   report(metrics: Metrics, client?: string): void {
     const finite = pickBy(metrics, Number.isFinite);
@@ -161,7 +172,7 @@ export class Round implements Federation<Domain> {
     if (clipped > 0) {
       this.report({ clippedValues: clipped + (this.metrics.clippedValues ?? 0) });
       this.warn(
-        `${clipped} values of "${task.name}" were clipped to fit the secure sum. Raise privacy.secureAggregation.range.`,
+        `${clipped} values of "${task.name}" were clipped to fit the secure sum. If training has diverged, ${adviseLowerLearningRate(this.#context.instance.job)}. Otherwise raise privacy.secureAggregation.range.`,
       );
     }
     return values;
@@ -186,7 +197,7 @@ export class Round implements Federation<Domain> {
 
   /** Gives a task the next turn and its members. A round has one task open at a time, until `#endTask`. */
   #beginTask(
-    { task, mechanism, release }: ReplyPipeline,
+    { task, mechanism, masking, release }: ReplyPipeline,
     values: RequestSource<Fields>,
     among?: readonly string[],
   ): TaskRequest {
@@ -197,9 +208,12 @@ export class Round implements Federation<Domain> {
     // A secret draw may come out empty, and its round still gets noise. A buffer chooses its own members.
     if (members.length === 0 && !mechanism && release !== 'buffer')
       throw new RangeError(`"${task.name}" was asked of no member of the cohort`);
-    const quorum = Math.min(this.#context.quorum, members.length);
+    const { target, waitRules } = this.#options;
+    // Any one client's scores are worth reporting, but the quorum of a secure sum also protects its members.
+    const quorum = Math.min(this.#phase === 'evaluation' && !masking ? 1 : this.#options.quorum, members.length);
+    const rules = { members, quorum, target, waitRule: waitRules[this.#phase] };
     this.#isTaskOpen = true;
-    return { task: task.name, turn: this.#nextTurn++, members, quorum, fields: task.request, values };
+    return { task: task.name, turn: this.#nextTurn++, ...rules, fields: task.request, values };
   }
 
   readonly #endTask = () => {
@@ -213,17 +227,19 @@ export class Round implements Federation<Domain> {
       dropped.delete(client);
       if (keptState) this.#dispatcher.stateIds.set(client, id);
     }
-    this.contributorCount ??= accepted.length;
+    this.contributors ??= accepted.map(({ client }) => client);
     this.cohort = this.cohort.filter((client) => !dropped.has(client));
   }
 
   /** Reads the replies from the spool one at a time, so that only one is in memory. */
   #iterateReplies<R extends Fields, A extends AcceptedReply>(pipeline: ReplyPipeline, accepted: readonly A[]) {
-    const { spool } = this.#context;
+    const { spool, reports } = this.#dispatcher.context;
     return {
       async *[Symbol.asyncIterator]() {
-        for (const { id, keptState: _, ...metadata } of accepted)
-          yield { ...metadata, ...(pipeline.receive(await spool.read(id)) as Reply<R>) };
+        for (const { id, keptState: _, ...metadata } of accepted) {
+          const reply = reports.limitWeight(pipeline.task, metadata.client, pipeline.receive(await spool.read(id)));
+          yield { ...metadata, ...(reply as Reply<R>) };
+        }
       },
     };
   }

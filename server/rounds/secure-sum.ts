@@ -10,11 +10,11 @@ import {
   type StageDispatch,
 } from '../../federation/secure/secagg-server.js';
 import { decodeReply, maxEncodedBytes } from '../../federation/wire.js';
-import { CoveyError } from '../../shared/errors.js';
 import { loadSodium } from '../../shared/sodium.js';
 import type { AcceptedReply, Accumulator, ReplyTotals } from './accumulators.js';
 import type { JournalEntry, RoundJournal } from './round-journal.js';
 import type { TaskDispatcher, TaskRequest } from './task-dispatcher.js';
+import { QuorumError } from './wait-rule.js';
 
 /** Under secure aggregation a client answers the task itself with no fields, which only says that its reply is ready. */
 const readyAccumulator: Accumulator<readonly AcceptedReply[]> = {
@@ -36,7 +36,7 @@ const createStageAccumulator = <S extends SecAggStage>(
 });
 
 async function createProtocolContext(
-  { task, turn, quorum }: TaskRequest,
+  { task, turn, quorum, waitRule }: TaskRequest,
   masking: FixedPointCodec,
   dispatcher: TaskDispatcher,
 ): Promise<SecAggServerContext> {
@@ -49,7 +49,7 @@ async function createProtocolContext(
     dispatchStage({ stage, members, quorum, suffices, buildRequest, addAnswer }) {
       const { request: fields, reply: answerFields } = stageFields[stage];
       return dispatcher.dispatch(
-        { task, turn, stage, members, quorum, suffices, fields, values: buildRequest },
+        { task, turn, stage, members, quorum, suffices, waitRule, fields, values: buildRequest },
         createStageAccumulator(answerFields, addAnswer),
       );
     },
@@ -59,10 +59,7 @@ async function createProtocolContext(
 function dispatchTraining(request: TaskRequest, dispatcher: TaskDispatcher): Promise<readonly AcceptedReply[]> {
   const { task, members, quorum } = request;
   if (members.length < MIN_SUMMANDS)
-    throw new CoveyError(
-      'failed',
-      `"${task}" has ${members.length} clients left, and a secure sum needs ${MIN_SUMMANDS}.`,
-    );
+    throw new QuorumError(`"${task}" has ${members.length} clients, and a secure sum needs ${MIN_SUMMANDS}.`);
   return dispatcher.dispatch({ ...request, quorum: Math.max(quorum, MIN_SUMMANDS) }, readyAccumulator);
 }
 

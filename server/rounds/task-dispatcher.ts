@@ -5,26 +5,26 @@ import type { Payload, Sent } from '../../protos/messages.js';
 import { CoveyError } from '../../shared/errors.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import type { Accumulator } from './accumulators.js';
-import { OpenTask } from './open-task.js';
-import type { QuorumRules } from './quorum-barrier.js';
+import { OpenTask, type TaskRules } from './open-task.js';
 import type { SentAssignment } from './reply-receiver.js';
 import type { DispatchContext } from './round-dependencies.js';
 
 /** What to ask, of whom, and how many must answer. */
-export interface TaskRequest extends QuorumRules {
-  readonly task: string;
+export interface TaskRequest extends TaskRules {
   /** How many tasks the round has asked before this one. The stages of a secure sum share their task's turn. */
   readonly turn: number;
   /** The stage of a secure sum. */
   readonly stage?: string;
   /** Under differential privacy, the norm that clients clip their replies to. */
   readonly clipNorm?: number;
+  /** Under differential privacy, the noise that the sum will get, for the sites' ledgers. */
+  readonly noiseMultiplier?: number;
   readonly fields: Fields;
   /** The same values for every member, or a function that gives each its own. */
   readonly values: RequestSource<Fields>;
 }
 
-/** Turns the tasks of one round into assignments, and counts the round's traffic. */
+/** Turns the tasks of one attempt at a round into assignments, and counts the round's traffic. */
 export class TaskDispatcher {
   readonly traffic = { bytesDown: 0, bytesUp: 0 };
   /** By client, the private states that become final if this round commits. */
@@ -33,6 +33,8 @@ export class TaskDispatcher {
   constructor(
     readonly context: DispatchContext,
     readonly round: number,
+    /** How many times the round has been drawn again. */
+    private readonly redraws = 0,
   ) {}
 
   /** Asks the members, and resolves with what the accumulator made of their replies. */
@@ -51,7 +53,7 @@ export class TaskDispatcher {
    * a client can send the reply that it has stored. `summable` lets a relay add the replies up.
    */
   createAssignments(taskRequest: TaskRequest, { summable }: { summable: boolean }): SentAssignment[] {
-    const { task, turn, stage, clipNorm, members, values } = taskRequest;
+    const { task, turn, stage, clipNorm, noiseMultiplier, members, values } = taskRequest;
     const { roster, setupDigest } = this.context;
     const { round } = this;
     let sharedRequest: Sent<Payload> | undefined;
@@ -64,11 +66,11 @@ export class TaskDispatcher {
       const request = getRequest(clientId);
       this.traffic.bytesDown += request.size ?? 0;
       const stateId = this.stateIds.get(clientId) ?? roster.getStateId(clientId);
-      const hash = sha256Sync(
-        JSON.stringify([setupDigest, round, turn, task, stage, clipNorm, clientId, request.digest, stateId]),
-      );
-      const id = `${round}-${hash.slice(0, 32)}`;
-      return { id, clientId, round, turn, task, stage, clipNorm, request, stateId, summable: summable || undefined };
+      const inputs = [setupDigest, round, turn, task, stage, clipNorm, clientId, request.digest, stateId];
+      // A client may take a withdrawal as final, so a redraw must not ask under the same id.
+      if (this.redraws > 0) inputs.push(this.redraws);
+      const id = `${round}-${sha256Sync(JSON.stringify(inputs)).slice(0, 32)}`;
+      return { id, clientId, round, turn, task, stage, clipNorm, noiseMultiplier, request, stateId, summable };
     });
   }
 

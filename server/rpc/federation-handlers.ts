@@ -1,9 +1,9 @@
 import { createReadStream } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { findLayoutMismatch } from '../../datasets/schema.js';
-import { type DataDescription, descriptionSchema } from '../../datasets/statistics.js';
+import { type DataDescription, parseDescription } from '../../datasets/statistics.js';
 import { getJobAdapter } from '../../domains/index.js';
-import { CHUNK_BYTES } from '../../federation/wire.js';
+import { CHUNK_BYTES, CLIENT_ID } from '../../federation/wire.js';
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { toPrintable } from '../../shared/printable.js';
@@ -12,15 +12,8 @@ import type { StreamWriter } from '../run/client-roster.js';
 import type { Run } from '../run/run.js';
 import { StatusError } from '../transport/status-error.js';
 import type { AccessServices, FederationRpc, JobOffer } from './federation-rpc.js';
+import { buildJobOffer, buildModelOffer, streamModel } from './model-offer.js';
 import { checkGroup, checkNames, checkOwner, checkProtocol } from './request-checks.js';
-
-function parseDescription(json: string): DataDescription {
-  try {
-    return descriptionSchema.parse(JSON.parse(json));
-  } catch {
-    throw new StatusError('INVALID_ARGUMENT', 'The description of the data is missing or malformed.');
-  }
-}
 
 /** The federation service of a run, for one authenticated caller. */
 export class FederationHandlers implements FederationRpc {
@@ -35,25 +28,21 @@ export class FederationHandlers implements FederationRpc {
   }
 
   getJob(): JobOffer {
-    const { id, job } = this.#run.record;
-    const { checkpoints, sharedAsset, assetPaths } = this.#run.inputs;
-    const manifests = [...checkpoints].map(([name, { manifest }]) => [name, JSON.stringify(manifest)]);
-    return {
-      runId: id,
-      jobJson: JSON.stringify(job),
-      manifests: Object.fromEntries(manifests),
-      assets: [...assetPaths.keys()],
-      poolJson: sharedAsset ? JSON.stringify(sharedAsset) : '',
-    };
+    return buildJobOffer(this.#run);
+  }
+
+  getModel({ runId }: wire.GetModelRequest) {
+    return streamModel(runId === this.#run.record.id ? buildModelOffer(this.#run) : undefined);
   }
 
   /** Declining a job does not answer an assignment: the site may yet mend what is wrong, and come back in time. */
-  decline({ runId, reason: rawReason }: wire.DeclineRequest): object {
-    const { record, emit } = this.#run;
-    const client = this.caller.site?.name;
+  decline({ runId, clientId, reason: rawReason }: wire.DeclineRequest): object {
+    const { record, declines, emit } = this.#run;
+    const client = this.caller.site?.name ?? (CLIENT_ID.test(clientId) ? clientId : undefined);
     const reason = toPrintable(rawReason);
     if (runId !== record.id) return {};
     this.access.audit?.record('declined', { site: client, run: runId, reason });
+    declines.record(this.caller.owner, client, reason);
     emit({ event: 'declined', client, reason });
     return {};
   }
@@ -83,13 +72,19 @@ export class FederationHandlers implements FederationRpc {
       keyDigest: this.caller.owner,
       description: this.#checkData(request, clients),
     };
-    roster.attach(session);
+    // A simulation's workers share a key, and take over each other's clients.
+    roster.attach(session, { exclusive: !simulation });
+    this.#run.declines.clear(this.caller.owner);
+    if (clients.length === 1 && !simulation)
+      this.#run.reports.recordJoin(clients[0], request, this.caller.site?.publicKey);
     this.#run.sendSnapshot(session);
     return () => roster.detach(session);
   }
 
-  heartbeat({ sessionId }: wire.HeartbeatRequest): object {
-    if (!this.#run.roster.heartbeat(sessionId)) throw new StatusError('NOT_FOUND', 'The session has ended.');
+  heartbeat({ sessionId, report }: wire.HeartbeatRequest): object {
+    const session = this.#run.roster.heartbeat(sessionId);
+    if (!session) throw new StatusError('NOT_FOUND', 'The session has ended.');
+    if (report) this.#run.reports.update(session.clients[0], report);
     return {};
   }
 
@@ -151,17 +146,18 @@ export class FederationHandlers implements FederationRpc {
   }
 
   /** Until the schema is agreed, a site's features must match those of the sites that are already here. */
-  #checkData({ descriptionJson }: wire.JoinRequest, clients: string[]): DataDescription | undefined {
+  #checkData({ descriptionJson, report }: wire.JoinRequest, clients: string[]): DataDescription | undefined {
     const { schema, roster, job } = this.#run;
     const { findMismatch } = getJobAdapter(job);
     if (schema && !(findMismatch && descriptionJson)) return undefined;
     const description = parseDescription(descriptionJson);
+    if (!description) throw new StatusError('INVALID_ARGUMENT', 'The description of the data is missing or malformed.');
     const needsStatistics = !schema && !job.privacy.secureAggregation;
     if (description.statistics ? description.statistics.rows === 0 : needsStatistics)
       throw new StatusError('INVALID_ARGUMENT', 'The data has no rows.');
     const referenceDescription = this.#run.testDescription ?? roster.findOtherSession(clients)?.description;
     const problem = schema
-      ? findMismatch?.(description, schema)
+      ? findMismatch?.(description, schema, { skipsUnknownLabels: report !== null })
       : referenceDescription && findLayoutMismatch(description, referenceDescription);
     if (problem) throw new StatusError('INVALID_ARGUMENT', `This client's data does not fit the run: ${problem}.`);
     return description;

@@ -18,6 +18,7 @@ export interface FederationRpc {
   decline(request: wire.DeclineRequest): object;
   join(request: wire.JoinRequest, writer: StreamWriter): () => void;
   heartbeat(request: wire.HeartbeatRequest): object;
+  getModel(request: wire.GetModelRequest): AsyncIterable<wire.Sent<wire.GetModelResponse>>;
   download(request: wire.DownloadRequest): Readable;
   upload(request: wire.UploadRequest): wire.UploadResponse | Promise<wire.UploadResponse>;
   submit(request: wire.SubmitRequest): Promise<wire.SubmitResponse>;

@@ -1,6 +1,6 @@
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
-import type { ClientRoster, StreamWriter } from '../run/client-roster.js';
+import { type ClientRoster, keyInUseError, type StreamWriter } from '../run/client-roster.js';
 import { StatusError } from '../transport/status-error.js';
 import type { FederationRpc } from './federation-rpc.js';
 
@@ -23,6 +23,8 @@ export class RelayLinks {
 
   /** Replaces any earlier link of the same relay. Returns the function to call when the stream has ended. */
   open(owner: string, writer: RelayLink['writer']): () => void {
+    for (const link of this.#links.values())
+      if (link.owner === owner) link.writer.refuse?.(keyInUseError('this relay'));
     this.close(owner);
     const id = secureRandomHex(16);
     const sessions = new Map() as RelayLink['sessions'];
@@ -42,7 +44,11 @@ export class RelayLinks {
   }
 
   /** Applies the joins and leaves that a relay forwards. Its heartbeat counts for all its sessions, since it watches those itself. */
-  forward({ linkId, changes, heartbeat }: wire.ForwardRequest, owner: string, handlers: FederationRpc): object {
+  forward(
+    { linkId, changes, heartbeat, reports }: wire.ForwardRequest,
+    owner: string,
+    handlers: FederationRpc,
+  ): object {
     const link = this.#links.get(linkId);
     if (link?.owner !== owner) throw new StatusError('NOT_FOUND', 'The link has ended.');
     const { writer, sessions } = link;
@@ -63,6 +69,10 @@ export class RelayLinks {
         if (!(error instanceof StatusError)) throw error;
         writer.send({ session, ended: true, refusal: { code: error.code, message: error.message } });
       }
+    }
+    for (const [session, report] of Object.entries(reports)) {
+      const sessionId = sessions.get(session)?.id;
+      if (sessionId) handlers.heartbeat({ sessionId, report });
     }
     return {};
   }

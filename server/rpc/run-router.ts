@@ -7,6 +7,7 @@ import type { Run } from '../run/run.js';
 import { StatusError } from '../transport/status-error.js';
 import { FederationHandlers } from './federation-handlers.js';
 import type { AccessServices, FederationRpc } from './federation-rpc.js';
+import { type ModelOffer, streamModel } from './model-offer.js';
 import { checkProtocol } from './request-checks.js';
 
 /** How long GetJob waits for a new job. It is well within a client's timeout. */
@@ -37,6 +38,8 @@ export interface RunRouterOptions {
   /** Whether clients should stay for another job once a run has ended. */
   readonly moreJobs: boolean;
   readonly access?: AccessServices;
+  /** Finds the model of a run that the server has moved on from. */
+  findFinalModel?(runId: string, owner: string): Promise<ModelOffer | undefined>;
 }
 
 /** Leads callers to the run that the server is serving, if there is one. */
@@ -81,6 +84,13 @@ export class RunRouter {
     const { moreJobs } = this.options;
     if (!this.#offer || this.#offer.id === after) return { moreJobs };
     return { moreJobs, ...this.createHandlers(caller).getJob(), offerId: this.#offer.id };
+  }
+
+  getModel(request: wire.GetModelRequest, caller: Caller): ReturnType<FederationRpc['getModel']> {
+    const { findFinalModel } = this.options;
+    if (findFinalModel && request.runId !== this.run?.record.id)
+      return streamModel(findFinalModel(request.runId, caller.owner));
+    return this.createHandlers(caller).getModel(request);
   }
 
   createHandlers(caller: Caller): FederationRpc {

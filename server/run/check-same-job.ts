@@ -20,8 +20,12 @@ function findFirstDifference(stored: unknown, requested: unknown, path: string[]
   return `${path.join('.')} is ${storedJson} there, and ${requestedJson} here`;
 }
 
+/** Says where two jobs differ in anything but their paths, `schedule` and `rounds`, if they do. */
+export const findJobDifference = (stored: Job, requested: Job) =>
+  findFirstDifference({ ...omitPaths(stored), rounds: requested.rounds }, omitPaths(requested));
+
 /** Says how the stored run differs from the requested one in anything but `rounds`, if it does. */
-async function findMismatch(stored: RunRecord, { resolved, digests }: RunInputs): Promise<string | undefined> {
+export async function findMismatch(stored: RunRecord, { resolved, digests }: RunInputs): Promise<string | undefined> {
   const { job, definition, plugins } = resolved;
   // These come first, since the stored job can be resolved only with the plugins that it names.
   const pickPluginNames = ({ method, verifier }: Job) => ({ method: method.name, verifier });
@@ -32,10 +36,23 @@ async function findMismatch(stored: RunRecord, { resolved, digests }: RunInputs)
 
   // Resolving the stored job again gives it the defaults of keys that were added since it was stored.
   const storedJob = (await resolveJob(stored.job, plugins)).job;
-  const jobDifference = findFirstDifference({ ...storedJob, rounds: job.rounds }, omitPaths(job));
+  const jobDifference = findJobDifference(storedJob, job);
   if (jobDifference) return jobDifference;
   const changedInput = Object.keys({ ...stored.inputs, ...digests }).find((key) => stored.inputs[key] !== digests[key]);
   return changedInput && `what it read from ${changedInput} is not what this command reads`;
+}
+
+interface RunLocation {
+  readonly out: string;
+  readonly term?: LeaderTerm;
+  /** The job's name, in a queue. */
+  readonly storedAs?: string;
+}
+
+function describeLocation({ out, term, storedAs }: RunLocation) {
+  if (storedAs) return { place: `The job "${storedAs}"`, remedy: 'Submit it under another --name' };
+  if (term) return { place: term.place.replace(/^the/, 'The'), remedy: 'Choose another --database' };
+  return { place: out, remedy: 'Choose another --out, or delete that folder' };
 }
 
 /** Throws unless the requested job is the one that the stored rounds belong to. Only `rounds` may differ. */
@@ -43,18 +60,12 @@ export async function checkSameJob(
   stored: RunRecord,
   completedRounds: number,
   requested: RunInputs,
-  { out, term }: { out: string; term?: LeaderTerm },
+  location: RunLocation,
 ): Promise<void> {
-  const place = term ? term.place.replace(/^the/, 'The') : out;
-  const flag = term ? '--database' : '--out';
+  const { place, remedy } = describeLocation(location);
   const mismatch = await findMismatch(stored, requested);
-  if (mismatch)
-    throw inputError(
-      `${place} holds a different run: ${mismatch}. Choose another ${flag}${term ? '' : ', or delete that folder'}.`,
-    );
+  if (mismatch) throw inputError(`${place} holds a different run: ${mismatch}. ${remedy}.`);
   const { rounds } = requested.resolved.job;
   if (rounds < completedRounds)
-    throw inputError(
-      `${place} already holds ${completedRounds} rounds, so rounds cannot be ${rounds}. Choose another ${flag}.`,
-    );
+    throw inputError(`${place} already holds ${completedRounds} rounds, so rounds cannot be ${rounds}. ${remedy}.`);
 }

@@ -26,8 +26,17 @@ export interface ClientSession extends StreamWriter {
   readonly description?: DataDescription;
 }
 
+/** By client, the fields of its record that change. */
+export type MemberChanges = ReadonlyMap<string, Partial<RunMember>>;
+
 /** Counted in the server's own ticks, so that a pause of the server does not expire every client. */
 const MAX_MISSED_HEARTBEATS = 4;
+
+export const keyInUseError = (name: string) =>
+  new StatusError(
+    'FAILED_PRECONDITION',
+    `The key of ${name} is in use: another process has just joined with it. Each client needs a state folder of its own, not a copy.`,
+  );
 
 /** Who belongs to the run, and who is here now. A name belongs to a key, never to a connection. */
 export class ClientRoster {
@@ -42,6 +51,8 @@ export class ClientRoster {
   readonly #present = new Map<string, ClientSession>();
   readonly #byOwner = new Map<string, Set<ClientSession>>();
   readonly #changeListeners = new Set<() => void>();
+  /** When each absent member left, if that was since this server started. */
+  readonly #leftAtMs = new Map<string, number>();
   #sortedPresent: string[] | undefined;
   #firstJoinAtMs: number | undefined;
 
@@ -68,11 +79,6 @@ export class ClientRoster {
     return this.#present.size;
   }
 
-  /** When the first client joined this server. */
-  get firstJoinAtMs(): number | undefined {
-    return this.#firstJoinAtMs;
-  }
-
   /** The members that are not present, in id order. */
   get absent(): string[] {
     return [...this.#members.keys()].filter((id) => !this.#present.has(id)).sort(compareNames);
@@ -92,6 +98,21 @@ export class ClientRoster {
 
   getSession(client: string): ClientSession | undefined {
     return this.#present.get(client);
+  }
+
+  /**
+   * How long a member has been away, or nothing if it is here. The clients of a server that was frozen take a while to
+   * give it up and then come together, so for those that this server has not seen, the time runs from the first arrival.
+   */
+  getAbsenceMs(client: string): number | undefined {
+    if (this.#present.has(client)) return undefined;
+    const nowMs = this.clock.nowMs();
+    return nowMs - (this.#leftAtMs.get(client) ?? this.#firstJoinAtMs ?? nowMs);
+  }
+
+  /** Whether an absent member has been here since this server started. */
+  hasLeft(client: string): boolean {
+    return this.#leftAtMs.has(client);
   }
 
   /** The clients of one owner that are present. */
@@ -124,8 +145,11 @@ export class ClientRoster {
     return this.#members.get(client)?.stateId ?? '';
   }
 
-  /** Replaces any earlier session of the same clients, whose connection may be dead without anyone knowing. */
-  attach(session: ClientSession): void {
+  /**
+   * Replaces any earlier session of the same clients, whose connection may be dead without anyone knowing. If it is alive,
+   * two processes have one key. With `exclusive` the earlier one is then told to stop, or they would take turns for ever.
+   */
+  attach(session: ClientSession, { exclusive = true } = {}): void {
     const takenName = session.clients.find(
       (client) => (this.getOwner(client) ?? session.keyDigest) !== session.keyDigest,
     );
@@ -136,7 +160,9 @@ export class ClientRoster {
       );
     for (const client of session.clients) {
       const previous = this.#present.get(client);
+      if (previous && exclusive) previous.refuse?.(keyInUseError(client));
       if (previous) this.detach(previous);
+      this.#leftAtMs.delete(client);
       this.#present.set(client, session);
       if (!this.#members.has(client)) this.#newcomers.add(client);
       this.evicted.delete(client);
@@ -152,7 +178,7 @@ export class ClientRoster {
     if (!this.#sessions.delete(session.id)) return;
     for (const client of session.clients) {
       this.#present.delete(client);
-      this.#newcomers.delete(client);
+      if (!this.#newcomers.delete(client)) this.#leftAtMs.set(client, this.clock.nowMs());
     }
     const ownedSessions = this.#byOwner.get(session.keyDigest);
     ownedSessions?.delete(session);
@@ -161,19 +187,20 @@ export class ClientRoster {
     this.#notifyChange('left', session);
   }
 
-  /** Returns whether the session is still known. */
-  heartbeat(sessionId: string): boolean {
+  /** Returns the session, if it is still known. */
+  heartbeat(sessionId: string): ClientSession | undefined {
     const entry = this.#sessions.get(sessionId);
     if (entry) entry.missedHeartbeats = 0;
-    return entry !== undefined;
+    return entry?.session;
   }
 
-  /** Call once in every heartbeat interval. */
+  /** Call once in every heartbeat interval. It also ends every `waitForChange`. */
   expireSilentSessions(): void {
     for (const entry of this.#sessions.values()) {
       entry.missedHeartbeats++;
       if (entry.missedHeartbeats > MAX_MISSED_HEARTBEATS) this.detach(entry.session);
     }
+    this.wake();
   }
 
   /** Makes members of all who are present. */
@@ -185,28 +212,36 @@ export class ClientRoster {
     this.#newcomers.clear();
   }
 
-  /** Calls `save` with the members that are new or have a new state, and adopts the new states only if it succeeds. */
-  async commit(stateIds: ReadonlyMap<string, string>, save: (changed: RunMember[]) => Promise<void>): Promise<void> {
-    const changed = [...new Set([...this.#unsaved, ...stateIds.keys()])].map((id) => ({
+  /** Calls `save` with the members that are new or have changed, and adopts the changes only if it succeeds. */
+  async commit(changes: MemberChanges, save: (changed: RunMember[]) => Promise<void>): Promise<void> {
+    const changed = [...new Set([...this.#unsaved, ...changes.keys()])].map((id) => ({
       ...(this.#members.get(id) as RunMember),
-      stateId: stateIds.get(id) ?? this.getStateId(id),
+      ...changes.get(id),
     }));
     await save(changed);
     for (const member of changed) this.#members.set(member.id, member);
     this.#unsaved.clear();
   }
 
-  /** Resolves when someone joins or leaves, after `ms`, or when `signal` aborts. */
-  waitForChange(signal: AbortSignal, ms: number): Promise<void> {
+  /** Ends a membership. If the client is here, or comes back, it is a newcomer. */
+  forget(client: string): void {
+    this.#members.delete(client);
+    this.#leftAtMs.delete(client);
+    this.evicted.delete(client);
+    if (this.#present.has(client)) this.#newcomers.add(client);
+  }
+
+  /** Resolves when someone joins or leaves, at the next heartbeat, after `ms`, or when `signal` aborts. */
+  waitForChange(signal: AbortSignal, ms = Infinity): Promise<void> {
     return new Promise((resolve) => {
       let stopListening = () => {};
       const wake = () => {
-        cancelTimer();
+        cancelTimer?.();
         stopListening();
         this.#changeListeners.delete(wake);
         resolve();
       };
-      const cancelTimer = this.clock.setTimer(ms, wake);
+      const cancelTimer = Number.isFinite(ms) ? this.clock.setTimer(ms, wake) : undefined;
       this.#changeListeners.add(wake);
       stopListening = onAbort(signal, wake);
     });

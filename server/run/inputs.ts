@@ -48,6 +48,7 @@ export interface RunInputs {
   readonly assetPaths: ReadonlyMap<string, string>;
   /** The digest of each input, by the job's key for it. A resumed run must have the same. */
   readonly digests: Readonly<Record<string, string>>;
+  /** A run has one schema, so the method is built only once. */
   buildMethod(schema: Domain['schema']): BuiltMethod;
 }
 
@@ -96,9 +97,9 @@ export async function readRunInputs(
 
   const resolved = { ...submittedJob, job: imported.job };
   const { schema, sharedAsset, downloads = [] } = imported;
-  const prebuilt = schema && buildMethod(resolved, schema, imported, test);
+  let built = schema && buildMethod(resolved, schema, imported, test);
   // This throws if no amount of noise meets the privacy budget.
-  prebuilt?.instance.accountant?.initialSpent();
+  built?.instance.accountant?.initialSpent();
 
   const folder = new AssetFolder();
   const offeredAssets = sharedAsset ? [...downloads, sharedAsset] : downloads;
@@ -115,6 +116,9 @@ export async function readRunInputs(
       ...(own && { 'server.data': own.digest }),
       ...imported.digests,
     },
-    buildMethod: (agreedSchema) => prebuilt ?? buildMethod(resolved, agreedSchema, imported, test),
+    buildMethod(agreedSchema) {
+      built ??= buildMethod(resolved, agreedSchema, imported, test);
+      return built;
+    },
   };
 }

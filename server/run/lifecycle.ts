@@ -62,6 +62,8 @@ export async function startRun(run: Run, disposers: DisposerStack, term?: Leader
   const { folder, engine, record } = run;
   const { heartbeatMs, simulation } = run.settings;
   disposers.add(callEvery(run.clock, heartbeatMs, () => run.roster.expireSilentSessions()));
+  // The stored record goes last, since it may be what marks the rest as discarded.
+  if (!run.stored.checkpoint && !run.stored.openRound) await folder.store.discard();
   await folder.store.saveRun(record);
   if (simulation?.pooled)
     await writeStatistics(folder.path, summarizeData(simulation.pooled, run.schema as DataSchema));

@@ -1,3 +1,4 @@
+import { sumTotals } from '../../federation/history.js';
 import { omitPaths } from '../../federation/job.js';
 import type { ResolvedJob } from '../../jobs/resolve.js';
 import type { BackendChoice, BackendName } from '../../kernels/backend.js';
@@ -9,14 +10,16 @@ import { type Clock, systemClock } from '../clock.js';
 import type { ServerEvent } from '../events.js';
 import { appendMetrics } from '../monitoring/output-files.js';
 import { isRunFolder, openRunFolder, openTransientRunFolder, type RunFolder } from '../storage/run-folder.js';
-import type { LeaderTerm, RunStorage } from '../storage/store-interfaces.js';
-import { checkSameJob } from './check-same-job.js';
-import { readRunInputs, type SimulationInputs } from './inputs.js';
-import { Run } from './run.js';
+import type { LeaderTerm, RunRecord, RunStorage, RunStore } from '../storage/store-interfaces.js';
+import { checkSameJob, findMismatch } from './check-same-job.js';
+import { type RunInputs, readRunInputs, type SimulationInputs } from './inputs.js';
+import { Run, type RunSettings, type StoredProgress } from './run.js';
 
 const DEFAULT_HEARTBEAT_MS = 5000;
+/** A site that has missed more restarts than this takes them for a restore. */
+const MAX_START_IDS = 100;
 
-export interface RunOptions {
+export interface RunOptions extends Pick<RunSettings, 'queue'> {
   /** Its paths are used as they stand. */
   readonly job: ResolvedJob;
   /** The run folder. If it holds rounds of the same job, the run goes on from them. */
@@ -43,12 +46,30 @@ function lockRunFolder({ out, term, storedAs = '', memoryStorage }: RunOptions, 
   return folder;
 }
 
+/** Finds what the run goes on from. Throws if the store holds progress of a different job. */
+async function readStoredRun(
+  store: RunStore,
+  inputs: RunInputs,
+  options: RunOptions,
+): Promise<{ resumed?: RunRecord; stored: StoredProgress }> {
+  const [record, checkpoint, openRound] = [await store.run(), await store.checkpoint(), await store.openRound()];
+  if (record && !record.isDiscarded && (checkpoint || openRound)) {
+    await checkSameJob(record, checkpoint?.round ?? 0, inputs, options);
+    const totals = checkpoint?.totals ?? sumTotals(await store.history());
+    return { resumed: record, stored: { checkpoint, openRound, members: await store.members(), totals } };
+  }
+  // With no committed round and no stored sum there is nothing to lose, so any job may start here. But sites may have
+  // charged a private run to their budgets already, and would charge a new id again.
+  const keepsId = record && inputs.resolved.job.privacy.dp && !(await findMismatch(record, inputs).catch(() => true));
+  return { resumed: keepsId ? record : undefined, stored: { members: [], totals: sumTotals([]) } };
+}
+
 /**
  * Locks the folder, reads the job's inputs, checks them against any stored run, and opens the engine. No stored record
  * changes until `startRun`. Whatever must be closed is added to `disposers`.
  */
 export async function openRun(options: RunOptions, disposers: DisposerStack): Promise<Run> {
-  const { out, term, simulation, maxSpoolBytes } = options;
+  const { out, simulation, maxSpoolBytes } = options;
   const { backend = 'auto', heartbeatMs = DEFAULT_HEARTBEAT_MS, clock = systemClock } = options;
   const createEngine = options.openEngine ?? openEngine;
   const emit = (event: ServerEvent) => {
@@ -68,16 +89,7 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
   const folder = existingFolder ?? lockRunFolder(options, disposers);
 
   await folder.verify();
-  const { store } = folder;
-  const stored = {
-    checkpoint: await store.checkpoint(),
-    openRound: await store.openRound(),
-    members: await store.members(),
-  };
-  // With no committed round and no released sum there is nothing to lose, so any job may start here.
-  const resumed = stored.checkpoint || stored.openRound ? await store.run() : undefined;
-  if (resumed) await checkSameJob(resumed, stored.checkpoint?.round ?? 0, inputs, { out, term });
-
+  const { resumed, stored } = await readStoredRun(folder.store, inputs, options);
   const engine = await createEngine(backend === 'auto' && resumed ? resumed.backend : backend);
   disposers.add(() => engine.close());
   const record = {
@@ -86,8 +98,11 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
     methodVersion: inputs.resolved.definition.version,
     inputs: inputs.digests,
     backend: engine.info.name as BackendName,
+    // Only the privacy ledgers of sites need these.
+    startIds:
+      inputs.resolved.job.privacy.dp && [...(resumed?.startIds ?? []), secureRandomHex(8)].slice(-MAX_START_IDS),
   };
-  const settings = { heartbeatMs, maxSpoolBytes, simulation };
+  const settings = { heartbeatMs, maxSpoolBytes, simulation, queue: options.queue };
   const run = new Run(record, inputs, stored, settings, { folder, engine, clock, emit });
   disposers.add(() => run.spool.remove());
   return run;

@@ -1,18 +1,20 @@
-import { resolveCohortRules } from '../../federation/job.js';
+import { hasSecretCohorts } from '../../federation/job.js';
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import { CoveyError, getErrorMessage, packError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { allFinite, type Tensors } from '../../shared/tensor/tensor.js';
-import { collectTensors, decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
-import { sampleCohort } from '../rounds/cohort.js';
+import type { Tensors } from '../../shared/tensor/tensor.js';
+import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
+import { checkFinite, explainDivergence } from '../rounds/divergence.js';
 import { Round } from '../rounds/round.js';
+import type { RoundAttempt } from '../rounds/round-attempt.js';
 import type { RoundContext } from '../rounds/round-dependencies.js';
-import { RoundJournal } from '../rounds/round-journal.js';
-import type { OpenRound, RoundCheckpoint } from '../storage/store-interfaces.js';
+import type { DeclaredData, RoundCheckpoint, RunMember } from '../storage/store-interfaces.js';
+import { isPruningDue, markAbsences, pruneRun } from './housekeeping.js';
+import { RoundScheduler } from './round-scheduler.js';
 import type { Run } from './run.js';
 import { agreeOnSchema } from './schema-agreement.js';
-import { waitForClients } from './wait-for-clients.js';
+import { waitForInterval } from './wait-for-clients.js';
 
 export interface TrainingResult {
   readonly instance: MethodInstance;
@@ -28,8 +30,7 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
   const { job, signal, emit } = run;
   const schema = run.schema ?? (await agreeOnSchema(run));
   const { instance, startingWeights, ...serverData } = run.inputs.buildMethod(schema);
-  const { quorum } = resolveCohortRules(job);
-  const context: RoundContext = { ...run.createDispatchContext(), instance, quorum, ...serverData };
+  const context: RoundContext = { instance, ...serverData };
 
   // A round always starts from decoded bytes, so a run that was resumed cannot differ from one that was not.
   let stateBytes = run.last
@@ -37,6 +38,8 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
     : await encodeInitialState(instance, await startingWeights());
   const firstRound = (run.last?.round ?? 0) + 1;
   for (const message of listWarnings(run, instance)) emit({ event: 'warning', round: firstRound, message });
+
+  await run.latestModel.publish(instance, stateBytes);
 
   let endedEarly: string | undefined;
   for (let round = firstRound; round <= job.rounds; round++) {
@@ -46,89 +49,93 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
       break;
     }
     try {
-      stateBytes = await runRound(run, context, round, decodeTree(stateBytes));
+      stateBytes = await runRound(run, context, round, stateBytes);
+      await run.latestModel.publish(instance, stateBytes);
+      if (isPruningDue(run, round)) await pruneRun(run, round);
     } catch (error) {
       signal.throwIfAborted();
       const code = packError(error).code === 'input' ? 'input' : 'failed';
-      throw new CoveyError(code, `Round ${round} failed: ${getErrorMessage(error)}`, { cause: error });
+      throw new CoveyError(code, `Round ${round} failed: ${explainDivergence(job, getErrorMessage(error))}`, {
+        cause: error,
+      });
     }
   }
   return { instance, state: decodeTree(stateBytes), checkpoint: run.last as RoundCheckpoint, endedEarly };
 }
 
-/** Runs and commits one round, and returns the method's next state as it was stored. */
-async function runRound(run: Run, context: RoundContext, roundNumber: number, state: unknown): Promise<Uint8Array> {
-  const { folder, roster, timeline, buffer, clock } = run;
-  const { job, method, schema, accountant } = context.instance;
-  await waitForClients(run, roundNumber);
-  const startMs = clock.nowMs();
-  roster.enrol();
-  timeline.openRound(roundNumber);
-  const openRound = resumeOrOpenRound(run, context.instance, roundNumber);
-  const { cohort } = openRound;
-  const journal = new RoundJournal(folder, roster, openRound);
-
-  const { round, nextState } = await run.engine.scope(async (compute) => {
-    const random = new SeededRandom(job.seed, roundNumber, 'server');
-    const round = new Round(context, { round: roundNumber, cohort, random, compute, journal, buffer });
+/** Has the method train and evaluate with one cohort. */
+function attemptRound(run: Run, context: RoundContext, attempt: RoundAttempt, state: unknown) {
+  const { job, method, accountant } = context.instance;
+  const { dispatcher, journal } = attempt;
+  return run.engine.scope(async (compute) => {
+    const random = new SeededRandom(job.seed, dispatcher.round, 'server');
+    const round = new Round(context, { ...attempt, random, compute, buffer: run.buffer });
     const nextState = await method.round(state, round);
     checkFinite(nextState);
     const isBudgetSpent = journal.account && !accountant?.allows(journal.account, 1);
-    const isLastRound = roundNumber === job.rounds || isBudgetSpent;
-    if (roundNumber % job.evaluate.every === 0 || isLastRound) await method.evaluate?.(nextState, round);
-    return { round, nextState };
+    const isLastRound = round.round === job.rounds || isBudgetSpent;
+    if (round.round % job.evaluate.every === 0 || isLastRound) {
+      const failOnRefusals = run.settings.simulation !== undefined;
+      await round.evaluate(() => method.evaluate?.(nextState, round), { failOnRefusals });
+    }
+    return { round, nextState, account: journal.account };
   }, run.signal);
-  const { account } = journal;
-  if (job.compression.name !== 'none') round.report({ bytesUp: round.traffic.bytesUp });
+}
+
+/** Runs and commits one round, and returns the method's next state as it was stored. */
+async function runRound(run: Run, context: RoundContext, roundNumber: number, state: Uint8Array): Promise<Uint8Array> {
+  const { folder, timeline, reports, clock } = run;
+  const { job, schema, accountant } = context.instance;
+  await waitForInterval(run, roundNumber);
+  const scheduler = new RoundScheduler(run, roundNumber, context.instance);
+  let startMs: number | undefined;
+  // Examples that a client gains after the draw may not be trained on, and so must still count as new.
+  const dataAtDraw = new Map<string, DeclaredData | undefined>();
+  const { round, nextState, account } = await scheduler.attemptUntilDone((attempt) => {
+    if (startMs === undefined) timeline.openRound(roundNumber);
+    startMs ??= clock.nowMs();
+    for (const client of attempt.cohort) dataAtDraw.set(client, reports.getDeclaredData(client));
+    return attemptRound(run, context, attempt, decodeTree(state));
+  });
+  // The size of the replies would give away the size of a secret cohort.
+  if (job.compression.name !== 'none' && !hasSecretCohorts(job)) round.report({ bytesUp: round.traffic.bytesUp });
   if (accountant && account) round.report(accountant.computeMetrics(account));
 
   const stateBytes = encodeTree(nextState);
   const stateDigest = await folder.blobs.put(stateBytes);
   const summary = {
     round: roundNumber,
-    clients: round.contributorCount ?? 0,
+    clients: round.contributors?.length ?? 0,
     metrics: round.metrics,
     clientMetrics: Object.fromEntries(round.clientMetrics),
-    seconds: Math.round(clock.nowMs() - startMs) / 1000,
+    seconds: Math.round(clock.nowMs() - (startMs as number)) / 1000,
     ...round.traffic,
     refusals: timeline.refusals,
   };
   const checkpoint = { ...summary, schema, stateDigest, account, timeline: timeline.closeRound() };
-  await run.commit(checkpoint, round.stateIds, [...cohort, ...round.cohort]);
+  const involvedClients = [...scheduler.drawn, ...(round.contributors ?? [])];
+  await run.commit(checkpoint, listMemberChanges(run, round, dataAtDraw), involvedClients);
   run.emit({ event: 'round', ...summary });
   await folder.blobs.keepOnly([stateDigest]);
   return stateBytes;
 }
 
-/** A round that was interrupted after a secure or noised sum keeps its cohort. Any other draws one. */
-function resumeOrOpenRound(run: Run, instance: MethodInstance, round: number): OpenRound {
-  const { openRound } = run.stored;
-  if (openRound?.round === round && openRound.schema) return openRound;
-  const { present } = run.roster;
-  const hasBusyClients = run.buffer.assignments.length > 0;
-  const idle = hasBusyClients ? present.filter((client) => !run.buffer.getAssignment(client)) : present;
-  return {
-    round,
-    schema: instance.schema,
-    account: run.last?.account ?? instance.accountant?.initialSpent(),
-    cohort: sampleCohort(instance, round, idle),
-    entries: {},
-    charges: 0,
-  };
+/** What a round changes in its members' records: their private states, the data that they trained on, and who is away. */
+function listMemberChanges(run: Run, round: Round, dataAtDraw: ReadonlyMap<string, DeclaredData | undefined>) {
+  const changes = new Map(isPruningDue(run, round.round) ? markAbsences(run, round.round) : []);
+  const change = (client: string, fields: Partial<RunMember>) =>
+    changes.set(client, { ...changes.get(client), ...fields });
+  for (const [client, stateId] of round.stateIds) change(client, { stateId });
+  for (const client of round.contributors ?? []) {
+    const data = dataAtDraw.get(client) ?? run.reports.getDeclaredData(client);
+    const stored = run.roster.members.get(client);
+    if (data !== stored?.data || stored?.absentSinceRound) change(client, { data, absentSinceRound: undefined });
+  }
+  return changes;
 }
 
 async function encodeInitialState({ job, method }: MethodInstance, weights: Tensors): Promise<Uint8Array> {
   return encodeTree(await method.initial({ weights, random: new SeededRandom(job.seed, 'initial') }));
-}
-
-function checkFinite(state: unknown): void {
-  for (const [name, tensor] of Object.entries(collectTensors(state))) {
-    if (!allFinite(tensor))
-      throw new CoveyError(
-        'failed',
-        `"${name}" came out as NaN or infinity, and was not saved. Try a lower learning rate.`,
-      );
-  }
 }
 
 /** What the operator should know before the first round. */
@@ -138,7 +145,16 @@ function listWarnings(run: Run, { schema, method, pipelines, accountant }: Metho
     (name) =>
       `The column "${name}" is left out, since no value recurs in enough rows of a site. See data.minCount and data.types.`,
   );
-  return [...run.inputs.notes, ...columnWarnings, ...listPrivacyWarnings(run.job, [...pipelines.values()], accountant)];
+  const ignoresSchedule = run.settings.simulation && run.job.schedule;
+  const scheduleWarnings = ignoresSchedule
+    ? ['A simulation does not use "schedule", which is for a deployed server.']
+    : [];
+  return [
+    ...run.inputs.notes,
+    ...columnWarnings,
+    ...scheduleWarnings,
+    ...listPrivacyWarnings(run.job, [...pipelines.values()], accountant),
+  ];
 }
 
 /** Why the privacy budget ends the run before this round, if it does. */

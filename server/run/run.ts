@@ -3,7 +3,10 @@ import type { Rows } from '../../datasets/rows.js';
 import type { DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, computeStatistics } from '../../datasets/statistics.js';
 import type { Domain } from '../../federation/contract.js';
+import { sumTotals } from '../../federation/history.js';
 import { type Job, omitPaths } from '../../federation/job.js';
+import type { RunTotals } from '../../federation/report.js';
+import type { Schedule } from '../../federation/schedule.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { End, JoinResponse, Sent } from '../../protos/messages.js';
 import { sha256Sync } from '../../shared/node/hash.js';
@@ -18,14 +21,19 @@ import { TimelineRecorder } from '../rounds/timeline.js';
 import { RelayLinks } from '../rpc/relay-links.js';
 import type { RunFolder } from '../storage/run-folder.js';
 import type { OpenRound, RoundCheckpoint, RunMember, RunRecord } from '../storage/store-interfaces.js';
-import { ClientRoster, type ClientSession } from './client-roster.js';
+import { ClientReports } from './client-reports.js';
+import { ClientRoster, type ClientSession, type MemberChanges } from './client-roster.js';
+import { Declines } from './declines.js';
 import type { RunInputs, SimulationInputs } from './inputs.js';
+import { LatestModel } from './latest-model.js';
+import { describeWait, WaitStatus } from './wait-status.js';
 
 /** What storage held of the run when this server opened it. */
 export interface StoredProgress {
   readonly checkpoint?: RoundCheckpoint;
   readonly openRound?: OpenRound;
   readonly members: readonly RunMember[];
+  readonly totals: RunTotals;
 }
 
 /** What the server gives a run to work with. */
@@ -41,10 +49,16 @@ export interface RunSettings {
   readonly maxSpoolBytes?: number;
   /** A simulation knows its clients beforehand. */
   readonly simulation?: SimulationInputs;
+  /** Set if other jobs may be waiting for this one. */
+  readonly queue?: {
+    /** How many invited sites may yet join, if these owners will not. */
+    countInvitedSites(declined: ReadonlySet<string>): number;
+  };
 }
 
 /** A deployed round does not wait for ever. A simulated one does, so that a slow machine cannot change its result. */
 export const DEFAULT_DEADLINE_SECONDS = 600;
+const DEFAULT_GRACE_HEARTBEATS = 2;
 
 /** The live state of one run of a job, which the round loop and the RPC handlers share, and what clients are told of it. */
 export class Run {
@@ -54,8 +68,17 @@ export class Run {
   readonly clock: Clock;
   readonly emit: RunResources['emit'];
   readonly openedAtMs: number;
+  /** A simulation has none, since its result must not depend on timing. */
+  readonly schedule: Schedule;
+  readonly deadlineMs: number | undefined;
+  /** How long a client that has just left, or has yet to find a restarted server, may be waited for. */
+  readonly graceMs: number;
 
   readonly roster: ClientRoster;
+  readonly reports: ClientReports;
+  readonly declines: Declines;
+  readonly waitStatus = new WaitStatus();
+  readonly latestModel = new LatestModel(this);
   readonly relayLinks: RelayLinks;
   readonly spool: PayloadSpool;
   readonly timeline: TimelineRecorder;
@@ -67,11 +90,13 @@ export class Run {
   readonly #stopper = new AbortController();
   #schema: Domain['schema'] | undefined;
   #lastCheckpoint: RoundCheckpoint | undefined;
+  #setupDigest: string | undefined;
+  #lastOpenedAtMs: number | undefined;
   #end: Sent<End> | undefined;
   readonly #clientsToldOfEnd = new Set<string>();
 
   constructor(
-    readonly record: RunRecord,
+    public record: RunRecord,
     readonly inputs: RunInputs,
     readonly stored: StoredProgress,
     readonly settings: RunSettings,
@@ -83,14 +108,24 @@ export class Run {
     this.clock = clock;
     this.emit = emit;
     this.openedAtMs = clock.nowMs();
+    this.schedule = settings.simulation ? {} : (this.job.schedule ?? {});
+    const deadlineSeconds =
+      this.job.clients.deadlineSeconds ?? (settings.simulation ? undefined : DEFAULT_DEADLINE_SECONDS);
+    this.deadlineMs = deadlineSeconds && 1000 * deadlineSeconds;
+    const { graceSeconds } = this.schedule;
+    this.graceMs = graceSeconds === undefined ? DEFAULT_GRACE_HEARTBEATS * settings.heartbeatMs : 1000 * graceSeconds;
 
     this.roster = new ClientRoster(stored.members, clock, emit);
+    this.reports = new ClientReports(this.roster, (message) => this.warn(message));
+    this.declines = new Declines(clock);
     this.relayLinks = new RelayLinks(this.roster, settings.heartbeatMs);
     this.spool = new PayloadSpool(folder.spoolPath, settings.maxSpoolBytes);
     this.timeline = new TimelineRecorder(clock);
     this.receiver = new ReplyReceiver(this.spool, this.timeline);
 
     this.#lastCheckpoint = stored.checkpoint;
+    const storedOpeningMs = stored.checkpoint?.openedAtMs;
+    this.#lastOpenedAtMs = storedOpeningMs && clock.nowMs() - Math.max(0, Date.now() - storedOpeningMs);
     this.#schema = (stored.checkpoint ?? stored.openRound)?.schema ?? inputs.schema;
     this.testDescription =
       inputs.test && !this.#schema ? computeStatistics({ train: inputs.test as Rows }, this.job.data) : undefined;
@@ -110,6 +145,21 @@ export class Run {
     return this.#lastCheckpoint;
   }
 
+  /** When the last committed round opened, by the run's clock. */
+  get lastOpenedAtMs(): number | undefined {
+    return this.#lastOpenedAtMs;
+  }
+
+  get totals(): RunTotals {
+    return this.#lastCheckpoint?.totals ?? this.stored.totals;
+  }
+
+  /** For the operator: whom the run is waiting for, and what happens next. It is empty while the run is not held up. */
+  get waitNote(): string {
+    const wait = this.waitStatus.current;
+    return wait ? `${describeWait(wait)} ${this.declines.describe()}`.trimEnd() : '';
+  }
+
   /** Set once the run has finished or failed. */
   get end(): Sent<End> | undefined {
     return this.#end;
@@ -124,9 +174,24 @@ export class Run {
     this.#stopper.abort(cause);
   }
 
+  /** Tells the operator, as part of the round in progress. */
+  warn(message: string): void {
+    this.emit({ event: 'warning', round: Math.min(this.job.rounds, (this.last?.round ?? 0) + 1), message });
+  }
+
+  /** A server with one job waits for sites that have declined to think again. A queue must get on to its next job. */
+  failIfTooManyDeclined(needed: number): void {
+    const { queue } = this.settings;
+    if (!queue) return;
+    const countWillingSites = (declined: ReadonlySet<string>) =>
+      Math.max(this.roster.presentCount, queue.countInvitedSites(declined));
+    this.declines.throwIfTooMany(needed, countWillingSites, this.graceMs);
+  }
+
   /** Brings a new session up to date: the schema, the last committed round, its open assignments, and the end. */
   sendSnapshot(session: ClientSession): void {
-    session.send({ welcome: { sessionId: session.id, heartbeatMs: this.settings.heartbeatMs } });
+    const startIds = [...(this.record.startIds ?? [])];
+    session.send({ welcome: { sessionId: session.id, heartbeatMs: this.settings.heartbeatMs, startIds } });
     if (this.#schema) this.#sendSchema(session);
     session.send(this.#buildSettlement(session.clients));
     for (const client of session.clients) {
@@ -159,17 +224,18 @@ export class Run {
   /** Fixes the schema, and tells the sites. */
   setSchema(schema: DataSchema): void {
     this.#schema = schema;
+    this.#setupDigest = undefined;
     for (const session of this.roster.sessions) this.#sendSchema(session);
   }
 
   /** Makes a round final in one transaction, tells the clients that were in it, and drops its payloads. */
-  async commit(
-    checkpoint: RoundCheckpoint,
-    stateIds: ReadonlyMap<string, string>,
-    involvedClients: readonly string[],
-  ): Promise<void> {
-    await this.roster.commit(stateIds, (changed) => this.folder.store.commit(checkpoint, changed));
+  async commit(round: RoundCheckpoint, changes: MemberChanges, involvedClients: readonly string[]): Promise<void> {
+    const elapsedMs = 1000 * round.seconds;
+    const checkpoint = { ...round, totals: sumTotals([this.totals, round]), openedAtMs: Date.now() - elapsedMs };
+    this.#lastOpenedAtMs = this.clock.nowMs() - elapsedMs;
+    await this.roster.commit(changes, (changed) => this.folder.store.commit(checkpoint, changed));
     this.#lastCheckpoint = checkpoint;
+    this.buffer.onCommit();
     for (const [session, clients] of this.roster.groupBySession(new Set(involvedClients)))
       session.send(this.#buildSettlement(clients));
     this.spool.keepOnly(new Set(this.buffer.assignments.flatMap(({ id, request }) => [id, request?.digest])));
@@ -185,20 +251,18 @@ export class Run {
     return this.#clientsToldOfEnd.has(client);
   }
 
-  /** Assignment ids depend on the schema, so a context is good only until the schema is set. */
+  /** Assignment ids depend on the schema, so each attempt at a round has a context of its own. */
   createDispatchContext(): DispatchContext {
-    const { job, roster, receiver, spool, clock, signal, emit } = this;
-    const defaultSeconds = this.settings.simulation ? undefined : DEFAULT_DEADLINE_SECONDS;
-    const deadlineSeconds = job.clients.deadlineSeconds ?? defaultSeconds;
-    const deadlineMs = deadlineSeconds && deadlineSeconds * 1000;
-    const setupDigest = sha256Sync(JSON.stringify([this.record.id, omitPaths(job), this.#schema]));
-    return { job, roster, receiver, spool, clock, deadlineMs, setupDigest, signal, emit };
+    const { job, roster, reports, waitStatus, receiver, spool, clock, signal, emit } = this;
+    this.#setupDigest ??= sha256Sync(JSON.stringify([this.record.id, omitPaths(job), this.#schema]));
+    const setupDigest = this.#setupDigest;
+    return { job, roster, reports, waitStatus, receiver, spool, clock, setupDigest, signal, emit };
   }
 
   /** A settlement tells clients which of their private states are committed, and which assignments still count. */
   #buildSettlement(clients: readonly string[]): Sent<JoinResponse> {
     const stateIds = Object.fromEntries(clients.map((client) => [client, this.roster.getStateId(client)]));
-    const openAssignmentIds = clients.flatMap((client) => this.buffer.getAssignment(client)?.id ?? []);
+    const openAssignmentIds = clients.flatMap((client) => this.buffer.listOpenAssignmentIds(client));
     return { settlement: { round: this.#lastCheckpoint?.round ?? 0, stateIds, openAssignmentIds } };
   }
 

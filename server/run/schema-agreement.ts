@@ -1,45 +1,57 @@
 import { summarizeData } from '../../datasets/pooled-column-summary.js';
 import { buildSchema, type DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, keepOnlyClasses, mergeStatistics } from '../../datasets/statistics.js';
-import { getReadOptions, resolveCohortRules } from '../../federation/job.js';
-import { MAX_SUMMANDS } from '../../federation/statistics/multiword-integers.js';
+import { getReadOptions } from '../../federation/job.js';
 import { SecureStatistics, STATISTICS_TASK } from '../../federation/statistics/secure-statistics.js';
+import { CoveyError } from '../../shared/errors.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { aggregate } from '../rounds/aggregate.js';
-import { RoundJournal } from '../rounds/round-journal.js';
-import { TaskDispatcher } from '../rounds/task-dispatcher.js';
+import type { RoundAttempt } from '../rounds/round-attempt.js';
 import { writeStatistics } from '../storage/statistics-file.js';
+import { RoundScheduler } from './round-scheduler.js';
 import type { Run } from './run.js';
-import { waitForClients } from './wait-for-clients.js';
+
+const listDescriptions = ({ roster }: Run) =>
+  roster.sessions.flatMap(({ description }) => (description as ClientStatistics | undefined) ?? []);
 
 /** As with any secure sum, a restart resumes it: a second sum over other sites would show the difference. */
-async function sumStatisticsSecurely(run: Run): Promise<ClientStatistics> {
-  const { job, roster } = run;
-  const { round, turn } = STATISTICS_TASK;
-  const layout = roster.sessions.find(({ description }) => description)?.description as ClientStatistics;
-  const secureStatistics = new SecureStatistics(job, layout);
+async function sumStatisticsSecurely(run: Run, attempt: RoundAttempt): Promise<ClientStatistics> {
+  const { cohort: members, quorum, dispatcher, journal, waitRules } = attempt;
+  const secureStatistics = new SecureStatistics(run.job, listDescriptions(run)[0]);
   const { pipeline } = secureStatistics;
-  const members = roster.present.slice(0, MAX_SUMMANDS);
-  const quorum = Math.min(resolveCohortRules(job).quorum, members.length);
-  roster.enrol();
-  const openRound = run.stored.openRound ?? { round, cohort: [], entries: {}, charges: 0 };
-  const journal = new RoundJournal(run.folder, roster, openRound);
-  const dispatcher = new TaskDispatcher(run.createDispatchContext(), round);
-  const request = { task: pipeline.task.name, turn, members, quorum, fields: pipeline.task.request, values: {} };
+  const { task, turn } = STATISTICS_TASK;
+  const rules = { members, quorum: Math.min(quorum, members.length), waitRule: waitRules.training };
+  const request = { task, turn, ...rules, fields: pipeline.task.request, values: {} };
   const { values } = await aggregate(request, { how: 'sum', pipeline, dispatcher, journal });
   return secureStatistics.decode(values.sums as Tensors);
 }
 
-/** Pools the statistics of the sites that are there for round 1, builds the schema from them, and tells the sites. */
+async function gatherStatistics(run: Run): Promise<ClientStatistics[]> {
+  const scheduler = new RoundScheduler(run, STATISTICS_TASK.round);
+  if (run.job.privacy.secureAggregation)
+    return [await scheduler.attemptUntilDone((attempt) => sumStatisticsSecurely(run, attempt))];
+  await scheduler.waitForOpening();
+  return listDescriptions(run);
+}
+
+/**
+ * Pools the statistics of the sites that are there for round 1, builds the schema and the method from them, and tells the
+ * sites.
+ */
 export async function agreeOnSchema(run: Run): Promise<DataSchema> {
-  await waitForClients(run, 1);
-  const statistics = run.job.privacy.secureAggregation
-    ? [await sumStatisticsSecurely(run)]
-    : run.roster.sessions.flatMap(({ description }) => (description as ClientStatistics | undefined) ?? []);
-  if (run.testDescription) statistics.push(keepOnlyClasses(run.testDescription));
-  const pooled = mergeStatistics(statistics);
-  const schema = buildSchema(pooled, getReadOptions(run.job));
-  await writeStatistics(run.folder.path, summarizeData(pooled, schema));
-  run.setSchema(schema);
-  return schema;
+  try {
+    const statistics = await gatherStatistics(run);
+    if (run.testDescription) statistics.push(keepOnlyClasses(run.testDescription));
+    const pooled = mergeStatistics(statistics);
+    const schema = buildSchema(pooled, getReadOptions(run.job));
+    // The statistics are worth seeing even if the job turns out not to suit them.
+    await writeStatistics(run.folder.path, summarizeData(pooled, schema));
+    run.inputs.buildMethod(schema);
+    run.setSchema(schema);
+    return schema;
+  } catch (error) {
+    // The remedy is to change a site's data or the job, and a stored sum of the statistics would outlast either.
+    if (error instanceof CoveyError && error.code === 'input') run.record = { ...run.record, isDiscarded: true };
+    throw error;
+  }
 }

@@ -1,51 +1,99 @@
 import { resolveCohortRules } from '../../federation/job.js';
+import { formatDuration } from '../../shared/format.js';
 import { DEFAULT_DEADLINE_SECONDS, type Run } from './run.js';
+import type { RoundWait } from './wait-status.js';
 
-/** How many heartbeats absent clients are given to turn up, after a restart and at the end of a run. */
-const GRACE_HEARTBEATS = 2;
 /** While more clients than this are missing, the count is reported at most once a heartbeat. */
 const MAX_MISSING_TO_REPORT = 20;
 
-const isWithinGrace = ({ clock, settings }: Run, sinceMs: number) =>
-  clock.nowMs() - sinceMs < GRACE_HEARTBEATS * settings.heartbeatMs;
-
-function countRequiredClients(run: Run, round: number): number {
-  const { count, quorum } = resolveCohortRules(run.job);
-  if (run.settings.simulation || round === 1) return count;
-  const isFirstSinceRestart = round === (run.stored.checkpoint?.round ?? 0) + 1;
-  // The clients of a frozen server take a while to give it up and then come together, so the grace starts with the first.
-  const graceStartMs = run.roster.firstJoinAtMs ?? run.clock.nowMs();
-  return isFirstSinceRestart && isWithinGrace(run, graceStartMs) ? count : quorum;
+/** What a round needs before its cohort can be drawn. */
+export interface OpeningRule {
+  readonly round: number;
+  /** The fewest candidates to draw from. */
+  readonly minimum: number;
+  /** The clients that are here and may be drawn. */
+  listCandidates(): readonly string[];
+  /** Whether an absent member gets the grace period to come back in. */
+  deservesGrace(client: string): boolean;
+  /** Says which clients count, if not all do. */
+  readonly qualification?: string;
 }
 
-/** Round 1, and every simulated round, waits for all the job's clients. Any other waits for a quorum. */
-export async function waitForClients(run: Run, round: number): Promise<void> {
-  const { roster, clock, signal } = run;
+/** `total` is how many clients the round cannot do without. */
+type Shortage = Pick<RoundWait, 'needed' | 'next'> & { readonly total: number; listMissing(): readonly string[] };
+
+function findShortage(run: Run, { minimum, listCandidates, deservesGrace, qualification = '' }: OpeningRule): Shortage {
+  const { roster, graceMs } = run;
+  const { count } = resolveCohortRules(run.job);
+  const belowCount = count - roster.presentCount;
+  const listAbsent = () => roster.absent;
+  if (belowCount > 0 && (run.settings.simulation || roster.members.size === 0))
+    return { needed: belowCount, total: count, listMissing: listAbsent, next: `It opens when ${count} are here.` };
+
+  const belowMinimum = minimum - listCandidates().length;
+  if (belowMinimum > 0 || belowCount <= 0) {
+    const next = `It opens when ${minimum}${qualification} are here.`;
+    return { needed: belowMinimum, total: minimum, listMissing: listAbsent, next };
+  }
+
+  const isAwaited = (client: string) =>
+    (roster.getAbsenceMs(client) ?? Infinity) < graceMs && !roster.evicted.has(client) && deservesGrace(client);
+  const awaited = [...roster.members.keys()].filter(isAwaited);
+  const next = `It opens without them once they have been away for ${formatDuration(graceMs / 1000)}.`;
+  return { needed: Math.min(belowCount, awaited.length), total: minimum, listMissing: () => awaited, next };
+}
+
+/**
+ * Resolves when the round may open. A run's first round, and every simulated one, waits for all the job's clients. Any
+ * other waits for its minimum, and during the grace period for those who deserve it.
+ */
+export async function waitForClients(run: Run, rule: OpeningRule): Promise<void> {
+  const { roster, clock, signal, waitStatus, graceMs } = run;
   const { simulation, heartbeatMs } = run.settings;
   let lastReport = { needed: 0, atMs: -Infinity };
   while (true) {
     signal.throwIfAborted();
-    const needed = countRequiredClients(run, round) - roster.presentCount;
+    const { needed, total, listMissing, next } = findShortage(run, rule);
     if (needed <= 0) return;
-    const areWorkersStarting = simulation && isWithinGrace(run, run.openedAtMs);
+    run.failIfTooManyDeclined(total);
+    const describe = () => ({ round: rule.round, needed, missing: listMissing(), next });
+    const areWorkersStarting = simulation && clock.nowMs() - run.openedAtMs < graceMs;
     const isThrottled = needed > MAX_MISSING_TO_REPORT && clock.nowMs() - lastReport.atMs < heartbeatMs;
     if (needed !== lastReport.needed && !areWorkersStarting && !isThrottled) {
-      run.emit({ event: 'waiting', round, needed, missing: roster.absent });
+      run.emit({ event: 'waiting', ...describe() });
       lastReport = { needed, atMs: clock.nowMs() };
     }
-    await roster.waitForChange(signal, heartbeatMs);
+    await waitStatus.during(roster.waitForChange(signal, graceMs || Infinity), describe);
   }
 }
 
-/** Resolves when the clients of an ended run have fetched the model and left. Absent ones get a short while to turn up. */
+/** Resolves when `schedule.intervalSeconds` have passed since the last round opened. */
+export async function waitForInterval(run: Run, round: number): Promise<void> {
+  const { roster, clock, signal, waitStatus } = run;
+  const { intervalSeconds = 0 } = run.schedule;
+  const opensAtMs = (run.lastOpenedAtMs ?? -Infinity) + 1000 * intervalSeconds;
+  const next = `Rounds are at least ${formatDuration(intervalSeconds)} apart, and it opens after that.`;
+  while (!signal.aborted && clock.nowMs() < opensAtMs) {
+    const change = roster.waitForChange(signal, opensAtMs - clock.nowMs());
+    await waitStatus.during(change, () => ({ round, needed: 0, missing: [], next }));
+  }
+}
+
+/**
+ * Resolves when the clients of an ended run have fetched the model and left. Absent members get the grace period to turn
+ * up, or `schedule.lingerSeconds`.
+ */
 export async function drainClients(run: Run, signal: AbortSignal): Promise<void> {
-  const { roster, clock } = run;
-  const { simulation, heartbeatMs } = run.settings;
-  const waitsForAbsent = !simulation && !run.end?.failure;
+  const { roster, clock, graceMs } = run;
+  const { simulation, queue } = run.settings;
+  // A queue keeps the final model for them, and has other jobs to run.
+  const lingerMs = queue ? 0 : 1000 * (run.schedule.lingerSeconds ?? 0);
+  const absentWaitMs = simulation || run.end?.failure ? 0 : Math.max(graceMs, lingerMs);
   const startMs = clock.nowMs();
   const shouldWait = () => {
-    if (roster.presentCount > 0) return clock.nowMs() - startMs < DEFAULT_DEADLINE_SECONDS * 1000;
-    return waitsForAbsent && isWithinGrace(run, startMs) && roster.absent.some((client) => !run.wasToldOfEnd(client));
+    const elapsedMs = clock.nowMs() - startMs;
+    if (roster.presentCount > 0) return elapsedMs < absentWaitMs + DEFAULT_DEADLINE_SECONDS * 1000;
+    return elapsedMs < absentWaitMs && roster.absent.some((client) => !run.wasToldOfEnd(client));
   };
-  while (!signal.aborted && shouldWait()) await roster.waitForChange(signal, heartbeatMs);
+  while (!signal.aborted && shouldWait()) await roster.waitForChange(signal);
 }

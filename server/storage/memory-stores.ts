@@ -18,7 +18,7 @@ function createMemoryRunStore(): RunStore {
   let run: RunRecord | undefined;
   let checkpoint: RoundCheckpoint | undefined;
   let openRound: OpenRound | undefined;
-  const history: RoundSummary[] = [];
+  let history: RoundSummary[] = [];
   const members = new Map<string, RunMember>();
   const saveMembers = (changed: readonly RunMember[]) => {
     for (const member of changed) members.set(member.id, copyRecord(member));
@@ -41,6 +41,14 @@ function createMemoryRunStore(): RunStore {
       history.push(toRoundSummary(checkpoint));
       openRound = undefined;
       saveMembers(changedMembers);
+    },
+    async prune(obsolete) {
+      history = history.filter(({ round }) => !obsolete.rounds.includes(round));
+      for (const id of obsolete.members) members.delete(id);
+    },
+    async discard() {
+      openRound = undefined;
+      members.clear();
     },
     async close() {},
   };

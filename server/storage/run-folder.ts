@@ -117,6 +117,8 @@ export interface RunStatus {
   readonly failure?: string;
   readonly endedEarly?: string;
   readonly method: string;
+  /** The last committed round. */
+  readonly round: number;
   readonly rounds: number;
   readonly history: readonly RoundSummary[];
 }
@@ -135,9 +137,10 @@ export async function readStatus(folder: string): Promise<RunStatus> {
     if (!run) throw noRunError;
     const { rounds, method } = jobSchema.parse(run.job);
     let state: RunStatus['state'] = isLocked ? 'running' : 'interrupted';
-    if (history.length >= rounds || run.endedEarly) state = 'finished';
+    const round = history.at(-1)?.round ?? 0;
+    if (round >= rounds || run.endedEarly) state = 'finished';
     if (run.failure) state = 'failed';
-    return { state, failure: run.failure, endedEarly: run.endedEarly, method: method.name, rounds, history };
+    return { state, failure: run.failure, endedEarly: run.endedEarly, method: method.name, round, rounds, history };
   } finally {
     await store.close();
   }

@@ -1,6 +1,6 @@
 import type { Domain } from '../../federation/contract.js';
 import type { PrivacySpent } from '../../federation/privacy/accountant.js';
-import type { RoundTimeline } from '../../federation/report.js';
+import type { RoundTimeline, RunTotals } from '../../federation/report.js';
 import type { BackendName } from '../../kernels/backend.js';
 import { CoveyError } from '../../shared/errors.js';
 import type { RoundSummary } from '../events.js';
@@ -20,6 +20,20 @@ export interface RunRecord {
   readonly failure?: string;
   /** Why it finished before its last round, if it did. */
   readonly endedEarly?: string;
+  /** A random id for each of the latest starts of a server on this run, by which a site can tell a restore from a crash. */
+  readonly startIds?: readonly string[];
+  /** The sites' data did not suit the job. Nothing was trained, so the next start begins a new run. */
+  readonly isDiscarded?: boolean;
+}
+
+/** What a client has said about its data. */
+export interface DeclaredData {
+  readonly rows?: number;
+  /** The client's own name for this version of its data. */
+  readonly id?: string;
+  readonly descriptionDigest?: string;
+  /** Of the key that the client had enrolled. */
+  readonly keyDigest?: string;
 }
 
 /** A client that has been present when some round opened. */
@@ -29,7 +43,26 @@ export interface RunMember {
   readonly keyDigest: string;
   /** The last committed assignment in which the client kept private state; empty if there was none. */
   readonly stateId: string;
+  /** Its data when it last contributed. */
+  readonly data?: DeclaredData;
+  /** In a run with no last round, about when it was first found to be away. */
+  readonly absentSinceRound?: number;
 }
+
+/** A member as the databases store it. `details` is JSON, with the fields that have no column. */
+export type MemberRow = Pick<RunMember, 'id' | 'keyDigest' | 'stateId'> & { readonly details: string };
+
+export const toMemberRow = ({ id, keyDigest, stateId, ...details }: RunMember): MemberRow => ({
+  id,
+  keyDigest,
+  stateId,
+  details: JSON.stringify(details),
+});
+
+export const fromMemberRow = ({ details, ...columns }: MemberRow): RunMember => ({
+  ...columns,
+  ...JSON.parse(details),
+});
 
 /** The last committed round. */
 export interface RoundCheckpoint extends RoundSummary {
@@ -39,6 +72,10 @@ export interface RoundCheckpoint extends RoundSummary {
   /** The privacy spent so far, under differential privacy. */
   readonly account?: PrivacySpent;
   readonly timeline?: RoundTimeline;
+  /** Over all rounds so far. */
+  readonly totals?: RunTotals;
+  /** When the round opened, as Unix time. */
+  readonly openedAtMs?: number;
 }
 
 export const toRoundSummary = ({
@@ -46,6 +83,8 @@ export const toRoundSummary = ({
   stateDigest: _stateDigest,
   account: _account,
   timeline: _timeline,
+  totals: _totals,
+  openedAtMs: _openedAtMs,
   ...summary
 }: RoundCheckpoint): RoundSummary => summary;
 
@@ -58,6 +97,8 @@ export interface OpenRound extends Pick<RoundCheckpoint, 'round' | 'account'> {
   readonly entries: Readonly<Record<number, string>>;
   /** How many of the sums the account includes. */
   readonly charges: number;
+  /** The clients of earlier attempts at this round that got as far as a secure sum. */
+  readonly summedEarlier?: readonly string[];
 }
 
 /** The records of one run. Each write is one transaction. */
@@ -73,6 +114,10 @@ export interface RunStore {
   saveOpenRound(open: OpenRound, members: readonly RunMember[]): Promise<void>;
   /** Stores the checkpoint, adds it to the history and clears the open round. */
   commit(checkpoint: RoundCheckpoint, members: readonly RunMember[]): Promise<void>;
+  /** Deletes these rounds of the history, and these members. */
+  prune(obsolete: { rounds: readonly number[]; members: readonly string[] }): Promise<void>;
+  /** Deletes the open round and every member, of a run that has committed nothing. */
+  discard(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -122,6 +167,8 @@ export interface JobRecord {
   /** Its last committed round when it ended. */
   readonly last?: Pick<RoundSummary, 'round' | 'metrics'>;
   readonly note?: string;
+  /** Set once it has finished. */
+  readonly runId?: string;
 }
 
 /** The records of a server, which outlive any run. Each write is one transaction. */

@@ -62,6 +62,8 @@ export function createFederationCalls(authenticator: Authenticator, router: RunR
       Join: (request, credentials) => createEventStream((writer) => createHandlers(credentials).join(request, writer)),
       Relay: (request, credentials) =>
         createEventStream<wire.RelayResponse>((writer) => createHandlers(credentials).relay(request, writer)),
+      GetModel: (request, credentials) =>
+        Readable.from(router.getModel(request, authenticator.authenticate(credentials)), { highWaterMark: 1 }),
       Download(request, credentials) {
         const chunks = createHandlers(credentials).download(request);
         // It reads no further ahead than the chunk that is being sent.

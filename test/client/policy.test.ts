@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { folderStorage } from '../../client/node/state-folder.js';
-import { Policy, policySchema } from '../../client/policy/policy.js';
+import { policySchema, SitePolicy } from '../../client/policy/policy.js';
 import { openSpendingStore } from '../../client/state/storage.js';
 import { createReadOptions } from '../../datasets/read-options.js';
 import { computeStatistics } from '../../datasets/statistics.js';
@@ -12,7 +12,7 @@ import { wiretap } from '../support/methods.js';
 import { riddleJob, riddlesOf } from '../support/riddles.js';
 
 const createPolicy = (rules, folder = scratch()) =>
-  new Policy(policySchema.parse(rules), openSpendingStore(folderStorage(folder)));
+  new SitePolicy(policySchema.parse(rules), openSpendingStore(folderStorage(folder)));
 const server = { data: join(scratch({ 'public.csv': fruitCsv(30, 9) }), 'public.csv') };
 const secureJob = { clients: { count: 3 }, privacy: { secureAggregation: true } };
 

@@ -51,7 +51,7 @@ test.each([
     plugins: [method],
     policy: policySchema.parse({ anonymize }),
     dial: (...given) => wiretap(traffic)(createGrpcTransport(...given)),
-    read: async () => ({ data: riddlesOf('x') }),
+    read: async () => ({ data: riddlesOf('x'), getVersion: () => '' }),
     onEnd: async () => {},
   });
   expect(traffic.flatMap(({ up }) => up?.values?.notes ?? [])).toEqual([{ said: sent }]);

@@ -84,7 +84,11 @@ describe('the privacy budget that was spent under release 0.1.0', () => {
     expect(metrics.epsilon).toBeCloseTo(5.5425, 2);
     const [runId] = Object.keys(ledgerBefore.runs);
     expect(readJson(folder, 'north', 'privacy-spent.json').runs).toEqual({
-      [runId]: { epsilon: expect.closeTo(6, 4), delta: 1e-5 },
+      [runId]: expect.objectContaining({
+        epsilon: expect.closeTo(6, 4),
+        delta: 1e-5,
+        answered: [expect.objectContaining({ count: 4 })],
+      }),
     });
   });
 

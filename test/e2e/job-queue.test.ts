@@ -30,7 +30,7 @@ test('a server outlives its jobs and its own restart, and enrolled sites serve o
     ),
   );
 
-  await submit('unwanted', { method: 'fedprox' });
+  await submit('unwanted', { method: 'fedprox', 'schedule.graceSeconds': 3600 });
   await Promise.all([submit('long', { rounds: 100_000 }), first.sees(/(declined the job.*fedprox[\s\S]*){2}/)]);
   expect((await admin('status')).events).toMatchObject([
     { name: 'unwanted', state: 'running', note: expect.stringContaining('declined') },

@@ -331,3 +331,33 @@ test("the edge example learns from readings as they arrive, with the server's an
   expect(result.rounds).toBe(2);
   expect(readdirSync(out)).toEqual(expect.arrayContaining(['model.safetensors', 'metrics.jsonl', 'report.html']));
 });
+
+test('a client that has no data, and is in no round, fetches the latest model and predicts with it', async () => {
+  const schedule = { intervalSeconds: 3600 };
+  const server = await serve({ rounds: 'forever', model: 'linear', train, clients: { count: 1 }, schedule });
+  const device = clientOf({});
+  await expect(device.fetchModel(server.address)).rejects.toThrow('no shared model for this client yet');
+  server.client('a');
+  await server.sees({ event: 'round' });
+  expect(await device.fetchModel(server.address)).toEqual({ round: 1 });
+  await server.close();
+  expect(await labelsOf(device, [apple, lime])).toEqual(['apple', 'lime']);
+  await expect(device.fetchModel(server.address)).rejects.toMatchObject({
+    name: 'CoveyError',
+    message: expect.stringContaining('No connection'),
+  });
+});
+
+test('examples that an app adds are new data, count in full, and the operator hears of those that do not fit', async () => {
+  const job = { rounds: 2, model: 'linear', clients: { count: 1 }, schedule: { newDataOnly: true } };
+  const server = await serve(job, { heartbeatMs: 500 });
+  const device = clientOf({ data: fruit(20, 1, { kinds: ['apple', 'lime'] }) });
+  const joined = device.join(server.address, { name: 'device' });
+  await server.sees({ event: 'waiting', round: 2 });
+  device.add(fruit(60, 2));
+  await joined;
+  expect(server.matching({ event: 'warning' })).toMatchObject([
+    { message: expect.stringContaining('device says: some of its rows') },
+  ]);
+  expect(server.run.reports.getDeclaredData('device').rows).toBeGreaterThan(20);
+});

@@ -1,8 +1,9 @@
-import { existsSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
 import { service as healthService } from 'grpc-health-check';
 import { expect, test } from 'vitest';
+import { decodeTensorFile } from '../../domains/model-file.js';
 import { float32, int32 } from '../../methods/index.js';
 import { readStatus } from '../../server/storage/run-folder.js';
 import { sha256Sync } from '../../shared/node/hash.js';
@@ -62,7 +63,8 @@ test('a non-finite model is never committed: the run fails with its cause, and c
     failure: expect.stringContaining(cause),
     history: [{ round: 1 }],
   });
-  expect(existsSync(join(first.out, 'model.safetensors'))).toBe(false);
+  const saved = decodeTensorFile(readFileSync(join(first.out, 'model.safetensors')), 'the model');
+  expect([...saved.tensors.total.data]).toEqual([1, 1]);
   await first.close();
 
   const second = await serve(job, { method: honest, out: first.out, homes: first.homes });

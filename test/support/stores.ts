@@ -43,6 +43,20 @@ export function testStorage(fresh) {
     expect(await again.history()).toHaveLength(2);
   });
 
+  test('a run can drop rounds and members, or all that came before its first commit', async () => {
+    const open = await fresh();
+    const { store } = await open();
+    await store.saveOpenRound({ round: 1 }, [member('discarded')]);
+    await store.discard();
+    expect(await store.openRound()).toBeUndefined();
+    const kept = { ...member('a'), data: { rows: 3, id: 'x' }, absentSinceRound: 2 };
+    for (const round of [1, 2, 3]) await store.commit(checkpointOf(round), [kept, member('b')]);
+    await store.prune({ rounds: [1, 2], members: ['b'] });
+    const { store: again } = await open();
+    expect((await again.history()).map(({ round }) => round)).toEqual([3]);
+    expect(await again.members()).toEqual([kept]);
+  });
+
   test('a commit that fails leaves nothing of itself', async () => {
     const open = await fresh();
     const { store } = await open();

@@ -17,6 +17,7 @@ import {
   type Method,
   markPrivate,
   number,
+  requireLastRound,
   type Tensors,
   task,
   tensors,
@@ -61,12 +62,14 @@ export default defineMethod({
 
   create(setup): Method<{ generator: Tensors; classifier: Tensors }, FedCgClientState> {
     const { job, options } = setup;
+    requireLastRound(job, "FedCG's alignment");
     const sharing = new ClassifierSharing(setup);
     const gan = createGan(sharing.width, sharing.classes, options.gan.hidden ?? sharing.width);
     const modelFields = { generator: tensors(gan.generator.tensors), classifier: tensors(sharing.head.tensors) };
 
     const train = task({
       name: 'train',
+      weightedByRows: true,
       release: 'each',
       request: modelFields,
       reply: { ...modelFields, loss: number() },

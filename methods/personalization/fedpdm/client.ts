@@ -7,6 +7,7 @@ import {
   int32,
   number,
   range,
+  requireLastRound,
   type Tensors,
   takeRows,
   task,
@@ -28,8 +29,10 @@ const REFERENCE_ROWS = 256;
 
 export function createTrainTask(components: FedPdmComponents) {
   const { job, options, sharing, fields } = components;
+  requireLastRound(job, "FedPDM's guidance");
   return task({
     name: 'train',
+    weightedByRows: true,
     release: 'each',
     request: fields,
     reply: { ...fields, loss: number() },

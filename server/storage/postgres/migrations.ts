@@ -8,6 +8,7 @@ export const MIGRATIONS: readonly string[] = [
    CREATE TABLE covey_rounds (run TEXT, round INTEGER, json TEXT NOT NULL, PRIMARY KEY (run, round));
    CREATE SEQUENCE covey_saves;
    CREATE TABLE covey_records (kind TEXT, key TEXT, json TEXT NOT NULL, saved BIGINT NOT NULL, PRIMARY KEY (kind, key));`,
+  `ALTER TABLE covey_members ADD COLUMN details TEXT NOT NULL DEFAULT '{}';`,
 ];
 
 /** Every version of Covey reads this one row, so its columns stay as they are. `id` keeps apart the blobs of two databases. */

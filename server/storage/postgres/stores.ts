@@ -1,4 +1,12 @@
-import { type RunMember, type RunStore, type ServerStore, toRoundSummary } from '../store-interfaces.js';
+import {
+  fromMemberRow,
+  type MemberRow,
+  type RunMember,
+  type RunStore,
+  type ServerStore,
+  toMemberRow,
+  toRoundSummary,
+} from '../store-interfaces.js';
 import type { SqlQuery } from './connection.js';
 import type { LeaderLease } from './leader-lease.js';
 
@@ -16,19 +24,27 @@ export function createPostgresRunStore(lease: LeaderLease, name: string): RunSto
       key,
       JSON.stringify(value),
     );
+  const deleteOpenRound = (query: SqlQuery) =>
+    query("DELETE FROM covey_documents WHERE run = $1 AND name = 'open round'", name);
   const putMembers = (query: SqlQuery, members: readonly RunMember[]) =>
     query(
-      `INSERT INTO covey_members SELECT $1, * FROM unnest($2::text[], $3::text[], $4::text[])
-       ON CONFLICT (run, id) DO UPDATE SET key_digest = excluded.key_digest, state_id = excluded.state_id`,
+      `INSERT INTO covey_members SELECT $1, * FROM unnest($2::text[], $3::text[], $4::text[], $5::text[])
+       ON CONFLICT (run, id) DO UPDATE
+       SET key_digest = excluded.key_digest, state_id = excluded.state_id, details = excluded.details`,
       name,
-      ...(['id', 'keyDigest', 'stateId'] as const).map((column) => members.map((member) => member[column])),
+      ...(['id', 'keyDigest', 'stateId', 'details'] as const).map((column) =>
+        members.map((member) => toMemberRow(member)[column]),
+      ),
     );
   return {
     run: () => readDocument('run'),
     saveRun: (run) => lease.write((query) => writeDocument(query, 'run', run)),
     checkpoint: () => readDocument('checkpoint'),
-    members: () =>
-      lease.read('SELECT id, key_digest AS "keyDigest", state_id AS "stateId" FROM covey_members WHERE run = $1', name),
+    async members() {
+      const columns = 'id, key_digest AS "keyDigest", state_id AS "stateId", details';
+      const rows = await lease.read<MemberRow>(`SELECT ${columns} FROM covey_members WHERE run = $1`, name);
+      return rows.map(fromMemberRow);
+    },
     history: (after = 0) =>
       parseJsonRows(
         lease.read('SELECT json FROM covey_rounds WHERE run = $1 AND round > $2 ORDER BY round', name, after),
@@ -48,8 +64,18 @@ export function createPostgresRunStore(lease: LeaderLease, name: string): RunSto
           checkpoint.round,
           JSON.stringify(toRoundSummary(checkpoint)),
         );
-        await query("DELETE FROM covey_documents WHERE run = $1 AND name = 'open round'", name);
+        await deleteOpenRound(query);
         await putMembers(query, members);
+      }),
+    prune: ({ rounds, members }) =>
+      lease.write(async (query) => {
+        await query('DELETE FROM covey_rounds WHERE run = $1 AND round = ANY($2)', name, rounds);
+        await query('DELETE FROM covey_members WHERE run = $1 AND id = ANY($2)', name, members);
+      }),
+    discard: () =>
+      lease.write(async (query) => {
+        await deleteOpenRound(query);
+        await query('DELETE FROM covey_members WHERE run = $1', name);
       }),
     async close() {},
   };

@@ -4,6 +4,7 @@ import {
   initialLanguageWeights,
   type RlExtension,
   type RolloutContext,
+  requireLastRound,
   rlExtensionPoint,
   SeededRandom,
   SettingError,
@@ -24,6 +25,7 @@ const withR2m =
     if (groupSize < 3) throw optionError("a group's entropy is constant unless groupSize is at least 3.");
     if (!model.decoder.architecture.rewards)
       throw new SettingError(['models', 'reward'], 'it is no reward model. Train one with model.reward: true.');
+    if (options.adapts === 'all') requireLastRound(job, "R2M's use of the policy's state");
 
     const headSpecs = ({ decoder }: LanguageModel) =>
       rewardHeadSpecs({

@@ -1,0 +1,203 @@
+import { resolveCohortRules } from '../../federation/job.js';
+import { MAX_DELAY_SECONDS } from '../../federation/schedule.js';
+import { MAX_SUMMANDS } from '../../federation/statistics/multiword-integers.js';
+import { hasBufferedTask, type MethodInstance } from '../../jobs/instance.js';
+import { formatDuration } from '../../shared/format.js';
+import { countMinimumCandidates, getRoundQuorum, isCohortFinal, sampleCohort } from '../rounds/cohort.js';
+import type { RoundAttempt } from '../rounds/round-attempt.js';
+import { RoundJournal } from '../rounds/round-journal.js';
+import { TaskDispatcher } from '../rounds/task-dispatcher.js';
+import { QuorumError } from '../rounds/wait-rule.js';
+import type { OpenRound } from '../storage/store-interfaces.js';
+import type { Run } from './run.js';
+import { waitForClients } from './wait-for-clients.js';
+
+/** If this many cohorts in a row have their replies refused, the job is at fault, and not the clients. */
+const MAX_REFUSED_COHORTS = 4;
+
+/**
+ * Decides when one round opens, who is in it, and when it is drawn again. It implements "The rule of a round" in
+ * docs/protocol.md. Without an `instance`, it schedules the secure sum of statistics that comes before round 1.
+ */
+export class RoundScheduler {
+  /** Everyone who has been drawn, in any attempt. */
+  readonly drawn = new Set<string>();
+  readonly #minimum: number;
+  /** Whether the job wants every client in every round. */
+  readonly #wantsEveryone: boolean;
+  /** The clients that have missed a deadline in this round, and those of them that missed the latest. */
+  readonly #overdue = new Set<string>();
+  #lastOverdue: readonly string[] = [];
+  readonly #refused = new Set<string>();
+  #refusedCohorts = 0;
+  /** The members of earlier attempts whose secure sums may be known. A sum over any of them could give one away. */
+  readonly #summed: Set<string>;
+  /** The attempt that a restart interrupted after it had stored a sum. It keeps its cohort. */
+  #interrupted: OpenRound | undefined;
+  #deadlineMs: number | undefined;
+
+  constructor(
+    private readonly run: Run,
+    private readonly round: number,
+    private readonly instance?: MethodInstance,
+  ) {
+    const { count, perRound } = resolveCohortRules(run.job);
+    const { overSelection = 1, newDataOnly } = run.schedule;
+    const isBuffered = hasBufferedTask(instance?.pipelines.values() ?? []);
+    this.#wantsEveryone = perRound === count && !isBuffered && overSelection === 1 && !newDataOnly;
+    this.#minimum = countMinimumCandidates(run.job, instance?.accountant);
+    this.#deadlineMs = run.deadlineMs;
+    const { openRound } = run.stored;
+    if (openRound?.round === round && Boolean(openRound.schema) === Boolean(instance)) this.#interrupted = openRound;
+    this.#summed = new Set(this.#interrupted?.summedEarlier);
+  }
+
+  /** Calls `work` with one cohort after another, until it does not end in a `QuorumError`. */
+  async attemptUntilDone<T>(work: (attempt: RoundAttempt) => Promise<T>): Promise<T> {
+    for (let redraws = 0; ; redraws++) {
+      await this.waitForOpening();
+      const attempt = this.#openAttempt(redraws);
+      try {
+        return await work(attempt);
+      } catch (error) {
+        if (!(error instanceof QuorumError)) throw error;
+        this.prepareRedraw(attempt, error);
+      }
+    }
+  }
+
+  /** Resolves when a cohort can be drawn, with all who are here enrolled. */
+  async waitForOpening(): Promise<void> {
+    const { roster, schedule } = this.run;
+    await waitForClients(this.run, {
+      round: this.round,
+      minimum: this.#minimum,
+      listCandidates: () => this.#listCandidates(),
+      // After a restart of the server, every job waits for its members to find it again.
+      deservesGrace: (client) => this.drawn.size === 0 && (this.#wantsEveryone || !roster.hasLeft(client)),
+      qualification: this.#describeQualification(schedule.newDataOnly),
+    });
+    roster.enrol();
+  }
+
+  /** Whether enough other clients are here for a new attempt, if the task gives up on those that are `pending`. */
+  canRedraw({ cohort, journal }: Pick<RoundAttempt, 'cohort' | 'journal'>, pending: ReadonlySet<string>): boolean {
+    const unusable = journal.hasSums ? new Set(cohort) : pending;
+    const others = this.#listCandidates().filter((client) => !unusable.has(client) && !pending.has(client));
+    return others.length >= this.#minimum;
+  }
+
+  /** Notes who held the attempt up. Throws the error if the round must fail instead. */
+  prepareRedraw({ cohort, journal }: RoundAttempt, error: QuorumError): void {
+    const { roster, emit } = this.run;
+    const { overdue, refusals } = error;
+    if (isCohortFinal(this.instance?.accountant, journal) || overdue.length + refusals.size === 0) throw error;
+    if (journal.hasSums) for (const client of cohort) this.#summed.add(client);
+
+    // A revoked site is missing, not at fault: it may be invited again.
+    const refused = [...refusals.keys()].filter((client) => !roster.evicted.has(client));
+    for (const client of refused) this.#refused.add(client);
+    if (overdue.length === 0 && refused.length > 0 && !this.#mayRedrawAfterRefusals()) throw error;
+
+    for (const client of overdue) this.#overdue.add(client);
+    this.#lastOverdue = overdue;
+    let message = `It is drawn again: ${error.message}`;
+    // A client that is here and late may only be slow, and so may the next ones.
+    if (this.#deadlineMs && overdue.some((client) => roster.getSession(client))) {
+      this.#deadlineMs = Math.min(2 * this.#deadlineMs, 1000 * MAX_DELAY_SECONDS);
+      message += ` This round's deadline is now ${formatDuration(this.#deadlineMs / 1000)}.`;
+    }
+    emit({ event: 'warning', round: this.round, message });
+  }
+
+  /** A simulation does not redraw for refusals, since the order in which they came would decide its result. */
+  #mayRedrawAfterRefusals(): boolean {
+    const { roster, settings } = this.run;
+    const usable = [...new Set([...roster.members.keys(), ...roster.present])].filter((id) => this.#isUsable(id));
+    this.#refusedCohorts++;
+    return !settings.simulation && this.#refusedCohorts < MAX_REFUSED_COHORTS && usable.length >= this.#minimum;
+  }
+
+  #isUsable(client: string): boolean {
+    return !this.#refused.has(client) && !this.#summed.has(client);
+  }
+
+  #listCandidates(): readonly string[] {
+    const { roster, reports, schedule } = this.run;
+    return roster.present.filter(
+      (client) => this.#isUsable(client) && (!schedule.newDataOnly || reports.hasNewData(client)),
+    );
+  }
+
+  #describeQualification(newDataOnly = false): string {
+    if (this.#summed.size > 0) return ' that were not in its earlier secure sum';
+    if (this.#refused.size > 0) return ' whose replies were not refused';
+    return newDataOnly ? ' with new data' : '';
+  }
+
+  /** Leaves out the clients that have missed a deadline, as far as enough remain. */
+  #drawCohort(): readonly string[] {
+    const { job, buffer, schedule } = this.run;
+    const candidates = this.#listCandidates();
+    const lastOverdue = new Set(this.#lastOverdue);
+    const pool =
+      [this.#overdue, lastOverdue]
+        .map((late) => candidates.filter((client) => !late.has(client)))
+        .find((punctual) => punctual.length >= this.#minimum) ?? candidates;
+    if (!this.instance) return pool.slice(0, MAX_SUMMANDS);
+    const idle = pool.filter((client) => !buffer.getAssignment(client));
+    const size = Math.ceil(resolveCohortRules(job).perRound * (schedule.overSelection ?? 1) - 1e-9);
+    return sampleCohort(this.instance, this.round, idle, size);
+  }
+
+  #openAttempt(redraws: number): RoundAttempt {
+    const { run, round, instance } = this;
+    const openRound = this.#interrupted ?? {
+      round,
+      schema: instance?.schema,
+      account: run.last?.account ?? instance?.accountant?.initialSpent(),
+      cohort: this.#drawCohort(),
+      entries: {},
+      charges: 0,
+      summedEarlier: this.#summed.size > 0 ? [...this.#summed] : undefined,
+    };
+    this.#interrupted = undefined;
+    // Version 0.1.0 stored no cohort for the statistics.
+    const cohort = instance || openRound.cohort.length > 0 ? openRound.cohort : this.#drawCohort();
+    for (const client of cohort) this.drawn.add(client);
+    const journal = new RoundJournal(run.folder, run.roster, openRound);
+    return {
+      cohort,
+      journal,
+      quorum: getRoundQuorum(run.job),
+      target: instance && (run.schedule.overSelection ?? 1) > 1 ? resolveCohortRules(run.job).perRound : undefined,
+      dispatcher: new TaskDispatcher(run.createDispatchContext(), round, redraws),
+      waitRules: this.createWaitRules({ cohort, journal }),
+    };
+  }
+
+  createWaitRules(attempt: Pick<RoundAttempt, 'cohort' | 'journal'>): RoundAttempt['waitRules'] {
+    const deadlineMs = this.#deadlineMs;
+    const isFinal = () => isCohortFinal(this.instance?.accountant, attempt.journal);
+    const training = {
+      deadlineMs,
+      shouldGiveUp: (pending: ReadonlySet<string>) => {
+        if (isFinal() || this.canRedraw(attempt, pending)) return true;
+        this.run.failIfTooManyDeclined(this.#minimum);
+        return false;
+      },
+      describeShortfall: () => {
+        if (isFinal()) return 'its sum is only noise, since a private round is not drawn again';
+        const others = attempt.journal.hasSums ? 'clients that were not in its secure sum' : 'other clients';
+        return `it goes on when they answer, or is drawn again when ${this.#minimum} ${others} are here`;
+      },
+    };
+    const evaluation = {
+      deadlineMs,
+      maxAbsenceMs: this.#wantsEveryone ? this.run.graceMs : 0,
+      shouldGiveUp: () => true,
+      describeShortfall: () => 'it goes on without scores',
+    };
+    return { training, evaluation };
+  }
+}
