@@ -1,26 +1,20 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
 import { createGrpcTransport } from '../client/node/grpc-transport.js';
 import { runClients } from '../client/runtime/connection.js';
 import { Participant } from '../client/runtime/participant.js';
-import type { KeyValueStore } from '../client/state/round-store.js';
 import { signIn } from '../client/transport/sign-in.js';
 import type { Transport } from '../client/transport/transport.js';
 import type { Dataset } from '../datasets/rows.js';
 import { computeStatistics } from '../datasets/statistics.js';
-import { parseInvitation } from '../federation/invitation.js';
 import { resolveJob } from '../jobs/resolve.js';
 import { Engine } from '../kernels/engine.js';
 import { openCpuBackend } from '../kernels/node/backends.js';
-import { callAdmin } from '../server/access/admin-client.js';
 import { sleep } from '../shared/async/abort.js';
 import { secureRandomHex } from '../shared/digest.js';
 import { loadPopulation } from '../simulations/client-datasets.js';
-import { COVEY_CLI } from './framework-runs.js';
-import { findDescendant, readCpuSeconds, readMegabytes } from './procfs.js';
+import { readCpuSeconds, readMegabytes } from './procfs.js';
+import { nullStore, type RoundLine, startServerProcess } from './server-process.js';
 
 // The load generator of the `connections` benchmark. It starts a real server, and runs thousands of real clients in
 // this process, each with its own key and TLS connections. It prints its measurements as one line of JSON.
@@ -34,37 +28,16 @@ const rawJob = JSON.parse(readFileSync(join(folder, 'job.json'), 'utf8'));
 const { job } = await resolveJob(rawJob);
 const { clients } = await loadPopulation(job);
 
-writeFileSync(
-  join(folder, 'job.yaml'),
-  JSON.stringify({ ...rawJob, rounds: 1e6, data: { ...rawJob.data, path: undefined } }),
-);
-const out = join(folder, 'server');
-const server = spawn(process.execPath, [
-  COVEY_CLI,
-  'server',
-  join(folder, 'job.yaml'),
-  '--out',
-  out,
-  '--listen',
-  '127.0.0.1:0',
-  '--invite-only',
-  '--backend',
-  'cpu',
-  '--json',
-]);
-process.on('exit', () => server.kill('SIGKILL'));
-server.on('exit', (status) => process.exit(status || 1));
-
 let presentCount = 0;
-let listening = false;
-const rounds: { seconds: number; clients: number }[] = [];
-createInterface(server.stdout).on('line', (line) => line.includes('"round"') && rounds.push(JSON.parse(line)));
-createInterface(server.stderr).on('line', (line) => {
-  listening ||= line.startsWith('Listening');
-  presentCount = Number(/; (\d+) here/.exec(line)?.[1] ?? presentCount);
+const rounds: RoundLine[] = [];
+const endlessJob = { ...rawJob, rounds: 'forever', data: { ...rawJob.data, path: undefined } };
+const server = await startServerProcess(folder, endlessJob, {
+  onRound: (round) => rounds.push(round),
+  onLog(line) {
+    presentCount = Number(/; (\d+) here/.exec(line)?.[1] ?? presentCount);
+  },
 });
-
-const serverPid = findDescendant(COVEY_CLI);
+const serverPid = server.pid;
 
 /** Waits for `condition`. Returns the elapsed seconds and the server's CPU seconds. */
 async function waitUntil(condition: () => boolean) {
@@ -80,19 +53,8 @@ async function timeRounds() {
   return { ...(await waitUntil(() => rounds.length >= first + ROUNDS_PER_PHASE)), count: ROUNDS_PER_PHASE };
 }
 
-const nullStore: KeyValueStore = {
-  locate: (name) => name,
-  get: async () => undefined,
-  put: async () => {},
-  list: async () => [],
-  delete: async () => {},
-};
-
-await waitUntil(() => listening);
 const emptyMb = readMegabytes(serverPid, 'VmRSS');
-const invitation = parseInvitation(
-  (await callAdmin(out, 'Invite', { uses: clients.size, validSeconds: 3600 })).invitation,
-);
+const invitation = await server.invite(clients.size);
 const engine = new Engine(await openCpuBackend());
 const transports = new Map<string, Transport>();
 const connected = new Set<string>();
@@ -148,6 +110,5 @@ console.log(
     after,
   }),
 );
-server.removeAllListeners('exit').kill('SIGKILL');
-await once(server, 'exit');
+await server.stop();
 process.exit(0);
