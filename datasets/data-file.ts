@@ -15,6 +15,8 @@ export interface DataFile {
   readonly name: string;
   /** Its size in bytes as it is stored, if that is known. */
   readonly size?: number;
+  /** The encoding of its text, if that is known. */
+  readonly encoding?: string;
   /** Its content from the start, unpacked if it is gzipped. */
   chunks(): AsyncIterable<Uint8Array>;
 }
@@ -22,7 +24,15 @@ export interface DataFile {
 export interface NamedBytes {
   readonly name: string;
   readonly bytes: Uint8Array;
+  /** The encoding of its text, if that is known. */
+  readonly encoding?: string;
 }
+
+/** The file, to be read in the job's `data.encoding` unless its own is known. */
+export const withEncoding = <File extends DataFile>(file: File, encoding: string | undefined): File => ({
+  ...file,
+  encoding: file.encoding ?? encoding,
+});
 
 export const startsWith = (bytes: Uint8Array, magic: string) =>
   [...magic].every((letter, i) => bytes[i] === letter.charCodeAt(0));
@@ -48,8 +58,9 @@ export async function* guardDecompression(name: string, chunks: AsyncIterable<Ui
 
 const CHUNK_BYTES = 2 ** 20;
 
-export const inMemoryFile = ({ name, bytes }: NamedBytes): DataFile => ({
+export const inMemoryFile = ({ name, bytes, encoding }: NamedBytes): DataFile => ({
   name,
+  encoding,
   size: bytes.length,
   async *chunks() {
     if (isGzipped(bytes)) {

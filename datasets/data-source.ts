@@ -37,5 +37,5 @@ export async function readDataSource(source: DataSourceDefinition, location: str
     throw inputError(`${name} failed: ${getErrorMessage(error)}`);
   }
   if (lines.length === 0) throw inputError(`${name} gave no records.`);
-  return { name, bytes: new Uint8Array(await new Blob(lines).arrayBuffer()) };
+  return { name, bytes: new Uint8Array(await new Blob(lines).arrayBuffer()), encoding: 'utf-8' };
 }

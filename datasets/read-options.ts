@@ -14,6 +14,10 @@ export const readOptionsSchema = z.object({
   header: z.boolean().optional(),
   /** The names of the columns, for a file that has no header. */
   columns: z.array(nameSchema).optional(),
+  /** The encoding of text files, such as `windows-1252` or `shift_jis`. */
+  encoding: z.string().min(1).max(64).optional(),
+  /** The sheet to read, in a workbook that has several. */
+  sheet: nameSchema.optional(),
   decimal: z.enum(['.', ',']).optional(),
   missing: z.enum(['fill', 'drop', 'refuse']).default('fill'),
   /** A blank is always missing. */

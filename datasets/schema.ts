@@ -43,7 +43,15 @@ export const dataSchema = z.object({
   unused: z.array(name).optional(),
   /** How to read new rows for prediction. Its `columns` are the first client's header. */
   reading: readOptionsSchema
-    .pick({ label: true, columns: true, decimal: true, missing: true, missingValues: true })
+    .pick({
+      label: true,
+      columns: true,
+      encoding: true,
+      sheet: true,
+      decimal: true,
+      missing: true,
+      missingValues: true,
+    })
     .optional(),
 });
 
@@ -270,6 +278,14 @@ export function buildSchema(merged: ClientStatistics, options: ReadOptions): Dat
     shape: [total(features.columns.map(encodedFeatureWidth))],
     ...labels,
     ...features,
-    reading: { label, columns: header ?? merged.columns, decimal, missing, missingValues },
+    reading: {
+      label,
+      columns: header ?? merged.columns,
+      decimal,
+      missing,
+      missingValues,
+      encoding: options.encoding,
+      sheet: options.sheet,
+    },
   };
 }

@@ -2,9 +2,9 @@ import * as z from 'zod';
 import { getErrorMessage, inputError } from '../shared/errors.js';
 import { isRecord } from '../shared/objects.js';
 import { chatMessageSchema, type Prompt } from '../shared/prompt-schema.js';
-import type { NamedBytes } from './data-file.js';
+import type { DataFile } from './data-file.js';
 import { parseJson } from './formats/json.js';
-import { detectEncoding } from './formats/text-stream.js';
+import { readAllText } from './formats/text-stream.js';
 import type { LabelledRows } from './rows-interface.js';
 
 export interface TextRecord {
@@ -116,17 +116,14 @@ function parseContent(fields: JsonFields): TextContent {
   throw new Error(`a record needs "text", "prompt" and "answer", or "messages", and this one has ${keys}`);
 }
 
-function decodeText({ name, bytes }: NamedBytes): string {
-  try {
-    return new TextDecoder(detectEncoding(bytes), { fatal: true }).decode(bytes);
-  } catch {
-    throw inputError(`${name} is not text in UTF-8 or UTF-16. Save it as UTF-8.`);
-  }
+interface NamedText {
+  readonly name: string;
+  readonly text: string;
 }
 
 /** Each value of a JSON array or of JSON Lines, with its place. */
-function parseJsonValues(file: NamedBytes): { where: string; value: unknown }[] {
-  const text = decodeText(file);
+function parseJsonValues(file: NamedText): { where: string; value: unknown }[] {
+  const { text } = file;
   if (/^\s*\[/.test(text))
     return (parseJson(text, file.name) as unknown[]).map((value, i) => ({
       where: `${file.name}, record ${i + 1}`,
@@ -156,7 +153,7 @@ export function parseTextRecord(value: unknown, where: string, { label, groupBy 
 }
 
 /** Reads running text, prompts with answers, or chats; and GSM8K, SVAMP and MultiArith as they are published. */
-export function readTexts(file: NamedBytes, options: PartitionFields = {}): TextRows {
+export function parseTexts(file: NamedText, options: PartitionFields = {}): TextRows {
   const rows = parseJsonValues(file).map(({ where, value }) => parseTextRecord(value, where, options));
   if (rows.length === 0) throw inputError(`${file.name} has no records.`);
   return {
@@ -167,3 +164,6 @@ export function readTexts(file: NamedBytes, options: PartitionFields = {}): Text
     groups: options.groupBy === undefined ? undefined : rows.map((row) => row.group),
   };
 }
+
+export const readTexts = async (file: DataFile, options?: PartitionFields): Promise<TextRows> =>
+  parseTexts({ name: file.name, text: await readAllText(file) }, options);

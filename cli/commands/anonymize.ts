@@ -1,8 +1,9 @@
-import { text as wholeStream } from 'node:stream/consumers';
+import { buffer } from 'node:stream/consumers';
 import type { Anonymized } from '../../applications/anonymizer/anonymize.js';
 import { anonymizerSettingsSchema, createAnonymizer } from '../../applications/anonymizer/create-anonymizer.js';
 import { explainEdits } from '../../applications/anonymizer/explain.js';
 import { openLocalModels } from '../../client/node/local-models.js';
+import { inMemoryFile } from '../../datasets/data-file.js';
 import { parseSourceUrl } from '../../datasets/data-source.js';
 import { readAllText } from '../../datasets/formats/text-stream.js';
 import { openFile } from '../../datasets/node/files.js';
@@ -25,7 +26,9 @@ async function readInputTexts(text: string | undefined, data: string | undefined
   if (text !== undefined && data !== undefined) throw inputError('Give either a text or --data.');
   if (data === undefined) {
     if (text === undefined && process.stdin.isTTY) throw inputError('Give a text, or --data, or pipe the text in.');
-    return [text ?? (await wholeStream(process.stdin)).replace(/\r?\n$/, '')];
+    if (text !== undefined) return [text];
+    const piped = inMemoryFile({ name: 'Standard input', bytes: await buffer(process.stdin) });
+    return [(await readAllText(piped)).replace(/\r?\n$/, '')];
   }
   if (parseSourceUrl(data)) throw inputError('covey anonymize reads no data source. Give --data a file.');
   if (!/\.jsonl?(\.gz)?$/.test(data)) return [(await readAllText(await openFile(data))).replace(/\n$/, '')];

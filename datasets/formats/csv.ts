@@ -7,7 +7,7 @@ import { numberedNames } from '../tables/column-roles.js';
 import { TableBuilder } from '../tables/table-builder.js';
 import type { TableRows } from '../tables/table-types.js';
 import { type CsvDialect, detectDialect, forEachQuotedRecord } from './csv-dialect.js';
-import { chunkByLines, MAX_RECORD_LENGTH, withTextStream } from './text-stream.js';
+import { chunkByLines, MAX_RECORD_LENGTH } from './text-stream.js';
 
 class UnclosedQuoteError extends CoveyError {
   constructor(
@@ -123,27 +123,26 @@ class CsvReader<Result> {
 /** How much of a file its dialect is judged by. */
 const SAMPLE_LENGTH = 2 ** 18;
 
-const parseCsv = <Result>(
+async function parseCsv<Result>(
   file: DataFile,
   options: ReadOptions,
   quoted: boolean,
   createSink: RecordSinkFactory<Result>,
-) =>
-  withTextStream(file, async (chunks) => {
-    const startReader = (sample: string) => {
-      const reader = new CsvReader(file.name, sample, options, quoted, createSink);
-      if (sample) reader.push(sample);
-      return reader;
-    };
-    let reader: CsvReader<Result> | undefined;
-    let sample = '';
-    for await (const chunk of chunkByLines(file.name, chunks)) {
-      if (reader) reader.push(chunk);
-      else sample += chunk;
-      if (!reader && sample.length >= SAMPLE_LENGTH) reader = startReader(sample);
-    }
-    return (reader ?? startReader(sample)).finish();
-  });
+): Promise<Result> {
+  const startReader = (sample: string) => {
+    const reader = new CsvReader(file.name, sample, options, quoted, createSink);
+    if (sample) reader.push(sample);
+    return reader;
+  };
+  let reader: CsvReader<Result> | undefined;
+  let sample = '';
+  for await (const chunk of chunkByLines(file)) {
+    if (reader) reader.push(chunk);
+    else sample += chunk;
+    if (!reader && sample.length >= SAMPLE_LENGTH) reader = startReader(sample);
+  }
+  return (reader ?? startReader(sample)).finish();
+}
 
 /** Tab-separated files often have no quoting, so one whose quotes do not parse is read again with quotes as text. */
 const parseWithQuoteFallback = <Result>(

@@ -4,7 +4,7 @@ import type { ReadOptions } from '../read-options.js';
 import type { TableRows } from '../tables/table-types.js';
 import { readCsv } from './csv.js';
 import { readJsonLines, readJsonList, readLeaf } from './json.js';
-import { detectEncoding } from './text-stream.js';
+import { readTextHead } from './text-stream.js';
 
 const MAGIC_BYTES = {
   parquet: 'PAR1',
@@ -28,7 +28,7 @@ export async function detectFormat(file: DataFile): Promise<FileFormat> {
   const { name, bytes } = await readDataBytes(file, HEAD_BYTES);
   const binary = Object.entries(MAGIC_BYTES).find(([, magic]) => startsWith(bytes, magic));
   if (binary) return binary[0] as FileFormat;
-  const text = new TextDecoder(detectEncoding(bytes)).decode(bytes).trimStart();
+  const text = (await readTextHead(file, HEAD_BYTES)).trimStart();
   if (/^\[\s*[{[\]]/.test(text)) return 'list';
   if (!/^\{\s*["}]/.test(text)) return /\.(jsonl?|ndjson)(\.gz)?$/i.test(name) ? 'lines' : 'csv';
   if (/\.(jsonl|ndjson)(\.gz)?$/i.test(name) || /^\{.*\}[ \t]*[\r\n]\s*\{/.test(text)) return 'lines';

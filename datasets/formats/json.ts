@@ -5,7 +5,8 @@ import type { DataFile } from '../data-file.js';
 import type { ReadOptions } from '../read-options.js';
 import { RecordTableBuilder } from '../tables/record-table-builder.js';
 import type { TableRows } from '../tables/table-types.js';
-import { chunkByLines, NotUtf8Error, withTextStream } from './text-stream.js';
+import { decodeChunks } from './text-decoding.js';
+import { forEachLine } from './text-stream.js';
 
 const invalidJsonError = (where: string, error: unknown) =>
   inputError(`${where}: this is not valid JSON (${getErrorMessage(error).replace(/\s+/g, ' ').slice(0, 200)}).`);
@@ -20,8 +21,7 @@ export function parseJson(text: string, where: string): unknown {
 
 /** Visits the values at `path` as they are parsed, and keeps none of them. */
 async function forEachJsonValue(
-  name: string,
-  chunks: AsyncIterable<string>,
+  file: DataFile,
   path: string,
   visit: (element: ParsedElementInfo) => void,
 ): Promise<void> {
@@ -32,12 +32,12 @@ async function forEachJsonValue(
     count++;
   };
   try {
-    for await (const chunk of chunks) parser.write(chunk);
+    for await (const chunk of decodeChunks(file)) parser.write(chunk);
     if (!parser.isEnded) throw new SyntaxError('it is cut short');
   } catch (error) {
     // Errors from decoding the text or from a record already say where they are.
-    if (error instanceof CoveyError || error instanceof NotUtf8Error) throw error;
-    throw invalidJsonError(count ? `${name}, after record ${count}` : name, error);
+    if (error instanceof CoveyError) throw error;
+    throw invalidJsonError(count ? `${file.name}, after record ${count}` : file.name, error);
   }
 }
 
@@ -45,37 +45,27 @@ async function forEachJsonValue(
 const replaceNaNWithNull = (text: string) =>
   text.includes('NaN') ? text.replace(/"(?:\\.|[^"\\])*"|NaN/g, (match) => (match === 'NaN' ? 'null' : match)) : text;
 
-export const readJsonLines = (file: DataFile, options: ReadOptions): Promise<TableRows> =>
-  withTextStream(file, async (chunks) => {
-    const placeOf = (line: number) => `${file.name}, line ${line}`;
-    const table = new RecordTableBuilder({ source: file.name, placeOf }, options);
-    let line = 0;
-    for await (const chunk of chunkByLines(file.name, chunks)) {
-      for (const text of chunk.slice(0, -1).split('\n')) {
-        line++;
-        if (text.trim()) table.add(parseJson(replaceNaNWithNull(text), placeOf(line)), line);
-      }
-    }
-    return table.finish();
-  });
+export async function readJsonLines(file: DataFile, options: ReadOptions): Promise<TableRows> {
+  const placeOf = (line: number) => `${file.name}, line ${line}`;
+  const table = new RecordTableBuilder({ source: file.name, placeOf }, options);
+  await forEachLine(file, (text, line) => table.add(parseJson(replaceNaNWithNull(text), placeOf(line)), line));
+  return table.finish();
+}
 
 /** A list of records, which may be `wrapped` in an object as one of its fields. */
-export const readJsonList = (file: DataFile, options: ReadOptions, wrapped: boolean): Promise<TableRows> =>
-  withTextStream(file, async (chunks) => {
-    const table = new RecordTableBuilder({ source: file.name, placeOf: (i) => `${file.name}, record ${i}` }, options);
-    const listKeys = new Set<unknown>();
-    await forEachJsonValue(file.name, chunks, wrapped ? '$.*.*' : '$.*', ({ value, key, stack }) => {
-      if (typeof key !== 'number' || (wrapped && !isRecord(value))) return;
-      if (listKeys.add(stack[1]?.key).size > 1)
-        throw inputError(
-          `${file.name} has several lists of records: ${[...listKeys].join(', ')}. Save one on its own.`,
-        );
-      table.add(value, key + 1);
-    });
-    if (wrapped && listKeys.size === 0)
-      throw inputError(`${file.name} holds no list of records. From pandas, save it with orient="records".`);
-    return table.finish();
+export async function readJsonList(file: DataFile, options: ReadOptions, wrapped: boolean): Promise<TableRows> {
+  const table = new RecordTableBuilder({ source: file.name, placeOf: (i) => `${file.name}, record ${i}` }, options);
+  const listKeys = new Set<unknown>();
+  await forEachJsonValue(file, wrapped ? '$.*.*' : '$.*', ({ value, key, stack }) => {
+    if (typeof key !== 'number' || (wrapped && !isRecord(value))) return;
+    if (listKeys.add(stack[1]?.key).size > 1)
+      throw inputError(`${file.name} has several lists of records: ${[...listKeys].join(', ')}. Save one on its own.`);
+    table.add(value, key + 1);
   });
+  if (wrapped && listKeys.size === 0)
+    throw inputError(`${file.name} holds no list of records. From pandas, save it with orient="records".`);
+  return table.finish();
+}
 
 /** The column that holds each LEAF example's user. */
 export const LEAF_USER = 'user';
@@ -93,22 +83,16 @@ export async function readLeaf(source: string, files: readonly DataFile[], optio
   );
   let count = 0;
   for (const file of files) {
-    // A second try, as Latin-1, must not add a user again.
-    const seenUsers = new Set<unknown>();
-    await withTextStream(file, (chunks) =>
-      forEachJsonValue(file.name, chunks, '$.user_data.*', ({ value, key: user }) => {
-        if (seenUsers.has(user)) return;
-        const { x, y } = isRecord(value) ? value : ({} as Record<string, unknown>);
-        const where = `${file.name}, user "${user}"`;
-        if (!Array.isArray(x) || !(options.unlabelled || (Array.isArray(y) && y.length === x.length)))
-          throw inputError(`${where}: "x" and "y" must be lists of the same length.`);
-        users.push({ first: count, where });
-        for (const [i, features] of x.entries()) {
-          table.add({ x: features, y: (y as unknown[] | undefined)?.[i], [LEAF_USER]: user }, count++);
-        }
-        seenUsers.add(user);
-      }),
-    );
+    await forEachJsonValue(file, '$.user_data.*', ({ value, key: user }) => {
+      const { x, y } = isRecord(value) ? value : ({} as Record<string, unknown>);
+      const where = `${file.name}, user "${user}"`;
+      if (!Array.isArray(x) || !(options.unlabelled || (Array.isArray(y) && y.length === x.length)))
+        throw inputError(`${where}: "x" and "y" must be lists of the same length.`);
+      users.push({ first: count, where });
+      for (const [i, features] of x.entries()) {
+        table.add({ x: features, y: (y as unknown[] | undefined)?.[i], [LEAF_USER]: user }, count++);
+      }
+    });
   }
   return { ...table.finish(), array: true };
 }

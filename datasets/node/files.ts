@@ -5,15 +5,18 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { inputError } from '../../shared/errors.js';
-import { describeFileError, readRange, statInput } from '../../shared/node/files.js';
+import { describeFileError, readInput, readRange, statInput } from '../../shared/node/files.js';
 import {
   checkSize,
   type DataFile,
   guardDecompression,
+  inMemoryFile,
   isGzipped,
   type NamedBytes,
   readUnsizedBytes,
+  withEncoding,
 } from '../data-file.js';
+import { readAllText } from '../formats/text-stream.js';
 
 const CHUNK_BYTES = 2 ** 20;
 
@@ -49,14 +52,21 @@ export const readWholeFile = async (file: DiskFile): Promise<NamedBytes> =>
 
 export const readMaybeGzipped = async (name: string): Promise<NamedBytes> => readWholeFile(await openFile(name));
 
+/** The text of a job, a policy or another small file. It may be a pipe. */
+export const readInputText = async (name: string): Promise<string> =>
+  readAllText(inMemoryFile({ name, bytes: await readInput(name) }));
+
 /** Opens files, and keeps a digest of all that they hold. */
 export class HashingOpener {
   readonly #hash = createHash('sha256');
 
+  /** `encoding` is the job's `data.encoding`. */
+  constructor(private readonly encoding?: string) {}
+
   async open(name: string): Promise<DiskFile> {
     const file = await openFile(name);
     for await (const chunk of openStream(name)) this.#hash.update(chunk);
-    return file;
+    return withEncoding(file, this.encoding);
   }
 
   /** Adds what a file's name contributes to the data, such as an image's class. */

@@ -2,7 +2,6 @@ import { join } from 'node:path';
 import { inputError } from '../../shared/errors.js';
 import { statInput } from '../../shared/node/files.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { readTextBytes } from '../formats/text-stream.js';
 import { type GeneratorOptions, generateTexts } from '../synthetic/generators.js';
 import { readTexts, type TextRows } from '../text-records.js';
 import { HashingOpener, listFolder } from './files.js';
@@ -12,6 +11,7 @@ import { chooseSplits, type SplitNames } from './split-names.js';
 export interface TextSource {
   readonly path?: string;
   readonly generate?: GeneratorOptions;
+  readonly encoding?: string;
 }
 
 async function findSplitFiles(path: string): Promise<SplitNames> {
@@ -23,17 +23,16 @@ async function findSplitFiles(path: string): Promise<SplitNames> {
 
 /** Reads a file of JSON records, or a folder of them with its test split; or generates them from `random`. */
 export async function loadTexts(
-  { path, generate }: TextSource,
+  { path, generate, encoding }: TextSource,
   random: SeededRandom,
   options: Parameters<typeof readTexts>[1] = {},
 ): Promise<LoadedDataset<TextRows>> {
   // Generated data needs no digest, since the job determines it.
   if (generate) return { ...generateTexts(generate, random), digest: '' };
   if (path === undefined) throw inputError('data.path: a language model needs data. Name a JSONL file.');
-  const opener = new HashingOpener();
+  const opener = new HashingOpener(encoding);
   const splits = await findSplitFiles(path);
-  const readSplit = async (name: string, fields = {}) =>
-    readTexts(await readTextBytes(await opener.open(name)), fields);
+  const readSplit = async (name: string, fields = {}) => readTexts(await opener.open(name), fields);
   const train = await readSplit(splits.train, options);
   return { train, test: splits.test ? await readSplit(splits.test) : undefined, digest: opener.digest };
 }

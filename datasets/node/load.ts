@@ -116,7 +116,7 @@ export async function loadDataset(
   path: string | undefined,
   options: ReadOptions = createReadOptions(),
 ): Promise<LoadedDataset> {
-  const opener = new HashingOpener();
+  const opener = new HashingOpener(options.encoding);
   if (path !== undefined) return { ...(await readPath(path, opener, options)), digest: opener.digest };
   const { bytes } = await readWholeFile(await opener.open(MAIL_FILE));
   return { train: unpackMail(new Uint16Array(bytes.buffer)), digest: opener.digest };

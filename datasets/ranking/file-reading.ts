@@ -2,7 +2,7 @@ import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
 import type { DataFile } from '../data-file.js';
 import { parseJson } from '../formats/json.js';
-import { chunkByLines, withTextStream } from '../formats/text-stream.js';
+import { forEachLine } from '../formats/text-stream.js';
 import type { Catalogue } from './catalogue.js';
 import type { RankingRecord } from './records.js';
 
@@ -25,17 +25,10 @@ export type RankingReader = (
 
 /** Each line that is not blank, with its location. A missing file has none. */
 export async function readNonBlankLines(file: DataFile | undefined): Promise<{ where: string; line: string }[]> {
-  if (!file) return [];
-  return withTextStream(file, async (chunks) => {
-    const lines = [];
-    let lineNumber = 0;
-    for await (const chunk of chunkByLines(file.name, chunks))
-      for (const line of chunk.slice(0, -1).split('\n')) {
-        lineNumber++;
-        if (line.trim()) lines.push({ where: `${file.name}, line ${lineNumber}`, line });
-      }
-    return lines;
-  });
+  const lines: { where: string; line: string }[] = [];
+  if (file)
+    await forEachLine(file, (line, lineNumber) => lines.push({ where: `${file.name}, line ${lineNumber}`, line }));
+  return lines;
 }
 
 /**

@@ -1,23 +1,15 @@
+import { DecodingMode, decodeHTML } from 'entities/decode';
 import * as z from 'zod';
 
-const ENTITIES: Record<string, string> = {
-  amp: '&',
-  lt: '<',
-  gt: '>',
-  quot: '"',
-  apos: "'",
-  '#39': "'",
-  rdquo: '"',
-  ldquo: '"',
-};
-
-/** Turns a product's field, which may be null, a list or HTML, into one line of plain text. */
+/** Turns a product's field, which may be null, a list or HTML, into one line of plain text. An entity needs its semicolon, so that `salt&notes` stays as it is. */
 const stripHtml = (value: unknown): string =>
-  [value ?? []]
-    .flat()
-    .join(' ')
-    .replace(/<!--.*?(-->|$)|<\/?[a-z][^<>]*>/gis, ' ')
-    .replace(/&(#?\w+);/g, (_, name) => (Object.hasOwn(ENTITIES, name) ? ENTITIES[name] : ' '))
+  decodeHTML(
+    [value ?? []]
+      .flat()
+      .join(' ')
+      .replace(/<!--.*?(-->|$)|<\/?[a-z][^<>]*>/gis, ' '),
+    DecodingMode.Strict,
+  )
     .replace(/\s+/g, ' ')
     .trim();
 

@@ -1,4 +1,3 @@
-import { readTextBytes } from '../../datasets/formats/text-stream.js';
 import { parseTextRecord, readTexts, type TextRecord, type TextRows } from '../../datasets/text-records.js';
 import type { Language } from '../../federation/contract.js';
 import { describeModelKey, type Job, NAMED_MODEL_PREFIX } from '../../federation/job.js';
@@ -34,7 +33,7 @@ export const languageAdapter: DomainAdapter<Language, TextRows> = {
   fixedSchema: LANGUAGE_SCHEMA,
   estimateSchema: () => LANGUAGE_SCHEMA,
 
-  readFile: async (file, job, fields) => readTexts(await readTextBytes(file), getTextFields(job, fields)),
+  readFile: (file, job, fields) => readTexts(file, getTextFields(job, fields)),
   bufferExamples(examples, source) {
     const records: TextRecord[] = [];
     const toRows = (some: TextRecord[]): TextRows => ({

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, extname, isAbsolute, join, resolve } from 'node:path';
 import { parseSourceUrl } from '../../datasets/data-source.js';
+import { readInputText } from '../../datasets/node/files.js';
 import type { Job } from '../../federation/job.js';
 import { inputError } from '../../shared/errors.js';
-import { readInput } from '../../shared/node/files.js';
 import { sha256Sync } from '../../shared/node/hash.js';
 import { isRecord, mapValues } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
@@ -99,7 +99,7 @@ export async function readJobFile(
   assignments: readonly string[],
   purpose: 'simulation' | 'deployment',
 ): Promise<JobFile> {
-  const text = path === undefined ? '' : new TextDecoder().decode(await readInput(path));
+  const text = path === undefined ? '' : await readInputText(path);
   const { value, lineOf } = parseYaml(text, (line) => `${path}, line ${line}`);
   if (value !== null && !isRecord(value)) throw inputError(`${path}: a job is a set of keys, such as "rounds: 10".`);
   const rawJob = resolvePaths(withoutNulls(value ?? {}), dirname(path ?? '.'));

@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { readInputText } from '../../datasets/node/files.js';
 import type { DataSummary } from '../../datasets/pooled-column-summary.js';
 import { inputError } from '../../shared/errors.js';
-import { readInput, writeAtomically } from '../../shared/node/files.js';
+import { writeAtomically } from '../../shared/node/files.js';
 
 export const STATISTICS_FILE = 'statistics.json';
 const FORMAT = 1;
@@ -21,7 +22,7 @@ function parseStatistics(path: string, text: string): DataSummary & { format: nu
 export async function readStatistics(folder: string): Promise<DataSummary> {
   const path = join(folder, STATISTICS_FILE);
   if (!existsSync(path)) throw inputError(`The sites of the run in ${folder} have pooled no statistics.`);
-  const { format, ...summary } = parseStatistics(path, new TextDecoder().decode(await readInput(path)));
+  const { format, ...summary } = parseStatistics(path, await readInputText(path));
   if (format !== FORMAT) throw inputError(`${path} has format ${format}, from a newer Covey.`);
   return summary;
 }

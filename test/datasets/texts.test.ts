@@ -1,14 +1,15 @@
 import { describe, expect, test } from 'vitest';
+import { inMemoryFile } from '../../datasets/data-file.js';
 import { loadTexts } from '../../datasets/node/load-texts.js';
 import { cipherSchema, generateCipher } from '../../datasets/synthetic/cipher.js';
-import { readTexts } from '../../datasets/text-records.js';
+import { parseTexts, readTexts } from '../../datasets/text-records.js';
 import { evaluateArithmetic } from '../../datasets/verifiers/evaluate-expression.js';
 import { builtInVerifiers } from '../../datasets/verifiers/verifiers.js';
 import { mean } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import { scratch } from '../support/files.js';
 
-const read = (text) => readTexts({ name: 'a.jsonl', bytes: Buffer.from(text) }).records;
+const read = (text) => parseTexts({ name: 'a.jsonl', text }).records;
 const verify = (name, response, reference) =>
   builtInVerifiers.find((each) => each.name === name).verify(response, { reference });
 const user = { role: 'user', content: 'Hi' };
@@ -47,14 +48,14 @@ describe('records', () => {
       expect(read(json)).toMatchObject([record]);
   });
 
-  test('a byte-order mark, UTF-16, CRLF and blank lines change nothing', () => {
+  test('a byte-order mark, UTF-16, Latin-1, CRLF and blank lines change nothing', async () => {
     const saved = '\ufeff{"text":"é"}\r\n\r\n{"text":"b"}\r\n';
     const expected = [
       { answer: 'é', where: 'a.jsonl, line 1' },
       { answer: 'b', where: 'a.jsonl, line 3' },
     ];
-    for (const bytes of [Buffer.from(saved), Buffer.from(saved, 'utf16le')])
-      expect(read(bytes)).toMatchObject(expected);
+    for (const bytes of [Buffer.from(saved), Buffer.from(saved, 'utf16le'), Buffer.from(saved.slice(1), 'latin1')])
+      expect((await readTexts(inMemoryFile({ name: 'a.jsonl', bytes }))).records).toMatchObject(expected);
   });
 
   test.each([
@@ -65,7 +66,6 @@ describe('records', () => {
     ['{"Body":null,"Question":"Why?","Answer":1}', 'its text is missing'],
     ['[3]', 'a.jsonl, record 1: a record must be a JSON object'],
     ['\n', 'a.jsonl has no records'],
-    [Buffer.from('{"text":"é"}', 'latin1'), 'not text in UTF-8'],
   ])('%s is refused', (text, message) => expect(() => read(text)).toThrow(message));
 });
 

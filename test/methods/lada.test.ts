@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
-import { readTexts } from '../../datasets/text-records.js';
+import { parseTexts } from '../../datasets/text-records.js';
 import { jobSchema } from '../../federation/job.js';
 import { CONTEXT_WIDTH } from '../../methods/distillation/lada/candidates.js';
 import {
@@ -169,7 +169,7 @@ test("with soft targets alone, a client of another tokenizer learns what only th
     train: { steps: 1, optimizer: { name: 'adam', lr: 0.02 } },
     evaluate: { responses: 'exact' },
   });
-  const test = readTexts({ name: 'test', bytes: Buffer.from(toJsonLines([{ prompt: '??', answer: 'yy' }])) });
+  const test = parseTexts({ name: 'test', text: toJsonLines([{ prompt: '??', answer: 'yy' }]) });
   // FedCoLLM always follows the teacher. Under FedMKT the client would keep to itself here, since its own loss is lower.
   const chance = async (toClients) => {
     const server = await serveInMemory(job({ name: 'fedcollm', gold: 0, epochs: 40, toServer: false, toClients }));
@@ -189,9 +189,9 @@ describe('private text', () => {
 
   test('that a model has memorised is never sent, and nor are weights, rewards or kept ids', async () => {
     const canary = 'canary-7f3a9c1e5b2d8046-do-not-share';
-    const train = readTexts({
+    const train = parseTexts({
       name: 'own',
-      bytes: Buffer.from(toJsonLines(range(8).map((i) => ({ prompt: `${i}?`, answer: canary })))),
+      text: toJsonLines(range(8).map((i) => ({ prompt: `${i}?`, answer: canary }))),
     });
     const small = { name: 'gpt', layers: 1, width: 32, heads: 2, context: 48 };
     const pool = join(

@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
-import { readTexts } from '../../datasets/text-records.js';
+import { parseTexts } from '../../datasets/text-records.js';
 import { toRewardSequence } from '../../models/language/reward-model.js';
 import { range } from '../../shared/math.js';
 import { serveInMemory } from '../support/federation.js';
 import { finish } from '../support/methods.js';
 import { riddlesOf, tinyModel } from '../support/riddles.js';
 
-const read = (...records) => readTexts({ name: 'pairs.jsonl', bytes: Buffer.from(toJsonLines(records)) });
+const read = (...records) => parseTexts({ name: 'pairs.jsonl', text: toJsonLines(records) });
 
 test('a reward model refuses records that are no pairs', async () => {
   const server = await serveInMemory({ model: { ...tinyModel, reward: true }, clients: { count: 2 } });

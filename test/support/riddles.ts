@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { toJsonLines } from '../../datasets/formats/json.js';
-import { readTexts } from '../../datasets/text-records.js';
+import { parseTexts } from '../../datasets/text-records.js';
 import { REWARD_HEAD } from '../../models/language/decoder.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { languageSchemas } from '../../models/language/options.js';
@@ -22,7 +22,7 @@ export const riddles = (mark, count = 6) =>
   }));
 
 export function riddlesOf(mark) {
-  const train = readTexts({ name: 'riddles.jsonl', bytes: Buffer.from(toJsonLines(riddles(mark))) });
+  const train = parseTexts({ name: 'riddles.jsonl', text: toJsonLines(riddles(mark)) });
   return { train, test: train };
 }
 

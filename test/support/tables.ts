@@ -7,15 +7,20 @@ import { computeStatistics, mergeStatistics } from '../../datasets/statistics.js
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 
-/** Reads CSV or JSON that arrives in chunks of this size. */
-export async function read(content, options = {}, { name = 'a.csv', chunkBytes = 2 ** 20 } = {}) {
+/** A file that arrives in chunks of this size. */
+export function chunkedFile(content, { name = 'a.csv', chunkBytes = 2 ** 20 } = {}) {
   const bytes = Buffer.from(content);
-  const file = {
+  return {
     name,
     async *chunks() {
       for (let start = 0; start < bytes.length; start += chunkBytes) yield bytes.subarray(start, start + chunkBytes);
     },
   };
+}
+
+/** Reads a table as a browser does. */
+export async function read(content, options = {}, fileOptions = {}) {
+  const file = chunkedFile(content, fileOptions);
   return readTextTable(file, await detectFormat(file), createReadOptions(options));
 }
 

@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
-import { readTexts } from '../../datasets/text-records.js';
+import { parseTexts } from '../../datasets/text-records.js';
 import { scorePreferences } from '../../domains/language/reward-model-training.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
@@ -11,7 +11,7 @@ import { fixture, pretrained } from '../support/language.js';
 import { finish } from '../support/methods.js';
 import { tinyModel } from '../support/riddles.js';
 
-const read = (...records) => readTexts({ name: 'pairs.jsonl', bytes: Buffer.from(toJsonLines(records)) });
+const read = (...records) => parseTexts({ name: 'pairs.jsonl', text: toJsonLines(records) });
 
 /** The answer with more of "x" wins, and is no longer than the other. */
 function pairs(seed, count) {

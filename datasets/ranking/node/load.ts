@@ -52,13 +52,13 @@ async function readFolder(folder: string, opener: HashingOpener, groupBy?: strin
 
 /** Reads a folder in one of the published layouts or a file of records, or generates records from `random`. */
 export async function loadRankingDataset(
-  { path, generate }: TextSource,
+  { path, generate, encoding }: TextSource,
   random: SeededRandom,
   groupBy?: string,
 ): Promise<LoadedDataset<RankingDataset>> {
   if (generate) return { train: generateRankingDataset(generate, random), digest: '' };
   if (path === undefined) throw inputError('data.path: a ranking model needs data. Name a folder or a file.');
-  const opener = new HashingOpener();
+  const opener = new HashingOpener(encoding);
   const train = (await statInput(path)).isDirectory()
     ? await readFolder(path, opener, groupBy)
     : createRankingDataset(path, await readRecordFile(await opener.open(path), groupBy));

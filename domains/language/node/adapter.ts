@@ -8,7 +8,8 @@ import { importLanguageInputs, importLanguagePreview } from './inputs.js';
 import { answerPrompts, isLanguageModelPath } from './saved-model.js';
 
 export default {
-  loadData: (job, source, random, fields) => loadTexts(source, random, getTextFields(job, fields)),
+  loadData: (job, source, random, fields) =>
+    loadTexts({ ...source, encoding: job.data.encoding }, random, getTextFields(job, fields)),
   importInputs: importLanguageInputs,
   importPreview: importLanguagePreview,
   isSavedModel: isLanguageModelPath,

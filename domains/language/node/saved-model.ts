@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { inMemoryFile } from '../../../datasets/data-file.js';
-import { readTextBytes } from '../../../datasets/formats/text-stream.js';
 import { openFile } from '../../../datasets/node/files.js';
 import { readTexts } from '../../../datasets/text-records.js';
 import type { Engine } from '../../../kernels/engine.js';
@@ -31,7 +30,7 @@ export async function answerPrompts(
 ): Promise<PredictResult> {
   const { data, prompt } = request;
   const file = typeof data === 'string' ? await openFile(data) : data && inMemoryFile(data);
-  const records = file ? readTexts(await readTextBytes(file)).records : [{ where: '--prompt', prompt }];
+  const records = file ? (await readTexts(file)).records : [{ where: '--prompt', prompt }];
   const model = await openLanguageModel(modelPath, request.onTransfer);
   const predictions = await completePrompts(engine, { model }, records, request);
   if (data === undefined) return { predictions, text: predictions[0].text };

@@ -7,7 +7,8 @@ import { importRankingInputs, importRankingPreview } from './inputs.js';
 import { rankQueries, readRankerName } from './saved-model.js';
 
 export default {
-  loadData: (_job, source, random, fields) => loadRankingDataset(source, random, fields?.groupBy),
+  loadData: (job, source, random, fields) =>
+    loadRankingDataset({ ...source, encoding: job.data.encoding }, random, fields?.groupBy),
   importInputs: importRankingInputs,
   importPreview: importRankingPreview,
   isSavedModel: async (path) => (await readRankerName(path)) !== undefined,

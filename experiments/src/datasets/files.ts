@@ -1,11 +1,11 @@
 import { join } from 'node:path';
-import { readMaybeGzipped } from '../../../datasets/node/files.js';
+import { readAllText } from '../../../datasets/formats/text-stream.js';
+import { openFile } from '../../../datasets/node/files.js';
 
 /** The files of a prepared dataset: each one's content, by file name. */
 export type DatasetFiles = Record<string, Uint8Array | string>;
 
 /** Reads a text file, which may be gzipped. */
 export async function readText(...path: string[]): Promise<string> {
-  const { bytes } = await readMaybeGzipped(join(...path));
-  return new TextDecoder().decode(bytes);
+  return readAllText(await openFile(join(...path)));
 }

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { toJsonLines } from '../../../datasets/formats/json.js';
-import { readMaybeGzipped } from '../../../datasets/node/files.js';
+import { openFile } from '../../../datasets/node/files.js';
 import { readTexts, type TextRecord } from '../../../datasets/text-records.js';
 import { evaluateArithmetic } from '../../../datasets/verifiers/evaluate-expression.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
@@ -10,7 +10,7 @@ type WordProblem = Omit<TextRecord, 'where'>;
 
 /** An answer is the bare expression. */
 const readPublishedProblems = async (path: string): Promise<WordProblem[]> =>
-  readTexts(await readMaybeGzipped(path)).records.map(({ prompt, answer, reference }) => ({
+  (await readTexts(await openFile(path))).records.map(({ prompt, answer, reference }) => ({
     prompt,
     answer: answer?.split(' = ')[0],
     reference,

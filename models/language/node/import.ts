@@ -2,10 +2,11 @@ import { existsSync } from 'node:fs';
 import { readdir, readFile, rm, stat } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import * as z from 'zod';
+import { readInputText } from '../../../datasets/node/files.js';
 import type { TransferEvent } from '../../../shared/assets.js';
 import { getErrorMessage, inputError } from '../../../shared/errors.js';
 import { AssetFolder, cachePath } from '../../../shared/node/asset-folder.js';
-import { ignoreNotFound, readInput, statInput, writeAtomically } from '../../../shared/node/files.js';
+import { ignoreNotFound, statInput, writeAtomically } from '../../../shared/node/files.js';
 import { sha256Sync } from '../../../shared/node/hash.js';
 import { withLock } from '../../../shared/node/lock.js';
 import { readSafetensorsHeader } from '../../../shared/node/safetensors-header.js';
@@ -40,7 +41,7 @@ const adapterSchema = z.object({
 });
 
 async function readJson(path: string): Promise<Record<string, unknown>> {
-  const text = new TextDecoder().decode(await readInput(path));
+  const text = await readInputText(path);
   try {
     const value: unknown = JSON.parse(text);
     if (isRecord(value)) return value;
@@ -138,7 +139,7 @@ class CheckpointImporter {
         tokenizer: await readJson(await requireFile(source, CHECKPOINT_FILES.tokenizer)),
         settings: {
           ...(settings && (await readJson(settings))),
-          ...(template && { chat_template: await readFile(template, 'utf8') }),
+          ...(template && { chat_template: await readInputText(template) }),
         },
       },
       { stops },

@@ -1,6 +1,6 @@
 import { createReadStream, existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
+import { readInputText } from '../../../datasets/node/files.js';
 import { openOnnxRuntime } from '../../../kernels/node/backends.js';
 import type { TransferEvent } from '../../../shared/assets.js';
 import { inputError } from '../../../shared/errors.js';
@@ -41,7 +41,7 @@ export async function importEncoder(
     if (!path) throw inputError(`model.encoder: ${from} has no ${file}.`);
     return path;
   };
-  const readJsonText = async (file: string) => (await readFile(await requireFile(file), 'utf8')).trim();
+  const readJsonText = async (file: string) => (await readInputText(await requireFile(file))).trim();
   const files = await withLock(downloads, async () => ({
     model: await assets.add(createReadStream(await requireFile('onnx/model.onnx', 'model.onnx'))),
     tokenizer: await assets.add([
