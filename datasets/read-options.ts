@@ -30,8 +30,10 @@ export const readOptionsSchema = z.object({
     .min(16)
     .max(2 ** 20)
     .default(2 ** 14),
-  /** Channels, height and width, for a folder of images. */
+  /** Channels, height and width, for image files. */
   image: z.tuple([z.literal([1, 3]), imageSideSchema, imageSideSchema]).optional(),
+  /** How many bits are in use, in images whose pixels are wider than a byte. */
+  imageBits: z.int().min(1).max(32).optional(),
 });
 
 export type ReadOptions = z.output<typeof readOptionsSchema> & {
@@ -39,6 +41,8 @@ export type ReadOptions = z.output<typeof readOptionsSchema> & {
   readonly groupBy?: string;
   /** No column is the label, and every row's is empty. */
   readonly unlabelled?: boolean;
+  /** A table that names image files is read as those images, whatever other columns it has. */
+  readonly prefersImages?: boolean;
   /** Only these columns are read. */
   readonly only?: readonly string[];
   /** The model is the user's own, and so expects its inputs as the data has them. */

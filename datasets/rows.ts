@@ -14,6 +14,10 @@ export interface DenseRows extends LabelledRows {
   readonly shape: readonly number[];
   /** Of each row, if it is a file of its own and is to be predicted. */
   readonly files?: readonly string[];
+  /** The largest whole number in images of over 8 bits, before scaling. It is never sent. */
+  readonly largestSample?: number;
+  /** The column that the labels came from, if a table lists the images. */
+  readonly label?: string;
   /** Writes one example's features into `target`, which is zeroed, from `offset` on. */
   write(row: number, target: Float32Array, offset: number): void;
 }

@@ -37,6 +37,8 @@ export const dataSchema = z.object({
   classes: z.array(z.string()).max(MAX_CLASSES),
   /** In regression, the one output is `(label - mean) / deviation`. */
   target: z.object(scalingFields).optional(),
+  /** The job's `data.imageBits`, by which new images are scaled too. */
+  imageBits: readOptionsSchema.shape.imageBits,
   /** A table's features, in the order of the model's inputs. */
   columns: z.array(featureSchema).optional(),
   /** The columns that are left out, because they have no numbers, text or recurring values. */
@@ -87,6 +89,7 @@ export function predictionReadOptions(schema: DataSchema): ReadOptions {
     only: features.map((feature) => feature.name),
     types: Object.fromEntries(features.map((feature) => [feature.name, feature.type])),
     image: readOptionsSchema.shape.image.safeParse(schema.shape).data,
+    imageBits: schema.imageBits,
   });
 }
 
@@ -270,7 +273,7 @@ function inferLabels(merged: ClientStatistics, task: ReadOptions['task']): Pick<
 export function buildSchema(merged: ClientStatistics, options: ReadOptions): DataSchema {
   const { kind, shape = [], label, header } = merged;
   const labels = inferLabels(merged, options.task);
-  if (kind !== 'table') return { kind, shape, ...labels };
+  if (kind !== 'table') return { kind, shape, ...labels, ...(options.imageBits && { imageBits: options.imageBits }) };
   const features = inferFeatures(merged, options);
   const { decimal, missing, missingValues } = options;
   return {

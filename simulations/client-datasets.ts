@@ -21,6 +21,8 @@ export interface Population<R extends AnyRows = AnyRows> {
   /** Training rows that `data.trainRows` left to no client. */
   readonly spare: R;
   readonly digest: string;
+  /** What was left out when the data was read. */
+  readonly warnings: readonly string[];
 }
 
 /** Padded, so that name order is number order. */
@@ -90,12 +92,14 @@ export async function loadPopulation(
     : partitionClients(job, whole.train, sharedDataIds);
   const testByClient = new Map<string, AnyRows | undefined>();
   let { digest } = loaded;
+  const warnings = [...(loaded.train.warnings ?? [])];
   for (const { name, data } of groupsWithData) {
     const groupData = await loadSource(job, plugins, data, `data of ${name}`);
     const ids = idsInGroups((group) => group === name);
     for (const [id, rows] of partitionClients(job, groupData.train, ids)) trainByClient.set(id, rows);
     for (const id of ids) testByClient.set(id, groupData.test);
     digest += groupData.digest;
+    warnings.push(...(groupData.train.warnings ?? []));
   }
 
   const withTest = (id: string, train: AnyRows) =>
@@ -108,6 +112,7 @@ export async function loadPopulation(
     groups: new Map(clientSlots.map(({ id, group }) => [id, group])),
     clients: new Map([...trainByClient].map(([id, train]) => [id, withTest(id, train)])),
     digest,
+    warnings,
   };
 }
 

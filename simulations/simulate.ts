@@ -96,7 +96,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     definition: { pooled = false },
   } = resolved;
   const population = await loadPopulation(configuredJob, { pooled, plugins: resolved.plugins });
-  const { whole, clients, digest } = population;
+  const { whole, clients, digest, warnings } = population;
   const audit = options.leakage
     ? (await import('../applications/leakage-audit/node/denoiser-audit.js')).prepareLeakageAudit(
         configuredJob,
@@ -109,7 +109,13 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   createReplyCorruptors(job, [...clients.keys()]);
   const statistics = computePopulationStatistics(job, population);
 
-  const simulation = { clients: new Set(clients.keys()), pooled: statistics, test: whole.test, dataDigest: digest };
+  const simulation = {
+    clients: new Set(clients.keys()),
+    pooled: statistics,
+    test: whole.test,
+    dataDigest: digest,
+    warnings,
+  };
   const key = () => loadOrCreateKey(folderStorage(out));
   const workerEndpoint = onSlurm
     ? { listen: options.listen ?? '0.0.0.0:0', certificatePath: join(out, 'tls.pem'), key }

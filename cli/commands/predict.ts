@@ -83,7 +83,8 @@ export async function run(output: Output, model: string, flags: PredictFlags): P
   };
   const predict = isRouter ? route : adapter.predict;
   const engine = await openEngine(flags.backend);
-  const { predictions, text } = await predict(engine, model, request).finally(() => engine.close());
+  const { predictions, text, warnings = [] } = await predict(engine, model, request).finally(() => engine.close());
+  for (const message of warnings) output.log(`Warning: ${message}`);
   for (const prediction of predictions) output.record({ event: 'prediction', ...prediction });
   output.printData(text);
 }

@@ -104,6 +104,7 @@ export async function run(output: Output, source: string, flags: Partial<ServerF
     );
     if (listen) return showStatistics(output, await collectFromSites(output, statsJob, flags as ServerFlags));
     const population = await loadPopulation(statsJob.job, { plugins });
+    for (const message of population.warnings) output.log(`Warning: ${message}`);
     const globalStatistics = computePopulationStatistics(statsJob.job, population) as ClientStatistics;
     showStatistics(output, summarizeData(globalStatistics, buildSchema(globalStatistics, getReadOptions(fullJob))));
   } catch (error) {

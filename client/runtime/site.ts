@@ -40,6 +40,8 @@ export interface SiteRunResult extends RunClientsResult {
 
 /** A site's data, as one job needs it. */
 export interface SiteSource extends ReportedSource {
+  /** What was left out when the data was read. Only the site's own operator is told. */
+  readonly warnings?: readonly string[];
   readonly data: DataSource;
   /** Called only if the job lets the server know. */
   describe(): ClientStatistics | undefined;
@@ -96,6 +98,7 @@ export async function serveSite(options: SiteOptions): Promise<void> {
       const { job } = resolved;
       const group = account.chooseGroup(job);
       const source = await options.read(resolved, account.name);
+      for (const message of source.warnings ?? []) warn(message);
       const reporter = new SiteReporter(source, `${account.key} ${runId}`, warn);
       const store = openRunStore(storage, runId);
       const onModel = options.watchModels?.(runId);

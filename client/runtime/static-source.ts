@@ -5,5 +5,10 @@ import type { Job } from '../../federation/job.js';
 /** A site's data that was read once, and does not grow. */
 export function staticSource(loaded: Dataset<AnyRows> & { digest: string }, job: Job, name: string) {
   const data = holdOutClientRows(job, loaded, name);
-  return { data, describe: () => getJobAdapter(job).computeStatistics?.(job, data), getVersion: () => loaded.digest };
+  return {
+    data,
+    warnings: loaded.train.warnings,
+    describe: () => getJobAdapter(job).computeStatistics?.(job, data),
+    getVersion: () => loaded.digest,
+  };
 }

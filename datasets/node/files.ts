@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { readdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { inputError } from '../../shared/errors.js';
@@ -59,6 +59,8 @@ export const readInputText = async (name: string): Promise<string> =>
 /** Opens files, and keeps a digest of all that they hold. */
 export class HashingOpener {
   readonly #hash = createHash('sha256');
+  /** The absolute path of each file that was opened. */
+  readonly paths = new Set<string>();
 
   /** `encoding` is the job's `data.encoding`. */
   constructor(private readonly encoding?: string) {}
@@ -66,7 +68,17 @@ export class HashingOpener {
   async open(name: string): Promise<DiskFile> {
     const file = await openFile(name);
     for await (const chunk of openStream(name)) this.#hash.update(chunk);
+    this.paths.add(resolve(name));
     return withEncoding(file, this.encoding);
+  }
+
+  /** A file's whole content. For many small files this is several times faster than a stream for each. */
+  async read(name: string): Promise<NamedBytes> {
+    const file = await openFile(name);
+    const bytes = await readRange(name, 0, file.size);
+    this.#hash.update(bytes);
+    this.paths.add(resolve(name));
+    return { ...(file.gzipped ? await readUnsizedBytes(file) : { name, bytes }), encoding: this.encoding };
   }
 
   /** Adds what a file's name contributes to the data, such as an image's class. */
@@ -97,4 +109,16 @@ export async function listFolder(folder: string): Promise<{ files: string[]; fol
     (target.isDirectory() ? folders : files).push(name);
   }
   return { files: files.sort(), folders: folders.sort() };
+}
+
+/** Symbolic links may form a cycle. */
+const MAX_FOLDER_DEPTH = 8;
+
+/** The files under a folder whose names match, in sorted order. Each is the list of names that leads to it. */
+export async function findFiles(folder: string, pattern: RegExp, parents: readonly string[] = []): Promise<string[][]> {
+  const { files, folders } = await listFolder(join(folder, ...parents));
+  const found = [files.filter((name) => pattern.test(name)).map((name) => [...parents, name])];
+  if (parents.length < MAX_FOLDER_DEPTH)
+    for (const name of folders) found.push(await findFiles(folder, pattern, [...parents, name]));
+  return found.flat();
 }

@@ -7,6 +7,7 @@ import { readTexts, type TextRows } from '../text-records.js';
 import { HashingOpener, listFolder } from './files.js';
 import { JSON_FILE, type LoadedDataset } from './load.js';
 import { chooseSplits, type SplitNames } from './split-names.js';
+import { finishLoading } from './unread-files.js';
 
 export interface TextSource {
   readonly path?: string;
@@ -34,5 +35,5 @@ export async function loadTexts(
   const splits = await findSplitFiles(path);
   const readSplit = async (name: string, fields = {}) => readTexts(await opener.open(name), fields);
   const train = await readSplit(splits.train, options);
-  return { train, test: splits.test ? await readSplit(splits.test) : undefined, digest: opener.digest };
+  return finishLoading(path, opener, { train, test: splits.test ? await readSplit(splits.test) : undefined });
 }

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { packagePath, readRange, statInput } from '../../shared/node/files.js';
-import { inMemoryFile, type NamedBytes, readUnsizedBytes } from '../data-file.js';
+import { inMemoryFile, type NamedBytes, readDataBytes, readUnsizedBytes } from '../data-file.js';
 import { detectFormat, readTextTable } from '../formats/detect.js';
+import { detectImageFormat, SIGNATURE_BYTES } from '../formats/image-signature.js';
 import { readLeaf } from '../formats/json.js';
 import { createReadOptions, type ReadOptions } from '../read-options.js';
 import type { AnyRows, Dataset, Rows } from '../rows.js';
@@ -10,6 +11,7 @@ import { readArrayFile, readNpzFile } from './arrays.js';
 import { type DiskFile, HashingOpener, listFolder, readWholeFile } from './files.js';
 import { findImages, readImages } from './images.js';
 import { chooseSplits, isLabelsName, TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
+import { finishLoading } from './unread-files.js';
 
 export interface LoadedDataset<R extends AnyRows = Rows> extends Dataset<R> {
   /**
@@ -44,6 +46,8 @@ async function readParquetFile(file: DiskFile, options: ReadOptions): Promise<Ro
 
 async function readDataFile(path: string, opener: HashingOpener, options: ReadOptions): Promise<Dataset> {
   const file = await opener.open(path);
+  if (detectImageFormat((await readDataBytes(file, SIGNATURE_BYTES)).bytes))
+    return { train: await readImages(path, [{ path, label: '' }], opener, options) };
   const format = await detectFormat(file);
   switch (format) {
     case 'zip':
@@ -53,9 +57,6 @@ async function readDataFile(path: string, opener: HashingOpener, options: ReadOp
       return { train: await readArrayFile(file, opener, options) };
     case 'parquet':
       return { train: await readParquetFile(file, options) };
-    case 'png':
-    case 'jpeg':
-      return { train: await readImages(path, [{ path, label: '' }], opener, options) };
     default:
       return { train: await readTextTable(file, format, options) };
   }
@@ -117,7 +118,7 @@ export async function loadDataset(
   options: ReadOptions = createReadOptions(),
 ): Promise<LoadedDataset> {
   const opener = new HashingOpener(options.encoding);
-  if (path !== undefined) return { ...(await readPath(path, opener, options)), digest: opener.digest };
+  if (path !== undefined) return finishLoading(path, opener, await readPath(path, opener, options));
   const { bytes } = await readWholeFile(await opener.open(MAIL_FILE));
   return { train: unpackMail(new Uint16Array(bytes.buffer)), digest: opener.digest };
 }

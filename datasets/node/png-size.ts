@@ -10,7 +10,8 @@ const SIGNATURE_BYTES = 8;
 /** Four channels of 16 bits. */
 const MAX_PIXEL_BYTES = 8;
 
-function listChunks(png: Buffer, type: string): Buffer[] {
+export function listPngChunks(bytes: Uint8Array, type: string): Buffer[] {
+  const png = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   const chunks: Buffer[] = [];
   // A chunk is its length, its type, its data and a checksum.
   for (let start = SIGNATURE_BYTES; start + 8 <= png.length; start += 12 + png.readUint32BE(start))
@@ -40,9 +41,9 @@ export function checkPngSize({ name, bytes }: NamedBytes, maxPixels: number): vo
   // The extra column covers the byte that starts each line, in every pass of an interlaced image.
   const maxImageBytes = MAX_PIXEL_BYTES * (width + 1) * height;
   // A colour profile comes after its name, a zero, and the byte that says how it is compressed.
-  const profiles = listChunks(png, 'iCCP').map((chunk) => chunk.subarray(chunk.indexOf(0) + 2));
+  const profiles = listPngChunks(png, 'iCCP').map((chunk) => chunk.subarray(chunk.indexOf(0) + 2));
   if (
-    inflatesPast(Buffer.concat(listChunks(png, 'IDAT')), maxImageBytes) ||
+    inflatesPast(Buffer.concat(listPngChunks(png, 'IDAT')), maxImageBytes) ||
     profiles.some((profile) => inflatesPast(profile, Math.ceil(MAX_PROFILE_BYTES / profiles.length)))
   )
     throw inputError(`${name} is damaged: it unpacks to more than an image of ${width} x ${height} needs.`);

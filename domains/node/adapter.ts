@@ -91,6 +91,8 @@ export interface PredictResult {
   readonly predictions: readonly object[];
   /** The same as CSV, or the bare answer to a single prompt. */
   readonly text: string;
+  /** What was left out when the inputs were read. */
+  readonly warnings?: readonly string[];
 }
 
 export interface OnnxExport {

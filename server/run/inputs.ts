@@ -22,6 +22,8 @@ export interface SimulationInputs {
   readonly pooled?: ClientStatistics;
   readonly test?: AnyRows;
   readonly dataDigest: string;
+  /** What was left out when its data was read. */
+  readonly warnings?: readonly string[];
 }
 
 /** A method built for a schema, with the server's own data encoded for its model. */
@@ -105,7 +107,7 @@ export async function readRunInputs(
   const offeredAssets = sharedAsset ? [...downloads, sharedAsset] : downloads;
   return {
     resolved,
-    notes: imported.notes ?? [],
+    notes: [simulation?.warnings, own?.train.warnings, imported.notes].flatMap((each) => each ?? []),
     schema,
     test,
     checkpoints: imported.assets.checkpoints ?? new Map(),

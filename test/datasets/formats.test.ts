@@ -5,7 +5,8 @@ import fc from 'fast-check';
 import { encode } from 'fast-png';
 import { zipSync } from 'fflate';
 import { describe, expect, test } from 'vitest';
-import { decodeImage, resizeImage } from '../../datasets/formats/image.js';
+import { resizeImage } from '../../datasets/formats/image.js';
+import { decodeImage } from '../../datasets/node/decode-image.js';
 import { loadDataset } from '../../datasets/node/load.js';
 import { createReadOptions } from '../../datasets/read-options.js';
 import { subsetRows } from '../../datasets/rows.js';
@@ -74,11 +75,12 @@ test('an archive may hold its test split, or images with their channels last', a
   expect(x.slice(0, 12).map((shade) => Math.round(255 * shade))).toEqual([0, 3, 6, 9, 1, 4, 7, 10, 2, 5, 8, 11]);
 });
 
-test.each(readdirSync(join(fixtures, 'pictures')))('%s is decoded and resized as Pillow does it', (name) => {
-  const picture = decodeImage({ name, bytes: fixture(join('pictures', name)) });
+test.each(readdirSync(join(fixtures, 'pictures')))('%s is decoded and resized as Pillow does it', async (name) => {
+  const picture = await decodeImage({ name, bytes: fixture(join('pictures', name)) });
+  const divisor = picture.samples === 'bytes' ? 1 : 257;
   for (const [shape, wanted] of Object.entries(expected.pixels[name])) {
     const errors = Array.from(resizeImage(picture, shape.split(',').map(Number)), (value, i) =>
-      Math.abs(value - wanted[i]),
+      Math.abs(value / divisor - wanted[i]),
     );
     expect(errors).toHaveLength(wanted.length);
     expect(Math.max(...errors)).toBeLessThanOrEqual(2);

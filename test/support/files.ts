@@ -1,5 +1,5 @@
-import { mkdtempSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { inject } from 'vitest';
 import { range } from '../../shared/math.js';
 import { sha256Sync } from '../../shared/node/hash.js';
@@ -8,7 +8,10 @@ import { SeededRandom } from '../../shared/random/seeded.js';
 /** A fresh folder that holds `files`. It lasts until the suite ends. */
 export function scratch(files = {}) {
   const folder = mkdtempSync(join(inject('scratchRoot'), 'dir-'));
-  for (const [name, content] of Object.entries(files)) writeFileSync(join(folder, name), content);
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
   return folder;
 }
 

@@ -6,6 +6,7 @@ import type { SeededRandom } from '../../../shared/random/seeded.js';
 import { HashingOpener, listFolder } from '../../node/files.js';
 import type { LoadedDataset } from '../../node/load.js';
 import type { TextSource } from '../../node/load-texts.js';
+import { finishLoading } from '../../node/unread-files.js';
 import { generateRankingDataset } from '../../synthetic/generators.js';
 import { readAmazonReviews } from '../amazon.js';
 import { readBeir } from '../beir.js';
@@ -62,5 +63,5 @@ export async function loadRankingDataset(
   const train = (await statInput(path)).isDirectory()
     ? await readFolder(path, opener, groupBy)
     : createRankingDataset(path, await readRecordFile(await opener.open(path), groupBy));
-  return { train, digest: opener.digest };
+  return finishLoading(path, opener, { train });
 }

@@ -31,7 +31,7 @@ export async function predictFile(engine: Engine, modelPath: string, { data }: P
     files ? { file: files[row], ...prediction } : prediction,
   );
   const lines = predictions.map((prediction) => Object.entries(prediction).map(formatCell).join());
-  return { predictions, text: [Object.keys(predictions[0]).join(), ...lines].join('\n') };
+  return { predictions, text: [Object.keys(predictions[0]).join(), ...lines].join('\n'), warnings: train.warnings };
 }
 
 export async function exportSavedClassifier(modelPath: string): Promise<OnnxExport> {
