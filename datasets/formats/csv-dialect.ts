@@ -1,14 +1,8 @@
 import { parse } from '#csv';
 import { inputError } from '../../shared/errors.js';
 import type { ReadOptions } from '../read-options.js';
-import {
-  createMissingPredicate,
-  type DecimalMark,
-  isNumber,
-  normalizeColumnName,
-  normalizeText,
-  parseNumber,
-} from '../tables/cells.js';
+import { type DecimalMark, isNumber, normalizeColumnName, normalizeText } from '../tables/cells.js';
+import { detectDecimalMark, findHeader, SAMPLE_RECORDS, type SampledRecord } from './table-header.js';
 
 /** How a delimited file is written, as detected from its first lines. */
 export interface CsvDialect {
@@ -20,17 +14,35 @@ export interface CsvDialect {
   readonly mark?: DecimalMark;
 }
 
-interface SampledRecord {
-  readonly cells: readonly string[];
-  readonly line: number;
-}
-
 /** A tie goes to the earlier, since commas also stand within numbers and sentences. */
 const DELIMITERS = ['\t', ';', '|', ','];
 /** Text with a NUL is refused before it gets here, so this separates nothing. */
 const NO_DELIMITER = '\0';
 const FEW_RECORDS = 20;
-const SAMPLE_RECORDS = 2000;
+/** As a delimiter, this stands for any run of spaces and tabs. */
+export const SPACES = ' ';
+
+/** A field in quotes may hold spaces. R writes a quote within it as \", and pandas as "". */
+export function splitAtSpaces(line: string): string[] {
+  const fields = line.match(/"(?:[^"\\]|\\.|"")*"(?![^ \t])|[^ \t]+/g) ?? [];
+  if (!line.includes('"')) return fields;
+  return fields.map((field) => (/^".*"$/.test(field) ? field.slice(1, -1).replace(/\\"|""/g, '"') : field));
+}
+
+export const isComment = (line: string) => /^\s*#+(\s|$)/.test(line);
+
+/** NumPy writes its header as a comment, so the comment above the first row is kept if it has a word for each column. */
+function sampleSpaceSeparated(text: string): SampledRecord[] {
+  const lines = text.split('\n', SAMPLE_RECORDS);
+  const records = lines
+    .map((line, i) => ({ cells: isComment(line) ? [] : splitAtSpaces(line).map(normalizeText), line: i + 1 }))
+    .filter(({ cells }) => cells.length > 0);
+  const line = (records[0]?.line ?? 0) - 1;
+  const cells = splitAtSpaces(lines[line - 1]?.replace('#', '') ?? '');
+  const isNumpyHeader =
+    cells.length === records[0]?.cells.length && !cells.some(isNumber) && records[0].cells.some(isNumber);
+  return isNumpyHeader ? [{ cells, line }, ...records] : records;
+}
 
 /** Visits each record with the line that it ends on. Between commas, a quote within a field is taken as text. */
 export function forEachQuotedRecord(
@@ -53,6 +65,7 @@ export function forEachQuotedRecord(
 }
 
 function sampleRecords(text: string, delimiter: string, quoted: boolean): SampledRecord[] {
+  if (delimiter === SPACES) return sampleSpaceSeparated(text);
   let lines: SampledRecord[] = [];
   const addRecord = (cells: string[], line: number) =>
     cells.some(Boolean) && lines.push({ cells: cells.map(normalizeText), line });
@@ -84,95 +97,63 @@ function modalWidth(lines: readonly SampledRecord[]): { width: number; fraction:
   return { width, fraction: count / (lines.length || 1) };
 }
 
-/** Whether a row is the header of those below it. Undefined if it could be either a header or data. */
-function isHeader(
-  row: readonly string[],
-  laterRecords: readonly SampledRecord[],
-  options: ReadOptions,
-): boolean | undefined {
-  const { label, columns = [], ignore, only = [], types, groupBy } = options;
-  const known = ['label', label, groupBy, ...columns, ...ignore, ...only, ...Object.keys(types)];
-  const keys = new Set(known.flatMap((name) => (name && !isNumber(name) ? normalizeColumnName(name) : [])));
-  if (row.some((cell) => keys.has(normalizeColumnName(cell)))) return true;
-  if (laterRecords.length === 0) return !options.only && !row.some(isNumber);
-
-  const isMissing = createMissingPredicate(options.missingValues);
-  // The row's cells that stand above mostly numeric columns, by whether they are numbers themselves.
-  const numbers: number[] = [];
-  const names: string[] = [];
-  // For each categorical column, whether the row's cell appears again below, as data would and a name would not.
-  const recurring: boolean[] = [];
-  for (const [position, cell] of row.entries()) {
-    const laterCells = laterRecords.map(({ cells }) => cells[position]).filter((each) => !isMissing(each));
-    if (isMissing(cell) || laterCells.length === 0) continue;
-    if (2 * laterCells.filter(isNumber).length <= laterCells.length) {
-      if (laterCells.includes(cell) || 2 * new Set(laterCells).size <= laterCells.length)
-        recurring.push(laterCells.includes(cell));
-    } else if (isNumber(cell)) numbers.push(Number(cell));
-    else names.push(cell);
-  }
-  if (numbers.length === 0) return names.length > 0 || (!options.only && !recurring.includes(true));
-
-  // Columns may be named 0, 1, 2, or after years or wavelengths.
-  const increasing = numbers.length > 1 && numbers.every((n, i) => Number.isInteger(n) && !(n <= numbers[i - 1]));
-  if (names.length > 0) return increasing || undefined;
-  if (numbers.length > 2 && numbers.every((n, i) => n === i)) return true;
-  return increasing && recurring.includes(false) ? undefined : false;
+/** The fraction of cells that are numbers. */
+function numericFraction(lines: readonly SampledRecord[]): number {
+  const cells = lines.slice(0, FEW_RECORDS).flatMap((line) => line.cells);
+  return cells.filter(isNumber).length / (cells.length || 1);
 }
 
-/** The decimal mark of most cells that can be read in only one way. Undefined if the sample does not settle it. */
-function detectDecimalMark(lines: readonly SampledRecord[], delimiter: string): DecimalMark | undefined {
-  let points = 0;
-  let commas = 0;
-  let grouped = 0;
-  for (const cell of lines.flatMap(({ cells }) => cells.filter((each) => /[.,]/.test(each)))) {
-    const point = parseNumber(cell, '.') !== undefined;
-    const comma = parseNumber(cell, ',') !== undefined;
-    if (point && !comma) points++;
-    if (comma && !point) commas++;
-    if (point && cell.includes(',')) grouped++;
+interface Candidate {
+  readonly delimiter: string;
+  readonly lines: readonly SampledRecord[];
+  readonly width: number;
+  readonly fraction: number;
+}
+
+/** Spaces also stand within cells. So they separate only if no other delimiter does, or if it clearly fits worse. */
+function isSpaceSeparated(text: string, spaces: Candidate, other: Candidate | undefined): boolean {
+  if (spaces.fraction < 1 / 2) return false;
+  if (!other || (other.fraction < 1 / 2 && spaces.fraction === 1)) return true;
+  const unquoted = text.replace(/"[^"\n]*"/g, '""');
+  if (!unquoted.includes(other.delimiter)) return true;
+  // The other may be a decimal comma, or a tab among the spaces that align the columns.
+  const isIncidental =
+    other.delimiter === '\t' || !unquoted.replace(/(?<!\S)[+-]?\d+,\d+(?!\S)/g, '').includes(other.delimiter);
+  return (
+    isIncidental &&
+    spaces.fraction >= other.fraction &&
+    !(spaces.width > other.width && other.delimiter === '\t' && spaces.lines[0].cells.length !== spaces.width) &&
+    numericFraction(spaces.lines) > Math.max(1 / 2, numericFraction(other.lines))
+  );
+}
+
+function chooseDelimiter(text: string, options: ReadOptions, quoted: boolean): Candidate {
+  const tryDelimiter = (delimiter: string): Candidate => {
+    const lines = sampleRecords(text, delimiter, quoted);
+    return { delimiter, lines, ...modalWidth(lines) };
+  };
+  const [best] = DELIMITERS.filter((each) => text.includes(each))
+    .map(tryDelimiter)
+    .filter(({ fraction }) => fraction >= 1 / 4)
+    .sort((a, b) => b.fraction - a.fraction);
+  // The rows that a model with one input predicts may be a single column, with spaces and commas in its cells.
+  const onlyName = options.only?.length === 1 ? normalizeColumnName(options.only[0]) : undefined;
+  const [firstLine] = text.split('\n', 1);
+  if (normalizeColumnName(firstLine) === onlyName) return tryDelimiter(NO_DELIMITER);
+  if (text.includes(SPACES) && (!onlyName || splitAtSpaces(firstLine).map(normalizeColumnName).includes(onlyName))) {
+    const spaces = tryDelimiter(SPACES);
+    if (isSpaceSeparated(text, spaces, best)) return spaces;
   }
-  if (points + commas > 0) return commas > points ? ',' : '.';
-  // Semicolons are the delimiter where commas are decimal marks, so there "1.234" may well be over a thousand.
-  return grouped > 0 || delimiter === ';' ? undefined : '.';
+  return best ?? tryDelimiter(NO_DELIMITER);
 }
 
 /** Works out a file's dialect from its first lines. */
 export function detectDialect(name: string, text: string, options: ReadOptions, quoted: boolean): CsvDialect {
-  const candidates = DELIMITERS.filter((each) => text.includes(each)).map((delimiter) => {
-    const lines = sampleRecords(text, delimiter, quoted);
-    return { delimiter, lines, ...modalWidth(lines) };
-  });
-  const [best] = candidates.sort((a, b) => b.fraction - a.fraction);
-  const singleColumn =
-    options.only?.length === 1 && normalizeColumnName(text.split('\n', 1)[0]) === normalizeColumnName(options.only[0]);
-  const { delimiter, lines, width } =
-    best?.fraction >= 1 / 4 && !singleColumn
-      ? best
-      : { delimiter: NO_DELIMITER, lines: sampleRecords(text, NO_DELIMITER, quoted), width: 1 };
+  const { delimiter, lines, width } = chooseDelimiter(text, options, quoted);
   if (lines.length === 0) throw inputError(`${name} has no rows of data.`);
-
-  const nonEmptyCells = ({ cells }: SampledRecord) => cells.filter(Boolean);
-  const rowsAfter = (start: number) => lines.slice(start + 1).filter(({ cells }) => cells.length === width);
-  // A spreadsheet pads a title to the table's width, and leaves those cells empty.
-  const isFull = (line: SampledRecord) =>
-    line.cells.length === width && nonEmptyCells(line).length > Math.min(width / 2, width - 1);
-  const first = Math.max(0, lines.findIndex(isFull));
-  const header = options.header ?? isHeader(lines[first].cells, rowsAfter(first), options);
-  if (header === undefined) {
-    throw inputError(
-      `${name}, line ${lines[first].line}: this could be the names of the columns, or a row of data. Set data.header to true or false.`,
-    );
-  }
-  // Without a header, only a row with a single text cell counts as a title.
-  const isTitle = (line: SampledRecord) =>
-    nonEmptyCells(line).length === 1 && line.cells[0] !== '' && !isNumber(line.cells[0]);
-  const start = header ? first : lines.findIndex((line, i) => i === first || !isTitle(line));
-  return {
-    delimiter,
-    width,
-    line: lines[start].line,
-    header: header ? lines[start].cells : undefined,
-    mark: options.decimal ?? detectDecimalMark(lines.slice(start + Number(header)), delimiter),
-  };
+  const { start, header } = findHeader(lines, width, options, (line) => `${name}, line ${line}`);
+  // Semicolons are the delimiter where commas are decimal marks, so there "1.234" may well be over a thousand.
+  const usualMark = delimiter === ';' ? undefined : '.';
+  const mark = options.decimal ?? detectDecimalMark(lines.slice(header ? start + 1 : start), usualMark);
+  return { delimiter, width, line: lines[start].line, header, mark };
 }

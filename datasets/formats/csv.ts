@@ -3,10 +3,17 @@ import { CoveyError, inputError } from '../../shared/errors.js';
 import type { DataFile } from '../data-file.js';
 import { createReadOptions, type ReadOptions } from '../read-options.js';
 import { normalizeColumnName } from '../tables/cells.js';
-import { numberedNames } from '../tables/column-roles.js';
 import { TableBuilder } from '../tables/table-builder.js';
 import type { TableRows } from '../tables/table-types.js';
-import { type CsvDialect, detectDialect, forEachQuotedRecord } from './csv-dialect.js';
+import {
+  type CsvDialect,
+  detectDialect,
+  forEachQuotedRecord,
+  isComment,
+  SPACES,
+  splitAtSpaces,
+} from './csv-dialect.js';
+import { resolveColumnNames } from './table-header.js';
 import { chunkByLines, MAX_RECORD_LENGTH } from './text-stream.js';
 
 class UnclosedQuoteError extends CoveyError {
@@ -19,19 +26,6 @@ class UnclosedQuoteError extends CoveyError {
       `${where}: a quotation mark opens a field and is not closed where it ends. Write one in text as "".`,
     );
   }
-}
-
-/** The columns' names, from the header or else from the job. Rows to predict may lack the label column. */
-function resolveColumnNames(
-  { header, width }: CsvDialect,
-  { columns, label, only }: ReadOptions,
-  where: string,
-): readonly string[] {
-  if (header || !columns) return header ?? numberedNames('column', width);
-  const featureNames = only && columns.filter((name) => normalizeColumnName(name) !== normalizeColumnName(label || ''));
-  const names = [columns, featureNames, only].find((each) => each?.length === width);
-  if (names) return names;
-  throw inputError(`${where}: it has no header and ${width} fields, where ${columns.length} are expected.`);
 }
 
 interface RecordSink<Result> {
@@ -71,6 +65,11 @@ class CsvReader<Result> {
     const text = this.#pending + chunk;
     const { delimiter } = this.#dialect;
     this.#pending = '';
+    if (delimiter === SPACES) {
+      for (const line of text.slice(0, -1).split('\n'))
+        this.#addRecord(isComment(line) ? [] : splitAtSpaces(line), ++this.#line);
+      return;
+    }
     // Lines with no quotes need no parser, and splitting them is several times faster.
     if (!this.quoted || !text.includes('"')) {
       for (const line of text.slice(0, -1).split('\n')) this.#addRecord(line.split(delimiter), ++this.#line);
@@ -155,7 +154,7 @@ const parseWithQuoteFallback = <Result>(
     return parseCsv(file, options, false, createSink);
   });
 
-/** Reads comma-, semicolon- or tab-separated text. */
+/** Reads text that is separated by commas, semicolons, tabs, bars or spaces. */
 export const readCsv = (file: DataFile, options: ReadOptions): Promise<TableRows> =>
   parseWithQuoteFallback(file, options, (layout) => new TableBuilder(layout, options));
 

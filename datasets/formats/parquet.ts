@@ -1,5 +1,6 @@
 import { type Compressors, parquetMetadataAsync, parquetReadObjects } from 'hyparquet';
 import { compressors } from 'hyparquet-compressors';
+import * as z from 'zod';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { total } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
@@ -55,8 +56,33 @@ export async function forEachParquetRow(
   }
 }
 
+const pandasMetadataSchema = z.object({ index_columns: z.array(z.unknown()) });
+
+/** The columns in which pandas has saved a frame's index, which it puts after all others. */
+async function readPandasIndex(file: RandomAccessFile): Promise<unknown[]> {
+  try {
+    const { key_value_metadata = [] } = await parquetMetadataAsync(file);
+    const json = key_value_metadata.find(({ key }) => key === 'pandas')?.value;
+    return json ? pandasMetadataSchema.parse(JSON.parse(json)).index_columns : [];
+  } catch {
+    // Reading the rows reports a damaged file, and they do not depend on this note.
+    return [];
+  }
+}
+
+/** An index is never taken for the label. As in a CSV file from pandas, it is a column only if it has a name. */
 export async function readParquet(name: string, file: RandomAccessFile, options: ReadOptions): Promise<TableRows> {
+  const index = await readPandasIndex(file);
+  const isIndex = (column: string) => index.includes(column) || /^__index_level_\d+__$/.test(column);
   const table = new RecordTableBuilder({ source: name, placeOf: (row) => `${name}, row ${row}` }, options);
-  await forEachParquetRow(name, file, (record, row) => table.add(record, row));
+  let indexFirst: Record<string, unknown> | undefined;
+  await forEachParquetRow(name, file, (record, row) => {
+    indexFirst ??= Object.fromEntries(
+      Object.keys(record)
+        .filter(isIndex)
+        .map((column) => [column, null]),
+    );
+    table.add(options.label === undefined ? { ...indexFirst, ...record } : record, row);
+  });
   return table.finish();
 }

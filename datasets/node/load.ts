@@ -30,7 +30,7 @@ const FILE_PATTERNS = [
   ...ARRAY_FILES,
   ...['\\.npz', '\\.(parquet|pq)', '\\.([ct]sv|data|test|tra|tes)'].map(suffixPattern),
   JSON_FILE,
-  suffixPattern('\\.txt'),
+  ...['\\.txt', '\\.arff', '\\.(libsvm|svm|svmlight)', '^(?!~\\$).*\\.xls[xm]', '\\.dat'].map(suffixPattern),
 ];
 
 async function readParquetFile(file: DiskFile, options: ReadOptions): Promise<Rows> {

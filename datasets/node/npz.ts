@@ -40,7 +40,6 @@ export async function openNpz({ name, bytes }: NamedBytes): Promise<Map<string, 
       },
     });
   }
-  if (arrays.size === 0)
-    throw inputError(`${name} is a zip file with no NumPy arrays. Unpack it, or if it is a workbook, save it as CSV.`);
+  if (arrays.size === 0) throw inputError(`${name} is a zip file with no NumPy arrays. Unpack it.`);
   return arrays;
 }

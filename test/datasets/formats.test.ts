@@ -172,7 +172,8 @@ describe('at once, it refuses', () => {
       changed(zip, (bytes) => bytes.writeUint32LE(4e9, bytes.indexOf('PK\x01\x02') + 24)),
       'a damaged zip file',
     ],
-    ['a.xlsx', zipSync({ 'xl/workbook.xml': new Uint8Array() }), 'save it as CSV'],
+    ['a.xlsx', zipSync({ 'xl/workbook.xml': new Uint8Array() }), 'is a damaged workbook'],
+    ['a.zip', zipSync({ 'a.csv': new Uint8Array() }), 'Unpack it'],
     [
       'a.parquet',
       changed(longer, (bytes) => bytes.writeUint32LE(bytes.readUint32LE(bytes.length - 8) + 5, bytes.length - 8)),

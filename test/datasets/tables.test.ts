@@ -120,7 +120,7 @@ test.each([
   ['x,X ,y\n1,2,3\n', 'two columns are named "X"'],
   ['x,y\n', 'has no rows of data'],
   ['', 'has no rows of data'],
-  ['x y\n1 2\n', 'it has one column'],
+  ['x:y\n1:2\n', 'it has one column'],
   ['x,y\n1,\0', 'is not text'],
   ['{"x":1,"y":2}\n{"x":1,"y":2}\n{"x":1,', 'a.csv, line 3: this is not valid JSON'],
   ['[{"x":1,"y":2},{"x":1,', 'a.csv, after record 1: this is not valid JSON'],
