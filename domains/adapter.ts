@@ -154,6 +154,8 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   /** The weights that a run starts from, unless the job names a file of them. */
   initialWeights(job: Job, model: D['model']): Tensors | Promise<Tensors>;
 
+  /** What the model will pass over in these rows. It is for whoever holds them, and is never sent. */
+  listDataWarnings?(rows: Rows, model: D['model']): string[];
   /** Throws unless the model can be trained and scored on this data. */
   checkData(data: D['data'], model: D['model']): void;
   /** Whether later rounds need the weights with which earlier stages ended. By default they do not. */

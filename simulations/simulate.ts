@@ -151,6 +151,8 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       };
       const warn = (message: string) =>
         onEvent?.({ event: 'warning', round: (server.run.last?.round ?? 0) + 1, message });
+      const { model } = server.run.inputs.buildMethod(server.run.schema as Domain['schema']).instance;
+      for (const message of getJobAdapter(job).listDataWarnings?.(whole.train, model) ?? []) warn(message);
       const launch: LaunchOptions = {
         shards,
         sizes,

@@ -42,7 +42,7 @@ function parseSageFlag(flag: PredictFlags['sage']): PredictRequest['search'] {
 /** Pre-Route's model ranks nothing. It decides how to answer each question, and may go on to answer it. */
 async function route(engine: Engine, model: string, request: PredictRequest & RouterFlags): Promise<PredictResult> {
   const { router, until, encoder, onTransfer } = request;
-  const { queries, context } = await readQueries(request);
+  const { queries, context, warnings } = await readQueries(request);
   const llm = parseLlmFlag(request.llm);
   const localModels = await openLocalModels(async () => engine, { model, encoder, llm, onTransfer });
   const decisions = await routeQuestions(
@@ -58,7 +58,7 @@ async function route(engine: Engine, model: string, request: PredictRequest & Ro
       .map(escapeCsvCell)
       .join(),
   );
-  return { predictions: decisions, text: [header.join(), ...lines].join('\n') };
+  return { predictions: decisions, text: [header.join(), ...lines].join('\n'), warnings };
 }
 
 export async function run(output: Output, model: string, flags: PredictFlags): Promise<void> {

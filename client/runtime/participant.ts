@@ -245,6 +245,7 @@ export class Participant {
   #encodeData(instance: MethodInstance): Client<unknown, Domain>['data'] {
     const { dataset } = this;
     if (this.#encodedData?.instance !== instance || this.#encodedData.dataset !== dataset) {
+      if (!this.#encodedData) this.options.reporter?.warnOfUnusedData(dataset, instance);
       const { train, test } = this.options.reporter?.dropUnknownLabels(dataset, instance) ?? dataset;
       const encode = (rows: AnyRows) => encodeExamples(instance, rows, [getGroupModel(instance, this.group)]);
       this.#encodedData = { instance, dataset, data: { train: encode(train), test: test && encode(test) } };

@@ -144,7 +144,7 @@ async function parseCsv<Result>(
 }
 
 /** Tab-separated files often have no quoting, so one whose quotes do not parse is read again with quotes as text. */
-const parseWithQuoteFallback = <Result>(
+export const parseWithQuoteFallback = <Result>(
   file: DataFile,
   options: ReadOptions,
   createSink: RecordSinkFactory<Result>,

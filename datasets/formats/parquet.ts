@@ -25,11 +25,12 @@ const limitPages = (maxPageBytes: number): Compressors =>
     return decompress(input, length);
   });
 
-/** Visits each row, reading one row group at a time. Rows are numbered from 1. */
+/** Visits each row, reading one row group at a time. Rows are numbered from 1. Without `utf8`, binary cells stay bytes. */
 export async function forEachParquetRow(
   name: string,
   file: RandomAccessFile,
   visit: (record: Record<string, unknown>, row: number) => void,
+  { utf8 = true } = {},
 ): Promise<void> {
   try {
     const metadata = await parquetMetadataAsync(file);
@@ -45,7 +46,7 @@ export async function forEachParquetRow(
     for (const group of metadata.row_groups) {
       const rowStart = row;
       const rowEnd = row + Number(group.num_rows);
-      const records = await parquetReadObjects({ file, metadata, compressors: limited, rowStart, rowEnd });
+      const records = await parquetReadObjects({ file, metadata, compressors: limited, rowStart, rowEnd, utf8 });
       if (records.length !== rowEnd - rowStart) throw new RangeError('it has fewer rows than its index says');
       for (const record of records) visit(record, ++row);
     }

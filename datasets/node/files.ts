@@ -72,6 +72,11 @@ export class HashingOpener {
     return withEncoding(file, this.encoding);
   }
 
+  /** Opens a file only to see what it holds. It does not count as read. */
+  async peek(name: string): Promise<DiskFile> {
+    return withEncoding(await openFile(name), this.encoding);
+  }
+
   /** A file's whole content. For many small files this is several times faster than a stream for each. */
   async read(name: string): Promise<NamedBytes> {
     const file = await openFile(name);

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { packagePath, readRange, statInput } from '../../shared/node/files.js';
-import { inMemoryFile, type NamedBytes, readDataBytes, readUnsizedBytes } from '../data-file.js';
+import { packagePath, statInput } from '../../shared/node/files.js';
+import { inMemoryFile, type NamedBytes, readDataBytes } from '../data-file.js';
 import { detectFormat, readTextTable } from '../formats/detect.js';
 import { detectImageFormat, SIGNATURE_BYTES } from '../formats/image-signature.js';
 import { readLeaf } from '../formats/json.js';
@@ -9,7 +9,9 @@ import type { AnyRows, Dataset, Rows } from '../rows.js';
 import { unpackMail } from '../spam-corpus.js';
 import { readArrayFile, readNpzFile } from './arrays.js';
 import { type DiskFile, HashingOpener, listFolder, readWholeFile } from './files.js';
+import { readImageTableFile, readImageTableFolder } from './image-table-files.js';
 import { findImages, readImages } from './images.js';
+import { openRanges } from './raw-tables.js';
 import { chooseSplits, isLabelsName, TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
 import { finishLoading } from './unread-files.js';
 
@@ -35,19 +37,15 @@ const FILE_PATTERNS = [
 
 async function readParquetFile(file: DiskFile, options: ReadOptions): Promise<Rows> {
   const { readParquet } = await import('../formats/parquet.js');
-  const decompressed = file.gzipped ? (await readUnsizedBytes(file)).bytes : undefined;
-  const byteLength = decompressed?.length ?? file.size;
-  const slice = async (start: number, end = byteLength) => {
-    if (start < 0 || end > byteLength) throw new RangeError('its index points past its end');
-    return (decompressed?.slice(start, end) ?? (await readRange(file.name, start, end))).buffer;
-  };
-  return readParquet(file.name, { byteLength, slice }, options);
+  return readParquet(file.name, await openRanges(file), options);
 }
 
 async function readDataFile(path: string, opener: HashingOpener, options: ReadOptions): Promise<Dataset> {
   const file = await opener.open(path);
   if (detectImageFormat((await readDataBytes(file, SIGNATURE_BYTES)).bytes))
     return { train: await readImages(path, [{ path, label: '' }], opener, options) };
+  const images = await readImageTableFile(file, opener, options);
+  if (images) return images;
   const format = await detectFormat(file);
   switch (format) {
     case 'zip':
@@ -77,6 +75,8 @@ function testReadOptions(train: Rows, options: ReadOptions): ReadOptions {
 }
 
 async function readFolder(folder: string, opener: HashingOpener, options: ReadOptions): Promise<Dataset> {
+  const listedImages = await readImageTableFolder(folder, opener, options);
+  if (listedImages) return listedImages;
   const { files, folders } = await listFolder(folder);
   const readSplits = async (train: string, test?: string): Promise<Dataset> => {
     const trainData = await readPath(join(folder, train), opener, options);

@@ -10,6 +10,8 @@ export interface RankingDataset extends LabelledRows {
   readonly records: readonly RankingRecord[];
   /** The parts of the catalogue that the dataset's files list. */
   readonly listed: Partial<Catalogue>;
+  /** Whether the records are the clicks of an interaction log, with each user's in time order. */
+  readonly isLog?: boolean;
 }
 
 /** The server supplies the catalogue, so there is no schema for clients to agree on. */

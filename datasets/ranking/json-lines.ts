@@ -1,6 +1,8 @@
+import { inputError } from '../../shared/errors.js';
 import { parseSettings } from '../../shared/settings.js';
 import type { DataFile } from '../data-file.js';
 import { readAllText } from '../formats/text-stream.js';
+import { createDocument } from './documents.js';
 import { indexByUniqueId, type RankingReader, readJsonValues, readNonBlankLines } from './file-reading.js';
 import { readFacts } from './quadruples.js';
 import { itemSchema, parseRankingRecord, type RankingRecord, splits, withErrorLocation } from './records.js';
@@ -11,7 +13,9 @@ export async function readRecordFile(file: DataFile, groupBy?: string): Promise<
   if (first?.line.includes('\t') && !/^\s*[[{]/.test(first.line)) return readFacts(file);
   const [, title] = /([^/\\]+)\.(?:md|txt)(?:\.gz)?$/i.exec(file.name) ?? [];
   if (title && !/^\s*\[?\s*\{/.test(first?.line))
-    return [parseRankingRecord({ id: title, title, text: await readAllText(file) }, file.name)];
+    return [createDocument({ id: title, title, text: await readAllText(file) }, file.name)];
+  if (first && /\.csv(\.gz)?$/i.test(file.name) && !/^\s*[[{]/.test(first.line))
+    throw inputError(`${file.name} is no interaction log. It needs a header with the columns user, item and time.`);
   return (await readJsonValues(file)).map(({ where, value }) => parseRankingRecord(value, where, groupBy));
 }
 

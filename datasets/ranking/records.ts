@@ -198,7 +198,12 @@ type RecordOfKind<Kind extends RecordKind> = Readonly<z.output<(typeof schemas)[
 };
 
 export type Impression = RecordOfKind<'impression'>;
-export type Paper = RecordOfKind<'paper'>;
+export type Paper = RecordOfKind<'paper'> & {
+  /** Whether it came as a file of prose, which is cut into passages if it is long. */
+  readonly isDocument?: boolean;
+  /** The position of the sentence that serves as a question for it, and that training must not see in it. */
+  readonly clozeSentence?: number;
+};
 export type Search = RecordOfKind<'search'>;
 export type Fact = RecordOfKind<'fact'>;
 export type Listing = RecordOfKind<'listing'>;

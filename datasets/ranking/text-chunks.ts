@@ -34,7 +34,7 @@ export const chunkingSchema = z.strictObject({
 export type ChunkingOptions = z.output<typeof chunkingSchema>;
 
 /** Splits a text into overlapping slices that cover all its tokens. */
-export function splitIntoChunks(text: string, { chunkTokens, overlap }: ChunkingOptions): string[] {
+export function splitIntoChunks(text: string, { chunkTokens, overlap }: Omit<ChunkingOptions, 'top'>): string[] {
   const tokens = [...text.matchAll(TOKEN)];
   if (tokens.length === 0) return [];
   const stride = chunkTokens - overlap;

@@ -4,8 +4,8 @@ import {
   type RankingDataset,
   toRankingExamples,
 } from '../../datasets/ranking/dataset.js';
-import { readRecordFile } from '../../datasets/ranking/json-lines.js';
 import { parseRankingRecord, type RankingRecord } from '../../datasets/ranking/records.js';
+import { readRankingFile } from '../../datasets/ranking/single-file.js';
 import { subsetRows } from '../../datasets/rows.js';
 import type { Ranking } from '../../federation/contract.js';
 import { isEndless } from '../../federation/schedule.js';
@@ -23,6 +23,7 @@ import { createRankingEvaluator } from './evaluation.js';
 import { decodeRanker, serializeRankerAssets } from './model-file.js';
 import { createOwnerPartitioner } from './partition-by-owner.js';
 import { applyJobSplits, applyRowLimits } from './splits.js';
+import { describeUnknownItems } from './unknown-items.js';
 
 export const RANKING_SCHEMA = { kind: 'ranking' } as const;
 
@@ -44,7 +45,7 @@ export const rankingAdapter: DomainAdapter<Ranking, RankingDataset> = {
   fixedSchema: RANKING_SCHEMA,
   estimateSchema: () => RANKING_SCHEMA,
 
-  readFile: async (file, _job, fields) => createRankingDataset(file.name, await readRecordFile(file, fields?.groupBy)),
+  readFile: (file, _job, fields) => readRankingFile(file, fields?.groupBy),
   bufferExamples(examples, source) {
     let records: RankingRecord[] = [];
     return {
@@ -81,6 +82,7 @@ export const rankingAdapter: DomainAdapter<Ranking, RankingDataset> = {
     buildRanker(resolved.ranker as RankerDefinition, options, assets.rankerAssets as LoadedRankerAssets),
   initialWeights: initRankerWeights,
 
+  listDataWarnings: describeUnknownItems,
   checkData: (data, model) => model.check(data),
   trainsInStages: (model) => model.stages !== undefined,
 

@@ -1,13 +1,8 @@
 import { expect, test } from 'vitest';
+import { splitSentences } from '../../datasets/ranking/sentences.js';
 import { Pass } from '../../models/nn/layer.js';
 import { anchorLoss, UnifarNetwork } from '../../models/ranking/unifar/network.js';
-import {
-  encodePassage,
-  joinPaperText,
-  labelFacets,
-  splitPassage,
-  splitSentences,
-} from '../../models/ranking/unifar/passages.js';
+import { encodePassage, joinPaperText, labelFacets, splitPassage } from '../../models/ranking/unifar/passages.js';
 import { range, total } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
 import { dot, rowViews } from '../../shared/tensor/rows.js';

@@ -3,9 +3,11 @@ import { join } from 'node:path';
 import { inputError } from '../../../shared/errors.js';
 import { statInput } from '../../../shared/node/files.js';
 import type { SeededRandom } from '../../../shared/random/seeded.js';
-import { HashingOpener, listFolder } from '../../node/files.js';
+import { detectFormat } from '../../formats/detect.js';
+import { type DiskFile, HashingOpener, listFolder } from '../../node/files.js';
 import type { LoadedDataset } from '../../node/load.js';
 import type { TextSource } from '../../node/load-texts.js';
+import { readRawTable } from '../../node/raw-tables.js';
 import { finishLoading } from '../../node/unread-files.js';
 import { generateRankingDataset } from '../../synthetic/generators.js';
 import { readAmazonReviews } from '../amazon.js';
@@ -14,11 +16,15 @@ import { readSequences } from '../click-sequences.js';
 import { createRankingDataset, type RankingDataset } from '../dataset.js';
 import { readEsci } from '../esci.js';
 import type { FileFinder } from '../file-reading.js';
-import { readJsonLines, readRecordFile } from '../json-lines.js';
+import { logsToDataset } from '../interaction-log.js';
+import { readJsonLines } from '../json-lines.js';
 import { readMind } from '../mind.js';
 import { readMovieLens } from '../movielens.js';
 import { readInteractions } from '../multimodal-interactions.js';
 import { readQuadruples } from '../quadruples.js';
+import { readRankingFile } from '../single-file.js';
+import { readDocumentFolder } from './document-folder.js';
+import { readLogFolder, readLogHeader } from './log-files.js';
 
 /** The first reader that recognises a folder's layout reads it. */
 const READERS = [
@@ -44,14 +50,27 @@ async function readFolder(folder: string, opener: HashingOpener, groupBy?: strin
   const find: FileFinder = Object.assign(open, { names });
   for (const read of READERS) {
     const found = await read(find, groupBy);
-    if (found) return createRankingDataset(folder, found.records, found.listed);
+    if (!found) continue;
+    // A catalogue may have a log beside it.
+    const log = found.records.length === 0 && (await readLogFolder(folder, opener, { groupBy, listed: found.listed }));
+    return log || createRankingDataset(folder, found.records, found.listed);
   }
+  const other =
+    (await readLogFolder(folder, opener, { groupBy })) ?? (await readDocumentFolder(folder, opener, find, groupBy));
+  if (other) return other;
   throw inputError(
-    `${folder} has none of behaviors.tsv (MIND), u.data (MovieLens), corpus.jsonl (BEIR), train.txt (quadruples), train.jsonl, *.inter.json, sequences.txt, reviews_*.json (Amazon) and esci*.`,
+    `${folder} has none of behaviors.tsv (MIND), u.data (MovieLens), corpus.jsonl (BEIR), train.txt (quadruples), train.jsonl, *.inter.json, sequences.txt, reviews_*.json (Amazon), esci*, a table with the columns user, item and time, and documents (.txt, .md, .rst, .html).`,
   );
 }
 
-/** Reads a folder in one of the published layouts or a file of records, or generates records from `random`. */
+async function readFile(file: DiskFile, groupBy?: string): Promise<RankingDataset> {
+  if ((await detectFormat(file)) !== 'parquet') return readRankingFile(file, groupBy);
+  if (!(await readLogHeader(file)))
+    throw inputError(`${file.name} is no interaction log. It needs the columns user, item and time.`);
+  return logsToDataset(file.name, [await readRawTable(file)], { groupBy });
+}
+
+/** Reads a folder or a file, with its documents whole, or generates records from `random`. */
 export async function loadRankingDataset(
   { path, generate, encoding }: TextSource,
   random: SeededRandom,
@@ -62,6 +81,6 @@ export async function loadRankingDataset(
   const opener = new HashingOpener(encoding);
   const train = (await statInput(path)).isDirectory()
     ? await readFolder(path, opener, groupBy)
-    : createRankingDataset(path, await readRecordFile(await opener.open(path), groupBy));
+    : await readFile(await opener.open(path), groupBy);
   return finishLoading(path, opener, { train });
 }

@@ -1,4 +1,5 @@
-import type { RankingDataset } from '../../../datasets/ranking/dataset.js';
+import { createRankingDataset, type RankingDataset } from '../../../datasets/ranking/dataset.js';
+import { prepareDocuments } from '../../../datasets/ranking/documents.js';
 import { loadRankingDataset } from '../../../datasets/ranking/node/load.js';
 import type { Ranking } from '../../../federation/contract.js';
 import { inputError } from '../../../shared/errors.js';
@@ -7,8 +8,12 @@ import { importRankingInputs, importRankingPreview } from './inputs.js';
 import { rankQueries, readRankerName } from './saved-model.js';
 
 export default {
-  loadData: (job, source, random, fields) =>
-    loadRankingDataset({ ...source, encoding: job.data.encoding }, random, fields?.groupBy),
+  async loadData(job, source, random, fields) {
+    const loaded = await loadRankingDataset({ ...source, encoding: job.data.encoding }, random, fields?.groupBy);
+    const { records, listed } = loaded.train;
+    const passages = createRankingDataset(loaded.train.source, prepareDocuments(records), listed);
+    return { ...loaded, train: { ...loaded.train, ...passages } };
+  },
   importInputs: importRankingInputs,
   importPreview: importRankingPreview,
   isSavedModel: async (path) => (await readRankerName(path)) !== undefined,

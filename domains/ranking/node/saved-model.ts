@@ -1,8 +1,15 @@
 import { inMemoryFile, type NamedBytes } from '../../../datasets/data-file.js';
-import { createRankingDataset } from '../../../datasets/ranking/dataset.js';
-import { readRecordFile } from '../../../datasets/ranking/json-lines.js';
+import { groupIndicesByValue } from '../../../datasets/partition.js';
+import type { RankingDataset } from '../../../datasets/ranking/dataset.js';
+import { cutDocuments } from '../../../datasets/ranking/documents.js';
 import { loadRankingDataset } from '../../../datasets/ranking/node/load.js';
-import { parseRankingRecord } from '../../../datasets/ranking/records.js';
+import {
+  filterByKind,
+  type Impression,
+  parseRankingRecord,
+  type RankingRecord,
+} from '../../../datasets/ranking/records.js';
+import { readRankingFile } from '../../../datasets/ranking/single-file.js';
 import type { Engine } from '../../../kernels/engine.js';
 import { buildRanker } from '../../../models/ranking/build-ranker.js';
 import type { RankerAssets, TrainedRanker } from '../../../models/ranking/ranker.js';
@@ -63,12 +70,24 @@ export async function openRanker(fileOrFolder: string, options: OpenModelOptions
   return { model, weights: checkWeights(saved.weights, model, saved.path) };
 }
 
-export const readRankingRecords = async (source: string | NamedBytes) =>
+const readDataset = async (source: string | NamedBytes) =>
   typeof source === 'string'
-    ? (await loadRankingDataset({ path: source }, new SeededRandom())).train.records
-    : createRankingDataset(source.name, await readRecordFile(inMemoryFile(source))).records;
+    ? (await loadRankingDataset({ path: source }, new SeededRandom())).train
+    : readRankingFile(inMemoryFile(source));
 
-/** The queries of a request, and the records to search. */
+export const readRankingRecords = async (source: string | NamedBytes) => (await readDataset(source)).records;
+
+/** A query for each user of a log, with all their clicks as its history. */
+function listUserQueries({ records }: RankingDataset): Impression[] {
+  const impressions = filterByKind('impression', records);
+  return [...groupIndicesByValue(impressions.map(({ user }) => user)).values()].map((rows) => ({
+    ...impressions[rows[0]],
+    history: rows.flatMap((row) => impressions[row].clicked),
+    clicked: [],
+  }));
+}
+
+/** The queries of a request, and the records to search. `users` has each query's user, if they come from a log. */
 export async function readQueries({
   data,
   prompt,
@@ -79,19 +98,42 @@ export async function readQueries({
     query === undefined
       ? parseRankingRecord({ question: prompt }, '--prompt')
       : parseRankingRecord(parseYaml(query, () => '--query').value, '--query');
+  const queryData = data === undefined ? undefined : await readDataset(data);
+  const contextData = context ? await readDataset(context) : undefined;
+  const userQueries = queryData?.isLog ? listUserQueries(queryData) : undefined;
   return {
-    queries: data === undefined ? [parseSingleQuery()] : await readRankingRecords(data),
-    context: context ? await readRankingRecords(context) : [],
+    queries: userQueries ?? queryData?.records ?? [parseSingleQuery()],
+    users: userQueries?.map(({ user }) => user),
+    context: contextData?.records ?? [],
+    warnings: [queryData, contextData].flatMap((dataset) => dataset?.warnings ?? []),
   };
+}
+
+/** The text of each passage by its id. Nothing if there is only one, which leaves no doubt of what was found. */
+function indexPassages(context: readonly RankingRecord[]): Map<string, string> | undefined {
+  const passages = filterByKind('paper', context).filter(({ isDocument }) => isDocument);
+  if (passages.length < 2) return undefined;
+  return new Map(passages.map(({ id, text }) => [id, [text].flat().join(' ').replace(/\s+/g, ' ').trim()]));
 }
 
 /** Lists the best items for each query. */
 export async function rankQueries(engine: Engine, modelPath: string, request: PredictRequest): Promise<PredictResult> {
-  const records = await readQueries(request);
+  const { queries, users, warnings, context: records } = await readQueries(request);
+  const context = cutDocuments(records);
   const { model, weights } = await openRanker(modelPath, request);
-  const lists = await engine.scope((compute) => model.rank(compute, weights, { ...records, top: request.top }));
-  const lines = lists.flatMap((items, i) =>
-    items.map(({ id, score }, position) => [i + 1, position + 1, escapeUntrustedCsvCell(id), score.toFixed(4)].join()),
+  const lists = await engine.scope((compute) => model.rank(compute, weights, { queries, context, top: request.top }));
+  const passages = indexPassages(context);
+  const predictions = lists.map((items, i) => ({
+    ...(users && { user: users[i] }),
+    items: items.map((item) => ({ ...item, ...(passages && { passage: passages.get(item.id) }) })),
+  }));
+  const lines = predictions.flatMap(({ user, items }, i) =>
+    items.map(({ id, score, passage = '' }, position) => {
+      const queryName = user === undefined ? i + 1 : escapeUntrustedCsvCell(user);
+      const cells = [queryName, position + 1, escapeUntrustedCsvCell(id), score.toFixed(4)];
+      return [...cells, ...(passages ? [escapeUntrustedCsvCell(passage)] : [])].join();
+    }),
   );
-  return { predictions: lists.map((items) => ({ items })), text: ['query,rank,id,score', ...lines].join('\n') };
+  const header = [users ? 'user' : 'query', 'rank', 'id', 'score', ...(passages ? ['passage'] : [])];
+  return { predictions, text: [header.join(), ...lines].join('\n'), warnings };
 }

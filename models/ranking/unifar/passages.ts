@@ -1,4 +1,5 @@
 import { FACETS, type Paper } from '../../../datasets/ranking/records.js';
+import { splitSentences } from '../../../datasets/ranking/sentences.js';
 import { range } from '../../../shared/math.js';
 import { takeRows } from '../../../shared/tensor/rows.js';
 import type { HostTensor } from '../../../shared/tensor/tensor.js';
@@ -21,14 +22,6 @@ export interface Passage {
 
 const MAX_SENTENCES = 24;
 const MAX_TOKENS = 48;
-
-/**
- * A full stop ends a sentence if a capital or a digit follows it, unless it ends a common abbreviation or an initial.
- */
-const SENTENCE_END =
-  /(?<!\b(?:[A-Z]|vs|al|e\.g|i\.e|[Ff]ig|[Ee]q|[Nn]o|approx|ca|Dr|St)\.)(?<=[.!?])\s+(?=[\p{Lu}\d"“([])|(?<=[。！？])(?=.)/u;
-
-export const splitSentences = (text: string) => text.split(SENTENCE_END).flatMap((sentence) => sentence.trim() || []);
 
 /** The headings of structured abstracts, in the order of `FACETS`. */
 const HEADINGS = [

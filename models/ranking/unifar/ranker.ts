@@ -1,6 +1,7 @@
 import { shuffledBatches } from '../../../datasets/batches.js';
 import type { RankingExamples } from '../../../datasets/ranking/dataset.js';
-import { filterByKind, type RankingRecord } from '../../../datasets/ranking/records.js';
+import { removeClozeSentence } from '../../../datasets/ranking/documents.js';
+import { filterByKind, type Paper } from '../../../datasets/ranking/records.js';
 import { inputError } from '../../../shared/errors.js';
 import { topKIndices } from '../../../shared/math.js';
 import { memoize } from '../../../shared/memoize.js';
@@ -29,15 +30,15 @@ function build(options: UnifarOptions, { text }: LoadedRankerAssets): RankerMode
 
   // A simulation's clients hold the same papers, so they can share one corpus and its embeddings.
   let cachedCorpus: Corpus | undefined;
-  function getCorpus(records: readonly RankingRecord[]): Corpus {
-    const papers = filterByKind('paper', records);
+  const toTrainingPaper = memoize(removeClozeSentence);
+  function getCorpus(papers: readonly Paper[]): Corpus {
     const isSameCorpus =
       cachedCorpus?.papers.length === papers.length && papers.every((paper, i) => paper === cachedCorpus?.papers[i]);
     if (!cachedCorpus || !isSameCorpus) cachedCorpus = new Corpus(papers, text as SentenceEncoder, options);
     return cachedCorpus;
   }
   const prepareData = memoize(({ all, train }: RankingExamples) => {
-    const corpus = getCorpus(all);
+    const corpus = getCorpus(filterByKind('paper', all).map(toTrainingPaper));
     for (const search of filterByKind('search', all)) corpus.findQueryPaper(search);
     const examples = buildPairSamplers(corpus, filterByKind('search', train));
     if (examples.questions.length + examples.pairs.length === 0)
@@ -90,7 +91,7 @@ function build(options: UnifarOptions, { text }: LoadedRankerAssets): RankerMode
     },
 
     async rank(compute, weights, { queries, context, top }) {
-      const corpus = getCorpus(context);
+      const corpus = getCorpus(filterByKind('paper', context));
       const rankings: Ranked[][] = [];
       if (corpus.papers.length === 0) throw inputError('There are no papers to search. Give them as the context.');
       const searches = filterByKind('search', queries);
