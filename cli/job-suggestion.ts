@@ -1,48 +1,72 @@
-import { Document, isScalar, type Pair, visit } from 'yaml';
+import { Document, isScalar, isSeq, type Pair, visit } from 'yaml';
 import type { NamedBytes } from '../datasets/data-file.js';
 import { LEAF_USER } from '../datasets/formats/json.js';
 import { MixedImageSizesError } from '../datasets/node/images.js';
 import { loadPathOrRecords } from '../datasets/node/load.js';
-import type { ReadOptions } from '../datasets/read-options.js';
+import { createReadOptions, type ReadOptions } from '../datasets/read-options.js';
 import type { Dataset, Rows } from '../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../datasets/schema.js';
-import { computeStatistics } from '../datasets/statistics.js';
+import { computeStatistics, looksLikeCounts } from '../datasets/statistics.js';
+import { normalizeColumnName } from '../datasets/tables/cells.js';
 import { getReadOptions, type Job } from '../federation/job.js';
+import { CoveyError, inputError } from '../shared/errors.js';
 import { isRecord } from '../shared/objects.js';
 import type { YamlMapping } from '../shared/yaml.js';
+import { declareFeatures, suggestReadingKeys } from './column-suggestion.js';
 
 const FALLBACK_IMAGE_SHAPE: ReadOptions['image'] = [3, 64, 64];
 
-async function loadSampleData(
-  job: Job,
-  source: string | NamedBytes,
-): Promise<{ data: Dataset; image?: ReadOptions['image'] }> {
-  const read = (image = job.data.image) => loadPathOrRecords(source, { ...getReadOptions(job), image });
+type Source = string | NamedBytes;
+
+async function loadSampleData(source: Source, options: ReadOptions): Promise<{ data: Dataset; options: ReadOptions }> {
   try {
-    return { data: await read() };
+    return { data: await loadPathOrRecords(source, { ...options, allowsMixedColumns: true }), options };
   } catch (error) {
     if (!(error instanceof MixedImageSizesError)) throw error;
-    return { data: await read(FALLBACK_IMAGE_SHAPE), image: FALLBACK_IMAGE_SHAPE };
+    return loadSampleData(source, { ...options, image: FALLBACK_IMAGE_SHAPE });
   }
 }
 
-/** In a smaller table, distinct values may be chance. */
-const MIN_ROWS_TO_FIND_IDS = 20;
+/** Reads the data, and a table once more if what it holds calls for other settings. */
+async function readWithSuggestedKeys(source: Source, given: ReadOptions) {
+  const { data, options } = await loadSampleData(source, given);
+  if (data.train.kind !== 'table') return { data, options, notes: [] };
+  const { notes, ...keys } = suggestReadingKeys(data.train, options);
+  // An array may go to the user's own model, which by default takes it unscaled.
+  const scale = options.scale ?? (data.train.array ? undefined : 'robust');
+  const suggested = createReadOptions({ ...options, ...keys, scale });
+  return { data: notes.length > 0 ? await loadPathOrRecords(source, suggested) : data, options: suggested, notes };
+}
 
-/** Matches `id`, `user_id`, `user ID` and `userId`, but not `grid`. */
-const isNamedLikeId = (name: string) => /(^|[\W_])id$|[a-z]Id$/.test(name.replace(/ID$/, 'id'));
+function inferSchema(data: Dataset, options: ReadOptions): { schema: DataSchema; notes: string[] } {
+  const statistics = computeStatistics(data, options);
+  const schema = buildSchema(statistics, options);
+  const mayBeCounts = options.task === 'auto' && data.train.kind === 'table' && !schema.target;
+  if (!mayBeCounts || !looksLikeCounts(statistics.statistics.labels)) return { schema, notes: [] };
+  const note = `The labels are ${schema.classes.length} different whole numbers, and look like counts. If they are classes, run this again with --set data.task=classification.`;
+  return { ...inferSchema(data, { ...options, task: 'regression' }), notes: [note] };
+}
 
-/** Finds columns that identify rows: a running number, or a name like `user_id` with mostly distinct values. */
-function findIdColumns(rows: Rows): string[] {
-  if (rows.kind !== 'table' || rows.origins.length < MIN_ROWS_TO_FIND_IDS) return [];
-  const ids = rows.columns.filter(({ name, numberAt }) => {
-    const values = rows.origins.map(numberAt);
-    const isRunningNumber = values.every((value, row) => value === values[0] + row);
-    const isMostlyDistinct = new Set(values).size > values.length / 2;
-    return isRunningNumber || (isNamedLikeId(name) && isMostlyDistinct);
-  });
-  // A model needs at least one input.
-  return ids.length < rows.columns.length ? ids.map(({ name }) => name) : [];
+/** If the user named no label, an error says which column was taken for it, since that is often the cause. */
+async function explainDefaultLabel(error: unknown, source: Source, options: ReadOptions): Promise<unknown> {
+  if (!(error instanceof CoveyError) || options.label !== undefined) return error;
+  const unlabelled = await loadSampleData(source, { ...options, label: false }).catch(() => undefined);
+  const rows = unlabelled?.data.train;
+  if (rows?.kind !== 'table') return error;
+  const names = rows.columns.map(({ name }) => name);
+  const label = names.find((name) => normalizeColumnName(name) === 'label') ?? names.at(-1);
+  return inputError(`${error.message} The column "${label}" was taken for the label. Name another with --label.`);
+}
+
+/** YAML would quote a number that is given as text. */
+const toYamlLabel = (label: string) => (String(Number(label)) === label ? Number(label) : label);
+
+/** A client needs a few entities, so that some can be held out. */
+const MIN_ENTITIES_PER_CLIENT = 5;
+
+function suggestClientCount({ labels, entities }: Rows): number {
+  const byEntities = entities ? Math.ceil(new Set(entities).size / MIN_ENTITIES_PER_CLIENT) : Infinity;
+  return Math.min(10, Math.ceil(labels.length / 50), byEntities);
 }
 
 function suggestImageModel([channels, height, width]: readonly number[]): string {
@@ -74,40 +98,68 @@ function suggestTrainingSettings({ kind, shape, columns }: DataSchema, rows: num
   };
 }
 
-/** Reads a path or a data source's records as `job` says, and suggests the keys of a job that suits it. */
-export async function suggestJob(
-  job: Job,
-  source: string | NamedBytes,
-): Promise<{ keys: YamlMapping; schema: DataSchema; rows: number }> {
-  const { data, image } = await loadSampleData(job, source);
+export interface JobSuggestion {
+  readonly keys: YamlMapping;
+  readonly schema: DataSchema;
+  readonly rows: number;
+  /** What was decided about the data, for a person to review. */
+  readonly notes: readonly string[];
+}
+
+async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion> {
+  const { data, options, notes: readingNotes } = await readWithSuggestedKeys(source, getReadOptions(job));
   const { train } = data;
-  const schema = buildSchema(computeStatistics(data, job.data), getReadOptions(job));
-  const ignore = [...new Set([...job.data.ignore, ...(schema.unused ?? []), ...findIdColumns(train)])];
-  const textColumns = schema.columns?.filter(({ type }) => type === 'text').map(({ name }) => [name, 'text']) ?? [];
-  const byUser = train.kind === 'table' && train.array && train.header.includes(LEAF_USER);
+  const { schema, notes: labelNotes } = inferSchema(data, options);
+  const table = train.kind === 'table' ? train : undefined;
+  const columns = table && declareFeatures(table, schema, options);
+  const ignore = [...new Set([...options.ignore, ...(schema.unused ?? [])])];
+  // An array's columns have no names to check, so only those whose type cannot be told again are declared.
+  const textColumns = columns?.features.filter(({ type }) => type === 'text').map(({ name }) => [name, 'text']) ?? [];
+  const arrayTypes = { ...options.types, ...Object.fromEntries(textColumns) };
+  const hasNewMarkers = options.missingValues.length > job.data.missingValues.length;
+  const byUser = table?.array && table.header.includes(LEAF_USER);
   const rows = train.labels.length;
   const keys = {
     data: {
       path: job.data.path,
       label: schema.reading?.label,
       task: schema.target ? 'regression' : 'classification',
+      labels: schema.classes.length > 0 ? schema.classes.map(toYamlLabel) : undefined,
+      entity: options.entity,
+      features: table?.array ? undefined : columns?.features,
       ignore: ignore.length ? ignore : undefined,
-      types: textColumns.length ? Object.fromEntries(textColumns) : undefined,
-      missing: train.kind === 'table' ? job.data.missing : undefined,
-      image,
+      types: table?.array && Object.keys(arrayTypes).length > 0 ? arrayTypes : undefined,
+      scale: options.scale,
+      missing: table && options.missing,
+      missingValues: hasNewMarkers ? options.missingValues : undefined,
+      image: options.image,
       partition: byUser ? { name: 'column', column: LEAF_USER } : { name: 'dirichlet', alpha: 0.5 },
     },
-    clients: byUser ? undefined : { count: Math.min(10, Math.ceil(rows / 50)) },
+    clients: byUser ? undefined : { count: suggestClientCount(train) },
     ...suggestTrainingSettings(schema, rows),
   };
-  return { keys, schema, rows };
+  return { keys, schema, rows, notes: [...labelNotes, ...readingNotes, ...(columns?.notes ?? [])] };
+}
+
+/** Reads a path or a data source's records as `job` says, and suggests the keys of a job that suits it. */
+export async function suggestJob(job: Job, source: Source): Promise<JobSuggestion> {
+  try {
+    return await buildSuggestion(job, source);
+  } catch (error) {
+    throw await explainDefaultLabel(error, source, getReadOptions(job));
+  }
 }
 
 const COMMENTS: Readonly<Record<string, string>> = {
   'data.path': 'For a simulation. A real site gives its own with: covey client --data',
   'data.label': 'The column to predict.',
   'data.task': 'Classification, or regression.',
-  'data.ignore': 'Ids, and columns in which no value recurs.',
+  'data.labels': 'The classes. A site that has another is refused, so add any that this data lacks.',
+  'data.entity': 'Whose each row is. It never leaves a site, and nobody is in both the training and the test rows.',
+  'data.features': 'Every site must have these, unless one has "optional: true". Types: number, category, text, date.',
+  'data.ignore': 'Columns that are known and not used.',
+  'data.scale': 'With robust, outliers do not set the scale of a column, and are clipped.',
+  'data.missingValues': 'Cells that stand for a gap.',
   'data.types': 'Any column can be declared a number, a category or text.',
   'data.missing': 'A gap is filled with the mean and flagged. To leave its row out, say drop; for an error, refuse.',
   'data.image': 'Channels, height and width that every image is brought to.',
@@ -127,7 +179,9 @@ export function formatCommentedJob(keys: YamlMapping, heading: string): string {
     Pair(_, pair: Pair, ancestors) {
       const path = dottedPath([...ancestors, pair]);
       if (isScalar(pair.key)) Object.assign(pair.key, { commentBefore: COMMENTS[path]?.replace(/^/, ' ') });
-      if (isRecord(pair.value) && !['data', 'clients', 'train'].includes(path))
+      if (isSeq(pair.value) && path === 'data.features') {
+        for (const feature of pair.value.items) Object.assign(feature as object, { flow: true });
+      } else if (isRecord(pair.value) && !['data', 'clients', 'train'].includes(path))
         Object.assign(pair.value, { flow: true });
     },
   });

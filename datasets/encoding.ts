@@ -4,7 +4,8 @@ import type { EncodedLabels } from './objectives/objective.js';
 import type { DenseRows, Rows } from './rows.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec, findSchemaMismatch } from './schema.js';
 import { extractLayout } from './statistics.js';
-import { normalizeColumnName } from './tables/cells.js';
+import { normalizeCategory, normalizeColumnName } from './tables/cells.js';
+import { DATE_PERIODS } from './tables/dates.js';
 import type { TableColumn, TableRows } from './tables/table-types.js';
 import { hashToBuckets, TEXT_NORM } from './word-hashing.js';
 
@@ -15,21 +16,42 @@ export interface Examples extends Pick<DenseRows, 'shape' | 'write'>, EncodedLab
 
 type FeatureWriter = (sourceRow: number, target: Float32Array, offset: number) => void;
 
-function createFeatureWriter(feature: FeatureSpec, { numberAt, textAt }: TableColumn): FeatureWriter {
+function createNumberWriter(
+  { mean, deviation, flagged, clip = Infinity }: Extract<FeatureSpec, { flagged: boolean }>,
+  { numberAt }: TableColumn,
+): FeatureWriter {
+  return (sourceRow, target, offset) => {
+    const value = numberAt(sourceRow);
+    if (!Number.isNaN(value)) target[offset] = Math.max(-clip, Math.min(clip, (value - mean) / deviation));
+    else if (flagged) target[offset + 1] = 1;
+  };
+}
+
+function createFeatureWriter(feature: FeatureSpec, column: TableColumn): FeatureWriter {
+  const { numberAt, textAt } = column;
   switch (feature.type) {
-    case 'number': {
-      const { mean, deviation, flagged } = feature;
+    case 'number':
+      return createNumberWriter(feature, column);
+    case 'date': {
+      const writeDays = createNumberWriter(feature, column);
       return (sourceRow, target, offset) => {
-        const value = numberAt(sourceRow);
-        if (!Number.isNaN(value)) target[offset] = (value - mean) / deviation;
-        else if (flagged) target[offset + 1] = 1;
+        writeDays(sourceRow, target, offset);
+        const days = numberAt(sourceRow);
+        if (Number.isNaN(days)) return;
+        let next = offset + (feature.flagged ? 2 : 1);
+        for (const period of DATE_PERIODS) {
+          const angle = (2 * Math.PI * (days % period)) / period;
+          target[next++] = Math.sin(angle);
+          target[next++] = Math.cos(angle);
+        }
       };
     }
     case 'category': {
-      const categoryIndices = new Map(feature.values.map((value, index) => [value, index]));
+      const toKey = feature.ignoreCase ? normalizeCategory : String;
+      const categoryIndices = new Map(feature.values.map((value, index) => [toKey(value), index]));
       return (sourceRow, target, offset) => {
         const value = textAt(sourceRow);
-        if (value !== undefined) target[offset + (categoryIndices.get(value) ?? categoryIndices.size)] = 1;
+        if (value !== undefined) target[offset + (categoryIndices.get(toKey(value)) ?? feature.values.length)] = 1;
       };
     }
     case 'text':
@@ -49,10 +71,10 @@ function createTableWriter(
     const column = columnsByName.get(normalizeColumnName(feature.name)) as TableColumn;
     const isNonNumeric = (sourceRow: number) =>
       Number.isNaN(column.numberAt(sourceRow)) && column.textAt(sourceRow) !== undefined;
-    const invalidRow = feature.type === 'number' && !column.numeric ? origins.find(isNonNumeric) : undefined;
+    const invalidRow = 'flagged' in feature && !column.numeric ? origins.find(isNonNumeric) : undefined;
     if (invalidRow === undefined) return createFeatureWriter(feature, column);
     throw inputError(
-      `${placeOf(invalidRow)}, column "${column.name}": "${column.textAt(invalidRow)}" is not a number, and the model takes one here.`,
+      `${placeOf(invalidRow)}, column "${column.name}": "${column.textAt(invalidRow)}" is not a ${feature.type}, and the model takes one here.`,
     );
   });
   const widths = features.map(encodedFeatureWidth);

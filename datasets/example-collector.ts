@@ -1,10 +1,12 @@
 import { inputError } from '../shared/errors.js';
 import { isRecord } from '../shared/objects.js';
 import { countElements } from '../shared/tensor/tensor.js';
+import { findAbsentNames, listRequiredColumns } from './layouts.js';
 import type { ReadOptions } from './read-options.js';
 import type { Rows } from './rows.js';
 import { normalizeColumnName } from './tables/cells.js';
 import { numberedNames } from './tables/column-roles.js';
+import { describeUndeclaredLabel } from './tables/contract-check.js';
 import { flattenRecord, isList } from './tables/record-table-builder.js';
 import { TableBuilder } from './tables/table-builder.js';
 
@@ -72,6 +74,9 @@ export class ExampleCollector {
     if (invalidIndex >= 0) throw makeError(`feature ${invalidIndex + 1} is not a finite number`);
     const label = this.options.unlabelled ? '' : String(rawLabel ?? '');
     if (!this.options.unlabelled && ['', 'NaN'].includes(label)) throw makeError('it has no "label"');
+    const { labels } = this.options;
+    if (label && labels && !labels.includes(label))
+      throw makeError(describeUndeclaredLabel(label, labels).slice(0, -1));
     validateLabel?.(label);
     this.#images.push(pixels);
     this.#labels.push(label);
@@ -81,7 +86,7 @@ export class ExampleCollector {
     const cells = this.#extractCells(example, makeError);
     const array = isList(example.features);
     const { source, options } = this;
-    const names = this.#table?.names ?? [...(options.only ?? cells.keys())];
+    const names = this.#table?.names ?? this.#listColumns([...cells.keys()]);
     const layout = {
       source,
       names,
@@ -93,7 +98,7 @@ export class ExampleCollector {
     const builder = this.#table?.builder ?? new TableBuilder(layout, array ? { ...options, label: 'label' } : options);
     const byKey = new Map([...cells].map(([name, cell]) => [normalizeColumnName(name), cell]));
     const missingName = names.find(
-      (name) => byKey.get(normalizeColumnName(name)) === undefined && !options.ignore.includes(name),
+      (name) => byKey.get(normalizeColumnName(name)) === undefined && this.#isRequired(name),
     );
     if (missingName) throw makeError(`it has no "${missingName}"`);
     builder.add(
@@ -102,6 +107,21 @@ export class ExampleCollector {
       validateLabel,
     );
     this.#table ??= { builder, names, array };
+  }
+
+  /** The first example's fields, and any optional features that it lacks. */
+  #listColumns(fields: string[]): string[] {
+    const { only, features = [] } = this.options;
+    if (only) return [...only];
+    const optional = features.filter((feature) => feature.optional).map(({ name }) => name);
+    return [...fields, ...findAbsentNames(optional, fields)];
+  }
+
+  #isRequired(name: string): boolean {
+    const { ignore, features, label, entity } = this.options;
+    if (!features) return !ignore.includes(name);
+    const required = [...listRequiredColumns(features), label || 'label', entity ?? ''];
+    return findAbsentNames([name], required).length === 0;
   }
 
   #extractCells(example: RawExample, makeError: ErrorFactory): Map<string, unknown> {

@@ -3,7 +3,7 @@ import { inputError } from '../shared/errors.js';
 import { range, total } from '../shared/math.js';
 import { compareNames } from '../shared/objects.js';
 import type { SeededRandom } from '../shared/random/seeded.js';
-import type { Rows } from './rows.js';
+import { groupRowsByEntity, type Rows } from './rows.js';
 
 export const partitionSchema = z.discriminatedUnion('name', [
   z.strictObject({ name: z.literal('iid') }),
@@ -32,17 +32,39 @@ export function toDeciles(labels: readonly string[]): string[] {
   return labels.map((label) => String(bounds.filter((bound) => bound <= Number(label)).length));
 }
 
-/** Assigns every row to exactly one of `count` clients, and at least one row to each. */
+function findCommonest(values: readonly string[]): string {
+  return [...groupIndicesByValue(values)].reduce((a, b) => (b[1].length > a[1].length ? b : a))[0];
+}
+
+/**
+ * Assigns every row to exactly one of `count` clients, and at least one row to each. An entity goes to one client whole,
+ * by its commonest label, unless a column says where each row goes.
+ */
 export function partitionRows(
-  rows: Pick<Rows, 'labels' | 'groups'>,
+  rows: Pick<Rows, 'labels' | 'groups' | 'entities'>,
   options: PartitionOptions,
   count: number,
   random: SeededRandom,
 ): number[][] {
+  if (!rows.entities || options.name === 'column') return partitionItems(rows, options, count, random, 'training rows');
+  const entities = groupRowsByEntity(rows.entities);
+  const labels = entities.map((entityRows) => findCommonest(entityRows.map((row) => rows.labels[row])));
+  return partitionItems({ labels }, options, count, random, 'entities').map((part) =>
+    part.flatMap((entity) => entities[entity]),
+  );
+}
+
+function partitionItems(
+  rows: Pick<Rows, 'labels' | 'groups'>,
+  options: PartitionOptions,
+  count: number,
+  random: SeededRandom,
+  noun: string,
+): number[][] {
   const size = rows.labels.length;
   const partCount = options.name === 'shards' ? count * options.perClient : count;
   if (options.name !== 'column' && size < partCount) {
-    throw inputError(`clients.count: ${size} training rows cannot be cut into ${partCount} parts. Use fewer clients.`);
+    throw inputError(`clients.count: ${size} ${noun} cannot be cut into ${partCount} parts. Use fewer clients.`);
   }
   const byLabel = () => [...groupIndicesByValue(rows.labels).values()].map((classRows) => random.shuffled(classRows));
   switch (options.name) {

@@ -1,6 +1,8 @@
 import { total } from '../shared/math.js';
+import type { LeftOutColumn } from './layouts.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec } from './schema.js';
-import type { ClientStatistics, ColumnStatistics } from './statistics.js';
+import { type ClientStatistics, type ColumnStatistics, mergeSpellings } from './statistics.js';
+import { normalizeColumnName } from './tables/cells.js';
 
 export interface ColumnSummary {
   readonly name: string;
@@ -12,6 +14,8 @@ export interface ColumnSummary {
   readonly values?: Readonly<Record<string, number>>;
   /** The number of rows whose value was rare at their client, and so not reported. */
   readonly withheld?: number;
+  /** What a column looks like, if the sites have withheld it as an identifier. */
+  readonly reason?: LeftOutColumn['reason'];
   /** The first of the model's inputs that it fills, and how many. */
   readonly input?: number;
   readonly inputs?: number;
@@ -25,7 +29,7 @@ function summarizeColumn(
 ): ColumnSummary {
   const { numbers, strings, mean, deviation, values } = statistics;
   const base = { name, type, missing: rows - numbers - strings };
-  if (type === 'number') return { ...base, mean, deviation };
+  if (type === 'number' || type === 'date') return { ...base, mean, deviation };
   const reported = type === 'category' ? values.filter(([, count]) => count > 0) : [];
   return {
     ...base,
@@ -36,7 +40,7 @@ function summarizeColumn(
 
 /** Pooled statistics, with each column's type and inputs under the schema. */
 export function summarizeData(
-  { kind, label = 'label', columns = [], statistics }: ClientStatistics,
+  { kind, label = 'label', columns = [], leftOut, statistics }: ClientStatistics,
   schema: DataSchema,
 ) {
   const { rows, labels } = statistics;
@@ -46,16 +50,24 @@ export function summarizeData(
     inputSlots.set(feature.name, { type: feature.type, input, inputs: encodedFeatureWidth(feature) });
     input += encodedFeatureWidth(feature);
   }
+  const ignoringCase = new Set(
+    schema.columns?.filter((feature) => feature.type === 'category' && feature.ignoreCase).map(({ name }) => name),
+  );
+  const reasons = new Map(leftOut?.map(({ name, reason }) => [normalizeColumnName(name), reason]));
+  const summarizeFeature = (name: string, column: ColumnStatistics): ColumnSummary => {
+    const reason = reasons.get(normalizeColumnName(name));
+    if (reason) return { name, type: 'unused', missing: 0, values: {}, withheld: rows, reason };
+    const values = ignoringCase.has(name) ? mergeSpellings(column.values) : column.values;
+    const slots = inputSlots.get(name);
+    return { ...summarizeColumn(name, slots?.type ?? 'unused', { ...column, values }, rows), ...slots };
+  };
   const labelled = schema.target || schema.classes.length > 0;
   return {
     kind,
     rows,
     shape: schema.shape,
     label: labelled ? summarizeColumn(label, schema.target ? 'number' : 'category', labels, rows) : undefined,
-    columns: columns.map((name, i) => ({
-      ...summarizeColumn(name, inputSlots.get(name)?.type ?? 'unused', statistics.columns[i], rows),
-      ...inputSlots.get(name),
-    })),
+    columns: columns.map((name, i) => summarizeFeature(name, statistics.columns[i])),
   };
 }
 

@@ -1,7 +1,29 @@
 import * as z from 'zod';
+import { normalizeColumnName, normalizeLabel, normalizeText } from './tables/cells.js';
 
 /** YAML reads a column named 2024 as a number. */
-const nameSchema = z.preprocess((value) => (typeof value === 'number' ? String(value) : value), z.string().min(1));
+export const nameSchema = z.preprocess(
+  (value) => (typeof value === 'number' ? String(value) : value),
+  z.string().min(1),
+);
+/** And a label `true` as a boolean. */
+const labelSchema = z.preprocess((value) => (typeof value === 'boolean' ? String(value) : value), nameSchema);
+const columnTypeSchema = z.enum(['number', 'category', 'text', 'date']);
+const areDistinct = (keys: readonly string[]) => new Set(keys).size === keys.length;
+
+/** A column that the job trains on. */
+const featureDeclarationSchema = z.strictObject({
+  name: nameSchema,
+  type: columnTypeSchema,
+  /** A site may lack the column, and its values then count as missing. */
+  optional: z.boolean().optional(),
+  /** Categories that differ only in letter case stay apart. */
+  caseSensitive: z.boolean().optional(),
+});
+
+export type ColumnType = z.output<typeof columnTypeSchema>;
+export type FeatureDeclaration = z.output<typeof featureDeclarationSchema>;
+
 const imageSideSchema = z.int().min(1).max(4096);
 
 /** The keys of a job's `data` that say how a client reads its files, and how the clients then agree on a schema. */
@@ -10,7 +32,7 @@ export const readOptionsSchema = z.object({
   label: z.union([nameSchema, z.literal(false)]).optional(),
   task: z.enum(['auto', 'classification', 'regression']).default('auto'),
   ignore: z.array(nameSchema).default([]),
-  types: z.record(z.string(), z.enum(['number', 'category', 'text'])).default({}),
+  types: z.record(z.string(), columnTypeSchema).default({}),
   header: z.boolean().optional(),
   /** The names of the columns, for a file that has no header. */
   columns: z.array(nameSchema).optional(),
@@ -24,7 +46,7 @@ export const readOptionsSchema = z.object({
   missingValues: z.array(nameSchema).default(['?', 'NA', 'N/A', '#N/A', 'NaN', 'null']),
   /** A client reports a category only if at least this many of its own rows have it. */
   minCount: z.int().positive().default(5),
-  scale: z.boolean().optional(),
+  scale: z.literal([true, false, 'robust']).optional(),
   textBuckets: z
     .int()
     .min(16)
@@ -34,6 +56,25 @@ export const readOptionsSchema = z.object({
   image: z.tuple([z.literal([1, 3]), imageSideSchema, imageSideSchema]).optional(),
   /** How many bits are in use, in images whose pixels are wider than a byte. */
   imageBits: z.int().min(1).max(32).optional(),
+  /** The column that tells which person or device a row belongs to. Its values never leave a site. */
+  entity: nameSchema.optional(),
+  /** Every site must have these columns, and its other columns are ignored. */
+  features: z
+    .array(featureDeclarationSchema)
+    .min(1)
+    .refine(
+      (features) => areDistinct(features.map(({ name }) => normalizeColumnName(name))),
+      'a column is listed twice.',
+    )
+    .optional(),
+  /** The classes, in the order of the model's outputs. A site may have no others. */
+  labels: z
+    .array(labelSchema)
+    .min(2)
+    .refine((labels) => areDistinct(labels.map(normalizeLabel)), 'a label is listed twice.')
+    .optional(),
+  /** Whether 01/02/2024 is the first of February. */
+  dayFirst: z.boolean().optional(),
 });
 
 export type ReadOptions = z.output<typeof readOptionsSchema> & {
@@ -47,9 +88,37 @@ export type ReadOptions = z.output<typeof readOptionsSchema> & {
   readonly only?: readonly string[];
   /** The model is the user's own, and so expects its inputs as the data has them. */
   readonly asGiven?: boolean;
+  /** The only columns that a site's policy lets a job use. */
+  readonly allowedColumns?: readonly string[];
+  /** A column may hold both numbers and words, so that `covey init` can look at it. */
+  readonly allowsMixedColumns?: boolean;
 };
 
-export const createReadOptions = (overrides: Partial<ReadOptions> = {}): ReadOptions => ({
-  ...overrides,
-  ...readOptionsSchema.parse(overrides),
-});
+/**
+ * The declared features, as the job's other keys amend them: `types` changes or adds one, and a column that is ignored or
+ * has another role is none. So `--set data.ignore=[age]` works on any job.
+ */
+function amendFeatures(features: readonly FeatureDeclaration[], options: ReadOptions): FeatureDeclaration[] {
+  const { types, ignore, label, entity } = options;
+  const byName = new Map(features.map((feature) => [normalizeColumnName(feature.name), feature]));
+  for (const [name, type] of Object.entries(types))
+    byName.set(normalizeColumnName(name), { name, ...byName.get(normalizeColumnName(name)), type });
+  for (const name of [...ignore, label, entity]) if (name) byName.delete(normalizeColumnName(name));
+  return [...byName.values()].map((feature) => ({ ...feature, name: normalizeText(feature.name) }));
+}
+
+/** Fills in the defaults, and what follows from `labels` and `features`. */
+export function createReadOptions(overrides: Partial<ReadOptions> = {}): ReadOptions {
+  const options = { ...overrides, ...readOptionsSchema.parse(overrides) };
+  if (options.labels && options.task === 'auto') options.task = 'classification';
+  if (!options.features) return options;
+  const features = amendFeatures(options.features, options);
+  return { ...options, features, types: Object.fromEntries(features.map(({ name, type }) => [name, type])) };
+}
+
+/** Returns a function that gives the type that the job declares for a column, if it declares one. */
+export function createTypeLookup({ types, features = [] }: Pick<ReadOptions, 'types' | 'features'>) {
+  const entries = [...features.map(({ name, type }) => [name, type] as const), ...Object.entries(types)];
+  const byName = new Map(entries.map(([name, type]) => [normalizeColumnName(name), type]));
+  return (name: string): ColumnType | undefined => byName.get(normalizeColumnName(name));
+}

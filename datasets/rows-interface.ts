@@ -8,4 +8,6 @@ export interface LabelledRows {
   readonly labels: readonly string[];
   /** Each row's value in the column that a simulation partitions by. */
   readonly groups?: readonly string[];
+  /** Each row's value in the job's `data.entity`. It is never sent. */
+  readonly entities?: readonly string[];
 }

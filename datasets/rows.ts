@@ -47,20 +47,58 @@ function subsetFeatures(rows: AnyRows, indices: readonly number[]) {
 
 /** A view of some rows. No features are copied. */
 export function subsetRows<R extends AnyRows>(rows: R, indices: readonly number[]): R {
-  const { labels, groups } = rows;
+  const { labels, groups, entities } = rows;
   return {
     ...rows,
     labels: indices.map((row) => labels[row]),
     groups: groups && indices.map((row) => groups[row]),
+    ...(entities && { entities: indices.map((row) => entities[row]) }),
     ...subsetFeatures(rows, indices),
   };
 }
 
-/** Sets a random share aside for testing, unless the data came with a test split. At least one row stays for training. */
+/** The row numbers of each entity, in the order in which the entities first appear. */
+export function groupRowsByEntity(entities: readonly string[]): number[][] {
+  const groups = new Map<string, number[]>();
+  for (const [row, entity] of entities.entries()) {
+    const rows = groups.get(entity);
+    if (rows) rows.push(row);
+    else groups.set(entity, [row]);
+  }
+  return [...groups.values()];
+}
+
+/** Splits rows by a test of each one's number. */
+export function splitRowsBy<R extends AnyRows>(rows: R, isTest: (row: number) => boolean): Dataset<R> {
+  const all = range(rows.labels.length);
+  const test = all.filter(isTest);
+  const train = all.filter((row) => !isTest(row));
+  return { train: subsetRows(rows, train), test: test.length > 0 ? subsetRows(rows, test) : undefined };
+}
+
+/** Takes whole entities until they have `count` rows. At least one entity stays for training. */
+function drawEntityRows(entities: readonly string[], count: number, random: SeededRandom): Set<number> {
+  const drawn = new Set<number>();
+  for (const rows of random.shuffled(groupRowsByEntity(entities)).slice(1)) {
+    if (drawn.size >= count) break;
+    for (const row of rows) drawn.add(row);
+  }
+  return drawn;
+}
+
+/**
+ * Sets a random share aside for testing, unless the data came with a test split. At least one row stays for training,
+ * and an entity's rows stay together.
+ */
 export function holdOut<R extends AnyRows>(data: Dataset<R>, fraction: number, random: SeededRandom): Dataset<R> {
-  const size = data.train.labels.length;
+  const { labels, entities } = data.train;
+  const size = labels.length;
   const count = Math.min(Math.round(size * fraction), size - 1);
   if (data.test || count === 0) return data;
+  if (entities) {
+    const testRows = drawEntityRows(entities, count, random);
+    return splitRowsBy(data.train, (row) => testRows.has(row));
+  }
   const order = random.shuffled(range(size));
   return { train: subsetRows(data.train, order.slice(count)), test: subsetRows(data.train, order.slice(0, count)) };
 }

@@ -2,30 +2,51 @@ import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import { range, total } from '../shared/math.js';
 import { compareNames } from '../shared/objects.js';
-import { createReadOptions, type ReadOptions, readOptionsSchema } from './read-options.js';
+import { findAbsentNames, findLayoutMismatch, leftOutColumnSchema } from './layouts.js';
+import {
+  type ColumnType,
+  createReadOptions,
+  createTypeLookup,
+  type ReadOptions,
+  readOptionsSchema,
+} from './read-options.js';
 import { dataKinds } from './rows.js';
 import {
   type ClientStatistics,
   type ColumnStatistics,
   type DataDescription,
-  type DataLayout,
+  isCaseSensitive,
   MAX_CATEGORIES,
   MAX_CLASSES,
+  mergeSpellings,
 } from './statistics.js';
 import { normalizeColumnName, normalizeLabel } from './tables/cells.js';
+import { unnamedColumn } from './tables/column-roles.js';
+import { quoteNames } from './tables/contract-check.js';
+import { DATE_PERIODS } from './tables/dates.js';
 import { FEW_CLASSES } from './tables/table-types.js';
 
 const name = z.string();
 const scalingFields = { mean: z.number(), deviation: z.number().positive() };
+/** With `optional`, data may lack the column. */
+const columnFields = { name, optional: z.boolean().optional() };
+/** `(value - mean) / deviation`, kept within plus and minus `clip`, or 0 if it is missing. With `flagged`, a second input is then 1. */
+const numberFields = { ...scalingFields, flagged: z.boolean(), clip: z.number().positive().optional() };
 
-/** How a column of a table becomes inputs of the model. */
+/** How a column of a table becomes inputs of the model. A stored model keeps the encoding that it was trained with. */
 const featureSchema = z.discriminatedUnion('type', [
-  /** `(value - mean) / deviation`, or 0 if it is missing. With `flagged`, a second input is then 1. */
-  z.object({ name, type: z.literal('number'), ...scalingFields, flagged: z.boolean() }),
+  z.object({ ...columnFields, type: z.literal('number'), ...numberFields }),
+  /** Its days since 1970 as a number, and then a sine and a cosine for each of `DATE_PERIODS`. */
+  z.object({ ...columnFields, type: z.literal('date'), ...numberFields }),
   /** One input for each value, and a last one for any other. All are 0 if it is missing. */
-  z.object({ name, type: z.literal('category'), values: z.array(z.string()) }),
+  z.object({
+    ...columnFields,
+    type: z.literal('category'),
+    values: z.array(z.string()),
+    ignoreCase: z.boolean().optional(),
+  }),
   /** Its words, hashed. */
-  z.object({ name, type: z.literal('text'), buckets: z.int().positive() }),
+  z.object({ ...columnFields, type: z.literal('text'), buckets: z.int().positive() }),
 ]);
 
 /** What all clients must agree on before a model can be built. */
@@ -41,8 +62,10 @@ export const dataSchema = z.object({
   imageBits: readOptionsSchema.shape.imageBits,
   /** A table's features, in the order of the model's inputs. */
   columns: z.array(featureSchema).optional(),
-  /** The columns that are left out, because they have no numbers, text or recurring values. */
+  /** The columns that are left out. */
   unused: z.array(name).optional(),
+  /** Why some of those are. The others have no numbers, text or recurring values. */
+  leftOut: z.array(leftOutColumnSchema).optional(),
   /** How to read new rows for prediction. Its `columns` are the first client's header. */
   reading: readOptionsSchema
     .pick({
@@ -53,6 +76,7 @@ export const dataSchema = z.object({
       decimal: true,
       missing: true,
       missingValues: true,
+      dayFirst: true,
     })
     .optional(),
 });
@@ -65,6 +89,8 @@ export function encodedFeatureWidth(feature: FeatureSpec): number {
   switch (feature.type) {
     case 'number':
       return feature.flagged ? 2 : 1;
+    case 'date':
+      return (feature.flagged ? 2 : 1) + 2 * DATE_PERIODS.length;
     case 'text':
       return feature.buckets;
     case 'category':
@@ -87,48 +113,17 @@ export function predictionReadOptions(schema: DataSchema): ReadOptions {
     missing: schema.reading?.missing === 'refuse' ? 'refuse' : 'fill',
     unlabelled: true,
     only: features.map((feature) => feature.name),
-    types: Object.fromEntries(features.map((feature) => [feature.name, feature.type])),
+    features: schema.columns && features.map(({ name, type, optional }) => ({ name, type, optional })),
     image: readOptionsSchema.shape.image.safeParse(schema.shape).data,
     imageBits: schema.imageBits,
   });
-}
-
-/**
- * Explains why a client's data does not have the agreed layout, or returns undefined. Columns may come in any order.
- */
-export function findLayoutMismatch(
-  local: DataLayout,
-  agreed: DataLayout,
-  optional: readonly string[] = [],
-): string | undefined {
-  if (local.kind !== agreed.kind)
-    return `it holds ${local.kind} data, and the federation trains on ${agreed.kind} data`;
-  if (local.kind !== 'table') {
-    if (String(local.shape) === String(agreed.shape)) return undefined;
-    return `its examples have the shape [${local.shape}], and the federation's have [${agreed.shape}]`;
-  }
-  const findAbsent = (names: readonly string[] = [], among: readonly string[] = []) => {
-    const keys = new Set(among.map(normalizeColumnName));
-    return names.find((each) => !keys.has(normalizeColumnName(each)));
-  };
-  const missing = findAbsent(agreed.columns, local.columns);
-  const extra = findAbsent(local.columns, [...(agreed.columns ?? []), ...optional]);
-  if (missing && missing === local.label)
-    return `it takes "${missing}" for its label, and the federation for a feature; name the label in data.label`;
-  if (missing) {
-    const unnamed = [missing, extra].some((each) => /^column\d+$/.test(each ?? ''));
-    return `it has no column "${missing}", which the federation trains on${unnamed ? '; for a file with no header, name the columns in data.columns' : ''}`;
-  }
-  return (
-    extra && `its column "${extra}" is not one that the federation trains on; remove it, or list it in data.ignore`
-  );
 }
 
 export const unknownLabelMessage = (label: string, { classes }: DataSchema) =>
   `it has the label "${label}", and the federation's labels are ${classes.slice(0, 20).join(', ')}`;
 
 /** The distinct labels that are none of the schema's classes. Regression has no classes, and takes any label. */
-export function findUnknownLabels(labels: readonly string[], { classes }: DataSchema): string[] {
+export function findUnknownLabels(labels: readonly string[], { classes }: Pick<DataSchema, 'classes'>): string[] {
   if (classes.length === 0) return [];
   const known = new Set(classes.map(normalizeLabel));
   return [...new Set(labels)].filter((label) => label !== '' && !known.has(normalizeLabel(label)));
@@ -140,11 +135,12 @@ export function findSchemaMismatch(
   schema: DataSchema,
   { skipsUnknownLabels = false } = {},
 ): string | undefined {
-  const { kind, shape, columns, unused } = schema;
+  const { kind, shape, columns, unused, reading } = schema;
+  const agreed = { kind, shape, columns: columns?.map((each) => each.name), label: reading?.label || undefined };
   const labels = local.statistics?.labels.values.map(([label]) => label) ?? [];
   const [unknown] = skipsUnknownLabels ? [] : findUnknownLabels(labels, schema);
   return (
-    findLayoutMismatch(local, { kind, shape, columns: columns?.map((each) => each.name) }, unused) ??
+    findLayoutMismatch(local, agreed, unused) ??
     (unknown === undefined ? undefined : unknownLabelMessage(unknown, schema))
   );
 }
@@ -161,32 +157,36 @@ function computeScaling({ mean, deviation }: ColumnStatistics) {
  */
 const WORDS_IN_TEXT = 3;
 
+/** Under robust scaling, no input is further than this many deviations from the mean. */
+const ROBUST_CLIP = 10;
+
 function inferFeature(
-  name: string,
+  { name, type: declared, optional }: { name: string; type?: ColumnType; optional?: boolean },
   columnStatistics: ColumnStatistics,
   rows: number,
   options: ReadOptions,
 ): FeatureSpec | undefined {
   const { numbers, strings, words, values } = columnStatistics;
-  const [, declared] =
-    Object.entries(options.types).find(([each]) => normalizeColumnName(each) === normalizeColumnName(name)) ?? [];
+  const column = { name, ...(optional && { optional }) };
   if (numbers > 0 && strings > 0) {
     throw inputError(
       `The column "${name}" holds numbers at some sites and words at others. Correct it, or make it a category in data.types.`,
     );
   }
-  if (numbers > 0 || declared === 'number') {
+  if (numbers > 0 || declared === 'number' || declared === 'date') {
+    const type = declared === 'date' ? 'date' : 'number';
     const unscaled = options.scale === false;
     const scaled = unscaled ? { mean: 0, deviation: 1 } : computeScaling(columnStatistics);
-    return { name, type: 'number', ...scaled, flagged: !unscaled && numbers < rows };
+    const flagged = !unscaled && (numbers < rows || optional === true);
+    return { ...column, type, ...scaled, flagged, ...(options.scale === 'robust' && { clip: ROBUST_CLIP }) };
   }
-  const frequent = values.slice(0, MAX_CATEGORIES);
+  const ignoreCase = !isCaseSensitive(name, options);
+  const frequent = (ignoreCase ? mergeSpellings(values) : values).slice(0, MAX_CATEGORIES);
   const isFreeText =
     strings > 0 && words >= WORDS_IN_TEXT * strings && 2 * total(frequent.map(([, each]) => each)) < strings;
-  if (declared ? declared === 'text' : isFreeText) return { name, type: 'text', buckets: options.textBuckets };
-  return frequent.length > 0
-    ? { name, type: 'category', values: frequent.map(([value]) => value).sort(compareNames) }
-    : undefined;
+  if (declared ? declared === 'text' : isFreeText) return { ...column, type: 'text', buckets: options.textBuckets };
+  if (frequent.length === 0) return undefined;
+  return { ...column, type: 'category', values: frequent.map(([value]) => value).sort(compareNames), ignoreCase };
 }
 
 /**
@@ -212,20 +212,37 @@ function compareByContent(
   );
 }
 
-function inferFeatures({ columns = [], array, statistics }: ClientStatistics, jobOptions: ReadOptions) {
+function inferFeatures({ columns = [], leftOut, array, statistics }: ClientStatistics, jobOptions: ReadOptions) {
   const options = { ...jobOptions, scale: jobOptions.scale ?? !(jobOptions.asGiven && array) };
-  const features = columns.map((each, i) => inferFeature(each, statistics.columns[i], statistics.rows, options));
+  const typeOf = createTypeLookup(options);
+  const optionalNames = new Set(options.features?.filter((each) => each.optional).map((each) => each.name));
+  const excluded = new Set(leftOut?.map((each) => normalizeColumnName(each.name)));
+  const features = columns.map((name, i) => {
+    if (excluded.has(normalizeColumnName(name))) return undefined;
+    const column = { name, type: typeOf(name), optional: optionalNames.has(name) };
+    return inferFeature(column, statistics.columns[i], statistics.rows, options);
+  });
   const used = features.flatMap((feature, i): [FeatureSpec, ColumnStatistics][] =>
     feature ? [[feature, statistics.columns[i]]] : [],
   );
   if (used.length === 0) {
+    const others = leftOut
+      ? `, other than ${quoteNames(leftOut.map((each) => each.name))}, which look like identifiers or are not at every site`
+      : '';
     throw inputError(
-      'No column holds numbers, text or values that recur. Lower data.minCount, or say what they hold in data.types.',
+      `No column holds numbers, text or values that recur${others}. Lower data.minCount, or say what they hold in data.types.`,
     );
   }
   return {
     columns: (options.asGiven || !options.scale ? used : used.sort(compareByContent)).map(([feature]) => feature),
-    unused: columns.filter((_, i) => !features[i]),
+    unused: [
+      ...columns.filter((_, i) => !features[i]),
+      ...findAbsentNames(
+        leftOut?.map((each) => each.name),
+        columns,
+      ),
+    ],
+    ...(leftOut && { leftOut }),
   };
 }
 
@@ -252,17 +269,26 @@ function inferClasses({ kind, statistics }: ClientStatistics, task: ReadOptions[
     : labels;
 }
 
-function inferLabels(merged: ClientStatistics, task: ReadOptions['task']): Pick<DataSchema, 'classes' | 'target'> {
+/** A site with a few rows cannot tell class codes from measurements. Sites with this fraction of all rows overrule it. */
+const DECIDING_FRACTION = 0.8;
+
+function inferLabels(merged: ClientStatistics, options: ReadOptions): Pick<DataSchema, 'classes' | 'target'> {
+  const { task } = options;
   const { labels } = merged.statistics;
   const { numbers, strings, values } = labels;
   if (numbers + strings === 0) return { classes: [] };
-  const hasUnlistedLabels = total(values.map(([, rows]) => rows)) < numbers + strings;
+  if (options.labels) return { classes: options.labels };
+  const listedRows = total(values.map(([, rows]) => rows));
+  const hasUnlistedLabels = listedRows < numbers + strings;
+  const areMostlyClasses =
+    values.length > 1 && values.length <= FEW_CLASSES && listedRows >= DECIDING_FRACTION * numbers;
   // Many distinct integers are classes if they start at 0 or 1. Otherwise they are taken for ages, scores and the like.
   const looksContinuous =
     merged.kind === 'table' && values.length > FEW_CLASSES && values.every(([label]) => Number(label) > 1);
   if (hasUnlistedLabels && strings > 0)
     throw inputError('The labels are measurements at some sites and words at others.');
-  if (hasUnlistedLabels || (task === 'auto' && looksContinuous)) return { classes: [], target: computeScaling(labels) };
+  if ((hasUnlistedLabels && !areMostlyClasses) || (task === 'auto' && looksContinuous))
+    return { classes: [], target: computeScaling(labels) };
   const classes = inferClasses(merged, task);
   if (classes.length < 2)
     throw inputError(`Every row has the label "${classes[0]}", so there is nothing to learn. Check data.label.`);
@@ -272,10 +298,11 @@ function inferLabels(merged: ClientStatistics, task: ReadOptions['task']): Pick<
 /** Builds the schema from the clients' pooled statistics. */
 export function buildSchema(merged: ClientStatistics, options: ReadOptions): DataSchema {
   const { kind, shape = [], label, header } = merged;
-  const labels = inferLabels(merged, options.task);
+  const labels = inferLabels(merged, options);
   if (kind !== 'table') return { kind, shape, ...labels, ...(options.imageBits && { imageBits: options.imageBits }) };
   const features = inferFeatures(merged, options);
-  const { decimal, missing, missingValues } = options;
+  const { decimal, missing, missingValues, dayFirst } = options;
+  const columns = header?.map((each, position) => each || unnamedColumn(position)) ?? merged.columns;
   return {
     kind,
     shape: [total(features.columns.map(encodedFeatureWidth))],
@@ -283,10 +310,11 @@ export function buildSchema(merged: ClientStatistics, options: ReadOptions): Dat
     ...features,
     reading: {
       label,
-      columns: header ?? merged.columns,
+      columns,
       decimal,
       missing,
       missingValues,
+      dayFirst,
       encoding: options.encoding,
       sheet: options.sheet,
     },

@@ -2,11 +2,15 @@ import * as z from 'zod';
 import { inputError } from '../shared/errors.js';
 import { total } from '../shared/math.js';
 import { compareNames } from '../shared/objects.js';
-import type { ReadOptions } from './read-options.js';
-import { type Dataset, dataKinds, type Rows } from './rows.js';
-import { normalizeColumnName } from './tables/cells.js';
-import { MAX_COLUMNS } from './tables/column-roles.js';
-import { FEW_CLASSES, type TableColumn } from './tables/table-types.js';
+import { type DataLayout, layoutSchema, mergeLayouts } from './layouts.js';
+import { computeMoments, computeRobustMoments } from './moments.js';
+import { type ColumnType, createTypeLookup, type ReadOptions } from './read-options.js';
+import type { Dataset, Rows } from './rows.js';
+import { normalizeCategory, normalizeColumnName, normalizeLabel } from './tables/cells.js';
+import { unnamedColumn } from './tables/column-roles.js';
+import { ContractError, describeUndeclaredLabel } from './tables/contract-check.js';
+import { findIdentifierKind, isContactDetail } from './tables/identifiers.js';
+import { FEW_CLASSES, type TableColumn, type TableRows } from './tables/table-types.js';
 
 export const MAX_CLASSES = 1000;
 /** The most categories in one column. Any further ones count as rare. */
@@ -38,18 +42,6 @@ export const statisticsSchema = z.object({
   columns: z.array(columnStatisticsSchema).default([]),
 });
 
-/** The layout of a client's data, which reveals nothing about any row. */
-const layoutSchema = z.object({
-  kind: z.enum(dataKinds),
-  /** The shape of one example. A table has none. */
-  shape: z.array(z.int().positive()).min(1).max(3).optional(),
-  /** A table's features. */
-  columns: z.array(z.string()).min(1).max(MAX_COLUMNS).optional(),
-  label: z.string().optional(),
-  header: z.array(z.string()).optional(),
-  array: z.boolean().optional(),
-});
-
 /** All that a client tells the server on joining. Under secure aggregation its statistics come later, in a sum. */
 export const descriptionSchema = layoutSchema
   .extend({ statistics: statisticsSchema.optional() })
@@ -59,9 +51,10 @@ export const descriptionSchema = layoutSchema
 
 export type ColumnStatistics = z.output<typeof columnStatisticsSchema>;
 export type DataStatistics = z.output<typeof statisticsSchema>;
-export type DataLayout = z.output<typeof layoutSchema>;
 export type DataDescription = z.output<typeof descriptionSchema>;
 export type ClientStatistics = DataLayout & { readonly statistics: DataStatistics };
+
+type StatisticsOptions = Pick<ReadOptions, 'task' | 'minCount' | 'types' | 'features' | 'label' | 'labels' | 'scale'>;
 
 /** Returns nothing if the JSON is missing or malformed. */
 export function parseDescription(json: string): DataDescription | undefined {
@@ -74,26 +67,24 @@ export function parseDescription(json: string): DataDescription | undefined {
 
 export function extractLayout(rows: Rows): DataLayout {
   if (rows.kind !== 'table') return { kind: rows.kind, shape: [...rows.shape] };
-  const { kind, label, header, columns, array } = rows;
-  return { kind, columns: columns.map(({ name }) => name), label, header: [...header], array };
+  const { kind, label, columns, array } = rows;
+  const undeclared = new Set(rows.undeclared);
+  const header = rows.header.map((name, position) => (undeclared.has(name) ? unnamedColumn(position) : name));
+  return { kind, columns: columns.map(({ name }) => name), label, header, array };
+}
+
+/** The columns that look like identifiers, and that the job gives no type. */
+export function listIdentifierColumns(rows: TableRows, options: Pick<ReadOptions, 'types' | 'features'>) {
+  // An array has no names to go by, and dropping one of its columns would shift the rest.
+  if (rows.array && rows.columns.every(({ name }) => /^x\d+$/.test(name))) return [];
+  const typeOf = createTypeLookup(options);
+  return rows.columns.flatMap((column) => {
+    const reason = typeOf(column.name) ? undefined : findIdentifierKind(column);
+    return reason ? [{ name: column.name, reason }] : [];
+  });
 }
 
 export const emptyColumnStatistics = (): ColumnStatistics => columnStatisticsSchema.parse({});
-
-/** Welford's method, which stays accurate when a mean dwarfs the spread. NaN is passed over. */
-function computeMoments<T>(items: readonly T[], toNumber: (item: T) => number) {
-  let numbers = 0;
-  let mean = 0;
-  let sumSquares = 0;
-  for (const item of items) {
-    const value = toNumber(item);
-    if (Number.isNaN(value)) continue;
-    const delta = value - mean;
-    mean += delta / ++numbers;
-    sumSquares += delta * (value - mean);
-  }
-  return { numbers, mean, deviation: Math.sqrt(sumSquares / (numbers || 1)) };
-}
 
 const addCount = (counts: Map<string, number>, value: string, rows: number) =>
   counts.set(value, (counts.get(value) ?? 0) + rows);
@@ -101,20 +92,76 @@ const addCount = (counts: Map<string, number>, value: string, rows: number) =>
 export const sortByFrequency = (counts: Iterable<[string, number]>) =>
   [...counts].sort(([a, first], [b, second]) => second - first || compareNames(a, b));
 
-function computeColumnStatistics(column: TableColumn, origins: readonly number[], minCount: number): ColumnStatistics {
-  if (column.numeric) return { ...emptyColumnStatistics(), ...computeMoments(origins, column.numberAt) };
+/** Adds up values that differ only in letter case, under their commonest spelling. */
+export function mergeSpellings(counts: Iterable<[string, number]>): [string, number][] {
+  const merged = new Map<string, [string, number]>();
+  for (const [value, rows] of sortByFrequency(counts)) {
+    const [spelling, earlierRows] = merged.get(normalizeCategory(value)) ?? [value, 0];
+    merged.set(normalizeCategory(value), [spelling, earlierRows + rows]);
+  }
+  return sortByFrequency(merged.values());
+}
+
+export const isCaseSensitive = (name: string, { features }: Pick<ReadOptions, 'features'>) =>
+  features?.some((each) => each.caseSensitive && normalizeColumnName(each.name) === normalizeColumnName(name)) ?? false;
+
+/** The keys of the values that at least `minCount` entities have. With no entities, each row is one. */
+function findCommonValues(
+  { textAt }: TableColumn,
+  { origins, entities }: TableRows,
+  minCount: number,
+  toKey: (value: string) => string,
+): Set<string> {
+  const common = new Set<string>();
+  const holders = new Map<string, (string | number)[]>();
+  for (const [row, sourceRow] of origins.entries()) {
+    const text = textAt(sourceRow);
+    if (text === undefined || text.length > MAX_CATEGORY_BYTES) continue;
+    const key = toKey(text);
+    if (common.has(key)) continue;
+    const holder = entities?.[row] ?? row;
+    const known = holders.get(key) ?? [];
+    if (!entities || !known.includes(holder)) known.push(holder);
+    holders.set(key, known);
+    if (known.length >= minCount) common.add(key);
+  }
+  return common;
+}
+
+function computeStringStatistics(column: TableColumn, rows: TableRows, options: StatisticsOptions, type?: ColumnType) {
   const counts = new Map<string, number>();
-  for (const text of origins.map(column.textAt)) if (text !== undefined) addCount(counts, text, 1);
+  for (const text of rows.origins.map(column.textAt)) if (text !== undefined) addCount(counts, text, 1);
   const valueCounts = [...counts];
-  const isReportable = ([value, rows]: [string, number]) =>
-    rows >= minCount && new TextEncoder().encode(value).length <= MAX_CATEGORY_BYTES;
+  const caseSensitive = isCaseSensitive(column.name, options);
+  const toKey = caseSensitive ? String : normalizeCategory;
+  // Text is hashed, so a model needs none of its values.
+  const common = type === 'text' ? new Set() : findCommonValues(column, rows, options.minCount, toKey);
+  const reportable = valueCounts.filter(
+    ([value]) =>
+      common.has(toKey(value)) &&
+      new TextEncoder().encode(value).length <= MAX_CATEGORY_BYTES &&
+      (type !== undefined || !isContactDetail(value)),
+  );
   return {
-    ...emptyColumnStatistics(),
-    strings: total(valueCounts.map(([, rows]) => rows)),
+    strings: total(valueCounts.map(([, count]) => count)),
     // Scripts that have no spaces get about a word for every two signs.
-    words: total(valueCounts.map(([text, rows]) => rows * (text.match(/[\u3040-\u9fff]{1,2}|\p{L}+/gu)?.length ?? 0))),
-    values: sortByFrequency(valueCounts.filter(isReportable)).slice(0, MAX_CATEGORIES),
+    words: total(
+      valueCounts.map(([text, count]) => count * (text.match(/[\u3040-\u9fff]{1,2}|\p{L}+/gu)?.length ?? 0)),
+    ),
+    values: (caseSensitive ? sortByFrequency(reportable) : mergeSpellings(reportable)).slice(0, MAX_CATEGORIES),
   };
+}
+
+function computeColumnStatistics(
+  column: TableColumn,
+  rows: TableRows,
+  options: StatisticsOptions,
+  type?: ColumnType,
+): ColumnStatistics {
+  if (!column.numeric) return { ...emptyColumnStatistics(), ...computeStringStatistics(column, rows, options, type) };
+  const compute = options.scale === 'robust' ? computeRobustMoments : computeMoments;
+  const { numbers, mean, deviation } = compute(rows.origins, column.numberAt);
+  return { ...emptyColumnStatistics(), numbers, mean, deviation };
 }
 
 /**
@@ -126,14 +173,40 @@ export function areContinuousLabels(labels: readonly string[], task: ReadOptions
   const numbers = [...new Set(labels)].map(Number);
   if (!numbers.every(Number.isFinite) || numbers.every((n) => Number.isInteger(n) && Math.abs(n) < MAX_CLASSES))
     return false;
-  return numbers.length > FEW_CLASSES || 5 * numbers.length > labels.length;
+  // Whole numbers that recur at all are likely codes, such as 1001 and 2002.
+  const minRowsPerClass = numbers.every(Number.isInteger) ? 2 : 5;
+  return numbers.length > FEW_CLASSES || minRowsPerClass * numbers.length > labels.length;
+}
+
+/** Many classes are numbered without gaps, and each has several rows. Counts thin out toward their largest. */
+export function looksLikeCounts({ values, strings }: ColumnStatistics): boolean {
+  if (values.length <= FEW_CLASSES || strings > 0) return false;
+  const numbers = values.map(([label]) => Number(label));
+  const span = Math.max(...numbers) - Math.min(...numbers) + 1;
+  return values.length < 0.9 * span || values.filter(([, rows]) => rows <= 1).length > 0.1 * values.length;
+}
+
+/** Labels are sent as they are, so these checks come first. */
+function checkLabelsMayLeave(train: Rows, labels: readonly string[], options: StatisticsOptions): void {
+  const declared = options.labels && new Set(options.labels.map(normalizeLabel));
+  const undeclared = declared && labels.find((label) => !declared.has(normalizeLabel(label)));
+  if (options.labels && undeclared !== undefined)
+    throw new ContractError(
+      `${train.source} does not fit the job: its label ${describeUndeclaredLabel(undeclared, options.labels)}`,
+      'its data has a label that the job does not declare',
+    );
+  if (train.kind === 'table' && !options.label && !declared && labels.some(isContactDetail))
+    throw inputError(
+      `${train.source}: column "${train.label}" is taken for the label, and holds contact details. Set data.label to the column to predict.`,
+    );
 }
 
 /**
  * A model needs an output for each class, so no label is withheld as rare. A label that only test rows have is listed
  * with a count of 0.
  */
-function computeLabelStatistics({ train, test }: Dataset, task: ReadOptions['task']): ColumnStatistics {
+function computeLabelStatistics({ train, test }: Dataset, options: StatisticsOptions): ColumnStatistics {
+  const task = options.labels ? 'classification' : options.task;
   const allLabels = train.labels.concat(test?.labels ?? []);
   if (allLabels.every((label) => label === '')) return emptyColumnStatistics();
   const numeric = allLabels.every((label) => Number.isFinite(Number(label)));
@@ -154,21 +227,24 @@ function computeLabelStatistics({ train, test }: Dataset, task: ReadOptions['tas
       `${train.source}: ${what} has ${counts.size} different values, too many for classes. Set data.label to the column to predict.`,
     );
   }
+  checkLabelsMayLeave(train, [...counts.keys()], options);
   return { ...statistics, values: sortByFrequency(counts) };
 }
 
 /** One client's statistics, of its training rows. */
-export function computeStatistics(
-  data: Dataset,
-  { task, minCount }: Pick<ReadOptions, 'task' | 'minCount'>,
-): ClientStatistics {
+export function computeStatistics(data: Dataset, options: StatisticsOptions): ClientStatistics {
   const { train } = data;
-  const columns =
-    train.kind === 'table' ? train.columns.map((each) => computeColumnStatistics(each, train.origins, minCount)) : [];
-  return {
-    ...extractLayout(train),
-    statistics: { rows: train.labels.length, labels: computeLabelStatistics(data, task), columns },
-  };
+  const statistics = { rows: train.labels.length, labels: computeLabelStatistics(data, options), columns: [] };
+  if (train.kind !== 'table') return { ...extractLayout(train), statistics };
+  const leftOut = listIdentifierColumns(train, options);
+  const withheld = new Set(leftOut.map(({ name }) => name));
+  const typeOf = createTypeLookup(options);
+  const columns = train.columns.map((column) =>
+    withheld.has(column.name)
+      ? emptyColumnStatistics()
+      : computeColumnStatistics(column, train, options, typeOf(column.name)),
+  );
+  return { ...extractLayout(train), ...(leftOut.length > 0 && { leftOut }), statistics: { ...statistics, columns } };
 }
 
 /** Drops all but the classes. A model needs the classes of test data, but its rows must not affect the scaling. */
@@ -184,13 +260,16 @@ export const keepOnlyClasses = ({
   },
 });
 
-/** A client's statistics with its columns in the given order. */
+/** A client's statistics for the given columns. Every value of one that it lacks is missing. */
 export function reorderColumns(
   names: readonly string[],
   { columns = [], statistics }: ClientStatistics,
 ): DataStatistics {
   const byColumn = new Map(columns.map((name, i) => [normalizeColumnName(name), statistics.columns[i]]));
-  return { ...statistics, columns: names.map((name) => byColumn.get(normalizeColumnName(name)) as ColumnStatistics) };
+  return {
+    ...statistics,
+    columns: names.map((name) => byColumn.get(normalizeColumnName(name)) ?? emptyColumnStatistics()),
+  };
 }
 
 function mergeColumnStatistics(parts: readonly ColumnStatistics[]): ColumnStatistics {
@@ -210,9 +289,9 @@ function mergeColumnStatistics(parts: readonly ColumnStatistics[]): ColumnStatis
   };
 }
 
-/** The statistics of all the clients' rows together, in the first client's layout. */
+/** The statistics of all the clients' rows together, for the columns that they all have. */
 export function mergeStatistics(clients: readonly ClientStatistics[]): ClientStatistics {
-  const [{ statistics: _, ...layout }] = clients;
+  const layout = mergeLayouts(clients);
   const parts = clients.map((client) => reorderColumns(layout.columns ?? [], client));
   return {
     ...layout,

@@ -117,6 +117,8 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
     schema: D['schema'],
     client: { skipsUnknownLabels: boolean },
   ): string | undefined;
+  /** What the owner of some data should know of how the job uses it. A simulation's owner also sees the server's warnings. */
+  listColumnWarnings?(job: Job, data: Dataset<Rows>, owner: 'site' | 'simulation'): string[];
   /** The distinct labels that a model of this schema has no output for. */
   findUnknownLabels?(labels: readonly string[], schema: D['schema']): string[];
   /** Such as "3 classes of quality". */

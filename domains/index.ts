@@ -24,6 +24,11 @@ export const getModelAdapter = (model: Layer | Domain['model']): DomainAdapter =
 /** Whether the clients pool their labels and column statistics before round 1. */
 export const sharesDataStatistics = (job: Job) => !getJobAdapter(job).fixedSchema && !job.privacy.dp;
 
+/** What a site's owner is told about its data, before it joins. */
+export function listSiteWarnings(job: Job, data: Dataset<AnyRows>): string[] {
+  return [...(data.train.warnings ?? []), ...(getJobAdapter(job).listColumnWarnings?.(job, data, 'site') ?? [])];
+}
+
 /** Sets aside the job's `data.testFraction` of one client's rows, unless the data says which rows are for testing. */
 export function holdOutClientRows(job: Job, data: Dataset<AnyRows>, clientId: string): Dataset<AnyRows> {
   if (getJobAdapter(job).hasOwnSplits) return data;

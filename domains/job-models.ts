@@ -66,4 +66,12 @@ export function refuseLanguageKeys(job: Job, otherKeys: Readonly<Record<string, 
 
 /** Throws if the job has a key that only classifiers can use. */
 export const refuseClassifierKeys = (job: Job) =>
-  refuseKeys({ 'train.loss': job.train.loss }, 'only a classifier can use this.');
+  refuseKeys(
+    {
+      'train.loss': job.train.loss,
+      'data.entity': job.data.entity,
+      'data.features': job.data.features,
+      'data.labels': job.data.labels,
+    },
+    'only a classifier can use this.',
+  );

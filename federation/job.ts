@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { partitionSchema } from '../datasets/partition.js';
-import { type ReadOptions, readOptionsSchema } from '../datasets/read-options.js';
+import { createReadOptions, type ReadOptions, readOptionsSchema } from '../datasets/read-options.js';
 import { classifierOptionsSchema } from '../models/classifiers/zoo.js';
 import { languageSchemas } from '../models/language/options.js';
 import type { BuiltInRankerOptions } from '../models/ranking/built-in-option-types.js';
@@ -208,12 +208,16 @@ export const omitPaths = ({ schedule: _, ...job }: Job): Job => ({
   server: { model: job.server.model && omitWeightSource(job.server.model) },
 });
 
+/** A job as one site reads its data for it. `allowedColumns` comes from the site's policy, and is no key of a job. */
+export type SiteJob = Job & { readonly data: Pick<ReadOptions, 'allowedColumns'> };
+
 /** How a site reads its own data. The column that a simulation splits by is no feature here either. */
-export function getReadOptions({ data, model }: Job): ReadOptions {
-  const { ignore, partition } = data;
-  return {
+export function getReadOptions({ data, model }: SiteJob): ReadOptions {
+  const { ignore, partition, allowedColumns } = data;
+  return createReadOptions({
     ...readOptionsSchema.parse(data),
     ignore: partition.name === 'column' ? [...ignore, partition.column] : ignore,
     asGiven: ['onnx', 'own'].includes(model.name) || model.from !== undefined,
-  };
+    allowedColumns,
+  });
 }

@@ -1,7 +1,7 @@
 import type { LoadedDataset } from '../datasets/node/load.js';
 import type { TextSource } from '../datasets/node/load-texts.js';
 import { groupIndicesByValue } from '../datasets/partition.js';
-import type { AnyRows, Dataset } from '../datasets/rows.js';
+import { type AnyRows, type Dataset, groupRowsByEntity } from '../datasets/rows.js';
 import type { ClientStatistics } from '../datasets/statistics.js';
 import { getJobAdapter, holdOutClientRows } from '../domains/index.js';
 import type { Plugin } from '../federation/contract.js';
@@ -29,10 +29,11 @@ export interface Population<R extends AnyRows = AnyRows> {
 const numberedClientIds = (count: number, prefix = 'client') =>
   range(count).map((i) => `${prefix}-${String(i + 1).padStart(String(count).length, '0')}`);
 
-/** Clients take the names of their groups, if those can be folder names on any system. */
-function groupsToClientIds(groups: string[]): string[] {
+/** Clients take the names of their groups, if those can be folder names on any system, and are no entity's. */
+function groupsToClientIds(groups: string[], { entities }: AnyRows): string[] {
+  const entityNames = new Set(entities);
   const usable =
-    groups.every((name) => CLIENT_ID.test(name)) &&
+    groups.every((name) => CLIENT_ID.test(name) && !entityNames.has(name)) &&
     new Set(groups.map((name) => name.toLowerCase())).size === groups.length;
   return usable ? groups : numberedClientIds(groups.length);
 }
@@ -54,11 +55,29 @@ function loadSource(
   return loadData({ job, plugins }, source, new SeededRandom(job.seed, purpose), { groupBy, withLabels: true });
 }
 
+/** Whether a partition by column puts some entity's rows at several clients. */
+function splitsEntities({ entities, groups }: AnyRows): boolean {
+  if (!entities || !groups) return false;
+  return groupRowsByEntity(entities).some((rows) => rows.some((row) => groups[row] !== groups[rows[0]]));
+}
+
+function listWarnings(job: Job, data: Dataset<AnyRows>): string[] {
+  const warnings = [
+    ...(data.train.warnings ?? []),
+    ...(getJobAdapter(job).listColumnWarnings?.(job, data, 'simulation') ?? []),
+  ];
+  if (splitsEntities(data.train))
+    warnings.push(`data.partition.column puts the rows of one "${job.data.entity}" at several clients.`);
+  return warnings;
+}
+
 /** The clients among which `train` is split, with their rows. */
 function partitionClients(job: Job, train: AnyRows, namedIds: readonly string[] | undefined): Map<string, AnyRows> {
   const { groups = [], split } = getJobAdapter(job).createPartitioner(job, train);
   const columnIds =
-    job.data.partition.name === 'column' ? groupsToClientIds([...groupIndicesByValue(groups).keys()]) : undefined;
+    job.data.partition.name === 'column'
+      ? groupsToClientIds([...groupIndicesByValue(groups).keys()], train)
+      : undefined;
   const expectedCount = namedIds?.length ?? job.clients.count;
   if (columnIds && columnIds.length !== (expectedCount ?? columnIds.length)) {
     throw new SettingError(
@@ -92,14 +111,14 @@ export async function loadPopulation(
     : partitionClients(job, whole.train, sharedDataIds);
   const testByClient = new Map<string, AnyRows | undefined>();
   let { digest } = loaded;
-  const warnings = [...(loaded.train.warnings ?? [])];
+  const warnings = listWarnings(job, loaded);
   for (const { name, data } of groupsWithData) {
     const groupData = await loadSource(job, plugins, data, `data of ${name}`);
     const ids = idsInGroups((group) => group === name);
     for (const [id, rows] of partitionClients(job, groupData.train, ids)) trainByClient.set(id, rows);
     for (const id of ids) testByClient.set(id, groupData.test);
     digest += groupData.digest;
-    warnings.push(...(groupData.train.warnings ?? []));
+    warnings.push(...listWarnings(job, groupData));
   }
 
   const withTest = (id: string, train: AnyRows) =>

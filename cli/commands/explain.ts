@@ -1,17 +1,21 @@
 import { readPolicyFile } from '../../client/node/policy-file.js';
 import { SitePolicy } from '../../client/policy/policy.js';
 import { isDataAtHand } from '../../datasets/node/at-hand.js';
+import type { Dataset } from '../../datasets/rows.js';
 import type { ResolvedJob } from '../../domains/adapter.js';
-import { type Job, resolveCohortRules } from '../../federation/job.js';
+import { getJobAdapter, listSiteWarnings, sharesDataStatistics } from '../../domains/index.js';
+import { getReadOptions, type Job, resolveCohortRules } from '../../federation/job.js';
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
 import { explainPrivacy, type FieldDisclosure, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
 import { formatRoundCount } from '../../federation/schedule.js';
+import { loadLocalData } from '../../jobs/node/inputs.js';
 import { readJobFile } from '../../jobs/node/job-file.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { previewJob } from '../../jobs/node/preview.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { formatBytes, pluralize } from '../../shared/format.js';
 import { computePopulationStatistics, loadPopulation, withClientCount } from '../../simulations/client-datasets.js';
+import { formatColumnDisclosures, listColumnDisclosures } from '../data-disclosure.js';
 import type { JobFlags } from '../flags.js';
 import { formatTable } from '../format.js';
 import type { Output } from '../output.js';
@@ -83,6 +87,16 @@ function describeRun(job: Job, simulated: boolean): string {
     : `A deployment of this job has ${clients}.`;
 }
 
+/** Reads a site's table or images as its client would. Nothing for other kinds of model, whose sites describe no data. */
+async function explainSiteData(resolved: ResolvedJob, path: string, policy: SitePolicy | undefined) {
+  const { job } = resolved;
+  if (!getJobAdapter(job).readsAsTable) return undefined;
+  const data = (await loadLocalData(resolved, { path })) as Dataset;
+  policy?.checkRows(data.train);
+  const columns = listColumnDisclosures(data, getReadOptions(job), sharesDataStatistics(job));
+  return { rows: data.train.labels.length, columns, warnings: listSiteWarnings(job, data) };
+}
+
 export async function run(
   output: Output,
   path: string,
@@ -90,8 +104,14 @@ export async function run(
 ): Promise<void> {
   const { written, locate } = await readJobFile(path, flags.set ?? [], 'deployment');
   const rules = flags.policy === undefined ? undefined : await readPolicyFile(flags.policy);
+  const policy = rules && new SitePolicy(rules, { read: async () => ({}), write: async () => {} });
   try {
-    const resolved = await resolveJob(written, await loadPlugins(flags.plugin));
+    const offered = await resolveJob(written, await loadPlugins(flags.plugin));
+    const isSite = policy && flags.data !== undefined;
+    // A site's file is read as its policy allows, which is no use for a job that needs more.
+    if (isSite) policy.checkColumns(offered.job);
+    const resolved = isSite ? { ...offered, job: policy.restrictColumns(offered.job) } : offered;
+    const site = flags.data === undefined ? undefined : await explainSiteData(resolved, flags.data, policy);
     const simulation = flags.data === undefined ? await planSimulation(resolved) : undefined;
     const { instance, standIn } = await previewJob(
       { ...resolved, job: simulation?.job ?? resolved.job },
@@ -105,7 +125,16 @@ export async function run(
     const cautions = listPrivacyWarnings(job, [...pipelines.values()], accountant);
     const simulated = simulation !== undefined;
     const { count: clients, perRound } = resolveCohortRules(job);
-    output.record({ event: 'explanation', ...explanation, simulated, clients, perRound, standIn, cautions });
+    output.record({
+      event: 'explanation',
+      ...explanation,
+      simulated,
+      clients,
+      perRound,
+      standIn,
+      cautions,
+      data: site,
+    });
 
     output.print(describeRun(job, simulated));
     output.print(
@@ -119,11 +148,16 @@ export async function run(
         'No data is at hand, so sizes are for a stand-in: 28 x 28 images of 10 classes. Give your own with --data.',
       );
     for (const line of [...describeProtections(explanation), ...cautions]) output.print(line);
-    if (!rules) return;
-    const policy = new SitePolicy(rules, { read: async () => ({}), write: async () => {} });
+    if (site) {
+      output.print(
+        `\nOf this data, with its ${pluralize(site.rows, 'row')}:\n\n${formatColumnDisclosures(site.columns)}\n`,
+      );
+      for (const message of site.warnings) output.log(`Warning: ${message}`);
+    }
+    if (!policy) return;
     policy.checkJob(job);
     await policy.checkInstance(instance, '');
-    output.print(`${flags.policy} allows this job${rules.budget ? ', if none of its budget has been spent' : ''}.`);
+    output.print(`${flags.policy} allows this job${rules?.budget ? ', if none of its budget has been spent' : ''}.`);
   } catch (error) {
     throw locate(error);
   }

@@ -15,7 +15,8 @@ function describeInputs({ kind, shape, columns }: OnnxExport['inputs']): string 
     return `"input", of shape [batch, ${shape.join(', ')}]${kind === 'image' ? ', with pixels in 0..1' : ''}`;
   const names = formatNameList(columns.map(({ name }) => name));
   if (columns.every(({ type }) => type === 'number')) return `"input", a row of unscaled values for ${names}`;
-  return `a list of values for each of ${names}`;
+  const hasDates = columns.some(({ type }) => type === 'date');
+  return `a list of values for each of ${names}${hasDates ? ', with dates as days since 1970' : ''}`;
 }
 
 export async function run(output: Output, model: string, flags: { out?: string }): Promise<void> {

@@ -9,6 +9,7 @@ import { resolveJob } from '../../jobs/resolve.js';
 import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { describeFileError, writeAtomically } from '../../shared/node/files.js';
+import { toPrintableLine } from '../../shared/printable.js';
 import { formatCommentedJob, suggestJob } from '../job-suggestion.js';
 import type { Output } from '../output.js';
 
@@ -33,10 +34,14 @@ export async function run(output: Output, data: string, flags: InitFlags) {
     throw locate(error);
   });
   const source = (await readSourceUrl(data, await loadPlugins(plugin))) ?? data;
-  const { keys, schema, rows } = await suggestJob(job, source);
+  const { keys, schema, rows, notes } = await suggestJob(job, source);
 
   const command = ['covey simulate', out, ...plugin.map((file) => `--plugin ${file}`)].join(' ');
-  const heading = `${pluralize(rows, 'training row')}, for ${describeTask(schema)}.\nTry it with: ${command}`;
+  const heading = [
+    `${pluralize(rows, 'training row')}, for ${describeTask(schema)}.`,
+    `Try it with: ${command}`,
+    ...notes.map((note) => `Note: ${toPrintableLine(note)}`),
+  ].join('\n');
   const formatJob = (path: string) =>
     formatCommentedJob(applyOverrides(keys, [...set, ...toOverride('data.path', path)]), heading);
   const url = parseSourceUrl(data);
@@ -44,7 +49,7 @@ export async function run(output: Output, data: string, flags: InitFlags) {
   await writeAtomically(out, formatJob(path)).catch((error) => {
     throw inputError(`Cannot write ${out}: ${describeFileError(error)}.`);
   });
-  output.record({ event: 'initialised', path: out });
+  output.record({ event: 'initialised', path: out, notes });
   // A data source's location may hold a password.
   output.print(formatJob(url ? `${url.name}://...` : path));
   output.log(url ? `Wrote ${out}. It holds the data source's whole location, with any password.` : `Wrote ${out}.`);

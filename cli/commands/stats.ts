@@ -34,6 +34,7 @@ function formatColumnRow({
   deviation = 0,
   values,
   withheld,
+  reason,
   input,
   inputs = 0,
 }: ColumnSummary) {
@@ -42,7 +43,7 @@ function formatColumnRow({
   const parts = [
     ...valueCounts.slice(0, MAX_SHOWN_VALUES).map(([value, rows]) => `${value} (${rows})`),
     ...(valueCounts.length > MAX_SHOWN_VALUES ? [`${valueCounts.length - MAX_SHOWN_VALUES} more`] : []),
-    ...(withheld ? [`${pluralize(withheld, 'row')} withheld`] : []),
+    ...(withheld ? [`${pluralize(withheld, 'row')} withheld${reason ? ` (${reason})` : ''}`] : []),
   ];
   const content = values ? parts.join(', ') : `mean ${roundForDisplay(mean)}, deviation ${roundForDisplay(deviation)}`;
   return [name, type, String(missing), formatInputRange(input, inputs), content].map(toPrintable);

@@ -1,7 +1,11 @@
 import * as z from 'zod';
 import { anonymizerSettingsSchema } from '../../applications/anonymizer/create-anonymizer.js';
-import { sharesDataStatistics } from '../../domains/index.js';
-import type { Job } from '../../federation/job.js';
+import { findAbsentNames, listRequiredColumns } from '../../datasets/layouts.js';
+import { nameSchema } from '../../datasets/read-options.js';
+import type { AnyRows } from '../../datasets/rows.js';
+import { nameColumns } from '../../datasets/tables/contract-check.js';
+import { getJobAdapter, sharesDataStatistics } from '../../domains/index.js';
+import { getReadOptions, type Job, type SiteJob } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import type { Assignment } from '../../protos/messages.js';
 import { Mutex } from '../../shared/async/mutex.js';
@@ -23,6 +27,8 @@ export const policySchema = z.strictObject({
   methods: z.array(z.string()).optional(),
   /** Kinds of reply field that the site never sends. `statistics` is its summary of its data before round 1. */
   forbid: z.array(z.enum(['tensors', 'number', 'records', 'text', 'statistics'])).default([]),
+  /** The only columns that a job may use, as features or as its label. By default, any. */
+  columns: z.array(nameSchema).optional(),
   requireSecureAggregation: z.boolean().default(false),
   /** Puts all outgoing text through IntentAnony. `model` is the path of a trained one. */
   anonymize: toggleable(anonymizerSettingsSchema.extend({ model: z.string().min(1).optional() })),
@@ -50,6 +56,8 @@ export class JobDeclinedError extends CoveyError {
 /** A fraction of the budget. It lets in a job that spends exactly what is left, despite rounding errors. */
 const ROUNDING_TOLERANCE = 1e-6;
 
+const ONLY_TABLES = 'it allows only some columns of a table, and the job does not train on a table';
+
 const roundForDisplay = (value: number) => Number(value.toPrecision(3));
 
 const isPrivate = (instance: MethodInstance): instance is PrivateInstance => instance.accountant !== undefined;
@@ -76,6 +84,28 @@ export class SitePolicy {
     if (budget && !job.privacy.dp) throw new JobDeclinedError('it requires differential privacy');
     if (forbid.includes('statistics') && sharesDataStatistics(job))
       throw new JobDeclinedError('it forbids statistics, which the job asks for before round 1');
+    this.checkColumns(job);
+  }
+
+  /** The job to read the site's data by. Under it, no column is read that the policy does not allow. */
+  restrictColumns(job: Job): SiteJob {
+    return { ...job, data: { ...job.data, allowedColumns: this.rules.columns } };
+  }
+
+  /** Throws `JobDeclinedError` if the data was read in a way that the rule on columns does not cover. */
+  checkRows({ kind }: AnyRows): void {
+    if (this.rules.columns && kind !== 'table') throw new JobDeclinedError(ONLY_TABLES);
+  }
+
+  /** The part of `checkJob` that is about the rule on columns. */
+  checkColumns(job: Job): void {
+    const { columns } = this.rules;
+    if (!columns) return;
+    if (!getJobAdapter(job).readsAsTable) throw new JobDeclinedError(ONLY_TABLES);
+    const { features, types, label = features && 'label' } = getReadOptions(job);
+    const needed = [...(features ? listRequiredColumns(features) : Object.keys(types)), ...(label ? [label] : [])];
+    const forbidden = findAbsentNames(needed, columns);
+    if (forbidden.length > 0) throw new JobDeclinedError(`it does not allow ${nameColumns(forbidden)}`);
   }
 
   /** Throws `JobDeclinedError` if the method's replies or privacy cost break a rule. Call it before any task runs. */

@@ -1,4 +1,5 @@
 import { dataSchema } from '../../datasets/schema.js';
+import { ContractError } from '../../datasets/tables/contract-check.js';
 import type { Job } from '../../federation/job.js';
 import { PROTOCOL_VERSION } from '../../federation/wire.js';
 import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
@@ -140,18 +141,17 @@ async function awaitOffer(
 }
 
 /**
- * Tells the server that this client will not run the job. Only a policy's reason is sent, because other errors might
- * quote data. If the call fails, the server finds out when its deadline passes.
+ * Tells the server that this client will not run the job. Only a policy's or a contract's reason is sent, because other
+ * errors might quote data. If the call fails, the server finds out when its deadline passes.
  */
 async function declineJob(
   transport: Transport,
   who: { runId: string; clientId?: string },
   error: CoveyError,
 ): Promise<void> {
-  const reason =
-    error instanceof JobDeclinedError
-      ? `its policy does not allow it: ${error.reason}`
-      : 'it cannot run it, and its own output says why';
+  let reason = 'it cannot run it, and its own output says why';
+  if (error instanceof JobDeclinedError) reason = `its policy does not allow it: ${error.reason}`;
+  if (error instanceof ContractError) reason = error.reason;
   await withTimeout(transport, CONNECT_TIMEOUT_MS, transport.decline({ ...who, reason })).catch(() => {});
 }
 

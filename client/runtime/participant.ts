@@ -161,9 +161,9 @@ export class Participant {
   async answerStatistics(job: Job, localStatistics: ClientStatistics, assignment: Assignment, request: Uint8Array) {
     const { STATISTICS_TASK, SecureStatistics } = await import('../../federation/statistics/secure-statistics.js');
     const { task, round, turn, stage } = assignment;
-    if (task !== STATISTICS_TASK.task || round !== STATISTICS_TASK.round || turn !== STATISTICS_TASK.turn)
+    const secureStatistics = SecureStatistics.forTask(job, localStatistics, task, stage ? undefined : request);
+    if (!secureStatistics || round !== STATISTICS_TASK.round || turn !== STATISTICS_TASK.turn)
       throw refuse(`"${task}" was asked before the run had a schema`);
-    const secureStatistics = new SecureStatistics(job, localStatistics);
     if (stage) return this.#answerSecAggStage(job, secureStatistics.pipeline, assignment, request);
     const { bytes: reply, held } = secureStatistics.pipeline.send(
       { values: secureStatistics.encode(localStatistics), weight: 1 },

@@ -81,13 +81,14 @@ export async function serveSite(options: SiteOptions): Promise<void> {
   const filter = anonymize && (async (texts: readonly string[]) => (await anonymize(texts)).map(({ text }) => text));
   const account = await SiteAccount.open(options);
   const warn = (message: string) => onEvent?.({ event: 'notice', message });
+  const policy = new SitePolicy(options.policy ?? policySchema.parse({}), openSpendingStore(storage));
   let offer: JobOffer | undefined;
   const runOptions: RunClientsOptions = {
     ...options,
     name: account.name,
     wantsModel: true,
     chat: options.own?.chat,
-    policy: new SitePolicy(options.policy ?? policySchema.parse({}), openSpendingStore(storage)),
+    policy,
     dial: account.dial,
     signIn: account.signIn,
     onConnect: (transport, runId) => fetchMissedModel(transport, runId, account, options),
@@ -97,7 +98,8 @@ export async function serveSite(options: SiteOptions): Promise<void> {
     async prepare(resolved, runId) {
       const { job } = resolved;
       const group = account.chooseGroup(job);
-      const source = await options.read(resolved, account.name);
+      const source = await options.read({ ...resolved, job: policy.restrictColumns(job) }, account.name);
+      policy.checkRows((typeof source.data === 'function' ? source.data() : source.data).train);
       for (const message of source.warnings ?? []) warn(message);
       const reporter = new SiteReporter(source, `${account.key} ${runId}`, warn);
       const store = openRunStore(storage, runId);

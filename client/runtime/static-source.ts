@@ -1,5 +1,5 @@
 import type { AnyRows, Dataset } from '../../datasets/rows.js';
-import { getJobAdapter, holdOutClientRows } from '../../domains/index.js';
+import { getJobAdapter, holdOutClientRows, listSiteWarnings } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 
 /** A site's data that was read once, and does not grow. */
@@ -7,7 +7,7 @@ export function staticSource(loaded: Dataset<AnyRows> & { digest: string }, job:
   const data = holdOutClientRows(job, loaded, name);
   return {
     data,
-    warnings: loaded.train.warnings,
+    warnings: listSiteWarnings(job, loaded),
     describe: () => getJobAdapter(job).computeStatistics?.(job, data),
     getVersion: () => loaded.digest,
   };

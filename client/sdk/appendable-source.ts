@@ -1,6 +1,6 @@
-import { type AnyRows, type Dataset, subsetRows } from '../../datasets/rows.js';
+import { type AnyRows, type Dataset, splitRowsBy } from '../../datasets/rows.js';
 import type { ExampleBuffer } from '../../domains/adapter.js';
-import { getJobAdapter } from '../../domains/index.js';
+import { getJobAdapter, listSiteWarnings } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 import { encodeExamples, type MethodInstance } from '../../jobs/instance.js';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
@@ -42,12 +42,19 @@ export function addValidExamples(
   return buffer.checksTogether ? addByHalves(positions) : total(positions.map((position) => addByHalves([position])));
 }
 
+/** The draw depends on the entity alone, so that it holds as examples come and go. */
+export function drawTestEntities(entities: readonly string[], { seed, data }: Job, clientName: string): Set<string> {
+  const isDrawn = (entity: string) =>
+    new SeededRandom(seed, clientName, 'holdout', entity).uniform() < data.testFraction;
+  return new Set([...new Set(entities)].filter(isDrawn));
+}
+
 /** What the client contributes to the run's schema. */
 export function describeExamples(dataset: Dataset<AnyRows>, settings: WorkerSettings, job: Job) {
   const localStatistics = getJobAdapter(job).computeStatistics?.(job, dataset);
   const values = localStatistics?.statistics.labels.values ?? [];
   // The app may declare classes that its examples do not have yet.
-  if (values.length > 0) {
+  if (values.length > 0 && !job.data.labels) {
     for (const label of (settings.labels ?? []).map(String))
       if (!values.some(([existing]) => existing === label)) values.push([label, 0]);
   }
@@ -75,11 +82,13 @@ export function appendableSource(
   const splitTrainTest = (): Dataset<AnyRows> => {
     const rows = buffer.snapshot();
     if (adapter.hasOwnSplits) return { train: rows };
+    const { entities } = rows;
+    if (entities) {
+      const testEntities = drawTestEntities(entities, job, name);
+      return splitRowsBy(rows, (row) => entities[row] !== entities[0] && testEntities.has(entities[row]));
+    }
     while (isTestRow.length < rows.labels.length) isTestRow.push(random.uniform() < job.data.testFraction);
-    const [train, test] = [false, true].map((isTest) =>
-      range(rows.labels.length).filter((row) => isTestRow[row] === isTest),
-    );
-    return { train: subsetRows(rows, train), test: test.length ? subsetRows(rows, test) : undefined };
+    return splitRowsBy(rows, (row) => isTestRow[row]);
   };
 
   if (examples.length === 0) throw inputError('The client has no data.');
@@ -96,6 +105,7 @@ export function appendableSource(
       if (addValidExamples(buffer, newRows, instance, onRejected) > 0) current = splitTrainTest();
       return current;
     },
+    warnings: listSiteWarnings(job, current),
     describe: () => describeExamples(current, settings, job),
     // After a restart the app gives its examples again. Their number and the last one tell whether they are the same.
     getVersion: () => `${examples.length} ${JSON.stringify(examples.at(-1), stringifyBigInts)}`,

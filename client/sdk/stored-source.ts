@@ -1,12 +1,12 @@
-import { type AnyRows, type Dataset, subsetRows } from '../../datasets/rows.js';
+import { type AnyRows, type Dataset, splitRowsBy, subsetRows } from '../../datasets/rows.js';
 import { isList } from '../../datasets/tables/record-table-builder.js';
-import { getJobAdapter } from '../../domains/index.js';
+import { getJobAdapter, listSiteWarnings } from '../../domains/index.js';
 import type { Job } from '../../federation/job.js';
 import type { MethodInstance } from '../../jobs/instance.js';
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
-import { addValidExamples, describeExamples, SOURCE_NAME } from './appendable-source.js';
+import { addValidExamples, describeExamples, drawTestEntities, SOURCE_NAME } from './appendable-source.js';
 import type { ExampleWindow } from './example-store.js';
 import type { Example } from './types.js';
 import type { WorkerSettings } from './worker-messages.js';
@@ -46,6 +46,14 @@ export function storedSource(
   const isTestExample = (exampleNumber: number) =>
     exampleNumber > 0 && new SeededRandom(job.seed, name, 'holdout', exampleNumber).uniform() < job.data.testFraction;
 
+  /** If every entity is drawn for testing, as a device's only user may be, they all train. */
+  function holdOutEntities(rows: AnyRows): Dataset<AnyRows> {
+    const { entities = [] } = rows;
+    const testEntities = drawTestEntities(entities, job, name);
+    const split = splitRowsBy(rows, (row) => testEntities.has(entities[row]));
+    return split.train.labels.length > 0 ? split : { train: rows };
+  }
+
   /** Nothing, if no example can be trained on. */
   function buildDataset(instance?: MethodInstance): Dataset<AnyRows> | undefined {
     const { first } = stored;
@@ -55,6 +63,10 @@ export function storedSource(
       addValidExamples(buffer, positions, instance, (position, reason) => onRejected(first + position, reason));
     const positions = range(examples.length);
     if (adapter.hasOwnSplits) return add(positions) > 0 ? { train: buffer.snapshot() } : undefined;
+    if (job.data.entity) {
+      const hasRows = positions.length > 0 && add(putTypicalFirst(positions, examples)) > 0;
+      return hasRows ? holdOutEntities(buffer.snapshot()) : undefined;
+    }
 
     const isTest = positions.map((position) => isTestExample(first + position));
     const trainPositions = positions.filter((position) => !isTest[position]);
@@ -87,6 +99,7 @@ export function storedSource(
       current = buildDataset(instance) ?? current;
       return current;
     },
+    warnings: listSiteWarnings(job, initial),
     describe: () => describeExamples(current, settings, job),
     getVersion: () => String(stored.end),
   };

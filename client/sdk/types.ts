@@ -90,6 +90,8 @@ export interface SitePolicy {
   readonly anonymize?: boolean | AnonymizeOptions;
   readonly methods?: readonly string[];
   readonly forbid?: readonly ('tensors' | 'number' | 'records' | 'text' | 'statistics')[];
+  /** The only columns that a job may use, as features or as its label. */
+  readonly columns?: readonly string[];
   readonly requireSecureAggregation?: boolean;
   readonly budget?: { readonly epsilon: number; readonly delta?: number };
 }

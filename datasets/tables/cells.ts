@@ -8,6 +8,9 @@ export const normalizeText = (text: string) =>
 /** The key by which labels are compared. C4.5's files, such as Adult's, end some labels with a full stop. */
 export const normalizeLabel = (label: string) => label.replace(/(?<=.)\.$/, '');
 
+/** The key by which categories are compared, unless they are case-sensitive. */
+export const normalizeCategory = (value: string) => value.toLowerCase();
+
 export type DecimalMark = '.' | ',';
 
 const PLAIN_NUMBER = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;

@@ -2,7 +2,7 @@ import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { suggestName } from '../../shared/suggest.js';
 import type { ReadOptions } from '../read-options.js';
-import { normalizeColumnName } from './cells.js';
+import { normalizeColumnName, normalizeText } from './cells.js';
 
 /** A client's description of its table must fit in one message. */
 export const MAX_COLUMNS = 2 ** 14;
@@ -10,43 +10,136 @@ export const MAX_COLUMNS = 2 ** 14;
 /** A spreadsheet's padding, or the row numbers that pandas saves. */
 const UNNAMED_COLUMN = /^(|unnamed: \d+|__index_level_\d+__)$/;
 
+/** What stands for the name of a column that has none, or whose name is not to be sent. */
+export const unnamedColumn = (position: number) => `Unnamed: ${position}`;
+
+/** A feature has no position if the file lacks it. */
+export interface FeatureColumn {
+  readonly name: string;
+  readonly position?: number;
+}
+
 /** The position of each column that is read. */
 export interface ColumnRoles {
   readonly label?: number;
   readonly group?: number;
-  readonly features: readonly number[];
+  readonly entity?: number;
+  readonly features: readonly FeatureColumn[];
+  /** Columns that the job declares and the file must have, but lacks. */
+  readonly missing: readonly string[];
+  /** Columns that the job's `data.features` or the site's policy leave out. */
+  readonly undeclared: readonly string[];
+}
+
+/** A file's columns, by name. `where` locates the names, for errors. */
+class Header {
+  readonly #positions = new Map<string, number>();
+
+  constructor(
+    readonly names: readonly string[],
+    private readonly where: string,
+  ) {
+    if (names.length > MAX_COLUMNS)
+      throw this.makeError(`it has ${names.length} columns, and the limit is ${MAX_COLUMNS}.`);
+    for (const [position, key] of names.map(normalizeColumnName).entries()) {
+      if (this.#positions.has(key)) throw this.makeError(`two columns are named "${names[position]}". Rename one.`);
+      if (!UNNAMED_COLUMN.test(key)) this.#positions.set(key, position);
+    }
+  }
+
+  makeError(problem: string) {
+    return inputError(`${this.where}: ${problem}`);
+  }
+
+  find(name: string | undefined): number | undefined {
+    return name === undefined ? undefined : this.#positions.get(normalizeColumnName(name));
+  }
+
+  /** `what` is the start of a sentence that says who asks for the column. */
+  require(name: string, what: string): number {
+    const position = this.find(name);
+    if (position !== undefined) return position;
+    const suggestion = suggestName(
+      name,
+      this.listOthers([]).map((each) => each.name),
+    );
+    throw this.makeError(`${what} "${name}", but no column has that name. ${suggestion}`);
+  }
+
+  /** The columns that have a name, and not one of these. */
+  listOthers(names: readonly (string | undefined)[]): Required<FeatureColumn>[] {
+    const excluded = new Set(names.map((name) => this.find(name)));
+    return [...this.#positions.values()]
+      .filter((position) => !excluded.has(position))
+      .map((position) => ({ name: normalizeText(this.names[position]), position }));
+  }
+}
+
+type DecidedRoles = Omit<ColumnRoles, 'group'>;
+
+const isLabelled = ({ unlabelled, label }: ReadOptions) => !unlabelled && label !== false;
+
+function createAllowedPredicate({ allowedColumns }: ReadOptions): (name: string) => boolean {
+  const allowed = allowedColumns && new Set(allowedColumns.map(normalizeColumnName));
+  return (name) => allowed?.has(normalizeColumnName(name)) ?? true;
+}
+
+/** The job says which columns to read, and a file's order and extra columns do not matter. */
+function assignDeclaredRoles(header: Header, options: ReadOptions): DecidedRoles {
+  const { features: declared = [], entity, ignore, groupBy } = options;
+  const label = isLabelled(options) ? options.label || 'label' : undefined;
+  const isAllowed = createAllowedPredicate(options);
+  const features = declared.map(({ name }) => ({ name, position: isAllowed(name) ? header.find(name) : undefined }));
+  const found = features.flatMap(({ name, position }) => (position === undefined ? [] : name));
+  const missing = [
+    ...features.filter(({ position }, i) => position === undefined && !declared[i].optional).map(({ name }) => name),
+    ...[label, entity].flatMap((name) => (name && header.find(name) === undefined ? name : [])),
+  ];
+  const undeclared = header.listOthers([...found, label, entity, groupBy, ...ignore]).map(({ name }) => name);
+  return { label: header.find(label), entity: header.find(entity), features, missing, undeclared };
+}
+
+/** Every column is a feature, unless the job gives it another role. */
+function inferRoles(header: Header, options: ReadOptions): DecidedRoles {
+  const { ignore, groupBy } = options;
+  const ignored = new Set(ignore.map(normalizeColumnName));
+  for (const name of Object.keys(options.types))
+    if (!ignored.has(normalizeColumnName(name))) header.require(name, 'data.types has');
+  const entity = options.entity === undefined ? undefined : header.require(options.entity, 'data.entity is');
+  const usable = header.listOthers([...ignore, groupBy, options.entity]);
+  const defaultLabel = usable.find(({ position }) => position === header.find('label')) ?? usable.at(-1);
+  let label: number | undefined;
+  if (isLabelled(options))
+    label = options.label ? header.require(options.label, 'data.label is') : defaultLabel?.position;
+
+  const isAllowed = createAllowedPredicate(options);
+  if (label !== undefined && !isAllowed(header.names[label]))
+    throw header.makeError(`the label is "${header.names[label]}", which is not among the policy's columns.`);
+  const candidates = usable.filter(({ position }) => position !== label);
+  const features = candidates.filter(({ name }) => isAllowed(name));
+  const undeclared = candidates.map(({ name }) => name).filter((name) => !isAllowed(name));
+  return { label, entity, features, missing: [], undeclared };
+}
+
+/** The inputs of a trained model. */
+function assignInputRoles(header: Header, inputs: readonly string[], { features = [] }: ReadOptions): DecidedRoles {
+  const optional = new Set(features.filter((feature) => feature.optional).map(({ name }) => name));
+  const locate = (name: string) =>
+    optional.has(name) ? header.find(name) : header.require(name, 'an input of the model is');
+  return { features: inputs.map((name) => ({ name, position: locate(name) })), missing: [], undeclared: [] };
 }
 
 /**
- * Decides which columns are the label, the partition's group and the features. `where` locates the names, for errors.
+ * Decides which columns are the label, the partition's group, the entity and the features. `where` locates the names,
+ * for errors.
  */
 export function assignColumnRoles(names: readonly string[], options: ReadOptions, where: string): ColumnRoles {
-  const makeError = (problem: string) => inputError(`${where}: ${problem}`);
-  if (names.length > MAX_COLUMNS) throw makeError(`it has ${names.length} columns, and the limit is ${MAX_COLUMNS}.`);
-  const positions = new Map<string, number>();
-  for (const [position, key] of names.map(normalizeColumnName).entries()) {
-    if (positions.has(key)) throw makeError(`two columns are named "${names[position]}". Rename one.`);
-    if (!UNNAMED_COLUMN.test(key)) positions.set(key, position);
-  }
-  const requireColumn = (name: string, what: string) => {
-    const position = positions.get(normalizeColumnName(name));
-    if (position !== undefined) return position;
-    throw makeError(`${what} "${name}", but no column has that name. ${suggestName(name, names.filter(Boolean))}`);
-  };
-  if (options.only) return { features: options.only.map((name) => requireColumn(name, 'an input of the model is')) };
-
-  const ignored = new Set(options.ignore.map(normalizeColumnName));
-  for (const name of Object.keys(options.types))
-    if (!ignored.has(normalizeColumnName(name))) requireColumn(name, 'data.types has');
-  const group = options.groupBy === undefined ? undefined : requireColumn(options.groupBy, 'data.partition.column is');
-  const usable = [...positions].flatMap(([key, position]) => (position === group || ignored.has(key) ? [] : position));
-  const defaultLabel = usable.find((position) => position === positions.get('label')) ?? usable.at(-1);
-  let label: number | undefined;
-  if (!options.unlabelled && options.label !== false)
-    label = options.label ? requireColumn(options.label, 'data.label is') : defaultLabel;
-  const features = usable.filter((position) => position !== label);
-  if (features.length > 0) return { label, group, features };
-  throw makeError(
+  const header = new Header(names, where);
+  if (options.only) return assignInputRoles(header, options.only, options);
+  const group = options.groupBy === undefined ? undefined : header.require(options.groupBy, 'data.partition.column is');
+  const roles = options.features ? assignDeclaredRoles(header, options) : inferRoles(header, options);
+  if (roles.features.length > 0) return { ...roles, group };
+  throw header.makeError(
     names.length > 1
       ? 'no column is left to use as a feature.'
       : 'it has one column, and needs a feature and a label. Separate them with commas, semicolons or tabs.',

@@ -66,6 +66,7 @@ export class ColumnStore {
     const booleanNames = this.#hasBooleans ? ['false', 'true'] : [];
     return {
       name: this.name,
+      size: this.#size,
       numeric: this.strings === 0,
       numberAt: (sourceRow) => values[sourceRow],
       textAt: (sourceRow) =>

@@ -55,7 +55,13 @@ export class RecordTableBuilder {
     for (const [name, value] of flattenRecord(record, (each) => this.#ignored.has(normalizeColumnName(each)))) {
       let position = this.#positions.get(name) ?? this.#positions.get(normalizeColumnName(name));
       if (position === undefined && this.#builder) {
-        if (value === null || this.options.only || this.#ignored.has(normalizeColumnName(name))) continue;
+        if (
+          value === null ||
+          this.options.only ||
+          this.options.features ||
+          this.#ignored.has(normalizeColumnName(name))
+        )
+          continue;
         throw inputError(
           `${where()}: none of the first ${HEADER_SAMPLE_RECORDS} records has "${name}". Give it to one, or list it in data.ignore.`,
         );
@@ -83,7 +89,13 @@ export class RecordTableBuilder {
   #startBuilder(): TableBuilder {
     const { source } = this.layout;
     const options = { ...this.options };
-    if (!options.unlabelled && !this.#positions.has('label')) {
+    // An optional field may first appear in a later record, which only a file with more records can have.
+    const mayHaveMore = this.#pendingRows.length === HEADER_SAMPLE_RECORDS;
+    for (const { name, optional } of options.features ?? []) {
+      if (mayHaveMore && optional && !this.#positions.has(normalizeColumnName(name)))
+        this.#positions.set(normalizeColumnName(name), this.#names.push(name) - 1);
+    }
+    if (!options.unlabelled && !options.features && !this.#positions.has('label')) {
       if (options.label === undefined && this.#lastFields.size > 1)
         throw inputError(`${source}: its records end with different fields, so name the label in data.label.`);
       options.label ??= this.#names[[...this.#lastFields][0]];

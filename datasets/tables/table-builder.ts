@@ -1,19 +1,22 @@
-import { inputError } from '../../shared/errors.js';
+import { CoveyError, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import { checkSize } from '../data-file.js';
-import type { ReadOptions } from '../read-options.js';
+import { type ColumnType, createTypeLookup, type ReadOptions } from '../read-options.js';
 import {
   createMissingPredicate,
   type DecimalMark,
   isNumber,
   isPlainNumber,
-  normalizeColumnName,
+  normalizeLabel,
   normalizeText,
   parseBoolean,
   parseNumber,
 } from './cells.js';
 import { assignColumnRoles, type ColumnRoles } from './column-roles.js';
 import { ColumnStore, growArray, type TableCell } from './column-store.js';
+import { ContractCheck, describeUndeclaredLabel } from './contract-check.js';
+import { parseDate } from './dates.js';
+import { findIdentifierKind } from './identifiers.js';
 import { FEW_CLASSES, type TableRows } from './table-types.js';
 
 export interface TableLayout {
@@ -36,12 +39,18 @@ export interface TableLayout {
 export class TableBuilder {
   readonly #roles: ColumnRoles;
   readonly #stores: ColumnStore[];
-  /** Each feature's type in the job's `data.types`, if it has one. */
-  readonly #types: (ReadOptions['types'][string] | undefined)[];
+  /** Each feature's type in the job, if it has one. */
+  readonly #types: (ColumnType | undefined)[];
   readonly #isMissing: (text: string) => boolean;
   readonly #missingNumbers: number[];
+  /** A file that stores float32 has -999.9 as the nearest number of that type. */
+  readonly #missingFloats: number[];
+  readonly #declaredLabels: ReadonlySet<string> | undefined;
+  /** Set for a file whose job declares its columns or labels. A bad cell then does not end the reading. */
+  readonly #contract: ContractCheck | undefined;
   readonly #labels: string[] = [];
   readonly #groups: string[] = [];
+  readonly #entities: string[] = [];
   #rowNumbers = new Int32Array(0);
 
   constructor(
@@ -49,34 +58,49 @@ export class TableBuilder {
     private readonly options: ReadOptions,
   ) {
     this.#roles = assignColumnRoles(layout.names, options, layout.where);
-    this.#stores = this.#roles.features.map((position) => new ColumnStore(normalizeText(layout.names[position])));
-    const types = new Map(Object.entries(options.types).map(([name, type]) => [normalizeColumnName(name), type]));
-    this.#types = this.#stores.map(({ name }) => types.get(normalizeColumnName(name)));
+    this.#stores = this.#roles.features.map(({ name }) => new ColumnStore(name));
+    const typeOf = createTypeLookup(options);
+    this.#types = this.#stores.map(({ name }) => typeOf(name));
     this.#isMissing = createMissingPredicate(options.missingValues);
     this.#missingNumbers = options.missingValues.map(Number).filter(Number.isFinite);
+    this.#missingFloats = this.#missingNumbers.map(Math.fround);
+    this.#declaredLabels = options.labels && new Set(options.labels.map(normalizeLabel));
+
+    const contract = new ContractCheck(layout.source, this.#roles.missing, this.#roles.undeclared);
+    if (layout.typesFromFirstRow) contract.throwIfDifferent();
+    else if ((options.features || options.labels) && !options.only) this.#contract = contract;
   }
 
   /** Takes a row, or throws and takes none of it. `validateLabel` may refuse its label. */
   add(row: readonly unknown[], rowNumber: number, validateLabel?: (label: string) => void): void {
-    const { label, group, features } = this.#roles;
-    const { missing } = this.options;
-    const cells = features.map((position, i) => this.#parseFeature(row[position], i, rowNumber));
+    const { label, group, entity, features } = this.#roles;
+    const cells = features.map(({ position }, i) => {
+      if (position === undefined) return undefined;
+      try {
+        return this.#parseFeature(row[position], i, position, rowNumber);
+      } catch (error) {
+        this.#reportBadCell(position, error);
+        // Any value will do, since the file is refused in the end.
+        return 0;
+      }
+    });
     const labelText = label === undefined ? '' : this.#parseLabel(row[label], label, rowNumber);
-    const missingFeature = missing === 'fill' ? undefined : features[cells.indexOf(undefined)];
-    const missingColumn = labelText === undefined ? label : missingFeature;
-    if (missingColumn !== undefined && missing === 'drop') return;
+    const entityName = entity === undefined ? '' : this.#parseEntity(row[entity]);
+    const gaps = this.options.missing === 'fill' ? [] : features.filter((_, i) => cells[i] === undefined);
+    const missingColumn = [
+      labelText === undefined ? label : undefined,
+      entityName === undefined ? entity : undefined,
+      ...gaps.map(({ position }) => position),
+    ].find((position) => position !== undefined);
     if (missingColumn !== undefined) {
-      const marker = typeof row[missingColumn] === 'string' && row[missingColumn].trim();
-      const hint = marker ? ` If "${marker}" is a value, set data.missingValues to a list without it.` : '';
-      throw this.#cellError(
-        rowNumber,
-        missingColumn,
-        `the value is missing. Fill it in, or set data.missing to drop.${hint}`,
-      );
+      if (this.options.missing !== 'drop')
+        this.#reportBadCell(missingColumn, this.#missingValueError(row, missingColumn, rowNumber));
+      return;
     }
     const groupName = group === undefined ? undefined : normalizeText(String(row[group] ?? ''));
     if (groupName === '')
       throw this.#cellError(rowNumber, group as number, 'the value is missing, so the row belongs to no client.');
+    if (label !== undefined) this.#checkDeclaredLabel(labelText as string, label, rowNumber);
     validateLabel?.(labelText as string);
 
     const size = this.#labels.push(labelText as string);
@@ -86,14 +110,16 @@ export class TableBuilder {
     }
     this.#rowNumbers[size - 1] = rowNumber;
     if (groupName !== undefined) this.#groups.push(groupName);
+    if (entityName) this.#entities.push(entityName);
     for (let i = 0; i < cells.length; i++) this.#stores[i].push(cells[i]);
   }
 
   /** The rows so far. Later ones do not change what this returns. */
   finish(): TableRows {
     const { source, names } = this.layout;
-    const { label, group } = this.#roles;
+    const { label, group, entity, features, undeclared } = this.#roles;
     const rowNumbers = this.#rowNumbers;
+    this.#contract?.throwIfDifferent();
     if (this.#labels.length === 0) throw inputError(`${source} has no rows of data.`);
     if (!this.layout.typesFromFirstRow) for (const i of this.#stores.keys()) this.#checkUnmixed(i);
     if (label !== undefined) this.#checkLabels(label);
@@ -103,11 +129,43 @@ export class TableBuilder {
       header: names.map(normalizeText),
       label: label === undefined ? undefined : normalizeText(names[label]),
       columns: this.#stores.map(({ column }) => column),
+      undeclared,
+      absent: features.filter(({ position }) => position === undefined).map(({ name }) => name),
       labels: this.#labels.slice(),
       groups: group === undefined ? undefined : this.#groups.slice(),
+      entities: entity === undefined ? undefined : this.#entities.slice(),
       origins: range(this.#labels.length),
       placeOf: (sourceRow) => this.layout.placeOf(rowNumbers[sourceRow]),
     };
+  }
+
+  /** Throws the error, unless all of the file's are to be reported together. */
+  #reportBadCell(position: number, error: unknown): void {
+    if (!this.#contract || !(error instanceof CoveyError)) throw error;
+    this.#contract.addBadCell(normalizeText(this.layout.names[position]), error.message);
+  }
+
+  #missingValueError(row: readonly unknown[], position: number, rowNumber: number) {
+    const marker = typeof row[position] === 'string' && row[position].trim();
+    const hint = marker ? ` If "${marker}" is a value, set data.missingValues to a list without it.` : '';
+    return this.#cellError(
+      rowNumber,
+      position,
+      `the value is missing. Fill it in, or set data.missing to drop.${hint}`,
+    );
+  }
+
+  #checkDeclaredLabel(label: string, position: number, rowNumber: number): void {
+    if (!this.#declaredLabels || this.#declaredLabels.has(normalizeLabel(label))) return;
+    const problem = describeUndeclaredLabel(label, this.options.labels ?? []);
+    this.#reportBadCell(position, this.#cellError(rowNumber, position, problem));
+    this.#contract?.addUnknownLabel(label);
+  }
+
+  /** An id is kept as it is written, since a long one would lose digits as a number. */
+  #parseEntity(value: unknown): string | undefined {
+    const text = normalizeText(String(value ?? ''));
+    return this.#isMissing(text) ? undefined : text;
   }
 
   #cellError(rowNumber: number, position: number, problem: string) {
@@ -117,9 +175,15 @@ export class TableBuilder {
   }
 
   #parseCell(raw: unknown, position: number, rowNumber: number): TableCell {
+    if (typeof raw === 'number' && this.#missingFloats.includes(raw)) return undefined;
+    const cell = this.#parseValue(raw, position, rowNumber);
+    return typeof cell === 'number' && this.#missingNumbers.includes(cell) ? undefined : cell;
+  }
+
+  #parseValue(raw: unknown, position: number, rowNumber: number): TableCell {
     const value = typeof raw === 'string' && isPlainNumber(raw, this.layout.mark) ? Number(raw) : raw;
     if (value === undefined || value === null || Number.isNaN(value)) return undefined;
-    if (typeof value === 'number') return this.#missingNumbers.includes(value) ? undefined : value;
+    if (typeof value === 'number') return value;
     if (value instanceof Date) return value.toJSON() ?? undefined;
     if (typeof value === 'object' || typeof value === 'function')
       throw this.#cellError(rowNumber, position, 'it holds neither a number nor text. List the column in data.ignore.');
@@ -139,14 +203,14 @@ export class TableBuilder {
     );
   }
 
-  #parseFeature(value: unknown, i: number, rowNumber: number): TableCell {
-    const position = this.#roles.features[i];
+  #parseFeature(value: unknown, i: number, position: number, rowNumber: number): TableCell {
     const store = this.#stores[i];
     const type = this.#types[i];
     if (type === 'text' && typeof value === 'string')
       return this.#isMissing(normalizeText(value)) ? undefined : normalizeText(value);
     const cell = this.#parseCell(value, position, rowNumber);
     if (cell === undefined) return undefined;
+    if (type === 'date') return this.#parseDate(cell, position, rowNumber);
     const { typesFromFirstRow } = this.layout;
     if (type === 'category' || type === 'text' || (typesFromFirstRow && store.strings > 0)) return String(cell);
     if (typeof cell === 'number' && !Number.isFinite(Math.fround(cell)))
@@ -154,6 +218,12 @@ export class TableBuilder {
     if (typeof cell === 'string' && (type === 'number' || (typesFromFirstRow && store.numbers > 0)))
       throw this.#cellError(rowNumber, position, `"${cell}" is not a number.`);
     return cell;
+  }
+
+  #parseDate(cell: number | boolean | string, position: number, rowNumber: number): number {
+    const date = parseDate(typeof cell === 'number' ? cell : String(cell), this.options.dayFirst);
+    if ('days' in date) return date.days;
+    throw this.#cellError(rowNumber, position, `"${cell}" ${date.problem}.`);
   }
 
   /** "1" at one client and "1.0" at another are the same class, and so are "true" and "TRUE". */
@@ -170,12 +240,14 @@ export class TableBuilder {
     const { distinctStrings } = store;
     if (store.numbers < store.strings && 2 * distinctStrings.filter(isNumber).length <= distinctStrings.length) return;
     const [word] = distinctStrings;
+    // Ids and contact details come in mixed forms, and are left out whatever they hold.
+    if (!isNumber(word) && (this.options.allowsMixedColumns || findIdentifierKind(store.column))) return;
     const advice = isNumber(word)
       ? `it has the other decimal mark than the rest of the file. Correct it, or set data.decimal.`
       : `most of the column is. Correct it, add it to data.missingValues, or make the column a category in data.types.`;
     throw this.#cellError(
       this.#rowNumbers[store.findFirstRow(word)],
-      this.#roles.features[i],
+      this.#roles.features[i].position as number,
       `"${word}" is not a number${isNumber(word) ? ':' : ', and'} ${advice}`,
     );
   }

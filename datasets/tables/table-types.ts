@@ -6,9 +6,11 @@ export const FEW_CLASSES = 20;
 /** One feature of a table. `sourceRow` is a row's index as it was read, before any subset was taken. */
 export interface TableColumn {
   readonly name: string;
+  /** The number of rows that were read. */
+  readonly size: number;
   /** Whether every cell is a number or missing. */
   readonly numeric: boolean;
-  /** NaN if the cell is not a number. */
+  /** NaN if the cell is not a number. A column of the type `date` gives days since 1970. */
   numberAt(sourceRow: number): number;
   /** Undefined if the cell is missing. */
   textAt(sourceRow: number): string | undefined;
@@ -22,6 +24,10 @@ export interface TableRows extends LabelledRows {
   /** The name of the label column. */
   readonly label?: string;
   readonly columns: readonly TableColumn[];
+  /** Columns of the file that the job's `data.features` or the site's policy leave out. Not even their names are sent. */
+  readonly undeclared?: readonly string[];
+  /** Optional features that the file lacks. Each is among `columns`, with every value missing. */
+  readonly absent?: readonly string[];
   /** Each row's `sourceRow`. */
   readonly origins: readonly number[];
   /** Whether the table came as an array, whose columns have no names of their own. */

@@ -1,12 +1,14 @@
+import { listIdentifierWarnings, listReadingWarnings } from '../../datasets/column-warnings.js';
 import { createLabelEncoder, type Examples, encodeRows } from '../../datasets/encoding.js';
 import { ExampleCollector } from '../../datasets/example-collector.js';
+import { findAbsentNames } from '../../datasets/layouts.js';
 import { getObjective } from '../../datasets/objectives/index.js';
 import { toDeciles } from '../../datasets/partition.js';
 import type { Rows } from '../../datasets/rows.js';
 import { type DataSchema, findSchemaMismatch, findUnknownLabels } from '../../datasets/schema.js';
 import { areContinuousLabels, computeStatistics } from '../../datasets/statistics.js';
 import type { Classification } from '../../federation/contract.js';
-import { getReadOptions } from '../../federation/job.js';
+import { getReadOptions, type Job } from '../../federation/job.js';
 import { buildClassifier, type ClassifierOptions } from '../../models/classifiers/zoo.js';
 import { seededInitialWeights } from '../../models/nn/layer.js';
 import { sampleRowIndices } from '../../models/training/fit.js';
@@ -22,6 +24,17 @@ function sampleExamples(data: Examples, count: number, random: SeededRandom): Ex
   const rows = sampleRowIndices(data.size, count, random);
   const labels = Int32Array.from(rows, (row) => data.labels[row]);
   return { shape: data.shape, size: count, labels, write: (row, ...into) => data.write(rows[row], ...into) };
+}
+
+function checkColumnKeys(job: Job): void {
+  const { label, labels, task, entity, types } = job.data;
+  if (labels && task === 'regression')
+    throw new SettingError(['data', 'labels'], 'they are classes, and data.task is regression. Remove one of the two.');
+  if (entity && findAbsentNames([entity], [label || '', ...Object.keys(types)]).length === 0)
+    throw new SettingError(
+      ['data', 'entity'],
+      `"${entity}" never leaves a site, so it cannot be the label or have a type.`,
+    );
 }
 
 function checkLabels({ definition, loss }: ResolvedJob, schema: DataSchema): void {
@@ -41,18 +54,24 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   kind: 'classifier',
   noun: 'a classifier',
   hasLongSteps: false,
-  checkJob: (job) =>
+  checkJob(job) {
+    checkColumnKeys(job);
     refuseLanguageKeys(job, {
       public: job.public,
       'server.data.generate': job.server.data?.generate,
       'data.generate': job.data.generate,
-    }),
+    });
+  },
 
   estimateSchema,
-  computeStatistics: (job, data) => computeStatistics(data, job.data),
+  computeStatistics: (job, data) => computeStatistics(data, getReadOptions(job)),
   poolStatistics,
   findMismatch: findSchemaMismatch,
   findUnknownLabels,
+  listColumnWarnings(job, data, owner) {
+    const options = getReadOptions(job);
+    return [...listReadingWarnings(data, options), ...(owner === 'site' ? listIdentifierWarnings(data, options) : [])];
+  },
   describeTask,
 
   async readFile(file, job, fields) {
@@ -80,7 +99,7 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
     createRowPartitioner(
       job,
       rows,
-      areContinuousLabels(rows.labels, job.data.task) ? toDeciles(rows.labels) : rows.labels,
+      areContinuousLabels(rows.labels, getReadOptions(job).task) ? toDeciles(rows.labels) : rows.labels,
     ),
   countTrainingRows: (rows) => rows.labels.length,
   encodeRows: (rows, { schema }) => encodeRows(rows, schema),

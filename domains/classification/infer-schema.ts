@@ -12,7 +12,7 @@ import { getReadOptions, type Job } from '../../federation/job.js';
 
 /** The schema of one client's data alone. A client with a single label is assumed to have met only one of two. */
 export function estimateSchema(job: Job, dataset: Dataset): DataSchema {
-  const localStatistics = computeStatistics(dataset, { ...job.data, minCount: 1 });
+  const localStatistics = computeStatistics(dataset, { ...getReadOptions(job), minCount: 1 });
   const { values } = localStatistics.statistics.labels;
   if (values.length === 1) values.push([values[0][0] === '0' ? '1' : '0', 0]);
   const schema = buildSchema(localStatistics, getReadOptions(job));
@@ -20,7 +20,8 @@ export function estimateSchema(job: Job, dataset: Dataset): DataSchema {
   return network ? { ...schema, shape: network.input } : schema;
 }
 
-export function poolStatistics({ data }: Job, clients: readonly Dataset[], whole: Dataset): ClientStatistics {
+export function poolStatistics(job: Job, clients: readonly Dataset[], whole: Dataset): ClientStatistics {
+  const data = getReadOptions(job);
   // The whole data set decides whether labels are classes, which a small client might get wrong.
   const task = areContinuousLabels(whole.train.labels, data.task) ? 'regression' : data.task;
   const classStatistics = keepOnlyClasses(computeStatistics(whole, { ...data, task }));

@@ -1,6 +1,7 @@
 import { getObjective } from '../../datasets/objectives/index.js';
 import { type DataSchema, encodedFeatureWidth, type FeatureSpec, featuresInFileOrder } from '../../datasets/schema.js';
 import { BATCH } from '../../datasets/symbolic-batch-size.js';
+import { DATE_PERIODS } from '../../datasets/tables/dates.js';
 import { TEXT_NORM, wordPattern } from '../../datasets/word-hashing.js';
 import { OnnxModelBuilder } from '../../kernels/cpu/onnx-builder.js';
 import { appendNetwork } from '../../models/classifiers/onnx/append-network.js';
@@ -14,6 +15,15 @@ import { type TrainedClassifier, withPredictionHead } from './prediction.js';
 type FeatureOfType<Type> = Extract<FeatureSpec, { type: Type }>;
 
 const EXPORT_FORMAT = '1';
+
+/** A value's usual spellings, as they are once their ASCII letters are in lower case. */
+function listLowerCaseKeys(value: string): string[] {
+  const lower = value.toLowerCase();
+  const capitalize = (pattern: RegExp) => lower.replace(pattern, (letter) => letter.toUpperCase());
+  return [value, lower, value.toUpperCase(), capitalize(/^./u), capitalize(/(?<!\p{L})\p{L}/gu)]
+    .filter((spelling) => spelling.toLowerCase() === lower)
+    .map((spelling) => spelling.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()));
+}
 
 class OnnxPreprocessor {
   /** Covey ignores their letter case, and a lookup cannot. */
@@ -35,19 +45,36 @@ class OnnxPreprocessor {
       .filter((marker) => marker && Number.isFinite(Number(marker)))
       .map((marker) => onnx.node('Equal', [matrix, this.#float(Number(marker))]))
       .reduce((a, b) => onnx.node('Or', [a, b]), onnx.node('IsNaN', [matrix]));
-    const [means, deviations] = (['mean', 'deviation'] as const).map((key) =>
-      this.#float(features.map((each) => each[key])),
-    );
-    const scaled = onnx.node('Div', [onnx.node('Sub', [matrix, means]), deviations]);
-    const filled = onnx.node('Where', [missing, this.#float(0), scaled]);
-    return onnx.node('Concat', [filled, onnx.cast(missing, 'float32')], { axis: 1 });
+    return onnx.node('Concat', [this.#scale(matrix, missing, features), onnx.cast(missing, 'float32')], { axis: 1 });
   }
 
-  encodeCategory(column: string, { values }: Pick<FeatureOfType<'category'>, 'values'>): string {
+  /** ONNX cannot parse a date, so `column` has days since 1970. */
+  encodeDate(column: string, feature: FeatureOfType<'date'>): string {
     const { onnx } = this;
-    const codes = onnx.node('ai.onnx.ml.LabelEncoder', [column], {
-      keys_strings: [...values, ...this.#missingMarkers],
-      values_int64s: [...range(values.length), ...this.#missingMarkers.map(() => -1)],
+    const days = onnx.reshape(column, [BATCH, 1]);
+    const missing = onnx.node('IsNaN', [days]);
+    const waves = DATE_PERIODS.flatMap((period) => {
+      const phase = onnx.node('Mod', [days, this.#float(period)], { fmod: 1 });
+      const angle = onnx.node('Mul', [phase, this.#float((2 * Math.PI) / period)]);
+      return ['Sin', 'Cos'].map((wave) => onnx.node('Where', [missing, this.#float(0), onnx.node(wave, [angle])]));
+    });
+    const flag = feature.flagged ? [onnx.cast(missing, 'float32')] : [];
+    return onnx.node('Concat', [this.#scale(days, missing, [feature]), ...flag, ...waves], { axis: 1 });
+  }
+
+  encodeCategory(
+    column: string,
+    { values, ignoreCase }: Pick<FeatureOfType<'category'>, 'values' | 'ignoreCase'>,
+  ): string {
+    const { onnx } = this;
+    const listKeys = ignoreCase ? listLowerCaseKeys : (value: string) => [value];
+    const codesByKey = new Map([
+      ...values.flatMap((value, code) => listKeys(value).map((key) => [key, code] as const)),
+      ...this.#missingMarkers.flatMap(listKeys).map((key) => [key, -1] as const),
+    ]);
+    const codes = onnx.node('ai.onnx.ml.LabelEncoder', [ignoreCase ? this.#toLowerCase(column) : column], {
+      keys_strings: [...codesByKey.keys()],
+      values_int64s: [...codesByKey.values()],
       default_int64: values.length,
     });
     const indices = onnx.constant('int64', range(values.length + 1));
@@ -57,12 +84,7 @@ class OnnxPreprocessor {
   /** Standard ONNX has no hash, so this takes two of ONNX Runtime's own operators. */
   encodeText(column: string, { buckets }: FeatureOfType<'text'>): string {
     const { onnx } = this;
-    // Any other locale may not be installed.
-    const lower = onnx.node('StringNormalizer', [column], {
-      case_change_action: 'LOWER',
-      is_case_sensitive: 1,
-      locale: 'C',
-    });
+    const lower = this.#toLowerCase(column);
     // A batch of empty texts would give an empty tensor, so a word goes with them, and is cut off again.
     const withSentinel = onnx.node('Concat', [onnx.constant('string', ['a']), lower], { axis: 0 });
     const tokenexp = wordPattern((script) => script);
@@ -90,6 +112,27 @@ class OnnxPreprocessor {
     return onnx.node('Mul', [hits, onnx.node('Div', [presenceScale, onnx.node('Sqrt', [count])])]);
   }
 
+  #scale(matrix: string, missing: string, features: readonly FeatureOfType<'number' | 'date'>[]): string {
+    const { onnx } = this;
+    const means = this.#float(features.map(({ mean }) => mean));
+    const deviations = this.#float(features.map(({ deviation }) => deviation));
+    let scaled = onnx.node('Div', [onnx.node('Sub', [matrix, means]), deviations]);
+    if (features.some(({ clip }) => clip)) {
+      const limits = this.#float(features.map(({ clip = Infinity }) => clip));
+      scaled = onnx.node('Max', [onnx.node('Min', [scaled, limits]), onnx.node('Neg', [limits])]);
+    }
+    return onnx.node('Where', [missing, this.#float(0), scaled]);
+  }
+
+  /** Changes only ASCII letters, since any other locale may not be installed. */
+  #toLowerCase(column: string): string {
+    return this.onnx.node('StringNormalizer', [column], {
+      case_change_action: 'LOWER',
+      is_case_sensitive: 1,
+      locale: 'C',
+    });
+  }
+
   #float(value: number | number[]): string {
     return this.onnx.constant('float32', value);
   }
@@ -102,7 +145,7 @@ function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: re
   const nonNumeric = features.filter((feature) => feature.type !== 'number');
   const inputs = nonNumeric.length
     ? featuresInFileOrder(schema).map(({ name, type }) =>
-        onnx.input(name, type === 'number' ? 'float32' : 'string', [BATCH]),
+        onnx.input(name, type === 'number' || type === 'date' ? 'float32' : 'string', [BATCH]),
       )
     : [onnx.input('input', 'float32', [BATCH, numbers.length])];
   onnx.bindSizeToAxis('batch', inputs[0], 0);
@@ -116,9 +159,12 @@ function addTableInputs(onnx: OnnxModelBuilder, schema: DataSchema, features: re
       : inputs[0];
   const blocks = [
     ...(numbers.length ? [preprocessor.encodeNumbers(matrix(), numbers)] : []),
-    ...nonNumeric.map((each) =>
-      each.type === 'text' ? preprocessor.encodeText(each.name, each) : preprocessor.encodeCategory(each.name, each),
-    ),
+    ...nonNumeric.map((each) => {
+      if (each.type === 'date') return preprocessor.encodeDate(each.name, each);
+      return each.type === 'text'
+        ? preprocessor.encodeText(each.name, each)
+        : preprocessor.encodeCategory(each.name, each);
+    }),
   ];
 
   let nextColumn = 2 * numbers.length;

@@ -1,7 +1,8 @@
+import * as z from 'zod';
+import type { DataLayout } from '../../datasets/layouts.js';
 import {
   type ClientStatistics,
   type ColumnStatistics,
-  type DataLayout,
   MAX_CATEGORIES,
   MAX_CATEGORY_BYTES,
   MAX_CLASSES,
@@ -9,18 +10,28 @@ import {
   sortByFrequency,
 } from '../../datasets/statistics.js';
 import { normalizeColumnName } from '../../datasets/tables/cells.js';
+import { numberedNames } from '../../datasets/tables/column-roles.js';
+import { murmur3 } from '../../datasets/word-hashing.js';
 import { inputError } from '../../shared/errors.js';
 import { compareNames } from '../../shared/objects.js';
 import { int32, type Tensors } from '../../shared/tensor/tensor.js';
 import type { SecureAggregationOptions } from '../aggregation/options.js';
 import { ReplyPipeline } from '../aggregation/reply-pipeline.js';
-import { refuse, tensors } from '../fields.js';
+import { type Fields, type FieldValues, records, refuse, tensors } from '../fields.js';
 import type { Job } from '../job.js';
+import { decodeRequest } from '../wire.js';
 import { buildLookupTable, CELL_WIDTHS, countCells, decodeLookupTable } from './bloom-lookup-table.js';
 import { countWords, fromMultiword, MAX_SUMMANDS, toMultiword, WORD_BITS } from './multiword-integers.js';
 
 /** It is asked in round 1, before the method's tasks and with a turn that none of them can have. */
 export const STATISTICS_TASK = { task: 'statistics', round: 1, turn: 2 ** 32 - 1 } as const;
+
+/**
+ * If the sites' columns differ, the request lists those to sum, and the task's name has their number and a hash of them.
+ * Later stages of the sum carry only the name, and a client that has restarted must know the vector's length from it.
+ */
+const SHARED_COLUMNS_TASK = /^statistics-(\d+)-\d+$/;
+const SHARED_COLUMNS_REQUEST = { columns: records(z.array(z.string())) };
 
 /** Different categories and labels, over all columns and sites. */
 const MAX_DISTINCT_VALUES = 5000;
@@ -85,6 +96,26 @@ export class SecureStatistics {
     const secureAggregation = { ...secureOptions, range: 2 ** WORD_BITS, maxWeight: 1, resolution: 1 };
     const statisticsJob = { ...job, privacy: { secureAggregation }, clients: { count: MAX_SUMMANDS } };
     this.pipeline = new ReplyPipeline(statisticsJob, { name: STATISTICS_TASK.task, request: {}, reply });
+  }
+
+  /**
+   * On a site: the sum that a task of this name is part of, or nothing if it is no sum of statistics. Only the first
+   * assignment has a `request`. With none, the result is good for its pipeline alone.
+   */
+  static forTask(job: Job, local: DataLayout, task: string, request?: Uint8Array): SecureStatistics | undefined {
+    if (task === STATISTICS_TASK.task) return new SecureStatistics(job, local);
+    const count = Number(SHARED_COLUMNS_TASK.exec(task)?.[1]);
+    if (!(count <= (local.columns?.length ?? 0))) return undefined;
+    const columns = request ? decodeRequest(SHARED_COLUMNS_REQUEST, request).columns : numberedNames('x', count);
+    return columns.length === count ? new SecureStatistics(job, { ...local, columns }) : undefined;
+  }
+
+  /** On the server: what to ask of the sites. */
+  buildRequest(columnsDiffer: boolean): { task: string; fields: Fields; values: FieldValues<Fields> } {
+    if (!columnsDiffer) return { task: STATISTICS_TASK.task, fields: {}, values: {} };
+    const columns = this.#columns.map(normalizeColumnName);
+    const task = `statistics-${columns.length}-${murmur3(new TextEncoder().encode(JSON.stringify(columns)))}`;
+    return { task, fields: SHARED_COLUMNS_REQUEST, values: { columns } };
   }
 
   /** On a site: encodes its statistics as integers that can be summed. */

@@ -27,8 +27,11 @@ def scaled(schema: dict[str, Any], columns: Sequence[str], features: ArrayLike) 
     for column in schema["columns"]:
         if column["type"] != "number":
             raise CoveyError(f'The run takes "{column["name"]}" as {column["type"]}, and this handles numbers only.')
-        values = given[_normalize_column_name(column["name"])]
-        inputs.append(np.nan_to_num((values - column["mean"]) / column["deviation"]))
+        name = _normalize_column_name(column["name"])
+        is_absent = column.get("optional") and name not in given
+        values = np.full(len(np.asarray(features)), np.nan) if is_absent else given[name]
+        limit = column.get("clip", np.inf)
+        inputs.append(np.nan_to_num(np.clip((values - column["mean"]) / column["deviation"], -limit, limit)))
         if column["flagged"]:
             inputs.append(np.isnan(values))
     return np.stack(inputs, axis=1).astype(np.float32)

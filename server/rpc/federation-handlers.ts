@@ -1,8 +1,5 @@
 import { createReadStream } from 'node:fs';
 import type { Readable } from 'node:stream';
-import { findLayoutMismatch } from '../../datasets/schema.js';
-import { type DataDescription, parseDescription } from '../../datasets/statistics.js';
-import { getJobAdapter } from '../../domains/index.js';
 import { CHUNK_BYTES, CLIENT_ID } from '../../federation/wire.js';
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
@@ -11,6 +8,7 @@ import type { Caller } from '../access/authenticator.js';
 import type { StreamWriter } from '../run/client-roster.js';
 import type { Run } from '../run/run.js';
 import { StatusError } from '../transport/status-error.js';
+import { checkData } from './data-checks.js';
 import type { AccessServices, FederationRpc, JobOffer } from './federation-rpc.js';
 import { buildJobOffer, buildModelOffer, streamModel } from './model-offer.js';
 import { checkGroup, checkNames, checkOwner, checkProtocol } from './request-checks.js';
@@ -64,13 +62,15 @@ export class FederationHandlers implements FederationRpc {
     checkNames(clients, this.caller, this.access.siteRegistry);
     if (simulation && !clients.every((client) => simulation.clients.has(client)))
       throw new StatusError('PERMISSION_DENIED', 'This server belongs to a simulation, which takes no other clients.');
+    const groups = this.#checkGroups(request, clients);
+    const { description, layout } = checkData(this.#run, request, clients);
     const session = {
       ...writer,
       id: secureRandomHex(16),
       clients,
-      groups: this.#checkGroups(request, clients),
+      groups,
       keyDigest: this.caller.owner,
-      description: this.#checkData(request, clients),
+      description,
     };
     // A simulation's workers share a key, and take over each other's clients.
     roster.attach(session, { exclusive: !simulation });
@@ -78,7 +78,11 @@ export class FederationHandlers implements FederationRpc {
     if (clients.length === 1 && !simulation)
       this.#run.reports.recordJoin(clients[0], request, this.caller.site?.publicKey);
     this.#run.sendSnapshot(session);
-    return () => roster.detach(session);
+    if (layout) this.#run.siteLayouts.add(layout, session);
+    return () => {
+      roster.detach(session);
+      if (layout) this.#run.siteLayouts.remove(layout, session);
+    };
   }
 
   heartbeat({ sessionId, report }: wire.HeartbeatRequest): object {
@@ -143,23 +147,5 @@ export class FederationHandlers implements FederationRpc {
       );
     if (groupNames) checkGroup(request, this.caller);
     return new Map(groupNames && clients.map((client) => [client, groups[client]]));
-  }
-
-  /** Until the schema is agreed, a site's features must match those of the sites that are already here. */
-  #checkData({ descriptionJson, report }: wire.JoinRequest, clients: string[]): DataDescription | undefined {
-    const { schema, roster, job } = this.#run;
-    const { findMismatch } = getJobAdapter(job);
-    if (schema && !(findMismatch && descriptionJson)) return undefined;
-    const description = parseDescription(descriptionJson);
-    if (!description) throw new StatusError('INVALID_ARGUMENT', 'The description of the data is missing or malformed.');
-    const needsStatistics = !schema && !job.privacy.secureAggregation;
-    if (description.statistics ? description.statistics.rows === 0 : needsStatistics)
-      throw new StatusError('INVALID_ARGUMENT', 'The data has no rows.');
-    const referenceDescription = this.#run.testDescription ?? roster.findOtherSession(clients)?.description;
-    const problem = schema
-      ? findMismatch?.(description, schema, { skipsUnknownLabels: report !== null })
-      : referenceDescription && findLayoutMismatch(description, referenceDescription);
-    if (problem) throw new StatusError('INVALID_ARGUMENT', `This client's data does not fit the run: ${problem}.`);
-    return description;
   }
 }

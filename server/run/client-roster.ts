@@ -91,11 +91,6 @@ export class ClientRoster {
       .sort((a, b) => compareNames(a.clients[0], b.clients[0]));
   }
 
-  /** Finds a session that belongs to other clients than these. */
-  findOtherSession(clients: readonly string[]): ClientSession | undefined {
-    for (const { session } of this.#sessions.values()) if (!clients.includes(session.clients[0])) return session;
-  }
-
   getSession(client: string): ClientSession | undefined {
     return this.#present.get(client);
   }

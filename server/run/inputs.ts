@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { AnyRows } from '../../datasets/rows.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
 import type { TextExamples } from '../../datasets/text-records.js';
@@ -50,7 +51,7 @@ export interface RunInputs {
   readonly assetPaths: ReadonlyMap<string, string>;
   /** The digest of each input, by the job's key for it. A resumed run must have the same. */
   readonly digests: Readonly<Record<string, string>>;
-  /** A run has one schema, so the method is built only once. */
+  /** The method is built anew only for another schema. */
   buildMethod(schema: Domain['schema']): BuiltMethod;
 }
 
@@ -100,6 +101,7 @@ export async function readRunInputs(
   const resolved = { ...submittedJob, job: imported.job };
   const { schema, sharedAsset, downloads = [] } = imported;
   let built = schema && buildMethod(resolved, schema, imported, test);
+  let builtSchema = schema;
   // This throws if no amount of noise meets the privacy budget.
   built?.instance.accountant?.initialSpent();
 
@@ -119,7 +121,10 @@ export async function readRunInputs(
       ...imported.digests,
     },
     buildMethod(agreedSchema) {
-      built ??= buildMethod(resolved, agreedSchema, imported, test);
+      // A stored run keeps its schema, though the same data may give another one in this version.
+      if (!built || !isDeepStrictEqual(builtSchema, agreedSchema))
+        built = buildMethod(resolved, agreedSchema, imported, test);
+      builtSchema = agreedSchema;
       return built;
     },
   };

@@ -1,3 +1,4 @@
+import { listUnusedColumnWarnings } from '../../datasets/column-warnings.js';
 import { hasSecretCohorts } from '../../federation/job.js';
 import { listPrivacyWarnings } from '../../federation/privacy/checks.js';
 import type { MethodInstance } from '../../jobs/instance.js';
@@ -140,11 +141,7 @@ async function encodeInitialState({ job, method }: MethodInstance, weights: Tens
 
 /** What the operator should know before the first round. */
 function listWarnings(run: Run, { schema, method, pipelines, accountant }: MethodInstance): string[] {
-  const unusedColumns = 'unused' in schema && method.tasks.length > 0 ? (schema.unused ?? []) : [];
-  const columnWarnings = unusedColumns.map(
-    (name) =>
-      `The column "${name}" is left out, since no value recurs in enough rows of a site. See data.minCount and data.types.`,
-  );
+  const columnWarnings = 'unused' in schema && method.tasks.length > 0 ? listUnusedColumnWarnings(schema) : [];
   const ignoresSchedule = run.settings.simulation && run.job.schedule;
   const scheduleWarnings = ignoresSchedule
     ? ['A simulation does not use "schedule", which is for a deployed server.']

@@ -4,7 +4,7 @@ import type { DataSchema } from '../../datasets/schema.js';
 import { type ClientStatistics, computeStatistics } from '../../datasets/statistics.js';
 import type { Domain } from '../../federation/contract.js';
 import { sumTotals } from '../../federation/history.js';
-import { type Job, omitPaths } from '../../federation/job.js';
+import { type Job, omitPaths, resolveCohortRules } from '../../federation/job.js';
 import type { RunTotals } from '../../federation/report.js';
 import type { Schedule } from '../../federation/schedule.js';
 import type { Engine } from '../../kernels/engine.js';
@@ -26,6 +26,7 @@ import { ClientRoster, type ClientSession, type MemberChanges } from './client-r
 import { Declines } from './declines.js';
 import type { RunInputs, SimulationInputs } from './inputs.js';
 import { LatestModel } from './latest-model.js';
+import { SiteLayouts } from './site-layouts.js';
 import { describeWait, WaitStatus } from './wait-status.js';
 
 /** What storage held of the run when this server opened it. */
@@ -77,6 +78,7 @@ export class Run {
   readonly roster: ClientRoster;
   readonly reports: ClientReports;
   readonly declines: Declines;
+  readonly siteLayouts: SiteLayouts;
   readonly waitStatus = new WaitStatus();
   readonly latestModel = new LatestModel(this);
   readonly relayLinks: RelayLinks;
@@ -118,6 +120,7 @@ export class Run {
     this.roster = new ClientRoster(stored.members, clock, emit);
     this.reports = new ClientReports(this.roster, (message) => this.warn(message));
     this.declines = new Declines(clock);
+    this.siteLayouts = new SiteLayouts(this.roster, resolveCohortRules(this.job).count);
     this.relayLinks = new RelayLinks(this.roster, settings.heartbeatMs);
     this.spool = new PayloadSpool(folder.spoolPath, settings.maxSpoolBytes);
     this.timeline = new TimelineRecorder(clock);

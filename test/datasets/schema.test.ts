@@ -46,7 +46,7 @@ test('a missing number is the mean with a flag, never a zero', async () => {
 
 test('a rare or new category has an input of its own, and a missing one has none', async () => {
   const schema = schemaOf([await column(...times(5, 'red'), ...times(4, 'mauve'))]);
-  expect(schema.columns).toEqual([{ name: 'x', type: 'category', values: ['red'] }]);
+  expect(schema.columns).toEqual([{ name: 'x', type: 'category', values: ['red'], ignoreCase: true }]);
   expect(inputsOf(await column('red', 'mauve', 'new', 'NA'), schema).x).toEqual([1, 0, 0, 1, 0, 1, 0, 0]);
 });
 

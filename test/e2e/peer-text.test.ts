@@ -14,7 +14,7 @@ test("a column's name reaches the terminals of the server and of other sites wit
   const cwd = scratch({
     'job.yaml': 'rounds: 1\ndata: { label: fruit }\nclients: { count: 2 }',
     'odd.csv': withIds.join('\n').replace('grams', 'grams\x1b[2j\x9b\x07'),
-    'plain.csv': csv,
+    'plain.csv': fruitCsv(60, 1, { columns: ['farm', 'fruit'] }),
   });
   const options = { cwd, env: { XDG_STATE_HOME: join(cwd, 'state') } };
   const listen = ['--listen', '127.0.0.1:0'];
@@ -28,7 +28,7 @@ test("a column's name reaches the terminals of the server and of other sites wit
   await server.sees(/first joined/);
 
   const refused = await client(relayAddress, 'plain.csv', 'other');
-  expect(refused.stderr).toContain('it has no column');
+  expect(refused.stderr).toContain('it lacks the columns');
   expect(refused.stderr).toContain('\\u001b');
   const results = await Promise.all([server.exited, first, client(address, 'odd.csv', 'second')]);
   expect(results[0].stderr).toContain('The column "id\\u001b]0;title\\u0007" is left out');

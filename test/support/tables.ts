@@ -73,3 +73,20 @@ export function csvOf(records, { delimiter = ',', mark = '.', gap = '', names = 
   const rows = [names, ...records.map((record) => names.map((name) => record[name]))];
   return rows.map((row) => `${row.map(cell).join(delimiter)}\n`).join('');
 }
+
+/** Ten made-up visits of each patient. A patient's outcome is random, so only an identifier could predict it. */
+export function visits(firstPatient, patients) {
+  return range(patients).flatMap((i) => {
+    const number = firstPatient + i;
+    const random = new SeededRandom('visits', number);
+    const sepsis = random.below(2);
+    return range(10).map(() => ({
+      mrn: `MRN${7000 + 13 * number}`,
+      patient: `Given${number} Family${number}`,
+      dob: `${1930 + number}-07-${10 + (number % 18)}`,
+      sbp: 95 + random.below(50),
+      lactate: (50 + random.below(250)) / 100,
+      sepsis,
+    }));
+  });
+}

@@ -1,3 +1,4 @@
+import { listTaskWarnings } from '../../../datasets/column-warnings.js';
 import { isDataAtHand } from '../../../datasets/node/at-hand.js';
 import type { Dataset, Rows } from '../../../datasets/rows.js';
 import { buildSchema, type DataSchema } from '../../../datasets/schema.js';
@@ -19,7 +20,7 @@ type ClassifierInputs = ImportedInputs<Classification, Rows>;
 const STAND_IN_SCHEMA: DataSchema = { kind: 'image', shape: [1, 28, 28], classes: range(10).map(String) };
 
 const buildSchemaFromData = (job: Job, data: Dataset) =>
-  buildSchema(computeStatistics(data, job.data), getReadOptions(job));
+  buildSchema(computeStatistics(data, getReadOptions(job)), getReadOptions(job));
 
 /** The job with the graph of the ONNX file that it names, and that file's weights. Nothing if it names none. */
 async function importOnnxModel(job: Job) {
@@ -65,7 +66,10 @@ function buildServerSchema(job: Job, { own, clientStatistics }: ServerData<Rows>
 
 export async function importClassifierInputs({ job }: ResolvedJob, data: ServerData<Rows>): Promise<ClassifierInputs> {
   const inputs = await importStartingModel(job);
-  return { ...inputs, assets: {}, schema: inputs.schema ?? buildServerSchema(inputs.job, data) };
+  const schema = inputs.schema ?? buildServerSchema(inputs.job, data);
+  const { clientStatistics } = data;
+  const taskNotes = clientStatistics && schema ? listTaskWarnings(clientStatistics, schema, getReadOptions(job)) : [];
+  return { ...inputs, assets: {}, schema, notes: [...(inputs.notes ?? []), ...taskNotes] };
 }
 
 /** With no data at hand, the model is sized for its ONNX input, or else for a stand-in. */
