@@ -60,6 +60,11 @@ export function parseNonNegative(text: string): number {
   return Number(text);
 }
 
+export function parseProbability(text: string): number {
+  if (!/^(0|0?\.\d+|1(\.0*)?)$/.test(text)) throw new InvalidArgumentError('It must be a number from 0 to 1.');
+  return Number(text);
+}
+
 export const llmFlag = () =>
   new Option(
     '--llm <model>',

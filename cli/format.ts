@@ -5,8 +5,24 @@ import { toPrintableLine } from '../shared/printable.js';
 export const sortedMetricNames = (...rows: Metrics[]): string[] =>
   [...new Set(rows.flatMap(Object.keys))].sort((a, b) => Number(isHeadlineMetric(b)) - Number(isHeadlineMetric(a)));
 
+/** Whether a metric's name is that of another with a suffix, as `aucLow` is. */
+export const isSuffixedMetric = (name: string, suffix: RegExp, names: readonly string[]) =>
+  suffix.test(name) && names.includes(name.replace(suffix, ''));
+
+/** These are left to the final table, so that a round fits on one line. */
+const DETAILED_METRICS = [
+  'balancedAccuracy',
+  'prAuc',
+  'sensitivity',
+  'specificity',
+  'brier',
+  'calibrationError',
+  'testRows',
+];
+
 export const formatMetrics = (metrics: Metrics) =>
   sortedMetricNames(metrics)
+    .filter((name, _, names) => !DETAILED_METRICS.includes(name) && !isSuffixedMetric(name, /(Low|High|Mean)$/, names))
     .map((name) => `${toPrintableLine(name)} ${formatMetric(name, metrics[name])}`)
     .join('  ');
 

@@ -11,6 +11,7 @@ import {
   parseDurationSeconds,
   parseNonNegative,
   parsePositiveInteger,
+  parseProbability,
   pluginFlag,
   repeatableFlag,
   serverFlag,
@@ -69,8 +70,10 @@ program
 
 /** Adds the flags of a command that accepts connections from sites. */
 const addListenFlags = (command: Command) =>
+  addAccessFlags(command.option('--listen <host:port>', 'for sites on other machines, 0.0.0.0:PORT', DEFAULT_ADDRESS));
+
+const addAccessFlags = (command: Command) =>
   command
-    .option('--listen <host:port>', 'for sites on other machines, 0.0.0.0:PORT', DEFAULT_ADDRESS)
     .option('--tls-cert <file>', 'your own certificate chain, in PEM (default: one that the server makes)')
     .option('--tls-key <file>', 'its key')
     .option('--plaintext', 'no TLS, for a server behind a proxy that provides it')
@@ -222,6 +225,7 @@ program
     "a run folder, a model.safetensors that Covey wrote, or a language model's folder or Hugging Face name",
   )
   .option('--data <path>', 'a file or a folder, which needs no labels or answers')
+  .option('--probabilities', "add a column with each class's probability")
   .option('--prompt <text>', 'one prompt, in place of --data')
   .option('--query <record>', "one query for a ranking model, as in --query '{ history: [a, b] }'")
   .option('--context <path>', 'the papers, products or documents to search, or the facts that are known')
@@ -238,6 +242,24 @@ program
   .addOption(backendFlag())
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/predict.js')));
+
+addAccessFlags(
+  program
+    .command('evaluate')
+    .description('score a trained classifier on a labelled file, or on the rows of real sites, with no training')
+    .argument('<model>', 'a run folder, or a model.safetensors that Covey wrote')
+    .option('--data <path>', 'a file or a folder on this machine')
+    .option('--label <column>', "the column with the labels (default: the model's)")
+    .option('--positive <label>', 'of two classes, the one to detect (default: the second)')
+    .option('--threshold <p>', 'the probability from which a row counts as positive (default: 0.5)', parseProbability)
+    .option('--listen <host:port>', 'in place of --data, ask real sites, which join as for training')
+    .option('--out <dir>', "with --listen, the server's folder"),
+)
+  .addOption(setFlag())
+  .addOption(pluginFlag())
+  .addOption(backendFlag())
+  .addOption(jsonFlag())
+  .action(lazyAction(() => import('./commands/evaluate.js')));
 
 program
   .command('anonymize')

@@ -10,7 +10,7 @@ import type { Output } from './output.js';
 
 const BAR_WIDTH = 24;
 /** The status line shows the first of these that the run reports. */
-const STATUS_METRICS = ['passAt1', 'accuracy', 'rmse', 'reward', 'trainLoss'];
+const STATUS_METRICS = ['passAt1', 'accuracy', 'accuracyMean', 'rmse', 'rmseMean', 'reward', 'trainLoss'];
 /** An estimate of the time left from less progress than this would be noise. */
 const MIN_ROUNDS_TO_ESTIMATE = 0.25;
 

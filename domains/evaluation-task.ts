@@ -30,6 +30,8 @@ export interface ScoreFormat<Reply extends ScoreFields = ScoreFields> {
   readonly weighting: 'client' | 'example';
   /** A metric that comes out as NaN is not reported. */
   toMetrics(scores: ScoreValues): Metrics;
+  /** The metrics of all the clients' scores, if they have other names than one client's. */
+  toOverallMetrics?(overall: ScoreValues): Metrics;
   /** Further metrics for the round, such as the worst client's. `byClient` is empty under secure aggregation. */
   compareClients?(overall: ScoreValues, byClient: ReadonlyMap<string, ScoreValues>): Metrics;
 }
@@ -39,6 +41,24 @@ export interface ModelEvaluator<D extends Domain = Domain> {
   readonly format: ScoreFormat;
   scoreOnClient(compute: Compute, weights: Tensors, data: Client<unknown, D>['data']): Promise<ScoreValues>;
   scoreOnServer(compute: Compute, weights: Tensors, test: D['data']): Promise<Metrics>;
+}
+
+export const sumScores = (fields: Fields, byClient: ReadonlyMap<string, ScoreValues>): ScoreValues =>
+  mapValues(fields, (_, name) => total([...byClient.values()].map((scores) => scores[name])));
+
+/** Reports the metrics of each client, and those of `sums`, which are over all clients. */
+export function reportScoreValues(
+  format: ScoreFormat,
+  federation: Federation<Domain>,
+  sums: ScoreValues,
+  byClient: ReadonlyMap<string, ScoreValues>,
+): void {
+  const { toMetrics, toOverallMetrics = toMetrics } = format;
+  const areMeans = format.weighting === 'client';
+  for (const [client, scores] of byClient)
+    federation.report({ ...toMetrics(scores), ...(areMeans && { examples: scores.examples }) }, client);
+  const overall = areMeans ? mapValues(sums, (sum) => sum / sums.scored) : sums;
+  federation.report({ ...toOverallMetrics(overall), ...format.compareClients?.(overall, byClient) });
 }
 
 /** The task with which clients score a model, and the server's call that sends it and reports the metrics. */
@@ -63,8 +83,7 @@ export function createEvaluation<Request extends Fields, Reply extends ScoreFiel
     if (federation.scores === 'sum') return { byClient, sums: await federation.sum(evaluate, requestValues) };
     for await (const { client, values } of await federation.collect(evaluate, requestValues))
       if (values.scored) byClient.set(client, values);
-    const sums = mapValues(evaluate.reply, (_, name) => total([...byClient.values()].map((scores) => scores[name])));
-    return { byClient, sums };
+    return { byClient, sums: sumScores(evaluate.reply, byClient) };
   }
 
   return {
@@ -72,12 +91,7 @@ export function createEvaluation<Request extends Fields, Reply extends ScoreFiel
     async report(federation: Federation<Domain>, requestValues: RequestSource<Request>): Promise<void> {
       if (federation.scores === 'none') return;
       const { byClient, sums } = await gatherScores(federation, requestValues);
-      if (!sums.scored) return;
-      const areMeans = format.weighting === 'client';
-      for (const [client, scores] of byClient)
-        federation.report({ ...format.toMetrics(scores), ...(areMeans && { examples: scores.examples }) }, client);
-      const overall = areMeans ? mapValues(sums, (sum) => sum / sums.scored) : sums;
-      federation.report({ ...format.toMetrics(overall), ...format.compareClients?.(overall, byClient) });
+      if (sums.scored) reportScoreValues(format, federation, sums, byClient);
     },
   };
 }

@@ -1,11 +1,13 @@
-import type { Client, Domain, Federation, Task } from '../federation/contract.js';
+import type { Examples } from '../datasets/encoding.js';
+import type { Client, Domain, Federation, Setup, Task } from '../federation/contract.js';
 import { type Fields, type FieldValues, tensors } from '../federation/fields.js';
 import type { LanguageModel } from '../models/language/model.js';
 import type { Layer } from '../models/nn/layer.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
+import { createPooledEvaluation } from './classification/pooled-evaluation.js';
 import { createEvaluation, type ModelEvaluator } from './evaluation-task.js';
 import { getModelAdapter } from './index.js';
-import { NO_SCORES, SUPERVISED_SCORES, toScoreValues } from './supervised-scores.js';
+import { NO_SCORES, SUPERVISED_SCORES, toClientMeans, toScoreValues } from './supervised-scores.js';
 import { score } from './training.js';
 
 function createEvaluator(model: Layer | Domain['model']): ModelEvaluator {
@@ -50,8 +52,44 @@ export function personalEvaluation<Request extends Fields, ClientState>(
   );
 }
 
+const OLDER_CLIENT_WARNING =
+  'There are no pooled metrics, only means over clients such as accuracyMean. The replies of a secure sum must all be alike, and some clients need a newer Covey to send test sums.';
+
+/** Has the clients score a classifier on all their test rows together, where they can. */
+function pooledEvaluation(model: Layer) {
+  const meansOnly = createEvaluation(
+    { ...SUPERVISED_SCORES, toOverallMetrics: toClientMeans },
+    { weights: tensors(model.tensors) },
+    ({ weights }, { compute, data }: Client<unknown, Domain>) =>
+      createEvaluator(model).scoreOnClient(compute, weights, data),
+  );
+  const warnings = new Set<string>();
+  const warnOnce = (federation: Federation<Domain>, message: string) => {
+    if (!warnings.has(message)) federation.warn(message);
+    warnings.add(message);
+  };
+  const task = {
+    ...(meansOnly.task as Task),
+    createPooledTask: (setup: Setup<unknown, Domain>) => createPooledEvaluation(model, meansOnly.task, setup, warnOnce),
+  };
+  return {
+    task: task as Task,
+    async report({ weights }: { weights: Tensors }, federation: Federation<Domain>): Promise<void> {
+      const { compute, test } = federation;
+      const pooled = await federation.getPooledTask?.(task);
+      if (test && pooled) return pooled.task.scoreOnServer(federation, weights, test as Examples);
+      if (test) return federation.report(await score(compute, model, weights, test));
+      if (federation.scores === 'none') return;
+      if (pooled?.canBeAsked) return pooled.task.scoreOnClients(federation, weights);
+      if (pooled) warnOnce(federation, OLDER_CLIENT_WARNING);
+      await meansOnly.report(federation, { weights });
+    },
+  };
+}
+
 /** Scores a shared model: on the server's test data if it has any, and otherwise on the clients'. */
 export function sharedEvaluation(model: Layer | Domain['model']) {
+  if ('forward' in model) return pooledEvaluation(model);
   const onClients = personalEvaluation(model, { weights: tensors(model.tensors) }, ({ weights }) => weights);
   const { scoreOnServer } = createEvaluator(model);
   return {

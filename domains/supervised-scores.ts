@@ -1,11 +1,12 @@
 import type { Score } from '../datasets/metrics.js';
+import type { Metrics } from '../federation/contract.js';
 import { counter, type Field, metric } from '../federation/fields.js';
 import type { ScoreFormat, ScoreValues } from './evaluation-task.js';
 
 const fractionField = metric({ min: 0, max: 1 });
 
 /** A client that trains with code of its own may leave this field out. */
-const optionalField = (field: Field<number>): Field<number> => ({
+export const optionalField = (field: Field<number>): Field<number> => ({
   ...field,
   check: (value, name) => field.check(value ?? 0, name),
 });
@@ -25,6 +26,17 @@ const SCORE_FIELDS = {
   withRmse: optionalField(fractionField),
 };
 
+const toMetrics = (scores: ScoreValues): Metrics => ({
+  ...(scores.withRmse ? { rmse: scores.rmse / scores.withRmse } : { accuracy: scores.accuracy }),
+  loss: scores.loss,
+  macroF1: scores.macroF1 / scores.withMacroF1,
+  auc: scores.auc / scores.withAuc,
+});
+
+/** The means over clients, under names such as `accuracyMean`. */
+export const toClientMeans = (means: ScoreValues): Metrics =>
+  Object.fromEntries(Object.entries(toMetrics(means)).map(([name, value]) => [`${name}Mean`, value]));
+
 /**
  * How a `Score` travels. A metric that a client lacks is 0, and so is the `with...` flag beside it. The ratio of their
  * means is then the mean over the clients that have the metric.
@@ -32,12 +44,9 @@ const SCORE_FIELDS = {
 export const SUPERVISED_SCORES: ScoreFormat<typeof SCORE_FIELDS> = {
   fields: SCORE_FIELDS,
   weighting: 'client',
-  toMetrics: (scores) => ({
-    ...(scores.withRmse ? { rmse: scores.rmse / scores.withRmse } : { accuracy: scores.accuracy }),
-    loss: scores.loss,
-    macroF1: scores.macroF1 / scores.withMacroF1,
-    auc: scores.auc / scores.withAuc,
-  }),
+  toMetrics,
+  // Where no pooled metric takes the plain name, the mean has that too.
+  toOverallMetrics: (means) => ({ ...toMetrics(means), ...toClientMeans(means) }),
   compareClients(means, byClient): ScoreValues {
     if (means.withRmse) return {};
     return {

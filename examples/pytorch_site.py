@@ -60,10 +60,7 @@ def train(task: Task) -> Trained:
 @torch.no_grad()
 def evaluate(task: Task) -> Score:
     load(task)
-    logits, y = model(images[tested]), labels[tested]
-    return Score(
-        accuracy=(logits.argmax(1) == y).float().mean().item(), loss=cross_entropy(logits, y).item(), rows=len(y)
-    )
+    return Score.from_logits(model(images[tested]), labels[tested])
 
 
 data = Data.images((1, 28, 28), labels[~tested])

@@ -1,5 +1,6 @@
 title: The standard strategies at their defaults. 10 clients, Dirichlet 0.3, 6,000 Fashion-MNIST images, an MLP with BatchNorm.
 seeds: [1, 2, 3]
+metrics: [accuracy, accuracyMean]
 job:
   dataset: fashion-mnist
   rounds: 10

@@ -2,6 +2,7 @@ import type * as z from 'zod';
 import type { DataSourceDefinition } from '../datasets/data-source.js';
 import type { Examples } from '../datasets/encoding.js';
 import type { JobLoss, LossDefinition } from '../datasets/objectives/loss.js';
+import type { ScoreTables } from '../datasets/objectives/test-sums.js';
 import type { RankingExamples, RankingSchema } from '../datasets/ranking/dataset.js';
 import type { DataSchema } from '../datasets/schema.js';
 import type { TextExamples, TextRecord, TextSchema } from '../datasets/text-records.js';
@@ -97,6 +98,8 @@ export interface TaskSpec<Request extends Fields = Fields, Response extends Fiel
   readonly release?: 'sum' | 'each' | 'buffer' | 'scores';
   /** A reply's weight is the client's number of training rows, so the server holds it to the rows that the client declared. */
   readonly weightedByRows?: boolean;
+  /** Of a pooled task: the task that an older client is asked in its place. Its reply is a part of this one's. */
+  readonly plainTask?: string;
 }
 
 /** Something that the server can ask of a client. */
@@ -107,6 +110,8 @@ export interface Task<
   D extends Domain = Domain,
 > extends TaskSpec<Request, Response> {
   run(request: FieldValues<Request>, client: Client<State, D>): Promise<TaskResult<Response, State>>;
+  /** Set by `sharedEvaluation`: the same task with sums over the test rows in its reply, which a run adds to its tasks. */
+  createPooledTask?(setup: Setup<unknown, Domain>): Task;
 }
 
 /** Declares a task. To type the client's state, annotate the handler's second parameter: `client: Client<State>`. */
@@ -200,6 +205,12 @@ export interface Federation<D extends Domain = Classification> {
   warn(message: string): void;
   /** Adds to the round's metrics, or to those of one client. */
   report(metrics: Metrics, client?: string): void;
+  /** Sets the round's confusion matrix and calibration table. */
+  reportTables?(tables: ScoreTables): void;
+  /** For `sharedEvaluation`: a task's pooled form, and whether that can be the next task that the cohort is asked. */
+  getPooledTask?<Pooled extends Task>(task: {
+    createPooledTask(setup: Setup<unknown, Domain>): Pooled;
+  }): Promise<{ task: Pooled; canBeAsked: boolean }>;
 }
 
 /** Both halves of a method. It keeps nothing in variables: state goes in and comes out, so that any run can resume. */

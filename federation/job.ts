@@ -110,6 +110,12 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
         on: z.enum(['shared', 'own', 'validation']).default('shared'),
         responses: z.enum(['sampled', 'greedy', 'exact']).default('sampled'),
         samples: count.max(1024).default(4),
+        /** Of two classes, the one that sensitivity, PR-AUC and calibration are about. YAML may read it as a number or as true. */
+        positive: z
+          .union([z.string().min(1), z.number(), z.boolean()])
+          .transform(String)
+          .optional(),
+        threshold: z.number().min(0).max(1).optional(),
       })
       .prefault({}),
     sampling: z.strictObject({ maxTokens: count.max(2 ** 20).default(64) }).prefault({}),

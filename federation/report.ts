@@ -1,5 +1,7 @@
 // What the server reports of a run: in its own records, on the dashboard, and in report.html.
 
+import type { ScoreTables } from '../datasets/objectives/test-sums.js';
+
 type Metrics = Readonly<Record<string, number>>;
 
 export interface Refusal {
@@ -15,6 +17,8 @@ export interface RoundSummary {
   readonly metrics: Metrics;
   /** For the clients that the method reported on. */
   readonly clientMetrics: Readonly<Record<string, Metrics>>;
+  /** If the round scored a shared classifier. */
+  readonly tables?: ScoreTables;
   readonly seconds: number;
   /** The size of the round's requests, and of its accepted replies. */
   readonly bytesDown: number;
@@ -69,6 +73,8 @@ export interface RunReport {
   readonly dp?: { readonly delta: number; readonly epsilon?: number };
   /** Of a long run, only some rounds: see `thinHistory`. */
   readonly history: readonly ReportedRound[];
+  /** Of the last round in `history` that has any. */
+  readonly tables?: ScoreTables;
   /** Over all rounds. */
   readonly totals?: RunTotals;
   /** The refusals of the round that is open, or that failed. */

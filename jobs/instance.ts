@@ -3,7 +3,7 @@ import type { JobAssets, ResolvedJob } from '../domains/adapter.js';
 import { getJobAdapter, getModelAdapter, sharesDataStatistics } from '../domains/index.js';
 import { listModels } from '../domains/job-models.js';
 import { ReplyPipeline } from '../federation/aggregation/reply-pipeline.js';
-import type { Domain, Method, Setup } from '../federation/contract.js';
+import type { Domain, Method, Setup, Task } from '../federation/contract.js';
 import { NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
 import { PrivacyAccountant } from '../federation/privacy/accountant.js';
 import { checkPipelines, checkProtections } from '../federation/privacy/checks.js';
@@ -16,6 +16,8 @@ import { SettingError } from '../shared/settings.js';
 /** A method, built for one run. */
 export interface MethodInstance extends Setup<unknown, Domain>, RunProtections {
   readonly method: Method<unknown, unknown, Domain>;
+  /** The method's tasks, and their pooled forms. */
+  readonly tasks: readonly Task[];
 }
 
 /** Builds the job's models, and all else that a method's `create` is given. */
@@ -53,7 +55,8 @@ export function instantiateMethod(
   const { job, definition } = resolved;
   const setup = createSetup(resolved, schema, assets);
   const method = definition.create(setup);
-  const pipelines = method.tasks.map((task) => new ReplyPipeline(job, task));
+  const tasks = method.tasks.flatMap((task) => (task.createPooledTask ? [task, task.createPooledTask(setup)] : [task]));
+  const pipelines = tasks.map((task) => new ReplyPipeline(job, task));
   checkProtections(job);
   if (!definition.analytic) checkPipelines(job, pipelines);
   const selectionKey = findSelectionKey(job.schedule);
@@ -63,6 +66,7 @@ export function instantiateMethod(
   return {
     ...setup,
     method,
+    tasks,
     accountant: job.privacy.dp && new PrivacyAccountant(job, job.privacy.dp, noisedTaskCount),
     pipelines: new Map(pipelines.map((pipeline) => [pipeline.task.name, pipeline])),
     sharesStatistics: sharesDataStatistics(job),

@@ -47,6 +47,7 @@ export const BUILT_IN_METHODS: Readonly<Record<string, () => Promise<{ default: 
   local: () => import('./baselines/local.js'),
   central: () => import('./baselines/central.js'),
   stats: () => import('./baselines/stats.js'),
+  evaluate: () => import('./baselines/evaluate.js'),
 };
 
 /** By `POINT/NAME`, in the order in which they apply. */

@@ -22,6 +22,8 @@ The results of commits are cached, so a repeat runs only the working tree.`;
 const RUNNER = fileURLToPath(new URL('hashes/runner.mjs', import.meta.url));
 /** Only catches hangs. */
 const CASE_TIMEOUT_MS = 300_000;
+/** It trains nothing, and scores a finished run's model by the code that `fedavg` scores with. */
+const UNCOMPARED_METHODS = ['evaluate'];
 const TIME_METRIC = /([sS]econds|Ms|PerSecond)$/;
 
 /** Runs jobs in one build, in a process that starts with the first job and again after a crash. */
@@ -81,19 +83,27 @@ function flatten(value, path) {
   return Object.entries(value).flatMap(([key, each]) => flatten(each, `${path}.${key}`));
 }
 
-/** Returns what differs between two results, or nothing. */
+/**
+ * A build with no pooled metrics gives the mean over clients under the plain name. That is compared with the same mean,
+ * which now has a name of its own.
+ */
+function findCounterpart(path, before, after) {
+  const meanPath = `${path}Mean`;
+  return after.has(meanPath) && !before.has(meanPath) ? meanPath : path;
+}
+
+/** Returns what differs between two results, or nothing. A metric that only the other has is no difference. */
 function findDifference(base, other) {
   if (other.error) return `failed: ${other.error}`;
   const differences = [];
   if (base.modelSha256 !== other.modelSha256) differences.push(`the hash became ${other.modelSha256.slice(0, 12)}`);
   const before = new Map(flatten(base.rounds, 'round'));
   const after = new Map(flatten(other.rounds, 'round'));
-  const changed = [...new Set([...before.keys(), ...after.keys()])].filter(
-    (path) => !TIME_METRIC.test(path) && before.get(path) !== after.get(path),
-  );
+  const getAfter = (path) => after.get(findCounterpart(path, before, after));
+  const changed = [...before.keys()].filter((path) => !TIME_METRIC.test(path) && before.get(path) !== getAfter(path));
   if (changed.length > 0) {
     const [first] = changed;
-    differences.push(`${changed.length} metrics differ, first ${first}: ${before.get(first)} -> ${after.get(first)}`);
+    differences.push(`${changed.length} metrics differ, first ${first}: ${before.get(first)} -> ${getAfter(first)}`);
   }
   return differences.join('; ') || undefined;
 }
@@ -131,7 +141,9 @@ async function main() {
   const otherBuild = otherCommit ? buildCommit(otherCommit) : PROJECT_ROOT;
   if (!existsSync(findCli(otherBuild))) throw new Error('The working tree is not built. Run "npm run build".');
 
-  const uncovered = listMethods(otherBuild).filter((method) => !CASES.some(({ job }) => job.method.name === method));
+  const uncovered = listMethods(otherBuild).filter(
+    (method) => !UNCOMPARED_METHODS.includes(method) && !CASES.some(({ job }) => job.method.name === method),
+  );
   for (const method of uncovered) console.log(`FAIL ${method} has no case in scripts/hashes/cases.mjs`);
 
   const files = createDataFiles();

@@ -26,7 +26,7 @@ export const isHeadlineMetric = (name: string) => /^(accuracy|passAt1|serverPass
 
 export function formatMetric(name: string, value: number | undefined): string {
   if (value === undefined) return '-';
-  return isHeadlineMetric(name)
+  return isHeadlineMetric(name) || /^(balancedAccuracy|sensitivity|specificity)/.test(name)
     ? `${(100 * value).toFixed(1)}%`
     : String(Number.isInteger(value) ? value : value.toFixed(4));
 }

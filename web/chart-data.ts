@@ -26,18 +26,35 @@ export function buildChartData({ history }: RunReport): ChartData[] {
   const clientLinesOrTotal = (name: string, total: string) =>
     clients.length ? clientLines(name) : metricLines({ [total]: 'all clients' });
 
+  // Where nothing is pooled, `accuracy` and its like repeat the means over clients.
+  const hasOnlyMeans = history.every(({ metrics }) => !('testRows' in metrics));
+  const pooledAndMean = (name: string, label: string) => {
+    const hasMean = history.some(({ metrics }) => `${name}Mean` in metrics);
+    return { ...(!(hasMean && hasOnlyMeans) && { [name]: label }), [`${name}Mean`]: `${label}, mean over clients` };
+  };
+
   const charts: ChartData[] = [
     {
       title: 'Accuracy',
       formatValue: formatPercent,
       lines: metricLines({
-        accuracy: 'accuracy',
+        ...pooledAndMean('accuracy', 'accuracy'),
         accuracyWorst: 'worst client',
         passAt1: 'pass@1',
         serverPassAt1: "server's pass@1",
       }),
     },
-    { title: 'Loss', formatValue: formatNumber, lines: metricLines({ trainLoss: 'training', loss: 'test' }) },
+    {
+      title: 'Area under the curve',
+      formatValue: formatNumber,
+      lines: metricLines({ ...pooledAndMean('auc', 'ROC'), prAuc: 'precision-recall' }),
+    },
+    { title: 'Error', formatValue: formatNumber, lines: metricLines({ ...pooledAndMean('rmse', 'RMSE'), mae: 'MAE' }) },
+    {
+      title: 'Loss',
+      formatValue: formatNumber,
+      lines: metricLines({ trainLoss: 'training', ...pooledAndMean('loss', 'test') }),
+    },
     { title: 'Reward', formatValue: formatNumber, lines: metricLines({ reward: 'mean reward' }) },
     { title: "Each agent's capability", formatValue: formatPercent, lines: clientLines('capability') },
     {

@@ -6,15 +6,21 @@ import { element, table } from './dom.js';
 
 const VISIBILITY_LABELS = { sum: 'only a sum', own: "this device's own" };
 
+const POOLED_TASK = 'evaluate-pooled';
+
 /** One row for each field that the server sees. A task's number fields are small and many, so they share a row. */
 function buildDisclosureRows(fields: readonly DisclosedField[]): string[][] {
   const groups = new Map<string, DisclosedField[]>();
   for (const disclosed of fields.filter(({ seen }) => seen !== 'nothing')) {
-    const key = disclosed.kind === 'number' ? disclosed.task : `${disclosed.task}/${disclosed.field}`;
+    const key =
+      disclosed.kind === 'number' || disclosed.task === POOLED_TASK
+        ? disclosed.task
+        : `${disclosed.task}/${disclosed.field}`;
     groups.set(key, [...(groups.get(key) ?? []), disclosed]);
   }
   return [...groups.values()].map((group) => {
-    const [{ task, kind, values = 0, atMost, seen }] = group;
+    const [{ task, kind, values = 0, seen }] = group;
+    const atMost = group.some((disclosed) => disclosed.atMost);
     const descriptions = {
       tensors: values ? pluralize(values, 'learnt value') : 'Learnt values',
       number: pluralize(group.length, 'figure'),
@@ -22,7 +28,9 @@ function buildDisclosureRows(fields: readonly DisclosedField[]): string[][] {
       records: 'Records',
     };
     return [
-      `${descriptions[kind]} from "${task}": ${group.map(({ field }) => field).join(', ')}`,
+      task === POOLED_TASK
+        ? 'Counts and sums over your test rows'
+        : `${descriptions[kind]} from "${task}": ${group.map(({ field }) => field).join(', ')}`,
       `${atMost ? 'up to ' : ''}${formatBytes(total(group.map(({ bytes }) => bytes)))}`,
       VISIBILITY_LABELS[seen as keyof typeof VISIBILITY_LABELS],
     ];
@@ -36,6 +44,7 @@ export function renderProposal({
   examples,
   fields,
   statistics,
+  testSums,
   secureAggregation,
   dp,
 }: Proposal): HTMLElement[] {
@@ -61,6 +70,7 @@ export function renderProposal({
         `Secure aggregation is on: no sum is of fewer than ${secureAggregation?.survivors} devices.`,
         'Secure aggregation is off: the server sees what this device learnt.',
       ),
+      testSums && renderPoint(secureAggregation, testSums, testSums),
       renderPoint(
         dp,
         `Differential privacy is on, at epsilon ${dp?.epsilon.toFixed(1)}.`,

@@ -20,6 +20,7 @@ function renderOverview({ report, jobs }: DashboardOverview): void {
   if (report)
     currentReport = {
       ...report,
+      tables: report.tables ?? (report.runId === currentReport?.runId ? currentReport.tables : undefined),
       history: thinHistory([
         ...(report.runId === currentReport?.runId ? currentReport.history : []),
         ...report.history,

@@ -1,5 +1,6 @@
 import type { JobSummary, RoundTimeline, RunReport } from '../federation/report.js';
 import { formatRoundCount, formatRoundOutOf, isEndless } from '../federation/schedule.js';
+import { listCalibrationRows, listConfusionRows } from '../federation/score-tables.js';
 import { escapeUntrustedCsvCell } from '../shared/csv-cell.js';
 import { formatBytes, formatDuration, formatMetric, isHeadlineMetric, pluralize } from '../shared/format.js';
 import { card, element, progressBar, statusPill, table } from './dom.js';
@@ -33,7 +34,8 @@ export function renderTiles({ round, history, totals, present, population, dp }:
   const latest: Record<string, number> = Object.assign({}, ...history.map(({ metrics }) => metrics));
   const headline =
     Object.keys(latest).find(isHeadlineMetric) ??
-    ['rmse', 'reward', 'loss', 'trainLoss'].find((name) => name in latest);
+    ['rmse', 'rmseMean', 'reward', 'loss', 'trainLoss'].find((name) => name in latest);
+  const isMean = `${headline}Mean` in latest && !('testRows' in latest);
   const tile = (label: string, value: string, caption: string) =>
     element(
       'div',
@@ -49,7 +51,7 @@ export function renderTiles({ round, history, totals, present, population, dp }:
       tile(
         headline === 'passAt1' ? 'pass@1' : headline,
         formatMetric(headline, latest[headline]),
-        `in round ${history.findLast(({ metrics }) => headline in metrics)?.round}`,
+        `${isMean ? 'mean over clients, ' : ''}in round ${history.findLast(({ metrics }) => headline in metrics)?.round}`,
       ),
     tile(
       'clients',
@@ -145,6 +147,22 @@ export function renderClients({ clients: listed, population }: RunReport): HTMLE
           ]),
         )
       : element('p', 'muted', 'Nobody has joined yet.'),
+  );
+}
+
+export function renderScoreTables({ tables: { confusion, calibration } = {} }: RunReport): HTMLElement | undefined {
+  if (!confusion && !calibration) return undefined;
+  const renderCard = (title: string, fileName: string, [head, ...rows]: string[][]) =>
+    card(
+      title,
+      renderCsvButton(fileName, () => [head, ...rows]),
+      table(head, rows),
+    );
+  return element(
+    'div',
+    'pair',
+    confusion && renderCard('Confusion matrix', 'confusion.csv', listConfusionRows(confusion)),
+    calibration && renderCard('Calibration', 'calibration.csv', listCalibrationRows(calibration)),
   );
 }
 

@@ -46,7 +46,7 @@ function formatDisclosureRow({
   ];
 }
 
-function describeProtections({ statistics, secureAggregation: plan, dp }: PrivacyExplanation): string[] {
+function describeProtections({ statistics, testSums, secureAggregation: plan, dp }: PrivacyExplanation): string[] {
   return [
     statistics
       ? `On joining: its name and its columns' names. Before round 1: its number of rows and its labels, and each column's mean and deviation or its common values. The server sees ${plan ? 'only their sum over clients' : 'these'}.`
@@ -56,6 +56,7 @@ function describeProtections({ statistics, secureAggregation: plan, dp }: Privac
       : [
           `With each reply goes its weight, usually its number of rows${plan ? ', which is masked along with the reply' : ''}.`,
         ]),
+    ...(testSums ? [testSums] : []),
     '',
     'In transit: TLS, unless the server is on loopback or has --plaintext.',
     plan

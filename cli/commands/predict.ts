@@ -2,7 +2,7 @@ import { routeQuestions, routingSchema } from '../../applications/rag-router/rou
 import { createSageDecoder } from '../../applications/sage-decoding.js';
 import { openLocalModels } from '../../client/node/local-models.js';
 import type { PredictRequest, PredictResult } from '../../domains/node/adapter.js';
-import { loadSavedModelAdapter } from '../../domains/node/index.js';
+import { isSavedClassifier, loadSavedModelAdapter } from '../../domains/node/index.js';
 import { readQueries, readRankerName } from '../../domains/ranking/node/saved-model.js';
 import { loadPlugins } from '../../jobs/node/plugins.js';
 import { PluginRegistry } from '../../jobs/plugin-registry.js';
@@ -70,6 +70,8 @@ export async function run(output: Output, model: string, flags: PredictFlags): P
     throw inputError(`--router, --until and --llm need a model of Pre-Route, and ${model} is not one.`);
   if (!adapter.takesQueries && (flags.query ?? flags.context) !== undefined)
     throw inputError(`--query and --context need a ranking model, and ${model} is not one.`);
+  if (flags.probabilities && !(await isSavedClassifier(model)))
+    throw inputError(`--probabilities needs a classifier, and ${model} is not one.`);
 
   const plugins = await loadPlugins(flags.plugin);
   const registry = new PluginRegistry(plugins);

@@ -163,6 +163,7 @@ function buildJoinRequest({ runId, resolved, participants, description }: Prepar
     protocolVersion: PROTOCOL_VERSION,
     runId,
     methodVersion: resolved.definition.version,
+    poolsScores: true,
     clientIds: [...participants.keys()],
     groups: Object.fromEntries([...participants.values()].flatMap(({ id, group }) => (group ? [[id, group]] : []))),
     descriptionJson: sharedDescription ? JSON.stringify(sharedDescription) : '',

@@ -117,9 +117,9 @@ export class Participant {
     request: Uint8Array,
     { engine, signal, warn }: TaskContext,
   ) {
-    const { job, method, pipelines } = instance;
+    const { job, tasks, pipelines } = instance;
     const { round, turn, stateId } = assignment;
-    const task = method.tasks.find(({ name }) => name === assignment.task);
+    const task = tasks.find(({ name }) => name === assignment.task);
     const pipeline = pipelines.get(assignment.task);
     if (!task || !pipeline) throw refuse(`the method has no task "${assignment.task}"`);
     if (pipeline.withheld) throw refuse(`"${task.name}" is withheld under differential privacy`);

@@ -121,12 +121,14 @@ function inferRoles(header: Header, options: ReadOptions): DecidedRoles {
   return { label, entity, features, missing: [], undeclared };
 }
 
-/** The inputs of a trained model. */
-function assignInputRoles(header: Header, inputs: readonly string[], { features = [] }: ReadOptions): DecidedRoles {
+/** The inputs of a trained model and, if it is to be scored, the label. */
+function assignInputRoles(header: Header, inputs: readonly string[], options: ReadOptions): DecidedRoles {
+  const { features = [] } = options;
+  const label = isLabelled(options) ? header.require(options.label || 'label', 'the label is') : undefined;
   const optional = new Set(features.filter((feature) => feature.optional).map(({ name }) => name));
   const locate = (name: string) =>
     optional.has(name) ? header.find(name) : header.require(name, 'an input of the model is');
-  return { features: inputs.map((name) => ({ name, position: locate(name) })), missing: [], undeclared: [] };
+  return { label, features: inputs.map((name) => ({ name, position: locate(name) })), missing: [], undeclared: [] };
 }
 
 /**

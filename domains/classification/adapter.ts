@@ -9,7 +9,7 @@ import { type DataSchema, findSchemaMismatch, findUnknownLabels } from '../../da
 import { areContinuousLabels, computeStatistics } from '../../datasets/statistics.js';
 import type { Classification } from '../../federation/contract.js';
 import { getReadOptions, type Job } from '../../federation/job.js';
-import { buildClassifier, type ClassifierOptions } from '../../models/classifiers/zoo.js';
+import { buildClassifier, type Classifier, type ClassifierOptions } from '../../models/classifiers/zoo.js';
 import { seededInitialWeights } from '../../models/nn/layer.js';
 import { sampleRowIndices } from '../../models/training/fit.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
@@ -46,6 +46,16 @@ function checkLabels({ definition, loss }: ResolvedJob, schema: DataSchema): voi
     throw new SettingError(
       ['train', 'loss'],
       `"${loss.name}" is for ${loss.objective}, and the labels call for ${name}.`,
+    );
+}
+
+/** BatchNorm takes its statistics from the batch while it trains, and one row has none that hold for the others. */
+function checkBatchSize({ definition, job }: ResolvedJob, model: Classifier): void {
+  const hasBatchNorm = Object.values(model.tensors).some(({ role }) => role === 'statistic');
+  if (hasBatchNorm && job.train.batchSize === 1 && !definition.analytic)
+    throw new SettingError(
+      ['train', 'batchSize'],
+      'the model has BatchNorm, which cannot learn from batches of one row. Raise it, or take a model without BatchNorm.',
     );
 }
 
@@ -109,7 +119,9 @@ export const classificationAdapter: DomainAdapter<Classification, Rows> = {
   fetchAssets: async () => ({}),
   buildModel(_key, options, { resolved, schema }) {
     checkLabels(resolved, schema);
-    return buildClassifier(options as ClassifierOptions, schema, resolved.pluginModels);
+    const model = buildClassifier(options as ClassifierOptions, schema, resolved.pluginModels);
+    checkBatchSize(resolved, model);
+    return model;
   },
   initialWeights: seededInitialWeights,
 

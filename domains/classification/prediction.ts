@@ -20,17 +20,23 @@ export const withPredictionHead = (model: Layer, schema: DataSchema): Layer => (
   forward: (x, pass) => getObjective(schema).activate(model.forward(x, pass), schema),
 });
 
-/** The likeliest label of each row or image, or its value. */
+/** The likeliest label of each row or image, or its value. `withProbabilities` adds the probability of each class. */
 export async function predictRows(
   engine: Engine,
   { model, weights, schema }: TrainedClassifier,
   rows: Rows,
-): Promise<Prediction[]> {
+  { withProbabilities = false } = {},
+): Promise<(Prediction & { probabilities?: Record<string, number> })[]> {
   const examples = encodeRows({ ...rows, labels: rows.labels.map(() => '') }, schema);
   const { data, shape } = await engine.scope((compute) =>
     mapExamples(compute, weights, examples, withPredictionHead(model, schema).forward),
   );
   const [, width] = shape;
   const { decode } = getObjective(schema);
-  return rows.labels.map((_, row) => decode(Array.from(data.subarray(row * width, (row + 1) * width)), schema));
+  return rows.labels.map((_, row) => {
+    const outputs = Array.from(data.subarray(row * width, (row + 1) * width));
+    const prediction = decode(outputs, schema);
+    if (!withProbabilities) return prediction;
+    return { ...prediction, probabilities: Object.fromEntries(schema.classes.map((label, i) => [label, outputs[i]])) };
+  });
 }

@@ -50,6 +50,8 @@ export interface ImportedInputs<D extends Domain = Domain, Rows extends AnyRows 
   readonly downloads?: readonly Asset[];
   /** Of each input, by its name in messages. A run folder stores these, names included. */
   readonly digests: Readonly<Record<string, string>>;
+  /** Throws if the job does not suit the run's schema. A client cannot tell before it has that. */
+  checkSchema?(schema: D['schema']): void;
   /** The weights to start from, if the job names a file of them. Throws unless they fit the model. */
   readWeights?(model: D['model']): Tensors;
 }
@@ -84,6 +86,8 @@ export interface PredictRequest extends OpenModelOptions, CompletionOptions {
   readonly context?: string | NamedBytes;
   /** The length of each ranked list. */
   readonly top: number;
+  /** Whether a classifier also gives the probability of each class. */
+  readonly probabilities?: boolean;
 }
 
 export interface PredictResult {

@@ -20,3 +20,7 @@ export async function loadSavedModelAdapter(path: string): Promise<NodeDomainAda
   }
   return (await NODE_ADAPTERS.classifier()).default;
 }
+
+/** A path that holds no model counts too, since reading it as a classifier says what is wrong. */
+export const isSavedClassifier = async (path: string) =>
+  (await loadSavedModelAdapter(path)) === (await NODE_ADAPTERS.classifier()).default;

@@ -1,3 +1,4 @@
+import { pluralize } from '../../shared/format.js';
 import { total } from '../../shared/math.js';
 import { countElements } from '../../shared/tensor/tensor.js';
 import type { ReplyPipeline } from '../aggregation/reply-pipeline.js';
@@ -66,6 +67,25 @@ export interface RunProtections {
   readonly sharesStatistics: boolean;
 }
 
+/** A pooled task is asked in place of its plain one, so the fields that they share are listed once. */
+function listOwnFields({ task }: ReplyPipeline, pipelines: RunProtections['pipelines']): string[] {
+  const plainFields = pipelines.get(task.plainTask ?? '')?.task.reply ?? {};
+  return Object.keys(task.reply).filter((field) => !Object.hasOwn(plainFields, field));
+}
+
+/** What the sums of a pooled evaluation tell the server, if a client can be asked for them. */
+function describeTestSums({ data }: Job, pipelines: RunProtections['pipelines']): string | undefined {
+  const pooled = [...pipelines.values()].find(({ task, withheld }) => task.plainTask && !withheld);
+  if (!pooled) return undefined;
+  const isRegression = !Object.hasOwn(pooled.fields, 'labelCounts');
+  const general = isRegression ? 'sums of the errors' : 'counts of the labels and the predictions';
+  const sensitive = isRegression ? 'sums of the labels' : "histograms of the model's scores";
+  if (pooled.masking)
+    return `Evaluation sends ${general} of the test rows, and ${sensitive}. The server sees only their sum over clients.`;
+  const risk = isRegression ? 'their mean and spread' : "single rows' scores and labels";
+  return `Evaluation sends ${general} of the test rows. From ${pluralize(data.minCount, 'test row')} on, it also sends ${sensitive}, which can show the server ${risk}.`;
+}
+
 /** Every field that a client can send, and what protects it. The list comes from the pipelines that do the sending. */
 export function explainPrivacy({ job, pipelines, accountant, sharesStatistics }: RunProtections) {
   const secure = job.privacy.secureAggregation;
@@ -74,10 +94,11 @@ export function explainPrivacy({ job, pipelines, accountant, sharesStatistics }:
     rounds: job.rounds,
     statistics: sharesStatistics,
     fields: [...pipelines.values()].flatMap((pipeline) =>
-      Object.keys(pipeline.task.reply)
+      listOwnFields(pipeline, pipelines)
         .map((field) => describeField(pipeline, field))
         .filter(({ values }) => values !== 0),
     ),
+    testSums: describeTestSums(job, pipelines),
     secureAggregation: secure && chooseSecAggParameters(resolveCohortRules(job).perRound, secure),
     dp: accountant && {
       epsilon: accountant.plannedEpsilon,

@@ -103,6 +103,7 @@ class _Site:
             "run_id": offer.run_id,
             "method_version": METHOD_VERSIONS[job["method"]["name"]],
             "client_ids": [name],
+            "pools_scores": True,
             "description_json": json.dumps(self._data.description),
         }
         events = _EventStream(connection, request)

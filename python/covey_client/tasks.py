@@ -1,15 +1,16 @@
-"""The two tasks of federated averaging, around the site's own functions."""
+"""The tasks of federated averaging, around the site's own functions."""
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .errors import CoveyError, Unsupported
+from .pooling import log_softmax, sum_rows
 
-METHOD_VERSIONS = {"fedavg": 1, "fedavgm": 1, "fedadam": 1, "fedyogi": 1, "fedbuff": 1, "stats": 1}
+METHOD_VERSIONS = {"fedavg": 1, "fedavgm": 1, "fedadam": 1, "fedyogi": 1, "fedbuff": 1, "stats": 1, "evaluate": 1}
 """The supported methods and their versions. They differ only in what the server does."""
 
 RANKERS = (
@@ -52,6 +53,32 @@ class Score:
     accuracy: float
     loss: float
     rows: int
+    logits: np.ndarray | None = field(default=None, repr=False, compare=False)
+    labels: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def from_logits(cls, logits: Any, labels: Any) -> "Score":
+        """A score that counts in every pooled metric. Only sums over the rows are sent.
+
+        `logits` are `[rows, classes]`, and each label is an index into `task.schema["classes"]`.
+        """
+        values, indices = _to_array(logits).astype(np.float64), _to_array(labels)
+        if values.ndim != 2 or indices.shape != values.shape[:1]:
+            raise CoveyError(f"The logits have the shape {values.shape}, and the labels {indices.shape}.")
+        if len(indices) == 0:
+            return cls(0, 0, 0)
+        if indices.dtype.kind not in "iub" or indices.min() < 0 or indices.max() >= values.shape[1]:
+            raise CoveyError(f"Each label must be a class's index, from 0 to {values.shape[1] - 1}.")
+        if not np.isfinite(values).all():
+            return cls(0, math.nan, len(indices))
+        indices = indices.astype(np.int64)
+        accuracy = (values.argmax(axis=1) == indices).mean()
+        loss = -log_softmax(values)[np.arange(len(indices)), indices].mean()
+        return cls(float(accuracy), float(loss), len(indices), values, indices)
+
+
+def _to_array(values: Any) -> np.ndarray:
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
 def check_supported(job: dict[str, Any]) -> None:
@@ -76,7 +103,7 @@ def _weight_delta(before: Weights, after: Mapping[str, Any]) -> Weights:
         raise CoveyError(f"The trained weights and the job's model differ in these tensors: {names}.")
     delta = {}
     for name, old in before.items():
-        new = np.asarray(after[name].detach().cpu() if hasattr(after[name], "detach") else after[name])
+        new = _to_array(after[name])
         if new.shape != old.shape:
             raise CoveyError(f'"{name}" has the shape {new.shape}, and the job\'s model has {old.shape}.')
         delta[name] = np.asarray(new.astype(old.dtype) - old)
@@ -99,9 +126,14 @@ def answer(
             "values": {"delta": _weight_delta(before, trained.weights), "loss": finite(trained.loss)},
             "weight": int(trained.rows),
         }
-    if name != "evaluate":
+    if name not in ("evaluate", "evaluate-pooled"):
         raise Unsupported(f'the Python client does not support the task "{name}"')
     score = evaluate(task) if evaluate else Score(0, 0, 0)
     accuracy = float(score.accuracy)
     values = {"accuracy": accuracy, "squared": accuracy**2, "loss": finite(score.loss), "examples": int(score.rows)}
+    if name == "evaluate-pooled" and score.logits is not None and score.labels is not None:
+        classes = task.schema["classes"]
+        if score.logits.shape[1] != len(classes):
+            raise CoveyError(f"The logits have {score.logits.shape[1]} columns, for {len(classes)} classes.")
+        values |= sum_rows(score.logits, score.labels, classes, task.job)
     return {"values": {**values, "scored": int(score.rows > 0)}, "weight": 1}

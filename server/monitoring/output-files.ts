@@ -8,8 +8,17 @@ import type { Run } from '../run/run.js';
 import { METRICS_FILE, REPORT_FILE } from '../storage/run-folder.js';
 import { buildReport } from './run-report.js';
 
-const formatMetricsLine = ({ round, clients, metrics, clientMetrics, seconds, bytesDown, bytesUp }: RoundSummary) =>
-  `${JSON.stringify({ format: 1, round, clients, metrics, clientMetrics, seconds, bytesDown, bytesUp })}\n`;
+const formatMetricsLine = ({
+  round,
+  clients,
+  metrics,
+  clientMetrics,
+  tables,
+  seconds,
+  bytesDown,
+  bytesUp,
+}: RoundSummary) =>
+  `${JSON.stringify({ format: 1, round, clients, metrics, clientMetrics, tables, seconds, bytesDown, bytesUp })}\n`;
 
 /** metrics.jsonl is a copy of the database's history. Each start writes it anew, which mends whatever a crash left. */
 export const rewriteMetrics = (out: string, history: readonly RoundSummary[]) =>

@@ -33,7 +33,8 @@ export async function buildReport(
   }));
   const openTimeline = timeline.snapshot;
   const showsOpenRound = openTimeline && (!isRunning || !last || openTimeline.seconds > SLOW_SECONDS);
-  const history = thinHistory(await run.folder.store.history(after));
+  const storedRounds = await run.folder.store.history(after);
+  const history = thinHistory(storedRounds).map(({ tables: _, ...round }) => round);
   return {
     runId: run.record.id,
     name: run.name,
@@ -46,6 +47,7 @@ export async function buildReport(
     secureAggregation: privacy.secureAggregation !== undefined,
     dp: privacy.dp && { delta: privacy.dp.delta, epsilon: privacy.dp.epsilon },
     history: clients.length > MAX_CHARTED_CLIENTS ? history.map((round) => ({ ...round, clientMetrics: {} })) : history,
+    tables: storedRounds.findLast(({ tables }) => tables)?.tables,
     refusals: timeline.refusals,
     timeline: showsOpenRound ? openTimeline : last?.timeline,
     clients: clients

@@ -1,3 +1,4 @@
+import type { ScoreTables } from '../../datasets/objectives/test-sums.js';
 import type { TextExamples } from '../../datasets/text-records.js';
 import type { ReplyPipeline } from '../../federation/aggregation/reply-pipeline.js';
 import type {
@@ -9,6 +10,8 @@ import type {
   Metrics,
   RequestOptions,
   RequestSource,
+  Setup,
+  Task,
   TaskSpec,
 } from '../../federation/contract.js';
 import { type Fields, type FieldValues, isSummable, type SummableFields } from '../../federation/fields.js';
@@ -49,6 +52,7 @@ export class Round implements Federation<Domain> {
   readonly scores: Federation['scores'];
   readonly metrics: Record<string, number> = {};
   readonly clientMetrics = new Map<string, Metrics>();
+  tables: ScoreTables | undefined;
   /** The clients whose replies to the round's first task were accepted. */
   contributors: readonly string[] | undefined;
   readonly #context: RoundContext;
@@ -154,6 +158,21 @@ export class Round implements Federation<Domain> {
     else this.clientMetrics.set(client, { ...this.clientMetrics.get(client), ...finite });
   }
 
+  reportTables(tables: ScoreTables): void {
+    this.tables = tables;
+  }
+
+  /** The vectors of a secure sum have one shape, so one older client decides for all, as does a sum that is already stored. */
+  async getPooledTask<Pooled extends Task>(plain: { createPooledTask(setup: Setup<unknown, Domain>): Pooled }) {
+    const task = plain.createPooledTask(this.#context.instance);
+    const pipeline = this.#context.instance.pipelines.get(task.name);
+    if (!pipeline?.masking) return { task, canBeAsked: pipeline !== undefined };
+    const stored = await this.#options.journal.read(this.#nextTurn);
+    if (stored) return { task, canBeAsked: stored.task === task.name };
+    const { reports } = this.#dispatcher.context;
+    return { task, canBeAsked: this.cohort.every((client) => reports.poolsScores(client)) };
+  }
+
   async #aggregate(
     how: 'sum' | 'mean',
     task: TaskSpec,
@@ -213,7 +232,8 @@ export class Round implements Federation<Domain> {
     const quorum = Math.min(this.#phase === 'evaluation' && !masking ? 1 : this.#options.quorum, members.length);
     const rules = { members, quorum, target, waitRule: waitRules[this.#phase] };
     this.#isTaskOpen = true;
-    return { task: task.name, turn: this.#nextTurn++, ...rules, fields: task.request, values };
+    const plainTask = masking ? undefined : task.plainTask;
+    return { task: task.name, plainTask, turn: this.#nextTurn++, ...rules, fields: task.request, values };
   }
 
   readonly #endTask = () => {

@@ -13,6 +13,8 @@ import type { DispatchContext } from './round-dependencies.js';
 export interface TaskRequest extends TaskRules {
   /** How many tasks the round has asked before this one. The stages of a secure sum share their task's turn. */
   readonly turn: number;
+  /** What a client that does not know a pooled task is asked in its place. */
+  readonly plainTask?: string;
   /** The stage of a secure sum. */
   readonly stage?: string;
   /** Under differential privacy, the norm that clients clip their replies to. */
@@ -53,8 +55,8 @@ export class TaskDispatcher {
    * a client can send the reply that it has stored. `summable` lets a relay add the replies up.
    */
   createAssignments(taskRequest: TaskRequest, { summable }: { summable: boolean }): SentAssignment[] {
-    const { task, turn, stage, clipNorm, noiseMultiplier, members, values } = taskRequest;
-    const { roster, setupDigest } = this.context;
+    const { plainTask, turn, stage, clipNorm, noiseMultiplier, members, values } = taskRequest;
+    const { roster, reports, setupDigest } = this.context;
     const { round } = this;
     let sharedRequest: Sent<Payload> | undefined;
     const getRequest = (client: string) => {
@@ -63,6 +65,7 @@ export class TaskDispatcher {
       return sharedRequest;
     };
     return members.map((clientId) => {
+      const task = plainTask && !reports.poolsScores(clientId) ? plainTask : taskRequest.task;
       const request = getRequest(clientId);
       this.traffic.bytesDown += request.size ?? 0;
       const stateId = this.stateIds.get(clientId) ?? roster.getStateId(clientId);

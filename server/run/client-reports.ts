@@ -26,6 +26,8 @@ function isDifferentData(earlier: DeclaredData, current: DeclaredData): boolean 
 /** What each client has declared about its data. The operator is told when that changes, or when a reply contradicts it. */
 export class ClientReports {
   readonly #declared = new Map<string, DeclaredData>();
+  /** The clients that do not know the pooled evaluation task. */
+  readonly #withoutPooling = new Set<string>();
   /** By client, what has been said about it. */
   readonly #warnings = new Map<string, Set<string>>();
 
@@ -38,8 +40,15 @@ export class ClientReports {
     return this.#declared.get(client) ?? this.roster.members.get(client)?.data;
   }
 
+  /** A simulated client, or one that has yet to join this server, is taken to be up to date. */
+  poolsScores(client: string): boolean {
+    return !this.#withoutPooling.has(client);
+  }
+
   /** A client that sends no report is judged by its description alone. `publicKey` is that of an enrolled site. */
-  recordJoin(client: string, { report, descriptionJson }: JoinRequest, publicKey?: string): void {
+  recordJoin(client: string, { report, descriptionJson, poolsScores }: JoinRequest, publicKey?: string): void {
+    if (poolsScores) this.#withoutPooling.delete(client);
+    else this.#withoutPooling.add(client);
     const earlier = this.getDeclaredData(client);
     this.#declared.set(client, {
       rows: parseDescription(descriptionJson)?.statistics?.rows,
@@ -95,6 +104,7 @@ export class ClientReports {
       if (this.roster.members.has(client) || this.roster.getSession(client)) continue;
       this.#declared.delete(client);
       this.#warnings.delete(client);
+      this.#withoutPooling.delete(client);
     }
   }
 }

@@ -62,6 +62,7 @@ function buildMethod(
   test?: AnyRows,
 ): BuiltMethod {
   const instance = instantiateMethod(resolved, schema, imported.assets);
+  imported.checkSchema?.(schema);
   const { job, model, groups, serverModel } = instance;
   const models = new Set([...(groups.size ? groups.values() : [model]), ...(serverModel ? [serverModel] : [])]);
   const givenWeights = imported.readWeights?.(model);

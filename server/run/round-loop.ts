@@ -109,6 +109,7 @@ async function runRound(run: Run, context: RoundContext, roundNumber: number, st
     clients: round.contributors?.length ?? 0,
     metrics: round.metrics,
     clientMetrics: Object.fromEntries(round.clientMetrics),
+    ...(round.tables && { tables: round.tables }),
     seconds: Math.round(clock.nowMs() - (startMs as number)) / 1000,
     ...round.traffic,
     refusals: timeline.refusals,
@@ -146,8 +147,14 @@ function listWarnings(run: Run, { schema, method, pipelines, accountant }: Metho
   const scheduleWarnings = ignoresSchedule
     ? ['A simulation does not use "schedule", which is for a deployed server.']
     : [];
+  const { positive, threshold } = run.job.evaluate;
+  const ignoresThreshold = (positive ?? threshold) !== undefined && !method.tasks.some((task) => task.createPooledTask);
+  const evaluationWarnings = ignoresThreshold
+    ? ['evaluate.positive and evaluate.threshold are not used, since the method has no shared classifier to score.']
+    : [];
   return [
     ...run.inputs.notes,
+    ...evaluationWarnings,
     ...columnWarnings,
     ...scheduleWarnings,
     ...listPrivacyWarnings(run.job, [...pipelines.values()], accountant),

@@ -1,6 +1,6 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { jobSchema } from '../../federation/job.js';
+import { type Job, jobSchema } from '../../federation/job.js';
 import { CHECKPOINT_FILES } from '../../models/language/saving.js';
 import { inputError } from '../../shared/errors.js';
 import { getFileSize, writeAtomically, writeFiles } from '../../shared/node/files.js';
@@ -117,6 +117,8 @@ export interface RunStatus {
   readonly failure?: string;
   readonly endedEarly?: string;
   readonly method: string;
+  /** With no paths. */
+  readonly job: Job;
   /** The last committed round. */
   readonly round: number;
   readonly rounds: number;
@@ -135,12 +137,22 @@ export async function readStatus(folder: string): Promise<RunStatus> {
     const run = await store.run();
     const history = await store.history();
     if (!run) throw noRunError;
-    const { rounds, method } = jobSchema.parse(run.job);
+    const job = jobSchema.parse(run.job);
+    const { rounds, method } = job;
     let state: RunStatus['state'] = isLocked ? 'running' : 'interrupted';
     const round = history.at(-1)?.round ?? 0;
     if (round >= rounds || run.endedEarly) state = 'finished';
     if (run.failure) state = 'failed';
-    return { state, failure: run.failure, endedEarly: run.endedEarly, method: method.name, round, rounds, history };
+    return {
+      state,
+      failure: run.failure,
+      endedEarly: run.endedEarly,
+      method: method.name,
+      job,
+      round,
+      rounds,
+      history,
+    };
   } finally {
     await store.close();
   }

@@ -13,6 +13,7 @@ test('with no job, a spam filter passes 97%, far above the mailboxes alone', asy
   expect(status).toBe(0);
   expect(together).toBeGreaterThanOrEqual(97);
   expect(alone).toBeLessThan(90);
+  expect(stdout).toContain('The scores of local are means over clients, not pooled.');
   expect(stdout.match(/^ {2}client-\d .*% +.*%$/gm)).toHaveLength(8);
   expect(existsSync(join(cwd, /^Model: (.*)$/m.exec(stdout)[1]))).toBe(true);
 });
@@ -26,8 +27,8 @@ describe('an image job', () => {
 
   test("prints JSON Lines only, and writes a model under PyTorch's names", async () => {
     const { events } = await run('cpu');
-    const metrics = Object.fromEntries(
-      ['accuracy', 'macroF1', 'loss', 'trainLoss'].map((name) => [name, expect.any(Number)]),
+    const metrics = expect.objectContaining(
+      Object.fromEntries(['accuracy', 'macroF1', 'loss', 'trainLoss'].map((name) => [name, expect.any(Number)])),
     );
     expect(events).toEqual([
       ...[1, 2].map((round) => ({ event: 'round', round, clients: 2, metrics, seconds: expect.any(Number) })),

@@ -103,7 +103,10 @@ test('a model with BatchNorm keeps its types, and nothing of the data leaves unp
   const { model, traffic, metrics } = await run({ privacy: { dp: { clipNorm: 0.5, noiseMultiplier: 8 } } });
   expect(model['bn1.num_batches_tracked']).toMatchObject({ dtype: 'int32', data: Int32Array.of(0) });
   expect(Math.min(...model['bn1.running_var'].data)).toBeGreaterThan(0);
-  expect(Object.keys(metrics).sort()).toEqual(['accuracy', 'epsilon', 'loss', 'macroF1', 'noiseMultiplier']);
+  // All but the last two are of the server's own test data.
+  expect(Object.keys(metrics).join(' ')).toBe(
+    'accuracy accuracyLow accuracyHigh loss macroF1 balancedAccuracy brier calibrationError testRows epsilon noiseMultiplier',
+  );
 
   const unprotected = (sent) =>
     sent.filter(

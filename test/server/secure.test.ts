@@ -13,7 +13,7 @@ import { createVirtualClock } from '../support/virtual-clock.js';
 const privacy = { secureAggregation: true };
 const collecting = ['fedcg', 'fedpdm', 'fedmkt', 'lada', 'fedbuff'];
 const summing = listMethodNames().filter(
-  (name) => ![...collecting, 'central', 'stats', 'epistemic-exploration'].includes(name),
+  (name) => ![...collecting, 'central', 'stats', 'evaluate', 'epistemic-exploration'].includes(name),
 );
 
 const run = async (name, job) =>

@@ -9,8 +9,9 @@ import { callAdmin } from '../../server/access/admin-client.js';
 import { packagePath } from '../../shared/node/files.js';
 import { testAuthority } from '../support/browser.js';
 import { start } from '../support/cli.js';
-import { serve } from '../support/federation.js';
+import { serve, tableOf } from '../support/federation.js';
 import { idxFile, scratch } from '../support/files.js';
+import { ORACLE, toCsv, writeIdentityModel } from '../support/known-outputs.js';
 import { proxy } from '../support/proxy.js';
 
 const python = ensureTorchPython(['cryptography', 'grpcio', 'protobuf', 'pytest']);
@@ -114,6 +115,35 @@ test("a site moves a model of many chunks under an authority's certificate, and 
     { reason: expect.stringContaining('secure aggregation') },
   ]);
 });
+
+/** A site whose logits and labels are the columns of rows.csv. */
+const SCORER = `
+import sys
+import numpy as np
+from covey_client import Data, Score, join
+rows = np.loadtxt("rows.csv", delimiter=",", skiprows=1)
+logits, labels = rows[:, :-1], rows[:, -1].astype(int)
+data = Data.table([f"x{i}" for i in range(logits.shape[1])], logits, labels)
+join(sys.argv[1], data=data, train=None, evaluate=lambda task: Score.from_logits(logits, labels), state="state")`;
+
+test.each(['the first class as positive, at a threshold', 'five classes'])(
+  "the sums of Python and Node sites add up to scikit-learn's metrics of %s",
+  async (name) => {
+    const known = ORACLE.cases[name];
+    const data = { label: 'y', task: 'classification', testFraction: 0 };
+    const model = { from: writeIdentityModel(known) };
+    const server = await serve({ method: 'evaluate', model, data, evaluate: known.options, clients: { count: 4 } });
+    for (const site of 'bc') server.client(site, { data: { train: tableOf(toCsv(known, site), data) } });
+    const runScorer = async (site) =>
+      run(python, ['-c', SCORER, await invite(server, { name: site })], {
+        cwd: scratch({ 'rows.csv': toCsv(known, site) }),
+      });
+    const [{ last }] = await Promise.all([server.finished, runScorer('a'), runScorer('d')]);
+    expect(last.tables.confusion.counts).toEqual(known.confusion);
+    for (const [metric, expected] of Object.entries(known.metrics))
+      expect(Math.abs(last.metrics[metric] - expected), metric).toBeLessThan(/auc/i.test(metric) ? 0.002 : 1e-6);
+  },
+);
 
 test('grpcurl lists the services and checks health, in plain text and over TLS', async () => {
   const tls = await testAuthority();

@@ -50,11 +50,14 @@ async function startServer(job) {
   return { server, rounds };
 }
 
-async function runNodeClient(server, fileName, content) {
-  const invitation = await server.invite({ name: 'node' });
+/** With `isReleased` false, the client is today's. */
+async function runNodeClient(server, fileName, content, { name = 'node', isReleased = true } = {}) {
+  const invitation = await server.invite({ name });
   const args = ['client', invitation, '--data', fileName, '--state', 'state', '--backend', 'cpu'];
-  const { status, stderr } = await start(args, { main: findCli(release), cwd: scratch({ [fileName]: content }) })
-    .exited;
+  const { status, stderr } = await start(args, {
+    main: isReleased ? findCli(release) : undefined,
+    cwd: scratch({ [fileName]: content }),
+  }).exited;
   expect(status, stderr).toBe(0);
 }
 
@@ -67,22 +70,44 @@ async function runPythonClient(server, python) {
 
 const toJsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
 
-test('the released Node and Python clients finish one run together', async () => {
+test("the released Node and Python clients finish one run together with today's", async () => {
   const python = installReleasedPython();
   const { server, rounds } = await startServer({
     model: { name: 'mlp', hidden: [8] },
-    clients: { count: 2, quorum: 2 },
+    clients: { count: 3, quorum: 3 },
   });
   const [result, gotFinalModel] = await Promise.all([
     server.finished,
     runPythonClient(server, python),
     runNodeClient(server, 'fruit.csv', fruitCsv(60, 1)),
+    runNodeClient(server, 'fruit.csv', fruitCsv(60, 2), { name: 'new', isReleased: false }),
   ]);
   expect(result.rounds).toBe(ROUNDS);
-  expect(rounds.map(({ clients }) => clients)).toEqual([2, 2]);
+  expect(rounds.map(({ clients }) => clients)).toEqual([3, 3]);
   expect(rounds.at(-1).clientMetrics.python.accuracy).toBe(0.25);
   expect(rounds.at(-1).clientMetrics.node.loss).toBeGreaterThan(0);
   expect(gotFinalModel).toBe('True');
+  const { metrics, clientMetrics } = rounds.at(-1);
+  const correctRows = 2.5 + 12 * clientMetrics.node.accuracy + 12 * clientMetrics.new.accuracy;
+  expect(metrics.accuracy).toBeCloseTo(correctRows / 34, 12);
+  expect(metrics.omittedRows).toBe(22);
+});
+
+test("the released Node client shares secure sums with today's, which then have only means over clients", async () => {
+  const { server, rounds } = await startServer({
+    model: 'linear',
+    clients: { count: 3, quorum: 3 },
+    privacy: { secureAggregation: true },
+  });
+  await Promise.all([
+    server.finished,
+    ...['old', 'new-1', 'new-2'].map((name, seed) =>
+      runNodeClient(server, 'fruit.csv', fruitCsv(60, seed), { name, isReleased: name === 'old' }),
+    ),
+  ]);
+  expect(rounds.map(({ clients }) => clients)).toEqual([3, 3]);
+  expect(rounds.at(-1).metrics.accuracyMean).toBeGreaterThan(0);
+  expect(rounds.at(-1).metrics).not.toHaveProperty('accuracy');
 });
 
 const prompts = ['x', 'y', 'xx', 'xy', 'yx', 'yy', 'xxx', 'xxy', 'xyx', 'xyy'];

@@ -13,7 +13,8 @@ import { SettingError } from '../../../shared/settings.js';
 import type { ResolvedJob } from '../../adapter.js';
 import { checkWeights, decodeTensorFile } from '../../model-file.js';
 import type { ImportedInputs, ImportOptions, PreviewData, PreviewInputs, ServerData } from '../../node/adapter.js';
-import { readTableSchema } from '../model-file.js';
+import { decodeClassifier, readTableSchema } from '../model-file.js';
+import { createPooledScorer } from '../pooled-scores.js';
 
 type ClassifierInputs = ImportedInputs<Classification, Rows>;
 
@@ -31,8 +32,23 @@ async function importOnnxModel(job: Job) {
   return { ...imported, job: { ...job, model: { ...job.model, network: imported.network } } };
 }
 
+/** The method `evaluate` takes its network, its classes and its inputs from the file, whatever the job or the sites say. */
+async function importFinishedModel(job: Job): Promise<Omit<ClassifierInputs, 'assets'>> {
+  const { from } = job.model;
+  if (!from) throw new SettingError(['model', 'from'], '"evaluate" needs the model.safetensors of a finished run.');
+  const bytes = await readInput(from);
+  const { model, weights, schema } = decodeClassifier(bytes, from);
+  return {
+    job: { ...job, model: { ...model.options, from } },
+    schema,
+    digests: { 'model.from': sha256Sync(bytes) },
+    readWeights: () => weights,
+  };
+}
+
 /** The job's model, with any weights that `model.from` names. */
 async function importStartingModel(job: Job): Promise<Omit<ClassifierInputs, 'assets'>> {
+  if (job.method.name === 'evaluate') return importFinishedModel(job);
   const onnx = await importOnnxModel(job);
   if (onnx)
     return {
@@ -69,7 +85,13 @@ export async function importClassifierInputs({ job }: ResolvedJob, data: ServerD
   const schema = inputs.schema ?? buildServerSchema(inputs.job, data);
   const { clientStatistics } = data;
   const taskNotes = clientStatistics && schema ? listTaskWarnings(clientStatistics, schema, getReadOptions(job)) : [];
-  return { ...inputs, assets: {}, schema, notes: [...(inputs.notes ?? []), ...taskNotes] };
+  return {
+    ...inputs,
+    assets: {},
+    schema,
+    notes: [...(inputs.notes ?? []), ...taskNotes],
+    checkSchema: (agreed) => void createPooledScorer(agreed, job.evaluate),
+  };
 }
 
 /** With no data at hand, the model is sized for its ONNX input, or else for a stand-in. */

@@ -1,5 +1,8 @@
+import type { NamedBytes } from '../../../datasets/data-file.js';
+import { encodeRows } from '../../../datasets/encoding.js';
 import { loadPathOrRecords } from '../../../datasets/node/load.js';
 import { getObjective } from '../../../datasets/objectives/index.js';
+import type { BinaryOptions, TestScores } from '../../../datasets/objectives/test-sums.js';
 import { featuresInFileOrder, predictionReadOptions } from '../../../datasets/schema.js';
 import type { Engine } from '../../../kernels/engine.js';
 import { escapeUntrustedCsvCell } from '../../../shared/csv-cell.js';
@@ -8,9 +11,13 @@ import { readInput, resolveFileInFolder } from '../../../shared/node/files.js';
 import { MODEL_FILE } from '../../model-file.js';
 import type { OnnxExport, PredictRequest, PredictResult } from '../../node/adapter.js';
 import { decodeClassifier } from '../model-file.js';
+import { createPooledScorer, scoreTestRows } from '../pooled-scores.js';
 import { predictRows } from '../prediction.js';
 
-async function readSavedClassifier(fileOrFolder: string) {
+/** Enough to tell any two probabilities apart, so that a column of them ranks the rows as the model does. */
+const FLOAT32_DIGITS = 9;
+
+export async function readSavedClassifier(fileOrFolder: string) {
   const path = await resolveFileInFolder(fileOrFolder, MODEL_FILE);
   return { ...decodeClassifier(await readInput(path), path), path };
 }
@@ -21,17 +28,55 @@ function formatCell([column, value]: [string, string | number]): string {
 }
 
 /** Predicts each row or image. Of a folder with a test split, it predicts that split. */
-export async function predictFile(engine: Engine, modelPath: string, { data }: PredictRequest): Promise<PredictResult> {
+export async function predictFile(engine: Engine, modelPath: string, request: PredictRequest): Promise<PredictResult> {
+  const { data, probabilities: withProbabilities = false } = request;
   if (data === undefined)
     throw inputError(`--prompt needs a language model, and ${modelPath} is not one. Give --data.`);
   const saved = await readSavedClassifier(modelPath);
+  if (withProbabilities && saved.schema.target)
+    throw inputError(`--probabilities needs classes, and ${modelPath} is a regression.`);
   const { train, test = train } = await loadPathOrRecords(data, predictionReadOptions(saved.schema));
   const files = test.kind === 'table' ? undefined : test.files;
-  const predictions = (await predictRows(engine, saved, test)).map((prediction, row) =>
+  const predictions = (await predictRows(engine, saved, test, { withProbabilities })).map((prediction, row) =>
     files ? { file: files[row], ...prediction } : prediction,
   );
-  const lines = predictions.map((prediction) => Object.entries(prediction).map(formatCell).join());
-  return { predictions, text: [Object.keys(predictions[0]).join(), ...lines].join('\n'), warnings: train.warnings };
+  const classes = withProbabilities ? saved.schema.classes : [];
+  const header = [
+    ...Object.keys(predictions[0]).filter((column) => column !== 'probabilities'),
+    ...classes.map((label) => escapeUntrustedCsvCell(`probability_${label}`)),
+  ];
+  const lines = predictions.map(({ probabilities = {}, ...prediction }) =>
+    [
+      ...Object.entries(prediction).map(formatCell),
+      ...classes.map((label) => Number(probabilities[label].toPrecision(FLOAT32_DIGITS))),
+    ].join(),
+  );
+  return { predictions, text: [header.join(), ...lines].join('\n'), warnings: train.warnings };
+}
+
+/** Scores labelled rows or images. Of a folder with a test split, it scores that split. */
+export async function evaluateFile(
+  engine: Engine,
+  modelPath: string,
+  data: string | NamedBytes,
+  options: BinaryOptions & { label?: string },
+): Promise<TestScores & { warnings: readonly string[] }> {
+  const saved = await readSavedClassifier(modelPath);
+  const scorer = createPooledScorer(saved.schema, options);
+  const readOptions = predictionReadOptions(saved.schema);
+  const { train, test } = await loadPathOrRecords(data, {
+    ...readOptions,
+    label: options.label ?? readOptions.label,
+    task: getObjective(saved.schema).name,
+    missing: saved.schema.reading?.missing ?? readOptions.missing,
+    unlabelled: false,
+  });
+  const rows = test ?? train;
+  if (rows.labels.includes('')) throw inputError(`${rows.source} has rows with no label, which cannot be scored.`);
+  const examples = encodeRows(rows, saved.schema);
+  const scores = await engine.scope((compute) => scoreTestRows(compute, saved, examples, scorer));
+  const splitWarnings = test ? [`Only the test split, ${test.source}, is scored.`] : [];
+  return { ...scores, warnings: [...splitWarnings, ...(rows.warnings ?? [])] };
 }
 
 export async function exportSavedClassifier(modelPath: string): Promise<OnnxExport> {
