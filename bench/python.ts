@@ -6,7 +6,11 @@ import { join } from 'node:path';
 import { CoveyError } from '../shared/errors.js';
 import { cachePath } from '../shared/node/asset-folder.js';
 
-const MODULE_BY_PACKAGE: Record<string, string> = { grpcio: 'grpc', protobuf: 'google.protobuf' };
+const MODULE_BY_PACKAGE: Record<string, string> = {
+  grpcio: 'grpc',
+  protobuf: 'google.protobuf',
+  'scikit-learn': 'sklearn',
+};
 
 /**
  * Returns the path of a Python that has PyTorch and `extraPackages`. A package whose module has another name must be
