@@ -15,7 +15,7 @@ export interface Arrays {
   readonly labels: ArrayLike<string | number>;
 }
 
-/** A CSV or JSON file, such as a browser's `File`. */
+/** A text file or a workbook, such as a browser's `File`. */
 export interface FileLike {
   readonly name?: string;
   arrayBuffer(): Promise<ArrayBuffer>;

@@ -127,3 +127,8 @@ test.each([
   expect(train.label).toBe('target');
   expect(train.columns.map((column) => column.name)).toEqual(features);
 });
+
+test('a LIBSVM file has every feature that the job declares', async () => {
+  const features = ['x1', 'x2', 'x3'].map((name) => ({ name, type: 'number' }));
+  expect(cellsOf(await read('1 1:4\n', { features }))).toEqual([[4, 0, 0, '1']]);
+});

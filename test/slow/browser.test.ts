@@ -1,8 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { writeXlsx } from 'hucre/xlsx';
 import { expect, test } from 'vitest';
 import { toJsonLines } from '../../datasets/formats/json.js';
+import { decodeClassifier } from '../../domains/classification/model-file.js';
 import { callAdmin, getDashboardLinks } from '../../server/access/admin-client.js';
 import { packagePath } from '../../shared/node/files.js';
 import { joinWith, launch, SERVER_NAME, seeFinish, testAuthority } from '../support/browser.js';
@@ -51,6 +53,26 @@ test.each(['plain text on loopback', 'TLS under a test authority'])(
     if (tls) await expect((await launch()).open(link)).rejects.toThrow('ERR_CERT_AUTHORITY_INVALID');
   },
 );
+
+test('tabs read a workbook and a Latin-1 file, and agree on their labels', async () => {
+  const server = await serve({ ...small, rounds: 1, clients: { count: 2 } });
+  const rows = [['x', 'town'], ...Array.from({ length: 40 }, (_, i) => [i % 7, i % 2 ? 'Köln' : 'Århus'])];
+  const files = {
+    'a.xlsx': await writeXlsx({ sheets: [{ name: 'Towns', rows }] }),
+    'b.csv': Buffer.from(rows.join('\n'), 'latin1'),
+  };
+  const browser = await launch();
+  const pages = [];
+  for (const [name, content] of Object.entries(files)) {
+    const page = await browser.open(await invite(server, { name: `tab${pages.length}` }));
+    await joinWith(page, name, content);
+    pages.push(page);
+  }
+  await Promise.all(pages.map(seeFinish));
+  await server.finished;
+  const { schema } = decodeClassifier(readFileSync(join(server.out, 'model.safetensors')), 'model');
+  expect(schema.classes.toSorted()).toEqual(['Köln', 'Århus']);
+});
 
 test('a tab stays responsive in an endless task, and stops at once when it is paused or left', async () => {
   const server = await serve({ ...small, clients: { count: 1 }, train: { steps: 2 ** 40 } });
