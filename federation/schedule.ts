@@ -8,7 +8,15 @@ export const FOREVER = 2 ** 31 - 1;
 /** The longest delay that a timer can hold. */
 export const MAX_DELAY_SECONDS = 2_000_000;
 
-export const roundsSchema = z.preprocess((value) => (value === 'forever' ? FOREVER : value), z.int().positive());
+export const roundsSchema = z.preprocess(
+  (value) => (value === 'forever' ? FOREVER : value),
+  z
+    .int({
+      error: ({ input }) =>
+        typeof input === 'string' ? `it must be a number or "forever", not "${input}".` : undefined,
+    })
+    .positive(),
+);
 
 const seconds = z.number().min(0).max(MAX_DELAY_SECONDS);
 

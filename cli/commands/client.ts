@@ -33,7 +33,7 @@ function showSiteEvent(output: Output, event: FileSiteEvent, backend: string): v
       output.print(`The run has finished.${event.modelPath ? ` Model: ${event.modelPath}` : ''}`);
       break;
     case 'missed-end':
-      output.print(`An earlier run finished while this site was away. Model: ${event.modelPath}`);
+      output.print(`This site's last run has ended. Model: ${event.modelPath}`);
       break;
     case 'notice':
       output.log(event.message);

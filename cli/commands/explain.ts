@@ -50,7 +50,8 @@ function describeProtections({ statistics, testSums, secureAggregation: plan, dp
   return [
     statistics
       ? `On joining: its name and its columns' names. Before round 1: its number of rows and its labels, and each column's mean and deviation or its common values. The server sees ${plan ? 'only their sum over clients' : 'these'}.`
-      : 'On joining: its name, and nothing about its data.',
+      : 'On joining: its name, and no statistics of its data.',
+    'While it is connected: whether its data has changed, whether some rows do not fit the run, and whether it has lost its state.',
     ...(dp
       ? []
       : [

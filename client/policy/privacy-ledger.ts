@@ -69,10 +69,10 @@ function addAnswers(entry: LedgerEntry, { accountant }: PrivateInstance, count: 
  * A site cannot count the rounds that passed it over, and its guarantee rests on them as much as on those that drew it.
  * So it is charged for the whole job, and after each restore for all the rounds that are run again.
  */
-function chargeSampledRun(entry: LedgerEntry, { job, accountant }: PrivateInstance): LedgerEntry {
+function chargeSampledRun(entry: LedgerEntry, { accountant }: PrivateInstance): LedgerEntry {
   const { plannedEpsilon, options } = accountant;
   const repeatCosts = (entry.restoredTo ?? []).map((round) =>
-    Math.min(plannedEpsilon, accountant.epsilonAfter(accountant.initialSpent(), job.rounds - round)),
+    accountant.epsilonAfter(accountant.initialSpent(), Math.max(0, accountant.plannedRounds - round)),
   );
   return withCostAtLeast(entry, {
     epsilon: plannedEpsilon + total(repeatCosts),

@@ -75,6 +75,19 @@ export class PrivacyAccountant {
     };
   }
 
+  /** The job's last round, or the last that its budget allows. */
+  get plannedRounds(): number {
+    const unspent = this.initialSpent();
+    let allowed = 1;
+    let tooMany = this.job.rounds + 1;
+    while (tooMany - allowed > 1) {
+      const middle = Math.floor((allowed + tooMany) / 2);
+      if (this.allows(unspent, middle)) allowed = middle;
+      else tooMany = middle;
+    }
+    return allowed;
+  }
+
   /** The most that the job can spend. */
   get plannedEpsilon(): number {
     return Math.min(this.options.epsilon ?? Infinity, this.epsilonAfter(this.initialSpent(), this.job.rounds));

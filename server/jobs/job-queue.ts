@@ -102,7 +102,7 @@ export class JobQueue implements JobAdmin {
     };
   }
 
-  /** The model of a finished job, for a site that took part in it. */
+  /** The model of a finished or cancelled job, for a site that took part in it. */
   async findFinalModel(runId: string, owner: string): Promise<ModelOffer | undefined> {
     const record = this.#sortedJobs().find((job) => job.runId === runId);
     return record && readFinalModel(this.#getFolder(record.name), owner);
@@ -141,10 +141,12 @@ export class JobQueue implements JobAdmin {
       onEvent?.({ event: 'began', job, rounds: handle.run.job.rounds, handle });
       const finished = await handle.finished;
       await saveFinalModel(handle.run);
-      await this.#recordEnd(record, { state: 'finished', note: finished.endedEarly, runId: handle.runId });
+      await this.#recordEnd(record, { state: 'finished', note: finished.endedEarly });
       onEvent?.({ event: 'finished', job, finished });
     } catch (error) {
       if (closeSignal.aborted) return;
+      // Cancelling is how an endless job ends, so its members may still want its model.
+      if (runHandle && cancel.signal.aborted) await saveFinalModel(runHandle.run);
       onEvent?.({ event: cancel.signal.aborted ? 'cancelled' : 'failed', job, reason: getErrorMessage(error) });
       await this.#recordEnd(record, { state: 'failed', note: getErrorMessage(error) });
     } finally {
@@ -181,7 +183,7 @@ export class JobQueue implements JobAdmin {
   }
 
   /** A record that has been replaced meanwhile was cancelled, and stays so. */
-  #recordEnd(record: JobRecord, end: Pick<JobRecord, 'state' | 'note' | 'runId'>): Promise<void> {
+  #recordEnd(record: JobRecord, end: Pick<JobRecord, 'state' | 'note'>): Promise<void> {
     return this.#mutex.runExclusive(async () => {
       if (this.#jobs.get(record.name) !== record) return;
       await this.#save({ ...this.#withLatestRound(record), ...end });
@@ -190,8 +192,9 @@ export class JobQueue implements JobAdmin {
   }
 
   #withLatestRound(record: JobRecord): JobRecord {
-    const last = this.#current?.record === record && this.router.run?.last;
-    return last ? { ...record, last: { round: last.round, metrics: last.metrics } } : record;
+    const run = this.#current?.record === record ? this.router.run : undefined;
+    if (!run?.last) return record;
+    return { ...record, runId: run.record.id, last: { round: run.last.round, metrics: run.last.metrics } };
   }
 
   async #save(record: JobRecord): Promise<void> {

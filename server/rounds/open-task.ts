@@ -133,9 +133,10 @@ export class OpenTask<Result> implements ReplyConsumer {
     const [{ round }] = this.#assignments.values();
     const needed = Math.max(isOverdue ? 1 : 0, quorum - this.#accepted.size);
     const deadline = formatDuration(waitRule.deadlineMs / 1000);
+    const shortfall = waitRule.describeShortfall(new Set(missing));
     const next = isOverdue
-      ? `Its deadline has passed, so ${waitRule.describeShortfall()}.`
-      : `At its deadline of ${deadline} it goes on if ${quorum} have answered. If not, ${waitRule.describeShortfall()}.`;
+      ? `Its deadline has passed, so ${shortfall}.`
+      : `At its deadline of ${deadline} it goes on if ${quorum} have answered. If not, ${shortfall}.`;
     return { round, needed, missing, next };
   }
 

@@ -9,7 +9,7 @@ export interface WaitRule {
   /** Asked, again and again, while the task is past its deadline and below its quorum. */
   shouldGiveUp(pending: ReadonlySet<string>): boolean;
   /** For the operator: a clause that says what happens then. */
-  describeShortfall(): string;
+  describeShortfall(pending: ReadonlySet<string>): string;
 }
 
 /** A task has ended without its quorum. Nothing of its replies has been used. */

@@ -67,5 +67,7 @@ export async function checkSameJob(
   if (mismatch) throw inputError(`${place} holds a different run: ${mismatch}. ${remedy}.`);
   const { rounds } = requested.resolved.job;
   if (rounds < completedRounds)
-    throw inputError(`${place} already holds ${completedRounds} rounds, so rounds cannot be ${rounds}. ${remedy}.`);
+    throw inputError(
+      `${place} already holds ${completedRounds} rounds, so rounds cannot be ${rounds}. To end the run there, set rounds to ${completedRounds}.`,
+    );
 }

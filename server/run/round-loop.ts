@@ -6,7 +6,7 @@ import { CoveyError, getErrorMessage, packError } from '../../shared/errors.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { decodeTree, encodeTree } from '../../shared/tensor/tree-codec.js';
-import { checkFinite, explainDivergence } from '../rounds/divergence.js';
+import { checkFinite, explainDivergence, findDivergenceWarning } from '../rounds/divergence.js';
 import { Round } from '../rounds/round.js';
 import type { RoundAttempt } from '../rounds/round-attempt.js';
 import type { RoundContext } from '../rounds/round-dependencies.js';
@@ -43,6 +43,7 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
   await run.latestModel.publish(instance, stateBytes);
 
   let endedEarly: string | undefined;
+  let divergenceWarning: string | undefined;
   for (let round = firstRound; round <= job.rounds; round++) {
     endedEarly = findBudgetStopReason(run, instance, round);
     if (endedEarly) {
@@ -60,6 +61,9 @@ export async function runRounds(run: Run): Promise<TrainingResult> {
         cause: error,
       });
     }
+    if (divergenceWarning) continue;
+    divergenceWarning = findDivergenceWarning(job, run.last?.metrics ?? {});
+    if (divergenceWarning) emit({ event: 'warning', round, message: divergenceWarning });
   }
   return { instance, state: decodeTree(stateBytes), checkpoint: run.last as RoundCheckpoint, endedEarly };
 }

@@ -1,9 +1,10 @@
 import { resolveCohortRules } from '../../federation/job.js';
-import { MAX_DELAY_SECONDS } from '../../federation/schedule.js';
+import { isEndless, MAX_DELAY_SECONDS } from '../../federation/schedule.js';
 import { MAX_SUMMANDS } from '../../federation/statistics/multiword-integers.js';
 import { hasBufferedTask, type MethodInstance } from '../../jobs/instance.js';
-import { formatDuration } from '../../shared/format.js';
+import { formatDuration, formatNameList, pluralize } from '../../shared/format.js';
 import { countMinimumCandidates, getRoundQuorum, isCohortFinal, sampleCohort } from '../rounds/cohort.js';
+import { explainDivergence } from '../rounds/divergence.js';
 import type { RoundAttempt } from '../rounds/round-attempt.js';
 import { RoundJournal } from '../rounds/round-journal.js';
 import { TaskDispatcher } from '../rounds/task-dispatcher.js';
@@ -14,6 +15,9 @@ import { waitForClients } from './wait-for-clients.js';
 
 /** If this many cohorts in a row have their replies refused, the job is at fault, and not the clients. */
 const MAX_REFUSED_COHORTS = 4;
+
+/** The parts of an attempt that its journal stores. */
+type StoredAttempt = Pick<RoundAttempt, 'cohort' | 'journal'>;
 
 /**
  * Decides when one round opens, who is in it, and when it is drawn again. It implements "The rule of a round" in
@@ -28,7 +32,8 @@ export class RoundScheduler {
   /** The clients that have missed a deadline in this round, and those of them that missed the latest. */
   readonly #overdue = new Set<string>();
   #lastOverdue: readonly string[] = [];
-  readonly #refused = new Set<string>();
+  /** The clients whose replies were refused. Each gets another chance with a new session, or new data. */
+  readonly #refused = new Map<string, { reason: string; sessionId?: string; dataId?: string }>();
   #refusedCohorts = 0;
   /** The members of earlier attempts whose secure sums may be known. A sum over any of them could give one away. */
   readonly #summed: Set<string>;
@@ -68,23 +73,27 @@ export class RoundScheduler {
 
   /** Resolves when a cohort can be drawn, with all who are here enrolled. */
   async waitForOpening(): Promise<void> {
-    const { roster, schedule } = this.run;
+    const { roster } = this.run;
     await waitForClients(this.run, {
       round: this.round,
       minimum: this.#minimum,
       listCandidates: () => this.#listCandidates(),
       // After a restart of the server, every job waits for its members to find it again.
       deservesGrace: (client) => this.drawn.size === 0 && (this.#wantsEveryone || !roster.hasLeft(client)),
-      qualification: this.#describeQualification(schedule.newDataOnly),
+      describeExclusions: () => this.#describeExclusions(),
     });
     roster.enrol();
   }
 
   /** Whether enough other clients are here for a new attempt, if the task gives up on those that are `pending`. */
-  canRedraw({ cohort, journal }: Pick<RoundAttempt, 'cohort' | 'journal'>, pending: ReadonlySet<string>): boolean {
-    const unusable = journal.hasSums ? new Set(cohort) : pending;
-    const others = this.#listCandidates().filter((client) => !unusable.has(client) && !pending.has(client));
-    return others.length >= this.#minimum;
+  canRedraw(attempt: StoredAttempt, pending: ReadonlySet<string>): boolean {
+    return this.#countMissingForRedraw(attempt, pending) <= 0;
+  }
+
+  #countMissingForRedraw({ cohort, journal }: StoredAttempt, pending: ReadonlySet<string>): number {
+    const summed = new Set(journal.hasSums ? cohort : []);
+    const others = this.#listCandidates().filter((client) => !summed.has(client) && !pending.has(client));
+    return this.#minimum - others.length;
   }
 
   /** Notes who held the attempt up. Throws the error if the round must fail instead. */
@@ -95,8 +104,8 @@ export class RoundScheduler {
     if (journal.hasSums) for (const client of cohort) this.#summed.add(client);
 
     // A revoked site is missing, not at fault: it may be invited again.
-    const refused = [...refusals.keys()].filter((client) => !roster.evicted.has(client));
-    for (const client of refused) this.#refused.add(client);
+    const refused = [...refusals].filter(([client]) => !roster.evicted.has(client));
+    for (const [client, reason] of refused) this.#refused.set(client, { reason, ...this.#identify(client) });
     if (overdue.length === 0 && refused.length > 0 && !this.#mayRedrawAfterRefusals()) throw error;
 
     for (const client of overdue) this.#overdue.add(client);
@@ -110,16 +119,31 @@ export class RoundScheduler {
     emit({ event: 'warning', round: this.round, message });
   }
 
-  /** A simulation does not redraw for refusals, since the order in which they came would decide its result. */
+  /**
+   * An endless run can wait for new clients. A simulation does not redraw for refusals, since the order in which they
+   * came would decide its result.
+   */
   #mayRedrawAfterRefusals(): boolean {
-    const { roster, settings } = this.run;
+    const { job, roster, settings } = this.run;
     const usable = [...new Set([...roster.members.keys(), ...roster.present])].filter((id) => this.#isUsable(id));
     this.#refusedCohorts++;
-    return !settings.simulation && this.#refusedCohorts < MAX_REFUSED_COHORTS && usable.length >= this.#minimum;
+    if (settings.simulation || this.#refusedCohorts >= MAX_REFUSED_COHORTS) return false;
+    return isEndless(job.rounds) || usable.length >= this.#minimum;
   }
 
   #isUsable(client: string): boolean {
-    return !this.#refused.has(client) && !this.#summed.has(client);
+    return !this.#isStillRefused(client) && !this.#summed.has(client);
+  }
+
+  #identify(client: string) {
+    return { sessionId: this.run.roster.getSession(client)?.id, dataId: this.run.reports.getDeclaredData(client)?.id };
+  }
+
+  #isStillRefused(client: string): boolean {
+    const refusal = this.#refused.get(client);
+    if (!refusal) return false;
+    const { sessionId = refusal.sessionId, dataId } = this.#identify(client);
+    return sessionId === refusal.sessionId && dataId === refusal.dataId;
   }
 
   #listCandidates(): readonly string[] {
@@ -129,10 +153,18 @@ export class RoundScheduler {
     );
   }
 
-  #describeQualification(newDataOnly = false): string {
-    if (this.#summed.size > 0) return ' that were not in its earlier secure sum';
-    if (this.#refused.size > 0) return ' whose replies were not refused';
-    return newDataOnly ? ' with new data' : '';
+  /** A sentence for each reason why clients that are here cannot be drawn. */
+  #describeExclusions(): string[] {
+    const { job, roster, reports, schedule } = this.run;
+    const summed = roster.present.filter((client) => this.#summed.has(client));
+    const refused = roster.present.filter((client) => this.#isStillRefused(client));
+    const stale = schedule.newDataOnly ? roster.present.filter((client) => !reports.hasNewData(client)) : [];
+    const reason = refused.length > 0 ? explainDivergence(job, `${this.#refused.get(refused[0])?.reason}.`) : '';
+    return [
+      summed.length > 0 && `In its earlier secure sum: ${formatNameList(summed)}.`,
+      refused.length > 0 && `Refused until they join again: ${formatNameList(refused)}, since ${reason}`,
+      stale.length > 0 && `With no new data: ${formatNameList(stale)}.`,
+    ].filter((sentence) => sentence !== false);
   }
 
   /** Leaves out the clients that have missed a deadline, as far as enough remain. */
@@ -176,7 +208,7 @@ export class RoundScheduler {
     };
   }
 
-  createWaitRules(attempt: Pick<RoundAttempt, 'cohort' | 'journal'>): RoundAttempt['waitRules'] {
+  createWaitRules(attempt: StoredAttempt): RoundAttempt['waitRules'] {
     const deadlineMs = this.#deadlineMs;
     const isFinal = () => isCohortFinal(this.instance?.accountant, attempt.journal);
     const training = {
@@ -186,10 +218,12 @@ export class RoundScheduler {
         this.run.failIfTooManyDeclined(this.#minimum);
         return false;
       },
-      describeShortfall: () => {
+      describeShortfall: (pending: ReadonlySet<string>) => {
         if (isFinal()) return 'its sum is only noise, since a private round is not drawn again';
-        const others = attempt.journal.hasSums ? 'clients that were not in its secure sum' : 'other clients';
-        return `it goes on when they answer, or is drawn again when ${this.#minimum} ${others} are here`;
+        const needed = this.#countMissingForRedraw(attempt, pending);
+        if (needed <= 0) return 'it is drawn again';
+        const outsiders = attempt.journal.hasSums ? ' from outside its secure sum' : '';
+        return `it goes on when they answer, or is drawn again with ${pluralize(needed, 'more client')}${outsiders}`;
       },
     };
     const evaluation = {

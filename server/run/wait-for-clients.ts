@@ -1,5 +1,5 @@
 import { resolveCohortRules } from '../../federation/job.js';
-import { formatDuration } from '../../shared/format.js';
+import { formatDuration, formatNameList, pluralize } from '../../shared/format.js';
 import { DEFAULT_DEADLINE_SECONDS, type Run } from './run.js';
 import type { RoundWait } from './wait-status.js';
 
@@ -15,14 +15,17 @@ export interface OpeningRule {
   listCandidates(): readonly string[];
   /** Whether an absent member gets the grace period to come back in. */
   deservesGrace(client: string): boolean;
-  /** Says which clients count, if not all do. */
-  readonly qualification?: string;
+  /** A sentence for each reason why clients that are here are not candidates. */
+  describeExclusions(): readonly string[];
 }
 
 /** `total` is how many clients the round cannot do without. */
 type Shortage = Pick<RoundWait, 'needed' | 'next'> & { readonly total: number; listMissing(): readonly string[] };
 
-function findShortage(run: Run, { minimum, listCandidates, deservesGrace, qualification = '' }: OpeningRule): Shortage {
+function findShortage(
+  run: Run,
+  { minimum, listCandidates, deservesGrace, describeExclusions }: OpeningRule,
+): Shortage | undefined {
   const { roster, graceMs } = run;
   const { count } = resolveCohortRules(run.job);
   const belowCount = count - roster.presentCount;
@@ -31,14 +34,16 @@ function findShortage(run: Run, { minimum, listCandidates, deservesGrace, qualif
     return { needed: belowCount, total: count, listMissing: listAbsent, next: `It opens when ${count} are here.` };
 
   const belowMinimum = minimum - listCandidates().length;
-  if (belowMinimum > 0 || belowCount <= 0) {
-    const next = `It opens when ${minimum}${qualification} are here.`;
+  if (belowMinimum > 0) {
+    const next = [`It opens when ${minimum} can be drawn.`, ...describeExclusions()].join(' ');
     return { needed: belowMinimum, total: minimum, listMissing: listAbsent, next };
   }
+  if (belowCount <= 0) return undefined;
 
   const isAwaited = (client: string) =>
     (roster.getAbsenceMs(client) ?? Infinity) < graceMs && !roster.evicted.has(client) && deservesGrace(client);
   const awaited = [...roster.members.keys()].filter(isAwaited);
+  if (awaited.length === 0) return undefined;
   const next = `It opens without them once they have been away for ${formatDuration(graceMs / 1000)}.`;
   return { needed: Math.min(belowCount, awaited.length), total: minimum, listMissing: () => awaited, next };
 }
@@ -53,8 +58,9 @@ export async function waitForClients(run: Run, rule: OpeningRule): Promise<void>
   let lastReport = { needed: 0, atMs: -Infinity };
   while (true) {
     signal.throwIfAborted();
-    const { needed, total, listMissing, next } = findShortage(run, rule);
-    if (needed <= 0) return;
+    const shortage = findShortage(run, rule);
+    if (!shortage) return;
+    const { needed, total, listMissing, next } = shortage;
     run.failIfTooManyDeclined(total);
     const describe = () => ({ round: rule.round, needed, missing: listMissing(), next });
     const areWorkersStarting = simulation && clock.nowMs() - run.openedAtMs < graceMs;
@@ -72,10 +78,15 @@ export async function waitForInterval(run: Run, round: number): Promise<void> {
   const { roster, clock, signal, waitStatus } = run;
   const { intervalSeconds = 0 } = run.schedule;
   const opensAtMs = (run.lastOpenedAtMs ?? -Infinity) + 1000 * intervalSeconds;
-  const next = `Rounds are at least ${formatDuration(intervalSeconds)} apart, and it opens after that.`;
+  const describe = () => {
+    // In whole minutes, so that the status does not change at every look.
+    const minutes = pluralize(Math.ceil((opensAtMs - clock.nowMs()) / 60_000), 'minute');
+    const next = `Rounds are at least ${formatDuration(intervalSeconds)} apart, so it opens within ${minutes}.`;
+    return { round, needed: 0, missing: [], next };
+  };
   while (!signal.aborted && clock.nowMs() < opensAtMs) {
     const change = roster.waitForChange(signal, opensAtMs - clock.nowMs());
-    await waitStatus.during(change, () => ({ round, needed: 0, missing: [], next }));
+    await waitStatus.during(change, describe);
   }
 }
 
@@ -90,10 +101,15 @@ export async function drainClients(run: Run, signal: AbortSignal): Promise<void>
   const lingerMs = queue ? 0 : 1000 * (run.schedule.lingerSeconds ?? 0);
   const absentWaitMs = simulation || run.end?.failure ? 0 : Math.max(graceMs, lingerMs);
   const startMs = clock.nowMs();
+  const listUntold = () => roster.absent.filter((client) => !run.wasToldOfEnd(client));
+  if (absentWaitMs > graceMs && listUntold().length > 0)
+    run.warn(
+      `The server stays for up to ${formatDuration(absentWaitMs / 1000)}, until these have the model: ${formatNameList(listUntold())}.`,
+    );
   const shouldWait = () => {
     const elapsedMs = clock.nowMs() - startMs;
     if (roster.presentCount > 0) return elapsedMs < absentWaitMs + DEFAULT_DEADLINE_SECONDS * 1000;
-    return elapsedMs < absentWaitMs && roster.absent.some((client) => !run.wasToldOfEnd(client));
+    return elapsedMs < absentWaitMs && listUntold().length > 0;
   };
   while (!signal.aborted && shouldWait()) await roster.waitForChange(signal);
 }

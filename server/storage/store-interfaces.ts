@@ -167,7 +167,7 @@ export interface JobRecord {
   /** Its last committed round when it ended. */
   readonly last?: Pick<RoundSummary, 'round' | 'metrics'>;
   readonly note?: string;
-  /** Set once it has finished. */
+  /** Set once it has ended, if it has a committed round. */
   readonly runId?: string;
 }
 

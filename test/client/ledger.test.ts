@@ -3,8 +3,10 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { folderStorage } from '../../client/node/state-folder.js';
 import { policySchema, SitePolicy } from '../../client/policy/policy.js';
+import { recordPosition } from '../../client/policy/privacy-ledger.js';
 import { openSpendingStore } from '../../client/state/storage.js';
 import { computeEpsilon } from '../../federation/privacy/epsilon.js';
+import { range } from '../../shared/math.js';
 import { gate, serve } from '../support/federation.js';
 import { fruitCsv, scratch } from '../support/files.js';
 
@@ -124,4 +126,16 @@ test('a ledger in which a digit has changed is refused', async () => {
   await site.ledger.write({ run: { epsilon: 7, delta: 1e-5 } });
   writeFileSync(site.path, readFileSync(site.path, 'utf8').replace('"epsilon":7', '"epsilon":3'));
   await expect(site.ledger.read()).rejects.toThrow('privacy-spent.json is damaged');
+});
+
+test('a restore of a sampled run costs the rounds from the backup to the last that the budget allows', async () => {
+  const dp = { epsilon: 4, noiseMultiplier: 2 };
+  const { run } = await serve({ ...job, rounds: 'forever', clients: { count: 4, perRound: 2 }, privacy: { dp } });
+  const { instance } = run.inputs.buildMethod(run.schema);
+  const sampledEpsilon = (count) => computeEpsilon([{ q: 0.5, noiseMultiplier: 2, count }], 1e-5);
+  const lastRound = range(100).findLast((count) => sampledEpsilon(count) <= dp.epsilon);
+  const atEnd = recordPosition(undefined, instance, { round: lastRound, startIds: [] });
+  expect(atEnd).toMatchObject({ epsilon: 4, delta: 1e-5 });
+  const restored = recordPosition(atEnd, instance, { round: lastRound - 1, startIds: [] });
+  expect(restored).toMatchObject({ epsilon: 4 + sampledEpsilon(1), delta: 2e-5 });
 });

@@ -48,7 +48,9 @@ test('with newDataOnly, a round draws only the clients whose data has changed si
     const description = computeStatistics(data, server.run.job.data);
     server.client(id, { prepare: async () => ({ participants: [participant], description }) });
   }
-  expect((await server.sees({ event: 'waiting', round: 2 })).next).toBe('It opens when 1 with new data are here.');
+  expect((await server.sees({ event: 'waiting', round: 2 })).next).toBe(
+    'It opens when 1 can be drawn. With no new data: a, b.',
+  );
   versions.b++;
   await server.sees({ event: 'waiting', round: 3 });
   expect(server.matching({ event: 'round' }).map(({ clients }) => clients)).toEqual([2, 1]);

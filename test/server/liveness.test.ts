@@ -39,7 +39,7 @@ test('past its deadline and below quorum, a round is drawn again from those who 
   expect(server.run.waitNote).toMatch(/1 more client\. Missing: b\. At its deadline of 2\.0 s/);
 
   server.clock.advance(2000);
-  expect(await server.untilStatus(/deadline has passed/)).toContain('drawn again when 2 other clients are here');
+  expect(await server.untilStatus(/deadline has passed/)).toContain('drawn again with 1 more client.');
   server.client('c');
   expect(await totalOf(server)).toBe(101);
   expect(await keptBy(a)).toEqual({ rounds: [1] });
@@ -70,6 +70,16 @@ test('a round whose replies are refused is drawn again, and fails if that keeps 
   for (const id of 'abcdefgh') hopeless.client(id, { wrap: failing });
   await expect(hopeless.finished).rejects.toThrow('the quorum of 1 cannot be met');
   expect(hopeless.matching({ event: 'refused' })).toHaveLength(4);
+});
+
+test('an endless run waits for a refused site, says why, and takes it again once it has rejoined', async () => {
+  const server = await serveOnClock({ rounds: 'forever', clients: { count: 2 } });
+  server.client('a');
+  const broken = server.client('b', { wrap: failing });
+  expect(await server.untilStatus(/Refused/)).toContain('Refused until they join again: b, since it is gone.');
+  await server.leave(broken, 'b');
+  server.client('b');
+  expect(await server.sees({ event: 'round' })).toMatchObject({ round: 1, clients: 2 });
 });
 
 /** Three sites, of which c leaves while round 1 waits for a. */
@@ -109,7 +119,7 @@ test('a secure round waits for a third site, and the two that are here stay', as
   await server.leave(c, 'c');
   server.clock.advance(1000);
   expect(await server.untilStatus(/Missing/)).toBe(
-    'Round 2 is waiting for 1 more client. Missing: c. It opens when 3 are here.',
+    'Round 2 is waiting for 1 more client. Missing: c. It opens when 3 can be drawn.',
   );
   server.client('c');
   expect(await totalOf(server)).toBe(222);
@@ -122,7 +132,7 @@ test('once a secure sum has begun to open, its round is drawn again only from si
   await server.sees({ event: 'said', stage: 'unmask' }, 2);
   for (const id of 'de') await server.client(id).sees({ event: 'connected' });
   server.clock.advance(1000);
-  expect(await server.untilStatus(/deadline has passed/)).toContain('3 clients that were not in its secure sum');
+  expect(await server.untilStatus(/deadline has passed/)).toContain('1 more client from outside its secure sum');
   server.client('f');
   expect(await totalOf(server)).toBe(111_000);
 });

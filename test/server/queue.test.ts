@@ -97,3 +97,13 @@ test('a server with one job lingers until a site that was away has its model', a
   expect(readFileSync(modelPath)).toEqual(readFileSync((await server.finished).modelPath));
   await drained;
 });
+
+test('the members of an endless job get its last model when it is cancelled', async () => {
+  const queue = await startQueue();
+  const site = startFileSite(queue.address, 'north');
+  await queue.submit('job', { rounds: 'forever', clients: { count: 1 }, schedule: { intervalSeconds: 3600 } });
+  await queue.sees({ event: 'round' });
+  await callAdmin(queue.out, 'CancelJob', {});
+  const { modelPath } = await site.sees({ event: 'missed-end' });
+  expect(readFileSync(modelPath)).toEqual(readFileSync(join(queue.out, 'jobs', 'job', 'model.safetensors')));
+});

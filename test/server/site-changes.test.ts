@@ -139,5 +139,19 @@ test.each([
   const train = { optimizer: { name: 'sgd', lr: 1e4 }, batchSize: 16 };
   const server = await serveInMemory({ rounds: 10, model: 'mlp', clients: { count: 3 }, train, ...keys });
   for (const id of 'abc') server.client(id);
-  await expect(server.finished).rejects.toThrow('Training has diverged: lower train.optimizer.lr, which is 10000.');
+  await expect(server.finished).rejects.toThrow(/Training has diverged: .* train.optimizer.lr, which is 10000/);
+});
+
+test('so does a secure run whose loss explodes and never overflows', async () => {
+  const train = { optimizer: { name: 'sgd', lr: 1e5 }, batchSize: 4 };
+  const server = await serveInMemory({
+    ...job,
+    rounds: 3,
+    clients: { count: 3 },
+    train,
+    privacy: { secureAggregation: true },
+  });
+  for (const id of 'abc') server.client(id);
+  await server.finished;
+  expect(warningsOf(server).filter((message) => message.includes('Training has probably diverged'))).toHaveLength(1);
 });
