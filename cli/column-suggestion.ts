@@ -4,7 +4,6 @@ import { type DataSchema, featuresInFileOrder } from '../datasets/schema.js';
 import { quoteNames } from '../datasets/tables/contract-check.js';
 import { findIdentifierKind, isNamedLikeEntity, isRunningNumber } from '../datasets/tables/identifiers.js';
 import type { TableColumn, TableRows } from '../datasets/tables/table-types.js';
-import { pluralize } from '../shared/format.js';
 
 // What `covey init` decides about a table's columns. Each decision comes with a note, for a person to review.
 
@@ -77,10 +76,7 @@ export function suggestReadingKeys(rows: TableRows, options: ReadOptions) {
 export function declareFeatures(rows: TableRows, schema: DataSchema, options: ReadOptions) {
   const features = featuresInFileOrder(schema).map(({ name, type }): FeatureDeclaration => ({ name, type }));
   const notes = explainUnusedColumns(schema).map(({ name, cause }) => `"${name}" is left out, since ${cause}.`);
-  const dates = schema.leftOut?.filter(({ reason }) => reason === 'date') ?? [];
-  if (dates.length > 0)
-    notes.push(
-      `To train on ${pluralize(dates.length, 'column')} of dates, move each from ignore to features, with the type date.`,
-    );
+  if (schema.leftOut?.some(({ reason }) => reason === 'date'))
+    notes.push('To train on dates, move their column from ignore to features, with the type date.');
   return { features, notes: [...notes, ...listOutlierWarnings(rows, options)] };
 }

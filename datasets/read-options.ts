@@ -117,7 +117,7 @@ export function createReadOptions(overrides: Partial<ReadOptions> = {}): ReadOpt
 }
 
 /** Returns a function that gives the type that the job declares for a column, if it declares one. */
-export function createTypeLookup({ types, features = [] }: Pick<ReadOptions, 'types' | 'features'>) {
+export function createTypeLookup({ types = {}, features = [] }: Partial<Pick<ReadOptions, 'types' | 'features'>>) {
   const entries = [...features.map(({ name, type }) => [name, type] as const), ...Object.entries(types)];
   const byName = new Map(entries.map(([name, type]) => [normalizeColumnName(name), type]));
   return (name: string): ColumnType | undefined => byName.get(normalizeColumnName(name));

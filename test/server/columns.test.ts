@@ -200,7 +200,7 @@ test('an extra last column does not become the label', async () => {
 
 test('the server holds a client that reads no job keys to the declared columns and labels', async () => {
   const server = await serve({ clients: { count: 2 }, data: declared });
-  const description = computeStatistics({ train: tableOf('grams,fruit\nheavy,kiwi\n') }, { task: 'auto', types: {} });
+  const description = computeStatistics({ train: tableOf('grams,fruit\nheavy,kiwi\n') }, { task: 'auto' });
   await expect(server.puppet('a', { descriptionJson: JSON.stringify(description) }).welcomed).rejects.toThrow(
     `it lacks the column "acid"; it has another type than the job's in the column "grams"; data.labels lacks its "kiwi"`,
   );

@@ -104,13 +104,13 @@ test.each([
   await expect((await serve({})).puppet('a', request).welcomed).rejects.toThrow(answer);
 });
 
-test('a site whose columns differ is turned away, and the run is none the worse', async () => {
+test('a site that shares no column is turned away, and the run is none the worse', async () => {
   const server = await serve({ rounds: 1, clients: { count: 2 } });
   await server.client('a').sees({ event: 'connected' });
-  const train = tableOf(fruitCsv(20, 1, { columns: ['grams', 'noise', 'fruit'] }));
+  const train = tableOf(fruitCsv(20, 1, { columns: ['farm', 'fruit'] }));
   await expect(server.client('b', { data: { train } }).done).rejects.toMatchObject({
     code: 'input',
-    message: expect.stringContaining('no column "acid"'),
+    message: expect.stringContaining('it lacks the columns "grams", "acid", "noise"'),
   });
   server.client('b');
   expect((await server.finished).last.clients).toBe(2);
