@@ -89,12 +89,22 @@ function suggestTrainingSettings({ kind, shape, columns }: DataSchema, rows: num
     };
   }
   const hasTextColumn = columns?.some(({ type }) => type === 'text');
+  // A model soon overfits a small table, and a network does so sooner than a linear model.
+  const isSmall = rows < 1000;
+  const optimizer = { name: 'sgd', lr: 1, momentum: 0 };
+  if (hasTextColumn) {
+    return {
+      rounds: isSmall ? 30 : 100,
+      method: { name: 'fedadam', lr: 0.02 },
+      model: 'linear',
+      train: { steps: 1, batchSize: 128, optimizer },
+    };
+  }
   return {
-    // A model soon overfits a small table.
-    rounds: rows < 1000 ? 30 : 100,
-    method: { name: 'fedadam', lr: hasTextColumn ? 0.02 : 0.01 },
-    model: hasTextColumn ? 'linear' : { name: 'mlp', hidden: [128] },
-    train: { steps: 1, batchSize: hasTextColumn ? 128 : 1024, optimizer: { name: 'sgd', lr: 1, momentum: 0 } },
+    rounds: isSmall ? 60 : 100,
+    method: { name: 'fedadam', lr: isSmall ? 0.003 : 0.01 },
+    model: { name: 'mlp', hidden: [128] },
+    train: { steps: 1, batchSize: 1024, optimizer },
   };
 }
 

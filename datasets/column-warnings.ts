@@ -57,15 +57,22 @@ export function listTaskWarnings(
 
 /** Outliers are worth a warning if they shrink the other values' scale by this factor. */
 const MIN_SCALE_LOSS = 10;
+const SAMPLE_ROWS = 500;
 
 export function listOutlierWarnings({ columns, origins }: TableRows, options: ReadOptions): string[] {
   if (options.scale === false) return [];
   const typeOf = createTypeLookup(options);
+  const stride = Math.ceil(origins.length / SAMPLE_ROWS);
+  const sample = origins.filter((_, row) => row % stride === 0);
   return columns.flatMap((column) => {
     const type = typeOf(column.name);
-    if (!column.numeric || (type ? type !== 'number' : findIdentifierKind(column))) return [];
+    if (!column.numeric || type === 'date') return [];
+    const plainDeviation = computeMoments(origins, column.numberAt).deviation;
+    // Finding outliers takes a sort, so a sample first rules out the columns that are far from having any.
+    if (plainDeviation <= 2 * computeRobustMoments(sample, column.numberAt).deviation) return [];
     const { outliers, deviation } = computeRobustMoments(origins, column.numberAt);
-    if (outliers === 0 || computeMoments(origins, column.numberAt).deviation < MIN_SCALE_LOSS * deviation) return [];
+    if (outliers === 0 || plainDeviation < MIN_SCALE_LOSS * deviation) return [];
+    if (!type && findIdentifierKind(column)) return [];
     const finding = `The column "${column.name}" has ${pluralize(outliers, 'value')} far from all its others`;
     return options.scale === 'robust'
       ? `${finding}, which robust scaling clips. If such a value marks a gap, add it to data.missingValues.`

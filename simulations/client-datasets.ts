@@ -111,14 +111,14 @@ export async function loadPopulation(
     : partitionClients(job, whole.train, sharedDataIds);
   const testByClient = new Map<string, AnyRows | undefined>();
   let { digest } = loaded;
-  const warnings = listWarnings(job, loaded);
+  const sources = [loaded];
   for (const { name, data } of groupsWithData) {
     const groupData = await loadSource(job, plugins, data, `data of ${name}`);
     const ids = idsInGroups((group) => group === name);
     for (const [id, rows] of partitionClients(job, groupData.train, ids)) trainByClient.set(id, rows);
     for (const id of ids) testByClient.set(id, groupData.test);
     digest += groupData.digest;
-    warnings.push(...listWarnings(job, groupData));
+    sources.push(groupData);
   }
 
   const withTest = (id: string, train: AnyRows) =>
@@ -131,7 +131,10 @@ export async function loadPopulation(
     groups: new Map(clientSlots.map(({ id, group }) => [id, group])),
     clients: new Map([...trainByClient].map(([id, train]) => [id, withTest(id, train)])),
     digest,
-    warnings,
+    // Finding them takes a pass over the data, which a worker has no need of.
+    get warnings() {
+      return sources.flatMap((data) => listWarnings(job, data));
+    },
   };
 }
 

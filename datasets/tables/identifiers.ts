@@ -74,10 +74,15 @@ export const isRunningNumber = ({ size, numberAt }: TableColumn) =>
   size >= MIN_ROWS_OF_RUNNING_NUMBER && range(size).every((row) => numberAt(row) === numberAt(0) + row);
 
 /** The distinct values among cells from all over the column. Gaps do not count, so that a sparse column is judged too. */
-function sampleValues({ size, textAt, numberAt, numeric }: TableColumn): string[] {
-  const rows = range(size).filter((row) => (numeric ? !Number.isNaN(numberAt(row)) : textAt(row) !== undefined));
-  const count = Math.min(rows.length, SAMPLE_CELLS);
-  return [...new Set(range(count).map((i) => textAt(rows[Math.floor((i * rows.length) / count)]) as string))];
+function sampleValues({ size, textAt }: TableColumn): string[] {
+  const values = new Set<string>();
+  const stride = Math.ceil(size / SAMPLE_CELLS);
+  for (let row = 0; row < size; ) {
+    const text = textAt(row);
+    if (text !== undefined) values.add(text);
+    row += text === undefined ? 1 : stride;
+  }
+  return [...values];
 }
 
 /** From 2001 to 2038, in seconds or milliseconds. */

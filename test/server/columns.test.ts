@@ -12,6 +12,7 @@ import { computeStatistics } from '../../datasets/statistics.js';
 import { parseInvitation } from '../../federation/invitation.js';
 import { getReadOptions } from '../../federation/job.js';
 import { resolveJob } from '../../jobs/resolve.js';
+import { readRunInputs } from '../../server/run/inputs.js';
 import { range } from '../../shared/math.js';
 import { loadPopulation } from '../../simulations/client-datasets.js';
 import { engineOf } from '../support/engines.js';
@@ -130,6 +131,16 @@ describe('an entity stays on one side of the hold-out', () => {
     expect(listShared(whole)).toEqual([]);
     expect([...clients.keys()].slice(0, 2)).toEqual(['client-01', 'client-02']);
   });
+});
+
+test('a stored simulation keeps its schema, though its data now gives another', async () => {
+  const resolved = await resolveJob({ model: 'linear' });
+  const pooled = computeStatistics({ train: await read(csvOf(visits(0, 4))) }, resolved.job.data);
+  const inputs = await readRunInputs(resolved, { clients: new Set(), pooled, dataDigest: '' }, {});
+  const columns = [{ name: 'mrn', type: 'category', values: ['MRN7000', 'MRN7013'] }];
+  const stored = { kind: 'table', shape: [3], classes: ['0', '1'], columns };
+  expect(inputs.schema.shape).toEqual([2]);
+  expect(inputs.buildMethod(stored).instance.schema).toEqual(stored);
 });
 
 const csvWith = (name, ...columns) => ({ csv: fruitCsv(40, name, { columns }) });
