@@ -2,7 +2,6 @@ from typing import Any
 
 import numpy as np
 import pytest
-
 from covey_client import CoveyError, Score, Task, Trained
 from covey_client.tasks import answer
 

@@ -142,6 +142,7 @@ export const CASES = [
     model: { name: 'mlp', hidden: [8], batchNorm: true },
     evaluate: { on: 'own' },
   }),
+  defineCase('fedavg', 'scored-by-clients', { ...classifierJob, evaluate: { on: 'own' } }),
   defineCase('fedavg', 'secure-aggregation', {
     ...classifierJob,
     clients: allOf(4),

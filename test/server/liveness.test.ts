@@ -169,8 +169,8 @@ test('a buffered run does not wait for the scores of a contributor that has left
   const job = { rounds: 5, method: { name: 'fedbuff', buffer: 2 }, model: 'linear', clients: { count: 4 } };
   const server = await serveOnClock(job, { method: undefined });
   const leaveAtEvaluation = ({ task }) => {
-    if (task === 'evaluate') d.kill();
-    return task === 'evaluate';
+    if (task === 'evaluate-pooled') d.kill();
+    return task === 'evaluate-pooled';
   };
   const d = server.client('d', { wrap: missing(leaveAtEvaluation) });
   // The others hold back until d has replied, so that it is among the first round's contributors.
@@ -189,7 +189,7 @@ test('a round that nobody can score is committed without scores', async () => {
     { method: undefined },
   );
   const asked = gate();
-  server.client('a', { wrap: missing(({ task }) => task === 'evaluate' && !asked.open()) });
+  server.client('a', { wrap: missing(({ task }) => task === 'evaluate-pooled' && !asked.open()) });
   await asked.opened;
   server.clock.advance(1000);
   expect(Object.keys((await server.finished).last.metrics)).toEqual(['trainLoss']);
