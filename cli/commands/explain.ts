@@ -92,7 +92,7 @@ function describeRun(job: Job, simulated: boolean): string {
 /** Reads a site's table or images as its client would. Nothing for other kinds of model, whose sites describe no data. */
 async function explainSiteData(resolved: ResolvedJob, path: string, policy: SitePolicy | undefined) {
   const { job } = resolved;
-  if (!getJobAdapter(job).readsAsTable) return undefined;
+  if (!getJobAdapter(job).computeStatistics) return undefined;
   const data = (await loadLocalData(resolved, { path })) as Dataset;
   policy?.checkRows(data.train);
   const columns = listColumnDisclosures(data, getReadOptions(job), sharesDataStatistics(job));

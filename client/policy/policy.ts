@@ -101,7 +101,7 @@ export class SitePolicy {
   checkColumns(job: Job): void {
     const { columns } = this.rules;
     if (!columns) return;
-    if (!getJobAdapter(job).readsAsTable) throw new JobDeclinedError(ONLY_TABLES);
+    if (!getJobAdapter(job).computeStatistics) throw new JobDeclinedError(ONLY_TABLES);
     const { features, types, label = features && 'label' } = getReadOptions(job);
     const needed = [...(features ? listRequiredColumns(features) : Object.keys(types)), ...(label ? [label] : [])];
     const forbidden = findAbsentNames(needed, columns);

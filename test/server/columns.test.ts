@@ -135,7 +135,7 @@ describe('an entity stays on one side of the hold-out', () => {
 
 test('a stored simulation keeps its schema, though its data now gives another', async () => {
   const resolved = await resolveJob({ model: 'linear' });
-  const pooled = computeStatistics({ train: await read(csvOf(visits(0, 4))) }, resolved.job.data);
+  const pooled = computeStatistics({ train: await read(csvOf(visits(0, 10))) }, resolved.job.data);
   const inputs = await readRunInputs(resolved, { clients: new Set(), pooled, dataDigest: '' }, {});
   const columns = [{ name: 'mrn', type: 'category', values: ['MRN7000', 'MRN7013'] }];
   const stored = { kind: 'table', shape: [3], classes: ['0', '1'], columns };
