@@ -15,6 +15,7 @@ import { resolveJob } from '../../jobs/resolve.js';
 import { readRunInputs } from '../../server/run/inputs.js';
 import { range } from '../../shared/math.js';
 import { loadPopulation } from '../../simulations/client-datasets.js';
+import { runInMemory } from '../../testing/index.js';
 import { engineOf } from '../support/engines.js';
 import { serve, tableOf } from '../support/federation.js';
 import { startFileSite } from '../support/file-site.js';
@@ -131,6 +132,16 @@ describe('an entity stays on one side of the hold-out', () => {
     expect(listShared(whole)).toEqual([]);
     expect([...clients.keys()].slice(0, 2)).toEqual(['client-01', 'client-02']);
   });
+});
+
+test('a model that memorises patients scores by chance once the job names the entity', async () => {
+  const measureAuc = async (entity) => {
+    const data = { label: 'sepsis', entity, types: { patient: 'text' }, textBuckets: 1024, testFraction: 0.4 };
+    const job = { rounds: 1, model: 'linear', data, train: { epochs: 5, batchSize: 32, optimizer: { lr: 0.3 } } };
+    return (await runInMemory(job, { clients: { hospital: visits(0, 100) } })).metrics.auc;
+  };
+  expect(await measureAuc(undefined)).toBeGreaterThan(0.95);
+  expect(Math.abs((await measureAuc('mrn')) - 0.5)).toBeLessThan(0.2);
 });
 
 test('a stored simulation keeps its schema, though its data now gives another', async () => {
