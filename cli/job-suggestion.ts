@@ -13,6 +13,7 @@ import { CoveyError, inputError } from '../shared/errors.js';
 import { isRecord } from '../shared/objects.js';
 import type { YamlMapping } from '../shared/yaml.js';
 import { declareFeatures, suggestReadingKeys } from './column-suggestion.js';
+import { suggestImageKeys } from './image-job-suggestion.js';
 
 const FALLBACK_IMAGE_SHAPE: ReadOptions['image'] = [3, 64, 64];
 
@@ -20,7 +21,10 @@ type Source = string | NamedBytes;
 
 async function loadSampleData(source: Source, options: ReadOptions): Promise<{ data: Dataset; options: ReadOptions }> {
   try {
-    return { data: await loadPathOrRecords(source, { ...options, allowsMixedColumns: true }), options };
+    return {
+      data: await loadPathOrRecords(source, { ...options, allowsMixedColumns: true, prefersImages: true }),
+      options,
+    };
   } catch (error) {
     if (!(error instanceof MixedImageSizesError)) throw error;
     return loadSampleData(source, { ...options, image: FALLBACK_IMAGE_SHAPE });
@@ -128,6 +132,7 @@ async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion>
   const arrayTypes = { ...options.types, ...Object.fromEntries(textColumns) };
   const hasNewMarkers = options.missingValues.length > job.data.missingValues.length;
   const byUser = table?.array && table.header.includes(LEAF_USER);
+  const images = suggestImageKeys(data, options);
   const rows = train.labels.length;
   const keys = {
     data: {
@@ -143,12 +148,18 @@ async function buildSuggestion(job: Job, source: Source): Promise<JobSuggestion>
       missing: table && options.missing,
       missingValues: hasNewMarkers ? options.missingValues : undefined,
       image: options.image,
+      ...images.keys,
       partition: byUser ? { name: 'column', column: LEAF_USER } : { name: 'dirichlet', alpha: 0.5 },
     },
     clients: byUser ? undefined : { count: suggestClientCount(train) },
     ...suggestTrainingSettings(schema, rows),
   };
-  return { keys, schema, rows, notes: [...labelNotes, ...readingNotes, ...(columns?.notes ?? [])] };
+  return {
+    keys,
+    schema,
+    rows,
+    notes: [...labelNotes, ...readingNotes, ...(columns?.notes ?? []), ...images.notes, ...(train.warnings ?? [])],
+  };
 }
 
 /** Reads a path or a data source's records as `job` says, and suggests the keys of a job that suits it. */
@@ -173,6 +184,8 @@ const COMMENTS: Readonly<Record<string, string>> = {
   'data.types': 'Any column can be declared a number, a category or text.',
   'data.missing': 'A gap is filled with the mean and flagged. To leave its row out, say drop; for an error, refuse.',
   'data.image': 'Channels, height and width that every image is brought to.',
+  'data.imageBits': 'The bits in use in a pixel, by which every site scales its images.',
+  public: 'The catalogue: all the items that can be recommended.',
   'data.partition': 'How a simulation deals the rows to its clients. Also: iid, shards.',
   'clients.count': 'A server waits for this many sites.',
   method: 'See the others with: covey methods',

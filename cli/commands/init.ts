@@ -12,6 +12,7 @@ import { describeFileError, writeAtomically } from '../../shared/node/files.js';
 import { toPrintableLine } from '../../shared/printable.js';
 import { formatCommentedJob, suggestJob } from '../job-suggestion.js';
 import type { Output } from '../output.js';
+import { suggestRankingJob } from '../ranking-job-suggestion.js';
 
 interface InitFlags {
   out: string;
@@ -34,11 +35,15 @@ export async function run(output: Output, data: string, flags: InitFlags) {
     throw locate(error);
   });
   const source = (await readSourceUrl(data, await loadPlugins(plugin))) ?? data;
-  const { keys, schema, rows, notes } = await suggestJob(job, source);
+  const ranking = typeof source === 'string' ? await suggestRankingJob(job, source, out) : undefined;
+  const suggestion = ranking ?? (await suggestJob(job, source));
+  const { keys, notes } = suggestion;
 
   const command = ['covey simulate', out, ...plugin.map((file) => `--plugin ${file}`)].join(' ');
   const heading = [
-    `${pluralize(rows, 'training row')}, for ${describeTask(schema)}.`,
+    'summary' in suggestion
+      ? suggestion.summary
+      : `${pluralize(suggestion.rows, 'training row')}, for ${describeTask(suggestion.schema)}.`,
     `Try it with: ${command}`,
     ...notes.map((note) => `Note: ${toPrintableLine(note)}`),
   ].join('\n');
@@ -49,6 +54,7 @@ export async function run(output: Output, data: string, flags: InitFlags) {
   await writeAtomically(out, formatJob(path)).catch((error) => {
     throw inputError(`Cannot write ${out}: ${describeFileError(error)}.`);
   });
+  await ranking?.writeCatalogue?.();
   output.record({ event: 'initialised', path: out, notes });
   // A data source's location may hold a password.
   output.print(formatJob(url ? `${url.name}://...` : path));

@@ -18,6 +18,8 @@ import { TEST_SPLIT, TRAIN_SPLIT } from './split-names.js';
 const VALIDATION_SPLIT = /(?<![a-z])(val|valid|validation)(?![a-z])/i;
 const SHARD = /-\d+-of-\d+/;
 
+/** A job or a model on a table names the columns that it reads. */
+const isTableJob = ({ features, only }: ReadOptions) => Boolean(features || only?.length);
 const isImageJob = ({ image, prefersImages }: ReadOptions) => Boolean(image || prefersImages);
 
 /** Whether a line names an image in a folder, or in one of its subfolders. */
@@ -88,8 +90,7 @@ async function readSplits(
 
 /** Reads the images that a file holds or lists. Nothing if it is another kind of file. */
 export async function readImageTableFile(file: DiskFile, opener: HashingOpener, options: ReadOptions) {
-  // A model of a table names the columns that it reads.
-  if (options.only?.length) return undefined;
+  if (isTableJob(options)) return undefined;
   const { table, index } = (await readIfImageTable(file, options)) ?? {};
   if (!table || !isMeantAsImages(table, options)) return undefined;
   return readSplits({ train: [table], test: [] }, { index, opener }, options);
@@ -115,12 +116,16 @@ export async function readImageTableFolder(folder: string, opener: HashingOpener
   const { files, folders } = await listFolder(folder);
   // A competition's sample submission lists the test images with made-up labels.
   const names = files.filter((name) => TABLE_SUFFIX.test(name) && !/submission/i.test(name));
-  if (names.length === 0 || options.only?.length) return undefined;
-  const index = await ImageIndex.build(folder);
+  if (names.length === 0 || isTableJob(options)) return undefined;
+  // What cannot be read here may be no part of the data. If it is, the folder's reader reports it.
+  const index = await ImageIndex.build(folder).catch(() => undefined);
+  if (!index) return undefined;
   const tables = new Map<string, ImageTable>();
   for (const name of names) {
     if (index.isEmpty && !/\.(parquet|pq)(\.gz)?$/i.test(name)) continue;
-    const { table } = (await readIfImageTable(await opener.peek(join(folder, name)), options, index)) ?? {};
+    const file = await opener.peek(join(folder, name));
+    if (!(await detectFormat(file).catch(() => undefined))) continue;
+    const { table } = (await readIfImageTable(file, options, index)) ?? {};
     if (table && isMeantAsImages(table, options)) tables.set(name, table);
   }
   const named = (split: RegExp) => [...tables.keys()].filter((name) => split.test(name));
@@ -132,7 +137,9 @@ export async function readImageTableFolder(folder: string, opener: HashingOpener
   const select = (selected: readonly string[]) => selected.map((name) => tables.get(name) as ImageTable);
   const train = select(trainNames);
   const hasTrainFolder = folders.some((name) => TRAIN_SPLIT.test(name));
-  if ((hasTrainFolder || !TRAIN_SPLIT.test(trainNames[0])) && defersToFolders(train[0], index)) return undefined;
+  // Only a table can say whose each image is.
+  const mayUseFolders = !options.entity && (hasTrainFolder || !TRAIN_SPLIT.test(trainNames[0]));
+  if (mayUseFolders && defersToFolders(train[0], index)) return undefined;
   const rivals = [trainNames, testNames].find((each) => each.length > 1 && !each.every((name) => SHARD.test(name)));
   if (rivals) throw inputError(`${folder} has several tables of images: ${rivals.join(', ')}. Name one as the data.`);
   // A competition's test images have no labels, and can only be predicted.

@@ -55,10 +55,8 @@ export function findImageColumns(table: RawTable, index: ImageIndex | undefined,
     candidates.find((name) => !NEVER_LABEL.test(normalizeColumnName(name)));
   if (imageColumn === undefined) return undefined;
 
-  const groupColumn = findColumnName(table.names, options.groupBy);
-  const others = usable.filter(
-    (name) => name !== imageColumn && name !== groupColumn && !NEVER_LABEL.test(normalizeColumnName(name)),
-  );
+  const taken = [imageColumn, ...[options.groupBy, options.entity].map((name) => findColumnName(table.names, name))];
+  const others = usable.filter((name) => !taken.includes(name) && !NEVER_LABEL.test(normalizeColumnName(name)));
   const stated = options.label
     ? findColumnName(table.names, options.label)
     : LABEL_NAMES.map((name) => findColumnName(others, name)).find(Boolean);
@@ -67,7 +65,7 @@ export function findImageColumns(table: RawTable, index: ImageIndex | undefined,
   return { ...table, imageColumn, labelColumn, isLabelStated: stated !== undefined, otherColumns } satisfies ImageTable;
 }
 
-/** Parses a table's labels and groups as any table's are. Its one feature is the position of each row. */
+/** Parses a table's labels, groups and entities as any table's are. Its one feature is the position of each row. */
 function parseLabels(table: ImageTable, options: ReadOptions) {
   const { source, names, rows, mark, imageColumn, labelColumn } = table;
   const isLabelled = !options.unlabelled && options.label !== false;
@@ -105,6 +103,7 @@ export async function readImageTables(
   const collector = new ImageCollector(source, options, rowCount);
   const labels: string[] = [];
   const groups: string[] = [];
+  const entities: string[] = [];
 
   async function loadImage(cell: unknown, where: string): Promise<NamedBytes | undefined> {
     const image = unwrapImageCell(cell);
@@ -125,6 +124,7 @@ export async function readImageTables(
       if (!image) continue;
       await collector.add(image);
       labels.push(parsed.labels[i]);
+      if (parsed.entities) entities.push(parsed.entities[i]);
       if (parsed.groups) groups.push(parsed.groups[i]);
     }
   }
@@ -132,9 +132,18 @@ export async function readImageTables(
 
   const images = collector.finish(labels);
   const warnings = [...(images.warnings ?? [])];
+  const entityHint = options.entity ? '' : ' If one says whose each image is, name it in data.entity.';
   if (otherColumns.length > 0 && !options.unlabelled)
-    warnings.push(`${source} is read as images, without its other columns: ${formatNameList(otherColumns)}.`);
+    warnings.push(
+      `${source} is read as images, without its other columns: ${formatNameList(otherColumns)}.${entityHint}`,
+    );
   if (labels.length < rowCount)
     warnings.push(`Left out ${pluralize(rowCount - labels.length, 'row')} of ${source} with no image or no label.`);
-  return { ...images, label: labelColumn, groups: groups.length ? groups : undefined, warnings };
+  return {
+    ...images,
+    label: labelColumn,
+    groups: groups.length ? groups : undefined,
+    entities: entities.length ? entities : undefined,
+    warnings,
+  };
 }

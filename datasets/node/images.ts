@@ -34,6 +34,10 @@ export async function readImages(
       `${unlabelledFile.path} has no class. Put each image in a folder that is named after its class, or list the images and their labels in a CSV file beside them.`,
     );
   }
+  if (options.entity && !unlabelled)
+    throw inputError(
+      `data.entity is "${options.entity}", and ${source} has no labels file that could have that column.`,
+    );
   const collector = new ImageCollector(source, options, imageFiles.length);
   for (const { path, label } of imageFiles) {
     opener.addToDigest(label);

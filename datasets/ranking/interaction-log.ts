@@ -4,6 +4,7 @@ import { compareNames } from '../../shared/objects.js';
 import type { DataFile } from '../data-file.js';
 import { isJson, type RawTable, readFirstLines, splitRoughly } from '../formats/raw-table.js';
 import { groupIndicesByValue } from '../partition.js';
+import { parseDate } from '../tables/dates.js';
 import type { Catalogue } from './catalogue.js';
 import { clicksToImpressions } from './click-sequences.js';
 import { createRankingDataset, type RankingDataset } from './dataset.js';
@@ -48,16 +49,18 @@ export async function findLogHeader(file: DataFile): Promise<string[] | undefine
   return isLogHeader(keys) && !keys.some((key) => RECORD_FIELDS.includes(key)) ? keys : undefined;
 }
 
-const DATE_TIME = /^(\d{4})[-/](\d\d)[-/](\d\d)(?:[T ](\d\d?):(\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|UTC|[+-]\d\d:?\d\d)?)?$/;
+const SECONDS_PER_DAY = 86_400;
 
-/** A number in any unit, or a date in milliseconds. A time with no zone is in UTC, so that every machine agrees. */
+/** A number in any unit, or a date in seconds. */
 function parseTime(cell: unknown, where: string): { time: number; isDate: boolean } {
   const text = cell instanceof Date ? cell.toJSON() : String(cell ?? '');
-  const [, year, month, day, hour = '0', rest = '00', zone = 'Z'] = DATE_TIME.exec(text) ?? [];
-  const iso = `${year}-${month}-${day}T${hour.padStart(2, '0')}:${rest}${zone.replace('UTC', 'Z')}`;
-  const time = year ? Date.parse(iso) : Number(text || Number.NaN);
-  if (Number.isFinite(time)) return { time, isDate: year !== undefined };
-  throw inputError(`${where}: the time must be a number, or a date such as 2024-12-31 18:30:00, and is "${text}".`);
+  if (text && Number.isFinite(Number(text))) return { time: Number(text), isDate: false };
+  const date = parseDate(text ?? '');
+  if (!('days' in date))
+    throw inputError(`${where}: the time must be a number, or a date such as 2024-12-31 18:30:00, and is "${text}".`);
+  // `parseDate` drops parts of a second, and those order quick clicks.
+  const [, fraction = '0'] = /:\d\d:\d\d[.,](\d+)/.exec(text) ?? [];
+  return { time: Math.round(date.days * SECONDS_PER_DAY) + Number(`0.${fraction}`), isDate: true };
 }
 
 const cellText = (cells: readonly unknown[], position: number | undefined) =>

@@ -108,6 +108,13 @@ describe('a labels file', () => {
     expect(train.warnings).toEqual([expect.stringContaining('without its other columns: age.')]);
   });
 
+  test('says whose each image is, which folders of classes cannot', async () => {
+    const folders = { 'cat/a.png': greyPng(1), 'dog/b.png': greyPng(2) };
+    const list = 'file,label,owner\na.png,cat,007\nb.png,dog,7\n';
+    expect((await load({ ...folders, 'list.csv': list }, { entity: 'owner' })).train.entities).toEqual(['007', '7']);
+    await expect(load(folders, { entity: 'owner' })).rejects.toThrow('has no labels file');
+  });
+
   test('overrules folders only if its labels are other classes', async () => {
     const folders = { 'x/a.png': greyPng(1), 'x/b.png': greyPng(2), 'y/c.png': greyPng(3) };
     const withLabels = async (...labels) => {
@@ -116,6 +123,15 @@ describe('a labels file', () => {
     };
     expect(await withLabels(0, 0, 1)).toEqual(['x', 'x', 'y']);
     expect(await withLabels(0, 1, 1)).toEqual(['0', '1', '1']);
+  });
+
+  test('is not looked for in a file that is no text', async () => {
+    const { train } = await load({
+      'x/a.png': greyPng(1),
+      'y/b.png': greyPng(2),
+      'notes.txt': Uint8Array.of(1, 0, 0, 0, 0, 200),
+    });
+    expect(train.labels).toEqual(['x', 'y']);
   });
 
   test('changes the digest with a label', async () => {

@@ -70,6 +70,7 @@ describe('an interaction log', () => {
 
   test.each([
     ['user,item,time\n1,a,01/02/2024\n', /line 2: .*"01\/02\/2024"/],
+    ['user,item,time\n1,a,2024-02-31\n', /line 2: .*"2024-02-31"/],
     ['user,item,time\n1,a,\n', /line 2: .*time/],
     ['user,item,time\n1,a,5\n1,b,2024-01-01\n', 'line 3: the times must be all numbers or all dates'],
     ['user,item,time\n,a,5\n', 'line 2: the user is missing'],

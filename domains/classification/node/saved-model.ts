@@ -76,7 +76,7 @@ export async function evaluateFile(
   const examples = encodeRows(rows, saved.schema);
   const scores = await engine.scope((compute) => scoreTestRows(compute, saved, examples, scorer));
   const splitWarnings = test ? [`Only the test split, ${test.source}, is scored.`] : [];
-  return { ...scores, warnings: [...splitWarnings, ...(rows.warnings ?? [])] };
+  return { ...scores, warnings: [...splitWarnings, ...(train.warnings ?? [])] };
 }
 
 export async function exportSavedClassifier(modelPath: string): Promise<OnnxExport> {
