@@ -29,8 +29,8 @@ export class RoundScheduler {
   readonly #minimum: number;
   /** Whether the job wants every client in every round. */
   readonly #wantsEveryone: boolean;
-  /** The clients that have missed a deadline in this round, and those of them that missed the latest. */
-  readonly #overdue = new Set<string>();
+  /** How many deadlines each client has missed in this round, in its current session. */
+  readonly #misses = new Map<string, { count: number; sessionId?: string }>();
   #lastOverdue: readonly string[] = [];
   /** The clients whose replies were refused. Each gets another chance with a new session, or new data. */
   readonly #refused = new Map<string, { reason: string; sessionId?: string; dataId?: string }>();
@@ -108,7 +108,8 @@ export class RoundScheduler {
     for (const [client, reason] of refused) this.#refused.set(client, { reason, ...this.#identify(client) });
     if (overdue.length === 0 && refused.length > 0 && !this.#mayRedrawAfterRefusals()) throw error;
 
-    for (const client of overdue) this.#overdue.add(client);
+    for (const client of overdue)
+      this.#misses.set(client, { count: this.#countMisses(client) + 1, sessionId: roster.getSession(client)?.id });
     this.#lastOverdue = overdue;
     let message = `It is drawn again: ${error.message}`;
     // A client that is here and late may only be slow, and so may the next ones.
@@ -167,15 +168,24 @@ export class RoundScheduler {
     ].filter((sentence) => sentence !== false);
   }
 
-  /** Leaves out the clients that have missed a deadline, as far as enough remain. */
+  #countMisses(client: string): number {
+    const misses = this.#misses.get(client);
+    return misses && misses.sessionId === this.run.roster.getSession(client)?.id ? misses.count : 0;
+  }
+
+  /** Leaves out the clients that missed the last deadline, and then those that have missed most, as far as enough remain. */
+  #preferPunctual(candidates: readonly string[]): readonly string[] {
+    const lastOverdue = new Set(this.#lastOverdue);
+    const others = candidates.filter((client) => !lastOverdue.has(client));
+    const pool = others.length >= this.#minimum ? others : candidates;
+    const maxMisses =
+      pool.map((client) => this.#countMisses(client)).sort((a, b) => a - b)[this.#minimum - 1] ?? Infinity;
+    return pool.filter((client) => this.#countMisses(client) <= maxMisses);
+  }
+
   #drawCohort(): readonly string[] {
     const { job, buffer, schedule } = this.run;
-    const candidates = this.#listCandidates();
-    const lastOverdue = new Set(this.#lastOverdue);
-    const pool =
-      [this.#overdue, lastOverdue]
-        .map((late) => candidates.filter((client) => !late.has(client)))
-        .find((punctual) => punctual.length >= this.#minimum) ?? candidates;
+    const pool = this.#preferPunctual(this.#listCandidates());
     if (!this.instance) return pool.slice(0, MAX_SUMMANDS);
     const idle = pool.filter((client) => !buffer.getAssignment(client));
     const size = Math.ceil(resolveCohortRules(job).perRound * (schedule.overSelection ?? 1) - 1e-9);

@@ -1,4 +1,4 @@
-// The rule of a round, with real clients. test/slow/schedules.test.ts plays it against random schedules.
+// The rule of a round, with real clients. test/model/schedules.test.ts plays it against random schedules.
 import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { failing, gate, keptBy, serveInMemory, tally, totalOf, upTo } from '../support/federation.js';

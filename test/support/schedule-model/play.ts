@@ -5,7 +5,7 @@ import { HEARTBEAT_MS, World } from './world.js';
 
 const STEPS = 14;
 /** Enough for a hung site in each of several draws, with the deadline doubled each time. */
-const PATIENCE_TICKS = (40 * DEADLINE_SECONDS * 1000) / HEARTBEAT_MS;
+const PATIENCE_TICKS = (256 * DEADLINE_SECONDS * 1000) / HEARTBEAT_MS;
 
 const repeat = (times, step) => Array(times).fill(step);
 
