@@ -7,6 +7,7 @@ import { readSourceUrl } from '../../jobs/read-source-url.js';
 import { resolveJob } from '../../jobs/resolve.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import { startServer } from '../../server/server.js';
+import { checkRunHasModel } from '../../server/storage/run-files.js';
 import { isRunFolder, readStatus } from '../../server/storage/run-folder.js';
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
@@ -85,6 +86,7 @@ async function evaluateAcrossSites(output: Output, model: string, flags: Evaluat
 }
 
 export async function run(output: Output, model: string, flags: EvaluateFlags): Promise<void> {
+  checkRunHasModel(model);
   const { data, listen, out } = flags;
   if ((data === undefined) === (listen === undefined) || (listen && !out))
     throw inputError('Give either --data, or to ask real sites both --listen and --out.');

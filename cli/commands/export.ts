@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { OnnxExport } from '../../domains/node/adapter.js';
 import { loadSavedModelAdapter } from '../../domains/node/index.js';
+import { checkRunHasModel } from '../../server/storage/run-files.js';
 import { inputError } from '../../shared/errors.js';
 import { formatBytes, formatNameList } from '../../shared/format.js';
 import { describeFileError, readInput, writeAtomically } from '../../shared/node/files.js';
@@ -20,6 +21,7 @@ function describeInputs({ kind, shape, columns }: OnnxExport['inputs']): string 
 }
 
 export async function run(output: Output, model: string, flags: { out?: string }): Promise<void> {
+  checkRunHasModel(model);
   const adapter = await loadSavedModelAdapter(model);
   const { bytes, sourcePath, inputs, outputNames } = await adapter.exportOnnx(model);
   const path = flags.out ?? join(dirname(sourcePath), 'model.onnx');

@@ -9,6 +9,7 @@ import { PluginRegistry } from '../../jobs/plugin-registry.js';
 import { readSourceUrl } from '../../jobs/read-source-url.js';
 import type { Engine } from '../../kernels/engine.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
+import { checkRunHasModel } from '../../server/storage/run-files.js';
 import { escapeCsvCell } from '../../shared/csv-cell.js';
 import { inputError } from '../../shared/errors.js';
 import { isRecord } from '../../shared/objects.js';
@@ -62,6 +63,7 @@ async function route(engine: Engine, model: string, request: PredictRequest & Ro
 }
 
 export async function run(output: Output, model: string, flags: PredictFlags): Promise<void> {
+  checkRunHasModel(model);
   if ([flags.data, flags.prompt, flags.query].filter((flag) => flag !== undefined).length !== 1)
     throw inputError('Give either --data or --prompt, or for a ranking model --query.');
   const adapter = await loadSavedModelAdapter(model);

@@ -16,7 +16,7 @@ import type { CompletionOptions } from '../language/completion.js';
 /** What the caller lends to an import, which may download or train a model. */
 export interface ImportHost {
   /** Is called only if something has to be pretrained. `what` names it, such as by its key in the job. */
-  openEngine(what: string): Promise<Engine>;
+  openEngine(what?: string): Promise<Engine>;
   onTransfer?(event: TransferEvent): void;
 }
 

@@ -82,7 +82,7 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
   const inputs = await readRunInputs(options.job, simulation, {
     onTransfer: emit,
     openEngine(model) {
-      emit({ event: 'pretraining', model });
+      if (model) emit({ event: 'pretraining', model });
       return createEngine(backend);
     },
   });

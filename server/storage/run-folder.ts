@@ -7,15 +7,14 @@ import { getFileSize, writeAtomically, writeFiles } from '../../shared/node/file
 import { tryLock } from '../../shared/node/lock.js';
 import type { RoundSummary } from '../events.js';
 import { createFolderBlobStore } from './folder-blob-store.js';
+import { DATABASE_FILE, METRICS_FILE, RESULT_FILES, SHARED_MARKER_FILE } from './run-files.js';
 import { openSqliteRunStore } from './sqlite-run-store.js';
 import { STATISTICS_FILE } from './statistics-file.js';
 import type { RunStorage } from './store-interfaces.js';
 
-const DATABASE_FILE = 'run.sqlite';
-/** Marks a folder that has only the outputs of a run, whose records are in a shared database. */
-const SHARED_MARKER_FILE = 'run.shared';
 export const REPORT_FILE = 'report.html';
-export const METRICS_FILE = 'metrics.jsonl';
+export { METRICS_FILE };
+
 /** What a run writes, and so might overwrite or delete. */
 const RESERVED_NAMES = [
   'blobs',
@@ -27,9 +26,6 @@ const RESERVED_NAMES = [
   STATISTICS_FILE,
   ...Object.values(CHECKPOINT_FILES),
 ];
-/** What a run writes only after it has committed a round. */
-const RESULT_FILES = [CHECKPOINT_FILES.weights, CHECKPOINT_FILES.adapterWeights, METRICS_FILE];
-
 const findReservedName = (folder: string) => RESERVED_NAMES.find((name) => existsSync(join(folder, name)));
 
 export interface RunFolder extends RunStorage {

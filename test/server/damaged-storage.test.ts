@@ -4,6 +4,7 @@ import Database from 'libsql';
 import { describe, expect, test } from 'vitest';
 import { openAccessRecords } from '../../server/access/open-access-stores.js';
 import { createMemoryRunStorage } from '../../server/storage/memory-stores.js';
+import { checkRunHasModel } from '../../server/storage/run-files.js';
 import { openRunFolder } from '../../server/storage/run-folder.js';
 import { openDatabase } from '../../server/storage/sqlite-database.js';
 import { openSqliteRunStore } from '../../server/storage/sqlite-run-store.js';
@@ -172,4 +173,11 @@ test('a database asks macOS for a full sync, and needs no shared memory', () => 
   const database = openDatabase(join(scratch(), 'any.sqlite'), ['CREATE TABLE t (a);']);
   expect(database.prepare('PRAGMA fullfsync').all()).toEqual([{ fullfsync: 1 }]);
   expect(database.prepare('PRAGMA journal_mode').all()).toEqual([{ journal_mode: 'persist' }]);
+});
+
+test('a run that has committed no round says that it has no model', () => {
+  expect(() => checkRunHasModel(scratch({ 'run.sqlite': '', 'metrics.jsonl': '' }))).toThrow(
+    'has not committed a round yet',
+  );
+  expect(() => checkRunHasModel(scratch({ 'run.sqlite': '', 'model.safetensors': 'weights' }))).not.toThrow();
 });

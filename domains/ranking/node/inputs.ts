@@ -69,7 +69,8 @@ async function loadBase(job: Job, ranker: RankerDefinition, assets: RankerAssets
   const path = buildBase
     ? await pretrainCached(
         [job.model.name, ranker.baseOptions?.(job.model), job.seed, assets],
-        () => options.openEngine('the semantic IDs'),
+        // Atomic IDs are drawn at random, so there is no pretraining to announce.
+        () => options.openEngine('ids' in job.model && job.model.ids === 'atomic' ? undefined : 'the semantic IDs'),
         async (compute) => buildBase(job.model, await loadAssetsLocally(assets), { compute, random }),
       )
     : await pretrainBase(job, ranker, assets, options);
