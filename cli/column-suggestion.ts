@@ -1,8 +1,13 @@
 import { explainUnusedColumns, listOutlierWarnings } from '../datasets/column-warnings.js';
 import { createTypeLookup, type FeatureDeclaration, type ReadOptions } from '../datasets/read-options.js';
 import { type DataSchema, featuresInFileOrder } from '../datasets/schema.js';
-import { quoteNames } from '../datasets/tables/contract-check.js';
-import { findIdentifierKind, isNamedLikeEntity, isRunningNumber } from '../datasets/tables/identifiers.js';
+import { nameColumns, quoteNames } from '../datasets/tables/contract-check.js';
+import {
+  findIdentifierKind,
+  isNamedLikeCodes,
+  isNamedLikeEntity,
+  isRunningNumber,
+} from '../datasets/tables/identifiers.js';
 import type { TableColumn, TableRows } from '../datasets/tables/table-types.js';
 
 // What `covey init` decides about a table's columns. Each decision comes with a note, for a person to review.
@@ -12,19 +17,34 @@ const MAX_MISSING_MARKERS = 3;
 /** With fewer, too few would be left to hold out and to deal to clients. */
 const MIN_ENTITIES = 10;
 
-const listCells = ({ origins }: TableRows, { textAt }: TableColumn) => origins.map(textAt);
+/** A measurement beyond an instrument's range, such as `<0.5`. */
+const CENSORED_VALUE = /^[<>≤≥]=? ?[+-]?[.,]?\d/;
+const SAMPLE_VALUES = 3;
 
-/** A column that is named after a person or a device, has no gaps, and has several rows for some of them. */
-function findEntityColumn(rows: TableRows, columns: readonly TableColumn[]): string | undefined {
-  const candidates = columns.filter(({ name }) => isNamedLikeEntity(name));
+/** The ids and names that have several rows for some value, the likeliest entity first. */
+function listRecurringIds({ origins }: TableRows, columns: readonly TableColumn[]) {
+  const candidates = columns.flatMap((column) => {
+    const { name, numeric, numberAt, textAt } = column;
+    const isId = findIdentifierKind(column) === 'id';
+    if (!isId && !isNamedLikeEntity(name)) return [];
+    const rows = origins.filter((row) => textAt(row) !== undefined);
+    const distinct = new Set(rows.map((row) => (numeric ? numberAt(row) : textAt(row)))).size;
+    const isEntity = isNamedLikeEntity(name) && rows.length === origins.length && distinct >= MIN_ENTITIES;
+    return distinct < rows.length ? { name, isId, isEntity, distinct } : [];
+  });
   // Two people may share a name, but not an id.
-  const isId = (column: TableColumn) => Number(findIdentifierKind(column) === 'id');
-  return candidates
-    .toSorted((a, b) => isId(b) - isId(a))
-    .find((column) => {
-      const distinct = new Set(listCells(rows, column));
-      return !distinct.has(undefined) && distinct.size >= MIN_ENTITIES && distinct.size < rows.origins.length;
-    })?.name;
+  return candidates.sort((a, b) => Number(b.isId) - Number(a.isId) || b.distinct - a.distinct);
+}
+
+/** Takes a column that is named after a person or a device and has no gaps, and points out other ids that recur. */
+function suggestEntity(rows: TableRows, columns: readonly TableColumn[]) {
+  const recurring = listRecurringIds(rows, columns);
+  const entity = recurring.find(({ isEntity }) => isEntity)?.name;
+  const others = recurring.filter(({ name, isId }) => isId && name !== entity).map(({ name }) => name);
+  const notes = entity ? [`"${entity}" recurs, and is taken to tell whose each row is.`] : [];
+  if (others.length > 0)
+    notes.push(`Ids recur in ${nameColumns(others)}. If that tells whose each row is, name it in data.entity.`);
+  return { entity, notes };
 }
 
 /** The words in a column that is mostly numbers. */
@@ -45,8 +65,17 @@ export function suggestReadingKeys(rows: TableRows, options: ReadOptions) {
   const labels = new Set(rows.labels);
   for (const column of untyped.filter((each) => !findIdentifierKind(each))) {
     const words = findStrayWords(rows, column);
-    if (words.length === 0) continue;
-    if (words.length <= MAX_MISSING_MARKERS && !words.some((word) => labels.has(word))) {
+    const censored = words.find((word) => CENSORED_VALUE.test(word));
+    if (isNamedLikeCodes(column.name) && (column.numeric || words.length > 0)) {
+      types[column.name] = 'category';
+      notes.push(`"${column.name}" is named like a column of codes, so it is read as a category.`);
+    } else if (words.length === 0) continue;
+    else if (censored) {
+      types[column.name] = 'category';
+      notes.push(
+        `"${column.name}" holds censored values, such as "${censored}", so it is read as a category, which loses the numbers' order and the rare ones. To train on it as a number, write each limit as one, and its sign in another column.`,
+      );
+    } else if (words.length <= MAX_MISSING_MARKERS && !words.some((word) => labels.has(word) || /\d/.test(word))) {
       for (const word of words) markers.add(word);
       notes.push(
         `"${column.name}" holds numbers and ${quoteNames(words)}, which data.missingValues takes for a gap in any column.`,
@@ -57,8 +86,9 @@ export function suggestReadingKeys(rows: TableRows, options: ReadOptions) {
     }
   }
 
-  const entity = options.entity ?? (rows.array ? undefined : findEntityColumn(rows, untyped));
-  if (entity && !options.entity) notes.push(`"${entity}" recurs, and is taken to tell whose each row is.`);
+  const suggested = options.entity || rows.array ? undefined : suggestEntity(rows, untyped);
+  const entity = options.entity ?? suggested?.entity;
+  notes.push(...(suggested?.notes ?? []));
   const rowNumbers = untyped.filter((column) => isRunningNumber(column)).map(({ name }) => name);
   // A model needs at least one input.
   const ignore = rowNumbers.length < rows.columns.length ? rowNumbers : [];
@@ -72,10 +102,23 @@ export function suggestReadingKeys(rows: TableRows, options: ReadOptions) {
   };
 }
 
+/** A few values of each category, by its name. They are among those that a site would report. */
+export function listSampleValues({ columns = [] }: DataSchema): Map<string, string> {
+  return new Map(
+    columns.flatMap((column): [string, string][] =>
+      column.type === 'category' ? [[column.name, quoteNames(column.values.slice(0, SAMPLE_VALUES))]] : [],
+    ),
+  );
+}
+
 /** The features of a schema as a job declares them, with notes on the columns that it leaves out or that have outliers. */
 export function declareFeatures(rows: TableRows, schema: DataSchema, options: ReadOptions) {
   const features = featuresInFileOrder(schema).map(({ name, type }): FeatureDeclaration => ({ name, type }));
   const notes = explainUnusedColumns(schema).map(({ name, cause }) => `"${name}" is left out, since ${cause}.`);
+  if (schema.leftOut?.some(({ reason }) => reason !== 'date'))
+    notes.push(
+      'If such a column identifies nobody, move it from ignore to features, with the type category or number.',
+    );
   if (schema.leftOut?.some(({ reason }) => reason === 'date'))
     notes.push('To train on dates, move their column from ignore to features, with the type date.');
   return { features, notes: [...notes, ...listOutlierWarnings(rows, options)] };

@@ -1,4 +1,4 @@
-import { Document, isScalar, isSeq, type Pair, visit } from 'yaml';
+import { Document, isMap, isScalar, isSeq, type Pair, visit } from 'yaml';
 import type { NamedBytes } from '../datasets/data-file.js';
 import { LEAF_USER } from '../datasets/formats/json.js';
 import { MixedImageSizesError } from '../datasets/node/images.js';
@@ -11,6 +11,7 @@ import { normalizeColumnName } from '../datasets/tables/cells.js';
 import { getReadOptions, type Job } from '../federation/job.js';
 import { CoveyError, inputError } from '../shared/errors.js';
 import { isRecord } from '../shared/objects.js';
+import { toPrintableLine } from '../shared/printable.js';
 import type { YamlMapping } from '../shared/yaml.js';
 import { declareFeatures, suggestReadingKeys } from './column-suggestion.js';
 import { suggestImageKeys } from './image-job-suggestion.js';
@@ -193,8 +194,8 @@ const COMMENTS: Readonly<Record<string, string>> = {
   train: 'What each client does in a round.',
 };
 
-/** Formats a job as YAML, with the `COMMENTS` above their keys. */
-export function formatCommentedJob(keys: YamlMapping, heading: string): string {
+/** Formats a job as YAML, with the `COMMENTS` above their keys, and `samples` beside the features that they name. */
+export function formatCommentedJob(keys: YamlMapping, heading: string, samples?: ReadonlyMap<string, string>): string {
   const document = new Document(JSON.parse(JSON.stringify(keys)));
   const dottedPath = (pairs: readonly unknown[]) =>
     pairs.flatMap((each) => (isRecord(each) && isScalar(each.key) ? [each.key.value] : [])).join('.');
@@ -203,7 +204,10 @@ export function formatCommentedJob(keys: YamlMapping, heading: string): string {
       const path = dottedPath([...ancestors, pair]);
       if (isScalar(pair.key)) Object.assign(pair.key, { commentBefore: COMMENTS[path]?.replace(/^/, ' ') });
       if (isSeq(pair.value) && path === 'data.features') {
-        for (const feature of pair.value.items) Object.assign(feature as object, { flow: true });
+        for (const feature of pair.value.items.filter(isMap)) {
+          const values = samples?.get(String(feature.get('name')));
+          Object.assign(feature, { flow: true, comment: values && ` such as ${toPrintableLine(values)}` });
+        }
       } else if (isRecord(pair.value) && !['data', 'clients', 'train'].includes(path))
         Object.assign(pair.value, { flow: true });
     },

@@ -113,7 +113,10 @@ export async function suggestRankingJob(job: Job, path: string, out: string): Pr
   if (job.data.label !== undefined) return undefined;
   const isFolder = (await statInput(path)).isDirectory();
   if (!(await isLog(path, isFolder, job)) && !(isFolder && (await isDocumentFolder(path)))) return undefined;
-  const { train } = await loadRankingDataset({ path, encoding: job.data.encoding }, new SeededRandom());
+  const { train } = await loadRankingDataset(
+    { path, encoding: job.data.encoding, dayFirst: job.data.dayFirst },
+    new SeededRandom(),
+  );
   if (!train.isLog && filterByKind('paper', train.records).length === 0) return undefined;
   const suggestion = train.isLog ? suggestForLog(train, out) : suggestForDocuments(train);
   return { ...suggestion, keys: { data: { path }, ...suggestion.keys } };

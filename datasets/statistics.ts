@@ -136,11 +136,13 @@ function computeStringStatistics(column: TableColumn, rows: TableRows, options: 
   const toKey = caseSensitive ? String : normalizeCategory;
   // Text is hashed, so a model needs none of its values.
   const common = type === 'text' ? new Set() : findCommonValues(column, rows, options.minCount, toKey);
+  // A type lets through a column of contact details, of which the site is warned, but not a stray one among categories.
+  const keepsContactDetails = type !== undefined && findIdentifierKind(column) === 'contact';
   const reportable = valueCounts.filter(
     ([value]) =>
       common.has(toKey(value)) &&
       new TextEncoder().encode(value).length <= MAX_CATEGORY_BYTES &&
-      (type !== undefined || !isContactDetail(value)),
+      (keepsContactDetails || !isContactDetail(value)),
   );
   return {
     strings: total(valueCounts.map(([, count]) => count)),

@@ -10,6 +10,7 @@ import { inputError } from '../../shared/errors.js';
 import { pluralize } from '../../shared/format.js';
 import { describeFileError, writeAtomically } from '../../shared/node/files.js';
 import { toPrintableLine } from '../../shared/printable.js';
+import { listSampleValues } from '../column-suggestion.js';
 import { formatCommentedJob, suggestJob } from '../job-suggestion.js';
 import type { Output } from '../output.js';
 import { suggestRankingJob } from '../ranking-job-suggestion.js';
@@ -47,8 +48,9 @@ export async function run(output: Output, data: string, flags: InitFlags) {
     `Try it with: ${command}`,
     ...notes.map((note) => `Note: ${toPrintableLine(note)}`),
   ].join('\n');
+  const samples = 'schema' in suggestion ? listSampleValues(suggestion.schema) : undefined;
   const formatJob = (path: string) =>
-    formatCommentedJob(applyOverrides(keys, [...set, ...toOverride('data.path', path)]), heading);
+    formatCommentedJob(applyOverrides(keys, [...set, ...toOverride('data.path', path)]), heading, samples);
   const url = parseSourceUrl(data);
   const path = url || isAbsolute(data) ? data : relative(dirname(out), data) || '.';
   await writeAtomically(out, formatJob(path)).catch((error) => {

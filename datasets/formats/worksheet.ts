@@ -3,7 +3,7 @@ import type { CellValue, MergeRange, Sheet } from 'hucre/xlsx';
 import { inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
 import type { ReadOptions } from '../read-options.js';
-import { normalizeColumnName, normalizeText } from '../tables/cells.js';
+import { normalizeText } from '../tables/cells.js';
 import { TableBuilder } from '../tables/table-builder.js';
 import type { TableRows } from '../tables/table-types.js';
 import {
@@ -121,10 +121,6 @@ export function readWorksheet(source: string, sheet: Sheet, options: ReadOptions
   const where = placeOf(lines[start]);
   const names = resolveColumnNames({ header, width: columns.length }, options, where);
 
-  const ignored = new Set(['', ...options.ignore].map(normalizeColumnName));
-  const readColumns = new Set(columns.filter((_, i) => !ignored.has(normalizeColumnName(names[i]))));
-  checkFormulas(sheet, (row, column) => row + 1 >= lines[start] && readColumns.has(column), sheetName);
-
   // Only numbers that are stored as text have a decimal mark, and nothing else shows which one their writer used.
   const textCells = records.slice(end + 1).map(({ line }) => ({
     line,
@@ -132,6 +128,8 @@ export function readWorksheet(source: string, sheet: Sheet, options: ReadOptions
   }));
   const mark = options.decimal ?? detectDecimalMark(textCells);
   const table = new TableBuilder({ source, names, where, placeOf, mark }, options);
+  const readColumns = new Set(table.readPositions.map((position) => columns[position]));
+  checkFormulas(sheet, (row, column) => row + 1 >= lines[start] && readColumns.has(column), sheetName);
   for (const line of lines.slice(end + 1)) {
     const values = valuesAt(line);
     const repeatsHeader = header && records[end].cells.every((name, i) => name === toText(values[i]));

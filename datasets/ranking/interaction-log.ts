@@ -4,7 +4,7 @@ import { compareNames } from '../../shared/objects.js';
 import type { DataFile } from '../data-file.js';
 import { isJson, type RawTable, readFirstLines, splitRoughly } from '../formats/raw-table.js';
 import { groupIndicesByValue } from '../partition.js';
-import { parseDate } from '../tables/dates.js';
+import { createDateParser } from '../tables/dates.js';
 import type { Catalogue } from './catalogue.js';
 import { clicksToImpressions } from './click-sequences.js';
 import { createRankingDataset, type RankingDataset } from './dataset.js';
@@ -52,12 +52,18 @@ export async function findLogHeader(file: DataFile): Promise<string[] | undefine
 const SECONDS_PER_DAY = 86_400;
 
 /** A number in any unit, or a date in seconds. */
-function parseTime(cell: unknown, where: string): { time: number; isDate: boolean } {
+function parseTime(
+  cell: unknown,
+  where: string,
+  parseDate: ReturnType<typeof createDateParser>,
+): { time: number; isDate: boolean } {
   const text = cell instanceof Date ? cell.toJSON() : String(cell ?? '');
   if (text && Number.isFinite(Number(text))) return { time: Number(text), isDate: false };
   const date = parseDate(text ?? '');
   if (!('days' in date))
-    throw inputError(`${where}: the time must be a number, or a date such as 2024-12-31 18:30:00, and is "${text}".`);
+    throw inputError(
+      `${where}: the time "${text}" ${date.problem}. A time is a number, or a date such as 2024-12-31 18:30:00.`,
+    );
   // `parseDate` drops parts of a second, and those order quick clicks.
   const [, fraction = '0'] = /:\d\d:\d\d[.,](\d+)/.exec(text) ?? [];
   return { time: Math.round(date.days * SECONDS_PER_DAY) + Number(`0.${fraction}`), isDate: true };
@@ -103,7 +109,15 @@ function parseClicked(text: string, where: string): boolean {
   throw inputError(`${where}: whether the item was clicked must be 1 or 0, and is "${text}".`);
 }
 
-function readLogRows(table: RawTable & { split?: Split }, groupBy: string | undefined) {
+export interface LogOptions {
+  readonly groupBy?: string;
+  readonly dayFirst?: boolean;
+  /** What the log's folder has declared already. */
+  readonly listed?: Partial<Catalogue>;
+}
+
+function readLogRows(table: RawTable & { split?: Split }, { groupBy, dayFirst }: LogOptions) {
+  const parseDate = createDateParser(dayFirst);
   const { source, names, rows, split } = table;
   const [user, item, time, title, category, clicked] = Object.values(COLUMN_NAMES).map((each) =>
     findColumn(names, each),
@@ -115,12 +129,12 @@ function readLogRows(table: RawTable & { split?: Split }, groupBy: string | unde
     if (clicked !== undefined && !parseClicked(cellText(cells, clicked), where)) return [];
     const ids = { user: readId(row, user, 'user'), item: items[i].id };
     const groupName = group === undefined ? undefined : cellText(cells, group);
-    return { where, split, group: groupName, ...ids, ...parseTime(cells[time as number], where) };
+    return { where, split, group: groupName, ...ids, ...parseTime(cells[time as number], where, parseDate) };
   });
   const unused = names.filter((name, i) => name && ![user, item, time, title, category, clicked, group].includes(i));
   const warnings = [];
   if (unused.length > 0)
-    warnings.push(`${source} is read as clicks, whatever its other columns say: ${formatNameList(unused)}.`);
+    warnings.push(`${source} is read as clicks, and these columns are not used: ${formatNameList(unused)}.`);
   if (clicks.length < rows.length)
     warnings.push(`Left out ${pluralize(rows.length - clicks.length, 'row')} of ${source} with no click.`);
   return { clicks, items, warnings };
@@ -133,9 +147,9 @@ function readLogRows(table: RawTable & { split?: Split }, groupBy: string | unde
 export function logsToDataset(
   source: string,
   tables: readonly (RawTable & { split?: Split })[],
-  { groupBy, listed = {} }: { groupBy?: string; listed?: Partial<Catalogue> },
+  { listed = {}, ...options }: LogOptions,
 ): RankingDataset {
-  const logs = tables.map((table) => readLogRows(table, groupBy));
+  const logs = tables.map((table) => readLogRows(table, options));
   const clicks = logs.flatMap((log) => log.clicks);
   if (clicks.length === 0) throw inputError(`${source} has no clicks.`);
   const unlike = clicks.find(({ isDate }) => isDate !== clicks[0].isDate);

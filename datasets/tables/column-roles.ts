@@ -33,7 +33,7 @@ export interface ColumnRoles {
 
 /** A file's columns, by name. `where` locates the names, for errors. */
 class Header {
-  readonly #positions = new Map<string, number>();
+  readonly #positions = new Map<string, number[]>();
 
   constructor(
     readonly names: readonly string[],
@@ -42,8 +42,8 @@ class Header {
     if (names.length > MAX_COLUMNS)
       throw this.makeError(`it has ${names.length} columns, and the limit is ${MAX_COLUMNS}.`);
     for (const [position, key] of names.map(normalizeColumnName).entries()) {
-      if (this.#positions.has(key)) throw this.makeError(`two columns are named "${names[position]}". Rename one.`);
-      if (!UNNAMED_COLUMN.test(key)) this.#positions.set(key, position);
+      if (this.#positions.has(key)) this.#positions.get(key)?.push(position);
+      else if (!UNNAMED_COLUMN.test(key)) this.#positions.set(key, [position]);
     }
   }
 
@@ -51,8 +51,15 @@ class Header {
     return inputError(`${this.where}: ${problem}`);
   }
 
+  /** Two columns may share a name, so long as nothing asks for it. */
   find(name: string | undefined): number | undefined {
-    return name === undefined ? undefined : this.#positions.get(normalizeColumnName(name));
+    const [position, second] = this.#findAll(name);
+    if (second !== undefined) throw this.makeError(`two columns are named "${this.names[second]}". Rename one.`);
+    return position;
+  }
+
+  #findAll(name: string | undefined): readonly (number | undefined)[] {
+    return name === undefined ? [] : (this.#positions.get(normalizeColumnName(name)) ?? []);
   }
 
   /** `what` is the start of a sentence that says who asks for the column. */
@@ -68,8 +75,9 @@ class Header {
 
   /** The columns that have a name, and not one of these. */
   listOthers(names: readonly (string | undefined)[]): Required<FeatureColumn>[] {
-    const excluded = new Set(names.map((name) => this.find(name)));
+    const excluded = new Set(names.flatMap((name) => this.#findAll(name)));
     return [...this.#positions.values()]
+      .flat()
       .filter((position) => !excluded.has(position))
       .map((position) => ({ name: normalizeText(this.names[position]), position }));
   }
@@ -117,6 +125,7 @@ function inferRoles(header: Header, options: ReadOptions): DecidedRoles {
     throw header.makeError(`the label is "${header.names[label]}", which is not among the policy's columns.`);
   const candidates = usable.filter(({ position }) => position !== label);
   const features = candidates.filter(({ name }) => isAllowed(name));
+  for (const { name } of usable) if (isAllowed(name)) header.find(name);
   const undeclared = candidates.map(({ name }) => name).filter((name) => !isAllowed(name));
   return { label, entity, features, missing: [], undeclared };
 }

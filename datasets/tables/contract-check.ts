@@ -59,7 +59,7 @@ export class ContractCheck {
       problems.push(`The labels that the job lacks are ${quoteNames([...this.#unknownLabels])}.`);
     if (problems.length > 0)
       throw new ContractError(
-        `${this.source} does not fit the job. ${problems.join(' ')}`,
+        [`${this.source} does not fit the job.`, ...problems].join('\n  '),
         `its data ${reasons.join(', and ')}`,
       );
   }

@@ -34,8 +34,17 @@ function matchDate(text: string): DateParts | undefined {
 
 export const looksLikeDate = (text: string) => matchDate(text) !== undefined;
 
+/** Ways of writing a date, each with the one that the same column cannot also have. */
+const CONFLICTING_FORMS = {
+  'starts with its day': 'starts with its month',
+  'starts with its month': 'starts with its day',
+  'starts with its year': 'is a Unix time',
+  'is a Unix time': 'starts with its year',
+} as const;
+type DateForm = keyof typeof CONFLICTING_FORMS;
+
 /** A date in days since 1970 began, in UTC, or else the end of a sentence that says why the cell is none. */
-export type ParsedDate = { days: number } | { problem: string };
+export type ParsedDate = { days: number; form?: DateForm } | { problem: string };
 
 const NOT_A_DATE = { problem: 'is not a date' };
 
@@ -45,14 +54,21 @@ function toDays(year: number, month: number, day: number, minutes = 0): ParsedDa
   return { days: midnight.getTime() / MS_PER_DAY + minutes / (24 * 60) };
 }
 
-/** A date such as 20240131, or a Unix time: in seconds, or from 11 digits on in milliseconds. */
+const withForm = (date: ParsedDate, form: DateForm): ParsedDate => ('days' in date ? { ...date, form } : date);
+
+const COMPACT_DATE = /^((?:18|19|20|21)\d\d)(\d\d)(\d\d)(?:([01]\d|2[0-3])([0-5]\d)([0-5]\d)?)?$/;
+
+/** YYYYMMDD[hhmm[ss]], or a Unix time: in seconds, or from 11 digits on in milliseconds. */
 function parseNumericDate(value: number): ParsedDate {
-  if (Number.isInteger(value) && value >= 1800_00_00 && value < 2200_00_00)
-    return toDays(Math.floor(value / 1e4), Math.floor(value / 100) % 100, value % 100);
+  const [, year, month, day, hour = 0, minute = 0, second = 0] = COMPACT_DATE.exec(String(value)) ?? [];
+  const minutes = 60 * Number(hour) + Number(minute) + Number(second) / 60;
+  const date = year ? toDays(Number(year), Number(month), Number(day), minutes) : NOT_A_DATE;
+  if ('days' in date) return withForm(date, 'starts with its year');
   const magnitude = Math.abs(value);
-  // A smaller number is more likely a year or a spreadsheet's day number than a time in the first days of 1970.
-  if (magnitude < 1e6 || magnitude >= 1e14) return { problem: 'is not a Unix time in seconds or milliseconds' };
-  return { days: (magnitude < 1e10 ? 1000 * value : value) / MS_PER_DAY };
+  // A smaller number is more likely a year, a spreadsheet's day number or DDMMYYYY than a time near 1970.
+  if (magnitude < 1e8 || magnitude >= 1e13)
+    return { problem: 'is not a Unix time of 9 to 13 digits, nor a date written as YYYYMMDD[hhmm[ss]]' };
+  return { days: (magnitude < 1e10 ? 1000 * value : value) / MS_PER_DAY, form: 'is a Unix time' };
 }
 
 /** The minutes since midnight in UTC. A time with no zone is taken as it stands. */
@@ -78,9 +94,29 @@ export function parseDate(cell: string | number, dayFirst?: boolean): ParsedDate
   const [first, second] = [Number(left), Number(right)];
   if (dayFirst === undefined && first !== second && Math.max(first, second) <= 12)
     return { problem: 'could start with the day or with the month. Set data.dayFirst to true or false' };
-  return (dayFirst ?? first > 12)
-    ? toDays(Number(year), second, first, minutes)
-    : toDays(Number(year), first, second, minutes);
+  if (first === second) return toDays(Number(year), first, second, minutes);
+  const startsWithDay = dayFirst ?? first > 12;
+  if (Math.min(first, second) <= 12 && (startsWithDay ? second : first) > 12)
+    return { problem: `is not a date, since data.dayFirst is ${dayFirst}` };
+  return startsWithDay
+    ? withForm(toDays(Number(year), second, first, minutes), 'starts with its day')
+    : withForm(toDays(Number(year), first, second, minutes), 'starts with its month');
+}
+
+/** Returns a `parseDate` for the cells of one column, which refuses a cell whose form conflicts with an earlier one's. */
+export function createDateParser(dayFirst?: boolean): (cell: string | number) => ParsedDate {
+  const examples = new Map<DateForm, string | number>();
+  return (cell) => {
+    const date = parseDate(cell, dayFirst);
+    if (!('days' in date) || !date.form) return date;
+    const other = CONFLICTING_FORMS[date.form];
+    if (examples.has(other))
+      return {
+        problem: `${date.form}, but "${examples.get(other)}" ${other}. Write all of the column's dates one way`,
+      };
+    if (!examples.has(date.form)) examples.set(date.form, cell);
+    return date;
+  };
 }
 
 /** The year, the week and the day, in days. A model gets a date's place in each as a sine and a cosine. */

@@ -12,31 +12,47 @@ export const IDENTIFIER_NOUNS: Readonly<Record<IdentifierKind, string>> = {
   date: 'dates',
 };
 
-/** `PatientID`, `patient_id` and `Patient Id 2` all give "patient id". */
+/** `PatientID`, `patient_id` and `Patient Id 2 (old)` all give "patient id". */
 const toWords = (columnName: string) =>
   columnName
+    .replace(/(?<=.)\([^()]*\)$/, '')
     .replace(/(\p{Ll})(\p{Lu})/gu, '$1 $2')
     .toLowerCase()
     .replace(/[^\p{L}#]+/gu, ' ')
     .trim();
 
 const endsWith = (words: string) => new RegExp(`(^| )(${words})$`);
+const contains = (words: string) => new RegExp(`(^| )(${words})( |$)`);
 
 const PEOPLE = 'patient|person|user|customer|client|participant|employee|doctor|physician';
-const ENTITIES = `${PEOPLE}|subject|member|student|passenger|account|device`;
+const ENTITIES = `${PEOPLE}|pt|pat|subject|member|student|passenger|account|device`;
 const RECORDS = `${ENTITIES}|record|case|encounter|visit|admission|serial|card|policy|order|invoice|row|licen[cs]e|nhs`;
 const NUMBER = '(id|no|nr|nbr|num|number|key|#)';
-const PERSONAL_IDS = `mrn|ssn|social security( ${NUMBER})?|passport( ${NUMBER})?|iban|imei`;
+const PERSONAL_IDS = `mrn|ssn|(hospital|chart) ?(no|nr|nbr|num|number|#)|social security( ${NUMBER})?|passport( ${NUMBER})?|iban|imei`;
 
 const ENTITY_HEADER = new RegExp(`^(${PEOPLE})$|(^| )((${ENTITIES}|medical record) ?${NUMBER}|${PERSONAL_IDS})$`);
 const ID_HEADER = endsWith(`id|uid|uuid|guid|identifier|(${RECORDS}) ?${NUMBER}|${PERSONAL_IDS}`);
+const ID_WORDS = contains(`((${RECORDS}) ?${NUMBER}|${PERSONAL_IDS})(?! of )`);
 const ROW_NUMBER_HEADER = endsWith(`${NUMBER}|index|idx|row|rownames|serial|sno`);
 const PERSON_HEADER = new RegExp(`^(${PEOPLE})$`);
-const NAME_HEADER = new RegExp(
-  `^name$|(^| )(first|last|full|given|family|middle|maiden|sur|fore|nick|contact|owner|${ENTITIES}) ?name$`,
+const ROLES = 'contact|owner|nurse|surgeon|consultant|clinician|gp|mother|father|parent|spouse|guardian|carer';
+const NAME_HEADER = contains(
+  [
+    '^name$',
+    `(first|last|full|given|family|middle|maiden|legal|sur|fore|nick|${ROLES}|${ENTITIES})( s)? ?names?`,
+    `name of (the )?(${ROLES}|${ENTITIES})`,
+    '(seen|signed|treated|examined|reviewed|entered) by',
+    '(next of kin|nok)(?! relation)',
+  ].join('|'),
 );
+/** Things whose names are capitalised as people's are. */
+const THING_HEADER = endsWith(
+  '(diagnos[ie]s|dx|condition|disease|complaint|procedure|drug|medication|specialty|department|ward|category|type|occupation|job title|product|country)( name| description)?',
+);
+const CODES_HEADER = endsWith('(icd( cm)?|cpt|drg|snomed)( code)?|(diagnosis|procedure) code');
 const ADDRESS_HEADER = endsWith('address( line)?|addr');
-const POSTCODE_HEADER = /^zip$|(^| )(zip|post|postal) ?code$/;
+const POSTCODE_HEADER = endsWith('zip|(zip|post|postal) ?code');
+const CONTACT_WORDS = contains('zip|(zip|post|postal) ?code|address|phone|telephone');
 const PHONE_HEADER = endsWith(`(phone|telephone|tel|mobile|fax)( ?${NUMBER})?`);
 const DATE_HEADER = /(^| )(date|datetime|timestamp|dob|birthdate|birthday)( |$)/;
 
@@ -54,6 +70,13 @@ const HEX_VALUE = /^(?=.*\d)([\da-f]{2}[:-]?){6,}$/i;
 const CODE_VALUE = /^(\p{L}+[ _#-]?)\d{3,}$/u;
 /** Two or three capitalised words, such as "Ada King" or "King, Ada B.". */
 const NAME_VALUE = /^\p{Lu}[\p{L}\d'’-]*\p{Ll}[\p{L}\d'’-]*,?( \p{Lu}[\p{L}\d'’.-]*){1,2}$/u;
+/** Such as "KING Ada", "KING, ADA" or "A. King". */
+const OTHER_NAME_VALUE = /^(\p{Lu}[\p{Lu}'’-]+( \p{Lu}\p{Ll}+|, \p{Lu}[\p{L} .-]+)|(\p{Lu}\. ?)+\p{Lu}[\p{L}'’-]+)$/u;
+/** Few other things are written as "KING, Ada" or "Dr. King" are, so these need not be many. */
+const SURNAME_FIRST_VALUE = /^\p{Lu}[\p{Lu}'’ -]+, \p{Lu}\p{Ll}[\p{L} .'’-]*$/u;
+const TITLED_VALUE = /^((Dr|Mr|Mrs|Ms|Miss|Mx|Prof)(\. ?| )|(DR|MRS|PROF)\.? )\p{Lu}/u;
+const CLINICAL_TERM =
+  /\b(acute|chronic|failure|shock|fracture|disease|syndrome|disorder|infection|injury|cancer|pain|stroke)\b|(itis|a?emia|ectomy|pathy)\b/i;
 const FLAG_VALUE = /^(0|1|y|n|t|f|yes|no|true|false)$/i;
 
 /** With fewer different values, a column of codes or of capitalised words is more likely a category. */
@@ -69,6 +92,9 @@ export const isContactDetail = (text: string) =>
 
 /** Whether a column's name says that it tells people or devices apart. */
 export const isNamedLikeEntity = (columnName: string) => ENTITY_HEADER.test(toWords(columnName));
+
+/** Whether a column's name says that its numbers are the codes of a clinical classification. */
+export const isNamedLikeCodes = (columnName: string) => CODES_HEADER.test(toWords(columnName));
 
 export const isRunningNumber = ({ size, numberAt }: TableColumn) =>
   size >= MIN_ROWS_OF_RUNNING_NUMBER && range(size).every((row) => numberAt(row) === numberAt(0) + row);
@@ -98,21 +124,26 @@ function classifyNumbers(header: string, values: readonly number[], column: Tabl
   return values.length >= MIN_DISTINCT_VALUES && values.every(isUnixTime) ? 'date' : undefined;
 }
 
+const looksLikeName = (value: string) => NAME_VALUE.test(value) || OTHER_NAME_VALUE.test(value);
+
 function classifyStrings(header: string, values: readonly string[]): IdentifierKind | undefined {
   const fractionOf = (matches: (value: string) => boolean) =>
     values.filter((value) => value.length <= MAX_IDENTIFIER_LENGTH && matches(value)).length / values.length;
   const hasDigits = fractionOf((value) => /\d/.test(value)) >= 0.5;
   if (fractionOf(looksLikeDate) >= 0.5 || (hasDigits && DATE_HEADER.test(header))) return 'date';
   if (fractionOf(isContactDetail) >= 0.5) return 'contact';
-  if (ADDRESS_HEADER.test(header) || (hasDigits && PHONE_HEADER.test(header))) return 'contact';
-  if (NAME_HEADER.test(header)) return 'name';
-  if (PERSON_HEADER.test(header)) return fractionOf((value) => NAME_VALUE.test(value)) >= 0.5 ? 'name' : 'id';
+  if (ADDRESS_HEADER.test(header)) return 'contact';
+  if (hasDigits && (PHONE_HEADER.test(header) || CONTACT_WORDS.test(header))) return 'contact';
+  if (NAME_HEADER.test(header) || fractionOf((value) => TITLED_VALUE.test(value)) >= 0.5) return 'name';
+  const namesThings = THING_HEADER.test(header) || fractionOf((value) => CLINICAL_TERM.test(value)) >= 0.25;
+  if (!namesThings && fractionOf((value) => SURNAME_FIRST_VALUE.test(value)) >= 0.5) return 'name';
+  if (PERSON_HEADER.test(header)) return fractionOf(looksLikeName) >= 0.5 ? 'name' : 'id';
   if (fractionOf((value) => HEX_VALUE.test(value)) >= 0.5) return 'id';
   if (values.length < MIN_DISTINCT_VALUES) return undefined;
   // Diagnoses and other classifications have codes too, but not one prefix for all.
   const prefix = values.map((value) => CODE_VALUE.exec(value)?.[1]).find(Boolean);
   if (prefix && fractionOf((value) => CODE_VALUE.exec(value)?.[1] === prefix) >= 0.9) return 'id';
-  return fractionOf((value) => NAME_VALUE.test(value)) >= 0.9 ? 'name' : undefined;
+  return !namesThings && fractionOf(looksLikeName) >= 0.9 ? 'name' : undefined;
 }
 
 function classify(column: TableColumn): IdentifierKind | undefined {
@@ -121,6 +152,8 @@ function classify(column: TableColumn): IdentifierKind | undefined {
   // Such as `has_id`. This also passes over an empty column.
   if (values.every((value) => FLAG_VALUE.test(value))) return undefined;
   if (ID_HEADER.test(header)) return 'id';
+  // Within a longer name, these words may also head a count or a category.
+  if (ID_WORDS.test(header) && values.every((value) => /^[^.]*\d{4}[^.]*$/.test(value))) return 'id';
   if (POSTCODE_HEADER.test(header)) return 'contact';
   return column.numeric ? classifyNumbers(header, values.map(Number), column) : classifyStrings(header, values);
 }

@@ -15,8 +15,9 @@ import {
 import { assignColumnRoles, type ColumnRoles } from './column-roles.js';
 import { ColumnStore, growArray, type TableCell } from './column-store.js';
 import { ContractCheck, describeUndeclaredLabel } from './contract-check.js';
-import { parseDate } from './dates.js';
+import { createDateParser } from './dates.js';
 import { findIdentifierKind } from './identifiers.js';
+import { NumberSpellings } from './number-spellings.js';
 import { FEW_CLASSES, type TableRows } from './table-types.js';
 
 export interface TableLayout {
@@ -41,6 +42,8 @@ export class TableBuilder {
   readonly #stores: ColumnStore[];
   /** Each feature's type in the job, if it has one. */
   readonly #types: (ColumnType | undefined)[];
+  readonly #dateParsers: ReturnType<typeof createDateParser>[] = [];
+  readonly #spellings: NumberSpellings[] = [];
   readonly #isMissing: (text: string) => boolean;
   readonly #missingNumbers: number[];
   /** A file that stores float32 has -999.9 as the nearest number of that type. */
@@ -69,6 +72,12 @@ export class TableBuilder {
     const contract = new ContractCheck(layout.source, this.#roles.missing, this.#roles.undeclared);
     if (layout.typesFromFirstRow) contract.throwIfDifferent();
     else if ((options.features || options.labels) && !options.only) this.#contract = contract;
+  }
+
+  /** The positions of the columns that have a role. */
+  get readPositions(): number[] {
+    const { label, group, entity, features } = this.#roles;
+    return [label, group, entity, ...features.map(({ position }) => position)].filter((each) => each !== undefined);
   }
 
   /** Takes a row, or throws and takes none of it. `validateLabel` may refuse its label. */
@@ -123,7 +132,9 @@ export class TableBuilder {
     if (this.#labels.length === 0) throw inputError(`${source} has no rows of data.`);
     if (!this.layout.typesFromFirstRow) for (const i of this.#stores.keys()) this.#checkUnmixed(i);
     if (label !== undefined) this.#checkLabels(label);
+    const warnings = this.#spellings.flatMap((spellings, i) => spellings.listWarnings(source, features[i].name));
     return {
+      ...(warnings.length > 0 && { warnings }),
       kind: 'table',
       source,
       header: names.map(normalizeText),
@@ -210,7 +221,11 @@ export class TableBuilder {
       return this.#isMissing(normalizeText(value)) ? undefined : normalizeText(value);
     const cell = this.#parseCell(value, position, rowNumber);
     if (cell === undefined) return undefined;
-    if (type === 'date') return this.#parseDate(cell, position, rowNumber);
+    if (type === 'date') return this.#parseDate(cell, i, position, rowNumber);
+    if (typeof cell === 'number' && (type === 'category' || (!type && store.strings > 0))) {
+      this.#spellings[i] ??= new NumberSpellings();
+      this.#spellings[i].add(cell, String(value).trim());
+    }
     const { typesFromFirstRow } = this.layout;
     if (type === 'category' || type === 'text' || (typesFromFirstRow && store.strings > 0)) return String(cell);
     if (typeof cell === 'number' && !Number.isFinite(Math.fround(cell)))
@@ -220,8 +235,9 @@ export class TableBuilder {
     return cell;
   }
 
-  #parseDate(cell: number | boolean | string, position: number, rowNumber: number): number {
-    const date = parseDate(typeof cell === 'number' ? cell : String(cell), this.options.dayFirst);
+  #parseDate(cell: number | boolean | string, i: number, position: number, rowNumber: number): number {
+    this.#dateParsers[i] ??= createDateParser(this.options.dayFirst);
+    const date = this.#dateParsers[i](typeof cell === 'number' ? cell : String(cell));
     if ('days' in date) return date.days;
     throw this.#cellError(rowNumber, position, `"${cell}" ${date.problem}.`);
   }

@@ -45,7 +45,7 @@ export const rankingAdapter: DomainAdapter<Ranking, RankingDataset> = {
   fixedSchema: RANKING_SCHEMA,
   estimateSchema: () => RANKING_SCHEMA,
 
-  readFile: (file, _job, fields) => readRankingFile(file, fields?.groupBy),
+  readFile: (file, job, fields) => readRankingFile(file, fields?.groupBy, job.data.dayFirst),
   bufferExamples(examples, source) {
     let records: RankingRecord[] = [];
     return {

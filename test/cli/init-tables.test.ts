@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { listSampleValues } from '../../cli/column-suggestion.js';
 import { formatColumnDisclosures, listColumnDisclosures } from '../../cli/data-disclosure.js';
 import { formatCommentedJob, suggestJob } from '../../cli/job-suggestion.js';
 import { createReadOptions } from '../../datasets/read-options.js';
@@ -70,6 +71,30 @@ test('columns of both numbers and words give a working job, with notes', async (
   expect(data.missingValues).toContain('unknown');
   expect(notes).toContain('"ticket" holds both numbers and words');
   expect(notes).toContain('"dose" holds numbers and "unknown"');
+});
+
+test.each([
+  ['<0.5', 'holds censored values'],
+  ['V58', 'holds both numbers and words'],
+])('%s is not taken for a gap', async (word, note) => {
+  const { data, notes, schema } = await init(generate(120, (i) => ({ x: i % 9 ? i % 5 : word, label: i % 2 })));
+  expect(data.missingValues).toBeUndefined();
+  expect(schema.columns[0].values).toContain(word);
+  expect(notes).toContain(note);
+});
+
+test('the entity is the id with the most values, and other recurring ids are pointed out', async () => {
+  const { data, notes } = await init(
+    generate(120, (i) => ({ mrn: i % 20, pt_id: i % 40, store_id: i % 3, x: i % 7, label: i % 2 })),
+  );
+  expect(data.entity).toBe('pt_id');
+  expect(notes).toContain('Ids recur in the columns "mrn", "store_id"');
+  expect(notes).toContain('If such a column identifies nobody, move it from ignore to features');
+});
+
+test('a category has sample values beside it', async () => {
+  const { data, schema } = await init(generate(40, (i) => ({ ward: 'AB'[i % 2], label: i % 2 })));
+  expect(formatCommentedJob({ data }, '', listSampleValues(schema))).toContain('category} # such as "A", "B"');
 });
 
 test('a date that is asked for is declared as one', async () => {

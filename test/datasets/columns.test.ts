@@ -23,6 +23,16 @@ describe('identifiers', () => {
     ['name', 'Surname', (i) => ['King', 'Roux'][i % 2]],
     ['name', 'patientName', (i) => `anon ${i % 3}`],
     ['name', 'seen_by', (i) => PEOPLE[i % 8]],
+    ['name', 'who', (i) => ['LINDQVIST, Ingrid', 'ROUX, Émile'][i % 2]],
+    ['name', 'who', (i) => ['Dr. Lindqvist', 'Mrs Roux'][i % 2]],
+    ...['Pt name', 'Patient full name (legal)', 'Seen by', 'Next of kin'].map((name) => [
+      'name',
+      name,
+      (i) => ['Ada', 'Li'][i % 2],
+    ]),
+    ['contact', 'Post code / ZIP', (i) => `LS${i % 3} 4AB`],
+    ['id', 'Hospital number', (i) => 7_700_000 + (i % 4)],
+    ['id', 'MRN at admission', (i) => 7_700_000 + (i % 4)],
     ['id', 'PassengerId', (i) => 7 * i],
     ['id', 'patient_nbr', (i) => 80_000_000 + (i % 4) * 977],
     ['id', 'MRN', (i) => (i % 3 ? 1000 + i : `X${i}`)],
@@ -56,6 +66,9 @@ describe('identifiers', () => {
     ['email', (i) => `Dear friend, you have won ${i} prizes`],
     ['income', (i) => ['10000-20000', '20000-50000'][i % 2]],
     ['diagnosis', (i) => `${'EIJK'[i % 4]}${110 + i}`],
+    ['diagnosis', (i) => PEOPLE[i % 8]],
+    ['reason', (i) => `${['Heart', 'Renal', 'Liver', 'Septic', 'Toxic'][i % 5]} ${['Failure', 'Shock'][i % 2]}`],
+    ['drug name', (i) => ['Aspirin', 'Heparin'][i % 2]],
     ['birth_year', (i) => 1950 + 2 * i],
     ['version', (i) => `1.2.1${i % 3}`],
   ])('a column named %s is not taken for one', async (name, cell) => {
@@ -72,6 +85,14 @@ describe('identifiers', () => {
   test('an address among other categories is withheld', async () => {
     const table = await tableOf('source', times(5, 'web', 'shop', 'ada@example.org'));
     expect(schemaOf([table]).columns[0].values).toEqual(['shop', 'web']);
+  });
+
+  test('a type lets contact details through only if the whole column holds them', async () => {
+    const options = { types: { source: 'category' } };
+    const valuesOf = async (...cells) =>
+      schemaOf([await tableOf('source', times(5, ...cells), options)], options).columns[0].values;
+    expect(await valuesOf('GP', 'Self', 'Web', 'ada@example.org', '+44 20 7946 0958')).toEqual(['GP', 'Self', 'Web']);
+    expect(await valuesOf('a@example.org', 'b@example.org')).toHaveLength(2);
   });
 
   test('a column that one site withholds is left out for all', async () => {
@@ -151,6 +172,7 @@ describe('with declared features and labels', () => {
     );
     expect(error.message).toContain('line 3, column "event": "maybe" is not among data.labels');
     expect(error.message).toContain('The labels that the job lacks are "maybe", "Yes".');
+    expect(error.message.split('\n')).toHaveLength(5);
     expect(error.reason).toBe(
       'its data lacks the columns "age", "ward", and has cells that do not fit in the columns "hours", "event"',
     );
@@ -167,6 +189,17 @@ describe('with declared features and labels', () => {
       'a.csv: these columns are not used: "secret".',
       'a.csv lacks the column "hours", so those values count as missing.',
     ]);
+  });
+
+  test('two columns may share a name, unless it has a role', async () => {
+    const train = await read('age,ward,event,secret,Secret\n1,a,no,x,y\n', options);
+    expect(JSON.stringify(statisticsOf(train, options))).not.toMatch(/secret/i);
+    await expect(read('age,ward,event,Age\n1,a,no,2\n', options)).rejects.toThrow('two columns are named "Age"');
+  });
+
+  test('codes that are the same number get a warning', async () => {
+    const { warnings } = await read('age,ward,event\n1,250.1,no\n1.0,250.10,no\n', options);
+    expect(warnings).toEqual([expect.stringContaining('"250.1" and "250.10" are the same number')]);
   });
 
   test('an optional field is read even if it first appears late', async () => {
@@ -278,6 +311,8 @@ describe('dates', () => {
     ['2024/3/25', '2024-03-25'],
     ['2024-03', '2024-03-01'],
     [20_240_325, '2024-03-25'],
+    [202_403_250_830, '2024-03-25T08:30Z'],
+    [20_240_325_083_015, '2024-03-25T08:30:15Z'],
     ['25.03.2024', '2024-03-25'],
     ['3/25/2024 6:30 PM', '2024-03-25T18:30Z'],
     ['25-Mar-2024', '2024-03-25'],
@@ -298,11 +333,20 @@ describe('dates', () => {
     ['2023-02-29', 'is not a date'],
     ['2024-01-01 10:61', 'is not a date'],
     ['2024-01-01 10:00 CST', 'names its time zone'],
+    ['25032024', 'is not a Unix time'],
+    ['20241325083000', 'is not a Unix time'],
     ['45000', 'is not a Unix time'],
   ])('%s is refused', async (cell, problem) => {
     await expect(tableOf('day', [cell], { types: { day: 'date' } })).rejects.toThrow(
       `a.csv, line 2, column "day": "${cell}" ${problem}`,
     );
+  });
+
+  test.each([
+    ['25/03/2024', '03/25/2024'],
+    ['202403250830', '202413250830'],
+  ])('a column with both %s and %s is refused', async (...cells) => {
+    await expect(tableOf('day', cells, { types: { day: 'date' } })).rejects.toThrow("the column's dates one way");
   });
 
   test('data.dayFirst settles the order, also for prediction', async () => {

@@ -53,6 +53,17 @@ describe('an interaction log', () => {
     expect(records).toHaveLength(1);
   });
 
+  test('orders its dates by data.dayFirst, and asks for that', async () => {
+    const folder = scratch({ 'log.csv': 'user,item,time\n1,a,01/02/2024\n1,b,02/01/2024\n' });
+    for (const path of [folder, join(folder, 'log.csv')]) {
+      const firstClick = async (dayFirst) =>
+        clicksOf((await loadRankingDataset({ path, dayFirst }, new SeededRandom())).train)[0];
+      expect(await firstClick(true)).toContain('> b');
+      expect(await firstClick(false)).toContain('> a');
+      await expect(firstClick(undefined)).rejects.toThrow('Set data.dayFirst');
+    }
+  });
+
   test('may come in a training and a test file', async () => {
     const files = { 'train.csv': 'user,item,time\n1,a,1\n', 'test.csv': 'user,item,time\n1,b,2\n' };
     expect(clicksOf(await load(files))).toEqual(['1:  > a train', '1: a > b test']);
@@ -63,7 +74,7 @@ describe('an interaction log', () => {
     const dataset = await load({ 'log.csv': log }, '', 'shop');
     expect(dataset.groups).toEqual(['north']);
     expect(dataset.warnings).toEqual([
-      expect.stringMatching(/columns say: rating\.$/),
+      expect.stringMatching(/are not used: rating\.$/),
       expect.stringMatching(/^Left out 1 row/),
     ]);
   });

@@ -43,7 +43,8 @@ test.each([
   ['ambiguous', 'row 2, column "high": "1.234" could be 1.234 or 1234'],
 ])('the sheet %s is refused', (sheet, message) => expect(readSheet(sheet)).rejects.toThrow(message));
 
-test('a formula in an ignored column needs no result', async () => {
+test('a formula in an ignored or undeclared column needs no result', async () => {
+  expect((await readSheet('uncomputed', { features: [{ name: 'town', type: 'category' }] })).labels).toHaveLength(2);
   expect((await readSheet('uncomputed', { ignore: ['high'] })).labels).toEqual(['yes', 'no']);
 });
 

@@ -39,7 +39,12 @@ const READERS = [
   readEsci,
 ];
 
-async function readFolder(folder: string, opener: HashingOpener, groupBy?: string): Promise<RankingDataset> {
+async function readFolder(
+  folder: string,
+  opener: HashingOpener,
+  groupBy?: string,
+  dayFirst?: boolean,
+): Promise<RankingDataset> {
   const open = async (...names: string[]) => {
     const path = names
       .flatMap((name) => [name, `${name}.gz`].map((fileName) => join(folder, fileName)))
@@ -52,27 +57,29 @@ async function readFolder(folder: string, opener: HashingOpener, groupBy?: strin
     const found = await read(find, groupBy);
     if (!found) continue;
     // A catalogue may have a log beside it.
-    const log = found.records.length === 0 && (await readLogFolder(folder, opener, { groupBy, listed: found.listed }));
+    const log =
+      found.records.length === 0 && (await readLogFolder(folder, opener, { groupBy, dayFirst, listed: found.listed }));
     return log || createRankingDataset(folder, found.records, found.listed);
   }
   const other =
-    (await readLogFolder(folder, opener, { groupBy })) ?? (await readDocumentFolder(folder, opener, find, groupBy));
+    (await readLogFolder(folder, opener, { groupBy, dayFirst })) ??
+    (await readDocumentFolder(folder, opener, find, groupBy));
   if (other) return other;
   throw inputError(
     `${folder} has none of behaviors.tsv (MIND), u.data (MovieLens), corpus.jsonl (BEIR), train.txt (quadruples), train.jsonl, *.inter.json, sequences.txt, reviews_*.json (Amazon), esci*, a table with the columns user, item and time, and documents (.txt, .md, .rst, .html).`,
   );
 }
 
-async function readFile(file: DiskFile, groupBy?: string): Promise<RankingDataset> {
-  if ((await detectFormat(file)) !== 'parquet') return readRankingFile(file, groupBy);
+async function readFile(file: DiskFile, groupBy?: string, dayFirst?: boolean): Promise<RankingDataset> {
+  if ((await detectFormat(file)) !== 'parquet') return readRankingFile(file, groupBy, dayFirst);
   if (!(await readLogHeader(file)))
     throw inputError(`${file.name} is no interaction log. It needs the columns user, item and time.`);
-  return logsToDataset(file.name, [await readRawTable(file)], { groupBy });
+  return logsToDataset(file.name, [await readRawTable(file)], { groupBy, dayFirst });
 }
 
 /** Reads a folder or a file, with its documents whole, or generates records from `random`. */
 export async function loadRankingDataset(
-  { path, generate, encoding }: TextSource,
+  { path, generate, encoding, dayFirst }: TextSource & { readonly dayFirst?: boolean },
   random: SeededRandom,
   groupBy?: string,
 ): Promise<LoadedDataset<RankingDataset>> {
@@ -80,7 +87,7 @@ export async function loadRankingDataset(
   if (path === undefined) throw inputError('data.path: a ranking model needs data. Name a folder or a file.');
   const opener = new HashingOpener(encoding);
   const train = (await statInput(path)).isDirectory()
-    ? await readFolder(path, opener, groupBy)
-    : await readFile(await opener.open(path), groupBy);
+    ? await readFolder(path, opener, groupBy, dayFirst)
+    : await readFile(await opener.open(path), groupBy, dayFirst);
   return finishLoading(path, opener, { train });
 }

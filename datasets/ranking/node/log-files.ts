@@ -3,9 +3,8 @@ import { detectFormat } from '../../formats/detect.js';
 import { type DiskFile, type HashingOpener, listFolder } from '../../node/files.js';
 import { readParquetLayout, readRawTable, TABLE_SUFFIX } from '../../node/raw-tables.js';
 import { TEST_SPLIT } from '../../node/split-names.js';
-import type { Catalogue } from '../catalogue.js';
 import type { RankingDataset } from '../dataset.js';
-import { findLogHeader, isLogHeader, logsToDataset, readItemTable } from '../interaction-log.js';
+import { findLogHeader, isLogHeader, type LogOptions, logsToDataset, readItemTable } from '../interaction-log.js';
 
 const ITEMS_FILE = /^(items|movies|products|articles)\.(csv|tsv|parquet)(\.gz)?$|\.item$/i;
 
@@ -28,11 +27,11 @@ export async function findLogs(folder: string, opener: HashingOpener) {
   return logs;
 }
 
-/** Reads all the logs in a folder as one, with any table of items. `listed` is what the folder has declared already. */
+/** Reads all the logs in a folder as one, with any table of items. */
 export async function readLogFolder(
   folder: string,
   opener: HashingOpener,
-  { groupBy, listed = {} }: { groupBy?: string; listed?: Partial<Catalogue> },
+  { listed = {}, ...options }: LogOptions,
 ): Promise<RankingDataset | undefined> {
   const read = async (name: string) => readRawTable(await opener.open(join(folder, name)));
   const names = (await findLogs(folder, opener)).map(({ name }) => name);
@@ -45,5 +44,5 @@ export async function readLogFolder(
   }
   const itemsName = (await listFolder(folder)).files.find((name) => ITEMS_FILE.test(name) && !names.includes(name));
   const items = listed.items ?? (itemsName ? readItemTable(await read(itemsName)) : undefined);
-  return logsToDataset(folder, tables, { groupBy, listed: { ...listed, items } });
+  return logsToDataset(folder, tables, { ...options, listed: { ...listed, items } });
 }

@@ -9,7 +9,11 @@ import { rankQueries, readRankerName } from './saved-model.js';
 
 export default {
   async loadData(job, source, random, fields) {
-    const loaded = await loadRankingDataset({ ...source, encoding: job.data.encoding }, random, fields?.groupBy);
+    const loaded = await loadRankingDataset(
+      { ...source, encoding: job.data.encoding, dayFirst: job.data.dayFirst },
+      random,
+      fields?.groupBy,
+    );
     const { records, listed } = loaded.train;
     const passages = createRankingDataset(loaded.train.source, prepareDocuments(records), listed);
     return { ...loaded, train: { ...loaded.train, ...passages } };
