@@ -53,3 +53,6 @@ export type SecAggMessage = { [S in SecAggStage]: { readonly stage: S } & StageR
 /** The same bits, as the unsigned words that sums use and as the signed ones that tensors hold. */
 export const asUint32 = (data: ArrayBufferView) => new Uint32Array(data.buffer, data.byteOffset, data.byteLength / 4);
 export const asInt32 = (words: Uint32Array) => new Int32Array(words.buffer, words.byteOffset, words.length);
+
+/** A client's refusal of a stage, when it has deleted or lost its part in that sum. The server recognises these words. */
+export const NO_KEYS_REASON = 'this client has no keys for this attempt';

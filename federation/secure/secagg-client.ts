@@ -16,6 +16,7 @@ import {
 } from './masks.js';
 import {
   asInt32,
+  NO_KEYS_REASON,
   type PublicKeys,
   type SecAggMessage,
   type SecAggStage,
@@ -147,7 +148,7 @@ export async function advanceClient(
     const randomKey = () => sodium.to_base64(sodium.randombytes_buf(KEY_BYTES));
     return { ...message, heard, secrets: { maskKey: randomKey(), channelKey: randomKey(), seed: randomKey() } };
   }
-  if (attempt !== state?.attempt) throw refuse('this client has no keys for this attempt');
+  if (attempt !== state?.attempt) throw refuse(NO_KEYS_REASON);
   const { stage } = message;
   if (stage === 'shares' && state.stage === 'keys')
     return { ...(await splitSecrets(context, state, message)), stage, heard };

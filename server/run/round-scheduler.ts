@@ -1,5 +1,6 @@
 import { resolveCohortRules } from '../../federation/job.js';
 import { isEndless, MAX_DELAY_SECONDS } from '../../federation/schedule.js';
+import { NO_KEYS_REASON } from '../../federation/secure/messages.js';
 import { MAX_SUMMANDS } from '../../federation/statistics/multiword-integers.js';
 import { hasBufferedTask, type MethodInstance } from '../../jobs/instance.js';
 import { formatDuration, formatNameList, pluralize } from '../../shared/format.js';
@@ -15,6 +16,8 @@ import { waitForClients } from './wait-for-clients.js';
 
 /** If this many cohorts in a row have their replies refused, the job is at fault, and not the clients. */
 const MAX_REFUSED_COHORTS = 4;
+
+const LOST_KEYS_WARNING = 'It is drawn again: its clients no longer have the keys of the secure sum that was stored.';
 
 /** The parts of an attempt that its journal stores. */
 type StoredAttempt = Pick<RoundAttempt, 'cohort' | 'journal'>;
@@ -61,12 +64,14 @@ export class RoundScheduler {
   async attemptUntilDone<T>(work: (attempt: RoundAttempt) => Promise<T>): Promise<T> {
     for (let redraws = 0; ; redraws++) {
       await this.waitForOpening();
+      const isResumed = this.#interrupted !== undefined;
       const attempt = this.#openAttempt(redraws);
       try {
         return await work(attempt);
       } catch (error) {
         if (!(error instanceof QuorumError)) throw error;
-        this.prepareRedraw(attempt, error);
+        if (isResumed && this.#hasLostKeys(attempt, error)) this.run.warn(LOST_KEYS_WARNING);
+        else this.prepareRedraw(attempt, error);
       }
     }
   }
@@ -94,6 +99,17 @@ export class RoundScheduler {
     const summed = new Set(journal.hasSums ? cohort : []);
     const others = this.#listCandidates().filter((client) => !summed.has(client) && !pending.has(client));
     return this.#minimum - others.length;
+  }
+
+  /**
+   * Whether a stored secure sum can never be opened, because its members have deleted their keys. They have if the run went
+   * on after a backup. A sum that stays closed gives nothing away, so the same clients may be drawn again.
+   */
+  #hasLostKeys({ journal }: StoredAttempt, { overdue, refusals }: QuorumError): boolean {
+    const reasons = [...refusals.values()];
+    const isOnlyCause =
+      overdue.length === 0 && reasons.length > 0 && reasons.every((reason) => reason === NO_KEYS_REASON);
+    return isOnlyCause && !isCohortFinal(this.instance?.accountant, journal);
   }
 
   /** Notes who held the attempt up. Throws the error if the round must fail instead. */

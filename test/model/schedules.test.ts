@@ -20,6 +20,12 @@ vi.mock('../../federation/secure/masks.js', async (importOriginal) => ({
   applyMask: async () => {},
   applyPairMask: async () => {},
 }));
+// Cohorts and noise come from the schedule's seed, so that a failure can be played again.
+vi.mock('../../shared/random/secret.js', async (importOriginal) => ({
+  SecretRandom: class extends (await importOriginal()).SecretRandom {
+    uniform = () => observer.world.secretRandom.uniform() || Number.MIN_VALUE;
+  },
+}));
 // Web Crypto goes through the thread pool, which takes longer than the hash.
 vi.mock('../../shared/digest.js', async (importOriginal) => ({
   ...(await importOriginal()),

@@ -90,6 +90,15 @@ test('a round that is retried after unmasking has begun opens the same sum, thou
   expect(new Set(second.matching({ event: 'said' }).map(({ stage }) => stage))).toEqual(new Set(['unmask']));
 });
 
+test('a restored backup whose stored sum the clients have since deleted starts that round afresh', async () => {
+  const { second } = await crashedAt('unmask');
+  await second.close();
+  const restored = await serve(five, { method: tally(), out: second.out });
+  for (const id of 'abcde') restored.client(id);
+  expect(await totalOf(restored)).toBe(11111);
+  expect(restored.matching({ event: 'warning' })[0].message).toContain('no longer have the keys');
+});
+
 test('a round that is retried before that starts afresh, with new keys', async () => {
   const { first, second } = await crashedAt('masked');
   for (const id of 'abcd') second.client(id, { wrap: upTo('none', second.onEvent) });

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { SeededRandom } from '../../../shared/random/seeded.js';
 import { DEADLINE_SECONDS } from './kinds.js';
+import { SecondSumRefused } from './site.js';
 import { HEARTBEAT_MS, World } from './world.js';
 
 const STEPS = 14;
@@ -67,7 +68,7 @@ async function checkLiveness(world, random) {
 /** Plays one seeded schedule of joins, leaves, returns, freezes, restarts and restores. Throws if a check fails. */
 export async function playSchedule(kind, seed, out) {
   const random = new SeededRandom('schedule', seed);
-  const world = new World(kind, out);
+  const world = new World(kind, out, new SeededRandom('secrets', seed));
   await world.start();
   try {
     const firstSites = world.sites.slice(0, kind.resolved.job.clients.count + random.below(2));
@@ -81,6 +82,7 @@ export async function playSchedule(kind, seed, out) {
     await checkLiveness(world, random);
     return world;
   } catch (error) {
+    if (error instanceof SecondSumRefused) return world;
     throw new Error(`Schedule ${seed}, ${kind.name}: ${error.message}`, { cause: error });
   } finally {
     await world.stop();

@@ -1,11 +1,15 @@
 import { policySchema, SitePolicy } from '../../../client/policy/policy.js';
 import { Participant } from '../../../client/runtime/participant.js';
 import { openRunStore } from '../../../client/state/storage.js';
+import { NO_KEYS_REASON } from '../../../federation/secure/messages.js';
 import { PROTOCOL_VERSION } from '../../../federation/wire.js';
 import { FederationHandlers } from '../../../server/rpc/federation-handlers.js';
 import { sha256Sync } from '../../../shared/node/hash.js';
 import { decodeTree } from '../../../shared/tensor/tree-codec.js';
 import { createMemoryClientStorage } from '../../../simulations/memory-server.js';
+
+/** A restore has asked for a second secure sum of a round that a site still remembers. It is right to refuse. */
+export class SecondSumRefused extends Error {}
 
 /**
  * A site that acts only when the schedule lets it. Its participant, stored state and ledger are the real ones. It stands
@@ -107,16 +111,23 @@ export class ModelSite {
     const { instance, kind, run } = world;
     const participant = this.#participant;
     const { content } = assignment.request;
-    if (assignment.stage === 'unmask') world.recordUnmasking(assignment, decodeTree(content).survivors);
-    const answer =
-      (await participant.roundStore.readAnswer(assignment.id)) ??
-      (await (assignment.task === 'statistics'
+    const ids = { clientId: this.name, assignmentId: assignment.id, summands: [] };
+    let answer = await participant.roundStore.readAnswer(assignment.id);
+    try {
+      answer ??= await (assignment.task === 'statistics'
         ? participant.answerStatistics(run.job, kind.statistics, assignment, content)
-        : participant.runTask(instance, assignment, content, { engine: world.engine, warn() {} })));
+        : participant.runTask(instance, assignment, content, { engine: world.engine, warn() {} }));
+    } catch (error) {
+      if (world.wasRestored && error.message.includes('for no other set of clients')) throw new SecondSumRefused();
+      // Only a restore can bring back a secure sum whose keys the site has deleted.
+      if (!world.wasRestored || error.message !== NO_KEYS_REASON) throw error;
+      await handlers.submit({ ...ids, failure: error.message });
+      return;
+    }
+    if (assignment.stage === 'unmask') world.recordUnmasking(assignment, decodeTree(content).survivors);
     await this.#policy.recordReply(instance, run.record.id, assignment);
     const { reply: bytes, keptState } = answer;
-    const reply = { content: bytes, size: bytes.length, digest: sha256Sync(bytes) };
-    const submission = { clientId: this.name, assignmentId: assignment.id, reply, keptState, summands: [] };
+    const submission = { ...ids, keptState, reply: { content: bytes, size: bytes.length, digest: sha256Sync(bytes) } };
     // Every reply is sent twice, as if its acknowledgement had been lost.
     for (const _ of [1, 2]) {
       const { verdict, reason } = await handlers.submit(submission);

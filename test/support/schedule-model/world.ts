@@ -47,7 +47,8 @@ export class World {
   /** By run, round and turn: the sets of sites over which a secure sum has been asked to open. */
   #unmasked = new Map();
 
-  constructor(kind, out) {
+  constructor(kind, out, secretRandom) {
+    this.secretRandom = secretRandom;
     this.kind = kind;
     this.instance = kind.instance;
     this.out = out;
