@@ -38,7 +38,9 @@ function arrayToTable(
   return { ...builder.finish(), array: true };
 }
 
-const BYTE_TO_INTENSITY = Float32Array.from(range(256), (byte) => byte / 255);
+function scaleBytesToUnitRange(values: Float32Array): void {
+  for (let i = 0, end = values.length; i < end; i++) values[i] /= 255;
+}
 
 /** `pixels` hold one image after another, each as `[channels, height, width]` unless its channels come last. */
 export function createImageRows(
@@ -50,7 +52,7 @@ export function createImageRows(
 ): DenseRows {
   const channels = shape[0];
   const area = shape[1] * shape[2];
-  const isBytes = pixels instanceof Uint8Array;
+  const size = channels * area;
   const [channelStride, pixelStride] = channelsLast ? [1, channels] : [area, 1];
   return {
     source,
@@ -58,12 +60,16 @@ export function createImageRows(
     shape,
     labels,
     write(row, target, offset) {
-      for (let channel = 0; channel < channels; channel++) {
-        const from = row * channels * area + channel * channelStride;
-        const to = offset + channel * area;
-        if (isBytes) for (let i = 0; i < area; i++) target[to + i] = BYTE_TO_INTENSITY[pixels[from + i * pixelStride]];
-        else for (let i = 0; i < area; i++) target[to + i] = pixels[from + i * pixelStride];
+      const image = target.subarray(offset, offset + size);
+      // Every training step does this for its whole batch, and a copy by `set` is several times faster than a loop.
+      if (pixels instanceof Uint8Array && pixelStride === 1) image.set(pixels.subarray(row * size, (row + 1) * size));
+      else {
+        for (let channel = 0; channel < channels; channel++) {
+          const from = row * size + channel * channelStride;
+          for (let i = 0; i < area; i++) image[channel * area + i] = pixels[from + i * pixelStride];
+        }
       }
+      if (pixels instanceof Uint8Array) scaleBytesToUnitRange(image);
     },
   };
 }
