@@ -19,7 +19,7 @@ import {
   throwIfMisconfigured,
   withTimeout,
 } from '../transport/transport.js';
-import { Heartbeats } from './heartbeats.js';
+import { HeartbeatSender } from './heartbeat-sender.js';
 import { assertCanParticipate, type JobSetupOptions, type PreparedJob, prepareJob } from './job-setup.js';
 import type { Participant } from './participant.js';
 import { type Connection, type TaskEvent, TaskRunner, type TaskRunnerOptions } from './task-runner.js';
@@ -182,7 +182,7 @@ async function followStream(
   const secureStatistics = resolved.job.privacy.secureAggregation && description;
   const streamAbort = new AbortController();
   let { instance } = prepared;
-  let heartbeats: Heartbeats | undefined;
+  let heartbeats: HeartbeatSender | undefined;
   let startIds: readonly string[] = [];
   const [firstParticipant] = participants.values();
   const buildReport = () => firstParticipant.buildReport(instance);
@@ -215,7 +215,7 @@ async function followStream(
       if (welcome) {
         clearTimeout(welcomeTimer);
         startIds = welcome.startIds;
-        heartbeats = new Heartbeats(transport, welcome, buildReport, report);
+        heartbeats = new HeartbeatSender(transport, welcome, buildReport, report);
         heartbeats.sendUntil(streamAbort.signal).catch(connection.drop);
         onWelcome();
       }

@@ -35,12 +35,12 @@ export class FederationHandlers implements FederationRpc {
 
   /** Declining a job does not answer an assignment: the site may yet mend what is wrong, and come back in time. */
   decline({ runId, clientId, reason: rawReason }: wire.DeclineRequest): object {
-    const { record, declines, emit } = this.#run;
+    const { record, declinedSites, emit } = this.#run;
     const client = this.caller.site?.name ?? (CLIENT_ID.test(clientId) ? clientId : undefined);
     const reason = toPrintable(rawReason);
     if (runId !== record.id) return {};
     this.access.audit?.record('declined', { site: client, run: runId, reason });
-    declines.record(this.caller.owner, client, reason);
+    declinedSites.record(this.caller.owner, client, reason);
     emit({ event: 'declined', client, reason });
     return {};
   }
@@ -74,7 +74,7 @@ export class FederationHandlers implements FederationRpc {
     };
     // A simulation's workers share a key, and take over each other's clients.
     roster.attach(session, { exclusive: !simulation });
-    this.#run.declines.clear(this.caller.owner);
+    this.#run.declinedSites.clear(this.caller.owner);
     if (clients.length === 1 && !simulation)
       this.#run.reports.recordJoin(clients[0], request, this.caller.site?.publicKey);
     this.#run.sendSnapshot(session);

@@ -23,7 +23,7 @@ import type { RunFolder } from '../storage/run-folder.js';
 import type { OpenRound, RoundCheckpoint, RunMember, RunRecord } from '../storage/store-interfaces.js';
 import { ClientReports } from './client-reports.js';
 import { ClientRoster, type ClientSession, type MemberChanges } from './client-roster.js';
-import { Declines } from './declines.js';
+import { DeclinedSites } from './declined-sites.js';
 import type { RunInputs, SimulationInputs } from './inputs.js';
 import { LatestModel } from './latest-model.js';
 import { SiteLayouts } from './site-layouts.js';
@@ -77,7 +77,7 @@ export class Run {
 
   readonly roster: ClientRoster;
   readonly reports: ClientReports;
-  readonly declines: Declines;
+  readonly declinedSites: DeclinedSites;
   readonly siteLayouts: SiteLayouts;
   readonly waitStatus = new WaitStatus();
   readonly latestModel = new LatestModel(this);
@@ -119,7 +119,7 @@ export class Run {
 
     this.roster = new ClientRoster(stored.members, clock, emit);
     this.reports = new ClientReports(this.roster, (message) => this.warn(message));
-    this.declines = new Declines(clock);
+    this.declinedSites = new DeclinedSites(clock);
     this.siteLayouts = new SiteLayouts(this.roster, resolveCohortRules(this.job).count);
     this.relayLinks = new RelayLinks(this.roster, settings.heartbeatMs);
     this.spool = new PayloadSpool(folder.spoolPath, settings.maxSpoolBytes);
@@ -160,7 +160,7 @@ export class Run {
   /** For the operator: whom the run is waiting for, and what happens next. It is empty while the run is not held up. */
   get waitNote(): string {
     const wait = this.waitStatus.current;
-    return wait ? `${describeWait(wait)} ${this.declines.describe()}`.trimEnd() : '';
+    return wait ? `${describeWait(wait)} ${this.declinedSites.describe()}`.trimEnd() : '';
   }
 
   /** Set once the run has finished or failed. */
@@ -188,7 +188,7 @@ export class Run {
     if (!queue) return;
     const countWillingSites = (declined: ReadonlySet<string>) =>
       Math.max(this.roster.presentCount, queue.countInvitedSites(declined));
-    this.declines.throwIfTooMany(needed, countWillingSites, this.graceMs);
+    this.declinedSites.throwIfTooMany(needed, countWillingSites, this.graceMs);
   }
 
   /** Brings a new session up to date: the schema, the last committed round, its open assignments, and the end. */

@@ -6,7 +6,7 @@ import type { Clock } from '../clock.js';
 const MAX_DECLINES = 1000;
 
 /** The sites that have turned the job down, and have not joined since. */
-export class Declines {
+export class DeclinedSites {
   /** By owner, in the order of arrival. */
   readonly #byOwner = new Map<string, { name: string; reason: string }>();
   #latestAtMs = -Infinity;

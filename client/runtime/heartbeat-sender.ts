@@ -6,7 +6,7 @@ import { type Transport, withTimeout } from '../transport/transport.js';
 const TIMEOUT_INTERVALS = 4;
 
 /** Keeps one session alive, and the server's copy of the client's report up to date. */
-export class Heartbeats {
+export class HeartbeatSender {
   /** Reports must arrive in order. */
   readonly #mutex = new Mutex();
   #sentJson: string | undefined;
