@@ -6,7 +6,12 @@ import { loadOrCreateKey } from '../client/state/storage.js';
 import { backoff, createEndpointRotation } from '../client/transport/backoff.js';
 import { signIn } from '../client/transport/sign-in.js';
 import { PayloadTransfers } from '../client/transport/transfers.js';
-import { DisconnectedError, throwIfMisconfigured, withTimeout } from '../client/transport/transport.js';
+import {
+  CONNECT_TIMEOUT_MS,
+  DisconnectedError,
+  throwIfMisconfigured,
+  withTimeout,
+} from '../client/transport/transport.js';
 import { dataSchema } from '../datasets/schema.js';
 import type { Plugin } from '../federation/contract.js';
 import type { Invitation } from '../federation/invitation.js';
@@ -51,7 +56,6 @@ export interface RelayOptions extends Omit<FrontendOptions, 'log' | 'term'> {
 }
 
 const HOLD_SECONDS = 5;
-const CONNECT_TIMEOUT_MS = 20_000;
 
 const rejectJobCall = async () => Promise.reject(inputError('This is a relay. Jobs belong to its server.'));
 const noJobs: JobAdmin = { submit: rejectJobCall, cancel: rejectJobCall, list: async () => ({ jobs: [] }) };

@@ -1,4 +1,4 @@
-import { DisconnectedError, type Transport, withTimeout } from '../client/transport/transport.js';
+import { CONNECT_TIMEOUT_MS, DisconnectedError, type Transport, withTimeout } from '../client/transport/transport.js';
 import { PROTOCOL_VERSION } from '../federation/wire.js';
 import type * as wire from '../protos/messages.js';
 import { sleep } from '../shared/async/abort.js';
@@ -6,7 +6,6 @@ import { Mutex } from '../shared/async/mutex.js';
 
 export type RelayTransport = Required<Transport>;
 
-const CONNECT_TIMEOUT_MS = 20_000;
 const TIMEOUT_HEARTBEATS = 4;
 /** The size of one Forward call, well within a message's limit. */
 const BATCH_BYTES = 2 ** 20;

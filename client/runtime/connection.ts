@@ -13,6 +13,7 @@ import { toPrintable } from '../../shared/printable.js';
 import { JobDeclinedError } from '../policy/policy.js';
 import { backoff } from '../transport/backoff.js';
 import {
+  CONNECT_TIMEOUT_MS,
   DisconnectedError,
   TimeoutError,
   type Transport,
@@ -65,8 +66,6 @@ export interface RunClientsResult {
   /** The shared model's file. */
   readonly model?: Uint8Array;
 }
-
-export const CONNECT_TIMEOUT_MS = 20_000;
 
 /**
  * Takes part in one run until it ends, for one or more clients that share a connection. However the connection is lost,

@@ -197,10 +197,12 @@ export class Participant {
 
   /** What a deployed site declares to the server. Its rows are left out unless a reply's weight would show them anyway. */
   async buildReport(instance: MethodInstance | undefined): Promise<ClientReport | undefined> {
+    const { reporter } = this.options;
+    if (!reporter) return undefined;
     const showsRows = ({ task, masking, mechanism }: ReplyPipeline) => task.weightedByRows && !masking && !mechanism;
     const rows =
       instance && [...instance.pipelines.values()].some(showsRows) ? this.#encodeData(instance).train.size : 0;
-    return this.options.reporter?.buildReport({ rows, dataGrows: typeof this.dataSource === 'function' });
+    return reporter.buildReport({ rows, dataGrows: typeof this.dataSource === 'function' });
   }
 
   /** Throws if the data does not fit the run. */

@@ -10,10 +10,15 @@ import { CoveyError, getErrorMessage, isMachineFault } from '../../shared/errors
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { type PolicyRules, policySchema, SitePolicy } from '../policy/policy.js';
 import { openRunStore, openSpendingStore, readLastRun, writeLastRun } from '../state/storage.js';
-import { DisconnectedError, type Transport, throwIfMisconfigured, withTimeout } from '../transport/transport.js';
+import {
+  CONNECT_TIMEOUT_MS,
+  DisconnectedError,
+  type Transport,
+  throwIfMisconfigured,
+  withTimeout,
+} from '../transport/transport.js';
 import {
   type ClientEvent,
-  CONNECT_TIMEOUT_MS,
   type JobOffer,
   type RunClientsOptions,
   type RunClientsResult,

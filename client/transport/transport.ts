@@ -81,6 +81,9 @@ export interface Transport {
   close(reason: string): void;
 }
 
+/** How long a client or a relay waits for the server to answer a call that opens a session. */
+export const CONNECT_TIMEOUT_MS = 20_000;
+
 /** Closes the transport if `work` takes longer than `timeoutMs`. */
 export async function withTimeout<T>(
   transport: Transport,

@@ -13,10 +13,6 @@ export class DeclinedSites {
 
   constructor(private readonly clock: Clock) {}
 
-  get owners(): ReadonlySet<string> {
-    return new Set(this.#byOwner.keys());
-  }
-
   record(owner: string, name: string | undefined, reason: string): void {
     this.#byOwner.delete(owner);
     this.#byOwner.set(owner, { name: name ?? 'A client', reason });
@@ -39,7 +35,7 @@ export class DeclinedSites {
   /** Throws if the last decline is `graceMs` old, and fewer than `needed` sites could still take part. */
   throwIfTooMany(needed: number, countWillingSites: (declined: ReadonlySet<string>) => number, graceMs: number): void {
     if (this.#byOwner.size === 0 || this.clock.nowMs() - this.#latestAtMs < graceMs) return;
-    if (countWillingSites(this.owners) < needed)
+    if (countWillingSites(new Set(this.#byOwner.keys())) < needed)
       throw new CoveyError('failed', `Too few sites are left for a job that needs ${needed}. ${this.describe()}`);
   }
 }

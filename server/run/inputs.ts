@@ -102,7 +102,6 @@ export async function readRunInputs(
   const resolved = { ...submittedJob, job: imported.job };
   const { schema, sharedAsset, downloads = [] } = imported;
   let built = schema && buildMethod(resolved, schema, imported, test);
-  let builtSchema = schema;
   // This throws if no amount of noise meets the privacy budget.
   built?.instance.accountant?.initialSpent();
 
@@ -123,9 +122,8 @@ export async function readRunInputs(
     },
     buildMethod(agreedSchema) {
       // A stored run keeps its schema, though the same data may give another one in this version.
-      if (!built || !isDeepStrictEqual(builtSchema, agreedSchema))
+      if (!built || !isDeepStrictEqual(built.instance.schema, agreedSchema))
         built = buildMethod(resolved, agreedSchema, imported, test);
-      builtSchema = agreedSchema;
       return built;
     },
   };

@@ -71,7 +71,7 @@ export class RoundScheduler {
       } catch (error) {
         if (!(error instanceof QuorumError)) throw error;
         if (isResumed && this.#hasLostKeys(attempt, error)) this.run.warn(LOST_KEYS_WARNING);
-        else this.prepareRedraw(attempt, error);
+        else this.#prepareRedraw(attempt, error);
       }
     }
   }
@@ -113,7 +113,7 @@ export class RoundScheduler {
   }
 
   /** Notes who held the attempt up. Throws the error if the round must fail instead. */
-  prepareRedraw({ cohort, journal }: RoundAttempt, error: QuorumError): void {
+  #prepareRedraw({ cohort, journal }: RoundAttempt, error: QuorumError): void {
     const { roster, emit } = this.run;
     const { overdue, refusals } = error;
     if (isCohortFinal(this.instance?.accountant, journal) || overdue.length + refusals.size === 0) throw error;

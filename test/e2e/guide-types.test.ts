@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packagePath } from '../../shared/node/files.js';
 import { scratch } from '../support/files.js';
+import { STRICT_COMPILER_OPTIONS } from '../support/strict-project.js';
 
 /** The code blocks of a page that are whole plugins. */
 function listPluginExamples(page: string): string[][] {
@@ -14,15 +15,10 @@ function listPluginExamples(page: string): string[][] {
 test("the docs' plugins pass a strict type check as TypeScript", () => {
   const examples = ['writing-a-method.md', 'plugins.md', 'own-models.md'].flatMap(listPluginExamples);
   expect(examples.length).toBeGreaterThanOrEqual(9);
-  const compilerOptions = {
-    strict: true,
-    module: 'nodenext',
-    target: 'es2023',
-    types: [],
-    skipLibCheck: true,
-    noEmit: true,
-  };
-  const folder = scratch({ ...Object.fromEntries(examples), 'tsconfig.json': JSON.stringify({ compilerOptions }) });
+  const folder = scratch({
+    ...Object.fromEntries(examples),
+    'tsconfig.json': JSON.stringify({ compilerOptions: STRICT_COMPILER_OPTIONS }),
+  });
   mkdirSync(join(folder, 'node_modules'));
   symlinkSync(packagePath(), join(folder, 'node_modules', 'covey-fl'));
   symlinkSync(packagePath('node_modules', '@types'), join(folder, 'node_modules', '@types'));

@@ -8,6 +8,7 @@ import { fruitCsv, scratch } from '../support/files.js';
 import { GUIDE_EXAMPLES } from '../support/guide.js';
 import { getInstalledApp, run, tryRun } from '../support/installed-package.js';
 import { riddles, riddleTraining, tinyModel } from '../support/riddles.js';
+import { STRICT_COMPILER_OPTIONS } from '../support/strict-project.js';
 
 const app = getInstalledApp();
 const covey = join(app, 'node_modules', '.bin', 'covey');
@@ -74,15 +75,10 @@ describe.each([
   });
 
   test("passes a strict type check against the package's declarations", () => {
-    const compilerOptions = {
-      strict: true,
-      module: 'nodenext',
-      target: 'es2023',
-      types: [],
-      skipLibCheck: true,
-      noEmit: true,
-    };
-    writeFileSync(join(app, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: [copyAsPlugin(sourcePath)] }));
+    writeFileSync(
+      join(app, 'tsconfig.json'),
+      JSON.stringify({ compilerOptions: STRICT_COMPILER_OPTIONS, files: [copyAsPlugin(sourcePath)] }),
+    );
     expect(run(app, process.execPath, packagePath('node_modules', 'typescript', 'bin', 'tsc')).stdout).toBe('');
   });
 });
