@@ -1,4 +1,5 @@
 import type { HostTensor, MappedTensor, TensorSpecs, Tensors } from '../shared/tensor/tensor.js';
+import type { FusedOpName } from './graph/fused-ops.js';
 import type { Graph } from './graph/ir.js';
 
 export const backendChoices = ['auto', 'cpu', 'webgpu'] as const;
@@ -13,7 +14,7 @@ export interface BackendInfo {
   readonly advice?: string;
 }
 
-/** Reads a mapped tensor's values from its file. */
+/** Reads a mapped tensor's values from its file. It knows no encodings: `readExpanded` does. */
 export type ReadMapped = (tensor: MappedTensor) => Promise<HostTensor>;
 
 /**
@@ -22,6 +23,7 @@ export type ReadMapped = (tensor: MappedTensor) => Promise<HostTensor>;
  */
 export interface Backend {
   readonly info: BackendInfo;
+  readonly fusedOps?: readonly FusedOpName[];
   compile(program: number, graph: Graph): Promise<void>;
   /** Sets variables in a store, making the store and the variables as needed. A variable keeps its type and shape. */
   write(store: number, tensors: Tensors): Promise<void>;

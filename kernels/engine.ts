@@ -128,7 +128,7 @@ export class Engine {
         body: StepBody<Inputs, Output>,
         traceKey?: TraceKey,
       ) => {
-        const runTrace = () => toTracedStep(traceStep(types, inputs, body));
+        const runTrace = () => toTracedStep(traceStep(types, inputs, body, backend.fusedOps));
         const { graph, key, resizable } = traceKey
           ? this.#getOrTrace(traceKey, [types, mapValues(inputs, ({ dtype, shape }) => [dtype, shape])], runTrace)
           : runTrace();

@@ -16,11 +16,10 @@ export type { Trace, Traced } from './graph/trace.js';
 
 // Operations, activations, losses and noise that are not methods of `Tensor`
 
+export { avgPool2d, conv2d, maxPool2d } from './graph/convolution.js';
 export {
-  avgPool2d,
   clamp,
   concat,
-  conv2d,
   crossEntropy,
   dropout,
   gelu,
@@ -28,7 +27,6 @@ export {
   leakyRelu,
   logSumExp,
   maskLogits,
-  maxPool2d,
   meanSquaredError,
   normal,
   oneHot,

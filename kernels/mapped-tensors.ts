@@ -1,4 +1,6 @@
-import type { MappedTensor } from '../shared/tensor/tensor.js';
+import { BITS_PER_VALUE, dequantize, QUANTIZATION_BLOCK, widenHalves } from '../shared/tensor/compact.js';
+import { asBytes, countElements, type HostTensor, type MappedTensor, withData } from '../shared/tensor/tensor.js';
+import type { ReadMapped } from './backend.js';
 import type { Graph, OpOf } from './graph/ir.js';
 import { resolveShape } from './graph/shape.js';
 
@@ -6,9 +8,25 @@ import { resolveShape } from './graph/shape.js';
 export function findMappedTensors({ nodes }: Graph): Map<OpOf<'mapped'>, MappedTensor> {
   return new Map(
     nodes.flatMap(({ op, dtype, shape }) =>
-      op.kind === 'mapped' ? [[op, { dtype, shape: resolveShape(shape, {}), file: op.file, offset: op.offset }]] : [],
+      op.kind === 'mapped'
+        ? [[op, { dtype, shape: resolveShape(shape, {}), file: op.file, offset: op.offset, encoding: op.encoding }]]
+        : [],
     ),
   );
+}
+
+/** Reads a mapped tensor as plain values, whatever its encoding. */
+export async function readExpanded(readMapped: ReadMapped, tensor: MappedTensor): Promise<HostTensor> {
+  const { file, offset, encoding } = tensor;
+  if (!encoding) return readMapped(tensor);
+  const count = countElements(tensor.shape);
+  const wordCount = (count * BITS_PER_VALUE[encoding.name]) / 32;
+  const bytes = asBytes((await readMapped({ dtype: 'int32', shape: [wordCount], file, offset })).data);
+  if (!('scalesOffset' in encoding))
+    return withData(tensor, widenHalves(new Uint16Array(bytes.buffer, bytes.byteOffset, count), encoding.name));
+  const shape = [count / QUANTIZATION_BLOCK];
+  const scales = await readMapped({ dtype: 'float32', shape, file, offset: encoding.scalesOffset });
+  return withData(tensor, dequantize({ codes: bytes, scales: scales.data as Float32Array }, encoding.name));
 }
 
 /** A reference-counted copy of each mapped tensor, for back ends that cannot map a file. */

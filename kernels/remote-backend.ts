@@ -2,9 +2,9 @@ import { Mutex } from '../shared/async/mutex.js';
 import { type PackedError, packError, unpackError } from '../shared/errors.js';
 import { mapValues } from '../shared/objects.js';
 import { type Tensors, withData } from '../shared/tensor/tensor.js';
-import type { Backend, BackendInfo } from './backend.js';
+import type { Backend } from './backend.js';
 
-export type BackendRequest = readonly [name: Exclude<keyof Backend, 'info' | 'isLost'>, args: unknown[]];
+export type BackendRequest = readonly [name: Exclude<keyof Backend, 'info' | 'fusedOps' | 'isLost'>, args: unknown[]];
 export type BackendResponse = { value: unknown } | { error: PackedError };
 
 /** The caller's end of a thread that `serveBackend` runs on. */
@@ -50,7 +50,7 @@ export async function connectRemoteBackend(thread: BackendThread): Promise<Backe
     return response.value as T;
   };
 
-  const info = await unwrap<BackendInfo>(nextResponse());
+  const description = await unwrap<Pick<Backend, 'info' | 'fusedOps'>>(nextResponse());
   const outputlessPrograms = new Set<number>();
   /** Unawaited runs by store, so that one's failure reaches the task that caused it and no other. */
   const pendingRuns = new Map<number, Promise<BackendResponse>[]>();
@@ -59,7 +59,7 @@ export async function connectRemoteBackend(thread: BackendThread): Promise<Backe
     for (const run of runs.splice(0, Math.max(0, runs.length - maxPending))) await unwrap(run);
   };
   return {
-    info,
+    ...description,
     compile(program, graph) {
       if (Object.keys(graph.outputs).length === 0) outputlessPrograms.add(program);
       return unwrap(send('compile', program, graph));
@@ -104,7 +104,7 @@ export function serveBackend(
   void mutex.runExclusive(async () => {
     try {
       backend = await open();
-      respond({ value: backend.info });
+      respond({ value: { info: backend.info, fusedOps: backend.fusedOps } });
     } catch (error) {
       respond({ error: packError(error) });
       onEnd();

@@ -3,7 +3,7 @@ import type { TensorData } from '../../shared/tensor/tensor.js';
 import { type Backend, type BackendInfo, getOrThrow, type ReadMapped } from '../backend.js';
 import type { Graph, OpOf } from '../graph/ir.js';
 import { createHostBackend } from '../host-backend.js';
-import { findMappedTensors, MappedTensorCache } from '../mapped-tensors.js';
+import { findMappedTensors, MappedTensorCache, readExpanded } from '../mapped-tensors.js';
 import { lowerToOnnx } from './lower.js';
 
 /** The part of ONNX Runtime that its native and Wasm builds share. */
@@ -42,7 +42,7 @@ export function createCpuBackend(
   info: Omit<BackendInfo, 'name'>,
   { readMapped, threads = 1 }: { readMapped?: ReadMapped; threads?: number },
 ): Backend {
-  const mapped = readMapped && new MappedTensorCache(readMapped);
+  const mapped = readMapped && new MappedTensorCache((tensor) => readExpanded(readMapped, tensor));
   /** Only one session at a time may hold a prepacked copy of a file. By file, the function that closes that session. */
   const closePackedSession = new Map<string, () => Promise<void>>();
 

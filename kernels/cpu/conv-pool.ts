@@ -1,7 +1,35 @@
 import { range } from '../../shared/math.js';
-import type { SlidingWindow } from '../graph/ir.js';
+import type { OpOf, SlidingWindow } from '../graph/ir.js';
 import { type Dim, multiplyDims, requireFixedDim, type Shape } from '../graph/shape.js';
 import type { OnnxModelBuilder } from './onnx-builder.js';
+
+/** An argument of a window op. `value` gives its ONNX name, in the batch-last layout or in the graph's own. */
+export interface WindowOperand {
+  readonly shape: Shape;
+  value(batchLast: boolean): string;
+}
+
+/** Emits a convolution, a pooling or one of their gradients. An image that it gives is batch-last. */
+export function lowerWindowOp(
+  model: OnnxModelBuilder,
+  op: OpOf<'conv' | 'convImageGradient' | 'convFilterGradient' | 'pool' | 'poolGradient'>,
+  shape: Shape,
+  [a, b]: readonly WindowOperand[],
+): string {
+  const between = (image: Shape, out: Shape) => new ConvPoolLowering(model, op.window, image, out);
+  switch (op.kind) {
+    case 'conv':
+      return between(a.shape, shape).conv(a.value(true), b.value(false), shape[1]);
+    case 'convImageGradient':
+      return between(shape, a.shape).convImageGradient(a.value(true), b.value(false), a.shape[1]);
+    case 'convFilterGradient':
+      return between(b.shape, a.shape).convFilterGradient(a.value(true), b.value(true), shape);
+    case 'pool':
+      return between(a.shape, shape).pool(op.f, a.value(true));
+    case 'poolGradient':
+      return between(shape, a.shape).poolGradient(op.f, a.value(true), b.value(true));
+  }
+}
 
 /**
  * Convolution and pooling on images laid out batch-last, `[channels, height, width, batch]`.
@@ -10,7 +38,7 @@ import type { OnnxModelBuilder } from './onnx-builder.js';
  * pixel of every image is one contiguous run, so unfolding windows is a Gather of whole runs, a convolution and each of
  * its gradients is one large Gemm, and pooling is element-wise.
  */
-export class ConvPoolLowering {
+class ConvPoolLowering {
   readonly #model: OnnxModelBuilder;
   readonly #batch: Dim;
   readonly #channels: Dim;

@@ -1,7 +1,7 @@
 import { mix32 } from '../../shared/random/seeded.js';
 import { findConsumers, type Graph, type GraphNode, HASH_MULTIPLIERS } from '../graph/ir.js';
 import { invertPermutation, padRank, resolveShape, type Shape } from '../graph/shape.js';
-import { ConvPoolLowering } from './conv-pool.js';
+import { lowerWindowOp } from './conv-pool.js';
 import { OnnxModelBuilder } from './onnx-builder.js';
 import { emitIota, emitStandardOp } from './standard-ops.js';
 
@@ -14,7 +14,7 @@ export function lowerToOnnx(graph: Graph, { external = true, threads = 1 } = {})
   return new GraphToOnnxConverter(graph, external, threads).model;
 }
 
-/** Where the axes of an image go in the batch-last layout that `ConvPoolLowering` works in. */
+/** Where the axes of an image go in the batch-last layout that `lowerWindowOp` works in. */
 const BATCH_LAST = [1, 2, 3, 0];
 const makesBatchLast = new Set(['conv', 'convImageGradient', 'pool', 'poolGradient']);
 /** These work in either layout, so an image stays batch-last from one window op to the next. */
@@ -125,25 +125,19 @@ class GraphToOnnxConverter {
             });
       }
       case 'conv':
-        return new ConvPoolLowering(model, op.window, argShape(0), shape).conv(a, this.#value(args[1]), shape[1]);
       case 'convImageGradient':
-        return new ConvPoolLowering(model, op.window, shape, argShape(0)).convImageGradient(
-          a,
-          this.#value(args[1]),
-          argShape(0)[1],
-        );
-      case 'convFilterGradient': {
-        const [gradient, image] = args.map((arg) => this.#value(arg, true));
-        return new ConvPoolLowering(model, op.window, argShape(1), argShape(0)).convFilterGradient(
-          gradient,
-          image,
-          shape,
-        );
-      }
+      case 'convFilterGradient':
       case 'pool':
-        return new ConvPoolLowering(model, op.window, argShape(0), shape).pool(op.f, a);
       case 'poolGradient':
-        return new ConvPoolLowering(model, op.window, shape, argShape(0)).poolGradient(op.f, a, b);
+        return lowerWindowOp(
+          model,
+          op,
+          shape,
+          args.map((arg) => ({
+            shape: this.#nodes[arg].shape,
+            value: (asBatchLast: boolean) => this.#value(arg, asBatchLast),
+          })),
+        );
       default:
         return emitStandardOp(model, node, operands);
     }

@@ -83,6 +83,8 @@ function sumContributions(parts: readonly GradientContribution[], { trace, shape
  */
 function backward(y: Tensor, g: Tensor, position: number): Tensor | undefined {
   const { op, args, trace } = y;
+  const customGradient = trace.customGradients.get(y);
+  if (customGradient) return customGradient(g, position);
   const x = args[position];
   const primitive = (gradient: Op, ...operands: Tensor[]) => trace.node(gradient, operands, x);
   switch (op.kind) {

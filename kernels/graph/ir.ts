@@ -1,4 +1,6 @@
+import type { CompactEncoding } from '../../shared/tensor/compact.js';
 import { type DType, describeSpec, type Tensors } from '../../shared/tensor/tensor.js';
+import type { FusedOp } from './fused-ops.js';
 import { type Dim, formatShape, resolveDim, type Shape, type Sizes } from './shape.js';
 
 export type UnaryOp =
@@ -14,12 +16,12 @@ export interface SlidingWindow {
   readonly padding: number;
 }
 
-/** The primitives. A back end implements exactly these; everything else is composed from them. */
+/** The primitives. Every back end implements all but the fused ones, and everything else is composed from them. */
 export type Op =
   | { kind: 'input'; name: string }
   | { kind: 'variable'; name: string }
   /** Frozen values that stay in a file, starting at byte `offset`. */
-  | { kind: 'mapped'; file: string; offset: number }
+  | { kind: 'mapped'; file: string; offset: number; encoding?: CompactEncoding }
   | { kind: 'constant'; value: number }
   /** A table of constants in row-major order, such as a mask. It is part of the graph, so keep it small. */
   | { kind: 'literal'; values: readonly number[] }
@@ -50,7 +52,7 @@ export type Op =
   | { kind: 'gather' }
   /** (values [n, width], indices [n]) to [rows, width], added in the order of the indices. */
   | { kind: 'scatterAdd' }
-  /** (image, filters [out, in, size, size]) */
+  /** (image, filters [out, in / groups, size, size]). The shapes give the number of groups. */
   | { kind: 'conv'; window: SlidingWindow }
   /** (output gradient, filters) */
   | { kind: 'convImageGradient'; window: SlidingWindow }
@@ -59,7 +61,8 @@ export type Op =
   /** (image). Padding counts as zeros in a mean, and never wins a maximum. */
   | { kind: 'pool'; f: 'max' | 'mean'; window: SlidingWindow }
   /** (output gradient, image). Of equal maxima the first takes the gradient, as in PyTorch. */
-  | { kind: 'poolGradient'; f: 'max' | 'mean'; window: SlidingWindow };
+  | { kind: 'poolGradient'; f: 'max' | 'mean'; window: SlidingWindow }
+  | FusedOp;
 
 export type OpOf<Kind extends Op['kind']> = Extract<Op, { kind: Kind }>;
 

@@ -1,5 +1,6 @@
 import { range } from '../../shared/math.js';
 import type { DType, MappedTensor } from '../../shared/tensor/tensor.js';
+import type { FusedOpName } from './fused-ops.js';
 import type { BinaryOp, Graph, Op, OpOf, UnaryOp, ValueType } from './ir.js';
 import {
   broadcastShapes,
@@ -25,11 +26,19 @@ export interface CustomDerivative {
   slope(): Tensor;
 }
 
+/** From the gradient of an op's result, gives the gradient of its argument at `position`, or nothing if that is zero. */
+export type CustomGradient = (gradient: Tensor, position: number) => Tensor | undefined;
+
 /** The graph of a step while it is being built. Asking twice for the same computation gives the same tensor. */
 export interface Trace {
   readonly variables: VariableTypes;
   /** By the function's output. */
   readonly derivatives: Map<Tensor, CustomDerivative>;
+  /** By the op's result. */
+  readonly customGradients: Map<Tensor, CustomGradient>;
+
+  /** Whether to trace this operation as one fused op. */
+  fuses(name: FusedOpName): boolean;
 
   /** A variable, with the value that it had before this step. */
   variable(name: string): Tensor;

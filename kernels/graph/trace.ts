@@ -1,9 +1,11 @@
 import { mapValues } from '../../shared/objects.js';
 import { countElements, type DType } from '../../shared/tensor/tensor.js';
+import type { FusedOpName } from './fused-ops.js';
 import type { Graph, GraphNode, Op, ValueType } from './ir.js';
 import { type Dim, formatShape, type Shape, sameShape } from './shape.js';
 import {
   type CustomDerivative,
+  type CustomGradient,
   type InputTypes,
   Tensor,
   type Trace,
@@ -24,18 +26,28 @@ export type StepBody<Inputs extends InputTypes, Output extends string = never> =
 /** Records a step's operations, and merges those that are the same. */
 export class GraphBuilder implements Trace {
   readonly derivatives = new Map<Tensor, CustomDerivative>();
+  readonly customGradients = new Map<Tensor, CustomGradient>();
   readonly #tensors = new Map<string, Tensor>();
   readonly #updates = new Map<string, Tensor>();
   readonly #splices: { variable: Tensor; values: Tensor; start: Tensor }[] = [];
   #nextRandomStream = 0;
 
-  constructor(readonly variables: VariableTypes) {}
+  constructor(
+    readonly variables: VariableTypes,
+    private readonly fusedOps: readonly FusedOpName[] = [],
+  ) {}
+
+  fuses(name: FusedOpName): boolean {
+    return this.fusedOps.includes(name);
+  }
 
   variable(name: string): Tensor {
     if (!(name in this.variables)) throw new RangeError(`There is no variable "${name}"`);
     const type = this.variables[name];
     const op: Op =
-      'file' in type ? { kind: 'mapped', file: type.file, offset: type.offset } : { kind: 'variable', name };
+      'file' in type
+        ? { kind: 'mapped', file: type.file, offset: type.offset, encoding: type.encoding }
+        : { kind: 'variable', name };
     return this.node(op, [], type);
   }
 
@@ -141,8 +153,9 @@ export function traceStep<Inputs extends InputTypes, Output extends string>(
   variables: VariableTypes,
   inputs: Inputs,
   body: StepBody<Inputs, Output>,
+  fusedOps: readonly FusedOpName[] = [],
 ): Graph {
-  const trace = new GraphBuilder(variables);
+  const trace = new GraphBuilder(variables, fusedOps);
   const types = mapValues(inputs, ({ dtype, shape }) => ({ dtype, shape }));
   const symbols = mapValues(types, (type, name) => trace.node({ kind: 'input', name }, [], type));
   return trace.finish(types, body(symbols as Traced<keyof Inputs>, trace) ?? {});

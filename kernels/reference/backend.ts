@@ -2,14 +2,14 @@ import { arrayTypes } from '../../shared/tensor/tensor.js';
 import { type Backend, getOrThrow, type ReadMapped } from '../backend.js';
 import type { LeafOp } from '../graph/ir.js';
 import { createHostBackend } from '../host-backend.js';
-import { MappedTensorCache } from '../mapped-tensors.js';
+import { MappedTensorCache, readExpanded } from '../mapped-tensors.js';
 import { interpret } from './interpret.js';
 
 /**
  * A slow, simple back end for tests. It computes each step in float64, and rounds the results to their declared types.
  */
 export function createReferenceBackend(readMapped: ReadMapped): Backend {
-  const mapped = new MappedTensorCache(readMapped);
+  const mapped = new MappedTensorCache((tensor) => readExpanded(readMapped, tensor));
   return createHostBackend({ name: 'reference', device: 'float64 interpreter' }, async (graph) => {
     const { copies, release } = await mapped.acquire(graph);
     return {

@@ -172,13 +172,19 @@ function evaluateOp(
       for (const [row, column] of positions(a.shape)) add([b.data[row], column], valueAt(a, [row, column]));
       break;
     case 'conv':
-      convolve(op.window, shape, a.shape, (out, image, filter) => add(out, valueAt(a, image) * valueAt(b, filter)));
+      convolve(op.window, shape, a.shape, b.shape, (out, image, filter) =>
+        add(out, valueAt(a, image) * valueAt(b, filter)),
+      );
       break;
     case 'convImageGradient':
-      convolve(op.window, a.shape, shape, (out, image, filter) => add(image, valueAt(a, out) * valueAt(b, filter)));
+      convolve(op.window, a.shape, shape, b.shape, (out, image, filter) =>
+        add(image, valueAt(a, out) * valueAt(b, filter)),
+      );
       break;
     case 'convFilterGradient':
-      convolve(op.window, a.shape, b.shape, (out, image, filter) => add(filter, valueAt(a, out) * valueAt(b, image)));
+      convolve(op.window, a.shape, b.shape, shape, (out, image, filter) =>
+        add(filter, valueAt(a, out) * valueAt(b, image)),
+      );
       break;
     case 'pool':
       fill((out) => reduce.sum(poolWeights(op, out, a).map(([pixel, weight]) => weight * valueAt(a, pixel))));
@@ -187,6 +193,8 @@ function evaluateOp(
       for (const out of positions(a.shape))
         for (const [pixel, weight] of poolWeights(op, out, b)) add(pixel, weight * valueAt(a, out));
       break;
+    case 'fused':
+      throw new RangeError(`The reference back end does not fuse "${op.name}"`);
     default:
       op satisfies never;
   }
@@ -213,11 +221,14 @@ function convolve(
   window: SlidingWindow,
   outShape: readonly number[],
   imageShape: readonly number[],
+  [outChannels, channelsPerGroup]: readonly number[],
   visit: (out: Position, image: Position, filter: Position) => void,
 ): void {
-  for (const [n, outChannel, y, x, channel] of positions([...outShape, imageShape[1]])) {
+  const groups = imageShape[1] / channelsPerGroup;
+  for (const [n, outChannel, y, x, channel] of positions([...outShape, channelsPerGroup])) {
+    const groupStart = Math.floor((outChannel * groups) / outChannels) * channelsPerGroup;
     for (const { row, column, dy, dx } of taps(window, y, x, imageShape)) {
-      visit([n, outChannel, y, x], [n, channel, row, column], [outChannel, channel, dy, dx]);
+      visit([n, outChannel, y, x], [n, groupStart + channel, row, column], [outChannel, channel, dy, dx]);
     }
   }
 }

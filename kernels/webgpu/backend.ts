@@ -1,7 +1,8 @@
 import { sleep } from '../../shared/async/abort.js';
 import { countBytes, countElements, type TensorSpec } from '../../shared/tensor/tensor.js';
 import { type Backend, getOrThrow, type ReadMapped } from '../backend.js';
-import { MappedTensorCache } from '../mapped-tensors.js';
+import { MappedTensorCache, readExpanded } from '../mapped-tensors.js';
+import { FUSED_OPS } from './fused/lower.js';
 import { type DeviceWaiter, GpuContext, type GpuCounters } from './gpu-context.js';
 import { GpuProgram, type GpuStore } from './program.js';
 import { splitTables } from './split-large-tensors.js';
@@ -35,7 +36,7 @@ export async function createWebGpuBackend(
   const stores = new Map<number, GpuStore>();
   const mapped = new MappedTensorCache(
     async (tensor) => {
-      const { data } = await readMapped(tensor);
+      const { data } = await readExpanded(readMapped, tensor);
       const buffer = gpu.allocate(data.length);
       gpu.upload(buffer, data);
       // An upload holds a second copy in memory until it completes.
@@ -53,6 +54,7 @@ export async function createWebGpuBackend(
   const zeros = (spec: TensorSpec) => ({ buffer: gpu.allocate(countElements(spec.shape)), spec });
   return {
     info: { name: 'webgpu', device: describeAdapter(adapter) + (isSoftwareAdapter(adapter) ? ' (software)' : '') },
+    fusedOps: FUSED_OPS,
     counters: gpu.counters,
     async compile(handle, graph) {
       programs.set(

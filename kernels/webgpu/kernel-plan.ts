@@ -1,16 +1,12 @@
 import { mapValues } from '../../shared/objects.js';
-import type { DType } from '../../shared/tensor/tensor.js';
 import type { Graph } from '../graph/ir.js';
 import { type Dim, multiplyDims } from '../graph/shape.js';
-import { elementExpression } from './elementwise.js';
+import { lowerFusedOp } from './fused/lower.js';
 import { planFusion } from './fusion.js';
-import { chooseSplitCount, isGemmOp, toGemmProblem } from './gemm.js';
-import { tiledGemmKernel } from './gemm-tiles.js';
+import { lowerPrimitive } from './lower-primitive.js';
 import { isUploaded } from './materialization.js';
-import { poolGradientKernel, poolKernel } from './pooling.js';
-import { logSoftmaxKernel, reduceKernel, spliceKernel } from './reductions.js';
-import { firstTermsKernel, nextTermsKernel, scatterAddKernel } from './scatter-add.js';
-import { generateShader, type Kernel, type KernelBuilder, type KernelTarget } from './shader.js';
+import { spliceKernel } from './reductions.js';
+import { type EmitTemporary, generateShader, type Kernel, type KernelBuilder, type KernelTarget } from './shader.js';
 import type { KernelTuning } from './tuning.js';
 import { perElementKernel } from './wgsl.js';
 
@@ -25,51 +21,6 @@ export interface KernelPlan {
   results: Map<number, number>;
   /** The order of the fields in the uniform. */
   sizeNames: string[];
-}
-
-/** Adds a kernel that writes a new temporary, and gives its slot. */
-type EmitTemporary = (dtype: DType, count: Dim, build: KernelBuilder) => number;
-
-/** Chooses the kernel that computes a node, and first emits any helper kernels that it needs. */
-function lowerNode({ nodes }: Graph, id: number, tuning: KernelTuning, emitTemporary: EmitTemporary): KernelBuilder {
-  const node = nodes[id];
-  const { op, shape } = node;
-  const args = node.args.map((arg) => nodes[arg]);
-  const count = multiplyDims(shape);
-  if (isGemmOp(op)) {
-    const splits = chooseSplitCount(toGemmProblem(op, shape, args, [String, String]), tuning);
-    const tiles: KernelBuilder = (reader) =>
-      tiledGemmKernel(toGemmProblem(op, shape, args, node.args.map(reader)), splits, tuning);
-    if (splits === 1) return tiles;
-    const partialSums = emitTemporary(node.dtype, multiplyDims([splits, count]), tiles);
-    return (reader) =>
-      reduceKernel({ kind: 'reduce', f: 'sum', axes: [0] }, [splits, count], reader(partialSums), tuning);
-  }
-  const [first, second] = node.args;
-  switch (op.kind) {
-    case 'reduce':
-      return (reader) => reduceKernel(op, args[0].shape, reader(first), tuning);
-    case 'logSoftmax':
-      return (reader) => logSoftmaxKernel(shape, reader(first));
-    case 'pool':
-      return (reader) => poolKernel(op, args[0].shape, shape, reader(first));
-    case 'poolGradient':
-      return (reader) => poolGradientKernel(op, shape, args[0].shape, node.args.map(reader));
-    case 'scatterAdd': {
-      const rows = shape[0];
-      const terms = args[1].shape[0];
-      const heads = emitTemporary('int32', rows, (reader) => firstTermsKernel(rows, terms, reader(second)));
-      const links = emitTemporary('int32', terms, (reader) => nextTermsKernel(terms, reader(second)));
-      return (reader) => scatterAddKernel(shape, terms, [first, heads, links].map(reader));
-    }
-    default:
-      return (reader) =>
-        perElementKernel(
-          count,
-          `put(i, ${elementExpression(node, args, node.args.map(reader))});`,
-          tuning.elementsPerThread,
-        );
-  }
 }
 
 /** Fuses a graph and generates the shader of each kernel. */
@@ -100,7 +51,9 @@ export function planKernels(graph: Graph, tuning: KernelTuning): KernelPlan {
   for (const writes of order) {
     const producer = producers.get(writes);
     const overwrites = variableNodes.find(([, name]) => name === inPlace.get(writes))?.[0];
-    const build = lowerNode(graph, producer ?? writes, tuning, emitTemporary);
+    const id = producer ?? writes;
+    const lower = nodes[id].op.kind === 'fused' ? lowerFusedOp : lowerPrimitive;
+    const build = lower(graph, id, tuning, emitTemporary);
     emit({ writes, producer, overwrites }, multiplyDims(nodes[writes].shape), build);
   }
   for (const result of new Set([...Object.values(graph.outputs), ...Object.values(graph.updates)])) {

@@ -1,5 +1,6 @@
 import type { DType } from '../../shared/tensor/tensor.js';
 import type { GraphNode } from '../graph/ir.js';
+import type { Dim } from '../graph/shape.js';
 import { elementExpression, WGSL_HELPERS } from './elementwise.js';
 import { type ElementReader, type KernelBody, scalarType, WORKGROUP_SIZE } from './wgsl.js';
 
@@ -28,6 +29,9 @@ export interface KernelTarget {
 }
 
 export type KernelBuilder = (reader: (slot: number) => ElementReader) => KernelBody;
+
+/** Adds a kernel that writes a new temporary, and gives its slot. */
+export type EmitTemporary = (dtype: DType, count: Dim, build: KernelBuilder) => number;
 
 /** Names are local to the shader, so kernels that do the same thing get the same text and share a pipeline. */
 export function generateShader(

@@ -1,7 +1,8 @@
 // A network as plain data. This format is stored in model files, so an op or a field may be added, but never changed.
 
 import * as z from 'zod';
-import { avgPool2d, concat, conv2d, maxPool2d } from '../../kernels/graph/functions.js';
+import { avgPool2d, conv2d, maxPool2d } from '../../kernels/graph/convolution.js';
+import { concat } from '../../kernels/graph/functions.js';
 import type { Graph, GraphNode } from '../../kernels/graph/ir.js';
 import {
   type Dim,

@@ -1,3 +1,4 @@
+import * as convolution from '../../kernels/graph/convolution.js';
 import * as ops from '../../kernels/graph/functions.js';
 import { multiplyDims } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
@@ -40,7 +41,7 @@ export const conv2d = (
 ): Layer => ({
   tensors: affineParameters([outputs, inputs, size, size], bias),
   forward(x, pass) {
-    const y = ops.conv2d(x, pass.get('weight'), { stride, padding });
+    const y = convolution.conv2d(x, pass.get('weight'), { stride, padding });
     return bias ? y.add(pass.get('bias').reshape([outputs, 1, 1])) : y;
   },
 });
@@ -106,9 +107,9 @@ export const dropout = (rate: number): Layer => ({
 
 export const relu = (x: Tensor): Tensor => x.relu();
 
-export const maxPool = (size: number) => (x: Tensor) => ops.maxPool2d(x, size);
+export const maxPool = (size: number) => (x: Tensor) => convolution.maxPool2d(x, size);
 
-export const avgPool = (size: number) => (x: Tensor) => ops.avgPool2d(x, size);
+export const avgPool = (size: number) => (x: Tensor) => convolution.avgPool2d(x, size);
 
 /** [batch, ...] to [batch, rest] */
 export const flatten = (x: Tensor): Tensor => x.reshape([x.shape[0], -1]);

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { CoveyError } from '../errors.js';
 import { total } from '../math.js';
 import { compareNames, isRecord } from '../objects.js';
-import { fromFloat16 } from './float16.js';
+import { widenHalves } from './compact.js';
 import {
   arrayTypes,
   asBytes,
@@ -169,24 +169,8 @@ function decodeValues(name: string, dtype: string, bytes: Uint8Array): TensorDat
   const aligned = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
   if (dtype.endsWith('F16')) {
     const halves = new Uint16Array(aligned.buffer, aligned.byteOffset, aligned.length / 2);
-    const table = getFloat16Table(dtype);
-    const values = new Float32Array(halves.length);
-    for (let i = 0; i < values.length; i++) values[i] = table[halves[i]];
-    return values;
+    return widenHalves(halves, dtype === 'F16' ? 'float16' : 'bfloat16');
   }
   const type = arrayTypes[dtype === 'F32' ? 'float32' : 'int32'];
   return new type(aligned.buffer as ArrayBuffer, aligned.byteOffset, aligned.length / 4);
-}
-
-const float16Tables = new Map<string, Float32Array>();
-
-/** The value of each 16-bit pattern. A bfloat16 is the top half of a float32. */
-function getFloat16Table(dtype: string): Float32Array {
-  const table =
-    float16Tables.get(dtype) ??
-    (dtype === 'F16'
-      ? new Float32Array(2 ** 16).map((_, bits) => fromFloat16(bits))
-      : new Float32Array(new Uint32Array(2 ** 16).map((_, bits) => bits << 16).buffer));
-  float16Tables.set(dtype, table);
-  return table;
 }

@@ -1,3 +1,5 @@
+import type { CompactEncoding } from './compact.js';
+
 export const arrayTypes = { float32: Float32Array, int32: Int32Array } as const;
 
 export type DType = keyof typeof arrayTypes;
@@ -30,6 +32,8 @@ export interface MappedTensor extends TensorSpec {
   readonly file: string;
   /** In bytes. */
   readonly offset: number;
+  /** Set if the file does not hold plain values of `dtype`. */
+  readonly encoding?: CompactEncoding;
 }
 
 export type MappedTensors = Readonly<Record<string, MappedTensor>>;

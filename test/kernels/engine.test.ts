@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { Engine } from '../../kernels/engine.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import { concat, conv2d, dropout } from '../../kernels/graph/functions.js';
+import { conv2d } from '../../kernels/graph/convolution.js';
+import { concat, dropout } from '../../kernels/graph/functions.js';
 import { symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';

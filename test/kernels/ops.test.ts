@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
+import { avgPool2d, conv2d, maxPool2d } from '../../kernels/graph/convolution.js';
 import * as f from '../../kernels/graph/functions.js';
 import { resolveShape, symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
@@ -153,29 +154,29 @@ const cases = {
       [N, 2, 6, 5],
       [3, 2, 3, 3],
     ],
-    (x, w) => f.conv2d(x, w),
+    (x, w) => conv2d(x, w),
   ],
   'conv with stride and padding': [
     [
       [N, 2, 8, 7],
       [3, 2, 3, 3],
     ],
-    (x, w) => f.conv2d(x, w, { stride: 2, padding: 1 }),
+    (x, w) => conv2d(x, w, { stride: 2, padding: 1 }),
   ],
   'conv that skips pixels': [
     [
       [N, 3, 4, 4],
       [2, 3, 1, 1],
     ],
-    (x, w) => f.conv2d(x, w, { stride: 2 }),
+    (x, w) => conv2d(x, w, { stride: 2 }),
   ],
-  maxPool: [[[N, 2, 5, 4]], (x) => f.maxPool2d(x, 2)],
-  'overlapping maxPool': [[[N, 2, 5, 6]], (x) => f.maxPool2d(x.sub(9), 3, { stride: 2, padding: 1 })],
-  avgPool: [[[N, 2, 5, 4]], (x) => f.avgPool2d(x, 3, { stride: 1, padding: 1 })],
+  maxPool: [[[N, 2, 5, 4]], (x) => maxPool2d(x, 2)],
+  'overlapping maxPool': [[[N, 2, 5, 6]], (x) => maxPool2d(x.sub(9), 3, { stride: 2, padding: 1 })],
+  avgPool: [[[N, 2, 5, 4]], (x) => avgPool2d(x, 3, { stride: 1, padding: 1 })],
   'an image among other ops': [
     [[N, 2, 4, 4], [2, 2, 1, 1], [4], [N, 1, 1, 1]],
     (x, w, row, each) => {
-      const y = f.conv2d(x, w).add(x).mul(row).add(each);
+      const y = conv2d(x, w).add(x).mul(row).add(each);
       return y
         .sub(y.mean({ axis: [0, 2, 3], keepDims: true }))
         .mul(f.oneHot(y.argmax(), 4))
@@ -252,7 +253,7 @@ describe.each(Object.entries(cases))('%s', (_, [shapes, compute]) => {
 describe.each(fastBackends)('on %s', (backend) => {
   test('equal maxima in a window give the gradient to the first, as on an even background', async () => {
     const coarse = (values) => mapValues(values, (tensor) => ({ ...tensor, data: tensor.data.map(Math.round) }));
-    for (const pool of [(x) => f.maxPool2d(x, 2), (x) => f.maxPool2d(x, 3, { stride: 1, padding: 1 })]) {
+    for (const pool of [(x) => maxPool2d(x, 2), (x) => maxPool2d(x, 3, { stride: 1, padding: 1 })]) {
       await expectAgreement(backend, typesOf([[N, 2, 4, 4]]), bodyOf(pool), coarse);
     }
   });

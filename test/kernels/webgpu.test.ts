@@ -1,7 +1,7 @@
 import { afterAll, describe, expect, test } from 'vitest';
 import { Engine } from '../../kernels/engine.js';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import * as f from '../../kernels/graph/functions.js';
+import { conv2d } from '../../kernels/graph/convolution.js';
 import { resolveShape, symbolic } from '../../kernels/graph/shape.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { requestAdapter } from '../../kernels/node/backends.js';
@@ -54,7 +54,7 @@ const variantCases = {
     return heads.matmul(heads, { transposeB: true });
   }),
   'a convolution with stride and padding': withGradients({ x: [N, 2, 12, 11], w: [3, 2, 3, 3] }, ({ x, w }) =>
-    f.conv2d(x, w.mul(0.2), { stride: 2, padding: 1 }),
+    conv2d(x, w.mul(0.2), { stride: 2, padding: 1 }),
   ),
   'long sums': {
     inputs: { x: [70, 1101] },

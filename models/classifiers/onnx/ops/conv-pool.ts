@@ -1,6 +1,7 @@
 // The primitives have square windows on images. Every other window is composed from slices, one for each tap.
 
-import { avgPool2d, concat, conv2d, maxPool2d } from '../../../../kernels/graph/functions.js';
+import { avgPool2d, conv2d, maxPool2d } from '../../../../kernels/graph/convolution.js';
+import { concat } from '../../../../kernels/graph/functions.js';
 import type { SlidingWindow } from '../../../../kernels/graph/ir.js';
 import { formatShape, multiplyDims, requireFixedDim } from '../../../../kernels/graph/shape.js';
 import type { Tensor } from '../../../../kernels/graph/tensor.js';
