@@ -1,6 +1,7 @@
 import { range } from '../../shared/math.js';
+import { countGroups } from '../graph/convolution.js';
 import type { OpOf, SlidingWindow } from '../graph/ir.js';
-import { type Dim, multiplyDims, requireFixedDim, type Shape } from '../graph/shape.js';
+import { type Dim, divideDims, multiplyDims, requireFixedDim, type Shape } from '../graph/shape.js';
 import type { OnnxModelBuilder } from './onnx-builder.js';
 
 /** An argument of a window op. `value` gives its ONNX name, in the batch-last layout or in the graph's own. */
@@ -8,6 +9,9 @@ export interface WindowOperand {
   readonly shape: Shape;
   value(batchLast: boolean): string;
 }
+
+/** An ONNX value, and the shape to read it in. */
+type ShapedValue = readonly [value: string, shape: Shape];
 
 /** Emits a convolution, a pooling or one of their gradients. An image that it gives is batch-last. */
 export function lowerWindowOp(
@@ -19,9 +23,9 @@ export function lowerWindowOp(
   const between = (image: Shape, out: Shape) => new ConvPoolLowering(model, op.window, image, out);
   switch (op.kind) {
     case 'conv':
-      return between(a.shape, shape).conv(a.value(true), b.value(false), shape[1]);
+      return between(a.shape, shape).conv(a.value(true), b.value(false), b.shape);
     case 'convImageGradient':
-      return between(shape, a.shape).convImageGradient(a.value(true), b.value(false), a.shape[1]);
+      return between(shape, a.shape).convImageGradient(a.value(true), b.value(false), b.shape);
     case 'convFilterGradient':
       return between(b.shape, a.shape).convFilterGradient(a.value(true), b.value(true), shape);
     case 'pool':
@@ -71,19 +75,21 @@ class ConvPoolLowering {
     );
   }
 
-  conv(image: string, filters: string, outChannels: Dim): string {
-    const out = this.#model.node('Gemm', [this.#filterMatrix(filters, outChannels), this.#im2col(image)]);
-    return this.#asOutput(out, outChannels);
+  conv(image: string, filters: string, filterShape: Shape): string {
+    const matrices = this.#matrixShapes(filterShape);
+    const out = this.#multiply([filters, matrices.filters], [this.#im2col(image), matrices.columns]);
+    return this.#asOutput(out, filterShape[0]);
   }
 
-  convImageGradient(gradient: string, filters: string, outChannels: Dim): string {
-    const operands = [this.#filterMatrix(filters, outChannels), this.#gradientMatrix(gradient, outChannels)];
-    return this.#col2im(this.#model.node('Gemm', operands, { transA: 1 }));
+  convImageGradient(gradient: string, filters: string, filterShape: Shape): string {
+    const matrices = this.#matrixShapes(filterShape);
+    return this.#col2im(this.#multiply([filters, matrices.filters], [gradient, matrices.output], { transA: 1 }));
   }
 
-  convFilterGradient(gradient: string, image: string, filters: Shape): string {
-    const operands = [this.#gradientMatrix(gradient, filters[0]), this.#im2col(image)];
-    return this.#model.reshape(this.#model.node('Gemm', operands, { transB: 1 }), filters);
+  convFilterGradient(gradient: string, image: string, filterShape: Shape): string {
+    const matrices = this.#matrixShapes(filterShape);
+    const out = this.#multiply([gradient, matrices.output], [this.#im2col(image), matrices.columns], { transB: 1 });
+    return this.#model.reshape(out, filterShape);
   }
 
   pool(f: 'max' | 'mean', image: string): string {
@@ -122,21 +128,29 @@ class ConvPoolLowering {
     return this.#model.reshape(value, [channels, ...this.#outputSize, this.#batch]);
   }
 
-  #filterMatrix(filters: string, outChannels: Dim): string {
-    return this.#model.reshape(filters, [outChannels, multiplyDims([this.#channels, this.#taps.length])]);
+  /** A convolution is `output = filters columns`. With groups, each of the three is a stack of matrices. */
+  #matrixShapes(filterShape: Shape): Record<'filters' | 'columns' | 'output', Shape> {
+    const groups = countGroups([this.#batch, this.#channels], filterShape);
+    const stack = groups > 1 ? [groups] : [];
+    const filtersPerGroup = divideDims(filterShape[0], groups) as Dim;
+    const valuesPerFilter = multiplyDims(filterShape.slice(1));
+    const positions = multiplyDims([this.#outputPositions, this.#batch]);
+    return {
+      filters: [...stack, filtersPerGroup, valuesPerFilter],
+      columns: [...stack, valuesPerFilter, positions],
+      output: [...stack, filtersPerGroup, positions],
+    };
   }
 
-  #gradientMatrix(gradient: string, outChannels: Dim): string {
-    return this.#model.reshape(gradient, [outChannels, multiplyDims([this.#outputPositions, this.#batch])]);
+  #multiply(a: ShapedValue, b: ShapedValue, transposes: { transA?: 1; transB?: 1 } = {}): string {
+    const operands = [a, b].map(([value, shape]) => this.#model.reshape(value, shape));
+    // The standard MatMul takes stacks but no transposes.
+    return this.#model.node(a[1].length === 2 ? 'Gemm' : 'com.microsoft.FusedMatMul', operands, transposes);
   }
 
-  /** [channels x taps, output positions x batch] */
+  /** [channels, taps x output positions, batch] */
   #im2col(image: string): string {
-    const shape = [
-      multiplyDims([this.#channels, this.#taps.length]),
-      multiplyDims([this.#outputPositions, this.#batch]),
-    ];
-    return this.#model.reshape(this.#unfold(image, this.#taps.flat(), 0), shape);
+    return this.#unfold(image, this.#taps.flat(), 0);
   }
 
   /** [channels, pixels.length, batch] */

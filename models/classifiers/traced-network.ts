@@ -1,7 +1,14 @@
 // A network as plain data. This format is stored in model files, so an op or a field may be added, but never changed.
 
 import * as z from 'zod';
-import { avgPool2d, conv2d, maxPool2d } from '../../kernels/graph/convolution.js';
+import {
+  avgPool2d,
+  conv2d,
+  convTranspose2d,
+  countGroups,
+  countSkippedPixels,
+  maxPool2d,
+} from '../../kernels/graph/convolution.js';
 import { concat } from '../../kernels/graph/functions.js';
 import type { Graph, GraphNode } from '../../kernels/graph/ir.js';
 import {
@@ -21,7 +28,8 @@ import { mapValues } from '../../shared/objects.js';
 import { countElements, roles } from '../../shared/tensor/tensor.js';
 import { type Layer, Pass } from '../nn/layer.js';
 
-const FORMAT = 1;
+/** Format 2 adds grouped and transposed convolutions. A network without them is written in format 1, which all clients read. */
+const FORMATS = [1, 2] as const;
 const BATCH = symbolic('batch');
 const MAX_STEPS = 100_000;
 const MAX_RANK = 12;
@@ -57,7 +65,8 @@ const stepSchema = z.discriminatedUnion('op', [
   step(['slice'], 1, { axis: index, start: index, end: index }),
   step(['concat'], 2, { axis: index }),
   step(['matmul'], 2, { transposeA: z.boolean(), transposeB: z.boolean() }),
-  step(['conv'], 2, window),
+  step(['conv'], 2, { ...window, groups: length.optional() }),
+  step(['convTranspose'], 2, { ...window, outputPadding: index, groups: length }),
   step(['maxPool', 'avgPool'], 1, { size: length, ...window }),
 ]);
 
@@ -69,10 +78,10 @@ const graphSchema = z.strictObject({
 });
 
 export const tracedNetworkSchema = z.strictObject({
-  format: z.literal(FORMAT, {
+  format: z.literal(FORMATS, {
     error: ({ input }) =>
-      typeof input === 'number' && input > FORMAT
-        ? `it is ${input}, and this version of Covey reads ${FORMAT}. Upgrade Covey`
+      typeof input === 'number' && input > Math.max(...FORMATS)
+        ? `it is ${input}, and this version of Covey reads ${FORMATS.join(' and ')}. Upgrade Covey`
         : undefined,
   }),
   /** The shape of one example. */
@@ -100,13 +109,13 @@ export function traceNetwork(layer: Layer, input: readonly number[]): TracedNetw
       `The model gives ${found.dtype}${formatShape(found.shape)}. It must give float32[batch, n]: a row of outputs for each example.`,
     );
   }
+  const graphs = { training: serializeGraph(training), inference: serializeGraph(inference) };
   return {
-    format: FORMAT,
+    format: Object.values(graphs).some(({ steps }) => steps.some((step) => 'groups' in step)) ? 2 : 1,
     input: [...input],
     outputs,
     tensors: mapValues(layer.tensors, ({ dtype, shape, role }) => ({ dtype, shape: [...shape], role })),
-    training: serializeGraph(training),
-    inference: serializeGraph(inference),
+    ...graphs,
   };
 }
 
@@ -122,7 +131,7 @@ function tracePasses(layer: Layer, input: readonly number[]): Graph[] {
 
 function serializeGraph({ nodes, outputs, updates, splices }: Graph): StoredGraph {
   if (splices.length > 0) throw inputError('A model that writes to a cache cannot be stored as a network.');
-  return { steps: nodes.map(serializeNode), output: outputs.y, updates };
+  return { steps: nodes.map((node) => serializeNode(node, nodes)), output: outputs.y, updates };
 }
 
 function serializeDim(dim: Dim): StoredDim {
@@ -131,8 +140,9 @@ function serializeDim(dim: Dim): StoredDim {
   return { batch: dim.factor };
 }
 
-function serializeNode({ op, args, dtype, shape }: GraphNode): StoredStep {
+function serializeNode({ op, args, dtype, shape }: GraphNode, nodes: Graph['nodes']): StoredStep {
   const of = [...args];
+  const [a, b] = args.map((arg) => nodes[arg].shape);
   switch (op.kind) {
     case 'input':
       return { op: op.name === 'seed' ? 'seed' : 'input', of };
@@ -176,8 +186,16 @@ function serializeNode({ op, args, dtype, shape }: GraphNode): StoredStep {
       return { op: 'concat', of, axis: op.axis };
     case 'matmul':
       return { op: 'matmul', of, transposeA: op.transposeA, transposeB: op.transposeB };
-    case 'conv':
-      return { op: 'conv', of, stride: op.window.stride, padding: op.window.padding };
+    case 'conv': {
+      const { stride, padding } = op.window;
+      const groups = countGroups(a, b);
+      return { op: 'conv', of, stride, padding, ...(groups > 1 && { groups }) };
+    }
+    case 'convImageGradient': {
+      const { stride, padding } = op.window;
+      const [outputPadding] = countSkippedPixels(shape, op.window);
+      return { op: 'convTranspose', of, stride, padding, outputPadding, groups: countGroups(shape, b) };
+    }
     case 'pool':
       return { op: op.f === 'max' ? 'maxPool' : 'avgPool', of, ...op.window };
     default:
@@ -293,6 +311,8 @@ function applyStep(
       return a.matmul(b, step);
     case 'conv':
       return conv2d(a, b.cast('float32'), step);
+    case 'convTranspose':
+      return convTranspose2d(a, b.cast('float32'), step);
     case 'maxPool':
       return maxPool2d(a, step.size, step);
     case 'avgPool':

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { gradients } from '../../kernels/graph/autodiff.js';
+import * as convolution from '../../kernels/graph/convolution.js';
 import { concat, oneHot } from '../../kernels/graph/functions.js';
 import { traceStep } from '../../kernels/graph/trace.js';
 import { networkToLayer, traceNetwork } from '../../models/classifiers/traced-network.js';
@@ -20,7 +21,7 @@ import { float32 } from '../../shared/tensor/tensor.js';
 import { engineOf } from '../support/engines.js';
 import { expectClose, randomTensor } from '../support/tensors.js';
 
-/** It has every kind of step. */
+/** It has every kind of step of format 1. */
 const layer = sequential({
   conv: conv2d(1, 2, 3, { padding: 1 }),
   norm: batchNorm(2),
@@ -68,6 +69,26 @@ test.each([false, true])(
   },
 );
 
+test('only grouped and transposed convolutions need format 2', async () => {
+  expect(stored().format).toBe(1);
+  for (const convolve of [
+    (x, filters) => convolution.conv2d(x, filters, { groups: 2 }),
+    (x, filters) => convolution.convTranspose2d(x, filters, { stride: 2, outputPadding: 1 }),
+  ]) {
+    const original = {
+      ...conv2d(1, 2, 3, { bias: false }),
+      forward: (x, pass) => flatten(convolve(x, pass.get('weight'))),
+    };
+    const network = JSON.parse(JSON.stringify(traceNetwork(original, [2, 3, 4])));
+    expect(network.format).toBe(2);
+    const weights = initialWeights(original.tensors, new SeededRandom(1));
+    const x = randomTensor([2, 2, 3, 4], 'x');
+    expect(await resultsOf(networkToLayer(network), weights, x, true)).toEqual(
+      await resultsOf(original, weights, x, true),
+    );
+  }
+});
+
 test('a network of format 1 keeps its meaning', async () => {
   const graph = {
     steps: [
@@ -91,7 +112,7 @@ describe('a network is refused', () => {
   const first = (network, op) => network.training.steps.find((step) => step.op === op);
 
   test.each([
-    ['of a newer format', (n) => Object.assign(n, { format: 2, more: 1 }), /format: it is 2.*Upgrade Covey/],
+    ['of a newer format', (n) => Object.assign(n, { format: 3, more: 1 }), /format: it is 3.*Upgrade Covey/],
     [
       'that reads a file',
       (n) => n.inference.steps.push({ op: 'mapped', of: [], file: 'f', offset: 0 }),
