@@ -3,6 +3,7 @@ import type { Client, Domain, Setup } from '../federation/contract.js';
 import type { Compute } from '../kernels/engine.js';
 import type { Layer } from '../models/nn/layer.js';
 import type { FitOptions, FitResult, WeightPenalty } from '../models/training/learner.js';
+import { applyLrSchedule } from '../models/training/settings.js';
 import type { Tensors } from '../shared/tensor/tensor.js';
 import { getModelAdapter } from './index.js';
 
@@ -14,7 +15,8 @@ export function fitLocal(
   { compute, data, random, model, round }: Client<unknown, Domain>,
   overrides: Pick<FitOptions, 'weights'> & Partial<FitOptions> & WeightPenalty,
 ): Promise<FitResult> {
-  const options = { settings: setup.job.train, random, ...overrides };
+  const settings = applyLrSchedule({ ...setup.job, train: overrides.settings ?? setup.job.train }, round);
+  const options = { random, ...overrides, settings };
   return getModelAdapter(model).fit(compute, model, data.train, options, { setup, round });
 }
 

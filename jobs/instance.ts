@@ -4,12 +4,13 @@ import { getJobAdapter, getModelAdapter, sharesDataStatistics } from '../domains
 import { listModels } from '../domains/job-models.js';
 import { ReplyPipeline } from '../federation/aggregation/reply-pipeline.js';
 import type { Domain, Method, Setup, Task } from '../federation/contract.js';
-import { NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
+import { type Job, NAMED_MODEL_PREFIX, SERVER_MODEL_KEY } from '../federation/job.js';
 import { PrivacyAccountant } from '../federation/privacy/accountant.js';
 import { checkPipelines, checkProtections } from '../federation/privacy/checks.js';
 import type { RunProtections } from '../federation/privacy/disclosure.js';
 import { findSelectionKey } from '../federation/schedule.js';
 import type { LanguageModel } from '../models/language/model.js';
+import { checkFreezePatterns, freezeTensors } from '../models/training/freeze.js';
 import { mapValues } from '../shared/objects.js';
 import { SettingError } from '../shared/settings.js';
 
@@ -20,6 +21,17 @@ export interface MethodInstance extends Setup<unknown, Domain>, RunProtections {
   readonly tasks: readonly Task[];
 }
 
+/** Applies `train.freeze` to the models that clients train. The server's model and those of `models` stay whole. */
+function freezeClientModels({ train: { freeze } }: Job, models: Map<string, Domain['model']>): void {
+  if (!freeze) return;
+  const clientModels = [...models].filter(([key]) => !key.startsWith(NAMED_MODEL_PREFIX));
+  checkFreezePatterns(
+    clientModels.map(([, { tensors }]) => tensors),
+    freeze,
+  );
+  for (const [key, model] of clientModels) models.set(key, { ...model, tensors: freezeTensors(model.tensors, freeze) });
+}
+
 /** Builds the job's models, and all else that a method's `create` is given. */
 function createSetup(resolved: ResolvedJob, schema: Domain['schema'], assets: JobAssets) {
   const { job, definition, verifier, loss, extensions } = resolved;
@@ -27,6 +39,7 @@ function createSetup(resolved: ResolvedJob, schema: Domain['schema'], assets: Jo
   const models = new Map(
     [...listModels(job)].map(([key, options]) => [key, adapter.buildModel(key, options, { resolved, schema, assets })]),
   );
+  freezeClientModels(job, models);
   const [model] = models.values();
   const { name: _, ...options } = job.method;
   return {

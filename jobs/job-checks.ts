@@ -4,6 +4,8 @@ import type { MethodDefinition } from '../federation/contract.js';
 import type { Job } from '../federation/job.js';
 import { findSelectionKey, isEndless } from '../federation/schedule.js';
 import type { RankerDefinition } from '../models/ranking/ranker.js';
+import { hasLastRound } from '../models/training/lr-schedule.js';
+import { pluralize } from '../shared/format.js';
 import { SettingError } from '../shared/settings.js';
 
 function checkGroups(job: Job, { name, mixesModels }: MethodDefinition): void {
@@ -50,11 +52,27 @@ function checkSchedule({ rounds, schedule, privacy: { dp } }: Job): void {
     );
 }
 
+function checkLrSchedule({ rounds: jobRounds, train: { lrSchedule } }: Job): void {
+  if (!lrSchedule || !hasLastRound(lrSchedule)) return;
+  const { name, warmupRounds, rounds = jobRounds } = lrSchedule;
+  if (isEndless(rounds))
+    throw new SettingError(
+      ['train', 'lrSchedule'],
+      `"${name}" decays toward a last round, and this run has none. Set train.lrSchedule.rounds, after which the rate stays as it is, or choose "inverse-sqrt".`,
+    );
+  if (warmupRounds >= rounds)
+    throw new SettingError(
+      ['train', 'lrSchedule', 'warmupRounds'],
+      `it must be below the schedule's ${pluralize(rounds, 'round')}, so that a round is left for the decay.`,
+    );
+}
+
 /** Throws if keys that are each valid do not go together, or do not suit the method or the kind of model. */
 export function checkJobConsistency(job: Job, definition: MethodDefinition, ranker?: RankerDefinition): void {
   checkGroups(job, definition);
   checkModelsAreOfOneKind(job);
   checkSchedule(job);
+  checkLrSchedule(job);
   checkMethodTrainsModel(job, definition);
   getJobAdapter(job).checkJob(job);
   if (job.evaluate.responses === 'exact' && job.verifier !== 'exact')

@@ -80,7 +80,9 @@ export type { DataSchema } from '../datasets/schema.js';
 export { type ClassifierFitOptions, fitClassifier } from '../domains/classification/training.js';
 export { clientEvaluation, personalEvaluation, sharedEvaluation } from '../domains/evaluation.js';
 export { checkSupervisedData, createTrialSampler, fitLocal, score } from '../domains/training.js';
+export { omitFrozen } from '../models/training/freeze.js';
 export type { FitResult } from '../models/training/learner.js';
+export { applyLrSchedule } from '../models/training/settings.js';
 
 // Language models: text records, tokens, rewards and evaluation
 

@@ -12,6 +12,7 @@ import { getReadOptions, type Job } from '../../federation/job.js';
 import { buildClassifier, type Classifier, type ClassifierOptions } from '../../models/classifiers/zoo.js';
 import { seededInitialWeights } from '../../models/nn/layer.js';
 import { sampleRowIndices } from '../../models/training/fit.js';
+import { freezeTensors } from '../../models/training/freeze.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import { SettingError } from '../../shared/settings.js';
 import type { DomainAdapter, ResolvedJob } from '../adapter.js';
@@ -51,7 +52,9 @@ function checkLabels({ definition, loss }: ResolvedJob, schema: DataSchema): voi
 
 /** BatchNorm takes its statistics from the batch while it trains, and one row has none that hold for the others. */
 function checkBatchSize({ definition, job }: ResolvedJob, model: Classifier): void {
-  const hasBatchNorm = Object.values(model.tensors).some(({ role }) => role === 'statistic');
+  const hasBatchNorm = Object.values(freezeTensors(model.tensors, job.train.freeze)).some(
+    ({ role }) => role === 'statistic',
+  );
   if (hasBatchNorm && job.train.batchSize === 1 && !definition.analytic)
     throw new SettingError(
       ['train', 'batchSize'],

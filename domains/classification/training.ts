@@ -11,6 +11,7 @@ import type { Trace, Traced } from '../../kernels/graph/trace.js';
 import type { Layer, Pass } from '../../models/nn/layer.js';
 import { type FitOptions, type FitResult, Learner, trainingBatches } from '../../models/training/learner.js';
 import { mapExamples } from '../../models/training/map-batches.js';
+import { applyLrSchedule, mergeAccumulatedBatches } from '../../models/training/settings.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 
 export interface ClassifierFitOptions extends FitOptions {
@@ -29,7 +30,7 @@ export async function fitClassifierOnData(
   compute: Compute,
   options: ClassifierFitOptions,
 ): Promise<FitResult> {
-  const { model, data, random, adjust } = options;
+  const { model, data, settings, random, adjust } = options;
   const loss = options.loss
     ? withLossChecks(options.loss, `The loss of the method "${setup.job.method.name}"`)
     : setup.loss?.compute;
@@ -40,20 +41,28 @@ export async function fitClassifierOnData(
     return losses.shape.length > 0 ? losses.mean() : losses;
   };
   // Traces are cached by model, and a caller's loss may differ from one fit to the next.
-  const step = learner.step(batchInputs(data), computeLoss, { adjust, cacheKey: loss ? undefined : model });
-  for (const rows of trainingBatches(data.size, { ...options, random: random.fork('batches') }))
-    await step(batchOf(data, rows));
+  const step = learner.step(batchInputs(data), computeLoss, {
+    adjust,
+    cacheKey: loss ? undefined : model,
+    weighBatch: ({ y }) => y.shape[0],
+  });
+  const stepOptions = { ...options, settings: mergeAccumulatedBatches(settings), random: random.fork('batches') };
+  for (const rows of trainingBatches(data.size, stepOptions)) {
+    for (let start = 0; start < rows.length; start += settings.batchSize)
+      await step(batchOf(data, rows.slice(start, start + settings.batchSize)));
+    await learner.applyAccumulated();
+  }
   return learner.result();
 }
 
 /** Trains a classifier for one round on a client's own data, with the job's `train` settings. */
 export function fitClassifier(
   setup: Setup,
-  { compute, data, random, model }: Client<unknown>,
+  { compute, data, random, model, round }: Client<unknown>,
   options: Pick<ClassifierFitOptions, 'weights'> & Partial<ClassifierFitOptions>,
 ): Promise<FitResult> {
-  const defaults = { model, data: data.train, settings: setup.job.train, random };
-  return fitClassifierOnData(setup, compute, { ...defaults, ...options });
+  const settings = applyLrSchedule({ ...setup.job, train: options.settings ?? setup.job.train }, round);
+  return fitClassifierOnData(setup, compute, { model, data: data.train, random, ...options, settings });
 }
 
 export async function scoreClassifier(

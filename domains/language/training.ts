@@ -6,7 +6,8 @@ import { LoadedModel } from '../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { Sequence } from '../../models/language/packing.js';
 import { type LanguageModelLoss, Trainer, type TrainingExample } from '../../models/language/trainer.js';
-import { countSteps, type FitOptions, type FitResult, type WeightPenalty } from '../../models/training/learner.js';
+import { countBatches, type FitOptions, type FitResult, type WeightPenalty } from '../../models/training/learner.js';
+import { mergeAccumulatedBatches } from '../../models/training/settings.js';
 import { total } from '../../shared/math.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { tokenizeRecord } from './tokenization.js';
@@ -36,10 +37,12 @@ export const createFitter =
     data: TextExamples,
     fitOptions: FitOptions & WeightPenalty,
   ): Promise<FitResult> => {
-    const { weights, settings, random } = fitOptions;
+    const { weights, random } = fitOptions;
+    // The trainer cuts a step into passes that fit in memory, and accumulates their gradients.
+    const settings = mergeAccumulatedBatches(fitOptions.settings);
     const loaded = await LoadedModel.load(compute, model, weights);
     const trainer = await Trainer.create(loaded, { ...settings, ...fitOptions, computeLoss });
-    const steps = countSteps(settings, data.size);
+    const steps = countBatches(settings, data.size);
     let loss = 0;
     for (const rows of shuffledBatches(data.size, settings.batchSize, steps, random.fork('batches'))) {
       const records = rows.map((row) => data.records[row]);

@@ -3,10 +3,12 @@ import { trainable } from '../../models/index.js';
 import {
   add,
   applyDelta,
+  applyLrSchedule,
   type Client,
   defineMethod,
   fitClassifier,
   metric,
+  omitFrozen,
   SettingError,
   scale,
   sharedEvaluation,
@@ -26,28 +28,33 @@ export default defineMethod({
   options: z.strictObject({}),
 
   create(setup) {
-    const { name: optimizer, lr } = setup.job.train.optimizer;
+    const { job, model } = setup;
+    const optimizer = job.train.optimizer.name;
     if (optimizer !== 'sgd')
       throw new SettingError(['train', 'optimizer'], `"scaffold" corrects the steps of sgd, not of ${optimizer}.`);
-    const zeroControl = zerosLike(trainable(setup.model.tensors));
-    const weightsField = tensors(setup.model.tensors);
+    const zeroControl = zerosLike(trainable(model.tensors));
     const controlField = tensors(zeroControl);
-    const evaluation = sharedEvaluation(setup.model);
+    const evaluation = sharedEvaluation(model);
 
     const train = task({
       name: 'train',
       weightedByRows: true,
-      request: { weights: weightsField, control: controlField },
+      request: { weights: tensors(model.tensors), control: controlField },
       // Model changes are averaged by data size. Control changes are summed, with each client counting once.
-      reply: { delta: weightsField, change: { ...controlField, unweighted: true }, loss: metric() },
+      reply: {
+        delta: tensors(omitFrozen(job, model.tensors)),
+        change: { ...controlField, unweighted: true },
+        loss: metric(),
+      },
       async run({ weights, control }, client: Client<Tensors>) {
+        const { lr } = applyLrSchedule(job, client.round).optimizer;
         const clientControl = client.state ?? zeroControl;
         const trained = await fitClassifier(setup, client, {
           weights,
           constants: withPrefix('correction.', scale(subtract(control, clientControl), lr)),
           adjust: (stepped, name) => stepped.sub(stepped.trace.variable(`correction.${name}`)),
         });
-        const delta = subtract(trained.weights, weights);
+        const delta = subtract(omitFrozen(job, trained.weights), weights);
         const change = subtract(scale(trainable(delta), -1 / (trained.steps * lr)), control);
         return {
           reply: { delta, change, loss: trained.loss },

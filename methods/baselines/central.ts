@@ -7,6 +7,7 @@ import {
   type FitResult,
   fitLocal,
   metric,
+  omitFrozen,
   sharedEvaluation,
   task,
   tensors,
@@ -22,20 +23,24 @@ export default defineMethod({
   pooled: true,
 
   create(setup) {
-    const weightsField = tensors(setup.model.tensors);
-    const evaluation = sharedEvaluation(setup.model);
+    const { job, model } = setup;
+    const evaluation = sharedEvaluation(model);
 
     const train = task({
       name: 'train',
       weightedByRows: true,
-      request: { weights: weightsField },
-      reply: { weights: weightsField, loss: metric() },
+      request: { weights: tensors(model.tensors) },
+      reply: { weights: tensors(omitFrozen(job, model.tensors)), loss: metric() },
       async run(request, client: Client<Pick<FitResult, 'optimizerState' | 'memory' | 'pinned'>, Domain>) {
         const { weights, optimizerState, memory, pinned, loss } = await fitLocal(setup, client, {
           ...request,
           ...client.state,
         });
-        return { reply: { weights, loss }, weight: client.data.train.size, state: { optimizerState, memory, pinned } };
+        return {
+          reply: { weights: omitFrozen(job, weights), loss },
+          weight: client.data.train.size,
+          state: { optimizerState, memory, pinned },
+        };
       },
     });
 
@@ -46,7 +51,7 @@ export default defineMethod({
       async round(state, federation) {
         const { weights, loss } = await federation.mean(train, state);
         federation.report({ trainLoss: loss });
-        return { weights };
+        return { weights: { ...state.weights, ...weights } };
       },
       evaluate: evaluation.report,
       model: ({ weights }) => weights,

@@ -6,6 +6,7 @@ import {
   type Language,
   type Method,
   metric,
+  omitFrozen,
   passAt1Evaluation,
   SettingError,
   type Setup,
@@ -39,11 +40,11 @@ export function createFedCoLlm<Offer, Memory>(
     name: 'train',
     weightedByRows: true,
     request: { weights },
-    reply: { delta: weights, loss: metric() },
+    reply: { delta: tensors(omitFrozen(job, model.tensors)), loss: metric() },
     async run(request, client: Client<unknown, Language>) {
       const trained = await distillation.trainOnPrivateData(client, request.weights);
       return {
-        reply: { delta: subtract(trained.weights, request.weights), loss: trained.loss },
+        reply: { delta: subtract(omitFrozen(job, trained.weights), request.weights), loss: trained.loss },
         weight: client.data.train.size,
       };
     },

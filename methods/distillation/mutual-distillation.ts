@@ -7,6 +7,7 @@ import {
   type TrainingExample,
 } from '../../models/index.js';
 import {
+  applyLrSchedule,
   type Client,
   checkRecords,
   evaluatePassAt1,
@@ -76,8 +77,8 @@ export class MutualDistillation<Offer, Memory> {
   }
 
   /** A round of the job's `train` settings on a client's own records. */
-  trainOnPrivateData({ compute, model, data, random }: Client<unknown, Language>, weights: Tensors) {
-    return fitTexts(compute, model, data.train, { weights, settings: this.setup.job.train, random });
+  trainOnPrivateData({ compute, model, data, random, round }: Client<unknown, Language>, weights: Tensors) {
+    return fitTexts(compute, model, data.train, { weights, settings: applyLrSchedule(this.setup.job, round), random });
   }
 
   async loadParty(
@@ -122,7 +123,7 @@ export class MutualDistillation<Offer, Memory> {
     const buildExamples = this.#makeExampleBuilder(loaded.model, teachers, studentTopK);
 
     const trainer = await Trainer.create(loaded, {
-      ...poolTrainSettings(job, options),
+      ...poolTrainSettings(job, options, student.round),
       computeLoss,
     });
     const { items } = selection;

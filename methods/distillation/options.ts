@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Job } from '../index.js';
+import { applyLrSchedule, type Job } from '../index.js';
 
 const weight = z.number().min(0).max(1e6);
 
@@ -29,11 +29,9 @@ export const distillationTrainingDefaults = () => ({
   optimizer: { name: 'adamw', lr: 3e-4 },
 });
 
-/** The job's `train` settings, as they apply on the pool. */
+/** The job's `train` settings, as they apply on the pool in `round`. */
 export const poolTrainSettings = (
-  { train }: Job,
+  { train, rounds }: Job,
   { lr = train.optimizer.lr }: MutualDistillationOptions,
-): Job['train'] => ({
-  ...train,
-  optimizer: { ...train.optimizer, lr },
-});
+  round: number,
+): Job['train'] => applyLrSchedule({ train: { ...train, optimizer: { ...train.optimizer, lr } }, rounds }, round);

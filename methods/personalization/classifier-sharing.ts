@@ -69,6 +69,11 @@ export class ClassifierSharing {
     // Building each group's network now refuses one of the wrong width before round 1.
     for (const model of setup.groups.values()) this.#buildNetwork(model);
     ({ head: this.head, width: this.width } = requireExtractorAndHead(this.#buildNetwork(setup.model)));
+    if (Object.keys(this.head.tensors).some((name) => setup.model.tensors[name]?.role === 'frozen'))
+      throw new SettingError(
+        ['train', 'freeze'],
+        `"${setup.job.method.name}" also trains the classifier on the server. Freeze only tensors of the extractor.`,
+      );
     this.classes = setup.schema.classes.length;
     this.poolLabels = int32(range(this.classes * POOL_PER_CLASS).map((row) => Math.floor(row / POOL_PER_CLASS)));
     this.evaluation = clientEvaluation({}, (_, { model, weights }: PersonalNetwork) => ({

@@ -14,6 +14,7 @@ import {
 } from '../../federation/contract.js';
 import { metric, tensors } from '../../federation/fields.js';
 import { trainable } from '../../models/nn/layer.js';
+import { omitFrozen } from '../../models/training/freeze.js';
 import { mapValues } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import { applyDelta, subtract } from '../../shared/tensor/weights.js';
@@ -42,16 +43,15 @@ export function localUpdateTask(setup: Setup<unknown, Domain>, localFitOptions?:
       ['method'],
       `"${job.method.name}" keeps no weights of earlier stages. Use "${job.model.name}".`,
     );
-  const weightsField = tensors(setup.model.tensors);
   return task({
     name: 'train',
     weightedByRows: true,
-    request: { weights: weightsField },
-    reply: { delta: weightsField, loss: metric() },
+    request: { weights: tensors(setup.model.tensors) },
+    reply: { delta: tensors(omitFrozen(job, setup.model.tensors)), loss: metric() },
     async run({ weights }, client: Client<unknown, Domain>) {
       const trained = await fitLocal(setup, client, { weights, ...localFitOptions?.(weights) });
       return {
-        reply: { delta: subtract(trained.weights, weights), loss: trained.loss },
+        reply: { delta: subtract(omitFrozen(job, trained.weights), weights), loss: trained.loss },
         weight: client.data.train.size,
       };
     },

@@ -3,6 +3,7 @@ import { clientEvaluation } from '../../domains/evaluation.js';
 import { type Client, type Method, type Setup, task } from '../../federation/contract.js';
 import { metric, tensors } from '../../federation/fields.js';
 import { seededInitialWeights } from '../../models/nn/layer.js';
+import { omitFrozen } from '../../models/training/freeze.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { applyDelta, subtract } from '../../shared/tensor/weights.js';
@@ -32,14 +33,14 @@ export function partialAveraging(
       shared: tensors(pickShared(model.tensors)),
       start: tensors(pickPrivate(model.tensors), { partial: true }),
     },
-    reply: { delta: tensors(pickShared(model.tensors)), loss: metric() },
+    reply: { delta: tensors(omitFrozen(job, pickShared(model.tensors))), loss: metric() },
     async run({ shared, start }, client: Client<Tensors>) {
       const privateWeights = markPrivate(
         pickPrivate(client.state ?? { ...seededInitialWeights(job, model), ...start }),
       );
       const { weights, loss } = await fitClassifier(setup, client, { weights: { ...privateWeights, ...shared } });
       return {
-        reply: { delta: subtract(pickShared(weights), shared), loss },
+        reply: { delta: subtract(omitFrozen(job, pickShared(weights)), shared), loss },
         weight: client.data.train.size,
         state: weights,
       };

@@ -13,6 +13,7 @@ import {
 import { type FieldValues, metric, tensors } from '../../federation/fields.js';
 import { sumsExactly } from '../../federation/job.js';
 import { enterStage, readStage, referenceWeightSpecs, stageAtRound } from '../../models/ranking/stages.js';
+import { omitFrozen } from '../../models/training/freeze.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
 import { SettingError } from '../../shared/settings.js';
 import { type HostTensor, type Tensors, withData } from '../../shared/tensor/tensor.js';
@@ -62,10 +63,12 @@ function buildUsageSpecs({ job, model, options }: RankingSetup) {
       ['method', 'byUsage'],
       'it divides by a sum, which noise, compression or a robust rule would spoil.',
     );
-  return mapValues((options.byUsage ?? isExactSum) ? (model.usage ?? {}) : {}, (shape) => ({
-    dtype: 'float32' as const,
-    shape,
-  }));
+  if (!(options.byUsage ?? isExactSum)) return {};
+  const updatedSpecs = omitFrozen(job, model.tensors);
+  return mapValues(
+    pickBy(model.usage ?? {}, (_, name) => name in updatedSpecs),
+    (shape) => ({ dtype: 'float32' as const, shape }),
+  );
 }
 
 /**
@@ -90,7 +93,10 @@ function rankerUpdate(setup: RankingSetup, localFitOptions: AveragingHooks['loca
       const trained = await fitLocal(setup, client, fitOptions);
       const size = Math.max(1, trained.size ?? client.data.train.size);
       // The server's mean weights each reply by `size`, which undoes this division.
-      const usage = weightsByUsage ? scale(trained.usage ?? {}, 1 / size) : {};
+      const usage = scale(
+        pickBy(trained.usage ?? {}, (_, name) => name in usageSpecs),
+        1 / size,
+      );
       const updatedWeights = mapValues(updatedSpecs, (_, name) => trained.weights[name]);
       const delta = weightRowsByUsage(subtract(updatedWeights, request.weights), usage);
       const stageMetrics = mapValues(stageMetricFields, (_, name) => trained.figures?.[name] ?? 0);

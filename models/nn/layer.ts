@@ -30,6 +30,12 @@ export class Pass {
     return this.trace.variable(this.prefix + name);
   }
 
+  /** Whether training must leave this tensor as it is. */
+  isFrozen(name: string): boolean {
+    const variable = this.trace.variables[this.prefix + name];
+    return 'role' in variable && variable.role === 'frozen';
+  }
+
   set(name: string, value: Tensor): void {
     this.trace.assign(this.prefix + name, value);
   }

@@ -59,7 +59,7 @@ export const embedding = (rows: number, width: number, { deviation = 1 } = {}): 
   forward: (ids, pass) => pass.get('weight').gather(ids),
 });
 
-/** Normalises axis 1 of `[batch, channels, ...]`, as PyTorch's BatchNorm1d and BatchNorm2d do. */
+/** Normalises axis 1 of `[batch, channels, ...]`, as PyTorch's BatchNorm1d and BatchNorm2d do. A frozen one uses its running statistics in training too. */
 export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } = {}): Layer => ({
   tensors: {
     weight: constantParameter([channels], 1, 'trainable'),
@@ -75,7 +75,8 @@ export const batchNorm = (channels: number, { momentum = 0.1, epsilon = 1e-5 } =
         .sub(mean)
         .mul(perChannel('weight').div(variance.add(epsilon).sqrt()))
         .add(perChannel('bias'));
-    if (!pass.seed) return normalise(perChannel('running_mean'), perChannel('running_var'));
+    if (!pass.seed || pass.isFrozen('running_mean'))
+      return normalise(perChannel('running_mean'), perChannel('running_var'));
 
     const reduction = { axis: range(x.rank).toSpliced(1, 1), keepDims: true };
     const mean = x.mean(reduction);

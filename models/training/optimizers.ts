@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import { gradients } from '../../kernels/graph/autodiff.js';
-import type { Tensor } from '../../kernels/graph/tensor.js';
-import type { Traced } from '../../kernels/graph/trace.js';
+import type { Operand, Tensor } from '../../kernels/graph/tensor.js';
+import type { Trace, Traced } from '../../kernels/graph/trace.js';
 import { mapValues, withPrefix } from '../../shared/objects.js';
-import { type TensorSpecs, type Tensors, zeros } from '../../shared/tensor/tensor.js';
+import { float32, type TensorSpecs, type Tensors, zeros } from '../../shared/tensor/tensor.js';
 import { traceVariables, trainable } from '../nn/layer.js';
+import type { LrSchedule } from './lr-schedule.js';
 
 const rate = z.number().positive().max(1e6);
 const decay = z.number().min(0).lt(1);
@@ -44,11 +45,38 @@ export interface Optimizer {
   follow(gradients: Traced): void;
 }
 
+/** The keys of a job's `train` that configure its optimiser. */
+export interface OptimizerSettings {
+  readonly optimizer: OptimizerOptions;
+  readonly clipNorm?: number;
+  /** If set, the learning rate is a variable, so that one compiled step serves every round's. */
+  readonly lrSchedule?: LrSchedule;
+}
+
+export interface ScheduledOptimizer extends Optimizer {
+  /** Variables that it reads, and that are no part of its state. Load them beside the weights. */
+  readonly constants: Tensors;
+  /** All that its traced steps depend on, as plain data. */
+  readonly traceSettings: unknown;
+  /** Like `nextWeights`, with gradients that the caller has computed. */
+  nextWeightsFrom(gradients: Traced): Traced;
+}
+
+const LR_VARIABLE = 'optimizer.lr';
+
 /** An optimiser for the trainable tensors among `specs`. `clipNorm` bounds the norm of all their gradients together. */
-export function createOptimizer(options: OptimizerOptions, specs: TensorSpecs, clipNorm?: number): Optimizer {
-  const settings = optimizerSchema.parse(options);
+export const createOptimizer = (options: OptimizerOptions, specs: TensorSpecs, clipNorm?: number): Optimizer =>
+  createScheduledOptimizer({ optimizer: options, clipNorm }, specs);
+
+/** `createOptimizer` for a job's settings, whose learning rate may differ from one round to the next. */
+export function createScheduledOptimizer(
+  { optimizer, clipNorm, lrSchedule }: OptimizerSettings,
+  specs: TensorSpecs,
+): ScheduledOptimizer {
+  const settings = optimizerSchema.parse(optimizer);
   const parameters = trainable(specs);
   const rule = settings.name === 'sgd' ? sgd(settings) : adam(settings);
+  const readLr = (trace: Trace) => (lrSchedule ? trace.variable(LR_VARIABLE) : settings.lr);
   const slots = rule.slots.map((slot) =>
     withPrefix(
       `${slot}.`,
@@ -63,7 +91,7 @@ export function createOptimizer(options: OptimizerOptions, specs: TensorSpecs, c
     const weights = traceVariables(trace, parameters);
     const clippedGradients = clipNorm === undefined ? rawGradients : clipByNorm(rawGradients, clipNorm);
     return mapValues(weights, (weight, name) =>
-      rule.next(weight, clippedGradients[name], (slot, update) => {
+      rule.next(weight, clippedGradients[name], readLr(trace), (slot, update) => {
         const variable = slot === 'step' ? 'optimizer.step' : `optimizer.${slot}.${name}`;
         const value = update(trace.variable(variable));
         trace.assign(variable, value);
@@ -77,7 +105,10 @@ export function createOptimizer(options: OptimizerOptions, specs: TensorSpecs, c
   const nextWeights = (loss: Tensor) => computeNextWeights(computeGradients(loss));
   return {
     state: withPrefix('optimizer.', Object.assign(counter, ...slots)),
+    constants: lrSchedule ? { [LR_VARIABLE]: float32([settings.lr], []) } : {},
+    traceSettings: [lrSchedule ? { ...settings, lr: LR_VARIABLE } : settings, clipNorm],
     nextWeights,
+    nextWeightsFrom: computeNextWeights,
     minimize: (loss) => applyGradients(computeGradients(loss)),
     applyGradients,
     descend: nextWeights,
@@ -95,21 +126,26 @@ export function clipByNorm(tensors: Traced, limit: number): Traced {
   return mapValues(tensors, (tensor) => tensor.mul(factor));
 }
 
-type OptimizerSettings = z.output<typeof optimizerSchema>;
+type RuleOptions = z.output<typeof optimizerSchema>;
 
 interface UpdateRule {
   /** What it remembers for each tensor. */
   slots: string[];
   /** `updateSlot` replaces what a slot, or the shared `step`, holds, and returns the new value. */
-  next(weight: Tensor, gradient: Tensor, updateSlot: (slot: string, update: (old: Tensor) => Tensor) => Tensor): Tensor;
+  next(
+    weight: Tensor,
+    gradient: Tensor,
+    lr: Operand,
+    updateSlot: (slot: string, update: (old: Tensor) => Tensor) => Tensor,
+  ): Tensor;
 }
 
 const addWeightDecay = (gradient: Tensor, weight: Tensor, strength: number) =>
   strength ? gradient.add(weight.mul(strength)) : gradient;
 
-const sgd = ({ lr, momentum, weightDecay }: Extract<OptimizerSettings, { name: 'sgd' }>): UpdateRule => ({
+const sgd = ({ momentum, weightDecay }: Extract<RuleOptions, { name: 'sgd' }>): UpdateRule => ({
   slots: momentum ? ['velocity'] : [],
-  next(weight, gradient, updateSlot) {
+  next(weight, gradient, lr, updateSlot) {
     const g = addWeightDecay(gradient, weight, weightDecay);
     const direction = momentum ? updateSlot('velocity', (velocity) => velocity.mul(momentum).add(g)) : g;
     return weight.sub(direction.mul(lr));
@@ -118,13 +154,12 @@ const sgd = ({ lr, momentum, weightDecay }: Extract<OptimizerSettings, { name: '
 
 const adam = ({
   name,
-  lr,
   betas: [beta1, beta2],
   epsilon,
   weightDecay,
-}: Exclude<OptimizerSettings, { name: 'sgd' }>): UpdateRule => ({
+}: Exclude<RuleOptions, { name: 'sgd' }>): UpdateRule => ({
   slots: ['mean', 'square'],
-  next(weight, gradient, updateSlot) {
+  next(weight, gradient, lr, updateSlot) {
     const decoupled = name === 'adamw';
     const g = decoupled ? gradient : addWeightDecay(gradient, weight, weightDecay);
     const step = updateSlot('step', (count) => count.add(1)).cast('float32');
@@ -135,6 +170,8 @@ const adam = ({
       beta ? step.mul(Math.log(beta)).exp().neg().add(1) : weight.trace.constant(1);
     const root = biasCorrection(beta2).sqrt();
     const update = mean.div(square.sqrt().add(root.mul(epsilon))).mul(root.mul(lr).div(biasCorrection(beta1)));
-    return (decoupled ? weight.mul(1 - lr * weightDecay) : weight).sub(update);
+    if (!decoupled) return weight.sub(update);
+    const shrinkage = typeof lr === 'number' ? 1 - lr * weightDecay : lr.mul(-weightDecay).add(1);
+    return weight.mul(shrinkage).sub(update);
   },
 });

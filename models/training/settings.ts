@@ -1,6 +1,8 @@
 import * as z from 'zod';
 import { generatorSchema } from '../../datasets/synthetic/generators.js';
 import { namedChoice } from '../../shared/settings.js';
+import { freezeSchema } from './freeze.js';
+import { computeLrFactor, lrScheduleSchema } from './lr-schedule.js';
 import { optimizerSchema } from './optimizers.js';
 
 const count = z.int().positive();
@@ -24,7 +26,7 @@ export type PretrainOptions = z.output<typeof pretrainSchema>;
 /** A job's `train` keys. */
 export const trainSchema = z.strictObject({
   epochs: count.default(1),
-  /** A fixed number of batches, in place of `epochs`. */
+  /** A fixed number of optimiser steps, in place of `epochs`. */
   steps: count.optional(),
   batchSize: count.default(64),
   optimizer: namedChoice(optimizerSchema, 'sgd'),
@@ -35,9 +37,32 @@ export const trainSchema = z.strictObject({
   loss: z
     .preprocess((value) => (typeof value === 'string' ? { name: value } : value), z.looseObject({ name: z.string() }))
     .optional(),
+  freeze: freezeSchema.optional(),
+  lrSchedule: lrScheduleSchema.optional(),
+  /** The number of batches whose gradients make one optimiser step. */
+  gradientAccumulation: count.max(2 ** 16).optional(),
 });
 
 export type TrainSettings = z.output<typeof trainSchema>;
+
+/**
+ * The settings with which `round` trains: `optimizer.lr` is the rate that the schedule gives it. What is left of the
+ * schedule is constant, so applying this twice changes nothing.
+ */
+export function applyLrSchedule(
+  { train, rounds }: { train: TrainSettings; rounds: number },
+  round: number,
+): TrainSettings {
+  if (!train.lrSchedule) return train;
+  const lr = train.optimizer.lr * computeLrFactor(train.lrSchedule, round, rounds);
+  return { ...train, optimizer: { ...train.optimizer, lr }, lrSchedule: { name: 'constant', warmupRounds: 0 } };
+}
+
+/** The same training, with each optimiser step's examples as one batch. It is for a loop that splits batches itself. */
+export const mergeAccumulatedBatches = ({ gradientAccumulation = 1, ...settings }: TrainSettings): TrainSettings => ({
+  ...settings,
+  batchSize: settings.batchSize * gradientAccumulation,
+});
 
 /** So many steps of Adam, whatever the job's `train` settings are. */
 export const warmStartSettings = ({ steps, batchSize, lr }: { steps: number; batchSize: number; lr: number }) => ({

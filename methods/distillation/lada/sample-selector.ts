@@ -30,7 +30,7 @@ export function createLadaSelector(setup: Setup<LadaOptions, Language>): SampleS
     const batches = clusters.map((members) =>
       members.slice(0, options.host.batchSize).map((member) => pool[candidates[member].sample]),
     );
-    const settings = { ...poolTrainSettings(job, options.host), steps: options.trials.steps };
+    const settings = { ...poolTrainSettings(job, options.host, student.round), steps: options.trials.steps };
     const rewards = await computeTrialRewards(student, settings, probe, batches);
     return clusters.flatMap((members, k) =>
       members.map((member) => ({ context: contexts[member], reward: rewards[k] })),

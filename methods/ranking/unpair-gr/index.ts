@@ -7,6 +7,7 @@ import {
   pickBy,
   type Ranking,
   rankingAveraging,
+  SettingError,
   sharedEvaluation,
   type Tensors,
 } from '../../index.js';
@@ -37,9 +38,14 @@ export default defineMethod({
     const recommender = rankingAveraging({
       ...setup,
       options: {},
-      model: { ...setup.model, tensors: recommenderTensors },
+      model: { ...setup.model, tensors: pickBy(setup.model.tensors, (_, name) => name in recommenderTensors) },
     });
     if (!itemFeatures) return recommender;
+    if (Object.keys(itemFeatures.tokenizer.tensors).some((name) => setup.model.tensors[name].role === 'frozen'))
+      throw new SettingError(
+        ['train', 'freeze'],
+        '"unpair-gr" must train its tokenizer. Freeze only tensors of the recommender.',
+      );
     const codebookInit = initCodebooks(setup, itemFeatures, options.clusterPasses);
     const tokenizer = tokenizerTraining(setup, itemFeatures, options);
     const evaluation = sharedEvaluation(setup.model);

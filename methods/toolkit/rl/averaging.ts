@@ -7,6 +7,7 @@ import { type Client, groupPrefix, type Language, type Method, task } from '../.
 import { number, records, refuse, tensors } from '../../../federation/fields.js';
 import { LoadedModel } from '../../../models/language/loaded-model.js';
 import type { LanguageModel } from '../../../models/language/model.js';
+import { omitFrozen } from '../../../models/training/freeze.js';
 import { pickBy, selectByPrefix, withPrefix } from '../../../shared/objects.js';
 import { promptSchema } from '../../../shared/prompt-schema.js';
 import type { TensorSpecs, Tensors } from '../../../shared/tensor/tensor.js';
@@ -70,13 +71,15 @@ export function rlAveraging(
   setup: RlSetup,
   methodHooks: RlMethodHooks,
 ): Method<RlAveragingState, RlClientState, Language> {
-  const { options } = setup;
+  const { job, options } = setup;
   const loop = new RlLoop(setup, methodHooks);
   const { hooks } = loop;
   const counters = defineCounters(hooks);
 
   const { policySets, averagedSets } = listWeightSets(setup, hooks);
   const weightsField = tensors(mergeSpecs(averagedSets), { partial: true });
+  const deltaSpecs = omitFrozen(job, mergeSpecs(averagedSets));
+  const pickUpdated = (weights: Tensors) => pickBy(weights, (_, name) => name in deltaSpecs);
   const policySpecs = mergeSpecs(policySets);
   const pickPolicyWeights = (weights: Tensors) => pickBy(weights, (_, name) => name in policySpecs);
   const pickGroupWeights = (allWeights: Tensors, group?: string) =>
@@ -93,7 +96,7 @@ export function rlAveraging(
       notes: broadcastField(),
       assigned: number({ min: 1, max: 2 ** 16 }),
     },
-    reply: { ...counters.fields, delta: weightsField },
+    reply: { ...counters.fields, delta: tensors(deltaSpecs, { partial: true }) },
     async run(
       { weights, problems, notes: broadcast, assigned: assignedCount },
       client: Client<RlClientState, Language>,
@@ -112,7 +115,7 @@ export function rlAveraging(
       return {
         reply: {
           ...counters.fill(rlRound.context.counters),
-          delta: withPrefix(prefix, subtract(trained, receivedWeights)),
+          delta: pickUpdated(withPrefix(prefix, subtract(trained, receivedWeights))),
         },
         // A client counts by its prompts or its tokens, so that the mean update is that of the pooled loss.
         weight: Math.max(1, hooks.loss.per === 'rollout' ? groups.length : countLossUnits(hooks.loss, experiences)),
@@ -155,7 +158,7 @@ export function rlAveraging(
       const { delta, ...sums } = await federation.mean(train, request, {
         among: assignment && [...assignment.promptCounts.keys()],
         check({ delta, ...counts }, client) {
-          if (!haveSameNames(delta, clientWeights(client)))
+          if (!haveSameNames(delta, pickUpdated(clientWeights(client))))
             throw refuse("its tensors are not those of its group's model");
           const { ordinaryReward: successes, ordinaryRollouts: trials } = counts as Counters;
           const maxRollouts =

@@ -4,6 +4,7 @@ import { fitWarmStart } from '../../../domains/language/supervised.js';
 import { computeRewards } from '../../../domains/language/verifier-rewards.js';
 import type { Client, ExtensionPoint, Federation, Language } from '../../../federation/contract.js';
 import { LoadedModel } from '../../../models/language/loaded-model.js';
+import { mergeAccumulatedBatches } from '../../../models/training/settings.js';
 import { range } from '../../../shared/math.js';
 import { mapValues, selectByPrefix } from '../../../shared/objects.js';
 import { SeededRandom } from '../../../shared/random/seeded.js';
@@ -37,7 +38,7 @@ function createDefaultHooks({ job, verifier }: RlSetup): Omit<RlHooks, 'loss'> {
     selectExperiences: async (_, groups) => groups.flatMap(({ experiences }) => experiences),
     makeMinibatches: (_, experiences) =>
       range(job.train.epochs).flatMap(() =>
-        Array.from(sequentialBatches(experiences.length, job.train.batchSize), (rows) =>
+        Array.from(sequentialBatches(experiences.length, mergeAccumulatedBatches(job.train).batchSize), (rows) =>
           rows.map((row) => experiences[row]),
         ),
       ),

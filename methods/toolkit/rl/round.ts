@@ -2,6 +2,7 @@ import type { TextRecord } from '../../../datasets/text-records.js';
 import { initialLanguageWeights } from '../../../domains/language/weights.js';
 import { LoadedModel } from '../../../models/language/loaded-model.js';
 import { type Companion, Trainer } from '../../../models/language/trainer.js';
+import { applyLrSchedule } from '../../../models/training/settings.js';
 import { total } from '../../../shared/math.js';
 import { pickBy, selectByPrefix, withPrefix } from '../../../shared/objects.js';
 import type { Tensors } from '../../../shared/tensor/tensor.js';
@@ -145,7 +146,7 @@ export class RlRound {
     const { context } = this;
     const { hooks, setup } = this.loop;
     const trainer = await Trainer.create(context.policy, {
-      ...setup.job.train,
+      ...applyLrSchedule(setup.job, context.client.round),
       ...this.clientState,
       computeLoss: createPolicyLoss(hooks),
       companions: await this.#loadCompanions(),

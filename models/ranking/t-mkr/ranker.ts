@@ -6,7 +6,7 @@ import { inputError } from '../../../shared/errors.js';
 import { range, topKIndices } from '../../../shared/math.js';
 import { memoize } from '../../../shared/memoize.js';
 import { float32 } from '../../../shared/tensor/tensor.js';
-import { Learner } from '../../training/learner.js';
+import { countBatches, Learner } from '../../training/learner.js';
 import { inBatches } from '../in-batches.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
 import { LinkForecaster } from './link-forecaster.js';
@@ -98,7 +98,7 @@ function build(options: TMkrOptions, { catalogue }: LoadedRankerAssets): RankerM
       const forecaster = new LinkForecaster(network, learner.workspace, vocabulary, timeline);
       const samplingRandom = random.fork('draws');
       async function* batches() {
-        const steps = settings.steps ?? settings.epochs * factBatches.length;
+        const steps = countBatches({ ...settings, batchSize: 1 }, factBatches.length);
         for (const [index] of shuffledBatches(factBatches.length, 1, steps, random)) {
           const { step, facts } = factBatches[index];
           yield forecaster.buildTrainingBatch(step, facts, samplingRandom);

@@ -7,7 +7,7 @@ import { topKIndices } from '../../../shared/math.js';
 import { memoize } from '../../../shared/memoize.js';
 import { SettingError } from '../../../shared/settings.js';
 import type { SentenceEncoder } from '../../text/encoder.js';
-import { countSteps, Learner } from '../../training/learner.js';
+import { countBatches, Learner } from '../../training/learner.js';
 import { defineRanker, type LoadedRankerAssets, type Ranked, type RankerModel } from '../ranker.js';
 import { Corpus } from './corpus.js';
 import { evaluateRetrieval, METRIC_NAMES, METRICS_WITH_ERRORS } from './evaluation.js';
@@ -58,7 +58,7 @@ function build(options: UnifarOptions, { text }: LoadedRankerAssets): RankerMode
       const { examples } = prepareData(data);
       const { settings, random } = fitOptions;
       const kinds = (['questions', 'pairs'] as const).filter((kind) => options[kind] > 0 && examples[kind].length > 0);
-      const steps = countSteps(settings, Math.max(0, ...kinds.map((kind) => examples[kind].length)));
+      const steps = countBatches(settings, Math.max(0, ...kinds.map((kind) => examples[kind].length)));
       const rowsByKind = kinds.map((kind) => [
         ...shuffledBatches(examples[kind].length, settings.batchSize, steps, random.fork(kind)),
       ]);
