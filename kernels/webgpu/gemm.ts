@@ -149,10 +149,10 @@ const MAX_SUM_TERMS = 2 ** 14;
  */
 export function chooseSplitCount(
   { stack, rows, columns, inner }: GemmProblem,
-  { splitKBelowResults }: KernelTuning,
+  { targetWorkgroups }: KernelTuning,
 ): number {
   const splitsToFillDevice = Math.min(
-    splitKBelowResults / estimateDim(multiplyDims([stack, rows, columns])),
+    (targetWorkgroups * 1024) / estimateDim(multiplyDims([stack, rows, columns])),
     estimateDim(inner) / 512,
   );
   return Math.floor(Math.min(Math.max(1, splitsToFillDevice, estimateDim(inner) / MAX_SUM_TERMS), 64));

@@ -1,5 +1,5 @@
 import type { Graph } from '../graph/ir.js';
-import { multiplyDims } from '../graph/shape.js';
+import { multiplyDims, type Sizes } from '../graph/shape.js';
 import { elementExpression } from './elementwise.js';
 import { chooseSplitCount, isGemmOp, toGemmProblem } from './gemm.js';
 import { tiledGemmKernel } from './gemm-tiles.js';
@@ -16,6 +16,7 @@ export function lowerPrimitive(
   id: number,
   tuning: KernelTuning,
   emitTemporary: EmitTemporary,
+  _sizeClass: Sizes = {},
 ): KernelBuilder {
   const node = nodes[id];
   const { op, shape } = node;

@@ -55,7 +55,7 @@ export function reduceKernel(
   ${first}
   var result = ${start};
   for (var j = ${from}; j < ${u32(terms)}; j += ${step}u) { result = ${merge('result', term)}; }`;
-  if (estimateDim(terms) < MIN_TERMS_FOR_WORKGROUP || estimateDim(results) >= tuning.workgroupReduceBelowResults)
+  if (estimateDim(terms) < MIN_TERMS_FOR_WORKGROUP || (!tuning.usesSharedMemory && estimateDim(results) >= 64))
     return perElementKernel(results, `${loop('0u', 1)}\n  put(i, result);`);
   return {
     declarations: `var<workgroup> partial: array<f32, ${WORKGROUP_SIZE}>;`,
