@@ -1,8 +1,13 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { type BackendChoice, backendChoices } from '../kernels/backend.js';
+import { checkThreads, parseMemory } from '../kernels/engine-settings.js';
+import { getErrorMessage } from '../shared/errors.js';
 
 export interface CommonFlags {
   backend: BackendChoice;
+  threads?: number;
+  /** In bytes. */
+  memory?: number;
   plugin?: string[];
   json?: boolean;
 }
@@ -20,8 +25,27 @@ export interface AdminFlags {
 export const repeatableFlag = (flags: string, description: string) =>
   new Option(flags, `${description} (repeatable)`).argParser((value, previous: string[] = []) => [...previous, value]);
 
+/** Has commander report a bad value, with the name of its flag. */
+function asFlagValue<T>(parse: () => T): T {
+  try {
+    return parse();
+  } catch (error) {
+    throw new InvalidArgumentError(getErrorMessage(error));
+  }
+}
+
 export const backendFlag = () =>
   new Option('--backend <name>', 'where to compute').choices(backendChoices).default('auto');
+export const threadsFlag = () =>
+  new Option(
+    '--threads <n>',
+    'CPU threads of each process that computes (default: 1, and for a large model a share of the cores)',
+  ).argParser((text) => asFlagValue(() => checkThreads(parsePositiveInteger(text))));
+export const memoryFlag = () =>
+  new Option(
+    '--memory <size>',
+    "the memory budget of each process that computes, such as 4GB (default: a share of the machine's)",
+  ).argParser((text) => asFlagValue(() => parseMemory(text)));
 export const jsonFlag = () => new Option('--json', 'print JSON Lines, and nothing else, on standard output');
 export const setFlag = () => repeatableFlag('--set <key=value>', 'override a key of the job, such as train.epochs=2');
 export const pluginFlag = () =>

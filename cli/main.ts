@@ -8,6 +8,7 @@ import {
   backendFlag,
   jsonFlag,
   llmFlag,
+  memoryFlag,
   parseDurationSeconds,
   parseNonNegative,
   parsePositiveInteger,
@@ -17,6 +18,7 @@ import {
   serverFlag,
   setFlag,
   spoolFlag,
+  threadsFlag,
 } from './flags.js';
 import { interrupt } from './interrupt.js';
 import { Output } from './output.js';
@@ -56,6 +58,8 @@ program
   .argument('[job]', 'a job file; without one, a spam filter is trained on the embedded e-mails')
   .option('--out <dir>', 'the run folder; the same command with the same folder resumes (default: under ./runs)')
   .addOption(backendFlag())
+  .addOption(threadsFlag())
+  .addOption(memoryFlag())
   .option('--workers <n>', 'processes that host the clients (default: one for each core)', parsePositiveInteger)
   .addOption(new Option('--launcher <name>', 'where the workers run').choices(['local', 'slurm']).default('local'))
   .addOption(repeatableFlag('--sbatch <flag>', 'for slurm, a flag for sbatch, as in --sbatch=--partition=short'))
@@ -102,6 +106,8 @@ addListenFlags(program.command('server'))
   )
   .addOption(spoolFlag())
   .addOption(backendFlag())
+  .addOption(threadsFlag())
+  .addOption(memoryFlag())
   .addOption(setFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
@@ -155,6 +161,8 @@ program
   .option('--once', 'leave after one job, even if the server has more')
   .addOption(llmFlag())
   .addOption(backendFlag())
+  .addOption(threadsFlag())
+  .addOption(memoryFlag())
   .addOption(pluginFlag())
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/client.js')));
@@ -240,6 +248,8 @@ program
   .option('--seed <n>', 'for those draws', parsePositiveInteger, 1)
   .addOption(pluginFlag())
   .addOption(backendFlag())
+  .addOption(threadsFlag())
+  .addOption(memoryFlag())
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/predict.js')));
 
@@ -258,6 +268,8 @@ addAccessFlags(
   .addOption(setFlag())
   .addOption(pluginFlag())
   .addOption(backendFlag())
+  .addOption(threadsFlag())
+  .addOption(memoryFlag())
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/evaluate.js')));
 
@@ -273,6 +285,8 @@ program
   .option('--limits <levels>', "your own, as in --limits '{ location: BAN, age: L0 }'")
   .addOption(llmFlag())
   .addOption(backendFlag())
+  .addOption(threadsFlag())
+  .addOption(memoryFlag())
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/anonymize.js')));
 

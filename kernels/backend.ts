@@ -12,6 +12,35 @@ export interface BackendInfo {
   readonly device: string;
   /** Set when the user could have a faster back end, and says how. */
   readonly advice?: string;
+  /** WebGPU only: the kernel variants in use, as JSON. Results depend on them, so a run records them. */
+  readonly tuning?: unknown;
+  /** WebGPU only, for `covey doctor`: one line on those variants, and one on the self-test. */
+  readonly tuningSummary?: string;
+  readonly selfTest?: string;
+  /** Whether it multiplies in f16. */
+  readonly f16?: boolean;
+}
+
+/** What a back end is opened with. Each takes the options that apply to it. */
+export interface BackendOptions {
+  readonly threads?: number;
+  /** An earlier back end's `info.tuning`, to use in place of measuring one. */
+  readonly pinnedTuning?: unknown;
+  /** Asks for f16 arithmetic with f32 sums. */
+  readonly f16?: boolean;
+  /** Runs a GPU's self-test even if its result is cached. */
+  readonly retest?: boolean;
+}
+
+/** Keeps the results of a GPU's self-test and tuning. They can be made again, so a failure to keep them is ignored. */
+export interface DeviceCache {
+  get(key: string): Promise<string | undefined>;
+  put(key: string, text: string): Promise<void>;
+}
+
+export interface StoreRead {
+  readonly store: number;
+  readonly names: readonly string[];
 }
 
 /** Reads a mapped tensor's values from its file. It knows no encodings: `readExpanded` does. */
@@ -24,7 +53,8 @@ export type ReadMapped = (tensor: MappedTensor) => Promise<HostTensor>;
 export interface Backend {
   readonly info: BackendInfo;
   readonly fusedOps?: readonly FusedOpName[];
-  compile(program: number, graph: Graph): Promise<void>;
+  /** `threads` replaces, for this program, the number that the back end was opened with. */
+  compile(program: number, graph: Graph, threads?: number): Promise<void>;
   /** Sets variables in a store, making the store and the variables as needed. A variable keeps its type and shape. */
   write(store: number, tensors: Tensors): Promise<void>;
   /** Creates zero-filled variables, replacing any that have these names. */
@@ -34,6 +64,8 @@ export interface Backend {
   /** May return before the work is done if the graph has no outputs. A failure then surfaces in a later call. */
   run(program: number, store: number, inputs: Tensors): Promise<Tensors>;
   read(store: number, names: readonly string[]): Promise<Tensors>;
+  /** As `read`, for several stores with one submission and one wait. */
+  readMany?(reads: readonly StoreRead[]): Promise<Tensors[]>;
   /** Frees a program or a store. */
   release(handle: number): Promise<void>;
   /** After a call has failed, whether that is because the device is gone. */

@@ -4,7 +4,10 @@ import { mapValues } from '../shared/objects.js';
 import { type Tensors, withData } from '../shared/tensor/tensor.js';
 import type { Backend } from './backend.js';
 
-export type BackendRequest = readonly [name: Exclude<keyof Backend, 'info' | 'fusedOps' | 'isLost'>, args: unknown[]];
+export type BackendRequest = readonly [
+  name: Exclude<keyof Backend, 'info' | 'fusedOps' | 'isLost' | 'readMany'>,
+  args: unknown[],
+];
 export type BackendResponse = { value: unknown } | { error: PackedError };
 
 /** The caller's end of a thread that `serveBackend` runs on. */
@@ -60,9 +63,9 @@ export async function connectRemoteBackend(thread: BackendThread): Promise<Backe
   };
   return {
     ...description,
-    compile(program, graph) {
+    compile(program, graph, threads) {
       if (Object.keys(graph.outputs).length === 0) outputlessPrograms.add(program);
-      return unwrap(send('compile', program, graph));
+      return unwrap(send('compile', program, graph, threads));
     },
     write: (store, tensors) => unwrap(send('write', store, compactViews(tensors))),
     allocate: (store, specs) => unwrap(send('allocate', store, specs)),

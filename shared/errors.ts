@@ -36,9 +36,11 @@ const DISK_FULL_CODES = ['ENOSPC', 'EDQUOT', 'SQLITE_FULL', 'SQLITE_IOERR_SHMSIZ
 
 export const isDiskFull = (error: unknown) => DISK_FULL_CODES.includes((error as { code?: string })?.code ?? '');
 
+export const isEngineLost = (error: unknown) => error instanceof CoveyError && error.code === 'lost';
+
 /** Whether the machine failed, and not the job or the data, so that the same work can be tried again. */
 export const isMachineFault = (error: unknown) =>
-  isDiskFull(error) || error instanceof DamagedFileError || (error instanceof CoveyError && error.code === 'lost');
+  isDiskFull(error) || error instanceof DamagedFileError || isEngineLost(error);
 
 export function getErrorMessage(error: unknown): string {
   if (isDiskFull(error))

@@ -55,7 +55,7 @@ export async function run(output: Output, text: string | undefined, flags: Anony
   const texts = await readInputTexts(text, flags.data);
   let enginePromise: Promise<Engine> | undefined;
   const engine = () => {
-    enginePromise ??= openEngine(flags.backend);
+    enginePromise ??= openEngine(flags);
     return enginePromise;
   };
   try {

@@ -60,7 +60,7 @@ export async function run(output: Output, invite: string, flags: ClientFlags): P
   const invitation = await readInvitation(invite);
   const policy = flags.policy === undefined ? undefined : await readPolicyFile(flags.policy);
   const plugins = await loadPlugins(flags.plugin);
-  const engine = await openEngine(flags.backend);
+  const engine = await openEngine(flags);
   try {
     showBackend(output, engine.info);
     await runFileSite({

@@ -51,7 +51,7 @@ async function evaluateLocally(output: Output, model: string, data: string, flag
   const settings = isRunFolder(model) ? (await readStatus(model)).job.evaluate : undefined;
   const { label, positive = settings?.positive, threshold = settings?.threshold } = flags;
   const source = (await readSourceUrl(data, await loadPlugins(flags.plugin))) ?? data;
-  const engine = await openEngine(flags.backend ?? 'auto');
+  const engine = await openEngine(flags);
   const { warnings, ...scores } = await evaluateFile(engine, model, source, { label, positive, threshold }).finally(
     () => engine.close(),
   );

@@ -1,5 +1,6 @@
 import { importPlugins } from '../../jobs/import-plugins.js';
-import { openBrowserBackend, openWasmRuntime } from '../../kernels/browser/backends.js';
+import type { Backend, BackendChoice, BackendOptions } from '../../kernels/backend.js';
+import { getBrowserDefaults, openBrowserBackend, openWasmRuntime } from '../../kernels/browser/backends.js';
 import { Engine } from '../../kernels/engine.js';
 import { connectRemoteBackend, serveBackend } from '../../kernels/remote-backend.js';
 import { inputError } from '../../shared/errors.js';
@@ -13,6 +14,24 @@ import { createWebTransport } from './web-transport.js';
 const COMPUTE_WORKER_PREFIX = 'covey compute ';
 const assets = new IndexedDbAssets();
 
+function openWorkerBackend(choice: BackendChoice, options: BackendOptions): Promise<Backend> {
+  const worker = new Worker(self.location.href, {
+    type: 'module',
+    name: COMPUTE_WORKER_PREFIX + JSON.stringify([choice, options]),
+  });
+  return connectRemoteBackend({
+    post: (call) => worker.postMessage(call),
+    listen(onAnswer, onStop) {
+      worker.addEventListener('message', ({ data }) => onAnswer(data));
+      worker.addEventListener('error', (event) => {
+        event.preventDefault();
+        onStop(`The compute worker failed: ${event.message}`);
+      });
+    },
+    terminate: () => worker.terminate(),
+  });
+}
+
 const platform: ClientPlatform = {
   assets,
   openEncoder: async (...args) =>
@@ -25,32 +44,15 @@ const platform: ClientPlatform = {
     if (typeof source === 'string') throw inputError('A browser cannot read a path. Give a File.');
     return (await import('../sdk/read-dataset.js')).readDatasetFromBytes(source, job);
   },
-  async openEngine(choice, threads) {
-    const worker = new Worker(self.location.href, {
-      type: 'module',
-      name: COMPUTE_WORKER_PREFIX + JSON.stringify([choice, threads]),
-    });
-    const backend = await connectRemoteBackend({
-      post: (call) => worker.postMessage(call),
-      listen(onAnswer, onStop) {
-        worker.addEventListener('message', ({ data }) => onAnswer(data));
-        worker.addEventListener('error', (event) => {
-          event.preventDefault();
-          onStop(`The compute worker failed: ${event.message}`);
-        });
-      },
-      terminate: () => worker.terminate(),
-    });
-    return new Engine(backend);
-  },
+  openEngine: (options) => Engine.open(openWorkerBackend, { ...options, defaults: getBrowserDefaults() }),
 };
 
 const post = (message: unknown) => self.postMessage(message);
 
 function serveCompute() {
-  const [choice, threads] = JSON.parse(self.name.slice(COMPUTE_WORKER_PREFIX.length));
+  const [choice, options] = JSON.parse(self.name.slice(COMPUTE_WORKER_PREFIX.length));
   return serveBackend(
-    () => openBrowserBackend(choice, threads, (tensor) => assets.readMapped(tensor)),
+    () => openBrowserBackend(choice, options, (tensor) => assets.readMapped(tensor)),
     post,
     () => self.close(),
   );

@@ -7,8 +7,9 @@ import { parseInvitation } from '../../federation/invitation.js';
 import type { Job } from '../../federation/job.js';
 import type { DataContext } from '../../jobs/data-reading-context.js';
 import { resolveJob } from '../../jobs/resolve.js';
-import { type BackendChoice, type BackendName, backendChoices } from '../../kernels/backend.js';
+import { type BackendName, backendChoices } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
+import type { EngineOptions } from '../../kernels/engine-settings.js';
 import type { LanguageModel } from '../../models/language/model.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { onAbort } from '../../shared/async/abort.js';
@@ -40,7 +41,7 @@ export interface ClientPlatform extends Pick<SiteOptions, 'dial' | 'openEncoder'
   openStorage(state: string): ClientStorage;
   /** Holds the state during `work`, or throws if another client has it. */
   withStateLock(state: string, work: () => Promise<void>): Promise<void>;
-  openEngine(choice: BackendChoice, threads: number): Promise<Engine>;
+  openEngine(options: EngineOptions): Promise<Engine>;
   readFile(source: FileSource, context: DataContext): Promise<Dataset<AnyRows> & { digest: string }>;
   openLanguageModel?(from: string): Promise<LanguageModel>;
   loadPlugins(locations: readonly string[]): Promise<Plugin[]>;
@@ -284,7 +285,7 @@ class ClientWorker implements WorkerCalls {
     const { backend, threads } = parseSettings(settingsSchema, this.#settings);
     let usedEngine: Promise<Engine> | undefined;
     const open = async () => {
-      const engine = await this.platform.openEngine(backend, threads);
+      const engine = await this.platform.openEngine({ backend, threads });
       this.#emit({ event: 'engine', backend: engine.info.name as BackendName, device: engine.info.device });
       return engine;
     };

@@ -80,7 +80,7 @@ export async function runAttributeInference(options: AttackOptions, job: Job, fo
     job.evaluate.on === 'validation',
   );
   const [train, test] = [examples.train, examples.test].map((records) => filterByKind('post', records));
-  const engine = await openEngine('cpu');
+  const engine = await openEngine({ backend: 'cpu' });
   const accumulator = new RankingMetricAccumulator();
   const rewritten = new Map<Post, string>();
   const rewrittenText = (post: Post) => rewritten.get(post) as string;

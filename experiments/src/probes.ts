@@ -135,7 +135,7 @@ async function probeLatency(job: Job, folder: string, count: number): Promise<Me
   const { records } = (await loadPopulation(job)).whole.train as RankingDataset;
   const queries = records.filter((record) => getSplit(record) === 'test').slice(0, count);
   const { model, weights } = await openBuiltInRanker(folder);
-  const engine = await openEngine('cpu');
+  const engine = await openEngine({ backend: 'cpu' });
   const times: number[] = [];
   for (const query of [...queries, ...queries]) {
     const start = performance.now();
@@ -156,7 +156,7 @@ export async function runProbe(probe: Probe, rawJob: Record<string, unknown>, fo
   if (probe.name === 'length') return probeLengthBaseline(train, test);
 
   const model = await openLanguageModel(probe.trained ? folder : (job.model.from as string));
-  const engine = await openEngine('cpu');
+  const engine = await openEngine({ backend: 'cpu' });
   const random = new SeededRandom(job.seed, 'probe');
   return engine
     .scope(async (compute) => {

@@ -1,5 +1,11 @@
 import { inputError } from '../../shared/errors.js';
-import type { Backend, BackendChoice, ReadMapped } from '../backend.js';
+import type { Backend, BackendChoice, BackendOptions, ReadMapped } from '../backend.js';
+import { fallBackToCpu } from '../cpu-fallback.js';
+import type { EngineSettings } from '../engine-settings.js';
+import { deviceCache } from './device-cache.js';
+
+/** WebAssembly can address no more than 4 GiB, and a browser does not tell how much memory is free. */
+export const getBrowserDefaults = (): EngineSettings => ({ threads: 1, largeModelThreads: 1, memoryBytes: 4e9 });
 
 export async function openWasmRuntime(threads = 1) {
   const ort = await import('onnxruntime-web/wasm');
@@ -14,18 +20,20 @@ async function openWasmBackend(threads: number, readMapped: ReadMapped): Promise
   return createCpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly` }, { readMapped });
 }
 
-/** Opens a back end on the calling thread. `auto` takes a hardware GPU if there is one; `webgpu` never falls back. */
+/** Opens a back end on the calling thread. `auto` takes a hardware GPU if one works; `webgpu` never falls back. */
 export async function openBrowserBackend(
   choice: BackendChoice,
-  threads: number,
+  { threads = 1, ...options }: BackendOptions,
   readMapped: ReadMapped,
 ): Promise<Backend> {
+  const openCpu = () => openWasmBackend(threads, readMapped);
   const adapter =
     choice === 'cpu' ? undefined : await navigator.gpu?.requestAdapter({ powerPreference: 'high-performance' });
   if (!adapter && choice === 'webgpu') throw inputError('This browser has no WebGPU adapter. Use the cpu back end.');
-  if (!adapter) return openWasmBackend(threads, readMapped);
+  if (!adapter) return openCpu();
   const { isSoftwareAdapter, createWebGpuBackend } = await import('../webgpu/backend.js');
-  return choice === 'auto' && isSoftwareAdapter(adapter)
-    ? openWasmBackend(threads, readMapped)
-    : createWebGpuBackend(adapter, readMapped);
+  const webGpuOptions = { ...options, cache: deviceCache, waitIdly: undefined };
+  const openGpu = () => createWebGpuBackend(adapter, readMapped, webGpuOptions);
+  if (choice === 'webgpu') return openGpu();
+  return isSoftwareAdapter(adapter) ? openCpu() : fallBackToCpu(openGpu, openCpu);
 }

@@ -2,9 +2,10 @@ import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { serveBackend } from '../remote-backend.js';
 import type { BackendThreadData } from './backend-thread.js';
 import { openBackend } from './backends.js';
+import { deviceCache } from './device-cache.js';
 
 const port = parentPort as MessagePort;
-const { name, threads, closed } = workerData as BackendThreadData;
+const { name, options, closed } = workerData as BackendThreadData;
 
 function end(): void {
   Atomics.store(closed, 0, 1);
@@ -15,7 +16,7 @@ function end(): void {
 port.on(
   'message',
   serveBackend(
-    () => openBackend(name, threads),
+    () => openBackend(name, { ...options, cache: deviceCache }),
     (answer) => port.postMessage(answer),
     end,
   ),

@@ -1,12 +1,12 @@
 import { Worker } from 'node:worker_threads';
 import { packagePath } from '../../shared/node/files.js';
-import type { Backend, BackendName } from '../backend.js';
+import type { Backend, BackendName, BackendOptions } from '../backend.js';
 import { type BackendRequest, connectRemoteBackend } from '../remote-backend.js';
 import { disableTelemetry } from './backends.js';
 
 export interface BackendThreadData {
   name: BackendName;
-  threads: number;
+  options: BackendOptions;
   /** Shared memory that becomes 1 once the thread has closed its back end and will run no more native code. */
   closed: Int32Array;
 }
@@ -14,11 +14,11 @@ export interface BackendThreadData {
 const EXIT_WAIT_MS = 30_000;
 
 /** Opens a back end on a new worker thread. */
-export function openThreadBackend(name: BackendName, threads = 1): Promise<Backend> {
+export function openThreadBackend(name: BackendName, options: BackendOptions = {}): Promise<Backend> {
   disableTelemetry();
   const closed = new Int32Array(new SharedArrayBuffer(4));
   const worker = new Worker(packagePath('dist', 'kernels', 'node', 'backend-thread-main.js'), {
-    workerData: { name, threads, closed } satisfies BackendThreadData,
+    workerData: { name, options, closed } satisfies BackendThreadData,
     execArgv: [],
   });
   const post = (call: BackendRequest) => worker.postMessage(call);

@@ -1,7 +1,7 @@
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { getErrorCode } from '../../shared/node/files.js';
 import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
-import type { Backend, BackendName } from '../backend.js';
+import type { Backend, BackendName, BackendOptions, DeviceCache } from '../backend.js';
 import { createCpuBackend } from '../cpu/backend.js';
 import { createWebGpuBackend } from '../webgpu/backend.js';
 import { pollWithSleep } from '../webgpu/node/poll-sleep.js';
@@ -68,9 +68,12 @@ export async function requestAdapter(): Promise<GPUAdapter> {
   return adapter;
 }
 
-/** Opens a back end on the calling thread. `webgpu` never falls back. */
-export async function openBackend(name: BackendName, threads = 1): Promise<Backend> {
-  return name === 'webgpu'
-    ? createWebGpuBackend(await requestAdapter(), readMappedTensor, { waitIdly: pollWithSleep })
-    : openCpuBackend(threads);
+/** Opens a back end on the calling thread. `webgpu` never falls back, and tests and tunes itself only with a `cache`. */
+export async function openBackend(
+  name: BackendName,
+  { threads, ...options }: BackendOptions & { cache?: DeviceCache } = {},
+): Promise<Backend> {
+  if (name === 'cpu') return openCpuBackend(threads);
+  const webGpuOptions = { ...options, waitIdly: pollWithSleep };
+  return createWebGpuBackend(await requestAdapter(), readMappedTensor, webGpuOptions);
 }

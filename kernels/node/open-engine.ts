@@ -1,14 +1,43 @@
+import { availableParallelism, totalmem } from 'node:os';
 import { inputError } from '../../shared/errors.js';
 import type { BackendChoice } from '../backend.js';
-import { Engine } from '../engine.js';
+import { fallBackToCpu } from '../cpu-fallback.js';
+import { Engine, type OpenBackend } from '../engine.js';
+import type { EngineOptions, EngineSettings } from '../engine-settings.js';
 import { openThreadBackend } from './backend-thread.js';
 import { probeWebGpu } from './webgpu-probe.js';
 
-/** An engine that computes on its own thread. `auto` takes a hardware GPU if there is one; `webgpu` never falls back. */
-export async function openEngine(choice: BackendChoice = 'auto', threads = 1): Promise<Engine> {
-  if (choice === 'cpu') return new Engine(await openThreadBackend('cpu', threads));
+/** The rest is left to the system and to other programs. */
+const MEMORY_FRACTION = 0.75;
+/** A cap, so that a large shared host is not taken whole. */
+const MAX_DEFAULT_THREADS = 16;
+
+/**
+ * The settings of each of so many processes that share this machine, or its container. They follow from its size and never
+ * from its load, so that the same machine gives the same bits.
+ */
+export function getMachineDefaults(processes = 1): Required<Omit<EngineSettings, 'tuning'>> {
+  const machineBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  const cores = Math.floor(availableParallelism() / processes);
+  return {
+    threads: 1,
+    largeModelThreads: Math.max(1, Math.min(cores, MAX_DEFAULT_THREADS)),
+    memoryBytes: Math.floor((MEMORY_FRACTION * machineBytes) / processes),
+  };
+}
+
+const openChosenBackend: OpenBackend = async (choice, options) => {
+  const openCpu = () => openThreadBackend('cpu', options);
+  const openGpu = () => openThreadBackend('webgpu', options);
+  if (choice === 'cpu') return openCpu();
   const probe = await probeWebGpu();
-  if (choice === 'webgpu' && !probe.found) throw inputError(probe.why);
-  const useGpu = choice === 'webgpu' || (probe.found && !probe.software);
-  return new Engine(await openThreadBackend(useGpu ? 'webgpu' : 'cpu', threads));
+  if (choice === 'auto') return probe.found && !probe.software ? fallBackToCpu(openGpu, openCpu) : openCpu();
+  if (!probe.found) throw inputError(probe.why);
+  return openGpu();
+};
+
+/** An engine that computes on its own thread. `auto` takes a hardware GPU if one works; `webgpu` never falls back. */
+export function openEngine(choice: EngineOptions | BackendChoice = {}): Promise<Engine> {
+  const options = typeof choice === 'string' ? { backend: choice } : choice;
+  return Engine.open(openChosenBackend, { ...options, defaults: options.defaults ?? getMachineDefaults() });
 }

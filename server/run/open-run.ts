@@ -3,6 +3,7 @@ import { omitPaths } from '../../federation/job.js';
 import type { ResolvedJob } from '../../jobs/resolve.js';
 import type { BackendChoice, BackendName } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
+import type { EngineOptions } from '../../kernels/engine-settings.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import type { DisposerStack } from '../../shared/async/disposer-stack.js';
 import { secureRandomHex } from '../../shared/digest.js';
@@ -36,7 +37,7 @@ export interface RunOptions extends Pick<RunSettings, 'queue'> {
   readonly memoryStorage?: RunStorage;
   readonly clock?: Clock;
   /** Replaces the default engine, which runs on a thread of its own. */
-  openEngine?(choice: BackendChoice): Promise<Engine>;
+  openEngine?(options: EngineOptions): Promise<Engine>;
   onEvent?(event: ServerEvent): void;
 }
 
@@ -83,14 +84,14 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
     onTransfer: emit,
     openEngine(model) {
       if (model) emit({ event: 'pretraining', model });
-      return createEngine(backend);
+      return createEngine({ backend });
     },
   });
   const folder = existingFolder ?? lockRunFolder(options, disposers);
 
   await folder.verify();
   const { resumed, stored } = await readStoredRun(folder.store, inputs, options);
-  const engine = await createEngine(backend === 'auto' && resumed ? resumed.backend : backend);
+  const engine = await createEngine({ backend: backend === 'auto' && resumed ? resumed.backend : backend });
   disposers.add(() => engine.close());
   const record = {
     id: resumed?.id ?? secureRandomHex(16),

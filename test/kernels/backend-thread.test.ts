@@ -15,7 +15,7 @@ const open = pathToFileURL(packagePath('dist', 'kernels', 'node', 'open-engine.j
 /** Queues heavy steps, and then does `ending` while the compute thread is at them. */
 const program = (backend, ending) => `
   import { openEngine } from '${open}';
-  const engine = await openEngine('${backend}');
+  const engine = await openEngine({ backend: '${backend}' });
   await engine.scope(async (compute) => {
     const workspace = await compute.load({ w: { dtype: 'float32', shape: [512, 512], data: new Float32Array(512 * 512) } });
     const step = workspace.step({}, (_, trace) => trace.assign('w', trace.variable('w').matmul(trace.variable('w'))));
