@@ -6,6 +6,9 @@ export const assetSchema = z.object({ digest: z.string().regex(/^[0-9a-f]{64}$/)
 
 export type Asset = z.output<typeof assetSchema>;
 
+/** An asset that a server gives out. With `widenedFrom` it is not stored, but made from those 16-bit weights on demand. */
+export type OfferedAsset = Asset & { readonly widenedFrom?: Asset };
+
 /** Where a process keeps assets. */
 export interface AssetStore {
   has(asset: Asset): Promise<boolean>;

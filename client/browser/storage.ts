@@ -2,7 +2,8 @@ import { createStore, del, get, promisifyRequest, set, type UseStore } from 'idb
 import type { Asset, AssetStore } from '../../shared/assets.js';
 import { sha256 } from '../../shared/digest.js';
 import { CoveyError, inputError } from '../../shared/errors.js';
-import { decodeHeader, readDataStart, toMappedTensors } from '../../shared/tensor/safetensors.js';
+import { toMappedTensors } from '../../shared/tensor/mapped-safetensors.js';
+import { decodeHeader, readDataStart } from '../../shared/tensor/safetensors.js';
 import {
   arrayTypes,
   countElements,

@@ -7,7 +7,7 @@ import type { Domain } from '../../federation/contract.js';
 import type { Job } from '../../federation/job.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { RankerDefinition } from '../../models/ranking/ranker.js';
-import type { Asset, TransferEvent } from '../../shared/assets.js';
+import type { Asset, OfferedAsset, TransferEvent } from '../../shared/assets.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import type { JobAssets, RecordFields, ResolvedJob } from '../adapter.js';
@@ -47,7 +47,7 @@ export interface ImportedInputs<D extends Domain = Domain, Rows extends AnyRows 
   /** The asset that every client downloads whole: the public pool, or a ranking model's catalogue. */
   readonly sharedAsset?: Asset;
   /** The other assets that clients may download. */
-  readonly downloads?: readonly Asset[];
+  readonly downloads?: readonly OfferedAsset[];
   /** Of each input, by its name in messages. A run folder stores these, names included. */
   readonly digests: Readonly<Record<string, string>>;
   /** Throws if the job does not suit the run's schema. A client cannot tell before it has that. */

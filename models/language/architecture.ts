@@ -24,6 +24,8 @@ export interface Architecture {
   /** Whether the output layer is the embedding table. */
   readonly tied: boolean;
   readonly biases: { readonly attention: boolean; readonly feedForward: boolean };
+  /** Whether a projection's weights are [inputs, outputs], as in GPT-2, and not the other way round. */
+  readonly inputsFirst?: boolean;
   /** RoPE's radians per position, for each rotated pair. Without them, position embeddings are learned. */
   readonly frequencies?: readonly number[];
   /** Tokens that end an answer. */
@@ -120,6 +122,7 @@ const familyParsers: Record<string, (config: TransformersConfig) => Omit<Archite
       epsilon: c.layer_norm_epsilon,
       tied: c.tie_word_embeddings,
       biases: { attention: true, feedForward: true },
+      inputsFirst: true,
       stops: c.eos_token_id,
     };
   },

@@ -1,11 +1,14 @@
 import * as z from 'zod';
-import { type Asset, type AssetStore, assetSchema } from '../../shared/assets.js';
-import { loraSchema } from './options.js';
+import { type Asset, type AssetStore, assetSchema, type OfferedAsset } from '../../shared/assets.js';
+import { loraSchema, quantizeSchema } from './options.js';
 import type { TokenizerFiles } from './tokenizer.js';
 
 export const MANIFEST_FORMAT = 1;
 
-/** A checkpoint as the server describes it to clients. It names no path. */
+/**
+ * A checkpoint as the server describes it to clients. It names no path. Clients of release 0.1.0 skip the keys that they do
+ * not know, except within `lora`.
+ */
 export const checkpointManifestSchema = z.object({
   format: z.literal(MANIFEST_FORMAT),
   /** Its name on the Hugging Face Hub, or else its folder's name. */
@@ -13,8 +16,12 @@ export const checkpointManifestSchema = z.object({
   config: z.record(z.string(), z.unknown()),
   /** `TokenizerFiles` as JSON. */
   tokenizer: assetSchema,
-  /** In float32, under the decoder's names. */
+  /** In float32, under the decoder's names. Where there are `halfWeights`, no such file is stored. */
   weights: assetSchema,
+  /** The same values, with the matrices in the 16 bits that the checkpoint has them in. */
+  halfWeights: assetSchema.optional(),
+  /** What the model runs on in place of those, under `model.quantize`. */
+  quantized: z.object({ type: quantizeSchema, weights: assetSchema }).optional(),
   /** A LoRA adapter to continue training. With `reward`, it includes a reward head. */
   adapter: z.object({ lora: loraSchema, weights: assetSchema, reward: z.boolean().optional() }).optional(),
 });
@@ -30,11 +37,34 @@ export interface LanguageCheckpoint {
   readonly origin?: string;
 }
 
-export const listCheckpointAssets = ({ tokenizer, weights, adapter }: CheckpointManifest): Asset[] => [
-  tokenizer,
-  weights,
-  ...(adapter ? [adapter.weights] : []),
+/** The file that the model's weights are read from. */
+export const getWeightsAsset = ({ quantized, halfWeights, weights }: CheckpointManifest): Asset =>
+  quantized?.weights ?? halfWeights ?? weights;
+
+/** The files that a process needs to run the model. */
+export const listCheckpointAssets = (manifest: CheckpointManifest): Asset[] => [
+  manifest.tokenizer,
+  getWeightsAsset(manifest),
+  ...(manifest.adapter ? [manifest.adapter.weights] : []),
 ];
+
+/** The files that a server offers. Clients of release 0.1.0 ask for float32 weights, and cannot join a quantised job. */
+export function listOfferedAssets(manifest: CheckpointManifest): OfferedAsset[] {
+  const { weights, halfWeights, quantized } = manifest;
+  const widened = halfWeights && !quantized ? [{ ...weights, widenedFrom: halfWeights }] : [];
+  return [...listCheckpointAssets(manifest), ...widened];
+}
+
+/** What must stay the same for a run to resume. Stored runs have its digest, so these keys and their order are fixed. */
+export const identifyCheckpoint = ({ format, config, tokenizer, weights, adapter, quantized }: CheckpointManifest) =>
+  JSON.stringify({
+    format,
+    config,
+    tokenizer,
+    weights,
+    adapter: adapter && { lora: adapter.lora, weights: adapter.weights, reward: adapter.reward },
+    quantized,
+  });
 
 export async function openCheckpoint(
   manifest: CheckpointManifest,

@@ -24,6 +24,8 @@ import {
 export interface Decoder {
   readonly architecture: Architecture;
   readonly tensors: ParameterSpecs;
+  /** The names of the large tensors. A tied model's `output` is its `embedding`. */
+  readonly matrices: { readonly embedding: string; readonly output: string; readonly projections: readonly string[] };
   /** Variables that the decoder reads and that no checkpoint holds, such as RoPE's frequencies. */
   readonly constants: Tensors;
   /** Token ids of any shape to vectors. */
@@ -52,8 +54,8 @@ interface DecoderFamily {
   feedForward(apply: ApplyLayer, x: Tensor): Tensor;
 }
 
-function gpt2({ width, inner, epsilon }: Architecture): DecoderFamily {
-  const layout = { bias: true, inputsFirst: true };
+function gpt2({ width, inner, epsilon, inputsFirst }: Architecture): DecoderFamily {
+  const layout = { bias: true, inputsFirst };
   return {
     names: {
       tokens: 'transformer.wte',
@@ -150,13 +152,21 @@ export function createDecoder(architecture: Architecture, lora?: LoraOptions, ad
     ...(rewards ? { score: embedding(1, width, { deviation: 0 }) } : !tied && { lm_head: embeddingTable(vocabulary) }),
   };
   const run = (name: string, x: Tensor, pass: Pass) => parts[name].forward(x, pass.within(name));
+  const matrices = {
+    embedding: `${names.tokens}.weight`,
+    output: rewards ? REWARD_HEAD : `${tied ? names.tokens : 'lm_head'}.weight`,
+    projections: range(layers).flatMap((layer) =>
+      Object.keys(family.projections).map((name) => `${names.blocks}.${layer}.${name}.weight`),
+    ),
+  };
 
   return {
     architecture,
     tensors: collectParameterSpecs(parts),
+    matrices,
     constants: frequencies ? { [ROPE_FREQUENCIES]: float32(frequencies) } : {},
     embed: (tokens, pass) => run(names.tokens, tokens, pass),
-    unembedding: (pass) => pass.get(rewards ? REWARD_HEAD : `${tied ? names.tokens : 'lm_head'}.weight`),
+    unembedding: (pass) => pass.get(matrices.output),
 
     states(vectors, positions, attend, pass) {
       const [batch, time] = positions.shape;

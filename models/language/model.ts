@@ -2,11 +2,11 @@ import type { Variables } from '../../kernels/engine.js';
 import { inputError } from '../../shared/errors.js';
 import { mapValues, pickBy } from '../../shared/objects.js';
 import type { SeededRandom } from '../../shared/random/seeded.js';
-import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
+import { decodeHeader, decodeTensor } from '../../shared/tensor/safetensors.js';
 import { type Tensors, withData } from '../../shared/tensor/tensor.js';
 import { initialWeights, type ParameterSpecs } from '../nn/layer.js';
 import { buildScratchConfig, parseArchitecture, type TransformersConfig, toRewardModelConfig } from './architecture.js';
-import type { LanguageCheckpoint } from './checkpoint.js';
+import { getWeightsAsset, type LanguageCheckpoint } from './checkpoint.js';
 import { createDecoder, type Decoder, REWARD_HEAD } from './decoder.js';
 import { type LanguageOptions, type LoraOptions, loraSchema, type ScratchOptions } from './options.js';
 import { buildTokenizerFiles, Tokenizer } from './tokenizer.js';
@@ -45,6 +45,14 @@ function resolveLoraOptions(options: LanguageOptions, checkpoint?: LanguageCheck
   return options.lora === false ? undefined : (saved ?? options.lora ?? loraSchema.parse({}));
 }
 
+/** Those of a safetensors file's tensors that `wanted` names. */
+function decodeWanted(file: Uint8Array, wanted: ParameterSpecs): Tensors {
+  const entries = decodeHeader(file, file.length).entries.filter(({ name }) => name in wanted);
+  return Object.fromEntries(
+    entries.map((entry) => [entry.name, decodeTensor(entry, file.subarray(entry.start, entry.end))]),
+  );
+}
+
 /** A `pretrained` model needs its checkpoint. Another has one only if it starts from a file. */
 export function buildLanguageModel(options: LanguageOptions, checkpoint?: LanguageCheckpoint): LanguageModel {
   if (options.name === 'pretrained' && !checkpoint)
@@ -55,9 +63,15 @@ export function buildLanguageModel(options: LanguageOptions, checkpoint?: Langua
   const name = options.name === 'pretrained' && checkpoint ? checkpoint.manifest.name : `the model "${options.name}"`;
   const config = options.reward || checkpoint?.manifest.adapter?.reward ? toRewardModelConfig(baseConfig) : baseConfig;
   const lora = resolveLoraOptions(options, checkpoint);
-  const decoder = createDecoder(parseArchitecture(config, name), lora);
+  const architecture = parseArchitecture(config, name);
+  // Quantised projections are all stored as [outputs, inputs].
+  const decoder = createDecoder(
+    checkpoint?.manifest.quantized ? { ...architecture, inputsFirst: false } : architecture,
+    lora,
+  );
   const tensors = pickBy(decoder.tensors, (_, tensor) => !lora || isAdapterTensor(tensor));
-  const storedWeights = lora ? checkpoint?.manifest.adapter?.weights : checkpoint?.manifest.weights;
+  const baseWeights = checkpoint && getWeightsAsset(checkpoint.manifest);
+  const storedWeights = lora ? checkpoint?.manifest.adapter?.weights : baseWeights;
   let tokenizer: Tokenizer | undefined;
   return {
     kind: 'language',
@@ -76,9 +90,8 @@ export function buildLanguageModel(options: LanguageOptions, checkpoint?: Langua
     },
     async start(random) {
       // A new adapter on a reward model starts from that model's head.
-      const source =
-        storedWeights ?? (parseArchitecture(baseConfig, name).rewards ? checkpoint?.manifest.weights : undefined);
-      const saved = checkpoint && source ? decodeSafetensors(await checkpoint.assets.read(source)).tensors : {};
+      const source = storedWeights ?? (parseArchitecture(baseConfig, name).rewards ? baseWeights : undefined);
+      const saved = checkpoint && source ? decodeWanted(await checkpoint.assets.read(source), tensors) : {};
       const initialized = initialWeights(
         pickBy(tensors, (_, tensor) => !(tensor in saved)),
         random,
@@ -88,7 +101,7 @@ export function buildLanguageModel(options: LanguageOptions, checkpoint?: Langua
     async frozen() {
       return {
         ...decoder.constants,
-        ...(lora && checkpoint && (await checkpoint.assets.map(checkpoint.manifest.weights))),
+        ...(lora && checkpoint && (await checkpoint.assets.map(getWeightsAsset(checkpoint.manifest)))),
       };
     },
   };

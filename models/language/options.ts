@@ -12,6 +12,8 @@ export const loraSchema = z.strictObject({
 
 export type LoraOptions = z.output<typeof loraSchema>;
 
+export const quantizeSchema = z.enum(['int8', 'int4']);
+
 const tokenizerSchema = z.strictObject({
   /** One token for each character, numbered in this order. By default one for each byte. */
   alphabet: z.string().min(1).optional(),
@@ -50,6 +52,8 @@ export const languageSchemas = [
     lora: z.preprocess((value) => (value === true ? {} : value), z.union([z.literal(false), loraSchema])).optional(),
     /** Whether to put prompts through the checkpoint's chat template, if it has one. */
     chat: z.boolean().default(true),
+    /** Stores the frozen weights in blocks of 8-bit or 4-bit integers. */
+    quantize: quantizeSchema.optional(),
   }),
 ] as const;
 

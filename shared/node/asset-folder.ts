@@ -1,16 +1,20 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { createReadStream, createWriteStream } from 'node:fs';
-import { mkdir, readFile, rm, stat } from 'node:fs/promises';
+import { mkdir, rm, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import type { Asset, AssetStore } from '../assets.js';
+import type { Asset, AssetStore, OfferedAsset } from '../assets.js';
 import { CoveyError } from '../errors.js';
-import { toMappedTensors } from '../tensor/safetensors.js';
+import { toMappedTensors } from '../tensor/mapped-safetensors.js';
 import type { MappedTensors } from '../tensor/tensor.js';
-import { ignoreNotFound, renameWithRetry } from './files.js';
+import { ignoreNotFound, readWholeFile, renameWithRetry } from './files.js';
 import { withLock } from './lock.js';
 import { readSafetensorsHeader } from './safetensors-header.js';
+import { readWidenedFile } from './weights-file.js';
+
+const READ_BYTES = 2 ** 20;
 
 /** A path in Covey's cache, which holds only what can be downloaded or computed again. */
 export const cachePath = (...parts: string[]) =>
@@ -18,7 +22,7 @@ export const cachePath = (...parts: string[]) =>
 
 async function hashFile(path: string): Promise<string> {
   const hash = createHash('sha256');
-  for await (const chunk of createReadStream(path)) hash.update(chunk);
+  for await (const chunk of createReadStream(path, { highWaterMark: READ_BYTES })) hash.update(chunk);
   return hash.digest('hex');
 }
 
@@ -56,7 +60,14 @@ export class AssetFolder implements AssetStore {
   }
 
   read(asset: Asset): Promise<Uint8Array> {
-    return readFile(this.filePath(asset));
+    return readWholeFile(this.filePath(asset));
+  }
+
+  /** An asset's bytes from `offset` on, in chunks of at most a mebibyte. */
+  stream(asset: OfferedAsset, offset: number): Readable {
+    return asset.widenedFrom
+      ? Readable.from(readWidenedFile(this.filePath(asset.widenedFrom), offset), { highWaterMark: 1 })
+      : createReadStream(this.filePath(asset), { start: offset, highWaterMark: READ_BYTES });
   }
 
   async map(asset: Asset): Promise<MappedTensors> {

@@ -20,6 +20,13 @@ export function concatRows(parts: readonly HostTensor[]): HostTensor {
   return { dtype, shape: shape.with(0, data.length / countElements(shape.slice(1))), data };
 }
 
+export function transposeMatrix({ dtype, shape: [rows, columns], data }: HostTensor): HostTensor {
+  const result = zeros({ dtype, shape: [columns, rows] });
+  for (let row = 0; row < rows; row++)
+    for (let column = 0; column < columns; column++) result.data[column * rows + row] = data[row * columns + column];
+  return result;
+}
+
 /** Views of a tensor's rows. */
 export function rowViews({ shape: [rows, ...rest], data }: HostTensor): HostTensor['data'][] {
   const width = countElements(rest);

@@ -3,17 +3,7 @@ import { CoveyError } from '../errors.js';
 import { total } from '../math.js';
 import { compareNames, isRecord } from '../objects.js';
 import { widenHalves } from './compact.js';
-import {
-  arrayTypes,
-  asBytes,
-  countBytes,
-  countElements,
-  type HostTensor,
-  type MappedTensors,
-  type TensorData,
-  type TensorSpecs,
-  type Tensors,
-} from './tensor.js';
+import { arrayTypes, asBytes, countElements, type HostTensor, type TensorData, type Tensors } from './tensor.js';
 
 export interface Safetensors {
   tensors: Tensors;
@@ -38,30 +28,39 @@ const ELEMENT_BYTES = new Map([
   ['I64', 8],
 ]);
 
-/**
- * Encodes the header, and gives the order in which the tensors' values must follow it. They are sorted by name, so that
- * equal content gives equal bytes.
- */
-export function encodeHeader(specs: TensorSpecs, metadata: Safetensors['metadata'], alignment = 8) {
-  const names = Object.keys(specs).sort(compareNames);
+/** A tensor in a file, with its type as the format names it. */
+export interface EntrySpec {
+  readonly name: string;
+  readonly dtype: string;
+  readonly shape: readonly number[];
+}
+
+/** Encodes the header of a file whose tensors' values follow in this order. */
+export function encodeEntries(specs: readonly EntrySpec[], metadata: Safetensors['metadata'], alignment = 8) {
   let dataBytes = 0;
-  const entries = names.map((name) => {
-    const { dtype, shape } = specs[name];
+  const entries = specs.map(({ name, dtype, shape }) => {
     const start = dataBytes;
-    dataBytes += countBytes(specs[name]);
-    return [name, { dtype: dtype === 'float32' ? 'F32' : 'I32', shape, data_offsets: [start, dataBytes] }];
+    dataBytes += countElements(shape) * (dtype === 'U8' ? 1 : (ELEMENT_BYTES.get(dtype) as number));
+    return [name, { dtype, shape, data_offsets: [start, dataBytes] }];
   });
   const json = new TextEncoder().encode(JSON.stringify(Object.fromEntries([['__metadata__', metadata], ...entries])));
   const header = new Uint8Array(Math.ceil((LENGTH_BYTES + json.length) / alignment) * alignment).fill(0x20);
   new DataView(header.buffer).setBigUint64(0, BigInt(header.length - LENGTH_BYTES), true);
   header.set(json, LENGTH_BYTES);
-  return { header, names, dataBytes };
+  return { header, dataBytes };
 }
 
-/** Encodes a file as its header and views of the tensors, which saves a copy when the caller can take chunks. */
+/**
+ * Encodes a file as its header and views of the tensors, which saves a copy when the caller can take chunks. They are sorted
+ * by name, so that equal content gives equal bytes.
+ */
 export function encodeSafetensorsChunks(tensors: Tensors, metadata: Safetensors['metadata']): Uint8Array[] {
-  const { header, names } = encodeHeader(tensors, metadata);
-  return [header, ...names.map((name) => asBytes(tensors[name].data))];
+  const names = Object.keys(tensors).sort(compareNames);
+  const specs = names.map((name) => {
+    const { dtype, shape } = tensors[name];
+    return { name, dtype: dtype === 'float32' ? 'F32' : 'I32', shape };
+  });
+  return [encodeEntries(specs, metadata).header, ...names.map((name) => asBytes(tensors[name].data))];
 }
 
 export const totalByteLength = (chunks: readonly Uint8Array[]): number => total(chunks.map(({ length }) => length));
@@ -81,11 +80,8 @@ export const encodeSafetensors = (tensors: Tensors, metadata: Safetensors['metad
 
 const malformedError = (reason: string) => new CoveyError('payload', `not valid safetensors: ${reason}`);
 
-/** A tensor's byte range in a file, and its type as the format names it. */
-export interface SafetensorsEntry {
-  readonly name: string;
-  readonly dtype: string;
-  readonly shape: readonly number[];
+/** A tensor's byte range in a file. */
+export interface SafetensorsEntry extends EntrySpec {
   readonly start: number;
   readonly end: number;
 }
@@ -127,14 +123,6 @@ export function decodeHeader(
   if (covered !== fileBytes) throw malformedError('it has bytes that belong to no tensor');
   return { entries, metadata: metadata.data };
 }
-
-/** The float32 tensors of a file, as references into it. */
-export const toMappedTensors = (file: string, entries: readonly SafetensorsEntry[]): MappedTensors =>
-  Object.fromEntries(
-    entries
-      .filter(({ dtype }) => dtype === 'F32')
-      .map(({ name, shape, start }) => [name, { dtype: 'float32', shape, role: 'frozen', file, offset: start }]),
-  );
 
 /** The tensor is a view of `bytes` if its type and alignment allow, and otherwise a copy. Half precision is widened. */
 export function decodeTensor({ name, dtype, shape }: SafetensorsEntry, bytes: Uint8Array): HostTensor {

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { jobSchema } from '../../federation/job.js';
+import { getWeightsAsset } from '../../models/language/checkpoint.js';
 import { buildLanguageModel } from '../../models/language/model.js';
 import { packIntoBatches } from '../../models/language/packing.js';
 import { buildTokenizerFiles, Tokenizer } from '../../models/language/tokenizer.js';
@@ -8,6 +9,8 @@ import { Trainer } from '../../models/language/trainer.js';
 import { range, total } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
 import { SeededRandom } from '../../shared/random/seeded.js';
+import { rowViews } from '../../shared/tensor/rows.js';
+import { decodeSafetensors } from '../../shared/tensor/safetensors.js';
 import { scale } from '../../shared/tensor/weights.js';
 import { backendOf, fastBackends, hasWebGpu } from '../support/engines.js';
 import { expectLikeTransformers, fixture, pretrained, withLoaded } from '../support/language.js';
@@ -49,12 +52,10 @@ describe.each(fastBackends)('on %s', (backend) => {
       ]);
 
       const { manifest, assets } = model.checkpoint;
-      const {
-        'model.embed_tokens.weight': { offset },
-      } = await assets.map(manifest.weights);
-      const vector = new Float32Array(
-        new Uint8Array((await assets.read(manifest.weights)).subarray(offset + 23 * 64, offset + 24 * 64)).buffer,
-      );
+      const table = decodeSafetensors(await assets.read(getWeightsAsset(manifest))).tensors[
+        'model.embed_tokens.weight'
+      ];
+      const vector = rowViews(table)[23];
       await fresh([[3, 4], [5], [7, 8, 9]]);
       await decoding.select([2, 0, 2]);
       expectClose(await decoding.feed([[20], [21, 22], [vector, 24]]), expected, 1e-5);

@@ -2,7 +2,7 @@ import { subsetRows } from '../../../datasets/rows.js';
 import type { TextRows } from '../../../datasets/text-records.js';
 import type { Language } from '../../../federation/contract.js';
 import { describeModelKey, getPretrainOptions, type Job, SERVER_MODEL_KEY } from '../../../federation/job.js';
-import { type LanguageCheckpoint, listCheckpointAssets } from '../../../models/language/checkpoint.js';
+import { identifyCheckpoint, type LanguageCheckpoint, listOfferedAssets } from '../../../models/language/checkpoint.js';
 import type { LanguageOptions } from '../../../models/language/options.js';
 import { range } from '../../../shared/math.js';
 import { AssetFolder } from '../../../shared/node/asset-folder.js';
@@ -56,7 +56,7 @@ export async function importLanguageInputs(
   const checkpoints = await importCheckpoints(job, options);
   const checkpointDigests = [...checkpoints].map(([key, { manifest }]) => [
     `the checkpoint of ${describeModelKey(key)}`,
-    sha256Sync(JSON.stringify({ ...manifest, name: undefined })),
+    sha256Sync(identifyCheckpoint(manifest)),
   ]);
   const sharedRecords = definition.needs?.pool ? pool?.rows.records : undefined;
   return {
@@ -67,7 +67,7 @@ export async function importLanguageInputs(
     sharedAsset: sharedRecords && (await new AssetFolder().add([encodePublicPool(sharedRecords)])),
     // Clients may not download the weights of the server's own model.
     downloads: [...checkpoints].flatMap(([key, { manifest }]) =>
-      key === SERVER_MODEL_KEY ? [manifest.tokenizer] : listCheckpointAssets(manifest),
+      key === SERVER_MODEL_KEY ? [manifest.tokenizer] : listOfferedAssets(manifest),
     ),
     digests: { ...(pool && { public: pool.digest }), ...Object.fromEntries(checkpointDigests) },
   };

@@ -10,12 +10,15 @@ import { ignoreNotFound, statInput, writeAtomically } from '../../../shared/node
 import { sha256Sync } from '../../../shared/node/hash.js';
 import { withLock } from '../../../shared/node/lock.js';
 import { readSafetensorsHeader } from '../../../shared/node/safetensors-header.js';
+import { listStoredTensors } from '../../../shared/node/weights-file.js';
 import { isRecord, pickBy } from '../../../shared/objects.js';
 import { parseSettings } from '../../../shared/settings.js';
+import type { QuantizedType } from '../../../shared/tensor/compact.js';
 import { parseArchitecture, type TransformersConfig, toRewardModelConfig } from '../architecture.js';
 import {
   type CheckpointManifest,
   checkpointManifestSchema,
+  getWeightsAsset,
   type LanguageCheckpoint,
   listCheckpointAssets,
   MANIFEST_FORMAT,
@@ -26,8 +29,9 @@ import { describeScratchModel, isAdapterTensor } from '../model.js';
 import type { LanguageOptions } from '../options.js';
 import { CHECKPOINT_FILES, PEFT_PREFIX } from '../saving.js';
 import { Tokenizer, type TokenizerFiles } from '../tokenizer.js';
-import { convertWeights } from './convert-weights.js';
+import { convertWeights, matchTensors } from './convert-weights.js';
 import { createHubLocator, type FileLocator, HUB_NAME } from './hub.js';
+import { QUANTIZER_VERSION, quantizeWeights } from './quantize-weights.js';
 
 const adapterSchema = z.object({
   peft_type: z.literal('LORA'),
@@ -75,8 +79,10 @@ class CheckpointImporter {
 
   async load(options: LanguageOptions, from: string): Promise<LanguageCheckpoint> {
     if (options.name === 'pretrained') {
+      if (options.quantize && options.lora === false)
+        throw inputError('model.quantize: quantised weights cannot train. Leave out "lora: false", or "quantize".');
       const { manifest, origin } = await this.#import(from);
-      return openCheckpoint(manifest, this.assets, origin);
+      return openCheckpoint(await this.#quantize(manifest, options.quantize), this.assets, origin);
     }
     const { config, tokenizer } = describeScratchModel(options);
     const isReward = (await readSafetensorsHeader(from)).entries.some(({ name }) => name === REWARD_HEAD);
@@ -114,6 +120,24 @@ class CheckpointImporter {
       await writeAtomically(manifestPath, JSON.stringify(imported));
       await rm(downloads, { recursive: true, force: true });
       return imported;
+    });
+  }
+
+  async #quantize(manifest: CheckpointManifest, type: QuantizedType | undefined): Promise<CheckpointManifest> {
+    if (!type) return manifest;
+    const { name, config, weights } = manifest;
+    const folder = cachePath('checkpoints', `${weights.digest}-${type}-${QUANTIZER_VERSION}`);
+    return withLock(folder, async () => {
+      const path = join(folder, 'asset.json');
+      let asset = await readFile(path, 'utf8').then(JSON.parse, ignoreNotFound);
+      if (!asset || !(await this.assets.has(asset))) {
+        asset = await quantizeWeights(this.assets, getWeightsAsset(manifest), {
+          architecture: parseArchitecture(config, name),
+          type,
+        });
+        await writeAtomically(path, JSON.stringify(asset));
+      }
+      return { ...manifest, quantized: { type, weights: asset } };
     });
   }
 
@@ -164,16 +188,15 @@ class CheckpointImporter {
     const { tensors } = createDecoder(parseArchitecture(config, origin));
     // A checkpoint without the language-model head lacks the first part of each name, such as `transformer.`.
     const aliases = (tensor: string) => [tensor, tensor.replace(/^\w+\./, '')];
-    const weights = await convertWeights(
-      this.assets,
-      { source: origin, paths },
-      tensors,
-      aliases,
-      (doneBytes, totalBytes) =>
+    const stored = (await Promise.all(paths.map(listStoredTensors))).flat();
+    const weights = await convertWeights(this.assets, matchTensors({ source: origin, stored }, tensors, aliases), {
+      source: origin,
+      keepHalves: false,
+      onProgress: (doneBytes, totalBytes) =>
         this.onTransfer?.({ event: 'transfer', what: `Preparing ${name}`, doneBytes, totalBytes }),
-    );
+    });
     const tokenizerAsset = await this.assets.add([new TextEncoder().encode(JSON.stringify(tokenizer))]);
-    return { format: MANIFEST_FORMAT, name, config, tokenizer: tokenizerAsset, weights };
+    return { format: MANIFEST_FORMAT, name, config, tokenizer: tokenizerAsset, ...weights };
   }
 
   async #importAdapter(source: CheckpointSource): Promise<{ manifest: CheckpointManifest; origin: string }> {
@@ -194,6 +217,7 @@ class CheckpointImporter {
     if (resolve(origin) === source.origin || origin === source.origin)
       throw inputError(`The adapter ${origin} names itself as its base.`);
     const savedBase = JSON.parse((await readSafetensorsHeader(path)).metadata.base ?? 'null');
+    if (savedBase) savedBase.quantized = undefined;
     const base: CheckpointManifest = (await this.#hasAllAssets(savedBase))
       ? savedBase
       : (await this.#import(origin)).manifest;
@@ -205,8 +229,9 @@ class CheckpointImporter {
       lora,
     );
     const specs = pickBy(tensors, (_, name) => isAdapterTensor(name));
-    const files = { source: source.origin, paths: [path], exact: true };
-    const weights = await convertWeights(this.assets, files, specs, (name) => [PEFT_PREFIX + name]);
+    const files = { source: source.origin, stored: await listStoredTensors(path), exact: true };
+    const matched = matchTensors(files, specs, (name) => [PEFT_PREFIX + name]);
+    const { weights } = await convertWeights(this.assets, matched, { source: source.origin, keepHalves: false });
     return { manifest: { ...base, adapter: { lora, weights, reward } }, origin };
   }
 }
