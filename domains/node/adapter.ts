@@ -18,6 +18,8 @@ export interface ImportHost {
   /** Is called only if something has to be pretrained. `what` names it, such as by its key in the job. */
   openEngine(what?: string): Promise<Engine>;
   onTransfer?(event: TransferEvent): void;
+  /** The day that a chat template takes for today, as YYYY-MM-DD. By default it is today. */
+  readonly date?: string;
 }
 
 export interface ImportOptions<Rows extends AnyRows = AnyRows> extends ImportHost {
@@ -50,6 +52,8 @@ export interface ImportedInputs<D extends Domain = Domain, Rows extends AnyRows 
   readonly downloads?: readonly OfferedAsset[];
   /** Of each input, by its name in messages. A run folder stores these, names included. */
   readonly digests: Readonly<Record<string, string>>;
+  /** The day that chat templates take for today, if any asks. A resumed run must import with the same. */
+  readonly date?: string;
   /** Throws if the job does not suit the run's schema. A client cannot tell before it has that. */
   checkSchema?(schema: D['schema']): void;
   /** The weights to start from, if the job names a file of them. Throws unless they fit the model. */
