@@ -292,9 +292,10 @@ program
 
 program
   .command('export')
-  .description('write a trained model as ONNX, with its preprocessing and labels')
+  .description('write a trained model as ONNX, or merge a LoRA adapter into its base model')
   .argument('<model>', 'a run folder, or a model.safetensors that Covey wrote')
-  .option('--out <file>', 'where it goes (default: model.onnx beside the model)')
+  .option('--merge', 'write a language model with its adapter added in, as a transformers folder')
+  .option('--out <path>', 'where it goes (default: model.onnx, or the folder merged, beside the model)')
   .addOption(jsonFlag())
   .action(lazyAction(() => import('./commands/export.js')));
 

@@ -1,8 +1,8 @@
-import { createReadStream } from 'node:fs';
 import type { Readable } from 'node:stream';
-import { CHUNK_BYTES, CLIENT_ID } from '../../federation/wire.js';
+import { CLIENT_ID } from '../../federation/wire.js';
 import type * as wire from '../../protos/messages.js';
 import { secureRandomHex } from '../../shared/digest.js';
+import { AssetFolder } from '../../shared/node/asset-folder.js';
 import { toPrintable } from '../../shared/printable.js';
 import type { Caller } from '../access/authenticator.js';
 import type { StreamWriter } from '../run/client-roster.js';
@@ -95,8 +95,8 @@ export class FederationHandlers implements FederationRpc {
   /** A payload that is another client's looks like one that is not there. */
   download({ digest, offset }: wire.DownloadRequest): Readable {
     if (!Number.isSafeInteger(offset)) throw new StatusError('INVALID_ARGUMENT', 'The offset is out of range.');
-    const assetPath = this.#run.inputs.assetPaths.get(digest);
-    if (assetPath) return createReadStream(assetPath, { start: offset, highWaterMark: CHUNK_BYTES });
+    const asset = this.#run.inputs.offeredAssets.get(digest);
+    if (asset) return new AssetFolder().stream(asset, offset);
     const chunks = this.#run.mayDownload(digest, this.caller.owner) && this.#run.spool.download(digest, offset);
     if (!chunks) throw new StatusError('NOT_FOUND', 'The round that needed this payload is over.');
     return chunks;

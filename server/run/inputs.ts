@@ -11,9 +11,8 @@ import { resolveCohortRules } from '../../federation/job.js';
 import { encodeExamples, instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import { createImportOptions, loadLocalData } from '../../jobs/node/inputs.js';
 import type { ResolvedJob } from '../../jobs/resolve.js';
-import type { Asset } from '../../shared/assets.js';
+import type { Asset, OfferedAsset } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
-import { AssetFolder } from '../../shared/node/asset-folder.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 
 /** What a simulation knows of its data beforehand. */
@@ -48,7 +47,8 @@ export interface RunInputs {
   /** The public pool, if clients need all of it, or a ranking model's catalogue. */
   readonly sharedAsset?: Asset;
   /** The assets that clients may fetch, by digest. */
-  readonly assetPaths: ReadonlyMap<string, string>;
+  readonly offeredAssets: ReadonlyMap<string, OfferedAsset>;
+  readonly assetPaths: ReadonlyMap<string, unknown>;
   /** The digest of each input, by the job's key for it. A resumed run must have the same. */
   readonly digests: Readonly<Record<string, string>>;
   /** The method is built anew only for another schema. */
@@ -105,8 +105,8 @@ export async function readRunInputs(
   // This throws if no amount of noise meets the privacy budget.
   built?.instance.accountant?.initialSpent();
 
-  const folder = new AssetFolder();
-  const offeredAssets = sharedAsset ? [...downloads, sharedAsset] : downloads;
+  const offered = sharedAsset ? [...downloads, sharedAsset] : downloads;
+  const offeredAssets = new Map(offered.map((asset) => [asset.digest, asset]));
   return {
     resolved,
     notes: [simulation?.warnings, own?.train.warnings, imported.notes].flatMap((each) => each ?? []),
@@ -114,7 +114,8 @@ export async function readRunInputs(
     test,
     checkpoints: imported.assets.checkpoints ?? new Map(),
     sharedAsset,
-    assetPaths: new Map(offeredAssets.map((asset) => [asset.digest, folder.filePath(asset)])),
+    offeredAssets,
+    assetPaths: offeredAssets,
     digests: {
       ...(simulation && { 'data.path': simulation.dataDigest }),
       ...(own && { 'server.data': own.digest }),
