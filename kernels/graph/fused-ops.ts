@@ -2,7 +2,32 @@
  * Operations that a back end may compute in one kernel. Each has a function that traces it if `trace.fuses` says so, and
  * otherwise composes it from primitives. The reference back end fuses nothing, so it checks the kernels independently.
  */
-export type FusedOp = { kind: 'fused'; name: 'attention'; causal: boolean; window?: number };
+export type FusedOp = { kind: 'fused' } & (
+  | /**
+   * (queries, keys, values, visibility) to the queries' shape. The first three are [batch, time, heads, width], and query
+   * head h reads key-value head floor(h / group size). The queries are already scaled.
+   */
+  ({ name: 'attention' } & VisibilityRule)
+  /** (queries, keys, values, visibility, result, result's gradient) to the gradient of one of the first three. */
+  | ({ name: 'attentionGradient'; of: AttentionOperand } & VisibilityRule)
+);
+
+export type FusedOpOf<Name extends FusedOp['name']> = Extract<FusedOp, { name: Name }>;
 
 /** What a back end declares that it fuses. It then also computes the ops that the gradient needs. */
 export type FusedOpName = 'attention';
+
+export const attentionOperands = ['queries', 'keys', 'values'] as const;
+export type AttentionOperand = (typeof attentionOperands)[number];
+
+/**
+ * How to read `visibility`, which is int32 [batch, keys, 1], or [batch, keys, 2] with a window. It has each key's `end`, and
+ * then its `position`. Query i sees key j if i < end[j], and if the rules below allow it. A query that sees no key takes
+ * the mean of all values. That cannot happen if `causal` is set, since every token must then see itself.
+ */
+export interface VisibilityRule {
+  /** Requires j <= i. */
+  readonly causal: boolean;
+  /** Requires position[i] - position[j] < window. Only causal attention has one. */
+  readonly window?: number;
+}

@@ -37,7 +37,7 @@ const decodeInputTypes = (width: number) =>
 export class Decoding {
   readonly #cacheNames: string[];
   #step: Step<ReturnType<typeof decodeInputTypes>, keyof DecodeOutput> | undefined;
-  /** Each row's number of inputs, and for each cache slot used so far, 1 if it holds an input and 0 if padding. */
+  /** Each row's number of inputs, and for each cache slot used so far, its input's position plus 1, or 0 if padding. */
   #rows: { length: number; filled: number[] }[] = [];
   #slots = 0;
 
@@ -82,15 +82,15 @@ export class Decoding {
     const filled = new Int32Array(rows * this.#slots);
     this.#rows = this.#rows.map((row, i) => {
       filled.set(row.filled, i * this.#slots);
-      const filledFlags = range(time).map((t) => {
+      const newSlots = range(time).map((t) => {
         const input = inputs[i].at(t);
         const index = i * time + t;
         tokens[index] = typeof input === 'number' ? input : -1;
         if (typeof input === 'object') vectors.set(input, index * width);
         positions[index] = input === undefined ? 0 : row.length + t;
-        return Number(input !== undefined);
+        return input === undefined ? 0 : positions[index] + 1;
       });
-      return { length: row.length + inputs[i].length, filled: [...row.filled, ...filledFlags] };
+      return { length: row.length + inputs[i].length, filled: [...row.filled, ...newSlots] };
     });
     this.#step ??= this.#traceStep();
     return this.#step({

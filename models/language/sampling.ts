@@ -13,6 +13,12 @@ export interface Sampling {
   /** Tokens that end an answer, beside the model's own. */
   readonly stops?: readonly number[];
   readonly random: SeededRandom;
+  /**
+   * Is called with each token as it is drawn, and with the indices of its prompt and of its answer to that prompt. If it
+   * returns `'stop'`, the answer ends with that token and counts as finished.
+   */
+  // biome-ignore lint/suspicious/noConfusingVoidType: a callback that has no return statement must fit.
+  readonly onToken?: (token: number, indices: { prompt: number; answer: number }) => 'stop' | void;
 }
 
 export interface Sample {
@@ -65,7 +71,7 @@ export async function sampleAnswers(
   decoding: Decoding,
   architecture: Architecture,
   prompts: readonly (readonly number[])[],
-  { count, maxTokens, temperature = 1, random }: Sampling,
+  { count, maxTokens, temperature = 1, random, onToken }: Sampling,
 ): Promise<Sample[][]> {
   const { vocabulary, context, layers, heads, keyValueHeads, headWidth, stops } = architecture;
   const drafts = prompts.map((prompt, i) =>
@@ -73,6 +79,7 @@ export async function sampleAnswers(
       sample: { answer: [], logProbs: [], entropy: 0, finished: false } as Sample,
       maxLength: Math.min(maxTokens, context - prompt.length),
       stream: random.fork(i, j),
+      indices: { prompt: i, answer: j },
     })),
   );
   const longest = (batch: number[]) => Math.max(...batch.map((i) => prompts[i].length));
@@ -101,12 +108,12 @@ export async function sampleAnswers(
         const logProbs = next.logProbs.data.subarray(parent * vocabulary, (parent + 1) * vocabulary);
         const byToken = new Map<number, typeof members>();
         for (const draft of members) {
-          const { sample, maxLength, stream } = draft;
+          const { sample, maxLength, stream, indices } = draft;
           const token = temperature ? sampleToken(logProbs, stream.uniform()) : selectTopTokens(logProbs).tokens[0];
           sample.answer.push(token);
           sample.logProbs.push(logProbs[token]);
           sample.entropy += next.entropy.data[parent];
-          sample.finished = stops.includes(token);
+          sample.finished = onToken?.(token, indices) === 'stop' || stops.includes(token);
           if (!sample.finished && sample.answer.length < maxLength)
             byToken.set(token, [...(byToken.get(token) ?? []), draft]);
         }

@@ -1,5 +1,6 @@
+import { canFuseAttention, groupedQueryMatmul, maskedAttention } from '../../kernels/graph/attention.js';
 import { maskLogits } from '../../kernels/graph/functions.js';
-import { sameDim } from '../../kernels/graph/shape.js';
+import { padRank } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 
 /** These apply to the scores in the order given. Tensors are broadcast to [batch, heads, queries, keys]. */
@@ -12,6 +13,12 @@ export interface AttentionOptions {
   readonly mask?: Tensor;
 }
 
+/** Whether a mask is the same for all heads and queries, as one that hides padding is. */
+const isKeyMask = ({ shape }: Tensor) =>
+  padRank(shape, 4)
+    .slice(1, 3)
+    .every((dim) => dim === 1);
+
 /**
  * Dot-product attention: softmax(scale * queries keysᵀ + bias) values. All three are [batch, heads, time, width]. Keys and
  * values may have fewer heads than the queries, as in grouped-query attention.
@@ -22,19 +29,16 @@ export function attention(
   values: Tensor,
   { scale, bias, mask }: AttentionOptions = {},
 ): Tensor {
+  if (!bias && (!mask || isKeyMask(mask)) && canFuseAttention(queries, keys, values)) {
+    const { trace } = queries;
+    const [batch, , time] = queries.shape;
+    const everyQuery = trace.length(time).cast('int32');
+    const ends = (mask ? everyQuery.where(mask, 0) : everyQuery).broadcastTo([batch, 1, 1, keys.shape[2]]);
+    return maskedAttention(queries.mul(scale ?? 1), keys, values, { ends: ends.reshape([batch, -1]), causal: false });
+  }
   let scores = groupedQueryMatmul(queries, keys, { transposeB: true });
   if (scale !== undefined) scores = scores.mul(scale);
   if (bias) scores = scores.add(bias);
   if (mask) scores = maskLogits(scores, mask);
   return groupedQueryMatmul(scores.softmax(), values);
-}
-
-/** Query heads that share a key-value head are stacked along time, so that keys and values are never repeated. */
-export function groupedQueryMatmul(perHead: Tensor, shared: Tensor, { transposeB = false } = {}): Tensor {
-  if (perHead.rank !== 4 || sameDim(perHead.shape[1], shared.shape[1])) return perHead.matmul(shared, { transposeB });
-  const [batch, heads, time, inner] = perHead.shape;
-  return perHead
-    .reshape([batch, shared.shape[1], -1, inner])
-    .matmul(shared, { transposeB })
-    .reshape([batch, heads, time, -1]);
 }

@@ -14,10 +14,7 @@ const MASK_PENALTY = 1e9;
 
 /** Attention to the keys that `mask` [batch, queries or 1, keys] marks. The queries are already scaled. */
 function maskedAttention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor): Tensor {
-  const bias = mask
-    .sub(1)
-    .mul(MASK_PENALTY)
-    .reshape(mask.shape.toSpliced(1, 0, 1));
+  const bias = mask.trace.constant(0).where(mask.reshape(mask.shape.toSpliced(1, 0, 1)), -MASK_PENALTY);
   return attention(queries, keys, values, { bias });
 }
 
