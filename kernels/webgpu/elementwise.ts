@@ -21,26 +21,19 @@ export const isView = ({ op }: GraphNode) => viewOps.has(op.kind);
 /** Whether one element of the node is a short expression, which can be fused into the kernel that reads it. */
 export const isExpression = ({ op }: GraphNode) => viewOps.has(op.kind) || arithmeticOps.has(op.kind);
 
-export const WGSL_HELPERS = `
-fn mix32(value: u32) -> u32 {
-  var x = (value ^ (value >> 16u)) * ${HASH_MULTIPLIERS.first}u;
-  x = (x ^ (x >> 13u)) * ${HASH_MULTIPLIERS.second}u;
-  return x ^ (x >> 16u);
-}`;
-
+/** The functions that WGSL lacks are in wgsl-helpers.ts. */
 const unary: Record<UnaryOp, (x: string) => string> = {
   neg: (x) => `-${x}`,
   exp: (x) => `exp(${x})`,
   log: (x) => `log(${x})`,
   sqrt: (x) => `sqrt(${x})`,
-  sin: (x) => `sin(${x})`,
-  cos: (x) => `cos(${x})`,
-  // Some drivers compute tanh from exponentials, which overflow. It is 1 to within f32 well before 15.
-  tanh: (x) => `tanh(clamp(${x}, -15.0, 15.0))`,
-  sigmoid: (x) => `1.0 / (1.0 + exp(min(-${x}, 87.0)))`,
-  relu: (x) => `max(${x}, 0.0)`,
+  sin: (x) => `sin(wrapAngle(${x}))`,
+  cos: (x) => `cos(wrapAngle(${x}))`,
+  tanh: (x) => `boundedTanh(${x})`,
+  sigmoid: (x) => `sigmoid(${x})`,
+  relu: (x) => `relu(${x})`,
   abs: (x) => `abs(${x})`,
-  sign: (x) => `sign(${x})`,
+  sign: (x) => `signOrNan(${x})`,
   floor: (x) => `floor(${x})`,
 };
 
@@ -55,7 +48,14 @@ const binary: Record<BinaryOp, (a: string, b: string) => string> = {
   equal: (a, b) => `select(0, 1, ${a} == ${b})`,
 };
 
-/** WGSL for element `i` of an expression node. */
+const floatBinary: typeof binary = {
+  ...binary,
+  maximum: (a, b) => `maxOrNan(${a}, ${b})`,
+  minimum: (a, b) => `minOrNan(${a}, ${b})`,
+  equal: (a, b) => `floatsEqual(${a}, ${b})`,
+};
+
+/** WGSL for element `i` of an expression node. Every read is in bounds, in both arms of a `select`. */
 export function elementExpression(
   { op, dtype, shape }: GraphNode,
   args: readonly GraphNode[],
@@ -63,8 +63,8 @@ export function elementExpression(
 ): string {
   const position = unravel('i', shape);
   const readBroadcast = (arg: number) => reads[arg](broadcastSourceIndex('i', shape, args[arg].shape));
-  const readShifted = (arg: number, axis: number, by: string) =>
-    reads[arg](ravel(position.with(axis, `(${position[axis]} ${by})`), args[arg].shape));
+  const readAt = (arg: number, axis: number, place: string) =>
+    reads[arg](ravel(position.with(axis, `(${place})`), args[arg].shape));
   const castToDtype = (value: string) => `${scalarType(dtype)}(${value})`;
   switch (op.kind) {
     case 'constant':
@@ -80,7 +80,7 @@ export function elementExpression(
     case 'unary':
       return unary[op.f](readBroadcast(0));
     case 'binary':
-      return castToDtype(binary[op.f](readBroadcast(0), readBroadcast(1)));
+      return castToDtype((dtype === 'float32' ? floatBinary : binary)[op.f](readBroadcast(0), readBroadcast(1)));
     case 'where':
       return `select(${readBroadcast(2)}, ${readBroadcast(1)}, bool(${readBroadcast(0)}))`;
     case 'cast':
@@ -97,14 +97,16 @@ export function elementExpression(
         ),
       );
     case 'slice':
-      return readShifted(0, op.axis, `+ ${op.start}u`);
+      return readAt(0, op.axis, `${position[op.axis]} + ${op.start}u`);
     case 'concat': {
-      // Both sides are evaluated; WGSL makes the one that is out of bounds harmless.
-      const boundary = `${requireFixedDim(args[0].shape[op.axis], 'axis')}u`;
-      return `select(${readShifted(1, op.axis, `- ${boundary}`)}, ${readShifted(0, op.axis, '')}, ${position[op.axis]} < ${boundary})`;
+      const place = position[op.axis];
+      const boundary = requireFixedDim(args[0].shape[op.axis], 'axis');
+      const first = readAt(0, op.axis, `min(${place}, ${boundary - 1}u)`);
+      const second = readAt(1, op.axis, `max(${place}, ${boundary}u) - ${boundary}u`);
+      return `select(${second}, ${first}, ${place} < ${boundary}u)`;
     }
     case 'gather':
-      return reads[0](ravel([`u32(${reads[1](position[0])})`, position[1]], args[0].shape));
+      return readAt(0, 0, `min(u32(${reads[1](position[0])}), ${u32(args[0].shape[0])} - 1u)`);
     default:
       throw new RangeError(`"${op.kind}" needs a kernel of its own`);
   }

@@ -1,6 +1,6 @@
 import { mapValues } from '../../shared/objects.js';
 import type { Graph } from '../graph/ir.js';
-import { type Dim, multiplyDims } from '../graph/shape.js';
+import { type Dim, multiplyDims, type Sizes } from '../graph/shape.js';
 import { lowerFusedOp } from './fused/lower.js';
 import { planFusion } from './fusion.js';
 import { lowerPrimitive } from './lower-primitive.js';
@@ -24,7 +24,7 @@ export interface KernelPlan {
 }
 
 /** Fuses a graph and generates the shader of each kernel. */
-export function planKernels(graph: Graph, tuning: KernelTuning): KernelPlan {
+export function planKernels(graph: Graph, tuning: KernelTuning, sizeClass: Sizes = {}): KernelPlan {
   const { nodes } = graph;
   // A result that is only reshaped has the same bytes as its source.
   const skipReshape = (id: number) => (nodes[id].op.kind === 'reshape' ? nodes[id].args[0] : id);
@@ -37,8 +37,9 @@ export function planKernels(graph: Graph, tuning: KernelTuning): KernelPlan {
   const plan: KernelPlan = { kernels: [], temporaries: new Map(), variables, results: new Map(), sizeNames };
 
   const buffers = new Map([...stored].map((id) => [id, nodes[id].dtype]));
+  let current = 0;
   const emit = (target: KernelTarget, count: Dim, build: KernelBuilder) => {
-    plan.kernels.push(generateShader({ nodes, buffers, sizeNames }, target, build));
+    plan.kernels.push({ ...generateShader({ nodes, buffers, sizeNames }, target, build), nodes: [current] });
     if (!variables.has(target.writes)) plan.temporaries.set(target.writes, count);
   };
   const emitTemporary: EmitTemporary = (dtype, count, build) => {
@@ -52,12 +53,14 @@ export function planKernels(graph: Graph, tuning: KernelTuning): KernelPlan {
     const producer = producers.get(writes);
     const overwrites = variableNodes.find(([, name]) => name === inPlace.get(writes))?.[0];
     const id = producer ?? writes;
+    current = id;
     const lower = nodes[id].op.kind === 'fused' ? lowerFusedOp : lowerPrimitive;
-    const build = lower(graph, id, tuning, emitTemporary);
+    const build = lower(graph, id, tuning, emitTemporary, sizeClass);
     emit({ writes, producer, overwrites }, multiplyDims(nodes[writes].shape), build);
   }
   for (const result of new Set([...Object.values(graph.outputs), ...Object.values(graph.updates)])) {
     const id = skipReshape(result);
+    current = id;
     const count = multiplyDims(nodes[id].shape);
     const copy: KernelBuilder = (reader) =>
       perElementKernel(count, `put(i, ${reader(id)('i')});`, tuning.elementsPerThread);
@@ -66,6 +69,7 @@ export function planKernels(graph: Graph, tuning: KernelTuning): KernelPlan {
   }
   // Last, so that every other kernel has read the variables as they were.
   for (const { variable, values, start } of graph.splices) {
+    current = values;
     emit({ writes: variable }, 0, (reader) =>
       spliceKernel(nodes[variable].shape, nodes[values].shape, reader(values), reader(start)),
     );

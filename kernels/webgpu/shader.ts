@@ -1,14 +1,18 @@
 import type { DType } from '../../shared/tensor/tensor.js';
 import type { GraphNode } from '../graph/ir.js';
 import type { Dim } from '../graph/shape.js';
-import { elementExpression, WGSL_HELPERS } from './elementwise.js';
+import { type BufferReader, createBufferReader } from './buffer-reader.js';
+import { elementExpression } from './elementwise.js';
 import { type ElementReader, type KernelBody, scalarType, WORKGROUP_SIZE } from './wgsl.js';
+import { appendHelpers } from './wgsl-helpers.js';
 
 /** One dispatch. It binds the sizes at 0, the slot that it writes at 1, and then the slots that it reads. */
 export interface Kernel extends Pick<KernelBody, 'groups'> {
   source: string;
   writes: number;
   reads: number[];
+  /** The nodes that it was emitted for. */
+  nodes: number[];
 }
 
 /** What all the shaders of a graph have in common. */
@@ -38,10 +42,11 @@ export function generateShader(
   { nodes, buffers, sizeNames }: ShaderScope,
   target: KernelTarget,
   build: KernelBuilder,
-): Kernel {
+): Omit<Kernel, 'nodes'> {
   const { writes, producer, overwrites } = target;
   const slotType = (slot: number) => scalarType(buffers.get(slot) ?? nodes[slot].dtype);
   const reads: number[] = [];
+  const bufferReaders: BufferReader[] = [];
   const functions: string[] = [];
   const readersBySlot = new Map<number, ElementReader>();
   const inlineNode = (node: GraphNode) =>
@@ -53,11 +58,13 @@ export function generateShader(
   const defineReader = (slot: number): ElementReader => {
     if (slot === producer) return () => 'produced';
     if (slot === overwrites) return (index) => `out[${index}]`;
-    if (buffers.has(slot)) {
-      const name = `in${reads.push(slot)}`;
-      functions.push(`@group(0) @binding(${reads.length + 1}) var<storage, read> ${name}: array<${slotType(slot)}>;`);
-      return (index) => `${name}[${index}]`;
+    const dtype = buffers.get(slot);
+    if (dtype) {
+      const buffer = createBufferReader(`in${reads.push(slot)}`, reads.length + 1, dtype, nodes[slot]);
+      bufferReaders.push(buffer);
+      return Object.assign((index: string) => buffer.element(index), { vector: buffer.vector });
     }
+    if (['reshape', 'stopGradient'].includes(nodes[slot].op.kind)) return reader(nodes[slot].args[0]);
     const value = inlineNode(nodes[slot]);
     const name = `value${functions.length}`;
     functions.push(`fn ${name}(i: u32) -> ${slotType(slot)} { return ${value}; }`);
@@ -69,20 +76,20 @@ export function generateShader(
     return read;
   };
 
-  const { declarations = '', main, threads = WORKGROUP_SIZE, groups } = build(reader);
+  const { directives = [], builtins = [], declarations = '', main, threads = WORKGROUP_SIZE, groups } = build(reader);
   const put =
     producer === undefined
       ? `fn put(i: u32, value: ${slotType(writes)}) { out[i] = value; }`
       : `var<private> produced: ${slotType(producer)};
 fn put(i: u32, value: ${slotType(producer)}) { produced = value; out[i] = ${inlineNode(nodes[writes])}; }`;
-  const source = `
+  const source = `${[...new Set(directives)].join('\n')}
 struct Sizes { ${[...sizeNames.map((name) => `n_${name}`), 'unused'].map((field) => `${field}: u32`).join(', ')} }
 @group(0) @binding(0) var<uniform> sizes: Sizes;
 @group(0) @binding(1) var<storage, read_write> out: array<${slotType(writes)}>;
-${[WGSL_HELPERS, ...functions, put, declarations].join('\n')}
+${[...bufferReaders.map((each) => each.declare()), ...functions, put, declarations].join('\n')}
 @compute @workgroup_size(${threads})
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) lane: u32) {
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) lane: u32${builtins.map((each) => `, ${each}`).join('')}) {
   let group = id.y * grid.x + id.x;${main}
 }`;
-  return { source, writes, reads, groups };
+  return { source: appendHelpers(source), writes, reads, groups };
 }

@@ -64,10 +64,18 @@ export function broadcastTargetIndex(shape: Shape, source: Shape, index: string)
 export const estimateDim = (dim: Dim) => (typeof dim === 'number' ? dim : dim.factor * 32 ** dim.names.length);
 
 /** Reads a node: takes a WGSL expression for a row-major index, and gives one for the value there. */
-export type ElementReader = (index: string) => string;
+export interface ElementReader {
+  (index: string): string;
+  /** Four elements from an index that is a multiple of 4. Set if that is one load. */
+  vector?: (index: string) => string;
+}
 
 /** The part of a shader that is particular to one kernel. It calls `put(index, value)` once for each result. */
 export interface KernelBody {
+  /** Such as `enable f16;`. */
+  directives?: string[];
+  /** Further parameters of the entry point, such as `@builtin(subgroup_id) subgroup: u32`. */
+  builtins?: string[];
   declarations?: string;
   /** Runs with `group`, the workgroup's number, and `lane`, the thread's number within it. */
   main: string;

@@ -96,7 +96,8 @@ export class DecoderState {
     const extended: Record<string, Tensor> = {};
     const pastMask = cache.visible?.reshape([batch, 1, -1]);
     const fullMask = pastMask ? concat([pastMask.broadcastTo([batch, time, pastMask.shape[2]]), mask], 2) : mask;
-    const attend: AttentionFn = (layer, queries, ...newEntries) => {
+    const attend: AttentionFn = (layer, queries, newKeys, newValues) => {
+      const newEntries = [newKeys, newValues];
       const [keys, values] = [`keys.${layer}`, `values.${layer}`].map((name, i) => {
         extended[name] = this.#appendToCache(name, newEntries[i], 2);
         return extended[name];
