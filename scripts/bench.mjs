@@ -1,6 +1,7 @@
 // Runs a benchmark. The one for WebGPU gets an adapter as the tests do; with --bundle it is built as one file instead.
 import { run } from './project.mjs';
 
+const GPU_SUITES = ['webgpu', 'decode'];
 const BUNDLE = 'dist/covey-bench-webgpu.mjs';
 
 /** SQLite is native, and is reached only through an import that the benchmark never uses. */
@@ -10,9 +11,9 @@ const withoutSqlite = {
 };
 
 const args = process.argv.slice(2);
-const isWebGpu = args.find((argument) => !argument.startsWith('-')) === 'webgpu';
+const suite = args.find((argument) => !argument.startsWith('-'));
 
-if (isWebGpu && args.includes('--bundle')) {
+if (suite === 'webgpu' && args.includes('--bundle')) {
   const { build } = await import('esbuild');
   await build({
     entryPoints: ['dist/bench/webgpu/standalone-main.js'],
@@ -27,6 +28,6 @@ if (isWebGpu && args.includes('--bundle')) {
   });
   console.log(`Wrote ${BUNDLE}. Copy it anywhere, and run it with Node.`);
 } else {
-  const launcher = isWebGpu ? ['scripts/with-gpu.mjs'] : [];
+  const launcher = GPU_SUITES.includes(suite) ? ['scripts/with-gpu.mjs'] : [];
   run(process.execPath, [...launcher, 'dist/bench/main.js', ...args], { stdio: 'inherit' });
 }

@@ -69,9 +69,9 @@ const hasAdapter = (env) =>
     '"found":true',
   );
 
-function findAdapter() {
-  const ready = [process.env, ...drivers.map(driverEnvironment)].find(hasAdapter);
-  if (ready || process.platform !== 'linux') return ready;
+const findCachedDriver = () => drivers.map(driverEnvironment).find(hasAdapter);
+
+function fetchDriver() {
   for (const driver of drivers) {
     const folder = join(cache, driver.name);
     console.error(`No WebGPU adapter. Fetching ${driver.name} into ${folder}`);
@@ -81,7 +81,15 @@ function findAdapter() {
   return undefined;
 }
 
-const env = findAdapter();
+async function findAdapter() {
+  if (hasAdapter(process.env)) return process.env;
+  if (process.platform !== 'linux') return undefined;
+  const { withLock } = await import('../dist/shared/node/lock.js');
+  // Looking takes the lock too: another run may be halfway through fetching a driver.
+  return withLock(join(cache, 'driver-lock'), async () => findCachedDriver() ?? fetchDriver());
+}
+
+const env = await findAdapter();
 if (!env) {
   const warn = () =>
     console.error(

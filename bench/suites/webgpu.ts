@@ -1,14 +1,14 @@
 import { Engine } from '../../kernels/engine.js';
 import { createWebGpuBackend, isSoftwareAdapter, type WebGpuBackend } from '../../kernels/webgpu/backend.js';
 import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
-import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
+import { CoveyError, getErrorMessage } from '../../shared/errors.js';
 import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 import type { Measurement } from '../report.js';
 import { compareStepTimes, createCoveyRunner, type StepRunner } from '../step-timing.js';
+import { openAdapter } from '../webgpu/adapter.js';
 import type { WebGpuBaseline, WorkloadName } from '../webgpu/baseline.js';
 import { openJaxBaseline } from '../webgpu/jax.js';
 import { matmulWorkload } from '../webgpu/matmul.js';
-import { loadDawn } from '../webgpu/packages.js';
 import { openTfjsBaseline } from '../webgpu/tfjs.js';
 import { type Workload, workloads } from '../workloads.js';
 
@@ -20,17 +20,6 @@ const STEPS = {
   hardware: { mlp: 300, lenet: 200, gpt: 30, matmul: 200 },
 };
 const BLOCKS = 5;
-
-/** Puts Dawn where a browser has WebGPU, so that the baselines are given the same adapter as Covey. */
-async function openAdapter(): Promise<GPUAdapter> {
-  const { create, globals } = await loadDawn();
-  const gpu = create([]);
-  Object.assign(globalThis, globals);
-  Object.defineProperty(globalThis, 'navigator', { value: { gpu, userAgent: 'Node.js' }, configurable: true });
-  const adapter = await gpu.requestAdapter({ powerPreference: 'high-performance' });
-  if (!adapter) throw inputError('WebGPU found no adapter. Install a Vulkan, Metal or Direct3D 12 driver.');
-  return adapter;
-}
 
 function countWarmStep(engine: Engine, { counters }: WebGpuBackend, workload: Workload): Promise<string> {
   return engine.scope(async (compute) => {

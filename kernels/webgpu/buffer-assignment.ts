@@ -1,33 +1,38 @@
 import type { Dim } from '../graph/shape.js';
 import type { KernelPlan } from './kernel-plan.js';
 
-/** Assigns a buffer to each temporary slot, reusing the smallest that fits among those whose last reader has run. */
+/**
+ * Assigns a buffer to each temporary slot. Of the buffers whose last reader has run, it takes the smallest that fits, or
+ * else enlarges the largest.
+ */
 export function assignBuffers(
   plan: KernelPlan,
   resolveLength: (dim: Dim) => number,
 ): { bufferOf: Map<number, number>; lengths: number[] } {
-  const lastRead = new Map(
-    plan.kernels.flatMap(({ reads }, kernelIndex) => reads.map((slot) => [slot, kernelIndex] as const)),
+  const lastUse = new Map(
+    plan.kernels.flatMap(({ writes, reads }, kernelIndex) =>
+      [writes, reads].flat().map((slot) => [slot, kernelIndex] as const),
+    ),
   );
-  for (const slot of plan.results.values()) lastRead.delete(slot);
+  for (const slot of plan.results.values()) lastUse.delete(slot);
   const bufferOf = new Map<number, number>();
   const lengths: number[] = [];
   const free = new Set<number>();
+  const takeBuffer = (length: number) => {
+    const bySize = [...free].sort((a, b) => lengths[a] - lengths[b]);
+    const buffer = bySize.find((each) => lengths[each] >= length) ?? bySize.at(-1) ?? lengths.length;
+    lengths[buffer] = Math.max(lengths[buffer] ?? 0, length);
+    free.delete(buffer);
+    return buffer;
+  };
   for (const [kernelIndex, { writes, reads }] of plan.kernels.entries()) {
-    const count = plan.temporaries.get(writes);
-    if (count === undefined) continue;
-    const length = resolveLength(count);
-    const [bestFit] = [...free].filter((buffer) => lengths[buffer] >= length).sort((a, b) => lengths[a] - lengths[b]);
-    if (bestFit === undefined) {
-      bufferOf.set(writes, lengths.length);
-      lengths.push(length);
-    } else {
-      bufferOf.set(writes, bestFit);
-      free.delete(bestFit);
+    for (const slot of [writes].flat()) {
+      const count = plan.temporaries.get(slot);
+      if (count !== undefined && !bufferOf.has(slot)) bufferOf.set(slot, takeBuffer(resolveLength(count)));
     }
-    for (const slot of reads) {
+    for (const slot of [writes, reads].flat()) {
       const buffer = bufferOf.get(slot);
-      if (buffer !== undefined && lastRead.get(slot) === kernelIndex) free.add(buffer);
+      if (buffer !== undefined && lastUse.get(slot) === kernelIndex) free.add(buffer);
     }
   }
   return { bufferOf, lengths };

@@ -1,171 +1,107 @@
 import { total } from '../../shared/math.js';
-import { arrayTypes, countBytes, type Tensors } from '../../shared/tensor/tensor.js';
+import { arrayTypes, countBytes, type TensorSpec, type Tensors, withData } from '../../shared/tensor/tensor.js';
 import { getOrThrow } from '../backend.js';
 import { bindSizes, type Graph } from '../graph/ir.js';
-import { type Dim, formatDim, multiplyDims, resolveDim, resolveShape, type Sizes } from '../graph/shape.js';
+import { resolveShape, type Sizes } from '../graph/shape.js';
 import type { MappedTensorCache } from '../mapped-tensors.js';
-import { assignBuffers } from './buffer-assignment.js';
-import type { GpuContext, GpuTensor } from './gpu-context.js';
-import { type KernelPlan, planKernels } from './kernel-plan.js';
+import type { BufferRange, CommandQueue } from './command-queue.js';
+import { CompiledPlan, type GpuVariable, type GpuVariables } from './compiled-plan.js';
+import { planKernels } from './kernel-plan.js';
+import type { GpuSession } from './session.js';
+import { classifySizes } from './size-class.js';
 import type { KernelTuning } from './tuning.js';
 
-export type GpuStore = Map<string, GpuTensor>;
-
-/** The buffers of a program. */
-interface ProgramBuffers {
-  /** The capacity in elements for each of the program's `#counts`. */
-  capacity: number[];
-  buffers: GPUBuffer[];
-  uniform: GPUBuffer;
-  /** The buffer through which outputs are read back, if there are any. */
-  staging?: GPUBuffer;
-  slots: Map<number, GPUBuffer>;
-  bindGroups: WeakMap<GpuStore, GPUBindGroup[]>;
+/** Makes a buffer for each list of arrays. */
+export async function uploadConstants(
+  { gpu }: GpuSession,
+  contents: readonly (readonly ArrayBufferView[])[],
+): Promise<BufferRange[]> {
+  const buffers = await gpu.allocate(contents);
+  return buffers.map((buffer, i) => ({ buffer, size: total(contents[i].map((part) => part.byteLength)) }));
 }
 
-const MAX_GROUPS_PER_AXIS = 65535;
+export const toGpuVariable = (buffer: GPUBuffer, spec: TensorSpec): GpuVariable => ({
+  buffer,
+  size: countBytes(spec),
+  spec,
+});
 
-/** A compiled graph. After its first run, a run is one submission, with no allocation and no read-back but its outputs. */
+/** Copies sets of tensors to the host, all in one transfer. */
+export async function readTensors(
+  queue: CommandQueue,
+  sets: readonly (readonly (readonly [name: string, GpuVariable])[])[],
+): Promise<Tensors[]> {
+  const contents = await queue.read(sets.flat().map(([, variable]) => variable));
+  let next = 0;
+  const takeTensor = (spec: TensorSpec) => withData(spec, new arrayTypes[spec.dtype](contents[next++]));
+  return sets.map((set) => Object.fromEntries(set.map(([name, { spec }]) => [name, takeTensor(spec)])));
+}
+
+/** A graph on the device. Its kernels are chosen and compiled on the first run of each class of sizes. */
 export class GpuProgram {
-  #memory: ProgramBuffers | undefined;
-  /** The distinct element counts of inputs, outputs and temporaries, by their formatted dimension. */
-  readonly #counts: Map<string, Dim>;
+  readonly #plans = new Map<string, CompiledPlan>();
 
   private constructor(
-    private readonly gpu: GpuContext,
+    private readonly session: GpuSession,
     private readonly graph: Graph,
-    private readonly plan: KernelPlan,
-    private readonly pipelines: GPUComputePipeline[],
-    private readonly mapped: Awaited<ReturnType<MappedTensorCache<GPUBuffer>['acquire']>>,
-  ) {
-    const ioTypes = [...Object.values(graph.inputs), ...Object.values(graph.outputs).map((node) => graph.nodes[node])];
-    const counts = [...plan.temporaries.values(), ...ioTypes.map(({ shape }) => multiplyDims(shape))];
-    this.#counts = new Map(counts.map((count) => [formatDim(count), count]));
-  }
+    private readonly tuning: KernelTuning,
+    /** The buffers of mapped and literal nodes. */
+    private readonly constants: ReadonlyMap<number, BufferRange>,
+    private readonly releaseConstants: () => void,
+  ) {}
 
-  static async compile(
-    gpu: GpuContext,
+  static async load(
+    session: GpuSession,
     graph: Graph,
     tuning: KernelTuning,
-    mapped: MappedTensorCache<GPUBuffer>,
+    mappedTensors: MappedTensorCache<BufferRange>,
   ): Promise<GpuProgram> {
-    const plan = planKernels(graph, tuning);
-    const pipelines = await gpu.wait(
-      Promise.all(plan.kernels.map(({ source, reads }) => gpu.pipeline(source, reads.length))),
+    const literals = graph.nodes.flatMap(({ op, dtype }, id) =>
+      op.kind === 'literal' ? [{ id, data: new arrayTypes[dtype](op.values) }] : [],
     );
-    return new GpuProgram(gpu, graph, plan, pipelines, await mapped.acquire(graph));
+    const mapped = await mappedTensors.acquire(graph);
+    const uploaded = await uploadConstants(
+      session,
+      literals.map(({ data }) => [data]),
+    ).catch((error) => {
+      mapped.release();
+      throw error;
+    });
+    const constants = new Map(literals.map(({ id }, i) => [id, uploaded[i]]));
+    for (const [id, { op }] of graph.nodes.entries())
+      if (op.kind === 'mapped') constants.set(id, getOrThrow(mapped.copies, op));
+    return new GpuProgram(session, graph, tuning, constants, () => {
+      session.queue.free(uploaded.map(({ buffer }) => buffer));
+      mapped.release();
+    });
   }
 
-  async run(store: GpuStore, inputs: Tensors): Promise<Tensors> {
-    const { gpu, graph, plan } = this;
+  async run(variables: GpuVariables, inputs: Tensors): Promise<Tensors> {
+    const { graph, session } = this;
     const sizes = bindSizes(graph, inputs);
-    const memory = this.#reserve(sizes);
-    const resultBuffer = (node: number) => this.#getBuffer(getOrThrow(plan.results, node), memory, store);
-
-    gpu.upload(memory.uniform, Uint32Array.from([...plan.sizeNames.map((name) => sizes[name]), 0]));
-    for (const [id, { op }] of graph.nodes.entries())
-      if (op.kind === 'input') gpu.upload(getOrThrow(memory.slots, id), inputs[op.name].data);
-
-    const encoder = gpu.device.createCommandEncoder();
-    const pass = encoder.beginComputePass();
-    for (const [kernelIndex, bindGroup] of this.#getBindGroups(memory, store).entries()) {
-      const groups = plan.kernels[kernelIndex].groups((dim) => resolveDim(dim, sizes));
-      const layers = Math.ceil(groups / MAX_GROUPS_PER_AXIS);
-      pass.setPipeline(this.pipelines[kernelIndex]);
-      pass.setBindGroup(0, bindGroup);
-      pass.dispatchWorkgroups(Math.ceil(groups / layers), layers);
-      gpu.counters.dispatches++;
-    }
-    pass.end();
-    for (const [name, node] of Object.entries(graph.updates)) {
-      const { buffer, spec } = getOrThrow(store, name);
-      if (resultBuffer(node) !== buffer) encoder.copyBufferToBuffer(resultBuffer(node), 0, buffer, 0, countBytes(spec));
-    }
-    if (!memory.staging) {
-      await gpu.submit(encoder);
-      return {};
-    }
-
-    const outputs = Object.entries(graph.outputs);
-    const sources = outputs.map(([, node]) => ({
-      buffer: resultBuffer(node),
-      spec: { dtype: graph.nodes[node].dtype, shape: resolveShape(graph.nodes[node].shape, sizes) },
-    }));
-    const tensors = await gpu.submitAndRead(encoder, sources, memory.staging);
-    return Object.fromEntries(outputs.map(([name], i) => [name, tensors[i]]));
+    const plan = await this.#getPlan(classifySizes(sizes));
+    const getResult = await plan.enqueue(variables, inputs, sizes);
+    const outputs = Object.entries(graph.outputs).map(([name, node]) => {
+      const { dtype, shape } = graph.nodes[node];
+      return [name, toGpuVariable(getResult(node), { dtype, shape: resolveShape(shape, sizes) })] as const;
+    });
+    if (outputs.length === 0) await session.queue.endStep();
+    const [tensors] = await readTensors(session.queue, [outputs]);
+    return tensors;
   }
 
   release(): void {
-    this.#free();
-    this.mapped.release();
+    for (const plan of this.#plans.values()) plan.release();
+    this.releaseConstants();
   }
 
-  #free(): void {
-    for (const buffer of this.#memory?.buffers ?? []) this.gpu.free(buffer);
-    this.#memory = undefined;
-  }
-
-  /** Buffers only grow, so a short last batch reuses those of the full ones. */
-  #reserve(sizes: Sizes): ProgramBuffers {
-    const old = this.#memory;
-    const capacity = [...this.#counts.values()].map((count, i) =>
-      Math.max(resolveDim(count, sizes), old?.capacity[i] ?? 0),
-    );
-    if (old && capacity.every((elements, i) => elements === old.capacity[i])) return old;
-    this.#free();
-    const capacityByCount = new Map([...this.#counts.keys()].map((text, i) => [text, capacity[i]]));
-    const getCapacity = (count: Dim) => getOrThrow(capacityByCount, formatDim(count));
-
-    const buffers: GPUBuffer[] = [];
-    const allocate: GpuContext['allocate'] = (...args) => {
-      const buffer = this.gpu.allocate(...args);
-      buffers.push(buffer);
-      return buffer;
-    };
-    try {
-      const { bufferOf, lengths } = assignBuffers(this.plan, getCapacity);
-      const pool = lengths.map((length) => allocate(length));
-      const slots = new Map([...bufferOf].map(([slot, buffer]) => [slot, pool[buffer]]));
-      for (const [id, { op, dtype, shape }] of this.graph.nodes.entries()) {
-        if (op.kind === 'input') slots.set(id, allocate(getCapacity(multiplyDims(shape))));
-        if (op.kind === 'mapped') slots.set(id, getOrThrow(this.mapped.copies, op));
-        if (op.kind === 'literal') {
-          slots.set(id, allocate(op.values.length));
-          this.gpu.upload(getOrThrow(slots, id), new arrayTypes[dtype](op.values));
-        }
-      }
-      const uniform = allocate(this.plan.sizeNames.length + 1, 'uniform');
-      const outputs = Object.values(this.graph.outputs).map((node) =>
-        getCapacity(multiplyDims(this.graph.nodes[node].shape)),
-      );
-      const staging = outputs.length > 0 ? allocate(total(outputs), 'staging') : undefined;
-      this.#memory = { capacity, buffers, uniform, staging, slots, bindGroups: new WeakMap() };
-      return this.#memory;
-    } catch (error) {
-      for (const buffer of buffers) this.gpu.free(buffer);
-      throw error;
-    }
-  }
-
-  #getBuffer(slot: number, memory: ProgramBuffers, store: GpuStore): GPUBuffer {
-    const name = this.plan.variables.get(slot);
-    return name === undefined ? getOrThrow(memory.slots, slot) : getOrThrow(store, name).buffer;
-  }
-
-  #getBindGroups(memory: ProgramBuffers, store: GpuStore): GPUBindGroup[] {
-    const cached = memory.bindGroups.get(store);
-    if (cached) return cached;
-    const getBuffer = (slot: number) => this.#getBuffer(slot, memory, store);
-    const bindGroups = this.plan.kernels.map(({ writes, reads }, kernelIndex) =>
-      this.gpu.device.createBindGroup({
-        layout: this.pipelines[kernelIndex].getBindGroupLayout(0),
-        entries: [memory.uniform, ...[writes, ...reads].map(getBuffer)].map((buffer, binding) => ({
-          binding,
-          resource: { buffer },
-        })),
-      }),
-    );
-    memory.bindGroups.set(store, bindGroups);
-    return bindGroups;
+  async #getPlan(sizeClass: Sizes): Promise<CompiledPlan> {
+    const { session, graph, tuning, constants } = this;
+    const key = JSON.stringify(sizeClass);
+    const plan =
+      this.#plans.get(key) ??
+      (await CompiledPlan.compile(session, graph, planKernels(graph, tuning, sizeClass), constants));
+    this.#plans.set(key, plan);
+    return plan;
   }
 }

@@ -1,7 +1,9 @@
+import { readRandomFile } from '../../kernels/conformance/random-tensors.js';
 import { Engine } from '../../kernels/engine.js';
 import { openBackend, requestAdapter } from '../../kernels/node/backends.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
 import { createWebGpuBackend } from '../../kernels/webgpu/backend.js';
+import { listCoveringTunings } from '../../kernels/webgpu/named-tunings.js';
 import { pollWithSleep } from '../../kernels/webgpu/node/poll-sleep.js';
 import { tunings } from '../../kernels/webgpu/tuning.js';
 import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
@@ -10,24 +12,40 @@ import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 export const hasWebGpu = !process.env.COVEY_TEST_WITHOUT_WEBGPU;
 export const fastBackends = hasWebGpu ? ['cpu', 'webgpu'] : ['cpu'];
 
+/** If set, `webgpu` runs under this tuning and with the bounds trap. */
+export const forcedTuning = process.env.COVEY_TEST_TUNING;
+
 const backends = new Map();
 const engines = new Map();
 
-async function openTestBackend(name) {
-  if (name === 'reference') return createReferenceBackend(readMappedTensor);
-  if (name === 'webgpu-hardware')
-    return createWebGpuBackend(await requestAdapter(), readMappedTensor, {
-      tuning: tunings.hardware,
-      waitIdly: pollWithSleep,
-    });
-  return openBackend(name);
+/** Opens WebGPU under one of `listCoveringTunings`, whatever the adapter, and with the bounds trap. */
+export async function openTrappedBackend(tuningName, readMapped = readRandomFile) {
+  const adapter = await requestAdapter();
+  const covering = listCoveringTunings(adapter);
+  const { tuning } = covering.find(({ name }) => name === tuningName) ?? {};
+  if (!tuning) throw new Error(`This adapter has no tuning "${tuningName}", only ${covering.map(({ name }) => name)}`);
+  return createWebGpuBackend(adapter, readMapped, { tuning, trapBounds: true, waitIdly: pollWithSleep });
+}
+
+async function openTestBackend(name, readMapped) {
+  if (name === 'reference') return createReferenceBackend(readMapped);
+  if (name === 'cpu') return openBackend(name);
+  if (name === 'webgpu' && forcedTuning) return openTrappedBackend(forcedTuning, readMapped);
+  const tuning = name === 'webgpu-hardware' ? tunings.hardware : undefined;
+  return createWebGpuBackend(await requestAdapter(), readMapped, { tuning, waitIdly: pollWithSleep });
+}
+
+function openOnce(key, open) {
+  if (!backends.has(key)) backends.set(key, open());
+  return backends.get(key);
 }
 
 /** `name` is cpu, webgpu, reference, or webgpu-hardware, which runs a real GPU's kernel variants on any adapter. */
-export function backendOf(name) {
-  if (!backends.has(name)) backends.set(name, openTestBackend(name));
-  return backends.get(name);
-}
+export const backendOf = (name) => openOnce(name, () => openTestBackend(name, readMappedTensor));
+
+/** A back end for `checkCase`. No engine uses it, and unless it is the CPU it can read a case's frozen tensors. */
+export const conformanceBackendOf = (name) =>
+  openOnce(`${name} for cases`, () => openTestBackend(name, readRandomFile));
 
 /** One engine for each back end, shared by the tests of a file. */
 export function engineOf(name) {

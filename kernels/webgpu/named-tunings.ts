@@ -1,0 +1,37 @@
+import { range } from '../../shared/math.js';
+import { type KernelTuning, type KernelVariant, listVariants, tunings } from './tuning.js';
+
+export interface NamedTuning {
+  /** `software`, or a variant of each family, such as `tile128+subgroups`. A run records it. */
+  readonly name: string;
+  readonly tuning: KernelTuning;
+}
+
+export const SOFTWARE_TUNING: NamedTuning = { name: 'software', tuning: tunings.software };
+
+/** Takes one variant of each family. */
+export const combineVariants = (variants: readonly KernelVariant[]): NamedTuning => ({
+  name: variants.map(({ name }) => name).join('+'),
+  tuning: Object.assign({}, tunings.hardware, ...variants.map(({ settings }) => settings)),
+});
+
+export function groupByFamily(variants: readonly KernelVariant[]): KernelVariant[][] {
+  const families = new Set(variants.map(({ family }) => family));
+  return [...families].map((family) => variants.filter((variant) => variant.family === family));
+}
+
+/** Small products get small tiles, to keep a device busy. With this, small cases reach the tiles that large ones get. */
+export const withLargestTiles = (tuning: KernelTuning): KernelTuning => ({ ...tuning, targetWorkgroups: 1 });
+
+/** The fewest tunings under which small cases reach every kernel variant that an adapter can run. */
+export function listCoveringTunings(adapter: GPUAdapter): NamedTuning[] {
+  const families = groupByFamily(listVariants(adapter, { float16: true }));
+  const combinations = range(Math.max(...families.map(({ length }) => length))).map((i) =>
+    combineVariants(families.map((variants) => variants[Math.min(i, variants.length - 1)])),
+  );
+  return [
+    SOFTWARE_TUNING,
+    { name: 'hardware', tuning: tunings.hardware },
+    ...combinations.map(({ name, tuning }) => ({ name, tuning: withLargestTiles(tuning) })),
+  ];
+}
