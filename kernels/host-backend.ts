@@ -29,7 +29,10 @@ function spliceInPlace(target: HostTensor, values: HostTensor, start: number): v
 }
 
 /** A back end whose variables live in ordinary memory. It never writes into a tensor that a caller has seen. */
-export function createHostBackend(info: BackendInfo, compile: (graph: Graph) => Promise<HostProgram>): Backend {
+export function createHostBackend(
+  info: BackendInfo,
+  compile: (graph: Graph, threads?: number, memoryBytes?: number) => Promise<HostProgram>,
+): Backend {
   const programs = new Map<number, { graph: Graph; program: HostProgram }>();
   const stores = new Map<number, Map<string, HostTensor>>();
   /** Tensors that only one variable holds and no caller has seen. Only these may be freed or written in place. */
@@ -43,8 +46,8 @@ export function createHostBackend(info: BackendInfo, compile: (graph: Graph) => 
   };
   const backend: Backend = {
     info,
-    async compile(handle, graph) {
-      programs.set(handle, { graph, program: await compile(graph) });
+    async compile(handle, graph, ...limits) {
+      programs.set(handle, { graph, program: await compile(graph, ...limits) });
     },
     async write(store, tensors) {
       stores.set(store, new Map([...(stores.get(store) ?? []), ...Object.entries(tensors)]));

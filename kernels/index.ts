@@ -10,13 +10,14 @@ export type { Compute, Step, TraceKey, Workspace } from './engine.js';
 // Tracing
 
 export { gradients } from './graph/autodiff.js';
+export { recomputed } from './graph/recompute.js';
 export { type Dim, type Shape, symbolic } from './graph/shape.js';
 export type { Operand, Tensor } from './graph/tensor.js';
 export type { Trace, Traced } from './graph/trace.js';
 
 // Operations, activations, losses and noise that are not methods of `Tensor`
 
-export { avgPool2d, conv2d, maxPool2d } from './graph/convolution.js';
+export { avgPool2d, conv2d, convTranspose2d, maxPool2d } from './graph/convolution.js';
 export {
   clamp,
   concat,

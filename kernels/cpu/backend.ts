@@ -1,35 +1,69 @@
 import type * as Ort from 'onnxruntime-web';
-import type { TensorData } from '../../shared/tensor/tensor.js';
+import { total } from '../../shared/math.js';
+import { countBytes, type MappedTensor, type TensorData } from '../../shared/tensor/tensor.js';
 import { type Backend, type BackendInfo, getOrThrow, type ReadMapped } from '../backend.js';
-import type { Graph, OpOf } from '../graph/ir.js';
 import { createHostBackend } from '../host-backend.js';
-import { findMappedTensors, MappedTensorCache, readExpanded } from '../mapped-tensors.js';
-import { lowerToOnnx } from './lower.js';
+import { findMappedTensors, MappedTensorCache } from '../mapped-tensors.js';
+import { lowerToOnnx, type WeightAccess } from './lower.js';
+import { listStoredArrays } from './mapped-matrix.js';
+import { countStoredBytes } from './onnx-encode.js';
+import { SessionPool, type SessionSource } from './session-pool.js';
 
 /** The part of ONNX Runtime that its native and Wasm builds share. */
 export type OnnxRuntime = Pick<typeof Ort, 'InferenceSession' | 'Tensor'>;
 
-const sessionOptions: Ort.InferenceSession.SessionOptions = {
-  interOpNumThreads: 1,
-  // The lowering has shared and fused what it can; further passes only lengthen compilation.
-  graphOptimizationLevel: 'disabled',
-  logSeverityLevel: 4,
-};
+/** The most that a sampling step's float32 copy of 16-bit weights may take, and its largest share of a memory budget. */
+const WIDENED_LIMIT = { bytes: 2e9, share: 1 / 3 };
 
-/**
- * Session options for reading mapped tensors straight from their files. Prepacking them for matrix products costs a
- * copy, and pays off only when each weight meets few rows. So only a decoding step, which is one that writes a
- * key-value cache, prepacks.
- */
-function mappingOptions(graph: Graph, files: readonly string[]): Ort.InferenceSession.SessionOptions {
+/** The same for the weights of all sessions that stay open. */
+const OPEN_WEIGHTS_LIMIT = { bytes: 1.5e9, share: 1 / 4 };
+
+const resolveLimit = ({ bytes, share }: typeof WIDENED_LIMIT, memoryBytes: number | undefined) =>
+  memoryBytes === undefined ? Infinity : Math.min(bytes, share * memoryBytes);
+
+const isHalf = ({ encoding }: MappedTensor) => encoding?.name === 'float16' || encoding?.name === 'bfloat16';
+
+function sessionOptions(
+  access: WeightAccess,
+  files: readonly string[],
+  threads: number,
+): Ort.InferenceSession.SessionOptions {
   const folders = new Set(files.map((file) => file.replace(/[^\\/]*$/, '')));
   if (folders.size > 1) throw new RangeError('The mapped tensors of a step must lie in one folder');
   const session = {
-    model_external_initializers_file_folder_path: [...folders][0],
-    disable_prepacking: graph.splices.length > 0 ? '0' : '1',
+    ...(files.length > 0 && {
+      model_external_initializers_file_folder_path: [...folders][0],
+      disable_prepacking: access === 'mapped' ? '1' : '0',
+    }),
+    // Threads that spin between steps would halve the speed of whatever else shares their cores.
+    ...(threads > 1 && { intra_op: { allow_spinning: '0' } }),
   };
-  // A memory pattern is kept for every combination of sizes, and text has thousands.
-  return { enableMemPattern: false, extra: { session } };
+  return {
+    interOpNumThreads: 1,
+    intraOpNumThreads: threads,
+    // The lowering has shared and fused what it can; further passes only lengthen compilation. Widening takes constant
+    // folding, which is one of the basic passes. Of those, only `DivMulFusion` would round differently.
+    graphOptimizationLevel: access === 'widened' ? 'basic' : 'disabled',
+    logSeverityLevel: 4,
+    // A memory pattern is kept for every combination of sizes, and text has thousands.
+    ...(files.length > 0 && { enableMemPattern: false }),
+    extra: { session, optimization: { disable_specified_optimizers: 'DivMulFusion' } },
+  };
+}
+
+/** Reads a mapped tensor's stored arrays, for a runtime that cannot open files. */
+function readStoredArrays(ort: OnnxRuntime, readMapped: ReadMapped, tensor: MappedTensor): Promise<Ort.Tensor[]> {
+  const views = { float32: Float32Array, int32: Int32Array, uint16: Uint16Array, uint8: Uint8Array };
+  return Promise.all(
+    listStoredArrays(tensor, true).map(async ({ type, shape, offset }) => {
+      const length = countStoredBytes({ type, shape });
+      // An odd number of 16-bit values is followed by padding.
+      const { data } = await readMapped({ dtype: 'int32', shape: [Math.ceil(length / 4)], file: tensor.file, offset });
+      const View = views[type as keyof typeof views];
+      const values = new View(data.buffer as ArrayBuffer, data.byteOffset, length / View.BYTES_PER_ELEMENT);
+      return new ort.Tensor(type as keyof typeof views, values, shape);
+    }),
+  );
 }
 
 /**
@@ -40,38 +74,44 @@ function mappingOptions(graph: Graph, files: readonly string[]): Ort.InferenceSe
 export function createCpuBackend(
   ort: OnnxRuntime,
   info: Omit<BackendInfo, 'name'>,
-  { readMapped, threads = 1 }: { readMapped?: ReadMapped; threads?: number },
+  { readMapped, threads: defaultThreads = 1 }: { readMapped?: ReadMapped; threads?: number },
 ): Backend {
-  const mapped = readMapped && new MappedTensorCache((tensor) => readExpanded(readMapped, tensor));
-  /** Only one session at a time may hold a prepacked copy of a file. By file, the function that closes that session. */
-  const closePackedSession = new Map<string, () => Promise<void>>();
+  const fedTensors = readMapped && new MappedTensorCache((tensor) => readStoredArrays(ort, readMapped, tensor));
+  const sessions = new SessionPool();
 
-  return createHostBackend({ name: 'cpu', ...info }, async (graph) => {
-    const files = mapped ? [] : [...new Set([...findMappedTensors(graph).values()].map(({ file }) => file))];
-    const model = lowerToOnnx(graph, { external: !mapped, threads }).encode();
-    let session: Ort.InferenceSession | undefined;
-    const close = async () => {
-      await session?.release();
-      session = undefined;
+  return createHostBackend({ name: 'cpu', ...info }, async (graph, requestedThreads, memoryBytes) => {
+    // The Wasm runtime's threads are fixed when it starts.
+    const threads = fedTensors ? defaultThreads : (requestedThreads ?? defaultThreads);
+    const mapped = fedTensors ? [] : [...findMappedTensors(graph).values()];
+    const files = [...new Set(mapped.map(({ file }) => file))];
+    const widenedBytes = total(mapped.filter(isHalf).map(countBytes));
+
+    // Prepacking weights for matrix products costs a copy, and pays off only when each weight meets few rows. So only a
+    // decoding step, which is one that writes a key-value cache, prepacks.
+    let access: WeightAccess = fedTensors ? 'fed' : 'mapped';
+    if (mapped.length > 0 && graph.splices.length > 0) {
+      const widens = widenedBytes > 0 && widenedBytes <= resolveLimit(WIDENED_LIMIT, memoryBytes);
+      access = widens ? 'widened' : 'packed';
+    }
+
+    const model = lowerToOnnx(graph, { access, threads });
+    const source: SessionSource = {
+      open: () => ort.InferenceSession.create(model.bytes, sessionOptions(access, files, threads)),
+      weightBytes:
+        total(mapped.flatMap((tensor) => listStoredArrays(tensor, false)).map(countStoredBytes)) +
+        (access === 'widened' ? widenedBytes : 0),
+      packedFiles: access === 'mapped' ? [] : files,
     };
-    const open = async () => {
-      if (graph.splices.length > 0) {
-        for (const file of files) {
-          await closePackedSession.get(file)?.();
-          closePackedSession.set(file, close);
-        }
-      }
-      const mapping = files.length > 0 ? mappingOptions(graph, files) : {};
-      // Threads that spin between steps would halve the speed of whatever else shares their cores.
-      const config = {
-        ...(mapping.extra?.session as object),
-        ...(threads > 1 && { intra_op: { allow_spinning: '0' } }),
-      };
-      const options = { ...sessionOptions, ...mapping, intraOpNumThreads: threads, extra: { session: config } };
-      return ort.InferenceSession.create(model.bytes, options);
-    };
-    session = await open();
-    const acquired = await mapped?.acquire(graph);
+    const getSession = () => sessions.acquire(source, resolveLimit(OPEN_WEIGHTS_LIMIT, memoryBytes));
+    await getSession();
+    const acquired = await fedTensors?.acquire(graph);
+    const fedArrays = new Map<string, Ort.Tensor>(
+      graph.nodes.flatMap(({ op }, id) =>
+        acquired && op.kind === 'mapped'
+          ? getOrThrow(acquired.copies, op).map((array, i) => [`mapped:${id}.${i}`, array] as const)
+          : [],
+      ),
+    );
     const ports = model.inputs.map((port) => ({
       port,
       kind: port.split(':', 1)[0],
@@ -79,22 +119,16 @@ export function createCpuBackend(
     }));
     return {
       async run(variables, inputs, sizes) {
-        const resolveFeed = (kind: string, name: string) => {
-          if (kind === 'input') return inputs[name];
-          if (acquired && kind === 'mapped')
-            return getOrThrow(acquired.copies, graph.nodes[Number(name)].op as OpOf<'mapped'>);
-          return getOrThrow(variables, name);
-        };
         const feeds: Record<string, Ort.Tensor> = {};
         for (const { port, kind, name } of ports) {
           if (kind === 'size') feeds[port] = new ort.Tensor('int64', BigInt64Array.of(BigInt(sizes[name])), [1]);
+          else if (kind === 'mapped') feeds[port] = getOrThrow(fedArrays, port);
           else {
-            const { dtype, data, shape } = resolveFeed(kind, name);
+            const { dtype, data, shape } = kind === 'input' ? inputs[name] : getOrThrow(variables, name);
             feeds[port] = new ort.Tensor(dtype, data, shape);
           }
         }
-        session ??= await open();
-        const results = await session.run(feeds);
+        const results = await (await getSession()).run(feeds);
         return (node) => {
           const { dims, data } = results[`node:${node}`];
           return { dtype: graph.nodes[node].dtype, shape: dims, data: data as TensorData };
@@ -102,7 +136,7 @@ export function createCpuBackend(
       },
       release() {
         acquired?.release();
-        return close();
+        return sessions.close(source);
       },
     };
   });

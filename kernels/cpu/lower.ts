@@ -1,17 +1,25 @@
 import { mix32 } from '../../shared/random/seeded.js';
 import { findConsumers, type Graph, type GraphNode, HASH_MULTIPLIERS } from '../graph/ir.js';
-import { invertPermutation, padRank, resolveShape, type Shape } from '../graph/shape.js';
+import { invertPermutation, padRank, requireFixedDim, resolveShape, type Shape } from '../graph/shape.js';
+import { BlockAttention } from './block-attention.js';
 import { lowerWindowOp } from './conv-pool.js';
+import { MappedMatrix } from './mapped-matrix.js';
 import { OnnxModelBuilder } from './onnx-builder.js';
 import { emitIota, emitStandardOp } from './standard-ops.js';
 
 /**
- * Translates a graph to an ONNX model. Its inputs are `input:<name>`, `variable:<name>` and `size:<name>`, and its
- * outputs are `node:<position>`. Mapped tensors are external data if `external` is set, and otherwise inputs named
- * `mapped:<position>`.
+ * How a session gets mapped tensors. They are inputs (`fed`), or it reads them from their files (`mapped`), and may also make
+ * its own copy for matrix products (`packed`), for which it may first convert 16-bit values to float32 (`widened`).
  */
-export function lowerToOnnx(graph: Graph, { external = true, threads = 1 } = {}): OnnxModelBuilder {
-  return new GraphToOnnxConverter(graph, external, threads).model;
+export type WeightAccess = 'fed' | 'mapped' | 'packed' | 'widened';
+
+/**
+ * Translates a graph to an ONNX model. Its inputs are `input:<name>`, `variable:<name>`, `size:<name>` and, if weights are
+ * fed, `mapped:<position>.<index>`. Its outputs are `node:<position>`.
+ */
+export function lowerToOnnx(graph: Graph, { access, threads }: { access: WeightAccess; threads: number }) {
+  const { model, savesMemory } = new GraphToOnnxConverter(graph, access, threads);
+  return model.encode({ ordered: savesMemory });
 }
 
 /** Where the axes of an image go in the batch-last layout that `lowerWindowOp` works in. */
@@ -22,35 +30,78 @@ const keepsLayout = new Set(['unary', 'binary', 'where', 'cast', 'stopGradient',
 
 class GraphToOnnxConverter {
   readonly model = new OnnxModelBuilder();
+  /** Whether the model computes something again or in parts to save memory, which works only in the graph's order. */
+  savesMemory = false;
   readonly #nodes: readonly GraphNode[];
   readonly #consumers: number[][];
-  readonly #values: { name: string; batchLast: boolean }[] = [];
+  readonly #values: ({ name: string; batchLast: boolean } | MappedMatrix)[] = [];
+  readonly #attention = new BlockAttention(this.model);
 
   constructor(
     graph: Graph,
-    private readonly external: boolean,
+    private readonly access: WeightAccess,
     private readonly threads: number,
   ) {
     this.#nodes = graph.nodes;
     this.#consumers = findConsumers(graph);
-    for (const node of graph.nodes) {
-      const { kind } = node.op;
-      const batchLast =
-        makesBatchLast.has(kind) || (keepsLayout.has(kind) && node.args.some((arg) => this.#values[arg].batchLast));
-      this.#values.push({ name: this.#gemmWithAddend(node) ?? this.#lower(node, batchLast), batchLast });
-    }
+    for (const node of graph.nodes) this.#values.push(this.#toMappedMatrix(node) ?? this.#compute(node));
     for (const [id, { dtype, shape }] of graph.nodes.entries()) {
       if (this.#consumers[id].includes(-1)) this.model.output(`node:${id}`, this.#value(id), dtype, shape);
     }
   }
 
+  #compute(node: GraphNode): { name: string; batchLast: boolean } {
+    const { kind } = node.op;
+    const isBatchLast = (id: number) => 'batchLast' in this.#values[id] && this.#values[id].batchLast;
+    const batchLast = makesBatchLast.has(kind) || (keepsLayout.has(kind) && node.args.some(isBatchLast));
+    return { name: this.#readMapped(node) ?? this.#gemmWithAddend(node) ?? this.#lower(node, batchLast), batchLast };
+  }
+
+  /** A mapped tensor, or a slice of its rows. Neither is computed until it is read. */
+  #toMappedMatrix({ op, args, dtype, shape }: GraphNode): MappedMatrix | undefined {
+    const { model } = this;
+    if (op.kind === 'mapped') {
+      const tensor = { ...op, dtype, shape: resolveShape(shape, {}) };
+      return MappedMatrix.declare(model, `mapped:${this.#values.length}`, tensor, this.access === 'fed');
+    }
+    const source = this.#values[args[0]];
+    if (op.kind !== 'slice' || op.axis !== 0 || !(source instanceof MappedMatrix)) return undefined;
+    const bounds = [op.start, op.start + requireFixedDim(shape[0], 'axis')].map((row) =>
+      model.constant('int64', [row]),
+    );
+    return source.selectRows('Slice', bounds, shape);
+  }
+
+  /** A gather or a product that needs no expansion of the whole mapped matrix that it reads. */
+  #readMapped({ op, args, shape }: GraphNode): string | undefined {
+    const [a, b] = args.map((arg) => this.#values[arg]);
+    if (op.kind === 'gather' && a instanceof MappedMatrix)
+      return a.selectRows('Gather', [this.#value(args[1])], shape).expand();
+    return this.#isQuantizedProduct({ op, args })
+      ? (b as MappedMatrix).multiplyQuantized(this.#value(args[0]))
+      : undefined;
+  }
+
+  #isQuantizedProduct({ op, args }: Pick<GraphNode, 'op' | 'args'>): boolean {
+    const weights = this.#values[args[1]];
+    const isProjection = op.kind === 'matmul' && op.transposeB && !op.transposeA;
+    const prepacks = this.access === 'packed' || this.access === 'widened';
+    return prepacks && isProjection && weights instanceof MappedMatrix && weights.isQuantized;
+  }
+
   /** The ONNX name of a node's value in the requested layout, transposed if it was computed in the other. */
   #value(id: number, batchLast = false): string {
-    const value = this.#values[id];
+    const stored = this.#values[id];
+    const value = stored instanceof MappedMatrix ? { name: this.#expand(stored), batchLast: false } : stored;
     const { shape } = this.#nodes[id];
     if (value.batchLast === batchLast || shape.length === 0) return value.name;
     const image = shape.length === 4 ? value.name : this.model.reshape(value.name, padRank(shape, 4));
     return this.model.node('Transpose', [image], { perm: batchLast ? BATCH_LAST : invertPermutation(BATCH_LAST) });
+  }
+
+  #expand(matrix: MappedMatrix): string {
+    this.savesMemory ||= !matrix.isPlain && this.access !== 'widened';
+    return matrix.expand();
   }
 
   #lower(node: GraphNode, batchLast: boolean): string {
@@ -63,11 +114,13 @@ class GraphToOnnxConverter {
       case 'input':
       case 'variable':
         return model.input(`${op.kind}:${op.name}`, dtype, shape);
-      case 'mapped': {
-        const name = `mapped:${this.#values.length}`;
-        if (!this.external) return model.input(name, dtype, shape);
-        return model.external(name, dtype, resolveShape(shape, {}), op.file.replace(/^.*[\\/]/, ''), op.offset);
-      }
+      case 'reshape':
+        if (op.copy === undefined) return emitStandardOp(model, node, operands);
+        this.savesMemory = true;
+        return model.unsharedNode('Identity', operands);
+      case 'fused':
+        this.savesMemory = true;
+        return this.#attention.lower(op, operands, [argShape(0), argShape(1)]);
       case 'uniform':
         return this.#uniform(a, op.stream, shape);
       case 'broadcast':
@@ -150,6 +203,7 @@ class GraphToOnnxConverter {
     for (const [term, addend] of [terms, terms.toReversed()]) {
       const { op: inner, args: factors, shape: innerShape } = this.#nodes[term.id];
       if (inner.kind !== 'matmul' || this.#consumers[term.id].length > 1 || innerShape.includes(1)) continue;
+      if (this.#isQuantizedProduct(this.#nodes[term.id])) continue;
       return this.model.node(
         'Gemm',
         [...factors, addend.id].map((id) => this.#value(id)),

@@ -1,15 +1,20 @@
-import { countBytes, countElements, type DType } from '../../shared/tensor/tensor.js';
+import { countElements } from '../../shared/tensor/tensor.js';
 import type { Dim, Shape } from '../graph/shape.js';
 import {
+  countStoredBytes,
   encodeOnnxModel,
   externalData,
+  type GraphDescription,
   type Initializer,
+  type InlineType,
   inlineData,
   type NodeDefinition,
   type OnnxElementType,
+  type StoredType,
   type TensorValues,
   type ValueInfo,
 } from './onnx-encode.js';
+import { forceOrder, listReads } from './onnx-order.js';
 import { DataType } from './onnx-proto.js';
 
 export interface OnnxBuilderOptions {
@@ -19,56 +24,86 @@ export interface OnnxBuilderOptions {
   metadata?: Readonly<Record<string, string>>;
   /** The version of the standard operators: 18 to 20. */
   opset?: number;
+  /** Starts the names of values. A loop's body needs names of its own. */
+  prefix?: string;
 }
 
 const DEFAULT_OPSET = 18;
 
 /** Builds an ONNX model. Repeated nodes are shared, and nodes that no output needs are left out. */
 export class OnnxModelBuilder {
-  readonly #nodes = new Map<string, NodeDefinition>();
+  readonly #nodes: NodeDefinition[] = [];
   readonly #constants = new Map<string, Initializer>();
   readonly #inputs = new Map<string, ValueInfo>();
   readonly #outputs = new Map<string, ValueInfo>();
-  /** The names of constants, by their text. */
-  readonly #constantNames = new Map<string, string>();
+  /** The names of nodes' results and of constants, by their text. */
+  readonly #sharedNames = new Map<string, string>();
   readonly #sizes = new Map<string, string>();
 
   constructor(private readonly options: OnnxBuilderOptions = {}) {}
 
-  input(name: string, type: OnnxElementType, shape: Shape): string {
+  input(name: string, type: OnnxElementType, shape?: Shape): string {
     this.#inputs.set(name, { name, type, shape });
     return name;
   }
 
-  output(name: string, value: string, type: OnnxElementType, shape: Shape): void {
-    this.#nodes.set(name, { type: 'Identity', inputs: [value], output: name, attributes: {} });
+  output(name: string, value: string, type: OnnxElementType, shape?: Shape): void {
+    this.#nodes.push({ type: 'Identity', inputs: [value], outputs: [name], attributes: {} });
     this.#outputs.set(name, { name, type, shape });
   }
 
   node(type: string, inputs: readonly string[], attributes: NodeDefinition['attributes'] = {}): string {
     const key = JSON.stringify([type, inputs, attributes]);
-    const node = this.#nodes.get(key) ?? { type, inputs, attributes, output: `${type}${this.#nodes.size}` };
-    this.#nodes.set(key, node);
-    return node.output;
+    const name = this.#sharedNames.get(key) ?? this.unsharedNode(type, inputs, attributes);
+    this.#sharedNames.set(key, name);
+    return name;
+  }
+
+  /** A node that is computed anew even if there is an equal one, so that the other's result need not stay in memory. */
+  unsharedNode(type: string, inputs: readonly string[], attributes: NodeDefinition['attributes'] = {}): string {
+    const name = this.#nameNode(type);
+    this.#nodes.push({ type, inputs, attributes, outputs: [name] });
+    return name;
+  }
+
+  /**
+   * Runs `body` for `turns` turns, and returns the last of the float32 values that each turn hands to the next. `turns` and
+   * `turn` are int64 scalars. The body may read this graph's values.
+   */
+  loop(
+    turns: string,
+    initial: readonly string[],
+    body: (model: OnnxModelBuilder, turn: string, carried: string[]) => string[],
+  ): string[] {
+    const name = this.#nameNode('Loop');
+    const inner = new OnnxModelBuilder({ name, prefix: `${name}/` });
+    const turn = inner.input(`${name}/turn`, 'int64', []);
+    inner.output(`${name}/goesOn`, inner.input(`${name}/runs`, 'bool', []), 'bool', []);
+    const carried = initial.map((_, i) => inner.input(`${name}/before${i}`, 'float32'));
+    for (const [i, value] of body(inner, turn, carried).entries()) inner.output(`${name}/after${i}`, value, 'float32');
+    const graph = { ...inner.#describeGraph(), inputs: [...inner.#inputs.values()] };
+    const outputs = initial.map((_, i) => `${name}:${i}`);
+    this.#nodes.push({ type: 'Loop', inputs: [turns, '', ...initial], attributes: { body: { graph } }, outputs });
+    return outputs;
   }
 
   /** A scalar, or a vector. */
-  constant(type: OnnxElementType, value: number | string | TensorValues): string {
+  constant(type: InlineType, value: number | string | TensorValues): string {
     const scalar = typeof value !== 'object';
     const key = `${type} ${type === 'string' ? JSON.stringify(value) : `${scalar} ${value}`}`;
     const name =
-      this.#constantNames.get(key) ??
+      this.#sharedNames.get(key) ??
       this.tensor(type, scalar ? [] : [value.length], scalar ? ([value] as TensorValues) : value);
-    this.#constantNames.set(key, name);
+    this.#sharedNames.set(key, name);
     return name;
   }
 
   /** A constant of any shape. */
   tensor(
-    type: OnnxElementType,
+    type: InlineType,
     shape: readonly number[],
     values: TensorValues,
-    name = `constant${this.#constants.size}`,
+    name = `${this.options.prefix ?? ''}constant${this.#constants.size}`,
   ): string {
     if (values.length !== countElements(shape)) throw new RangeError(`${values.length} values do not fill [${shape}]`);
     if (this.#constants.has(name) || this.#inputs.has(name)) throw new RangeError(`The name "${name}" is taken`);
@@ -76,15 +111,23 @@ export class OnnxModelBuilder {
     return name;
   }
 
+  /** A float32 constant that is made when its name is first asked for. */
+  namedTensor(name: string, make: () => { shape: readonly number[]; values: TensorValues }): string {
+    if (this.#constants.has(name)) return name;
+    const { shape, values } = make();
+    return this.tensor('float32', shape, values, name);
+  }
+
   /** A constant whose values stay in the file `location`, starting at byte `offset`. */
-  external(name: string, type: DType, shape: readonly number[], location: string, offset: number): string {
-    const data = externalData(location, offset, countBytes({ dtype: type, shape }));
+  external(name: string, type: StoredType, shape: readonly number[], location: string, offset: number): string {
+    const data = externalData(location, offset, countStoredBytes({ type, shape }));
     this.#constants.set(name, { name, type, shape, data });
     return name;
   }
 
-  cast(value: string, type: OnnxElementType): string {
-    return this.node('Cast', [value], { to: DataType[type] });
+  cast(value: string, type: OnnxElementType, { shared = true } = {}): string {
+    const attributes = { to: DataType[type] };
+    return shared ? this.node('Cast', [value], attributes) : this.unsharedNode('Cast', [value], attributes);
   }
 
   /** From here on, the named size is read off an axis of `value`. */
@@ -117,36 +160,47 @@ export class OnnxModelBuilder {
     ]);
   }
 
-  /** The model as a ModelProto, and the names of the inputs that it reads. */
-  encode(): { bytes: Uint8Array; inputs: string[] } {
-    const needed = new Set(this.#outputs.keys());
-    const nodes = [...this.#nodes.values()];
-    for (const { output, inputs } of nodes.toReversed())
-      if (needed.has(output)) for (const input of inputs) needed.add(input);
-    const inputs = [...this.#inputs.values()].filter(({ name }) => needed.has(name));
+  /**
+   * The model as a ModelProto, and the names of the inputs that it reads. With `ordered`, ONNX Runtime runs the nodes in the
+   * order in which they were added.
+   */
+  encode({ ordered = false } = {}): { bytes: Uint8Array; inputs: string[] } {
+    const { metadata = {}, opset = DEFAULT_OPSET } = this.options;
+    const graph = this.#describeGraph();
+    return {
+      bytes: encodeOnnxModel({ graph: ordered ? forceOrder(graph) : graph, opset, metadata }),
+      inputs: graph.inputs.map(({ name }) => name),
+    };
+  }
 
-    // An Identity copies, so where it can, a node writes straight to its output's name.
-    const computed = new Set(nodes.map(({ output }) => output));
+  #nameNode(type: string): string {
+    return `${this.options.prefix ?? ''}${type}${this.#nodes.length}`;
+  }
+
+  #describeGraph(): GraphDescription {
+    const needed = new Set(this.#outputs.keys());
+    const isNeeded = ({ outputs }: NodeDefinition) => outputs.some((output) => needed.has(output));
+    for (const node of this.#nodes.toReversed())
+      if (isNeeded(node)) for (const name of listReads(node)) needed.add(name);
+    const nodes = this.#nodes.filter(isNeeded);
+
+    // An output's Identity copies, so where it can, a node writes straight to the output's name. A loop's body would miss that.
+    const renamable = new Set(nodes.flatMap(({ outputs }) => outputs));
+    for (const node of nodes) if (node.type === 'Loop') for (const name of listReads(node)) renamable.delete(name);
     const outputAliases = new Map(
-      nodes.flatMap(({ type, inputs, output }) =>
-        type === 'Identity' && computed.has(inputs[0]) ? [[inputs[0], output] as const] : [],
+      nodes.flatMap(({ inputs: [value], outputs: [name] }) =>
+        this.#outputs.has(name) && renamable.has(value) ? [[value, name] as const] : [],
       ),
     );
     const rename = (name: string) => outputAliases.get(name) ?? name;
-    const liveNodes = nodes
-      .filter(({ output, inputs }) => needed.has(output) && outputAliases.get(inputs[0]) !== output)
-      .map((node) => ({ ...node, inputs: node.inputs.map(rename), output: rename(node.output) }));
-
-    const { name: graphName = 'step', metadata = {}, opset = DEFAULT_OPSET } = this.options;
-    const bytes = encodeOnnxModel({
-      graphName,
-      opset,
-      metadata,
-      nodes: liveNodes,
+    return {
+      name: this.options.name ?? 'step',
+      nodes: nodes
+        .filter(({ inputs, outputs }) => outputAliases.get(inputs[0]) !== outputs[0])
+        .map((node) => ({ ...node, inputs: node.inputs.map(rename), outputs: node.outputs.map(rename) })),
       initializers: [...this.#constants.values()].filter(({ name }) => needed.has(name)),
-      inputs,
+      inputs: [...this.#inputs.values()].filter(({ name }) => needed.has(name)),
       outputs: [...this.#outputs.values()],
-    });
-    return { bytes, inputs: inputs.map(({ name }) => name) };
+    };
   }
 }

@@ -93,18 +93,6 @@ export function emitStandardOp(
     }
     case 'gather':
       return model.node('Gather', operands);
-    case 'conv':
-    case 'pool': {
-      const { size, stride, padding } = op.window;
-      const window = {
-        kernel_shape: [size, size],
-        strides: [stride, stride],
-        pads: [padding, padding, padding, padding],
-      };
-      if (op.kind === 'conv') return model.node('Conv', operands, window);
-      if (op.f === 'max') return model.node('MaxPool', operands, window);
-      return model.node('AveragePool', operands, { ...window, count_include_pad: 1 });
-    }
     default:
       throw new RangeError(`"${op.kind}" has no standard ONNX operator`);
   }

@@ -1,7 +1,8 @@
 import { range } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
-import { concat } from './functions.js';
+import { concat } from './concat.js';
 import type { BinaryOp, Op, OpOf, UnaryOp } from './ir.js';
+import { applyRecomputation } from './recompute.js';
 import { invertPermutation, padRank, requireFixedDim, type Shape } from './shape.js';
 import type { Tensor } from './tensor.js';
 import { collectAncestors, type Traced } from './trace.js';
@@ -23,8 +24,12 @@ export function gradients(loss: Tensor, sources: Traced): Traced {
 
   const contributions = new Map([[loss, [{ g: loss.trace.constant(1) }] as GradientContribution[]]]);
   const totalGradient = (tensor: Tensor) => sumContributions(contributions.get(tensor) ?? [], tensor);
-  const addContribution = (arg: Tensor, part: GradientContribution) =>
-    contributions.set(arg, [...(contributions.get(arg) ?? []), part]);
+  const addContribution = (arg: Tensor, part: GradientContribution) => {
+    const parts = contributions.get(arg) ?? [];
+    // Adding it now lets a back end free it, however many more are to come.
+    const whole = part.within ? -1 : parts.findIndex(({ within }) => !within);
+    contributions.set(arg, whole < 0 ? [...parts, part] : parts.with(whole, { g: parts[whole].g.add(part.g) }));
+  };
   for (const tensor of order.reverse()) {
     if (!contributions.has(tensor) || !tensor.args.some((arg) => affected.has(arg))) continue;
     const { op, args } = tensor;
@@ -41,7 +46,8 @@ export function gradients(loss: Tensor, sources: Traced): Traced {
       }
     }
   }
-  return mapValues(sources, totalGradient);
+  const results = mapValues(sources, totalGradient);
+  return loss.trace.recomputedBodies.size > 0 ? applyRecomputation(results, new Set(order)) : results;
 }
 
 /** What one consumer adds to a tensor's gradient: to all of it, or only `within` a slice. */

@@ -37,7 +37,8 @@ export type Op =
   | { kind: 'where' }
   | { kind: 'cast' }
   | { kind: 'stopGradient' }
-  | { kind: 'reshape' }
+  /** With `copy` the shape stays the same, and what is computed from it must not be shared with equal nodes. */
+  | { kind: 'reshape'; copy?: number }
   | { kind: 'broadcast' }
   | { kind: 'transpose'; order: readonly number[] }
   | { kind: 'slice'; axis: number; start: number }
@@ -82,7 +83,7 @@ export interface GraphNode extends ValueType {
   readonly args: readonly number[];
 }
 
-/** A traced step, as plain data. Every node reads variables as they were before the step. */
+/** A traced step, as plain data. Its nodes are listed in an order that keeps few values alive. Every node reads variables as they were before the step. */
 export interface Graph {
   readonly nodes: readonly GraphNode[];
   readonly inputs: Readonly<Record<string, ValueType>>;

@@ -36,9 +36,13 @@ export interface Trace {
   readonly derivatives: Map<Tensor, CustomDerivative>;
   /** By the op's result. */
   readonly customGradients: Map<Tensor, CustomGradient>;
+  /** For each tensor that a backward pass computes again, the result of the body that it lies in. See `recomputed`. */
+  readonly recomputedBodies: Map<Tensor, Tensor>;
 
   /** Whether to trace this operation as one fused op. */
   fuses(name: FusedOpName): boolean;
+  /** Traces `body` with causal attention fused, which saves memory. The CPU back end fuses it only when it is asked to. */
+  withFusedAttention<T>(body: () => T): T;
 
   /** A variable, with the value that it had before this step. */
   variable(name: string): Tensor;

@@ -27,6 +27,7 @@ export type StepBody<Inputs extends InputTypes, Output extends string = never> =
 export class GraphBuilder implements Trace {
   readonly derivatives = new Map<Tensor, CustomDerivative>();
   readonly customGradients = new Map<Tensor, CustomGradient>();
+  readonly recomputedBodies = new Map<Tensor, Tensor>();
   readonly #tensors = new Map<string, Tensor>();
   readonly #updates = new Map<string, Tensor>();
   readonly #splices: { variable: Tensor; values: Tensor; start: Tensor }[] = [];
@@ -34,11 +35,21 @@ export class GraphBuilder implements Trace {
 
   constructor(
     readonly variables: VariableTypes,
-    private readonly fusedOps: readonly FusedOpName[] = [],
+    private fusedOps: readonly FusedOpName[] = [],
   ) {}
 
   fuses(name: FusedOpName): boolean {
     return this.fusedOps.includes(name);
+  }
+
+  withFusedAttention<T>(body: () => T): T {
+    const { fusedOps } = this;
+    this.fusedOps = [...fusedOps, 'attention'];
+    try {
+      return body();
+    } finally {
+      this.fusedOps = fusedOps;
+    }
   }
 
   variable(name: string): Tensor {

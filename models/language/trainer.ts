@@ -4,10 +4,11 @@ import type { Dim } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
 import type { InputTypes, Trace, Traced } from '../../kernels/graph/trace.js';
 import { mapValues, pickBy, withPrefix } from '../../shared/objects.js';
-import { float32, type HostTensor, type Tensors } from '../../shared/tensor/tensor.js';
-import { type ParameterSpecs, Pass, traceVariables } from '../nn/layer.js';
+import type { SeededRandom } from '../../shared/random/seeded.js';
+import { float32, type HostTensor, int32, type Tensors } from '../../shared/tensor/tensor.js';
+import { type ParameterSpecs, Pass, traceVariables, trainable } from '../nn/layer.js';
 import { GradientAccumulator } from '../training/gradient-accumulator.js';
-import { createOptimizer, type Optimizer, type OptimizerOptions } from '../training/optimizers.js';
+import { createScheduledOptimizer, type OptimizerSettings, type ScheduledOptimizer } from '../training/optimizers.js';
 import type { Architecture } from './architecture.js';
 import type { LoadedModel } from './loaded-model.js';
 import type { LanguageModel } from './model.js';
@@ -44,9 +45,9 @@ export interface Companion {
   readonly trains: boolean;
 }
 
-export interface TrainerOptions {
-  readonly optimizer: OptimizerOptions;
-  readonly clipNorm?: number;
+export interface TrainerOptions extends OptimizerSettings {
+  /** Draws the masks of LoRA's dropout. Without it there is no dropout. */
+  readonly dropoutRandom?: SeededRandom;
   /** The optimiser's state from an earlier trainer, to continue from. */
   readonly optimizerState?: Tensors;
   readonly computeLoss: LanguageModelLoss;
@@ -82,7 +83,7 @@ export class Trainer {
   #accumulateStep: Step<InputTypes, string> | undefined;
   #applyStep: Step<Record<never, never>> | undefined;
   /** One for each model that trains, with its tensors as the workspace names them. */
-  readonly #parameterGroups: { tensors: ParameterSpecs; optimizer: Optimizer }[];
+  readonly #parameterGroups: { tensors: ParameterSpecs; optimizer: ScheduledOptimizer }[];
   readonly #tensors: ParameterSpecs;
   readonly #optimizerState: Tensors;
   readonly #accumulator: GradientAccumulator;
@@ -95,11 +96,11 @@ export class Trainer {
       trains ? [withPrefix(`${name}.`, model.tensors)] : [],
     );
     this.#parameterGroups = [loaded.model.tensors, ...companionTensors].map((tensors) => ({
-      tensors,
-      optimizer: createOptimizer(training.optimizer, tensors, training.clipNorm),
+      tensors: trainable(tensors),
+      optimizer: createScheduledOptimizer(training, tensors),
     }));
     this.#tensors = Object.assign({}, loaded.model.tensors, ...companionTensors);
-    this.#accumulator = new GradientAccumulator(this.#tensors);
+    this.#accumulator = new GradientAccumulator(trainable(this.#tensors));
     this.#optimizerState = Object.assign({}, ...this.#parameterGroups.map(({ optimizer }) => optimizer.state));
   }
 
@@ -111,6 +112,7 @@ export class Trainer {
     await loaded.workspace.write({
       ...trainer.#optimizerState,
       ...training.optimizerState,
+      ...trainer.#parameterGroups[0].optimizer.constants,
       ...training.constants,
       ...trainer.#accumulator.initialState(),
     });
@@ -134,7 +136,8 @@ export class Trainer {
       const columns = mapValues(sampleColumns, (_, name) =>
         stackColumns(members.map((trainingExample) => trainingExample.columns[name])),
       );
-      const results = await this.#accumulateStep({ ...columns, ...packed });
+      const dropoutSeed = int32([this.training.dropoutRandom?.below(2 ** 31) ?? 0], []);
+      const results = await this.#accumulateStep({ ...columns, ...packed, dropoutSeed });
       const perExample = pickBy(results, ({ shape }) => shape.length > 0);
       for (const [name, { data }] of Object.entries(results))
         if (!(name in perExample)) totals[name] = (totals[name] ?? 0) + data[0];
@@ -176,27 +179,31 @@ export class Trainer {
 
   #traceGradients(sampleColumns: LossColumns): Step<InputTypes, string> {
     const { workspace, model } = this.loaded;
-    const { computeLoss, companions = {} } = this.training;
+    const { computeLoss, companions = {}, dropoutRandom } = this.training;
     const columns = mapValues(sampleColumns, (column) => ({
       dtype: 'float32' as const,
       shape: [SEQUENCES, ...columnDims(column)],
     }));
-    return workspace.step({ ...columns, ...packedInputs }, (batch, trace) => {
-      const pass = new Pass(trace);
-      const companionScores = mapValues(companions, (other, name) =>
-        traceScores(other.model.decoder, batch, pass.within(name)),
-      );
-      const totals = computeLoss(traceScores(model.decoder, batch, pass), batch, companionScores);
-      this.#accumulator.add(totals.loss);
-      return totals;
-    }) as Step<InputTypes, string>;
+    return workspace.step(
+      { ...columns, ...packedInputs, dropoutSeed: { dtype: 'int32', shape: [] } },
+      (batch, trace) => {
+        const pass = new Pass(trace, dropoutRandom && batch.dropoutSeed);
+        const companionScores = mapValues(companions, (other, name) =>
+          traceScores(other.model.decoder, batch, (other.trains ? pass : new Pass(trace)).within(name)),
+        );
+        const totals = computeLoss(traceScores(model.decoder, batch, pass), batch, companionScores);
+        this.#accumulator.add(totals.loss);
+        return totals;
+      },
+    ) as Step<InputTypes, string>;
   }
 
   #traceOptimizerStep(): Step<Record<never, never>> {
     const { penalty } = this.training;
     return this.loaded.workspace.step({}, (_, trace) =>
       this.#accumulator.flush(trace, (sums) => {
-        const penaltyGradients = penalty && gradients(penalty({ trace }), traceVariables(trace, this.#tensors));
+        const penaltyGradients =
+          penalty && gradients(penalty({ trace }), traceVariables(trace, trainable(this.#tensors)));
         const withPenalty = (name: string) => (penaltyGradients ? sums[name].add(penaltyGradients[name]) : sums[name]);
         for (const { tensors, optimizer } of this.#parameterGroups)
           optimizer.applyGradients(mapValues(tensors, (_spec, name) => withPenalty(name)));
