@@ -148,21 +148,32 @@ function evaluateOp(
       });
       break;
     }
-    case 'logSoftmax':
-      fill((p) => {
-        const row = Array.from({ length: shape[shape.length - 1] }, (_, column) => valueAt(a, p.with(-1, column)));
+    case 'logSoftmax': {
+      const width = shape[shape.length - 1];
+      for (let start = 0; start < data.length; start += width) {
+        const row = Array.from({ length: width }, (_, column) => a.data[start + column]);
         const largest = reduce.max(row);
-        return valueAt(a, p) - largest - Math.log(reduce.sum(row.map((value) => Math.exp(value - largest))));
-      });
-      break;
-    case 'matmul': {
-      const inner = a.shape[a.shape.length - (op.transposeA ? 2 : 1)];
-      for (const p of positions([...shape, inner])) {
-        const leading = p.slice(0, -3);
-        const [i, j, k] = p.slice(-3);
-        const left = valueAt(a, [...leading, ...(op.transposeA ? [k, i] : [i, k])]);
-        add([...leading, i, j], left * valueAt(b, [...leading, ...(op.transposeB ? [j, k] : [k, j])]));
+        const logSum = Math.log(reduce.sum(row.map((value) => Math.exp(value - largest))));
+        data.set(
+          row.map((value) => value - largest - logSum),
+          start,
+        );
       }
+      break;
+    }
+    case 'matmul': {
+      const [rows, columns] = shape.slice(-2);
+      const inner = a.shape[a.shape.length - (op.transposeA ? 2 : 1)];
+      fill((p, index) => {
+        const matrix = Math.floor(index / (rows * columns));
+        const [i, j] = p.slice(-2);
+        let sum = 0;
+        for (let k = 0; k < inner; k++) {
+          const left = a.data[matrix * rows * inner + (op.transposeA ? k * rows + i : i * inner + k)];
+          sum += left * b.data[matrix * inner * columns + (op.transposeB ? j * inner + k : k * columns + j)];
+        }
+        return sum;
+      });
       break;
     }
     case 'gather':
