@@ -8,7 +8,7 @@ import { scalarType } from './wgsl.js';
 // A compact frozen tensor stays compact on the device. Its buffer holds its codes, and then its scales if it has any, so
 // it takes one binding like any other tensor.
 
-const countCodeWords = (count: number, { name }: CompactEncoding) => Math.ceil((count * BITS_PER_VALUE[name]) / 32);
+const countCodeWords = (count: number, { name }: CompactEncoding) => (count * BITS_PER_VALUE[name]) / 32;
 
 /** The arrays that make up a mapped tensor's buffer, one after another. */
 export async function readBufferParts(readMapped: ReadMapped, tensor: MappedTensor): Promise<HostTensor['data'][]> {
@@ -17,13 +17,9 @@ export async function readBufferParts(readMapped: ReadMapped, tensor: MappedTens
   const readWords = async (start: number, length: number) =>
     (await readMapped({ dtype: 'int32', shape: [length], file, offset: start })).data;
   const count = countElements(tensor.shape);
-  const words = countCodeWords(count, encoding);
-  if ('scalesOffset' in encoding)
-    return [await readWords(offset, words), await readWords(encoding.scalesOffset, count / QUANTIZATION_BLOCK)];
-  if (count % 2 === 0) return [await readWords(offset, words)];
-  // The file may end with the last value, so that one is read as the top half of a word.
-  const last = await readWords(offset + 2 * count - 4, 1);
-  return [await readWords(offset, words - 1), last.map((word) => word >>> 16)];
+  const codes = await readWords(offset, countCodeWords(count, encoding));
+  if (!('scalesOffset' in encoding)) return [codes];
+  return [codes, await readWords(encoding.scalesOffset, count / QUANTIZATION_BLOCK)];
 }
 
 /** The WGSL with which a shader reads one buffer. */

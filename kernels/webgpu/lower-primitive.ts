@@ -1,14 +1,16 @@
-import type { Graph } from '../graph/ir.js';
+import type { Graph, OpOf } from '../graph/ir.js';
 import { multiplyDims, type Sizes } from '../graph/shape.js';
 import { elementExpression } from './elementwise.js';
-import { chooseSplitCount, isGemmOp, toGemmProblem } from './gemm.js';
-import { tiledGemmKernel } from './gemm-tiles.js';
+import { describeConvolution } from './gemm/convolution.js';
+import { gemmKernel } from './gemm/kernel.js';
+import { planGemm } from './gemm/plan.js';
+import { describeMatmul, type GemmProblem } from './gemm/problem.js';
 import { poolGradientKernel, poolKernel } from './pooling.js';
-import { logSoftmaxKernel, reduceKernel } from './reductions.js';
-import { firstTermsKernel, nextTermsKernel, scatterAddKernel } from './scatter-add.js';
+import { logSoftmaxKernel, planReduction, reduceKernel } from './reductions.js';
+import { lowerScatterAdd } from './scatter-add.js';
 import type { EmitTemporary, KernelBuilder } from './shader.js';
 import type { KernelTuning } from './tuning.js';
-import { perElementKernel } from './wgsl.js';
+import { type ElementReader, perElementKernel } from './wgsl.js';
 
 /** Chooses the kernel that computes a node, and first emits any helper kernels that it needs. */
 export function lowerPrimitive(
@@ -16,38 +18,48 @@ export function lowerPrimitive(
   id: number,
   tuning: KernelTuning,
   emitTemporary: EmitTemporary,
-  _sizeClass: Sizes = {},
+  sizeClass: Sizes = {},
 ): KernelBuilder {
   const node = nodes[id];
   const { op, shape } = node;
   const args = node.args.map((arg) => nodes[arg]);
+  const argShapes = args.map((arg) => arg.shape);
   const count = multiplyDims(shape);
-  if (isGemmOp(op)) {
-    const splits = chooseSplitCount(toGemmProblem(op, shape, args, [String, String]), tuning);
-    const tiles: KernelBuilder = (reader) =>
-      tiledGemmKernel(toGemmProblem(op, shape, args, node.args.map(reader)), splits, tuning);
-    if (splits === 1) return tiles;
-    const partialSums = emitTemporary(node.dtype, multiplyDims([splits, count]), tiles);
-    return (reader) =>
-      reduceKernel({ kind: 'reduce', f: 'sum', axes: [0] }, [splits, count], reader(partialSums), tuning);
-  }
-  const [first, second] = node.args;
+
+  /** `build` writes `parts` partial results for each element. If that is more than one, a second kernel reduces them. */
+  const reduceParts = (f: OpOf<'reduce'>['f'], parts: number, build: KernelBuilder): KernelBuilder => {
+    if (parts === 1) return build;
+    const partials = emitTemporary(node.dtype, multiplyDims([parts, count]), build);
+    const reduction: OpOf<'reduce'> = { kind: 'reduce', f, axes: [0] };
+    const plan = planReduction(reduction, [parts, count], tuning, sizeClass);
+    return (reader) => reduceKernel(reduction, [parts, count], reader(partials), plan, tuning);
+  };
+  const lowerProduct = (describe: (reads: readonly ElementReader[]) => GemmProblem): KernelBuilder => {
+    // A plan depends on the sizes and layouts alone, so any readers serve.
+    const plan = planGemm(describe([String, String]), tuning, sizeClass);
+    return reduceParts('sum', plan.parts, (reader) => gemmKernel(describe(node.args.map(reader)), plan));
+  };
+
+  const [first] = node.args;
   switch (op.kind) {
-    case 'reduce':
-      return (reader) => reduceKernel(op, args[0].shape, reader(first), tuning);
-    case 'logSoftmax':
-      return (reader) => logSoftmaxKernel(shape, reader(first));
-    case 'pool':
-      return (reader) => poolKernel(op, args[0].shape, shape, reader(first));
-    case 'poolGradient':
-      return (reader) => poolGradientKernel(op, shape, args[0].shape, node.args.map(reader));
-    case 'scatterAdd': {
-      const rows = shape[0];
-      const terms = args[1].shape[0];
-      const heads = emitTemporary('int32', rows, (reader) => firstTermsKernel(rows, terms, reader(second)));
-      const links = emitTemporary('int32', terms, (reader) => nextTermsKernel(terms, reader(second)));
-      return (reader) => scatterAddKernel(shape, terms, [first, heads, links].map(reader));
+    case 'matmul':
+      return lowerProduct((reads) => describeMatmul(op, shape, argShapes, reads));
+    case 'conv':
+    case 'convImageGradient':
+    case 'convFilterGradient':
+      return lowerProduct((reads) => describeConvolution(op, shape, argShapes, reads));
+    case 'reduce': {
+      const plan = planReduction(op, argShapes[0], tuning, sizeClass);
+      return reduceParts(op.f, plan.parts, (reader) => reduceKernel(op, argShapes[0], reader(first), plan, tuning));
     }
+    case 'logSoftmax':
+      return (reader) => logSoftmaxKernel(shape, reader(first), tuning, sizeClass);
+    case 'pool':
+      return (reader) => poolKernel(op, argShapes[0], shape, reader(first));
+    case 'poolGradient':
+      return (reader) => poolGradientKernel(op, shape, argShapes[0], node.args.map(reader));
+    case 'scatterAdd':
+      return lowerScatterAdd(shape, argShapes[1][0], node.args, emitTemporary, sizeClass);
     default:
       return (reader) =>
         perElementKernel(

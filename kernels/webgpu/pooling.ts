@@ -1,8 +1,14 @@
 import type { OpOf, SlidingWindow } from '../graph/ir.js';
-import { multiplyDims, type Shape, sameDim } from '../graph/shape.js';
-import { type ElementReader, type KernelBody, LOWEST_F32, perElementKernel, u32, unravel } from './wgsl.js';
+import { type Dim, multiplyDims, type Shape, sameDim } from '../graph/shape.js';
+import { LOWEST_ORDER_KEY, ORDER_KEY_FUNCTIONS } from './order-key.js';
+import { type ElementReader, type KernelBody, perElementKernel, u32, unravel } from './wgsl.js';
 
 const mergeBatchAndChannels = (shape: Shape): Shape => [multiplyDims(shape.slice(0, 2)), ...shape.slice(2)];
+
+const poolingKernel = (count: Dim, statements: string): KernelBody => ({
+  ...perElementKernel(count, statements),
+  declarations: ORDER_KEY_FUNCTIONS,
+});
 
 /** Runs `statements` for each `pixel` of `plane` under the window at (y, x). */
 function eachPixel({ size, stride, padding }: SlidingWindow, [, , height, width]: Shape, statements: string): string {
@@ -18,14 +24,16 @@ function eachPixel({ size, stride, padding }: SlidingWindow, [, , height, width]
 export function poolKernel({ f, window }: OpOf<'pool'>, image: Shape, out: Shape, read: ElementReader): KernelBody {
   const [plane, y, x] = unravel('i', mergeBatchAndChannels(out));
   const accumulate =
-    f === 'max' ? `result = max(result, ${read('pixel')});` : `result += ${read('pixel')} / ${window.size ** 2}.0;`;
-  return perElementKernel(
+    f === 'max'
+      ? `result = max(result, toOrderKey(${read('pixel')}));`
+      : `result += ${read('pixel')} / ${window.size ** 2}.0;`;
+  return poolingKernel(
     multiplyDims(out),
     `
   let plane = ${plane}; let y = ${y}; let x = ${x};
-  var result = ${f === 'max' ? LOWEST_F32 : '0.0'};
+  var result = ${f === 'max' ? LOWEST_ORDER_KEY : '0.0'};
   ${eachPixel(window, image, accumulate)}
-  put(i, result);`,
+  put(i, ${f === 'max' ? 'fromOrderKey(result)' : 'result'});`,
   );
 }
 
@@ -38,13 +46,13 @@ function tiledMaxGradient(
 ): KernelBody {
   const eachTap = `for (var tap = 0u; tap < ${size * size}u; tap++)`;
   const pixel = `corner + tap / ${size}u * ${u32(image[3])} + tap % ${size}u`;
-  return perElementKernel(
+  return poolingKernel(
     multiplyDims(out),
     `
   let corner = (i / ${u32(out[3])} * ${u32(image[3])} + i % ${u32(out[3])}) * ${size}u;
-  var best = ${LOWEST_F32};
+  var best = 0u;
   var winner = 0u;
-  ${eachTap} { let value = ${read(pixel)}; if (value > best) { best = value; winner = tap; } }
+  ${eachTap} { let key = toOrderKey(${read(pixel)}); if (key > best) { best = key; winner = tap; } }
   let incoming = ${gradient('i')};
   ${eachTap} { put(${pixel}, select(0.0, incoming, tap == winner)); }`,
   );
@@ -69,11 +77,11 @@ export function poolGradientKernel(
     `${name} < min((${position} + ${padding}u) / ${stride}u + 1u, ${u32(out[axis])}); ${name}++)`;
   const incoming = gradient(`(plane * ${u32(out[2])} + y) * ${u32(out[3])} + x`);
   const ifWinner = `
-    var best = ${LOWEST_F32};
+    var best = 0u;
     var winner = 0u;
-    ${eachPixel(window, image, `let value = ${read('pixel')}; if (value > best) { best = value; winner = pixel; }`)}
+    ${eachPixel(window, image, `let key = toOrderKey(${read('pixel')}); if (key > best) { best = key; winner = pixel; }`)}
     if (winner == i) { sum += ${incoming}; }`;
-  return perElementKernel(
+  return poolingKernel(
     multiplyDims(image),
     `
   let plane = ${plane};

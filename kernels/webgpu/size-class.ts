@@ -2,8 +2,8 @@ import { mapValues } from '../../shared/objects.js';
 import type { Dim, Sizes } from '../graph/shape.js';
 
 /**
- * A run's named sizes, each rounded up to a power of 4. A plan's kernels are chosen for one class, and are right for any
- * sizes. The class follows from the run alone, so a result does not depend on the runs before it.
+ * A run's named sizes, each rounded up to a power of 4. A plan is made for one class, and is right for sizes up to it.
+ * The class follows from the run alone, so a result does not depend on the runs before it.
  */
 export const classifySizes = (sizes: Sizes): Sizes =>
   mapValues(sizes, (size) => 4 ** Math.ceil(Math.log2(Math.max(size, 1)) / 2));

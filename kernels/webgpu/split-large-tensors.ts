@@ -1,9 +1,9 @@
 import { range } from '../../shared/math.js';
 import { mapValues } from '../../shared/objects.js';
-import { countBytes } from '../../shared/tensor/tensor.js';
+import { BITS_PER_VALUE, QUANTIZATION_BLOCK } from '../../shared/tensor/compact.js';
 import { concat } from '../graph/functions.js';
 import type { Graph, GraphNode, OpOf, ValueType } from '../graph/ir.js';
-import { requireFixedDim } from '../graph/shape.js';
+import { requireFixedDim, type Shape } from '../graph/shape.js';
 import type { Tensor } from '../graph/tensor.js';
 import { GraphBuilder } from '../graph/trace.js';
 
@@ -16,15 +16,40 @@ interface TableShard {
 
 const sum = (terms: Tensor[]) => terms.reduce((a, b) => a.add(b));
 
+const getHeight = ({ shape }: ValueType) => requireFixedDim(shape[0], 'A table');
+
+/** The bytes that `count` values of a mapped tensor take, apart from their scales and in them. */
+function countStoredBytes({ encoding }: OpOf<'mapped'>, count: number): { values: number; scales: number } {
+  if (!encoding) return { values: 4 * count, scales: 0 };
+  const scales = 'scalesOffset' in encoding ? (4 * count) / QUANTIZATION_BLOCK : 0;
+  return { values: (count * BITS_PER_VALUE[encoding.name]) / 8, scales };
+}
+
+/** At least 1. A row that is too large on its own is refused when its buffer is allocated. */
+function countRowsThatFit(op: OpOf<'mapped'>, [, width]: Shape, maxBytes: number): number {
+  const { values, scales } = countStoredBytes(op, requireFixedDim(width, 'A table'));
+  // A buffer's size is rounded up to 16 bytes.
+  return Math.max(1, Math.floor((maxBytes - (maxBytes % 16)) / (values + scales)));
+}
+
+/** The same tensor without its first `count` values. */
+function skipValues(op: OpOf<'mapped'>, count: number): OpOf<'mapped'> {
+  const { values, scales } = countStoredBytes(op, count);
+  const { encoding } = op;
+  const rest = { ...op, offset: op.offset + values };
+  if (!encoding || !('scalesOffset' in encoding)) return rest;
+  return { ...rest, encoding: { ...encoding, scalesOffset: encoding.scalesOffset + scales } };
+}
+
 /**
  * Splits each mapped matrix that is too large for one buffer into shards of rows, and rewrites the gathers and products
  * that read it. A vocabulary's embedding table can exceed the 128 MiB that WebGPU guarantees.
  */
 export function splitTables(graph: Graph, maxBytes: number): Graph {
-  const byteSize = ({ dtype, shape }: ValueType) =>
-    countBytes({ dtype, shape: shape.map((dim) => requireFixedDim(dim, 'A table')) });
   const isLarge = (node: Omit<GraphNode, 'args'>) =>
-    node.op.kind === 'mapped' && node.shape.length === 2 && byteSize(node) > maxBytes;
+    node.op.kind === 'mapped' &&
+    node.shape.length === 2 &&
+    countRowsThatFit(node.op, node.shape, maxBytes) < getHeight(node);
   if (!graph.nodes.some(isLarge)) return graph;
 
   const variables = graph.nodes.flatMap(({ op, dtype, shape }) =>
@@ -32,15 +57,15 @@ export function splitTables(graph: Graph, maxBytes: number): Graph {
   );
   const trace = new GraphBuilder(Object.fromEntries(variables));
   const shardTable = (table: Tensor): TableShard[] => {
-    const height = requireFixedDim(table.shape[0], 'A table');
+    const height = getHeight(table);
     const op = table.op as OpOf<'mapped'>;
-    const rowBytes = byteSize(table) / height;
-    const rowsPerShard = Math.floor(maxBytes / rowBytes);
+    const width = requireFixedDim(table.shape[1], 'A table');
+    const rowsPerShard = countRowsThatFit(op, table.shape, maxBytes);
     return range(Math.ceil(height / rowsPerShard)).map((shardIndex) => {
       const start = shardIndex * rowsPerShard;
       const end = Math.min(height, (shardIndex + 1) * rowsPerShard);
       const type = { dtype: table.dtype, shape: table.shape.with(0, end - start) };
-      return { rows: trace.node({ ...op, offset: op.offset + start * rowBytes }, [], type), start, end };
+      return { rows: trace.node(skipValues(op, start * width), [], type), start, end };
     });
   };
   const rebuild = (node: GraphNode, args: Tensor[]): Tensor => {

@@ -1,0 +1,20 @@
+import { range } from '../../../shared/math.js';
+import type { KernelBody } from '../wgsl.js';
+import type { GemmProblem } from './problem.js';
+
+/** A way for one workgroup to compute a rectangle of a product's results. */
+export interface Tile {
+  readonly height: number;
+  readonly width: number;
+  /** How much of the inner axis one turn of its loop covers. */
+  readonly depth: number;
+  /**
+   * `main` sums over `k` from `begin` to `end`, for the rows from `top` and the columns from `left`. It reads through the
+   * functions of `declareLoads`, and gives each sum to `store(part, s, row, column, value)`.
+   */
+  build(problem: GemmProblem): Omit<KernelBody, 'groups'>;
+}
+
+/** One statement for each number below `count`. Arrays would serve, but a compiler may not keep those in registers. */
+export const unroll = (count: number, statement: (i: number) => string): string =>
+  range(count).map(statement).join('\n    ');

@@ -1,0 +1,57 @@
+import { expect, test } from 'vitest';
+import { classifySizes } from '../../kernels/webgpu/size-class.js';
+import { chooseTuning, getRequiredFeatures, listVariants, tunings } from '../../kernels/webgpu/tuning.js';
+
+const ALL_FEATURES = ['shader-f16', 'subgroups', 'chromium-experimental-subgroup-matrix'];
+const config = (componentType, resultComponentType, M, N, K) => ({ componentType, resultComponentType, M, N, K });
+const adapterWith = (features, subgroupMatrixConfigs = [], subgroupMaxSize = 32) => ({
+  features: new Set(features),
+  info: { subgroupMatrixConfigs, subgroupMaxSize },
+});
+const listNames = (...args) => listVariants(...args).map(({ name }) => name);
+
+test('a software adapter gets the software tuning', () => {
+  const of = (info) => chooseTuning({ info });
+  expect(of({ description: 'A graphics card' })).toBe(tunings.hardware);
+  expect(of({ description: 'llvmpipe (LLVM 20)' })).toBe(tunings.software);
+  expect(of({ isFallbackAdapter: true })).toBe(tunings.software);
+});
+
+test('an adapter with no optional feature has a portable variant in each family', () => {
+  const variants = listVariants(adapterWith([]), { float16: true });
+  expect(variants.map(({ name }) => name)).toEqual(['tile64', 'tile128', 'tree']);
+  const portable = variants.filter((variant) => variant.portable).map(({ settings }) => settings);
+  expect(Object.assign({}, tunings.hardware, ...portable)).toEqual(tunings.hardware);
+  expect(portable).toHaveLength(2);
+  expect(getRequiredFeatures(tunings.hardware)).toEqual([]);
+});
+
+test('no variant rounds to f16 unless that is asked for', () => {
+  const adapter = adapterWith(ALL_FEATURES, [config('f16', 'f32', 16, 16, 16), config('f32', 'f32', 8, 8, 8)]);
+  expect(listNames(adapter)).toEqual(['tile64', 'tile128', 'subgroup-matrix-f32', 'tree', 'subgroups']);
+  expect(listNames(adapter, { float16: true })).toEqual(expect.arrayContaining(['tile128-f16', 'subgroup-matrix-f16']));
+});
+
+test('the largest subgroup matrix that has f32 sums is chosen', () => {
+  const configs = [config('f16', 'f16', 16, 16, 16), config('f16', 'f32', 8, 8, 8), config('f16', 'f32', 16, 8, 16)];
+  const { settings } = listVariants(adapterWith(ALL_FEATURES, configs), { float16: true }).find(
+    ({ name }) => name === 'subgroup-matrix-f16',
+  );
+  expect(settings.matmul.subgroupMatrix).toEqual({ rows: 16, columns: 8, inner: 16, maxSubgroupSize: 32 });
+});
+
+test('subgroup matrices are not used where four subgroups exceed a workgroup', () => {
+  const adapter = adapterWith(ALL_FEATURES, [config('f32', 'f32', 8, 8, 8)], 128);
+  expect(listNames(adapter)).not.toContain('subgroup-matrix-f32');
+});
+
+test('a size class rounds each size up to a power of 4', () => {
+  expect(classifySizes({ a: 1, b: 2, c: 4, d: 5, e: 1024, f: 1025 })).toEqual({
+    a: 1,
+    b: 4,
+    c: 4,
+    d: 16,
+    e: 1024,
+    f: 4096,
+  });
+});
