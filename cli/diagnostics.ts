@@ -21,7 +21,7 @@ const LONG_LOOP = 70_000;
 const EXPECTED_GRADIENT = [7, 11, 9, 13];
 
 async function checkBackend(name: BackendName): Promise<Omit<Diagnostic, 'check'>> {
-  const engine = new Engine(await openThreadBackend(name));
+  const engine = new Engine(await openThreadBackend(name, { retest: true }));
   try {
     const { gradient, lastIndex } = await engine.scope(async (compute) => {
       const workspace = await compute.load({ w: float32([1, 2, 3, 4], [2, 2]) });
@@ -33,12 +33,14 @@ async function checkBackend(name: BackendName): Promise<Omit<Diagnostic, 'check'
         };
       })({});
     });
-    const { device, advice } = engine.info;
+    const { device, advice, selfTest, tuningSummary } = engine.info;
     if (String(gradient.data) !== String(EXPECTED_GRADIENT))
       return { status: 'failed', detail: `${device} computed a wrong gradient. Do not use it.` };
     if (lastIndex.data[0] !== LONG_LOOP - 1)
       return { status: 'failed', detail: `${device} cuts long loops short. Update the driver.` };
-    return advice ? { status: 'note', detail: `${device}. ${advice}` } : { status: 'ok', detail: device };
+    const parts = [device, selfTest && `self-test: ${selfTest}`, tuningSummary && `tuning: ${tuningSummary}`];
+    const detail = parts.filter(Boolean).join('; ');
+    return advice ? { status: 'note', detail: `${detail}. ${advice}` } : { status: 'ok', detail };
   } finally {
     await engine.close();
   }

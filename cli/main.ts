@@ -244,6 +244,7 @@ program
   .option('--encoder <path>', "the model's text encoder, if it came from a folder and this machine has not used it")
   .option('--max-tokens <n>', 'the longest answer', parsePositiveInteger, 64)
   .option('--temperature <t>', 'above 0, answers are drawn at random', parseNonNegative, 0)
+  .option('--stream', 'with --json, also write each piece of an answer as a "text" event')
   .option('--sage [options]', "search for each answer step by step, as in --sage '{ width: 4 }'")
   .option('--seed <n>', 'for those draws', parsePositiveInteger, 1)
   .addOption(pluginFlag())

@@ -1,16 +1,27 @@
 import type { Metrics } from '../federation/contract.js';
 import { formatRoundOutOf, isEndless } from '../federation/schedule.js';
 import type { BackendInfo } from '../kernels/backend.js';
+import type { StepProgress } from '../kernels/compute.js';
 import type { ServerEvent } from '../server/events.js';
 import { describeWait } from '../server/run/wait-status.js';
 import type { TransferEvent } from '../shared/assets.js';
+import { throttle } from '../shared/async/throttle.js';
 import { formatDuration, formatMetric, pluralize } from '../shared/format.js';
 import { formatMetrics } from './format.js';
 import type { Output } from './output.js';
 
 const BAR_WIDTH = 24;
 /** The status line shows the first of these that the run reports. */
-const STATUS_METRICS = ['passAt1', 'accuracy', 'accuracyMean', 'rmse', 'rmseMean', 'reward', 'trainLoss'];
+const STATUS_METRICS = [
+  'passAt1',
+  'rewardAccuracy',
+  'accuracy',
+  'accuracyMean',
+  'rmse',
+  'rmseMean',
+  'reward',
+  'trainLoss',
+];
 /** An estimate of the time left from less progress than this would be noise. */
 const MIN_ROUNDS_TO_ESTIMATE = 0.25;
 
@@ -31,6 +42,23 @@ export function showTransfer(output: Output, { what, doneBytes, totalBytes }: Tr
   );
 }
 
+/** Where no line can be redrawn, progress within a round gets a line of its own this often. */
+const STEP_LINE_INTERVAL_MS = 30_000;
+
+export function formatSteps({ step, steps, loss }: StepProgress): string {
+  return `step ${step} of ${steps}${loss === undefined ? '' : `  loss ${formatMetric('loss', loss)}`}`;
+}
+
+/** Returns the function that shows a client's progress within a task: a bar on a terminal, and otherwise a line now and then. */
+export function createStepDisplay(output: Output) {
+  const print = throttle(STEP_LINE_INTERVAL_MS, (line: string) => output.print(line));
+  return (label: string, progress: StepProgress): void => {
+    const line = `${label}  ${formatSteps(progress)}`;
+    if (output.isInteractive) output.setStatusLine(`${formatBar(progress.step / progress.steps)}  ${line}`);
+    else print(line);
+  };
+}
+
 /** Shows a run as it goes: a bar on a terminal, a line for each round in a log, or JSON. */
 export class RoundProgress {
   #rounds = 0;
@@ -40,6 +68,9 @@ export class RoundProgress {
   /** The time and progress at the first reply. The time left is estimated from there, to leave out start-up. */
   #firstReply: { ms: number; done: number } | undefined;
   #metrics: Metrics = {};
+  /** The latest word from a client that is at work on the current round. */
+  #latestSteps: string | undefined;
+  readonly #printSteps = throttle(STEP_LINE_INTERVAL_MS, (line: string) => this.output.print(line));
 
   constructor(
     private readonly output: Output,
@@ -77,7 +108,14 @@ export class RoundProgress {
       case 'declined':
         output.log(`${event.client ?? 'A client'} declined the job: ${event.reason}.`);
         break;
+      case 'progress':
+        this.#latestSteps = `${event.client}: ${formatSteps(event)}`;
+        output.record(event);
+        if (!output.isInteractive)
+          this.#printSteps(`${this.label}round ${formatRoundOutOf(event.round, this.#rounds)}  ${this.#latestSteps}`);
+        break;
       case 'answered':
+        this.#latestSteps = undefined;
         // The extra 1 keeps the bar short of the round's end until the round is committed.
         this.#roundsDone = Math.max(this.#roundsDone, event.round - 1 + event.answered / (event.asked + 1));
         this.#firstReply ??= { ms: performance.now(), done: this.#roundsDone };
@@ -85,6 +123,7 @@ export class RoundProgress {
       case 'round': {
         const { round, clients, metrics, seconds } = event;
         this.#roundsDone = round;
+        this.#latestSteps = undefined;
         this.#metrics = { ...this.#metrics, ...metrics };
         output.record({ event: 'round', round, clients, metrics, seconds });
         if (!output.isInteractive)
@@ -113,6 +152,7 @@ export class RoundProgress {
         (performance.now() - this.#firstReply.ms) / 1000 / (this.#roundsDone - this.#firstReply.done);
       parts.push(`${formatDuration(secondsPerRound * (this.#rounds - this.#roundsDone))} left`);
     }
+    if (this.#latestSteps) parts.push(this.#latestSteps);
     const headline = STATUS_METRICS.find((name) => name in this.#metrics);
     if (headline) parts.push(`${headline} ${formatMetric(headline, this.#metrics[headline])}`);
     this.output.setStatusLine(parts.join('  '));

@@ -17,12 +17,14 @@ export interface ServerFlags extends JobFlags {
 }
 
 export function frontendOptions(flags: ServerFlags) {
-  const { out, listen, backend, plaintext, inviteOnly, tlsCert: cert, tlsKey: key } = flags;
+  const { out, listen, backend, threads, memory, plaintext, inviteOnly, tlsCert: cert, tlsKey: key } = flags;
   if (!cert !== !key) throw inputError('--tls-cert and --tls-key go together.');
   return {
     out,
     listen,
     backend,
+    threads,
+    memory,
     plaintext,
     inviteOnly,
     allowOrigins: flags.allowOrigin,

@@ -131,6 +131,8 @@ export function createJobSchema(rankerSchemas: readonly z.ZodObject[]) {
     compression: compressionSchema,
     public: source,
     schedule: scheduleSchema.optional(),
+    /** With `f16`, a GPU that can multiplies in half precision, and still adds in f32. */
+    arithmetic: z.enum(['f32', 'f16']).optional(),
   });
 }
 

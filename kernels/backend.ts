@@ -12,8 +12,8 @@ export interface BackendInfo {
   readonly device: string;
   /** Set when the user could have a faster back end, and says how. */
   readonly advice?: string;
-  /** WebGPU only: the kernel variants in use, as JSON. Results depend on them, so a run records them. */
-  readonly tuning?: unknown;
+  /** WebGPU only: the kernel variants in use. Results depend on them, so a run records them. */
+  readonly tuning?: string;
   /** WebGPU only, for `covey doctor`: one line on those variants, and one on the self-test. */
   readonly tuningSummary?: string;
   readonly selfTest?: string;
@@ -25,7 +25,7 @@ export interface BackendInfo {
 export interface BackendOptions {
   readonly threads?: number;
   /** An earlier back end's `info.tuning`, to use in place of measuring one. */
-  readonly pinnedTuning?: unknown;
+  readonly pinnedTuning?: string;
   /** Asks for f16 arithmetic with f32 sums. */
   readonly f16?: boolean;
   /** Runs a GPU's self-test even if its result is cached. */
@@ -53,8 +53,8 @@ export type ReadMapped = (tensor: MappedTensor) => Promise<HostTensor>;
 export interface Backend {
   readonly info: BackendInfo;
   readonly fusedOps?: readonly FusedOpName[];
-  /** `threads` replaces, for this program, the number that the back end was opened with. */
-  compile(program: number, graph: Graph, threads?: number): Promise<void>;
+  /** `threads` replaces, for this program, the number that the back end was opened with. `memoryBytes` is the budget. */
+  compile(program: number, graph: Graph, threads?: number, memoryBytes?: number): Promise<void>;
   /** Sets variables in a store, making the store and the variables as needed. A variable keeps its type and shape. */
   write(store: number, tensors: Tensors): Promise<void>;
   /** Creates zero-filled variables, replacing any that have these names. */
@@ -64,13 +64,21 @@ export interface Backend {
   /** May return before the work is done if the graph has no outputs. A failure then surfaces in a later call. */
   run(program: number, store: number, inputs: Tensors): Promise<Tensors>;
   read(store: number, names: readonly string[]): Promise<Tensors>;
-  /** As `read`, for several stores with one submission and one wait. */
+  /** As `read`, for several stores with one submission and one wait. If it fails, `read` tells whose failure it is. */
   readMany?(reads: readonly StoreRead[]): Promise<Tensors[]>;
   /** Frees a program or a store. */
   release(handle: number): Promise<void>;
   /** After a call has failed, whether that is because the device is gone. */
   isLost?(): Promise<boolean>;
   close(): Promise<void>;
+}
+
+/** Reads several stores, together if the back end can. */
+export async function readStores(backend: Backend, reads: readonly StoreRead[]): Promise<Tensors[]> {
+  if (backend.readMany) return backend.readMany(reads);
+  const results = [];
+  for (const { store, names } of reads) results.push(await backend.read(store, names));
+  return results;
 }
 
 export function getOrThrow<K, V>(table: ReadonlyMap<K, V>, key: K): V {

@@ -17,12 +17,17 @@ export interface EngineSettings {
   readonly largeModelThreads: number;
   readonly memoryBytes?: number;
   /** A WebGPU back end's `info.tuning`. */
-  readonly tuning?: unknown;
+  readonly tuning?: string;
 }
+
+/** A back end with its settings. */
+export type EngineRecord = EngineSettings & { readonly backend: string };
 
 export interface EngineOptions extends ComputeOptions {
   /** Whether the job asks for f16 arithmetic. */
   readonly f16?: boolean;
+  /** Has each read wait for those of all other open scopes, which must then not wait for each other. */
+  readonly gathersReads?: boolean;
   /** Used where the user chose nothing: a resumed run's settings, or else the machine's. */
   readonly defaults?: EngineSettings;
 }
@@ -54,8 +59,14 @@ export function parseMemory(size: string | number): number {
 /** Lays the user's choices over the defaults. Throws if one of them is not valid. */
 export function resolveEngineSettings({ threads, memory, defaults = RELEASE_SETTINGS }: EngineOptions): EngineSettings {
   return {
-    ...defaults,
-    ...(threads !== undefined && { threads: checkThreads(threads), largeModelThreads: threads }),
-    ...(memory !== undefined && { memoryBytes: parseMemory(memory) }),
+    threads: checkThreads(threads ?? defaults.threads),
+    largeModelThreads: threads ?? defaults.largeModelThreads,
+    memoryBytes: memory === undefined ? defaults.memoryBytes : parseMemory(memory),
+    tuning: defaults.tuning,
   };
+}
+
+/** Throws if a choice is not valid. It is for callers that open their engine only much later. */
+export function checkComputeOptions({ threads, memory }: ComputeOptions): void {
+  resolveEngineSettings({ threads, memory });
 }

@@ -28,7 +28,7 @@ export class Engine {
     private readonly initialOptions: EngineOptions = {},
     private readonly openBackend?: OpenBackend,
   ) {
-    this.#runner = new StepRunner(backend);
+    this.#runner = new StepRunner(backend, initialOptions);
     this.#options = initialOptions;
   }
 
@@ -49,11 +49,10 @@ export class Engine {
   async configure({ f16, defaults = this.initialOptions.defaults }: Pick<EngineOptions, 'f16' | 'defaults'>) {
     const current = toBackendOptions(this.#options);
     this.#options = { ...this.initialOptions, f16, defaults };
-    const { threads, pinnedTuning = this.info.tuning } = toBackendOptions(this.#options);
+    const { threads, pinnedTuning } = toBackendOptions(this.#options);
+    const suitsTuning = pinnedTuning === undefined || pinnedTuning === this.info.tuning;
     const suitsBackend =
-      this.info.name === 'webgpu'
-        ? !f16 === !current.f16 && JSON.stringify(pinnedTuning) === JSON.stringify(this.info.tuning)
-        : threads === current.threads;
+      this.info.name === 'webgpu' ? suitsTuning && !f16 === !current.f16 : threads === current.threads;
     if (!suitsBackend) await this.#reopening.runExclusive(() => this.#reopen(pinnedTuning));
   }
 
@@ -67,7 +66,11 @@ export class Engine {
       if (this.#runner.isSpent) await this.#reopen(this.info.tuning);
     });
     const { memoryBytes, largeModelThreads } = this.settings;
-    return this.#runner.scope((load) => work({ load, memoryBytes, onProgress }), { largeModelThreads, signal });
+    return this.#runner.scope((load) => work({ load, memoryBytes, onProgress }), {
+      largeModelThreads,
+      memoryBytes,
+      signal,
+    });
   }
 
   close(): Promise<void> {
@@ -75,11 +78,11 @@ export class Engine {
     return this.#reopening.runExclusive(() => this.#runner.close());
   }
 
-  async #reopen(pinnedTuning: unknown): Promise<void> {
+  async #reopen(pinnedTuning: string | undefined): Promise<void> {
     if (!this.openBackend || this.#isClosed) return;
     await this.#runner.retire();
     const options = { ...toBackendOptions(this.#options), pinnedTuning };
-    this.#runner = new StepRunner(await this.openBackend(this.#options.backend ?? 'auto', options));
+    this.#runner = new StepRunner(await this.openBackend(this.#options.backend ?? 'auto', options), this.#options);
     this.onReopen?.(this.info);
   }
 }

@@ -2,12 +2,9 @@ import { Mutex } from '../shared/async/mutex.js';
 import { type PackedError, packError, unpackError } from '../shared/errors.js';
 import { mapValues } from '../shared/objects.js';
 import { type Tensors, withData } from '../shared/tensor/tensor.js';
-import type { Backend } from './backend.js';
+import { type Backend, readStores, type StoreRead } from './backend.js';
 
-export type BackendRequest = readonly [
-  name: Exclude<keyof Backend, 'info' | 'fusedOps' | 'isLost' | 'readMany'>,
-  args: unknown[],
-];
+export type BackendRequest = readonly [name: Exclude<keyof Backend, 'info' | 'fusedOps' | 'isLost'>, args: unknown[]];
 export type BackendResponse = { value: unknown } | { error: PackedError };
 
 /** The caller's end of a thread that `serveBackend` runs on. */
@@ -63,9 +60,9 @@ export async function connectRemoteBackend(thread: BackendThread): Promise<Backe
   };
   return {
     ...description,
-    compile(program, graph, threads) {
+    compile(program, graph, threads, memoryBytes) {
       if (Object.keys(graph.outputs).length === 0) outputlessPrograms.add(program);
-      return unwrap(send('compile', program, graph, threads));
+      return unwrap(send('compile', program, graph, threads, memoryBytes));
     },
     write: (store, tensors) => unwrap(send('write', store, compactViews(tensors))),
     allocate: (store, specs) => unwrap(send('allocate', store, specs)),
@@ -80,6 +77,11 @@ export async function connectRemoteBackend(thread: BackendThread): Promise<Backe
     async read(store, names) {
       await awaitPendingRuns(store, 0);
       return unwrap(send('read', store, names));
+    },
+    async readMany(reads) {
+      // The runs stay on the list, so that a failure also reaches the store's own `read`.
+      for (const run of reads.flatMap(({ store }) => pendingRuns.get(store) ?? [])) await unwrap(run);
+      return unwrap(send('readMany', reads));
     },
     release(handle) {
       outputlessPrograms.delete(handle);
@@ -117,7 +119,11 @@ export function serveBackend(
     void mutex.runExclusive(async () => {
       if (!backend) return;
       try {
-        respond({ value: await Reflect.apply(backend[name], backend, args) });
+        const value =
+          name === 'readMany'
+            ? await readStores(backend, args[0] as StoreRead[])
+            : await Reflect.apply(backend[name], backend, args);
+        respond({ value });
       } catch (error) {
         const packed = packError(error);
         if (await backend.isLost?.()) packed.code = 'lost';

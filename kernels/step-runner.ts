@@ -12,12 +12,13 @@ import {
   type Tensors,
   withData,
 } from '../shared/tensor/tensor.js';
-import type { Backend, BackendInfo } from './backend.js';
+import { type Backend, type BackendInfo, readStores } from './backend.js';
 import type { Compute, TraceKey, Variables, Workspace } from './compute.js';
-import { LARGE_MODEL_VALUES } from './engine-settings.js';
+import { type EngineOptions, type EngineSettings, LARGE_MODEL_VALUES } from './engine-settings.js';
 import { bindSizes, type Graph, type ValueType } from './graph/ir.js';
 import { resolveShape, type Shape } from './graph/shape.js';
 import { type InputTypes, type StepBody, traceStep } from './graph/trace.js';
+import { ReadGatherer } from './read-gatherer.js';
 
 interface TracedStep {
   readonly graph: Graph;
@@ -35,15 +36,20 @@ function toTracedStep(graph: Graph): TracedStep {
 
 const MAX_CACHED_PROGRAMS = 32;
 
-interface ScopeOptions {
-  readonly largeModelThreads: number;
+/** What a workspace's programs are compiled for. Either may change their bits. */
+interface ProgramSettings {
+  readonly threads?: number;
+  readonly memoryBytes?: number;
+}
+
+interface ScopeOptions extends Pick<EngineSettings, 'largeModelThreads' | 'memoryBytes'> {
   readonly signal?: AbortSignal;
 }
 
 /** Runs steps on one open back end, and keeps compiled programs from one task to the next. */
 export class StepRunner {
   readonly #backend: Backend;
-  /** By the graph's text, least recently used first. */
+  /** By their settings and the graph's text, least recently used first. */
   readonly #programs = new Map<string, number>();
   /** The latest traced step for each `TraceKey.of`. Tracing costs as much as a few steps on a small batch. */
   readonly #traceCache = new WeakMap<object, { signature: string; traced: TracedStep }>();
@@ -51,13 +57,19 @@ export class StepRunner {
   /** A back end takes one call at a time, however many scopes are open. */
   readonly #mutex = new Mutex();
 
+  readonly #gatherer: ReadGatherer | undefined;
   #openScopes = 0;
   #isRetired = false;
   #isLost = false;
   #closed: Promise<void> | undefined;
 
-  constructor(backend: Backend) {
+  constructor(backend: Backend, { gathersReads }: Pick<EngineOptions, 'gathersReads'>) {
     this.#backend = backend;
+    if (!gathersReads) return;
+    this.#gatherer = new ReadGatherer(
+      (reads) => this.#call(() => readStores(backend, reads)),
+      () => this.#openScopes,
+    );
   }
 
   get info(): BackendInfo {
@@ -70,13 +82,15 @@ export class StepRunner {
   }
 
   /** Runs `work`, then frees all that it loaded. */
-  async scope<T>(work: (load: Compute['load']) => Promise<T>, { largeModelThreads, signal }: ScopeOptions): Promise<T> {
+  async scope<T>(work: (load: Compute['load']) => Promise<T>, options: ScopeOptions): Promise<T> {
+    const { largeModelThreads, memoryBytes, signal } = options;
     const stores: number[] = [];
     const load = async (variables: Variables) => {
       const store = this.#nextHandle++;
       stores.push(store);
       const isLarge = total(Object.values(variables).map(({ shape }) => countElements(shape))) >= LARGE_MODEL_VALUES;
-      const workspace = this.#createWorkspace(store, isLarge ? largeModelThreads : undefined, signal);
+      const threads = isLarge ? largeModelThreads : undefined;
+      const workspace = this.#createWorkspace(store, { threads, memoryBytes }, signal);
       await workspace.write(variables);
       return workspace;
     };
@@ -105,6 +119,7 @@ export class StepRunner {
       for (const store of stores) if (!this.#isLost) await this.#call(() => this.#backend.release(store));
     } finally {
       this.#openScopes--;
+      this.#gatherer?.flushIfComplete();
       if (this.#isRetired && this.#openScopes === 0) await this.close();
     }
   }
@@ -118,7 +133,7 @@ export class StepRunner {
     }
   }
 
-  #createWorkspace(store: number, threads: number | undefined, signal?: AbortSignal): Workspace {
+  #createWorkspace(store: number, settings: ProgramSettings, signal?: AbortSignal): Workspace {
     const backend = this.#backend;
     /** The concrete types of the variables that the back end holds. */
     const specs: Record<string, TensorSpec> = {};
@@ -134,7 +149,8 @@ export class StepRunner {
         const traced = traceKey
           ? this.#getOrTrace(traceKey, [types, mapValues(inputs, ({ dtype, shape }) => [dtype, shape])], runTrace)
           : runTrace();
-        const { graph, resizable } = traced;
+        const { graph, text, resizable } = traced;
+        const key = `${JSON.stringify(settings)} ${text}`;
         return (values) =>
           this.#call(async () => {
             signal?.throwIfAborted();
@@ -143,7 +159,7 @@ export class StepRunner {
               if (String(resolveShape(shape, sizes)) !== String(specs[name].shape))
                 throw new RangeError(`"${name}" is ${describeSpec(specs[name])}, which does not fit the step's inputs`);
             }
-            return backend.run(await this.#getOrCompile(traced, threads), store, values);
+            return backend.run(await this.#getOrCompile(key, graph, settings), store, values);
           });
       },
       write: async (variables) => {
@@ -176,10 +192,16 @@ export class StepRunner {
         await this.#call(() => backend.selectRows(store, names, rows));
       },
       read: async (names = Object.keys(specs)) => {
-        const tensors = await this.#call(() => backend.read(store, names));
+        const tensors = await this.#read(store, names);
         return mapValues(tensors, ({ data }, name) => withData(specs[name], data));
       },
     };
+  }
+
+  #read(store: number, names: readonly string[]): Promise<Tensors> {
+    const readAlone = () => this.#call(() => this.#backend.read(store, names));
+    // One store's failure fails the whole gathered read, and must not cost the others their results.
+    return this.#gatherer ? this.#gatherer.read({ store, names }).catch(readAlone) : readAlone();
   }
 
   #getOrTrace({ of, settings }: TraceKey, types: unknown, runTrace: () => TracedStep): TracedStep {
@@ -190,12 +212,11 @@ export class StepRunner {
     return traced;
   }
 
-  async #getOrCompile({ graph, text }: TracedStep, threads: number | undefined): Promise<number> {
-    const key = threads === undefined ? text : `${threads} ${text}`;
+  async #getOrCompile(key: string, graph: Graph, { threads, memoryBytes }: ProgramSettings): Promise<number> {
     let program = this.#programs.get(key);
     if (program === undefined) {
       program = this.#nextHandle++;
-      await this.#backend.compile(program, graph, threads);
+      await this.#backend.compile(program, graph, threads, memoryBytes);
     }
     this.#programs.delete(key);
     this.#programs.set(key, program);

@@ -34,6 +34,7 @@ export type { SubmitJobRequest__Output as SubmitJobRequest } from './generated/c
 export type { SubmitJobResponse__Output as SubmitJobResponse } from './generated/covey/v1/SubmitJobResponse.js';
 export type { SubmitRequest__Output as SubmitRequest } from './generated/covey/v1/SubmitRequest.js';
 export type { SubmitResponse__Output as SubmitResponse } from './generated/covey/v1/SubmitResponse.js';
+export type { TaskProgress__Output as TaskProgress } from './generated/covey/v1/TaskProgress.js';
 export type { UploadRequest__Output as UploadRequest } from './generated/covey/v1/UploadRequest.js';
 export type { UploadResponse__Output as UploadResponse } from './generated/covey/v1/UploadResponse.js';
 export type { Welcome__Output as Welcome } from './generated/covey/v1/Welcome.js';

@@ -1,6 +1,6 @@
 import type { Metrics, Plugin } from '../federation/contract.js';
 import { resolveJob } from '../jobs/resolve.js';
-import type { BackendChoice } from '../kernels/backend.js';
+import { type ComputeOptions, checkComputeOptions } from '../kernels/engine-settings.js';
 import { onAbort } from '../shared/async/abort.js';
 import { CoveyError, inputError } from '../shared/errors.js';
 import { callAdmin, getDashboardLinks } from './access/admin-client.js';
@@ -13,10 +13,9 @@ import { startServer } from './server.js';
 export type { ServerEvent };
 export { CoveyError };
 
-export interface ServeOptions extends Omit<FrontendOptions, 'callRate' | 'term'> {
+export interface ServeOptions extends ComputeOptions, Omit<FrontendOptions, 'callRate' | 'term'> {
   /** The server's folder. Starting again in it resumes. */
   readonly out: string;
-  readonly backend?: BackendChoice;
   readonly plugins?: readonly Plugin[];
   readonly maxSpoolBytes?: number;
   /** Closes the server. */
@@ -105,6 +104,7 @@ export async function serve(job: unknown, options: ServeOptions): Promise<JobSer
 
 /** As `covey server` with no job. */
 export async function serveQueue(options: ServeOptions): Promise<QueueServer> {
+  checkComputeOptions(options);
   const waiters = new Map<string, { resolve(result: RunResult): void; reject(error: unknown): void }>();
   const takeWaiter = (name: string) => {
     const waiter = waiters.get(name);

@@ -39,8 +39,7 @@ export const isDiskFull = (error: unknown) => DISK_FULL_CODES.includes((error as
 export const isEngineLost = (error: unknown) => error instanceof CoveyError && error.code === 'lost';
 
 /** Whether the machine failed, and not the job or the data, so that the same work can be tried again. */
-export const isMachineFault = (error: unknown) =>
-  isDiskFull(error) || error instanceof DamagedFileError || isEngineLost(error);
+export const isMachineFault = (error: unknown) => isDiskFull(error) || error instanceof DamagedFileError;
 
 export function getErrorMessage(error: unknown): string {
   if (isDiskFull(error))

@@ -2,6 +2,7 @@
 import type { ServerEndpoint } from '../federation/invitation.js';
 import type { Job } from '../federation/job.js';
 import type { BackendName } from '../kernels/backend.js';
+import type { EngineSettings } from '../kernels/engine-settings.js';
 
 /** The settings that all workers share. */
 export interface WorkerConfig {
@@ -13,6 +14,10 @@ export interface WorkerConfig {
   readonly pooled: boolean;
   readonly stateFolder: string;
   readonly backend: BackendName;
+  /** The run's, so that a client's bits do not depend on its worker. */
+  readonly engine: EngineSettings;
+  /** How many of a worker's clients compute together. */
+  readonly clientsAtOnce: number;
   readonly plugins: readonly string[];
 }
 

@@ -1,4 +1,4 @@
-import { availableParallelism, hostname } from 'node:os';
+import { hostname } from 'node:os';
 import { join, resolve } from 'node:path';
 import { folderStorage } from '../client/node/state-folder.js';
 import { RoundStore } from '../client/state/round-store.js';
@@ -9,7 +9,8 @@ import { type Job, resolveCohortRules } from '../federation/job.js';
 import { buildModelFiles } from '../jobs/build-model-files.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { resolveJob } from '../jobs/resolve.js';
-import type { BackendChoice, BackendInfo, BackendName } from '../kernels/backend.js';
+import type { BackendInfo, BackendName } from '../kernels/backend.js';
+import type { ComputeOptions } from '../kernels/engine-settings.js';
 import type { ServerEvent } from '../server/events.js';
 import { sampleCohort } from '../server/rounds/cohort.js';
 import { isWildcard } from '../server/rpc/admin-handlers.js';
@@ -28,6 +29,7 @@ import type { LaunchOptions } from './launcher.js';
 import { launchLocally } from './local-launcher.js';
 import { createReplyCorruptors } from './reply-corruptors.js';
 import { balanceShards } from './worker-assignment.js';
+import { chooseWorkerDefaults, countClientsAtOnce, countDefaultWorkers } from './worker-resources.js';
 
 export interface SimulationStartedEvent {
   readonly event: 'started';
@@ -40,11 +42,10 @@ export interface SimulationStartedEvent {
   readonly resumedAfter: number;
 }
 
-export interface SimulateOptions extends Pick<ServerOptions, 'openEngine' | 'maxSpoolBytes'> {
+export interface SimulateOptions extends ComputeOptions, Pick<ServerOptions, 'openEngine' | 'maxSpoolBytes'> {
   /** The job as it would be written in a file. Its paths are relative to the working directory. */
   readonly job: unknown;
   readonly out: string;
-  readonly backend?: BackendChoice;
   /** By default, one for each core on the CPU, and one on a GPU. */
   readonly workers?: number;
   /** Where the workers run. On Slurm, every node must see `out`, the data and Covey itself under the same paths. */
@@ -104,7 +105,6 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
       )
     : undefined;
   const job = withClientCount(configuredJob, population, pooled);
-  const { perRound } = resolveCohortRules(job);
   // Only the workers use these. Building them here finds a bad `clients.faulty` before the run folder is touched.
   createReplyCorruptors(job, [...clients.keys()]);
   const statistics = computePopulationStatistics(job, population);
@@ -120,7 +120,13 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
   const workerEndpoint = onSlurm
     ? { listen: options.listen ?? '0.0.0.0:0', certificatePath: join(out, 'tls.pem'), key }
     : undefined;
-  const server = await startServer({ ...options, job: { ...resolved, job }, simulation, workerEndpoint });
+  const server = await startServer({
+    ...options,
+    job: { ...resolved, job },
+    simulation,
+    workerEndpoint,
+    chooseEngineDefaults: (inputs) => chooseWorkerDefaults(inputs, options),
+  });
   const stopListening = onAbort(options.signal, () => void server.close());
   let stopWorkers = async () => {};
   try {
@@ -130,7 +136,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
     const sizes = new Map([...clients].map(([id, { train }]) => [id, countTrainingRows(train)]));
     const shards = balanceShards(
       sizes,
-      options.workers ?? (backend === 'cpu' ? Math.min(availableParallelism(), perRound) : 1),
+      options.workers ?? countDefaultWorkers(server.run.inputs, backend),
       upcomingCohorts(job, [...clients.keys()], server.resumedAfter),
     );
     onEvent?.({
@@ -160,7 +166,17 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
         signal: options.signal,
         fail: server.fail,
         warn,
-        config: { endpoint, key: await key(), job, pooled, stateFolder, backend, plugins },
+        config: {
+          endpoint,
+          key: await key(),
+          job,
+          pooled,
+          stateFolder,
+          backend,
+          engine: server.engine.settings,
+          clientsAtOnce: countClientsAtOnce(job, model, backend),
+          plugins,
+        },
         isPresent: (client) => server.run.roster.getSession(client) !== undefined,
       };
       stopWorkers = onSlurm

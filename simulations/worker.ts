@@ -9,7 +9,7 @@ import { getJobAdapter } from '../domains/index.js';
 import { loadPlugins } from '../jobs/node/plugins.js';
 import { Engine } from '../kernels/engine.js';
 import { openThreadBackend } from '../kernels/node/backend-thread.js';
-import { openCpuBackend } from '../kernels/node/backends.js';
+import { openBackend } from '../kernels/node/backends.js';
 import { openEncoder } from '../models/text/node/open.js';
 import { AssetFolder } from '../shared/node/asset-folder.js';
 import { toPrintableLine } from '../shared/printable.js';
@@ -22,13 +22,17 @@ export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientE
   const { hasLongSteps } = getJobAdapter(config.job);
   // The simulation's own process has already given any warning.
   const plugins = await loadPlugins(config.plugins, () => {});
-  const [backend, population] = await Promise.all([
-    // There is a worker for each core, so a second thread would only add messages. Short steps let
-    // heartbeats pass between them, and a worker that does lose its session joins again with its replies intact.
-    config.backend === 'cpu' && !hasLongSteps ? openCpuBackend() : openThreadBackend(config.backend),
+  // There is a worker for each core, so a second thread would only add messages. Short steps let
+  // heartbeats pass between them, and a worker that does lose its session joins again with its replies intact.
+  const open = config.backend === 'cpu' && !hasLongSteps ? openBackend : openThreadBackend;
+  const [engine, population] = await Promise.all([
+    Engine.open((_, options) => open(config.backend, options), {
+      defaults: config.engine,
+      f16: config.job.arithmetic === 'f16',
+      gathersReads: config.clientsAtOnce > 1,
+    }),
     loadPopulation(config.job, { pooled: config.pooled, plugins }),
   ]);
-  const engine = new Engine(backend);
   const corruptors = createReplyCorruptors(config.job, [...population.clients.keys()]);
   const createParticipant = (id: string, runId: string) =>
     new Participant(
@@ -56,6 +60,7 @@ export async function openWorker(config: WorkerConfig, onEvent?: (event: ClientE
           onEvent?.(event);
         },
         shareErrors: true,
+        clientsAtOnce: config.clientsAtOnce,
         // A cluster's proxy is its way out, and does not lead back to its own nodes.
         dial: () => createGrpcTransport(config.endpoint, config.key, { direct: true }),
         prepare: async (_resolved, runId) => ({ participants: clients.map((id) => createParticipant(id, runId)) }),

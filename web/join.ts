@@ -33,8 +33,8 @@ const showError = (text: string) => showNotice(text, 'bad');
 function showClientEvents(client: Client): void {
   let rounds = 1;
   let paused = false;
-  client.on('engine', ({ backend: name, device }) =>
-    setChildren(byId('device'), `${name === 'webgpu' ? 'GPU' : 'CPU'}: ${device}`),
+  client.on('engine', ({ backend: name, device, advice }) =>
+    setChildren(byId('device'), `${name === 'webgpu' ? 'GPU' : 'CPU'}: ${device}${advice ? `. ${advice}` : ''}`),
   );
   client.on('connected', (job) => {
     rounds = job.rounds;
@@ -49,6 +49,10 @@ function showClientEvents(client: Client): void {
   client.on('started', ({ round, task }) => {
     showStatus(`Round ${formatRoundOutOf(round, rounds, ' of ')}: working on "${task}".`);
     setChildren(byId('progress'), !isEndless(rounds) && progressBar((round - 1) / rounds));
+  });
+  client.on('progress', ({ round, step, steps }) => {
+    showStatus(`Round ${formatRoundOutOf(round, rounds, ' of ')}: step ${step} of ${steps}.`);
+    setChildren(byId('progress'), !isEndless(rounds) && progressBar((round - 1 + step / steps) / rounds));
   });
   client.on('accepted', ({ round }) =>
     showStatus(`Round ${formatRoundOutOf(round, rounds, ' of ')}: sent. Waiting for the others.`),

@@ -9,7 +9,7 @@ import { formatDisconnection, IDLE_MESSAGE } from '../format.js';
 import { readInvitation } from '../invitation-argument.js';
 import { parseLlmFlag } from '../llm-flag.js';
 import type { Output } from '../output.js';
-import { showBackend, showTransfer } from '../progress.js';
+import { createStepDisplay, showBackend, showTransfer } from '../progress.js';
 
 interface ClientFlags extends CommonFlags, Pick<FileSiteOptions, 'data' | 'name' | 'state' | 'group' | 'once'> {
   policy?: string;
@@ -63,6 +63,8 @@ export async function run(output: Output, invite: string, flags: ClientFlags): P
   const engine = await openEngine(flags);
   try {
     showBackend(output, engine.info);
+    engine.onReopen = (info) => showBackend(output, info);
+    const showSteps = createStepDisplay(output);
     await runFileSite({
       ...flags,
       invitation,
@@ -70,7 +72,11 @@ export async function run(output: Output, invite: string, flags: ClientFlags): P
       llm: parseLlmFlag(flags.llm),
       plugins,
       engine,
-      onEvent: (event) => showSiteEvent(output, event, engine.info.name),
+      onEvent(event) {
+        if (event.event === 'progress') showSteps(`round ${event.round}  ${event.task}`, event);
+        else if (event.event !== 'transfer') output.setStatusLine('');
+        showSiteEvent(output, event, engine.info.name);
+      },
     });
   } finally {
     await engine.close();

@@ -62,11 +62,13 @@ export async function run(output: Output, path: string | undefined, flags: Simul
 
     let clientSizes: SimulationStartedEvent['clients'] | undefined;
     const runSimulation = async (jobToRun: typeof job, folder: string, progress: RoundProgress) => {
-      const { backend, workers, launcher, sbatch, listen, plugin: plugins } = flags;
+      const { backend, threads, memory, workers, launcher, sbatch, listen, plugin: plugins } = flags;
       const result = await simulate({
         job: jobToRun,
         out: folder,
         backend,
+        threads,
+        memory,
         workers,
         plugins,
         launcher,

@@ -1,34 +1,61 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { formatRoundCount, formatRoundOutOf } from '../../federation/schedule.js';
+import type { JobStatus } from '../../protos/messages.js';
 import { callAdmin, ServerUnreachableError } from '../../server/access/admin-client.js';
 import { ADMIN_FILE } from '../../server/access/admin-file.js';
 import { isRunFolder, readStatus } from '../../server/storage/run-folder.js';
+import { pluralize } from '../../shared/format.js';
 import type { AdminFlags } from '../flags.js';
 import { formatMetrics, formatTable } from '../format.js';
 import type { Output } from '../output.js';
+import { formatSteps } from '../progress.js';
 
-/** Only the running server knows whom it is waiting for. A simulation, or a queue's job folder, names none to ask. */
-async function fetchWaitNote(folder: string): Promise<string | undefined> {
-  if (!existsSync(join(folder, ADMIN_FILE))) return undefined;
+type LiveStatus = Partial<Pick<JobStatus, 'note' | 'progress'>>;
+
+/** The most clients whose progress is printed. `--json` has them all. */
+const MAX_SHOWN_CLIENTS = 10;
+
+function showClientSteps(output: Output, progress: JobStatus['progress']): void {
+  for (const steps of progress.slice(0, MAX_SHOWN_CLIENTS)) output.print(`${steps.client}: ${formatSteps(steps)}`);
+  const others = progress.length - MAX_SHOWN_CLIENTS;
+  if (others > 0) output.print(`and ${pluralize(others, 'more client')}`);
+}
+
+/** Only the running server knows how its open round stands. A simulation, or a queue's job folder, names none to ask. */
+async function fetchLiveStatus(folder: string): Promise<LiveStatus> {
+  if (!existsSync(join(folder, ADMIN_FILE))) return {};
   try {
     const { jobs } = await callAdmin(folder, 'ListJobs', {});
-    return jobs[0]?.note || undefined;
+    return { note: jobs[0]?.note || undefined, progress: jobs[0]?.progress };
   } catch (error) {
-    if (error instanceof ServerUnreachableError) return 'Its server does not answer.';
+    if (error instanceof ServerUnreachableError) return { note: 'Its server does not answer.' };
     throw error;
   }
 }
 
 async function showRun(output: Output, folder: string): Promise<void> {
-  const { state, failure, endedEarly, method, round, rounds, history } = await readStatus(folder);
+  const { state, failure, endedEarly, method, round, rounds, history, engine } = await readStatus(folder);
   const metrics = history.at(-1)?.metrics ?? {};
-  const note = state === 'running' ? await fetchWaitNote(folder) : undefined;
-  output.record({ event: 'status', state, failure, endedEarly, method, round, rounds, metrics, note });
+  const { note, progress }: LiveStatus = state === 'running' ? await fetchLiveStatus(folder) : {};
+  output.record({
+    event: 'status',
+    state,
+    failure,
+    endedEarly,
+    method,
+    round,
+    rounds,
+    metrics,
+    note,
+    progress,
+    engine,
+  });
   output.print(`${state}: ${method}, ${round} of ${formatRoundCount(rounds)} done`);
   if (history.length) output.print(formatMetrics(metrics));
   const reason = failure ?? endedEarly ?? note;
   if (reason) output.print(reason);
+  showClientSteps(output, progress ?? []);
   if (state === 'interrupted') output.print('Repeat its command to go on.');
 }
 
@@ -46,6 +73,10 @@ async function showJobs(output: Output, server: string | undefined): Promise<voi
     jobs.length
       ? formatTable([['job', 'state', 'method', 'rounds', ''], ...rows], 'left')
       : 'No job has been submitted.',
+  );
+  showClientSteps(
+    output,
+    jobs.flatMap(({ progress }) => progress),
   );
 }
 

@@ -214,7 +214,12 @@ async function followStream(
       if (welcome) {
         clearTimeout(welcomeTimer);
         startIds = welcome.startIds;
-        heartbeats = new HeartbeatSender(transport, welcome, buildReport, report);
+        heartbeats = new HeartbeatSender(
+          transport,
+          welcome,
+          { buildReport, listProgress: () => runner.listProgress() },
+          report,
+        );
         heartbeats.sendUntil(streamAbort.signal).catch(connection.drop);
         onWelcome();
       }

@@ -8,7 +8,7 @@ import type { Job } from '../../federation/job.js';
 import { decodeRequest } from '../../federation/wire.js';
 import { selectGroupWeights } from '../../jobs/build-model-files.js';
 import { encodeExamples, getGroupModel, type MethodInstance } from '../../jobs/instance.js';
-import type { Engine } from '../../kernels/engine.js';
+import type { Engine, StepProgress } from '../../kernels/engine.js';
 import type { ClassifierOptions } from '../../models/classifiers/zoo.js';
 import type { Assignment, ClientReport } from '../../protos/messages.js';
 import { inputError } from '../../shared/errors.js';
@@ -31,6 +31,8 @@ export interface TaskContext {
   readonly engine: Engine;
   readonly signal: AbortSignal;
   warn(message: string): void;
+  /** `disclosed` is as much of it as the server may know. */
+  onProgress?(progress: StepProgress, disclosed: StepProgress | undefined): void;
 }
 
 export interface ParticipantOptions {
@@ -87,6 +89,9 @@ function updateCarriedState(
   };
 }
 
+/** Whether the server sees the client's number of rows, as the weight of its reply. */
+const showsRows = ({ task, masking, mechanism }: ReplyPipeline) => task.weightedByRows && !masking && !mechanism;
+
 /** One client in one run. It holds the client's data and private state, and runs the method's task handlers on them. */
 export class Participant {
   readonly roundStore: RoundStore;
@@ -115,7 +120,7 @@ export class Participant {
     instance: MethodInstance,
     assignment: Assignment,
     request: Uint8Array,
-    { engine, signal, warn }: TaskContext,
+    { engine, signal, warn, onProgress }: TaskContext,
   ) {
     const { job, tasks, pipelines } = instance;
     const { round, turn, stateId } = assignment;
@@ -144,7 +149,11 @@ export class Participant {
     };
     const values = decodeRequestCached(task.request, request);
     await this.#notifySharedModel(instance, task, values);
-    const result = await engine.scope((compute) => task.run(values, { ...client, compute }), signal);
+    const result = await engine.scope(
+      (compute) => task.run(values, { ...client, compute }),
+      signal,
+      (progress) => onProgress?.(progress, this.#discloseProgress(pipeline, progress)),
+    );
     const filteredReply = (await egressFilter?.filterReply(task.reply, result.reply)) ?? result.reply;
     const encoded = pipeline.send(
       { values: this.options.corruptReply?.(filteredReply) ?? filteredReply, weight: result.weight ?? 1 },
@@ -199,7 +208,6 @@ export class Participant {
   async buildReport(instance: MethodInstance | undefined): Promise<ClientReport | undefined> {
     const { reporter } = this.options;
     if (!reporter) return undefined;
-    const showsRows = ({ task, masking, mechanism }: ReplyPipeline) => task.weightedByRows && !masking && !mechanism;
     const rows =
       instance && [...instance.pipelines.values()].some(showsRows) ? this.#encodeData(instance).train.size : 0;
     return reporter.buildReport({ rows, dataGrows: typeof this.dataSource === 'function' });
@@ -213,6 +221,12 @@ export class Participant {
       throw inputError(
         `${this.id} has ${train.size} rows, and privacy.secureAggregation.maxWeight allows ${secureAggregation.maxWeight}.`,
       );
+  }
+
+  /** The number of steps gives the rows away, and no reply holds the loss of part of a round. A simulation has no secrets. */
+  #discloseProgress(pipeline: ReplyPipeline, progress: StepProgress): StepProgress | undefined {
+    if (!this.options.reporter) return progress;
+    return showsRows(pipeline) ? { step: progress.step, steps: progress.steps } : undefined;
   }
 
   async #answerSecAggStage(

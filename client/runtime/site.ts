@@ -24,6 +24,7 @@ import {
   type RunClientsResult,
   runClients,
 } from './connection.js';
+import { setUpEngine } from './engine-setup.js';
 import { type DownloadedModel, downloadModel, type ModelDownloadOptions } from './model-download.js';
 import { type DataSource, Participant, type ParticipantOptions } from './participant.js';
 import { type SiteAccess, SiteAccount } from './site-account.js';
@@ -106,6 +107,7 @@ export async function serveSite(options: SiteOptions): Promise<void> {
       const source = await options.read({ ...resolved, job: policy.restrictColumns(job) }, account.name);
       policy.checkRows((typeof source.data === 'function' ? source.data() : source.data).train);
       for (const message of source.warnings ?? []) warn(message);
+      for (const message of await setUpEngine(options.engine, { job, runId, storage })) warn(message);
       const reporter = new SiteReporter(source, `${account.key} ${runId}`, warn);
       const store = openRunStore(storage, runId);
       const onModel = options.watchModels?.(runId);

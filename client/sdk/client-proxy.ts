@@ -12,6 +12,7 @@ import type {
   FetchModelOptions,
   JoinOptions,
   ModelChoice,
+  Prompt,
   Proposal,
   RankOptions,
   RouteOptions,
@@ -43,6 +44,9 @@ export class ClientProxy implements Client {
   #wakeJoinLoop = () => {};
   /** The app's answers by `approvalKey`, so that it is not asked again after a pause. */
   readonly #approvals = new Map<string, Promise<boolean>>();
+  /** By the id of a completion that is being streamed. */
+  readonly #textListeners = new Map<number, (text: string) => void>();
+  #nextCompletionId = 0;
 
   constructor(
     private readonly options: ClientOptions,
@@ -151,8 +155,25 @@ export class ClientProxy implements Client {
     return this.#ensureWorker().rpc.call('predict', normalized, options);
   }
 
-  async complete(prompts: readonly string[], options: CompleteOptions = {}) {
-    return this.#ensureWorker().rpc.call('complete', prompts, options);
+  complete(prompts: readonly Prompt[], options: CompleteOptions = {}) {
+    return this.#complete(prompts, options);
+  }
+
+  async *stream(prompt: Prompt, options: CompleteOptions = {}): AsyncGenerator<string> {
+    const cancel = new AbortController();
+    const stopListening = onAbort(options.signal, () => cancel.abort(options.signal?.reason));
+    const pieces = new ReadableStream<string>({
+      start: (stream) =>
+        this.#complete([prompt], { ...options, signal: cancel.signal }, (text) => stream.enqueue(text)).then(() =>
+          stream.close(),
+        ),
+    }).getReader();
+    try {
+      for (let piece = await pieces.read(); !piece.done; piece = await pieces.read()) yield piece.value;
+    } finally {
+      stopListening();
+      cancel.abort();
+    }
   }
 
   async rank(queries: readonly Example[], options: RankOptions = {}) {
@@ -179,14 +200,47 @@ export class ClientProxy implements Client {
     await closing;
   }
 
+  async #complete(
+    prompts: readonly Prompt[],
+    { signal, ...options }: CompleteOptions,
+    onText?: (text: string) => void,
+  ) {
+    signal?.throwIfAborted();
+    const { rpc } = this.#ensureWorker();
+    const id = this.#nextCompletionId++;
+    if (onText) this.#textListeners.set(id, onText);
+    const stopListening = onAbort(signal, () => void rpc.call('cancelCompletion', id).catch(() => {}));
+    try {
+      return await rpc.call('complete', id, prompts, options, onText !== undefined);
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw error;
+    } finally {
+      stopListening();
+      this.#textListeners.delete(id);
+    }
+  }
+
   /** The worker starts when it is first needed. */
   #ensureWorker() {
     if (this.#closed) throw inputError('The client was closed.');
     if (this.#worker) return this.#worker;
-    const { state, shape, columns, labels, maxStoredExamples, backend, threads, llm, plugins = [] } = this.options;
+    const {
+      state,
+      shape,
+      columns,
+      labels,
+      maxStoredExamples,
+      backend,
+      threads,
+      memory,
+      llm,
+      plugins = [],
+    } = this.options;
     const rpc = new WorkerRpc(this.startWorker, this.options, {
       onEvent: (event) => this.#emit(event),
       onProposal: (proposal) => void this.#reviewProposal(proposal),
+      onText: (id, text) => this.#textListeners.get(id)?.(text),
     });
     const feeder = new DataFeeder(this.options, rpc, {
       onChange: () => this.#wakeJoinLoop(),
@@ -204,6 +258,7 @@ export class ClientProxy implements Client {
         maxStoredExamples,
         backend,
         threads,
+        memory,
         llm,
         plugins: plugins.map(String),
       })

@@ -7,7 +7,7 @@ import { parseInvitation } from '../../federation/invitation.js';
 import type { Job } from '../../federation/job.js';
 import type { DataContext } from '../../jobs/data-reading-context.js';
 import { resolveJob } from '../../jobs/resolve.js';
-import { type BackendName, backendChoices } from '../../kernels/backend.js';
+import { type BackendInfo, type BackendName, backendChoices } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
 import type { EngineOptions } from '../../kernels/engine-settings.js';
 import type { LanguageModel } from '../../models/language/model.js';
@@ -25,7 +25,7 @@ import { staticSource } from '../runtime/static-source.js';
 import type { ClientStorage } from '../state/storage.js';
 import { AppExamples } from './app-examples.js';
 import { ClientModelStore, parseRankingRecords } from './model-store.js';
-import type { AnonymizeOptions, CompleteOptions, Example, ModelChoice, RankOptions, RouteOptions } from './types.js';
+import type { AnonymizeOptions, Example, ModelChoice, RankOptions, RouteOptions } from './types.js';
 import type {
   FileSource,
   MessageFromWorker,
@@ -52,11 +52,9 @@ const settingsSchema = z.object({
   shape: z.tuple([positiveInt, positiveInt, positiveInt]).optional(),
   columns: z.array(z.string()).min(1).optional(),
   backend: z.enum(backendChoices).default('auto'),
-  threads: positiveInt.max(256).default(1),
+  threads: positiveInt.max(256).optional(),
+  memory: z.union([z.string(), z.number()]).optional(),
 });
-
-/** Engines in a row that may be lost with no reply accepted between them. */
-const MAX_ENGINE_LOSSES = 3;
 
 /** The part of a client that lives in its worker. */
 class ClientWorker implements WorkerCalls {
@@ -67,11 +65,11 @@ class ClientWorker implements WorkerCalls {
   #engine: Promise<Engine> | undefined;
   /** The app's own language model, once it has been imported. */
   #localLlm: LanguageModel | undefined;
-  #engineLosses = 0;
   #session = new AbortController();
   /** A session begins when the one before has stopped. */
   readonly #sessionMutex = new Mutex();
   readonly #pendingApprovals = new Map<string, (approved: boolean) => void>();
+  readonly #completions = new Map<number, AbortController>();
 
   constructor(
     private readonly platform: ClientPlatform,
@@ -132,18 +130,9 @@ class ClientWorker implements WorkerCalls {
     if (siteOptions.policy.anonymize?.model)
       throw inputError('policy.anonymize.model: an app uses the model that its client has trained. Leave it out.');
     return this.#sessionMutex.runExclusive(() =>
-      this.platform.withStateLock(state, async () => {
-        for (this.#engineLosses = 0; ; this.#engineLosses++) {
-          try {
-            return await this.#withEngine(async (engine) =>
-              this.#serve({ ...siteOptions, signal, engine: await engine() }, needsApproval),
-            );
-          } catch (error) {
-            if (packError(error).code !== 'lost' || this.#engineLosses === MAX_ENGINE_LOSSES) throw error;
-            this.#emit({ event: 'warning', message: `${packError(error).message} The engine is started again.` });
-          }
-        }
-      }),
+      this.platform.withStateLock(state, async () =>
+        this.#serve({ ...siteOptions, signal, engine: await this.#getEngine() }, needsApproval),
+      ),
     );
   }
 
@@ -163,41 +152,46 @@ class ClientWorker implements WorkerCalls {
   }
 
   predict(examples: readonly Example[], options: ModelChoice) {
-    return this.#withEngine((engine) => this.#models.predict(engine, examples, options));
+    return this.#models.predict(this.#getEngine, examples, options);
   }
 
-  complete(prompts: readonly string[], options: CompleteOptions) {
-    return this.#withEngine((engine) => this.#models.complete(engine, prompts, options));
+  async complete(...[id, prompts, options, streams]: Parameters<WorkerCalls['complete']>) {
+    const cancel = new AbortController();
+    const onText = streams ? (text: string) => this.post({ completion: id, text }) : undefined;
+    this.#completions.set(id, cancel);
+    try {
+      return await this.#models.complete(this.#getEngine, prompts, { ...options, signal: cancel.signal, onText });
+    } finally {
+      this.#completions.delete(id);
+    }
+  }
+
+  cancelCompletion(id: number): void {
+    this.#completions.get(id)?.abort();
   }
 
   rank(queries: readonly Example[], options: RankOptions) {
-    return this.#withEngine((engine) =>
-      this.#models.rank(engine, queries, (job) => this.#loadLocalRecords(job), options),
-    );
+    return this.#models.rank(this.#getEngine, queries, (job) => this.#loadLocalRecords(job), options);
   }
 
-  anonymize(input: readonly string[], options: AnonymizeOptions) {
+  async anonymize(input: readonly string[], options: AnonymizeOptions) {
     const texts = parseSettings(z.array(z.string()), input, ['texts']);
     const anonymizeOptions = parseSettings(anonymizerSettingsSchema, options);
-    return this.#withEngine(async (engine) =>
-      createAnonymizer(await this.#openLocalModels('intent-anony', engine), anonymizeOptions)(texts),
-    );
+    return createAnonymizer(await this.#openLocalModels('intent-anony'), anonymizeOptions)(texts);
   }
 
-  route(questions: readonly Example[], { context, ...options }: RouteOptions) {
-    return this.#withEngine(async (engine) => {
-      const { routeQuestions, routingSchema } = await import('../../applications/rag-router/routing.js');
-      const localModels = await this.#openLocalModels('pre-route', engine);
-      const documents = context
-        ? parseRankingRecords(context, 'Context')
-        : await this.#loadLocalRecords(localModels.trained?.job ?? (await resolveJob({ method: 'pre-route' })).job);
-      return routeQuestions(
-        localModels,
-        parseRankingRecords(questions, 'Question'),
-        documents,
-        parseSettings(routingSchema, options),
-      );
-    });
+  async route(questions: readonly Example[], { context, ...options }: RouteOptions) {
+    const { routeQuestions, routingSchema } = await import('../../applications/rag-router/routing.js');
+    const localModels = await this.#openLocalModels('pre-route');
+    const documents = context
+      ? parseRankingRecords(context, 'Context')
+      : await this.#loadLocalRecords(localModels.trained?.job ?? (await resolveJob({ method: 'pre-route' })).job);
+    return routeQuestions(
+      localModels,
+      parseRankingRecords(questions, 'Question'),
+      documents,
+      parseSettings(routingSchema, options),
+    );
   }
 
   #loadPlugins(): Promise<Plugin[]> {
@@ -229,10 +223,8 @@ class ClientWorker implements WorkerCalls {
     return (train as RankingDataset).records;
   }
 
-  async #openLocalModels(
-    application: Parameters<ClientModelStore['openApplicationModel']>[0] | undefined,
-    engine: () => Promise<Engine>,
-  ) {
+  async #openLocalModels(application: Parameters<ClientModelStore['openApplicationModel']>[0] | undefined) {
+    const engine = this.#getEngine;
     const { llm } = this.#settings;
     const { openLanguageModel, fetch } = this.platform;
     const openLocal = async (from: string) => {
@@ -256,7 +248,7 @@ class ClientWorker implements WorkerCalls {
     const warn = (message: string) => this.#emit({ event: 'warning', message });
     await serveSite({
       ...siteOptions,
-      own: await this.#openLocalModels(siteOptions.policy?.anonymize && 'intent-anony', async () => siteOptions.engine),
+      own: await this.#openLocalModels(siteOptions.policy?.anonymize && 'intent-anony'),
       ...(await this.#getSiteResources()),
       watchModels: () => this.#saveModel,
       onMissedEnd: ({ instance, group, weights }) => this.#saveModel('shared', instance, group, { weights }),
@@ -280,33 +272,26 @@ class ClientWorker implements WorkerCalls {
     });
   }
 
-  /** An engine that is lost, or could not open, is not used again. */
-  async #withEngine<T>(work: (engine: () => Promise<Engine>) => Promise<T>): Promise<T> {
-    const { backend, threads } = parseSettings(settingsSchema, this.#settings);
-    let usedEngine: Promise<Engine> | undefined;
-    const open = async () => {
-      const engine = await this.platform.openEngine({ backend, threads });
-      this.#emit({ event: 'engine', backend: engine.info.name as BackendName, device: engine.info.device });
-      return engine;
-    };
-    try {
-      return await work(() => {
-        this.#engine ??= open();
-        usedEngine = this.#engine;
-        return usedEngine;
-      });
-    } catch (error) {
-      const engine = await usedEngine?.catch(() => undefined);
-      if (usedEngine && usedEngine === this.#engine && (!engine || packError(error).code === 'lost')) {
-        this.#engine = undefined;
-        await engine?.close();
-      }
+  /** The engine opens when it is first needed. If that fails, the next call tries again. */
+  readonly #getEngine = (): Promise<Engine> => {
+    this.#engine ??= this.#openEngine().catch((error) => {
+      this.#engine = undefined;
       throw error;
-    }
+    });
+    return this.#engine;
+  };
+
+  async #openEngine(): Promise<Engine> {
+    const { backend, threads, memory } = parseSettings(settingsSchema, this.#settings);
+    const engine = await this.platform.openEngine({ backend, threads, memory });
+    const announce = ({ name, device, advice }: BackendInfo) =>
+      this.#emit({ event: 'engine', backend: name as BackendName, device, ...(advice && { advice }) });
+    announce(engine.info);
+    engine.onReopen = announce;
+    return engine;
   }
 
   #forwardEvent(event: SiteEvent): void {
-    if (event.event === 'accepted') this.#engineLosses = 0;
     if (event.event === 'notice') this.#emit({ event: 'warning', message: event.message });
     else
       this.#emit(

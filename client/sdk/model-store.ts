@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import { ExampleCollector } from '../../datasets/example-collector.js';
 import { parseRankingRecord, type RankingRecord } from '../../datasets/ranking/records.js';
 import { predictionReadOptions } from '../../datasets/schema.js';
@@ -16,9 +17,11 @@ import { buildLanguageModel } from '../../models/language/model.js';
 import { buildRanker } from '../../models/ranking/build-ranker.js';
 import type { AssetStore } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
+import { promptSchema } from '../../shared/prompt-schema.js';
+import { parseSettings } from '../../shared/settings.js';
 import { readTree, writeTree } from '../state/checksummed-files.js';
 import type { KeyValueStore } from '../state/round-store.js';
-import type { CompleteOptions, Example, ModelChoice, RankOptions } from './types.js';
+import type { CompleteOptions, Example, ModelChoice, Prompt, RankOptions } from './types.js';
 import type { WorkerSettings } from './worker-messages.js';
 
 type ModelSlot = NonNullable<ModelChoice['model']>;
@@ -67,20 +70,31 @@ export class ClientModelStore {
 
   async complete(
     engine: () => Promise<Engine>,
-    prompts: readonly string[],
-    { maxTokens = 64, temperature = 0, seed = 1, ...choice }: CompleteOptions,
+    prompts: readonly Prompt[],
+    {
+      maxTokens = 64,
+      temperature = 0,
+      seed = 1,
+      signal,
+      onText,
+      ...choice
+    }: CompleteOptions & { onText?(text: string): void },
   ) {
     const saved = requireStoredKind(await this.#load(choice), 'language');
     const model = buildLanguageModel(
       saved.options,
       saved.manifest && (await openCheckpoint(saved.manifest, this.host.assets)),
     );
-    const records = prompts.map((prompt, i) => ({ where: `Prompt ${i + 1}`, prompt }));
+    const records = parseSettings(z.array(promptSchema), prompts, ['prompts']).map((prompt, i) => ({
+      where: `Prompt ${i + 1}`,
+      prompt,
+    }));
     const { completePrompts } = await import('../../domains/language/completion.js');
     return completePrompts(await engine(), { model, weights: saved.weights }, records, {
       maxTokens,
       temperature,
       seed,
+      ...{ signal, onText },
     });
   }
 

@@ -47,8 +47,10 @@ export interface ClientOptions {
    */
   readonly maxStoredExamples?: number;
   readonly backend?: 'auto' | 'cpu' | 'webgpu';
-  /** The number of threads of the CPU back end. By default 1. */
+  /** The number of threads of the CPU back end. By default 1, and in Node the cores for a large model. */
   readonly threads?: number;
+  /** The memory budget: a size such as '4GB', or a number of bytes. By default 3/4 of the machine's, and 4 GB in a browser. */
+  readonly memory?: string | number;
   /** The URLs, or in Node the paths, of modules that export a method, a model or a verifier. */
   readonly plugins?: readonly (string | URL)[];
   /** A language model for `anonymize`, `route` and Pre-Route's training: in Node a Hugging Face name or a folder, or else an endpoint. */
@@ -158,8 +160,11 @@ interface TaskEventFields {
 }
 
 export interface ClientEvents {
-  /** The engine has started, or has started again after its GPU was lost. */
-  engine: { readonly backend: 'cpu' | 'webgpu'; readonly device: string };
+  /**
+   * The engine has started, or has started again after its GPU was lost or for a job with other settings. `advice` says why
+   * it is slower than it could be, such as that the GPU failed its self-test.
+   */
+  engine: { readonly backend: 'cpu' | 'webgpu'; readonly device: string; readonly advice?: string };
   connected: { readonly method: string; readonly rounds: number };
   /** The server has no job for this client yet. */
   idle: object;
@@ -168,6 +173,8 @@ export interface ClientEvents {
   /** The progress of a checkpoint's download. */
   transfer: { readonly what: string; readonly doneBytes: number; readonly totalBytes: number };
   started: TaskEventFields;
+  /** In a long task, at most every 2 s: the training steps that are done, of how many, and for some models their mean loss. */
+  progress: TaskEventFields & { readonly step: number; readonly steps: number; readonly loss?: number };
   accepted: TaskEventFields & { readonly seconds: number };
   late: TaskEventFields & { readonly seconds: number };
   refused: TaskEventFields & { readonly reason: string };
@@ -191,10 +198,15 @@ export type Prediction =
   | { label: string; probability: number; value?: undefined }
   | { value: number; label?: undefined; probability?: undefined };
 
+/** A user's message, or a conversation. */
+export type Prompt = string | readonly { readonly role: string; readonly content: string }[];
+
 export interface CompleteOptions extends ModelChoice {
   readonly maxTokens?: number;
   readonly temperature?: number;
   readonly seed?: number;
+  /** Stops the model at its next token. The call then rejects with the signal's reason. */
+  readonly signal?: AbortSignal;
 }
 
 export interface RankOptions extends ModelChoice {
@@ -280,7 +292,9 @@ export interface Client {
   /** Classifies examples with the latest stored model. It needs no server. */
   predict(examples: readonly (Example | ArrayLike<number>)[], options?: ModelChoice): Promise<Prediction[]>;
   /** Completes prompts with the latest stored language model. It needs no server. */
-  complete(prompts: readonly string[], options?: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
+  complete(prompts: readonly Prompt[], options?: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
+  /** Like `complete` for one prompt, piece by piece as the text is written. Leaving the loop stops the model. */
+  stream(prompt: Prompt, options?: CompleteOptions): AsyncIterable<string>;
   /** Ranks items for each query, best first, with the latest stored ranking model. It needs no server. */
   rank(queries: readonly Example[], options?: RankOptions): Promise<Ranked[][]>;
   /** Hides the personal details that each text's purpose does not need. It lowers a risk, and guarantees nothing. */

@@ -10,6 +10,7 @@ import type {
   JoinOptions,
   ModelChoice,
   Prediction,
+  Prompt,
   Proposal,
   Ranked,
   RankOptions,
@@ -19,7 +20,7 @@ import type {
 
 export type WorkerSettings = Pick<
   ClientOptions,
-  'state' | 'shape' | 'columns' | 'labels' | 'maxStoredExamples' | 'backend' | 'threads' | 'llm'
+  'state' | 'shape' | 'columns' | 'labels' | 'maxStoredExamples' | 'backend' | 'threads' | 'memory' | 'llm'
 > & {
   readonly plugins: readonly string[];
 };
@@ -51,7 +52,15 @@ export interface WorkerCalls {
   /** Disconnects, and makes the pending `join` reject. */
   leave(): void;
   predict(examples: readonly Example[], options: ModelChoice): Promise<Prediction[]>;
-  complete(prompts: readonly string[], options: CompleteOptions): Promise<{ text: string; finished: boolean }[]>;
+  /** The caller picks the `id`. With `streams`, each piece of text is posted under it. */
+  complete(
+    id: number,
+    prompts: readonly Prompt[],
+    options: Omit<CompleteOptions, 'signal'>,
+    streams: boolean,
+  ): Promise<{ text: string; finished: boolean }[]>;
+  /** Stops the model at its next token, and makes that `complete` reject. */
+  cancelCompletion(id: number): void;
   rank(queries: readonly Example[], options: RankOptions): Promise<Ranked[][]>;
   anonymize(texts: readonly string[], options: AnonymizeOptions): Promise<Anonymized[]>;
   route(questions: readonly Example[], options: RouteOptions): Promise<Routed[]>;
@@ -66,7 +75,8 @@ export type WorkerEvent = {
 export type MessageFromWorker =
   | { readonly id: number; readonly value?: unknown; readonly error?: PackedError }
   | { readonly emitted: WorkerEvent }
-  | { readonly proposal: Proposal };
+  | { readonly proposal: Proposal }
+  | { readonly completion: number; readonly text: string };
 
 /** A child process, or a browser's worker. */
 export interface WorkerHandle {

@@ -5,6 +5,7 @@ import type { MessageFromWorker, StartWorker, WorkerCalls, WorkerEvent, WorkerHa
 export interface WorkerListeners {
   onEvent(event: WorkerEvent): void;
   onProposal(proposal: Proposal): void;
+  onText(completion: number, text: string): void;
 }
 
 /** Starts a worker, and turns messages to and from it into promises. Once the worker stops, every call rejects. */
@@ -14,11 +15,12 @@ export class WorkerRpc {
   readonly #pendingCalls = new Map<number, { resolve(value: unknown): void; reject(error: unknown): void }>();
   #nextCallId = 0;
 
-  constructor(start: StartWorker, options: ClientOptions, { onEvent, onProposal }: WorkerListeners) {
+  constructor(start: StartWorker, options: ClientOptions, { onEvent, onProposal, onText }: WorkerListeners) {
     const receive = (message: MessageFromWorker) => {
       if (this.stopped) return;
       if ('emitted' in message) return onEvent(message.emitted);
       if ('proposal' in message) return onProposal(message.proposal);
+      if ('completion' in message) return onText(message.completion, message.text);
       const call = this.#pendingCalls.get(message.id);
       this.#pendingCalls.delete(message.id);
       this.#worker.setBusy?.(this.#pendingCalls.size > 0);

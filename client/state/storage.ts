@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { EngineRecord } from '../../kernels/engine-settings.js';
 import { Mutex } from '../../shared/async/mutex.js';
 import { secureRandomHex, sha256 } from '../../shared/digest.js';
 import { inputError } from '../../shared/errors.js';
@@ -15,6 +16,15 @@ export interface ClientStorage {
 
 const identitySchema = z.object({ format: z.literal(1), key: z.string().regex(/^[0-9a-f]{64}$/) });
 const lastRunSchema = z.object({ format: z.literal(1), runId: z.string(), hasEnded: z.boolean() });
+
+const engineRecordSchema = z.object({
+  format: z.literal(1),
+  backend: z.string(),
+  threads: z.int().positive(),
+  largeModelThreads: z.int().positive(),
+  memoryBytes: z.int().positive().optional(),
+  tuning: z.string().optional(),
+});
 
 const ledgerEntriesSchema = z.record(
   z.string(),
@@ -41,17 +51,19 @@ async function readJson<Schema extends z.ZodType>(
   storage: ClientStorage,
   name: string,
   schema: Schema,
+  folder: readonly string[] = [],
 ): Promise<z.output<Schema> | undefined> {
-  const bytes = await storage.openStore().get(name);
+  const bytes = await storage.openStore(...folder).get(name);
   try {
     return bytes && (await schema.parseAsync(JSON.parse(new TextDecoder().decode(bytes))));
   } catch {
-    throw inputError(`${storage.name}/${name} is damaged, or comes from a newer Covey. Restore it, or upgrade.`);
+    const path = [storage.name, ...folder, name].join('/');
+    throw inputError(`${path} is damaged, or comes from a newer Covey. Restore it, or upgrade.`);
   }
 }
 
-const writeJson = (storage: ClientStorage, name: string, content: object) =>
-  storage.openStore().put(name, new TextEncoder().encode(JSON.stringify(content)), true);
+const writeJson = (storage: ClientStorage, name: string, content: object, folder: readonly string[] = []) =>
+  storage.openStore(...folder).put(name, new TextEncoder().encode(JSON.stringify(content)), true);
 
 /** An app may join and fetch a model at once, and both must get the same new key. */
 const keyMutex = new Mutex();
@@ -79,4 +91,13 @@ export const readLastRun = (storage: ClientStorage) => readJson(storage, 'last-r
 export const writeLastRun = (storage: ClientStorage, runId: string, hasEnded: boolean) =>
   writeJson(storage, 'last-run.json', { format: 1, runId, hasEnded });
 
-export const openRunStore = (storage: ClientStorage, runId: string) => storage.openStore('runs', runId);
+const runFolder = (runId: string) => ['runs', runId];
+
+export const openRunStore = (storage: ClientStorage, runId: string) => storage.openStore(...runFolder(runId));
+
+/** What the site computes with in a run. */
+export const readEngineRecord = (storage: ClientStorage, runId: string): Promise<EngineRecord | undefined> =>
+  readJson(storage, 'engine.json', engineRecordSchema, runFolder(runId));
+
+export const writeEngineRecord = (storage: ClientStorage, runId: string, record: EngineRecord) =>
+  writeJson(storage, 'engine.json', { format: 1, ...record }, runFolder(runId));

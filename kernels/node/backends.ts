@@ -4,6 +4,7 @@ import { readMappedTensor } from '../../shared/node/read-tensor-from-file.js';
 import type { Backend, BackendName, BackendOptions, DeviceCache } from '../backend.js';
 import { createCpuBackend } from '../cpu/backend.js';
 import { createWebGpuBackend } from '../webgpu/backend.js';
+import { DAWN_FLAGS } from '../webgpu/node/dawn-flags.js';
 import { pollWithSleep } from '../webgpu/node/poll-sleep.js';
 
 /** Must be called on the main thread, before the first session: a worker's environment does not reach native code. */
@@ -56,7 +57,7 @@ export async function requestAdapter(): Promise<GPUAdapter> {
   try {
     // Awaited apart from the assignment, or two calls at once would each make an instance.
     const { create } = await importOptional<{ create(flags: string[]): GPU }>('webgpu');
-    dawn ??= create([]);
+    dawn ??= create(DAWN_FLAGS);
   } catch (error) {
     throw inputError(
       `The "webgpu" package could not be loaded (${getErrorMessage(error).split('\n')[0]}). Use --backend cpu.`,

@@ -9,6 +9,8 @@ import { probeWebGpu } from './webgpu-probe.js';
 
 /** The rest is left to the system and to other programs. */
 const MEMORY_FRACTION = 0.75;
+/** Many small processes stay far below their budgets, and must not be refused a rare long record. */
+const MIN_SHARE_BYTES = 2e9;
 /** A cap, so that a large shared host is not taken whole. */
 const MAX_DEFAULT_THREADS = 16;
 
@@ -17,12 +19,12 @@ const MAX_DEFAULT_THREADS = 16;
  * from its load, so that the same machine gives the same bits.
  */
 export function getMachineDefaults(processes = 1): Required<Omit<EngineSettings, 'tuning'>> {
-  const machineBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  const usableBytes = MEMORY_FRACTION * Math.min(totalmem(), process.constrainedMemory() || Infinity);
   const cores = Math.floor(availableParallelism() / processes);
   return {
     threads: 1,
     largeModelThreads: Math.max(1, Math.min(cores, MAX_DEFAULT_THREADS)),
-    memoryBytes: Math.floor((MEMORY_FRACTION * machineBytes) / processes),
+    memoryBytes: Math.floor(Math.min(usableBytes, Math.max(usableBytes / processes, MIN_SHARE_BYTES))),
   };
 }
 

@@ -93,10 +93,11 @@ export class JobQueue implements JobAdmin {
 
   async list(): Promise<wire.ListJobsResponse> {
     const running = this.#current?.record;
+    const { run } = this.router;
     return {
       jobs: this.#sortedJobs().map((record) =>
         record === running
-          ? buildJobStatus({ ...this.#withLatestRound(record), note: this.router.run?.waitNote }, 'running')
+          ? buildJobStatus({ ...this.#withLatestRound(record), note: run?.waitNote }, 'running', run?.progress.list())
           : buildJobStatus(record, record.state),
       ),
     };

@@ -12,7 +12,9 @@ export class JobCancelledError extends CoveyError {
 export function buildJobStatus(
   { name, job, last, note = '' }: Pick<JobRecord, 'name' | 'job' | 'last' | 'note'>,
   state: string,
+  progress: JobStatus['progress'] = [],
 ): JobStatus {
   const { rounds, method } = jobSchema.parse(job);
-  return { name, state, method: method.name, rounds, round: last?.round ?? 0, metrics: { ...last?.metrics }, note };
+  const metrics = { ...last?.metrics };
+  return { name, state, method: method.name, rounds, round: last?.round ?? 0, metrics, note, progress };
 }

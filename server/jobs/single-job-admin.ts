@@ -24,7 +24,7 @@ export function createSingleJobAdmin(run: Run, audit: AuditLog): JobAdmin {
     },
     async list() {
       const note = run.end?.failure ?? run.waitNote;
-      return { jobs: [buildJobStatus({ name, job, last: run.last, note }, getJobState(run))] };
+      return { jobs: [buildJobStatus({ name, job, last: run.last, note }, getJobState(run), run.progress.list())] };
     },
   };
 }

@@ -10,8 +10,8 @@ const LEVELS: Record<string, 'warn' | 'error'> = {
   declined: 'warn',
   failed: 'error',
 };
-/** These come once for each reply or chunk. */
-const UNLOGGED_EVENTS = ['answered', 'transfer'];
+/** These come once for each reply, heartbeat or chunk. */
+const UNLOGGED_EVENTS = ['answered', 'progress', 'transfer'];
 /** Live objects that some events carry. */
 const UNLOGGED_KEYS = ['handle', 'finished'];
 

@@ -85,10 +85,11 @@ export class FederationHandlers implements FederationRpc {
     };
   }
 
-  heartbeat({ sessionId, report }: wire.HeartbeatRequest): object {
+  heartbeat({ sessionId, report, progress }: wire.HeartbeatRequest): object {
     const session = this.#run.roster.heartbeat(sessionId);
     if (!session) throw new StatusError('NOT_FOUND', 'The session has ended.');
     if (report) this.#run.reports.update(session.clients[0], report);
+    this.#run.progress.update(session.clients, progress);
     return {};
   }
 

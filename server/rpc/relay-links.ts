@@ -72,7 +72,7 @@ export class RelayLinks {
     }
     for (const [session, report] of Object.entries(reports)) {
       const sessionId = sessions.get(session)?.id;
-      if (sessionId) handlers.heartbeat({ sessionId, report });
+      if (sessionId) handlers.heartbeat({ sessionId, report, progress: [] });
     }
     return {};
   }

@@ -51,6 +51,8 @@ export interface RunInputs {
   readonly assetPaths: ReadonlyMap<string, unknown>;
   /** The digest of each input, by the job's key for it. A resumed run must have the same. */
   readonly digests: Readonly<Record<string, string>>;
+  /** The day that chat templates take for today, if any asks. */
+  readonly date?: string;
   /** The method is built anew only for another schema. */
   buildMethod(schema: Domain['schema']): BuiltMethod;
 }
@@ -121,6 +123,7 @@ export async function readRunInputs(
       ...(own && { 'server.data': own.digest }),
       ...imported.digests,
     },
+    date: imported.date,
     buildMethod(agreedSchema) {
       // A stored run keeps its schema, though the same data may give another one in this version.
       if (!built || !isDeepStrictEqual(built.instance.schema, agreedSchema))

@@ -1,16 +1,29 @@
+import type { ImportHost } from '../../domains/node/adapter.js';
 import { sumTotals } from '../../federation/history.js';
 import { omitPaths } from '../../federation/job.js';
 import type { ResolvedJob } from '../../jobs/resolve.js';
-import type { BackendChoice, BackendName } from '../../kernels/backend.js';
+import type { BackendName } from '../../kernels/backend.js';
 import type { Engine } from '../../kernels/engine.js';
-import type { EngineOptions } from '../../kernels/engine-settings.js';
+import {
+  type ComputeOptions,
+  checkComputeOptions,
+  type EngineOptions,
+  type EngineSettings,
+} from '../../kernels/engine-settings.js';
+import { listEngineWarnings } from '../../kernels/engine-warnings.js';
 import { openEngine } from '../../kernels/node/open-engine.js';
 import type { DisposerStack } from '../../shared/async/disposer-stack.js';
 import { secureRandomHex } from '../../shared/digest.js';
 import { type Clock, systemClock } from '../clock.js';
 import type { ServerEvent } from '../events.js';
 import { appendMetrics } from '../monitoring/output-files.js';
-import { isRunFolder, openRunFolder, openTransientRunFolder, type RunFolder } from '../storage/run-folder.js';
+import {
+  getEngineRecord,
+  isRunFolder,
+  openRunFolder,
+  openTransientRunFolder,
+  type RunFolder,
+} from '../storage/run-folder.js';
 import type { LeaderTerm, RunRecord, RunStorage, RunStore } from '../storage/store-interfaces.js';
 import { checkSameJob, findMismatch } from './check-same-job.js';
 import { type RunInputs, readRunInputs, type SimulationInputs } from './inputs.js';
@@ -20,12 +33,11 @@ const DEFAULT_HEARTBEAT_MS = 5000;
 /** A site that has missed more restarts than this takes them for a restore. */
 const MAX_START_IDS = 100;
 
-export interface RunOptions extends Pick<RunSettings, 'queue'> {
+export interface RunOptions extends ComputeOptions, Pick<RunSettings, 'queue'> {
   /** Its paths are used as they stand. */
   readonly job: ResolvedJob;
   /** The run folder. If it holds rounds of the same job, the run goes on from them. */
   readonly out: string;
-  readonly backend?: BackendChoice;
   readonly heartbeatMs?: number;
   readonly maxSpoolBytes?: number;
   readonly simulation?: SimulationInputs;
@@ -36,6 +48,8 @@ export interface RunOptions extends Pick<RunSettings, 'queue'> {
   /** Keeps the run's records and blobs here, and leaves the folder unlocked and unsynced. */
   readonly memoryStorage?: RunStorage;
   readonly clock?: Clock;
+  /** The settings of a new run's engine, where the user chose none. By default it has this machine to itself. */
+  chooseEngineDefaults?(inputs: RunInputs): EngineSettings;
   /** Replaces the default engine, which runs on a thread of its own. */
   openEngine?(options: EngineOptions): Promise<Engine>;
   onEvent?(event: ServerEvent): void;
@@ -70,7 +84,7 @@ async function readStoredRun(
  * changes until `startRun`. Whatever must be closed is added to `disposers`.
  */
 export async function openRun(options: RunOptions, disposers: DisposerStack): Promise<Run> {
-  const { out, simulation, maxSpoolBytes } = options;
+  const { out, simulation, maxSpoolBytes, threads, memory } = options;
   const { backend = 'auto', heartbeatMs = DEFAULT_HEARTBEAT_MS, clock = systemClock } = options;
   const createEngine = options.openEngine ?? openEngine;
   const emit = (event: ServerEvent) => {
@@ -78,20 +92,34 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
     options.onEvent?.(event);
   };
 
+  checkComputeOptions(options);
+
   // Locking creates the folder, so a new one is locked only after the inputs: a bad job then leaves nothing behind.
   const existingFolder = isRunFolder(out) ? lockRunFolder(options, disposers) : undefined;
-  const inputs = await readRunInputs(options.job, simulation, {
+  const host: ImportHost = {
     onTransfer: emit,
     openEngine(model) {
       if (model) emit({ event: 'pretraining', model });
+      // Runs share what is pretrained, so its bits must not depend on one run's threads or budget.
       return createEngine({ backend });
     },
-  });
+  };
+  let inputs = await readRunInputs(options.job, simulation, host);
   const folder = existingFolder ?? lockRunFolder(options, disposers);
 
   await folder.verify();
   const { resumed, stored } = await readStoredRun(folder.store, inputs, options);
-  const engine = await createEngine({ backend: backend === 'auto' && resumed ? resumed.backend : backend });
+  if (resumed?.date && resumed.date !== inputs.date)
+    inputs = await readRunInputs(options.job, simulation, { ...host, date: resumed.date });
+  const recorded = resumed && getEngineRecord(resumed);
+  const f16 = inputs.resolved.job.arithmetic === 'f16';
+  const engine = await createEngine({
+    backend: backend === 'auto' && resumed ? resumed.backend : backend,
+    threads,
+    memory,
+    f16,
+    defaults: recorded ?? options.chooseEngineDefaults?.(inputs),
+  });
   disposers.add(() => engine.close());
   const record = {
     id: resumed?.id ?? secureRandomHex(16),
@@ -99,11 +127,14 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
     methodVersion: inputs.resolved.definition.version,
     inputs: inputs.digests,
     backend: engine.info.name as BackendName,
+    engine: engine.settings,
+    date: inputs.date,
     // Only the privacy ledgers of sites need these.
     startIds:
       inputs.resolved.job.privacy.dp && [...(resumed?.startIds ?? []), secureRandomHex(8)].slice(-MAX_START_IDS),
   };
-  const settings = { heartbeatMs, maxSpoolBytes, simulation, queue: options.queue };
+  const engineWarnings = listEngineWarnings(engine, { f16, recorded });
+  const settings = { heartbeatMs, maxSpoolBytes, simulation, engineWarnings, queue: options.queue };
   const run = new Run(record, inputs, stored, settings, { folder, engine, clock, emit });
   disposers.add(() => run.spool.remove());
   return run;

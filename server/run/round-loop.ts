@@ -158,6 +158,7 @@ function listWarnings(run: Run, { schema, method, pipelines, accountant }: Metho
     : [];
   return [
     ...run.inputs.notes,
+    ...(run.settings.engineWarnings ?? []),
     ...evaluationWarnings,
     ...columnWarnings,
     ...scheduleWarnings,

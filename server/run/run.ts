@@ -21,6 +21,7 @@ import { TimelineRecorder } from '../rounds/timeline.js';
 import { RelayLinks } from '../rpc/relay-links.js';
 import type { RunFolder } from '../storage/run-folder.js';
 import type { OpenRound, RoundCheckpoint, RunMember, RunRecord } from '../storage/store-interfaces.js';
+import { ClientProgress } from './client-progress.js';
 import { ClientReports } from './client-reports.js';
 import { ClientRoster, type ClientSession, type MemberChanges } from './client-roster.js';
 import { DeclinedSites } from './declined-sites.js';
@@ -50,6 +51,8 @@ export interface RunSettings {
   readonly maxSpoolBytes?: number;
   /** A simulation knows its clients beforehand. */
   readonly simulation?: SimulationInputs;
+  /** Shown to the operator before the first round. */
+  readonly engineWarnings?: readonly string[];
   /** Set if other jobs may be waiting for this one. */
   readonly queue?: {
     /** How many invited sites may yet join, if these owners will not. */
@@ -85,6 +88,7 @@ export class Run {
   readonly spool: PayloadSpool;
   readonly timeline: TimelineRecorder;
   readonly receiver: ReplyReceiver;
+  readonly progress: ClientProgress;
   readonly buffer = new AsyncReplyBuffer();
   /** Describes the server's own test data, which sites must match until there is a schema. */
   readonly testDescription: ClientStatistics | undefined;
@@ -125,6 +129,7 @@ export class Run {
     this.spool = new PayloadSpool(folder.spoolPath, settings.maxSpoolBytes);
     this.timeline = new TimelineRecorder(clock);
     this.receiver = new ReplyReceiver(this.spool, this.timeline);
+    this.progress = new ClientProgress(this.receiver, emit);
 
     this.#lastCheckpoint = stored.checkpoint;
     const storedOpeningMs = stored.checkpoint?.openedAtMs;

@@ -1,6 +1,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Job, jobSchema } from '../../federation/job.js';
+import { type EngineRecord, RELEASE_SETTINGS } from '../../kernels/engine-settings.js';
 import { CHECKPOINT_FILES } from '../../models/language/saving.js';
 import { inputError } from '../../shared/errors.js';
 import { getFileSize, writeAtomically, writeFiles } from '../../shared/node/files.js';
@@ -10,7 +11,7 @@ import { createFolderBlobStore } from './folder-blob-store.js';
 import { DATABASE_FILE, METRICS_FILE, RESULT_FILES, SHARED_MARKER_FILE } from './run-files.js';
 import { openSqliteRunStore } from './sqlite-run-store.js';
 import { STATISTICS_FILE } from './statistics-file.js';
-import type { RunStorage } from './store-interfaces.js';
+import type { RunRecord, RunStorage } from './store-interfaces.js';
 
 export const REPORT_FILE = 'report.html';
 export { METRICS_FILE };
@@ -107,6 +108,12 @@ export const openTransientRunFolder = (folder: string, storage: RunStorage): Run
   close: () => storage.store.close(),
 });
 
+/** What a stored run last computed with. */
+export const getEngineRecord = ({ backend, engine = RELEASE_SETTINGS }: RunRecord): EngineRecord => ({
+  backend,
+  ...engine,
+});
+
 export interface RunStatus {
   /** A run that is `interrupted` or `failed` goes on from its last round when its command is repeated. */
   readonly state: 'running' | 'finished' | 'interrupted' | 'failed';
@@ -119,6 +126,7 @@ export interface RunStatus {
   readonly round: number;
   readonly rounds: number;
   readonly history: readonly RoundSummary[];
+  readonly engine: EngineRecord;
 }
 
 /** "Running" is never stored. It is read from the folder's lock, so a dead server cannot appear to run. */
@@ -148,6 +156,7 @@ export async function readStatus(folder: string): Promise<RunStatus> {
       round,
       rounds,
       history,
+      engine: getEngineRecord(run),
     };
   } finally {
     await store.close();

@@ -2,6 +2,7 @@ import type { Domain } from '../../federation/contract.js';
 import type { PrivacySpent } from '../../federation/privacy/accountant.js';
 import type { RoundTimeline, RunTotals } from '../../federation/report.js';
 import type { BackendName } from '../../kernels/backend.js';
+import type { EngineSettings } from '../../kernels/engine-settings.js';
 import { CoveyError } from '../../shared/errors.js';
 import type { RoundSummary } from '../events.js';
 
@@ -16,6 +17,10 @@ export interface RunRecord {
   /** The digest of each file that the job names, by its key. */
   readonly inputs: Readonly<Record<string, string>>;
   readonly backend: BackendName;
+  /** The server's, which a simulation's workers share. Release 0.1.0 stored none. */
+  readonly engine?: EngineSettings;
+  /** The day that its chat templates take for today, if any asks. */
+  readonly date?: string;
   /** Why the run last stopped, if that was a failure. */
   readonly failure?: string;
   /** Why it finished before its last round, if it did. */

@@ -43,8 +43,10 @@ export async function launchOnSlurm(
     .map(shellQuote)
     .join(' ');
   const taskCommand = `${workerCommand}; : > ${shellQuote(folder)}/ended-$SLURM_PROCID`;
+  const threads = config.engine.largeModelThreads;
   const flags = [
     '--job-name=covey',
+    ...(threads > 1 ? [`--cpus-per-task=${threads}`] : []),
     ...sbatch,
     `--ntasks=${shards.length}`,
     `--output=${log.replaceAll('%', '%%')}`,

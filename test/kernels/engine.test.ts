@@ -118,7 +118,7 @@ test('a graph is compiled once across tasks, and a cancelled task stops at its n
 });
 
 describe.runIf(hasWebGpu)('WebGPU', () => {
-  test('an element-wise chain is one dispatch in one submission, with no allocation or read-back', async () => {
+  test('an element-wise chain is one dispatch, with no allocation or read-back', async () => {
     const { counters } = await backendOf('webgpu');
     await (await engineOf('webgpu')).scope(async (compute) => {
       const workspace = await compute.load({ w: randomTensor([2]) });
@@ -128,7 +128,7 @@ describe.runIf(hasWebGpu)('WebGPU', () => {
       await step({ x: randomTensor([8, 2]) });
       const before = { ...counters };
       await step({ x: randomTensor([5, 2]) });
-      expect(counters).toEqual({ ...before, dispatches: before.dispatches + 1, submissions: before.submissions + 1 });
+      expect(counters).toEqual({ ...before, dispatches: before.dispatches + 1 });
     });
   });
 

@@ -17,7 +17,12 @@ const job = {
 
 async function startQueue(out = scratch(), listen = '127.0.0.1:0') {
   const engine = await engineOf('cpu');
-  const openEngine = async () => ({ info: engine.info, scope: engine.scope.bind(engine), close: async () => {} });
+  const openEngine = async () => ({
+    info: engine.info,
+    settings: engine.settings,
+    scope: engine.scope.bind(engine),
+    close: async () => {},
+  });
   const log = recorder();
   const server = await startQueueServer({ out, listen, openEngine, heartbeatMs: 500, onEvent: log.onEvent });
   onTestFinished(() => server.close());

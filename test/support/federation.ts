@@ -100,7 +100,12 @@ export async function serve(
   const checked = await resolveJob({ method: method?.name ?? 'fedavg', ...job }, plugins);
   const log = recorder();
   const engine = await engineOf(backend);
-  const openEngine = async () => ({ info: engine.info, scope: engine.scope.bind(engine), close: async () => {} });
+  const openEngine = async () => ({
+    info: engine.info,
+    settings: engine.settings,
+    scope: engine.scope.bind(engine),
+    close: async () => {},
+  });
   const inMemory = transport === 'memory';
   const serverOptions = { job: checked, out, openEngine, onEvent: onEvent ?? log.onEvent, ...options };
   const server = inMemory

@@ -30,7 +30,12 @@ async function createLoggedStorage(earlierWrites = []) {
 /** The real server on a virtual clock, its sites, and the checks that must hold whatever they all do. */
 export class World {
   clock = createVirtualClock();
-  engine = { info: { name: 'cpu' }, scope: (work) => work({}), close: async () => {} };
+  engine = {
+    info: { name: 'cpu' },
+    settings: { threads: 1, largeModelThreads: 1 },
+    scope: (work) => work({}),
+    close: async () => {},
+  };
   sites = SITE_NAMES.map((name) => new ModelSite(name, this));
   /** Commits, over all restarts and restores. */
   commits = 0;

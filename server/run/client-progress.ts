@@ -1,0 +1,42 @@
+import type { JobStatus, TaskProgress } from '../../protos/messages.js';
+import type { ServerEvent } from '../events.js';
+import type { ReplyReceiver } from '../rounds/reply-receiver.js';
+
+/** How far clients say that they have got with their open assignments. It is only shown, and decides nothing. */
+export class ClientProgress {
+  /** By client. */
+  readonly #latest = new Map<string, TaskProgress>();
+
+  constructor(
+    private readonly receiver: Pick<ReplyReceiver, 'getAssignment'>,
+    private readonly emit: (event: ServerEvent) => void,
+  ) {}
+
+  /** Takes what a session's heartbeat says. A session speaks only for its own `clients`. */
+  update(clients: readonly string[], reports: readonly TaskProgress[]): void {
+    if (reports.length === 0) return;
+    this.#forgetAnswered();
+    for (const report of reports) {
+      const { clientId: client, step, steps, loss } = report;
+      const assignment = this.#findAssignment(report);
+      if (!assignment || !clients.includes(client) || step < 1 || step > steps) continue;
+      if (step === this.#latest.get(client)?.step) continue;
+      this.#latest.set(client, report);
+      this.emit({ event: 'progress', round: assignment.round, task: assignment.task, client, step, steps, loss });
+    }
+  }
+
+  list(): JobStatus['progress'] {
+    this.#forgetAnswered();
+    return [...this.#latest].map(([client, { step, steps }]) => ({ client, step, steps }));
+  }
+
+  #findAssignment({ clientId, assignmentId }: TaskProgress) {
+    const assignment = this.receiver.getAssignment(clientId);
+    return assignment?.id === assignmentId ? assignment : undefined;
+  }
+
+  #forgetAnswered(): void {
+    for (const [client, report] of this.#latest) if (!this.#findAssignment(report)) this.#latest.delete(client);
+  }
+}

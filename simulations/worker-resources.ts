@@ -1,0 +1,40 @@
+import { availableParallelism } from 'node:os';
+import { getJobAdapter } from '../domains/index.js';
+import type { Domain } from '../federation/contract.js';
+import { type Job, resolveCohortRules } from '../federation/job.js';
+import type { BackendChoice, BackendName } from '../kernels/backend.js';
+import type { EngineSettings } from '../kernels/engine-settings.js';
+import { getMachineDefaults } from '../kernels/node/open-engine.js';
+import type { RunInputs } from '../server/run/inputs.js';
+import { total } from '../shared/math.js';
+import { countElements } from '../shared/tensor/tensor.js';
+
+/** One for each core on the CPU, and one on a GPU. */
+export function countDefaultWorkers({ resolved }: RunInputs, backend: BackendChoice): number {
+  if (backend === 'webgpu') return 1;
+  return Math.min(availableParallelism(), resolveCohortRules(resolved.job).perRound);
+}
+
+/**
+ * Each worker's share of this machine. It is that of the default number of workers, whatever number was asked for, because
+ * threads and the budget change a large model's bits and the number of workers must not.
+ */
+export function chooseWorkerDefaults(
+  inputs: RunInputs,
+  { backend = 'auto', launcher }: { backend?: BackendChoice; launcher?: 'local' | 'slurm' },
+): EngineSettings {
+  // A Slurm task has one core unless it asks for more.
+  if (launcher === 'slurm') return { ...getMachineDefaults(), largeModelThreads: 1 };
+  return getMachineDefaults(countDefaultWorkers(inputs, backend));
+}
+
+const MAX_CLIENTS_AT_ONCE = 16;
+/** The weights that a worker's clients may hold on a GPU together. A larger model fills a submission by itself. */
+const MAX_VALUES_AT_ONCE = 16e6;
+
+/** On a GPU, clients with a small model compute together, so that they share submissions and waits. */
+export function countClientsAtOnce(job: Job, model: Domain['model'], backend: BackendName): number {
+  if (backend !== 'webgpu' || getJobAdapter(job).hasLongSteps) return 1;
+  const values = total(Object.values(model.tensors).map(({ shape }) => countElements(shape)));
+  return Math.max(1, Math.min(MAX_CLIENTS_AT_ONCE, Math.floor(MAX_VALUES_AT_ONCE / values)));
+}
