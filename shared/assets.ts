@@ -26,3 +26,10 @@ export interface TransferEvent {
   readonly doneBytes: number;
   readonly totalBytes: number;
 }
+
+export type ProgressListener = (doneBytes: number, totalBytes: number) => void;
+
+export const toProgressListener =
+  (what: string, onTransfer?: (event: TransferEvent) => void): ProgressListener =>
+  (doneBytes, totalBytes) =>
+    onTransfer?.({ event: 'transfer', what, doneBytes, totalBytes });

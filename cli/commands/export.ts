@@ -1,12 +1,14 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { OnnxExport } from '../../domains/node/adapter.js';
+import type { NodeDomainAdapter, OnnxExport } from '../../domains/node/adapter.js';
 import { loadSavedModelAdapter } from '../../domains/node/index.js';
 import { checkRunHasModel } from '../../server/storage/run-files.js';
+import type { TransferEvent } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import { formatBytes, formatNameList } from '../../shared/format.js';
 import { describeFileError, readInput, writeAtomically } from '../../shared/node/files.js';
 import type { Output } from '../output.js';
+import { showTransfer } from '../progress.js';
 
 /** The IR version and the producer's name, with which every export starts. */
 const SIGNATURE_BYTES = 9;
@@ -20,11 +22,19 @@ function describeInputs({ kind, shape, columns }: OnnxExport['inputs']): string 
   return `a list of values for each of ${names}${hasDates ? ', with dates as days since 1970' : ''}`;
 }
 
-export async function run(output: Output, model: string, flags: { out?: string }): Promise<void> {
-  checkRunHasModel(model);
-  const adapter = await loadSavedModelAdapter(model);
+async function exportMerged(output: Output, adapter: NodeDomainAdapter, model: string, out?: string): Promise<void> {
+  if (!adapter.exportMerged)
+    throw inputError(`--merge is for a language model with a LoRA adapter, which ${model} is not.`);
+  const onTransfer = (event: TransferEvent) => showTransfer(output, event);
+  const { path, bytes, quantize } = await adapter.exportMerged(model, { out, onTransfer });
+  output.record({ event: 'exported', path, bytes });
+  output.print(`Wrote ${path} (${formatBytes(bytes)} of float32 weights), which transformers loads without PEFT.`);
+  if (quantize) output.print(`Its base weights are the ${quantize} ones that the adapter was trained over, expanded.`);
+}
+
+async function exportOnnx(output: Output, adapter: NodeDomainAdapter, model: string, out?: string): Promise<void> {
   const { bytes, sourcePath, inputs, outputNames } = await adapter.exportOnnx(model);
-  const path = flags.out ?? join(dirname(sourcePath), 'model.onnx');
+  const path = out ?? join(dirname(sourcePath), 'model.onnx');
   const readSignature = (file: Uint8Array) => String(Array.from(file.subarray(0, SIGNATURE_BYTES)));
   if (existsSync(path) && readSignature(await readInput(path)) !== readSignature(bytes))
     throw inputError(`${path} exists, and is not an earlier export. Choose another --out.`);
@@ -36,4 +46,9 @@ export async function run(output: Output, model: string, flags: { out?: string }
   output.print(`Wrote ${path} (${formatBytes(bytes.length)}).`);
   output.print(`In: ${describeInputs(inputs)}.`);
   output.print(`Out: ${outputNames.map((name) => `"${name}"`).join(' and ')}.`);
+}
+
+export async function run(output: Output, model: string, flags: { out?: string; merge?: boolean }): Promise<void> {
+  checkRunHasModel(model);
+  await (flags.merge ? exportMerged : exportOnnx)(output, await loadSavedModelAdapter(model), model, flags.out);
 }

@@ -116,6 +116,14 @@ export interface OnnxExport {
   readonly outputNames: readonly string[];
 }
 
+export interface MergedExport {
+  readonly path: string;
+  /** The size of its weights. */
+  readonly bytes: number;
+  /** The type that the base model's weights were expanded from, if they were quantised. */
+  readonly quantize?: string;
+}
+
 /** All that depends on the kind of model and needs Node's files. `DomainAdapter` has the rest. */
 export interface NodeDomainAdapter<D extends Domain = Domain, Rows extends AnyRows = AnyRows> {
   loadData(job: Job, source: TextSource, random: SeededRandom, fields?: RecordFields): Promise<LoadedDataset<Rows>>;
@@ -139,4 +147,6 @@ export interface NodeDomainAdapter<D extends Domain = Domain, Rows extends AnyRo
   predict(engine: Engine, modelPath: string, request: PredictRequest): Promise<PredictResult>;
   /** Throws, and says why, if models of this kind have no ONNX form. */
   exportOnnx(modelPath: string): Promise<OnnxExport>;
+  /** Writes a folder with the model's adapter added into its weights, if models of this kind have adapters. */
+  exportMerged?(modelPath: string, options: { out?: string } & Pick<ImportHost, 'onTransfer'>): Promise<MergedExport>;
 }

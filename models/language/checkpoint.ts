@@ -23,7 +23,15 @@ export const checkpointManifestSchema = z.object({
   /** What the model runs on in place of those, under `model.quantize`. */
   quantized: z.object({ type: quantizeSchema, weights: assetSchema }).optional(),
   /** A LoRA adapter to continue training. With `reward`, it includes a reward head. */
-  adapter: z.object({ lora: loraSchema, weights: assetSchema, reward: z.boolean().optional() }).optional(),
+  adapter: z
+    .object({ lora: loraSchema, weights: assetSchema, reward: z.boolean().optional(), dropout: z.number().optional() })
+    .optional(),
+  /** The end tokens of its `generation_config.json`. */
+  stops: z.array(z.int()).optional(),
+  /** What its `special_tokens_map.json` adds to the tokenizer's settings. */
+  specialTokens: z.record(z.string(), z.string()).optional(),
+  /** The day that the chat template takes for today in this run, if it asks. */
+  date: z.iso.date().optional(),
 });
 
 export type CheckpointManifest = z.output<typeof checkpointManifestSchema>;
@@ -71,6 +79,7 @@ export async function openCheckpoint(
   assets: AssetStore,
   origin?: string,
 ): Promise<LanguageCheckpoint> {
-  const tokenizer = JSON.parse(new TextDecoder().decode(await assets.read(manifest.tokenizer)));
+  const files: TokenizerFiles = JSON.parse(new TextDecoder().decode(await assets.read(manifest.tokenizer)));
+  const tokenizer = { ...files, settings: { ...files.settings, ...manifest.specialTokens } };
   return { manifest, tokenizer, assets, origin };
 }

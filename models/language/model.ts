@@ -5,8 +5,14 @@ import type { SeededRandom } from '../../shared/random/seeded.js';
 import { decodeHeader, decodeTensor } from '../../shared/tensor/safetensors.js';
 import { type Tensors, withData } from '../../shared/tensor/tensor.js';
 import { initialWeights, type ParameterSpecs } from '../nn/layer.js';
-import { buildScratchConfig, parseArchitecture, type TransformersConfig, toRewardModelConfig } from './architecture.js';
-import { getWeightsAsset, type LanguageCheckpoint } from './checkpoint.js';
+import {
+  type Architecture,
+  buildScratchConfig,
+  parseArchitecture,
+  type TransformersConfig,
+  toRewardModelConfig,
+} from './architecture.js';
+import { type CheckpointManifest, getWeightsAsset, type LanguageCheckpoint } from './checkpoint.js';
 import { createDecoder, type Decoder, REWARD_HEAD } from './decoder.js';
 import { type LanguageOptions, type LoraOptions, loraSchema, type ScratchOptions } from './options.js';
 import { buildTokenizerFiles, Tokenizer } from './tokenizer.js';
@@ -39,11 +45,19 @@ export function describeScratchModel(options: ScratchOptions) {
 
 function resolveLoraOptions(options: LanguageOptions, checkpoint?: LanguageCheckpoint): LoraOptions | undefined {
   if (options.name !== 'pretrained') return undefined;
-  const saved = checkpoint?.manifest.adapter?.lora;
+  const adapter = checkpoint?.manifest.adapter;
+  const saved = adapter && { ...adapter.lora, dropout: adapter.dropout };
   if (saved && options.lora !== undefined)
     throw inputError('model.lora: an adapter brings its own settings. Leave it out.');
   return options.lora === false ? undefined : (saved ?? options.lora ?? loraSchema.parse({}));
 }
+
+/** Adds what a checkpoint has beside its config. Quantised projections are all stored as [outputs, inputs]. */
+const applyManifest = (architecture: Architecture, manifest?: CheckpointManifest): Architecture => ({
+  ...architecture,
+  stops: [...new Set([...architecture.stops, ...(manifest?.stops ?? [])])],
+  inputsFirst: architecture.inputsFirst && !manifest?.quantized,
+});
 
 /** Those of a safetensors file's tensors that `wanted` names. */
 function decodeWanted(file: Uint8Array, wanted: ParameterSpecs): Tensors {
@@ -63,12 +77,7 @@ export function buildLanguageModel(options: LanguageOptions, checkpoint?: Langua
   const name = options.name === 'pretrained' && checkpoint ? checkpoint.manifest.name : `the model "${options.name}"`;
   const config = options.reward || checkpoint?.manifest.adapter?.reward ? toRewardModelConfig(baseConfig) : baseConfig;
   const lora = resolveLoraOptions(options, checkpoint);
-  const architecture = parseArchitecture(config, name);
-  // Quantised projections are all stored as [outputs, inputs].
-  const decoder = createDecoder(
-    checkpoint?.manifest.quantized ? { ...architecture, inputsFirst: false } : architecture,
-    lora,
-  );
+  const decoder = createDecoder(applyManifest(parseArchitecture(config, name), checkpoint?.manifest), lora);
   const tensors = pickBy(decoder.tensors, (_, tensor) => !lora || isAdapterTensor(tensor));
   const baseWeights = checkpoint && getWeightsAsset(checkpoint.manifest);
   const storedWeights = lora ? checkpoint?.manifest.adapter?.weights : baseWeights;
@@ -85,7 +94,8 @@ export function buildLanguageModel(options: LanguageOptions, checkpoint?: Langua
     // A large vocabulary takes a while to index, and a client needs only its own model's.
     get tokenizer() {
       const chat = options.name === 'pretrained' && options.chat;
-      tokenizer ??= new Tokenizer(files, { stops: decoder.architecture.stops, chat });
+      const date = (options.name === 'pretrained' ? options.date : undefined) ?? checkpoint?.manifest.date;
+      tokenizer ??= new Tokenizer(files, { stops: decoder.architecture.stops, chat, date });
       return tokenizer;
     },
     async start(random) {

@@ -6,8 +6,12 @@ const from = z.string().min(1);
 export const loraSchema = z.strictObject({
   rank: size(1024).default(8),
   alpha: z.number().positive().max(1e6).default(16),
-  /** The ends of the names of the layers to adapt. By default PEFT's choice for the family. */
-  targets: z.array(z.string().min(1)).min(1).optional(),
+  /** The ends of the names of the layers to adapt. By default PEFT's choice for the family. One name needs no list. */
+  targets: z
+    .preprocess((value) => (typeof value === 'string' ? [value] : value), z.array(z.string().min(1)).min(1))
+    .optional(),
+  /** The fraction of the adapter's inputs that a training step drops. */
+  dropout: z.number().min(0).lt(1).optional(),
 });
 
 export type LoraOptions = z.output<typeof loraSchema>;
@@ -54,6 +58,8 @@ export const languageSchemas = [
     chat: z.boolean().default(true),
     /** Stores the frozen weights in blocks of 8-bit or 4-bit integers. */
     quantize: quantizeSchema.optional(),
+    /** The day that the chat template takes for today. By default the day on which the run began. */
+    date: z.iso.date('write it as YYYY-MM-DD.').optional(),
   }),
 ] as const;
 

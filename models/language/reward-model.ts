@@ -5,7 +5,8 @@ import { packedInputs, packIntoBatches, type Sequence } from './packing.js';
 import { traceScores } from './scoring.js';
 
 /**
- * A prompt and a response as a reward model reads them, with the end token last. If they exceed the context, the prompt
+ * A prompt and a response as a reward model reads them, with the end token last unless the model takes it for
+ * padding. If they exceed the context, the prompt
  * is cut from its start, down to at least half of the context, and then the response from its end.
  */
 export function toRewardSequence(
@@ -15,11 +16,10 @@ export function toRewardSequence(
 ): Sequence {
   const maxLength = decoder.architecture.context - 1;
   const truncatedPrompt = prompt.slice(-Math.max(Math.ceil(maxLength / 2), maxLength - response.length));
-  // States are returned for the positions that predict an answer's tokens, so a second end token is appended.
-  return {
-    prompt: truncatedPrompt,
-    answer: [...response.slice(0, maxLength - truncatedPrompt.length), tokenizer.end, tokenizer.end],
-  };
+  const ended = [...response.slice(0, maxLength - truncatedPrompt.length), tokenizer.end];
+  const scoredLength = 1 + ended.findLastIndex((token) => token !== decoder.architecture.rewardPadding);
+  // States are returned for the positions that predict an answer's tokens, so one more token is appended.
+  return { prompt: truncatedPrompt, answer: [...ended.slice(0, scoredLength), tokenizer.end] };
 }
 
 /** A reward model's score for each sequence, and the last-layer state that the score was computed from. */

@@ -1,24 +1,14 @@
-import { Template } from '@huggingface/jinja';
 import { Tokenizer as Library } from '@huggingface/tokenizers';
 import { getErrorMessage, inputError } from '../../shared/errors.js';
 import { range } from '../../shared/math.js';
-import { isRecord } from '../../shared/objects.js';
 import type { ChatMessage, Prompt } from '../../shared/prompt-schema.js';
+import { type ChatFormatter, getTokenText, parseChatTemplate } from './chat-template.js';
 import type { TokenizerOptions } from './options.js';
 
 /** The contents of `tokenizer.json` and of `tokenizer_config.json`. */
 export interface TokenizerFiles {
   readonly tokenizer: Readonly<Record<string, unknown>>;
   readonly settings: Readonly<Record<string, unknown>>;
-}
-
-const tokenText = (token: unknown) => String(isRecord(token) ? token.content : (token ?? ''));
-
-function parseChatTemplate({ chat_template: chatTemplate }: TokenizerFiles['settings']): Template | undefined {
-  const text = Array.isArray(chatTemplate)
-    ? chatTemplate.find(({ name }) => name === 'default')?.template
-    : chatTemplate;
-  return typeof text === 'string' ? new Template(text) : undefined;
 }
 
 /** For a model that has no chat template. */
@@ -31,22 +21,22 @@ export class Tokenizer {
   /** The id of the token that starts a text with no prompt. */
   readonly start: number;
   readonly #library: Library;
-  readonly #template: Template | undefined;
+  readonly #formatChat: ChatFormatter | undefined;
   #vocabularyKey: string | undefined;
 
-  /** `stops` are the end tokens that the model's config names. */
+  /** `stops` are the end tokens that the model's config names. `date` is the day that the template takes for today. */
   constructor(
     readonly files: TokenizerFiles,
-    { stops = [], chat = true }: { stops?: readonly number[]; chat?: boolean } = {},
+    { stops = [], chat = true, date }: { stops?: readonly number[]; chat?: boolean; date?: string } = {},
   ) {
     const { tokenizer, settings } = files;
     try {
       this.#library = new Library(tokenizer, settings);
-      this.#template = chat ? parseChatTemplate(settings) : undefined;
+      this.#formatChat = chat ? parseChatTemplate(settings, date) : undefined;
     } catch (error) {
       throw inputError(`The tokenizer cannot be read: ${getErrorMessage(error)}`);
     }
-    const findTokenId = (token: unknown) => (token ? this.#library.token_to_id(tokenText(token)) : undefined);
+    const findTokenId = (token: unknown) => (token ? this.#library.token_to_id(getTokenText(token)) : undefined);
     this.end = findTokenId(settings.eos_token) ?? stops[0];
     if (this.end === undefined) throw inputError('Neither the tokenizer nor config.json names an end-of-text token.');
     this.start = findTokenId(settings.bos_token) ?? this.end;
@@ -83,23 +73,17 @@ export class Tokenizer {
     return ids.every(Number.isInteger) && this.decode(ids) === text ? ids : undefined;
   }
 
-  /** A prompt in this model's format, ready for the answer to follow. Never empty. */
-  prompt(prompt: Prompt): number[] {
-    const messages = typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt;
-    const tokens = this.#template
-      ? this.#encode(this.#render(this.#template, messages), false)
-      : this.#encode(typeof prompt === 'string' ? prompt : formatTranscript(prompt), true);
+  /** A prompt in this model's format, and then any `continuation`, tokenized as one text. Never empty. */
+  prompt(prompt: Prompt, continuation = ''): number[] {
+    const chat = this.formatChat(typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt);
+    const text = chat ?? (typeof prompt === 'string' ? prompt : formatTranscript(prompt));
+    const tokens = this.#encode(text + continuation, chat === undefined);
     return tokens.length ? tokens : [this.start];
   }
 
-  #render(template: Template, messages: readonly ChatMessage[]): string {
-    const { bos_token, eos_token } = this.files.settings;
-    const tokens = { bos_token: tokenText(bos_token), eos_token: tokenText(eos_token) };
-    try {
-      return template.render({ messages, add_generation_prompt: true, ...tokens });
-    } catch (error) {
-      throw inputError(`the model's chat template refuses it (${getErrorMessage(error)})`);
-    }
+  /** A chat as the model's template writes it, if it has one. The tools are those of the first message. */
+  formatChat(messages: readonly ChatMessage[], { addGenerationPrompt = true } = {}): string | undefined {
+    return this.#formatChat?.(messages, addGenerationPrompt);
   }
 
   #encode(text: string, addSpecialTokens: boolean): number[] {

@@ -1,8 +1,10 @@
-import { concat } from '../../kernels/graph/functions.js';
+import { concat, dropout } from '../../kernels/graph/functions.js';
 import { requireFixedDim } from '../../kernels/graph/shape.js';
 import type { Tensor } from '../../kernels/graph/tensor.js';
-import type { Layer, ParameterSpec } from '../nn/layer.js';
+import { float32 } from '../../shared/tensor/tensor.js';
+import type { Layer, ParameterSpec, Pass } from '../nn/layer.js';
 import { constantParameter, linear } from '../nn/layers.js';
+import type { Rope } from './rope.js';
 
 /** The standard deviation of GPT-2's initial weights, which Llama shares. */
 export const INIT_STD = 0.02;
@@ -31,8 +33,11 @@ export function projection(inputs: number, outputs: number, { bias = false, inpu
   };
 }
 
-/** LoRA (Hu et al., 2021), with PEFT's names and starting values: the layer plus `scale` B A x, where B starts at zero. */
-export function withLora(base: Projection, rank: number, scale: number): Projection {
+/**
+ * LoRA (Hu et al., 2021), with PEFT's names and starting values: the layer plus `scale` B A x, where B starts at zero. A
+ * training pass drops values of the adapter's input, and never of the layer's own.
+ */
+export function withLora(base: Projection, rank: number, scale: number, dropoutRate = 0): Projection {
   const loraTensors = {
     'lora_A.weight': linear(base.inputs, rank).tensors.weight,
     'lora_B.weight': constantParameter([base.outputs, rank], 0, 'trainable'),
@@ -42,8 +47,13 @@ export function withLora(base: Projection, rank: number, scale: number): Project
     tensors: { ...base.tensors, ...loraTensors },
     forward(x, pass) {
       const [a, b] = Object.keys(loraTensors).map((name) => pass.get(name));
+      const input = pass.seed ? dropout(x, dropoutRate, pass.seed) : x;
       // The scale is applied to the low-rank activation, which has the fewest elements.
-      return x.matmul(a, { transposeB: true }).mul(scale).matmul(b, { transposeB: true }).add(base.forward(x, pass));
+      return input
+        .matmul(a, { transposeB: true })
+        .mul(scale)
+        .matmul(b, { transposeB: true })
+        .add(base.forward(x, pass));
     },
   };
 }
@@ -68,8 +78,15 @@ export const rmsNorm = (width: number, epsilon: number): Layer => ({
   forward: (x, pass) => rmsNormalize(x, epsilon).mul(pass.get('weight')),
 });
 
+export const zeroCenteredRmsNorm = (width: number, epsilon: number): Layer => ({
+  tensors: { weight: constantParameter([width], 0, 'trainable') },
+  forward: (x, pass) => rmsNormalize(x, epsilon).mul(pass.get('weight').add(1)),
+});
+
+type Rotation = (x: Tensor) => Tensor;
+
 /** RoPE (Su et al., 2021) for [rows, heads, width] at `positions` [rows]. Value i is paired with value i + width / 2. */
-export function rotaryEmbedding(positions: Tensor, frequencies: Tensor): (x: Tensor) => Tensor {
+function rotaryEmbedding(positions: Tensor, frequencies: Tensor): Rotation {
   const half = requireFixedDim(frequencies.shape[0], 'A head');
   const unwrappedAngle = positions.cast('float32').reshape([-1, 1, 1]).mul(frequencies);
   // WGSL bounds the error of a sine only within ±pi.
@@ -83,4 +100,38 @@ export function rotaryEmbedding(positions: Tensor, frequencies: Tensor): (x: Ten
   const cos = concat([angle.cos(), angle.cos()], -1);
   const sin = concat([angle.sin().neg(), angle.sin()], -1);
   return (x) => x.mul(cos).add(concat([x.slice(-1, half, 2 * half), x.slice(-1, 0, half)], -1).mul(sin));
+}
+
+/** RoPE with its scaling. Its frequencies are `constants`, whose names begin with `name`. */
+export function rotaryLayer(name: string, { frequencies, long, scale = 1 }: Rope) {
+  const shortName = `${name}.frequencies`;
+  const longName = `${name}.longFrequencies`;
+  const rotatedWidth = 2 * frequencies.length;
+
+  /** As in transformers, a text's length decides for all its tokens. A row's longest text decides for the row. */
+  function switchByLength(positions: Tensor, after: number, rotateShort: Rotation, rotateLong: Rotation): Rotation {
+    const lastPositions = positions.cast('float32').max({ axis: 1, keepDims: true });
+    const isLong = lastPositions
+      .broadcastTo(positions.shape)
+      .reshape([-1, 1, 1])
+      .greater(after - 1);
+    return (x) => rotateLong(x).where(isLong, rotateShort(x));
+  }
+
+  return {
+    constants: { [shortName]: float32(frequencies), ...(long && { [longName]: float32(long.frequencies) }) },
+    /** The rotation of [batch * time, heads, width] at `positions` [batch, time]. */
+    at(positions: Tensor, pass: Pass): Rotation {
+      const rotateShort = rotaryEmbedding(positions, pass.get(shortName));
+      const rotate = long
+        ? switchByLength(positions, long.after, rotateShort, rotaryEmbedding(positions, pass.get(longName)))
+        : rotateShort;
+      const rotateAndScale: Rotation = (x) => (scale === 1 ? rotate(x) : rotate(x).mul(scale));
+      return (x) => {
+        const width = requireFixedDim(x.shape[2], 'A head');
+        if (width === rotatedWidth) return rotateAndScale(x);
+        return concat([rotateAndScale(x.slice(-1, 0, rotatedWidth)), x.slice(-1, rotatedWidth, width)], -1);
+      };
+    },
+  };
 }

@@ -12,13 +12,13 @@ export interface ModelOffer extends EncodedModel {
 }
 
 export function buildJobOffer({ record, inputs }: Run): JobOffer {
-  const { checkpoints, sharedAsset, assetPaths } = inputs;
+  const { checkpoints, sharedAsset, offeredAssets } = inputs;
   const manifests = [...checkpoints].map(([name, { manifest }]) => [name, JSON.stringify(manifest)]);
   return {
     runId: record.id,
     jobJson: JSON.stringify(record.job),
     manifests: Object.fromEntries(manifests),
-    assets: [...assetPaths.keys()],
+    assets: [...offeredAssets.keys()],
     poolJson: sharedAsset ? JSON.stringify(sharedAsset) : '',
   };
 }

@@ -28,6 +28,16 @@ export async function* readPieces(tensor: StoredTensor, first = 0) {
   }
 }
 
+export async function haveEqualValues(a: StoredTensor, b: StoredTensor): Promise<boolean> {
+  if (String(a.shape) !== String(b.shape)) return false;
+  const otherPieces = readPieces(b);
+  for await (const { values } of readPieces(a)) {
+    const other = (await otherPieces.next()).value;
+    if (!other || Buffer.compare(asBytes(values), asBytes(other.values)) !== 0) return false;
+  }
+  return true;
+}
+
 /** The header of the file that has these tensors in float32. */
 export const encodeFloat32Header = (tensors: readonly EntrySpec[]) =>
   encodeEntries(

@@ -2,6 +2,7 @@ import { subsetRows } from '../../../datasets/rows.js';
 import type { TextRows } from '../../../datasets/text-records.js';
 import type { Language } from '../../../federation/contract.js';
 import { describeModelKey, getPretrainOptions, type Job, SERVER_MODEL_KEY } from '../../../federation/job.js';
+import { usesDate } from '../../../models/language/chat-template.js';
 import { identifyCheckpoint, type LanguageCheckpoint, listOfferedAssets } from '../../../models/language/checkpoint.js';
 import type { LanguageOptions } from '../../../models/language/options.js';
 import { range } from '../../../shared/math.js';
@@ -16,12 +17,18 @@ import { LANGUAGE_SCHEMA } from '../adapter.js';
 import { encodePublicPool } from '../public-pool.js';
 import { pretrain } from './pretraining.js';
 
+/** As YYYY-MM-DD, in this machine's time zone. */
+function formatToday(now = new Date()): string {
+  return new Date(now.getTime() - 60_000 * now.getTimezoneOffset()).toISOString().slice(0, 10);
+}
+
 /**
  * Brings every checkpoint that the job names into the cache: from the Hugging Face Hub, from a folder, or by training it.
  * With `skipPretraining`, a model that would be trained gets none.
  */
 async function importCheckpoints(job: Job, options: ImportOptions<TextRows>, { skipPretraining = false } = {}) {
   const checkpoints = new Map<string, LanguageCheckpoint>();
+  const date = options.date ?? formatToday();
   for (const [key, model] of listModels(job)) {
     const modelOptions = model as LanguageOptions;
     const pretrainOptions = !skipPretraining && getPretrainOptions(model);
@@ -31,7 +38,9 @@ async function importCheckpoints(job: Job, options: ImportOptions<TextRows>, { s
       : model.from;
     if (from === undefined) continue;
     const { importCheckpoint } = await import('../../../models/language/node/import.js');
-    checkpoints.set(key, await importCheckpoint(modelOptions, from, options.onTransfer));
+    const checkpoint = await importCheckpoint(modelOptions, from, options.onTransfer);
+    const manifest = { ...checkpoint.manifest, date: usesDate(checkpoint.tokenizer.settings) ? date : undefined };
+    checkpoints.set(key, { ...checkpoint, manifest });
   }
   return checkpoints;
 }
@@ -69,6 +78,7 @@ export async function importLanguageInputs(
     downloads: [...checkpoints].flatMap(([key, { manifest }]) =>
       key === SERVER_MODEL_KEY ? [manifest.tokenizer] : listOfferedAssets(manifest),
     ),
+    date: [...checkpoints.values()].map(({ manifest }) => manifest.date).find(Boolean),
     digests: { ...(pool && { public: pool.digest }), ...Object.fromEntries(checkpointDigests) },
   };
 }

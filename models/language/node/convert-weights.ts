@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Asset } from '../../../shared/assets.js';
+import type { Asset, ProgressListener } from '../../../shared/assets.js';
 import { inputError } from '../../../shared/errors.js';
 import type { AssetFolder } from '../../../shared/node/asset-folder.js';
 import {
@@ -11,8 +11,6 @@ import {
 import { compareNames } from '../../../shared/objects.js';
 import { encodeEntries } from '../../../shared/tensor/safetensors.js';
 import { asBytes, magnitudeBound, type TensorSpecs } from '../../../shared/tensor/tensor.js';
-
-export type ProgressListener = (doneBytes: number, totalBytes: number) => void;
 
 const mismatchError = (source: string, problem: string) =>
   inputError(`The weights of ${source} do not fit its settings: ${problem}.`);

@@ -2,20 +2,23 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { TransferEvent } from '../../../shared/assets.js';
 import { readSafetensorsHeader } from '../../../shared/node/safetensors-header.js';
+import type { QuantizedType } from '../../../shared/tensor/compact.js';
 import { buildLanguageModel } from '../model.js';
+import { quantizeSchema } from '../options.js';
 import { CHECKPOINT_FILES } from '../saving.js';
 import { importCheckpoint } from './import.js';
 
 export const resolveModelFolder = (path: string) =>
   existsSync(path) && statSync(path).isFile() ? dirname(path) : path;
 
-/** A model that was trained without its chat template is prompted without it. */
-async function usesChat(from: string): Promise<boolean> {
+/** A model is run as it was trained: with or without its chat template, and over weights of the same size. */
+async function readTrainedOptions(from: string): Promise<{ chat: boolean; quantize?: QuantizedType }> {
   const weights = [CHECKPOINT_FILES.adapterWeights, CHECKPOINT_FILES.weights]
     .map((file) => join(resolveModelFolder(from), file))
     .find(existsSync);
   const savedOptions = weights && (await readSafetensorsHeader(weights)).metadata.model;
-  return !savedOptions || JSON.parse(savedOptions).chat !== false;
+  const { chat, quantize } = JSON.parse(savedOptions || '{}');
+  return { chat: chat !== false, quantize: quantizeSchema.optional().parse(quantize) };
 }
 
 /**
@@ -23,6 +26,6 @@ async function usesChat(from: string): Promise<boolean> {
  * memory-mapped.
  */
 export async function openLanguageModel(from: string, onTransfer?: (event: TransferEvent) => void) {
-  const options = { name: 'pretrained', chat: await usesChat(from) } as const;
+  const options = { name: 'pretrained', ...(await readTrainedOptions(from)) } as const;
   return buildLanguageModel(options, await importCheckpoint(options, from, onTransfer));
 }

@@ -1,4 +1,4 @@
-import type { Asset } from '../../../shared/assets.js';
+import type { Asset, ProgressListener } from '../../../shared/assets.js';
 import type { AssetFolder } from '../../../shared/node/asset-folder.js';
 import { readRange } from '../../../shared/node/files.js';
 import {
@@ -15,7 +15,6 @@ import { decodeTensor, type EntrySpec, encodeEntries } from '../../../shared/ten
 import { asBytes } from '../../../shared/tensor/tensor.js';
 import type { Architecture } from '../architecture.js';
 import { createDecoder } from '../decoder.js';
-import type { ProgressListener } from './convert-weights.js';
 
 /** Raise this when the same weights would give another file. */
 export const QUANTIZER_VERSION = 1;
@@ -74,12 +73,12 @@ export async function quantizeWeights(
     onProgress,
   }: { architecture: Architecture; type: QuantizedType; onProgress?: ProgressListener },
 ): Promise<Asset> {
-  const { matrices } = createDecoder(architecture);
+  const { tables, projections } = createDecoder(architecture);
   const conversions = (await listStoredTensors(assets.filePath(source))).map((tensor) => {
-    if (matrices.projections.includes(tensor.name))
+    if (projections.some((module) => tensor.name === `${module}.weight`))
       return planConversion(tensor, type, architecture.inputsFirst === true);
-    if (tensor.name === matrices.output && !architecture.rewards) return planConversion(tensor, 'int8', false);
-    return planConversion(tensor, tensor.name === matrices.embedding ? type : undefined, false);
+    if (tensor.name === tables.output && !architecture.rewards) return planConversion(tensor, 'int8', false);
+    return planConversion(tensor, tensor.name === tables.embedding ? type : undefined, false);
   });
   const entries = conversions.flatMap((conversion) => conversion.entries);
   const { header, dataBytes } = encodeEntries(entries, { covey: '1' }, WEIGHTS_ALIGNMENT);

@@ -7,7 +7,7 @@ import { inputError } from '../../../shared/errors.js';
 import { AssetFolder, cachePath } from '../../../shared/node/asset-folder.js';
 import { sha256Sync } from '../../../shared/node/hash.js';
 import { withLock } from '../../../shared/node/lock.js';
-import { createHubLocator, type FileLocator, HUB_NAME } from '../../language/node/hub.js';
+import { createFolderLocator, createHubLocator, type FileLocator, HUB_NAME } from '../../language/node/hub.js';
 import { type EncoderManifest, HASHED_ENCODER, type OpenEncoder } from '../encoder.js';
 import { HASHED_WIDTH } from '../hashed-encoder.js';
 
@@ -21,7 +21,7 @@ export const openEncoder: OpenEncoder = async (manifest, assets) => {
 };
 
 function createLocator(from: string, downloads: string, onTransfer?: (event: TransferEvent) => void): FileLocator {
-  if (existsSync(from)) return async (file) => [join(from, file)].find(existsSync);
+  if (existsSync(from)) return createFolderLocator(from);
   if (!HUB_NAME.test(from)) throw inputError(`model.encoder: there is no folder ${from}.`);
   return async (file) =>
     [join(downloads, file)].find(existsSync) ?? createHubLocator(from, downloads, onTransfer)(file);

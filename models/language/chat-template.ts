@@ -1,0 +1,84 @@
+import { Template } from '@huggingface/jinja';
+import { getErrorMessage, inputError } from '../../shared/errors.js';
+import { isRecord, mapValues, pickBy } from '../../shared/objects.js';
+import type { ChatMessage } from '../../shared/prompt-schema.js';
+
+/** The content of a `tokenizer_config.json`. */
+type TokenizerSettings = Readonly<Record<string, unknown>>;
+
+/** A token is given as its text, or as an object that has it. */
+export const getTokenText = (token: unknown) => String(isRecord(token) ? token.content : (token ?? ''));
+
+/** The texts of the tokens that have a name, such as `pad_token`. */
+export function listSpecialTokens(settings: TokenizerSettings): Record<string, string> {
+  const named = { ...settings, ...(isRecord(settings.extra_special_tokens) && settings.extra_special_tokens) };
+  const isToken = (value: unknown, key: string) =>
+    key.endsWith('_token') && (typeof value === 'string' || isRecord(value));
+  return mapValues(pickBy(named, isToken), getTokenText);
+}
+
+/** Whether what the template writes depends on the day. */
+export const usesDate = ({ chat_template }: TokenizerSettings) =>
+  JSON.stringify(chat_template ?? '').includes('strftime_now');
+
+/** Python's `strftime`, for the start of a day that is given as YYYY-MM-DD. */
+function formatDate(date: string, format: string): string {
+  const [year, month, day] = date.split('-');
+  const spell = (part: Intl.DateTimeFormatOptions) =>
+    new Date(date).toLocaleDateString('en-US', { ...part, timeZone: 'UTC' });
+  const fields: Record<string, string> = {
+    Y: year,
+    y: year.slice(2),
+    m: month,
+    d: day,
+    b: spell({ month: 'short' }),
+    B: spell({ month: 'long' }),
+    a: spell({ weekday: 'short' }),
+    A: spell({ weekday: 'long' }),
+    H: '00',
+    M: '00',
+    S: '00',
+    '%': '%',
+  };
+  return format.replace(/%(-?)(.)/g, (directive, unpadded, letter) => {
+    if (!(letter in fields)) throw new Error(`strftime_now has no ${directive}`);
+    return unpadded ? fields[letter].replace(/^0/, '') : fields[letter];
+  });
+}
+
+/** The library takes no value for one of its own functions, but a template may set one. It drops the line break. */
+const FIXED_DATE_PRELUDE = '{% set strftime_now = format_fixed_date %}\n';
+
+export type ChatFormatter = (messages: readonly ChatMessage[], addGenerationPrompt: boolean) => string;
+
+/** Renders chats as transformers does, if the settings have a template. With a `date`, that is always today. */
+export function parseChatTemplate(settings: TokenizerSettings, date?: string): ChatFormatter | undefined {
+  const { chat_template: sources } = settings;
+  const parse = (name: string) => {
+    const source = Array.isArray(sources) ? sources.find((each) => each.name === name)?.template : sources;
+    return typeof source === 'string' ? new Template((date ? FIXED_DATE_PRELUDE : '') + source) : undefined;
+  };
+  const template = parse('default');
+  if (!template) return undefined;
+  const variables = {
+    bos_token: '',
+    eos_token: '',
+    ...listSpecialTokens(settings),
+    ...(date && { format_fixed_date: (format: string) => formatDate(date, format) }),
+  };
+  let toolTemplate: Template | undefined;
+  return ([{ tools, ...first }, ...rest], addGenerationPrompt) => {
+    try {
+      if (tools) toolTemplate ??= parse('tool_use') ?? template;
+      return ((tools && toolTemplate) || template).render({
+        ...variables,
+        messages: [first, ...rest],
+        tools: tools ?? null,
+        documents: null,
+        add_generation_prompt: addGenerationPrompt,
+      });
+    } catch (error) {
+      throw inputError(`the model's chat template refuses it (${getErrorMessage(error)})`);
+    }
+  };
+}
