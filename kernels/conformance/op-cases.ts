@@ -184,8 +184,11 @@ const ops: Record<string, [shapes: Shape[], compute: (...inputs: Tensor[]) => Te
   ],
 };
 
+/** Drivers differ most in their built-in functions. The cases of products and fused ops cover the other kernels. */
+const SELF_TEST = ['tanh and sigmoid', 'random draws', 'overlapping maxPool'];
+
 /** Every operation with its gradient, on small tensors. One compiled step runs on sizes that shrink and then grow. */
-export const opCases: Record<string, ConformanceCase> = mapValues(ops, ([shapes, compute]) => ({
+export const opCases: Record<string, ConformanceCase> = mapValues(ops, ([shapes, compute], name) => ({
   ...withGradients(Object.fromEntries(shapes.map((shape, i) => [`x${i}`, shape])), (inputs) =>
     compute(...Object.values(inputs)),
   ),
@@ -194,4 +197,5 @@ export const opCases: Record<string, ConformanceCase> = mapValues(ops, ([shapes,
     { n: 1, t: 1 },
     { n: 5, t: 3 },
   ],
+  selfTest: SELF_TEST.includes(name),
 }));

@@ -1,5 +1,5 @@
 import { range } from '../../shared/math.js';
-import { type KernelTuning, type KernelVariant, listVariants, tunings } from './tuning.js';
+import { isSoftwareAdapter, type KernelTuning, type KernelVariant, listVariants, tunings } from './tuning.js';
 
 export interface NamedTuning {
   /** `software`, or a variant of each family, such as `tile128+subgroups`. A run records it. */
@@ -7,7 +7,7 @@ export interface NamedTuning {
   readonly tuning: KernelTuning;
 }
 
-export const SOFTWARE_TUNING: NamedTuning = { name: 'software', tuning: tunings.software };
+const SOFTWARE_TUNING: NamedTuning = { name: 'software', tuning: tunings.software };
 
 /** Takes one variant of each family. */
 export const combineVariants = (variants: readonly KernelVariant[]): NamedTuning => ({
@@ -18,6 +18,20 @@ export const combineVariants = (variants: readonly KernelVariant[]): NamedTuning
 export function groupByFamily(variants: readonly KernelVariant[]): KernelVariant[][] {
   const families = new Set(variants.map(({ family }) => family));
   return [...families].map((family) => variants.filter((variant) => variant.family === family));
+}
+
+/** The tuning that an adapter has before anything is measured. It needs no optional feature. */
+export const getPortableTuning = (adapter: GPUAdapter): NamedTuning =>
+  isSoftwareAdapter(adapter)
+    ? SOFTWARE_TUNING
+    : combineVariants(listVariants(adapter).filter(({ portable }) => portable));
+
+/** The tuning of this name, if `variants` has all its parts. */
+export function findTuning(variants: readonly KernelVariant[], name: unknown): NamedTuning | undefined {
+  const parts = String(name).split('+');
+  const families = groupByFamily(variants);
+  const found = families.flatMap((family, place) => family.filter((variant) => variant.name === parts[place]));
+  return found.length === families.length && found.length === parts.length ? combineVariants(found) : undefined;
 }
 
 /** Small products get small tiles, to keep a device busy. With this, small cases reach the tiles that large ones get. */

@@ -1,0 +1,44 @@
+import { requestAdapter } from '../../kernels/node/backends.js';
+
+/** The machine's adapter, with `info` in place of its own, and with a device that `patch` has changed. */
+export async function requestPatchedAdapter(patch, info) {
+  const adapter = await requestAdapter();
+  return {
+    info: info ?? adapter.info,
+    features: adapter.features,
+    limits: adapter.limits,
+    async requestDevice(descriptor) {
+      const device = await adapter.requestDevice(descriptor);
+      patch(device);
+      return device;
+    },
+  };
+}
+
+/** A patch that stands for a faulty compiler: it passes the text of each shader through `rewrite`. */
+export const rewriteShaders = (rewrite) => (device) => {
+  const createShaderModule = device.createShaderModule.bind(device);
+  device.createShaderModule = ({ code }) => createShaderModule({ code: rewrite(code) });
+};
+
+/** A patch under which a buffer of more than `maxBytes` is out of memory, as WebGPU reports that. */
+export const limitMemory = (maxBytes) => (device) => {
+  const createBuffer = device.createBuffer.bind(device);
+  const pushErrorScope = device.pushErrorScope.bind(device);
+  const popErrorScope = device.popErrorScope.bind(device);
+  const scopes = [];
+  device.createBuffer = (descriptor) => {
+    if (descriptor.size <= maxBytes) return createBuffer(descriptor);
+    scopes.findLast(({ filter }) => filter === 'out-of-memory').error = { message: 'out of memory' };
+    // A buffer with no usage is invalid, as one is that could not be allocated.
+    return createBuffer({ ...descriptor, usage: 0 });
+  };
+  device.pushErrorScope = (filter) => {
+    scopes.push({ filter });
+    pushErrorScope(filter);
+  };
+  device.popErrorScope = async () => {
+    const { error } = scopes.pop();
+    return (await popErrorScope()) ?? error ?? null;
+  };
+};
