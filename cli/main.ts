@@ -60,7 +60,11 @@ program
   .addOption(backendFlag())
   .addOption(threadsFlag())
   .addOption(memoryFlag())
-  .option('--workers <n>', 'processes that host the clients (default: one for each core)', parsePositiveInteger)
+  .option(
+    '--workers <n>',
+    'processes that host the clients (default: one for each core, as far as memory goes)',
+    parsePositiveInteger,
+  )
   .addOption(new Option('--launcher <name>', 'where the workers run').choices(['local', 'slurm']).default('local'))
   .addOption(repeatableFlag('--sbatch <flag>', 'for slurm, a flag for sbatch, as in --sbatch=--partition=short'))
   .option('--listen <host:port>', 'for slurm, where the workers reach this machine (default: its name, and any port)')

@@ -52,8 +52,17 @@ export interface AssetOffer {
 export interface AssetDownloader extends EncoderHost {
   /** Brings an asset into `assets` unless it is there. `what` names it in messages. */
   download(asset: Asset, what: string): Promise<void>;
+  /** As `download`, for weights that are not read before the first task. A client may first decide whether to take part. */
+  downloadLater?(asset: Asset, what: string): Promise<void>;
   /** Downloads an asset that is described in JSON, and returns its content. */
   read(assetJson: string, what: string): Promise<Uint8Array>;
+}
+
+/** The least memory in which a process can do some work. */
+export interface MemoryNeed {
+  readonly bytes: number;
+  /** Throws, with the size that is needed, if the budget is below it. With no budget, anything passes. */
+  check(memoryBytes: number | undefined): void;
 }
 
 /** Fields of a record that are no part of the model's input. */
@@ -160,6 +169,8 @@ export interface DomainAdapter<D extends Domain = Domain, Rows extends AnyRows =
   listDataWarnings?(rows: Rows, model: D['model']): string[];
   /** Throws unless the model can be trained and scored on this data. */
   checkData(data: D['data'], model: D['model']): void;
+  /** What it takes to score these rows, or to train on them. Models of a kind that has no estimate are never refused. */
+  estimateMemory?(model: D['model'], rows: Rows, trains: boolean): Promise<MemoryNeed>;
   /** Whether later rounds need the weights with which earlier stages ended. By default they do not. */
   trainsInStages?(model: D['model']): boolean;
   /** One round of supervised training. */

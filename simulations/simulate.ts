@@ -46,7 +46,7 @@ export interface SimulateOptions extends ComputeOptions, Pick<ServerOptions, 'op
   /** The job as it would be written in a file. Its paths are relative to the working directory. */
   readonly job: unknown;
   readonly out: string;
-  /** By default, one for each core on the CPU, and one on a GPU. */
+  /** By default, one for each core on the CPU as far as memory goes, and one on a GPU. */
   readonly workers?: number;
   /** Where the workers run. On Slurm, every node must see `out`, the data and Covey itself under the same paths. */
   readonly launcher?: 'local' | 'slurm';
@@ -111,6 +111,7 @@ export async function simulate(options: SimulateOptions): Promise<Simulated> {
 
   const simulation = {
     clients: new Set(clients.keys()),
+    clientRows: [...clients].map(([id, { train }]) => ({ group: population.groups.get(id), rows: train })),
     pooled: statistics,
     test: whole.test,
     dataDigest: digest,

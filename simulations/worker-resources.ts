@@ -9,10 +9,14 @@ import type { RunInputs } from '../server/run/inputs.js';
 import { total } from '../shared/math.js';
 import { countElements } from '../shared/tensor/tensor.js';
 
-/** One for each core on the CPU, and one on a GPU. */
-export function countDefaultWorkers({ resolved }: RunInputs, backend: BackendChoice): number {
+/** A worker gets this much more than the least that it needs, since at that least it is slow. */
+const MEMORY_MARGIN = 1.5;
+
+/** One for each core on the CPU, or as many as fit in memory. A GPU has one. */
+export function countDefaultWorkers({ resolved, memoryNeed }: RunInputs, backend: BackendChoice): number {
   if (backend === 'webgpu') return 1;
-  return Math.min(availableParallelism(), resolveCohortRules(resolved.job).perRound);
+  const fitting = memoryNeed ? getMachineDefaults().memoryBytes / (MEMORY_MARGIN * memoryNeed.bytes) : Infinity;
+  return Math.max(1, Math.min(availableParallelism(), resolveCohortRules(resolved.job).perRound, Math.floor(fitting)));
 }
 
 /**

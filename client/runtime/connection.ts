@@ -35,7 +35,7 @@ export type ClientEvent =
 
 export type JobOffer = Pick<GetJobResponse, 'offerId' | 'moreJobs'>;
 
-export interface RunClientsOptions extends Omit<TaskRunnerOptions, 'onEvent'>, JobSetupOptions {
+export interface RunClientsOptions extends Omit<TaskRunnerOptions, 'onEvent'>, Omit<JobSetupOptions, 'engine'> {
   /** Opens a connection. `failed` says that the previous one was lost or could not be made. */
   dial(failed: boolean): Transport;
   /** Authenticates the client. It is the first call on each connection. */

@@ -1,11 +1,13 @@
 import type { ClientStatistics } from '../../datasets/statistics.js';
+import type { AssetDownloader } from '../../domains/adapter.js';
 import { getJobAdapter, sharesDataStatistics } from '../../domains/index.js';
 import type { Plugin } from '../../federation/contract.js';
 import { omitPaths } from '../../federation/job.js';
 import { explainPrivacy, type PrivacyExplanation } from '../../federation/privacy/disclosure.js';
 import { RUN_ID } from '../../federation/wire.js';
-import { instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
+import { getGroupModel, instantiateMethod, type MethodInstance } from '../../jobs/instance.js';
 import { type ResolvedJob, resolveJob } from '../../jobs/resolve.js';
+import type { Engine } from '../../kernels/engine.js';
 import type { GetJobResponse } from '../../protos/messages.js';
 import { CoveyError, getErrorMessage, inputError } from '../../shared/errors.js';
 import { JobDeclinedError, type SitePolicy } from '../policy/policy.js';
@@ -17,7 +19,14 @@ export interface JobSetupOptions {
   prepare(
     resolved: ResolvedJob,
     runId: string,
-  ): Promise<{ participants: readonly Participant[]; description?: ClientStatistics }>;
+  ): Promise<{
+    participants: readonly Participant[];
+    description?: ClientStatistics;
+    /** Called once it is settled that the clients take part. */
+    onAccepted?(): Promise<void>;
+  }>;
+  /** A relay has none. */
+  readonly engine?: Engine;
   readonly plugins?: readonly Plugin[];
   readonly policy?: SitePolicy;
   /** Has the last word on a job, before anything about the data is sent. */
@@ -46,6 +55,14 @@ export async function assertCanParticipate(
   return instance;
 }
 
+async function assertFitsMemory(instance: MethodInstance, participants: readonly Participant[], engine: Engine) {
+  const { estimateMemory } = getJobAdapter(instance.job);
+  for (const { group, dataset } of participants) {
+    const need = await estimateMemory?.(getGroupModel(instance, group), dataset.train, true);
+    need?.check(engine.settings.memoryBytes);
+  }
+}
+
 /** Resolves the job that a server offers. Whatever paths it has are dropped, and it can name only code that this process has. */
 export async function resolveOffer(offer: GetJobResponse, plugins: JobSetupOptions['plugins'], source: AssetSource) {
   if (!RUN_ID.test(offer.runId)) throw new CoveyError('failed', 'The server sent a malformed run id.');
@@ -58,12 +75,12 @@ export async function resolveOffer(offer: GetJobResponse, plugins: JobSetupOptio
   return {
     resolved: { ...offered, job },
     /** Downloads what the models of these groups need. */
-    fetchAssets: (groups: readonly (string | undefined)[]) =>
-      getJobAdapter(job).fetchAssets(job, offer, groups, createAssetDownloader(source)),
+    fetchAssets: (groups: readonly (string | undefined)[], downloadLater?: AssetDownloader['downloadLater']) =>
+      getJobAdapter(job).fetchAssets(job, offer, groups, { ...createAssetDownloader(source), downloadLater }),
   };
 }
 
-/** Gets ready for the job that a server offers. */
+/** Gets ready for the job that a server offers. A checkpoint's weights are downloaded only once nothing speaks against it. */
 export async function prepareJob(
   offer: GetJobResponse,
   options: JobSetupOptions,
@@ -77,10 +94,15 @@ export async function prepareJob(
   const prepared = await options.prepare(resolved, runId);
   const participants = new Map(prepared.participants.map((participant) => [participant.id, participant]));
   const adapter = getJobAdapter(job);
-  const assets = await fetchAssets(prepared.participants.map(({ group }) => group));
+  const weights: Parameters<AssetDownloader['download']>[] = [];
+  const assets = await fetchAssets(
+    prepared.participants.map(({ group }) => group),
+    async (asset, what) => void weights.push([asset, what]),
+  );
   // If there is no schema to agree on, a record that does not fit is found before the server counts on this client.
   const instance = adapter.fixedSchema && instantiateMethod(resolved, adapter.fixedSchema, assets);
   if (instance) await assertCanParticipate(instance, { runId, participants }, options.policy);
+  if (instance && options.engine) await assertFitsMemory(instance, prepared.participants, options.engine);
   if (options.approve) {
     const [{ dataset }] = prepared.participants;
     const explanation = explainPrivacy(
@@ -89,6 +111,8 @@ export async function prepareJob(
     if (!(await options.approve({ ...explanation, runId, examples: dataset.train.labels.length })))
       throw new JobDeclinedError('it was not approved');
   }
+  await prepared.onAccepted?.();
+  for (const [asset, what] of weights) await createAssetDownloader(source).download(asset, what);
   return {
     runId,
     jobJson,

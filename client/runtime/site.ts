@@ -9,7 +9,7 @@ import type { ClassifierOptions } from '../../models/classifiers/zoo.js';
 import { CoveyError, getErrorMessage, isMachineFault } from '../../shared/errors.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
 import { type PolicyRules, policySchema, SitePolicy } from '../policy/policy.js';
-import { openRunStore, openSpendingStore, readLastRun, writeLastRun } from '../state/storage.js';
+import { openRunStore, openSpendingStore, readLastRun, writeEngineRecord, writeLastRun } from '../state/storage.js';
 import {
   CONNECT_TIMEOUT_MS,
   DisconnectedError,
@@ -80,10 +80,10 @@ async function collectFinalModels(result: RunClientsResult): Promise<SiteRunResu
 
 /** Takes part in a server's jobs with one site's data, for as long as it has any. */
 export async function serveSite(options: SiteOptions): Promise<void> {
-  const { storage, signal, onEvent } = options;
+  const { engine, storage, signal, onEvent } = options;
   const anonymizeOptions = options.policy?.anonymize;
   const anonymize =
-    anonymizeOptions && createAnonymizer({ ...options.own, engine: async () => options.engine }, anonymizeOptions);
+    anonymizeOptions && createAnonymizer({ ...options.own, engine: async () => engine }, anonymizeOptions);
   const filter = anonymize && (async (texts: readonly string[]) => (await anonymize(texts)).map(({ text }) => text));
   const account = await SiteAccount.open(options);
   const warn = (message: string) => onEvent?.({ event: 'notice', message });
@@ -107,14 +107,18 @@ export async function serveSite(options: SiteOptions): Promise<void> {
       const source = await options.read({ ...resolved, job: policy.restrictColumns(job) }, account.name);
       policy.checkRows((typeof source.data === 'function' ? source.data() : source.data).train);
       for (const message of source.warnings ?? []) warn(message);
-      for (const message of await setUpEngine(options.engine, { job, runId, storage })) warn(message);
+      for (const message of await setUpEngine(engine, { job, runId, storage })) warn(message);
       const reporter = new SiteReporter(source, `${account.key} ${runId}`, warn);
       const store = openRunStore(storage, runId);
       const onModel = options.watchModels?.(runId);
-      await writeLastRun(storage, runId, false);
       return {
         participants: [new Participant(account.name, source.data, store, { group, onModel, filter, reporter })],
         description: sharesDataStatistics(job) ? source.describe() : undefined,
+        async onAccepted() {
+          // In this order, since a run that was joined and has no record is taken for one of release 0.1.0.
+          await writeEngineRecord(storage, runId, { ...engine.settings, backend: engine.info.name });
+          await writeLastRun(storage, runId, false);
+        },
       };
     },
   };

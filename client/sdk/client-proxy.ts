@@ -169,7 +169,10 @@ export class ClientProxy implements Client {
         ),
     }).getReader();
     try {
-      for (let piece = await pieces.read(); !piece.done; piece = await pieces.read()) yield piece.value;
+      for (let piece = await pieces.read(); !piece.done; piece = await pieces.read()) {
+        cancel.signal.throwIfAborted();
+        yield piece.value;
+      }
     } finally {
       stopListening();
       cancel.abort();

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { AnyRows } from '../../datasets/rows.js';
 import type { ClientStatistics } from '../../datasets/statistics.js';
 import type { TextExamples } from '../../datasets/text-records.js';
-import type { JobAssets } from '../../domains/adapter.js';
+import type { JobAssets, MemoryNeed } from '../../domains/adapter.js';
 import { getJobAdapter } from '../../domains/index.js';
 import type { ImportedInputs, ImportHost } from '../../domains/node/adapter.js';
 import { loadNodeAdapter } from '../../domains/node/index.js';
@@ -14,12 +14,14 @@ import type { ResolvedJob } from '../../jobs/resolve.js';
 import type { Asset, OfferedAsset } from '../../shared/assets.js';
 import { inputError } from '../../shared/errors.js';
 import type { Tensors } from '../../shared/tensor/tensor.js';
+import { type ClientRows, estimateRunMemory } from './memory-need.js';
 
 /** What a simulation knows of its data beforehand. */
 export interface SimulationInputs {
   readonly clients: ReadonlySet<string>;
   /** Its clients' statistics, if its kind of model has any. */
   readonly pooled?: ClientStatistics;
+  readonly clientRows?: readonly ClientRows[];
   readonly test?: AnyRows;
   readonly dataDigest: string;
   /** What was left out when its data was read. */
@@ -48,9 +50,10 @@ export interface RunInputs {
   readonly sharedAsset?: Asset;
   /** The assets that clients may fetch, by digest. */
   readonly offeredAssets: ReadonlyMap<string, OfferedAsset>;
-  readonly assetPaths: ReadonlyMap<string, unknown>;
   /** The digest of each input, by the job's key for it. A resumed run must have the same. */
   readonly digests: Readonly<Record<string, string>>;
+  /** Of the process that needs the most, if the kind of model has an estimate. */
+  readonly memoryNeed?: MemoryNeed;
   /** The day that chat templates take for today, if any asks. */
   readonly date?: string;
   /** The method is built anew only for another schema. */
@@ -108,7 +111,6 @@ export async function readRunInputs(
   built?.instance.accountant?.initialSpent();
 
   const offered = sharedAsset ? [...downloads, sharedAsset] : downloads;
-  const offeredAssets = new Map(offered.map((asset) => [asset.digest, asset]));
   return {
     resolved,
     notes: [simulation?.warnings, own?.train.warnings, imported.notes].flatMap((each) => each ?? []),
@@ -116,13 +118,13 @@ export async function readRunInputs(
     test,
     checkpoints: imported.assets.checkpoints ?? new Map(),
     sharedAsset,
-    offeredAssets,
-    assetPaths: offeredAssets,
+    offeredAssets: new Map(offered.map((asset) => [asset.digest, asset])),
     digests: {
       ...(simulation && { 'data.path': simulation.dataDigest }),
       ...(own && { 'server.data': own.digest }),
       ...imported.digests,
     },
+    memoryNeed: built && (await estimateRunMemory(built.instance, test, simulation?.clientRows)),
     date: imported.date,
     buildMethod(agreedSchema) {
       // A stored run keeps its schema, though the same data may give another one in this version.

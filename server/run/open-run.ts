@@ -121,6 +121,7 @@ export async function openRun(options: RunOptions, disposers: DisposerStack): Pr
     defaults: recorded ?? options.chooseEngineDefaults?.(inputs),
   });
   disposers.add(() => engine.close());
+  inputs.memoryNeed?.check(engine.settings.memoryBytes);
   const record = {
     id: resumed?.id ?? secureRandomHex(16),
     job: omitPaths(inputs.resolved.job),

@@ -265,6 +265,26 @@ test('a job is proposed before anything is sent, and a language model then answe
   ]);
 });
 
+test('an answer streams in pieces that join to the whole, and can be stopped', async () => {
+  const from = packagePath('test', 'fixtures', 'language', 'gpt2');
+  const server = await serve({ rounds: 1, clients: { count: 1 }, model: { name: 'pretrained', from } });
+  const client = clientOf({ data: riddles('x') });
+  await client.join(server.address);
+  const options = { maxTokens: 12, temperature: 1 };
+  const pieces = [];
+  for await (const piece of client.stream('xy?', options)) pieces.push(piece);
+  expect(pieces.length).toBeGreaterThan(1);
+  expect(await client.complete(['xy?'], options)).toMatchObject([{ text: pieces.join('') }]);
+
+  const stop = new AbortController();
+  const readAndStop = async () => {
+    for await (const _ of client.stream('xy?', { maxTokens: 1000, signal: stop.signal }))
+      stop.abort(new Error('enough'));
+  };
+  await expect(readAndStop()).rejects.toThrow('enough');
+  await expect(client.complete([5])).rejects.toThrow('prompts');
+});
+
 test('bad input is an error that the app can catch', async () => {
   const { address } = await serve({ clients: { count: 1 } });
   const failure = (options, invitation = address) =>
@@ -278,6 +298,7 @@ test('bad input is an error that the app can catch', async () => {
   expect(await failure({ data: { features: [[1]], labels: [] } })).toMatch(/^input: .*a label for each row/);
   expect(await failure({ data: badCell })).toMatch(/^input: .*Example 2, column "acid"/);
   expect(await failure({ data: fruit(9, 1), threads: 0 })).toMatch(/^input: .*threads: it must be above 0/);
+  expect(await failure({ data: fruit(9, 1), memory: 'lots' })).toMatch(/^input: .*such as 4GB/);
   expect(await failure({ data: fruit(9, 1) }, 'covey://cut')).toMatch(/^input: .*damaged/);
 });
 

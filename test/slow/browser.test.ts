@@ -91,7 +91,7 @@ test('a tab stays responsive in an endless task, and stops at once when it is pa
   expect(await page.isEnabled('#file')).toBe(true);
 });
 
-test('a reload and a lost GPU each end in a rejoin, under the same name and with the same private state', async () => {
+test('a reload ends in a rejoin and a lost GPU in a new engine, and neither changes the result', async () => {
   const job = { ...small, method: 'scaffold', rounds: 40, clients: { count: 1 }, evaluate: { every: 40 } };
   const browser = await launch({ gpu: true });
   const runInTab = async (disturb) => {
@@ -113,7 +113,7 @@ test('a reload and a lost GPU each end in a rejoin, under the same name and with
     await (await browser.newBrowserCDPSession()).send('Browser.crashGpuProcess');
   });
   expect(disturbed.modelSha256).toBe(undisturbed.modelSha256);
-  expect(disturbed.joins).toHaveLength(3);
+  expect(disturbed.joins).toHaveLength(2);
 });
 
 test('FedPDM finishes with one client in a tab', async () => {
@@ -139,6 +139,34 @@ test('HACPO finishes with one client in a tab, on a checkpoint that the tab fetc
   expect(await page.textContent('#proposal')).toContain('text that your model writes');
   await seeFinish(page);
   expect(server.matching({ event: 'round', clients: 2 })).toHaveLength(2);
+});
+
+test('a tab and a Node client train SmolLM2-135M in one run', async () => {
+  const lr = 0.001;
+  const server = await serve({
+    rounds: 1,
+    model: { name: 'HuggingFaceTB/SmolLM2-135M-Instruct', quantize: 'int4', lora: { rank: 4 } },
+    clients: { count: 2, quorum: 2 },
+    data: { testFraction: 0 },
+    train: { steps: 1, batchSize: 1, optimizer: { name: 'adam', lr } },
+  });
+  const records = toJsonLines([{ prompt: 'Where is the depot?', answer: 'The depot is in Oslo.' }]);
+  const page = await (await launch()).open(await invite(server, { name: 'tab' }));
+  await joinWith(page, 'tab.jsonl', records);
+  const node = start(['client', server.address, '--data', 'node.jsonl', '--state', 'state', '--backend', 'cpu'], {
+    cwd: scratch({ 'node.jsonl': records }),
+  });
+  await seeFinish(page);
+  expect(await page.textContent('#device')).toContain('WebAssembly');
+  expect(page.errors).toEqual([]);
+  expect((await node.exited).status).toBe(0);
+  const { last, model } = await server.finished;
+  expect(last.clients).toBe(2);
+  // LoRA's second factors start at zero, and Adam's first step moves each value by the learning rate. Both clients have the
+  // same record, so their mean keeps that size wherever their gradients agree in sign.
+  const values = Object.entries(model).flatMap(([name, { data }]) => (name.includes('lora_B') ? [...data] : []));
+  const agreed = values.filter((value) => Math.abs(value) > 0.75 * lr);
+  expect(agreed.length / values.length).toBeGreaterThan(0.95);
 });
 
 test('UniFAR finishes in a tab, which runs the text encoder that it fetches', async () => {
