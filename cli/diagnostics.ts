@@ -82,7 +82,10 @@ const checks: Record<string, () => Promise<Omit<Diagnostic, 'check'>>> = {
   async webgpu() {
     const probe = await probeWebGpu();
     if (!probe.found) return { status: 'note', detail: probe.why };
-    const diagnostic = await checkBackend('webgpu');
+    const diagnostic = await checkBackend('webgpu').catch((error) => ({
+      status: 'failed' as const,
+      detail: `${getErrorMessage(error)} With auto, Covey computes on the CPU.`,
+    }));
     if (diagnostic.status !== 'ok') return diagnostic;
     const choice = probe.software ? 'auto takes the CPU, which is faster' : 'auto takes it';
     return {

@@ -1,6 +1,6 @@
 import { inputError } from '../../shared/errors.js';
 import type { Backend, BackendChoice, BackendOptions, ReadMapped } from '../backend.js';
-import { fallBackToCpu } from '../cpu-fallback.js';
+import { openChosenBackend } from '../choose-backend.js';
 import type { EngineSettings } from '../engine-settings.js';
 import { deviceCache } from './device-cache.js';
 
@@ -20,20 +20,22 @@ async function openWasmBackend(threads: number, readMapped: ReadMapped): Promise
   return createCpuBackend(ort, { device: `ONNX Runtime ${ort.env.versions.web} on WebAssembly` }, { readMapped });
 }
 
-/** Opens a back end on the calling thread. `auto` takes a hardware GPU if one works; `webgpu` never falls back. */
-export async function openBrowserBackend(
+/** Opens a back end on the calling thread. */
+export function openBrowserBackend(
   choice: BackendChoice,
   { threads = 1, ...options }: BackendOptions,
   readMapped: ReadMapped,
 ): Promise<Backend> {
-  const openCpu = () => openWasmBackend(threads, readMapped);
-  const adapter =
-    choice === 'cpu' ? undefined : await navigator.gpu?.requestAdapter({ powerPreference: 'high-performance' });
-  if (!adapter && choice === 'webgpu') throw inputError('This browser has no WebGPU adapter. Use the cpu back end.');
-  if (!adapter) return openCpu();
-  const { isSoftwareAdapter, createWebGpuBackend } = await import('../webgpu/backend.js');
-  const webGpuOptions = { ...options, cache: deviceCache, waitIdly: undefined };
-  const openGpu = () => createWebGpuBackend(adapter, readMapped, webGpuOptions);
-  if (choice === 'webgpu') return openGpu();
-  return isSoftwareAdapter(adapter) ? openCpu() : fallBackToCpu(openGpu, openCpu);
+  return openChosenBackend(choice, {
+    openCpu: () => openWasmBackend(threads, readMapped),
+    async findGpu() {
+      const adapter = await navigator.gpu?.requestAdapter({ powerPreference: 'high-performance' });
+      if (!adapter) throw inputError('This browser has no WebGPU adapter. Use the cpu back end.');
+      const { isSoftwareAdapter, createWebGpuBackend } = await import('../webgpu/backend.js');
+      return {
+        isSoftware: isSoftwareAdapter(adapter),
+        open: () => createWebGpuBackend(adapter, readMapped, { ...options, cache: deviceCache }),
+      };
+    },
+  });
 }

@@ -75,6 +75,5 @@ export async function openBackend(
   { threads, ...options }: BackendOptions & { cache?: DeviceCache } = {},
 ): Promise<Backend> {
   if (name === 'cpu') return openCpuBackend(threads);
-  const webGpuOptions = { ...options, waitIdly: pollWithSleep };
-  return createWebGpuBackend(await requestAdapter(), readMappedTensor, webGpuOptions);
+  return createWebGpuBackend(await requestAdapter(), readMappedTensor, { ...options, waitIdly: pollWithSleep });
 }

@@ -1,7 +1,7 @@
 import { availableParallelism, totalmem } from 'node:os';
 import { inputError } from '../../shared/errors.js';
 import type { BackendChoice } from '../backend.js';
-import { fallBackToCpu } from '../cpu-fallback.js';
+import { openChosenBackend } from '../choose-backend.js';
 import { Engine, type OpenBackend } from '../engine.js';
 import type { EngineOptions, EngineSettings } from '../engine-settings.js';
 import { openThreadBackend } from './backend-thread.js';
@@ -28,18 +28,18 @@ export function getMachineDefaults(processes = 1): Required<Omit<EngineSettings,
   };
 }
 
-const openChosenBackend: OpenBackend = async (choice, options) => {
-  const openCpu = () => openThreadBackend('cpu', options);
-  const openGpu = () => openThreadBackend('webgpu', options);
-  if (choice === 'cpu') return openCpu();
-  const probe = await probeWebGpu();
-  if (choice === 'auto') return probe.found && !probe.software ? fallBackToCpu(openGpu, openCpu) : openCpu();
-  if (!probe.found) throw inputError(probe.why);
-  return openGpu();
-};
+const openOnThread: OpenBackend = (choice, options) =>
+  openChosenBackend(choice, {
+    openCpu: () => openThreadBackend('cpu', options),
+    async findGpu() {
+      const probe = await probeWebGpu();
+      if (!probe.found) throw inputError(probe.why);
+      return { isSoftware: probe.software, open: () => openThreadBackend('webgpu', options) };
+    },
+  });
 
-/** An engine that computes on its own thread. `auto` takes a hardware GPU if one works; `webgpu` never falls back. */
+/** An engine that computes on its own thread. */
 export function openEngine(choice: EngineOptions | BackendChoice = {}): Promise<Engine> {
   const options = typeof choice === 'string' ? { backend: choice } : choice;
-  return Engine.open(openChosenBackend, { ...options, defaults: options.defaults ?? getMachineDefaults() });
+  return Engine.open(openOnThread, { ...options, defaults: options.defaults ?? getMachineDefaults() });
 }

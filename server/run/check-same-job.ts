@@ -24,6 +24,10 @@ function findFirstDifference(stored: unknown, requested: unknown, path: string[]
 export const findJobDifference = (stored: Job, requested: Job) =>
   findFirstDifference({ ...omitPaths(stored), rounds: requested.rounds }, omitPaths(requested));
 
+/** A later version may trace the same ONNX file to another network. The file's digest says whether the model is the same. */
+const omitImportedNetwork = (job: Job): Job =>
+  job.model.name === 'onnx' ? { ...job, model: { ...job.model, network: undefined } } : job;
+
 /** Says how the stored run differs from the requested one in anything but `rounds`, if it does. */
 export async function findMismatch(stored: RunRecord, { resolved, digests }: RunInputs): Promise<string | undefined> {
   const { job, definition, plugins } = resolved;
@@ -36,7 +40,7 @@ export async function findMismatch(stored: RunRecord, { resolved, digests }: Run
 
   // Resolving the stored job again gives it the defaults of keys that were added since it was stored.
   const storedJob = (await resolveJob(stored.job, plugins)).job;
-  const jobDifference = findJobDifference(storedJob, job);
+  const jobDifference = findJobDifference(omitImportedNetwork(storedJob), omitImportedNetwork(job));
   if (jobDifference) return jobDifference;
   const changedInput = Object.keys({ ...stored.inputs, ...digests }).find((key) => stored.inputs[key] !== digests[key]);
   return changedInput && `what it read from ${changedInput} is not what this command reads`;

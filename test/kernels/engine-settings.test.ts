@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { fallBackToCpu } from '../../kernels/cpu-fallback.js';
 import { Engine } from '../../kernels/engine.js';
 import { LARGE_MODEL_VALUES, parseMemory } from '../../kernels/engine-settings.js';
 import { createReferenceBackend } from '../../kernels/reference/backend.js';
@@ -70,10 +69,4 @@ test('a GPU is opened again for a run with another tuning or with f16, and not o
     { tuning: 'stored', f16: false },
     { tuning: 'measured', f16: true },
   ]);
-});
-
-test('auto says why it computes on the CPU', async () => {
-  const rejectGpu = () => Promise.reject(new Error('Its products are wrong.'));
-  const { info } = await fallBackToCpu(rejectGpu, async () => createReferenceBackend());
-  expect(info.advice).toBe('The GPU cannot be used, so Covey computes on the CPU. Its products are wrong.');
 });
